@@ -1,0 +1,224 @@
+import { entryCost, type RaftLog } from "./log.js";
+import { Progress } from "./progress.js";
+import { reachedByQuorum } from "./quorum.js";
+import type { Effect, Entry, LogIndex, MessageBody, MessageOf, NodeId, RaftConfig, Term } from "./types.js";
+
+export interface LeaderContext {
+  readonly config: RaftConfig;
+  readonly term: Term;
+  readonly log: RaftLog;
+  readonly append: (kind: Entry["kind"], data: Uint8Array) => LogIndex;
+  readonly send: (to: NodeId, body: MessageBody) => void;
+  readonly emit: (effect: Effect) => void;
+}
+
+type Reply = MessageOf<"appendAccepted" | "appendRefused" | "heartbeatReply">;
+
+const NO_DATA = new Uint8Array(0);
+
+/** One term of leadership: replication, commitment, reads and handing over. It is discarded on stepping down. */
+export class Leader {
+  /** The index of the no-op that opened this term. */
+  readonly firstIndex: LogIndex;
+  readonly #context: LeaderContext;
+  readonly #log: RaftLog;
+  readonly #peers = new Map<NodeId, Progress>();
+  readonly #reads: { readonly id: number; readonly round: number }[] = [];
+  #round = 0;
+  #heartbeatDue = false;
+  #ticks = 0;
+  #transfer: { readonly to: NodeId; readonly untilTick: number; told: boolean } | null = null;
+
+  constructor(context: LeaderContext) {
+    this.#context = context;
+    this.#log = context.log;
+    this.firstIndex = context.append("noop", NO_DATA);
+    for (const id of context.config.voters) {
+      if (id !== context.config.id) this.#peers.set(id, new Progress(this.firstIndex));
+    }
+  }
+
+  get transferring(): boolean {
+    return this.#transfer !== null;
+  }
+
+  /** Returns false when a majority has been silent for a whole election timeout. */
+  tick(): boolean {
+    const { heartbeatTicks, electionTicks } = this.#context.config;
+    this.#ticks++;
+    if (this.#transfer !== null && this.#ticks >= this.#transfer.untilTick) this.#transfer = null;
+    if (this.#ticks % heartbeatTicks === 0) this.#heartbeatDue = true;
+    if (this.#ticks % electionTicks !== 0) return true;
+    const heard = this.#reachedByQuorum(1, (peer) => Number(peer.heardRecently)) === 1;
+    for (const peer of this.#peers.values()) peer.heardRecently = false;
+    return heard;
+  }
+
+  read(id: number): void {
+    this.#reads.push({ id, round: this.#round + 1 });
+    this.#heartbeatDue = true;
+  }
+
+  /** Starts handing over to `to`, or to the best follower outside `avoid`. Returns false when there is none. */
+  transfer(to: NodeId | undefined, avoid: ReadonlySet<NodeId>): boolean {
+    const best = [...this.#peers]
+      .filter(([id, peer]) => peer.recovery === null && (to === undefined ? !avoid.has(id) : id === to))
+      .toSorted(([, a], [, b]) => this.#freshRound(b) - this.#freshRound(a) || b.matchIndex - a.matchIndex)[0];
+    if (best === undefined) return false;
+    this.#transfer = { to: best[0], untilTick: this.#ticks + this.#context.config.electionTicks, told: false };
+    return true;
+  }
+
+  /** Whatever was in flight to the peer may have been lost with its connection. */
+  reconnected(id: NodeId): void {
+    const peer = this.#peers.get(id);
+    if (peer !== undefined) this.#sendAppend(id, peer, []);
+    this.#heartbeatDue = true;
+  }
+
+  onReply(reply: Reply): void {
+    const peer = this.#peers.get(reply.from);
+    if (peer === undefined) return;
+    this.#trackRecovery(peer, reply.recoveringStore);
+    peer.heardRecently = true;
+    switch (reply.kind) {
+      case "appendAccepted":
+        if (reply.matchIndex <= this.#log.lastIndex) peer.accepted(reply.matchIndex);
+        break;
+      case "appendRefused":
+        // Once one append of a pipeline is refused so are the rest; only the answer to the probe is news.
+        if (peer.probe === null || reply.previousIndex === peer.nextIndex - 1) {
+          peer.probeAt(this.#log.lastPossibleMatch(reply.hintIndex, reply.hintTerm));
+        }
+        break;
+      case "heartbeatReply":
+        peer.round = Math.max(peer.round, reply.round);
+        if (!reply.holdsCommit) this.#forgetMatch(peer);
+        // An empty append sends nothing twice. If the appends before it were lost, it is refused and they go again.
+        else if (peer.checkStalled()) this.#sendAppend(reply.from, peer, []);
+        break;
+    }
+  }
+
+  loaded(id: NodeId, entries: Entry[]): void {
+    const peer = this.#peers.get(id);
+    if (peer === undefined) return;
+    peer.loading = false;
+    if (peer.probe === null && entries[0]?.index === peer.nextIndex) this.#sendAppend(id, peer, entries);
+  }
+
+  /** Does everything that the inputs since the last call have made possible. */
+  flush(): void {
+    this.#advanceCommit();
+    if (this.#heartbeatDue) this.#broadcastHeartbeat();
+    for (const [id, peer] of this.#peers) this.#replicate(id, peer);
+    this.#releaseReads();
+    const transfer = this.#transfer;
+    if (transfer?.told === false && this.#peers.get(transfer.to)?.matchIndex === this.#log.lastIndex) {
+      transfer.told = true;
+      this.#context.send(transfer.to, { kind: "timeoutNow" });
+    }
+  }
+
+  #advanceCommit(): void {
+    const index = this.#reachedByQuorum(this.#log.durableIndex, (peer) => peer.matchIndex);
+    // An entry of an earlier term can sit on a majority and still be overwritten by a later leader.
+    if (index >= this.firstIndex) this.#log.commitThrough(index);
+  }
+
+  #releaseReads(): void {
+    // Until its no-op commits, a new leader does not know how far its predecessors got.
+    if (this.#reads.length === 0 || this.#log.commitIndex < this.firstIndex) return;
+    const confirmed = this.#reachedByQuorum(this.#round, (peer) => peer.round);
+    for (const { id } of this.#reads.splice(0, this.#reads.findLastIndex((read) => read.round <= confirmed) + 1)) {
+      this.#context.emit({ kind: "readReady", id, index: this.#log.commitIndex });
+    }
+  }
+
+  #broadcastHeartbeat(): void {
+    this.#heartbeatDue = false;
+    this.#round++;
+    for (const [id, peer] of this.#peers) {
+      const commitIndex = Math.min(peer.matchIndex, this.#log.commitIndex);
+      this.#context.send(id, {
+        kind: "heartbeat",
+        commitIndex,
+        commitTerm: this.#log.termAt(commitIndex),
+        round: this.#round,
+        readmittedStore: this.#readmittedStore(peer),
+      });
+    }
+  }
+
+  #replicate(id: NodeId, peer: Progress): void {
+    const { config, term, emit } = this.#context;
+    if (peer.probe === "due") {
+      peer.probe = "sent";
+      this.#sendAppend(id, peer, []);
+    }
+    while (
+      peer.probe === null &&
+      !peer.loading &&
+      peer.nextIndex <= this.#log.lastIndex &&
+      peer.inflightBytes < config.maxInflightBytes
+    ) {
+      const entries = this.#log.recent(peer.nextIndex, config.maxAppendBytes);
+      if (entries !== null) {
+        this.#sendAppend(id, peer, entries);
+      } else {
+        peer.loading = true;
+        emit({ kind: "load", peer: id, term, from: peer.nextIndex, maxBytes: config.maxAppendBytes });
+      }
+    }
+  }
+
+  #sendAppend(id: NodeId, peer: Progress, entries: Entry[]): void {
+    const previousIndex = peer.nextIndex - 1;
+    const previousTerm = this.#log.termAt(previousIndex);
+    this.#context.send(id, {
+      kind: "append",
+      previousIndex,
+      previousTerm,
+      commitIndex: this.#log.commitIndex,
+      entries,
+    });
+    if (entries.length === 0) return;
+    const bytes = entries.reduce((sum, entry) => sum + entryCost(entry), 0);
+    peer.sent(previousIndex + entries.length, bytes);
+  }
+
+  /**
+   * A follower with a new store may have voted, with its old one, for a leader that has already replaced us.
+   * Refilling it proves nothing. An entry that commits without it proves that there is no such leader.
+   */
+  #trackRecovery(peer: Progress, storeId: string): void {
+    if (storeId === "") {
+      // A reply from the lost store can arrive late, so the follower's word alone is not enough.
+      if (this.#readmittedStore(peer) !== "") peer.recovery = null;
+    } else if (peer.recovery?.storeId !== storeId) {
+      this.#forgetMatch(peer);
+      peer.recovery = { storeId, freshIndex: this.#context.append("noop", NO_DATA) };
+    }
+  }
+
+  #readmittedStore({ recovery, matchIndex }: Progress): string {
+    if (recovery === null) return "";
+    return Math.min(matchIndex, this.#log.commitIndex) >= recovery.freshIndex ? recovery.storeId : "";
+  }
+
+  #forgetMatch(peer: Progress): void {
+    peer.probeAt(peer.nextIndex - 1);
+    peer.matchIndex = 0;
+  }
+
+  /** Followers that answered either of the last two heartbeats rank alike, and above the others. */
+  #freshRound(peer: Progress): number {
+    return Math.min(peer.round, this.#round - 1);
+  }
+
+  #reachedByQuorum(own: number, valueOf: (peer: Progress) => number): number {
+    const values = [own];
+    for (const peer of this.#peers.values()) values.push(peer.recovery === null ? valueOf(peer) : 0);
+    return reachedByQuorum(values);
+  }
+}

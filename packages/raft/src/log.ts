@@ -1,0 +1,126 @@
+import { invariant } from "./invariant.js";
+import type { Entry, LogIndex, LogPoint, Restored, Term } from "./types.js";
+
+/** Charged for every entry, so that limits in bytes also bound a flood of tiny entries. */
+const ENTRY_OVERHEAD_BYTES = 256;
+
+export function entryCost(entry: Entry): number {
+  return entry.data.length + ENTRY_OVERHEAD_BYTES;
+}
+
+/** Positive when a log that ends at `a` is more up to date than one that ends at `b`. */
+export function comparePoints(a: LogPoint, b: LogPoint): number {
+  return a.term - b.term || a.index - b.index;
+}
+
+/**
+ * The core's view of the log: the term of every entry, and the newest entries themselves.
+ * An entry stays in memory at least until it is durable, so every entry is either here or on disk.
+ */
+export class RaftLog {
+  readonly #cacheBytes: number;
+  readonly #termStarts: LogPoint[];
+  #recent: Entry[] = [];
+  #recentBytes = 0;
+  #lastIndex: LogIndex;
+  #durableIndex: LogIndex;
+  #commitIndex: LogIndex;
+
+  constructor(restored: Restored, cacheBytes: number) {
+    invariant(restored.commitIndex <= restored.lastIndex, "commit index beyond the log", restored);
+    this.#cacheBytes = cacheBytes;
+    this.#termStarts = [...restored.termStarts];
+    this.#lastIndex = restored.lastIndex;
+    this.#durableIndex = restored.lastIndex;
+    this.#commitIndex = restored.commitIndex;
+  }
+
+  get lastIndex(): LogIndex {
+    return this.#lastIndex;
+  }
+
+  get last(): LogPoint {
+    return { index: this.#lastIndex, term: this.termAt(this.#lastIndex) };
+  }
+
+  get durableIndex(): LogIndex {
+    return this.#durableIndex;
+  }
+
+  get commitIndex(): LogIndex {
+    return this.#commitIndex;
+  }
+
+  termAt(index: LogIndex): Term {
+    invariant(index <= this.#lastIndex, "term asked beyond the log", { index });
+    return this.#termStarts.findLast((start) => start.index <= index)?.term ?? 0;
+  }
+
+  holds(index: LogIndex, term: Term): boolean {
+    return index <= this.#lastIndex && this.termAt(index) === term;
+  }
+
+  /** The last index at or before `index` at which this log could agree with one that has `term` there. */
+  lastPossibleMatch(index: LogIndex, term: Term): LogIndex {
+    const firstLater = this.#termStarts.find((start) => start.term > term);
+    return Math.min(index, firstLater === undefined ? this.#lastIndex : firstLater.index - 1);
+  }
+
+  /** Entries from `from` on, up to about `maxBytes` but at least one, or null when `from` is only on disk. */
+  recent(from: LogIndex, maxBytes: number, through: LogIndex = Infinity): Entry[] | null {
+    const start = from - this.#firstRecentIndex;
+    if (start < 0) return null;
+    const entries: Entry[] = [];
+    for (
+      let bytes = 0, entry = this.#recent[start];
+      entry !== undefined;
+      entry = this.#recent[start + entries.length]
+    ) {
+      bytes += entryCost(entry);
+      if (entry.index > through || (bytes > maxBytes && entries.length > 0)) break;
+      entries.push(entry);
+    }
+    return entries;
+  }
+
+  append(entry: Entry): void {
+    const lastTerm = this.#termStarts.at(-1)?.term ?? 0;
+    invariant(entry.index === this.#lastIndex + 1 && entry.term >= lastTerm, "entry does not follow the log");
+    if (entry.term > lastTerm) this.#termStarts.push({ index: entry.index, term: entry.term });
+    this.#recent.push(entry);
+    this.#recentBytes += entryCost(entry);
+    this.#lastIndex = entry.index;
+  }
+
+  truncateFrom(index: LogIndex): void {
+    invariant(index > this.#commitIndex, "truncating a committed entry", { index, commitIndex: this.#commitIndex });
+    for (const entry of this.#recent.splice(Math.max(0, index - this.#firstRecentIndex))) {
+      this.#recentBytes -= entryCost(entry);
+    }
+    while ((this.#termStarts.at(-1)?.index ?? 0) >= index) this.#termStarts.pop();
+    this.#lastIndex = index - 1;
+    this.#durableIndex = Math.min(this.#durableIndex, this.#lastIndex);
+  }
+
+  commitThrough(index: LogIndex): void {
+    invariant(index <= this.#lastIndex, "committing beyond the log", { index });
+    this.#commitIndex = Math.max(this.#commitIndex, index);
+  }
+
+  markDurable(index: LogIndex): void {
+    this.#durableIndex = Math.max(this.#durableIndex, index);
+    if (this.#recentBytes <= this.#cacheBytes) return;
+    // Evicting well below the limit spreads the cost of shifting the array over many entries.
+    let evicted = 0;
+    for (const entry of this.#recent) {
+      if (entry.index > this.#durableIndex || this.#recentBytes <= this.#cacheBytes * 0.75) break;
+      this.#recentBytes -= entryCost(entry);
+      evicted++;
+    }
+    this.#recent = this.#recent.slice(evicted);
+  }
+
+  get #firstRecentIndex(): LogIndex {
+    return this.#lastIndex - this.#recent.length + 1;
+  }
+}

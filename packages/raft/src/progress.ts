@@ -1,0 +1,63 @@
+import type { LogIndex } from "./types.js";
+
+/** What a leader knows of one follower, and how much it may still send to it. */
+export class Progress {
+  /** The follower's log is durable and equal to the leader's through this index. */
+  matchIndex: LogIndex = 0;
+  nextIndex: LogIndex;
+  /** While probing, the leader sends one empty append at a time to find where the logs agree. */
+  probe: "due" | "sent" | null = null;
+  loading = false;
+  heardRecently = false;
+  /** The newest heartbeat round that the follower has answered. */
+  round = 0;
+  /** Set while the follower counts toward no quorum. `freshIndex` must first commit without it. */
+  recovery: { readonly storeId: string; readonly freshIndex: LogIndex } | null = null;
+
+  #inflight: { readonly lastIndex: LogIndex; readonly bytes: number }[] = [];
+  #inflightBytes = 0;
+  #matchAtLastHeartbeat: LogIndex | null = null;
+
+  constructor(nextIndex: LogIndex) {
+    this.nextIndex = nextIndex;
+  }
+
+  get inflightBytes(): number {
+    return this.#inflightBytes;
+  }
+
+  sent(lastIndex: LogIndex, bytes: number): void {
+    this.#inflight.push({ lastIndex, bytes });
+    this.#inflightBytes += bytes;
+    this.nextIndex = lastIndex + 1;
+  }
+
+  accepted(matchIndex: LogIndex): void {
+    this.matchIndex = Math.max(this.matchIndex, matchIndex);
+    if (this.matchIndex + 1 >= this.nextIndex) {
+      this.nextIndex = this.matchIndex + 1;
+      this.probe = null;
+    }
+    while (this.#inflight[0] !== undefined && this.#inflight[0].lastIndex <= this.matchIndex) {
+      this.#inflightBytes -= this.#inflight[0].bytes;
+      this.#inflight.shift();
+    }
+  }
+
+  /** Gives up on what is in flight and asks whether the follower's log reaches `index`. */
+  probeAt(index: LogIndex): void {
+    this.matchIndex = Math.min(this.matchIndex, index);
+    this.nextIndex = index + 1;
+    this.probe = "due";
+    this.#inflight = [];
+    this.#inflightBytes = 0;
+  }
+
+  /** Call on each heartbeat reply. True when something has gone unanswered since the reply before. */
+  checkStalled(): boolean {
+    const awaiting = this.probe === "sent" || this.matchIndex + 1 < this.nextIndex;
+    const stalled = awaiting && this.#matchAtLastHeartbeat === this.matchIndex;
+    this.#matchAtLastHeartbeat = awaiting ? this.matchIndex : null;
+    return stalled;
+  }
+}

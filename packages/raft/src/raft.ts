@@ -1,0 +1,373 @@
+/**
+ * One member of a Raft group, as a pure state machine.
+ *
+ * The host feeds it ticks, messages and completions, then calls `takeEffects` and carries out what it returns.
+ * Nothing here reads a clock, and no safety rests on how ticks are timed.
+ */
+import { invariant } from "./invariant.js";
+import { Leader } from "./leader.js";
+import { comparePoints, RaftLog } from "./log.js";
+import { quorumOf } from "./quorum.js";
+import type {
+  Effect,
+  Entry,
+  HardState,
+  LogIndex,
+  Message,
+  MessageBody,
+  MessageOf,
+  NodeId,
+  RaftConfig,
+  RaftStatus,
+  Restored,
+  Term,
+} from "./types.js";
+import { WriteQueue } from "./write-queue.js";
+
+type Role =
+  | { readonly kind: "follower"; readonly leader: NodeId | null }
+  | { readonly kind: "preCandidate"; readonly granted: Set<NodeId>; readonly hurriedRounds: number }
+  | { readonly kind: "candidate"; readonly granted: Set<NodeId>; readonly refused: Set<NodeId> }
+  | { readonly kind: "leader"; readonly leader: Leader };
+
+/** How many quick pre-vote rounds follow the sure death of a leader, before the ordinary timer takes over. */
+const HURRIED_ROUNDS = 10;
+const HURRIED_MAX_TICKS = 3;
+/** A write that takes this many election timeouts means a hung disk. */
+const HUNG_WRITE_TIMEOUTS = 5;
+
+export class Raft {
+  readonly #config: RaftConfig;
+  readonly #log: RaftLog;
+  readonly #writes = new WriteQueue();
+  /** Peers whose process is known to be down. */
+  readonly #gone = new Set<NodeId>();
+  #state: HardState;
+  #role: Role = { kind: "follower", leader: null };
+  #effects: Effect[] = [];
+  #ticks = 0;
+  #quietTicks = 0;
+  #timeoutTicks = 0;
+
+  constructor(config: RaftConfig, restored: Restored) {
+    invariant(config.voters.includes(config.id), "a node must be one of the voters", { id: config.id });
+    this.#config = config;
+    this.#log = new RaftLog(restored, config.cacheBytes);
+    this.#state = restored.hardState;
+    this.#restartTimer();
+    if (config.voters.length === 1) this.#startPreVote(0);
+  }
+
+  get status(): RaftStatus {
+    const role = this.#role;
+    const { lastIndex, durableIndex, commitIndex } = this.#log;
+    return {
+      role: this.#state.recovering ? "learner" : role.kind === "preCandidate" ? "candidate" : role.kind,
+      term: this.#state.term,
+      leader: role.kind === "leader" ? this.#config.id : role.kind === "follower" ? role.leader : null,
+      lastIndex,
+      durableIndex,
+      commitIndex,
+      leadsFrom: role.kind === "leader" && !role.leader.transferring ? role.leader.firstIndex : null,
+    };
+  }
+
+  /** Entries from `from` on, if they are still in memory. Otherwise they are durable, and the store has them. */
+  recentEntries(from: LogIndex, maxBytes: number, through: LogIndex = Infinity): Entry[] | null {
+    return this.#log.recent(from, maxBytes, through);
+  }
+
+  /** Returns the entry's index, or null on a node that takes no proposals. Only a commit makes the entry last. */
+  propose(data: Uint8Array): LogIndex | null {
+    if (this.#role.kind !== "leader" || this.#role.leader.transferring) return null;
+    return this.#appendOwn("command", data);
+  }
+
+  /** Asks for a `readReady` effect. It never comes if leadership ends first. Returns false on a non-leader. */
+  readIndex(id: number): boolean {
+    if (this.#role.kind !== "leader") return false;
+    this.#role.leader.read(id);
+    return true;
+  }
+
+  /**
+   * Stops taking proposals and hands over to `to`, or to the best follower. If that has not worked within an
+   * election timeout, the leader carries on. Returns false when there is nobody to hand over to.
+   */
+  transferLeadership(to?: NodeId): boolean {
+    return this.#role.kind === "leader" && this.#role.leader.transfer(to, this.#gone);
+  }
+
+  /** The peer's connection closed and a redial failed. This only speeds up an election, so it may be wrong. */
+  peerGone(id: NodeId): void {
+    this.#gone.add(id);
+    if (this.#role.kind === "follower" && this.#role.leader === id) this.#startPreVote(HURRIED_ROUNDS);
+  }
+
+  /** A new connection leads to the peer. */
+  peerConnected(id: NodeId): void {
+    this.#gone.delete(id);
+    if (this.#role.kind === "leader") this.#role.leader.reconnected(id);
+  }
+
+  /** Every write up to `id` is durable. */
+  persisted(id: number): void {
+    const { durableIndex, released } = this.#writes.complete(id);
+    this.#log.markDurable(durableIndex);
+    for (const message of released) if (message.term === this.#state.term) this.#deliver(message);
+  }
+
+  loaded(peer: NodeId, term: Term, entries: Entry[]): void {
+    if (this.#role.kind === "leader" && term === this.#state.term) this.#role.leader.loaded(peer, entries);
+  }
+
+  tick(): void {
+    this.#ticks++;
+    const role = this.#role;
+    if (role.kind === "leader") {
+      const hung = this.#diskHung && this.#config.voters.length > 1;
+      if (!role.leader.tick() || hung) this.#follow(null);
+      return;
+    }
+    // On a slow disk, a candidate that counted the wait for its own vote would start over for ever.
+    if (role.kind === "candidate" && !role.granted.has(this.#config.id)) return;
+    if (++this.#quietTicks < this.#timeoutTicks) return;
+    this.#startPreVote(role.kind === "preCandidate" ? Math.max(0, role.hurriedRounds - 1) : 0);
+  }
+
+  step(message: Message): void {
+    if (message.to !== this.#config.id || !this.#config.voters.includes(message.from)) return;
+    // A pre-vote, and its grant, speak of a term that has not begun.
+    const hypothetical = message.kind === "preVote" || (message.kind === "preVoteReply" && message.granted);
+    if (!hypothetical && message.term > this.#state.term) {
+      this.#save({ term: message.term, vote: null });
+      // Only a leader or a granted vote restarts a follower's timer, or a hopeless candidate could hold it back.
+      if (this.#role.kind === "follower") this.#role = { kind: "follower", leader: null };
+      else this.#follow(null);
+    }
+    if (!hypothetical && message.term < this.#state.term) {
+      // Our higher term keeps us from following the sender, and pre-vote keeps us from deposing it.
+      // Without an answer we would be stranded.
+      if (message.kind === "append" || message.kind === "heartbeat" || message.kind === "vote") {
+        this.#send(message.from, { kind: "voteReply", granted: false });
+      }
+      return;
+    }
+    switch (message.kind) {
+      case "preVote":
+        return this.#onPreVote(message);
+      case "preVoteReply":
+        return this.#onPreVoteReply(message);
+      case "vote":
+        return this.#onVote(message);
+      case "voteReply":
+        return this.#onVoteReply(message);
+      case "append":
+        return this.#onAppend(message);
+      case "heartbeat":
+        return this.#onHeartbeat(message);
+      case "timeoutNow":
+        if (this.#role.kind !== "leader" && this.#mayLead) this.#startElection();
+        return;
+      case "appendAccepted":
+      case "appendRefused":
+      case "heartbeatReply":
+        if (this.#role.kind === "leader") this.#role.leader.onReply(message);
+        return;
+    }
+  }
+
+  takeEffects(): Effect[] {
+    if (this.#role.kind === "leader") this.#role.leader.flush();
+    const effects = this.#effects;
+    this.#effects = [];
+    const persist = this.#writes.take(this.#log.lastIndex, this.#ticks);
+    if (persist !== null) effects.push(persist);
+    return effects;
+  }
+
+  // Elections
+
+  #startPreVote(hurriedRounds: number): void {
+    if (!this.#mayLead) return this.#follow(null);
+    this.#role = { kind: "preCandidate", granted: new Set(), hurriedRounds };
+    if (hurriedRounds > 0) this.#hurryTimer();
+    else this.#restartTimer();
+    for (const id of this.#config.voters) this.#requestPreVote(id);
+  }
+
+  #requestPreVote(id: NodeId): void {
+    const { index: lastIndex, term: lastTerm } = this.#log.last;
+    const term = this.#state.term + 1;
+    if (id === this.#config.id) this.#send(id, { kind: "preVoteReply", granted: true }, term);
+    else this.#send(id, { kind: "preVote", lastIndex, lastTerm }, term);
+  }
+
+  #onPreVote(request: MessageOf<"preVote">): void {
+    const role = this.#role;
+    const advantage = comparePoints({ index: request.lastIndex, term: request.lastTerm }, this.#log.last);
+    const ledRecently =
+      role.kind === "leader" ||
+      (role.kind === "follower" && role.leader !== null && this.#quietTicks < this.#config.electionTicks);
+    let granted = request.term > this.#state.term && advantage >= 0 && !ledRecently && !this.#state.recovering;
+    if (role.kind === "preCandidate" && role.hurriedRounds > 0 && request.term === this.#state.term + 1) {
+      // Followers learn of a leader's death at the same instant, and would split the vote. One gives way.
+      const outranked = advantage > 0 || (advantage === 0 && request.from < this.#config.id);
+      granted &&= outranked;
+      if (outranked) this.#follow(null);
+      else this.#requestPreVote(request.from);
+    }
+    this.#send(request.from, { kind: "preVoteReply", granted }, granted ? request.term : this.#state.term);
+  }
+
+  #onPreVoteReply(reply: MessageOf<"preVoteReply">): void {
+    if (this.#role.kind !== "preCandidate" || !reply.granted || reply.term !== this.#state.term + 1) return;
+    if (this.#role.granted.add(reply.from).size >= this.#quorum) this.#startElection();
+  }
+
+  #startElection(): void {
+    const { id: self, voters } = this.#config;
+    this.#save({ term: this.#state.term + 1, vote: self });
+    this.#role = { kind: "candidate", granted: new Set(), refused: new Set() };
+    this.#restartTimer();
+    const { index: lastIndex, term: lastTerm } = this.#log.last;
+    for (const id of voters) {
+      this.#promise(id, id === self ? { kind: "voteReply", granted: true } : { kind: "vote", lastIndex, lastTerm });
+    }
+  }
+
+  #onVote(request: MessageOf<"vote">): void {
+    const { vote, recovering } = this.#state;
+    const upToDate = comparePoints({ index: request.lastIndex, term: request.lastTerm }, this.#log.last) >= 0;
+    const granted = upToDate && !recovering && (vote === null || vote === request.from);
+    if (granted && vote === null) {
+      this.#save({ vote: request.from });
+      this.#follow(this.#role.kind === "follower" ? this.#role.leader : null);
+    }
+    this.#promise(request.from, { kind: "voteReply", granted });
+  }
+
+  #onVoteReply(reply: MessageOf<"voteReply">): void {
+    const role = this.#role;
+    if (role.kind !== "candidate") return;
+    (reply.granted ? role.granted : role.refused).add(reply.from);
+    if (role.granted.size >= this.#quorum) return this.#lead();
+    const hopes = this.#config.voters.filter((id) => !role.refused.has(id) && !this.#gone.has(id));
+    if (hopes.length < this.#quorum) this.#hurryTimer();
+  }
+
+  #lead(): void {
+    const leader = new Leader({
+      config: this.#config,
+      term: this.#state.term,
+      log: this.#log,
+      append: (kind, data) => this.#appendOwn(kind, data),
+      send: (to, body) => this.#send(to, body),
+      emit: (effect) => this.#effects.push(effect),
+    });
+    this.#role = { kind: "leader", leader };
+  }
+
+  // Following
+
+  #follow(leader: NodeId | null): void {
+    invariant(leader === null || this.#role.kind !== "leader", "two leaders in one term", { leader });
+    this.#role = { kind: "follower", leader };
+    this.#restartTimer();
+  }
+
+  #onAppend({ from, previousIndex, previousTerm, commitIndex, entries }: MessageOf<"append">): void {
+    this.#follow(from);
+    const recoveringStore = this.#recoveringStore;
+    if (!this.#log.holds(previousIndex, previousTerm)) {
+      const hintIndex = this.#log.lastPossibleMatch(previousIndex, previousTerm);
+      const hintTerm = this.#log.termAt(hintIndex);
+      return this.#send(from, { kind: "appendRefused", previousIndex, hintIndex, hintTerm, recoveringStore });
+    }
+    for (const entry of entries) {
+      if (this.#log.holds(entry.index, entry.term)) continue;
+      if (entry.index <= this.#log.lastIndex) {
+        this.#log.truncateFrom(entry.index);
+        this.#writes.truncateFrom(entry.index);
+      }
+      this.#append(entry);
+    }
+    const matchIndex = previousIndex + entries.length;
+    this.#log.commitThrough(Math.min(commitIndex, matchIndex));
+    this.#promise(from, { kind: "appendAccepted", matchIndex, recoveringStore });
+  }
+
+  #onHeartbeat({ from, commitIndex, commitTerm, round, readmittedStore }: MessageOf<"heartbeat">): void {
+    this.#follow(from);
+    // The leader's idea of our log is stale if we have lost a store since, so the term is checked too.
+    const holdsCommit = this.#log.holds(commitIndex, commitTerm);
+    if (holdsCommit) this.#log.commitThrough(commitIndex);
+    if (this.#state.recovering && readmittedStore === this.#config.storeId) {
+      // The lost store may have voted in this term. Recording the leader rules out a second vote.
+      this.#save({ vote: from, recovering: false });
+    }
+    this.#send(from, { kind: "heartbeatReply", round, holdsCommit, recoveringStore: this.#recoveringStore });
+  }
+
+  // State and output
+
+  get #quorum(): number {
+    return quorumOf(this.#config.voters.length);
+  }
+
+  get #recoveringStore(): string {
+    return this.#state.recovering ? this.#config.storeId : "";
+  }
+
+  get #diskHung(): boolean {
+    const started = this.#writes.oldestStartedTick ?? this.#ticks;
+    return this.#ticks - started > HUNG_WRITE_TIMEOUTS * this.#config.electionTicks;
+  }
+
+  get #mayLead(): boolean {
+    return !this.#state.recovering && !this.#diskHung;
+  }
+
+  #restartTimer(): void {
+    const { electionTicks, random } = this.#config;
+    this.#quietTicks = 0;
+    this.#timeoutTicks = electionTicks + Math.floor(random() * (electionTicks / 2 + 1));
+  }
+
+  #hurryTimer(): void {
+    this.#quietTicks = 0;
+    this.#timeoutTicks = 1 + Math.floor(this.#config.random() * HURRIED_MAX_TICKS);
+  }
+
+  #save(change: Partial<HardState>): void {
+    this.#state = { ...this.#state, ...change };
+    this.#writes.save(this.#state);
+  }
+
+  #appendOwn(kind: Entry["kind"], data: Uint8Array): LogIndex {
+    const index = this.#log.lastIndex + 1;
+    this.#append({ index, term: this.#state.term, kind, data });
+    return index;
+  }
+
+  #append(entry: Entry): void {
+    this.#log.append(entry);
+    this.#writes.append(entry);
+  }
+
+  #send(to: NodeId, body: MessageBody, term: Term = this.#state.term): void {
+    this.#deliver({ ...body, from: this.#config.id, to, term });
+  }
+
+  /** Sends a message that vouches for our term, vote or log, once those are durable. */
+  #promise(to: NodeId, body: MessageBody): void {
+    const message: Message = { ...body, from: this.#config.id, to, term: this.#state.term };
+    if (this.#writes.idle) this.#deliver(message);
+    else this.#writes.holdUntilDurable(message);
+  }
+
+  #deliver(message: Message): void {
+    if (message.to === this.#config.id) this.step(message);
+    else this.#effects.push({ kind: "send", message });
+  }
+}

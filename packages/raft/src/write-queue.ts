@@ -1,0 +1,84 @@
+import type { Effect, Entry, HardState, LogIndex, Message } from "./types.js";
+
+interface PendingWrite {
+  readonly id: number;
+  readonly startedTick: number;
+  lastIndex: LogIndex;
+  readonly onceDurable: Message[];
+}
+
+/** Gathers changes into writes, and holds each promise to a peer until everything before it is durable. */
+export class WriteQueue {
+  #hardState: HardState | null = null;
+  #truncateFrom: LogIndex | null = null;
+  #entries: Entry[] = [];
+  #onceDurable: Message[] = [];
+  readonly #pending: PendingWrite[] = [];
+  #nextId = 1;
+
+  get idle(): boolean {
+    return !this.#dirty && this.#pending.length === 0;
+  }
+
+  /** When the oldest unfinished write was handed to the host. */
+  get oldestStartedTick(): number | null {
+    return this.#pending[0]?.startedTick ?? null;
+  }
+
+  save(hardState: HardState): void {
+    this.#hardState = hardState;
+  }
+
+  append(entry: Entry): void {
+    this.#entries.push(entry);
+  }
+
+  truncateFrom(index: LogIndex): void {
+    this.#entries = this.#entries.filter((entry) => entry.index < index);
+    this.#truncateFrom = Math.min(this.#truncateFrom ?? index, index);
+    // These writes began under an earlier leader and will complete with this truncation queued behind them.
+    // Their completion says nothing about the entries that replace theirs.
+    for (const write of this.#pending) write.lastIndex = Math.min(write.lastIndex, index - 1);
+  }
+
+  /** Must not be called while idle. */
+  holdUntilDurable(message: Message): void {
+    const held = (this.#dirty ? undefined : this.#pending.at(-1)?.onceDurable) ?? this.#onceDurable;
+    // One message of a kind for each peer keeps this list short while a disk hangs.
+    const earlier = held.findIndex((other) => other.kind === message.kind && other.to === message.to);
+    if (earlier < 0) held.push(message);
+    else if (!saysMore(held[earlier], message)) held[earlier] = message;
+  }
+
+  /** Turns what has gathered into one write. `lastIndex` is where the log ends once that write is done. */
+  take(lastIndex: LogIndex, tick: number): Effect | null {
+    if (!this.#dirty) return null;
+    const id = this.#nextId++;
+    const write = { hardState: this.#hardState, truncateFrom: this.#truncateFrom, entries: this.#entries };
+    this.#pending.push({ id, startedTick: tick, lastIndex, onceDurable: this.#onceDurable });
+    this.#hardState = null;
+    this.#truncateFrom = null;
+    this.#entries = [];
+    this.#onceDurable = [];
+    return { kind: "persist", id, write };
+  }
+
+  /** Completes every write up to `id`. */
+  complete(id: number): { durableIndex: LogIndex; released: Message[] } {
+    const done = this.#pending.splice(0, this.#pending.findLastIndex((write) => write.id <= id) + 1);
+    return { durableIndex: done.at(-1)?.lastIndex ?? 0, released: done.flatMap((write) => write.onceDurable) };
+  }
+
+  get #dirty(): boolean {
+    return this.#hardState !== null || this.#truncateFrom !== null || this.#entries.length > 0;
+  }
+}
+
+function saysMore(held: Message | undefined, next: Message): boolean {
+  return (
+    held?.kind === "appendAccepted" &&
+    next.kind === "appendAccepted" &&
+    held.term === next.term &&
+    held.matchIndex > next.matchIndex
+  );
+}

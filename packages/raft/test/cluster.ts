@@ -1,0 +1,214 @@
+import { expect } from "chai";
+import { seededRandom } from "../../../test/support/basics.js";
+import { Raft } from "../src/index.js";
+
+export const ELECTION_TICKS = 10;
+
+const text = (entry) => Buffer.from(entry.data).toString();
+const same = (a, b) => a !== undefined && b !== undefined && a.term === b.term && text(a) === text(b);
+const emptyDisk = (recovering) => ({ hardState: { term: 0, vote: null, recovering }, log: [] });
+
+function applyWrite(disk, { hardState, truncateFrom, entries }) {
+  if (hardState) disk.hardState = hardState;
+  if (truncateFrom !== null) disk.log.splice(truncateFrom - 1);
+  disk.log.push(...entries);
+}
+
+class Node {
+  disk = emptyDisk(false);
+  stores = 1;
+  /** While false, writes wait for `sync()`. */
+  autoSync = true;
+  reads = new Map();
+
+  constructor(cluster, id) {
+    this.cluster = cluster;
+    this.id = id;
+    this.start();
+  }
+
+  get status() {
+    return this.raft.status;
+  }
+
+  /** Starts from what is durable; everything else is lost. */
+  start() {
+    const { hardState, log } = this.disk;
+    this.writes = [];
+    this.loads = [];
+    this.view = { hardState, log: [...log] };
+    this.checkedCommit = 0;
+    this.raft = new Raft(
+      { ...this.cluster.config, id: this.id, storeId: `${this.id}/${this.stores}` },
+      {
+        hardState,
+        termStarts: log.filter((entry, i) => entry.term !== log[i - 1]?.term),
+        lastIndex: log.length,
+        commitIndex: 0,
+      },
+    );
+    this.pump();
+  }
+
+  wipe() {
+    this.disk = emptyDisk(true);
+    this.stores++;
+    this.start();
+  }
+
+  act(action) {
+    const result = action(this.raft);
+    this.pump();
+    return result;
+  }
+
+  propose(value) {
+    return this.act((raft) => raft.propose(Buffer.from(value)));
+  }
+
+  read() {
+    const read = { mustSee: this.cluster.committed.length, index: null };
+    const id = this.reads.size;
+    this.reads.set(id, read);
+    this.act((raft) => raft.readIndex(id));
+    return read;
+  }
+
+  sync(count = Infinity) {
+    for (const { id, write } of this.writes.splice(0, count)) {
+      applyWrite(this.disk, write);
+      this.act((raft) => raft.persisted(id));
+    }
+    for (const { peer, term, from, maxBytes } of this.loads.splice(0)) {
+      const entries = this.disk.log.slice(from - 1, from + Math.floor(maxBytes / 512));
+      this.act((raft) => raft.loaded(peer, term, entries));
+    }
+  }
+
+  pump() {
+    const effects = this.raft.takeEffects();
+    for (const effect of effects) {
+      if (effect.kind === "send") this.cluster.post(effect.message);
+      if (effect.kind === "load") this.loads.push(effect);
+      if (effect.kind === "persist") {
+        this.writes.push(effect);
+        applyWrite(this.view, effect.write);
+      }
+      if (effect.kind === "readReady") {
+        const read = this.reads.get(effect.id);
+        read.index = effect.index;
+        expect(effect.index, "linearizable read").to.be.at.least(read.mustSee);
+      }
+    }
+    this.cluster.check(this, effects);
+  }
+
+  /** The commands that this node knows to be committed. */
+  get applied() {
+    const entries = this.view.log.slice(0, this.status.commitIndex);
+    return entries.filter((entry) => entry.kind === "command").map(text);
+  }
+}
+
+/** A group on a hand-cranked network and disks. Raft's safety properties are checked after every step. */
+export class Cluster {
+  inFlight = [];
+  sent = [];
+  cuts = new Set();
+  /** Each entry that any node has seen committed, with the term in which that was first seen. */
+  committed = [];
+  leaders = new Map();
+  nodes = [];
+
+  constructor({ size = 3, seed = 1, ...config } = {}) {
+    const voters = Array.from({ length: size }, (_, i) => `n${i}`);
+    this.config = {
+      voters,
+      heartbeatTicks: 2,
+      electionTicks: ELECTION_TICKS,
+      maxAppendBytes: 600,
+      maxInflightBytes: 2000,
+      cacheBytes: 2000,
+      random: seededRandom(seed),
+      ...config,
+    };
+    for (const id of voters) this.nodes.push(new Node(this, id));
+  }
+
+  others(...nodes) {
+    return this.nodes.filter((node) => !nodes.includes(node));
+  }
+
+  post(message) {
+    this.sent.push(message);
+    this.inFlight.push(message);
+  }
+
+  deliver(message) {
+    if (this.cuts.has(`${message.from}>${message.to}`)) return;
+    this.nodes.find((node) => node.id === message.to).act((raft) => raft.step(message));
+  }
+
+  cut(a, b) {
+    this.cuts.add(`${a.id}>${b.id}`).add(`${b.id}>${a.id}`);
+  }
+
+  isolate(...side) {
+    for (const a of side) for (const b of this.others(...side)) this.cut(a, b);
+  }
+
+  heal() {
+    this.cuts.clear();
+  }
+
+  /** Delivers messages and finishes writes until nothing moves, without time passing. */
+  settle(keep = (_message) => true) {
+    const busy = (node) => node.autoSync && node.writes.length + node.loads.length > 0;
+    for (let rounds = 0; this.inFlight.length > 0 || this.nodes.some(busy); rounds++) {
+      expect(rounds, "rounds without a tick").to.be.below(10_000);
+      for (const message of this.inFlight.splice(0)) if (keep(message)) this.deliver(message);
+      for (const node of this.nodes.filter(busy)) node.sync();
+    }
+  }
+
+  run(ticks, nodes = this.nodes, keep = undefined) {
+    for (let i = 0; i < ticks; i++) {
+      for (const node of nodes) node.act((raft) => raft.tick());
+      this.settle(keep);
+    }
+  }
+
+  electLeader(among = this.nodes) {
+    for (let i = 0; i < 50 * ELECTION_TICKS; i++) {
+      this.run(1);
+      const newest = Math.max(...among.map((node) => node.status.term));
+      const leader = among.find(({ status }) => status.leadsFrom !== null && status.term === newest);
+      if (leader && leader.status.commitIndex >= leader.status.leadsFrom) return leader;
+    }
+    throw new Error("no leader was elected");
+  }
+
+  check(node, effects) {
+    const { role, term, commitIndex } = node.status;
+    const { log } = node.view;
+    if (role === "leader") {
+      expect(this.leaders.get(term) ?? node.id, `election safety in term ${term}`).to.equal(node.id);
+      this.leaders.set(term, node.id);
+      const missing = this.committed.find(({ entry, seenIn }) => seenIn < term && !same(log[entry.index - 1], entry));
+      expect(missing, `leader completeness of ${node.id} in term ${term}`).to.equal(undefined);
+    }
+    for (const entry of log.slice(node.checkedCommit, commitIndex)) {
+      this.committed[entry.index - 1] ??= { entry, seenIn: term };
+      expect(same(this.committed[entry.index - 1].entry, entry), `state machine safety at ${entry.index}`).to.equal(
+        true,
+      );
+    }
+    node.checkedCommit = commitIndex;
+    if (!effects.some((effect) => effect.kind === "persist")) return;
+    for (const other of this.others(node)) {
+      const lastShared = log.findLastIndex((entry, i) => other.view.log[i]?.term === entry.term);
+      const differs = log.slice(0, lastShared + 1).findIndex((entry, i) => !same(entry, other.view.log[i]));
+      expect(differs, `log matching of ${node.id} and ${other.id}`).to.equal(-1);
+    }
+  }
+}

@@ -1,0 +1,90 @@
+import { expect } from "chai";
+import fc from "fast-check";
+import { propertyRuns } from "../../../test/support/basics.js";
+import { Cluster, ELECTION_TICKS } from "./cluster.js";
+
+const pick = fc.nat(1000);
+const step = (weight, kind) => ({ weight, arbitrary: fc.record({ kind: fc.constant(kind), a: pick, b: pick }) });
+const schedule = fc.array(
+  fc.oneof(
+    step(10, "deliver"),
+    step(8, "round"),
+    step(6, "sync"),
+    step(5, "tick"),
+    step(6, "propose"),
+    step(2, "run"),
+    step(2, "stand"),
+    step(2, "read"),
+    step(2, "drop"),
+    step(1, "repeat"),
+    step(1, "crash"),
+    step(1, "wipe"),
+    step(1, "cut"),
+    step(1, "isolate"),
+    step(2, "heal"),
+    step(1, "gone"),
+    step(1, "transfer"),
+  ),
+  { minLength: 100, maxLength: 400, size: "max" },
+);
+
+function play(cluster, { kind, a, b }, serial) {
+  const { nodes, inFlight } = cluster;
+  const node = nodes[a % nodes.length];
+  const other = nodes[b % nodes.length];
+  const leaders = nodes.filter(({ status }) => status.role === "leader");
+  const leader = leaders[a % leaders.length] ?? node;
+  const actions = {
+    deliver: () => inFlight.splice(a % inFlight.length, 1).forEach((message) => cluster.deliver(message)),
+    round: () => inFlight.splice(0).forEach((message) => cluster.deliver(message)),
+    drop: () => inFlight.splice(a % inFlight.length, 1 + (b % 3)),
+    repeat: () => cluster.sent.length > 0 && inFlight.push(cluster.sent.at(-1 - (a % cluster.sent.length))),
+    sync: () => nodes.forEach((each, i) => (b >> i) % 2 === 1 && each.sync(1 + (a % 3))),
+    tick: () => Array.from({ length: b % ELECTION_TICKS }, () => node.act((raft) => raft.tick())),
+    run: () => cluster.run(b % (2 * ELECTION_TICKS)),
+    propose: () => leader.propose(`v${serial}`),
+    read: () => leader.read(),
+    stand: () =>
+      node.act((raft) => raft.step({ kind: "timeoutNow", from: other.id, to: node.id, term: node.status.term })),
+    crash: () => node.start(),
+    wipe: () => {
+      const damaged = nodes.filter((each) => each === node || each.disk.hardState.recovering);
+      if (damaged.length < nodes.length / 2) node.wipe();
+    },
+    cut: () => cluster.cuts.add(`${node.id}>${other.id}`),
+    isolate: () => cluster.isolate(leader),
+    heal: () => cluster.heal(),
+    gone: () => node.act((raft) => raft.peerGone(other.id)),
+    transfer: () => leader.act((raft) => raft.transferLeadership(other.id)),
+  };
+  actions[kind]();
+}
+
+describe("raft: random schedules", () => {
+  for (const size of [1, 2, 3, 4, 5]) {
+    it(`a group of ${size} keeps election safety, log matching, leader completeness and state machine safety`, () => {
+      const seen = { runs: 0, terms: 0, commits: 0 };
+      fc.assert(
+        fc.property(fc.integer(), schedule, (seed, steps) => {
+          const cluster = new Cluster({ size, seed });
+          steps.forEach((each, serial) => play(cluster, each, serial));
+          seen.runs++;
+          seen.terms += cluster.leaders.size;
+          seen.commits += cluster.committed.length;
+
+          cluster.heal();
+          cluster.run(5 * ELECTION_TICKS);
+          cluster.electLeader().propose("last");
+          cluster.run(2 * ELECTION_TICKS);
+          for (const node of cluster.nodes) {
+            expect(node.applied.at(-1), `progress on ${node.id}`).to.equal("last");
+            expect(node.status.role).to.not.equal("learner");
+          }
+        }),
+        propertyRuns(150),
+      );
+      expect(seen.terms / seen.runs, "leaders in an average run").to.be.above(2);
+      expect(seen.commits / seen.runs, "commits in an average run").to.be.above(5);
+    });
+  }
+});
