@@ -1,0 +1,36 @@
+/** The little that a store needs from a file system. Nothing is durable until its file, and its name, are synced. */
+export interface Disk {
+  /** Creates the directory and its parents, durably. */
+  makeDirectory(path: string): Promise<void>;
+  /** Makes the names in a directory durable: files created, renamed and removed. */
+  syncDirectory(path: string): Promise<void>;
+  list(directory: string): Promise<string[]>;
+  /** Opens a file for reading and writing, or returns null when there is none. */
+  open(path: string): Promise<DiskFile | null>;
+  /** Creates an empty file, in place of any that has this name. */
+  create(path: string): Promise<DiskFile>;
+  rename(from: string, to: string): Promise<void>;
+  /** Does nothing when there is no such file. */
+  remove(path: string): Promise<void>;
+}
+
+export interface DiskFile {
+  size(): Promise<number>;
+  /** Returns fewer bytes only at the end of the file. */
+  read(position: number, length: number): Promise<Buffer>;
+  write(position: number, chunks: readonly Uint8Array[]): Promise<void>;
+  truncate(length: number): Promise<void>;
+  sync(): Promise<void>;
+  close(): Promise<void>;
+}
+
+/** Runs `use` on the file and closes it. Returns null when there is no such file. */
+export async function withFile<T>(disk: Disk, path: string, use: (file: DiskFile) => Promise<T>): Promise<T | null> {
+  const file = await disk.open(path);
+  if (file === null) return null;
+  try {
+    return await use(file);
+  } finally {
+    await file.close();
+  }
+}

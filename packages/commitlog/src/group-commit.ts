@@ -1,0 +1,110 @@
+import type { LogPoint, Write } from "@ordomq/raft";
+import type { SegmentedLog } from "./segmented-log.js";
+import type { VoteFile } from "./vote-file.js";
+
+interface Waiter {
+  readonly resolve: () => void;
+  readonly reject: (error: unknown) => void;
+}
+
+/**
+ * Makes writes durable in order, sharing each fsync among all that queued during the one before.
+ *
+ * A write passes two stages: its entries are synced, and then the mark that vouches for them. In that order no power
+ * cut can leave a log short of its mark, so a short log always means damage. The stages overlap: one group's mark
+ * syncs while the next group's entries do.
+ */
+export class GroupCommit {
+  readonly #log: SegmentedLog;
+  readonly #votes: VoteFile;
+  #queued: { readonly write: Write; readonly waiter: Waiter }[] = [];
+  #unmarked: Waiter[] = [];
+  #markDue: LogPoint;
+  #logStage: Promise<void> | null = null;
+  #markStage: Promise<void> | null = null;
+  #failure: { readonly cause: unknown } | null = null;
+
+  constructor(log: SegmentedLog, votes: VoteFile) {
+    this.#log = log;
+    this.#votes = votes;
+    this.#markDue = votes.mark;
+  }
+
+  get failed(): boolean {
+    return this.#failure !== null;
+  }
+
+  /** After one write has failed, so does every later one: a failed fsync cannot be retried. */
+  write(write: Write): Promise<void> {
+    return new Promise((resolve, reject) => {
+      if (this.#failure !== null) throw this.#failure.cause;
+      this.#queued.push({ write, waiter: { resolve, reject } });
+      this.#logStage ??= this.#writeLog();
+    });
+  }
+
+  async idle(): Promise<void> {
+    while (this.#logStage !== null || this.#markStage !== null) await (this.#logStage ?? this.#markStage);
+  }
+
+  async #writeLog(): Promise<void> {
+    for (let group = this.#takeGroup(); group.length > 0; group = this.#takeGroup()) {
+      const waiters = group.map(({ waiter }) => waiter);
+      try {
+        await this.#prepare(group[0]?.write);
+        await this.#log.append(group.flatMap(({ write }) => write.entries));
+        if (this.#failure !== null) throw this.#failure.cause;
+      } catch (cause) {
+        this.#fail(cause, waiters);
+        break;
+      }
+      this.#markDue = this.#log.pointAt(this.#log.lastIndex);
+      this.#unmarked = this.#unmarked.concat(waiters);
+      this.#markStage ??= this.#writeMarks();
+    }
+    this.#logStage = null;
+  }
+
+  /** The next write, and those after it that only append. */
+  #takeGroup(): { readonly write: Write; readonly waiter: Waiter }[] {
+    const end = this.#queued.findIndex(({ write }, i) => i > 0 && !onlyAppends(write));
+    return this.#queued.splice(0, end < 0 ? this.#queued.length : end);
+  }
+
+  async #prepare(write: Write | undefined): Promise<void> {
+    if (write === undefined || onlyAppends(write)) return;
+    await this.#markStage;
+    if (this.#failure !== null) throw this.#failure.cause;
+    if (write.hardState !== null) await this.#votes.saveHardState(write.hardState);
+    if (write.truncateFrom !== null && write.truncateFrom <= this.#log.lastIndex) {
+      // The mark goes back first, or a power cut during the truncation would look like damage.
+      await this.#votes.saveMark(this.#log.pointAt(write.truncateFrom - 1));
+      await this.#log.truncateFrom(write.truncateFrom);
+    }
+  }
+
+  async #writeMarks(): Promise<void> {
+    while (this.#unmarked.length > 0) {
+      const waiters = this.#unmarked.splice(0);
+      try {
+        await (this.#markDue.index === this.#votes.mark.index
+          ? Promise.resolve()
+          : this.#votes.saveMark(this.#markDue));
+        for (const { resolve } of waiters) resolve();
+      } catch (cause) {
+        this.#fail(cause, waiters);
+      }
+    }
+    this.#markStage = null;
+  }
+
+  #fail(cause: unknown, waiters: Waiter[]): void {
+    this.#failure ??= { cause };
+    const queued = this.#queued.splice(0).map(({ waiter }) => waiter);
+    for (const { reject } of [...waiters, ...this.#unmarked.splice(0), ...queued]) reject(this.#failure.cause);
+  }
+}
+
+function onlyAppends(write: Write): boolean {
+  return write.hardState === null && write.truncateFrom === null;
+}

@@ -1,0 +1,92 @@
+import type { LogIndex, LogPoint } from "@ordomq/raft";
+
+/** The most that a read has to pass over before it reaches the entry that it wants. */
+const LANDMARK_SPACING_BYTES = 16 * 1024;
+
+/** Where an entry's frame starts in its segment file. */
+export interface Landmark {
+  readonly index: LogIndex;
+  readonly position: number;
+}
+
+/** Finds entries in a segment. It keeps a landmark every few kilobytes, so its size follows bytes, not entries. */
+export class SegmentMap {
+  readonly termStarts: LogPoint[] = [];
+  readonly #indexes: LogIndex[] = [];
+  readonly #positions: number[] = [];
+  #end: Landmark;
+
+  constructor(start: Landmark) {
+    this.#end = start;
+  }
+
+  /** Where the next entry goes. */
+  get end(): Landmark {
+    return this.#end;
+  }
+
+  add({ index, term }: LogPoint, frameBytes: number): void {
+    const { position } = this.#end;
+    if (position + frameBytes - (this.#positions.at(-1) ?? -Infinity) > LANDMARK_SPACING_BYTES) {
+      this.#indexes.push(index);
+      this.#positions.push(position);
+    }
+    if (term !== this.termStarts.at(-1)?.term) this.termStarts.push({ index, term });
+    this.#end = { index: index + 1, position: position + frameBytes };
+  }
+
+  cutAt(end: Landmark): void {
+    this.#indexes.length = this.#positions.length = countAtMost(this.#indexes, end.index - 1);
+    while ((this.termStarts.at(-1)?.index ?? 0) >= end.index) this.termStarts.pop();
+    this.#end = end;
+  }
+
+  /** A run of whole frames that holds entry `index`, and later ones up to about `maxBytes`. */
+  span(index: LogIndex, maxBytes: number): { from: Landmark; to: Landmark } {
+    const first = countAtMost(this.#indexes, index) - 1;
+    const from = this.#landmark(first);
+    const last = countAtMost(this.#positions, from.position + maxBytes) - 1;
+    return { from, to: this.#landmark(Math.max(first + 1, last)) };
+  }
+
+  /** Pairs of u48: the end, the number of terms and of landmarks, the term starts, the landmarks. */
+  encode(): Buffer {
+    const numbers = [this.#end.index, this.#end.position, this.termStarts.length, this.#indexes.length];
+    for (const { index, term } of this.termStarts) numbers.push(index, term);
+    this.#indexes.forEach((index, i) => numbers.push(index, this.#positions[i] ?? 0));
+    const bytes = Buffer.allocUnsafe(numbers.length * 6);
+    numbers.forEach((number, i) => bytes.writeUIntLE(number, i * 6, 6));
+    return bytes;
+  }
+
+  static decode(bytes: Buffer): SegmentMap {
+    let at = -6;
+    const next = (): number => bytes.readUIntLE((at += 6), 6);
+    const map = new SegmentMap({ index: next(), position: next() });
+    const terms = next();
+    const landmarks = next();
+    for (let i = 0; i < terms; i++) map.termStarts.push({ index: next(), term: next() });
+    for (let i = 0; i < landmarks; i++) {
+      map.#indexes.push(next());
+      map.#positions.push(next());
+    }
+    return map;
+  }
+
+  #landmark(i: number): Landmark {
+    const index = this.#indexes[i];
+    const position = this.#positions[i];
+    return index === undefined || position === undefined ? this.#end : { index, position };
+  }
+}
+
+/** How many of the ascending `numbers` are at most `limit`. */
+function countAtMost(numbers: readonly number[], limit: number): number {
+  let low = 0;
+  for (let high = numbers.length; low < high;) {
+    const middle = (low + high) >>> 1;
+    if ((numbers[middle] ?? Infinity) <= limit) low = middle + 1;
+    else high = middle;
+  }
+  return low;
+}

@@ -1,0 +1,239 @@
+import { dirname, join } from "node:path";
+import type { Entry, LogIndex, LogPoint } from "@ordomq/raft";
+import type { Disk, DiskFile } from "./disk.js";
+import { ENVELOPE_BYTES, readWrapped, replaceFile, unwrap, wrap } from "./envelope.js";
+import { FRAME_HEADER_BYTES, frameEntry, frameHeader, frameLength } from "./frame.js";
+import { type Landmark, SegmentMap } from "./segment-map.js";
+import { damaged, StoreError } from "./store-error.js";
+
+const STORE_ID_BYTES = 32;
+const HEADER_BYTES = ENVELOPE_BYTES + 6 + STORE_ID_BYTES;
+const SCAN_CHUNK_BYTES = 4 * 1024 * 1024;
+const FILE_NAME = /^(\d{20})\.log$/;
+
+export interface SegmentHome {
+  readonly disk: Disk;
+  readonly directory: string;
+  readonly storeId: string;
+}
+
+/** The first index of each segment in a directory, in order. */
+export async function listSegments(disk: Disk, directory: string): Promise<LogIndex[]> {
+  const names = await disk.list(directory);
+  return names.flatMap((name) => (FILE_NAME.test(name) ? [Number.parseInt(name, 10)] : [])).toSorted((a, b) => a - b);
+}
+
+/**
+ * One file of the log, and a map file beside it that spares a scan at start. The map file is disposable, and only
+ * ever describes frames that are durable.
+ */
+export class Segment {
+  readonly firstIndex: LogIndex;
+  readonly path: string;
+  readonly #home: SegmentHome;
+  readonly #mapPath: string;
+  #file: Promise<DiskFile> | null = null;
+  #map: SegmentMap | null = null;
+  #users = 0;
+  #mappedBytes = HEADER_BYTES;
+  #end: Landmark;
+
+  constructor(home: SegmentHome, firstIndex: LogIndex) {
+    const stem = join(home.directory, String(firstIndex).padStart(20, "0"));
+    this.firstIndex = firstIndex;
+    this.path = `${stem}.log`;
+    this.#mapPath = `${stem}.map`;
+    this.#home = home;
+    this.#end = { index: firstIndex, position: HEADER_BYTES };
+  }
+
+  get nextIndex(): LogIndex {
+    return this.#end.index;
+  }
+
+  get bytes(): number {
+    return this.#end.position;
+  }
+
+  /** How much a restart would have to scan. */
+  get unmappedBytes(): number {
+    return this.#end.position - this.#mappedBytes;
+  }
+
+  async create(): Promise<void> {
+    const header = Buffer.alloc(6 + STORE_ID_BYTES);
+    header.writeUIntLE(this.firstIndex, 0, 6);
+    header.write(this.#home.storeId, 6, "latin1");
+    await replaceFile(this.#home.disk, this.path, wrap("OMQL", header));
+  }
+
+  /** Finds where the sound frames end, changing nothing. Returns where each term starts. */
+  inspect(): Promise<readonly LogPoint[]> {
+    return this.#use((_file, map) => {
+      this.#end = map.end;
+      return Promise.resolve([...map.termStarts]);
+    });
+  }
+
+  /**
+   * Drops whatever follows the sound frames, and makes those from `index` on durable. After a failed fsync the kernel
+   * can serve pages that it will never write, and a second fsync succeeds without them; so they are written again.
+   */
+  confirmFrom(index: LogIndex): Promise<void> {
+    return this.#use(async (file, map) => {
+      const end = this.#end.position;
+      const start = index < this.nextIndex ? map.span(Math.max(index, this.firstIndex), 0).from.position : end;
+      for (let at = start; at < end; at += SCAN_CHUNK_BYTES) {
+        await file.write(at, [await file.read(at, Math.min(SCAN_CHUNK_BYTES, end - at))]);
+      }
+      await file.truncate(end);
+      await file.sync();
+    });
+  }
+
+  /** Resolves once the entries are durable. */
+  append(entries: readonly Entry[]): Promise<void> {
+    return this.#use(async (file, map) => {
+      const chunks = entries.flatMap((entry) => [frameHeader(entry), entry.data]);
+      await file.write(this.#end.position, chunks);
+      await file.sync();
+      for (const entry of entries) map.add(entry, FRAME_HEADER_BYTES + entry.data.length);
+      this.#end = map.end;
+    });
+  }
+
+  /** Verified entries from `index` on: at least one, and up to about `maxBytes`. */
+  read(index: LogIndex, maxBytes: number, through: LogIndex): Promise<Entry[]> {
+    return this.#use(async (file, map) => {
+      const { from, to } = map.span(index, maxBytes);
+      const bytes = await file.read(from.position, to.position - from.position);
+      const entries: Entry[] = [];
+      const start = this.#skip(bytes, from, index);
+      const last = Math.min(to.index - 1, through);
+      for (let at = start, next = index; next === index || (next <= last && at - start < maxBytes); next++) {
+        const length = frameLength(bytes, at, next);
+        const entry = length === null ? null : frameEntry(bytes, at, length);
+        if (length === null || entry === null) throw this.#damagedAt(next, from.position + at);
+        entries.push(entry);
+        at += length;
+      }
+      return entries;
+    });
+  }
+
+  truncateFrom(index: LogIndex): Promise<void> {
+    return this.#use(async (file, map) => {
+      const { from, to } = map.span(index, 0);
+      const bytes = await file.read(from.position, to.position - from.position);
+      const end = { index, position: from.position + this.#skip(bytes, from, index) };
+      await this.#removeMap();
+      map.cutAt(end);
+      this.#end = end;
+      await file.truncate(end.position);
+      await file.sync();
+    });
+  }
+
+  async saveMap(): Promise<void> {
+    if (this.unmappedBytes === 0) return;
+    await this.#use((_file, map) => replaceFile(this.#home.disk, this.#mapPath, wrap("OMQS", map.encode())));
+    this.#mappedBytes = this.#end.position;
+  }
+
+  async remove(): Promise<void> {
+    await this.#removeMap();
+    await this.release();
+    await this.#home.disk.remove(this.path);
+    await this.#home.disk.syncDirectory(dirname(this.path));
+  }
+
+  /** Frees the file handle and the map, unless they are in use. The next use brings them back. */
+  async release(): Promise<boolean> {
+    if (this.#users > 0) return false;
+    const opening = this.#file;
+    this.#file = this.#map = null;
+    const file = await opening?.catch(() => null);
+    await file?.close();
+    return true;
+  }
+
+  async #use<T>(action: (file: DiskFile, map: SegmentMap) => Promise<T>): Promise<T> {
+    this.#users++;
+    try {
+      const file = await (this.#file ??= this.#open());
+      if (this.#map === null) throw new Error(`${this.path} was released while in use`);
+      return await action(file, this.#map);
+    } finally {
+      this.#users--;
+    }
+  }
+
+  async #open(): Promise<DiskFile> {
+    const file = await this.#home.disk.open(this.path);
+    if (file === null) throw damaged(this.path, "is missing");
+    try {
+      this.#checkHeader(await file.read(0, HEADER_BYTES));
+      const size = await file.size();
+      const saved = await readWrapped(this.#home.disk, this.#mapPath, "OMQS");
+      let map = typeof saved === "string" ? null : SegmentMap.decode(saved);
+      if (map !== null && map.end.position > size) throw damaged(this.path, "is shorter than it once was");
+      map ??= new SegmentMap({ index: this.firstIndex, position: HEADER_BYTES });
+      this.#mappedBytes = map.end.position;
+      await scan(file, size, map);
+      this.#map = map;
+      return file;
+    } catch (error) {
+      await file.close();
+      throw error;
+    }
+  }
+
+  #checkHeader(bytes: Buffer): void {
+    const header = unwrap("OMQL", bytes, this.path);
+    if (header?.readUIntLE(0, 6) !== this.firstIndex) throw damaged(this.path, "has no sound header");
+    if (header.toString("latin1", 6).replaceAll("\0", "") !== this.#home.storeId) {
+      throw new StoreError("STORE_FOREIGN", `${this.path} belongs to another store; each node needs its own CommitLog`);
+    }
+  }
+
+  /** Where entry `index` starts in `bytes`, which were read from `from`. */
+  #skip(bytes: Buffer, from: Landmark, index: LogIndex): number {
+    let at = 0;
+    for (let next = from.index; next < index; next++) {
+      const length = frameLength(bytes, at, next);
+      if (length === null) throw this.#damagedAt(next, from.position + at);
+      at += length;
+    }
+    return at;
+  }
+
+  async #removeMap(): Promise<void> {
+    await this.#home.disk.remove(this.#mapPath);
+    await this.#home.disk.syncDirectory(dirname(this.path));
+    this.#mappedBytes = HEADER_BYTES;
+  }
+
+  #damagedAt(index: LogIndex, position: number): StoreError {
+    return damaged(this.path, `fails its checksum at byte ${position} (entry ${index})`);
+  }
+}
+
+/** Extends `map` over every sound frame that follows its end. */
+async function scan(file: DiskFile, size: number, map: SegmentMap): Promise<void> {
+  for (let wanted = SCAN_CHUNK_BYTES; map.end.position < size;) {
+    const remaining = size - map.end.position;
+    const bytes = await file.read(map.end.position, Math.min(wanted, remaining));
+    let at = 0;
+    let length = frameLength(bytes, at, map.end.index);
+    if (length === null || length > remaining) return;
+    while (length !== null && at + length <= bytes.length) {
+      const entry = frameEntry(bytes, at, length);
+      if (entry === null) return;
+      map.add(entry, length);
+      at += length;
+      length = frameLength(bytes, at, map.end.index);
+    }
+    if (at === 0 && bytes.length < Math.min(wanted, remaining)) return;
+    wanted = Math.max(SCAN_CHUNK_BYTES, length ?? 0);
+  }
+}

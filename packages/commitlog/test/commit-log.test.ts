@@ -1,0 +1,193 @@
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { crc32 } from "node:zlib";
+import { expect } from "chai";
+import { cleanups, failureOf, scratchDirectory } from "../../../test/support/basics.js";
+import { lockDirectory, nodeDisk } from "../src/index.js";
+import { MemoryDisk } from "./memory-disk.js";
+import { append, entries, entry, FIRST_SEGMENT, open, readAll } from "./support.js";
+
+const LOSE_ALL = () => 0.99;
+const flip = (at) => (bytes) => {
+  bytes[at < 0 ? bytes.length + at : at] ^= 1;
+  return bytes;
+};
+
+/** A store whose process was killed with these entries acknowledged. */
+async function killedStore(written = entries(10), options = {}) {
+  const disk = new MemoryDisk();
+  const log = await open(disk, options);
+  await log.write({ hardState: { term: 1, vote: "n1", recovering: false }, truncateFrom: null, entries: written });
+  disk.kill();
+  return disk;
+}
+
+async function expectRefusedUntouched(disk, code, options = {}) {
+  const before = disk.contents();
+  const error = await failureOf(open(disk, options));
+  expect(error.code, error.stack).to.equal(code);
+  expect(disk.contents()).to.deep.equal(before);
+  expect(disk.openFiles).to.equal(0);
+  return error;
+}
+
+describe("commitlog", () => {
+  const defer = cleanups();
+
+  it("keeps entries, term, vote, founding and checkpoint on a real disk", async () => {
+    const rootDirectory = join(scratchDirectory(defer), "a", "b");
+    const options = { rootDirectory, logDirectory: join(rootDirectory, "commitlog"), segmentBytes: 100_000 };
+    const founding = { groupId: "g", incarnation: 5, founders: [{ nodeId: "n0", storeId: "store-a" }] };
+    const hardState = { term: 2, vote: "nœud", recovering: false };
+    const written = [...entries(2000, 300), entry(2001, 2, 0), entry(2002, 2, 5_000_000), entry(2003, 2)];
+    const checkpoint = { point: { index: 2001, term: 2 }, state: Buffer.from("state") };
+    const first = await open(nodeDisk, options);
+    await first.join(founding, false);
+    await first.write({ hardState, truncateFrom: null, entries: written });
+    await first.saveCheckpoint(checkpoint);
+    await first.close();
+
+    const log = await open(nodeDisk, { ...options, newStoreId: "unused" });
+    defer(() => log.close());
+    expect(log.identity).to.deep.include({ storeId: "store-a", founding });
+    expect(log.hardState).to.deep.equal(hardState);
+    expect(log.termStarts.map(({ index }) => index)).to.deep.equal([1, 2001]);
+    expect(await log.loadCheckpoint()).to.deep.equal(checkpoint);
+    expect(await readAll(log)).to.deep.equal(written);
+    expect(await log.read(777, 0)).to.deep.equal([written[776]]);
+  });
+
+  it("shares fsyncs among the writes that queue behind one", async () => {
+    const disk = new MemoryDisk();
+    const log = await open(disk);
+    await append(log, [entry(1)]);
+    disk.syncs = 0;
+    await Promise.all(Array.from({ length: 500 }, (_, i) => append(log, [entry(i + 2)])));
+    expect(disk.syncs).to.equal(4);
+  });
+
+  it("keeps few files open, however many segments are read", async () => {
+    const disk = await killedStore(entries(100), { segmentBytes: 200 });
+    expect(await readAll(await open(disk, { segmentBytes: 200 }))).to.have.length(100);
+    expect(disk.openFiles).to.be.at.most(10);
+  });
+
+  it("drops a torn tail and goes on", async () => {
+    const disk = await killedStore();
+    disk.damage(FIRST_SEGMENT, (bytes) => Buffer.concat([bytes, bytes.subarray(-128, -30)]));
+    await append(await open(disk), [entry(11)]);
+    disk.powerCut(LOSE_ALL);
+    expect(await readAll(await open(disk))).to.deep.equal(entries(11));
+  });
+
+  it("acknowledges nothing on the strength of a failed fsync, then or later", async () => {
+    const disk = await killedStore();
+    const log = await open(disk);
+    disk.failSyncs = true;
+    const failures = await Promise.all([11, 12].map((index) => failureOf(append(log, [entry(index)]))));
+    disk.failSyncs = false;
+    failures.push(await failureOf(append(log, [entry(11)])));
+    for (const failure of failures) expect(failure.message).to.contain("EIO");
+  });
+
+  it("writes again the entries that a failed fsync left readable, before it counts them", async () => {
+    const disk = await killedStore();
+    const log = await open(disk);
+    disk.failSyncs = true;
+    await failureOf(append(log, [entry(11, 1, 5000)]));
+    disk.failSyncs = false;
+    disk.kill();
+    expect((await open(disk)).lastIndex).to.equal(11);
+    disk.powerCut(LOSE_ALL);
+    expect(await (await open(disk)).read(11, 0)).to.deep.equal([entry(11, 1, 5000)]);
+  });
+
+  for (const [what, path, change] of [
+    ["a log cut at a record boundary", FIRST_SEGMENT, (bytes) => bytes.subarray(0, -128)],
+    ["a flipped bit in the last acknowledged entry", FIRST_SEGMENT, flip(-1)],
+    ["a flipped bit in a segment's header", FIRST_SEGMENT, flip(5)],
+    ["a vote file cut short", "/store/ordo.vote", (bytes) => bytes.subarray(0, 4096)],
+    ["a flipped bit in the identity", "/store/ordo.identity", flip(20)],
+  ]) {
+    it(`refuses ${what}, and leaves it as it is`, async () => {
+      const disk = await killedStore();
+      disk.damage(path, change);
+      expect((await expectRefusedUntouched(disk, "STORE_DAMAGED")).message).to.contain(path);
+    });
+  }
+
+  it("refuses a store that has lost any file that is not disposable", async () => {
+    const options = { segmentBytes: 500 };
+    const paths = [...(await killedStore(entries(10), options)).names.keys()].filter((path) => !path.endsWith(".map"));
+    expect(paths).to.have.length(5);
+    for (const path of paths) {
+      const disk = await killedStore(entries(10), options);
+      await disk.remove(path);
+      await expectRefusedUntouched(disk, "STORE_DAMAGED", options);
+    }
+  });
+
+  it("does not forget its vote or its mark over a flipped bit", async () => {
+    for (const copy of [0, 1, 2, 3]) {
+      const disk = await killedStore();
+      disk.damage("/store/ordo.vote", flip(copy * 2048 + 20));
+      disk.damage(FIRST_SEGMENT, (bytes) => bytes.subarray(0, -128));
+      await expectRefusedUntouched(disk, "STORE_DAMAGED");
+    }
+  });
+
+  it("verifies on read what it did not scan at start", async () => {
+    const disk = await killedStore();
+    await (await open(disk)).close();
+    disk.damage(FIRST_SEGMENT, flip(-200));
+    const log = await open(disk);
+    expect(await log.read(8, 0)).to.deep.equal([entry(8)]);
+    expect((await failureOf(log.read(9, 0))).message).to.match(/fails its checksum at byte \d+ \(entry 9\)/);
+  });
+
+  it("does without a damaged map or checkpoint", async () => {
+    const disk = await killedStore();
+    const first = await open(disk);
+    await first.saveCheckpoint({ point: { index: 5, term: 1 }, state: Buffer.from("state") });
+    await first.close();
+    disk.damage(FIRST_SEGMENT.replace(".log", ".map"), flip(14));
+    disk.damage("/store/ordo.checkpoint", flip(-6));
+    const log = await open(disk);
+    expect(await log.loadCheckpoint()).to.equal(null);
+    expect(await readAll(log)).to.deep.equal(entries(10));
+  });
+
+  it("refuses the store of another node or group", async () => {
+    const disk = await killedStore();
+    const error = await expectRefusedUntouched(disk, "STORE_FOREIGN", { nodeId: "n1" });
+    expect(error.message).to.contain("belongs to node n0 of group shop, not to node n1");
+    await expectRefusedUntouched(disk, "STORE_FOREIGN", { groupName: "other" });
+  });
+
+  it("refuses RocketMQ's store", async () => {
+    const disk = new MemoryDisk();
+    await (await disk.create("/store/commitlog/00000000000000000000")).close();
+    expect((await expectRefusedUntouched(disk, "STORE_FOREIGN")).message).to.contain("RocketMQ");
+  });
+
+  it("refuses a newer format", async () => {
+    const disk = await killedStore();
+    disk.damage("/store/ordo.identity", (bytes) => {
+      bytes.writeUInt32LE(2, 4);
+      bytes.writeUInt32LE(crc32(bytes.subarray(0, -4)), bytes.length - 4);
+      return bytes;
+    });
+    await expectRefusedUntouched(disk, "STORE_TOO_NEW");
+  });
+
+  it("locks a directory until released, even after a power cut tore the lock's own files", async () => {
+    const directory = scratchDirectory(defer);
+    const lock = await lockDirectory(directory);
+    const error = await failureOf(lockDirectory(directory));
+    expect(error.code).to.equal("STORE_LOCKED");
+    expect(error.message).to.contain(`process ${process.pid}`);
+    await lock.release();
+    writeFileSync(join(directory, "ordo.lock", "CURRENT"), "");
+    await (await lockDirectory(directory)).release();
+  });
+});

@@ -1,0 +1,29 @@
+import { CommitLog } from "../src/index.js";
+
+export const FIRST_SEGMENT = "/store/commitlog/00000000000000000001.log";
+
+export function open(disk, options = {}) {
+  return CommitLog.open({
+    disk,
+    rootDirectory: "/store",
+    logDirectory: "/store/commitlog",
+    segmentBytes: 1 << 30,
+    groupName: "shop",
+    nodeId: "n0",
+    newStoreId: "store-a",
+    ...options,
+  });
+}
+
+export function entry(index, term = 1, bytes = 100) {
+  return { index, term, kind: bytes === 0 ? "noop" : "command", data: Buffer.alloc(bytes, `${index}/${term};`) };
+}
+
+export const entries = (count, bytes = 100) => Array.from({ length: count }, (_, i) => entry(i + 1, 1, bytes));
+export const append = (log, batch) => log.write({ hardState: null, truncateFrom: null, entries: batch });
+
+export async function readAll(log, maxBytes = 5000) {
+  const all = [];
+  while (all.length < log.lastIndex) all.push(...(await log.read(all.length + 1, maxBytes)));
+  return all;
+}
