@@ -1,0 +1,1 @@
+export { type NameServerConfig, type RunningNameServer, serveRoutes, startNameServer } from "./name-server.js";

@@ -1,0 +1,36 @@
+import { isIPv6 } from "node:net";
+import { OrdoError, quoted } from "./errors.js";
+
+export interface Endpoint {
+  readonly host: string;
+  readonly port: number;
+}
+
+export function isHost(host: string): boolean {
+  return isIPv6(host) || /^\w([\w.-]*\w)?\.?$/.test(host);
+}
+
+/** Reads `host:port`. An IPv6 host may stand in brackets or bare. */
+export function parseAddress(address: string): Endpoint {
+  const [, bracketed, bare, digits] = /^(?:\[(.+)\]|(.+)):(\d{1,5})$/.exec(address) ?? [];
+  const host = bracketed ?? bare ?? "";
+  const port = Number(digits);
+  if (isHost(host) && port >= 1 && port <= 65_535) return { host, port };
+  throw new OrdoError("INVALID_ARGUMENT", `${quoted(address)} is not an address like 127.0.0.1:9876`);
+}
+
+export function formatAddress({ host, port }: Endpoint): string {
+  return isIPv6(host) ? `[${host}]:${port}` : `${host}:${port}`;
+}
+
+/** The items of a list that `;` or `,` separates. */
+export function splitList(list: string): string[] {
+  return list.split(/[;,]/).flatMap((item) => item.trim() || []);
+}
+
+/** Distinct addresses, at least one, each in its usual spelling. */
+export function parseAddressList(list: string): string[] {
+  const addresses = splitList(list).map((address) => formatAddress(parseAddress(address)));
+  if (addresses.length === 0) throw new OrdoError("INVALID_ARGUMENT", `${quoted(list)} holds no address`);
+  return [...new Set(addresses)];
+}

@@ -1,0 +1,75 @@
+const ERROR_CODES = [
+  "INVALID_ARGUMENT",
+  "MESSAGE_TOO_LARGE",
+  "TOPIC_NOT_FOUND",
+  "TOPIC_CONFLICT",
+  "TOPIC_NOT_STRICT",
+  "LAYOUT_CHANGED",
+  "KEY_BLOCKED",
+  "BUFFER_FULL",
+  "DEADLINE_EXCEEDED",
+  "SESSION_EXPIRED",
+  "OUT_OF_SEQUENCE",
+  "QUEUE_LOST",
+  "HANDLER_FAILED",
+  "LIMIT_EXCEEDED",
+  "NOT_LEADER",
+  "UNAVAILABLE",
+  "NAME_SERVER_UNREACHABLE",
+  "UNSUPPORTED_VERSION",
+  "CLOSED",
+  "INTERNAL",
+] as const;
+
+export type ErrorCode = (typeof ERROR_CODES)[number];
+
+/** `"refused"`: no attempt was or will be stored. `"unknown"`: one may have been, or may yet be. */
+export type Outcome = "refused" | "unknown";
+
+export interface ErrorDetails {
+  readonly outcome?: Outcome | undefined;
+  readonly messageId?: string | undefined;
+  readonly cause?: unknown;
+}
+
+export class OrdoError extends Error {
+  override readonly name = "OrdoError";
+  /** Stable across releases, unlike the message. */
+  readonly code: ErrorCode;
+  /** Set on every failed write. */
+  readonly outcome: Outcome | undefined;
+  /** Set on a failed send, to match it with what `resume` reports. */
+  readonly messageId: string | undefined;
+
+  constructor(code: ErrorCode, message: string, { outcome, messageId, cause }: ErrorDetails = {}) {
+    super(message, cause === undefined ? {} : { cause });
+    this.code = code;
+    this.outcome = outcome;
+    this.messageId = messageId;
+  }
+}
+
+/** A code from the wire. One that only a newer release knows becomes `INTERNAL`. */
+export function toErrorCode(code: string): ErrorCode {
+  return ERROR_CODES.find((known) => known === code) ?? "INTERNAL";
+}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}
+
+export function toOrdoError(error: unknown): OrdoError {
+  return error instanceof OrdoError ? error : new OrdoError("INTERNAL", messageOf(error), { cause: error });
+}
+
+/** True when another attempt, perhaps on another node, can succeed. */
+export function isTransient({ code }: OrdoError): boolean {
+  return code === "NOT_LEADER" || code === "UNAVAILABLE";
+}
+
+/** A value that a user gave, made fit for one line of an error message. */
+export function quoted(value: unknown): string {
+  if (typeof value === "string") return JSON.stringify(value.length > 80 ? `${value.slice(0, 77)}...` : value);
+  if (typeof value === "object" && value !== null) return Array.isArray(value) ? "an array" : "an object";
+  return typeof value === "function" ? "a function" : String(value);
+}

@@ -1,0 +1,113 @@
+/** How methods, errors and streams map onto gRPC. */
+import { Metadata, type StatusObject, status } from "@grpc/grpc-js";
+import { OrdoError, toErrorCode } from "../errors.js";
+import { BrokerDefinition } from "../generated/ordomq/v1/broker.js";
+import { NameServerDefinition } from "../generated/ordomq/v1/namesrv.js";
+import { PeerDefinition } from "../generated/ordomq/v1/peer.js";
+import { LIMITS } from "../limits.js";
+import type { Codec, Stream, StreamListener } from "../network.js";
+import { asBuffer } from "../record.js";
+
+const CODE_TRAILER = "ordo-code";
+
+export const COMMON_OPTIONS = {
+  "grpc.max_receive_message_length": LIMITS.frameBytes,
+  "grpc.enable_channelz": 0,
+} as const;
+
+const PATHS = new Map<object, string>(
+  [BrokerDefinition, NameServerDefinition, PeerDefinition].flatMap(({ fullName, methods }) =>
+    Object.values<{ name: string }>(methods).map((method) => [method, `/${fullName}/${method.name}`] as const),
+  ),
+);
+
+export function pathOf(method: { readonly name: string }): string {
+  const path = PATHS.get(method);
+  if (path === undefined) throw new Error(`${method.name} belongs to no service`);
+  return path;
+}
+
+export function serializer<T>(codec: Codec<T>): (message: T) => Buffer {
+  return (message: T): Buffer => asBuffer(codec.encode(message).finish());
+}
+
+export function deserializer<T>(codec: Codec<T>): (bytes: Buffer) => T {
+  return (bytes: Buffer): T => codec.decode(bytes);
+}
+
+export function toStatus({ code, message }: OrdoError): StatusObject {
+  const metadata = new Metadata();
+  metadata.set(CODE_TRAILER, code);
+  return { code: status.FAILED_PRECONDITION, details: message, metadata };
+}
+
+export function fromStatus(address: string, { code, details, metadata }: StatusObject): OrdoError {
+  const [ordoCode] = metadata.get(CODE_TRAILER);
+  if (typeof ordoCode === "string") return new OrdoError(toErrorCode(ordoCode), details);
+  const reason =
+    code === status.UNIMPLEMENTED
+      ? "another kind of server listens there"
+      : code === status.DEADLINE_EXCEEDED
+        ? "no answer in time"
+        : (/\bE[A-Z_]{4,}\b/.exec(details)?.[0] ?? details);
+  return new OrdoError("UNAVAILABLE", `cannot reach ${address} (${reason})`);
+}
+
+interface Call<Outgoing, Incoming> {
+  readonly writableNeedDrain: boolean;
+  write(message: Outgoing): boolean;
+  pause(): unknown;
+  resume(): unknown;
+  on(event: "data" | "drain", listener: (message: Incoming) => void): unknown;
+}
+
+/** Either end of a gRPC stream. */
+export class CallStream<Outgoing, Incoming> implements Stream<Outgoing> {
+  readonly #call: Call<Outgoing, Incoming>;
+  readonly #finish: (error: OrdoError | undefined) => void;
+  #listener: StreamListener<Incoming> | null = null;
+  #closed = false;
+
+  constructor(call: Call<Outgoing, Incoming>, finish: (error: OrdoError | undefined) => void) {
+    this.#call = call;
+    this.#finish = finish;
+  }
+
+  get congested(): boolean {
+    return this.#call.writableNeedDrain;
+  }
+
+  /** `guard` wraps each call of the listener. */
+  listen(listener: StreamListener<Incoming>, guard: (action: () => void) => void): void {
+    if (!this.#closed) this.#listener = listener;
+    this.#call.on("data", (message: Incoming) => guard(() => this.#listener?.onMessage(message)));
+    this.#call.on("drain", () => guard(() => this.#listener?.onDrain?.()));
+  }
+
+  send(message: Outgoing): void {
+    if (!this.#closed) this.#call.write(message);
+  }
+
+  pause(): void {
+    if (!this.#closed) this.#call.pause();
+  }
+
+  resume(): void {
+    this.#call.resume();
+  }
+
+  close(error?: OrdoError): void {
+    if (this.#closed) return;
+    this.#closed = true;
+    this.#listener = null;
+    this.#call.resume();
+    this.#finish(error);
+  }
+
+  /** Closes the stream and tells the listener. */
+  end(error: OrdoError | null): void {
+    const listener = this.#listener;
+    this.close(error ?? undefined);
+    listener?.onClose(error);
+  }
+}

@@ -1,0 +1,155 @@
+/**
+ * A message as the producer encodes it, the log stores it and the consumer receives it. A batch is records end to end.
+ *
+ * format version (u8), a zero (u8), header length (u16), body length (u32), born time in ms (u48), header, body.
+ * The header is a row of fields, each a type (u8), a length (u16) and UTF-8 text. Numbers are little-endian.
+ */
+import { OrdoError } from "./errors.js";
+import { bodyTooLarge, LIMITS } from "./limits.js";
+
+const RECORD_FORMAT_VERSION = 1;
+const FIXED_BYTES = 14;
+const FIELD_PREFIX_BYTES = 3;
+/** A property is a name field followed by a value field. */
+const FIELD = { messageId: 1, orderKey: 2, tag: 3, key: 4, propertyName: 5, propertyValue: 6 } as const;
+
+export interface RecordHeader {
+  readonly messageId: string;
+  readonly orderKey: string | undefined;
+  readonly tag: string | undefined;
+  readonly keys: readonly string[];
+  readonly properties: Readonly<Record<string, string>>;
+  readonly bornAtMs: number;
+}
+
+export interface MessageRecord extends RecordHeader {
+  readonly body: Buffer;
+}
+
+export function asBuffer(bytes: Uint8Array): Buffer {
+  return Buffer.isBuffer(bytes) ? bytes : Buffer.from(bytes.buffer, bytes.byteOffset, bytes.byteLength);
+}
+
+export function encodeRecord(header: RecordHeader, body: string | Uint8Array): Buffer {
+  const fields: [type: number, text: string][] = [[FIELD.messageId, header.messageId]];
+  if (header.orderKey !== undefined) fields.push([FIELD.orderKey, header.orderKey]);
+  if (header.tag !== undefined) fields.push([FIELD.tag, header.tag]);
+  for (const key of header.keys) fields.push([FIELD.key, key]);
+  for (const [name, value] of Object.entries(header.properties)) {
+    fields.push([FIELD.propertyName, name], [FIELD.propertyValue, value]);
+  }
+  let headerBytes = 0;
+  let propertiesBytes = 0;
+  for (const [type, text] of fields) {
+    const bytes = Buffer.byteLength(text);
+    headerBytes += FIELD_PREFIX_BYTES + bytes;
+    if (type >= FIELD.propertyName) propertiesBytes += bytes;
+  }
+  checkHeaderSize("properties", propertiesBytes, LIMITS.propertiesBytes);
+  checkHeaderSize("order key, tag, keys and properties", headerBytes, LIMITS.recordHeaderBytes);
+  const bodyBytes = Buffer.byteLength(body);
+  if (bodyBytes > LIMITS.bodyBytes) throw bodyTooLarge(bodyBytes, LIMITS.bodyBytes);
+
+  const record = Buffer.allocUnsafe(FIXED_BYTES + headerBytes + bodyBytes);
+  record.writeUInt16LE(RECORD_FORMAT_VERSION, 0);
+  record.writeUInt16LE(headerBytes, 2);
+  record.writeUInt32LE(bodyBytes, 4);
+  record.writeUIntLE(Math.max(0, header.bornAtMs), 8, 6);
+  let at = FIXED_BYTES;
+  for (const [type, text] of fields) {
+    const bytes = record.write(text, at + FIELD_PREFIX_BYTES);
+    record[at] = type;
+    record.writeUInt16LE(bytes, at + 1);
+    at += FIELD_PREFIX_BYTES + bytes;
+  }
+  if (typeof body === "string") record.write(body, at);
+  else record.set(body, at);
+  return record;
+}
+
+export function recordBodyBytes(records: Buffer, at: number): number {
+  return records.readUInt32LE(at + 4);
+}
+
+/** Where the record that starts at `at` ends. */
+export function recordEnd(records: Buffer, at: number): number {
+  return bodyStart(records, at) + recordBodyBytes(records, at);
+}
+
+/** Decodes a record of a batch that has passed `checkBatch`. The body shares the batch's memory. */
+export function decodeRecord(records: Buffer, at: number): MessageRecord {
+  let messageId = "";
+  let orderKey: string | undefined;
+  let tag: string | undefined;
+  let propertyName = "";
+  const keys: string[] = [];
+  const properties: [string, string][] = [];
+  const headerEnd = bodyStart(records, at);
+  for (let field = at + FIXED_BYTES; field < headerEnd; field = fieldEnd(records, field)) {
+    const type = records[field];
+    const text = records.toString("utf8", field + FIELD_PREFIX_BYTES, fieldEnd(records, field));
+    if (type === FIELD.messageId) messageId = text;
+    else if (type === FIELD.orderKey) orderKey = text;
+    else if (type === FIELD.tag) tag = text;
+    else if (type === FIELD.key) keys.push(text);
+    else if (type === FIELD.propertyName) propertyName = text;
+    else if (type === FIELD.propertyValue) properties.push([propertyName, text]);
+  }
+  return {
+    messageId,
+    orderKey,
+    tag,
+    keys,
+    // Unlike assignment, this keeps a property named "__proto__".
+    properties: Object.fromEntries(properties),
+    bornAtMs: records.readUIntLE(at + 8, 6),
+    body: records.subarray(headerEnd, recordEnd(records, at)),
+  };
+}
+
+/** Throws unless `records` is exactly `count` well-formed records within the limits. It reads no body. */
+export function checkBatch(records: Buffer, count: number, maxBodyBytes: number): void {
+  if (count < 1 || count > LIMITS.batchMessages) throw malformed(`it claims ${count} records`);
+  let at = 0;
+  for (let i = 0; i < count; i++, at = recordEnd(records, at)) {
+    if (at >= LIMITS.batchBytes) throw malformed(`it goes on after ${LIMITS.batchBytes} bytes`);
+    if (at + FIXED_BYTES > records.length || recordEnd(records, at) > records.length) {
+      throw malformed(`record ${i} is cut short`);
+    }
+    if (records.readUInt16LE(at) !== RECORD_FORMAT_VERSION) throw malformed(`record ${i} has an unknown format`);
+    if (recordBodyBytes(records, at) > maxBodyBytes) throw bodyTooLarge(recordBodyBytes(records, at), maxBodyBytes);
+    if (!hasSoundFields(records, at)) throw malformed(`record ${i} has a malformed header`);
+  }
+  if (at !== records.length) throw malformed("bytes follow its last record");
+}
+
+function hasSoundFields(records: Buffer, at: number): boolean {
+  const end = bodyStart(records, at);
+  let previous = 0;
+  let field = at + FIXED_BYTES;
+  for (; field + FIELD_PREFIX_BYTES <= end; field = fieldEnd(records, field)) {
+    const type = records.readUInt8(field);
+    if (type < FIELD.messageId || type > FIELD.propertyValue) return false;
+    if ((type === FIELD.messageId) !== (previous === 0)) return false;
+    if ((type === FIELD.propertyValue) !== (previous === FIELD.propertyName)) return false;
+    previous = type;
+  }
+  return field === end && previous !== 0 && previous !== FIELD.propertyName;
+}
+
+function bodyStart(records: Buffer, at: number): number {
+  return at + FIXED_BYTES + records.readUInt16LE(at + 2);
+}
+
+function fieldEnd(records: Buffer, field: number): number {
+  return field + FIELD_PREFIX_BYTES + records.readUInt16LE(field + 1);
+}
+
+function checkHeaderSize(what: string, bytes: number, limit: number): void {
+  if (bytes <= limit) return;
+  throw new OrdoError("MESSAGE_TOO_LARGE", `the message's ${what} take ${bytes} bytes, over the limit of ${limit}`);
+}
+
+function malformed(problem: string): OrdoError {
+  return new OrdoError("INVALID_ARGUMENT", `the batch is malformed: ${problem}`);
+}
