@@ -1,0 +1,215 @@
+import { type CommitLog, StoreError } from "@ordomq/commitlog";
+import {
+  Changes,
+  coalesced,
+  type Environment,
+  type NodeStatus,
+  PROTOCOL_VERSION,
+  type Registration,
+  type Router,
+} from "@ordomq/protocol";
+import type { LogIndex, RaftStatus } from "@ordomq/raft";
+import type { Logger } from "pino";
+import { type BrokerConfig, membersOf } from "./config.js";
+import type { Context } from "./context.js";
+import { Dispatcher } from "./delivery/dispatcher.js";
+import { QueueReader } from "./delivery/queue-reader.js";
+import type { IndexStore } from "./indexes/index-store.js";
+import { type Office, serveClients, type ServingNode } from "./leader/client-services.js";
+import { ProducerSessions } from "./leader/producer-sessions.js";
+import { Tenure } from "./leader/tenure.js";
+import { joinGroup } from "./peers/joining.js";
+import { Peers } from "./peers/peers.js";
+import { Registrar } from "./registrar.js";
+import { Applier } from "./replica/applier.js";
+import { Replica } from "./replica/replica.js";
+
+export interface BrokerParts extends Environment {
+  readonly config: BrokerConfig;
+  readonly log: Logger;
+  readonly store: CommitLog;
+  readonly indexStore: IndexStore;
+  readonly clientRouter: Router;
+  readonly peerRouter: Router;
+  /** The node has stopped taking part, for good. Called at most once. */
+  readonly onHalt: (cause: unknown) => void;
+}
+
+/** One node of a broker group. It reaches the world only through the parts that it is given. */
+export class Broker implements ServingNode {
+  readonly #context: Context;
+  readonly #store: CommitLog;
+  readonly #applier: Applier;
+  readonly #peers: Peers;
+  readonly #changes: Changes;
+  readonly #reregister: () => void;
+  #registrars: Registrar[] = [];
+  #replica: Replica | null = null;
+  #office: Office | null = null;
+  #knownCommitIndex: LogIndex = 0;
+  /** While leading but not yet serving: how far the log must be applied first. */
+  #serveFrom: { readonly term: number; readonly index: LogIndex } | null = null;
+  #lastSeen: Pick<RaftStatus, "role" | "term" | "leader"> | null = null;
+  #starting: Promise<void> | null = null;
+  #phase: "running" | "leaving" | "stopped" | "halted" = "running";
+
+  private constructor(parts: BrokerParts) {
+    const { config, log, clock, random, network, store, indexStore, onHalt } = parts;
+    const halt = (cause: unknown): void => {
+      if (this.#phase === "halted") return;
+      this.#fallSilent("halted");
+      onHalt(cause);
+    };
+    this.#context = { config, log, clock, random, network, halt };
+    this.#store = store;
+    this.#changes = new Changes(clock);
+    this.#reregister = coalesced(clock, () => this.#registrars.forEach((registrar) => registrar.register()));
+    this.#applier = new Applier(this.#context, store, indexStore);
+    this.#peers = new Peers(this.#context, store, this.#reregister);
+    this.#peers.serve(parts.peerRouter);
+    serveClients(parts.clientRouter, this.#context, this);
+  }
+
+  /** Loads the node's state and registers its handlers. It stays passive until `start`. */
+  static async open(parts: BrokerParts): Promise<Broker> {
+    const stored = parts.store.identity.founding?.founders
+      .map(({ nodeId }) => nodeId)
+      .toSorted()
+      .join(", ");
+    const configured = membersOf(parts.config).join(", ");
+    if (stored !== undefined && stored !== configured) {
+      const problem = `the store ${parts.config.storeDirectory} belongs to a group of ${stored}, but the conf lists ${configured}`;
+      throw new StoreError("STORE_FOREIGN", `${problem}; editing dLegerPeers cannot change a group's members`);
+    }
+    const broker = new Broker(parts);
+    broker.#knownCommitIndex = await broker.#applier.open();
+    return broker;
+  }
+
+  get office(): Office | null {
+    return this.#office?.tenure.ended === false ? this.#office : null;
+  }
+
+  get status(): NodeStatus {
+    const { brokerName, nodeId } = this.#context.config;
+    const { role = "follower", term = 0, commitIndex = 0 } = this.#replica?.status ?? {};
+    return { brokerName, nodeId, role, term, commitIndex, serving: this.office !== null, members: this.#peers.members };
+  }
+
+  start(): void {
+    const context = this.#context;
+    this.#registrars = context.config.nameServers.map(
+      (address) => new Registrar(context, address, () => this.#describe()),
+    );
+    this.#starting = this.#joinAndRun().catch(context.halt);
+  }
+
+  /** Hands leadership over if it can, says goodbye to the name servers, and leaves the stores ready to be closed. */
+  async stop(): Promise<void> {
+    if (this.#phase === "running") {
+      this.#phase = "leaving";
+      await this.#handOver();
+    }
+    if (this.#phase === "leaving") this.#fallSilent("stopped");
+    await this.#starting;
+    await Promise.all(this.#registrars.splice(0).map((registrar) => registrar.stop()));
+    await this.#applier.stop(this.#phase === "stopped");
+  }
+
+  async #joinAndRun(): Promise<void> {
+    const stopped = (): boolean => this.#phase !== "running";
+    if (this.#store.identity.founding === null) await joinGroup(this.#context, this.#store, stopped);
+    if (stopped()) return;
+    const onProgress = (): void => this.#onProgress(replica);
+    const replica: Replica = new Replica(this.#context, this.#store, this.#knownCommitIndex, {
+      send: (message): void => this.#peers.send(message),
+      onReadReady: (id, index): void => this.office?.tenure.onReadReady(id, index),
+      onProgress,
+    });
+    this.#replica = replica;
+    this.#peers.connect(replica);
+    this.#applier.start(replica, {
+      onApplied: (entry, result): void => this.office?.tenure.onApplied(entry, result),
+      onStored: (queue): void => this.office?.dispatcher.onStored(queue),
+      onTopicsChanged: this.#reregister,
+      onRebuild: (): void => {
+        this.office?.tenure.end();
+        replica.transferLeadership();
+      },
+      onProgress,
+    });
+  }
+
+  #onProgress(replica: Replica): void {
+    if (this.#phase === "stopped" || this.#phase === "halted") return;
+    const status = replica.status;
+    this.#noteRole(status);
+    if (status.leadsFrom === null || this.office?.tenure.term !== status.term) this.office?.tenure.end();
+    this.#openOfficeWhenReady(replica, status);
+    this.office?.tenure.releaseReads();
+    this.#applier.wake();
+    this.#changes.announce();
+  }
+
+  #openOfficeWhenReady(replica: Replica, { leadsFrom, term, lastIndex }: RaftStatus): void {
+    if (leadsFrom === null || this.office !== null || this.#phase !== "running") {
+      this.#serveFrom = null;
+      return;
+    }
+    if (this.#serveFrom?.term !== term) this.#serveFrom = { term, index: lastIndex };
+    if (this.#applier.appliedIndex < this.#serveFrom.index) return;
+    this.#serveFrom = null;
+    const context = this.#context;
+    const tenure = new Tenure(replica, this.#applier, this.#peers.clock);
+    const dispatcher = new Dispatcher(context, tenure, new QueueReader(context, replica, this.#applier));
+    this.#office = { tenure, dispatcher, producers: new ProducerSessions(context, tenure) };
+    context.log.info({ term }, "serving as leader");
+    this.#reregister();
+  }
+
+  #noteRole({ role, term, leader }: RaftStatus): void {
+    const last = this.#lastSeen;
+    if (last?.role === role && last.term === term && last.leader === leader) return;
+    this.#lastSeen = { role, term, leader };
+    this.#context.log.info(this.#lastSeen, "raft role");
+    this.#reregister();
+  }
+
+  /** The node stays until its successor leads, since that one may need its vote. */
+  async #handOver(): Promise<void> {
+    const replica = this.#replica;
+    const { config, log } = this.#context;
+    if (replica === null || !replica.transferLeadership()) return;
+    const succeeded = (): boolean => ![null, config.nodeId].includes(replica.status.leader);
+    if (await this.#changes.until(succeeded, 2 * config.electionTimeoutMs)) {
+      log.info({ leader: replica.status.leader }, "handed leadership over");
+    } else {
+      log.warn("no follower took over; stopping all the same");
+    }
+  }
+
+  #fallSilent(phase: "stopped" | "halted"): void {
+    this.#phase = phase;
+    this.office?.tenure.end();
+    this.#replica?.stop();
+    this.#peers.close();
+  }
+
+  #describe(): Omit<Registration, "leaving"> {
+    const { clusterName, advertisedAddress: address } = this.#context.config;
+    const { brokerName, nodeId, role, term, members } = this.status;
+    return {
+      protocolVersion: PROTOCOL_VERSION,
+      clusterName,
+      brokerName,
+      nodeId,
+      address,
+      incarnation: this.#store.identity.founding?.incarnation ?? 0,
+      term,
+      leads: role === "leader",
+      appliedIndex: this.#applier.appliedIndex,
+      members,
+      topics: this.#applier.state.topics.all().flatMap(({ topic }) => topic ?? []),
+    };
+  }
+}

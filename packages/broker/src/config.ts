@@ -1,0 +1,31 @@
+import type { NodeId } from "@ordomq/raft";
+
+export interface BrokerConfig {
+  readonly clusterName: string;
+  readonly brokerName: string;
+  /** dLegerGroup. Members of a group must agree on it. */
+  readonly groupName: string;
+  readonly nodeId: NodeId;
+  /** The group's other members, and where this node reaches them. Empty on a single node. */
+  readonly peers: ReadonlyMap<NodeId, string>;
+  readonly nameServers: readonly string[];
+  readonly bindAddress: string;
+  readonly listenPort: number;
+  /** Where clients are told to connect. */
+  readonly advertisedAddress: string;
+  /** Null on a node that is not in a Raft group. */
+  readonly peerPort: number | null;
+  readonly storeDirectory: string;
+  readonly logDirectory: string;
+  readonly segmentBytes: number;
+  readonly maxBodyBytes: number;
+  /** The queues of a topic that is created on demand, or 0 when none may be. */
+  readonly onDemandQueues: number;
+  readonly heartbeatMs: number;
+  readonly electionTimeoutMs: number;
+  readonly consumerTimeoutMs: number;
+}
+
+export function membersOf({ nodeId, peers }: BrokerConfig): NodeId[] {
+  return [nodeId, ...peers.keys()].toSorted();
+}

@@ -1,0 +1,11 @@
+import type { Environment } from "@ordomq/protocol";
+import type { Logger } from "pino";
+import type { BrokerConfig } from "./config.js";
+
+/** What every part of a broker is handed. */
+export interface Context extends Environment {
+  readonly config: BrokerConfig;
+  readonly log: Logger;
+  /** Stops the node for good, after a failed sync or a broken invariant. The other replicas are there for this. */
+  readonly halt: (cause: unknown) => void;
+}

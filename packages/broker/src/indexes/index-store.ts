@@ -1,0 +1,17 @@
+export type Pair = readonly [key: Buffer, value: Buffer];
+
+/** A sorted key-value store. It may lose or damage anything: the log can rebuild all that it holds. */
+export interface IndexStore {
+  /** Pairs with `from <= key < to`, in order. */
+  scan(from: Buffer, to: Buffer, limit: number): Promise<Pair[]>;
+  /** All or nothing. `sync` asks for this write, and those before it, to survive a power cut. */
+  write(pairs: readonly Pair[], sync: boolean): Promise<void>;
+  /** Leaves the store empty and usable, whatever state it was in. */
+  wipe(): Promise<void>;
+  close(): Promise<void>;
+}
+
+/** The index does not agree with the log, or cannot be used. */
+export class IndexDamaged extends Error {
+  override readonly name = "IndexDamaged";
+}

@@ -1,0 +1,37 @@
+import { ClassicLevel } from "classic-level";
+import type { IndexStore, Pair } from "./index-store.js";
+
+export class LevelStore implements IndexStore {
+  readonly #directory: string;
+  readonly #database: ClassicLevel<Buffer, Buffer>;
+
+  /** The database opens by itself. If it cannot, the first use fails. */
+  constructor(directory: string) {
+    this.#directory = directory;
+    this.#database = new ClassicLevel(directory, {
+      keyEncoding: "buffer",
+      valueEncoding: "buffer",
+      compression: false,
+    });
+  }
+
+  scan(from: Buffer, to: Buffer, limit: number): Promise<Pair[]> {
+    return this.#database.iterator({ gte: from, lt: to, limit }).all();
+  }
+
+  async write(pairs: readonly Pair[], sync: boolean): Promise<void> {
+    const batch = this.#database.batch();
+    for (const [key, value] of pairs) batch.put(key, value);
+    await batch.write({ sync });
+  }
+
+  async wipe(): Promise<void> {
+    await this.#database.close();
+    await ClassicLevel.destroy(this.#directory);
+    await this.#database.open();
+  }
+
+  close(): Promise<void> {
+    return this.#database.close();
+  }
+}

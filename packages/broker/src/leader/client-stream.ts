@@ -1,0 +1,79 @@
+import { type Clock, coalesced, type OrdoError, type Stream, type StreamListener } from "@ordomq/protocol";
+import { notLeader, type Tenant, type Tenure } from "./tenure.js";
+
+/**
+ * The leader's end of a client's stream. Replies gather into one frame a turn, reading stops while the leader or the
+ * client cannot keep up, and the stream ends with the tenure.
+ */
+export abstract class ClientStream<Request, Reply> implements StreamListener<Request>, Tenant {
+  protected readonly tenure: Tenure;
+  readonly #stream: Stream<Reply>;
+  readonly #scheduleFlush: () => void;
+  #reply: Reply | null = null;
+  #closed = false;
+
+  constructor(tenure: Tenure, stream: Stream<Reply>, clock: Clock) {
+    this.tenure = tenure;
+    this.#stream = stream;
+    this.#scheduleFlush = coalesced(clock, () => this.flush());
+    tenure.admit(this);
+  }
+
+  protected abstract emptyReply(): Reply;
+  protected abstract handle(request: Request): void;
+  protected abstract onEnded(): void;
+
+  protected get closed(): boolean {
+    return this.#closed;
+  }
+
+  protected get congested(): boolean {
+    return this.#stream.congested;
+  }
+
+  /** The frame that goes out at the end of this turn. */
+  protected get reply(): Reply {
+    this.#scheduleFlush();
+    return (this.#reply ??= this.emptyReply());
+  }
+
+  onMessage(request: Request): void {
+    this.handle(request);
+    this.#regulate();
+  }
+
+  onDrain(): void {
+    this.#regulate();
+  }
+
+  onRoom(): void {
+    this.#regulate();
+  }
+
+  onClose(): void {
+    if (this.#closed) return;
+    this.#closed = true;
+    this.tenure.dismiss(this);
+    this.onEnded();
+  }
+
+  onTenureEnd(): void {
+    this.close(notLeader());
+  }
+
+  close(error?: OrdoError): void {
+    this.flush();
+    this.#stream.close(error);
+    this.onClose();
+  }
+
+  protected flush(): void {
+    if (this.#reply !== null && !this.#closed) this.#stream.send(this.#reply);
+    this.#reply = null;
+  }
+
+  #regulate(): void {
+    if (this.tenure.busy || this.congested) this.#stream.pause();
+    else this.#stream.resume();
+  }
+}

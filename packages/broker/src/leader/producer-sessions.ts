@@ -1,0 +1,63 @@
+import { every, OrdoError, type Timer } from "@ordomq/protocol";
+import type { Context } from "../context.js";
+import { checkCapacity } from "./greeting.js";
+import type { Tenant, Tenure } from "./tenure.js";
+
+const MAX_SESSIONS = 100_000;
+/** How long a producer may be away and still learn what became of its unanswered sends. */
+export const SESSION_TIMEOUT_MS = 3_600_000;
+const SWEEP_EVERY_MS = 60_000;
+
+/** Opens producers' sessions, and closes those that have been without a stream for too long. */
+export class ProducerSessions implements Tenant {
+  readonly #context: Context;
+  readonly #tenure: Tenure;
+  readonly #streams = new Map<string, number>();
+  /** Counted in sweeps, so that a pause of this process expires nobody. A new leader starts every count afresh. */
+  #absences = new Map<string, number>();
+  readonly #sweeper: Timer;
+
+  constructor(context: Context, tenure: Tenure) {
+    this.#context = context;
+    this.#tenure = tenure;
+    this.#sweeper = every(context.clock, SWEEP_EVERY_MS, () => this.#sweep());
+    tenure.admit(this);
+  }
+
+  /** Resolves with the id of a new session, or with `sessionId` if that one still exists. */
+  async open(sessionId: string): Promise<string> {
+    const { producers } = this.#tenure.state;
+    if (sessionId === "") {
+      checkCapacity("producer sessions", producers.size, MAX_SESSIONS);
+      const opened = this.#context.random.id();
+      await this.#tenure.commit({ $case: "openProducer", value: { sessionId: opened } });
+      return opened;
+    }
+    // A deposed leader has not heard of the sessions that its successor opened, and must not call them expired.
+    if (!producers.has(sessionId)) await this.#tenure.catchUp();
+    if (!producers.has(sessionId)) throw new OrdoError("SESSION_EXPIRED", "the producer's session has expired");
+    return sessionId;
+  }
+
+  attach(sessionId: string): void {
+    this.#streams.set(sessionId, (this.#streams.get(sessionId) ?? 0) + 1);
+    this.#absences.delete(sessionId);
+  }
+
+  detach(sessionId: string): void {
+    const remaining = (this.#streams.get(sessionId) ?? 0) - 1;
+    if (remaining > 0) this.#streams.set(sessionId, remaining);
+    else this.#streams.delete(sessionId);
+  }
+
+  onTenureEnd(): void {
+    this.#sweeper.cancel();
+  }
+
+  #sweep(): void {
+    const absent = this.#tenure.state.producers.ids().filter((id) => !this.#streams.has(id));
+    this.#absences = new Map(absent.map((id) => [id, (this.#absences.get(id) ?? 0) + 1]));
+    const sessionIds = absent.filter((id) => (this.#absences.get(id) ?? 0) * SWEEP_EVERY_MS > SESSION_TIMEOUT_MS);
+    if (sessionIds.length > 0) this.#tenure.propose({ $case: "closeProducers", value: { sessionIds } }, () => {});
+  }
+}

@@ -1,0 +1,140 @@
+import { OrdoError } from "@ordomq/protocol";
+import type { Entry, LogIndex, Term } from "@ordomq/raft";
+import type { MajorityClock } from "../peers/majority-clock.js";
+import type { Applier } from "../replica/applier.js";
+import type { Replica } from "../replica/replica.js";
+import { type Change, encodeCommand } from "../state/command.js";
+import type { Result } from "../state/result.js";
+import type { StateMachine } from "../state/state-machine.js";
+
+/** Above this much proposed and not yet applied, the leader stops reading from its clients. */
+const MAX_PENDING_BYTES = 16 * 1024 * 1024;
+const PROPOSAL_OVERHEAD_BYTES = 512;
+const MAX_PENDING_READS = 10_000;
+
+export function notLeader(): OrdoError {
+  return new OrdoError("NOT_LEADER", "this node is not the group's leader");
+}
+
+/** Anything that lives no longer than a tenure, such as a client's stream. */
+export interface Tenant {
+  onTenureEnd(): void;
+  /** The tenure has stopped being `busy`. */
+  onRoom?(): void;
+}
+
+/**
+ * An unbroken stretch in which this node serves clients. It begins with every earlier entry applied, so the state
+ * and this tenure's own proposals are all there is to know.
+ *
+ * When it ends, its proposals get no answer. A later leader may still commit them, so none can be called refused.
+ */
+export class Tenure {
+  readonly term: Term;
+  readonly #replica: Replica;
+  readonly #applier: Applier;
+  readonly #clock: MajorityClock;
+  readonly #proposals = new Map<LogIndex, { readonly bytes: number; readonly done: (result: Result) => void }>();
+  readonly #reads = new Map<number, { index: LogIndex | null; readonly done: () => void }>();
+  readonly #tenants = new Set<Tenant>();
+  #pendingBytes = 0;
+  #timeMs: number;
+  #ended = false;
+
+  constructor(replica: Replica, applier: Applier, clock: MajorityClock) {
+    this.term = replica.status.term;
+    this.#replica = replica;
+    this.#applier = applier;
+    this.#clock = clock;
+    this.#timeMs = applier.state.timeMs;
+  }
+
+  get state(): StateMachine {
+    return this.#applier.state;
+  }
+
+  get ended(): boolean {
+    return this.#ended;
+  }
+
+  get busy(): boolean {
+    return this.#pendingBytes >= MAX_PENDING_BYTES;
+  }
+
+  admit(tenant: Tenant): void {
+    if (this.#ended) throw notLeader();
+    this.#tenants.add(tenant);
+  }
+
+  dismiss(tenant: Tenant): void {
+    this.#tenants.delete(tenant);
+  }
+
+  /** Calls `done` once the change is committed and applied, or never. */
+  propose(change: Change, done: (result: Result) => void, records?: Uint8Array): void {
+    if (this.#ended) return;
+    this.#timeMs = Math.max(this.#timeMs, this.#clock.now());
+    const data = encodeCommand(this.#timeMs, change, records);
+    const index = this.#replica.propose(this.term, data);
+    if (index === null) return this.end();
+    const bytes = data.length + PROPOSAL_OVERHEAD_BYTES;
+    this.#pendingBytes += bytes;
+    this.#proposals.set(index, { bytes, done });
+  }
+
+  /** Like `propose`, but rejects when the tenure ends first or the change is refused. */
+  async commit(change: Change): Promise<void> {
+    const result = await this.#whileServing<Result>((resolve) => this.propose(change, resolve));
+    if (result.kind === "refused") throw new OrdoError(result.code, result.message);
+  }
+
+  /** Resolves once the state shows all that any leader had acknowledged when this was called. */
+  async catchUp(): Promise<void> {
+    if (this.#reads.size >= MAX_PENDING_READS) throw new OrdoError("UNAVAILABLE", "too many reads are waiting");
+    await this.#whileServing<void>((done) => this.#reads.set(this.#replica.readIndex(), { index: null, done }));
+  }
+
+  onReadReady(id: number, index: LogIndex): void {
+    const read = this.#reads.get(id);
+    if (read !== undefined) read.index = index;
+  }
+
+  onApplied(entry: Entry, result: Result): void {
+    const proposal = this.#proposals.get(entry.index);
+    if (proposal === undefined) return;
+    if (entry.term !== this.term) return this.end();
+    const wasBusy = this.busy;
+    this.#proposals.delete(entry.index);
+    this.#pendingBytes -= proposal.bytes;
+    proposal.done(result);
+    if (wasBusy && !this.busy) for (const tenant of this.#tenants) tenant.onRoom?.();
+  }
+
+  releaseReads(): void {
+    for (const [id, { index, done }] of this.#reads) {
+      if (index === null || index > this.#applier.appliedIndex) return;
+      this.#reads.delete(id);
+      done();
+    }
+  }
+
+  end(): void {
+    if (this.#ended) return;
+    this.#ended = true;
+    this.#proposals.clear();
+    this.#reads.clear();
+    for (const tenant of this.#tenants) tenant.onTenureEnd();
+    this.#tenants.clear();
+  }
+
+  #whileServing<T>(start: (resolve: (value: T) => void) => void): Promise<T> {
+    return new Promise((resolve, reject) => {
+      const tenant = { onTenureEnd: (): void => reject(notLeader()) };
+      this.admit(tenant);
+      start((value) => {
+        this.dismiss(tenant);
+        resolve(value);
+      });
+    });
+  }
+}

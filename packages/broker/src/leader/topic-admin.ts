@@ -1,0 +1,53 @@
+import {
+  checkName,
+  type CreateTopicRequest,
+  type GetTopicReply,
+  type GetTopicRequest,
+  LIMITS,
+  OrdoError,
+  planTopic,
+  type Topic,
+} from "@ordomq/protocol";
+import type { BrokerConfig } from "../config.js";
+import { checkCapacity, checkGreeting } from "./greeting.js";
+import type { Tenure } from "./tenure.js";
+
+const MAX_TOPICS = 10_000;
+const MAX_BROKER_NAME_LENGTH = 255;
+
+export async function getTopic(tenure: Tenure, config: BrokerConfig, request: GetTopicRequest): Promise<GetTopicReply> {
+  checkGreeting(request.greeting, config);
+  await tenure.catchUp();
+  if (tenure.ended) throw new OrdoError("NOT_LEADER", "the leader changed during the call");
+  return { topic: tenure.state.topics.get(request.topic)?.topic, onDemandQueues: config.onDemandQueues };
+}
+
+export async function createTopic(tenure: Tenure, config: BrokerConfig, request: CreateTopicRequest): Promise<Topic> {
+  checkGreeting(request.greeting, config);
+  const topic = checkedTopic(request.topic, config.brokerName);
+  if (tenure.state.topics.get(topic.name) === undefined) {
+    if (request.onDemand && config.onDemandQueues === 0) {
+      throw new OrdoError("TOPIC_NOT_FOUND", `topic ${topic.name} does not exist, and autoCreateTopicEnable is off`);
+    }
+    checkCapacity("topics", tenure.state.topics.size, MAX_TOPICS);
+  }
+  await tenure.commit({ $case: "createTopic", value: topic });
+  return tenure.state.topics.get(topic.name)?.topic ?? topic;
+}
+
+function checkedTopic(topic: Topic | undefined, ownName: string): Topic {
+  checkName("topic", topic?.name);
+  const { name, order, layoutId, shards, open } = topic;
+  const invalid = (problem: string): OrdoError => new OrdoError("INVALID_ARGUMENT", `topic ${name} ${problem}`);
+  const names = new Set(shards.map(({ brokerName }) => brokerName));
+  if (!names.has(ownName)) throw invalid(`has no queues on ${ownName}`);
+  if (names.size !== shards.length || shards.length > LIMITS.shards) throw invalid("has too many or repeated groups");
+  for (const { brokerName, queues } of shards) {
+    if (brokerName === "" || brokerName.length > MAX_BROKER_NAME_LENGTH) throw invalid("names an impossible group");
+    if (queues < 1 || queues > LIMITS.queuesPerShard)
+      throw invalid(`must have 1 to ${LIMITS.queuesPerShard} queues a group`);
+  }
+  const planned = planTopic(name, order, shards);
+  if (planned.layoutId !== layoutId) throw invalid("has a layout id that does not match its layout");
+  return { ...planned, open };
+}

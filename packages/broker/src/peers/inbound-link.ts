@@ -1,0 +1,84 @@
+import {
+  every,
+  type OrdoError,
+  PeerDefinition,
+  type PeerFrame,
+  type PeerHello,
+  type Stream,
+  type Timer,
+} from "@ordomq/protocol";
+import type { Context } from "../context.js";
+
+export const KEEPALIVE_MS = 1000;
+const REDIAL_MS = { first: 50, most: 500 } as const;
+
+export interface LinkOwner {
+  onUp(): void;
+  onFrame(frame: PeerFrame): void;
+  /** A dial ended before the peer had answered. */
+  onDialFailed(error: OrdoError | null): void;
+  /** Nothing has come for too long, though the connection looks open. */
+  onSilent(): void;
+}
+
+/** Keeps one stream open on which a peer sends to this node. */
+export class InboundLink {
+  readonly #context: Context;
+  readonly #address: string;
+  readonly #hello: PeerHello;
+  readonly #owner: LinkOwner;
+  readonly #watchdog: Timer;
+  #stream: Stream<PeerHello> | null = null;
+  #redial: Timer | null = null;
+  #redialMs: number = REDIAL_MS.first;
+  #silentBeats = 0;
+
+  constructor(context: Context, address: string, hello: PeerHello, maxSilentBeats: number, owner: LinkOwner) {
+    this.#context = context;
+    this.#address = address;
+    this.#hello = hello;
+    this.#owner = owner;
+    this.#watchdog = every(context.clock, KEEPALIVE_MS, () => {
+      if (++this.#silentBeats > maxSilentBeats) owner.onSilent();
+    });
+    this.dial();
+  }
+
+  /** The peer has just been heard from, so there is no point in waiting out a backoff. */
+  hurry(): void {
+    if (this.#stream === null) this.dial();
+  }
+
+  dial(): void {
+    this.#hangUp();
+    this.#silentBeats = 0;
+    let answered = false;
+    this.#stream = this.#context.network.open(this.#address, PeerDefinition.methods.listen, {
+      onMessage: (frame): void => {
+        this.#silentBeats = 0;
+        if (!answered) this.#owner.onUp();
+        answered = true;
+        this.#owner.onFrame(frame);
+      },
+      onClose: (error): void => {
+        this.#stream = null;
+        // Redialling at once tells a dead process from a dropped connection, and failover waits on the answer.
+        this.#redialMs = answered ? 0 : Math.min(REDIAL_MS.most, Math.max(REDIAL_MS.first, this.#redialMs * 2));
+        this.#redial = this.#context.clock.after(this.#redialMs, () => this.dial());
+        if (!answered) this.#owner.onDialFailed(error);
+      },
+    });
+    this.#stream.send(this.#hello);
+  }
+
+  close(): void {
+    this.#watchdog.cancel();
+    this.#hangUp();
+  }
+
+  #hangUp(): void {
+    this.#redial?.cancel();
+    this.#stream?.close();
+    this.#stream = null;
+  }
+}

@@ -1,0 +1,19 @@
+import type { PeerFrame } from "@ordomq/protocol";
+import type { Message, NodeId } from "@ordomq/raft";
+
+// The schema gives each kind of Raft message the same name and fields. The compiler checks that in the two type
+// assertions below, but cannot follow a kind and its fields through one expression, hence the casts.
+type Body = NonNullable<PeerFrame["body"]>;
+type BodyFor<M> = M extends Message ? { $case: M["kind"]; value: M } : never;
+type MessageFor<B> = B extends Body ? B["value"] & { kind: B["$case"]; from: NodeId; to: NodeId; term: number } : never;
+
+export function toFrame(message: Message): PeerFrame {
+  // oxlint-disable-next-line typescript/no-unsafe-type-assertion
+  const body: Body = { $case: message.kind, value: message } as BodyFor<Message>;
+  return { wallMs: 0, term: message.term, body };
+}
+
+export function toMessage(body: Body, term: number, from: NodeId, to: NodeId): Message {
+  // oxlint-disable-next-line typescript/no-unsafe-type-assertion
+  return { ...body.value, kind: body.$case, from, to, term } as MessageFor<Body>;
+}

@@ -1,0 +1,34 @@
+/** An entry's data: format version (u8), command length (u32), the protobuf `Command`, then any records. */
+import { asBuffer, Command } from "@ordomq/protocol";
+
+export const COMMAND_FORMAT_VERSION = 1;
+const PREFIX_BYTES = 5;
+
+export type Change = NonNullable<Command["change"]>;
+
+export interface DecodedCommand {
+  readonly timeMs: number;
+  readonly change: Change;
+  readonly records: Buffer;
+}
+
+export function encodeCommand(timeMs: number, change: Change, records: Uint8Array = new Uint8Array(0)): Buffer {
+  const command = Command.encode({ timeMs, change }).finish();
+  const data = Buffer.allocUnsafe(PREFIX_BYTES + command.length + records.length);
+  data.writeUInt8(COMMAND_FORMAT_VERSION, 0);
+  data.writeUInt32LE(command.length, 1);
+  data.set(command, PREFIX_BYTES);
+  data.set(records, PREFIX_BYTES + command.length);
+  return data;
+}
+
+/** Throws on a command that only a newer release knows. Skipping it would make this replica differ from the others. */
+export function decodeCommand(bytes: Uint8Array): DecodedCommand {
+  const data = asBuffer(bytes);
+  if (data[0] === COMMAND_FORMAT_VERSION) {
+    const end = PREFIX_BYTES + data.readUInt32LE(1);
+    const { timeMs, change } = Command.decode(data.subarray(PREFIX_BYTES, end));
+    if (change !== undefined) return { timeMs, change, records: data.subarray(end) };
+  }
+  throw new Error("the log holds an entry from a newer OrdoMQ; upgrade this node");
+}

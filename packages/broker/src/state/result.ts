@@ -1,0 +1,20 @@
+import type { AckResult, ErrorCode, StoredRun } from "@ordomq/protocol";
+
+export interface Refused {
+  readonly kind: "refused";
+  readonly code: ErrorCode;
+  readonly message: string;
+}
+
+/** What applying a command came to. Every replica reaches the same one; the leader passes it on. */
+export type Result =
+  | { readonly kind: "done" }
+  | { readonly kind: "receipts"; readonly runs: StoredRun[] }
+  | { readonly kind: "acknowledged"; readonly results: AckResult[] }
+  | Refused;
+
+export const DONE: Result = { kind: "done" };
+
+export function refused(code: ErrorCode, message: string): Refused {
+  return { kind: "refused", code, message };
+}
