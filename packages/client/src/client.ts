@@ -1,0 +1,96 @@
+import { type Environment, GrpcNetwork, parseAddressList, systemClock, systemRandomness } from "@ordomq/protocol";
+import { z } from "zod";
+import { Admin } from "./admin.js";
+import type { Cluster } from "./cluster/cluster.js";
+import { Directory } from "./cluster/directory.js";
+import { NameServers } from "./cluster/name-servers.js";
+import { Lifetime } from "./cluster/pacing.js";
+import { TopicCatalog } from "./cluster/topic-catalog.js";
+import type { Handler } from "./consumer/message.js";
+import { PushConsumer, type PushConsumerOptions } from "./consumer/push-consumer.js";
+import { milliseconds, parseOptions } from "./options.js";
+import { Producer, type ProducerOptions } from "./producer/producer.js";
+
+export interface ConnectOptions {
+  /** `host:port` addresses, as an array or separated by `;`. */
+  nameServers: string | readonly string[];
+  /** How long to keep trying when no name server answers. Default 5,000. */
+  connectTimeoutMs?: number;
+}
+
+const optionsSchema = z.strictObject({
+  nameServers: z.union([z.string(), z.array(z.string())], "expected a string like 127.0.0.1:9876, or an array of them"),
+  connectTimeoutMs: milliseconds.default(5000),
+});
+
+/** Resolves once a name server has answered. The client keeps the process alive until it is closed. */
+export async function connect(options: ConnectOptions): Promise<Client> {
+  return Client.open(options, { clock: systemClock, random: systemRandomness, network: new GrpcNetwork() });
+}
+
+export class Client {
+  readonly admin: Admin;
+  readonly #cluster: Cluster;
+  readonly #children = new Set<Producer | PushConsumer>();
+  #closing: Promise<void> | null = null;
+
+  private constructor(environment: Environment, addresses: readonly string[]) {
+    const lifetime = new Lifetime(environment.clock);
+    const nameServers = new NameServers(environment, addresses);
+    const directory = new Directory(environment, lifetime, nameServers);
+    this.#cluster = { ...environment, lifetime, directory, topics: new TopicCatalog(directory, nameServers) };
+    this.admin = new Admin(this.#cluster);
+  }
+
+  /** `connect` on a given clock, randomness and network, for simulations. Applications use `connect`. */
+  static async open(options: ConnectOptions, environment: Environment): Promise<Client> {
+    const { nameServers, connectTimeoutMs } = parseOptions("connect", optionsSchema, options);
+    const client = new Client(environment, parseAddressList([nameServers].flat().join(";")));
+    try {
+      await client.#cluster.directory.reach(environment.clock.now() + connectTimeoutMs);
+      return client;
+    } catch (error) {
+      await client.close();
+      throw error;
+    }
+  }
+
+  producer(options: ProducerOptions = {}): Producer {
+    this.#cluster.lifetime.check();
+    const producer: Producer = new Producer(this.#cluster, options, () => this.#children.delete(producer));
+    this.#children.add(producer);
+    return producer;
+  }
+
+  /**
+   * Resolves once the subscription is committed, so every message sent afterwards is delivered, at least once.
+   * If the topic does not exist and the brokers create topics on demand, it resolves at once and waits for the topic.
+   */
+  async pushConsumer(options: PushConsumerOptions, handler: Handler): Promise<PushConsumer> {
+    this.#cluster.lifetime.check();
+    const consumer: PushConsumer = new PushConsumer(this.#cluster, options, handler, () =>
+      this.#children.delete(consumer),
+    );
+    this.#children.add(consumer);
+    await PushConsumer.start(consumer);
+    return consumer;
+  }
+
+  /** Closes the consumers, then the producers that their handlers may use, then every connection. */
+  close(): Promise<void> {
+    this.#closing ??= (async (): Promise<void> => {
+      const results: PromiseSettledResult<void>[] = [];
+      while (this.#children.size > 0) {
+        const consumers = [...this.#children].filter((child) => child instanceof PushConsumer);
+        const closing = consumers.length > 0 ? consumers : [...this.#children];
+        results.push(...(await Promise.allSettled(closing.map((child) => child.close()))));
+      }
+      const { lifetime, directory, network } = this.#cluster;
+      lifetime.close();
+      directory.close();
+      network.close();
+      for (const result of results) if (result.status === "rejected") throw result.reason;
+    })();
+    return this.#closing;
+  }
+}

@@ -1,0 +1,139 @@
+import {
+  BrokerDefinition,
+  type Environment,
+  type Greeting,
+  type GroupRoute,
+  isTransient,
+  type Member,
+  type Method,
+  type NodeStatus,
+  OrdoError,
+  PROTOCOL_VERSION,
+  toOrdoError,
+} from "@ordomq/protocol";
+import { type Lifetime, retryDelayMs } from "./pacing.js";
+
+const STATUS_TIMEOUT_MS = 1500;
+const FIRST_CALL_TIMEOUT_MS = 2000;
+
+export interface Leader {
+  readonly address: string;
+  readonly term: number;
+}
+
+/** Finds one broker group's leader by asking its members, so that a failover waits on no name server. */
+export class BrokerGroup {
+  readonly name: string;
+  readonly greeting: Greeting;
+  clusterName = "";
+  readonly #environment: Environment;
+  readonly #lifetime: Lifetime;
+  readonly #onSearch: () => void;
+  /** Addresses by node id. Either source can be out of date, so both are tried. */
+  readonly #addresses = { nameServers: new Map<string, string>(), brokers: new Map<string, string>() };
+  readonly #asking = new Set<string>();
+  readonly #watchers = new Set<() => void>();
+  readonly #lastWords = new Map<string, string>();
+  #leader: Leader | null = null;
+
+  /** `onSearch` is called whenever the members are asked for the leader. */
+  constructor(name: string, environment: Environment, lifetime: Lifetime, onSearch: () => void) {
+    this.name = name;
+    this.greeting = { protocolVersion: PROTOCOL_VERSION, brokerName: name };
+    this.#environment = environment;
+    this.#lifetime = lifetime;
+    this.#onSearch = onSearch;
+  }
+
+  get leader(): Leader | null {
+    return this.#leader;
+  }
+
+  /** Why the group is not answering, as far as is known. */
+  get problem(): string {
+    if (this.#leader !== null) return `the leader of ${this.name}, at ${this.#leader.address}, has not answered`;
+    const words = [...this.#lastWords.values()].join(", ") || "no node has answered";
+    return `broker group ${this.name} has no leader in reach: ${words}`;
+  }
+
+  learn({ clusterName, members }: GroupRoute): void {
+    this.clusterName = clusterName;
+    this.#learnMembers("nameServers", members);
+  }
+
+  /** `watcher` is called when a leader is found. Returns a function that stops that. */
+  watch(watcher: () => void): () => void {
+    this.#watchers.add(watcher);
+    return (): void => void this.#watchers.delete(watcher);
+  }
+
+  forget(leader: Leader): void {
+    if (this.#leader === leader) this.#leader = null;
+  }
+
+  /** Asks every member at once, so that a frozen one delays nothing. */
+  search(): void {
+    const addresses = new Set([...this.#addresses.nameServers.values(), ...this.#addresses.brokers.values()]);
+    for (const address of this.#lastWords.keys()) if (!addresses.has(address)) this.#lastWords.delete(address);
+    for (const address of addresses) if (!this.#asking.has(address)) void this.#ask(address);
+    this.#onSearch();
+  }
+
+  /** Throws when the node does not answer, or is not in this group. */
+  async statusOf(address: string): Promise<NodeStatus> {
+    const status = await this.#environment.network.call(
+      address,
+      BrokerDefinition.methods.getStatus,
+      {},
+      STATUS_TIMEOUT_MS,
+    );
+    if (status.brokerName !== this.name)
+      throw new OrdoError("UNAVAILABLE", `${address} belongs to ${status.brokerName}`);
+    return status;
+  }
+
+  /** Calls the leader, whoever that is by now. The method must be safe to repeat. */
+  async call<Request, Reply>(method: Method<Request, Reply>, request: Request, deadlineAtMs: number): Promise<Reply> {
+    const { clock, network } = this.#environment;
+    const startedAtMs = clock.now();
+    let attempts = 0;
+    while (clock.now() < deadlineAtMs) {
+      const leader = this.#leader;
+      if (leader === null) {
+        this.search();
+      } else {
+        try {
+          const timeoutMs = Math.min(deadlineAtMs - clock.now(), FIRST_CALL_TIMEOUT_MS * ++attempts);
+          return await network.call(leader.address, method, request, timeoutMs);
+        } catch (error) {
+          if (!isTransient(toOrdoError(error))) throw error;
+          this.forget(leader);
+        }
+      }
+      await this.#lifetime.pause(
+        retryDelayMs(clock.now() - startedAtMs),
+        () => leader === null && this.#leader !== null,
+      );
+    }
+    throw new OrdoError("DEADLINE_EXCEEDED", this.problem, { outcome: attempts > 0 ? "unknown" : "refused" });
+  }
+
+  async #ask(address: string): Promise<void> {
+    this.#asking.add(address);
+    const status = await this.statusOf(address).catch(toOrdoError);
+    this.#asking.delete(address);
+    this.#lastWords.set(address, status instanceof OrdoError ? status.message : `${status.nodeId} is a ${status.role}`);
+    if (status instanceof OrdoError || this.#lifetime.closed) return;
+    this.#learnMembers("brokers", status.members);
+    if (!status.serving || status.term <= (this.#leader?.term ?? -1)) return;
+    this.#leader = { address, term: status.term };
+    for (const watcher of this.#watchers) watcher();
+    this.#lifetime.changes.announce();
+  }
+
+  #learnMembers(source: "nameServers" | "brokers", members: readonly Member[]): void {
+    const before = this.#addresses[source];
+    const known = members.map(({ nodeId, address }) => [nodeId, address || (before.get(nodeId) ?? "")] as const);
+    this.#addresses[source] = new Map(known.filter(([, address]) => address !== ""));
+  }
+}

@@ -1,0 +1,11 @@
+import type { Environment } from "@ordomq/protocol";
+import type { Directory } from "./directory.js";
+import type { Lifetime } from "./pacing.js";
+import type { TopicCatalog } from "./topic-catalog.js";
+
+/** What the producers, consumers and admin of one client share. */
+export interface Cluster extends Environment {
+  readonly lifetime: Lifetime;
+  readonly directory: Directory;
+  readonly topics: TopicCatalog;
+}

@@ -1,0 +1,85 @@
+import { type Environment, every, type GroupRoute, OrdoError, type Timer } from "@ordomq/protocol";
+import { BrokerGroup } from "./broker-group.js";
+import type { NameServers } from "./name-servers.js";
+import { type Lifetime, retryDelayMs } from "./pacing.js";
+
+const REFRESH_EVERY_MS = 30_000;
+const REFRESH_WHILE_SEARCHING_MS = 1000;
+
+/** The broker groups that this client knows of. It remembers them, so traffic goes on with every name server down. */
+export class Directory {
+  readonly #environment: Environment;
+  readonly #lifetime: Lifetime;
+  readonly #nameServers: NameServers;
+  readonly #groups = new Map<string, BrokerGroup>();
+  readonly #refresher: Timer;
+  #refreshedAtMs = -Infinity;
+  #registered: readonly BrokerGroup[] = [];
+
+  constructor(environment: Environment, lifetime: Lifetime, nameServers: NameServers) {
+    this.#environment = environment;
+    this.#lifetime = lifetime;
+    this.#nameServers = nameServers;
+    this.#refresher = every(environment.clock, REFRESH_EVERY_MS, () => this.#refreshInBackground());
+  }
+
+  group(name: string): BrokerGroup {
+    const group =
+      this.#groups.get(name) ??
+      new BrokerGroup(name, this.#environment, this.#lifetime, () => this.#refreshInBackground());
+    this.#groups.set(name, group);
+    return group;
+  }
+
+  learn(routes: readonly GroupRoute[]): void {
+    for (const route of routes) this.group(route.brokerName).learn(route);
+  }
+
+  /** What the name servers say now, in order of name. Throws when none answers. */
+  async refresh(onAnswer: () => void = () => {}): Promise<GroupRoute[]> {
+    this.#refreshedAtMs = this.#environment.clock.now();
+    const routes = await this.#nameServers.groups((groups) => {
+      this.learn(groups);
+      onAnswer();
+    });
+    routes.sort((a, b) => (a.brokerName < b.brokerName ? -1 : 1));
+    this.learn(routes);
+    if (routes.length > 0) this.#registered = routes.map(({ brokerName }) => this.group(brokerName));
+    return routes;
+  }
+
+  /** Resolves as soon as one name server answers, without waiting out a frozen one. */
+  async reach(deadlineAtMs: number): Promise<void> {
+    const { clock } = this.#environment;
+    for (const startedAtMs = clock.now(); ; await this.#lifetime.pause(retryDelayMs(clock.now() - startedAtMs))) {
+      try {
+        return await new Promise<void>((resolve, reject) => void this.refresh(resolve).catch(reject));
+      } catch (error) {
+        if (clock.now() >= deadlineAtMs) throw error;
+      }
+    }
+  }
+
+  /** The registered groups, or the last that were while no name server knows any. Waits until there is one. */
+  async registeredGroups(deadlineAtMs: number): Promise<readonly BrokerGroup[]> {
+    const { clock } = this.#environment;
+    for (const startedAtMs = clock.now(); ; await this.#lifetime.pause(retryDelayMs(clock.now() - startedAtMs))) {
+      const problem = await this.refresh().then(
+        () => "no broker has registered with the name servers",
+        (error: Error) => error.message,
+      );
+      if (this.#registered.length > 0) return this.#registered;
+      if (clock.now() >= deadlineAtMs) throw new OrdoError("DEADLINE_EXCEEDED", problem, { outcome: "refused" });
+    }
+  }
+
+  close(): void {
+    this.#refresher.cancel();
+  }
+
+  #refreshInBackground(): void {
+    if (this.#environment.clock.now() - this.#refreshedAtMs < REFRESH_WHILE_SEARCHING_MS) return;
+    // What is already known stays in use.
+    this.refresh().catch(() => {});
+  }
+}

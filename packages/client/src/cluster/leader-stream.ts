@@ -1,0 +1,123 @@
+import { type Environment, type Method, OrdoError, type Stream, type Timer } from "@ordomq/protocol";
+import type { BrokerGroup, Leader } from "./broker-group.js";
+import { retryDelayMs } from "./pacing.js";
+
+const WATCH_EVERY_MS = 100;
+/** After this much silence the other members are asked whether they have a newer leader. */
+const SUSPECT_AFTER_MS = 400;
+/** After this much the connection itself is suspected. It doubles, since a slow link can be silent for long too. */
+const REDIAL_AFTER_MS = { first: 10_000, most: 160_000 } as const;
+
+export interface Conversation<Request, Reply> {
+  /** Whether a connection is needed. */
+  readonly wanted: boolean;
+  /** Whether the leader owes an answer. */
+  readonly awaiting: boolean;
+  /** A connection has begun. Returns its first request. */
+  hello(): Request;
+  onReply(reply: Reply): void;
+  /** The connection has ended, and whatever was sent on it may or may not have arrived. Null for a clean end. */
+  onLost(error: OrdoError | null): void;
+}
+
+/** Keeps a stream open to whichever node leads a group. */
+export class LeaderStream<Request, Reply> {
+  readonly #environment: Environment;
+  readonly #group: BrokerGroup;
+  readonly #method: Method<Request, Reply>;
+  readonly #conversation: Conversation<Request, Reply>;
+  readonly #unwatch: () => void;
+  #connection: { readonly leader: Leader; readonly stream: Stream<Request>; silentMs: number } | null = null;
+  #timer: Timer | null = null;
+  /** Since the last reply. Timer delays are added up, so that a pause of this process is not held against the leader. */
+  #waitedMs = 0;
+  #redialAfterMs: number = REDIAL_AFTER_MS.first;
+  #closed = false;
+
+  constructor(
+    environment: Environment,
+    group: BrokerGroup,
+    method: Method<Request, Reply>,
+    conversation: Conversation<Request, Reply>,
+  ) {
+    this.#environment = environment;
+    this.#group = group;
+    this.#method = method;
+    this.#conversation = conversation;
+    this.#unwatch = group.watch(() => this.#followLeader());
+  }
+
+  /** Call when the conversation has become `wanted`. */
+  wake(): void {
+    if (this.#timer === null) this.#tick(0);
+  }
+
+  send(request: Request): void {
+    this.#connection?.stream.send(request);
+    this.#scheduleTick();
+  }
+
+  /** Gives up the connection and makes another. */
+  drop(error: OrdoError | null): void {
+    if (this.#connection === null) return;
+    this.#group.forget(this.#connection.leader);
+    this.#hangUp();
+    this.#conversation.onLost(error);
+    this.#scheduleTick();
+  }
+
+  close(): void {
+    this.#closed = true;
+    this.#unwatch();
+    this.#hangUp();
+  }
+
+  #followLeader(): void {
+    const leader = this.#group.leader;
+    if (leader === null || this.#closed) return;
+    if (leader.term > (this.#connection?.leader.term ?? Infinity))
+      this.drop(new OrdoError("NOT_LEADER", "there is a newer leader"));
+    if (this.#connection !== null || !this.#conversation.wanted) return;
+    const stream = this.#environment.network.open(leader.address, this.#method, {
+      onMessage: (reply): void => {
+        this.#waitedMs = connection.silentMs = 0;
+        this.#conversation.onReply(reply);
+        if (!this.#conversation.awaiting) this.#redialAfterMs = REDIAL_AFTER_MS.first;
+      },
+      onClose: (error): void => this.drop(error),
+    });
+    const connection = { leader, stream, silentMs: 0 };
+    this.#connection = connection;
+    this.send(this.#conversation.hello());
+  }
+
+  #tick(elapsedMs: number): void {
+    this.#timer = null;
+    const connection = this.#connection;
+    if (this.#closed || !(connection === null ? this.#conversation.wanted : this.#conversation.awaiting)) return;
+    this.#waitedMs += elapsedMs;
+    if (connection === null) {
+      if (this.#group.leader === null) this.#group.search();
+      else this.#followLeader();
+    } else if ((connection.silentMs += elapsedMs) >= this.#redialAfterMs) {
+      this.#redialAfterMs = Math.min(REDIAL_AFTER_MS.most, this.#redialAfterMs * 2);
+      this.drop(new OrdoError("UNAVAILABLE", this.#group.problem));
+    } else if (connection.silentMs >= SUSPECT_AFTER_MS) {
+      this.#group.search();
+    }
+    this.#scheduleTick();
+  }
+
+  #scheduleTick(): void {
+    if (this.#timer !== null || this.#closed) return;
+    const delayMs = Math.max(retryDelayMs(this.#waitedMs), this.#connection === null ? 0 : WATCH_EVERY_MS);
+    this.#timer = this.#environment.clock.after(delayMs, () => this.#tick(delayMs));
+  }
+
+  #hangUp(): void {
+    this.#timer?.cancel();
+    this.#timer = null;
+    this.#connection?.stream.close();
+    this.#connection = null;
+  }
+}

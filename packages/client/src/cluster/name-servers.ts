@@ -1,0 +1,66 @@
+import {
+  type Environment,
+  type GroupRoute,
+  messageOf,
+  NameServerDefinition,
+  OrdoError,
+  type Route,
+} from "@ordomq/protocol";
+
+const TIMEOUT_MS = 1500;
+
+/** Asks the name servers. They do not talk to each other, and one that has just restarted knows nothing yet. */
+export class NameServers {
+  readonly #environment: Environment;
+  /** The first is the one in use. It starts out random, and one that fails goes to the back. */
+  #addresses: readonly string[];
+
+  constructor(environment: Environment, addresses: readonly string[]) {
+    const first = Math.floor(environment.random.fraction() * addresses.length);
+    this.#environment = environment;
+    this.#addresses = [...addresses.slice(first), ...addresses.slice(0, first)];
+  }
+
+  /** The first route that any of them has for an open topic, or null. */
+  async route(topic: string): Promise<Route | null> {
+    for (const address of this.#addresses) {
+      const route = await this.#environment.network
+        .call(address, NameServerDefinition.methods.getRoute, { topic }, TIMEOUT_MS)
+        .catch(() => this.#demote(address));
+      if (route?.topic?.open === true) return route;
+    }
+    return null;
+  }
+
+  /** Every group that any of them knows. `onGroups` hears each answer as it comes. Throws when none answers. */
+  async groups(onGroups: (groups: GroupRoute[]) => void): Promise<GroupRoute[]> {
+    const problems: string[] = [];
+    const ask = async (address: string): Promise<GroupRoute[]> => {
+      try {
+        const { groups } = await this.#environment.network.call(
+          address,
+          NameServerDefinition.methods.getCluster,
+          {},
+          TIMEOUT_MS,
+        );
+        onGroups(groups);
+        return groups;
+      } catch (error) {
+        this.#demote(address);
+        problems.push(messageOf(error));
+        return [];
+      }
+    };
+    const answers = await Promise.all(this.#addresses.map(ask));
+    if (problems.length === answers.length) {
+      throw new OrdoError("NAME_SERVER_UNREACHABLE", `no name server answers: ${problems.join("; ")}`);
+    }
+    const newestLast = answers.flat().toSorted((a, b) => a.term - b.term);
+    return [...new Map(newestLast.map((group) => [group.brokerName, group])).values()];
+  }
+
+  #demote(address: string): null {
+    this.#addresses = [...this.#addresses.filter((other) => other !== address), address];
+    return null;
+  }
+}

@@ -1,0 +1,182 @@
+import {
+  type Batch as WireBatch,
+  bodyTooLarge,
+  type Lane as LaneName,
+  LIMITS,
+  OrdoError,
+  type ProduceResult,
+  recordBodyBytes,
+  type Seal,
+  type StoredRun,
+  toErrorCode,
+} from "@ordomq/protocol";
+import type { Ledger } from "./ledger.js";
+import type { Holder, Send } from "./send.js";
+
+interface Batch {
+  readonly firstSequence: number;
+  readonly sends: readonly Send[];
+  /** Why the leader refused it, if trying again would not help. */
+  refusal: OrdoError | null;
+}
+
+/** The connection, as a lane sees it. Each result comes back once, unless the connection is lost first. */
+export interface Outlet {
+  readonly maxBodyBytes: number;
+  sendBatch(batch: Omit<WireBatch, "requestId">, onResult: (result: ProduceResult) => void): void;
+  sendSeal(seal: Omit<Seal, "requestId">, onResult: (result: ProduceResult) => void): void;
+}
+
+export interface LaneOwner {
+  readonly brokerName: string;
+  readonly problem: string;
+  /** The lane has something to send. */
+  wake(lane: Lane): void;
+  onRouteRefused(topic: string): void;
+}
+
+/**
+ * One producer's messages to one queue.
+ *
+ * A send waits, then gets its number as it first goes out in a batch. From then on it may be stored, so the batch is
+ * repeated unchanged on each new connection; the broker stores it once, and only after those before it.
+ * When a batch is refused or a send in it is given up, the lane is sealed. The answer says which batches are stored,
+ * and no other ever will be, so their sends can fail as refused or go again under new numbers.
+ */
+export class Lane implements Holder {
+  readonly #name: LaneName;
+  readonly #owner: LaneOwner;
+  readonly #ledger: Ledger;
+  #waiting = new Set<Send>();
+  #batches: Batch[] = [];
+  /** How many of the batches have gone out on this connection. */
+  #transmitted = 0;
+  #nextSequence = 0;
+  #seal: "due" | "sent" | null = null;
+
+  constructor(name: LaneName, owner: LaneOwner, ledger: Ledger) {
+    this.#name = name;
+    this.#owner = owner;
+    this.#ledger = ledger;
+  }
+
+  get problem(): string {
+    return this.#owner.problem;
+  }
+
+  get idle(): boolean {
+    return this.#waiting.size === 0 && this.#batches.length === 0 && this.#seal === null;
+  }
+
+  enqueue(send: Send): void {
+    send.holder = this;
+    this.#waiting.add(send);
+    this.#owner.wake(this);
+  }
+
+  withdraw(send: Send): boolean {
+    return this.#waiting.delete(send);
+  }
+
+  abandon(): void {
+    this.#seal ??= "due";
+    this.#owner.wake(this);
+  }
+
+  /** Sends one batch or seal, if there is one. Returns true when there may be more. */
+  transmit(outlet: Outlet): boolean {
+    if (this.#seal === "due") {
+      this.#seal = "sent";
+      outlet.sendSeal({ lane: this.#name, nextSequence: this.#nextSequence }, ({ stored }) => this.#onSealed(stored));
+    }
+    const batch =
+      this.#seal === null ? (this.#batches[this.#transmitted] ?? this.#formBatch(outlet.maxBodyBytes)) : null;
+    if (batch === null) return false;
+    this.#transmitted++;
+    const { firstSequence, sends } = batch;
+    const settledBelow = this.#batches[0]?.firstSequence ?? firstSequence;
+    const records = Buffer.concat(sends.map(({ record }) => record));
+    outlet.sendBatch({ lane: this.#name, firstSequence, count: sends.length, settledBelow, records }, (result) =>
+      this.#onResult(batch, result),
+    );
+    return true;
+  }
+
+  onDisconnected(): void {
+    this.#transmitted = 0;
+    if (this.#seal !== null) this.#seal = "due";
+  }
+
+  /** The broker has forgotten the session, and with it which batches it stored. A new one numbers from 0. */
+  onSessionExpired(error: OrdoError): void {
+    for (const { sends } of this.#batches.splice(0)) for (const send of sends) this.#ledger.untraceable(send, error);
+    this.#transmitted = this.#nextSequence = 0;
+    this.#seal = null;
+  }
+
+  refuseWaiting(error: OrdoError): void {
+    for (const send of this.#waiting) if (this.withdraw(send)) this.#ledger.notStored(send, error);
+  }
+
+  #formBatch(maxBodyBytes: number): Batch | null {
+    if (this.#batches.length >= LIMITS.unsettledBatches) return null;
+    const sends: Send[] = [];
+    let bytes = 0;
+    for (const send of this.#waiting) {
+      this.#waiting.delete(send);
+      const bodyBytes = recordBodyBytes(send.record, 0);
+      if (bodyBytes > maxBodyBytes) {
+        this.#ledger.notStored(send, bodyTooLarge(bodyBytes, maxBodyBytes));
+        continue;
+      }
+      bytes += send.record.length;
+      if (sends.push(send) >= LIMITS.batchMessages || bytes >= LIMITS.batchBytes) break;
+    }
+    if (sends.length === 0) return null;
+    const batch = { firstSequence: this.#nextSequence, sends, refusal: null };
+    this.#nextSequence += sends.length;
+    this.#batches.push(batch);
+    return batch;
+  }
+
+  #onResult(batch: Batch, { stored: [run], refusal }: ProduceResult): void {
+    const position = this.#batches.indexOf(batch);
+    if (position < 0) return;
+    if (run !== undefined) {
+      this.#batches.splice(position, 1);
+      this.#transmitted--;
+      this.#reportStored(batch, run);
+      if (this.#waiting.size > 0) this.#owner.wake(this);
+      return;
+    }
+    // This attempt was refused, but an earlier one may have been stored, or be on its way. Only the seal can tell.
+    const code = toErrorCode(refusal?.code ?? "");
+    // A batch behind a missing one is blameless, and `formBatch` singles out a message that is too large.
+    if (code !== "OUT_OF_SEQUENCE" && code !== "MESSAGE_TOO_LARGE")
+      batch.refusal = new OrdoError(code, refusal?.message ?? "");
+    if (code === "TOPIC_NOT_FOUND" || code === "LAYOUT_CHANGED") this.#owner.onRouteRefused(this.#name.topic);
+    this.abandon();
+  }
+
+  #onSealed(stored: readonly StoredRun[]): void {
+    const runs = new Map(stored.map((run) => [run.firstSequence, run]));
+    const again: Send[] = [];
+    for (const batch of this.#batches.splice(0)) {
+      const run = runs.get(batch.firstSequence);
+      if (run !== undefined) this.#reportStored(batch, run);
+      else for (const send of batch.sends) if (this.#ledger.notStored(send, batch.refusal)) again.push(send);
+    }
+    this.#waiting = new Set([...again, ...this.#waiting]);
+    this.#transmitted = 0;
+    this.#seal = null;
+    this.#owner.wake(this);
+  }
+
+  #reportStored({ sends }: Batch, { offset }: StoredRun): void {
+    const { brokerName } = this.#owner;
+    const { queueId } = this.#name;
+    sends.forEach((send, i) =>
+      this.#ledger.stored(send, { messageId: send.messageId, brokerName, queueId, offset: offset + i }),
+    );
+  }
+}

@@ -1,0 +1,93 @@
+import { OrdoError, quoted } from "@ordomq/protocol";
+import type { Lane } from "./lane.js";
+import type { Receipt } from "./message.js";
+import type { Send } from "./send.js";
+
+/** What became of the sends on a key that failed with `outcome: "unknown"`, each list in the order they were sent. */
+export interface ResumeResult {
+  stored: Receipt[];
+  /** Ids of messages that are not stored, and never will be. */
+  notStored: string[];
+  /** Ids of messages whose fate cannot be learnt, because the producer was away so long that its session expired. */
+  unknown: string[];
+}
+
+export interface Block {
+  /** The first send that failed. No later one may be stored. */
+  serial: number;
+  error: OrdoError;
+  readonly fates: ResumeResult;
+}
+
+/** A key that has undecided sends or is blocked. */
+export interface OrderKey {
+  readonly name: string;
+  readonly table: KeyTable;
+  /** In call order. */
+  readonly undecided: Set<Send>;
+  /** Kept while there are sends, so that a change of route cannot let a later one overtake. */
+  lane: Lane | null;
+  block: Block | null;
+}
+
+const MAX_BLOCKED_KEYS = 100_000;
+
+/** One topic's keys. */
+export class KeyTable {
+  readonly #topic: string;
+  readonly #keys = new Map<string, OrderKey>();
+  /** Until the route says otherwise, the topic may be strict. */
+  #strict = true;
+  #blocked = 0;
+  #overflowed = false;
+
+  constructor(topic: string) {
+    this.#topic = topic;
+  }
+
+  get empty(): boolean {
+    return this.#keys.size === 0;
+  }
+
+  setStrict(strict: boolean): void {
+    this.#strict = strict;
+    if (!strict) for (const key of this.#keys.values()) this.unblock(key);
+  }
+
+  find(name: string): OrderKey | undefined {
+    return this.#keys.get(name);
+  }
+
+  /** The key for a new send. Throws if the send must be refused. */
+  admit(name: string): OrderKey {
+    if (this.#overflowed && this.#strict) {
+      const problem = `over ${MAX_BLOCKED_KEYS} keys of topic ${this.#topic} were blocked at once`;
+      throw new OrdoError("LIMIT_EXCEEDED", `${problem}, so this producer sends no more keys there; make a new one`);
+    }
+    let key = this.#keys.get(name);
+    if (key?.block) throw key.block.error;
+    if (key === undefined)
+      this.#keys.set(name, (key = { name, table: this, undecided: new Set(), lane: null, block: null }));
+    return key;
+  }
+
+  /** Records that the send with this serial failed. Returns true when that dooms sends that were not doomed before. */
+  block(key: OrderKey, serial: number, cause: OrdoError): boolean {
+    if (!this.#strict || (key.block !== null && key.block.serial <= serial)) return false;
+    const problem = `order key ${quoted(key.name)} of topic ${this.#topic} is blocked until resume() is called`;
+    const error = new OrdoError("KEY_BLOCKED", `${problem}, since an earlier send failed: ${cause.message}`, { cause });
+    if (key.block === null && ++this.#blocked >= MAX_BLOCKED_KEYS) this.#overflowed = true;
+    key.block = Object.assign(key.block ?? { fates: { stored: [], notStored: [], unknown: [] } }, { serial, error });
+    return true;
+  }
+
+  unblock(key: OrderKey): void {
+    if (key.block !== null) this.#blocked--;
+    key.block = null;
+    this.tidy(key);
+  }
+
+  tidy(key: OrderKey): void {
+    if (key.block === null && key.undecided.size === 0) this.#keys.delete(key.name);
+  }
+}

@@ -1,0 +1,29 @@
+import type { OrdoError } from "@ordomq/protocol";
+import type { OrderKey } from "./order-key.js";
+import type { Receipt } from "./message.js";
+
+/** Wherever a send is waiting: for its topic's route, or in a lane. */
+export interface Holder {
+  /** Why its sends are not getting through. */
+  readonly problem: string;
+  /** Takes the send back if no attempt can be stored. Returns false when one may be. */
+  withdraw(send: Send): boolean;
+  /** Nobody waits for this send any more. Its fate must be decided, and no later number may pass it. */
+  abandon(): void;
+}
+
+/**
+ * One call of `send`. It is *reported* when its promise settles, and *decided* when it is known whether it is stored.
+ * Only a send that is reported as unknown is the first without being the second.
+ */
+export interface Send {
+  /** Rises with each call. */
+  readonly serial: number;
+  readonly messageId: string;
+  readonly record: Buffer;
+  readonly key: OrderKey | null;
+  readonly deadlineAtMs: number;
+  readonly resolve: (receipt: Receipt) => void;
+  readonly reject: (error: OrdoError) => void;
+  holder: Holder;
+}
