@@ -1,0 +1,58 @@
+import { isUtf8 } from "node:buffer";
+import type { Message, PushConsumer } from "@ordomq/client";
+import { messageOf } from "@ordomq/protocol";
+import { stopRequested } from "../signals.js";
+import { CliError, note, printable, systemCode } from "../terminal.js";
+import { type ClientOptions, withClient } from "./with-client.js";
+
+export interface ConsumeOptions extends ClientOptions {
+  readonly topic: string;
+  readonly group: string;
+  readonly orderly?: boolean;
+  readonly from: "first" | "last";
+  readonly max?: number;
+  readonly json?: boolean;
+}
+
+const NEWLINE = Buffer.from("\n");
+
+/** A message is acknowledged only once its line is written, and `--max` acknowledges no more than it prints. */
+export function consume(options: ConsumeOptions): Promise<void> {
+  const { topic, group, orderly, from, max = Infinity, json = false } = options;
+  return withClient(options, async (client) => {
+    let onDone: () => void;
+    const done = new Promise<void>((resolve) => (onDone = resolve));
+    // Closing from inside the handler is what keeps any further one from starting.
+    const stop = (): void => {
+      consumer.close().catch(() => {});
+      onDone();
+    };
+    let started = 0;
+    let writeError: unknown;
+    const print = async (message: Message): Promise<void> => {
+      if (++started >= max) stop();
+      const error = await new Promise<Error | null | undefined>((resolve) =>
+        process.stdout.write(render(message, json), resolve),
+      );
+      if (!error) return;
+      writeError ??= error;
+      stop();
+      throw error;
+    };
+    const onError = (error: Error): void => {
+      if (writeError === undefined) note(`warning: ${error.message}`);
+    };
+    const consumer: PushConsumer = await client.pushConsumer({ topic, group, orderly, from, onError }, print);
+    if (consumer.awaitingTopic) note(`Topic ${topic} does not exist yet. Waiting for it.`);
+    await Promise.race([done, stopRequested()]);
+    await consumer.close();
+    if (writeError !== undefined && systemCode(writeError) !== "EPIPE")
+      throw new CliError(`cannot write the output: ${messageOf(writeError)}`);
+  });
+}
+
+function render({ body, ...fields }: Message, json: boolean): string | Buffer {
+  if (json)
+    return `${JSON.stringify({ ...fields, ...(isUtf8(body) ? { body: body.toString() } : { bodyBase64: body.toString("base64") }) })}\n`;
+  return process.stdout.isTTY ? `${printable(body.toString())}\n` : Buffer.concat([body, NEWLINE]);
+}

@@ -1,0 +1,106 @@
+import { isUtf8 } from "node:buffer";
+import type { OutgoingMessage, Producer } from "@ordomq/client";
+import { checkName, messageOf, toOrdoError } from "@ordomq/protocol";
+import { readLines } from "../lines.js";
+import { stopRequested } from "../signals.js";
+import { CliError, counted, note } from "../terminal.js";
+import { type ClientOptions, withClient } from "./with-client.js";
+
+export interface ProduceOptions extends ClientOptions {
+  readonly topic: string;
+  readonly jsonl?: boolean;
+  readonly key?: string;
+  readonly tag?: string;
+  readonly timeout: number;
+}
+
+/** Which lines did not make it. Reading stops at the first, so these hold no more than the sends under way. */
+interface Report {
+  lines: number;
+  stored: number;
+  readonly refused: number[];
+  readonly unknown: number[];
+  first: { readonly line: number; readonly problem: string } | null;
+}
+
+export async function produce(file: string, options: ProduceOptions): Promise<void> {
+  checkName("topic", options.topic);
+  const abort = new AbortController();
+  const report = await withClient(options, (client) => {
+    void stopRequested().then(() => abort.abort());
+    return sendLines(client.producer({ deadlineMs: options.timeout * 1000 }), file, options, abort);
+  });
+  const stored = `${counted(report.stored, "message")} stored`;
+  if (!abort.signal.aborted) return note(`${stored}.`);
+  const parts = [
+    report.first ? `line ${report.first.line}: ${report.first.problem}` : "interrupted",
+    stored,
+    report.refused.length > 0 ? `Not stored: ${describeLines(report.refused)}` : [],
+    report.unknown.length > 0 ? `Perhaps stored: ${describeLines(report.unknown)}` : [],
+    `Nothing after line ${report.lines} was sent`,
+  ];
+  throw new CliError(`${parts.flat().join(". ")}.`);
+}
+
+async function sendLines(
+  producer: Producer,
+  file: string,
+  options: ProduceOptions,
+  abort: AbortController,
+): Promise<Report> {
+  const report: Report = { lines: 0, stored: 0, refused: [], unknown: [], first: null };
+  const fail = (line: number, error: unknown): void => {
+    report[toOrdoError(error).outcome ?? "refused"].push(line);
+    if (line < (report.first?.line ?? Infinity)) report.first = { line, problem: messageOf(error) };
+    abort.abort();
+  };
+  const send = async (line: number, bytes: Buffer): Promise<void> => {
+    try {
+      const message = toMessage(bytes, options);
+      if (message === null) return;
+      await producer.send(message);
+      report.stored++;
+    } catch (error) {
+      fail(line, error);
+    }
+  };
+  try {
+    for await (const bytes of readLines(file, abort.signal)) {
+      void send(++report.lines, bytes);
+      await producer.ready();
+    }
+  } catch (error) {
+    if (report.lines === 0) throw error;
+    fail(++report.lines, error);
+  }
+  await producer.close();
+  return report;
+}
+
+function toMessage(line: Buffer, { topic, jsonl, key: orderKey, tag }: ProduceOptions): OutgoingMessage | null {
+  if (!jsonl) return { topic, orderKey, tag, body: line };
+  if (!isUtf8(line)) throw new Error("it is not UTF-8");
+  if (line.toString().trim() === "") return null;
+  let fields: unknown;
+  try {
+    fields = JSON.parse(line.toString());
+  } catch (cause) {
+    throw new Error(`it is not JSON (${messageOf(cause)})`, { cause });
+  }
+  if (typeof fields !== "object" || fields === null || !("body" in fields) || typeof fields.body !== "string") {
+    throw new Error('it must be an object with a string "body", like {"orderKey":"order-17","body":"paid"}');
+  }
+  // The SDK checks every other field.
+  return { topic, orderKey, tag, ...fields, body: fields.body };
+}
+
+/** Like "lines 3, 7-9". */
+function describeLines(lines: readonly number[]): string {
+  const ranges: [number, number][] = [];
+  for (const line of lines.toSorted((a, b) => a - b)) {
+    const last = ranges.at(-1);
+    if (last?.[1] === line - 1) last[1] = line;
+    else ranges.push([line, line]);
+  }
+  return `${lines.length === 1 ? "line" : "lines"} ${ranges.map(([from, to]) => (from === to ? from : `${from}-${to}`)).join(", ")}`;
+}

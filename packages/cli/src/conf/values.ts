@@ -1,0 +1,49 @@
+/** The kinds of value that conf files hold. Each message completes "KEY is VALUE, but ...". */
+import { homedir } from "node:os";
+import { join, resolve } from "node:path";
+import { isHost, messageOf } from "@ordomq/protocol";
+import { z } from "zod";
+
+export function parsedBy<T>(parse: (text: string) => T): z.ZodType<T, string> {
+  return z.string().transform((text, context) => {
+    try {
+      return parse(text);
+    } catch (error) {
+      context.addIssue({ code: "custom", message: messageOf(error) });
+      return z.NEVER;
+    }
+  });
+}
+
+export function wholeNumber(least: number, most: number): z.ZodType<number, string> {
+  const inRange = (text: string): boolean => /^\+?\d+$/.test(text) && Number(text) >= least && Number(text) <= most;
+  return z.string().refine(inRange, `it must be a whole number from ${least} to ${most}`).transform(Number);
+}
+
+export function oneOf<const Choice extends string>(...choices: Choice[]): z.ZodType<Choice, string> {
+  return parsedBy((text) => {
+    const choice = choices.find((each) => each.toLowerCase() === text.toLowerCase());
+    if (choice === undefined) throw new Error(`it must be ${choices.join(" or ")}`);
+    return choice;
+  });
+}
+
+export const flag = oneOf("true", "false").transform((text) => text === "true");
+export const port = wholeNumber(1, 65_535);
+export const name = z
+  .string()
+  .regex(/^[\w.%|-]{1,127}$/, "it must be up to 127 letters, digits or the characters . - _ % |");
+
+export const host = z
+  .string()
+  .transform((text) => text.replace(/^\[(.*)\]$/, "$1"))
+  .refine(isHost, "it must be an IP address or a host name, without a port");
+
+export const directory = z
+  .string()
+  .refine((text) => !/^[a-z]:|\\/i.test(text), "that is a Windows path, and servers run on Linux and macOS")
+  .refine(
+    (text) => !/^["']|\$\{/.test(text),
+    "quotes and variables have no meaning in a conf file; write the path itself",
+  )
+  .transform((text) => resolve(/^~(\/|$)/.test(text) ? join(homedir(), text.slice(1)) : text));

@@ -1,0 +1,73 @@
+import type { Message } from "@ordomq/client";
+
+export interface DemoEvent {
+  readonly orderKey: string;
+  readonly body: Buffer;
+}
+
+export interface Findings {
+  readonly sent: number;
+  readonly failed: number;
+  readonly received: number;
+  /** Acknowledged and never received. */
+  readonly lost: number;
+  /** Stored more than once. */
+  readonly duplicated: number;
+  /** Received after a later event of the same key. */
+  readonly outOfOrder: number;
+  /** Received with another key or body than was sent. */
+  readonly altered: number;
+  /** The same stored message delivered again, which at-least-once delivery allows. */
+  readonly redelivered: number;
+}
+
+export function faultsIn({ failed, lost, duplicated, outOfOrder, altered }: Findings): number {
+  return failed + lost + duplicated + outOfOrder + altered;
+}
+
+/** Compares what a consumer gets with what was sent. Events are known by their position in the stream. */
+export class Audit {
+  readonly #events: readonly DemoEvent[];
+  readonly #acknowledged = new Set<number>();
+  readonly #received = new Set<number>();
+  readonly #places = new Set<string>();
+  readonly #latestOfKey = new Map<string, number>();
+  readonly #counts = { failed: 0, duplicated: 0, outOfOrder: 0, altered: 0, redelivered: 0 };
+
+  constructor(events: readonly DemoEvent[]) {
+    this.#events = events;
+  }
+
+  get findings(): Findings {
+    const lost = [...this.#acknowledged].filter((position) => !this.#received.has(position)).length;
+    return {
+      ...this.#counts,
+      sent: this.#acknowledged.size + this.#counts.failed,
+      received: this.#received.size,
+      lost,
+    };
+  }
+
+  acknowledged(position: number): void {
+    this.#acknowledged.add(position);
+  }
+
+  failed(): void {
+    this.#counts.failed++;
+  }
+
+  received(
+    position: number,
+    { orderKey, body, queueId, offset }: Pick<Message, "orderKey" | "body" | "queueId" | "offset">,
+  ): void {
+    const event = this.#events[position];
+    const place = `${position}@${queueId}/${offset}`;
+    if (event === undefined || event.orderKey !== orderKey || !event.body.equals(body)) this.#counts.altered++;
+    else if (this.#places.has(place)) this.#counts.redelivered++;
+    else if (this.#received.has(position)) this.#counts.duplicated++;
+    else if (position < (this.#latestOfKey.get(orderKey) ?? -1)) this.#counts.outOfOrder++;
+    else this.#latestOfKey.set(orderKey, position);
+    this.#places.add(place);
+    this.#received.add(position);
+  }
+}

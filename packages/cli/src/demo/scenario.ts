@@ -1,0 +1,110 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Client, Producer } from "@ordomq/client";
+import { messageOf } from "@ordomq/protocol";
+import type { LocalCluster } from "../local/local-cluster.js";
+import { CliError, counted, say } from "../terminal.js";
+import { Audit, type DemoEvent, type Findings } from "./audit.js";
+
+const TOPIC = "orders";
+/** The stream is paced to last about this long, so that the kill falls in the middle of steady traffic. */
+const STREAM_MS = 3000;
+const PATIENCE_MS = 30_000;
+
+export interface Observed extends Findings {
+  /** From the kill until a send that began after it was acknowledged. Null if none was. */
+  readonly outageMs: number | null;
+  readonly firstFailure: string | null;
+}
+
+/** Streams the events, kills the leader half way, restarts it, and audits what a consumer got. */
+export async function runScenario(
+  cluster: LocalCluster,
+  client: Client,
+  events: readonly DemoEvent[],
+): Promise<Observed> {
+  await client.admin.createTopic({ topic: TOPIC, queues: 8, order: "strict" });
+  const keys = new Set(events.map(({ orderKey }) => orderKey));
+  const audit = new Audit(events);
+  const unfinishedKeys = new Set(keys);
+  let deliveries = 0;
+  const consumer = await client.pushConsumer(
+    { group: "demo", topic: TOPIC, orderly: true, from: "first" },
+    (message) => {
+      deliveries++;
+      if (message.tag === "end") unfinishedKeys.delete(message.orderKey ?? "");
+      else audit.received(Number(message.properties.position), message);
+    },
+  );
+
+  const leader = await cluster.leader(client);
+  say(
+    `${leader.name} is the leader. Sending ${counted(events.length, "message")} on ${counted(keys.size, "key")}, without awaiting them.`,
+  );
+  const producer = client.producer({ order: "strict" });
+  const killAt = Math.floor(events.length / 2);
+  let killedAtMs = 0;
+  let outageMs: number | null = null;
+  let firstFailure: string | null = null;
+  await stream(producer, events, async (position, { orderKey, body }) => {
+    if (position === killAt) {
+      say(`kill -9 ${leader.pid} (${leader.name}), after ${counted(position, "message")}.`);
+      killedAtMs = performance.now();
+      leader.signal("SIGKILL");
+    }
+    try {
+      await producer.send({ topic: TOPIC, orderKey, body, properties: { position: String(position) } });
+      if (position >= killAt) outageMs ??= performance.now() - killedAtMs;
+      audit.acknowledged(position);
+    } catch (error) {
+      firstFailure ??= `message ${position + 1}: ${messageOf(error)}`;
+      audit.failed();
+    }
+  });
+
+  await leader.exit;
+  say(`${(await cluster.leader(client)).name} has taken over. Restarting ${leader.name}.`);
+  await cluster.start([leader]);
+  // Once a key's end marker has arrived, so has everything that was stored for the key, second copies included.
+  for (const orderKey of keys) await producer.resume(TOPIC, orderKey);
+  await Promise.all([...keys].map((orderKey) => producer.send({ topic: TOPIC, orderKey, tag: "end", body: "" })));
+  for (let seen = -1; unfinishedKeys.size > 0 && seen < deliveries;) {
+    seen = deliveries;
+    await waitUntil(() => unfinishedKeys.size === 0);
+  }
+  await consumer.close();
+  await awaitCatchUp(client, leader.name);
+  say(`${leader.name} is back as a follower, and has caught up.`);
+  return { ...audit.findings, outageMs, firstFailure };
+}
+
+async function stream(
+  producer: Producer,
+  events: readonly DemoEvent[],
+  send: (position: number, event: DemoEvent) => Promise<void>,
+): Promise<void> {
+  const startedAtMs = performance.now();
+  const gapMs = Math.min(10, STREAM_MS / events.length);
+  for (const [position, event] of events.entries()) {
+    const earlyMs = startedAtMs + position * gapMs - performance.now();
+    if (earlyMs > 0 || position % 1000 === 0) await sleep(Math.max(0, earlyMs));
+    await producer.ready();
+    void send(position, event);
+  }
+  await producer.flush();
+}
+
+async function awaitCatchUp({ admin }: Client, nodeId: string): Promise<void> {
+  const target = Math.max(...(await admin.clusterList()).map(({ commitIndex }) => commitIndex ?? 0));
+  const caughtUp = async (): Promise<boolean> =>
+    (await admin.clusterList()).some(
+      (node) => node.nodeId === nodeId && node.role === "follower" && (node.commitIndex ?? 0) >= target,
+    );
+  if (!(await waitUntil(caughtUp))) throw new CliError(`${nodeId} did not catch up after its restart`);
+}
+
+async function waitUntil(condition: () => boolean | Promise<boolean>): Promise<boolean> {
+  for (const deadline = performance.now() + PATIENCE_MS; performance.now() < deadline; await sleep(20)) {
+    if (await condition()) return true;
+  }
+  return false;
+}
