@@ -19,6 +19,7 @@ export {
   toErrorCode,
   toOrdoError,
 } from "./errors.js";
+export { type Codec, encode } from "./codec.js";
 export * from "./generated/ordomq/v1/broker.js";
 export * from "./generated/ordomq/v1/common.js";
 export * from "./generated/ordomq/v1/log.js";

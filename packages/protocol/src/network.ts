@@ -1,11 +1,7 @@
 /** The network as the SDK, brokers and name servers see it. gRPC implements it, and so can a simulation. */
 import type { Clock, Randomness } from "./clock.js";
+import type { Codec } from "./codec.js";
 import type { OrdoError } from "./errors.js";
-
-export interface Codec<T> {
-  encode(message: T): { finish(): Uint8Array };
-  decode(bytes: Uint8Array): T;
-}
 
 export interface Method<Request, Reply> {
   readonly name: string;

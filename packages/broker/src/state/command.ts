@@ -1,5 +1,5 @@
 /** An entry's data: format version (u8), command length (u32), the protobuf `Command`, then any records. */
-import { asBuffer, Command } from "@ordomq/protocol";
+import { asBuffer, Command, encode } from "@ordomq/protocol";
 
 export const COMMAND_FORMAT_VERSION = 1;
 const PREFIX_BYTES = 5;
@@ -13,7 +13,7 @@ export interface DecodedCommand {
 }
 
 export function encodeCommand(timeMs: number, change: Change, records: Uint8Array = new Uint8Array(0)): Buffer {
-  const command = Command.encode({ timeMs, change }).finish();
+  const command = encode(Command, { timeMs, change });
   const data = Buffer.allocUnsafe(PREFIX_BYTES + command.length + records.length);
   data.writeUInt8(COMMAND_FORMAT_VERSION, 0);
   data.writeUInt32LE(command.length, 1);

@@ -1,3 +1,4 @@
+import { setFlagsFromString } from "node:v8";
 import { startBroker } from "@ordomq/broker";
 import { StoreError } from "@ordomq/commitlog";
 import { startNameServer } from "@ordomq/namesrv";
@@ -43,6 +44,9 @@ export async function runNameServer(options: ServerOptions): Promise<void> {
 }
 
 export async function runBroker(options: ServerOptions): Promise<void> {
+  // V8 counts message buffers against the room that it leaves above the live heap, which in a broker is small. At the
+  // default, a loaded leader runs several full collections a second.
+  setFlagsFromString("--heap-growing-percent=300");
   const stopping = stopRequested();
   const fromEnvironment = options.namesrvAddr === undefined ? process.env.NAMESRV_ADDR : undefined;
   const sources = {

@@ -1,12 +1,12 @@
 /** How methods, errors and streams map onto gRPC. */
 import { Metadata, type StatusObject, status } from "@grpc/grpc-js";
+import { type Codec, encode } from "../codec.js";
 import { OrdoError, toErrorCode } from "../errors.js";
 import { BrokerDefinition } from "../generated/ordomq/v1/broker.js";
 import { NameServerDefinition } from "../generated/ordomq/v1/namesrv.js";
 import { PeerDefinition } from "../generated/ordomq/v1/peer.js";
 import { LIMITS } from "../limits.js";
-import type { Codec, Stream, StreamListener } from "../network.js";
-import { asBuffer } from "../record.js";
+import type { Stream, StreamListener } from "../network.js";
 
 const CODE_TRAILER = "ordo-code";
 
@@ -28,7 +28,7 @@ export function pathOf(method: { readonly name: string }): string {
 }
 
 export function serializer<T>(codec: Codec<T>): (message: T) => Buffer {
-  return (message: T): Buffer => asBuffer(codec.encode(message).finish());
+  return (message: T): Buffer => encode(codec, message);
 }
 
 export function deserializer<T>(codec: Codec<T>): (bytes: Buffer) => T {

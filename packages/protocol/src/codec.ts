@@ -1,0 +1,21 @@
+import { BinaryWriter } from "@bufbuild/protobuf/wire";
+import { asBuffer } from "./record.js";
+
+/** What ts-proto generates for each message. */
+export interface Codec<T> {
+  encode(message: T, writer?: BinaryWriter): BinaryWriter;
+  decode(bytes: Uint8Array): T;
+}
+
+const MAX_KEPT_BYTES = 4 * 1024 * 1024;
+
+let spareWriter: BinaryWriter | null = null;
+
+/** A new writer doubles its buffer all the way up to a frame's size, copying each time. A used one has the room. */
+export function encode<T>(codec: Codec<T>, message: T): Buffer {
+  const writer = spareWriter ?? new BinaryWriter();
+  spareWriter = null;
+  const bytes = codec.encode(message, writer).finish();
+  if (bytes.length <= MAX_KEPT_BYTES) spareWriter = writer;
+  return asBuffer(bytes);
+}
