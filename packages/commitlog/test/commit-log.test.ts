@@ -4,7 +4,7 @@ import { crc32 } from "node:zlib";
 import { expect } from "chai";
 import { cleanups, failureOf, scratchDirectory } from "../../../test/support/basics.js";
 import { lockDirectory, nodeDisk } from "../src/index.js";
-import { MemoryDisk } from "./memory-disk.js";
+import { MemoryDisk } from "../../../test/support/memory-disk.js";
 import { append, entries, entry, FIRST_SEGMENT, open, readAll } from "./support.js";
 
 const LOSE_ALL = () => 0.99;
@@ -109,7 +109,7 @@ describe("commitlog", () => {
     ["a vote file cut short", "/store/ordo.vote", (bytes) => bytes.subarray(0, 4096)],
     ["a flipped bit in the identity", "/store/ordo.identity", flip(20)],
   ]) {
-    it(`refuses ${what}, and leaves it as it is`, async () => {
+    it(`refuses ${String(what)}, and leaves it as it is`, async () => {
       const disk = await killedStore();
       disk.damage(path, change);
       expect((await expectRefusedUntouched(disk, "STORE_DAMAGED")).message).to.contain(path);

@@ -171,7 +171,7 @@ export class Cluster {
     }
   }
 
-  run(ticks, nodes = this.nodes, keep = undefined) {
+  run(ticks, nodes = this.nodes, keep?) {
     for (let i = 0; i < ticks; i++) {
       for (const node of nodes) node.act((raft) => raft.tick());
       this.settle(keep);

@@ -3,7 +3,7 @@ import { Formation } from "../src/index.js";
 
 const members = ["n0", "n1", "n2"];
 const forming = (nodeId, storeId = `store-${nodeId}`) => new Formation({ nodeId, storeId }, members);
-const answer = (nodeId, askedBy, founding = undefined) => ({ nodeId, storeId: `store-${nodeId}`, askedBy, founding });
+const answer = (nodeId, askedBy, founding?) => ({ nodeId, storeId: `store-${nodeId}`, askedBy, founding });
 
 function found() {
   const first = forming("n0");

@@ -1,0 +1,194 @@
+import { expect } from "chai";
+import { failureOf } from "./support/basics.js";
+import { VirtualCluster } from "./support/virtual-cluster.js";
+
+const range = (from, to) => Array.from({ length: to - from }, (_, i) => from + i);
+const offsets = (messages) => messages.map(({ offset }) => offset);
+
+async function setUp(queues = 1, settings = {}) {
+  const cluster = await VirtualCluster.start({ settings });
+  await cluster.createTopic("orders", { queues });
+  const producer = cluster.client.producer();
+  const sleep = (ms) => new Promise((resolve) => cluster.schedule(ms, resolve));
+  const send = (count, body = "m") =>
+    cluster.run(Promise.all(range(0, count).map(() => producer.send({ topic: "orders", body }))));
+  /** A consumer in a process of its own. `got` lists the messages whose handler began. */
+  const join = async (name, handle = (_message) => {}, options = {}) => {
+    const client = await cluster.connect(name);
+    const member = { got: [], errors: [], process: client.process };
+    const onError = (error) => member.errors.push(error);
+    const handler = (message) => member.got.push(message) && handle(message);
+    const all = { group: "billing", topic: "orders", orderly: true, from: "first", onError, ...options };
+    member.consumer = await cluster.run(client.pushConsumer(all, handler));
+    return member;
+  };
+  return { cluster, producer, send, join, sleep };
+}
+
+describe("consumer: progress", () => {
+  it("a new group starts at the end unless told first, and afterwards where it stopped", async () => {
+    const { cluster, send, join } = await setUp();
+    await send(3);
+    const late = await join("late", undefined, { from: undefined });
+    await send(2);
+    await cluster.pass(100);
+    await cluster.run(late.consumer.close());
+    await send(1);
+    const again = await join("again");
+    await cluster.pass(100);
+    expect([offsets(late.got), offsets(again.got)]).to.deep.equal([[3, 4], [5]]);
+  });
+
+  it("close() in a handler starts no other, and the next consumer goes on in the middle of the batch", async () => {
+    const { cluster, send, join } = await setUp();
+    await send(10);
+    let closed;
+    const first = await join("first", ({ offset }) => void (offset === 3 && (closed = first.consumer.close())));
+    await cluster.until("it closes", () => closed !== undefined);
+    await cluster.run(closed);
+    const second = await join("second");
+    await cluster.pass(100);
+    expect([offsets(first.got), offsets(second.got)]).to.deep.equal([range(0, 4), range(4, 10)]);
+  });
+
+  it("a message whose handler throws is retried in place, and holds up only its own queue", async () => {
+    const { cluster, send, join } = await setUp(2);
+    await send(6);
+    const { got, errors } = await join("a", ({ queueId, offset, attempt }) => {
+      if (queueId === 0 && offset === 1 && attempt < 3) throw new Error("database down");
+    });
+    await cluster.pass(500);
+    const seen = (queue) =>
+      got.filter(({ queueId }) => queueId === queue).map(({ offset, attempt }) => `${offset}#${attempt}`);
+    expect([seen(0), seen(1)]).to.deep.equal([
+      ["0#1", "1#1"],
+      ["0#1", "1#1", "2#1"],
+    ]);
+    await cluster.pass(2000);
+    expect(seen(0)).to.deep.equal(["0#1", "1#1", "1#2", "1#3", "2#1"]);
+    expect(errors.map(({ code, cause }) => `${code}: ${cause.message}`)).to.deep.equal(
+      Array(2).fill("HANDLER_FAILED: database down"),
+    );
+  });
+
+  it("a failover repeats nothing, even when the last acks died with the leader", async () => {
+    const { cluster, send, join, sleep } = await setUp();
+    await send(100);
+    const { got, errors } = await join("a", () => sleep(10));
+    await cluster.pass(200);
+    const leader = await cluster.leader();
+    cluster.block("a", leader.name);
+    await cluster.pass(200);
+    leader.kill();
+    await cluster.pass(3000);
+    expect(offsets(got)).to.deep.equal(range(0, 100));
+    expect(errors).to.deep.equal([]);
+  });
+
+  it("close() rejects when its acks cannot be committed", async () => {
+    const { cluster, send, join, sleep } = await setUp();
+    await send(1);
+    const member = await join("a", () => sleep(500), { deadlineMs: 3000 });
+    await cluster.until("the handler runs", () => member.got.length);
+    for (const node of cluster.others(await cluster.leader())) node.kill();
+    expect(await cluster.run(failureOf(member.consumer.close()))).to.include({
+      code: "DEADLINE_EXCEEDED",
+      outcome: "unknown",
+    });
+  });
+
+  it("a stuck handler is sent one window and no more", async () => {
+    const { cluster, send, join } = await setUp();
+    for (let i = 0; i < 30; i++) await send(100);
+    const client = await cluster.connect("stuck");
+    const { network } = client.process.environment;
+    const open = network.open;
+    const delivered = [];
+    network.open = (address, method, listener) =>
+      open(address, method, {
+        ...listener,
+        onMessage: (reply) => (delivered.push(...reply.deliveries), listener.onMessage(reply)),
+      });
+    await cluster.run(
+      client.pushConsumer({ group: "stuck", topic: "orders", from: "first" }, () => new Promise(() => {})),
+    );
+    const other = await join("other");
+    await cluster.pass(30_000);
+    expect(delivered.map(({ firstOffset }) => firstOffset)).to.deep.equal(range(0, 10).map((i) => i * 100));
+    expect(other.got).to.have.length(3000);
+  });
+
+  it("waits for a topic that can be created on demand, and then gets all of it", async () => {
+    const { cluster, producer, join } = await setUp();
+    const member = await join("early", undefined, { topic: "later", from: "last" });
+    expect(member.consumer.awaitingTopic).to.equal(true);
+    await cluster.run(producer.send({ topic: "later", body: "first" }));
+    await cluster.until("it is delivered", () => member.got.length === 1);
+  });
+
+  it("is refused a topic that cannot be", async () => {
+    const { join } = await setUp(1, { autoCreateTopicEnable: false });
+    expect(await failureOf(join("a", undefined, { topic: "missing" }))).to.include({ code: "TOPIC_NOT_FOUND" });
+  });
+});
+
+describe("consumer: ownership", () => {
+  it("consumers that join and leave share the queues, with no message repeated and no two handlers on one queue", async () => {
+    const { cluster, send, join, sleep } = await setUp(4);
+    await send(400);
+    const log = range(0, 4).map(() => []);
+    const handle = async ({ queueId, offset }) => {
+      log[queueId].push(`begin ${offset}`);
+      await sleep(30);
+      log[queueId].push(`end ${offset}`);
+    };
+    const a = await join("a", handle);
+    await cluster.pass(500);
+    const b = await join("b", handle);
+    await cluster.pass(500);
+    const queuesOf = ({ got }) => new Set(got.slice(-6).map(({ queueId }) => queueId)).size;
+    expect([queuesOf(a), queuesOf(b)]).to.deep.equal([2, 2]);
+    (await cluster.leader()).kill();
+    await join("c", handle);
+    await cluster.run(a.consumer.close());
+    await cluster.pass(3000);
+    for (const queue of log) expect(queue).to.deep.equal(range(0, 100).flatMap((i) => [`begin ${i}`, `end ${i}`]));
+  });
+
+  it("a killed consumer's queue moves promptly, and restarts at the first unacknowledged message", async () => {
+    const { cluster, send, join } = await setUp();
+    await send(5);
+    const a = await join("a", ({ offset }) => offset === 2 && new Promise(() => {}));
+    const b = await join("b");
+    await cluster.pass(30_000);
+    expect(b.got, "a slow owner is not a dead one").to.deep.equal([]);
+    a.process.kill();
+    await cluster.until("the queue moves", () => b.got.length === 3, 3000);
+    expect(offsets(b.got)).to.deep.equal([2, 3, 4]);
+  });
+
+  it("a consumer that freezes during a failover is fenced, and starts nothing when it wakes", async () => {
+    const { cluster, send, join } = await setUp();
+    await send(5);
+    let finish;
+    const a = await join("a", ({ offset }) => offset === 1 && new Promise((resolve) => (finish = resolve)));
+    const b = await join("b", () => new Promise(() => {}));
+    await cluster.pass(100);
+    a.process.freeze();
+    (await cluster.leader()).kill();
+    await cluster.until("the queue moves", () => b.got.length === 1, 12_000);
+    expect(b.got[0].epoch).to.be.above(a.got[0].epoch);
+    finish();
+    await cluster.pass(1);
+    a.process.thaw();
+    await cluster.pass(2000);
+    expect(offsets(a.got)).to.deep.equal([0, 1]);
+    expect(a.errors.map(({ code }) => code)).to.deep.equal(["QUEUE_LOST"]);
+
+    await cluster.run(a.consumer.close());
+    b.process.kill();
+    const c = await join("c");
+    await cluster.pass(3000);
+    expect(offsets(c.got), "the fenced ack moved nothing").to.deep.equal([1, 2, 3, 4]);
+  });
+});
