@@ -13,7 +13,7 @@ async function setUp(queues = 1, settings = {}) {
   const send = (count, body = "m") =>
     cluster.run(Promise.all(range(0, count).map(() => producer.send({ topic: "orders", body }))));
   /** A consumer in a process of its own. `got` lists the messages whose handler began. */
-  const join = async (name, handle = (_message) => {}, options = {}) => {
+  const join = async (name, handle = (_message): unknown => undefined, options = {}) => {
     const client = await cluster.connect(name);
     const member = { got: [], errors: [], process: client.process };
     const onError = (error) => member.errors.push(error);

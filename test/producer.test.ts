@@ -146,7 +146,7 @@ describe("producer: failures", () => {
     INVALID_ARGUMENT: { properties: { amount: 5 } },
     BUFFER_FULL: { body: "x".repeat(20_000) },
   })) {
-    it(`a ${code} refusal stops the later sends of its key alone`, async () => {
+    it(`a refusal with ${code} stops the later sends of its key alone`, async () => {
       const { cluster, send } = await warmProducer(
         { maxBufferedBytes: 10_000 },
         { settings: { maxMessageSize: 1000 } },

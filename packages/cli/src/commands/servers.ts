@@ -41,6 +41,7 @@ export async function runNameServer(options: ServerOptions): Promise<void> {
   announceReady();
   log.info({ reason: await stopping }, "stopping");
   await server.stop();
+  log.info("stopped");
 }
 
 export async function runBroker(options: ServerOptions): Promise<void> {

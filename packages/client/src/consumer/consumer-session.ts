@@ -39,6 +39,7 @@ export class ConsumerSession implements Conversation<ConsumeRequest, ConsumeRepl
   #leaseEndMs = 0;
   #ping = 0;
   #pong = 0;
+  #everWelcomed = false;
   #refusal: OrdoError | null = null;
   #phase: "joining" | "consuming" | "closing" | "leaving" | "left" = "joining";
 
@@ -72,10 +73,10 @@ export class ConsumerSession implements Conversation<ConsumeRequest, ConsumeRepl
   /** Resolves once the subscription is committed. */
   async joined(timeoutMs: number): Promise<void> {
     await this.#changes.until(
-      () => this.#timeoutMs !== null || this.#refusal !== null || this.#phase !== "joining",
+      () => this.#everWelcomed || this.#refusal !== null || this.#phase !== "joining",
       timeoutMs,
     );
-    if (this.#timeoutMs !== null) return;
+    if (this.#everWelcomed) return;
     throw this.#refusal ?? new OrdoError("DEADLINE_EXCEEDED", `cannot subscribe: ${this.#group.problem}`);
   }
 
@@ -92,6 +93,7 @@ export class ConsumerSession implements Conversation<ConsumeRequest, ConsumeRepl
   onReply({ welcome, pong, acked, grants, deliveries, revocations }: ConsumeReply): void {
     if (welcome !== undefined) {
       this.#timeoutMs = welcome.sessionTimeoutMs;
+      this.#everWelcomed = true;
       this.#refusal = null;
       for (const worker of this.#workers.values()) this.onProgress(worker);
       if (this.#phase === "leaving") this.#stream.send({ ...emptyRequest(), leave: true });
@@ -129,14 +131,13 @@ export class ConsumerSession implements Conversation<ConsumeRequest, ConsumeRepl
 
   /** Starts no more handlers. Resolves once those that run have ended and every ack is committed or fenced. */
   async close(timeoutMs: number): Promise<void> {
-    const everJoined = this.#phase !== "joining" || this.#timeoutMs !== null;
     this.#phase = "closing";
     this.#wakeWorkers();
     const settled = await this.#changes.until(
       () => [...this.#workers.values()].every((worker) => worker.settled),
       timeoutMs,
     );
-    if (settled && everJoined) {
+    if (settled && this.#everWelcomed) {
       // A goodbye hands the queues on at once. Without one, they move when the session times out.
       this.#phase = "leaving";
       if (this.#timeoutMs !== null) this.#stream.send({ ...emptyRequest(), leave: true });

@@ -1,0 +1,60 @@
+import { expect } from "chai";
+import { planTopic } from "@ordomq/protocol";
+import { RouteTable } from "../src/route-table.js";
+
+const topic = (name) => ({ ...planTopic(name, "strict", [{ brokerName: "shop", queues: 4 }]), open: true });
+const node = (nodeId, more = {}) => ({
+  clusterName: "Shop",
+  brokerName: "shop",
+  nodeId,
+  address: `${nodeId}:1`,
+  incarnation: 5,
+  term: 1,
+  leads: false,
+  appliedIndex: 1,
+  members: ["n0", "n1", "n2"].map((id) => ({ nodeId: id, address: id === "n2" ? "" : `${id}:1` })),
+  topics: [],
+  leaving: false,
+  ...more,
+});
+
+function tableOf(...registrations) {
+  const table = new RouteTable();
+  registrations.forEach((registration, atMs) => table.register(registration, atMs));
+  return table;
+}
+
+describe("the route table", () => {
+  it("takes the leader from the newest term and topics from the newest log, in whichever order they come", () => {
+    const stale = node("n0", { leads: true, appliedIndex: 3, topics: [topic("old")] });
+    const fresh = node("n1", { leads: true, term: 2, appliedIndex: 9, topics: [topic("new")] });
+    for (const table of [tableOf(stale, fresh), tableOf(fresh, stale)]) {
+      expect(table.route("new").groups[0]).to.include({ leaderId: "n1", term: 2 });
+      expect(table.route("old").topic).to.equal(undefined);
+    }
+  });
+
+  it("names no leader once a newer term has begun without one", () => {
+    expect(tableOf(node("n0", { leads: true }), node("n1", { term: 2 })).groups()[0].leaderId).to.equal("");
+  });
+
+  it("puts a group that was founded anew before the old one, however far that had got", () => {
+    const old = node("n0", { leads: true, term: 9, appliedIndex: 900, topics: [topic("old")] });
+    const table = tableOf(old, node("n1", { leads: true, incarnation: 6 }), old);
+    expect(table.groups()[0].leaderId).to.equal("n1");
+    expect(table.route("old").topic).to.equal(undefined);
+  });
+
+  it("lists a node at the address that it gave last, and a member that nobody has heard with none", () => {
+    const table = tableOf(node("n0"), node("n1"), node("n1", { address: "moved:2" }), node("n1", { leaving: true }));
+    expect(table.groups()[0].members.map(({ address }) => address)).to.deep.equal(["n0:1", "moved:2", ""]);
+  });
+
+  it("keeps a group's topics until its last node is dropped", () => {
+    const table = tableOf(node("n0", { appliedIndex: 9, topics: [topic("orders")] }), node("n1"));
+    expect(table.expire(1)).to.deep.equal([{ brokerName: "shop", nodeId: "n0" }]);
+    expect(table.route("orders").topic.name).to.equal("orders");
+    table.expire(2);
+    expect(table.route("orders")).to.deep.equal({ topic: undefined, groups: [] });
+  });
+});

@@ -1,0 +1,273 @@
+import { expect } from "chai";
+import { BrokerDefinition, encodeRecord, PROTOCOL_VERSION } from "../packages/protocol/src/index.js";
+import { failureOf } from "./support/basics.js";
+import { VirtualCluster } from "./support/virtual-cluster.js";
+
+/** A group whose one-queue topic holds "0" to "29", each in an entry of its own. */
+async function loaded(options = {}) {
+  const cluster = await VirtualCluster.start(options);
+  await cluster.createTopic("orders", { queues: 1 });
+  const producer = cluster.client.producer();
+  const sent = [];
+  const send = async () => {
+    const body = String(sent.length);
+    await cluster.run(producer.send({ topic: "orders", orderKey: "k", body }));
+    sent.push(body);
+  };
+  while (sent.length < 30) await send();
+  await cluster.pass(500);
+  return { cluster, producer, send, sent, leader: await cluster.leader() };
+}
+
+describe("broker: forming a group", () => {
+  it("waits for every listed peer, says for whom, and then forms", async () => {
+    const cluster = new VirtualCluster();
+    cluster.startNameServer("ns0");
+    const [n0, n1, n2] = cluster.addGroup("shop", 3);
+    await cluster.startNodes([n0, n1]);
+    await cluster.pass(5000);
+    expect([n0.status.term, n1.status.term]).to.deep.equal([0, 0]);
+    for (const node of [n0, n1]) expect(node.logged(/waiting for n2/)).to.have.length(1);
+    await cluster.startNodes([n2]);
+    await cluster.leader();
+  });
+
+  it("says what the conf files disagree on", async () => {
+    const cluster = new VirtualCluster();
+    cluster.startNameServer("ns0");
+    const nodes = cluster.addGroup("shop", 3);
+    nodes[2].settings.dLegerGroup = "shpo";
+    await cluster.startNodes(nodes);
+    await cluster.pass(2000);
+    for (const node of nodes) expect(node.logged(/disagree on dLegerGroup/)).to.not.deep.equal([]);
+  });
+
+  it("refuses a store whose group has other members", async () => {
+    const { cluster, leader } = await loaded();
+    leader.kill();
+    leader.settings.dLegerPeers = `${leader.settings.dLegerSelfId}-${leader.name}:40911`;
+    expect((await failureOf(cluster.startNodes([leader]))).message).to.contain("belongs to a group of n0, n1, n2");
+  });
+
+  it("a node with a wiped store is refilled, and then carries the group", async () => {
+    const { cluster, send, sent, leader } = await loaded();
+    const [wiped] = cluster.others(leader);
+    wiped.kill();
+    wiped.wipe();
+    await cluster.startNodes([wiped]);
+    await cluster.until("it abstains", () => wiped.status.role === "learner");
+    await cluster.until("it votes again", () => wiped.status.role === "follower");
+    leader.kill();
+    await send();
+    expect(await cluster.bodies()).to.deep.equal(sent);
+  });
+
+  it("two wiped nodes do not outvote the one that has the data", async () => {
+    const { cluster, leader } = await loaded();
+    const { term } = leader.status;
+    const wiped = cluster.others(leader);
+    for (const node of wiped) {
+      node.kill();
+      node.wipe();
+    }
+    await cluster.startNodes(wiped);
+    await cluster.pass(20_000);
+    for (const { status } of cluster.nodes) expect(status).to.include({ serving: false, term });
+  });
+});
+
+describe("broker: failover", () => {
+  it("replaces a killed leader without waiting for the election timer", async () => {
+    const { cluster, producer, leader } = await loaded({ settings: { electionTimeoutMs: 5000 } });
+    leader.kill();
+    await cluster.run(producer.send({ topic: "orders", body: "" }), 100);
+  });
+
+  it("hands over before it stops", async () => {
+    const { cluster, leader } = await loaded();
+    await cluster.run(leader.stop());
+    expect(leader.logged(/handed leadership over/)).to.have.length(1);
+    expect(cluster.others(leader).map(({ status }) => status.role)).to.include("leader");
+  });
+
+  it("keeps one leader, and fails over once, where every disk operation takes 30 ms", async () => {
+    const { cluster, send, leader } = await loaded();
+    const { term } = leader.status;
+    for (const node of cluster.nodes) node.diskMs = 30;
+    for (let i = 0; i < 100; i++) await send();
+    leader.kill();
+    await send();
+    expect((await cluster.leader()).status.term).to.equal(term + 1);
+  });
+
+  it("a leader whose fsync fails stops, and acknowledges nothing by it", async () => {
+    const { cluster, send, sent, leader } = await loaded();
+    leader.mayHalt = leader.disk.failSyncs = true;
+    await send();
+    expect(leader.halted.message).to.contain("EIO");
+    expect(await cluster.bodies()).to.deep.equal(sent);
+  });
+
+  it("a leader whose disk hangs gives way", async () => {
+    const { cluster, send, leader } = await loaded();
+    leader.diskMs = 1e9;
+    await send();
+    await cluster.pass(10_000);
+    expect(leader.status.role).to.equal("follower");
+  });
+
+  it("every node has a topic that was acknowledged just before the leader died", async () => {
+    const { cluster, leader } = await loaded({ settings: { autoCreateTopicEnable: false } });
+    await cluster.createTopic("late");
+    leader.powerCut();
+    const client = await cluster.connect("other");
+    await cluster.run(client.producer().send({ topic: "late", body: "" }));
+  });
+
+  it("of five nodes, a leader cut off with one follower acknowledges nothing", async () => {
+    const { cluster, leader } = await loaded({ nodes: 5 });
+    const side = [leader, cluster.others(leader)[0]];
+    const producer = cluster.client.producer({ deadlineMs: 5000 });
+    await cluster.run(producer.send({ topic: "orders", body: "" }));
+    cluster.isolate(...side);
+    for (const node of cluster.others(...side)) cluster.partition("app", node.name);
+    expect(await cluster.run(failureOf(producer.send({ topic: "orders", body: "" })))).to.include({
+      outcome: "unknown",
+    });
+  });
+
+  it("one wrong clock, even the leader's, does not move log time", async () => {
+    const { cluster, send, leader } = await loaded();
+    for (const skewMs of [1e10, -1e10]) {
+      leader.process.wallSkewMs = skewMs;
+      await cluster.pass(2000);
+      await send();
+    }
+    const messages = await cluster.readAll();
+    for (const { bornAtMs, storedAtMs } of messages) expect(storedAtMs).to.be.closeTo(bornAtMs, 20);
+  });
+});
+
+describe("broker: restarts and the index", () => {
+  for (const end of ["powerCut", "kill", "stop"]) {
+    it(`has every message and its consumers' progress after a ${end} of all nodes`, async () => {
+      const { cluster, send, sent } = await loaded();
+      const got = [];
+      const consume = async () => {
+        const options = { group: "billing", topic: "orders", from: "first" };
+        const consumer = await cluster.run(
+          cluster.client.pushConsumer(options, ({ body }) => got.push(body.toString())),
+        );
+        await cluster.until("all is consumed", () => got.length >= sent.length);
+        await cluster.run(consumer.close());
+      };
+      await consume();
+      await send();
+      await cluster.run(Promise.all(cluster.nodes.map((node) => node[end]())));
+      await cluster.startNodes(cluster.nodes);
+      await send();
+      await consume();
+      expect(got).to.deep.equal(sent);
+    });
+  }
+
+  const runKeys = (pairs) => [...pairs.keys()].filter((key) => key.startsWith("71"));
+  for (const [what, damage] of Object.entries({
+    "is deleted": (pairs) => pairs.clear(),
+    "has lost its tail": (pairs) =>
+      runKeys(pairs)
+        .slice(-5)
+        .forEach((key) => pairs.delete(key)),
+    "has a hole": (pairs) => pairs.delete(runKeys(pairs)[7]),
+    "has a flipped bit": (pairs) => (pairs.get(runKeys(pairs)[7])[13] ^= 1),
+    "has two records swapped": (pairs) => pairs.set(runKeys(pairs)[7], pairs.get(runKeys(pairs)[8])),
+  })) {
+    it(`rebuilds the same offsets when the index ${what}`, async () => {
+      const { cluster, sent, leader } = await loaded({ nodes: 1 });
+      await cluster.run(leader.stop());
+      damage(leader.index.pairs);
+      await cluster.startNodes([leader]);
+      const messages = await cluster.readAll();
+      expect(messages.map(({ offset, body }) => `${offset}=${body}`)).to.deep.equal(
+        sent.map((body) => `${body}=${body}`),
+      );
+      expect(leader.logged(/rebuilding it from the log/)).to.have.length(1);
+    });
+  }
+
+  it("a leader that finds its index damaged hands over while it rebuilds", async () => {
+    const { cluster, sent, leader } = await loaded();
+    leader.index.pairs.delete(runKeys(leader.index.pairs)[0]);
+    expect(await cluster.bodies()).to.deep.equal(sent);
+    expect(await cluster.leader()).to.not.equal(leader);
+    expect(runKeys(leader.index.pairs)).to.have.length(30);
+  });
+
+  it("starts from its checkpoint, and still drops a repeat from before it", async () => {
+    const { cluster, producer, sent, leader } = await loaded({ nodes: 1 });
+    cluster.block(leader.name, "app");
+    const unanswered = producer.send({ topic: "orders", orderKey: "k", body: "30" });
+    await cluster.pass(100);
+    await cluster.run(leader.stop());
+    cluster.heal();
+    await cluster.startNodes([leader]);
+    expect(await cluster.run(unanswered)).to.include({ offset: 30 });
+    expect(await cluster.bodies()).to.deep.equal([...sent, "30"]);
+    expect(leader.logged(/rebuilding/)).to.deep.equal([]);
+  });
+
+  it("stops rather than deliver a damaged entry, and another node serves it", async () => {
+    const { cluster, sent } = await loaded();
+    for (const node of cluster.nodes) await cluster.run(node.stop());
+    await cluster.startNodes(cluster.nodes);
+    const leader = await cluster.leader();
+    leader.mayHalt = true;
+    leader.disk.damage("/store/commitlog/00000000000000000001.log", (bytes) => bytes.fill(0xff, 2000, 2001));
+    expect(await cluster.bodies()).to.deep.equal(sent);
+    expect(leader.halted.code).to.equal("STORE_DAMAGED");
+  });
+});
+
+describe("broker: a client that breaks the protocol", () => {
+  const greeting = { protocolVersion: PROTOCOL_VERSION, brokerName: "shop" };
+  const header = { messageId: "m", keys: [], properties: {}, bornAtMs: 0 };
+
+  async function rawProducer(cluster, hello = { greeting, sessionId: "" }) {
+    const heard = [];
+    const listener = { onMessage: (reply) => heard.push(reply), onClose: (error) => heard.push(error) };
+    const address = `${(await cluster.leader()).name}:10911`;
+    const stream = cluster.spawn("raw").environment.network.open(address, BrokerDefinition.methods.produce, listener);
+    const ask = (request) => {
+      stream.send({ batches: [], seals: [], close: false, ...request });
+      return cluster.until("it answers", () => heard.shift());
+    };
+    return { ask, first: await ask({ hello }) };
+  }
+
+  it("is refused, and stores nothing", async () => {
+    const { cluster, sent, leader } = await loaded();
+    const { layoutId } = leader.broker.office.tenure.state.topics.get("orders").topic;
+    const { ask } = await rawProducer(cluster);
+    const lane = { topic: "orders", layoutId, queueId: 0 };
+    const records = encodeRecord(header, "x");
+    for (const [change, code] of [
+      [{ records: records.subarray(0, -1) }, "INVALID_ARGUMENT"],
+      [{ count: 2 }, "INVALID_ARGUMENT"],
+      [{ firstSequence: 1 }, "OUT_OF_SEQUENCE"],
+      [{ lane: { ...lane, queueId: 1 } }, "INVALID_ARGUMENT"],
+      [{ lane: { ...lane, layoutId: "other" } }, "LAYOUT_CHANGED"],
+      [{ lane: { ...lane, topic: "missing" } }, "TOPIC_NOT_FOUND"],
+    ]) {
+      const batch = { requestId: 1, lane, firstSequence: 0, count: 1, settledBelow: 0, records, ...change };
+      expect((await ask({ batches: [batch] })).results[0].refusal).to.include({ code });
+    }
+    expect(await cluster.bodies()).to.deep.equal(sent);
+  });
+
+  it("is told when it speaks another version, or names a session that does not exist", async () => {
+    const { cluster } = await loaded();
+    const newer = await rawProducer(cluster, { greeting: { ...greeting, protocolVersion: 2 }, sessionId: "" });
+    expect(newer.first).to.include({ code: "UNSUPPORTED_VERSION" });
+    expect((await rawProducer(cluster, { greeting, sessionId: "gone" })).first).to.include({ code: "SESSION_EXPIRED" });
+  });
+});
