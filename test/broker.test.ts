@@ -42,6 +42,22 @@ describe("broker: forming a group", () => {
     for (const node of nodes) expect(node.logged(/disagree on dLegerGroup/)).to.not.deep.equal([]);
   });
 
+  it("a founder that is wiped while the others are joining does not found a second group", async () => {
+    const cluster = new VirtualCluster();
+    cluster.startNameServer("ns0");
+    const [founder, ...others] = cluster.addGroup("shop", 3);
+    await cluster.startNodes(cluster.nodes);
+    for (const node of others) node.diskMs = 100;
+    await cluster.until("they are joining", () => others.every(({ store }) => store.joining));
+    founder.kill();
+    founder.wipe();
+    await cluster.startNodes([founder]);
+    await cluster.until(
+      "it has been refilled",
+      () => founder.status.commitIndex > 0 && founder.status.role === "follower",
+    );
+  });
+
   it("refuses a store whose group has other members", async () => {
     const { cluster, leader } = await loaded();
     leader.kill();
@@ -98,6 +114,57 @@ describe("broker: failover", () => {
     leader.kill();
     await send();
     expect((await cluster.leader()).status.term).to.equal(term + 1);
+  });
+
+  it("elects a leader where a vote takes longer to save than the election timeout", async () => {
+    const { cluster, leader } = await loaded();
+    for (const node of cluster.nodes) node.diskMs = 400;
+    leader.kill();
+    await cluster.until("another serves", () => cluster.others(leader).some(({ status }) => status.serving), 30_000);
+  });
+
+  it("the last send of a burst waits for no heartbeat, however many writes share its fsync", async () => {
+    const { cluster, producer } = await loaded({
+      settings: { heartBeatTimeIntervalMs: 1000, electionTimeoutMs: 5000 },
+    });
+    for (const node of cluster.nodes) node.diskMs = 30;
+    const sends = [];
+    for (let i = 0; i < 50; i++) {
+      sends.push(producer.send({ topic: "orders", body: "" }));
+      await cluster.pass(1);
+    }
+    await cluster.run(Promise.all(sends), 250);
+  });
+
+  it("a leader whose disk is far slower than its followers' hands over", async () => {
+    const { cluster, send, leader } = await loaded();
+    leader.diskMs = 700;
+    await send();
+    await send();
+    expect(await cluster.leader()).to.not.equal(leader);
+  });
+
+  it("a node that wins an election while it rebuilds its index passes leadership on", async () => {
+    const { cluster, send, leader } = await loaded();
+    const [rebuilding] = cluster.others(leader);
+    await cluster.run(rebuilding.stop());
+    rebuilding.index.pairs.clear();
+    await cluster.startNodes([rebuilding]);
+    rebuilding.store.read = () => new Promise(() => {});
+    await cluster.pass(500);
+    leader.kill();
+    await cluster.until("it leads", () => rebuilding.status.role === "leader");
+    await send();
+  });
+
+  it("redials a bulk connection that died in silence", async () => {
+    const { cluster, send, leader } = await loaded();
+    const [follower, down] = cluster.others(leader);
+    down.kill();
+    cluster.mute(leader.name, follower.name, (frame) => frame.body?.$case === "append");
+    const beganAtMs = cluster.nowMs;
+    await send();
+    expect(cluster.nowMs - beganAtMs).to.be.within(2000, 6000);
   });
 
   it("a leader whose fsync fails stops, and acknowledges nothing by it", async () => {
@@ -261,6 +328,8 @@ describe("broker: a client that breaks the protocol", () => {
       const batch = { requestId: 1, lane, firstSequence: 0, count: 1, settledBelow: 0, records, ...change };
       expect((await ask({ batches: [batch] })).results[0].refusal).to.include({ code });
     }
+    const seals = Array.from({ length: 2049 }, () => ({ requestId: 1, lane, nextSequence: 1 }));
+    expect(await ask({ seals })).to.include({ code: "LIMIT_EXCEEDED" });
     expect(await cluster.bodies()).to.deep.equal(sent);
   });
 

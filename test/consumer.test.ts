@@ -126,6 +126,31 @@ describe("consumer: progress", () => {
     await cluster.until("it is delivered", () => member.got.length === 1);
   });
 
+  it("gets all of an awaited topic, even when another consumer of its group finds that first", async () => {
+    const { cluster, producer, join } = await setUp();
+    const early = await join("early", undefined, { topic: "later", from: "last" });
+    early.process.freeze();
+    await cluster.run(producer.send({ topic: "later", body: "first" }));
+    const late = await join("late", undefined, { topic: "later", from: "last" });
+    await cluster.until("it is delivered", () => late.got.length === 1);
+  });
+
+  it("retries after a handler throws a value that cannot be printed", async () => {
+    const { cluster, send, join } = await setUp();
+    await send(1);
+    const { got } = await join("a", ({ attempt }) => attempt === 1 && Promise.reject(Object.create(null)));
+    await cluster.until("it is retried", () => got.length === 2);
+  });
+
+  it("handlers that block the event loop on many queues still let acks out, and take turns", async () => {
+    const { cluster, send, join } = await setUp(16);
+    await send(32);
+    const { got, errors, process } = await join("a", () => process.busyFor(1500));
+    await cluster.until("all is handled", () => got.length >= 32);
+    expect(offsets(got)).to.deep.equal([...Array(16).fill(0), ...Array(16).fill(1)]);
+    expect(errors).to.deep.equal([]);
+  });
+
   it("is refused a topic that cannot be", async () => {
     const { join } = await setUp(1, { autoCreateTopicEnable: false });
     expect(await failureOf(join("a", undefined, { topic: "missing" }))).to.include({ code: "TOPIC_NOT_FOUND" });
@@ -165,6 +190,51 @@ describe("consumer: ownership", () => {
     a.process.kill();
     await cluster.until("the queue moves", () => b.got.length === 3, 3000);
     expect(offsets(b.got)).to.deep.equal([2, 3, 4]);
+  });
+
+  it("a killed consumer's queue moves promptly while producers keep the leader busy", async () => {
+    const { cluster, send, join } = await setUp();
+    await send(1);
+    const a = await join("a", () => new Promise(() => {}));
+    const b = await join("b");
+    const { tenure } = (await cluster.leader()).broker.office;
+    Object.defineProperty(tenure, "busy", { value: true });
+    a.process.kill();
+    await cluster.until("the queue moves", () => b.got.length === 1, 3000);
+    await cluster.pass(20_000);
+    expect([b.got.length, b.errors]).to.deep.equal([1, []]);
+  });
+
+  it("a consumer that has not seen its connection break starts nothing once its queue has moved", async () => {
+    const { cluster, send, join, sleep } = await setUp();
+    await send(200);
+    const a = await join("a", () => sleep(100));
+    const b = await join("b");
+    await cluster.pass(1000);
+    const leader = await cluster.leader();
+    cluster.partition("a", leader.name);
+    cluster.resetAt(leader.name, "a");
+    await cluster.until("the queue moves", () => b.got.length > 0, 3000);
+    const started = a.got.length;
+    await cluster.pass(5000);
+    expect(a.got).to.have.length(started);
+  });
+
+  it("a consumer that joins while one group is down works on the other's queues meanwhile", async () => {
+    const { cluster, producer, join } = await setUp();
+    const second = cluster.addGroup("west", 1);
+    await cluster.startNodes(second);
+    await cluster.pass(100);
+    await cluster.createTopic("wide", { queues: 1 });
+    await cluster.run(Promise.all([1, 2].map(() => producer.send({ topic: "wide", body: "" }))));
+    second[0].kill();
+    const handled = [];
+    const joining = failureOf(
+      join("a", ({ brokerName }) => handled.push([brokerName, cluster.nowMs]), { topic: "wide" }),
+    );
+    const beganAtMs = cluster.nowMs;
+    expect((await joining).message).to.contain("broker group west has no leader");
+    expect(handled.map(([name, atMs]) => [name, atMs - beganAtMs < 1000])).to.deep.equal([["shop", true]]);
   });
 
   it("a consumer that freezes during a failover is fenced, and starts nothing when it wakes", async () => {

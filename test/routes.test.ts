@@ -130,8 +130,11 @@ describe("topics", () => {
     await cluster.createTopic("orders", { order: "normal" });
     const producer = cluster.client.producer();
     const send = (body) => producer.send({ topic: "orders", orderKey: "k", body });
+    await cluster.run(failureOf(send(17)));
+    await cluster.pass(100);
     await cluster.run(Promise.all([failureOf(send("too long")), send("next")]));
     expect(await cluster.bodies()).to.deep.equal(["next"]);
+    expect(await failureOf(producer.resume("orders", "k"))).to.include({ code: "TOPIC_NOT_STRICT" });
   });
 
   it("no strict key moves while one of two groups is down, though the name server has restarted since", async () => {
@@ -161,6 +164,35 @@ describe("topics", () => {
     await cluster.pass(2000);
     const after = await sendAll(await cluster.connect("fresh"));
     expect(after).to.deep.equal(before.map((place) => (place.startsWith("stock") ? "refused" : place)));
+  });
+
+  it("a strict topic is not made anew on another group while its own is down and unknown to the name server", async () => {
+    const cluster = await VirtualCluster.start({ nodes: 1 });
+    await cluster.createTopic();
+    await cluster.startNodes(cluster.addGroup("stock", 1));
+    await cluster.pass(500);
+    cluster.nodes[0].kill();
+    cluster.nameServers.get("ns0").kill();
+    cluster.startNameServer("ns0");
+    await cluster.pass(2000);
+    const fresh = await cluster.connect("fresh");
+    const sent = fresh.producer().send({ topic: "orders", orderKey: "k", body: "" });
+    const created = fresh.admin.createTopic({ topic: "orders", queues: 4, order: "strict" });
+    await cluster.pass(5000);
+    await cluster.startNodes([cluster.nodes[0]]);
+    expect(await cluster.run(sent)).to.include({ brokerName: "shop" });
+    expect((await cluster.run(created)).shards).to.deep.equal([{ brokerName: "shop", queues: 4 }]);
+  });
+
+  it("a keyed send that gives up during the look-up does not leave a normal topic behind", async () => {
+    const cluster = await VirtualCluster.start({ nodes: 1 });
+    const producer = cluster.client.producer({ deadlineMs: 3000 });
+    cluster.block("app", "shop-n0");
+    await cluster.run(failureOf(producer.send({ topic: "orders", orderKey: "k", body: "" })));
+    cluster.heal();
+    await cluster.pass(5000);
+    await cluster.run(producer.send({ topic: "orders", body: "" }));
+    expect(await cluster.createTopic("orders", { queues: 8 })).to.include({ order: "strict" });
   });
 
   it("asks which cluster a topic is for when there are several", async () => {

@@ -12,6 +12,7 @@ export class World {
   #listeners = new Map();
   #blocked = new Set();
   #pipes = new Set();
+  #mutes = new Map();
   #failure = null;
 
   constructor(seed = 1) {
@@ -78,9 +79,21 @@ export class World {
 
   /** Breaks the connections of a process, or those with one other. What was on its way is lost. */
   reset(name, other?) {
-    for (const pipe of this.#pipes) {
-      const ends = [pipe.from.name, pipe.to.name];
-      if (!ends.includes(name) || (other !== undefined && !ends.includes(other))) continue;
+    this.#break(({ from, to }) => [name, other ?? name].every((end) => from.name === end || to.name === end));
+  }
+
+  /** Like `reset`, but only `name` notices, as when a NAT drops a connection. */
+  resetAt(name, other) {
+    this.#break(({ from, to }) => to.name === name && from.name === other);
+  }
+
+  /** The next connection that carries a matching message goes dead from then on, and neither end is told. */
+  mute(from, to, matches) {
+    this.#mutes.set(`${from}>${to}`, matches);
+  }
+
+  #break(chosen) {
+    for (const pipe of [...this.#pipes].filter(chosen)) {
       pipe.queue.length = 0;
       this.#pipes.delete(pipe);
       pipe.to.later(1, pipe.onBroken);
@@ -104,7 +117,9 @@ export class World {
     const pipe = { from, to, onBroken, queue: [], paused: false, moving: false };
     this.#pipes.add(pipe);
     return {
-      push: (deliver) => {
+      push: (deliver, message?) => {
+        const link = `${from.name}>${to.name}`;
+        if (message && this.#mutes.get(link)?.(message) && this.#mutes.delete(link)) this.#pipes.delete(pipe);
         if (!this.#pipes.has(pipe)) return;
         pipe.queue.push(deliver);
         this.#flow(pipe);
@@ -136,6 +151,7 @@ class Process {
   wallSkewMs = 0;
   #world;
   #held = null;
+  #busyUntilMs = 0;
 
   constructor(world, name) {
     this.#world = world;
@@ -146,7 +162,7 @@ class Process {
         .padStart(8, "0");
     this.environment = {
       clock: {
-        now: () => world.nowMs,
+        now: () => Math.max(world.nowMs, this.#busyUntilMs),
         wallNow: () => Math.floor(EPOCH_MS + world.nowMs + this.wallSkewMs),
         after: (ms, action) => this.later(Math.max(1, ms), action),
         defer: (action) => void this.later(0, action),
@@ -164,6 +180,7 @@ class Process {
     let cancelled = false;
     const run = () => {
       if (this.#held) this.#held.push(run);
+      else if (this.#world.nowMs < this.#busyUntilMs) this.#world.schedule(this.#busyUntilMs - this.#world.nowMs, run);
       else if (this.alive && !cancelled) action();
     };
     this.#world.schedule(ms, run);
@@ -173,6 +190,11 @@ class Process {
   kill() {
     this.alive = false;
     this.#world.reset(this.name);
+  }
+
+  /** The code that is running now takes this long, and nothing else of the process runs meanwhile. */
+  busyFor(ms) {
+    this.#busyUntilMs = this.environment.clock.now() + ms;
   }
 
   freeze() {
@@ -238,7 +260,7 @@ class Process {
             if (!wasCongested || out.congested()) return;
             wasCongested = false;
             (own === client ? this : target.owner).later(0, () => own.closed || own.listener.onDrain?.());
-          });
+          }, received);
         },
         pause: () => own.closed || inward.pause(true),
         resume: () => inward.pause(false),

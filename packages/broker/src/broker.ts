@@ -3,10 +3,12 @@ import {
   Changes,
   coalesced,
   type Environment,
+  messageOf,
   type NodeStatus,
   PROTOCOL_VERSION,
   type Registration,
   type Router,
+  type Topic,
 } from "@ordomq/protocol";
 import type { LogIndex, RaftStatus } from "@ordomq/raft";
 import type { Logger } from "pino";
@@ -18,6 +20,7 @@ import type { IndexStore } from "./indexes/index-store.js";
 import { type Office, serveClients, type ServingNode } from "./leader/client-services.js";
 import { ProducerSessions } from "./leader/producer-sessions.js";
 import { Tenure } from "./leader/tenure.js";
+import { noteForeignTopics } from "./leader/topic-admin.js";
 import { joinGroup } from "./peers/joining.js";
 import { Peers } from "./peers/peers.js";
 import { Registrar } from "./registrar.js";
@@ -48,8 +51,9 @@ export class Broker implements ServingNode {
   #office: Office | null = null;
   #knownCommitIndex: LogIndex = 0;
   /** While leading but not yet serving: how far the log must be applied first. */
-  #serveFrom: { readonly term: number; readonly index: LogIndex } | null = null;
+  #serveFrom: { readonly term: number; readonly index: LogIndex; readonly sinceMs: number } | null = null;
   #lastSeen: Pick<RaftStatus, "role" | "term" | "leader"> | null = null;
+  #notingTopics = false;
   #starting: Promise<void> | null = null;
   #phase: "running" | "leaving" | "stopped" | "halted" = "running";
 
@@ -99,7 +103,11 @@ export class Broker implements ServingNode {
   start(): void {
     const context = this.#context;
     this.#registrars = context.config.nameServers.map(
-      (address) => new Registrar(context, address, () => this.#describe()),
+      (address) =>
+        new Registrar(context, address, {
+          describe: () => this.#describe(),
+          onForeignTopics: (topics) => this.#noteForeignTopics(topics),
+        }),
     );
     this.#starting = this.#joinAndRun().catch(context.halt);
   }
@@ -151,15 +159,22 @@ export class Broker implements ServingNode {
     this.#changes.announce();
   }
 
-  #openOfficeWhenReady(replica: Replica, { leadsFrom, term, lastIndex }: RaftStatus): void {
+  #openOfficeWhenReady(replica: Replica, { leadsFrom, term, lastIndex, commitIndex, durableIndex }: RaftStatus): void {
     if (leadsFrom === null || this.office !== null || this.#phase !== "running") {
       this.#serveFrom = null;
       return;
     }
-    if (this.#serveFrom?.term !== term) this.#serveFrom = { term, index: lastIndex };
-    if (this.#applier.appliedIndex < this.#serveFrom.index) return;
-    this.#serveFrom = null;
     const context = this.#context;
+    const nowMs = context.clock.now();
+    if (this.#serveFrom?.term !== term) this.#serveFrom = { term, index: lastIndex, sinceMs: nowMs };
+    const { index, sinceMs } = this.#serveFrom;
+    if (this.#applier.appliedIndex < index) {
+      // A node that is rebuilding its index has a whole log, and so can win an election long before it can serve.
+      if (Math.min(commitIndex, durableIndex) < index) this.#serveFrom = { term, index, sinceMs: nowMs };
+      else if (nowMs - sinceMs > context.config.electionTimeoutMs) replica.transferLeadership();
+      return;
+    }
+    this.#serveFrom = null;
     const tenure = new Tenure(replica, this.#applier, this.#peers.clock);
     const dispatcher = new Dispatcher(context, tenure, new QueueReader(context, replica, this.#applier));
     this.#office = { tenure, dispatcher, producers: new ProducerSessions(context, tenure) };
@@ -193,6 +208,18 @@ export class Broker implements ServingNode {
     this.office?.tenure.end();
     this.#replica?.stop();
     this.#peers.close();
+  }
+
+  /** Whatever is not recorded now is offered again at the next registration. */
+  #noteForeignTopics(topics: readonly Topic[]): void {
+    const tenure = this.office?.tenure;
+    if (tenure === undefined || this.#notingTopics) return;
+    this.#notingTopics = true;
+    noteForeignTopics(tenure, topics)
+      .catch((error: unknown) =>
+        this.#context.log.warn({ cause: messageOf(error) }, "cannot record another group's topic"),
+      )
+      .finally(() => (this.#notingTopics = false));
   }
 
   #describe(): Omit<Registration, "leaving"> {

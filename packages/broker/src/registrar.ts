@@ -1,4 +1,12 @@
-import { Changes, every, NameServerDefinition, type Registration, type Stream, type Timer } from "@ordomq/protocol";
+import {
+  Changes,
+  every,
+  NameServerDefinition,
+  type Registration,
+  type Stream,
+  type Timer,
+  type Topic,
+} from "@ordomq/protocol";
 import type { Context } from "./context.js";
 
 const REGISTER_EVERY_MS = 30_000;
@@ -6,11 +14,16 @@ const RETRY_MS = { first: 100, most: 1000 } as const;
 const ANSWER_TIMEOUT_MS = 5000;
 const GOODBYE_TIMEOUT_MS = 500;
 
+export interface RegisteredNode {
+  describe(): Omit<Registration, "leaving">;
+  onForeignTopics(topics: readonly Topic[]): void;
+}
+
 /** Keeps one name server told of this node: at start, on every change, every 30 s, and when it comes back. */
 export class Registrar {
   readonly #context: Context;
   readonly #address: string;
-  readonly #describe: () => Omit<Registration, "leaving">;
+  readonly #node: RegisteredNode;
   readonly #changes: Changes;
   readonly #heartbeat: Timer;
   #stream: Stream<Registration> | null = null;
@@ -21,10 +34,10 @@ export class Registrar {
   #leaving = false;
   #reachable: boolean | null = null;
 
-  constructor(context: Context, address: string, describe: () => Omit<Registration, "leaving">) {
+  constructor(context: Context, address: string, node: RegisteredNode) {
     this.#context = context;
     this.#address = address;
-    this.#describe = describe;
+    this.#node = node;
     this.#changes = new Changes(context.clock);
     this.#heartbeat = every(context.clock, REGISTER_EVERY_MS, () => this.register());
     this.register();
@@ -35,10 +48,13 @@ export class Registrar {
     if (this.#stale) return;
     const { network, clock } = this.#context;
     this.#stream ??= network.open(this.#address, NameServerDefinition.methods.register, {
-      onMessage: (): void => this.#onAnswer(),
+      onMessage: ({ foreignTopics }): void => {
+        this.#onAnswer();
+        this.#node.onForeignTopics(foreignTopics);
+      },
       onClose: (error): void => this.#onLost(error?.message ?? "it hung up"),
     });
-    this.#stream.send({ ...this.#describe(), leaving: this.#leaving });
+    this.#stream.send({ ...this.#node.describe(), leaving: this.#leaving });
     this.#waiting = clock.after(ANSWER_TIMEOUT_MS, () => this.#onLost("no answer in time"));
   }
 

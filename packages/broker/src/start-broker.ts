@@ -39,7 +39,7 @@ export async function startBroker(config: BrokerConfig, log: Logger): Promise<Ru
       newStoreId: systemRandomness.id(),
     });
     closers.push(() => store.close());
-    const indexStore = new LevelStore(join(storeDirectory, "index"));
+    const indexStore = await LevelStore.open(join(storeDirectory, "index"));
     const network = new GrpcNetwork();
     const onBug = (error: unknown): void => log.error({ err: error }, "a request failed");
     const clientRouter = new GrpcServer(onBug);

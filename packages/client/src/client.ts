@@ -8,6 +8,7 @@ import { Lifetime } from "./cluster/pacing.js";
 import { TopicCatalog } from "./cluster/topic-catalog.js";
 import type { Handler } from "./consumer/message.js";
 import { PushConsumer, type PushConsumerOptions } from "./consumer/push-consumer.js";
+import { Turns } from "./consumer/turns.js";
 import { milliseconds, parseOptions } from "./options.js";
 import { Producer, type ProducerOptions } from "./producer/producer.js";
 
@@ -38,7 +39,13 @@ export class Client {
     const lifetime = new Lifetime(environment.clock);
     const nameServers = new NameServers(environment, addresses);
     const directory = new Directory(environment, lifetime, nameServers);
-    this.#cluster = { ...environment, lifetime, directory, topics: new TopicCatalog(directory, nameServers) };
+    this.#cluster = {
+      ...environment,
+      lifetime,
+      directory,
+      topics: new TopicCatalog(directory, nameServers),
+      turns: new Turns(environment.clock),
+    };
     this.admin = new Admin(this.#cluster);
   }
 

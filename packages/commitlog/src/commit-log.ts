@@ -34,6 +34,7 @@ export class CommitLog {
   readonly #log: SegmentedLog;
   readonly #writer: GroupCommit;
   #identity: Identity;
+  #joining = false;
 
   private constructor(options: CommitLogOptions, identity: Identity, votes: VoteFile, log: SegmentedLog) {
     this.#options = options;
@@ -82,6 +83,11 @@ export class CommitLog {
     return this.#identity;
   }
 
+  /** True while `join` is under way. */
+  get joining(): boolean {
+    return this.#joining;
+  }
+
   get hardState(): HardState {
     return this.#votes.hardState;
   }
@@ -100,11 +106,13 @@ export class CommitLog {
 
   /** Records the group that this store is part of. */
   async join(founding: Founding, recovering: boolean): Promise<void> {
+    this.#joining = true;
     // In the other order, a power cut in between would leave a replacement store that believes it may vote.
     await this.write({ hardState: { term: 0, vote: null, recovering }, truncateFrom: null, entries: [] });
     const identity = { ...this.#identity, founding };
     await writeIdentity(this.#options.disk, pathOf(this.#options, "identity"), identity);
     this.#identity = identity;
+    this.#joining = false;
   }
 
   /** Resolves, in call order, once the write would survive a power cut. After one failure, every write fails. */

@@ -1,4 +1,4 @@
-import { type GroupRoute, OrdoError, type Registration, type Route, type Topic } from "@ordomq/protocol";
+import { type GroupRoute, isHostedBy, OrdoError, type Registration, type Route, type Topic } from "@ordomq/protocol";
 
 const MAX_NODES = 10_000;
 
@@ -71,6 +71,21 @@ export class RouteTable {
     const copies = [...this.#groups.values()].flatMap(({ topics }) => topics.get(name) ?? []);
     const topic = copies.find(({ open }) => open) ?? copies[0];
     return { topic, groups: topic?.shards.flatMap(({ brokerName }) => this.#describe(brokerName)) ?? [] };
+  }
+
+  /** Open strict topics that other groups host, and that this group has no record of. */
+  foreignTopics(brokerName: string): Topic[] {
+    const known = this.#groups.get(brokerName)?.topics;
+    return [...this.#groups].flatMap(([host, { topics }]) =>
+      [...topics.values()].filter(
+        (topic) =>
+          topic.open &&
+          topic.order === "strict" &&
+          known?.has(topic.name) === false &&
+          isHostedBy(topic, host) &&
+          !isHostedBy(topic, brokerName),
+      ),
+    );
   }
 
   #describe(brokerName: string): GroupRoute[] {

@@ -1,3 +1,5 @@
+import { inspect } from "node:util";
+
 const ERROR_CODES = [
   "INVALID_ARGUMENT",
   "MESSAGE_TOO_LARGE",
@@ -55,7 +57,9 @@ export function toErrorCode(code: string): ErrorCode {
 }
 
 export function messageOf(error: unknown): string {
-  return error instanceof Error ? error.message : String(error);
+  if (error instanceof Error && typeof error.message === "string") return error.message;
+  // Handlers can throw anything, and `String` itself throws on some objects.
+  return typeof error === "string" ? error : inspect(error, { breakLength: Infinity, customInspect: false });
 }
 
 export function toOrdoError(error: unknown): OrdoError {

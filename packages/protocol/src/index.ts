@@ -27,7 +27,7 @@ export * from "./generated/ordomq/v1/namesrv.js";
 export * from "./generated/ordomq/v1/peer.js";
 export { GrpcNetwork } from "./grpc/grpc-network.js";
 export { GrpcServer, ListenError } from "./grpc/grpc-server.js";
-export { describeLayout, planTopic, type QueueAddress, queuesOf, slotOfKey } from "./layout.js";
+export { describeLayout, isHostedBy, planTopic, type QueueAddress, queuesOf, slotOfKey } from "./layout.js";
 export { bodyTooLarge, checkName, checkProtocolVersion, LIMITS, PROTOCOL_VERSION } from "./limits.js";
 export type { Environment, Method, Network, Router, Stream, StreamListener } from "./network.js";
 export {

@@ -15,6 +15,10 @@ export function planTopic(name: string, order: Order, shards: readonly Shard[]):
   return { name, order, layoutId, shards: sorted, open: false };
 }
 
+export function isHostedBy({ shards }: Topic, brokerName: string): boolean {
+  return shards.some((shard) => shard.brokerName === brokerName);
+}
+
 /** Every queue of the topic, in the order that `slotOfKey` counts them. */
 export function queuesOf({ shards }: Topic): QueueAddress[] {
   return shards.flatMap(({ brokerName, queues }) =>

@@ -18,6 +18,8 @@ export const LIMITS = {
   batchMessages: 1024,
   /** Batches of one producer on one queue whose fate it does not know yet. */
   unsettledBatches: 1024,
+  /** Batches and seals in one request. */
+  requestItems: 2048,
   queuesPerShard: 4096,
   shards: 1024,
 } as const;

@@ -61,11 +61,18 @@ export class Leader {
 
   /** Starts handing over to `to`, or to the best follower outside `avoid`. Returns false when there is none. */
   transfer(to: NodeId | undefined, avoid: ReadonlySet<NodeId>): boolean {
-    const best = [...this.#peers]
+    // Equals are drawn by lot, so that two nodes that are both unfit cannot pass leadership back and forth.
+    const [best] = [...this.#peers]
       .filter(([id, peer]) => peer.recovery === null && (to === undefined ? !avoid.has(id) : id === to))
-      .toSorted(([, a], [, b]) => this.#freshRound(b) - this.#freshRound(a) || b.matchIndex - a.matchIndex)[0];
+      .map(([id, peer]) => ({
+        id,
+        round: this.#freshRound(peer),
+        match: peer.matchIndex,
+        lot: this.#context.config.random(),
+      }))
+      .toSorted((a, b) => b.round - a.round || b.match - a.match || a.lot - b.lot);
     if (best === undefined) return false;
-    this.#transfer = { to: best[0], untilTick: this.#ticks + this.#context.config.electionTicks, told: false };
+    this.#transfer = { to: best.id, untilTick: this.#ticks + this.#context.config.electionTicks, told: false };
     return true;
   }
 

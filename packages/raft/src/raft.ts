@@ -22,7 +22,7 @@ import type {
   Restored,
   Term,
 } from "./types.js";
-import { WriteQueue } from "./write-queue.js";
+import { saysMore, WriteQueue } from "./write-queue.js";
 
 type Role =
   | { readonly kind: "follower"; readonly leader: NodeId | null }
@@ -33,6 +33,7 @@ type Role =
 /** How many quick pre-vote rounds follow the sure death of a leader, before the ordinary timer takes over. */
 const HURRIED_ROUNDS = 10;
 const HURRIED_MAX_TICKS = 3;
+const MAX_ELECTION_DOUBLINGS = 3;
 /** A write that takes this many election timeouts means a hung disk. */
 const HUNG_WRITE_TIMEOUTS = 5;
 
@@ -48,6 +49,7 @@ export class Raft {
   #ticks = 0;
   #quietTicks = 0;
   #timeoutTicks = 0;
+  #electionsSinceLeader = 0;
 
   constructor(config: RaftConfig, restored: Restored) {
     invariant(config.voters.includes(config.id), "a node must be one of the voters", { id: config.id });
@@ -126,11 +128,14 @@ export class Raft {
     const role = this.#role;
     if (role.kind === "leader") {
       const hung = this.#diskHung && this.#config.voters.length > 1;
-      if (!role.leader.tick() || hung) this.#follow(null);
+      if (!role.leader.tick() || hung) return this.#follow(null);
+      // A majority has committed what this disk is still writing, so another node would serve sooner.
+      const outrun = this.#writeAgeTicks > this.#config.electionTicks && this.#log.commitIndex > this.#log.durableIndex;
+      if (outrun && !role.leader.transferring) this.transferLeadership();
       return;
     }
-    // On a slow disk, a candidate that counted the wait for its own vote would start over for ever.
-    if (role.kind === "candidate" && !role.granted.has(this.#config.id)) return;
+    // On slow disks, nodes that counted the wait for their own votes would start over for ever.
+    if (this.#writes.savingState && this.status.leader === null) return;
     if (++this.#quietTicks < this.#timeoutTicks) return;
     this.#startPreVote(role.kind === "preCandidate" ? Math.max(0, role.hurriedRounds - 1) : 0);
   }
@@ -230,6 +235,8 @@ export class Raft {
     this.#save({ term: this.#state.term + 1, vote: self });
     this.#role = { kind: "candidate", granted: new Set(), refused: new Set() };
     this.#restartTimer();
+    // The voters' disks may be slower than the timeout, so each try waits longer.
+    this.#timeoutTicks *= 2 ** Math.min(this.#electionsSinceLeader++, MAX_ELECTION_DOUBLINGS);
     const { index: lastIndex, term: lastTerm } = this.#log.last;
     for (const id of voters) {
       this.#promise(id, id === self ? { kind: "voteReply", granted: true } : { kind: "vote", lastIndex, lastTerm });
@@ -266,6 +273,7 @@ export class Raft {
       emit: (effect) => this.#effects.push(effect),
     });
     this.#role = { kind: "leader", leader };
+    this.#electionsSinceLeader = 0;
   }
 
   // Following
@@ -273,6 +281,7 @@ export class Raft {
   #follow(leader: NodeId | null): void {
     invariant(leader === null || this.#role.kind !== "leader", "two leaders in one term", { leader });
     this.#role = { kind: "follower", leader };
+    if (leader !== null) this.#electionsSinceLeader = 0;
     this.#restartTimer();
   }
 
@@ -319,9 +328,12 @@ export class Raft {
     return this.#state.recovering ? this.#config.storeId : "";
   }
 
+  get #writeAgeTicks(): number {
+    return this.#ticks - (this.#writes.oldestStartedTick ?? this.#ticks);
+  }
+
   get #diskHung(): boolean {
-    const started = this.#writes.oldestStartedTick ?? this.#ticks;
-    return this.#ticks - started > HUNG_WRITE_TIMEOUTS * this.#config.electionTicks;
+    return this.#writeAgeTicks > HUNG_WRITE_TIMEOUTS * this.#config.electionTicks;
   }
 
   get #mayLead(): boolean {
@@ -367,7 +379,10 @@ export class Raft {
   }
 
   #deliver(message: Message): void {
-    if (message.to === this.#config.id) this.step(message);
-    else this.#effects.push({ kind: "send", message });
+    if (message.to === this.#config.id) return this.step(message);
+    // One fsync completes many writes. Only the furthest of their replies is news.
+    const last = this.#effects.at(-1);
+    if (last?.kind === "send" && saysMore(message, last.message)) this.#effects.pop();
+    this.#effects.push({ kind: "send", message });
   }
 }

@@ -3,6 +3,7 @@ import type { Effect, Entry, HardState, LogIndex, Message } from "./types.js";
 interface PendingWrite {
   readonly id: number;
   readonly startedTick: number;
+  readonly savesState: boolean;
   lastIndex: LogIndex;
   readonly onceDurable: Message[];
 }
@@ -18,6 +19,11 @@ export class WriteQueue {
 
   get idle(): boolean {
     return !this.#dirty && this.#pending.length === 0;
+  }
+
+  /** A term or vote is not durable yet. */
+  get savingState(): boolean {
+    return this.#hardState !== null || this.#pending.some((write) => write.savesState);
   }
 
   /** When the oldest unfinished write was handed to the host. */
@@ -55,7 +61,13 @@ export class WriteQueue {
     if (!this.#dirty) return null;
     const id = this.#nextId++;
     const write = { hardState: this.#hardState, truncateFrom: this.#truncateFrom, entries: this.#entries };
-    this.#pending.push({ id, startedTick: tick, lastIndex, onceDurable: this.#onceDurable });
+    this.#pending.push({
+      id,
+      startedTick: tick,
+      savesState: write.hardState !== null,
+      lastIndex,
+      onceDurable: this.#onceDurable,
+    });
     this.#hardState = null;
     this.#truncateFrom = null;
     this.#entries = [];
@@ -74,11 +86,9 @@ export class WriteQueue {
   }
 }
 
-function saysMore(held: Message | undefined, next: Message): boolean {
+/** True when `a` makes `b` needless. */
+export function saysMore(a: Message | undefined, b: Message): boolean {
   return (
-    held?.kind === "appendAccepted" &&
-    next.kind === "appendAccepted" &&
-    held.term === next.term &&
-    held.matchIndex > next.matchIndex
+    a?.kind === "appendAccepted" && b.kind === "appendAccepted" && a.term === b.term && a.matchIndex > b.matchIndex
   );
 }

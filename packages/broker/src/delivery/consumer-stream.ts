@@ -9,16 +9,16 @@ import {
   type Lease,
   OrdoError,
   type Stream,
+  toOrdoError,
 } from "@ordomq/protocol";
 import type { Context } from "../context.js";
 import { ClientStream } from "../leader/client-stream.js";
-import { checkCapacity, checkGreeting } from "../leader/greeting.js";
 import type { Tenure } from "../leader/tenure.js";
-import type { Attendee, Coordinator } from "./coordinator.js";
+import { type Attendee, type Coordinator, LEASE_MS } from "./coordinator.js";
 import type { Dispatcher } from "./dispatcher.js";
 import { Feeder } from "./feeder.js";
+import { subscribe } from "./subscribe.js";
 
-const MAX_SUBSCRIPTIONS = 100_000;
 /** A frame goes out early once it is this large. */
 const FRAME_BYTES = 512 * 1024;
 
@@ -78,7 +78,11 @@ export class ConsumerStream extends ClientStream<ConsumeRequest, ConsumeReply> i
   }
 
   protected handle({ hello, acks, releases, ping, leave }: ConsumeRequest): void {
-    if (hello !== undefined && !this.#greeted) return this.#subscribe(hello);
+    if (hello !== undefined && !this.#greeted) {
+      this.#greeted = true;
+      this.#welcome(hello).catch((error: unknown) => this.close(toOrdoError(error)));
+      return;
+    }
     const membership = this.#membership;
     if (membership === null) throw new OrdoError("INVALID_ARGUMENT", "only a welcomed consumer may speak");
     const { coordinator, feeder, hosted } = membership;
@@ -106,30 +110,21 @@ export class ConsumerStream extends ClientStream<ConsumeRequest, ConsumeReply> i
     this.#membership?.coordinator.lost(this.#membership.hello.consumerId, this);
   }
 
-  #subscribe(hello: ConsumerHello): void {
-    const { group, topic, consumerId, start } = hello;
-    const { config } = this.#context;
-    const { subscriptions } = this.tenure.state;
-    this.#greeted = true;
-    checkGreeting(hello.greeting, config);
-    checkName("group", group);
-    checkName("topic", topic);
+  async #welcome(hello: ConsumerHello): Promise<void> {
+    const { topic, consumerId } = hello;
     checkName("consumer id", consumerId);
-    if (subscriptions.queues(hello).length === 0) checkCapacity("subscriptions", subscriptions.size, MAX_SUBSCRIPTIONS);
-    // Even a known group goes through the log, so that a deposed leader cannot welcome anyone.
-    this.tenure.propose({ $case: "subscribe", value: { group, topic, start } }, (result) => {
-      const hosted = this.tenure.state.topics.get(topic);
-      if (result.kind === "refused") this.close(new OrdoError(result.code, result.message));
-      if (this.closed || hosted === undefined) return;
-      const coordinator = this.#dispatcher.coordinatorOf(hello);
-      const feeder = new Feeder(topic, hosted, this.#dispatcher.reader, {
-        hasRoom: (): boolean => !this.closed && !this.congested && this.#membership !== null,
-        deliver: (delivery): void => this.#deliver(delivery),
-      });
-      this.#membership = { hello, hosted, coordinator, feeder };
-      this.reply.welcome = { sessionTimeoutMs: config.consumerTimeoutMs };
-      coordinator.join(consumerId, this);
+    await subscribe(this.tenure, this.#context.config, hello);
+    if (this.closed) return;
+    const hosted = this.tenure.state.topics.get(topic);
+    if (hosted === undefined) throw new OrdoError("TOPIC_NOT_FOUND", this.tenure.state.topics.notFound(topic).message);
+    const coordinator = this.#dispatcher.coordinatorOf(hello);
+    const feeder = new Feeder(topic, hosted, this.#dispatcher.reader, {
+      hasRoom: (): boolean => !this.closed && !this.congested && this.#membership !== null,
+      deliver: (delivery): void => this.#deliver(delivery),
     });
+    this.#membership = { hello, hosted, coordinator, feeder };
+    this.reply.welcome = { leaseMs: LEASE_MS };
+    coordinator.join(consumerId, this);
   }
 
   #deliver(delivery: Delivery): void {

@@ -20,14 +20,17 @@ interface Member {
   remainingMs: number;
 }
 
-/** How long a consumer whose stream broke has to come back. Its handlers may still be running. */
-const RECONNECT_GRACE_MS = 2000;
+/**
+ * How long a consumer whose stream broke keeps its queues. It may not have seen the break, so this is also how long it
+ * may go on starting handlers without word from the leader.
+ */
+export const LEASE_MS = 2000;
 
 /**
  * Decides which consumer of one group holds which queue of one topic.
  *
- * A queue leaves a live consumer only after that consumer has released it, so two handlers overlap only when one has
- * been silent for a whole session timeout. Every change of owner goes through the log and fences the last one's acks.
+ * A queue leaves a live consumer only after that consumer has released it, so two handlers overlap only when one
+ * outlasts its consumer's session. Every change of owner goes through the log and fences the last one's acks.
  */
 export class Coordinator {
   readonly #tenure: Tenure;
@@ -74,7 +77,7 @@ export class Coordinator {
     const member = this.#members.get(consumerId);
     if (member?.attendee !== attendee) return;
     member.attendee = null;
-    member.remainingMs = Math.min(member.remainingMs, RECONNECT_GRACE_MS);
+    member.remainingMs = Math.min(member.remainingMs, LEASE_MS);
   }
 
   onStored(queueId: number): void {

@@ -41,8 +41,6 @@ export class Dispatcher implements Tenant {
   }
 
   #tick(): void {
-    // While the leader is not reading its clients, their silence is not their fault.
-    if (this.#tenure.busy) return;
     for (const [topic, groups] of this.#byTopic) {
       for (const [group, coordinator] of groups) {
         for (const consumer of coordinator.passTime(TICK_MS)) {

@@ -1,18 +1,24 @@
 import { ClassicLevel } from "classic-level";
 import type { IndexStore, Pair } from "./index-store.js";
+import { tablesAreSound } from "./level-tables.js";
 
 export class LevelStore implements IndexStore {
   readonly #directory: string;
   readonly #database: ClassicLevel<Buffer, Buffer>;
 
-  /** The database opens by itself. If it cannot, the first use fails. */
-  constructor(directory: string) {
+  private constructor(directory: string) {
     this.#directory = directory;
     this.#database = new ClassicLevel(directory, {
       keyEncoding: "buffer",
       valueEncoding: "buffer",
       compression: false,
     });
+  }
+
+  /** A damaged database is emptied here if it can be found out now. Otherwise its first use fails. */
+  static async open(directory: string): Promise<LevelStore> {
+    if (!(await tablesAreSound(directory))) await ClassicLevel.destroy(directory);
+    return new LevelStore(directory);
   }
 
   scan(from: Buffer, to: Buffer, limit: number): Promise<Pair[]> {

@@ -2,6 +2,7 @@ import { BrokerDefinition, type NodeStatus, type Router } from "@ordomq/protocol
 import type { Context } from "../context.js";
 import { ConsumerStream } from "../delivery/consumer-stream.js";
 import type { Dispatcher } from "../delivery/dispatcher.js";
+import { subscribe } from "../delivery/subscribe.js";
 import type { ProducerSessions } from "./producer-sessions.js";
 import { ProducerStream } from "./producer-stream.js";
 import { notLeader, type Tenure } from "./tenure.js";
@@ -28,6 +29,10 @@ export function serveClients(router: Router, context: Context, node: ServingNode
   router.unary(methods.getStatus, () => node.status);
   router.unary(methods.getTopic, (request) => getTopic(office().tenure, context.config, request));
   router.unary(methods.createTopic, (request) => createTopic(office().tenure, context.config, request));
+  router.unary(methods.awaitTopic, async (request) => {
+    await subscribe(office().tenure, context.config, { ...request, start: "first" });
+    return {};
+  });
   router.stream(methods.produce, (stream) => new ProducerStream(context, office().tenure, office().producers, stream));
   router.stream(methods.consume, (stream) => new ConsumerStream(context, office().tenure, office().dispatcher, stream));
 }

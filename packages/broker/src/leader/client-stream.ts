@@ -2,8 +2,8 @@ import { type Clock, coalesced, type OrdoError, type Stream, type StreamListener
 import { notLeader, type Tenant, type Tenure } from "./tenure.js";
 
 /**
- * The leader's end of a client's stream. Replies gather into one frame a turn, reading stops while the leader or the
- * client cannot keep up, and the stream ends with the tenure.
+ * The leader's end of a client's stream. Replies gather into one frame a turn, reading stops while the client does
+ * not take its replies, and the stream ends with the tenure.
  */
 export abstract class ClientStream<Request, Reply> implements StreamListener<Request>, Tenant {
   protected readonly tenure: Tenure;
@@ -29,6 +29,11 @@ export abstract class ClientStream<Request, Reply> implements StreamListener<Req
 
   protected get congested(): boolean {
     return this.#stream.congested;
+  }
+
+  /** Whether to stop reading requests. */
+  protected get mustWait(): boolean {
+    return this.congested;
   }
 
   /** The frame that goes out at the end of this turn. */
@@ -73,7 +78,7 @@ export abstract class ClientStream<Request, Reply> implements StreamListener<Req
   }
 
   #regulate(): void {
-    if (this.tenure.busy || this.congested) this.#stream.pause();
+    if (this.mustWait) this.#stream.pause();
     else this.#stream.resume();
   }
 }

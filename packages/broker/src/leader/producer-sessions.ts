@@ -1,6 +1,6 @@
 import { every, OrdoError, type Timer } from "@ordomq/protocol";
 import type { Context } from "../context.js";
-import { checkCapacity } from "./greeting.js";
+import { checkCapacity } from "./checks.js";
 import type { Tenant, Tenure } from "./tenure.js";
 
 const MAX_SESSIONS = 100_000;

@@ -4,6 +4,7 @@ import {
   checkBatch,
   checkName,
   type Lane,
+  LIMITS,
   OrdoError,
   type ProduceReply,
   type ProduceRequest,
@@ -15,7 +16,7 @@ import {
 import type { Context } from "../context.js";
 import { refused, type Result } from "../state/result.js";
 import { ClientStream } from "./client-stream.js";
-import { checkGreeting } from "./greeting.js";
+import { checkGreeting } from "./checks.js";
 import type { ProducerSessions } from "./producer-sessions.js";
 import type { Tenure } from "./tenure.js";
 
@@ -35,6 +36,11 @@ export class ProducerStream extends ClientStream<ProduceRequest, ProduceReply> {
     this.#sessions = sessions;
   }
 
+  /** Only producers wait for room. A consumer has one entry in flight at most, and must be heard to keep its queues. */
+  protected override get mustWait(): boolean {
+    return this.tenure.busy || this.congested;
+  }
+
   protected emptyReply(): ProduceReply {
     return { welcome: undefined, results: [] };
   }
@@ -47,6 +53,9 @@ export class ProducerStream extends ClientStream<ProduceRequest, ProduceReply> {
     }
     const sessionId = this.#sessionId;
     if (sessionId === null) throw new OrdoError("INVALID_ARGUMENT", "a producer must greet, and wait for the welcome");
+    if (batches.length + seals.length > LIMITS.requestItems) {
+      throw new OrdoError("LIMIT_EXCEEDED", `a request may hold at most ${LIMITS.requestItems} batches and seals`);
+    }
     for (const batch of batches) this.#store(sessionId, batch);
     for (const seal of seals) this.#seal(sessionId, seal);
     if (close) this.tenure.propose({ $case: "closeProducers", value: { sessionIds: [sessionId] } }, () => this.close());

@@ -7,7 +7,7 @@ import { type Change, encodeCommand } from "../state/command.js";
 import type { Result } from "../state/result.js";
 import type { StateMachine } from "../state/state-machine.js";
 
-/** Above this much proposed and not yet applied, the leader stops reading from its clients. */
+/** Above this much proposed and not yet applied, the leader stops reading from its producers. */
 const MAX_PENDING_BYTES = 16 * 1024 * 1024;
 const PROPOSAL_OVERHEAD_BYTES = 512;
 const MAX_PENDING_READS = 10_000;

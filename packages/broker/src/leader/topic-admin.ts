@@ -3,16 +3,18 @@ import {
   type CreateTopicRequest,
   type GetTopicReply,
   type GetTopicRequest,
+  isHostedBy,
   LIMITS,
   OrdoError,
   planTopic,
   type Topic,
 } from "@ordomq/protocol";
 import type { BrokerConfig } from "../config.js";
-import { checkCapacity, checkGreeting } from "./greeting.js";
+import { checkCapacity, checkGreeting } from "./checks.js";
 import type { Tenure } from "./tenure.js";
 
 const MAX_TOPICS = 10_000;
+const MAX_QUEUES = 200_000;
 const MAX_BROKER_NAME_LENGTH = 255;
 
 export async function getTopic(tenure: Tenure, config: BrokerConfig, request: GetTopicRequest): Promise<GetTopicReply> {
@@ -24,23 +26,43 @@ export async function getTopic(tenure: Tenure, config: BrokerConfig, request: Ge
 
 export async function createTopic(tenure: Tenure, config: BrokerConfig, request: CreateTopicRequest): Promise<Topic> {
   checkGreeting(request.greeting, config);
-  const topic = checkedTopic(request.topic, config.brokerName);
+  const topic = checkedTopic(request.topic);
+  if (!isHostedBy(topic, config.brokerName)) {
+    throw new OrdoError("INVALID_ARGUMENT", `topic ${topic.name} has no queues on ${config.brokerName}`);
+  }
   if (tenure.state.topics.get(topic.name) === undefined) {
     if (request.onDemand && config.onDemandQueues === 0) {
       throw new OrdoError("TOPIC_NOT_FOUND", `topic ${topic.name} does not exist, and autoCreateTopicEnable is off`);
     }
-    checkCapacity("topics", tenure.state.topics.size, MAX_TOPICS);
+    checkRoom(tenure);
   }
   await tenure.commit({ $case: "createTopic", value: topic });
   return tenure.state.topics.get(topic.name)?.topic ?? topic;
 }
 
-function checkedTopic(topic: Topic | undefined, ownName: string): Topic {
+/** Records other groups' topics. They get no queues here. */
+export async function noteForeignTopics(tenure: Tenure, topics: readonly Topic[]): Promise<void> {
+  for (const topic of topics) {
+    if (tenure.state.topics.get(topic.name) !== undefined) continue;
+    checkRoom(tenure);
+    await tenure.commit({ $case: "createTopic", value: checkedTopic(topic) });
+  }
+}
+
+function checkRoom({ state: { topics } }: Tenure): void {
+  checkCapacity("topics", topics.size, MAX_TOPICS);
+  checkCapacity(
+    "queues",
+    topics.all().reduce((sum, { queueEnds }) => sum + queueEnds.length, 0),
+    MAX_QUEUES,
+  );
+}
+
+function checkedTopic(topic: Topic | undefined): Topic {
   checkName("topic", topic?.name);
   const { name, order, layoutId, shards, open } = topic;
   const invalid = (problem: string): OrdoError => new OrdoError("INVALID_ARGUMENT", `topic ${name} ${problem}`);
   const names = new Set(shards.map(({ brokerName }) => brokerName));
-  if (!names.has(ownName)) throw invalid(`has no queues on ${ownName}`);
   if (names.size !== shards.length || shards.length > LIMITS.shards) throw invalid("has too many or repeated groups");
   for (const { brokerName, queues } of shards) {
     if (brokerName === "" || brokerName.length > MAX_BROKER_NAME_LENGTH) throw invalid("names an impossible group");

@@ -10,6 +10,8 @@ import {
 import type { Context } from "../context.js";
 
 export const KEEPALIVE_MS = 1000;
+/** A link that is silent for longer is redialled. */
+const PATIENCE_BEATS = { first: 3, most: 96 } as const;
 const REDIAL_MS = { first: 50, most: 500 } as const;
 
 export interface LinkOwner {
@@ -31,16 +33,17 @@ export class InboundLink {
   #stream: Stream<PeerHello> | null = null;
   #redial: Timer | null = null;
   #redialMs: number = REDIAL_MS.first;
+  #answered = false;
   #silentBeats = 0;
+  #soundBeats = 0;
+  #patienceBeats: number = PATIENCE_BEATS.first;
 
-  constructor(context: Context, address: string, hello: PeerHello, maxSilentBeats: number, owner: LinkOwner) {
+  constructor(context: Context, address: string, hello: PeerHello, owner: LinkOwner) {
     this.#context = context;
     this.#address = address;
     this.#hello = hello;
     this.#owner = owner;
-    this.#watchdog = every(context.clock, KEEPALIVE_MS, () => {
-      if (++this.#silentBeats > maxSilentBeats) owner.onSilent();
-    });
+    this.#watchdog = every(context.clock, KEEPALIVE_MS, () => this.#watch());
     this.dial();
   }
 
@@ -52,20 +55,20 @@ export class InboundLink {
   dial(): void {
     this.#hangUp();
     this.#silentBeats = 0;
-    let answered = false;
+    this.#answered = false;
     this.#stream = this.#context.network.open(this.#address, PeerDefinition.methods.listen, {
       onMessage: (frame): void => {
         this.#silentBeats = 0;
-        if (!answered) this.#owner.onUp();
-        answered = true;
+        if (!this.#answered) this.#owner.onUp();
+        this.#answered = true;
         this.#owner.onFrame(frame);
       },
       onClose: (error): void => {
         this.#stream = null;
         // Redialling at once tells a dead process from a dropped connection, and failover waits on the answer.
-        this.#redialMs = answered ? 0 : Math.min(REDIAL_MS.most, Math.max(REDIAL_MS.first, this.#redialMs * 2));
+        this.#redialMs = this.#answered ? 0 : Math.min(REDIAL_MS.most, Math.max(REDIAL_MS.first, this.#redialMs * 2));
         this.#redial = this.#context.clock.after(this.#redialMs, () => this.dial());
-        if (!answered) this.#owner.onDialFailed(error);
+        if (!this.#answered) this.#owner.onDialFailed(error);
       },
     });
     this.#stream.send(this.#hello);
@@ -74,6 +77,16 @@ export class InboundLink {
   close(): void {
     this.#watchdog.cancel();
     this.#hangUp();
+  }
+
+  #watch(): void {
+    if (++this.#soundBeats > 2 * PATIENCE_BEATS.most) this.#patienceBeats = PATIENCE_BEATS.first;
+    if (++this.#silentBeats <= this.#patienceBeats) return;
+    // One large frame on a slow link looks like silence, and would never get through if each try were as short.
+    if (this.#answered && this.#hello.lane === "bulk")
+      this.#patienceBeats = Math.min(PATIENCE_BEATS.most, 2 * this.#patienceBeats);
+    this.#soundBeats = 0;
+    this.#owner.onSilent();
   }
 
   #hangUp(): void {

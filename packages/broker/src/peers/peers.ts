@@ -21,9 +21,6 @@ import { InboundLink, KEEPALIVE_MS } from "./inbound-link.js";
 import { MajorityClock } from "./majority-clock.js";
 import { toFrame, toMessage } from "./wire.js";
 
-/** A large frame on a slow link keeps the bulk lane silent for a while. */
-const MAX_SILENT_BEATS: Readonly<Record<PeerLane, number>> = { control: 3, bulk: 60 };
-
 /** This node's connections to the other members. Like the network itself, it may drop any message. */
 export class Peers {
   readonly clock: MajorityClock;
@@ -54,6 +51,8 @@ export class Peers {
   serve(router: Router): void {
     router.unary(PeerDefinition.methods.introduce, (hello) => {
       this.#meet(hello);
+      // Neither "new" nor the founding, which is not durable yet, would be true.
+      if (this.#store.joining) throw new OrdoError("UNAVAILABLE", "the peer is joining its group");
       const { nodeId, storeId, founding } = this.#store.identity;
       return { nodeId, storeId, askedBy: hello.storeId, founding: founding ?? undefined };
     });
@@ -92,7 +91,7 @@ export class Peers {
       problem = next;
     };
     const link = (lane: PeerLane): InboundLink =>
-      new InboundLink(this.#context, address, helloTo(id, lane, config, this.#store.identity), MAX_SILENT_BEATS[lane], {
+      new InboundLink(this.#context, address, helloTo(id, lane, config, this.#store.identity), {
         onUp: (): void => {
           replica.peerConnected(id);
           if (lane === "control" && problem !== null) log.info({ peer: id }, "linked to a peer");

@@ -81,12 +81,9 @@ export class StateMachine {
         return this.producers.admit(change.value, () => this.#enqueue(change.value, index, records.length, observer));
       case "sealLane":
         return this.producers.seal(change.value);
-      case "subscribe": {
-        const hosted = this.topics.get(change.value.topic);
-        if (hosted === undefined) return this.topics.notFound(change.value.topic);
-        this.subscriptions.subscribe(change.value, hosted.queueEnds);
+      case "subscribe":
+        this.subscriptions.subscribe(change.value, this.topics.get(change.value.topic)?.queueEnds ?? []);
         return DONE;
-      }
       case "assignQueues":
         this.subscriptions.assign(change.value);
         return DONE;

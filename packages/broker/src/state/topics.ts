@@ -2,7 +2,7 @@ import { describeLayout, type HostedTopic, type Topic } from "@ordomq/protocol";
 import type { LogIndex } from "@ordomq/raft";
 import { DONE, type Refused, refused, type Result } from "./result.js";
 
-/** The topics that this group hosts, and how long their queues are. */
+/** The topics that this group knows, and how long its queues are. Another group's topic has no queues here. */
 export class Topics {
   readonly #brokerName: string;
   readonly #byName: Map<string, HostedTopic>;

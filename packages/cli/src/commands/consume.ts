@@ -1,5 +1,5 @@
 import { isUtf8 } from "node:buffer";
-import type { Message, PushConsumer } from "@ordomq/client";
+import type { Message } from "@ordomq/client";
 import { messageOf } from "@ordomq/protocol";
 import { stopRequested } from "../signals.js";
 import { CliError, note, printable, systemCode } from "../terminal.js";
@@ -22,12 +22,14 @@ export function consume(options: ConsumeOptions): Promise<void> {
   return withClient(options, async (client) => {
     let onDone: () => void;
     const done = new Promise<void>((resolve) => (onDone = resolve));
+    let started = 0;
+    let stopped = false;
     // Closing from inside the handler is what keeps any further one from starting.
     const stop = (): void => {
-      consumer.close().catch(() => {});
+      stopped = true;
+      client.close().catch(() => {});
       onDone();
     };
-    let started = 0;
     let writeError: unknown;
     const print = async (message: Message): Promise<void> => {
       if (++started >= max) stop();
@@ -42,10 +44,13 @@ export function consume(options: ConsumeOptions): Promise<void> {
     const onError = (error: Error): void => {
       if (writeError === undefined) note(`warning: ${error.message}`);
     };
-    const consumer: PushConsumer = await client.pushConsumer({ topic, group, orderly, from, onError }, print);
-    if (consumer.awaitingTopic) note(`Topic ${topic} does not exist yet. Waiting for it.`);
+    // One group's messages can arrive, and be enough, while another group is still being subscribed to.
+    const consumer = await client
+      .pushConsumer({ topic, group, orderly, from, onError }, print)
+      .catch((error: unknown) => (stopped ? null : Promise.reject(error)));
+    if (consumer?.awaitingTopic) note(`Topic ${topic} does not exist yet. Waiting for it.`);
     await Promise.race([done, stopRequested()]);
-    await consumer.close();
+    await client.close();
     if (writeError !== undefined && systemCode(writeError) !== "EPIPE")
       throw new CliError(`cannot write the output: ${messageOf(writeError)}`);
   });

@@ -1,4 +1,5 @@
 import type { Environment } from "@ordomq/protocol";
+import type { Turns } from "../consumer/turns.js";
 import type { Directory } from "./directory.js";
 import type { Lifetime } from "./pacing.js";
 import type { TopicCatalog } from "./topic-catalog.js";
@@ -8,4 +9,5 @@ export interface Cluster extends Environment {
   readonly lifetime: Lifetime;
   readonly directory: Directory;
   readonly topics: TopicCatalog;
+  readonly turns: Turns;
 }

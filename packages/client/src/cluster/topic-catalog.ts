@@ -22,9 +22,13 @@ export class TopicCatalog {
 
   /**
    * Finds an open topic. If there is none and the brokers create topics on demand, this creates it with the order that
-   * `orderOnDemand` gives, or returns null when that is not given.
+   * `orderOnDemand` gives, or returns null when that gives none.
    */
-  async find(name: string, deadlineAtMs: number, orderOnDemand?: () => Order): Promise<Topic | null> {
+  async find(
+    name: string,
+    deadlineAtMs: number,
+    orderOnDemand: () => Order | null = () => null,
+  ): Promise<Topic | null> {
     const known = this.#known.get(name);
     if (known !== undefined) return known;
     const route = await this.#nameServers.route(name);
@@ -43,12 +47,13 @@ export class TopicCatalog {
         `topic ${name} does not exist, and autoCreateTopicEnable is off; ${remedy}`,
       );
     }
-    if (orderOnDemand === undefined) return null;
+    const order = orderOnDemand();
+    if (order === null) return null;
     const shards = willing
       .filter(({ group }) => group.clusterName === willing[0]?.group.clusterName)
       .map(({ group, onDemandQueues }) => ({ brokerName: group.name, queues: onDemandQueues }));
     try {
-      return await this.create(planTopic(name, orderOnDemand(), shards), deadlineAtMs, true);
+      return await this.create(planTopic(name, order, shards), deadlineAtMs, true);
     } catch (error) {
       // Another client was first, with other settings. Theirs stand.
       const theirs =
@@ -94,6 +99,15 @@ export class TopicCatalog {
       }
     }
     return this.#remember({ ...topic, open: true });
+  }
+
+  /** Makes sure that the group gets all of a topic that does not exist yet, whichever of its consumers finds it first. */
+  async awaitTopic(group: string, topic: string, deadlineAtMs: number): Promise<void> {
+    const brokerGroups = await this.#directory.registeredGroups(deadlineAtMs);
+    const { awaitTopic } = BrokerDefinition.methods;
+    await Promise.all(
+      brokerGroups.map((each) => each.call(awaitTopic, { greeting: each.greeting, group, topic }, deadlineAtMs)),
+    );
   }
 
   /** A broker has contradicted what is known of the topic. */

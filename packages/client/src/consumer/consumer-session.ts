@@ -32,16 +32,18 @@ export class ConsumerSession implements Conversation<ConsumeRequest, ConsumeRepl
   readonly #workers = new Map<number, QueueWorker>();
   /** Workers that may have an ack or a release to send. */
   readonly #due = new Set<QueueWorker>();
+  /** In the order in which they were held up, so that each gets its turn however short the lease. */
+  readonly #stalled = new Set<QueueWorker>();
   /** Null until this connection's leader has welcomed the consumer. */
-  #timeoutMs: number | null = null;
-  /** The leader counts its timeout from hearing us, so ours counts from speaking and always ends first. */
+  #leaseMs: number | null = null;
+  /** The leader counts the lease from hearing us, so ours counts from speaking and always ends first. */
   #spokeAtMs = 0;
   #leaseEndMs = 0;
   #ping = 0;
   #pong = 0;
   #everWelcomed = false;
   #refusal: OrdoError | null = null;
-  #phase: "joining" | "consuming" | "closing" | "leaving" | "left" = "joining";
+  #phase: "consuming" | "closing" | "leaving" | "left" = "consuming";
 
   constructor(cluster: Cluster, group: BrokerGroup, hello: Omit<ConsumerHello, "greeting">, options: WorkerOptions) {
     this.#group = group;
@@ -67,22 +69,17 @@ export class ConsumerSession implements Conversation<ConsumeRequest, ConsumeRepl
   }
 
   get awaiting(): boolean {
-    return this.#timeoutMs === null || this.#pong < this.#ping;
+    return this.#leaseMs === null || this.#pong < this.#ping;
   }
 
   /** Resolves once the subscription is committed. */
   async joined(timeoutMs: number): Promise<void> {
     await this.#changes.until(
-      () => this.#everWelcomed || this.#refusal !== null || this.#phase !== "joining",
+      () => this.#everWelcomed || this.#refusal !== null || this.#phase !== "consuming",
       timeoutMs,
     );
     if (this.#everWelcomed) return;
     throw this.#refusal ?? new OrdoError("DEADLINE_EXCEEDED", `cannot subscribe: ${this.#group.problem}`);
-  }
-
-  start(): void {
-    if (this.#phase === "joining") this.#phase = "consuming";
-    this.#wakeWorkers();
   }
 
   hello(): ConsumeRequest {
@@ -92,7 +89,7 @@ export class ConsumerSession implements Conversation<ConsumeRequest, ConsumeRepl
 
   onReply({ welcome, pong, acked, grants, deliveries, revocations }: ConsumeReply): void {
     if (welcome !== undefined) {
-      this.#timeoutMs = welcome.sessionTimeoutMs;
+      this.#leaseMs = welcome.leaseMs;
       this.#everWelcomed = true;
       this.#refusal = null;
       for (const worker of this.#workers.values()) this.onProgress(worker);
@@ -100,7 +97,7 @@ export class ConsumerSession implements Conversation<ConsumeRequest, ConsumeRepl
     }
     if (welcome !== undefined || pong > this.#pong) {
       this.#pong = Math.max(this.#pong, pong);
-      this.#leaseEndMs = this.#spokeAtMs + (this.#timeoutMs ?? 0);
+      this.#leaseEndMs = this.#spokeAtMs + (this.#leaseMs ?? 0);
       this.#wakeWorkers();
     }
     for (const result of acked) this.#workers.get(result.queueId)?.onAckResult(result);
@@ -113,12 +110,12 @@ export class ConsumerSession implements Conversation<ConsumeRequest, ConsumeRepl
   }
 
   onLost(error: OrdoError | null): void {
-    this.#timeoutMs = null;
+    this.#leaseMs = null;
     this.#pong = this.#ping;
     for (const worker of this.#workers.values()) worker.suspend();
     if (error === null && this.#phase === "leaving") this.#phase = "left";
     if (error !== null && !isTransient(error)) {
-      if (this.#phase !== "joining" && this.#refusal?.message !== error.message) this.#options.report(error);
+      if (this.#everWelcomed && this.#refusal?.message !== error.message) this.#options.report(error);
       this.#refusal = error;
     }
     this.#changes.announce();
@@ -127,6 +124,10 @@ export class ConsumerSession implements Conversation<ConsumeRequest, ConsumeRepl
   onProgress(worker: QueueWorker): void {
     this.#due.add(worker);
     this.#scheduleFlush();
+  }
+
+  onStalled(worker: QueueWorker): void {
+    this.#stalled.add(worker);
   }
 
   /** Starts no more handlers. Resolves once those that run have ended and every ack is committed or fenced. */
@@ -140,7 +141,7 @@ export class ConsumerSession implements Conversation<ConsumeRequest, ConsumeRepl
     if (settled && this.#everWelcomed) {
       // A goodbye hands the queues on at once. Without one, they move when the session times out.
       this.#phase = "leaving";
-      if (this.#timeoutMs !== null) this.#stream.send({ ...emptyRequest(), leave: true });
+      if (this.#leaseMs !== null) this.#stream.send({ ...emptyRequest(), leave: true });
       await this.#changes.until(() => !this.wanted, GOODBYE_TIMEOUT_MS);
     }
     const problem = this.awaiting ? this.#group.problem : "a handler is still running";
@@ -156,7 +157,9 @@ export class ConsumerSession implements Conversation<ConsumeRequest, ConsumeRepl
 
   #flush(): void {
     this.#changes.announce();
-    if (this.#timeoutMs === null || this.#phase === "leaving") return;
+    if (this.#leaseMs === null || this.#phase === "leaving") return;
+    // After a handler that blocked for long, the next one need not wait for the timer.
+    if (!this.mayStart && !this.awaiting) this.#sendPing();
     const request = emptyRequest();
     for (const worker of this.#due) {
       const ack = worker.pendingAck;
@@ -170,7 +173,7 @@ export class ConsumerSession implements Conversation<ConsumeRequest, ConsumeRepl
 
   /** Pings go on while one is unanswered, since its answer can be stuck behind deliveries on a slow link. */
   #sendPing(): void {
-    if (this.#timeoutMs === null || this.#phase === "leaving") return;
+    if (this.#leaseMs === null || this.#phase === "leaving") return;
     if (this.#pong === this.#ping) {
       this.#ping++;
       this.#spokeAtMs = this.#options.clock.now();
@@ -179,7 +182,8 @@ export class ConsumerSession implements Conversation<ConsumeRequest, ConsumeRepl
   }
 
   #wakeWorkers(): void {
-    for (const worker of this.#workers.values()) worker.wake();
+    for (const worker of [...this.#stalled, ...this.#workers.values()]) worker.wake();
+    this.#stalled.clear();
   }
 
   #workerOf(queueId: number): QueueWorker {

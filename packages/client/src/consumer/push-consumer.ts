@@ -59,14 +59,16 @@ export class PushConsumer {
   /** Subscribes, or closes the consumer and throws. */
   static async start(consumer: PushConsumer): Promise<void> {
     const { clock, topics } = consumer.#cluster;
-    const { topic: name, from, deadlineMs } = consumer.#options;
+    const { group, topic: name, from, deadlineMs } = consumer.#options;
     const deadlineAtMs = clock.now() + deadlineMs;
     try {
       const topic = await topics.find(name, deadlineAtMs);
-      if (topic === null) return void consumer.#awaitTopic();
+      if (topic === null) {
+        await topics.awaitTopic(group, name, deadlineAtMs);
+        return void consumer.#awaitTopic();
+      }
       consumer.#subscribe(topic, from);
       await Promise.all(consumer.#sessions.map((session) => session.joined(deadlineAtMs - clock.now())));
-      for (const session of consumer.#sessions) session.start();
     } catch (error) {
       const closed = consumer.#closing !== null;
       await consumer.close();
@@ -108,16 +110,16 @@ export class PushConsumer {
         if (this.awaitingTopic) this.#report(toOrdoError(error));
       }
     }
-    for (const session of this.#sessions) session.start();
   }
 
   #subscribe({ name: topic, shards }: Topic, start: Start): void {
     if (this.#closing !== null) throw new OrdoError("CLOSED", "the consumer is closed");
-    const { clock, random, directory } = this.#cluster;
+    const { clock, random, directory, turns } = this.#cluster;
     const { group, retryDelayMs } = this.#options;
     const hello = { group, topic, start, consumerId: random.id() };
     const options = {
       clock,
+      turns,
       topic,
       retryDelayMs,
       handler: this.#handler,

@@ -11,12 +11,11 @@ import {
   recordEnd,
 } from "@ordomq/protocol";
 import type { Handler, Message } from "./message.js";
-
-/** Handlers that never wait must still let acks and heartbeats out. */
-const MAX_TURN_MS = 5;
+import type { Turns } from "./turns.js";
 
 export interface WorkerOptions {
   readonly clock: Clock;
+  readonly turns: Turns;
   readonly topic: string;
   readonly handler: Handler;
   readonly retryDelayMs: number;
@@ -29,6 +28,8 @@ export interface WorkerOwner {
   readonly mayStart: boolean;
   /** A handler has ended, or the worker has gone idle. */
   onProgress(worker: QueueWorker): void;
+  /** The worker has messages and may not start them. */
+  onStalled(worker: QueueWorker): void;
 }
 
 /** Runs the handler on one queue's messages: one at a time, in order, and each until it succeeds. */
@@ -112,12 +113,14 @@ export class QueueWorker {
   }
 
   async #run(): Promise<void> {
-    const { clock, handler, retryDelayMs } = this.#options;
-    const nextTurn = (): Promise<void> => new Promise((resolve) => clock.defer(resolve));
+    const { turns, handler, retryDelayMs } = this.#options;
     this.#running = true;
-    // No handler starts inside the call that delivered its message, nor before `pushConsumer` has resolved.
-    await nextTurn();
-    for (let turnBeganMs = clock.now(), message = this.#next(); message !== null; message = this.#next()) {
+    // No handler starts inside the call that delivered its message.
+    await turns.next();
+    for (;;) {
+      while (turns.spent) await turns.next();
+      const message = this.#next();
+      if (message === null) break;
       const { epoch, offset } = message;
       try {
         await handler(message);
@@ -127,11 +130,9 @@ export class QueueWorker {
         if (epoch === this.#epoch) this.#attempt++;
         await this.#interruptions.until(() => this.#phase !== "granted" || !this.#owner.mayStart, retryDelayMs);
       }
-      if (clock.now() - turnBeganMs < MAX_TURN_MS) continue;
-      await nextTurn();
-      turnBeganMs = clock.now();
     }
     this.#running = false;
+    if (this.#buffer.length > 0) this.#owner.onStalled(this);
     this.#owner.onProgress(this);
   }
 

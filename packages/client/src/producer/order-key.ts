@@ -49,6 +49,10 @@ export class KeyTable {
     return this.#keys.size === 0;
   }
 
+  get strict(): boolean {
+    return this.#strict;
+  }
+
   setStrict(strict: boolean): void {
     this.#strict = strict;
     if (!strict) for (const key of this.#keys.values()) this.unblock(key);

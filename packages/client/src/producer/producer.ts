@@ -83,7 +83,7 @@ export class Producer {
       try {
         if (this.#closing !== null) throw new OrdoError("CLOSED", "the producer is closed");
         const router = this.#routerOf(message?.topic);
-        if (typeof message.orderKey === "string" && message.orderKey !== "") key = router.keys.admit(message.orderKey);
+        if (typeof message.orderKey === "string" && message.orderKey !== "") key = router.admit(message.orderKey);
         const record = encodeMessage(message, messageId, clock.wallNow());
         if (this.#ledger.bytes + costOf(record) > this.#maxBufferedBytes) throw this.#bufferFull();
         const send = {
@@ -128,8 +128,15 @@ export class Producer {
     checkName("topic", topic);
     if (typeof orderKey !== "string")
       throw new OrdoError("INVALID_ARGUMENT", `an order key is a string, not ${quoted(orderKey)}`);
-    const key = this.#routers.get(topic)?.keys.find(orderKey);
+    const keys = this.#routers.get(topic)?.keys;
+    const key = keys?.find(orderKey);
     const block = key?.block;
+    if (keys?.strict === false) {
+      throw new OrdoError(
+        "TOPIC_NOT_STRICT",
+        `topic ${topic} is not strictly ordered, so it blocks no key and settles no send`,
+      );
+    }
     if (!key || !block) return { stored: [], notStored: [], unknown: [] };
     const settled = (): boolean => key.block !== block || key.undecided.size === 0;
     await this.#ledger.changes.until(() => settled() || this.#closing !== null, this.#deadlineMs);

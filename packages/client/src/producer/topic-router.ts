@@ -1,8 +1,16 @@
-import { OrdoError, type QueueAddress, queuesOf, slotOfKey, type Topic, toOrdoError } from "@ordomq/protocol";
+import {
+  type Order,
+  OrdoError,
+  type QueueAddress,
+  queuesOf,
+  slotOfKey,
+  type Topic,
+  toOrdoError,
+} from "@ordomq/protocol";
 import type { Cluster } from "../cluster/cluster.js";
 import type { Lane } from "./lane.js";
 import type { Ledger } from "./ledger.js";
-import { KeyTable } from "./order-key.js";
+import { KeyTable, type OrderKey } from "./order-key.js";
 import type { Holder, Send } from "./send.js";
 
 /** A look-up gives up this soon, to leave its reason for the sends whose deadline comes, and then starts again. */
@@ -26,6 +34,8 @@ export class TopicRouter implements Holder {
   /** One for each queue of the layout, whether its group is up or not. */
   #lanes: readonly Lane[] | null = null;
   #lookingUp = false;
+  /** Whether any send has had an order key, even one that has failed since. */
+  #keyed = false;
   #turn: number;
 
   constructor(name: string, options: RouterOptions) {
@@ -41,11 +51,20 @@ export class TopicRouter implements Holder {
     return this.#lanes === null && !this.#lookingUp && this.keys.empty;
   }
 
+  /**
+   * The key for a new send; throws if it is blocked. The route is looked up even so, since the block is lifted if the
+   * topic turns out not to be strict.
+   */
+  admit(orderKey: string): OrderKey {
+    this.#keyed = true;
+    this.#needRoute();
+    return this.keys.admit(orderKey);
+  }
+
   route(send: Send): void {
     if (this.#lanes === null) {
       this.#waiting.add(send);
-      if (!this.#lookingUp) void this.#lookUp();
-      return;
+      return this.#needRoute();
     }
     const { key } = send;
     const slots = this.#lanes.length;
@@ -67,12 +86,16 @@ export class TopicRouter implements Holder {
     this.#options.cluster.topics.forget(this.#name);
   }
 
+  #needRoute(): void {
+    if (this.#lanes === null && !this.#lookingUp) void this.#lookUp();
+  }
+
   async #lookUp(): Promise<void> {
     const { cluster, ledger, strictOnly, deadlineMs } = this.#options;
-    const order = (): "strict" | "normal" =>
-      strictOnly || [...this.#waiting].some(({ key }) => key !== null) ? "strict" : "normal";
+    const order = (): Order | null =>
+      this.#waiting.size === 0 ? null : strictOnly || this.#keyed ? "strict" : "normal";
     this.#lookingUp = true;
-    for (let attempt = 1; this.#waiting.size > 0; attempt++) {
+    for (let attempt = 1; attempt === 1 || this.#waiting.size > 0; attempt++) {
       try {
         const deadlineAtMs = cluster.clock.now() + Math.min(LOOKUP_MS, deadlineMs / 2) * attempt;
         const topic = await cluster.topics.find(this.#name, deadlineAtMs, order);

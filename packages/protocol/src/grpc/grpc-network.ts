@@ -1,31 +1,11 @@
-import { isIP } from "node:net";
-import { Client, credentials, type StatusObject, status } from "@grpc/grpc-js";
-import { parseAddress } from "../address.js";
+import { type StatusObject, status } from "@grpc/grpc-js";
 import { OrdoError } from "../errors.js";
 import type { Method, Network, Stream, StreamListener } from "../network.js";
-import { CallStream, COMMON_OPTIONS, deserializer, fromStatus, pathOf, serializer } from "./wire.js";
-
-const CHANNEL_OPTIONS = {
-  ...COMMON_OPTIONS,
-  "grpc-node.flow_control_window": 8 * 1024 * 1024,
-  // Callers decide when to redial and what is safe to repeat.
-  "grpc.use_local_subchannel_pool": 1,
-  "grpc.enable_retries": 0,
-  "grpc.enable_http_proxy": 0,
-  "grpc.service_config_disable_resolution": 1,
-} as const;
-
-function dial(address: string): Client {
-  const family = isIP(parseAddress(address).host);
-  return new Client(
-    `${family === 0 ? "dns" : `ipv${family}`}:${address}`,
-    credentials.createInsecure(),
-    CHANNEL_OPTIONS,
-  );
-}
+import { Connection } from "./connection.js";
+import { CallStream, deserializer, fromStatus, pathOf, serializer } from "./wire.js";
 
 export class GrpcNetwork implements Network {
-  readonly #clients = new Map<string, Client>();
+  readonly #connections = new Map<string, Connection>();
   readonly #cancels = new Set<() => void>();
   #closed = false;
 
@@ -37,10 +17,10 @@ export class GrpcNetwork implements Network {
   ): Promise<Reply> {
     return new Promise((resolve, reject) => {
       if (this.#closed) throw new OrdoError("CLOSED", "the client is closed");
-      const client = this.#clients.get(address) ?? dial(address);
-      this.#clients.set(address, client);
+      const connection = this.#connections.get(address) ?? new Connection(address);
+      this.#connections.set(address, connection);
       const cancel = (): void => call.cancel();
-      const call = client.makeUnaryRequest(
+      const call = connection.client.makeUnaryRequest(
         pathOf(method),
         serializer(method.requestType),
         deserializer(method.responseType),
@@ -51,9 +31,9 @@ export class GrpcNetwork implements Network {
           if (reply !== undefined) return resolve(reply);
           const error = failure ? fromStatus(address, failure) : new OrdoError("INTERNAL", "an empty reply");
           // A channel that has failed would refuse calls through its own backoff, or sit on a dead socket.
-          if (error.code === "UNAVAILABLE" && this.#clients.get(address) === client) {
-            this.#clients.delete(address);
-            client.close();
+          if (error.code === "UNAVAILABLE" && this.#connections.get(address) === connection) {
+            this.#connections.delete(address);
+            connection.close();
           }
           reject(error);
         },
@@ -67,8 +47,8 @@ export class GrpcNetwork implements Network {
     method: Method<Request, Reply>,
     listener: StreamListener<Reply>,
   ): Stream<Request> {
-    const client = dial(address);
-    const call = client.makeBidiStreamRequest(
+    const connection = new Connection(address);
+    const call = connection.client.makeBidiStreamRequest(
       pathOf(method),
       serializer(method.requestType),
       deserializer(method.responseType),
@@ -77,7 +57,7 @@ export class GrpcNetwork implements Network {
     const stream = new CallStream<Request, Reply>(call, () => {
       this.#cancels.delete(cancel);
       call.cancel();
-      client.close();
+      connection.close();
     });
     this.#cancels.add(cancel);
     stream.listen(listener, (action) => action());
@@ -94,7 +74,7 @@ export class GrpcNetwork implements Network {
   close(): void {
     this.#closed = true;
     for (const cancel of this.#cancels) cancel();
-    for (const client of this.#clients.values()) client.close();
-    this.#clients.clear();
+    for (const connection of this.#connections.values()) connection.close();
+    this.#connections.clear();
   }
 }

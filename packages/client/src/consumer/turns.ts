@@ -1,0 +1,32 @@
+import { type Clock, coalesced } from "@ordomq/protocol";
+
+const TURN_MS = 5;
+
+/**
+ * Shares the event loop among all of a client's handlers. Handlers that never wait, on many queues, would otherwise run
+ * back to back and keep acks and heartbeats from going out until the consumer lost its queues.
+ */
+export class Turns {
+  readonly #clock: Clock;
+  readonly #schedule: () => void;
+  readonly #waiting: (() => void)[] = [];
+  #endsAtMs = 0;
+
+  constructor(clock: Clock) {
+    this.#clock = clock;
+    this.#schedule = coalesced(clock, () => {
+      this.#endsAtMs = clock.now() + TURN_MS;
+      for (const resume of this.#waiting.splice(0)) resume();
+    });
+  }
+
+  /** No handler may start before the next turn. */
+  get spent(): boolean {
+    return this.#clock.now() >= this.#endsAtMs;
+  }
+
+  next(): Promise<void> {
+    this.#schedule();
+    return new Promise((resolve) => this.#waiting.push(resolve));
+  }
+}

@@ -1,0 +1,62 @@
+/**
+ * A gRPC channel whose socket really closes.
+ *
+ * grpc-js closes gracefully, and so waits for the other side. Every dial of a frozen or unreachable server would leave
+ * a socket behind, and one that is still connecting would keep the process alive. grpc-js hands the address from a
+ * resolver to `net.connect` as it is, so ours adds an abort signal to it.
+ */
+import { type ChannelOptions, Client, credentials, experimental } from "@grpc/grpc-js";
+import { parseAddress } from "../address.js";
+import { COMMON_OPTIONS } from "./wire.js";
+
+const SCHEME = "ordomq";
+const SIGNAL_OPTION = "ordomq.signal";
+
+const CHANNEL_OPTIONS = {
+  ...COMMON_OPTIONS,
+  "grpc-node.flow_control_window": 8 * 1024 * 1024,
+  // Callers decide when to redial and what is safe to repeat.
+  "grpc.use_local_subchannel_pool": 1,
+  "grpc.enable_retries": 0,
+  "grpc.enable_http_proxy": 0,
+} as const;
+
+class AbortableResolver implements experimental.Resolver {
+  #resolve: (() => void) | null;
+
+  constructor(target: experimental.GrpcUri, listener: experimental.ResolverListener, options: ChannelOptions) {
+    const signal: unknown = options[SIGNAL_OPTION];
+    const address = { ...parseAddress(target.path), signal };
+    this.#resolve = (): void => void listener(experimental.statusOrFromValue([{ addresses: [address] }]), {}, null, "");
+  }
+
+  static getDefaultAuthority(target: experimental.GrpcUri): string {
+    return target.path;
+  }
+
+  updateResolution(): void {
+    process.nextTick(() => this.#resolve?.());
+  }
+
+  destroy(): void {
+    this.#resolve = null;
+  }
+}
+
+experimental.registerResolver(SCHEME, AbortableResolver);
+
+export class Connection {
+  readonly client: Client;
+  readonly #abort = new AbortController();
+
+  constructor(address: string) {
+    const options = { ...CHANNEL_OPTIONS, [SIGNAL_OPTION]: this.#abort.signal };
+    this.client = new Client(`${SCHEME}:${address}`, credentials.createInsecure(), options);
+  }
+
+  /** Calls that are under way fail. */
+  close(): void {
+    this.client.close();
+    this.#abort.abort();
+  }
+}
