@@ -43,7 +43,9 @@ describe("consumer: progress", () => {
     const { cluster, send, join } = await setUp();
     await send(10);
     let closed;
-    const first = await join("first", ({ offset }) => void (offset === 3 && (closed = first.consumer.close())));
+    const first = await join("first", ({ offset }) => {
+      if (offset === 3) closed = first.consumer.close();
+    });
     await cluster.until("it closes", () => closed !== undefined);
     await cluster.run(closed);
     const second = await join("second");

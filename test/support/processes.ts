@@ -11,14 +11,15 @@ export const ORDO = `${ROOT}dist/cli/src/main.js`;
 /** Starts a program. `stdout` and `stderr` fill as it runs; `done` resolves once it has ended. */
 export function launch(defer, command, args, { input = null, ...options } = {}) {
   const child = spawn(command, args, options);
-  const run = { child, stdout: "", stderr: "", code: null, done: null };
+  const closed = new Promise((resolve) => child.on("close", resolve));
+  const run = { child, stdout: "", stderr: "" };
+  const done = closed.then((code) => ({ ...run, code }));
   child.stdout.setEncoding("utf8").on("data", (text) => (run.stdout += text));
   child.stderr.setEncoding("utf8").on("data", (text) => (run.stderr += text));
   child.stdin.on("error", () => {});
   if (input !== null) child.stdin.end(input);
-  run.done = new Promise((resolve) => child.on("close", (code) => resolve(Object.assign(run, { code }))));
-  defer(() => (child.kill("SIGKILL"), run.done));
-  return run;
+  defer(() => (child.kill("SIGKILL"), done));
+  return Object.assign(run, { done });
 }
 
 export const launchOrdo = (defer, args, options?) => launch(defer, process.execPath, [ORDO, ...args], options);

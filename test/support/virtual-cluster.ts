@@ -58,7 +58,7 @@ class Node {
   }
 
   async start() {
-    const text = Object.entries(this.settings).map(([key, value]) => `${key}=${String(value)}`);
+    const text = Object.entries(this.settings).map(([key, value]) => `${key}=${value}`);
     const { config } = parseBrokerConf(this.name, text.join("\n"));
     this.broker = null;
     this.process = this.#world.spawn(this.name);

@@ -109,7 +109,7 @@ describe("commitlog", () => {
     ["a vote file cut short", "/store/ordo.vote", (bytes) => bytes.subarray(0, 4096)],
     ["a flipped bit in the identity", "/store/ordo.identity", flip(20)],
   ]) {
-    it(`refuses ${String(what)}, and leaves it as it is`, async () => {
+    it(`refuses ${what}, and leaves it as it is`, async () => {
       const disk = await killedStore();
       disk.damage(path, change);
       expect((await expectRefusedUntouched(disk, "STORE_DAMAGED")).message).to.contain(path);
