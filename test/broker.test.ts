@@ -145,7 +145,8 @@ describe("broker: failover", () => {
   });
 
   it("a node that wins an election while it rebuilds its index passes leadership on", async () => {
-    const { cluster, send, leader } = await loaded();
+    const { cluster, producer, send, leader } = await loaded();
+    for (let i = 0; i < 3; i++) await cluster.run(producer.send({ topic: "orders", body: "x".repeat(70_000) }));
     const [rebuilding] = cluster.others(leader);
     await cluster.run(rebuilding.stop());
     rebuilding.index.pairs.clear();

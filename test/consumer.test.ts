@@ -147,7 +147,13 @@ describe("consumer: progress", () => {
   it("handlers that block the event loop on many queues still let acks out, and take turns", async () => {
     const { cluster, send, join } = await setUp(16);
     await send(32);
-    const { got, errors, process } = await join("a", () => process.busyFor(1500));
+    let loopHasTurned = true;
+    const { got, errors, process } = await join("a", () => {
+      expect(loopHasTurned).to.equal(true);
+      loopHasTurned = false;
+      process.later(0, () => (loopHasTurned = true));
+      process.busyFor(1500);
+    });
     await cluster.until("all is handled", () => got.length >= 32);
     expect(offsets(got)).to.deep.equal([...Array(16).fill(0), ...Array(16).fill(1)]);
     expect(errors).to.deep.equal([]);

@@ -1,3 +1,4 @@
+import { subscribe, unsubscribe } from "node:diagnostics_channel";
 import { once } from "node:events";
 import { createServer } from "node:net";
 import { expect } from "chai";
@@ -33,22 +34,36 @@ describe("gRPC", () => {
     expect((await call(BrokerDefinition.methods.getStatus, {})).message).to.contain("another kind of server");
   });
 
-  it("leaves no socket open to a server that never answers", async () => {
-    const sockets = [];
-    // A write to a socket that was only half closed would succeed.
-    const server = createServer({ allowHalfOpen: true }, (socket) =>
-      sockets.push(socket.resume().on("error", () => {})),
-    );
-    await once(server.listen(0, "127.0.0.1"), "listening");
-    defer(() => (sockets.forEach((socket) => socket.destroy()), server.close()));
-    const address = `127.0.0.1:${Reflect.get(Object(server.address()), "port")}`;
+  it("fails a call and a stream to a port that refuses", async () => {
+    const server = new GrpcServer(() => {});
+    const address = `127.0.0.1:${await server.listen({ host: "127.0.0.1", port: 0 }, "listenPort")}`;
+    await server.close();
     const network = dialler();
-    const stream = network.open(address, register, { onMessage() {}, onClose() {} });
+    const errors = await Promise.all([
+      failureOf(network.call(address, getRoute, { topic: "" }, 60_000)),
+      new Promise((resolve) => network.open(address, register, { onMessage() {}, onClose: resolve })),
+    ]);
+    for (const error of errors)
+      expect(error).to.include({ code: "UNAVAILABLE", message: `cannot reach ${address} (ECONNREFUSED)` });
+  });
+
+  it("leaves no socket open to a server that never answers", async () => {
+    const accepted = [];
+    const server = createServer({ pauseOnConnect: true }, (socket) => accepted.push(socket));
+    await once(server.listen(0, "127.0.0.1"), "listening");
+    defer(() => (accepted.forEach((socket) => socket.destroy()), server.close()));
+    const dialled = [];
+    const onSocket = (message) => dialled.push(message.socket);
+    subscribe("net.client.socket", onSocket);
+    defer(() => unsubscribe("net.client.socket", onSocket));
+
+    const address = `127.0.0.1:${Object(server.address()).port}`;
+    const network = dialler();
+    network.open(address, register, { onMessage() {}, onClose() {} });
     const call = failureOf(network.call(address, getRoute, { topic: "" }, 60_000));
-    await until("both have connected", () => sockets.length === 2 && sockets.every(({ bytesRead }) => bytesRead > 0));
-    stream.close();
+    await until("both have connected", () => dialled.filter(({ bytesWritten }) => bytesWritten > 0).length === 2);
     network.close();
     await call;
-    await until("both are closed", () => sockets.every((socket) => socket.destroyed || (socket.write("?"), false)));
+    expect(dialled.map(({ destroyed }) => destroyed)).to.deep.equal([true, true]);
   });
 });

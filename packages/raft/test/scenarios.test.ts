@@ -296,6 +296,8 @@ describe("raft: a node that lost its store", () => {
     cluster.isolate(leader);
     followers[0].wipe();
     cluster.run(LONG);
+    stand(cluster, followers[1]);
+    cluster.settle();
     expect(cluster.leaders.size).to.equal(1);
     cluster.heal();
     cluster.run(LONG);

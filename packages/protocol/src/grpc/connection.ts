@@ -34,8 +34,13 @@ class AbortableResolver implements experimental.Resolver {
     return target.path;
   }
 
+  /** Answers once. After a failed dial grpc-js asks again on every answer, which would never end. */
   updateResolution(): void {
-    process.nextTick(() => this.#resolve?.());
+    process.nextTick(() => {
+      const resolve = this.#resolve;
+      this.#resolve = null;
+      resolve?.();
+    });
   }
 
   destroy(): void {
