@@ -35,7 +35,9 @@ describe("ordo", () => {
         join(cwd, name),
         text.replaceAll(PORT, (port) => ports.get(port)),
       );
-    await Promise.all(files.map(([name]) => serve([name.match(/^[a-z]+/)[0], "-c", name], { cwd })));
+    // One at a time, the name server last, so that each begins by dialling servers that are not there yet.
+    const servers = [];
+    for (const [name] of files) servers.push(await serve([name.match(/^[a-z]+/)[0], "-c", name], { cwd }));
     const n = ["-n", `127.0.0.1:${ports.get("9876")}`];
 
     const update = [
@@ -78,6 +80,10 @@ describe("ordo", () => {
       .map((line) => JSON.parse(line));
     expect(third.body).to.equal("three");
     expect(last).to.deep.include({ ...fields, offset: 4, brokerName: "broker-a" });
+    for (const { child, done } of servers) {
+      child.kill("SIGTERM");
+      expect(await done).to.include({ code: 0, stderr: "" });
+    }
   });
 
   it("a single node keeps its messages in ~/store through kill -9", async () => {

@@ -1,6 +1,7 @@
 import { subscribe, unsubscribe } from "node:diagnostics_channel";
 import { once } from "node:events";
 import { createServer } from "node:net";
+import { setTimeout as sleep } from "node:timers/promises";
 import { expect } from "chai";
 import { cleanups, failureOf, until } from "../../../test/support/basics.js";
 import { BrokerDefinition, GrpcNetwork, GrpcServer, NameServerDefinition, OrdoError } from "../src/index.js";
@@ -13,6 +14,14 @@ describe("gRPC", () => {
     const network = new GrpcNetwork();
     defer(() => network.close());
     return network;
+  };
+
+  const watchSockets = () => {
+    const sockets = [];
+    const onSocket = (message) => sockets.push(message.socket);
+    subscribe("net.client.socket", onSocket);
+    defer(() => unsubscribe("net.client.socket", onSocket));
+    return sockets;
   };
 
   it("carries an error's code and any text, tells of a bug, and knows a server of another kind", async () => {
@@ -34,17 +43,21 @@ describe("gRPC", () => {
     expect((await call(BrokerDefinition.methods.getStatus, {})).message).to.contain("another kind of server");
   });
 
-  it("fails a call and a stream to a port that refuses", async () => {
+  it("fails a call and a stream to a port that refuses, and then dials no more", async () => {
     const server = new GrpcServer(() => {});
     const address = `127.0.0.1:${await server.listen({ host: "127.0.0.1", port: 0 }, "listenPort")}`;
     await server.close();
     const network = dialler();
+    const dialled = watchSockets();
     const errors = await Promise.all([
       failureOf(network.call(address, getRoute, { topic: "" }, 60_000)),
       new Promise((resolve) => network.open(address, register, { onMessage() {}, onClose: resolve })),
     ]);
     for (const error of errors)
       expect(error).to.include({ code: "UNAVAILABLE", message: `cannot reach ${address} (ECONNREFUSED)` });
+    // Timers fire in order, so this one comes after grpc-js's backoff of at most 1.2 s.
+    await sleep(1500);
+    expect(dialled).to.have.length(2);
   });
 
   it("leaves no socket open to a server that never answers", async () => {
@@ -52,10 +65,7 @@ describe("gRPC", () => {
     const server = createServer({ pauseOnConnect: true }, (socket) => accepted.push(socket));
     await once(server.listen(0, "127.0.0.1"), "listening");
     defer(() => (accepted.forEach((socket) => socket.destroy()), server.close()));
-    const dialled = [];
-    const onSocket = (message) => dialled.push(message.socket);
-    subscribe("net.client.socket", onSocket);
-    defer(() => unsubscribe("net.client.socket", onSocket));
+    const dialled = watchSockets();
 
     const address = `127.0.0.1:${Object(server.address()).port}`;
     const network = dialler();

@@ -3,7 +3,8 @@
  *
  * grpc-js closes gracefully, and so waits for the other side. Every dial of a frozen or unreachable server would leave
  * a socket behind, and one that is still connecting would keep the process alive. grpc-js hands the address from a
- * resolver to `net.connect` as it is, so ours adds an abort signal to it.
+ * resolver to `net.connect` as it is, so ours adds an abort signal to it. That is not a documented promise of
+ * grpc-js, which is why its minor version is pinned.
  */
 import { type ChannelOptions, Client, credentials, experimental } from "@grpc/grpc-js";
 import { parseAddress } from "../address.js";
@@ -26,7 +27,15 @@ class AbortableResolver implements experimental.Resolver {
 
   constructor(target: experimental.GrpcUri, listener: experimental.ResolverListener, options: ChannelOptions) {
     const signal: unknown = options[SIGNAL_OPTION];
-    const address = { ...parseAddress(target.path), signal };
+    const address = {
+      ...parseAddress(target.path),
+      // A channel that is closed after a failed dial still dials once more, and `net.connect` goes ahead with a signal
+      // that has already aborted. Throwing here fails that dial before it has a socket.
+      get signal(): unknown {
+        if (signal instanceof AbortSignal) signal.throwIfAborted();
+        return signal;
+      },
+    };
     this.#resolve = (): void => void listener(experimental.statusOrFromValue([{ addresses: [address] }]), {}, null, "");
   }
 
