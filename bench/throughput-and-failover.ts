@@ -6,7 +6,8 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { LocalCluster } from "@ordomq/cli";
-import { type Client, connect } from "@ordomq/client";
+// The built package, as applications get it.
+import { type Client, connect } from "ordomq";
 
 const BODY = randomBytes(1024);
 const KEYS = Array.from({ length: 1000 }, (_, i) => `key-${i}`);

@@ -1,5 +1,6 @@
 import { subscribe, unsubscribe } from "node:diagnostics_channel";
 import { once } from "node:events";
+import { connect } from "node:http2";
 import { createServer } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect } from "chai";
@@ -41,6 +42,15 @@ describe("gRPC", () => {
     expect(await call(getRoute, { topic: "bug" })).to.include({ code: "INTERNAL" });
     expect(bugs).to.have.length(1);
     expect((await call(BrokerDefinition.methods.getStatus, {})).message).to.contain("another kind of server");
+  });
+
+  it("offers callers a wide receive window", async () => {
+    const server = new GrpcServer(() => {});
+    defer(() => server.close());
+    const session = connect(`http://127.0.0.1:${await server.listen({ host: "127.0.0.1", port: 0 }, "listenPort")}`);
+    defer(() => session.destroy());
+    const windows = () => [session.remoteSettings?.initialWindowSize, session.state.remoteWindowSize];
+    await until("both windows are wide", () => windows().every((bytes) => bytes === 1024 * 1024));
   });
 
   it("fails a call and a stream to a port that refuses, and then dials no more", async () => {

@@ -2,7 +2,7 @@ import { mkdir, writeFile } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
-import type { Client } from "@ordomq/client";
+import type { Admin } from "@ordomq/client";
 import { stringify } from "dot-properties";
 import { CliError } from "../terminal.js";
 import { freePort } from "./free-ports.js";
@@ -89,7 +89,7 @@ export class LocalCluster {
   }
 
   /** Waits until a running node says that it leads. */
-  async leader(client: Client): Promise<ServerProcess> {
+  async leader(client: { readonly admin: Pick<Admin, "clusterList"> }): Promise<ServerProcess> {
     for (const deadline = performance.now() + LEADER_TIMEOUT_MS; performance.now() < deadline; await sleep(20)) {
       const leaders = (await client.admin.clusterList()).filter(
         ({ brokerName, role }) => brokerName === this.#brokerName && role === "leader",

@@ -1,4 +1,5 @@
-import { once } from "node:events";
+import { EventEmitter, once } from "node:events";
+import type { ServerHttp2Session } from "node:http2";
 import { createServer, type Server as TcpServer, type Socket } from "node:net";
 import {
   type sendUnaryData,
@@ -18,6 +19,24 @@ const LISTEN_PROBLEMS: Readonly<Record<string, string>> = {
   EADDRNOTAVAIL: "bindAddress is not an address of this machine",
   ENOTFOUND: "bindAddress does not resolve",
 };
+
+const RECEIVE_WINDOW_BYTES = 1024 * 1024;
+
+/**
+ * A grpc-js server has no option for this, and its 64 KiB window makes a producer stop and wait many times a frame.
+ * If a release moves the private field, this does nothing and a test says so.
+ */
+function widenReceiveWindows(grpc: Server): void {
+  const servers: unknown = Reflect.get(grpc, "http2Servers");
+  for (const server of servers instanceof Map ? servers.keys() : []) {
+    if (!(server instanceof EventEmitter)) continue;
+    server.on("session", (session: ServerHttp2Session) => {
+      if (session.destroyed) return;
+      session.settings({ initialWindowSize: RECEIVE_WINDOW_BYTES });
+      session.setLocalWindowSize(RECEIVE_WINDOW_BYTES);
+    });
+  }
+}
 
 /** A port could not be opened. The message is written for the operator. */
 export class ListenError extends Error {
@@ -92,6 +111,7 @@ export class GrpcServer implements Router {
   /** `setting` names the conf key that chose the port. Resolves with the port, which matters when it was 0. */
   async listen(endpoint: Endpoint, setting: string): Promise<number> {
     const injector = this.#grpc.createConnectionInjector(ServerCredentials.createInsecure());
+    widenReceiveWindows(this.#grpc);
     // Owning the listener gives us the system's own error codes, and the sockets to close at shutdown.
     const tcp = createServer({ noDelay: true }, (socket) => {
       this.#sockets.add(socket);
