@@ -121,6 +121,8 @@ describe("ordo", () => {
       'broker-n0.conf:10: maxMessageSize is "4MB", but it must be',
     );
     expectOneError(await ordo(["broker", "-c", join(directory, "none.conf")]), "none.conf: there is no such file");
+    writeFileSync(brokers[0].confPath, "\n");
+    expectOneError(await ordo(["broker", "-c", brokers[0].confPath]), "broker-n0.conf is empty");
     expectOneError(await ordo(["admin", "clusterList", "-n", nameServerAddresses[0]]), "no name server answers");
 
     const port = await freePort();

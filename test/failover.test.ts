@@ -1,4 +1,4 @@
-import { readFileSync, rmSync } from "node:fs";
+import { readFileSync, renameSync, rmSync, truncateSync } from "node:fs";
 import { join } from "node:path";
 import { expect } from "chai";
 import { cleanups, failureOf, until } from "./support/basics.js";
@@ -182,6 +182,31 @@ describe("real processes", () => {
       (await drain(client, "audit")).map(({ i }) => i),
       0,
       load.sent,
+    );
+  });
+
+  it("a node with a damaged log refuses to start, and is refilled once its store is moved aside", async () => {
+    const { cluster, client, directory } = await start();
+    const producer = client.producer();
+    await Promise.all(range(0, 1000).map((i) => producer.send(message(i))));
+    const damaged = await cluster.leader(client);
+    await damaged.stop("SIGKILL");
+    const store = join(directory, `store-${damaged.name}`);
+    truncateSync(join(store, "commitlog", "00000000000000000001.log"), 50_000);
+    expect((await failureOf(cluster.start([damaged]))).message).to.match(
+      /the store is damaged: .*1\.log .* move this node's store aside/,
+    );
+
+    renameSync(store, `${store}.damaged`);
+    await cluster.start([damaged]);
+    const refilled = ({ nodeId, role, commitIndex }) =>
+      nodeId === damaged.name && role === "follower" && commitIndex > 0;
+    await until("it votes again", async () => (await client.admin.clusterList()).some(refilled));
+    await (await cluster.leader(client)).stop("SIGKILL");
+    expectInKeyOrder(
+      (await drain(client, "audit")).map(({ i }) => i),
+      0,
+      1000,
     );
   });
 

@@ -21,7 +21,7 @@ interface Group {
  * index for which topics exist.
  *
  * RocketMQ's tables are views of this: `route` gives its topicQueueTable and brokerAddrTable, `groups` its
- * clusterAddrTable, and each group's `nodes` are its brokerLiveTable.
+ * clusterAddrTable, and each group's `nodes` are its brokerLiveTable. There are no filter servers to list.
  */
 export class RouteTable {
   readonly #groups = new Map<string, Group>();

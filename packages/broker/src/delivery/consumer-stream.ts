@@ -9,7 +9,6 @@ import {
   type Lease,
   OrdoError,
   type Stream,
-  toOrdoError,
 } from "@ordomq/protocol";
 import type { Context } from "../context.js";
 import { ClientStream } from "../leader/client-stream.js";
@@ -33,7 +32,6 @@ interface Membership {
 export class ConsumerStream extends ClientStream<ConsumeRequest, ConsumeReply> implements Attendee {
   readonly #context: Context;
   readonly #dispatcher: Dispatcher;
-  #greeted = false;
   #membership: Membership | null = null;
   #frameBytes = 0;
   /** Acks gather here while the last ones commit, so a consumer has one entry in flight however fast it works. */
@@ -77,12 +75,7 @@ export class ConsumerStream extends ClientStream<ConsumeRequest, ConsumeReply> i
     return { welcome: undefined, pong: 0, acked: [], grants: [], deliveries: [], revocations: [] };
   }
 
-  protected handle({ hello, acks, releases, ping, leave }: ConsumeRequest): void {
-    if (hello !== undefined && !this.#greeted) {
-      this.#greeted = true;
-      this.#welcome(hello).catch((error: unknown) => this.close(toOrdoError(error)));
-      return;
-    }
+  protected handle({ acks, releases, ping, leave }: ConsumeRequest): void {
     const membership = this.#membership;
     if (membership === null) throw new OrdoError("INVALID_ARGUMENT", "only a welcomed consumer may speak");
     const { coordinator, feeder, hosted } = membership;
@@ -110,7 +103,7 @@ export class ConsumerStream extends ClientStream<ConsumeRequest, ConsumeReply> i
     this.#membership?.coordinator.lost(this.#membership.hello.consumerId, this);
   }
 
-  async #welcome(hello: ConsumerHello): Promise<void> {
+  protected async welcome(hello: ConsumerHello): Promise<void> {
     const { topic, consumerId } = hello;
     checkName("consumer id", consumerId);
     await subscribe(this.tenure, this.#context.config, hello);

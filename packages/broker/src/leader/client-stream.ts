@@ -1,15 +1,18 @@
-import { type Clock, coalesced, type OrdoError, type Stream, type StreamListener } from "@ordomq/protocol";
+import { type Clock, coalesced, type OrdoError, type Stream, type StreamListener, toOrdoError } from "@ordomq/protocol";
 import { notLeader, type Tenant, type Tenure } from "./tenure.js";
 
 /**
  * The leader's end of a client's stream. Replies gather into one frame a turn, reading stops while the client does
  * not take its replies, and the stream ends with the tenure.
  */
-export abstract class ClientStream<Request, Reply> implements StreamListener<Request>, Tenant {
+export abstract class ClientStream<Request extends { readonly hello?: unknown }, Reply>
+  implements StreamListener<Request>, Tenant
+{
   protected readonly tenure: Tenure;
   readonly #stream: Stream<Reply>;
   readonly #scheduleFlush: () => void;
   #reply: Reply | null = null;
+  #greeted = false;
   #closed = false;
 
   constructor(tenure: Tenure, stream: Stream<Reply>, clock: Clock) {
@@ -20,6 +23,9 @@ export abstract class ClientStream<Request, Reply> implements StreamListener<Req
   }
 
   protected abstract emptyReply(): Reply;
+  /** Gets the first hello. A rejection closes the stream. */
+  protected abstract welcome(hello: NonNullable<Request["hello"]>): Promise<void>;
+  /** Gets every other request. */
   protected abstract handle(request: Request): void;
   protected abstract onEnded(): void;
 
@@ -43,7 +49,13 @@ export abstract class ClientStream<Request, Reply> implements StreamListener<Req
   }
 
   onMessage(request: Request): void {
-    this.handle(request);
+    const { hello } = request;
+    if (hello && !this.#greeted) {
+      this.#greeted = true;
+      this.welcome(hello).catch((error: unknown) => this.close(toOrdoError(error)));
+    } else {
+      this.handle(request);
+    }
     this.#regulate();
   }
 

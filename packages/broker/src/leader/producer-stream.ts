@@ -11,7 +11,6 @@ import {
   type ProducerHello,
   type Seal,
   type Stream,
-  toOrdoError,
 } from "@ordomq/protocol";
 import type { Context } from "../context.js";
 import { refused, type Result } from "../state/result.js";
@@ -27,7 +26,6 @@ const MAX_SEQUENCE = 2 ** 52;
 export class ProducerStream extends ClientStream<ProduceRequest, ProduceReply> {
   readonly #context: Context;
   readonly #sessions: ProducerSessions;
-  #greeted = false;
   #sessionId: string | null = null;
 
   constructor(context: Context, tenure: Tenure, sessions: ProducerSessions, stream: Stream<ProduceReply>) {
@@ -45,12 +43,7 @@ export class ProducerStream extends ClientStream<ProduceRequest, ProduceReply> {
     return { welcome: undefined, results: [] };
   }
 
-  protected handle({ hello, batches, seals, close }: ProduceRequest): void {
-    if (hello !== undefined && !this.#greeted) {
-      this.#greeted = true;
-      this.#welcome(hello).catch((error: unknown) => this.close(toOrdoError(error)));
-      return;
-    }
+  protected handle({ batches, seals, close }: ProduceRequest): void {
     const sessionId = this.#sessionId;
     if (sessionId === null) throw new OrdoError("INVALID_ARGUMENT", "a producer must greet, and wait for the welcome");
     if (batches.length + seals.length > LIMITS.requestItems) {
@@ -65,7 +58,7 @@ export class ProducerStream extends ClientStream<ProduceRequest, ProduceReply> {
     if (this.#sessionId !== null) this.#sessions.detach(this.#sessionId);
   }
 
-  async #welcome(hello: ProducerHello): Promise<void> {
+  protected async welcome(hello: ProducerHello): Promise<void> {
     const { config } = this.#context;
     checkGreeting(hello.greeting, config);
     const sessionId = await this.#sessions.open(hello.sessionId);

@@ -30,7 +30,11 @@ function createLogger(level: string, base: object, warnings: readonly string[]):
 }
 
 async function confOf({ configFile }: ServerOptions): Promise<[path: string, text: string]> {
-  return configFile === undefined ? ["the default settings", ""] : [configFile, await readConfText(configFile)];
+  if (configFile === undefined) return ["the default settings", ""];
+  const text = await readConfText(configFile);
+  // A copy that failed must not turn a member of a group into a single node.
+  if (text.trim() === "") throw new CliError(`${configFile} is empty; leave out -c for the default settings`);
+  return [configFile, text];
 }
 
 export async function runNameServer(options: ServerOptions): Promise<void> {
