@@ -144,6 +144,18 @@ describe("broker: failover", () => {
     expect(await cluster.leader()).to.not.equal(leader);
   });
 
+  it("a leader keeps its place when every disk is equally slow", async () => {
+    const { cluster, producer, leader } = await loaded();
+    const { term } = leader.status;
+    for (const node of cluster.nodes) Object.defineProperty(node, "diskMs", { get: () => 160 + 80 * cluster.random() });
+    for (let i = 0; i < 200; i++) {
+      void producer.send({ topic: "orders", body: "" });
+      await cluster.pass(100);
+    }
+    await cluster.run(producer.flush());
+    expect(leader.status).to.include({ role: "leader", term });
+  });
+
   it("a node that wins an election while it rebuilds its index passes leadership on", async () => {
     const { cluster, producer, send, leader } = await loaded();
     for (let i = 0; i < 3; i++) await cluster.run(producer.send({ topic: "orders", body: "x".repeat(70_000) }));

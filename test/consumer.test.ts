@@ -73,6 +73,30 @@ describe("consumer: progress", () => {
     );
   });
 
+  it("a failover does not cut the wait before a retry short, and closing does", async () => {
+    const { cluster, send, join } = await setUp();
+    await send(1);
+    const { got, consumer } = await join("a", () => Promise.reject(new Error("down")), { retryDelayMs: 10_000 });
+    await cluster.pass(1000);
+    (await cluster.leader()).kill();
+    await cluster.pass(8000);
+    expect(got).to.have.length(1);
+    await cluster.pass(2000);
+    expect(got).to.have.length(2);
+    await cluster.run(consumer.close(), 100);
+  });
+
+  it("a consumer that awaited its topic says so when it is then refused", async () => {
+    const { cluster, producer, join } = await setUp();
+    const { errors } = await join("a", undefined, { topic: "later" });
+    Object.defineProperty((await cluster.leader()).broker.office.tenure.state.subscriptions, "weight", {
+      value: Infinity,
+    });
+    await cluster.run(producer.send({ topic: "later", body: "" }));
+    await cluster.pass(5000);
+    expect(errors.map(({ code }) => code)).to.deep.equal(["LIMIT_EXCEEDED"]);
+  });
+
   it("a failover repeats nothing, even when the last acks died with the leader", async () => {
     const { cluster, send, join, sleep } = await setUp();
     await send(100);

@@ -5,7 +5,7 @@ import { cleanups, failureOf, until } from "./support/basics.js";
 import { startCluster } from "./support/processes.js";
 
 const KEYS = 100;
-const message = (i) => ({ topic: "orders", orderKey: `key-${i % KEYS}`, body: String(i).padEnd(100) });
+const message = (i) => ({ topic: "orders", orderKey: `key-${i % KEYS}`, body: String(i).padEnd(400) });
 const numberOf = ({ body }) => Number(body.toString());
 const range = (from, to) => Array.from({ length: to - from }, (_, i) => from + i);
 
@@ -64,7 +64,7 @@ describe("real processes", () => {
       const leader = await cluster.leader(client);
       const before = receipts.length;
       sendUpTo((kills * TOTAL) / 5);
-      // Waiting on an acknowledgement, not on a poll, makes sure that sends are in flight at the kill.
+      // A round is over twice the producer's window, so at its first acknowledgement the rest is still under way.
       while (acknowledged + failures.length <= before) await new Promise(setImmediate);
       expect(acknowledged).to.be.below(receipts.length);
       await leader.stop("SIGKILL");
@@ -127,7 +127,7 @@ describe("real processes", () => {
   it("with two nodes down sends fail honestly, and resume tells the truth once they return", async () => {
     // The long timeout keeps the lone leader in office while the first send reaches it, however slow the machine.
     const { cluster, client } = await start({ settings: { electionTimeoutMs: 2500 } });
-    const producer = client.producer({ deadlineMs: 2000 });
+    const producer = client.producer({ deadlineMs: 4000 });
     const send = (orderKey, i) => producer.send({ topic: "orders", orderKey, body: String(i) });
     const verdictOf = (sent) => failureOf(sent).then(({ code, outcome }) => `${code} ${outcome}`);
     await send("a", 0);

@@ -71,7 +71,7 @@ export class Client {
 
   /**
    * Resolves once the subscription is committed, so every message sent afterwards is delivered, at least once.
-   * If the topic does not exist and the brokers create topics on demand, it resolves at once and waits for the topic.
+   * If the topic does not exist and the brokers create topics on demand, the consumer then waits for the topic.
    */
   async pushConsumer(options: PushConsumerOptions, handler: Handler): Promise<PushConsumer> {
     this.#cluster.lifetime.check();

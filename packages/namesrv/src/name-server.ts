@@ -38,7 +38,8 @@ export function serveRoutes(router: Router, clock: Clock, log: Logger): Timer {
       checkRegistration(registration);
       const { brokerName, nodeId, address } = registration;
       if (table.register(registration, clock.now())) log.info({ brokerName, nodeId, address }, "broker registered");
-      if (!stream.congested) stream.send({ foreignTopics: registration.leads ? table.foreignTopics(brokerName) : [] });
+      if (!stream.congested)
+        stream.send({ foreignTopics: registration.leads ? table.foreignTopics(registration) : [] });
     },
     // A broker that loses its connection may be serving still. Only its silence, or its goodbye, drops it.
     onClose(): void {},

@@ -73,10 +73,11 @@ export class RouteTable {
     return { topic, groups: topic?.shards.flatMap(({ brokerName }) => this.#describe(brokerName)) ?? [] };
   }
 
-  /** Open strict topics that other groups host, and that this group has no record of. */
-  foreignTopics(brokerName: string): Topic[] {
+  /** Open strict topics that other groups of its cluster host, and that this group has no record of. */
+  foreignTopics({ clusterName, brokerName }: Registration): Topic[] {
     const known = this.#groups.get(brokerName)?.topics;
-    return [...this.#groups].flatMap(([host, { topics }]) =>
+    const neighbours = [...this.#groups].filter(([host]) => this.#describe(host)[0]?.clusterName === clusterName);
+    return neighbours.flatMap(([host, { topics }]) =>
       [...topics.values()].filter(
         (topic) =>
           topic.open &&

@@ -50,6 +50,21 @@ describe("the route table", () => {
     expect(table.groups()[0].members.map(({ address }) => address)).to.deep.equal(["n0:1", "moved:2", ""]);
   });
 
+  it("offers a group the strict topics that it lacks, of its own cluster alone", () => {
+    const host = node("n0", { topics: [topic("orders"), { ...topic("loose"), order: "normal" }] });
+    const offered = (more) => {
+      const asker = node("n0", { brokerName: "stock", ...more });
+      return tableOf(host, asker)
+        .foreignTopics(asker)
+        .map(({ name }) => name);
+    };
+    expect([offered({}), offered({ topics: [topic("orders")] }), offered({ clusterName: "Other" })]).to.deep.equal([
+      ["orders"],
+      [],
+      [],
+    ]);
+  });
+
   it("keeps a group's topics until its last node is dropped", () => {
     const table = tableOf(node("n0", { appliedIndex: 9, topics: [topic("orders")] }), node("n1"));
     expect(table.expire(1)).to.deep.equal([{ brokerName: "shop", nodeId: "n0" }]);

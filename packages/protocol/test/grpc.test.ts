@@ -3,8 +3,11 @@ import { once } from "node:events";
 import { connect } from "node:http2";
 import { createServer } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
+import { promisify } from "node:util";
+import { connectivityState } from "@grpc/grpc-js";
 import { expect } from "chai";
 import { cleanups, failureOf, until } from "../../../test/support/basics.js";
+import { Connection } from "../src/grpc/connection.js";
 import { BrokerDefinition, GrpcNetwork, GrpcServer, NameServerDefinition, OrdoError } from "../src/index.js";
 
 const { getRoute, register } = NameServerDefinition.methods;
@@ -42,6 +45,21 @@ describe("gRPC", () => {
     expect(await call(getRoute, { topic: "bug" })).to.include({ code: "INTERNAL" });
     expect(bugs).to.have.length(1);
     expect((await call(BrokerDefinition.methods.getStatus, {})).message).to.contain("another kind of server");
+  });
+
+  it("a connection works again after grpc-js has idled it", async () => {
+    const server = new GrpcServer(() => {});
+    defer(() => server.close());
+    const connection = new Connection(`127.0.0.1:${await server.listen({ host: "127.0.0.1", port: 0 }, "listenPort")}`);
+    defer(() => connection.close());
+    const ready = promisify((done) =>
+      connection.client.waitForReady(Date.now() + 30_000, (error) => done(error, null)),
+    );
+    await ready();
+    // What half an hour without a call does.
+    Object(connection.client.getChannel()).internalChannel.enterIdle();
+    expect(connection.client.getChannel().getConnectivityState(false)).to.equal(connectivityState.IDLE);
+    await ready();
   });
 
   it("offers callers a wide receive window", async () => {

@@ -27,6 +27,8 @@ export class Leader {
   #round = 0;
   #heartbeatDue = false;
   #ticks = 0;
+  /** A commit index that our own disk has yet to reach. */
+  #owed = { index: 0, sinceTick: 0 };
   #transfer: { readonly to: NodeId; readonly untilTick: number; told: boolean } | null = null;
 
   constructor(context: LeaderContext) {
@@ -42,10 +44,17 @@ export class Leader {
     return this.#transfer !== null;
   }
 
+  /** Our disk is a whole election timeout behind the majority's, so another node would serve sooner. */
+  get outrun(): boolean {
+    return this.#ticks - this.#owed.sinceTick > this.#context.config.electionTicks;
+  }
+
   /** Returns false when a majority has been silent for a whole election timeout. */
   tick(): boolean {
     const { heartbeatTicks, electionTicks } = this.#context.config;
     this.#ticks++;
+    if (this.#log.durableIndex >= this.#owed.index)
+      this.#owed = { index: this.#log.commitIndex, sinceTick: this.#ticks };
     if (this.#transfer !== null && this.#ticks >= this.#transfer.untilTick) this.#transfer = null;
     if (this.#ticks % heartbeatTicks === 0) this.#heartbeatDue = true;
     if (this.#ticks % electionTicks !== 0) return true;

@@ -128,10 +128,8 @@ export class Raft {
     const role = this.#role;
     if (role.kind === "leader") {
       const hung = this.#diskHung && this.#config.voters.length > 1;
-      if (!role.leader.tick() || hung) return this.#follow(null);
-      // A majority has committed what this disk is still writing, so another node would serve sooner.
-      const outrun = this.#writeAgeTicks > this.#config.electionTicks && this.#log.commitIndex > this.#log.durableIndex;
-      if (outrun && !role.leader.transferring) this.transferLeadership();
+      if (!role.leader.tick() || hung) this.#follow(null);
+      else if (role.leader.outrun && !role.leader.transferring) this.transferLeadership();
       return;
     }
     // On slow disks, nodes that counted the wait for their own votes would start over for ever.
@@ -328,12 +326,9 @@ export class Raft {
     return this.#state.recovering ? this.#config.storeId : "";
   }
 
-  get #writeAgeTicks(): number {
-    return this.#ticks - (this.#writes.oldestStartedTick ?? this.#ticks);
-  }
-
   get #diskHung(): boolean {
-    return this.#writeAgeTicks > HUNG_WRITE_TIMEOUTS * this.#config.electionTicks;
+    const started = this.#writes.oldestStartedTick ?? this.#ticks;
+    return this.#ticks - started > HUNG_WRITE_TIMEOUTS * this.#config.electionTicks;
   }
 
   get #mayLead(): boolean {

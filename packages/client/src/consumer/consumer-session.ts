@@ -42,6 +42,8 @@ export class ConsumerSession implements Conversation<ConsumeRequest, ConsumeRepl
   #ping = 0;
   #pong = 0;
   #everWelcomed = false;
+  /** While `joined` waits, it is the one to tell of a refusal. */
+  #joining = false;
   #refusal: OrdoError | null = null;
   #phase: "consuming" | "closing" | "leaving" | "left" = "consuming";
 
@@ -74,10 +76,12 @@ export class ConsumerSession implements Conversation<ConsumeRequest, ConsumeRepl
 
   /** Resolves once the subscription is committed. */
   async joined(timeoutMs: number): Promise<void> {
+    this.#joining = true;
     await this.#changes.until(
       () => this.#everWelcomed || this.#refusal !== null || this.#phase !== "consuming",
       timeoutMs,
     );
+    this.#joining = false;
     if (this.#everWelcomed) return;
     throw this.#refusal ?? new OrdoError("DEADLINE_EXCEEDED", `cannot subscribe: ${this.#group.problem}`);
   }
@@ -115,7 +119,7 @@ export class ConsumerSession implements Conversation<ConsumeRequest, ConsumeRepl
     for (const worker of this.#workers.values()) worker.suspend();
     if (error === null && this.#phase === "leaving") this.#phase = "left";
     if (error !== null && !isTransient(error)) {
-      if (this.#everWelcomed && this.#refusal?.message !== error.message) this.#options.report(error);
+      if (!this.#joining && this.#refusal?.message !== error.message) this.#options.report(error);
       this.#refusal = error;
     }
     this.#changes.announce();

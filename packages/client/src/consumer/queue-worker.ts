@@ -44,6 +44,7 @@ export class QueueWorker {
   #handled = 0;
   #committed = 0;
   #attempt = 1;
+  #retryAtMs = 0;
   #buffer: { readonly records: Buffer; readonly storedAtMs: number; offset: number; at: number }[] = [];
   #running = false;
 
@@ -72,6 +73,7 @@ export class QueueWorker {
       this.#epoch = epoch;
       this.#handled = this.#committed = nextOffset;
       this.#attempt = 1;
+      this.#retryAtMs = 0;
     }
     this.#setPhase("granted");
   }
@@ -113,7 +115,7 @@ export class QueueWorker {
   }
 
   async #run(): Promise<void> {
-    const { turns, handler, retryDelayMs } = this.#options;
+    const { clock, turns, handler, retryDelayMs } = this.#options;
     this.#running = true;
     // No handler starts inside the call that delivered its message.
     await turns.next();
@@ -122,13 +124,19 @@ export class QueueWorker {
       const message = this.#next();
       if (message === null) break;
       const { epoch, offset } = message;
+      if (clock.now() < this.#retryAtMs) {
+        const interrupted = (): boolean => this.#phase !== "granted" || epoch !== this.#epoch || !this.#owner.mayStart;
+        await this.#interruptions.until(interrupted, this.#retryAtMs - clock.now());
+        continue;
+      }
       try {
         await handler(message);
         this.#onHandled(epoch, offset);
       } catch (cause) {
         this.#reportFailure(offset, cause);
-        if (epoch === this.#epoch) this.#attempt++;
-        await this.#interruptions.until(() => this.#phase !== "granted" || !this.#owner.mayStart, retryDelayMs);
+        if (epoch !== this.#epoch) continue;
+        this.#attempt++;
+        this.#retryAtMs = clock.now() + retryDelayMs;
       }
     }
     this.#running = false;

@@ -23,7 +23,8 @@ const CHANNEL_OPTIONS = {
 } as const;
 
 class AbortableResolver implements experimental.Resolver {
-  #resolve: (() => void) | null;
+  readonly #answer: () => void;
+  #state: "unasked" | "asked" | "answered" = "unasked";
 
   constructor(target: experimental.GrpcUri, listener: experimental.ResolverListener, options: ChannelOptions) {
     const signal: unknown = options[SIGNAL_OPTION];
@@ -36,7 +37,7 @@ class AbortableResolver implements experimental.Resolver {
         return signal;
       },
     };
-    this.#resolve = (): void => void listener(experimental.statusOrFromValue([{ addresses: [address] }]), {}, null, "");
+    this.#answer = (): void => void listener(experimental.statusOrFromValue([{ addresses: [address] }]), {}, null, "");
   }
 
   static getDefaultAuthority(target: experimental.GrpcUri): string {
@@ -45,15 +46,18 @@ class AbortableResolver implements experimental.Resolver {
 
   /** Answers once. After a failed dial grpc-js asks again on every answer, which would never end. */
   updateResolution(): void {
+    if (this.#state !== "unasked") return;
+    this.#state = "asked";
     process.nextTick(() => {
-      const resolve = this.#resolve;
-      this.#resolve = null;
-      resolve?.();
+      if (this.#state !== "asked") return;
+      this.#state = "answered";
+      this.#answer();
     });
   }
 
+  /** Also called when the channel goes idle. Its next call then needs an answer anew. */
   destroy(): void {
-    this.#resolve = null;
+    this.#state = "unasked";
   }
 }
 
