@@ -1,4 +1,4 @@
-import type { LogIndex, LogPoint } from "@ordomq/raft";
+import { type LogIndex, type LogPoint, TermStarts } from "@ordomq/raft";
 
 /** The most that a read has to pass over before it reaches the entry that it wants. */
 const LANDMARK_SPACING_BYTES = 16 * 1024;
@@ -11,7 +11,7 @@ export interface Landmark {
 
 /** Finds entries in a segment. It keeps a landmark every few kilobytes, so its size follows bytes, not entries. */
 export class SegmentMap {
-  readonly termStarts: LogPoint[] = [];
+  readonly termStarts = new TermStarts();
   readonly #indexes: LogIndex[] = [];
   readonly #positions: number[] = [];
   #end: Landmark;
@@ -31,13 +31,13 @@ export class SegmentMap {
       this.#indexes.push(index);
       this.#positions.push(position);
     }
-    if (term !== this.termStarts.at(-1)?.term) this.termStarts.push({ index, term });
+    this.termStarts.add({ index, term });
     this.#end = { index: index + 1, position: position + frameBytes };
   }
 
   cutAt(end: Landmark): void {
     this.#indexes.length = this.#positions.length = countAtMost(this.#indexes, end.index - 1);
-    while ((this.termStarts.at(-1)?.index ?? 0) >= end.index) this.termStarts.pop();
+    this.termStarts.truncateFrom(end.index);
     this.#end = end;
   }
 
@@ -51,8 +51,8 @@ export class SegmentMap {
 
   /** Pairs of u48: the end, the number of terms and of landmarks, the term starts, the landmarks. */
   encode(): Buffer {
-    const numbers = [this.#end.index, this.#end.position, this.termStarts.length, this.#indexes.length];
-    for (const { index, term } of this.termStarts) numbers.push(index, term);
+    const numbers = [this.#end.index, this.#end.position, this.termStarts.points.length, this.#indexes.length];
+    for (const { index, term } of this.termStarts.points) numbers.push(index, term);
     this.#indexes.forEach((index, i) => numbers.push(index, this.#positions[i] ?? 0));
     const bytes = Buffer.allocUnsafe(numbers.length * 6);
     numbers.forEach((number, i) => bytes.writeUIntLE(number, i * 6, 6));
@@ -65,7 +65,7 @@ export class SegmentMap {
     const map = new SegmentMap({ index: next(), position: next() });
     const terms = next();
     const landmarks = next();
-    for (let i = 0; i < terms; i++) map.termStarts.push({ index: next(), term: next() });
+    for (let i = 0; i < terms; i++) map.termStarts.add({ index: next(), term: next() });
     for (let i = 0; i < landmarks; i++) {
       map.#indexes.push(next());
       map.#positions.push(next());

@@ -71,7 +71,7 @@ export class Segment {
   inspect(): Promise<readonly LogPoint[]> {
     return this.#use((_file, map) => {
       this.#end = map.end;
-      return Promise.resolve([...map.termStarts]);
+      return Promise.resolve([...map.termStarts.points]);
     });
   }
 

@@ -1,4 +1,4 @@
-import { type Entry, invariant, type LogIndex, type LogPoint } from "@ordomq/raft";
+import { type Entry, invariant, type LogIndex, type LogPoint, TermStarts } from "@ordomq/raft";
 import { FRAME_HEADER_BYTES } from "./frame.js";
 import { listSegments, Segment, type SegmentHome } from "./segment.js";
 import { damaged } from "./store-error.js";
@@ -13,7 +13,7 @@ export class SegmentedLog {
   readonly #home: SegmentHome;
   readonly #segmentBytes: number;
   readonly #segments: Segment[] = [];
-  readonly #termStarts: LogPoint[] = [];
+  readonly #termStarts = new TermStarts();
   /** In order of last use. */
   readonly #open = new Set<Segment>();
 
@@ -49,11 +49,11 @@ export class SegmentedLog {
   }
 
   get termStarts(): readonly LogPoint[] {
-    return this.#termStarts;
+    return this.#termStarts.points;
   }
 
   pointAt(index: LogIndex): LogPoint {
-    return { index, term: this.#termStarts.findLast((start) => start.index <= index)?.term ?? 0 };
+    return { index, term: this.#termStarts.termAt(index) };
   }
 
   /** Resolves once the entries are durable. */
@@ -68,7 +68,7 @@ export class SegmentedLog {
       const filler = rest.findIndex((entry) => (bytes += FRAME_HEADER_BYTES + entry.data.length) >= this.#segmentBytes);
       const part = filler < 0 ? rest : rest.slice(0, filler + 1);
       await segment.append(part);
-      for (const entry of part) this.#noteTerm(entry);
+      for (const entry of part) this.#termStarts.add(entry);
       if (segment.unmappedBytes >= MAP_EVERY_BYTES) await segment.saveMap();
       rest = rest.slice(part.length);
     }
@@ -85,7 +85,7 @@ export class SegmentedLog {
         await last.truncateFrom(index);
       }
     }
-    while ((this.#termStarts.at(-1)?.index ?? 0) >= index) this.#termStarts.pop();
+    this.#termStarts.truncateFrom(index);
   }
 
   async read(index: LogIndex, maxBytes: number, through: LogIndex): Promise<Entry[]> {
@@ -115,7 +115,7 @@ export class SegmentedLog {
       }
       await previous?.release();
       this.#segments.push(segment);
-      for (const start of await segment.inspect()) this.#noteTerm(start);
+      for (const start of await segment.inspect()) this.#termStarts.add(start);
     }
   }
 
@@ -138,9 +138,5 @@ export class SegmentedLog {
       if (this.#open.size <= OPEN_SEGMENTS) return;
       if (await oldest.release()) this.#open.delete(oldest);
     }
-  }
-
-  #noteTerm({ index, term }: LogPoint): void {
-    if (term !== this.#termStarts.at(-1)?.term) this.#termStarts.push({ index, term });
   }
 }

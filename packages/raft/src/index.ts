@@ -2,6 +2,7 @@ export { Formation, type Founder, type Founding, type Introduction } from "./for
 export { invariant } from "./invariant.js";
 export { reachedByQuorum } from "./quorum.js";
 export { Raft } from "./raft.js";
+export { TermStarts } from "./term-starts.js";
 export type {
   Effect,
   Entry,

@@ -1,4 +1,5 @@
 import { invariant } from "./invariant.js";
+import { TermStarts } from "./term-starts.js";
 import type { Entry, LogIndex, LogPoint, Restored, Term } from "./types.js";
 
 /** Charged for every entry, so that limits in bytes also bound a flood of tiny entries. */
@@ -19,7 +20,7 @@ export function comparePoints(a: LogPoint, b: LogPoint): number {
  */
 export class RaftLog {
   readonly #cacheBytes: number;
-  readonly #termStarts: LogPoint[];
+  readonly #termStarts: TermStarts;
   #recent: Entry[] = [];
   #recentBytes = 0;
   #lastIndex: LogIndex;
@@ -29,7 +30,7 @@ export class RaftLog {
   constructor(restored: Restored, cacheBytes: number) {
     invariant(restored.commitIndex <= restored.lastIndex, "commit index beyond the log", restored);
     this.#cacheBytes = cacheBytes;
-    this.#termStarts = [...restored.termStarts];
+    this.#termStarts = new TermStarts(restored.termStarts);
     this.#lastIndex = restored.lastIndex;
     this.#durableIndex = restored.lastIndex;
     this.#commitIndex = restored.commitIndex;
@@ -53,7 +54,7 @@ export class RaftLog {
 
   termAt(index: LogIndex): Term {
     invariant(index <= this.#lastIndex, "term asked beyond the log", { index });
-    return this.#termStarts.findLast((start) => start.index <= index)?.term ?? 0;
+    return this.#termStarts.termAt(index);
   }
 
   holds(index: LogIndex, term: Term): boolean {
@@ -62,7 +63,7 @@ export class RaftLog {
 
   /** The last index at or before `index` at which this log could agree with one that has `term` there. */
   lastPossibleMatch(index: LogIndex, term: Term): LogIndex {
-    const firstLater = this.#termStarts.find((start) => start.term > term);
+    const firstLater = this.#termStarts.points.find((start) => start.term > term);
     return Math.min(index, firstLater === undefined ? this.#lastIndex : firstLater.index - 1);
   }
 
@@ -84,9 +85,9 @@ export class RaftLog {
   }
 
   append(entry: Entry): void {
-    const lastTerm = this.#termStarts.at(-1)?.term ?? 0;
+    const lastTerm = this.#termStarts.termAt(this.#lastIndex);
     invariant(entry.index === this.#lastIndex + 1 && entry.term >= lastTerm, "entry does not follow the log");
-    if (entry.term > lastTerm) this.#termStarts.push({ index: entry.index, term: entry.term });
+    this.#termStarts.add(entry);
     this.#recent.push(entry);
     this.#recentBytes += entryCost(entry);
     this.#lastIndex = entry.index;
@@ -97,7 +98,7 @@ export class RaftLog {
     for (const entry of this.#recent.splice(Math.max(0, index - this.#firstRecentIndex))) {
       this.#recentBytes -= entryCost(entry);
     }
-    while ((this.#termStarts.at(-1)?.index ?? 0) >= index) this.#termStarts.pop();
+    this.#termStarts.truncateFrom(index);
     this.#lastIndex = index - 1;
     this.#durableIndex = Math.min(this.#durableIndex, this.#lastIndex);
   }

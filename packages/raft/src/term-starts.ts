@@ -1,0 +1,29 @@
+import type { LogIndex, LogPoint, Term } from "./types.js";
+
+/** The term of every entry in a run of the log, kept as the first entry of each term. */
+export class TermStarts {
+  readonly #points: LogPoint[];
+
+  constructor(points: readonly LogPoint[] = []) {
+    this.#points = [...points];
+  }
+
+  /** In order. */
+  get points(): readonly LogPoint[] {
+    return this.#points;
+  }
+
+  /** 0 before the first entry. */
+  termAt(index: LogIndex): Term {
+    return this.#points.findLast((start) => start.index <= index)?.term ?? 0;
+  }
+
+  /** Call for entries in order. Those that begin no term may be left out. */
+  add({ index, term }: LogPoint): void {
+    if (term !== this.#points.at(-1)?.term) this.#points.push({ index, term });
+  }
+
+  truncateFrom(index: LogIndex): void {
+    while ((this.#points.at(-1)?.index ?? 0) >= index) this.#points.pop();
+  }
+}
