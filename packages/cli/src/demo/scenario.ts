@@ -2,6 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Client, Producer } from "@ordomq/client";
 import { messageOf } from "@ordomq/protocol";
 import type { LocalCluster } from "../local/local-cluster.js";
+import { poll } from "../local/poll.js";
 import { CliError, counted, say } from "../terminal.js";
 import { Audit, type DemoEvent, type Findings } from "./audit.js";
 
@@ -69,7 +70,7 @@ export async function runScenario(
   await Promise.all([...keys].map((orderKey) => producer.send({ topic: TOPIC, orderKey, tag: "end", body: "" })));
   for (let seen = -1; unfinishedKeys.size > 0 && seen < deliveries;) {
     seen = deliveries;
-    await waitUntil(() => unfinishedKeys.size === 0);
+    await poll(PATIENCE_MS, () => unfinishedKeys.size === 0);
   }
   await consumer.close();
   await awaitCatchUp(client, leader.name);
@@ -99,12 +100,5 @@ async function awaitCatchUp({ admin }: Client, nodeId: string): Promise<void> {
     (await admin.clusterList()).some(
       (node) => node.nodeId === nodeId && node.role === "follower" && (node.commitIndex ?? 0) >= target,
     );
-  if (!(await waitUntil(caughtUp))) throw new CliError(`${nodeId} did not catch up after its restart`);
-}
-
-async function waitUntil(condition: () => boolean | Promise<boolean>): Promise<boolean> {
-  for (const deadline = performance.now() + PATIENCE_MS; performance.now() < deadline; await sleep(20)) {
-    if (await condition()) return true;
-  }
-  return false;
+  if (!(await poll(PATIENCE_MS, caughtUp))) throw new CliError(`${nodeId} did not catch up after its restart`);
 }

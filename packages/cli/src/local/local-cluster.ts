@@ -1,11 +1,11 @@
 import { mkdir, writeFile } from "node:fs/promises";
 import { join, resolve } from "node:path";
-import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import type { Admin } from "@ordomq/client";
 import { stringify } from "dot-properties";
 import { CliError } from "../terminal.js";
 import { freePort } from "./free-ports.js";
+import { poll } from "./poll.js";
 import { ServerProcess } from "./server-process.js";
 
 const LEADER_TIMEOUT_MS = 60_000;
@@ -90,13 +90,15 @@ export class LocalCluster {
 
   /** Waits until a running node says that it leads. */
   async leader(client: { readonly admin: Pick<Admin, "clusterList"> }): Promise<ServerProcess> {
-    for (const deadline = performance.now() + LEADER_TIMEOUT_MS; performance.now() < deadline; await sleep(20)) {
+    const leader = await poll(LEADER_TIMEOUT_MS, async () => {
       const leaders = (await client.admin.clusterList()).filter(
         ({ brokerName, role }) => brokerName === this.#brokerName && role === "leader",
       );
-      const leader = this.brokers.find(({ name }) => leaders.length === 1 && leaders[0]?.nodeId === name);
-      if (leader?.pid !== undefined) return leader;
-    }
+      return this.brokers.find(
+        ({ name, pid }) => leaders.length === 1 && leaders[0]?.nodeId === name && pid !== undefined,
+      );
+    });
+    if (leader !== undefined) return leader;
     throw new CliError(`the group elected no leader; see ${this.brokers.map(({ logPath }) => logPath).join(", ")}`);
   }
 
