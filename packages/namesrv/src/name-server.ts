@@ -23,7 +23,6 @@ export interface NameServerConfig {
 }
 
 export interface RunningNameServer {
-  readonly port: number;
   stop(): Promise<void>;
 }
 
@@ -59,7 +58,7 @@ export async function startNameServer(config: NameServerConfig, log: Logger): Pr
   try {
     const port = await server.listen({ host: config.bindAddress, port: config.listenPort }, "listenPort");
     log.info({ bindAddress: config.bindAddress, port }, "name server started");
-    return { port, stop };
+    return { stop };
   } catch (error) {
     await stop();
     throw error;

@@ -5,7 +5,7 @@ import type { Tenant, Tenure } from "./tenure.js";
 
 const MAX_SESSIONS = 100_000;
 /** How long a producer may be away and still learn what became of its unanswered sends. */
-export const SESSION_TIMEOUT_MS = 3_600_000;
+const SESSION_TIMEOUT_MS = 3_600_000;
 const SWEEP_EVERY_MS = 60_000;
 
 /** Opens producers' sessions, and closes those that have been without a stream for too long. */
