@@ -105,6 +105,9 @@ importers:
       '@ordomq/protocol':
         specifier: workspace:*
         version: link:../protocol
+      '@ordomq/toolkit':
+        specifier: workspace:*
+        version: link:../toolkit
 
   packages/client:
     dependencies:
@@ -127,6 +130,21 @@ importers:
   packages/protocol: {}
 
   packages/raft: {}
+
+  packages/toolkit:
+    dependencies:
+      '@ordomq/broker':
+        specifier: workspace:*
+        version: link:../broker
+      '@ordomq/client':
+        specifier: workspace:*
+        version: link:../client
+      '@ordomq/namesrv':
+        specifier: workspace:*
+        version: link:../namesrv
+      '@ordomq/protocol':
+        specifier: workspace:*
+        version: link:../protocol
 
 packages:
 

@@ -5,7 +5,7 @@ import { cpus, tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
-import { LocalCluster } from "@ordomq/cli";
+import { LocalCluster } from "@ordomq/toolkit";
 // The built package, as applications get it.
 import { type Client, connect } from "ordomq";
 

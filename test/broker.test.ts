@@ -1,23 +1,8 @@
 import { expect } from "chai";
 import { BrokerDefinition, encodeRecord, PROTOCOL_VERSION } from "../packages/protocol/src/index.js";
 import { failureOf } from "./support/basics.js";
+import { loaded } from "./support/loaded.js";
 import { VirtualCluster } from "./support/virtual-cluster.js";
-
-/** A group whose one-queue topic holds "0" to "29", each in an entry of its own. */
-async function loaded(options = {}) {
-  const cluster = await VirtualCluster.start(options);
-  await cluster.createTopic("orders", { queues: 1 });
-  const producer = cluster.client.producer();
-  const sent = [];
-  const send = async () => {
-    const body = String(sent.length);
-    await cluster.run(producer.send({ topic: "orders", orderKey: "k", body }));
-    sent.push(body);
-  };
-  while (sent.length < 30) await send();
-  await cluster.pass(500);
-  return { cluster, producer, send, sent, leader: await cluster.leader() };
-}
 
 describe("broker: forming a group", () => {
   it("waits for every listed peer, says for whom, and then forms", async () => {
@@ -294,17 +279,6 @@ describe("broker: restarts and the index", () => {
     expect(await cluster.run(unanswered)).to.include({ offset: 30 });
     expect(await cluster.bodies()).to.deep.equal([...sent, "30"]);
     expect(leader.logged(/rebuilding/)).to.deep.equal([]);
-  });
-
-  it("stops rather than deliver a damaged entry, and another node serves it", async () => {
-    const { cluster, sent } = await loaded();
-    for (const node of cluster.nodes) await cluster.run(node.stop());
-    await cluster.startNodes(cluster.nodes);
-    const leader = await cluster.leader();
-    leader.mayHalt = true;
-    leader.disk.damage("/store/commitlog/00000000000000000001.log", (bytes) => bytes.fill(0xff, 2000, 2001));
-    expect(await cluster.bodies()).to.deep.equal(sent);
-    expect(leader.halted.code).to.equal("STORE_DAMAGED");
   });
 });
 

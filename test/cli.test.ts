@@ -3,7 +3,7 @@ import { appendFileSync, readdirSync, readFileSync, writeFileSync } from "node:f
 import { createServer } from "node:net";
 import { join } from "node:path";
 import { expect } from "chai";
-import { freePort, LocalCluster } from "../packages/cli/src/index.js";
+import { freePort, LocalCluster } from "../packages/toolkit/src/index.js";
 import { cleanups, scratchDirectory, until } from "./support/basics.js";
 import { expectOneError, isRunning, launchOrdo, ORDO, ROOT, startCluster } from "./support/processes.js";
 

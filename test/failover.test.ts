@@ -1,8 +1,8 @@
-import { readFileSync, renameSync, rmSync, truncateSync } from "node:fs";
+import { readFileSync, rmSync, truncateSync } from "node:fs";
 import { join } from "node:path";
 import { expect } from "chai";
 import { cleanups, failureOf, until } from "./support/basics.js";
-import { startCluster } from "./support/processes.js";
+import { expectOneError, launchOrdo, startCluster } from "./support/processes.js";
 
 const KEYS = 100;
 const message = (i) => ({ topic: "orders", orderKey: `key-${i % KEYS}`, body: String(i).padEnd(400) });
@@ -185,19 +185,22 @@ describe("real processes", () => {
     );
   });
 
-  it("a node with a damaged log refuses to start, and is refilled once its store is moved aside", async () => {
+  it("a node with a shortened log is refilled with no operator, and ordo store verify says so before and after", async () => {
     const { cluster, client, directory } = await start();
     const producer = client.producer();
     await Promise.all(range(0, 1000).map((i) => producer.send(message(i))));
     const damaged = await cluster.leader(client);
-    await damaged.stop("SIGKILL");
     const store = join(directory, `store-${damaged.name}`);
+    const verify = (...args) => launchOrdo(defer, ["store", "verify", ...args]).done;
+    expectOneError(await verify(store), `is locked by process ${damaged.pid}`);
+    expectOneError(await verify(directory), "holds no OrdoMQ store");
+    expectOneError(await verify(join(directory, "typo")), "there is no such directory");
+    await damaged.stop("SIGKILL");
     truncateSync(join(store, "commitlog", "00000000000000000001.log"), 50_000);
-    expect((await failureOf(cluster.start([damaged]))).message).to.match(
-      /the store is damaged: .*1\.log .* move this node's store aside/,
-    );
+    const before = await verify(store);
+    expect(before.stdout).to.match(/Damaged .*1\.log is sound only through entry \d+.*\n.*the leader refills it/);
+    expect(before.code).to.equal(1);
 
-    renameSync(store, `${store}.damaged`);
     await cluster.start([damaged]);
     const refilled = ({ nodeId, role, commitIndex }) =>
       nodeId === damaged.name && role === "follower" && commitIndex > 0;
@@ -208,6 +211,9 @@ describe("real processes", () => {
       0,
       1000,
     );
+    await damaged.stop("SIGKILL");
+    const after = await verify(store, "--json");
+    expect([JSON.parse(after.stdout).findings, after.code]).to.deep.equal([[], 0]);
   });
 
   it("a message of the largest size is replicated and delivered", async () => {

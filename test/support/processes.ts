@@ -1,7 +1,7 @@
 import { spawn } from "node:child_process";
 import { fileURLToPath } from "node:url";
 import { expect } from "chai";
-import { LocalCluster } from "../../packages/cli/src/index.js";
+import { LocalCluster } from "../../packages/toolkit/src/index.js";
 import { connect } from "../../packages/client/src/index.js";
 import { scratchDirectory } from "./basics.js";
 

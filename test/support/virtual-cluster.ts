@@ -1,6 +1,6 @@
 import { pino } from "pino";
-import { Broker } from "../../packages/broker/src/index.js";
-import { parseBrokerConf } from "../../packages/cli/src/conf/broker-conf.js";
+import { Broker, storeOptionsOf } from "../../packages/broker/src/index.js";
+import { parseBrokerConf } from "../../packages/toolkit/src/index.js";
 import { Client } from "../../packages/client/src/index.js";
 import { CommitLog } from "../../packages/commitlog/src/index.js";
 import { serveRoutes } from "../../packages/namesrv/src/index.js";
@@ -65,11 +65,7 @@ class Node {
     const { environment } = this.process;
     this.store = await CommitLog.open({
       disk: this.disk,
-      rootDirectory: config.storeDirectory,
-      logDirectory: config.logDirectory,
-      segmentBytes: config.segmentBytes,
-      groupName: config.brokerName,
-      nodeId: config.nodeId,
+      ...storeOptionsOf(config),
       newStoreId: environment.random.id(),
     });
     this.broker = await Broker.open({

@@ -1,6 +1,5 @@
 import { type CommitLog, StoreError } from "@ordomq/commitlog";
 import {
-  Changes,
   coalesced,
   type Environment,
   messageOf,
@@ -44,7 +43,6 @@ export class Broker implements ServingNode {
   readonly #store: CommitLog;
   readonly #applier: Applier;
   readonly #peers: Peers;
-  readonly #changes: Changes;
   readonly #reregister: () => void;
   #registrars: Registrar[] = [];
   #replica: Replica | null = null;
@@ -66,7 +64,6 @@ export class Broker implements ServingNode {
     };
     this.#context = { config, log, clock, random, network, halt };
     this.#store = store;
-    this.#changes = new Changes(clock);
     this.#reregister = coalesced(clock, () => this.#registrars.forEach((registrar) => registrar.register()));
     this.#applier = new Applier(this.#context, store, indexStore);
     this.#peers = new Peers(this.#context, store, this.#reregister);
@@ -85,6 +82,7 @@ export class Broker implements ServingNode {
       const problem = `the store ${parts.config.storeDirectory} belongs to a group of ${stored}, but the conf lists ${configured}`;
       throw new StoreError("STORE_FOREIGN", `${problem}; editing dLegerPeers cannot change a group's members`);
     }
+    for (const { message } of parts.store.damage) parts.log.error({ cause: message }, "repairing the store");
     const broker = new Broker(parts);
     broker.#knownCommitIndex = await broker.#applier.open();
     return broker;
@@ -116,10 +114,11 @@ export class Broker implements ServingNode {
   async stop(): Promise<void> {
     if (this.#phase === "running") {
       this.#phase = "leaving";
-      await this.#handOver();
+      await this.#replica?.handOver();
     }
     if (this.#phase === "leaving") this.#fallSilent("stopped");
     await this.#starting;
+    await this.#replica?.stop();
     await Promise.all(this.#registrars.splice(0).map((registrar) => registrar.stop()));
     await this.#applier.stop(this.#phase === "stopped");
   }
@@ -156,7 +155,6 @@ export class Broker implements ServingNode {
     this.#openOfficeWhenReady(replica, status);
     this.office?.tenure.releaseReads();
     this.#applier.wake();
-    this.#changes.announce();
   }
 
   #openOfficeWhenReady(replica: Replica, { leadsFrom, term, lastIndex, commitIndex, durableIndex }: RaftStatus): void {
@@ -185,28 +183,16 @@ export class Broker implements ServingNode {
   #noteRole({ role, term, leader }: RaftStatus): void {
     const last = this.#lastSeen;
     if (last?.role === role && last.term === term && last.leader === leader) return;
+    if (last?.role === "learner" && role !== "learner") this.#context.log.info("the store is whole again");
     this.#lastSeen = { role, term, leader };
     this.#context.log.info(this.#lastSeen, "raft role");
     this.#reregister();
   }
 
-  /** The node stays until its successor leads, since that one may need its vote. */
-  async #handOver(): Promise<void> {
-    const replica = this.#replica;
-    const { config, log } = this.#context;
-    if (replica === null || !replica.transferLeadership()) return;
-    const succeeded = (): boolean => ![null, config.nodeId].includes(replica.status.leader);
-    if (await this.#changes.until(succeeded, 2 * config.electionTimeoutMs)) {
-      log.info({ leader: replica.status.leader }, "handed leadership over");
-    } else {
-      log.warn("no follower took over; stopping all the same");
-    }
-  }
-
   #fallSilent(phase: "stopped" | "halted"): void {
     this.#phase = phase;
     this.office?.tenure.end();
-    this.#replica?.stop();
+    void this.#replica?.stop();
     this.#peers.close();
   }
 

@@ -1,3 +1,4 @@
+import type { CommitLogOptions } from "@ordomq/commitlog";
 import type { NodeId } from "@ordomq/raft";
 
 export interface BrokerConfig {
@@ -18,6 +19,8 @@ export interface BrokerConfig {
   readonly storeDirectory: string;
   readonly logDirectory: string;
   readonly segmentBytes: number;
+  /** 0 switches the scrub off. */
+  readonly scrubBytesPerSecond: number;
   readonly maxBodyBytes: number;
   /** The queues of a topic that is created on demand, or 0 when none may be. */
   readonly onDemandQueues: number;
@@ -28,4 +31,15 @@ export interface BrokerConfig {
 
 export function membersOf({ nodeId, peers }: BrokerConfig): NodeId[] {
   return [nodeId, ...peers.keys()].toSorted();
+}
+
+export function storeOptionsOf(config: BrokerConfig): Omit<CommitLogOptions, "disk" | "newStoreId"> {
+  return {
+    rootDirectory: config.storeDirectory,
+    logDirectory: config.logDirectory,
+    segmentBytes: config.segmentBytes,
+    groupName: config.brokerName,
+    nodeId: config.nodeId,
+    refillable: config.peers.size > 0,
+  };
 }

@@ -3,7 +3,7 @@ import { CommitLog, lockDirectory, nodeDisk } from "@ordomq/commitlog";
 import { GrpcNetwork, GrpcServer, systemClock, systemRandomness } from "@ordomq/protocol";
 import type { Logger } from "pino";
 import { Broker } from "./broker.js";
-import type { BrokerConfig } from "./config.js";
+import { type BrokerConfig, storeOptionsOf } from "./config.js";
 import { LevelStore } from "./indexes/level-store.js";
 
 export interface RunningBroker {
@@ -30,12 +30,8 @@ export async function startBroker(config: BrokerConfig, log: Logger): Promise<Ru
       closers.push(() => lock.release());
     }
     const store = await CommitLog.open({
+      ...storeOptionsOf(config),
       disk: nodeDisk,
-      rootDirectory: storeDirectory,
-      logDirectory,
-      segmentBytes: config.segmentBytes,
-      groupName: config.brokerName,
-      nodeId: config.nodeId,
       newStoreId: systemRandomness.id(),
     });
     closers.push(() => store.close());

@@ -1,9 +1,9 @@
 #!/usr/bin/env node
 import { readFileSync } from "node:fs";
 import { messageOf } from "@ordomq/protocol";
+import { printable, systemCode } from "@ordomq/toolkit";
 import { z } from "zod";
 import { createProgram } from "./program.js";
-import { printable, systemCode } from "./terminal.js";
 
 /** Errors that speak for themselves. Any other is a bug, and keeps its stack trace. */
 const EXPECTED = new Set(["CliError", "OrdoError", "StoreError", "ListenError"]);

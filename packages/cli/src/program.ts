@@ -1,14 +1,14 @@
 /** The command line. Each command loads its code when it runs, so that a server carries no other command's. */
 import { messageOf, parseAddressList } from "@ordomq/protocol";
+import { DEFAULT_NAME_SERVER, DEFAULT_NAME_SERVER_PORT, wholeNumber } from "@ordomq/toolkit";
 import { Command, InvalidArgumentError, Option } from "commander";
 import type { UpdateTopicOptions } from "./commands/admin.js";
 import type { ConsumeOptions } from "./commands/consume.js";
 import type { DevOptions } from "./commands/dev.js";
 import type { ProduceOptions } from "./commands/produce.js";
 import type { ServerOptions } from "./commands/servers.js";
+import type { VerifyOptions } from "./commands/store.js";
 import type { ClientOptions } from "./commands/with-client.js";
-import { DEFAULT_NAME_SERVER, DEFAULT_NAME_SERVER_PORT } from "./conf/namesrv-conf.js";
-import { wholeNumber } from "./conf/values.js";
 import { MAX_EVENTS } from "./demo/events.js";
 
 function whole(least: number, most: number): (text: string) => number {
@@ -91,6 +91,18 @@ export function createProgram(version: string): Command {
     .option("--max <n>", "stop after this many messages", whole(1, Number.MAX_SAFE_INTEGER))
     .option("--json", "print every field, as JSON")
     .action(async (options: ConsumeOptions) => (await import("./commands/consume.js")).consume(options));
+
+  program
+    .command("store")
+    .description("work on a stopped node's store")
+    .command("verify")
+    .description("check every entry and file of a stopped node's store, and change none; exits with 1 on damage")
+    .argument("<directory>", "the node's storePathRootDir")
+    .option("--commitlog <directory>", "its storePathCommitLog, if that is elsewhere")
+    .option("--json", "print JSON")
+    .action(async (directory: string, options: VerifyOptions) =>
+      (await import("./commands/store.js")).verify(directory, options),
+    );
 
   const admin = program.command("admin").description("inspect and change a cluster, with mqadmin's commands and flags");
 

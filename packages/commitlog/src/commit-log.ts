@@ -1,39 +1,36 @@
-import { join } from "node:path";
-import type { Entry, Founding, HardState, LogIndex, LogPoint, NodeId, Write } from "@ordomq/raft";
-import type { Disk } from "./disk.js";
-import { readWrapped, replaceFile, wrap } from "./envelope.js";
+import {
+  comparePoints,
+  type Entry,
+  type Founding,
+  type HardState,
+  type LogIndex,
+  type LogPoint,
+  type Write,
+} from "@ordomq/raft";
+import { type Checkpoint, readCheckpoint, writeCheckpoint } from "./checkpoint.js";
+import { type Claimant, claimStore } from "./claim.js";
 import { GroupCommit } from "./group-commit.js";
-import { type Identity, readIdentity, writeIdentity } from "./identity.js";
-import { listSegments } from "./segment.js";
+import { type Identity, writeIdentity } from "./identity.js";
 import { SegmentedLog } from "./segmented-log.js";
-import { damaged, StoreError } from "./store-error.js";
-import { VoteFile } from "./vote-file.js";
+import { StoreDamaged } from "./store-error.js";
+import { pathOf } from "./store-files.js";
+import { lostVote, VoteFile } from "./vote-file.js";
 
-export interface CommitLogOptions {
-  readonly disk: Disk;
-  readonly rootDirectory: string;
-  readonly logDirectory: string;
+export interface CommitLogOptions extends Claimant {
   /** A segment is closed once it has reached this size. */
   readonly segmentBytes: number;
-  readonly groupName: string;
-  readonly nodeId: NodeId;
-  /** Up to 32 random ASCII characters, used if the store turns out to be new. */
-  readonly newStoreId: string;
-}
-
-/** The state machine as it stood once the entry at `point` was applied. */
-export interface Checkpoint {
-  readonly point: LogPoint;
-  readonly state: Uint8Array;
 }
 
 /** Everything that one replica keeps durably. The caller holds the store's lock. */
 export class CommitLog {
   readonly #options: CommitLogOptions;
   readonly #votes: VoteFile;
-  readonly #log: SegmentedLog;
-  readonly #writer: GroupCommit;
+  readonly #reads = new Set<Promise<unknown>>();
+  #log: SegmentedLog;
+  #writer: GroupCommit;
   #identity: Identity;
+  #damage: readonly StoreDamaged[] = [];
+  #stranded = false;
   #joining = false;
 
   private constructor(options: CommitLogOptions, identity: Identity, votes: VoteFile, log: SegmentedLog) {
@@ -45,42 +42,51 @@ export class CommitLog {
   }
 
   /**
-   * Opens or creates a store. All that it then reports is durable.
-   * A store that is damaged, another node's or of a newer format is refused with a `StoreError`, untouched.
+   * Opens or creates a store. All that it then reports is durable, and its hard state says what damage has cost it.
+   * A store that is another node's, of a newer format, or damaged and not refillable is refused untouched.
    */
   static async open(options: CommitLogOptions): Promise<CommitLog> {
-    const { disk, rootDirectory, logDirectory, segmentBytes } = options;
+    const { disk, rootDirectory, logDirectory } = options;
     await disk.makeDirectory(rootDirectory);
     await disk.makeDirectory(logDirectory);
-    const identity = (await readIdentity(disk, pathOf(options, "identity"))) ?? (await createStore(options));
-    if (identity.groupName !== options.groupName || identity.nodeId !== options.nodeId) {
-      const owner = `node ${identity.nodeId} of group ${identity.groupName}`;
-      const claimant = `node ${options.nodeId} of group ${options.groupName}`;
-      throw new StoreError("STORE_FOREIGN", `the store ${rootDirectory} belongs to ${owner}, not to ${claimant}`);
-    }
-    const votes = await VoteFile.open(disk, pathOf(options, "vote"));
-    if (votes === null) throw damaged(pathOf(options, "vote"), "is missing");
-    let log: SegmentedLog | undefined;
+    const { identity, damage } = await claimStore(options);
+    const votePath = pathOf(options, "vote");
+    const vote = await VoteFile.read(disk, votePath);
+    const log = await inspectLog(options, identity);
+    let votes: VoteFile | undefined;
     try {
-      log = await SegmentedLog.open(
-        { disk, directory: logDirectory, storeId: identity.storeId },
-        segmentBytes,
-        votes.mark,
-      );
+      const loss = typeof vote === "string" ? lostVote(votePath) : log.shortfall(vote.mark);
+      if (loss !== null && !options.refillable) throw loss;
+      await writeIdentity(options, identity);
+      if (typeof vote === "string") {
+        const { term } = log.pointAt(log.lastIndex);
+        await VoteFile.create(disk, votePath, { term, vote: null, recovering: identity.founding !== null, owed: null });
+      }
       await disk.syncDirectory(rootDirectory);
-      await votes.confirm();
-      // Raft will vouch for these entries without another write.
-      await votes.saveMark(log.pointAt(log.lastIndex));
-      return new CommitLog(options, identity, votes, log);
+      votes = await VoteFile.open(disk, votePath);
+      const store = new CommitLog(options, identity, votes, log);
+      await store.#adopt(log);
+      store.#damage = loss === null ? damage : [...damage, loss];
+      return store;
     } catch (error) {
-      await log?.release();
-      await votes.close();
+      await log.release();
+      await votes?.close();
       throw error;
     }
   }
 
   get identity(): Identity {
     return this.#identity;
+  }
+
+  /** What was found damaged on opening. */
+  get damage(): readonly StoreDamaged[] {
+    return this.#damage;
+  }
+
+  /** Entries that the log owes survive on the disk, beyond the damage. */
+  get stranded(): boolean {
+    return this.#stranded;
   }
 
   /** True while `join` is under way. */
@@ -100,17 +106,17 @@ export class CommitLog {
     return this.#log.termStarts;
   }
 
-  holds({ index, term }: LogPoint): boolean {
-    return index <= this.lastIndex && this.#log.pointAt(index).term === term;
+  holds(point: LogPoint): boolean {
+    return this.#log.holds(point);
   }
 
   /** Records the group that this store is part of. */
   async join(founding: Founding, recovering: boolean): Promise<void> {
     this.#joining = true;
     // In the other order, a power cut in between would leave a replacement store that believes it may vote.
-    await this.write({ hardState: { term: 0, vote: null, recovering }, truncateFrom: null, entries: [] });
+    await this.write({ hardState: { term: 0, vote: null, recovering, owed: null }, truncateFrom: null, entries: [] });
     const identity = { ...this.#identity, founding };
-    await writeIdentity(this.#options.disk, pathOf(this.#options, "identity"), identity);
+    await writeIdentity(this.#options, identity);
     this.#identity = identity;
     this.#joining = false;
   }
@@ -125,57 +131,75 @@ export class CommitLog {
    * Entries after `through` are not looked at, so they may be truncated meanwhile.
    */
   read(index: LogIndex, maxBytes: number, through: LogIndex = Infinity): Promise<Entry[]> {
-    return this.#log.read(index, maxBytes, through);
+    return this.#tracked(this.#log.read(index, maxBytes, through));
+  }
+
+  /** Like `read`, but a walk through the log also finds a file that has lost its name or its header. */
+  scrub(index: LogIndex, maxBytes: number, through: LogIndex): Promise<Entry[]> {
+    return this.#tracked(this.#log.checkSegmentAt(index).then(() => this.#log.read(index, maxBytes, through)));
+  }
+
+  /**
+   * Ends the log before the damage that a read or a write has met, as opening the store again would.
+   * No read or write may begin until this resolves.
+   */
+  async shedDamage({ path }: StoreDamaged): Promise<void> {
+    await Promise.allSettled([this.#writer.idle(), ...this.#reads]);
+    const { failure } = this.#writer;
+    if (failure !== null && !(failure.cause instanceof StoreDamaged)) throw failure.cause;
+    await this.#log.release();
+    await this.#log.distrust(path);
+    await this.#adopt(await inspectLog(this.#options, this.#identity));
   }
 
   /** Calls must not overlap. */
-  saveCheckpoint({ point, state }: Checkpoint): Promise<void> {
-    const header = Buffer.allocUnsafe(12);
-    header.writeUIntLE(point.index, 0, 6);
-    header.writeUIntLE(point.term, 6, 6);
-    const content = wrap("OMQC", Buffer.concat([header, state]));
-    return replaceFile(this.#options.disk, pathOf(this.#options, "checkpoint"), content);
+  saveCheckpoint(checkpoint: Checkpoint): Promise<void> {
+    return writeCheckpoint(this.#options, checkpoint);
   }
 
   /** Null when there is no sound checkpoint of this log. The log can always stand in for it. */
   async loadCheckpoint(): Promise<Checkpoint | null> {
-    const payload = await readWrapped(this.#options.disk, pathOf(this.#options, "checkpoint"), "OMQC");
-    if (typeof payload === "string") return null;
-    const point = { index: payload.readUIntLE(0, 6), term: payload.readUIntLE(6, 6) };
-    return this.holds(point) ? { point, state: payload.subarray(12) } : null;
+    const checkpoint = await readCheckpoint(this.#options);
+    return typeof checkpoint !== "string" && this.holds(checkpoint.point) ? checkpoint : null;
   }
 
   async close(): Promise<void> {
-    await this.#writer.idle();
+    await Promise.allSettled([this.#writer.idle(), ...this.#reads]);
     try {
-      if (!this.#writer.failed) await this.#log.saveMap();
+      if (this.#writer.failure === null) await this.#log.saveMap();
     } finally {
       await this.#log.release();
       await this.#votes.close();
     }
   }
+
+  /** Makes an inspected log durable, and records what it owes before the mark goes back. */
+  async #adopt(log: SegmentedLog): Promise<void> {
+    this.#log = log;
+    const votes = this.#votes;
+    const { mark } = votes;
+    await log.confirmFrom(mark.index + 1);
+    if (!log.holds(mark) && comparePoints(mark, votes.hardState.owed ?? { index: 0, term: 0 }) > 0) {
+      await votes.saveHardState({ ...votes.hardState, owed: mark });
+    }
+    // Raft will vouch for these entries without another write.
+    await votes.saveMark(log.pointAt(log.lastIndex));
+    const { owed } = votes.hardState;
+    this.#stranded = owed !== null && (await log.strands(owed.index));
+    this.#writer = new GroupCommit(log, votes);
+  }
+
+  #tracked<T>(read: Promise<T>): Promise<T> {
+    const forget = (): void => void this.#reads.delete(read);
+    this.#reads.add(read);
+    read.then(forget, forget);
+    return read;
+  }
 }
 
-function pathOf({ rootDirectory }: CommitLogOptions, file: "identity" | "vote" | "checkpoint"): string {
-  // RocketMQ keeps a file named "checkpoint" in the same default directory.
-  return join(rootDirectory, `ordo.${file}`);
-}
-
-/** The identity file is written last, so a store without one never took part in anything, or else is damaged. */
-async function createStore(options: CommitLogOptions): Promise<Identity> {
-  const { disk, logDirectory, groupName, nodeId, newStoreId: storeId } = options;
-  if ((await disk.list(logDirectory)).some((name) => /^\d{20}$/.test(name))) {
-    const problem = `${logDirectory} holds RocketMQ's files, which OrdoMQ cannot read`;
-    throw new StoreError("STORE_FOREIGN", `${problem}; give OrdoMQ a directory of its own`);
-  }
-  const votes = await VoteFile.open(disk, pathOf(options, "vote"));
-  await votes?.close();
-  if ((votes?.hardState.term ?? 0) > 0 || (await listSegments(disk, logDirectory)).length > 0) {
-    throw damaged(pathOf(options, "identity"), `is missing, though the store or ${logDirectory} has been used`);
-  }
-  const identity = { storeId, groupName, nodeId, founding: null };
-  await disk.remove(pathOf(options, "checkpoint"));
-  await VoteFile.create(disk, pathOf(options, "vote"));
-  await writeIdentity(disk, pathOf(options, "identity"), identity);
-  return identity;
+function inspectLog(
+  { disk, logDirectory, segmentBytes }: CommitLogOptions,
+  { storeId }: Identity,
+): Promise<SegmentedLog> {
+  return SegmentedLog.inspect({ disk, directory: logDirectory, storeId, trustMaps: true }, segmentBytes);
 }

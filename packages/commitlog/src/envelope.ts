@@ -13,6 +13,13 @@ export const ENVELOPE_BYTES = HEADER_BYTES + 4;
 
 export type Magic = "OMQI" | "OMQV" | "OMQL" | "OMQS" | "OMQC";
 
+/** Why a small file could not be read. */
+export type Lost = "missing" | "unsound";
+
+export function describeLoss(lost: Lost): string {
+  return lost === "missing" ? "is missing" : "fails its checksum";
+}
+
 export function wrap(magic: Magic, payload: Uint8Array): Buffer {
   const bytes = Buffer.allocUnsafe(ENVELOPE_BYTES + payload.length);
   const end = HEADER_BYTES + payload.length;
@@ -37,7 +44,7 @@ export function unwrap(magic: Magic, bytes: Buffer, path: string): Buffer | null
   return bytes.subarray(HEADER_BYTES, end);
 }
 
-export async function readWrapped(disk: Disk, path: string, magic: Magic): Promise<Buffer | "missing" | "unsound"> {
+export async function readWrapped(disk: Disk, path: string, magic: Magic): Promise<Buffer | Lost> {
   const bytes = await withFile(disk, path, async (file) => file.read(0, await file.size()));
   return bytes === null ? "missing" : (unwrap(magic, bytes, path) ?? "unsound");
 }

@@ -26,6 +26,15 @@ export function frameLength(bytes: Buffer, at: number, index: LogIndex): number 
   return bytes.readUIntLE(at + 12, 6) === index ? FRAME_HEADER_BYTES + bytes.readUInt32LE(at + 8) : null;
 }
 
+/** Whether a sound header of one of the entries `first` to `last` starts anywhere in `bytes`. */
+export function holdsFrameHeader(bytes: Buffer, first: LogIndex, last: LogIndex): boolean {
+  for (let at = 0; at + FRAME_HEADER_BYTES <= bytes.length; at++) {
+    const index = bytes.readUIntLE(at + 12, 6);
+    if (index >= first && index <= last && frameLength(bytes, at, index) !== null) return true;
+  }
+  return false;
+}
+
 /** The entry in a frame that `frameLength` has measured, or null when its data is cut short or damaged. */
 export function frameEntry(bytes: Buffer, at: number, length: number): Entry | null {
   if (at + length > bytes.length) return null;

@@ -30,8 +30,8 @@ export class GroupCommit {
     this.#markDue = votes.mark;
   }
 
-  get failed(): boolean {
-    return this.#failure !== null;
+  get failure(): { readonly cause: unknown } | null {
+    return this.#failure;
   }
 
   /** After one write has failed, so does every later one: a failed fsync cannot be retried. */

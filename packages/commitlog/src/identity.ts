@@ -1,8 +1,8 @@
 import type { Founding, NodeId } from "@ordomq/raft";
 import { z } from "zod";
-import type { Disk } from "./disk.js";
-import { readWrapped, replaceFile, wrap } from "./envelope.js";
-import { damaged } from "./store-error.js";
+import { type Lost, readWrapped, replaceFile, wrap } from "./envelope.js";
+import { foreignLog } from "./store-error.js";
+import { identityPaths, type StoreLocation } from "./store-files.js";
 
 /** Whose store this is. */
 export interface Identity {
@@ -26,13 +26,25 @@ const identitySchema = z.object({
     .nullable(),
 });
 
-export async function readIdentity(disk: Disk, path: string): Promise<Identity | null> {
-  const payload = await readWrapped(disk, path, "OMQI");
-  if (payload === "missing") return null;
-  if (payload === "unsound") throw damaged(path, "fails its checksum");
-  return identitySchema.parse(JSON.parse(payload.toString()));
+export interface Identities {
+  /** The better of the two copies, or null when both are lost. */
+  readonly identity: Identity | null;
+  readonly lost: readonly { readonly path: string; readonly how: Lost }[];
 }
 
-export function writeIdentity(disk: Disk, path: string, identity: Identity): Promise<void> {
-  return replaceFile(disk, path, wrap("OMQI", Buffer.from(JSON.stringify(identity))));
+export async function readIdentities(location: StoreLocation): Promise<Identities> {
+  const sound: Identity[] = [];
+  const lost: { path: string; how: Lost }[] = [];
+  for (const path of identityPaths(location)) {
+    const payload = await readWrapped(location.disk, path, "OMQI");
+    if (typeof payload === "string") lost.push({ path, how: payload });
+    else sound.push(identitySchema.parse(JSON.parse(payload.toString())));
+  }
+  if (sound.some(({ storeId }) => storeId !== sound[0]?.storeId)) throw foreignLog(location.logDirectory);
+  return { identity: sound.find(({ founding }) => founding !== null) ?? sound[0] ?? null, lost };
+}
+
+export async function writeIdentity(location: StoreLocation, identity: Identity): Promise<void> {
+  const content = wrap("OMQI", Buffer.from(JSON.stringify(identity)));
+  for (const path of identityPaths(location)) await replaceFile(location.disk, path, content);
 }

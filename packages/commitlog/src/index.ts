@@ -1,6 +1,9 @@
-export { type Checkpoint, CommitLog, type CommitLogOptions } from "./commit-log.js";
+export type { Checkpoint } from "./checkpoint.js";
+export { CommitLog, type CommitLogOptions } from "./commit-log.js";
 export type { Disk, DiskFile } from "./disk.js";
 export type { Identity } from "./identity.js";
 export { nodeDisk } from "./node-disk.js";
-export { StoreError } from "./store-error.js";
+export { StoreDamaged, StoreError } from "./store-error.js";
+export type { StoreLocation } from "./store-files.js";
 export { lockDirectory, type StoreLock } from "./store-lock.js";
+export { type Finding, type StoreReport, verifyStore } from "./verify.js";

@@ -1,10 +1,10 @@
 import { dirname, join } from "node:path";
 import type { Entry, LogIndex, LogPoint } from "@ordomq/raft";
-import type { Disk, DiskFile } from "./disk.js";
+import { type Disk, type DiskFile, withFile } from "./disk.js";
 import { ENVELOPE_BYTES, readWrapped, replaceFile, unwrap, wrap } from "./envelope.js";
-import { FRAME_HEADER_BYTES, frameEntry, frameHeader, frameLength } from "./frame.js";
+import { FRAME_HEADER_BYTES, frameEntry, frameHeader, frameLength, holdsFrameHeader } from "./frame.js";
 import { type Landmark, SegmentMap } from "./segment-map.js";
-import { damaged, StoreError } from "./store-error.js";
+import { foreignLog, StoreDamaged } from "./store-error.js";
 
 const STORE_ID_BYTES = 32;
 const HEADER_BYTES = ENVELOPE_BYTES + 6 + STORE_ID_BYTES;
@@ -15,6 +15,12 @@ export interface SegmentHome {
   readonly disk: Disk;
   readonly directory: string;
   readonly storeId: string;
+  /** Otherwise opening a segment checks every frame. */
+  readonly trustMaps: boolean;
+}
+
+export function segmentPath(directory: string, firstIndex: LogIndex): string {
+  return join(directory, `${String(firstIndex).padStart(20, "0")}.log`);
 }
 
 /** The first index of each segment in a directory, in order. */
@@ -37,12 +43,12 @@ export class Segment {
   #users = 0;
   #mappedBytes = HEADER_BYTES;
   #end: Landmark;
+  #inspected = false;
 
   constructor(home: SegmentHome, firstIndex: LogIndex) {
-    const stem = join(home.directory, String(firstIndex).padStart(20, "0"));
     this.firstIndex = firstIndex;
-    this.path = `${stem}.log`;
-    this.#mapPath = `${stem}.map`;
+    this.path = segmentPath(home.directory, firstIndex);
+    this.#mapPath = this.path.replace(/log$/, "map");
     this.#home = home;
     this.#end = { index: firstIndex, position: HEADER_BYTES };
   }
@@ -64,20 +70,42 @@ export class Segment {
     const header = Buffer.alloc(6 + STORE_ID_BYTES);
     header.writeUIntLE(this.firstIndex, 0, 6);
     header.write(this.#home.storeId, 6, "latin1");
+    // A map can outlive a segment that was lost.
+    await this.#home.disk.remove(this.#mapPath);
     await replaceFile(this.#home.disk, this.path, wrap("OMQL", header));
+    this.#inspected = true;
   }
 
   /** Finds where the sound frames end, changing nothing. Returns where each term starts. */
   inspect(): Promise<readonly LogPoint[]> {
     return this.#use((_file, map) => {
       this.#end = map.end;
+      this.#inspected = true;
       return Promise.resolve([...map.termStarts.points]);
     });
   }
 
+  /** Throws unless the path still leads to a file with a sound header. An open handle would not notice. */
+  async checkName(): Promise<void> {
+    const header = await withFile(this.#home.disk, this.path, (file) => file.read(0, HEADER_BYTES));
+    if (header === null) throw new StoreDamaged(this.path, "is missing");
+    this.#checkHeader(header);
+  }
+
+  /** Whether any trace of the entries `first` to `last` lies beyond the sound frames. */
+  async strands(first: LogIndex, last: LogIndex): Promise<boolean> {
+    const found = await withFile(this.#home.disk, this.path, async (file) => {
+      for (let at = this.#end.position, size = await file.size(); at < size; at += SCAN_CHUNK_BYTES) {
+        if (holdsFrameHeader(await file.read(at, SCAN_CHUNK_BYTES + FRAME_HEADER_BYTES), first, last)) return true;
+      }
+      return false;
+    });
+    return found === true;
+  }
+
   /**
-   * Drops whatever follows the sound frames, and makes those from `index` on durable. After a failed fsync the kernel
-   * can serve pages that it will never write, and a second fsync succeeds without them; so they are written again.
+   * Makes the sound frames from `index` on durable. After a failed fsync the kernel can serve pages that it will never
+   * write, and a second fsync succeeds without them; so they are written again.
    */
   confirmFrom(index: LogIndex): Promise<void> {
     return this.#use(async (file, map) => {
@@ -86,7 +114,16 @@ export class Segment {
       for (let at = start; at < end; at += SCAN_CHUNK_BYTES) {
         await file.write(at, [await file.read(at, Math.min(SCAN_CHUNK_BYTES, end - at))]);
       }
-      await file.truncate(end);
+      await file.sync();
+    });
+  }
+
+  /** Drops whatever follows the sound frames. */
+  trim(): Promise<void> {
+    return this.#use(async (file) => {
+      // A map that was passed over for being longer than the file would seem to fit once the file has grown.
+      if (this.#mappedBytes === HEADER_BYTES) await this.removeMap();
+      await file.truncate(this.#end.position);
       await file.sync();
     });
   }
@@ -126,7 +163,7 @@ export class Segment {
       const { from, to } = map.span(index, 0);
       const bytes = await file.read(from.position, to.position - from.position);
       const end = { index, position: from.position + this.#skip(bytes, from, index) };
-      await this.#removeMap();
+      await this.removeMap();
       map.cutAt(end);
       this.#end = end;
       await file.truncate(end.position);
@@ -140,8 +177,15 @@ export class Segment {
     this.#mappedBytes = this.#end.position;
   }
 
+  /** The next inspection then checks every frame. */
+  async removeMap(): Promise<void> {
+    await this.#home.disk.remove(this.#mapPath);
+    await this.#home.disk.syncDirectory(dirname(this.path));
+    this.#mappedBytes = HEADER_BYTES;
+  }
+
   async remove(): Promise<void> {
-    await this.#removeMap();
+    await this.removeMap();
     await this.release();
     await this.#home.disk.remove(this.path);
     await this.#home.disk.syncDirectory(dirname(this.path));
@@ -170,16 +214,17 @@ export class Segment {
 
   async #open(): Promise<DiskFile> {
     const file = await this.#home.disk.open(this.path);
-    if (file === null) throw damaged(this.path, "is missing");
+    if (file === null) throw new StoreDamaged(this.path, "is missing");
     try {
       this.#checkHeader(await file.read(0, HEADER_BYTES));
       const size = await file.size();
-      const saved = await readWrapped(this.#home.disk, this.#mapPath, "OMQS");
+      const saved = this.#home.trustMaps ? await readWrapped(this.#home.disk, this.#mapPath, "OMQS") : "missing";
       let map = typeof saved === "string" ? null : SegmentMap.decode(saved);
-      if (map !== null && map.end.position > size) throw damaged(this.path, "is shorter than it once was");
-      map ??= new SegmentMap({ index: this.firstIndex, position: HEADER_BYTES });
+      if (map === null || map.end.position > size)
+        map = new SegmentMap({ index: this.firstIndex, position: HEADER_BYTES });
       this.#mappedBytes = map.end.position;
       await scan(file, size, map);
+      if (this.#inspected && map.end.index < this.nextIndex) throw this.#damagedAt(map.end.index, map.end.position);
       this.#map = map;
       return file;
     } catch (error) {
@@ -190,10 +235,8 @@ export class Segment {
 
   #checkHeader(bytes: Buffer): void {
     const header = unwrap("OMQL", bytes, this.path);
-    if (header?.readUIntLE(0, 6) !== this.firstIndex) throw damaged(this.path, "has no sound header");
-    if (header.toString("latin1", 6).replaceAll("\0", "") !== this.#home.storeId) {
-      throw new StoreError("STORE_FOREIGN", `${this.path} belongs to another store; each node needs its own CommitLog`);
-    }
+    if (header?.readUIntLE(0, 6) !== this.firstIndex) throw new StoreDamaged(this.path, "has no sound header");
+    if (header.toString("latin1", 6).replaceAll("\0", "") !== this.#home.storeId) throw foreignLog(this.path);
   }
 
   /** Where entry `index` starts in `bytes`, which were read from `from`. */
@@ -207,14 +250,8 @@ export class Segment {
     return at;
   }
 
-  async #removeMap(): Promise<void> {
-    await this.#home.disk.remove(this.#mapPath);
-    await this.#home.disk.syncDirectory(dirname(this.path));
-    this.#mappedBytes = HEADER_BYTES;
-  }
-
-  #damagedAt(index: LogIndex, position: number): StoreError {
-    return damaged(this.path, `fails its checksum at byte ${position} (entry ${index})`);
+  #damagedAt(index: LogIndex, position: number): StoreDamaged {
+    return new StoreDamaged(this.path, `fails its checksum at byte ${position} (entry ${index})`);
   }
 }
 

@@ -1,7 +1,7 @@
 import { type Entry, invariant, type LogIndex, type LogPoint, TermStarts } from "@ordomq/raft";
 import { FRAME_HEADER_BYTES } from "./frame.js";
 import { listSegments, Segment, type SegmentHome } from "./segment.js";
-import { damaged } from "./store-error.js";
+import { StoreDamaged } from "./store-error.js";
 
 /** Older segments that keep their file open and their map in memory. */
 const OPEN_SEGMENTS = 8;
@@ -16,6 +16,9 @@ export class SegmentedLog {
   readonly #termStarts = new TermStarts();
   /** In order of last use. */
   readonly #open = new Set<Segment>();
+  /** Segments that lie beyond damage. Null once they and any torn tail have been removed. */
+  #leftovers: Segment[] | null = [];
+  #unreadable: StoreDamaged | null = null;
 
   private constructor(home: SegmentHome, segmentBytes: number) {
     this.#home = home;
@@ -23,20 +26,13 @@ export class SegmentedLog {
   }
 
   /**
-   * Opens a log that is known to have been durable through `mark`. Anything unsound after the mark is a torn write that
-   * nobody was told of, and is dropped. A log that falls short of the mark is refused untouched.
+   * Finds the sound entries that run from the first without a gap, and changes nothing. Whatever follows them stays on
+   * the disk until the log is first changed, so a node that no leader refills has destroyed nothing.
    */
-  static async open(home: SegmentHome, segmentBytes: number, mark: LogPoint): Promise<SegmentedLog> {
+  static async inspect(home: SegmentHome, segmentBytes: number): Promise<SegmentedLog> {
     const log = new SegmentedLog(home, segmentBytes);
     try {
       await log.#inspect();
-      if (log.lastIndex < mark.index || log.pointAt(mark.index).term !== mark.term) {
-        const problem = `is sound only through entry ${log.lastIndex}, but it was durable through entry ${mark.index}`;
-        throw damaged(log.#segments.at(-1)?.path ?? home.directory, problem);
-      }
-      await home.disk.syncDirectory(home.directory);
-      // A segment is synced before the next is created, so only the last can hold unsynced bytes.
-      await log.#segments.at(-1)?.confirmFrom(mark.index + 1);
       return log;
     } catch (error) {
       await log.release();
@@ -56,8 +52,35 @@ export class SegmentedLog {
     return { index, term: this.#termStarts.termAt(index) };
   }
 
+  holds({ index, term }: LogPoint): boolean {
+    return index <= this.lastIndex && this.#termStarts.termAt(index) === term;
+  }
+
+  /** Null when the log reaches `mark`. Anything unsound after the mark is a torn write that nobody was told of. */
+  shortfall(mark: LogPoint): StoreDamaged | null {
+    if (this.holds(mark)) return null;
+    const problem = `is sound only through entry ${this.lastIndex}, but it was durable through entry ${mark.index}`;
+    return this.#unreadable ?? new StoreDamaged(this.#segments.at(-1)?.path ?? this.#home.directory, problem);
+  }
+
+  /** Whether entries up to `through` survive beyond the damage that ends the log. */
+  async strands(through: LogIndex): Promise<boolean> {
+    for (const segment of [...this.#segments.slice(-1), ...(this.#leftovers ?? [])]) {
+      if (await segment.strands(this.lastIndex + 2, through)) return true;
+    }
+    return false;
+  }
+
+  /** Makes the whole log durable, given that it is so before `index`. */
+  async confirmFrom(index: LogIndex): Promise<void> {
+    await this.#home.disk.syncDirectory(this.#home.directory);
+    // A segment is synced before the next is created, so only the last can hold unsynced bytes.
+    await this.#segments.at(-1)?.confirmFrom(index);
+  }
+
   /** Resolves once the entries are durable. */
   async append(entries: readonly Entry[]): Promise<void> {
+    if (this.#leftovers !== null && entries.length > 0) await this.#dropLeftovers();
     invariant(
       entries.every((entry, i) => entry.index === this.lastIndex + 1 + i),
       "appended entries do not follow the log",
@@ -75,6 +98,7 @@ export class SegmentedLog {
   }
 
   async truncateFrom(index: LogIndex): Promise<void> {
+    await this.#dropLeftovers();
     // Last first, each durably, so that a power cut leaves no hole.
     for (let last = this.#segments.at(-1); last !== undefined && last.nextIndex > index; last = this.#segments.at(-1)) {
       if (last.firstIndex > index) {
@@ -96,6 +120,16 @@ export class SegmentedLog {
     return entries;
   }
 
+  /** Checks the file that begins with entry `index`, if one does. */
+  async checkSegmentAt(index: LogIndex): Promise<void> {
+    await this.#segments.find(({ firstIndex }) => firstIndex === index)?.checkName();
+  }
+
+  /** Makes the next inspection check every frame of this file. */
+  async distrust(path: string): Promise<void> {
+    await this.#segments.find((segment) => segment.path === path)?.removeMap();
+  }
+
   /** Spares the next start a scan. */
   async saveMap(): Promise<void> {
     await this.#segments.at(-1)?.saveMap();
@@ -108,15 +142,32 @@ export class SegmentedLog {
   async #inspect(): Promise<void> {
     for (const firstIndex of await listSegments(this.#home.disk, this.#home.directory)) {
       const segment = new Segment(this.#home, firstIndex);
-      const previous = this.#segments.at(-1);
-      if (firstIndex !== this.lastIndex + 1) {
-        const problem = `is sound only through entry ${this.lastIndex}, and the next segment starts at ${firstIndex}`;
-        throw damaged(previous?.path ?? this.#home.directory, problem);
+      const follows = firstIndex === this.lastIndex + 1 && this.#leftovers?.length === 0;
+      const termStarts = follows
+        ? await segment.inspect().catch((error: unknown) => this.#noteUnreadable(error))
+        : null;
+      if (termStarts === null) {
+        this.#leftovers?.push(segment);
+        continue;
       }
-      await previous?.release();
+      const previous = this.#segments.at(-1);
       this.#segments.push(segment);
-      for (const start of await segment.inspect()) this.#termStarts.add(start);
+      await previous?.release();
+      for (const start of termStarts) this.#termStarts.add(start);
     }
+  }
+
+  #noteUnreadable(error: unknown): null {
+    if (!(error instanceof StoreDamaged)) throw error;
+    this.#unreadable = error;
+    return null;
+  }
+
+  async #dropLeftovers(): Promise<void> {
+    if (this.#leftovers === null) return;
+    for (const segment of this.#leftovers.toReversed()) await segment.remove();
+    await this.#segments.at(-1)?.trim();
+    this.#leftovers = null;
   }
 
   async #segmentWithRoom(): Promise<Segment> {

@@ -11,6 +11,18 @@ export class StoreError extends Error {
   }
 }
 
-export function damaged(path: string, problem: string): StoreError {
-  return new StoreError("STORE_DAMAGED", `the store is damaged: ${path} ${problem}`);
+/** A file of the store is not as it was written. */
+export class StoreDamaged extends StoreError {
+  readonly path: string;
+  readonly problem: string;
+
+  constructor(path: string, problem: string) {
+    super("STORE_DAMAGED", `the store is damaged: ${path} ${problem}`);
+    this.path = path;
+    this.problem = problem;
+  }
+}
+
+export function foreignLog(path: string): StoreError {
+  return new StoreError("STORE_FOREIGN", `${path} belongs to another store; each node needs its own CommitLog`);
 }

@@ -5,9 +5,9 @@
  * record twice, so a flipped bit cannot pass for a torn write and quietly bring back an older vote or mark.
  */
 import type { HardState, LogPoint } from "@ordomq/raft";
-import type { Disk, DiskFile } from "./disk.js";
-import { replaceFile, unwrap, wrap } from "./envelope.js";
-import { damaged } from "./store-error.js";
+import { type Disk, type DiskFile, withFile } from "./disk.js";
+import { type Lost, replaceFile, unwrap, wrap } from "./envelope.js";
+import { StoreDamaged } from "./store-error.js";
 
 const COPY_BYTES = 2048;
 const SLOT_BYTES = 2 * COPY_BYTES;
@@ -19,6 +19,10 @@ export interface VoteRecord {
   readonly mark: LogPoint;
 }
 
+export function lostVote(path: string): StoreDamaged {
+  return new StoreDamaged(path, "has lost the node's term and vote");
+}
+
 export class VoteFile {
   readonly #file: DiskFile;
   #record: VoteRecord;
@@ -28,22 +32,29 @@ export class VoteFile {
     this.#record = record;
   }
 
-  static async create(disk: Disk, path: string): Promise<void> {
-    const hardState = { term: 0, vote: null, recovering: false };
+  static async create(disk: Disk, path: string, hardState: HardState): Promise<void> {
     const slot = encodeSlot({ serial: 0, hardState, mark: { index: 0, term: 0 } });
     await replaceFile(disk, path, Buffer.concat([slot, slot]));
   }
 
-  /** Changes nothing. Returns null when there is no such file. */
-  static async open(disk: Disk, path: string): Promise<VoteFile | null> {
-    const file = await disk.open(path);
-    if (file === null) return null;
+  /** The newest sound record. */
+  static async read(disk: Disk, path: string): Promise<VoteRecord | Lost> {
+    const bytes = await withFile(disk, path, (file) => file.read(0, FILE_BYTES));
+    if (bytes === null) return "missing";
+    const copies = [0, 1, 2, 3].flatMap((i) => unwrap("OMQV", bytes.subarray(i * COPY_BYTES), path) ?? []);
+    const newest = copies.map(decodeRecord).toSorted((a, b) => b.serial - a.serial)[0];
+    return newest === undefined || bytes.length < FILE_BYTES ? "unsound" : newest;
+  }
+
+  /** Makes durable the record that it finds, which may have been only in the page cache. */
+  static async open(disk: Disk, path: string): Promise<VoteFile> {
+    const record = await VoteFile.read(disk, path);
+    const file = typeof record === "string" ? null : await disk.open(path);
+    if (typeof record === "string" || file === null) throw lostVote(path);
+    const votes = new VoteFile(file, record);
     try {
-      const bytes = await file.read(0, FILE_BYTES);
-      const copies = [0, 1, 2, 3].flatMap((i) => unwrap("OMQV", bytes.subarray(i * COPY_BYTES), path) ?? []);
-      const newest = copies.map(decodeRecord).toSorted((a, b) => b.serial - a.serial)[0];
-      if (newest === undefined || bytes.length < FILE_BYTES) throw damaged(path, "has lost the node's term and vote");
-      return new VoteFile(file, newest);
+      await votes.#write(record);
+      return votes;
     } catch (error) {
       await file.close();
       throw error;
@@ -56,11 +67,6 @@ export class VoteFile {
 
   get mark(): LogPoint {
     return this.#record.mark;
-  }
-
-  /** Makes durable the record that `open` found, which may have been only in the page cache. */
-  async confirm(): Promise<void> {
-    await this.#write(this.#record);
   }
 
   async saveMark(mark: LogPoint): Promise<void> {
@@ -84,13 +90,17 @@ export class VoteFile {
   }
 }
 
-/** serial, term, mark index, mark term (u48 each), recovering (u8), the id voted for (UTF-8, empty for none). */
+/**
+ * serial, term, mark index, mark term, owed index, owed term (u48 each, zeros when nothing is owed), recovering (u8),
+ * the id voted for (UTF-8, empty for none).
+ */
 function encodeSlot({ serial, hardState, mark }: VoteRecord): Buffer {
   const vote = hardState.vote ?? "";
-  const payload = Buffer.allocUnsafe(25 + Buffer.byteLength(vote));
-  [serial, hardState.term, mark.index, mark.term].forEach((number, i) => payload.writeUIntLE(number, i * 6, 6));
-  payload.writeUInt8(Number(hardState.recovering), 24);
-  payload.write(vote, 25);
+  const numbers = [serial, hardState.term, mark.index, mark.term, hardState.owed?.index, hardState.owed?.term];
+  const payload = Buffer.allocUnsafe(37 + Buffer.byteLength(vote));
+  numbers.forEach((number, i) => payload.writeUIntLE(number ?? 0, i * 6, 6));
+  payload.writeUInt8(Number(hardState.recovering), 36);
+  payload.write(vote, 37);
   const copy = wrap("OMQV", payload);
   const slot = Buffer.alloc(SLOT_BYTES);
   slot.set(copy, 0);
@@ -102,7 +112,12 @@ function decodeRecord(payload: Buffer): VoteRecord {
   const number = (i: number): number => payload.readUIntLE(i * 6, 6);
   return {
     serial: number(0),
-    hardState: { term: number(1), vote: payload.toString("utf8", 25) || null, recovering: payload[24] === 1 },
+    hardState: {
+      term: number(1),
+      vote: payload.toString("utf8", 37) || null,
+      recovering: payload[36] === 1,
+      owed: number(4) === 0 ? null : { index: number(4), term: number(5) },
+    },
     mark: { index: number(2), term: number(3) },
   };
 }

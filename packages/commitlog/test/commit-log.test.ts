@@ -5,22 +5,18 @@ import { expect } from "chai";
 import { cleanups, failureOf, scratchDirectory } from "../../../test/support/basics.js";
 import { lockDirectory, nodeDisk } from "../src/index.js";
 import { MemoryDisk } from "../../../test/support/memory-disk.js";
-import { append, entries, entry, FIRST_SEGMENT, open, readAll } from "./support.js";
-
-const LOSE_ALL = () => 0.99;
-const flip = (at) => (bytes) => {
-  bytes[at < 0 ? bytes.length + at : at] ^= 1;
-  return bytes;
-};
-
-/** A store whose process was killed with these entries acknowledged. */
-async function killedStore(written = entries(10), options = {}) {
-  const disk = new MemoryDisk();
-  const log = await open(disk, options);
-  await log.write({ hardState: { term: 1, vote: "n1", recovering: false }, truncateFrom: null, entries: written });
-  disk.kill();
-  return disk;
-}
+import {
+  append,
+  entries,
+  entry,
+  FIRST_SEGMENT,
+  flip,
+  FOUNDING,
+  killedStore,
+  LOSE_ALL,
+  open,
+  readAll,
+} from "./support.js";
 
 async function expectRefusedUntouched(disk, code, options = {}) {
   const before = disk.contents();
@@ -37,19 +33,18 @@ describe("commitlog", () => {
   it("keeps entries, term, vote, founding and checkpoint on a real disk", async () => {
     const rootDirectory = join(scratchDirectory(defer), "a", "b");
     const options = { rootDirectory, logDirectory: join(rootDirectory, "commitlog"), segmentBytes: 100_000 };
-    const founding = { groupId: "g", incarnation: 5, founders: [{ nodeId: "n0", storeId: "store-a" }] };
-    const hardState = { term: 2, vote: "nœud", recovering: false };
+    const hardState = { term: 2, vote: "nœud", recovering: false, owed: { index: 9000, term: 2 } };
     const written = [...entries(2000, 300), entry(2001, 2, 0), entry(2002, 2, 5_000_000), entry(2003, 2)];
     const checkpoint = { point: { index: 2001, term: 2 }, state: Buffer.from("state") };
     const first = await open(nodeDisk, options);
-    await first.join(founding, false);
+    await first.join(FOUNDING, false);
     await first.write({ hardState, truncateFrom: null, entries: written });
     await first.saveCheckpoint(checkpoint);
     await first.close();
 
     const log = await open(nodeDisk, { ...options, newStoreId: "unused" });
     defer(() => log.close());
-    expect(log.identity).to.deep.include({ storeId: "store-a", founding });
+    expect(log.identity).to.deep.include({ storeId: "store-a", founding: FOUNDING });
     expect(log.hardState).to.deep.equal(hardState);
     expect(log.termStarts.map(({ index }) => index)).to.deep.equal([1, 2001]);
     expect(await log.loadCheckpoint()).to.deep.equal(checkpoint);
@@ -91,8 +86,9 @@ describe("commitlog", () => {
   });
 
   it("writes again the entries that a failed fsync left readable, before it counts them", async () => {
-    const disk = await killedStore();
+    const disk = await killedStore(entries(9));
     const log = await open(disk);
+    await append(log, [entry(10)]);
     disk.failSyncs = true;
     await failureOf(append(log, [entry(11, 1, 5000)]));
     disk.failSyncs = false;
@@ -107,9 +103,8 @@ describe("commitlog", () => {
     ["a flipped bit in the last acknowledged entry", FIRST_SEGMENT, flip(-1)],
     ["a flipped bit in a segment's header", FIRST_SEGMENT, flip(5)],
     ["a vote file cut short", "/store/ordo.vote", (bytes) => bytes.subarray(0, 4096)],
-    ["a flipped bit in the identity", "/store/ordo.identity", flip(20)],
   ]) {
-    it(`refuses ${what}, and leaves it as it is`, async () => {
+    it(`with no replica to refill it, refuses ${what}, and leaves it as it is`, async () => {
       const disk = await killedStore();
       disk.damage(path, change);
       expect((await expectRefusedUntouched(disk, "STORE_DAMAGED")).message).to.contain(path);
@@ -118,8 +113,8 @@ describe("commitlog", () => {
 
   it("refuses a store that has lost any file that is not disposable", async () => {
     const options = { segmentBytes: 500 };
-    const paths = [...(await killedStore(entries(10), options)).names.keys()].filter((path) => !path.endsWith(".map"));
-    expect(paths).to.have.length(5);
+    const paths = [...(await killedStore(entries(10), options)).names.keys()].filter((path) => /vote|log$/.test(path));
+    expect(paths).to.have.length(4);
     for (const path of paths) {
       const disk = await killedStore(entries(10), options);
       await disk.remove(path);

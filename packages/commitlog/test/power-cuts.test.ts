@@ -20,7 +20,12 @@ const life = fc.record({
 async function live(log, writes, history) {
   for (const { sizes, newTerm, awaited } of writes) {
     const before = history.states.at(-1);
-    const hardState = newTerm && { term: before.hardState.term + 1, vote: `n${newTerm.truncate}`, recovering: false };
+    const hardState = newTerm && {
+      term: before.hardState.term + 1,
+      vote: `n${newTerm.truncate}`,
+      recovering: false,
+      owed: null,
+    };
     const kept = before.entries.slice(0, Math.max(0, before.entries.length - (newTerm?.truncate ?? 0)));
     const term = (hardState ?? before.hardState).term;
     const entries = sizes.map((bytes, i) => entry(kept.length + 1 + i, term, bytes));
@@ -64,7 +69,7 @@ describe("commitlog: power cuts", () => {
           const disk = new MemoryDisk(async () => {
             while (random() < 0.8) await Promise.resolve();
           });
-          const empty = { hardState: { term: 0, vote: null, recovering: false }, entries: [] };
+          const empty = { hardState: { term: 0, vote: null, recovering: false, owed: null }, entries: [] };
           let history = { states: [empty], acknowledged: 0 };
           for (const { writes, dieAfter, end } of [...lives, { writes: [], dieAfter: Infinity, end: "kill" }]) {
             disk.dieAfter = dieAfter;

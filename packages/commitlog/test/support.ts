@@ -1,6 +1,8 @@
+import { MemoryDisk } from "../../../test/support/memory-disk.js";
 import { CommitLog } from "../src/index.js";
 
 export const FIRST_SEGMENT = "/store/commitlog/00000000000000000001.log";
+export const FOUNDING = { groupId: "g", incarnation: 5, founders: [{ nodeId: "n0", storeId: "store-a" }] };
 
 export function open(disk, options = {}) {
   return CommitLog.open({
@@ -11,6 +13,7 @@ export function open(disk, options = {}) {
     groupName: "shop",
     nodeId: "n0",
     newStoreId: "store-a",
+    refillable: false,
     ...options,
   });
 }
@@ -26,4 +29,24 @@ export async function readAll(log, maxBytes = 5000) {
   const all = [];
   while (all.length < log.lastIndex) all.push(...(await log.read(all.length + 1, maxBytes)));
   return all;
+}
+
+export const LOSE_ALL = () => 0.99;
+export const flip = (at) => (bytes) => {
+  bytes[at < 0 ? bytes.length + at : at] ^= 1;
+  return bytes;
+};
+
+/** A store whose process was killed with these entries acknowledged. */
+export async function killedStore(written = entries(10), options = {}) {
+  const disk = new MemoryDisk();
+  const log = await open(disk, options);
+  await log.join(FOUNDING, false);
+  await log.write({
+    hardState: { term: 1, vote: "n1", recovering: false, owed: null },
+    truncateFrom: null,
+    entries: written,
+  });
+  disk.kill();
+  return disk;
 }

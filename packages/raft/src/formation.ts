@@ -51,15 +51,18 @@ export class Formation {
     else this.#heard ??= founding;
   }
 
-  /** Null until the group is known. The host makes the outcome durable before it tells anyone or starts Raft. */
-  outcome(incarnation: number): { founding: Founding; recovering: boolean } | null {
+  /**
+   * Null until the group is known. The host makes the outcome durable before it tells anyone or starts Raft.
+   * A store that is known to replace another gives no `incarnation`, and founds nothing.
+   */
+  outcome(incarnation: number | null): { founding: Founding; recovering: boolean } | null {
     const founding = this.#heard ?? this.#found(incarnation);
     if (founding === null) return null;
     return { founding, recovering: !founding.founders.some(({ storeId }) => storeId === this.#self.storeId) };
   }
 
-  #found(incarnation: number): Founding | null {
-    if (this.#members[0] !== this.#self.nodeId || this.awaited.length > 0) return null;
+  #found(incarnation: number | null): Founding | null {
+    if (incarnation === null || this.#members[0] !== this.#self.nodeId || this.awaited.length > 0) return null;
     const founders = [...this.#newStores].map(([nodeId, storeId]) => ({ nodeId, storeId }));
     return { groupId: this.#self.storeId, incarnation, founders };
   }

@@ -4,15 +4,16 @@
  * The host feeds it ticks, messages and completions, then calls `takeEffects` and carries out what it returns.
  * Nothing here reads a clock, and no safety rests on how ticks are timed.
  */
+import { Ballot } from "./ballot.js";
 import { invariant } from "./invariant.js";
 import { Leader } from "./leader.js";
 import { comparePoints, RaftLog } from "./log.js";
-import { quorumOf } from "./quorum.js";
 import type {
   Effect,
   Entry,
   HardState,
   LogIndex,
+  LogPoint,
   Message,
   MessageBody,
   MessageOf,
@@ -21,13 +22,14 @@ import type {
   RaftStatus,
   Restored,
   Term,
+  Verdict,
 } from "./types.js";
 import { saysMore, WriteQueue } from "./write-queue.js";
 
 type Role =
   | { readonly kind: "follower"; readonly leader: NodeId | null }
-  | { readonly kind: "preCandidate"; readonly granted: Set<NodeId>; readonly hurriedRounds: number }
-  | { readonly kind: "candidate"; readonly granted: Set<NodeId>; readonly refused: Set<NodeId> }
+  | { readonly kind: "preCandidate"; readonly ballot: Ballot; readonly hurriedRounds: number }
+  | { readonly kind: "candidate"; readonly ballot: Ballot }
   | { readonly kind: "leader"; readonly leader: Leader };
 
 /** How many quick pre-vote rounds follow the sure death of a leader, before the ordinary timer takes over. */
@@ -40,6 +42,7 @@ const HUNG_WRITE_TIMEOUTS = 5;
 export class Raft {
   readonly #config: RaftConfig;
   readonly #log: RaftLog;
+  readonly #stranded: boolean;
   readonly #writes = new WriteQueue();
   /** Peers whose process is known to be down. */
   readonly #gone = new Set<NodeId>();
@@ -56,6 +59,8 @@ export class Raft {
     this.#config = config;
     this.#log = new RaftLog(restored, config.cacheBytes);
     this.#state = restored.hardState;
+    this.#stranded = restored.stranded;
+    this.#settleDebt();
     this.#restartTimer();
     if (config.voters.length === 1) this.#startPreVote(0);
   }
@@ -64,7 +69,7 @@ export class Raft {
     const role = this.#role;
     const { lastIndex, durableIndex, commitIndex } = this.#log;
     return {
-      role: this.#state.recovering ? "learner" : role.kind === "preCandidate" ? "candidate" : role.kind,
+      role: !this.#whole && role.kind !== "leader" ? "learner" : role.kind === "preCandidate" ? "candidate" : role.kind,
       term: this.#state.term,
       leader: role.kind === "leader" ? this.#config.id : role.kind === "follower" ? role.leader : null,
       lastIndex,
@@ -117,6 +122,7 @@ export class Raft {
     const { durableIndex, released } = this.#writes.complete(id);
     this.#log.markDurable(durableIndex);
     for (const message of released) if (message.term === this.#state.term) this.#deliver(message);
+    this.#settleDebt();
   }
 
   loaded(peer: NodeId, term: Term, entries: Entry[]): void {
@@ -141,7 +147,8 @@ export class Raft {
   step(message: Message): void {
     if (message.to !== this.#config.id || !this.#config.voters.includes(message.from)) return;
     // A pre-vote, and its grant, speak of a term that has not begun.
-    const hypothetical = message.kind === "preVote" || (message.kind === "preVoteReply" && message.granted);
+    const hypothetical =
+      message.kind === "preVote" || (message.kind === "preVoteReply" && message.verdict !== "refused");
     if (!hypothetical && message.term > this.#state.term) {
       this.#save({ term: message.term, vote: null });
       // Only a leader or a granted vote restarts a follower's timer, or a hopeless candidate could hold it back.
@@ -152,7 +159,7 @@ export class Raft {
       // Our higher term keeps us from following the sender, and pre-vote keeps us from deposing it.
       // Without an answer we would be stranded.
       if (message.kind === "append" || message.kind === "heartbeat" || message.kind === "vote") {
-        this.#send(message.from, { kind: "voteReply", granted: false });
+        this.#send(message.from, { kind: "voteReply", verdict: "refused" });
       }
       return;
     }
@@ -170,7 +177,7 @@ export class Raft {
       case "heartbeat":
         return this.#onHeartbeat(message);
       case "timeoutNow":
-        if (this.#role.kind !== "leader" && this.#mayLead) this.#startElection();
+        if (this.#role.kind !== "leader" && this.#whole && this.#mayLead) this.#startElection();
         return;
       case "appendAccepted":
       case "appendRefused":
@@ -192,8 +199,9 @@ export class Raft {
   // Elections
 
   #startPreVote(hurriedRounds: number): void {
-    if (!this.#mayLead) return this.#follow(null);
-    this.#role = { kind: "preCandidate", granted: new Set(), hurriedRounds };
+    // A short log can win only when every member answers, and a hurry means that one is down.
+    if (!this.#mayLead || (hurriedRounds > 0 && !this.#whole)) return this.#follow(null);
+    this.#role = { kind: "preCandidate", ballot: new Ballot(this.#config.voters, this.#config.id), hurriedRounds };
     if (hurriedRounds > 0) this.#hurryTimer();
     else this.#restartTimer();
     for (const id of this.#config.voters) this.#requestPreVote(id);
@@ -202,66 +210,80 @@ export class Raft {
   #requestPreVote(id: NodeId): void {
     const { index: lastIndex, term: lastTerm } = this.#log.last;
     const term = this.#state.term + 1;
-    if (id === this.#config.id) this.#send(id, { kind: "preVoteReply", granted: true }, term);
+    if (id === this.#config.id) this.#send(id, { kind: "preVoteReply", verdict: this.#judge(this.#log.last) }, term);
     else this.#send(id, { kind: "preVote", lastIndex, lastTerm }, term);
   }
 
   #onPreVote(request: MessageOf<"preVote">): void {
     const role = this.#role;
-    const advantage = comparePoints({ index: request.lastIndex, term: request.lastTerm }, this.#log.last);
+    const last = { index: request.lastIndex, term: request.lastTerm };
     const ledRecently =
       role.kind === "leader" ||
       (role.kind === "follower" && role.leader !== null && this.#quietTicks < this.#config.electionTicks);
-    let granted = request.term > this.#state.term && advantage >= 0 && !ledRecently && !this.#state.recovering;
+    let verdict = request.term > this.#state.term && !ledRecently ? this.#judge(last) : "refused";
     if (role.kind === "preCandidate" && role.hurriedRounds > 0 && request.term === this.#state.term + 1) {
       // Followers learn of a leader's death at the same instant, and would split the vote. One gives way.
+      const advantage = comparePoints(last, this.#log.last);
       const outranked = advantage > 0 || (advantage === 0 && request.from < this.#config.id);
-      granted &&= outranked;
+      if (!outranked) verdict = "refused";
       if (outranked) this.#follow(null);
       else this.#requestPreVote(request.from);
     }
-    this.#send(request.from, { kind: "preVoteReply", granted }, granted ? request.term : this.#state.term);
+    this.#send(
+      request.from,
+      { kind: "preVoteReply", verdict },
+      verdict === "refused" ? this.#state.term : request.term,
+    );
   }
 
   #onPreVoteReply(reply: MessageOf<"preVoteReply">): void {
-    if (this.#role.kind !== "preCandidate" || !reply.granted || reply.term !== this.#state.term + 1) return;
-    if (this.#role.granted.add(reply.from).size >= this.#quorum) this.#startElection();
+    if (this.#role.kind !== "preCandidate" || reply.verdict === "refused" || reply.term !== this.#state.term + 1)
+      return;
+    if (this.#role.ballot.count(reply.from, reply.verdict)) this.#startElection();
   }
 
   #startElection(): void {
     const { id: self, voters } = this.#config;
     this.#save({ term: this.#state.term + 1, vote: self });
-    this.#role = { kind: "candidate", granted: new Set(), refused: new Set() };
+    this.#role = { kind: "candidate", ballot: new Ballot(voters, self) };
     this.#restartTimer();
     // The voters' disks may be slower than the timeout, so each try waits longer.
     this.#timeoutTicks *= 2 ** Math.min(this.#electionsSinceLeader++, MAX_ELECTION_DOUBLINGS);
     const { index: lastIndex, term: lastTerm } = this.#log.last;
+    const verdict = this.#judge(this.#log.last);
     for (const id of voters) {
-      this.#promise(id, id === self ? { kind: "voteReply", granted: true } : { kind: "vote", lastIndex, lastTerm });
+      this.#promise(id, id === self ? { kind: "voteReply", verdict } : { kind: "vote", lastIndex, lastTerm });
     }
   }
 
   #onVote(request: MessageOf<"vote">): void {
-    const { vote, recovering } = this.#state;
-    const upToDate = comparePoints({ index: request.lastIndex, term: request.lastTerm }, this.#log.last) >= 0;
-    const granted = upToDate && !recovering && (vote === null || vote === request.from);
-    if (granted && vote === null) {
+    const { vote } = this.#state;
+    const free = vote === null || vote === request.from;
+    const verdict = free ? this.#judge({ index: request.lastIndex, term: request.lastTerm }) : "refused";
+    if (verdict !== "refused" && vote === null) {
       this.#save({ vote: request.from });
       this.#follow(this.#role.kind === "follower" ? this.#role.leader : null);
     }
-    this.#promise(request.from, { kind: "voteReply", granted });
+    this.#promise(request.from, { kind: "voteReply", verdict });
+  }
+
+  /** Whether a candidate whose log ends at `last` is sure to hold all that this node has vouched for. */
+  #judge(last: LogPoint): Verdict {
+    const { recovering, owed } = this.#state;
+    if (recovering || comparePoints(last, this.#log.last) < 0) return "refused";
+    if (owed === null || comparePoints(last, owed) >= 0) return "granted";
+    return this.#stranded ? "refused" : "conceded";
   }
 
   #onVoteReply(reply: MessageOf<"voteReply">): void {
     const role = this.#role;
     if (role.kind !== "candidate") return;
-    (reply.granted ? role.granted : role.refused).add(reply.from);
-    if (role.granted.size >= this.#quorum) return this.#lead();
-    const hopes = this.#config.voters.filter((id) => !role.refused.has(id) && !this.#gone.has(id));
-    if (hopes.length < this.#quorum) this.#hurryTimer();
+    if (role.ballot.count(reply.from, reply.verdict)) this.#lead(role.ballot);
+    else if (role.ballot.hopeless(this.#gone)) this.#hurryTimer();
   }
 
-  #lead(): void {
+  #lead(ballot: Ballot): void {
+    if (!ballot.grantedByMajority) this.#effects.push({ kind: "lastResort" });
     const leader = new Leader({
       config: this.#config,
       term: this.#state.term,
@@ -309,7 +331,7 @@ export class Raft {
     // The leader's idea of our log is stale if we have lost a store since, so the term is checked too.
     const holdsCommit = this.#log.holds(commitIndex, commitTerm);
     if (holdsCommit) this.#log.commitThrough(commitIndex);
-    if (this.#state.recovering && readmittedStore === this.#config.storeId) {
+    if (this.#state.recovering && readmittedStore === this.#config.recoveryId) {
       // The lost store may have voted in this term. Recording the leader rules out a second vote.
       this.#save({ vote: from, recovering: false });
     }
@@ -318,12 +340,12 @@ export class Raft {
 
   // State and output
 
-  get #quorum(): number {
-    return quorumOf(this.#config.voters.length);
+  get #whole(): boolean {
+    return !this.#state.recovering && this.#state.owed === null;
   }
 
   get #recoveringStore(): string {
-    return this.#state.recovering ? this.#config.storeId : "";
+    return this.#state.recovering ? this.#config.recoveryId : "";
   }
 
   get #diskHung(): boolean {
@@ -332,7 +354,14 @@ export class Raft {
   }
 
   get #mayLead(): boolean {
-    return !this.#state.recovering && !this.#diskHung;
+    return this.#judge(this.#log.last) !== "refused" && !this.#diskHung;
+  }
+
+  /** A log that ends in a later term than the one owed holds all that was committed of it. */
+  #settleDebt(): void {
+    const { owed } = this.#state;
+    const index = this.#log.durableIndex;
+    if (owed !== null && comparePoints({ index, term: this.#log.termAt(index) }, owed) >= 0) this.#save({ owed: null });
   }
 
   #restartTimer(): void {

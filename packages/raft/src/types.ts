@@ -17,20 +17,28 @@ export interface Entry extends LogPoint {
 export interface HardState {
   readonly term: Term;
   readonly vote: NodeId | null;
-  /** The node lost an earlier store, and with it the votes and entries that it had promised to keep. */
+  /** The node has lost its term and vote, so it cannot know what it had promised. */
   readonly recovering: boolean;
+  /** Where the log ended before damage shortened it. Until it is refilled that far, the node votes as if it were. */
+  readonly owed: LogPoint | null;
 }
 
-/** Part of every reply to a leader: the id of the sender's store while it is recovering, otherwise empty. */
+/**
+ * A voter concedes to a log that is as good as what is left of its own, but short of what it owes. That counts only
+ * when every member grants or concedes, which shows that no better log is left anywhere.
+ */
+export type Verdict = "refused" | "granted" | "conceded";
+
+/** Part of every reply to a leader: the sender's `recoveryId` while it is recovering, otherwise empty. */
 interface Standing {
   readonly recoveringStore: string;
 }
 
 export type MessageBody =
   | { readonly kind: "preVote"; readonly lastIndex: LogIndex; readonly lastTerm: Term }
-  | { readonly kind: "preVoteReply"; readonly granted: boolean }
+  | { readonly kind: "preVoteReply"; readonly verdict: Verdict }
   | { readonly kind: "vote"; readonly lastIndex: LogIndex; readonly lastTerm: Term }
-  | { readonly kind: "voteReply"; readonly granted: boolean }
+  | { readonly kind: "voteReply"; readonly verdict: Verdict }
   | {
       readonly kind: "append";
       readonly previousIndex: LogIndex;
@@ -79,12 +87,15 @@ export type Effect =
       readonly from: LogIndex;
       readonly maxBytes: number;
     }
+  /** The node leads with the best log that is left, though a majority once had more. The operator must be told. */
+  | { readonly kind: "lastResort" }
   /** The read may be answered once `index` is applied. */
   | { readonly kind: "readReady"; readonly id: number; readonly index: LogIndex };
 
 export interface RaftConfig {
   readonly id: NodeId;
-  readonly storeId: string;
+  /** Names this run of the node while it is recovering. It must never have been used before. */
+  readonly recoveryId: string;
   readonly voters: readonly NodeId[];
   readonly heartbeatTicks: number;
   /** A follower waits between one and one and a half of these for a silent leader. */
@@ -106,9 +117,12 @@ export interface Restored {
   readonly lastIndex: LogIndex;
   /** An index that is known to be committed, such as that of a checkpoint. */
   readonly commitIndex: LogIndex;
+  /** Some of what is owed survives beyond the damage. A worse log would destroy it, so the node concedes to none. */
+  readonly stranded: boolean;
 }
 
 export interface RaftStatus {
+  /** A learner has lost its vote or part of its log, and is being refilled. */
   readonly role: "leader" | "follower" | "candidate" | "learner";
   readonly term: Term;
   readonly leader: NodeId | null;

@@ -1,12 +1,12 @@
 import { expect } from "chai";
 import { seededRandom } from "../../../test/support/basics.js";
-import { Raft } from "../src/index.js";
+import { comparePoints, Raft } from "../src/index.js";
 
 export const ELECTION_TICKS = 10;
 
 const text = (entry) => Buffer.from(entry.data).toString();
 const same = (a, b) => a !== undefined && b !== undefined && a.term === b.term && text(a) === text(b);
-const emptyDisk = (recovering) => ({ hardState: { term: 0, vote: null, recovering }, log: [] });
+const emptyDisk = (recovering) => ({ hardState: { term: 0, vote: null, recovering, owed: null }, log: [] });
 
 function applyWrite(disk, { hardState, truncateFrom, entries }) {
   if (hardState) disk.hardState = hardState;
@@ -16,7 +16,8 @@ function applyWrite(disk, { hardState, truncateFrom, entries }) {
 
 class Node {
   disk = emptyDisk(false);
-  stores = 1;
+  starts = 0;
+  stranded = false;
   /** While false, writes wait for `sync()`. */
   autoSync = true;
   reads = new Map();
@@ -39,12 +40,13 @@ class Node {
     this.view = { hardState, log: [...log] };
     this.checkedCommit = 0;
     this.raft = new Raft(
-      { ...this.cluster.config, id: this.id, storeId: `${this.id}/${this.stores}` },
+      { ...this.cluster.config, id: this.id, recoveryId: `${this.id}/${this.starts++}` },
       {
         hardState,
         termStarts: log.filter((entry, i) => entry.term !== log[i - 1]?.term),
         lastIndex: log.length,
         commitIndex: 0,
+        stranded: this.stranded,
       },
     );
     this.pump();
@@ -52,8 +54,26 @@ class Node {
 
   wipe() {
     this.disk = emptyDisk(true);
-    this.stores++;
     this.start();
+  }
+
+  /** Restarts with only the first `kept` entries, as the store does after damage. */
+  shorten(kept, stranded = false) {
+    const { hardState, log } = this.disk;
+    const [owed] = [log.at(-1), hardState.owed].filter(Boolean).toSorted((a, b) => comparePoints(b, a));
+    if (kept < log.length) this.disk = { hardState: { ...hardState, owed }, log: log.slice(0, kept) };
+    this.stranded = stranded;
+    this.start();
+  }
+
+  /** Restarts with its log, but without its term and vote. */
+  forgetVote() {
+    this.disk.hardState = { term: this.disk.log.at(-1)?.term ?? 0, vote: null, recovering: true, owed: null };
+    this.start();
+  }
+
+  get damaged() {
+    return this.disk.hardState.recovering || this.disk.hardState.owed !== null;
   }
 
   act(action) {
@@ -89,6 +109,7 @@ class Node {
     const effects = this.raft.takeEffects();
     for (const effect of effects) {
       if (effect.kind === "send") this.cluster.post(effect.message);
+      if (effect.kind === "lastResort") this.cluster.lastResorts++;
       if (effect.kind === "load") this.loads.push(effect);
       if (effect.kind === "persist") {
         this.writes.push(effect);
@@ -118,6 +139,7 @@ export class Cluster {
   /** Each entry that any node has seen committed, with the term in which that was first seen. */
   committed = [];
   leaders = new Map();
+  lastResorts = 0;
   nodes = [];
 
   constructor({ size = 3, seed = 1, ...config } = {}) {

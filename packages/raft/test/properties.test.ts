@@ -19,6 +19,8 @@ const schedule = fc.array(
     step(1, "repeat"),
     step(1, "crash"),
     step(1, "wipe"),
+    step(2, "shorten"),
+    step(1, "forgetVote"),
     step(1, "cut"),
     step(1, "isolate"),
     step(2, "heal"),
@@ -34,6 +36,7 @@ function play(cluster, { kind, a, b }, serial) {
   const other = nodes[b % nodes.length];
   const leaders = nodes.filter(({ status }) => status.role === "leader");
   const leader = leaders[a % leaders.length] ?? node;
+  const mayBeDamaged = nodes.filter((each) => each === node || each.damaged).length < nodes.length / 2;
   const actions = {
     deliver: () => inFlight.splice(a % inFlight.length, 1).forEach((message) => cluster.deliver(message)),
     round: () => inFlight.splice(0).forEach((message) => cluster.deliver(message)),
@@ -47,10 +50,9 @@ function play(cluster, { kind, a, b }, serial) {
     stand: () =>
       node.act((raft) => raft.step({ kind: "timeoutNow", from: other.id, to: node.id, term: node.status.term })),
     crash: () => node.start(),
-    wipe: () => {
-      const damaged = nodes.filter((each) => each === node || each.disk.hardState.recovering);
-      if (damaged.length < nodes.length / 2) node.wipe();
-    },
+    wipe: () => mayBeDamaged && node.wipe(),
+    shorten: () => mayBeDamaged && node.shorten(Math.max(0, node.disk.log.length - 1 - (b % 7)), b % 2 === 0),
+    forgetVote: () => mayBeDamaged && node.forgetVote(),
     cut: () => cluster.cuts.add(`${node.id}>${other.id}`),
     isolate: () => cluster.isolate(leader),
     heal: () => cluster.heal(),

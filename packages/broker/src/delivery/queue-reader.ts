@@ -46,7 +46,8 @@ export class QueueReader {
         bytes += run.bytes;
       }
       if (wanted.length === 0) throw new IndexDamaged(`the index points past the log at offset ${offset}`);
-      return await Promise.all(wanted.map((run) => this.#slice(queue, run, offset)));
+      const slices = await Promise.all(wanted.map((run) => this.#slice(queue, run, offset)));
+      return slices.every((slice) => slice !== null) ? slices : null;
     } catch (error) {
       if (!(error instanceof IndexDamaged)) this.#context.halt(error);
       // A read that a rebuild overtook has found nothing new.
@@ -55,8 +56,10 @@ export class QueueReader {
     }
   }
 
-  async #slice(queue: QueueId, run: Run, from: number): Promise<Slice> {
-    const [entry] = await this.#replica.read(run.entryIndex, 0, run.entryIndex);
+  async #slice(queue: QueueId, run: Run, from: number): Promise<Slice | null> {
+    const entries = await this.#replica.read(run.entryIndex, 0, run.entryIndex);
+    if (entries === null) return null;
+    const [entry] = entries;
     const command = entry?.kind === "command" ? decodeCommand(entry.data) : undefined;
     const batch = command?.change.$case === "storeBatch" ? command.change.value : undefined;
     if (

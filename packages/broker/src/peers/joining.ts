@@ -31,7 +31,8 @@ export async function joinGroup(context: Context, store: CommitLog, stopped: () 
     changes.announce();
   };
 
-  const decide = (): ReturnType<Formation["outcome"]> => formation.outcome(Math.max(1, clock.wallNow()));
+  const decide = (): ReturnType<Formation["outcome"]> =>
+    formation.outcome(store.hardState.recovering ? null : Math.max(1, clock.wallNow()));
   for (let reportAtMs = clock.now() + FIRST_REPORT_MS; !stopped();) {
     const outcome = decide();
     if (outcome !== null) {

@@ -54,6 +54,8 @@ export class Peers {
       // Neither "new" nor the founding, which is not durable yet, would be true.
       if (this.#store.joining) throw new OrdoError("UNAVAILABLE", "the peer is joining its group");
       const { nodeId, storeId, founding } = this.#store.identity;
+      if (founding === null && this.#store.hardState.recovering)
+        throw new OrdoError("UNAVAILABLE", "the peer has lost its store");
       return { nodeId, storeId, askedBy: hello.storeId, founding: founding ?? undefined };
     });
     router.stream(PeerDefinition.methods.listen, (stream) => this.#accept(stream));

@@ -7,6 +7,7 @@ import { QueueIndex } from "../indexes/queue-index.js";
 import { decodeCommand } from "../state/command.js";
 import { DONE, type Result } from "../state/result.js";
 import { type QueueId, StateMachine, type StateObserver } from "../state/state-machine.js";
+import { RepairLimit } from "./repair-limit.js";
 import type { Replica } from "./replica.js";
 
 const MIB = 1024 * 1024;
@@ -15,8 +16,7 @@ const FLUSH_EVERY_MS = 200;
 const MAX_UNWRITTEN_RUNS = 50_000;
 /** A restart after a crash applies at most about this much again. */
 const CHECKPOINT_EVERY = { bytes: 128 * MIB, entries: 100_000 } as const;
-/** An index that keeps failing has a bad disk or a bug behind it. */
-const REBUILD_LIMIT = { count: 3, withinMs: 600_000 } as const;
+const MAX_REBUILDS = 3;
 const NOTHING: LogPoint = { index: 0, term: 0 };
 
 export interface ApplierOwner {
@@ -40,12 +40,12 @@ export class Applier {
   readonly #context: Context;
   readonly #store: CommitLog;
   readonly #changes: Changes;
+  readonly #rebuilds: RepairLimit;
   #state: StateMachine;
   #applied = NOTHING;
   #checkpointIndex: LogIndex = 0;
   #bytesSinceCheckpoint = 0;
   #damage: IndexDamaged | null = null;
-  #rebuildTimesMs: number[] = [];
   #flushTimer: Timer | null = null;
   #flushing: Promise<void> | null = null;
   #running: Promise<void> | null = null;
@@ -56,6 +56,7 @@ export class Applier {
     this.#context = context;
     this.#store = store;
     this.#changes = new Changes(context.clock);
+    this.#rebuilds = new RepairLimit(context.clock, MAX_REBUILDS);
     this.#state = new StateMachine(context.config.brokerName, null);
   }
 
@@ -116,18 +117,18 @@ export class Applier {
       },
       onTopicsChanged: (): void => owner.onTopicsChanged(),
     };
-    const ready = (): LogIndex => Math.min(replica.status.commitIndex, replica.status.durableIndex);
-    const hasWork = (): boolean => this.#stopped || this.#damage !== null || this.#applied.index < ready();
+    const hasWork = (): boolean =>
+      this.#stopped || this.#damage !== null || this.#applied.index < replica.readableIndex;
     for (await this.#changes.until(hasWork); !this.#stopped; await this.#changes.until(hasWork)) {
       if (this.#damage !== null) {
         owner.onRebuild();
         await this.#startOver(this.#damage);
         continue;
       }
-      const through = ready();
+      const through = replica.readableIndex;
       const entries = await replica.read(this.#applied.index + 1, BYTES_PER_TURN, through);
       if (this.#stopped) return;
-      for (const entry of entries) {
+      for (const entry of entries ?? []) {
         const result =
           entry.kind === "noop" ? DONE : this.#state.apply(entry.index, decodeCommand(entry.data), observer);
         this.#applied = { index: entry.index, term: entry.term };
@@ -141,12 +142,8 @@ export class Applier {
   }
 
   async #startOver(damage: IndexDamaged): Promise<void> {
-    const { clock, config, log } = this.#context;
-    this.#rebuildTimesMs = [
-      ...this.#rebuildTimesMs.filter((at) => clock.now() - at < REBUILD_LIMIT.withinMs),
-      clock.now(),
-    ];
-    if (this.#rebuildTimesMs.length > REBUILD_LIMIT.count) throw damage;
+    const { config, log } = this.#context;
+    if (!this.#rebuilds.allows()) throw damage;
     log.warn({ cause: damage.message }, "the index is damaged; rebuilding it from the log");
     await this.#flushing;
     await this.index.wipe();

@@ -1,11 +1,14 @@
-import type { CommitLog } from "@ordomq/commitlog";
-import { coalesced, every, type Timer } from "@ordomq/protocol";
+import { type CommitLog, StoreDamaged } from "@ordomq/commitlog";
+import { Changes, coalesced, every, type Timer } from "@ordomq/protocol";
 import { type Effect, type Entry, type LogIndex, type Message, type NodeId, Raft, type RaftStatus } from "@ordomq/raft";
 import { membersOf } from "../config.js";
 import type { Context } from "../context.js";
+import { RepairLimit } from "./repair-limit.js";
+import { Scrubber } from "./scrubber.js";
 
 const MIB = 1024 * 1024;
 const TICKS_PER_HEARTBEAT = 4;
+const MAX_REPAIRS = 10;
 
 export interface ReplicaOwner {
   send(message: Message): void;
@@ -14,44 +17,60 @@ export interface ReplicaOwner {
   onReadReady(id: number, index: LogIndex): void;
 }
 
-/** Runs the Raft core against a real store and clock. Inputs gather for one turn of the event loop, then take effect. */
+/**
+ * Runs the Raft core against a real store and clock. Inputs gather for one turn of the event loop, then take effect.
+ *
+ * When the log turns out to be damaged, a leader first hands over. Then the core starts again from what is sound,
+ * exactly as after a crash, and the new leader refills the rest.
+ */
 export class Replica {
   readonly #context: Context;
   readonly #store: CommitLog;
   readonly #owner: ReplicaOwner;
-  readonly #raft: Raft;
   readonly #ticker: Timer;
+  readonly #scrubber: Scrubber;
+  readonly #repairs: RepairLimit;
+  readonly #changes: Changes;
   readonly #schedule: () => void;
+  #raft: Raft;
+  /** False from when the core's view of the store is out of date until it has been replaced. */
+  #live = true;
+  #repair: Promise<void> | null = null;
   #nextReadId = 1;
   #stopped = false;
 
   constructor(context: Context, store: CommitLog, commitIndex: LogIndex, owner: ReplicaOwner) {
-    const { config, clock, random } = context;
-    const tickMs = config.heartbeatMs / TICKS_PER_HEARTBEAT;
+    const { config, clock } = context;
     this.#context = context;
     this.#store = store;
     this.#owner = owner;
-    this.#raft = new Raft(
-      {
-        id: config.nodeId,
-        storeId: store.identity.storeId,
-        voters: membersOf(config),
-        heartbeatTicks: TICKS_PER_HEARTBEAT,
-        electionTicks: Math.ceil(config.electionTimeoutMs / tickMs),
-        maxAppendBytes: MIB,
-        maxInflightBytes: 8 * MIB,
-        cacheBytes: 32 * MIB,
-        random: () => random.fraction(),
-      },
-      { hardState: store.hardState, termStarts: store.termStarts, lastIndex: store.lastIndex, commitIndex },
-    );
+    this.#repairs = new RepairLimit(clock, MAX_REPAIRS);
+    this.#changes = new Changes(clock);
+    this.#raft = this.#restore(commitIndex, store.stranded);
     this.#schedule = coalesced(clock, () => this.#guarded(() => this.#carryOutEffects()));
-    this.#ticker = every(clock, tickMs, () => this.#feed((raft) => raft.tick()));
+    this.#ticker = every(clock, config.heartbeatMs / TICKS_PER_HEARTBEAT, () => this.#feed((raft) => raft.tick()));
+    this.#scrubber = new Scrubber(
+      context,
+      {
+        end: (): LogIndex => this.readableIndex,
+        check: (index, maxBytes, through) =>
+          store.scrub(index, maxBytes, through).catch((error) => this.#onScrubFailed(error)),
+      },
+      store.lastIndex,
+    );
     this.#schedule();
   }
 
   get status(): RaftStatus {
-    return this.#raft.status;
+    const { status } = this.#raft;
+    if (this.#repair === null) return status;
+    return this.#live ? { ...status, leadsFrom: null } : { ...status, role: "learner", leader: null, leadsFrom: null };
+  }
+
+  /** The log is committed, and durable here, through this entry. 0 while damage is being dealt with. */
+  get readableIndex(): LogIndex {
+    const { commitIndex, durableIndex } = this.#raft.status;
+    return this.#repair === null ? Math.min(commitIndex, durableIndex) : 0;
   }
 
   step(message: Message): void {
@@ -69,7 +88,7 @@ export class Replica {
   /** Returns the entry's index, or null unless this node leads in `term`. */
   propose(term: number, data: Uint8Array): LogIndex | null {
     this.#schedule();
-    return this.status.term === term ? this.#raft.propose(data) : null;
+    return this.#repair === null && this.status.term === term ? this.#raft.propose(data) : null;
   }
 
   /** Returns the id that `onReadReady` will name, if this node stays leader. */
@@ -82,17 +101,90 @@ export class Replica {
   /** Returns false when there is nobody to hand over to. */
   transferLeadership(): boolean {
     this.#schedule();
-    return this.#raft.transferLeadership();
+    return this.#live && this.#raft.transferLeadership();
   }
 
-  /** Committed entries from `index` to at most `through`: at least one, and up to about `maxBytes`. */
-  async read(index: LogIndex, maxBytes: number, through: LogIndex): Promise<Entry[]> {
-    return this.#raft.recentEntries(index, maxBytes, through) ?? this.#store.read(index, maxBytes, through);
+  /** Resolves once another node leads, since that one may need this one's vote, or after two election timeouts. */
+  async handOver(): Promise<void> {
+    const { config, log } = this.#context;
+    if (!this.transferLeadership()) return;
+    const succeeded = (): boolean => ![null, config.nodeId].includes(this.status.leader);
+    await this.#changes.until(() => this.#stopped || succeeded(), 2 * config.electionTimeoutMs);
+    if (succeeded()) log.info({ leader: this.status.leader }, "handed leadership over");
+    else log.warn("no follower took over");
   }
 
-  stop(): void {
+  /**
+   * Committed entries from `index` to at most `through`: at least one, and up to about `maxBytes`.
+   * Null when damage has put them out of reach. The node is then being repaired, or has stopped.
+   */
+  async read(index: LogIndex, maxBytes: number, through: LogIndex): Promise<Entry[] | null> {
+    if (index > this.readableIndex) return null;
+    const recent = this.#raft.recentEntries(index, maxBytes, through);
+    return recent ?? this.#store.read(index, maxBytes, through).catch((error: unknown) => this.#onStoreFailed(error));
+  }
+
+  /** Resolves once no repair is touching the store. */
+  async stop(): Promise<void> {
     this.#stopped = true;
     this.#ticker.cancel();
+    this.#scrubber.stop();
+    this.#changes.announce();
+    await this.#repair;
+  }
+
+  #restore(commitIndex: LogIndex, stranded: boolean): Raft {
+    const { config, random } = this.#context;
+    const { hardState, termStarts, lastIndex } = this.#store;
+    return new Raft(
+      {
+        id: config.nodeId,
+        recoveryId: random.id(),
+        voters: membersOf(config),
+        heartbeatTicks: TICKS_PER_HEARTBEAT,
+        electionTicks: Math.ceil((config.electionTimeoutMs * TICKS_PER_HEARTBEAT) / config.heartbeatMs),
+        maxAppendBytes: MIB,
+        maxInflightBytes: 8 * MIB,
+        cacheBytes: 32 * MIB,
+        random: () => random.fraction(),
+      },
+      { hardState, termStarts, lastIndex, commitIndex: Math.min(commitIndex, lastIndex), stranded },
+    );
+  }
+
+  /** A single node has nobody to repair it, and damage in what nobody reads is no reason to stop serving. */
+  #onScrubFailed(error: unknown): null {
+    if (this.#context.config.peers.size > 0 || !(error instanceof StoreDamaged)) return this.#onStoreFailed(error);
+    this.#context.log.error(
+      { cause: error.message },
+      "the scrub found damage, and there is no replica to repair it from",
+    );
+    this.#scrubber.stop();
+    return null;
+  }
+
+  #onStoreFailed(error: unknown): null {
+    const { config, halt } = this.#context;
+    if (!(error instanceof StoreDamaged) || config.peers.size === 0) halt(error);
+    else if (this.#repair === null && !this.#stopped) {
+      if (this.#repairs.allows()) this.#repair = this.#startOver(error).catch(halt);
+      else halt(error);
+    }
+    return null;
+  }
+
+  async #startOver(damage: StoreDamaged): Promise<void> {
+    this.#context.log.error({ cause: damage.message }, "the log is damaged; the node abstains until it is refilled");
+    await this.handOver();
+    if (this.#stopped) return;
+    this.#live = false;
+    this.#owner.onProgress();
+    await this.#store.shedDamage(damage);
+    // What was applied beyond the damage is still in memory, and must not meet a log that lacks it.
+    this.#raft = this.#restore(this.#raft.status.commitIndex, true);
+    this.#live = true;
+    this.#repair = null;
+    this.#schedule();
   }
 
   #feed(input: (raft: Raft) => void): void {
@@ -102,7 +194,7 @@ export class Replica {
 
   #guarded(action: () => void): void {
     try {
-      if (!this.#stopped) action();
+      if (this.#live && !this.#stopped) action();
     } catch (error) {
       this.#context.halt(error);
     }
@@ -111,6 +203,7 @@ export class Replica {
   #carryOutEffects(): void {
     for (const effect of this.#raft.takeEffects()) this.#carryOut(effect);
     this.#owner.onProgress();
+    this.#changes.announce();
   }
 
   #carryOut(effect: Effect): void {
@@ -119,14 +212,21 @@ export class Replica {
         return this.#owner.send(effect.message);
       case "readReady":
         return this.#owner.onReadReady(effect.id, effect.index);
+      case "lastResort":
+        return this.#context.log.error(
+          "a majority has lost the end of its log; going on with the best that is left, which may lack acknowledged writes",
+        );
       case "persist":
-        this.#store.write(effect.write).then(() => this.#feed((raft) => raft.persisted(effect.id)), this.#context.halt);
+        this.#store.write(effect.write).then(
+          () => this.#feed((raft) => raft.persisted(effect.id)),
+          (error: unknown) => this.#onStoreFailed(error),
+        );
         return;
       case "load":
         this.#store.read(effect.from, effect.maxBytes).then(
           (entries) => this.#feed((raft) => raft.loaded(effect.peer, effect.term, entries)),
           // A later leader may have truncated the file under this read, which is no sign of damage.
-          (error: unknown) => this.status.term === effect.term && this.#context.halt(error),
+          (error: unknown) => this.status.term === effect.term && this.#onStoreFailed(error),
         );
     }
   }

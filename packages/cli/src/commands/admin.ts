@@ -1,6 +1,6 @@
 import type { Client } from "@ordomq/client";
+import { CliError, note, printable } from "@ordomq/toolkit";
 import Table from "cli-table3";
-import { CliError, note, printable } from "../terminal.js";
 import { type ClientOptions, withClient } from "./with-client.js";
 
 interface AdminOptions extends ClientOptions {

@@ -1,8 +1,7 @@
 import { isUtf8 } from "node:buffer";
 import type { Message } from "@ordomq/client";
 import { messageOf } from "@ordomq/protocol";
-import { stopRequested } from "../signals.js";
-import { CliError, note, printable, systemCode } from "../terminal.js";
+import { CliError, note, printable, stopRequested, systemCode } from "@ordomq/toolkit";
 import { type ClientOptions, withClient } from "./with-client.js";
 
 export interface ConsumeOptions extends ClientOptions {

@@ -1,19 +1,18 @@
 import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { CliError, counted, LocalCluster, say, stopRequested } from "@ordomq/toolkit";
 import { faultsIn } from "../demo/audit.js";
 import { fileEvents, orderEvents } from "../demo/events.js";
 import { type Observed, runScenario } from "../demo/scenario.js";
-import { LocalCluster } from "../local/local-cluster.js";
-import { stopRequested } from "../signals.js";
-import { CliError, counted, say } from "../terminal.js";
+import { ORDO_PATH } from "../ordo-path.js";
 import { withClient } from "./with-client.js";
 
 export async function demo(file: string | undefined, { count }: { readonly count: number }): Promise<void> {
   const events = file === undefined ? orderEvents(count) : await fileEvents(file);
   const interrupted = stopRequested().then(() => Promise.reject(new CliError("interrupted")));
   const directory = await mkdtemp(join(tmpdir(), "ordo-demo-"));
-  const cluster = await LocalCluster.prepare({ directory, brokerName: "demo" });
+  const cluster = await LocalCluster.prepare({ directory, brokerName: "demo", ordoPath: ORDO_PATH });
   const run = async (): Promise<Observed> => {
     await cluster.start();
     say(

@@ -1,9 +1,8 @@
 import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
-import { LocalCluster } from "../local/local-cluster.js";
-import { stopRequested } from "../signals.js";
-import { say } from "../terminal.js";
+import { LocalCluster, say, stopRequested } from "@ordomq/toolkit";
+import { ORDO_PATH } from "../ordo-path.js";
 import { withClient } from "./with-client.js";
 
 export interface DevOptions {
@@ -14,7 +13,12 @@ export interface DevOptions {
 export async function dev({ dir, port }: DevOptions): Promise<void> {
   const stopping = stopRequested();
   const directory = dir === undefined ? await mkdtemp(join(tmpdir(), "ordo-dev-")) : resolve(dir);
-  const cluster = await LocalCluster.prepare({ directory, brokerName: "dev", nameServerPorts: [port] });
+  const cluster = await LocalCluster.prepare({
+    directory,
+    brokerName: "dev",
+    nameServerPorts: [port],
+    ordoPath: ORDO_PATH,
+  });
   const address = cluster.nameServerAddresses.join(";");
   // Signal handlers alone keep no process alive, and the user may kill every server.
   const keepAlive = setInterval(() => {}, 60_000);

@@ -1,9 +1,7 @@
 import { isUtf8 } from "node:buffer";
 import type { OutgoingMessage, Producer } from "@ordomq/client";
 import { checkName, messageOf, toOrdoError } from "@ordomq/protocol";
-import { readLines } from "../lines.js";
-import { stopRequested } from "../signals.js";
-import { CliError, counted, note } from "../terminal.js";
+import { CliError, counted, note, readLines, stopRequested } from "@ordomq/toolkit";
 import { type ClientOptions, withClient } from "./with-client.js";
 
 export interface ProduceOptions extends ClientOptions {

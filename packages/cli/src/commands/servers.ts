@@ -3,12 +3,16 @@ import { startBroker } from "@ordomq/broker";
 import { StoreError } from "@ordomq/commitlog";
 import { startNameServer } from "@ordomq/namesrv";
 import { messageOf, parseAddressList } from "@ordomq/protocol";
+import {
+  announceReady,
+  CliError,
+  parseBrokerConf,
+  parseNameServerConf,
+  readConfText,
+  stopRequested,
+  systemCode,
+} from "@ordomq/toolkit";
 import { destination, type Logger, pino, stdTimeFunctions } from "pino";
-import { parseBrokerConf } from "../conf/broker-conf.js";
-import { readConfText } from "../conf/conf-file.js";
-import { parseNameServerConf } from "../conf/namesrv-conf.js";
-import { announceReady, stopRequested } from "../signals.js";
-import { CliError, systemCode } from "../terminal.js";
 
 /** A hung disk must not keep a node that has been told to stop. Its store is safe at any moment. */
 const STOP_TIMEOUT_MS = 20_000;
@@ -65,8 +69,8 @@ export async function runBroker(options: ServerOptions): Promise<void> {
       return new CliError(`cannot use the store ${config.storeDirectory}: ${messageOf(error)}`);
     if (!(error instanceof StoreError) || error.code !== "STORE_DAMAGED") return error;
     const remedy =
-      config.peers.size > 1
-        ? "While the other nodes are healthy, move this node's store aside and start it again: the leader refills it"
+      config.peers.size > 0
+        ? "It keeps being damaged, so replace the disk; the leader refills an empty store"
         : "Restore the store from a copy";
     return new CliError(`${error.message}. ${remedy}`);
   };

@@ -1,5 +1,4 @@
-import { readLines } from "../lines.js";
-import { CliError, counted } from "../terminal.js";
+import { CliError, counted, readLines } from "@ordomq/toolkit";
 import type { DemoEvent } from "./audit.js";
 
 const ORDERS = 100;

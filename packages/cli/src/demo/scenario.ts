@@ -1,9 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Client, Producer } from "@ordomq/client";
 import { messageOf } from "@ordomq/protocol";
-import type { LocalCluster } from "../local/local-cluster.js";
-import { poll } from "../local/poll.js";
-import { CliError, counted, say } from "../terminal.js";
+import { CliError, counted, type LocalCluster, poll, say } from "@ordomq/toolkit";
 import { Audit, type DemoEvent, type Findings } from "./audit.js";
 
 const TOPIC = "orders";

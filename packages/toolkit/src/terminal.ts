@@ -17,8 +17,8 @@ export function note(line: string): void {
   process.stderr.write(`${printable(line)}\n`);
 }
 
-export function counted(count: number, noun: string): string {
-  return `${count.toLocaleString("en-US")} ${noun}${count === 1 ? "" : "s"}`;
+export function counted(count: number, noun: string, plural: string = `${noun}s`): string {
+  return `${count.toLocaleString("en-US")} ${count === 1 ? noun : plural}`;
 }
 
 export function systemCode(error: unknown): string {

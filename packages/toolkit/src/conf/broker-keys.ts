@@ -31,6 +31,7 @@ export const brokerSchema = z.object({
   storePathRootDir: directory.prefault("~/store"),
   storePathCommitLog: directory.optional(),
   mappedFileSizeCommitLog: wholeNumber(64 * 1024, 4096 * MIB).default(1024 * MIB),
+  scrubBytesPerSecond: wholeNumber(0, 1024 * MIB).default(4 * MIB),
   maxMessageSize: wholeNumber(1, LIMITS.bodyBytes).default(4 * MIB),
   autoCreateTopicEnable: flag.default(true),
   defaultTopicQueueNums: wholeNumber(1, LIMITS.queuesPerShard).default(8),

@@ -1,6 +1,5 @@
 import { mkdir, writeFile } from "node:fs/promises";
 import { join, resolve } from "node:path";
-import { fileURLToPath } from "node:url";
 import type { Admin } from "@ordomq/client";
 import { stringify } from "dot-properties";
 import { CliError } from "../terminal.js";
@@ -18,8 +17,8 @@ export interface LocalClusterOptions {
   readonly nodes?: number;
   /** More keys for every broker's conf file. */
   readonly settings?: Readonly<Record<string, string | number | boolean>>;
-  /** The compiled `ordo` command, when that is not the one beside this file. */
-  readonly ordoPath?: string;
+  /** The compiled `ordo` command. */
+  readonly ordoPath: string;
 }
 
 /** Name servers and one broker group as real processes, from conf files, on free loopback ports. */
@@ -36,12 +35,7 @@ export class LocalCluster {
 
   /** Writes the conf files, and starts nothing. */
   static async prepare(options: LocalClusterOptions): Promise<LocalCluster> {
-    const {
-      brokerName,
-      nameServerPorts = [0],
-      nodes = 3,
-      ordoPath = fileURLToPath(new URL("../main.js", import.meta.url)),
-    } = options;
+    const { brokerName, nameServerPorts = [0], nodes = 3, ordoPath } = options;
     const directory = resolve(options.directory);
     const cluster = new LocalCluster(brokerName);
     const prepare = async (

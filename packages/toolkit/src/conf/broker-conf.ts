@@ -52,6 +52,7 @@ export function parseBrokerConf(
     storeDirectory: values.storePathRootDir,
     logDirectory: values.storePathCommitLog ?? join(values.storePathRootDir, "commitlog"),
     segmentBytes: values.mappedFileSizeCommitLog,
+    scrubBytesPerSecond: values.scrubBytesPerSecond,
     maxBodyBytes: values.maxMessageSize,
     onDemandQueues: values.autoCreateTopicEnable ? values.defaultTopicQueueNums : 0,
     heartbeatMs: values.heartBeatTimeIntervalMs,

@@ -1,0 +1,55 @@
+import type { Timer } from "@ordomq/protocol";
+import type { Entry, LogIndex } from "@ordomq/raft";
+import type { Context } from "../context.js";
+
+const MAX_STEP_BYTES = 1024 * 1024;
+/** Charged for every entry, so that the pace also bounds a log of tiny ones. */
+const ENTRY_OVERHEAD_BYTES = 256;
+const REST_MS = 5000;
+
+export interface Scrubbed {
+  /** The last entry that may be read. */
+  end(): LogIndex;
+  /** Null when the entries are damaged. */
+  check(index: LogIndex, maxBytes: number, through: LogIndex): Promise<Entry[] | null>;
+}
+
+/** Reads the whole log, slowly and over and over, so that damage is met while the other replicas are still sound. */
+export class Scrubber {
+  readonly #context: Context;
+  readonly #log: Scrubbed;
+  #next: LogIndex;
+  #timer: Timer | null = null;
+
+  /** It starts anywhere in the first `entries`, or a node that restarts often would never reach the end. */
+  constructor(context: Context, log: Scrubbed, entries: number) {
+    this.#context = context;
+    this.#log = log;
+    this.#next = 1 + Math.floor(context.random.fraction() * entries);
+    if (context.config.scrubBytesPerSecond > 0) this.#stepAfter(REST_MS);
+  }
+
+  stop(): void {
+    this.#timer?.cancel();
+    this.#timer = null;
+  }
+
+  #stepAfter(ms: number): void {
+    this.#timer = this.#context.clock.after(ms, () => void this.#step().catch(this.#context.halt));
+  }
+
+  async #step(): Promise<void> {
+    const { scrubBytesPerSecond } = this.#context.config;
+    const end = this.#log.end();
+    const stepBytes = Math.min(MAX_STEP_BYTES, scrubBytesPerSecond);
+    const entries = this.#next > end ? null : await this.#log.check(this.#next, stepBytes, end);
+    if (this.#timer === null) return;
+    if (entries === null || this.#next + entries.length > end) {
+      this.#next = 1;
+      return this.#stepAfter(REST_MS);
+    }
+    this.#next += entries.length;
+    const bytes = entries.reduce((sum, { data }) => sum + data.length + ENTRY_OVERHEAD_BYTES, 0);
+    this.#stepAfter((1000 * bytes) / scrubBytesPerSecond);
+  }
+}

@@ -1,0 +1,51 @@
+import { existsSync } from "node:fs";
+import { readdir } from "node:fs/promises";
+import { join, resolve } from "node:path";
+import { lockDirectory, nodeDisk, type StoreReport, verifyStore } from "@ordomq/commitlog";
+import { CliError, counted, say, systemCode } from "@ordomq/toolkit";
+
+export interface VerifyOptions {
+  readonly commitlog?: string;
+  readonly json?: boolean;
+}
+
+export async function verify(directory: string, { commitlog, json }: VerifyOptions): Promise<void> {
+  const rootDirectory = resolve(directory);
+  const logDirectory = resolve(commitlog ?? join(directory, "commitlog"));
+  const names = [...(await namesIn(rootDirectory)), ...(existsSync(logDirectory) ? await namesIn(logDirectory) : [])];
+  if (!names.some((name) => /^(ordo\.(identity|owner|vote)|\d{20}\.log)$/.test(name))) {
+    throw new CliError(`${rootDirectory} holds no OrdoMQ store; give the node's storePathRootDir`);
+  }
+  if (!existsSync(logDirectory)) {
+    throw new CliError(`the log's directory ${logDirectory} is missing; if it is elsewhere, name it with --commitlog`);
+  }
+  const lock = await lockDirectory(rootDirectory);
+  const report = await verifyStore({ disk: nodeDisk, rootDirectory, logDirectory }).finally(() => lock.release());
+  if (json) process.stdout.write(`${JSON.stringify(report, null, 2)}\n`);
+  else describe(report);
+  if (report.findings.length > 0) process.exitCode = 1;
+}
+
+function namesIn(directory: string): Promise<string[]> {
+  return readdir(directory).catch((cause: unknown) => {
+    const problem = { ENOENT: "there is no such directory", ENOTDIR: "it is not a directory" }[systemCode(cause)];
+    throw problem === undefined ? cause : new CliError(`cannot read ${directory}: ${problem}`);
+  });
+}
+
+function describe({ identity, hardState, soundThrough, findings }: StoreReport): void {
+  if (identity !== null) say(`Store    node ${identity.nodeId} of group ${identity.groupName}`);
+  if (hardState !== null) say(`Term     ${hardState.term}`);
+  say(`Log      ${counted(soundThrough, "sound entry", "sound entries")}`);
+  for (const { path, problem } of findings) say(`Damaged  ${path} ${problem}`);
+  if (findings.some(({ local }) => !local)) {
+    const alone = identity?.founding?.founders.length === 1;
+    say(alone ? "No replica can refill it; restore it from a copy." : "Start the node, and the leader refills it.");
+  } else if (findings.length > 0) {
+    say("Start the node, and it mends this from its own files.");
+  } else if (hardState?.recovering === true || hardState?.owed) {
+    say("OK: nothing is damaged. The node was being refilled, and goes on with that when it starts.");
+  } else {
+    say("OK: nothing is damaged.");
+  }
+}

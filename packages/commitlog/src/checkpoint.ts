@@ -1,0 +1,22 @@
+import type { LogPoint } from "@ordomq/raft";
+import { type Lost, readWrapped, replaceFile, wrap } from "./envelope.js";
+import { pathOf, type StoreLocation } from "./store-files.js";
+
+/** The state machine as it stood once the entry at `point` was applied. */
+export interface Checkpoint {
+  readonly point: LogPoint;
+  readonly state: Uint8Array;
+}
+
+export function writeCheckpoint(location: StoreLocation, { point, state }: Checkpoint): Promise<void> {
+  const header = Buffer.allocUnsafe(12);
+  header.writeUIntLE(point.index, 0, 6);
+  header.writeUIntLE(point.term, 6, 6);
+  return replaceFile(location.disk, pathOf(location, "checkpoint"), wrap("OMQC", Buffer.concat([header, state])));
+}
+
+export async function readCheckpoint(location: StoreLocation): Promise<Checkpoint | Lost> {
+  const payload = await readWrapped(location.disk, pathOf(location, "checkpoint"), "OMQC");
+  if (typeof payload === "string") return payload;
+  return { point: { index: payload.readUIntLE(0, 6), term: payload.readUIntLE(6, 6) }, state: payload.subarray(12) };
+}

@@ -1,0 +1,19 @@
+import { join } from "node:path";
+import type { Disk } from "./disk.js";
+
+/** Where a store lies. The two directories may be one. */
+export interface StoreLocation {
+  readonly disk: Disk;
+  readonly rootDirectory: string;
+  readonly logDirectory: string;
+}
+
+export function pathOf({ rootDirectory }: StoreLocation, file: "identity" | "vote" | "checkpoint"): string {
+  // RocketMQ keeps a file named "checkpoint" in the same default directory.
+  return join(rootDirectory, `ordo.${file}`);
+}
+
+/** The identity is kept twice, so that a log says whose it is even when the root directory is lost. */
+export function identityPaths(location: StoreLocation): [string, string] {
+  return [pathOf(location, "identity"), join(location.logDirectory, "ordo.owner")];
+}

@@ -1,0 +1,123 @@
+import { expect } from "chai";
+import * as fc from "fast-check";
+import { failureOf, propertyRuns, seededRandom } from "../../../test/support/basics.js";
+import { StoreDamaged, verifyStore } from "../src/index.js";
+import { append, entries, entry, FIRST_SEGMENT, flip, killedStore, LOSE_ALL, open, readAll } from "./support.js";
+
+const SMALL = { segmentBytes: 500 };
+const REFILLABLE = { ...SMALL, refillable: true, newStoreId: "store-b" };
+const segment = (firstIndex) => `/store/commitlog/${String(firstIndex).padStart(20, "0")}.log`;
+const verify = (disk) => verifyStore({ disk, rootDirectory: "/store", logDirectory: "/store/commitlog" });
+const segmentsOf = (disk) => new Map([...disk.contents()].filter(([path]) => path.endsWith(".log")));
+
+describe("commitlog: a damaged store that other replicas can refill", () => {
+  // Ten entries of 128 bytes lie in segments that begin at entries 1, 5 and 9.
+  for (const [what, path, change, kept, stranded] of [
+    ["a cut at a record boundary", segment(9), (bytes) => bytes.subarray(0, -128), 9, false],
+    ["a flipped bit in the last entry", segment(9), flip(-1), 9, false],
+    ["a flipped bit before the last entry", segment(9), flip(-200), 8, true],
+    ["a cut in an older segment", segment(5), (bytes) => bytes.subarray(0, -1), 7, true],
+    ["a flipped bit in the first header", segment(1), flip(5), 0, true],
+    ["an emptied last segment", segment(9), (bytes) => bytes.subarray(0, 0), 8, false],
+  ]) {
+    it(`after ${what}, keeps what is sound, owes the rest, and destroys nothing until it is refilled`, async () => {
+      const disk = await killedStore(entries(10), SMALL);
+      disk.damage(path, change);
+      const before = segmentsOf(disk);
+      expect((await verify(disk)).findings).to.have.length(1);
+      expect((await open(disk, REFILLABLE)).damage.map((each) => each.path)).to.deep.equal([path]);
+      disk.powerCut(LOSE_ALL);
+
+      const log = await open(disk, REFILLABLE);
+      expect(log).to.include({ lastIndex: kept, stranded });
+      expect(log.hardState).to.deep.equal({ term: 1, vote: "n1", recovering: false, owed: { index: 10, term: 1 } });
+      expect(segmentsOf(disk)).to.deep.equal(before);
+
+      const refill = [1, 2, 3, 4, 5].map((n) => entry(kept + n, 2, 70));
+      await append(log, refill);
+      disk.powerCut(LOSE_ALL);
+      expect(await readAll(await open(disk, REFILLABLE))).to.deep.equal([...entries(kept), ...refill]);
+      expect((await verify(disk)).findings).to.deep.equal([]);
+    });
+  }
+
+  it("sheds damage that a read meets, while open", async () => {
+    const disk = await killedStore(entries(10), SMALL);
+    const log = await open(disk, REFILLABLE);
+    disk.damage(segment(1), flip(-200));
+    await log.shedDamage(await failureOf(log.read(3, 0)));
+    expect(log.lastIndex).to.equal(2);
+    expect(log.hardState.owed).to.deep.equal({ index: 10, term: 1 });
+    await append(log, entries(10).slice(2));
+    expect(await readAll(log)).to.deep.equal(entries(10));
+  });
+
+  it("finds by scrubbing a file that was deleted while open", async () => {
+    const disk = await killedStore();
+    const log = await open(disk, REFILLABLE);
+    await disk.remove(FIRST_SEGMENT);
+    expect(await log.read(1, 0)).to.have.length(1);
+    expect((await failureOf(log.scrub(1, 0, 10))).message).to.contain("is missing");
+  });
+
+  it("keeps its log when it has lost its vote, and counts as recovering", async () => {
+    const disk = await killedStore();
+    disk.damage("/store/ordo.vote", (bytes) => bytes.subarray(0, 100));
+    const log = await open(disk, REFILLABLE);
+    expect(log.hardState).to.deep.equal({ term: 1, vote: null, recovering: true, owed: null });
+    expect(await readAll(log)).to.deep.equal(entries(10));
+  });
+
+  it("restores either copy of its identity from the other, even alone", async () => {
+    const disk = await killedStore();
+    for (const path of ["/store/ordo.identity", "/store/commitlog/ordo.owner"]) {
+      disk.damage(path, flip(20));
+      expect((await verify(disk)).findings).to.deep.equal([{ path, problem: "fails its checksum", local: true }]);
+      expect(await open(disk)).to.include({ lastIndex: 10 });
+    }
+    expect((await verify(disk)).findings).to.deep.equal([]);
+  });
+
+  it("does not take another node's log for its own when its root is empty", async () => {
+    const disk = await killedStore();
+    const error = await failureOf(open(disk, { ...REFILLABLE, rootDirectory: "/other", nodeId: "n1" }));
+    expect(error.message).to.contain("/store/commitlog belongs to node n0");
+  });
+
+  it("sets aside a log whose owner nothing names, and starts as a store that had a past", async () => {
+    const disk = await killedStore();
+    const bytes = disk.contents().get(FIRST_SEGMENT);
+    for (const path of ["/store/ordo.identity", "/store/commitlog/ordo.owner"]) await disk.remove(path);
+    expect((await failureOf(open(disk))).code).to.equal("STORE_DAMAGED");
+    const log = await open(disk, REFILLABLE);
+    expect(log.identity).to.include({ storeId: "store-b", founding: null });
+    expect(log.hardState.recovering).to.equal(true);
+    expect(disk.contents().get(`${FIRST_SEGMENT}.unowned`)).to.equal(bytes);
+  });
+
+  it("never forgets what it owes, whichever file is hit and wherever power fails during the repair", async () => {
+    const change = fc.constantFrom(
+      (at) => (bytes) => flip(at % bytes.length)(bytes),
+      (at) => (bytes) => bytes.subarray(0, at % bytes.length),
+    );
+    const property = async (file, makeChange, at, dieAfter, seed) => {
+      const disk = await killedStore(entries(10), SMALL);
+      const paths = [...disk.names.keys()];
+      disk.damage(paths[file % paths.length], makeChange(at));
+      const repair = async () => {
+        const log = await open(disk, REFILLABLE);
+        const { owed, recovering } = log.hardState;
+        expect(recovering || log.lastIndex === 10 || owed?.index === 10).to.equal(true);
+        const damage = await readAll(log).catch((error) => error);
+        if (damage instanceof StoreDamaged) await log.shedDamage(damage);
+        await append(log, entries(10).slice(log.lastIndex));
+        return log;
+      };
+      disk.dieAfter = dieAfter;
+      await Promise.race([repair(), disk.death()]);
+      disk.powerCut(seededRandom(seed));
+      expect(await readAll(await repair())).to.deep.equal(entries(10));
+    };
+    await fc.assert(fc.asyncProperty(fc.nat(), change, fc.nat(), fc.nat(150), fc.nat(), property), propertyRuns(1500));
+  });
+});

@@ -1,0 +1,125 @@
+import { expect } from "chai";
+import { verifyStore } from "../packages/commitlog/src/index.js";
+import { loaded } from "./support/loaded.js";
+
+const SEGMENT = "/store/commitlog/00000000000000000001.log";
+const flip = (at) => (bytes) => ((bytes[at] ^= 1), bytes);
+const NO_SCRUB = { settings: { scrubBytesPerSecond: 0 } };
+
+async function expectWhole(cluster, node) {
+  await cluster.until(
+    "it is whole",
+    () => node.running && node.status.role !== "learner" && node.status.commitIndex > 0,
+  );
+  await cluster.pass(1000);
+  const location = { disk: node.disk, rootDirectory: "/store", logDirectory: "/store/commitlog" };
+  const { findings, soundThrough } = await cluster.run(verifyStore(location));
+  expect(findings).to.deep.equal([]);
+  expect(soundThrough).to.equal((await cluster.leader()).store.lastIndex);
+}
+
+/** Afterwards nothing is cached, so reads go to the disk. */
+async function restartAll(cluster) {
+  for (const node of cluster.nodes) await cluster.run(node.stop());
+  await cluster.startNodes(cluster.nodes);
+  return cluster.leader();
+}
+
+describe("self-repair", () => {
+  for (const [what, damage] of Object.entries({
+    "a flipped bit in its log": (disk) => disk.damage(SEGMENT, flip(2000)),
+    "bytes cut from its log": (disk) => disk.damage(SEGMENT, (bytes) => bytes.subarray(0, 2000)),
+    "a flipped bit in a segment's header": (disk) => disk.damage(SEGMENT, flip(14)),
+    "no segment": (disk) => disk.names.delete(SEGMENT),
+    "a vote file cut short": (disk) => disk.damage("/store/ordo.vote", (bytes) => bytes.subarray(0, 10)),
+    "a flipped bit in its identity": (disk) => disk.damage("/store/ordo.identity", flip(20)),
+    "a flipped bit in its checkpoint": (disk) => disk.damage("/store/ordo.checkpoint", flip(30)),
+    "bytes cut from its checkpoint": (disk) => disk.damage("/store/ordo.checkpoint", (bytes) => bytes.subarray(0, 30)),
+  })) {
+    it(`a node that returns with ${what} becomes whole, and the damage does not spread`, async () => {
+      const { cluster, send, sent, leader: damaged } = await loaded();
+      await cluster.run(damaged.stop());
+      damage(damaged.disk);
+      await cluster.startNodes([damaged]);
+      await send();
+      await cluster.pass(15_000);
+      await cluster.run(damaged.stop());
+      await cluster.startNodes([damaged]);
+      for (const node of cluster.nodes) await expectWhole(cluster, node);
+      expect(await cluster.bodies()).to.deep.equal(sent);
+    });
+  }
+
+  it("a leader that meets damage on a read delivers none of it, hands over, and is refilled", async () => {
+    const { cluster, sent } = await loaded(NO_SCRUB);
+    const leader = await restartAll(cluster);
+    leader.disk.damage(SEGMENT, flip(2000));
+    expect(await cluster.bodies()).to.deep.equal(sent);
+    expect(leader.logged(/handed leadership over/)).to.not.deep.equal([]);
+    expect(await cluster.leader()).to.not.equal(leader);
+    await expectWhole(cluster, leader);
+  });
+
+  it("a leader that meets damage while it refills a follower passes none on", async () => {
+    const { cluster, sent } = await loaded({ nodes: 5, ...NO_SCRUB });
+    const leader = await restartAll(cluster);
+    leader.disk.damage(SEGMENT, flip(2000));
+    const [wiped] = cluster.others(leader);
+    wiped.kill();
+    wiped.wipe();
+    await cluster.startNodes([wiped]);
+    for (const node of [wiped, leader]) await expectWhole(cluster, node);
+    expect(await cluster.bodies()).to.deep.equal(sent);
+  });
+
+  it("the scrub finds damage that nobody reads, and the leader and term stay", async () => {
+    const { cluster, leader } = await loaded();
+    const { term } = leader.status;
+    const [follower] = cluster.others(leader);
+    follower.disk.damage(SEGMENT, flip(2000));
+    await cluster.until("it is found", () => follower.logged(/the log is damaged/).length > 0);
+    await expectWhole(cluster, follower);
+    expect(leader.status).to.include({ role: "leader", term });
+  });
+
+  it("a node that lost acknowledged entries does not elect one that never had them", async () => {
+    const { cluster, send, sent, leader } = await loaded();
+    const [damaged, behind] = cluster.others(leader);
+    behind.kill();
+    const length = damaged.disk.contents().get(SEGMENT).length / 2;
+    await send();
+    leader.kill();
+    damaged.kill();
+    damaged.disk.damage(SEGMENT, (bytes) => bytes.subarray(0, length));
+    await cluster.startNodes([damaged, behind]);
+    await cluster.pass(20_000);
+    expect([damaged.status.serving, behind.status.serving]).to.deep.equal([false, false]);
+    await cluster.startNodes([leader]);
+    expect(await cluster.bodies()).to.deep.equal(sent);
+  });
+
+  it("a node whose disk keeps going bad stops", async () => {
+    const { cluster, leader } = await loaded();
+    const [follower] = cluster.others(leader);
+    follower.mayHalt = true;
+    for (let round = 0; round < 11; round++) {
+      await expectWhole(cluster, follower);
+      follower.disk.damage(SEGMENT, flip(2000));
+      await cluster.until("it is found", () => follower.logged(/the log is damaged/).length > round || follower.halted);
+    }
+    expect(follower.halted.code).to.equal("STORE_DAMAGED");
+  });
+
+  it("a single node reports what the scrub finds and serves on, but stops rather than deliver it", async () => {
+    const { cluster, send } = await loaded({ nodes: 1 });
+    const node = await restartAll(cluster);
+    node.disk.damage(SEGMENT, flip(2000));
+    await cluster.until("it is found", () => node.logged(/no replica to repair it from/).length > 0);
+    await send();
+    node.mayHalt = true;
+    const got = [];
+    void cluster.client.pushConsumer({ group: "g", topic: "orders", from: "first" }, ({ body }) => got.push(body));
+    await cluster.until("it stops", () => node.halted);
+    expect(got.length).to.be.below(30);
+  });
+});
