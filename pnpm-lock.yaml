@@ -35,6 +35,9 @@ importers:
       pino:
         specifier: ^10.4.0
         version: 10.4.0
+      uplot:
+        specifier: ^1.6.32
+        version: 1.6.32
       zod:
         specifier: ^4.6.7
         version: 4.6.7
@@ -76,6 +79,27 @@ importers:
         specifier: ^7.1.2
         version: 7.1.2
 
+  jepsen-like-tests:
+    dependencies:
+      '@ordomq/broker':
+        specifier: workspace:*
+        version: link:../packages/broker
+      '@ordomq/client':
+        specifier: workspace:*
+        version: link:../packages/client
+      '@ordomq/commitlog':
+        specifier: workspace:*
+        version: link:../packages/commitlog
+      '@ordomq/namesrv':
+        specifier: workspace:*
+        version: link:../packages/namesrv
+      '@ordomq/protocol':
+        specifier: workspace:*
+        version: link:../packages/protocol
+      '@ordomq/toolkit':
+        specifier: workspace:*
+        version: link:../packages/toolkit
+
   packages/broker:
     dependencies:
       '@ordomq/commitlog':
@@ -99,6 +123,9 @@ importers:
       '@ordomq/commitlog':
         specifier: workspace:*
         version: link:../commitlog
+      '@ordomq/jepsen-like-tests':
+        specifier: workspace:*
+        version: link:../../jepsen-like-tests
       '@ordomq/namesrv':
         specifier: workspace:*
         version: link:../namesrv
@@ -1144,6 +1171,9 @@ packages:
   undici-types@6.21.0:
     resolution: {integrity: sha512-iwDZqg0QAGrg9Rav5H4n0M64c3mkR59cJ6wQp+7C4nI0gsmExaedaYLNO44eT4AtBBwjbTiGPMlt2Md0T9H9JQ==}
 
+  uplot@1.6.32:
+    resolution: {integrity: sha512-KIMVnG68zvu5XXUbC4LQEPnhwOxBuLyW1AHtpm6IKTXImkbLgkMy+jabjLgSLMasNuGGzQm/ep3tOkyTxpiQIw==}
+
   which@2.0.2:
     resolution: {integrity: sha512-BLI3Tl1TW3Pvl70l3yq3Y64i+awpwXqsGBYWkkqMtnbXgrMD+yj7rhW0kuEDxzJaYXGjEW5ogapKNMEKNMjibA==}
     engines: {node: '>= 8'}
@@ -1974,6 +2004,8 @@ snapshots:
       '@typescript/typescript-win32-x64': 7.1.2
 
   undici-types@6.21.0: {}
+
+  uplot@1.6.32: {}
 
   which@2.0.2:
     dependencies:

@@ -1,5 +1,6 @@
 packages:
   - packages/*
+  - jepsen-like-tests
 engineStrict: true
 # `npm test` must not stop to ask, whatever made the node_modules that it finds.
 confirmModulesPurge: false

@@ -1,7 +1,7 @@
 // Generates the protocol code and compiles every package into dist/. npm runs this when it installs from git,
 // so it must not need pnpm.
 import { spawnSync } from "node:child_process";
-import { chmodSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { chmodSync, readdirSync, readFileSync, renameSync, rmdirSync, rmSync, writeFileSync } from "node:fs";
 import { delimiter, dirname, join, relative } from "node:path";
 import { fileURLToPath } from "node:url";
 
@@ -24,7 +24,7 @@ function run(command, args, cwd) {
 /** Only the root package is published, so its inner packages must find each other by path. */
 function linkInnerPackages(file) {
   const source = readFileSync(file, "utf8");
-  const linked = source.replaceAll(/(["'])@ordomq\/([a-z]+)\1/g, (_specifier, _quote, name) => {
+  const linked = source.replaceAll(/(["'])@ordomq\/([a-z-]+)\1/g, (_specifier, _quote, name) => {
     const path = relative(dirname(file), join(dist, name, "src", "index.js"));
     return JSON.stringify(path.replaceAll("\\", "/"));
   });
@@ -34,6 +34,8 @@ function linkInnerPackages(file) {
 run("buf", ["generate"], join(root, "packages", "protocol"));
 rmSync(dist, { recursive: true, force: true });
 run("tsc", ["-p", "tsconfig.build.json"], root);
+for (const name of readdirSync(join(dist, "packages"))) renameSync(join(dist, "packages", name), join(dist, name));
+rmdirSync(join(dist, "packages"));
 for (const file of readdirSync(dist, { recursive: true })) {
   if (/\.(js|ts)$/.test(file)) linkInnerPackages(join(dist, file));
 }

@@ -12,8 +12,7 @@ async function expectWhole(cluster, node) {
     () => node.running && node.status.role !== "learner" && node.status.commitIndex > 0,
   );
   await cluster.pass(1000);
-  const location = { disk: node.disk, rootDirectory: "/store", logDirectory: "/store/commitlog" };
-  const { findings, soundThrough } = await cluster.run(verifyStore(location));
+  const { findings, soundThrough } = await verifyStore(node.location);
   expect(findings).to.deep.equal([]);
   expect(soundThrough).to.equal((await cluster.leader()).store.lastIndex);
 }

@@ -3,17 +3,11 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 
+export { seededRandom } from "../../jepsen-like-tests/src/random.js";
+
 /** `SEED=7 RUNS=5000 npx mocha ...` runs the property tests further than CI does. */
 export function propertyRuns(numRuns) {
   return { seed: Number(process.env.SEED ?? 1), numRuns: Number(process.env.RUNS ?? numRuns) };
-}
-
-export function seededRandom(seed) {
-  let state = seed >>> 0;
-  return () => {
-    state = (Math.imul(state, 1664525) + 1013904223) >>> 0;
-    return state / 2 ** 32;
-  };
 }
 
 /** The error that a promise rejects with. */

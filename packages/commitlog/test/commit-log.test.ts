@@ -4,7 +4,7 @@ import { crc32 } from "node:zlib";
 import { expect } from "chai";
 import { cleanups, failureOf, scratchDirectory } from "../../../test/support/basics.js";
 import { lockDirectory, nodeDisk } from "../src/index.js";
-import { MemoryDisk } from "../../../test/support/memory-disk.js";
+import { MemoryDisk } from "../../../jepsen-like-tests/src/virtual/memory-disk.js";
 import {
   append,
   entries,

@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from "node:util";
 import { expect } from "chai";
 import * as fc from "fast-check";
 import { propertyRuns, seededRandom } from "../../../test/support/basics.js";
-import { MemoryDisk } from "../../../test/support/memory-disk.js";
+import { MemoryDisk } from "../../../jepsen-like-tests/src/virtual/memory-disk.js";
 import { entry, open, readAll } from "./support.js";
 
 const write = fc.record({

@@ -1,4 +1,4 @@
-import { MemoryDisk } from "../../../test/support/memory-disk.js";
+import { MemoryDisk } from "../../../jepsen-like-tests/src/virtual/memory-disk.js";
 import { CommitLog } from "../src/index.js";
 
 export const FIRST_SEGMENT = "/store/commitlog/00000000000000000001.log";

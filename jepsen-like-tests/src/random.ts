@@ -1,0 +1,32 @@
+/** Returns a number in [0, 1). */
+export type Random = () => number;
+
+/** A counter, scrambled so that neighbouring seeds give unrelated numbers. */
+export function seededRandom(seed: number): Random {
+  let counter = scramble(seed);
+  return (): number => scramble((counter = (counter + 0x9e3779b9) >>> 0)) / 2 ** 32;
+}
+
+function scramble(value: number): number {
+  const once = Math.imul(value ^ (value >>> 16), 0x85ebca6b);
+  const twice = Math.imul(once ^ (once >>> 13), 0xc2b2ae35);
+  return (twice ^ (twice >>> 16)) >>> 0;
+}
+
+export function oneOf<T>(random: Random, choices: readonly T[]): T {
+  const choice = choices[Math.floor(random() * choices.length)];
+  if (choice === undefined) throw new Error("there is nothing to choose from");
+  return choice;
+}
+
+export function shuffled<T>(random: Random, items: readonly T[]): T[] {
+  return items
+    .map((item) => ({ item, lot: random() }))
+    .toSorted((a, b) => a.lot - b.lot)
+    .map(({ item }) => item);
+}
+
+/** A whole number, with each order of magnitude as likely as the next. */
+export function spread(random: Random, least: number, most: number): number {
+  return Math.round(least * (most / least) ** random());
+}

@@ -1,0 +1,53 @@
+import { serveRoutes } from "@ordomq/namesrv";
+import { pino } from "pino";
+import { type Settings, VirtualNode } from "./node.js";
+import type { Process } from "./process.js";
+import { World } from "./world.js";
+
+const SILENT = pino({ level: "silent" });
+
+/** The shipping name server and broker on a virtual clock, network and disks. */
+export class Cluster extends World {
+  readonly nameServers = new Map<string, Process>();
+  readonly nodes: VirtualNode[] = [];
+
+  get nameServerAddresses(): string[] {
+    return [...this.nameServers.keys()].map((name) => `${name}:9876`);
+  }
+
+  startNameServer(name: string): void {
+    const process = this.spawn(name);
+    serveRoutes(this.listen(`${name}:9876`, process), process.environment.clock, SILENT);
+    this.nameServers.set(name, process);
+  }
+
+  /** The nodes are not started. `nameOf` gives the machine for a node's id. */
+  addGroup(
+    brokerName: string,
+    size: number,
+    settings: Settings = {},
+    nameOf: (id: string) => string = (id): string => `${brokerName}-${id}`,
+  ): VirtualNode[] {
+    const ids = Array.from({ length: size }, (_, i) => `n${i}`);
+    const nodes = ids.map(
+      (id) =>
+        new VirtualNode(this, nameOf(id), {
+          brokerName,
+          brokerIP1: nameOf(id),
+          namesrvAddr: this.nameServerAddresses.join(";"),
+          storePathRootDir: "/store",
+          mappedFileSizeCommitLog: 65_536,
+          enableDLegerCommitLog: true,
+          dLegerPeers: ids.map((each) => `${each}-${nameOf(each)}:40911`).join(";"),
+          dLegerSelfId: id,
+          ...settings,
+        }),
+    );
+    this.nodes.push(...nodes);
+    return nodes;
+  }
+
+  others(...nodes: VirtualNode[]): VirtualNode[] {
+    return this.nodes.filter((node) => !nodes.includes(node));
+  }
+}

@@ -1,0 +1,165 @@
+import { basename, dirname } from "node:path";
+import type { Disk, DiskFile } from "@ordomq/commitlog";
+import type { Random } from "../random.js";
+import { MemoryFile } from "./memory-file.js";
+
+/** Awaited before each operation, so it decides how long they take and how concurrent ones interleave. */
+export type Pause = (operation: "sync" | "other") => Promise<void>;
+
+/**
+ * A disk that keeps only what it was told to sync. At a power cut each unsynced sector, file length and directory
+ * change survives or not, independently.
+ */
+export class MemoryDisk implements Disk {
+  names = new Map<string, MemoryFile>();
+  /** The number of operations after which the disk stops answering. */
+  dieAfter = Infinity;
+  failSyncs = false;
+  /** How much files may still grow. A write that does not fit is cut short, and fails. */
+  freeBytes = Infinity;
+  syncs = 0;
+  openFiles = 0;
+  readonly #durableNames = new Map<string, MemoryFile>();
+  readonly #pause: Pause;
+  #boot = 0;
+  #onDeath: (() => void) | null = null;
+
+  constructor(pause: Pause = (): Promise<void> => Promise.resolve()) {
+    this.#pause = pause;
+  }
+
+  /** Resolves when `dieAfter` runs out. */
+  death(): Promise<void> {
+    return new Promise((resolve) => (this.#onDeath = resolve));
+  }
+
+  /** The process dies, and the page cache lives on. */
+  kill(): void {
+    this.#boot++;
+    this.dieAfter = Infinity;
+    this.openFiles = 0;
+  }
+
+  powerCut(random: Random): void {
+    this.kill();
+    for (const path of this.#allPaths()) if (random() < 0.5) this.#keepName(path);
+    this.names = new Map(this.#durableNames);
+    for (const file of new Set(this.names.values())) file.powerCut(random);
+  }
+
+  damage(path: string, change: (bytes: Buffer) => Uint8Array): void {
+    const file = this.#fileAt(path);
+    file.replace(change(Buffer.from(file.content)));
+  }
+
+  /** Empties the disk. */
+  format(): void {
+    this.kill();
+    this.names.clear();
+    this.#durableNames.clear();
+  }
+
+  contents(): Map<string, string> {
+    return new Map([...this.names].map(([path, file]) => [path, file.content.toString("hex")]));
+  }
+
+  /** The same files on a disk that is quick and sound. For reading only. */
+  view(): MemoryDisk {
+    const disk = new MemoryDisk();
+    disk.names = new Map(this.names);
+    return disk;
+  }
+
+  makeDirectory(): Promise<void> {
+    return this.#operate(() => {});
+  }
+
+  syncDirectory(directory: string): Promise<void> {
+    return this.#operate(() => {
+      for (const path of this.#allPaths()) if (dirname(path) === directory) this.#keepName(path);
+    }, "sync");
+  }
+
+  list(directory: string): Promise<string[]> {
+    return this.#operate(() => [...this.names.keys()].flatMap((path) => (dirname(path) === directory ? basename(path) : [])));
+  }
+
+  open(path: string): Promise<DiskFile | null> {
+    return this.#operate(() => (this.names.has(path) ? this.#handle(this.#fileAt(path)) : null));
+  }
+
+  create(path: string): Promise<DiskFile> {
+    return this.#operate(() => {
+      this.names.set(path, new MemoryFile());
+      return this.#handle(this.#fileAt(path));
+    });
+  }
+
+  rename(from: string, to: string): Promise<void> {
+    return this.#operate(() => {
+      this.names.set(to, this.#fileAt(from));
+      this.names.delete(from);
+    });
+  }
+
+  remove(path: string): Promise<void> {
+    return this.#operate(() => void this.names.delete(path));
+  }
+
+  #fileAt(path: string): MemoryFile {
+    const file = this.names.get(path);
+    if (file === undefined) throw new Error(`ENOENT: no such file, ${path}`);
+    return file;
+  }
+
+  #allPaths(): Set<string> {
+    return new Set([...this.names.keys(), ...this.#durableNames.keys()]);
+  }
+
+  #keepName(path: string): void {
+    if (this.names.has(path)) this.#durableNames.set(path, this.#fileAt(path));
+    else this.#durableNames.delete(path);
+  }
+
+  async #operate<T>(action: () => T, operation: "sync" | "other" = "other", boot: number = this.#boot): Promise<T> {
+    await this.#pause(operation);
+    if (boot === this.#boot && this.dieAfter-- > 0) return action();
+    if (boot === this.#boot) this.#onDeath?.();
+    return new Promise(() => {});
+  }
+
+  #handle(file: MemoryFile): DiskFile {
+    const boot = this.#boot;
+    let closed = false;
+    const operate = <T>(action: () => T, operation?: "sync"): Promise<T> =>
+      closed ? Promise.reject(new Error("EBADF: bad file descriptor")) : this.#operate(action, operation, boot);
+    this.openFiles++;
+    return {
+      size: () => operate(() => file.content.length),
+      read: (position, length) => operate(() => Buffer.from(file.content.subarray(position, position + length))),
+      write: (position, chunks) => operate(() => this.#write(file, position, Buffer.concat(chunks))),
+      truncate: (length) => operate(() => file.truncate(length)),
+      sync: () => operate(() => this.#sync(file), "sync"),
+      close: () =>
+        operate(() => {
+          closed = true;
+          this.openFiles--;
+        }),
+    };
+  }
+
+  #write(file: MemoryFile, position: number, bytes: Buffer): void {
+    const growth = Math.max(0, position + bytes.length - file.content.length);
+    const fitting = Math.max(0, bytes.length - Math.max(0, growth - this.freeBytes));
+    if (fitting > 0) file.write(position, bytes.subarray(0, fitting));
+    this.freeBytes = Math.max(0, this.freeBytes - growth);
+    if (fitting < bytes.length) throw new Error("ENOSPC: no space left on device, write");
+  }
+
+  #sync(file: MemoryFile): void {
+    this.syncs++;
+    if (!this.failSyncs) return file.sync();
+    file.forgetDirty();
+    throw new Error("EIO: i/o error, fdatasync");
+  }
+}

@@ -1,0 +1,85 @@
+import type { Random } from "../random.js";
+
+const SECTOR_BYTES = 512;
+
+/** Bytes that can grow without being copied each time. */
+class Bytes {
+  #room: Buffer;
+  #length: number;
+
+  constructor(content: Uint8Array) {
+    this.#room = Buffer.from(content);
+    this.#length = content.length;
+  }
+
+  get view(): Buffer {
+    return this.#room.subarray(0, this.#length);
+  }
+
+  resize(length: number): void {
+    if (length > this.#room.length) this.#room = Buffer.concat([this.view], 2 * length);
+    if (length > this.#length) this.#room.fill(0, this.#length, length);
+    this.#length = length;
+  }
+}
+
+/** A file as the page cache shows it, and as the platter has it. */
+export class MemoryFile {
+  #cached: Bytes;
+  #durable: Bytes;
+  readonly #dirty = new Set<number>();
+
+  constructor(content: Uint8Array = new Uint8Array(0)) {
+    this.#cached = new Bytes(content);
+    this.#durable = new Bytes(content);
+  }
+
+  get content(): Buffer {
+    return this.#cached.view;
+  }
+
+  write(position: number, bytes: Buffer): void {
+    const end = position + bytes.length;
+    if (end > this.content.length) this.#cached.resize(end);
+    bytes.copy(this.content, position);
+    for (let sector = Math.floor(position / SECTOR_BYTES); sector * SECTOR_BYTES < end; sector++) this.#dirty.add(sector);
+  }
+
+  truncate(length: number): void {
+    this.#cached.resize(length);
+  }
+
+  sync(): void {
+    this.#flush(this.content.length, () => true);
+  }
+
+  /** As Linux does when an fsync fails: the pages stay readable, and are never written. */
+  forgetDirty(): void {
+    this.#dirty.clear();
+  }
+
+  /** The unsynced length, and each unsynced sector, survives or not. */
+  powerCut(random: Random): void {
+    const lengths = [this.#durable.view.length, this.content.length];
+    const [shorter, longer] = [Math.min(...lengths), Math.max(...lengths)];
+    const between = shorter + Math.floor(random() * (longer - shorter));
+    this.#flush([shorter, longer][Math.floor(random() * 3)] ?? between, () => random() < 0.7);
+    this.#cached = new Bytes(this.#durable.view);
+  }
+
+  /** Changes the file behind the back of whoever has it open. */
+  replace(content: Uint8Array): void {
+    this.#cached = new Bytes(content);
+    this.#durable = new Bytes(content);
+  }
+
+  #flush(length: number, survives: () => boolean): void {
+    this.#durable.resize(length);
+    const [from, to] = [this.content, this.#durable.view];
+    for (const sector of this.#dirty) {
+      const at = sector * SECTOR_BYTES;
+      if (at < Math.min(length, from.length) && survives()) from.copy(to, at, at, at + SECTOR_BYTES);
+    }
+    this.#dirty.clear();
+  }
+}

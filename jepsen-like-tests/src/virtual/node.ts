@@ -1,0 +1,128 @@
+import { Broker, storeOptionsOf } from "@ordomq/broker";
+import { CommitLog, type StoreLocation } from "@ordomq/commitlog";
+import type { NodeStatus } from "@ordomq/protocol";
+import { parseBrokerConf } from "@ordomq/toolkit";
+import { pino } from "pino";
+import { MemoryDisk } from "./memory-disk.js";
+import { MemoryIndexStore } from "./memory-index.js";
+import type { Process } from "./process.js";
+import type { World } from "./world.js";
+
+export type Settings = Record<string, string | number | boolean>;
+
+const HUNG_POLL_MS = 20;
+
+/** One machine of a group. Its disk outlives its processes. */
+export class VirtualNode {
+  readonly name: string;
+  /** The conf file, which is read at each start. */
+  readonly settings: Settings;
+  readonly disk = new MemoryDisk((operation) => this.#diskPause(operation));
+  readonly index = new MemoryIndexStore();
+  readonly logs: string[] = [];
+  process: Process;
+  store: CommitLog | null = null;
+  broker: Broker | null = null;
+  /** Why the node stopped itself. Unless `mayHalt` is set, that fails the run. */
+  halted: unknown = null;
+  mayHalt = false;
+  /** How long each disk operation takes. */
+  diskMs = 0.05;
+  /** How much longer a sync takes, on average. At Infinity it hangs until this is changed. */
+  syncMs = 0;
+  onLog: ((line: string) => void) | null = null;
+  onOpened: ((store: CommitLog) => void) | null = null;
+  onHalt: ((cause: unknown) => void) | null = null;
+  readonly #world: World;
+
+  constructor(world: World, name: string, settings: Settings) {
+    this.#world = world;
+    this.name = name;
+    this.settings = settings;
+    this.process = world.spawn(name);
+    this.process.kill();
+  }
+
+  get status(): NodeStatus {
+    if (this.broker === null) throw new Error(`${this.name} has not started`);
+    return this.broker.status;
+  }
+
+  get running(): boolean {
+    return this.process.alive && this.broker !== null;
+  }
+
+  /** The store as it is now, to be read without any time passing. */
+  get location(): StoreLocation {
+    return { disk: this.disk.view(), rootDirectory: "/store", logDirectory: "/store/commitlog" };
+  }
+
+  wipe(): void {
+    this.disk.format();
+    void this.index.wipe();
+  }
+
+  async start(): Promise<void> {
+    const text = Object.entries(this.settings).map(([key, value]) => `${key}=${value}`);
+    const { config } = parseBrokerConf(this.name, text.join("\n"));
+    this.broker = null;
+    this.process = this.#world.spawn(this.name);
+    const { environment } = this.process;
+    this.store = await CommitLog.open({ ...storeOptionsOf(config), disk: this.disk, newStoreId: environment.random.id() });
+    this.onOpened?.(this.store);
+    const write = (line: string): void => {
+      this.logs.push(line);
+      this.onLog?.(line);
+    };
+    this.broker = await Broker.open({
+      ...environment,
+      config,
+      log: pino({ base: null, timestamp: false }, { write }),
+      store: this.store,
+      indexStore: this.index,
+      clientRouter: this.#world.listen(config.advertisedAddress, this.process),
+      peerRouter: this.#world.listen(`${this.name}:${config.peerPort}`, this.process),
+      onHalt: (cause) => {
+        this.halted = cause;
+        this.kill();
+        if (!this.mayHalt) this.#world.fail(cause);
+        this.onHalt?.(cause);
+      },
+    });
+    this.broker.start();
+  }
+
+  kill(): void {
+    this.process.kill();
+    this.disk.kill();
+  }
+
+  powerCut(): void {
+    this.process.kill();
+    this.disk.powerCut(this.#world.random);
+    this.index.powerCut(this.#world.random);
+  }
+
+  /** As SIGTERM does. It never resolves if the node is killed meanwhile. */
+  async stop(): Promise<void> {
+    const { broker, store, process } = this;
+    try {
+      await broker?.stop();
+      if (process.alive) await store?.close();
+    } finally {
+      if (process.alive) this.kill();
+    }
+  }
+
+  logged(pattern: RegExp): string[] {
+    return this.logs.filter((line) => pattern.test(line));
+  }
+
+  async #diskPause(operation: "sync" | "other"): Promise<void> {
+    const { process } = this;
+    const wait = (ms: number): Promise<void> => new Promise((resolve) => process.later(ms, resolve));
+    if (operation !== "sync" || this.syncMs === 0) return wait(this.diskMs);
+    while (this.syncMs === Infinity) await wait(HUNG_POLL_MS);
+    return wait(this.diskMs + this.syncMs * (0.5 + this.#world.random()));
+  }
+}

@@ -1,0 +1,112 @@
+import type { Timer } from "@ordomq/protocol";
+import { type Random, seededRandom } from "../random.js";
+
+/** Node runs promise callbacks between any two immediates, and a batch of them shares one turn of the event loop. */
+const STEPS_PER_TURN = 64;
+
+interface Appointment {
+  readonly atMs: number;
+  readonly serial: number;
+  action: (() => void) | null;
+}
+
+/** A virtual clock and the only source of chance. Time moves only inside `run`, `until` and `pass`. */
+export class Timeline {
+  readonly random: Random;
+  #nowMs = 0;
+  /** A binary heap, soonest first. */
+  readonly #agenda: Appointment[] = [];
+  #serial = 0;
+  #failure: { readonly cause: unknown } | null = null;
+
+  constructor(seed: number = 1) {
+    this.random = seededRandom(seed);
+  }
+
+  get nowMs(): number {
+    return this.#nowMs;
+  }
+
+  schedule(delayMs: number, action: () => void): Timer {
+    const appointment: Appointment = { atMs: this.#nowMs + delayMs, serial: this.#serial++, action };
+    let at = this.#agenda.length;
+    for (let parent = this.#agenda[(at - 1) >> 1]; parent && sooner(appointment, parent); ) {
+      this.#agenda[at] = parent;
+      at = (at - 1) >> 1;
+      parent = at > 0 ? this.#agenda[(at - 1) >> 1] : undefined;
+    }
+    this.#agenda[at] = appointment;
+    return { cancel: (): void => void (appointment.action = null) };
+  }
+
+  /** Makes the current `run`, `until` or `pass` throw. */
+  fail(cause: unknown): void {
+    this.#failure ??= { cause };
+  }
+
+  /** Resolves with the first truthy answer. `condition` is asked after every step. */
+  until<T>(what: string, condition: () => T, limitMs: number = 120_000): Promise<T> {
+    return new Promise((resolve, reject) => {
+      let state: "running" | "expired" | "over" = "running";
+      let queued = 0;
+      const limit = this.schedule(limitMs, () => (state = "expired"));
+      const step = (): void => {
+        if (state === "over") return;
+        try {
+          if (this.#failure !== null) throw this.#failure.cause;
+          const answer = condition();
+          if (answer) {
+            state = "over";
+            limit.cancel();
+            return resolve(answer);
+          }
+          if (state === "expired") throw new Error(`gave up waiting until ${what}`);
+          this.#advance();
+          if (--queued === 0) queueSteps();
+        } catch (error) {
+          state = "over";
+          reject(error);
+        }
+      };
+      const queueSteps = (): void => {
+        for (; queued < STEPS_PER_TURN; queued++) setImmediate(step);
+      };
+      queueSteps();
+    });
+  }
+
+  async run<T>(promise: Promise<T>, limitMs?: number): Promise<T> {
+    let settled = false;
+    const done = (): void => void (settled = true);
+    promise.then(done, done);
+    await this.until("a promise settles", () => settled, limitMs);
+    return promise;
+  }
+
+  pass(ms: number): Promise<void> {
+    return this.run(new Promise((resolve) => this.schedule(ms, resolve)), ms + 1);
+  }
+
+  #advance(): void {
+    const agenda = this.#agenda;
+    const [next] = agenda;
+    const last = agenda.pop();
+    if (next === undefined || last === undefined) return;
+    let at = 0;
+    for (;;) {
+      const left = agenda[2 * at + 1];
+      const right = agenda[2 * at + 2];
+      const child = left && right && sooner(right, left) ? right : left;
+      if (child === undefined || sooner(last, child)) break;
+      agenda[at] = child;
+      at = 2 * at + (child === left ? 1 : 2);
+    }
+    if (last !== next) agenda[at] = last;
+    this.#nowMs = next.atMs;
+    next.action?.();
+  }
+}
+
+function sooner(a: Appointment, b: Appointment): boolean {
+  return a.atMs < b.atMs || (a.atMs === b.atMs && a.serial < b.serial);
+}
