@@ -128,7 +128,7 @@ describe("consumer: progress", () => {
     for (let i = 0; i < 30; i++) await send(100);
     const client = await cluster.connect("stuck");
     const { network } = client.process.environment;
-    const open = network.open;
+    const open = network.open.bind(network);
     const delivered = [];
     network.open = (address, method, listener) =>
       open(address, method, {

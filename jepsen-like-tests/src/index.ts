@@ -1,1 +1,10 @@
-export {};
+import type * as runner from "./chaos/chaos.js";
+
+export type { ChaosOptions } from "./chaos/chaos.js";
+export { CHAOS_FAULTS, type ChaosFaultName } from "./chaos/fault-names.js";
+export { namesOf, WORKLOADS } from "./workloads/workloads.js";
+
+/** Every `ordo` command loads this file for its help, and a broker should carry no more than that. */
+export function loadChaos(): Promise<typeof runner> {
+  return import("./chaos/chaos.js");
+}

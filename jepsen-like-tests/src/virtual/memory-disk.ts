@@ -52,6 +52,12 @@ export class MemoryDisk implements Disk {
     file.replace(change(Buffer.from(file.content)));
   }
 
+  /** The file's name is gone. Whoever has it open does not notice. */
+  lose(path: string): void {
+    this.names.delete(path);
+    this.#durableNames.delete(path);
+  }
+
   /** Empties the disk. */
   format(): void {
     this.kill();
@@ -81,7 +87,9 @@ export class MemoryDisk implements Disk {
   }
 
   list(directory: string): Promise<string[]> {
-    return this.#operate(() => [...this.names.keys()].flatMap((path) => (dirname(path) === directory ? basename(path) : [])));
+    return this.#operate(() =>
+      [...this.names.keys()].flatMap((path) => (dirname(path) === directory ? basename(path) : [])),
+    );
   }
 
   open(path: string): Promise<DiskFile | null> {
@@ -136,7 +144,7 @@ export class MemoryDisk implements Disk {
     this.openFiles++;
     return {
       size: () => operate(() => file.content.length),
-      read: (position, length) => operate(() => Buffer.from(file.content.subarray(position, position + length))),
+      read: (position, length) => operate(() => file.read(position, length)),
       write: (position, chunks) => operate(() => this.#write(file, position, Buffer.concat(chunks))),
       truncate: (length) => operate(() => file.truncate(length)),
       sync: () => operate(() => this.#sync(file), "sync"),

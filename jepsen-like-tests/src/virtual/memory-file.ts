@@ -25,6 +25,8 @@ class Bytes {
 
 /** A file as the page cache shows it, and as the platter has it. */
 export class MemoryFile {
+  /** A read that reaches one of these fails, until it has been written again. */
+  readonly badBytes = new Set<number>();
   #cached: Bytes;
   #durable: Bytes;
   readonly #dirty = new Set<number>();
@@ -38,14 +40,25 @@ export class MemoryFile {
     return this.#cached.view;
   }
 
+  read(position: number, length: number): Buffer {
+    for (const at of this.badBytes) {
+      if (at >= position && at < position + length)
+        throw Object.assign(new Error("EIO: i/o error, read"), { code: "EIO" });
+    }
+    return Buffer.from(this.content.subarray(position, position + length));
+  }
+
   write(position: number, bytes: Buffer): void {
     const end = position + bytes.length;
+    for (const at of this.badBytes) if (at >= position && at < end) this.badBytes.delete(at);
     if (end > this.content.length) this.#cached.resize(end);
     bytes.copy(this.content, position);
-    for (let sector = Math.floor(position / SECTOR_BYTES); sector * SECTOR_BYTES < end; sector++) this.#dirty.add(sector);
+    for (let sector = Math.floor(position / SECTOR_BYTES); sector * SECTOR_BYTES < end; sector++)
+      this.#dirty.add(sector);
   }
 
   truncate(length: number): void {
+    for (const at of this.badBytes) if (at >= length) this.badBytes.delete(at);
     this.#cached.resize(length);
   }
 

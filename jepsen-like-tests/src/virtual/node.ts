@@ -28,9 +28,9 @@ export class VirtualNode {
   mayHalt = false;
   /** How long each disk operation takes. */
   diskMs = 0.05;
-  /** How much longer a sync takes, on average. At Infinity it hangs until this is changed. */
-  syncMs = 0;
-  onLog: ((line: string) => void) | null = null;
+  /** Each makes a sync take that much longer, on average. At Infinity it hangs until that one is removed. */
+  readonly slowSyncs = new Set<{ readonly ms: number }>();
+  readonly logListeners: ((line: string) => void)[] = [];
   onOpened: ((store: CommitLog) => void) | null = null;
   onHalt: ((cause: unknown) => void) | null = null;
   readonly #world: World;
@@ -68,11 +68,15 @@ export class VirtualNode {
     this.broker = null;
     this.process = this.#world.spawn(this.name);
     const { environment } = this.process;
-    this.store = await CommitLog.open({ ...storeOptionsOf(config), disk: this.disk, newStoreId: environment.random.id() });
+    this.store = await CommitLog.open({
+      ...storeOptionsOf(config),
+      disk: this.disk,
+      newStoreId: environment.random.id(),
+    });
     this.onOpened?.(this.store);
     const write = (line: string): void => {
       this.logs.push(line);
-      this.onLog?.(line);
+      for (const listener of this.logListeners) listener(line);
     };
     this.broker = await Broker.open({
       ...environment,
@@ -121,8 +125,9 @@ export class VirtualNode {
   async #diskPause(operation: "sync" | "other"): Promise<void> {
     const { process } = this;
     const wait = (ms: number): Promise<void> => new Promise((resolve) => process.later(ms, resolve));
-    if (operation !== "sync" || this.syncMs === 0) return wait(this.diskMs);
-    while (this.syncMs === Infinity) await wait(HUNG_POLL_MS);
-    return wait(this.diskMs + this.syncMs * (0.5 + this.#world.random()));
+    if (operation !== "sync") return wait(this.diskMs);
+    const syncMs = (): number => [...this.slowSyncs].reduce((sum, { ms }) => sum + ms, 0);
+    while (syncMs() === Infinity) await wait(HUNG_POLL_MS);
+    return wait(this.diskMs + syncMs() * (0.5 + this.#world.random()));
   }
 }

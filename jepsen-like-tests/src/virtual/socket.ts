@@ -9,6 +9,7 @@ export function unreachable(name: string): OrdoError {
 export class Socket {
   readonly #wires: Wires;
   readonly #out: Pipe;
+  // oxlint-disable-next-line no-unused-private-class-members -- The rule misses uses like `this.#other.#out`.
   #other: Socket = this;
   #listener: StreamListener<Uint8Array> | null = null;
   #closed = false;
@@ -47,7 +48,7 @@ export class Socket {
         const bytes = encode(codec, message);
         if (!this.#closed) this.#wires.carry(this.#out, codec, message, () => this.#arrive(bytes));
       },
-      pause: (): void => void (this.#closed || this.#wires.pausePipe(this.#other.#out, true)),
+      pause: (): void => this.#wires.pausePipe(this.#other.#out, !this.#closed),
       resume: (): void => this.#wires.pausePipe(this.#other.#out, false),
       close: (error): void => this.#close(error ?? null),
     };

@@ -30,7 +30,7 @@ export class Timeline {
   schedule(delayMs: number, action: () => void): Timer {
     const appointment: Appointment = { atMs: this.#nowMs + delayMs, serial: this.#serial++, action };
     let at = this.#agenda.length;
-    for (let parent = this.#agenda[(at - 1) >> 1]; parent && sooner(appointment, parent); ) {
+    for (let parent = this.#agenda[(at - 1) >> 1]; parent && sooner(appointment, parent);) {
       this.#agenda[at] = parent;
       at = (at - 1) >> 1;
       parent = at > 0 ? this.#agenda[(at - 1) >> 1] : undefined;

@@ -23,15 +23,11 @@ export class World extends Wires {
   readonly #servers = new Map<string, Server>();
 
   spawn(name: string): Process {
-    return new Process(
-      this,
-      name,
-      (host): Network => ({
-        call: (address, method, request, timeoutMs) => this.#call(host, address, method, request, timeoutMs),
-        open: (address, method, listener) => this.#open(host, address, method, listener),
-        close: IGNORE,
-      }),
-    );
+    return new Process(this, name, (host): Network => ({
+      call: (address, method, request, timeoutMs) => this.#call(host, address, method, request, timeoutMs),
+      open: (address, method, listener) => this.#open(host, address, method, listener),
+      close: IGNORE,
+    }));
   }
 
   listen(address: string, owner: Process): Router {

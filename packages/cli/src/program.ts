@@ -1,7 +1,8 @@
 /** The command line. Each command loads its code when it runs, so that a server carries no other command's. */
 import { messageOf, parseAddressList } from "@ordomq/protocol";
-import { DEFAULT_NAME_SERVER, DEFAULT_NAME_SERVER_PORT, wholeNumber } from "@ordomq/toolkit";
+import { DEFAULT_NAME_SERVER, DEFAULT_NAME_SERVER_PORT, whole } from "@ordomq/toolkit";
 import { Command, InvalidArgumentError, Option } from "commander";
+import { addChaosCommand } from "./chaos-command.js";
 import type { UpdateTopicOptions } from "./commands/admin.js";
 import type { ConsumeOptions } from "./commands/consume.js";
 import type { DevOptions } from "./commands/dev.js";
@@ -10,14 +11,6 @@ import type { ServerOptions } from "./commands/servers.js";
 import type { VerifyOptions } from "./commands/store.js";
 import type { ClientOptions } from "./commands/with-client.js";
 import { MAX_EVENTS } from "./demo/events.js";
-
-function whole(least: number, most: number): (text: string) => number {
-  return (text: string): number => {
-    const parsed = wholeNumber(least, most).safeParse(text);
-    if (!parsed.success) throw new InvalidArgumentError(`It must be a whole number from ${least} to ${most}.`);
-    return parsed.data;
-  };
-}
 
 function nameServersOption(): Option {
   return new Option("-n, --namesrvAddr <addresses>", "name servers, as host:port separated by ;").argParser((text) => {
@@ -91,6 +84,8 @@ export function createProgram(version: string): Command {
     .option("--max <n>", "stop after this many messages", whole(1, Number.MAX_SAFE_INTEGER))
     .option("--json", "print every field, as JSON")
     .action(async (options: ConsumeOptions) => (await import("./commands/consume.js")).consume(options));
+
+  addChaosCommand(program);
 
   program
     .command("store")

@@ -24,6 +24,26 @@ export interface DiskFile {
   close(): Promise<void>;
 }
 
+export const BLOCK_BYTES = 4096;
+
+/**
+ * Like `file.read`, but it also ends early at a block that the disk cannot read. To a caller that checks what it gets,
+ * a bad sector is then damage like any other.
+ */
+export async function readSound(file: DiskFile, position: number, length: number): Promise<Buffer> {
+  try {
+    return await file.read(position, length);
+  } catch (error) {
+    if (!(error instanceof Error && "code" in error && error.code === "EIO")) throw error;
+    const [firstBlock, endBlock] = [Math.floor(position / BLOCK_BYTES), Math.ceil((position + length) / BLOCK_BYTES)];
+    if (endBlock - firstBlock <= 1) return Buffer.alloc(0);
+    const middle = Math.floor((firstBlock + endBlock) / 2) * BLOCK_BYTES;
+    const head = await readSound(file, position, middle - position);
+    if (position + head.length < middle) return head;
+    return Buffer.concat([head, await readSound(file, middle, position + length - middle)]);
+  }
+}
+
 /** Runs `use` on the file and closes it. Returns null when there is no such file. */
 export async function withFile<T>(disk: Disk, path: string, use: (file: DiskFile) => Promise<T>): Promise<T | null> {
   const file = await disk.open(path);

@@ -4,7 +4,7 @@
  */
 import { dirname } from "node:path";
 import { crc32 } from "node:zlib";
-import { type Disk, withFile } from "./disk.js";
+import { type Disk, readSound, withFile } from "./disk.js";
 import { StoreError } from "./store-error.js";
 
 export const STORE_FORMAT_VERSION = 1;
@@ -45,7 +45,7 @@ export function unwrap(magic: Magic, bytes: Buffer, path: string): Buffer | null
 }
 
 export async function readWrapped(disk: Disk, path: string, magic: Magic): Promise<Buffer | Lost> {
-  const bytes = await withFile(disk, path, async (file) => file.read(0, await file.size()));
+  const bytes = await withFile(disk, path, async (file) => readSound(file, 0, await file.size()));
   return bytes === null ? "missing" : (unwrap(magic, bytes, path) ?? "unsound");
 }
 

@@ -1,6 +1,6 @@
 import { dirname, join } from "node:path";
 import type { Entry, LogIndex, LogPoint } from "@ordomq/raft";
-import { type Disk, type DiskFile, withFile } from "./disk.js";
+import { type Disk, type DiskFile, readSound, withFile } from "./disk.js";
 import { ENVELOPE_BYTES, readWrapped, replaceFile, unwrap, wrap } from "./envelope.js";
 import { FRAME_HEADER_BYTES, frameEntry, frameHeader, frameLength, holdsFrameHeader } from "./frame.js";
 import { type Landmark, SegmentMap } from "./segment-map.js";
@@ -87,7 +87,7 @@ export class Segment {
 
   /** Throws unless the path still leads to a file with a sound header. An open handle would not notice. */
   async checkName(): Promise<void> {
-    const header = await withFile(this.#home.disk, this.path, (file) => file.read(0, HEADER_BYTES));
+    const header = await withFile(this.#home.disk, this.path, (file) => readSound(file, 0, HEADER_BYTES));
     if (header === null) throw new StoreDamaged(this.path, "is missing");
     this.#checkHeader(header);
   }
@@ -96,7 +96,10 @@ export class Segment {
   async strands(first: LogIndex, last: LogIndex): Promise<boolean> {
     const found = await withFile(this.#home.disk, this.path, async (file) => {
       for (let at = this.#end.position, size = await file.size(); at < size; at += SCAN_CHUNK_BYTES) {
-        if (holdsFrameHeader(await file.read(at, SCAN_CHUNK_BYTES + FRAME_HEADER_BYTES), first, last)) return true;
+        const length = Math.min(SCAN_CHUNK_BYTES + FRAME_HEADER_BYTES, size - at);
+        const bytes = await readSound(file, at, length);
+        // What cannot be read now may be read again later.
+        if (bytes.length < length || holdsFrameHeader(bytes, first, last)) return true;
       }
       return false;
     });
@@ -112,7 +115,7 @@ export class Segment {
       const end = this.#end.position;
       const start = index < this.nextIndex ? map.span(Math.max(index, this.firstIndex), 0).from.position : end;
       for (let at = start; at < end; at += SCAN_CHUNK_BYTES) {
-        await file.write(at, [await file.read(at, Math.min(SCAN_CHUNK_BYTES, end - at))]);
+        await file.write(at, [await readSound(file, at, Math.min(SCAN_CHUNK_BYTES, end - at))]);
       }
       await file.sync();
     });
@@ -143,7 +146,7 @@ export class Segment {
   read(index: LogIndex, maxBytes: number, through: LogIndex): Promise<Entry[]> {
     return this.#use(async (file, map) => {
       const { from, to } = map.span(index, maxBytes);
-      const bytes = await file.read(from.position, to.position - from.position);
+      const bytes = await readSound(file, from.position, to.position - from.position);
       const entries: Entry[] = [];
       const start = this.#skip(bytes, from, index);
       const last = Math.min(to.index - 1, through);
@@ -161,7 +164,7 @@ export class Segment {
   truncateFrom(index: LogIndex): Promise<void> {
     return this.#use(async (file, map) => {
       const { from, to } = map.span(index, 0);
-      const bytes = await file.read(from.position, to.position - from.position);
+      const bytes = await readSound(file, from.position, to.position - from.position);
       const end = { index, position: from.position + this.#skip(bytes, from, index) };
       await this.removeMap();
       map.cutAt(end);
@@ -216,7 +219,7 @@ export class Segment {
     const file = await this.#home.disk.open(this.path);
     if (file === null) throw new StoreDamaged(this.path, "is missing");
     try {
-      this.#checkHeader(await file.read(0, HEADER_BYTES));
+      this.#checkHeader(await readSound(file, 0, HEADER_BYTES));
       const size = await file.size();
       const saved = this.#home.trustMaps ? await readWrapped(this.#home.disk, this.#mapPath, "OMQS") : "missing";
       let map = typeof saved === "string" ? null : SegmentMap.decode(saved);
@@ -259,7 +262,7 @@ export class Segment {
 async function scan(file: DiskFile, size: number, map: SegmentMap): Promise<void> {
   for (let wanted = SCAN_CHUNK_BYTES; map.end.position < size;) {
     const remaining = size - map.end.position;
-    const bytes = await file.read(map.end.position, Math.min(wanted, remaining));
+    const bytes = await readSound(file, map.end.position, Math.min(wanted, remaining));
     let at = 0;
     let length = frameLength(bytes, at, map.end.index);
     if (length === null || length > remaining) return;

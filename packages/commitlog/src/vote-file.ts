@@ -1,15 +1,15 @@
 /**
  * The term, the vote, and the mark: the point through which the log is durable.
  *
- * The file has two 4 KiB slots that are overwritten in turn, so a torn write leaves the one before. Each slot holds its
- * record twice, so a flipped bit cannot pass for a torn write and quietly bring back an older vote or mark.
+ * The file has two slots that are overwritten in turn, so a torn write leaves the one before. Each slot holds its record
+ * twice, in two blocks, so a lost block cannot pass for a torn write and quietly bring back an older vote or mark.
  */
 import type { HardState, LogPoint } from "@ordomq/raft";
-import { type Disk, type DiskFile, withFile } from "./disk.js";
+import { BLOCK_BYTES, type Disk, type DiskFile, readSound, withFile } from "./disk.js";
 import { type Lost, replaceFile, unwrap, wrap } from "./envelope.js";
 import { StoreDamaged } from "./store-error.js";
 
-const COPY_BYTES = 2048;
+const COPY_BYTES = BLOCK_BYTES;
 const SLOT_BYTES = 2 * COPY_BYTES;
 const FILE_BYTES = 2 * SLOT_BYTES;
 
@@ -39,11 +39,14 @@ export class VoteFile {
 
   /** The newest sound record. */
   static async read(disk: Disk, path: string): Promise<VoteRecord | Lost> {
-    const bytes = await withFile(disk, path, (file) => file.read(0, FILE_BYTES));
-    if (bytes === null) return "missing";
-    const copies = [0, 1, 2, 3].flatMap((i) => unwrap("OMQV", bytes.subarray(i * COPY_BYTES), path) ?? []);
-    const newest = copies.map(decodeRecord).toSorted((a, b) => b.serial - a.serial)[0];
-    return newest === undefined || bytes.length < FILE_BYTES ? "unsound" : newest;
+    const blocks = await withFile(disk, path, async (file) =>
+      (await file.size()) < FILE_BYTES
+        ? []
+        : Promise.all([0, 1, 2, 3].map((i) => readSound(file, i * COPY_BYTES, COPY_BYTES))),
+    );
+    if (blocks === null) return "missing";
+    const copies = blocks.flatMap((block) => unwrap("OMQV", block, path) ?? []);
+    return copies.map(decodeRecord).toSorted((a, b) => b.serial - a.serial)[0] ?? "unsound";
   }
 
   /** Makes durable the record that it finds, which may have been only in the page cache. */
@@ -73,7 +76,7 @@ export class VoteFile {
     await this.#write({ ...this.#record, serial: this.#record.serial + 1, mark });
   }
 
-  /** Goes to both slots, so that losing a whole block loses no vote. */
+  /** Goes to both slots, so that losing a whole slot loses no vote. */
   async saveHardState(hardState: HardState): Promise<void> {
     await this.#write({ ...this.#record, serial: this.#record.serial + 1, hardState });
     await this.saveMark(this.mark);

@@ -122,10 +122,10 @@ describe("commitlog", () => {
     }
   });
 
-  it("does not forget its vote or its mark over a flipped bit", async () => {
+  it("does not forget its vote or its mark over a lost block", async () => {
     for (const copy of [0, 1, 2, 3]) {
       const disk = await killedStore();
-      disk.damage("/store/ordo.vote", flip(copy * 2048 + 20));
+      disk.damage("/store/ordo.vote", (bytes) => bytes.fill(0, copy * 4096, (copy + 1) * 4096));
       disk.damage(FIRST_SEGMENT, (bytes) => bytes.subarray(0, -128));
       await expectRefusedUntouched(disk, "STORE_DAMAGED");
     }

@@ -1,10 +1,11 @@
 export { parseBrokerConf } from "./conf/broker-conf.js";
 export { readConfText } from "./conf/conf-file.js";
 export { DEFAULT_NAME_SERVER, DEFAULT_NAME_SERVER_PORT, parseNameServerConf } from "./conf/namesrv-conf.js";
-export { wholeNumber } from "./conf/values.js";
+export { portableSettings } from "./conf/portable-settings.js";
+export { whole } from "./flags.js";
 export { readLines } from "./lines.js";
 export { freePort } from "./local/free-ports.js";
-export { LocalCluster, type LocalClusterOptions } from "./local/local-cluster.js";
+export { CLIENTS, LocalCluster, type LocalClusterOptions } from "./local/local-cluster.js";
 export { poll } from "./local/poll.js";
 export { ServerProcess } from "./local/server-process.js";
 export { announceReady, stopRequested } from "./signals.js";

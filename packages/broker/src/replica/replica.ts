@@ -180,8 +180,10 @@ export class Replica {
     this.#live = false;
     this.#owner.onProgress();
     await this.#store.shedDamage(damage);
+    // Beyond the durable index the disk can still hold entries that the core had replaced, and those are not committed.
+    const { commitIndex, durableIndex } = this.#raft.status;
     // What was applied beyond the damage is still in memory, and must not meet a log that lacks it.
-    this.#raft = this.#restore(this.#raft.status.commitIndex, true);
+    this.#raft = this.#restore(Math.min(commitIndex, durableIndex), true);
     this.#live = true;
     this.#repair = null;
     this.#schedule();

@@ -19,6 +19,8 @@ export class Scrubber {
   readonly #context: Context;
   readonly #log: Scrubbed;
   #next: LogIndex;
+  /** A pass ends where the log did when it began, or it would never catch up with a busy log. */
+  #passEnd: LogIndex | null = null;
   #timer: Timer | null = null;
 
   /** It starts anywhere in the first `entries`, or a node that restarts often would never reach the end. */
@@ -40,12 +42,13 @@ export class Scrubber {
 
   async #step(): Promise<void> {
     const { scrubBytesPerSecond } = this.#context.config;
-    const end = this.#log.end();
+    const end = Math.min(this.#log.end(), (this.#passEnd ??= this.#log.end()));
     const stepBytes = Math.min(MAX_STEP_BYTES, scrubBytesPerSecond);
     const entries = this.#next > end ? null : await this.#log.check(this.#next, stepBytes, end);
     if (this.#timer === null) return;
     if (entries === null || this.#next + entries.length > end) {
       this.#next = 1;
+      this.#passEnd = null;
       return this.#stepAfter(REST_MS);
     }
     this.#next += entries.length;

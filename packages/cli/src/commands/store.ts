@@ -41,6 +41,11 @@ function describe({ identity, hardState, soundThrough, findings }: StoreReport):
   if (findings.some(({ local }) => !local)) {
     const alone = identity?.founding?.founders.length === 1;
     say(alone ? "No replica can refill it; restore it from a copy." : "Start the node, and the leader refills it.");
+    // A start checks only the entries that a segment's map does not cover.
+    const maps = findings.flatMap(({ path }) => (path.endsWith(".log") ? path.replace(/log$/, "map") : []));
+    for (const map of maps.filter((path) => !alone && existsSync(path))) {
+      say(`Delete ${map} first, or that may wait until a read or the scrub meets the damage.`);
+    }
   } else if (findings.length > 0) {
     say("Start the node, and it mends this from its own files.");
   } else if (hardState?.recovering === true || hardState?.owed) {

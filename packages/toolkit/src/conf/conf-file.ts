@@ -13,6 +13,8 @@ export interface ConfSpec<Shape extends z.ZodRawShape> {
 
 export interface Conf<Values> {
   readonly values: Values;
+  /** The known keys that the file sets, with their values as text. */
+  readonly given: ReadonlyMap<string, string>;
   readonly warnings: string[];
   /** Each key that is not known, with the known one that it resembles, if any. */
   readonly unknown: readonly { readonly key: string; readonly nearest: string | null }[];
@@ -76,5 +78,5 @@ export function parseConf<Shape extends z.ZodRawShape>(
   );
   const inert = spec.inert.filter((key) => given.has(key));
   if (inert.length > 0) warnings.push(`${path}: these keys have no effect here: ${inert.join(", ")}`);
-  return { values: parsed.data, warnings, unknown, problem };
+  return { values: parsed.data, given, warnings, unknown, problem };
 }

@@ -9,6 +9,9 @@ import { ServerProcess } from "./server-process.js";
 
 const LEADER_TIMEOUT_MS = 60_000;
 
+/** The name under which `route` is asked about every client. */
+export const CLIENTS = "clients";
+
 export interface LocalClusterOptions {
   readonly directory: string;
   readonly brokerName: string;
@@ -19,6 +22,8 @@ export interface LocalClusterOptions {
   readonly settings?: Readonly<Record<string, string | number | boolean>>;
   /** The compiled `ordo` command. */
   readonly ordoPath: string;
+  /** Gives the loopback port by which one party is to reach a port of another, such as that of a proxy. */
+  readonly route?: (from: string, to: string, port: number) => Promise<number>;
 }
 
 /** Name servers and one broker group as real processes, from conf files, on free loopback ports. */
@@ -35,7 +40,13 @@ export class LocalCluster {
 
   /** Writes the conf files, and starts nothing. */
   static async prepare(options: LocalClusterOptions): Promise<LocalCluster> {
-    const { brokerName, nameServerPorts = [0], nodes = 3, ordoPath } = options;
+    const {
+      brokerName,
+      nameServerPorts = [0],
+      nodes = 3,
+      ordoPath,
+      route = (_from, _to, port): Promise<number> => Promise.resolve(port),
+    } = options;
     const directory = resolve(options.directory);
     const cluster = new LocalCluster(brokerName);
     const prepare = async (
@@ -44,7 +55,12 @@ export class LocalCluster {
       stem: string,
       conf: object,
     ): Promise<ServerProcess> => {
-      const server = new ServerProcess(name, ordoPath, command, join(directory, stem));
+      const server = new ServerProcess(name, join(directory, stem), [
+        ordoPath,
+        command,
+        "-c",
+        join(directory, `${stem}.conf`),
+      ]);
       await writeFile(
         server.confPath,
         `${stringify({ bindAddress: "127.0.0.1", ...conf }, { keySep: "=", lineWidth: null })}\n`,
@@ -52,22 +68,30 @@ export class LocalCluster {
       return server;
     };
     await mkdir(directory, { recursive: true });
+    const ports = { nameServers: new Map<string, number>(), peers: new Map<string, number>() };
+    const addresses = (from: string, targets: ReadonlyMap<string, number>): Promise<string[]> =>
+      Promise.all(
+        [...targets].map(async ([to, port]) => `127.0.0.1:${from === to ? port : await route(from, to, port)}`),
+      );
     for (const [i, wanted] of nameServerPorts.entries()) {
       const listenPort = wanted || (await freePort());
-      cluster.nameServerAddresses.push(`127.0.0.1:${listenPort}`);
+      ports.nameServers.set(`namesrv-${i}`, listenPort);
       cluster.nameServers.push(await prepare("the name server", "namesrv", `namesrv-${i}`, { listenPort }));
     }
-    const ids = Array.from({ length: nodes }, (_, i) => `n${i}`);
-    const peers = await Promise.all(ids.map(async (id) => `${id}-127.0.0.1:${await freePort()}`));
-    for (const id of ids) {
+    cluster.nameServerAddresses.push(...(await addresses(CLIENTS, ports.nameServers)));
+    for (let i = 0; i < nodes; i++) ports.peers.set(`n${i}`, await freePort());
+    for (const id of ports.peers.keys()) {
+      const listenPort = await freePort();
+      const advertisedPort = await route(CLIENTS, id, listenPort);
       const conf = {
         brokerName,
-        listenPort: await freePort(),
-        namesrvAddr: cluster.nameServerAddresses.join(";"),
+        listenPort,
+        ...(advertisedPort === listenPort ? {} : { advertisedPort }),
+        namesrvAddr: (await addresses(id, ports.nameServers)).join(";"),
         storePathRootDir: join(directory, `store-${id}`),
         enableDLegerCommitLog: true,
         dLegerGroup: brokerName,
-        dLegerPeers: peers.join(";"),
+        dLegerPeers: (await addresses(id, ports.peers)).map((address, i) => `n${i}-${address}`).join(";"),
         dLegerSelfId: id,
         ...options.settings,
       };

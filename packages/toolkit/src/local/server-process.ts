@@ -6,7 +6,7 @@ import { CliError } from "../terminal.js";
 
 const MAX_ERROR_CHARS = 4000;
 
-/** A name server or broker that runs as a child process, and never outlives this one. */
+/** A child process that says when it is ready, and never outlives this one. */
 export class ServerProcess {
   readonly name: string;
   readonly confPath: string;
@@ -14,12 +14,12 @@ export class ServerProcess {
   readonly #args: readonly string[];
   #running: { readonly child: ChildProcess; readonly exit: Promise<number | null> } | null = null;
 
-  /** Its files are `stem` with ".conf" and ".log". */
-  constructor(name: string, ordoPath: string, command: "namesrv" | "broker", stem: string) {
+  /** Its files are `stem` with ".conf" and ".log". `args` are Node's. */
+  constructor(name: string, stem: string, args: readonly string[]) {
     this.name = name;
     this.confPath = `${stem}.conf`;
     this.logPath = `${stem}.log`;
-    this.#args = [ordoPath, command, "-c", this.confPath];
+    this.#args = args;
   }
 
   get pid(): number | undefined {

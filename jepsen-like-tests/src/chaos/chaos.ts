@@ -1,0 +1,122 @@
+/** `ordo chaos` and `ordo chaos check`. */
+import { randomInt } from "node:crypto";
+import { mkdir, readdir, rm } from "node:fs/promises";
+import { join, resolve } from "node:path";
+import { CliError, counted, note, portableSettings, readConfText, say, stopRequested } from "@ordomq/toolkit";
+import { check } from "../checkers/check.js";
+import { type Event, headerOf } from "../history/events.js";
+import { HistoryWriter, readHistory } from "../history/file.js";
+import { Tally } from "../history/tally.js";
+import { conclude } from "../report/conclude.js";
+import { type WorkloadName, WORKLOADS } from "../workloads/workloads.js";
+import type { ChaosFaultName } from "./fault-names.js";
+import { Rig } from "./rig.js";
+import { run } from "./run.js";
+
+/** Each makes up to about four events, which the checkers hold in memory. */
+const MAX_MESSAGES = 1_000_000;
+const COLLECT_EVERY_MS = 50;
+const QUIET_MS = 10_000;
+/** Without a conf file: segments that fill, and sessions that end, within a short run. */
+const BRISK_SETTINGS = "mappedFileSizeCommitLog=1048576\nconsumerSessionTimeoutMs=3000";
+
+export interface ChaosOptions {
+  readonly seed?: number;
+  /** In seconds. */
+  readonly duration: number;
+  readonly nodes?: number;
+  readonly workload: WorkloadName;
+  readonly rate?: number;
+  readonly faults: readonly ChaosFaultName[];
+  readonly conf?: string;
+  readonly out?: string;
+}
+
+export async function chaos(options: ChaosOptions, ordoPath: string): Promise<void> {
+  const { seed = randomInt(1_000_000), duration, conf, faults } = options;
+  const workload = WORKLOADS[options.workload];
+  const rate = options.rate ?? workload.rate;
+  if (rate * duration > MAX_MESSAGES) {
+    throw new CliError(
+      `a run can check ${counted(MAX_MESSAGES, "message")}; lower --duration or --rate (${rate} a second)`,
+    );
+  }
+  const { settings, config, members, warnings } = portableSettings(
+    conf ?? "the default settings",
+    conf === undefined ? BRISK_SETTINGS : await readConfText(conf),
+  );
+  const nodes = options.nodes ?? Math.max(3, members);
+  const out = resolve(options.out ?? `chaos-${new Date().toISOString().slice(0, 19).replaceAll(":", "")}`);
+  await mkdir(out, { recursive: true });
+  if ((await readdir(out)).length > 0) throw new CliError(`${out} is not empty; give --out a new directory`);
+
+  for (const warning of warnings) note(warning);
+  say(
+    `Seed ${seed}: ${nodes} nodes, workload ${options.workload} at ${rate} a second, ${counted(faults.length, "kind")} of fault, ${duration} s`,
+  );
+  if (conf !== undefined)
+    say(
+      `Trying ${
+        Object.entries(settings)
+          .map(([key, value]) => `${key}=${value}`)
+          .join(" ") || "the defaults"
+      }`,
+    );
+  const historyPath = join(out, "history.jsonl");
+  const ids = Array.from({ length: nodes }, (_, i) => `n${i}`);
+  const writer = new HistoryWriter(
+    historyPath,
+    headerOf({ runner: "ordo chaos", seed, nodes: ids, workload: options.workload }),
+  );
+  const tally = new Tally();
+  const over = new AbortController();
+  let shownAtMs = 0;
+  const show = (what: string): void => {
+    shownAtMs = rig.nowMs;
+    const { acked, failed, leader } = tally;
+    const state = `${String(acked).padStart(7)} acked ${String(failed).padStart(5)} failed  term ${String(leader?.term ?? 0).padEnd(3)}`;
+    note(`${(shownAtMs / 1000).toFixed(0).padStart(5)} s ${state} ${what}`.trimEnd());
+  };
+  const rig = new Rig({ directory: join(out, "processes"), ordoPath, nodes, settings }, (event: Event) => {
+    writer.add(event);
+    tally.add(event);
+    if (event.type === "fault") show(`${event.kind}: ${event.detail}`);
+    else if (event.type === "readingBegins") show("reading each replica back");
+    else if (event.type === "trouble") show(`${event.kind.toUpperCase()}: ${event.detail}`);
+    if (event.type === "trouble") over.abort();
+  });
+  void stopRequested().then(() => {
+    note("Ending the faults early, and checking what has been done. Ctrl-C again quits.");
+    over.abort();
+  });
+  const collector = setInterval(() => {
+    rig.collect();
+    writer.flush();
+    if (rig.nowMs - shownAtMs >= QUIET_MS) show("");
+  }, COLLECT_EVERY_MS);
+  try {
+    await rig.prepare();
+    await run(rig, tally, { seed, workload, rate, faults, config }, () => {
+      setTimeout(() => over.abort(), duration * 1000).unref();
+      return over.signal;
+    });
+  } finally {
+    clearInterval(collector);
+    await rig.stop();
+    writer.close();
+  }
+  say(`History   ${historyPath}`);
+  const verdict = await checkHistory(historyPath, join(out, "report.html"));
+  if (verdict !== "fail")
+    for (const node of ids) await rm(rig.locate(node).rootDirectory, { recursive: true, force: true });
+}
+
+export async function checkHistory(path: string, reportPath: string | undefined): Promise<string> {
+  if (reportPath !== undefined && resolve(reportPath) === resolve(path)) {
+    throw new CliError("the report would overwrite the history; give it another name");
+  }
+  const history = await readHistory(path);
+  const judgement = check(history);
+  await conclude(history.header, judgement, reportPath);
+  return judgement.verdict;
+}

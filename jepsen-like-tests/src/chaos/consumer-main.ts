@@ -1,0 +1,21 @@
+/** A consumer in a process of its own, so that it can be killed and frozen. It writes its events to standard output. */
+import { writeFileSync } from "node:fs";
+import { GrpcNetwork, systemClock, systemRandomness } from "@ordomq/protocol";
+import { announceReady, stopRequested } from "@ordomq/toolkit";
+import { recorder } from "../history/events.js";
+import { startReceiver } from "../workloads/receiver.js";
+import { preciseNowMs } from "./run-clock.js";
+
+const [name = "", originMs, ...nameServers] = process.argv.slice(2);
+
+void stopRequested().then(() => process.exit(0));
+// Ends a line that a killed predecessor left unfinished.
+writeFileSync(1, "\n");
+announceReady();
+// Each event is written before the handler returns, and so before its message can be acknowledged.
+const record = recorder(
+  () => preciseNowMs() - Number(originMs),
+  (event) => writeFileSync(1, `${JSON.stringify(event)}\n`),
+);
+const environment = { clock: systemClock, random: systemRandomness, network: new GrpcNetwork() };
+await startReceiver(`${name}.${process.pid}`, nameServers, environment, record);

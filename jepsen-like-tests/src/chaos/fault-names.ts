@@ -1,0 +1,21 @@
+/** Apart from the faults themselves, so that the command line can list them without loading the runner. */
+export const CHAOS_FAULTS = {
+  kill: "kill -9 of a node",
+  "kill-all": "kill -9 of every node at once",
+  term: "SIGTERM to a node",
+  pause: "SIGSTOP to a node",
+  isolate: "the leader is cut off from its peers",
+  halves: "a minority is cut off from the rest",
+  bridge: "two sides reach only one node between them",
+  ring: "each node hears a different majority",
+  "one-way": "a node cannot hear, or be heard by, some peers",
+  latency: "a node's links are delayed by 20 to 500 ms",
+  "lost-acks": "the leader's answers to clients are held, and then lost with their connections",
+  namesrv: "kill -9 of one name server, or both",
+  "kill-consumer": "kill -9 of a consumer",
+  "pause-consumer": "SIGSTOP to a consumer, often for longer than its session",
+  damage: "a file of a store has a bit flipped or a block zeroed, or is cut or deleted",
+  wipe: "a node restarts with an empty store",
+} as const;
+
+export type ChaosFaultName = keyof typeof CHAOS_FAULTS;

@@ -1,0 +1,78 @@
+import { rm } from "node:fs/promises";
+import { CLIENTS } from "@ordomq/toolkit";
+import { between, cutAround, type CUTS } from "../cuts.js";
+import { oneOf, type Random, spread } from "../random.js";
+import type { ChaosFaultName } from "./fault-names.js";
+import { damageFile } from "./file-damage.js";
+import type { Rig } from "./rig.js";
+import type { Supervised, Undo } from "./supervised.js";
+
+export interface Occasion {
+  readonly rig: Rig;
+  readonly random: Random;
+  /** More often than not, the leader. */
+  readonly target: Supervised;
+  readonly leader: string;
+  readonly consumerTimeoutMs: number;
+}
+
+export interface Strike {
+  readonly detail: string;
+  readonly undo: readonly Undo[];
+  /** How long it must last to matter, if that is longer than usual. */
+  readonly forMs?: number;
+}
+
+/** Returns null when it cannot be done now. */
+type Fault = (occasion: Occasion) => Strike | null | Promise<Strike | null>;
+
+async function takeDown(processes: readonly Supervised[], signal: "SIGTERM" | "SIGKILL"): Promise<Strike> {
+  const undo = await Promise.all(processes.map((each) => each.takeDown(signal)));
+  return { detail: processes.map(({ name }) => name).join(" "), undo };
+}
+
+function cut({ rig, random }: Occasion, shape: keyof typeof CUTS, target: string): Strike {
+  const { detail, links } = cutAround(shape, target, rig.nodes, random);
+  return { detail, undo: links.map(([from, to]) => rig.proxies.block(from, to)) };
+}
+
+export const FAULTS: Readonly<Record<ChaosFaultName, Fault>> = {
+  kill: ({ target }) => takeDown([target], "SIGKILL"),
+  "kill-all": ({ rig }) => takeDown(rig.brokers, "SIGKILL"),
+  term: ({ target }) => takeDown([target], "SIGTERM"),
+  pause: ({ target }) => ({ detail: target.name, undo: [target.freeze()] }),
+  isolate: (occasion) => cut(occasion, "isolate", occasion.leader),
+  halves: (occasion) => cut(occasion, "halves", occasion.target.name),
+  bridge: (occasion) => cut(occasion, "bridge", occasion.target.name),
+  ring: (occasion) => cut(occasion, "ring", occasion.target.name),
+  "one-way": (occasion) => cut(occasion, "one-way", occasion.target.name),
+  latency: ({ rig, target: { name }, random }) => {
+    const ms = spread(random, 20, 500);
+    const links = between([name], [...rig.nodes, CLIENTS]);
+    return { detail: `${name} by ${ms} ms`, undo: links.map(([from, to]) => rig.proxies.delay(from, to, ms)) };
+  },
+  "lost-acks": ({ rig: { proxies }, leader }) => ({
+    detail: leader,
+    undo: [(): void => proxies.sever(leader, CLIENTS), proxies.block(leader, CLIENTS)],
+  }),
+  namesrv: ({ rig, random }) =>
+    takeDown(random() < 0.7 ? rig.nameServers : [oneOf(random, rig.nameServers)], "SIGKILL"),
+  "kill-consumer": ({ rig, random }) => takeDown([oneOf(random, rig.consumers)], "SIGKILL"),
+  "pause-consumer": ({ rig, random, consumerTimeoutMs }) => {
+    const consumer = oneOf(random, rig.consumers);
+    return { detail: consumer.name, undo: [consumer.freeze()], forMs: consumerTimeoutMs * (0.8 + random()) };
+  },
+  damage: async ({ rig, target, random }) => {
+    const undo: Undo[] = [];
+    if (!(await rig.casualties.admit(target.name))) return null;
+    if (random() < 0.6) undo.push(await target.takeDown("SIGKILL"));
+    const how = await damageFile(rig.locate(target.name).rootDirectory, target.running, random);
+    return { detail: `${target.name}, ${target.running ? "running" : "killed"}: ${how}`, undo };
+  },
+  wipe: async ({ rig, target }) => {
+    if (!(await rig.casualties.admit(target.name))) return null;
+    const strike = await takeDown([target], "SIGKILL");
+    await rm(rig.locate(target.name).rootDirectory, { recursive: true });
+    return strike;
+  },
+};

@@ -1,0 +1,39 @@
+import { open, readdir, rm } from "node:fs/promises";
+import { join, relative } from "node:path";
+import { fileToDamage } from "../damage.js";
+import { oneOf, type Random, spread } from "../random.js";
+
+const BLOCK_BYTES = 4096;
+
+/** Damages one file of a store, and says how. */
+export async function damageFile(store: string, running: boolean, random: Random): Promise<string> {
+  const paths = (await readdir(store, { recursive: true })).map((name) => join(store, name));
+  const path = fileToDamage(random, paths, running);
+  if (path === null) return "had nothing to damage";
+  const name = relative(store, path);
+  const how = oneOf(random, ["flip", "flip", "zero", "truncate", "delete"] as const);
+  if (how === "delete") {
+    await rm(path);
+    return `${name} is deleted`;
+  }
+  const file = await open(path, "r+");
+  try {
+    const { size } = await file.stat();
+    if (size === 0) return `${name} is empty already`;
+    const at = random() < 0.5 ? Math.floor(random() * size) : size - spread(random, 1, size);
+    if (how === "truncate") {
+      await file.truncate(at);
+      return `${name} is cut from ${size} to ${at} bytes`;
+    }
+    if (how === "zero") {
+      const start = at - (at % BLOCK_BYTES);
+      await file.write(Buffer.alloc(Math.min(BLOCK_BYTES, size - start)), 0, undefined, start);
+      return `${name} has a block of zeros at byte ${start}`;
+    }
+    const { buffer } = await file.read(Buffer.alloc(1), 0, 1, at);
+    await file.write(Uint8Array.of(buffer.readUInt8(0) ^ (1 << Math.floor(random() * 8))), 0, 1, at);
+    return `${name} has a bit flipped in byte ${at}`;
+  } finally {
+    await file.close();
+  }
+}

@@ -1,0 +1,64 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { BrokerConfig } from "@ordomq/broker";
+import type { Tally } from "../history/tally.js";
+import { oneOf, type Random, seededRandom, shuffled, spread } from "../random.js";
+import type { ChaosFaultName } from "./fault-names.js";
+import { FAULTS, type Strike } from "./faults.js";
+import type { Rig } from "./rig.js";
+
+const OVERLAP_SHARE = 0.35;
+const LEADER_SHARE = 0.65;
+/** In election timeouts. */
+const LASTS = [1, 5] as const;
+const REST_MS = [500, 2500] as const;
+
+/** Deals the faults like cards, so that each comes up once before any does twice. One or two are in force at a time. */
+export class Nemesis {
+  readonly #rig: Rig;
+  readonly #tally: Tally;
+  readonly #config: BrokerConfig;
+  readonly #names: readonly ChaosFaultName[];
+  readonly #random: Random;
+  #deck: ChaosFaultName[] = [];
+  #count = 0;
+
+  constructor(rig: Rig, tally: Tally, config: BrokerConfig, names: readonly ChaosFaultName[], seed: number) {
+    this.#rig = rig;
+    this.#tally = tally;
+    this.#config = config;
+    this.#names = names;
+    this.#random = seededRandom(seed);
+  }
+
+  /** Resolves, with every fault undone, soon after `signal` aborts. */
+  async run(signal: AbortSignal): Promise<void> {
+    const random = this.#random;
+    const wait = (ms: number): Promise<void> => sleep(ms, undefined, { signal }).catch(() => {});
+    for (await wait(REST_MS[1]); !signal.aborted; await wait(spread(random, ...REST_MS))) {
+      if (this.#names.length === 0) continue;
+      if (this.#deck.length === 0) this.#deck = shuffled(random, this.#names);
+      let forMs = this.#config.electionTimeoutMs * (LASTS[0] + random() * (LASTS[1] - LASTS[0]));
+      const strikes = new Map<number, Strike>();
+      for (const kind of this.#deck.splice(0, random() < OVERLAP_SHARE ? 2 : 1)) {
+        // With chance of its own, a fault that cannot be done does not change those that follow.
+        const strike = await this.#begin(kind, seededRandom(Math.floor(random() * 2 ** 32)));
+        if (strike === null) continue;
+        this.#rig.record({ type: "fault", id: this.#count, kind, detail: strike.detail });
+        strikes.set(this.#count++, strike);
+        forMs = Math.max(forMs, strike.forMs ?? 0);
+      }
+      if (strikes.size > 0) await wait(forMs);
+      for (const [id, { undo }] of strikes) {
+        await Promise.all(undo.map(async (each) => each()));
+        this.#rig.record({ type: "faultEnd", id });
+      }
+    }
+  }
+
+  async #begin(kind: ChaosFaultName, random: Random): Promise<Strike | null> {
+    const rig = this.#rig;
+    const leader = this.#tally.leader?.node ?? oneOf(random, rig.nodes);
+    const target = rig.broker(random() < LEADER_SHARE ? leader : oneOf(random, rig.nodes));
+    return FAULTS[kind]({ rig, random, target, leader, consumerTimeoutMs: this.#config.consumerTimeoutMs });
+  }
+}

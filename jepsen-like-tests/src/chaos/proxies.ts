@@ -1,0 +1,121 @@
+import { once } from "node:events";
+import { connect, createServer, type Server, type Socket } from "node:net";
+
+const HOST = "127.0.0.1";
+/** Beyond this, a connection's sender is made to wait. */
+const MAX_HELD_BYTES = 4 * 1024 * 1024;
+
+/** What befalls the bytes that one party sends to another. */
+interface Link {
+  blocks: number;
+  delayMs: number;
+  readonly flows: Set<Flow>;
+}
+
+/** One direction of a connection. Like TCP it loses nothing: bytes, and the close after them, wait out a cut. */
+class Flow {
+  readonly #link: Link;
+  readonly #source: Socket;
+  readonly #sink: Socket;
+  /** A null chunk is the close. */
+  readonly #held: { readonly chunk: Buffer | null; readonly dueAtMs: number }[] = [];
+  #heldBytes = 0;
+  #timer: NodeJS.Timeout | undefined;
+
+  constructor(link: Link, source: Socket, sink: Socket) {
+    this.#link = link;
+    this.#source = source;
+    this.#sink = sink;
+    link.flows.add(this);
+    source.on("error", () => {});
+    source.on("data", (chunk: Buffer) => this.#hold(chunk));
+    source.on("close", () => this.#hold(null));
+    sink.on("drain", () => this.pump());
+    sink.on("close", () => this.pump());
+  }
+
+  pump(): void {
+    clearTimeout(this.#timer);
+    const sink = this.#sink;
+    for (let next = this.#held[0]; next !== undefined; next = this.#held[0]) {
+      if (!sink.destroyed) {
+        if (this.#link.blocks > 0 || sink.writableNeedDrain) break;
+        const waitMs = next.dueAtMs - performance.now();
+        if (waitMs > 0) {
+          this.#timer = setTimeout(() => this.pump(), waitMs);
+          break;
+        }
+      }
+      this.#held.shift();
+      this.#heldBytes -= next.chunk?.length ?? 0;
+      if (next.chunk === null) sink.destroySoon();
+      else if (sink.writable) sink.write(next.chunk);
+    }
+    if (this.#heldBytes < MAX_HELD_BYTES) this.#source.resume();
+    else this.#source.pause();
+    if (this.#source.destroyed && sink.destroyed) this.#link.flows.delete(this);
+  }
+
+  sever(): void {
+    this.#source.destroy();
+    this.#sink.destroy();
+  }
+
+  #hold(chunk: Buffer | null): void {
+    this.#held.push({ chunk, dueAtMs: performance.now() + this.#link.delayMs });
+    this.#heldBytes += chunk?.length ?? 0;
+    this.pump();
+  }
+}
+
+/** A TCP proxy on loopback for every link between named parties, so that cutting one needs no privileges. */
+export class Proxies {
+  readonly #servers: Server[] = [];
+  readonly #links = new Map<string, Link>();
+
+  /** Returns the port at which `from` is to reach the `port` of `to`. */
+  async add(from: string, to: string, port: number): Promise<number> {
+    const server = createServer({ noDelay: true }, (caller) => {
+      const callee = connect({ host: HOST, port, noDelay: true });
+      new Flow(this.#link(from, to), caller, callee).pump();
+      new Flow(this.#link(to, from), callee, caller).pump();
+    });
+    this.#servers.push(server);
+    await once(server.listen(0, HOST), "listening");
+    const address = server.address();
+    if (address === null || typeof address === "string") throw new Error("a proxy has no port");
+    return address.port;
+  }
+
+  /** What `from` sends to `to` waits, whichever of them dialled. Returns the undo, as `delay` does. */
+  block(from: string, to: string): () => void {
+    const link = this.#link(from, to);
+    link.blocks++;
+    return (): void => {
+      link.blocks--;
+      for (const flow of link.flows) flow.pump();
+    };
+  }
+
+  delay(from: string, to: string, ms: number): () => void {
+    const link = this.#link(from, to);
+    link.delayMs += ms;
+    return (): void => void (link.delayMs -= ms);
+  }
+
+  /** Breaks the connections between two parties. What was held is lost. */
+  sever(a: string, b: string): void {
+    for (const flow of this.#link(a, b).flows) flow.sever();
+  }
+
+  close(): void {
+    for (const server of this.#servers) server.close();
+    for (const { flows } of this.#links.values()) for (const flow of flows) flow.sever();
+  }
+
+  #link(from: string, to: string): Link {
+    const link = this.#links.get(`${from}>${to}`) ?? { blocks: 0, delayMs: 0, flows: new Set() };
+    this.#links.set(`${from}>${to}`, link);
+    return link;
+  }
+}

@@ -1,0 +1,91 @@
+import { readdir, stat } from "node:fs/promises";
+import { join } from "node:path";
+import type { BrokerConfig } from "@ordomq/broker";
+import { type Client, connect } from "@ordomq/client";
+import { systemClock as clock } from "@ordomq/protocol";
+import { finish } from "../finale.js";
+import type { Tally } from "../history/tally.js";
+import { seededRandom } from "../random.js";
+import { sleep } from "../waiting.js";
+import { Sender } from "../workloads/sender.js";
+import { Traffic } from "../workloads/traffic.js";
+import { TOPIC, type Workload } from "../workloads/workloads.js";
+import type { ChaosFaultName } from "./fault-names.js";
+import { Nemesis } from "./nemesis.js";
+import type { Rig } from "./rig.js";
+
+/** One producer waits out a fault, and the other gives up during most, so that failed sends are tested too. */
+const DEADLINES_MS = { p0: 30_000, p1: 1000 } as const;
+const CLUMP = 3;
+/** Two passes over a log of tiny entries, which the scrub charges more than their size. */
+const SCRUB_BYTES_PER_LOG_BYTE = 8;
+
+export interface Plan {
+  readonly seed: number;
+  readonly workload: Workload;
+  readonly rate: number;
+  readonly faults: readonly ChaosFaultName[];
+  /** The settings that every broker has. */
+  readonly config: BrokerConfig;
+}
+
+/** Starts the rig's processes, and runs the workload under faults until the signal of `begin` aborts. */
+export async function run(rig: Rig, tally: Tally, plan: Plan, begin: () => AbortSignal): Promise<void> {
+  const { seed, workload, rate, faults, config } = plan;
+  const { record, nodes, casualties, proxies } = rig;
+  const patienceMs = 40_000 + 20 * config.electionTimeoutMs + config.consumerTimeoutMs;
+  const open = (): Promise<Client> => connect({ nameServers: rig.nameServerAddresses, connectTimeoutMs: patienceMs });
+  await Promise.all([...rig.nameServers, ...rig.brokers].map((server) => server.start()));
+  const client = await open();
+  const senders = Object.entries(DEADLINES_MS).map(
+    ([name, deadlineMs]) => new Sender(name, client.producer({ deadlineMs }), record),
+  );
+  const traffic = new Traffic(workload, senders, clock, seededRandom(seed + 1));
+  try {
+    await client.admin.createTopic({
+      topic: TOPIC,
+      queues: workload.queues,
+      order: workload.order,
+      deadlineMs: patienceMs,
+    });
+    await Promise.all(rig.consumers.map((consumer) => consumer.start()));
+    traffic.start(rate, CLUMP);
+    await new Nemesis(rig, tally, config, faults, seed).run(begin());
+    traffic.stop();
+    const handOver = async (leader: string, to: string): Promise<void> => {
+      // A leader hands over to a follower that has answered its last heartbeats.
+      const cuts = nodes.filter((node) => node !== to).map((node) => proxies.block(node, leader));
+      await sleep(clock, 2.5 * config.heartbeatMs);
+      const restart = await rig.broker(leader).takeDown("SIGTERM");
+      for (const heal of cuts) heal();
+      await restart();
+    };
+    const scrubMs = await scrubTimeOf(rig, config);
+    await finish({ nodes, clock, record, tally, traffic, casualties, patienceMs, scrubMs, connect: open, handOver });
+  } finally {
+    traffic.stop();
+    await client.close();
+  }
+}
+
+async function scrubTimeOf(rig: Rig, { scrubBytesPerSecond }: BrokerConfig): Promise<number | null> {
+  if (scrubBytesPerSecond === 0) return null;
+  let bytes = 0;
+  for (const node of rig.nodes) {
+    const { logDirectory } = rig.locate(node);
+    const names = await readdir(logDirectory).catch(() => []);
+    const sizes = await Promise.all(
+      names.map((name) =>
+        stat(join(logDirectory, name)).then(
+          ({ size }) => size,
+          () => 0,
+        ),
+      ),
+    );
+    bytes = Math.max(
+      bytes,
+      sizes.reduce((sum, size) => sum + size, 0),
+    );
+  }
+  return (1000 * SCRUB_BYTES_PER_LOG_BYTE * bytes) / scrubBytesPerSecond;
+}

@@ -1,0 +1,53 @@
+import { messageOf } from "@ordomq/protocol";
+import type { ServerProcess } from "@ordomq/toolkit";
+import type { Recorder } from "../history/events.js";
+
+export type Undo = () => void | Promise<void>;
+
+/** A process that runs unless a fault holds it down. Any other end of it is an anomaly. */
+export class Supervised {
+  readonly name: string;
+  readonly #process: ServerProcess;
+  readonly #record: Recorder;
+  #holds = 0;
+
+  constructor(name: string, process: ServerProcess, record: Recorder) {
+    this.name = name;
+    this.#process = process;
+    this.#record = record;
+  }
+
+  get running(): boolean {
+    return this.#process.pid !== undefined;
+  }
+
+  async start(): Promise<void> {
+    if (this.#holds > 0 || this.running) return;
+    await this.#process.start();
+    void this.#process.exit.then(
+      (code) => this.#holds === 0 && this.#crashed(`ended by itself, with ${code ?? "a signal"}`),
+    );
+  }
+
+  /** Resolves once the process has ended. */
+  async takeDown(signal: "SIGTERM" | "SIGKILL"): Promise<Undo> {
+    const wasRunning = this.running;
+    this.#holds++;
+    const code = await this.#process.stop(signal);
+    if (signal === "SIGTERM" && wasRunning && code !== 0)
+      this.#crashed(`did not stop cleanly: it ended with ${code ?? "a signal"}`);
+    return async (): Promise<void> => {
+      this.#holds--;
+      await this.start().catch((error: unknown) => this.#crashed(messageOf(error)));
+    };
+  }
+
+  freeze(): Undo {
+    this.#process.signal("SIGSTOP");
+    return (): void => this.#process.signal("SIGCONT");
+  }
+
+  #crashed(how: string): void {
+    this.#record({ type: "trouble", kind: "crash", detail: `${this.name} ${how}; see ${this.#process.logPath}` });
+  }
+}

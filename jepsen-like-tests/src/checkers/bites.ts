@@ -1,0 +1,65 @@
+/** A run in which the faults changed nothing proves nothing. */
+import { eventsOf } from "../history/events.js";
+import type { Facts } from "./facts.js";
+
+/** The effects of a fault can show this long after it has ended. */
+const AFTERMATH_MS = 1000;
+/** A send was held up when it took this many times the run's first quartile, and at least this long. */
+const HELD_UP = { factor: 10, ms: 100 } as const;
+
+export interface FaultSpan {
+  readonly kind: string;
+  readonly detail: string;
+  readonly fromMs: number;
+  readonly toMs: number;
+  /** What happened while it lasted, or just after. Empty if it did not bite. */
+  readonly effects: readonly string[];
+}
+
+export interface Latency {
+  readonly sentAtMs: number;
+  readonly ms: number;
+}
+
+export function latenciesOf({ events, sends }: Facts): Latency[] {
+  return eventsOf(events, "ack").flatMap(({ t, value }) => {
+    const send = sends.get(value);
+    return send === undefined ? [] : { sentAtMs: send.t, ms: t - send.t };
+  });
+}
+
+/** `share` is from 0 to 1. Null when there are no numbers. */
+export function quantile(numbers: readonly number[], share: number): number | null {
+  return Float64Array.from(numbers).toSorted()[Math.max(0, Math.ceil(share * numbers.length) - 1)] ?? null;
+}
+
+export function faultSpansOf(facts: Facts, endMs: number): FaultSpan[] {
+  const { events } = facts;
+  const latencies = latenciesOf(facts);
+  const usualMs =
+    quantile(
+      latencies.map(({ ms }) => ms),
+      0.25,
+    ) ?? 0;
+  const limitMs = Math.max(HELD_UP.ms, HELD_UP.factor * usualMs);
+  const signs: [effect: string, timesMs: number[]][] = [
+    ["new leader", eventsOf(events, "leader").map(({ t }) => t)],
+    ["sends held up", latencies.filter(({ ms }) => ms > limitMs).map(({ sentAtMs }) => sentAtMs + limitMs)],
+    ["sends failed", eventsOf(events, "fail").map(({ t }) => t)],
+    ["queues granted anew", eventsOf(events, "grant").map(({ t }) => t)],
+    ["store repaired", eventsOf(events, "repair").map(({ t }) => t)],
+  ];
+  const calmFromMs = eventsOf(events, "readingBegins")[0]?.t ?? Infinity;
+  const ends = new Map(eventsOf(events, "faultEnd").map(({ id, t }) => [id, t]));
+  return eventsOf(events, "fault").map(({ id, kind, detail, t: fromMs }) => {
+    const toMs = ends.get(id) ?? endMs;
+    const during = (atMs: number): boolean => atMs >= fromMs && atMs <= Math.min(toMs + AFTERMATH_MS, calmFromMs);
+    return {
+      kind,
+      detail,
+      fromMs,
+      toMs,
+      effects: signs.flatMap(([effect, timesMs]) => (timesMs.some(during) ? effect : [])),
+    };
+  });
+}

@@ -1,0 +1,104 @@
+/** Ordered delivery, for one orderly consumer group. No check compares the clocks of two processes to decide. */
+import { type EventOf, eventsOf } from "../history/events.js";
+import { type Anomaly, type Facts, grouped, placeOf } from "./facts.js";
+
+type Report = EventOf<"grant" | "progress">;
+
+/** Under one lease, handlers run on each offset in turn, from the one that was granted. */
+export function* pollSkips(facts: Facts): Iterable<Anomaly> {
+  const events = eventsOf(facts.events, "grant", "deliver");
+  for (const lease of grouped(events, ({ queue, epoch }) => `${queue}/${epoch}`)) {
+    let last: EventOf<"grant" | "deliver"> | undefined;
+    for (const event of lease) {
+      if (last !== undefined && last.consumer !== event.consumer) {
+        const summary = `${last.consumer} and ${event.consumer} both held queue ${event.queue} in epoch ${event.epoch}`;
+        yield { kind: "two owners", summary, evidence: [last, event] };
+        break;
+      }
+      // A new leader grants the same lease again, and the consumer goes on where it was.
+      if (event.type === "grant" && last !== undefined) continue;
+      const due = last === undefined ? event.offset : last.offset + Number(last.type === "deliver");
+      if (last !== undefined && event.offset !== due) {
+        const summary = `${event.consumer} was given ${placeOf(event)} when offset ${due} was due`;
+        yield { kind: event.offset > due ? "poll skip" : "reordering", summary, evidence: [last, event] };
+      }
+      last = event;
+    }
+  }
+}
+
+/** A new lease starts no later than the first message that no earlier lease handled. */
+export function* skipsBetweenLeases(facts: Facts): Iterable<Anomaly> {
+  for (const queue of grouped(eventsOf(facts.events, "deliver"), (event) => event.queue)) {
+    let furthest: EventOf<"deliver"> | undefined;
+    for (const event of queue.toSorted((a, b) => a.epoch - b.epoch)) {
+      const due = (furthest?.offset ?? -1) + 1;
+      if (event.offset > due && event.epoch !== furthest?.epoch) {
+        const summary = `${event.consumer} began at ${placeOf(event)}, and no earlier owner had handled offset ${due}`;
+        yield { kind: "poll skip", summary, evidence: furthest ? [furthest, event] : [event] };
+      }
+      if (event.offset >= due) furthest = event;
+    }
+  }
+}
+
+export function* progressMovingBackwards(facts: Facts): Iterable<Anomaly> {
+  const reports = eventsOf(facts.events, "grant", "progress");
+  for (const heard of grouped(reports, ({ consumer, queue }) => `${queue}/${consumer}`)) {
+    for (const [i, later] of heard.entries()) {
+      const earlier = heard[i - 1];
+      if (earlier !== undefined && later.offset < earlier.offset) yield wentBack(earlier, later);
+    }
+  }
+  // Across consumers, only the epochs tell what came first.
+  const committed = reports.filter((report) => report.type === "grant" || !report.fenced);
+  for (const queue of grouped(committed, (report) => report.queue)) {
+    let furthest: Report | undefined;
+    for (const report of queue.toSorted((a, b) => a.epoch - b.epoch)) {
+      if (furthest === undefined || report.offset > furthest.offset) furthest = report;
+      else if (report.offset < furthest.offset && report.consumer !== furthest.consumer) {
+        yield wentBack(furthest, report);
+        furthest = report;
+      }
+    }
+  }
+}
+
+function wentBack(earlier: Report, later: Report): Anomaly {
+  const summary = `the progress of queue ${later.queue} went from offset ${earlier.offset} back to ${later.offset}`;
+  return { kind: "progress moved backwards", summary, evidence: [earlier, later] };
+}
+
+/** An ack that was accepted though its sender had been told of a later epoch, or that the later owner never saw. */
+export function* acksFromFencedOwners(facts: Facts): Iterable<Anomaly> {
+  for (const queue of grouped(eventsOf(facts.events, "grant", "progress"), (report) => report.queue)) {
+    const grants = grouped(eventsOf(queue, "grant"), ({ epoch }) => epoch).flatMap(([first]) => first ?? []);
+    const lastGrants = new Map<string, Report>();
+    for (const report of queue) {
+      if (report.type === "grant") lastGrants.set(report.consumer, report);
+      if (report.type === "grant" || report.fenced) continue;
+      const own = lastGrants.get(report.consumer);
+      const successor =
+        own !== undefined && own.epoch > report.epoch
+          ? own
+          : grants.find(({ epoch, offset }) => epoch > report.epoch && offset < report.offset);
+      if (successor === undefined) continue;
+      yield {
+        kind: "ack from a fenced owner",
+        summary: `an ack of ${report.consumer} in epoch ${report.epoch} of queue ${report.queue} was accepted, and epoch ${successor.epoch} began without it`,
+        evidence: [successor, report],
+      };
+    }
+  }
+}
+
+export function* neverDelivered(facts: Facts): Iterable<Anomaly> {
+  if (!facts.ended) return;
+  const accounted = new Set([null, ...facts.deliveries.map(({ value }) => value)]);
+  for (const seen of facts.sightings()) {
+    if (accounted.has(seen.value)) continue;
+    accounted.add(seen.value);
+    const summary = `message ${seen.value}, at ${placeOf(seen)}, reached no consumer of the group`;
+    yield { kind: "never delivered", summary, evidence: facts.about(seen.value, seen) };
+  }
+}

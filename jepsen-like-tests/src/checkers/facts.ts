@@ -1,0 +1,93 @@
+import type { Event, EventOf } from "../history/events.js";
+
+export interface Anomaly {
+  readonly kind: string;
+  readonly summary: string;
+  /** The events that cannot all be right. */
+  readonly evidence: readonly Event[];
+}
+
+export type Checker = (facts: Facts) => Iterable<Anomaly>;
+
+/** A message was said to be at a place, by a receipt, a delivery or a read. */
+export interface Sighting {
+  readonly value: number | null;
+  readonly queue: number;
+  readonly offset: number;
+  readonly event: Event;
+}
+
+/** A history, indexed for the checkers. */
+export class Facts {
+  readonly events: readonly Event[];
+  readonly sends = new Map<number, EventOf<"send">>();
+  /** What producers were told is stored. */
+  readonly receipts: Sighting[] = [];
+  /** What producers were told is not stored, and never will be. */
+  readonly refusals = new Map<number, Event>();
+  readonly deliveries: Sighting[] = [];
+  readonly reads: Sighting[] = [];
+  /** The replicas that were read whole. */
+  readonly replicas = new Map<string, Sighting[]>();
+  readonly ended: boolean;
+
+  constructor(events: readonly Event[]) {
+    this.events = events;
+    this.ended = events.some(({ type }) => type === "end");
+    for (const event of events) if (event.type === "readBack") this.replicas.set(event.source, []);
+    for (const event of events) this.#index(event);
+  }
+
+  *sightings(): Iterable<Sighting> {
+    yield* this.reads;
+    yield* this.receipts;
+    yield* this.deliveries;
+  }
+
+  /** The evidence about a message: its send, then the given events. */
+  about(value: number | null, ...events: (Event | Sighting)[]): Event[] {
+    const send = value === null ? undefined : this.sends.get(value);
+    return [...(send ? [send] : []), ...events.map((each) => ("event" in each ? excerpt(each) : each))];
+  }
+
+  #index(event: Event): void {
+    if (event.type === "send") this.sends.set(event.value, event);
+    else if (event.type === "ack") this.receipts.push(sighting(event, event));
+    else if (event.type === "deliver") this.deliveries.push(sighting(event, event));
+    else if (event.type === "fail" && event.outcome === "refused") this.refusals.set(event.value, event);
+    else if (event.type === "resumed") {
+      for (const receipt of event.stored) this.receipts.push(sighting(receipt, event));
+      for (const value of event.notStored) this.refusals.set(value, event);
+    } else if (event.type === "read") {
+      event.values.forEach((value, i) => {
+        const seen = { value, queue: event.queue, offset: event.offset + i, event };
+        this.reads.push(seen);
+        this.replicas.get(event.source)?.push(seen);
+      });
+    }
+  }
+}
+
+export function placeOf({ queue, offset }: Pick<Sighting, "queue" | "offset">): string {
+  return `queue ${queue} offset ${offset}`;
+}
+
+export function grouped<T>(items: Iterable<T>, keyOf: (item: T) => string | number): T[][] {
+  const groups = new Map<string | number, T[]>();
+  for (const item of items) {
+    const key = keyOf(item);
+    const group = groups.get(key);
+    if (group === undefined) groups.set(key, [item]);
+    else group.push(item);
+  }
+  return [...groups.values()];
+}
+
+function sighting({ value, queue, offset }: Omit<Sighting, "event">, event: Event): Sighting {
+  return { value, queue, offset, event };
+}
+
+/** A read holds many messages, of which one is of interest. */
+function excerpt({ value, offset, event }: Sighting): Event {
+  return event.type === "read" ? { ...event, offset, values: [value] } : event;
+}

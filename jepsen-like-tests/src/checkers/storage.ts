@@ -1,0 +1,107 @@
+/** Durable, stored once, honest errors, one history. */
+import { type Anomaly, type Facts, grouped, placeOf, type Sighting } from "./facts.js";
+
+/** A delivery counts as much as a receipt: nothing may be delivered that can still be lost. */
+export function* lostWrites(facts: Facts): Iterable<Anomaly> {
+  const replicas = [...facts.replicas].map(([name, seen]) => ({
+    name,
+    values: new Set(seen.map(({ value }) => value)),
+  }));
+  const reported = new Set<number | null>([null]);
+  for (const promised of [...facts.receipts, ...facts.deliveries]) {
+    const { value, event } = promised;
+    const lacking = replicas.filter(({ values }) => !values.has(value)).map(({ name }) => name);
+    if (lacking.length === 0 || reported.has(value)) continue;
+    reported.add(value);
+    const how = event.type === "deliver" ? "delivered" : "acknowledged";
+    const summary = `message ${value} was ${how} at ${placeOf(promised)}, and is missing from ${lacking.join(", ")}`;
+    yield { kind: "lost write", summary, evidence: facts.about(value, promised) };
+  }
+}
+
+export function* duplicates(facts: Facts): Iterable<Anomaly> {
+  const firsts = new Map<number | null, Sighting | null>([[null, null]]);
+  for (const seen of [...facts.reads, ...facts.deliveries]) {
+    const first = firsts.get(seen.value);
+    if (first === undefined) firsts.set(seen.value, seen);
+    if (!first || (first.queue === seen.queue && first.offset === seen.offset)) continue;
+    firsts.set(seen.value, null);
+    const summary = `message ${seen.value} is at ${placeOf(first)}, and again at ${placeOf(seen)}`;
+    yield { kind: "duplicate", summary, evidence: facts.about(seen.value, first, seen) };
+  }
+}
+
+export function* refusedWritesSeen(facts: Facts): Iterable<Anomaly> {
+  const reported = new Set<number | null>();
+  for (const seen of facts.sightings()) {
+    const refusal = seen.value === null ? undefined : facts.refusals.get(seen.value);
+    if (refusal === undefined || reported.has(seen.value)) continue;
+    reported.add(seen.value);
+    const summary = `message ${seen.value} was said never to be stored, and is at ${placeOf(seen)}`;
+    yield { kind: "refused write seen", summary, evidence: facts.about(seen.value, refusal, seen) };
+  }
+}
+
+export function* corruptMessages(facts: Facts): Iterable<Anomaly> {
+  for (const seen of facts.sightings()) {
+    if (seen.value !== null && facts.sends.has(seen.value)) continue;
+    const summary = `the message at ${placeOf(seen)} is not one that was sent`;
+    yield { kind: "corrupt message", summary, evidence: facts.about(null, seen) };
+  }
+}
+
+export function* inconsistentOffsets(facts: Facts): Iterable<Anomaly> {
+  const kind = "inconsistent offsets";
+  for (const inQueue of grouped(facts.sightings(), ({ queue }) => queue)) {
+    const firsts = new Map<number, Sighting | null>();
+    for (const seen of inQueue) {
+      if (seen.value === null) continue;
+      const first = firsts.get(seen.offset);
+      if (first === undefined) firsts.set(seen.offset, seen);
+      if (!first || first.value === seen.value) continue;
+      firsts.set(seen.offset, null);
+      const summary = `${placeOf(seen)} holds both message ${first.value} and message ${seen.value}`;
+      yield { kind, summary, evidence: facts.about(null, first, seen) };
+    }
+  }
+  for (const [name, replica] of facts.replicas) {
+    const ends = new Map<number, number>();
+    for (const seen of replica) {
+      const expected = ends.get(seen.queue) ?? 0;
+      ends.set(seen.queue, seen.offset + 1);
+      if (seen.offset === expected) continue;
+      const summary = `${name} gave ${placeOf(seen)} where offset ${expected} was due`;
+      yield { kind, summary, evidence: facts.about(null, seen) };
+    }
+    const byValue = new Map(replica.map((seen) => [seen.value, seen]));
+    for (const receipt of facts.receipts) {
+      const seen = byValue.get(receipt.value);
+      // A receipt for a place that is taken by another message has been reported above.
+      if (seen === undefined || receipt.offset < (ends.get(receipt.queue) ?? 0)) continue;
+      const summary = `message ${seen.value} has a receipt for ${placeOf(receipt)}, and ${name} has it at ${placeOf(seen)}`;
+      yield { kind, summary, evidence: facts.about(seen.value, receipt, seen) };
+    }
+  }
+}
+
+export function* replicasThatDiffer(facts: Facts): Iterable<Anomaly> {
+  const [first, ...rest] = [...facts.replicas].map(([name, seen]) => ({
+    name,
+    byPlace: new Map(seen.map((each) => [placeOf(each), each])),
+  }));
+  if (first === undefined) return;
+  for (const other of rest) {
+    for (const place of new Set([...first.byPlace.keys(), ...other.byPlace.keys()])) {
+      const [a, b] = [first.byPlace.get(place), other.byPlace.get(place)];
+      if (a?.value === b?.value) continue;
+      const summary = `at ${place}, ${first.name} has ${contentOf(a)} and ${other.name} has ${contentOf(b)}`;
+      yield { kind: "replicas differ", summary, evidence: facts.about(null, ...[a, b].flatMap((each) => each ?? [])) };
+      break;
+    }
+  }
+}
+
+function contentOf(seen: Sighting | undefined): string {
+  if (seen === undefined) return "nothing";
+  return seen.value === null ? "a corrupt message" : `message ${seen.value}`;
+}

@@ -1,0 +1,58 @@
+/** The shapes of partition that both runners make. */
+import { minorityOf } from "./damage.js";
+import { type Random, shuffled } from "./random.js";
+
+export interface Cut {
+  readonly detail: string;
+  /** What the first of each pair sends does not reach the second. */
+  readonly links: readonly (readonly [from: string, to: string])[];
+  /** The other nodes reach each other. */
+  readonly victims: readonly string[];
+}
+
+/** `order` is every node, with the target first. */
+type Shape = (order: readonly string[], random: Random) => Cut;
+
+export function between(side: readonly string[], other: readonly string[]): Cut["links"] {
+  return side.flatMap((a) => other.flatMap((b) => [[a, b] as const, [b, a] as const]));
+}
+
+function split(order: readonly string[], size: number): Cut {
+  const [side, rest] = [order.slice(0, size), order.slice(size)];
+  return { detail: `${side.join(" ")} | ${rest.join(" ")}`, links: between(side, rest), victims: side };
+}
+
+export const CUTS = {
+  isolate: (order): Cut => split(order, 1),
+  halves: (order): Cut => split(order, minorityOf(order.length)),
+  bridge: (order): Cut => {
+    const size = minorityOf(order.length);
+    const [side, middle, rest] = [order.slice(0, size), order[size], order.slice(size + 1)];
+    return {
+      detail: `${side.join(" ")} and ${rest.join(" ")} reach only ${middle}`,
+      links: between(side, rest),
+      victims: side,
+    };
+  },
+  /** Each node hears a different majority. With three nodes that takes links that work one way. */
+  ring: (order): Cut => {
+    const { length } = order;
+    const reach = (from: number, to: number): boolean =>
+      (from + 1) % length === to || (length > 3 && (to + 1) % length === from);
+    const links = order.flatMap((a, i) => order.flatMap((b, j) => (i === j || reach(i, j) ? [] : [[a, b] as const])));
+    return { detail: [...order, order[0]].join(length > 3 ? " - " : " > "), links, victims: order };
+  },
+  "one-way": ([target = "", ...others], random): Cut => {
+    const peers = others.slice(0, random() < 0.5 ? 1 : undefined);
+    const deaf = random() < 0.5;
+    return {
+      detail: `${target} ${deaf ? "does not hear" : "is not heard by"} ${peers.join(" ")}`,
+      links: peers.map((peer) => (deaf ? [peer, target] : [target, peer])),
+      victims: [target],
+    };
+  },
+} as const satisfies Record<string, Shape>;
+
+export function cutAround(shape: keyof typeof CUTS, target: string, nodes: readonly string[], random: Random): Cut {
+  return CUTS[shape]([target, ...shuffled(random, nodes).filter((node) => node !== target)], random);
+}

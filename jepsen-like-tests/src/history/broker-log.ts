@@ -1,0 +1,24 @@
+import { z } from "zod";
+import type { Recorder } from "./events.js";
+import { jsonOf } from "./json.js";
+
+const lineSchema = z.object({
+  msg: z.string(),
+  role: z.string().optional(),
+  term: z.number().optional(),
+  cause: z.string().optional(),
+});
+
+const REPAIRS = /^(repairing the store|the log is damaged|the index is|this store replaces a lost one)/;
+
+/** Records what a line of a broker's log adds to the history, if anything. */
+export function recordLogLine(node: string, line: string, record: Recorder): void {
+  const { data } = lineSchema.safeParse(jsonOf(line));
+  if (data === undefined) return;
+  const { msg, role, term = 0, cause = msg } = data;
+  if (msg === "raft role" && role === "leader") record({ type: "leader", node, term });
+  else if (REPAIRS.test(msg)) record({ type: "repair", node, cause });
+  // Runs damage only a minority.
+  else if (msg.startsWith("a majority has lost"))
+    record({ type: "trouble", kind: "damage spread", detail: `${node}: ${msg}` });
+}

@@ -1,0 +1,96 @@
+/**
+ * What a run records. Nothing here, or in the checkers, imports the product.
+ *
+ * Each message is known by its `value`, a number that rises with each send of the run. `t` is milliseconds since the
+ * run began. Events of one process are in their true order; those of different processes may not be.
+ */
+import { z } from "zod";
+
+export const HISTORY_FORMAT = "ordomq-history";
+export const HISTORY_VERSION = 1;
+
+const count = z.int().min(0);
+const text = z.string();
+const t = z.number().min(0).max(1e10);
+const stored = { value: count, queue: count, offset: count };
+const lease = { consumer: text, queue: count, epoch: count, offset: count };
+
+export const headerSchema = z.object({
+  format: z.literal(HISTORY_FORMAT),
+  version: z.literal(HISTORY_VERSION),
+  runner: text,
+  seed: z.number(),
+  nodes: z.array(text),
+  workload: text,
+});
+
+export const eventSchema = z.discriminatedUnion("type", [
+  /** `key` is null for a message that has no place in any order. */
+  z.object({ type: z.literal("send"), t, producer: text, key: text.nullable(), value: count }),
+  z.object({ type: z.literal("ack"), t, ...stored }),
+  z.object({ type: z.literal("fail"), t, value: count, outcome: z.enum(["refused", "unknown"]), code: text }),
+  /** `resume` has settled a key's unknown sends, and unblocked it. */
+  z.object({
+    type: z.literal("resumed"),
+    t,
+    producer: text,
+    key: text,
+    stored: z.array(z.object(stored)),
+    notStored: z.array(count),
+  }),
+  /** A consumer was given a queue, to start at `offset`. */
+  z.object({ type: z.literal("grant"), t, ...lease }),
+  /** A handler ran. `value` is null when the message is not intact. */
+  z.object({ type: z.literal("deliver"), t, ...lease, value: count.nullable() }),
+  /** The answer to a consumer's ack: the group's committed progress, and whether the ack was ignored. */
+  z.object({ type: z.literal("progress"), t, ...lease, fenced: z.boolean() }),
+  /** The faults are over. Nodes are restarted from here on, so that each can be read. */
+  z.object({ type: z.literal("readingBegins"), t }),
+  /** Messages at consecutive offsets, read from the start of the topic. */
+  z.object({
+    type: z.literal("read"),
+    t,
+    source: text,
+    queue: count,
+    offset: count,
+    values: z.array(count.nullable()),
+  }),
+  /** The reads from this source are the whole of one replica, after the last send. */
+  z.object({ type: z.literal("readBack"), t, source: text }),
+  z.object({ type: z.literal("leader"), t, node: text, term: count }),
+  /** A node has found damage, or that its store is new. */
+  z.object({ type: z.literal("repair"), t, node: text, cause: text }),
+  z.object({ type: z.literal("fault"), t, id: count, kind: text, detail: text }),
+  z.object({ type: z.literal("faultEnd"), t, id: count }),
+  /** What only the runner can see go wrong, such as a crash or a lack of progress. */
+  z.object({ type: z.literal("trouble"), t, kind: text, detail: text }),
+  /** The run was not cut short, and its consumers were given the time to catch up. */
+  z.object({ type: z.literal("end"), t }),
+]);
+
+export type Header = z.infer<typeof headerSchema>;
+export type Event = z.infer<typeof eventSchema>;
+export type EventOf<Type extends Event["type"]> = Extract<Event, { type: Type }>;
+
+type Untimed<E> = E extends Event ? Omit<E, "t"> : never;
+
+/** Stamps an event with the time and adds it to the history. */
+export type Recorder = (event: Untimed<Event>) => void;
+
+export interface History {
+  readonly header: Header;
+  readonly events: readonly Event[];
+}
+
+export function headerOf(run: Omit<Header, "format" | "version">): Header {
+  return { format: HISTORY_FORMAT, version: HISTORY_VERSION, ...run };
+}
+
+export function recorder(nowMs: () => number, sink: (event: Event) => void): Recorder {
+  return (event): void => sink({ t: Math.max(0, Math.round(nowMs() * 100) / 100), ...event });
+}
+
+export function eventsOf<Type extends Event["type"]>(events: readonly Event[], ...types: Type[]): EventOf<Type>[] {
+  const wanted: readonly string[] = types;
+  return events.filter((event): event is EventOf<Type> => wanted.includes(event.type));
+}

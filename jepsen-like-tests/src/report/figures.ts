@@ -1,0 +1,30 @@
+import { latenciesOf, quantile } from "../checkers/bites.js";
+import type { Judgement } from "../checkers/check.js";
+import { eventsOf } from "../history/events.js";
+
+const number = (value: number | null): string => (value === null ? "-" : Math.round(value).toLocaleString("en-US"));
+
+/** A run in a few lines, for the terminal and the report. */
+export function figuresOf({ facts, faults }: Judgement): [what: string, figure: string][] {
+  const { events, sends, deliveries, replicas } = facts;
+  const latencies = latenciesOf(facts).map(({ ms }) => ms);
+  const failures = eventsOf(events, "fail");
+  const unknown = failures.filter(({ outcome }) => outcome === "unknown").length;
+  const repeated = deliveries.length - new Set(deliveries.map(({ value }) => value)).size;
+  const bit = faults.filter(({ effects }) => effects.length > 0).length;
+  return [
+    [
+      "Sends",
+      `${number(sends.size)}: ${number(latencies.length)} acknowledged, ${number(failures.length - unknown)} refused, ${number(unknown)} unknown`,
+    ],
+    [
+      "Send latency",
+      `${number(quantile(latencies, 0.5))} ms median, ${number(quantile(latencies, 0.99))} ms p99, ${number(quantile(latencies, 1))} ms at most`,
+    ],
+    ["Deliveries", `${number(deliveries.length)}, of which ${number(repeated)} repeated`],
+    ["Faults", `${number(faults.length)}, of which ${number(bit)} had an effect`],
+    ["Leaders elected", number(eventsOf(events, "leader").length)],
+    ["Repairs", number(eventsOf(events, "repair").length)],
+    ["Replicas read back", [...replicas.keys()].toSorted().join(", ") || "none"],
+  ];
+}

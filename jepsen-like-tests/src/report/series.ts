@@ -1,0 +1,50 @@
+import { latenciesOf, quantile } from "../checkers/bites.js";
+import type { Judgement } from "../checkers/check.js";
+import { grouped } from "../checkers/facts.js";
+import { eventsOf } from "../history/events.js";
+
+const MOST_POINTS = 1200;
+const STEPS_MS = [100, 250, 500, 1000, 2000, 5000];
+
+type Points = (number | null)[];
+
+export interface Series {
+  readonly seconds: number[];
+  /** By the time of the send. Null where none was acknowledged. */
+  readonly latency: Record<"median" | "slowest", Points>;
+  readonly perSecond: Record<"acknowledged" | "delivered" | "failed", Points>;
+  /** The term of the newest leader, in the row of its node. */
+  readonly terms: [node: string, Points][];
+  readonly faults: { readonly from: number; readonly to: number; readonly kind: string; readonly detail: string }[];
+}
+
+export function seriesOf({ facts, faults, endMs }: Judgement): Series {
+  const { events } = facts;
+  const stepMs = STEPS_MS.find((ms) => endMs / ms <= MOST_POINTS / 2) ?? Math.ceil(endMs / MOST_POINTS / 5000) * 5000;
+  const seconds = Array.from({ length: Math.floor(endMs / stepMs) + 1 }, (_, i) => (i * stepMs) / 1000);
+  const slotOf = (atMs: number): number => Math.floor(atMs / stepMs);
+
+  const latencies = new Map(
+    grouped(latenciesOf(facts), ({ sentAtMs }) => slotOf(sentAtMs)).map((group) => [
+      slotOf(group[0]?.sentAtMs ?? 0),
+      // The axis is logarithmic.
+      group.map(({ ms }) => Math.max(0.1, Math.round(ms * 10) / 10)),
+    ]),
+  );
+  const latency = (share: number): Points => seconds.map((_, slot) => quantile(latencies.get(slot) ?? [], share));
+  const rate = (type: "ack" | "deliver" | "fail"): Points => {
+    const counts = seconds.map(() => 0);
+    for (const { t } of eventsOf(events, type)) counts[slotOf(t)] = (counts[slotOf(t)] ?? 0) + 1000 / stepMs;
+    return counts;
+  };
+  const leaders = eventsOf(events, "leader").toSorted((a, b) => a.t - b.t);
+  const reigning = seconds.map((_, slot) => leaders.findLast(({ t }) => slotOf(t) <= slot));
+  const nodes = [...new Set(leaders.map(({ node }) => node))].toSorted();
+  return {
+    seconds,
+    latency: { median: latency(0.5), slowest: latency(1) },
+    perSecond: { acknowledged: rate("ack"), delivered: rate("deliver"), failed: rate("fail") },
+    terms: nodes.map((node) => [node, reigning.map((leader) => (leader?.node === node ? leader.term : null))]),
+    faults: faults.map(({ fromMs, toMs, kind, detail }) => ({ from: fromMs / 1000, to: toMs / 1000, kind, detail })),
+  };
+}

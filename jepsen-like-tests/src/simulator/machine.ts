@@ -1,0 +1,56 @@
+import { messageOf } from "@ordomq/protocol";
+import { recordLogLine } from "../history/broker-log.js";
+import type { Recorder } from "../history/events.js";
+import type { VirtualNode } from "../virtual/node.js";
+import type { Undo } from "../virtual/wires.js";
+import type { World } from "../virtual/world.js";
+
+const RESTART_AFTER_MS = 300;
+
+/** Keeps a node running whenever no fault holds it down, as a service manager would. */
+export class Machine {
+  readonly node: VirtualNode;
+  readonly name: string;
+  readonly #world: World;
+  readonly #record: Recorder;
+  #holds = 0;
+
+  constructor(world: World, node: VirtualNode, record: Recorder) {
+    this.node = node;
+    this.name = node.name;
+    this.#world = world;
+    this.#record = record;
+    node.mayHalt = true;
+    node.logListeners.push((line) => recordLogLine(node.name, line, record));
+    node.onHalt = (cause): void => this.#onFailure(cause);
+  }
+
+  revive(): void {
+    if (this.#holds > 0 || this.node.process.alive) return;
+    this.node.start().catch((cause: unknown) => {
+      this.node.kill();
+      this.#onFailure(cause);
+    });
+  }
+
+  /** A node that is still stopping when the hold ends is killed. */
+  takeDown(how: "kill" | "powerCut" | "stop"): Undo {
+    const { node } = this;
+    const { process } = node;
+    this.#holds++;
+    if (how === "stop" && node.running) node.stop().catch((cause: unknown) => this.#onFailure(cause));
+    else node[how === "stop" ? "kill" : how]();
+    return (): void => {
+      if (process.alive) node.kill();
+      this.#holds--;
+      this.revive();
+    };
+  }
+
+  /** A node is right to stop when a write or sync fails. Nothing else may stop it. */
+  #onFailure(cause: unknown): void {
+    const message = messageOf(cause);
+    if (/^(ENOSPC|EIO.*sync)/.test(message)) this.#world.schedule(RESTART_AFTER_MS, () => this.revive());
+    else this.#record({ type: "trouble", kind: "crash", detail: `${this.name}: ${message}` });
+  }
+}

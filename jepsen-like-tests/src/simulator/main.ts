@@ -1,0 +1,118 @@
+/** `npm run simulate`. */
+import { fork } from "node:child_process";
+import { once } from "node:events";
+import { mkdir, readFile, writeFile } from "node:fs/promises";
+import { availableParallelism } from "node:os";
+import { join } from "node:path";
+import { messageOf } from "@ordomq/protocol";
+import { cannotRead, CliError, counted, note, say, whole } from "@ordomq/toolkit";
+import { Command, Option } from "commander";
+import { z } from "zod";
+import { check } from "../checkers/check.js";
+import { HistoryWriter } from "../history/file.js";
+import { conclude } from "../report/conclude.js";
+import { type Schedule, scheduleOf, scheduleSchema } from "./schedule.js";
+import { shrink } from "./shrink.js";
+import { digestOf, outcomeSchema, Survey } from "./survey.js";
+import { simulate } from "./simulate.js";
+
+interface Options {
+  readonly seed?: number;
+  readonly schedule?: string;
+  readonly seeds: number;
+  readonly from: number;
+  readonly jobs: number;
+  readonly out: string;
+  readonly shrink?: boolean;
+  readonly logs?: boolean;
+  readonly bail?: boolean;
+}
+
+const MAX_SEED = 2 ** 31 - 1;
+const PROGRESS_EVERY = 500;
+
+async function replay(name: string, schedule: Schedule, { out, logs }: Options): Promise<void> {
+  const history = await simulate(schedule, logs ? note : undefined);
+  const stem = join(out, name);
+  await mkdir(out, { recursive: true });
+  await writeFile(`${stem}.schedule.json`, `${JSON.stringify(schedule, null, 2)}\n`);
+  const writer = new HistoryWriter(`${stem}.jsonl`, history.header);
+  for (const event of history.events) writer.add(event);
+  writer.close();
+  say(`Schedule  ${stem}.schedule.json`);
+  say(`History   ${stem}.jsonl (SHA-256 of its events ${digestOf(history)})`);
+  await conclude(history.header, check(history), `${stem}.html`);
+}
+
+async function readSchedule(path: string): Promise<Schedule> {
+  const text = await readFile(path, "utf8").catch((cause: unknown) => Promise.reject(cannotRead(path, cause)));
+  try {
+    return scheduleSchema.parse(JSON.parse(text.trim()));
+  } catch (error) {
+    const problem = error instanceof z.ZodError ? z.prettifyError(error).replaceAll(/\s+/g, " ") : messageOf(error);
+    throw new CliError(`${path} is not a schedule: ${problem}`);
+  }
+}
+
+async function sweep({ from, seeds, jobs, bail }: Options): Promise<void> {
+  const survey = new Survey();
+  let next = from;
+  const work = async (): Promise<void> => {
+    const worker = fork(new URL("worker.js", import.meta.url), {
+      execArgv: ["--min-semi-space-size=64", "--max-semi-space-size=64"],
+    });
+    const died = new AbortController();
+    worker.once("exit", () => died.abort());
+    while (next < from + seeds) {
+      const seed = next++;
+      worker.send(seed);
+      const answer: unknown[] = await once(worker, "message", { signal: died.signal }).catch(() => {
+        next = Infinity;
+        throw new CliError(`seed ${seed} brought its process down`);
+      });
+      const outcome = outcomeSchema.parse(answer[0]);
+      survey.add(outcome);
+      if (bail && outcome.verdict === "fail") next = Infinity;
+      if (outcome.verdict !== "pass") say(`seed ${seed}: ${outcome.verdict}: ${outcome.reasons.join("; ")}`);
+      if (survey.runs % PROGRESS_EVERY === 0) note(`${counted(survey.runs, "seed")} done`);
+    }
+    worker.disconnect();
+  };
+  await Promise.all(Array.from({ length: Math.min(jobs, seeds) }, work));
+  for (const line of survey.summary()) say(line);
+  if (survey.failed > 0) say("To replay and shrink one: npm run simulate -- --seed N --shrink");
+  process.exitCode = survey.exitCode;
+}
+
+async function main(options: Options): Promise<void> {
+  const { seed, schedule } = options;
+  if (schedule !== undefined) return replay("replay", await readSchedule(schedule), options);
+  if (seed === undefined) return sweep(options);
+  const smaller = options.shrink ? await shrink(seed) : null;
+  return replay(`seed-${seed}${smaller ? "-shrunk" : ""}`, smaller ?? scheduleOf(seed), options);
+}
+
+await new Command("npm run simulate --")
+  .description("Runs whole clusters on a virtual clock, network and disk, under schedules of faults, and checks them")
+  .option("--seeds <n>", "how many seeds to run", whole(1, 100_000_000), 200)
+  .option("--from <seed>", "the first of them", whole(0, MAX_SEED), 1)
+  .option("--jobs <n>", "processes to run them in", whole(1, 256), availableParallelism())
+  .option("--bail", "stop at the first failure")
+  .addOption(
+    new Option("--seed <n>", "replay this seed, and write its history and report")
+      .argParser(whole(0, MAX_SEED))
+      .conflicts(["seeds", "from"]),
+  )
+  .option("--shrink", "if that seed fails, first look for a smaller schedule that fails too")
+  .addOption(
+    new Option("--schedule <file>", "replay a saved or edited schedule").conflicts(["seed", "seeds", "from", "shrink"]),
+  )
+  .option("--logs", "print the brokers' logs during a replay")
+  .option("--out <directory>", "where a replay's files go", "data/simulations")
+  .action(main)
+  .parseAsync()
+  .catch((error: unknown) => {
+    if (!(error instanceof CliError)) throw error;
+    note(`simulate: ${error.message}`);
+    process.exitCode = 1;
+  });

@@ -1,0 +1,89 @@
+/** Everything that decides a simulated run. fast-check makes schedules, and shrinks one that fails. */
+import * as fc from "fast-check";
+import { z } from "zod";
+import { namesOf, WORKLOADS } from "../workloads/workloads.js";
+import { DISK_FAULTS } from "./disk-faults.js";
+import { NETWORK_FAULTS } from "./network-faults.js";
+import { PROCESS_FAULTS } from "./process-faults.js";
+import { MOMENTS } from "./scene.js";
+
+export const FAULTS = { ...PROCESS_FAULTS, ...NETWORK_FAULTS, ...DISK_FAULTS };
+
+const FAULT_NAMES = namesOf(FAULTS);
+const AIMS = ["leader", "any", ...MOMENTS] as const;
+/** What the leader is left with, for good, as the liveness phase begins. */
+const PARTING_FAULTS = [
+  "crash",
+  "pause",
+  "isolate",
+  "one-way",
+  "bridge",
+  "halves",
+  "hung-fsync",
+  "failed-fsync",
+  "full-disk",
+  "wipe",
+] as const;
+
+const ms = z.int().min(0).max(60_000);
+
+const stepSchema = z.union([
+  z.strictObject({ afterMs: ms, send: z.int().min(1).max(10_000) }),
+  /** Aimed at a moment, the fault waits for it, and falls on the node that has just spoken. `lot` settles the rest. */
+  z.strictObject({ afterMs: ms, fault: z.enum(FAULT_NAMES), aim: z.enum(AIMS), forMs: ms, lot: z.int() }),
+]);
+
+export const scheduleSchema = z.strictObject({
+  version: z.literal(1),
+  /** Seeds every delay, torn sector and id. */
+  chance: z.int(),
+  nodes: z.union([z.literal(3), z.literal(5)]),
+  workload: z.enum(namesOf(WORKLOADS)),
+  fsyncMs: ms,
+  deadlineMs: ms.min(1),
+  steps: z.array(stepSchema).max(1000),
+  parting: z.enum(PARTING_FAULTS).nullable(),
+});
+
+export type Schedule = z.infer<typeof scheduleSchema>;
+export type Step = z.infer<typeof stepSchema>;
+export type FaultStep = Extract<Step, { fault: string }>;
+
+const afterMs = fc.oneof(fc.nat(30), fc.nat(900));
+const lot = fc.noShrink(fc.nat(9999));
+
+const step: fc.Arbitrary<Step> = fc.oneof(
+  { weight: 1, arbitrary: fc.record({ afterMs, send: fc.integer({ min: 1, max: 60 }) }) },
+  {
+    weight: 6,
+    arbitrary: fc.record({
+      afterMs,
+      fault: fc.constantFrom(...FAULT_NAMES),
+      aim: fc.constantFrom("leader", "any", ...AIMS),
+      forMs: fc.oneof(fc.nat(100), fc.nat(2000), fc.nat(5000)),
+      lot,
+    }),
+  },
+);
+
+export const schedules: fc.Arbitrary<Schedule> = fc.record({
+  version: fc.constant(1),
+  chance: fc.noShrink(fc.nat()),
+  nodes: fc.constantFrom(3, 3, 5),
+  workload: fc.constantFrom("ordered", "ordered", "ordered", "ordered", "unordered", "large"),
+  fsyncMs: fc.constantFrom(0, 1, 5, 30),
+  deadlineMs: fc.constantFrom(30_000, 1500, 400),
+  steps: fc.array(step, { maxLength: 24, size: "max" }),
+  parting: fc.option(fc.constantFrom(...PARTING_FAULTS), { freq: 1000 }),
+});
+
+/** Without this, fast-check would favour small values in a first run, and every seed here is a first run. */
+export function parametersOf(seed: number): { seed: number; numRuns: number; unbiased: boolean } {
+  return { seed, numRuns: 1, unbiased: true };
+}
+
+export function scheduleOf(seed: number): Schedule {
+  const [schedule] = fc.sample(schedules, parametersOf(seed));
+  if (schedule === undefined) throw new Error(`seed ${seed} gave no schedule`);
+  return schedule;
+}

@@ -1,0 +1,19 @@
+import * as fc from "fast-check";
+import { check } from "../checkers/check.js";
+import { parametersOf, type Schedule, schedules } from "./schedule.js";
+import { simulate } from "./simulate.js";
+
+const SHRINK_LIMIT_MS = 120_000;
+
+async function holds(schedule: Schedule): Promise<boolean> {
+  return check(await simulate(schedule)).verdict !== "fail";
+}
+
+/** The smallest failing schedule that fast-check reaches from this seed's in two minutes. Null if that one holds. */
+export async function shrink(
+  seed: number,
+  property: (schedule: Schedule) => Promise<boolean> = holds,
+): Promise<Schedule | null> {
+  const parameters = { ...parametersOf(seed), interruptAfterTimeLimit: SHRINK_LIMIT_MS };
+  return (await fc.check(fc.asyncProperty(schedules, property), parameters)).counterexample?.[0] ?? null;
+}

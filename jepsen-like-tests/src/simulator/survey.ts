@@ -1,0 +1,70 @@
+import { createHash } from "node:crypto";
+import { counted } from "@ordomq/toolkit";
+import { z } from "zod";
+import { check } from "../checkers/check.js";
+import { eventsOf, type History } from "../history/events.js";
+import { EXIT_CODES } from "../report/conclude.js";
+import { scheduleOf } from "./schedule.js";
+import { simulate } from "./simulate.js";
+
+/** Some schedules are bound to have no fault that bites. More than this share means that the faults are broken. */
+const MAX_INCONCLUSIVE = 0.05;
+
+export const outcomeSchema = z.object({
+  verdict: z.enum(["pass", "fail", "inconclusive"]),
+  reasons: z.array(z.string()),
+  totals: z.record(z.string(), z.number()),
+});
+
+export type Outcome = z.infer<typeof outcomeSchema>;
+
+export function digestOf({ events }: History): string {
+  return createHash("sha256").update(JSON.stringify(events)).digest("hex").slice(0, 16);
+}
+
+export async function outcomeOf(seed: number): Promise<Outcome> {
+  const history = await simulate(scheduleOf(seed));
+  const { verdict, findings, doubts, faults, facts, endMs } = check(history);
+  const anomalies = findings.map(({ kind, examples }) => `${kind} (${examples[0]?.summary.split("\n", 1)[0]})`);
+  const totals = {
+    "virtual seconds": endMs / 1000,
+    faults: faults.length,
+    "leaders elected": eventsOf(history.events, "leader").length,
+    repairs: eventsOf(history.events, "repair").length,
+    "sends stored": facts.receipts.length,
+    "sends of unknown outcome": eventsOf(history.events, "fail").filter(({ outcome }) => outcome === "unknown").length,
+  };
+  return { verdict, reasons: verdict === "fail" ? anomalies : [...doubts], totals };
+}
+
+/** What many seeds add up to. */
+export class Survey {
+  readonly #verdicts = { pass: 0, fail: 0, inconclusive: 0 };
+  readonly #totals = new Map<string, number>();
+
+  get runs(): number {
+    return this.#verdicts.pass + this.#verdicts.fail + this.#verdicts.inconclusive;
+  }
+
+  get failed(): number {
+    return this.#verdicts.fail;
+  }
+
+  get exitCode(): number {
+    if (this.failed > 0) return EXIT_CODES.fail;
+    return this.#verdicts.inconclusive > MAX_INCONCLUSIVE * this.runs ? EXIT_CODES.inconclusive : EXIT_CODES.pass;
+  }
+
+  add({ verdict, totals }: Outcome): void {
+    this.#verdicts[verdict]++;
+    for (const [what, count] of Object.entries(totals)) this.#totals.set(what, (this.#totals.get(what) ?? 0) + count);
+  }
+
+  summary(): string[] {
+    const { pass, fail, inconclusive } = this.#verdicts;
+    return [
+      [...this.#totals].map(([what, count]) => counted(Math.round(count), what, what)).join(", "),
+      `${counted(this.runs, "seed")}: ${pass} passed, ${fail} failed, ${inconclusive} inconclusive`,
+    ];
+  }
+}

@@ -1,0 +1,73 @@
+import { Client } from "@ordomq/client";
+import { ConsumeReply, ConsumeRequest, encode, type Environment, type Network } from "@ordomq/protocol";
+import { isMessage } from "../codecs.js";
+import type { Recorder } from "../history/events.js";
+import { sleep } from "../waiting.js";
+import { valueOf } from "./bodies.js";
+import { GROUP, TOPIC } from "./workloads.js";
+
+/** Longer than any fault lasts. */
+export const PATIENCE_MS = 600_000;
+/** Some handlers take a while, so that faults find them running. */
+const SLOW_HANDLERS = { share: 0.05, mostMs: 30 } as const;
+
+/** Joins the consumer group under test, and records what it is granted, handles and acknowledges. */
+export async function startReceiver(
+  consumer: string,
+  nameServers: readonly string[],
+  environment: Environment,
+  record: Recorder,
+): Promise<Client> {
+  const { clock, random } = environment;
+  const network = tapped(environment.network, consumer, record);
+  const client = await Client.open({ nameServers, connectTimeoutMs: PATIENCE_MS }, { clock, random, network });
+  await client.pushConsumer(
+    { group: GROUP, topic: TOPIC, orderly: true, from: "first", deadlineMs: PATIENCE_MS, onError: () => {} },
+    async (message) => {
+      const { queueId: queue, epoch, offset } = message;
+      record({ type: "deliver", consumer, queue, epoch, offset, value: valueOf(message) });
+      if (random.fraction() < SLOW_HANDLERS.share) await sleep(clock, random.fraction() * SLOW_HANDLERS.mostMs);
+    },
+  );
+  return client;
+}
+
+/**
+ * The SDK shows neither grants nor the answers to its acks, so they are read off its connection.
+ * It also knows when it has lost a queue, and seldom acknowledges then. So each new lease is met with an ack from the
+ * epoch before, which the broker must refuse.
+ */
+function tapped(network: Network, consumer: string, record: Recorder): Network {
+  const epochs = new Map<number, number>();
+  return {
+    call: (address, method, request, timeoutMs) => network.call(address, method, request, timeoutMs),
+    close: (): void => network.close(),
+    open: (address, method, listener) => {
+      const onReply = ({ acked, grants }: ConsumeReply): void => {
+        const reports = [...acked, ...grants.map((grant) => ({ ...grant, fenced: null }))];
+        // A frame does not say in which order its acks and grants came about.
+        for (const { queueId: queue, epoch, nextOffset: offset, fenced } of reports.toSorted(
+          (a, b) => a.nextOffset - b.nextOffset,
+        )) {
+          const lease = { consumer, queue, epoch, offset };
+          record(fenced === null ? { type: "grant", ...lease } : { type: "progress", ...lease, fenced });
+        }
+        const fresh = grants.filter(({ queueId, epoch }) => epochs.get(queueId) !== epoch);
+        if (fresh.length === 0) return;
+        for (const { queueId, epoch } of fresh) epochs.set(queueId, epoch);
+        const acks = fresh.map((grant) => ({ ...grant, epoch: grant.epoch - 1 }));
+        const stale = encode(ConsumeRequest, { hello: undefined, acks, releases: [], ping: 0, leave: false });
+        stream.send(method.requestType.decode(stale));
+      };
+      const stream = network.open(address, method, {
+        onMessage: (reply): void => {
+          if (isMessage(ConsumeReply, method.responseType, reply)) onReply(reply);
+          listener.onMessage(reply);
+        },
+        onDrain: (): void => listener.onDrain?.(),
+        onClose: (error): void => listener.onClose(error),
+      });
+      return stream;
+    },
+  };
+}

@@ -1,0 +1,91 @@
+import { OrdoError, type Producer } from "@ordomq/client";
+import type { Recorder } from "../history/events.js";
+import { bodyOf } from "./bodies.js";
+import { TOPIC } from "./workloads.js";
+
+/** A producer as a careful application would use it: it never waits between sends, and resumes a key that fails. */
+export class Sender {
+  readonly #name: string;
+  readonly #producer: Producer;
+  readonly #record: Recorder;
+  /** The values of sends whose fate is unknown, by message id. */
+  readonly #doubtful = new Map<string, number>();
+  readonly #resuming = new Set<string>();
+  #unanswered = 0;
+
+  constructor(name: string, producer: Producer, record: Recorder) {
+    this.#name = name;
+    this.#producer = producer;
+    this.#record = record;
+  }
+
+  /** Every send has been answered, and no key is blocked. */
+  get settled(): boolean {
+    return this.#unanswered === 0 && this.#resuming.size === 0;
+  }
+
+  /** Resolves with where the message is stored, or with null if the send failed. */
+  async send(value: number, key: string | undefined, bytes: number): Promise<{ queue: number; offset: number } | null> {
+    this.#record({ type: "send", producer: this.#name, key: key ?? null, value });
+    this.#unanswered++;
+    try {
+      const { queueId: queue, offset } = await this.#producer.send({
+        topic: TOPIC,
+        orderKey: key,
+        body: bodyOf(value, key, bytes),
+      });
+      this.#record({ type: "ack", value, queue, offset });
+      return { queue, offset };
+    } catch (error) {
+      if (!(error instanceof OrdoError) || error.outcome === undefined) return this.#complain(`send ${value}`, error);
+      this.#record({ type: "fail", value, outcome: error.outcome, code: error.code });
+      if (key !== undefined && error.outcome === "unknown") this.#doubtful.set(error.messageId ?? "", value);
+      if (key !== undefined && !this.#resuming.has(key)) void this.#resume(key);
+      return null;
+    } finally {
+      this.#unanswered--;
+    }
+  }
+
+  /** Tries until it works or the producer is closed. Each try lasts a whole deadline. */
+  async #resume(key: string): Promise<void> {
+    this.#resuming.add(key);
+    for (;;) {
+      try {
+        // Sends that failed together with the first are recorded before their fates are.
+        await Promise.resolve();
+        const fates = await this.#producer.resume(TOPIC, key);
+        const stored = fates.stored.map(({ messageId, queueId: queue, offset }) => ({
+          value: this.#take(messageId),
+          queue,
+          offset,
+        }));
+        const notStored = fates.notStored.map((messageId) => this.#take(messageId));
+        this.#record({ type: "resumed", producer: this.#name, key, stored, notStored });
+        break;
+      } catch (error) {
+        const code = error instanceof OrdoError ? error.code : "";
+        if (code === "DEADLINE_EXCEEDED") continue;
+        if (code !== "CLOSED") this.#complain(`resuming key ${key}`, error);
+        break;
+      }
+    }
+    this.#resuming.delete(key);
+  }
+
+  #take(messageId: string): number {
+    const value = this.#doubtful.get(messageId);
+    if (value === undefined) throw new Error(`it reports on message ${messageId}, whose fate was not in doubt`);
+    this.#doubtful.delete(messageId);
+    return value;
+  }
+
+  #complain(what: string, error: unknown): null {
+    this.#record({
+      type: "trouble",
+      kind: "unexpected error",
+      detail: `${what} of ${this.#name} failed: ${String(error)}`,
+    });
+    return null;
+  }
+}

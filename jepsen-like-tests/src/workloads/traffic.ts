@@ -1,0 +1,73 @@
+import type { Clock, Timer } from "@ordomq/protocol";
+import { oneOf, type Random, spread } from "../random.js";
+import { eventually } from "../waiting.js";
+import type { Sender } from "./sender.js";
+import type { Workload } from "./workloads.js";
+
+const MARKER_BYTES = 40;
+
+/** For each queue, an offset that is stored. */
+export type Marks = ReadonlyMap<number, number>;
+
+/** Decides what is sent, and when. */
+export class Traffic {
+  readonly #workload: Workload;
+  readonly #senders: readonly Sender[];
+  readonly #clock: Clock;
+  readonly #random: Random;
+  #nextValue = 1;
+  #timer: Timer | null = null;
+
+  constructor(workload: Workload, senders: readonly Sender[], clock: Clock, random: Random) {
+    this.#workload = workload;
+    this.#senders = senders;
+    this.#clock = clock;
+    this.#random = random;
+  }
+
+  get settled(): boolean {
+    return this.#senders.every((sender) => sender.settled);
+  }
+
+  /** Sends `rate` messages a second, about `clump` at a time, whether or not they are answered. */
+  start(rate: number, clump: number): void {
+    const startedAtMs = this.#clock.now();
+    let sent = 0;
+    const tick = (): void => {
+      const due = Math.floor(((this.#clock.now() - startedAtMs) * rate) / 1000);
+      // After a stall of this process, at most a second's worth is made up for.
+      this.burst(Math.min(rate, due - sent));
+      sent = due;
+      this.#timer = this.#clock.after((2000 * clump * this.#random()) / rate, tick);
+    };
+    tick();
+  }
+
+  stop(): void {
+    this.#timer?.cancel();
+  }
+
+  burst(count: number): void {
+    const { keys, bodyBytes } = this.#workload;
+    const sender = oneOf(this.#random, this.#senders);
+    for (let i = 0; i < count; i++) {
+      const key = keys === 0 ? undefined : `k${Math.floor(this.#random() * keys)}`;
+      void sender.send(this.#nextValue++, key, spread(this.#random, ...bodyBytes));
+    }
+  }
+
+  /** Sends without a key until each queue has taken a message. Null if that takes longer than `limitMs`. */
+  async mark(limitMs: number): Promise<Marks | null> {
+    const { queues } = this.#workload;
+    const marks = new Map<number, number>();
+    const round = async (): Promise<boolean> => {
+      const sender = oneOf(this.#random, this.#senders);
+      const sends = Array.from({ length: queues }, () => sender.send(this.#nextValue++, undefined, MARKER_BYTES));
+      for (const place of await Promise.all(sends)) {
+        if (place !== null) marks.set(place.queue, Math.max(place.offset, marks.get(place.queue) ?? 0));
+      }
+      return marks.size === queues;
+    };
+    return (await eventually(this.#clock, limitMs, round)) ? marks : null;
+  }
+}

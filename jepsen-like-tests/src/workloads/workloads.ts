@@ -1,0 +1,46 @@
+export const TOPIC = "chaos";
+export const GROUP = "chaos";
+
+export interface Workload {
+  readonly description: string;
+  readonly order: "strict" | "normal";
+  readonly queues: number;
+  /** Shared by all producers. With none, messages spread over the queues. */
+  readonly keys: number;
+  readonly bodyBytes: readonly [least: number, most: number];
+  /** Sends a second in `ordo chaos`. */
+  readonly rate: number;
+}
+
+export const WORKLOADS = {
+  ordered: {
+    description: "small un-awaited sends on 12 keys of a strict topic",
+    order: "strict",
+    queues: 4,
+    keys: 12,
+    bodyBytes: [40, 400],
+    rate: 200,
+  },
+  large: {
+    description: "bodies of up to 64 KiB on 3 keys of one strict queue",
+    order: "strict",
+    queues: 1,
+    keys: 3,
+    bodyBytes: [200, 65_536],
+    rate: 40,
+  },
+  unordered: {
+    description: "sends without a key, spread over a normal topic",
+    order: "normal",
+    queues: 3,
+    keys: 0,
+    bodyBytes: [40, 400],
+    rate: 200,
+  },
+} as const satisfies Record<string, Workload>;
+
+export type WorkloadName = keyof typeof WORKLOADS;
+
+export function namesOf<Name extends string>(table: Readonly<Record<Name, unknown>>): Name[] {
+  return Object.keys(table).filter((name): name is Name => name in table);
+}

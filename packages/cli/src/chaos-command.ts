@@ -1,0 +1,78 @@
+import {
+  CHAOS_FAULTS,
+  type ChaosFaultName,
+  type ChaosOptions,
+  loadChaos,
+  namesOf,
+  WORKLOADS,
+} from "@ordomq/jepsen-like-tests";
+import { quoted, splitList } from "@ordomq/protocol";
+import { whole } from "@ordomq/toolkit";
+import { type Command, InvalidArgumentError, Option } from "commander";
+import { ORDO_PATH } from "./ordo-path.js";
+
+const FAULT_NAMES = namesOf(CHAOS_FAULTS);
+const SECONDS_PER = { "": 1, s: 1, m: 60, h: 3600 } as const;
+
+function parseDuration(text: string): number {
+  const unit = namesOf(SECONDS_PER).findLast((each) => text.endsWith(each)) ?? "";
+  const seconds = /^\d+(\.\d+)?[smh]?$/.test(text) ? Math.round(Number.parseFloat(text) * SECONDS_PER[unit]) : 0;
+  if (seconds < 1 || seconds > 86_400)
+    throw new InvalidArgumentError("It must be like 90, 90s, 20m or 1h, and at most 24h.");
+  return seconds;
+}
+
+function parseFaults(text: string): ChaosFaultName[] {
+  const names = splitList(text.replaceAll(",", ";"));
+  const stranger = names.find((name) => !["all", "none", ...FAULT_NAMES].includes(name));
+  if (stranger !== undefined || names.length === 0) {
+    throw new InvalidArgumentError(
+      `There is no fault ${quoted(stranger ?? "")}; there is all, none, ${FAULT_NAMES.join(", ")}.`,
+    );
+  }
+  return FAULT_NAMES.filter((name) => names.includes(name) || names.includes("all"));
+}
+
+function listed(title: string, entries: readonly (readonly [string, string])[]): string {
+  return [`\n${title}:`, ...entries.map(([name, text]) => `  ${name.padEnd(16)}${text}`)].join("\n");
+}
+
+export function addChaosCommand(program: Command): void {
+  const chaos = program
+    .command("chaos")
+    .description("run a real group under faults, on loopback, and check every promise")
+    .option("--seed <n>", "chooses the faults and the sends (default: random)", whole(0, 2 ** 31 - 1))
+    .addOption(
+      new Option("--duration <time>", "how long the faults go on, as 90s or 20m")
+        .argParser(parseDuration)
+        .default(90, "90s"),
+    )
+    .option("--nodes <n>", "nodes in the group (default: 3, or as many as --conf lists)", whole(3, 7))
+    .addOption(new Option("--workload <name>", "what is sent").choices(namesOf(WORKLOADS)).default("ordered"))
+    .option("--rate <n>", "sends a second (default: the workload's own)", whole(1, 20_000))
+    .addOption(new Option("--faults <names>", "separated by commas").argParser(parseFaults).default(FAULT_NAMES, "all"))
+    .option("-c, --conf <file>", "a broker's conf file whose settings to try; its ports and stores are not touched")
+    .option("--out <directory>", "for the history, the report and the logs (default: chaos-<time>)")
+    .addHelpText(
+      "after",
+      listed(
+        "Workloads",
+        Object.entries(WORKLOADS).map(([name, { description }]) => [name, description]),
+      ),
+    )
+    .addHelpText("after", listed("Faults", Object.entries(CHAOS_FAULTS)))
+    .addHelpText(
+      "after",
+      "\nIt exits with 0 on a pass, 1 on an anomaly or an error, and 2 when the run is inconclusive.",
+    )
+    .action(async (options: ChaosOptions) => (await loadChaos()).chaos(options, ORDO_PATH));
+
+  chaos
+    .command("check")
+    .description("check a saved history")
+    .argument("<file>", "a history.jsonl; - is standard input")
+    .option("--report <file>", "also write the HTML report")
+    .action(async (file: string, { report }: { report?: string }) => {
+      await (await loadChaos()).checkHistory(file, report);
+    });
+}
