@@ -189,16 +189,85 @@ describe("broker: failover", () => {
     await cluster.run(client.producer().send({ topic: "late", body: "" }));
   });
 
-  it("of five nodes, a leader cut off with one follower acknowledges nothing", async () => {
+  it("every node has a consumer group that was acknowledged just before the leader died", async () => {
+    const { cluster, send, leader } = await loaded();
+    const options = { group: "billing", topic: "orders", from: "last" };
+    const first = await cluster.connect("first");
+    await cluster.run(first.pushConsumer(options, () => {}));
+    first.process.kill();
+    leader.powerCut();
+    await send();
+    const got = [];
+    await cluster.run(cluster.client.pushConsumer(options, ({ body }) => got.push(body.toString())));
+    await cluster.until("a message arrives", () => got.length > 0);
+    expect(got).to.deep.equal(["30"]);
+  });
+
+  it("a follower that was cut off for long catches up, and the leader and term stay", async () => {
+    const { cluster, send, leader } = await loaded();
+    const { term } = leader.status;
+    const [follower] = cluster.others(leader);
+    cluster.isolate(follower);
+    for (let i = 0; i < 60; i++) await send().then(() => cluster.pass(2000));
+    cluster.heal();
+    await cluster.until("it has caught up", () => follower.status.commitIndex === leader.status.commitIndex);
+    await cluster.pass(5000);
+    expect(leader.status).to.include({ role: "leader", term });
+  });
+
+  it("fails over under load, over a large backlog, in as few steps as when idle", async () => {
+    // Virtual time counts round trips and disk operations, and not processor time.
+    const outageMs = async (backlogMiB) => {
+      const { cluster, producer, leader } = await loaded({ settings: { mappedFileSizeCommitLog: 1 << 30 } });
+      const flood = (count) =>
+        Array.from({ length: count }, () => producer.send({ topic: "orders", body: Buffer.alloc(16_384) }));
+      await cluster.run(Promise.all(flood(64 * backlogMiB)));
+      for (const node of cluster.nodes) node.diskMs = 1;
+      void flood(10 * backlogMiB);
+      await cluster.pass(10);
+      leader.kill();
+      const killedAtMs = cluster.nowMs;
+      await cluster.leader();
+      return cluster.nowMs - killedAtMs;
+    };
+    expect(await outageMs(48)).to.be.below(3 * (await outageMs(0)));
+  });
+
+  it("a consumer that reaches only a lagging node waits, and is never sent back to the start", async () => {
+    const { cluster, send, sent, leader } = await loaded();
+    const [lagging] = cluster.others(leader);
+    const got = [];
+    const client = await cluster.connect("reader");
+    await cluster.run(
+      client.pushConsumer({ group: "g", topic: "orders", from: "first" }, ({ offset }) => got.push(offset)),
+    );
+    cluster.isolate(lagging);
+    for (let i = 0; i < 10; i++) await send();
+    await cluster.pass(500);
+    for (const node of cluster.others(lagging)) cluster.partition("reader", node.name);
+    await send();
+    await cluster.pass(30_000);
+    expect(got).to.have.length(40);
+    cluster.heal();
+    await cluster.until("it goes on", () => got.length > 40);
+    expect(got).to.deep.equal(sent.map(Number));
+  });
+
+  it("of five nodes, a leader cut off with one follower acknowledges and delivers nothing", async () => {
     const { cluster, leader } = await loaded({ nodes: 5 });
+    const got = [];
+    await cluster.run(
+      cluster.client.pushConsumer({ group: "g", topic: "orders" }, ({ body }) => got.push(body.toString())),
+    );
     const side = [leader, cluster.others(leader)[0]];
     const producer = cluster.client.producer({ deadlineMs: 5000 });
-    await cluster.run(producer.send({ topic: "orders", body: "" }));
+    await cluster.run(producer.send({ topic: "orders", body: "before" }));
     cluster.isolate(...side);
     for (const node of cluster.others(...side)) cluster.partition("app", node.name);
     expect(await cluster.run(failureOf(producer.send({ topic: "orders", body: "" })))).to.include({
       outcome: "unknown",
     });
+    expect(got).to.deep.equal(["before"]);
   });
 
   it("one wrong clock, even the leader's, does not move log time", async () => {

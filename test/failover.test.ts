@@ -216,6 +216,36 @@ describe("real processes", () => {
     expect([JSON.parse(after.stdout).findings, after.code]).to.deep.equal([[], 0]);
   });
 
+  it("with a backlog of several heaps, the leader stays, a follower catches up under load, and all is delivered", async () => {
+    const before = process.env.NODE_OPTIONS ?? "";
+    process.env.NODE_OPTIONS = `${before} --max-old-space-size=40`;
+    defer(() => (process.env.NODE_OPTIONS = before));
+    const { cluster, client } = await start({ settings: { electionTimeoutMs: 3000 } });
+    const leader = await cluster.leader(client);
+    const follower = cluster.brokers.find((broker) => broker !== leader);
+    const statusOf = async ({ name }) => (await client.admin.clusterList()).find(({ nodeId }) => nodeId === name);
+    const { term } = await statusOf(leader);
+    const producer = client.producer();
+    let sent = 0;
+    const send = (count) =>
+      Promise.all(range(0, count).map(() => producer.send({ ...message(sent), body: String(sent++).padEnd(8000) })));
+    await follower.stop("SIGKILL");
+    for (let round = 0; round < 15; round++) await send(1000);
+
+    await cluster.start([follower]);
+    await until("the follower has caught up", async () => {
+      const { commitIndex } = await statusOf(leader);
+      await send(100);
+      return (await statusOf(follower)).commitIndex >= commitIndex;
+    });
+    expectInKeyOrder(
+      (await drain(client, "audit")).map(({ i }) => i),
+      0,
+      sent,
+    );
+    expect(await statusOf(leader)).to.include({ role: "leader", term });
+  });
+
   it("a message of the largest size is replicated and delivered", async () => {
     const { client } = await start();
     const body = Buffer.alloc(4 * 1024 * 1024, "ordo");

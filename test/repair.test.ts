@@ -29,7 +29,9 @@ describe("self-repair", () => {
     "a flipped bit in its log": (disk) => disk.damage(SEGMENT, flip(2000)),
     "bytes cut from its log": (disk) => disk.damage(SEGMENT, (bytes) => bytes.subarray(0, 2000)),
     "a flipped bit in a segment's header": (disk) => disk.damage(SEGMENT, flip(14)),
-    "no segment": (disk) => disk.names.delete(SEGMENT),
+    "a sector that cannot be read": (disk) => disk.names.get(SEGMENT).badBytes.add(2000),
+    "a vote block that cannot be read": (disk) => disk.names.get("/store/ordo.vote").badBytes.add(0),
+    "no segment": (disk) => disk.lose(SEGMENT),
     "a vote file cut short": (disk) => disk.damage("/store/ordo.vote", (bytes) => bytes.subarray(0, 10)),
     "a flipped bit in its identity": (disk) => disk.damage("/store/ordo.identity", flip(20)),
     "a flipped bit in its checkpoint": (disk) => disk.damage("/store/ordo.checkpoint", flip(30)),
@@ -95,6 +97,62 @@ describe("self-repair", () => {
     expect([damaged.status.serving, behind.status.serving]).to.deep.equal([false, false]);
     await cluster.startNodes([leader]);
     expect(await cluster.bodies()).to.deep.equal(sent);
+  });
+
+  for (const block of [0, 1, 2, 3]) {
+    it(`a lost last entry does not pass for a torn one when block ${block} of the vote file is lost too`, async () => {
+      const { cluster, send, sent, leader } = await loaded(NO_SCRUB);
+      const [damaged, behind] = cluster.others(leader);
+      behind.kill();
+      await send();
+      leader.kill();
+      damaged.kill();
+      damaged.disk.damage(SEGMENT, (bytes) => flip(bytes.length - 1)(bytes));
+      damaged.disk.damage("/store/ordo.vote", (bytes) => bytes.fill(0, 4096 * block, 4096 * (block + 1)));
+      await cluster.startNodes([damaged, behind]);
+      await cluster.pass(10_000);
+      await cluster.startNodes([leader]);
+      expect(await cluster.bodies()).to.deep.equal(sent);
+    });
+  }
+
+  it("damage that interrupts the truncation of a deposed leader's tail does not make that tail committed", async () => {
+    const { cluster, send, sent, leader: deposed } = await loaded(NO_SCRUB);
+    const ghost = await cluster.connect("ghost");
+    await cluster.createTopic("haunted");
+    const producer = ghost.producer();
+    const haunt = () => producer.send({ topic: "haunted", body: "x".repeat(20_000) });
+    await cluster.run(haunt());
+    await cluster.pass(500);
+    const agreed = deposed.store.lastIndex;
+    cluster.isolate(deposed);
+    for (let i = 0; i < 6; i++) await cluster.pass(5).then(() => void haunt());
+    ghost.process.kill();
+    await cluster.leader(cluster.others(deposed));
+    for (let i = 0; i < 20; i++) await send();
+    await cluster.run(deposed.stop());
+    await cluster.startNodes([deposed]);
+    deposed.disk.damage(SEGMENT, (bytes) => bytes.subarray(0, -10));
+    cluster.heal();
+    await cluster.until("it is found", () => deposed.logged(/the log is damaged/).length > 0);
+    cluster.isolate(deposed);
+    await cluster.pass(1000);
+    expect(deposed.status.commitIndex).to.be.at.most(agreed);
+    cluster.heal();
+    await expectWhole(cluster, deposed);
+    expect(await cluster.bodies()).to.deep.equal(sent);
+  });
+
+  it("the scrub comes round again while the log grows faster than it reads", async () => {
+    const { cluster, producer, leader } = await loaded({ settings: { scrubBytesPerSecond: 2000 } });
+    const [follower] = cluster.others(leader);
+    const found = () => follower.logged(/the log is damaged/).length > 0;
+    for (let second = 0; second < 200 && !found(); second++) {
+      if (second === 20) follower.disk.damage(SEGMENT, flip(2000));
+      await cluster.run(producer.send({ topic: "orders", body: "x".repeat(2500) }));
+      await cluster.pass(1000);
+    }
+    expect(found()).to.equal(true);
   });
 
   it("a node whose disk keeps going bad stops", async () => {

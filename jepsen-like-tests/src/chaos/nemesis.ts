@@ -40,10 +40,11 @@ export class Nemesis {
       let forMs = this.#config.electionTimeoutMs * (LASTS[0] + random() * (LASTS[1] - LASTS[0]));
       const strikes = new Map<number, Strike>();
       for (const kind of this.#deck.splice(0, random() < OVERLAP_SHARE ? 2 : 1)) {
+        const record = this.#rig.recorderAt(this.#rig.nowMs);
         // With chance of its own, a fault that cannot be done does not change those that follow.
         const strike = await this.#begin(kind, seededRandom(Math.floor(random() * 2 ** 32)));
         if (strike === null) continue;
-        this.#rig.record({ type: "fault", id: this.#count, kind, detail: strike.detail });
+        record({ type: "fault", id: this.#count, kind, detail: strike.detail });
         strikes.set(this.#count++, strike);
         forMs = Math.max(forMs, strike.forMs ?? 0);
       }

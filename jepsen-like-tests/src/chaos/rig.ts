@@ -52,6 +52,11 @@ export class Rig {
     return this.brokers.map(({ name }) => name);
   }
 
+  /** For what is known only after it has begun. */
+  recorderAt(atMs: number): Recorder {
+    return recorder(() => atMs, this.#sink);
+  }
+
   broker(name: string): Supervised {
     const broker = this.brokers.find((each) => each.name === name);
     if (broker === undefined) throw new Error(`there is no node ${name}`);

@@ -8,21 +8,22 @@ function shade(chart) {
   const { ctx, bbox } = chart;
   ctx.save();
   ctx.beginPath();
-  ctx.rect(bbox.left, bbox.top, bbox.width, bbox.height);
+  ctx.rect(bbox.left, 0, bbox.width + 40 * devicePixelRatio, bbox.top + bbox.height);
   ctx.clip();
   ctx.font = 11 * devicePixelRatio + "px system-ui";
   ctx.textAlign = "left";
   ctx.textBaseline = "top";
   const rowEnds = [];
-  for (const { from, to, kind } of faults) {
-    const left = chart.valToPos(from, "x", true);
-    const width = Math.max(1, chart.valToPos(to, "x", true) - left);
+  const shown = faults.filter(({ from, to }) => to >= chart.scales.x.min && from <= chart.scales.x.max);
+  for (const { from, to, kind } of shown) {
+    const left = Math.max(bbox.left, chart.valToPos(from, "x", true));
+    const width = Math.max(1, Math.min(bbox.left + bbox.width, chart.valToPos(to, "x", true)) - left);
     ctx.fillStyle = "rgba(240, 160, 40, 0.2)";
     ctx.fillRect(left, bbox.top, width, bbox.height);
     const row = [0, 1, 2].find((i) => (rowEnds[i] ?? -Infinity) < left);
-    if (row === undefined || chart !== charts[0] || faults.length / seconds.at(-1) * (chart.scales.x.max - chart.scales.x.min) > 45) continue;
+    if (row === undefined || chart !== charts[0] || shown.length > 45) continue;
     ctx.fillStyle = "#7a4a00";
-    ctx.fillText(kind, left + 2, bbox.top + (2 + 13 * row) * devicePixelRatio);
+    ctx.fillText(kind, left + 2, (2 + 13 * row) * devicePixelRatio);
     rowEnds[row] = left + ctx.measureText(kind).width + 8;
   }
   ctx.restore();
@@ -35,13 +36,15 @@ function nameFaults(chart) {
 }
 
 function draw(id, rows, y, style) {
+  const height = id === "latency" ? 290 : 230;
   const place = document.getElementById(id);
   const series = rows.map(([label], i) => ({ label, stroke: COLOURS[i % COLOURS.length], points: { show: false }, ...style }));
   const chart = new uPlot(
     {
       width: place.clientWidth,
-      height: 230,
-      cursor: { sync: { key: "run" } },
+      height,
+      padding: [id === "latency" ? 44 : 10, 24, 0, 0],
+      cursor: { y: false, sync: { key: "run" } },
       scales: { x: { time: false }, y },
       axes: [{ values: (_, ticks) => ticks.map((tick) => tick + " s") }, { size: 60, incrs: id === "terms" ? [1, 2, 5, 10, 20, 50, 100, 200, 500, 1000] : undefined }],
       series: [{ label: "second" }, ...series],
@@ -51,7 +54,7 @@ function draw(id, rows, y, style) {
     place,
   );
   charts.push(chart);
-  addEventListener("resize", () => chart.setSize({ width: place.clientWidth, height: 230 }));
+  addEventListener("resize", () => chart.setSize({ width: place.clientWidth, height }));
 }
 
 draw("latency", Object.entries(latency), { distr: 3 }, { width: 1.25 });
@@ -68,7 +71,9 @@ h2 { font-size: 18px; margin: 28px 0 6px; }
 .hint { color: #595959; margin: 0; }
 #pointed { position: sticky; top: 0; z-index: 200; min-height: 1.45em; margin: 0; color: #7a4a00; background: #fff; }
 table { border-collapse: collapse; }
-th, td { text-align: left; padding: 2px 20px 2px 0; vertical-align: top; overflow-wrap: anywhere; }
+th, td { text-align: left; padding: 2px 20px 2px 0; vertical-align: top; }
+td:nth-child(n + 4) { overflow-wrap: anywhere; }
+td:nth-child(3) { white-space: nowrap; }
 thead th { border-bottom: 1px solid #ccc; white-space: nowrap; }
 .u-legend th, .u-legend td { padding: 4px; }
 pre { background: #f4f4f4; padding: 8px 12px; margin: 4px 0 10px; font-size: 13px; white-space: pre-wrap; overflow-wrap: anywhere; }

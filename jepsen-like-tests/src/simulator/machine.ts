@@ -2,6 +2,7 @@ import { messageOf } from "@ordomq/protocol";
 import { recordLogLine } from "../history/broker-log.js";
 import type { Recorder } from "../history/events.js";
 import type { VirtualNode } from "../virtual/node.js";
+import type { Process } from "../virtual/process.js";
 import type { Undo } from "../virtual/wires.js";
 import type { World } from "../virtual/world.js";
 
@@ -14,6 +15,7 @@ export class Machine {
   readonly #world: World;
   readonly #record: Recorder;
   #holds = 0;
+  #stopping: Process | null = null;
 
   constructor(world: World, node: VirtualNode, record: Recorder) {
     this.node = node;
@@ -33,12 +35,14 @@ export class Machine {
     });
   }
 
-  /** A node that is still stopping when the hold ends is killed. */
+  /** A node that is still stopping when the hold ends, or is told to stop again, is killed. */
   takeDown(how: "kill" | "powerCut" | "stop"): Undo {
     const { node } = this;
     const { process } = node;
     this.#holds++;
-    if (how === "stop" && node.running) node.stop().catch((cause: unknown) => this.#onFailure(cause));
+    const graceful = how === "stop" && node.running && this.#stopping !== process;
+    this.#stopping = process;
+    if (graceful) node.stop().catch((cause: unknown) => this.#onFailure(cause));
     else node[how === "stop" ? "kill" : how]();
     return (): void => {
       if (process.alive) node.kill();

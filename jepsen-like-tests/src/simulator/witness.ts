@@ -1,5 +1,5 @@
 import type { CommitLog } from "@ordomq/commitlog";
-import { PeerFrame } from "@ordomq/protocol";
+import { type Append, PeerFrame } from "@ordomq/protocol";
 import { isMessage } from "../codecs.js";
 import type { Recorder } from "../history/events.js";
 import type { Packet } from "../virtual/wires.js";
@@ -12,11 +12,14 @@ interface Promises {
 
 /**
  * Holds each node to what it has told its peers: a node that restarts must still have its vote, and the entries that it
- * accepted, unless it knows that it lost them. Clients would notice such a lapse only after several more faults.
+ * accepted, unless it knows that it lost them. A leader must commit nothing before an entry of its own term. Clients
+ * would notice such a lapse only after several more faults.
  */
 export class Witness {
   readonly #record: Recorder;
   readonly #promises = new Map<string, Promises>();
+  /** For each term: where it starts in the log, and the two least commit indexes that its leader has sent. */
+  readonly #terms = new Map<number, { firstIndex: number; commits: number[] }>();
 
   constructor(record: Recorder) {
     this.#record = record;
@@ -27,6 +30,7 @@ export class Witness {
     const { term, body } = message;
     if (body?.$case === "vote") this.#promisesOf(from, term).vote = from;
     else if (body?.$case === "voteReply" && body.value.verdict !== "refused") this.#promisesOf(from, term).vote = to;
+    else if (body?.$case === "append") this.#seeAppend(from, term, body.value);
     else if (body?.$case === "appendAccepted") {
       const promises = this.#promisesOf(from, term);
       promises.matchIndex = Math.max(promises.matchIndex, body.value.matchIndex);
@@ -49,6 +53,17 @@ export class Witness {
     } else if (Math.max(lastIndex, owed?.index ?? 0) < promised.matchIndex) {
       broken("forgotten entries", `accepted the log through entry ${promised.matchIndex}`);
     }
+  }
+
+  #seeAppend(leader: string, term: number, { previousTerm, commitIndex, entries }: Append): void {
+    const seen = this.#terms.get(term) ?? { firstIndex: 0, commits: [] };
+    this.#terms.set(term, seen);
+    if (previousTerm < term) seen.firstIndex ||= entries.find((entry) => entry.term === term)?.index ?? 0;
+    seen.commits = [...new Set([...seen.commits, commitIndex])].toSorted((a, b) => a - b).slice(0, 2);
+    const [, raised = Infinity] = seen.commits;
+    if (raised >= seen.firstIndex) return;
+    const detail = `${leader} committed entry ${raised} in term ${term}, which starts only at entry ${seen.firstIndex}`;
+    this.#record({ type: "trouble", kind: "commit of an earlier term", detail });
   }
 
   /** A late message of an earlier term gets a record that is not kept. */

@@ -1,0 +1,64 @@
+/** `npm run plant-bugs`. Shows that the checks can fail: plants each bug in a scratch copy, and expects it caught. */
+import { spawnSync } from "node:child_process";
+import { cpSync, mkdtempSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { basename, join } from "node:path";
+import { fileURLToPath } from "node:url";
+import { BUGS } from "./bugs.js";
+
+const ROOT = fileURLToPath(new URL("../..", import.meta.url));
+const SOURCES = ["packages", "jepsen-like-tests", "scripts", "package.json", "tsconfig.json", "tsconfig.build.json"];
+const SIMULATOR = "dist/jepsen-like-tests/src/simulator/main.js";
+const MOST_SEEDS = 1000;
+const LIMIT_MS = 900_000;
+
+function node(cwd: string, ...args: string[]): { passed: boolean; output: string } {
+  const { status, stdout, stderr } = spawnSync(process.execPath, args, { cwd, encoding: "utf8", timeout: LIMIT_MS });
+  return { passed: status === 0, output: stdout + stderr };
+}
+
+/** Returns how the bug was caught. What catches it must also pass without it. */
+function hunt(scratch: string): string | null {
+  const build = node(scratch, "scripts/build.js");
+  if (!build.passed) throw new Error(`the scratch copy does not build:\n${build.output}`);
+  const { output } = node(scratch, SIMULATOR, "--bail", "--seeds", String(MOST_SEEDS));
+  const [first] = [...output.matchAll(/^seed (\d+): fail: (.*)$/gm)].toSorted((a, b) => Number(a[1]) - Number(b[1]));
+  const [, seed, reasons = ""] = first ?? [];
+  if (seed === undefined) return null;
+  if (!node(ROOT, SIMULATOR, "--from", seed, "--seeds", "1").output.includes(" 0 failed")) {
+    throw new Error(`seed ${seed} fails with no bug planted`);
+  }
+  return `seed ${seed}: ${reasons
+    .split("); ")
+    .map((reason) => reason.split(" (", 1)[0])
+    .join(", ")}`;
+}
+
+const wanted = process.argv.slice(2);
+const bugs = BUGS.filter(({ name }) => wanted.length === 0 || wanted.some((words) => name.includes(words)));
+if (bugs.length === 0) throw new Error(`no bug's name contains ${wanted.join(" or ")}`);
+const scratch = mkdtempSync(join(tmpdir(), "ordomq-bugs-"));
+try {
+  for (const name of SOURCES)
+    cpSync(join(ROOT, name), join(scratch, name), {
+      recursive: true,
+      filter: (path) => basename(path) !== "node_modules",
+    });
+  symlinkSync(join(ROOT, "node_modules"), join(scratch, "node_modules"));
+  let caught = 0;
+  for (const bug of bugs) {
+    const path = join(scratch, "packages", bug.file);
+    const source = readFileSync(path, "utf8");
+    const parts = source.split(bug.right);
+    if (parts.length !== 2) throw new Error(`"${bug.name}" no longer fits ${bug.file}`);
+    writeFileSync(path, parts.join(bug.wrong));
+    const how = hunt(scratch);
+    writeFileSync(path, source);
+    if (how !== null) caught++;
+    console.log(`${how === null ? "MISSED" : "caught"}  ${bug.name.padEnd(46)}${how ?? ""}`);
+  }
+  console.log(`${caught} of ${bugs.length} planted bugs were caught.`);
+  if (caught < bugs.length) process.exitCode = 1;
+} finally {
+  rmSync(scratch, { recursive: true, force: true });
+}

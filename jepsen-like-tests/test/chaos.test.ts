@@ -1,0 +1,90 @@
+import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect } from "chai";
+import { cleanups, scratchDirectory, until } from "../../test/support/basics.js";
+import { expectOneError, isRunning, launchOrdo } from "../../test/support/processes.js";
+import { HEADER, soundEvents } from "./support.js";
+
+describe("ordo chaos", () => {
+  const defer = cleanups();
+  const chaos = (...args) => launchOrdo(defer, ["chaos", ...args]);
+
+  function saved(lines) {
+    const path = join(scratchDirectory(defer), "history.jsonl");
+    writeFileSync(path, lines.map((line) => `${typeof line === "string" ? line : JSON.stringify(line)}\n`).join(""));
+    return path;
+  }
+
+  it("tries a conf file's settings away from its stores, and on Ctrl-C checks what it has done and leaves nothing running", async () => {
+    const directory = scratchDirectory(defer);
+    const [conf, out, store] = ["broker.conf", "run", "precious"].map((name) => join(directory, name));
+    writeFileSync(
+      conf,
+      `electionTimeoutMs=900\nlistenPort=1\nstorePathRootDir=${store}\nSTOREPATHCOMMITLOG=${store}\n`,
+    );
+    const run = chaos("--seed", "1", "--duration", "10m", "--faults", "kill-all", "-c", conf, "--out", out);
+    await until("a fault has begun", () => run.stderr.includes("kill-all: n0 n1 n2"));
+    await until("sends have piled up", () =>
+      /"DEADLINE_EXCEEDED"/.test(readFileSync(join(out, "history.jsonl"), "utf8")),
+    );
+    run.child.kill("SIGINT");
+    const { code, stdout, stderr } = await run.done;
+    expect(stdout, stderr).to.match(/Replicas read back +n0, n1, n2\n\nPASS/);
+    expect(code).to.equal(0);
+    expect(existsSync(store)).to.equal(false);
+    const fileOf = (name) => readFileSync(join(out, "processes", name), "utf8");
+    expect(fileOf("broker-n0.conf")).to.contain("electionTimeoutMs=900");
+    const logs = readdirSync(join(out, "processes")).filter((name) => name.endsWith(".log"));
+    const pids = new Set(logs.flatMap((name) => fileOf(name).match(/(?<="pid":|"c\d\.)\d+/g) ?? []).map(Number));
+    expect(pids.size).to.be.at.least(9);
+    expect([...pids].filter(isRunning)).to.deep.equal([]);
+    expect((await chaos("check", join(out, "history.jsonl")).done).stdout).to.contain("PASS");
+    expectOneError(await chaos("--out", out).done, "is not empty");
+  });
+
+  it("refuses bad flags and settings before it starts anything", async () => {
+    const conf = join(scratchDirectory(defer), "broker.conf");
+    writeFileSync(conf, "dLegerSelfId=n0\nelectionTimeoutMs=50\n");
+    expectOneError(await chaos("-c", conf).done, "broker.conf:2: electionTimeoutMs must be at least 3 times");
+    expectOneError(await chaos("--duration", "24h").done, "lower --duration or --rate");
+    expect((await chaos("--faults", "kill,flood").done).stderr).to.contain('There is no fault "flood"');
+    expect((await chaos("--duration", "soon").done).stderr).to.contain("It must be like 90");
+  });
+
+  it("check fails a history with an anomaly, and reports its evidence as text", async () => {
+    const hostile = "</script><img src=x onerror=alert(1)>\u001B[2J";
+    const events = [
+      ...soundEvents(),
+      { t: 9, type: "leader", node: hostile, term: 2 },
+      { t: 9, type: "fault", id: 1, kind: hostile, detail: hostile },
+    ];
+    const path = saved([{ ...HEADER, workload: hostile }, ...events]);
+    const { code, stdout } = await chaos("check", path, "--report", `${path}.html`).done;
+    expect(stdout).to.contain("FAIL: two leaders in a term").and.not.contain("\u001B");
+    expect(code).to.equal(1);
+    const page = readFileSync(`${path}.html`, "utf8");
+    expect(page).to.contain("both led term 2").and.not.contain("<img");
+    expect(page.match(/<\/script>/g)).to.have.length(2);
+    expect(page).to.not.match(/<(script|link)[^>]* (src|href)=/);
+  });
+
+  it("check calls a run without faults inconclusive, with an exit code of its own", async () => {
+    const { code, stdout } = await chaos(
+      "check",
+      saved([HEADER, ...soundEvents().filter(({ type }) => type !== "fault")]),
+    ).done;
+    expect(stdout).to.contain("INCONCLUSIVE: no anomaly, but no fault had any effect");
+    expect(code).to.equal(2);
+  });
+
+  it("check names the line that it cannot read", async () => {
+    for (const [lines, words] of [
+      [soundEvents(), ":1: this is not the first line of a history"],
+      [[{ ...HEADER, version: 2 }], "format version 2"],
+      [[HEADER, '{"t":1,"ty'], ":2: the line is not JSON"],
+      [[HEADER, { t: 1, type: "ack", value: 1, queue: 0 }], ":2: offset is wrong"],
+    ]) {
+      expectOneError(await chaos("check", saved(lines)).done, words);
+    }
+  });
+});

@@ -1,0 +1,210 @@
+import { readdirSync, readFileSync } from "node:fs";
+import { expect } from "chai";
+import { check } from "../src/checkers/check.js";
+import { HEADER, soundEvents } from "./support.js";
+
+/** Judges the flawless run after `change` has edited it. */
+function judged(change) {
+  let events = soundEvents();
+  const matches = (fields) => (event) => Object.entries(fields).every(([name, value]) => event[name] === value);
+  const all = (fields) => events.filter(matches(fields));
+  change({
+    all,
+    one: (fields) => all(fields)[0],
+    drop: (fields) => (events = events.filter((event) => !matches(fields)(event))),
+    before: (fields, ...added) =>
+      events.splice(events.findIndex(matches(fields)), 0, ...added.map((event) => ({ t: 9, ...event }))),
+  });
+  return check({ header: HEADER, events });
+}
+
+const LAST = { type: "readingBegins" };
+const send = (value, fields = {}) => ({ type: "send", producer: "p0", key: "k", value, ...fields });
+const fail = (value, outcome) => ({ type: "fail", value, outcome, code: "DEADLINE_EXCEEDED" });
+const lease = (consumer, epoch, offset) => ({ consumer, queue: 0, epoch, offset });
+
+/** Adds messages to the end of the queue, on every replica, and has them delivered. */
+function append({ all, before }, ...values) {
+  for (const read of all({ type: "read" })) read.values.push(...values);
+  before(LAST, ...values.map((value, i) => ({ type: "deliver", ...lease("c1", 2, 60 + i), value })));
+}
+
+describe("checkers", () => {
+  it("import nothing of the product", () => {
+    const folder = new URL("../src/checkers/", import.meta.url);
+    const files = [...readdirSync(folder), "../history/events.ts"];
+    const imports = files.flatMap(
+      (name) => readFileSync(new URL(name, folder), "utf8").match(/(?<= from ")[^"]+/g) ?? [],
+    );
+    expect(new Set(imports.filter((path) => !path.startsWith("./")))).to.deep.equal(
+      new Set(["../history/events.js", "zod"]),
+    );
+  });
+
+  for (const [what, change] of Object.entries({
+    "a flawless run": () => {},
+    "a send of unknown outcome that was stored": (h) => (h.before(LAST, send(61), fail(61, "unknown")), append(h, 61)),
+    "a send of unknown outcome that was not": (h) => h.before(LAST, send(61), fail(61, "unknown")),
+    "a key that goes on after a resume": (h) => {
+      h.before(
+        LAST,
+        send(61),
+        fail(61, "unknown"),
+        { type: "resumed", producer: "p0", key: "k", stored: [], notStored: [61] },
+        send(62),
+      );
+      append(h, 62);
+    },
+    "two producers' concurrent sends in either order": (h) => (
+      h.before(LAST, send(61), send(62, { producer: "p1" })),
+      append(h, 62, 61)
+    ),
+    "a redelivery from the first unacknowledged message": (h) => {
+      h.drop({ type: "progress", offset: 60 });
+      h.before(LAST, { type: "grant", ...lease("c0", 3, 59) }, { type: "deliver", ...lease("c0", 3, 59), value: 60 });
+    },
+    "a paused owner's late handler, whose ack is fenced": (h) =>
+      h.before(
+        LAST,
+        { type: "deliver", ...lease("c0", 1, 30), value: 31 },
+        { type: "progress", ...lease("c0", 1, 60), fenced: true },
+      ),
+    "the same lease from a new leader": (h) =>
+      h.before({ type: "deliver", offset: 10 }, { type: "grant", ...lease("c0", 1, 10) }),
+  })) {
+    it(`pass ${what}`, () => expect(judged(change)).to.deep.include({ verdict: "pass", findings: [] }));
+  }
+
+  for (const [what, kinds, change] of [
+    [
+      "an acknowledged message that no replica has",
+      ["lost write"],
+      (h) => h.all({ type: "read" }).forEach(({ values }) => values.pop()),
+    ],
+    [
+      "a delivered message that was never committed",
+      ["lost write"],
+      (h) => h.before(LAST, send(61), { type: "deliver", ...lease("c1", 2, 60), value: 61 }),
+    ],
+    ["a message stored twice", ["duplicate"], (h) => append(h, 60)],
+    [
+      "a refused message",
+      ["refused write seen"],
+      (h) => (h.before(LAST, send(61), fail(61, "refused")), append(h, 61)),
+    ],
+    [
+      "a message that resume ruled out",
+      ["refused write seen"],
+      (h) => (
+        h.before(LAST, send(61), { type: "resumed", producer: "p0", key: "k", stored: [], notStored: [61] }),
+        append(h, 61)
+      ),
+    ],
+    ["a body that was altered", ["corrupt message"], (h) => append(h, null)],
+    ["a message that nobody sent", ["corrupt message"], (h) => append(h, 999)],
+    ["un-awaited sends out of order", ["reordering"], (h) => (h.before(LAST, send(61), send(62)), append(h, 62, 61))],
+    [
+      "a send stored before another producer's that was already acknowledged",
+      ["reordering"],
+      (h) => (
+        h.before(LAST, send(61), { type: "ack", value: 61, queue: 0, offset: 61 }, send(62, { producer: "p1" })),
+        append(h, 62, 61)
+      ),
+    ],
+    [
+      "a key that moves to another queue",
+      ["reordering"],
+      (h) => {
+        const reads = HEADER.nodes.map((source) => ({ type: "read", source, queue: 1, offset: 0, values: [61] }));
+        h.before(LAST, send(61), { type: "deliver", ...lease("c1", 1, 0), queue: 1, value: 61 }, ...reads);
+      },
+    ],
+    [
+      "a send stored after a missing one",
+      ["gap within a key"],
+      (h) => (h.before(LAST, send(61), fail(61, "unknown"), send(62)), append(h, 62)),
+    ],
+    [
+      "a receipt for another message's offset",
+      ["inconsistent offsets"],
+      (h) => (h.one({ type: "ack", value: 5 }).offset = 9),
+    ],
+    [
+      "a receipt for an offset beyond the end",
+      ["inconsistent offsets"],
+      (h) => (h.one({ type: "ack", value: 5 }).offset = 99),
+    ],
+    [
+      "a hole in a queue's offsets",
+      ["inconsistent offsets", "never delivered"],
+      (h) =>
+        h.before(
+          { type: "end" },
+          send(61),
+          ...HEADER.nodes.map((source) => ({ type: "read", source, queue: 0, offset: 61, values: [61] })),
+        ),
+    ],
+    [
+      "a replica with a message of its own",
+      ["replicas differ", "never delivered"],
+      (h) => (h.before(LAST, send(61)), h.one({ type: "read" }).values.push(61)),
+    ],
+    [
+      "a handler that misses a message",
+      ["poll skip", "never delivered"],
+      (h) => h.drop({ type: "deliver", offset: 10 }),
+    ],
+    [
+      "a new owner that starts too late",
+      ["poll skip", "never delivered"],
+      (h) => h.drop({ type: "deliver", offset: 29 }),
+    ],
+    [
+      "a handler that goes back",
+      ["reordering"],
+      (h) => h.before(LAST, { type: "deliver", ...lease("c1", 2, 40), value: 41 }),
+    ],
+    ["one lease in two hands", ["two owners"], (h) => h.before(LAST, { type: "grant", ...lease("c0", 2, 60) })],
+    ["progress that falls", ["progress moved backwards"], (h) => (h.one({ type: "progress", offset: 10 }).offset = 3)],
+    [
+      "a lease that starts before what was committed",
+      ["progress moved backwards", "ack from a fenced owner"],
+      (h) => h.before(LAST, { type: "grant", ...lease("c2", 3, 59) }),
+    ],
+    [
+      "an ack from an earlier epoch",
+      ["ack from a fenced owner"],
+      (h) => h.before({ type: "deliver", offset: 30 }, { type: "progress", ...lease("c1", 1, 30), fenced: false }),
+    ],
+    ["a last message that nobody gets", ["never delivered"], (h) => h.drop({ type: "deliver", offset: 59 })],
+    ["two leaders", ["two leaders in a term"], (h) => h.before(LAST, { type: "leader", node: "n0", term: 2 })],
+    ["what the runner saw", ["crash"], (h) => h.before(LAST, { type: "trouble", kind: "crash", detail: "n0" })],
+  ]) {
+    it(`find ${what}`, () => {
+      const { verdict, findings } = judged(change);
+      expect([verdict, findings.map(({ kind }) => kind)]).to.deep.equal(["fail", kinds]);
+      for (const { examples } of findings) expect(examples[0].evidence).to.not.deep.equal([]);
+    });
+  }
+
+  for (const [doubt, change] of Object.entries({
+    "too little was acknowledged": (h) =>
+      h
+        .all({ type: "ack" })
+        .slice(20)
+        .forEach(({ value }) => h.drop({ type: "ack", value })),
+    "no fault had any effect": (h) => {
+      // What the reading back causes is not the fault's doing.
+      h.one({ type: "leader", term: 2 }).t = h.one({ type: "end" }).t;
+      h.drop({ type: "grant" });
+    },
+    "cut short": (h) => h.drop({ type: "end" }),
+    "not every replica was read back: n1": (h) => h.drop({ source: "n1" }),
+  })) {
+    it(`call a run inconclusive: ${doubt}`, () => {
+      const { verdict, doubts } = judged(change);
+      expect([verdict, doubts.length]).to.deep.equal(["inconclusive", 1]);
+      expect(doubts[0]).to.contain(doubt);
+    });
+  }
+});

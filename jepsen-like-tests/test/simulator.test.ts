@@ -1,0 +1,70 @@
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect } from "chai";
+import { cleanups, scratchDirectory } from "../../test/support/basics.js";
+import { launch, ROOT } from "../../test/support/processes.js";
+import { BUGS } from "../planted-bugs/bugs.js";
+import { check } from "../src/checkers/check.js";
+import { FAULTS, scheduleOf } from "../src/simulator/schedule.js";
+import { shrink } from "../src/simulator/shrink.js";
+import { simulate } from "../src/simulator/simulate.js";
+
+describe("simulator", () => {
+  const defer = cleanups();
+  const run = (...args) =>
+    launch(defer, process.execPath, [`${ROOT}dist/jepsen-like-tests/src/simulator/main.js`, ...args]).done;
+
+  it("replays a seed exactly: in another process, from its saved schedule, and after other runs", async () => {
+    const out = scratchDirectory(defer);
+    const eventsIn = (name) => readFileSync(join(out, name), "utf8").trim().split("\n").slice(1);
+    expect((await run("--seed", "7", "--out", out)).stdout).to.contain("PASS");
+    await run("--schedule", join(out, "seed-7.schedule.json"), "--out", out);
+    const linesOf = async (seed) => (await simulate(scheduleOf(seed))).events.map((event) => JSON.stringify(event));
+    const other = await linesOf(8);
+    const first = eventsIn("seed-7.jsonl");
+    expect(first.length).to.be.above(500);
+    expect(eventsIn("replay.jsonl")).to.deep.equal(first);
+    expect(await linesOf(7)).to.deep.equal(first);
+    expect(other).to.not.deep.equal(first);
+  });
+
+  it("keeps every promise under each fault in turn, with 3 nodes and with 5", async () => {
+    for (const nodes of [3, 5]) {
+      const steps = Object.keys(FAULTS).map((fault, lot) => ({
+        afterMs: 1500,
+        fault,
+        aim: "leader",
+        forMs: 1200,
+        lot,
+      }));
+      const schedule = {
+        version: 1,
+        chance: 1,
+        nodes,
+        workload: "ordered",
+        fsyncMs: 1,
+        deadlineMs: 1500,
+        steps,
+        parting: "crash",
+      };
+      const { verdict, findings, faults } = check(await simulate(schedule));
+      expect({ verdict, findings }).to.deep.equal({ verdict: "pass", findings: [] });
+      // Damage is passed over while it would leave no undamaged majority.
+      if (nodes === 5) expect(faults.map(({ kind }) => kind)).to.include.members(Object.keys(FAULTS));
+    }
+  });
+
+  it("shrinks a failing schedule to the step that matters", async () => {
+    const { fault } = scheduleOf(7).steps.findLast((step) => step.fault);
+    expect(scheduleOf(7).steps.length).to.be.above(3);
+    const shrunk = await shrink(7, async ({ steps }) => steps.every((step) => step.fault !== fault));
+    expect(shrunk.steps).to.have.length(1);
+    expect(shrunk.steps[0]).to.include({ fault, afterMs: 0 });
+  });
+
+  it("has planted bugs that still fit the source", () => {
+    for (const { name, file, right } of BUGS) {
+      expect(readFileSync(`${ROOT}packages/${file}`, "utf8").split(right), name).to.have.length(2);
+    }
+  });
+});

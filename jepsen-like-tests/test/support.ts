@@ -1,0 +1,30 @@
+import { headerOf } from "../src/history/events.js";
+
+export const HEADER = headerOf({ runner: "test", seed: 1, nodes: ["n0", "n1"], workload: "ordered" });
+const COUNT = 60;
+
+/** A flawless run: messages 1 to 60 on one key, at offsets 0 to 59. c0 handles the first half, and c1 the rest. */
+export function soundEvents() {
+  const events = [];
+  const add = (type, fields = {}) => events.push({ t: events.length, type, ...fields });
+  add("leader", { node: "n0", term: 1 });
+  add("fault", { id: 0, kind: "kill", detail: "n0" });
+  add("leader", { node: "n1", term: 2 });
+  add("faultEnd", { id: 0 });
+  for (let offset = 0; offset < COUNT; offset++) {
+    const value = offset + 1;
+    const lease = offset < COUNT / 2 ? { consumer: "c0", queue: 0, epoch: 1 } : { consumer: "c1", queue: 0, epoch: 2 };
+    if (offset % (COUNT / 2) === 0) add("grant", { ...lease, offset });
+    add("send", { producer: "p0", key: "k", value });
+    add("ack", { value, queue: 0, offset });
+    add("deliver", { ...lease, offset, value });
+    add("progress", { ...lease, offset: offset + 1, fenced: false });
+  }
+  add("readingBegins");
+  for (const source of HEADER.nodes) {
+    add("read", { source, queue: 0, offset: 0, values: Array.from({ length: COUNT }, (_, i) => i + 1) });
+    add("readBack", { source });
+  }
+  add("end");
+  return events;
+}
