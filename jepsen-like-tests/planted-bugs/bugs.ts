@@ -126,6 +126,14 @@ export const BUGS: readonly Bug[] = [
       "subscriptions: this.subscriptions.all().map((s) => ({ ...s, queues: s.queues.map((q) => ({ ...q, floor: 0 })) })),",
   },
   {
+    name: "a returning group starts anew",
+    file: "broker/src/state/subscriptions.ts",
+    right: "if (earlier !== undefined && earlier.queues.length > 0) return;",
+    wrong:
+      'if (start === "last" && this.#byKey.delete(key)) return this.subscribe({ group, topic, start }, queueEnds);\n' +
+      "    if (earlier !== undefined && earlier.queues.length > 0) return;",
+  },
+  {
     name: "a leader with a hung disk stays",
     file: "raft/src/raft.ts",
     right:

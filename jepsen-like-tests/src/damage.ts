@@ -26,13 +26,16 @@ export class Casualties {
     return [...this.#damaged.keys()];
   }
 
-  /** Returns false if damage to this node would leave no undamaged majority. Calls must not overlap. */
-  async admit(node: string): Promise<boolean> {
+  /**
+   * Returns false if damage to this node would leave no undamaged majority. Calls must not overlap.
+   * It counts as damaged until its log is sound as far as it is now, and through `atLeast`.
+   */
+  async admit(node: string, atLeast: number = 0): Promise<boolean> {
     const others = (await this.review()).filter((other) => other !== node);
     if (others.length >= this.#most) return false;
     const before = await verifyStore(this.#locate(node)).catch(() => null);
     if (before === null) return false;
-    this.#damaged.set(node, Math.max(before.soundThrough, this.#damaged.get(node) ?? 0));
+    this.#damaged.set(node, Math.max(atLeast, before.soundThrough, this.#damaged.get(node) ?? 0));
     return true;
   }
 

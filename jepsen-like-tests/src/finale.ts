@@ -1,4 +1,4 @@
-/** How both runners end: progress is required, then every replica is read back and its store verified. */
+/** How both runners end: progress is required, then every store is verified and read back. */
 import type { Client, NodeInfo } from "@ordomq/client";
 import type { Clock } from "@ordomq/protocol";
 import type { Casualties } from "./damage.js";
@@ -6,6 +6,7 @@ import type { Recorder } from "./history/events.js";
 import type { Tally } from "./history/tally.js";
 import { eventually, sleep } from "./waiting.js";
 import { valueOf } from "./workloads/bodies.js";
+import type { SideTopics } from "./workloads/side-topics.js";
 import type { Marks, Traffic } from "./workloads/traffic.js";
 import { TOPIC } from "./workloads/workloads.js";
 
@@ -19,12 +20,14 @@ export interface Stage {
   readonly record: Recorder;
   readonly tally: Tally;
   readonly traffic: Traffic;
+  readonly sideTopics: SideTopics;
   readonly casualties: Casualties;
   /** How long the group may go without progress. */
   readonly patienceMs: number;
   /** How long the scrub may need to find damage. Null when it is switched off. */
   readonly scrubMs: number | null;
   connect(name: string): Promise<Client>;
+  restartAll(): Promise<void>;
   /** Restarts the leader, so that `to` is very likely to take over. */
   handOver(leader: string, to: string): Promise<void>;
 }
@@ -44,27 +47,31 @@ export async function requireProgress(stage: Stage, when: string): Promise<Marks
 
 /** Call once every fault has ended and the traffic has stopped. */
 export async function finish(stage: Stage): Promise<void> {
-  const { clock, record, casualties, scrubMs } = stage;
   const marks = await requireProgress(stage, "with every fault ended");
   if (marks === null) return;
-  // Before any repair is waited for, so that damage which nothing has found yet lies in the way of these reads.
+  await requireRepair(stage);
+  await stage.sideTopics.audit(stage.patienceMs);
   await readBackAll(stage, marks);
-  if (scrubMs !== null) {
-    const deadlineAtMs = clock.now() + scrubMs + stage.patienceMs;
-    for (const node of stage.nodes) {
-      let problem = await casualties.problemOf(node);
-      for (; problem !== null && clock.now() < deadlineAtMs; problem = await casualties.problemOf(node)) {
-        await sleep(clock, REVIEW_EVERY_MS);
-      }
-      if (problem !== null) record({ type: "trouble", kind: "not repaired", detail: `${node}: ${problem}` });
+  stage.record({ type: "end" });
+}
+
+async function requireRepair({ nodes, clock, record, casualties, scrubMs, patienceMs }: Stage): Promise<void> {
+  const excused = scrubMs === null ? await casualties.review() : [];
+  const deadlineAtMs = clock.now() + (scrubMs ?? 0) + patienceMs;
+  for (const node of nodes.filter((each) => !excused.includes(each))) {
+    let problem = await casualties.problemOf(node);
+    for (; problem !== null && clock.now() < deadlineAtMs; problem = await casualties.problemOf(node)) {
+      await sleep(clock, REVIEW_EVERY_MS);
     }
+    if (problem !== null) record({ type: "trouble", kind: "not repaired", detail: `${node}: ${problem}` });
   }
-  record({ type: "end" });
 }
 
 /** Only a leader serves reads, so each node is made the leader in turn. */
 async function readBackAll(stage: Stage, marks: Marks): Promise<void> {
   stage.record({ type: "readingBegins" });
+  // Or they would answer from memory.
+  await stage.restartAll();
   const observer = await stage.connect("observer");
   const unread = new Set(stage.nodes);
   try {

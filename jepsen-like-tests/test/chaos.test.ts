@@ -9,6 +9,13 @@ describe("ordo chaos", () => {
   const defer = cleanups();
   const chaos = (...args) => launchOrdo(defer, ["chaos", ...args]);
 
+  function pidsIn(out) {
+    const folder = join(out, "processes");
+    const logs = readdirSync(folder).filter((name) => name.endsWith(".log"));
+    const text = logs.map((name) => readFileSync(join(folder, name), "utf8")).join("");
+    return [...new Set(text.match(/(?<="pid":|"c\d\.)\d+/g))].map(Number);
+  }
+
   function saved(lines) {
     const path = join(scratchDirectory(defer), "history.jsonl");
     writeFileSync(path, lines.map((line) => `${typeof line === "string" ? line : JSON.stringify(line)}\n`).join(""));
@@ -29,17 +36,26 @@ describe("ordo chaos", () => {
     );
     run.child.kill("SIGINT");
     const { code, stdout, stderr } = await run.done;
-    expect(stdout, stderr).to.match(/Replicas read back +n0, n1, n2\n\nPASS/);
-    expect(code).to.equal(0);
+    expect(stdout, stderr).to.match(
+      /Replicas read back +n0, n1, n2\n\nINCONCLUSIVE: no anomaly, but .*the run was cut short/,
+    );
+    expect(code).to.equal(2);
     expect(existsSync(store)).to.equal(false);
-    const fileOf = (name) => readFileSync(join(out, "processes", name), "utf8");
-    expect(fileOf("broker-n0.conf")).to.contain("electionTimeoutMs=900");
-    const logs = readdirSync(join(out, "processes")).filter((name) => name.endsWith(".log"));
-    const pids = new Set(logs.flatMap((name) => fileOf(name).match(/(?<="pid":|"c\d\.)\d+/g) ?? []).map(Number));
-    expect(pids.size).to.be.at.least(9);
-    expect([...pids].filter(isRunning)).to.deep.equal([]);
-    expect((await chaos("check", join(out, "history.jsonl")).done).stdout).to.contain("PASS");
+    expect(readFileSync(join(out, "processes", "broker-n0.conf"), "utf8")).to.contain("electionTimeoutMs=900");
+    expect(pidsIn(out).length).to.be.at.least(9);
+    expect(pidsIn(out).filter(isRunning)).to.deep.equal([]);
+    expect((await chaos("check", join(out, "history.jsonl")).done).stdout).to.contain("the run was cut short");
     expectOneError(await chaos("--out", out).done, "is not empty");
+  });
+
+  it("leaves no frozen process behind when its terminal closes", async () => {
+    const out = scratchDirectory(defer);
+    const run = chaos("--faults", "pause", "--out", out);
+    await until("a node is frozen", () => run.stderr.includes("pause: n"));
+    run.child.kill("SIGHUP");
+    expect((await run.done).code).to.equal(1);
+    expect(pidsIn(out).length).to.be.at.least(5);
+    await until("its processes are gone", () => !pidsIn(out).some(isRunning));
   });
 
   it("refuses bad flags and settings before it starts anything", async () => {

@@ -45,6 +45,12 @@ describe("checkers", () => {
     "a flawless run": () => {},
     "a send of unknown outcome that was stored": (h) => (h.before(LAST, send(61), fail(61, "unknown")), append(h, 61)),
     "a send of unknown outcome that was not": (h) => h.before(LAST, send(61), fail(61, "unknown")),
+    "a send of unknown outcome that is stored and delivered after the last mark": (h) =>
+      h.before(LAST, send(61, { key: null }), fail(61, "unknown"), {
+        type: "deliver",
+        ...lease("c1", 2, 60),
+        value: 61,
+      }),
     "a key that goes on after a resume": (h) => {
       h.before(
         LAST,
@@ -83,9 +89,13 @@ describe("checkers", () => {
     ],
     [
       "a delivered message that was never committed",
-      ["lost write"],
-      (h) => h.before(LAST, send(61), { type: "deliver", ...lease("c1", 2, 60), value: 61 }),
+      ["lost write", "inconsistent offsets"],
+      (h) => (
+        h.before(LAST, send(61, { key: null })),
+        h.before(LAST, { type: "deliver", ...lease("c0", 1, 30), value: 61 })
+      ),
     ],
+    ["a topic that is gone", ["lost write"], (h) => (h.one({ type: "lookedUp" }).found = false)],
     ["a message stored twice", ["duplicate"], (h) => append(h, 60)],
     [
       "a refused message",
@@ -198,6 +208,8 @@ describe("checkers", () => {
       h.one({ type: "leader", term: 2 }).t = h.one({ type: "end" }).t;
       h.drop({ type: "grant" });
     },
+    "while the faults went on: 0 sends": (h) => (h.one({ type: "faultEnd" }).t = 3),
+    "was cut short": (h) => h.before(LAST, { type: "interrupted" }),
     "cut short": (h) => h.drop({ type: "end" }),
     "not every replica was read back: n1": (h) => h.drop({ source: "n1" }),
   })) {

@@ -10,7 +10,7 @@ export function soundEvents() {
   add("leader", { node: "n0", term: 1 });
   add("fault", { id: 0, kind: "kill", detail: "n0" });
   add("leader", { node: "n1", term: 2 });
-  add("faultEnd", { id: 0 });
+  add("created", { name: "topic side-0" });
   for (let offset = 0; offset < COUNT; offset++) {
     const value = offset + 1;
     const lease = offset < COUNT / 2 ? { consumer: "c0", queue: 0, epoch: 1 } : { consumer: "c1", queue: 0, epoch: 2 };
@@ -20,6 +20,8 @@ export function soundEvents() {
     add("deliver", { ...lease, offset, value });
     add("progress", { ...lease, offset: offset + 1, fenced: false });
   }
+  add("faultEnd", { id: 0 });
+  add("lookedUp", { name: "topic side-0", found: true });
   add("readingBegins");
   for (const source of HEADER.nodes) {
     add("read", { source, queue: 0, offset: 0, values: Array.from({ length: COUNT }, (_, i) => i + 1) });

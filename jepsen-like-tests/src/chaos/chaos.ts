@@ -2,19 +2,28 @@
 import { randomInt } from "node:crypto";
 import { mkdir, readdir, rm } from "node:fs/promises";
 import { join, resolve } from "node:path";
-import { CliError, counted, note, portableSettings, readConfText, say, stopRequested } from "@ordomq/toolkit";
+import {
+  cannotWrite,
+  CliError,
+  counted,
+  note,
+  portableSettings,
+  readConfText,
+  say,
+  stopRequested,
+} from "@ordomq/toolkit";
 import { check } from "../checkers/check.js";
 import { type Event, headerOf } from "../history/events.js";
 import { HistoryWriter, readHistory } from "../history/file.js";
 import { Tally } from "../history/tally.js";
 import { conclude } from "../report/conclude.js";
 import { type WorkloadName, WORKLOADS } from "../workloads/workloads.js";
-import type { ChaosFaultName } from "./fault-names.js";
+import { CHAOS_NODES, type ChaosFaultName } from "./fault-names.js";
 import { Rig } from "./rig.js";
 import { run } from "./run.js";
 
-/** Each makes up to about four events, which the checkers hold in memory. */
-const MAX_MESSAGES = 1_000_000;
+/** The checkers hold about 500 bytes each time a message is seen: as it is sent, delivered, and read from each node. */
+const MAX_SIGHTINGS = 3_000_000;
 const COLLECT_EVERY_MS = 50;
 const QUIET_MS = 10_000;
 /** Without a conf file: segments that fill, and sessions that end, within a short run. */
@@ -36,18 +45,19 @@ export async function chaos(options: ChaosOptions, ordoPath: string): Promise<vo
   const { seed = randomInt(1_000_000), duration, conf, faults } = options;
   const workload = WORKLOADS[options.workload];
   const rate = options.rate ?? workload.rate;
-  if (rate * duration > MAX_MESSAGES) {
-    throw new CliError(
-      `a run can check ${counted(MAX_MESSAGES, "message")}; lower --duration or --rate (${rate} a second)`,
-    );
-  }
   const { settings, config, members, warnings } = portableSettings(
     conf ?? "the default settings",
     conf === undefined ? BRISK_SETTINGS : await readConfText(conf),
   );
-  const nodes = options.nodes ?? Math.max(3, members);
+  const nodes = options.nodes ?? Math.min(CHAOS_NODES.most, Math.max(CHAOS_NODES.least, members));
+  const mostMessages = Math.floor(MAX_SIGHTINGS / (nodes + 2));
+  if (rate * duration > mostMessages) {
+    throw new CliError(
+      `a run on ${nodes} nodes can check ${counted(mostMessages, "message")}; lower --duration or --rate (${rate} a second)`,
+    );
+  }
   const out = resolve(options.out ?? `chaos-${new Date().toISOString().slice(0, 19).replaceAll(":", "")}`);
-  await mkdir(out, { recursive: true });
+  await mkdir(out, { recursive: true }).catch((cause: unknown) => Promise.reject(cannotWrite(out, cause)));
   if ((await readdir(out)).length > 0) throw new CliError(`${out} is not empty; give --out a new directory`);
 
   for (const warning of warnings) note(warning);
@@ -87,8 +97,11 @@ export async function chaos(options: ChaosOptions, ordoPath: string): Promise<vo
   });
   void stopRequested().then(() => {
     note("Ending the faults early, and checking what has been done. Ctrl-C again quits.");
+    if (!over.signal.aborted) rig.record({ type: "interrupted" });
     over.abort();
+    for (const signal of ["SIGINT", "SIGTERM"]) process.once(signal, quit);
   });
+  process.once("SIGHUP", quit).once("exit", () => rig.processes.forEach((each) => each.abandon()));
   const collector = setInterval(() => {
     rig.collect();
     writer.flush();
@@ -109,6 +122,11 @@ export async function chaos(options: ChaosOptions, ordoPath: string): Promise<vo
   const verdict = await checkHistory(historyPath, join(out, "report.html"));
   if (verdict !== "fail")
     for (const node of ids) await rm(rig.locate(node).rootDirectory, { recursive: true, force: true });
+}
+
+/** Unlike a signal that is left to end the process, this runs its exit handlers. */
+function quit(): void {
+  process.exit(1);
 }
 
 export async function checkHistory(path: string, reportPath: string | undefined): Promise<string> {

@@ -19,3 +19,5 @@ export const CHAOS_FAULTS = {
 } as const;
 
 export type ChaosFaultName = keyof typeof CHAOS_FAULTS;
+
+export const CHAOS_NODES = { least: 3, most: 7 } as const;

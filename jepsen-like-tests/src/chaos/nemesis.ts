@@ -6,6 +6,8 @@ import type { ChaosFaultName } from "./fault-names.js";
 import { FAULTS, type Strike } from "./faults.js";
 import type { Rig } from "./rig.js";
 
+/** Under these, no majority is running, connected and in reach of the clients. */
+const OUTAGES: readonly ChaosFaultName[] = ["kill-all", "ring", "lost-acks"];
 const OVERLAP_SHARE = 0.35;
 const LEADER_SHARE = 0.65;
 /** In election timeouts. */
@@ -30,8 +32,11 @@ export class Nemesis {
     this.#random = seededRandom(seed);
   }
 
-  /** Resolves, with every fault undone, soon after `signal` aborts. */
-  async run(signal: AbortSignal): Promise<void> {
+  /**
+   * Resolves, with every fault undone, soon after `signal` aborts.
+   * A lone fault that spares an undamaged majority lasts until `serves` has said whether the group still does.
+   */
+  async run(signal: AbortSignal, serves: () => Promise<boolean>): Promise<void> {
     const random = this.#random;
     const wait = (ms: number): Promise<void> => sleep(ms, undefined, { signal }).catch(() => {});
     for (await wait(REST_MS[1]); !signal.aborted; await wait(spread(random, ...REST_MS))) {
@@ -39,7 +44,10 @@ export class Nemesis {
       if (this.#deck.length === 0) this.#deck = shuffled(random, this.#names);
       let forMs = this.#config.electionTimeoutMs * (LASTS[0] + random() * (LASTS[1] - LASTS[0]));
       const strikes = new Map<number, Strike>();
-      for (const kind of this.#deck.splice(0, random() < OVERLAP_SHARE ? 2 : 1)) {
+      const hand = this.#deck.splice(0, random() < OVERLAP_SHARE ? 2 : 1);
+      const whole = (await this.#rig.casualties.review()).length === 0;
+      const mustServe = whole && hand.length === 1 && !hand.some((kind) => OUTAGES.includes(kind));
+      for (const kind of hand) {
         const record = this.#rig.recorderAt(this.#rig.nowMs);
         // With chance of its own, a fault that cannot be done does not change those that follow.
         const strike = await this.#begin(kind, seededRandom(Math.floor(random() * 2 ** 32)));
@@ -49,6 +57,13 @@ export class Nemesis {
         forMs = Math.max(forMs, strike.forMs ?? 0);
       }
       if (strikes.size > 0) await wait(forMs);
+      if (mustServe && !(await serves())) {
+        this.#rig.record({
+          type: "trouble",
+          kind: "no progress",
+          detail: `under ${hand.join()} alone, not every queue took a send`,
+        });
+      }
       for (const [id, { undo }] of strikes) {
         await Promise.all(undo.map(async (each) => each()));
         this.#rig.record({ type: "faultEnd", id });

@@ -48,6 +48,10 @@ export class Rig {
     return preciseNowMs() - this.#originMs;
   }
 
+  get processes(): Supervised[] {
+    return [...this.consumers, ...this.brokers, ...this.nameServers];
+  }
+
   get nodes(): string[] {
     return this.brokers.map(({ name }) => name);
   }
@@ -104,9 +108,7 @@ export class Rig {
   }
 
   async stop(): Promise<void> {
-    await Promise.all(
-      [...this.consumers, ...this.brokers, ...this.nameServers].map((each) => each.takeDown("SIGKILL")),
-    );
+    await Promise.all(this.processes.map((each) => each.takeDown("SIGKILL")));
     this.proxies.close();
     this.collect();
     for (const tail of this.#tails.keys()) tail.close();

@@ -8,6 +8,7 @@ import type { Tally } from "../history/tally.js";
 import { seededRandom } from "../random.js";
 import { sleep } from "../waiting.js";
 import { Sender } from "../workloads/sender.js";
+import { SideTopics } from "../workloads/side-topics.js";
 import { Traffic } from "../workloads/traffic.js";
 import { TOPIC, type Workload } from "../workloads/workloads.js";
 import type { ChaosFaultName } from "./fault-names.js";
@@ -17,6 +18,7 @@ import type { Rig } from "./rig.js";
 /** One producer waits out a fault, and the other gives up during most, so that failed sends are tested too. */
 const DEADLINES_MS = { p0: 30_000, p1: 1000 } as const;
 const CLUMP = 3;
+const SIDE_TOPIC_EVERY_MS = 5000;
 /** Two passes over a log of tiny entries, which the scrub charges more than their size. */
 const SCRUB_BYTES_PER_LOG_BYTE = 8;
 
@@ -41,6 +43,7 @@ export async function run(rig: Rig, tally: Tally, plan: Plan, begin: () => Abort
     ([name, deadlineMs]) => new Sender(name, client.producer({ deadlineMs }), record),
   );
   const traffic = new Traffic(workload, senders, clock, seededRandom(seed + 1));
+  const sideTopics = new SideTopics(client, clock, record);
   try {
     await client.admin.createTopic({
       topic: TOPIC,
@@ -50,8 +53,15 @@ export async function run(rig: Rig, tally: Tally, plan: Plan, begin: () => Abort
     });
     await Promise.all(rig.consumers.map((consumer) => consumer.start()));
     traffic.start(rate, CLUMP);
-    await new Nemesis(rig, tally, config, faults, seed).run(begin());
+    sideTopics.start(SIDE_TOPIC_EVERY_MS);
+    const serves = async (): Promise<boolean> => (await traffic.mark(patienceMs)) !== null;
+    await new Nemesis(rig, tally, config, faults, seed).run(begin(), serves);
     traffic.stop();
+    sideTopics.stop();
+    const restartAll = async (): Promise<void> => {
+      const restarts = await Promise.all(rig.brokers.map((broker) => broker.takeDown("SIGKILL")));
+      await Promise.all(restarts.map(async (restart) => restart()));
+    };
     const handOver = async (leader: string, to: string): Promise<void> => {
       // A leader hands over to a follower that has answered its last heartbeats.
       const cuts = nodes.filter((node) => node !== to).map((node) => proxies.block(node, leader));
@@ -61,9 +71,23 @@ export async function run(rig: Rig, tally: Tally, plan: Plan, begin: () => Abort
       await restart();
     };
     const scrubMs = await scrubTimeOf(rig, config);
-    await finish({ nodes, clock, record, tally, traffic, casualties, patienceMs, scrubMs, connect: open, handOver });
+    await finish({
+      nodes,
+      clock,
+      record,
+      tally,
+      traffic,
+      sideTopics,
+      casualties,
+      patienceMs,
+      scrubMs,
+      connect: open,
+      restartAll,
+      handOver,
+    });
   } finally {
     traffic.stop();
+    sideTopics.stop();
     await client.close();
   }
 }

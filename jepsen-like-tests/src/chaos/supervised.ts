@@ -4,6 +4,9 @@ import type { Recorder } from "../history/events.js";
 
 export type Undo = () => void | Promise<void>;
 
+/** A process that takes longer to start or to stop is killed. */
+const STEP_LIMIT_MS = 120_000;
+
 /** A process that runs unless a fault holds it down. Any other end of it is an anomaly. */
 export class Supervised {
   readonly name: string;
@@ -23,7 +26,7 @@ export class Supervised {
 
   async start(): Promise<void> {
     if (this.#holds > 0 || this.running) return;
-    await this.#process.start();
+    await this.#bounded(this.#process.start());
     void this.#process.exit.then(
       (code) => this.#holds === 0 && this.#crashed(`ended by itself, with ${code ?? "a signal"}`),
     );
@@ -33,7 +36,7 @@ export class Supervised {
   async takeDown(signal: "SIGTERM" | "SIGKILL"): Promise<Undo> {
     const wasRunning = this.running;
     this.#holds++;
-    const code = await this.#process.stop(signal);
+    const code = await this.#bounded(this.#process.stop(signal));
     if (signal === "SIGTERM" && wasRunning && code !== 0)
       this.#crashed(`did not stop cleanly: it ended with ${code ?? "a signal"}`);
     return async (): Promise<void> => {
@@ -45,6 +48,16 @@ export class Supervised {
   freeze(): Undo {
     this.#process.signal("SIGSTOP");
     return (): void => this.#process.signal("SIGCONT");
+  }
+
+  /** For a runner that is about to exit. A frozen process would not notice that, and would stay behind. */
+  abandon(): void {
+    this.#process.signal("SIGKILL");
+  }
+
+  #bounded<T>(step: Promise<T>): Promise<T> {
+    const timer = setTimeout(() => this.abandon(), STEP_LIMIT_MS);
+    return step.finally(() => clearTimeout(timer));
   }
 
   #crashed(how: string): void {

@@ -14,6 +14,7 @@ import {
   corruptMessages,
   duplicates,
   inconsistentOffsets,
+  lostTopicsAndGroups,
   lostWrites,
   refusedWritesSeen,
   replicasThatDiffer,
@@ -21,6 +22,7 @@ import {
 
 const CHECKERS: readonly Checker[] = [
   lostWrites,
+  lostTopicsAndGroups,
   duplicates,
   refusedWritesSeen,
   corruptMessages,
@@ -38,7 +40,7 @@ const CHECKERS: readonly Checker[] = [
 ];
 
 const EXAMPLES_PER_KIND = 50;
-/** A run needs this many acknowledged sends, and this share of all, from its first fault on. */
+/** A run needs this many acknowledged sends, and this share of all, from the start of its first fault to the end of its last. */
 const ENOUGH_ACKED = { count: 50, share: 0.05 } as const;
 
 export interface Finding {
@@ -77,14 +79,16 @@ export function check({ header, events }: History): Judgement {
 function doubtsAbout(facts: Facts, nodes: readonly string[], faults: readonly FaultSpan[]): string[] {
   const doubts: string[] = [];
   const fromMs = faults[0]?.fromMs ?? 0;
-  const sent = [...facts.sends.values()].filter(({ t }) => t >= fromMs).length;
-  const acked = facts.receipts.filter(({ event }) => event.t >= fromMs).length;
+  const toMs = faults.reduce((latest, fault) => Math.max(latest, fault.toMs), faults.length === 0 ? Infinity : 0);
+  const during = ({ t }: { t: number }): boolean => t >= fromMs && t <= toMs;
+  const sent = [...facts.sends.values()].filter(during).length;
+  const acked = facts.receipts.filter(({ event }) => during(event)).length;
   if (acked < Math.max(ENOUGH_ACKED.count, ENOUGH_ACKED.share * sent)) {
-    doubts.push(`too little was acknowledged once the faults had begun: ${acked} of ${sent} sends`);
+    doubts.push(`too little was acknowledged while the faults went on: ${acked} sends, with ${sent} made`);
   }
   if (faults.every(({ effects }) => effects.length === 0)) doubts.push("no fault had any effect");
   const unread = nodes.filter((node) => !facts.replicas.has(node));
-  if (!facts.ended) doubts.push("the run was cut short");
+  if (!facts.ended || facts.events.some(({ type }) => type === "interrupted")) doubts.push("the run was cut short");
   else if (unread.length > 0 || facts.replicas.size === 0)
     doubts.push(`not every replica was read back: ${unread.join(", ")}`);
   return doubts;

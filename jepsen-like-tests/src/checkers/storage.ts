@@ -1,4 +1,5 @@
 /** Durable, stored once, honest errors, one history. */
+import { eventsOf } from "../history/events.js";
 import { type Anomaly, type Facts, grouped, placeOf, type Sighting } from "./facts.js";
 
 /** A delivery counts as much as a receipt: nothing may be delivered that can still be lost. */
@@ -6,16 +7,33 @@ export function* lostWrites(facts: Facts): Iterable<Anomaly> {
   const replicas = [...facts.replicas].map(([name, seen]) => ({
     name,
     values: new Set(seen.map(({ value }) => value)),
+    lastOffsets: new Map(seen.map(({ queue, offset }) => [queue, offset])),
   }));
   const reported = new Set<number | null>([null]);
   for (const promised of [...facts.receipts, ...facts.deliveries]) {
-    const { value, event } = promised;
-    const lacking = replicas.filter(({ values }) => !values.has(value)).map(({ name }) => name);
+    const { value, queue, offset, event } = promised;
+    const delivered = event.type === "deliver";
+    // Reading stops at the last acknowledged message, and a send of unknown outcome can still be stored after it.
+    const lacking = replicas
+      .filter(
+        ({ values, lastOffsets }) => !values.has(value) && !(delivered && offset > (lastOffsets.get(queue) ?? -1)),
+      )
+      .map(({ name }) => name);
     if (lacking.length === 0 || reported.has(value)) continue;
     reported.add(value);
-    const how = event.type === "deliver" ? "delivered" : "acknowledged";
-    const summary = `message ${value} was ${how} at ${placeOf(promised)}, and is missing from ${lacking.join(", ")}`;
+    const summary = `message ${value} was ${delivered ? "delivered" : "acknowledged"} at ${placeOf(promised)}, and is missing from ${lacking.join(", ")}`;
     yield { kind: "lost write", summary, evidence: facts.about(value, promised) };
+  }
+}
+
+export function* lostTopicsAndGroups({ events }: Facts): Iterable<Anomaly> {
+  for (const [created, lookedUp] of grouped(eventsOf(events, "created", "lookedUp"), ({ name }) => name)) {
+    if (created === undefined || lookedUp?.type !== "lookedUp" || lookedUp.found) continue;
+    yield {
+      kind: "lost write",
+      summary: `${created.name} was acknowledged, and is gone`,
+      evidence: [created, lookedUp],
+    };
   }
 }
 

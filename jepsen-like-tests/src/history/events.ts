@@ -57,6 +57,9 @@ export const eventSchema = z.discriminatedUnion("type", [
   }),
   /** The reads from this source are the whole of one replica, after the last send. */
   z.object({ type: z.literal("readBack"), t, source: text }),
+  /** A topic or a consumer group was acknowledged; and whether it was there at the end. */
+  z.object({ type: z.literal("created"), t, name: text }),
+  z.object({ type: z.literal("lookedUp"), t, name: text, found: z.boolean() }),
   z.object({ type: z.literal("leader"), t, node: text, term: count }),
   /** A node has found damage, or that its store is new. */
   z.object({ type: z.literal("repair"), t, node: text, cause: text }),
@@ -64,7 +67,9 @@ export const eventSchema = z.discriminatedUnion("type", [
   z.object({ type: z.literal("faultEnd"), t, id: count }),
   /** What only the runner can see go wrong, such as a crash or a lack of progress. */
   z.object({ type: z.literal("trouble"), t, kind: text, detail: text }),
-  /** The run was not cut short, and its consumers were given the time to catch up. */
+  /** The faults were ended before their time. */
+  z.object({ type: z.literal("interrupted"), t }),
+  /** The run was finished, and its consumers were given the time to catch up. */
   z.object({ type: z.literal("end"), t }),
 ]);
 

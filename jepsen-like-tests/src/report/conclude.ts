@@ -1,5 +1,5 @@
 import { writeFile } from "node:fs/promises";
-import { counted, say } from "@ordomq/toolkit";
+import { cannotWrite, counted, say } from "@ordomq/toolkit";
 import type { Judgement } from "../checkers/check.js";
 import type { Header } from "../history/events.js";
 import { figuresOf } from "./figures.js";
@@ -12,7 +12,8 @@ const EXAMPLES_SHOWN = 3;
 export async function conclude(header: Header, judgement: Judgement, reportPath: string | undefined): Promise<void> {
   const { verdict, findings, doubts } = judgement;
   if (reportPath !== undefined) {
-    await writeFile(reportPath, await renderReport(header, judgement));
+    const page = await renderReport(header, judgement);
+    await writeFile(reportPath, page).catch((cause: unknown) => Promise.reject(cannotWrite(reportPath, cause)));
     say(`Report    ${reportPath}`);
   }
   say();

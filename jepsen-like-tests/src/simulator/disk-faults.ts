@@ -82,6 +82,16 @@ export const DISK_FAULTS = {
     target.node.disk.freeBytes = spread(random, 1, 20_000);
     return strikeAt(target, () => (target.node.disk.freeBytes = Infinity));
   },
+  /** What the node gives up because of these cannot be seen on its disk beforehand, so it counts as damaged for good. */
+  "failed-reads": async ({ casualties }, target, random): Promise<Strike | null> => {
+    if (!(await casualties.admit(target.name, Infinity))) return null;
+    const percent = spread(random, 2, 100);
+    target.badReads = true;
+    target.node.disk.failsRead = (): boolean => 100 * random() < percent;
+    // A running node seldom reads.
+    target.takeDown("kill")();
+    return strikeAt(target, () => (target.node.disk.failsRead = null), `${percent}%`);
+  },
   "bit-flip": damage(flipBit, 0.5),
   truncation: damage(truncate, 0.3),
   "lost-block": damage(loseBlock, 0.5),

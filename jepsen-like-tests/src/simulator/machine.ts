@@ -12,6 +12,8 @@ const RESTART_AFTER_MS = 300;
 export class Machine {
   readonly node: VirtualNode;
   readonly name: string;
+  /** Its disk has been failing reads at random, and it may give up on that. */
+  badReads = false;
   readonly #world: World;
   readonly #record: Recorder;
   #holds = 0;
@@ -51,10 +53,11 @@ export class Machine {
     };
   }
 
-  /** A node is right to stop when a write or sync fails. Nothing else may stop it. */
+  /** A node is right to stop when a write or sync fails. Damage must not stop it. */
   #onFailure(cause: unknown): void {
     const message = messageOf(cause);
-    if (/^(ENOSPC|EIO.*sync)/.test(message)) this.#world.schedule(RESTART_AFTER_MS, () => this.revive());
+    const excused = this.badReads ? /^(ENOSPC|EIO|the store is damaged)/ : /^(ENOSPC|EIO.*sync)/;
+    if (excused.test(message)) this.#world.schedule(RESTART_AFTER_MS, () => this.revive());
     else this.#record({ type: "trouble", kind: "crash", detail: `${this.name}: ${message}` });
   }
 }

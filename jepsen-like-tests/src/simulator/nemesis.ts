@@ -40,7 +40,7 @@ export class Nemesis {
 
   /**
    * Heals an undamaged majority, and leaves every fault that it can on the other nodes. Returns that majority.
-   * If it can spare the leader too, `parting` befalls the leader.
+   * `parting` befalls the leader if the majority can spare it, and otherwise a damaged node.
    */
   async healMajority(parting: FaultStep["fault"] | null): Promise<string[]> {
     const scene = this.#scene;
@@ -53,7 +53,15 @@ export class Nemesis {
       return more.size <= most;
     };
     const { random } = scene.cluster;
-    if (parting !== null) await this.#strike(parting, scene.leader(random), random, null, (target) => excuse([target]));
+    if (parting !== null) {
+      const leader = scene.leader(random);
+      await this.#strike(
+        parting,
+        excuse([leader.name]) ? leader : scene.machine(oneOf(random, [...excused])),
+        random,
+        null,
+      );
+    }
     for (const active of [...this.#active].toReversed()) {
       if (excuse(active.victims)) active.expiry?.cancel();
       else this.#end(active);
@@ -65,15 +73,9 @@ export class Nemesis {
     for (const active of this.#active) this.#end(active);
   }
 
-  async #strike(
-    kind: FaultStep["fault"],
-    target: Machine,
-    random: Random,
-    forMs: number | null,
-    allowed: (target: string) => boolean = (): boolean => true,
-  ): Promise<void> {
+  async #strike(kind: FaultStep["fault"], target: Machine, random: Random, forMs: number | null): Promise<void> {
     const scene = this.#scene;
-    const strike = allowed(target.name) ? await FAULTS[kind](scene, target, random) : null;
+    const strike = await FAULTS[kind](scene, target, random);
     if (strike === null) return;
     const expiry = forMs === null ? null : scene.cluster.schedule(forMs, () => this.#end(active));
     const active: Active = { ...strike, id: this.#count++, expiry };

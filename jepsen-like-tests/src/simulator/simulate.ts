@@ -5,6 +5,7 @@ import { Tally } from "../history/tally.js";
 import { Cluster } from "../virtual/cluster.js";
 import { eventually, sleep } from "../waiting.js";
 import { Sender } from "../workloads/sender.js";
+import { SideTopics } from "../workloads/side-topics.js";
 import { Traffic } from "../workloads/traffic.js";
 import { TOPIC, WORKLOADS } from "../workloads/workloads.js";
 import { Nemesis } from "./nemesis.js";
@@ -15,10 +16,11 @@ import type { Schedule } from "./schedule.js";
 const RUN_LIMIT_MS = 1_800_000;
 const PATIENCE_MS = 40_000;
 const RATE = { perSecond: 30, clump: 3 } as const;
-/** The healed majority must take this many sends. */
+/** Enough to fill a disk that is nearly full. */
 const LIVENESS_SENDS = 60;
 /** Two rests of the scrub, and its passes. */
 const SCRUB_MS = 12_000;
+const SIDE_TOPIC_EVERY_MS = 1500;
 const WARM_UP_MS = 1100;
 
 /** The same schedule gives the same history, to the last digit. `onLog` gets every line that a broker logs. */
@@ -56,9 +58,10 @@ export async function simulate(schedule: Schedule, onLog?: (line: string) => voi
 
 async function play(schedule: Schedule, scene: Scene, tally: Tally): Promise<void> {
   const stage = await setUp(schedule, scene, tally);
-  const { clock, traffic } = stage;
+  const { clock, traffic, sideTopics } = stage;
   const nemesis = new Nemesis(scene);
   traffic.start(RATE.perSecond, RATE.clump);
+  sideTopics.start(SIDE_TOPIC_EVERY_MS);
   // What happens from here on is then the faults' doing.
   await sleep(clock, WARM_UP_MS);
   for (const step of schedule.steps) {
@@ -68,12 +71,13 @@ async function play(schedule: Schedule, scene: Scene, tally: Tally): Promise<voi
   }
   await sleep(clock, WARM_UP_MS);
   traffic.stop();
+  sideTopics.stop();
 
   const majority = await nemesis.healMajority(schedule.parting);
   const when = `with ${majority.join(", ")} healed`;
   await requireProgress(stage, when);
   traffic.burst(LIVENESS_SENDS);
-  await eventually(clock, PATIENCE_MS, () => traffic.settled);
+  await requireProgress(stage, when);
   nemesis.healAll();
   await finish(stage);
 }
@@ -99,9 +103,14 @@ async function setUp(schedule: Schedule, scene: Scene, tally: Tally): Promise<St
     tally,
     casualties,
     traffic: new Traffic(workload, senders, clock, cluster.random),
+    sideTopics: new SideTopics(await scene.connect(cluster.spawn("admin")), clock, record),
     patienceMs: PATIENCE_MS,
     scrubMs: SCRUB_MS,
     connect: (name) => scene.connect(cluster.spawn(name)),
+    restartAll: (): Promise<void> => {
+      for (const restart of scene.machines.map((machine) => machine.takeDown("kill"))) restart();
+      return Promise.resolve();
+    },
     handOver: async (leader, to): Promise<void> => {
       const cuts = nodes.filter((node) => node !== to).map((node) => cluster.block(node, leader));
       await sleep(clock, 250);

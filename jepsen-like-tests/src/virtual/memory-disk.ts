@@ -1,7 +1,7 @@
 import { basename, dirname } from "node:path";
 import type { Disk, DiskFile } from "@ordomq/commitlog";
 import type { Random } from "../random.js";
-import { MemoryFile } from "./memory-file.js";
+import { MemoryFile, readError } from "./memory-file.js";
 
 /** Awaited before each operation, so it decides how long they take and how concurrent ones interleave. */
 export type Pause = (operation: "sync" | "other") => Promise<void>;
@@ -15,6 +15,8 @@ export class MemoryDisk implements Disk {
   /** The number of operations after which the disk stops answering. */
   dieAfter = Infinity;
   failSyncs = false;
+  /** Asked at each read, whether it is to fail though the file is sound. */
+  failsRead: ((file: MemoryFile, position: number, length: number) => boolean) | null = null;
   /** How much files may still grow. A write that does not fit is cut short, and fails. */
   freeBytes = Infinity;
   syncs = 0;
@@ -144,7 +146,11 @@ export class MemoryDisk implements Disk {
     this.openFiles++;
     return {
       size: () => operate(() => file.content.length),
-      read: (position, length) => operate(() => file.read(position, length)),
+      read: (position, length) =>
+        operate(() => {
+          if (this.failsRead?.(file, position, length)) throw readError();
+          return file.read(position, length);
+        }),
       write: (position, chunks) => operate(() => this.#write(file, position, Buffer.concat(chunks))),
       truncate: (length) => operate(() => file.truncate(length)),
       sync: () => operate(() => this.#sync(file), "sync"),

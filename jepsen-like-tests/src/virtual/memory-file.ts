@@ -2,6 +2,10 @@ import type { Random } from "../random.js";
 
 const SECTOR_BYTES = 512;
 
+export function readError(): Error {
+  return Object.assign(new Error("EIO: i/o error, read"), { code: "EIO" });
+}
+
 /** Bytes that can grow without being copied each time. */
 class Bytes {
   #room: Buffer;
@@ -42,8 +46,7 @@ export class MemoryFile {
 
   read(position: number, length: number): Buffer {
     for (const at of this.badBytes) {
-      if (at >= position && at < position + length)
-        throw Object.assign(new Error("EIO: i/o error, read"), { code: "EIO" });
+      if (at >= position && at < position + length) throw readError();
     }
     return Buffer.from(this.content.subarray(position, position + length));
   }

@@ -1,5 +1,6 @@
 import {
   CHAOS_FAULTS,
+  CHAOS_NODES,
   type ChaosFaultName,
   type ChaosOptions,
   loadChaos,
@@ -47,7 +48,11 @@ export function addChaosCommand(program: Command): void {
         .argParser(parseDuration)
         .default(90, "90s"),
     )
-    .option("--nodes <n>", "nodes in the group (default: 3, or as many as --conf lists)", whole(3, 7))
+    .option(
+      "--nodes <n>",
+      "nodes in the group (default: 3, or as many as --conf lists)",
+      whole(CHAOS_NODES.least, CHAOS_NODES.most),
+    )
     .addOption(new Option("--workload <name>", "what is sent").choices(namesOf(WORKLOADS)).default("ordered"))
     .option("--rate <n>", "sends a second (default: the workload's own)", whole(1, 20_000))
     .addOption(new Option("--faults <names>", "separated by commas").argParser(parseFaults).default(FAULT_NAMES, "all"))

@@ -3,7 +3,7 @@ import type { NodeId } from "@ordomq/raft";
 import { describeLoss } from "./envelope.js";
 import { type Identity, readIdentities, writeIdentity } from "./identity.js";
 import { listSegments, segmentPath } from "./segment.js";
-import { StoreDamaged, StoreError } from "./store-error.js";
+import { StoreDamaged, StoreError, unreadable } from "./store-error.js";
 import { pathOf, type StoreLocation } from "./store-files.js";
 import { VoteFile } from "./vote-file.js";
 
@@ -24,12 +24,13 @@ export interface Claim {
 /** Changes nothing in a store that has an identity. */
 export async function claimStore(claimant: Claimant): Promise<Claim> {
   const { identity, lost } = await readIdentities(claimant);
+  if (lost.filter(({ how }) => how === "unreadable").length === 2) throw unreadable(pathOf(claimant, "identity"));
   const damage = lost.map(({ path, how }) => new StoreDamaged(path, describeLoss(how)));
   if (identity === null)
     return createStore(
       claimant,
       damage[0],
-      lost.some(({ how }) => how === "unsound"),
+      lost.some(({ how }) => how !== "missing"),
     );
   if (identity.groupName !== claimant.groupName || identity.nodeId !== claimant.nodeId) {
     const place = lost[0]?.path === pathOf(claimant, "identity") ? claimant.logDirectory : claimant.rootDirectory;
@@ -49,7 +50,7 @@ async function createStore(claimant: Claimant, loss: StoreDamaged | undefined, u
     throw new StoreError("STORE_FOREIGN", `${problem}; give OrdoMQ a directory of its own`);
   }
   const vote = await VoteFile.read(disk, pathOf(claimant, "vote"));
-  const voted = typeof vote === "string" ? vote === "unsound" : vote.hardState.term > 0 || vote.hardState.recovering;
+  const voted = typeof vote === "string" ? vote !== "missing" : vote.hardState.term > 0 || vote.hardState.recovering;
   const segments = await listSegments(disk, logDirectory);
   const used = unsound || voted || segments.length > 0;
   const damage = used && loss !== undefined ? [loss] : [];

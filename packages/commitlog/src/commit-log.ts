@@ -12,7 +12,7 @@ import { type Claimant, claimStore } from "./claim.js";
 import { GroupCommit } from "./group-commit.js";
 import { type Identity, writeIdentity } from "./identity.js";
 import { SegmentedLog } from "./segmented-log.js";
-import { StoreDamaged } from "./store-error.js";
+import { StoreDamaged, unreadable } from "./store-error.js";
 import { pathOf } from "./store-files.js";
 import { lostVote, VoteFile } from "./vote-file.js";
 
@@ -52,6 +52,7 @@ export class CommitLog {
     const { identity, damage } = await claimStore(options);
     const votePath = pathOf(options, "vote");
     const vote = await VoteFile.read(disk, votePath);
+    if (vote === "unreadable") throw unreadable(votePath);
     const log = await inspectLog(options, identity);
     let votes: VoteFile | undefined;
     try {

@@ -14,10 +14,10 @@ export const ENVELOPE_BYTES = HEADER_BYTES + 4;
 export type Magic = "OMQI" | "OMQV" | "OMQL" | "OMQS" | "OMQC";
 
 /** Why a small file could not be read. */
-export type Lost = "missing" | "unsound";
+export type Lost = "missing" | "unsound" | "unreadable";
 
 export function describeLoss(lost: Lost): string {
-  return lost === "missing" ? "is missing" : "fails its checksum";
+  return { missing: "is missing", unsound: "fails its checksum", unreadable: "cannot be read" }[lost];
 }
 
 export function wrap(magic: Magic, payload: Uint8Array): Buffer {
@@ -45,8 +45,12 @@ export function unwrap(magic: Magic, bytes: Buffer, path: string): Buffer | null
 }
 
 export async function readWrapped(disk: Disk, path: string, magic: Magic): Promise<Buffer | Lost> {
-  const bytes = await withFile(disk, path, async (file) => readSound(file, 0, await file.size()));
-  return bytes === null ? "missing" : (unwrap(magic, bytes, path) ?? "unsound");
+  const content = await withFile(disk, path, async (file): Promise<Buffer | Lost> => {
+    const size = await file.size();
+    const bytes = await readSound(file, 0, size);
+    return bytes.length < size ? "unreadable" : (unwrap(magic, bytes, path) ?? "unsound");
+  });
+  return content ?? "missing";
 }
 
 /** After a power cut the file has its old content or the new, never a mixture. */

@@ -92,14 +92,18 @@ export class Segment {
     this.#checkHeader(header);
   }
 
-  /** Whether any trace of the entries `first` to `last` lies beyond the sound frames. */
+  /** Whether entry `first`, or any trace of those after it up to `last`, lies beyond the sound frames. */
   async strands(first: LogIndex, last: LogIndex): Promise<boolean> {
     const found = await withFile(this.#home.disk, this.path, async (file) => {
+      // The read that ended the log may have been the only bad one.
+      const { position } = this.#end;
+      const whole = frameLength(await readSound(file, position, FRAME_HEADER_BYTES), 0, first);
+      if (whole !== null && frameEntry(await readSound(file, position, whole), 0, whole) !== null) return true;
       for (let at = this.#end.position, size = await file.size(); at < size; at += SCAN_CHUNK_BYTES) {
         const length = Math.min(SCAN_CHUNK_BYTES + FRAME_HEADER_BYTES, size - at);
         const bytes = await readSound(file, at, length);
         // What cannot be read now may be read again later.
-        if (bytes.length < length || holdsFrameHeader(bytes, first, last)) return true;
+        if (bytes.length < length || holdsFrameHeader(bytes, first + 1, last)) return true;
       }
       return false;
     });
@@ -114,8 +118,9 @@ export class Segment {
     return this.#use(async (file, map) => {
       const end = this.#end.position;
       const start = index < this.nextIndex ? map.span(Math.max(index, this.firstIndex), 0).from.position : end;
-      for (let at = start; at < end; at += SCAN_CHUNK_BYTES) {
-        await file.write(at, [await readSound(file, at, Math.min(SCAN_CHUNK_BYTES, end - at))]);
+      // What the map covers is durable. The rest has just been scanned, and must not be passed over if a read fails now.
+      for (let at = Math.max(start, this.#mappedBytes); at < end; at += SCAN_CHUNK_BYTES) {
+        await file.write(at, [await file.read(at, Math.min(SCAN_CHUNK_BYTES, end - at))]);
       }
       await file.sync();
     });

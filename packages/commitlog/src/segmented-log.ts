@@ -66,7 +66,7 @@ export class SegmentedLog {
   /** Whether entries up to `through` survive beyond the damage that ends the log. */
   async strands(through: LogIndex): Promise<boolean> {
     for (const segment of [...this.#segments.slice(-1), ...(this.#leftovers ?? [])]) {
-      if (await segment.strands(this.lastIndex + 2, through)) return true;
+      if (await segment.strands(this.lastIndex + 1, through)) return true;
     }
     return false;
   }

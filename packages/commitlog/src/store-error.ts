@@ -26,3 +26,8 @@ export class StoreDamaged extends StoreError {
 export function foreignLog(path: string): StoreError {
   return new StoreError("STORE_FOREIGN", `${path} belongs to another store; each node needs its own CommitLog`);
 }
+
+/** A disk that answers no read may answer again later, so nothing is given up on its account. */
+export function unreadable(path: string): StoreDamaged {
+  return new StoreDamaged(path, "cannot be read at all");
+}

@@ -32,7 +32,7 @@ export async function verifyStore(location: StoreLocation): Promise<StoreReport>
   }));
   const vote = await VoteFile.read(disk, pathOf(location, "vote"));
   const checkpoint = await readCheckpoint(location);
-  if (checkpoint === "unsound") {
+  if (checkpoint === "unsound" || checkpoint === "unreadable") {
     findings.push({ path: pathOf(location, "checkpoint"), problem: describeLoss(checkpoint), local: true });
   }
   const hardState = typeof vote === "string" ? null : vote.hardState;

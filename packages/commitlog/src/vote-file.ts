@@ -45,8 +45,16 @@ export class VoteFile {
         : Promise.all([0, 1, 2, 3].map((i) => readSound(file, i * COPY_BYTES, COPY_BYTES))),
     );
     if (blocks === null) return "missing";
-    const copies = blocks.flatMap((block) => unwrap("OMQV", block, path) ?? []);
-    return copies.map(decodeRecord).toSorted((a, b) => b.serial - a.serial)[0] ?? "unsound";
+    if (blocks.length === 0) return "unsound";
+    if (blocks.every((block) => block.length === 0)) return "unreadable";
+    const records: VoteRecord[] = [];
+    for (const slot of [blocks.slice(0, 2), blocks.slice(2)]) {
+      const copies = slot.flatMap((block) => unwrap("OMQV", block, path) ?? []);
+      // What cannot be read may be the newest record, where a torn write would be one that nobody was told of.
+      if (copies.length === 0 && slot.some((block) => block.length === 0)) return "unsound";
+      records.push(...copies.map(decodeRecord));
+    }
+    return records.toSorted((a, b) => b.serial - a.serial)[0] ?? "unsound";
   }
 
   /** Makes durable the record that it finds, which may have been only in the page cache. */

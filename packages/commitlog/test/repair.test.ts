@@ -121,3 +121,61 @@ describe("commitlog: a damaged store that other replicas can refill", () => {
     await fc.assert(fc.asyncProperty(fc.nat(), change, fc.nat(), fc.nat(150), fc.nat(), property), propertyRuns(1500));
   });
 });
+
+describe("commitlog: reads that fail and later work", () => {
+  const refillable = { refillable: true };
+  const reading = (disk, pattern) => (file) =>
+    [...disk.names].some(([path, each]) => each === file && pattern.test(path));
+
+  for (const pattern of [/vote/, /identity|owner/]) {
+    it(`gives nothing up when no copy of ${pattern.source} can be read`, async () => {
+      const disk = await killedStore();
+      const before = disk.contents();
+      disk.failsRead = reading(disk, pattern);
+      expect((await failureOf(open(disk, refillable))).message).to.contain("cannot be read at all");
+      expect(disk.contents()).to.deep.equal(before);
+    });
+  }
+
+  for (const slot of [0, 1]) {
+    it(`does not take slot ${slot} of the vote file, when it cannot be read, for a torn write`, async () => {
+      const disk = await killedStore();
+      disk.failsRead = (file, position) => reading(disk, /vote/)(file) && Math.floor(position / 8192) === slot;
+      const opening = open(disk, refillable);
+      const create = disk.create.bind(disk);
+      disk.create = (path) => (path.includes("vote") && (disk.failsRead = null), create(path));
+      expect((await opening).hardState).to.include({ recovering: true });
+    });
+  }
+
+  it("never vouches for an entry that is not durable, nor concedes one that is intact, whichever read fails", async () => {
+    const outcomes = new Set();
+    for (let first = 0; first < 12; first++) {
+      for (const count of [1, 2]) {
+        const disk = await killedStore(entries(9));
+        const killed = await open(disk);
+        await append(killed, [entry(10)]);
+        disk.failSyncs = true;
+        await failureOf(append(killed, [entry(11, 1, 9000)]));
+        disk.failSyncs = false;
+        disk.kill();
+        let reads = 0;
+        disk.failsRead = (file) => reading(disk, /log$/)(file) && ++reads > first && reads <= first + count;
+        const log = await open(disk, refillable).catch(() => null);
+        disk.failsRead = null;
+        outcomes.add(log?.lastIndex);
+        if (log?.hardState.owed) expect(log.stranded).to.equal(true);
+        disk.powerCut(LOSE_ALL);
+        expect((await open(disk, refillable)).lastIndex).to.be.at.least(Math.max(10, log?.lastIndex ?? 0));
+      }
+    }
+    expect([...outcomes]).to.include.members([undefined, 0, 11]);
+  });
+
+  it("holds on to a last entry that one read could not reach", async () => {
+    const disk = await killedStore([entry(1)]);
+    let failures = 1;
+    disk.failsRead = (file, position) => reading(disk, /log$/)(file) && position > 0 && failures-- > 0;
+    expect(await open(disk, refillable)).to.include({ lastIndex: 0, stranded: true });
+  });
+});

@@ -9,4 +9,4 @@ export { CLIENTS, LocalCluster, type LocalClusterOptions } from "./local/local-c
 export { poll } from "./local/poll.js";
 export { ServerProcess } from "./local/server-process.js";
 export { announceReady, stopRequested } from "./signals.js";
-export { cannotRead, CliError, counted, note, printable, say, systemCode } from "./terminal.js";
+export { cannotRead, cannotWrite, CliError, counted, note, printable, say, systemCode } from "./terminal.js";

@@ -34,3 +34,12 @@ const FILE_PROBLEMS: Readonly<Record<string, string>> = {
 export function cannotRead(path: string, cause: unknown): CliError {
   return new CliError(`cannot read ${path}: ${FILE_PROBLEMS[systemCode(cause)] ?? String(cause)}`, { cause });
 }
+
+export function cannotWrite(path: string, cause: unknown): CliError {
+  const problems: typeof FILE_PROBLEMS = {
+    ...FILE_PROBLEMS,
+    ENOENT: "its directory does not exist",
+    EEXIST: "it is a file",
+  };
+  return new CliError(`cannot write to ${path}: ${problems[systemCode(cause)] ?? String(cause)}`, { cause });
+}

@@ -1,0 +1,83 @@
+import { type Client, OrdoError } from "@ordomq/client";
+import type { Clock } from "@ordomq/protocol";
+import type { Recorder } from "../history/events.js";
+import { eventually } from "../waiting.js";
+
+const DEADLINE_MS = 3000;
+const MOST_TOPICS = 200;
+const GROUP = "witness";
+
+/** Creates topics, and a consumer group on each, while the faults go on. Afterwards it looks for each that was acknowledged. */
+export class SideTopics {
+  readonly #client: Client;
+  readonly #clock: Clock;
+  readonly #record: Recorder;
+  /** For each topic that was acknowledged, whether its group was too. */
+  readonly #topics = new Map<string, boolean>();
+  #running: Promise<void> | null = null;
+  #stopped = false;
+
+  constructor(client: Client, clock: Clock, record: Recorder) {
+    this.#client = client;
+    this.#clock = clock;
+    this.#record = record;
+  }
+
+  start(everyMs: number): void {
+    this.#running = (async (): Promise<void> => {
+      for (let count = 0; count < MOST_TOPICS && !this.#stopped; count++) {
+        // Under faults, any of these calls may fail.
+        await this.#create(`side-${count}`).catch(() => {});
+        await eventually(this.#clock, everyMs, () => this.#stopped);
+      }
+    })();
+  }
+
+  stop(): void {
+    this.#stopped = true;
+  }
+
+  /** Call once the group is healthy. */
+  async audit(patienceMs: number): Promise<void> {
+    await this.#running;
+    const { admin } = this.#client;
+    const producer = this.#client.producer({ deadlineMs: patienceMs });
+    const look = async ([topic, subscribed]: [string, boolean]): Promise<void> => {
+      // Other settings are refused only if the topic exists.
+      const error = await admin.createTopic({ topic, queues: 2, deadlineMs: patienceMs }).then(
+        () => null,
+        (cause: unknown) => cause,
+      );
+      if (error !== null && !(error instanceof OrdoError && error.code === "TOPIC_CONFLICT")) throw error;
+      this.#record({ type: "lookedUp", name: `topic ${topic}`, found: error !== null });
+      if (!subscribed) return;
+      // A group that had been forgotten would start after this message.
+      await producer.send({ topic, body: "" });
+      let found = false;
+      const options = { group: GROUP, topic, from: "last", deadlineMs: patienceMs, onError: (): void => {} } as const;
+      const consumer = await this.#client.pushConsumer(options, () => (found = true));
+      await eventually(this.#clock, patienceMs, () => found);
+      this.#record({ type: "lookedUp", name: `the group of ${topic}`, found });
+      await consumer.close();
+    };
+    await Promise.all([...this.#topics].map(look)).catch((error: unknown) =>
+      this.#record({
+        type: "trouble",
+        kind: "unexpected error",
+        detail: `looking up a topic or group failed: ${String(error)}`,
+      }),
+    );
+    await producer.close();
+  }
+
+  async #create(topic: string): Promise<void> {
+    await this.#client.admin.createTopic({ topic, queues: 1, deadlineMs: DEADLINE_MS });
+    this.#topics.set(topic, false);
+    this.#record({ type: "created", name: `topic ${topic}` });
+    const options = { group: GROUP, topic, from: "last", deadlineMs: DEADLINE_MS, onError: (): void => {} } as const;
+    const consumer = await this.#client.pushConsumer(options, () => {});
+    this.#topics.set(topic, true);
+    this.#record({ type: "created", name: `the group of ${topic}` });
+    await consumer.close();
+  }
+}
