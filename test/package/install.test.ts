@@ -35,6 +35,10 @@ describe("the ordomq package", () => {
       "OK: every acknowledged message",
     );
 
+    const chaos = ["chaos", "--duration", "6", "--faults", "isolate", "--out", "run"];
+    expect(await run(app, "npx", "--no", "ordo", ...chaos)).to.contain("PASS");
+    expect(existsSync(join(app, "run", "report.html"))).to.equal(true);
+
     writeFileSync(join(app, "use.mts"), TYPED_USE);
     await run(
       app,

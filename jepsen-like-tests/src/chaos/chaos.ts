@@ -64,14 +64,8 @@ export async function chaos(options: ChaosOptions, ordoPath: string): Promise<vo
   say(
     `Seed ${seed}: ${nodes} nodes, workload ${options.workload} at ${rate} a second, ${counted(faults.length, "kind")} of fault, ${duration} s`,
   );
-  if (conf !== undefined)
-    say(
-      `Trying ${
-        Object.entries(settings)
-          .map(([key, value]) => `${key}=${value}`)
-          .join(" ") || "the defaults"
-      }`,
-    );
+  const tried = Object.entries(settings).map(([key, value]) => `${key}=${value}`);
+  if (conf !== undefined) say(`Trying ${tried.join(" ") || "the defaults"}`);
   const historyPath = join(out, "history.jsonl");
   const ids = Array.from({ length: nodes }, (_, i) => `n${i}`);
   const writer = new HistoryWriter(
@@ -92,6 +86,7 @@ export async function chaos(options: ChaosOptions, ordoPath: string): Promise<vo
     tally.add(event);
     if (event.type === "fault") show(`${event.kind}: ${event.detail}`);
     else if (event.type === "readingBegins") show("reading each replica back");
+    else if (event.type === "readBack") show(`${event.source} has been read`);
     else if (event.type === "trouble") show(`${event.kind.toUpperCase()}: ${event.detail}`);
     if (event.type === "trouble") over.abort();
   });

@@ -46,7 +46,7 @@ function draw(id, rows, y, style) {
       padding: [id === "latency" ? 44 : 10, 24, 0, 0],
       cursor: { y: false, sync: { key: "run" } },
       scales: { x: { time: false }, y },
-      axes: [{ values: (_, ticks) => ticks.map((tick) => tick + " s") }, { size: 60, incrs: id === "terms" ? [1, 2, 5, 10, 20, 50, 100, 200, 500, 1000] : undefined }],
+      axes: [{ values: (_, ticks) => ticks.map((tick) => tick + " s") }, { size: 72, incrs: id === "terms" ? [1, 2, 5, 10, 20, 50, 100, 200, 500, 1000] : undefined }],
       series: [{ label: "second" }, ...series],
       hooks: { drawAxes: [shade], setCursor: [nameFaults] },
     },

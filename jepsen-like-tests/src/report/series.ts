@@ -3,7 +3,7 @@ import type { Judgement } from "../checkers/check.js";
 import { grouped } from "../checkers/facts.js";
 import { eventsOf } from "../history/events.js";
 
-const MOST_POINTS = 1200;
+const MOST_POINTS = 800;
 const STEPS_MS = [100, 250, 500, 1000, 2000, 5000];
 
 type Points = (number | null)[];
@@ -20,7 +20,7 @@ export interface Series {
 
 export function seriesOf({ facts, faults, endMs }: Judgement): Series {
   const { events } = facts;
-  const stepMs = STEPS_MS.find((ms) => endMs / ms <= MOST_POINTS / 2) ?? Math.ceil(endMs / MOST_POINTS / 5000) * 5000;
+  const stepMs = STEPS_MS.find((ms) => endMs / ms <= MOST_POINTS) ?? Math.ceil(endMs / MOST_POINTS / 5000) * 5000;
   const seconds = Array.from({ length: Math.floor(endMs / stepMs) + 1 }, (_, i) => (i * stepMs) / 1000);
   const slotOf = (atMs: number): number => Math.floor(atMs / stepMs);
 
