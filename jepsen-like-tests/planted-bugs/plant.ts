@@ -24,7 +24,8 @@ function hunt(scratch: string): string | null {
   const { output } = node(scratch, SIMULATOR, "--bail", "--seeds", String(MOST_SEEDS));
   const [first] = [...output.matchAll(/^seed (\d+): fail: (.*)$/gm)].toSorted((a, b) => Number(a[1]) - Number(b[1]));
   const [, seed, reasons = ""] = first ?? [];
-  if (seed === undefined) return null;
+  if (seed === undefined && output.includes(" 0 failed")) return null;
+  if (seed === undefined) throw new Error(`the simulator did not finish:\n${output}`);
   if (!node(ROOT, SIMULATOR, "--from", seed, "--seeds", "1").output.includes(" 0 failed")) {
     throw new Error(`seed ${seed} fails with no bug planted`);
   }

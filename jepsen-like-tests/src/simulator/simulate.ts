@@ -43,10 +43,14 @@ export async function simulate(schedule: Schedule, onLog?: (line: string) => voi
     if (onLog) node.logListeners.push((line) => onLog(`${cluster.nowMs.toFixed(1)} ${node.name} ${line.trim()}`));
   }
   const scene = new Scene(cluster, record);
+  // Outside a simulation, this would end a broker or an application.
+  const onUncaught = (error: unknown): void => cluster.fail(error);
+  process.on("uncaughtException", onUncaught);
   await cluster.run(play(schedule, scene, tally), RUN_LIMIT_MS).catch((error: unknown) => {
     if (error === null) return;
     record({ type: "trouble", kind: "crash", detail: error instanceof Error ? (error.stack ?? "") : messageOf(error) });
   });
+  process.off("uncaughtException", onUncaught);
   const header = headerOf({
     runner: "simulator",
     seed: schedule.chance,
