@@ -12,9 +12,11 @@ import { type Claimant, claimStore } from "./claim.js";
 import { GroupCommit } from "./group-commit.js";
 import { type Identity, writeIdentity } from "./identity.js";
 import { SegmentedLog } from "./segmented-log.js";
-import { StoreDamaged, unreadable } from "./store-error.js";
+import { StoreDamaged, Unconfirmed, unreadable } from "./store-error.js";
 import { pathOf } from "./store-files.js";
 import { lostVote, VoteFile } from "./vote-file.js";
+
+const MAX_INSPECTIONS = 3;
 
 export interface CommitLogOptions extends Claimant {
   /** A segment is closed once it has reached this size. */
@@ -45,7 +47,11 @@ export class CommitLog {
    * Opens or creates a store. All that it then reports is durable, and its hard state says what damage has cost it.
    * A store that is another node's, of a newer format, or damaged and not refillable is refused untouched.
    */
-  static async open(options: CommitLogOptions): Promise<CommitLog> {
+  static open(options: CommitLogOptions): Promise<CommitLog> {
+    return untilConfirmed(() => CommitLog.#open(options));
+  }
+
+  static async #open(options: CommitLogOptions): Promise<CommitLog> {
     const { disk, rootDirectory, logDirectory } = options;
     await disk.makeDirectory(rootDirectory);
     await disk.makeDirectory(logDirectory);
@@ -148,9 +154,11 @@ export class CommitLog {
     await Promise.allSettled([this.#writer.idle(), ...this.#reads]);
     const { failure } = this.#writer;
     if (failure !== null && !(failure.cause instanceof StoreDamaged)) throw failure.cause;
-    await this.#log.release();
-    await this.#log.distrust(path);
-    await this.#adopt(await inspectLog(this.#options, this.#identity));
+    await untilConfirmed(async () => {
+      await this.#log.release();
+      await this.#log.distrust(path);
+      await this.#adopt(await inspectLog(this.#options, this.#identity));
+    });
   }
 
   /** Calls must not overlap. */
@@ -195,6 +203,17 @@ export class CommitLog {
     this.#reads.add(read);
     read.then(forget, forget);
     return read;
+  }
+}
+
+/** A sector can go bad between an inspection and the confirming of its tail. The next inspection ends the log there. */
+async function untilConfirmed<T>(inspectAndConfirm: () => Promise<T>): Promise<T> {
+  for (let tries = 1; ; tries++) {
+    try {
+      return await inspectAndConfirm();
+    } catch (error) {
+      if (!(error instanceof Unconfirmed) || tries === MAX_INSPECTIONS) throw error;
+    }
   }
 }
 

@@ -4,7 +4,7 @@ import { type Disk, type DiskFile, readSound, withFile } from "./disk.js";
 import { ENVELOPE_BYTES, readWrapped, replaceFile, unwrap, wrap } from "./envelope.js";
 import { FRAME_HEADER_BYTES, frameEntry, frameHeader, frameLength, holdsFrameHeader } from "./frame.js";
 import { type Landmark, SegmentMap } from "./segment-map.js";
-import { foreignLog, StoreDamaged } from "./store-error.js";
+import { foreignLog, StoreDamaged, Unconfirmed } from "./store-error.js";
 
 const STORE_ID_BYTES = 32;
 const HEADER_BYTES = ENVELOPE_BYTES + 6 + STORE_ID_BYTES;
@@ -120,7 +120,10 @@ export class Segment {
       const start = index < this.nextIndex ? map.span(Math.max(index, this.firstIndex), 0).from.position : end;
       // What the map covers is durable. The rest has just been scanned, and must not be passed over if a read fails now.
       for (let at = Math.max(start, this.#mappedBytes); at < end; at += SCAN_CHUNK_BYTES) {
-        await file.write(at, [await file.read(at, Math.min(SCAN_CHUNK_BYTES, end - at))]);
+        const length = Math.min(SCAN_CHUNK_BYTES, end - at);
+        const bytes = await readSound(file, at, length);
+        if (bytes.length < length) throw new Unconfirmed(this.path, `cannot be read at byte ${at + bytes.length}`);
+        await file.write(at, [bytes]);
       }
       await file.sync();
     });

@@ -23,6 +23,9 @@ export class StoreDamaged extends StoreError {
   }
 }
 
+/** What an inspection has just found sound can no longer be read. */
+export class Unconfirmed extends StoreDamaged {}
+
 export function foreignLog(path: string): StoreError {
   return new StoreError("STORE_FOREIGN", `${path} belongs to another store; each node needs its own CommitLog`);
 }

@@ -169,7 +169,23 @@ describe("commitlog: reads that fail and later work", () => {
         expect((await open(disk, refillable)).lastIndex).to.be.at.least(Math.max(10, log?.lastIndex ?? 0));
       }
     }
-    expect([...outcomes]).to.include.members([undefined, 0, 11]);
+    expect([...outcomes]).to.include.members([0, 11]);
+  });
+
+  it("opens, and owes what it lost, when a sector goes bad between the scan and the rewriting of the tail", async () => {
+    const disk = await killedStore();
+    const killed = await open(disk);
+    await append(killed, [entry(11)]);
+    disk.failSyncs = true;
+    await failureOf(append(killed, [entry(12)]));
+    disk.failSyncs = false;
+    disk.kill();
+    const create = disk.create.bind(disk);
+    // The identity is written again between the two.
+    disk.create = (path) => (disk.names.get(FIRST_SEGMENT).badBytes.add(500), create(path));
+    const log = await open(disk, refillable);
+    expect(log.hardState.owed).to.deep.equal({ index: 11, term: 1 });
+    expect(log.damage).to.have.length(1);
   });
 
   it("holds on to a last entry that one read could not reach", async () => {
