@@ -215,7 +215,7 @@ describe("broker: failover", () => {
     expect(leader.status).to.include({ role: "leader", term });
   });
 
-  it("fails over under load, over a large backlog, in as few steps as when idle", async () => {
+  it("fails over under load, over a large backlog, in as few steps as when idle (long)", async () => {
     // Virtual time counts round trips and disk operations, and not processor time.
     const outageMs = async (backlogMiB) => {
       const { cluster, producer, leader } = await loaded({ settings: { mappedFileSizeCommitLog: 1 << 30 } });

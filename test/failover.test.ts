@@ -216,7 +216,7 @@ describe("real processes", () => {
     expect([JSON.parse(after.stdout).findings, after.code]).to.deep.equal([[], 0]);
   });
 
-  it("with a backlog of several heaps, the leader stays, a follower catches up under load, and all is delivered", async () => {
+  it("with a backlog of several heaps, the leader stays, a follower catches up under load, and all is delivered (long)", async () => {
     const before = process.env.NODE_OPTIONS ?? "";
     process.env.NODE_OPTIONS = `${before} --max-old-space-size=40`;
     defer(() => (process.env.NODE_OPTIONS = before));

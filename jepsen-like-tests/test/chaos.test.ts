@@ -22,7 +22,7 @@ describe("ordo chaos", () => {
     return path;
   }
 
-  it("tries a conf file's settings away from its stores, and on Ctrl-C checks what it has done and leaves nothing running", async () => {
+  it("tries a conf file's settings away from its stores, and on Ctrl-C checks what it has done and leaves nothing running (long)", async () => {
     const directory = scratchDirectory(defer);
     const [conf, out, store] = ["broker.conf", "run", "precious"].map((name) => join(directory, name));
     writeFileSync(
@@ -48,7 +48,7 @@ describe("ordo chaos", () => {
     expectOneError(await chaos("--out", out).done, "is not empty");
   });
 
-  it("leaves no frozen process behind when its terminal closes", async () => {
+  it("leaves no frozen process behind when its terminal closes (long)", async () => {
     const out = scratchDirectory(defer);
     const run = chaos("--faults", "pause", "--out", out);
     await until("a node is frozen", () => run.stderr.includes("pause: n"));

@@ -28,7 +28,7 @@ describe("simulator", () => {
     expect(other).to.not.deep.equal(first);
   });
 
-  it("keeps every promise under each fault in turn, with 3 nodes and with 5", async () => {
+  it("keeps every promise under each fault in turn, with 3 nodes and with 5 (long)", async () => {
     for (const nodes of [3, 5]) {
       const steps = Object.keys(FAULTS).map((fault, lot) => ({
         afterMs: 1500,
