@@ -1,6 +1,6 @@
 /** Damage to stores, which the promises cover on a minority only. */
 import { type StoreLocation, verifyStore } from "@ordomq/commitlog";
-import { oneOf, type Random } from "./random.js";
+import { oneOf, type Random, spread } from "./random.js";
 
 export function minorityOf(nodes: number): number {
   return Math.floor((nodes - 1) / 2);
@@ -64,4 +64,9 @@ export function fileToDamage(random: Random, paths: readonly string[], running: 
     .toSorted();
   const choices = running || random() < 0.6 ? segments : rest;
   return choices.length === 0 ? null : oneOf(random, choices);
+}
+
+/** A byte of a file, often near its end, where damage is hardest to tell from a torn write. */
+export function byteToDamage(random: Random, length: number): number {
+  return random() < 0.5 ? Math.floor(random() * length) : length - spread(random, 1, length);
 }

@@ -1,9 +1,8 @@
 import { open, readdir, rm } from "node:fs/promises";
 import { join, relative } from "node:path";
-import { fileToDamage } from "../damage.js";
-import { oneOf, type Random, spread } from "../random.js";
-
-const BLOCK_BYTES = 4096;
+import { BLOCK_BYTES } from "@ordomq/commitlog";
+import { byteToDamage, fileToDamage } from "../damage.js";
+import { oneOf, type Random } from "../random.js";
 
 /** Damages one file of a store, and says how. */
 export async function damageFile(store: string, running: boolean, random: Random): Promise<string> {
@@ -20,7 +19,7 @@ export async function damageFile(store: string, running: boolean, random: Random
   try {
     const { size } = await file.stat();
     if (size === 0) return `${name} is empty already`;
-    const at = random() < 0.5 ? Math.floor(random() * size) : size - spread(random, 1, size);
+    const at = byteToDamage(random, size);
     if (how === "truncate") {
       await file.truncate(at);
       return `${name} is cut from ${size} to ${at} bytes`;

@@ -1,11 +1,10 @@
+import { BLOCK_BYTES } from "@ordomq/commitlog";
 import { between } from "../cuts.js";
-import { fileToDamage, minorityOf } from "../damage.js";
+import { byteToDamage, fileToDamage, minorityOf } from "../damage.js";
 import { oneOf, type Random, shuffled, spread } from "../random.js";
 import type { VirtualNode } from "../virtual/node.js";
 import type { Undo } from "../virtual/wires.js";
 import { type Fault, type Strike, strikeAt } from "./fault.js";
-
-const BLOCK_BYTES = 4096;
 
 /** Returns what it did, or null if there was nothing to damage. */
 type Harm = (node: VirtualNode, random: Random) => string | null;
@@ -15,8 +14,7 @@ function toFile(harm: (node: VirtualNode, path: string, at: number, random: Rand
     const path = fileToDamage(random, [...node.disk.names.keys()], node.process.alive);
     const length = node.disk.names.get(path ?? "")?.content.length ?? 0;
     if (path === null || length === 0) return null;
-    // The end of a log is where damage is hardest to tell from a torn write.
-    const at = random() < 0.5 ? Math.floor(random() * length) : length - spread(random, 1, length);
+    const at = byteToDamage(random, length);
     return `${path} ${harm(node, path, at, random)}`;
   };
 }

@@ -1,6 +1,6 @@
 export type { Checkpoint } from "./checkpoint.js";
 export { CommitLog, type CommitLogOptions } from "./commit-log.js";
-export type { Disk, DiskFile } from "./disk.js";
+export { BLOCK_BYTES, type Disk, type DiskFile } from "./disk.js";
 export type { Identity } from "./identity.js";
 export { nodeDisk } from "./node-disk.js";
 export { StoreDamaged, StoreError } from "./store-error.js";

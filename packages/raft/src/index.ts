@@ -1,6 +1,6 @@
 export { Formation, type Founder, type Founding, type Introduction } from "./formation.js";
 export { invariant } from "./invariant.js";
-export { comparePoints } from "./log.js";
+export { comparePoints, entryCost } from "./log.js";
 export { reachedByQuorum } from "./quorum.js";
 export { Raft } from "./raft.js";
 export { TermStarts } from "./term-starts.js";

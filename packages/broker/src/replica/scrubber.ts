@@ -1,10 +1,8 @@
 import type { Timer } from "@ordomq/protocol";
-import type { Entry, LogIndex } from "@ordomq/raft";
+import { type Entry, entryCost, type LogIndex } from "@ordomq/raft";
 import type { Context } from "../context.js";
 
 const MAX_STEP_BYTES = 1024 * 1024;
-/** Charged for every entry, so that the pace also bounds a log of tiny ones. */
-const ENTRY_OVERHEAD_BYTES = 256;
 const REST_MS = 5000;
 
 export interface Scrubbed {
@@ -52,7 +50,7 @@ export class Scrubber {
       return this.#stepAfter(REST_MS);
     }
     this.#next += entries.length;
-    const bytes = entries.reduce((sum, { data }) => sum + data.length + ENTRY_OVERHEAD_BYTES, 0);
+    const bytes = entries.reduce((sum, entry) => sum + entryCost(entry), 0);
     this.#stepAfter((1000 * bytes) / scrubBytesPerSecond);
   }
 }
