@@ -361,10 +361,10 @@ describe("broker: a client that breaks the protocol", () => {
     const address = `${(await cluster.leader()).name}:10911`;
     const stream = cluster.spawn("raw").environment.network.open(address, BrokerDefinition.methods.produce, listener);
     const ask = (request) => {
-      stream.send({ batches: [], seals: [], close: false, ...request });
+      stream.send({ batches: [], seals: [], close: false, ping: false, checked: [], ...request });
       return cluster.until("it answers", () => heard.shift());
     };
-    return { ask, first: await ask({ hello }) };
+    return { ask, first: await ask({ hello: { group: "", instance: "", answersChecks: false, ...hello } }) };
   }
 
   it("is refused, and stores nothing", async () => {
@@ -376,12 +376,35 @@ describe("broker: a client that breaks the protocol", () => {
     for (const [change, code] of [
       [{ records: records.subarray(0, -1) }, "INVALID_ARGUMENT"],
       [{ count: 2 }, "INVALID_ARGUMENT"],
+      [{ half: true }, "INVALID_ARGUMENT"],
+      [{ delays: [{ by: undefined }] }, "INVALID_ARGUMENT"],
+      [{ delays: [{ by: { $case: "afterMs", value: 2 ** 50 } }] }, "INVALID_ARGUMENT"],
+      [{ delays: [1, 2].map((value) => ({ by: { $case: "level", value } })) }, "INVALID_ARGUMENT"],
+      [
+        { delays: [{ by: { $case: "level", value: 1 } }], records: encodeRecord({ ...header, orderKey: "k" }, "") },
+        "INVALID_ARGUMENT",
+      ],
+      [
+        { count: 2, records: Buffer.concat([1, 2].map(() => encodeRecord({ ...header, dedupKey: "d" }, ""))) },
+        "INVALID_ARGUMENT",
+      ],
+      [{ lane: { ...lane, topic: "%DLQ%billing" } }, "INVALID_ARGUMENT"],
       [{ firstSequence: 1 }, "OUT_OF_SEQUENCE"],
       [{ lane: { ...lane, queueId: 1 } }, "INVALID_ARGUMENT"],
       [{ lane: { ...lane, layoutId: "other" } }, "LAYOUT_CHANGED"],
       [{ lane: { ...lane, topic: "missing" } }, "TOPIC_NOT_FOUND"],
     ]) {
-      const batch = { requestId: 1, lane, firstSequence: 0, count: 1, settledBelow: 0, records, ...change };
+      const batch = {
+        requestId: 1,
+        lane,
+        firstSequence: 0,
+        count: 1,
+        settledBelow: 0,
+        records,
+        delays: [],
+        half: false,
+        ...change,
+      };
       expect((await ask({ batches: [batch] })).results[0].refusal).to.include({ code });
     }
     const seals = Array.from({ length: 2049 }, () => ({ requestId: 1, lane, nextSequence: 1 }));

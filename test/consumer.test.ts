@@ -133,7 +133,10 @@ describe("consumer: progress", () => {
     network.open = (address, method, listener) =>
       open(address, method, {
         ...listener,
-        onMessage: (reply) => (delivered.push(...reply.deliveries), listener.onMessage(reply)),
+        onMessage: (reply) => {
+          delivered.push(...reply.events.flatMap(({ what }) => (what.$case === "delivered" ? what.value : [])));
+          listener.onMessage(reply);
+        },
       });
     await cluster.run(
       client.pushConsumer({ group: "stuck", topic: "orders", from: "first" }, () => new Promise(() => {})),

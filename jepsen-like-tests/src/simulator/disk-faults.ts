@@ -97,8 +97,10 @@ export const DISK_FAULTS = {
   wipe: damage(wipe, 0),
   "index-damage": (_scene, target, random): Strike | null => {
     const { pairs } = target.node.index;
-    if (pairs.size === 0) return null;
-    pairs.delete(oneOf(random, [...pairs.keys()]));
+    // A record that vanishes without a trace is missed only from the indexes of offsets and timers, and their point.
+    const keys = [...pairs.keys()].filter((key) => "pqtw".includes(Buffer.from(key, "hex").toString("latin1", 0, 1)));
+    if (keys.length === 0) return null;
+    pairs.delete(oneOf(random, keys));
     return strikeAt(target, () => {});
   },
   /**

@@ -1,4 +1,4 @@
-import type { IndexStore, Pair } from "@ordomq/broker";
+import type { Edit, IndexStore, Pair } from "@ordomq/broker";
 import type { Random } from "../random.js";
 
 /** Like LevelDB, it can lose its newest unsynced writes in a power cut, each of them whole. */
@@ -13,11 +13,15 @@ export class MemoryIndexStore implements IndexStore {
     return Promise.resolve(found.slice(0, limit).map(([key, value]) => [Buffer.from(key, "hex"), value]));
   }
 
-  write(pairs: readonly Pair[], sync: boolean): Promise<void> {
-    const keyed = pairs.map(([key, value]) => [key.toString("hex"), value] as const);
+  get(keys: readonly Buffer[]): Promise<(Buffer | undefined)[]> {
+    return Promise.resolve(keys.map((key) => this.pairs.get(key.toString("hex"))));
+  }
+
+  write(edits: readonly Edit[], sync: boolean): Promise<void> {
+    const keyed = edits.map(([key, value]) => [key.toString("hex"), value] as const);
     if (sync) this.#unsynced = [];
     else this.#unsynced.push(keyed.map(([key]) => [key, this.pairs.get(key)]));
-    for (const [key, value] of keyed) this.pairs.set(key, value);
+    for (const [key, value] of keyed) this.#set(key, value);
     return Promise.resolve();
   }
 
@@ -33,10 +37,12 @@ export class MemoryIndexStore implements IndexStore {
 
   powerCut(random: Random): void {
     const lost = this.#unsynced.slice(Math.floor(random() * (this.#unsynced.length + 1)));
-    for (const [key, before] of lost.toReversed().flat()) {
-      if (before === undefined) this.pairs.delete(key);
-      else this.pairs.set(key, before);
-    }
+    for (const [key, before] of lost.toReversed().flat()) this.#set(key, before);
     this.#unsynced = [];
+  }
+
+  #set(key: string, value: Buffer | null | undefined): void {
+    if (value) this.pairs.set(key, value);
+    else this.pairs.delete(key);
   }
 }

@@ -43,20 +43,30 @@ function tapped(network: Network, consumer: string, record: Recorder): Network {
     call: (address, method, request, timeoutMs) => network.call(address, method, request, timeoutMs),
     close: (): void => network.close(),
     open: (address, method, listener) => {
-      const onReply = ({ acked, grants }: ConsumeReply): void => {
-        const reports = [...acked, ...grants.map((grant) => ({ ...grant, fenced: null }))];
-        // A frame does not say in which order its acks and grants came about.
-        for (const { queueId: queue, epoch, nextOffset: offset, fenced } of reports.toSorted(
-          (a, b) => a.nextOffset - b.nextOffset,
-        )) {
-          const lease = { consumer, queue, epoch, offset };
-          record(fenced === null ? { type: "grant", ...lease } : { type: "progress", ...lease, fenced });
+      const onReply = ({ events }: ConsumeReply): void => {
+        for (const { queueId: queue, epoch, what } of events) {
+          if (what?.$case !== "granted" && what?.$case !== "acked") continue;
+          const lease = { consumer, queue, epoch, offset: what.value.floor };
+          record(
+            what.$case === "granted"
+              ? { type: "grant", ...lease }
+              : { type: "progress", ...lease, fenced: what.value.fenced },
+          );
         }
-        const fresh = grants.filter(({ queueId, epoch }) => epochs.get(queueId) !== epoch);
+        const fresh = events.filter(
+          ({ queueId, epoch, what }) => what?.$case === "granted" && epochs.get(queueId) !== epoch,
+        );
         if (fresh.length === 0) return;
         for (const { queueId, epoch } of fresh) epochs.set(queueId, epoch);
-        const acks = fresh.map((grant) => ({ ...grant, epoch: grant.epoch - 1 }));
-        const stale = encode(ConsumeRequest, { hello: undefined, acks, releases: [], ping: 0, leave: false });
+        const acks = fresh.map(({ queueId, epoch }) => ({ queueId, epoch: epoch - 1, nextOffset: 0, ranges: [] }));
+        const stale = encode(ConsumeRequest, {
+          hello: undefined,
+          acks,
+          failures: [],
+          releases: [],
+          ping: 0,
+          leave: false,
+        });
         stream.send(method.requestType.decode(stale));
       };
       const stream = network.open(address, method, {

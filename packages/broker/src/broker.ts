@@ -2,6 +2,7 @@ import { type CommitLog, StoreError } from "@ordomq/commitlog";
 import {
   coalesced,
   type Environment,
+  isDeadLetterTopic,
   messageOf,
   type NodeStatus,
   PROTOCOL_VERSION,
@@ -13,15 +14,14 @@ import type { LogIndex, RaftStatus } from "@ordomq/raft";
 import type { Logger } from "pino";
 import { type BrokerConfig, membersOf } from "./config.js";
 import type { Context } from "./context.js";
-import { Dispatcher } from "./delivery/dispatcher.js";
-import { QueueReader } from "./delivery/queue-reader.js";
 import type { IndexStore } from "./indexes/index-store.js";
-import { type Office, serveClients, type ServingNode } from "./leader/client-services.js";
-import { ProducerSessions } from "./leader/producer-sessions.js";
+import { serveClients, type ServingNode } from "./leader/client-services.js";
+import { Office } from "./leader/office.js";
 import { Tenure } from "./leader/tenure.js";
 import { noteForeignTopics } from "./leader/topic-admin.js";
 import { joinGroup } from "./peers/joining.js";
 import { Peers } from "./peers/peers.js";
+import { QueueReader } from "./reading/queue-reader.js";
 import { Registrar } from "./registrar.js";
 import { Applier } from "./replica/applier.js";
 import { Replica } from "./replica/replica.js";
@@ -46,6 +46,7 @@ export class Broker implements ServingNode {
   readonly #reregister: () => void;
   #registrars: Registrar[] = [];
   #replica: Replica | null = null;
+  #reader: QueueReader | null = null;
   #office: Office | null = null;
   #knownCommitIndex: LogIndex = 0;
   /** While leading but not yet serving: how far the log must be applied first. */
@@ -92,6 +93,10 @@ export class Broker implements ServingNode {
     return this.#office?.tenure.ended === false ? this.#office : null;
   }
 
+  get reader(): QueueReader | null {
+    return this.#phase === "running" || this.#phase === "leaving" ? this.#reader : null;
+  }
+
   get status(): NodeStatus {
     const { brokerName, nodeId } = this.#context.config;
     const { role = "follower", term = 0, commitIndex = 0 } = this.#replica?.status ?? {};
@@ -134,11 +139,11 @@ export class Broker implements ServingNode {
       onProgress,
     });
     this.#replica = replica;
+    this.#reader = new QueueReader(this.#context, replica, this.#applier);
     this.#peers.connect(replica);
     this.#applier.start(replica, {
       onApplied: (entry, result): void => this.office?.tenure.onApplied(entry, result),
-      onStored: (queue): void => this.office?.dispatcher.onStored(queue),
-      onTopicsChanged: this.#reregister,
+      onEvent: (event): void => (event.kind === "topics" ? this.#reregister() : this.office?.onEvent(event)),
       onRebuild: (): void => {
         this.office?.tenure.end();
         replica.transferLeadership();
@@ -174,8 +179,7 @@ export class Broker implements ServingNode {
     }
     this.#serveFrom = null;
     const tenure = new Tenure(replica, this.#applier, this.#peers.clock);
-    const dispatcher = new Dispatcher(context, tenure, new QueueReader(context, replica, this.#applier));
-    this.#office = { tenure, dispatcher, producers: new ProducerSessions(context, tenure) };
+    this.#office = new Office(context, tenure, new QueueReader(context, replica, this.#applier));
     context.log.info({ term }, "serving as leader");
     this.#reregister();
   }
@@ -222,7 +226,9 @@ export class Broker implements ServingNode {
       leads: role === "leader",
       appliedIndex: this.#applier.appliedIndex,
       members,
-      topics: this.#applier.state.topics.all().flatMap(({ topic }) => topic ?? []),
+      topics: this.#applier.state.topics
+        .all()
+        .flatMap(({ topic }) => (topic && !isDeadLetterTopic(topic.name) ? topic : [])),
     };
   }
 }

@@ -27,6 +27,15 @@ export interface BrokerConfig {
   readonly heartbeatMs: number;
   readonly electionTimeoutMs: number;
   readonly consumerTimeoutMs: number;
+  /** Whether a consumer group needs no creating. */
+  readonly onDemandGroups: boolean;
+  readonly followerReads: boolean;
+  /** How long the progress of an absent instance of a broadcasting group is kept. */
+  readonly instanceExpiryMs: number;
+  readonly dedupWindowMs: number;
+  /** From level 1 on. */
+  readonly delayLevelsMs: readonly number[];
+  readonly transactions: { readonly firstCheckMs: number; readonly checkEveryMs: number; readonly maxChecks: number };
 }
 
 export function membersOf({ nodeId, peers }: BrokerConfig): NodeId[] {

@@ -2,15 +2,21 @@ import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect } from "chai";
 import { cleanups, scratchDirectory } from "../../../test/support/basics.js";
+import { Indexes } from "../src/indexes/indexes.js";
 import { LevelStore } from "../src/indexes/level-store.js";
-import { QueueIndex } from "../src/indexes/queue-index.js";
 
 const queue = { topic: "orders", topicId: 2, queueId: 0 };
-const runs = Array.from({ length: 2000 }, (_, i) => ({ offset: 3 * i, count: 3, bytes: 100, entryIndex: i + 1 }));
+const runs = Array.from({ length: 2000 }, (_, i) => ({
+  offset: 3 * i,
+  count: 3,
+  bytes: 100,
+  entryIndex: i + 1,
+  timeMs: i,
+}));
 
 async function reopened(directory, use) {
   const store = await LevelStore.open(directory);
-  const index = new QueueIndex(store, "store-a");
+  const index = new Indexes(store, "store-a");
   await index.open(() => true);
   return use(index).finally(() => store.close());
 }
@@ -22,10 +28,10 @@ describe("the index on LevelDB", () => {
   async function filled() {
     const directory = scratchDirectory(defer);
     await reopened(directory, (index) => {
-      for (const run of runs) index.add(queue, run);
+      for (const run of runs) index.queues.add(queue, run);
       return index.flush({ index: 2000, term: 1 }, true);
     });
-    expect(await reopened(directory, (index) => index.runsFrom(queue, 4, 5000))).to.deep.equal(runs.slice(1));
+    expect(await reopened(directory, (index) => index.queues.runsFrom(queue, 4, 5000))).to.deep.equal(runs.slice(1));
     return {
       directory,
       table: join(
@@ -41,6 +47,29 @@ describe("the index on LevelDB", () => {
     writeFileSync(join(directory, "999999.ldb"), readFileSync(table).subarray(0, 5000));
     expect(await pointOf(directory)).to.equal(2000);
   });
+
+  for (const lost of [0, 1]) {
+    it(`starts afresh when LevelDB has skipped write ${lost + 1} of 3 in its own log`, async () => {
+      const directory = scratchDirectory(defer);
+      await reopened(directory, async (index) => {
+        for (const part of [0, 1, 2]) {
+          for (const run of runs.slice(660 * part, 660 * part + 660)) index.queues.add(queue, run);
+          await index.flush({ index: 660 * part + 660, term: 1 }, true);
+        }
+      });
+      const log = join(
+        directory,
+        readdirSync(directory).find((name) => name.endsWith(".log")),
+      );
+      // It gives up the rest of a 32 KiB block, and each write takes a little more than one.
+      const bytes = readFileSync(log);
+      writeFileSync(log, bytes.fill(0xff, 32_768 * lost + 9000, 32_768 * lost + 9010));
+      const store = await LevelStore.open(directory);
+      const [point] = await store.get([Buffer.from("p")]).finally(() => store.close());
+      expect(String(point), "the last write survives").to.contain('"index":1980');
+      expect(await pointOf(directory)).to.equal(0);
+    });
+  }
 
   for (const [what, damage] of Object.entries({
     "a zeroed sector in a table": ({ table }) => writeFileSync(table, readFileSync(table).fill(0, 20_480, 20_992)),

@@ -5,8 +5,8 @@ import { StateMachine } from "../src/state/state-machine.js";
 
 const topic = planTopic("orders", "strict", [{ brokerName: "shop", queues: 2 }]);
 const lane = { sessionId: "s", topic: "orders", layoutId: topic.layoutId, queueId: 0 };
-const billing = { group: "billing", topic: "orders" };
-const ignored = { onStored() {}, onTopicsChanged() {} };
+const billing = { group: "billing", topic: "orders", instance: "" };
+const ignored = () => {};
 
 /** Every command runs on a state machine that was just restored from a checkpoint of the one before. */
 function machine() {
@@ -15,13 +15,26 @@ function machine() {
   const apply = ($case, value) => {
     state = new StateMachine("shop", state.save());
     const result = state.apply(++index, decodeCommand(encodeCommand(index, { $case, value })), ignored);
-    return result.code ?? result.runs?.map(({ offset }) => offset) ?? result.results;
+    return result.code ?? result.runs?.map(({ offset }) => offset);
   };
   apply("createTopic", topic);
   apply("openProducer", { sessionId: "s" });
   const store = (firstSequence, count, settledBelow = 0) =>
-    apply("storeBatch", { ...lane, firstSequence, count, settledBelow });
-  return { apply, store, length: () => state.topics.get("orders").queueEnds[0] };
+    apply("storeBatch", {
+      ...lane,
+      firstSequence,
+      count,
+      settledBelow,
+      dueAtMs: [],
+      transactionGroup: "",
+      duplicates: [],
+    });
+  return {
+    apply,
+    store,
+    progress: () => state.subscriptions.queues(billing)[0],
+    length: () => state.topics.get("orders").queueEnds[0],
+  };
 }
 
 describe("the state machine", () => {
@@ -61,26 +74,54 @@ describe("the state machine", () => {
     expect(store(0, 1)).to.equal("SESSION_EXPIRED");
   });
 
-  it("takes acks only from the present lease, and never moves progress back or past the end", () => {
-    const { apply, store } = machine();
+  function subscribed() {
+    const { apply, store, progress } = machine();
     store(0, 10);
-    apply("subscribe", { ...billing, start: "first" });
+    const subscribe = (start) => apply("subscribe", { ...billing, start, offsets: [] });
+    subscribe("first");
     const assign = (owner) => apply("assignQueues", { ...billing, assignments: [{ queueId: 0, owner }] });
-    const ack = (consumerId, epoch, nextOffset) => {
-      const [result] = apply("acknowledge", { ...billing, consumerId, acks: [{ queueId: 0, epoch, nextOffset }] });
-      return `${result.nextOffset}${result.fenced ? " fenced" : ""}`;
-    };
     assign("a");
-    expect([ack("a", 1, 4), ack("a", 1, 2), ack("a", 1, 11), ack("b", 1, 6)]).to.deep.equal([
-      "4",
-      "4",
-      "4",
-      "4 fenced",
-    ]);
+    const ack = (consumerId, epoch, nextOffset, ranges = []) => {
+      apply("acknowledge", { ...billing, consumerId, acks: [{ queueId: 0, epoch, nextOffset, ranges }], failures: [] });
+      return progress().floor;
+    };
+    const fail = (offset, attempt, epoch = 1) => {
+      const failures = [{ queueId: 0, epoch, offset, attempt, keyHash: 0, delayMs: 5, reason: "" }];
+      apply("acknowledge", { ...billing, consumerId: "a", acks: [], failures });
+      return progress().attemptOf(offset);
+    };
+    return { apply, progress, subscribe, assign, ack, fail };
+  }
+
+  it("takes acks only from the present lease, and never moves progress back or past the end", () => {
+    const { subscribe, assign, ack } = subscribed();
+    expect([ack("a", 1, 4), ack("a", 1, 2), ack("a", 1, 11), ack("b", 1, 6)]).to.deep.equal([4, 4, 4, 4]);
     assign("b");
     assign("a");
-    apply("subscribe", { ...billing, start: "last" });
-    expect([ack("a", 1, 6), ack("a", 3, 6)]).to.deep.equal(["4 fenced", "6"]);
+    subscribe("last");
+    expect([ack("a", 1, 6), ack("a", 3, 6)]).to.deep.equal([4, 6]);
+  });
+
+  it("raises the floor once the gaps below acknowledged ranges are filled", () => {
+    const { ack } = subscribed();
+    expect([ack("a", 1, 0, [1, 3, 5, 8]), ack("a", 1, 0, [0, 1]), ack("a", 1, 0, [3, 5])]).to.deep.equal([0, 3, 8]);
+  });
+
+  it("counts each failure once, and none from another lease or after an ack", () => {
+    const { ack, fail } = subscribed();
+    expect([fail(2, 1), fail(2, 1), fail(2, 5), fail(2, 2, 7), fail(2, 2)]).to.deep.equal([2, 2, 2, 2, 3]);
+    ack("a", 1, 3);
+    expect([fail(2, 1), fail(10, 1)]).to.deep.equal([1, 1]);
+  });
+
+  it("does not carry a reset out again when its request is repeated", () => {
+    const { apply, ack, progress } = subscribed();
+    const reset = () =>
+      apply("resetProgress", { ...billing, offsets: [{ queueId: 0, offset: 2 }], consumerId: "", requestId: "r" });
+    reset();
+    expect([ack("a", 1, 9), ack("a", 2, 5)]).to.deep.equal([2, 5]);
+    reset();
+    expect(progress()).to.include({ floor: 5, epoch: 2 });
   });
 
   it("stops at a command of a newer release, rather than skip it", () => {

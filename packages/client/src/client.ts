@@ -1,13 +1,19 @@
 import { type Environment, GrpcNetwork, parseAddressList, systemClock, systemRandomness } from "@ordomq/protocol";
 import { z } from "zod";
-import { Admin } from "./admin.js";
+import { Admin } from "./admin/admin.js";
 import type { Cluster } from "./cluster/cluster.js";
 import { Directory } from "./cluster/directory.js";
 import { NameServers } from "./cluster/name-servers.js";
 import { Lifetime } from "./cluster/pacing.js";
 import { TopicCatalog } from "./cluster/topic-catalog.js";
-import type { Handler } from "./consumer/message.js";
-import { PushConsumer, type PushConsumerOptions } from "./consumer/push-consumer.js";
+import { PullConsumer, type PullConsumerOptions } from "./consumer/pull-consumer.js";
+import {
+  type BatchConsumerOptions,
+  type BatchHandler,
+  type Handler,
+  PushConsumer,
+  type PushConsumerOptions,
+} from "./consumer/push-consumer.js";
 import { Turns } from "./consumer/turns.js";
 import { milliseconds, parseOptions } from "./options.js";
 import { Producer, type ProducerOptions } from "./producer/producer.js";
@@ -32,7 +38,7 @@ export async function connect(options: ConnectOptions): Promise<Client> {
 export class Client {
   readonly admin: Admin;
   readonly #cluster: Cluster;
-  readonly #children = new Set<Producer | PushConsumer>();
+  readonly #children = new Set<Producer | PushConsumer | PullConsumer>();
   #closing: Promise<void> | null = null;
 
   private constructor(environment: Environment, addresses: readonly string[]) {
@@ -73,7 +79,9 @@ export class Client {
    * Resolves once the subscription is committed, so every message sent afterwards is delivered, at least once.
    * If the topic does not exist and the brokers create topics on demand, the consumer then waits for the topic.
    */
-  async pushConsumer(options: PushConsumerOptions, handler: Handler): Promise<PushConsumer> {
+  pushConsumer(options: PushConsumerOptions & { batchSize?: undefined }, handler: Handler): Promise<PushConsumer>;
+  pushConsumer(options: BatchConsumerOptions, handler: BatchHandler): Promise<PushConsumer>;
+  async pushConsumer(options: PushConsumerOptions, handler: Handler | BatchHandler): Promise<PushConsumer> {
     this.#cluster.lifetime.check();
     const consumer: PushConsumer = new PushConsumer(this.#cluster, options, handler, () =>
       this.#children.delete(consumer),
@@ -83,12 +91,21 @@ export class Client {
     return consumer;
   }
 
+  /** Like `pushConsumer`, but the application asks for its messages, and acknowledges them itself. */
+  async pullConsumer(options: PullConsumerOptions): Promise<PullConsumer> {
+    this.#cluster.lifetime.check();
+    const consumer: PullConsumer = new PullConsumer(this.#cluster, options, () => this.#children.delete(consumer));
+    this.#children.add(consumer);
+    await PullConsumer.start(consumer);
+    return consumer;
+  }
+
   /** Closes the consumers, then the producers that their handlers may use, then every connection. */
   close(): Promise<void> {
     this.#closing ??= (async (): Promise<void> => {
       const results: PromiseSettledResult<void>[] = [];
       while (this.#children.size > 0) {
-        const consumers = [...this.#children].filter((child) => child instanceof PushConsumer);
+        const consumers = [...this.#children].filter((child) => !(child instanceof Producer));
         const closing = consumers.length > 0 ? consumers : [...this.#children];
         results.push(...(await Promise.allSettled(closing.map((child) => child.close()))));
       }

@@ -1,4 +1,4 @@
-import { OrdoError, type Outcome } from "@ordomq/protocol";
+import { LIMITS, OrdoError, type Outcome, type Position } from "@ordomq/protocol";
 import { z } from "zod";
 
 export const DEFAULT_DEADLINE_MS = 30_000;
@@ -8,6 +8,58 @@ export const milliseconds = z
   .number()
   .positive()
   .max(2 ** 31 - 1);
+
+export const deadlineMs = milliseconds.default(DEFAULT_DEADLINE_MS);
+export const delayMs = z.number().min(0).max(LIMITS.delayMs).transform(Math.ceil);
+export const queueId = z
+  .int()
+  .min(0)
+  .max(LIMITS.queuesPerShard - 1);
+export const offset = z.int().min(0);
+export const retries = z
+  .int()
+  .min(0)
+  .max(2 ** 31);
+
+/** A `Date`, or milliseconds since 1970. */
+export type Time = Date | number;
+
+export const time = z
+  .union([z.date().transform(Number), z.number()], "expected a Date, or milliseconds since 1970")
+  .pipe(
+    z
+      .number()
+      .min(0)
+      .max(2 ** 47)
+      .transform(Math.ceil),
+  );
+
+/** Either end of a queue, or its first message that was stored at or after a time. */
+export type Place = "first" | "last" | Time;
+
+export const place = z.union(
+  [z.enum(["first", "last"]), time],
+  'expected "first", "last", a Date, or milliseconds since 1970',
+);
+
+export function positionOf(at: z.infer<typeof place>): Position {
+  return { at: typeof at === "number" ? { $case: "timeMs", value: at } : { $case: "edge", value: at } };
+}
+
+/** For calls that take an offset or another place, but not both. */
+export function exactPositionOf(
+  what: string,
+  at: number | undefined,
+  other: z.infer<typeof place> | undefined,
+): Position {
+  if (at !== undefined && other === undefined) return { at: { $case: "offset", value: at } };
+  if (at === undefined && other !== undefined) return positionOf(other);
+  throw new OrdoError("INVALID_ARGUMENT", `${what}, and not both`);
+}
+
+export function callback<T>(): z.ZodType<T> {
+  return z.custom<T>((value) => typeof value === "function", "expected a function");
+}
 
 /** Callers in plain JavaScript get no help from the types, and a misspelt option must not be ignored. */
 export function parseOptions<T>(what: string, schema: z.ZodType<T>, options: unknown, outcome?: Outcome): T {

@@ -13,7 +13,14 @@ const ERROR_CODES = [
   "SESSION_EXPIRED",
   "OUT_OF_SEQUENCE",
   "QUEUE_LOST",
+  "LEASE_EXPIRED",
   "HANDLER_FAILED",
+  "INVALID_FILTER",
+  "GROUP_CONFLICT",
+  "GROUP_NOT_FOUND",
+  "MESSAGE_NOT_FOUND",
+  "ALREADY_DECIDED",
+  "FOLLOWER_READS_OFF",
   "LIMIT_EXCEEDED",
   "NOT_LEADER",
   "UNAVAILABLE",
@@ -31,6 +38,7 @@ export type Outcome = "refused" | "unknown";
 export interface ErrorDetails {
   readonly outcome?: Outcome | undefined;
   readonly messageId?: string | undefined;
+  readonly position?: number | undefined;
   readonly cause?: unknown;
 }
 
@@ -42,12 +50,15 @@ export class OrdoError extends Error {
   readonly outcome: Outcome | undefined;
   /** Set on a failed send, to match it with what `resume` reports. */
   readonly messageId: string | undefined;
+  /** Set on a bad filter: which character of the expression is at fault, counted from 1. */
+  readonly position: number | undefined;
 
-  constructor(code: ErrorCode, message: string, { outcome, messageId, cause }: ErrorDetails = {}) {
+  constructor(code: ErrorCode, message: string, { outcome, messageId, position, cause }: ErrorDetails = {}) {
     super(message, cause === undefined ? {} : { cause });
     this.code = code;
     this.outcome = outcome;
     this.messageId = messageId;
+    this.position = position;
   }
 }
 

@@ -20,6 +20,7 @@ export {
   toOrdoError,
 } from "./errors.js";
 export { type Codec, encode } from "./codec.js";
+export { compileFilter, describeFilter, type Matcher } from "./filter/filter.js";
 export * from "./generated/ordomq/v1/broker.js";
 export * from "./generated/ordomq/v1/common.js";
 export * from "./generated/ordomq/v1/log.js";
@@ -28,14 +29,33 @@ export * from "./generated/ordomq/v1/peer.js";
 export { GrpcNetwork } from "./grpc/grpc-network.js";
 export { GrpcServer, ListenError } from "./grpc/grpc-server.js";
 export { describeLayout, isHostedBy, planTopic, type QueueAddress, queuesOf, slotOfKey } from "./layout.js";
-export { bodyTooLarge, checkName, checkProtocolVersion, LIMITS, PROTOCOL_VERSION } from "./limits.js";
+export {
+  batchTooLarge,
+  bodyTooLarge,
+  checkInstance,
+  checkName,
+  checkProtocolVersion,
+  checkWritableTopic,
+  deadLetterTopic,
+  isDeadLetterTopic,
+  LIMITS,
+  PROTOCOL_VERSION,
+} from "./limits.js";
 export type { Environment, Method, Network, Router, Stream, StreamListener } from "./network.js";
+export { laneOf } from "./ordering.js";
+export { RangeSet } from "./range-set.js";
 export {
   asBuffer,
+  type BatchTraits,
   checkBatch,
   decodeRecord,
   encodeRecord,
+  FIELD,
+  fieldOf,
+  keyHashOf,
   type MessageRecord,
   recordBodyBytes,
   recordEnd,
+  splitRecords,
+  visitFields,
 } from "./record.js";

@@ -22,12 +22,51 @@ export const LIMITS = {
   requestItems: 2048,
   queuesPerShard: 4096,
   shards: 1024,
+  messageIdBytes: 64,
+  dedupKeyBytes: 255,
+  /** Of a message, and before a retry. */
+  delayMs: 3 * 24 * 3_600_000,
+  filterLength: 8192,
+  /** Of parentheses and NOTs. */
+  filterDepth: 64,
+  /** Of the text that says why a handler failed. */
+  reasonLength: 200,
+  /** A consumer's unacknowledged messages of one queue. */
+  prefetch: 10_000,
+  /** The messages of one look-up. */
+  foundMessages: 1000,
 } as const;
 
-const NAME_LENGTHS = { topic: 127, group: 255, "consumer id": 255, "layout id": 64 } as const;
+const NAME_LENGTHS = { topic: 127, group: 255, "consumer id": 255, "layout id": 64, "request id": 64 } as const;
+const DEAD_LETTER_PREFIX = "%DLQ%";
+
+/** This topic has one queue in every broker group. It is never created, and only the brokers write to it. */
+export function deadLetterTopic(group: string): string {
+  return DEAD_LETTER_PREFIX + group;
+}
+
+export function isDeadLetterTopic(topic: string): boolean {
+  return topic.startsWith(DEAD_LETTER_PREFIX);
+}
+
+export function checkWritableTopic(topic: unknown): asserts topic is string {
+  checkName("topic", topic);
+  if (!isDeadLetterTopic(topic)) return;
+  throw new OrdoError("INVALID_ARGUMENT", `topic ${topic} holds dead letters, and only the brokers write to it`);
+}
+
+/** Instances are often named after hosts. */
+export function checkInstance(name: unknown): asserts name is string {
+  if (typeof name === "string" && /^[%|\w.@:-]{1,255}$/.test(name)) return;
+  const rule = "1 to 255 letters, digits or the characters - _ % | . @ :";
+  throw new OrdoError("INVALID_ARGUMENT", `an instance must be ${rule}, not ${quoted(name)}`);
+}
 
 export function checkName(kind: keyof typeof NAME_LENGTHS, name: unknown): asserts name is string {
-  if (typeof name === "string" && name.length <= NAME_LENGTHS[kind] && /^[%|\w-]+$/.test(name)) return;
+  if (typeof name === "string" && /^[%|\w-]+$/.test(name)) {
+    const longest = kind === "topic" && isDeadLetterTopic(name) ? DEAD_LETTER_PREFIX.length + NAME_LENGTHS.group : 0;
+    if (name.length <= (longest || NAME_LENGTHS[kind])) return;
+  }
   const rule = `1 to ${NAME_LENGTHS[kind]} letters, digits or the characters - _ % |`;
   throw new OrdoError("INVALID_ARGUMENT", `a ${kind} must be ${rule}, not ${quoted(name)}`);
 }
@@ -40,5 +79,10 @@ export function checkProtocolVersion(version: number): void {
 
 export function bodyTooLarge(bodyBytes: number, maxBodyBytes: number): OrdoError {
   const problem = `the message body has ${bodyBytes} bytes, over the limit of ${maxBodyBytes}`;
+  return new OrdoError("MESSAGE_TOO_LARGE", `${problem} (the brokers' maxMessageSize)`);
+}
+
+export function batchTooLarge(bytes: number, maxBodyBytes: number): OrdoError {
+  const problem = `the batch's messages take ${bytes} bytes together, over the limit of ${maxBodyBytes}`;
   return new OrdoError("MESSAGE_TOO_LARGE", `${problem} (the brokers' maxMessageSize)`);
 }

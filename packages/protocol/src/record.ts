@@ -4,14 +4,23 @@
  * format version (u8), a zero (u8), header length (u16), body length (u32), born time in ms (u48), header, body.
  * The header is a row of fields, each a type (u8), a length (u16) and UTF-8 text. Numbers are little-endian.
  */
+import { crc32 } from "node:zlib";
 import { OrdoError } from "./errors.js";
-import { bodyTooLarge, LIMITS } from "./limits.js";
+import { batchTooLarge, bodyTooLarge, LIMITS } from "./limits.js";
 
 const RECORD_FORMAT_VERSION = 1;
 const FIXED_BYTES = 14;
 const FIELD_PREFIX_BYTES = 3;
 /** A property is a name field followed by a value field. */
-const FIELD = { messageId: 1, orderKey: 2, tag: 3, key: 4, propertyName: 5, propertyValue: 6 } as const;
+export const FIELD = {
+  messageId: 1,
+  orderKey: 2,
+  tag: 3,
+  key: 4,
+  propertyName: 5,
+  propertyValue: 6,
+  dedupKey: 7,
+} as const;
 
 export interface RecordHeader {
   readonly messageId: string;
@@ -19,6 +28,7 @@ export interface RecordHeader {
   readonly tag: string | undefined;
   readonly keys: readonly string[];
   readonly properties: Readonly<Record<string, string>>;
+  readonly dedupKey: string | undefined;
   readonly bornAtMs: number;
 }
 
@@ -34,6 +44,7 @@ export function encodeRecord(header: RecordHeader, body: string | Uint8Array): B
   const fields: [type: number, text: string][] = [[FIELD.messageId, header.messageId]];
   if (header.orderKey !== undefined) fields.push([FIELD.orderKey, header.orderKey]);
   if (header.tag !== undefined) fields.push([FIELD.tag, header.tag]);
+  if (header.dedupKey !== undefined) fields.push([FIELD.dedupKey, header.dedupKey]);
   for (const key of header.keys) fields.push([FIELD.key, key]);
   for (const [name, value] of Object.entries(header.properties)) {
     fields.push([FIELD.propertyName, name], [FIELD.propertyValue, value]);
@@ -43,7 +54,7 @@ export function encodeRecord(header: RecordHeader, body: string | Uint8Array): B
   for (const [type, text] of fields) {
     const bytes = Buffer.byteLength(text);
     headerBytes += FIELD_PREFIX_BYTES + bytes;
-    if (type >= FIELD.propertyName) propertiesBytes += bytes;
+    if (type === FIELD.propertyName || type === FIELD.propertyValue) propertiesBytes += bytes;
   }
   checkHeaderSize("properties", propertiesBytes, LIMITS.propertiesBytes);
   checkHeaderSize("order key, tag, keys and properties", headerBytes, LIMITS.recordHeaderBytes);
@@ -81,6 +92,7 @@ export function decodeRecord(records: Buffer, at: number): MessageRecord {
   let messageId = "";
   let orderKey: string | undefined;
   let tag: string | undefined;
+  let dedupKey: string | undefined;
   let propertyName = "";
   const keys: string[] = [];
   const properties: [string, string][] = [];
@@ -91,6 +103,7 @@ export function decodeRecord(records: Buffer, at: number): MessageRecord {
     if (type === FIELD.messageId) messageId = text;
     else if (type === FIELD.orderKey) orderKey = text;
     else if (type === FIELD.tag) tag = text;
+    else if (type === FIELD.dedupKey) dedupKey = text;
     else if (type === FIELD.key) keys.push(text);
     else if (type === FIELD.propertyName) propertyName = text;
     else if (type === FIELD.propertyValue) properties.push([propertyName, text]);
@@ -100,6 +113,7 @@ export function decodeRecord(records: Buffer, at: number): MessageRecord {
     orderKey,
     tag,
     keys,
+    dedupKey,
     // Unlike assignment, this keeps a property named "__proto__".
     properties: Object.fromEntries(properties),
     bornAtMs: records.readUIntLE(at + 8, 6),
@@ -107,29 +121,77 @@ export function decodeRecord(records: Buffer, at: number): MessageRecord {
   };
 }
 
+/** Each record of a batch that has passed `checkBatch`, sharing its memory. */
+export function splitRecords(records: Buffer): Buffer[] {
+  const parts: Buffer[] = [];
+  for (let at = 0; at < records.length;) parts.push(records.subarray(at, (at = recordEnd(records, at))));
+  return parts;
+}
+
+/** Calls `visit` with the type of each field of the record, and where its text lies. */
+export function visitFields(
+  records: Buffer,
+  at: number,
+  visit: (type: number, from: number, to: number) => void,
+): void {
+  const end = bodyStart(records, at);
+  for (let field = at + FIXED_BYTES; field < end;) {
+    visit(records.readUInt8(field), field + FIELD_PREFIX_BYTES, (field = fieldEnd(records, field)));
+  }
+}
+
+/** The text of the record's first field of this type. */
+export function fieldOf(records: Buffer, at: number, type: number): Buffer | null {
+  const end = bodyStart(records, at);
+  for (let field = at + FIXED_BYTES; field < end; field = fieldEnd(records, field)) {
+    if (records[field] === type) return records.subarray(field + FIELD_PREFIX_BYTES, fieldEnd(records, field));
+  }
+  return null;
+}
+
+/** Stands for the record's order key in delivery, or is 0. Keys that share a hash are merely kept in one order. */
+export function keyHashOf(records: Buffer, at: number): number {
+  const key = fieldOf(records, at, FIELD.orderKey);
+  return key === null ? 0 : crc32(key) || 1;
+}
+
+/** Which of the fields that change a batch's handling any of its records has. */
+export interface BatchTraits {
+  orderKeys: boolean;
+  dedupKeys: boolean;
+}
+
 /** Throws unless `records` is exactly `count` well-formed records within the limits. It reads no body. */
-export function checkBatch(records: Buffer, count: number, maxBodyBytes: number): void {
+export function checkBatch(records: Buffer, count: number, maxBodyBytes: number): BatchTraits {
   if (count < 1 || count > LIMITS.batchMessages) throw malformed(`it claims ${count} records`);
+  const traits = { orderKeys: false, dedupKeys: false };
   let at = 0;
   for (let i = 0; i < count; i++, at = recordEnd(records, at)) {
-    if (at >= LIMITS.batchBytes) throw malformed(`it goes on after ${LIMITS.batchBytes} bytes`);
+    // An atomic batch is as large as one body may be, and can follow other records.
+    if (at >= LIMITS.batchBytes + maxBodyBytes) throw batchTooLarge(records.length, maxBodyBytes);
     if (at + FIXED_BYTES > records.length || recordEnd(records, at) > records.length) {
       throw malformed(`record ${i} is cut short`);
     }
     if (records.readUInt16LE(at) !== RECORD_FORMAT_VERSION) throw malformed(`record ${i} has an unknown format`);
     if (recordBodyBytes(records, at) > maxBodyBytes) throw bodyTooLarge(recordBodyBytes(records, at), maxBodyBytes);
-    if (!hasSoundFields(records, at)) throw malformed(`record ${i} has a malformed header`);
+    if (!hasSoundFields(records, at, traits)) throw malformed(`record ${i} has a malformed header`);
   }
   if (at !== records.length) throw malformed("bytes follow its last record");
+  return traits;
 }
 
-function hasSoundFields(records: Buffer, at: number): boolean {
+function hasSoundFields(records: Buffer, at: number, traits: BatchTraits): boolean {
   const end = bodyStart(records, at);
   let previous = 0;
   let field = at + FIXED_BYTES;
   for (; field + FIELD_PREFIX_BYTES <= end; field = fieldEnd(records, field)) {
     const type = records.readUInt8(field);
-    if (type < FIELD.messageId || type > FIELD.propertyValue) return false;
+    if (type < FIELD.messageId || type > FIELD.dedupKey) return false;
+    const bytes = records.readUInt16LE(field + 1);
+    if (type === FIELD.messageId && bytes > LIMITS.messageIdBytes) return false;
+    if (type === FIELD.dedupKey && bytes > LIMITS.dedupKeyBytes) return false;
+    traits.orderKeys ||= type === FIELD.orderKey;
+    traits.dedupKeys ||= type === FIELD.dedupKey;
     if ((type === FIELD.messageId) !== (previous === 0)) return false;
     if ((type === FIELD.propertyValue) !== (previous === FIELD.propertyName)) return false;
     previous = type;

@@ -6,7 +6,8 @@ import { checkBatch, decodeRecord, encodeRecord, OrdoError, recordEnd } from "..
 const text = fc.string({ unit: "grapheme" });
 const record = fc.record(
   {
-    messageId: text,
+    messageId: fc.string({ maxLength: 64 }),
+    dedupKey: fc.option(text, { nil: undefined }),
     orderKey: fc.option(text, { nil: undefined }),
     tag: fc.option(text, { nil: undefined }),
     keys: fc.array(text, { maxLength: 3 }),

@@ -1,64 +1,105 @@
 import {
-  type Ack,
-  checkName,
+  type AckResult,
   type ConsumeReply,
   type ConsumeRequest,
   type ConsumerHello,
   type Delivery,
-  type HostedTopic,
+  type Failure,
   type Lease,
+  LIMITS,
   OrdoError,
+  type QueueEvent,
+  RangeSet,
   type Stream,
 } from "@ordomq/protocol";
-import type { Context } from "../context.js";
 import { ClientStream } from "../leader/client-stream.js";
-import type { Tenure } from "../leader/tenure.js";
+import type { Office } from "../leader/office.js";
+import type { Progress } from "../state/progress.js";
+import { Bookkeeper, type Outcomes } from "./bookkeeper.js";
 import { type Attendee, type Coordinator, LEASE_MS } from "./coordinator.js";
-import type { Dispatcher } from "./dispatcher.js";
 import { Feeder } from "./feeder.js";
-import { subscribe } from "./subscribe.js";
+import type { Seat } from "./roster.js";
+import { checkHello, subscribe, subscriptionOf } from "./subscribe.js";
 
 /** A frame goes out early once it is this large. */
 const FRAME_BYTES = 512 * 1024;
+/** More uncommitted reports than a consumer can have messages. */
+const MAX_BACKLOG = 300_000;
+const MAX_RANGES_PER_ACK = 4 * LIMITS.prefetch;
 
 interface Membership {
   readonly hello: ConsumerHello;
-  readonly hosted: HostedTopic;
   readonly coordinator: Coordinator;
   readonly feeder: Feeder;
+  readonly bookkeeper: Bookkeeper;
 }
 
-/** Speaks the consume protocol for one consumer: subscribes it, relays its leases, and commits its acks. */
-export class ConsumerStream extends ClientStream<ConsumeRequest, ConsumeReply> implements Attendee {
-  readonly #context: Context;
-  readonly #dispatcher: Dispatcher;
+/** Speaks the consume protocol for one consumer and topic: subscribes it, and relays its leases, messages and reports. */
+export class ConsumerStream extends ClientStream<ConsumeRequest, ConsumeReply> implements Attendee, Outcomes {
+  readonly #office: Office;
+  #seat: Seat | null = null;
   #membership: Membership | null = null;
   #frameBytes = 0;
-  /** Acks gather here while the last ones commit, so a consumer has one entry in flight however fast it works. */
-  readonly #waitingAcks = new Map<number, Ack>();
-  #committingAcks = false;
 
-  constructor(context: Context, tenure: Tenure, dispatcher: Dispatcher, stream: Stream<ConsumeReply>) {
-    super(tenure, stream, context.clock);
-    this.#context = context;
-    this.#dispatcher = dispatcher;
+  constructor(office: Office, stream: Stream<ConsumeReply>) {
+    super(office.tenure, stream, office.context.clock);
+    this.#office = office;
   }
 
-  grant(lease: Lease, offset: number): void {
-    if (this.#membership?.feeder.start(lease, offset)) this.reply.grants.push({ ...lease, nextOffset: offset });
+  get queueIds(): readonly number[] {
+    return this.#seat?.hello.queueIds ?? [];
+  }
+
+  grant(queueId: number, progress: Progress): void {
+    if (this.#membership?.feeder.start(queueId, progress) !== true) return;
+    const { epoch, floor, resetEpoch, retries } = progress;
+    const redriven = [...retries.keys()].filter((offset) => offset < floor);
+    this.#tell({ queueId, epoch }, { $case: "granted", value: { floor, reset: epoch === resetEpoch, redriven } });
   }
 
   revoke(queueId: number): void {
-    const lease = this.#membership?.feeder.stop(queueId);
-    if (lease) this.reply.revocations.push(lease);
+    const feed = this.#membership?.feeder.feedOf(queueId);
+    if (feed?.phase !== "delivering") return;
+    feed.phase = "revoked";
+    this.#tell({ queueId, epoch: feed.epoch }, { $case: "revoked", value: true });
   }
 
-  hasReleased(lease: Lease): boolean {
-    return this.#membership?.feeder.hasReleased(lease) === true;
+  hasReleased({ queueId, epoch }: Lease): boolean {
+    return this.#membership?.feeder.feedOf(queueId, epoch)?.phase === "released";
+  }
+
+  inFlight(queueId: number): number {
+    return this.#membership?.feeder.feedOf(queueId)?.inFlight ?? 0;
   }
 
   onStored(queueId: number): void {
     this.#membership?.feeder.wake(queueId);
+  }
+
+  onWithdrawn(queueId: number, offset: number): void {
+    const feed = this.#membership?.feeder.feedOf(queueId);
+    if (feed === undefined) return;
+    feed.onSettled(offset, offset + 1);
+    this.#tell({ queueId, epoch: feed.epoch }, { $case: "withdrawn", value: offset });
+    this.onStored(queueId);
+  }
+
+  onRevived(queueId: number, offset: number): void {
+    this.#membership?.feeder.feedOf(queueId)?.onRevived(offset, this.#office.context.clock.now());
+    this.onStored(queueId);
+  }
+
+  onAcked(lease: Lease, result: AckResult): void {
+    const feed = this.#membership?.feeder.feedOf(lease.queueId, lease.epoch);
+    for (const [from, to] of RangeSet.pairs(result.ranges)) feed?.onSettled(from, to);
+    this.#tell(lease, { $case: "acked", value: result });
+    this.onStored(lease.queueId);
+  }
+
+  onFailed({ queueId, epoch, offset, keyHash }: Failure): void {
+    this.#membership?.feeder.feedOf(queueId, epoch)?.onFailed(offset, keyHash, this.#office.context.clock.now());
+    this.#tell({ queueId, epoch }, { $case: "failed", value: offset });
+    this.onStored(queueId);
   }
 
   dismiss(cleanly: boolean): void {
@@ -72,70 +113,92 @@ export class ConsumerStream extends ClientStream<ConsumeRequest, ConsumeReply> i
 
   protected emptyReply(): ConsumeReply {
     this.#frameBytes = 0;
-    return { welcome: undefined, pong: 0, acked: [], grants: [], deliveries: [], revocations: [] };
+    return { welcome: undefined, pong: 0, events: [] };
   }
 
-  protected handle({ acks, releases, ping, leave }: ConsumeRequest): void {
+  protected handle(request: ConsumeRequest): void {
     const membership = this.#membership;
-    if (membership === null) throw new OrdoError("INVALID_ARGUMENT", "only a welcomed consumer may speak");
-    const { coordinator, feeder, hosted } = membership;
-    const { consumerId } = membership.hello;
-    coordinator.heard(consumerId);
-    if (ping > 0) this.reply.pong = ping;
-    for (const ack of acks) {
-      if (ack.nextOffset > (hosted.queueEnds[ack.queueId] ?? -1)) {
-        throw new OrdoError("INVALID_ARGUMENT", `queue ${ack.queueId} does not reach offset ${ack.nextOffset}`);
-      }
-      feeder.acked(ack);
-      this.#waitingAcks.set(ack.queueId, ack);
+    if (membership === null || this.#seat === null) throw invalid("only a welcomed consumer may speak");
+    const { hello, coordinator, feeder } = membership;
+    this.#seat.heardAtMs = this.#office.context.clock.now();
+    coordinator.heard(hello.consumerId);
+    if (request.ping > 0) this.reply.pong = request.ping;
+    this.#book(membership, request);
+    for (const { queueId, epoch } of request.releases) {
+      const feed = feeder.feedOf(queueId, epoch);
+      feed?.clear();
+      if (feed !== undefined) feed.phase = "released";
     }
-    this.#commitAcks(membership.hello);
-    for (const lease of releases) feeder.release(lease);
-    if (leave) {
-      this.#membership = null;
-      coordinator.leave(consumerId, this);
-    } else if (releases.length > 0) {
+    if (request.leave) {
+      this.#quit();
+      coordinator.leave(hello.consumerId, this);
+    } else if (request.releases.length > 0) {
       coordinator.rebalance();
+      feeder.wake();
     }
   }
 
   protected onEnded(): void {
     this.#membership?.coordinator.lost(this.#membership.hello.consumerId, this);
+    this.#quit();
   }
 
   protected async welcome(hello: ConsumerHello): Promise<void> {
-    const { topic, consumerId } = hello;
-    checkName("consumer id", consumerId);
-    await subscribe(this.tenure, this.#context.config, hello);
+    const { dispatcher } = this.#office;
+    checkHello(this.#office, hello);
+    this.#seat = dispatcher.seat(hello);
+    await subscribe(this.#office, hello);
     if (this.closed) return;
-    const hosted = this.tenure.state.topics.get(topic);
-    if (hosted === undefined) throw new OrdoError("TOPIC_NOT_FOUND", this.tenure.state.topics.notFound(topic).message);
-    const coordinator = this.#dispatcher.coordinatorOf(hello);
-    const feeder = new Feeder(topic, hosted, this.#dispatcher.reader, {
-      hasRoom: (): boolean => !this.closed && !this.congested && this.#membership !== null,
-      deliver: (delivery): void => this.#deliver(delivery),
+    const coordinator = dispatcher.coordinatorOf(subscriptionOf(hello));
+    const bookkeeper = new Bookkeeper(this.#office, hello, this);
+    const feeder = new Feeder(this.#office, hello, {
+      hasRoom: (): boolean => !this.congested && this.#membership !== null,
+      deliver: (lease, delivery): void => this.#deliver(lease, delivery),
+      skip: (lease, from, to): void => bookkeeper.acknowledge(lease, [from, to]),
     });
-    this.#membership = { hello, hosted, coordinator, feeder };
+    this.#membership = { hello, coordinator, feeder, bookkeeper };
     this.reply.welcome = { leaseMs: LEASE_MS };
-    coordinator.join(consumerId, this);
+    coordinator.join(hello.consumerId, this);
   }
 
-  #deliver(delivery: Delivery): void {
-    this.reply.deliveries.push(delivery);
+  #book({ hello, bookkeeper }: Membership, { acks, failures }: ConsumeRequest): void {
+    const ends = this.tenure.state.topics.endsOf(hello.topic);
+    const check = (queueId: number, end: number): void => {
+      if (end > (ends[queueId] ?? -1)) throw invalid(`queue ${queueId} does not reach offset ${end}`);
+      if (bookkeeper.backlog >= MAX_BACKLOG) throw new OrdoError("UNAVAILABLE", "too many acks are waiting");
+    };
+    for (const ack of acks) {
+      if (ack.ranges.length > 2 * MAX_RANGES_PER_ACK)
+        throw invalid(`an ack may have at most ${MAX_RANGES_PER_ACK} ranges`);
+      check(
+        ack.queueId,
+        ack.ranges.reduce((end, bound) => Math.max(end, bound), ack.nextOffset),
+      );
+      bookkeeper.acknowledge(ack, [0, ack.nextOffset, ...ack.ranges]);
+    }
+    for (const failure of failures) {
+      check(failure.queueId, failure.offset + 1);
+      bookkeeper.fail(failure);
+    }
+  }
+
+  #quit(): void {
+    this.#membership?.feeder.close();
+    this.#membership = null;
+    if (this.#seat !== null) this.#office.dispatcher.roster.remove(this.#seat);
+  }
+
+  #deliver(lease: Lease, delivery: Delivery): void {
+    this.#tell(lease, { $case: "delivered", value: delivery });
     this.#frameBytes += delivery.records.length;
     if (this.#frameBytes >= FRAME_BYTES) this.flush();
   }
 
-  #commitAcks(hello: ConsumerHello): void {
-    if (this.#committingAcks || this.#waitingAcks.size === 0) return;
-    const { group, topic, consumerId } = hello;
-    const acks = [...this.#waitingAcks.values()];
-    this.#waitingAcks.clear();
-    this.#committingAcks = true;
-    this.tenure.propose({ $case: "acknowledge", value: { group, topic, consumerId, acks } }, (result) => {
-      this.#committingAcks = false;
-      if (result.kind === "acknowledged") this.reply.acked.push(...result.results);
-      this.#commitAcks(hello);
-    });
+  #tell({ queueId, epoch }: Lease, what: QueueEvent["what"]): void {
+    this.reply.events.push({ queueId, epoch, what });
   }
+}
+
+function invalid(problem: string): OrdoError {
+  return new OrdoError("INVALID_ARGUMENT", problem);
 }

@@ -1,15 +1,23 @@
-import type { Assignment, Lease, Subscription } from "@ordomq/protocol";
+import type { Assignment, Lease } from "@ordomq/protocol";
 import type { Tenure } from "../leader/tenure.js";
+import type { Progress } from "../state/progress.js";
+import type { SubscriptionName } from "../state/subscriptions.js";
 import { balance } from "./balance.js";
 
 /** A consumer's live stream, as its coordinator sees it. */
 export interface Attendee {
-  /** Starts delivering the queue from `offset`, unless this lease is known already. */
-  grant(lease: Lease, offset: number): void;
+  /** The queues that it asks for, in a group whose queues are assigned. */
+  readonly queueIds: readonly number[];
+  /** Starts delivering the queue, unless its present lease is known already. */
+  grant(queueId: number, progress: Progress): void;
   /** Stops delivering the queue and asks the consumer to release it. */
   revoke(queueId: number): void;
   hasReleased(lease: Lease): boolean;
+  inFlight(queueId: number): number;
   onStored(queueId: number): void;
+  /** An administrator has moved the message to the dead letters, or back from them. */
+  onWithdrawn(queueId: number, offset: number): void;
+  onRevived(queueId: number, offset: number): void;
   /** The consumer is no longer a member, or another stream has taken over. */
   dismiss(cleanly: boolean): void;
 }
@@ -34,16 +42,16 @@ export const LEASE_MS = 2000;
  */
 export class Coordinator {
   readonly #tenure: Tenure;
-  readonly #name: Pick<Subscription, "group" | "topic">;
+  readonly #name: SubscriptionName;
   readonly #timeoutMs: number;
   readonly #members = new Map<string, Member>();
   readonly #leaving = new Set<Attendee>();
   #assigning = false;
 
   /** Those who own queues from an earlier leader's time get a whole timeout to find this one. */
-  constructor(tenure: Tenure, { group, topic }: Pick<Subscription, "group" | "topic">, timeoutMs: number) {
+  constructor(tenure: Tenure, { group, topic, instance }: SubscriptionName, timeoutMs: number) {
     this.#tenure = tenure;
-    this.#name = { group, topic };
+    this.#name = { group, topic, instance };
     this.#timeoutMs = timeoutMs;
     for (const { owner } of tenure.state.subscriptions.queues(this.#name)) {
       if (owner !== "") this.#members.set(owner, { attendee: null, remainingMs: timeoutMs });
@@ -52,6 +60,15 @@ export class Coordinator {
 
   get idle(): boolean {
     return this.#members.size === 0 && !this.#assigning;
+  }
+
+  get name(): SubscriptionName {
+    return this.#name;
+  }
+
+  /** The members that have no stream, and may come back. */
+  get absentees(): string[] {
+    return [...this.#members].flatMap(([id, { attendee }]) => (attendee === null ? id : []));
   }
 
   join(consumerId: string, attendee: Attendee): void {
@@ -80,9 +97,9 @@ export class Coordinator {
     member.remainingMs = Math.min(member.remainingMs, LEASE_MS);
   }
 
-  onStored(queueId: number): void {
+  holderOf(queueId: number): Attendee | null {
     const owner = this.#tenure.state.subscriptions.queues(this.#name)[queueId]?.owner ?? "";
-    this.#members.get(owner)?.attendee?.onStored(queueId);
+    return this.#members.get(owner)?.attendee ?? null;
   }
 
   /** Returns the consumers whose time ran out. */
@@ -110,23 +127,36 @@ export class Coordinator {
     });
   }
 
-  /** Grants and revokes as the even spread needs, and returns the changes of owner that can be made now. */
+  /** Grants and revokes as needed, and returns the changes of owner that can be made now. */
   #plan(): Assignment[] {
     const queues = this.#tenure.state.subscriptions.queues(this.#name);
-    const present = [...this.#members].flatMap(([id, { attendee }]) => (attendee === null ? [] : id));
     const movable = new Map<number, string>();
     queues.forEach(({ owner }, queueId) => {
       if (this.#members.get(owner)?.attendee !== null) movable.set(queueId, owner);
     });
-    const targets = balance(movable, present);
-    return queues.flatMap(({ owner, epoch, floor }, queueId) => {
+    const targets = this.#targets(movable);
+    return queues.flatMap((progress, queueId) => {
+      const { owner, epoch } = progress;
       const target = targets.get(queueId);
       if (target === undefined || (owner === "" && target === "")) return [];
       const holder = this.#members.get(owner)?.attendee;
       if (!holder || holder.hasReleased({ queueId, epoch })) return { queueId, owner: target };
-      holder.grant({ queueId, epoch }, floor);
+      holder.grant(queueId, progress);
       if (target !== owner) holder.revoke(queueId);
       return [];
     });
+  }
+
+  /** Who should own each of these queues. */
+  #targets(owners: ReadonlyMap<number, string>): Map<number, string> {
+    const present = [...this.#members].flatMap(([id, { attendee }]) => (attendee === null ? [] : { id, attendee }));
+    if (this.#tenure.state.subscriptions.get(this.#name)?.terms?.sharing !== "assigned") {
+      return balance(
+        owners,
+        present.map(({ id }) => id),
+      );
+    }
+    const askers = new Map(present.flatMap(({ id, attendee }) => attendee.queueIds.map((queueId) => [queueId, id])));
+    return new Map([...owners.keys()].map((queueId) => [queueId, askers.get(queueId) ?? ""]));
   }
 }

@@ -1,78 +1,94 @@
-import type { Ack, Delivery, HostedTopic, Lease } from "@ordomq/protocol";
+import {
+  compileFilter,
+  type ConsumerHello,
+  decodeRecord,
+  type Delivery,
+  keyHashOf,
+  type Lease,
+  LIMITS,
+  type Matcher,
+  type Ordering,
+  recordEnd,
+  type Timer,
+} from "@ordomq/protocol";
+import type { Desk } from "../leader/desk.js";
+import { inBackground } from "../leader/tenure.js";
+import type { Room, Slice } from "../reading/queue-reader.js";
+import type { QueueId } from "../state/observer.js";
+import type { Progress } from "../state/progress.js";
 import { Feed } from "./feed.js";
-import type { QueueReader } from "./queue-reader.js";
 
 const MIB = 1024 * 1024;
-/** What a consumer may have received and not acknowledged. Each can be passed by one batch. */
-const WINDOW = { queueMessages: 1000, queueBytes: 4 * MIB, consumerBytes: 64 * MIB } as const;
+const WINDOW_BYTES = { queue: 4 * MIB, consumer: 64 * MIB } as const;
+/** Charged for each message's bookkeeping, so that a limit in bytes also bounds tiny messages on many queues. */
+const MESSAGE_OVERHEAD_BYTES = 256;
 const READ_BYTES = MIB / 2;
+/** A read takes a whole batch from the log, so it waits until this part of the window is free. */
+const REFILL_SHARE = 1 / 8;
+const NO_RECORDS = Buffer.alloc(0);
 
 export interface DeliverySink {
   /** False while the stream is congested, and for good once it has closed. */
   hasRoom(): boolean;
-  deliver(delivery: Delivery): void;
+  deliver(lease: Lease, delivery: Delivery): void;
+  /** These offsets do not match the consumer's filter. */
+  skip(lease: Lease, from: number, to: number): void;
 }
+
+/** A slice, or one without its records, whose size is then an estimate. */
+type Parcel = Slice & { readonly bytesEach?: number };
 
 /** Sends one consumer the messages of the queues that it holds, in turn and within its windows. */
 export class Feeder {
-  readonly #topic: string;
-  readonly #hosted: HostedTopic;
-  readonly #reader: QueueReader;
+  readonly #desk: Desk;
+  readonly #hello: ConsumerHello;
+  readonly #ordering: Ordering;
+  readonly #matches: Matcher | null;
   readonly #sink: DeliverySink;
   readonly #feeds = new Map<number, Feed>();
+  readonly #window: { readonly queueMessages: number; queueBytes: number; usedBytes: number };
   /** Queues that may have something to send, in the order of their turns. */
   readonly #due = new Set<number>();
-  #unackedBytes = 0;
+  readonly #alarms = new Map<number, { readonly atMs: number; readonly timer: Timer }>();
   #pumping = false;
 
-  constructor(topic: string, hosted: HostedTopic, reader: QueueReader, sink: DeliverySink) {
-    this.#topic = topic;
-    this.#hosted = hosted;
-    this.#reader = reader;
+  constructor(desk: Desk, hello: ConsumerHello, sink: DeliverySink) {
+    this.#desk = desk;
+    this.#hello = hello;
+    this.#ordering = hello.terms?.ordering ?? "concurrent";
+    this.#matches = compileFilter(hello.terms?.filter);
     this.#sink = sink;
+    const queueMessages = Math.min(LIMITS.prefetch, Math.max(1, hello.prefetch));
+    this.#window = { queueMessages, queueBytes: WINDOW_BYTES.queue, usedBytes: 0 };
+  }
+
+  /** The queue's feed: that of its newest lease, or of the given one. */
+  feedOf(queueId: number, epoch?: number): Feed | undefined {
+    const feed = this.#feeds.get(queueId);
+    return epoch === undefined || feed?.epoch === epoch ? feed : undefined;
   }
 
   /** Returns false when the lease was known already. */
-  start({ queueId, epoch }: Lease, offset: number): boolean {
+  start(queueId: number, progress: Progress): boolean {
     const old = this.#feeds.get(queueId);
-    if (old?.epoch === epoch) return false;
-    this.#unackedBytes -= old?.unackedBytes ?? 0;
-    this.#feeds.set(queueId, new Feed(epoch, offset));
+    if (old?.epoch === progress.epoch) return false;
+    const { context, tenure } = this.#desk;
+    old?.clear();
+    this.#feeds.set(queueId, new Feed(progress, this.#ordering, this.#window, context.clock.now(), tenure.wallMs));
+    // An even share, so that queues whose handlers are stuck cannot take the room of the others.
+    this.#window.queueBytes = Math.min(WINDOW_BYTES.queue, WINDOW_BYTES.consumer / (2 * this.#feeds.size));
     this.wake(queueId);
     return true;
   }
 
-  /** Returns the lease, if this call is the one that stopped it. */
-  stop(queueId: number): Lease | null {
-    const feed = this.#feeds.get(queueId);
-    if (feed?.phase !== "delivering") return null;
-    feed.phase = "revoked";
-    return { queueId, epoch: feed.epoch };
-  }
-
-  release(lease: Lease): void {
-    const feed = this.#feedOf(lease);
-    if (feed === undefined) return;
-    feed.phase = "released";
-    this.acked({ ...lease, nextOffset: feed.nextOffset });
-  }
-
-  hasReleased(lease: Lease): boolean {
-    return this.#feedOf(lease)?.phase === "released";
-  }
-
-  acked(ack: Ack): void {
-    const feed = this.#feedOf(ack);
-    if (feed === undefined) return;
-    this.#unackedBytes -= feed.unackedBytes;
-    feed.acked(ack.nextOffset);
-    this.#unackedBytes += feed.unackedBytes;
-    this.wake(ack.queueId);
-  }
-
   wake(queueId?: number): void {
     if (queueId !== undefined) this.#due.add(queueId);
-    if (!this.#pumping) void this.#pump();
+    if (!this.#pumping) inBackground(this.#pump(), this.#desk.context.halt);
+  }
+
+  close(): void {
+    this.#feeds.clear();
+    for (const { timer } of this.#alarms.values()) timer.cancel();
   }
 
   async #pump(): Promise<void> {
@@ -80,7 +96,7 @@ export class Feeder {
     // A wake comes in the middle of applying an entry. The reader may look only once that is done.
     await Promise.resolve();
     for (const queueId of this.#due) {
-      if (!this.#sink.hasRoom() || this.#unackedBytes >= WINDOW.consumerBytes) break;
+      if (!this.#sink.hasRoom() || this.#window.usedBytes >= WINDOW_BYTES.consumer) break;
       this.#due.delete(queueId);
       if (await this.#sendSome(queueId)) this.#due.add(queueId);
     }
@@ -89,30 +105,84 @@ export class Feeder {
 
   /** Returns true when the queue should have another turn. */
   async #sendSome(queueId: number): Promise<boolean> {
+    const { context, reader } = this.#desk;
     const feed = this.#feeds.get(queueId);
-    if (feed?.phase !== "delivering" || feed.nextOffset >= (this.#hosted.queueEnds[queueId] ?? 0)) return false;
-    // An even share, so that queues whose handlers are stuck cannot take the room of the others.
-    const share = Math.min(WINDOW.queueBytes, WINDOW.consumerBytes / (2 * this.#feeds.size));
-    const room = {
-      bytes: Math.min(READ_BYTES, share - feed.unackedBytes),
-      messages: WINDOW.queueMessages - feed.unackedMessages,
-    };
-    if (room.bytes <= 0 || room.messages <= 0) return false;
-    const offset = feed.nextOffset;
-    const slices = await this.#reader.read({ topic: this.#topic, topicId: this.#hosted.id, queueId }, offset, room);
-    if (slices === null) return false;
-    if (this.#feeds.get(queueId) !== feed || feed.phase !== "delivering" || feed.nextOffset !== offset) return true;
-    for (const slice of slices) {
-      feed.sent(slice);
-      this.#unackedBytes += slice.records.length;
-      const { firstOffset, storedAtMs, records } = slice;
-      this.#sink.deliver({ queueId, epoch: feed.epoch, firstOffset, storedAtMs, records });
-    }
+    if (feed?.delivering !== true) return false;
+    feed.passTime(context.clock.now());
+    this.#setAlarm(queueId, feed.nextRetryAtMs);
+    const queue = reader.queue(this.#hello.topic, queueId);
+    const offset = feed.next(reader.endOf(queue));
+    if (offset === null || feed.room < Math.max(1, REFILL_SHARE * this.#window.queueMessages)) return false;
+    const sifts = this.#matches !== null || this.#ordering === "by_key";
+    const messages = Math.min(feed.span, sifts ? Infinity : feed.room);
+    const parcels = await this.#fetch(queue, offset, { bytes: READ_BYTES, messages });
+    if (this.#feeds.get(queueId) !== feed || !feed.delivering) return true;
+    for (const parcel of parcels) if (!this.#offer(queue, feed, parcel)) break;
+    // Messages that are passed over fill no window, so nothing else would make this loop give way.
+    if (sifts) await new Promise<void>((resolve) => context.clock.defer(resolve));
     return true;
   }
 
-  #feedOf({ queueId, epoch }: Lease): Feed | undefined {
-    const feed = this.#feeds.get(queueId);
-    return feed?.epoch === epoch ? feed : undefined;
+  async #fetch(queue: QueueId, offset: number, room: Room): Promise<Parcel[]> {
+    const { reader } = this.#desk;
+    if (!this.#hello.offsetsOnly) return reader.read(queue, offset, room);
+    return (await reader.runs(queue, offset, room)).map(
+      ({ offset: firstOffset, count, bytes, timeMs: storedAtMs }) => ({
+        firstOffset,
+        count,
+        storedAtMs,
+        records: NO_RECORDS,
+        attempt: 0,
+        origin: undefined,
+        bytesEach: Math.ceil(bytes / count),
+      }),
+    );
+  }
+
+  /** Deals with those of the messages that the feed asks for. Returns false if it will ask for none that lie beyond. */
+  #offer(queue: QueueId, feed: Feed, { firstOffset, count, storedAtMs, records, origin, bytesEach }: Parcel): boolean {
+    const lease = { queueId: queue.queueId, epoch: feed.epoch };
+    const end = this.#desk.reader.endOf(queue);
+    /** Neighbours with the same verdict. Attempt 0 stands for those to skip, and -1 for those to pass. */
+    let stretch = { offset: firstOffset, at: 0, attempt: -1 };
+    let offset = firstOffset;
+    let at = 0;
+    const endStretch = (next: number): void => {
+      const { attempt } = stretch;
+      if (attempt === 0) this.#sink.skip(lease, stretch.offset, offset);
+      if (attempt > 0) {
+        const place = { firstOffset: stretch.offset, count: offset - stretch.offset };
+        this.#sink.deliver(lease, { ...place, storedAtMs, records: records.subarray(stretch.at, at), attempt, origin });
+      }
+      stretch = { offset, at, attempt: next };
+    };
+    for (; offset < firstOffset + count; offset++) {
+      const wanted = feed.room > 0 ? feed.next(end) : null;
+      if (wanted === null || wanted < offset) break;
+      const nextAt = bytesEach === undefined ? recordEnd(records, at) : 0;
+      let attempt = -1;
+      if (wanted === offset) {
+        const keyHash = this.#ordering === "by_key" ? keyHashOf(records, at) : 0;
+        const matches = this.#matches?.(decodeRecord(records, at)) ?? true;
+        const verdict = feed.visit(offset, (bytesEach ?? nextAt - at) + MESSAGE_OVERHEAD_BYTES, keyHash, matches);
+        if (verdict !== "pass") attempt = verdict === "send" ? feed.progress.attemptOf(offset) : 0;
+      }
+      if (attempt !== stretch.attempt) endStretch(attempt);
+      at = nextAt;
+    }
+    endStretch(-1);
+    return offset === firstOffset + count;
+  }
+
+  #setAlarm(queueId: number, atMs: number): void {
+    const { clock } = this.#desk.context;
+    const alarm = this.#alarms.get(queueId);
+    if (atMs >= (alarm?.atMs ?? Infinity)) return;
+    alarm?.timer.cancel();
+    const ring = (): void => {
+      this.#alarms.delete(queueId);
+      this.wake(queueId);
+    };
+    this.#alarms.set(queueId, { atMs, timer: clock.after(atMs - clock.now(), ring) });
   }
 }

@@ -1,23 +1,80 @@
-import { checkName, type Greeting, type Subscribe } from "@ordomq/protocol";
-import type { BrokerConfig } from "../config.js";
+import {
+  type AwaitTopicReply,
+  type AwaitTopicRequest,
+  checkInstance,
+  checkName,
+  compileFilter,
+  type ConsumerHello,
+  isDeadLetterTopic,
+  OrdoError,
+  type Subscribe,
+} from "@ordomq/protocol";
 import { checkCapacity, checkGreeting } from "../leader/checks.js";
-import type { Tenure } from "../leader/tenure.js";
+import type { Desk } from "../leader/desk.js";
+import { errorOf } from "../state/result.js";
+import type { SubscriptionName } from "../state/subscriptions.js";
 
 /** Each subscription counts once, and once more for each of its queues. */
 const MAX_SUBSCRIBED_QUEUES = 500_000;
 
+export function subscriptionOf({ group, topic, instance, terms }: ConsumerHello): SubscriptionName {
+  return { group, topic, instance: terms?.sharing === "broadcast" ? instance : "" };
+}
+
+export function checkHello({ context }: Desk, hello: ConsumerHello): void {
+  const { consumerId, instance, terms, offsetsOnly, queueIds } = hello;
+  checkGreeting(hello.greeting, context.config);
+  checkName("consumer id", consumerId);
+  if (terms === undefined) throw new OrdoError("INVALID_ARGUMENT", "a consumer must say how it consumes");
+  if (instance !== "" || terms.sharing === "broadcast") checkInstance(instance);
+  if (queueIds.length > 0 && terms.sharing !== "assigned")
+    throw new OrdoError("INVALID_ARGUMENT", "only an assigned consumer names queues");
+  const sifts = compileFilter(terms.filter) !== null || terms.ordering === "by_key";
+  if (!offsetsOnly) return;
+  if (sifts)
+    throw new OrdoError("INVALID_ARGUMENT", "a consumer that reads from a follower can have no filter or order by key");
+  if (context.config.followerReads) return;
+  throw new OrdoError("FOLLOWER_READS_OFF", `${context.config.brokerName} does not have slaveReadEnable=true`);
+}
+
 /** Even a known group goes through the log, so that a deposed leader cannot welcome anyone. */
-export async function subscribe(
-  tenure: Tenure,
-  config: BrokerConfig,
-  { greeting, group, topic, start }: Subscribe & { readonly greeting: Greeting | undefined },
-): Promise<void> {
-  checkGreeting(greeting, config);
+export async function subscribe(desk: Desk, hello: ConsumerHello): Promise<void> {
+  const { tenure, reader } = desk;
+  const { topic, start, terms, queueIds } = hello;
+  const name = subscriptionOf(hello);
+  const offsets: number[] = [];
+  if (start?.at?.$case === "timeMs" && tenure.state.subscriptions.queues(name).length === 0) {
+    for (const queueId of tenure.state.topics.endsOf(topic).keys()) {
+      offsets.push(await reader.offsetOf(reader.queue(topic, queueId), start));
+    }
+  }
+  if (!isDeadLetterTopic(topic) && tenure.state.topics.get(topic) === undefined) {
+    await tenure.catchUp();
+    if (tenure.state.topics.get(topic) === undefined) throw errorOf(tenure.state.topics.notFound(topic));
+  }
+  await commit(desk, { ...name, start: start?.at?.value === "first" ? "first" : "last", offsets, terms });
+  for (const queueId of queueIds) reader.queue(topic, queueId);
+}
+
+export async function awaitTopic(desk: Desk, { group, topic, instance }: AwaitTopicRequest): Promise<AwaitTopicReply> {
+  if (instance !== "") checkInstance(instance);
+  await commit(desk, { group, topic, instance, start: "first", offsets: [], terms: undefined });
+  return {};
+}
+
+async function commit({ tenure, context }: Desk, command: Subscribe): Promise<void> {
+  const { group, topic } = command;
   checkName("group", group);
   checkName("topic", topic);
-  const { subscriptions } = tenure.state;
-  if (subscriptions.queues({ group, topic }).length === 0) {
+  const { subscriptions, groups } = tenure.state;
+  const known = (): boolean => groups.get(group) !== undefined || subscriptions.ofGroup(group).length > 0;
+  if (!context.config.onDemandGroups && !known()) {
+    await tenure.catchUp();
+    const remedy = "autoCreateSubscriptionGroup is off; create it with admin.updateGroup";
+    if (!known()) throw new OrdoError("GROUP_NOT_FOUND", `group ${group} does not exist, and ${remedy}`);
+  }
+  if (subscriptions.queues(command).length === 0) {
     checkCapacity("queues over all consumer groups", subscriptions.weight, MAX_SUBSCRIBED_QUEUES);
   }
-  await tenure.commit({ $case: "subscribe", value: { group, topic, start } });
+  await tenure.commit({ $case: "subscribe", value: command });
 }

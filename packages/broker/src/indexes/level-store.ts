@@ -1,5 +1,5 @@
 import { ClassicLevel } from "classic-level";
-import type { IndexStore, Pair } from "./index-store.js";
+import type { Edit, IndexStore, Pair } from "./index-store.js";
 import { tablesAreSound } from "./level-tables.js";
 
 export class LevelStore implements IndexStore {
@@ -25,9 +25,16 @@ export class LevelStore implements IndexStore {
     return this.#database.iterator({ gte: from, lt: to, limit }).all();
   }
 
-  async write(pairs: readonly Pair[], sync: boolean): Promise<void> {
+  get(keys: readonly Buffer[]): Promise<(Buffer | undefined)[]> {
+    return this.#database.getMany([...keys]);
+  }
+
+  async write(edits: readonly Edit[], sync: boolean): Promise<void> {
     const batch = this.#database.batch();
-    for (const [key, value] of pairs) batch.put(key, value);
+    for (const [key, value] of edits) {
+      if (value === null) batch.del(key);
+      else batch.put(key, value);
+    }
     await batch.write({ sync });
   }
 

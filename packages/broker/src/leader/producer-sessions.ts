@@ -1,4 +1,4 @@
-import { every, OrdoError, type Timer } from "@ordomq/protocol";
+import { every, OrdoError, type ProducerConnection, type ProducerHello, type Timer } from "@ordomq/protocol";
 import type { Context } from "../context.js";
 import { checkCapacity } from "./checks.js";
 import type { Tenant, Tenure } from "./tenure.js";
@@ -12,7 +12,8 @@ const SWEEP_EVERY_MS = 60_000;
 export class ProducerSessions implements Tenant {
   readonly #context: Context;
   readonly #tenure: Tenure;
-  readonly #streams = new Map<string, number>();
+  /** The hello of each stream, with its session's id filled in. */
+  readonly #streams = new Set<ProducerHello>();
   /** Counted in sweeps, so that a pause of this process expires nobody. A new leader starts every count afresh. */
   #absences = new Map<string, number>();
   readonly #sweeper: Timer;
@@ -39,15 +40,18 @@ export class ProducerSessions implements Tenant {
     return sessionId;
   }
 
-  attach(sessionId: string): void {
-    this.#streams.set(sessionId, (this.#streams.get(sessionId) ?? 0) + 1);
-    this.#absences.delete(sessionId);
+  attach(hello: ProducerHello): void {
+    this.#streams.add(hello);
+    this.#absences.delete(hello.sessionId);
   }
 
-  detach(sessionId: string): void {
-    const remaining = (this.#streams.get(sessionId) ?? 0) - 1;
-    if (remaining > 0) this.#streams.set(sessionId, remaining);
-    else this.#streams.delete(sessionId);
+  detach(hello: ProducerHello): void {
+    this.#streams.delete(hello);
+  }
+
+  connections(group: string): ProducerConnection[] {
+    const ofGroup = [...this.#streams].filter((hello) => hello.group === group);
+    return [...new Map(ofGroup.map((hello) => [hello.sessionId, hello])).values()];
   }
 
   onTenureEnd(): void {
@@ -55,7 +59,8 @@ export class ProducerSessions implements Tenant {
   }
 
   #sweep(): void {
-    const absent = this.#tenure.state.producers.ids().filter((id) => !this.#streams.has(id));
+    const present = new Set([...this.#streams].map(({ sessionId }) => sessionId));
+    const absent = this.#tenure.state.producers.ids().filter((id) => !present.has(id));
     this.#absences = new Map(absent.map((id) => [id, (this.#absences.get(id) ?? 0) + 1]));
     const sessionIds = absent.filter((id) => (this.#absences.get(id) ?? 0) * SWEEP_EVERY_MS > SESSION_TIMEOUT_MS);
     if (sessionIds.length > 0) this.#tenure.propose({ $case: "closeProducers", value: { sessionIds } }, () => {});

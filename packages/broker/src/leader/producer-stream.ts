@@ -1,8 +1,9 @@
 import {
-  asBuffer,
   type Batch,
-  checkBatch,
+  type Check,
+  checkInstance,
   checkName,
+  isTransient,
   type Lane,
   LIMITS,
   OrdoError,
@@ -11,78 +12,144 @@ import {
   type ProducerHello,
   type Seal,
   type Stream,
+  toOrdoError,
 } from "@ordomq/protocol";
-import type { Context } from "../context.js";
+import type { Witness } from "../held/check-backs.js";
 import { refused, type Result } from "../state/result.js";
-import { ClientStream } from "./client-stream.js";
+import { type Admission, admit, withoutDuplicates } from "./admission.js";
 import { checkGreeting } from "./checks.js";
-import type { ProducerSessions } from "./producer-sessions.js";
-import type { Tenure } from "./tenure.js";
+import { ClientStream } from "./client-stream.js";
+import type { Office } from "./office.js";
 
 /** Leaves room to add a batch's count and stay a safe integer. */
 const MAX_SEQUENCE = 2 ** 52;
+const MAX_WAITING_STEPS = 64;
+/** What a producer may have been asked and not have answered. */
+const MAX_OPEN_CHECKS = { count: 1000, bytes: 16 * 1024 * 1024 } as const;
 
 /** Checks a producer's batches, proposes them in the order they came, and answers each once it is applied. */
-export class ProducerStream extends ClientStream<ProduceRequest, ProduceReply> {
-  readonly #context: Context;
-  readonly #sessions: ProducerSessions;
-  #sessionId: string | null = null;
+export class ProducerStream extends ClientStream<ProduceRequest, ProduceReply> implements Witness {
+  readonly #office: Office;
+  #hello: ProducerHello | null = null;
+  /** While a batch's dedup keys are looked up, whatever came after it waits here. */
+  readonly #steps: (() => Promise<void> | void)[] = [];
+  /** The size of each, by id. */
+  readonly #openChecks = new Map<number, number>();
+  #openCheckBytes = 0;
+  #nextCheckId = 1;
 
-  constructor(context: Context, tenure: Tenure, sessions: ProducerSessions, stream: Stream<ProduceReply>) {
-    super(tenure, stream, context.clock);
-    this.#context = context;
-    this.#sessions = sessions;
+  constructor(office: Office, stream: Stream<ProduceReply>) {
+    super(office.tenure, stream, office.context.clock);
+    this.#office = office;
+  }
+
+  get mayBeAsked(): boolean {
+    const open = this.#openChecks.size < MAX_OPEN_CHECKS.count && this.#openCheckBytes < MAX_OPEN_CHECKS.bytes;
+    return open && !this.congested && !this.closed;
+  }
+
+  ask(check: Omit<Check, "id">): void {
+    const id = this.#nextCheckId++;
+    this.#openChecks.set(id, check.record.length);
+    this.#openCheckBytes += check.record.length;
+    this.reply.checks.push({ ...check, id });
+    this.flush();
   }
 
   /** Only producers wait for room. A consumer has one entry in flight at most, and must be heard to keep its queues. */
   protected override get mustWait(): boolean {
-    return this.tenure.busy || this.congested;
+    return this.tenure.busy || this.congested || this.#steps.length > MAX_WAITING_STEPS;
   }
 
   protected emptyReply(): ProduceReply {
-    return { welcome: undefined, results: [] };
+    return { welcome: undefined, results: [], checks: [], pong: false };
   }
 
-  protected handle({ batches, seals, close }: ProduceRequest): void {
-    const sessionId = this.#sessionId;
-    if (sessionId === null) throw new OrdoError("INVALID_ARGUMENT", "a producer must greet, and wait for the welcome");
+  protected handle({ batches, seals, close, ping, checked }: ProduceRequest): void {
+    const hello = this.#hello;
+    if (hello === null) throw new OrdoError("INVALID_ARGUMENT", "a producer must greet, and wait for the welcome");
     if (batches.length + seals.length > LIMITS.requestItems) {
       throw new OrdoError("LIMIT_EXCEEDED", `a request may hold at most ${LIMITS.requestItems} batches and seals`);
     }
-    for (const batch of batches) this.#store(sessionId, batch);
-    for (const seal of seals) this.#seal(sessionId, seal);
-    if (close) this.tenure.propose({ $case: "closeProducers", value: { sessionIds: [sessionId] } }, () => this.close());
+    if (ping) this.reply.pong = true;
+    for (const id of checked) {
+      this.#openCheckBytes -= this.#openChecks.get(id) ?? 0;
+      this.#openChecks.delete(id);
+    }
+    for (const batch of batches) this.#store(hello, batch);
+    for (const seal of seals) this.#seal(hello.sessionId, seal);
+    if (!close) return;
+    const value = { sessionIds: [hello.sessionId] };
+    this.#inTurn(() => this.tenure.propose({ $case: "closeProducers", value }, () => this.close()));
   }
 
   protected onEnded(): void {
-    if (this.#sessionId !== null) this.#sessions.detach(this.#sessionId);
+    this.#steps.length = 0;
+    if (this.#hello === null) return;
+    this.#office.producers.detach(this.#hello);
+    this.#office.checkBacks.remove(this.#hello.group, this);
   }
 
   protected async welcome(hello: ProducerHello): Promise<void> {
-    const { config } = this.#context;
-    checkGreeting(hello.greeting, config);
-    const sessionId = await this.#sessions.open(hello.sessionId);
+    const { context, producers, checkBacks } = this.#office;
+    checkGreeting(hello.greeting, context.config);
+    if (hello.group !== "") checkName("group", hello.group);
+    if (hello.instance !== "") checkInstance(hello.instance);
+    const sessionId = await producers.open(hello.sessionId);
     if (this.closed) return;
-    this.#sessionId = sessionId;
-    this.#sessions.attach(sessionId);
-    this.reply.welcome = { sessionId, maxBodyBytes: config.maxBodyBytes };
+    this.#hello = { ...hello, sessionId };
+    producers.attach(this.#hello);
+    this.reply.welcome = { sessionId, maxBodyBytes: context.config.maxBodyBytes };
+    if (hello.answersChecks) checkBacks.add(hello.group, this);
   }
 
-  #store(sessionId: string, { requestId, lane, firstSequence, count, settledBelow, records }: Batch): void {
-    const { topic, layoutId, queueId } = checkedLane(lane, firstSequence);
+  #store(hello: ProducerHello, batch: Batch): void {
+    const { requestId } = batch;
+    const lane = checkedLane(batch.lane, batch.firstSequence);
+    const propose = ({ command, records }: Admission, onApplied?: () => void): void => {
+      const done = (result: Result): void => {
+        onApplied?.();
+        this.#answer(requestId, result);
+      };
+      this.tenure.propose({ $case: "storeBatch", value: command }, done, records);
+    };
+    const refuse = (error: unknown): void => {
+      if (!(error instanceof OrdoError) || isTransient(error)) throw error;
+      this.#answer(requestId, refused(error.code, error.message));
+    };
     try {
-      checkBatch(asBuffer(records), count, this.#context.config.maxBodyBytes);
+      const admission = admit(this.#office, hello, lane, batch);
+      if (!admission.hasDedupKeys) return this.#inTurn(() => propose(admission));
+      this.#inTurn(() =>
+        withoutDuplicates(this.#office, admission).then((rest) => propose(rest, rest.release), refuse),
+      );
     } catch (error) {
-      if (!(error instanceof OrdoError)) throw error;
-      return this.#answer(requestId, refused(error.code, error.message));
+      refuse(error);
     }
-    const value = { sessionId, topic, layoutId, queueId, firstSequence, count, settledBelow };
-    this.tenure.propose({ $case: "storeBatch", value }, (result) => this.#answer(requestId, result), records);
   }
 
   #seal(sessionId: string, { requestId, lane, nextSequence }: Seal): void {
     const value = { sessionId, ...checkedLane(lane, nextSequence), nextSequence };
-    this.tenure.propose({ $case: "sealLane", value }, (result) => this.#answer(requestId, result));
+    this.#inTurn(() => this.tenure.propose({ $case: "sealLane", value }, (result) => this.#answer(requestId, result)));
+  }
+
+  #inTurn(step: () => Promise<void> | void): void {
+    if (this.#steps.push(step) === 1) this.#takeSteps();
+  }
+
+  #takeSteps(): void {
+    for (let step = this.#steps[0]; step !== undefined; step = this.#steps[0]) {
+      const pending = step();
+      if (pending instanceof Promise) {
+        const goOn = (): void => {
+          this.#steps.shift();
+          this.#takeSteps();
+          this.onRoom();
+        };
+        return void pending.then(goOn, (error: unknown) => this.close(toOrdoError(error)));
+      }
+      this.#steps.shift();
+    }
   }
 
   #answer(requestId: number, result: Result): void {

@@ -1,10 +1,10 @@
-import { OrdoError } from "@ordomq/protocol";
+import { isTransient, OrdoError } from "@ordomq/protocol";
 import type { Entry, LogIndex, Term } from "@ordomq/raft";
 import type { MajorityClock } from "../peers/majority-clock.js";
 import type { Applier } from "../replica/applier.js";
 import type { Replica } from "../replica/replica.js";
 import { type Change, encodeCommand } from "../state/command.js";
-import type { Result } from "../state/result.js";
+import { errorOf, type Result } from "../state/result.js";
 import type { StateMachine } from "../state/state-machine.js";
 
 /** Above this much proposed and not yet applied, the leader stops reading from its producers. */
@@ -14,6 +14,11 @@ const MAX_PENDING_READS = 10_000;
 
 export function notLeader(): OrdoError {
   return new OrdoError("NOT_LEADER", "this node is not the group's leader");
+}
+
+/** For the leader's own work, which nobody awaits. It may end with the tenure, and any other failure is a bug. */
+export function inBackground(work: Promise<void>, halt: (cause: unknown) => void): void {
+  work.catch((error: unknown) => (error instanceof OrdoError && isTransient(error)) || halt(error));
 }
 
 /** Anything that lives no longer than a tenure, such as a client's stream. */
@@ -53,6 +58,16 @@ export class Tenure {
     return this.#applier.state;
   }
 
+  /** The wall time that a majority's clocks have reached. Unlike log time, it follows them back after a jump. */
+  get wallMs(): number {
+    return this.#clock.now();
+  }
+
+  /** The time that a delay counts from. */
+  get startOfDelayMs(): number {
+    return this.#clock.startOfDelay(this.#timeMs);
+  }
+
   get ended(): boolean {
     return this.#ended;
   }
@@ -62,7 +77,7 @@ export class Tenure {
   }
 
   admit(tenant: Tenant): void {
-    if (this.#ended) throw notLeader();
+    this.check();
     this.#tenants.add(tenant);
   }
 
@@ -83,9 +98,19 @@ export class Tenure {
   }
 
   /** Like `propose`, but rejects when the tenure ends first or the change is refused. */
-  async commit(change: Change): Promise<void> {
-    const result = await this.#whileServing<Result>((resolve) => this.propose(change, resolve));
-    if (result.kind === "refused") throw new OrdoError(result.code, result.message);
+  async commit(change: Change, records?: Uint8Array): Promise<void> {
+    const result = await this.commitThen(change, (applied) => applied, records);
+    if (result.kind === "refused") throw errorOf(result);
+  }
+
+  /** `onApplied` runs before any later entry is applied, and gives the promise its value. */
+  commitThen<T>(change: Change, onApplied: (result: Result) => T, records?: Uint8Array): Promise<T> {
+    return this.#whileServing<T>((resolve) => this.propose(change, (result) => resolve(onApplied(result)), records));
+  }
+
+  /** Throws if the tenure is over. What was read from the index before an `await` means nothing then. */
+  check(): void {
+    if (this.#ended) throw notLeader();
   }
 
   /** Resolves once the state shows all that any leader had acknowledged when this was called. */

@@ -1,5 +1,5 @@
 import {
-  checkName,
+  checkWritableTopic,
   type CreateTopicRequest,
   type GetTopicReply,
   type GetTopicRequest,
@@ -9,23 +9,19 @@ import {
   planTopic,
   type Topic,
 } from "@ordomq/protocol";
-import type { BrokerConfig } from "../config.js";
-import { checkCapacity, checkGreeting } from "./checks.js";
+import { checkCapacity } from "./checks.js";
+import type { Desk } from "./desk.js";
 import type { Tenure } from "./tenure.js";
 
 const MAX_TOPICS = 10_000;
 const MAX_QUEUES = 200_000;
 const MAX_BROKER_NAME_LENGTH = 255;
 
-export async function getTopic(tenure: Tenure, config: BrokerConfig, request: GetTopicRequest): Promise<GetTopicReply> {
-  checkGreeting(request.greeting, config);
-  await tenure.catchUp();
-  if (tenure.ended) throw new OrdoError("NOT_LEADER", "the leader changed during the call");
-  return { topic: tenure.state.topics.get(request.topic)?.topic, onDemandQueues: config.onDemandQueues };
+export function getTopic({ tenure, context }: Desk, request: GetTopicRequest): GetTopicReply {
+  return { topic: tenure.state.topics.get(request.topic)?.topic, onDemandQueues: context.config.onDemandQueues };
 }
 
-export async function createTopic(tenure: Tenure, config: BrokerConfig, request: CreateTopicRequest): Promise<Topic> {
-  checkGreeting(request.greeting, config);
+export async function createTopic({ tenure, context: { config } }: Desk, request: CreateTopicRequest): Promise<Topic> {
   const topic = checkedTopic(request.topic);
   if (!isHostedBy(topic, config.brokerName)) {
     throw new OrdoError("INVALID_ARGUMENT", `topic ${topic.name} has no queues on ${config.brokerName}`);
@@ -59,7 +55,7 @@ function checkRoom({ state: { topics } }: Tenure): void {
 }
 
 function checkedTopic(topic: Topic | undefined): Topic {
-  checkName("topic", topic?.name);
+  checkWritableTopic(topic?.name);
   const { name, order, layoutId, shards, open } = topic;
   const invalid = (problem: string): OrdoError => new OrdoError("INVALID_ARGUMENT", `topic ${name} ${problem}`);
   const names = new Set(shards.map(({ brokerName }) => brokerName));

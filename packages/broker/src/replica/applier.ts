@@ -3,17 +3,18 @@ import { Changes, every, type Timer } from "@ordomq/protocol";
 import type { Entry, LogIndex, LogPoint } from "@ordomq/raft";
 import type { Context } from "../context.js";
 import { IndexDamaged, type IndexStore } from "../indexes/index-store.js";
-import { QueueIndex } from "../indexes/queue-index.js";
+import { Indexes } from "../indexes/indexes.js";
 import { decodeCommand } from "../state/command.js";
 import { DONE, type Result } from "../state/result.js";
-import { type QueueId, StateMachine, type StateObserver } from "../state/state-machine.js";
+import type { StateEvent } from "../state/observer.js";
+import { StateMachine } from "../state/state-machine.js";
 import { RepairLimit } from "./repair-limit.js";
 import type { Replica } from "./replica.js";
 
 const MIB = 1024 * 1024;
 const BYTES_PER_TURN = 2 * MIB;
 const FLUSH_EVERY_MS = 200;
-const MAX_UNWRITTEN_RUNS = 50_000;
+const MAX_UNWRITTEN_EDITS = 20_000;
 /** A restart after a crash applies at most about this much again. */
 const CHECKPOINT_EVERY = { bytes: 128 * MIB, entries: 100_000 } as const;
 const MAX_REBUILDS = 3;
@@ -21,8 +22,8 @@ const NOTHING: LogPoint = { index: 0, term: 0 };
 
 export interface ApplierOwner {
   onApplied(entry: Entry, result: Result): void;
-  onStored(queue: QueueId): void;
-  onTopicsChanged(): void;
+  /** Called in the middle of applying an entry. */
+  onEvent(event: StateEvent): void;
   /** The state is about to be discarded and built again. */
   onRebuild(): void;
   /** The applied index has moved. */
@@ -36,7 +37,7 @@ export interface ApplierOwner {
  * When the index is missing or damaged, it starts over from the first entry.
  */
 export class Applier {
-  readonly index: QueueIndex;
+  readonly index: Indexes;
   readonly #context: Context;
   readonly #store: CommitLog;
   readonly #changes: Changes;
@@ -52,7 +53,7 @@ export class Applier {
   #stopped = false;
 
   constructor(context: Context, store: CommitLog, indexStore: IndexStore) {
-    this.index = new QueueIndex(indexStore, store.identity.storeId);
+    this.index = new Indexes(indexStore, store.identity.storeId);
     this.#context = context;
     this.#store = store;
     this.#changes = new Changes(context.clock);
@@ -94,6 +95,17 @@ export class Applier {
     this.#changes.announce();
   }
 
+  /** Resolves true once `condition` holds of the state, or false when the time is up. */
+  until(condition: (state: StateMachine) => boolean, timeoutMs: number): Promise<boolean> {
+    return this.#changes.until(() => this.#stopped || condition(this.#state), timeoutMs);
+  }
+
+  /** Resolves once a scan of the index sees all that is applied now, or the index has turned out to be damaged. */
+  async flushIndex(): Promise<void> {
+    await this.#flushing;
+    if (!this.#stopped) await this.#flush();
+  }
+
   rebuild(damage: IndexDamaged): void {
     this.#damage ??= damage;
     this.wake();
@@ -110,12 +122,9 @@ export class Applier {
   }
 
   async #run(replica: Replica, owner: ApplierOwner): Promise<void> {
-    const observer: StateObserver = {
-      onStored: (queue, run): void => {
-        this.index.add(queue, run);
-        owner.onStored(queue);
-      },
-      onTopicsChanged: (): void => owner.onTopicsChanged(),
+    const observer = (event: StateEvent): void => {
+      this.index.note(this.#applied.index + 1, event);
+      owner.onEvent(event);
     };
     const hasWork = (): boolean =>
       this.#stopped || this.#damage !== null || this.#applied.index < replica.readableIndex;
@@ -136,7 +145,8 @@ export class Applier {
         owner.onApplied(entry, result);
       }
       owner.onProgress();
-      if (this.index.unwrittenRuns >= MAX_UNWRITTEN_RUNS) await this.#flush();
+      this.#changes.announce();
+      if (this.index.unwrittenEdits >= MAX_UNWRITTEN_EDITS) await this.flushIndex();
       else if (this.#applied.index < through) await new Promise<void>((resolve) => this.#context.clock.defer(resolve));
     }
   }

@@ -49,7 +49,7 @@ export class Producers {
   admit(batch: StoreBatch, store: () => number | Refused): Result {
     const lane = this.#lane(batch);
     if ("kind" in lane) return lane;
-    const { firstSequence, count, settledBelow } = batch;
+    const { firstSequence, count, settledBelow, duplicates } = batch;
     const { receipts } = lane;
     if (firstSequence < lane.nextSequence) {
       const first = receipts.find((run) => run.firstSequence === firstSequence && run.count === count);
@@ -60,7 +60,7 @@ export class Producers {
     if (receipts.length >= LIMITS.unsettledBatches) return refused("LIMIT_EXCEEDED", "too many batches are unsettled");
     const offset = store();
     if (typeof offset !== "number") return offset;
-    const run = { firstSequence, count, offset };
+    const run = { firstSequence, count, offset, duplicates };
     receipts.push(run);
     lane.nextSequence += count;
     return { kind: "receipts", runs: [run] };

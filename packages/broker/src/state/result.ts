@@ -1,4 +1,4 @@
-import type { AckResult, ErrorCode, StoredRun } from "@ordomq/protocol";
+import { type ErrorCode, OrdoError, type RedrivenLetter, type StoredRun } from "@ordomq/protocol";
 
 export interface Refused {
   readonly kind: "refused";
@@ -10,11 +10,15 @@ export interface Refused {
 export type Result =
   | { readonly kind: "done" }
   | { readonly kind: "receipts"; readonly runs: StoredRun[] }
-  | { readonly kind: "acknowledged"; readonly results: AckResult[] }
+  | { readonly kind: "redriven"; readonly letters: readonly RedrivenLetter[] }
   | Refused;
 
 export const DONE: Result = { kind: "done" };
 
 export function refused(code: ErrorCode, message: string): Refused {
   return { kind: "refused", code, message };
+}
+
+export function errorOf({ code, message }: Refused): OrdoError {
+  return new OrdoError(code, message);
 }

@@ -1,17 +1,47 @@
-import type { Acknowledge, AckResult, AssignQueues, QueueProgress, Subscribe, Subscription } from "@ordomq/protocol";
+import type {
+  Acknowledge,
+  AssignQueues,
+  ExpireInstance,
+  ResetProgress,
+  Subscribe,
+  Subscription as SavedSubscription,
+} from "@ordomq/protocol";
+import { Progress } from "./progress.js";
+import { DONE, type Refused, refused, type Result } from "./result.js";
 
-function subscriptionKey({ group, topic }: { readonly group: string; readonly topic: string }): string {
-  return `${group}@${topic}`;
+const REMEMBERED_REQUESTS = 16;
+
+export type SubscriptionName = Pick<SavedSubscription, "group" | "topic" | "instance">;
+
+export interface Subscription extends Omit<SavedSubscription, "queues"> {
+  /** Empty until the topic exists. */
+  readonly queues: readonly Progress[];
 }
 
-/** For each consumer group and topic: how far each queue is consumed, and who may consume it. */
-export class Subscriptions {
-  readonly #byKey: Map<string, Subscription>;
-  #weight: number;
+export function keyOf({ group, topic, instance }: SubscriptionName): string {
+  return `${group}/${topic}/${instance}`;
+}
 
-  constructor(subscriptions: readonly Subscription[]) {
-    this.#byKey = new Map(subscriptions.map((subscription) => [subscriptionKey(subscription), subscription]));
-    this.#weight = subscriptions.reduce((sum, { queues }) => sum + 1 + queues.length, 0);
+export function notSubscribed({ group, topic, instance }: SubscriptionName): Refused {
+  const who = instance === "" ? `group ${group}` : `instance ${instance} of group ${group}`;
+  return refused("GROUP_NOT_FOUND", `${who} has not consumed topic ${topic}`);
+}
+
+/** The SDK repeats a call whose answer it did not get. */
+export function rememberRequest({ requestIds }: Subscription, requestId: string): void {
+  if (requestIds.push(requestId) > REMEMBERED_REQUESTS) requestIds.shift();
+}
+
+/** For each consumer group and topic, or each instance of a broadcasting group: the progress of every queue. */
+export class Subscriptions {
+  readonly #byGroup = new Map<string, Map<string, Subscription>>();
+  #weight = 0;
+  #lastEpoch: number;
+
+  constructor(subscriptions: readonly SavedSubscription[], lastEpoch: number) {
+    this.#lastEpoch = lastEpoch;
+    for (const saved of subscriptions)
+      this.#put({ ...saved, queues: saved.queues.map((queue) => new Progress(queue)) });
   }
 
   /** The number of subscriptions and of their queues. */
@@ -19,43 +49,98 @@ export class Subscriptions {
     return this.#weight;
   }
 
+  get lastEpoch(): number {
+    return this.#lastEpoch;
+  }
+
   all(): Subscription[] {
-    return [...this.#byKey.values()];
+    return [...this.#byGroup.keys()].flatMap((group) => this.ofGroup(group));
   }
 
-  /** Empty until the group has subscribed to a topic that exists. */
-  queues(name: Pick<Subscription, "group" | "topic">): readonly QueueProgress[] {
-    return this.#byKey.get(subscriptionKey(name))?.queues ?? [];
+  save(): SavedSubscription[] {
+    return this.all().map((each) => ({ ...each, queues: each.queues.map((queue) => queue.save()) }));
   }
 
-  /** `start` matters only the first time. A group that was there before the topic starts at its first message. */
-  subscribe({ group, topic, start }: Subscribe, queueEnds: readonly number[]): void {
-    const key = subscriptionKey({ group, topic });
-    const earlier = this.#byKey.get(key);
-    if (earlier !== undefined && earlier.queues.length > 0) return;
-    const fromFirst = start === "first" || earlier !== undefined;
-    const queues = queueEnds.map((end) => ({ floor: fromFirst ? 0 : end, owner: "", epoch: 0 }));
-    this.#weight += queues.length + (earlier === undefined ? 1 : 0);
-    this.#byKey.set(key, { group, topic, queues });
+  ofGroup(group: string): Subscription[] {
+    return [...(this.#byGroup.get(group)?.values() ?? [])];
   }
 
-  assign(command: AssignQueues): void {
-    const queues = this.queues(command);
+  get(name: SubscriptionName): Subscription | undefined {
+    return this.#byGroup.get(name.group)?.get(keyOf(name));
+  }
+
+  queues(name: SubscriptionName): readonly Progress[] {
+    return this.get(name)?.queues ?? [];
+  }
+
+  /** The start matters only the first time. A group that was there before the topic starts at its first message. */
+  subscribe(command: Subscribe, queueEnds: readonly number[], timeMs: number): void {
+    const { group, topic, instance, start, offsets } = command;
+    const earlier = this.get(command);
+    const begin = (end: number, queueId: number): Progress => {
+      const floor = Math.min(end, offsets[queueId] ?? (start === "first" || earlier !== undefined ? 0 : end));
+      return new Progress({ floor, owner: "", epoch: this.#lastEpoch, resetEpoch: 0, acked: [], retries: [] });
+    };
+    const queues = earlier !== undefined && earlier.queues.length > 0 ? earlier.queues : queueEnds.map(begin);
+    const terms = command.terms ?? earlier?.terms;
+    this.#put({ group, topic, instance, queues, terms, activeAtMs: timeMs, requestIds: earlier?.requestIds ?? [] });
+  }
+
+  assign(command: AssignQueues, timeMs: number): void {
+    const subscription = this.get(command);
+    if (subscription === undefined) return;
+    subscription.activeAtMs = timeMs;
     for (const { queueId, owner } of command.assignments) {
-      const queue = queues[queueId];
+      const queue = subscription.queues[queueId];
       if (queue === undefined) continue;
       queue.owner = owner;
       queue.epoch++;
     }
   }
 
-  acknowledge(command: Acknowledge, queueEnds: readonly number[]): AckResult[] {
+  /** Whatever does not come from a queue's present lease is ignored. */
+  acknowledge(command: Acknowledge, queueEnds: readonly number[], timeMs: number): void {
     const queues = this.queues(command);
-    return command.acks.map(({ queueId, epoch, nextOffset }) => {
-      const queue = queues[queueId];
-      const fenced = queue?.owner !== command.consumerId || queue.epoch !== epoch;
-      if (!fenced && nextOffset <= (queueEnds[queueId] ?? 0)) queue.floor = Math.max(queue.floor, nextOffset);
-      return { queueId, epoch, nextOffset: queue?.floor ?? 0, fenced };
-    });
+    const leased = ({ queueId, epoch }: { queueId: number; epoch: number }): Progress | undefined =>
+      queues[queueId]?.isHeldBy(command.consumerId, epoch) ? queues[queueId] : undefined;
+    for (const ack of command.acks) leased(ack)?.acknowledge(ack, queueEnds[ack.queueId] ?? 0);
+    for (const failure of command.failures) leased(failure)?.fail(failure, queueEnds[failure.queueId] ?? 0, timeMs);
   }
+
+  reset(command: ResetProgress, queueEnds: readonly number[]): Result {
+    const { topic, offsets, consumerId, requestId } = command;
+    const subscription = this.get(command);
+    if (subscription === undefined) return notSubscribed(command);
+    if (subscription.requestIds.includes(requestId)) return DONE;
+    const lost = offsets.find(({ queueId }) => consumerId !== "" && subscription.queues[queueId]?.owner !== consumerId);
+    if (lost !== undefined) {
+      return refused("QUEUE_LOST", `this consumer does not hold queue ${lost.queueId} of topic ${topic}`);
+    }
+    rememberRequest(subscription, requestId);
+    for (const { queueId, offset } of offsets)
+      subscription.queues[queueId]?.reset(Math.min(offset, queueEnds[queueId] ?? 0));
+    return DONE;
+  }
+
+  expire(command: ExpireInstance): void {
+    const subscription = this.get(command);
+    if (subscription === undefined || !isAbandoned(subscription, command.idleSinceMs)) return;
+    for (const { epoch } of subscription.queues) this.#lastEpoch = Math.max(this.#lastEpoch, epoch);
+    this.#weight -= 1 + subscription.queues.length;
+    const ofGroup = this.#byGroup.get(command.group);
+    ofGroup?.delete(keyOf(command));
+    if (ofGroup?.size === 0) this.#byGroup.delete(command.group);
+  }
+
+  #put(subscription: Subscription): void {
+    const { group, queues } = subscription;
+    this.#weight += queues.length - (this.get(subscription)?.queues.length ?? -1);
+    const ofGroup = this.#byGroup.get(group) ?? new Map<string, Subscription>();
+    this.#byGroup.set(group, ofGroup.set(keyOf(subscription), subscription));
+  }
+}
+
+/** Only an instance of a broadcasting group is ever given up. */
+export function isAbandoned({ instance, activeAtMs, queues }: Subscription, idleSinceMs: number): boolean {
+  return instance !== "" && activeAtMs < idleSinceMs && queues.every(({ owner }) => owner === "");
 }

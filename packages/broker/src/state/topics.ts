@@ -1,4 +1,4 @@
-import { describeLayout, type HostedTopic, type Topic } from "@ordomq/protocol";
+import { describeLayout, type HostedTopic, planTopic, type Topic } from "@ordomq/protocol";
 import type { LogIndex } from "@ordomq/raft";
 import { DONE, type Refused, refused, type Result } from "./result.js";
 
@@ -20,6 +20,11 @@ export class Topics {
     return this.#byName.get(name);
   }
 
+  /** The next offset of each of the topic's queues here. */
+  endsOf(name: string): readonly number[] {
+    return this.get(name)?.queueEnds ?? [];
+  }
+
   all(): HostedTopic[] {
     return [...this.#byName.values()];
   }
@@ -38,12 +43,28 @@ export class Topics {
     return DONE;
   }
 
-  /** The topic, if it has this layout. It need not be open here: clients use a layout once any group has opened it. */
-  writable(name: string, layoutId: string): HostedTopic | Refused {
+  /** A topic of one queue that each group keeps by itself, and tells no name server of. */
+  ensureLocal(name: string, index: LogIndex): HostedTopic {
+    const hosted = this.get(name) ?? {
+      id: index,
+      topic: { ...planTopic(name, "normal", [{ brokerName: this.#brokerName, queues: 1 }]), open: true },
+      queueEnds: [0],
+    };
+    this.#byName.set(name, hosted);
+    return hosted;
+  }
+
+  /** The topic, if it has this layout and queue. It need not be open here: clients use a layout once any group has opened it. */
+  writable(name: string, layoutId: string, queueId: number): HostedTopic | Refused {
     const hosted = this.#byName.get(name);
     if (hosted?.topic === undefined) return this.notFound(name);
     if (hosted.topic.layoutId !== layoutId) return refused("LAYOUT_CHANGED", `topic ${name} has another layout now`);
+    if (queueId >= hosted.queueEnds.length) return this.noQueue(name, queueId);
     return hosted;
+  }
+
+  noQueue(name: string, queueId: number): Refused {
+    return refused("INVALID_ARGUMENT", `topic ${name} has no queue ${queueId} on ${this.#brokerName}`);
   }
 
   notFound(name: string): Refused {

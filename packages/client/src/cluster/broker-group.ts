@@ -15,6 +15,7 @@ import { type Lifetime, retryDelayMs } from "./pacing.js";
 
 const STATUS_TIMEOUT_MS = 1500;
 const FIRST_CALL_TIMEOUT_MS = 2000;
+const LEADER_GLANCE_MS = 200;
 
 export interface Leader {
   readonly address: string;
@@ -35,6 +36,8 @@ export class BrokerGroup {
   readonly #watchers = new Set<() => void>();
   readonly #lastWords = new Map<string, string>();
   #leader: Leader | null = null;
+  /** In the order in which they are asked. One that fails goes to the back. */
+  #replicas: string[] = [];
 
   /** `onSearch` is called whenever the members are asked for the leader. */
   constructor(name: string, environment: Environment, lifetime: Lifetime, onSearch: () => void) {
@@ -73,7 +76,7 @@ export class BrokerGroup {
 
   /** Asks every member at once, so that a frozen one delays nothing. */
   search(): void {
-    const addresses = new Set([...this.#addresses.nameServers.values(), ...this.#addresses.brokers.values()]);
+    const addresses = this.#allAddresses();
     for (const address of this.#lastWords.keys()) if (!addresses.has(address)) this.#lastWords.delete(address);
     for (const address of addresses) if (!this.#asking.has(address)) void this.#ask(address);
     this.#onSearch();
@@ -116,6 +119,51 @@ export class BrokerGroup {
       );
     }
     throw new OrdoError("DEADLINE_EXCEEDED", this.problem, { outcome: attempts > 0 ? "unknown" : "refused" });
+  }
+
+  /** Calls a follower, and the leader only if none can answer. It needs no leader. */
+  async callReplica<Request, Reply>(
+    method: Method<Request, Reply>,
+    request: Request,
+    deadlineAtMs: number,
+  ): Promise<Reply> {
+    const { clock, network } = this.#environment;
+    const startedAtMs = clock.now();
+    for (let round = 1; ; round++) {
+      if (this.#leader === null) this.search();
+      await this.#lifetime.pause(LEADER_GLANCE_MS, () => this.#leader !== null);
+      const errors: OrdoError[] = [];
+      for (const address of this.#replicasInTurn()) {
+        try {
+          const timeoutMs = Math.max(1, Math.min(deadlineAtMs - clock.now(), FIRST_CALL_TIMEOUT_MS * round));
+          return await network.call(address, method, request, timeoutMs);
+        } catch (error) {
+          errors.push(toOrdoError(error));
+          this.#replicas = [...this.#replicas.filter((other) => other !== address), address];
+        }
+      }
+      if (errors[0] !== undefined && !errors.some(isTransient)) throw errors[0];
+      if (clock.now() >= deadlineAtMs) {
+        const problems = [...new Set(errors.map(({ message }) => message))].join("; ");
+        throw new OrdoError("DEADLINE_EXCEEDED", `no replica of ${this.name} could answer: ${problems}`);
+      }
+      await this.#lifetime.pause(retryDelayMs(clock.now() - startedAtMs));
+    }
+  }
+
+  #allAddresses(): Set<string> {
+    return new Set([...this.#addresses.nameServers.values(), ...this.#addresses.brokers.values()]);
+  }
+
+  /** Each client draws its own order, so that the followers share the reads. */
+  #replicasInTurn(): string[] {
+    const addresses = this.#allAddresses();
+    this.#replicas = this.#replicas.filter((address) => addresses.delete(address));
+    for (const address of addresses) {
+      this.#replicas.splice(Math.floor(this.#environment.random.fraction() * (this.#replicas.length + 1)), 0, address);
+    }
+    const isLeader = (address: string): number => Number(address === this.#leader?.address);
+    return this.#replicas.toSorted((a, b) => isLeader(a) - isLeader(b));
   }
 
   async #ask(address: string): Promise<void> {

@@ -13,6 +13,7 @@ export class Directory {
   readonly #nameServers: NameServers;
   readonly #groups = new Map<string, BrokerGroup>();
   readonly #refresher: Timer;
+  readonly #watchers = new Set<(groups: readonly BrokerGroup[]) => void>();
   #refreshedAtMs = -Infinity;
   #registered: readonly BrokerGroup[] = [];
 
@@ -45,7 +46,15 @@ export class Directory {
     routes.sort((a, b) => (a.brokerName < b.brokerName ? -1 : 1));
     this.learn(routes);
     if (routes.length > 0) this.#registered = routes.map(({ brokerName }) => this.group(brokerName));
+    for (const watcher of this.#watchers) watcher(this.#registered);
     return routes;
+  }
+
+  /** `watcher` hears of the registered groups now, and after each refresh. Returns a function that stops that. */
+  watch(watcher: (groups: readonly BrokerGroup[]) => void): () => void {
+    this.#watchers.add(watcher);
+    watcher(this.#registered);
+    return (): void => void this.#watchers.delete(watcher);
   }
 
   /** Resolves as soon as one name server answers, without waiting out a frozen one. */

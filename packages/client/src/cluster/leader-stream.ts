@@ -16,6 +16,8 @@ export interface Conversation<Request, Reply> {
   /** A connection has begun. Returns its first request. */
   hello(): Request;
   onReply(reply: Reply): void;
+  /** No leader has answered for this long, though one was wanted. */
+  onSilence?(waitedMs: number): void;
   /** The connection has ended, and whatever was sent on it may or may not have arrived. Null for a clean end. */
   onLost(error: OrdoError | null): void;
 }
@@ -96,6 +98,7 @@ export class LeaderStream<Request, Reply> {
     const connection = this.#connection;
     if (this.#closed || !(connection === null ? this.#conversation.wanted : this.#conversation.awaiting)) return;
     this.#waitedMs += elapsedMs;
+    this.#conversation.onSilence?.(this.#waitedMs);
     if (connection === null) {
       if (this.#group.leader === null) this.#group.search();
       else this.#followLeader();

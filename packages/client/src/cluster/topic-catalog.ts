@@ -1,4 +1,15 @@
-import { BrokerDefinition, type Order, OrdoError, planTopic, type Topic, toOrdoError } from "@ordomq/protocol";
+import {
+  type AwaitTopicRequest,
+  BrokerDefinition,
+  checkName,
+  isDeadLetterTopic,
+  type Order,
+  OrdoError,
+  planTopic,
+  type Topic,
+  toOrdoError,
+} from "@ordomq/protocol";
+import { writeError } from "../trouble.js";
 import type { BrokerGroup } from "./broker-group.js";
 import type { Directory } from "./directory.js";
 import type { NameServers } from "./name-servers.js";
@@ -31,6 +42,14 @@ export class TopicCatalog {
   ): Promise<Topic | null> {
     const known = this.#known.get(name);
     if (known !== undefined) return known;
+    if (isDeadLetterTopic(name)) {
+      const groups = await this.#directory.registeredGroups(deadlineAtMs);
+      return planTopic(
+        name,
+        "normal",
+        groups.map((group) => ({ brokerName: group.name, queues: 1 })),
+      );
+    }
     const route = await this.#nameServers.route(name);
     this.#directory.learn(route?.groups ?? []);
     if (route?.topic !== undefined) return this.#remember(route.topic);
@@ -63,6 +82,14 @@ export class TopicCatalog {
     }
   }
 
+  /** Like `find`, but it creates nothing, and throws if there is no such topic. */
+  async require(name: string, deadlineAtMs: number): Promise<Topic> {
+    checkName("topic", name);
+    const topic = await this.find(name, deadlineAtMs);
+    if (topic === null) throw new OrdoError("TOPIC_NOT_FOUND", `topic ${name} does not exist`);
+    return topic;
+  }
+
   /** Asks every group's leader, so the answer is up to date. */
   async survey(name: string, deadlineAtMs: number): Promise<Survey> {
     const groups = await Promise.all(
@@ -92,8 +119,7 @@ export class TopicCatalog {
         try {
           await group.call(BrokerDefinition.methods.createTopic, request, deadlineAtMs);
         } catch (cause) {
-          const { code, message, outcome = code === "CLOSED" ? "unknown" : "refused" } = toOrdoError(cause);
-          throw new OrdoError(code, message, { outcome: written ? "unknown" : outcome });
+          throw writeError(cause, written ? "unknown" : undefined);
         }
         written = true;
       }
@@ -102,11 +128,11 @@ export class TopicCatalog {
   }
 
   /** Makes sure that the group gets all of a topic that does not exist yet, whichever of its consumers finds it first. */
-  async awaitTopic(group: string, topic: string, deadlineAtMs: number): Promise<void> {
+  async awaitTopic(subscription: Omit<AwaitTopicRequest, "greeting">, deadlineAtMs: number): Promise<void> {
     const brokerGroups = await this.#directory.registeredGroups(deadlineAtMs);
     const { awaitTopic } = BrokerDefinition.methods;
     await Promise.all(
-      brokerGroups.map((each) => each.call(awaitTopic, { greeting: each.greeting, group, topic }, deadlineAtMs)),
+      brokerGroups.map((each) => each.call(awaitTopic, { greeting: each.greeting, ...subscription }, deadlineAtMs)),
     );
   }
 

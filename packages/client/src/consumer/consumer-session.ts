@@ -8,32 +8,41 @@ import {
   every,
   isTransient,
   OrdoError,
+  type QueueEvent,
   type Timer,
 } from "@ordomq/protocol";
 import type { BrokerGroup } from "../cluster/broker-group.js";
 import type { Cluster } from "../cluster/cluster.js";
 import { type Conversation, LeaderStream } from "../cluster/leader-stream.js";
-import { QueueWorker, type WorkerOptions, type WorkerOwner } from "./queue-worker.js";
+import { type EventSink, FollowerReader } from "./follower-reader.js";
+import { Holding, type HoldingOptions, type HoldingOwner } from "./holding.js";
 
 const PING_EVERY_MS = 500;
 const GOODBYE_TIMEOUT_MS = 2000;
 
-const emptyRequest = (): ConsumeRequest => ({ hello: undefined, acks: [], releases: [], ping: 0, leave: false });
+const emptyRequest = (): ConsumeRequest => ({
+  hello: undefined,
+  acks: [],
+  failures: [],
+  releases: [],
+  ping: 0,
+  leave: false,
+});
 
-/** One consumer's conversation with one broker group. */
-export class ConsumerSession implements Conversation<ConsumeRequest, ConsumeReply>, WorkerOwner {
-  readonly #group: BrokerGroup;
+/** One consumer's conversation with one broker group about one topic. */
+export class ConsumerSession implements Conversation<ConsumeRequest, ConsumeReply>, HoldingOwner, EventSink {
+  /** Announced when the leader has answered, or a holding may have settled. */
+  readonly changes: Changes;
+  readonly group: BrokerGroup;
   readonly #hello: ConsumerHello;
-  readonly #options: WorkerOptions;
+  readonly #options: HoldingOptions;
   readonly #stream: LeaderStream<ConsumeRequest, ConsumeReply>;
-  readonly #changes: Changes;
   readonly #scheduleFlush: () => void;
   readonly #pinger: Timer;
-  readonly #workers = new Map<number, QueueWorker>();
-  /** Workers that may have an ack or a release to send. */
-  readonly #due = new Set<QueueWorker>();
-  /** In the order in which they were held up, so that each gets its turn however short the lease. */
-  readonly #stalled = new Set<QueueWorker>();
+  readonly #holdings = new Map<number, Holding>();
+  /** Holdings that may have something to tell the leader. */
+  readonly #due = new Set<Holding>();
+  #reader: FollowerReader | null = null;
   /** Null until this connection's leader has welcomed the consumer. */
   #leaseMs: number | null = null;
   /** The leader counts the lease from hearing us, so ours counts from speaking and always ends first. */
@@ -47,19 +56,23 @@ export class ConsumerSession implements Conversation<ConsumeRequest, ConsumeRepl
   #refusal: OrdoError | null = null;
   #phase: "consuming" | "closing" | "leaving" | "left" = "consuming";
 
-  constructor(cluster: Cluster, group: BrokerGroup, hello: Omit<ConsumerHello, "greeting">, options: WorkerOptions) {
-    this.#group = group;
+  constructor(cluster: Cluster, group: BrokerGroup, hello: Omit<ConsumerHello, "greeting">, options: HoldingOptions) {
+    this.group = group;
     this.#hello = { ...hello, greeting: group.greeting };
     this.#options = options;
-    this.#changes = new Changes(cluster.clock);
+    this.changes = new Changes(cluster.clock);
     this.#stream = new LeaderStream(cluster, group, BrokerDefinition.methods.consume, this);
     this.#scheduleFlush = coalesced(cluster.clock, () => this.#flush());
     this.#pinger = every(cluster.clock, PING_EVERY_MS, () => this.#sendPing());
     this.#stream.wake();
   }
 
-  get brokerName(): string {
-    return this.#group.name;
+  get topic(): string {
+    return this.#hello.topic;
+  }
+
+  get holdings(): ReadonlyMap<number, Holding> {
+    return this.#holdings;
   }
 
   get mayStart(): boolean {
@@ -77,82 +90,85 @@ export class ConsumerSession implements Conversation<ConsumeRequest, ConsumeRepl
   /** Resolves once the subscription is committed. */
   async joined(timeoutMs: number): Promise<void> {
     this.#joining = true;
-    await this.#changes.until(
+    await this.changes.until(
       () => this.#everWelcomed || this.#refusal !== null || this.#phase !== "consuming",
       timeoutMs,
     );
     this.#joining = false;
     if (this.#everWelcomed) return;
-    throw this.#refusal ?? new OrdoError("DEADLINE_EXCEEDED", `cannot subscribe: ${this.#group.problem}`);
+    throw this.#refusal ?? new OrdoError("DEADLINE_EXCEEDED", `cannot subscribe: ${this.group.problem}`);
   }
 
   hello(): ConsumeRequest {
     this.#spokeAtMs = this.#options.clock.now();
+    if (this.#hello.offsetsOnly) this.#reader = new FollowerReader(this.#options.clock, this.group, this.topic, this);
     return { ...emptyRequest(), hello: this.#hello };
   }
 
-  onReply({ welcome, pong, acked, grants, deliveries, revocations }: ConsumeReply): void {
+  onReply({ welcome, pong, events }: ConsumeReply): void {
     if (welcome !== undefined) {
       this.#leaseMs = welcome.leaseMs;
       this.#everWelcomed = true;
       this.#refusal = null;
-      for (const worker of this.#workers.values()) this.onProgress(worker);
+      for (const holding of this.#holdings.values()) this.onProgress(holding);
       if (this.#phase === "leaving") this.#stream.send({ ...emptyRequest(), leave: true });
     }
     if (welcome !== undefined || pong > this.#pong) {
       this.#pong = Math.max(this.#pong, pong);
       this.#leaseEndMs = this.#spokeAtMs + (this.#leaseMs ?? 0);
-      this.#wakeWorkers();
+      this.#options.inbox.resume();
     }
-    for (const result of acked) this.#workers.get(result.queueId)?.onAckResult(result);
-    for (const grant of grants) this.#workerOf(grant.queueId).grant(grant);
-    for (const delivery of deliveries) this.#workers.get(delivery.queueId)?.deliver(delivery);
-    for (const { queueId, epoch } of revocations) this.#workers.get(queueId)?.revoke(epoch);
-    for (const { queueId } of [...acked, ...revocations])
-      if (this.#workerOf(queueId).settled) this.onProgress(this.#workerOf(queueId));
-    this.#changes.announce();
+    if (this.#reader !== null) this.#reader.add(events);
+    else for (const event of events) this.#holdingOf(event.queueId).onEvent(event);
+    this.changes.announce();
+  }
+
+  onEvent(event: QueueEvent): void {
+    this.#holdingOf(event.queueId).onEvent(event);
+    this.changes.announce();
+  }
+
+  /** A new connection starts again from what is unacknowledged. */
+  onUnreadable(error: OrdoError): void {
+    this.#stream.drop(error);
   }
 
   onLost(error: OrdoError | null): void {
     this.#leaseMs = null;
     this.#pong = this.#ping;
-    for (const worker of this.#workers.values()) worker.suspend();
+    this.#suspend();
     if (error === null && this.#phase === "leaving") this.#phase = "left";
     if (error !== null && !isTransient(error)) {
       if (!this.#joining && this.#refusal?.message !== error.message) this.#options.report(error);
       this.#refusal = error;
     }
-    this.#changes.announce();
+    this.changes.announce();
   }
 
-  onProgress(worker: QueueWorker): void {
-    this.#due.add(worker);
+  onProgress(holding: Holding): void {
+    this.#due.add(holding);
     this.#scheduleFlush();
-  }
-
-  onStalled(worker: QueueWorker): void {
-    this.#stalled.add(worker);
   }
 
   /** Starts no more handlers. Resolves once those that run have ended and every ack is committed or fenced. */
   async close(timeoutMs: number): Promise<void> {
     this.#phase = "closing";
-    this.#wakeWorkers();
-    const settled = await this.#changes.until(
-      () => [...this.#workers.values()].every((worker) => worker.settled),
+    const settled = await this.changes.until(
+      () => [...this.#holdings.values()].every((holding) => holding.settled),
       timeoutMs,
     );
     if (settled && this.#everWelcomed) {
       // A goodbye hands the queues on at once. Without one, they move when the session times out.
       this.#phase = "leaving";
       if (this.#leaseMs !== null) this.#stream.send({ ...emptyRequest(), leave: true });
-      await this.#changes.until(() => !this.wanted, GOODBYE_TIMEOUT_MS);
+      await this.changes.until(() => !this.wanted, GOODBYE_TIMEOUT_MS);
     }
-    const problem = this.awaiting ? this.#group.problem : "a handler is still running";
+    const problem = this.awaiting ? this.group.problem : "a handler is still running";
     this.#phase = "left";
     this.#pinger.cancel();
     this.#stream.close();
-    this.#changes.announce();
+    this.#suspend();
+    this.changes.announce();
     if (!settled)
       throw new OrdoError("DEADLINE_EXCEEDED", `closed before every ack was committed: ${problem}`, {
         outcome: "unknown",
@@ -160,19 +176,14 @@ export class ConsumerSession implements Conversation<ConsumeRequest, ConsumeRepl
   }
 
   #flush(): void {
-    this.#changes.announce();
+    this.changes.announce();
     if (this.#leaseMs === null || this.#phase === "leaving") return;
     // After a handler that blocked for long, the next one need not wait for the timer.
     if (!this.mayStart && !this.awaiting) this.#sendPing();
     const request = emptyRequest();
-    for (const worker of this.#due) {
-      const ack = worker.pendingAck;
-      const epoch = worker.takeRelease();
-      if (ack !== null) request.acks.push(ack);
-      if (epoch !== null) request.releases.push({ queueId: worker.queueId, epoch });
-    }
+    for (const holding of this.#due) holding.speak(request);
     this.#due.clear();
-    if (request.acks.length + request.releases.length > 0) this.#stream.send(request);
+    if (request.acks.length + request.failures.length + request.releases.length > 0) this.#stream.send(request);
   }
 
   /** Pings go on while one is unanswered, since its answer can be stuck behind deliveries on a slow link. */
@@ -185,14 +196,17 @@ export class ConsumerSession implements Conversation<ConsumeRequest, ConsumeRepl
     this.#stream.send({ ...emptyRequest(), ping: this.#ping });
   }
 
-  #wakeWorkers(): void {
-    for (const worker of [...this.#stalled, ...this.#workers.values()]) worker.wake();
-    this.#stalled.clear();
+  #suspend(): void {
+    this.#reader?.stop();
+    for (const holding of this.#holdings.values()) holding.suspend();
   }
 
-  #workerOf(queueId: number): QueueWorker {
-    const worker = this.#workers.get(queueId) ?? new QueueWorker(queueId, this.#options, this);
-    this.#workers.set(queueId, worker);
-    return worker;
+  #holdingOf(queueId: number): Holding {
+    let holding = this.#holdings.get(queueId);
+    if (holding === undefined) {
+      holding = new Holding({ topic: this.topic, brokerName: this.group.name, queueId }, this.#options, this);
+      this.#holdings.set(queueId, holding);
+    }
+    return holding;
   }
 }

@@ -1,5 +1,6 @@
 import {
   type Batch as WireBatch,
+  batchTooLarge,
   bodyTooLarge,
   type Lane as LaneName,
   LIMITS,
@@ -11,11 +12,14 @@ import {
   toErrorCode,
 } from "@ordomq/protocol";
 import type { Ledger } from "./ledger.js";
+import type { Receipt } from "./message.js";
 import type { Holder, Send } from "./send.js";
 
 interface Batch {
   readonly firstSequence: number;
   readonly sends: readonly Send[];
+  /** Of messages. */
+  readonly count: number;
   /** Why the leader refused it, if trying again would not help. */
   refusal: OrdoError | null;
 }
@@ -30,6 +34,8 @@ export interface Outlet {
 export interface LaneOwner {
   readonly brokerName: string;
   readonly problem: string;
+  /** The group has had no leader in reach for longer than a failover takes. */
+  readonly down: boolean;
   /** The lane has something to send. */
   wake(lane: Lane): void;
   onRouteRefused(topic: string): void;
@@ -64,6 +70,15 @@ export class Lane implements Holder {
     return this.#owner.problem;
   }
 
+  get down(): boolean {
+    return this.#owner.down;
+  }
+
+  /** The sends that no attempt of can be stored. */
+  get waiting(): ReadonlySet<Send> {
+    return this.#waiting;
+  }
+
   get idle(): boolean {
     return this.#waiting.size === 0 && this.#batches.length === 0 && this.#seal === null;
   }
@@ -93,11 +108,14 @@ export class Lane implements Holder {
       this.#seal === null ? (this.#batches[this.#transmitted] ?? this.#formBatch(outlet.maxBodyBytes)) : null;
     if (batch === null) return false;
     this.#transmitted++;
-    const { firstSequence, sends } = batch;
+    const { firstSequence, sends, count } = batch;
     const settledBelow = this.#batches[0]?.firstSequence ?? firstSequence;
-    const records = Buffer.concat(sends.map(({ record }) => record));
-    outlet.sendBatch({ lane: this.#name, firstSequence, count: sends.length, settledBelow, records }, (result) =>
-      this.#onResult(batch, result),
+    const records = Buffer.concat(sends.map((send) => send.records));
+    const kind = sends[0] && kindOf(sends[0]);
+    const delays = kind === "delayed" ? sends.flatMap(({ hold }) => (hold === "transaction" ? [] : (hold ?? []))) : [];
+    outlet.sendBatch(
+      { lane: this.#name, firstSequence, count, settledBelow, records, delays, half: kind === "half" },
+      (result) => this.#onResult(batch, result),
     );
     return true;
   }
@@ -121,20 +139,28 @@ export class Lane implements Holder {
   #formBatch(maxBodyBytes: number): Batch | null {
     if (this.#batches.length >= LIMITS.unsettledBatches) return null;
     const sends: Send[] = [];
+    const dedupKeys = new Set<string>();
+    let count = 0;
     let bytes = 0;
     for (const send of this.#waiting) {
+      if (sends[0] !== undefined && kindOf(send) !== kindOf(sends[0])) break;
+      // The leader finds a duplicate only among earlier batches.
+      if (count + send.messageIds.length > LIMITS.batchMessages || send.dedupKeys.some((key) => dedupKeys.has(key)))
+        break;
       this.#waiting.delete(send);
-      const bodyBytes = recordBodyBytes(send.record, 0);
-      if (bodyBytes > maxBodyBytes) {
-        this.#ledger.notStored(send, bodyTooLarge(bodyBytes, maxBodyBytes));
+      const excess = sizeError(send, maxBodyBytes);
+      if (excess !== null) {
+        this.#ledger.notStored(send, excess);
         continue;
       }
-      bytes += send.record.length;
-      if (sends.push(send) >= LIMITS.batchMessages || bytes >= LIMITS.batchBytes) break;
+      sends.push(send);
+      for (const key of send.dedupKeys) dedupKeys.add(key);
+      count += send.messageIds.length;
+      if ((bytes += send.records.length) >= LIMITS.batchBytes) break;
     }
     if (sends.length === 0) return null;
-    const batch = { firstSequence: this.#nextSequence, sends, refusal: null };
-    this.#nextSequence += sends.length;
+    const batch = { firstSequence: this.#nextSequence, sends, count, refusal: null };
+    this.#nextSequence += count;
     this.#batches.push(batch);
     return batch;
   }
@@ -172,11 +198,38 @@ export class Lane implements Holder {
     this.#owner.wake(this);
   }
 
-  #reportStored({ sends }: Batch, { offset }: StoredRun): void {
+  #reportStored({ sends }: Batch, run: StoredRun): void {
     const { brokerName } = this.#owner;
-    const { queueId } = this.#name;
-    sends.forEach((send, i) =>
-      this.#ledger.stored(send, { messageId: send.messageId, brokerName, queueId, offset: offset + i }),
-    );
+    const duplicates = new Map(run.duplicates.map((duplicate) => [duplicate.position, duplicate]));
+    let position = 0;
+    let nextOffset = run.offset;
+    for (const send of sends) {
+      const receipts = send.messageIds.map((messageId): Receipt => {
+        const earlier = duplicates.get(position++);
+        if (earlier === undefined) {
+          return { messageId, brokerName, queueId: this.#name.queueId, offset: send.hold === null ? nextOffset++ : -1 };
+        }
+        return {
+          messageId: earlier.messageId,
+          brokerName,
+          queueId: earlier.queueId,
+          offset: earlier.offset ?? -1,
+          duplicate: true,
+        };
+      });
+      this.#ledger.stored(send, receipts);
+    }
   }
+}
+
+/** A batch is all of one kind. */
+function kindOf({ hold }: Send): "plain" | "half" | "delayed" {
+  if (hold === null) return "plain";
+  return hold === "transaction" ? "half" : "delayed";
+}
+
+function sizeError({ messageIds, records }: Send, maxBodyBytes: number): OrdoError | null {
+  if (messageIds.length > 1) return records.length > maxBodyBytes ? batchTooLarge(records.length, maxBodyBytes) : null;
+  const bodyBytes = recordBodyBytes(records, 0);
+  return bodyBytes > maxBodyBytes ? bodyTooLarge(bodyBytes, maxBodyBytes) : null;
 }

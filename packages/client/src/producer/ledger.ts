@@ -5,11 +5,15 @@ import type { Send } from "./send.js";
 /** Charged for each send's bookkeeping, so that a limit in bytes also bounds a flood of tiny messages. */
 const SEND_OVERHEAD_BYTES = 512;
 
-export function costOf(record: Buffer): number {
-  return record.length + SEND_OVERHEAD_BYTES;
+export function costOf(records: Buffer): number {
+  return records.length + SEND_OVERHEAD_BYTES;
 }
 
-export function sendError({ code, message, cause }: OrdoError, outcome: Outcome, messageId: string): OrdoError {
+export function sendError(
+  { code, message, cause }: OrdoError,
+  outcome: Outcome,
+  messageId: string | undefined,
+): OrdoError {
   return new OrdoError(code, message, { outcome, messageId, cause });
 }
 
@@ -47,13 +51,15 @@ export class Ledger {
   add(send: Send): void {
     this.#unreported.add(send);
     send.key?.undecided.add(send);
-    this.#bytes += costOf(send.record);
+    this.#bytes += costOf(send.records);
     this.#timer ??= this.#clock.after(this.#deadlineMs, () => this.#expire());
   }
 
-  stored(send: Send, receipt: Receipt): void {
-    if (this.#unreported.delete(send)) send.resolve(receipt);
-    else send.key?.block?.fates.stored.push(receipt);
+  stored(send: Send, receipts: Receipt[]): void {
+    // The application knows a failed send by its own id, even if it turns out to be a duplicate.
+    const underOwnId = (receipt: Receipt, i: number): Receipt => ({ ...receipt, messageId: send.messageIds[i] ?? "" });
+    if (this.#unreported.delete(send)) send.resolve(receipts);
+    else send.key?.block?.fates.stored.push(...receipts.map(underOwnId));
     this.#decide(send);
   }
 
@@ -61,7 +67,7 @@ export class Ledger {
   notStored(send: Send, refusal: OrdoError | null): boolean {
     const block = send.key?.block;
     const error = block && block.serial < send.serial ? block.error : refusal;
-    if (!this.#unreported.has(send)) block?.fates.notStored.push(send.messageId);
+    if (!this.#unreported.has(send)) block?.fates.notStored.push(...send.messageIds);
     else if (error === null) return true;
     else this.#fail(send, error, "refused");
     this.#decide(send);
@@ -71,7 +77,7 @@ export class Ledger {
   /** An attempt may be stored, and there is no way left to find out. */
   untraceable(send: Send, cause: OrdoError): void {
     if (this.#unreported.has(send)) this.#fail(send, cause, "unknown");
-    send.key?.block?.fates.unknown.push(send.messageId);
+    send.key?.block?.fates.unknown.push(...send.messageIds);
     this.#decide(send);
   }
 
@@ -104,7 +110,7 @@ export class Ledger {
   #fail(send: Send, error: OrdoError, outcome: Outcome): void {
     const { key, serial } = send;
     this.#unreported.delete(send);
-    send.reject(sendError(error, outcome, send.messageId));
+    send.reject(sendError(error, outcome, send.messageIds[0]));
     if (key === null || !key.table.block(key, serial, error)) return;
     // Later sends that have gone out can be stored only if this one is. They wait for the lane's seal.
     for (const later of key.undecided) {
@@ -113,7 +119,7 @@ export class Ledger {
   }
 
   #decide(send: Send): void {
-    this.#bytes -= costOf(send.record);
+    this.#bytes -= costOf(send.records);
     send.key?.undecided.delete(send);
     send.key?.table.tidy(send.key);
   }

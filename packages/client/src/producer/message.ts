@@ -1,4 +1,6 @@
-import { encodeRecord, OrdoError, quoted } from "@ordomq/protocol";
+import { type Delay, encodeRecord, LIMITS, OrdoError, quoted } from "@ordomq/protocol";
+import type { QueueChoice } from "../cluster/queue-choice.js";
+import type { Time } from "../options.js";
 
 export interface OutgoingMessage {
   topic: string;
@@ -7,8 +9,21 @@ export interface OutgoingMessage {
   /** Messages with one key go to one queue. On a strict topic they are stored in the order of the `send` calls. */
   orderKey?: string | undefined;
   tag?: string | undefined;
+  /** For finding the message again. */
   keys?: readonly string[] | undefined;
   properties?: Readonly<Record<string, string>> | undefined;
+  /** The message is not stored if the topic got one with this key within the brokers' `dedupWindowMs`. */
+  dedupKey?: string | undefined;
+  /** Chooses the queue. */
+  queueId?: number | undefined;
+  /** Goes with `queueId`, if the topic lies on several broker groups. */
+  brokerName?: string | undefined;
+  /** The message enters its queue this much later, up to 3 days. */
+  delayMs?: number | undefined;
+  /** Or after the delay that the brokers' `messageDelayLevel` gives this level. 0 is no delay. */
+  delayLevel?: number | undefined;
+  /** Or at this time. */
+  deliverAt?: Time | undefined;
 }
 
 /** Where a message is stored. */
@@ -16,29 +31,86 @@ export interface Receipt {
   messageId: string;
   brokerName: string;
   queueId: number;
+  /** -1 for a delayed message, which gets its offset when it is due. */
   offset: number;
+  /** An earlier message has the `dedupKey`. This one was not stored, and the other fields describe that one. */
+  duplicate?: true;
 }
 
-const FIELDS = new Set(["topic", "body", "orderKey", "tag", "keys", "properties"]);
+const FIELDS = new Set([
+  ..."topic body orderKey tag keys properties dedupKey".split(" "),
+  ..."queueId brokerName delayMs delayLevel deliverAt".split(" "),
+]);
 const NO_KEYS: readonly string[] = [];
 const NO_PROPERTIES = {};
 
 /** Checked by hand, since this runs once a message. A misspelt `orderKey` must not go out as an unordered message. */
 export function encodeMessage(message: OutgoingMessage, messageId: string, bornAtMs: number): Buffer {
   for (const field in message) {
-    if (FIELDS.has(field)) continue;
-    throw new OrdoError(
-      "INVALID_ARGUMENT",
-      `a message has no field ${quoted(field)}; it has ${[...FIELDS].join(", ")}`,
-    );
+    if (!FIELDS.has(field)) throw invalid(`a message has no field ${quoted(field)}; it has ${[...FIELDS].join(", ")}`);
   }
-  const { body, orderKey, tag, keys = NO_KEYS, properties = NO_PROPERTIES } = message;
+  const { body, orderKey, tag, keys = NO_KEYS, properties = NO_PROPERTIES, dedupKey } = message;
   if (typeof body !== "string" && !(body instanceof Uint8Array)) throw mustBe("body", "a string or a Uint8Array", body);
   if (orderKey !== undefined && !isText(orderKey)) throw mustBe("orderKey", "a string that is not empty", orderKey);
   if (tag !== undefined && typeof tag !== "string") throw mustBe("tag", "a string", tag);
   if (!Array.isArray(keys) || !keys.every(isText)) throw mustBe("keys", "an array of strings that are not empty", keys);
   if (properties !== NO_PROPERTIES) checkProperties(properties);
-  return encodeRecord({ messageId, orderKey, tag, keys, properties, bornAtMs }, body);
+  // UTF-8 has no half characters, so two keys that differ in one would be stored as the same.
+  if (
+    dedupKey !== undefined &&
+    (!isText(dedupKey) || Buffer.byteLength(dedupKey) > LIMITS.dedupKeyBytes || /\p{Cs}/u.test(dedupKey))
+  ) {
+    throw mustBe("dedupKey", `well-formed text of 1 to ${LIMITS.dedupKeyBytes} bytes`, dedupKey);
+  }
+  return encodeRecord({ messageId, orderKey, tag, keys, properties, dedupKey, bornAtMs }, body);
+}
+
+export function queueChoiceOf({ queueId, brokerName }: OutgoingMessage): QueueChoice | null {
+  if (queueId === undefined && brokerName === undefined) return null;
+  if (queueId === undefined || !Number.isInteger(queueId) || queueId < 0)
+    throw mustBe("queueId", "a whole number", queueId);
+  if (brokerName !== undefined && !isText(brokerName)) throw mustBe("brokerName", "a broker group's name", brokerName);
+  return { queueId, brokerName };
+}
+
+export function delayOf({ delayMs, delayLevel, deliverAt }: OutgoingMessage, nowMs: number): Delay | null {
+  const given = Number(delayMs !== undefined) + Number(delayLevel !== undefined) + Number(deliverAt !== undefined);
+  if (given > 1) throw invalid("a message has at most one of delayMs, delayLevel and deliverAt");
+  if (delayMs !== undefined) {
+    if (!isWithin(delayMs, LIMITS.delayMs))
+      throw mustBe("delayMs", `from 0 to ${LIMITS.delayMs}, which is 3 days`, delayMs);
+    return { by: { $case: "afterMs", value: Math.ceil(delayMs) } };
+  }
+  if (deliverAt !== undefined) {
+    const atMs = deliverAt instanceof Date ? deliverAt.getTime() : deliverAt;
+    if (!isWithin(atMs, nowMs + LIMITS.delayMs))
+      throw mustBe("deliverAt", "a Date or milliseconds since 1970, at most 3 days ahead", atMs);
+    return { by: { $case: "atMs", value: Math.ceil(atMs) } };
+  }
+  if (delayLevel === undefined || delayLevel === 0) return null;
+  if (!Number.isInteger(delayLevel) || !isWithin(delayLevel, 1000))
+    throw mustBe("delayLevel", "a whole number, from 1 for the shortest", delayLevel);
+  return { by: { $case: "level", value: delayLevel } };
+}
+
+/** The first message, which says where they all go. Throws unless the messages can be stored together. */
+export function leaderOfBatch(messages: readonly OutgoingMessage[]): OutgoingMessage {
+  const [first] = messages;
+  if (first === undefined || messages.length > LIMITS.batchMessages) {
+    throw invalid(`a batch has 1 to ${LIMITS.batchMessages} messages, not ${messages.length}`);
+  }
+  const dedupKeys = new Set<string>();
+  for (const message of messages) {
+    const odd = (["topic", "orderKey", "queueId", "brokerName"] as const).find(
+      (field) => message?.[field] !== first?.[field],
+    );
+    if (odd !== undefined) throw invalid(`a batch goes to one queue, so its messages must have the same ${odd}`);
+    if (delayOf(message, Infinity) !== null) throw invalid("a batch cannot be delayed");
+    if (message.dedupKey === undefined) continue;
+    if (dedupKeys.has(message.dedupKey)) throw invalid(`a batch has the dedupKey ${quoted(message.dedupKey)} twice`);
+    dedupKeys.add(message.dedupKey);
+  }
+  return first;
 }
 
 function checkProperties(properties: unknown): void {
@@ -50,10 +122,18 @@ function checkProperties(properties: unknown): void {
   }
 }
 
-function isText(value: unknown): value is string {
+export function isText(value: unknown): value is string {
   return typeof value === "string" && value !== "";
 }
 
+function isWithin(value: unknown, most: number): boolean {
+  return typeof value === "number" && value >= 0 && value <= most;
+}
+
 function mustBe(field: string, kind: string, value: unknown): OrdoError {
-  return new OrdoError("INVALID_ARGUMENT", `a message's ${field} must be ${kind}, not ${quoted(value)}`);
+  return invalid(`a message's ${field} must be ${kind}, not ${quoted(value)}`);
+}
+
+export function invalid(problem: string): OrdoError {
+  return new OrdoError("INVALID_ARGUMENT", problem);
 }

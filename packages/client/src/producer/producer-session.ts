@@ -1,12 +1,15 @@
 import {
   BrokerDefinition,
+  type Check,
   coalesced,
+  every,
   isTransient,
   type Lane as LaneName,
   OrdoError,
   type ProduceReply,
   type ProduceRequest,
   type ProduceResult,
+  type Timer,
 } from "@ordomq/protocol";
 import type { BrokerGroup } from "../cluster/broker-group.js";
 import type { Cluster } from "../cluster/cluster.js";
@@ -19,13 +22,36 @@ const WINDOW_BYTES = 8 * 1024 * 1024;
 const REQUEST_OVERHEAD_BYTES = 256;
 const FRAME_BYTES = 256 * 1024;
 const GOODBYE_TIMEOUT_MS = 1000;
+/** Longer than a failover takes, so that one moves no key of a normal topic. */
+const DOWN_AFTER_MS = 2000;
+const PING_EVERY_MS = 1000;
 
-const emptyRequest = (): ProduceRequest => ({ hello: undefined, batches: [], seals: [], close: false });
+const emptyRequest = (): ProduceRequest => ({
+  hello: undefined,
+  batches: [],
+  seals: [],
+  close: false,
+  ping: false,
+  checked: [],
+});
+
+export interface SessionOptions {
+  readonly ledger: Ledger;
+  /** The producer's group and instance, or empty. */
+  readonly group: string;
+  readonly instance: string;
+  readonly onRouteRefused: (topic: string) => void;
+  readonly onDownChanged: () => void;
+  /** With this, the session stays connected even with nothing to send. It never rejects. */
+  readonly onCheck: ((group: BrokerGroup, check: Check) => Promise<void>) | null;
+}
 
 /** One producer's conversation with one broker group. What its lanes have to send goes out once a turn. */
 export class ProducerSession implements Conversation<ProduceRequest, ProduceReply>, LaneOwner {
   readonly #group: BrokerGroup;
+  readonly #options: SessionOptions;
   readonly #ledger: Ledger;
+  readonly #pinger: Timer | null;
   readonly #stream: LeaderStream<ProduceRequest, ProduceReply>;
   readonly #scheduleFlush: () => void;
   readonly #lanes = new Map<string, Lane>();
@@ -41,14 +67,20 @@ export class ProducerSession implements Conversation<ProduceRequest, ProduceRepl
   #sessionId = "";
   /** Nothing goes out before a leader's welcome, so a send that never met a leader can be called refused. */
   #welcome: { readonly maxBodyBytes: number } | null = null;
+  #pinged = false;
+  #down = false;
   #closing = false;
 
-  constructor(cluster: Cluster, group: BrokerGroup, ledger: Ledger, onRouteRefused: (topic: string) => void) {
+  constructor(cluster: Cluster, group: BrokerGroup, options: SessionOptions) {
     this.#group = group;
-    this.#ledger = ledger;
-    this.onRouteRefused = onRouteRefused;
+    this.#options = options;
+    this.#ledger = options.ledger;
+    this.onRouteRefused = options.onRouteRefused;
     this.#stream = new LeaderStream(cluster, group, BrokerDefinition.methods.produce, this);
     this.#scheduleFlush = coalesced(cluster.clock, () => this.#flush());
+    // Only a question that goes unanswered shows that the leader has been replaced.
+    this.#pinger = options.onCheck === null ? null : every(cluster.clock, PING_EVERY_MS, () => this.#ping());
+    if (options.onCheck !== null) this.#scheduleFlush();
   }
 
   get brokerName(): string {
@@ -59,13 +91,19 @@ export class ProducerSession implements Conversation<ProduceRequest, ProduceRepl
     return this.#group.problem;
   }
 
+  get down(): boolean {
+    return this.#down;
+  }
+
   get wanted(): boolean {
-    if (!this.#closing) for (const lane of this.#due) if (!lane.idle) return true;
+    if (this.#closing) return false;
+    if (this.#down || this.#options.onCheck !== null) return true;
+    for (const lane of this.#due) if (!lane.idle) return true;
     return false;
   }
 
   get awaiting(): boolean {
-    return this.#welcome === null || this.#unanswered.size > 0;
+    return this.#welcome === null || this.#unanswered.size > 0 || this.#pinged;
   }
 
   lane(name: LaneName): Lane {
@@ -81,14 +119,22 @@ export class ProducerSession implements Conversation<ProduceRequest, ProduceRepl
   }
 
   hello(): ProduceRequest {
-    return { ...emptyRequest(), hello: { greeting: this.#group.greeting, sessionId: this.#sessionId } };
+    const { group, instance, onCheck } = this.#options;
+    const { greeting } = this.#group;
+    return {
+      ...emptyRequest(),
+      hello: { greeting, sessionId: this.#sessionId, group, instance, answersChecks: onCheck !== null },
+    };
   }
 
-  onReply({ welcome, results }: ProduceReply): void {
+  onReply({ welcome, results, checks, pong }: ProduceReply): void {
+    if (pong || welcome !== undefined) this.#pinged = false;
+    this.#setDown(false);
     if (welcome !== undefined) {
       this.#welcome = welcome;
       this.#sessionId = welcome.sessionId;
     }
+    for (const check of checks) void this.#answer(check);
     for (const result of results) {
       if (result.refusal?.code === "SESSION_EXPIRED")
         return this.#stream.drop(new OrdoError("SESSION_EXPIRED", result.refusal.message));
@@ -99,6 +145,10 @@ export class ProducerSession implements Conversation<ProduceRequest, ProduceRepl
     }
     this.#scheduleFlush();
     this.#ledger.changes.announce();
+  }
+
+  onSilence(waitedMs: number): void {
+    if (waitedMs >= DOWN_AFTER_MS) this.#setDown(true);
   }
 
   onLost(error: OrdoError | null): void {
@@ -118,9 +168,29 @@ export class ProducerSession implements Conversation<ProduceRequest, ProduceRepl
   /** Ends the session on the broker too, if it is in reach. Otherwise that one expires by itself. */
   async close(): Promise<void> {
     this.#closing = true;
+    this.#pinger?.cancel();
     if (this.#welcome !== null) this.#stream.send({ ...emptyRequest(), close: true });
     await this.#ledger.changes.until(() => this.#welcome === null, GOODBYE_TIMEOUT_MS);
     this.#stream.close();
+  }
+
+  #setDown(down: boolean): void {
+    if (down === this.#down) return;
+    this.#down = down;
+    this.#options.onDownChanged();
+  }
+
+  #ping(): void {
+    if (this.#welcome === null || this.#pinged) return;
+    this.#pinged = true;
+    this.#stream.send({ ...emptyRequest(), ping: true });
+  }
+
+  async #answer(check: Check): Promise<void> {
+    const welcome = this.#welcome;
+    await this.#options.onCheck?.(this.#group, check);
+    // An id means something only on its own connection.
+    if (welcome === this.#welcome && !this.#closing) this.#stream.send({ ...emptyRequest(), checked: [check.id] });
   }
 
   #flush(): void {

@@ -1,20 +1,39 @@
-import { checkName, OrdoError, quoted, toOrdoError } from "@ordomq/protocol";
+import { checkInstance, checkName, checkWritableTopic, OrdoError, quoted, toOrdoError } from "@ordomq/protocol";
 import { z } from "zod";
 import type { Cluster } from "../cluster/cluster.js";
-import { DEFAULT_DEADLINE_MS, milliseconds, parseOptions } from "../options.js";
+import * as option from "../options.js";
+import { type Reporter, reporter } from "../trouble.js";
+import { Decisions, type Transaction, type TransactionChecker } from "./decisions.js";
 import { costOf, Ledger, sendError } from "./ledger.js";
-import { encodeMessage, type OutgoingMessage, type Receipt } from "./message.js";
-import type { OrderKey, ResumeResult } from "./order-key.js";
-import { ProducerSession } from "./producer-session.js";
+import {
+  delayOf,
+  encodeMessage,
+  invalid,
+  isText,
+  leaderOfBatch,
+  type OutgoingMessage,
+  queueChoiceOf,
+  type Receipt,
+} from "./message.js";
+import type { ResumeResult } from "./order-key.js";
+import { ProducerSession, type SessionOptions } from "./producer-session.js";
+import type { Send } from "./send.js";
 import { type RouterOptions, TopicRouter } from "./topic-router.js";
 
 const MIB = 1024 * 1024;
 const READY_BELOW_BYTES = 16 * MIB;
 const MAX_TOPICS = 10_000;
+const NO_KEYS: readonly string[] = [];
 
 export interface ProducerOptions {
-  /** The producer group. It is checked, and has no effect on storage or order. */
+  /** The producer group. Any of its producers can be asked about the transactions of another. */
   group?: string;
+  /** This producer's name in `admin.connections`. */
+  instance?: string;
+  /** Answers for the group's transactions that nobody has decided. With it, the producer stays connected to every broker group. */
+  checkTransaction?: TransactionChecker;
+  /** Hears of a check that failed or came too late. By default each becomes a process warning. */
+  onError?: (error: OrdoError) => void;
   /** `"strict"` refuses to send to a topic that is not strictly ordered. */
   order?: "strict";
   /** How long a send may take, retries included. Default 30,000. */
@@ -25,8 +44,11 @@ export interface ProducerOptions {
 
 const optionsSchema = z.strictObject({
   group: z.string().optional(),
+  instance: z.string().optional(),
+  checkTransaction: option.callback<TransactionChecker>().optional(),
+  onError: option.callback<Reporter>().optional(),
   order: z.literal("strict").optional(),
-  deadlineMs: milliseconds.default(DEFAULT_DEADLINE_MS),
+  deadlineMs: option.deadlineMs,
   maxBufferedBytes: z
     .number()
     .min(1024)
@@ -39,6 +61,9 @@ export class Producer {
   readonly #maxBufferedBytes: number;
   readonly #ledger: Ledger;
   readonly #routerOptions: RouterOptions;
+  readonly #sessionOptions: SessionOptions;
+  readonly #decisions: Decisions;
+  readonly #unwatch: (() => void) | null;
   readonly #routers = new Map<string, TopicRouter>();
   readonly #sessions = new Map<string, ProducerSession>();
   readonly #idPrefix: string;
@@ -48,8 +73,11 @@ export class Producer {
   #closing: Promise<void> | null = null;
 
   constructor(cluster: Cluster, options: ProducerOptions, onClosed: () => void) {
-    const { group, order, deadlineMs, maxBufferedBytes } = parseOptions("a producer", optionsSchema, options);
+    const settings = option.parseOptions("a producer", optionsSchema, options);
+    const { group, instance, checkTransaction, order, deadlineMs, maxBufferedBytes } = settings;
     if (group !== undefined) checkName("group", group);
+    else if (checkTransaction !== undefined) throw invalid("a producer with checkTransaction needs a group");
+    if (instance !== undefined) checkInstance(instance);
     this.#cluster = cluster;
     this.#deadlineMs = deadlineMs;
     this.#maxBufferedBytes = maxBufferedBytes;
@@ -64,6 +92,21 @@ export class Producer {
       laneFor: ({ name: topic, layoutId }, { brokerName, queueId }) =>
         this.#sessionWith(brokerName).lane({ topic, layoutId, queueId }),
     };
+    const report = reporter(settings.onError);
+    this.#decisions = new Decisions(cluster, group ?? "", deadlineMs);
+    this.#sessionOptions = {
+      ledger: this.#ledger,
+      group: group ?? "",
+      instance: instance ?? "",
+      onRouteRefused: (topic): void => this.#routers.get(topic)?.forgetRoute(),
+      onDownChanged: (): void => this.#routers.forEach((router) => router.reroute()),
+      onCheck: checkTransaction
+        ? (from, check): Promise<void> => this.#decisions.answer(from, check, checkTransaction, report)
+        : null,
+    };
+    this.#unwatch = checkTransaction
+      ? cluster.directory.watch((groups) => groups.forEach(({ name }) => this.#sessionWith(name)))
+      : null;
   }
 
   /**
@@ -75,36 +118,39 @@ export class Producer {
    * Rejects with an `OrdoError` whose `outcome` is `"refused"` (not stored, and never will be) or `"unknown"`.
    */
   send(message: OutgoingMessage): Promise<Receipt> {
-    const { clock } = this.#cluster;
-    const serial = ++this.#serial;
-    const messageId = this.#idPrefix + serial.toString(16).padStart(12, "0");
-    return new Promise((resolve, reject) => {
-      let key: OrderKey | null = null;
-      try {
-        if (this.#closing !== null) throw new OrdoError("CLOSED", "the producer is closed");
-        const router = this.#routerOf(message?.topic);
-        if (typeof message.orderKey === "string" && message.orderKey !== "") key = router.admit(message.orderKey);
-        const record = encodeMessage(message, messageId, clock.wallNow());
-        if (this.#ledger.bytes + costOf(record) > this.#maxBufferedBytes) throw this.#bufferFull();
-        const send = {
-          serial,
-          messageId,
-          record,
-          key,
-          deadlineAtMs: clock.now() + this.#deadlineMs,
-          resolve,
-          reject,
-          holder: router,
-        };
-        this.#ledger.add(send);
-        router.route(send);
-      } catch (cause) {
-        const error = toOrdoError(cause);
-        key?.table.block(key, serial, error);
-        key?.table.tidy(key);
-        reject(sendError(error, "refused", messageId));
-      }
-    });
+    return new Promise((resolve, reject) =>
+      this.#submit([message], "message", ([receipt]) => receipt && resolve(receipt), reject),
+    );
+  }
+
+  /**
+   * Stores all of the messages next to each other in one queue, or none. They must have the same topic, and the same
+   * `orderKey` or `queueId` if any. In all else it is one `send`, whose error names the first message.
+   */
+  sendBatch(messages: readonly OutgoingMessage[]): Promise<Receipt[]> {
+    const list: readonly OutgoingMessage[] = Array.isArray(messages) ? messages : [];
+    return new Promise((resolve, reject) => this.#submit(list, "batch", resolve, reject));
+  }
+
+  /**
+   * Stores a half message, which no consumer sees until it is committed. Do the local transaction once this resolves,
+   * and then commit or roll back. If neither happens, the brokers ask `checkTransaction` of any producer of the group.
+   */
+  prepare(message: OutgoingMessage): Promise<Transaction> {
+    const topic = message?.topic;
+    return new Promise((resolve, reject) =>
+      this.#submit(
+        [message],
+        "half",
+        ([receipt]) => receipt && resolve(this.#decisions.transaction(topic, receipt)),
+        reject,
+      ),
+    );
+  }
+
+  /** Resolves once the delayed message will never be delivered. Rejects with `ALREADY_DECIDED` if it is in its queue. */
+  cancel(topic: string, message: string | Pick<Receipt, "messageId" | "brokerName">): Promise<void> {
+    return this.#decisions.cancel(topic, message);
   }
 
   /** Resolves when few enough sends are waiting. A loop that does not await its sends should await this. */
@@ -152,6 +198,7 @@ export class Producer {
   /** Refuses new sends, and resolves once those already made have resolved or rejected. */
   close(): Promise<void> {
     this.#closing ??= (async (): Promise<void> => {
+      this.#unwatch?.();
       await this.flush();
       this.#ledger.close();
       this.#ledger.changes.announce();
@@ -161,10 +208,69 @@ export class Producer {
     return this.#closing;
   }
 
+  /** A refusal here blocks the order key of every message, as any other failure does. */
+  #submit(
+    messages: readonly OutgoingMessage[],
+    kind: "message" | "batch" | "half",
+    resolve: (receipts: Receipt[]) => void,
+    reject: (error: OrdoError) => void,
+  ): void {
+    const { clock } = this.#cluster;
+    const serial = this.#serial + 1;
+    const messageIds = Array.from(messages, () => this.#idPrefix + (++this.#serial).toString(16).padStart(12, "0"));
+    try {
+      if (this.#closing !== null) throw new OrdoError("CLOSED", "the producer is closed");
+      const first = kind === "batch" ? leaderOfBatch(messages) : messages[0];
+      if (typeof first !== "object" || first === null) throw invalid(`a message is an object, not ${quoted(first)}`);
+      const router = this.#routerOf(first.topic);
+      const key = isText(first.orderKey) ? router.admit(first.orderKey) : null;
+      const nowMs = clock.wallNow();
+      const parts = messages.map((message, i) => encodeMessage(message, messageIds[i] ?? "", nowMs));
+      const records = parts.length === 1 && parts[0] !== undefined ? parts[0] : Buffer.concat(parts);
+      const dedupKeys = messages.some(hasDedupKey) ? messages.flatMap(({ dedupKey }) => dedupKey ?? []) : NO_KEYS;
+      const delay = delayOf(first, nowMs);
+      if (kind === "half" && this.#sessionOptions.onCheck === null)
+        throw invalid("a transaction needs a producer with a group and checkTransaction");
+      if (kind === "half" && (delay !== null || dedupKeys.length > 0))
+        throw invalid("a transaction can have no delay or dedupKey");
+      if (this.#ledger.bytes + costOf(records) > this.#maxBufferedBytes) throw this.#bufferFull();
+      const send: Send = {
+        serial,
+        messageIds,
+        records,
+        key,
+        dedupKeys,
+        queue: queueChoiceOf(first),
+        hold: kind === "half" ? "transaction" : delay,
+        deadlineAtMs: clock.now() + this.#deadlineMs,
+        resolve,
+        reject,
+        holder: router,
+      };
+      this.#ledger.add(send);
+      router.route(send);
+    } catch (cause) {
+      const error = toOrdoError(cause);
+      if (this.#closing === null) for (const message of messages) this.#block(message, serial, error);
+      reject(sendError(error, "refused", messageIds[0]));
+    }
+  }
+
+  #block(message: OutgoingMessage | undefined, serial: number, error: OrdoError): void {
+    if (!isText(message?.orderKey)) return;
+    try {
+      const key = this.#routerOf(message.topic).admit(message.orderKey);
+      key.table.block(key, serial, error);
+      key.table.tidy(key);
+    } catch {
+      // The key is blocked already, or no send to this topic can be made at all.
+    }
+  }
+
   #routerOf(topic: string): TopicRouter {
     let router = this.#routers.get(topic);
     if (router !== undefined) return router;
-    checkName("topic", topic);
+    checkWritableTopic(topic);
     if (this.#routers.size >= MAX_TOPICS && !this.#topicsOverflowed) {
       for (const [name, { blank }] of this.#routers) if (blank) this.#routers.delete(name);
       // This refusal has nowhere to block its key, so it must hold for every later send to a new topic.
@@ -180,9 +286,7 @@ export class Producer {
   #sessionWith(brokerName: string): ProducerSession {
     const session =
       this.#sessions.get(brokerName) ??
-      new ProducerSession(this.#cluster, this.#cluster.directory.group(brokerName), this.#ledger, (topic) =>
-        this.#routers.get(topic)?.forgetRoute(),
-      );
+      new ProducerSession(this.#cluster, this.#cluster.directory.group(brokerName), this.#sessionOptions);
     this.#sessions.set(brokerName, session);
     return session;
   }
@@ -191,4 +295,8 @@ export class Producer {
     const problem = `unacknowledged sends would take over ${this.#maxBufferedBytes} bytes (maxBufferedBytes)`;
     return new OrdoError("BUFFER_FULL", `${problem}; await producer.ready() between sends`);
   }
+}
+
+function hasDedupKey({ dedupKey }: OutgoingMessage): boolean {
+  return dedupKey !== undefined;
 }

@@ -1,4 +1,5 @@
-import type { OrdoError } from "@ordomq/protocol";
+import type { Delay, OrdoError } from "@ordomq/protocol";
+import type { QueueChoice } from "../cluster/queue-choice.js";
 import type { OrderKey } from "./order-key.js";
 import type { Receipt } from "./message.js";
 
@@ -13,17 +14,22 @@ export interface Holder {
 }
 
 /**
- * One call of `send`. It is *reported* when its promise settles, and *decided* when it is known whether it is stored.
+ * One call of `send`, `sendBatch` or `prepare`. It is *reported* when its promise settles, and *decided* when it is known whether it is stored.
  * Only a send that is reported as unknown is the first without being the second.
  */
 export interface Send {
   /** Rises with each call. */
   readonly serial: number;
-  readonly messageId: string;
-  readonly record: Buffer;
+  /** One for each message. */
+  readonly messageIds: readonly string[];
+  readonly records: Buffer;
   readonly key: OrderKey | null;
+  readonly dedupKeys: readonly string[];
+  readonly queue: QueueChoice | null;
+  /** What keeps the message out of its queue for now. */
+  readonly hold: Delay | "transaction" | null;
   readonly deadlineAtMs: number;
-  readonly resolve: (receipt: Receipt) => void;
+  readonly resolve: (receipts: Receipt[]) => void;
   readonly reject: (error: OrdoError) => void;
   holder: Holder;
 }

@@ -8,8 +8,10 @@ import {
   toOrdoError,
 } from "@ordomq/protocol";
 import type { Cluster } from "../cluster/cluster.js";
+import { resolveQueue } from "../cluster/queue-choice.js";
 import type { Lane } from "./lane.js";
 import type { Ledger } from "./ledger.js";
+import { invalid } from "./message.js";
 import { KeyTable, type OrderKey } from "./order-key.js";
 import type { Holder, Send } from "./send.js";
 
@@ -24,6 +26,14 @@ export interface RouterOptions {
   readonly laneFor: (topic: Topic, queue: QueueAddress) => Lane;
 }
 
+interface Route {
+  readonly topic: Topic;
+  /** One for each queue of the layout, whether its group is up or not. */
+  readonly lanes: readonly Lane[];
+  /** Those whose groups are up, or all if none is. */
+  live: readonly Lane[];
+}
+
 /** Picks the queue for each of one producer's messages to one topic, and holds them in order until it can. */
 export class TopicRouter implements Holder {
   readonly keys: KeyTable;
@@ -31,8 +41,7 @@ export class TopicRouter implements Holder {
   readonly #name: string;
   readonly #options: RouterOptions;
   readonly #waiting = new Set<Send>();
-  /** One for each queue of the layout, whether its group is up or not. */
-  #lanes: readonly Lane[] | null = null;
+  #route: Route | null = null;
   #lookingUp = false;
   /** Whether any send has had an order key, even one that has failed since. */
   #keyed = false;
@@ -48,7 +57,7 @@ export class TopicRouter implements Holder {
 
   /** True when forgetting this router would lose nothing. */
   get blank(): boolean {
-    return this.#lanes === null && !this.#lookingUp && this.keys.empty;
+    return this.#route === null && !this.#lookingUp && this.keys.empty;
   }
 
   /**
@@ -62,16 +71,29 @@ export class TopicRouter implements Holder {
   }
 
   route(send: Send): void {
-    if (this.#lanes === null) {
+    if (this.#route === null) {
       this.#waiting.add(send);
       return this.#needRoute();
     }
-    const { key } = send;
-    const slots = this.#lanes.length;
-    const lane = key?.lane ?? this.#lanes[key === null ? this.#turn++ % slots : slotOfKey(key.name, slots)];
-    if (lane === undefined) throw new Error(`topic ${this.#name} has no queues`);
-    if (key !== null) key.lane = lane;
+    let lane: Lane;
+    try {
+      lane = this.#choose(this.#route, send);
+    } catch (error) {
+      return void this.#options.ledger.notStored(send, toOrdoError(error));
+    }
     lane.enqueue(send);
+  }
+
+  /** A group has gone down or come back. Sends that wait for one that is down, and may go elsewhere, do. */
+  reroute(): void {
+    const route = this.#route;
+    if (route === null) return;
+    route.live = liveOf(route.lanes);
+    if (route.live.some(({ down }) => down)) return;
+    const movable = ({ key, queue, dedupKeys }: Send): boolean =>
+      queue === null && dedupKeys.length === 0 && (key === null || route.topic.order !== "strict");
+    const sends = route.lanes.flatMap((lane) => (lane.down ? [...lane.waiting].filter(movable) : []));
+    for (const send of sends.toSorted((a, b) => a.serial - b.serial)) if (send.holder.withdraw(send)) this.route(send);
   }
 
   withdraw(send: Send): boolean {
@@ -82,12 +104,12 @@ export class TopicRouter implements Holder {
   abandon(): void {}
 
   forgetRoute(): void {
-    this.#lanes = null;
+    this.#route = null;
     this.#options.cluster.topics.forget(this.#name);
   }
 
   #needRoute(): void {
-    if (this.#lanes === null && !this.#lookingUp) void this.#lookUp();
+    if (this.#route === null && !this.#lookingUp) void this.#lookUp();
   }
 
   async #lookUp(): Promise<void> {
@@ -119,8 +141,43 @@ export class TopicRouter implements Holder {
       );
     }
     this.keys.setStrict(topic.order === "strict");
-    this.#lanes = queuesOf(topic).map((queue) => laneFor(topic, queue));
-    for (const send of this.#waiting) this.route(send);
-    this.#waiting.clear();
+    const lanes = queuesOf(topic).map((queue) => laneFor(topic, queue));
+    this.#route = { topic, lanes, live: liveOf(lanes) };
+    for (const send of this.#waiting) if (this.withdraw(send)) this.route(send);
   }
+
+  /** Throws if the send must be refused. */
+  #choose({ topic, lanes, live }: Route, { key, queue, hold, dedupKeys }: Send): Lane {
+    const strict = key !== null && topic.order === "strict";
+    if (strict && (queue !== null || hold !== null)) {
+      const what = queue === null ? "a delay or a transaction" : "a queueId";
+      throw invalid(
+        `topic ${topic.name} is strictly ordered, and ${what} would take a message out of its orderKey's order`,
+      );
+    }
+    if (queue !== null) return this.#options.laneFor(topic, resolveQueue(topic, queue));
+    const [dedupKey] = dedupKeys;
+    if (key === null) return dedupKey === undefined ? nth(live, this.#turn++ % live.length) : slotted(lanes, dedupKey);
+    if (strict) return (key.lane ??= slotted(lanes, key.name));
+    // It must meet its earlier copy.
+    if (dedupKey !== undefined) return slotted(lanes, key.name);
+    if (key.lane?.down === false) return key.lane;
+    const home = slotted(lanes, key.name);
+    return (key.lane = home.down ? slotted(live, key.name) : home);
+  }
+}
+
+function liveOf(lanes: readonly Lane[]): readonly Lane[] {
+  const live = lanes.filter(({ down }) => !down);
+  return live.length > 0 ? live : lanes;
+}
+
+function slotted(lanes: readonly Lane[], key: string): Lane {
+  return nth(lanes, slotOfKey(key, lanes.length));
+}
+
+function nth(lanes: readonly Lane[], slot: number): Lane {
+  const lane = lanes[slot];
+  if (lane === undefined) throw new Error("a topic has no queues");
+  return lane;
 }

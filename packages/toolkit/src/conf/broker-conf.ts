@@ -58,6 +58,16 @@ export function parseBrokerConf(
     heartbeatMs: values.heartBeatTimeIntervalMs,
     electionTimeoutMs: values.electionTimeoutMs,
     consumerTimeoutMs: values.consumerSessionTimeoutMs,
+    onDemandGroups: values.autoCreateSubscriptionGroup,
+    followerReads: values.slaveReadEnable,
+    instanceExpiryMs: values.broadcastInstanceExpiryMs,
+    dedupWindowMs: values.dedupWindowMs,
+    delayLevelsMs: values.messageDelayLevel,
+    transactions: {
+      firstCheckMs: values.transactionTimeOut,
+      checkEveryMs: values.transactionCheckInterval,
+      maxChecks: values.transactionCheckMax,
+    },
   };
   return { config, warnings: conf.warnings };
 }

@@ -3,6 +3,19 @@ import { z } from "zod";
 import { directory, flag, host, name, oneOf, parsedBy, port, wholeNumber } from "./values.js";
 
 const MIB = 1024 * 1024;
+const UNIT_MS = { ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 } as const;
+
+/** `1s 5s 10m 2h 1d`. */
+function parseDelayLevels(list: string): number[] {
+  return list.split(/\s+/).map((level) => {
+    const [, digits, unit] = /^(\d+)([a-z]+)$/.exec(level.toLowerCase()) ?? [];
+    const ms = Number(digits) * (Object.entries(UNIT_MS).find(([symbol]) => symbol === unit)?.[1] ?? NaN);
+    if (Number.isNaN(ms))
+      throw new Error(`${quoted(level)} is not a delay like 500ms, 5s, 10m, 2h or 1d; spaces separate them`);
+    if (ms > LIMITS.delayMs) throw new Error(`${quoted(level)} is over the longest delay, 3d`);
+    return ms;
+  });
+}
 
 /** `id-host:port;...`, where an id ends at its first dash. */
 function parsePeers(list: string): Map<string, string> {
@@ -43,6 +56,14 @@ export const brokerSchema = z.object({
   heartBeatTimeIntervalMs: wholeNumber(8, 60_000).default(100),
   electionTimeoutMs: wholeNumber(40, 600_000).default(800),
   consumerSessionTimeoutMs: wholeNumber(2000, 600_000).default(10_000),
+  autoCreateSubscriptionGroup: flag.default(true),
+  slaveReadEnable: flag.default(false),
+  broadcastInstanceExpiryMs: wholeNumber(1000, 365 * UNIT_MS.d).default(3 * UNIT_MS.d),
+  dedupWindowMs: wholeNumber(1000, 365 * UNIT_MS.d).default(UNIT_MS.d),
+  messageDelayLevel: parsedBy(parseDelayLevels).prefault("1s 5s 10s 30s 1m 2m 3m 4m 5m 6m 7m 8m 9m 10m 20m 30m 1h 2h"),
+  transactionTimeOut: wholeNumber(100, UNIT_MS.d).default(6000),
+  transactionCheckInterval: wholeNumber(100, UNIT_MS.d).default(30_000),
+  transactionCheckMax: wholeNumber(1, 1_000_000).default(15),
   // These are read only to refuse what would otherwise be silently missing.
   brokerId: z
     .string()
@@ -58,7 +79,6 @@ export type BrokerValues = z.infer<typeof brokerSchema>;
 
 export const INERT_BROKER_KEYS = [
   "abortFile",
-  "autoCreateSubscriptionGroup",
   "brokerIP2",
   "deleteWhen",
   "diskMaxUsedSpaceRatio",
@@ -70,11 +90,9 @@ export const INERT_BROKER_KEYS = [
   "flushDiskType",
   "httpPort",
   "mappedFileSizeConsumeQueue",
-  "messageDelayLevel",
   "preferredLeaderId",
   "pullMessageThreadPoolNums",
   "sendMessageThreadPoolNums",
-  "slaveReadEnable",
   "storeCheckpoint",
   "storePathConsumeQueue",
   "storePathIndex",

@@ -1,5 +1,5 @@
 import {
-  checkName,
+  checkWritableTopic,
   describeLayout,
   type GroupRoute,
   LIMITS,
@@ -10,12 +10,14 @@ import {
   quoted,
   type Role,
   type Topic,
-  toOrdoError,
 } from "@ordomq/protocol";
 import { z } from "zod";
-import type { Cluster } from "./cluster/cluster.js";
-import type { Survey } from "./cluster/topic-catalog.js";
-import { DEFAULT_DEADLINE_MS, milliseconds, parseOptions } from "./options.js";
+import type { Cluster } from "../cluster/cluster.js";
+import type { Survey } from "../cluster/topic-catalog.js";
+import { DEFAULT_DEADLINE_MS, milliseconds, parseOptions } from "../options.js";
+import { writeError } from "../trouble.js";
+import * as groups from "./groups.js";
+import * as messages from "./messages.js";
 
 export interface CreateTopicOptions {
   topic: string;
@@ -85,11 +87,10 @@ export class Admin {
     let planned: Topic;
     try {
       lifetime.check();
-      checkName("topic", topic);
+      checkWritableTopic(topic);
       planned = plan(topic, order, queues, placement, await topics.survey(topic, deadlineAtMs));
     } catch (cause) {
-      const { code, message } = toOrdoError(cause);
-      throw new OrdoError(code, message, { outcome: "refused" });
+      throw writeError(cause, "refused");
     }
     const { shards } = await topics.create(planned, deadlineAtMs, false);
     return { topic, order, shards: shards.map((shard) => ({ ...shard })) };
@@ -100,6 +101,51 @@ export class Admin {
     this.#cluster.lifetime.check();
     const routes = await this.#cluster.directory.refresh();
     return Promise.all(routes.flatMap((route) => route.members.map((member, i) => this.#describe(route, member, i))));
+  }
+
+  /** Creates a consumer group, or changes its limit of retries, on every broker group. */
+  updateGroup(options: groups.UpdateGroupOptions): Promise<void> {
+    return groups.updateGroup(this.#cluster, options);
+  }
+
+  /** A row for each queue that the group consumes, and in a broadcasting group for each instance. */
+  consumerProgress(options: groups.ProgressOptions): Promise<groups.QueueProgress[]> {
+    return groups.consumerProgress(this.#cluster, options);
+  }
+
+  /** The consumers and producers with this group name that are connected now. */
+  connections(options: groups.GroupOptions): Promise<groups.Connections> {
+    return groups.connections(this.#cluster, options);
+  }
+
+  /** Moves a group's progress, while it runs or not. Its consumers go on from there, and their earlier acks no longer count. */
+  resetOffset(options: groups.ResetOptions): Promise<groups.QueuePosition[]> {
+    return groups.resetOffset(this.#cluster, options);
+  }
+
+  /** Moves one unacknowledged message to the group's dead letters, so that what it holds up goes on. */
+  deadLetter(options: groups.DeadLetterOptions): Promise<groups.QueuePosition> {
+    return groups.deadLetter(this.#cluster, options);
+  }
+
+  /** Has the group, and no other, get its dead letters again. Each is redriven once, however often this is called. */
+  redrive(options: groups.RedriveOptions): Promise<groups.RedriveResult> {
+    return groups.redrive(this.#cluster, options);
+  }
+
+  /** The message with this id, even if it is delayed, cancelled or part of a transaction; or null. */
+  findMessage(options: messages.FindMessageOptions): Promise<messages.FoundMessage | null> {
+    return messages.findMessage(this.#cluster, options);
+  }
+
+  /** The messages that have this among their `keys`, oldest first. */
+  findMessages(options: messages.FindMessagesOptions): Promise<messages.FoundMessage[]> {
+    return messages.findMessages(this.#cluster, options);
+  }
+
+  /** Consecutive messages of one queue, from an offset or a time. No group's progress changes. */
+  readMessages(options: messages.ReadMessagesOptions): Promise<messages.FoundMessage[]> {
+    return messages.readMessages(this.#cluster, options);
   }
 
   async #describe(
@@ -120,11 +166,17 @@ export class Admin {
 const UNREACHABLE = { role: "unreachable", term: null, commitIndex: null } as const;
 
 /** An existing topic keeps its groups, even if others have joined the cluster since. */
-function plan(name: string, order: Order, queues: number, placement: Placement, { topic, groups }: Survey): Topic {
+function plan(
+  name: string,
+  order: Order,
+  queues: number,
+  placement: Placement,
+  { topic, groups: surveyed }: Survey,
+): Topic {
   const brokerNames =
     topic !== undefined && placement.brokerNames === undefined
       ? topic.shards.map(({ brokerName }) => brokerName)
-      : chooseGroups(placement, groups);
+      : chooseGroups(placement, surveyed);
   const planned = planTopic(
     name,
     order,
@@ -135,10 +187,12 @@ function plan(name: string, order: Order, queues: number, placement: Placement, 
 }
 
 function chooseGroups({ cluster, brokerNames }: Placement, surveyed: Survey["groups"]): string[] {
-  const groups = surveyed.map(({ group }) => group);
-  const clusters = [...new Set(groups.map(({ clusterName }) => clusterName))];
+  const registered = surveyed.map(({ group }) => group);
+  const clusters = [...new Set(registered.map(({ clusterName }) => clusterName))];
   if (cluster !== undefined && !clusters.includes(cluster)) throw unknown("cluster", cluster, clusters);
-  const names = groups.filter(({ clusterName }) => clusterName === (cluster ?? clusterName)).map(({ name }) => name);
+  const names = registered
+    .filter(({ clusterName }) => clusterName === (cluster ?? clusterName))
+    .map(({ name }) => name);
   const missing = brokerNames?.find((name) => !names.includes(name));
   if (missing !== undefined) throw unknown("broker group", missing, names);
   if (brokerNames !== undefined) return [...new Set(brokerNames)];

@@ -1,0 +1,157 @@
+import {
+  type Ack,
+  type AckResult,
+  type ConsumerHello,
+  type Failure,
+  type Lease,
+  LIMITS,
+  RangeSet,
+} from "@ordomq/protocol";
+import { delayOfLevel } from "../leader/admission.js";
+import type { Desk } from "../leader/desk.js";
+import { inBackground } from "../leader/tenure.js";
+import type { Progress } from "../state/progress.js";
+import type { SubscriptionName } from "../state/subscriptions.js";
+import { subscriptionOf } from "./subscribe.js";
+
+/** RocketMQ's. */
+const DEFAULTS = { maxRetries: 16, firstRetryLevel: 3, orderlyRetryMs: 1000 } as const;
+const FAILURES_PER_ENTRY = 1000;
+const DEAD_LETTER_BYTES_IN_FLIGHT = 1024 * 1024;
+
+/** Each is called as the entry is applied, before any later one. */
+export interface Outcomes {
+  onAcked(lease: Lease, result: AckResult): void;
+  onFailed(failure: Failure): void;
+}
+
+/**
+ * Commits what one consumer reports, and decides when a failed message comes again or becomes a dead letter.
+ * Reports gather while the last ones commit, so a consumer has one round in flight however fast it works.
+ */
+export class Bookkeeper {
+  readonly #desk: Desk;
+  readonly #hello: ConsumerHello;
+  readonly #name: SubscriptionName;
+  readonly #outcomes: Outcomes;
+  readonly #acks = new Map<string, Lease & { readonly offsets: RangeSet }>();
+  readonly #failures: Failure[] = [];
+  #waitingRanges = 0;
+  #running = false;
+
+  constructor(desk: Desk, hello: ConsumerHello, outcomes: Outcomes) {
+    this.#desk = desk;
+    this.#hello = hello;
+    this.#name = subscriptionOf(hello);
+    this.#outcomes = outcomes;
+  }
+
+  /** The ranges and failures that wait for the next round. */
+  get backlog(): number {
+    return this.#acks.size + this.#waitingRanges + this.#failures.length;
+  }
+
+  acknowledge({ queueId, epoch }: Lease, ranges: readonly number[]): void {
+    const key = `${queueId}/${epoch}`;
+    const waiting = this.#acks.get(key) ?? { queueId, epoch, offsets: new RangeSet() };
+    this.#acks.set(key, waiting);
+    this.#waitingRanges -= waiting.offsets.ranges;
+    waiting.offsets.addAll(ranges);
+    this.#waitingRanges += waiting.offsets.ranges;
+    this.#wake();
+  }
+
+  fail(failure: Failure): void {
+    const delayMs = Math.min(LIMITS.delayMs, failure.delayMs ?? this.#usualDelayMs(failure.attempt));
+    this.#failures.push({ ...failure, delayMs, reason: failure.reason.slice(0, LIMITS.reasonLength) });
+    this.#wake();
+  }
+
+  get #orderly(): boolean {
+    return this.#hello.terms?.ordering !== "concurrent";
+  }
+
+  #usualDelayMs(attempt: number): number {
+    const { delayLevelsMs } = this.#desk.context.config;
+    return this.#orderly
+      ? DEFAULTS.orderlyRetryMs
+      : delayOfLevel(DEFAULTS.firstRetryLevel + attempt - 1, delayLevelsMs);
+  }
+
+  #wake(): void {
+    if (this.#running) return;
+    this.#running = true;
+    inBackground(this.#run(), this.#desk.context.halt);
+  }
+
+  async #run(): Promise<void> {
+    // The rest of the request joins this round.
+    await Promise.resolve();
+    while (this.backlog > 0) {
+      const { settings } = this.#desk.tenure.state.groups.get(this.#name.group) ?? {};
+      const maxRetries =
+        settings?.maxRetries ?? this.#hello.maxRetries ?? (this.#orderly ? Infinity : DEFAULTS.maxRetries);
+      const acks = [...this.#acks.values()].map(({ offsets, ...lease }) => ({
+        ...lease,
+        nextOffset: 0,
+        ranges: offsets.take(),
+      }));
+      const failures = this.#failures.splice(0, FAILURES_PER_ENTRY);
+      this.#acks.clear();
+      this.#waitingRanges = 0;
+      await this.#commit(
+        acks,
+        failures.filter(({ attempt }) => attempt <= maxRetries),
+      );
+      await this.#bury(failures.filter(({ attempt }) => attempt > maxRetries));
+    }
+    this.#running = false;
+  }
+
+  async #commit(acks: Ack[], failures: Failure[]): Promise<void> {
+    if (acks.length + failures.length === 0) return;
+    const value = { ...this.#name, consumerId: this.#hello.consumerId, acks, failures };
+    await this.#desk.tenure.commitThen({ $case: "acknowledge", value }, () => {
+      for (const ack of acks) this.#reportAck(ack, ack.ranges);
+      for (const failure of failures) this.#reportFailure(failure);
+    });
+  }
+
+  async #bury(failures: readonly Failure[]): Promise<void> {
+    const { tenure, reader } = this.#desk;
+    const { group, topic, instance } = this.#name;
+    const letters: [Failure, Buffer][] = [];
+    const commit = ([failure, record]: [Failure, Buffer]): Promise<void> => {
+      const { queueId, epoch, offset, attempt: attempts, reason } = failure;
+      const origin = { topic, instance, queueId, offset, attempts, reason };
+      const value = { group, origin, consumerId: this.#hello.consumerId, epoch, requestId: "" };
+      return tenure.commitThen({ $case: "deadLetter", value }, () => this.#reportFailure(failure), record);
+    };
+    let bytes = 0;
+    for (const failure of failures) {
+      const { records } = await reader.message(reader.queue(topic, failure.queueId), failure.offset);
+      letters.push([failure, Buffer.from(records)]);
+      if ((bytes += records.length) < DEAD_LETTER_BYTES_IN_FLIGHT && failure !== failures.at(-1)) continue;
+      await Promise.all(letters.splice(0).map(commit));
+      bytes = 0;
+    }
+  }
+
+  #reportAck(lease: Lease, ranges: number[]): void {
+    const fenced = !this.#holds(lease);
+    this.#outcomes.onAcked(lease, { floor: this.#progressOf(lease)?.floor ?? 0, ranges: fenced ? [] : ranges, fenced });
+  }
+
+  #reportFailure(failure: Failure): void {
+    if (this.#holds(failure)) this.#outcomes.onFailed(failure);
+    else this.#reportAck(failure, []);
+  }
+
+  #holds(lease: Lease): boolean {
+    return this.#progressOf(lease)?.isHeldBy(this.#hello.consumerId, lease.epoch) === true;
+  }
+
+  #progressOf({ queueId }: Lease): Progress | undefined {
+    return this.#desk.tenure.state.subscriptions.queues(this.#name)[queueId];
+  }
+}

@@ -1,0 +1,71 @@
+/** What an administrator can do with a group's dead letters. */
+import {
+  checkName,
+  type DeadLetterReply,
+  type DeadLetterRequest,
+  deadLetterTopic,
+  decodeRecord,
+  keyHashOf,
+  OrdoError,
+  type RedriveReply,
+  type RedriveRequest,
+} from "@ordomq/protocol";
+import type { Office } from "../leader/office.js";
+import { errorOf } from "../state/result.js";
+import { notSubscribed } from "../state/subscriptions.js";
+
+const REDRIVE_ROOM = { bytes: 4 * 1024 * 1024, messages: 128 } as const;
+
+export async function deadLetterOnRequest(office: Office, request: DeadLetterRequest): Promise<DeadLetterReply> {
+  const { tenure, reader, dispatcher } = office;
+  const { group, topic, instance, queueId, offset, requestId } = request;
+  checkName("request id", requestId);
+  const queue = reader.queue(topic, queueId);
+  const progress = tenure.state.subscriptions.queues(request)[queueId];
+  if (progress === undefined) throw errorOf(notSubscribed(request));
+  if (offset >= reader.endOf(queue))
+    throw new OrdoError("MESSAGE_NOT_FOUND", `queue ${queueId} of ${topic} has no offset ${offset}`);
+  const { records } = await reader.message(queue, offset);
+  const { failures: attempts = 0, reason = "" } = progress.retries.get(offset) ?? {};
+  const origin = { topic, instance, queueId, offset, attempts, reason: reason || "moved by an administrator" };
+  const result = await tenure.commitThen(
+    { $case: "deadLetter", value: { group, origin, consumerId: "", epoch: 0, requestId } },
+    (applied) => {
+      // A repeat of the request can find the message redriven since.
+      if (applied.kind === "done" && !progress.isOpen(offset))
+        dispatcher.find(request)?.holderOf(queueId)?.onWithdrawn(queueId, offset);
+      return applied;
+    },
+    records,
+  );
+  if (result.kind === "refused") throw errorOf(result);
+  return {};
+}
+
+export async function redrive({ tenure, reader, dispatcher }: Office, request: RedriveRequest): Promise<RedriveReply> {
+  const { group, topic, messageId, fromOffset } = request;
+  checkName("group", group);
+  const end = reader.endOf({ topic: deadLetterTopic(group), queueId: 0 });
+  const toOffset = Math.min(end, request.toOffset ?? end);
+  const done = tenure.state.groups.get(group)?.redriven;
+  const first = done?.nextMissing(fromOffset) ?? fromOffset;
+  if (first >= toOffset) return { redriven: 0, left: 0, nextOffset: toOffset, toOffset };
+  const read = await reader.read(reader.queue(deadLetterTopic(group), 0), first, REDRIVE_ROOM);
+  const slices = read.filter(({ firstOffset }) => firstOffset < toOffset);
+  const letters = slices
+    .filter(({ firstOffset, origin }) => done?.has(firstOffset) !== true && (topic === "" || topic === origin?.topic))
+    .filter(({ records }) => messageId === "" || messageId === decodeRecord(records, 0).messageId)
+    .map(({ firstOffset, origin, records }) => ({ offset: firstOffset, origin, keyHash: keyHashOf(records, 0) }));
+  const reply = { redriven: 0, left: 0, nextOffset: first + slices.length, toOffset };
+  if (letters.length === 0) return reply;
+  return tenure.commitThen({ $case: "redrive", value: { group, letters } }, (result) => {
+    const revived = result.kind === "redriven" ? result.letters : [];
+    for (const origin of revived.flatMap((letter) => letter.origin ?? [])) {
+      dispatcher
+        .find({ group, ...origin })
+        ?.holderOf(origin.queueId)
+        ?.onRevived(origin.queueId, origin.offset);
+    }
+    return { ...reply, redriven: revived.length, left: letters.length - revived.length };
+  });
+}

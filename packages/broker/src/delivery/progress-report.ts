@@ -1,0 +1,70 @@
+import {
+  compileFilter,
+  decodeRecord,
+  type Matcher,
+  type ProgressReply,
+  type ProgressRequest,
+  type QueueReport,
+  RangeSet,
+  type Retry,
+  splitRecords,
+} from "@ordomq/protocol";
+import type { Office } from "../leader/office.js";
+import type { QueueId } from "../state/observer.js";
+
+/** How much of the log one report may read, to count what a filter leaves of a backlog. */
+const MAX_SIFTED = { bytes: 64 * 1024 * 1024, reads: 256 } as const;
+const READ_ROOM = { bytes: 1024 * 1024, messages: 10_000 } as const;
+
+export async function reportProgress(office: Office, { group, topic: only }: ProgressRequest): Promise<ProgressReply> {
+  const { tenure, reader, dispatcher } = office;
+  const budget = { ...MAX_SIFTED };
+  const queues: QueueReport[] = [];
+  for (const subscription of tenure.state.subscriptions.ofGroup(group)) {
+    const { topic, instance } = subscription;
+    if (only !== "" && topic !== only) continue;
+    const matches = compileFilter(subscription.terms?.filter);
+    for (const [queueId, { acked, retries, floor, owner }] of subscription.queues.entries()) {
+      const queue = reader.queue(topic, queueId);
+      const end = reader.endOf(queue);
+      // What has failed once stays in the lag, whatever the filter says by now.
+      const untried = new RangeSet([floor, end]);
+      untried.deleteAll(acked.bounds);
+      let firstRetry: Retry | undefined;
+      for (const retry of retries.values()) {
+        untried.delete(retry.offset);
+        if (retry.offset < (firstRetry?.offset ?? Infinity)) firstRetry = retry;
+      }
+      const inFlight = dispatcher.find(subscription)?.holderOf(queueId)?.inFlight(queueId) ?? 0;
+      const report = { topic, instance, queueId, end, floor, owner, inFlight, retries: retries.size, firstRetry };
+      const matching = matches === null ? 0 : await sift(office, queue, untried, matches, budget);
+      queues.push({
+        ...report,
+        lag: report.retries + matching + untried.count,
+        lagIsBound: matches !== null && !untried.empty,
+      });
+    }
+  }
+  return { queues };
+}
+
+/** Takes offsets out of the set while the budget lasts, and counts those that match. */
+async function sift(
+  { reader }: Office,
+  queue: QueueId,
+  offsets: RangeSet,
+  matches: Matcher,
+  budget: { bytes: number; reads: number },
+): Promise<number> {
+  let count = 0;
+  for (; !offsets.empty && budget.bytes > 0 && budget.reads > 0; budget.reads--) {
+    for (const { firstOffset, count: length, records } of await reader.read(queue, offsets.first, READ_ROOM)) {
+      count += splitRecords(records).filter(
+        (record, i) => offsets.has(firstOffset + i) && matches(decodeRecord(record, 0)),
+      ).length;
+      offsets.delete(firstOffset, firstOffset + length);
+      budget.bytes -= records.length;
+    }
+  }
+  return count;
+}

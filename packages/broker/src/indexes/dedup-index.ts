@@ -1,0 +1,36 @@
+/**
+ * The newest stored message with each dedup key.
+ *
+ * Key: "d", topic id, the dedup key. Value: log time, queue id, offset + 1 (0 if it was delayed), message id.
+ */
+import { type Duplicate, FIELD, fieldOf } from "@ordomq/protocol";
+import { numberAt, pack, type Table } from "./table.js";
+
+export interface Original extends Omit<Duplicate, "position"> {
+  readonly timeMs: number;
+}
+
+export class DedupIndex {
+  readonly #table: Table;
+
+  constructor(table: Table) {
+    this.#table = table;
+  }
+
+  /** Does nothing for a record without a dedup key. */
+  add(topicId: number, record: Buffer, { timeMs, queueId, offset = -1 }: Omit<Original, "messageId">): void {
+    const key = fieldOf(record, 0, FIELD.dedupKey);
+    if (key === null) return;
+    const messageId = fieldOf(record, 0, FIELD.messageId) ?? "";
+    this.#table.put(pack("d", topicId, key), pack(timeMs, queueId, offset + 1, messageId));
+  }
+
+  async find(topicId: number, keys: readonly Buffer[]): Promise<(Original | null)[]> {
+    const values = await this.#table.get(keys.map((key) => pack("d", topicId, key)));
+    return values.map((value) => {
+      if (value === null) return null;
+      const offset = numberAt(value, 2) === 0 ? undefined : numberAt(value, 2) - 1;
+      return { timeMs: numberAt(value, 0), queueId: numberAt(value, 1), offset, messageId: value.toString("utf8", 18) };
+    });
+  }
+}

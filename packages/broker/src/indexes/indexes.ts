@@ -1,0 +1,74 @@
+import { splitRecords } from "@ordomq/protocol";
+import type { LogIndex, LogPoint } from "@ordomq/raft";
+import type { StateEvent } from "../state/observer.js";
+import { DedupIndex } from "./dedup-index.js";
+import { HeldIndex } from "./held-index.js";
+import type { IndexStore } from "./index-store.js";
+import { LookupIndex } from "./lookup-index.js";
+import { QueueIndex } from "./queue-index.js";
+import { Table } from "./table.js";
+
+/** Every index of a node, kept in step with the state machine. */
+export class Indexes {
+  readonly queues: QueueIndex;
+  readonly lookups: LookupIndex;
+  readonly dedup: DedupIndex;
+  readonly held: HeldIndex;
+  readonly #table: Table;
+
+  constructor(store: IndexStore, storeId: string) {
+    this.#table = new Table(store, storeId);
+    this.queues = new QueueIndex(this.#table);
+    this.lookups = new LookupIndex(this.#table);
+    this.dedup = new DedupIndex(this.#table);
+    this.held = new HeldIndex(this.#table);
+  }
+
+  /** The store reflects every entry through this one. */
+  get point(): LogPoint {
+    return this.#table.point;
+  }
+
+  get unwrittenEdits(): number {
+    return this.#table.unwrittenEdits;
+  }
+
+  /** Takes up what the store holds, if that is a whole index of this log. Otherwise starts afresh. */
+  open(logHolds: (point: LogPoint) => boolean): Promise<void> {
+    return this.#table.open(logHolds);
+  }
+
+  wipe(): Promise<void> {
+    this.queues.forget();
+    return this.#table.wipe();
+  }
+
+  /** Writes what has been noted, which must be all through `point`. Calls must not overlap. */
+  flush(point: LogPoint, sync: boolean): Promise<void> {
+    return this.queues.during(() => this.#table.flush(point, sync));
+  }
+
+  note(entryIndex: LogIndex, event: StateEvent): void {
+    // After a restart, the entries since the checkpoint are applied again.
+    if (entryIndex <= this.point.index) return;
+    switch (event.kind) {
+      case "stored": {
+        const { queue, run, records, fresh } = event;
+        this.queues.add(queue, run);
+        if (!this.lookups.add(queue, run, records) || !fresh) return;
+        return splitRecords(records).forEach((record, i) =>
+          this.dedup.add(queue.topicId, record, { timeMs: run.timeMs, queueId: queue.queueId, offset: run.offset + i }),
+        );
+      }
+      case "held":
+        this.dedup.add(event.topicId, event.record, { timeMs: event.timeMs, queueId: event.held.queueId });
+        return this.held.hold(event.topicId, event.held);
+      case "postponed":
+        return this.held.postpone(event.topicId, event.before, event.held);
+      case "decided":
+        return this.held.decide(event.topicId, event.held, event.offset);
+      case "topics":
+        return;
+    }
+  }
+}

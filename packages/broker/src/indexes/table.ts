@@ -1,0 +1,161 @@
+/**
+ * The sorted table that all indexes share, as of one point of the log. Edits gather in memory and are written together
+ * with that point.
+ *
+ * Keys begin with a letter that names their index, and numbers are big-endian. Every value ends with a CRC-32 of its key
+ * and itself. The key "p" holds the format version, the store's id and the log point, as JSON.
+ *
+ * LevelDB skips a damaged stretch of its own log, and goes on after it. So each write replaces the key "w" + its serial
+ * with the next, and the first write leaves "w" + 0 for good. After a write is lost, those two are not all there is.
+ */
+import { crc32 } from "node:zlib";
+import { messageOf } from "@ordomq/protocol";
+import type { LogPoint } from "@ordomq/raft";
+import { z } from "zod";
+import { type Edit, IndexDamaged, type IndexStore, type Pair } from "./index-store.js";
+
+const INDEX_FORMAT_VERSION = 2;
+const POINT_KEY = Buffer.from("p");
+const EMPTY = Buffer.alloc(0);
+const CHECKSUM_BYTES = 4;
+
+export const MAX_U48 = 2 ** 48 - 1;
+
+const pointSchema = z.object({
+  version: z.literal(INDEX_FORMAT_VERSION),
+  storeId: z.string(),
+  index: z.number(),
+  term: z.number(),
+  serial: z.number(),
+});
+
+/** A number takes six bytes. */
+export function pack(...parts: readonly (number | string | Buffer)[]): Buffer {
+  let length = 0;
+  for (const part of parts) length += typeof part === "number" ? 6 : Buffer.byteLength(part);
+  const bytes = Buffer.allocUnsafe(length);
+  let at = 0;
+  for (const part of parts) {
+    if (typeof part === "number") at = bytes.writeUIntBE(part, at, 6);
+    else at += typeof part === "string" ? bytes.write(part, at) : part.copy(bytes, at);
+  }
+  return bytes;
+}
+
+/** The number that `pack` put in this place, among other numbers. */
+export function numberAt(bytes: Buffer, place: number): number {
+  return bytes.readUIntBE(6 * place, 6);
+}
+
+export class Table {
+  readonly #store: IndexStore;
+  readonly #storeId: string;
+  /** By key, as Latin-1. `get` is served from here until the store has them. */
+  #unwritten = new Map<string, Edit>();
+  #writing = new Map<string, Edit>();
+  #point: LogPoint = { index: 0, term: 0 };
+  #serial = 0;
+
+  constructor(store: IndexStore, storeId: string) {
+    this.#store = store;
+    this.#storeId = storeId;
+  }
+
+  /** The store holds every edit through this entry. */
+  get point(): LogPoint {
+    return this.#point;
+  }
+
+  get unwrittenEdits(): number {
+    return this.#unwritten.size;
+  }
+
+  /** Takes up what the store holds, if that is a whole index of this log. Otherwise starts afresh. */
+  async open(logHolds: (point: LogPoint) => boolean): Promise<void> {
+    const saved = await this.#loadPoint().catch(() => null);
+    if (saved?.storeId !== this.#storeId || !logHolds(saved)) return this.wipe();
+    this.#point = saved;
+    this.#serial = saved.serial;
+  }
+
+  async wipe(): Promise<void> {
+    this.#unwritten = new Map();
+    this.#writing = new Map();
+    this.#point = { index: 0, term: 0 };
+    this.#serial = 0;
+    await this.#store.wipe();
+  }
+
+  put(key: Buffer, value: Buffer): void {
+    this.#unwritten.set(key.toString("latin1"), [key, sealed(key, value)]);
+  }
+
+  delete(key: Buffer): void {
+    this.#unwritten.set(key.toString("latin1"), [key, null]);
+  }
+
+  /** Sees every edit that was made before the call. */
+  async get(keys: readonly Buffer[]): Promise<(Buffer | null)[]> {
+    const edits = keys.map((key) => {
+      const name = key.toString("latin1");
+      return this.#unwritten.get(name) ?? this.#writing.get(name);
+    });
+    const stored = edits.includes(undefined) ? await this.#store.get(keys).catch(asDamage) : [];
+    return keys.map((key, i) => {
+      const value = edits[i] === undefined ? stored[i] : edits[i][1];
+      return value ? verified(key, value) : null;
+    });
+  }
+
+  /** Pairs with `from <= key < to`. It sees only what has been flushed. */
+  async scan(from: Buffer, to: Buffer, limit: number): Promise<Pair[]> {
+    const pairs = await this.#store.scan(from, to, limit).catch(asDamage);
+    return pairs.map(([key, value]) => [key, verified(key, value)]);
+  }
+
+  /** Writes the edits, which must be all through `point`. Calls must not overlap. */
+  async flush(point: LogPoint, sync: boolean): Promise<void> {
+    const { index, term } = point.index > this.#point.index ? point : this.#point;
+    if (this.#serial === 0) this.put(pack("w", 0), EMPTY);
+    else this.delete(pack("w", this.#serial));
+    const serial = ++this.#serial;
+    this.put(pack("w", serial), EMPTY);
+    this.put(
+      POINT_KEY,
+      pack(JSON.stringify({ version: INDEX_FORMAT_VERSION, storeId: this.#storeId, index, term, serial })),
+    );
+    this.#writing = this.#unwritten;
+    this.#unwritten = new Map();
+    await this.#store.write([...this.#writing.values()], sync).catch(asDamage);
+    this.#writing = new Map();
+    this.#point = { index, term };
+  }
+
+  async #loadPoint(): Promise<z.infer<typeof pointSchema> | null> {
+    const [json] = await this.get([POINT_KEY]);
+    const saved = pointSchema.parse(JSON.parse(json?.toString() ?? ""));
+    const serials = (await this.scan(pack("w"), pack("x"), 3)).map(([key]) => numberAt(key.subarray(1), 0));
+    return serials.join() === `0,${saved.serial}` ? saved : null;
+  }
+}
+
+function sealed(key: Buffer, value: Buffer): Buffer {
+  const bytes = Buffer.allocUnsafe(value.length + CHECKSUM_BYTES);
+  bytes.writeUInt32BE(checksum(key, value), value.copy(bytes));
+  return bytes;
+}
+
+function verified(key: Buffer, bytes: Buffer): Buffer {
+  const value = bytes.subarray(0, -CHECKSUM_BYTES);
+  if (bytes.length >= CHECKSUM_BYTES && bytes.readUInt32BE(value.length) === checksum(key, value)) return value;
+  throw new IndexDamaged("an index record fails its checksum");
+}
+
+function checksum(key: Buffer, value: Buffer): number {
+  // zlib answers 0 for a buffer that has no memory, whatever it was to go on from.
+  return value.length === 0 ? crc32(key) : crc32(value, crc32(key));
+}
+
+function asDamage(cause: unknown): never {
+  throw new IndexDamaged(`the index store failed: ${messageOf(cause)}`, { cause });
+}

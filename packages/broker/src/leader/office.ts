@@ -1,0 +1,36 @@
+import type { Context } from "../context.js";
+import { Dispatcher } from "../delivery/dispatcher.js";
+import { CheckBacks } from "../held/check-backs.js";
+import { Timekeeper } from "../held/timekeeper.js";
+import type { QueueReader } from "../reading/queue-reader.js";
+import type { StateEvent } from "../state/observer.js";
+import { Claims } from "./claims.js";
+import { ProducerSessions } from "./producer-sessions.js";
+import type { Tenure } from "./tenure.js";
+
+/** What exists only while this node serves as leader. */
+export class Office {
+  readonly context: Context;
+  readonly tenure: Tenure;
+  readonly reader: QueueReader;
+  readonly claims: Claims;
+  readonly producers: ProducerSessions;
+  readonly checkBacks = new CheckBacks();
+  readonly dispatcher: Dispatcher;
+  readonly #timekeeper: Timekeeper;
+
+  constructor(context: Context, tenure: Tenure, reader: QueueReader) {
+    this.context = context;
+    this.tenure = tenure;
+    this.reader = reader;
+    this.claims = new Claims(tenure, context.clock);
+    this.producers = new ProducerSessions(context, tenure);
+    this.dispatcher = new Dispatcher(context, tenure);
+    this.#timekeeper = new Timekeeper({ context, tenure, reader, claims: this.claims }, this.checkBacks);
+  }
+
+  onEvent(event: StateEvent): void {
+    if (event.kind === "stored") this.dispatcher.onStored(event.queue);
+    else if (event.kind === "held" || event.kind === "postponed") this.#timekeeper.onTimerSet(event.held);
+  }
+}

@@ -1,0 +1,87 @@
+import {
+  decodeRecord,
+  type FindReply,
+  type FindRequest,
+  type Found,
+  isDeadLetterTopic,
+  LIMITS,
+  type MessageRecord,
+  OrdoError,
+  type ReadReply,
+  type ReadRequest,
+} from "@ordomq/protocol";
+import type { HeldState } from "../indexes/held-index.js";
+import type { Candidate } from "../indexes/lookup-index.js";
+import type { Desk } from "../leader/desk.js";
+import type { StateMachine } from "../state/state-machine.js";
+import { firstOf, ONE_RUN, type QueueReader, singles } from "./queue-reader.js";
+
+/** A reply ends with the message that passes this. */
+const REPLY_BYTES = 4 * 1024 * 1024;
+const REPLICA_WAIT_MS = 500;
+
+/** Nothing, if the place is the end of the queue. */
+export async function read(reader: QueueReader, request: ReadRequest): Promise<ReadReply> {
+  const { topic, queueId, from, fromReplica } = request;
+  if (fromReplica) {
+    // A node that lags must not pass its own end off as the queue's.
+    const offset = from?.at?.$case === "offset" ? from.at.value : -1;
+    const reached = ({ topics }: StateMachine): boolean => (topics.endsOf(topic)[queueId] ?? -1) > offset;
+    if (!(await reader.until(reached, REPLICA_WAIT_MS))) {
+      throw new OrdoError("UNAVAILABLE", `this node does not have that part of queue ${queueId} of ${topic} yet`);
+    }
+  } else if (isDeadLetterTopic(topic) && reader.state.topics.get(topic) === undefined) {
+    return { deliveries: [] };
+  }
+  const queue = reader.queue(topic, queueId);
+  const offset = await reader.offsetOf(queue, from);
+  const messages = Math.min(request.maxMessages, LIMITS.prefetch, reader.endOf(queue) - offset);
+  if (messages <= 0) return { deliveries: [] };
+  const slices = await reader.read(queue, offset, { bytes: REPLY_BYTES, messages });
+  return { deliveries: slices.map((slice) => firstOf(slice, offset + messages - slice.firstOffset)) };
+}
+
+export function find({ reader }: Desk, { topic, by, fromMs, toMs, maxMessages }: FindRequest): Promise<FindReply> {
+  if (by === undefined) throw new OrdoError("INVALID_ARGUMENT", "a look-up needs a message id or a key");
+  const topicId = reader.state.topics.get(topic)?.id ?? 0;
+  return reader.withFlushedIndex(async ({ held, lookups }) => {
+    if (by.$case === "key") {
+      const candidates = lookups.withKey(topicId, by.value, fromMs, toMs);
+      const most = Math.min(maxMessages, LIMITS.foundMessages);
+      return { found: await sift(reader, topic, candidates, most, ({ keys }) => keys.includes(by.value)) };
+    }
+    const state = await held.find(topicId, by.value);
+    if (state !== null) return { found: [await describeHeld(reader, state)] };
+    const candidates = lookups.withId(topicId, by.value);
+    return { found: await sift(reader, topic, candidates, 1, ({ messageId }) => messageId === by.value) };
+  });
+}
+
+async function sift(
+  reader: QueueReader,
+  topic: string,
+  candidates: AsyncIterable<Candidate>,
+  most: number,
+  wanted: (record: MessageRecord) => boolean,
+): Promise<Found[]> {
+  const found: Found[] = [];
+  let bytes = 0;
+  for await (const { queueId, offset } of candidates) {
+    for (const single of (await reader.read(reader.queue(topic, queueId), offset, ONE_RUN)).flatMap(singles)) {
+      if (!wanted(decodeRecord(single.records, 0))) continue;
+      const delivery = { ...single, records: Buffer.from(single.records) };
+      found.push({ queueId, delivery, fate: "released", half: false, dueAtMs: 0 });
+      if (found.length >= most || (bytes += single.records.length) >= REPLY_BYTES) return found;
+    }
+  }
+  return found;
+}
+
+async function describeHeld(reader: QueueReader, { held, fate, offset }: HeldState): Promise<Found> {
+  const { topic, queueId } = held;
+  const half = held.transactionGroup !== "";
+  const about = { queueId, fate, half, dueAtMs: half ? 0 : held.dueAtMs };
+  if (fate === "released") return { ...about, delivery: await reader.message(reader.queue(topic, queueId), offset) };
+  const { record: records, storedAtMs } = await reader.heldReader()(held);
+  return { ...about, delivery: { firstOffset: 0, count: 1, storedAtMs, records, attempt: 0, origin: undefined } };
+}

@@ -1,0 +1,216 @@
+import {
+  type Delivery,
+  deadLetterTopic,
+  FIELD,
+  fieldOf,
+  type Held,
+  OrdoError,
+  type Position,
+  recordEnd,
+  splitRecords,
+} from "@ordomq/protocol";
+import type { LogIndex } from "@ordomq/raft";
+import type { Context } from "../context.js";
+import { IndexDamaged } from "../indexes/index-store.js";
+import type { Indexes } from "../indexes/indexes.js";
+import type { Applier } from "../replica/applier.js";
+import type { Replica } from "../replica/replica.js";
+import { type Change, type DecodedCommand, decodeCommand } from "../state/command.js";
+import type { QueueId, Run } from "../state/observer.js";
+import { errorOf } from "../state/result.js";
+import type { StateMachine } from "../state/state-machine.js";
+
+const MAX_RUNS_PER_READ = 128;
+
+/** Consecutive messages of a queue, as the producer encoded them. */
+export interface Slice extends Delivery {
+  readonly records: Buffer;
+}
+
+export interface Room {
+  readonly bytes: number;
+  readonly messages: number;
+}
+
+export const ONE_RUN: Room = { bytes: 1, messages: 1 };
+
+/**
+ * Reads what this node has applied. On damage it starts the repair or stops the node, either of which ends a tenure,
+ * and throws `UNAVAILABLE`.
+ */
+export class QueueReader {
+  readonly #context: Context;
+  readonly #replica: Replica;
+  readonly #applier: Applier;
+
+  constructor(context: Context, replica: Replica, applier: Applier) {
+    this.#context = context;
+    this.#replica = replica;
+    this.#applier = applier;
+  }
+
+  get state(): StateMachine {
+    return this.#applier.state;
+  }
+
+  /** Resolves false if the node has not applied so much when the time is up. */
+  until(condition: (state: StateMachine) => boolean, timeoutMs: number): Promise<boolean> {
+    return this.#applier.until(condition, timeoutMs);
+  }
+
+  /** Throws if there is no such queue here. */
+  queue(topic: string, queueId: number): QueueId {
+    const { topics } = this.state;
+    const hosted = topics.get(topic);
+    if (hosted === undefined) throw errorOf(topics.notFound(topic));
+    if (queueId >= hosted.queueEnds.length) throw errorOf(topics.noQueue(topic, queueId));
+    return { topic, topicId: hosted.id, queueId };
+  }
+
+  endOf({ topic, queueId }: Pick<QueueId, "topic" | "queueId">): number {
+    return this.state.topics.endsOf(topic)[queueId] ?? 0;
+  }
+
+  async withIndex<T>(work: (index: Indexes) => Promise<T>): Promise<T> {
+    const { state } = this;
+    try {
+      const result = await work(this.#applier.index);
+      if (state === this.state && this.#applier.appliedIndex > 0) return result;
+    } catch (error) {
+      if (error instanceof OrdoError) throw error;
+      if (!(error instanceof IndexDamaged)) this.#context.halt(error);
+      // A read that a rebuild overtook has found nothing new.
+      else if (state === this.state) this.#applier.rebuild(error);
+    }
+    throw beingRepaired();
+  }
+
+  /** For scans, which see only what is flushed. */
+  withFlushedIndex<T>(work: (index: Indexes) => Promise<T>): Promise<T> {
+    return this.withIndex(async (index) => {
+      await this.#applier.flushIndex();
+      return work(index);
+    });
+  }
+
+  /** Throws for an offset beyond the end. */
+  async offsetOf(queue: QueueId, position: Position | undefined): Promise<number> {
+    const end = this.endOf(queue);
+    const at = position?.at;
+    if (at?.$case === "timeMs") return this.withIndex(({ queues }) => queues.offsetAt(queue, at.value, end));
+    if (at?.$case !== "offset") return at?.value === "first" ? 0 : end;
+    if (at.value <= end) return at.value;
+    throw new OrdoError(
+      "INVALID_ARGUMENT",
+      `queue ${queue.queueId} of ${queue.topic} ends at offset ${end}, before ${at.value}`,
+    );
+  }
+
+  /** The runs from `offset` on, which the queue must have: at least one, and up to about the given room. */
+  runs(queue: QueueId, offset: number, room: Room): Promise<Run[]> {
+    return this.withIndex(async ({ queues }) => {
+      const wanted: Run[] = [];
+      let bytes = 0;
+      for (const run of await queues.runsFrom(queue, offset, Math.min(MAX_RUNS_PER_READ, room.messages))) {
+        // While entries are applied again after a restart, the index is ahead of the state.
+        if (bytes >= room.bytes || run.offset - offset >= room.messages || run.entryIndex > this.#applier.appliedIndex)
+          break;
+        wanted.push(run);
+        bytes += run.bytes;
+      }
+      if (wanted.length === 0) throw new IndexDamaged(`the index points past the log at offset ${offset}`);
+      return wanted;
+    });
+  }
+
+  /** The messages of those runs, from `offset` on. */
+  read(queue: QueueId, offset: number, room: Room): Promise<Slice[]> {
+    return this.withIndex(async () => {
+      const runs = await this.runs(queue, offset, room);
+      return Promise.all(runs.map((run) => this.#slice(queue, run, offset)));
+    });
+  }
+
+  async message(queue: QueueId, offset: number): Promise<Slice> {
+    const [slice] = await this.read(queue, offset, ONE_RUN);
+    if (slice === undefined) throw beingRepaired();
+    return firstOf(slice, 1);
+  }
+
+  /** Returns a function that reads held messages. It keeps the last entry, since neighbours often come due together. */
+  heldReader(): (held: Held) => Promise<{ record: Buffer; storedAtMs: number }> {
+    let last = { index: 0, records: new Array<Buffer>(), timeMs: 0 };
+    return ({ entryIndex, position, messageId }) =>
+      this.withIndex(async () => {
+        if (last.index !== entryIndex) {
+          const { records, timeMs } = await this.#command(entryIndex);
+          last = { index: entryIndex, records: splitRecords(records), timeMs };
+        }
+        const record = last.records[position];
+        if (record === undefined || fieldOf(record, 0, FIELD.messageId)?.toString() !== messageId) {
+          throw new IndexDamaged(`entry ${entryIndex} lacks the held message that the index says it has`);
+        }
+        // A copy, which does not keep its whole entry in memory.
+        return { record: Buffer.from(record), storedAtMs: last.timeMs };
+      });
+  }
+
+  async #command(index: LogIndex): Promise<DecodedCommand> {
+    const entries = await this.#replica.read(index, 0, index);
+    if (entries === null) throw beingRepaired();
+    const [entry] = entries;
+    if (entry?.kind !== "command") throw new IndexDamaged(`the index points at entry ${index}, which holds no message`);
+    return decodeCommand(entry.data);
+  }
+
+  async #slice(queue: QueueId, run: Run, from: number): Promise<Slice> {
+    const { change, records } = await this.#command(run.entryIndex);
+    if (records.length !== run.bytes || contentOf(change) !== `${queue.topic}/${queue.queueId}/${run.count}`) {
+      throw new IndexDamaged(`entry ${run.entryIndex} is not what the index of ${queue.topic} says`);
+    }
+    const skipped = Math.max(0, from - run.offset);
+    return {
+      firstOffset: run.offset + skipped,
+      count: run.count - skipped,
+      storedAtMs: run.timeMs,
+      records: records.subarray(endOfRecords(records, skipped)),
+      attempt: 0,
+      origin: change.$case === "deadLetter" ? change.value.origin : undefined,
+    };
+  }
+}
+
+export function firstOf(slice: Slice, most: number): Slice {
+  if (slice.count <= most) return slice;
+  return { ...slice, count: most, records: slice.records.subarray(0, endOfRecords(slice.records, most)) };
+}
+
+/** A slice for each message. */
+export function singles(slice: Slice): Slice[] {
+  return splitRecords(slice.records).map((records, i) => ({
+    ...slice,
+    firstOffset: slice.firstOffset + i,
+    count: 1,
+    records,
+  }));
+}
+
+function endOfRecords(records: Buffer, count: number): number {
+  let at = 0;
+  for (let i = 0; i < count; i++) at = recordEnd(records, at);
+  return at;
+}
+
+/** The topic and queue that a change adds to, and how many messages. */
+function contentOf(change: Change): string | null {
+  if (change.$case === "deadLetter") return `${deadLetterTopic(change.value.group)}/0/1`;
+  if (change.$case === "releaseHeld")
+    return `${change.value.topic}/${change.value.queueId}/${change.value.held.length}`;
+  if (change.$case !== "storeBatch" || change.value.dueAtMs.length > 0) return null;
+  const { topic, queueId, count, duplicates } = change.value;
+  return `${topic}/${queueId}/${count - duplicates.length}`;
+}
+
+function beingRepaired(): OrdoError {
+  return new OrdoError("UNAVAILABLE", "this node is repairing its store");
+}

@@ -1,0 +1,42 @@
+import type { Held } from "@ordomq/protocol";
+import type { LogIndex } from "@ordomq/raft";
+
+/** Messages that lie next to each other in a queue, and in one log entry. */
+export interface Run {
+  readonly offset: number;
+  readonly count: number;
+  readonly bytes: number;
+  readonly entryIndex: LogIndex;
+  readonly timeMs: number;
+}
+
+export interface QueueId {
+  readonly topic: string;
+  readonly topicId: number;
+  readonly queueId: number;
+}
+
+/** What the indexes, consumers and name servers need to know of an entry. */
+export type StateEvent =
+  /** `fresh` if a producer has just sent them. */
+  | {
+      readonly kind: "stored";
+      readonly queue: QueueId;
+      readonly run: Run;
+      readonly records: Buffer;
+      readonly fresh: boolean;
+    }
+  | {
+      readonly kind: "held";
+      readonly topicId: number;
+      readonly held: Held;
+      readonly record: Buffer;
+      readonly timeMs: number;
+    }
+  | { readonly kind: "postponed"; readonly topicId: number; readonly before: Held; readonly held: Held }
+  /** The offset is null if the message was discarded. */
+  | { readonly kind: "decided"; readonly topicId: number; readonly held: Held; readonly offset: number | null }
+  | { readonly kind: "topics" };
+
+/** It cannot affect the state. */
+export type StateObserver = (event: StateEvent) => void;

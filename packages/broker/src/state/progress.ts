@@ -1,0 +1,90 @@
+import { type Ack, type Failure, type QueueProgress, RangeSet, type Retry } from "@ordomq/protocol";
+
+/** With this many messages of a queue waiting for a retry, or set aside behind one, delivery goes no further. */
+export const MAX_WAITING = 10_000;
+/** What only a faulty consumer can reach. Beyond it an ack or a failure is ignored, and its message comes again. */
+const MAX_TRACKED = 4 * MAX_WAITING;
+
+/** How far one group has come in one queue, and who may go on. */
+export class Progress {
+  owner: string;
+  epoch: number;
+  resetEpoch: number;
+  acked: RangeSet;
+  /** A redriven dead letter is here although it is acknowledged, so that the floor never falls. */
+  readonly retries: Map<number, Retry>;
+
+  constructor({ floor, owner, epoch, resetEpoch, acked, retries }: QueueProgress) {
+    this.owner = owner;
+    this.epoch = epoch;
+    this.resetEpoch = resetEpoch;
+    this.acked = new RangeSet([0, floor, ...acked]);
+    this.retries = new Map(retries.map((retry) => [retry.offset, retry]));
+  }
+
+  /** Every offset below this has been acknowledged. */
+  get floor(): number {
+    return this.acked.nextMissing(0);
+  }
+
+  save(): QueueProgress {
+    const { floor, owner, epoch, resetEpoch } = this;
+    const acked = this.acked.bounds.slice(floor > 0 ? 2 : 0);
+    return { floor, owner, epoch, resetEpoch, acked, retries: [...this.retries.values()] };
+  }
+
+  /** Whether the message is still to be handled. */
+  isOpen(offset: number): boolean {
+    return !this.acked.has(offset) || this.retries.has(offset);
+  }
+
+  /** The number of the next attempt at the message. */
+  attemptOf(offset: number): number {
+    return (this.retries.get(offset)?.failures ?? 0) + 1;
+  }
+
+  isHeldBy(consumerId: string, epoch: number): boolean {
+    return this.owner === consumerId && this.epoch === epoch;
+  }
+
+  acknowledge({ nextOffset, ranges }: Ack, end: number): void {
+    for (const [from, to] of RangeSet.pairs([0, nextOffset, ...ranges])) {
+      const joinsNoRange = from > 0 && !this.acked.has(from - 1) && !this.acked.has(to);
+      if (to <= end && !(joinsNoRange && this.acked.ranges >= MAX_TRACKED)) this.settle(from, to);
+    }
+  }
+
+  settle(from: number, to: number): void {
+    this.acked.add(from, to);
+    for (const offset of keysWithin(this.retries, from, to)) this.retries.delete(offset);
+  }
+
+  fail({ offset, attempt, keyHash, delayMs = 0, reason }: Failure, end: number, timeMs: number): void {
+    if (offset >= end || !this.isOpen(offset) || attempt !== this.attemptOf(offset)) return;
+    if (this.retries.size >= MAX_TRACKED && !this.retries.has(offset)) return;
+    this.retries.set(offset, { offset, failures: attempt, dueAtMs: timeMs + delayMs, delayMs, keyHash, reason });
+  }
+
+  /** Returns false when too many retries are waiting. */
+  revive(offset: number, keyHash: number): boolean {
+    if (this.isOpen(offset)) return true;
+    if (this.retries.size >= MAX_WAITING) return false;
+    this.retries.set(offset, { offset, failures: 0, dueAtMs: 0, delayMs: 0, keyHash, reason: "" });
+    return true;
+  }
+
+  /** A new epoch fences the acks of what was delivered before. */
+  reset(offset: number): void {
+    this.acked = new RangeSet([0, offset]);
+    this.retries.clear();
+    this.resetEpoch = ++this.epoch;
+  }
+}
+
+/** The map's keys from `from` up to `to`, in time that depends on the smaller of the two. */
+export function keysWithin(map: ReadonlyMap<number, unknown>, from: number, to: number): number[] {
+  if (to - from > map.size) return [...map.keys()].filter((key) => key >= from && key < to);
+  const keys: number[] = [];
+  for (let key = from; key < to; key++) if (map.has(key)) keys.push(key);
+  return keys;
+}

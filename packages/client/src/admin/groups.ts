@@ -1,0 +1,271 @@
+/** The admin calls about consumer groups. */
+import { BrokerDefinition, checkName, describeFilter, OrdoError } from "@ordomq/protocol";
+import { z } from "zod";
+import type { BrokerGroup } from "../cluster/broker-group.js";
+import type { Cluster } from "../cluster/cluster.js";
+import { type QueueChoice, resolveQueue } from "../cluster/queue-choice.js";
+import { describeQueue, type QueueName } from "../message.js";
+import * as option from "../options.js";
+import { asWrite, writeError } from "../trouble.js";
+import { Errand, writeToEach } from "./calls.js";
+
+const { methods } = BrokerDefinition;
+
+export interface GroupOptions {
+  group: string;
+  /** Default 30,000. */
+  deadlineMs?: number;
+}
+
+export interface UpdateGroupOptions extends GroupOptions {
+  /** Retries before a message becomes a dead letter. It outranks the consumers' own; without it, theirs count again. */
+  maxRetries?: number;
+}
+
+export interface ProgressOptions extends GroupOptions {
+  topic?: string;
+}
+
+export interface ResetOptions extends GroupOptions {
+  topic: string;
+  to: option.Place;
+  /** In a broadcasting group, only this instance. */
+  instance?: string;
+}
+
+export interface DeadLetterOptions extends GroupOptions, QueueChoice {
+  topic: string;
+  /** Default: the queue's first message that has failed, or else its first that is unacknowledged. */
+  offset?: number;
+  /** Needed in a broadcasting group. */
+  instance?: string;
+}
+
+export interface RedriveOptions extends GroupOptions {
+  /** Only the dead letters from this topic. */
+  topic?: string;
+  /** Only this one. */
+  messageId?: string;
+}
+
+export interface RedriveResult {
+  redriven: number;
+  /** Not redriven, because their instance has expired, or their queue has too many retries waiting. */
+  left: number;
+}
+
+export interface QueuePosition extends QueueName {
+  /** Empty unless the group broadcasts. */
+  instance: string;
+  offset: number;
+}
+
+export interface QueueProgress extends QueueName {
+  /** Empty unless the group broadcasts. */
+  instance: string;
+  /** The offset that the queue's next message will get. */
+  brokerOffset: number;
+  /** Every message before this has been acknowledged. */
+  consumerOffset: number;
+  /** Unacknowledged messages that match the group's filter. */
+  lag: number;
+  /** False if there were too many to test against the filter. The rest are then counted as matching. */
+  lagIsExact: boolean;
+  inFlight: number;
+  /** Messages that have failed, and are to come again. */
+  retrying: number;
+  /** The first of those. In an orderly group it blocks its queue or key. */
+  failing: { offset: number; attempts: number; reason: string; retryAtMs: number } | null;
+  /** The id of the consumer that holds the queue. */
+  owner: string | null;
+}
+
+export interface Connections {
+  /** One for each consumer, topic and broker group. */
+  consumers: {
+    consumerId: string;
+    instance: string;
+    topic: string;
+    brokerName: string;
+    queueIds: number[];
+    orderly: boolean | "key";
+    broadcast: boolean;
+    filter: string;
+  }[];
+  /** One for each producer and broker group that it is connected to. */
+  producers: { instance: string; brokerName: string; checksTransactions: boolean }[];
+}
+
+const text = z.string().optional();
+const groupSchema = z.strictObject({ group: z.string(), deadlineMs: option.deadlineMs });
+const updateSchema = groupSchema.extend({ maxRetries: option.retries.optional() });
+const progressSchema = groupSchema.extend({ topic: text });
+const resetSchema = groupSchema.extend({ topic: z.string(), to: option.place, instance: text });
+const redriveSchema = groupSchema.extend({ topic: text, messageId: z.string().min(1).optional() });
+const deadLetterSchema = groupSchema.extend({
+  topic: z.string(),
+  brokerName: text,
+  queueId: option.queueId,
+  offset: option.offset.optional(),
+  instance: z.string().default(""),
+});
+
+function begin<T extends Required<GroupOptions>>(
+  cluster: Cluster,
+  what: string,
+  schema: z.ZodType<T>,
+  options: unknown,
+): [Errand, T] {
+  const settings = option.parseOptions(what, schema, options);
+  checkName("group", settings.group);
+  return [new Errand(cluster, settings.deadlineMs), settings];
+}
+
+export function updateGroup(cluster: Cluster, options: UpdateGroupOptions): Promise<void> {
+  return asWrite(async () => {
+    const [errand, { group, maxRetries }] = begin(cluster, "updateGroup", updateSchema, options);
+    await writeToEach(await errand.groupsOf(undefined), (each) =>
+      errand.call(each, methods.updateGroup, { greeting: each.greeting, group, maxRetries }),
+    );
+  });
+}
+
+export async function consumerProgress(cluster: Cluster, options: ProgressOptions): Promise<QueueProgress[]> {
+  const [errand, { group, topic }] = begin(cluster, "consumerProgress", progressSchema, options);
+  const groups = await errand.groupsOf(topic);
+  return (await Promise.all(groups.map((each) => progressOn(errand, each, group, topic ?? "")))).flat();
+}
+
+async function progressOn(errand: Errand, on: BrokerGroup, group: string, only: string): Promise<QueueProgress[]> {
+  const { queues } = await errand.call(on, methods.getProgress, { greeting: on.greeting, group, topic: only });
+  return queues.map(
+    ({ topic, instance, queueId, end, floor, lag, lagIsBound, inFlight, retries, firstRetry, owner }) => ({
+      topic,
+      brokerName: on.name,
+      queueId,
+      instance,
+      brokerOffset: end,
+      consumerOffset: floor,
+      lag,
+      lagIsExact: !lagIsBound,
+      inFlight,
+      retrying: retries,
+      failing: firstRetry
+        ? {
+            offset: firstRetry.offset,
+            attempts: firstRetry.failures,
+            reason: firstRetry.reason,
+            retryAtMs: firstRetry.dueAtMs,
+          }
+        : null,
+      owner: owner || null,
+    }),
+  );
+}
+
+export async function connections(cluster: Cluster, options: GroupOptions): Promise<Connections> {
+  const [errand, { group }] = begin(cluster, "connections", groupSchema, options);
+  const replies = await Promise.all(
+    (await errand.groupsOf(undefined)).map(async (each) => ({
+      brokerName: each.name,
+      ...(await errand.call(each, methods.getConnections, { greeting: each.greeting, group })),
+    })),
+  );
+  return {
+    consumers: replies.flatMap(({ brokerName, consumers }) =>
+      consumers.map(({ terms, ...consumer }) => ({
+        ...consumer,
+        brokerName,
+        orderly: terms?.ordering === "by_key" ? ("key" as const) : terms?.ordering === "by_queue",
+        broadcast: terms?.sharing === "broadcast",
+        filter: describeFilter(terms?.filter),
+      })),
+    ),
+    producers: replies.flatMap(({ brokerName, producers }) =>
+      producers.map(({ instance, answersChecks }) => ({ instance, brokerName, checksTransactions: answersChecks })),
+    ),
+  };
+}
+
+export function resetOffset(cluster: Cluster, options: ResetOptions): Promise<QueuePosition[]> {
+  return asWrite(async () => {
+    const [errand, { group, topic, to, instance }] = begin(cluster, "resetOffset", resetSchema, options);
+    const request = {
+      group,
+      topic,
+      instance,
+      to: option.positionOf(to),
+      consumerId: "",
+      requestId: cluster.random.id(),
+    };
+    const positions = await writeToEach(await errand.groupsOf(topic), async (each) => {
+      const { queues } = await errand.call(each, methods.reset, { ...request, greeting: each.greeting });
+      return queues.map((queue) => ({
+        topic,
+        brokerName: each.name,
+        queueId: queue.queueId,
+        instance: queue.instance,
+        offset: queue.offset,
+      }));
+    });
+    if (positions.flat().length === 0) throw notSubscribed(group, topic, instance);
+    return positions.flat();
+  });
+}
+
+export function deadLetter(cluster: Cluster, options: DeadLetterOptions): Promise<QueuePosition> {
+  return asWrite(async () => {
+    const [errand, settings] = begin(cluster, "deadLetter", deadLetterSchema, options);
+    const { group, topic, instance } = settings;
+    const { brokerName, queueId } = resolveQueue(await cluster.topics.require(topic, errand.deadlineAtMs), settings);
+    const on = cluster.directory.group(brokerName);
+    // The offset is fixed before the write, so that a repeat of that cannot take the next message too.
+    const blocking = async (): Promise<number> => {
+      const rows = await progressOn(errand, on, group, topic).catch((cause: unknown) =>
+        Promise.reject(writeError(cause, "refused")),
+      );
+      const row = rows.find((each) => each.queueId === queueId && each.instance === instance);
+      if (row === undefined) throw notSubscribed(group, topic, instance || (rows.length > 0 ? "" : undefined));
+      if (row.failing !== null || row.consumerOffset < row.brokerOffset)
+        return row.failing?.offset ?? row.consumerOffset;
+      throw new OrdoError("MESSAGE_NOT_FOUND", `group ${group} has acknowledged all of ${describeQueue(row)}`);
+    };
+    const position = { topic, queueId, instance, offset: settings.offset ?? (await blocking()) };
+    await errand.call(on, methods.moveToDeadLetters, {
+      ...position,
+      greeting: on.greeting,
+      group,
+      requestId: cluster.random.id(),
+    });
+    return { ...position, brokerName };
+  });
+}
+
+export function redrive(cluster: Cluster, options: RedriveOptions): Promise<RedriveResult> {
+  return asWrite(async () => {
+    const [errand, { group, topic, messageId = "" }] = begin(cluster, "redrive", redriveSchema, options);
+    const result = { redriven: 0, left: 0 };
+    await writeToEach(await errand.groupsOf(topic), async (each) => {
+      // The end is fixed by the first answer, or messages that fail again at once would keep this going.
+      let stretch: { fromOffset: number; toOffset?: number } = { fromOffset: 0 };
+      while (stretch.fromOffset < (stretch.toOffset ?? Infinity)) {
+        const request = { greeting: each.greeting, group, topic: topic ?? "", messageId, ...stretch };
+        const { redriven, left, nextOffset, toOffset } = await errand
+          .call(each, methods.redriveDeadLetters, request)
+          .catch((cause: unknown) => Promise.reject(writeError(cause, result.redriven > 0 ? "unknown" : undefined)));
+        result.redriven += redriven;
+        result.left += left;
+        stretch = { fromOffset: nextOffset, toOffset };
+      }
+    });
+    return result;
+  });
+}
+
+/** An empty instance stands for one that was needed and not given. */
+function notSubscribed(group: string, topic: string, instance: string | undefined): OrdoError {
+  if (instance === "")
+    return new OrdoError("INVALID_ARGUMENT", `group ${group} broadcasts, so say which instance is meant`);
+  const who = instance === undefined ? `group ${group}` : `instance ${instance} of group ${group}`;
+  return new OrdoError("GROUP_NOT_FOUND", `${who} has not consumed topic ${topic}`);
+}

@@ -1,0 +1,146 @@
+/** The admin calls that look messages up. */
+import {
+  asBuffer,
+  BrokerDefinition,
+  type Delivery,
+  type FindRequest,
+  type Found,
+  LIMITS,
+  recordEnd,
+} from "@ordomq/protocol";
+import { z } from "zod";
+import type { Cluster } from "../cluster/cluster.js";
+import { type QueueChoice, resolveQueue } from "../cluster/queue-choice.js";
+import { messageAt, type QueueName, type StoredMessage } from "../message.js";
+import * as option from "../options.js";
+import { Errand } from "./calls.js";
+
+const { methods } = BrokerDefinition;
+
+export interface FoundMessage extends StoredMessage {
+  /** Unless it is `"stored"`, the message is in no queue, and its offset is -1. */
+  readonly state: "stored" | "delayed" | "cancelled" | "prepared" | "rolledBack";
+  /** When a delayed message is or was due. Only `findMessage` knows it. */
+  readonly dueAtMs: number | undefined;
+}
+
+interface LookUpOptions {
+  topic: string;
+  /** Default 30,000. */
+  deadlineMs?: number;
+}
+
+export interface FindMessageOptions extends LookUpOptions {
+  messageId: string;
+}
+
+export interface FindMessagesOptions extends LookUpOptions {
+  key: string;
+  /** Only those stored from this time through that. */
+  from?: option.Time;
+  to?: option.Time;
+  /** Default 32. Each broker group also ends its answer at about 4 MiB. */
+  max?: number;
+}
+
+export interface ReadMessagesOptions extends LookUpOptions, QueueChoice {
+  /** The first to read. Give this or `from`. */
+  offset?: number;
+  from?: option.Place;
+  /** Default 32. There can be fewer although the queue has more; go on after the last offset until there is none. */
+  max?: number;
+  /** `"follower"` needs `slaveReadEnable`, and no leader. It waits for an offset that the follower does not have yet. */
+  readFrom?: "leader" | "follower";
+}
+
+const max = z.int().min(1).max(LIMITS.foundMessages).default(32);
+const lookUpSchema = z.strictObject({ topic: z.string(), deadlineMs: option.deadlineMs });
+const idSchema = lookUpSchema.extend({ messageId: z.string().min(1) });
+const keySchema = lookUpSchema.extend({
+  key: z.string().min(1),
+  from: option.time.default(0),
+  to: option.time.default(2 ** 47),
+  max,
+});
+const readSchema = lookUpSchema.extend({
+  brokerName: z.string().optional(),
+  queueId: option.queueId,
+  offset: option.offset.optional(),
+  from: option.place.optional(),
+  max,
+  readFrom: z.enum(["leader", "follower"]).default("leader"),
+});
+
+export async function findMessage(cluster: Cluster, options: FindMessageOptions): Promise<FoundMessage | null> {
+  const { topic, messageId, deadlineMs } = option.parseOptions("findMessage", idSchema, options);
+  const by = { $case: "messageId", value: messageId } as const;
+  const [found] = await find(new Errand(cluster, deadlineMs), { topic, by, fromMs: 0, toMs: 0, maxMessages: 1 });
+  return found ?? null;
+}
+
+export async function findMessages(cluster: Cluster, options: FindMessagesOptions): Promise<FoundMessage[]> {
+  const {
+    topic,
+    key,
+    from,
+    to,
+    deadlineMs,
+    max: maxMessages,
+  } = option.parseOptions("findMessages", keySchema, options);
+  const by = { $case: "key", value: key } as const;
+  const found = await find(new Errand(cluster, deadlineMs), { topic, by, fromMs: from, toMs: to, maxMessages });
+  return found.toSorted((a, b) => a.storedAtMs - b.storedAtMs).slice(0, maxMessages);
+}
+
+export async function readMessages(cluster: Cluster, options: ReadMessagesOptions): Promise<FoundMessage[]> {
+  const settings = option.parseOptions("readMessages", readSchema, options);
+  const { topic, max: maxMessages } = settings;
+  const from = option.exactPositionOf("readMessages takes offset or from", settings.offset, settings.from);
+  const { deadlineAtMs } = new Errand(cluster, settings.deadlineMs);
+  const { brokerName, queueId } = resolveQueue(await cluster.topics.require(topic, deadlineAtMs), settings);
+  const group = cluster.directory.group(brokerName);
+  const fromReplica = settings.readFrom === "follower";
+  const request = { greeting: group.greeting, topic, queueId, from, maxMessages, fromReplica };
+  const { deliveries } = await (fromReplica
+    ? group.callReplica(methods.read, request, deadlineAtMs)
+    : group.call(methods.read, request, deadlineAtMs));
+  return deliveries.flatMap((delivery) => messagesOf({ topic, brokerName, queueId }, delivery));
+}
+
+async function find(errand: Errand, request: Omit<FindRequest, "greeting">): Promise<FoundMessage[]> {
+  const { topic } = request;
+  const lists = await Promise.all(
+    (await errand.groupsOf(topic)).map(async (group) => {
+      const { found } = await errand.call(group, methods.find, { ...request, greeting: group.greeting });
+      return found.flatMap((each) => {
+        const [message] = each.delivery
+          ? messagesOf({ topic, brokerName: group.name, queueId: each.queueId }, each.delivery)
+          : [];
+        if (message === undefined) return [];
+        const offset = each.fate === "released" ? message.offset : -1;
+        return { ...message, offset, state: stateOf(each), dueAtMs: each.dueAtMs || undefined };
+      });
+    }),
+  );
+  return lists.flat();
+}
+
+function messagesOf(queue: QueueName, delivery: Delivery): FoundMessage[] {
+  const records = asBuffer(delivery.records);
+  const messages: FoundMessage[] = [];
+  for (let at = 0; at < records.length; at = recordEnd(records, at)) {
+    const {
+      epoch: _,
+      attempt: __,
+      ...message
+    } = messageAt(queue, delivery, records, at, delivery.firstOffset + messages.length, 0);
+    messages.push({ ...message, state: "stored", dueAtMs: undefined });
+  }
+  return messages;
+}
+
+function stateOf({ fate, half }: Found): FoundMessage["state"] {
+  if (fate === "released") return "stored";
+  if (fate === "pending") return half ? "prepared" : "delayed";
+  return half ? "rolledBack" : "cancelled";
+}

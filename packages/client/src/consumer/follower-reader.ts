@@ -1,0 +1,78 @@
+import {
+  BrokerDefinition,
+  type Clock,
+  type Delivery,
+  type OrdoError,
+  type QueueEvent,
+  toOrdoError,
+} from "@ordomq/protocol";
+import type { BrokerGroup } from "../cluster/broker-group.js";
+
+const READ_DEADLINE_MS = 10_000;
+
+export interface EventSink {
+  onEvent(event: QueueEvent): void;
+  /** No replica gave the messages. The reader has stopped. */
+  onUnreadable(error: OrdoError): void;
+}
+
+/** For one connection whose deliveries name only offsets: reads their records from a follower, and keeps events in order. */
+export class FollowerReader {
+  readonly #clock: Clock;
+  readonly #group: BrokerGroup;
+  readonly #topic: string;
+  #sink: EventSink | null;
+  /** The leader's window bounds these. */
+  readonly #events: QueueEvent[] = [];
+  #running = false;
+
+  constructor(clock: Clock, group: BrokerGroup, topic: string, sink: EventSink) {
+    this.#clock = clock;
+    this.#group = group;
+    this.#topic = topic;
+    this.#sink = sink;
+  }
+
+  add(events: readonly QueueEvent[]): void {
+    for (const event of events) if (!extend(this.#events.at(-1), event)) this.#events.push(event);
+    if (!this.#running) this.#run().catch((error: unknown) => this.#sink?.onUnreadable(toOrdoError(error)));
+  }
+
+  stop(): void {
+    this.#sink = null;
+  }
+
+  async #run(): Promise<void> {
+    this.#running = true;
+    for (let event = this.#events.shift(); event !== undefined; event = this.#events.shift()) {
+      if (event.what?.$case === "delivered") await this.#deliver(event, event.what.value);
+      else this.#sink?.onEvent(event);
+    }
+    this.#running = false;
+  }
+
+  async #deliver({ queueId, epoch }: QueueEvent, { firstOffset, count, attempt }: Delivery): Promise<void> {
+    const queue = { greeting: this.#group.greeting, topic: this.#topic, queueId, fromReplica: true };
+    for (let offset = firstOffset; offset < firstOffset + count && this.#sink !== null;) {
+      const { deliveries } = await this.#group.callReplica(
+        BrokerDefinition.methods.read,
+        { ...queue, from: { at: { $case: "offset", value: offset } }, maxMessages: firstOffset + count - offset },
+        this.#clock.now() + READ_DEADLINE_MS,
+      );
+      for (const delivery of deliveries) {
+        this.#sink?.onEvent({ queueId, epoch, what: { $case: "delivered", value: { ...delivery, attempt } } });
+        offset += delivery.count;
+      }
+    }
+  }
+}
+
+/** Makes one delivery of two that follow each other, so that one read serves both. */
+function extend(last: QueueEvent | undefined, { queueId, epoch, what }: QueueEvent): boolean {
+  if (last?.what?.$case !== "delivered" || what?.$case !== "delivered") return false;
+  const [before, after] = [last.what.value, what.value];
+  const sameKind = last.queueId === queueId && last.epoch === epoch && before.attempt === after.attempt;
+  if (!sameKind || before.firstOffset + before.count !== after.firstOffset) return false;
+  before.count += after.count;
+  return true;
+}

@@ -1,0 +1,153 @@
+import { type Filter, OrdoError, type QueueAddress, type Topic, toOrdoError } from "@ordomq/protocol";
+import type { Cluster } from "../cluster/cluster.js";
+import { type QueueChoice, resolveQueue } from "../cluster/queue-choice.js";
+import type { QueueName } from "../message.js";
+import { positionOf } from "../options.js";
+import { type Reporter, reporter } from "../trouble.js";
+import { ConsumerSession } from "./consumer-session.js";
+import { Inbox } from "./inbox.js";
+import { type ConsumerSettings, filtersOf, orderingOf } from "./options.js";
+
+const TOPIC_POLL_MS = 500;
+
+export interface MembershipSettings extends ConsumerSettings {
+  /** Asks for these queues of the one topic, rather than a share of all. */
+  readonly queues?: readonly QueueChoice[] | undefined;
+  readonly readFrom?: "leader" | "follower";
+}
+
+/** One consumer's place in its group: a session for each topic and broker group, which all fill one inbox. */
+export class Membership {
+  readonly inbox = new Inbox();
+  readonly consumerId: string;
+  readonly sessions: ConsumerSession[] = [];
+  readonly #cluster: Cluster;
+  readonly #settings: MembershipSettings;
+  readonly #filters: ReadonlyMap<string, Filter>;
+  readonly #reporter: Reporter;
+  readonly #onClosed: () => void;
+  readonly #awaited = new Set<string>();
+  #lostWhileClosing: OrdoError | null = null;
+  #closing: Promise<void> | null = null;
+
+  constructor(cluster: Cluster, settings: MembershipSettings, onClosed: () => void) {
+    this.#filters = filtersOf(settings);
+    this.consumerId = cluster.random.id();
+    this.#cluster = cluster;
+    this.#settings = settings;
+    this.#reporter = reporter(settings.onError);
+    this.#onClosed = onClosed;
+  }
+
+  get closed(): boolean {
+    return this.#closing !== null;
+  }
+
+  get awaitingTopic(): boolean {
+    return this.#awaited.size > 0 && !this.closed;
+  }
+
+  /** The name that the progress is kept under, within the group. */
+  get instance(): string {
+    return this.#settings.broadcast ? (this.#settings.instance ?? "") : "";
+  }
+
+  get assignment(): QueueName[] {
+    const holdings = this.sessions.flatMap((session) => [...session.holdings.values()]);
+    return holdings.filter(({ held }) => held).map(({ queue }) => ({ ...queue }));
+  }
+
+  /** Subscribes, or closes and throws. */
+  async start(): Promise<void> {
+    const deadlineAtMs = this.#cluster.clock.now() + this.#settings.deadlineMs;
+    try {
+      await Promise.all([...this.#filters.keys()].map((topic) => this.#join(topic, deadlineAtMs)));
+    } catch (error) {
+      const { closed } = this;
+      await this.close();
+      throw closed ? new OrdoError("CLOSED", "the client is closed") : error;
+    }
+  }
+
+  close(): Promise<void> {
+    this.#closing ??= (async (): Promise<void> => {
+      const results = await Promise.allSettled(
+        this.sessions.map((session) => session.close(this.#settings.deadlineMs)),
+      );
+      this.#onClosed();
+      for (const result of results) if (result.status === "rejected") throw result.reason;
+      if (this.#lostWhileClosing !== null) throw this.#lostWhileClosing;
+    })();
+    return this.#closing;
+  }
+
+  report(error: OrdoError): void {
+    if (this.closed && error.code === "QUEUE_LOST") {
+      this.#lostWhileClosing ??= new OrdoError(error.code, error.message, { outcome: "unknown" });
+    }
+    this.#reporter(error);
+  }
+
+  async #join(name: string, deadlineAtMs: number): Promise<void> {
+    const { clock, topics } = this.#cluster;
+    const { group, from, queues } = this.#settings;
+    const topic = await topics.find(name, deadlineAtMs);
+    if (topic !== null) {
+      await Promise.all(this.#subscribe(topic, from).map((session) => session.joined(deadlineAtMs - clock.now())));
+      return;
+    }
+    if (queues !== undefined)
+      throw new OrdoError("TOPIC_NOT_FOUND", `topic ${name} does not exist, so it has no queues to assign`);
+    await topics.awaitTopic({ group, topic: name, instance: this.instance }, deadlineAtMs);
+    this.#awaited.add(name);
+    void this.#awaitTopic(name);
+  }
+
+  async #awaitTopic(name: string): Promise<void> {
+    const { clock, topics, lifetime } = this.#cluster;
+    const { from, deadlineMs } = this.#settings;
+    while (this.#awaited.has(name)) {
+      await lifetime.changes.until(() => lifetime.closed, TOPIC_POLL_MS);
+      if (this.closed) return;
+      try {
+        const topic = await topics.find(name, clock.now() + deadlineMs);
+        if (topic === null) continue;
+        // Every message in it was sent after this consumer began.
+        this.#subscribe(topic, from === "last" ? "first" : from);
+        this.#awaited.delete(name);
+      } catch (error) {
+        if (!this.closed) this.report(toOrdoError(error));
+      }
+    }
+  }
+
+  #subscribe(topic: Topic, from: ConsumerSettings["from"]): ConsumerSession[] {
+    if (this.closed) throw new OrdoError("CLOSED", "the consumer is closed");
+    const { clock, directory } = this.#cluster;
+    const { group, broadcast, instance = "", prefetch, maxRetries, queues, readFrom } = this.#settings;
+    const ordering = orderingOf(this.#settings);
+    const assigned: QueueAddress[] | undefined = queues?.map((choice) => resolveQueue(topic, choice));
+    const sharing = broadcast ? "broadcast" : assigned === undefined ? "balanced" : "assigned";
+    const hello = {
+      group,
+      topic: topic.name,
+      consumerId: this.consumerId,
+      start: positionOf(from),
+      terms: { ordering, sharing, filter: this.#filters.get(topic.name) } as const,
+      instance,
+      prefetch,
+      maxRetries,
+      offsetsOnly: readFrom === "follower",
+    };
+    const options = { clock, inbox: this.inbox, ordering, report: (error: OrdoError): void => this.report(error) };
+    const sessions = topic.shards.flatMap(({ brokerName }) => {
+      const queueIds = (assigned ?? [])
+        .filter((queue) => queue.brokerName === brokerName)
+        .map(({ queueId }) => queueId);
+      if (assigned !== undefined && queueIds.length === 0) return [];
+      return new ConsumerSession(this.#cluster, directory.group(brokerName), { ...hello, queueIds }, options);
+    });
+    this.sessions.push(...sessions);
+    return sessions;
+  }
+}

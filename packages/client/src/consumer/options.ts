@@ -1,0 +1,116 @@
+import {
+  checkInstance,
+  checkName,
+  compileFilter,
+  type Filter,
+  LIMITS,
+  OrdoError,
+  type Ordering,
+} from "@ordomq/protocol";
+import { z } from "zod";
+import { callback, deadlineMs, delayMs, type Place, place, retries } from "../options.js";
+import type { Reporter } from "../trouble.js";
+
+const MAX_TOPICS = 256;
+
+export interface TopicFilter {
+  /** Only messages with one of these tags: `"A || B"`. */
+  tags?: string | undefined;
+  /** Only messages for which this SQL92 condition on their properties and `TAGS` is true. */
+  sql?: string | undefined;
+}
+
+/** What push and pull consumers have in common. */
+export interface ConsumerOptions extends TopicFilter {
+  /** The brokers keep the group's progress, and its consumers share the queues. */
+  group: string;
+  topic?: string;
+  /** Several topics, each with its own filter, in place of `topic`. */
+  topics?: readonly (string | (TopicFilter & { topic: string }))[];
+  /** `true` handles each queue's messages one at a time, in order. `"key"` does so for each `orderKey` of a queue. */
+  orderly?: boolean | "key" | undefined;
+  /** Every instance gets every message, and has its own progress. It needs `instance`. */
+  broadcast?: boolean | undefined;
+  /** This consumer's name in its group. */
+  instance?: string | undefined;
+  /** Where a group starts the first time that it consumes a topic. Default `"last"`. */
+  from?: Place;
+  /** The most unacknowledged messages of one queue that this consumer holds. Default 1,000. */
+  prefetch?: number;
+  /** Retries before a message becomes a dead letter, unless the group has a limit. Default 16, and no limit if orderly. */
+  maxRetries?: number;
+  /** The wait before each retry. By default it grows from 10 s to 2 h, or is 1 s if orderly. */
+  retryDelayMs?: number;
+  /** How long subscribing, and closing, may take. Default 30,000. */
+  deadlineMs?: number;
+  /** Hears of trouble that the consumer works through by itself. By default each becomes a process warning. */
+  onError?: (error: OrdoError) => void;
+}
+
+const expression = z.string().min(1, "expected an expression, and not an empty one").optional();
+const filter = { tags: expression, sql: expression };
+
+export const consumerSchema = z.strictObject({
+  group: z.string(),
+  topic: z.string().optional(),
+  ...filter,
+  topics: z
+    .array(
+      z.union(
+        [z.string(), z.strictObject({ topic: z.string(), ...filter })],
+        "expected a name, or { topic, tags } or { topic, sql }",
+      ),
+    )
+    .min(1)
+    .max(MAX_TOPICS)
+    .optional(),
+  orderly: z.union([z.boolean(), z.literal("key")], 'expected true, false or "key"').default(false),
+  broadcast: z.boolean().default(false),
+  instance: z.string().optional(),
+  from: place.default("last"),
+  prefetch: z.int().min(1).max(LIMITS.prefetch).default(1000),
+  maxRetries: retries.optional(),
+  retryDelayMs: delayMs.optional(),
+  deadlineMs,
+  onError: callback<Reporter>().optional(),
+});
+
+export type ConsumerSettings = z.infer<typeof consumerSchema>;
+
+export function orderingOf({ orderly }: ConsumerSettings): Ordering {
+  if (orderly === "key") return "by_key";
+  return orderly ? "by_queue" : "concurrent";
+}
+
+/** Checks what the schema cannot, and returns each topic's filter. */
+export function filtersOf({
+  group,
+  topic,
+  tags,
+  sql,
+  topics,
+  broadcast,
+  instance,
+}: ConsumerSettings): Map<string, Filter> {
+  checkName("group", group);
+  if (broadcast && instance === undefined) {
+    throw invalid("a broadcasting consumer needs an instance name, under which the brokers keep its progress");
+  }
+  if (instance !== undefined) checkInstance(instance);
+  if (topics !== undefined && (topic ?? tags ?? sql) !== undefined) {
+    throw invalid("topics takes the place of topic, tags and sql; give each topic its filter there");
+  }
+  const filters = new Map<string, Filter>();
+  for (const each of topics ?? [{ topic, tags, sql }]) {
+    const wanted: TopicFilter & { topic: string | undefined } = typeof each === "string" ? { topic: each } : each;
+    checkName("topic", wanted.topic);
+    if (filters.has(wanted.topic)) throw invalid(`topics has ${wanted.topic} twice`);
+    filters.set(wanted.topic, { tags: wanted.tags ?? "", sql: wanted.sql ?? "" });
+    compileFilter(filters.get(wanted.topic));
+  }
+  return filters;
+}
+
+function invalid(problem: string): OrdoError {
+  return new OrdoError("INVALID_ARGUMENT", problem);
+}

@@ -1,0 +1,136 @@
+import {
+  asBuffer,
+  BrokerDefinition,
+  type Check,
+  decodeRecord,
+  type DecideReply,
+  type DecideRequest,
+  messageOf,
+  OrdoError,
+  quoted,
+  toOrdoError,
+} from "@ordomq/protocol";
+import type { BrokerGroup } from "../cluster/broker-group.js";
+import type { Cluster } from "../cluster/cluster.js";
+import type { MessageContent } from "../message.js";
+import { asWrite, type Reporter } from "../trouble.js";
+import { invalid, isText, type Receipt } from "./message.js";
+
+/** More than the leaders of a few groups ask at once. A checker that hangs could otherwise pile up across connections. */
+const MAX_RUNNING_CHECKS = 10_000;
+
+/** A half message: stored, and hidden from consumers until it is committed. */
+export interface Transaction {
+  readonly messageId: string;
+  /** Resolves once the message is in its queue. Rejects with `ALREADY_DECIDED` if it was rolled back first. */
+  commit(): Promise<Receipt>;
+  /** Rejects with `ALREADY_DECIDED` if it was committed first. */
+  rollback(): Promise<void>;
+}
+
+export type Verdict = "commit" | "rollback" | "unknown";
+
+/** Says what became of the local transaction that belongs to a half message. `attempt` counts the checks from 1. */
+export type TransactionChecker = (message: MessageContent & { readonly attempt: number }) => Verdict | Promise<Verdict>;
+
+type Held = Pick<DecideRequest, "topic" | "messageId">;
+
+/** What a producer can still decide about the messages that the brokers hold back. */
+export class Decisions {
+  readonly #cluster: Cluster;
+  readonly #group: string;
+  readonly #deadlineMs: number;
+  #runningChecks = 0;
+
+  constructor(cluster: Cluster, group: string, deadlineMs: number) {
+    this.#cluster = cluster;
+    this.#group = group;
+    this.#deadlineMs = deadlineMs;
+  }
+
+  transaction(topic: string, { messageId, brokerName }: Receipt): Transaction {
+    const group = this.#cluster.directory.group(brokerName);
+    return {
+      messageId,
+      commit: (): Promise<Receipt> => this.#end(group, { topic, messageId }, true),
+      rollback: (): Promise<void> => this.#end(group, { topic, messageId }, false).then(() => {}),
+    };
+  }
+
+  cancel(topic: string, message: string | Pick<Receipt, "messageId" | "brokerName">): Promise<void> {
+    return asWrite(async () => {
+      const { clock, topics, directory } = this.#cluster;
+      const deadlineAtMs = clock.now() + this.#deadlineMs;
+      const { messageId, brokerName } =
+        typeof message === "string" ? { messageId: message, brokerName: undefined } : { ...message };
+      if (!isText(messageId)) throw invalid(`cancel takes a receipt or a message id, not ${quoted(message)}`);
+      const { shards } = await topics.require(topic, deadlineAtMs);
+      const request = { topic, messageId, transactionGroup: "", release: false };
+      const results = await Promise.allSettled(
+        shards
+          .filter((shard) => shard.brokerName === (brokerName ?? shard.brokerName))
+          .map((shard) => this.#ask(directory.group(shard.brokerName), request, deadlineAtMs)),
+      );
+      const fate = results
+        .map((result) => (result.status === "fulfilled" ? result.value.fate : undefined))
+        .find(Boolean);
+      if (fate === "discarded") return;
+      if (fate === "released")
+        throw new OrdoError("ALREADY_DECIDED", `message ${messageId} is in its queue already`, { messageId });
+      for (const result of results) if (result.status === "rejected") throw result.reason;
+      throw new OrdoError("MESSAGE_NOT_FOUND", `topic ${topic} has no delayed message ${quoted(messageId)}`, {
+        messageId,
+      });
+    });
+  }
+
+  /** Never rejects. A check that comes to nothing is repeated by the leader. */
+  async answer(group: BrokerGroup, check: Check, checker: TransactionChecker, report: Reporter): Promise<void> {
+    if (this.#runningChecks >= MAX_RUNNING_CHECKS) return;
+    const { topic, queueId, attempt } = check;
+    const record = decodeRecord(asBuffer(check.record), 0);
+    const { messageId } = record;
+    let verdict: unknown;
+    this.#runningChecks++;
+    try {
+      verdict = await checker({
+        ...record,
+        body: Buffer.from(record.body),
+        topic,
+        brokerName: group.name,
+        queueId,
+        attempt,
+      });
+      if (verdict !== "commit" && verdict !== "rollback" && verdict !== "unknown") {
+        throw new Error(`it must return "commit", "rollback" or "unknown", not ${quoted(verdict)}`);
+      }
+    } catch (cause) {
+      const problem = `checkTransaction failed on message ${messageId}: ${messageOf(cause)}`;
+      report(new OrdoError("HANDLER_FAILED", problem, { messageId, cause }));
+    }
+    if (verdict === "commit" || verdict === "rollback") {
+      await this.#end(group, { topic, messageId }, verdict === "commit").catch(
+        (error: unknown) => this.#cluster.lifetime.closed || report(toOrdoError(error)),
+      );
+    }
+    this.#runningChecks--;
+  }
+
+  #end(group: BrokerGroup, held: Held, release: boolean): Promise<Receipt> {
+    return asWrite(async () => {
+      const { messageId } = held;
+      const request = { ...held, transactionGroup: this.#group, release };
+      const { fate, queueId, offset } = await this.#ask(group, request, this.#cluster.clock.now() + this.#deadlineMs);
+      if (fate === (release ? "released" : "discarded")) return { messageId, brokerName: group.name, queueId, offset };
+      if (fate === undefined)
+        throw new OrdoError("MESSAGE_NOT_FOUND", `${group.name} has no transaction ${messageId}`, { messageId });
+      const problem = `transaction ${messageId} was ${release ? "rolled back" : "committed"} first, and that stands`;
+      throw new OrdoError("ALREADY_DECIDED", problem, { messageId });
+    });
+  }
+
+  #ask(group: BrokerGroup, request: Omit<DecideRequest, "greeting">, deadlineAtMs: number): Promise<DecideReply> {
+    if (this.#cluster.lifetime.closed) throw new OrdoError("CLOSED", "the client is closed", { outcome: "refused" });
+    return group.call(BrokerDefinition.methods.decide, { ...request, greeting: group.greeting }, deadlineAtMs);
+  }
+}

@@ -1,0 +1,51 @@
+import { OrdoError, quoted } from "../errors.js";
+import type { Filter } from "../generated/ordomq/v1/common.js";
+import { LIMITS } from "../limits.js";
+import type { RecordHeader } from "../record.js";
+import { parseSql } from "./sql.js";
+import { badFilter } from "./tokens.js";
+
+export type Matcher = (message: Pick<RecordHeader, "tag" | "properties">) => boolean;
+
+/** Null for a filter that passes everything. Throws `INVALID_FILTER`, with the position of the fault. */
+export function compileFilter(filter: Filter | undefined): Matcher | null {
+  const { tags = "", sql = "" } = filter ?? {};
+  if (tags !== "" && sql !== "") throw new OrdoError("INVALID_ARGUMENT", "a filter has tags or sql, but not both");
+  const expression = tags + sql;
+  if (expression.length > LIMITS.filterLength) {
+    throw badFilter(expression, LIMITS.filterLength, `a filter has at most ${LIMITS.filterLength} characters`);
+  }
+  if (sql !== "") {
+    const condition = parseSql(sql);
+    return ({ tag, properties }): boolean =>
+      condition(
+        (name) => (name === "TAGS" ? tag : Object.hasOwn(properties, name) ? properties[name] : null) ?? null,
+      ) === true;
+  }
+  const wanted = parseTags(tags);
+  return wanted === null ? null : ({ tag }): boolean => tag !== undefined && wanted.has(tag);
+}
+
+/** Two filters with one description pass the same messages. */
+export function describeFilter(filter: Filter | undefined): string {
+  if (filter?.sql) return `sql ${JSON.stringify(filter.sql.trim())}`;
+  const tags = parseTags(filter?.tags ?? "");
+  return tags === null ? "no filter" : `tags ${JSON.stringify([...tags].toSorted().join(" || "))}`;
+}
+
+/** A slip would pass nothing, and have the group acknowledge it all unseen. So whatever looks like one is refused. */
+function parseTags(expression: string): Set<string> | null {
+  if (expression === "" || expression.trim() === "*") return null;
+  const tags = new Set<string>();
+  let at = 0;
+  for (const part of expression.split("||")) {
+    const tag = part.trim();
+    const tagAt = at + part.length - part.trimStart().length;
+    if (tag === "") throw badFilter(expression, tagAt, "expected a tag");
+    if (tag === "*") throw badFilter(expression, tagAt, `${quoted("*")} stands alone, for every tag`);
+    if (tag.includes("|")) throw badFilter(expression, tagAt + tag.indexOf("|"), "tags are joined by ||");
+    tags.add(tag);
+    at += part.length + 2;
+  }
+  return tags;
+}

@@ -1,0 +1,189 @@
+/**
+ * RocketMQ's subset of SQL92, parsed straight into functions.
+ *
+ *   any       = all { OR all }
+ *   all       = condition { AND condition }
+ *   condition = NOT condition | "(" any ")" | operand [ test ]
+ *   test      = comparison operand | IS [NOT] NULL
+ *             | [NOT] ( BETWEEN operand AND operand | IN "(" operand { "," operand } ")" | textTest text )
+ */
+import { LIMITS } from "../limits.js";
+import { badFilter, type Token, tokenize } from "./tokens.js";
+import { compare, type Comparison, not, numberOf, type Truth, truthOf } from "./values.js";
+
+/** Gives a property's value, or null if the message lacks it. */
+export type Lookup = (name: string) => string | null;
+export type Condition = (lookup: Lookup) => Truth;
+
+interface Operand {
+  readonly type: "property" | "text" | "number" | "truth value";
+  readonly at: number;
+  readonly read: (lookup: Lookup) => string | null;
+}
+
+const COMPARISONS: readonly Comparison[] = ["=", "<>", "<", "<=", ">", ">="];
+const TEXT_TESTS = [
+  ["CONTAINS", "includes"],
+  ["STARTSWITH", "startsWith"],
+  ["ENDSWITH", "endsWith"],
+] as const;
+const READERS = {
+  property: (text: string): string => text,
+  text: (text: string): string => text,
+  number: numberOf,
+  "truth value": truthOf,
+} as const;
+
+/** Throws `INVALID_FILTER`, with the position of the fault. */
+export function parseSql(expression: string): Condition {
+  return new Parser(expression).whole();
+}
+
+class Parser {
+  readonly #expression: string;
+  /** The next one is last. */
+  readonly #tokens: Token[];
+  #depth = 0;
+
+  constructor(expression: string) {
+    this.#expression = expression;
+    this.#tokens = tokenize(expression).toReversed();
+  }
+
+  whole(): Condition {
+    const condition = this.#any();
+    if (this.#next.kind !== "end") throw this.#expected("AND, OR or the end");
+    return condition;
+  }
+
+  get #next(): Token {
+    return this.#tokens.at(-1) ?? { kind: "end", value: "", at: this.#expression.length };
+  }
+
+  #any(): Condition {
+    return joined(
+      true,
+      this.#list("OR", () => this.#all()),
+    );
+  }
+
+  #all(): Condition {
+    return joined(
+      false,
+      this.#list("AND", () => this.#condition()),
+    );
+  }
+
+  #condition(): Condition {
+    const { at } = this.#next;
+    const opener = this.#take("NOT") ? "NOT" : this.#take("(") ? "(" : null;
+    if (opener === null) return this.#test(this.#operand());
+    if (++this.#depth > LIMITS.filterDepth) throw this.#bad(at, `it is nested over ${LIMITS.filterDepth} deep`);
+    const inner = opener === "NOT" ? negated(this.#condition()) : this.#any();
+    if (opener === "(") this.#require(")", "AND, OR or )");
+    this.#depth--;
+    return inner;
+  }
+
+  #test(left: Operand): Condition {
+    const comparison = this.#take("!=") ? "<>" : COMPARISONS.find((each) => this.#take(each));
+    if (comparison !== undefined) return this.#comparison(left, comparison);
+    if (this.#take("IS")) {
+      const present = this.#take("NOT");
+      this.#require("NULL");
+      return (lookup): Truth => (left.read(lookup) !== null) === present;
+    }
+    const inverted = this.#take("NOT");
+    const test = this.#wordedTest(left);
+    if (test !== null) return inverted ? negated(test) : test;
+    if (inverted) throw this.#expected("BETWEEN, IN, CONTAINS, STARTSWITH or ENDSWITH");
+    if (left.type === "truth value") return (lookup): Truth => truthOf(left.read(lookup) ?? "");
+    throw this.#expected("a comparison, IS, BETWEEN, IN, CONTAINS, STARTSWITH or ENDSWITH");
+  }
+
+  #wordedTest(left: Operand): Condition | null {
+    if (this.#take("BETWEEN")) {
+      const atLeast = this.#comparison(left, ">=");
+      this.#require("AND");
+      return joined(false, [atLeast, this.#comparison(left, "<=")]);
+    }
+    if (this.#take("IN")) {
+      this.#require("(");
+      const choices = this.#list(",", () => this.#comparison(left, "="));
+      this.#require(")", "a comma or )");
+      return joined(true, choices);
+    }
+    const [, method] = TEXT_TESTS.find(([word]) => this.#take(word)) ?? [];
+    if (method === undefined) return null;
+    const { kind, value } = this.#next;
+    if (kind !== "text") throw this.#expected("'text' in single quotes");
+    this.#tokens.pop();
+    return (lookup): Truth => left.read(lookup)?.[method](value) ?? null;
+  }
+
+  /** Reads the right side. A literal says how a property is read; two properties are equal as text, and ranked as numbers. */
+  #comparison(left: Operand, comparison: Comparison): Condition {
+    const right = this.#operand();
+    const ranks = comparison !== "=" && comparison !== "<>";
+    const literals = [left, right].filter(({ type }) => type !== "property");
+    const type = ranks ? "number" : (literals[0]?.type ?? "text");
+    const misfit = literals.find((literal) => literal.type !== type);
+    if (misfit !== undefined) throw this.#bad(misfit.at, `expected a ${type} here, not a ${misfit.type}`);
+    const read = READERS[type];
+    return (lookup): Truth => {
+      const [a, b] = [left.read(lookup), right.read(lookup)];
+      return a === null || b === null ? null : compare(read(a), comparison, read(b));
+    };
+  }
+
+  #operand(): Operand {
+    const { kind, value, at } = this.#next;
+    if (this.#take("TRUE") || this.#take("FALSE")) return { type: "truth value", at, read: () => value };
+    if (this.#take("NULL")) throw this.#bad(at, "nothing equals NULL; write IS NULL or IS NOT NULL");
+    if (kind === "symbol" || kind === "end") throw this.#expected("a property's name, a number or 'text'");
+    this.#tokens.pop();
+    return kind === "name"
+      ? { type: "property", at, read: (lookup) => lookup(value) }
+      : { type: kind, at, read: () => value };
+  }
+
+  #list(separator: string, parse: () => Condition): Condition[] {
+    const conditions = [parse()];
+    while (this.#take(separator)) conditions.push(parse());
+    return conditions;
+  }
+
+  #take(symbol: string): boolean {
+    const { kind, value } = this.#next;
+    return kind === "symbol" && value === symbol && this.#tokens.pop() !== undefined;
+  }
+
+  #require(symbol: string, what: string = symbol): void {
+    if (!this.#take(symbol)) throw this.#expected(what);
+  }
+
+  #expected(what: string): Error {
+    return this.#bad(this.#next.at, `expected ${what}`);
+  }
+
+  #bad(at: number, problem: string): Error {
+    return badFilter(this.#expression, at, problem);
+  }
+}
+
+/** OR if `decisive` is true, and AND if it is false. */
+function joined(decisive: boolean, conditions: readonly Condition[]): Condition {
+  return (lookup): Truth => {
+    let result: Truth = !decisive;
+    for (const condition of conditions) {
+      const truth = condition(lookup);
+      if (truth === decisive) return decisive;
+      if (truth === null) result = null;
+    }
+    return result;
+  };
+}
+
+function negated(condition: Condition): Condition {
+  return (lookup): Truth => not(condition(lookup));
+}

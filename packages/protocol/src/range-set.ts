@@ -1,0 +1,102 @@
+/** A set of whole numbers, kept as ranges. Each range runs from its first number to the one after its last. */
+export class RangeSet {
+  /** Strictly rising, so no two ranges touch. */
+  readonly #bounds: number[] = [];
+
+  constructor(bounds: readonly number[] = []) {
+    this.addAll(bounds);
+  }
+
+  /** Pairs of bounds, in order. They change with the set. */
+  get bounds(): readonly number[] {
+    return this.#bounds;
+  }
+
+  get empty(): boolean {
+    return this.#bounds.length === 0;
+  }
+
+  get ranges(): number {
+    return this.#bounds.length / 2;
+  }
+
+  get count(): number {
+    return this.#bounds.reduce((sum, bound, i) => (i % 2 === 0 ? sum - bound : sum + bound), 0);
+  }
+
+  /** Infinity when the set is empty. */
+  get first(): number {
+    return this.#bounds[0] ?? Infinity;
+  }
+
+  /** The number after the last, or 0. */
+  get end(): number {
+    return this.#bounds.at(-1) ?? 0;
+  }
+
+  static *pairs(bounds: readonly number[]): Iterable<[from: number, to: number]> {
+    for (let i = 0; i + 1 < bounds.length; i += 2) yield [bounds[i] ?? 0, bounds[i + 1] ?? 0];
+  }
+
+  has(number: number): boolean {
+    return this.#rank(number) % 2 === 1;
+  }
+
+  /** The least number from this one on that the set lacks. */
+  nextMissing(number: number): number {
+    const rank = this.#rank(number);
+    return rank % 2 === 1 ? (this.#bounds[rank] ?? number) : number;
+  }
+
+  add(from: number, to: number = from + 1): void {
+    this.#paint(from, to, 0);
+  }
+
+  delete(from: number, to: number = from + 1): void {
+    this.#paint(from, to, 1);
+  }
+
+  addAll(bounds: readonly number[]): void {
+    for (const [from, to] of RangeSet.pairs(bounds)) this.add(from, to);
+  }
+
+  deleteAll(bounds: readonly number[]): void {
+    for (const [from, to] of RangeSet.pairs(bounds)) this.delete(from, to);
+  }
+
+  /** Removes up to `most` of the least numbers, and returns their bounds. */
+  take(most: number = Infinity): number[] {
+    const taken: number[] = [];
+    let left = most;
+    for (const [from, to] of RangeSet.pairs(this.#bounds)) {
+      if (left <= 0) break;
+      taken.push(from, Math.min(to, from + left));
+      left -= to - from;
+    }
+    this.delete(0, taken.at(-1) ?? 0);
+    return taken;
+  }
+
+  /** An end of the stretch becomes a bound if the bounds on its outer side number `parity`, modulo 2. */
+  #paint(from: number, to: number, parity: 0 | 1): void {
+    if (from >= to) return;
+    const before = this.#rank(from - 1);
+    const through = this.#rank(to);
+    const bounds = this.#bounds;
+    if (before % 2 !== parity && through % 2 !== parity) bounds.splice(before, through - before);
+    else if (before % 2 !== parity) bounds.splice(before, through - before, to);
+    else if (through % 2 !== parity) bounds.splice(before, through - before, from);
+    else bounds.splice(before, through - before, from, to);
+  }
+
+  /** How many bounds are at or below the number. */
+  #rank(number: number): number {
+    let low = 0;
+    for (let high = this.#bounds.length; low < high;) {
+      const middle = (low + high) >>> 1;
+      if ((this.#bounds[middle] ?? Infinity) <= number) low = middle + 1;
+      else high = middle;
+    }
+    return low;
+  }
+}
