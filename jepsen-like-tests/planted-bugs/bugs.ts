@@ -1,3 +1,5 @@
+import type { WorkloadName } from "../src/workloads/workloads.js";
+
 export interface Bug {
   readonly name: string;
   /** From the repository's packages folder. */
@@ -5,6 +7,8 @@ export interface Bug {
   /** Must stand in the file exactly once. */
   readonly right: string;
   readonly wrong: string;
+  /** The workload that can show it, if it needs a particular one. */
+  readonly workload?: WorkloadName;
 }
 
 export const BUGS: readonly Bug[] = [
@@ -103,35 +107,32 @@ export const BUGS: readonly Bug[] = [
   {
     name: "an unknown outcome reported as refused",
     file: "client/src/producer/ledger.ts",
-    right: "send.reject(sendError(error, outcome, send.messageId));",
-    wrong: 'send.reject(sendError(error, key === null ? "refused" : outcome, send.messageId));',
+    right: "send.reject(sendError(error, outcome, send.messageIds[0]));",
+    wrong: 'send.reject(sendError(error, key === null ? "refused" : outcome, send.messageIds[0]));',
   },
   {
     name: "no fencing",
-    file: "broker/src/state/subscriptions.ts",
-    right: "const fenced = queue?.owner !== command.consumerId || queue.epoch !== epoch;",
-    wrong: "const fenced = queue === undefined;",
+    file: "broker/src/state/progress.ts",
+    right: "return this.owner === consumerId && this.epoch === epoch;",
+    wrong: "return true;",
   },
   {
     name: "a new owner starts one message late",
-    file: "broker/src/delivery/coordinator.ts",
-    right: "holder.grant({ queueId, epoch }, floor);",
-    wrong: "holder.grant({ queueId, epoch }, floor > 0 ? floor + 1 : 0);",
+    file: "broker/src/delivery/feed.ts",
+    right: "this.#touchedEnd = progress.acked.end;",
+    wrong: "this.#touchedEnd = progress.acked.end;\n    this.#cursor = progress.floor > 0 ? progress.floor + 1 : 0;",
   },
   {
     name: "progress left out of the checkpoint",
-    file: "broker/src/state/state-machine.ts",
-    right: "subscriptions: this.subscriptions.all(),",
-    wrong:
-      "subscriptions: this.subscriptions.all().map((s) => ({ ...s, queues: s.queues.map((q) => ({ ...q, floor: 0 })) })),",
+    file: "broker/src/state/progress.ts",
+    right: "return { floor, owner,",
+    wrong: "return { floor: 0, owner,",
   },
   {
     name: "a returning group starts anew",
     file: "broker/src/state/subscriptions.ts",
-    right: "if (earlier !== undefined && earlier.queues.length > 0) return;",
-    wrong:
-      'if (start === "last" && this.#byKey.delete(key)) return this.subscribe({ group, topic, start }, queueEnds);\n' +
-      "    if (earlier !== undefined && earlier.queues.length > 0) return;",
+    right: "const earlier = this.get(command);",
+    wrong: 'const earlier = start === "last" ? undefined : this.get(command);',
   },
   {
     name: "a leader with a hung disk stays",
@@ -139,5 +140,139 @@ export const BUGS: readonly Bug[] = [
     right:
       "if (!role.leader.tick() || hung) this.#follow(null);\n      else if (role.leader.outrun && !role.leader.transferring) this.transferLeadership();",
     wrong: "if (!role.leader.tick()) this.#follow(null);",
+  },
+  {
+    name: "an ack covers the messages before it",
+    workload: "concurrent",
+    file: "broker/src/state/progress.ts",
+    right: "this.acked.add(from, to);",
+    wrong: "this.acked.add(0, to);",
+  },
+  {
+    name: "attempts are counted per owner",
+    workload: "concurrent",
+    file: "broker/src/state/subscriptions.ts",
+    right: "queue.epoch++;",
+    wrong: "queue.epoch++;\n      queue.retries.clear();",
+  },
+  {
+    name: "a failed message does not hold up its key",
+    workload: "by-key",
+    file: "broker/src/delivery/feed.ts",
+    right: "lane?.gates.add(offset);",
+    wrong: "",
+  },
+  {
+    name: "messages that cross a failure are kept",
+    workload: "by-key",
+    file: "client/src/consumer/holding.ts",
+    right: "if (lane.id !== 0) this.#dropWaiting(lane, behind);",
+    wrong: "",
+  },
+  {
+    name: "a retry does not wait",
+    workload: "by-key",
+    file: "broker/src/delivery/feed.ts",
+    right: "nowMs + retry.delayMs)",
+    wrong: "nowMs)",
+  },
+  {
+    name: "one retry too few",
+    workload: "dead-letters",
+    file: "broker/src/delivery/bookkeeper.ts",
+    right: "this.#hello.maxRetries ??",
+    wrong: "(this.#hello.maxRetries === undefined ? undefined : this.#hello.maxRetries - 1) ??",
+  },
+  {
+    name: "a redrive that only forgets",
+    workload: "dead-letters",
+    file: "broker/src/state/progress.ts",
+    right: "if (this.isOpen(offset)) return true;",
+    wrong: "if (offset >= 0) return true;",
+  },
+  {
+    name: "a dead letter takes the next message along",
+    workload: "blocked",
+    file: "broker/src/state/state-machine.ts",
+    right: "progress.settle(offset, offset + 1);",
+    wrong: "progress.settle(offset, offset + 2);",
+  },
+  {
+    name: "a pull ack resolves before its commit",
+    workload: "pull",
+    file: "client/src/consumer/pull-consumer.ts",
+    right: "await this.#committed(tickets);",
+    wrong: "void tickets;",
+  },
+  {
+    name: "instances share their progress",
+    workload: "broadcast",
+    file: "broker/src/delivery/subscribe.ts",
+    right: 'terms?.sharing === "broadcast" ? instance : ""',
+    wrong: 'terms?.sharing === "broadcast" ? instance.slice(1) : ""',
+  },
+  {
+    name: "BETWEEN leaves out its upper end",
+    workload: "filters",
+    file: "protocol/src/filter/sql.ts",
+    right: 'this.#comparison(left, "<=")',
+    wrong: 'this.#comparison(left, "<")',
+  },
+  {
+    name: "a time is found one batch late",
+    workload: "resets",
+    file: "broker/src/indexes/queue-index.ts",
+    right: "run.timeMs >= timeMs",
+    wrong: "run.timeMs > timeMs",
+  },
+  {
+    name: "a timer fires early",
+    workload: "delayed",
+    file: "broker/src/leader/admission.ts",
+    right: "by.value : nowMs + by.value",
+    wrong: "by.value - 50 : nowMs + by.value",
+  },
+  {
+    name: "a timer and a cancellation do not take turns",
+    workload: "delayed",
+    file: "broker/src/held/timekeeper.ts",
+    right: "due.map(claimOf)",
+    wrong: "due.slice(0, 0).map(claimOf)",
+  },
+  {
+    name: "a new leader forgets the timers",
+    workload: "delayed",
+    file: "broker/src/held/timekeeper.ts",
+    right: "if (desk.tenure.state.heldMessages > 0) this.#next = startOf(0);",
+    wrong: "",
+  },
+  {
+    name: "a later decision overrules the first",
+    workload: "transactions",
+    file: "broker/src/held/decide.ts",
+    right: 'if (state.fate === "pending") {',
+    wrong: 'if (state.fate !== "released") {',
+  },
+  {
+    name: "dedup keys in flight are not counted",
+    workload: "dedup",
+    file: "broker/src/leader/admission.ts",
+    right: "await claims.take(names)",
+    wrong: "await claims.take([])",
+  },
+  {
+    name: "a batch is sent message by message",
+    workload: "batches",
+    file: "client/src/producer/producer.ts",
+    right: 'return new Promise((resolve, reject) => this.#submit(list, "batch", resolve, reject));',
+    wrong:
+      "return Promise.all(list.map((message, i) => this.send({ ...message, queueId: i > 2 ? 0 : message.queueId })));",
+  },
+  {
+    name: "a look-up misses what is not flushed",
+    workload: "look-ups",
+    file: "broker/src/reading/look-ups.ts",
+    right: "reader.withFlushedIndex(",
+    wrong: "reader.withIndex(",
   },
 ];

@@ -4,7 +4,7 @@ import { cpSync, mkdtempSync, readFileSync, rmSync, symlinkSync, writeFileSync }
 import { tmpdir } from "node:os";
 import { basename, join } from "node:path";
 import { fileURLToPath } from "node:url";
-import { BUGS } from "./bugs.js";
+import { type Bug, BUGS } from "./bugs.js";
 
 const ROOT = fileURLToPath(new URL("../..", import.meta.url));
 const SOURCES = ["packages", "jepsen-like-tests", "scripts", "package.json", "tsconfig.json", "tsconfig.build.json"];
@@ -18,15 +18,16 @@ function node(cwd: string, ...args: string[]): { passed: boolean; output: string
 }
 
 /** Returns how the bug was caught. What catches it must also pass without it. */
-function hunt(scratch: string): string | null {
+function hunt(scratch: string, { workload }: Bug): string | null {
+  const only = workload === undefined ? [] : ["--workload", workload];
   const build = node(scratch, "scripts/build.js");
   if (!build.passed) throw new Error(`the scratch copy does not build:\n${build.output}`);
-  const { output } = node(scratch, SIMULATOR, "--bail", "--seeds", String(MOST_SEEDS));
+  const { output } = node(scratch, SIMULATOR, "--bail", "--seeds", String(MOST_SEEDS), ...only);
   const [first] = [...output.matchAll(/^seed (\d+): fail: (.*)$/gm)].toSorted((a, b) => Number(a[1]) - Number(b[1]));
   const [, seed, reasons = ""] = first ?? [];
   if (seed === undefined && output.includes(" 0 failed")) return null;
   if (seed === undefined) throw new Error(`the simulator did not finish:\n${output}`);
-  if (!node(ROOT, SIMULATOR, "--from", seed, "--seeds", "1").output.includes(" 0 failed")) {
+  if (!node(ROOT, SIMULATOR, "--from", seed, "--seeds", "1", ...only).output.includes(" 0 failed")) {
     throw new Error(`seed ${seed} fails with no bug planted`);
   }
   return `seed ${seed}: ${reasons
@@ -53,7 +54,7 @@ try {
     const parts = source.split(bug.right);
     if (parts.length !== 2) throw new Error(`"${bug.name}" no longer fits ${bug.file}`);
     writeFileSync(path, parts.join(bug.wrong));
-    const how = hunt(scratch);
+    const how = hunt(scratch, bug);
     writeFileSync(path, source);
     if (how !== null) caught++;
     console.log(`${how === null ? "MISSED" : "caught"}  ${bug.name.padEnd(46)}${how ?? ""}`);

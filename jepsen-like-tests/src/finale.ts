@@ -2,6 +2,7 @@
 import type { Client, NodeInfo } from "@ordomq/client";
 import type { Clock } from "@ordomq/protocol";
 import type { Casualties } from "./damage.js";
+import type { Drill } from "./exercises/drill.js";
 import type { Recorder } from "./history/events.js";
 import type { Tally } from "./history/tally.js";
 import { eventually, sleep } from "./waiting.js";
@@ -21,6 +22,7 @@ export interface Stage {
   readonly tally: Tally;
   readonly traffic: Traffic;
   readonly sideTopics: SideTopics;
+  readonly drill: Drill | null;
   readonly casualties: Casualties;
   /** How long the group may go without progress. */
   readonly patienceMs: number;
@@ -51,6 +53,8 @@ export async function finish(stage: Stage): Promise<void> {
   if (marks === null) return;
   await requireRepair(stage);
   await stage.sideTopics.audit(stage.patienceMs);
+  await stage.drill?.audit(stage.patienceMs);
+  stage.drill?.close();
   await readBackAll(stage, marks);
   stage.record({ type: "end" });
 }

@@ -17,7 +17,7 @@ import { type Event, headerOf } from "../history/events.js";
 import { HistoryWriter, readHistory } from "../history/file.js";
 import { Tally } from "../history/tally.js";
 import { conclude } from "../report/conclude.js";
-import { type WorkloadName, WORKLOADS } from "../workloads/workloads.js";
+import { type WorkloadName, workloadOf } from "../workloads/workloads.js";
 import { CHAOS_NODES, type ChaosFaultName } from "./fault-names.js";
 import { Rig } from "./rig.js";
 import { run } from "./run.js";
@@ -43,7 +43,7 @@ export interface ChaosOptions {
 
 export async function chaos(options: ChaosOptions, ordoPath: string): Promise<void> {
   const { seed = randomInt(1_000_000), duration, conf, faults } = options;
-  const workload = WORKLOADS[options.workload];
+  const workload = workloadOf(options.workload);
   const rate = options.rate ?? workload.rate;
   const { settings, config, members, warnings } = portableSettings(
     conf ?? "the default settings",
@@ -81,15 +81,18 @@ export async function chaos(options: ChaosOptions, ordoPath: string): Promise<vo
     const state = `${String(acked).padStart(7)} acked ${String(failed).padStart(5)} failed  term ${String(leader?.term ?? 0).padEnd(3)}`;
     note(`${(shownAtMs / 1000).toFixed(0).padStart(5)} s ${state} ${what}`.trimEnd());
   };
-  const rig = new Rig({ directory: join(out, "processes"), ordoPath, nodes, settings }, (event: Event) => {
-    writer.add(event);
-    tally.add(event);
-    if (event.type === "fault") show(`${event.kind}: ${event.detail}`);
-    else if (event.type === "readingBegins") show("reading each replica back");
-    else if (event.type === "readBack") show(`${event.source} has been read`);
-    else if (event.type === "trouble") show(`${event.kind.toUpperCase()}: ${event.detail}`);
-    if (event.type === "trouble") over.abort();
-  });
+  const rig = new Rig(
+    { directory: join(out, "processes"), ordoPath, nodes, settings: { ...settings, ...workload.exercise?.settings } },
+    (event: Event) => {
+      writer.add(event);
+      tally.add(event);
+      if (event.type === "fault") show(`${event.kind}: ${event.detail}`);
+      else if (event.type === "readingBegins") show("reading each replica back");
+      else if (event.type === "readBack") show(`${event.source} has been read`);
+      else if (event.type === "trouble") show(`${event.kind.toUpperCase()}: ${event.detail}`);
+      if (event.type === "trouble") over.abort();
+    },
+  );
   void stopRequested().then(() => {
     note("Ending the faults early, and checking what has been done. Ctrl-C again quits.");
     if (!over.signal.aborted) rig.record({ type: "interrupted" });

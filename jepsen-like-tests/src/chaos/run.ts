@@ -2,7 +2,9 @@ import { readdir, stat } from "node:fs/promises";
 import { join } from "node:path";
 import type { BrokerConfig } from "@ordomq/broker";
 import { type Client, connect } from "@ordomq/client";
-import { systemClock as clock } from "@ordomq/protocol";
+import { GrpcNetwork, systemClock as clock, systemRandomness as random } from "@ordomq/protocol";
+import { Drill } from "../exercises/drill.js";
+import { Venue } from "../exercises/venue.js";
 import { finish } from "../finale.js";
 import type { Tally } from "../history/tally.js";
 import { seededRandom } from "../random.js";
@@ -44,6 +46,10 @@ export async function run(rig: Rig, tally: Tally, plan: Plan, begin: () => Abort
   );
   const traffic = new Traffic(workload, senders, clock, seededRandom(seed + 1));
   const sideTopics = new SideTopics(client, clock, record);
+  const network = new GrpcNetwork();
+  const venue =
+    workload.exercise && new Venue(workload.exercise, { clock, random, network }, rig.nameServerAddresses, record);
+  let drill: Drill | null = null;
   try {
     await client.admin.createTopic({
       topic: TOPIC,
@@ -52,12 +58,14 @@ export async function run(rig: Rig, tally: Tally, plan: Plan, begin: () => Abort
       deadlineMs: patienceMs,
     });
     await Promise.all(rig.consumers.map((consumer) => consumer.start()));
+    if (venue !== undefined) drill = await Drill.start(venue);
     traffic.start(rate, CLUMP);
     sideTopics.start(SIDE_TOPIC_EVERY_MS);
     const serves = async (): Promise<boolean> => (await traffic.mark(patienceMs)) !== null;
     await new Nemesis(rig, tally, config, faults, seed).run(begin(), serves);
     traffic.stop();
     sideTopics.stop();
+    drill?.stop();
     const restartAll = async (): Promise<void> => {
       const restarts = await Promise.all(rig.brokers.map((broker) => broker.takeDown("SIGKILL")));
       await Promise.all(restarts.map(async (restart) => restart()));
@@ -78,6 +86,7 @@ export async function run(rig: Rig, tally: Tally, plan: Plan, begin: () => Abort
       tally,
       traffic,
       sideTopics,
+      drill,
       casualties,
       patienceMs,
       scrubMs,
@@ -88,6 +97,9 @@ export async function run(rig: Rig, tally: Tally, plan: Plan, begin: () => Abort
   } finally {
     traffic.stop();
     sideTopics.stop();
+    drill?.stop();
+    venue?.close();
+    network.close();
     await client.close();
   }
 }

@@ -7,6 +7,7 @@ import {
   progressMovingBackwards,
   skipsBetweenLeases,
 } from "./delivery.js";
+import { doubtsAboutExercise, exerciseAnomalies } from "./exercise/check.js";
 import { type Anomaly, type Checker, Facts } from "./facts.js";
 import { troubles, twoLeadersInATerm } from "./group.js";
 import { gaps, reorderings } from "./order.js";
@@ -35,6 +36,7 @@ const CHECKERS: readonly Checker[] = [
   progressMovingBackwards,
   acksFromFencedOwners,
   neverDelivered,
+  exerciseAnomalies,
   twoLeadersInATerm,
   troubles,
 ];
@@ -91,5 +93,5 @@ function doubtsAbout(facts: Facts, nodes: readonly string[], faults: readonly Fa
   if (!facts.ended || facts.events.some(({ type }) => type === "interrupted")) doubts.push("the run was cut short");
   else if (unread.length > 0 || facts.replicas.size === 0)
     doubts.push(`not every replica was read back: ${unread.join(", ")}`);
-  return doubts;
+  return [...doubts, ...doubtsAboutExercise(facts)];
 }

@@ -15,6 +15,10 @@ const t = z.number().min(0).max(1e10);
 const stored = { value: count, queue: count, offset: count };
 const lease = { consumer: text, queue: count, epoch: count, offset: count };
 
+/** In an exercise, queues are numbered across its topics. An audience is a group, or an instance of a broadcasting one. */
+const place = { queue: count, offset: count };
+const outcome = z.enum(["done", "refused", "unknown"]);
+
 export const headerSchema = z.object({
   format: z.literal(HISTORY_FORMAT),
   version: z.literal(HISTORY_VERSION),
@@ -60,6 +64,65 @@ export const eventSchema = z.discriminatedUnion("type", [
   /** A topic or a consumer group was acknowledged; and whether it was there at the end. */
   z.object({ type: z.literal("created"), t, name: text }),
   z.object({ type: z.literal("lookedUp"), t, name: text, found: z.boolean() }),
+  /** An exercise begins, whose consumers have these settings. */
+  z.object({
+    type: z.literal("exercise"),
+    t,
+    audiences: z.array(text),
+    ordering: z.enum(["none", "queue", "key"]),
+    maxRetries: count.nullable(),
+    /** 0 for pull consumers, whose leases expire without a wait. */
+    retryDelayMs: count,
+  }),
+  /** A message of the exercise is sent, perhaps not for the first time. `wanted` is false if the filter must reject it. */
+  z.object({
+    type: z.literal("offer"),
+    t,
+    value: count,
+    key: text.optional(),
+    wanted: z.boolean(),
+    /** By the sender's clock. */
+    dueAtMs: z.number().optional(),
+    half: z.boolean().optional(),
+    /** The value of the first message of its atomic batch, and the queue that was chosen. */
+    batch: count.optional(),
+    queue: count.optional(),
+  }),
+  /** The send has ended. A message that is held has no offset. */
+  z.object({ type: z.literal("offered"), t, value: count, outcome, queue: count.optional(), offset: count.optional() }),
+  /** A commit, a rollback or a cancellation is asked for; and whether it stood. */
+  z.object({ type: z.literal("decide"), t, value: count, release: z.boolean() }),
+  z.object({ type: z.literal("decided"), t, value: count, release: z.boolean(), won: z.boolean() }),
+  /** A consumer of the exercise begins on a message, and means to succeed or to fail. */
+  z.object({
+    type: z.literal("handle"),
+    t,
+    audience: text,
+    ...lease,
+    value: count.nullable(),
+    attempt: count,
+    succeeds: z.boolean(),
+    wallMs: z.number(),
+  }),
+  /** A pull consumer's ack has resolved. */
+  z.object({ type: z.literal("confirmed"), t, value: count, epoch: count }),
+  /** The group is reset to a time; and where that put each queue. */
+  z.object({ type: z.literal("reset"), t, id: count, toMs: z.number() }),
+  z.object({ type: z.literal("wasReset"), t, id: count, places: z.array(z.object(place)) }),
+  /** A stored message was looked up. By time, `atMs` is what was asked for. */
+  z.object({
+    type: z.literal("found"),
+    t,
+    value: count,
+    by: z.enum(["id", "key", "offset", "time"]),
+    atMs: z.number().optional(),
+    places: z.array(z.object({ ...place, value: count.nullable() })),
+  }),
+  /** At the end: a message of the exercise's topics, or of its dead letters, where the place is its origin. */
+  z.object({ type: z.literal("content"), t, ...place, value: count.nullable(), storedAtMs: z.number() }),
+  z.object({ type: z.literal("deadLetter"), t, ...place, value: count.nullable(), attempts: count }),
+  /** The exercise's group has no lag, and all its content has been recorded. */
+  z.object({ type: z.literal("audited"), t }),
   z.object({ type: z.literal("leader"), t, node: text, term: count }),
   /** A node has found damage, or that its store is new. */
   z.object({ type: z.literal("repair"), t, node: text, cause: text }),

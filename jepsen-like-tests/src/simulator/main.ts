@@ -11,14 +11,16 @@ import { z } from "zod";
 import { check } from "../checkers/check.js";
 import { HistoryWriter } from "../history/file.js";
 import { conclude } from "../report/conclude.js";
+import { WORKLOAD_NAMES, type WorkloadName } from "../workloads/workloads.js";
 import { type Schedule, scheduleOf, scheduleSchema } from "./schedule.js";
-import { shrink } from "./shrink.js";
+import { holds, shrink } from "./shrink.js";
 import { digestOf, outcomeSchema, Survey } from "./survey.js";
 import { simulate } from "./simulate.js";
 
 interface Options {
   readonly seed?: number;
   readonly schedule?: string;
+  readonly workload?: WorkloadName;
   readonly seeds: number;
   readonly from: number;
   readonly jobs: number;
@@ -54,7 +56,7 @@ async function readSchedule(path: string): Promise<Schedule> {
   }
 }
 
-async function sweep({ from, seeds, jobs, bail }: Options): Promise<void> {
+async function sweep({ from, seeds, jobs, bail, workload }: Options): Promise<void> {
   const survey = new Survey();
   let next = from;
   const work = async (): Promise<void> => {
@@ -65,7 +67,7 @@ async function sweep({ from, seeds, jobs, bail }: Options): Promise<void> {
     worker.once("exit", () => died.abort());
     while (next < from + seeds) {
       const seed = next++;
-      worker.send(seed);
+      worker.send({ seed, workload });
       const answer: unknown[] = await once(worker, "message", { signal: died.signal }).catch(() => {
         next = Infinity;
         throw new CliError(`seed ${seed} brought its process down`);
@@ -80,16 +82,17 @@ async function sweep({ from, seeds, jobs, bail }: Options): Promise<void> {
   };
   await Promise.all(Array.from({ length: Math.min(jobs, seeds) }, work));
   for (const line of survey.summary()) say(line);
-  if (survey.failed > 0) say("To replay and shrink one: npm run simulate -- --seed N --shrink");
+  if (survey.failed > 0)
+    say(`To replay and shrink one: npm run simulate -- --seed N --shrink${workload ? ` --workload ${workload}` : ""}`);
   process.exitCode = survey.exitCode;
 }
 
 async function main(options: Options): Promise<void> {
-  const { seed, schedule } = options;
+  const { seed, schedule, workload } = options;
   if (schedule !== undefined) return replay("replay", await readSchedule(schedule), options);
   if (seed === undefined) return sweep(options);
-  const smaller = options.shrink ? await shrink(seed) : null;
-  return replay(`seed-${seed}${smaller ? "-shrunk" : ""}`, smaller ?? scheduleOf(seed), options);
+  const smaller = options.shrink ? await shrink(seed, holds, workload) : null;
+  return replay(`seed-${seed}${smaller ? "-shrunk" : ""}`, smaller ?? scheduleOf(seed, workload), options);
 }
 
 await new Command("npm run simulate --")
@@ -97,6 +100,11 @@ await new Command("npm run simulate --")
   .option("--seeds <n>", "how many seeds to run", whole(1, 100_000_000), 200)
   .option("--from <seed>", "the first of them", whole(0, MAX_SEED), 1)
   .option("--jobs <n>", "processes to run them in", whole(1, 256), availableParallelism())
+  .addOption(
+    new Option("--workload <name>", "use this workload, whatever the seed chooses")
+      .choices(WORKLOAD_NAMES)
+      .conflicts("schedule"),
+  )
   .option("--bail", "stop at the first failure")
   .addOption(
     new Option("--seed <n>", "replay this seed, and write its history and report")

@@ -1,7 +1,8 @@
 /** Everything that decides a simulated run. fast-check makes schedules, and shrinks one that fails. */
 import * as fc from "fast-check";
 import { z } from "zod";
-import { namesOf, WORKLOADS } from "../workloads/workloads.js";
+import { EXERCISES } from "../exercises/exercises.js";
+import { namesOf, WORKLOAD_NAMES, type WorkloadName } from "../workloads/workloads.js";
 import { DISK_FAULTS } from "./disk-faults.js";
 import { NETWORK_FAULTS } from "./network-faults.js";
 import { PROCESS_FAULTS } from "./process-faults.js";
@@ -38,7 +39,7 @@ export const scheduleSchema = z.strictObject({
   /** Seeds every delay, torn sector and id. */
   chance: z.int(),
   nodes: z.union([z.literal(3), z.literal(5)]),
-  workload: z.enum(namesOf(WORKLOADS)),
+  workload: z.literal(WORKLOAD_NAMES),
   fsyncMs: ms,
   deadlineMs: ms.min(1),
   steps: z.array(stepSchema).max(1000),
@@ -70,7 +71,10 @@ export const schedules: fc.Arbitrary<Schedule> = fc.record({
   version: fc.constant(1),
   chance: fc.noShrink(fc.nat()),
   nodes: fc.constantFrom(3, 3, 5),
-  workload: fc.constantFrom("ordered", "ordered", "ordered", "ordered", "unordered", "large"),
+  workload: fc.oneof(
+    fc.constantFrom("ordered", "ordered", "ordered", "ordered", "unordered", "large"),
+    fc.constantFrom(...namesOf(EXERCISES)),
+  ),
   fsyncMs: fc.constantFrom(0, 1, 5, 30),
   deadlineMs: fc.constantFrom(30_000, 1500, 400),
   steps: fc.array(step, { maxLength: 24, size: "max" }),
@@ -82,8 +86,9 @@ export function parametersOf(seed: number): { seed: number; numRuns: number; unb
   return { seed, numRuns: 1, unbiased: true };
 }
 
-export function scheduleOf(seed: number): Schedule {
+/** `workload` replaces the one that the seed chooses. */
+export function scheduleOf(seed: number, workload?: WorkloadName): Schedule {
   const [schedule] = fc.sample(schedules, parametersOf(seed));
   if (schedule === undefined) throw new Error(`seed ${seed} gave no schedule`);
-  return schedule;
+  return { ...schedule, workload: workload ?? schedule.workload };
 }

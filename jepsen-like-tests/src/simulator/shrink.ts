@@ -1,11 +1,12 @@
 import * as fc from "fast-check";
 import { check } from "../checkers/check.js";
+import type { WorkloadName } from "../workloads/workloads.js";
 import { parametersOf, type Schedule, schedules } from "./schedule.js";
 import { simulate } from "./simulate.js";
 
 const SHRINK_LIMIT_MS = 120_000;
 
-async function holds(schedule: Schedule): Promise<boolean> {
+export async function holds(schedule: Schedule): Promise<boolean> {
   return check(await simulate(schedule)).verdict !== "fail";
 }
 
@@ -13,7 +14,9 @@ async function holds(schedule: Schedule): Promise<boolean> {
 export async function shrink(
   seed: number,
   property: (schedule: Schedule) => Promise<boolean> = holds,
+  workload?: WorkloadName,
 ): Promise<Schedule | null> {
   const parameters = { ...parametersOf(seed), interruptAfterTimeLimit: SHRINK_LIMIT_MS };
-  return (await fc.check(fc.asyncProperty(schedules, property), parameters)).counterexample?.[0] ?? null;
+  const chosen = schedules.map((schedule) => ({ ...schedule, workload: workload ?? schedule.workload }));
+  return (await fc.check(fc.asyncProperty(chosen, property), parameters)).counterexample?.[0] ?? null;
 }

@@ -1,4 +1,6 @@
 import { messageOf } from "@ordomq/protocol";
+import { Drill } from "../exercises/drill.js";
+import { Venue } from "../exercises/venue.js";
 import { finish, requireProgress, type Stage } from "../finale.js";
 import { type Event, headerOf, type History, recorder } from "../history/events.js";
 import { Tally } from "../history/tally.js";
@@ -7,7 +9,7 @@ import { eventually, sleep } from "../waiting.js";
 import { Sender } from "../workloads/sender.js";
 import { SideTopics } from "../workloads/side-topics.js";
 import { Traffic } from "../workloads/traffic.js";
-import { TOPIC, WORKLOADS } from "../workloads/workloads.js";
+import { TOPIC, workloadOf } from "../workloads/workloads.js";
 import { Nemesis } from "./nemesis.js";
 import { Scene } from "./scene.js";
 import type { Schedule } from "./schedule.js";
@@ -38,7 +40,8 @@ export async function simulate(schedule: Schedule, onLog?: (line: string) => voi
   );
   const stop = (): void => cluster.fail(null);
   cluster.startNameServer("ns0");
-  for (const node of cluster.addGroup("sim", schedule.nodes, { consumerSessionTimeoutMs: 2000 }, (id) => id)) {
+  const settings = { consumerSessionTimeoutMs: 2000, ...workloadOf(schedule.workload).exercise?.settings };
+  for (const node of cluster.addGroup("sim", schedule.nodes, settings, (id) => id)) {
     node.slowSyncs.add({ ms: schedule.fsyncMs });
     if (onLog) node.logListeners.push((line) => onLog(`${cluster.nowMs.toFixed(1)} ${node.name} ${line.trim()}`));
   }
@@ -76,6 +79,7 @@ async function play(schedule: Schedule, scene: Scene, tally: Tally): Promise<voi
   await sleep(clock, WARM_UP_MS);
   traffic.stop();
   sideTopics.stop();
+  stage.drill?.stop();
 
   const majority = await nemesis.healMajority(schedule.parting);
   const when = `with ${majority.join(", ")} healed`;
@@ -88,7 +92,7 @@ async function play(schedule: Schedule, scene: Scene, tally: Tally): Promise<voi
 
 async function setUp(schedule: Schedule, scene: Scene, tally: Tally): Promise<Stage> {
   const { cluster, clock, record, casualties, nodes } = scene;
-  const workload = WORKLOADS[schedule.workload];
+  const workload = workloadOf(schedule.workload);
   for (const machine of scene.machines) machine.revive();
   await eventually(clock, PATIENCE_MS, () => tally.leader !== null);
   const senders: Sender[] = [];
@@ -100,12 +104,19 @@ async function setUp(schedule: Schedule, scene: Scene, tally: Tally): Promise<St
     senders.push(new Sender(name, client.producer({ deadlineMs: name === "p0" ? schedule.deadlineMs : 3000 }), record));
   }
   await Promise.all([scene.startConsumer(), scene.startConsumer()]);
+  let drill: Drill | null = null;
+  if (workload.exercise !== undefined) {
+    const process = cluster.spawn("app");
+    scene.producers.push(process);
+    drill = await Drill.start(new Venue(workload.exercise, process.environment, cluster.nameServerAddresses, record));
+  }
   return {
     nodes,
     clock,
     record,
     tally,
     casualties,
+    drill,
     traffic: new Traffic(workload, senders, clock, cluster.random),
     sideTopics: new SideTopics(await scene.connect(cluster.spawn("admin")), clock, record),
     patienceMs: PATIENCE_MS,

@@ -4,6 +4,7 @@ import { z } from "zod";
 import { check } from "../checkers/check.js";
 import { eventsOf, type History } from "../history/events.js";
 import { EXIT_CODES } from "../report/conclude.js";
+import type { WorkloadName } from "../workloads/workloads.js";
 import { scheduleOf } from "./schedule.js";
 import { simulate } from "./simulate.js";
 
@@ -22,8 +23,8 @@ export function digestOf({ events }: History): string {
   return createHash("sha256").update(JSON.stringify(events)).digest("hex").slice(0, 16);
 }
 
-export async function outcomeOf(seed: number): Promise<Outcome> {
-  const history = await simulate(scheduleOf(seed));
+export async function outcomeOf(seed: number, workload?: WorkloadName): Promise<Outcome> {
+  const history = await simulate(scheduleOf(seed, workload));
   const { verdict, findings, doubts, faults, facts, endMs } = check(history);
   const anomalies = findings.map(({ kind, examples }) => `${kind} (${examples[0]?.summary.split("\n", 1)[0]})`);
   const totals = {
@@ -32,6 +33,7 @@ export async function outcomeOf(seed: number): Promise<Outcome> {
     "leaders elected": eventsOf(history.events, "leader").length,
     repairs: eventsOf(history.events, "repair").length,
     "sends stored": facts.receipts.length,
+    "messages handled in exercises": eventsOf(history.events, "handle").length,
     "sends of unknown outcome": eventsOf(history.events, "fail").filter(({ outcome }) => outcome === "unknown").length,
   };
   return { verdict, reasons: verdict === "fail" ? anomalies : [...doubts], totals };

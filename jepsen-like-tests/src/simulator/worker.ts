@@ -1,4 +1,7 @@
 /** Runs each seed that its parent sends, and answers with the outcome. */
+import type { WorkloadName } from "../workloads/workloads.js";
 import { outcomeOf } from "./survey.js";
 
-process.on("message", (seed: number) => void outcomeOf(seed).then((outcome) => process.send?.(outcome)));
+process.on("message", ({ seed, workload }: { seed: number; workload?: WorkloadName }) => {
+  void outcomeOf(seed, workload).then((outcome) => process.send?.(outcome));
+});

@@ -1,3 +1,5 @@
+import { type Exercise, EXERCISES } from "../exercises/exercises.js";
+
 export const TOPIC = "chaos";
 export const GROUP = "chaos";
 
@@ -10,9 +12,10 @@ export interface Workload {
   readonly bodyBytes: readonly [least: number, most: number];
   /** Sends a second in `ordo chaos`. */
   readonly rate: number;
+  readonly exercise?: Exercise;
 }
 
-export const WORKLOADS = {
+const TRAFFIC = {
   ordered: {
     description: "small un-awaited sends on 12 keys of a strict topic",
     order: "strict",
@@ -39,7 +42,16 @@ export const WORKLOADS = {
   },
 } as const satisfies Record<string, Workload>;
 
-export type WorkloadName = keyof typeof WORKLOADS;
+export type WorkloadName = keyof typeof TRAFFIC | keyof typeof EXERCISES;
+
+export const WORKLOAD_NAMES: readonly WorkloadName[] = [...namesOf(TRAFFIC), ...namesOf(EXERCISES)];
+
+/** An exercise runs beside some ordered traffic, which shows whether the faults bite. */
+export function workloadOf(name: WorkloadName): Workload {
+  if (name === "ordered" || name === "large" || name === "unordered") return TRAFFIC[name];
+  const exercise = EXERCISES[name];
+  return { ...TRAFFIC.ordered, description: exercise.description, rate: 50, exercise };
+}
 
 export function namesOf<Name extends string>(table: Readonly<Record<Name, unknown>>): Name[] {
   return Object.keys(table).filter((name): name is Name => name in table);

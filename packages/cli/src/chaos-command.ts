@@ -5,7 +5,8 @@ import {
   type ChaosOptions,
   loadChaos,
   namesOf,
-  WORKLOADS,
+  WORKLOAD_NAMES,
+  workloadOf,
 } from "@ordomq/jepsen-like-tests";
 import { quoted, splitList } from "@ordomq/protocol";
 import { whole } from "@ordomq/toolkit";
@@ -53,7 +54,7 @@ export function addChaosCommand(program: Command): void {
       "nodes in the group (default: 3, or as many as --conf lists)",
       whole(CHAOS_NODES.least, CHAOS_NODES.most),
     )
-    .addOption(new Option("--workload <name>", "what is sent").choices(namesOf(WORKLOADS)).default("ordered"))
+    .addOption(new Option("--workload <name>", "what is sent").choices(WORKLOAD_NAMES).default("ordered"))
     .option("--rate <n>", "sends a second (default: the workload's own)", whole(1, 20_000))
     .addOption(new Option("--faults <names>", "separated by commas").argParser(parseFaults).default(FAULT_NAMES, "all"))
     .option("-c, --conf <file>", "a broker's conf file whose settings to try; its ports and stores are not touched")
@@ -62,7 +63,7 @@ export function addChaosCommand(program: Command): void {
       "after",
       listed(
         "Workloads",
-        Object.entries(WORKLOADS).map(([name, { description }]) => [name, description]),
+        WORKLOAD_NAMES.map((name) => [name, workloadOf(name).description]),
       ),
     )
     .addHelpText("after", listed("Faults", Object.entries(CHAOS_FAULTS)))

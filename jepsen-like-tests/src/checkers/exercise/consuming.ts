@@ -1,0 +1,171 @@
+/** What an exercise's consumers must get, given what its topics hold. */
+import { type EventOf, eventsOf } from "../../history/events.js";
+import { type Anomaly, grouped, placeOf } from "../facts.js";
+import type { ExerciseFacts } from "./facts.js";
+
+type Handle = EventOf<"handle">;
+
+/** A frozen consumer can go on after its successor has begun, so the epochs say what came first. */
+function byEpoch(handles: readonly Handle[]): Handle[] {
+  return handles.toSorted((a, b) => a.epoch - b.epoch);
+}
+
+/** Every audience handles every message that its filter passes, unless that is a dead letter or a reset skipped it. */
+export function* missedOrUnwanted(facts: ExerciseFacts): Iterable<Anomaly> {
+  const held = new Map(facts.contents.map((content) => [placeOf(content), content]));
+  for (const handle of facts.handles) {
+    const { value } = handle;
+    const content = held.get(placeOf(handle));
+    if (facts.offers.get(value)?.wanted !== true) {
+      yield facts.anomaly(
+        facts.offers.has(value) ? "filter ignored" : "corrupt message",
+        value,
+        "should have reached no consumer",
+        handle,
+      );
+    } else if (content !== undefined && content.value !== value) {
+      yield facts.anomaly(
+        "inconsistent offsets",
+        value,
+        `was delivered from ${placeOf(handle)}, which holds another`,
+        handle,
+        content,
+      );
+    }
+  }
+  const skippedBeforeMs = Math.max(0, ...eventsOf(facts.events, "reset").map(({ toMs }) => toMs));
+  const handled = new Set(
+    facts.handles.filter(({ succeeds }) => succeeds).map((handle) => `${handle.audience} ${placeOf(handle)}`),
+  );
+  // With a limit of retries, every dead letter is redriven.
+  const excused = facts.settings.maxRetries === null ? facts.deadLetters : new Map();
+  for (const audience of facts.audited ? facts.settings.audiences : []) {
+    for (const content of facts.contents) {
+      const { value, storedAtMs } = content;
+      if (handled.has(`${audience} ${placeOf(content)}`) || excused.has(value) || storedAtMs < skippedBeforeMs)
+        continue;
+      if (facts.offers.get(value)?.wanted)
+        yield facts.anomaly("never delivered", value, `was never handled by ${audience}`, content);
+    }
+  }
+}
+
+/** A handler begins only once every earlier message of its queue, or key, has been handled or is a dead letter. */
+export function* handledOutOfOrder(facts: ExerciseFacts): Iterable<Anomaly> {
+  const { ordering } = facts.settings;
+  if (ordering === "none" || !facts.audited) return;
+  const laneOf = ({ queue, value }: { queue: number; value: number | null }): string =>
+    `${queue}/${ordering === "key" ? facts.offers.get(value)?.key : ""}`;
+  const due = facts.contents.filter(({ value }) => facts.offers.get(value)?.wanted && !facts.deadLetters.has(value));
+  const lanes = new Map(grouped(due, laneOf).map((contents) => [contents[0] && laneOf(contents[0]), contents]));
+  for (const handles of grouped(facts.handles, (handle) => `${handle.audience}/${laneOf(handle)}`)) {
+    let done = 0;
+    for (const handle of byEpoch(handles)) {
+      const next = lanes.get(laneOf(handle))?.[done];
+      if (next !== undefined && next.offset < handle.offset) {
+        yield facts.anomaly("reordering", handle.value, `was handled before message ${next.value}`, next, handle);
+        break;
+      }
+      if (handle.succeeds && next?.offset === handle.offset) done++;
+    }
+  }
+}
+
+/** The count rises by one with each failure, through any failover; a retry waits; and the limit holds. */
+export function* wrongRetries(facts: ExerciseFacts): Iterable<Anomaly> {
+  const { maxRetries, retryDelayMs } = facts.settings;
+  const kind = "wrong retry";
+  const startsOver = facts.events.some(({ type }) => type === "reset");
+  const pulled = retryDelayMs === 0;
+  for (const handles of grouped(facts.handles, (handle) => `${handle.audience} ${placeOf(handle)}`)) {
+    const sorted = byEpoch(handles);
+    const failures = handles.filter(({ succeeds }) => !succeeds).length;
+    for (const [i, handle] of sorted.entries()) {
+      const { value, attempt, epoch } = handle;
+      const last = sorted[i - 1];
+      // A pull consumer's lease can also run out while it is frozen.
+      if (attempt > Math.min(maxRetries ?? Infinity, pulled ? handles.length - 1 : failures) + 1) {
+        yield facts.anomaly(kind, value, `came for attempt ${attempt}, after ${failures} failures`, handle);
+      }
+      const redriven = maxRetries !== null && attempt === 1 && (facts.deadLetters.has(value) || !facts.audited);
+      if (last === undefined || startsOver || redriven) continue;
+      if (attempt < last.attempt + Number(epoch === last.epoch)) {
+        yield facts.anomaly(kind, value, `came for attempt ${attempt} after attempt ${last.attempt}`, last, handle);
+      } else if (epoch === last.epoch && handle.wallMs - last.wallMs < retryDelayMs - 1 && !facts.timeInDoubt) {
+        yield facts.anomaly(
+          "delivered early",
+          value,
+          `was retried after ${handle.wallMs - last.wallMs} ms`,
+          last,
+          handle,
+        );
+      }
+    }
+  }
+  for (const letter of eventsOf(facts.events, "deadLetter")) {
+    const { value, attempts } = letter;
+    const first = facts.deadLetters.get(value);
+    if (first !== letter) yield facts.anomaly("duplicate", value, "is a dead letter twice", first, letter);
+    const content = facts.contentOf.get(value);
+    if (
+      content === undefined ||
+      placeOf(content) !== placeOf(letter) ||
+      attempts !== (maxRetries ?? attempts - 1) + 1
+    ) {
+      yield facts.anomaly(
+        "wrong dead letter",
+        value,
+        `is a dead letter from ${placeOf(letter)} after ${attempts} attempts`,
+        content,
+        letter,
+      );
+    }
+  }
+}
+
+export function* deliveredAfterItsAck(facts: ExerciseFacts): Iterable<Anomaly> {
+  const confirmed = new Map<number | null, EventOf<"confirmed">>();
+  for (const event of eventsOf(facts.events, "confirmed", "handle")) {
+    const ack = confirmed.get(event.value);
+    if (event.type === "confirmed") confirmed.set(event.value, event);
+    else if (ack !== undefined && event.epoch >= ack.epoch) {
+      yield facts.anomaly(
+        "progress moved backwards",
+        event.value,
+        "came again after its ack was committed",
+        ack,
+        event,
+      );
+    }
+  }
+}
+
+/** A reset lands on the first message of its time, and all from there on is handled after it. */
+export function* wrongResets(facts: ExerciseFacts): Iterable<Anomaly> {
+  const events = facts.audited ? eventsOf(facts.events, "reset", "wasReset", "handle") : [];
+  const resets = eventsOf(events, "reset");
+  const answers = new Map(eventsOf(events, "wasReset").map((answer) => [answer.id, answer]));
+  const lastHandled = new Map(events.flatMap((event, i) => (event.type === "handle" ? [[placeOf(event), i]] : [])));
+  for (const reset of resets) {
+    const answer = answers.get(reset.id);
+    const beganAt = events.indexOf(reset);
+    // One that came later, or whose fate is unknown, may have skipped ahead.
+    const fromMs = Math.max(...resets.filter(({ id }) => id >= reset.id || !answers.has(id)).map(({ toMs }) => toMs));
+    for (const { queue, offset } of answer?.places ?? []) {
+      const wrong = facts.contents.find((content) => {
+        if (content.queue !== queue) return false;
+        if (content.storedAtMs >= reset.toMs !== content.offset >= offset) return true;
+        return content.storedAtMs >= fromMs && (lastHandled.get(placeOf(content)) ?? -1) < beganAt;
+      });
+      if (wrong)
+        yield facts.anomaly(
+          "wrong reset",
+          wrong.value,
+          "is on the wrong side of a reset, or did not come again",
+          reset,
+          answer,
+          wrong,
+        );
+    }
+  }
+}

@@ -1,0 +1,42 @@
+import { type Event, type EventOf, eventsOf } from "../../history/events.js";
+import type { Anomaly } from "../facts.js";
+
+/** The events of a run's exercise, indexed for its checkers. They all come from one process, and so are in order. */
+export class ExerciseFacts {
+  readonly events: readonly Event[];
+  readonly settings: EventOf<"exercise">;
+  /** Only then is it known what the topics hold. */
+  readonly audited: boolean;
+  /** A majority's clocks may have been wrong together, and then no time is promised. */
+  readonly timeInDoubt: boolean;
+  readonly offers: ReadonlyMap<number | null, EventOf<"offer">>;
+  readonly contents: readonly EventOf<"content">[];
+  readonly contentOf: ReadonlyMap<number | null, EventOf<"content">>;
+  readonly handles: readonly EventOf<"handle">[];
+  readonly deadLetters: ReadonlyMap<number | null, EventOf<"deadLetter">>;
+
+  constructor(events: readonly Event[], settings: EventOf<"exercise">) {
+    this.events = events;
+    this.settings = settings;
+    this.audited = events.some(({ type }) => type === "audited");
+    this.timeInDoubt = eventsOf(events, "fault").filter(({ kind }) => kind === "clock-jump").length > 1;
+    this.offers = byValue(eventsOf(events, "offer"));
+    this.contents = eventsOf(events, "content");
+    this.contentOf = byValue(this.contents);
+    this.handles = eventsOf(events, "handle");
+    this.deadLetters = byValue(eventsOf(events, "deadLetter"));
+  }
+
+  /** An anomaly about a message. Its evidence begins with the message's offer. */
+  anomaly(kind: string, value: number | null, problem: string, ...evidence: (Event | undefined)[]): Anomaly {
+    const events = [this.offers.get(value), ...evidence].flatMap((event) => event ?? []);
+    return { kind, summary: `message ${value} of the exercise ${problem}`, evidence: events };
+  }
+}
+
+export type ExerciseChecker = (facts: ExerciseFacts) => Iterable<Anomaly>;
+
+/** The first event for each. */
+function byValue<T extends { readonly value: number | null }>(events: readonly T[]): Map<number | null, T> {
+  return new Map(events.toReversed().map((event) => [event.value, event]));
+}

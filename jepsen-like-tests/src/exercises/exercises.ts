@@ -1,0 +1,90 @@
+import type { PullConsumerOptions, PushConsumerOptions } from "@ordomq/client";
+
+export const TOPICS = ["exercise-a", "exercise-b"] as const;
+export const QUEUES_PER_TOPIC = 2;
+export const GROUP = "exercise";
+export const RETRY_DELAY_MS = 100;
+/** Longer than any fault lasts. */
+export const FOREVER_MS = 600_000;
+
+/** A feature of the messaging model at work, beside a run's main traffic. */
+export interface Exercise {
+  readonly description: string;
+  readonly sends?: "keyed" | "delayed" | "transactions" | "dedup" | "batches";
+  readonly push?: Partial<PushConsumerOptions> & { readonly batchSize?: number };
+  readonly pull?: Partial<PullConsumerOptions>;
+  readonly filtered?: true;
+  /** How often every fifth message fails. */
+  readonly failures?: number;
+  /** What an administrator does all the while. */
+  readonly chore?: "redrive" | "dead-letter" | "reset" | "look-up";
+  /** For every broker. */
+  readonly settings?: Readonly<Record<string, string | number>>;
+}
+
+export const EXERCISES = {
+  concurrent: {
+    description: "concurrent batch handlers that fail, on two topics",
+    push: { batchSize: 4, prefetch: 16 },
+    failures: 2,
+  },
+  "by-key": {
+    description: "orderly by key, with keys that fail",
+    sends: "keyed",
+    push: { orderly: "key", prefetch: 8 },
+    failures: 2,
+  },
+  "dead-letters": {
+    description: "retries up to a limit, dead letters, and redriving",
+    push: { maxRetries: 2 },
+    failures: 3,
+    chore: "redrive",
+  },
+  blocked: {
+    description: "orderly queues that block until an administrator steps in",
+    push: { orderly: true },
+    failures: Infinity,
+    chore: "dead-letter",
+  },
+  pull: {
+    description: "pull consumers on followers that ack, refuse, extend and let leases expire",
+    pull: { readFrom: "follower" },
+    failures: 2,
+    settings: { slaveReadEnable: "true" },
+  },
+  broadcast: {
+    description: "named instances that each get everything",
+    push: { broadcast: true, orderly: true },
+    failures: 1,
+  },
+  filters: { description: "a tag filter on one topic and SQL on another", push: { orderly: true }, filtered: true },
+  resets: { description: "a group that is reset by time while it runs", chore: "reset" },
+  delayed: { description: "delayed messages, some cancelled as they come due", sends: "delayed" },
+  transactions: {
+    description: "transactions that are decided, left to a check, or both at once",
+    sends: "transactions",
+    settings: { transactionTimeOut: 400, transactionCheckInterval: 400, transactionCheckMax: 10_000 },
+  },
+  dedup: { description: "producers that die and send everything again, with dedup keys", sends: "dedup" },
+  batches: { description: "atomic batches to chosen queues", sends: "batches" },
+  "look-ups": { description: "look-ups by id, key, offset and time", chore: "look-up" },
+} as const satisfies Record<string, Exercise>;
+
+/** The exercise's queues are numbered across its topics. */
+export function queueNumberOf({ topic, queueId }: { readonly topic: string; readonly queueId: number }): number {
+  return TOPICS.findIndex((each) => each === topic) * QUEUES_PER_TOPIC + queueId;
+}
+
+export function queueNumbered(queue: number): { topic: string; queueId: number } {
+  return { topic: TOPICS[Math.floor(queue / QUEUES_PER_TOPIC)] ?? "", queueId: queue % QUEUES_PER_TOPIC };
+}
+
+/** What the filters of the exercise `filters` are meant to pass. */
+export function isWanted(value: number): boolean {
+  return value % 3 !== 0;
+}
+
+export const FILTERED_TOPICS = [
+  { topic: TOPICS[0], tags: "t1 || t2" },
+  { topic: TOPICS[1], sql: "rest BETWEEN 1 AND 2 AND TAGS IS NOT NULL" },
+];

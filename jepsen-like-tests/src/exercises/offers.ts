@@ -1,0 +1,179 @@
+import { OrdoError, type OutgoingMessage, type Producer, type Receipt, type Verdict } from "@ordomq/client";
+import type { EventOf } from "../history/events.js";
+import { oneOf } from "../random.js";
+import { sleep } from "../waiting.js";
+import { bodyOf, valueOf } from "../workloads/bodies.js";
+import { FOREVER_MS, GROUP, isWanted, queueNumbered, queueNumberOf, QUEUES_PER_TOPIC, TOPICS } from "./exercises.js";
+import type { Mortal } from "./mortal.js";
+import type { Venue } from "./venue.js";
+
+const BODY_BYTES = 40;
+const KEYS = 6;
+const LONGEST_DELAY_MS = 1500;
+const RESENT = 8;
+
+type Details = Partial<Pick<EventOf<"offer">, "dueAtMs" | "half" | "batch" | "queue">>;
+
+export interface Stored extends Receipt {
+  readonly topic: string;
+  readonly value: number;
+}
+
+/** The producing side of an exercise: an application that dies now and then, and is started again. */
+export class Offers {
+  /** Every receipt, and the messages that were held. */
+  readonly stored: Stored[] = [];
+  readonly #venue: Venue;
+  #mortal: Mortal;
+  #producer: Promise<Producer>;
+  #unanswered = new Set<Promise<unknown>>();
+  #nextValue = 1;
+
+  constructor(venue: Venue) {
+    this.#venue = venue;
+    this.#mortal = venue.spawn();
+    this.#producer = this.#open();
+  }
+
+  get settled(): boolean {
+    return this.#unanswered.size === 0;
+  }
+
+  sendOne(): void {
+    const kind = this.#venue.exercise.sends;
+    const first = this.#nextValue;
+    const count = kind === "batches" ? 1 + Math.floor(this.#venue.chance() * 5) : 1;
+    this.#nextValue += count;
+    this.#track((producer) => {
+      if (kind === "batches") return this.#sendBatch(producer, first, count);
+      if (kind === "delayed") return this.#sendDelayed(producer, first);
+      return kind === "transactions" ? this.#transact(producer, first) : this.#send(producer, first);
+    });
+  }
+
+  /** With dedup keys, the new process cannot tell how far the old one came, and sends the last few again. */
+  restart(): void {
+    this.#mortal.kill();
+    this.#mortal = this.#venue.spawn();
+    this.#unanswered = new Set();
+    this.#producer = this.#open();
+    if (this.#venue.exercise.sends !== "dedup") return;
+    for (let value = Math.max(1, this.#nextValue - RESENT); value < this.#nextValue; value++) {
+      for (let copy = 0; copy < 2; copy++) this.#track((producer) => this.#send(producer, value));
+    }
+  }
+
+  async #open(): Promise<Producer> {
+    const transacts = this.#venue.exercise.sends === "transactions";
+    const checkTransaction = (message: Parameters<typeof valueOf>[0]): Verdict => {
+      const value = valueOf(message) ?? 0;
+      const { checked } = planOf(value);
+      this.#venue.record({ type: "decide", value, release: checked });
+      return checked ? "commit" : "rollback";
+    };
+    const deadlineMs = oneOf(() => this.#venue.chance(), [700, FOREVER_MS]);
+    const options = { group: GROUP, deadlineMs, onError: (): void => {} };
+    return (await this.#mortal.client).producer(transacts ? { ...options, checkTransaction } : options);
+  }
+
+  #track(work: (producer: Producer) => Promise<unknown>): void {
+    const unanswered = this.#unanswered;
+    const done: Promise<unknown> = this.#producer
+      .then(work)
+      .catch(this.#venue.tolerating("an exercise's send"))
+      .finally(() => unanswered.delete(done));
+    unanswered.add(done);
+  }
+
+  #message(value: number, details: Details = {}): OutgoingMessage {
+    const { sends, filtered } = this.#venue.exercise;
+    const orderKey = sends === "keyed" ? `k${value % KEYS}` : undefined;
+    this.#venue.record({ type: "offer", value, key: orderKey, wanted: !filtered || isWanted(value), ...details });
+    return {
+      topic: TOPICS[value % TOPICS.length] ?? "",
+      body: bodyOf(value, orderKey, BODY_BYTES),
+      orderKey,
+      tag: `t${value % 3}`,
+      keys: [`v${value}`],
+      properties: { rest: String(value % 3) },
+      dedupKey: sends === "dedup" ? `d${value}` : undefined,
+    };
+  }
+
+  /** Records how the send of these consecutive values ended. */
+  async #outcome(first: number, count: number, topic: string, sending: Promise<Receipt[]>): Promise<Receipt[]> {
+    const { record } = this.#venue;
+    try {
+      const receipts = await sending;
+      for (const [i, receipt] of receipts.entries()) {
+        const place = receipt.offset < 0 ? {} : { queue: queueNumberOf({ topic, ...receipt }), offset: receipt.offset };
+        record({ type: "offered", value: first + i, outcome: "done", ...place });
+        this.stored.push({ ...receipt, topic, value: first + i });
+      }
+      return receipts;
+    } catch (error) {
+      if (!(error instanceof OrdoError) || error.outcome === undefined) throw error;
+      for (let i = 0; i < count; i++) record({ type: "offered", value: first + i, outcome: error.outcome });
+      throw error;
+    }
+  }
+
+  #send(producer: Producer, value: number, message: OutgoingMessage = this.#message(value)): Promise<Receipt[]> {
+    return this.#outcome(
+      value,
+      1,
+      message.topic,
+      producer.send(message).then((receipt) => [receipt]),
+    );
+  }
+
+  #sendBatch(producer: Producer, first: number, count: number): Promise<Receipt[]> {
+    const queue = Math.floor(this.#venue.chance() * TOPICS.length * QUEUES_PER_TOPIC);
+    const chosen = queueNumbered(queue);
+    const messages = Array.from({ length: count }, (_, i) => ({
+      ...this.#message(first + i, { batch: first, queue }),
+      ...chosen,
+    }));
+    return this.#outcome(first, count, chosen.topic, producer.sendBatch(messages));
+  }
+
+  /** A cancellation comes at about the time that the message is due. */
+  async #sendDelayed(producer: Producer, value: number): Promise<void> {
+    const { clock } = this.#mortal.environment;
+    const delayMs = Math.ceil(this.#venue.chance() * LONGEST_DELAY_MS);
+    const dueAtMs = clock.wallNow() + delayMs;
+    const message = { ...this.#message(value, { dueAtMs }), ...(value % 4 < 2 ? { delayMs } : { deliverAt: dueAtMs }) };
+    const [receipt] = await this.#send(producer, value, message);
+    if (receipt === undefined || value % 3 !== 0) return;
+    await sleep(clock, Math.max(0, dueAtMs - clock.wallNow() - oneOf(() => this.#venue.chance(), [0, 2, 10, 300])));
+    await this.#decide(value, false, producer.cancel(message.topic, receipt));
+  }
+
+  async #transact(producer: Producer, value: number): Promise<void> {
+    const message = this.#message(value, { half: true });
+    const preparing = producer.prepare(message);
+    const held = preparing.then(({ messageId }) => [{ messageId, brokerName: "", queueId: 0, offset: -1 }]);
+    await this.#outcome(value, 1, message.topic, held);
+    const transaction = await preparing;
+    const { said } = planOf(value);
+    if (said === null) return;
+    await sleep(this.#mortal.environment.clock, this.#venue.chance() * 600);
+    await this.#decide(value, said, said ? transaction.commit() : transaction.rollback());
+  }
+
+  async #decide(value: number, release: boolean, deciding: Promise<unknown>): Promise<void> {
+    const { record } = this.#venue;
+    record({ type: "decide", value, release });
+    record({ type: "decided", value, release, won: await deciding.then(() => true, cameTooLate) });
+  }
+}
+
+function cameTooLate(error: unknown): false {
+  if (error instanceof OrdoError && error.code === "ALREADY_DECIDED") return false;
+  throw error;
+}
+
+/** Whether the application itself says commit, and whether its checker does. Every pairing occurs. */
+function planOf(value: number): { said: boolean | null; checked: boolean } {
+  return { said: [true, false, null][value % 3] ?? null, checked: value % 4 < 2 };
+}
