@@ -1,29 +1,6 @@
 import { expect } from "chai";
 import { failureOf } from "./support/basics.js";
-import { VirtualCluster } from "./support/virtual-cluster.js";
-
-const range = (from, to) => Array.from({ length: to - from }, (_, i) => from + i);
-const offsets = (messages) => messages.map(({ offset }) => offset);
-
-async function setUp(queues = 1, settings = {}) {
-  const cluster = await VirtualCluster.start({ settings });
-  await cluster.createTopic("orders", { queues });
-  const producer = cluster.client.producer();
-  const sleep = (ms) => new Promise((resolve) => cluster.schedule(ms, resolve));
-  const send = (count, body = "m") =>
-    cluster.run(Promise.all(range(0, count).map(() => producer.send({ topic: "orders", body }))));
-  /** A consumer in a process of its own. `got` lists the messages whose handler began. */
-  const join = async (name, handle = (_message): unknown => undefined, options = {}) => {
-    const client = await cluster.connect(name);
-    const member = { got: [], errors: [], process: client.process };
-    const onError = (error) => member.errors.push(error);
-    const handler = (message) => member.got.push(message) && handle(message);
-    const all = { group: "billing", topic: "orders", orderly: true, from: "first", onError, ...options };
-    member.consumer = await cluster.run(client.pushConsumer(all, handler));
-    return member;
-  };
-  return { cluster, producer, send, join, sleep };
-}
+import { offsets, range, setUp } from "./support/orders.js";
 
 describe("consumer: progress", () => {
   it("a new group starts at the end unless told first, and afterwards where it stopped", async () => {

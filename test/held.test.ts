@@ -1,0 +1,212 @@
+import { expect } from "chai";
+import { failureOf } from "./support/basics.js";
+import { bodies, offsets, range, setUp } from "./support/orders.js";
+
+describe("delayed messages", () => {
+  /** `arrivals` maps each body to how long after the start it was delivered, each time. */
+  async function watched(settings = {}) {
+    const scene = await setUp(2, settings);
+    const { cluster } = scene;
+    const arrivals = new Map();
+    await scene.join("a", ({ body }) =>
+      arrivals.set(`${body}`, [...(arrivals.get(`${body}`) ?? []), cluster.nowMs - startMs]),
+    );
+    await cluster.pass(500);
+    const startMs = cluster.nowMs;
+    return { ...scene, arrivals, wallMs: cluster.client.process.environment.clock.wallNow() };
+  }
+
+  it("enter their queue at their time: after a delay, at a level, at a date, or at once if that is past", async () => {
+    const { cluster, send, arrivals, wallMs } = await watched();
+    const delays = [
+      { delayMs: 2500 },
+      { delayLevel: 2 },
+      { deliverAt: new Date(wallMs + 700) },
+      { deliverAt: 1 },
+      { delayLevel: 0 },
+    ];
+    expect(offsets(await send(5, (i) => delays[i]))).to.deep.equal([-1, -1, -1, -1, 0]);
+    await cluster.pass(6000);
+    expect(range(0, 5).map((i) => arrivals.get(`${i}`).map((ms) => 100 * Math.floor(ms / 100)))).to.deep.equal([
+      [2500],
+      [5000],
+      [700],
+      [0],
+      [0],
+    ]);
+  });
+
+  for (const [what, disturb] of [
+    ["failovers", ({ failOver }) => failOver()],
+    [
+      "power cuts on all nodes",
+      ({ cluster }) => {
+        for (const node of cluster.nodes) node.powerCut();
+        return cluster.startNodes(cluster.nodes);
+      },
+    ],
+  ]) {
+    it(`that come due during ${what} each enter their queue once, and never early`, async () => {
+      const scene = await watched();
+      await scene.send(600, (i) => ({ deliverAt: scene.wallMs + 5 * i }));
+      for (let i = 0; i < 3; i++, await disturb(scene)) await scene.cluster.pass(800);
+      await scene.cluster.pass(4000);
+      expect(range(0, 600).filter((i) => !(scene.arrivals.get(`${i}`)?.[0] >= 5 * i - 1))).to.deep.equal([]);
+      expect(await scene.cluster.bodies()).to.have.length(600);
+    });
+  }
+
+  for (const skewMs of [3_600_000, -3_600_000]) {
+    it(`keep their time when the leader's clock is off by ${skewMs} ms`, async () => {
+      const { cluster, send, arrivals } = await watched();
+      await send(1, () => ({ body: "before", delayMs: 3000 }));
+      (await cluster.leader()).process.wallSkewMs = skewMs;
+      await send(1, () => ({ body: "after", delayMs: 3000 }));
+      await cluster.pass(4000);
+      for (const body of ["before", "after"]) expect(arrivals.get(body)[0]).to.be.within(2999, 3100);
+    });
+  }
+
+  it("can be cancelled by any producer until they are due, and no longer", async () => {
+    const { cluster, send, arrivals, admin, failOver } = await watched();
+    const [cancelled, kept] = await send(2, () => ({ delayMs: 3000 }));
+    const stateOf = async ({ messageId }) => (await admin("findMessage", { topic: "orders", messageId })).state;
+    const other = cluster.client.producer();
+    await cluster.run(other.cancel("orders", cancelled.messageId));
+    await failOver();
+    await cluster.run(other.cancel("orders", cancelled));
+    expect([await stateOf(cancelled), await stateOf(kept)]).to.deep.equal(["cancelled", "delayed"]);
+    await cluster.pass(4000);
+    expect([...arrivals.keys(), await stateOf(kept)]).to.deep.equal(["1", "stored"]);
+    expect(await cluster.run(failureOf(other.cancel("orders", kept)))).to.include({
+      code: "ALREADY_DECIDED",
+      outcome: "refused",
+    });
+    expect(await cluster.run(failureOf(other.cancel("orders", "nothing")))).to.include({ code: "MESSAGE_NOT_FOUND" });
+  });
+
+  it("are refused beyond 3 days, with two kinds of delay, and with an order key on a strict topic", async () => {
+    const { send } = await setUp();
+    for (const [fields, words] of [
+      [{ delayMs: 3 * 86_400_000 + 1 }, "which is 3 days"],
+      [{ deliverAt: new Date(NaN) }, "deliverAt must be"],
+      [{ delayMs: 1, delayLevel: 1 }, "at most one of"],
+      [{ delayMs: 1, orderKey: "k" }, "strictly ordered"],
+    ]) {
+      const error = await failureOf(send(1, () => fields));
+      expect(error).to.include({ code: "INVALID_ARGUMENT", outcome: "refused" });
+      expect(error.message).to.contain(words);
+    }
+  });
+});
+
+describe("transactions", () => {
+  async function withTransactions(settings = {}) {
+    const scene = await setUp(1, settings);
+    const { cluster } = scene;
+    /** A producer of the group "checkout" in a process of its own. */
+    const start = async (name, verdictOf = (_message): unknown => "unknown") => {
+      const client = await cluster.connect(name);
+      const app = { checks: [], errors: [], process: client.process };
+      const checkTransaction = (message) => app.checks.push({ ...message, atMs: cluster.nowMs }) && verdictOf(message);
+      const producer = client.producer({
+        group: "checkout",
+        checkTransaction,
+        onError: (error) => app.errors.push(error),
+      });
+      return Object.assign(app, {
+        producer,
+        prepare: (body) => cluster.run(producer.prepare({ topic: "orders", body })),
+      });
+    };
+    return { ...scene, start, run: (promise) => cluster.run(promise) };
+  }
+
+  it("a half message is hidden until it is committed; a decision can be repeated, and not reversed", async () => {
+    const { cluster, start, run, failOver } = await withTransactions();
+    const app = await start("a");
+    const [kept, dropped] = [await app.prepare("kept"), await app.prepare("dropped")];
+    expect(await cluster.bodies()).to.deep.equal([]);
+    await failOver();
+    const receipt = await run(kept.commit());
+    await run(dropped.rollback());
+    await failOver();
+    expect(await run(kept.commit()))
+      .to.deep.equal(receipt)
+      .and.include({ offset: 0, messageId: kept.messageId });
+    for (const late of [() => kept.rollback(), () => dropped.commit()]) {
+      expect(await run(failureOf(late()))).to.include({ code: "ALREADY_DECIDED", outcome: "refused" });
+    }
+    await cluster.pass(7000);
+    expect([await cluster.bodies(), app.checks]).to.deep.equal([["kept"], []]);
+  });
+
+  it("any live producer of the group is asked, even one that never sent, however long none was there", async () => {
+    const { cluster, start, failOver } = await withTransactions({
+      transactionTimeOut: 500,
+      transactionCheckInterval: 500,
+      transactionCheckMax: 2,
+    });
+    const dying = await start("dying");
+    for (const body of ["commit", "rollback"]) await dying.prepare(body);
+    dying.process.kill();
+    await cluster.pass(5000);
+    await failOver();
+    const heir = await start("heir", ({ body }) => body.toString());
+    await cluster.pass(2000);
+    expect([bodies(heir.checks), await cluster.bodies()]).to.deep.equal([["commit", "rollback"], ["commit"]]);
+  });
+
+  it("is checked after 6 s and then every 30 s, and rolled back after transactionCheckMax checks", async () => {
+    const { cluster, start, admin, failOver } = await withTransactions({ transactionCheckMax: 2 });
+    const app = await start("a", ({ attempt }) => (attempt === 1 ? "unknown" : "yes"));
+    const { messageId } = await app.prepare("undecided");
+    const beganAtMs = cluster.nowMs;
+    await cluster.pass(10_000);
+    await failOver();
+    await cluster.pass(58_000);
+    expect(app.checks.map(({ attempt, atMs }) => [attempt, Math.round((atMs - beganAtMs) / 1000)])).to.deep.equal([
+      [1, 6],
+      [2, 36],
+    ]);
+    expect(app.errors.map(({ message }) => message).join()).to.contain(
+      'it must return "commit", "rollback" or "unknown", not "yes"',
+    );
+    expect((await admin("findMessage", { topic: "orders", messageId })).state).to.equal("rolledBack");
+  });
+
+  for (const replicated of [true, false]) {
+    it(`a late commit races a check's rollback, which ${replicated ? "was" : "was not"} replicated when the leader died`, async () => {
+      const { cluster, start, run } = await withTransactions();
+      let answer;
+      const app = await start("a", () => new Promise((resolve) => (answer = resolve)));
+      const transaction = await app.prepare("contested");
+      await cluster.until("it is checked", () => answer);
+      const leader = await cluster.leader();
+      cluster.block(leader.name, "a");
+      if (!replicated) cluster.isolate(leader);
+      answer("rollback");
+      await cluster.pass(50);
+      const committing = transaction.commit().then(
+        () => "committed",
+        ({ code }) => code,
+      );
+      await cluster.pass(50);
+      leader.kill();
+      const outcome = await run(committing);
+      await cluster.pass(5000);
+      const seen = [outcome, await cluster.bodies(), app.errors.map(({ code }) => code)];
+      if (replicated || outcome !== "committed") expect(seen).to.deep.equal(["ALREADY_DECIDED", [], []]);
+      else expect(seen).to.deep.equal(["committed", ["contested"], ["ALREADY_DECIDED"]]);
+    });
+  }
+
+  it("needs a group with a checker, and cannot be cancelled as a delayed message", async () => {
+    const { producer, start, run } = await withTransactions();
+    expect((await failureOf(producer.prepare({ topic: "orders", body: "" }))).message).to.contain("checkTransaction");
+    const { messageId } = await (await start("a")).prepare("");
+    expect((await run(failureOf(producer.cancel("orders", messageId)))).message).to.contain(
+      "a transaction of group checkout",
+    );
+  });
+});
