@@ -10,7 +10,7 @@ describe("push consumer: concurrency", () => {
     [900, {}, 64],
     [12, { minConcurrency: 10 }, 10],
     [900, { maxConcurrency: 2 }, 2],
-  ]) {
+  ] as const) {
     it(`runs ${expected} handlers on a backlog of ${backlog}, given ${JSON.stringify(options)}`, async () => {
       const { cluster, send, join } = await setUp();
       await send(backlog);

@@ -67,6 +67,37 @@ describe("delayed messages", () => {
     });
   }
 
+  it("are not early when they are sent just as the leader wakes from a pause", async () => {
+    const { cluster, producer, arrivals, wallMs } = await watched();
+    const { process } = await cluster.leader();
+    const dueMs = [];
+    for (const i of range(0, 5)) {
+      process.freeze();
+      await cluster.pass(600);
+      dueMs.push(cluster.client.process.environment.clock.wallNow() - wallMs + 2000);
+      void producer.send({ topic: "orders", body: `${i}`, delayMs: 2000 });
+      await cluster.pass(2);
+      process.thaw();
+      await cluster.pass(2600);
+    }
+    dueMs.forEach((ms, i) => expect(arrivals.get(`${i}`)[0] - ms).to.be.within(-1, 100));
+  });
+
+  it("keep their time with one node away, whatever its clock said last, and one other clock wrong", async () => {
+    for (const lastSkewMs of [0, 86_400_000]) {
+      const { cluster, send, arrivals } = await watched();
+      const [away, wrong] = cluster.others(await cluster.leader());
+      await send(1, () => ({ delayMs: 16_000 }));
+      away.process.wallSkewMs = lastSkewMs;
+      await cluster.pass(1500);
+      away.kill();
+      await cluster.pass(11_000);
+      wrong.process.wallSkewMs = lastSkewMs === 0 ? -86_400_000 : 86_400_000;
+      await cluster.pass(4000);
+      expect(arrivals.get("0")[0]).to.be.within(15_999, 16_100);
+    }
+  });
+
   it("can be cancelled by any producer until they are due, and no longer", async () => {
     const { cluster, send, arrivals, admin, failOver } = await watched();
     const [cancelled, kept] = await send(2, () => ({ delayMs: 3000 }));
@@ -155,6 +186,23 @@ describe("transactions", () => {
     const heir = await start("heir", ({ body }) => body.toString());
     await cluster.pass(2000);
     expect([bodies(heir.checks), await cluster.bodies()]).to.deep.equal([["commit", "rollback"], ["commit"]]);
+  });
+
+  it("many that wait for a frozen producer use up no check, write nothing, and hold up no delayed message", async () => {
+    const settings = { transactionTimeOut: 3000, transactionCheckInterval: 500, transactionCheckMax: 2 };
+    const { cluster, start, run, send } = await withTransactions(settings);
+    const app = await start("a", () => "commit");
+    await run(Promise.all(range(0, 1500).map((i) => app.producer.prepare({ topic: "orders", body: `${i}` }))));
+    app.process.freeze();
+    const { store } = await cluster.leader();
+    const { lastIndex } = store;
+    await cluster.pass(10_000);
+    expect(store.lastIndex).to.equal(lastIndex);
+    await send(1, () => ({ body: "delayed", delayMs: 100 }));
+    expect(await cluster.bodies()).to.deep.equal(["delayed"]);
+    app.process.thaw();
+    await cluster.pass(3000);
+    expect(await cluster.bodies()).to.have.length(1501);
   });
 
   it("is checked after 6 s and then every 30 s, and rolled back after transactionCheckMax checks", async () => {

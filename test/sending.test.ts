@@ -83,6 +83,16 @@ describe("sending: the choice of a queue", () => {
     }
   });
 
+  it("refuses a batch whose dedup keys would not meet their earlier copies", async () => {
+    const { cluster, producer } = await twoGroups();
+    const batchOf = (fields) => ["a", "b"].map((dedupKey) => ({ topic: "wide", body: "", dedupKey, ...fields }));
+    expect((await cluster.run(failureOf(producer.sendBatch(batchOf({}))))).message).to.contain(
+      "needs an orderKey or a queue",
+    );
+    await cluster.run(producer.sendBatch(batchOf({ orderKey: "k" })));
+    expect(await cluster.run(producer.send(batchOf({ orderKey: "k" })[1]))).to.include({ duplicate: true });
+  });
+
   it("lists a producer group's instances", async () => {
     const { cluster, admin } = await setUp();
     await cluster.run(
@@ -116,6 +126,7 @@ describe("sending: atomic batches", () => {
       ["a", { body: "x".repeat(1001) }, "MESSAGE_TOO_LARGE"],
       ["b", { body: 17 }, "INVALID_ARGUMENT"],
       ["c", { orderKey: "other" }, "INVALID_ARGUMENT"],
+      ["e", { keys: range(0, 65).map(String) }, "MESSAGE_TOO_LARGE"],
       ["d", { delayMs: 5 }, "INVALID_ARGUMENT"],
     ]) {
       const batch = [...batchOf(2, { orderKey }), { ...batchOf(1, { orderKey })[0], ...odd }];
@@ -160,6 +171,17 @@ describe("sending: dedup keys", () => {
     await send(1, () => ({ orderKey: "k", dedupKey: "1", body: "early" }));
     expect(offsets(await send(3, (i) => ({ orderKey: "k", dedupKey: `${i}` })))).to.deep.equal([1, 0, 2]);
     expect(bodies(await cluster.readAll())).to.deep.equal(["early", "0", "2"]);
+  });
+
+  it("a delayed message holds its key until it is cancelled", async () => {
+    const { cluster, producer, send } = await setUp();
+    const schedule = async (body) => (await send(1, () => ({ body, dedupKey: "k", delayMs: 500 })))[0];
+    const first = await schedule("first");
+    expect(await schedule("again")).to.deep.equal({ ...first, duplicate: true });
+    await cluster.run(producer.cancel("orders", first));
+    await schedule("replacement");
+    await cluster.pass(600);
+    expect(await cluster.bodies()).to.deep.equal(["replacement"]);
   });
 
   it("a key counts within one topic and dedupWindowMs", async () => {

@@ -32,12 +32,16 @@ function append({ all, before }, ...values) {
 describe("checkers", () => {
   it("import nothing of the product", () => {
     const folder = new URL("../src/checkers/", import.meta.url);
-    const files = [...readdirSync(folder), "../history/events.ts"];
-    const imports = files.flatMap(
-      (name) => readFileSync(new URL(name, folder), "utf8").match(/(?<= from ")[^"]+/g) ?? [],
+    const files = [...readdirSync(folder, { recursive: true }), "../history/events.ts"].filter((name) =>
+      name.endsWith(".ts"),
     );
-    expect(new Set(imports.filter((path) => !path.startsWith("./")))).to.deep.equal(
-      new Set(["../history/events.js", "zod"]),
+    const imports = files.flatMap((name) => {
+      const file = new URL(name, folder);
+      const paths = readFileSync(file, "utf8").match(/(?<= from ")[^"]+/g) ?? [];
+      return paths.map((path) => (path.startsWith(".") ? new URL(path, file).href : path));
+    });
+    expect(new Set(imports.filter((path) => !path.startsWith(folder.href)))).to.deep.equal(
+      new Set([new URL("../history/events.js", folder).href, "zod"]),
     );
   });
 

@@ -24,6 +24,8 @@ export const LIMITS = {
   shards: 1024,
   messageIdBytes: 64,
   dedupKeyBytes: 255,
+  /** Of one message. Each costs every replica an index record. */
+  keys: 64,
   /** Of a message, and before a retry. */
   delayMs: 3 * 24 * 3_600_000,
   filterLength: 8192,

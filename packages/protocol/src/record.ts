@@ -45,6 +45,12 @@ export function encodeRecord(header: RecordHeader, body: string | Uint8Array): B
   if (header.orderKey !== undefined) fields.push([FIELD.orderKey, header.orderKey]);
   if (header.tag !== undefined) fields.push([FIELD.tag, header.tag]);
   if (header.dedupKey !== undefined) fields.push([FIELD.dedupKey, header.dedupKey]);
+  if (header.keys.length > LIMITS.keys) {
+    throw new OrdoError(
+      "MESSAGE_TOO_LARGE",
+      `the message has ${header.keys.length} keys, over the limit of ${LIMITS.keys}`,
+    );
+  }
   for (const key of header.keys) fields.push([FIELD.key, key]);
   for (const [name, value] of Object.entries(header.properties)) {
     fields.push([FIELD.propertyName, name], [FIELD.propertyValue, value]);
@@ -183,6 +189,7 @@ export function checkBatch(records: Buffer, count: number, maxBodyBytes: number)
 function hasSoundFields(records: Buffer, at: number, traits: BatchTraits): boolean {
   const end = bodyStart(records, at);
   let previous = 0;
+  let keys = 0;
   let field = at + FIXED_BYTES;
   for (; field + FIELD_PREFIX_BYTES <= end; field = fieldEnd(records, field)) {
     const type = records.readUInt8(field);
@@ -190,6 +197,7 @@ function hasSoundFields(records: Buffer, at: number, traits: BatchTraits): boole
     const bytes = records.readUInt16LE(field + 1);
     if (type === FIELD.messageId && bytes > LIMITS.messageIdBytes) return false;
     if (type === FIELD.dedupKey && bytes > LIMITS.dedupKeyBytes) return false;
+    if (type === FIELD.key && ++keys > LIMITS.keys) return false;
     traits.orderKeys ||= type === FIELD.orderKey;
     traits.dedupKeys ||= type === FIELD.dedupKey;
     if ((type === FIELD.messageId) !== (previous === 0)) return false;

@@ -2,7 +2,7 @@ import type { Check } from "@ordomq/protocol";
 
 /** A connected producer that answers for its group's transactions. */
 export interface Witness {
-  /** False while it has too many questions open. */
+  /** False while it is silent, or has too many questions open. */
   readonly mayBeAsked: boolean;
   ask(check: Omit<Check, "id">): void;
 }
@@ -19,6 +19,10 @@ export class CheckBacks {
     const witnesses = this.#byGroup.get(group);
     witnesses?.delete(witness);
     if (witnesses?.size === 0) this.#byGroup.delete(group);
+  }
+
+  canAsk(group: string): boolean {
+    return this.choose(group, 0) !== undefined;
   }
 
   /** Successive turns go to different producers, so that one that is stuck cannot use up a transaction's checks. */

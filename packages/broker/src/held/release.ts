@@ -10,12 +10,11 @@ export function claimOf({ topic, messageId }: Pick<Held, "topic" | "messageId">)
 
 /** Puts the messages in their queues, in this order. They must be claimed, and pending. */
 export async function release({ tenure, reader }: Desk, messages: readonly Held[]): Promise<void> {
-  const read = reader.heldReader();
   const byQueue = new Map<string, { topic: string; queueId: number; held: Held[]; records: Buffer[] }>();
   let bytes = 0;
   for (const [i, held] of messages.entries()) {
     const { topic, queueId } = held;
-    const { record } = await read(held);
+    const { record } = await reader.held(held);
     const batch = byQueue.get(`${topic}/${queueId}`) ?? { topic, queueId, held: [], records: [] };
     byQueue.set(`${topic}/${queueId}`, batch);
     batch.held.push(held);

@@ -9,6 +9,7 @@ import { claimOf, release } from "./release.js";
 const TIMERS_PER_ROUND = 256;
 /** Timers are due by the wall clock, which can jump while this sleeps. */
 const LONGEST_SLEEP_MS = 500;
+const MAX_PARKED_GROUPS = 10_000;
 
 /**
  * Releases delayed messages when they are due, and checks back on transactions. It keeps no timer in memory: only where
@@ -20,6 +21,8 @@ export class Timekeeper implements Tenant {
   readonly #changes: Changes;
   /** No timer lies before this, and null means that there is none. Fired ones leave traces that a scan would wade through. */
   #next: TimerPlace | null = null;
+  /** For each producer group that had nobody to ask: its first timer that was passed over. Waiting so writes nothing. */
+  readonly #parked = new Map<string, TimerPlace>();
 
   constructor(desk: Desk, checkBacks: CheckBacks) {
     this.#desk = desk;
@@ -44,23 +47,47 @@ export class Timekeeper implements Tenant {
     const { tenure } = this.#desk;
     while (!tenure.ended) {
       const next = this.#next;
-      const waitMs = next === null ? Infinity : Math.min(LONGEST_SLEEP_MS, next.dueAtMs - tenure.wallMs);
-      if (next !== null && waitMs <= 0) await this.#round(next);
-      else await this.#changes.until(() => tenure.ended || this.#next !== next, waitMs);
+      const waitMs = (next?.dueAtMs ?? Infinity) - tenure.wallMs;
+      if (next !== null && waitMs <= 0) {
+        await this.#round(next);
+        continue;
+      }
+      if (tenure.state.heldMessages === 0) this.#parked.clear();
+      const answerable = [...this.#parked].find(([group]) => this.#checkBacks.canAsk(group));
+      const sleepMs = next === null && this.#parked.size === 0 ? Infinity : Math.min(LONGEST_SLEEP_MS, waitMs);
+      if (answerable !== undefined) await this.#revisit(...answerable);
+      else await this.#changes.until(() => tenure.ended || this.#next !== next, sleepMs);
     }
   }
 
   async #round(from: TimerPlace): Promise<void> {
-    const { tenure, reader, claims } = this.#desk;
+    const { tenure, reader } = this.#desk;
     const nowMs = tenure.wallMs;
     this.#next = null;
     const due = await reader.withFlushedIndex(async ({ held }) => {
       const timers = await held.due(from, nowMs, TIMERS_PER_ROUND);
-      const [next] =
-        timers.length < TIMERS_PER_ROUND ? await held.due(startOf(nowMs + 1), Infinity, 1) : timers.slice(-1);
+      const [next] = await held.due(restAfter(timers) ?? startOf(nowMs + 1), Infinity, 1);
       if (next !== undefined) this.onTimerSet(next);
       return timers;
     });
+    await this.#fire(due);
+    if (this.#next !== null || this.#parked.size > 0 || tenure.ended || tenure.state.heldMessages === 0) return;
+    await reader.withIndex(() => Promise.reject(new IndexDamaged("held messages have lost their timers")));
+  }
+
+  async #revisit(group: string, from: TimerPlace): Promise<void> {
+    this.#parked.delete(group);
+    const timers = await this.#desk.reader.withFlushedIndex(({ held }) => held.due(from, Infinity, TIMERS_PER_ROUND));
+    // The rounds will come to the others, even if the clock has been set back.
+    const passed = timers.filter((timer) => this.#next === null || isBefore(timer, this.#next));
+    const rest = restAfter(passed);
+    if (rest !== null) this.#parked.set(group, rest);
+    await this.#fire(passed.filter(({ transactionGroup }) => transactionGroup === group));
+  }
+
+  async #fire(timers: readonly Held[]): Promise<void> {
+    const { reader, claims } = this.#desk;
+    const due = timers.filter((held) => !this.#park(held));
     await claims.holding(due.map(claimOf), async () => {
       const pending = await reader.withIndex(({ held }) => held.stillPending(due));
       await release(
@@ -69,32 +96,40 @@ export class Timekeeper implements Tenant {
       );
       await this.#check(pending.filter(({ transactionGroup }) => transactionGroup !== ""));
     });
-    if (this.#next !== null || tenure.ended || tenure.state.heldMessages === 0) return;
-    await reader.withIndex(() => Promise.reject(new IndexDamaged("held messages have lost their timers")));
+  }
+
+  /** Returns false unless the timer is a check that can be put to nobody now, and there is room to remember that. */
+  #park(held: Held): boolean {
+    const { transactionGroup: group, checks } = held;
+    if (group === "" || checks >= this.#desk.context.config.transactions.maxChecks) return false;
+    const first = this.#parked.get(group);
+    if (this.#checkBacks.canAsk(group) || (first === undefined && this.#parked.size >= MAX_PARKED_GROUPS)) return false;
+    if (first === undefined || isBefore(held, first)) this.#parked.set(group, held);
+    return true;
   }
 
   /** A check counts only if a producer was there to ask, so a transaction outlasts any outage of its application. */
   async #check(transactions: readonly Held[]): Promise<void> {
     const { context, tenure, reader } = this.#desk;
-    const { firstCheckMs, checkEveryMs, maxChecks } = context.config.transactions;
-    const read = reader.heldReader();
+    const { checkEveryMs, maxChecks } = context.config.transactions;
     const asked: Held[] = [];
     const unasked: Held[] = [];
     const spent = transactions.filter(({ checks }) => checks >= maxChecks);
     for (const held of transactions.filter(({ checks }) => checks < maxChecks)) {
       const { topic, queueId, transactionGroup, entryIndex, position, checks } = held;
       const witness = this.#checkBacks.choose(transactionGroup, entryIndex + position + checks);
-      witness?.ask({ topic, queueId, attempt: checks + 1, record: (await read(held)).record });
-      (witness === undefined ? unasked : asked).push(held);
+      witness?.ask({ topic, queueId, attempt: checks + 1, record: (await reader.held(held)).record });
+      if (witness !== undefined) asked.push(held);
+      else if (!this.#park(held)) unasked.push(held);
     }
-    const postpone = async (held: Held[], byMs: number, counted: boolean): Promise<void> => {
+    const postpone = async (held: Held[], counted: boolean): Promise<void> => {
       if (held.length === 0) return;
-      await tenure.commit({ $case: "postponeChecks", value: { held, dueAtMs: tenure.startOfDelayMs + byMs, counted } });
+      await tenure.commit({
+        $case: "postponeChecks",
+        value: { held, dueAtMs: tenure.startOfDelayMs + checkEveryMs, counted },
+      });
     };
-    await Promise.all([
-      postpone(asked, checkEveryMs, true),
-      postpone(unasked, Math.min(firstCheckMs, checkEveryMs), false),
-    ]);
+    await Promise.all([postpone(asked, true), postpone(unasked, false)]);
     if (spent.length === 0) return;
     await tenure.commit({ $case: "discardHeld", value: { held: spent } });
     for (const { topic, messageId, transactionGroup: group, checks } of spent) {
@@ -105,6 +140,12 @@ export class Timekeeper implements Tenant {
 
 function startOf(dueAtMs: number): TimerPlace {
   return { dueAtMs, entryIndex: 0, position: 0 };
+}
+
+/** Where to go on after a full round, or null if this one was not. */
+function restAfter(timers: readonly TimerPlace[]): TimerPlace | null {
+  const last = timers[TIMERS_PER_ROUND - 1];
+  return last === undefined ? null : { ...last, position: last.position + 1 };
 }
 
 function isBefore(a: TimerPlace, b: TimerPlace): boolean {

@@ -15,6 +15,7 @@ import {
   splitRecords,
   type StoreBatch,
 } from "@ordomq/protocol";
+import type { Original } from "../indexes/dedup-index.js";
 import type { Desk } from "./desk.js";
 
 /** The SDK holds a time to the limit by its own clock, which may be ahead. */
@@ -69,12 +70,15 @@ export async function withoutDuplicates(
   if (new Set(names).size < names.length) throw invalid("two messages of one batch have the same dedup key");
   const release = await claims.take(names);
   const topicId = tenure.state.topics.get(command.topic)?.id ?? 0;
-  const originals = await reader.withIndex(({ dedup }) =>
-    dedup.find(
-      topicId,
-      keyed.map(({ key }) => key),
-    ),
-  );
+  const originals = await reader.withIndex(async ({ dedup, held }) => {
+    // A message that was cancelled must not keep its replacement out.
+    const unlessCancelled = async (original: Original | null): Promise<Original | null> => {
+      const delayed = original !== null && original.offset === undefined;
+      return delayed && (await held.find(topicId, original.messageId))?.fate === "discarded" ? null : original;
+    };
+    const keys = keyed.map(({ key }) => key);
+    return Promise.all((await dedup.find(topicId, keys)).map(unlessCancelled));
+  });
   const sinceMs = tenure.wallMs - context.config.dedupWindowMs;
   const duplicates = keyed.flatMap(({ position }, i): Duplicate | [] => {
     const original = originals[i];

@@ -26,6 +26,8 @@ const MAX_SEQUENCE = 2 ** 52;
 const MAX_WAITING_STEPS = 64;
 /** What a producer may have been asked and not have answered. */
 const MAX_OPEN_CHECKS = { count: 1000, bytes: 16 * 1024 * 1024 } as const;
+/** A producer that answers checks speaks every second. One that is frozen must not use up a transaction's checks. */
+const SILENT_AFTER_MS = 2500;
 
 /** Checks a producer's batches, proposes them in the order they came, and answers each once it is applied. */
 export class ProducerStream extends ClientStream<ProduceRequest, ProduceReply> implements Witness {
@@ -37,6 +39,7 @@ export class ProducerStream extends ClientStream<ProduceRequest, ProduceReply> i
   readonly #openChecks = new Map<number, number>();
   #openCheckBytes = 0;
   #nextCheckId = 1;
+  #heardAtMs = 0;
 
   constructor(office: Office, stream: Stream<ProduceReply>) {
     super(office.tenure, stream, office.context.clock);
@@ -45,7 +48,8 @@ export class ProducerStream extends ClientStream<ProduceRequest, ProduceReply> i
 
   get mayBeAsked(): boolean {
     const open = this.#openChecks.size < MAX_OPEN_CHECKS.count && this.#openCheckBytes < MAX_OPEN_CHECKS.bytes;
-    return open && !this.congested && !this.closed;
+    const heard = this.#office.context.clock.now() - this.#heardAtMs < SILENT_AFTER_MS;
+    return open && heard && !this.congested && !this.closed;
   }
 
   ask(check: Omit<Check, "id">): void {
@@ -71,6 +75,7 @@ export class ProducerStream extends ClientStream<ProduceRequest, ProduceReply> i
     if (batches.length + seals.length > LIMITS.requestItems) {
       throw new OrdoError("LIMIT_EXCEEDED", `a request may hold at most ${LIMITS.requestItems} batches and seals`);
     }
+    this.#heardAtMs = this.#office.context.clock.now();
     if (ping) this.reply.pong = true;
     for (const id of checked) {
       this.#openCheckBytes -= this.#openChecks.get(id) ?? 0;
@@ -98,6 +103,7 @@ export class ProducerStream extends ClientStream<ProduceRequest, ProduceReply> i
     const sessionId = await producers.open(hello.sessionId);
     if (this.closed) return;
     this.#hello = { ...hello, sessionId };
+    this.#heardAtMs = context.clock.now();
     producers.attach(this.#hello);
     this.reply.welcome = { sessionId, maxBodyBytes: context.config.maxBodyBytes };
     if (hello.answersChecks) checkBacks.add(hello.group, this);

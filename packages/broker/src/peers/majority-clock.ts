@@ -3,20 +3,39 @@ import { type NodeId, reachedByQuorum } from "@ordomq/raft";
 
 /** How far log time can be ahead of a clock that is right. */
 const LOG_LEAD_MS = 50;
+/** The longest that a reading is taken to have waited on its way. Clocks that are further apart than this disagree. */
+const TRANSIT_MS = 10_000;
+
+interface Peer {
+  /** Its wall clock less our monotonic one, for each recent reading. */
+  samples: { readonly offsetMs: number; readonly atMs: number }[];
+  /** The greatest of those, since a reading that was held up is too low. */
+  offsetMs: number;
+  /** Until when that counts. A clock that was wrong when it fell silent may have been set right since. */
+  untilMs: number;
+}
 
 /** The wall time that a majority's clocks have reached. Log time never goes back, so one fast clock must not set it. */
 export class MajorityClock {
   readonly #clock: Clock;
-  /** Each peer's wall clock less our monotonic one. A peer that has not been heard has reached no time at all. */
-  readonly #offsetsMs: Map<NodeId, number>;
+  readonly #peers: ReadonlyMap<NodeId, Peer>;
 
   constructor(clock: Clock, peers: readonly NodeId[]) {
     this.#clock = clock;
-    this.#offsetsMs = new Map(peers.map((id) => [id, -Infinity]));
+    this.#peers = new Map(peers.map((id) => [id, { samples: [], offsetMs: -Infinity, untilMs: Infinity }]));
   }
 
-  observe(peer: NodeId, wallMs: number): void {
-    this.#offsetsMs.set(peer, wallMs - this.#clock.now());
+  observe(id: NodeId, wallMs: number): void {
+    const peer = this.#peers.get(id);
+    if (peer === undefined) return;
+    const atMs = this.#clock.now();
+    const offsetMs = wallMs - atMs;
+    const recent = peer.samples.filter((old) => atMs - old.atMs < TRANSIT_MS && old.offsetMs - offsetMs < TRANSIT_MS);
+    peer.samples = [...recent.filter((old) => old.offsetMs > offsetMs), { offsetMs, atMs }];
+    peer.offsetMs = peer.samples[0]?.offsetMs ?? offsetMs;
+    peer.untilMs = Infinity;
+    const seconded = this.#readings().filter((ms) => Math.abs(ms - atMs - peer.offsetMs) < TRANSIT_MS).length;
+    if (2 * seconded <= this.#peers.size + 1) peer.untilMs = atMs + TRANSIT_MS;
   }
 
   /** A time that has surely come. A timer fires by this. */
@@ -36,10 +55,12 @@ export class MajorityClock {
     return Math.max(0, Math.ceil(Math.min(most, ...readings.filter((ms) => ms >= least))));
   }
 
+  /** A peer that has not been heard has reached no time at all. */
   #readings(): number[] {
     const readings = [this.#clock.wallNow()];
     const monotonicMs = this.#clock.now();
-    for (const offsetMs of this.#offsetsMs.values()) readings.push(monotonicMs + offsetMs);
+    for (const { offsetMs, untilMs } of this.#peers.values())
+      readings.push(monotonicMs < untilMs ? monotonicMs + offsetMs : -Infinity);
     return readings;
   }
 }

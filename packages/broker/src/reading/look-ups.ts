@@ -82,6 +82,6 @@ async function describeHeld(reader: QueueReader, { held, fate, offset }: HeldSta
   const half = held.transactionGroup !== "";
   const about = { queueId, fate, half, dueAtMs: half ? 0 : held.dueAtMs };
   if (fate === "released") return { ...about, delivery: await reader.message(reader.queue(topic, queueId), offset) };
-  const { record: records, storedAtMs } = await reader.heldReader()(held);
+  const { record: records, storedAtMs } = await reader.held(held);
   return { ...about, delivery: { firstOffset: 0, count: 1, storedAtMs, records, attempt: 0, origin: undefined } };
 }

@@ -32,6 +32,11 @@ export interface Room {
   readonly messages: number;
 }
 
+interface HeldBatch {
+  readonly records: readonly Buffer[];
+  readonly timeMs: number;
+}
+
 export const ONE_RUN: Room = { bytes: 1, messages: 1 };
 
 /**
@@ -42,6 +47,8 @@ export class QueueReader {
   readonly #context: Context;
   readonly #replica: Replica;
   readonly #applier: Applier;
+  /** Messages that were held together are often decided together. */
+  #lastHeld: { readonly index: LogIndex; readonly batch: Promise<HeldBatch> } | null = null;
 
   constructor(context: Context, replica: Replica, applier: Applier) {
     this.#context = context;
@@ -137,22 +144,24 @@ export class QueueReader {
     return firstOf(slice, 1);
   }
 
-  /** Returns a function that reads held messages. It keeps the last entry, since neighbours often come due together. */
-  heldReader(): (held: Held) => Promise<{ record: Buffer; storedAtMs: number }> {
-    let last = { index: 0, records: new Array<Buffer>(), timeMs: 0 };
-    return ({ entryIndex, position, messageId }) =>
-      this.withIndex(async () => {
-        if (last.index !== entryIndex) {
-          const { records, timeMs } = await this.#command(entryIndex);
-          last = { index: entryIndex, records: splitRecords(records), timeMs };
-        }
-        const record = last.records[position];
-        if (record === undefined || fieldOf(record, 0, FIELD.messageId)?.toString() !== messageId) {
-          throw new IndexDamaged(`entry ${entryIndex} lacks the held message that the index says it has`);
-        }
-        // A copy, which does not keep its whole entry in memory.
-        return { record: Buffer.from(record), storedAtMs: last.timeMs };
-      });
+  held({ entryIndex, position, messageId }: Held): Promise<{ record: Buffer; storedAtMs: number }> {
+    return this.withIndex(async () => {
+      const { records, timeMs } = await this.#heldBatch(entryIndex);
+      const record = records[position];
+      if (record === undefined || fieldOf(record, 0, FIELD.messageId)?.toString() !== messageId) {
+        throw new IndexDamaged(`entry ${entryIndex} lacks the held message that the index says it has`);
+      }
+      // A copy, which does not keep its whole entry in memory.
+      return { record: Buffer.from(record), storedAtMs: timeMs };
+    });
+  }
+
+  #heldBatch(index: LogIndex): Promise<HeldBatch> {
+    if (this.#lastHeld?.index === index) return this.#lastHeld.batch;
+    const batch = this.#command(index).then(({ records, timeMs }) => ({ records: splitRecords(records), timeMs }));
+    this.#lastHeld = { index, batch };
+    batch.catch(() => (this.#lastHeld = null));
+    return batch;
   }
 
   async #command(index: LogIndex): Promise<DecodedCommand> {

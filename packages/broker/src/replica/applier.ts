@@ -143,6 +143,7 @@ export class Applier {
         this.#applied = { index: entry.index, term: entry.term };
         this.#bytesSinceCheckpoint += entry.data.length;
         owner.onApplied(entry, result);
+        if (this.index.unwrittenEdits >= MAX_UNWRITTEN_EDITS) break;
       }
       owner.onProgress();
       this.#changes.announce();

@@ -157,7 +157,10 @@ export class TopicRouter implements Holder {
     }
     if (queue !== null) return this.#options.laneFor(topic, resolveQueue(topic, queue));
     const [dedupKey] = dedupKeys;
-    if (key === null) return dedupKey === undefined ? nth(live, this.#turn++ % live.length) : slotted(lanes, dedupKey);
+    if (key === null)
+      return dedupKey === undefined
+        ? nth(live, this.#turn++ % live.length)
+        : meetingPlace(topic, lanes, dedupKey, dedupKeys);
     if (strict) return (key.lane ??= slotted(lanes, key.name));
     // It must meet its earlier copy.
     if (dedupKey !== undefined) return slotted(lanes, key.name);
@@ -170,6 +173,14 @@ export class TopicRouter implements Holder {
 function liveOf(lanes: readonly Lane[]): readonly Lane[] {
   const live = lanes.filter(({ down }) => !down);
   return live.length > 0 ? live : lanes;
+}
+
+/** A broker group knows only the dedup keys that it has stored, so each must go to the group that it always goes to. */
+function meetingPlace(topic: Topic, lanes: readonly Lane[], first: string, dedupKeys: readonly string[]): Lane {
+  if (dedupKeys.length === 1 || topic.shards.length === 1) return slotted(lanes, first);
+  throw invalid(
+    `topic ${topic.name} lies on several broker groups, so a batch with dedup keys needs an orderKey or a queue`,
+  );
 }
 
 function slotted(lanes: readonly Lane[], key: string): Lane {
