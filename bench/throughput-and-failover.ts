@@ -1,13 +1,9 @@
 /** Measures acknowledged sends and the outage of a failover on a real 3-node group. docs/performance.md has the method. */
 import { randomBytes } from "node:crypto";
-import { mkdtemp, rm } from "node:fs/promises";
-import { cpus, tmpdir } from "node:os";
-import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { fileURLToPath } from "node:url";
-import { LocalCluster } from "@ordomq/toolkit";
-// The built package, as applications get it.
-import { type Client, connect } from "ordomq";
+import type { LocalCluster } from "@ordomq/toolkit";
+import type { Client } from "ordomq";
+import { withGroup } from "./group.js";
 
 const BODY = randomBytes(1024);
 const KEYS = Array.from({ length: 1000 }, (_, i) => `key-${i}`);
@@ -99,9 +95,6 @@ async function measure(label: string, once: (round: number) => Promise<number>):
 
 async function run(cluster: LocalCluster, client: Client): Promise<boolean> {
   for (const topic of ["sends", "backlog"]) await client.admin.createTopic({ topic, queues: 8, order: "strict" });
-  console.log(
-    `Node ${process.version}, ${cpus().length} cores (${cpus()[0]?.model}); 3 replicas, fsync on, 1 KiB messages`,
-  );
   console.log(`Median and range of ${ROUNDS} rounds\n`);
   // This also warms the processes up.
   let backlog = 0;
@@ -123,15 +116,4 @@ async function run(cluster: LocalCluster, client: Client): Promise<boolean> {
   return met;
 }
 
-const directory = await mkdtemp(join(tmpdir(), "ordo-bench-"));
-const ordoPath = fileURLToPath(new URL("../dist/cli/src/main.js", import.meta.url));
-const group = await LocalCluster.prepare({ directory, brokerName: "bench", ordoPath });
-try {
-  await group.start();
-  const client = await connect({ nameServers: group.nameServerAddresses });
-  if (!(await run(group, client))) process.exitCode = 1;
-  await client.close();
-} finally {
-  await group.stop("SIGKILL");
-  await rm(directory, { recursive: true, force: true });
-}
+await withGroup(run);

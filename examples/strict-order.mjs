@@ -1,4 +1,4 @@
-// Start `npx ordo dev`, then run: node strict-order.mjs [name server address]
+// Messages with one order key are stored and handled in the order of the calls.
 import { connect } from "ordomq";
 
 const client = await connect({ nameServers: process.argv[2] ?? "127.0.0.1:9876" });

@@ -80,6 +80,9 @@ describe("ordo", () => {
       .map((line) => JSON.parse(line));
     expect(third.body).to.equal("three");
     expect(last).to.deep.include({ ...fields, offset: 4, brokerName: "broker-a" });
+    const filtered = ["consume", ...n, "-t", "orders", "-g", "eu", "--from", "2020-01-01", "--max", "1", "--sql"];
+    expect(await succeeds([...filtered, "region = 'eu'"])).to.equal("paid\n");
+    expectOneError(await ordo([...filtered, "region == 'eu'"]), "position 9");
     for (const { child, done } of servers) {
       child.kill("SIGTERM");
       expect(await done).to.include({ code: 0, stderr: "" });

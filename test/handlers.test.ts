@@ -90,8 +90,10 @@ describe("push consumer: handlers that hang or throw", () => {
   });
 
   it("one that always throws stops its queue at 10,000 waiting retries, and loses nothing once it works", async () => {
-    const { cluster, send, join, progress } = await setUp();
-    await send(13_000);
+    const { cluster, send, join, progress, admin } = await setUp();
+    await cluster.run((await join("first", undefined, concurrent)).consumer.close());
+    await send(13_001);
+    await admin("deadLetter", { group: "billing", topic: "orders", queueId: 0, offset: 13_000 });
     let broken = true;
     const done = new Set();
     const handle = ({ offset }) => (broken ? failing() : done.add(offset));
@@ -114,9 +116,83 @@ describe("push consumer: handlers that hang or throw", () => {
   });
 });
 
+describe("push consumer: handlers that no longer count", () => {
+  it("one that hangs holds its queue for 10 s after a reset, and no longer", async () => {
+    const { cluster, send, join, admin } = await setUp();
+    await send(2);
+    const { got } = await join("a", ({ offset }) => offset === 0 && never());
+    await cluster.pass(100);
+    await admin("resetOffset", { group: "billing", topic: "orders", to: "last" });
+    await send(1);
+    await cluster.pass(9000);
+    expect(offsets(got)).to.deep.equal([0]);
+    await cluster.pass(2000);
+    expect(offsets(got)).to.deep.equal([0, 2]);
+  });
+
+  it("one whose queue moved while its consumer was cut off is told once that is back", async () => {
+    const { cluster, send, join } = await setUp(1, { consumerSessionTimeoutMs: 2000 });
+    await send(1);
+    const signals = [];
+    await join("a", (_, { signal }) => signals.push(signal) && never());
+    const b = await join("b", never);
+    for (const node of cluster.nodes) cluster.partition("a", node.name);
+    await cluster.until("the queue moves", () => b.got.length === 1);
+    cluster.heal();
+    await cluster.until("it is told", () => signals[0].aborted, 2000);
+  });
+
+  for (const orderly of [true, false]) {
+    it(`a dead letter out of a hung batch costs the others no attempt (orderly: ${orderly})`, async () => {
+      const { cluster, send, join, admin } = await setUp();
+      await send(4);
+      const options = { orderly, batchSize: 4, maxRetries: 0 };
+      const { got } = await join("a", (batch) => offsets(batch).includes(1) && never(), options);
+      await cluster.pass(100);
+      await admin("deadLetter", { group: "billing", topic: "orders", queueId: 0, offset: 1 });
+      await cluster.pass(100);
+      expect(attempts(got.slice(1).flat())).to.deep.equal(["0#1", "2#1", "3#1"]);
+    });
+  }
+
+  it("a key goes on when its hung message became a dead letter while its consumer was away", async () => {
+    const { cluster, send, join, admin } = await setUp();
+    await send(3, (i) => ({ orderKey: i === 0 ? "stuck" : "k" }));
+    const { got, process } = await join("a", ({ offset }) => offset < 2 && never(), { orderly: "key" });
+    await cluster.pass(100);
+    process.freeze();
+    (await cluster.leader()).kill();
+    await admin("deadLetter", { group: "billing", topic: "orders", queueId: 0, offset: 1 });
+    process.thaw();
+    await cluster.pass(2000);
+    expect(offsets(got)).to.deep.equal([0, 1, 2]);
+  });
+});
+
 describe("push consumer: orderly by key", () => {
   const byKey = { orderly: "key", prefetch: 40 };
   const ofKey = (messages, key) => messages.filter(({ orderKey }) => orderKey === key);
+
+  it("a batch has one key, even of two with the same checksum", async () => {
+    const { cluster, send, join } = await setUp();
+    await send(4, (i) => ({ orderKey: i < 2 ? "plumless" : "buckeroo" }));
+    const { got } = await join("a", undefined, { ...byKey, batchSize: 4 });
+    await cluster.pass(100);
+    expect(got.map(offsets)).to.deep.equal([
+      [0, 1],
+      [2, 3],
+    ]);
+  });
+
+  it("a hung message that is larger than its queue's window holds up no other key", async () => {
+    const { cluster, send, join } = await setUp(64);
+    await send(1, () => ({ queueId: 0, body: "x".repeat(600_000) }));
+    const { got } = await join("a", ({ queueId, offset }) => queueId === 0 && offset === 0 && never(), byKey);
+    await cluster.pass(100);
+    await send(640, (i) => ({ orderKey: `k${i}` }));
+    await cluster.pass(500);
+    expect(got).to.have.length(641);
+  });
 
   it("runs a queue's keys side by side, and each key's messages one at a time", async () => {
     const { cluster, send, join, sleep } = await setUp();

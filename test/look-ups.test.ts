@@ -56,6 +56,14 @@ describe("look-ups", () => {
     expect(starts).to.deep.equal([0, 4, 4, 6, undefined]);
   });
 
+  it("by offset give as many as are asked for, from however many batches", async () => {
+    const { send, admin } = await setUp();
+    for (let i = 0; i < 200; i++) await send(2);
+    expect(offsets(await admin("readMessages", { topic, queueId: 0, offset: 1, max: 398 }))).to.deep.equal(
+      range(1, 399),
+    );
+  });
+
   it("tell what is missing", async () => {
     const { send, admin } = await setUp();
     await send(1);

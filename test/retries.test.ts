@@ -106,6 +106,28 @@ describe("dead letters", () => {
     );
   });
 
+  it("do not become dead letters again", async () => {
+    const { cluster, send, join, admin } = await setUp();
+    await send(1);
+    const { got } = await join("a", failing, { topics: ["orders", DLQ.topic], maxRetries: 0 });
+    await cluster.pass(2500);
+    expect(attempts(got.slice(1))).to.deep.equal(["0#1", "0#2", "0#3"]);
+    expect(await admin("readMessages", DLQ)).to.have.length(1);
+  });
+
+  it("one that is redriven outlasts a reset", async () => {
+    const { cluster, send, join, admin } = await setUp();
+    await send(2);
+    const a = await join("a", ({ offset }) => offset === 0 && failing(), { maxRetries: 0 });
+    await cluster.pass(200);
+    await cluster.run(a.consumer.close());
+    await admin("redrive", { group: "billing" });
+    await admin("resetOffset", { group: "billing", topic: "orders", to: "last" });
+    const b = await join("b");
+    await cluster.pass(200);
+    expect(offsets(b.got)).to.deep.equal([0]);
+  });
+
   it("are redriven once each, to their own group alone, with a fresh count of attempts", async () => {
     const { cluster, send, join, admin, failOver } = await setUp();
     const receipts = await send(300);

@@ -119,8 +119,8 @@ export const BUGS: readonly Bug[] = [
   {
     name: "a new owner starts one message late",
     file: "broker/src/delivery/feed.ts",
-    right: "this.#touchedEnd = progress.acked.end;",
-    wrong: "this.#touchedEnd = progress.acked.end;\n    this.#cursor = progress.floor > 0 ? progress.floor + 1 : 0;",
+    right: "this.#window = window;",
+    wrong: "this.#window = window;\n    this.#cursor = progress.floor > 0 ? progress.floor + 1 : 0;",
   },
   {
     name: "progress left out of the checkpoint",

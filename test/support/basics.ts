@@ -27,10 +27,10 @@ export async function until(what, condition) {
   throw new Error(`gave up waiting until ${what}`);
 }
 
-/** Call inside `describe`. Returns `defer`, whose actions run after the current test, last first. */
-export function cleanups() {
+/** Call inside `describe`. Returns `defer`, whose actions run after the current test, or in another hook, last first. */
+export function cleanups(hook = afterEach) {
   const actions = [];
-  afterEach(async () => {
+  hook(async () => {
     const failures = [];
     for (const action of actions.splice(0).toReversed())
       await Promise.resolve()

@@ -1,6 +1,6 @@
 /** The command line. Each command loads its code when it runs, so that a server carries no other command's. */
 import { messageOf, parseAddressList } from "@ordomq/protocol";
-import { DEFAULT_NAME_SERVER, DEFAULT_NAME_SERVER_PORT, whole } from "@ordomq/toolkit";
+import { DEFAULT_NAME_SERVER, DEFAULT_NAME_SERVER_PORT, place, PLACES, whole } from "@ordomq/toolkit";
 import { Command, InvalidArgumentError, Option } from "commander";
 import { addChaosCommand } from "./chaos-command.js";
 import type { UpdateTopicOptions } from "./commands/admin.js";
@@ -70,7 +70,10 @@ export function createProgram(version: string): Command {
     .requiredOption("-t, --topic <topic>")
     .option("-k, --key <orderKey>", "order key for every line; without one, lines spread over the queues")
     .option("--tag <tag>", "tag for every line")
-    .option("--jsonl", "each line is a JSON object of body, orderKey, tag, keys and properties")
+    .option(
+      "--jsonl",
+      "each line is a JSON object of send()'s fields: body, orderKey, keys, dedupKey, delayMs and so on",
+    )
     .option("--timeout <seconds>", "deadline of each send", whole(1, 86_400), 30)
     .action(async (file: string, options: ProduceOptions) =>
       (await import("./commands/produce.js")).produce(file, options),
@@ -80,7 +83,10 @@ export function createProgram(version: string): Command {
     .requiredOption("-t, --topic <topic>")
     .requiredOption("-g, --group <group>", "consumer group")
     .option("--orderly", "handle each queue's messages in order")
-    .addOption(new Option("--from <where>", "where a new group starts").choices(["first", "last"]).default("last"))
+    .option("--from <where>", `where a new group starts: ${PLACES}`, place, "last")
+    .option("--tags <tags>", 'only messages with one of these tags, like "A || B"')
+    .option("--sql <condition>", "only messages whose properties meet this SQL92 condition")
+    .option("--broadcast <instance>", "get every message, and keep the progress under this name")
     .option("--max <n>", "stop after this many messages", whole(1, Number.MAX_SAFE_INTEGER))
     .option("--json", "print every field, as JSON")
     .action(async (options: ConsumeOptions) => (await import("./commands/consume.js")).consume(options));

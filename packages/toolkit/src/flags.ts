@@ -9,3 +9,18 @@ export function whole(least: number, most: number): (text: string) => number {
     return parsed.data;
   };
 }
+
+export const PLACES = "first, last, now, milliseconds since 1970, ISO 8601, or yyyy-MM-dd#HH:mm:ss:SSS";
+
+/** Either end of a queue, or a time. A time without a zone is local, as in mqadmin. */
+export function place(text: string): "first" | "last" | number {
+  if (text === "first" || text === "last") return text;
+  if (text === "now") return Date.now();
+  // Seconds since 1970, or a date without dashes, would be read as a time in 1970 and bring everything again.
+  if (/^(0|1\d{12})$/.test(text)) return Number(text);
+  const match = /^(\d{4}-\d\d-\d\d)(?:[#T ](\d\d:\d\d(?::\d\d)?)(?:[:.](\d{3}))?(Z|[+-]\d\d:\d\d)?)?$/.exec(text);
+  const [, day = "", time = "00:00", ms, zone = ""] = match ?? [];
+  const timeMs = Date.parse(`${day}T${time}${ms === undefined ? "" : `.${ms}`}${zone}`);
+  if (timeMs >= 0 && new Date(day).toISOString().startsWith(day)) return timeMs;
+  throw new InvalidArgumentError(`It must be ${PLACES}.`);
+}

@@ -2,7 +2,7 @@ export { parseBrokerConf } from "./conf/broker-conf.js";
 export { readConfText } from "./conf/conf-file.js";
 export { DEFAULT_NAME_SERVER, DEFAULT_NAME_SERVER_PORT, parseNameServerConf } from "./conf/namesrv-conf.js";
 export { portableSettings } from "./conf/portable-settings.js";
-export { whole } from "./flags.js";
+export { place, PLACES, whole } from "./flags.js";
 export { readLines } from "./lines.js";
 export { freePort } from "./local/free-ports.js";
 export { CLIENTS, LocalCluster, type LocalClusterOptions } from "./local/local-cluster.js";

@@ -3,6 +3,7 @@ import {
   type AckResult,
   type ConsumerHello,
   type Failure,
+  isDeadLetterTopic,
   type Lease,
   LIMITS,
   RangeSet,
@@ -71,6 +72,13 @@ export class Bookkeeper {
     return this.#hello.terms?.ordering !== "concurrent";
   }
 
+  /** A dead letter does not become one again, or a group that fails on them would copy them for ever. */
+  get #maxRetries(): number {
+    if (isDeadLetterTopic(this.#name.topic)) return Infinity;
+    const { settings } = this.#desk.tenure.state.groups.get(this.#name.group) ?? {};
+    return settings?.maxRetries ?? this.#hello.maxRetries ?? (this.#orderly ? Infinity : DEFAULTS.maxRetries);
+  }
+
   #usualDelayMs(attempt: number): number {
     const { delayLevelsMs } = this.#desk.context.config;
     return this.#orderly
@@ -88,9 +96,7 @@ export class Bookkeeper {
     // The rest of the request joins this round.
     await Promise.resolve();
     while (this.backlog > 0) {
-      const { settings } = this.#desk.tenure.state.groups.get(this.#name.group) ?? {};
-      const maxRetries =
-        settings?.maxRetries ?? this.#hello.maxRetries ?? (this.#orderly ? Infinity : DEFAULTS.maxRetries);
+      const maxRetries = this.#maxRetries;
       const acks = [...this.#acks.values()].map(({ offsets, ...lease }) => ({
         ...lease,
         nextOffset: 0,

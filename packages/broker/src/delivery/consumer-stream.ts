@@ -52,9 +52,10 @@ export class ConsumerStream extends ClientStream<ConsumeRequest, ConsumeReply> i
 
   grant(queueId: number, progress: Progress): void {
     if (this.#membership?.feeder.start(queueId, progress) !== true) return;
-    const { epoch, floor, resetEpoch, retries } = progress;
-    const redriven = [...retries.keys()].filter((offset) => offset < floor);
-    this.#tell({ queueId, epoch }, { $case: "granted", value: { floor, reset: epoch === resetEpoch, redriven } });
+    const { epoch, floor, resetEpoch, retries, acked } = progress;
+    const redriven = [...retries.keys()].filter((offset) => acked.has(offset));
+    const value = { floor, reset: epoch === resetEpoch, acked: [...acked.bounds], redriven };
+    this.#tell({ queueId, epoch }, { $case: "granted", value });
   }
 
   revoke(queueId: number): void {
@@ -96,8 +97,9 @@ export class ConsumerStream extends ClientStream<ConsumeRequest, ConsumeReply> i
     this.onStored(lease.queueId);
   }
 
-  onFailed({ queueId, epoch, offset, keyHash }: Failure): void {
-    this.#membership?.feeder.feedOf(queueId, epoch)?.onFailed(offset, keyHash, this.#office.context.clock.now());
+  onFailed(failure: Failure): void {
+    const { queueId, epoch, offset } = failure;
+    this.#membership?.feeder.feedOf(queueId, epoch)?.onFailed(failure, this.#office.context.clock.now());
     this.#tell({ queueId, epoch }, { $case: "failed", value: offset });
     this.onStored(queueId);
   }
@@ -124,11 +126,7 @@ export class ConsumerStream extends ClientStream<ConsumeRequest, ConsumeReply> i
     coordinator.heard(hello.consumerId);
     if (request.ping > 0) this.reply.pong = request.ping;
     this.#book(membership, request);
-    for (const { queueId, epoch } of request.releases) {
-      const feed = feeder.feedOf(queueId, epoch);
-      feed?.clear();
-      if (feed !== undefined) feed.phase = "released";
-    }
+    feeder.release(request.releases);
     if (request.leave) {
       this.#quit();
       coordinator.leave(hello.consumerId, this);

@@ -5,7 +5,7 @@
  * lane's later messages are *parked*, as offsets alone, until it is acknowledged. So a failing key takes up none of the
  * consumer's window. Nor does a slow one, beyond its share.
  */
-import { laneOf, type Ordering, RangeSet, type Retry } from "@ordomq/protocol";
+import { type Failure, laneOf, type Ordering, RangeSet, type Retry } from "@ordomq/protocol";
 import { keysWithin, MAX_WAITING, type Progress } from "../state/progress.js";
 import { RetrySchedule } from "./retry-schedule.js";
 
@@ -36,7 +36,7 @@ export class Feed {
   readonly #window: Window;
   readonly #schedule = new RetrySchedule();
   /** What the consumer has. */
-  readonly #sent = new Map<number, { readonly bytes: number; readonly lane: Lane | null }>();
+  readonly #sent = new Map<number, { readonly bytes: number; readonly charge: number; readonly lane: Lane | null }>();
   /** The lane of every offset that has failed and is not acknowledged. */
   readonly #failed = new Map<number, Lane | null>();
   readonly #lanes = new Map<number, Lane>();
@@ -45,8 +45,8 @@ export class Feed {
   /** To be looked at before the cursor goes on. */
   readonly #again = new RangeSet();
   #cursor = 0;
-  /** Earlier leases have left gaps up to here. The cursor must pass them, however many there are. */
-  #touchedEnd: number;
+  /** Earlier leases have left retries up to here. The cursor must reach them, however many there are. */
+  #touchedEnd = 0;
   #sentBytes = 0;
   #parkedRanges = 0;
 
@@ -56,7 +56,6 @@ export class Feed {
     this.epoch = progress.epoch;
     this.#ordering = ordering;
     this.#window = window;
-    this.#touchedEnd = progress.acked.end;
     for (const retry of [...progress.retries.values()].toSorted((a, b) => a.dueAtMs - b.dueAtMs)) {
       this.#await(retry, nowMs + Math.min(retry.delayMs, retry.dueAtMs - wallMs));
     }
@@ -116,8 +115,11 @@ export class Feed {
       lane.sent++;
       lane.sentBytes += bytes;
     }
-    this.#sent.set(offset, { bytes, lane });
-    this.#count(bytes);
+    // Where messages can pass each other, a large one that is slow must leave room for them.
+    const charge =
+      this.#ordering === "by_queue" ? bytes : Math.min(bytes, Math.ceil(KEY_SHARE * this.#window.queueBytes));
+    this.#sent.set(offset, { bytes, charge, lane });
+    this.#count(bytes, charge);
     return "send";
   }
 
@@ -134,7 +136,7 @@ export class Feed {
   }
 
   /** A failure has been committed. The consumer has dropped that message, and the later ones of its lane. */
-  onFailed(offset: number, keyHash: number, nowMs: number): void {
+  onFailed({ offset, keyHash, delayMs = 0 }: Failure, nowMs: number): void {
     const lane = this.#laneOf(keyHash);
     this.#takeBack(offset);
     if (lane !== null) {
@@ -148,7 +150,7 @@ export class Feed {
     }
     const retry = this.progress.retries.get(offset);
     if (retry !== undefined) this.#await(retry, nowMs + retry.delayMs);
-    else if (this.progress.isOpen(offset)) this.#revisit(offset);
+    else if (this.progress.isOpen(offset)) this.#await({ offset, keyHash }, nowMs + delayMs);
     else this.onSettled(offset, offset + 1);
   }
 
@@ -163,12 +165,12 @@ export class Feed {
     for (const offset of this.#sent.keys()) this.#takeBack(offset);
   }
 
-  #await({ offset, keyHash }: Retry, untilMs: number): void {
+  #await({ offset, keyHash }: Pick<Retry, "offset" | "keyHash">, untilMs: number): void {
     const lane = this.#failed.get(offset) ?? this.#laneOf(keyHash);
     lane?.gates.add(offset);
     this.#failed.set(offset, lane);
     this.#schedule.add(offset, untilMs);
-    this.#touchedEnd = Math.max(this.#touchedEnd, offset + 1);
+    if (!this.progress.acked.has(offset)) this.#touchedEnd = Math.max(this.#touchedEnd, offset + 1);
   }
 
   /** The cursor will come to any other offset in its turn. */
@@ -179,9 +181,9 @@ export class Feed {
   #takeBack(offset: number): void {
     const sent = this.#sent.get(offset);
     if (sent === undefined) return;
-    const { bytes, lane } = sent;
+    const { bytes, charge, lane } = sent;
     this.#sent.delete(offset);
-    this.#count(-bytes);
+    this.#count(-bytes, -charge);
     if (lane === null) return;
     lane.sent--;
     lane.sentBytes -= bytes;
@@ -227,8 +229,8 @@ export class Feed {
     this.#parkedRanges += parked.ranges;
   }
 
-  #count(bytes: number): void {
-    this.#sentBytes += bytes;
+  #count(bytes: number, charge: number): void {
+    this.#sentBytes += charge;
     this.#window.usedBytes += bytes;
   }
 }

@@ -46,6 +46,7 @@ export class Feeder {
   readonly #matches: Matcher | null;
   readonly #sink: DeliverySink;
   readonly #feeds = new Map<number, Feed>();
+  readonly #released = new Set<number>();
   readonly #window: { readonly queueMessages: number; queueBytes: number; usedBytes: number };
   /** Queues that may have something to send, in the order of their turns. */
   readonly #due = new Set<number>();
@@ -75,10 +76,21 @@ export class Feeder {
     const { context, tenure } = this.#desk;
     old?.clear();
     this.#feeds.set(queueId, new Feed(progress, this.#ordering, this.#window, context.clock.now(), tenure.wallMs));
-    // An even share, so that queues whose handlers are stuck cannot take the room of the others.
-    this.#window.queueBytes = Math.min(WINDOW_BYTES.queue, WINDOW_BYTES.consumer / (2 * this.#feeds.size));
+    this.#released.delete(queueId);
+    this.#shareWindow();
     this.wake(queueId);
     return true;
+  }
+
+  release(leases: readonly Lease[]): void {
+    for (const { queueId, epoch } of leases) {
+      const feed = this.feedOf(queueId, epoch);
+      if (feed === undefined) continue;
+      feed.clear();
+      feed.phase = "released";
+      this.#released.add(queueId);
+      this.#shareWindow();
+    }
   }
 
   wake(queueId?: number): void {
@@ -89,6 +101,12 @@ export class Feeder {
   close(): void {
     this.#feeds.clear();
     for (const { timer } of this.#alarms.values()) timer.cancel();
+  }
+
+  /** An even share, so that queues whose handlers are stuck cannot take the room of the others. */
+  #shareWindow(): void {
+    const held = this.#feeds.size - this.#released.size;
+    this.#window.queueBytes = Math.min(WINDOW_BYTES.queue, WINDOW_BYTES.consumer / (2 * held));
   }
 
   async #pump(): Promise<void> {

@@ -45,11 +45,11 @@ export async function reset({ tenure, reader, dispatcher }: Office, request: Res
       if (result.kind === "refused") return result;
       dispatcher.find(name)?.rebalance();
       const queues = subscriptions.queues(name);
-      return offsets.map((each) => ({
-        ...each,
-        instance: name.instance,
-        epoch: queues[each.queueId]?.resetEpoch ?? 0,
-      }));
+      // A repeat of the request has changed nothing, although the end of a queue may have moved since.
+      return offsets.map(({ queueId }) => {
+        const { floor: offset = 0, resetEpoch: epoch = 0 } = queues[queueId] ?? {};
+        return { queueId, offset, instance: name.instance, epoch };
+      });
     });
   };
   const results = await Promise.all(names.map(commit));

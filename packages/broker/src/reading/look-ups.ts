@@ -14,7 +14,7 @@ import type { HeldState } from "../indexes/held-index.js";
 import type { Candidate } from "../indexes/lookup-index.js";
 import type { Desk } from "../leader/desk.js";
 import type { StateMachine } from "../state/state-machine.js";
-import { firstOf, ONE_RUN, type QueueReader, singles } from "./queue-reader.js";
+import { firstOf, ONE_RUN, type QueueReader, singles, type Slice } from "./queue-reader.js";
 
 /** A reply ends with the message that passes this. */
 const REPLY_BYTES = 4 * 1024 * 1024;
@@ -34,11 +34,17 @@ export async function read(reader: QueueReader, request: ReadRequest): Promise<R
     return { deliveries: [] };
   }
   const queue = reader.queue(topic, queueId);
-  const offset = await reader.offsetOf(queue, from);
-  const messages = Math.min(request.maxMessages, LIMITS.prefetch, reader.endOf(queue) - offset);
-  if (messages <= 0) return { deliveries: [] };
-  const slices = await reader.read(queue, offset, { bytes: REPLY_BYTES, messages });
-  return { deliveries: slices.map((slice) => firstOf(slice, offset + messages - slice.firstOffset)) };
+  let offset = await reader.offsetOf(queue, from);
+  const end = Math.min(offset + Math.min(request.maxMessages, LIMITS.prefetch), reader.endOf(queue));
+  const deliveries: Slice[] = [];
+  for (let bytes = REPLY_BYTES; offset < end && bytes > 0;) {
+    for (const slice of await reader.read(queue, offset, { bytes, messages: end - offset })) {
+      deliveries.push(firstOf(slice, end - offset));
+      offset += slice.count;
+      bytes -= slice.records.length;
+    }
+  }
+  return { deliveries };
 }
 
 export function find({ reader }: Desk, { topic, by, fromMs, toMs, maxMessages }: FindRequest): Promise<FindReply> {

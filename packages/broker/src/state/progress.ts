@@ -73,10 +73,10 @@ export class Progress {
     return true;
   }
 
-  /** A new epoch fences the acks of what was delivered before. */
+  /** A new epoch fences the acks of what was delivered before. A redriven message stays, since it cannot be redriven again. */
   reset(offset: number): void {
+    for (const each of this.retries.keys()) if (each >= offset || !this.acked.has(each)) this.retries.delete(each);
     this.acked = new RangeSet([0, offset]);
-    this.retries.clear();
     this.resetEpoch = ++this.epoch;
   }
 }

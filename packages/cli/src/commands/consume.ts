@@ -1,5 +1,5 @@
 import { isUtf8 } from "node:buffer";
-import type { Message } from "@ordomq/client";
+import type { Message, Place } from "@ordomq/client";
 import { messageOf } from "@ordomq/protocol";
 import { CliError, note, printable, stopRequested, systemCode } from "@ordomq/toolkit";
 import { type ClientOptions, withClient } from "./with-client.js";
@@ -8,7 +8,10 @@ export interface ConsumeOptions extends ClientOptions {
   readonly topic: string;
   readonly group: string;
   readonly orderly?: boolean;
-  readonly from: "first" | "last";
+  readonly from: Place;
+  readonly tags?: string;
+  readonly sql?: string;
+  readonly broadcast?: string;
   readonly max?: number;
   readonly json?: boolean;
 }
@@ -17,7 +20,7 @@ const NEWLINE = Buffer.from("\n");
 
 /** A message is acknowledged only once its line is written, and `--max` acknowledges no more than it prints. */
 export function consume(options: ConsumeOptions): Promise<void> {
-  const { topic, group, orderly, from, max = Infinity, json = false } = options;
+  const { topic, group, orderly, from, tags, sql, broadcast: instance, max = Infinity, json = false } = options;
   return withClient(options, async (client) => {
     let onDone: () => void;
     const done = new Promise<void>((resolve) => (onDone = resolve));
@@ -45,7 +48,10 @@ export function consume(options: ConsumeOptions): Promise<void> {
     };
     // One group's messages can arrive, and be enough, while another group is still being subscribed to.
     const consumer = await client
-      .pushConsumer({ topic, group, orderly, from, onError }, print)
+      .pushConsumer(
+        { topic, group, orderly, from, tags, sql, broadcast: instance !== undefined, instance, onError },
+        print,
+      )
       .catch((error: unknown) => (stopped ? null : Promise.reject(error)));
     if (consumer?.awaitingTopic) note(`Topic ${topic} does not exist yet. Waiting for it.`);
     await Promise.race([done, stopRequested()]);

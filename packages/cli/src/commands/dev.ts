@@ -17,6 +17,7 @@ export async function dev({ dir, port }: DevOptions): Promise<void> {
     directory,
     brokerName: "dev",
     nameServerPorts: [port],
+    settings: { slaveReadEnable: true },
     ordoPath: ORDO_PATH,
   });
   const address = cluster.nameServerAddresses.join(";");

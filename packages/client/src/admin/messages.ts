@@ -47,7 +47,7 @@ export interface ReadMessagesOptions extends LookUpOptions, QueueChoice {
   /** The first to read. Give this or `from`. */
   offset?: number;
   from?: option.Place;
-  /** Default 32. There can be fewer although the queue has more; go on after the last offset until there is none. */
+  /** Default 32. The answer also ends at about 4 MiB. */
   max?: number;
   /** `"follower"` needs `slaveReadEnable`, and no leader. It waits for an offset that the follower does not have yet. */
   readFrom?: "leader" | "follower";

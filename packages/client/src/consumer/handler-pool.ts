@@ -10,6 +10,9 @@ const BACKLOG_PER_HANDLER = 4;
 /** Handlers that were given up and have not ended. Beyond this many, each keeps its place in the pool. */
 const MAX_ABANDONED = 256;
 
+/** How long a handler whose outcome no longer counts may keep the next of its queue or key waiting. */
+const VOID_GRACE_MS = 10_000;
+
 const VOID_REASONS: Readonly<Record<VoidReason, string>> = {
   lost: "its queue has moved",
   reset: "its queue was reset",
@@ -31,8 +34,15 @@ export interface PoolOptions {
   readonly minConcurrency: number;
   readonly maxConcurrency: number;
   readonly batchSize: number;
+  readonly byKey: boolean;
   readonly timeoutMs: number | undefined;
   readonly retryDelayMs: number | undefined;
+}
+
+interface Ending {
+  readonly outcome: "succeeded" | "void" | { readonly cause: unknown };
+  /** The handler, if it was given up before it ended. */
+  readonly running: Promise<unknown> | null;
 }
 
 /** Most handlers never look at their signal, and making one is not cheap. */
@@ -81,12 +91,12 @@ export class HandlerPool {
       if (tickets.length === 0) break;
       this.#busy++;
       this.hire();
-      const outcome = await this.#call(tickets);
+      const { outcome, running } = await this.#call(tickets);
       this.#busy--;
-      this.#finish(tickets, outcome.error);
-      if (outcome.running === null) continue;
+      this.#finish(tickets, outcome);
+      if (running === null) continue;
       this.#busy++;
-      await this.#abandon(outcome.running);
+      await this.#abandon(running);
       this.#busy--;
     }
     this.#workers--;
@@ -94,20 +104,25 @@ export class HandlerPool {
 
   /** A message that has failed comes alone, so that it takes no other along to the dead letters. */
   #batchLength(waiting: readonly Ticket[]): number {
-    const most = Math.min(this.#options.batchSize, waiting.length);
-    for (let i = 0; i < most; i++) if (waiting[i]?.message.attempt !== 1) return Math.max(1, i);
+    const { batchSize, byKey } = this.#options;
+    const most = Math.min(batchSize, waiting.length);
+    for (let i = 0; i < most; i++) {
+      const { attempt, orderKey } = waiting[i]?.message ?? {};
+      // Keys with one hash share a lane.
+      if (attempt !== 1 || (byKey && orderKey !== waiting[0]?.message.orderKey)) return Math.max(1, i);
+    }
     return most;
   }
 
-  /** `running` is the handler, if it was given up before it ended. */
-  #call(tickets: readonly Ticket[]): Promise<{ error: { cause: unknown } | null; running: Promise<unknown> | null }> {
+  #call(tickets: readonly Ticket[]): Promise<Ending> {
     const { clock, handle, timeoutMs } = this.#options;
     const call = new Call();
     return new Promise((resolve) => {
-      let timer: Timer | null = null;
-      const end = (error: { cause: unknown } | null, running: Promise<unknown> | null = null): void => {
-        timer?.cancel();
-        resolve({ error, running });
+      const timers: Timer[] = [];
+      const end = (outcome: Ending["outcome"], running: Ending["running"] = null): void => {
+        for (const timer of timers) timer.cancel();
+        for (const ticket of tickets) ticket.onVoid = null;
+        resolve({ outcome, running });
       };
       let result: unknown;
       try {
@@ -118,41 +133,37 @@ export class HandlerPool {
       } catch (cause) {
         return end({ cause });
       }
-      if (result === null || (typeof result !== "object" && typeof result !== "function")) return end(null);
+      if (result === null || (typeof result !== "object" && typeof result !== "function")) return end("succeeded");
       const running = Promise.resolve(result).then(
-        () => end(null),
+        () => end("succeeded"),
         (cause: unknown) => end({ cause }),
       );
-      const giveUp = (cause: OrdoError): void => {
-        end({ cause }, running);
-        Call.abort(call, cause);
-      };
-      // After any other loss the handler is waited for, so that the next in its lane does not run beside it.
       const onVoid = (reason: VoidReason): void => {
-        const cause = new OrdoError("QUEUE_LOST", `the handler was given up, since ${VOID_REASONS[reason]}`);
-        if (reason === "withdrawn") giveUp(cause);
-        else Call.abort(call, cause);
+        if (reason === "withdrawn") end("void", running);
+        else timers.push(clock.after(VOID_GRACE_MS, () => end("void", running)));
+        Call.abort(call, new OrdoError("QUEUE_LOST", `the handler was given up, since ${VOID_REASONS[reason]}`));
       };
       for (const ticket of tickets) ticket.onVoid = onVoid;
       if (timeoutMs === undefined) return;
-      timer = clock.after(timeoutMs, () =>
-        giveUp(new OrdoError("DEADLINE_EXCEEDED", `it took over ${timeoutMs} ms (handlerTimeoutMs)`)),
-      );
+      const timeOut = (): void => {
+        const cause = new OrdoError("DEADLINE_EXCEEDED", `it took over ${timeoutMs} ms (handlerTimeoutMs)`);
+        end({ cause }, running);
+        Call.abort(call, cause);
+      };
+      timers.push(clock.after(timeoutMs, timeOut));
     });
   }
 
-  #finish(tickets: readonly Ticket[], error: { cause: unknown } | null): void {
-    for (const ticket of tickets) ticket.onVoid = null;
-    if (error === null) {
-      for (const ticket of tickets) ticket.lane.issuer.acknowledge(ticket);
-      return;
-    }
-    const reason = messageOf(error.cause);
+  #finish(tickets: readonly Ticket[], outcome: Ending["outcome"]): void {
+    if (outcome === "succeeded") return tickets.forEach((ticket) => ticket.lane.issuer.acknowledge(ticket));
+    // The others of a batch that lost one message have not failed.
+    if (outcome === "void") return tickets.toReversed().forEach((ticket) => ticket.lane.issuer.putBack(ticket));
+    const reason = messageOf(outcome.cause);
     const failed = tickets.find(({ voided }) => voided === null)?.message;
     for (const ticket of tickets) ticket.lane.issuer.fail(ticket, reason, this.#options.retryDelayMs);
     if (failed === undefined) return;
     const problem = `the handler failed on offset ${failed.offset} of ${describeQueue(failed)}, at attempt ${failed.attempt}`;
-    this.#options.report(new OrdoError("HANDLER_FAILED", `${problem}: ${reason}`, error));
+    this.#options.report(new OrdoError("HANDLER_FAILED", `${problem}: ${reason}`, outcome));
   }
 
   async #abandon(running: Promise<unknown>): Promise<void> {

@@ -11,6 +11,7 @@ import {
   OrdoError,
   type Ordering,
   type QueueEvent,
+  RangeSet,
   recordEnd,
   type Timer,
 } from "@ordomq/protocol";
@@ -51,6 +52,7 @@ export class Holding implements Issuer {
   #lastLossReported = -1;
   #phase: "granted" | "revoked" | "ungranted" = "ungranted";
   #grace: Timer | null = null;
+  #wasAway = false;
 
   constructor(queue: QueueName, options: HoldingOptions, owner: HoldingOwner) {
     this.queue = queue;
@@ -86,6 +88,7 @@ export class Holding implements Issuer {
   suspend(): void {
     this.#setPhase("ungranted");
     this.#reports.rewind();
+    this.#wasAway = true;
   }
 
   /** A reset has begun this epoch, whose grant may still be on its way. */
@@ -97,7 +100,10 @@ export class Holding implements Issuer {
   speak(request: ConsumeRequest): void {
     const lease = { queueId: this.queue.queueId, epoch: this.#epoch };
     const { ranges, failures } = this.#reports.takeUnsent();
-    if (ranges.length > 0) request.acks.push({ ...lease, nextOffset: 0, ranges });
+    // Even an empty ack is answered, which tells a handler if its queue has moved meanwhile.
+    const asks = this.#wasAway && this.#out.size > 0;
+    this.#wasAway = false;
+    if (ranges.length > 0 || asks) request.acks.push({ ...lease, nextOffset: 0, ranges });
     request.failures.push(...failures);
     const inHand = this.#options.ordering === "concurrent" ? this.#out.size : this.#taken;
     if (this.#phase !== "revoked" || inHand > 0 || !this.#reports.empty) return;
@@ -134,6 +140,14 @@ export class Holding implements Issuer {
     this.drop(ticket);
   }
 
+  putBack(ticket: Ticket): void {
+    if (ticket.voided === null && this.#phase === "granted") {
+      ticket.lane.waiting.unshift({ ...ticket });
+      this.#options.inbox.waiting++;
+    }
+    this.drop(ticket);
+  }
+
   drop({ message, lane, voided }: Ticket): void {
     if (voided === null) this.#out.delete(message.offset);
     lane.out--;
@@ -143,10 +157,12 @@ export class Holding implements Issuer {
   }
 
   /** A lease that is known already goes on where it was, so a new leader repeats nothing. */
-  #onGranted(epoch: number, { floor, reset, redriven }: Grant): void {
+  #onGranted(epoch: number, { reset, acked, redriven }: Grant): void {
     if (epoch > this.#epoch) this.#beginLease(epoch, reset ? "reset" : "lost");
     // The word that a message was withdrawn can be lost with a connection.
-    this.#void(({ message }) => message.offset < floor && !redriven.includes(message.offset), "withdrawn");
+    const settled = new RangeSet(acked);
+    for (const offset of redriven) settled.delete(offset);
+    this.#void(({ message }) => settled.has(message.offset), "withdrawn");
     this.#setPhase("granted");
   }
 

@@ -65,6 +65,7 @@ export class PushConsumer {
       minConcurrency: settings.minConcurrency ?? (orderly ? maxConcurrency : DEFAULTS.minConcurrency),
       maxConcurrency,
       batchSize: batchSize ?? 1,
+      byKey: orderly === "key",
       timeoutMs: settings.handlerTimeoutMs ?? (orderly ? undefined : DEFAULTS.handlerTimeoutMs),
       retryDelayMs,
     });

@@ -4,7 +4,7 @@ import type { Reports } from "./reports.js";
 /** Why a message's ack would no longer count: its queue moved or was reset, it became a dead letter, or one before it failed. */
 export type VoidReason = "lost" | "reset" | "withdrawn" | "overtaken";
 
-/** The queue that a ticket is from. A ticket that has been taken must be given back to it by one of the three calls, once. */
+/** The queue that a ticket is from. A ticket that has been taken must be given back to it by one of the last four calls, once. */
 export interface Issuer {
   /** False while the consumer is closing, or cannot be sure that it still holds the queue. */
   readonly mayStart: boolean;
@@ -12,6 +12,8 @@ export interface Issuer {
   issue(lane: Lane, count: number): Ticket[];
   acknowledge(ticket: Ticket): void;
   fail(ticket: Ticket, reason: string, delayMs: number | undefined): void;
+  /** The message is to be taken again, as if it had not been. */
+  putBack(ticket: Ticket): void;
   drop(ticket: Ticket): void;
 }
 
