@@ -46,9 +46,9 @@ export class Formation {
   }
 
   hear({ nodeId, storeId, askedBy, founding }: Introduction): void {
-    if (askedBy !== this.#self.storeId || !this.#members.includes(nodeId)) return;
-    if (founding === undefined) this.#newStores.set(nodeId, storeId);
-    else this.#heard ??= founding;
+    if (askedBy !== this.#self.storeId) return;
+    if (founding !== undefined) this.#heard ??= founding;
+    else if (this.#members.includes(nodeId)) this.#newStores.set(nodeId, storeId);
   }
 
   /**

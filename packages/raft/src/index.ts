@@ -1,15 +1,19 @@
 export { Formation, type Founder, type Founding, type Introduction } from "./formation.js";
 export { invariant } from "./invariant.js";
 export { comparePoints, entryCost } from "./log.js";
-export { reachedByQuorum } from "./quorum.js";
+export { decodeMembers, encodeMembers, founders, votersOf } from "./members.js";
+export { quorumOf, reachedByQuorum } from "./quorum.js";
 export { Raft } from "./raft.js";
 export { TermStarts } from "./term-starts.js";
 export type {
   Effect,
   Entry,
+  FollowerStatus,
   HardState,
   LogIndex,
   LogPoint,
+  LogStart,
+  Member,
   Message,
   NodeId,
   RaftConfig,

@@ -1,12 +1,26 @@
 import { entryCost, type RaftLog } from "./log.js";
+import { encodeMembers } from "./members.js";
 import { Progress } from "./progress.js";
 import { reachedByQuorum } from "./quorum.js";
-import type { Effect, Entry, LogIndex, MessageBody, MessageOf, NodeId, RaftConfig, Term } from "./types.js";
+import type {
+  Effect,
+  Entry,
+  FollowerStatus,
+  LogIndex,
+  Member,
+  MessageBody,
+  MessageOf,
+  NodeId,
+  RaftConfig,
+  Term,
+} from "./types.js";
 
 export interface LeaderContext {
   readonly config: RaftConfig;
   readonly term: Term;
   readonly log: RaftLog;
+  /** Peers that are to get no entries. */
+  readonly spared: ReadonlySet<NodeId>;
   readonly append: (kind: Entry["kind"], data: Uint8Array) => LogIndex;
   readonly send: (to: NodeId, body: MessageBody) => void;
   readonly emit: (effect: Effect) => void;
@@ -27,6 +41,10 @@ export class Leader {
   #round = 0;
   #heartbeatDue = false;
   #ticks = 0;
+  /** As of the last tick. */
+  #appendedBytes: number;
+  /** As of the last heartbeat that a tick made due. */
+  #recentCommitIndex = Infinity;
   /** A commit index that our own disk has yet to reach. */
   #owed = { index: 0, sinceTick: 0 };
   #transfer: { readonly to: NodeId; readonly untilTick: number; told: boolean } | null = null;
@@ -35,9 +53,22 @@ export class Leader {
     this.#context = context;
     this.#log = context.log;
     this.firstIndex = context.append("noop", NO_DATA);
-    for (const id of context.config.voters) {
-      if (id !== context.config.id) this.#peers.set(id, new Progress(this.firstIndex));
-    }
+    this.#appendedBytes = this.#log.appendedBytes;
+    this.#trackMembers(this.firstIndex);
+  }
+
+  /** One change at a time, and none before this term has committed, or two could leave majorities that do not meet. */
+  get mayChangeMembers(): boolean {
+    return !this.transferring && this.#log.commitIndex >= Math.max(this.firstIndex, this.#log.membership.index);
+  }
+
+  get followers(): FollowerStatus[] {
+    return [...this.#peers].map(([id, peer]) => ({
+      id,
+      matchIndex: peer.matchIndex,
+      answering: this.#answers(peer),
+      recovering: peer.recovery !== null,
+    }));
   }
 
   get transferring(): boolean {
@@ -56,11 +87,21 @@ export class Leader {
     if (this.#log.durableIndex >= this.#owed.index)
       this.#owed = { index: this.#log.commitIndex, sinceTick: this.#ticks };
     if (this.#transfer !== null && this.#ticks >= this.#transfer.untilTick) this.#transfer = null;
-    if (this.#ticks % heartbeatTicks === 0) this.#heartbeatDue = true;
+    this.#grantAllowances();
+    if (this.#ticks % heartbeatTicks === 0) {
+      this.#heartbeatDue = true;
+      this.#promote();
+    }
     if (this.#ticks % electionTicks !== 0) return true;
     const heard = this.#reachedByQuorum(1, (peer) => Number(peer.heardRecently)) === 1;
     for (const peer of this.#peers.values()) peer.heardRecently = false;
     return heard;
+  }
+
+  changeMembers(members: readonly Member[]): LogIndex {
+    const index = this.#context.append("members", encodeMembers(members));
+    this.#trackMembers(index);
+    return index;
   }
 
   read(id: number): void {
@@ -72,6 +113,7 @@ export class Leader {
   transfer(to: NodeId | undefined, avoid: ReadonlySet<NodeId>): boolean {
     // Equals are drawn by lot, so that two nodes that are both unfit cannot pass leadership back and forth.
     const [best] = [...this.#peers]
+      .filter(([id]) => this.#log.membership.voters.includes(id))
       .filter(([id, peer]) => peer.recovery === null && (to === undefined ? !avoid.has(id) : id === to))
       .map(([id, peer]) => ({
         id,
@@ -97,6 +139,7 @@ export class Leader {
     if (peer === undefined) return;
     this.#trackRecovery(peer, reply.recoveringStore);
     peer.heardRecently = true;
+    peer.heardAtTick = this.#ticks;
     switch (reply.kind) {
       case "appendAccepted":
         if (reply.matchIndex <= this.#log.lastIndex) peer.accepted(reply.matchIndex);
@@ -120,7 +163,10 @@ export class Leader {
     const peer = this.#peers.get(id);
     if (peer === undefined) return;
     peer.loading = false;
-    if (peer.probe === null && entries[0]?.index === peer.nextIndex) this.#sendAppend(id, peer, entries);
+    if (peer.probe !== null || entries[0]?.index !== peer.nextIndex) return;
+    const before = peer.inflightBytes;
+    this.#sendAppend(id, peer, entries);
+    if (peer.allowance > 0) peer.allowance -= peer.inflightBytes - before;
   }
 
   /** Does everything that the inputs since the last call have made possible. */
@@ -134,6 +180,42 @@ export class Leader {
       transfer.told = true;
       this.#context.send(transfer.to, { kind: "timeoutNow" });
     }
+  }
+
+  /** A member that is removed is not sent its removal: with the longest log and no right to stand, it could block an election. */
+  #trackMembers(nextIndex: LogIndex): void {
+    const ids = this.#log.membership.members.map(({ id }) => id).filter((id) => id !== this.#context.config.id);
+    for (const id of this.#peers.keys()) if (!ids.includes(id)) this.#peers.delete(id);
+    for (const id of ids) if (!this.#peers.has(id)) this.#peers.set(id, new Progress(nextIndex));
+  }
+
+  #promote(): void {
+    const { members, index } = this.#log.membership;
+    const needed = Math.max(this.#recentCommitIndex, this.firstIndex, index);
+    this.#recentCommitIndex = this.#log.commitIndex;
+    const ready = members.find(({ id, seat }) => {
+      const peer = seat === "joining" ? this.#peers.get(id) : undefined;
+      return peer?.recovery === null && peer.matchIndex >= needed && this.#answers(peer);
+    });
+    if (ready === undefined || !this.mayChangeMembers) return;
+    this.changeMembers(members.map((member) => (member === ready ? { ...member, seat: "voter" } : member)));
+  }
+
+  /** What the log has grown by is added, so that a follower catches up under any load. */
+  #grantAllowances(): void {
+    const bytes = this.#context.config.refillBytesPerTick + this.#log.appendedBytes - this.#appendedBytes;
+    this.#appendedBytes = this.#log.appendedBytes;
+    for (const peer of this.#peers.values()) peer.allowance = Math.min(bytes, peer.allowance + bytes);
+  }
+
+  #answers({ heardAtTick }: Progress): boolean {
+    return this.#ticks - heardAtTick <= this.#context.config.electionTicks;
+  }
+
+  /** Whether commits wait for a voter that is behind. */
+  #isNeeded(id: NodeId): boolean {
+    const abreast = (peer: Progress): number => Number(this.#answers(peer) && peer.matchIndex >= this.#log.commitIndex);
+    return this.#log.membership.voters.includes(id) && this.#reachedByQuorum(1, abreast) === 0;
   }
 
   #advanceCommit(): void {
@@ -155,7 +237,7 @@ export class Leader {
     this.#heartbeatDue = false;
     this.#round++;
     for (const [id, peer] of this.#peers) {
-      const commitIndex = Math.min(peer.matchIndex, this.#log.commitIndex);
+      const commitIndex = peer.matchIndex < this.#log.startIndex ? 0 : Math.min(peer.matchIndex, this.#log.commitIndex);
       this.#context.send(id, {
         kind: "heartbeat",
         commitIndex,
@@ -168,6 +250,7 @@ export class Leader {
 
   #replicate(id: NodeId, peer: Progress): void {
     const { config, term, emit } = this.#context;
+    if (peer.nextIndex <= this.#log.startIndex) return this.#answers(peer) ? this.#sendStart(id, peer) : undefined;
     if (peer.probe === "due") {
       peer.probe = "sent";
       this.#sendAppend(id, peer, []);
@@ -175,6 +258,7 @@ export class Leader {
     while (
       peer.probe === null &&
       !peer.loading &&
+      !this.#context.spared.has(id) &&
       peer.nextIndex <= this.#log.lastIndex &&
       peer.inflightBytes < config.maxInflightBytes
     ) {
@@ -182,14 +266,23 @@ export class Leader {
       if (entries !== null) {
         this.#sendAppend(id, peer, entries);
       } else {
+        if (peer.allowance <= 0 && !this.#isNeeded(id)) return;
         peer.loading = true;
         emit({ kind: "load", peer: id, term, from: peer.nextIndex, maxBytes: config.maxAppendBytes });
       }
     }
   }
 
+  /** If it is lost, the probe that follows it is refused, and it goes again. */
+  #sendStart(id: NodeId, peer: Progress): void {
+    this.#context.send(id, { kind: "install", start: this.#log.start ?? undefined });
+    peer.probeAt(this.#log.startIndex);
+    peer.probe = "sent";
+  }
+
   #sendAppend(id: NodeId, peer: Progress, entries: Entry[]): void {
     const previousIndex = peer.nextIndex - 1;
+    if (previousIndex < this.#log.startIndex) return;
     const previousTerm = this.#log.termAt(previousIndex);
     this.#context.send(id, {
       kind: "append",
@@ -234,7 +327,10 @@ export class Leader {
 
   #reachedByQuorum(own: number, valueOf: (peer: Progress) => number): number {
     const values = [own];
-    for (const peer of this.#peers.values()) values.push(peer.recovery === null ? valueOf(peer) : 0);
+    for (const id of this.#log.membership.voters) {
+      const peer = this.#peers.get(id);
+      if (peer !== undefined) values.push(peer.recovery === null ? valueOf(peer) : 0);
+    }
     return reachedByQuorum(values);
   }
 }

@@ -1,6 +1,7 @@
 import { invariant } from "./invariant.js";
+import { decodeMembers, votersOf } from "./members.js";
 import { TermStarts } from "./term-starts.js";
-import type { Entry, LogIndex, LogPoint, Restored, Term } from "./types.js";
+import type { Entry, LogIndex, LogPoint, LogStart, Member, NodeId, Restored, Term } from "./types.js";
 
 /** Charged for every entry, so that limits in bytes also bound a flood of tiny entries. */
 const ENTRY_OVERHEAD_BYTES = 256;
@@ -14,6 +15,17 @@ export function comparePoints(a: LogPoint, b: LogPoint): number {
   return a.term - b.term || a.index - b.index;
 }
 
+interface Membership {
+  /** Of the entry that made it, or of the log's start. */
+  readonly index: LogIndex;
+  readonly members: Member[];
+  readonly voters: readonly NodeId[];
+}
+
+function membershipOf(index: LogIndex, members: Member[]): Membership {
+  return { index, members, voters: votersOf(members) };
+}
+
 /**
  * The core's view of the log: the term of every entry, and the newest entries themselves.
  * An entry stays in memory at least until it is durable, so every entry is either here or on disk.
@@ -21,19 +33,45 @@ export function comparePoints(a: LogPoint, b: LogPoint): number {
 export class RaftLog {
   readonly #cacheBytes: number;
   readonly #termStarts: TermStarts;
+  #start: LogStart | null;
+  #firstMembership: Membership;
+  #changes: Membership[];
+  #appendedBytes = 0;
   #recent: Entry[] = [];
   #recentBytes = 0;
   #lastIndex: LogIndex;
   #durableIndex: LogIndex;
   #commitIndex: LogIndex;
 
-  constructor(restored: Restored, cacheBytes: number) {
+  constructor(restored: Restored, founders: Member[], cacheBytes: number) {
     invariant(restored.commitIndex <= restored.lastIndex, "commit index beyond the log", restored);
     this.#cacheBytes = cacheBytes;
     this.#termStarts = new TermStarts(restored.termStarts);
     this.#lastIndex = restored.lastIndex;
     this.#durableIndex = restored.lastIndex;
-    this.#commitIndex = restored.commitIndex;
+    this.#start = restored.start;
+    this.#commitIndex = Math.max(restored.commitIndex, this.startIndex);
+    this.#firstMembership = membershipOf(this.startIndex, restored.start?.members ?? founders);
+    this.#changes = restored.changes.map(({ index, data }) => membershipOf(index, decodeMembers(data)));
+  }
+
+  get start(): LogStart | null {
+    return this.#start;
+  }
+
+  /** The log holds the entries after this one. */
+  get startIndex(): LogIndex {
+    return this.#start?.index ?? 0;
+  }
+
+  /** The newest, committed or not. */
+  get membership(): Membership {
+    return this.#changes.at(-1) ?? this.#firstMembership;
+  }
+
+  /** Since this object was made. */
+  get appendedBytes(): number {
+    return this.#appendedBytes;
   }
 
   get lastIndex(): LogIndex {
@@ -57,8 +95,29 @@ export class RaftLog {
     return this.#termStarts.termAt(index);
   }
 
+  /** What lies before the start is committed, so any leader agrees with it. */
   holds(index: LogIndex, term: Term): boolean {
-    return index <= this.#lastIndex && this.termAt(index) === term;
+    return index < this.startIndex || (index <= this.#lastIndex && this.termAt(index) === term);
+  }
+
+  membersAt(index: LogIndex): Member[] {
+    return (this.#changes.findLast((change) => change.index <= index) ?? this.#firstMembership).members;
+  }
+
+  /** Unless the log holds that point, all of it is dropped, and nothing is durable until the start is. */
+  startAt(start: LogStart): void {
+    if (!this.holds(start.index, start.term)) {
+      this.#termStarts.truncateFrom(1);
+      this.#changes = [];
+      this.#recent = [];
+      this.#recentBytes = this.#durableIndex = 0;
+      this.#lastIndex = start.index;
+    }
+    this.#start = start;
+    this.#termStarts.startAt(start);
+    this.#firstMembership = membershipOf(start.index, start.members);
+    this.#changes = this.#changes.filter(({ index }) => index > start.index);
+    this.commitThrough(start.index);
   }
 
   /** The last index at or before `index` at which this log could agree with one that has `term` there. */
@@ -90,7 +149,9 @@ export class RaftLog {
     this.#termStarts.add(entry);
     this.#recent.push(entry);
     this.#recentBytes += entryCost(entry);
+    this.#appendedBytes += entryCost(entry);
     this.#lastIndex = entry.index;
+    if (entry.kind === "members") this.#changes.push(membershipOf(entry.index, decodeMembers(entry.data)));
   }
 
   truncateFrom(index: LogIndex): void {
@@ -99,6 +160,7 @@ export class RaftLog {
       this.#recentBytes -= entryCost(entry);
     }
     this.#termStarts.truncateFrom(index);
+    this.#changes = this.#changes.filter((change) => change.index < index);
     this.#lastIndex = index - 1;
     this.#durableIndex = Math.min(this.#durableIndex, this.#lastIndex);
   }

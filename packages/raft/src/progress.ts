@@ -8,7 +8,11 @@ export class Progress {
   /** While probing, the leader sends one empty append at a time to find where the logs agree. */
   probe: "due" | "sent" | null = null;
   loading = false;
+  /** How many more bytes may be read from the disk for it. */
+  allowance = 0;
   heardRecently = false;
+  /** The leader's tick at its last reply. */
+  heardAtTick = -Infinity;
   /** The newest heartbeat round that the follower has answered. */
   round = 0;
   /** Set while the follower counts toward no quorum. `freshIndex` must first commit without it. */

@@ -8,12 +8,16 @@ import { Ballot } from "./ballot.js";
 import { invariant } from "./invariant.js";
 import { Leader } from "./leader.js";
 import { comparePoints, RaftLog } from "./log.js";
+import { founders, votersOf } from "./members.js";
 import type {
   Effect,
   Entry,
+  FollowerStatus,
   HardState,
   LogIndex,
   LogPoint,
+  LogStart,
+  Member,
   Message,
   MessageBody,
   MessageOf,
@@ -46,6 +50,7 @@ export class Raft {
   readonly #writes = new WriteQueue();
   /** Peers whose process is known to be down. */
   readonly #gone = new Set<NodeId>();
+  readonly #spared = new Set<NodeId>();
   #state: HardState;
   #role: Role = { kind: "follower", leader: null };
   #effects: Effect[] = [];
@@ -55,21 +60,21 @@ export class Raft {
   #electionsSinceLeader = 0;
 
   constructor(config: RaftConfig, restored: Restored) {
-    invariant(config.voters.includes(config.id), "a node must be one of the voters", { id: config.id });
     this.#config = config;
-    this.#log = new RaftLog(restored, config.cacheBytes);
+    this.#log = new RaftLog(restored, founders(config.voters), config.cacheBytes);
     this.#state = restored.hardState;
     this.#stranded = restored.stranded;
     this.#settleDebt();
     this.#restartTimer();
-    if (config.voters.length === 1) this.#startPreVote(0);
+    if (this.#voters.length === 1) this.#startPreVote(0);
   }
 
   get status(): RaftStatus {
     const role = this.#role;
     const { lastIndex, durableIndex, commitIndex } = this.#log;
+    const learning = !this.#whole || !this.#voters.includes(this.#config.id);
     return {
-      role: !this.#whole && role.kind !== "leader" ? "learner" : role.kind === "preCandidate" ? "candidate" : role.kind,
+      role: learning && role.kind !== "leader" ? "learner" : role.kind === "preCandidate" ? "candidate" : role.kind,
       term: this.#state.term,
       leader: role.kind === "leader" ? this.#config.id : role.kind === "follower" ? role.leader : null,
       lastIndex,
@@ -77,6 +82,21 @@ export class Raft {
       commitIndex,
       leadsFrom: role.kind === "leader" && !role.leader.transferring ? role.leader.firstIndex : null,
     };
+  }
+
+  /** The newest membership in the log, committed or not. It is the same object until it changes. */
+  get members(): readonly Member[] {
+    return this.#log.membership.members;
+  }
+
+  /** Whether this node leads, and no change of members is under way. */
+  get mayChangeMembers(): boolean {
+    return this.#role.kind === "leader" && this.#role.leader.mayChangeMembers;
+  }
+
+  /** Empty unless this node leads. */
+  get followers(): FollowerStatus[] {
+    return this.#role.kind === "leader" ? this.#role.leader.followers : [];
   }
 
   /** Entries from `from` on, if they are still in memory. Otherwise they are durable, and the store has them. */
@@ -88,6 +108,29 @@ export class Raft {
   propose(data: Uint8Array): LogIndex | null {
     if (this.#role.kind !== "leader" || this.#role.leader.transferring) return null;
     return this.#appendOwn("command", data);
+  }
+
+  /** Returns the entry's index, or null unless `mayChangeMembers`. At most one voter may come or go, and not this one. */
+  changeMembers(members: readonly Member[]): LogIndex | null {
+    if (this.#role.kind !== "leader" || !this.mayChangeMembers) return null;
+    const [before, after] = [this.#voters, votersOf(members)];
+    const changed = [...before, ...after].filter((id) => before.includes(id) !== after.includes(id));
+    invariant(changed.length <= 1 && after.includes(this.#config.id), "an unsafe change of voters", { changed });
+    return this.#role.leader.changeMembers(members);
+  }
+
+  /** Lets go of the entries through this point. It does nothing unless they are committed and durable here. */
+  compact(start: Omit<LogStart, "members">): void {
+    const log = this.#log;
+    if (start.index <= log.startIndex || start.index > Math.min(log.commitIndex, log.durableIndex)) return;
+    invariant(log.holds(start.index, start.term), "a start that is not in the log", { index: start.index });
+    this.#startAt({ ...start, members: log.membersAt(start.index) });
+  }
+
+  /** While it leads, this node sends these peers no entries, though it does send a new start. */
+  spare(ids: readonly NodeId[]): void {
+    this.#spared.clear();
+    for (const id of ids) this.#spared.add(id);
   }
 
   /** Asks for a `readReady` effect. It never comes if leadership ends first. Returns false on a non-leader. */
@@ -133,7 +176,7 @@ export class Raft {
     this.#ticks++;
     const role = this.#role;
     if (role.kind === "leader") {
-      const hung = this.#diskHung && this.#config.voters.length > 1;
+      const hung = this.#diskHung && this.#voters.length > 1;
       if (!role.leader.tick() || hung) this.#follow(null);
       else if (role.leader.outrun && !role.leader.transferring) this.transferLeadership();
       return;
@@ -145,7 +188,8 @@ export class Raft {
   }
 
   step(message: Message): void {
-    if (message.to !== this.#config.id || !this.#config.voters.includes(message.from)) return;
+    // The sender need not be a member by this node's log, which may be behind.
+    if (message.to !== this.#config.id) return;
     // A pre-vote, and its grant, speak of a term that has not begun.
     const hypothetical =
       message.kind === "preVote" || (message.kind === "preVoteReply" && message.verdict !== "refused");
@@ -174,6 +218,8 @@ export class Raft {
         return this.#onVoteReply(message);
       case "append":
         return this.#onAppend(message);
+      case "install":
+        return this.#onInstall(message);
       case "heartbeat":
         return this.#onHeartbeat(message);
       case "timeoutNow":
@@ -201,10 +247,10 @@ export class Raft {
   #startPreVote(hurriedRounds: number): void {
     // A short log can win only when every member answers, and a hurry means that one is down.
     if (!this.#mayLead || (hurriedRounds > 0 && !this.#whole)) return this.#follow(null);
-    this.#role = { kind: "preCandidate", ballot: new Ballot(this.#config.voters, this.#config.id), hurriedRounds };
+    this.#role = { kind: "preCandidate", ballot: new Ballot(this.#voters, this.#config.id), hurriedRounds };
     if (hurriedRounds > 0) this.#hurryTimer();
     else this.#restartTimer();
-    for (const id of this.#config.voters) this.#requestPreVote(id);
+    for (const id of this.#voters) this.#requestPreVote(id);
   }
 
   #requestPreVote(id: NodeId): void {
@@ -243,7 +289,8 @@ export class Raft {
   }
 
   #startElection(): void {
-    const { id: self, voters } = this.#config;
+    const self = this.#config.id;
+    const voters = this.#voters;
     this.#save({ term: this.#state.term + 1, vote: self });
     this.#role = { kind: "candidate", ballot: new Ballot(voters, self) };
     this.#restartTimer();
@@ -288,6 +335,7 @@ export class Raft {
       config: this.#config,
       term: this.#state.term,
       log: this.#log,
+      spared: this.#spared,
       append: (kind, data) => this.#appendOwn(kind, data),
       send: (to, body) => this.#send(to, body),
       emit: (effect) => this.#effects.push(effect),
@@ -326,6 +374,13 @@ export class Raft {
     this.#promise(from, { kind: "appendAccepted", matchIndex, recoveringStore });
   }
 
+  #onInstall({ from, start }: MessageOf<"install">): void {
+    this.#follow(from);
+    if (start === undefined) return;
+    if (!this.#log.holds(start.index, start.term)) this.#startAt(start);
+    this.#promise(from, { kind: "appendAccepted", matchIndex: start.index, recoveringStore: this.#recoveringStore });
+  }
+
   #onHeartbeat({ from, commitIndex, commitTerm, round, readmittedStore }: MessageOf<"heartbeat">): void {
     this.#follow(from);
     // The leader's idea of our log is stale if we have lost a store since, so the term is checked too.
@@ -339,6 +394,10 @@ export class Raft {
   }
 
   // State and output
+
+  get #voters(): readonly NodeId[] {
+    return this.#log.membership.voters;
+  }
 
   get #whole(): boolean {
     return !this.#state.recovering && this.#state.owed === null;
@@ -354,7 +413,9 @@ export class Raft {
   }
 
   get #mayLead(): boolean {
-    return this.#judge(this.#log.last) !== "refused" && !this.#diskHung;
+    const { last, start } = this.#log;
+    const eligible = this.#voters.includes(this.#config.id) && last.index >= (start?.decidedAt ?? 0);
+    return eligible && this.#judge(last) !== "refused" && !this.#diskHung;
   }
 
   /** A log that ends in a later term than the one owed holds all that was committed of it. */
@@ -378,6 +439,11 @@ export class Raft {
   #save(change: Partial<HardState>): void {
     this.#state = { ...this.#state, ...change };
     this.#writes.save(this.#state);
+  }
+
+  #startAt(start: LogStart): void {
+    this.#writes.startAt(start, !this.#log.holds(start.index, start.term));
+    this.#log.startAt(start);
   }
 
   #appendOwn(kind: Entry["kind"], data: Uint8Array): LogIndex {

@@ -23,6 +23,12 @@ export class TermStarts {
     if (term !== this.#points.at(-1)?.term) this.#points.push({ index, term });
   }
 
+  /** Forgets all before the point, which must lie in the run or replace it. */
+  startAt({ index, term }: LogPoint): void {
+    const later = this.termAt(index) === term ? this.#points.filter((start) => start.index > index) : [];
+    this.#points.splice(0, Infinity, { index, term }, ...later);
+  }
+
   truncateFrom(index: LogIndex): void {
     while ((this.#points.at(-1)?.index ?? 0) >= index) this.#points.pop();
   }

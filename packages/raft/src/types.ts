@@ -9,8 +9,26 @@ export interface LogPoint {
 }
 
 export interface Entry extends LogPoint {
-  readonly kind: "noop" | "command";
+  /** The data of "members" is the whole new membership, which counts from the moment that a log holds it. */
+  readonly kind: "noop" | "command" | "members";
   readonly data: Uint8Array;
+}
+
+export interface Member {
+  readonly id: NodeId;
+  /** Where its peers reach it, or empty. The core only carries this. */
+  readonly address: string;
+  /** One that is joining becomes a voter once it has caught up. A reader never does. */
+  readonly seat: "voter" | "joining" | "reader";
+}
+
+/** Stands for every entry through its point, all of them committed. */
+export interface LogStart extends LogPoint {
+  readonly members: Member[];
+  /** The host's state machine at that point. */
+  readonly state: Uint8Array;
+  /** The entry that decided on this start. The state is of no use without the log up to there. */
+  readonly decidedAt: LogIndex;
 }
 
 /** What a node must remember across a power cut, apart from its log. */
@@ -46,6 +64,8 @@ export type MessageBody =
       readonly commitIndex: LogIndex;
       readonly entries: Entry[];
     }
+  /** For a follower that needs entries from before the leader's start. It is answered as an append is. */
+  | { readonly kind: "install"; readonly start: LogStart | undefined }
   | ({ readonly kind: "appendAccepted"; readonly matchIndex: LogIndex } & Standing)
   | ({
       readonly kind: "appendRefused";
@@ -71,6 +91,8 @@ export type MessageOf<Kind extends Message["kind"]> = Extract<Message, { kind: K
 export interface Write {
   readonly hardState: HardState | null;
   readonly truncateFrom: LogIndex | null;
+  /** The log begins after this from now on. Unless it holds that point, all of it goes. */
+  readonly start?: LogStart | undefined;
   readonly entries: readonly Entry[];
 }
 
@@ -96,6 +118,7 @@ export interface RaftConfig {
   readonly id: NodeId;
   /** Names this run of the node while it is recovering. It must never have been used before. */
   readonly recoveryId: string;
+  /** Those that the group was founded with. The log has every change since. */
   readonly voters: readonly NodeId[];
   readonly heartbeatTicks: number;
   /** A follower waits between one and one and a half of these for a silent leader. */
@@ -103,6 +126,8 @@ export interface RaftConfig {
   readonly maxAppendBytes: number;
   /** How much may be on its way to one follower. */
   readonly maxInflightBytes: number;
+  /** How much a follower that is far behind may gain on the log in a tick, while the group commits without it. */
+  readonly refillBytesPerTick: number;
   /** How much of the durable log stays in memory. */
   readonly cacheBytes: number;
   /** Returns a number in [0, 1). */
@@ -112,6 +137,9 @@ export interface RaftConfig {
 /** What the store held when the node started. All of it must be durable. */
 export interface Restored {
   readonly hardState: HardState;
+  readonly start: LogStart | null;
+  /** The entries of kind "members" after the start, in order. */
+  readonly changes: readonly Entry[];
   /** The first entry of each term in the log, in order. */
   readonly termStarts: readonly LogPoint[];
   readonly lastIndex: LogIndex;
@@ -121,8 +149,18 @@ export interface Restored {
   readonly stranded: boolean;
 }
 
+/** What a leader knows of another member. */
+export interface FollowerStatus {
+  readonly id: NodeId;
+  readonly matchIndex: LogIndex;
+  /** It has answered one of the last few heartbeats. */
+  readonly answering: boolean;
+  /** It has lost its store, and counts toward no quorum yet. */
+  readonly recovering: boolean;
+}
+
 export interface RaftStatus {
-  /** A learner has lost its vote or part of its log, and is being refilled. */
+  /** A learner is no voter, or has lost its vote or part of its log and is being refilled. */
   readonly role: "leader" | "follower" | "candidate" | "learner";
   readonly term: Term;
   readonly leader: NodeId | null;

@@ -1,4 +1,4 @@
-import type { Effect, Entry, HardState, LogIndex, Message } from "./types.js";
+import type { Effect, Entry, HardState, LogIndex, LogStart, Message } from "./types.js";
 
 interface PendingWrite {
   readonly id: number;
@@ -12,6 +12,7 @@ interface PendingWrite {
 export class WriteQueue {
   #hardState: HardState | null = null;
   #truncateFrom: LogIndex | null = null;
+  #start: LogStart | undefined;
   #entries: Entry[] = [];
   #onceDurable: Message[] = [];
   readonly #pending: PendingWrite[] = [];
@@ -47,6 +48,14 @@ export class WriteQueue {
     for (const write of this.#pending) write.lastIndex = Math.min(write.lastIndex, index - 1);
   }
 
+  /** `replacing` if the log does not hold that point. */
+  startAt(start: LogStart, replacing: boolean): void {
+    this.#start = start;
+    if (!replacing) return;
+    this.#entries = [];
+    for (const write of this.#pending) write.lastIndex = 0;
+  }
+
   /** Must not be called while idle. */
   holdUntilDurable(message: Message): void {
     const held = (this.#dirty ? undefined : this.#pending.at(-1)?.onceDurable) ?? this.#onceDurable;
@@ -60,7 +69,12 @@ export class WriteQueue {
   take(lastIndex: LogIndex, tick: number): Effect | null {
     if (!this.#dirty) return null;
     const id = this.#nextId++;
-    const write = { hardState: this.#hardState, truncateFrom: this.#truncateFrom, entries: this.#entries };
+    const write = {
+      hardState: this.#hardState,
+      truncateFrom: this.#truncateFrom,
+      start: this.#start,
+      entries: this.#entries,
+    };
     this.#pending.push({
       id,
       startedTick: tick,
@@ -70,6 +84,7 @@ export class WriteQueue {
     });
     this.#hardState = null;
     this.#truncateFrom = null;
+    this.#start = undefined;
     this.#entries = [];
     this.#onceDurable = [];
     return { kind: "persist", id, write };
@@ -82,7 +97,9 @@ export class WriteQueue {
   }
 
   get #dirty(): boolean {
-    return this.#hardState !== null || this.#truncateFrom !== null || this.#entries.length > 0;
+    return (
+      this.#hardState !== null || this.#truncateFrom !== null || this.#start !== undefined || this.#entries.length > 0
+    );
   }
 }
 

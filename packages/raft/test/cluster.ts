@@ -6,11 +6,18 @@ export const ELECTION_TICKS = 10;
 
 const text = (entry) => Buffer.from(entry.data).toString();
 const same = (a, b) => a !== undefined && b !== undefined && a.term === b.term && text(a) === text(b);
-const emptyDisk = (recovering) => ({ hardState: { term: 0, vote: null, recovering, owed: null }, log: [] });
+const emptyDisk = (recovering) => ({
+  hardState: { term: 0, vote: null, recovering, owed: null },
+  log: [],
+  start: null,
+});
 
-function applyWrite(disk, { hardState, truncateFrom, entries }) {
+/** The log stays whole, for the checks. A start that replaces it brings the entries that it stands for. */
+function applyWrite(disk, { hardState, truncateFrom, start, entries }) {
   if (hardState) disk.hardState = hardState;
   if (truncateFrom !== null) disk.log.splice(truncateFrom - 1);
+  if (start) disk.start = start;
+  if (start && disk.log[start.index - 1]?.term !== start.term) disk.log = [...start.state];
   disk.log.push(...entries);
 }
 
@@ -18,6 +25,7 @@ class Node {
   disk = emptyDisk(false);
   starts = 0;
   stranded = false;
+  lastChange = 0;
   /** While false, writes wait for `sync()`. */
   autoSync = true;
   reads = new Map();
@@ -34,7 +42,8 @@ class Node {
 
   /** Starts from what is durable; everything else is lost. */
   start() {
-    const { hardState, log } = this.disk;
+    const { hardState, log, start } = this.disk;
+    const kept = log.slice(Math.max(0, (start?.index ?? 0) - 1));
     this.writes = [];
     this.loads = [];
     this.view = { hardState, log: [...log] };
@@ -43,7 +52,9 @@ class Node {
       { ...this.cluster.config, id: this.id, recoveryId: `${this.id}/${this.starts++}` },
       {
         hardState,
-        termStarts: log.filter((entry, i) => entry.term !== log[i - 1]?.term),
+        start,
+        changes: log.slice(start?.index).filter(({ kind }) => kind === "members"),
+        termStarts: kept.filter((entry, i) => entry.term !== kept[i - 1]?.term),
         lastIndex: log.length,
         commitIndex: 0,
         stranded: this.stranded,
@@ -61,8 +72,11 @@ class Node {
   shorten(kept, stranded = false) {
     const { hardState, log } = this.disk;
     const [owed] = [log.at(-1), hardState.owed].filter(Boolean).toSorted((a, b) => comparePoints(b, a));
-    if (kept < log.length) this.disk = { hardState: { ...hardState, owed }, log: log.slice(0, kept) };
-    this.stranded = stranded;
+    const start = kept < this.disk.start?.index ? null : this.disk.start;
+    if (start !== this.disk.start) kept = 0;
+    if (kept < log.length) this.disk = { hardState: { ...hardState, owed }, log: log.slice(0, kept), start };
+    this.lastChange = Math.max(this.lastChange, log.findLast(({ kind }) => kind === "members")?.index ?? 0);
+    this.stranded = stranded || kept < this.lastChange;
     this.start();
   }
 
@@ -86,6 +100,18 @@ class Node {
     return this.act((raft) => raft.propose(Buffer.from(value)));
   }
 
+  compact(index) {
+    const { log } = this.view;
+    const start = { index, term: log[index - 1]?.term, state: log.slice(0, index), decidedAt: index };
+    this.act((raft) => raft.compact(start));
+  }
+
+  /** Gives the other node this seat, or removes it. */
+  seat({ id }, seat) {
+    const others = this.raft.members.filter((member) => member.id !== id);
+    return this.act((raft) => raft.changeMembers(seat === null ? others : [...others, { id, address: "", seat }]));
+  }
+
   read() {
     const read = { mustSee: this.cluster.committed.length, index: null };
     const id = this.reads.size;
@@ -100,7 +126,8 @@ class Node {
       this.act((raft) => raft.persisted(id));
     }
     for (const { peer, term, from, maxBytes } of this.loads.splice(0)) {
-      const entries = this.disk.log.slice(from - 1, from + Math.floor(maxBytes / 512));
+      const entries =
+        from <= this.disk.start?.index ? [] : this.disk.log.slice(from - 1, from + Math.floor(maxBytes / 512));
       this.act((raft) => raft.loaded(peer, term, entries));
     }
   }
@@ -150,11 +177,20 @@ export class Cluster {
       electionTicks: ELECTION_TICKS,
       maxAppendBytes: 600,
       maxInflightBytes: 2000,
+      refillBytesPerTick: 2000,
       cacheBytes: 2000,
       random: seededRandom(seed),
       ...config,
     };
     for (const id of voters) this.nodes.push(new Node(this, id));
+  }
+
+  /** A node with a new store, which is no member yet. A real one cannot know that it has promised nothing. */
+  addNode(recovering = true) {
+    const node = new Node(this, `n${this.nodes.length}`);
+    this.nodes.push(node);
+    if (recovering) node.wipe();
+    return node;
   }
 
   others(...nodes) {
@@ -203,7 +239,11 @@ export class Cluster {
   electLeader(among = this.nodes) {
     for (let i = 0; i < 50 * ELECTION_TICKS; i++) {
       this.run(1);
-      const newest = Math.max(...among.map((node) => node.status.term));
+      // A node that has been removed can be left with any term.
+      const counted = among.filter(({ id }) =>
+        among.every(({ raft, status }) => status.role !== "leader" || raft.members.some((member) => member.id === id)),
+      );
+      const newest = Math.max(...counted.map((node) => node.status.term));
       const leader = among.find(({ status }) => status.leadsFrom !== null && status.term === newest);
       if (leader && leader.status.commitIndex >= leader.status.leadsFrom) return leader;
     }

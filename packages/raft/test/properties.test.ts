@@ -26,17 +26,25 @@ const schedule = fc.array(
     step(2, "heal"),
     step(1, "gone"),
     step(1, "transfer"),
+    step(2, "compact"),
+    step(4, "seat"),
   ),
   { minLength: 100, maxLength: 400, size: "max" },
 );
 
-function play(cluster, { kind, a, b }, serial) {
+function play(cluster, { kind, a, b }, serial, changing) {
   const { nodes, inFlight } = cluster;
   const node = nodes[a % nodes.length];
   const other = nodes[b % nodes.length];
   const leaders = nodes.filter(({ status }) => status.role === "leader");
   const leader = leaders[a % leaders.length] ?? node;
-  const mayBeDamaged = nodes.filter((each) => each === node || each.damaged).length < nodes.length / 2;
+  // While members change there are always three voters or more.
+  const damaged = nodes.filter((each) => each === node || each.damaged).length;
+  const mayBeDamaged = damaged < (changing ? 3 : nodes.length) / 2;
+  const seats = new Map(leader.raft.members.map(({ id, seat }) => [id, seat]));
+  const spare =
+    other !== leader &&
+    (seats.get(other.id) !== "voter" || [...seats.values()].filter((seat) => seat === "voter").length > 3);
   const actions = {
     deliver: () => inFlight.splice(a % inFlight.length, 1).forEach((message) => cluster.deliver(message)),
     round: () => inFlight.splice(0).forEach((message) => cluster.deliver(message)),
@@ -55,6 +63,9 @@ function play(cluster, { kind, a, b }, serial) {
     forgetVote: () => mayBeDamaged && node.forgetVote(),
     cut: () => cluster.cuts.add(`${node.id}>${other.id}`),
     isolate: () => cluster.isolate(leader),
+    compact: () => node.compact(Math.max(1, node.status.commitIndex - (b % 3))),
+    seat: () =>
+      changing && spare && leader.seat(other, seats.has(other.id) ? null : a % 5 === 0 ? "reader" : "joining"),
     heal: () => cluster.heal(),
     gone: () => node.act((raft) => raft.peerGone(other.id)),
     transfer: () => leader.act((raft) => raft.transferLeadership(other.id)),
@@ -63,30 +74,44 @@ function play(cluster, { kind, a, b }, serial) {
 }
 
 describe("raft: random schedules", () => {
-  for (const size of [1, 2, 3, 4, 5]) {
-    it(`a group of ${size} keeps election safety, log matching, leader completeness and state machine safety`, () => {
-      const seen = { runs: 0, terms: 0, commits: 0 };
+  for (const [size, spares] of [
+    [1, 0],
+    [2, 0],
+    [3, 0],
+    [4, 0],
+    [5, 0],
+    [3, 3],
+  ]) {
+    it(`a group of ${size}${spares ? " whose members change" : ""} keeps election safety, log matching, leader completeness and state machine safety`, () => {
+      const seen = { runs: 0, terms: 0, commits: 0, changes: 0, installs: 0 };
       fc.assert(
         fc.property(fc.integer(), schedule, (seed, steps) => {
           const cluster = new Cluster({ size, seed });
-          steps.forEach((each, serial) => play(cluster, each, serial));
+          for (let i = 0; i < spares; i++) cluster.addNode(false);
+          steps.forEach((each, serial) => play(cluster, each, serial, spares > 0));
+          seen.changes += cluster.committed.filter(({ entry }) => entry.kind === "members").length;
+          seen.installs += cluster.sent.filter(({ kind }) => kind === "install").length;
           seen.runs++;
           seen.terms += cluster.leaders.size;
           seen.commits += cluster.committed.length;
 
           cluster.heal();
           cluster.run(5 * ELECTION_TICKS);
-          cluster.electLeader().propose("last");
+          const leader = cluster.electLeader();
+          leader.propose("last");
           cluster.run(2 * ELECTION_TICKS);
-          for (const node of cluster.nodes) {
-            expect(node.applied.at(-1), `progress on ${node.id}`).to.equal("last");
-            expect(node.status.role).to.not.equal("learner");
+          for (const { id, seat } of leader.raft.members) {
+            const node = cluster.nodes.find((each) => each.id === id);
+            expect(node.applied.at(-1), `progress on ${id}`).to.equal("last");
+            expect(node.status.role === "learner").to.equal(seat === "reader");
           }
         }),
         propertyRuns(150),
       );
       expect(seen.terms / seen.runs, "leaders in an average run").to.be.above(2);
       expect(seen.commits / seen.runs, "commits in an average run").to.be.above(5);
+      if (size > 2) expect(seen.installs / seen.runs, "installs in an average run").to.be.above(0.2);
+      if (spares > 0) expect(seen.changes / seen.runs, "changes in an average run").to.be.above(2);
     });
   }
 });

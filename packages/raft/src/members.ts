@@ -1,0 +1,28 @@
+import type { Member, NodeId } from "./types.js";
+
+const FORMAT_VERSION = 1;
+const SEATS: readonly Member["seat"][] = ["voter", "joining", "reader"];
+
+export function votersOf(members: readonly Member[]): NodeId[] {
+  return members.flatMap(({ id, seat }) => (seat === "voter" ? id : []));
+}
+
+export function founders(ids: readonly NodeId[]): Member[] {
+  return ids.toSorted().map((id) => ({ id, address: "", seat: "voter" }));
+}
+
+/** Text: the format version, and then a line of id, seat and address for each member. None of those holds a space. */
+export function encodeMembers(members: readonly Member[]): Uint8Array {
+  const lines = members.map(({ id, seat, address }) => `${id} ${seat} ${address}`);
+  return new TextEncoder().encode([FORMAT_VERSION, ...lines].join("\n"));
+}
+
+export function decodeMembers(data: Uint8Array): Member[] {
+  const [version, ...lines] = new TextDecoder().decode(data).split("\n");
+  return lines.map((line) => {
+    const [id = "", word, address = ""] = line.split(" ");
+    const seat = SEATS.find((each) => each === word);
+    if (seat !== undefined && version === String(FORMAT_VERSION)) return { id, address, seat };
+    throw new Error("the log holds a membership from a newer OrdoMQ; upgrade this node");
+  });
+}

@@ -1,0 +1,112 @@
+import { expect } from "chai";
+import { Cluster, ELECTION_TICKS } from "./cluster.js";
+
+const seatOf = (leader, { id }) => leader.raft.members.find((member) => member.id === id)?.seat;
+
+function started(entries = 0, config = {}) {
+  const cluster = new Cluster(config);
+  const leader = cluster.electLeader();
+  for (let i = 0; i < entries; i++) leader.propose(`v${i}`);
+  cluster.run(2);
+  return { cluster, leader, followers: cluster.others(leader) };
+}
+
+describe("raft: membership", () => {
+  it("a new node counts toward no quorum until it has caught up, and then does", () => {
+    const { cluster, leader, followers } = started(20);
+    const fresh = cluster.addNode();
+    fresh.autoSync = false;
+    leader.seat(fresh, "joining");
+    cluster.isolate(followers[0]);
+    cluster.run(ELECTION_TICKS);
+    expect(seatOf(leader, fresh)).to.equal("joining");
+    fresh.autoSync = true;
+    cluster.run(2 * ELECTION_TICKS);
+    expect([seatOf(leader, fresh), fresh.status.role, fresh.applied.length]).to.deep.equal(["voter", "follower", 20]);
+    cluster.isolate(fresh);
+    leader.propose("needs three of four");
+    cluster.settle();
+    expect(leader.applied).to.have.length(20);
+  });
+
+  it("a reader gets the log, and neither commits, stands nor is handed leadership", () => {
+    const { cluster, leader } = started();
+    const reader = cluster.addNode();
+    leader.seat(reader, "reader");
+    leader.propose("a");
+    cluster.run(ELECTION_TICKS);
+    expect(leader.raft.transferLeadership(reader.id)).to.equal(false);
+    cluster.isolate(leader, reader);
+    leader.propose("b");
+    cluster.run(5 * ELECTION_TICKS);
+    expect([leader.applied, reader.applied, reader.status.role]).to.deep.equal([["a"], ["a"], "learner"]);
+  });
+
+  it("takes one change at a time, and none before the leader has committed in its term", () => {
+    const { cluster, leader, followers } = started(0, { size: 5 });
+    expect(leader.seat(followers[0], null)).to.be.a("number");
+    expect(leader.seat(followers[1], null)).to.equal(null);
+    cluster.settle();
+    leader.act((raft) => raft.transferLeadership(followers[1].id));
+    cluster.settle(({ kind }) => kind !== "append");
+    expect([followers[1].status.role, followers[1].seat(followers[2], null)]).to.deep.equal(["leader", null]);
+  });
+
+  it("a change that is truncated no longer counts", () => {
+    const { cluster, leader, followers } = started();
+    cluster.isolate(leader);
+    leader.seat(followers[0], null);
+    cluster.electLeader(followers);
+    cluster.heal();
+    cluster.run(ELECTION_TICKS);
+    expect(seatOf(leader, followers[0])).to.equal("voter");
+  });
+
+  it("a node that was removed, and does not know, disturbs nobody", () => {
+    const { cluster, leader, followers } = started(0, { size: 4 });
+    const { term } = leader.status;
+    leader.seat(followers[0], null);
+    cluster.run(10 * ELECTION_TICKS);
+    expect([leader.status.role, leader.status.term]).to.deep.equal(["leader", term]);
+  });
+});
+
+describe("raft: the log's start", () => {
+  it("a follower that is behind it gets the start, with the members, even if the first copy is lost", () => {
+    const { cluster, leader, followers } = started();
+    cluster.isolate(followers[0]);
+    const reader = cluster.addNode();
+    leader.seat(reader, "reader");
+    for (const value of ["a", "b", "c"]) leader.propose(value);
+    cluster.settle();
+    leader.compact(leader.status.commitIndex - 1);
+    cluster.heal();
+    let installs = 0;
+    cluster.run(
+      2 * ELECTION_TICKS,
+      cluster.nodes,
+      ({ kind, to }) => kind !== "install" || to !== followers[0].id || ++installs > 1,
+    );
+    expect([installs, followers[0].applied, seatOf(followers[0], reader)]).to.deep.equal([
+      2,
+      ["a", "b", "c"],
+      "reader",
+    ]);
+  });
+
+  it("a refill is throttled, gains on any load, and is not throttled once commits wait for it", () => {
+    const { cluster, leader, followers } = started(0, { refillBytesPerTick: 520 });
+    const [behind, other] = followers;
+    cluster.isolate(behind);
+    for (let i = 0; i < 300; i++, cluster.settle()) leader.propose("old");
+    cluster.heal();
+    cluster.run(ELECTION_TICKS);
+    const lag = () => leader.status.lastIndex - behind.status.lastIndex;
+    const before = lag();
+    for (let tick = 0; tick < 20; tick++, cluster.run(1)) for (let i = 0; i < 10; i++) leader.propose("live");
+    expect(before - lag()).to.be.within(20, 60);
+    cluster.isolate(other);
+    cluster.run(ELECTION_TICKS + 2);
+    expect(lag()).to.equal(0);
+  });
+});
