@@ -4,7 +4,7 @@ import { describeLoss } from "./envelope.js";
 import { type Identity, readIdentities, writeIdentity } from "./identity.js";
 import { listSegments, segmentPath } from "./segment.js";
 import { StoreDamaged, StoreError, unreadable } from "./store-error.js";
-import { pathOf, type StoreLocation } from "./store-files.js";
+import { pathOf, startPath, type StoreLocation } from "./store-files.js";
 import { VoteFile } from "./vote-file.js";
 
 export interface Claimant extends StoreLocation {
@@ -12,7 +12,7 @@ export interface Claimant extends StoreLocation {
   readonly nodeId: NodeId;
   /** Up to 32 random ASCII characters, used if the store turns out to be new. */
   readonly newStoreId: string;
-  /** Other replicas can restore what this one loses. Otherwise a damaged store is refused untouched. */
+  /** Other replicas can restore what this one loses, or else a damaged store is refused untouched. */
   readonly refillable: boolean;
 }
 
@@ -63,6 +63,7 @@ async function createStore(claimant: Claimant, loss: StoreDamaged | undefined, u
     await disk.rename(path, `${path}.unowned`);
     damage.push(new StoreDamaged(path, "has no known owner; it is kept with the suffix .unowned, and may be deleted"));
   }
+  await disk.remove(startPath(claimant));
   await disk.syncDirectory(logDirectory);
   await disk.remove(pathOf(claimant, "checkpoint"));
   const identity = { storeId, groupName, nodeId, founding: null };

@@ -1,19 +1,23 @@
 import {
   comparePoints,
+  decodeMembers,
   type Entry,
   type Founding,
   type HardState,
   type LogIndex,
   type LogPoint,
+  type LogStart,
+  votersOf,
   type Write,
 } from "@ordomq/raft";
 import { type Checkpoint, readCheckpoint, writeCheckpoint } from "./checkpoint.js";
 import { type Claimant, claimStore } from "./claim.js";
 import { GroupCommit } from "./group-commit.js";
-import { type Identity, writeIdentity } from "./identity.js";
+import { type Identity, lastKnownMembers, writeIdentity } from "./identity.js";
 import { SegmentedLog } from "./segmented-log.js";
+import { readStart, writeStart } from "./start-file.js";
 import { StoreDamaged, Unconfirmed, unreadable } from "./store-error.js";
-import { pathOf } from "./store-files.js";
+import { pathOf, startPath } from "./store-files.js";
 import { lostVote, VoteFile } from "./vote-file.js";
 
 const MAX_INSPECTIONS = 3;
@@ -21,6 +25,8 @@ const MAX_INSPECTIONS = 3;
 export interface CommitLogOptions extends Claimant {
   /** A segment is closed once it has reached this size. */
   readonly segmentBytes: number;
+  /** Opens a damaged store although nobody can refill it. */
+  readonly salvage?: boolean;
 }
 
 /** Everything that one replica keeps durably. The caller holds the store's lock. */
@@ -31,16 +37,27 @@ export class CommitLog {
   #log: SegmentedLog;
   #writer: GroupCommit;
   #identity: Identity;
+  #start: LogStart | null;
+  /** Segments are removed beside the writes, since a large file is slow to unlink. */
+  #removing: Promise<void> = Promise.resolve();
+  #removalFailure: { readonly cause: unknown } | null = null;
   #damage: readonly StoreDamaged[] = [];
   #stranded = false;
   #joining = false;
 
-  private constructor(options: CommitLogOptions, identity: Identity, votes: VoteFile, log: SegmentedLog) {
+  private constructor(
+    options: CommitLogOptions,
+    identity: Identity,
+    votes: VoteFile,
+    log: SegmentedLog,
+    start: LogStart | null,
+  ) {
     this.#options = options;
     this.#identity = identity;
     this.#votes = votes;
     this.#log = log;
-    this.#writer = new GroupCommit(log, votes);
+    this.#start = start;
+    this.#writer = this.#newWriter();
   }
 
   /**
@@ -59,11 +76,13 @@ export class CommitLog {
     const votePath = pathOf(options, "vote");
     const vote = await VoteFile.read(disk, votePath);
     if (vote === "unreadable") throw unreadable(votePath);
-    const log = await inspectLog(options, identity);
+    const found = await readStart(options);
+    const start = typeof found === "string" ? null : found;
+    const log = await inspectLog(options, identity, start);
     let votes: VoteFile | undefined;
     try {
       const loss = typeof vote === "string" ? lostVote(votePath) : log.shortfall(vote.mark);
-      if (loss !== null && !options.refillable) throw loss;
+      if (loss !== null && !isRefillable(options, identity)) throw loss;
       await writeIdentity(options, identity);
       if (typeof vote === "string") {
         const { term } = log.pointAt(log.lastIndex);
@@ -71,8 +90,9 @@ export class CommitLog {
       }
       await disk.syncDirectory(rootDirectory);
       votes = await VoteFile.open(disk, votePath);
-      const store = new CommitLog(options, identity, votes, log);
+      const store = new CommitLog(options, identity, votes, log, start);
       await store.#adopt(log);
+      if (found === "unsound") await disk.remove(startPath(options));
       store.#damage = loss === null ? damage : [...damage, loss];
       return store;
     } catch (error) {
@@ -91,9 +111,33 @@ export class CommitLog {
     return this.#damage;
   }
 
-  /** Entries that the log owes survive on the disk, beyond the damage. */
+  /** Entries that the log owes survive on the disk beyond the damage, or one of them changed the members. */
   get stranded(): boolean {
     return this.#stranded;
+  }
+
+  /** Another member votes, and so can lead while this one is refilled. */
+  get refillable(): boolean {
+    return isRefillable(this.#options, this.#identity);
+  }
+
+  /** Null while the log has all entries from the first. */
+  get start(): LogStart | null {
+    return this.#start;
+  }
+
+  /** The changes of members after the start. */
+  get changes(): readonly Entry[] {
+    return this.#log.changes;
+  }
+
+  /** The first entry of each file. The first file may begin before the start. */
+  get segmentStarts(): LogIndex[] {
+    return this.#log.segmentStarts;
+  }
+
+  get logBytes(): number {
+    return this.#log.bytes;
   }
 
   /** True while `join` is under way. */
@@ -128,14 +172,20 @@ export class CommitLog {
     this.#joining = false;
   }
 
+  /** Makes the store that of another node, or of another group. The node must not be running. */
+  async rename(identity: Pick<Identity, "nodeId" | "founding">): Promise<void> {
+    this.#identity = { ...this.#identity, ...identity };
+    await writeIdentity(this.#options, this.#identity);
+  }
+
   /** Resolves, in call order, once the write would survive a power cut. After one failure, every write fails. */
   write(write: Write): Promise<void> {
-    return this.#writer.write(write);
+    return this.#removalFailure === null ? this.#writer.write(write) : Promise.reject(this.#removalFailure.cause);
   }
 
   /**
    * Durable entries from `index` on, each checked against its checksum: at least one, and up to about `maxBytes`.
-   * Entries after `through` are not looked at, so they may be truncated meanwhile.
+   * There are none if the entry is no longer kept. Entries after `through` are not looked at, so they may be truncated meanwhile.
    */
   read(index: LogIndex, maxBytes: number, through: LogIndex = Infinity): Promise<Entry[]> {
     return this.#tracked(this.#log.read(index, maxBytes, through));
@@ -151,13 +201,13 @@ export class CommitLog {
    * No read or write may begin until this resolves.
    */
   async shedDamage({ path }: StoreDamaged): Promise<void> {
-    await Promise.allSettled([this.#writer.idle(), ...this.#reads]);
+    await this.#quiet();
     const { failure } = this.#writer;
     if (failure !== null && !(failure.cause instanceof StoreDamaged)) throw failure.cause;
     await untilConfirmed(async () => {
       await this.#log.release();
       await this.#log.distrust(path);
-      await this.#adopt(await inspectLog(this.#options, this.#identity));
+      await this.#adopt(await inspectLog(this.#options, this.#identity, this.#start));
     });
   }
 
@@ -173,7 +223,7 @@ export class CommitLog {
   }
 
   async close(): Promise<void> {
-    await Promise.allSettled([this.#writer.idle(), ...this.#reads]);
+    await this.#quiet();
     try {
       if (this.#writer.failure === null) await this.#log.saveMap();
     } finally {
@@ -188,14 +238,50 @@ export class CommitLog {
     const votes = this.#votes;
     const { mark } = votes;
     await log.confirmFrom(mark.index + 1);
-    if (!log.holds(mark) && comparePoints(mark, votes.hardState.owed ?? { index: 0, term: 0 }) > 0) {
+    if (!log.reaches(mark) && comparePoints(mark, votes.hardState.owed ?? { index: 0, term: 0 }) > 0) {
       await votes.saveHardState({ ...votes.hardState, owed: mark });
     }
     // Raft will vouch for these entries without another write.
     await votes.saveMark(log.pointAt(log.lastIndex));
     const { owed } = votes.hardState;
-    this.#stranded = owed !== null && (await log.strands(owed.index));
-    this.#writer = new GroupCommit(log, votes);
+    // A node that does not know who the members are cannot tell that all of them have answered.
+    const lostChange = (this.#identity.lastChange?.index ?? 0) > log.lastIndex;
+    this.#stranded = owed !== null && (lostChange || (await log.strands(owed.index)));
+    this.#writer = this.#newWriter();
+    this.#removeExpired();
+  }
+
+  #newWriter(): GroupCommit {
+    return new GroupCommit(this.#log, this.#votes, {
+      saveStart: (start): Promise<void> => writeStart(this.#options, start),
+      onStarted: (start): void => {
+        this.#start = start;
+        this.#removeExpired();
+      },
+      noteChange: async (change): Promise<void> => {
+        // A log that is being refilled passes the older changes again.
+        const { recovering, owed } = this.hardState;
+        if ((recovering || owed !== null) && change.index < (this.#identity.lastChange?.index ?? 0)) return;
+        const members = "members" in change ? change.members : decodeMembers(change.data);
+        this.#identity = { ...this.#identity, lastChange: { index: change.index, members } };
+        await writeIdentity(this.#options, this.#identity);
+      },
+    });
+  }
+
+  #removeExpired(): void {
+    const segments = this.#log.takeExpired();
+    const remove = async (): Promise<void> => {
+      for (const segment of segments) await segment.remove();
+    };
+    this.#removing = Promise.allSettled([this.#removing, ...this.#reads])
+      .then(remove)
+      .catch((cause: unknown) => void (this.#removalFailure ??= { cause }));
+  }
+
+  async #quiet(): Promise<void> {
+    await Promise.allSettled([this.#writer.idle(), ...this.#reads]);
+    await this.#removing;
   }
 
   #tracked<T>(read: Promise<T>): Promise<T> {
@@ -204,6 +290,11 @@ export class CommitLog {
     read.then(forget, forget);
     return read;
   }
+}
+
+function isRefillable({ refillable, salvage }: CommitLogOptions, identity: Identity): boolean {
+  const others = votersOf(lastKnownMembers(identity)).filter((id) => id !== identity.nodeId);
+  return salvage === true || (refillable && (identity.founding === null || others.length > 0));
 }
 
 /** A sector can go bad between an inspection and the confirming of its tail. The next inspection ends the log there. */
@@ -220,6 +311,7 @@ async function untilConfirmed<T>(inspectAndConfirm: () => Promise<T>): Promise<T
 function inspectLog(
   { disk, logDirectory, segmentBytes }: CommitLogOptions,
   { storeId }: Identity,
+  start: LogStart | null,
 ): Promise<SegmentedLog> {
-  return SegmentedLog.inspect({ disk, directory: logDirectory, storeId, trustMaps: true }, segmentBytes);
+  return SegmentedLog.inspect({ disk, directory: logDirectory, storeId, trustMaps: true }, segmentBytes, start);
 }

@@ -12,6 +12,13 @@ export interface Disk {
   rename(from: string, to: string): Promise<void>;
   /** Does nothing when there is no such file. */
   remove(path: string): Promise<void>;
+  /** Of the file system that holds the directory, as far as this user may fill it. */
+  space(directory: string): Promise<DiskSpace>;
+}
+
+export interface DiskSpace {
+  readonly usedBytes: number;
+  readonly freeBytes: number;
 }
 
 export interface DiskFile {

@@ -11,7 +11,7 @@ export const STORE_FORMAT_VERSION = 1;
 const HEADER_BYTES = 12;
 export const ENVELOPE_BYTES = HEADER_BYTES + 4;
 
-export type Magic = "OMQI" | "OMQV" | "OMQL" | "OMQS" | "OMQC";
+export type Magic = "OMQI" | "OMQV" | "OMQL" | "OMQS" | "OMQC" | "OMQB";
 
 /** Why a small file could not be read. */
 export type Lost = "missing" | "unsound" | "unreadable";

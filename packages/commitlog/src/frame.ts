@@ -6,7 +6,7 @@ import { crc32 } from "node:zlib";
 import type { Entry, LogIndex } from "@ordomq/raft";
 
 export const FRAME_HEADER_BYTES = 28;
-const KINDS: readonly Entry["kind"][] = ["noop", "command"];
+const KINDS: readonly Entry["kind"][] = ["noop", "command", "members"];
 
 export function frameHeader({ index, term, kind, data }: Entry): Buffer {
   const header = Buffer.allocUnsafe(FRAME_HEADER_BYTES);

@@ -1,10 +1,19 @@
-import type { LogPoint, Write } from "@ordomq/raft";
+import type { Entry, LogPoint, LogStart, Write } from "@ordomq/raft";
 import type { SegmentedLog } from "./segmented-log.js";
 import type { VoteFile } from "./vote-file.js";
 
 interface Waiter {
   readonly resolve: () => void;
   readonly reject: (error: unknown) => void;
+}
+
+/** The parts of a write that go to files other than the segments and the vote file. */
+export interface Sidecars {
+  saveStart(start: LogStart): Promise<void>;
+  /** The log has taken up that start. */
+  onStarted(start: LogStart): void;
+  /** Called before the entries are written. */
+  noteChange(change: Entry | LogStart): Promise<void>;
 }
 
 /**
@@ -17,6 +26,7 @@ interface Waiter {
 export class GroupCommit {
   readonly #log: SegmentedLog;
   readonly #votes: VoteFile;
+  readonly #sidecars: Sidecars;
   #queued: { readonly write: Write; readonly waiter: Waiter }[] = [];
   #unmarked: Waiter[] = [];
   #markDue: LogPoint;
@@ -24,7 +34,8 @@ export class GroupCommit {
   #markStage: Promise<void> | null = null;
   #failure: { readonly cause: unknown } | null = null;
 
-  constructor(log: SegmentedLog, votes: VoteFile) {
+  constructor(log: SegmentedLog, votes: VoteFile, sidecars: Sidecars) {
+    this.#sidecars = sidecars;
     this.#log = log;
     this.#votes = votes;
     this.#markDue = votes.mark;
@@ -52,7 +63,10 @@ export class GroupCommit {
       const waiters = group.map(({ waiter }) => waiter);
       try {
         await this.#prepare(group[0]?.write);
-        await this.#log.append(group.flatMap(({ write }) => write.entries));
+        const entries = group.flatMap(({ write }) => write.entries);
+        const change = entries.findLast(({ kind }) => kind === "members");
+        if (change !== undefined) await this.#sidecars.noteChange(change);
+        await this.#log.append(entries);
         if (this.#failure !== null) throw this.#failure.cause;
       } catch (cause) {
         this.#fail(cause, waiters);
@@ -76,11 +90,24 @@ export class GroupCommit {
     await this.#markStage;
     if (this.#failure !== null) throw this.#failure.cause;
     if (write.hardState !== null) await this.#votes.saveHardState(write.hardState);
-    if (write.truncateFrom !== null && write.truncateFrom <= this.#log.lastIndex) {
-      // The mark goes back first, or a power cut during the truncation would look like damage.
-      await this.#votes.saveMark(this.#log.pointAt(write.truncateFrom - 1));
-      await this.#log.truncateFrom(write.truncateFrom);
+    if (write.truncateFrom !== null && write.truncateFrom <= this.#log.lastIndex)
+      await this.#truncate(write.truncateFrom);
+    const { start } = write;
+    if (start === undefined) return;
+    if (!this.#log.holds(start)) {
+      // Whatever lay beyond that point would seem to follow it, after a power cut.
+      await this.#truncate(Math.min(start.index, this.#log.lastIndex + 1));
+      await this.#sidecars.noteChange(start);
     }
+    await this.#sidecars.saveStart(start);
+    this.#log.startAt(start);
+    this.#sidecars.onStarted(start);
+  }
+
+  async #truncate(from: number): Promise<void> {
+    // The mark goes back first, or a power cut during the truncation would look like damage.
+    await this.#votes.saveMark(this.#log.pointAt(from - 1));
+    await this.#log.truncateFrom(from);
   }
 
   async #writeMarks(): Promise<void> {
@@ -106,5 +133,5 @@ export class GroupCommit {
 }
 
 function onlyAppends(write: Write): boolean {
-  return write.hardState === null && write.truncateFrom === null;
+  return write.hardState === null && write.truncateFrom === null && write.start === undefined;
 }

@@ -1,4 +1,4 @@
-import type { Founding, NodeId } from "@ordomq/raft";
+import { founders, type Founding, type LogIndex, type Member, type NodeId } from "@ordomq/raft";
 import { z } from "zod";
 import { type Lost, readWrapped, replaceFile, wrap } from "./envelope.js";
 import { foreignLog } from "./store-error.js";
@@ -11,6 +11,13 @@ export interface Identity {
   readonly nodeId: NodeId;
   /** Null until the node has learnt how its group was founded. */
   readonly founding: Founding | null;
+  /** The last change of members that the log has held. It is still known when the log has been damaged. */
+  readonly lastChange?: { readonly index: LogIndex; readonly members: Member[] } | undefined;
+}
+
+/** Empty until the node has joined. */
+export function lastKnownMembers({ founding, lastChange }: Identity): Member[] {
+  return lastChange?.members ?? founders(founding?.founders.map(({ nodeId }) => nodeId) ?? []);
 }
 
 const identitySchema = z.object({
@@ -24,6 +31,12 @@ const identitySchema = z.object({
       founders: z.array(z.object({ nodeId: z.string(), storeId: z.string() })),
     })
     .nullable(),
+  lastChange: z
+    .object({
+      index: z.number(),
+      members: z.array(z.object({ id: z.string(), address: z.string(), seat: z.enum(["voter", "joining", "reader"]) })),
+    })
+    .optional(),
 });
 
 export interface Identities {

@@ -1,6 +1,6 @@
-import { type FileHandle, mkdir, open, readdir, rename, rm } from "node:fs/promises";
+import { type FileHandle, mkdir, open, readdir, rename, rm, statfs } from "node:fs/promises";
 import { dirname, resolve } from "node:path";
-import type { Disk, DiskFile } from "./disk.js";
+import type { Disk, DiskFile, DiskSpace } from "./disk.js";
 
 class NodeFile implements DiskFile {
   readonly #handle: FileHandle;
@@ -76,4 +76,8 @@ export const nodeDisk: Disk = {
   create: async (path: string): Promise<DiskFile> => new NodeFile(await open(path, "w+")),
   rename,
   remove: (path: string): Promise<void> => rm(path, { force: true }),
+  async space(directory: string): Promise<DiskSpace> {
+    const { bsize, blocks, bfree, bavail } = await statfs(directory);
+    return { usedBytes: (blocks - bfree) * bsize, freeBytes: bavail * bsize };
+  },
 };

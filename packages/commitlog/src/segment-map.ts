@@ -1,4 +1,4 @@
-import { type LogIndex, type LogPoint, TermStarts } from "@ordomq/raft";
+import { type Entry, type LogIndex, TermStarts } from "@ordomq/raft";
 
 /** The most that a read has to pass over before it reaches the entry that it wants. */
 const LANDMARK_SPACING_BYTES = 16 * 1024;
@@ -12,6 +12,8 @@ export interface Landmark {
 /** Finds entries in a segment. It keeps a landmark every few kilobytes, so its size follows bytes, not entries. */
 export class SegmentMap {
   readonly termStarts = new TermStarts();
+  /** The segment's changes of members, which Raft needs at every start. */
+  changes: Entry[] = [];
   readonly #indexes: LogIndex[] = [];
   readonly #positions: number[] = [];
   #end: Landmark;
@@ -25,19 +27,21 @@ export class SegmentMap {
     return this.#end;
   }
 
-  add({ index, term }: LogPoint, frameBytes: number): void {
+  add({ index, term, kind, data }: Entry, frameBytes: number): void {
     const { position } = this.#end;
     if (position + frameBytes - (this.#positions.at(-1) ?? -Infinity) > LANDMARK_SPACING_BYTES) {
       this.#indexes.push(index);
       this.#positions.push(position);
     }
     this.termStarts.add({ index, term });
+    if (kind === "members") this.changes.push({ index, term, kind, data: Buffer.from(data) });
     this.#end = { index: index + 1, position: position + frameBytes };
   }
 
   cutAt(end: Landmark): void {
     this.#indexes.length = this.#positions.length = countAtMost(this.#indexes, end.index - 1);
     this.termStarts.truncateFrom(end.index);
+    this.changes = this.changes.filter(({ index }) => index < end.index);
     this.#end = end;
   }
 
@@ -49,14 +53,13 @@ export class SegmentMap {
     return { from, to: this.#landmark(Math.max(first + 1, last)) };
   }
 
-  /** Pairs of u48: the end, the number of terms and of landmarks, the term starts, the landmarks. */
+  /** Pairs of u48: the end, the number of terms and of landmarks, the term starts, the landmarks. Then each change: index, term, length, data. */
   encode(): Buffer {
     const numbers = [this.#end.index, this.#end.position, this.termStarts.points.length, this.#indexes.length];
     for (const { index, term } of this.termStarts.points) numbers.push(index, term);
     this.#indexes.forEach((index, i) => numbers.push(index, this.#positions[i] ?? 0));
-    const bytes = Buffer.allocUnsafe(numbers.length * 6);
-    numbers.forEach((number, i) => bytes.writeUIntLE(number, i * 6, 6));
-    return bytes;
+    const changes = this.changes.flatMap(({ index, term, data }) => [packed([index, term, data.length]), data]);
+    return Buffer.concat([packed(numbers), ...changes]);
   }
 
   static decode(bytes: Buffer): SegmentMap {
@@ -70,6 +73,10 @@ export class SegmentMap {
       map.#indexes.push(next());
       map.#positions.push(next());
     }
+    while (at + 6 < bytes.length) {
+      const [index, term, length] = [next(), next(), next()];
+      map.changes.push({ index, term, kind: "members", data: Buffer.from(bytes.subarray(at + 6, (at += length) + 6)) });
+    }
     return map;
   }
 
@@ -78,6 +85,12 @@ export class SegmentMap {
     const position = this.#positions[i];
     return index === undefined || position === undefined ? this.#end : { index, position };
   }
+}
+
+function packed(numbers: readonly number[]): Buffer {
+  const bytes = Buffer.allocUnsafe(numbers.length * 6);
+  numbers.forEach((number, i) => bytes.writeUIntLE(number, i * 6, 6));
+  return bytes;
 }
 
 /** How many of the ascending `numbers` are at most `limit`. */

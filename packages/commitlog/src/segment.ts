@@ -76,12 +76,12 @@ export class Segment {
     this.#inspected = true;
   }
 
-  /** Finds where the sound frames end, changing nothing. Returns where each term starts. */
-  inspect(): Promise<readonly LogPoint[]> {
+  /** Finds where the sound frames end, changing nothing. */
+  inspect(): Promise<{ termStarts: readonly LogPoint[]; changes: readonly Entry[] }> {
     return this.#use((_file, map) => {
       this.#end = map.end;
       this.#inspected = true;
-      return Promise.resolve([...map.termStarts.points]);
+      return Promise.resolve({ termStarts: [...map.termStarts.points], changes: [...map.changes] });
     });
   }
 

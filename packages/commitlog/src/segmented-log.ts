@@ -14,6 +14,11 @@ export class SegmentedLog {
   readonly #segmentBytes: number;
   readonly #segments: Segment[] = [];
   readonly #termStarts = new TermStarts();
+  #changes: Entry[] = [];
+  /** The first segment may begin before this. */
+  #start: LogPoint = { index: 0, term: 0 };
+  /** Segments that lie wholly before the start, and are yet to be removed. */
+  readonly #expired: Segment[] = [];
   /** In order of last use. */
   readonly #open = new Set<Segment>();
   /** Segments that lie beyond damage. Null once they and any torn tail have been removed. */
@@ -26,13 +31,13 @@ export class SegmentedLog {
   }
 
   /**
-   * Finds the sound entries that run from the first without a gap, and changes nothing. Whatever follows them stays on
+   * Finds the sound entries that run from the start without a gap, and changes nothing. Whatever follows them stays on
    * the disk until the log is first changed, so a node that no leader refills has destroyed nothing.
    */
-  static async inspect(home: SegmentHome, segmentBytes: number): Promise<SegmentedLog> {
+  static async inspect(home: SegmentHome, segmentBytes: number, start: LogPoint | null): Promise<SegmentedLog> {
     const log = new SegmentedLog(home, segmentBytes);
     try {
-      await log.#inspect();
+      await log.#inspect(start ?? log.#start);
       return log;
     } catch (error) {
       await log.release();
@@ -41,7 +46,20 @@ export class SegmentedLog {
   }
 
   get lastIndex(): LogIndex {
-    return (this.#segments.at(-1)?.nextIndex ?? 1) - 1;
+    return (this.#segments.at(-1)?.nextIndex ?? this.#start.index + 1) - 1;
+  }
+
+  /** The first entry of each file. */
+  get segmentStarts(): LogIndex[] {
+    return this.#segments.map(({ firstIndex }) => firstIndex);
+  }
+
+  get bytes(): number {
+    return this.#segments.reduce((sum, { bytes }) => sum + bytes, 0);
+  }
+
+  get changes(): readonly Entry[] {
+    return this.#changes;
   }
 
   get termStarts(): readonly LogPoint[] {
@@ -53,12 +71,17 @@ export class SegmentedLog {
   }
 
   holds({ index, term }: LogPoint): boolean {
-    return index <= this.lastIndex && this.#termStarts.termAt(index) === term;
+    return index >= this.#start.index && index <= this.lastIndex && this.#termStarts.termAt(index) === term;
+  }
+
+  /** Like `holds`, but the start stands for all that came before it. */
+  reaches(point: LogPoint): boolean {
+    return point.index < this.#start.index || this.holds(point);
   }
 
   /** Null when the log reaches `mark`. Anything unsound after the mark is a torn write that nobody was told of. */
   shortfall(mark: LogPoint): StoreDamaged | null {
-    if (this.holds(mark)) return null;
+    if (this.reaches(mark)) return null;
     const problem = `is sound only through entry ${this.lastIndex}, but it was durable through entry ${mark.index}`;
     return this.#unreadable ?? new StoreDamaged(this.#segments.at(-1)?.path ?? this.#home.directory, problem);
   }
@@ -92,6 +115,7 @@ export class SegmentedLog {
       const part = filler < 0 ? rest : rest.slice(0, filler + 1);
       await segment.append(part);
       for (const entry of part) this.#termStarts.add(entry);
+      this.#changes.push(...part.filter(({ kind }) => kind === "members"));
       if (segment.unmappedBytes >= MAP_EVERY_BYTES) await segment.saveMap();
       rest = rest.slice(part.length);
     }
@@ -110,10 +134,32 @@ export class SegmentedLog {
       }
     }
     this.#termStarts.truncateFrom(index);
+    this.#changes = this.#changes.filter((change) => change.index < index);
   }
 
+  /** Call once the start is durable. The log must hold that point, or end before it. */
+  startAt(start: LogPoint): void {
+    const held = this.holds(start);
+    const expired = held ? this.#segments.findLastIndex(({ firstIndex }) => firstIndex <= start.index + 1) : Infinity;
+    for (const segment of this.#segments.splice(0, expired)) {
+      this.#open.delete(segment);
+      this.#expired.push(segment);
+    }
+    if (!held) this.#termStarts.truncateFrom(1);
+    this.#termStarts.startAt(start);
+    this.#changes = this.#changes.filter(({ index }) => index > start.index);
+    this.#start = start;
+  }
+
+  /** The segments that no later read or change will touch. The caller removes them. */
+  takeExpired(): Segment[] {
+    return this.#expired.splice(0);
+  }
+
+  /** Empty if the entry has gone with its segment. */
   async read(index: LogIndex, maxBytes: number, through: LogIndex): Promise<Entry[]> {
     const segment = this.#segments.findLast(({ firstIndex }) => firstIndex <= index);
+    if (segment === undefined && index <= this.#start.index) return [];
     invariant(segment !== undefined && index <= this.lastIndex, "reading outside the log", { index });
     const entries = await segment.read(index, maxBytes, through);
     await this.#touch(segment);
@@ -136,25 +182,33 @@ export class SegmentedLog {
   }
 
   async release(): Promise<void> {
-    for (const segment of this.#segments) await segment.release();
+    for (const segment of [...this.#segments, ...this.#expired]) await segment.release();
   }
 
-  async #inspect(): Promise<void> {
-    for (const firstIndex of await listSegments(this.#home.disk, this.#home.directory)) {
+  async #inspect(start: LogPoint): Promise<void> {
+    const firstIndexes = await listSegments(this.#home.disk, this.#home.directory);
+    const first = firstIndexes.findLast((firstIndex) => firstIndex <= start.index + 1) ?? start.index + 1;
+    for (const firstIndex of firstIndexes) {
       const segment = new Segment(this.#home, firstIndex);
-      const follows = firstIndex === this.lastIndex + 1 && this.#leftovers?.length === 0;
-      const termStarts = follows
-        ? await segment.inspect().catch((error: unknown) => this.#noteUnreadable(error))
-        : null;
-      if (termStarts === null) {
-        this.#leftovers?.push(segment);
+      const previous = this.#segments.at(-1);
+      const follows = firstIndex === (previous?.nextIndex ?? first) && this.#leftovers?.length === 0;
+      const found = follows ? await segment.inspect().catch((error: unknown) => this.#noteUnreadable(error)) : null;
+      // A power cut can leave the log that the start has replaced.
+      if (found === null || segment.nextIndex <= start.index) {
+        await segment.release();
+        (firstIndex < first ? this.#expired : this.#leftovers)?.push(segment);
         continue;
       }
-      const previous = this.#segments.at(-1);
       this.#segments.push(segment);
       await previous?.release();
-      for (const start of termStarts) this.#termStarts.add(start);
+      for (const point of found.termStarts) this.#termStarts.add(point);
+      this.#changes.push(...found.changes.filter(({ index }) => index > start.index));
     }
+    this.#start = start;
+    if (start.index === 0) return;
+    const later = this.#termStarts.points.filter(({ index }) => index > start.index);
+    this.#termStarts.truncateFrom(1);
+    for (const point of [start, ...later]) this.#termStarts.add(point);
   }
 
   #noteUnreadable(error: unknown): null {
@@ -182,7 +236,7 @@ export class SegmentedLog {
   }
 
   async #touch(segment: Segment): Promise<void> {
-    if (segment === this.#segments.at(-1)) return;
+    if (segment === this.#segments.at(-1) || segment.firstIndex < (this.#segments[0]?.firstIndex ?? Infinity)) return;
     this.#open.delete(segment);
     this.#open.add(segment);
     for (const oldest of this.#open) {

@@ -13,6 +13,11 @@ export function pathOf({ rootDirectory }: StoreLocation, file: "identity" | "vot
   return join(rootDirectory, `ordo.${file}`);
 }
 
+/** It lies beside the segments, which are of no use without it. */
+export function startPath({ logDirectory }: StoreLocation): string {
+  return join(logDirectory, "ordo.start");
+}
+
 /** The identity is kept twice, so that a log says whose it is even when the root directory is lost. */
 export function identityPaths(location: StoreLocation): [string, string] {
   return [pathOf(location, "identity"), join(location.logDirectory, "ordo.owner")];

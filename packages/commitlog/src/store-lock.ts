@@ -1,11 +1,22 @@
 import { readFile, writeFile } from "node:fs/promises";
-import { join } from "node:path";
+import { join, relative } from "node:path";
 import { ClassicLevel } from "classic-level";
 import { nodeDisk } from "./node-disk.js";
 import { StoreError } from "./store-error.js";
+import type { StoreLocation } from "./store-files.js";
 
 export interface StoreLock {
   release(): Promise<void>;
+}
+
+/** The log's directory has its own lock, since two conf files can differ in their root and still share it. */
+export async function lockStore({ rootDirectory, logDirectory }: Omit<StoreLocation, "disk">): Promise<StoreLock> {
+  const root = await lockDirectory(rootDirectory);
+  if (relative(rootDirectory, logDirectory) === "") return root;
+  const log = await lockDirectory(logDirectory).catch((error: unknown) =>
+    root.release().then(() => Promise.reject(error)),
+  );
+  return { release: () => log.release().finally(() => root.release()) };
 }
 
 /**

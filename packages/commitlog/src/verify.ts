@@ -3,7 +3,8 @@ import { readCheckpoint } from "./checkpoint.js";
 import { describeLoss } from "./envelope.js";
 import { type Identity, readIdentities } from "./identity.js";
 import { SegmentedLog } from "./segmented-log.js";
-import { pathOf, type StoreLocation } from "./store-files.js";
+import { readStart } from "./start-file.js";
+import { pathOf, startPath, type StoreLocation } from "./store-files.js";
 import { lostVote, VoteFile } from "./vote-file.js";
 
 export interface Finding {
@@ -39,8 +40,12 @@ export async function verifyStore(location: StoreLocation): Promise<StoreReport>
   if (identity === null) return { identity, hardState, soundThrough: 0, findings };
 
   const home = { disk, directory: logDirectory, storeId: identity.storeId, trustMaps: false };
-  const log = await SegmentedLog.inspect(home, Infinity);
+  const start = await readStart(location);
+  const log = await SegmentedLog.inspect(home, Infinity, typeof start === "string" ? null : start);
   await log.release();
+  if (start === "unsound" || start === "unreadable") {
+    findings.push({ path: startPath(location), problem: describeLoss(start), local: log.lastIndex > 0 });
+  }
   const loss = typeof vote === "string" ? lostVote(pathOf(location, "vote")) : log.shortfall(vote.mark);
   if (loss !== null) findings.push({ path: loss.path, problem: loss.problem, local: false });
   return { identity, hardState, soundThrough: log.lastIndex, findings };

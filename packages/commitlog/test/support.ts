@@ -2,7 +2,11 @@ import { MemoryDisk } from "../../../jepsen-like-tests/src/virtual/memory-disk.j
 import { CommitLog } from "../src/index.js";
 
 export const FIRST_SEGMENT = "/store/commitlog/00000000000000000001.log";
-export const FOUNDING = { groupId: "g", incarnation: 5, founders: [{ nodeId: "n0", storeId: "store-a" }] };
+export const FOUNDING = {
+  groupId: "g",
+  incarnation: 5,
+  founders: ["a", "b", "c"].map((id, i) => ({ nodeId: `n${i}`, storeId: `store-${id}` })),
+};
 
 export function open(disk, options = {}) {
   return CommitLog.open({
