@@ -43,11 +43,17 @@ describe("broker: forming a group", () => {
     );
   });
 
-  it("refuses a store whose group has other members", async () => {
-    const { cluster, leader } = await loaded();
-    leader.kill();
+  it("goes by its stored members, and not by a dLegerPeers that lists itself alone", async () => {
+    const { cluster, leader, send, sent } = await loaded();
+    for (const node of cluster.nodes) node.kill();
     leader.settings.dLegerPeers = `${leader.settings.dLegerSelfId}-${leader.name}:40911`;
-    expect((await failureOf(cluster.startNodes([leader]))).message).to.contain("belongs to a group of n0, n1, n2");
+    await cluster.startNodes([leader]);
+    await cluster.pass(5000);
+    expect(leader.status.serving).to.equal(false);
+    expect(leader.logged(/"level":40.*dLegerPeers/)).to.have.length(1);
+    await cluster.startNodes(cluster.others(leader).slice(1));
+    await send();
+    expect(await cluster.bodies()).to.deep.equal(sent);
   });
 
   it("a node with a wiped store is refilled, and then carries the group", async () => {

@@ -26,7 +26,9 @@ describe("ordo", () => {
 
   it("runs the group in configs/, and its admin, produce and consume commands work on it", async () => {
     const cwd = scratchDirectory(defer);
-    const files = readdirSync(`${ROOT}configs`).map((name) => [name, readFileSync(`${ROOT}configs/${name}`, "utf8")]);
+    const files = readdirSync(`${ROOT}configs`)
+      .filter((name) => name.endsWith(".conf"))
+      .map((name) => [name, readFileSync(`${ROOT}configs/${name}`, "utf8")]);
     const PORT = /(?<=Port=|1:)\d+/g;
     const ports = new Map();
     for (const [, text] of files) for (const port of text.match(PORT)) ports.set(port, await freePort());
@@ -37,7 +39,8 @@ describe("ordo", () => {
       );
     // One at a time, the name server last, so that each begins by dialling servers that are not there yet.
     const servers = [];
-    for (const [name] of files) servers.push(await serve([name.match(/^[a-z]+/)[0], "-c", name], { cwd }));
+    const env = { ...process.env, ORDO_HTTP_PORT: "off" };
+    for (const [name] of files) servers.push(await serve([name.match(/^[a-z]+/)[0], "-c", name], { cwd, env }));
     const n = ["-n", `127.0.0.1:${ports.get("9876")}`];
 
     const update = [
@@ -55,8 +58,10 @@ describe("ordo", () => {
       "-o",
       "true",
     ];
-    expect(await succeeds(update)).to.equal("TOPIC   BROKER    QUEUES  ORDER\norders  broker-a  4       strict\n");
-    expectOneError(await ordo(update.slice(0, -2)), "exists with other settings: strict order, 4 queues on broker-a");
+    expect(await succeeds(update)).to.equal(
+      "TOPIC   BROKER    WRITE  READ  PERM  ORDER\norders  broker-a  4      4     6     strict\n",
+    );
+    expectOneError(await ordo([...update, "-w", "2"]), "another layout would move the keys of strict topic orders");
     const rows = JSON.parse(await succeeds(["admin", "clusterList", ...n, "--json"]));
     expect(rows.map(({ role }) => role).toSorted((a, b) => a.localeCompare(b))).to.deep.equal([
       "follower",
@@ -93,7 +98,7 @@ describe("ordo", () => {
     const home = scratchDirectory(defer);
     const [nameServerPort, brokerPort] = [await freePort(), await freePort()];
     // Only the addresses are set, to keep the test off the default ports.
-    writeFileSync(join(home, "namesrv.conf"), `bindAddress=127.0.0.1\nlistenPort=${nameServerPort}`);
+    writeFileSync(join(home, "namesrv.conf"), `bindAddress=127.0.0.1\nlistenPort=${nameServerPort}\nhttpPort=off`);
     writeFileSync(join(home, "broker.conf"), `bindAddress=127.0.0.1\nlistenPort=${brokerPort}`);
     const n = ["-n", `127.0.0.1:${nameServerPort}`];
     const options = { cwd: home, env: { ...process.env, HOME: home } };
@@ -121,7 +126,7 @@ describe("ordo", () => {
     appendFileSync(brokers[0].confPath, "maxMessageSize=4MB\n");
     expectOneError(
       await ordo(["broker", "-c", brokers[0].confPath]),
-      'broker-n0.conf:10: maxMessageSize is "4MB", but it must be',
+      'broker-n0.conf:11: maxMessageSize is "4MB", but it must be',
     );
     expectOneError(await ordo(["broker", "-c", join(directory, "none.conf")]), "none.conf: there is no such file");
     writeFileSync(brokers[0].confPath, "\n");

@@ -194,6 +194,7 @@ describe("transactions", () => {
     const app = await start("a", () => "commit");
     await run(Promise.all(range(0, 1500).map((i) => app.producer.prepare({ topic: "orders", body: `${i}` }))));
     app.process.freeze();
+    await cluster.pass(1000);
     const { store } = await cluster.leader();
     const { lastIndex } = store;
     await cluster.pass(10_000);

@@ -25,7 +25,7 @@ describe("name servers", () => {
     await cluster.pass(50);
     for (const name of ["ns0", "ns1"]) {
       const { topic, groups } = await ask(cluster, getRoute, { topic: "orders" }, name);
-      expect(topic).to.deep.include({ order: "strict", shards: [{ brokerName: "shop", queues: 4 }] });
+      expect(topic).to.deep.include({ order: "strict", shards: [{ brokerName: "shop", queues: 4, readQueues: 4 }] });
       expect(groups[0].leaderId).to.equal(nodeId);
       expect(groups[0].members.map(({ address }) => address)).to.deep.equal(
         cluster.nodes.map(({ name: host }) => `${host}:10911`),
@@ -181,7 +181,7 @@ describe("topics", () => {
     await cluster.pass(5000);
     await cluster.startNodes([cluster.nodes[0]]);
     expect(await cluster.run(sent)).to.include({ brokerName: "shop" });
-    expect((await cluster.run(created)).shards).to.deep.equal([{ brokerName: "shop", queues: 4 }]);
+    expect((await cluster.run(created)).shards).to.deep.equal([{ brokerName: "shop", queues: 4, readQueues: 4 }]);
   });
 
   it("a keyed send that gives up during the look-up does not leave a normal topic behind", async () => {
@@ -199,7 +199,7 @@ describe("topics", () => {
     const { cluster } = await twoGroups({ brokerClusterName: "Other" });
     expect((await failureOf(cluster.createTopic())).message).to.contain("DefaultCluster, Other");
     expect((await cluster.createTopic("orders", { cluster: "Other" })).shards).to.deep.equal([
-      { brokerName: "stock", queues: 4 },
+      { brokerName: "stock", queues: 4, readQueues: 4 },
     ]);
   });
 });

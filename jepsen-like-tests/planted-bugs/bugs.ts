@@ -21,8 +21,8 @@ export const BUGS: readonly Bug[] = [
   {
     name: "follower accepts before its write is durable",
     file: "raft/src/raft.ts",
-    right: 'this.#promise(from, { kind: "appendAccepted"',
-    wrong: 'this.#send(from, { kind: "appendAccepted"',
+    right: 'this.#promise(from, { kind: "appendAccepted", matchIndex,',
+    wrong: 'this.#send(from, { kind: "appendAccepted", matchIndex,',
   },
   {
     name: "no fsync of a directory",

@@ -88,7 +88,7 @@ async function readBackAll(stage: Stage, marks: Marks): Promise<void> {
           stage,
           `reader-${attempt}`,
           marks,
-          () => stage.tally.leader?.term !== leader.term,
+          () => (stage.tally.leader?.term ?? 0) > (leader.term ?? 0),
         );
         const stayed = (await steadyLeader(stage, observer))?.term === leader.term;
         const source = whole && stayed ? leader.nodeId : `${leader.nodeId} or a successor (try ${attempt})`;

@@ -80,7 +80,7 @@ export class Offers {
     const unanswered = this.#unanswered;
     const done: Promise<unknown> = this.#producer
       .then(work)
-      .catch(this.#venue.tolerating("an exercise's send"))
+      .catch(this.#venue.tolerating("an exercise's send", "KEY_BLOCKED"))
       .finally(() => unanswered.delete(done));
     unanswered.add(done);
   }

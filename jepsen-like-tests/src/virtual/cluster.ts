@@ -17,7 +17,7 @@ export class Cluster extends World {
 
   startNameServer(name: string): void {
     const process = this.spawn(name);
-    serveRoutes(this.listen(`${name}:9876`, process), process.environment.clock, SILENT);
+    serveRoutes(this.listen(`${name}:9876`, process), process.environment.clock, SILENT, 120_000);
     this.nameServers.set(name, process);
   }
 
@@ -37,6 +37,7 @@ export class Cluster extends World {
           namesrvAddr: this.nameServerAddresses.join(";"),
           storePathRootDir: "/store",
           mappedFileSizeCommitLog: 65_536,
+          diskReserveBytes: 8192,
           enableDLegerCommitLog: true,
           dLegerPeers: ids.map((each) => `${each}-${nameOf(each)}:40911`).join(";"),
           dLegerSelfId: id,

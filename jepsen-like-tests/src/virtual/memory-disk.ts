@@ -1,5 +1,5 @@
 import { basename, dirname } from "node:path";
-import type { Disk, DiskFile } from "@ordomq/commitlog";
+import type { Disk, DiskFile, DiskSpace } from "@ordomq/commitlog";
 import type { Random } from "../random.js";
 import { MemoryFile, readError } from "./memory-file.js";
 
@@ -19,6 +19,8 @@ export class MemoryDisk implements Disk {
   failsRead: ((file: MemoryFile, position: number, length: number) => boolean) | null = null;
   /** How much files may still grow. A write that does not fit is cut short, and fails. */
   freeBytes = Infinity;
+  /** What other programs keep on the disk. */
+  foreignBytes = 0;
   syncs = 0;
   openFiles = 0;
   readonly #durableNames = new Map<string, MemoryFile>();
@@ -113,7 +115,15 @@ export class MemoryDisk implements Disk {
   }
 
   remove(path: string): Promise<void> {
-    return this.#operate(() => void this.names.delete(path));
+    return this.#operate(() => {
+      this.freeBytes += this.names.get(path)?.content.length ?? 0;
+      this.names.delete(path);
+    });
+  }
+
+  space(): Promise<DiskSpace> {
+    const usedBytes = [...this.names.values()].reduce((sum, { content }) => sum + content.length, this.foreignBytes);
+    return Promise.resolve({ usedBytes, freeBytes: Math.min(this.freeBytes, 2 ** 40) });
   }
 
   #fileAt(path: string): MemoryFile {

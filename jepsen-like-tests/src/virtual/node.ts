@@ -1,5 +1,5 @@
 import { Broker, storeOptionsOf } from "@ordomq/broker";
-import { CommitLog, type StoreLocation } from "@ordomq/commitlog";
+import { CommitLog, Reserve, type StoreLocation } from "@ordomq/commitlog";
 import type { NodeStatus } from "@ordomq/protocol";
 import { parseBrokerConf } from "@ordomq/toolkit";
 import { pino } from "pino";
@@ -68,9 +68,14 @@ export class VirtualNode {
     this.broker = null;
     this.process = this.#world.spawn(this.name);
     const { environment } = this.process;
+    const rest = (): Promise<void> =>
+      this.broker === null
+        ? Promise.reject(new Error("starting"))
+        : new Promise((resolve) => environment.clock.after(1000, resolve));
+    const reserve = new Reserve({ disk: this.disk, directory: "/store", bytes: config.retention.reserveBytes, rest });
     this.store = await CommitLog.open({
       ...storeOptionsOf(config),
-      disk: this.disk,
+      disk: reserve.disk,
       newStoreId: environment.random.id(),
     });
     this.onOpened?.(this.store);
@@ -78,14 +83,18 @@ export class VirtualNode {
       this.logs.push(line);
       for (const listener of this.logListeners) listener(line);
     };
+    const clientRouter = this.#world.listen(config.advertisedAddress, this.process);
     this.broker = await Broker.open({
       ...environment,
       config,
       log: pino({ base: null, timestamp: false }, { write }),
+      version: "virtual",
       store: this.store,
+      reserve,
       indexStore: this.index,
-      clientRouter: this.#world.listen(config.advertisedAddress, this.process),
-      peerRouter: this.#world.listen(`${this.name}:${config.peerPort}`, this.process),
+      clientRouter,
+      peerRouter:
+        config.peerPort === null ? clientRouter : this.#world.listen(`${this.name}:${config.peerPort}`, this.process),
       onHalt: (cause) => {
         this.halted = cause;
         this.kill();

@@ -1,18 +1,21 @@
-import { type CommitLog, StoreError } from "@ordomq/commitlog";
+import { type CommitLog, lastKnownMembers, type Reserve, StoreError } from "@ordomq/commitlog";
 import {
   coalesced,
+  type DiskLevel,
   type Environment,
   isDeadLetterTopic,
   messageOf,
+  nameServersAfter,
+  type NodeReport,
   type NodeStatus,
   PROTOCOL_VERSION,
   type Registration,
   type Router,
   type Topic,
 } from "@ordomq/protocol";
-import type { LogIndex, RaftStatus } from "@ordomq/raft";
+import { type LogIndex, type RaftStatus, votersOf } from "@ordomq/raft";
 import type { Logger } from "pino";
-import { type BrokerConfig, membersOf } from "./config.js";
+import type { BrokerConfig } from "./config.js";
 import type { Context } from "./context.js";
 import type { IndexStore } from "./indexes/index-store.js";
 import { serveClients, type ServingNode } from "./leader/client-services.js";
@@ -20,16 +23,26 @@ import { Office } from "./leader/office.js";
 import { Tenure } from "./leader/tenure.js";
 import { noteForeignTopics } from "./leader/topic-admin.js";
 import { joinGroup } from "./peers/joining.js";
-import { Peers } from "./peers/peers.js";
+import { awaitNoKin, MASTER_ID, type Seeker, seekMaster } from "./peers/kin.js";
+import { Peers, type PeersOwner } from "./peers/peers.js";
 import { QueueReader } from "./reading/queue-reader.js";
-import { Registrar } from "./registrar.js";
+import { type RegisteredNode, Registrars } from "./registrar.js";
 import { Applier } from "./replica/applier.js";
+import { DiskWatch } from "./replica/disk-watch.js";
+import { RepairLimit } from "./replica/repair-limit.js";
 import { Replica } from "./replica/replica.js";
+import type { StateEvent } from "./state/observer.js";
+
+/** In ten minutes, to a preferred leader that keeps giving leadership up. */
+const MAX_HANDBACKS = 2;
 
 export interface BrokerParts extends Environment {
   readonly config: BrokerConfig;
   readonly log: Logger;
+  readonly version: string;
   readonly store: CommitLog;
+  /** Its disk is the store's. */
+  readonly reserve: Reserve;
   readonly indexStore: IndexStore;
   readonly clientRouter: Router;
   readonly peerRouter: Router;
@@ -38,13 +51,16 @@ export interface BrokerParts extends Environment {
 }
 
 /** One node of a broker group. It reaches the world only through the parts that it is given. */
-export class Broker implements ServingNode {
+export class Broker implements ServingNode, PeersOwner, RegisteredNode, Seeker {
   readonly #context: Context;
   readonly #store: CommitLog;
   readonly #applier: Applier;
   readonly #peers: Peers;
   readonly #reregister: () => void;
-  #registrars: Registrar[] = [];
+  readonly #registrars: Registrars;
+  readonly #disk: DiskWatch;
+  readonly #handbacks: RepairLimit;
+  readonly #openedAtMs: number;
   #replica: Replica | null = null;
   #reader: QueueReader | null = null;
   #office: Office | null = null;
@@ -57,31 +73,32 @@ export class Broker implements ServingNode {
   #phase: "running" | "leaving" | "stopped" | "halted" = "running";
 
   private constructor(parts: BrokerParts) {
-    const { config, log, clock, random, network, store, indexStore, onHalt } = parts;
+    const { config, log, version, clock, random, network, store, indexStore, onHalt } = parts;
     const halt = (cause: unknown): void => {
       if (this.#phase === "halted") return;
       this.#fallSilent("halted");
       onHalt(cause);
     };
-    this.#context = { config, log, clock, random, network, halt };
+    this.#context = { config, log, version, clock, random, network, halt };
     this.#store = store;
-    this.#reregister = coalesced(clock, () => this.#registrars.forEach((registrar) => registrar.register()));
+    this.#openedAtMs = clock.now();
+    this.#registrars = new Registrars(this.#context, this);
+    this.#reregister = coalesced(clock, () => this.#registrars.register());
+    this.#disk = new DiskWatch(this.#context, parts.reserve);
+    this.#handbacks = new RepairLimit(clock, MAX_HANDBACKS);
     this.#applier = new Applier(this.#context, store, indexStore);
-    this.#peers = new Peers(this.#context, store, this.#reregister);
+    this.#peers = new Peers(this.#context, store, this);
     this.#peers.serve(parts.peerRouter);
     serveClients(parts.clientRouter, this.#context, this);
   }
 
   /** Loads the node's state and registers its handlers. It stays passive until `start`. */
   static async open(parts: BrokerParts): Promise<Broker> {
-    const stored = parts.store.identity.founding?.founders
-      .map(({ nodeId }) => nodeId)
-      .toSorted()
-      .join(", ");
-    const configured = membersOf(parts.config).join(", ");
-    if (stored !== undefined && stored !== configured) {
-      const problem = `the store ${parts.config.storeDirectory} belongs to a group of ${stored}, but the conf lists ${configured}`;
-      throw new StoreError("STORE_FOREIGN", `${problem}; editing dLegerPeers cannot change a group's members`);
+    const { mode, nodeId, storeDirectory } = parts.config;
+    const voters = votersOf(lastKnownMembers(parts.store.identity));
+    if (mode !== "raft" && voters.some((id) => id !== MASTER_ID)) {
+      const problem = `the store ${storeDirectory} is that of ${nodeId} in a Raft group of ${voters.join(", ")}`;
+      throw new StoreError("STORE_FOREIGN", `${problem}, but the conf does not have enableDLegerCommitLog=true`);
     }
     for (const { message } of parts.store.damage) parts.log.error({ cause: message }, "repairing the store");
     const broker = new Broker(parts);
@@ -97,22 +114,62 @@ export class Broker implements ServingNode {
     return this.#phase === "running" || this.#phase === "leaving" ? this.#reader : null;
   }
 
+  get stopped(): boolean {
+    return this.#phase !== "running";
+  }
+
+  get groupFormat(): number {
+    return this.#applier.state.format;
+  }
+
+  get disk(): DiskLevel {
+    return this.#disk.level;
+  }
+
+  get nameServers(): string[] {
+    return nameServersAfter(this.#context.config.nameServers, this.#applier.state.nameServers);
+  }
+
   get status(): NodeStatus {
-    const { brokerName, nodeId } = this.#context.config;
-    const { role = "follower", term = 0, commitIndex = 0 } = this.#replica?.status ?? {};
-    return { brokerName, nodeId, role, term, commitIndex, serving: this.office !== null, members: this.#peers.members };
+    const { brokerName, nodeId, mode, joins } = this.#context.config;
+    const { role = joins ? "learner" : "follower", term = 0, commitIndex = 0 } = this.#replica?.status ?? {};
+    return {
+      brokerName,
+      nodeId,
+      role,
+      term,
+      commitIndex,
+      serving: this.office !== null,
+      members: this.#peers.members,
+      incarnation: this.#store.identity.founding?.incarnation ?? 0,
+      protocolVersion: PROTOCOL_VERSION,
+      slave: mode === "slave",
+      nameServers: this.#applier.state.nameServers,
+    };
+  }
+
+  get report(): NodeReport {
+    const { version, clock, config } = this.#context;
+    const { state, appliedIndex } = this.#applier;
+    const { start, lastIndex, logBytes } = this.#store;
+    return {
+      status: this.status,
+      version,
+      uptimeMs: Math.round(clock.now() - this.#openedAtMs),
+      logStart: start?.index ?? 0,
+      lastIndex,
+      appliedIndex,
+      logBytes,
+      disk: this.disk,
+      topics: state.topics.size,
+      heldMessages: state.heldMessages,
+      writeProtected: state.writeProtected,
+      settings: [...config.settings],
+    };
   }
 
   start(): void {
-    const context = this.#context;
-    this.#registrars = context.config.nameServers.map(
-      (address) =>
-        new Registrar(context, address, {
-          describe: () => this.#describe(),
-          onForeignTopics: (topics) => this.#noteForeignTopics(topics),
-        }),
-    );
-    this.#starting = this.#joinAndRun().catch(context.halt);
+    this.#starting = this.#joinAndRun().catch(this.#context.halt);
   }
 
   /** Hands leadership over if it can, says goodbye to the name servers, and leaves the stores ready to be closed. */
@@ -124,14 +181,31 @@ export class Broker implements ServingNode {
     if (this.#phase === "leaving") this.#fallSilent("stopped");
     await this.#starting;
     await this.#replica?.stop();
-    await Promise.all(this.#registrars.splice(0).map((registrar) => registrar.stop()));
+    await this.#registrars.stop();
     await this.#applier.stop(this.#phase === "stopped");
   }
 
+  onMembersChanged(): void {
+    this.#reregister();
+  }
+
   async #joinAndRun(): Promise<void> {
-    const stopped = (): boolean => this.#phase !== "running";
-    if (this.#store.identity.founding === null) await joinGroup(this.#context, this.#store, stopped);
-    if (stopped()) return;
+    const context = this.#context;
+    const { mode } = context.config;
+    const isNew = this.#store.identity.founding === null;
+    if (mode === "slave") {
+      const lost = (): boolean => (this.#replica?.status.leader ?? null) === null;
+      seekMaster(context, this, lost, (address) => this.#peers.book.configured.set(MASTER_ID, address)).catch(
+        context.halt,
+      );
+    } else if (mode !== "raft" && isNew) {
+      await awaitNoKin(context, this);
+    }
+    if (this.stopped) return;
+    this.#registrars.start();
+    await this.#disk.start();
+    if (isNew) await joinGroup(context, this.#store, this.#peers, () => this.stopped);
+    if (this.stopped) return;
     const onProgress = (): void => this.#onProgress(replica);
     const replica: Replica = new Replica(this.#context, this.#store, this.#knownCommitIndex, {
       send: (message): void => this.#peers.send(message),
@@ -143,7 +217,7 @@ export class Broker implements ServingNode {
     this.#peers.connect(replica);
     this.#applier.start(replica, {
       onApplied: (entry, result): void => this.office?.tenure.onApplied(entry, result),
-      onEvent: (event): void => (event.kind === "topics" ? this.#reregister() : this.office?.onEvent(event)),
+      onEvent: (event): void => this.#onEvent(replica, event),
       onRebuild: (): void => {
         this.office?.tenure.end();
         replica.transferLeadership();
@@ -152,13 +226,21 @@ export class Broker implements ServingNode {
     });
   }
 
+  #onEvent(replica: Replica, event: StateEvent): void {
+    if (event.kind === "routes") this.#reregister();
+    else if (event.kind === "expired") replica.compact(event.start);
+    else this.office?.onEvent(event);
+  }
+
   #onProgress(replica: Replica): void {
     if (this.#phase === "stopped" || this.#phase === "halted") return;
     const status = replica.status;
     this.#noteRole(status);
+    this.#peers.followMembers();
     if (status.leadsFrom === null || this.office?.tenure.term !== status.term) this.office?.tenure.end();
     this.#openOfficeWhenReady(replica, status);
     this.office?.tenure.releaseReads();
+    this.office?.tenure.releaseCopies();
     this.#applier.wake();
   }
 
@@ -178,8 +260,10 @@ export class Broker implements ServingNode {
       return;
     }
     this.#serveFrom = null;
-    const tenure = new Tenure(replica, this.#applier, this.#peers.clock);
-    this.#office = new Office(context, tenure, new QueueReader(context, replica, this.#applier));
+    const tenure = new Tenure(replica, this.#applier, this.#peers.clock, context.config.mode === "syncMaster");
+    const premises = { store: this.#store, replica, peers: this.#peers, disk: this.#disk };
+    const reader = new QueueReader(context, replica, this.#applier);
+    this.#office = new Office(context, tenure, reader, premises, () => this.#handbacks.allows());
     context.log.info({ term }, "serving as leader");
     this.#reregister();
   }
@@ -198,30 +282,38 @@ export class Broker implements ServingNode {
     this.office?.tenure.end();
     void this.#replica?.stop();
     this.#peers.close();
+    this.#disk.stop();
   }
 
   /** Whatever is not recorded now is offered again at the next registration. */
-  #noteForeignTopics(topics: readonly Topic[]): void {
-    const tenure = this.office?.tenure;
-    if (tenure === undefined || this.#notingTopics) return;
+  onForeignTopics(topics: readonly Topic[]): void {
+    const { office } = this;
+    if (office === null || this.#notingTopics) return;
     this.#notingTopics = true;
-    noteForeignTopics(tenure, topics)
+    noteForeignTopics(office, topics)
       .catch((error: unknown) =>
         this.#context.log.warn({ cause: messageOf(error) }, "cannot record another group's topic"),
       )
       .finally(() => (this.#notingTopics = false));
   }
 
-  #describe(): Omit<Registration, "leaving"> {
-    const { clusterName, advertisedAddress: address } = this.#context.config;
-    const { brokerName, nodeId, role, term, members } = this.status;
+  describe(): Omit<Registration, "leaving"> {
+    const { clusterName, advertisedAddress: address, httpPort, hostname } = this.#context.config;
+    const { brokerName, nodeId, role, term, members, incarnation, nameServers } = this.status;
+    const { subscriptions, writeProtected } = this.#applier.state;
     return {
       protocolVersion: PROTOCOL_VERSION,
       clusterName,
       brokerName,
       nodeId,
       address,
-      incarnation: this.#store.identity.founding?.incarnation ?? 0,
+      httpPort: httpPort ?? 0,
+      hostname,
+      version: this.#context.version,
+      writeProtected,
+      nameServers,
+      readerships: subscriptions.readerships(),
+      incarnation,
       term,
       leads: role === "leader",
       appliedIndex: this.#applier.appliedIndex,

@@ -1,5 +1,20 @@
 import type { CommitLogOptions } from "@ordomq/commitlog";
+import type { Setting } from "@ordomq/protocol";
 import type { NodeId } from "@ordomq/raft";
+
+export interface Retention {
+  readonly keepMs: number;
+  /** The local hours in which what has expired is deleted. */
+  readonly hours: readonly number[];
+  readonly checkEveryMs: number;
+  /** From this use of a disk on, it is deleted at any hour. */
+  readonly urgentPercent: number;
+  /** From this on, the oldest segment goes whatever its age. */
+  readonly forcedPercent: number;
+  /** From this on, sends are refused. */
+  readonly fullPercent: number;
+  readonly reserveBytes: number;
+}
 
 export interface BrokerConfig {
   readonly clusterName: string;
@@ -7,14 +22,28 @@ export interface BrokerConfig {
   /** dLegerGroup. Members of a group must agree on it. */
   readonly groupName: string;
   readonly nodeId: NodeId;
-  /** The group's other members, and where this node reaches them. Empty on a single node. */
+  readonly mode: "raft" | "master" | "syncMaster" | "slave";
+  /** The others in dLegerPeers, and where this node reaches them. The log says who the members are. */
   readonly peers: ReadonlyMap<NodeId, string>;
+  /** Where other nodes reach this one. */
+  readonly peerAddress: string;
+  /** A new store waits for a group that exists, and never forms one. */
+  readonly joins: boolean;
+  readonly preferredLeader: NodeId | null;
+  readonly refillBytesPerSecond: number;
+  /** The group is not to go beyond this log format. */
+  readonly maxLogFormat: number;
+  readonly retention: Retention;
+  /** Every key's value, for administrators. */
+  readonly settings: readonly Setting[];
+  readonly httpPort: number | null;
+  readonly hostname: string;
   readonly nameServers: readonly string[];
   readonly bindAddress: string;
   readonly listenPort: number;
   /** Where clients are told to connect. */
   readonly advertisedAddress: string;
-  /** Null on a node that is not in a Raft group. */
+  /** Null on a node that is not in a Raft group, whose peers call its `listenPort`. */
   readonly peerPort: number | null;
   readonly storeDirectory: string;
   readonly logDirectory: string;
@@ -38,6 +67,7 @@ export interface BrokerConfig {
   readonly transactions: { readonly firstCheckMs: number; readonly checkEveryMs: number; readonly maxChecks: number };
 }
 
+/** The ids in dLegerPeers. */
 export function membersOf({ nodeId, peers }: BrokerConfig): NodeId[] {
   return [nodeId, ...peers.keys()].toSorted();
 }
@@ -49,6 +79,6 @@ export function storeOptionsOf(config: BrokerConfig): Omit<CommitLogOptions, "di
     segmentBytes: config.segmentBytes,
     groupName: config.brokerName,
     nodeId: config.nodeId,
-    refillable: config.peers.size > 0,
+    refillable: config.peers.size > 0 || config.mode === "slave",
   };
 }

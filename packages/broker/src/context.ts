@@ -6,6 +6,8 @@ import type { BrokerConfig } from "./config.js";
 export interface Context extends Environment {
   readonly config: BrokerConfig;
   readonly log: Logger;
+  /** Of the package. */
+  readonly version: string;
   /** Stops the node for good, after a failed sync or a broken invariant. The other replicas are there for this. */
   readonly halt: (cause: unknown) => void;
 }

@@ -1,6 +1,5 @@
 import {
   Changes,
-  every,
   NameServerDefinition,
   type Registration,
   type Stream,
@@ -15,23 +14,61 @@ const ANSWER_TIMEOUT_MS = 5000;
 const GOODBYE_TIMEOUT_MS = 500;
 
 export interface RegisteredNode {
+  readonly nameServers: readonly string[];
   describe(): Omit<Registration, "leaving">;
   onForeignTopics(topics: readonly Topic[]): void;
 }
 
+/** A registrar for each of the node's name servers, as that list changes. */
+export class Registrars {
+  readonly #context: Context;
+  readonly #node: RegisteredNode;
+  readonly #byAddress = new Map<string, Registrar>();
+  #running = false;
+
+  constructor(context: Context, node: RegisteredNode) {
+    this.#context = context;
+    this.#node = node;
+  }
+
+  start(): void {
+    this.#running = true;
+    this.register();
+  }
+
+  register(): void {
+    if (!this.#running) return;
+    const addresses = this.#node.nameServers;
+    for (const [address, registrar] of this.#byAddress) {
+      if (addresses.includes(address)) registrar.register();
+      else if (this.#byAddress.delete(address)) void registrar.stop();
+    }
+    for (const address of addresses.filter((each) => !this.#byAddress.has(each))) {
+      this.#byAddress.set(address, new Registrar(this.#context, address, this.#node));
+    }
+  }
+
+  async stop(): Promise<void> {
+    this.#running = false;
+    await Promise.all([...this.#byAddress.values()].map((registrar) => registrar.stop()));
+    this.#byAddress.clear();
+  }
+}
+
 /** Keeps one name server told of this node: at start, on every change, every 30 s, and when it comes back. */
-export class Registrar {
+class Registrar {
   readonly #context: Context;
   readonly #address: string;
   readonly #node: RegisteredNode;
   readonly #changes: Changes;
-  readonly #heartbeat: Timer;
+  #heartbeat: Timer | null = null;
   #stream: Stream<Registration> | null = null;
   /** Runs while an answer or a redial is awaited. One registration is under way at a time. */
   #waiting: Timer | null = null;
   #retryMs: number = RETRY_MS.first;
   #stale = false;
   #leaving = false;
+  #superseded = false;
   #reachable: boolean | null = null;
 
   constructor(context: Context, address: string, node: RegisteredNode) {
@@ -39,7 +76,6 @@ export class Registrar {
     this.#address = address;
     this.#node = node;
     this.#changes = new Changes(context.clock);
-    this.#heartbeat = every(context.clock, REGISTER_EVERY_MS, () => this.register());
     this.register();
   }
 
@@ -48,7 +84,15 @@ export class Registrar {
     if (this.#stale) return;
     const { network, clock } = this.#context;
     this.#stream ??= network.open(this.#address, NameServerDefinition.methods.register, {
-      onMessage: ({ foreignTopics }): void => {
+      onMessage: ({ foreignTopics, superseded, withinMs }): void => {
+        this.#heartbeat?.cancel();
+        if (!this.#leaving)
+          this.#heartbeat = clock.after(Math.min(withinMs || Infinity, REGISTER_EVERY_MS), () => this.register());
+        if (superseded && !this.#superseded) {
+          const problem = "a later group has this brokerName, so clients are not sent here; stop this node";
+          this.#context.log.error({ nameServer: this.#address }, problem);
+        }
+        this.#superseded = superseded;
         this.#onAnswer();
         this.#node.onForeignTopics(foreignTopics);
       },
@@ -59,7 +103,7 @@ export class Registrar {
   }
 
   async stop(): Promise<void> {
-    this.#heartbeat.cancel();
+    this.#heartbeat?.cancel();
     this.#leaving = true;
     if (this.#stream !== null) this.register();
     await this.#changes.until(() => this.#stream === null || this.#waiting === null, GOODBYE_TIMEOUT_MS);

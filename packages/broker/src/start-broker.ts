@@ -1,10 +1,13 @@
-import { join, relative } from "node:path";
-import { CommitLog, lockDirectory, nodeDisk } from "@ordomq/commitlog";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { CommitLog, lockStore, nodeDisk, Reserve } from "@ordomq/commitlog";
 import { GrpcNetwork, GrpcServer, systemClock, systemRandomness } from "@ordomq/protocol";
 import type { Logger } from "pino";
 import { Broker } from "./broker.js";
 import { type BrokerConfig, storeOptionsOf } from "./config.js";
 import { LevelStore } from "./indexes/level-store.js";
+
+const ROOM_POLL_MS = 1000;
 
 export interface RunningBroker {
   /** Resolves with the cause if the node stops itself. It must still be stopped. */
@@ -14,32 +17,37 @@ export interface RunningBroker {
 }
 
 /** Runs a broker on this machine's disk, clock and network. If it cannot start, it leaves nothing open. */
-export async function startBroker(config: BrokerConfig, log: Logger): Promise<RunningBroker> {
+export async function startBroker(config: BrokerConfig, log: Logger, version: string): Promise<RunningBroker> {
   const { storeDirectory, logDirectory, bindAddress: host } = config;
   const closers: (() => Promise<void> | void)[] = [];
+  let running = false;
   const stop = async (): Promise<void> => {
+    running = false;
     const close = closers.pop();
     if (close !== undefined) await Promise.resolve().then(close).finally(stop);
   };
   try {
-    // The log's directory has its own lock, since two conf files can differ in their root and still share it.
-    for (const directory of relative(storeDirectory, logDirectory) === ""
-      ? [storeDirectory]
-      : [storeDirectory, logDirectory]) {
-      const lock = await lockDirectory(directory);
-      closers.push(() => lock.release());
-    }
+    const lock = await lockStore({ rootDirectory: storeDirectory, logDirectory });
+    closers.push(() => lock.release());
+    // A node that is starting or stopping does not wait for room.
+    const rest = (): Promise<void> => (running ? sleep(ROOM_POLL_MS) : Promise.reject(new Error("not running")));
+    const reserve = new Reserve({
+      disk: nodeDisk,
+      directory: storeDirectory,
+      bytes: config.retention.reserveBytes,
+      rest,
+    });
     const store = await CommitLog.open({
       ...storeOptionsOf(config),
-      disk: nodeDisk,
+      disk: reserve.disk,
       newStoreId: systemRandomness.id(),
     });
     closers.push(() => store.close());
-    const indexStore = await LevelStore.open(join(storeDirectory, "index"));
+    const indexStore = await LevelStore.open(join(storeDirectory, "index"), reserve);
     const network = new GrpcNetwork();
     const onBug = (error: unknown): void => log.error({ err: error }, "a request failed");
     const clientRouter = new GrpcServer(onBug);
-    const peerRouter = new GrpcServer(onBug);
+    const peerRouter = config.peerPort === null ? clientRouter : new GrpcServer(onBug);
     closers.push(
       () => indexStore.close(),
       () => network.close(),
@@ -55,7 +63,9 @@ export async function startBroker(config: BrokerConfig, log: Logger): Promise<Ru
       clock: systemClock,
       random: systemRandomness,
       network,
+      version,
       store,
+      reserve,
       indexStore,
       clientRouter,
       peerRouter,
@@ -65,6 +75,7 @@ export async function startBroker(config: BrokerConfig, log: Logger): Promise<Ru
     if (config.peerPort !== null)
       await peerRouter.listen({ host, port: config.peerPort }, "the peer port in dLegerPeers");
     closers.push(() => broker.stop());
+    running = true;
     broker.start();
     log.info({ address: config.advertisedAddress, store: storeDirectory, entries: store.lastIndex }, "broker started");
     return { halted, stop };

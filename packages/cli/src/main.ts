@@ -1,15 +1,10 @@
 #!/usr/bin/env node
-import { readFileSync } from "node:fs";
 import { messageOf } from "@ordomq/protocol";
 import { printable, systemCode } from "@ordomq/toolkit";
-import { z } from "zod";
-import { createProgram } from "./program.js";
+import { createProgram, withDoubleDashes } from "./program.js";
 
 /** Errors that speak for themselves. Any other is a bug, and keeps its stack trace. */
 const EXPECTED = new Set(["CliError", "OrdoError", "StoreError", "ListenError"]);
-
-const manifest: unknown = JSON.parse(readFileSync(new URL("../../../package.json", import.meta.url), "utf8"));
-const { version } = z.object({ version: z.string() }).parse(manifest);
 
 // A reader that has left, as `head` does, is no crash. Commands that must know see it in their write callbacks.
 process.stdout.on("error", (error) => {
@@ -17,7 +12,7 @@ process.stdout.on("error", (error) => {
 });
 
 try {
-  await createProgram(version).parseAsync();
+  await createProgram().parseAsync(withDoubleDashes(process.argv.slice(2)), { from: "user" });
 } catch (error) {
   const expected = error instanceof Error && (EXPECTED.has(error.name) || systemCode(error) !== "");
   const text = expected || !(error instanceof Error) ? printable(messageOf(error)) : error.stack;

@@ -1,30 +1,24 @@
 /** The command line. Each command loads its code when it runs, so that a server carries no other command's. */
-import { messageOf, parseAddressList } from "@ordomq/protocol";
-import { DEFAULT_NAME_SERVER, DEFAULT_NAME_SERVER_PORT, place, PLACES, whole } from "@ordomq/toolkit";
-import { Command, InvalidArgumentError, Option } from "commander";
+import { DEFAULT_NAME_SERVER_PORT, duration, endpoint, place, PLACES, whole } from "@ordomq/toolkit";
+import { Command, Option } from "commander";
+import { addAdminCommand } from "./admin-command.js";
 import { addChaosCommand } from "./chaos-command.js";
-import type { UpdateTopicOptions } from "./commands/admin.js";
 import type { ConsumeOptions } from "./commands/consume.js";
 import type { DevOptions } from "./commands/dev.js";
 import type { ProduceOptions } from "./commands/produce.js";
-import type { ServerOptions } from "./commands/servers.js";
+import type { RecoverOptions } from "./commands/recover.js";
+import type { BrokerOptions } from "./commands/broker.js";
+import type { NameServerOptions } from "./commands/namesrv.js";
 import type { VerifyOptions } from "./commands/store.js";
-import type { ClientOptions } from "./commands/with-client.js";
 import { MAX_EVENTS } from "./demo/events.js";
+import { clientCommand, nameServersOption } from "./options.js";
+import { VERSION } from "./version.js";
 
-function nameServersOption(): Option {
-  return new Option("-n, --namesrvAddr <addresses>", "name servers, as host:port separated by ;").argParser((text) => {
-    try {
-      return parseAddressList(text);
-    } catch (error) {
-      throw new InvalidArgumentError(messageOf(error));
-    }
-  });
-}
-
-function clientCommand(parent: Command, name: string, description: string): Command {
-  const nameServers = nameServersOption().env("NAMESRV_ADDR").default([DEFAULT_NAME_SERVER], DEFAULT_NAME_SERVER);
-  return parent.command(name).description(description).addOption(nameServers);
+/** The name server takes nsqlookupd's flags, and Go reads `-verbose` as `--verbose`. */
+export function withDoubleDashes(args: readonly string[]): string[] {
+  return args.map((arg) =>
+    args[0] === "namesrv" && /^-(version|verbose|help|[a-z]+(-[a-z]+)+)(=|$)/.test(arg) ? `-${arg}` : arg,
+  );
 }
 
 function serverCommand(parent: Command, name: string, description: string): Command {
@@ -36,10 +30,10 @@ function serverCommand(parent: Command, name: string, description: string): Comm
     .addOption(logLevel);
 }
 
-export function createProgram(version: string): Command {
+export function createProgram(): Command {
   const program = new Command("ordo")
     .description("OrdoMQ: a message broker that keeps strict order through failover")
-    .version(version);
+    .version(VERSION);
 
   program
     .command("demo")
@@ -57,13 +51,41 @@ export function createProgram(version: string): Command {
     .option("--port <port>", "the name server's port; 0 picks a free one", whole(0, 65_535), DEFAULT_NAME_SERVER_PORT)
     .action(async (options: DevOptions) => (await import("./commands/dev.js")).dev(options));
 
-  serverCommand(program, "namesrv", "run a name server").action(async (options: ServerOptions) =>
-    (await import("./commands/servers.js")).runNameServer(options),
-  );
+  serverCommand(program, "namesrv", "run a name server")
+    .option(
+      "--tcp-address <host:port>",
+      "where brokers and clients connect (default: bindAddress and listenPort)",
+      endpoint,
+    )
+    .option(
+      "--http-address <host:port>",
+      "where the HTTP interface listens (default: bindAddress and httpPort)",
+      endpoint,
+    )
+    .option("--broadcast-address <host>", "the address that /info reports (default: the host name)")
+    .addOption(
+      new Option("--inactive-producer-timeout <time>", "drop a broker that is silent for this long")
+        .argParser(duration)
+        .default(120_000, "120s"),
+    )
+    .addOption(
+      new Option("--tombstone-lifetime <time>", "how long a tombstone hides a broker")
+        .argParser(duration)
+        .default(45_000, "45s"),
+    )
+    .addOption(new Option("--verbose", "the same as --log-level debug").implies({ logLevel: "debug" }))
+    .action(async (options: NameServerOptions) => (await import("./commands/namesrv.js")).runNameServer(options));
 
   serverCommand(program, "broker", "run one broker node; with no conf file, a durable single node")
     .addOption(nameServersOption())
-    .action(async (options: ServerOptions) => (await import("./commands/servers.js")).runBroker(options));
+    .option("-p, --printConfigItem", "print the effective settings as key=value lines, and exit")
+    .action(async (options: BrokerOptions) => (await import("./commands/broker.js")).runBroker(options));
+
+  program
+    .command("check")
+    .description("check brokers' conf files, each alone and against each other; exits with 1 on an error")
+    .argument("<files...>")
+    .action(async (files: string[]) => (await import("./commands/check.js")).check(files));
 
   clientCommand(program, "produce", "send a message for each line")
     .argument("[file]", "the lines; - is standard input", "-")
@@ -93,9 +115,9 @@ export function createProgram(version: string): Command {
 
   addChaosCommand(program);
 
-  program
-    .command("store")
-    .description("work on a stopped node's store")
+  const store = program.command("store").description("work on a stopped node's store");
+
+  store
     .command("verify")
     .description("check every entry and file of a stopped node's store, and change none; exits with 1 on damage")
     .argument("<directory>", "the node's storePathRootDir")
@@ -105,23 +127,25 @@ export function createProgram(version: string): Command {
       (await import("./commands/store.js")).verify(directory, options),
     );
 
-  const admin = program.command("admin").description("inspect and change a cluster, with mqadmin's commands and flags");
+  store
+    .command("recover")
+    .description(
+      "have a stopped node go on as a group of its own: after a majority is lost for good, or to promote a slave",
+    )
+    .requiredOption("-c, --configFile <file>", "the conf file that the node will start with")
+    .option("--yes", "do it; without this, only say what it would keep and what may be lost")
+    .action(async (options: RecoverOptions) => (await import("./commands/recover.js")).recoverStore(options));
 
-  clientCommand(admin, "clusterList", "list every node, with the role that it reports now")
-    .option("-c, --clusterName <cluster>", "only this cluster")
-    .option("--json", "print JSON instead of a table")
-    .action(async (options: ClientOptions) => (await import("./commands/admin.js")).clusterList(options));
+  store
+    .command("restore")
+    .description("make a node's empty store from a backup, as a group of its own")
+    .argument("<backup>", "a directory that `ordo admin backup` wrote")
+    .requiredOption("-c, --configFile <file>", "the conf file that the node will start with")
+    .action(async (backup: string, options: RecoverOptions) =>
+      (await import("./commands/recover.js")).restore(backup, options),
+    );
 
-  clientCommand(admin, "updateTopic", "create a topic; running it again with the same settings is harmless")
-    .requiredOption("-t, --topic <topic>")
-    .option("-c, --clusterName <cluster>", "on every group of this cluster (default: the only cluster)")
-    .option("-b, --brokerAddr <broker>", "on this group alone, by name or by a node's address")
-    .option("-r, --readQueueNums <n>", "queues in each group (default: 8)", whole(1, 2 ** 31))
-    .option("-w, --writeQueueNums <n>", "the same as -r", whole(1, 2 ** 31))
-    .option("-p, --perm <perm>", "6, for read and write")
-    .addOption(new Option("-o, --order <strict>", "true for strict order").choices(["true", "false"]))
-    .option("--json", "print JSON instead of a table")
-    .action(async (options: UpdateTopicOptions) => (await import("./commands/admin.js")).updateTopic(options));
+  addAdminCommand(program);
 
   return program;
 }

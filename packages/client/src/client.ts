@@ -48,8 +48,9 @@ export class Client {
     this.#cluster = {
       ...environment,
       lifetime,
+      nameServers,
       directory,
-      topics: new TopicCatalog(directory, nameServers),
+      topics: new TopicCatalog(environment.clock, directory, nameServers),
       turns: new Turns(environment.clock),
     };
     this.admin = new Admin(this.#cluster);

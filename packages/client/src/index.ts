@@ -1,7 +1,9 @@
 // oxlint-disable-next-line typescript/triple-slash-reference -- Bodies are Buffers, whatever the user's `types` say.
 /// <reference types="node" preserve="true" />
 export { type ErrorCode, OrdoError, type Outcome } from "@ordomq/protocol";
-export type { Admin, CreateTopicOptions, NodeInfo, TopicInfo } from "./admin/admin.js";
+export type { Admin } from "./admin/admin.js";
+export type { CallOptions, Placement } from "./admin/calls.js";
+export type { DeleteGroupOptions, GroupSettingsInfo, UpdateGroupOptions } from "./admin/group-settings.js";
 export type {
   Connections,
   DeadLetterOptions,
@@ -12,9 +14,19 @@ export type {
   RedriveOptions,
   RedriveResult,
   ResetOptions,
-  UpdateGroupOptions,
 } from "./admin/groups.js";
+export type { AddNodeOptions, BrokerOptions, MemberOptions, RaftStatus } from "./admin/members.js";
 export type { FindMessageOptions, FindMessagesOptions, FoundMessage, ReadMessagesOptions } from "./admin/messages.js";
+export type { BrokerSettings, BrokerStatus, NameServerOptions, NodeInfo, NodeOptions } from "./admin/nodes.js";
+export type { ResizeTopicOptions, UpdateTopicOptions } from "./admin/topic-change.js";
+export type {
+  CreateTopicOptions,
+  ListedTopic,
+  QueueStatus,
+  TopicInfo,
+  TopicOptions,
+  TopicRoute,
+} from "./admin/topics.js";
 export { Client, connect, type ConnectOptions } from "./client.js";
 export type { QueueChoice } from "./cluster/queue-choice.js";
 export type { HandlerContext } from "./consumer/handler-pool.js";

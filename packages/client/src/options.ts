@@ -1,4 +1,4 @@
-import { LIMITS, OrdoError, type Outcome, type Position } from "@ordomq/protocol";
+import { checkName, LIMITS, messageOf, OrdoError, type Outcome, type Position } from "@ordomq/protocol";
 import { z } from "zod";
 
 export const DEFAULT_DEADLINE_MS = 30_000;
@@ -55,6 +55,16 @@ export function exactPositionOf(
   if (at !== undefined && other === undefined) return { at: { $case: "offset", value: at } };
   if (at === undefined && other !== undefined) return positionOf(other);
   throw new OrdoError("INVALID_ARGUMENT", `${what}, and not both`);
+}
+
+export function named(kind: "topic" | "group"): z.ZodType<string> {
+  return z.string().superRefine((name, context) => {
+    try {
+      checkName(kind, name);
+    } catch (error) {
+      context.addIssue({ code: "custom", message: messageOf(error) });
+    }
+  });
 }
 
 export function callback<T>(): z.ZodType<T> {

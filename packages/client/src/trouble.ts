@@ -23,6 +23,22 @@ export function writeError(cause: unknown, outcome?: Outcome): OrdoError {
   });
 }
 
+/** The error for a change that takes a write on several broker groups. A rival's change keeps its own code. */
+export function partlyDone(
+  what: string,
+  reached: readonly string[],
+  failed: readonly string[],
+  cause: unknown,
+): OrdoError {
+  const { code, message } = toOrdoError(cause);
+  if (reached.length === 0) return writeError(cause);
+  const problem = `${what} reached ${reached.join(", ")}, and failed on ${failed.join(", ")}: ${message}`;
+  return new OrdoError(code === "TOPIC_CONFLICT" ? code : "PARTLY_DONE", `${problem}. Run it again to complete it`, {
+    outcome: "unknown",
+    cause,
+  });
+}
+
 export async function asWrite<T>(write: () => Promise<T>): Promise<T> {
   try {
     return await write();

@@ -1,1 +1,3 @@
-export { type NameServerConfig, type RunningNameServer, serveRoutes, startNameServer } from "./name-server.js";
+export type { Brokers } from "./http.js";
+export { type NameServerConfig, type RunningNameServer, startNameServer } from "./name-server.js";
+export { serveRoutes } from "./serve-routes.js";

@@ -1,73 +1,65 @@
-import {
-  checkProtocolVersion,
-  type Clock,
-  every,
-  GrpcServer,
-  NameServerDefinition,
-  OrdoError,
-  parseAddress,
-  type Registration,
-  type Router,
-  systemClock,
-  type Timer,
-} from "@ordomq/protocol";
+import { once } from "node:events";
+import { createServer } from "node:http";
+import { getRequestListener } from "@hono/node-server";
+import { type Endpoint, GrpcServer, listen, systemClock } from "@ordomq/protocol";
 import type { Logger } from "pino";
-import { RouteTable } from "./route-table.js";
-
-const SCAN_EVERY_MS = 10_000;
-const BROKER_TIMEOUT_MS = 120_000;
+import { type Brokers, httpInterface } from "./http.js";
+import { serveRoutes } from "./serve-routes.js";
 
 export interface NameServerConfig {
-  readonly bindAddress: string;
-  readonly listenPort: number;
+  readonly tcp: Endpoint;
+  /** Null if it is switched off. */
+  readonly http: Endpoint | null;
+  /** The host that it says it is reached at. */
+  readonly broadcastAddress: string;
+  readonly brokerTimeoutMs: number;
+  readonly tombstoneLifetimeMs: number;
 }
 
 export interface RunningNameServer {
   stop(): Promise<void>;
 }
 
-/** Serves routes from `router` until the returned timer is cancelled. */
-export function serveRoutes(router: Router, clock: Clock, log: Logger): Timer {
-  const table = new RouteTable();
-  const { register, getRoute, getCluster } = NameServerDefinition.methods;
-  router.unary(getRoute, ({ topic }) => table.route(topic));
-  router.unary(getCluster, () => ({ groups: table.groups() }));
-  router.stream(register, (stream) => ({
-    onMessage(registration: Registration): void {
-      checkRegistration(registration);
-      const { brokerName, nodeId, address } = registration;
-      if (table.register(registration, clock.now())) log.info({ brokerName, nodeId, address }, "broker registered");
-      if (!stream.congested)
-        stream.send({ foreignTopics: registration.leads ? table.foreignTopics(registration) : [] });
-    },
-    // A broker that loses its connection may be serving still. Only its silence, or its goodbye, drops it.
-    onClose(): void {},
-  }));
-  return every(clock, SCAN_EVERY_MS, () => {
-    for (const node of table.expire(clock.now() - BROKER_TIMEOUT_MS)) log.warn(node, "dropped a silent broker");
+export async function startNameServer(
+  config: NameServerConfig,
+  log: Logger,
+  version: string,
+  brokers: Brokers,
+): Promise<RunningNameServer> {
+  const grpc = new GrpcServer((error) => log.error({ err: error }, "a request failed"));
+  const { table, scan } = serveRoutes(grpc, systemClock, log, config.brokerTimeoutMs);
+  const info = {
+    version,
+    broadcast_address: config.broadcastAddress,
+    tcp_port: config.tcp.port,
+    http_port: config.http?.port,
+  };
+  const app = httpInterface({
+    table,
+    clock: systemClock,
+    log,
+    info,
+    tombstoneLifetimeMs: config.tombstoneLifetimeMs,
+    brokers,
   });
-}
-
-export async function startNameServer(config: NameServerConfig, log: Logger): Promise<RunningNameServer> {
-  const server = new GrpcServer((error) => log.error({ err: error }, "a request failed"));
-  const scan = serveRoutes(server, systemClock, log);
-  const stop = (): Promise<void> => {
+  const answer = getRequestListener(app.fetch, { overrideGlobalObjects: false });
+  const http = createServer((request, response) => void answer(request, response));
+  const stop = async (): Promise<void> => {
     scan.cancel();
-    return server.close();
+    const closed = http.listening ? once(http.close(), "close") : null;
+    http.closeAllConnections();
+    await Promise.all([grpc.close(), closed]);
   };
   try {
-    const port = await server.listen({ host: config.bindAddress, port: config.listenPort }, "listenPort");
-    log.info({ bindAddress: config.bindAddress, port }, "name server started");
+    await grpc.listen(config.tcp, "listenPort");
+    if (config.http !== null) await listen(http, config.http, "httpPort");
+    log.info(
+      { bindAddress: config.tcp.host, port: config.tcp.port, httpPort: config.http?.port },
+      "name server started",
+    );
     return { stop };
   } catch (error) {
     await stop();
     throw error;
   }
-}
-
-function checkRegistration({ protocolVersion, brokerName, nodeId, address, members }: Registration): void {
-  checkProtocolVersion(protocolVersion);
-  if (brokerName === "" || nodeId === "") throw new OrdoError("INVALID_ARGUMENT", "a registration must name its node");
-  parseAddress(address);
-  for (const member of members) if (member.address !== "") parseAddress(member.address);
 }

@@ -1,18 +1,37 @@
-import { type GroupRoute, isHostedBy, OrdoError, type Registration, type Route, type Topic } from "@ordomq/protocol";
+import {
+  type GroupRoute,
+  isHostedBy,
+  newestOf,
+  OrdoError,
+  type Registration,
+  type Route,
+  type Topic,
+} from "@ordomq/protocol";
 
 const MAX_NODES = 10_000;
 
+export type NodeRecord = Omit<Registration, "topics" | "readerships">;
+
 interface LiveNode {
-  readonly registration: Omit<Registration, "topics">;
+  readonly registration: NodeRecord;
   readonly heardAtMs: number;
+  /** When each ends, by topic. */
+  readonly tombstones: Map<string, number>;
+}
+
+/** A node as the HTTP interface lists it. */
+export interface ListedNode extends NodeRecord {
+  readonly topics: readonly { readonly name: string; readonly tombstoned: boolean }[];
 }
 
 interface Group {
   readonly incarnation: number;
   readonly nodes: Map<string, LiveNode>;
-  /** The log index that `topics` reflects. */
+  /** The log index that the rest reflects. */
   appliedIndex: number;
   topics: ReadonlyMap<string, Topic>;
+  readers: ReadonlyMap<string, readonly string[]>;
+  settings: Pick<Registration, "writeProtected" | "nameServers">;
 }
 
 /**
@@ -27,7 +46,7 @@ export class RouteTable {
   readonly #groups = new Map<string, Group>();
 
   /** Returns true when the node was not known. */
-  register({ topics, ...registration }: Registration, nowMs: number): boolean {
+  register({ topics, readerships, ...registration }: Registration, nowMs: number): boolean {
     const { brokerName, nodeId, incarnation, appliedIndex } = registration;
     let group = this.#groups.get(brokerName);
     const known = group?.nodes.has(nodeId) === true;
@@ -41,17 +60,42 @@ export class RouteTable {
     }
     if (group === undefined || incarnation > group.incarnation) {
       const forming = [...(group?.nodes ?? [])].filter(([, node]) => node.registration.incarnation === 0);
-      group = { incarnation, nodes: new Map(forming), appliedIndex: 0, topics: new Map() };
+      group = {
+        incarnation,
+        nodes: new Map(forming),
+        appliedIndex: 0,
+        topics: new Map(),
+        readers: new Map(),
+        settings: registration,
+      };
       this.#groups.set(brokerName, group);
     }
-    // A node whose store is new has no incarnation yet. It can be listed, and it claims nothing.
-    if (incarnation !== 0 && incarnation < group.incarnation) return false;
-    group.nodes.set(nodeId, { registration, heardAtMs: nowMs });
+    if (this.isSuperseded(registration)) return false;
+    group.nodes.set(nodeId, {
+      registration,
+      heardAtMs: nowMs,
+      tombstones: group.nodes.get(nodeId)?.tombstones ?? new Map<string, number>(),
+    });
     if (appliedIndex > group.appliedIndex) {
       group.appliedIndex = appliedIndex;
       group.topics = new Map(topics.map((topic) => [topic.name, topic]));
+      group.readers = new Map(readerships.map(({ topic, groups }) => [topic, groups]));
+      group.settings = registration;
+      for (const { tombstones } of group.nodes.values()) {
+        for (const topic of tombstones.keys()) if (!this.#hosts(brokerName, topic)) tombstones.delete(topic);
+      }
     }
     return !known;
+  }
+
+  /** A node whose store is new has no incarnation yet. It can be listed, and it claims nothing. */
+  isSuperseded({ brokerName, incarnation }: NodeRecord): boolean {
+    return incarnation !== 0 && incarnation < (this.#groups.get(brokerName)?.incarnation ?? 0);
+  }
+
+  /** Hides the node from look-ups of a topic that it has. */
+  tombstone({ brokerName, nodeId }: NodeRecord, topic: string, untilMs: number): void {
+    if (this.#hosts(brokerName, topic)) this.#groups.get(brokerName)?.nodes.get(nodeId)?.tombstones.set(topic, untilMs);
   }
 
   /** Drops the nodes that were last heard before `cutoffMs`, and returns them. */
@@ -67,32 +111,66 @@ export class RouteTable {
     return [...this.#groups.keys()].toSorted().flatMap((brokerName) => this.#describe(brokerName));
   }
 
-  route(name: string): Route {
-    const copies = [...this.#groups.values()].flatMap(({ topics }) => topics.get(name) ?? []);
-    const topic = copies.find(({ open }) => open) ?? copies[0];
-    return { topic, groups: topic?.shards.flatMap(({ brokerName }) => this.#describe(brokerName)) ?? [] };
+  /** The layout is whole whatever is avoided, since a strict key must not move. */
+  route(name: string, nowMs: number): Route {
+    const topic = newestOf([...this.#groups.values()].flatMap(({ topics }) => topics.get(name) ?? []));
+    const groups = topic?.shards.flatMap(({ brokerName }) => this.#describe(brokerName)) ?? [];
+    const isAvoided = ({ brokerName, leaderId }: GroupRoute): boolean => {
+      const group = this.#groups.get(brokerName);
+      return group?.settings.writeProtected === true || nowMs < (group?.nodes.get(leaderId)?.tombstones.get(name) ?? 0);
+    };
+    return { topic, groups, avoid: groups.filter(isAvoided).map(({ brokerName }) => brokerName) };
   }
 
-  /** Open strict topics that other groups of its cluster host, and that this group has no record of. */
+  topics(): string[] {
+    return [...new Set([...this.#groups.values()].flatMap(({ topics }) => [...topics.keys()]))].toSorted();
+  }
+
+  /** The consumer groups that have progress on the topic. */
+  readersOf(topic: string): string[] {
+    return [...new Set([...this.#groups.values()].flatMap(({ readers }) => readers.get(topic) ?? []))].toSorted();
+  }
+
+  /** The members that have registered. */
+  nodes(nowMs: number): ListedNode[] {
+    return this.groups().flatMap(({ brokerName, members }) => {
+      const group = this.#groups.get(brokerName);
+      const names = [...(group?.topics.keys() ?? [])].filter((name) => this.#hosts(brokerName, name)).toSorted();
+      return members
+        .flatMap(({ nodeId }) => group?.nodes.get(nodeId) ?? [])
+        .map(({ registration, tombstones }) => ({
+          ...registration,
+          topics: names.map((name) => ({ name, tombstoned: nowMs < (tombstones.get(name) ?? 0) })),
+        }));
+    });
+  }
+
+  /** What other groups of its cluster host: open strict topics that this group has no record of, and any that it has an older record of. */
   foreignTopics({ clusterName, brokerName }: Registration): Topic[] {
     const known = this.#groups.get(brokerName)?.topics;
+    const isNews = ({ name, order, revision }: Topic): boolean =>
+      revision > (known?.get(name)?.revision ?? (order === "strict" ? -1 : Infinity));
     const neighbours = [...this.#groups].filter(([host]) => this.#describe(host)[0]?.clusterName === clusterName);
     return neighbours.flatMap(([host, { topics }]) =>
       [...topics.values()].filter(
         (topic) =>
           topic.open &&
-          topic.order === "strict" &&
-          known?.has(topic.name) === false &&
+          known !== undefined &&
+          isNews(topic) &&
           isHostedBy(topic, host) &&
-          !isHostedBy(topic, brokerName),
+          !isHostedBy(topic, brokerName) &&
+          !this.#hosts(brokerName, topic.name),
       ),
     );
   }
 
   #describe(brokerName: string): GroupRoute[] {
-    const nodes = [...(this.#groups.get(brokerName)?.nodes.values() ?? [])].map((node) => node.registration);
-    const newest = nodes.toSorted((a, b) => b.term - a.term || Number(b.leads) - Number(a.leads))[0];
-    if (newest === undefined) return [];
+    const group = this.#groups.get(brokerName);
+    const nodes = [...(group?.nodes.values() ?? [])].map((node) => node.registration);
+    const newest = nodes.toSorted(
+      (a, b) => b.term - a.term || Number(b.leads) - Number(a.leads) || b.appliedIndex - a.appliedIndex,
+    )[0];
+    if (group === undefined || newest === undefined) return [];
     // What a node says of itself outranks what its peers remember of it.
     const sightings = [...nodes, ...newest.members, ...nodes.flatMap(({ members }) => members)];
     const members = newest.members.map(({ nodeId }) => ({
@@ -100,7 +178,22 @@ export class RouteTable {
       address: sightings.find((sighting) => sighting.nodeId === nodeId && sighting.address !== "")?.address ?? "",
     }));
     const { clusterName, term } = newest;
-    return [{ clusterName, brokerName, leaderId: newest.leads ? newest.nodeId : "", term, members }];
+    return [
+      {
+        clusterName,
+        brokerName,
+        leaderId: newest.leads ? newest.nodeId : "",
+        term,
+        members,
+        incarnation: group.incarnation,
+        nameServers: group.settings.nameServers,
+      },
+    ];
+  }
+
+  #hosts(brokerName: string, name: string): boolean {
+    const topic = this.#groups.get(brokerName)?.topics.get(name);
+    return topic !== undefined && isHostedBy(topic, brokerName);
   }
 
   #drop(brokerName: string, nodeId: string): void {

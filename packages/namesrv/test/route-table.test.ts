@@ -14,6 +14,7 @@ const node = (nodeId, more = {}) => ({
   appliedIndex: 1,
   members: ["n0", "n1", "n2"].map((id) => ({ nodeId: id, address: id === "n2" ? "" : `${id}:1` })),
   topics: [],
+  readerships: [],
   leaving: false,
   ...more,
 });
@@ -70,6 +71,6 @@ describe("the route table", () => {
     expect(table.expire(1)).to.deep.equal([{ brokerName: "shop", nodeId: "n0" }]);
     expect(table.route("orders").topic.name).to.equal("orders");
     table.expire(2);
-    expect(table.route("orders")).to.deep.equal({ topic: undefined, groups: [] });
+    expect(table.route("orders")).to.deep.equal({ topic: undefined, groups: [], avoid: [] });
   });
 });

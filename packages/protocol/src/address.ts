@@ -34,3 +34,13 @@ export function parseAddressList(list: string): string[] {
   if (addresses.length === 0) throw new OrdoError("INVALID_ARGUMENT", `${quoted(list)} holds no address`);
   return [...new Set(addresses)];
 }
+
+/** The list that a process was started with, as an administrator has changed it. It never becomes empty. */
+export function nameServersAfter(
+  configured: readonly string[],
+  changes: { readonly added: readonly string[]; readonly removed: readonly string[] } | undefined,
+): string[] {
+  const { added = [], removed = [] } = changes ?? {};
+  const addresses = new Set([...configured.filter((address) => !removed.includes(address)), ...added]);
+  return addresses.size > 0 ? [...addresses] : [...configured];
+}

@@ -7,6 +7,11 @@ const ERROR_CODES = [
   "TOPIC_CONFLICT",
   "TOPIC_NOT_STRICT",
   "LAYOUT_CHANGED",
+  "TOPIC_PAUSED",
+  "NOT_WRITABLE",
+  "DISK_FULL",
+  "NOT_DRAINED",
+  "PARTLY_DONE",
   "KEY_BLOCKED",
   "BUFFER_FULL",
   "DEADLINE_EXCEEDED",
@@ -19,8 +24,10 @@ const ERROR_CODES = [
   "GROUP_CONFLICT",
   "GROUP_NOT_FOUND",
   "MESSAGE_NOT_FOUND",
+  "MESSAGES_EXPIRED",
   "ALREADY_DECIDED",
   "FOLLOWER_READS_OFF",
+  "UNSAFE_CHANGE",
   "LIMIT_EXCEEDED",
   "NOT_LEADER",
   "UNAVAILABLE",
@@ -39,6 +46,7 @@ export interface ErrorDetails {
   readonly outcome?: Outcome | undefined;
   readonly messageId?: string | undefined;
   readonly position?: number | undefined;
+  readonly missed?: number | undefined;
   readonly cause?: unknown;
 }
 
@@ -52,13 +60,16 @@ export class OrdoError extends Error {
   readonly messageId: string | undefined;
   /** Set on a bad filter: which character of the expression is at fault, counted from 1. */
   readonly position: number | undefined;
+  /** Set on `MESSAGES_EXPIRED` for a consumer: how many messages of a queue its group will never get. */
+  readonly missed: number | undefined;
 
-  constructor(code: ErrorCode, message: string, { outcome, messageId, position, cause }: ErrorDetails = {}) {
+  constructor(code: ErrorCode, message: string, { outcome, messageId, position, missed, cause }: ErrorDetails = {}) {
     super(message, cause === undefined ? {} : { cause });
     this.code = code;
     this.outcome = outcome;
     this.messageId = messageId;
     this.position = position;
+    this.missed = missed;
   }
 }
 

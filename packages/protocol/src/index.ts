@@ -1,4 +1,12 @@
-export { type Endpoint, formatAddress, isHost, parseAddress, parseAddressList, splitList } from "./address.js";
+export {
+  type Endpoint,
+  formatAddress,
+  isHost,
+  nameServersAfter,
+  parseAddress,
+  parseAddressList,
+  splitList,
+} from "./address.js";
 export {
   Changes,
   type Clock,
@@ -25,10 +33,23 @@ export * from "./generated/ordomq/v1/broker.js";
 export * from "./generated/ordomq/v1/common.js";
 export * from "./generated/ordomq/v1/log.js";
 export * from "./generated/ordomq/v1/namesrv.js";
+export * from "./generated/ordomq/v1/operator.js";
 export * from "./generated/ordomq/v1/peer.js";
 export { GrpcNetwork } from "./grpc/grpc-network.js";
-export { GrpcServer, ListenError } from "./grpc/grpc-server.js";
-export { describeLayout, isHostedBy, planTopic, type QueueAddress, queuesOf, slotOfKey } from "./layout.js";
+export { GrpcServer } from "./grpc/grpc-server.js";
+export { listen, ListenError } from "./listen.js";
+export {
+  describeLayout,
+  isHostedBy,
+  newestOf,
+  PERM,
+  planTopic,
+  sameSettings,
+  shardOf,
+  type QueueAddress,
+  queuesOf,
+  slotOfKey,
+} from "./layout.js";
 export {
   batchTooLarge,
   bodyTooLarge,
@@ -39,6 +60,7 @@ export {
   deadLetterTopic,
   isDeadLetterTopic,
   LIMITS,
+  LOG_FORMAT,
   PROTOCOL_VERSION,
 } from "./limits.js";
 export type { Environment, Method, Network, Router, Stream, StreamListener } from "./network.js";

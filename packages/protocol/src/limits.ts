@@ -4,6 +4,11 @@ const MIB = 1024 * 1024;
 
 /** Sent in the first message of every conversation. */
 export const PROTOCOL_VERSION = 1;
+/** A server speaks every version from this one to its own. */
+const OLDEST_PROTOCOL_VERSION = 1;
+
+/** The newest set of log entries that this release can apply. A group proposes one only once every member can. */
+export const LOG_FORMAT = 2;
 
 export const LIMITS = {
   /** The most that `maxMessageSize` may be set to. */
@@ -22,6 +27,8 @@ export const LIMITS = {
   requestItems: 2048,
   queuesPerShard: 4096,
   shards: 1024,
+  /** Of one broker group. */
+  members: 15,
   messageIdBytes: 64,
   dedupKeyBytes: 255,
   /** Of one message. Each costs every replica an index record. */
@@ -74,9 +81,12 @@ export function checkName(kind: keyof typeof NAME_LENGTHS, name: unknown): asser
 }
 
 export function checkProtocolVersion(version: number): void {
-  if (version === PROTOCOL_VERSION) return;
+  if (version >= OLDEST_PROTOCOL_VERSION && version <= PROTOCOL_VERSION) return;
   const problem = `the caller speaks protocol version ${version}, and this server speaks ${PROTOCOL_VERSION}`;
-  throw new OrdoError("UNSUPPORTED_VERSION", problem);
+  throw new OrdoError(
+    "UNSUPPORTED_VERSION",
+    `${problem}; upgrade the ${version > PROTOCOL_VERSION ? "server" : "caller"}`,
+  );
 }
 
 export function bodyTooLarge(bodyBytes: number, maxBodyBytes: number): OrdoError {

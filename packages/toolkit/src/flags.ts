@@ -1,3 +1,4 @@
+import { type Endpoint, messageOf, parseAddress } from "@ordomq/protocol";
 import { InvalidArgumentError } from "commander";
 import { wholeNumber } from "./conf/values.js";
 
@@ -8,6 +9,35 @@ export function whole(least: number, most: number): (text: string) => number {
     if (!parsed.success) throw new InvalidArgumentError(`It must be a whole number from ${least} to ${most}.`);
     return parsed.data;
   };
+}
+
+/** Makes a parser for a flag's value of one that throws other errors. */
+export function flagParser<T>(parse: (text: string) => T): (text: string) => T {
+  return (text: string): T => {
+    try {
+      return parse(text);
+    } catch (error) {
+      throw new InvalidArgumentError(messageOf(error));
+    }
+  };
+}
+
+/** `host:port`, or `:port`, which gives an empty host. */
+export const endpoint = flagParser((text): Endpoint =>
+  /^:\d+$/.test(text) ? { ...parseAddress(`host${text}`), host: "" } : parseAddress(text),
+);
+
+const UNIT_MS: Readonly<Record<string, number>> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000 };
+
+/** As Go writes them. The result is in milliseconds. */
+export function duration(text: string): number {
+  const part = /(\d+(?:\.\d+)?)(ms|s|m|h)/g;
+  const ms = [...text.matchAll(part)].reduce(
+    (sum, [, count, unit = ""]) => sum + Number(count) * (UNIT_MS[unit] ?? 0),
+    0,
+  );
+  if (text.replaceAll(part, "") === "" && ms >= 100 && ms <= 2 ** 31 - 1) return Math.round(ms);
+  throw new InvalidArgumentError("It must be like 45s, 1.5m or 5m0s, from 100ms to 596h.");
 }
 
 export const PLACES = "first, last, now, milliseconds since 1970, ISO 8601, or yyyy-MM-dd#HH:mm:ss:SSS";

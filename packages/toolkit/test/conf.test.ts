@@ -59,9 +59,9 @@ describe("broker conf files", () => {
   });
 
   it("take name servers from -n, then the file, then the environment", () => {
-    const [flag, environment] = [["flag:1"], ["environment:1"]];
+    const [flag, environment] = [["flag:1"], { NAMESRV_ADDR: "environment:1" }];
     const chosen = [parse(SAMPLE, { flag, environment }), parse(SAMPLE, { environment }), parse("", { environment })];
-    expect(chosen.map(({ config }) => config.nameServers)).to.deep.equal([flag, ["127.0.0.1:9876"], environment]);
+    expect(chosen.map(({ config }) => config.nameServers)).to.deep.equal([flag, ["127.0.0.1:9876"], ["environment:1"]]);
   });
 
   it("warn of a group that cannot fail over, of unknown keys, and of keys that do nothing", () => {
@@ -85,11 +85,18 @@ describe("broker conf files", () => {
     "dLegerPeers=127.0.0.1:40911": "is not a peer like n0-127.0.0.1:40911",
     "namesrvAddr=localhost": "is not an address like",
     "storePathRootDir=D:\\store": "a Windows path",
-    "brokerRole=SYNC_MASTER": "asks for master-slave replication",
+    "brokerRole=SLAVE\nbrokerName=a": "a slave has brokerRole=SLAVE and a brokerId from 1 on",
+    "brokerId=1": "b.conf:1: brokerId does not fit",
+    "brokerId=1\nbrokerRole=SLAVE": "brokerName must be set on a slave",
+    "brokerRoll=SLAVE": "did you mean brokerRole?",
+    "enableDLegerCommitLog＝true": "b.conf:1: enableDLegerCommitLog is followed by a full-width sign",
+    "storePathRootDir=/data\\\nenableDLegerCommitLog=true": "b.conf:1: the line ends in a backslash",
+    "deleteWhen=24": "hours of the day from 00 to 23",
+    "httpPort=10911": "is also another port of this node",
     "aclEnable=true": "no access control",
     "electionTimeoutMs=200": "at least 3 times",
   })) {
-    it(`refuse ${text.trim()}`, () => void expect(() => parse(text)).to.throw(message));
+    it(`refuse ${JSON.stringify(text.trim())}`, () => void expect(() => parse(text)).to.throw(message));
   }
 
   it("refuse an own id that is not among the peers", () => {

@@ -11,6 +11,7 @@ import {
 import { delayOfLevel } from "../leader/admission.js";
 import type { Desk } from "../leader/desk.js";
 import { inBackground } from "../leader/tenure.js";
+import { unlessGone } from "../reading/queue-reader.js";
 import type { Progress } from "../state/progress.js";
 import type { SubscriptionName } from "../state/subscriptions.js";
 import { subscriptionOf } from "./subscribe.js";
@@ -134,10 +135,13 @@ export class Bookkeeper {
       return tenure.commitThen({ $case: "deadLetter", value }, () => this.#reportFailure(failure), record);
     };
     let bytes = 0;
+    const read = async ({ queueId, offset }: Failure): Promise<Buffer> =>
+      (await reader.message(reader.queue(topic, queueId), offset)).records;
     for (const failure of failures) {
-      const { records } = await reader.message(reader.queue(topic, failure.queueId), failure.offset);
-      letters.push([failure, Buffer.from(records)]);
-      if ((bytes += records.length) < DEAD_LETTER_BYTES_IN_FLIGHT && failure !== failures.at(-1)) continue;
+      const records = this.#holds(failure) ? await read(failure).catch(unlessGone) : null;
+      if (records === null) this.#reportFailure(failure);
+      else letters.push([failure, Buffer.from(records)]);
+      if ((bytes += records?.length ?? 0) < DEAD_LETTER_BYTES_IN_FLIGHT && failure !== failures.at(-1)) continue;
       await Promise.all(letters.splice(0).map(commit));
       bytes = 0;
     }

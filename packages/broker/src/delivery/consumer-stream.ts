@@ -11,10 +11,12 @@ import {
   type QueueEvent,
   RangeSet,
   type Stream,
+  type Topic,
 } from "@ordomq/protocol";
 import { ClientStream } from "../leader/client-stream.js";
 import type { Office } from "../leader/office.js";
 import type { Progress } from "../state/progress.js";
+import { errorOf } from "../state/result.js";
 import { Bookkeeper, type Outcomes } from "./bookkeeper.js";
 import { type Attendee, type Coordinator, LEASE_MS } from "./coordinator.js";
 import { Feeder } from "./feeder.js";
@@ -40,6 +42,7 @@ export class ConsumerStream extends ClientStream<ConsumeRequest, ConsumeReply> i
   #seat: Seat | null = null;
   #membership: Membership | null = null;
   #frameBytes = 0;
+  #toldTopic: Topic | undefined;
 
   constructor(office: Office, stream: Stream<ConsumeReply>) {
     super(office.tenure, stream, office.context.clock);
@@ -52,9 +55,9 @@ export class ConsumerStream extends ClientStream<ConsumeRequest, ConsumeReply> i
 
   grant(queueId: number, progress: Progress): void {
     if (this.#membership?.feeder.start(queueId, progress) !== true) return;
-    const { epoch, floor, resetEpoch, retries, acked } = progress;
+    const { epoch, floor, resetEpoch, retries, acked, untold: missed } = progress;
     const redriven = [...retries.keys()].filter((offset) => acked.has(offset));
-    const value = { floor, reset: epoch === resetEpoch, acked: [...acked.bounds], redriven };
+    const value = { floor, reset: epoch === resetEpoch, acked: [...acked.bounds], redriven, missed };
     this.#tell({ queueId, epoch }, { $case: "granted", value });
   }
 
@@ -104,6 +107,11 @@ export class ConsumerStream extends ClientStream<ConsumeRequest, ConsumeReply> i
     this.onStored(queueId);
   }
 
+  onTopic(topic: Topic | undefined): void {
+    if (topic === undefined) this.close(errorOf(this.tenure.state.topics.notFound(this.#seat?.hello.topic ?? "")));
+    else if (topic !== this.#toldTopic) this.reply.topic = this.#toldTopic = topic;
+  }
+
   dismiss(cleanly: boolean): void {
     this.close(cleanly ? undefined : new OrdoError("UNAVAILABLE", "the consumer's session has ended"));
   }
@@ -115,7 +123,7 @@ export class ConsumerStream extends ClientStream<ConsumeRequest, ConsumeReply> i
 
   protected emptyReply(): ConsumeReply {
     this.#frameBytes = 0;
-    return { welcome: undefined, pong: 0, events: [] };
+    return { welcome: undefined, pong: 0, events: [], topic: undefined };
   }
 
   protected handle(request: ConsumeRequest): void {
@@ -157,25 +165,29 @@ export class ConsumerStream extends ClientStream<ConsumeRequest, ConsumeReply> i
     this.#membership = { hello, coordinator, feeder, bookkeeper };
     this.reply.welcome = { leaseMs: LEASE_MS };
     coordinator.join(hello.consumerId, this);
+    this.onTopic(this.tenure.state.topics.get(hello.topic)?.topic);
   }
 
   #book({ hello, bookkeeper }: Membership, { acks, failures }: ConsumeRequest): void {
     const ends = this.tenure.state.topics.endsOf(hello.topic);
-    const check = (queueId: number, end: number): void => {
-      if (end > (ends[queueId] ?? -1)) throw invalid(`queue ${queueId} does not reach offset ${end}`);
+    const queues = this.tenure.state.subscriptions.queues(subscriptionOf(hello));
+    const check = ({ queueId, epoch }: Lease, end: number): void => {
+      // An earlier lease can date from before the topic was made anew, or the group was restored.
+      const stale = epoch < (queues[queueId]?.epoch ?? 0);
+      if (end > (ends[queueId] ?? -1) && !stale) throw invalid(`queue ${queueId} does not reach offset ${end}`);
       if (bookkeeper.backlog >= MAX_BACKLOG) throw new OrdoError("UNAVAILABLE", "too many acks are waiting");
     };
     for (const ack of acks) {
       if (ack.ranges.length > 2 * MAX_RANGES_PER_ACK)
         throw invalid(`an ack may have at most ${MAX_RANGES_PER_ACK} ranges`);
       check(
-        ack.queueId,
+        ack,
         ack.ranges.reduce((end, bound) => Math.max(end, bound), ack.nextOffset),
       );
       bookkeeper.acknowledge(ack, [0, ack.nextOffset, ...ack.ranges]);
     }
     for (const failure of failures) {
-      check(failure.queueId, failure.offset + 1);
+      check(failure, failure.offset + 1);
       bookkeeper.fail(failure);
     }
   }

@@ -1,4 +1,4 @@
-import type { Assignment, Lease } from "@ordomq/protocol";
+import { type Assignment, type Lease, PERM, type Topic } from "@ordomq/protocol";
 import type { Tenure } from "../leader/tenure.js";
 import type { Progress } from "../state/progress.js";
 import type { SubscriptionName } from "../state/subscriptions.js";
@@ -18,6 +18,8 @@ export interface Attendee {
   /** An administrator has moved the message to the dead letters, or back from them. */
   onWithdrawn(queueId: number, offset: number): void;
   onRevived(queueId: number, offset: number): void;
+  /** Undefined if the topic has been deleted. */
+  onTopic(topic: Topic | undefined): void;
   /** The consumer is no longer a member, or another stream has taken over. */
   dismiss(cleanly: boolean): void;
 }
@@ -113,6 +115,13 @@ export class Coordinator {
     return expired.map(([consumerId]) => consumerId);
   }
 
+  /** The topic, the group's settings or its progress have been changed from outside. */
+  reconsider(): void {
+    const { topic } = this.#tenure.state.topics.get(this.#name.topic) ?? {};
+    for (const { attendee } of this.#members.values()) attendee?.onTopic(topic);
+    this.rebalance();
+  }
+
   rebalance(): void {
     if (this.#assigning) return;
     const assignments = this.#plan();
@@ -134,10 +143,11 @@ export class Coordinator {
     queues.forEach(({ owner }, queueId) => {
       if (this.#members.get(owner)?.attendee !== null) movable.set(queueId, owner);
     });
-    const targets = this.#targets(movable);
+    const readable = this.#readableQueues;
+    const targets = this.#targets(new Map([...movable].filter(([queueId]) => queueId < readable)));
     return queues.flatMap((progress, queueId) => {
       const { owner, epoch } = progress;
-      const target = targets.get(queueId);
+      const target = movable.has(queueId) ? (targets.get(queueId) ?? "") : undefined;
       if (target === undefined || (owner === "" && target === "")) return [];
       const holder = this.#members.get(owner)?.attendee;
       if (!holder || holder.hasReleased({ queueId, epoch })) return { queueId, owner: target };
@@ -147,14 +157,26 @@ export class Coordinator {
     });
   }
 
+  get #readableQueues(): number {
+    const { topics, groups } = this.#tenure.state;
+    const { group, topic } = this.#name;
+    const allowed =
+      ((topics.get(topic)?.topic?.perm ?? 0) & PERM.read) !== 0 && groups.get(group)?.settings.enabled !== false;
+    return allowed ? (topics.shardOf(topic)?.readQueues ?? 0) : 0;
+  }
+
   /** Who should own each of these queues. */
   #targets(owners: ReadonlyMap<number, string>): Map<number, string> {
     const present = [...this.#members].flatMap(([id, { attendee }]) => (attendee === null ? [] : { id, attendee }));
     if (this.#tenure.state.subscriptions.get(this.#name)?.terms?.sharing !== "assigned") {
-      return balance(
-        owners,
-        present.map(({ id }) => id),
+      const { topics } = this.#tenure.state;
+      const shards = topics.get(this.#name.topic)?.topic?.shards ?? [];
+      const before = shards.reduce(
+        (sum, shard) => sum + (shard.brokerName < topics.brokerName ? shard.readQueues : 0),
+        0,
       );
+      const ids = present.map(({ id }) => id);
+      return balance(owners, ids, shards.length > 1 ? before : null);
     }
     const askers = new Map(present.flatMap(({ id, attendee }) => attendee.queueIds.map((queueId) => [queueId, id])));
     return new Map([...owners.keys()].map((queueId) => [queueId, askers.get(queueId) ?? ""]));

@@ -7,10 +7,12 @@ import {
   decodeRecord,
   keyHashOf,
   OrdoError,
+  type RedrivenLetter,
   type RedriveReply,
   type RedriveRequest,
 } from "@ordomq/protocol";
 import type { Office } from "../leader/office.js";
+import { type QueueReader, type Slice, unlessGone } from "../reading/queue-reader.js";
 import { errorOf } from "../state/result.js";
 import { notSubscribed } from "../state/subscriptions.js";
 
@@ -48,15 +50,21 @@ export async function redrive({ tenure, reader, dispatcher }: Office, request: R
   const end = reader.endOf({ topic: deadLetterTopic(group), queueId: 0 });
   const toOffset = Math.min(end, request.toOffset ?? end);
   const done = tenure.state.groups.get(group)?.redriven;
-  const first = done?.nextMissing(fromOffset) ?? fromOffset;
+  const from = Math.max(fromOffset, tenure.state.topics.get(deadLetterTopic(group))?.queueStarts[0] ?? 0);
+  const first = done?.nextMissing(from) ?? from;
   if (first >= toOffset) return { redriven: 0, left: 0, nextOffset: toOffset, toOffset };
   const read = await reader.read(reader.queue(deadLetterTopic(group), 0), first, REDRIVE_ROOM);
   const slices = read.filter(({ firstOffset }) => firstOffset < toOffset);
-  const letters = slices
+  const wanted = slices
     .filter(({ firstOffset, origin }) => done?.has(firstOffset) !== true && (topic === "" || topic === origin?.topic))
-    .filter(({ records }) => messageId === "" || messageId === decodeRecord(records, 0).messageId)
-    .map(({ firstOffset, origin, records }) => ({ offset: firstOffset, origin, keyHash: keyHashOf(records, 0) }));
-  const reply = { redriven: 0, left: 0, nextOffset: first + slices.length, toOffset };
+    .filter(({ records }) => messageId === "" || messageId === decodeRecord(records, 0).messageId);
+  const letters: RedrivenLetter[] = [];
+  for (const letter of wanted) {
+    const { firstOffset: offset, origin, records } = letter;
+    if (await hasOriginal(reader, letter).catch(unlessGone))
+      letters.push({ offset, origin, keyHash: keyHashOf(records, 0) });
+  }
+  const reply = { redriven: 0, left: wanted.length, nextOffset: first + slices.length, toOffset };
   if (letters.length === 0) return reply;
   return tenure.commitThen({ $case: "redrive", value: { group, letters } }, (result) => {
     const revived = result.kind === "redriven" ? result.letters : [];
@@ -66,6 +74,12 @@ export async function redrive({ tenure, reader, dispatcher }: Office, request: R
         ?.holderOf(origin.queueId)
         ?.onRevived(origin.queueId, origin.offset);
     }
-    return { ...reply, redriven: revived.length, left: letters.length - revived.length };
+    return { ...reply, redriven: revived.length, left: wanted.length - revived.length };
   });
+}
+
+/** A topic that was deleted and made anew has other messages at the same offsets. */
+async function hasOriginal(reader: QueueReader, { origin, records }: Slice): Promise<boolean> {
+  if (origin === undefined || origin.offset >= reader.endOf(origin)) return false;
+  return (await reader.message(reader.queue(origin.topic, origin.queueId), origin.offset)).records.equals(records);
 }

@@ -78,6 +78,13 @@ export class Dispatcher implements Tenant {
     return coordinator;
   }
 
+  /** Call once an entry is applied that changes which queues may be read, or from where. */
+  reconsider(topic?: string): void {
+    for (const coordinators of topic === undefined ? this.#byTopic.values() : [this.#byTopic.get(topic)]) {
+      for (const coordinator of coordinators?.values() ?? []) coordinator.reconsider();
+    }
+  }
+
   onStored({ topic, queueId }: QueueId): void {
     for (const coordinator of this.#byTopic.get(topic)?.values() ?? [])
       coordinator.holderOf(queueId)?.onStored(queueId);

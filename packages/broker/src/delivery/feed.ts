@@ -160,6 +160,13 @@ export class Feed {
     if (retry !== undefined && !this.#failed.has(offset)) this.#await(retry, nowMs);
   }
 
+  /** These offsets have expired, and were acknowledged. Returns whether there may be more to do. */
+  forgetBefore(start: number): boolean {
+    if (start === Infinity) return false;
+    this.#again.delete(0, start);
+    return true;
+  }
+
   /** The consumer has nothing of this lease any more. */
   clear(): void {
     for (const offset of this.#sent.keys()) this.#takeBack(offset);

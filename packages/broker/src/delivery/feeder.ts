@@ -13,7 +13,7 @@ import {
 } from "@ordomq/protocol";
 import type { Desk } from "../leader/desk.js";
 import { inBackground } from "../leader/tenure.js";
-import type { Room, Slice } from "../reading/queue-reader.js";
+import { type Room, type Slice, unlessGone } from "../reading/queue-reader.js";
 import type { QueueId } from "../state/observer.js";
 import type { Progress } from "../state/progress.js";
 import { Feed } from "./feed.js";
@@ -133,8 +133,9 @@ export class Feeder {
     if (offset === null || feed.room < Math.max(1, REFILL_SHARE * this.#window.queueMessages)) return false;
     const sifts = this.#matches !== null || this.#ordering === "by_key";
     const messages = Math.min(feed.span, sifts ? Infinity : feed.room);
-    const parcels = await this.#fetch(queue, offset, { bytes: READ_BYTES, messages });
+    const parcels = await this.#fetch(queue, offset, { bytes: READ_BYTES, messages }).catch(unlessGone);
     if (this.#feeds.get(queueId) !== feed || !feed.delivering) return true;
+    if (parcels === null) return feed.forgetBefore(reader.startOf(queue));
     for (const parcel of parcels) if (!this.#offer(queue, feed, parcel)) break;
     // Messages that are passed over fill no window, so nothing else would make this loop give way.
     if (sifts) await new Promise<void>((resolve) => context.clock.defer(resolve));

@@ -1,6 +1,9 @@
 import {
   checkName,
+  OrdoError,
   type QueueOffset,
+  type RemoveGroupReply,
+  type RemoveGroupRequest,
   type ResetQueue,
   type ResetReply,
   type ResetRequest,
@@ -15,14 +18,32 @@ import type { SubscriptionName } from "../state/subscriptions.js";
 const MAX_GROUPS = 100_000;
 
 export async function updateGroup(
-  { tenure }: Office,
-  { group, maxRetries }: UpdateGroupRequest,
+  { tenure, dispatcher }: Office,
+  { settings }: UpdateGroupRequest,
 ): Promise<UpdateGroupReply> {
-  checkName("group", group);
+  checkName("group", settings?.group);
   const { groups } = tenure.state;
-  if (groups.get(group) === undefined) checkCapacity("consumer groups with settings", groups.size, MAX_GROUPS);
-  await tenure.commit({ $case: "updateGroup", value: { group, maxRetries } });
-  return {};
+  if (groups.get(settings.group) === undefined) checkCapacity("consumer groups with settings", groups.size, MAX_GROUPS);
+  await tenure.commitThen({ $case: "updateGroup", value: settings }, () => dispatcher.reconsider());
+  return { settings: groups.get(settings.group)?.settings };
+}
+
+/** A live member would subscribe again at once, and start over, so its progress is not deleted. */
+export async function removeGroup(office: Office, { deletion, dryRun }: RemoveGroupRequest): Promise<RemoveGroupReply> {
+  const { tenure, dispatcher } = office;
+  checkName("group", deletion?.group);
+  const { group, topic, progress } = deletion;
+  const meant = (each: { topic: string }): boolean => topic === "" || topic === each.topic;
+  const subscriptions = tenure.state.subscriptions.ofGroup(group).filter(meant);
+  const held = subscriptions.some((each) => dispatcher.find(each)?.idle === false);
+  if (progress && (held || dispatcher.connections(group).some(meant))) {
+    throw new OrdoError("GROUP_CONFLICT", `group ${group} has live consumers; stop them before deleting its progress`);
+  }
+  const known = subscriptions.length > 0 || (topic === "" && tenure.state.groups.get(group) !== undefined);
+  if (!known || dryRun) return { known };
+  await office.steward.require("deleteGroup");
+  await tenure.commitThen({ $case: "deleteGroup", value: deletion }, () => dispatcher.reconsider());
+  return { known };
 }
 
 /** Answers with no queues if the group has not consumed the topic here. */
@@ -47,7 +68,7 @@ export async function reset({ tenure, reader, dispatcher }: Office, request: Res
       const queues = subscriptions.queues(name);
       // A repeat of the request has changed nothing, although the end of a queue may have moved since.
       return offsets.map(({ queueId }) => {
-        const { floor: offset = 0, resetEpoch: epoch = 0 } = queues[queueId] ?? {};
+        const { resetOffset: offset = 0, resetEpoch: epoch = 0 } = queues[queueId] ?? {};
         return { queueId, offset, instance: name.instance, epoch };
       });
     });

@@ -10,6 +10,7 @@ import {
   splitRecords,
 } from "@ordomq/protocol";
 import type { Office } from "../leader/office.js";
+import { unlessGone } from "../reading/queue-reader.js";
 import type { QueueId } from "../state/observer.js";
 
 /** How much of the log one report may read, to count what a filter leaves of a backlog. */
@@ -24,7 +25,8 @@ export async function reportProgress(office: Office, { group, topic: only }: Pro
     const { topic, instance } = subscription;
     if (only !== "" && topic !== only) continue;
     const matches = compileFilter(subscription.terms?.filter);
-    for (const [queueId, { acked, retries, floor, owner }] of subscription.queues.entries()) {
+    const readable = subscription.queues.slice(0, tenure.state.topics.shardOf(topic)?.readQueues);
+    for (const [queueId, { acked, retries, floor, owner, missed }] of readable.entries()) {
       const queue = reader.queue(topic, queueId);
       const end = reader.endOf(queue);
       // What has failed once stays in the lag, whatever the filter says by now.
@@ -40,6 +42,8 @@ export async function reportProgress(office: Office, { group, topic: only }: Pro
       const matching = matches === null ? 0 : await sift(office, queue, untried, matches, budget);
       queues.push({
         ...report,
+        start: reader.startOf(queue),
+        missed,
         lag: report.retries + matching + untried.count,
         lagIsBound: matches !== null && !untried.empty,
       });
@@ -58,7 +62,9 @@ async function sift(
 ): Promise<number> {
   let count = 0;
   for (; !offsets.empty && budget.bytes > 0 && budget.reads > 0; budget.reads--) {
-    for (const { firstOffset, count: length, records } of await reader.read(queue, offsets.first, READ_ROOM)) {
+    const slices = await reader.read(queue, offsets.first, READ_ROOM).catch(unlessGone);
+    if (slices === null) break;
+    for (const { firstOffset, count: length, records } of slices) {
       count += splitRecords(records).filter(
         (record, i) => offsets.has(firstOffset + i) && matches(decodeRecord(record, 0)),
       ).length;

@@ -21,7 +21,7 @@ export function subscriptionOf({ group, topic, instance, terms }: ConsumerHello)
   return { group, topic, instance: terms?.sharing === "broadcast" ? instance : "" };
 }
 
-export function checkHello({ context }: Desk, hello: ConsumerHello): void {
+export function checkHello({ context, tenure }: Desk, hello: ConsumerHello): void {
   const { consumerId, instance, terms, offsetsOnly, queueIds } = hello;
   checkGreeting(hello.greeting, context.config);
   checkName("consumer id", consumerId);
@@ -29,6 +29,13 @@ export function checkHello({ context }: Desk, hello: ConsumerHello): void {
   if (instance !== "" || terms.sharing === "broadcast") checkInstance(instance);
   if (queueIds.length > 0 && terms.sharing !== "assigned")
     throw new OrdoError("INVALID_ARGUMENT", "only an assigned consumer names queues");
+  const { orderly, broadcast } = tenure.state.groups.get(hello.group)?.settings ?? {};
+  if (orderly === true && terms.ordering === "concurrent") {
+    throw new OrdoError("GROUP_CONFLICT", `group ${hello.group} is set to take only orderly consumers`);
+  }
+  if (broadcast === false && terms.sharing === "broadcast") {
+    throw new OrdoError("GROUP_CONFLICT", `group ${hello.group} is set to take no broadcasting consumers`);
+  }
   const sifts = compileFilter(terms.filter) !== null || terms.ordering === "by_key";
   if (!offsetsOnly) return;
   if (sifts)

@@ -32,6 +32,7 @@ export function decide(desk: Desk, request: DecideRequest): Promise<DecideReply>
         : tenure.commit({ $case: "discardHeld", value: { held: [held] } }));
       state = (await look()) ?? state;
     }
+    await tenure.copied();
     return { fate: state.fate, queueId: held.queueId, offset: state.offset };
   });
 }

@@ -8,6 +8,16 @@ export function claimOf({ topic, messageId }: Pick<Held, "topic" | "messageId">)
   return `held/${topic}/${messageId}`;
 }
 
+/** Discards those whose topic has been deleted, and returns the others. They must be claimed, and pending. */
+export async function withoutOrphans({ tenure }: Desk, messages: readonly Held[]): Promise<Held[]> {
+  const { topics, logStart } = tenure.state;
+  const isOrphan = ({ topic, topicId, entryIndex }: Held): boolean =>
+    !topics.get(topic, topicId) || entryIndex <= logStart;
+  const [held, others] = [messages.filter(isOrphan), messages.filter((each) => !isOrphan(each))];
+  if (held.length > 0) await tenure.commit({ $case: "discardHeld", value: { held } });
+  return others;
+}
+
 /** Puts the messages in their queues, in this order. They must be claimed, and pending. */
 export async function release({ tenure, reader }: Desk, messages: readonly Held[]): Promise<void> {
   const byQueue = new Map<string, { topic: string; queueId: number; held: Held[]; records: Buffer[] }>();
@@ -15,8 +25,8 @@ export async function release({ tenure, reader }: Desk, messages: readonly Held[
   for (const [i, held] of messages.entries()) {
     const { topic, queueId } = held;
     const { record } = await reader.held(held);
-    const batch = byQueue.get(`${topic}/${queueId}`) ?? { topic, queueId, held: [], records: [] };
-    byQueue.set(`${topic}/${queueId}`, batch);
+    const batch = byQueue.get(`${held.topicId}/${queueId}`) ?? { topic, queueId, held: [], records: [] };
+    byQueue.set(`${held.topicId}/${queueId}`, batch);
     batch.held.push(held);
     batch.records.push(record);
     if ((bytes += record.length) < BYTES_IN_FLIGHT && i < messages.length - 1) continue;

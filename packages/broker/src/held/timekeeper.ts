@@ -4,7 +4,7 @@ import { IndexDamaged } from "../indexes/index-store.js";
 import type { Desk } from "../leader/desk.js";
 import { inBackground, type Tenant } from "../leader/tenure.js";
 import type { CheckBacks } from "./check-backs.js";
-import { claimOf, release } from "./release.js";
+import { claimOf, release, withoutOrphans } from "./release.js";
 
 const TIMERS_PER_ROUND = 256;
 /** Timers are due by the wall clock, which can jump while this sleeps. */
@@ -89,7 +89,7 @@ export class Timekeeper implements Tenant {
     const { reader, claims } = this.#desk;
     const due = timers.filter((held) => !this.#park(held));
     await claims.holding(due.map(claimOf), async () => {
-      const pending = await reader.withIndex(({ held }) => held.stillPending(due));
+      const pending = await withoutOrphans(this.#desk, await reader.withIndex(({ held }) => held.stillPending(due)));
       await release(
         this.#desk,
         pending.filter(({ transactionGroup }) => transactionGroup === ""),
@@ -101,7 +101,9 @@ export class Timekeeper implements Tenant {
   /** Returns false unless the timer is a check that can be put to nobody now, and there is room to remember that. */
   #park(held: Held): boolean {
     const { transactionGroup: group, checks } = held;
-    if (group === "" || checks >= this.#desk.context.config.transactions.maxChecks) return false;
+    const { context, tenure } = this.#desk;
+    if (group === "" || checks >= context.config.transactions.maxChecks) return false;
+    if (tenure.state.topics.get(held.topic, held.topicId) === undefined) return false;
     const first = this.#parked.get(group);
     if (this.#checkBacks.canAsk(group) || (first === undefined && this.#parked.size >= MAX_PARKED_GROUPS)) return false;
     if (first === undefined || isBefore(held, first)) this.#parked.set(group, held);

@@ -2,7 +2,7 @@
  * Delayed and half messages.
  *
  * Timers, one for each that is pending. Key: "t", due time, entry index, position. Value: the protobuf `Held`.
- * Fates, which stay. Key: "h", topic id, message id. Value: fate (0 pending, 1 released, 2 discarded), offset, `Held`.
+ * Fates. Key: "h", topic id, message id. Value: fate (0 pending, 1 released, 2 discarded), offset, the deciding entry, `Held`.
  */
 import { encode, type Fate, Held } from "@ordomq/protocol";
 import { MAX_U48, numberAt, pack, type Table } from "./table.js";
@@ -26,30 +26,30 @@ export class HeldIndex {
     this.#table = table;
   }
 
-  hold(topicId: number, held: Held): void {
+  hold(held: Held): void {
     const encoded = encode(Held, held);
     this.#table.put(timerKey(held), encoded);
-    this.#table.put(pack("h", topicId, held.messageId), pack(0, 0, encoded));
+    this.#table.put(fateKey(held), pack(0, 0, MAX_U48, encoded));
   }
 
-  postpone(topicId: number, before: Held, held: Held): void {
+  postpone(before: Held, held: Held): void {
     this.#table.delete(timerKey(before));
-    this.hold(topicId, held);
+    this.hold(held);
   }
 
   /** The offset is null if the message was discarded. */
-  decide(topicId: number, held: Held, offset: number | null): void {
+  decide(held: Held, offset: number | null, entryIndex: number): void {
     this.#table.delete(timerKey(held));
-    this.#table.put(pack("h", topicId, held.messageId), pack(offset === null ? 2 : 1, offset ?? 0, encode(Held, held)));
+    this.#table.put(fateKey(held), pack(offset === null ? 2 : 1, offset ?? 0, entryIndex, encode(Held, held)));
   }
 
   async find(topicId: number, messageId: string): Promise<HeldState | null> {
-    const [value] = await this.#table.get([pack("h", topicId, messageId)]);
+    const [value] = await this.#table.get([fateKey({ topicId, messageId })]);
     if (!value) return null;
     return {
       fate: FATES[numberAt(value, 0)] ?? "pending",
       offset: numberAt(value, 1),
-      held: Held.decode(value.subarray(12)),
+      held: Held.decode(value.subarray(18)),
     };
   }
 
@@ -64,6 +64,10 @@ export class HeldIndex {
     const pairs = await this.#table.scan(timerKey(from), pack("t", Math.min(byMs, MAX_U48), MAX_U48), limit);
     return pairs.map(([, value]) => Held.decode(value));
   }
+}
+
+function fateKey({ topicId, messageId }: Pick<Held, "topicId" | "messageId">): Buffer {
+  return pack("h", topicId, messageId);
 }
 
 function timerKey({ dueAtMs, entryIndex, position }: TimerPlace): Buffer {

@@ -6,6 +6,7 @@ import { HeldIndex } from "./held-index.js";
 import type { IndexStore } from "./index-store.js";
 import { LookupIndex } from "./lookup-index.js";
 import { QueueIndex } from "./queue-index.js";
+import { Sweeper } from "./sweeper.js";
 import { Table } from "./table.js";
 
 /** Every index of a node, kept in step with the state machine. */
@@ -14,6 +15,7 @@ export class Indexes {
   readonly lookups: LookupIndex;
   readonly dedup: DedupIndex;
   readonly held: HeldIndex;
+  readonly sweeper: Sweeper;
   readonly #table: Table;
 
   constructor(store: IndexStore, storeId: string) {
@@ -22,6 +24,7 @@ export class Indexes {
     this.lookups = new LookupIndex(this.#table);
     this.dedup = new DedupIndex(this.#table);
     this.held = new HeldIndex(this.#table);
+    this.sweeper = new Sweeper(this.#table);
   }
 
   /** The store reflects every entry through this one. */
@@ -57,17 +60,27 @@ export class Indexes {
         this.queues.add(queue, run);
         if (!this.lookups.add(queue, run, records) || !fresh) return;
         return splitRecords(records).forEach((record, i) =>
-          this.dedup.add(queue.topicId, record, { timeMs: run.timeMs, queueId: queue.queueId, offset: run.offset + i }),
+          this.dedup.add(queue.topicId, record, {
+            timeMs: run.timeMs,
+            queueId: queue.queueId,
+            offset: run.offset + i,
+            entryIndex,
+          }),
         );
       }
       case "held":
-        this.dedup.add(event.topicId, event.record, { timeMs: event.timeMs, queueId: event.held.queueId });
-        return this.held.hold(event.topicId, event.held);
+        this.dedup.add(event.held.topicId, event.record, {
+          timeMs: event.timeMs,
+          queueId: event.held.queueId,
+          entryIndex,
+        });
+        return this.held.hold(event.held);
       case "postponed":
-        return this.held.postpone(event.topicId, event.before, event.held);
+        return this.held.postpone(event.before, event.held);
       case "decided":
-        return this.held.decide(event.topicId, event.held, event.offset);
-      case "topics":
+        return this.held.decide(event.held, event.offset, entryIndex);
+      case "expired":
+      case "routes":
         return;
     }
   }

@@ -54,9 +54,9 @@ export class QueueIndex {
     return runs;
   }
 
-  /** The first offset that was stored at or after the time, or else `end`. */
-  async offsetAt(queue: QueueId, timeMs: number, end: number): Promise<number> {
-    let low = 0;
+  /** The first offset from `start` on that was stored at or after the time, or else `end`. */
+  async offsetAt(queue: QueueId, timeMs: number, start: number, end: number): Promise<number> {
+    let low = start;
     for (let high = end; low < high;) {
       const [run] = await this.runsFrom(queue, Math.floor((low + high) / 2), 1);
       if (run === undefined) break;

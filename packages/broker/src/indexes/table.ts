@@ -94,6 +94,11 @@ export class Table {
     this.#unwritten.set(key.toString("latin1"), [key, null]);
   }
 
+  /** For a key that a scan has found, if no flush has come since. It must not undo a newer edit. */
+  deleteUnlessEdited(key: Buffer): void {
+    if (!this.#unwritten.has(key.toString("latin1"))) this.delete(key);
+  }
+
   /** Sees every edit that was made before the call. */
   async get(keys: readonly Buffer[]): Promise<(Buffer | null)[]> {
     const edits = keys.map((key) => {

@@ -73,7 +73,8 @@ export async function withoutDuplicates(
   const originals = await reader.withIndex(async ({ dedup, held }) => {
     // A message that was cancelled must not keep its replacement out.
     const unlessCancelled = async (original: Original | null): Promise<Original | null> => {
-      const delayed = original !== null && original.offset === undefined;
+      if (original === null || original.entryIndex <= tenure.state.logStart) return null;
+      const delayed = original.offset === undefined;
       return delayed && (await held.find(topicId, original.messageId))?.fate === "discarded" ? null : original;
     };
     const keys = keyed.map(({ key }) => key);

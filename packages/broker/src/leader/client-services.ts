@@ -2,27 +2,33 @@ import {
   BrokerDefinition,
   type Greeting,
   type Method,
+  type NodeReport,
   type NodeStatus,
+  OperatorDefinition,
   OrdoError,
   type Router,
 } from "@ordomq/protocol";
 import type { Context } from "../context.js";
 import { ConsumerStream } from "../delivery/consumer-stream.js";
 import { deadLetterOnRequest, redrive } from "../delivery/dead-letters.js";
-import { reset, updateGroup } from "../delivery/group-admin.js";
+import { removeGroup, reset, updateGroup } from "../delivery/group-admin.js";
 import { reportProgress } from "../delivery/progress-report.js";
 import { awaitTopic } from "../delivery/subscribe.js";
 import { decide } from "../held/decide.js";
 import { find, read } from "../reading/look-ups.js";
 import type { QueueReader } from "../reading/queue-reader.js";
 import { checkGreeting } from "./checks.js";
+import { changeNameServers, setWritable } from "./group-settings.js";
+import { readLog } from "./log-pages.js";
+import { changeMember, raftReport, transferLeader } from "./member-admin.js";
 import type { Office } from "./office.js";
 import { ProducerStream } from "./producer-stream.js";
 import { notLeader } from "./tenure.js";
-import { createTopic, getTopic } from "./topic-admin.js";
+import { createTopic, getTopic, listTopics, removeTopic, topicStatus, updateTopic } from "./topic-admin.js";
 
 export interface ServingNode {
   readonly status: NodeStatus;
+  readonly report: NodeReport;
   readonly office: Office | null;
   /** Null until the node has joined its group. */
   readonly reader: QueueReader | null;
@@ -50,7 +56,6 @@ export function serveClients(router: Router, { config }: Context, node: ServingN
   asLeader(methods.createTopic, createTopic);
   asLeader(methods.awaitTopic, awaitTopic);
   asLeader(methods.decide, decide);
-  asLeader(methods.find, upToDate(find));
   asLeader(methods.updateGroup, updateGroup);
   asLeader(methods.getProgress, upToDate(reportProgress));
   asLeader(methods.reset, upToDate(reset));
@@ -63,18 +68,39 @@ export function serveClients(router: Router, { config }: Context, node: ServingN
       producers: producers.connections(group),
     })),
   );
-  router.unary(methods.read, async (request) => {
-    checkGreeting(request.greeting, config);
-    if (!request.fromReplica) return upToDate(({ reader }) => read(reader, request))(office(), request);
-    if (!config.followerReads) {
-      throw new OrdoError(
-        "FOLLOWER_READS_OFF",
-        `${config.nodeId} of ${config.brokerName} does not have slaveReadEnable=true`,
-      );
-    }
-    if (node.reader === null) throw new OrdoError("UNAVAILABLE", `${config.nodeId} has not joined its group yet`);
-    return read(node.reader, request);
+  const asAnyReplica = <Request extends { greeting: Greeting | undefined; fromReplica: boolean }, Reply>(
+    method: Method<Request, Reply>,
+    handle: (reader: QueueReader, request: Request) => Promise<Reply>,
+  ): void =>
+    router.unary(method, (request) => {
+      checkGreeting(request.greeting, config);
+      if (!request.fromReplica) return upToDate(({ reader }) => handle(reader, request))(office(), request);
+      if (!config.followerReads && config.mode !== "slave") {
+        const problem = `${config.nodeId} of ${config.brokerName} does not have slaveReadEnable=true`;
+        throw new OrdoError("FOLLOWER_READS_OFF", problem);
+      }
+      if (node.reader === null) throw new OrdoError("UNAVAILABLE", `${config.nodeId} has not joined its group yet`);
+      return handle(node.reader, request);
+    });
+  asAnyReplica(methods.read, read);
+  asAnyReplica(methods.find, find);
+
+  const operator = OperatorDefinition.methods;
+  router.unary(operator.inspect, ({ greeting }) => {
+    checkGreeting(greeting, config);
+    return node.report;
   });
+  asLeader(operator.getRaftStatus, upToDate(raftReport));
+  asLeader(operator.changeMember, upToDate(changeMember));
+  asLeader(operator.transferLeader, upToDate(transferLeader));
+  asLeader(operator.listTopics, upToDate(listTopics));
+  asLeader(operator.getTopicStatus, upToDate(topicStatus));
+  asLeader(operator.updateTopic, upToDate(updateTopic));
+  asLeader(operator.removeTopic, removeTopic);
+  asLeader(operator.removeGroup, upToDate(removeGroup));
+  asLeader(operator.setWritable, setWritable);
+  asLeader(operator.changeNameServers, changeNameServers);
+  asLeader(operator.readLog, upToDate(readLog));
 }
 
 /** For a call that can answer without a write, which a deposed leader must not do. */

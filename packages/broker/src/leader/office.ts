@@ -3,9 +3,12 @@ import { Dispatcher } from "../delivery/dispatcher.js";
 import { CheckBacks } from "../held/check-backs.js";
 import { Timekeeper } from "../held/timekeeper.js";
 import type { QueueReader } from "../reading/queue-reader.js";
+import { Reaper } from "../retention/reaper.js";
 import type { StateEvent } from "../state/observer.js";
 import { Claims } from "./claims.js";
+import type { Premises } from "./premises.js";
 import { ProducerSessions } from "./producer-sessions.js";
+import { Steward } from "./steward.js";
 import type { Tenure } from "./tenure.js";
 
 /** What exists only while this node serves as leader. */
@@ -17,9 +20,14 @@ export class Office {
   readonly producers: ProducerSessions;
   readonly checkBacks = new CheckBacks();
   readonly dispatcher: Dispatcher;
+  readonly premises: Premises;
+  readonly steward: Steward;
+  readonly reaper: Reaper;
   readonly #timekeeper: Timekeeper;
 
-  constructor(context: Context, tenure: Tenure, reader: QueueReader) {
+  constructor(context: Context, tenure: Tenure, reader: QueueReader, premises: Premises, mayHandBack: () => boolean) {
+    this.premises = premises;
+    this.steward = new Steward(context, tenure, premises, mayHandBack);
     this.context = context;
     this.tenure = tenure;
     this.reader = reader;
@@ -27,6 +35,7 @@ export class Office {
     this.producers = new ProducerSessions(context, tenure);
     this.dispatcher = new Dispatcher(context, tenure);
     this.#timekeeper = new Timekeeper({ context, tenure, reader, claims: this.claims }, this.checkBacks);
+    this.reaper = new Reaper(this);
   }
 
   onEvent(event: StateEvent): void {

@@ -76,6 +76,7 @@ export class ProducerStream extends ClientStream<ProduceRequest, ProduceReply> i
       throw new OrdoError("LIMIT_EXCEEDED", `a request may hold at most ${LIMITS.requestItems} batches and seals`);
     }
     this.#heardAtMs = this.#office.context.clock.now();
+    this.#office.steward.checkSlave();
     if (ping) this.reply.pong = true;
     for (const id of checked) {
       this.#openCheckBytes -= this.#openChecks.get(id) ?? 0;
@@ -96,8 +97,9 @@ export class ProducerStream extends ClientStream<ProduceRequest, ProduceReply> i
   }
 
   protected async welcome(hello: ProducerHello): Promise<void> {
-    const { context, producers, checkBacks } = this.#office;
+    const { context, producers, checkBacks, steward } = this.#office;
     checkGreeting(hello.greeting, context.config);
+    steward.checkSlave();
     if (hello.group !== "") checkName("group", hello.group);
     if (hello.instance !== "") checkInstance(hello.instance);
     const sessionId = await producers.open(hello.sessionId);
@@ -115,7 +117,7 @@ export class ProducerStream extends ClientStream<ProduceRequest, ProduceReply> i
     const propose = ({ command, records }: Admission, onApplied?: () => void): void => {
       const done = (result: Result): void => {
         onApplied?.();
-        this.#answer(requestId, result);
+        this.#answer(requestId, result, this.tenure.state.topics.get(lane.topic)?.topic?.layoutId !== lane.layoutId);
       };
       this.tenure.propose({ $case: "storeBatch", value: command }, done, records);
     };
@@ -124,6 +126,7 @@ export class ProducerStream extends ClientStream<ProduceRequest, ProduceReply> i
       this.#answer(requestId, refused(error.code, error.message));
     };
     try {
+      this.#office.steward.checkRoom();
       const admission = admit(this.#office, hello, lane, batch);
       if (!admission.hasDedupKeys) return this.#inTurn(() => propose(admission));
       this.#inTurn(() =>
@@ -158,12 +161,12 @@ export class ProducerStream extends ClientStream<ProduceRequest, ProduceReply> i
     }
   }
 
-  #answer(requestId: number, result: Result): void {
-    this.reply.results.push({
-      requestId,
-      stored: result.kind === "receipts" ? result.runs : [],
-      refusal: result.kind === "refused" ? result : undefined,
-    });
+  #answer(requestId: number, result: Result, staleLayout: boolean = false): void {
+    const stored = result.kind === "receipts" ? result.runs : [];
+    const refusal = result.kind === "refused" ? result : undefined;
+    const answer = (): void => void this.reply.results.push({ requestId, stored, refusal, staleLayout });
+    if (refusal === undefined) this.tenure.whenCopied(answer);
+    else answer();
   }
 }
 

@@ -1,5 +1,5 @@
 import { isTransient, OrdoError } from "@ordomq/protocol";
-import type { Entry, LogIndex, Term } from "@ordomq/raft";
+import type { Entry, LogIndex, Member, Term } from "@ordomq/raft";
 import type { MajorityClock } from "../peers/majority-clock.js";
 import type { Applier } from "../replica/applier.js";
 import type { Replica } from "../replica/replica.js";
@@ -10,6 +10,7 @@ import type { StateMachine } from "../state/state-machine.js";
 /** Above this much proposed and not yet applied, the leader stops reading from its producers. */
 const MAX_PENDING_BYTES = 16 * 1024 * 1024;
 const PROPOSAL_OVERHEAD_BYTES = 512;
+const MAX_UNCOPIED = 100_000;
 const MAX_PENDING_READS = 10_000;
 
 export function notLeader(): OrdoError {
@@ -41,12 +42,15 @@ export class Tenure {
   readonly #clock: MajorityClock;
   readonly #proposals = new Map<LogIndex, { readonly bytes: number; readonly done: (result: Result) => void }>();
   readonly #reads = new Map<number, { index: LogIndex | null; readonly done: () => void }>();
+  /** On a SYNC_MASTER: answers that wait until a slave has the log through their index. */
+  readonly #uncopied: { readonly index: LogIndex; readonly done: () => void }[] | null;
   readonly #tenants = new Set<Tenant>();
   #pendingBytes = 0;
   #timeMs: number;
   #ended = false;
 
-  constructor(replica: Replica, applier: Applier, clock: MajorityClock) {
+  constructor(replica: Replica, applier: Applier, clock: MajorityClock, awaitsSlave: boolean) {
+    this.#uncopied = awaitsSlave ? [] : null;
     this.term = replica.status.term;
     this.#replica = replica;
     this.#applier = applier;
@@ -73,7 +77,7 @@ export class Tenure {
   }
 
   get busy(): boolean {
-    return this.#pendingBytes >= MAX_PENDING_BYTES;
+    return this.#pendingBytes >= MAX_PENDING_BYTES || (this.#uncopied?.length ?? 0) >= MAX_UNCOPIED;
   }
 
   admit(tenant: Tenant): void {
@@ -106,6 +110,37 @@ export class Tenure {
   /** `onApplied` runs before any later entry is applied, and gives the promise its value. */
   commitThen<T>(change: Change, onApplied: (result: Result) => T, records?: Uint8Array): Promise<T> {
     return this.#whileServing<T>((resolve) => this.propose(change, (result) => resolve(onApplied(result)), records));
+  }
+
+  /** Rejects with a transient error while another change is under way. */
+  commitMembers(members: readonly Member[]): Promise<void> {
+    return this.#whileServing<void>((resolve) => {
+      const index = this.#replica.changeMembers(this.term, members);
+      if (index === null) throw new OrdoError("UNAVAILABLE", "another change of members is under way");
+      this.#proposals.set(index, { bytes: 0, done: () => resolve() });
+    });
+  }
+
+  /** Calls `done` once all that is applied now is as safe as the broker's mode promises, or never. */
+  whenCopied(done: () => void): void {
+    if (this.#uncopied === null) return done();
+    this.#uncopied.push({ index: this.#applier.appliedIndex, done });
+  }
+
+  releaseCopies(): void {
+    if (this.#uncopied === null || this.#uncopied.length === 0) return;
+    const copied = Math.max(0, ...this.#replica.followers.map(({ matchIndex }) => matchIndex));
+    const ready = this.#uncopied.findLastIndex(({ index }) => index <= copied) + 1;
+    const wasBusy = this.busy;
+    for (const { done } of this.#uncopied.splice(0, ready)) done();
+    if (wasBusy && !this.busy) for (const tenant of this.#tenants) tenant.onRoom?.();
+  }
+
+  copied(): Promise<void> {
+    return this.#whileServing<void>((resolve) => {
+      this.whenCopied(resolve);
+      this.releaseCopies();
+    });
   }
 
   /** Throws if the tenure is over. What was read from the index before an `await` means nothing then. */
@@ -156,10 +191,15 @@ export class Tenure {
     return new Promise((resolve, reject) => {
       const tenant = { onTenureEnd: (): void => reject(notLeader()) };
       this.admit(tenant);
-      start((value) => {
+      try {
+        start((value) => {
+          this.dismiss(tenant);
+          resolve(value);
+        });
+      } catch (error) {
         this.dismiss(tenant);
-        resolve(value);
-      });
+        throw error;
+      }
     });
   }
 }

@@ -1,16 +1,28 @@
 import {
+  checkName,
   checkWritableTopic,
   type CreateTopicRequest,
+  type Done,
   type GetTopicReply,
   type GetTopicRequest,
   isHostedBy,
   LIMITS,
   OrdoError,
+  PERM,
   planTopic,
+  type QueueStatus,
+  type RemoveTopicRequest,
   type Topic,
+  type TopicList,
+  type TopicStatus,
+  type UpdateTopicRequest,
 } from "@ordomq/protocol";
+import { ONE_RUN, unlessGone } from "../reading/queue-reader.js";
+import { errorOf } from "../state/result.js";
+import { objectionTo } from "../state/topic-change.js";
 import { checkCapacity } from "./checks.js";
 import type { Desk } from "./desk.js";
+import type { Office } from "./office.js";
 import type { Tenure } from "./tenure.js";
 
 const MAX_TOPICS = 10_000;
@@ -21,32 +33,97 @@ export function getTopic({ tenure, context }: Desk, request: GetTopicRequest): G
   return { topic: tenure.state.topics.get(request.topic)?.topic, onDemandQueues: context.config.onDemandQueues };
 }
 
-export async function createTopic({ tenure, context: { config } }: Desk, request: CreateTopicRequest): Promise<Topic> {
-  const topic = checkedTopic(request.topic);
-  if (!isHostedBy(topic, config.brokerName)) {
-    throw new OrdoError("INVALID_ARGUMENT", `topic ${topic.name} has no queues on ${config.brokerName}`);
+export function listTopics({ tenure: { state } }: Desk): TopicList {
+  return {
+    topics: state.topics.all().flatMap(({ topic }) => topic ?? []),
+    readerships: state.subscriptions.readerships(),
+  };
+}
+
+export async function topicStatus({ tenure, reader }: Desk, { topic: name }: GetTopicRequest): Promise<TopicStatus> {
+  const {
+    topic,
+    id: topicId = 0,
+    queueEnds = [],
+    queueStarts = [],
+    queueHeld = [],
+  } = tenure.state.topics.get(name) ?? {};
+  const queues: QueueStatus[] = [];
+  for (const [queueId, end] of queueEnds.slice(0, tenure.state.topics.shardOf(name)?.readQueues).entries()) {
+    const runs = await reader.runs({ topic: name, topicId, queueId }, end - 1, ONE_RUN).catch(unlessGone);
+    queues.push({
+      start: queueStarts[queueId] ?? 0,
+      end,
+      lastStoredAtMs: runs?.[0]?.timeMs ?? 0,
+      held: queueHeld[queueId] ?? 0,
+    });
   }
+  return { topic, queues, subscribers: tenure.state.subscriptions.ofTopic(name) };
+}
+
+export async function createTopic({ tenure, context: { config } }: Desk, request: CreateTopicRequest): Promise<Topic> {
+  const topic = checkedTopic(request.topic, config.brokerName);
   if (tenure.state.topics.get(topic.name) === undefined) {
     if (request.onDemand && config.onDemandQueues === 0) {
       throw new OrdoError("TOPIC_NOT_FOUND", `topic ${topic.name} does not exist, and autoCreateTopicEnable is off`);
     }
-    checkRoom(tenure);
+    checkRoom(tenure, topic);
   }
   await tenure.commit({ $case: "createTopic", value: topic });
   return tenure.state.topics.get(topic.name)?.topic ?? topic;
 }
 
-/** Records other groups' topics. They get no queues here. */
-export async function noteForeignTopics(tenure: Tenure, topics: readonly Topic[]): Promise<void> {
-  for (const topic of topics) {
-    if (tenure.state.topics.get(topic.name) !== undefined) continue;
-    checkRoom(tenure);
-    await tenure.commit({ $case: "createTopic", value: checkedTopic(topic) });
+export async function updateTopic(office: Office, { change, dryRun }: UpdateTopicRequest): Promise<Done> {
+  const { tenure, context, steward, dispatcher } = office;
+  const topic = checkedTopic(change?.topic, context.config.brokerName);
+  const value = { topic, force: change?.force === true, allowReorder: change?.allowReorder === true };
+  await steward.require("changeTopic");
+  checkRoom(tenure, topic);
+  const objection = objectionTo(tenure.state, value);
+  if (objection !== null) throw errorOf(objection);
+  if (dryRun) return {};
+  const result = await tenure.commitThen({ $case: "changeTopic", value }, (applied) => {
+    dispatcher.reconsider(topic.name);
+    return applied;
+  });
+  if (result.kind === "refused") throw errorOf(result);
+  return {};
+}
+
+export async function removeTopic(
+  { tenure, steward, dispatcher }: Office,
+  { topic, revision }: RemoveTopicRequest,
+): Promise<Done> {
+  checkName("topic", topic);
+  await steward.require("deleteTopic");
+  await tenure.commitThen({ $case: "deleteTopic", value: { topic, revision } }, () => dispatcher.reconsider(topic));
+  return {};
+}
+
+/** Records other groups' topics, and their changes. They get no queues here. */
+export async function noteForeignTopics(
+  { tenure, context, steward }: Office,
+  offered: readonly Topic[],
+): Promise<void> {
+  const { topics } = tenure.state;
+  for (const topic of offered.map((each) => checkedTopic(each, null))) {
+    const known = topics.get(topic.name)?.topic;
+    if (topics.wasDeleted(topic) || [topic, known ?? topic].some((each) => isHostedBy(each, context.config.brokerName)))
+      continue;
+    checkRoom(tenure, topic);
+    if (known === undefined) {
+      await tenure.commit({ $case: "createTopic", value: topic });
+    } else if (known.revision < topic.revision) {
+      await steward.require("changeTopic");
+      await tenure.commit({ $case: "changeTopic", value: { topic, force: false, allowReorder: false } });
+    }
   }
 }
 
-function checkRoom({ state: { topics } }: Tenure): void {
-  checkCapacity("topics", topics.size, MAX_TOPICS);
+function checkRoom({ state: { topics } }: Tenure, topic: Topic): void {
+  if (topics.get(topic.name) === undefined) checkCapacity("topics", topics.size, MAX_TOPICS);
+  const wanted = topic.shards.find(({ brokerName }) => brokerName === topics.brokerName)?.readQueues ?? 0;
+  if (wanted <= topics.endsOf(topic.name).length) return;
   checkCapacity(
     "queues",
     topics.all().reduce((sum, { queueEnds }) => sum + queueEnds.length, 0),
@@ -54,18 +131,24 @@ function checkRoom({ state: { topics } }: Tenure): void {
   );
 }
 
-function checkedTopic(topic: Topic | undefined): Topic {
+/** `host` must be among its groups, unless it is null. */
+function checkedTopic(topic: Topic | undefined, host: string | null): Topic {
   checkWritableTopic(topic?.name);
-  const { name, order, layoutId, shards, open } = topic;
+  const { name, order, layoutId, shards, open, perm, revision, paused } = topic;
   const invalid = (problem: string): OrdoError => new OrdoError("INVALID_ARGUMENT", `topic ${name} ${problem}`);
   const names = new Set(shards.map(({ brokerName }) => brokerName));
   if (names.size !== shards.length || shards.length > LIMITS.shards) throw invalid("has too many or repeated groups");
-  for (const { brokerName, queues } of shards) {
+  for (const { brokerName, queues, readQueues } of shards) {
     if (brokerName === "" || brokerName.length > MAX_BROKER_NAME_LENGTH) throw invalid("names an impossible group");
-    if (queues < 1 || queues > LIMITS.queuesPerShard)
-      throw invalid(`must have 1 to ${LIMITS.queuesPerShard} queues a group`);
+    if (readQueues > LIMITS.queuesPerShard) throw invalid(`may have at most ${LIMITS.queuesPerShard} queues a group`);
+    if (queues > readQueues)
+      throw invalid(`would have ${queues} write queues on ${brokerName}, and only ${readQueues} that are read`);
   }
+  if (shards.every(({ queues }) => queues === 0))
+    throw invalid("needs a write queue in some group; to stop sends, set its perm to 4");
+  if (![PERM.write, PERM.read, PERM.write + PERM.read].includes(perm)) throw invalid("must have a perm of 2, 4 or 6");
+  if (host !== null && !isHostedBy(topic, host)) throw invalid(`has no queues on ${host}`);
   const planned = planTopic(name, order, shards);
   if (planned.layoutId !== layoutId) throw invalid("has a layout id that does not match its layout");
-  return { ...planned, open };
+  return { ...planned, open, perm, revision, paused };
 }

@@ -4,17 +4,41 @@ import {
   OrdoError,
   parseAddress,
   type PeerHello,
+  type PeerKind,
   type PeerLane,
   PROTOCOL_VERSION,
+  quoted,
 } from "@ordomq/protocol";
 import type { NodeId } from "@ordomq/raft";
 import { type BrokerConfig, membersOf } from "../config.js";
-import { COMMAND_FORMAT_VERSION } from "../state/command.js";
 
-export function helloTo(to: NodeId, lane: PeerLane, config: BrokerConfig, identity: Identity): PeerHello {
+/** This node, as it presents itself to the others. */
+export interface Self {
+  readonly config: BrokerConfig;
+  readonly identity: Identity;
+  /** The log format that its group has reached, as far as it knows. */
+  readonly groupFormat: number;
+}
+
+export function checkNodeId(id: string): void {
+  if (!/^[\w.]{1,64}$/.test(id)) {
+    throw new OrdoError("INVALID_ARGUMENT", `a node's id must be 1 to 64 letters, digits, . or _, not ${quoted(id)}`);
+  }
+}
+
+export function logFormatOf({ config, groupFormat }: Self): number {
+  return Math.max(config.maxLogFormat, groupFormat);
+}
+
+function kindOf({ mode }: BrokerConfig): PeerKind {
+  return mode === "syncMaster" ? "master" : mode;
+}
+
+export function helloTo(to: NodeId, lane: PeerLane, self: Self): PeerHello {
+  const { config, identity } = self;
   return {
     protocolVersion: PROTOCOL_VERSION,
-    commandFormat: COMMAND_FORMAT_VERSION,
+    logFormat: logFormatOf(self),
     brokerName: config.brokerName,
     groupName: config.groupName,
     members: membersOf(config),
@@ -23,29 +47,39 @@ export function helloTo(to: NodeId, lane: PeerLane, config: BrokerConfig, identi
     storeId: identity.storeId,
     groupId: identity.founding?.groupId ?? "",
     clientAddress: config.advertisedAddress,
+    peerAddress: config.peerAddress,
+    kind: kindOf(config),
     lane,
   };
 }
 
-/** Throws unless the caller is a member of this very group. Nodes that count majorities differently must never talk. */
-export function checkHello(hello: PeerHello, config: BrokerConfig, { founding }: Identity): void {
+/** Throws unless the caller belongs with this very group. It need not be a member yet. */
+export function checkHello(hello: PeerHello, { config, identity: { founding }, groupFormat }: Self): void {
   checkProtocolVersion(hello.protocolVersion);
+  checkNodeId(hello.from);
   parseAddress(hello.clientAddress);
+  parseAddress(hello.peerAddress);
   const comparisons: [what: string, theirs: string, ours: string][] = [
+    ["enableDLegerCommitLog", String(hello.kind === "raft"), String(config.mode === "raft")],
     ["dLegerGroup", hello.groupName, config.groupName],
     ["brokerName", hello.brokerName, config.brokerName],
-    ["the ids in dLegerPeers", hello.members.join(";"), membersOf(config).join(";")],
     ["which node listens at this address", hello.to, config.nodeId],
   ];
-  if (hello.groupId !== "" && founding !== null) {
-    comparisons.push(["the id of the group that their stores belong to", hello.groupId, founding.groupId]);
+  // Founders that count majorities differently must never form a group.
+  if (hello.groupId === "" && founding === null) {
+    comparisons.push(["the ids in dLegerPeers", hello.members.join(";"), membersOf(config).join(";")]);
   }
-  for (const [what, theirs, ours] of comparisons) {
-    if (theirs === ours) continue;
-    throw new OrdoError(
-      "INVALID_ARGUMENT",
-      `${hello.from} and ${config.nodeId} disagree on ${what}: ${theirs} and ${ours}`,
-    );
+  const problems = comparisons.flatMap(([what, theirs, ours]) =>
+    theirs === ours ? [] : `${hello.from} and ${config.nodeId} disagree on ${what}: ${theirs} and ${ours}`,
+  );
+  if (hello.from === config.nodeId) problems.push(`two nodes have the id ${hello.from}`);
+  if (hello.groupId !== "" && founding !== null && hello.groupId !== founding.groupId) {
+    const remedy = "after a recovery, every other node needs an empty store";
+    problems.push(`the stores of ${hello.from} and ${config.nodeId} belong to different groups of one name; ${remedy}`);
   }
-  if (!config.peers.has(hello.from)) throw new OrdoError("INVALID_ARGUMENT", `two nodes have the id ${hello.from}`);
+  if (problems[0] !== undefined) throw new OrdoError("INVALID_ARGUMENT", problems[0]);
+  if (hello.logFormat < groupFormat) {
+    const problem = `${hello.from} applies log format ${hello.logFormat}, and the group has reached ${groupFormat}`;
+    throw new OrdoError("UNSUPPORTED_VERSION", `${problem}; upgrade it, and remove any maxLogFormat from its conf`);
+  }
 }

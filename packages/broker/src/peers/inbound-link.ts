@@ -27,7 +27,7 @@ export interface LinkOwner {
 export class InboundLink {
   readonly #context: Context;
   readonly #address: string;
-  readonly #hello: PeerHello;
+  readonly #hello: () => PeerHello;
   readonly #owner: LinkOwner;
   readonly #watchdog: Timer;
   #stream: Stream<PeerHello> | null = null;
@@ -38,7 +38,7 @@ export class InboundLink {
   #soundBeats = 0;
   #patienceBeats: number = PATIENCE_BEATS.first;
 
-  constructor(context: Context, address: string, hello: PeerHello, owner: LinkOwner) {
+  constructor(context: Context, address: string, hello: () => PeerHello, owner: LinkOwner) {
     this.#context = context;
     this.#address = address;
     this.#hello = hello;
@@ -71,7 +71,7 @@ export class InboundLink {
         if (!this.#answered) this.#owner.onDialFailed(error);
       },
     });
-    this.#stream.send(this.#hello);
+    this.#stream.send(this.#hello());
   }
 
   close(): void {
@@ -83,7 +83,7 @@ export class InboundLink {
     if (++this.#soundBeats > 2 * PATIENCE_BEATS.most) this.#patienceBeats = PATIENCE_BEATS.first;
     if (++this.#silentBeats <= this.#patienceBeats) return;
     // One large frame on a slow link looks like silence, and would never get through if each try were as short.
-    if (this.#answered && this.#hello.lane === "bulk")
+    if (this.#answered && this.#hello().lane === "bulk")
       this.#patienceBeats = Math.min(PATIENCE_BEATS.most, 2 * this.#patienceBeats);
     this.#soundBeats = 0;
     this.#owner.onSilent();

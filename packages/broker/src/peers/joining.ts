@@ -4,6 +4,7 @@ import { Formation, type NodeId } from "@ordomq/raft";
 import { membersOf } from "../config.js";
 import type { Context } from "../context.js";
 import { helloTo } from "./handshake.js";
+import type { Peers } from "./peers.js";
 
 const ASK_EVERY_MS = 100;
 const ASK_TIMEOUT_MS = 2000;
@@ -11,7 +12,12 @@ const FIRST_REPORT_MS = 1000;
 const REPORT_EVERY_MS = 10_000;
 
 /** Asks the peers until a node with a new store knows its group, and records that. Returns early once `stopped`. */
-export async function joinGroup(context: Context, store: CommitLog, stopped: () => boolean): Promise<void> {
+export async function joinGroup(
+  context: Context,
+  store: CommitLog,
+  peers: Peers,
+  stopped: () => boolean,
+): Promise<void> {
   const { config, clock, network, log } = context;
   const formation = new Formation({ nodeId: config.nodeId, storeId: store.identity.storeId }, membersOf(config));
   const changes = new Changes(clock);
@@ -21,7 +27,7 @@ export async function joinGroup(context: Context, store: CommitLog, stopped: () 
   const ask = async (id: NodeId, address: string): Promise<void> => {
     asking.add(id);
     try {
-      const hello = helloTo(id, "control", config, store.identity);
+      const hello = helloTo(id, "control", peers);
       formation.hear(await network.call(address, PeerDefinition.methods.introduce, hello, ASK_TIMEOUT_MS));
       problems.delete(id);
     } catch (error) {
@@ -32,22 +38,26 @@ export async function joinGroup(context: Context, store: CommitLog, stopped: () 
   };
 
   const decide = (): ReturnType<Formation["outcome"]> =>
-    formation.outcome(store.hardState.recovering ? null : Math.max(1, clock.wallNow()));
+    formation.outcome(store.hardState.recovering || config.joins ? null : Math.max(1, clock.wallNow()));
   for (let reportAtMs = clock.now() + FIRST_REPORT_MS; !stopped();) {
     const outcome = decide();
     if (outcome !== null) {
       await store.join(outcome.founding, outcome.recovering);
-      if (outcome.recovering) log.warn("this store replaces a lost one; the node votes again once it is refilled");
+      if (outcome.recovering && config.joins) log.info("the node has found its group, and is filled by the leader");
+      else if (outcome.recovering) log.warn("this store replaces a lost one; the node votes again once it is refilled");
       else log.info({ members: membersOf(config) }, "the group has formed");
       return;
     }
     if (clock.now() >= reportAtMs) {
       reportAtMs = clock.now() + REPORT_EVERY_MS;
       const awaited = formation.awaited.length > 0 ? formation.awaited : membersOf(config).slice(0, 1);
-      const message = `waiting for ${awaited.join(", ")}: a group first forms once all of its members have started`;
+      const forming = `waiting for ${awaited.join(", ")}: a group first forms once all of its members have started`;
+      const message = config.joins
+        ? `waiting for ${config.mode === "slave" ? "the master" : "a member of the group"} to answer`
+        : forming;
       log.warn({ problems: Object.fromEntries(problems) }, message);
     }
-    for (const [id, address] of config.peers) if (!asking.has(id)) void ask(id, address);
+    for (const [id, address] of peers.book.configured) if (!asking.has(id)) void ask(id, address);
     await changes.until(() => decide() !== null, ASK_EVERY_MS);
   }
 }

@@ -18,16 +18,21 @@ interface Peer {
 /** The wall time that a majority's clocks have reached. Log time never goes back, so one fast clock must not set it. */
 export class MajorityClock {
   readonly #clock: Clock;
-  readonly #peers: ReadonlyMap<NodeId, Peer>;
+  readonly #peers = new Map<NodeId, Peer>();
+  /** The others whose clocks count. */
+  voters: readonly NodeId[] = [];
 
-  constructor(clock: Clock, peers: readonly NodeId[]) {
+  constructor(clock: Clock) {
     this.#clock = clock;
-    this.#peers = new Map(peers.map((id) => [id, { samples: [], offsetMs: -Infinity, untilMs: Infinity }]));
+  }
+
+  forget(id: NodeId): void {
+    this.#peers.delete(id);
   }
 
   observe(id: NodeId, wallMs: number): void {
-    const peer = this.#peers.get(id);
-    if (peer === undefined) return;
+    const peer = this.#peers.get(id) ?? { samples: [], offsetMs: -Infinity, untilMs: Infinity };
+    this.#peers.set(id, peer);
     const atMs = this.#clock.now();
     const offsetMs = wallMs - atMs;
     const recent = peer.samples.filter((old) => atMs - old.atMs < TRANSIT_MS && old.offsetMs - offsetMs < TRANSIT_MS);
@@ -35,7 +40,7 @@ export class MajorityClock {
     peer.offsetMs = peer.samples[0]?.offsetMs ?? offsetMs;
     peer.untilMs = Infinity;
     const seconded = this.#readings().filter((ms) => Math.abs(ms - atMs - peer.offsetMs) < TRANSIT_MS).length;
-    if (2 * seconded <= this.#peers.size + 1) peer.untilMs = atMs + TRANSIT_MS;
+    if (2 * seconded <= this.voters.length + 1) peer.untilMs = atMs + TRANSIT_MS;
   }
 
   /** A time that has surely come. A timer fires by this. */
@@ -59,8 +64,10 @@ export class MajorityClock {
   #readings(): number[] {
     const readings = [this.#clock.wallNow()];
     const monotonicMs = this.#clock.now();
-    for (const { offsetMs, untilMs } of this.#peers.values())
-      readings.push(monotonicMs < untilMs ? monotonicMs + offsetMs : -Infinity);
+    for (const id of this.voters) {
+      const peer = this.#peers.get(id);
+      readings.push(peer !== undefined && monotonicMs < peer.untilMs ? monotonicMs + peer.offsetMs : -Infinity);
+    }
     return readings;
   }
 }

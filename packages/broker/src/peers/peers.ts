@@ -1,6 +1,8 @@
 import type { CommitLog } from "@ordomq/commitlog";
 import {
+  type DiskLevel,
   every,
+  LIMITS,
   type Member,
   OrdoError,
   PeerDefinition,
@@ -12,40 +14,75 @@ import {
   type StreamListener,
   type Timer,
 } from "@ordomq/protocol";
-import type { Message, NodeId } from "@ordomq/raft";
+import { founders, type Member as RaftMember, type Message, type NodeId, votersOf } from "@ordomq/raft";
 import { membersOf } from "../config.js";
 import type { Context } from "../context.js";
 import type { Replica } from "../replica/replica.js";
-import { checkHello, helloTo } from "./handshake.js";
+import { AddressBook } from "./address-book.js";
+import { checkHello, helloTo, type Self } from "./handshake.js";
 import { InboundLink, KEEPALIVE_MS } from "./inbound-link.js";
 import { MajorityClock } from "./majority-clock.js";
 import { toFrame, toMessage } from "./wire.js";
 
-/** This node's connections to the other members. Like the network itself, it may drop any message. */
-export class Peers {
+const MAX_CALLERS = 2 * LIMITS.members;
+
+export interface PeersOwner {
+  readonly groupFormat: number;
+  readonly disk: DiskLevel;
+  /** The members, or where clients reach one, have changed. */
+  onMembersChanged(): void;
+}
+
+/**
+ * This node's connections to the others. Like the network itself, it may drop any message.
+ *
+ * It listens to the members by its own log, and to any node of the group that listens to it: that one may be a leader
+ * which joined while this node was away.
+ */
+export class Peers implements Self {
   readonly clock: MajorityClock;
+  readonly book: AddressBook;
   readonly #context: Context;
   readonly #store: CommitLog;
-  readonly #onMembersChanged: () => void;
+  readonly #owner: PeersOwner;
   readonly #outbound: Record<PeerLane, Map<NodeId, Stream<PeerFrame>>> = { control: new Map(), bulk: new Map() };
-  readonly #inbound = new Map<NodeId, InboundLink[]>();
-  readonly #clientAddresses = new Map<NodeId, string>();
+  readonly #inbound = new Map<NodeId, { readonly address: string; readonly links: InboundLink[] }>();
+  #members: readonly RaftMember[];
   #replica: Replica | null = null;
   #keepalive: Timer | null = null;
 
-  constructor(context: Context, store: CommitLog, onMembersChanged: () => void) {
-    this.clock = new MajorityClock(context.clock, [...context.config.peers.keys()]);
+  constructor(context: Context, store: CommitLog, owner: PeersOwner) {
+    this.clock = new MajorityClock(context.clock);
+    this.book = new AddressBook(context.clock, context.config.peers);
     this.#context = context;
     this.#store = store;
-    this.#onMembersChanged = onMembersChanged;
-    this.#clientAddresses.set(context.config.nodeId, context.config.advertisedAddress);
+    this.#owner = owner;
+    this.#members = founders(membersOf(context.config));
+  }
+
+  get config(): Self["config"] {
+    return this.#context.config;
+  }
+
+  get identity(): Self["identity"] {
+    return this.#store.identity;
+  }
+
+  get groupFormat(): number {
+    return this.#owner.groupFormat;
   }
 
   get members(): Member[] {
-    return membersOf(this.#context.config).map((nodeId) => ({
+    const { nodeId: self, advertisedAddress } = this.config;
+    return this.#members.map(({ id: nodeId }) => ({
       nodeId,
-      address: this.#clientAddresses.get(nodeId) ?? "",
+      address: nodeId === self ? advertisedAddress : (this.book.get(nodeId)?.hello.clientAddress ?? ""),
     }));
+  }
+
+  /** The nodes that listen to this one. */
+  get callers(): NodeId[] {
+    return [...this.#outbound.control.keys()];
   }
 
   serve(router: Router): void {
@@ -56,6 +93,7 @@ export class Peers {
       const { nodeId, storeId, founding } = this.#store.identity;
       if (founding === null && this.#store.hardState.recovering)
         throw new OrdoError("UNAVAILABLE", "the peer has lost its store");
+      if (founding === null && this.config.joins) throw new OrdoError("UNAVAILABLE", "the peer forms no group");
       return { nodeId, storeId, askedBy: hello.storeId, founding: founding ?? undefined };
     });
     router.stream(PeerDefinition.methods.listen, (stream) => this.#accept(stream));
@@ -64,14 +102,28 @@ export class Peers {
   /** Call once the node has joined its group. */
   connect(replica: Replica): void {
     this.#replica = replica;
-    for (const [id, address] of this.#context.config.peers) this.#inbound.set(id, this.#listenTo(id, address, replica));
+    this.followMembers();
     this.#keepalive = every(this.#context.clock, KEEPALIVE_MS, () => {
       for (const lane of Object.values(this.#outbound)) for (const stream of lane.values()) this.#sendKeepalive(stream);
+      this.#relink();
     });
   }
 
+  /** Call when the replica's members may have changed. */
+  followMembers(): void {
+    if (this.#replica === null || this.#replica.members === this.#members) return;
+    const before = this.#members;
+    this.#members = this.#replica.members;
+    this.clock.voters = votersOf(this.#members).filter((id) => id !== this.config.nodeId);
+    this.#relink();
+    this.#reportMembers(before);
+    this.#owner.onMembersChanged();
+  }
+
   send(message: Message): void {
-    const stream = this.#outbound[message.kind === "append" ? "bulk" : "control"].get(message.to);
+    const stream = this.#outbound[message.kind === "append" || message.kind === "install" ? "bulk" : "control"].get(
+      message.to,
+    );
     // Raft's window bounds the entries on their way. Everything else is sent again if it still matters.
     if (stream?.congested === true && (message.kind !== "append" || message.entries.length === 0)) return;
     stream?.send(toFrame(message));
@@ -80,9 +132,43 @@ export class Peers {
   close(): void {
     this.#replica = null;
     this.#keepalive?.cancel();
-    for (const links of this.#inbound.values()) for (const link of links) link.close();
+    for (const { links } of this.#inbound.values()) for (const link of links) link.close();
     this.#inbound.clear();
     for (const lane of Object.values(this.#outbound)) for (const stream of lane.values()) stream.close();
+  }
+
+  #reportMembers(before: readonly RaftMember[]): void {
+    const { config, log } = this.#context;
+    const [were, ids] = [before, this.#members].map((members) => members.map(({ id }) => id).toSorted());
+    if (config.mode !== "raft" || ids === undefined || ids.join() === were?.join()) return;
+    const listed = membersOf(config);
+    if (!ids.includes(config.nodeId)) {
+      log.warn({ members: ids }, "this node is no member as far as it knows; it waits for `ordo admin addNode`");
+    } else if (ids.join() !== listed.join()) {
+      log.warn({ members: ids, listed }, "dLegerPeers is out of date; the members in the log count");
+    }
+  }
+
+  #relink(): void {
+    const replica = this.#replica;
+    if (replica === null) return;
+    const { nodeId } = this.config;
+    const own = this.#members.find(({ id }) => id === nodeId);
+    // Two nodes of which neither can lead have nothing to say to each other.
+    const members = this.#members.flatMap(({ id, seat }) => (seat === "reader" && own?.seat !== "voter" ? [] : id));
+    const wanted = new Set([...members, ...this.callers, ...(own === undefined ? this.book.configured.keys() : [])]);
+    wanted.delete(nodeId);
+    for (const [id, { address, links }] of this.#inbound) {
+      if (wanted.has(id) && address === this.book.peerAddressOf(id, this.#members)) continue;
+      for (const link of links) link.close();
+      this.#inbound.delete(id);
+      this.clock.forget(id);
+    }
+    for (const id of wanted) {
+      const address = this.book.peerAddressOf(id, this.#members);
+      if (address !== "" && !this.#inbound.has(id))
+        this.#inbound.set(id, { address, links: this.#listenTo(id, address, replica) });
+    }
   }
 
   #listenTo(id: NodeId, address: string, replica: Replica): InboundLink[] {
@@ -93,15 +179,17 @@ export class Peers {
       problem = next;
     };
     const link = (lane: PeerLane): InboundLink =>
-      new InboundLink(this.#context, address, helloTo(id, lane, config, this.#store.identity), {
+      new InboundLink(this.#context, address, () => helloTo(id, lane, this), {
         onUp: (): void => {
           replica.peerConnected(id);
           if (lane === "control" && problem !== null) log.info({ peer: id }, "linked to a peer");
           if (lane === "control") problem = null;
         },
-        onFrame: ({ body, term, wallMs }): void => {
-          if (body !== undefined) replica.step(toMessage(body, term, id, config.nodeId));
-          else if (lane === "control") this.clock.observe(id, wallMs);
+        onFrame: ({ body, term, wallMs, disk }): void => {
+          if (body !== undefined) return replica.step(toMessage(body, term, id, config.nodeId));
+          if (lane !== "control") return;
+          this.clock.observe(id, wallMs);
+          this.book.hear(id, disk);
         },
         onDialFailed: (error): void => {
           if (lane !== "control") return;
@@ -125,13 +213,17 @@ export class Peers {
         this.#meet(hello);
         if (this.#replica === null || hello.groupId === "")
           throw new OrdoError("UNAVAILABLE", "the peer has not joined yet");
-        caller = hello;
         const streams = this.#outbound[hello.lane];
+        if (streams.size >= MAX_CALLERS && !this.#members.some(({ id }) => id === hello.from)) {
+          throw new OrdoError("LIMIT_EXCEEDED", "too many nodes that are no members are connected");
+        }
+        caller = hello;
         streams.get(hello.from)?.close();
         streams.set(hello.from, stream);
         this.#sendKeepalive(stream);
         this.#replica.peerConnected(hello.from);
-        for (const link of this.#inbound.get(hello.from) ?? []) link.hurry();
+        for (const link of this.#inbound.get(hello.from)?.links ?? []) link.hurry();
+        this.#relink();
       },
       onClose: (): void => {
         if (caller !== null) this.#outbound[caller.lane].delete(caller.from);
@@ -140,14 +232,19 @@ export class Peers {
   }
 
   #meet(hello: PeerHello): void {
-    checkHello(hello, this.#context.config, this.#store.identity);
-    if (this.#clientAddresses.get(hello.from) === hello.clientAddress) return;
-    this.#clientAddresses.set(hello.from, hello.clientAddress);
-    this.#onMembersChanged();
+    checkHello(hello, this);
+    const moved = this.book.get(hello.from)?.hello.clientAddress !== hello.clientAddress;
+    this.book.meet(hello);
+    if (moved) this.#owner.onMembersChanged();
   }
 
   #sendKeepalive(stream: Stream<PeerFrame>): void {
     if (!stream.congested)
-      stream.send({ wallMs: Math.max(0, this.#context.clock.wallNow()), term: 0, body: undefined });
+      stream.send({
+        wallMs: Math.max(0, this.#context.clock.wallNow()),
+        term: 0,
+        body: undefined,
+        disk: this.#owner.disk,
+      });
   }
 }

@@ -12,9 +12,8 @@ import {
 } from "@ordomq/protocol";
 import type { HeldState } from "../indexes/held-index.js";
 import type { Candidate } from "../indexes/lookup-index.js";
-import type { Desk } from "../leader/desk.js";
 import type { StateMachine } from "../state/state-machine.js";
-import { firstOf, ONE_RUN, type QueueReader, singles, type Slice } from "./queue-reader.js";
+import { firstOf, ONE_RUN, type QueueReader, singles, type Slice, unlessGone } from "./queue-reader.js";
 
 /** A reply ends with the message that passes this. */
 const REPLY_BYTES = 4 * 1024 * 1024;
@@ -47,7 +46,11 @@ export async function read(reader: QueueReader, request: ReadRequest): Promise<R
   return { deliveries };
 }
 
-export function find({ reader }: Desk, { topic, by, fromMs, toMs, maxMessages }: FindRequest): Promise<FindReply> {
+export async function find(reader: QueueReader, request: FindRequest): Promise<FindReply> {
+  const { topic, by, fromMs, toMs, maxMessages, fromReplica } = request;
+  if (fromReplica && !(await reader.until(({ topics }) => topics.get(topic) !== undefined, REPLICA_WAIT_MS))) {
+    throw new OrdoError("UNAVAILABLE", `this node does not have topic ${topic} yet`);
+  }
   if (by === undefined) throw new OrdoError("INVALID_ARGUMENT", "a look-up needs a message id or a key");
   const topicId = reader.state.topics.get(topic)?.id ?? 0;
   return reader.withFlushedIndex(async ({ held, lookups }) => {
@@ -57,7 +60,7 @@ export function find({ reader }: Desk, { topic, by, fromMs, toMs, maxMessages }:
       return { found: await sift(reader, topic, candidates, most, ({ keys }) => keys.includes(by.value)) };
     }
     const state = await held.find(topicId, by.value);
-    if (state !== null) return { found: [await describeHeld(reader, state)] };
+    if (state !== null) return { found: [(await describeHeld(reader, state).catch(unlessGone)) ?? []].flat() };
     const candidates = lookups.withId(topicId, by.value);
     return { found: await sift(reader, topic, candidates, 1, ({ messageId }) => messageId === by.value) };
   });
@@ -73,7 +76,8 @@ async function sift(
   const found: Found[] = [];
   let bytes = 0;
   for await (const { queueId, offset } of candidates) {
-    for (const single of (await reader.read(reader.queue(topic, queueId), offset, ONE_RUN)).flatMap(singles)) {
+    const slices = await reader.read(reader.queue(topic, queueId), offset, ONE_RUN).catch(unlessGone);
+    for (const single of slices?.flatMap(singles) ?? []) {
       if (!wanted(decodeRecord(single.records, 0))) continue;
       const delivery = { ...single, records: Buffer.from(single.records) };
       found.push({ queueId, delivery, fate: "released", half: false, dueAtMs: 0 });

@@ -62,7 +62,7 @@ export class QueueReader {
 
   /** Resolves false if the node has not applied so much when the time is up. */
   until(condition: (state: StateMachine) => boolean, timeoutMs: number): Promise<boolean> {
-    return this.#applier.until(condition, timeoutMs);
+    return this.#applier.until((state) => this.#applier.knowsStart && condition(state), timeoutMs);
   }
 
   /** Throws if there is no such queue here. */
@@ -78,16 +78,24 @@ export class QueueReader {
     return this.state.topics.endsOf(topic)[queueId] ?? 0;
   }
 
+  /** The first offset that has not expired. All of a topic that was deleted has. */
+  startOf({ topic, topicId, queueId }: QueueId): number {
+    return this.state.topics.get(topic, topicId)?.queueStarts[queueId] ?? Infinity;
+  }
+
+  /** `work` is done again if entries expired under it. */
   async withIndex<T>(work: (index: Indexes) => Promise<T>): Promise<T> {
     const { state } = this;
+    const { logStart } = state;
     try {
       const result = await work(this.#applier.index);
       if (state === this.state && this.#applier.appliedIndex > 0) return result;
     } catch (error) {
       if (error instanceof OrdoError) throw error;
       if (!(error instanceof IndexDamaged)) this.#context.halt(error);
+      else if (state === this.state && state.logStart !== logStart) return this.withIndex(work);
       // A read that a rebuild overtook has found nothing new.
-      else if (state === this.state) this.#applier.rebuild(error);
+      else if (state === this.state && this.#applier.knowsStart) this.#applier.rebuild(error);
     }
     throw beingRepaired();
   }
@@ -100,12 +108,14 @@ export class QueueReader {
     });
   }
 
-  /** Throws for an offset beyond the end. */
+  /** Throws for an offset that the queue does not have, unless it is the end. */
   async offsetOf(queue: QueueId, position: Position | undefined): Promise<number> {
     const end = this.endOf(queue);
     const at = position?.at;
-    if (at?.$case === "timeMs") return this.withIndex(({ queues }) => queues.offsetAt(queue, at.value, end));
-    if (at?.$case !== "offset") return at?.value === "first" ? 0 : end;
+    const start = (): number => Math.min(end, this.startOf(queue));
+    if (at?.$case === "timeMs") return this.withIndex(({ queues }) => queues.offsetAt(queue, at.value, start(), end));
+    if (at?.$case !== "offset") return at?.value === "first" ? start() : end;
+    this.#checkKept(queue, at.value);
     if (at.value <= end) return at.value;
     throw new OrdoError(
       "INVALID_ARGUMENT",
@@ -113,9 +123,10 @@ export class QueueReader {
     );
   }
 
-  /** The runs from `offset` on, which the queue must have: at least one, and up to about the given room. */
+  /** The runs from `offset` on, which the queue must reach: at least one, and up to about the given room. */
   runs(queue: QueueId, offset: number, room: Room): Promise<Run[]> {
     return this.withIndex(async ({ queues }) => {
+      this.#checkKept(queue, offset);
       const wanted: Run[] = [];
       let bytes = 0;
       for (const run of await queues.runsFrom(queue, offset, Math.min(MAX_RUNS_PER_READ, room.messages))) {
@@ -146,6 +157,8 @@ export class QueueReader {
 
   held({ entryIndex, position, messageId }: Held): Promise<{ record: Buffer; storedAtMs: number }> {
     return this.withIndex(async () => {
+      if (entryIndex <= this.state.logStart)
+        throw new OrdoError("MESSAGES_EXPIRED", `message ${messageId} has expired`);
       const { records, timeMs } = await this.#heldBatch(entryIndex);
       const record = records[position];
       if (record === undefined || fieldOf(record, 0, FIELD.messageId)?.toString() !== messageId) {
@@ -162,6 +175,16 @@ export class QueueReader {
     this.#lastHeld = { index, batch };
     batch.catch(() => (this.#lastHeld = null));
     return batch;
+  }
+
+  #checkKept(queue: QueueId, offset: number): void {
+    const start = this.startOf(queue);
+    if (offset >= start) return;
+    const why = start === Infinity ? "the topic was deleted" : `the queue now begins at offset ${start}`;
+    throw new OrdoError(
+      "MESSAGES_EXPIRED",
+      `offset ${offset} of queue ${queue.queueId} of ${queue.topic} has expired: ${why}`,
+    );
   }
 
   async #command(index: LogIndex): Promise<DecodedCommand> {
@@ -187,6 +210,13 @@ export class QueueReader {
       origin: change.$case === "deadLetter" ? change.value.origin : undefined,
     };
   }
+}
+
+/** For a rejection: messages can expire, and their topic be deleted, while they are read. */
+export function unlessGone(error: unknown): null {
+  if (error instanceof OrdoError && (error.code === "MESSAGES_EXPIRED" || error.code === "TOPIC_NOT_FOUND"))
+    return null;
+  throw error;
 }
 
 export function firstOf(slice: Slice, most: number): Slice {

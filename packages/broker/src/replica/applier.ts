@@ -1,4 +1,4 @@
-import type { CommitLog } from "@ordomq/commitlog";
+import type { Checkpoint, CommitLog } from "@ordomq/commitlog";
 import { Changes, every, type Timer } from "@ordomq/protocol";
 import type { Entry, LogIndex, LogPoint } from "@ordomq/raft";
 import type { Context } from "../context.js";
@@ -34,7 +34,7 @@ export interface ApplierOwner {
  * Applies committed entries to the state machine, and keeps the index and the checkpoint in step with it.
  *
  * It applies only what is also durable here, so neither ever describes an entry that a power cut could take back.
- * When the index is missing or damaged, it starts over from the first entry.
+ * When the index is missing or damaged, or the log now starts beyond what is applied, it starts over from the log's start.
  */
 export class Applier {
   readonly index: Indexes;
@@ -46,6 +46,7 @@ export class Applier {
   #applied = NOTHING;
   #checkpointIndex: LogIndex = 0;
   #bytesSinceCheckpoint = 0;
+  #editsSinceSweep = 0;
   #damage: IndexDamaged | null = null;
   #flushTimer: Timer | null = null;
   #flushing: Promise<void> | null = null;
@@ -58,7 +59,7 @@ export class Applier {
     this.#store = store;
     this.#changes = new Changes(context.clock);
     this.#rebuilds = new RepairLimit(context.clock, MAX_REBUILDS);
-    this.#state = new StateMachine(context.config.brokerName, null);
+    this.#state = this.#takeUp(null);
   }
 
   /** Replaced by a rebuild, so do not keep it. */
@@ -71,14 +72,17 @@ export class Applier {
     return this.#damage === null ? this.#applied.index : 0;
   }
 
+  /** False while the state speaks of messages that this node's log has already let go. */
+  get knowsStart(): boolean {
+    return this.#state.logStart >= (this.#store.start?.index ?? 0);
+  }
+
   /** Returns an index that is known to be committed. */
   async open(): Promise<LogIndex> {
     await this.index.open((point) => this.#store.holds(point));
     const checkpoint = await this.#store.loadCheckpoint();
     if (checkpoint !== null && checkpoint.point.index <= this.index.point.index) {
-      this.#state = new StateMachine(this.#context.config.brokerName, checkpoint.state);
-      this.#applied = checkpoint.point;
-      this.#checkpointIndex = checkpoint.point.index;
+      this.#state = this.#takeUp(checkpoint);
     } else if (this.index.point.index < (checkpoint?.point.index ?? Math.min(1, this.#store.lastIndex))) {
       this.#context.log.warn("the index is missing or behind; rebuilding it from the log");
     }
@@ -86,7 +90,7 @@ export class Applier {
   }
 
   start(replica: Replica, owner: ApplierOwner): void {
-    this.#flushTimer = every(this.#context.clock, FLUSH_EVERY_MS, () => void this.#flush());
+    this.#flushTimer = every(this.#context.clock, FLUSH_EVERY_MS, () => void this.#flush("sweep"));
     this.#running = this.#run(replica, owner).catch(this.#context.halt);
   }
 
@@ -118,7 +122,7 @@ export class Applier {
     this.wake();
     await this.#running;
     await this.#flushing;
-    if (checkpoint && this.#applied.index > this.#checkpointIndex) await this.#flush(true);
+    if (checkpoint && this.#applied.index > this.#checkpointIndex) await this.#flush("checkpoint");
   }
 
   async #run(replica: Replica, owner: ApplierOwner): Promise<void> {
@@ -129,7 +133,7 @@ export class Applier {
     const hasWork = (): boolean =>
       this.#stopped || this.#damage !== null || this.#applied.index < replica.readableIndex;
     for (await this.#changes.until(hasWork); !this.#stopped; await this.#changes.until(hasWork)) {
-      if (this.#damage !== null) {
+      if (this.#damage !== null || this.#applied.index < (this.#store.start?.index ?? 0)) {
         owner.onRebuild();
         await this.#startOver(this.#damage);
         continue;
@@ -139,7 +143,7 @@ export class Applier {
       if (this.#stopped) return;
       for (const entry of entries ?? []) {
         const result =
-          entry.kind === "noop" ? DONE : this.#state.apply(entry.index, decodeCommand(entry.data), observer);
+          entry.kind === "command" ? this.#state.apply(entry.index, decodeCommand(entry.data), observer) : DONE;
         this.#applied = { index: entry.index, term: entry.term };
         this.#bytesSinceCheckpoint += entry.data.length;
         owner.onApplied(entry, result);
@@ -152,30 +156,50 @@ export class Applier {
     }
   }
 
-  async #startOver(damage: IndexDamaged): Promise<void> {
-    const { config, log } = this.#context;
-    if (!this.#rebuilds.allows()) throw damage;
-    log.warn({ cause: damage.message }, "the index is damaged; rebuilding it from the log");
+  /** Returns the state at the checkpoint, or else at the log's start. */
+  #takeUp(checkpoint: Checkpoint | null): StateMachine {
+    const { start } = this.#store;
+    const { index, term } = checkpoint?.point ?? start ?? NOTHING;
+    this.#applied = { index, term };
+    this.#checkpointIndex = index;
+    this.#bytesSinceCheckpoint = 0;
+    return new StateMachine(this.#context.config.brokerName, (checkpoint ?? start)?.state ?? null);
+  }
+
+  async #startOver(damage: IndexDamaged | null): Promise<void> {
+    const { log } = this.#context;
+    if (damage !== null && !this.#rebuilds.allows()) throw damage;
+    if (damage !== null) log.warn({ cause: damage.message }, "the index is damaged; rebuilding it from the log");
+    else
+      log.info(
+        { start: this.#store.start?.index },
+        "this node was behind retention, and goes on from the leader's checkpoint",
+      );
+    this.#damage ??= new IndexDamaged("the index is about to be replaced");
     await this.#flushing;
     await this.index.wipe();
-    this.#state = new StateMachine(config.brokerName, null);
-    this.#applied = NOTHING;
-    this.#checkpointIndex = this.#bytesSinceCheckpoint = 0;
+    this.#state = this.#takeUp(null);
     this.#damage = null;
   }
 
-  #flush(checkpoint = false): Promise<void> {
-    this.#flushing ??= this.#save(checkpoint)
+  #flush(more?: "checkpoint" | "sweep"): Promise<void> {
+    this.#flushing ??= this.#save(more)
       .catch((error: unknown) => (error instanceof IndexDamaged ? this.rebuild(error) : this.#context.halt(error)))
       .finally(() => (this.#flushing = null));
     return this.#flushing;
   }
 
-  async #save(forceCheckpoint: boolean): Promise<void> {
+  async #save(more: "checkpoint" | "sweep" | undefined): Promise<void> {
     if (this.#damage !== null) return;
+    this.#editsSinceSweep += this.index.unwrittenEdits;
+    if (more === "sweep") {
+      const written = Math.min(MAX_UNWRITTEN_EDITS, this.#editsSinceSweep);
+      this.#editsSinceSweep = 0;
+      await this.index.sweeper.step(Math.min(this.#state.logStart, this.#store.start?.index ?? 0), written);
+    }
     const point = this.#applied;
     const checkpointDue =
-      forceCheckpoint ||
+      more === "checkpoint" ||
       this.#bytesSinceCheckpoint >= CHECKPOINT_EVERY.bytes ||
       point.index - this.#checkpointIndex >= CHECKPOINT_EVERY.entries;
     if (checkpointDue) {
@@ -185,7 +209,7 @@ export class Applier {
       // A checkpoint that is ahead of the index is of no use, so the index is synced first.
       await this.index.flush(point, true);
       await this.#store.saveCheckpoint({ point, state });
-    } else if (point.index > this.index.point.index) {
+    } else if (point.index > this.index.point.index || this.index.unwrittenEdits > 0) {
       await this.index.flush(point, false);
     }
   }

@@ -1,7 +1,17 @@
 import { type CommitLog, StoreDamaged } from "@ordomq/commitlog";
 import { Changes, coalesced, every, type Timer } from "@ordomq/protocol";
-import { type Effect, type Entry, type LogIndex, type Message, type NodeId, Raft, type RaftStatus } from "@ordomq/raft";
-import { membersOf } from "../config.js";
+import {
+  type Effect,
+  type Entry,
+  type FollowerStatus,
+  type LogIndex,
+  type LogStart,
+  type Member,
+  type Message,
+  type NodeId,
+  Raft,
+  type RaftStatus,
+} from "@ordomq/raft";
 import type { Context } from "../context.js";
 import { RepairLimit } from "./repair-limit.js";
 import { Scrubber } from "./scrubber.js";
@@ -52,6 +62,7 @@ export class Replica {
     this.#scrubber = new Scrubber(
       context,
       {
+        first: (): LogIndex => store.segmentStarts[0] ?? Infinity,
         end: (): LogIndex => this.readableIndex,
         check: (index, maxBytes, through) =>
           store.scrub(index, maxBytes, through).catch((error) => this.#onScrubFailed(error)),
@@ -71,6 +82,33 @@ export class Replica {
   get readableIndex(): LogIndex {
     const { commitIndex, durableIndex } = this.#raft.status;
     return this.#repair === null ? Math.min(commitIndex, durableIndex) : 0;
+  }
+
+  /** The same object until it changes. */
+  get members(): readonly Member[] {
+    return this.#raft.members;
+  }
+
+  get followers(): FollowerStatus[] {
+    return this.#raft.followers;
+  }
+
+  get mayChangeMembers(): boolean {
+    return this.#repair === null && this.#raft.mayChangeMembers;
+  }
+
+  /** Returns the entry's index, or null unless this node leads in `term` and may change them now. */
+  changeMembers(term: number, members: readonly Member[]): LogIndex | null {
+    this.#schedule();
+    return this.mayChangeMembers && this.status.term === term ? this.#raft.changeMembers(members) : null;
+  }
+
+  compact(start: Omit<LogStart, "members">): void {
+    this.#feed((raft) => raft.compact(start));
+  }
+
+  spare(ids: readonly NodeId[]): void {
+    this.#raft.spare(ids);
   }
 
   step(message: Message): void {
@@ -99,9 +137,9 @@ export class Replica {
   }
 
   /** Returns false when there is nobody to hand over to. */
-  transferLeadership(): boolean {
+  transferLeadership(to?: NodeId): boolean {
     this.#schedule();
-    return this.#live && this.#raft.transferLeadership();
+    return this.#live && this.#raft.transferLeadership(to);
   }
 
   /** Resolves once another node leads, since that one may need this one's vote, or after two election timeouts. */
@@ -115,7 +153,7 @@ export class Replica {
   }
 
   /**
-   * Committed entries from `index` to at most `through`: at least one, and up to about `maxBytes`.
+   * Committed entries from `index` to at most `through`: up to about `maxBytes`, and none if they have expired.
    * Null when damage has put them out of reach. The node is then being repaired, or has stopped.
    */
   async read(index: LogIndex, maxBytes: number, through: LogIndex): Promise<Entry[] | null> {
@@ -135,26 +173,27 @@ export class Replica {
 
   #restore(commitIndex: LogIndex, stranded: boolean): Raft {
     const { config, random } = this.#context;
-    const { hardState, termStarts, lastIndex } = this.#store;
+    const { hardState, termStarts, lastIndex, start, changes, identity } = this.#store;
     return new Raft(
       {
         id: config.nodeId,
         recoveryId: random.id(),
-        voters: membersOf(config),
+        voters: identity.founding?.founders.map(({ nodeId }) => nodeId) ?? [],
         heartbeatTicks: TICKS_PER_HEARTBEAT,
         electionTicks: Math.ceil((config.electionTimeoutMs * TICKS_PER_HEARTBEAT) / config.heartbeatMs),
         maxAppendBytes: MIB,
         maxInflightBytes: 8 * MIB,
+        refillBytesPerTick: (config.refillBytesPerSecond * config.heartbeatMs) / TICKS_PER_HEARTBEAT / 1000,
         cacheBytes: 32 * MIB,
         random: () => random.fraction(),
       },
-      { hardState, termStarts, lastIndex, commitIndex: Math.min(commitIndex, lastIndex), stranded },
+      { hardState, start, changes, termStarts, lastIndex, commitIndex: Math.min(commitIndex, lastIndex), stranded },
     );
   }
 
   /** A single node has nobody to repair it, and damage in what nobody reads is no reason to stop serving. */
   #onScrubFailed(error: unknown): null {
-    if (this.#context.config.peers.size > 0 || !(error instanceof StoreDamaged)) return this.#onStoreFailed(error);
+    if (this.#store.refillable || !(error instanceof StoreDamaged)) return this.#onStoreFailed(error);
     this.#context.log.error(
       { cause: error.message },
       "the scrub found damage, and there is no replica to repair it from",
@@ -164,8 +203,8 @@ export class Replica {
   }
 
   #onStoreFailed(error: unknown): null {
-    const { config, halt } = this.#context;
-    if (!(error instanceof StoreDamaged) || config.peers.size === 0) halt(error);
+    const { halt } = this.#context;
+    if (!(error instanceof StoreDamaged) || !this.#store.refillable) halt(error);
     else if (this.#repair === null && !this.#stopped) {
       if (this.#repairs.allows()) this.#repair = this.#startOver(error).catch(halt);
       else halt(error);

@@ -6,6 +6,8 @@ const MAX_STEP_BYTES = 1024 * 1024;
 const REST_MS = 5000;
 
 export interface Scrubbed {
+  /** The first entry that the files hold. */
+  first(): LogIndex;
   /** The last entry that may be read. */
   end(): LogIndex;
   /** Null when the entries are damaged. */
@@ -21,11 +23,11 @@ export class Scrubber {
   #passEnd: LogIndex | null = null;
   #timer: Timer | null = null;
 
-  /** It starts anywhere in the first `entries`, or a node that restarts often would never reach the end. */
-  constructor(context: Context, log: Scrubbed, entries: number) {
+  /** It starts anywhere up to `last`, or a node that restarts often would never reach the end. */
+  constructor(context: Context, log: Scrubbed, last: LogIndex) {
     this.#context = context;
     this.#log = log;
-    this.#next = 1 + Math.floor(context.random.fraction() * entries);
+    this.#next = last - Math.floor(context.random.fraction() * Math.max(0, last + 1 - log.first()));
     if (context.config.scrubBytesPerSecond > 0) this.#stepAfter(REST_MS);
   }
 
@@ -42,6 +44,7 @@ export class Scrubber {
     const { scrubBytesPerSecond } = this.#context.config;
     const end = Math.min(this.#log.end(), (this.#passEnd ??= this.#log.end()));
     const stepBytes = Math.min(MAX_STEP_BYTES, scrubBytesPerSecond);
+    this.#next = Math.max(this.#next, this.#log.first());
     const entries = this.#next > end ? null : await this.#log.check(this.#next, stepBytes, end);
     if (this.#timer === null) return;
     if (entries === null || this.#next + entries.length > end) {

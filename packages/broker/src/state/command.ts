@@ -1,10 +1,31 @@
 /** An entry's data: format version (u8), command length (u32), the protobuf `Command`, then any records. */
-import { asBuffer, Command, encode } from "@ordomq/protocol";
+import { StoreError } from "@ordomq/commitlog";
+import { asBuffer, Command, encode, LOG_FORMAT } from "@ordomq/protocol";
 
 export const COMMAND_FORMAT_VERSION = 1;
 const PREFIX_BYTES = 5;
 
 export type Change = NonNullable<Command["change"]>;
+
+const NEEDS_FORMAT: Partial<Record<Change["$case"], number>> = {
+  moveStart: 2,
+  holdAgain: 2,
+  changeTopic: 2,
+  deleteTopic: 2,
+  deleteGroup: 2,
+  setWritable: 2,
+  changeNameServers: 2,
+};
+
+export class TooNew extends StoreError {
+  constructor(part: string) {
+    super("STORE_TOO_NEW", `the ${part} is from a newer OrdoMQ; upgrade this node`);
+  }
+}
+
+export function formatOf(kind: Change["$case"]): number {
+  return NEEDS_FORMAT[kind] ?? 1;
+}
 
 export interface DecodedCommand {
   readonly timeMs: number;
@@ -28,7 +49,8 @@ export function decodeCommand(bytes: Uint8Array): DecodedCommand {
   if (data[0] === COMMAND_FORMAT_VERSION) {
     const end = PREFIX_BYTES + data.readUInt32LE(1);
     const { timeMs, change } = Command.decode(data.subarray(PREFIX_BYTES, end));
-    if (change !== undefined) return { timeMs, change, records: data.subarray(end) };
+    const known = change !== undefined && (change.$case !== "raiseFormat" || change.value <= LOG_FORMAT);
+    if (known) return { timeMs, change, records: data.subarray(end) };
   }
-  throw new Error("the log holds an entry from a newer OrdoMQ; upgrade this node");
+  throw new TooNew("log");
 }

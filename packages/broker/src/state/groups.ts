@@ -1,7 +1,7 @@
-import { type ConsumerGroup, type GroupSettings, RangeSet } from "@ordomq/protocol";
+import { type ConsumerGroup, deadLetterTopic, type GroupSettings, RangeSet } from "@ordomq/protocol";
 
 interface Group {
-  settings: GroupSettings;
+  readonly settings: GroupSettings;
   /** Offsets among the group's dead letters. */
   readonly redriven: RangeSet;
 }
@@ -28,8 +28,31 @@ export class Groups {
     return this.#byName.get(name);
   }
 
+  /** The group whose dead letters are in this topic. */
+  ofLetters(topic: string): Readonly<Group> | undefined {
+    return this.get(topic.slice(deadLetterTopic("").length));
+  }
+
+  update({ group, maxRetries, orderly, broadcast, enabled, clearMaxRetries }: GroupSettings): void {
+    const { settings } = this.ensure(group);
+    settings.maxRetries = clearMaxRetries ? undefined : (maxRetries ?? settings.maxRetries);
+    settings.orderly = orderly ?? settings.orderly;
+    settings.broadcast = broadcast ?? settings.broadcast;
+    settings.enabled = enabled ?? settings.enabled;
+  }
+
+  /** Which dead letters were redriven is kept for as long as they are. */
+  forgetSettings(name: string): void {
+    const { redriven } = this.ensure(name);
+    this.#byName.delete(name);
+    if (!redriven.empty) this.ensure(name).redriven.addAll(redriven.bounds);
+  }
+
   ensure(name: string): Group {
-    const group = this.#byName.get(name) ?? { settings: { group: name }, redriven: new RangeSet() };
+    const group = this.#byName.get(name) ?? {
+      settings: { group: name, clearMaxRetries: false },
+      redriven: new RangeSet(),
+    };
     this.#byName.set(name, group);
     return group;
   }

@@ -1,5 +1,5 @@
 import type { Held } from "@ordomq/protocol";
-import type { LogIndex } from "@ordomq/raft";
+import type { LogIndex, LogStart } from "@ordomq/raft";
 
 /** Messages that lie next to each other in a queue, and in one log entry. */
 export interface Run {
@@ -28,15 +28,17 @@ export type StateEvent =
     }
   | {
       readonly kind: "held";
-      readonly topicId: number;
       readonly held: Held;
       readonly record: Buffer;
       readonly timeMs: number;
     }
-  | { readonly kind: "postponed"; readonly topicId: number; readonly before: Held; readonly held: Held }
+  /** With a record if the message has moved to this entry. */
+  | { readonly kind: "postponed"; readonly before: Held; readonly held: Held; readonly record?: Buffer }
   /** The offset is null if the message was discarded. */
-  | { readonly kind: "decided"; readonly topicId: number; readonly held: Held; readonly offset: number | null }
-  | { readonly kind: "topics" };
+  | { readonly kind: "decided"; readonly held: Held; readonly offset: number | null }
+  | { readonly kind: "expired"; readonly start: Omit<LogStart, "members"> }
+  /** What the name servers are told has changed. */
+  | { readonly kind: "routes" };
 
 /** It cannot affect the state. */
 export type StateObserver = (event: StateEvent) => void;

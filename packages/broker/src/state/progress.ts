@@ -10,11 +10,28 @@ export class Progress {
   owner: string;
   epoch: number;
   resetEpoch: number;
+  resetOffset: number;
+  missed: number;
+  untold: number;
   acked: RangeSet;
   /** A redriven dead letter is here although it is acknowledged, so that the floor never falls. */
   readonly retries: Map<number, Retry>;
 
-  constructor({ floor, owner, epoch, resetEpoch, acked, retries }: QueueProgress) {
+  constructor(saved: Partial<QueueProgress> & Pick<QueueProgress, "floor" | "epoch">) {
+    const {
+      floor,
+      epoch,
+      owner = "",
+      resetEpoch = 0,
+      resetOffset = 0,
+      missed = 0,
+      untold = 0,
+      acked = [],
+      retries = [],
+    } = saved;
+    this.resetOffset = resetOffset;
+    this.missed = missed;
+    this.untold = untold;
     this.owner = owner;
     this.epoch = epoch;
     this.resetEpoch = resetEpoch;
@@ -28,9 +45,9 @@ export class Progress {
   }
 
   save(): QueueProgress {
-    const { floor, owner, epoch, resetEpoch } = this;
+    const { floor, owner, epoch, resetEpoch, resetOffset, missed, untold } = this;
     const acked = this.acked.bounds.slice(floor > 0 ? 2 : 0);
-    return { floor, owner, epoch, resetEpoch, acked, retries: [...this.retries.values()] };
+    return { floor, owner, epoch, resetEpoch, resetOffset, missed, untold, acked, retries: [...this.retries.values()] };
   }
 
   /** Whether the message is still to be handled. */
@@ -48,6 +65,7 @@ export class Progress {
   }
 
   acknowledge({ nextOffset, ranges }: Ack, end: number): void {
+    this.untold = 0;
     for (const [from, to] of RangeSet.pairs([0, nextOffset, ...ranges])) {
       const joinsNoRange = from > 0 && !this.acked.has(from - 1) && !this.acked.has(to);
       if (to <= end && !(joinsNoRange && this.acked.ranges >= MAX_TRACKED)) this.settle(from, to);
@@ -77,6 +95,19 @@ export class Progress {
   reset(offset: number): void {
     for (const each of this.retries.keys()) if (each >= offset || !this.acked.has(each)) this.retries.delete(each);
     this.acked = new RangeSet([0, offset]);
+    this.resetEpoch = ++this.epoch;
+    this.resetOffset = offset;
+  }
+
+  /** The queue begins at this offset now. If that skips a message, a new epoch has its owner go on from there. */
+  expireBefore(start: number): void {
+    const open = new RangeSet([this.floor, start]);
+    open.deleteAll(this.acked.bounds);
+    for (const offset of keysWithin(this.retries, 0, start)) open.add(offset);
+    if (open.empty) return;
+    this.missed += open.count;
+    this.untold += open.count;
+    this.settle(0, start);
     this.resetEpoch = ++this.epoch;
   }
 }

@@ -1,11 +1,16 @@
 import {
+  type ChangeTopic,
   type DeadLetter,
   deadLetterTopic,
   FIELD,
   fieldOf,
+  type DeleteGroup,
   type Held,
   type HostedTopic,
   isDeadLetterTopic,
+  LOG_FORMAT,
+  type MoveStart,
+  type NameServerChanges,
   type PostponeChecks,
   type Redrive,
   type ReleaseHeld,
@@ -14,16 +19,27 @@ import {
   type StoreBatch,
 } from "@ordomq/protocol";
 import type { LogIndex } from "@ordomq/raft";
-import { COMMAND_FORMAT_VERSION, type DecodedCommand } from "./command.js";
+import { COMMAND_FORMAT_VERSION, type DecodedCommand, TooNew } from "./command.js";
 import { Groups } from "./groups.js";
 import type { StateObserver } from "./observer.js";
 import { Producers } from "./producers.js";
 import { DONE, type Refused, refused, type Result } from "./result.js";
 import { notSubscribed, rememberRequest, Subscriptions } from "./subscriptions.js";
+import { objectionTo } from "./topic-change.js";
 import { Topics } from "./topics.js";
 
 /** Redriving some dead letters and not others leaves gaps, and each is remembered. */
 const MAX_REDRIVEN_RANGES = 100_000;
+const MAX_NAME_SERVER_CHANGES = 64;
+
+const ROUTE_CHANGES = new Set<DecodedCommand["change"]["$case"]>([
+  "createTopic",
+  "changeTopic",
+  "deleteTopic",
+  "deleteGroup",
+  "setWritable",
+  "changeNameServers",
+]);
 
 /** The entry that is being applied. */
 interface Step {
@@ -45,16 +61,23 @@ export class StateMachine {
   readonly groups: Groups;
   #timeMs: number;
   #heldMessages: number;
+  #logStart: LogIndex;
+  #format: number;
+  #writeProtected: boolean;
+  #nameServers: NameServerChanges;
 
   /** `saved` is what `save` returned, or null for the state before the first entry. */
   constructor(brokerName: string, saved: Uint8Array | null) {
-    if (saved !== null && saved[0] !== COMMAND_FORMAT_VERSION) {
-      throw new Error("the checkpoint is from a newer OrdoMQ; upgrade this node");
-    }
-    const snapshot = Snapshot.decode(saved?.subarray(1) ?? new Uint8Array(0));
+    const known = saved === null || saved[0] === COMMAND_FORMAT_VERSION;
+    const snapshot = Snapshot.decode((known && saved?.subarray(1)) || new Uint8Array(0));
+    if (!known || snapshot.format > LOG_FORMAT) throw new TooNew("checkpoint");
     this.#timeMs = snapshot.timeMs;
     this.#heldMessages = snapshot.heldMessages;
-    this.topics = new Topics(brokerName, snapshot.topics);
+    this.#logStart = snapshot.logStart;
+    this.#format = Math.max(1, snapshot.format);
+    this.#writeProtected = snapshot.writeProtected;
+    this.#nameServers = snapshot.nameServers ?? { added: [], removed: [] };
+    this.topics = new Topics(brokerName, snapshot.topics, snapshot.deletedTopics);
     this.producers = new Producers(snapshot.producers);
     this.subscriptions = new Subscriptions(snapshot.subscriptions, snapshot.lastEpoch);
     this.groups = new Groups(snapshot.groups);
@@ -70,6 +93,24 @@ export class StateMachine {
     return this.#heldMessages;
   }
 
+  /** The entries through this one have expired. */
+  get logStart(): LogIndex {
+    return this.#logStart;
+  }
+
+  /** The newest log format that every member can apply. */
+  get format(): number {
+    return this.#format;
+  }
+
+  get writeProtected(): boolean {
+    return this.#writeProtected;
+  }
+
+  get nameServers(): NameServerChanges {
+    return this.#nameServers;
+  }
+
   save(): Uint8Array {
     const snapshot = Snapshot.encode({
       timeMs: this.#timeMs,
@@ -79,6 +120,11 @@ export class StateMachine {
       groups: this.groups.save(),
       lastEpoch: this.subscriptions.lastEpoch,
       heldMessages: this.#heldMessages,
+      logStart: this.#logStart,
+      format: this.#format,
+      writeProtected: this.#writeProtected,
+      nameServers: this.#nameServers,
+      deletedTopics: this.topics.deleted,
     });
     return Buffer.concat([Uint8Array.of(COMMAND_FORMAT_VERSION), snapshot.finish()]);
   }
@@ -86,12 +132,39 @@ export class StateMachine {
   apply(index: LogIndex, { timeMs, change, records }: DecodedCommand, observe: StateObserver): Result {
     this.#timeMs = Math.max(this.#timeMs, timeMs);
     const step = { index, records, observe };
+    if (ROUTE_CHANGES.has(change.$case)) observe({ kind: "routes" });
     switch (change.$case) {
-      case "createTopic": {
-        const result = this.topics.create(change.value, index);
-        observe({ kind: "topics" });
-        return result;
-      }
+      case "createTopic":
+        return this.topics.create(change.value, index);
+      case "changeTopic":
+        return this.#changeTopic(change.value, index);
+      case "deleteTopic":
+        this.topics.delete(change.value);
+        this.subscriptions.forgetTopic(change.value.topic);
+        if (isDeadLetterTopic(change.value.topic)) this.groups.ofLetters(change.value.topic)?.redriven.take();
+        return DONE;
+      case "deleteGroup":
+        return this.#deleteGroup(change.value);
+      case "setWritable":
+        this.#writeProtected = !change.value;
+        return DONE;
+      case "changeNameServers":
+        return this.#changeNameServers(change.value);
+      case "raiseFormat":
+        this.#format = Math.max(this.#format, change.value);
+        return DONE;
+      case "recover":
+        for (const sessionId of this.producers.ids()) this.producers.close(sessionId);
+        this.subscriptions.raiseEpochs(change.value.epoch);
+        return DONE;
+      case "moveStart":
+        return this.#moveStart(change.value, step);
+      case "holdAgain":
+        splitRecords(records).forEach((record, position) => {
+          const before = change.value.held[position];
+          if (before) observe({ kind: "postponed", before, held: { ...before, entryIndex: index, position }, record });
+        });
+        return DONE;
       case "openProducer":
         this.producers.open(change.value.sessionId);
         return DONE;
@@ -111,7 +184,8 @@ export class StateMachine {
         return this.#postpone(change.value, step);
       case "subscribe":
         if (isDeadLetterTopic(change.value.topic)) this.topics.ensureLocal(change.value.topic, index);
-        this.subscriptions.subscribe(change.value, this.topics.endsOf(change.value.topic), this.#timeMs);
+        if (this.subscriptions.get(change.value) === undefined) observe({ kind: "routes" });
+        this.subscriptions.subscribe(change.value, this.topics.get(change.value.topic), this.#timeMs);
         return DONE;
       case "assignQueues":
         this.subscriptions.assign(change.value, this.#timeMs);
@@ -120,12 +194,12 @@ export class StateMachine {
         this.subscriptions.acknowledge(change.value, this.topics.endsOf(change.value.topic), this.#timeMs);
         return DONE;
       case "resetProgress":
-        return this.subscriptions.reset(change.value, this.topics.endsOf(change.value.topic));
+        return this.subscriptions.reset(change.value, this.topics.get(change.value.topic));
       case "expireInstance":
         this.subscriptions.expire(change.value);
         return DONE;
       case "updateGroup":
-        this.groups.ensure(change.value.group).settings = change.value;
+        this.groups.update(change.value);
         return DONE;
       case "deadLetter":
         return this.#deadLetter(change.value, step);
@@ -134,8 +208,52 @@ export class StateMachine {
     }
   }
 
+  #changeTopic(change: ChangeTopic, index: LogIndex): Result {
+    const objection = objectionTo(this, change);
+    if (objection === null && change.topic !== undefined) this.subscriptions.grow(this.topics.put(change.topic, index));
+    return objection ?? DONE;
+  }
+
+  #deleteGroup({ group, progress, topic }: DeleteGroup): Result {
+    if (topic === "") this.groups.forgetSettings(group);
+    for (const subscription of progress ? this.subscriptions.ofGroup(group) : []) {
+      if (topic === "" || topic === subscription.topic) this.subscriptions.delete(subscription);
+    }
+    return DONE;
+  }
+
+  #changeNameServers({ added, removed }: NameServerChanges): Result {
+    const merged = (before: readonly string[], more: readonly string[]): string[] => {
+      const kept = before.filter((address) => !added.includes(address) && !removed.includes(address));
+      return [...kept, ...more].slice(-MAX_NAME_SERVER_CHANGES);
+    };
+    this.#nameServers = {
+      added: merged(this.#nameServers.added, added),
+      removed: merged(this.#nameServers.removed, removed),
+    };
+    return DONE;
+  }
+
+  #moveStart({ index, term, topics }: MoveStart, { index: decidedAt, records, observe }: Step): Result {
+    if (index <= this.#logStart) return DONE;
+    this.#logStart = index;
+    for (const { topic, topicId, offsets } of topics) {
+      const hosted = this.topics.get(topic, topicId);
+      if (hosted === undefined) continue;
+      offsets.forEach((start, queueId) => (hosted.queueStarts[queueId] = start));
+      for (const { queues } of this.subscriptions.ofTopic(topic)) {
+        offsets.forEach((start, queueId) => queues[queueId]?.expireBefore(start));
+      }
+      if (isDeadLetterTopic(topic)) this.groups.ofLetters(topic)?.redriven.add(0, offsets[0] ?? 0);
+    }
+    observe({ kind: "expired", start: { index, term, decidedAt, state: Buffer.from(records) } });
+    return DONE;
+  }
+
   #store(batch: StoreBatch, step: Step): number | Refused {
     const { topic, layoutId, queueId, count, duplicates, transactionGroup } = batch;
+    if (this.#writeProtected)
+      return refused("NOT_WRITABLE", `broker group ${this.topics.brokerName} is write-protected`);
     const hosted = this.topics.writable(topic, layoutId, queueId);
     if ("kind" in hosted) return hosted;
     if (batch.dueAtMs.length === 0) return this.#enqueue(hosted, queueId, count - duplicates.length, step, true);
@@ -151,9 +269,10 @@ export class StateMachine {
         dueAtMs,
         transactionGroup,
         checks: 0,
+        topicId: hosted.id,
       };
-      this.#heldMessages++;
-      step.observe({ kind: "held", topicId: hosted.id, held, record, timeMs: this.#timeMs });
+      this.#countHeld(held, 1);
+      step.observe({ kind: "held", held, record, timeMs: this.#timeMs });
     });
     return 0;
   }
@@ -175,28 +294,28 @@ export class StateMachine {
     return offset;
   }
 
+  /** Messages whose topic has been deleted are discarded. */
   #release({ topic, queueId, held }: ReleaseHeld, step: Step): Result {
-    const hosted = this.topics.get(topic);
-    if (hosted?.queueEnds[queueId] === undefined) return this.topics.notFound(topic);
-    const offset = this.#enqueue(hosted, queueId, held.length, step);
-    held.forEach((each, i) => this.#decide(each, offset + i, step));
+    const hosted = this.topics.get(topic, held[0]?.topicId);
+    const offset = hosted === undefined ? null : this.#enqueue(hosted, queueId, held.length, step);
+    held.forEach((each, i) => this.#decide(each, offset === null ? null : offset + i, step));
     return DONE;
   }
 
   #decide(held: Held, offset: number | null, { observe }: Step): void {
-    this.#heldMessages--;
-    observe({ kind: "decided", topicId: this.topics.get(held.topic)?.id ?? 0, held, offset });
+    this.#countHeld(held, -1);
+    observe({ kind: "decided", held, offset });
+  }
+
+  #countHeld({ topic, topicId, queueId }: Held, change: number): void {
+    const counts = this.topics.get(topic, topicId)?.queueHeld ?? [];
+    counts[queueId] = (counts[queueId] ?? 0) + change;
+    this.#heldMessages += change;
   }
 
   #postpone({ held, dueAtMs, counted }: PostponeChecks, { observe }: Step): Result {
     for (const before of held) {
-      const topicId = this.topics.get(before.topic)?.id ?? 0;
-      observe({
-        kind: "postponed",
-        topicId,
-        before,
-        held: { ...before, dueAtMs, checks: before.checks + Number(counted) },
-      });
+      observe({ kind: "postponed", before, held: { ...before, dueAtMs, checks: before.checks + Number(counted) } });
     }
     return DONE;
   }
@@ -229,6 +348,7 @@ export class StateMachine {
       if (origin === undefined || redriven.has(offset)) return false;
       if (redriven.ranges >= MAX_REDRIVEN_RANGES && redriven.nextMissing(0) !== offset) return false;
       const progress = this.subscriptions.queues({ group, ...origin })[origin.queueId];
+      if (origin.offset < (this.topics.get(origin.topic)?.queueStarts[origin.queueId] ?? Infinity)) return false;
       if (progress?.revive(origin.offset, keyHash) !== true) return false;
       redriven.add(offset);
       return true;

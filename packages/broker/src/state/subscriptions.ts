@@ -2,6 +2,8 @@ import type {
   Acknowledge,
   AssignQueues,
   ExpireInstance,
+  HostedTopic,
+  Readership,
   ResetProgress,
   Subscribe,
   Subscription as SavedSubscription,
@@ -35,6 +37,7 @@ export function rememberRequest({ requestIds }: Subscription, requestId: string)
 /** For each consumer group and topic, or each instance of a broadcasting group: the progress of every queue. */
 export class Subscriptions {
   readonly #byGroup = new Map<string, Map<string, Subscription>>();
+  readonly #byTopic = new Map<string, Map<string, Subscription>>();
   #weight = 0;
   #lastEpoch: number;
 
@@ -65,6 +68,17 @@ export class Subscriptions {
     return [...(this.#byGroup.get(group)?.values() ?? [])];
   }
 
+  ofTopic(topic: string): Subscription[] {
+    return [...(this.#byTopic.get(topic)?.values() ?? [])];
+  }
+
+  readerships(): Readership[] {
+    return [...this.#byTopic.keys()].map((topic) => ({
+      topic,
+      groups: [...new Set(this.ofTopic(topic).map(({ group }) => group))],
+    }));
+  }
+
   get(name: SubscriptionName): Subscription | undefined {
     return this.#byGroup.get(name.group)?.get(keyOf(name));
   }
@@ -74,14 +88,15 @@ export class Subscriptions {
   }
 
   /** The start matters only the first time. A group that was there before the topic starts at its first message. */
-  subscribe(command: Subscribe, queueEnds: readonly number[], timeMs: number): void {
+  subscribe(command: Subscribe, hosted: HostedTopic | undefined, timeMs: number): void {
     const { group, topic, instance, start, offsets } = command;
     const earlier = this.get(command);
     const begin = (end: number, queueId: number): Progress => {
-      const floor = Math.min(end, offsets[queueId] ?? (start === "first" || earlier !== undefined ? 0 : end));
-      return new Progress({ floor, owner: "", epoch: this.#lastEpoch, resetEpoch: 0, acked: [], retries: [] });
+      const wanted = offsets[queueId] ?? (start === "first" || earlier !== undefined ? 0 : end);
+      return new Progress({ floor: within(hosted, queueId, wanted), epoch: this.#lastEpoch });
     };
-    const queues = earlier !== undefined && earlier.queues.length > 0 ? earlier.queues : queueEnds.map(begin);
+    const queues =
+      earlier !== undefined && earlier.queues.length > 0 ? earlier.queues : (hosted?.queueEnds ?? []).map(begin);
     const terms = command.terms ?? earlier?.terms;
     this.#put({ group, topic, instance, queues, terms, activeAtMs: timeMs, requestIds: earlier?.requestIds ?? [] });
   }
@@ -107,7 +122,7 @@ export class Subscriptions {
     for (const failure of command.failures) leased(failure)?.fail(failure, queueEnds[failure.queueId] ?? 0, timeMs);
   }
 
-  reset(command: ResetProgress, queueEnds: readonly number[]): Result {
+  reset(command: ResetProgress, hosted: HostedTopic | undefined): Result {
     const { topic, offsets, consumerId, requestId } = command;
     const subscription = this.get(command);
     if (subscription === undefined) return notSubscribed(command);
@@ -117,27 +132,69 @@ export class Subscriptions {
       return refused("QUEUE_LOST", `this consumer does not hold queue ${lost.queueId} of topic ${topic}`);
     }
     rememberRequest(subscription, requestId);
-    for (const { queueId, offset } of offsets)
-      subscription.queues[queueId]?.reset(Math.min(offset, queueEnds[queueId] ?? 0));
+    for (const { queueId, offset } of offsets) subscription.queues[queueId]?.reset(within(hosted, queueId, offset));
     return DONE;
   }
 
   expire(command: ExpireInstance): void {
     const subscription = this.get(command);
-    if (subscription === undefined || !isAbandoned(subscription, command.idleSinceMs)) return;
-    for (const { epoch } of subscription.queues) this.#lastEpoch = Math.max(this.#lastEpoch, epoch);
-    this.#weight -= 1 + subscription.queues.length;
-    const ofGroup = this.#byGroup.get(command.group);
-    ofGroup?.delete(keyOf(command));
-    if (ofGroup?.size === 0) this.#byGroup.delete(command.group);
+    if (subscription !== undefined && isAbandoned(subscription, command.idleSinceMs)) this.delete(subscription);
+  }
+
+  /** Every group gets all of a queue that is added to its topic. */
+  grow({ topic, queueStarts }: HostedTopic): void {
+    for (const subscription of this.ofTopic(topic?.name ?? "")) {
+      const { queues } = subscription;
+      const added = queueStarts.slice(queues.length).map((floor) => new Progress({ floor, epoch: this.#lastEpoch }));
+      if (queues.length > 0) this.#put({ ...subscription, queues: [...queues, ...added] });
+    }
+  }
+
+  /** A group that is running waits for a topic of that name, as if it had subscribed before there was one. */
+  forgetTopic(topic: string): void {
+    for (const subscription of this.ofTopic(topic)) {
+      this.delete(subscription);
+      if (subscription.queues.some(({ owner }) => owner !== "")) this.#put({ ...subscription, queues: [] });
+    }
+  }
+
+  /** Ends every lease. */
+  raiseEpochs(least: number): void {
+    this.#lastEpoch = Math.max(this.#lastEpoch, least);
+    for (const progress of this.all().flatMap(({ queues }) => queues)) {
+      progress.epoch = Math.max(progress.epoch + 1, least);
+      progress.owner = "";
+    }
+  }
+
+  delete(subscription: Subscription): void {
+    const { group, topic, queues } = subscription;
+    for (const { epoch } of queues) this.#lastEpoch = Math.max(this.#lastEpoch, epoch);
+    this.#weight -= 1 + queues.length;
+    for (const [table, name] of [
+      [this.#byGroup, group],
+      [this.#byTopic, topic],
+    ] as const) {
+      table.get(name)?.delete(keyOf(subscription));
+      if (table.get(name)?.size === 0) table.delete(name);
+    }
   }
 
   #put(subscription: Subscription): void {
-    const { group, queues } = subscription;
+    const { group, topic, queues } = subscription;
     this.#weight += queues.length - (this.get(subscription)?.queues.length ?? -1);
-    const ofGroup = this.#byGroup.get(group) ?? new Map<string, Subscription>();
-    this.#byGroup.set(group, ofGroup.set(keyOf(subscription), subscription));
+    for (const [table, name] of [
+      [this.#byGroup, group],
+      [this.#byTopic, topic],
+    ] as const) {
+      table.set(name, (table.get(name) ?? new Map<string, Subscription>()).set(keyOf(subscription), subscription));
+    }
   }
+}
+
+/** The nearest offset that the queue has, or its end. */
+function within(hosted: HostedTopic | undefined, queueId: number, offset: number): number {
+  return Math.max(hosted?.queueStarts[queueId] ?? 0, Math.min(offset, hosted?.queueEnds[queueId] ?? 0));
 }
 
 /** Only an instance of a broadcasting group is ever given up. */

@@ -1,28 +1,59 @@
-import { describeLayout, type HostedTopic, planTopic, type Topic } from "@ordomq/protocol";
+import {
+  type DeleteTopic,
+  describeLayout,
+  type HostedTopic,
+  PERM,
+  planTopic,
+  type Shard,
+  shardOf,
+  type Topic,
+} from "@ordomq/protocol";
 import type { LogIndex } from "@ordomq/raft";
 import { DONE, type Refused, refused, type Result } from "./result.js";
 
-/** The topics that this group knows, and how long its queues are. Another group's topic has no queues here. */
-export class Topics {
-  readonly #brokerName: string;
-  readonly #byName: Map<string, HostedTopic>;
+const REMEMBERED_DELETIONS = 10_000;
 
-  constructor(brokerName: string, topics: readonly HostedTopic[]) {
-    this.#brokerName = brokerName;
+/**
+ * The topics that this group knows, and how long its queues are. Another group's topic has no queues here.
+ * A queue that a topic no longer uses keeps its offsets, and goes on from them if it is used again.
+ */
+export class Topics {
+  readonly brokerName: string;
+  readonly #byName: Map<string, HostedTopic>;
+  /** The last revision of each, so that a late copy from another group cannot bring it back. */
+  readonly #deleted: Map<string, number>;
+
+  constructor(brokerName: string, topics: readonly HostedTopic[], deleted: readonly DeleteTopic[]) {
+    this.brokerName = brokerName;
     this.#byName = new Map(topics.map((hosted) => [hosted.topic?.name ?? "", hosted]));
+    this.#deleted = new Map(deleted.map(({ topic, revision }) => [topic, revision]));
   }
 
   get size(): number {
     return this.#byName.size;
   }
 
-  get(name: string): HostedTopic | undefined {
-    return this.#byName.get(name);
+  get deleted(): DeleteTopic[] {
+    return [...this.#deleted].map(([topic, revision]) => ({ topic, revision }));
+  }
+
+  /** With an id, only if the topic has not been deleted and made anew. */
+  get(name: string, id?: number): HostedTopic | undefined {
+    const hosted = this.#byName.get(name);
+    return id === undefined || hosted?.id === id ? hosted : undefined;
+  }
+
+  shardOf(name: string): Shard | undefined {
+    return shardOf(this.get(name)?.topic, this.brokerName);
   }
 
   /** The next offset of each of the topic's queues here. */
   endsOf(name: string): readonly number[] {
     return this.get(name)?.queueEnds ?? [];
+  }
+
+  wasDeleted({ name, revision }: Topic): boolean {
+    return revision <= (this.#deleted.get(name) ?? -1);
   }
 
   all(): HostedTopic[] {
@@ -33,8 +64,7 @@ export class Topics {
   create(topic: Topic, index: LogIndex): Result {
     const existing = this.#byName.get(topic.name)?.topic;
     if (existing === undefined) {
-      const queues = topic.shards.find(({ brokerName }) => brokerName === this.#brokerName)?.queues ?? 0;
-      this.#byName.set(topic.name, { id: index, topic, queueEnds: Array.from({ length: queues }, () => 0) });
+      this.put({ ...topic, revision: Math.max(topic.revision, (this.#deleted.get(topic.name) ?? -1) + 1) }, index);
     } else if (existing.layoutId === topic.layoutId) {
       existing.open ||= topic.open;
     } else {
@@ -43,31 +73,54 @@ export class Topics {
     return DONE;
   }
 
-  /** A topic of one queue that each group keeps by itself, and tells no name server of. */
-  ensureLocal(name: string, index: LogIndex): HostedTopic {
-    const hosted = this.get(name) ?? {
-      id: index,
-      topic: { ...planTopic(name, "normal", [{ brokerName: this.#brokerName, queues: 1 }]), open: true },
-      queueEnds: [0],
-    };
-    this.#byName.set(name, hosted);
+  put(topic: Topic, index: LogIndex): HostedTopic {
+    const hosted = this.get(topic.name) ?? { id: index, topic, queueEnds: [], queueStarts: [], queueHeld: [] };
+    const queues = shardOf(topic, this.brokerName)?.readQueues ?? 0;
+    hosted.topic = topic;
+    for (const numbers of [hosted.queueEnds, hosted.queueStarts, hosted.queueHeld]) {
+      while (numbers.length < queues) numbers.push(0);
+    }
+    this.#byName.set(topic.name, hosted);
     return hosted;
   }
 
-  /** The topic, if it has this layout and queue. It need not be open here: clients use a layout once any group has opened it. */
+  delete({ topic, revision }: DeleteTopic): void {
+    const last = Math.max(revision, this.get(topic)?.topic?.revision ?? 0, this.#deleted.get(topic) ?? 0);
+    this.#byName.delete(topic);
+    this.#deleted.delete(topic);
+    this.#deleted.set(topic, last);
+    const [oldest = ""] = this.#deleted.keys();
+    if (this.#deleted.size > REMEMBERED_DELETIONS) this.#deleted.delete(oldest);
+  }
+
+  /** A topic of one queue that each group keeps by itself, and tells no name server of. */
+  ensureLocal(name: string, index: LogIndex): HostedTopic {
+    const shards = [{ brokerName: this.brokerName, queues: 1 }];
+    return this.get(name) ?? this.put({ ...planTopic(name, "normal", shards), open: true }, index);
+  }
+
+  /**
+   * The topic, if it takes a send to this queue. It need not be open here: clients use a layout once any group has
+   * opened it. Only a strict topic insists on its layout, so that a normal one takes sends all through a change.
+   */
   writable(name: string, layoutId: string, queueId: number): HostedTopic | Refused {
     const hosted = this.#byName.get(name);
     if (hosted?.topic === undefined) return this.notFound(name);
-    if (hosted.topic.layoutId !== layoutId) return refused("LAYOUT_CHANGED", `topic ${name} has another layout now`);
-    if (queueId >= hosted.queueEnds.length) return this.noQueue(name, queueId);
-    return hosted;
+    const { order, perm, paused } = hosted.topic;
+    if (paused) return refused("TOPIC_PAUSED", `topic ${name} is paused for a resize`);
+    if ((perm & PERM.write) === 0) return refused("NOT_WRITABLE", `topic ${name} is write-protected`);
+    const exists = queueId < (this.shardOf(name)?.queues ?? 0);
+    if (hosted.topic.layoutId !== layoutId && (order === "strict" || !exists)) {
+      return refused("LAYOUT_CHANGED", `topic ${name} has another layout now`);
+    }
+    return exists ? hosted : this.noQueue(name, queueId);
   }
 
   noQueue(name: string, queueId: number): Refused {
-    return refused("INVALID_ARGUMENT", `topic ${name} has no queue ${queueId} on ${this.#brokerName}`);
+    return refused("INVALID_ARGUMENT", `topic ${name} has no queue ${queueId} on ${this.brokerName}`);
   }
 
   notFound(name: string): Refused {
-    return refused("TOPIC_NOT_FOUND", `topic ${name} does not exist on ${this.#brokerName}`);
+    return refused("TOPIC_NOT_FOUND", `topic ${name} does not exist on ${this.brokerName}`);
   }
 }

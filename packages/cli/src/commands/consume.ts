@@ -1,5 +1,5 @@
 import { isUtf8 } from "node:buffer";
-import type { Message, Place } from "@ordomq/client";
+import type { Message, MessageContent, Place } from "@ordomq/client";
 import { messageOf } from "@ordomq/protocol";
 import { CliError, note, printable, stopRequested, systemCode } from "@ordomq/toolkit";
 import { type ClientOptions, withClient } from "./with-client.js";
@@ -61,8 +61,12 @@ export function consume(options: ConsumeOptions): Promise<void> {
   });
 }
 
-function render({ body, ...fields }: Message, json: boolean): string | Buffer {
-  if (json)
-    return `${JSON.stringify({ ...fields, ...(isUtf8(body) ? { body: body.toString() } : { bodyBase64: body.toString("base64") }) })}\n`;
-  return process.stdout.isTTY ? `${printable(body.toString())}\n` : Buffer.concat([body, NEWLINE]);
+function render(message: Message, json: boolean): string | Buffer {
+  if (json) return `${JSON.stringify(fieldsOf(message))}\n`;
+  return process.stdout.isTTY ? `${printable(message.body.toString())}\n` : Buffer.concat([message.body, NEWLINE]);
+}
+
+/** For JSON. */
+export function fieldsOf({ body, ...fields }: MessageContent): object {
+  return { ...fields, ...(isUtf8(body) ? { body: body.toString() } : { bodyBase64: body.toString("base64") }) };
 }

@@ -1,69 +1,15 @@
-import {
-  checkWritableTopic,
-  describeLayout,
-  type GroupRoute,
-  LIMITS,
-  type Member,
-  type Order,
-  OrdoError,
-  planTopic,
-  quoted,
-  type Role,
-  type Topic,
-} from "@ordomq/protocol";
-import { z } from "zod";
+import type { LogPage } from "@ordomq/protocol";
 import type { Cluster } from "../cluster/cluster.js";
-import type { Survey } from "../cluster/topic-catalog.js";
-import { DEFAULT_DEADLINE_MS, milliseconds, parseOptions } from "../options.js";
-import { writeError } from "../trouble.js";
+import type { Placement } from "./calls.js";
+import * as settings from "./group-settings.js";
 import * as groups from "./groups.js";
+import * as members from "./members.js";
 import * as messages from "./messages.js";
+import * as nodes from "./nodes.js";
+import * as changes from "./topic-change.js";
+import * as topics from "./topics.js";
 
-export interface CreateTopicOptions {
-  topic: string;
-  /** Queues in each broker group. Default 8. */
-  queues?: number;
-  /** Default `"normal"`. */
-  order?: "strict" | "normal";
-  /** Use every group of this cluster. Needed only when the name servers know several clusters. */
-  cluster?: string;
-  /** Use only these groups. */
-  brokerNames?: readonly string[];
-  /** Default 30,000. */
-  deadlineMs?: number;
-}
-
-export interface TopicInfo {
-  topic: string;
-  order: "strict" | "normal";
-  shards: { brokerName: string; queues: number }[];
-}
-
-export interface NodeInfo {
-  clusterName: string;
-  brokerName: string;
-  nodeId: string;
-  /** As in RocketMQ: 0 for the leader, K + 1 for follower nK. */
-  brokerId: number;
-  /** Empty for a node that has never been heard from. */
-  address: string;
-  role: Role | "unreachable";
-  /** Null when the node is unreachable, as is `commitIndex`. */
-  term: number | null;
-  commitIndex: number | null;
-}
-
-const createTopicSchema = z.strictObject({
-  topic: z.string(),
-  queues: z.int().min(1).max(LIMITS.queuesPerShard).default(8),
-  order: z.enum(["strict", "normal"]).default("normal"),
-  cluster: z.string().optional(),
-  brokerNames: z.array(z.string()).min(1).optional(),
-  deadlineMs: milliseconds.default(DEFAULT_DEADLINE_MS),
-});
-
-type Placement = Pick<CreateTopicOptions, "cluster" | "brokerNames">;
-
+/** A change that reaches only some of its broker groups rejects with `PARTLY_DONE`. Making it again completes it. */
 export class Admin {
   readonly #cluster: Cluster;
 
@@ -75,37 +21,108 @@ export class Admin {
    * Resolves once the topic is durable on a majority of each of its groups.
    * Calling it again with the same settings is harmless; other settings are refused with `TOPIC_CONFLICT`.
    */
-  async createTopic(options: CreateTopicOptions): Promise<TopicInfo> {
-    const { topic, queues, order, deadlineMs, ...placement } = parseOptions(
-      "createTopic",
-      createTopicSchema,
-      options,
-      "refused",
-    );
-    const { clock, topics, lifetime } = this.#cluster;
-    const deadlineAtMs = clock.now() + deadlineMs;
-    let planned: Topic;
-    try {
-      lifetime.check();
-      checkWritableTopic(topic);
-      planned = plan(topic, order, queues, placement, await topics.survey(topic, deadlineAtMs));
-    } catch (cause) {
-      throw writeError(cause, "refused");
-    }
-    const { shards } = await topics.create(planned, deadlineAtMs, false);
-    return { topic, order, shards: shards.map((shard) => ({ ...shard })) };
+  createTopic(options: topics.CreateTopicOptions): Promise<topics.TopicInfo> {
+    return topics.createTopic(this.#cluster, options);
+  }
+
+  /** Creates a topic, or changes it. It asks every group first, and changes nothing if one would refuse. */
+  updateTopic(options: changes.UpdateTopicOptions): Promise<topics.TopicInfo> {
+    return changes.updateTopic(this.#cluster, options);
+  }
+
+  /** Changes the number of queues without reordering a key: pauses a strict topic, waits for its orderly groups, and reopens it. */
+  resizeTopic(options: changes.ResizeTopicOptions): Promise<topics.TopicInfo> {
+    return changes.resizeTopic(this.#cluster, options);
+  }
+
+  /** Deletes a topic, with its messages and every group's progress on it. */
+  deleteTopic(options: topics.TopicOptions & Placement): Promise<{ brokerNames: string[] }> {
+    return topics.deleteTopic(this.#cluster, options);
+  }
+
+  /** Every topic, as the leaders have it now. */
+  topicList(options: Placement = {}): Promise<topics.ListedTopic[]> {
+    return topics.topicList(this.#cluster, options);
+  }
+
+  /** A topic's layout and its brokers, as the name servers have them. */
+  topicRoute(options: topics.TopicOptions): Promise<topics.TopicRoute> {
+    return topics.topicRoute(this.#cluster, options);
+  }
+
+  /** A row for each queue. */
+  topicStatus(options: topics.TopicOptions): Promise<topics.QueueStatus[]> {
+    return topics.topicStatus(this.#cluster, options);
   }
 
   /** A row for each node of each registered group, as that node describes itself now. */
-  async clusterList(): Promise<NodeInfo[]> {
-    this.#cluster.lifetime.check();
-    const routes = await this.#cluster.directory.refresh();
-    return Promise.all(routes.flatMap((route) => route.members.map((member, i) => this.#describe(route, member, i))));
+  clusterList(): Promise<nodes.NodeInfo[]> {
+    return nodes.clusterList(this.#cluster);
   }
 
-  /** Creates a consumer group, or changes its limit of retries, on every broker group. */
-  updateGroup(options: groups.UpdateGroupOptions): Promise<void> {
-    return groups.updateGroup(this.#cluster, options);
+  /** Each node's log, disk and version. */
+  brokerStatus(options: nodes.NodeOptions = {}): Promise<nodes.BrokerStatus[]> {
+    return nodes.brokerStatus(this.#cluster, options);
+  }
+
+  /** Each node's effective settings. */
+  getBrokerConfig(options: nodes.NodeOptions = {}): Promise<nodes.BrokerSettings[]> {
+    return nodes.getBrokerConfig(this.#cluster, options);
+  }
+
+  /** Has broker groups refuse sends, until `addWritePerm`. Sends that can go to another group do. */
+  wipeWritePerm(options: Placement): Promise<{ brokerNames: string[] }> {
+    return nodes.setWritable(this.#cluster, false, options);
+  }
+
+  /** Undoes `wipeWritePerm`. */
+  addWritePerm(options: Placement): Promise<{ brokerNames: string[] }> {
+    return nodes.setWritable(this.#cluster, true, options);
+  }
+
+  /** Has every broker register with a running name server, and every client use it, from now on and across restarts. */
+  addNameServer(options: nodes.NameServerOptions): Promise<{ nameServers: string[] }> {
+    return nodes.changeNameServer(this.#cluster, "add", options);
+  }
+
+  /** Has brokers and clients stop using a name server. The last one is not removed. */
+  removeNameServer(options: nodes.NameServerOptions): Promise<{ nameServers: string[] }> {
+    return nodes.changeNameServer(this.#cluster, "remove", options);
+  }
+
+  /** Each group's members, as its leader sees them. */
+  raftStatus(options: Placement = {}): Promise<members.RaftStatus[]> {
+    return members.raftStatus(this.#cluster, options);
+  }
+
+  /** Adds a member, or records a member's new address. `conf` is the text of its conf file. It votes once it has caught up. */
+  addNode(options: members.AddNodeOptions): Promise<members.RaftStatus & { conf: string }> {
+    return members.addNode(this.#cluster, options);
+  }
+
+  /** Removes a member, unless the rest would have no majority. A leader hands over first. */
+  removeNode(options: members.MemberOptions): Promise<members.RaftStatus> {
+    return members.removeNode(this.#cluster, options);
+  }
+
+  /** Resolves once the node leads. */
+  transferLeader(options: members.MemberOptions): Promise<members.RaftStatus> {
+    return members.transferLeader(this.#cluster, options);
+  }
+
+  /** A group's log, through all that was acknowledged before the first page is asked for. `ordo admin backup` stores it. */
+  readLog(options: members.BrokerOptions = {}): Promise<{ brokerName: string; pages: AsyncIterable<LogPage> }> {
+    return members.readLog(this.#cluster, options);
+  }
+
+  /** Creates a consumer group, or changes its settings. */
+  updateGroup(options: settings.UpdateGroupOptions): Promise<settings.GroupSettingsInfo[]> {
+    return settings.updateGroup(this.#cluster, options);
+  }
+
+  /** Deletes a consumer group's settings, and if asked its progress. */
+  deleteGroup(options: settings.DeleteGroupOptions): Promise<{ brokerNames: string[] }> {
+    return settings.deleteGroup(this.#cluster, options);
   }
 
   /** A row for each queue that the group consumes, and in a broadcasting group for each instance. */
@@ -147,59 +164,4 @@ export class Admin {
   readMessages(options: messages.ReadMessagesOptions): Promise<messages.FoundMessage[]> {
     return messages.readMessages(this.#cluster, options);
   }
-
-  async #describe(
-    { clusterName, brokerName }: GroupRoute,
-    { nodeId, address }: Member,
-    position: number,
-  ): Promise<NodeInfo> {
-    const answer = await this.#cluster.directory
-      .group(brokerName)
-      .statusOf(address)
-      .catch(() => null);
-    const { role, term, commitIndex } = answer?.nodeId === nodeId ? answer : UNREACHABLE;
-    const brokerId = role === "leader" ? 0 : Number(/^n(\d{1,9})$/.exec(nodeId)?.[1] ?? position) + 1;
-    return { clusterName, brokerName, nodeId, brokerId, address, role, term, commitIndex };
-  }
-}
-
-const UNREACHABLE = { role: "unreachable", term: null, commitIndex: null } as const;
-
-/** An existing topic keeps its groups, even if others have joined the cluster since. */
-function plan(
-  name: string,
-  order: Order,
-  queues: number,
-  placement: Placement,
-  { topic, groups: surveyed }: Survey,
-): Topic {
-  const brokerNames =
-    topic !== undefined && placement.brokerNames === undefined
-      ? topic.shards.map(({ brokerName }) => brokerName)
-      : chooseGroups(placement, surveyed);
-  const planned = planTopic(
-    name,
-    order,
-    brokerNames.map((brokerName) => ({ brokerName, queues })),
-  );
-  if (topic === undefined || topic.layoutId === planned.layoutId) return topic ?? planned;
-  throw new OrdoError("TOPIC_CONFLICT", `topic ${name} exists with other settings: ${describeLayout(topic)}`);
-}
-
-function chooseGroups({ cluster, brokerNames }: Placement, surveyed: Survey["groups"]): string[] {
-  const registered = surveyed.map(({ group }) => group);
-  const clusters = [...new Set(registered.map(({ clusterName }) => clusterName))];
-  if (cluster !== undefined && !clusters.includes(cluster)) throw unknown("cluster", cluster, clusters);
-  const names = registered
-    .filter(({ clusterName }) => clusterName === (cluster ?? clusterName))
-    .map(({ name }) => name);
-  const missing = brokerNames?.find((name) => !names.includes(name));
-  if (missing !== undefined) throw unknown("broker group", missing, names);
-  if (brokerNames !== undefined) return [...new Set(brokerNames)];
-  if (cluster !== undefined || clusters.length === 1) return names;
-  throw new OrdoError("INVALID_ARGUMENT", `say which cluster the topic is for: ${clusters.join(", ")}`);
-}
-
-function unknown(what: string, name: string, known: readonly string[]): OrdoError {
-  return new OrdoError("INVALID_ARGUMENT", `no ${what} ${quoted(name)} is registered; there is ${known.join(", ")}`);
 }

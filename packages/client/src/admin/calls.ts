@@ -1,7 +1,39 @@
-import { checkName, type Method } from "@ordomq/protocol";
+import { checkName, type Greeting, type Method, OrdoError, quoted } from "@ordomq/protocol";
+import { z } from "zod";
 import type { BrokerGroup } from "../cluster/broker-group.js";
 import type { Cluster } from "../cluster/cluster.js";
-import { writeError } from "../trouble.js";
+import * as option from "../options.js";
+import { partlyDone, writeError } from "../trouble.js";
+
+export interface CallOptions {
+  /** Default 30,000. */
+  deadlineMs?: number | undefined;
+}
+
+/** Which broker groups a call is for. */
+export interface Placement extends CallOptions {
+  /** Every group of this cluster. */
+  cluster?: string | undefined;
+  /** Only these groups. */
+  brokerNames?: readonly string[] | undefined;
+}
+
+export const callSchema = z.strictObject({ deadlineMs: option.deadlineMs });
+export const placementSchema = callSchema.extend({
+  cluster: z.string().optional(),
+  brokerNames: z.array(z.string()).min(1).optional(),
+});
+
+/** Checks a call's options, and starts its deadline. */
+export function begin<T extends { deadlineMs: number }>(
+  cluster: Cluster,
+  what: string,
+  schema: z.ZodType<T>,
+  options: unknown,
+): [Errand, T] {
+  const settings = option.parseOptions(what, schema, options);
+  return [new Errand(cluster, settings.deadlineMs), settings];
+}
 
 /** One admin call, which may take several calls to several broker groups within its deadline. */
 export class Errand {
@@ -9,7 +41,7 @@ export class Errand {
   readonly deadlineAtMs: number;
 
   constructor(cluster: Cluster, deadlineMs: number) {
-    cluster.lifetime.check();
+    if (cluster.lifetime.closed) throw new OrdoError("CLOSED", "the client is closed", { outcome: "refused" });
     this.cluster = cluster;
     this.deadlineAtMs = cluster.clock.now() + deadlineMs;
   }
@@ -17,24 +49,80 @@ export class Errand {
   /** The broker groups that host the topic, or all that are registered. */
   async groupsOf(topic: string | undefined): Promise<readonly BrokerGroup[]> {
     const { directory, topics } = this.cluster;
-    if (topic === undefined) return directory.registeredGroups(this.deadlineAtMs);
+    if (topic === undefined) return this.groupsIn({});
     checkName("topic", topic);
     return (await topics.require(topic, this.deadlineAtMs)).shards.map(({ brokerName }) => directory.group(brokerName));
+  }
+
+  /** The registered groups that are meant, which by default are all. Throws for a name that is not registered. */
+  async groupsIn({ cluster, brokerNames }: Placement): Promise<BrokerGroup[]> {
+    const registered = await this.cluster.directory.registeredGroups(this.deadlineAtMs);
+    const groups = registered.filter(({ clusterName }) => clusterName === (cluster ?? clusterName));
+    if (groups.length === 0)
+      throw unknown(
+        "cluster",
+        cluster,
+        registered.map(({ clusterName }) => clusterName),
+      );
+    const names = groups.map(({ name }) => name);
+    const missing = brokerNames?.find((name) => !names.includes(name));
+    if (missing !== undefined) throw unknown("broker group", missing, names);
+    return groups.filter(({ name }) => brokerNames?.includes(name) ?? true);
+  }
+
+  /** The group with this name. It may be left out where there is only one. */
+  async group(brokerName: string | undefined): Promise<BrokerGroup> {
+    const groups = await this.groupsIn({ brokerNames: brokerName === undefined ? undefined : [brokerName] });
+    if (groups[0] !== undefined && groups.length === 1) return groups[0];
+    throw new OrdoError(
+      "INVALID_ARGUMENT",
+      `say which broker group is meant: ${groups.map(({ name }) => name).join(", ")}`,
+    );
   }
 
   call<Request, Reply>(group: BrokerGroup, method: Method<Request, Reply>, request: NoInfer<Request>): Promise<Reply> {
     return group.call(method, request, this.deadlineAtMs);
   }
+
+  /** Makes the same request of each group's leader. */
+  askEach<Request extends { greeting: Greeting | undefined }, Reply>(
+    groups: readonly BrokerGroup[],
+    method: Method<Request, Reply>,
+    request: (greeting: Greeting) => NoInfer<Request>,
+  ): Promise<(Reply & { group: BrokerGroup })[]> {
+    return Promise.all(
+      groups.map(async (group) => ({ ...(await this.call(group, method, request(group.greeting))), group })),
+    );
+  }
 }
 
-/** If one group fails, the outcome is unknown unless every group refused. */
+/** For what comes before a write. */
+export function beforeWriting<T>(step: Promise<T>): Promise<T> {
+  return step.catch((cause: unknown) => Promise.reject(writeError(cause, "refused")));
+}
+
+/** If one group fails, the outcome is unknown unless every group refused. `what` is like "deleting topic T". */
 export async function writeToEach<T>(
+  what: string,
   groups: readonly BrokerGroup[],
   write: (group: BrokerGroup) => Promise<T>,
 ): Promise<T[]> {
   const results = await Promise.allSettled(groups.map(write));
   const errors = results.flatMap((result) => (result.status === "rejected" ? writeError(result.reason) : []));
-  const refused = errors.filter(({ outcome }) => outcome === "refused").length === groups.length;
-  if (errors.length > 0) throw writeError(errors[0], refused ? "refused" : "unknown");
-  return results.flatMap((result) => (result.status === "fulfilled" ? [result.value] : []));
+  if (errors.length === 0) return results.flatMap((result) => (result.status === "fulfilled" ? [result.value] : []));
+  const namesOf = (status: string): string[] =>
+    groups.filter((_, i) => results[i]?.status === status).map(({ name }) => name);
+  throw partlyDone(
+    what,
+    namesOf("fulfilled"),
+    namesOf("rejected"),
+    errors.find(({ outcome }) => outcome === "unknown") ?? errors[0],
+  );
+}
+
+function unknown(what: string, name: string | undefined, known: readonly string[]): OrdoError {
+  return new OrdoError(
+    "INVALID_ARGUMENT",
+    `no ${what} ${quoted(name)} is registered; there is ${[...new Set(known)].join(", ")}`,
+  );
 }

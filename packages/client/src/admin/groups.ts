@@ -1,5 +1,5 @@
 /** The admin calls about consumer groups. */
-import { BrokerDefinition, checkName, describeFilter, OrdoError } from "@ordomq/protocol";
+import { BrokerDefinition, describeFilter, OrdoError } from "@ordomq/protocol";
 import { z } from "zod";
 import type { BrokerGroup } from "../cluster/broker-group.js";
 import type { Cluster } from "../cluster/cluster.js";
@@ -7,19 +7,12 @@ import { type QueueChoice, resolveQueue } from "../cluster/queue-choice.js";
 import { describeQueue, type QueueName } from "../message.js";
 import * as option from "../options.js";
 import { asWrite, writeError } from "../trouble.js";
-import { Errand, writeToEach } from "./calls.js";
+import { beforeWriting, begin, type CallOptions, callSchema, type Errand, writeToEach } from "./calls.js";
 
 const { methods } = BrokerDefinition;
 
-export interface GroupOptions {
+export interface GroupOptions extends CallOptions {
   group: string;
-  /** Default 30,000. */
-  deadlineMs?: number;
-}
-
-export interface UpdateGroupOptions extends GroupOptions {
-  /** Retries before a message becomes a dead letter. It outranks the consumers' own; without it, theirs count again. */
-  maxRetries?: number;
 }
 
 export interface ProgressOptions extends GroupOptions {
@@ -50,7 +43,7 @@ export interface RedriveOptions extends GroupOptions {
 
 export interface RedriveResult {
   redriven: number;
-  /** Not redriven, because their instance has expired, or their queue has too many retries waiting. */
+  /** Not redriven, because their original or their instance has expired, or their queue has too many retries waiting. */
   left: number;
 }
 
@@ -65,6 +58,10 @@ export interface QueueProgress extends QueueName {
   instance: string;
   /** The offset that the queue's next message will get. */
   brokerOffset: number;
+  /** The first offset that has not expired. */
+  minOffset: number;
+  /** Messages that retention deleted before the group had them. */
+  missed: number;
   /** Every message before this has been acknowledged. */
   consumerOffset: number;
   /** Unacknowledged messages that match the group's filter. */
@@ -97,8 +94,7 @@ export interface Connections {
 }
 
 const text = z.string().optional();
-const groupSchema = z.strictObject({ group: z.string(), deadlineMs: option.deadlineMs });
-const updateSchema = groupSchema.extend({ maxRetries: option.retries.optional() });
+const groupSchema = callSchema.extend({ group: option.named("group") });
 const progressSchema = groupSchema.extend({ topic: text });
 const resetSchema = groupSchema.extend({ topic: z.string(), to: option.place, instance: text });
 const redriveSchema = groupSchema.extend({ topic: text, messageId: z.string().min(1).optional() });
@@ -110,26 +106,6 @@ const deadLetterSchema = groupSchema.extend({
   instance: z.string().default(""),
 });
 
-function begin<T extends Required<GroupOptions>>(
-  cluster: Cluster,
-  what: string,
-  schema: z.ZodType<T>,
-  options: unknown,
-): [Errand, T] {
-  const settings = option.parseOptions(what, schema, options);
-  checkName("group", settings.group);
-  return [new Errand(cluster, settings.deadlineMs), settings];
-}
-
-export function updateGroup(cluster: Cluster, options: UpdateGroupOptions): Promise<void> {
-  return asWrite(async () => {
-    const [errand, { group, maxRetries }] = begin(cluster, "updateGroup", updateSchema, options);
-    await writeToEach(await errand.groupsOf(undefined), (each) =>
-      errand.call(each, methods.updateGroup, { greeting: each.greeting, group, maxRetries }),
-    );
-  });
-}
-
 export async function consumerProgress(cluster: Cluster, options: ProgressOptions): Promise<QueueProgress[]> {
   const [errand, { group, topic }] = begin(cluster, "consumerProgress", progressSchema, options);
   const groups = await errand.groupsOf(topic);
@@ -139,12 +115,28 @@ export async function consumerProgress(cluster: Cluster, options: ProgressOption
 async function progressOn(errand: Errand, on: BrokerGroup, group: string, only: string): Promise<QueueProgress[]> {
   const { queues } = await errand.call(on, methods.getProgress, { greeting: on.greeting, group, topic: only });
   return queues.map(
-    ({ topic, instance, queueId, end, floor, lag, lagIsBound, inFlight, retries, firstRetry, owner }) => ({
+    ({
+      topic,
+      instance,
+      queueId,
+      start,
+      end,
+      missed,
+      floor,
+      lag,
+      lagIsBound,
+      inFlight,
+      retries,
+      firstRetry,
+      owner,
+    }) => ({
       topic,
       brokerName: on.name,
       queueId,
       instance,
       brokerOffset: end,
+      minOffset: start,
+      missed,
       consumerOffset: floor,
       lag,
       lagIsExact: !lagIsBound,
@@ -198,7 +190,7 @@ export function resetOffset(cluster: Cluster, options: ResetOptions): Promise<Qu
       consumerId: "",
       requestId: cluster.random.id(),
     };
-    const positions = await writeToEach(await errand.groupsOf(topic), async (each) => {
+    const positions = await writeToEach(`resetting group ${group}`, await errand.groupsOf(topic), async (each) => {
       const { queues } = await errand.call(each, methods.reset, { ...request, greeting: each.greeting });
       return queues.map((queue) => ({
         topic,
@@ -217,13 +209,15 @@ export function deadLetter(cluster: Cluster, options: DeadLetterOptions): Promis
   return asWrite(async () => {
     const [errand, settings] = begin(cluster, "deadLetter", deadLetterSchema, options);
     const { group, topic, instance } = settings;
-    const { brokerName, queueId } = resolveQueue(await cluster.topics.require(topic, errand.deadlineAtMs), settings);
+    const { brokerName, queueId } = resolveQueue(
+      await cluster.topics.require(topic, errand.deadlineAtMs),
+      settings,
+      "read",
+    );
     const on = cluster.directory.group(brokerName);
     // The offset is fixed before the write, so that a repeat of that cannot take the next message too.
     const blocking = async (): Promise<number> => {
-      const rows = await progressOn(errand, on, group, topic).catch((cause: unknown) =>
-        Promise.reject(writeError(cause, "refused")),
-      );
+      const rows = await beforeWriting(progressOn(errand, on, group, topic));
       const row = rows.find((each) => each.queueId === queueId && each.instance === instance);
       if (row === undefined) throw notSubscribed(group, topic, instance || (rows.length > 0 ? "" : undefined));
       if (row.failing !== null || row.consumerOffset < row.brokerOffset)
@@ -245,7 +239,7 @@ export function redrive(cluster: Cluster, options: RedriveOptions): Promise<Redr
   return asWrite(async () => {
     const [errand, { group, topic, messageId = "" }] = begin(cluster, "redrive", redriveSchema, options);
     const result = { redriven: 0, left: 0 };
-    await writeToEach(await errand.groupsOf(topic), async (each) => {
+    await writeToEach(`redriving for group ${group}`, await errand.groupsOf(topic), async (each) => {
       // The end is fixed by the first answer, or messages that fail again at once would keep this going.
       let stretch: { fromOffset: number; toOffset?: number } = { fromOffset: 0 };
       while (stretch.fromOffset < (stretch.toOffset ?? Infinity)) {

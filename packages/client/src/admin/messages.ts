@@ -97,21 +97,25 @@ export async function readMessages(cluster: Cluster, options: ReadMessagesOption
   const { topic, max: maxMessages } = settings;
   const from = option.exactPositionOf("readMessages takes offset or from", settings.offset, settings.from);
   const { deadlineAtMs } = new Errand(cluster, settings.deadlineMs);
-  const { brokerName, queueId } = resolveQueue(await cluster.topics.require(topic, deadlineAtMs), settings);
+  const { brokerName, queueId } = resolveQueue(await cluster.topics.require(topic, deadlineAtMs), settings, "read");
   const group = cluster.directory.group(brokerName);
   const fromReplica = settings.readFrom === "follower";
   const request = { greeting: group.greeting, topic, queueId, from, maxMessages, fromReplica };
   const { deliveries } = await (fromReplica
     ? group.callReplica(methods.read, request, deadlineAtMs)
-    : group.call(methods.read, request, deadlineAtMs));
+    : group.lookUp(methods.read, request, deadlineAtMs));
   return deliveries.flatMap((delivery) => messagesOf({ topic, brokerName, queueId }, delivery));
 }
 
-async function find(errand: Errand, request: Omit<FindRequest, "greeting">): Promise<FoundMessage[]> {
+async function find(errand: Errand, request: Omit<FindRequest, "greeting" | "fromReplica">): Promise<FoundMessage[]> {
   const { topic } = request;
   const lists = await Promise.all(
     (await errand.groupsOf(topic)).map(async (group) => {
-      const { found } = await errand.call(group, methods.find, { ...request, greeting: group.greeting });
+      const { found } = await group.lookUp(
+        methods.find,
+        { ...request, greeting: group.greeting, fromReplica: false },
+        errand.deadlineAtMs,
+      );
       return found.flatMap((each) => {
         const [message] = each.delivery
           ? messagesOf({ topic, brokerName: group.name, queueId: each.queueId }, each.delivery)

@@ -6,6 +6,7 @@ import {
   isTransient,
   type Member,
   type Method,
+  type NameServerChanges,
   type NodeStatus,
   OrdoError,
   PROTOCOL_VERSION,
@@ -19,7 +20,12 @@ const LEADER_GLANCE_MS = 200;
 
 export interface Leader {
   readonly address: string;
+  readonly incarnation: number;
   readonly term: number;
+}
+
+export function isNewer(leader: Leader, than: Leader): boolean {
+  return (leader.incarnation - than.incarnation || leader.term - than.term) > 0;
 }
 
 /** Finds one broker group's leader by asking its members, so that a failover waits on no name server. */
@@ -27,6 +33,7 @@ export class BrokerGroup {
   readonly name: string;
   readonly greeting: Greeting;
   clusterName = "";
+  nameServerChanges: NameServerChanges | undefined;
   readonly #environment: Environment;
   readonly #lifetime: Lifetime;
   readonly #onSearch: () => void;
@@ -36,6 +43,11 @@ export class BrokerGroup {
   readonly #watchers = new Set<() => void>();
   readonly #lastWords = new Map<string, string>();
   #leader: Leader | null = null;
+  /** The latest that has been heard of. The nodes of an earlier one have been replaced, although they may still run. */
+  #incarnation = 0;
+  /** Of the node whose list of members is in use. */
+  #commitIndex = 0;
+  #hasSlave = false;
   /** In the order in which they are asked. One that fails goes to the back. */
   #replicas: string[] = [];
 
@@ -59,8 +71,16 @@ export class BrokerGroup {
     return `broker group ${this.name} has no leader in reach: ${words}`;
   }
 
-  learn({ clusterName, members }: GroupRoute): void {
+  /** A leader that is in reach can still put a caller off. */
+  problemAfter(lastError: OrdoError | null): string {
+    return lastError === null || this.problem.includes(lastError.message)
+      ? this.problem
+      : `${this.problem}; the last attempt ended with: ${lastError.message}`;
+  }
+
+  learn({ clusterName, members, incarnation, nameServers }: GroupRoute): void {
     this.clusterName = clusterName;
+    if (this.#isCurrent(incarnation)) this.nameServerChanges = nameServers;
     this.#learnMembers("nameServers", members);
   }
 
@@ -74,12 +94,16 @@ export class BrokerGroup {
     if (this.#leader === leader) this.#leader = null;
   }
 
-  /** Asks every member at once, so that a frozen one delays nothing. */
   search(): void {
+    this.poll();
+    this.#onSearch();
+  }
+
+  /** Asks every member at once, so that a frozen one delays nothing. */
+  poll(): void {
     const addresses = this.#allAddresses();
     for (const address of this.#lastWords.keys()) if (!addresses.has(address)) this.#lastWords.delete(address);
     for (const address of addresses) if (!this.#asking.has(address)) void this.#ask(address);
-    this.#onSearch();
   }
 
   /** Throws when the node does not answer, or is not in this group. */
@@ -96,13 +120,34 @@ export class BrokerGroup {
   }
 
   /** Calls the leader, whoever that is by now. The method must be safe to repeat. */
-  async call<Request, Reply>(method: Method<Request, Reply>, request: Request, deadlineAtMs: number): Promise<Reply> {
+  call<Request, Reply>(method: Method<Request, Reply>, request: Request, deadlineAtMs: number): Promise<Reply> {
+    return this.#call(method, request, deadlineAtMs, null);
+  }
+
+  /** Like `call`, but a slave answers while its master is down. */
+  lookUp<Request extends { fromReplica: boolean }, Reply>(
+    method: Method<Request, Reply>,
+    request: Request,
+    deadlineAtMs: number,
+  ): Promise<Reply> {
+    const ofSlave = (): Promise<Reply> => this.callReplica(method, { ...request, fromReplica: true }, deadlineAtMs);
+    return this.#call(method, request, deadlineAtMs, ofSlave);
+  }
+
+  async #call<Request, Reply>(
+    method: Method<Request, Reply>,
+    request: Request,
+    deadlineAtMs: number,
+    ofSlave: (() => Promise<Reply>) | null,
+  ): Promise<Reply> {
     const { clock, network } = this.#environment;
     const startedAtMs = clock.now();
     let attempts = 0;
+    let lastError: OrdoError | null = null;
     while (clock.now() < deadlineAtMs) {
       const leader = this.#leader;
       if (leader === null) {
+        if (ofSlave !== null && this.#hasSlave && clock.now() - startedAtMs > STATUS_TIMEOUT_MS) return ofSlave();
         this.search();
       } else {
         try {
@@ -110,6 +155,7 @@ export class BrokerGroup {
           return await network.call(leader.address, method, request, timeoutMs);
         } catch (error) {
           if (!isTransient(toOrdoError(error))) throw error;
+          lastError = toOrdoError(error);
           this.forget(leader);
         }
       }
@@ -118,7 +164,9 @@ export class BrokerGroup {
         () => leader === null && this.#leader !== null,
       );
     }
-    throw new OrdoError("DEADLINE_EXCEEDED", this.problem, { outcome: attempts > 0 ? "unknown" : "refused" });
+    throw new OrdoError("DEADLINE_EXCEEDED", this.problemAfter(lastError), {
+      outcome: attempts > 0 ? "unknown" : "refused",
+    });
   }
 
   /** Calls a follower, and the leader only if none can answer. It needs no leader. */
@@ -172,11 +220,31 @@ export class BrokerGroup {
     this.#asking.delete(address);
     this.#lastWords.set(address, status instanceof OrdoError ? status.message : `${status.nodeId} is a ${status.role}`);
     if (status instanceof OrdoError || this.#lifetime.closed) return;
-    this.#learnMembers("brokers", status.members);
-    if (!status.serving || status.term <= (this.#leader?.term ?? -1)) return;
-    this.#leader = { address, term: status.term };
+    const { incarnation, term, serving, commitIndex } = status;
+    if (!this.#isCurrent(incarnation))
+      return void this.#lastWords.set(address, `${status.nodeId} is of a group that has been replaced`);
+    this.#hasSlave ||= status.slave;
+    // A node that was removed never hears of later members.
+    if (serving || commitIndex >= this.#commitIndex) {
+      this.#commitIndex = commitIndex;
+      this.#learnMembers("brokers", status.members);
+      this.nameServerChanges = status.nameServers;
+    }
+    if (!serving || term <= (this.#leader?.term ?? -1)) return;
+    this.#leader = { address, incarnation, term };
     for (const watcher of this.#watchers) watcher();
     this.#lifetime.changes.announce();
+  }
+
+  /** Takes note of a later incarnation. */
+  #isCurrent(incarnation: number): boolean {
+    if (incarnation <= this.#incarnation) return incarnation === this.#incarnation || incarnation === 0;
+    const replaced = this.#leader !== null;
+    this.#incarnation = incarnation;
+    this.#commitIndex = 0;
+    this.#leader = null;
+    if (replaced) this.poll();
+    return true;
   }
 
   #learnMembers(source: "nameServers" | "brokers", members: readonly Member[]): void {

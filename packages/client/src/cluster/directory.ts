@@ -21,7 +21,7 @@ export class Directory {
     this.#environment = environment;
     this.#lifetime = lifetime;
     this.#nameServers = nameServers;
-    this.#refresher = every(environment.clock, REFRESH_EVERY_MS, () => this.#refreshInBackground());
+    this.#refresher = every(environment.clock, REFRESH_EVERY_MS, () => void this.#keepUp());
   }
 
   group(name: string): BrokerGroup {
@@ -39,6 +39,7 @@ export class Directory {
   /** What the name servers say now, in order of name. Throws when none answers. */
   async refresh(onAnswer: () => void = () => {}): Promise<GroupRoute[]> {
     this.#refreshedAtMs = this.#environment.clock.now();
+    this.#followNameServers();
     const routes = await this.#nameServers.groups((groups) => {
       this.learn(groups);
       onAnswer();
@@ -46,6 +47,7 @@ export class Directory {
     routes.sort((a, b) => (a.brokerName < b.brokerName ? -1 : 1));
     this.learn(routes);
     if (routes.length > 0) this.#registered = routes.map(({ brokerName }) => this.group(brokerName));
+    this.#followNameServers();
     for (const watcher of this.#watchers) watcher(this.#registered);
     return routes;
   }
@@ -84,6 +86,16 @@ export class Directory {
 
   close(): void {
     this.#refresher.cancel();
+  }
+
+  /** If the name servers have all been replaced, only the brokers can say by which. */
+  async #keepUp(): Promise<void> {
+    const routes = await this.refresh().catch(() => []);
+    if (routes.length === 0 && !this.#lifetime.closed) for (const group of this.#registered) group.poll();
+  }
+
+  #followNameServers(): void {
+    this.#nameServers.follow(this.#registered.map(({ nameServerChanges }) => nameServerChanges));
   }
 
   #refreshInBackground(): void {

@@ -1,5 +1,5 @@
 import { type Environment, type Method, OrdoError, type Stream, type Timer } from "@ordomq/protocol";
-import type { BrokerGroup, Leader } from "./broker-group.js";
+import { type BrokerGroup, isNewer, type Leader } from "./broker-group.js";
 import { retryDelayMs } from "./pacing.js";
 
 const WATCH_EVERY_MS = 100;
@@ -77,7 +77,7 @@ export class LeaderStream<Request, Reply> {
   #followLeader(): void {
     const leader = this.#group.leader;
     if (leader === null || this.#closed) return;
-    if (leader.term > (this.#connection?.leader.term ?? Infinity))
+    if (this.#connection !== null && isNewer(leader, this.#connection.leader))
       this.drop(new OrdoError("NOT_LEADER", "there is a newer leader"));
     if (this.#connection !== null || !this.#conversation.wanted) return;
     const stream = this.#environment.network.open(leader.address, this.#method, {

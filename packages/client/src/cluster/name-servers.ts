@@ -2,7 +2,9 @@ import {
   type Environment,
   type GroupRoute,
   messageOf,
+  type NameServerChanges,
   NameServerDefinition,
+  nameServersAfter,
   OrdoError,
   type Route,
 } from "@ordomq/protocol";
@@ -12,13 +14,26 @@ const TIMEOUT_MS = 1500;
 /** Asks the name servers. They do not talk to each other, and one that has just restarted knows nothing yet. */
 export class NameServers {
   readonly #environment: Environment;
+  readonly #configured: readonly string[];
   /** The first is the one in use. It starts out random, and one that fails goes to the back. */
   #addresses: readonly string[];
 
   constructor(environment: Environment, addresses: readonly string[]) {
     const first = Math.floor(environment.random.fraction() * addresses.length);
     this.#environment = environment;
+    this.#configured = addresses;
     this.#addresses = [...addresses.slice(first), ...addresses.slice(0, first)];
+  }
+
+  get addresses(): readonly string[] {
+    return this.#addresses;
+  }
+
+  /** Each broker group keeps what administrators have changed of the list. An address stays while any group uses it. */
+  follow(changes: readonly (NameServerChanges | undefined)[]): void {
+    if (changes.length === 0) return;
+    const wanted = new Set(changes.flatMap((each) => nameServersAfter(this.#configured, each)));
+    this.#addresses = [...this.#addresses.filter((address) => wanted.delete(address)), ...wanted];
   }
 
   /** The first route that any of them has for an open topic, or null. */
@@ -55,12 +70,12 @@ export class NameServers {
     if (problems.length === answers.length) {
       throw new OrdoError("NAME_SERVER_UNREACHABLE", `no name server answers: ${problems.join("; ")}`);
     }
-    const newestLast = answers.flat().toSorted((a, b) => a.term - b.term);
+    const newestLast = answers.flat().toSorted((a, b) => a.incarnation - b.incarnation || a.term - b.term);
     return [...new Map(newestLast.map((group) => [group.brokerName, group])).values()];
   }
 
   #demote(address: string): null {
-    this.#addresses = [...this.#addresses.filter((other) => other !== address), address];
+    this.#addresses = this.#addresses.toSorted((a, b) => Number(a === address) - Number(b === address));
     return null;
   }
 }

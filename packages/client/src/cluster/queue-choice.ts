@@ -6,10 +6,10 @@ export interface QueueChoice {
   queueId: number;
 }
 
-export function resolveQueue(topic: Topic, { brokerName, queueId }: QueueChoice): QueueAddress {
+export function resolveQueue(topic: Topic, { brokerName, queueId }: QueueChoice, use: "read" | "write"): QueueAddress {
   const shards = topic.shards.filter((shard) => shard.brokerName === (brokerName ?? shard.brokerName));
   const [shard] = shards;
-  if (shard !== undefined && shards.length === 1 && queueId < shard.queues)
+  if (shard !== undefined && shards.length === 1 && queueId < (use === "read" ? shard.readQueues : shard.queues))
     return { brokerName: shard.brokerName, queueId };
   const where = brokerName === undefined ? "" : ` on ${quoted(brokerName)}`;
   const problem = shards.length > 1 ? `needs a brokerName beside queue ${queueId}` : `has no queue ${queueId}${where}`;

@@ -2,33 +2,57 @@ import {
   type AwaitTopicRequest,
   BrokerDefinition,
   checkName,
+  type Clock,
   isDeadLetterTopic,
+  newestOf,
   type Order,
   OrdoError,
   planTopic,
   type Topic,
   toOrdoError,
 } from "@ordomq/protocol";
-import { writeError } from "../trouble.js";
+import { partlyDone } from "../trouble.js";
 import type { BrokerGroup } from "./broker-group.js";
 import type { Directory } from "./directory.js";
 import type { NameServers } from "./name-servers.js";
 
+/** How far the name servers may be behind the brokers. */
+const NAME_SERVER_LAG_MS = 5000;
+
 export interface Survey {
-  /** A copy from any group that hosts the topic, open or not. */
+  /** The newest copy, open or not. */
   readonly topic: Topic | undefined;
-  readonly groups: readonly { readonly group: BrokerGroup; readonly onDemandQueues: number }[];
+  readonly groups: readonly {
+    readonly group: BrokerGroup;
+    readonly topic: Topic | undefined;
+    readonly onDemandQueues: number;
+  }[];
 }
 
 /** Looks topics up and creates them. */
 export class TopicCatalog {
+  readonly #clock: Clock;
   readonly #directory: Directory;
   readonly #nameServers: NameServers;
-  readonly #known = new Map<string, Topic>();
+  readonly #known = new Map<
+    string,
+    { readonly topic: Topic; readonly trustedUntilMs: number; readonly avoid: readonly string[] }
+  >();
 
-  constructor(directory: Directory, nameServers: NameServers) {
+  constructor(clock: Clock, directory: Directory, nameServers: NameServers) {
+    this.#clock = clock;
     this.#directory = directory;
     this.#nameServers = nameServers;
+  }
+
+  /** What was last found, however long ago. */
+  known(name: string): Topic | undefined {
+    return this.#known.get(name)?.topic;
+  }
+
+  /** The groups that should get no message that can go elsewhere, as a name server last said. */
+  avoided(name: string): readonly string[] {
+    return this.#known.get(name)?.avoid ?? [];
   }
 
   /**
@@ -40,8 +64,6 @@ export class TopicCatalog {
     deadlineAtMs: number,
     orderOnDemand: () => Order | null = () => null,
   ): Promise<Topic | null> {
-    const known = this.#known.get(name);
-    if (known !== undefined) return known;
     if (isDeadLetterTopic(name)) {
       const groups = await this.#directory.registeredGroups(deadlineAtMs);
       return planTopic(
@@ -50,13 +72,42 @@ export class TopicCatalog {
         groups.map((group) => ({ brokerName: group.name, queues: 1 })),
       );
     }
-    const route = await this.#nameServers.route(name);
-    this.#directory.learn(route?.groups ?? []);
-    if (route?.topic !== undefined) return this.#remember(route.topic);
-
     // A name server that lacks a topic proves nothing: it may have just started, or not have heard yet.
+    return (await this.refresh(name)) ?? this.#findAtBrokers(name, deadlineAtMs, orderOnDemand);
+  }
+
+  /** Asks the name servers. What is known stays if they have no route. */
+  async refresh(name: string): Promise<Topic | undefined> {
+    const route = await this.#nameServers.route(name);
+    const known = this.#known.get(name);
+    this.#directory.learn(route?.groups ?? []);
+    if (route?.topic === undefined) return known?.topic;
+    const trusted =
+      known !== undefined && this.#clock.now() < known.trustedUntilMs && known.topic.revision > route.topic.revision;
+    this.#known.set(name, { ...(trusted ? known : { topic: route.topic, trustedUntilMs: 0 }), avoid: route.avoid });
+    return this.known(name);
+  }
+
+  /** Like `find`, after a group has contradicted what was known. It goes by that group. */
+  async findAt(
+    group: BrokerGroup,
+    name: string,
+    deadlineAtMs: number,
+    orderOnDemand: () => Order | null = () => null,
+  ): Promise<Topic | null> {
+    const { topic } = await group.call(
+      BrokerDefinition.methods.getTopic,
+      { greeting: group.greeting, topic: name },
+      deadlineAtMs,
+    );
+    if (topic?.open === true) return this.remember(topic);
+    this.forget(name);
+    return this.#findAtBrokers(name, deadlineAtMs, orderOnDemand);
+  }
+
+  async #findAtBrokers(name: string, deadlineAtMs: number, orderOnDemand: () => Order | null): Promise<Topic | null> {
     const { topic, groups } = await this.survey(name, deadlineAtMs);
-    if (topic?.open === true) return this.#remember(topic);
+    if (topic?.open === true) return this.remember(topic);
     if (topic !== undefined) return this.create(topic, deadlineAtMs, false);
     const willing = groups.filter(({ onDemandQueues }) => onDemandQueues > 0);
     if (willing.length === 0) {
@@ -103,7 +154,7 @@ export class TopicCatalog {
       })),
     );
     const copies = groups.flatMap(({ topic }) => topic ?? []);
-    return { topic: copies.find(({ open }) => open) ?? copies[0], groups };
+    return { topic: newestOf(copies), groups };
   }
 
   /**
@@ -111,7 +162,7 @@ export class TopicCatalog {
    * one fails at the first group that they share. Doing this again completes an attempt that was cut short.
    */
   async create(topic: Topic, deadlineAtMs: number, onDemand: boolean): Promise<Topic> {
-    let written = false;
+    const written = new Set<string>();
     for (const open of topic.shards.length > 1 && !topic.open ? [false, true] : [true]) {
       for (const { brokerName } of topic.shards) {
         const group = this.#directory.group(brokerName);
@@ -119,12 +170,12 @@ export class TopicCatalog {
         try {
           await group.call(BrokerDefinition.methods.createTopic, request, deadlineAtMs);
         } catch (cause) {
-          throw writeError(cause, written ? "unknown" : undefined);
+          throw partlyDone(`creating topic ${topic.name}`, [...written], [brokerName], cause);
         }
-        written = true;
+        written.add(brokerName);
       }
     }
-    return this.#remember({ ...topic, open: true });
+    return this.remember({ ...topic, open: true });
   }
 
   /** Makes sure that the group gets all of a topic that does not exist yet, whichever of its consumers finds it first. */
@@ -136,13 +187,17 @@ export class TopicCatalog {
     );
   }
 
-  /** A broker has contradicted what is known of the topic. */
   forget(name: string): void {
     this.#known.delete(name);
   }
 
-  #remember(topic: Topic): Topic {
-    this.#known.set(topic.name, topic);
+  /** For what a leader has said. */
+  remember(topic: Topic): Topic {
+    this.#known.set(topic.name, {
+      topic,
+      trustedUntilMs: this.#clock.now() + NAME_SERVER_LAG_MS,
+      avoid: this.avoided(topic.name),
+    });
     return topic;
   }
 }

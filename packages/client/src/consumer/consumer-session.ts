@@ -10,6 +10,7 @@ import {
   OrdoError,
   type QueueEvent,
   type Timer,
+  type Topic,
 } from "@ordomq/protocol";
 import type { BrokerGroup } from "../cluster/broker-group.js";
 import type { Cluster } from "../cluster/cluster.js";
@@ -29,13 +30,18 @@ const emptyRequest = (): ConsumeRequest => ({
   leave: false,
 });
 
+export interface SessionOptions extends HoldingOptions {
+  /** The topic as this group has it now. */
+  readonly onTopic: (topic: Topic) => void;
+}
+
 /** One consumer's conversation with one broker group about one topic. */
 export class ConsumerSession implements Conversation<ConsumeRequest, ConsumeReply>, HoldingOwner, EventSink {
   /** Announced when the leader has answered, or a holding may have settled. */
   readonly changes: Changes;
   readonly group: BrokerGroup;
   readonly #hello: ConsumerHello;
-  readonly #options: HoldingOptions;
+  readonly #options: SessionOptions;
   readonly #stream: LeaderStream<ConsumeRequest, ConsumeReply>;
   readonly #scheduleFlush: () => void;
   readonly #pinger: Timer;
@@ -56,7 +62,7 @@ export class ConsumerSession implements Conversation<ConsumeRequest, ConsumeRepl
   #refusal: OrdoError | null = null;
   #phase: "consuming" | "closing" | "leaving" | "left" = "consuming";
 
-  constructor(cluster: Cluster, group: BrokerGroup, hello: Omit<ConsumerHello, "greeting">, options: HoldingOptions) {
+  constructor(cluster: Cluster, group: BrokerGroup, hello: Omit<ConsumerHello, "greeting">, options: SessionOptions) {
     this.group = group;
     this.#hello = { ...hello, greeting: group.greeting };
     this.#options = options;
@@ -105,7 +111,8 @@ export class ConsumerSession implements Conversation<ConsumeRequest, ConsumeRepl
     return { ...emptyRequest(), hello: this.#hello };
   }
 
-  onReply({ welcome, pong, events }: ConsumeReply): void {
+  onReply({ welcome, pong, events, topic }: ConsumeReply): void {
+    if (topic !== undefined && this.#phase === "consuming") this.#options.onTopic(topic);
     if (welcome !== undefined) {
       this.#leaseMs = welcome.leaseMs;
       this.#everWelcomed = true;

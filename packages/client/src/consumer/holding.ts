@@ -53,6 +53,8 @@ export class Holding implements Issuer {
   #phase: "granted" | "revoked" | "ungranted" = "ungranted";
   #grace: Timer | null = null;
   #wasAway = false;
+  /** Each grant counts what has expired since the last ack. So much of that is reported already. */
+  #missed = 0;
 
   constructor(queue: QueueName, options: HoldingOptions, owner: HoldingOwner) {
     this.queue = queue;
@@ -157,13 +159,23 @@ export class Holding implements Issuer {
   }
 
   /** A lease that is known already goes on where it was, so a new leader repeats nothing. */
-  #onGranted(epoch: number, { reset, acked, redriven }: Grant): void {
+  #onGranted(epoch: number, { reset, acked, redriven, missed, floor }: Grant): void {
     if (epoch > this.#epoch) this.#beginLease(epoch, reset ? "reset" : "lost");
     // The word that a message was withdrawn can be lost with a connection.
     const settled = new RangeSet(acked);
     for (const offset of redriven) settled.delete(offset);
     this.#void(({ message }) => settled.has(message.offset), "withdrawn");
     this.#setPhase("granted");
+    this.#reportExpiry(missed < this.#missed ? missed : missed - this.#missed, floor);
+    this.#missed = missed;
+  }
+
+  #reportExpiry(missed: number, floor: number): void {
+    if (missed === 0) return;
+    const problem = `retention deleted ${missed} unconsumed ${missed === 1 ? "message" : "messages"} of ${describeQueue(this.queue)}`;
+    this.#options.report(
+      new OrdoError("MESSAGES_EXPIRED", `${problem}; the group goes on from offset ${floor}`, { missed }),
+    );
   }
 
   #onDelivered(delivery: Delivery): void {
@@ -186,8 +198,9 @@ export class Holding implements Issuer {
   }
 
   #onAcked({ ranges, fenced }: AckResult): void {
-    if (fenced) this.#endLease("lost");
-    else this.#reports.onAcked(ranges);
+    if (fenced) return this.#endLease("lost");
+    this.#reports.onAcked(ranges);
+    if (ranges.length > 0) this.#missed = 0;
   }
 
   #onWithdrawn(offset: number): void {

@@ -88,6 +88,11 @@ export class Membership {
     this.#reporter(error);
   }
 
+  /** Every message in them was sent after this consumer began. */
+  get #startInNewQueues(): ConsumerSettings["from"] {
+    return this.#settings.from === "last" ? "first" : this.#settings.from;
+  }
+
   async #join(name: string, deadlineAtMs: number): Promise<void> {
     const { clock, topics } = this.#cluster;
     const { group, from, queues } = this.#settings;
@@ -105,15 +110,14 @@ export class Membership {
 
   async #awaitTopic(name: string): Promise<void> {
     const { clock, topics, lifetime } = this.#cluster;
-    const { from, deadlineMs } = this.#settings;
+    const { deadlineMs } = this.#settings;
     while (this.#awaited.has(name)) {
       await lifetime.changes.until(() => lifetime.closed, TOPIC_POLL_MS);
       if (this.closed) return;
       try {
         const topic = await topics.find(name, clock.now() + deadlineMs);
         if (topic === null) continue;
-        // Every message in it was sent after this consumer began.
-        this.#subscribe(topic, from === "last" ? "first" : from);
+        this.#subscribe(topic, this.#startInNewQueues);
         this.#awaited.delete(name);
       } catch (error) {
         if (!this.closed) this.report(toOrdoError(error));
@@ -121,12 +125,13 @@ export class Membership {
     }
   }
 
+  /** Returns the new sessions: one for each of the topic's groups that has none yet. */
   #subscribe(topic: Topic, from: ConsumerSettings["from"]): ConsumerSession[] {
     if (this.closed) throw new OrdoError("CLOSED", "the consumer is closed");
     const { clock, directory } = this.#cluster;
     const { group, broadcast, instance = "", prefetch, maxRetries, queues, readFrom } = this.#settings;
     const ordering = orderingOf(this.#settings);
-    const assigned: QueueAddress[] | undefined = queues?.map((choice) => resolveQueue(topic, choice));
+    const assigned: QueueAddress[] | undefined = queues?.map((choice) => resolveQueue(topic, choice, "read"));
     const sharing = broadcast ? "broadcast" : assigned === undefined ? "balanced" : "assigned";
     const hello = {
       group,
@@ -139,12 +144,21 @@ export class Membership {
       maxRetries,
       offsetsOnly: readFrom === "follower",
     };
-    const options = { clock, inbox: this.inbox, ordering, report: (error: OrdoError): void => this.report(error) };
+    const options = {
+      clock,
+      inbox: this.inbox,
+      ordering,
+      report: (error: OrdoError): void => this.report(error),
+      onTopic: (changed: Topic): void => {
+        if (!this.closed && queues === undefined) this.#subscribe(changed, this.#startInNewQueues);
+      },
+    };
     const sessions = topic.shards.flatMap(({ brokerName }) => {
       const queueIds = (assigned ?? [])
         .filter((queue) => queue.brokerName === brokerName)
         .map(({ queueId }) => queueId);
       if (assigned !== undefined && queueIds.length === 0) return [];
+      if (this.sessions.some((each) => each.topic === topic.name && each.group.name === brokerName)) return [];
       return new ConsumerSession(this.#cluster, directory.group(brokerName), { ...hello, queueIds }, options);
     });
     this.sessions.push(...sessions);

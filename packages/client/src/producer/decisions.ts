@@ -64,7 +64,7 @@ export class Decisions {
       const { messageId, brokerName } =
         typeof message === "string" ? { messageId: message, brokerName: undefined } : { ...message };
       if (!isText(messageId)) throw invalid(`cancel takes a receipt or a message id, not ${quoted(message)}`);
-      const { shards } = await topics.require(topic, deadlineAtMs);
+      const { shards } = topics.known(topic) ?? (await topics.require(topic, deadlineAtMs));
       const request = { topic, messageId, transactionGroup: "", release: false };
       const results = await Promise.allSettled(
         shards

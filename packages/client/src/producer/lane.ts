@@ -2,6 +2,7 @@ import {
   type Batch as WireBatch,
   batchTooLarge,
   bodyTooLarge,
+  type ErrorCode,
   type Lane as LaneName,
   LIMITS,
   OrdoError,
@@ -38,8 +39,20 @@ export interface LaneOwner {
   readonly down: boolean;
   /** The lane has something to send. */
   wake(lane: Lane): void;
-  onRouteRefused(topic: string): void;
+  /** The lane's sends, in order, which its queue does not take now. No attempt of theirs can be stored. */
+  readonly onDetour: (lane: Lane, sends: readonly Send[], refusal: OrdoError) => void;
+  /** The topic has been changed, although the lane's queue still takes sends. */
+  readonly onStaleLayout: (lane: Lane) => void;
 }
+
+/** After these the sends may yet be stored elsewhere, or later. */
+const DETOURS: readonly ErrorCode[] = [
+  "TOPIC_NOT_FOUND",
+  "LAYOUT_CHANGED",
+  "TOPIC_PAUSED",
+  "NOT_WRITABLE",
+  "DISK_FULL",
+];
 
 /**
  * One producer's messages to one queue.
@@ -59,11 +72,20 @@ export class Lane implements Holder {
   #transmitted = 0;
   #nextSequence = 0;
   #seal: "due" | "sent" | null = null;
+  #detour: OrdoError | null = null;
 
   constructor(name: LaneName, owner: LaneOwner, ledger: Ledger) {
     this.#name = name;
     this.#owner = owner;
     this.#ledger = ledger;
+  }
+
+  get name(): LaneName {
+    return this.#name;
+  }
+
+  get brokerName(): string {
+    return this.#owner.brokerName;
   }
 
   get problem(): string {
@@ -91,6 +113,14 @@ export class Lane implements Holder {
 
   withdraw(send: Send): boolean {
     return this.#waiting.delete(send);
+  }
+
+  /** Gives up the waiting sends, unless an earlier one is on its way. */
+  recall(): Send[] {
+    if (this.#batches.length > 0) return [];
+    const sends = [...this.#waiting];
+    this.#waiting.clear();
+    return sends;
   }
 
   abandon(): void {
@@ -129,7 +159,7 @@ export class Lane implements Holder {
   onSessionExpired(error: OrdoError): void {
     for (const { sends } of this.#batches.splice(0)) for (const send of sends) this.#ledger.untraceable(send, error);
     this.#transmitted = this.#nextSequence = 0;
-    this.#seal = null;
+    this.#seal = this.#detour = null;
   }
 
   refuseWaiting(error: OrdoError): void {
@@ -165,7 +195,7 @@ export class Lane implements Holder {
     return batch;
   }
 
-  #onResult(batch: Batch, { stored: [run], refusal }: ProduceResult): void {
+  #onResult(batch: Batch, { stored: [run], refusal, staleLayout }: ProduceResult): void {
     const position = this.#batches.indexOf(batch);
     if (position < 0) return;
     if (run !== undefined) {
@@ -173,14 +203,15 @@ export class Lane implements Holder {
       this.#transmitted--;
       this.#reportStored(batch, run);
       if (this.#waiting.size > 0) this.#owner.wake(this);
+      if (staleLayout) this.#owner.onStaleLayout(this);
       return;
     }
     // This attempt was refused, but an earlier one may have been stored, or be on its way. Only the seal can tell.
     const code = toErrorCode(refusal?.code ?? "");
+    const error = new OrdoError(code, refusal?.message ?? "");
+    if (DETOURS.includes(code)) this.#detour = error;
     // A batch behind a missing one is blameless, and `formBatch` singles out a message that is too large.
-    if (code !== "OUT_OF_SEQUENCE" && code !== "MESSAGE_TOO_LARGE")
-      batch.refusal = new OrdoError(code, refusal?.message ?? "");
-    if (code === "TOPIC_NOT_FOUND" || code === "LAYOUT_CHANGED") this.#owner.onRouteRefused(this.#name.topic);
+    else if (code !== "OUT_OF_SEQUENCE" && code !== "MESSAGE_TOO_LARGE") batch.refusal = error;
     this.abandon();
   }
 
@@ -193,9 +224,11 @@ export class Lane implements Holder {
       else for (const send of batch.sends) if (this.#ledger.notStored(send, batch.refusal)) again.push(send);
     }
     this.#waiting = new Set([...again, ...this.#waiting]);
+    const detour = this.#detour;
     this.#transmitted = 0;
-    this.#seal = null;
-    this.#owner.wake(this);
+    this.#seal = this.#detour = null;
+    if (detour === null) this.#owner.wake(this);
+    else this.#owner.onDetour(this, this.recall(), detour);
   }
 
   #reportStored({ sends }: Batch, run: StoredRun): void {

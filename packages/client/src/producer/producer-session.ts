@@ -35,12 +35,11 @@ const emptyRequest = (): ProduceRequest => ({
   checked: [],
 });
 
-export interface SessionOptions {
+export interface SessionOptions extends Pick<LaneOwner, "onDetour" | "onStaleLayout"> {
   readonly ledger: Ledger;
   /** The producer's group and instance, or empty. */
   readonly group: string;
   readonly instance: string;
-  readonly onRouteRefused: (topic: string) => void;
   readonly onDownChanged: () => void;
   /** With this, the session stays connected even with nothing to send. It never rejects. */
   readonly onCheck: ((group: BrokerGroup, check: Check) => Promise<void>) | null;
@@ -61,12 +60,14 @@ export class ProducerSession implements Conversation<ProduceRequest, ProduceRepl
     number,
     { readonly bytes: number; readonly onResult: (result: ProduceResult) => void }
   >();
-  readonly onRouteRefused: (topic: string) => void;
+  readonly onDetour: LaneOwner["onDetour"];
+  readonly onStaleLayout: LaneOwner["onStaleLayout"];
   #unansweredBytes = 0;
   #nextRequestId = 1;
   #sessionId = "";
   /** Nothing goes out before a leader's welcome, so a send that never met a leader can be called refused. */
   #welcome: { readonly maxBodyBytes: number } | null = null;
+  #lastError: OrdoError | null = null;
   #pinged = false;
   #down = false;
   #closing = false;
@@ -75,7 +76,8 @@ export class ProducerSession implements Conversation<ProduceRequest, ProduceRepl
     this.#group = group;
     this.#options = options;
     this.#ledger = options.ledger;
-    this.onRouteRefused = options.onRouteRefused;
+    this.onDetour = options.onDetour;
+    this.onStaleLayout = options.onStaleLayout;
     this.#stream = new LeaderStream(cluster, group, BrokerDefinition.methods.produce, this);
     this.#scheduleFlush = coalesced(cluster.clock, () => this.#flush());
     // Only a question that goes unanswered shows that the leader has been replaced.
@@ -88,7 +90,7 @@ export class ProducerSession implements Conversation<ProduceRequest, ProduceRepl
   }
 
   get problem(): string {
-    return this.#group.problem;
+    return this.#group.problemAfter(this.#lastError);
   }
 
   get down(): boolean {
@@ -132,6 +134,7 @@ export class ProducerSession implements Conversation<ProduceRequest, ProduceRepl
     this.#setDown(false);
     if (welcome !== undefined) {
       this.#welcome = welcome;
+      this.#lastError = null;
       this.#sessionId = welcome.sessionId;
     }
     for (const check of checks) void this.#answer(check);
@@ -153,6 +156,7 @@ export class ProducerSession implements Conversation<ProduceRequest, ProduceRepl
 
   onLost(error: OrdoError | null): void {
     this.#welcome = null;
+    this.#lastError = error;
     this.#unanswered.clear();
     this.#unansweredBytes = 0;
     if (error?.code === "SESSION_EXPIRED") this.#sessionId = "";

@@ -98,7 +98,8 @@ export class Producer {
       ledger: this.#ledger,
       group: group ?? "",
       instance: instance ?? "",
-      onRouteRefused: (topic): void => this.#routers.get(topic)?.forgetRoute(),
+      onDetour: (lane, sends, refusal): void => this.#routerOf(lane.name.topic).takeBack(lane, sends, refusal),
+      onStaleLayout: (lane): void => this.#routers.get(lane.name.topic)?.onStaleLayout(lane),
       onDownChanged: (): void => this.#routers.forEach((router) => router.reroute()),
       onCheck: checkTransaction
         ? (from, check): Promise<void> => this.#decisions.answer(from, check, checkTransaction, report)

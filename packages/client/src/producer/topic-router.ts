@@ -1,37 +1,24 @@
-import {
-  type Order,
-  OrdoError,
-  type QueueAddress,
-  queuesOf,
-  slotOfKey,
-  type Topic,
-  toOrdoError,
-} from "@ordomq/protocol";
+import { type Order, OrdoError, type Topic, toOrdoError } from "@ordomq/protocol";
 import type { Cluster } from "../cluster/cluster.js";
-import { resolveQueue } from "../cluster/queue-choice.js";
 import type { Lane } from "./lane.js";
 import type { Ledger } from "./ledger.js";
-import { invalid } from "./message.js";
 import { KeyTable, type OrderKey } from "./order-key.js";
+import { type LaneFinder, Route } from "./route.js";
 import type { Holder, Send } from "./send.js";
 
 /** A look-up gives up this soon, to leave its reason for the sends whose deadline comes, and then starts again. */
 const LOOKUP_MS = 5000;
+/** Between questions to a group that has turned the route down. */
+const ASK_AGAIN_MS = 50;
+/** How long a group that takes no sends is left alone, and how often the name servers are asked while sends go on. */
+const REVIEW_EVERY_MS = 10_000;
 
 export interface RouterOptions {
   readonly cluster: Cluster;
   readonly ledger: Ledger;
   readonly strictOnly: boolean;
   readonly deadlineMs: number;
-  readonly laneFor: (topic: Topic, queue: QueueAddress) => Lane;
-}
-
-interface Route {
-  readonly topic: Topic;
-  /** One for each queue of the layout, whether its group is up or not. */
-  readonly lanes: readonly Lane[];
-  /** Those whose groups are up, or all if none is. */
-  live: readonly Lane[];
+  readonly laneFor: LaneFinder;
 }
 
 /** Picks the queue for each of one producer's messages to one topic, and holds them in order until it can. */
@@ -40,19 +27,24 @@ export class TopicRouter implements Holder {
   problem: string;
   readonly #name: string;
   readonly #options: RouterOptions;
-  readonly #waiting = new Set<Send>();
+  /** In call order. Empty while there is a route. */
+  #waiting = new Set<Send>();
   #route: Route | null = null;
+  /** The group that has turned the last route down, and is asked for the next. */
+  #objector: string | null = null;
+  /** Groups that have refused sends since the last review. */
+  readonly #refusing = new Set<string>();
+  #reviewAtMs = 0;
+  #refreshing = false;
   #lookingUp = false;
   /** Whether any send has had an order key, even one that has failed since. */
   #keyed = false;
-  #turn: number;
 
   constructor(name: string, options: RouterOptions) {
     this.keys = new KeyTable(name);
     this.problem = `the route of topic ${name} is still being looked up`;
     this.#name = name;
     this.#options = options;
-    this.#turn = Math.floor(options.cluster.random.fraction() * 2 ** 20);
   }
 
   /** True when forgetting this router would lose nothing. */
@@ -75,9 +67,10 @@ export class TopicRouter implements Holder {
       this.#waiting.add(send);
       return this.#needRoute();
     }
+    if (this.#options.cluster.clock.now() >= this.#reviewAtMs) this.#review();
     let lane: Lane;
     try {
-      lane = this.#choose(this.#route, send);
+      lane = this.#route.choose(send);
     } catch (error) {
       return void this.#options.ledger.notStored(send, toOrdoError(error));
     }
@@ -88,12 +81,39 @@ export class TopicRouter implements Holder {
   reroute(): void {
     const route = this.#route;
     if (route === null) return;
-    route.live = liveOf(route.lanes);
-    if (route.live.some(({ down }) => down)) return;
-    const movable = ({ key, queue, dedupKeys }: Send): boolean =>
-      queue === null && dedupKeys.length === 0 && (key === null || route.topic.order !== "strict");
-    const sends = route.lanes.flatMap((lane) => (lane.down ? [...lane.waiting].filter(movable) : []));
-    for (const send of sends.toSorted((a, b) => a.serial - b.serial)) if (send.holder.withdraw(send)) this.route(send);
+    route.avoid([...this.#refusing, ...this.#options.cluster.topics.avoided(this.#name)]);
+    if (route.lanes.every(({ down }) => down)) return;
+    const sends = route.lanes.flatMap((lane) =>
+      lane.down ? [...lane.waiting].filter((send) => route.isMovable(send)) : [],
+    );
+    for (const send of sends.toSorted(bySerial)) if (send.holder.withdraw(send)) this.route(send);
+  }
+
+  /** The lane has no other send left, so each key of these is free to take another. */
+  takeBack(lane: Lane, sends: readonly Send[], refusal: OrdoError): void {
+    const route = this.#route;
+    this.#hold(lane, sends);
+    if (
+      route?.topic.layoutId === lane.name.layoutId &&
+      (refusal.code === "NOT_WRITABLE" || refusal.code === "DISK_FULL")
+    ) {
+      this.#refusing.add(lane.brokerName);
+      this.reroute();
+      const stuck = sends.filter((send) => !route.isMovable(send) || !route.hasWantedLane);
+      for (const send of stuck) if (this.withdraw(send)) this.#options.ledger.notStored(send, refusal);
+    } else if (route === null || route.topic.layoutId === lane.name.layoutId) {
+      this.#route = null;
+      this.#objector = lane.brokerName;
+      this.problem = refusal.message;
+      return this.#needRoute();
+    }
+    this.#release();
+  }
+
+  onStaleLayout({ name, brokerName }: Lane): void {
+    if (this.#route?.topic.layoutId !== name.layoutId) return;
+    const { topics, directory, clock } = this.#options.cluster;
+    void this.#refresh(() => topics.findAt(directory.group(brokerName), this.#name, clock.now() + LOOKUP_MS));
   }
 
   withdraw(send: Send): boolean {
@@ -103,9 +123,38 @@ export class TopicRouter implements Holder {
   /** Every send that waits here can be withdrawn, so none is ever abandoned. */
   abandon(): void {}
 
-  forgetRoute(): void {
+  #hold(lane: Lane, sends: readonly Send[]): void {
+    for (const send of sends) {
+      send.holder = this;
+      if (send.key?.lane === lane) send.key.lane = null;
+    }
+    if (sends.length > 0) this.#waiting = new Set([...sends, ...this.#waiting].toSorted(bySerial));
+  }
+
+  #release(): void {
+    for (const send of this.#waiting) if (this.withdraw(send)) this.route(send);
+  }
+
+  #review(): void {
+    const { topics, clock } = this.#options.cluster;
+    this.#reviewAtMs = clock.now() + REVIEW_EVERY_MS;
+    this.#refusing.clear();
+    this.#route?.avoid(topics.avoided(this.#name));
+    void this.#refresh(() => topics.refresh(this.#name));
+  }
+
+  /** The route stays in use meanwhile, and if this fails. */
+  async #refresh(ask: () => Promise<Topic | null | undefined>): Promise<void> {
+    if (this.#refreshing) return;
+    this.#refreshing = true;
+    const topic = await ask().catch(() => null);
+    const route = this.#route;
+    this.#refreshing = false;
+    if (!topic || route === null) return;
+    if (topic.revision <= route.topic.revision || topic.layoutId === route.topic.layoutId) return this.reroute();
     this.#route = null;
-    this.#options.cluster.topics.forget(this.#name);
+    for (const lane of route.lanes) this.#hold(lane, lane.recall());
+    this.#needRoute();
   }
 
   #needRoute(): void {
@@ -120,7 +169,7 @@ export class TopicRouter implements Holder {
     for (let attempt = 1; attempt === 1 || this.#waiting.size > 0; attempt++) {
       try {
         const deadlineAtMs = cluster.clock.now() + Math.min(LOOKUP_MS, deadlineMs / 2) * attempt;
-        const topic = await cluster.topics.find(this.#name, deadlineAtMs, order);
+        const topic = await this.#find(deadlineAtMs, order);
         if (topic !== null) this.#adopt(topic);
       } catch (cause) {
         const error = toOrdoError(cause);
@@ -132,8 +181,24 @@ export class TopicRouter implements Holder {
     ledger.changes.announce();
   }
 
+  async #find(deadlineAtMs: number, order: () => Order | null): Promise<Topic | null> {
+    const { topics, directory, lifetime, clock } = this.#options.cluster;
+    const objector = this.#objector;
+    if (objector === null) {
+      const known = topics.known(this.#name);
+      if (known === undefined) this.#reviewAtMs = clock.now() + REVIEW_EVERY_MS;
+      return known ?? topics.find(this.#name, deadlineAtMs, order);
+    }
+    this.#objector = null;
+    for (;;) {
+      await lifetime.pause(ASK_AGAIN_MS);
+      const topic = await topics.findAt(directory.group(objector), this.#name, clock.now() + LOOKUP_MS, order);
+      if (topic?.paused !== true || this.#waiting.size === 0) return topic;
+    }
+  }
+
   #adopt(topic: Topic): void {
-    const { strictOnly, laneFor } = this.#options;
+    const { strictOnly, laneFor, cluster } = this.#options;
     if (strictOnly && topic.order !== "strict") {
       throw new OrdoError(
         "TOPIC_NOT_STRICT",
@@ -141,54 +206,12 @@ export class TopicRouter implements Holder {
       );
     }
     this.keys.setStrict(topic.order === "strict");
-    const lanes = queuesOf(topic).map((queue) => laneFor(topic, queue));
-    this.#route = { topic, lanes, live: liveOf(lanes) };
-    for (const send of this.#waiting) if (this.withdraw(send)) this.route(send);
-  }
-
-  /** Throws if the send must be refused. */
-  #choose({ topic, lanes, live }: Route, { key, queue, hold, dedupKeys }: Send): Lane {
-    const strict = key !== null && topic.order === "strict";
-    if (strict && (queue !== null || hold !== null)) {
-      const what = queue === null ? "a delay or a transaction" : "a queueId";
-      throw invalid(
-        `topic ${topic.name} is strictly ordered, and ${what} would take a message out of its orderKey's order`,
-      );
-    }
-    if (queue !== null) return this.#options.laneFor(topic, resolveQueue(topic, queue));
-    const [dedupKey] = dedupKeys;
-    if (key === null)
-      return dedupKey === undefined
-        ? nth(live, this.#turn++ % live.length)
-        : meetingPlace(topic, lanes, dedupKey, dedupKeys);
-    if (strict) return (key.lane ??= slotted(lanes, key.name));
-    // It must meet its earlier copy.
-    if (dedupKey !== undefined) return slotted(lanes, key.name);
-    if (key.lane?.down === false) return key.lane;
-    const home = slotted(lanes, key.name);
-    return (key.lane = home.down ? slotted(live, key.name) : home);
+    this.#route = new Route(topic, laneFor, Math.floor(cluster.random.fraction() * 2 ** 20));
+    this.reroute();
+    this.#release();
   }
 }
 
-function liveOf(lanes: readonly Lane[]): readonly Lane[] {
-  const live = lanes.filter(({ down }) => !down);
-  return live.length > 0 ? live : lanes;
-}
-
-/** A broker group knows only the dedup keys that it has stored, so each must go to the group that it always goes to. */
-function meetingPlace(topic: Topic, lanes: readonly Lane[], first: string, dedupKeys: readonly string[]): Lane {
-  if (dedupKeys.length === 1 || topic.shards.length === 1) return slotted(lanes, first);
-  throw invalid(
-    `topic ${topic.name} lies on several broker groups, so a batch with dedup keys needs an orderKey or a queue`,
-  );
-}
-
-function slotted(lanes: readonly Lane[], key: string): Lane {
-  return nth(lanes, slotOfKey(key, lanes.length));
-}
-
-function nth(lanes: readonly Lane[], slot: number): Lane {
-  const lane = lanes[slot];
-  if (lane === undefined) throw new Error("a topic has no queues");
-  return lane;
+function bySerial(a: Send, b: Send): number {
+  return a.serial - b.serial;
 }

@@ -8,17 +8,11 @@ import {
   type ServerDuplexStream,
   type ServerUnaryCall,
 } from "@grpc/grpc-js";
-import { type Endpoint, formatAddress } from "../address.js";
-import { messageOf, OrdoError, toOrdoError } from "../errors.js";
+import type { Endpoint } from "../address.js";
+import { listen } from "../listen.js";
+import { OrdoError, toOrdoError } from "../errors.js";
 import type { Method, Router, Stream, StreamListener } from "../network.js";
 import { CallStream, COMMON_OPTIONS, deserializer, pathOf, serializer, toStatus } from "./wire.js";
-
-const LISTEN_PROBLEMS: Readonly<Record<string, string>> = {
-  EADDRINUSE: "the port is already in use",
-  EACCES: "this user may not use the port",
-  EADDRNOTAVAIL: "bindAddress is not an address of this machine",
-  ENOTFOUND: "bindAddress does not resolve",
-};
 
 const RECEIVE_WINDOW_BYTES = 1024 * 1024;
 
@@ -36,11 +30,6 @@ function widenReceiveWindows(grpc: Server): void {
       session.setLocalWindowSize(RECEIVE_WINDOW_BYTES);
     });
   }
-}
-
-/** A port could not be opened. The message is written for the operator. */
-export class ListenError extends Error {
-  override readonly name = "ListenError";
 }
 
 export class GrpcServer implements Router {
@@ -118,15 +107,7 @@ export class GrpcServer implements Router {
       socket.once("close", () => this.#sockets.delete(socket));
       injector.injectConnection(socket);
     });
-    try {
-      await once(tcp.listen(endpoint), "listening");
-    } catch (cause) {
-      const code = cause instanceof Error && "code" in cause ? String(cause.code) : "";
-      const problem = LISTEN_PROBLEMS[code] ?? messageOf(cause);
-      throw new ListenError(`cannot listen on ${formatAddress(endpoint)} (${setting}): ${problem}`, { cause });
-    }
-    // A failed accept, as when file descriptors run out, costs only that connection.
-    tcp.on("error", () => {});
+    await listen(tcp, endpoint, setting);
     this.#tcp = tcp;
     const bound = tcp.address();
     return typeof bound === "object" && bound !== null ? bound.port : endpoint.port;

@@ -4,6 +4,7 @@ import { type Codec, encode } from "../codec.js";
 import { OrdoError, toErrorCode } from "../errors.js";
 import { BrokerDefinition } from "../generated/ordomq/v1/broker.js";
 import { NameServerDefinition } from "../generated/ordomq/v1/namesrv.js";
+import { OperatorDefinition } from "../generated/ordomq/v1/operator.js";
 import { PeerDefinition } from "../generated/ordomq/v1/peer.js";
 import { LIMITS } from "../limits.js";
 import type { Stream, StreamListener } from "../network.js";
@@ -16,7 +17,7 @@ export const COMMON_OPTIONS = {
 } as const;
 
 const PATHS = new Map<object, string>(
-  [BrokerDefinition, NameServerDefinition, PeerDefinition].flatMap(({ fullName, methods }) =>
+  [BrokerDefinition, NameServerDefinition, OperatorDefinition, PeerDefinition].flatMap(({ fullName, methods }) =>
     Object.values<{ name: string }>(methods).map((method) => [method, `/${fullName}/${method.name}`] as const),
   ),
 );

@@ -2,29 +2,42 @@ import { isIPv6 } from "node:net";
 import { hostname, networkInterfaces } from "node:os";
 import { join } from "node:path";
 import type { BrokerConfig } from "@ordomq/broker";
-import { formatAddress, parseAddress, quoted } from "@ordomq/protocol";
+import { formatAddress, parseAddress, parseAddressList, quoted } from "@ordomq/protocol";
 import { brokerSchema, type BrokerValues, INERT_BROKER_KEYS } from "./broker-keys.js";
-import { type Conf, parseConf } from "./conf-file.js";
+import { type Conf, type Environment, parseConf } from "./conf-file.js";
+import { effectiveSettings } from "./effective.js";
 import { DEFAULT_NAME_SERVER } from "./namesrv-conf.js";
 
-type Membership = Pick<BrokerConfig, "brokerName" | "groupName" | "nodeId" | "peers" | "peerPort"> & {
+type Membership = Pick<
+  BrokerConfig,
+  "brokerName" | "groupName" | "nodeId" | "peers" | "peerPort" | "mode" | "joins"
+> & {
+  /** Null where that is the address for clients. */
+  readonly peerAddress: string | null;
   readonly ipv6: boolean;
 };
 
-/** Name servers given on the command line outrank the file's, and those from the environment come last. */
-export interface NameServerSources {
+/** Name servers given on the command line outrank every other source, and those of NAMESRV_ADDR come last. */
+export interface ConfSources {
   readonly flag?: readonly string[] | undefined;
-  readonly environment?: readonly string[] | undefined;
+  readonly environment?: Environment | undefined;
 }
 
-const RAFT_KEYS = ["dLegerPeers", "dLegerSelfId", "dLegerGroup"] as const;
+const RAFT_KEYS = [
+  "dLegerPeers",
+  "dLegerSelfId",
+  "dLegerGroup",
+  "dLegerListenPort",
+  "dLegerJoin",
+  "preferredLeaderId",
+] as const;
 
 export function parseBrokerConf(
   path: string,
   text: string,
-  sources: NameServerSources = {},
+  { flag, environment }: ConfSources = {},
 ): { config: BrokerConfig; warnings: string[] } {
-  const conf = parseConf(path, text, { schema: brokerSchema, inert: INERT_BROKER_KEYS });
+  const conf = parseConf(path, text, { schema: brokerSchema, inert: INERT_BROKER_KEYS, environment });
   const { values } = conf;
   if (values.aclEnable) throw conf.problem("aclEnable", "is true, but this version has no access control");
   if (values["tls.server.mode"] !== "disabled")
@@ -35,20 +48,43 @@ export function parseBrokerConf(
       `must be at least 3 times heartBeatTimeIntervalMs (${values.heartBeatTimeIntervalMs})`,
     );
   }
-  const { ipv6, ...membership } = values.enableDLegerCommitLog === true ? raftMembership(conf) : singleNode(conf);
+  const { ipv6, ...membership } = values.enableDLegerCommitLog === true ? raftMembership(conf) : masterOrSlave(conf);
   if (membership.peerPort === values.listenPort)
     throw conf.problem("listenPort", "is also this node's port in dLegerPeers; they must differ");
+  if (
+    values.httpPort !== undefined &&
+    [values.listenPort, membership.peerPort].some((port) => port === values.httpPort)
+  )
+    throw conf.problem("httpPort", "is also another port of this node; they must differ");
   if (isWildcard(values.brokerIP1 ?? ""))
     throw conf.problem("brokerIP1", "must be an address that clients can connect to");
   const bindAddress = values.bindAddress ?? (ipv6 || isIPv6(values.brokerIP1 ?? "") ? "::" : "0.0.0.0");
   const advertisedHost = values.brokerIP1 ?? (isWildcard(bindAddress) ? detectAddress() : bindAddress);
-  const config: BrokerConfig = {
+  const advertisedAddress = formatAddress({ host: advertisedHost, port: values.advertisedPort ?? values.listenPort });
+  const httpPort = values.httpPort ?? (values.listenPort < 65_535 ? values.listenPort + 1 : "off");
+  const fallback = (): string[] => parseAddressList(environment?.NAMESRV_ADDR || DEFAULT_NAME_SERVER);
+  const config: Omit<BrokerConfig, "settings"> = {
     ...membership,
+    peerAddress: membership.peerAddress ?? advertisedAddress,
+    preferredLeader: values.preferredLeaderId ?? null,
+    refillBytesPerSecond: values.refillBytesPerSecond,
+    maxLogFormat: values.maxLogFormat,
+    retention: {
+      keepMs: values.fileReservedTime * 3_600_000,
+      hours: values.deleteWhen,
+      checkEveryMs: values.cleanResourceInterval,
+      urgentPercent: values.diskMaxUsedSpaceRatio,
+      forcedPercent: values.cleanFileForciblyEnable ? values.diskSpaceCleanForciblyRatio : Infinity,
+      fullPercent: values.diskSpaceWarningLevelRatio,
+      reserveBytes: values.diskReserveBytes,
+    },
+    httpPort: httpPort === "off" ? null : httpPort,
+    hostname: hostname(),
     clusterName: values.brokerClusterName,
-    nameServers: sources.flag ?? values.namesrvAddr ?? sources.environment ?? [DEFAULT_NAME_SERVER],
+    nameServers: flag ?? values.namesrvAddr ?? fallback(),
     bindAddress,
     listenPort: values.listenPort,
-    advertisedAddress: formatAddress({ host: advertisedHost, port: values.advertisedPort ?? values.listenPort }),
+    advertisedAddress,
     storeDirectory: values.storePathRootDir,
     logDirectory: values.storePathCommitLog ?? join(values.storePathRootDir, "commitlog"),
     segmentBytes: values.mappedFileSizeCommitLog,
@@ -69,7 +105,7 @@ export function parseBrokerConf(
       maxChecks: values.transactionCheckMax,
     },
   };
-  return { config, warnings: conf.warnings };
+  return { config: { ...config, settings: effectiveSettings(conf, config) }, warnings: conf.warnings };
 }
 
 function raftMembership(conf: Conf<BrokerValues>): Membership {
@@ -101,6 +137,12 @@ function raftMembership(conf: Conf<BrokerValues>): Membership {
       `dLegerPeers lists ${members.size === 1 ? "one node" : "two nodes"}: the group cannot fail over; that takes three or more`,
     );
   }
+  const { preferredLeaderId, dLegerJoin: joins } = conf.values;
+  if (preferredLeaderId !== undefined && !members.has(preferredLeaderId)) {
+    conf.warnings.push(`preferredLeaderId is ${quoted(preferredLeaderId)}, which is not among dLegerPeers`);
+  }
+  if (joins && members.size === 1)
+    throw conf.problem("dLegerPeers", "must list the group's members too, since dLegerJoin is true");
   const own = parseAddress(ownAddress);
   const peers = new Map([...members].filter(([id]) => id !== nodeId));
   return {
@@ -108,16 +150,19 @@ function raftMembership(conf: Conf<BrokerValues>): Membership {
     groupName: dLegerGroup ?? brokerName,
     nodeId,
     peers,
+    mode: "raft",
+    joins,
+    peerAddress: ownAddress,
     peerPort: dLegerListenPort ?? own.port,
     ipv6: isIPv6(own.host),
   };
 }
 
 /** A file that looks meant for replication must not start an unreplicated broker in silence. */
-function singleNode(conf: Conf<BrokerValues>): Membership {
+function masterOrSlave(conf: Conf<BrokerValues>): Membership {
   const { values } = conf;
   const slip = conf.unknown.find(({ key, nearest }) => /dled?ger/i.test(`${key} ${nearest}`));
-  const raftKey = RAFT_KEYS.find((key) => values[key] !== undefined);
+  const raftKey = RAFT_KEYS.find((key) => conf.given.has(key));
   if (values.enableDLegerCommitLog === undefined) {
     if (slip) throw conf.problem(slip.key, `is not a key; did you mean ${slip.nearest ?? "enableDLegerCommitLog"}?`);
     if (raftKey)
@@ -128,22 +173,26 @@ function singleNode(conf: Conf<BrokerValues>): Membership {
   } else if (raftKey) {
     conf.warnings.push(`enableDLegerCommitLog is false, so ${raftKey} is ignored and this broker is not replicated`);
   }
-  if (values.brokerRole !== "ASYNC_MASTER" || values.brokerId !== 0) {
-    const key = values.brokerId === 0 ? "brokerRole" : "brokerId";
-    throw conf.problem(
-      key,
-      "asks for master-slave replication, but this version replicates only with enableDLegerCommitLog",
-    );
+  const roleSlip = conf.unknown.find(({ nearest }) => nearest === "brokerRole" || nearest === "brokerId");
+  if (roleSlip) throw conf.problem(roleSlip.key, `is not a key; did you mean ${roleSlip.nearest}?`);
+  const { brokerId, brokerRole } = values;
+  if (brokerRole === "SLAVE" ? brokerId < 1 : brokerId !== 0) {
+    const rule = "a master has brokerId 0, and a slave has brokerRole=SLAVE and a brokerId from 1 on";
+    throw conf.problem(conf.given.has("brokerId") ? "brokerId" : "brokerRole", `does not fit: ${rule}`);
   }
+  if (brokerRole === "SLAVE" && values.brokerName === undefined)
+    throw conf.problem("brokerName", "must be set on a slave, to that of its master");
   const brokerName = values.brokerName ?? hostname();
-  return { brokerName, groupName: brokerName, nodeId: "n0", peers: new Map(), peerPort: null, ipv6: false };
+  const mode = ({ ASYNC_MASTER: "master", SYNC_MASTER: "syncMaster", SLAVE: "slave" } as const)[brokerRole];
+  const alone = { peers: new Map<string, string>(), peerPort: null, peerAddress: null, ipv6: false };
+  return { brokerName, groupName: brokerName, nodeId: `n${brokerId}`, mode, joins: mode === "slave", ...alone };
 }
 
 function isWildcard(host: string): boolean {
   return host === "0.0.0.0" || host === "::";
 }
 
-function detectAddress(): string {
+export function detectAddress(): string {
   const addresses = Object.values(networkInterfaces()).flatMap((each) => each ?? []);
   return addresses.find(({ family, internal }) => family === "IPv4" && !internal)?.address ?? "127.0.0.1";
 }

@@ -1,9 +1,11 @@
-import { formatAddress, LIMITS, parseAddress, parseAddressList, quoted, splitList } from "@ordomq/protocol";
+import { formatAddress, LIMITS, LOG_FORMAT, parseAddress, parseAddressList, quoted, splitList } from "@ordomq/protocol";
 import { z } from "zod";
-import { directory, flag, host, name, oneOf, parsedBy, port, wholeNumber } from "./values.js";
+import { decimal, directory, flag, host, name, oneOf, parsedBy, port, portOrOff, wholeNumber } from "./values.js";
 
 const MIB = 1024 * 1024;
 const UNIT_MS = { ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 } as const;
+
+export const DEFAULT_DELAY_LEVELS = "1s 5s 10s 30s 1m 2m 3m 4m 5m 6m 7m 8m 9m 10m 20m 30m 1h 2h";
 
 /** `1s 5s 10m 2h 1d`. */
 function parseDelayLevels(list: string): number[] {
@@ -15,6 +17,14 @@ function parseDelayLevels(list: string): number[] {
     if (ms > LIMITS.delayMs) throw new Error(`${quoted(level)} is over the longest delay, 3d`);
     return ms;
   });
+}
+
+/** `04;16`, or `*` for every hour. */
+function parseHours(list: string): number[] {
+  if (list === "*") return Array.from({ length: 24 }, (_, hour) => hour);
+  const hours = splitList(list);
+  if (hours.length > 0 && hours.every((hour) => /^([01]?\d|2[0-3])$/.test(hour))) return hours.map(Number);
+  throw new Error("it must be hours of the day from 00 to 23, like 04;16, or * for any hour");
 }
 
 /** `id-host:port;...`, where an id ends at its first dash. */
@@ -41,9 +51,20 @@ export const brokerSchema = z.object({
   listenPort: port.default(10_911),
   brokerIP1: host.optional(),
   advertisedPort: port.optional(),
+  httpPort: portOrOff.optional(),
   storePathRootDir: directory.prefault("~/store"),
   storePathCommitLog: directory.optional(),
   mappedFileSizeCommitLog: wholeNumber(64 * 1024, 4096 * MIB).default(1024 * MIB),
+  fileReservedTime: decimal(0, 1_000_000).default(72),
+  deleteWhen: parsedBy(parseHours).prefault("04"),
+  cleanResourceInterval: wholeNumber(50, UNIT_MS.h).default(10_000),
+  diskMaxUsedSpaceRatio: wholeNumber(1, 100).default(75),
+  cleanFileForciblyEnable: flag.default(false),
+  diskSpaceCleanForciblyRatio: wholeNumber(1, 100).default(85),
+  diskSpaceWarningLevelRatio: wholeNumber(1, 100).default(90),
+  diskReserveBytes: wholeNumber(0, 1024 * MIB).default(8 * MIB),
+  refillBytesPerSecond: wholeNumber(1024, 4096 * MIB).default(32 * MIB),
+  maxLogFormat: wholeNumber(1, LOG_FORMAT).default(LOG_FORMAT),
   scrubBytesPerSecond: wholeNumber(0, 1024 * MIB).default(4 * MIB),
   maxMessageSize: wholeNumber(1, LIMITS.bodyBytes).default(4 * MIB),
   autoCreateTopicEnable: flag.default(true),
@@ -53,6 +74,8 @@ export const brokerSchema = z.object({
   dLegerPeers: parsedBy(parsePeers).optional(),
   dLegerSelfId: z.string().optional(),
   dLegerListenPort: port.optional(),
+  dLegerJoin: flag.default(false),
+  preferredLeaderId: z.string().optional(),
   heartBeatTimeIntervalMs: wholeNumber(8, 60_000).default(100),
   electionTimeoutMs: wholeNumber(40, 600_000).default(800),
   consumerSessionTimeoutMs: wholeNumber(2000, 600_000).default(10_000),
@@ -60,17 +83,17 @@ export const brokerSchema = z.object({
   slaveReadEnable: flag.default(false),
   broadcastInstanceExpiryMs: wholeNumber(1000, 365 * UNIT_MS.d).default(3 * UNIT_MS.d),
   dedupWindowMs: wholeNumber(1000, 365 * UNIT_MS.d).default(UNIT_MS.d),
-  messageDelayLevel: parsedBy(parseDelayLevels).prefault("1s 5s 10s 30s 1m 2m 3m 4m 5m 6m 7m 8m 9m 10m 20m 30m 1h 2h"),
+  messageDelayLevel: parsedBy(parseDelayLevels).prefault(DEFAULT_DELAY_LEVELS),
   transactionTimeOut: wholeNumber(100, UNIT_MS.d).default(6000),
   transactionCheckInterval: wholeNumber(100, UNIT_MS.d).default(30_000),
   transactionCheckMax: wholeNumber(1, 1_000_000).default(15),
-  // These are read only to refuse what would otherwise be silently missing.
   brokerId: z
     .string()
-    .regex(/^-?\d+$/, "it must be a whole number")
+    .regex(/^-?\d{1,9}$/, "it must be a whole number")
     .transform(Number)
     .default(0),
   brokerRole: oneOf("ASYNC_MASTER", "SYNC_MASTER", "SLAVE").default("ASYNC_MASTER"),
+  // These are read only to refuse what would otherwise be silently missing.
   aclEnable: flag.default(false),
   "tls.server.mode": oneOf("disabled", "permissive", "enforcing").default("disabled"),
 });
@@ -80,17 +103,14 @@ export type BrokerValues = z.infer<typeof brokerSchema>;
 export const INERT_BROKER_KEYS = [
   "abortFile",
   "brokerIP2",
-  "deleteWhen",
-  "diskMaxUsedSpaceRatio",
-  "fileReservedTime",
   "flushCommitLogLeastPages",
   "flushCommitLogThoroughInterval",
   "flushConsumeQueueLeastPages",
   "flushConsumeQueueThoroughInterval",
   "flushDiskType",
-  "httpPort",
+  "haListenPort",
+  "haMasterAddress",
   "mappedFileSizeConsumeQueue",
-  "preferredLeaderId",
   "pullMessageThreadPoolNums",
   "sendMessageThreadPoolNums",
   "storeCheckpoint",

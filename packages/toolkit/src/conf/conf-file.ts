@@ -1,14 +1,21 @@
 import { readFile } from "node:fs/promises";
 import { quoted } from "@ordomq/protocol";
-import { Pair, parseLines } from "dot-properties";
+import { Pair, parseLines, stringify } from "dot-properties";
 import { closest, distance } from "fastest-levenshtein";
 import type { z } from "zod";
+import { CHILD_FLAG } from "../signals.js";
 import { cannotRead, CliError } from "../terminal.js";
+
+export type Environment = Readonly<Record<string, string | undefined>>;
+
+const VARIABLE_PREFIX = "ORDO_";
 
 export interface ConfSpec<Shape extends z.ZodRawShape> {
   readonly schema: z.ZodObject<Shape>;
   /** Keys that real files have, and that change nothing here. */
   readonly inert: readonly string[];
+  /** `ORDO_LISTEN_PORT` there outranks the file's `listenPort`, and so on. */
+  readonly environment?: Environment | undefined;
 }
 
 export interface Conf<Values> {
@@ -22,9 +29,13 @@ export interface Conf<Values> {
   problem(key: string, problem: string): CliError;
 }
 
-/** Keys match in any case, and in the "corrected" spellings that people use. */
+/** Keys match in any case, with or without dots and underscores, and in the "corrected" spellings that people use. */
 function fold(key: string): string {
-  return key.toLowerCase().replace("dledger", "dleger").replace("maped", "mapped");
+  return key.toLowerCase().replaceAll(/[_.]/g, "").replace("dledger", "dleger").replace("maped", "mapped");
+}
+
+export function isConfVariable(name: string): boolean {
+  return name.startsWith(VARIABLE_PREFIX) && name !== CHILD_FLAG;
 }
 
 export async function readConfText(path: string): Promise<string> {
@@ -34,6 +45,11 @@ export async function readConfText(path: string): Promise<string> {
   return new TextDecoder(encoding).decode(bytes);
 }
 
+export function formatConf(settings: Readonly<Record<string, string | number | boolean>>): string {
+  const texts = Object.entries(settings).map(([key, value]) => [key, String(value)]);
+  return `${stringify(texts, { keySep: "=", lineWidth: null, latin1: false })}\n`;
+}
+
 /** Reads Java properties. The last duplicate wins, spaces around a value do not count, and an empty value is none. */
 export function parseConf<Shape extends z.ZodRawShape>(
   path: string,
@@ -41,30 +57,50 @@ export function parseConf<Shape extends z.ZodRawShape>(
   spec: ConfSpec<Shape>,
 ): Conf<z.infer<z.ZodObject<Shape>>> {
   const known = new Map([...Object.keys(spec.schema.shape), ...spec.inert].map((key) => [fold(key), key]));
-  const lines = new Map<string, number>();
+  const places = new Map<string, string>();
   const given = new Map<string, string>();
   const unknown: { key: string; nearest: string | null }[] = [];
-  const place = (key: string): string => (lines.has(key) ? `${path}:${lines.get(key)}` : path);
+  const place = (key: string): string => places.get(key) ?? path;
   const problem = (key: string, what: string): CliError => new CliError(`${place(key)}: ${key} ${what}`);
+  const nearestTo = (written: string): string | null => {
+    const nearest = closest(fold(written), [...known.keys()]);
+    const similar = distance(fold(written), nearest) <= Math.max(2, nearest.length / 4);
+    // A full-width ＝ or ： separates nothing, and leaves the value in the key.
+    return known.get(similar ? nearest : fold(/^[\w.]*/.exec(written)?.[0] ?? "")) ?? null;
+  };
+  const take = (written: string, value: string, where: string): void => {
+    const key = known.get(fold(written));
+    places.set(key ?? written, where);
+    if (key === undefined) unknown.push({ key: written, nearest: nearestTo(written) });
+    else if (value === "") given.delete(key);
+    else if (spec.inert.includes(key) || !value.includes("\uFFFD")) given.set(key, value);
+    else throw problem(key, "has bytes that are not UTF-8; save the file as UTF-8");
+  };
 
   for (const node of parseLines(text, true)) {
     if (!(node instanceof Pair)) continue;
     const written = node.key.trim();
-    const key = known.get(fold(written));
-    lines.set(key ?? written, text.slice(0, node.range[0]).split(/\r\n|\r|\n/).length);
-    // Java would take a trailing comment as part of the value. No value here can sensibly hold " #".
-    const value = node.value.replace(/(^|\s)#.*$/s, "").trim();
-    if (key === undefined) {
-      const nearest = closest(fold(written), [...known.keys()]);
-      const similar = distance(fold(written), nearest) <= Math.max(2, nearest.length / 4);
-      unknown.push({ key: written, nearest: similar ? (known.get(nearest) ?? null) : null });
-    } else if (value === "") {
-      given.delete(key);
-    } else if (!spec.inert.includes(key) && value.includes("\uFFFD")) {
-      throw problem(key, "has bytes that are not UTF-8; save the file as UTF-8");
-    } else {
-      given.set(key, value);
+    const where = `${path}:${text.slice(0, node.range[0]).split(/\r\n|\r|\n/).length}`;
+    const [, ...continued] = text.slice(node.range[0], node.range[3]).split(/\r\n|\r|\n/);
+    // A Windows path can end in a backslash, and so can a character in GBK.
+    const swallowed = continued
+      .map((line) => /^\s*([\w.]+)\s*(?:[=:]|\s\S)/.exec(line)?.[1] ?? "")
+      .find((key) => known.has(fold(key)));
+    if (swallowed !== undefined) {
+      throw new CliError(
+        `${where}: the line ends in a backslash, which makes ${swallowed} a part of its value; remove the backslash`,
+      );
     }
+    if (/^[\w.]+[＝：]/.test(written) && nearestTo(written) !== null) {
+      throw new CliError(`${where}: ${nearestTo(written)} is followed by a full-width sign; write a plain =`);
+    }
+    // Java would take a trailing comment as part of the value. No value here can sensibly hold " #".
+    take(written, node.value.replace(/(^|\s)#.*$/s, "").trim(), where);
+  }
+  for (const [name, value = ""] of Object.entries(spec.environment ?? {}).filter(([each]) => isConfVariable(each))) {
+    const written = name.slice(VARIABLE_PREFIX.length);
+    // Kubernetes makes variables such as ORDO_SERVICE_HOST for a service of that name.
+    if (nearestTo(written) !== null) take(written, value.trim(), `the variable ${name}`);
   }
 
   const parsed = spec.schema.safeParse(Object.fromEntries(given));

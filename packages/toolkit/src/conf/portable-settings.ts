@@ -1,45 +1,8 @@
 import type { BrokerConfig } from "@ordomq/broker";
 import { parseBrokerConf } from "./broker-conf.js";
-import { brokerSchema, type BrokerValues, INERT_BROKER_KEYS } from "./broker-keys.js";
+import { brokerSchema, INERT_BROKER_KEYS } from "./broker-keys.js";
 import { parseConf } from "./conf-file.js";
-
-/** Whether a key still makes sense in a scratch cluster. Names, addresses and paths never leave their file. */
-const PORTABLE: Readonly<Record<keyof BrokerValues, boolean>> = {
-  brokerClusterName: false,
-  brokerName: false,
-  namesrvAddr: false,
-  bindAddress: false,
-  listenPort: false,
-  brokerIP1: false,
-  advertisedPort: false,
-  storePathRootDir: false,
-  storePathCommitLog: false,
-  enableDLegerCommitLog: false,
-  dLegerGroup: false,
-  dLegerPeers: false,
-  dLegerSelfId: false,
-  dLegerListenPort: false,
-  brokerId: false,
-  brokerRole: false,
-  mappedFileSizeCommitLog: true,
-  scrubBytesPerSecond: true,
-  maxMessageSize: true,
-  autoCreateTopicEnable: true,
-  defaultTopicQueueNums: true,
-  heartBeatTimeIntervalMs: true,
-  electionTimeoutMs: true,
-  consumerSessionTimeoutMs: true,
-  autoCreateSubscriptionGroup: false,
-  slaveReadEnable: true,
-  broadcastInstanceExpiryMs: true,
-  dedupWindowMs: true,
-  messageDelayLevel: true,
-  transactionTimeOut: true,
-  transactionCheckInterval: true,
-  transactionCheckMax: true,
-  aclEnable: true,
-  "tls.server.mode": true,
-};
+import { SCOPES } from "./scopes.js";
 
 export interface PortableSettings {
   readonly settings: Record<string, string>;
@@ -53,7 +16,7 @@ export interface PortableSettings {
 /** The part of a broker's conf file, whole or not, that can be tried elsewhere. */
 export function portableSettings(path: string, text: string): PortableSettings {
   const { given, values, warnings } = parseConf(path, text, { schema: brokerSchema, inert: INERT_BROKER_KEYS });
-  const keys = Object.entries(PORTABLE);
+  const keys = Object.entries(SCOPES).map(([key, scope]) => [key, scope === "portable"] as const);
   const settings = Object.fromEntries(
     [...given].filter(([name]) => keys.some(([key, portable]) => portable && key === name)),
   );

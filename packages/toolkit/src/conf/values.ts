@@ -20,6 +20,12 @@ export function wholeNumber(least: number, most: number): z.ZodType<number, stri
   return z.string().refine(inRange, `it must be a whole number from ${least} to ${most}`).transform(Number);
 }
 
+export function decimal(least: number, most: number): z.ZodType<number, string> {
+  const inRange = (text: string): boolean =>
+    /^\d+(\.\d+)?$/.test(text) && Number(text) >= least && Number(text) <= most;
+  return z.string().refine(inRange, `it must be a number from ${least} to ${most}`).transform(Number);
+}
+
 export function oneOf<const Choice extends string>(...choices: Choice[]): z.ZodType<Choice, string> {
   return parsedBy((text) => {
     const choice = choices.find((each) => each.toLowerCase() === text.toLowerCase());
@@ -30,6 +36,7 @@ export function oneOf<const Choice extends string>(...choices: Choice[]): z.ZodT
 
 export const flag = oneOf("true", "false").transform((text) => text === "true");
 export const port = wholeNumber(1, 65_535);
+export const portOrOff = z.union([oneOf("off"), port], "it must be a port from 1 to 65535, or off");
 export const name = z
   .string()
   .regex(/^[\w.%|-]{1,127}$/, "it must be up to 127 letters, digits or the characters . - _ % |");
@@ -41,7 +48,10 @@ export const host = z
 
 export const directory = z
   .string()
-  .refine((text) => !/^[a-z]:|\\/i.test(text), "that is a Windows path, and servers run on Linux and macOS")
+  .refine(
+    (text) => !/^[a-z]:|\\/i.test(text),
+    "that is a Windows path, and servers run on Linux and macOS; write one like /var/lib/ordomq",
+  )
   .refine(
     (text) => !/^["']|\$\{/.test(text),
     "quotes and variables have no meaning in a conf file; write the path itself",

@@ -1,7 +1,7 @@
 import { mkdir, writeFile } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import type { Admin } from "@ordomq/client";
-import { stringify } from "dot-properties";
+import { formatConf } from "../conf/conf-file.js";
 import { CliError } from "../terminal.js";
 import { freePort } from "./free-ports.js";
 import { poll } from "./poll.js";
@@ -61,10 +61,7 @@ export class LocalCluster {
         "-c",
         join(directory, `${stem}.conf`),
       ]);
-      await writeFile(
-        server.confPath,
-        `${stringify({ bindAddress: "127.0.0.1", ...conf }, { keySep: "=", lineWidth: null })}\n`,
-      );
+      await writeFile(server.confPath, formatConf({ bindAddress: "127.0.0.1", ...conf }));
       return server;
     };
     await mkdir(directory, { recursive: true });
@@ -76,7 +73,12 @@ export class LocalCluster {
     for (const [i, wanted] of nameServerPorts.entries()) {
       const listenPort = wanted || (await freePort());
       ports.nameServers.set(`namesrv-${i}`, listenPort);
-      cluster.nameServers.push(await prepare("the name server", "namesrv", `namesrv-${i}`, { listenPort }));
+      cluster.nameServers.push(
+        await prepare("the name server", "namesrv", `namesrv-${i}`, {
+          listenPort,
+          httpPort: wanted ? "" : await freePort(),
+        }),
+      );
     }
     cluster.nameServerAddresses.push(...(await addresses(CLIENTS, ports.nameServers)));
     for (let i = 0; i < nodes; i++) ports.peers.set(`n${i}`, await freePort());
@@ -93,6 +95,8 @@ export class LocalCluster {
         dLegerGroup: brokerName,
         dLegerPeers: (await addresses(id, ports.peers)).map((address, i) => `n${i}-${address}`).join(";"),
         dLegerSelfId: id,
+        // A developer's disk is often fuller than a server's should be.
+        diskSpaceWarningLevelRatio: 99,
         ...options.settings,
       };
       cluster.brokers.push(await prepare(id, "broker", `broker-${id}`, conf));

@@ -1,6 +1,7 @@
 import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
 import { appendFileSync, closeSync, openSync } from "node:fs";
+import { isConfVariable } from "../conf/conf-file.js";
 import { CHILD_FLAG } from "../signals.js";
 import { CliError } from "../terminal.js";
 
@@ -38,7 +39,11 @@ export class ServerProcess {
     const child = spawn(process.execPath, this.#args, {
       stdio: ["ignore", log, "pipe", "ipc"],
       detached: true,
-      env: { ...process.env, [CHILD_FLAG]: "1" },
+      // Its conf file alone says where its store and ports are.
+      env: {
+        ...Object.fromEntries(Object.entries(process.env).filter(([name]) => !isConfVariable(name))),
+        [CHILD_FLAG]: "1",
+      },
     });
     closeSync(log);
     let complaint = "";

@@ -1,0 +1,16 @@
+import { type LogPage, OrdoError, type ReadLogRequest } from "@ordomq/protocol";
+import type { Office } from "./office.js";
+import { notLeader } from "./tenure.js";
+
+const PAGE_BYTES = 4 * 1024 * 1024;
+
+/** Committed entries never change, so a backup can go on from any later leader. */
+export async function readLog({ premises: { store, replica } }: Office, request: ReadLogRequest): Promise<LogPage> {
+  const start = request.fromIndex === 0 ? (store.start ?? undefined) : undefined;
+  const from = request.fromIndex || (start?.index ?? 0) + 1;
+  const throughIndex = Math.min(request.throughIndex || Infinity, replica.readableIndex);
+  const entries = await replica.read(from, PAGE_BYTES, throughIndex);
+  if (entries === null) throw notLeader();
+  if (entries.length > 0) return { start, entries, throughIndex };
+  throw new OrdoError("MESSAGES_EXPIRED", "retention has deleted a part of the log that was not copied yet");
+}

@@ -1,0 +1,163 @@
+import { every, LIMITS, type MemberReport, OrdoError, type Timer } from "@ordomq/protocol";
+import { type NodeId, quorumOf } from "@ordomq/raft";
+import type { Context } from "../context.js";
+import { logFormatOf } from "../peers/handshake.js";
+import { type Change, formatOf } from "../state/command.js";
+import type { Premises } from "./premises.js";
+import { inBackground, type Tenant, type Tenure } from "./tenure.js";
+
+const LOOK_EVERY_MS = 250;
+/** How long the preferred leader must have kept up before it is handed leadership. */
+const STEADY_MS = 5000;
+
+/** The leader's care for its group: who is in it, whose disk is full, who should lead, and which log format all can apply. */
+export class Steward implements Tenant {
+  readonly #context: Context;
+  readonly #tenure: Tenure;
+  readonly #premises: Premises;
+  readonly #mayHandBack: () => boolean;
+  readonly #timer: Timer;
+  #refusal: OrdoError | null = null;
+  #raising: Promise<void> | null = null;
+  #steadyMs = 0;
+  /** As of the last look. */
+  #commitIndex = Infinity;
+
+  /** `mayHandBack` counts a handover to the preferred leader, and says no to one that keeps giving leadership up. */
+  constructor(context: Context, tenure: Tenure, premises: Premises, mayHandBack: () => boolean) {
+    this.#context = context;
+    this.#tenure = tenure;
+    this.#premises = premises;
+    this.#mayHandBack = mayHandBack;
+    this.#timer = every(context.clock, LOOK_EVERY_MS, () => this.#look());
+    tenure.admit(this);
+    this.#weighDisks(this.members);
+  }
+
+  /** Until then, a follower that is well may not have answered this leader yet. */
+  get settled(): boolean {
+    return this.#commitIndex !== Infinity;
+  }
+
+  /** This node among them. */
+  get members(): MemberReport[] {
+    const { replica, peers, disk } = this.#premises;
+    const followers = new Map(replica.followers.map((follower) => [follower.id, follower]));
+    return replica.members.map(({ id, seat }) => {
+      const { matchIndex = 0, answering = false, recovering = false } = followers.get(id) ?? {};
+      if (id === this.#context.config.nodeId) {
+        const member = { id, seat, address: this.#context.config.peerAddress };
+        const own = { matchIndex: replica.status.durableIndex, answering: true, recovering };
+        return { member, ...own, logFormat: logFormatOf(peers), disk: disk.level };
+      }
+      const known = peers.book.get(id);
+      const member = { id, seat, address: peers.book.peerAddressOf(id, replica.members) };
+      return { member, matchIndex, answering, recovering, logFormat: known?.hello.logFormat ?? 0, disk: known?.disk };
+    });
+  }
+
+  /** Throws unless a majority has room for sends. */
+  checkRoom(): void {
+    if (this.#refusal !== null) throw this.#refusal;
+  }
+
+  /** A send that reached a SYNC_MASTER without a slave could only end as unknown, so its producer is kept waiting. */
+  checkSlave(): void {
+    const { mode, brokerName } = this.#context.config;
+    if (mode !== "syncMaster" || this.#premises.replica.followers.some(({ answering }) => answering)) return;
+    throw new OrdoError("UNAVAILABLE", `${brokerName} is a SYNC_MASTER, and has no slave in reach`);
+  }
+
+  /** Resolves once the group may log this kind of change. Rejects if a member is not known to be able to apply it. */
+  async require(kind: Change["$case"]): Promise<void> {
+    if (this.#tenure.state.format >= formatOf(kind)) return;
+    await this.#raiseFormat();
+    const behind = this.members.find(({ logFormat }) => logFormat < formatOf(kind));
+    if (this.#tenure.state.format >= formatOf(kind) || behind === undefined) return;
+    const why = behind.logFormat === 0 ? "has not been heard from" : `applies only format ${behind.logFormat}`;
+    const problem = `that needs log format ${formatOf(kind)} on every member, and ${behind.member?.id} ${why}`;
+    throw new OrdoError("UNSUPPORTED_VERSION", `${problem}; upgrade it, lift its maxLogFormat, or remove it`);
+  }
+
+  onTenureEnd(): void {
+    this.#timer.cancel();
+  }
+
+  #look(): void {
+    const { members } = this;
+    inBackground(this.#raiseFormat(), this.#context.halt);
+    this.#enrolSlaves();
+    this.#weighDisks(members);
+    this.#considerHandingOver(members);
+    this.#commitIndex = this.#premises.replica.status.commitIndex;
+  }
+
+  #raiseFormat(): Promise<void> {
+    const format = Math.min(...this.members.map(({ logFormat }) => logFormat));
+    if (format <= this.#tenure.state.format) return Promise.resolve();
+    this.#raising ??= this.#tenure.commit({ $case: "raiseFormat", value: format }).then(() => {
+      this.#context.log.info(
+        { format },
+        "every member can apply a newer log format; no older release can join from now on",
+      );
+      this.#raising = null;
+    });
+    return this.#raising;
+  }
+
+  #enrolSlaves(): void {
+    const { replica, peers } = this.#premises;
+    const { members } = replica;
+    const id = peers.callers.find(
+      (each) => peers.book.get(each)?.hello.kind === "slave" && !members.some((member) => member.id === each),
+    );
+    if (id === undefined || members.length >= LIMITS.members) return;
+    const address = peers.book.peerAddressOf(id, members);
+    if (replica.changeMembers(this.#tenure.term, [...members, { id, address, seat: "reader" }]) === null) return;
+    this.#context.log.info({ slave: id, address }, "a slave has joined");
+  }
+
+  #weighDisks(members: readonly MemberReport[]): void {
+    const voters = members.filter(({ member }) => member?.seat === "voter");
+    const live = voters.filter(({ answering, recovering }) => answering && !recovering);
+    const full = live.filter(({ disk }) => disk?.full);
+    const refusing = full.length > 0 && live.length - full.length < quorumOf(voters.length);
+    const levels = full.map(({ member, disk }) => `${member?.id} at ${Math.floor(disk?.usedPercent ?? 0)}%`).join(", ");
+    const problem = `broker group ${this.#context.config.brokerName} takes no sends until there is room on its disks: ${levels}`;
+    this.#refusal = refusing ? new OrdoError("DISK_FULL", problem) : null;
+    // A node that stops short of its last byte can still take a later start, which frees its disk.
+    const needless = members.filter(
+      ({ member, disk }) => disk?.brimming && disk.full && (!refusing || member?.seat !== "voter"),
+    );
+    this.#premises.replica.spare(idsOf(needless));
+  }
+
+  #considerHandingOver(members: readonly MemberReport[]): void {
+    const { config, log } = this.#context;
+    const fit = idsOf(members.filter((each) => isFit(each) && each.matchIndex >= this.#commitIndex));
+    const others = fit.filter((id) => id !== config.nodeId);
+    const preferred = others.find((id) => id === config.preferredLeader);
+    this.#steadyMs = preferred === undefined ? 0 : this.#steadyMs + LOOK_EVERY_MS;
+    const crowded = this.#premises.disk.level.full && this.#refusal === null;
+    let successor: NodeId | undefined = crowded ? (preferred ?? others[0]) : undefined;
+    if (this.#steadyMs >= STEADY_MS) {
+      this.#steadyMs = 0;
+      if (this.#mayHandBack()) successor = preferred;
+    }
+    if (successor === undefined) return;
+    log.info(
+      { successor },
+      crowded ? "handing over, since this node's disk is full" : "handing over to the preferred leader",
+    );
+    this.#premises.replica.transferLeadership(successor);
+  }
+}
+
+/** Whether the member could lead. */
+export function isFit({ member, answering, recovering, disk }: MemberReport): boolean {
+  return member?.seat === "voter" && answering && !recovering && disk?.full !== true;
+}
+
+function idsOf(members: readonly MemberReport[]): NodeId[] {
+  return members.flatMap(({ member }) => member?.id ?? []);
+}

@@ -1,0 +1,67 @@
+/** A backup is a store of its own. It is made from a running leader's log, and restored by copying it once more. */
+import { CommitLog, type CommitLogOptions, readIdentities, StoreError, verifyStore } from "@ordomq/commitlog";
+import type { Entry, LogStart } from "@ordomq/raft";
+
+const PAGE_BYTES = 4 * 1024 * 1024;
+/** No node can have these ids, so none starts on a copy by mistake. */
+const IDS = { underWay: "an-unfinished-copy", done: "a-backup" } as const;
+
+export interface Page {
+  /** Only on the first. */
+  readonly start?: LogStart | undefined;
+  readonly entries: readonly Entry[];
+}
+
+/** Writes the pages to a new store, and returns it open. */
+export async function copyLog(
+  options: Omit<CommitLogOptions, "nodeId">,
+  pages: AsyncIterable<Page>,
+): Promise<CommitLog> {
+  const { disk, rootDirectory, logDirectory } = options;
+  await disk.makeDirectory(logDirectory);
+  const used = (await disk.list(logDirectory)).some((name) => name.endsWith(".log"));
+  if (used || (await readIdentities(options)).identity !== null) {
+    throw new StoreError(
+      "STORE_FOREIGN",
+      `${rootDirectory} holds a store already; move it away, or name another directory`,
+    );
+  }
+  const store = await CommitLog.open({ ...options, nodeId: IDS.underWay });
+  try {
+    for await (const { start, entries } of pages) {
+      const hardState = { term: entries.at(-1)?.term ?? 0, vote: null, recovering: false, owed: null };
+      await store.write({
+        hardState: hardState.term > store.hardState.term ? hardState : null,
+        truncateFrom: null,
+        start,
+        entries,
+      });
+    }
+    await store.rename({ nodeId: IDS.done, founding: { groupId: options.newStoreId, incarnation: 1, founders: [] } });
+    return store;
+  } catch (error) {
+    await store.close().catch(() => {});
+    throw error;
+  }
+}
+
+/** Throws unless the backup is whole. */
+export async function openBackup(options: CommitLogOptions): Promise<CommitLog> {
+  const { identity, findings } = await verifyStore(options);
+  const damage = findings.find(({ local }) => !local);
+  if (damage !== undefined)
+    throw new StoreError("STORE_DAMAGED", `the backup is damaged: ${damage.path} ${damage.problem}`);
+  if (identity?.nodeId !== IDS.done)
+    throw new StoreError("STORE_FOREIGN", `${options.rootDirectory} holds no finished backup`);
+  return CommitLog.open({ ...options, nodeId: IDS.done, refillable: false });
+}
+
+/** Every entry is checked as it is read. */
+export async function* pagesOf(store: CommitLog): AsyncIterable<Page> {
+  let start = store.start ?? undefined;
+  for (let index = (start?.index ?? 0) + 1; index <= store.lastIndex; start = undefined) {
+    const entries = await store.read(index, PAGE_BYTES);
+    yield { start, entries };
+    index += entries.length;
+  }
+}

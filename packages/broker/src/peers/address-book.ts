@@ -1,0 +1,59 @@
+import { type Clock, type DiskLevel, OrdoError, type PeerHello } from "@ordomq/protocol";
+import type { Member, NodeId } from "@ordomq/raft";
+
+/** A node that has spoken within this time is still running. */
+const RUNNING_MS = 3000;
+const MAX_ACQUAINTANCES = 64;
+
+export interface Acquaintance {
+  readonly hello: PeerHello;
+  disk: DiskLevel | undefined;
+  heardAtMs: number;
+}
+
+/** Where the other nodes are, and what each has said of itself. */
+export class AddressBook {
+  /** From the conf file; on a slave, from the name servers. */
+  readonly configured: Map<NodeId, string>;
+  readonly #clock: Clock;
+  /** The one that was met last comes last. */
+  readonly #known = new Map<NodeId, Acquaintance>();
+
+  constructor(clock: Clock, configured: ReadonlyMap<NodeId, string>) {
+    this.#clock = clock;
+    this.configured = new Map(configured);
+  }
+
+  get(id: NodeId): Acquaintance | undefined {
+    return this.#known.get(id);
+  }
+
+  /** Empty if nobody has said. A node's own conf outranks the log, and a slave is wherever it says. */
+  peerAddressOf(id: NodeId, members: readonly Member[]): string {
+    const { kind, peerAddress = "" } = this.get(id)?.hello ?? {};
+    const stored = kind === "slave" ? "" : members.find((member) => member.id === id)?.address;
+    return this.configured.get(id) || stored || peerAddress;
+  }
+
+  /** Throws if another store is running under that id. */
+  meet(hello: PeerHello): void {
+    const { from, storeId, peerAddress } = hello;
+    const before = this.get(from);
+    const rival = before !== undefined && before.hello.storeId !== storeId && before.hello.peerAddress !== peerAddress;
+    if (rival && this.#clock.now() - before.heardAtMs < RUNNING_MS) {
+      throw new OrdoError(
+        "INVALID_ARGUMENT",
+        `two nodes have the id ${from}: ${before.hello.peerAddress} and ${peerAddress}`,
+      );
+    }
+    this.#known.delete(from);
+    this.#known.set(from, { hello, disk: before?.disk, heardAtMs: before?.heardAtMs ?? -Infinity });
+    const [oldest = ""] = this.#known.keys();
+    if (this.#known.size > MAX_ACQUAINTANCES) this.#known.delete(oldest);
+  }
+
+  hear(id: NodeId, disk: DiskLevel | undefined): void {
+    const known = this.get(id);
+    if (known !== undefined) Object.assign(known, { disk, heardAtMs: this.#clock.now() });
+  }
+}

@@ -1,0 +1,166 @@
+import { LIMITS } from "@ordomq/protocol";
+import { place, PLACES, whole } from "@ordomq/toolkit";
+import { type Command, InvalidArgumentError, Option } from "commander";
+import type { AdminCommand } from "./admin/index.js";
+import type { AdminOptions } from "./admin/output.js";
+import { clientCommand } from "./options.js";
+
+const queueCount = whole(0, LIMITS.queuesPerShard);
+const queueId = whole(0, LIMITS.queuesPerShard - 1);
+const offset = whole(0, Number.MAX_SAFE_INTEGER);
+
+function truth(text: string): boolean {
+  if (!/^(true|false)$/i.test(text)) throw new InvalidArgumentError("It must be true or false.");
+  return text.toLowerCase() === "true";
+}
+
+const TOPIC = "-t, --topic <topic>";
+const GROUP = "-g, --groupName <group>";
+const BROKER = "-b, --brokerAddr <broker>";
+const ONE_GROUP = "the broker group, by name or by a node's address (default: the only one)";
+
+function placed(command: Command): Command {
+  return command
+    .option("-c, --clusterName <cluster>", "every broker group of this cluster")
+    .option(BROKER, "one broker group, by name or by a node's address");
+}
+
+function ranged(command: Command, usual: number, most: number): Command {
+  return command
+    .requiredOption(TOPIC)
+    .option("-b, --beginTimestamp <time>", PLACES, place, "first")
+    .option("-e, --endTimestamp <time>", "likewise", place, "last")
+    .option("-m, --maxNum <n>", "print at most this many", whole(1, most), usual);
+}
+
+export function addAdminCommand(program: Command): void {
+  const admin = program
+    .command("admin")
+    .description("inspect and change a cluster, with mqadmin's commands and flags")
+    .addHelpText(
+      "after",
+      "\nEvery command takes -n, --json and --timeout. It exits with 0 on success and 1 on any failure.",
+    );
+  const add = (name: AdminCommand, description: string): Command =>
+    clientCommand(admin, name, description)
+      .option("--json", "print JSON instead of a table")
+      .option("--timeout <seconds>", "how long to wait for a broker group", whole(1, 86_400), 30)
+      .action(async (options: AdminOptions) => (await import("./admin/index.js")).runAdmin(name, options));
+
+  admin.commandsGroup("Brokers:");
+  placed(add("clusterList", "list every node, with the role that it reports now"));
+  placed(add("brokerStatus", "show each node's log, disk and version"));
+  placed(add("getBrokerConfig", "show each node's effective settings"));
+  placed(add("wipeWritePerm", "have broker groups refuse sends"));
+  placed(add("addWritePerm", "have them take sends again"));
+  add("backup", "copy a running group's log, with all that it has acknowledged, to a new directory")
+    .option(BROKER, ONE_GROUP)
+    .requiredOption("-d, --directory <directory>");
+  add("addNameServer", "have every broker and client use one more name server").requiredOption(
+    "-a, --address <host:port>",
+  );
+  add("removeNameServer", "have every broker and client stop using a name server").requiredOption(
+    "-a, --address <host:port>",
+  );
+
+  admin.commandsGroup("Raft:");
+  const member = (command: Command): Command =>
+    command.option(BROKER, ONE_GROUP).requiredOption("-i, --nodeId <id>", "as in dLegerPeers");
+  placed(add("raftStatus", "show each group's members, as its leader sees them"));
+  member(add("addNode", "add a member, or record a member's new address, and print its conf"))
+    .requiredOption("-a, --address <host:port>", "where its peers reach it, as in dLegerPeers")
+    .option("--read-replica", "it never votes or leads")
+    .option("--listenPort <port>", "for its conf", whole(1, 65_535))
+    .option("--store <directory>", "storePathRootDir for its conf");
+  member(add("removeNode", "remove a member, unless the rest would have no majority"));
+  member(add("transferLeader", "hand leadership to a member"));
+
+  admin.commandsGroup("Topics:");
+  placed(add("updateTopic", "create a topic or change it; what is left out stays as it was").requiredOption(TOPIC))
+    .option("-r, --readQueueNums <n>", "queues in each group that consumers use (for a new topic: 8)", queueCount)
+    .option("-w, --writeQueueNums <n>", "those of them that producers use", queueCount)
+    .addOption(new Option("-p, --perm <perm>", "2 for writing, 4 for reading, 6 for both").choices(["2", "4", "6"]))
+    .option("-o, --order <true|false>", "true for strict order", truth)
+    .option("--force", "lower the read count even over messages that are not consumed")
+    .option("--allow-reorder", "change a strict topic's layout even while it is written to, or not drained");
+  placed(
+    add(
+      "resizeTopic",
+      "change a topic's queues and keep each key's order: pause, drain, resize, reopen",
+    ).requiredOption(TOPIC),
+  )
+    .requiredOption("-q, --queues <n>", "in each group", queueCount)
+    .option(
+      "--drain-timeout <seconds>",
+      "how long producers wait for the orderly groups at most",
+      whole(1, 86_400),
+      20,
+    );
+  placed(
+    add("deleteTopic", "delete a topic, with its messages and every group's progress on it").requiredOption(TOPIC),
+  );
+  add("topicList", "list the topics").option("-c, --clusterModel", "with their clusters and groups");
+  add("topicRoute", "show a topic's layout and brokers").requiredOption(TOPIC);
+  add("topicStatus", "show each queue's offsets").requiredOption(TOPIC);
+
+  admin.commandsGroup("Consumer and producer groups:");
+  placed(
+    add("updateSubGroup", "create a consumer group or change it; what is left out stays as it was").requiredOption(
+      GROUP,
+    ),
+  )
+    .option("-r, --retryMaxTimes <n>", 'retries before a message is a dead letter, or "default"', (text) =>
+      text === "default" ? text : whole(0, 2 ** 31)(text),
+    )
+    .option("-o, --consumeMessageOrderly <true|false>", "true refuses consumers that are not orderly", truth)
+    .option("-d, --consumeBroadcastEnable <true|false>", "false refuses broadcasting consumers", truth)
+    .option("-s, --consumeEnable <true|false>", "false stops deliveries", truth);
+  placed(add("deleteSubGroup", "delete a consumer group's settings").requiredOption(GROUP)).option(
+    "-r, --removeOffset [true|false]",
+    "and its progress",
+    truth,
+  );
+  add("consumerProgress", "show how far a group is on each queue, and what blocks it")
+    .option(GROUP, "(default: every group)")
+    .option(TOPIC);
+  add("consumerConnection", "list a group's live consumers").requiredOption(GROUP).option(TOPIC);
+  add("producerConnection", "list a group's live producers")
+    .requiredOption("-g, --producerGroup <group>")
+    .option(TOPIC, "only on this topic's broker groups");
+  add("resetOffsetByTime", "move a group's progress, while it runs or not")
+    .requiredOption("-g, --group <group>")
+    .requiredOption(TOPIC)
+    .requiredOption("-s, --timestamp <time>", PLACES, place)
+    .option("--instance <name>", "in a broadcasting group, only this one");
+  add("deadLetter", "move the message that blocks a queue to the group's dead letters")
+    .requiredOption(GROUP)
+    .requiredOption(TOPIC)
+    .option(BROKER, ONE_GROUP)
+    .requiredOption("-i, --queueId <id>", "the queue", queueId)
+    .option("-o, --offset <offset>", "(default: the first that has failed, or else is unacknowledged)", offset)
+    .option("--instance <name>", "needed in a broadcasting group");
+  add("redrive", "have a group get its dead letters again")
+    .requiredOption(GROUP)
+    .option(TOPIC, "only those from this topic")
+    .option("-i, --msgId <id>", "only this one");
+
+  admin.commandsGroup("Messages:");
+  add("queryMsgById", "show the message with an id").requiredOption(TOPIC).requiredOption("-i, --msgId <id>");
+  ranged(add("queryMsgByKey", "show the messages with a key"), 64, LIMITS.foundMessages).requiredOption(
+    "-k, --msgKey <key>",
+  );
+  add("queryMsgByOffset", "show the message at an offset")
+    .requiredOption(TOPIC)
+    .option("-b, --brokerName <broker>", ONE_GROUP)
+    .requiredOption("-i, --queueId <id>", "the queue", queueId)
+    .requiredOption("-o, --offset <offset>", "the offset", offset);
+  ranged(add("printMsg", "show a topic's messages, queue by queue, and change no group's progress"), 10_000, 100_000);
+  add("sendMessage", "send one message")
+    .requiredOption(TOPIC)
+    .requiredOption("-p, --body <text>")
+    .option("-k, --key <keys>", "for finding it again, separated by spaces")
+    .option("-c, --tags <tag>")
+    .option("--orderKey <key>")
+    .option("-b, --broker <broker>", "with -i, the broker group")
+    .option("-i, --qid <id>", "the queue", queueId);
+}

@@ -1,0 +1,207 @@
+/** The admin commands about nodes, groups and name servers. */
+import { join, resolve } from "node:path";
+import { copyLog } from "@ordomq/broker";
+import type { BrokerStatus, Client, NodeOptions, RaftStatus } from "@ordomq/client";
+import { nodeDisk } from "@ordomq/commitlog";
+import { systemRandomness } from "@ordomq/protocol";
+import { CliError, counted, formatConf, printable } from "@ordomq/toolkit";
+import { withStore } from "../commands/recover.js";
+import {
+  type AdminOptions,
+  type Cell,
+  deadlineOf,
+  groupOf,
+  type Outcome,
+  placementOf,
+  type PlacementOptions,
+  table,
+} from "./output.js";
+
+const BACKUP_SEGMENT_BYTES = 256 * 1024 * 1024;
+
+export interface MemberOptions extends PlacementOptions {
+  readonly nodeId: string;
+}
+
+export interface AddNodeOptions extends MemberOptions {
+  readonly address: string;
+  readonly readReplica?: boolean;
+  readonly listenPort?: number;
+  readonly store?: string;
+}
+
+export async function clusterList({ admin }: Client, options: PlacementOptions): Promise<Outcome> {
+  const only = await groupOf(admin, options.brokerAddr);
+  const result = (await admin.clusterList()).filter(
+    ({ clusterName, brokerName }) =>
+      clusterName === (options.clusterName ?? clusterName) && brokerName === (only ?? brokerName),
+  );
+  const text = table(result, {
+    CLUSTER: (node) => node.clusterName,
+    BROKER: (node) => node.brokerName,
+    NODE: (node) => node.nodeId,
+    ID: (node) => node.brokerId,
+    ADDRESS: (node) => node.address,
+    ROLE: (node) => node.role,
+    TERM: (node) => node.term,
+    COMMIT: (node) => node.commitIndex,
+  });
+  const which = `${only === undefined ? "" : ` ${only}`}${options.clusterName ? ` of cluster ${options.clusterName}` : ""}`;
+  return { result, text, notes: result.length === 0 ? [`No broker${which} is registered.`] : [] };
+}
+
+/** Here an address means that one node. */
+function nodesOf(options: PlacementOptions): NodeOptions {
+  const { clusterName: cluster, brokerAddr: broker } = options;
+  const which = broker === undefined ? {} : broker.includes(":") ? { address: broker } : { brokerNames: [broker] };
+  return { cluster, ...which, ...deadlineOf(options) };
+}
+
+function ifUp(cell: (status: NonNullable<BrokerStatus["status"]>) => Cell): (node: BrokerStatus) => Cell {
+  return ({ status }) => status && cell(status);
+}
+
+export async function brokerStatus({ admin }: Client, options: PlacementOptions): Promise<Outcome> {
+  const result = await admin.brokerStatus(nodesOf(options));
+  const text = table(result, {
+    BROKER: (node) => node.brokerName,
+    NODE: (node) => node.nodeId,
+    ROLE: (node) => node.status?.role ?? "unreachable",
+    VERSION: ifUp((status) => status.version),
+    UPTIME: ifUp((status) => `${Math.floor(status.uptimeMs / 1000)}s`),
+    ENTRIES: ifUp((status) => `${status.logStart + 1}-${status.lastIndex}`),
+    APPLIED: ifUp((status) => status.appliedIndex),
+    LOG: ifUp((status) => `${(status.logBytes / 2 ** 20).toFixed(1)} MiB`),
+    DISK: ifUp((status) => `${status.diskUsedPercent}%${status.diskFull ? " FULL" : ""}`),
+    TOPICS: ifUp((status) => status.topics),
+    HELD: ifUp((status) => status.heldMessages),
+    WRITABLE: ifUp((status) => status.writable),
+  });
+  return { result, text };
+}
+
+export async function getBrokerConfig({ admin }: Client, options: PlacementOptions): Promise<Outcome> {
+  const result = await admin.getBrokerConfig(nodesOf(options));
+  const parts = result.map(({ brokerName, nodeId, address, settings }) => {
+    const title = printable(`# ${nodeId} of ${brokerName}, at ${address || "an unknown address"}`);
+    return settings === null ? `${title}, is unreachable\n` : `${title}\n${formatConf(settings)}`;
+  });
+  return { result, text: parts.join("\n").trimEnd() };
+}
+
+export async function wipeWritePerm({ admin }: Client, options: PlacementOptions): Promise<Outcome> {
+  const result = await admin.wipeWritePerm(await placementOf(admin, options));
+  return { result, text: table(result.brokerNames, { BROKER: (name) => name, WRITABLE: () => false }) };
+}
+
+export async function addWritePerm({ admin }: Client, options: PlacementOptions): Promise<Outcome> {
+  const result = await admin.addWritePerm(await placementOf(admin, options));
+  return { result, text: table(result.brokerNames, { BROKER: (name) => name, WRITABLE: () => true }) };
+}
+
+export async function addNameServer({ admin }: Client, options: AdminOptions & { address: string }): Promise<Outcome> {
+  return showNameServers(await admin.addNameServer({ address: options.address, ...deadlineOf(options) }));
+}
+
+export async function removeNameServer(
+  { admin }: Client,
+  options: AdminOptions & { address: string },
+): Promise<Outcome> {
+  return showNameServers(await admin.removeNameServer({ address: options.address, ...deadlineOf(options) }));
+}
+
+function showNameServers(result: { nameServers: string[] }): Outcome {
+  const notes = ["Running clients follow within a minute. A client that starts needs one of these in its own list."];
+  return { result, text: table(result.nameServers, { "NAME SERVER": (address) => address }), notes };
+}
+
+function membersTable(groups: readonly RaftStatus[]): string {
+  return table(
+    groups.flatMap((group) => group.members.map((member) => ({ group, ...member }))),
+    {
+      BROKER: (row) => row.group.brokerName,
+      NODE: (row) => row.nodeId,
+      "PEER ADDRESS": (row) => row.address,
+      ROLE: (row) => row.role,
+      REACHABLE: (row) => row.reachable,
+      TERM: (row) => row.group.term,
+      MATCH: (row) => row.matchIndex,
+      LAG: (row) => row.lag,
+      DISK: (row) => (row.diskUsedPercent === null ? null : `${row.diskUsedPercent}%`),
+      "FORMAT/IN USE": (row) => `${row.logFormat ?? "-"}/${row.group.logFormat}`,
+    },
+  );
+}
+
+export async function raftStatus({ admin }: Client, options: PlacementOptions): Promise<Outcome> {
+  const result = await admin.raftStatus(await placementOf(admin, options));
+  return { result, text: membersTable(result) };
+}
+
+async function memberOf(
+  { admin }: Client,
+  options: MemberOptions,
+): Promise<{ brokerName: string | undefined; nodeId: string }> {
+  return { brokerName: await groupOf(admin, options.brokerAddr), nodeId: options.nodeId, ...deadlineOf(options) };
+}
+
+export async function addNode(client: Client, options: AddNodeOptions): Promise<Outcome> {
+  const { address, readReplica, listenPort, store: storeDirectory, nodeId } = options;
+  const result = await client.admin.addNode({
+    ...(await memberOf(client, options)),
+    address,
+    readReplica,
+    listenPort,
+    storeDirectory,
+  });
+  const role = result.members.find((member) => member.nodeId === nodeId)?.role;
+  const next = role === "learner" ? " It votes once it has caught up; see ordo admin raftStatus." : "";
+  return {
+    result,
+    text: result.conf.trimEnd(),
+    notes: [`${nodeId} is a member of ${result.brokerName}. Start it with this conf.${next}`],
+  };
+}
+
+export async function removeNode(client: Client, options: MemberOptions): Promise<Outcome> {
+  const result = await client.admin.removeNode(await memberOf(client, options));
+  const voters = result.members.filter(({ role }) => role === "leader" || role === "follower").length;
+  const warning = voters < 3 ? [`With ${counted(voters, "voter")} the group cannot fail over; add a node.`] : [];
+  return {
+    result,
+    text: membersTable([result]),
+    notes: [`${options.nodeId} is no member any more; stop it.`, ...warning],
+  };
+}
+
+export async function transferLeader(client: Client, options: MemberOptions): Promise<Outcome> {
+  const result = await client.admin.transferLeader(await memberOf(client, options));
+  return { result, text: membersTable([result]) };
+}
+
+export async function backup({ admin }: Client, options: PlacementOptions & { directory: string }): Promise<Outcome> {
+  if (options.directory === "") throw new CliError("the backup needs a directory");
+  const { brokerName, pages } = await admin.readLog({
+    brokerName: await groupOf(admin, options.brokerAddr),
+    ...deadlineOf(options),
+  });
+  const rootDirectory = resolve(options.directory);
+  const place = {
+    disk: nodeDisk,
+    rootDirectory,
+    logDirectory: join(rootDirectory, "commitlog"),
+    segmentBytes: BACKUP_SEGMENT_BYTES,
+  };
+  const result = await withStore(
+    { ...place, groupName: brokerName, newStoreId: systemRandomness.id(), refillable: false },
+    (store) => copyLog(store, pages),
+    ({ lastIndex, logBytes }) => Promise.resolve({ brokerName, directory: rootDirectory, lastIndex, bytes: logBytes }),
+  );
+  const text = table([result], {
+    BROKER: (row) => row.brokerName,
+    "LAST ENTRY": (row) => row.lastIndex,
+    BYTES: (row) => row.bytes,
+    DIRECTORY: (row) => row.directory,
+  });
+  return { result, text };
+}

@@ -1,0 +1,102 @@
+/** The two ways to start a group anew from one log: that of a surviving node, or that of a backup. */
+import { existsSync } from "node:fs";
+import { join, resolve } from "node:path";
+import {
+  type BrokerConfig,
+  copyLog,
+  describeRemains,
+  openAsItIs,
+  openBackup,
+  pagesOf,
+  recover,
+  type Remains,
+  storeOptionsOf,
+} from "@ordomq/broker";
+import { type CommitLog, type CommitLogOptions, lockStore, nodeDisk } from "@ordomq/commitlog";
+import { systemRandomness } from "@ordomq/protocol";
+import { CliError, counted, parseBrokerConf, say } from "@ordomq/toolkit";
+import { confOf } from "./server.js";
+
+export interface RecoverOptions {
+  readonly configFile: string;
+  readonly yes?: boolean;
+}
+
+export async function recoverStore({ configFile, yes }: RecoverOptions): Promise<void> {
+  const { config, options } = await nodeOf(configFile);
+  await withStore(existing(options), openAsItIs, async (store) => {
+    describe(await describeRemains(store));
+    say();
+    say("Whatever the group acknowledged after that is lost, and acknowledgements since then are forgotten.");
+    say(
+      "Entries that were never acknowledged count as stored. Of several nodes, use the one with the highest term, then the most entries.",
+    );
+    say("Stop the group's other nodes for good first: one that still leads would go on taking sends.");
+    if (!yes) throw new CliError("nothing was done; add --yes to go on from this store");
+    await beginAnew(store, config);
+  });
+}
+
+export async function restore(backup: string, { configFile }: RecoverOptions): Promise<void> {
+  const { config, options } = await nodeOf(configFile);
+  const rootDirectory = resolve(backup);
+  const source = existing({ ...options, rootDirectory, logDirectory: join(rootDirectory, "commitlog") });
+  await withStore(source, openBackup, (copy) =>
+    withStore(
+      options,
+      () => copyLog(options, pagesOf(copy)),
+      async (store) => {
+        describe(await describeRemains(copy));
+        await beginAnew(store, config);
+      },
+    ),
+  );
+}
+
+/** Holds the store's lock, so that no node runs on it meanwhile. */
+export async function withStore<Options extends Pick<CommitLogOptions, "rootDirectory" | "logDirectory">, T>(
+  options: Options,
+  open: (options: Options) => Promise<CommitLog>,
+  use: (store: CommitLog) => Promise<T>,
+): Promise<T> {
+  const lock = await lockStore(options);
+  try {
+    const store = await open(options);
+    return await use(store).finally(() => store.close());
+  } finally {
+    await lock.release();
+  }
+}
+
+async function nodeOf(configFile: string): Promise<{ config: BrokerConfig; options: CommitLogOptions }> {
+  const { config } = parseBrokerConf(...(await confOf(configFile)), { environment: process.env });
+  if (config.mode === "slave") {
+    throw new CliError(
+      `${configFile} is a slave's; to promote it, first set brokerId=0 and brokerRole=ASYNC_MASTER there`,
+    );
+  }
+  return { config, options: { ...storeOptionsOf(config), disk: nodeDisk, newStoreId: systemRandomness.id() } };
+}
+
+function existing(options: CommitLogOptions): CommitLogOptions {
+  if (existsSync(options.logDirectory)) return options;
+  throw new CliError(`${options.rootDirectory} holds no store: there is no directory ${options.logDirectory}`);
+}
+
+function describe({ lastIndex, lastTerm, lastWrittenAtMs, lostEntries, incomplete }: Remains): void {
+  say(`Last entry    ${lastIndex}, of term ${lastTerm}`);
+  say(`Last written  ${lastWrittenAtMs === null ? "never" : new Date(lastWrittenAtMs).toISOString()}`);
+  if (lostEntries > 0) say(`Damaged       ${counted(lostEntries, "later entry is", "later entries are")} lost`);
+  if (incomplete) say("Incomplete    the node was being refilled, so it may hold only a beginning of the log");
+}
+
+async function beginAnew(store: CommitLog, { brokerName, nodeId, peerAddress, mode }: BrokerConfig): Promise<void> {
+  await recover(store, { nodeId, peerAddress, groupId: systemRandomness.id(), nowMs: Date.now() });
+  say();
+  say(`${nodeId} is now the only member of ${brokerName}. Start it.`);
+  say(
+    mode === "raft"
+      ? "Then add each other node with `ordo admin addNode`, on an empty store."
+      : "Its slaves must start on empty stores.",
+  );
+}

@@ -1,0 +1,110 @@
+/** The admin calls that make, change and delete consumer groups. */
+import { BrokerDefinition, OperatorDefinition, OrdoError } from "@ordomq/protocol";
+import { z } from "zod";
+import type { Cluster } from "../cluster/cluster.js";
+import * as option from "../options.js";
+import { asWrite } from "../trouble.js";
+import { beforeWriting, begin, type Placement, placementSchema, writeToEach } from "./calls.js";
+
+/** What is left out stays as it was. */
+export interface UpdateGroupOptions extends Placement {
+  group: string;
+  /** Retries before a message becomes a dead letter. It outranks the consumers' own; with null, theirs count again. */
+  maxRetries?: number | null | undefined;
+  /** If true, a consumer that is not orderly is refused. */
+  orderly?: boolean | undefined;
+  /** If false, a broadcasting consumer is refused. */
+  broadcast?: boolean | undefined;
+  /** If false, the group's consumers stay connected and get no messages. */
+  enabled?: boolean | undefined;
+}
+
+export interface GroupSettingsInfo {
+  group: string;
+  brokerName: string;
+  maxRetries: number | null;
+  orderly: boolean;
+  broadcast: boolean;
+  enabled: boolean;
+}
+
+export interface DeleteGroupOptions extends Placement {
+  group: string;
+  /** Deletes its progress too, and not only its settings. The group must have no live consumer. */
+  removeOffsets?: boolean | undefined;
+  /** Deletes nothing but its progress on this topic. */
+  topic?: string | undefined;
+}
+
+const flag = z.boolean().optional();
+const groupSchema = placementSchema.extend({ group: option.named("group") });
+const updateSchema = groupSchema.extend({
+  maxRetries: option.retries.nullish(),
+  orderly: flag,
+  broadcast: flag,
+  enabled: flag,
+});
+const deleteSchema = groupSchema.extend({ removeOffsets: flag, topic: option.named("topic").optional() });
+
+export function updateGroup(cluster: Cluster, options: UpdateGroupOptions): Promise<GroupSettingsInfo[]> {
+  return asWrite(async () => {
+    const [errand, { group, maxRetries, orderly, broadcast, enabled, ...placement }] = begin(
+      cluster,
+      "updateGroup",
+      updateSchema,
+      options,
+    );
+    const change = {
+      group,
+      maxRetries: maxRetries ?? undefined,
+      clearMaxRetries: maxRetries === null,
+      orderly,
+      broadcast,
+      enabled,
+    };
+    return writeToEach(`changing group ${group}`, await errand.groupsIn(placement), async (each) => {
+      const { settings } = await errand.call(each, BrokerDefinition.methods.updateGroup, {
+        greeting: each.greeting,
+        settings: change,
+      });
+      return {
+        group,
+        brokerName: each.name,
+        maxRetries: settings?.maxRetries ?? null,
+        orderly: settings?.orderly ?? false,
+        broadcast: settings?.broadcast ?? true,
+        enabled: settings?.enabled ?? true,
+      };
+    });
+  });
+}
+
+export function deleteGroup(cluster: Cluster, options: DeleteGroupOptions): Promise<{ brokerNames: string[] }> {
+  return asWrite(async () => {
+    const [errand, { group, removeOffsets = false, topic = "", ...placement }] = begin(
+      cluster,
+      "deleteGroup",
+      deleteSchema,
+      options,
+    );
+    const { removeGroup } = OperatorDefinition.methods;
+    const deletion = { group, topic, progress: removeOffsets || topic !== "" };
+    const answers = await beforeWriting(
+      errand.askEach(await errand.groupsIn(placement), removeGroup, (greeting) => ({
+        greeting,
+        deletion,
+        dryRun: true,
+      })),
+    );
+    const groups = answers.flatMap((answer) => (answer.known ? answer.group : []));
+    if (groups.length === 0)
+      throw new OrdoError(
+        "GROUP_NOT_FOUND",
+        `group ${group} ${topic === "" ? "does not exist" : `has not consumed topic ${topic}`}`,
+      );
+    await writeToEach(`deleting group ${group}`, groups, (each) =>
+      errand.call(each, removeGroup, { greeting: each.greeting, deletion, dryRun: false }),
+    );
+    return { brokerNames: groups.map(({ name }) => name) };
+  });
+}

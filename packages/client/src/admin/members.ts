@@ -1,0 +1,201 @@
+/** The admin calls about one Raft group: its members, its leader and its log. */
+import { isIP } from "node:net";
+import {
+  formatAddress,
+  type LogPage,
+  type MemberReport,
+  OperatorDefinition,
+  OrdoError,
+  parseAddress,
+  quoted,
+  type RaftReport,
+} from "@ordomq/protocol";
+import { z } from "zod";
+import type { BrokerGroup } from "../cluster/broker-group.js";
+import type { Cluster } from "../cluster/cluster.js";
+import { asWrite } from "../trouble.js";
+import {
+  beforeWriting,
+  begin,
+  type CallOptions,
+  callSchema,
+  Errand,
+  type Placement,
+  placementSchema,
+} from "./calls.js";
+
+const { methods } = OperatorDefinition;
+
+export interface BrokerOptions extends CallOptions {
+  /** May be left out where there is only one broker group. */
+  brokerName?: string | undefined;
+}
+
+export interface MemberOptions extends BrokerOptions {
+  nodeId: string;
+}
+
+export interface AddNodeOptions extends MemberOptions {
+  /** Where its peers reach it, as in `dLegerPeers`. */
+  address: string;
+  /** It stays a learner for good. */
+  readReplica?: boolean | undefined;
+  /** For its conf. Default: 10911, or beside another member on its host a port that none has. */
+  listenPort?: number | undefined;
+  /** For its conf. */
+  storeDirectory?: string | undefined;
+}
+
+export interface RaftStatus {
+  brokerName: string;
+  leaderId: string;
+  term: number;
+  commitIndex: number;
+  /** No release that lacks this log format can be a member any more. */
+  logFormat: number;
+  members: {
+    nodeId: string;
+    /** Where its peers reach it. */
+    address: string;
+    /** A `"learner"` votes once it has caught up, and a `"readReplica"` never does. */
+    role: "leader" | "follower" | "learner" | "readReplica";
+    /** Whether it answers the leader. */
+    reachable: boolean;
+    matchIndex: number;
+    /** Committed entries that it is not known to have. */
+    lag: number;
+    /** The newest that it can apply. Null, like `diskUsedPercent`, until the leader has heard from it. */
+    logFormat: number | null;
+    diskUsedPercent: number | null;
+  }[];
+}
+
+const brokerSchema = callSchema.extend({ brokerName: z.string().optional() });
+const memberSchema = brokerSchema.extend({ nodeId: z.string() });
+const addSchema = memberSchema.extend({
+  address: z.string(),
+  readReplica: z.boolean().default(false),
+  listenPort: z.int().min(1).max(65_535).optional(),
+  storeDirectory: z
+    .string()
+    .regex(/^[^\p{Cc}\\#]+$/u, "it must be a path without \\, # or control characters")
+    .optional(),
+});
+
+function statusOf({ name }: BrokerGroup, { leaderId, term, commitIndex, logFormat, members }: RaftReport): RaftStatus {
+  const roleOf = ({ member, recovering }: MemberReport): RaftStatus["members"][number]["role"] => {
+    if (member?.id === leaderId) return "leader";
+    if (member?.seat === "reader") return "readReplica";
+    return member?.seat === "voter" && !recovering ? "follower" : "learner";
+  };
+  return {
+    brokerName: name,
+    leaderId,
+    term,
+    commitIndex,
+    logFormat,
+    members: members.map((each) => ({
+      nodeId: each.member?.id ?? "",
+      address: each.member?.address ?? "",
+      role: roleOf(each),
+      reachable: each.answering,
+      matchIndex: each.matchIndex,
+      lag: Math.max(0, commitIndex - each.matchIndex),
+      logFormat: each.logFormat || null,
+      diskUsedPercent: each.disk ? Math.round(each.disk.usedPercent) : null,
+    })),
+  };
+}
+
+export async function raftStatus(cluster: Cluster, options: Placement): Promise<RaftStatus[]> {
+  const [errand, placement] = begin(cluster, "raftStatus", placementSchema, options);
+  const reports = await errand.askEach(await errand.groupsIn(placement), methods.getRaftStatus, (greeting) => ({
+    greeting,
+  }));
+  return reports.map((report) => statusOf(report.group, report));
+}
+
+export function addNode(cluster: Cluster, options: AddNodeOptions): Promise<RaftStatus & { conf: string }> {
+  return asWrite(async () => {
+    const [errand, settings] = begin(cluster, "addNode", addSchema, options);
+    const { nodeId, listenPort, readReplica } = settings;
+    const peer = parseAddress(settings.address);
+    if (listenPort === peer.port)
+      throw new OrdoError("INVALID_ARGUMENT", "listenPort must differ from the port for peers");
+    const group = await errand.group(settings.brokerName);
+    const route = (await beforeWriting(cluster.directory.refresh())).find(
+      ({ brokerName }) => brokerName === group.name,
+    );
+    const member = { id: nodeId, address: formatAddress(peer), seat: readReplica ? "reader" : "voter" } as const;
+    const report = await errand.call(group, methods.changeMember, { greeting: group.greeting, member, remove: false });
+    const neighbours = (route?.members ?? []).flatMap((each) =>
+      each.address === "" || each.nodeId === nodeId ? [] : parseAddress(each.address),
+    );
+    const loopback =
+      peer.host === "localhost" || peer.host === "::1" || (isIP(peer.host) === 4 && peer.host.startsWith("127."));
+    const conf = {
+      ...Object.fromEntries(report.settings.map(({ key, value }) => [key, value])),
+      namesrvAddr: cluster.nameServers.addresses.toSorted().join(";"),
+      dLegerPeers: report.members.map((each) => `${each.member?.id}-${each.member?.address}`).join(";"),
+      dLegerSelfId: nodeId,
+      dLegerJoin: true,
+      [loopback ? "bindAddress" : "brokerIP1"]: peer.host,
+      listenPort:
+        listenPort ?? Math.max(10_911, ...neighbours.map(({ host, port }) => (host === peer.host ? port + 10 : 0))),
+      storePathRootDir: settings.storeDirectory ?? `~/store-${group.name}-${nodeId}`,
+    };
+    return {
+      ...statusOf(group, report),
+      conf: Object.entries(conf)
+        .map(([key, value]) => `${key}=${value}\n`)
+        .join(""),
+    };
+  });
+}
+
+export function removeNode(cluster: Cluster, options: MemberOptions): Promise<RaftStatus> {
+  return asWrite(async () => {
+    const [errand, { brokerName, nodeId }] = begin(cluster, "removeNode", memberSchema, options);
+    const group = await errand.group(brokerName);
+    const { greeting } = group;
+    const { members } = await beforeWriting(errand.call(group, methods.getRaftStatus, { greeting }));
+    const member = members.find((each) => each.member?.id === nodeId)?.member;
+    if (member === undefined) {
+      const ids = members.map((each) => each.member?.id).join(", ");
+      throw new OrdoError("INVALID_ARGUMENT", `${group.name} has no member ${quoted(nodeId)}; it has ${ids}`);
+    }
+    return statusOf(group, await errand.call(group, methods.changeMember, { greeting, member, remove: true }));
+  });
+}
+
+export function transferLeader(cluster: Cluster, options: MemberOptions): Promise<RaftStatus> {
+  return asWrite(async () => {
+    const [errand, { brokerName, nodeId }] = begin(cluster, "transferLeader", memberSchema, options);
+    const group = await errand.group(brokerName);
+    return statusOf(group, await errand.call(group, methods.transferLeader, { greeting: group.greeting, nodeId }));
+  });
+}
+
+/** The deadline counts for each page. */
+export async function readLog(
+  cluster: Cluster,
+  options: BrokerOptions,
+): Promise<{ brokerName: string; pages: AsyncIterable<LogPage> }> {
+  const [errand, { brokerName, deadlineMs }] = begin(cluster, "readLog", brokerSchema, options);
+  const group = await errand.group(brokerName);
+  async function* pages(): AsyncIterable<LogPage> {
+    let stretch = { fromIndex: 0, throughIndex: 0 };
+    while (stretch.fromIndex <= stretch.throughIndex) {
+      const page = await new Errand(cluster, deadlineMs).call(group, methods.readLog, {
+        greeting: group.greeting,
+        ...stretch,
+      });
+      yield page;
+      stretch = {
+        fromIndex: (page.entries.at(-1)?.index ?? Infinity) + 1,
+        throughIndex: stretch.throughIndex || page.throughIndex,
+      };
+    }
+  }
+  return { brokerName: group.name, pages: pages() };
+}

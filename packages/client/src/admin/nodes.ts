@@ -1,0 +1,215 @@
+/** The admin calls about broker nodes, whole groups and name servers. */
+import {
+  formatAddress,
+  type GroupRoute,
+  type Member,
+  NameServerDefinition,
+  type NodeReport,
+  OperatorDefinition,
+  OrdoError,
+  parseAddress,
+  quoted,
+  type Role,
+} from "@ordomq/protocol";
+import { z } from "zod";
+import type { Cluster } from "../cluster/cluster.js";
+import { asWrite } from "../trouble.js";
+import {
+  beforeWriting,
+  begin,
+  type CallOptions,
+  callSchema,
+  type Errand,
+  type Placement,
+  placementSchema,
+  writeToEach,
+} from "./calls.js";
+
+const { methods } = OperatorDefinition;
+const NODE_TIMEOUT_MS = 2000;
+const POLL_MS = 100;
+
+export interface NodeInfo {
+  clusterName: string;
+  brokerName: string;
+  nodeId: string;
+  /** As in RocketMQ: 0 for the leader, K + 1 for follower nK, and a slave's own. */
+  brokerId: number;
+  /** Empty for a node that has never been heard from. */
+  address: string;
+  role: Role | "unreachable";
+  /** Null when the node is unreachable, as is `commitIndex`. */
+  term: number | null;
+  commitIndex: number | null;
+}
+
+export interface NodeOptions extends Placement {
+  /** Only the node with this address. */
+  address?: string | undefined;
+}
+
+type NodeName = Pick<NodeInfo, "brokerName" | "nodeId" | "address">;
+
+export interface BrokerStatus extends NodeName {
+  /** Null when the node is unreachable. */
+  status: {
+    role: Role;
+    version: string;
+    uptimeMs: number;
+    term: number;
+    /** The entries through this one have expired. */
+    logStart: number;
+    lastIndex: number;
+    commitIndex: number;
+    appliedIndex: number;
+    logBytes: number;
+    diskUsedPercent: number;
+    diskFull: boolean;
+    topics: number;
+    /** Delayed and half messages. */
+    heldMessages: number;
+    writable: boolean;
+  } | null;
+}
+
+export interface BrokerSettings extends NodeName {
+  /** What `ordo broker -p` prints there. Null when the node is unreachable. */
+  settings: Record<string, string> | null;
+}
+
+export interface NameServerOptions extends CallOptions {
+  address: string;
+}
+
+const nodeSchema = placementSchema.extend({ address: z.string().optional() });
+const nameServerSchema = callSchema.extend({ address: z.string() });
+
+const UNREACHABLE = { role: "unreachable", term: null, commitIndex: null, slave: false } as const;
+
+export async function clusterList({ lifetime, directory }: Cluster): Promise<NodeInfo[]> {
+  lifetime.check();
+  const describe = async (
+    { clusterName, brokerName }: GroupRoute,
+    { nodeId, address }: Member,
+    position: number,
+  ): Promise<NodeInfo> => {
+    const answer = await directory
+      .group(brokerName)
+      .statusOf(address)
+      .catch(() => null);
+    const { role, term, commitIndex, slave } = answer?.nodeId === nodeId ? answer : UNREACHABLE;
+    const brokerId = role === "leader" ? 0 : Number(/^n(\d{1,9})$/.exec(nodeId)?.[1] ?? position) + (slave ? 0 : 1);
+    return { clusterName, brokerName, nodeId, brokerId, address, role, term, commitIndex };
+  };
+  const routes = await directory.refresh();
+  return Promise.all(routes.flatMap((route) => route.members.map((member, i) => describe(route, member, i))));
+}
+
+export async function brokerStatus(cluster: Cluster, options: NodeOptions): Promise<BrokerStatus[]> {
+  return (await inspect(...begin(cluster, "brokerStatus", nodeSchema, options))).map(({ report, ...node }) => {
+    if (report?.status === undefined) return { ...node, status: null };
+    const {
+      status: { role, term, commitIndex },
+      version,
+      uptimeMs,
+      logStart,
+      lastIndex,
+      appliedIndex,
+      logBytes,
+      disk,
+      topics,
+      heldMessages,
+    } = report;
+    const log = { term, logStart, lastIndex, commitIndex, appliedIndex, logBytes };
+    const room = { diskUsedPercent: Math.round(disk?.usedPercent ?? 0), diskFull: disk?.full === true };
+    return {
+      ...node,
+      status: { role, version, uptimeMs, ...log, ...room, topics, heldMessages, writable: !report.writeProtected },
+    };
+  });
+}
+
+export async function getBrokerConfig(cluster: Cluster, options: NodeOptions): Promise<BrokerSettings[]> {
+  return (await inspect(...begin(cluster, "getBrokerConfig", nodeSchema, options))).map(({ report, ...node }) => ({
+    ...node,
+    settings: report && Object.fromEntries(report.settings.map(({ key, value }) => [key, value])),
+  }));
+}
+
+async function inspect(errand: Errand, options: NodeOptions): Promise<(NodeName & { report: NodeReport | null })[]> {
+  const { directory, network } = errand.cluster;
+  const groups = await errand.groupsIn(options);
+  const nodes = (await directory.refresh())
+    .filter(({ brokerName }) => groups.some(({ name }) => name === brokerName))
+    .flatMap(({ brokerName, members }) => members.map((member) => ({ brokerName, ...member })))
+    .filter(({ address }) => address === (options.address ?? address));
+  if (nodes.length === 0 && options.address !== undefined) {
+    throw new OrdoError("INVALID_ARGUMENT", `no registered broker has the address ${quoted(options.address)}`);
+  }
+  return Promise.all(
+    nodes.map(async (node) => {
+      const { greeting } = directory.group(node.brokerName);
+      const report = await network.call(node.address, methods.inspect, { greeting }, NODE_TIMEOUT_MS).catch(() => null);
+      return { ...node, report: report?.status?.nodeId === node.nodeId ? report : null };
+    }),
+  );
+}
+
+export function setWritable(
+  cluster: Cluster,
+  writable: boolean,
+  options: Placement,
+): Promise<{ brokerNames: string[] }> {
+  return asWrite(async () => {
+    const what = writable ? "addWritePerm" : "wipeWritePerm";
+    const [errand, placement] = begin(cluster, what, placementSchema, options);
+    if (placement.cluster === undefined && placement.brokerNames === undefined) {
+      throw new OrdoError("INVALID_ARGUMENT", `${what} needs a broker group or a cluster`);
+    }
+    const groups = await errand.groupsIn(placement);
+    await writeToEach(what, groups, (each) =>
+      errand.call(each, methods.setWritable, { greeting: each.greeting, writable }),
+    );
+    return { brokerNames: groups.map(({ name }) => name) };
+  });
+}
+
+export function changeNameServer(
+  cluster: Cluster,
+  how: "add" | "remove",
+  options: NameServerOptions,
+): Promise<{ nameServers: string[] }> {
+  return asWrite(async () => {
+    const { nameServers, directory, network, lifetime, clock } = cluster;
+    const [errand, settings] = begin(cluster, `${how}NameServer`, nameServerSchema, options);
+    const address = formatAddress(parseAddress(settings.address));
+    const groups = await errand.groupsIn({});
+    const listsAll = async (at: string): Promise<boolean> => {
+      const listed = await network.call(at, NameServerDefinition.methods.getCluster, {}, NODE_TIMEOUT_MS);
+      return groups.every(({ name }) => listed.groups.some(({ brokerName }) => brokerName === name));
+    };
+    if (how === "add") {
+      await beforeWriting(listsAll(address));
+    } else {
+      const others = nameServers.addresses.filter((other) => other !== address);
+      if (!(await Promise.all(others.map((other) => listsAll(other).catch(() => false)))).includes(true)) {
+        throw new OrdoError(
+          "UNSAFE_CHANGE",
+          `no name server but ${address} is known to list every broker group; add one first`,
+        );
+      }
+    }
+    const changes = { added: how === "add" ? [address] : [], removed: how === "add" ? [] : [address] };
+    await writeToEach("changing the name servers", groups, (each) =>
+      errand.call(each, methods.changeNameServers, { greeting: each.greeting, changes }),
+    );
+    const done = async (): Promise<boolean> => {
+      await directory.refresh().catch(() => {});
+      return how === "add"
+        ? nameServers.addresses.includes(address) && listsAll(address).catch(() => false)
+        : !nameServers.addresses.includes(address);
+    };
+    while (!(await done()) && clock.now() < errand.deadlineAtMs) await lifetime.pause(POLL_MS);
+    return { nameServers: nameServers.addresses.toSorted() };
+  });
+}

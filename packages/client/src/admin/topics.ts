@@ -1,0 +1,229 @@
+/** The admin calls that create, describe and delete topics. */
+import {
+  checkWritableTopic,
+  describeLayout,
+  isDeadLetterTopic,
+  isHostedBy,
+  LIMITS,
+  newestOf,
+  OperatorDefinition,
+  OrdoError,
+  planTopic,
+  sameSettings,
+  type Topic,
+} from "@ordomq/protocol";
+import { z } from "zod";
+import type { Cluster } from "../cluster/cluster.js";
+import type { QueueName } from "../message.js";
+import * as option from "../options.js";
+import { asWrite } from "../trouble.js";
+import {
+  beforeWriting,
+  begin,
+  type CallOptions,
+  callSchema,
+  type Errand,
+  type Placement,
+  placementSchema,
+  writeToEach,
+} from "./calls.js";
+
+const { methods } = OperatorDefinition;
+
+export const DEFAULT_QUEUES = 8;
+
+export interface TopicOptions extends CallOptions {
+  topic: string;
+}
+
+/** `cluster` is needed only when the name servers know several. */
+export interface CreateTopicOptions extends TopicOptions, Placement {
+  /** Queues in each broker group. Default 8. */
+  queues?: number | undefined;
+  /** Default `"normal"`. */
+  order?: "strict" | "normal" | undefined;
+}
+
+export interface TopicInfo {
+  topic: string;
+  order: "strict" | "normal";
+  /** 2 for writing, 4 for reading, 6 for both. */
+  perm: number;
+  /** True during a resize. Producers wait. */
+  paused: boolean;
+  /** Producers use `queues` of each group's queues, and consumers `readQueues`. */
+  shards: { brokerName: string; queues: number; readQueues: number }[];
+}
+
+export interface ListedTopic extends TopicInfo {
+  clusterNames: string[];
+  consumerGroups: string[];
+  /** The broker groups that a change has not reached. Running it again completes it. */
+  incompleteOn: string[];
+}
+
+export interface TopicRoute extends TopicInfo {
+  brokers: {
+    clusterName: string;
+    brokerName: string;
+    leaderId: string | null;
+    nodes: { nodeId: string; address: string }[];
+  }[];
+}
+
+export interface QueueStatus extends QueueName {
+  /** The first offset that has not expired. */
+  minOffset: number;
+  /** The offset that the next message will get. */
+  maxOffset: number;
+  lastStoredAtMs: number | null;
+  /** Delayed and half messages that are bound for the queue. */
+  held: number;
+}
+
+export const topicSchema = placementSchema.extend({ topic: option.named("topic") });
+const nameSchema = callSchema.extend({ topic: option.named("topic") });
+const createSchema = topicSchema.extend({
+  queues: z.int().min(1).max(LIMITS.queuesPerShard).default(DEFAULT_QUEUES),
+  order: z.enum(["strict", "normal"]).default("normal"),
+});
+
+export function infoOf({ name, order, perm, paused, shards }: Topic): TopicInfo {
+  return { topic: name, order, perm, paused, shards: shards.map((shard) => ({ ...shard })) };
+}
+
+/** The groups that are named; or else those that the topic has, even if others have joined the cluster since. */
+export async function chooseHosts(errand: Errand, placement: Placement, topic: Topic | undefined): Promise<string[]> {
+  const named = placement.cluster !== undefined || placement.brokerNames !== undefined;
+  if (topic !== undefined && !named) return topic.shards.map(({ brokerName }) => brokerName);
+  const groups = await errand.groupsIn(placement);
+  const clusters = new Set(groups.map(({ clusterName }) => clusterName));
+  if (named || clusters.size === 1) return groups.map(({ name }) => name);
+  throw new OrdoError("INVALID_ARGUMENT", `say which cluster the topic is for: ${[...clusters].join(", ")}`);
+}
+
+export function createTopic(cluster: Cluster, options: CreateTopicOptions): Promise<TopicInfo> {
+  return asWrite(async () => {
+    const [errand, { topic: name, queues, order, ...placement }] = begin(cluster, "createTopic", createSchema, options);
+    checkWritableTopic(name);
+    const { topic } = await beforeWriting(cluster.topics.survey(name, errand.deadlineAtMs));
+    const hosts = await chooseHosts(
+      errand,
+      topic === undefined ? placement : { brokerNames: placement.brokerNames },
+      topic,
+    );
+    const planned = planTopic(
+      name,
+      order,
+      hosts.map((brokerName) => ({ brokerName, queues })),
+    );
+    if (topic !== undefined && topic.layoutId !== planned.layoutId) {
+      throw new OrdoError("TOPIC_CONFLICT", `topic ${name} exists with other settings: ${describeLayout(topic)}`);
+    }
+    return infoOf(await cluster.topics.create(topic ?? planned, errand.deadlineAtMs, false));
+  });
+}
+
+export function deleteTopic(cluster: Cluster, options: TopicOptions & Placement): Promise<{ brokerNames: string[] }> {
+  return asWrite(async () => {
+    const [errand, { topic: name, ...placement }] = begin(cluster, "deleteTopic", topicSchema, options);
+    const meant = await errand.groupsIn(placement);
+    const { topic, groups } = await beforeWriting(cluster.topics.survey(name, errand.deadlineAtMs));
+    if (topic === undefined) throw new OrdoError("TOPIC_NOT_FOUND", `topic ${name} does not exist`);
+    const hosts = groups.flatMap(({ group, topic: copy }) =>
+      copy !== undefined && isHostedBy(copy, group.name) ? group : [],
+    );
+    const spared = hosts.find((host) => !meant.includes(host));
+    if (spared !== undefined) {
+      const remedy = "to take it off one group, set its read and write queues there to 0";
+      throw new OrdoError(
+        "INVALID_ARGUMENT",
+        `topic ${name} is on ${spared.name} too, and is deleted only as a whole; ${remedy}`,
+      );
+    }
+    const revision = Math.max(...groups.map((each) => each.topic?.revision ?? 0));
+    cluster.topics.forget(name);
+    // A group that has no record of it yet may be about to get one from a name server.
+    await writeToEach(
+      `deleting topic ${name}`,
+      groups.map(({ group }) => group),
+      (each) => errand.call(each, methods.removeTopic, { greeting: each.greeting, topic: name, revision }),
+    );
+    return { brokerNames: hosts.map((host) => host.name) };
+  });
+}
+
+export async function topicList(cluster: Cluster, options: Placement): Promise<ListedTopic[]> {
+  const [errand, placement] = begin(cluster, "topicList", placementSchema, options);
+  const lists = await errand.askEach(await errand.groupsIn(placement), methods.listTopics, (greeting) => ({
+    greeting,
+  }));
+  const hosted = new Map<string, { topic: Topic; brokerName: string; clusterName: string; readers: string[] }[]>();
+  for (const { group, topics, readerships } of lists) {
+    const readers = new Map(readerships.map(({ topic, groups }) => [topic, groups]));
+    for (const topic of topics.filter((each) => isHostedBy(each, group.name))) {
+      const copy = {
+        topic,
+        brokerName: group.name,
+        clusterName: group.clusterName,
+        readers: readers.get(topic.name) ?? [],
+      };
+      hosted.set(topic.name, [...(hosted.get(topic.name) ?? []), copy]);
+    }
+  }
+  return [...hosted.keys()].toSorted().flatMap((name) => {
+    const copies = hosted.get(name) ?? [];
+    const topic = newestOf(copies.map((copy) => copy.topic));
+    if (topic === undefined) return [];
+    const copyOn = (brokerName: string): Topic | undefined =>
+      copies.find((copy) => copy.brokerName === brokerName)?.topic;
+    // Each group has a topic of dead letters of its own.
+    const local = isDeadLetterTopic(name);
+    const agrees = (copy: Topic | undefined): boolean => local || (copy?.open === true && sameSettings(copy, topic));
+    const involved = lists
+      .map(({ group }) => group.name)
+      .filter((each) => isHostedBy(topic, each) || copyOn(each) !== undefined);
+    return {
+      ...infoOf(local ? { ...topic, shards: copies.flatMap((copy) => copy.topic.shards) } : topic),
+      clusterNames: [...new Set(copies.map(({ clusterName }) => clusterName))],
+      consumerGroups: [...new Set(copies.flatMap(({ readers }) => readers))].toSorted(),
+      incompleteOn: involved.filter((each) => !agrees(copyOn(each))),
+    };
+  });
+}
+
+export async function topicRoute(cluster: Cluster, options: TopicOptions): Promise<TopicRoute> {
+  const [errand, { topic: name }] = begin(cluster, "topicRoute", nameSchema, options);
+  const topic = await cluster.topics.require(name, errand.deadlineAtMs);
+  const routes = (await cluster.directory.refresh()).filter(({ brokerName }) => isHostedBy(topic, brokerName));
+  return {
+    ...infoOf(topic),
+    brokers: routes.map(({ clusterName, brokerName, leaderId, members }) => ({
+      clusterName,
+      brokerName,
+      leaderId: leaderId || null,
+      nodes: members,
+    })),
+  };
+}
+
+export async function topicStatus(cluster: Cluster, options: TopicOptions): Promise<QueueStatus[]> {
+  const [errand, { topic }] = begin(cluster, "topicStatus", nameSchema, options);
+  const answers = await errand.askEach(await errand.groupsOf(topic), methods.getTopicStatus, (greeting) => ({
+    greeting,
+    topic,
+  }));
+  if (answers.every((answer) => answer.topic === undefined))
+    throw new OrdoError("TOPIC_NOT_FOUND", `topic ${topic} does not exist`);
+  return answers.flatMap(({ group, queues }) =>
+    queues.map(({ start, end, lastStoredAtMs, held }, queueId) => ({
+      topic,
+      brokerName: group.name,
+      queueId,
+      minOffset: start,
+      maxOffset: end,
+      lastStoredAtMs: lastStoredAtMs || null,
+      held,
+    })),
+  );
+}

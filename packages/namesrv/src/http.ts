@@ -1,0 +1,153 @@
+/** nsqlookupd's HTTP interface, in which a producer is a broker and a channel is a consumer group. */
+import { Changes, checkName, type Clock, formatAddress, OrdoError, parseAddress } from "@ordomq/protocol";
+import { type Context, Hono } from "hono";
+import { HTTPException } from "hono/http-exception";
+import type { Logger } from "pino";
+import type { ListedNode, RouteTable } from "./route-table.js";
+
+const MAX_DELETIONS_UNDER_WAY = 16;
+/** How long a deletion waits for the brokers to register what they have left. */
+const SETTLE = { looks: 100, everyMs: 20 } as const;
+
+/** What the name server has the brokers do. Each rejects with an `OrdoError`. */
+export interface Brokers {
+  deleteTopic(topic: string): Promise<unknown>;
+  deleteProgress(topic: string, group: string): Promise<unknown>;
+}
+
+export interface HttpParts {
+  readonly table: RouteTable;
+  readonly clock: Clock;
+  readonly log: Logger;
+  readonly info: Readonly<Record<string, string | number | undefined>>;
+  readonly tombstoneLifetimeMs: number;
+  readonly brokers: Brokers;
+}
+
+export function httpInterface({ table, clock, log, info, tombstoneLifetimeMs, brokers }: HttpParts): Hono {
+  const app = new Hono();
+  const route = (
+    method: "GET" | "POST",
+    paths: string[],
+    handle: (c: Context) => Promise<Response> | Response,
+  ): void => {
+    app.on(method, paths, handle);
+    for (const path of paths) app.all(path, (c) => c.json({ message: "METHOD_NOT_ALLOWED" }, 405, { allow: method }));
+  };
+  let deletions = 0;
+  const remove = async (c: Context, deletion: () => Promise<unknown>, gone: () => boolean): Promise<Response> => {
+    if (deletions >= MAX_DELETIONS_UNDER_WAY) throw new HTTPException(429, { message: "TOO_MANY_REQUESTS" });
+    deletions++;
+    try {
+      await deletion();
+      for (let looks = 0; looks < SETTLE.looks && !gone(); looks++)
+        await new Changes(clock).until(gone, SETTLE.everyMs);
+    } finally {
+      deletions--;
+    }
+    log.info(c.req.query(), `deleted through ${c.req.path}`);
+    return c.body(null);
+  };
+
+  route("GET", ["/ping"], (c) => c.text("OK"));
+  route("GET", ["/info"], (c) => c.json(info));
+  route("GET", ["/topics"], (c) => c.json({ topics: table.topics() }));
+  route("GET", ["/channels"], (c) => c.json({ channels: table.readersOf(argument(c, "topic")) }));
+  route("GET", ["/lookup"], (c) => {
+    const topic = argument(c, "topic");
+    if (table.route(topic, clock.now()).topic === undefined)
+      throw new HTTPException(404, { message: "TOPIC_NOT_FOUND" });
+    const nodes = table
+      .nodes(clock.now())
+      .filter(({ topics }) => topics.some(({ name, tombstoned }) => name === topic && !tombstoned));
+    return c.json({ channels: table.readersOf(topic), producers: nodes.map(producerOf) });
+  });
+  route("GET", ["/nodes"], (c) =>
+    c.json({
+      producers: table.nodes(clock.now()).map((node) => ({
+        ...producerOf(node),
+        topics: node.topics.map(({ name }) => name),
+        tombstones: node.topics.map(({ tombstoned }) => tombstoned),
+      })),
+    }),
+  );
+  route("POST", ["/delete_topic", "/topic/delete"], (c) => {
+    const topic = checkedName(c, "topic");
+    return remove(
+      c,
+      () => brokers.deleteTopic(topic).catch(unlessGone),
+      () => !table.topics().includes(topic),
+    );
+  });
+  route("POST", ["/delete_channel", "/channel/delete"], (c) => {
+    const [topic, channel] = [checkedName(c, "topic"), checkedName(c, "channel")];
+    return remove(
+      c,
+      () => brokers.deleteProgress(topic, channel),
+      () => !table.readersOf(topic).includes(channel),
+    );
+  });
+  route("POST", ["/tombstone_topic_producer", "/topic/tombstone"], (c) => {
+    const [topic, meant] = [argument(c, "topic"), argument(c, "node")];
+    for (const node of table.nodes(clock.now())) {
+      const { host } = parseAddress(node.address);
+      if (![`${host}:${node.httpPort}`, formatAddress({ host, port: node.httpPort }), node.address].includes(meant))
+        continue;
+      table.tombstone(node, topic, clock.now() + tombstoneLifetimeMs);
+      log.info({ topic, brokerName: node.brokerName, nodeId: node.nodeId }, "tombstoned a broker");
+    }
+    return c.body(null);
+  });
+  app.notFound((c) => c.json({ message: "NOT_FOUND" }, 404));
+  app.onError((error, c) => {
+    if (error instanceof HTTPException) return c.json({ message: error.message }, error.status);
+    if (!(error instanceof OrdoError)) {
+      log.error({ err: error }, "a request failed");
+      return c.json({ message: "INTERNAL_ERROR" }, 500);
+    }
+    if (error.code === "GROUP_NOT_FOUND") return c.json({ message: "CHANNEL_NOT_FOUND" }, 404);
+    return c.json({ message: error.code, detail: error.message }, error.code === "GROUP_CONFLICT" ? 409 : 503);
+  });
+  return app;
+}
+
+function unlessGone(error: unknown): void {
+  if (!(error instanceof OrdoError) || error.code !== "TOPIC_NOT_FOUND") throw error;
+}
+
+function argument(c: Context, key: "topic" | "channel" | "node"): string {
+  const value = c.req.query(key);
+  if (value) return value;
+  throw new HTTPException(400, { message: `MISSING_ARG_${key.toUpperCase()}` });
+}
+
+function checkedName(c: Context, key: "topic" | "channel"): string {
+  const value = argument(c, key);
+  try {
+    checkName(key === "topic" ? key : "group", value);
+    return value;
+  } catch {
+    throw new HTTPException(400, { message: `INVALID_ARG_${key.toUpperCase()}` });
+  }
+}
+
+function producerOf({
+  address,
+  hostname,
+  httpPort,
+  version,
+  brokerName,
+  nodeId,
+}: ListedNode): Record<string, string | number> {
+  const { host, port } = parseAddress(address);
+  return {
+    remote_address: address,
+    hostname,
+    broadcast_address: host,
+    tcp_port: port,
+    http_port: httpPort,
+    version,
+    broker_name: brokerName,
+    node_id: nodeId,
+  };
+}

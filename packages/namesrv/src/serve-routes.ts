@@ -1,0 +1,58 @@
+import {
+  checkProtocolVersion,
+  type Clock,
+  every,
+  NameServerDefinition,
+  OrdoError,
+  parseAddress,
+  type Registration,
+  type Router,
+  type Timer,
+} from "@ordomq/protocol";
+import type { Logger } from "pino";
+import { RouteTable } from "./route-table.js";
+
+const SCAN_EVERY_MS = 10_000;
+
+/** Serves routes from `router` until `scan` is cancelled. */
+export function serveRoutes(
+  router: Router,
+  clock: Clock,
+  log: Logger,
+  brokerTimeoutMs: number,
+): { table: RouteTable; scan: Timer } {
+  const table = new RouteTable();
+  const { register, getRoute, getCluster } = NameServerDefinition.methods;
+  router.unary(getRoute, ({ topic }) => table.route(topic, clock.now()));
+  router.unary(getCluster, () => ({ groups: table.groups() }));
+  router.stream(register, (stream) => ({
+    onMessage(registration: Registration): void {
+      checkRegistration(registration);
+      const { brokerName, nodeId, address, leads, term, leaving } = registration;
+      if (table.register(registration, clock.now())) log.info({ brokerName, nodeId, address }, "broker registered");
+      else log.debug({ brokerName, nodeId, leads, term, leaving }, "heard from a broker");
+      if (stream.congested) return;
+      const superseded = table.isSuperseded(registration);
+      // So that a short timeout drops no broker that is well.
+      const withinMs = Math.ceil(brokerTimeoutMs / 3);
+      stream.send({
+        superseded,
+        withinMs,
+        foreignTopics: leads && !superseded ? table.foreignTopics(registration) : [],
+      });
+    },
+    // A broker that loses its connection may be serving still. Only its silence, or its goodbye, drops it.
+    onClose(): void {},
+  }));
+  const scan = every(clock, Math.min(SCAN_EVERY_MS, brokerTimeoutMs / 3), () => {
+    for (const node of table.expire(clock.now() - brokerTimeoutMs)) log.warn(node, "dropped a silent broker");
+  });
+  return { table, scan };
+}
+
+function checkRegistration({ protocolVersion, brokerName, nodeId, address, members }: Registration): void {
+  checkProtocolVersion(protocolVersion);
+  if (brokerName === "" || nodeId === "") throw new OrdoError("INVALID_ARGUMENT", "a registration must name its node");
+  parseAddress(address);
+  for (const member of members) if (member.address !== "") parseAddress(member.address);
+}

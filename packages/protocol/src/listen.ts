@@ -1,0 +1,29 @@
+import { once } from "node:events";
+import type { Server } from "node:net";
+import { type Endpoint, formatAddress } from "./address.js";
+import { messageOf } from "./errors.js";
+
+const LISTEN_PROBLEMS: Readonly<Record<string, string>> = {
+  EADDRINUSE: "the port is already in use",
+  EACCES: "this user may not use the port",
+  EADDRNOTAVAIL: "bindAddress is not an address of this machine",
+  ENOTFOUND: "bindAddress does not resolve",
+};
+
+/** A port could not be opened. The message is written for the operator. */
+export class ListenError extends Error {
+  override readonly name = "ListenError";
+}
+
+/** `setting` is where the operator has set the port. */
+export async function listen(server: Server, endpoint: Endpoint, setting: string): Promise<void> {
+  try {
+    await once(server.listen(endpoint), "listening");
+  } catch (cause) {
+    const code = cause instanceof Error && "code" in cause ? String(cause.code) : "";
+    const problem = LISTEN_PROBLEMS[code] ?? messageOf(cause);
+    throw new ListenError(`cannot listen on ${formatAddress(endpoint)} (${setting}): ${problem}`, { cause });
+  }
+  // A failed accept, as when file descriptors run out, costs only that connection.
+  server.on("error", () => {});
+}

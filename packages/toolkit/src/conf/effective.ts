@@ -1,0 +1,44 @@
+import type { BrokerConfig } from "@ordomq/broker";
+import { parseAddress, type Setting } from "@ordomq/protocol";
+import { type BrokerValues, DEFAULT_DELAY_LEVELS } from "./broker-keys.js";
+import type { Conf } from "./conf-file.js";
+import { SCOPES } from "./scopes.js";
+
+/** Every key that has an effect, with the value that counts, in order of name. Read as a conf file, they mean the same. */
+export function effectiveSettings(
+  { values, given }: Conf<BrokerValues>,
+  config: Omit<BrokerConfig, "settings">,
+): Setting[] {
+  const advertised = parseAddress(config.advertisedAddress);
+  const raft = config.mode === "raft";
+  const peers = [...(values.dLegerPeers ?? [])].map(([id, address]) => `${id}-${address}`);
+  const texts: Record<keyof BrokerValues, string | number | boolean | undefined> = {
+    ...values,
+    brokerName: config.brokerName,
+    namesrvAddr: config.nameServers.join(";"),
+    bindAddress: config.bindAddress,
+    brokerIP1: advertised.host,
+    advertisedPort: advertised.port,
+    httpPort: config.httpPort ?? "off",
+    storePathCommitLog: config.logDirectory,
+    deleteWhen:
+      values.deleteWhen.length === 24 ? "*" : values.deleteWhen.map((hour) => String(hour).padStart(2, "0")).join(";"),
+    messageDelayLevel: given.get("messageDelayLevel") ?? DEFAULT_DELAY_LEVELS,
+    enableDLegerCommitLog: raft,
+    dLegerGroup: raft ? config.groupName : undefined,
+    dLegerPeers: raft ? peers.join(";") : undefined,
+    dLegerSelfId: raft ? config.nodeId : undefined,
+    dLegerListenPort: config.peerPort ?? undefined,
+    dLegerJoin: raft ? config.joins : undefined,
+    preferredLeaderId: raft ? values.preferredLeaderId : undefined,
+    brokerId: raft ? undefined : values.brokerId,
+    brokerRole: raft ? undefined : values.brokerRole,
+  };
+  const ownKeys = new Set(Object.entries(SCOPES).flatMap(([key, scope]) => (scope === "node" ? key : [])));
+  const stated = (key: string): boolean => given.has(key) || key === "brokerName" || key === "namesrvAddr";
+  return Object.entries(texts)
+    .flatMap(([key, text]) =>
+      text === undefined ? [] : { key, value: String(text), shared: !ownKeys.has(key) && stated(key) },
+    )
+    .toSorted((a, b) => (a.key.toLowerCase() < b.key.toLowerCase() ? -1 : 1));
+}
