@@ -34,7 +34,7 @@ export async function setUp(queues = 1, settings = {}) {
       client.pushConsumer(all, (message, context) => got.push(message) && handle(message, context)),
     );
   const pull = (name, options = {}) => enter(name, options, (client, all) => client.pullConsumer(all));
-  const admin = (call, options = {}) => cluster.run(cluster.client.admin[call](options));
+  const admin = (call, options = {}) => cluster.admin(call, options);
   const progress = (group = "billing") => admin("consumerProgress", { group });
   /** Kills the leader, and starts it again once another serves. */
   const failOver = async () => {

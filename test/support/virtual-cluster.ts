@@ -1,4 +1,5 @@
 import { Cluster } from "../../jepsen-like-tests/src/virtual/cluster.js";
+import { VirtualNode } from "../../jepsen-like-tests/src/virtual/node.js";
 import { Client } from "../../packages/client/src/index.js";
 
 /** The simulator's cluster, with shorthands for scripted tests. */
@@ -15,6 +16,48 @@ export class VirtualCluster extends Cluster {
 
   startNodes(nodes) {
     return this.run(Promise.all(nodes.map((node) => node.start())));
+  }
+
+  admin(call, options = {}) {
+    return this.run(this.client.admin[call](options));
+  }
+
+  /** A machine with these settings. It is not started. */
+  addMachine(name, settings) {
+    const usual = { brokerName: "shop", brokerIP1: name, namesrvAddr: this.nameServerAddresses.join(";") };
+    const store = { storePathRootDir: "/store", mappedFileSizeCommitLog: 65_536, diskReserveBytes: 8192 };
+    const node = new VirtualNode(this, name, { ...usual, ...store, ...settings });
+    this.nodes.push(node);
+    return node;
+  }
+
+  /** Adds a member to the group "shop", and makes its machine from the conf that `addNode` gives. */
+  async addMember(nodeId, options = {}) {
+    const name = `shop-${nodeId}`;
+    const { conf } = await this.admin("addNode", {
+      nodeId,
+      address: `${name}:40911`,
+      storeDirectory: "/store",
+      ...options,
+    });
+    return this.addMachine(
+      name,
+      Object.fromEntries(
+        conf
+          .trim()
+          .split("\n")
+          .map((line) => line.split("=")),
+      ),
+    );
+  }
+
+  /** Starts another group, and waits until the name servers know its leader. */
+  async startGroup(brokerName, size = 3, settings = {}) {
+    const nodes = this.addGroup(brokerName, size, settings);
+    await this.startNodes(nodes);
+    await this.leader(nodes);
+    await this.pass(100);
+    return nodes;
   }
 
   /** Cuts the nodes off from the other brokers, but not from clients or name servers. */

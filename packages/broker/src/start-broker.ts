@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { CommitLog, lockStore, nodeDisk, Reserve } from "@ordomq/commitlog";
+import { CommitLog, lockStore, nodeDisk, readIdentities, Reserve, type StoreLocation } from "@ordomq/commitlog";
 import { GrpcNetwork, GrpcServer, systemClock, systemRandomness } from "@ordomq/protocol";
 import type { Logger } from "pino";
 import { Broker } from "./broker.js";
@@ -16,6 +16,11 @@ export interface RunningBroker {
   stop(): Promise<void>;
 }
 
+/** Refuses a store of a newer format, before even its lock is written to. */
+export async function checkStoreFormat(directories: Omit<StoreLocation, "disk">): Promise<void> {
+  await readIdentities({ ...directories, disk: nodeDisk });
+}
+
 /** Runs a broker on this machine's disk, clock and network. If it cannot start, it leaves nothing open. */
 export async function startBroker(config: BrokerConfig, log: Logger, version: string): Promise<RunningBroker> {
   const { storeDirectory, logDirectory, bindAddress: host } = config;
@@ -27,6 +32,7 @@ export async function startBroker(config: BrokerConfig, log: Logger, version: st
     if (close !== undefined) await Promise.resolve().then(close).finally(stop);
   };
   try {
+    await checkStoreFormat({ rootDirectory: storeDirectory, logDirectory });
     const lock = await lockStore({ rootDirectory: storeDirectory, logDirectory });
     closers.push(() => lock.release());
     // A node that is starting or stopping does not wait for room.

@@ -81,7 +81,7 @@ export function addAdminCommand(program: Command): void {
     .option("-w, --writeQueueNums <n>", "those of them that producers use", queueCount)
     .addOption(new Option("-p, --perm <perm>", "2 for writing, 4 for reading, 6 for both").choices(["2", "4", "6"]))
     .option("-o, --order <true|false>", "true for strict order", truth)
-    .option("--force", "lower the read count even over messages that are not consumed")
+    .option("--force", "lower the read count even over messages that are not consumed, or on a group that is gone")
     .option("--allow-reorder", "change a strict topic's layout even while it is written to, or not drained");
   placed(
     add(
@@ -98,7 +98,7 @@ export function addAdminCommand(program: Command): void {
     );
   placed(
     add("deleteTopic", "delete a topic, with its messages and every group's progress on it").requiredOption(TOPIC),
-  );
+  ).option("--force", "even if one of its groups is gone");
   add("topicList", "list the topics").option("-c, --clusterModel", "with their clusters and groups");
   add("topicRoute", "show a topic's layout and brokers").requiredOption(TOPIC);
   add("topicStatus", "show each queue's offsets").requiredOption(TOPIC);

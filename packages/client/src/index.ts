@@ -21,6 +21,7 @@ export type { BrokerSettings, BrokerStatus, NameServerOptions, NodeInfo, NodeOpt
 export type { ResizeTopicOptions, UpdateTopicOptions } from "./admin/topic-change.js";
 export type {
   CreateTopicOptions,
+  DeleteTopicOptions,
   ListedTopic,
   QueueStatus,
   TopicInfo,

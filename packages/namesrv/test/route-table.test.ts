@@ -35,6 +35,18 @@ describe("the route table", () => {
     }
   });
 
+  it("ends a tombstone with its lifetime, or when the group drops the topic, and never shortens the layout", () => {
+    const leader = (appliedIndex, topics) => node("n0", { leads: true, appliedIndex, topics });
+    const table = tableOf(leader(1, [topic("orders")]));
+    table.tombstone(leader(), "orders", 45_000);
+    table.register(leader(2, [topic("orders")]), 1);
+    expect(table.route("orders", 44_999)).to.deep.include({ topic: topic("orders"), avoid: ["shop"] });
+    expect(table.route("orders", 45_000).avoid).to.deep.equal([]);
+    table.register(leader(3, []), 2);
+    table.register(leader(4, [topic("orders")]), 3);
+    expect(table.route("orders", 4).avoid).to.deep.equal([]);
+  });
+
   it("names no leader once a newer term has begun without one", () => {
     expect(tableOf(node("n0", { leads: true }), node("n1", { term: 2 })).groups()[0].leaderId).to.equal("");
   });

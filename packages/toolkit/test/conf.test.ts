@@ -2,6 +2,7 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { homedir, hostname } from "node:os";
 import { join } from "node:path";
 import { expect } from "chai";
+import { formatConf } from "../src/conf/conf-file.js";
 import { cleanups, scratchDirectory } from "../../../test/support/basics.js";
 import { parseBrokerConf } from "../src/conf/broker-conf.js";
 import { brokerSchema, INERT_BROKER_KEYS } from "../src/conf/broker-keys.js";
@@ -62,6 +63,29 @@ describe("broker conf files", () => {
     const [flag, environment] = [["flag:1"], { NAMESRV_ADDR: "environment:1" }];
     const chosen = [parse(SAMPLE, { flag, environment }), parse(SAMPLE, { environment }), parse("", { environment })];
     expect(chosen.map(({ config }) => config.nameServers)).to.deep.equal([flag, ["127.0.0.1:9876"], ["environment:1"]]);
+  });
+
+  it("give way to environment variables, whose errors name the variable", () => {
+    const environment = { ORDO_LISTEN_PORT: "1234", ORDO_dLegerSelfId: "n1", ORDO_SERVICE_HOST: "x", LISTEN_PORT: "1" };
+    expect(parse(SAMPLE, { environment }).config).to.include({ listenPort: 1234, nodeId: "n1" });
+    expect(() => parse(SAMPLE, { environment: { ORDO_LISTEN_PORT: "x" } })).to.throw(
+      "the variable ORDO_LISTEN_PORT: listenPort is",
+    );
+    expect(() => parse("", { environment: { ORDO_ENABLE_DLEGER_COMIT_LOG: "true" } })).to.throw(
+      "did you mean enableDLegerCommitLog?",
+    );
+  });
+
+  it("print effective settings that, read as a conf file, mean the same", () => {
+    const printed = (text) =>
+      formatConf(Object.fromEntries(parse(text).config.settings.map(({ key, value }) => [key, value])));
+    for (const text of [
+      SAMPLE,
+      "",
+      "brokerName=a\nbrokerId=2\nbrokerRole=slave\ndeleteWhen=4;16\nstorePathRootDir=/数据/a b",
+    ]) {
+      expect(printed(printed(text))).to.equal(printed(text));
+    }
   });
 
   it("warn of a group that cannot fail over, of unknown keys, and of keys that do nothing", () => {

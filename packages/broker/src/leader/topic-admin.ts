@@ -75,7 +75,9 @@ export async function createTopic({ tenure, context: { config } }: Desk, request
 
 export async function updateTopic(office: Office, { change, dryRun }: UpdateTopicRequest): Promise<Done> {
   const { tenure, context, steward, dispatcher } = office;
-  const topic = checkedTopic(change?.topic, context.config.brokerName);
+  // A change can take the topic off this group.
+  const known = tenure.state.topics.get(change?.topic?.name ?? "") !== undefined;
+  const topic = checkedTopic(change?.topic, known ? null : context.config.brokerName);
   const value = { topic, force: change?.force === true, allowReorder: change?.allowReorder === true };
   await steward.require("changeTopic");
   checkRoom(tenure, topic);

@@ -1,11 +1,6 @@
 /** The admin commands about nodes, groups and name servers. */
-import { join, resolve } from "node:path";
-import { copyLog } from "@ordomq/broker";
 import type { BrokerStatus, Client, NodeOptions, RaftStatus } from "@ordomq/client";
-import { nodeDisk } from "@ordomq/commitlog";
-import { systemRandomness } from "@ordomq/protocol";
-import { CliError, counted, formatConf, printable } from "@ordomq/toolkit";
-import { withStore } from "../commands/recover.js";
+import { counted, formatConf, printable } from "@ordomq/toolkit";
 import {
   type AdminOptions,
   type Cell,
@@ -16,8 +11,6 @@ import {
   type PlacementOptions,
   table,
 } from "./output.js";
-
-const BACKUP_SEGMENT_BYTES = 256 * 1024 * 1024;
 
 export interface MemberOptions extends PlacementOptions {
   readonly nodeId: string;
@@ -177,31 +170,4 @@ export async function removeNode(client: Client, options: MemberOptions): Promis
 export async function transferLeader(client: Client, options: MemberOptions): Promise<Outcome> {
   const result = await client.admin.transferLeader(await memberOf(client, options));
   return { result, text: membersTable([result]) };
-}
-
-export async function backup({ admin }: Client, options: PlacementOptions & { directory: string }): Promise<Outcome> {
-  if (options.directory === "") throw new CliError("the backup needs a directory");
-  const { brokerName, pages } = await admin.readLog({
-    brokerName: await groupOf(admin, options.brokerAddr),
-    ...deadlineOf(options),
-  });
-  const rootDirectory = resolve(options.directory);
-  const place = {
-    disk: nodeDisk,
-    rootDirectory,
-    logDirectory: join(rootDirectory, "commitlog"),
-    segmentBytes: BACKUP_SEGMENT_BYTES,
-  };
-  const result = await withStore(
-    { ...place, groupName: brokerName, newStoreId: systemRandomness.id(), refillable: false },
-    (store) => copyLog(store, pages),
-    ({ lastIndex, logBytes }) => Promise.resolve({ brokerName, directory: rootDirectory, lastIndex, bytes: logBytes }),
-  );
-  const text = table([result], {
-    BROKER: (row) => row.brokerName,
-    "LAST ENTRY": (row) => row.lastIndex,
-    BYTES: (row) => row.bytes,
-    DIRECTORY: (row) => row.directory,
-  });
-  return { result, text };
 }

@@ -1,13 +1,14 @@
 import type { Client } from "@ordomq/client";
 import { note } from "@ordomq/toolkit";
 import { withClient } from "../commands/with-client.js";
+import { backup } from "./backup.js";
 import * as brokers from "./brokers.js";
 import * as groups from "./groups.js";
 import * as messages from "./messages.js";
 import type { AdminOptions, Outcome } from "./output.js";
 import * as topics from "./topics.js";
 
-const COMMANDS = { ...brokers, ...groups, ...messages, ...topics };
+const COMMANDS = { backup, ...brokers, ...groups, ...messages, ...topics };
 
 export type AdminCommand = keyof typeof COMMANDS;
 

@@ -77,8 +77,12 @@ export async function resizeTopic(
   return { ...showLayout(result), notes };
 }
 
-export async function deleteTopic({ admin }: Client, options: TopicOptions): Promise<Outcome> {
-  const result = await admin.deleteTopic({ ...(await placementOf(admin, options)), topic: options.topic });
+export async function deleteTopic({ admin }: Client, options: TopicOptions & { force?: boolean }): Promise<Outcome> {
+  const result = await admin.deleteTopic({
+    ...(await placementOf(admin, options)),
+    topic: options.topic,
+    force: options.force,
+  });
   return { result, text: table(result.brokerNames, { TOPIC: () => options.topic, "DELETED ON": (name) => name }) };
 }
 

@@ -3,6 +3,7 @@ import { existsSync } from "node:fs";
 import { join, resolve } from "node:path";
 import {
   type BrokerConfig,
+  checkStoreFormat,
   copyLog,
   describeRemains,
   openAsItIs,
@@ -59,6 +60,7 @@ export async function withStore<Options extends Pick<CommitLogOptions, "rootDire
   open: (options: Options) => Promise<CommitLog>,
   use: (store: CommitLog) => Promise<T>,
 ): Promise<T> {
+  await checkStoreFormat(options);
   const lock = await lockStore(options);
   try {
     const store = await open(options);

@@ -36,7 +36,7 @@ export class Admin {
   }
 
   /** Deletes a topic, with its messages and every group's progress on it. */
-  deleteTopic(options: topics.TopicOptions & Placement): Promise<{ brokerNames: string[] }> {
+  deleteTopic(options: topics.DeleteTopicOptions): Promise<{ brokerNames: string[] }> {
     return topics.deleteTopic(this.#cluster, options);
   }
 

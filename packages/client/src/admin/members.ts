@@ -136,7 +136,10 @@ export function addNode(cluster: Cluster, options: AddNodeOptions): Promise<Raft
     const conf = {
       ...Object.fromEntries(report.settings.map(({ key, value }) => [key, value])),
       namesrvAddr: cluster.nameServers.addresses.toSorted().join(";"),
-      dLegerPeers: report.members.map((each) => `${each.member?.id}-${each.member?.address}`).join(";"),
+      dLegerPeers: report.members
+        .map((each) => (each.member?.id === nodeId ? member : each.member))
+        .map((each) => `${each?.id}-${each?.address}`)
+        .join(";"),
       dLegerSelfId: nodeId,
       dLegerJoin: true,
       [loopback ? "bindAddress" : "brokerIP1"]: peer.host,

@@ -27,6 +27,7 @@ import {
   placementSchema,
   writeToEach,
 } from "./calls.js";
+import { Copies } from "./topic-copies.js";
 
 const { methods } = OperatorDefinition;
 
@@ -42,6 +43,11 @@ export interface CreateTopicOptions extends TopicOptions, Placement {
   queues?: number | undefined;
   /** Default `"normal"`. */
   order?: "strict" | "normal" | undefined;
+}
+
+export interface DeleteTopicOptions extends TopicOptions, Placement {
+  /** Even if one of its groups is not registered. If that one returns, so does the topic. */
+  force?: boolean | undefined;
 }
 
 export interface TopicInfo {
@@ -82,6 +88,7 @@ export interface QueueStatus extends QueueName {
 }
 
 export const topicSchema = placementSchema.extend({ topic: option.named("topic") });
+const deleteSchema = topicSchema.extend({ force: z.boolean().default(false) });
 const nameSchema = callSchema.extend({ topic: option.named("topic") });
 const createSchema = topicSchema.extend({
   queues: z.int().min(1).max(LIMITS.queuesPerShard).default(DEFAULT_QUEUES),
@@ -96,6 +103,9 @@ export function infoOf({ name, order, perm, paused, shards }: Topic): TopicInfo 
 export async function chooseHosts(errand: Errand, placement: Placement, topic: Topic | undefined): Promise<string[]> {
   const named = placement.cluster !== undefined || placement.brokerNames !== undefined;
   if (topic !== undefined && !named) return topic.shards.map(({ brokerName }) => brokerName);
+  // One of its own groups need not be registered to be taken off it.
+  if (topic !== undefined && placement.brokerNames?.every((name) => isHostedBy(topic, name)))
+    return [...new Set(placement.brokerNames)];
   const groups = await errand.groupsIn(placement);
   const clusters = new Set(groups.map(({ clusterName }) => clusterName));
   if (named || clusters.size === 1) return groups.map(({ name }) => name);
@@ -124,15 +134,14 @@ export function createTopic(cluster: Cluster, options: CreateTopicOptions): Prom
   });
 }
 
-export function deleteTopic(cluster: Cluster, options: TopicOptions & Placement): Promise<{ brokerNames: string[] }> {
+export function deleteTopic(cluster: Cluster, options: DeleteTopicOptions): Promise<{ brokerNames: string[] }> {
   return asWrite(async () => {
-    const [errand, { topic: name, ...placement }] = begin(cluster, "deleteTopic", topicSchema, options);
+    const [errand, { topic: name, force, ...placement }] = begin(cluster, "deleteTopic", deleteSchema, options);
     const meant = await errand.groupsIn(placement);
-    const { topic, groups } = await beforeWriting(cluster.topics.survey(name, errand.deadlineAtMs));
-    if (topic === undefined) throw new OrdoError("TOPIC_NOT_FOUND", `topic ${name} does not exist`);
-    const hosts = groups.flatMap(({ group, topic: copy }) =>
-      copy !== undefined && isHostedBy(copy, group.name) ? group : [],
-    );
+    const copies = await Copies.survey(errand, name);
+    if (copies.newest === undefined) throw new OrdoError("TOPIC_NOT_FOUND", `topic ${name} does not exist`);
+    copies.checkHosts(() => force);
+    const hosts = copies.hosts.map(([group]) => group);
     const spared = hosts.find((host) => !meant.includes(host));
     if (spared !== undefined) {
       const remedy = "to take it off one group, set its read and write queues there to 0";
@@ -141,13 +150,11 @@ export function deleteTopic(cluster: Cluster, options: TopicOptions & Placement)
         `topic ${name} is on ${spared.name} too, and is deleted only as a whole; ${remedy}`,
       );
     }
-    const revision = Math.max(...groups.map((each) => each.topic?.revision ?? 0));
+    const { revision } = copies;
     cluster.topics.forget(name);
     // A group that has no record of it yet may be about to get one from a name server.
-    await writeToEach(
-      `deleting topic ${name}`,
-      groups.map(({ group }) => group),
-      (each) => errand.call(each, methods.removeTopic, { greeting: each.greeting, topic: name, revision }),
+    await writeToEach(`deleting topic ${name}`, await errand.groupsIn({}), (each) =>
+      errand.call(each, methods.removeTopic, { greeting: each.greeting, topic: name, revision }),
     );
     return { brokerNames: hosts.map((host) => host.name) };
   });

@@ -31,8 +31,8 @@ const emptyRequest = (): ConsumeRequest => ({
 });
 
 export interface SessionOptions extends HoldingOptions {
-  /** The topic as this group has it now. */
-  readonly onTopic: (topic: Topic) => void;
+  /** The topic as this group has it now, or null if it has none. */
+  readonly onTopic: (topic: Topic | null) => void;
 }
 
 /** One consumer's conversation with one broker group about one topic. */
@@ -144,6 +144,7 @@ export class ConsumerSession implements Conversation<ConsumeRequest, ConsumeRepl
     this.#leaseMs = null;
     this.#pong = this.#ping;
     this.#suspend();
+    if (error?.code === "TOPIC_NOT_FOUND" && !this.#joining) this.#options.onTopic(null);
     if (error === null && this.#phase === "leaving") this.#phase = "left";
     if (error !== null && !isTransient(error)) {
       if (!this.#joining && this.#refusal?.message !== error.message) this.#options.report(error);

@@ -104,13 +104,14 @@ export class Membership {
     if (queues !== undefined)
       throw new OrdoError("TOPIC_NOT_FOUND", `topic ${name} does not exist, so it has no queues to assign`);
     await topics.awaitTopic({ group, topic: name, instance: this.instance }, deadlineAtMs);
-    this.#awaited.add(name);
     void this.#awaitTopic(name);
   }
 
   async #awaitTopic(name: string): Promise<void> {
     const { clock, topics, lifetime } = this.#cluster;
     const { deadlineMs } = this.#settings;
+    this.#awaited.add(name);
+    topics.forget(name);
     while (this.#awaited.has(name)) {
       await lifetime.changes.until(() => lifetime.closed, TOPIC_POLL_MS);
       if (this.closed) return;
@@ -149,8 +150,10 @@ export class Membership {
       inbox: this.inbox,
       ordering,
       report: (error: OrdoError): void => this.report(error),
-      onTopic: (changed: Topic): void => {
-        if (!this.closed && queues === undefined) this.#subscribe(changed, this.#startInNewQueues);
+      onTopic: (changed: Topic | null): void => {
+        if (this.closed || queues !== undefined) return;
+        if (changed !== null) this.#subscribe(changed, this.#startInNewQueues);
+        else if (!this.#awaited.has(topic.name)) void this.#awaitTopic(topic.name);
       },
     };
     const sessions = topic.shards.flatMap(({ brokerName }) => {

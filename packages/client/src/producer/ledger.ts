@@ -48,6 +48,10 @@ export class Ledger {
     return Infinity;
   }
 
+  isReported(send: Send): boolean {
+    return !this.#unreported.has(send);
+  }
+
   add(send: Send): void {
     this.#unreported.add(send);
     send.key?.undecided.add(send);

@@ -58,6 +58,10 @@ export class KeyTable {
     if (!strict) for (const key of this.#keys.values()) this.unblock(key);
   }
 
+  undecided(): Send[] {
+    return [...this.#keys.values()].flatMap((key) => [...key.undecided]);
+  }
+
   find(name: string): OrderKey | undefined {
     return this.#keys.get(name);
   }

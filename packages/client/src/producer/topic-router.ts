@@ -1,5 +1,6 @@
 import { type Order, OrdoError, type Topic, toOrdoError } from "@ordomq/protocol";
 import type { Cluster } from "../cluster/cluster.js";
+import { retryDelayMs } from "../cluster/pacing.js";
 import type { Lane } from "./lane.js";
 import type { Ledger } from "./ledger.js";
 import { KeyTable, type OrderKey } from "./order-key.js";
@@ -32,6 +33,7 @@ export class TopicRouter implements Holder {
   #route: Route | null = null;
   /** The group that has turned the last route down, and is asked for the next. */
   #objector: string | null = null;
+  readonly #objected = { sinceMs: 0, lastAtMs: -Infinity };
   /** Groups that have refused sends since the last review. */
   readonly #refusing = new Set<string>();
   #reviewAtMs = 0;
@@ -170,6 +172,7 @@ export class TopicRouter implements Holder {
       try {
         const deadlineAtMs = cluster.clock.now() + Math.min(LOOKUP_MS, deadlineMs / 2) * attempt;
         const topic = await this.#find(deadlineAtMs, order);
+        if (topic?.order === "strict" && !this.keys.strict) await this.#becomeStrict();
         if (topic !== null) this.#adopt(topic);
       } catch (cause) {
         const error = toOrdoError(cause);
@@ -190,16 +193,28 @@ export class TopicRouter implements Holder {
       return known ?? topics.find(this.#name, deadlineAtMs, order);
     }
     this.#objector = null;
-    for (;;) {
-      await lifetime.pause(ASK_AGAIN_MS);
+    if (clock.now() > this.#objected.lastAtMs + LOOKUP_MS) this.#objected.sinceMs = clock.now();
+    this.#objected.lastAtMs = clock.now();
+    // Each round of refusals costs the log a seal, so groups that keep disagreeing are tried less and less often.
+    for (let delayMs = retryDelayMs(clock.now() - this.#objected.sinceMs); ; delayMs = 0) {
+      await lifetime.pause(Math.max(ASK_AGAIN_MS, delayMs));
       const topic = await topics.findAt(directory.group(objector), this.#name, clock.now() + LOOKUP_MS, order);
       if (topic?.paused !== true || this.#waiting.size === 0) return topic;
     }
   }
 
+  /** On a normal topic, a key's sends may have gone to several lanes. Each must come back, or fail, before the next goes out. */
+  async #becomeStrict(): Promise<void> {
+    const { ledger, deadlineMs } = this.#options;
+    this.keys.setStrict(true);
+    const away = this.keys.undecided().filter((send) => send.holder !== this);
+    await ledger.changes.until(() => away.every((send) => send.holder === this || ledger.isReported(send)), deadlineMs);
+  }
+
   #adopt(topic: Topic): void {
     const { strictOnly, laneFor, cluster } = this.#options;
     if (strictOnly && topic.order !== "strict") {
+      cluster.topics.forget(topic.name);
       throw new OrdoError(
         "TOPIC_NOT_STRICT",
         `topic ${topic.name} is not strictly ordered, and this producer requires that`,

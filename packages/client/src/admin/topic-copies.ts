@@ -1,0 +1,177 @@
+import {
+  BrokerDefinition,
+  type ChangeTopic,
+  isHostedBy,
+  OperatorDefinition,
+  OrdoError,
+  sameSettings,
+  shardOf,
+  type Topic,
+} from "@ordomq/protocol";
+import type { BrokerGroup } from "../cluster/broker-group.js";
+import type { Cluster } from "../cluster/cluster.js";
+import type { Survey } from "../cluster/topic-catalog.js";
+import { partlyDone } from "../trouble.js";
+import { beforeWriting, type Errand } from "./calls.js";
+
+const { methods } = OperatorDefinition;
+
+type Waivers = Omit<ChangeTopic, "topic">;
+
+export const NO_WAIVERS = { force: false, allowReorder: false };
+
+/** What each broker group has of one topic, kept up to date through the steps of a change. */
+export class Copies {
+  readonly #cluster: Cluster;
+  readonly #byGroup = new Map<BrokerGroup, Topic>();
+  /** The groups that have taken a step. */
+  readonly #reached = new Set<string>();
+  readonly #absent: readonly string[];
+  #newest: Topic | undefined;
+  /** The highest that any group has, or may have. */
+  #revision: number;
+
+  private constructor(cluster: Cluster, { topic, groups }: Survey) {
+    this.#cluster = cluster;
+    this.#newest = topic;
+    this.#absent = (topic?.shards ?? [])
+      .map(({ brokerName }) => brokerName)
+      .filter((name) => !groups.some(({ group }) => group.name === name));
+    this.#revision = Math.max(0, ...groups.map((each) => each.topic?.revision ?? 0));
+    for (const { group, topic: copy } of groups) if (copy !== undefined) this.#byGroup.set(group, copy);
+  }
+
+  static async survey({ cluster, deadlineAtMs }: Errand, name: string): Promise<Copies> {
+    return new Copies(cluster, await beforeWriting(cluster.topics.survey(name, deadlineAtMs)));
+  }
+
+  get hosts(): [BrokerGroup, Topic][] {
+    return [...this.#byGroup].filter(([group]) => this.#hosts(group));
+  }
+
+  get revision(): number {
+    return this.#revision;
+  }
+
+  get newest(): Topic | undefined {
+    return this.#newest;
+  }
+
+  /** Whether every group that hosts the topic has this layout. */
+  haveLayout({ layoutId }: Topic): boolean {
+    return this.hosts.every(([, copy]) => copy.layoutId === layoutId);
+  }
+
+  /** Rejects unless every group would take the change now. */
+  async check(errand: Errand, wanted: Topic, waivers: Waivers): Promise<void> {
+    const change = { topic: this.#revised(wanted), ...waivers };
+    await beforeWriting(
+      errand.askEach(this.#targetsOf(wanted), methods.updateTopic, (greeting) => ({ greeting, change, dryRun: true })),
+    );
+  }
+
+  async change(errand: Errand, wanted: Topic, waivers: Waivers): Promise<Topic> {
+    const targets = this.#targetsOf(wanted);
+    const agrees = (copy: Topic | undefined): boolean => copy?.open === true && sameSettings(copy, wanted);
+    if (targets.every((group) => agrees(this.#byGroup.get(group)))) return wanted;
+    const topic = this.#revised(wanted);
+    await this.bringReaders(errand, topic);
+    for (const group of targets) await this.#write(errand, group, { topic, ...waivers });
+    return (this.#newest = this.#cluster.topics.remember(topic));
+  }
+
+  /** Throws if a host of the topic is not registered, unless `isGone` says that it is meant to be left behind. */
+  checkHosts(isGone: (brokerName: string) => boolean): void {
+    const absent = this.#absent.find((name) => !isGone(name));
+    if (absent === undefined) return;
+    const remedy = "start it; if it is gone for good, force the topic's deletion, or read and write counts of 0 there";
+    throw new OrdoError(
+      "UNAVAILABLE",
+      `topic ${this.#newest?.name} is on ${absent}, which is not registered; ${remedy}`,
+      { outcome: "refused" },
+    );
+  }
+
+  /** Each group keeps the layout that it has. */
+  async pause(errand: Errand): Promise<void> {
+    const writes = this.hosts.map(([group, copy]) => ({ group, topic: this.#revised({ ...copy, paused: true }) }));
+    const results = await Promise.allSettled(
+      writes.map(({ group, topic }) => this.#write(errand, group, { topic, ...NO_WAIVERS })),
+    );
+    for (const result of results) if (result.status === "rejected") throw result.reason;
+  }
+
+  /** Takes the pause back, and nothing else: a rival may have changed the topic. Resolves with the groups that may still be paused. */
+  async reopen(errand: Errand, { name, layoutId }: Topic): Promise<string[]> {
+    const revision = this.#revision;
+    const reopenOn = async (group: BrokerGroup): Promise<string[]> => {
+      const { topic: copy } = await errand.call(group, BrokerDefinition.methods.getTopic, {
+        greeting: group.greeting,
+        topic: name,
+      });
+      // At a lower revision, a write of ours may yet arrive.
+      if (copy === undefined || (!copy.paused && copy.revision >= revision)) return [];
+      if (copy.layoutId !== layoutId) return [group.name];
+      await this.#write(errand, group, {
+        topic: { ...copy, paused: false, revision: Math.max(revision, copy.revision) + 1 },
+        ...NO_WAIVERS,
+      });
+      return [];
+    };
+    return (await Promise.all(this.hosts.map(([group]) => reopenOn(group).catch(() => group.name)))).flat();
+  }
+
+  async #write(errand: Errand, group: BrokerGroup, change: ChangeTopic & { topic: Topic }): Promise<void> {
+    const { topic } = change;
+    this.#revision = Math.max(this.#revision, topic.revision);
+    try {
+      await errand.call(group, methods.updateTopic, { greeting: group.greeting, change, dryRun: false });
+    } catch (cause) {
+      throw partlyDone(`changing topic ${topic.name}`, [...this.#reached], [group.name], cause);
+    }
+    this.#byGroup.set(group, topic);
+    this.#reached.add(group.name);
+  }
+
+  /** A group that is new to the topic must keep all its messages for those who consume it, before it gets any. */
+  bringReaders(errand: Errand, wanted: Topic): Promise<void> {
+    return beforeWriting(this.#bringReaders(errand, wanted, this.#targetsOf(wanted)));
+  }
+
+  async #bringReaders(errand: Errand, wanted: Topic, targets: readonly BrokerGroup[]): Promise<void> {
+    const { name: topic } = wanted;
+    const hosts = targets.filter((group) => this.#hosts(group));
+    const newcomers = targets.filter((group) => !this.#hosts(group) && isHostedBy(wanted, group.name));
+    if (newcomers.length === 0) return;
+    const answers = await errand.askEach(hosts, methods.getTopicStatus, (greeting) => ({ greeting, topic }));
+    const readers = new Map(
+      answers.flatMap(({ subscribers }) =>
+        subscribers.map((each) => [`${each.group}/${each.instance}`, each] as const),
+      ),
+    );
+    for (const reader of readers.values()) {
+      await errand.askEach(newcomers, BrokerDefinition.methods.awaitTopic, (greeting) => ({
+        greeting,
+        topic,
+        ...reader,
+      }));
+    }
+  }
+
+  /** Newcomers first, so that no producer is sent to a group that lacks the topic. Others hear from the name servers. */
+  #targetsOf(wanted: Topic): BrokerGroup[] {
+    const hosts = wanted.shards.map(({ brokerName }) => this.#cluster.directory.group(brokerName));
+    const involved = [...this.#byGroup.keys()].filter(
+      (group) => this.#hosts(group) || this.#byGroup.get(group)?.paused === true,
+    );
+    return [...new Set([...hosts.filter((group) => !this.#hosts(group)), ...involved, ...hosts])];
+  }
+
+  #hosts(group: BrokerGroup): boolean {
+    return shardOf(this.#byGroup.get(group), group.name) !== undefined;
+  }
+
+  #revised(topic: Topic): Topic {
+    return { ...topic, open: true, revision: this.#revision + 1 };
+  }
+}

@@ -1,0 +1,40 @@
+import { expect } from "chai";
+import { checkTogether, parseBrokerConf } from "../src/index.js";
+
+const member = (i, more = "") =>
+  `brokerName=shop\nenableDLegerCommitLog=true\ndLegerPeers=n0-a:40911;n1-b:40911;n2-c:40911\ndLegerSelfId=n${i}\n${more}`;
+const findings = (...texts) =>
+  checkTogether(texts.map((text, i) => ({ path: `${i}.conf`, ...parseBrokerConf(`${i}.conf`, text) }))).map(
+    ({ level, message }) => `${level}: ${message}`,
+  );
+
+describe("conf files, checked against each other", () => {
+  it("may share ports and store paths on different machines", () => {
+    expect(findings(member(0), member(1), member(2))).to.deep.equal([]);
+  });
+
+  for (const [slip, finding] of Object.entries({
+    "brokerName=shop-b": "error: brokerName differs between nodes with the same dLegerPeers",
+    "dLegerGroup=other": "error: dLegerGroup differs: shop in 0.conf and 1.conf, but other in 2.conf",
+    "dLegerPeers=n0-a:40911;n2-c:40911": "error: the ids in dLegerPeers differ",
+    "dLegerPeers=n0-a:40912;n1-b:40911;n2-c:40911": "warning: 2.conf has n0 at a:40912, and 0.conf has it at a:40911",
+    "dLegerSelfId=n1": "error: 1.conf and 2.conf are each node n1 of shop",
+    "enableDLegerCommitLog=false": "error: enableDLegerCommitLog differs",
+    "fileReservedTime=48": "warning: fileReservedTime differs",
+  })) {
+    it(`show ${slip}`, () =>
+      void expect(findings(member(0), member(1), member(2, slip)).join("\n")).to.contain(finding));
+  }
+
+  it("may not share a port or a store on one machine", () => {
+    const local = (more) => `bindAddress=127.0.0.1\n${more}`;
+    expect(
+      findings(local("brokerName=a"), local("brokerName=b\nlistenPort=10912")).map((line) => line.split(" on ")[0]),
+    ).to.deep.equal(["error: 0.conf and 1.conf use port 10912", "error: 0.conf and 1.conf have the same store"]);
+  });
+
+  it("say who is missing", () => {
+    expect(findings(member(0))).to.deep.equal(["warning: no file was given for n1, n2 of shop"]);
+    expect(findings("brokerName=a\nbrokerRole=SYNC_MASTER").join()).to.contain("takes no sends without a slave");
+  });
+});
