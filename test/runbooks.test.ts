@@ -20,7 +20,7 @@ describe("the runbooks, as they are written (long)", () => {
   const tried = new Set();
 
   /** `before` makes the bad day. Afterwards the message from before must be there, and the same producer must work. */
-  function runbook(title, { folder = "", before = (_day) => {}, after = (_day) => {} } = {}) {
+  function runbook(title, { folder = "", before = (_day): unknown => null, after = (_day): unknown => null } = {}) {
     tried.add(title);
     it(title, async () => {
       const samples = await withSamples(defer, folder);
