@@ -6,24 +6,37 @@ export function minorityOf(nodes: number): number {
   return Math.floor((nodes - 1) / 2);
 }
 
+export interface Members {
+  readonly nodes: readonly string[];
+  /** How many of them are a minority of the voters. */
+  readonly spare: number;
+}
+
 /** Keeps count of the nodes that have been damaged and are not yet whole. */
 export class Casualties {
-  readonly #most: number;
+  readonly #members: Members;
   readonly #locate: (node: string) => StoreLocation;
   /** How far each one's log was sound before. */
-  readonly #damaged = new Map<string, number>();
+  readonly #damaged = new Map<string, { readonly soundThrough: number }>();
 
-  constructor(nodes: number, locate: (node: string) => StoreLocation) {
-    this.#most = minorityOf(nodes);
+  constructor(members: Members, locate: (node: string) => StoreLocation) {
+    this.#members = members;
     this.#locate = locate;
+  }
+
+  /** Some of these may have become whole since the last review. */
+  get damaged(): string[] {
+    return [...this.#damaged.keys()].filter((node) => this.#members.nodes.includes(node));
   }
 
   /** Returns those that are still damaged. It only reads, so the nodes may be running. */
   async review(): Promise<string[]> {
-    for (const [node, soundThrough] of this.#damaged) {
-      if ((await this.problemOf(node, soundThrough)) === null) this.#damaged.delete(node);
+    for (const node of this.damaged) {
+      const admission = this.#damaged.get(node);
+      const whole = (await this.problemOf(node, admission?.soundThrough)) === null;
+      if (whole && this.#damaged.get(node) === admission) this.#damaged.delete(node);
     }
-    return [...this.#damaged.keys()];
+    return this.damaged;
   }
 
   /**
@@ -31,11 +44,12 @@ export class Casualties {
    * It counts as damaged until its log is sound as far as it is now, and through `atLeast`.
    */
   async admit(node: string, atLeast: number = 0): Promise<boolean> {
-    const others = (await this.review()).filter((other) => other !== node);
-    if (others.length >= this.#most) return false;
+    await this.review();
     const before = await verifyStore(this.#locate(node)).catch(() => null);
-    if (before === null) return false;
-    this.#damaged.set(node, Math.max(atLeast, before.soundThrough, this.#damaged.get(node) ?? 0));
+    const others = this.damaged.filter((other) => other !== node);
+    if (before === null || others.length >= this.#members.spare || !this.#members.nodes.includes(node)) return false;
+    const soundThrough = Math.max(atLeast, before.soundThrough, this.#damaged.get(node)?.soundThrough ?? 0);
+    this.#damaged.set(node, { soundThrough });
     return true;
   }
 
@@ -62,6 +76,8 @@ export function fileToDamage(random: Random, paths: readonly string[], running: 
       /(\.map|\/index\/(\d+\.\w+|CURRENT|MANIFEST-\d+)|ordo\.(vote|identity|owner|checkpoint))$/.test(path),
     )
     .toSorted();
+  const start = paths.find((path) => path.endsWith("ordo.start"));
+  if (start !== undefined && !running && random() < 0.25) return start;
   const choices = running || random() < 0.6 ? segments : rest;
   return choices.length === 0 ? null : oneOf(random, choices);
 }

@@ -1,10 +1,11 @@
 /** How both runners end: progress is required, then every store is verified and read back. */
 import type { Client, NodeInfo } from "@ordomq/client";
 import type { Clock } from "@ordomq/protocol";
-import type { Casualties } from "./damage.js";
 import type { Drill } from "./exercises/drill.js";
 import type { Recorder } from "./history/events.js";
 import type { Tally } from "./history/tally.js";
+import { groupOfQueue, queueOf } from "./numbering.js";
+import type { Roster } from "./roster.js";
 import { eventually, sleep } from "./waiting.js";
 import { valueOf } from "./workloads/bodies.js";
 import type { SideTopics } from "./workloads/side-topics.js";
@@ -16,22 +17,22 @@ const TRIES_PER_NODE = 4;
 const REVIEW_EVERY_MS = 500;
 
 export interface Stage {
-  readonly nodes: readonly string[];
+  readonly rosters: readonly Roster[];
   readonly clock: Clock;
   readonly record: Recorder;
   readonly tally: Tally;
   readonly traffic: Traffic;
   readonly sideTopics: SideTopics;
   readonly drill: Drill | null;
-  readonly casualties: Casualties;
   /** How long the group may go without progress. */
   readonly patienceMs: number;
   /** How long the scrub may need to find damage. Null when it is switched off. */
   readonly scrubMs: number | null;
   connect(name: string): Promise<Client>;
+  /** Nothing expires after this, so that every replica is read from the same start. */
   restartAll(): Promise<void>;
   /** Restarts the leader, so that `to` is very likely to take over. */
-  handOver(leader: string, to: string): Promise<void>;
+  handOver(roster: Roster, leader: string, to: string): Promise<void>;
 }
 
 /** Requires that sends are settled, new ones stored on every queue, and those delivered. */
@@ -49,17 +50,27 @@ export async function requireProgress(stage: Stage, when: string): Promise<Marks
 
 /** Call once every fault has ended and the traffic has stopped. */
 export async function finish(stage: Stage): Promise<void> {
+  for (const roster of stage.rosters) {
+    if (!(await roster.settle(stage.patienceMs)))
+      return void stalled(stage, "with every fault ended, a change of members did not complete");
+  }
   const marks = await requireProgress(stage, "with every fault ended");
   if (marks === null) return;
-  await requireRepair(stage);
+  for (const roster of stage.rosters) await requireRepair(stage, roster);
   await stage.sideTopics.audit(stage.patienceMs);
   await stage.drill?.audit(stage.patienceMs);
   stage.drill?.close();
-  await readBackAll(stage, marks);
+  stage.record({ type: "readingBegins" });
+  // Or they would answer from memory.
+  await stage.restartAll();
+  for (const roster of stage.rosters) await readBackAll(stage, roster, marks);
   stage.record({ type: "end" });
 }
 
-async function requireRepair({ nodes, clock, record, casualties, scrubMs, patienceMs }: Stage): Promise<void> {
+async function requireRepair(
+  { clock, record, scrubMs, patienceMs }: Stage,
+  { nodes, casualties }: Roster,
+): Promise<void> {
   const excused = scrubMs === null ? await casualties.review() : [];
   const deadlineAtMs = clock.now() + (scrubMs ?? 0) + patienceMs;
   for (const node of nodes.filter((each) => !excused.includes(each))) {
@@ -72,45 +83,51 @@ async function requireRepair({ nodes, clock, record, casualties, scrubMs, patien
 }
 
 /** Only a leader serves reads, so each node is made the leader in turn. */
-async function readBackAll(stage: Stage, marks: Marks): Promise<void> {
-  stage.record({ type: "readingBegins" });
-  // Or they would answer from memory.
-  await stage.restartAll();
+async function readBackAll(stage: Stage, roster: Roster, marks: Marks): Promise<void> {
   const observer = await stage.connect("observer");
-  const unread = new Set(stage.nodes);
+  const unread = new Set(roster.nodes);
   try {
-    for (let attempt = 1; attempt <= TRIES_PER_NODE * stage.nodes.length; attempt++) {
-      const leader = await steadyLeader(stage, observer);
+    for (let attempt = 1; attempt <= TRIES_PER_NODE * roster.nodes.length; attempt++) {
+      const leader = await steadyLeader(stage, roster, observer);
       if (leader === null)
         return void stalled(stage, "with every fault ended, not every node came to follow one leader");
       if (unread.has(leader.nodeId)) {
+        const starts = (await observer.admin.topicStatus({ topic: TOPIC, deadlineMs: stage.patienceMs }))
+          .map((row) => ({ queue: queueOf(row), offset: row.minOffset }))
+          .filter(({ queue }) => groupOfQueue(queue) === roster.group);
+        const isKept = ([queue, mark]: [number, number]): boolean =>
+          starts.some((start) => start.queue === queue && start.offset <= mark);
         const { runs, whole } = await readTopic(
           stage,
-          `reader-${attempt}`,
-          marks,
-          () => (stage.tally.leader?.term ?? 0) > (leader.term ?? 0),
+          `reader-${roster.group}-${attempt}`,
+          new Map([...marks].filter(isKept)),
+          () => stage.tally.termOf(roster.group) > (leader.term ?? 0),
         );
-        const stayed = (await steadyLeader(stage, observer))?.term === leader.term;
+        const stayed = (await steadyLeader(stage, roster, observer))?.term === leader.term;
         const source = whole && stayed ? leader.nodeId : `${leader.nodeId} or a successor (try ${attempt})`;
         for (const run of runs) stage.record({ type: "read", source, ...run });
         if (!stayed) continue;
         if (!whole) return void stalled(stage, `${leader.nodeId} did not deliver the whole topic`);
-        stage.record({ type: "readBack", source });
+        stage.record({ type: "readBack", source, starts });
         unread.delete(source);
       }
       const [next] = unread;
       if (next === undefined) return;
-      await stage.handOver(leader.nodeId, next);
+      await stage.handOver(roster, leader.nodeId, next);
     }
   } finally {
     await observer.close();
   }
 }
 
-async function steadyLeader({ clock, nodes, patienceMs }: Stage, { admin }: Client): Promise<NodeInfo | null> {
+async function steadyLeader(
+  { clock, patienceMs }: Stage,
+  { nodes }: Roster,
+  { admin }: Client,
+): Promise<NodeInfo | null> {
   let leader: NodeInfo | undefined;
   const steady = await eventually(clock, patienceMs, async () => {
-    const rows = await admin.clusterList().catch(() => []);
+    const rows = (await admin.clusterList().catch(() => [])).filter(({ nodeId }) => nodes.includes(nodeId));
     leader = rows.find(({ role }) => role === "leader");
     return rows.filter(({ role, term }) => role === "follower" && term === leader?.term).length === nodes.length - 1;
   });
@@ -136,7 +153,7 @@ async function readTopic(
   const client = await stage.connect(group);
   try {
     await client.pushConsumer({ group, topic: TOPIC, orderly: true, from: "first", onError: () => {} }, (message) => {
-      const { queueId: queue, offset } = message;
+      const [queue, offset] = [queueOf(message), message.offset];
       // A send of unknown fate can still be stored after the marks, between one replica's reading and the next.
       if (!awaited.has(queue)) return;
       let run = open.get(queue);

@@ -44,6 +44,7 @@ describe("simulator", () => {
         workload: "ordered",
         fsyncMs: 1,
         deadlineMs: 1500,
+        keepMs: nodes === 3 ? 1000 : null,
         steps,
         parting: "crash",
       };

@@ -16,9 +16,12 @@ import { check } from "../checkers/check.js";
 import { type Event, headerOf } from "../history/events.js";
 import { HistoryWriter, readHistory } from "../history/file.js";
 import { Tally } from "../history/tally.js";
+import { nodeNamed } from "../numbering.js";
 import { conclude } from "../report/conclude.js";
+import { KEEP_ALL, retentionSettings } from "../retention.js";
 import { type WorkloadName, workloadOf } from "../workloads/workloads.js";
 import { CHAOS_NODES, type ChaosFaultName } from "./fault-names.js";
+import { KEEP_MS } from "./faults.js";
 import { Rig } from "./rig.js";
 import { run } from "./run.js";
 
@@ -33,6 +36,7 @@ export interface ChaosOptions {
   readonly seed?: number;
   /** In seconds. */
   readonly duration: number;
+  readonly groups: number;
   readonly nodes?: number;
   readonly workload: WorkloadName;
   readonly rate?: number;
@@ -42,8 +46,13 @@ export interface ChaosOptions {
 }
 
 export async function chaos(options: ChaosOptions, ordoPath: string): Promise<void> {
-  const { seed = randomInt(1_000_000), duration, conf, faults } = options;
+  const { seed = randomInt(1_000_000), duration, conf, groups } = options;
   const workload = workloadOf(options.workload);
+  if (workload.exercise !== undefined && groups > 1)
+    throw new CliError(`the workload ${options.workload} runs on one broker group; leave out --groups`);
+  // An exercise is checked against all that it stored, so there nothing may expire.
+  const faults = options.faults.filter((name) => name !== "behind" || workload.exercise === undefined);
+  const keepMs = faults.includes("behind") ? KEEP_MS : null;
   const rate = options.rate ?? workload.rate;
   const { settings, config, members, warnings } = portableSettings(
     conf ?? "the default settings",
@@ -62,12 +71,12 @@ export async function chaos(options: ChaosOptions, ordoPath: string): Promise<vo
 
   for (const warning of warnings) note(warning);
   say(
-    `Seed ${seed}: ${nodes} nodes, workload ${options.workload} at ${rate} a second, ${counted(faults.length, "kind")} of fault, ${duration} s`,
+    `Seed ${seed}: ${groups > 1 ? `${groups} groups of ` : ""}${nodes} nodes, workload ${options.workload} at ${rate} a second, ${counted(faults.length, "kind")} of fault, ${duration} s`,
   );
   const tried = Object.entries(settings).map(([key, value]) => `${key}=${value}`);
   if (conf !== undefined) say(`Trying ${tried.join(" ") || "the defaults"}`);
   const historyPath = join(out, "history.jsonl");
-  const ids = Array.from({ length: nodes }, (_, i) => `n${i}`);
+  const ids = Array.from({ length: groups * nodes }, (_, i) => nodeNamed(Math.floor(i / nodes), i % nodes));
   const writer = new HistoryWriter(
     historyPath,
     headerOf({ runner: "ordo chaos", seed, nodes: ids, workload: options.workload }),
@@ -77,16 +86,30 @@ export async function chaos(options: ChaosOptions, ordoPath: string): Promise<vo
   let shownAtMs = 0;
   const show = (what: string): void => {
     shownAtMs = rig.nowMs;
-    const { acked, failed, leader } = tally;
-    const state = `${String(acked).padStart(7)} acked ${String(failed).padStart(5)} failed  term ${String(leader?.term ?? 0).padEnd(3)}`;
+    const { acked, failed } = tally;
+    const terms = rig.rosters.map(({ group }) => tally.termOf(group)).join("/");
+    const state = `${String(acked).padStart(7)} acked ${String(failed).padStart(5)} failed  term ${terms.padEnd(3)}`;
     note(`${(shownAtMs / 1000).toFixed(0).padStart(5)} s ${state} ${what}`.trimEnd());
   };
   const rig = new Rig(
-    { directory: join(out, "processes"), ordoPath, nodes, settings: { ...settings, ...workload.exercise?.settings } },
+    {
+      directory: join(out, "processes"),
+      ordoPath,
+      groups,
+      nodes,
+      settings: {
+        ...settings,
+        ...KEEP_ALL,
+        ...(keepMs === null ? {} : retentionSettings(keepMs)),
+        ...workload.exercise?.settings,
+      },
+    },
     (event: Event) => {
       writer.add(event);
       tally.add(event);
       if (event.type === "fault") show(`${event.kind}: ${event.detail}`);
+      else if (event.type === "member") show(`${event.node} has been ${event.change}`);
+      else if (event.type === "checkpoint") show(`${event.node} goes on from a checkpoint`);
       else if (event.type === "readingBegins") show("reading each replica back");
       else if (event.type === "readBack") show(`${event.source} has been read`);
       else if (event.type === "trouble") show(`${event.kind.toUpperCase()}: ${event.detail}`);
@@ -107,7 +130,7 @@ export async function chaos(options: ChaosOptions, ordoPath: string): Promise<vo
   }, COLLECT_EVERY_MS);
   try {
     await rig.prepare();
-    await run(rig, tally, { seed, workload, rate, faults, config }, () => {
+    await run(rig, tally, { seed, workload, rate, faults, keepMs, config }, () => {
       setTimeout(() => over.abort(), duration * 1000).unref();
       return over.signal;
     });
@@ -118,8 +141,7 @@ export async function chaos(options: ChaosOptions, ordoPath: string): Promise<vo
   }
   say(`History   ${historyPath}`);
   const verdict = await checkHistory(historyPath, join(out, "report.html"));
-  if (verdict !== "fail")
-    for (const node of ids) await rm(rig.locate(node).rootDirectory, { recursive: true, force: true });
+  if (verdict !== "fail") for (const store of rig.stores) await rm(store, { recursive: true, force: true });
 }
 
 /** Unlike a signal that is left to end the process, this runs its exit handlers. */

@@ -16,8 +16,14 @@ export const CHAOS_FAULTS = {
   "pause-consumer": "SIGSTOP to a consumer, often for longer than its session",
   damage: "a file of a store has a bit flipped or a block zeroed, or is cut or deleted",
   wipe: "a node restarts with an empty store",
+  behind: "a node stays down until retention has passed it; with this fault, messages expire after 3 s",
+  "add-node": "a new node joins the group",
+  "remove-node": "a node is removed, if three voters remain",
+  "replace-node": "a new node joins, and then an old one is removed",
+  transfer: "leadership is transferred",
 } as const;
 
 export type ChaosFaultName = keyof typeof CHAOS_FAULTS;
 
 export const CHAOS_NODES = { least: 3, most: 7 } as const;
+export const CHAOS_GROUPS = { least: 1, most: 2 } as const;

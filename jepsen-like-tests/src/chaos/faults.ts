@@ -2,13 +2,21 @@ import { rm } from "node:fs/promises";
 import { CLIENTS } from "@ordomq/toolkit";
 import { between, cutAround, type CUTS } from "../cuts.js";
 import { oneOf, type Random, spread } from "../random.js";
+import type { Roster } from "../roster.js";
 import type { ChaosFaultName } from "./fault-names.js";
 import { damageFile } from "./file-damage.js";
 import type { Rig } from "./rig.js";
 import type { Supervised, Undo } from "./supervised.js";
 
+/** How long messages are kept in a run with the fault `behind`. */
+export const KEEP_MS = 3000;
+/** Time for a segment to fill, and for the leader to delete it. */
+const PASSING_MS = 3000;
+
 export interface Occasion {
   readonly rig: Rig;
+  /** The target's group. */
+  readonly roster: Roster;
   readonly random: Random;
   /** More often than not, the leader. */
   readonly target: Supervised;
@@ -31,9 +39,14 @@ async function takeDown(processes: readonly Supervised[], signal: "SIGTERM" | "S
   return { detail: processes.map(({ name }) => name).join(" "), undo };
 }
 
-function cut({ rig, random }: Occasion, shape: keyof typeof CUTS, target: string): Strike {
-  const { detail, links } = cutAround(shape, target, rig.nodes, random);
+function cut({ rig, roster, random }: Occasion, shape: keyof typeof CUTS, target: string): Strike {
+  const { detail, links } = cutAround(shape, target, roster.nodes, random);
   return { detail, undo: links.map(([from, to]) => rig.proxies.block(from, to)) };
+}
+
+/** A change of members goes on until it is committed, under whatever faults follow. */
+function begun(detail: string | null): Strike | null {
+  return detail === null ? null : { detail, undo: [] };
 }
 
 export const FAULTS: Readonly<Record<ChaosFaultName, Fault>> = {
@@ -62,17 +75,29 @@ export const FAULTS: Readonly<Record<ChaosFaultName, Fault>> = {
     const consumer = oneOf(random, rig.consumers);
     return { detail: consumer.name, undo: [consumer.freeze()], forMs: consumerTimeoutMs * (0.8 + random()) };
   },
-  damage: async ({ rig, target, random }) => {
+  damage: async ({ rig, roster, target, random }) => {
     const undo: Undo[] = [];
-    if (!(await rig.casualties.admit(target.name))) return null;
+    if (!(await roster.casualties.admit(target.name))) return null;
     if (random() < 0.6) undo.push(await target.takeDown("SIGKILL"));
     const how = await damageFile(rig.locate(target.name).rootDirectory, target.running, random);
     return { detail: `${target.name}, ${target.running ? "running" : "killed"}: ${how}`, undo };
   },
-  wipe: async ({ rig, target }) => {
-    if (!(await rig.casualties.admit(target.name))) return null;
+  wipe: async ({ rig, roster, target }) => {
+    if (!(await roster.casualties.admit(target.name))) return null;
     const strike = await takeDown([target], "SIGKILL");
     await rm(rig.locate(target.name).rootDirectory, { recursive: true });
     return strike;
+  },
+  behind: async ({ target }) => ({ ...(await takeDown([target], "SIGKILL")), forMs: KEEP_MS + PASSING_MS }),
+  "add-node": ({ roster }) => begun(roster.add("voter")),
+  "remove-node": ({ roster, target }) => begun(roster.remove(target.name)),
+  "replace-node": ({ roster, target, random }) => begun(roster.replace(target.name, random() < 0.5)),
+  transfer: ({ roster, leader, random }) => {
+    const successor = oneOf(
+      random,
+      roster.nodes.filter((node) => node !== leader),
+    );
+    roster.transferLeader(successor);
+    return begun(`${leader} to ${successor}`);
   },
 };

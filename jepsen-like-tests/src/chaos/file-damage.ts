@@ -1,6 +1,7 @@
 import { open, readdir, rm } from "node:fs/promises";
 import { join, relative } from "node:path";
 import { BLOCK_BYTES } from "@ordomq/commitlog";
+import { systemCode } from "@ordomq/toolkit";
 import { byteToDamage, fileToDamage } from "../damage.js";
 import { oneOf, type Random } from "../random.js";
 
@@ -12,10 +13,13 @@ export async function damageFile(store: string, running: boolean, random: Random
   const name = relative(store, path);
   const how = oneOf(random, ["flip", "flip", "zero", "truncate", "delete"] as const);
   if (how === "delete") {
-    await rm(path);
+    await rm(path, { force: true });
     return `${name} is deleted`;
   }
-  const file = await open(path, "r+");
+  const file = await open(path, "r+").catch((error: unknown) =>
+    systemCode(error) === "ENOENT" ? null : Promise.reject(error),
+  );
+  if (file === null) return `${name} has just expired`;
   try {
     const { size } = await file.stat();
     if (size === 0) return `${name} is empty already`;

@@ -45,7 +45,9 @@ export class Nemesis {
       let forMs = this.#config.electionTimeoutMs * (LASTS[0] + random() * (LASTS[1] - LASTS[0]));
       const strikes = new Map<number, Strike>();
       const hand = this.#deck.splice(0, random() < OVERLAP_SHARE ? 2 : 1);
-      const whole = (await this.#rig.casualties.review()).length === 0;
+      const { rosters } = this.#rig;
+      const damaged = await Promise.all(rosters.map(({ casualties }) => casualties.review()));
+      const whole = damaged.flat().length === 0 && rosters.every(({ steady }) => steady);
       const mustServe = whole && hand.length === 1 && !hand.some((kind) => OUTAGES.includes(kind));
       for (const kind of hand) {
         const record = this.#rig.recorderAt(this.#rig.nowMs);
@@ -73,8 +75,10 @@ export class Nemesis {
 
   async #begin(kind: ChaosFaultName, random: Random): Promise<Strike | null> {
     const rig = this.#rig;
-    const leader = this.#tally.leader?.node ?? oneOf(random, rig.nodes);
-    const target = rig.broker(random() < LEADER_SHARE ? leader : oneOf(random, rig.nodes));
-    return FAULTS[kind]({ rig, random, target, leader, consumerTimeoutMs: this.#config.consumerTimeoutMs });
+    const roster = oneOf(random, rig.rosters);
+    const last = this.#tally.leaders.get(roster.group)?.node;
+    const leader = roster.nodes.find((node) => node === last) ?? oneOf(random, roster.nodes);
+    const target = rig.broker(random() < LEADER_SHARE ? leader : oneOf(random, roster.nodes));
+    return FAULTS[kind]({ rig, roster, random, target, leader, consumerTimeoutMs: this.#config.consumerTimeoutMs });
   }
 }

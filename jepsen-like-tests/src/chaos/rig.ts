@@ -1,12 +1,16 @@
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
+import type { Admin } from "@ordomq/client";
 import { nodeDisk, type StoreLocation } from "@ordomq/commitlog";
+import { systemClock } from "@ordomq/protocol";
 import { LocalCluster, ServerProcess } from "@ordomq/toolkit";
 import { z } from "zod";
-import { Casualties } from "../damage.js";
 import { recordLogLine } from "../history/broker-log.js";
 import { type Event, eventSchema, type Recorder, recorder } from "../history/events.js";
 import { jsonOf } from "../history/json.js";
+import { brokerNamed, nodeNamed } from "../numbering.js";
+import { Roster } from "../roster.js";
+import { CHAOS_NODES } from "./fault-names.js";
 import { Proxies } from "./proxies.js";
 import { preciseNowMs } from "./run-clock.js";
 import { Supervised } from "./supervised.js";
@@ -19,16 +23,19 @@ const timedSchema = z.object({ time: z.iso.datetime() });
 export interface RigOptions {
   readonly directory: string;
   readonly ordoPath: string;
+  readonly groups: number;
+  /** In each group. */
   readonly nodes: number;
-  readonly settings: Readonly<Record<string, string | number>>;
+  readonly settings: Settings;
 }
+
+type Settings = Readonly<Record<string, string | number | boolean>>;
 
 /** The processes of a run, the proxies between them, and what they write down. */
 export class Rig {
   readonly proxies = new Proxies();
   readonly record: Recorder;
-  readonly casualties: Casualties;
-  readonly brokers: Supervised[] = [];
+  readonly rosters: Roster[];
   readonly nameServers: Supervised[] = [];
   readonly consumers: Supervised[] = [];
   readonly nameServerAddresses: string[] = [];
@@ -36,12 +43,17 @@ export class Rig {
   readonly #sink: (event: Event) => void;
   readonly #originMs = preciseNowMs();
   readonly #tails = new Map<Tail, (line: string) => void>();
+  /** Those that have yet to join, or were removed, too. */
+  readonly #brokers = new Map<string, Supervised>();
+  #cluster: LocalCluster | null = null;
+  /** Set it before the first change of members. */
+  admin: Admin | null = null;
 
   constructor(options: RigOptions, sink: (event: Event) => void) {
     this.#options = options;
     this.#sink = sink;
     this.record = recorder(() => this.nowMs, sink);
-    this.casualties = new Casualties(options.nodes, (node) => this.locate(node));
+    this.rosters = Array.from({ length: options.groups }, (_, group) => this.#rosterOf(group));
   }
 
   get nowMs(): number {
@@ -49,11 +61,21 @@ export class Rig {
   }
 
   get processes(): Supervised[] {
-    return [...this.consumers, ...this.brokers, ...this.nameServers];
+    return [...this.consumers, ...this.#brokers.values(), ...this.nameServers];
   }
 
   get nodes(): string[] {
-    return this.brokers.map(({ name }) => name);
+    return this.rosters.flatMap(({ nodes }) => nodes);
+  }
+
+  /** The members of every group. */
+  get brokers(): Supervised[] {
+    return this.nodes.map((name) => this.broker(name));
+  }
+
+  /** With those that were removed. */
+  get stores(): string[] {
+    return [...this.#brokers.keys()].map((node) => this.locate(node).rootDirectory);
   }
 
   /** For what is known only after it has begun. */
@@ -62,7 +84,7 @@ export class Rig {
   }
 
   broker(name: string): Supervised {
-    const broker = this.brokers.find((each) => each.name === name);
+    const broker = this.#brokers.get(name);
     if (broker === undefined) throw new Error(`there is no node ${name}`);
     return broker;
   }
@@ -76,20 +98,18 @@ export class Rig {
   async prepare(): Promise<void> {
     const cluster = await LocalCluster.prepare({
       ...this.#options,
-      brokerName: "chaos",
+      brokerName: brokerNamed(0),
       nameServerPorts: [0, 0],
       route: (from, to, port) => this.proxies.add(from, to, port),
     });
+    this.#cluster = cluster;
     this.nameServerAddresses.push(...cluster.nameServerAddresses);
     for (const [i, server] of cluster.nameServers.entries()) {
       this.nameServers.push(new Supervised(`namesrv-${i}`, server, this.record));
     }
-    for (const server of cluster.brokers) {
-      this.brokers.push(new Supervised(server.name, server, this.record));
-      this.#tails.set(new Tail(server.logPath), (line) => {
-        const loggedAtMs = (): number => Date.parse(timedSchema.parse(jsonOf(line)).time) - this.#originMs;
-        recordLogLine(server.name, line, recorder(loggedAtMs, this.#sink));
-      });
+    for (const server of cluster.brokers) this.#supervise(server, 0);
+    for (const { brokerName, group, nodes } of this.rosters.slice(1)) {
+      for (const server of await cluster.addGroup(brokerName, nodes)) this.#supervise(server, group);
     }
     for (const name of CONSUMERS) {
       const args = [CONSUMER_PATH, name, String(this.#originMs), ...this.nameServerAddresses];
@@ -102,16 +122,53 @@ export class Rig {
     }
   }
 
+  /** For every broker, from its next start on. */
+  async configure(settings: Settings): Promise<void> {
+    await this.#cluster?.configure(settings);
+  }
+
   /** Adds to the history what the other processes have written since the last call. */
   collect(): void {
     for (const [tail, onLine] of this.#tails) for (const line of tail.lines()) onLine(line);
   }
 
   async stop(): Promise<void> {
+    for (const roster of this.rosters) roster.close();
     await Promise.all(this.processes.map((each) => each.takeDown("SIGKILL")));
     this.proxies.close();
     this.collect();
     for (const tail of this.#tails.keys()) tail.close();
     this.#tails.clear();
+  }
+
+  #rosterOf(group: number): Roster {
+    const founders = Array.from({ length: this.#options.nodes }, (_, i) => nodeNamed(group, i));
+    return new Roster(brokerNamed(group), group, founders, {
+      clock: systemClock,
+      record: this.record,
+      leastVoters: CHAOS_NODES.least,
+      admin: () =>
+        this.admin === null ? Promise.reject(new Error("there is no client")) : Promise.resolve(this.admin),
+      locate: (node) => this.locate(node),
+      prepare: async (node) => {
+        if (this.#cluster === null) throw new Error("the rig is not prepared");
+        const { server, address } = await this.#cluster.addNode(brokerNamed(group), node);
+        this.#supervise(server, group);
+        return { address };
+      },
+      start: (node) => this.broker(node).start(),
+      retire: async (node) => {
+        await this.broker(node).retire();
+        await this.#cluster?.unlist(node);
+      },
+    });
+  }
+
+  #supervise(server: ServerProcess, group: number): void {
+    this.#brokers.set(server.name, new Supervised(server.name, server, this.record));
+    this.#tails.set(new Tail(server.logPath), (line) => {
+      const loggedAtMs = (): number => Date.parse(timedSchema.parse(jsonOf(line)).time) - this.#originMs;
+      recordLogLine(server.name, line, recorder(loggedAtMs, this.#sink), group);
+    });
   }
 }

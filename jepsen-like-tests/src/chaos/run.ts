@@ -8,7 +8,9 @@ import { Venue } from "../exercises/venue.js";
 import { finish } from "../finale.js";
 import type { Tally } from "../history/tally.js";
 import { seededRandom } from "../random.js";
-import { sleep } from "../waiting.js";
+import { KEEP_ALL, watchStarts } from "../retention.js";
+import type { Roster } from "../roster.js";
+import { eventually, sleep } from "../waiting.js";
 import { Sender } from "../workloads/sender.js";
 import { SideTopics } from "../workloads/side-topics.js";
 import { Traffic } from "../workloads/traffic.js";
@@ -29,29 +31,42 @@ export interface Plan {
   readonly workload: Workload;
   readonly rate: number;
   readonly faults: readonly ChaosFaultName[];
+  /** Null if nothing expires. */
+  readonly keepMs: number | null;
   /** The settings that every broker has. */
   readonly config: BrokerConfig;
 }
 
 /** Starts the rig's processes, and runs the workload under faults until the signal of `begin` aborts. */
 export async function run(rig: Rig, tally: Tally, plan: Plan, begin: () => AbortSignal): Promise<void> {
-  const { seed, workload, rate, faults, config } = plan;
-  const { record, nodes, casualties, proxies } = rig;
+  const { seed, workload, rate, faults, keepMs, config } = plan;
+  const { record, rosters, proxies } = rig;
   const patienceMs = 40_000 + 20 * config.electionTimeoutMs + config.consumerTimeoutMs;
   const open = (): Promise<Client> => connect({ nameServers: rig.nameServerAddresses, connectTimeoutMs: patienceMs });
   await Promise.all([...rig.nameServers, ...rig.brokers].map((server) => server.start()));
   const client = await open();
+  rig.admin = client.admin;
   const senders = Object.entries(DEADLINES_MS).map(
     ([name, deadlineMs]) => new Sender(name, client.producer({ deadlineMs }), record),
   );
-  const traffic = new Traffic(workload, senders, clock, seededRandom(seed + 1));
+  const traffic = new Traffic(
+    { ...workload, queues: workload.queues * rosters.length },
+    senders,
+    clock,
+    seededRandom(seed + 1),
+  );
   const sideTopics = new SideTopics(client, clock, record);
   const network = new GrpcNetwork();
   const venue =
     workload.exercise && new Venue(workload.exercise, { clock, random, network }, rig.nameServerAddresses, record);
   let drill: Drill | null = null;
+  let stopWatching: (() => void) | null = null;
   try {
+    const registered = async (): Promise<boolean> =>
+      (await client.admin.clusterList().catch(() => [])).length === rig.nodes.length;
+    await eventually(clock, patienceMs, registered);
     await client.admin.createTopic({
+      brokerNames: rosters.map(({ brokerName }) => brokerName),
       topic: TOPIC,
       queues: workload.queues,
       order: workload.order,
@@ -59,6 +74,7 @@ export async function run(rig: Rig, tally: Tally, plan: Plan, begin: () => Abort
     });
     await Promise.all(rig.consumers.map((consumer) => consumer.start()));
     if (venue !== undefined) drill = await Drill.start(venue);
+    if (keepMs !== null) stopWatching = watchStarts(client.admin, clock, record, keepMs);
     traffic.start(rate, CLUMP);
     sideTopics.start(SIDE_TOPIC_EVERY_MS);
     const serves = async (): Promise<boolean> => (await traffic.mark(patienceMs)) !== null;
@@ -67,10 +83,11 @@ export async function run(rig: Rig, tally: Tally, plan: Plan, begin: () => Abort
     sideTopics.stop();
     drill?.stop();
     const restartAll = async (): Promise<void> => {
+      await rig.configure(KEEP_ALL);
       const restarts = await Promise.all(rig.brokers.map((broker) => broker.takeDown("SIGKILL")));
       await Promise.all(restarts.map(async (restart) => restart()));
     };
-    const handOver = async (leader: string, to: string): Promise<void> => {
+    const handOver = async ({ nodes }: Roster, leader: string, to: string): Promise<void> => {
       // A leader hands over to a follower that has answered its last heartbeats.
       const cuts = nodes.filter((node) => node !== to).map((node) => proxies.block(node, leader));
       await sleep(clock, 2.5 * config.heartbeatMs);
@@ -80,14 +97,13 @@ export async function run(rig: Rig, tally: Tally, plan: Plan, begin: () => Abort
     };
     const scrubMs = await scrubTimeOf(rig, config);
     await finish({
-      nodes,
+      rosters,
       clock,
       record,
       tally,
       traffic,
       sideTopics,
       drill,
-      casualties,
       patienceMs,
       scrubMs,
       connect: open,
@@ -95,6 +111,8 @@ export async function run(rig: Rig, tally: Tally, plan: Plan, begin: () => Abort
       handOver,
     });
   } finally {
+    stopWatching?.();
+    for (const roster of rosters) roster.close();
     traffic.stop();
     sideTopics.stop();
     drill?.stop();

@@ -13,6 +13,8 @@ export class Supervised {
   readonly #process: ServerProcess;
   readonly #record: Recorder;
   #holds = 0;
+  #stopping: Promise<number | null> | null = null;
+  #starting: Promise<void> | null = null;
 
   constructor(name: string, process: ServerProcess, record: Recorder) {
     this.name = name;
@@ -26,7 +28,8 @@ export class Supervised {
 
   async start(): Promise<void> {
     if (this.#holds > 0 || this.running) return;
-    await this.#bounded(this.#process.start());
+    this.#starting = this.#bounded(this.#process.start());
+    await this.#starting;
     void this.#process.exit.then(
       (code) => this.#holds === 0 && this.#crashed(`ended by itself, with ${code ?? "a signal"}`),
     );
@@ -34,15 +37,23 @@ export class Supervised {
 
   /** Resolves once the process has ended. */
   async takeDown(signal: "SIGTERM" | "SIGKILL"): Promise<Undo> {
-    const wasRunning = this.running;
+    const wasRunning = this.running && this.#holds === 0;
     this.#holds++;
-    const code = await this.#bounded(this.#process.stop(signal));
+    this.#stopping = this.#bounded(this.#process.stop(signal));
+    const code = await this.#stopping;
     if (signal === "SIGTERM" && wasRunning && code !== 0)
       this.#crashed(`did not stop cleanly: it ended with ${code ?? "a signal"}`);
     return async (): Promise<void> => {
       this.#holds--;
       await this.start().catch((error: unknown) => this.#crashed(messageOf(error)));
     };
+  }
+
+  /** Ends it for good, whatever a fault is doing to it. */
+  async retire(): Promise<void> {
+    this.#holds++;
+    await Promise.allSettled([this.#starting, this.#stopping]);
+    await this.#process.stop("SIGKILL");
   }
 
   freeze(): Undo {

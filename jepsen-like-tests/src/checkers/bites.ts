@@ -47,6 +47,8 @@ export function faultSpansOf(facts: Facts, endMs: number): FaultSpan[] {
     ["sends held up", latencies.filter(({ ms }) => ms > limitMs).map(({ sentAtMs }) => sentAtMs + limitMs)],
     ["sends failed", eventsOf(events, "fail").map(({ t }) => t)],
     ["queues granted anew", eventsOf(events, "grant").map(({ t }) => t)],
+    ["members changed", eventsOf(events, "member").map(({ t }) => t)],
+    ["checkpoint transferred", eventsOf(events, "checkpoint").map(({ t }) => t)],
     ["store repaired", eventsOf(events, "repair").map(({ t }) => t)],
   ];
   const calmFromMs = eventsOf(events, "readingBegins")[0]?.t ?? Infinity;

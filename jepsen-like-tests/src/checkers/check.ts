@@ -1,4 +1,4 @@
-import type { History } from "../history/events.js";
+import { eventsOf, type History } from "../history/events.js";
 import { type FaultSpan, faultSpansOf } from "./bites.js";
 import {
   acksFromFencedOwners,
@@ -8,6 +8,7 @@ import {
   skipsBetweenLeases,
 } from "./delivery.js";
 import { doubtsAboutExercise, exerciseAnomalies } from "./exercise/check.js";
+import { earlyExpiries, startsMovingBackwards } from "./expiry.js";
 import { type Anomaly, type Checker, Facts } from "./facts.js";
 import { troubles, twoLeadersInATerm } from "./group.js";
 import { gaps, reorderings } from "./order.js";
@@ -36,6 +37,8 @@ const CHECKERS: readonly Checker[] = [
   progressMovingBackwards,
   acksFromFencedOwners,
   neverDelivered,
+  earlyExpiries,
+  startsMovingBackwards,
   exerciseAnomalies,
   twoLeadersInATerm,
   troubles,
@@ -78,7 +81,7 @@ export function check({ header, events }: History): Judgement {
   return { verdict, findings: [...byKind.values()], doubts, faults, endMs, facts };
 }
 
-function doubtsAbout(facts: Facts, nodes: readonly string[], faults: readonly FaultSpan[]): string[] {
+function doubtsAbout(facts: Facts, founders: readonly string[], faults: readonly FaultSpan[]): string[] {
   const doubts: string[] = [];
   const fromMs = faults[0]?.fromMs ?? 0;
   const toMs = faults.reduce((latest, fault) => Math.max(latest, fault.toMs), faults.length === 0 ? Infinity : 0);
@@ -89,7 +92,9 @@ function doubtsAbout(facts: Facts, nodes: readonly string[], faults: readonly Fa
     doubts.push(`too little was acknowledged while the faults went on: ${acked} sends, with ${sent} made`);
   }
   if (faults.every(({ effects }) => effects.length === 0)) doubts.push("no fault had any effect");
-  const unread = nodes.filter((node) => !facts.replicas.has(node));
+  const nodes = new Set(founders);
+  for (const { node, change } of eventsOf(facts.events, "member")) nodes[change === "added" ? "add" : "delete"](node);
+  const unread = [...nodes].filter((node) => !facts.replicas.has(node));
   if (!facts.ended || facts.events.some(({ type }) => type === "interrupted")) doubts.push("the run was cut short");
   else if (unread.length > 0 || facts.replicas.size === 0)
     doubts.push(`not every replica was read back: ${unread.join(", ")}`);

@@ -27,17 +27,18 @@ export function* pollSkips(facts: Facts): Iterable<Anomaly> {
   }
 }
 
-/** A new lease starts no later than the first message that no earlier lease handled. */
+/** A new lease starts no later than the first message that no earlier lease handled, and that was not reported as expired. */
 export function* skipsBetweenLeases(facts: Facts): Iterable<Anomaly> {
   for (const queue of grouped(eventsOf(facts.events, "deliver"), (event) => event.queue)) {
     let furthest: EventOf<"deliver"> | undefined;
     for (const event of queue.toSorted((a, b) => a.epoch - b.epoch)) {
-      const due = (furthest?.offset ?? -1) + 1;
+      const next = (furthest?.offset ?? -1) + 1;
+      const due = event.offset > next ? facts.firstNotMissed(event.queue, next) : next;
       if (event.offset > due && event.epoch !== furthest?.epoch) {
         const summary = `${event.consumer} began at ${placeOf(event)}, and no earlier owner had handled offset ${due}`;
         yield { kind: "poll skip", summary, evidence: furthest ? [furthest, event] : [event] };
       }
-      if (event.offset >= due) furthest = event;
+      if (event.offset >= next) furthest = event;
     }
   }
 }
@@ -96,7 +97,7 @@ export function* neverDelivered(facts: Facts): Iterable<Anomaly> {
   if (!facts.ended) return;
   const accounted = new Set([null, ...facts.deliveries.map(({ value }) => value)]);
   for (const seen of facts.sightings()) {
-    if (accounted.has(seen.value)) continue;
+    if (accounted.has(seen.value) || facts.firstNotMissed(seen.queue, seen.offset) > seen.offset) continue;
     accounted.add(seen.value);
     const summary = `message ${seen.value}, at ${placeOf(seen)}, reached no consumer of the group`;
     yield { kind: "never delivered", summary, evidence: facts.about(seen.value, seen) };

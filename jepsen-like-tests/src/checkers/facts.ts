@@ -29,19 +29,36 @@ export class Facts {
   readonly reads: Sighting[] = [];
   /** The replicas that were read whole. */
   readonly replicas = new Map<string, Sighting[]>();
+  /** For those that say so: the queues that they have, and where each begins. */
+  readonly starts = new Map<string, Map<number, number>>();
   readonly ended: boolean;
+  readonly #missed: EventOf<"missed">[] = [];
 
   constructor(events: readonly Event[]) {
     this.events = events;
     this.ended = events.some(({ type }) => type === "end");
     for (const event of events) if (event.type === "readBack") this.replicas.set(event.source, []);
     for (const event of events) this.#index(event);
+    this.#missed.sort((a, b) => a.offset - a.count - (b.offset - b.count));
   }
 
   *sightings(): Iterable<Sighting> {
     yield* this.reads;
     yield* this.receipts;
     yield* this.deliveries;
+  }
+
+  /** Null if the queue is another broker group's. */
+  startOf(replica: string, queue: number): number | null {
+    const starts = this.starts.get(replica);
+    return starts === undefined ? 0 : (starts.get(queue) ?? null);
+  }
+
+  /** The first offset from this one on that the consumer group was not told it had missed. */
+  firstNotMissed(queue: number, from: number): number {
+    return this.#missed
+      .filter((told) => told.queue === queue)
+      .reduce((next, { offset, count }) => (offset - count <= next ? Math.max(next, offset) : next), from);
   }
 
   /** The evidence about a message: its send, then the given events. */
@@ -55,7 +72,10 @@ export class Facts {
     else if (event.type === "ack") this.receipts.push(sighting(event, event));
     else if (event.type === "deliver") this.deliveries.push(sighting(event, event));
     else if (event.type === "fail" && event.outcome === "refused") this.refusals.set(event.value, event);
-    else if (event.type === "resumed") {
+    else if (event.type === "missed") this.#missed.push(event);
+    else if (event.type === "readBack" && event.starts !== undefined) {
+      this.starts.set(event.source, new Map(event.starts.map(({ queue, offset }) => [queue, offset])));
+    } else if (event.type === "resumed") {
       for (const receipt of event.stored) this.receipts.push(sighting(receipt, event));
       for (const value of event.notStored) this.refusals.set(value, event);
     } else if (event.type === "read") {

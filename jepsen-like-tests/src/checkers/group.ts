@@ -2,7 +2,7 @@ import { eventsOf } from "../history/events.js";
 import { type Anomaly, type Facts, grouped } from "./facts.js";
 
 export function* twoLeadersInATerm({ events }: Facts): Iterable<Anomaly> {
-  for (const [first, ...rest] of grouped(eventsOf(events, "leader"), ({ term }) => term)) {
+  for (const [first, ...rest] of grouped(eventsOf(events, "leader"), ({ group = 0, term }) => `${group}/${term}`)) {
     const rival = rest.find(({ node }) => node !== first?.node);
     if (first === undefined || rival === undefined) continue;
     const summary = `${first.node} and ${rival.node} both led term ${first.term}`;

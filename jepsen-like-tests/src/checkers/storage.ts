@@ -2,7 +2,10 @@
 import { eventsOf } from "../history/events.js";
 import { type Anomaly, type Facts, grouped, placeOf, type Sighting } from "./facts.js";
 
-/** A delivery counts as much as a receipt: nothing may be delivered that can still be lost. */
+/**
+ * A delivery counts as much as a receipt: nothing may be delivered that can still be lost.
+ * What lies before a queue's start is for `earlyExpiries` to judge.
+ */
 export function* lostWrites(facts: Facts): Iterable<Anomaly> {
   const replicas = [...facts.replicas].map(([name, seen]) => ({
     name,
@@ -15,6 +18,7 @@ export function* lostWrites(facts: Facts): Iterable<Anomaly> {
     const delivered = event.type === "deliver";
     // Reading stops at the last acknowledged message, and a send of unknown outcome can still be stored after it.
     const lacking = replicas
+      .filter(({ name }) => offset >= (facts.startOf(name, queue) ?? Infinity))
       .filter(
         ({ values, lastOffsets }) => !values.has(value) && !(delivered && offset > (lastOffsets.get(queue) ?? -1)),
       )
@@ -85,7 +89,7 @@ export function* inconsistentOffsets(facts: Facts): Iterable<Anomaly> {
   for (const [name, replica] of facts.replicas) {
     const ends = new Map<number, number>();
     for (const seen of replica) {
-      const expected = ends.get(seen.queue) ?? 0;
+      const expected = ends.get(seen.queue) ?? facts.startOf(name, seen.queue);
       ends.set(seen.queue, seen.offset + 1);
       if (seen.offset === expected) continue;
       const summary = `${name} gave ${placeOf(seen)} where offset ${expected} was due`;
@@ -103,12 +107,15 @@ export function* inconsistentOffsets(facts: Facts): Iterable<Anomaly> {
 }
 
 export function* replicasThatDiffer(facts: Facts): Iterable<Anomaly> {
-  const [first, ...rest] = [...facts.replicas].map(([name, seen]) => ({
+  const queuesOf = (name: string): string =>
+    [...(facts.starts.get(name)?.keys() ?? [])].toSorted((a, b) => a - b).join();
+  const replicas = [...facts.replicas].map(([name, seen]) => ({
     name,
     byPlace: new Map(seen.map((each) => [placeOf(each), each])),
   }));
-  if (first === undefined) return;
-  for (const other of rest) {
+  for (const other of replicas) {
+    const first = replicas.find(({ name }) => queuesOf(name) === queuesOf(other.name));
+    if (first === undefined || first === other) continue;
     for (const place of new Set([...first.byPlace.keys(), ...other.byPlace.keys()])) {
       const [a, b] = [first.byPlace.get(place), other.byPlace.get(place)];
       if (a?.value === b?.value) continue;

@@ -34,10 +34,10 @@ export class Venue {
     for (const mortal of this.#mortals) mortal.kill();
   }
 
-  /** Returns a handler for a rejection. Faults explain a missed deadline and the given codes, and nothing else. */
+  /** Returns a handler for a rejection. Faults explain a missed deadline, a full disk and the given codes, and nothing else. */
   tolerating(what: string, ...codes: ErrorCode[]): (error: unknown) => null {
     return (error): null => {
-      if (error instanceof OrdoError && (error.code === "DEADLINE_EXCEEDED" || codes.includes(error.code))) return null;
+      if (error instanceof OrdoError && ["DEADLINE_EXCEEDED", "DISK_FULL", ...codes].includes(error.code)) return null;
       this.record({ type: "trouble", kind: "unexpected error", detail: `${what} failed: ${String(error)}` });
       return null;
     };

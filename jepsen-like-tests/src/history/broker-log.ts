@@ -12,11 +12,13 @@ const lineSchema = z.object({
 const REPAIRS = /^(repairing the store|the log is damaged|the index is|this store replaces a lost one)/;
 
 /** Records what a line of a broker's log adds to the history, if anything. */
-export function recordLogLine(node: string, line: string, record: Recorder): void {
+export function recordLogLine(node: string, line: string, record: Recorder, group: number = 0): void {
   const { data } = lineSchema.safeParse(jsonOf(line));
   if (data === undefined) return;
   const { msg, role, term = 0, cause = msg } = data;
-  if (msg === "raft role" && role === "leader") record({ type: "leader", node, term });
+  if (msg === "raft role" && role === "leader")
+    record({ type: "leader", node, term, ...(group === 0 ? {} : { group }) });
+  else if (msg.startsWith("this node was behind retention")) record({ type: "checkpoint", node });
   else if (REPAIRS.test(msg)) record({ type: "repair", node, cause });
   // Runs damage only a minority.
   else if (msg.startsWith("a majority has lost"))

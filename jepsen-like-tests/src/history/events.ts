@@ -59,8 +59,20 @@ export const eventSchema = z.discriminatedUnion("type", [
     offset: count,
     values: z.array(count.nullable()),
   }),
-  /** The reads from this source are the whole of one replica, after the last send. */
-  z.object({ type: z.literal("readBack"), t, source: text }),
+  /**
+   * The reads from this source are the whole of one replica, after the last send. `starts` has the queues of its broker
+   * group, each with its first offset. Without that it has every queue, from offset 0.
+   */
+  z.object({ type: z.literal("readBack"), t, source: text, starts: z.array(z.object(place)).optional() }),
+  /** Messages may expire once they are this old. */
+  z.object({ type: z.literal("retention"), t, keepMs: count }),
+  /** An administrator was told that the queue begins at this offset. */
+  z.object({ type: z.literal("start"), t, ...place }),
+  /** A consumer was told that so many messages before this offset expired unconsumed. */
+  z.object({ type: z.literal("missed"), t, consumer: text, ...place, count }),
+  /** A node that was behind retention has taken up its leader's checkpoint. */
+  z.object({ type: z.literal("checkpoint"), t, node: text }),
+  z.object({ type: z.literal("member"), t, node: text, change: z.enum(["added", "removed"]) }),
   /** A topic or a consumer group was acknowledged; and whether it was there at the end. */
   z.object({ type: z.literal("created"), t, name: text }),
   z.object({ type: z.literal("lookedUp"), t, name: text, found: z.boolean() }),
@@ -123,7 +135,8 @@ export const eventSchema = z.discriminatedUnion("type", [
   z.object({ type: z.literal("deadLetter"), t, ...place, value: count.nullable(), attempts: count }),
   /** The exercise's group has no lag, and all its content has been recorded. */
   z.object({ type: z.literal("audited"), t }),
-  z.object({ type: z.literal("leader"), t, node: text, term: count }),
+  /** `group` is left out for the first broker group. */
+  z.object({ type: z.literal("leader"), t, node: text, term: count, group: count.optional() }),
   /** A node has found damage, or that its store is new. */
   z.object({ type: z.literal("repair"), t, node: text, cause: text }),
   z.object({ type: z.literal("fault"), t, id: count, kind: text, detail: text }),

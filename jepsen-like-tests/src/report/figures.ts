@@ -25,6 +25,8 @@ export function figuresOf({ facts, faults }: Judgement): [what: string, figure: 
     ["Faults", `${number(faults.length)}, of which ${number(bit)} had an effect`],
     ["Leaders elected", number(eventsOf(events, "leader").length)],
     ["Repairs", number(eventsOf(events, "repair").length)],
+    ["Members changed", number(eventsOf(events, "member").length)],
+    ["Checkpoints sent", number(eventsOf(events, "checkpoint").length)],
     ["Replicas read back", [...replicas.keys()].toSorted().join(", ") || "none"],
   ];
 }

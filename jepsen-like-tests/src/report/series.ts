@@ -13,7 +13,7 @@ export interface Series {
   /** By the time of the send. Null where none was acknowledged. */
   readonly latency: Record<"median" | "slowest", Points>;
   readonly perSecond: Record<"acknowledged" | "delivered" | "failed", Points>;
-  /** The term of the newest leader, in the row of its node. */
+  /** The term of each group's newest leader, in the row of its node. */
   readonly terms: [node: string, Points][];
   readonly faults: { readonly from: number; readonly to: number; readonly kind: string; readonly detail: string }[];
 }
@@ -38,13 +38,17 @@ export function seriesOf({ facts, faults, endMs }: Judgement): Series {
     return counts;
   };
   const leaders = eventsOf(events, "leader").toSorted((a, b) => a.t - b.t);
-  const reigning = seconds.map((_, slot) => leaders.findLast(({ t }) => slotOf(t) <= slot));
+  const reigns = grouped(leaders, ({ group = 0 }) => group);
+  const reigning = seconds.map((_, slot) => reigns.map((reign) => reign.findLast(({ t }) => slotOf(t) <= slot)));
   const nodes = [...new Set(leaders.map(({ node }) => node))].toSorted();
   return {
     seconds,
     latency: { median: latency(0.5), slowest: latency(1) },
     perSecond: { acknowledged: rate("ack"), delivered: rate("deliver"), failed: rate("fail") },
-    terms: nodes.map((node) => [node, reigning.map((leader) => (leader?.node === node ? leader.term : null))]),
+    terms: nodes.map((node) => [
+      node,
+      reigning.map((now) => now.find((leader) => leader?.node === node)?.term ?? null),
+    ]),
     faults: faults.map(({ fromMs, toMs, kind, detail }) => ({ from: fromMs / 1000, to: toMs / 1000, kind, detail })),
   };
 }

@@ -5,6 +5,7 @@ import { oneOf, type Random, shuffled, spread } from "../random.js";
 import type { VirtualNode } from "../virtual/node.js";
 import type { Undo } from "../virtual/wires.js";
 import { type Fault, type Strike, strikeAt } from "./fault.js";
+import type { Machine } from "./machine.js";
 
 /** Returns what it did, or null if there was nothing to damage. */
 type Harm = (node: VirtualNode, random: Random) => string | null;
@@ -76,9 +77,14 @@ export const DISK_FAULTS = {
     target.node.disk.failSyncs = true;
     return strikeAt(target, () => (target.node.disk.failSyncs = false));
   },
-  "full-disk": (_scene, target, random): Strike => {
-    target.node.disk.freeBytes = spread(random, 1, 20_000);
-    return strikeAt(target, () => (target.node.disk.freeBytes = Infinity));
+  /** Others have filled a large disk, so it still counts as full when the node has freed what it can. */
+  "full-disk": ({ machines }, target, random): Strike => {
+    const fill = ({ node: { disk } }: Machine): Undo => {
+      Object.assign(disk, { freeBytes: spread(random, 1, 200_000), foreignBytes: 2 ** 30 });
+      return (): void => void Object.assign(disk, { freeBytes: Infinity, foreignBytes: 0 });
+    };
+    if (random() < 0.75) return strikeAt(target, fill(target));
+    return { detail: "every node", victims: null, undo: machines.map(fill) };
   },
   /** What the node gives up because of these cannot be seen on its disk beforehand, so it counts as damaged for good. */
   "failed-reads": async ({ casualties }, target, random): Promise<Strike | null> => {

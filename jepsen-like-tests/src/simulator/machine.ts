@@ -53,11 +53,12 @@ export class Machine {
     };
   }
 
-  /** A node is right to stop when a write or sync fails. Damage must not stop it. */
+  /** A node is right to stop when a sync fails, or when it finds no room as it starts. Damage must not stop it. */
   #onFailure(cause: unknown): void {
     const message = messageOf(cause);
-    const excused = this.badReads ? /^(ENOSPC|EIO|the store is damaged)/ : /^(ENOSPC|EIO.*sync)/;
-    if (excused.test(message)) this.#world.schedule(RESTART_AFTER_MS, () => this.revive());
+    const excused = this.badReads ? /^(EIO|the store is damaged)/ : /^EIO.*sync/;
+    if (excused.test(message) || (this.node.broker === null && message.startsWith("ENOSPC")))
+      this.#world.schedule(RESTART_AFTER_MS, () => this.revive());
     else this.#record({ type: "trouble", kind: "crash", detail: `${this.name}: ${message}` });
   }
 }

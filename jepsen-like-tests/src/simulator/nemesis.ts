@@ -1,5 +1,4 @@
 import type { Timer } from "@ordomq/protocol";
-import { minorityOf } from "../damage.js";
 import { oneOf, type Random, seededRandom } from "../random.js";
 import type { Strike } from "./fault.js";
 import type { Machine } from "./machine.js";
@@ -44,8 +43,10 @@ export class Nemesis {
    */
   async healMajority(parting: FaultStep["fault"] | null): Promise<string[]> {
     const scene = this.#scene;
-    const most = minorityOf(scene.machines.length);
+    const most = scene.roster.spare;
     for (const ambush of this.#ambushes) ambush.cancel();
+    // A removal that began now could leave the healed nodes short of a majority.
+    scene.roster.stopRemoving();
     let excused = new Set(await scene.casualties.review());
     const excuse = (victims: Strike["victims"]): boolean => {
       const more = new Set([...excused, ...(victims ?? scene.nodes)]);
@@ -55,12 +56,8 @@ export class Nemesis {
     const { random } = scene.cluster;
     if (parting !== null) {
       const leader = scene.leader(random);
-      await this.#strike(
-        parting,
-        excuse([leader.name]) ? leader : scene.machine(oneOf(random, [...excused])),
-        random,
-        null,
-      );
+      const targets = excuse([leader.name]) ? [leader.name] : [...excused];
+      if (targets.length > 0) await this.#strike(parting, scene.machine(oneOf(random, targets)), random, null);
     }
     for (const active of [...this.#active].toReversed()) {
       if (excuse(active.victims)) active.expiry?.cancel();

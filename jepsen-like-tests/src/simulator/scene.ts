@@ -1,10 +1,12 @@
 import { Client } from "@ordomq/client";
 import { type Clock, PeerFrame, ProduceReply, type Timer } from "@ordomq/protocol";
 import { isMessage } from "../codecs.js";
-import { Casualties } from "../damage.js";
+import type { Casualties } from "../damage.js";
 import type { Recorder } from "../history/events.js";
 import { oneOf, type Random } from "../random.js";
+import { Roster } from "../roster.js";
 import type { Cluster } from "../virtual/cluster.js";
+import type { VirtualNode } from "../virtual/node.js";
 import type { Process } from "../virtual/process.js";
 import type { Packet } from "../virtual/wires.js";
 import { PATIENCE_MS, startReceiver } from "../workloads/receiver.js";
@@ -15,9 +17,15 @@ import { Witness } from "./witness.js";
 export const MOMENTS = ["voted", "elected", "accepted", "acknowledged"] as const;
 export type Moment = (typeof MOMENTS)[number];
 
+export const BROKER_NAME = "sim";
+
 export interface Consumer {
   readonly process: Process;
   readonly client: Promise<Client>;
+}
+
+function peerAddressOf(node: string): string {
+  return `${node}:40911`;
 }
 
 /** Everything that a simulated fault can befall. */
@@ -26,32 +34,65 @@ export class Scene {
   readonly record: Recorder;
   /** The clock of the test itself, which no fault touches. */
   readonly clock: Clock;
-  readonly machines: readonly Machine[];
-  readonly casualties: Casualties;
+  readonly roster: Roster;
   readonly producers: Process[] = [];
   readonly consumers = new Set<Consumer>();
   readonly #ambushes = new Set<{ readonly moment: Moment; readonly spring: (machine: Machine) => void }>();
+  /** Those that were removed too. */
+  readonly #machines = new Map<string, Machine>();
+  readonly #witness: Witness;
+  readonly #equip: (node: VirtualNode) => void;
+  #operator: Promise<Client> | null = null;
   #consumersStarted = 0;
   #ledTerm = 0;
 
-  constructor(cluster: Cluster, record: Recorder) {
+  /** `equip` is called for each node, before its first start. */
+  constructor(cluster: Cluster, record: Recorder, equip: (node: VirtualNode) => void) {
     this.cluster = cluster;
     this.record = record;
     this.clock = cluster.spawn("test").environment.clock;
-    this.machines = cluster.nodes.map((node) => new Machine(cluster, node, record));
-    this.casualties = new Casualties(cluster.nodes.length, (name) => this.machine(name).node.location);
-    const witness = new Witness(record);
-    for (const node of cluster.nodes) node.onOpened = (store): void => witness.onOpened(node.name, store);
+    this.#witness = new Witness(record);
+    this.#equip = equip;
+    const founders = cluster.nodes.map((node) => this.#install(node).name);
+    this.roster = new Roster(BROKER_NAME, 0, founders, {
+      clock: this.clock,
+      record,
+      leastVoters: 2,
+      admin: async () => (await (this.#operator ??= this.connect(cluster.spawn("operator")))).admin,
+      locate: (name) => this.machine(name).node.location,
+      prepare: (name) => Promise.resolve({ address: peerAddressOf(name), storeDirectory: "/store" }),
+      start: (name, conf): Promise<void> => {
+        const machine = this.#install(cluster.addNode(name, conf));
+        this.#listPeers([...this.nodes, name]);
+        machine.revive();
+        return Promise.resolve();
+      },
+      retire: (name): Promise<void> => {
+        this.#listPeers(this.nodes);
+        // One that is left running must not disturb the group.
+        if (cluster.random() < 0.5) this.machine(name).takeDown("kill");
+        return Promise.resolve();
+      },
+    });
     cluster.watch((packet) => {
-      witness.see(packet);
+      this.#witness.see(packet);
       const moment = this.#momentOf(packet);
-      if (moment === null) return;
+      if (moment === null || !this.nodes.includes(packet.from)) return;
       for (const ambush of this.#ambushes) if (ambush.moment === moment) ambush.spring(this.machine(packet.from));
     });
   }
 
   get nodes(): string[] {
-    return this.machines.map(({ name }) => name);
+    return this.roster.nodes;
+  }
+
+  /** The members. */
+  get machines(): Machine[] {
+    return this.nodes.map((name) => this.machine(name));
+  }
+
+  get casualties(): Casualties {
+    return this.roster.casualties;
   }
 
   get clients(): Process[] {
@@ -59,7 +100,7 @@ export class Scene {
   }
 
   machine(name: string): Machine {
-    const machine = this.machines.find((each) => each.name === name);
+    const machine = this.#machines.get(name);
     if (machine === undefined) throw new Error(`there is no node ${name}`);
     return machine;
   }
@@ -90,6 +131,20 @@ export class Scene {
     client.catch((error: unknown) => this.cluster.fail(error));
     this.consumers.add({ process, client });
     return client;
+  }
+
+  #install(node: VirtualNode): Machine {
+    const machine = new Machine(this.cluster, node, this.record);
+    this.#machines.set(node.name, machine);
+    node.onOpened = (store): void => this.#witness.onOpened(node.name, store);
+    this.#equip(node);
+    return machine;
+  }
+
+  /** A node that loses its store finds its group by its conf file, so an administrator keeps those up to date. */
+  #listPeers(nodes: readonly string[]): void {
+    for (const name of nodes)
+      this.machine(name).node.settings["dLegerPeers"] = nodes.map((id) => `${id}-${peerAddressOf(id)}`).join(";");
   }
 
   #momentOf({ codec, message }: Packet): Moment | null {

@@ -4,11 +4,12 @@ import { z } from "zod";
 import { EXERCISES } from "../exercises/exercises.js";
 import { namesOf, WORKLOAD_NAMES, type WorkloadName } from "../workloads/workloads.js";
 import { DISK_FAULTS } from "./disk-faults.js";
+import { MEMBER_FAULTS } from "./member-faults.js";
 import { NETWORK_FAULTS } from "./network-faults.js";
 import { PROCESS_FAULTS } from "./process-faults.js";
 import { MOMENTS } from "./scene.js";
 
-export const FAULTS = { ...PROCESS_FAULTS, ...NETWORK_FAULTS, ...DISK_FAULTS };
+export const FAULTS = { ...PROCESS_FAULTS, ...NETWORK_FAULTS, ...DISK_FAULTS, ...MEMBER_FAULTS };
 
 const FAULT_NAMES = namesOf(FAULTS);
 const AIMS = ["leader", "any", ...MOMENTS] as const;
@@ -42,6 +43,8 @@ export const scheduleSchema = z.strictObject({
   workload: z.literal(WORKLOAD_NAMES),
   fsyncMs: ms,
   deadlineMs: ms.min(1),
+  /** How long messages are kept. An exercise is checked against all that it stored, so there nothing expires. */
+  keepMs: ms.nullable().default(null),
   steps: z.array(stepSchema).max(1000),
   parting: z.enum(PARTING_FAULTS).nullable(),
 });
@@ -59,7 +62,7 @@ const step: fc.Arbitrary<Step> = fc.oneof(
     weight: 6,
     arbitrary: fc.record({
       afterMs,
-      fault: fc.constantFrom(...FAULT_NAMES),
+      fault: fc.constantFrom(...FAULT_NAMES, ...namesOf(MEMBER_FAULTS)),
       aim: fc.constantFrom("leader", "any", ...AIMS),
       forMs: fc.oneof(fc.nat(100), fc.nat(2000), fc.nat(5000)),
       lot,
@@ -79,6 +82,7 @@ export const schedules: fc.Arbitrary<Schedule> = fc.record({
   deadlineMs: fc.constantFrom(30_000, 1500, 400),
   steps: fc.array(step, { maxLength: 24, size: "max" }),
   parting: fc.option(fc.constantFrom(...PARTING_FAULTS), { freq: 1000 }),
+  keepMs: fc.constantFrom(null, 300, 1000, 2500),
 });
 
 /** Without this, fast-check would favour small values in a first run, and every seed here is a first run. */

@@ -4,14 +4,15 @@ import { Venue } from "../exercises/venue.js";
 import { finish, requireProgress, type Stage } from "../finale.js";
 import { type Event, headerOf, type History, recorder } from "../history/events.js";
 import { Tally } from "../history/tally.js";
+import { KEEP_ALL, retentionSettings, watchStarts } from "../retention.js";
 import { Cluster } from "../virtual/cluster.js";
 import { eventually, sleep } from "../waiting.js";
 import { Sender } from "../workloads/sender.js";
 import { SideTopics } from "../workloads/side-topics.js";
 import { Traffic } from "../workloads/traffic.js";
-import { TOPIC, workloadOf } from "../workloads/workloads.js";
+import { TOPIC, type Workload, workloadOf } from "../workloads/workloads.js";
 import { Nemesis } from "./nemesis.js";
-import { Scene } from "./scene.js";
+import { BROKER_NAME, Scene } from "./scene.js";
 import type { Schedule } from "./schedule.js";
 
 /** Far beyond any run that makes progress. */
@@ -24,6 +25,18 @@ const LIVENESS_SENDS = 60;
 const SCRUB_MS = 12_000;
 const SIDE_TOPIC_EVERY_MS = 1500;
 const WARM_UP_MS = 1100;
+/** These fill a segment about every second. */
+const EXPIRING_BODY_BYTES = [200, 8000] as const;
+
+function keepMsOf({ workload, keepMs }: Schedule): number | null {
+  return workloadOf(workload).exercise === undefined ? keepMs : null;
+}
+
+function trafficOf(schedule: Schedule): Workload {
+  const workload = workloadOf(schedule.workload);
+  const small = keepMsOf(schedule) !== null && workload.bodyBytes[1] < EXPIRING_BODY_BYTES[1];
+  return small ? { ...workload, bodyBytes: EXPIRING_BODY_BYTES } : workload;
+}
 
 /** The same schedule gives the same history, to the last digit. `onLog` gets every line that a broker logs. */
 export async function simulate(schedule: Schedule, onLog?: (line: string) => void): Promise<History> {
@@ -40,12 +53,18 @@ export async function simulate(schedule: Schedule, onLog?: (line: string) => voi
   );
   const stop = (): void => cluster.fail(null);
   cluster.startNameServer("ns0");
-  const settings = { consumerSessionTimeoutMs: 2000, ...workloadOf(schedule.workload).exercise?.settings };
-  for (const node of cluster.addGroup("sim", schedule.nodes, settings, (id) => id)) {
+  const keepMs = keepMsOf(schedule);
+  const settings = {
+    consumerSessionTimeoutMs: 2000,
+    ...KEEP_ALL,
+    ...(keepMs === null ? {} : retentionSettings(keepMs)),
+    ...workloadOf(schedule.workload).exercise?.settings,
+  };
+  const founders = cluster.addGroup(BROKER_NAME, schedule.nodes, settings, (id) => id);
+  const scene = new Scene(cluster, record, (node) => {
     node.slowSyncs.add({ ms: schedule.fsyncMs });
     if (onLog) node.logListeners.push((line) => onLog(`${cluster.nowMs.toFixed(1)} ${node.name} ${line.trim()}`));
-  }
-  const scene = new Scene(cluster, record);
+  });
   // Outside a simulation, this would end a broker or an application.
   const onUncaught = (error: unknown): void => cluster.fail(error);
   process.on("uncaughtException", onUncaught);
@@ -57,7 +76,7 @@ export async function simulate(schedule: Schedule, onLog?: (line: string) => voi
   const header = headerOf({
     runner: "simulator",
     seed: schedule.chance,
-    nodes: scene.nodes,
+    nodes: founders.map(({ name }) => name),
     workload: schedule.workload,
   });
   return { header, events };
@@ -91,10 +110,10 @@ async function play(schedule: Schedule, scene: Scene, tally: Tally): Promise<voi
 }
 
 async function setUp(schedule: Schedule, scene: Scene, tally: Tally): Promise<Stage> {
-  const { cluster, clock, record, casualties, nodes } = scene;
-  const workload = workloadOf(schedule.workload);
+  const { cluster, clock, record, roster } = scene;
+  const workload = trafficOf(schedule);
   for (const machine of scene.machines) machine.revive();
-  await eventually(clock, PATIENCE_MS, () => tally.leader !== null);
+  await eventually(clock, PATIENCE_MS, () => tally.leaders.size > 0);
   const senders: Sender[] = [];
   for (const name of ["p0", "p1"]) {
     const process = cluster.spawn(name);
@@ -110,23 +129,26 @@ async function setUp(schedule: Schedule, scene: Scene, tally: Tally): Promise<St
     scene.producers.push(process);
     drill = await Drill.start(new Venue(workload.exercise, process.environment, cluster.nameServerAddresses, record));
   }
+  const client = await scene.connect(cluster.spawn("admin"));
+  const keepMs = keepMsOf(schedule);
+  if (keepMs !== null) watchStarts(client.admin, clock, record, keepMs);
   return {
-    nodes,
+    rosters: [roster],
     clock,
     record,
     tally,
-    casualties,
     drill,
     traffic: new Traffic(workload, senders, clock, cluster.random),
-    sideTopics: new SideTopics(await scene.connect(cluster.spawn("admin")), clock, record),
+    sideTopics: new SideTopics(client, clock, record),
     patienceMs: PATIENCE_MS,
     scrubMs: SCRUB_MS,
     connect: (name) => scene.connect(cluster.spawn(name)),
     restartAll: (): Promise<void> => {
+      for (const { settings } of cluster.nodes) Object.assign(settings, KEEP_ALL);
       for (const restart of scene.machines.map((machine) => machine.takeDown("kill"))) restart();
       return Promise.resolve();
     },
-    handOver: async (leader, to): Promise<void> => {
+    handOver: async ({ nodes }, leader, to): Promise<void> => {
       const cuts = nodes.filter((node) => node !== to).map((node) => cluster.block(node, leader));
       await sleep(clock, 250);
       const { node } = scene.machine(leader);

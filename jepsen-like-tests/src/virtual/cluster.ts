@@ -48,6 +48,18 @@ export class Cluster extends World {
     return nodes;
   }
 
+  /** A node with the conf that `addNode` gave. It is not started. */
+  addNode(name: string, conf: string): VirtualNode {
+    const lines = conf.matchAll(/^([^=\n]+)=(.*)$/gm);
+    const node = new VirtualNode(
+      this,
+      name,
+      Object.fromEntries([...lines].map(([, key = "", value = ""]) => [key, value])),
+    );
+    this.nodes.push(node);
+    return node;
+  }
+
   others(...nodes: VirtualNode[]): VirtualNode[] {
     return this.nodes.filter((node) => !nodes.includes(node));
   }

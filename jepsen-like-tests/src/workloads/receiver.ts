@@ -1,7 +1,8 @@
-import { Client } from "@ordomq/client";
+import { Client, OrdoError } from "@ordomq/client";
 import { ConsumeReply, ConsumeRequest, encode, type Environment, type Network } from "@ordomq/protocol";
 import { isMessage } from "../codecs.js";
 import type { Recorder } from "../history/events.js";
+import { queueOf } from "../numbering.js";
 import { sleep } from "../waiting.js";
 import { valueOf } from "./bodies.js";
 import { GROUP, TOPIC } from "./workloads.js";
@@ -10,6 +11,7 @@ import { GROUP, TOPIC } from "./workloads.js";
 export const PATIENCE_MS = 600_000;
 /** Some handlers take a while, so that faults find them running. */
 const SLOW_HANDLERS = { share: 0.05, mostMs: 30 } as const;
+const EXPIRY = /queue (?<queueId>\d+) .*? (?<brokerName>[\w-]+); the group goes on from offset (?<offset>\d+)$/;
 
 /** Joins the consumer group under test, and records what it is granted, handles and acknowledges. */
 export async function startReceiver(
@@ -21,11 +23,18 @@ export async function startReceiver(
   const { clock, random } = environment;
   const network = tapped(environment.network, consumer, record);
   const client = await Client.open({ nameServers, connectTimeoutMs: PATIENCE_MS }, { clock, random, network });
+  const onError = (error: unknown): void => {
+    if (!(error instanceof OrdoError) || error.code !== "MESSAGES_EXPIRED") return;
+    const { brokerName = "", queueId, offset } = EXPIRY.exec(error.message)?.groups ?? {};
+    if (offset === undefined) return record({ type: "trouble", kind: "unexpected error", detail: error.message });
+    const queue = queueOf({ brokerName, queueId: Number(queueId) });
+    record({ type: "missed", consumer, queue, offset: Number(offset), count: error.missed ?? 0 });
+  };
   await client.pushConsumer(
-    { group: GROUP, topic: TOPIC, orderly: true, from: "first", deadlineMs: PATIENCE_MS, onError: () => {} },
+    { group: GROUP, topic: TOPIC, orderly: true, from: "first", deadlineMs: PATIENCE_MS, onError },
     async (message) => {
-      const { queueId: queue, epoch, offset } = message;
-      record({ type: "deliver", consumer, queue, epoch, offset, value: valueOf(message) });
+      const { epoch, offset } = message;
+      record({ type: "deliver", consumer, queue: queueOf(message), epoch, offset, value: valueOf(message) });
       if (random.fraction() < SLOW_HANDLERS.share) await sleep(clock, random.fraction() * SLOW_HANDLERS.mostMs);
     },
   );
@@ -43,10 +52,12 @@ function tapped(network: Network, consumer: string, record: Recorder): Network {
     call: (address, method, request, timeoutMs) => network.call(address, method, request, timeoutMs),
     close: (): void => network.close(),
     open: (address, method, listener) => {
+      let brokerName = "";
+      const queueAt = (queueId: number): number => queueOf({ brokerName, queueId });
       const onReply = ({ events }: ConsumeReply): void => {
-        for (const { queueId: queue, epoch, what } of events) {
+        for (const { queueId, epoch, what } of events) {
           if (what?.$case !== "granted" && what?.$case !== "acked") continue;
-          const lease = { consumer, queue, epoch, offset: what.value.floor };
+          const lease = { consumer, queue: queueAt(queueId), epoch, offset: what.value.floor };
           record(
             what.$case === "granted"
               ? { type: "grant", ...lease }
@@ -54,10 +65,10 @@ function tapped(network: Network, consumer: string, record: Recorder): Network {
           );
         }
         const fresh = events.filter(
-          ({ queueId, epoch, what }) => what?.$case === "granted" && epochs.get(queueId) !== epoch,
+          ({ queueId, epoch, what }) => what?.$case === "granted" && epochs.get(queueAt(queueId)) !== epoch,
         );
         if (fresh.length === 0) return;
-        for (const { queueId, epoch } of fresh) epochs.set(queueId, epoch);
+        for (const { queueId, epoch } of fresh) epochs.set(queueAt(queueId), epoch);
         const acks = fresh.map(({ queueId, epoch }) => ({ queueId, epoch: epoch - 1, nextOffset: 0, ranges: [] }));
         const stale = encode(ConsumeRequest, {
           hello: undefined,
@@ -77,7 +88,19 @@ function tapped(network: Network, consumer: string, record: Recorder): Network {
         onDrain: (): void => listener.onDrain?.(),
         onClose: (error): void => listener.onClose(error),
       });
-      return stream;
+      return {
+        get congested(): boolean {
+          return stream.congested;
+        },
+        send: (request): void => {
+          if (isMessage(ConsumeRequest, method.requestType, request))
+            brokerName ||= request.hello?.greeting?.brokerName ?? "";
+          stream.send(request);
+        },
+        pause: (): void => stream.pause(),
+        resume: (): void => stream.resume(),
+        close: (error): void => stream.close(error),
+      };
     },
   };
 }

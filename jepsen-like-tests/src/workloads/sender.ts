@@ -1,5 +1,6 @@
 import { OrdoError, type Producer } from "@ordomq/client";
 import type { Recorder } from "../history/events.js";
+import { queueOf } from "../numbering.js";
 import { bodyOf } from "./bodies.js";
 import { TOPIC } from "./workloads.js";
 
@@ -29,11 +30,12 @@ export class Sender {
     this.#record({ type: "send", producer: this.#name, key: key ?? null, value });
     this.#unanswered++;
     try {
-      const { queueId: queue, offset } = await this.#producer.send({
+      const receipt = await this.#producer.send({
         topic: TOPIC,
         orderKey: key,
         body: bodyOf(value, key, bytes),
       });
+      const [queue, offset] = [queueOf(receipt), receipt.offset];
       this.#record({ type: "ack", value, queue, offset });
       return { queue, offset };
     } catch (error) {
@@ -55,10 +57,10 @@ export class Sender {
         // Sends that failed together with the first are recorded before their fates are.
         await Promise.resolve();
         const fates = await this.#producer.resume(TOPIC, key);
-        const stored = fates.stored.map(({ messageId, queueId: queue, offset }) => ({
-          value: this.#take(messageId),
-          queue,
-          offset,
+        const stored = fates.stored.map((receipt) => ({
+          value: this.#take(receipt.messageId),
+          queue: queueOf(receipt),
+          offset: receipt.offset,
         }));
         const notStored = fates.notStored.map((messageId) => this.#take(messageId));
         this.#record({ type: "resumed", producer: this.#name, key, stored, notStored });

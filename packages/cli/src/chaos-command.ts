@@ -1,5 +1,6 @@
 import {
   CHAOS_FAULTS,
+  CHAOS_GROUPS,
   CHAOS_NODES,
   type ChaosFaultName,
   type ChaosOptions,
@@ -42,7 +43,7 @@ function listed(title: string, entries: readonly (readonly [string, string])[]):
 export function addChaosCommand(program: Command): void {
   const chaos = program
     .command("chaos")
-    .description("run a real group under faults, on loopback, and check every promise")
+    .description("run real broker groups under faults, on loopback, and check every promise")
     .option("--seed <n>", "chooses the faults and the sends (default: random)", whole(0, 2 ** 31 - 1))
     .addOption(
       new Option("--duration <time>", "how long the faults go on, as 90s or 20m")
@@ -51,9 +52,10 @@ export function addChaosCommand(program: Command): void {
     )
     .option(
       "--nodes <n>",
-      "nodes in the group (default: 3, or as many as --conf lists)",
+      "nodes in each group (default: 3, or as many as --conf lists)",
       whole(CHAOS_NODES.least, CHAOS_NODES.most),
     )
+    .option("--groups <n>", "broker groups that share the topic", whole(CHAOS_GROUPS.least, CHAOS_GROUPS.most), 1)
     .addOption(new Option("--workload <name>", "what is sent").choices(WORKLOAD_NAMES).default("ordered"))
     .option("--rate <n>", "sends a second (default: the workload's own)", whole(1, 20_000))
     .addOption(new Option("--faults <names>", "separated by commas").argParser(parseFaults).default(FAULT_NAMES, "all"))

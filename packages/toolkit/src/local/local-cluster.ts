@@ -1,4 +1,4 @@
-import { mkdir, writeFile } from "node:fs/promises";
+import { mkdir, rename, writeFile } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import type { Admin } from "@ordomq/client";
 import { formatConf } from "../conf/conf-file.js";
@@ -26,82 +26,78 @@ export interface LocalClusterOptions {
   readonly route?: (from: string, to: string, port: number) => Promise<number>;
 }
 
-/** Name servers and one broker group as real processes, from conf files, on free loopback ports. */
+interface PlannedNode {
+  readonly server: ServerProcess;
+  readonly brokerName: string;
+  readonly listenPort: number;
+  readonly peerPort: number;
+  readonly joins: boolean;
+}
+
+/** Name servers and broker groups as real processes, from conf files, on free loopback ports. */
 export class LocalCluster {
   readonly nameServers: ServerProcess[] = [];
   readonly brokers: ServerProcess[] = [];
   readonly nameServerAddresses: string[] = [];
-  readonly #brokerName: string;
+  readonly #options: LocalClusterOptions;
+  readonly #nameServerPorts = new Map<string, number>();
+  readonly #nodes = new Map<string, PlannedNode>();
+  readonly #routes = new Map<string, Promise<number>>();
+  #settings: LocalClusterOptions["settings"];
   #stopped = false;
 
-  private constructor(brokerName: string) {
-    this.#brokerName = brokerName;
+  private constructor(options: LocalClusterOptions) {
+    this.#options = { ...options, directory: resolve(options.directory) };
+    this.#settings = options.settings;
   }
 
-  /** Writes the conf files, and starts nothing. */
+  /** Writes the conf files of the name servers and of one group, and starts nothing. */
   static async prepare(options: LocalClusterOptions): Promise<LocalCluster> {
-    const {
-      brokerName,
-      nameServerPorts = [0],
-      nodes = 3,
-      ordoPath,
-      route = (_from, _to, port): Promise<number> => Promise.resolve(port),
-    } = options;
-    const directory = resolve(options.directory);
-    const cluster = new LocalCluster(brokerName);
-    const prepare = async (
-      name: string,
-      command: "namesrv" | "broker",
-      stem: string,
-      conf: object,
-    ): Promise<ServerProcess> => {
-      const server = new ServerProcess(name, join(directory, stem), [
-        ordoPath,
-        command,
-        "-c",
-        join(directory, `${stem}.conf`),
-      ]);
-      await writeFile(server.confPath, formatConf({ bindAddress: "127.0.0.1", ...conf }));
-      return server;
-    };
-    await mkdir(directory, { recursive: true });
-    const ports = { nameServers: new Map<string, number>(), peers: new Map<string, number>() };
-    const addresses = (from: string, targets: ReadonlyMap<string, number>): Promise<string[]> =>
-      Promise.all(
-        [...targets].map(async ([to, port]) => `127.0.0.1:${from === to ? port : await route(from, to, port)}`),
-      );
+    const { brokerName, nameServerPorts = [0], nodes = 3 } = options;
+    const cluster = new LocalCluster(options);
+    await mkdir(options.directory, { recursive: true });
     for (const [i, wanted] of nameServerPorts.entries()) {
       const listenPort = wanted || (await freePort());
-      ports.nameServers.set(`namesrv-${i}`, listenPort);
-      cluster.nameServers.push(
-        await prepare("the name server", "namesrv", `namesrv-${i}`, {
-          listenPort,
-          httpPort: wanted ? "" : await freePort(),
-        }),
-      );
+      const server = cluster.#serverOf("the name server", "namesrv", `namesrv-${i}`);
+      await writeConf(server, { listenPort, httpPort: wanted ? "" : await freePort() });
+      cluster.#nameServerPorts.set(`namesrv-${i}`, listenPort);
+      cluster.nameServers.push(server);
     }
-    cluster.nameServerAddresses.push(...(await addresses(CLIENTS, ports.nameServers)));
-    for (let i = 0; i < nodes; i++) ports.peers.set(`n${i}`, await freePort());
-    for (const id of ports.peers.keys()) {
-      const listenPort = await freePort();
-      const advertisedPort = await route(CLIENTS, id, listenPort);
-      const conf = {
-        brokerName,
-        listenPort,
-        ...(advertisedPort === listenPort ? {} : { advertisedPort }),
-        namesrvAddr: (await addresses(id, ports.nameServers)).join(";"),
-        storePathRootDir: join(directory, `store-${id}`),
-        enableDLegerCommitLog: true,
-        dLegerGroup: brokerName,
-        dLegerPeers: (await addresses(id, ports.peers)).map((address, i) => `n${i}-${address}`).join(";"),
-        dLegerSelfId: id,
-        // A developer's disk is often fuller than a server's should be.
-        diskSpaceWarningLevelRatio: 99,
-        ...options.settings,
-      };
-      cluster.brokers.push(await prepare(id, "broker", `broker-${id}`, conf));
-    }
+    cluster.nameServerAddresses.push(...(await cluster.#nameServersOf(CLIENTS)));
+    await cluster.addGroup(
+      brokerName,
+      Array.from({ length: nodes }, (_, i) => `n${i}`),
+    );
     return cluster;
+  }
+
+  /** Writes the conf files of one more group, whose ids no other group may have. */
+  async addGroup(brokerName: string, ids: readonly string[]): Promise<ServerProcess[]> {
+    const servers: ServerProcess[] = [];
+    for (const id of ids) servers.push((await this.#plan(brokerName, id, false)).server);
+    await this.#writeConfs(brokerName);
+    return servers;
+  }
+
+  /** Writes the conf file of a node that is to join, and lists it in those of its group. `address` is for `addNode`. */
+  async addNode(brokerName: string, id: string): Promise<{ server: ServerProcess; address: string }> {
+    const { server, peerPort } = await this.#plan(brokerName, id, true);
+    await this.#writeConfs(brokerName);
+    return { server, address: `127.0.0.1:${peerPort}` };
+  }
+
+  /** Takes a node out of the conf files of its group. */
+  async unlist(id: string): Promise<void> {
+    const node = this.#nodes.get(id);
+    this.#nodes.delete(id);
+    if (node !== undefined) await this.#writeConfs(node.brokerName);
+  }
+
+  /** Changes keys for every broker, from its next start on. */
+  async configure(settings: LocalClusterOptions["settings"]): Promise<void> {
+    this.#settings = { ...this.#settings, ...settings };
+    for (const brokerName of new Set([...this.#nodes.values()].map((node) => node.brokerName)))
+      await this.#writeConfs(brokerName);
   }
 
   /** Starts the given servers, or all. Call `stop` even if this fails. */
@@ -110,11 +106,11 @@ export class LocalCluster {
     await Promise.all(servers.map((server) => server.start()));
   }
 
-  /** Waits until a running node says that it leads. */
+  /** Waits until a running node of the first group says that it leads. */
   async leader(client: { readonly admin: Pick<Admin, "clusterList"> }): Promise<ServerProcess> {
     const leader = await poll(LEADER_TIMEOUT_MS, async () => {
       const leaders = (await client.admin.clusterList()).filter(
-        ({ brokerName, role }) => brokerName === this.#brokerName && role === "leader",
+        ({ brokerName, role }) => brokerName === this.#options.brokerName && role === "leader",
       );
       return this.brokers.find(
         ({ name, pid }) => leaders.length === 1 && leaders[0]?.nodeId === name && pid !== undefined,
@@ -129,4 +125,60 @@ export class LocalCluster {
     this.#stopped = true;
     for (const server of [...this.brokers, ...this.nameServers]) await server.stop(signal);
   }
+
+  #serverOf(name: string, command: "namesrv" | "broker", stem: string): ServerProcess {
+    const path = join(this.#options.directory, stem);
+    return new ServerProcess(name, path, [this.#options.ordoPath, command, "-c", `${path}.conf`]);
+  }
+
+  async #plan(brokerName: string, id: string, joins: boolean): Promise<PlannedNode> {
+    const server = this.#serverOf(id, "broker", `broker-${id}`);
+    const node = { server, brokerName, joins, listenPort: await freePort(), peerPort: await freePort() };
+    this.#nodes.set(id, node);
+    this.brokers.push(server);
+    return node;
+  }
+
+  async #writeConfs(brokerName: string): Promise<void> {
+    const group = [...this.#nodes].filter(([, node]) => node.brokerName === brokerName);
+    for (const [id, { server, listenPort, joins }] of group) {
+      const advertisedPort = await this.#route(CLIENTS, id, listenPort);
+      const peers = group.map(async ([to, { peerPort }]) => `${to}-127.0.0.1:${await this.#route(id, to, peerPort)}`);
+      await writeConf(server, {
+        brokerName,
+        listenPort,
+        ...(advertisedPort === listenPort ? {} : { advertisedPort }),
+        dLegerPeers: (await Promise.all(peers)).join(";"),
+        namesrvAddr: (await this.#nameServersOf(id)).join(";"),
+        storePathRootDir: join(this.#options.directory, `store-${id}`),
+        enableDLegerCommitLog: true,
+        dLegerGroup: brokerName,
+        dLegerSelfId: id,
+        ...(joins ? { dLegerJoin: true } : {}),
+        // A developer's disk is often fuller than a server's should be.
+        diskSpaceWarningLevelRatio: 99,
+        ...this.#settings,
+      });
+    }
+  }
+
+  #nameServersOf(from: string): Promise<string[]> {
+    return Promise.all(
+      [...this.#nameServerPorts].map(async ([to, port]) => `127.0.0.1:${await this.#route(from, to, port)}`),
+    );
+  }
+
+  #route(from: string, to: string, port: number): Promise<number> {
+    const { route } = this.#options;
+    if (route === undefined || from === to) return Promise.resolve(port);
+    const routed = this.#routes.get(`${from}>${port}`) ?? route(from, to, port);
+    this.#routes.set(`${from}>${port}`, routed);
+    return routed;
+  }
+}
+
+/** A server that is starting must not read half a file. */
+async function writeConf({ confPath }: ServerProcess, conf: object): Promise<void> {
+  await writeFile(`${confPath}.new`, formatConf({ bindAddress: "127.0.0.1", ...conf }));
+  await rename(`${confPath}.new`, confPath);
 }
