@@ -13,7 +13,7 @@ const REST_MS = 150;
 /** Longer than any fault lasts. */
 const MOST_TRIES = 4000;
 /** What faults explain. */
-const PASSING: readonly ErrorCode[] = ["DEADLINE_EXCEEDED", "UNAVAILABLE", "UNSAFE_CHANGE"];
+const PASSING: readonly ErrorCode[] = ["DEADLINE_EXCEEDED", "NAME_SERVER_UNREACHABLE", "UNAVAILABLE", "UNSAFE_CHANGE"];
 
 /** What a runner does for the administrator. */
 export interface Site {

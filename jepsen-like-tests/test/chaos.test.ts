@@ -48,6 +48,21 @@ describe("ordo chaos", () => {
     expectOneError(await chaos("--out", out).done, "is not empty");
   });
 
+  it("replaces nodes and refills them from checkpoints, with a topic over two groups (long)", async () => {
+    const out = scratchDirectory(defer);
+    const faults = ["--faults", "behind,replace-node"];
+    const run = chaos("--seed", "1", "--groups", "2", "--duration", "10m", ...faults, "--out", out);
+    for (const sign of [/ n\d+ has been removed/, / n(10)?[012] goes on from a checkpoint/]) {
+      await until(`it reports ${sign}`, () => sign.test(run.stderr));
+    }
+    run.child.kill("SIGINT");
+    const { stdout, stderr } = await run.done;
+    expect(stdout, stderr).to.contain("INCONCLUSIVE: no anomaly, but the run was cut short.");
+    const read = /Replicas read back +(.*)/.exec(stdout)[1].split(", ");
+    expect([read.filter((node) => node.length === 2).length, read.length]).to.deep.equal([3, 6]);
+    expect(pidsIn(out).filter(isRunning)).to.deep.equal([]);
+  });
+
   it("leaves no frozen process behind when its terminal closes (long)", async () => {
     const out = scratchDirectory(defer);
     const run = chaos("--faults", "pause", "--out", out);
@@ -63,6 +78,7 @@ describe("ordo chaos", () => {
     writeFileSync(conf, "dLegerSelfId=n0\nelectionTimeoutMs=50\n");
     expectOneError(await chaos("-c", conf).done, "broker.conf:2: electionTimeoutMs must be at least 3 times");
     expectOneError(await chaos("--duration", "24h").done, "lower --duration or --rate");
+    expectOneError(await chaos("--groups", "2", "--workload", "pull").done, "runs on one broker group");
     expect((await chaos("--faults", "kill,flood").done).stderr).to.contain('There is no fault "flood"');
     expect((await chaos("--duration", "soon").done).stderr).to.contain("It must be like 90");
   });

@@ -29,6 +29,46 @@ function append({ all, before }, ...values) {
   before(LAST, ...values.map((value, i) => ({ type: "deliver", ...lease("c1", 2, 60 + i), value })));
 }
 
+/** Messages are kept for 1 s, and at `atMs` the replicas are found to begin at offset 40. */
+function expire({ all, before }, atMs = 5000) {
+  before(LAST, { type: "retention", keepMs: 1000 });
+  for (const read of all({ type: "read" })) Object.assign(read, { offset: 40, values: read.values.slice(40) });
+  for (const done of all({ type: "readBack" })) Object.assign(done, { t: atMs, starts: [{ queue: 0, offset: 40 }] });
+}
+
+/** The second owner begins at offset 40, and is told of `count` messages before that. */
+function skip(h, count) {
+  expire(h);
+  for (let offset = 30; offset < 40; offset++) {
+    h.drop({ type: "deliver", offset });
+    h.drop({ type: "progress", offset: offset + 1 });
+  }
+  h.one({ type: "grant", epoch: 2 }).offset = 40;
+  h.before(LAST, { type: "missed", t: 5000, consumer: "c1", queue: 0, offset: 40, count });
+}
+
+/** A second broker group, whose nodes n100 and n101 have these messages in queue 100. */
+function secondGroup(h, ...contents) {
+  for (const done of h.all({ type: "readBack" })) done.starts = [{ queue: 0, offset: 0 }];
+  const place = { queue: 100, offset: 0, value: 61 };
+  h.before(
+    LAST,
+    send(61, { key: null }),
+    { type: "ack", ...place },
+    { type: "deliver", ...lease("c0", 1, 0), ...place },
+  );
+  h.before(LAST, { type: "leader", node: "n100", term: 2, group: 1 });
+  for (const [i, values] of contents.entries()) {
+    const source = `n10${i}`;
+    const starts = [{ queue: 100, offset: 0 }];
+    h.before(
+      { type: "end" },
+      { type: "read", source, queue: 100, offset: 0, values },
+      { type: "readBack", source, starts },
+    );
+  }
+}
+
 describe("checkers", () => {
   it("import nothing of the product", () => {
     const folder = new URL("../src/checkers/", import.meta.url);
@@ -79,6 +119,13 @@ describe("checkers", () => {
         { type: "deliver", ...lease("c0", 1, 30), value: 31 },
         { type: "progress", ...lease("c0", 1, 60), fenced: true },
       ),
+    "messages that expired when they were old enough": (h) => expire(h),
+    "a skip over what the consumer was told it missed": (h) => skip(h, 10),
+    "two broker groups, each with its own queues and terms": (h) => secondGroup(h, [61], [61]),
+    "a removed node that is not read back": (h) => {
+      h.drop({ source: "n1" });
+      h.before(LAST, { type: "member", node: "n1", change: "removed" });
+    },
     "the same lease from a new leader": (h) =>
       h.before({ type: "deliver", offset: 10 }, { type: "grant", ...lease("c0", 1, 10) }),
   })) {
@@ -191,6 +238,34 @@ describe("checkers", () => {
       (h) => h.before({ type: "deliver", offset: 30 }, { type: "progress", ...lease("c1", 1, 30), fenced: false }),
     ],
     ["a last message that nobody gets", ["never delivered"], (h) => h.drop({ type: "deliver", offset: 59 })],
+    ["messages that expired too young", ["expired early"], (h) => expire(h, 500)],
+    [
+      "a start that passed young messages during the run",
+      ["expired early"],
+      (h) => (expire(h), h.before(LAST, { type: "start", t: 500, queue: 0, offset: 40 })),
+    ],
+    ["expiry in a run without retention", ["expired early"], (h) => (expire(h), h.drop({ type: "retention" }))],
+    [
+      "a message that is missing after the start",
+      ["lost write", "inconsistent offsets"],
+      (h) => (expire(h), h.all({ type: "readBack" }).forEach(({ starts }) => (starts[0].offset = 39))),
+    ],
+    [
+      "replicas that begin at different offsets",
+      ["replicas differ"],
+      (h) => {
+        expire(h);
+        Object.assign(h.one({ type: "read" }), { offset: 39 }).values.unshift(40);
+        h.one({ type: "readBack" }).starts[0].offset = 39;
+      },
+    ],
+    ["a skip over more than the consumer was told", ["poll skip", "never delivered"], (h) => skip(h, 9)],
+    [
+      "a consumer that was told it missed what is still stored",
+      ["false expiry"],
+      (h) => (expire(h), h.before(LAST, { type: "missed", t: 5000, consumer: "c1", queue: 0, offset: 41, count: 1 })),
+    ],
+    ["a loss in the second broker group", ["lost write", "replicas differ"], (h) => secondGroup(h, [61], [])],
     ["two leaders", ["two leaders in a term"], (h) => h.before(LAST, { type: "leader", node: "n0", term: 2 })],
     ["what the runner saw", ["crash"], (h) => h.before(LAST, { type: "trouble", kind: "crash", detail: "n0" })],
   ]) {
@@ -215,6 +290,7 @@ describe("checkers", () => {
     "while the faults went on: 0 sends": (h) => (h.one({ type: "faultEnd" }).t = 3),
     "was cut short": (h) => h.before(LAST, { type: "interrupted" }),
     "cut short": (h) => h.drop({ type: "end" }),
+    "not every replica was read back: n2": (h) => h.before(LAST, { type: "member", node: "n2", change: "added" }),
     "not every replica was read back: n1": (h) => h.drop({ source: "n1" }),
   })) {
     it(`call a run inconclusive: ${doubt}`, () => {

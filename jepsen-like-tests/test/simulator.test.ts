@@ -5,6 +5,7 @@ import { cleanups, scratchDirectory } from "../../test/support/basics.js";
 import { launch, ROOT } from "../../test/support/processes.js";
 import { BUGS } from "../planted-bugs/bugs.js";
 import { check } from "../src/checkers/check.js";
+import { eventsOf } from "../src/history/events.js";
 import { FAULTS, scheduleOf } from "../src/simulator/schedule.js";
 import { shrink } from "../src/simulator/shrink.js";
 import { simulate } from "../src/simulator/simulate.js";
@@ -53,6 +54,33 @@ describe("simulator", () => {
       // Damage is passed over while it would leave no undamaged majority.
       if (nodes === 5) expect(faults.map(({ kind }) => kind)).to.include.members(Object.keys(FAULTS));
     }
+  });
+
+  it("replaces the leader, and refills a crashed, a wiped and a new node from a checkpoint", async () => {
+    const steps = [
+      { afterMs: 0, fault: "crash", aim: "leader", forMs: 4000, lot: 1 },
+      { afterMs: 5000, fault: "wipe", aim: "leader", forMs: 100, lot: 2 },
+      { afterMs: 2000, fault: "replace-node", aim: "leader", forMs: 0, lot: 3 },
+      { afterMs: 2000, fault: "add-read-replica", aim: "any", forMs: 0, lot: 4 },
+    ];
+    const schedule = { ...scheduleOf(1, "ordered"), nodes: 3, fsyncMs: 1, keepMs: 300, steps, parting: null };
+    const { verdict, findings, faults, facts } = check(await simulate(schedule));
+    expect({ verdict, findings }).to.deep.equal({ verdict: "pass", findings: [] });
+    const [crashed, wiped, replaced] = faults.map(({ detail }) => detail.split(" ")[0]);
+    expect(eventsOf(facts.events, "checkpoint").map(({ node }) => node)).to.deep.equal([crashed, wiped, "n3", "n4"]);
+    const changes = eventsOf(facts.events, "member").map(({ node, change }) => `${node} ${change}`);
+    expect(changes).to.have.members(["n3 added", `${replaced} removed`, "n4 added"]);
+    expect([...facts.replicas.keys()])
+      .to.have.length(4)
+      .and.not.include(replaced);
+  });
+
+  it("transfers checkpoints, changes members and tells consumers of expiry in the course of a sweep (long)", async () => {
+    const { code, stdout } = await run("--seeds", "20", "--jobs", "1", "--workload", "ordered");
+    for (const what of ["members changed", "checkpoints transferred", "expiries told"]) {
+      expect(stdout).to.match(new RegExp(` [1-9]\\d* ${what}`));
+    }
+    expect(code, stdout).to.not.equal(1);
   });
 
   it("shrinks a failing schedule to the step that matters", async () => {

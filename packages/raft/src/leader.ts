@@ -57,9 +57,9 @@ export class Leader {
     this.#trackMembers(this.firstIndex);
   }
 
-  /** One change at a time, and none before this term has committed, or two could leave majorities that do not meet. */
+  /** A leader that was elected while it was joining first promotes itself. */
   get mayChangeMembers(): boolean {
-    return !this.transferring && this.#log.commitIndex >= Math.max(this.firstIndex, this.#log.membership.index);
+    return this.#votes && this.#membersSettled;
   }
 
   get followers(): FollowerStatus[] {
@@ -182,6 +182,15 @@ export class Leader {
     }
   }
 
+  get #votes(): boolean {
+    return this.#log.membership.voters.includes(this.#context.config.id);
+  }
+
+  /** One change at a time, and none before this term has committed, or two could leave majorities that do not meet. */
+  get #membersSettled(): boolean {
+    return !this.transferring && this.#log.commitIndex >= Math.max(this.firstIndex, this.#log.membership.index);
+  }
+
   /** A member that is removed is not sent its removal: with the longest log and no right to stand, it could block an election. */
   #trackMembers(nextIndex: LogIndex): void {
     const ids = this.#log.membership.members.map(({ id }) => id).filter((id) => id !== this.#context.config.id);
@@ -194,10 +203,11 @@ export class Leader {
     const needed = Math.max(this.#recentCommitIndex, this.firstIndex, index);
     this.#recentCommitIndex = this.#log.commitIndex;
     const ready = members.find(({ id, seat }) => {
+      if (!this.#votes) return id === this.#context.config.id;
       const peer = seat === "joining" ? this.#peers.get(id) : undefined;
       return peer?.recovery === null && peer.matchIndex >= needed && this.#answers(peer);
     });
-    if (ready === undefined || !this.mayChangeMembers) return;
+    if (ready === undefined || !this.#membersSettled) return;
     this.changeMembers(members.map((member) => (member === ready ? { ...member, seat: "voter" } : member)));
   }
 
@@ -326,7 +336,7 @@ export class Leader {
   }
 
   #reachedByQuorum(own: number, valueOf: (peer: Progress) => number): number {
-    const values = [own];
+    const values = this.#votes ? [own] : [];
     for (const id of this.#log.membership.voters) {
       const peer = this.#peers.get(id);
       if (peer !== undefined) values.push(peer.recovery === null ? valueOf(peer) : 0);

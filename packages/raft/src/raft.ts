@@ -58,6 +58,8 @@ export class Raft {
   #quietTicks = 0;
   #timeoutTicks = 0;
   #electionsSinceLeader = 0;
+  /** Since the last leader, a candidate with a lesser log has taken this node for a voter. */
+  #inTheWay = false;
 
   constructor(config: RaftConfig, restored: Restored) {
     this.#config = config;
@@ -267,6 +269,7 @@ export class Raft {
       role.kind === "leader" ||
       (role.kind === "follower" && role.leader !== null && this.#quietTicks < this.#config.electionTicks);
     let verdict = request.term > this.#state.term && !ledRecently ? this.#judge(last) : "refused";
+    if (!ledRecently && comparePoints(last, this.#log.last) < 0) this.#inTheWay = true;
     if (role.kind === "preCandidate" && role.hurriedRounds > 0 && request.term === this.#state.term + 1) {
       // Followers learn of a leader's death at the same instant, and would split the vote. One gives way.
       const advantage = comparePoints(last, this.#log.last);
@@ -350,6 +353,7 @@ export class Raft {
     invariant(leader === null || this.#role.kind !== "leader", "two leaders in one term", { leader });
     this.#role = { kind: "follower", leader };
     if (leader !== null) this.#electionsSinceLeader = 0;
+    if (leader !== null) this.#inTheWay = false;
     this.#restartTimer();
   }
 
@@ -412,9 +416,15 @@ export class Raft {
     return this.#ticks - started > HUNG_WRITE_TIMEOUTS * this.#config.electionTicks;
   }
 
+  /**
+   * A promotion that only others hold can leave a joining node with the best log, and a vote that they need and cannot
+   * get. It then stands itself, though its own vote does not count.
+   */
   get #mayLead(): boolean {
     const { last, start } = this.#log;
-    const eligible = this.#voters.includes(this.#config.id) && last.index >= (start?.decidedAt ?? 0);
+    const seat = this.members.find(({ id }) => id === this.#config.id)?.seat;
+    const seated = seat === "voter" || (seat === "joining" && this.#inTheWay && this.#whole);
+    const eligible = seated && last.index >= (start?.decidedAt ?? 0);
     return eligible && this.#judge(last) !== "refused" && !this.#diskHung;
   }
 

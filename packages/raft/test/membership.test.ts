@@ -62,6 +62,27 @@ describe("raft: membership", () => {
     expect(seatOf(leader, followers[0])).to.equal("voter");
   });
 
+  it("a joining node with the best log leads when a promotion that it never got makes its vote needed", () => {
+    const { cluster, leader, followers } = started();
+    const [successor, other] = followers;
+    const fresh = cluster.addNode();
+    leader.seat(fresh, "joining");
+    const unpromoted = ({ from }) => from !== leader.id || seatOf(leader, fresh) === "joining";
+    cluster.run(ELECTION_TICKS / 2, cluster.nodes, unpromoted);
+    expect([seatOf(leader, fresh), seatOf(fresh, fresh)]).to.deep.equal(["voter", "joining"]);
+    cluster.isolate(leader);
+    other.act((raft) => raft.peerGone(leader.id));
+    cluster.inFlight.length = 0;
+    cluster.run(2 * ELECTION_TICKS, [successor], ({ kind, to }) => kind !== "append" || to === fresh.id);
+    expect(fresh.view.log.at(-1).term).to.be.above(other.view.log.at(-1).term);
+    cluster.heal();
+    cluster.isolate(successor);
+    expect(cluster.electLeader([leader, other, fresh])).to.equal(fresh);
+    fresh.propose("a");
+    cluster.run(ELECTION_TICKS);
+    expect([seatOf(leader, fresh), leader.applied]).to.deep.equal(["voter", ["a"]]);
+  });
+
   it("a node that was removed, and does not know, disturbs nobody", () => {
     const { cluster, leader, followers } = started(0, { size: 4 });
     const { term } = leader.status;
