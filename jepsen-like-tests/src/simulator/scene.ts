@@ -57,7 +57,8 @@ export class Scene {
     this.roster = new Roster(BROKER_NAME, 0, founders, {
       clock: this.clock,
       record,
-      leastVoters: 2,
+      // Two voters outlast no fault, so most such runs would store too little to show anything.
+      leastVoters: cluster.random() < 0.25 ? 2 : 3,
       admin: async () => (await (this.#operator ??= this.connect(cluster.spawn("operator")))).admin,
       locate: (name) => this.machine(name).node.location,
       prepare: (name) => Promise.resolve({ address: peerAddressOf(name), storeDirectory: "/store" }),
