@@ -55,9 +55,9 @@ export class ConsumerStream extends ClientStream<ConsumeRequest, ConsumeReply> i
 
   grant(queueId: number, progress: Progress): void {
     if (this.#membership?.feeder.start(queueId, progress) !== true) return;
-    const { epoch, floor, resetEpoch, retries, acked, untold: missed } = progress;
+    const { epoch, floor, resetEpoch, retries, acked, untold: missed, missed: missedInAll } = progress;
     const redriven = [...retries.keys()].filter((offset) => acked.has(offset));
-    const value = { floor, reset: epoch === resetEpoch, acked: [...acked.bounds], redriven, missed };
+    const value = { floor, reset: epoch === resetEpoch, acked: [...acked.bounds], redriven, missed, missedInAll };
     this.#tell({ queueId, epoch }, { $case: "granted", value });
   }
 

@@ -53,8 +53,8 @@ export class Holding implements Issuer {
   #phase: "granted" | "revoked" | "ungranted" = "ungranted";
   #grace: Timer | null = null;
   #wasAway = false;
-  /** Each grant counts what has expired since the last ack. So much of that is reported already. */
-  #missed = 0;
+  /** As of the last grant. Each counts what has expired since the last ack, of which some may be reported already. */
+  #missedInAll = 0;
 
   constructor(queue: QueueName, options: HoldingOptions, owner: HoldingOwner) {
     this.queue = queue;
@@ -159,15 +159,16 @@ export class Holding implements Issuer {
   }
 
   /** A lease that is known already goes on where it was, so a new leader repeats nothing. */
-  #onGranted(epoch: number, { reset, acked, redriven, missed, floor }: Grant): void {
+  #onGranted(epoch: number, { reset, acked, redriven, missed, missedInAll, floor }: Grant): void {
     if (epoch > this.#epoch) this.#beginLease(epoch, reset ? "reset" : "lost");
     // The word that a message was withdrawn can be lost with a connection.
     const settled = new RangeSet(acked);
     for (const offset of redriven) settled.delete(offset);
     this.#void(({ message }) => settled.has(message.offset), "withdrawn");
     this.#setPhase("granted");
-    this.#reportExpiry(missed < this.#missed ? missed : missed - this.#missed, floor);
-    this.#missed = missed;
+    const since = missedInAll - this.#missedInAll;
+    this.#reportExpiry(since < 0 ? missed : Math.min(missed, since), floor);
+    this.#missedInAll = missedInAll;
   }
 
   #reportExpiry(missed: number, floor: number): void {
@@ -200,7 +201,6 @@ export class Holding implements Issuer {
   #onAcked({ ranges, fenced }: AckResult): void {
     if (fenced) return this.#endLease("lost");
     this.#reports.onAcked(ranges);
-    if (ranges.length > 0) this.#missed = 0;
   }
 
   #onWithdrawn(offset: number): void {
