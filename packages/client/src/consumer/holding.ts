@@ -53,8 +53,8 @@ export class Holding implements Issuer {
   #phase: "granted" | "revoked" | "ungranted" = "ungranted";
   #grace: Timer | null = null;
   #wasAway = false;
-  /** What had expired in all at the last grant. */
-  #missed = 0;
+  /** As of the last grant. Each counts what has expired since the last ack, of which some may be reported already. */
+  #missedInAll = 0;
 
   constructor(queue: QueueName, options: HoldingOptions, owner: HoldingOwner) {
     this.queue = queue;
@@ -166,8 +166,9 @@ export class Holding implements Issuer {
     for (const offset of redriven) settled.delete(offset);
     this.#void(({ message }) => settled.has(message.offset), "withdrawn");
     this.#setPhase("granted");
-    this.#reportExpiry(missedInAll < this.#missed ? missed : Math.min(missed, missedInAll - this.#missed), floor);
-    this.#missed = missedInAll;
+    const since = missedInAll - this.#missedInAll;
+    this.#reportExpiry(since < 0 ? missed : Math.min(missed, since), floor);
+    this.#missedInAll = missedInAll;
   }
 
   #reportExpiry(missed: number, floor: number): void {
@@ -198,8 +199,8 @@ export class Holding implements Issuer {
   }
 
   #onAcked({ ranges, fenced }: AckResult): void {
-    if (fenced) this.#endLease("lost");
-    else this.#reports.onAcked(ranges);
+    if (fenced) return this.#endLease("lost");
+    this.#reports.onAcked(ranges);
   }
 
   #onWithdrawn(offset: number): void {
