@@ -134,6 +134,45 @@ describe("members", () => {
     expect((await send(1))[0].offset).to.equal(0);
   });
 
+  it("the founder of a group that has grown founds no second one after losing its disk", async () => {
+    const cluster = await VirtualCluster.start({ nodes: 1 });
+    const [founder] = cluster.nodes;
+    await cluster.createTopic("orders", { queues: 1 });
+    await cluster.run(cluster.client.producer().send({ topic: "orders", body: "kept" }));
+    for (const nodeId of ["n1", "n2"]) {
+      const fresh = await cluster.addMember(nodeId);
+      await cluster.startNodes([fresh]);
+      await votes(cluster, fresh);
+    }
+    founder.kill();
+    founder.wipe();
+    await cluster.startNodes([founder]);
+    await cluster.pass(15_000);
+    expect(founder.logged(/other nodes of shop have data; list them in dLegerPeers/)).to.not.have.length(0);
+    expect(await cluster.bodies()).to.deep.equal(["kept"]);
+  });
+
+  it("an id can be used again while its removed node still runs", async () => {
+    const { cluster, admin } = await setUp();
+    const old = await cluster.addMember("n3");
+    await cluster.startNodes([old]);
+    await votes(cluster, old);
+    await admin("removeNode", { nodeId: "n3" });
+    await cluster.pass(10_000);
+    await admin("addNode", { nodeId: "n3", address: "elsewhere:40911" });
+    const dLegerPeers = old.settings.dLegerPeers.replace("shop-n3", "elsewhere");
+    await cluster.startNodes([
+      cluster.addMachine("elsewhere", { ...old.settings, brokerIP1: "elsewhere", dLegerPeers }),
+    ]);
+    await cluster.pass(20_000);
+    old.kill();
+    for (const nodeId of ["n0", "n1", "n2"]) {
+      await admin("transferLeader", { nodeId });
+      await cluster.pass(2000);
+      expect((await admin("raftStatus"))[0].members.at(-1)).to.include({ role: "follower", reachable: true });
+    }
+  });
+
   it("empty nodes that were started to join never form a group", async () => {
     const cluster = new VirtualCluster(1);
     cluster.startNameServer("ns0");

@@ -142,6 +142,33 @@ describe("retention", () => {
     expect(cluster.nowMs - beganAtMs).to.be.within(20_000, 60_000);
   });
 
+  it("goes past a segment that ends in a change of members", async () => {
+    const { cluster, fill, send, admin, queue } = await withRetention();
+    const { store } = await cluster.leader();
+    await send(1, () => ({ body: Buffer.alloc(64_000 - store.logBytes) }));
+    while (store.segmentStarts.length < 2) {
+      await admin("addNode", { nodeId: "r", address: "r:1", readReplica: true });
+      await admin("removeNode", { nodeId: "r" });
+    }
+    await fill(20);
+    for (const node of cluster.nodes) node.kill();
+    await cluster.startNodes(cluster.nodes);
+    for (const _ of range(0, 4)) await send(1).then(() => cluster.pass(10_000));
+    expect((await queue()).minOffset).to.be.above(10);
+  });
+
+  it("tells a consumer what it missed of a topic that was made while it was away", async () => {
+    const { cluster, send, join, admin } = await withRetention();
+    await cluster.run((await join("a", undefined, { topic: "later" })).consumer.close());
+    await cluster.createTopic("later", { queues: 1 });
+    for (const _ of range(0, 20)) await send(1, () => ({ topic: "later", body: Buffer.alloc(10_000) }));
+    await cluster.pass(35_000);
+    const { errors } = await join("b", undefined, { topic: "later" });
+    await cluster.pass(1000);
+    const [{ minOffset }] = await admin("topicStatus", { topic: "later" });
+    expect(errors.map(({ missed }) => missed)).to.deep.equal([minOffset]);
+  });
+
   it("the whole group restarts from its checkpoints after a power cut, under load", async () => {
     const { cluster, queue } = await withRetention({ fileReservedTime: (5 * SECOND).toFixed(6) });
     const load = await startVirtualLoad(cluster);
@@ -193,6 +220,46 @@ describe("a full disk", () => {
     await cluster.pass(3000);
     expect((await send(1))[0].offset).to.equal(5);
     expect(cluster.nodes.map(({ halted }) => halted)).to.deep.equal([null, null, null]);
+  });
+
+  it("that has been freed does not keep its node from making a majority with a former leader", async () => {
+    const { cluster, send, admin } = await withRetention({ fileReservedTime: 72 });
+    const first = await cluster.leader();
+    const [second, crowded] = cluster.others(first);
+    crowd(crowded, 99);
+    await cluster.pass(3000);
+    await admin("transferLeader", { nodeId: second.settings.dLegerSelfId });
+    crowd(crowded, 10);
+    await cluster.pass(3000);
+    crowded.process.freeze();
+    await send(1);
+    second.kill();
+    crowded.process.thaw();
+    await send(1);
+  });
+
+  it("on a follower that gets no more entries is freed by retention too", async () => {
+    const { cluster, fill } = await withRetention();
+    const leader = await cluster.leader();
+    const [crowded] = cluster.others(leader);
+    await fill(40);
+    crowded.disk.freeBytes = 2000;
+    await cluster.pass(40_000);
+    expect(segmentsOf(crowded)).to.equal(segmentsOf(leader));
+    expect(crowded.store.lastIndex).to.equal(leader.store.lastIndex);
+  });
+
+  it("is not made worse by moving delayed messages out of expired segments", async () => {
+    const { cluster, send, queue } = await withRetention();
+    for (const i of range(0, 120))
+      await send(1, () => ({ body: Buffer.alloc(5000), delayMs: i % 3 === 0 ? 600_000 : undefined }));
+    for (const node of cluster.nodes) node.disk.freeBytes = 70_000;
+    await cluster.pass(60_000);
+    expect(await queue())
+      .to.include({ held: 40 })
+      .and.to.have.property("minOffset")
+      .above(70);
+    await send(1);
   });
 
   it("that the log itself has filled is freed by retention", async () => {

@@ -38,6 +38,23 @@ describe("a store that an earlier version wrote", () => {
     }
   }
 
+  it("that is cut short starts only after ordo store recover --yes, which says what is lost", async () => {
+    const { store, ordo, startAll } = await withFixture(NAMES[0]);
+    const segment = join(
+      store,
+      "commitlog",
+      readdirSync(join(store, "commitlog")).findLast((name) => name.endsWith(".log")),
+    );
+    writeFileSync(segment, readFileSync(segment).subarray(0, -10));
+    const conf = ["-c", "configs/single/broker.conf"];
+    const asked = await ordo("store", "recover", ...conf);
+    expect(asked.stdout).to.contain("1 later entry is lost");
+    expectOneError(asked, "nothing was done");
+    expectOneError(await ordo("broker", ...conf), "is sound only through entry");
+    expect((await ordo("store", "recover", "--yes", ...conf)).code).to.equal(0);
+    expect(await (await startAll()).admin.findMessages({ topic: "orders", key: "invoice-5" })).to.have.length(1);
+  });
+
   it("is refused untouched if its format is newer", async () => {
     const { store, ordo } = await withFixture(NAMES[0]);
     for (const path of ["ordo.identity", "commitlog/ordo.owner"].map((part) => join(store, part))) {

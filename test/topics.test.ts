@@ -133,6 +133,17 @@ describe("queue counts and permissions", () => {
     expect(layoutOf(await operate("updateTopic", { readQueues: 1 }))).to.deep.equal(["shop 1/1", "stock 1/1"]);
   });
 
+  it("a dead letter from a queue that is no longer read is left where it is", async () => {
+    const { cluster, send, join, admin } = await setUp(2);
+    await cluster.run((await join("a")).consumer.close());
+    await send(1, () => ({ queueId: 1 }));
+    await admin("deadLetter", { group: "billing", topic: "orders", queueId: 1 });
+    await admin("resizeTopic", { topic: "orders", queues: 1 });
+    expect(await admin("redrive", { group: "billing" })).to.deep.equal({ redriven: 0, left: 1 });
+    await admin("updateTopic", { topic: "orders", writeQueues: 1, readQueues: 2 });
+    expect(await admin("redrive", { group: "billing" })).to.deep.equal({ redriven: 1, left: 0 });
+  });
+
   it("perm 4 refuses sends, and perm 2 holds deliveries back", async () => {
     const { cluster, send, join, admin } = await setUp();
     const { got } = await join("a");

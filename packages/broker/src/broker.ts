@@ -23,7 +23,7 @@ import { Office } from "./leader/office.js";
 import { Tenure } from "./leader/tenure.js";
 import { noteForeignTopics } from "./leader/topic-admin.js";
 import { joinGroup } from "./peers/joining.js";
-import { awaitNoKin, MASTER_ID, type Seeker, seekMaster } from "./peers/kin.js";
+import { MASTER_ID, type Seeker, seekMaster } from "./peers/kin.js";
 import { Peers, type PeersOwner } from "./peers/peers.js";
 import { QueueReader } from "./reading/queue-reader.js";
 import { type RegisteredNode, Registrars } from "./registrar.js";
@@ -198,13 +198,10 @@ export class Broker implements ServingNode, PeersOwner, RegisteredNode, Seeker {
       seekMaster(context, this, lost, (address) => this.#peers.book.configured.set(MASTER_ID, address)).catch(
         context.halt,
       );
-    } else if (mode !== "raft" && isNew) {
-      await awaitNoKin(context, this);
     }
-    if (this.stopped) return;
     this.#registrars.start();
     await this.#disk.start();
-    if (isNew) await joinGroup(context, this.#store, this.#peers, () => this.stopped);
+    if (isNew) await joinGroup(context, this.#store, this.#peers, this);
     if (this.stopped) return;
     const onProgress = (): void => this.#onProgress(replica);
     const replica: Replica = new Replica(this.#context, this.#store, this.#knownCommitIndex, {

@@ -82,7 +82,9 @@ export class CommitLog {
     let votes: VoteFile | undefined;
     try {
       const loss = typeof vote === "string" ? lostVote(votePath) : log.shortfall(vote.mark);
-      if (loss !== null && !isRefillable(options, identity)) throw loss;
+      const owed = typeof vote === "string" ? null : vote.hardState.owed;
+      const debt = loss ?? (owed && log.shortfall(owed));
+      if (debt !== null && !isRefillable(options, identity)) throw debt;
       await writeIdentity(options, identity);
       if (typeof vote === "string") {
         const { term } = log.pointAt(log.lastIndex);
@@ -294,7 +296,9 @@ export class CommitLog {
 
 function isRefillable({ refillable, salvage }: CommitLogOptions, identity: Identity): boolean {
   const others = votersOf(lastKnownMembers(identity)).filter((id) => id !== identity.nodeId);
-  return salvage === true || (refillable && (identity.founding === null || others.length > 0));
+  // A group can have grown since its conf files were written.
+  const mayHaveOthers = refillable || identity.lastChange !== undefined;
+  return salvage === true || (mayHaveOthers && (identity.founding === null || others.length > 0));
 }
 
 /** A sector can go bad between an inspection and the confirming of its tail. The next inspection ends the log there. */

@@ -7,4 +7,4 @@ export { Reserve } from "./reserve.js";
 export { StoreDamaged, StoreError } from "./store-error.js";
 export type { StoreLocation } from "./store-files.js";
 export { lockDirectory, lockStore, type StoreLock } from "./store-lock.js";
-export { type Finding, type StoreReport, verifyStore } from "./verify.js";
+export { type Finding, type StoreReport, verifyStore, viewLog } from "./verify.js";

@@ -1,6 +1,6 @@
-import type { HardState, LogIndex } from "@ordomq/raft";
+import type { Entry, HardState, LogIndex, LogPoint, LogStart } from "@ordomq/raft";
 import { readCheckpoint } from "./checkpoint.js";
-import { describeLoss } from "./envelope.js";
+import { describeLoss, type Lost } from "./envelope.js";
 import { type Identity, readIdentities } from "./identity.js";
 import { SegmentedLog } from "./segmented-log.js";
 import { readStart } from "./start-file.js";
@@ -22,9 +22,53 @@ export interface StoreReport {
   readonly findings: Finding[];
 }
 
+/** The sound part of a log. */
+export interface LogView {
+  readonly identity: Identity;
+  /** Null if the vote file is lost. */
+  readonly hardState: HardState | null;
+  /** The log once reached this far. */
+  readonly mark: LogIndex;
+  readonly start: LogStart | null;
+  readonly last: LogPoint;
+  readonly read: (index: LogIndex) => Promise<Entry | undefined>;
+}
+
+/** Checks every entry, and changes nothing. */
+export async function viewLog<T>(
+  location: StoreLocation,
+  identity: Identity,
+  use: (view: LogView) => Promise<T>,
+): Promise<T> {
+  const { log, start } = await inspectAll(location, identity);
+  try {
+    const vote = await VoteFile.read(location.disk, pathOf(location, "vote"));
+    const { hardState = null, mark } = typeof vote === "string" ? {} : vote;
+    return await use({
+      identity,
+      hardState,
+      mark: Math.max(mark?.index ?? 0, hardState?.owed?.index ?? 0),
+      start: typeof start === "string" ? null : start,
+      last: log.pointAt(log.lastIndex),
+      read: async (index) => (await log.read(index, 0, index))[0],
+    });
+  } finally {
+    await log.release();
+  }
+}
+
+async function inspectAll(
+  location: StoreLocation,
+  { storeId }: Identity,
+): Promise<{ log: SegmentedLog; start: LogStart | Lost }> {
+  const start = await readStart(location);
+  const home = { disk: location.disk, directory: location.logDirectory, storeId, trustMaps: false };
+  return { start, log: await SegmentedLog.inspect(home, Infinity, typeof start === "string" ? null : start) };
+}
+
 /** Checks every entry and every file that a node relies on, and changes nothing. */
 export async function verifyStore(location: StoreLocation): Promise<StoreReport> {
-  const { disk, logDirectory } = location;
+  const { disk } = location;
   const { identity, lost } = await readIdentities(location);
   const findings: Finding[] = lost.map(({ path, how }) => ({
     path,
@@ -39,9 +83,7 @@ export async function verifyStore(location: StoreLocation): Promise<StoreReport>
   const hardState = typeof vote === "string" ? null : vote.hardState;
   if (identity === null) return { identity, hardState, soundThrough: 0, findings };
 
-  const home = { disk, directory: logDirectory, storeId: identity.storeId, trustMaps: false };
-  const start = await readStart(location);
-  const log = await SegmentedLog.inspect(home, Infinity, typeof start === "string" ? null : start);
+  const { log, start } = await inspectAll(location, identity);
   await log.release();
   if (start === "unsound" || start === "unreadable") {
     findings.push({ path: startPath(location), problem: describeLoss(start), local: log.lastIndex > 0 });

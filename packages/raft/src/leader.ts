@@ -130,7 +130,10 @@ export class Leader {
   /** Whatever was in flight to the peer may have been lost with its connection. */
   reconnected(id: NodeId): void {
     const peer = this.#peers.get(id);
-    if (peer !== undefined) this.#sendAppend(id, peer, []);
+    if (peer !== undefined) {
+      peer.toldStart = 0;
+      this.#sendAppend(id, peer, []);
+    }
     this.#heartbeatDue = true;
   }
 
@@ -261,14 +264,20 @@ export class Leader {
   #replicate(id: NodeId, peer: Progress): void {
     const { config, term, emit } = this.#context;
     if (peer.nextIndex <= this.#log.startIndex) return this.#answers(peer) ? this.#sendStart(id, peer) : undefined;
+    const spared = this.#context.spared.has(id) && !this.#isNeeded(id);
+    // It gets no entry that moves the start, and could not free its disk otherwise.
+    if (spared && peer.toldStart < this.#log.startIndex) {
+      peer.toldStart = this.#log.startIndex;
+      this.#context.send(id, { kind: "install", start: this.#log.start ?? undefined });
+    }
     if (peer.probe === "due") {
       peer.probe = "sent";
       this.#sendAppend(id, peer, []);
     }
+    if (spared) return;
     while (
       peer.probe === null &&
       !peer.loading &&
-      !this.#context.spared.has(id) &&
       peer.nextIndex <= this.#log.lastIndex &&
       peer.inflightBytes < config.maxInflightBytes
     ) {

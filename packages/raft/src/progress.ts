@@ -10,6 +10,8 @@ export class Progress {
   loading = false;
   /** How many more bytes may be read from the disk for it. */
   allowance = 0;
+  /** The last start that it was sent while it was spared. */
+  toldStart = 0;
   heardRecently = false;
   /** The leader's tick at its last reply. */
   heardAtTick = -Infinity;

@@ -129,7 +129,7 @@ export class Raft {
     this.#startAt({ ...start, members: log.membersAt(start.index) });
   }
 
-  /** While it leads, this node sends these peers no entries, though it does send a new start. */
+  /** While it leads, this node sends these peers no entries unless a majority needs them, though it does send a new start. */
   spare(ids: readonly NodeId[]): void {
     this.#spared.clear();
     for (const id of ids) this.#spared.add(id);
@@ -381,7 +381,8 @@ export class Raft {
   #onInstall({ from, start }: MessageOf<"install">): void {
     this.#follow(from);
     if (start === undefined) return;
-    if (!this.#log.holds(start.index, start.term)) this.#startAt(start);
+    if (this.#log.holds(start.index, start.term)) this.compact(start);
+    else this.#startAt(start);
     this.#promise(from, { kind: "appendAccepted", matchIndex: start.index, recoveringStore: this.#recoveringStore });
   }
 

@@ -81,6 +81,7 @@ export class Steward implements Tenant {
 
   onTenureEnd(): void {
     this.#timer.cancel();
+    this.#premises.replica.spare([]);
   }
 
   #look(): void {

@@ -1,5 +1,14 @@
 /** Has a stopped node's store go on as a group of its own. */
-import { CommitLog, type CommitLogOptions, readIdentities, StoreError } from "@ordomq/commitlog";
+import { join } from "node:path";
+import {
+  CommitLog,
+  type CommitLogOptions,
+  type Identity,
+  readIdentities,
+  StoreError,
+  type StoreLocation,
+  viewLog,
+} from "@ordomq/commitlog";
 import { encodeMembers, type LogIndex } from "@ordomq/raft";
 import { decodeCommand, encodeCommand } from "../state/command.js";
 
@@ -8,7 +17,6 @@ const LOOK_BACK = 1000;
 
 /** What the store would go on from. */
 export interface Remains {
-  readonly nodeId: string;
   readonly lastIndex: LogIndex;
   readonly lastTerm: number;
   /** Null if nothing has been written. */
@@ -27,44 +35,53 @@ export interface Rebirth {
   readonly nowMs: number;
 }
 
-/** Opens the store under whichever node id it has, and however damaged its log is. */
-export async function openAsItIs(options: CommitLogOptions): Promise<CommitLog> {
-  const { identity } = await readIdentities(options);
-  if (identity?.founding) return CommitLog.open({ ...options, nodeId: identity.nodeId, salvage: true });
-  throw new StoreError("STORE_FOREIGN", `${options.rootDirectory} holds no store of a group, nor a whole backup`);
+async function identityOf(location: StoreLocation): Promise<Identity> {
+  const { identity } = await readIdentities(location);
+  if (identity?.founding) return identity;
+  throw new StoreError("STORE_FOREIGN", `${location.rootDirectory} holds no store of a group, nor a whole backup`);
 }
 
-/** Throws if the store cannot go on at all. */
-export async function describeRemains(store: CommitLog): Promise<Remains> {
-  const { identity, lastIndex, hardState, start, termStarts } = store;
-  if (lastIndex < (start?.decidedAt ?? 0)) {
-    throw new StoreError(
-      "STORE_DAMAGED",
-      "the store has a checkpoint without the log that must follow it; use another, or a backup",
-    );
-  }
-  let lastWrittenAtMs: number | null = null;
-  for (
-    let index = lastIndex;
-    index > Math.max(start?.index ?? 0, lastIndex - LOOK_BACK) && lastWrittenAtMs === null;
-    index--
-  ) {
-    const [entry] = await store.read(index, 0, index);
-    if (entry?.kind === "command") lastWrittenAtMs = decodeCommand(entry.data).timeMs;
-  }
-  return {
-    nodeId: identity.nodeId,
-    lastIndex,
-    lastTerm: termStarts.at(-1)?.term ?? 0,
-    lastWrittenAtMs,
-    lostEntries: Math.max(0, (hardState.owed?.index ?? 0) - lastIndex),
-    incomplete: hardState.recovering,
-  };
+/** Changes nothing. Throws if the store cannot go on at all. */
+export async function describeRemains(location: StoreLocation): Promise<Remains> {
+  return viewLog(location, await identityOf(location), async ({ hardState, mark, start, last, read }) => {
+    if (last.index < (start?.decidedAt ?? 0)) {
+      throw new StoreError(
+        "STORE_DAMAGED",
+        "the store has a checkpoint without the log that must follow it; use another, or a backup",
+      );
+    }
+    let lastWrittenAtMs: number | null = null;
+    for (
+      let index = last.index;
+      index > Math.max(start?.index ?? 0, last.index - LOOK_BACK) && lastWrittenAtMs === null;
+      index--
+    ) {
+      const entry = await read(index);
+      if (entry?.kind === "command") lastWrittenAtMs = decodeCommand(entry.data).timeMs;
+    }
+    return {
+      lastIndex: last.index,
+      lastTerm: last.term,
+      lastWrittenAtMs,
+      lostEntries: Math.max(0, mark - last.index),
+      incomplete: hardState?.recovering === true,
+    };
+  });
+}
+
+/** Opens the store under whichever node id it has, and gives up whatever follows damage in its log. */
+export async function openAsItIs(options: CommitLogOptions): Promise<CommitLog> {
+  const { disk, logDirectory } = options;
+  const { nodeId } = await identityOf(options);
+  // What a map covers is not checked on opening.
+  for (const name of await disk.list(logDirectory))
+    if (name.endsWith(".map")) await disk.remove(join(logDirectory, name));
+  return CommitLog.open({ ...options, nodeId, salvage: true });
 }
 
 /** All that the log holds counts as committed from here on. Doing this again completes an attempt that was cut short. */
 export async function recover(store: CommitLog, { nodeId, peerAddress, groupId, nowMs }: Rebirth): Promise<void> {
-  const { lastTerm } = await describeRemains(store);
+  const lastTerm = store.termStarts.at(-1)?.term ?? 0;
   const { storeId, founding } = store.identity;
   const incarnation = Math.max(nowMs, (founding?.incarnation ?? 0) + 1);
   // First of all, the old group and this store must stop knowing each other.

@@ -35,12 +35,13 @@ export class AddressBook {
     return this.configured.get(id) || stored || peerAddress;
   }
 
-  /** Throws if another store is running under that id. */
-  meet(hello: PeerHello): void {
+  /** Throws if another store is running under that id, unless this one is where the member should be. */
+  meet(hello: PeerHello, members: readonly Member[]): void {
     const { from, storeId, peerAddress } = hello;
     const before = this.get(from);
     const rival = before !== undefined && before.hello.storeId !== storeId && before.hello.peerAddress !== peerAddress;
-    if (rival && this.#clock.now() - before.heardAtMs < RUNNING_MS) {
+    const expected = members.some(({ id, address }) => id === from && address === peerAddress);
+    if (rival && !expected && this.#clock.now() - before.heardAtMs < RUNNING_MS) {
       throw new OrdoError(
         "INVALID_ARGUMENT",
         `two nodes have the id ${from}: ${before.hello.peerAddress} and ${peerAddress}`,

@@ -4,6 +4,7 @@ import { Formation, type NodeId } from "@ordomq/raft";
 import { membersOf } from "../config.js";
 import type { Context } from "../context.js";
 import { helloTo } from "./handshake.js";
+import { kinWithData, type Seeker } from "./kin.js";
 import type { Peers } from "./peers.js";
 
 const ASK_EVERY_MS = 100;
@@ -11,13 +12,8 @@ const ASK_TIMEOUT_MS = 2000;
 const FIRST_REPORT_MS = 1000;
 const REPORT_EVERY_MS = 10_000;
 
-/** Asks the peers until a node with a new store knows its group, and records that. Returns early once `stopped`. */
-export async function joinGroup(
-  context: Context,
-  store: CommitLog,
-  peers: Peers,
-  stopped: () => boolean,
-): Promise<void> {
+/** Asks the peers until a node with a new store knows its group, and records that. Returns early once it is stopped. */
+export async function joinGroup(context: Context, store: CommitLog, peers: Peers, seeker: Seeker): Promise<void> {
   const { config, clock, network, log } = context;
   const formation = new Formation({ nodeId: config.nodeId, storeId: store.identity.storeId }, membersOf(config));
   const changes = new Changes(clock);
@@ -39,8 +35,23 @@ export async function joinGroup(
 
   const decide = (): ReturnType<Formation["outcome"]> =>
     formation.outcome(store.hardState.recovering || config.joins ? null : Math.max(1, clock.wallNow()));
-  for (let reportAtMs = clock.now() + FIRST_REPORT_MS; !stopped();) {
+  for (let reportAtMs = clock.now() + FIRST_REPORT_MS; !seeker.stopped;) {
     const outcome = decide();
+    // A second group of this name would serve empty topics, and take the name from the nodes that have the messages.
+    const running = outcome?.founding.groupId === store.identity.storeId ? await kinWithData(context, seeker) : [];
+    if (seeker.stopped) return;
+    if (running.length > 0) {
+      const remedy = config.mode === "raft" ? "list them in dLegerPeers" : "promote a slave with `ordo store recover`";
+      if (clock.now() >= reportAtMs) {
+        reportAtMs = clock.now() + REPORT_EVERY_MS;
+        log.error(
+          { running },
+          `this store is empty, and other nodes of ${config.brokerName} have data; ${remedy}, or give this broker another brokerName`,
+        );
+      }
+      await changes.until(() => false, FIRST_REPORT_MS);
+      continue;
+    }
     if (outcome !== null) {
       await store.join(outcome.founding, outcome.recovering);
       if (outcome.recovering && config.joins) log.info("the node has found its group, and is filled by the leader");

@@ -1,11 +1,10 @@
-/** A master and its slaves have no list of each other. They meet through the name servers. */
+/** Finds the other nodes of a broker name through the name servers. A master and its slaves have no list of each other. */
 import { BrokerDefinition, Changes, type Member, NameServerDefinition } from "@ordomq/protocol";
 import type { Context } from "../context.js";
 
 export const MASTER_ID = "n0";
 const TIMEOUT_MS = 1000;
 const LOOK_EVERY_MS = 1000;
-const REPORT_EVERY_LOOKS = 10;
 
 /** The other nodes that any name server lists under this broker name, those of the newest incarnation first. */
 async function findKin({ config, network }: Context, nameServers: readonly string[]): Promise<Member[]> {
@@ -44,22 +43,13 @@ export async function seekMaster(
   }
 }
 
-/** For a master with a new store. It would serve empty topics, and take the name from the nodes that have the messages. */
-export async function awaitNoKin(context: Context, seeker: Seeker): Promise<void> {
-  const { config, network, log } = context;
+/** The addresses of other nodes that run under this broker name, and belong to a group. */
+export async function kinWithData(context: Context, seeker: Seeker): Promise<string[]> {
+  const { config, network } = context;
   const hasData = ({ address }: Member): Promise<string | []> =>
     network.call(address, BrokerDefinition.methods.getStatus, {}, TIMEOUT_MS).then(
       ({ brokerName, incarnation }) => (brokerName === config.brokerName && incarnation > 0 ? address : []),
       () => [],
     );
-  for (let looks = 0; !seeker.stopped; looks++, await rest(context)) {
-    const running = (await Promise.all((await findKin(context, seeker.nameServers)).map(hasData))).flat();
-    if (running.length === 0) return;
-    if (looks % REPORT_EVERY_LOOKS !== 0) continue;
-    const remedy = "promote a slave with `ordo store recover`, or give this broker another brokerName";
-    log.error(
-      { running },
-      `this master's store is empty, and other nodes of ${config.brokerName} have data; ${remedy}`,
-    );
-  }
+  return (await Promise.all((await findKin(context, seeker.nameServers)).map(hasData))).flat();
 }

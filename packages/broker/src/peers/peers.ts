@@ -234,7 +234,7 @@ export class Peers implements Self {
   #meet(hello: PeerHello): void {
     checkHello(hello, this);
     const moved = this.book.get(hello.from)?.hello.clientAddress !== hello.clientAddress;
-    this.book.meet(hello);
+    this.book.meet(hello, this.#members);
     if (moved) this.#owner.onMembersChanged();
   }
 

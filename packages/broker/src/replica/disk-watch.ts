@@ -10,7 +10,7 @@ const BRIM = { bytes: 256 * 1024 * 1024, percent: 2 } as const;
 export class DiskWatch {
   readonly #context: Context;
   readonly #reserve: Reserve;
-  #level: DiskLevel = { usedPercent: 0, full: false, brimming: false };
+  #level: DiskLevel = { usedPercent: 0, full: false, brimming: false, freeBytes: 0 };
   #timer: Timer | null = null;
   #stopped = false;
 
@@ -38,7 +38,12 @@ export class DiskWatch {
     const about = { usedPercent: Math.round(usedPercent), limit: config.retention.fullPercent };
     if (full && !this.#level.full) log.error(about, "the disk is full; free some space, or shorten fileReservedTime");
     if (!full && this.#level.full) log.info(about, "the disk has room again");
-    this.#level = { usedPercent, full, brimming };
+    this.#level = {
+      usedPercent,
+      full,
+      brimming,
+      freeBytes: Math.min(...spaces.map((space) => space.freeBytes), Number.MAX_SAFE_INTEGER),
+    };
     if (!full && !brimming) await this.#reserve.refill();
     if (!this.#stopped) this.#timer = clock.after(LOOK_EVERY_MS, () => void this.start().catch(halt));
   }

@@ -16,9 +16,14 @@ interface HeldRecord {
 
 /**
  * Has the entries through this one expire. It applies them once more, to a state of its own, which gives the checkpoint
- * for the new start, and shows each held message that must first be moved out of them.
+ * for the new start, and shows each held message that must first be moved out of them. A dry run only
+ * finds the sizes.
  */
-export async function moveStart(office: Office, through: LogIndex): Promise<{ bytes: number; keptBytes: number }> {
+export async function moveStart(
+  office: Office,
+  through: LogIndex,
+  dryRun: boolean = false,
+): Promise<{ bytes: number; keptBytes: number }> {
   const { context, tenure, dispatcher, premises } = office;
   const { start } = premises.store;
   const state = new StateMachine(context.config.brokerName, start?.state ?? null);
@@ -39,9 +44,10 @@ export async function moveStart(office: Office, through: LogIndex): Promise<{ by
       sizes.bytes += data.length;
       last = { index, term };
     }
-    sizes.keptBytes += await holdAgain(office, held);
+    sizes.keptBytes += await holdAgain(office, held, dryRun);
     await new Promise<void>((resolve) => context.clock.defer(resolve));
   }
+  if (dryRun) return sizes;
   const checkpoint = state.save();
   if (checkpoint.length > LIMITS.bodyBytes) {
     throw new OrdoError(
@@ -65,7 +71,7 @@ function placeOf({ entryIndex, position }: Held): string {
 }
 
 /** Appends those again that are still pending in these very entries, and returns their size. */
-function holdAgain(office: Office, stored: readonly HeldRecord[]): Promise<number> {
+function holdAgain(office: Office, stored: readonly HeldRecord[], dryRun: boolean): Promise<number> {
   const { tenure, reader, claims } = office;
   const records = new Map(stored.map(({ held, record }) => [placeOf(held), record]));
   return claims.holding(
@@ -83,7 +89,7 @@ function holdAgain(office: Office, stored: readonly HeldRecord[]): Promise<numbe
       );
       const held = [...new Map(pending.map((each) => [placeOf(each), each])).values()];
       const bytes = Buffer.concat(held.flatMap((each) => records.get(placeOf(each)) ?? []));
-      if (held.length > 0) await tenure.commit({ $case: "holdAgain", value: { held } }, bytes);
+      if (held.length > 0 && !dryRun) await tenure.commit({ $case: "holdAgain", value: { held } }, bytes);
       return bytes.length;
     },
   );

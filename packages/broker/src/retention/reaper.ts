@@ -50,10 +50,19 @@ export class Reaper implements Tenant {
     const usedPercent = Math.max(...disks.map(({ disk }) => disk?.usedPercent ?? 0));
     const forced = usedPercent >= forcedPercent;
     if (!forced && usedPercent < urgentPercent && !hours.includes(new Date(nowMs).getHours())) return 1;
+    // A node that brims is spared new entries, unless all do.
+    const levels = disks.flatMap(({ disk }) => disk ?? []);
+    const room =
+      Math.min(
+        ...levels
+          .filter(({ brimming }) => !brimming || levels.every((each) => each.brimming))
+          .map(({ freeBytes }) => freeBytes),
+      ) / 2;
+    const segments = Math.min(MOST_SEGMENTS_A_STEP, Math.floor(room / context.config.segmentBytes));
     const ends = premises.store.segmentStarts
       .map((first) => first - 1)
       .filter((end) => end > tenure.state.logStart && end < premises.replica.readableIndex)
-      .slice(0, MOST_SEGMENTS_A_STEP);
+      .slice(0, Math.max(1, segments));
     let expired: LogIndex | undefined;
     for (const end of ends) {
       if ((await this.#timeOf(end)) + keepMs > nowMs) break;
@@ -62,6 +71,14 @@ export class Reaper implements Tenant {
     const through = expired ?? (forced ? ends[0] : undefined);
     if (through === undefined) return 1;
     await steward.require("moveStart");
+    // Held messages are appended again before their segment goes. A disk that ran out midway could commit nothing more.
+    if (segments === 0 && (await moveStart(this.#office, through, true)).keptBytes > room) {
+      context.log.warn(
+        { through },
+        "expired messages are not deleted, since the disks have no room to move the delayed ones among them",
+      );
+      return FUTILE_REST;
+    }
     const { bytes, keptBytes } = await moveStart(this.#office, through);
     const about = { through, bytes, keptBytes };
     if (expired === undefined)
@@ -74,8 +91,12 @@ export class Reaper implements Tenant {
   /** A log time that this entry is no younger than. */
   async #timeOf(index: LogIndex): Promise<number> {
     const { tenure, premises } = this.#office;
-    const entries = await premises.replica.read(index, 4096, premises.replica.readableIndex);
-    const command = entries?.find(({ kind }) => kind === "command");
-    return command === undefined ? tenure.state.timeMs : decodeCommand(command.data).timeMs;
+    for (let from = index; ;) {
+      const entries = (await premises.replica.read(from, 4096, premises.replica.readableIndex)) ?? [];
+      const command = entries.find(({ kind }) => kind === "command");
+      if (command !== undefined) return decodeCommand(command.data).timeMs;
+      if (entries.length === 0) return tenure.state.timeMs;
+      from += entries.length;
+    }
   }
 }

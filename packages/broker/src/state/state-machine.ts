@@ -17,6 +17,7 @@ import {
   Snapshot,
   splitRecords,
   type StoreBatch,
+  type Topic,
 } from "@ordomq/protocol";
 import type { LogIndex } from "@ordomq/raft";
 import { COMMAND_FORMAT_VERSION, type DecodedCommand, TooNew } from "./command.js";
@@ -135,7 +136,7 @@ export class StateMachine {
     if (ROUTE_CHANGES.has(change.$case)) observe({ kind: "routes" });
     switch (change.$case) {
       case "createTopic":
-        return this.topics.create(change.value, index);
+        return this.#createTopic(change.value, index);
       case "changeTopic":
         return this.#changeTopic(change.value, index);
       case "deleteTopic":
@@ -206,6 +207,13 @@ export class StateMachine {
       case "redrive":
         return this.#redrive(change.value);
     }
+  }
+
+  #createTopic(topic: Topic, index: LogIndex): Result {
+    const result = this.topics.create(topic, index);
+    const hosted = this.topics.get(topic.name);
+    if (hosted !== undefined) this.subscriptions.grow(hosted);
+    return result;
   }
 
   #changeTopic(change: ChangeTopic, index: LogIndex): Result {
@@ -347,6 +355,7 @@ export class StateMachine {
     const revived = letters.filter(({ offset, origin, keyHash }) => {
       if (origin === undefined || redriven.has(offset)) return false;
       if (redriven.ranges >= MAX_REDRIVEN_RANGES && redriven.nextMissing(0) !== offset) return false;
+      if (origin.queueId >= (this.topics.shardOf(origin.topic)?.readQueues ?? 0)) return false;
       const progress = this.subscriptions.queues({ group, ...origin })[origin.queueId];
       if (origin.offset < (this.topics.get(origin.topic)?.queueStarts[origin.queueId] ?? Infinity)) return false;
       if (progress?.revive(origin.offset, keyHash) !== true) return false;

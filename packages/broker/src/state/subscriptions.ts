@@ -141,12 +141,12 @@ export class Subscriptions {
     if (subscription !== undefined && isAbandoned(subscription, command.idleSinceMs)) this.delete(subscription);
   }
 
-  /** Every group gets all of a queue that is added to its topic. */
+  /** Every group gets all of a queue that is added to its topic, and of a topic that it has waited for. */
   grow({ topic, queueStarts }: HostedTopic): void {
     for (const subscription of this.ofTopic(topic?.name ?? "")) {
       const { queues } = subscription;
       const added = queueStarts.slice(queues.length).map((floor) => new Progress({ floor, epoch: this.#lastEpoch }));
-      if (queues.length > 0) this.#put({ ...subscription, queues: [...queues, ...added] });
+      this.#put({ ...subscription, queues: [...queues, ...added] });
     }
   }
 

@@ -25,8 +25,8 @@ export interface RecoverOptions {
 
 export async function recoverStore({ configFile, yes }: RecoverOptions): Promise<void> {
   const { config, options } = await nodeOf(configFile);
-  await withStore(existing(options), openAsItIs, async (store) => {
-    describe(await describeRemains(store));
+  const ask = async (): Promise<CommitLog> => {
+    describe(await describeRemains(options));
     say();
     say("Whatever the group acknowledged after that is lost, and acknowledgements since then are forgotten.");
     say(
@@ -34,8 +34,9 @@ export async function recoverStore({ configFile, yes }: RecoverOptions): Promise
     );
     say("Stop the group's other nodes for good first: one that still leads would go on taking sends.");
     if (!yes) throw new CliError("nothing was done; add --yes to go on from this store");
-    await beginAnew(store, config);
-  });
+    return openAsItIs(options);
+  };
+  await withStore(existing(options), ask, (store) => beginAnew(store, config));
 }
 
 export async function restore(backup: string, { configFile }: RecoverOptions): Promise<void> {
@@ -47,7 +48,7 @@ export async function restore(backup: string, { configFile }: RecoverOptions): P
       options,
       () => copyLog(options, pagesOf(copy)),
       async (store) => {
-        describe(await describeRemains(copy));
+        describe(await describeRemains(source));
         await beginAnew(store, config);
       },
     ),
