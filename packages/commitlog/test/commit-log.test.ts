@@ -42,7 +42,7 @@ describe("commitlog", () => {
     await first.saveCheckpoint(checkpoint);
     await first.close();
 
-    const log = await open(nodeDisk, { ...options, newStoreId: "unused" });
+    const log = await open(nodeDisk, { ...options, newStoreId: "unused", refillable: true });
     defer(() => log.close());
     expect(log.identity).to.deep.include({ storeId: "store-a", founding: FOUNDING });
     expect(log.hardState).to.deep.equal(hardState);
