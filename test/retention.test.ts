@@ -142,6 +142,25 @@ describe("retention", () => {
     expect(cluster.nowMs - beganAtMs).to.be.within(20_000, 60_000);
   });
 
+  for (const skewMs of [-3_600_000, 3_600_000]) {
+    it(`keeps a message for its time, and no longer, if it was stored while one of two clocks was ${skewMs} ms off`, async () => {
+      const { cluster, fill, queue } = await withRetention();
+      const [wrong, down] = cluster.others(await cluster.leader());
+      down.kill();
+      for (const node of cluster.others(down)) node.kill();
+      await cluster.startNodes(cluster.others(down));
+      wrong.process.wallSkewMs = skewMs;
+      await cluster.pass(60_000);
+      await fill(20);
+      wrong.process.wallSkewMs = 0;
+      await cluster.startNodes([down]);
+      await cluster.pass(25_000);
+      expect((await queue()).minOffset).to.equal(0);
+      await cluster.pass(10_000);
+      expect((await queue()).minOffset).to.be.above(10);
+    });
+  }
+
   it("goes past a segment that ends in a change of members", async () => {
     const { cluster, fill, send, admin, queue } = await withRetention();
     const { store } = await cluster.leader();

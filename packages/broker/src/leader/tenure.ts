@@ -93,7 +93,7 @@ export class Tenure {
   propose(change: Change, done: (result: Result) => void, records?: Uint8Array): void {
     if (this.#ended) return;
     this.#timeMs = Math.max(this.#timeMs, this.#clock.now());
-    const data = encodeCommand(this.#timeMs, change, records);
+    const data = encodeCommand(this.#timeMs, change, records, this.#clock.doubtAbout(this.#timeMs));
     const index = this.#replica.propose(this.term, data);
     if (index === null) return this.end();
     const bytes = data.length + PROPOSAL_OVERHEAD_BYTES;

@@ -60,6 +60,14 @@ export class MajorityClock {
     return Math.max(0, Math.ceil(Math.min(most, ...readings.filter((ms) => ms >= least))));
   }
 
+  /** How much later than this it may be: up to the time that a majority's clocks have not passed. */
+  doubtAbout(timeMs: number): number {
+    const readings = this.#readings();
+    const newest = Math.max(...readings);
+    const latest = -reachedByQuorum(readings.map((ms) => (ms === -Infinity ? -newest : -ms)));
+    return latest - timeMs > LOG_LEAD_MS ? Math.ceil(latest - timeMs) : 0;
+  }
+
   /** A peer that has not been heard has reached no time at all. */
   #readings(): number[] {
     const readings = [this.#clock.wallNow()];

@@ -8,6 +8,7 @@ import { moveStart } from "./move-start.js";
 const MOST_SEGMENTS_A_STEP = 8;
 /** The rest after a forced step that had to keep most of what it removed, in checks. */
 const FUTILE_REST = 60;
+const CLOCK_SLACK_MS = 10_000;
 
 /** Decides when the oldest segments of the log go. Every replica then lets go of the same entries. */
 export class Reaper implements Tenant {
@@ -88,13 +89,17 @@ export class Reaper implements Tenant {
     return expired === ends[MOST_SEGMENTS_A_STEP - 1] && expired !== undefined ? 0 : 1;
   }
 
-  /** A log time that this entry is no younger than. */
+  /** A time that this entry is no younger than. */
   async #timeOf(index: LogIndex): Promise<number> {
     const { tenure, premises } = this.#office;
     for (let from = index; ;) {
       const entries = (await premises.replica.read(from, 4096, premises.replica.readableIndex)) ?? [];
       const command = entries.find(({ kind }) => kind === "command");
-      if (command !== undefined) return decodeCommand(command.data).timeMs;
+      if (command !== undefined) {
+        const { timeMs, doubtMs } = decodeCommand(command.data);
+        // A time that has still not come was a fast clock's.
+        return timeMs + doubtMs > tenure.wallMs + CLOCK_SLACK_MS ? timeMs : timeMs + doubtMs;
+      }
       if (entries.length === 0) return tenure.state.timeMs;
       from += entries.length;
     }

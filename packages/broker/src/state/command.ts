@@ -29,12 +29,18 @@ export function formatOf(kind: Change["$case"]): number {
 
 export interface DecodedCommand {
   readonly timeMs: number;
+  readonly doubtMs: number;
   readonly change: Change;
   readonly records: Buffer;
 }
 
-export function encodeCommand(timeMs: number, change: Change, records: Uint8Array = new Uint8Array(0)): Buffer {
-  const command = encode(Command, { timeMs, change });
+export function encodeCommand(
+  timeMs: number,
+  change: Change,
+  records: Uint8Array = new Uint8Array(0),
+  doubtMs: number = 0,
+): Buffer {
+  const command = encode(Command, { timeMs, doubtMs, change });
   const data = Buffer.allocUnsafe(PREFIX_BYTES + command.length + records.length);
   data.writeUInt8(COMMAND_FORMAT_VERSION, 0);
   data.writeUInt32LE(command.length, 1);
@@ -48,9 +54,9 @@ export function decodeCommand(bytes: Uint8Array): DecodedCommand {
   const data = asBuffer(bytes);
   if (data[0] === COMMAND_FORMAT_VERSION) {
     const end = PREFIX_BYTES + data.readUInt32LE(1);
-    const { timeMs, change } = Command.decode(data.subarray(PREFIX_BYTES, end));
+    const { timeMs, doubtMs, change } = Command.decode(data.subarray(PREFIX_BYTES, end));
     const known = change !== undefined && (change.$case !== "raiseFormat" || change.value <= LOG_FORMAT);
-    if (known) return { timeMs, change, records: data.subarray(end) };
+    if (known) return { timeMs, doubtMs, change, records: data.subarray(end) };
   }
   throw new TooNew("log");
 }
