@@ -1,23 +1,16 @@
 /** Measures a group's memory with a million pending delayed messages, and how late timers fire. docs/performance.md has the method. */
-import { execFileSync } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
-import type { LocalCluster } from "@ordomq/toolkit";
 import type { Client } from "ordomq";
-import { withGroup } from "./group.js";
+import { OrdoMQ } from "./contenders/ordomq.js";
+import { peakMegabytes } from "./measures.js";
+import { beginBenchmark } from "./scratch.js";
 
 const PENDING = 1_000_000;
 const BODY = randomBytes(1024);
 const HOUR_MS = 3_600_000;
 const LIGHT_LOAD = { perSecond: 100, seconds: 30, longestDelayMs: 3000 } as const;
 const TARGETS = { megabytes: 300, lateMs: 100 } as const;
-
-/** The greatest resident size among the brokers that run. */
-function megabytesOf({ brokers }: LocalCluster): number {
-  const pids = brokers.flatMap(({ pid }) => pid ?? []).join();
-  const kibibytes = execFileSync("ps", ["-o", "rss=", "-p", pids], { encoding: "utf8" }).trim().split(/\s+/);
-  return (Math.max(...kibibytes.map(Number)) * 1024) / 1e6;
-}
 
 async function fill(client: Client): Promise<void> {
   const producer = client.producer();
@@ -50,37 +43,37 @@ async function lateness(client: Client): Promise<number[]> {
   return lateMs.toSorted((a, b) => a - b);
 }
 
-await withGroup(async (cluster, client) => {
-  await client.admin.createTopic({ topic: "later", queues: 8 });
-  let met = true;
-  const phase = async (label: string, work: () => Promise<string>): Promise<void> => {
-    let peak = megabytesOf(cluster);
-    const sampler = setInterval(() => (peak = Math.max(peak, megabytesOf(cluster))), 1000);
-    const result = await work().finally(() => clearInterval(sampler));
-    met &&= peak < TARGETS.megabytes;
-    console.log(`${label.padEnd(36)}${peak.toFixed(0).padStart(5)} MB at most   ${result}`);
-  };
-  const timers = async (): Promise<string> => {
-    const lateMs = await lateness(client);
-    const [least = NaN, p50, p99 = NaN, most] = [0, 0.5, 0.99, 1].map(
-      (share) => lateMs[Math.round(share * (lateMs.length - 1))],
-    );
-    met &&= least >= 0 && p99 <= TARGETS.lateMs;
-    return `ms late: least ${least}, p50 ${p50}, p99 ${p99}, most ${most}`;
-  };
-  await phase("timers, with none pending", timers);
-  await phase(`sending ${PENDING} delayed messages`, async () => {
-    const startMs = performance.now();
-    await fill(client);
-    return `${Math.round((PENDING * 1000) / (performance.now() - startMs))} sends/s`;
-  });
-  await phase("timers, with those pending", timers);
-  const leader = await cluster.leader(client);
-  await leader.stop("SIGKILL");
-  await cluster.start([leader]);
-  await phase("the same after kill -9 of the leader", timers);
-  console.log(
-    `\nTargets of under ${TARGETS.megabytes} MB, none early, and p99 within ${TARGETS.lateMs} ms: ${met ? "met" : "MISSED"}`,
+const group = await OrdoMQ.start(beginBenchmark());
+const { cluster, client } = group;
+await client.admin.createTopic({ topic: "later", queues: 8 });
+let met = true;
+const phase = async (label: string, work: () => Promise<string>): Promise<void> => {
+  const result = work();
+  const peak = await peakMegabytes(cluster, result);
+  met &&= peak < TARGETS.megabytes;
+  console.log(`${label.padEnd(36)}${peak.toFixed(0).padStart(5)} MB at most   ${await result}`);
+};
+const timers = async (): Promise<string> => {
+  const lateMs = await lateness(client);
+  const [least = NaN, p50, p99 = NaN, most] = [0, 0.5, 0.99, 1].map(
+    (share) => lateMs[Math.round(share * (lateMs.length - 1))],
   );
-  return met;
+  met &&= least >= 0 && p99 <= TARGETS.lateMs;
+  return `ms late: least ${least}, p50 ${p50}, p99 ${p99}, most ${most}`;
+};
+await phase("timers, with none pending", timers);
+await phase(`sending ${PENDING} delayed messages`, async () => {
+  const startMs = performance.now();
+  await fill(client);
+  return `${Math.round((PENDING * 1000) / (performance.now() - startMs))} sends/s`;
 });
+await phase("timers, with those pending", timers);
+const leader = await cluster.leader(client);
+await leader.stop("SIGKILL");
+await cluster.start([leader]);
+await phase("the same after kill -9 of the leader", timers);
+console.log(
+  `\nTargets of under ${TARGETS.megabytes} MB, none early, and p99 within ${TARGETS.lateMs} ms: ${met ? "met" : "MISSED"}`,
+);
+if (!met) process.exitCode = 1;
+await group.stop();

@@ -11,18 +11,10 @@ import {
 import { quoted, splitList } from "@ordomq/protocol";
 import { whole } from "@ordomq/toolkit";
 import { type Command, InvalidArgumentError, Option } from "commander";
+import { durationOption } from "./options.js";
 import { ORDO_PATH } from "./ordo-path.js";
 
 const FAULT_NAMES = namesOf(CHAOS_FAULTS);
-const SECONDS_PER = { "": 1, s: 1, m: 60, h: 3600 } as const;
-
-function parseDuration(text: string): number {
-  const unit = namesOf(SECONDS_PER).findLast((each) => text.endsWith(each)) ?? "";
-  const seconds = /^\d+(\.\d+)?[smh]?$/.test(text) ? Math.round(Number.parseFloat(text) * SECONDS_PER[unit]) : 0;
-  if (seconds < 1 || seconds > 86_400)
-    throw new InvalidArgumentError("It must be like 90, 90s, 20m or 1h, and at most 24h.");
-  return seconds;
-}
 
 function parseFaults(text: string): ChaosFaultName[] {
   const names = splitList(text.replaceAll(",", ";"));
@@ -44,11 +36,7 @@ export function addChaosCommand(program: Command): void {
     .command("chaos")
     .description("run a real group under faults, on loopback, and check every promise")
     .option("--seed <n>", "chooses the faults and the sends (default: random)", whole(0, 2 ** 31 - 1))
-    .addOption(
-      new Option("--duration <time>", "how long the faults go on, as 90s or 20m")
-        .argParser(parseDuration)
-        .default(90, "90s"),
-    )
+    .addOption(durationOption("how long the faults go on, as 90s or 20m", 90))
     .option(
       "--nodes <n>",
       "nodes in the group (default: 3, or as many as --conf lists)",

@@ -1,8 +1,9 @@
 /** The command line. Each command loads its code when it runs, so that a server carries no other command's. */
 import { DEFAULT_NAME_SERVER_PORT, duration, endpoint, place, PLACES, whole } from "@ordomq/toolkit";
-import { Command, Option } from "commander";
+import { Argument, Command, Option } from "commander";
 import { addAdminCommand } from "./admin-command.js";
 import { addChaosCommand } from "./chaos-command.js";
+import type { BenchMode, BenchOptions } from "./commands/bench.js";
 import type { ConsumeOptions } from "./commands/consume.js";
 import type { DevOptions } from "./commands/dev.js";
 import type { ProduceOptions } from "./commands/produce.js";
@@ -11,7 +12,7 @@ import type { BrokerOptions } from "./commands/broker.js";
 import type { NameServerOptions } from "./commands/namesrv.js";
 import type { VerifyOptions } from "./commands/store.js";
 import { MAX_EVENTS } from "./demo/events.js";
-import { clientCommand, nameServersOption } from "./options.js";
+import { clientCommand, durationOption, nameServersOption } from "./options.js";
 import { VERSION } from "./version.js";
 
 /** The name server takes nsqlookupd's flags, and Go reads `-verbose` as `--verbose`. */
@@ -112,6 +113,27 @@ export function createProgram(): Command {
     .option("--max <n>", "stop after this many messages", whole(1, Number.MAX_SAFE_INTEGER))
     .option("--json", "print every field, as JSON")
     .action(async (options: ConsumeOptions) => (await import("./commands/consume.js")).consume(options));
+
+  clientCommand(program, "bench", "measure your own cluster; it leaves its messages in the topic")
+    .addArgument(
+      new Argument("[mode]", "consume drains what the topic holds")
+        .choices(["produce", "consume", "end-to-end"])
+        .default("end-to-end"),
+    )
+    .option("-t, --topic <topic>", "created as a strict topic with 8 queues if it does not exist", "ordo-bench")
+    .option("--size <bytes>", "of each body", whole(8, 64 * 2 ** 20), 1024)
+    .option("--keys <n>", "order keys", whole(1, 1_000_000), 1000)
+    .option("--in-flight <n>", "keep this many sends unanswered", whole(1, 100_000), 1024)
+    .addOption(
+      new Option("--rate <n>", "or start this many a second, and count latency from when each was due")
+        .argParser(whole(1, 10_000_000))
+        .conflicts("inFlight"),
+    )
+    .addOption(durationOption("how long it runs, as 10s or 5m", 10))
+    .option("--json", "print the result as JSON")
+    .action(async (mode: BenchMode, options: BenchOptions) =>
+      (await import("./commands/bench.js")).bench(mode, options),
+    );
 
   addChaosCommand(program);
 

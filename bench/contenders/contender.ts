@@ -1,0 +1,88 @@
+import { type ChildProcess, spawn } from "node:child_process";
+import { once } from "node:events";
+import { closeSync, openSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
+
+export const QUEUES = 8;
+export const KEYS = 1000;
+
+/** One of the brokers that are compared, as three replicas on loopback. */
+export interface Contender {
+  /** Of the server and of the client. */
+  readonly versions: string;
+  /** An empty topic, stream or queue, and a connection to it. */
+  open(name: string): Promise<Channel>;
+  stop(): Promise<void>;
+}
+
+export interface Channel {
+  /** Resolves once message number `n` is acknowledged, through a failover too. */
+  send(n: number, body: Buffer): Promise<unknown>;
+  /** Consumes the first `count` messages in order, and resolves once their acks are confirmed. */
+  drain(count: number): Promise<void>;
+  leader(): Promise<Node>;
+  /** Resolves once all three replicas are abreast. */
+  whole(): Promise<void>;
+  /** Deletes what it can of the messages. */
+  close(): Promise<void>;
+}
+
+export interface Node {
+  signal(signal: NodeJS.Signals): void;
+  /** Kills it if it still runs, and starts it. */
+  restart(): Promise<void>;
+}
+
+/** Another project's server, which does not outlive this process. */
+export class Server implements Node {
+  readonly #launch: () => ChildProcess;
+  #child: ChildProcess;
+
+  constructor(command: string, args: readonly string[], logPath: string, env: NodeJS.ProcessEnv = {}) {
+    this.#launch = (): ChildProcess => {
+      const log = openSync(logPath, "a");
+      // In a process group of its own, since a script may stand between this process and the server.
+      const child = spawn(command, args, {
+        stdio: ["ignore", log, log],
+        env: { ...process.env, ...env },
+        detached: true,
+      });
+      closeSync(log);
+      return child;
+    };
+    this.#child = this.#launch();
+    process.prependOnceListener("exit", () => this.signal("SIGKILL"));
+  }
+
+  get #running(): boolean {
+    return this.#child.exitCode === null && this.#child.signalCode === null;
+  }
+
+  signal(signal: NodeJS.Signals): void {
+    if (this.#running && this.#child.pid !== undefined) process.kill(-this.#child.pid, signal);
+  }
+
+  async stop(): Promise<void> {
+    this.signal("SIGKILL");
+    if (this.#running) await once(this.#child, "exit");
+  }
+
+  async restart(): Promise<void> {
+    await this.stop();
+    this.#child = this.#launch();
+  }
+}
+
+/** Tries until `attempt` gives a result. */
+export async function eventually<T>(
+  what: string,
+  attempt: () => Promise<T | undefined | false>,
+  everyMs: number = 100,
+): Promise<T> {
+  let cause: unknown;
+  for (const untilMs = performance.now() + 120_000; performance.now() < untilMs; await sleep(everyMs)) {
+    const result = await attempt().catch((error: unknown) => void (cause = error));
+    if (result !== undefined && result !== false) return result;
+  }
+  throw new Error(`gave up waiting until ${what}`, { cause });
+}

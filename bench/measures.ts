@@ -1,0 +1,52 @@
+/** What is measured in the same way on every broker. */
+import { execFileSync } from "node:child_process";
+import { randomBytes } from "node:crypto";
+import { setTimeout as sleep } from "node:timers/promises";
+import type { LocalCluster } from "@ordomq/toolkit";
+import { Load } from "../packages/cli/src/bench/load.js";
+import type { Channel } from "./contenders/contender.js";
+
+export const KIB = 1024;
+export const ROUND_MS = 3000;
+const OUTAGE_IN_FLIGHT = 64;
+
+export function startLoad(channel: Channel, inFlight: number, bytes: number = KIB, limit?: number): Load {
+  const body = randomBytes(bytes);
+  return new Load((n) => channel.send(n, body), { inFlight }, limit);
+}
+
+export async function finished(load: Load, when: Promise<unknown> = load.done): Promise<Load> {
+  await Promise.race([when, load.done]);
+  await load.stop();
+  if (load.firstFailure !== null) throw new Error(`a send failed: ${load.firstFailure}`);
+  return load;
+}
+
+export function sendFor(ms: number, channel: Channel, inFlight: number, bytes: number = KIB): Promise<Load> {
+  return finished(startLoad(channel, inFlight, bytes), sleep(ms));
+}
+
+/** The longest time between two acknowledgements, from `strike` until sends that began well after it are acknowledged. */
+export async function outageMs(channel: Channel, strike: () => void): Promise<number> {
+  const load = startLoad(channel, OUTAGE_IN_FLIGHT);
+  await sleep(700 + 300 * Math.random());
+  load.longestGapMs = 0;
+  strike();
+  for (const struckAtMs = performance.now(); load.lastDueAtMs < struckAtMs + 500 && load.failed === 0;) await sleep(20);
+  return (await finished(load, Promise.resolve())).longestGapMs;
+}
+
+/** The greatest resident size among the brokers that run. */
+export function megabytesOf({ brokers }: LocalCluster): number {
+  const pids = brokers.flatMap(({ pid }) => pid ?? []).join();
+  const kibibytes = execFileSync("ps", ["-o", "rss=", "-p", pids], { encoding: "utf8" }).trim().split(/\s+/);
+  return (Math.max(...kibibytes.map(Number)) * 1024) / 1e6;
+}
+
+/** The greatest of those during the work, sampled every second. */
+export async function peakMegabytes(cluster: LocalCluster, work: Promise<unknown>): Promise<number> {
+  let peak = 0;
+  const sampler = setInterval(() => (peak = Math.max(peak, megabytesOf(cluster))), 1000);
+  await work.finally(() => clearInterval(sampler));
+  return Math.max(peak, megabytesOf(cluster));
+}

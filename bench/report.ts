@@ -1,0 +1,47 @@
+import { readFileSync } from "node:fs";
+import { z } from "zod";
+
+export function versionOf(name: string): string {
+  const url = new URL(name === "ordomq" ? "../package.json" : `../node_modules/${name}/package.json`, import.meta.url);
+  return z.object({ version: z.string() }).parse(JSON.parse(readFileSync(url, "utf8"))).version;
+}
+
+export function median(samples: readonly number[]): number {
+  const sorted = samples.toSorted((a, b) => a - b);
+  return ((sorted[Math.floor((sorted.length - 1) / 2)] ?? NaN) + (sorted[Math.floor(sorted.length / 2)] ?? NaN)) / 2;
+}
+
+function figure(value: number): string {
+  return value.toLocaleString("en-US", { maximumFractionDigits: value < 10 ? 2 : 0 });
+}
+
+/** Prints a measure's median and range, and returns the median. */
+export function show(label: string, samples: readonly number[]): number {
+  const range = samples.length > 1 ? `   (${figure(Math.min(...samples))} to ${figure(Math.max(...samples))})` : "";
+  console.log(`  ${label.padEnd(46)}${figure(median(samples)).padStart(10)}${range}`);
+  return median(samples);
+}
+
+/** A miss sets the exit code. */
+export function judge(label: string, value: number, bound: "at least" | "at most", target: number): void {
+  const met = bound === "at least" ? value >= target : value <= target;
+  console.log(
+    `  ${label.padEnd(46)}${figure(value).padStart(10)}   target ${bound} ${figure(target)}: ${met ? "met" : "MISSED"}`,
+  );
+  if (!met) process.exitCode = 1;
+}
+
+/** Takes turns, and starts each round with another, so that a slow minute of the machine falls on all alike. */
+export async function interleaved<Name extends string, T>(
+  rounds: number,
+  names: readonly Name[],
+  measure: (name: Name, round: number) => Promise<T>,
+): Promise<(name: Name) => T[]> {
+  const samples = new Map(names.map((name): [Name, T[]] => [name, []]));
+  for (let round = 0; round < rounds; round++) {
+    const first = round % names.length;
+    for (const name of [...names.slice(first), ...names.slice(0, first)])
+      samples.get(name)?.push(await measure(name, round));
+  }
+  return (name) => samples.get(name) ?? [];
+}

@@ -1,0 +1,120 @@
+/** Offers load to any broker, and measures it. */
+import { setTimeout as sleep } from "node:timers/promises";
+import { messageOf } from "@ordomq/protocol";
+import { build, type Histogram } from "hdr-histogram-js";
+
+/** At a fixed rate, a send that is due while this many are unanswered waits, and that counts toward its latency. */
+const MAX_UNANSWERED = 100_000;
+
+/** Sends message number `n`, which was due at `dueAtMs` on `performance.now()`, and resolves once it is acknowledged. */
+export type Sender = (n: number, dueAtMs: number) => Promise<unknown>;
+
+/** Either keeps so many sends in flight, or starts so many a second whatever becomes of them. */
+export type Pace = { readonly inFlight: number } | { readonly rate: number };
+
+export interface Percentiles {
+  readonly p50: number;
+  readonly p90: number;
+  readonly p99: number;
+  readonly p999: number;
+  readonly max: number;
+}
+
+/** Latencies, to three significant digits. */
+export class Meter {
+  readonly #microseconds: Histogram = build({ numberOfSignificantValueDigits: 3, bitBucketSize: 64 });
+
+  get count(): number {
+    return this.#microseconds.totalCount;
+  }
+
+  /** In milliseconds. */
+  get percentiles(): Percentiles {
+    const at = (percent: number): number => this.#microseconds.getValueAtPercentile(percent) / 1000;
+    return { p50: at(50), p90: at(90), p99: at(99), p999: at(99.9), max: at(100) };
+  }
+
+  record(ms: number): void {
+    this.#microseconds.recordValue(Math.max(0, Math.round(ms * 1000)));
+  }
+}
+
+/** Sends from now until `stop`, or until a send fails. */
+export class Load {
+  readonly meter = new Meter();
+  /** Resolves once it has stopped and every send is answered. */
+  readonly done: Promise<void>;
+  /** The longest time between two acknowledgements. It may be set back. */
+  longestGapMs = 0;
+  /** When the last send to be acknowledged was due. */
+  lastDueAtMs = 0;
+  failed = 0;
+  firstFailure: string | null = null;
+  readonly #send: Sender;
+  readonly #startedAtMs = performance.now();
+  #lastAckAtMs = this.#startedAtMs;
+  #sent = 0;
+  #limit: number;
+
+  constructor(send: Sender, pace: Pace, limit: number = Infinity) {
+    this.#send = send;
+    this.#limit = limit;
+    this.done = "rate" in pace ? this.#atRate(pace.rate) : this.#inLoops(pace.inFlight);
+  }
+
+  /** Acknowledged sends a second, from the start to the last of them. */
+  get rate(): number {
+    return (this.meter.count * 1000) / (this.#lastAckAtMs - this.#startedAtMs) || 0;
+  }
+
+  stop(): Promise<void> {
+    this.#limit = 0;
+    return this.done;
+  }
+
+  async #inLoops(count: number): Promise<void> {
+    const loop = async (): Promise<void> => {
+      while (this.#sent < this.#limit) {
+        const dueAtMs = performance.now();
+        try {
+          await this.#send(this.#sent++, dueAtMs);
+          this.#onAck(dueAtMs);
+        } catch (error) {
+          this.#onFailure(error);
+        }
+      }
+    };
+    await Promise.all(Array.from({ length: count }, loop));
+  }
+
+  async #atRate(rate: number): Promise<void> {
+    const unanswered = (): number => this.#sent - this.meter.count - this.failed;
+    const nextDueAtMs = (): number => this.#startedAtMs + (this.#sent * 1000) / rate;
+    for (; this.#sent < this.#limit || unanswered() > 0; await sleep(1)) {
+      for (
+        const nowMs = performance.now();
+        this.#sent < this.#limit && nextDueAtMs() <= nowMs && unanswered() < MAX_UNANSWERED;
+      ) {
+        const dueAtMs = nextDueAtMs();
+        this.#send(this.#sent++, dueAtMs).then(
+          () => this.#onAck(dueAtMs),
+          (error: unknown) => this.#onFailure(error),
+        );
+      }
+    }
+  }
+
+  #onAck(dueAtMs: number): void {
+    const nowMs = performance.now();
+    this.meter.record(nowMs - dueAtMs);
+    this.longestGapMs = Math.max(this.longestGapMs, nowMs - this.#lastAckAtMs);
+    this.lastDueAtMs = dueAtMs;
+    this.#lastAckAtMs = nowMs;
+  }
+
+  #onFailure(error: unknown): void {
+    this.failed++;
+    this.firstFailure ??= messageOf(error);
+    this.#limit = 0;
+  }
+}

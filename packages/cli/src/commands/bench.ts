@@ -1,0 +1,177 @@
+import { randomBytes } from "node:crypto";
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Client, Message } from "@ordomq/client";
+import { OrdoError, systemRandomness } from "@ordomq/protocol";
+import { CliError, counted, note, say, stopRequested } from "@ordomq/toolkit";
+import { Load, Meter, type Percentiles } from "../bench/load.js";
+import { type ClientOptions, withClient } from "./with-client.js";
+
+/** How long the consumer may be without a message that is known to be stored. */
+const PATIENCE_MS = 30_000;
+const QUEUES = 8;
+
+export type BenchMode = "produce" | "consume" | "end-to-end";
+
+export interface BenchOptions extends ClientOptions {
+  readonly topic: string;
+  readonly size: number;
+  readonly keys: number;
+  readonly inFlight: number;
+  readonly rate?: number;
+  /** In seconds. */
+  readonly duration: number;
+  readonly json?: boolean;
+}
+
+interface Figures {
+  readonly count: number;
+  readonly perSecond: number;
+  readonly latencyMs?: Percentiles;
+}
+
+interface Result {
+  acknowledged?: Figures;
+  consumed?: Figures;
+}
+
+export async function bench(mode: BenchMode, options: BenchOptions): Promise<void> {
+  const interrupted = stopRequested();
+  const ended = Promise.race([interrupted, sleep(options.duration * 1000, null, { ref: false })]);
+  const result = await withClient(options, (client) =>
+    mode === "consume" ? drain(client, options, ended) : send(client, mode, options, ended),
+  );
+  if (options.json) return say(JSON.stringify({ mode, ...result }));
+  for (const [label, figures] of [
+    ["Acknowledged", result.acknowledged],
+    ["Consumed", result.consumed],
+  ] as const) {
+    if (figures === undefined) continue;
+    say(
+      `${label.padEnd(14)}${counted(figures.count, "message")}, ${Math.round(figures.perSecond).toLocaleString("en-US")} a second`,
+    );
+    if (figures.latencyMs !== undefined) say(`  latency     ${describe(figures.latencyMs)}`);
+  }
+}
+
+async function send(client: Client, mode: BenchMode, options: BenchOptions, ended: Promise<unknown>): Promise<Result> {
+  const { topic, size, keys, rate, inFlight } = options;
+  await client.admin.topicRoute({ topic }).catch((error: unknown) => {
+    if (!(error instanceof OrdoError) || error.code !== "TOPIC_NOT_FOUND") throw error;
+    return client.admin.createTopic({ topic, queues: QUEUES, order: "strict" });
+  });
+  const body = randomBytes(size);
+  const tag = `bench-${systemRandomness.id()}`;
+  const arrivals = new Meter();
+  const run = async (): Promise<Result> => {
+    const producer = client.producer();
+    const orderKeys = Array.from({ length: keys }, (_, i) => `key-${i}`);
+    const load = new Load(
+      (n, dueAtMs) => {
+        body.writeDoubleLE(dueAtMs);
+        return producer.send({ topic, orderKey: orderKeys[n % keys], tag: mode === "produce" ? undefined : tag, body });
+      },
+      rate === undefined ? { inFlight } : { rate },
+    );
+    const startedAtMs = performance.now();
+    await withProgress(
+      load.meter,
+      Promise.race([ended, load.done]).then(() => load.stop()),
+    );
+    if (load.firstFailure !== null) throw new CliError(`${counted(load.failed, "send")} failed: ${load.firstFailure}`);
+    const acknowledged = { count: load.meter.count, perSecond: load.rate, latencyMs: load.meter.percentiles };
+    if (mode === "produce") return { acknowledged };
+    await untilCounted(
+      () => arrivals.count,
+      acknowledged.count,
+      () => false,
+    );
+    return { acknowledged, consumed: { ...figuresOf(arrivals.count, startedAtMs), latencyMs: arrivals.percentiles } };
+  };
+  if (mode === "produce") return run();
+  const onMessage = (message: Message): void => {
+    if (message.tag === tag) arrivals.record(performance.now() - message.body.readDoubleLE());
+  };
+  return withConsumer(client, topic, "last", onMessage, run);
+}
+
+/** Consumes what the topic holds now. */
+async function drain(client: Client, { topic }: BenchOptions, ended: Promise<unknown>): Promise<Result> {
+  const backlog = (await client.admin.topicStatus({ topic })).reduce(
+    (sum, queue) => sum + queue.maxOffset - queue.minOffset,
+    0,
+  );
+  if (backlog === 0) throw new CliError(`topic ${topic} is empty; fill it with \`ordo bench produce\``);
+  const state = { count: 0, over: false };
+  void ended.then(() => (state.over = true));
+  const startedAtMs = performance.now();
+  return withConsumer(
+    client,
+    topic,
+    "first",
+    () => state.count++,
+    async (close) => {
+      await withProgress(
+        state,
+        untilCounted(
+          () => state.count,
+          backlog,
+          () => state.over,
+        ).then(close),
+      );
+      return { consumed: figuresOf(state.count, startedAtMs) };
+    },
+  );
+}
+
+/** The consumer is orderly, and alone in a group that is deleted afterwards. */
+async function withConsumer(
+  client: Client,
+  topic: string,
+  from: "first" | "last",
+  onMessage: (message: Message) => unknown,
+  run: (close: () => Promise<void>) => Promise<Result>,
+): Promise<Result> {
+  const group = `ordo-bench-${systemRandomness.id()}`;
+  await client.admin.updateGroup({ group });
+  const consumer = await client.pushConsumer({ group, topic, from, orderly: true }, onMessage);
+  const tidy = (): Promise<unknown> =>
+    consumer.close().then(() => client.admin.deleteGroup({ group, removeOffsets: true }));
+  return run(() => consumer.close()).finally(() =>
+    tidy().catch(() => note(`Could not delete the consumer group ${group}.`)),
+  );
+}
+
+async function untilCounted(count: () => number, total: number, isOver: () => boolean): Promise<void> {
+  for (let last = { count: 0, atMs: performance.now() }; count() < total && !isOver(); await sleep(1)) {
+    if (count() > last.count) last = { count: count(), atMs: performance.now() };
+    if (performance.now() - last.atMs > PATIENCE_MS)
+      throw new CliError(`only ${count()} of ${counted(total, "message")} have arrived`);
+  }
+}
+
+function figuresOf(count: number, startedAtMs: number): Figures {
+  return { count, perSecond: (count * 1000) / (performance.now() - startedAtMs) };
+}
+
+async function withProgress(
+  meter: { readonly count: number; readonly percentiles?: Percentiles },
+  work: Promise<unknown>,
+): Promise<void> {
+  const startedAtMs = performance.now();
+  let last = { count: 0, atMs: startedAtMs };
+  const timer = setInterval(() => {
+    const { perSecond } = figuresOf(meter.count - last.count, last.atMs);
+    last = { count: meter.count, atMs: performance.now() };
+    const seconds = `${Math.round((last.atMs - startedAtMs) / 1000)}s`;
+    note(
+      `${seconds.padStart(5)} ${Math.round(perSecond).toLocaleString("en-US").padStart(9)}/s${meter.percentiles ? `   so far ${describe(meter.percentiles)}` : ""}`,
+    );
+  }, 1000);
+  await work.finally(() => clearInterval(timer));
+}
+
+function describe({ p50, p90, p99, p999, max }: Percentiles): string {
+  return `${Object.entries({ p50, p90, p99, "p99.9": p999, max })
+    .map(([name, ms]) => `${name} ${ms.toFixed(2)}`)
+    .join(", ")} ms`;
+}
