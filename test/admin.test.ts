@@ -70,6 +70,22 @@ describe("ordo admin", () => {
     expectOneError(await run("queryMsgByOffset -t notes -i 0 -o 1"), "has no offset 1");
   });
 
+  it("agrees with ordo bench on how much was sent and consumed, and no group of that is left", async () => {
+    const bench = async (...args) => JSON.parse((await samples.ordo("bench", ...args, "--json")).stdout);
+    expectOneError(await samples.ordo("bench", "consume"), "topic ordo-bench does not exist");
+    const { acknowledged, consumed } = await bench("--rate", "200", "--duration", "1");
+    expect(consumed.count).to.equal(acknowledged.count).and.to.be.above(0);
+    expect(consumed.latencyMs).to.have.keys("p50", "p90", "p99", "p999", "max");
+    const stored = (await client.admin.topicStatus({ topic: "ordo-bench" })).reduce(
+      (sum, { maxOffset }) => sum + maxOffset,
+      0,
+    );
+    expect([stored, (await bench("consume")).consumed.count]).to.deep.equal([consumed.count, consumed.count]);
+    expect((await client.admin.topicList()).find(({ topic }) => topic === "ordo-bench").consumerGroups).to.deep.equal(
+      [],
+    );
+  });
+
   it("shows, resets and deletes a consumer group", async () => {
     await client.admin.createTopic({ topic: "jobs", queues: 1 });
     expect(await text("updateSubGroup -g workers -c DefaultCluster -r 3 -o false -d TRUE -s true")).to.match(

@@ -53,6 +53,7 @@ export async function startNats(directory: string): Promise<Contender> {
     const connection = await connect({
       servers: [addresses[first] ?? "", ...addresses],
       noRandomize: true,
+      noAsyncTraces: true,
       reconnectTimeWait: 50,
       reconnectJitter: 0,
       maxReconnectAttempts: -1,
