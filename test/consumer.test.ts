@@ -64,14 +64,21 @@ describe("consumer: progress", () => {
   });
 
   it("a consumer that awaited its topic says so when it is then refused", async () => {
-    const { cluster, producer, join } = await setUp();
-    const { errors } = await join("a", undefined, { topic: "later" });
-    Object.defineProperty((await cluster.leader()).broker.office.tenure.state.subscriptions, "weight", {
-      value: Infinity,
-    });
+    const { cluster, producer, join, admin } = await setUp();
+    const { errors } = await join("a", undefined, { topic: "later", orderly: false });
+    await admin("updateGroup", { group: "billing", orderly: true });
     await cluster.run(producer.send({ topic: "later", body: "" }));
     await cluster.pass(5000);
-    expect(errors.map(({ code }) => code)).to.deep.equal(["LIMIT_EXCEEDED"]);
+    expect(errors.map(({ code }) => code)).to.deep.equal(["GROUP_CONFLICT"]);
+  });
+
+  it("a topic gets no queues that its groups' progress would have no room for", async () => {
+    const { cluster, join, admin } = await setUp();
+    await join("a", undefined, { topic: "later" });
+    const { subscriptions } = (await cluster.leader()).broker.office.tenure.state;
+    Object.defineProperty(subscriptions, "weight", { value: 499_995 });
+    expect((await failureOf(admin("createTopic", { topic: "later", queues: 6 }))).code).to.equal("LIMIT_EXCEEDED");
+    await admin("createTopic", { topic: "later", queues: 5 });
   });
 
   it("a failover repeats nothing, even when the last acks died with the leader", async () => {

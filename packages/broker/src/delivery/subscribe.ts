@@ -9,13 +9,10 @@ import {
   OrdoError,
   type Subscribe,
 } from "@ordomq/protocol";
-import { checkCapacity, checkGreeting } from "../leader/checks.js";
+import { checkGreeting, checkSubscribedQueues } from "../leader/checks.js";
 import type { Desk } from "../leader/desk.js";
 import { errorOf } from "../state/result.js";
 import type { SubscriptionName } from "../state/subscriptions.js";
-
-/** Each subscription counts once, and once more for each of its queues. */
-const MAX_SUBSCRIBED_QUEUES = 500_000;
 
 export function subscriptionOf({ group, topic, instance, terms }: ConsumerHello): SubscriptionName {
   return { group, topic, instance: terms?.sharing === "broadcast" ? instance : "" };
@@ -81,7 +78,7 @@ async function commit({ tenure, context }: Desk, command: Subscribe): Promise<vo
     if (!known()) throw new OrdoError("GROUP_NOT_FOUND", `group ${group} does not exist, and ${remedy}`);
   }
   if (subscriptions.queues(command).length === 0) {
-    checkCapacity("queues over all consumer groups", subscriptions.weight, MAX_SUBSCRIBED_QUEUES);
+    checkSubscribedQueues(subscriptions.weight);
   }
   await tenure.commit({ $case: "subscribe", value: command });
 }

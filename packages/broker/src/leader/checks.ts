@@ -9,3 +9,8 @@ export function checkGreeting(greeting: Greeting | undefined, { brokerName }: Br
 export function checkCapacity(what: string, count: number, limit: number): void {
   if (count >= limit) throw new OrdoError("LIMIT_EXCEEDED", `a broker group holds at most ${limit} ${what}`);
 }
+
+/** Each subscription counts once, and once more for each of its queues. */
+export function checkSubscribedQueues(weight: number): void {
+  checkCapacity("queues over all consumer groups", weight, 500_000);
+}

@@ -20,7 +20,7 @@ import {
 import { ONE_RUN, unlessGone } from "../reading/queue-reader.js";
 import { errorOf } from "../state/result.js";
 import { objectionTo } from "../state/topic-change.js";
-import { checkCapacity } from "./checks.js";
+import { checkCapacity, checkSubscribedQueues } from "./checks.js";
 import type { Desk } from "./desk.js";
 import type { Office } from "./office.js";
 import type { Tenure } from "./tenure.js";
@@ -122,10 +122,13 @@ export async function noteForeignTopics(
   }
 }
 
-function checkRoom({ state: { topics } }: Tenure, topic: Topic): void {
+function checkRoom({ state: { topics, subscriptions } }: Tenure, topic: Topic): void {
   if (topics.get(topic.name) === undefined) checkCapacity("topics", topics.size, MAX_TOPICS);
   const wanted = topic.shards.find(({ brokerName }) => brokerName === topics.brokerName)?.readQueues ?? 0;
-  if (wanted <= topics.endsOf(topic.name).length) return;
+  const added = wanted - topics.endsOf(topic.name).length;
+  if (added <= 0) return;
+  const readers = subscriptions.ofTopic(topic.name).length;
+  if (readers > 0) checkSubscribedQueues(subscriptions.weight + added * readers - 1);
   checkCapacity(
     "queues",
     topics.all().reduce((sum, { queueEnds }) => sum + queueEnds.length, 0),
