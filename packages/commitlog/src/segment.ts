@@ -9,6 +9,12 @@ import { foreignLog, StoreDamaged, Unconfirmed } from "./store-error.js";
 const STORE_ID_BYTES = 32;
 const HEADER_BYTES = ENVELOPE_BYTES + 6 + STORE_ID_BYTES;
 const SCAN_CHUNK_BYTES = 4 * 1024 * 1024;
+/**
+ * A sync that does not grow its file spares the file system's journal. So small appends write zeros ahead of themselves,
+ * an eighth of what the segment holds. Large ones do not, since each byte would be written twice.
+ */
+const PADDING = { belowAppendBytes: 128 * 1024, leastBytes: 128 * 1024, mostBytes: 1024 * 1024 } as const;
+const ZEROS = Buffer.alloc(PADDING.mostBytes);
 const FILE_NAME = /^(\d{20})\.log$/;
 
 export interface SegmentHome {
@@ -44,6 +50,8 @@ export class Segment {
   #mappedBytes = HEADER_BYTES;
   #end: Landmark;
   #inspected = false;
+  /** The file has zeros from the end of its frames to here. */
+  #paddedTo = 0;
 
   constructor(home: SegmentHome, firstIndex: LogIndex) {
     this.firstIndex = firstIndex;
@@ -134,15 +142,22 @@ export class Segment {
     return this.#use(async (file) => {
       // A map that was passed over for being longer than the file would seem to fit once the file has grown.
       if (this.#mappedBytes === HEADER_BYTES) await this.removeMap();
+      this.#paddedTo = 0;
       await file.truncate(this.#end.position);
       await file.sync();
     });
   }
 
-  /** Resolves once the entries are durable. */
-  append(entries: readonly Entry[]): Promise<void> {
+  /** Resolves once the entries are durable. The segment will take no entry beyond `fullBytes`. */
+  append(entries: readonly Entry[], fullBytes: number): Promise<void> {
     return this.#use(async (file, map) => {
       const chunks = entries.flatMap((entry) => [frameHeader(entry), entry.data]);
+      const end = chunks.reduce((sum, chunk) => sum + chunk.length, this.bytes);
+      const padding = Math.min(PADDING.mostBytes, Math.floor(end / 8), fullBytes - end);
+      if (end > this.#paddedTo && end - this.bytes < PADDING.belowAppendBytes && padding >= PADDING.leastBytes) {
+        chunks.push(ZEROS.subarray(0, padding));
+        this.#paddedTo = end + padding;
+      }
       await file.write(this.#end.position, chunks);
       await file.sync();
       for (const entry of entries) map.add(entry, FRAME_HEADER_BYTES + entry.data.length);
@@ -177,6 +192,7 @@ export class Segment {
       await this.removeMap();
       map.cutAt(end);
       this.#end = end;
+      this.#paddedTo = 0;
       await file.truncate(end.position);
       await file.sync();
     });

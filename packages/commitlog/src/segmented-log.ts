@@ -113,7 +113,7 @@ export class SegmentedLog {
       let bytes = segment.bytes;
       const filler = rest.findIndex((entry) => (bytes += FRAME_HEADER_BYTES + entry.data.length) >= this.#segmentBytes);
       const part = filler < 0 ? rest : rest.slice(0, filler + 1);
-      await segment.append(part);
+      await segment.append(part, this.#segmentBytes);
       for (const entry of part) this.#termStarts.add(entry);
       this.#changes.push(...part.filter(({ kind }) => kind === "members"));
       if (segment.unmappedBytes >= MAP_EVERY_BYTES) await segment.saveMap();

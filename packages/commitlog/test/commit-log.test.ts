@@ -2,7 +2,7 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { crc32 } from "node:zlib";
 import { expect } from "chai";
-import { cleanups, failureOf, scratchDirectory } from "../../../test/support/basics.js";
+import { cleanups, failureOf, scratchDirectory, seededRandom } from "../../../test/support/basics.js";
 import { lockDirectory, nodeDisk } from "../src/index.js";
 import { MemoryDisk } from "../../../jepsen-like-tests/src/virtual/memory-disk.js";
 import {
@@ -50,6 +50,33 @@ describe("commitlog", () => {
     expect(await log.loadCheckpoint()).to.deep.equal(checkpoint);
     expect(await readAll(log)).to.deep.equal(written);
     expect(await log.read(777, 0)).to.deep.equal([written[776]]);
+  });
+
+  it("writes zeros ahead of small appends, and takes none for an entry or for damage after a power cut", async () => {
+    const options = { segmentBytes: 2_000_000 };
+    for (let seed = 1; seed <= 20; seed++) {
+      const disk = new MemoryDisk();
+      const log = await open(disk, options);
+      await log.join(FOUNDING, false);
+      const written = [entry(1, 1, 1_100_000)];
+      await append(log, written);
+      for (let index = 2; index <= 1 + seed; index++)
+        await append(log, [(written[index - 1] = entry(index, 1, 50_000))]);
+      const stored = [...disk.names].reduce(
+        (sum, [name, { content }]) => sum + (name.endsWith(".log") ? content.length : 0),
+        0,
+      );
+      if (seed === 1) expect(stored).to.be.above(log.logBytes + 100_000);
+      if (seed === 20) expect([stored, log.segmentStarts.length]).to.deep.equal([log.logBytes, 2]);
+      disk.dieAfter = 1;
+      void append(log, [entry(written.length + 1, 1, 20_000)]);
+      await disk.death();
+      disk.powerCut(seededRandom(seed));
+      const again = await open(disk, options);
+      expect(again.damage).to.deep.equal([]);
+      await append(again, [entry(again.lastIndex + 1)]);
+      expect((await readAll(again)).slice(0, written.length)).to.deep.equal(written);
+    }
   });
 
   it("shares fsyncs among the writes that queue behind one", async () => {

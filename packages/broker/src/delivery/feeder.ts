@@ -25,6 +25,8 @@ const MESSAGE_OVERHEAD_BYTES = 256;
 const READ_BYTES = MIB / 2;
 /** A read takes a whole batch from the log, so it waits until this part of the window is free. */
 const REFILL_SHARE = 1 / 8;
+/** Queues that are read at once, so that one is sent while another waits for the disk. */
+const PUMPS = 3;
 const NO_RECORDS = Buffer.alloc(0);
 
 export interface DeliverySink {
@@ -51,7 +53,9 @@ export class Feeder {
   /** Queues that may have something to send, in the order of their turns. */
   readonly #due = new Set<number>();
   readonly #alarms = new Map<number, { readonly atMs: number; readonly timer: Timer }>();
-  #pumping = false;
+  /** Queues that are having their turn, and whether each has been woken since. */
+  readonly #turns = new Map<number, boolean>();
+  #pumps = 0;
 
   constructor(desk: Desk, hello: ConsumerHello, sink: DeliverySink) {
     this.#desk = desk;
@@ -94,8 +98,10 @@ export class Feeder {
   }
 
   wake(queueId?: number): void {
-    if (queueId !== undefined) this.#due.add(queueId);
-    if (!this.#pumping) inBackground(this.#pump(), this.#desk.context.halt);
+    if (queueId !== undefined && this.#turns.has(queueId)) this.#turns.set(queueId, true);
+    else if (queueId !== undefined) this.#due.add(queueId);
+    while (this.#pumps < Math.min(PUMPS, this.#turns.size + this.#due.size))
+      inBackground(this.#pump(), this.#desk.context.halt);
   }
 
   close(): void {
@@ -110,15 +116,18 @@ export class Feeder {
   }
 
   async #pump(): Promise<void> {
-    this.#pumping = true;
+    this.#pumps++;
     // A wake comes in the middle of applying an entry. The reader may look only once that is done.
     await Promise.resolve();
     for (const queueId of this.#due) {
       if (!this.#sink.hasRoom() || this.#window.usedBytes >= WINDOW_BYTES.consumer) break;
       this.#due.delete(queueId);
-      if (await this.#sendSome(queueId)) this.#due.add(queueId);
+      this.#turns.set(queueId, false);
+      const more = await this.#sendSome(queueId);
+      if (more || this.#turns.get(queueId) === true) this.#due.add(queueId);
+      this.#turns.delete(queueId);
     }
-    this.#pumping = false;
+    this.#pumps--;
   }
 
   /** Returns true when the queue should have another turn. */

@@ -8,11 +8,15 @@ import type { QueueId, Run } from "../state/observer.js";
 import { IndexDamaged, type Pair } from "./index-store.js";
 import { MAX_U48, numberAt, pack, type Table } from "./table.js";
 
+const REMEMBERED_SCANS = 64;
+
 export class QueueIndex {
   readonly #table: Table;
   /** Runs are served from here until the store has them. */
   #unwritten = new Map<string, Run[]>();
   #writing = new Map<string, Run[]>();
+  /** The last scan of each of a few queues, the oldest first. A reader takes a few runs at a time, and comes back for the next. */
+  #scanned = new Map<string, Run[]>();
 
   constructor(table: Table) {
     this.#table = table;
@@ -37,13 +41,16 @@ export class QueueIndex {
   forget(): void {
     this.#unwritten = new Map();
     this.#writing = new Map();
+    this.#scanned = new Map();
   }
 
   /** Consecutive runs, the first of which holds `offset`. The queue must reach that far. */
   async runsFrom(queue: QueueId, offset: number, limit: number): Promise<Run[]> {
-    for (const recent of [this.#unwritten, this.#writing]) {
-      const runs = recent.get(nameOf(queue)) ?? [];
-      const first = runs.findLastIndex((run) => run.offset <= offset);
+    const name = nameOf(queue);
+    const scanned = this.#scanned;
+    for (const known of [this.#unwritten, this.#writing, scanned]) {
+      const runs = known.get(name) ?? [];
+      const first = runs.findLastIndex((run) => run.offset <= offset && offset < run.offset + run.count);
       if (first >= 0) return runs.slice(first, first + limit);
     }
     const runs = (await this.#table.scan(keyOf(queue, offset), keyOf(queue, MAX_U48), limit)).map(decodeRun);
@@ -51,6 +58,10 @@ export class QueueIndex {
     if (next > offset || !runs.every((run) => (next += run.count) === run.offset + run.count)) {
       throw new IndexDamaged(`the index of ${queue.topic} queue ${queue.queueId} has a gap from offset ${offset} on`);
     }
+    scanned.delete(name);
+    if (runs.length > 1) scanned.set(name, runs);
+    const [oldest = ""] = scanned.keys();
+    if (scanned.size > REMEMBERED_SCANS) scanned.delete(oldest);
     return runs;
   }
 

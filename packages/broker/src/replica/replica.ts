@@ -184,7 +184,7 @@ export class Replica {
         maxAppendBytes: MIB,
         maxInflightBytes: 8 * MIB,
         refillBytesPerTick: (config.refillBytesPerSecond * config.heartbeatMs) / TICKS_PER_HEARTBEAT / 1000,
-        cacheBytes: 32 * MIB,
+        cacheBytes: 16 * MIB,
         random: () => random.fraction(),
       },
       { hardState, start, changes, termStarts, lastIndex, commitIndex: Math.min(commitIndex, lastIndex), stranded },
