@@ -28,7 +28,7 @@ export async function recoverStore({ configFile, yes }: RecoverOptions): Promise
   const ask = async (): Promise<CommitLog> => {
     describe(await describeRemains(options));
     say();
-    say("Whatever the group acknowledged after that is lost, and acknowledgements since then are forgotten.");
+    say("Whatever the group acknowledged after that is lost: messages, consumers' progress, and changes to topics.");
     say(
       "Entries that were never acknowledged count as stored. Of several nodes, use the one with the highest term, then the most entries.",
     );
