@@ -82,7 +82,8 @@ export function fileToDamage(random: Random, paths: readonly string[], running: 
   return choices.length === 0 ? null : oneOf(random, choices);
 }
 
-/** A byte of a file, often near its end, where damage is hardest to tell from a torn write. */
-export function byteToDamage(random: Random, length: number): number {
+/** A byte of a file, often just before the zeros at its end, where damage is hardest to tell from a torn write. */
+export function byteToDamage(random: Random, content: Uint8Array): number {
+  const length = content.findLastIndex((byte) => byte !== 0) + 1 || content.length;
   return random() < 0.5 ? Math.floor(random() * length) : length - spread(random, 1, length);
 }

@@ -21,9 +21,10 @@ export async function damageFile(store: string, running: boolean, random: Random
   );
   if (file === null) return `${name} has just expired`;
   try {
-    const { size } = await file.stat();
+    const content = await file.readFile();
+    const size = content.length;
     if (size === 0) return `${name} is empty already`;
-    const at = byteToDamage(random, size);
+    const at = byteToDamage(random, content);
     if (how === "truncate") {
       await file.truncate(at);
       return `${name} is cut from ${size} to ${at} bytes`;

@@ -13,9 +13,9 @@ type Harm = (node: VirtualNode, random: Random) => string | null;
 function toFile(harm: (node: VirtualNode, path: string, at: number, random: Random) => string): Harm {
   return (node, random): string | null => {
     const path = fileToDamage(random, [...node.disk.names.keys()], node.process.alive);
-    const length = node.disk.names.get(path ?? "")?.content.length ?? 0;
-    if (path === null || length === 0) return null;
-    const at = byteToDamage(random, length);
+    const content = node.disk.names.get(path ?? "")?.content;
+    if (path === null || content === undefined || content.length === 0) return null;
+    const at = byteToDamage(random, content);
     return `${path} ${harm(node, path, at, random)}`;
   };
 }

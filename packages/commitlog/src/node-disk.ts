@@ -1,19 +1,9 @@
-import { writevSync } from "node:fs";
 import { type FileHandle, mkdir, open, readdir, rename, rm, statfs } from "node:fs/promises";
 import { dirname, resolve } from "node:path";
 import type { Disk, DiskFile, DiskSpace } from "./disk.js";
 
-/**
- * A small write over bytes that the file has already only copies into the page cache, which takes less than a trip to
- * the thread pool. It is made on the spot, unless the last sync shows a disk that could hold the event loop up.
- */
-const ON_THE_SPOT = { bytes: 256 * 1024, lastSyncMs: 10 } as const;
-
 class NodeFile implements DiskFile {
   readonly #handle: FileHandle;
-  /** The file is at least this long. */
-  #written = 0;
-  #lastSyncMs = Infinity;
 
   constructor(handle: FileHandle) {
     this.#handle = handle;
@@ -36,12 +26,7 @@ class NodeFile implements DiskFile {
 
   async write(position: number, chunks: readonly Uint8Array[]): Promise<void> {
     const total = chunks.reduce((sum, chunk) => sum + chunk.length, 0);
-    const quick =
-      total <= ON_THE_SPOT.bytes && position + total <= this.#written && this.#lastSyncMs <= ON_THE_SPOT.lastSyncMs;
-    const bytesWritten = quick
-      ? writevSync(this.#handle.fd, chunks, position)
-      : (await this.#handle.writev(chunks, position)).bytesWritten;
-    this.#written = Math.max(this.#written, position + bytesWritten);
+    const { bytesWritten } = await this.#handle.writev(chunks, position);
     if (bytesWritten === total) return;
     // A disk that fills midway reports a short write and no error. Writing the rest brings the error out.
     if (bytesWritten === 0) throw new Error(`the disk took none of ${total} bytes`);
@@ -49,14 +34,11 @@ class NodeFile implements DiskFile {
   }
 
   truncate(length: number): Promise<void> {
-    this.#written = Math.min(this.#written, length);
     return this.#handle.truncate(length);
   }
 
-  async sync(): Promise<void> {
-    const startedAtMs = performance.now();
-    await this.#handle.datasync();
-    this.#lastSyncMs = performance.now() - startedAtMs;
+  sync(): Promise<void> {
+    return this.#handle.datasync();
   }
 
   close(): Promise<void> {

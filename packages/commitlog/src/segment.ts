@@ -13,8 +13,10 @@ const SCAN_CHUNK_BYTES = 4 * 1024 * 1024;
  * A sync that does not grow its file spares the file system's journal. So small appends write zeros ahead of themselves,
  * an eighth of what the segment holds. Large ones do not, since each byte would be written twice.
  */
-const PADDING = { belowAppendBytes: 128 * 1024, leastBytes: 128 * 1024, mostBytes: 1024 * 1024 } as const;
-const ZEROS = Buffer.alloc(PADDING.mostBytes);
+const ZEROS = Buffer.alloc(1024 * 1024);
+const SMALL_APPEND_BYTES = 128 * 1024;
+/** On a disk with less free, zeros would take the room that acks and retention need. */
+const AMPLE_FREE_BYTES = 64 * ZEROS.length;
 const FILE_NAME = /^(\d{20})\.log$/;
 
 export interface SegmentHome {
@@ -50,7 +52,7 @@ export class Segment {
   #mappedBytes = HEADER_BYTES;
   #end: Landmark;
   #inspected = false;
-  /** The file has zeros from the end of its frames to here. */
+  /** No more zeros are due until the frames pass this. */
   #paddedTo = 0;
 
   constructor(home: SegmentHome, firstIndex: LogIndex) {
@@ -140,7 +142,7 @@ export class Segment {
   /** Drops whatever follows the sound frames. */
   trim(): Promise<void> {
     return this.#use(async (file) => {
-      // A map that was passed over for being longer than the file would seem to fit once the file has grown.
+      // A map that was passed over for being ahead of the file would seem to fit once the file has grown.
       if (this.#mappedBytes === HEADER_BYTES) await this.removeMap();
       this.#paddedTo = 0;
       await file.truncate(this.#end.position);
@@ -153,10 +155,12 @@ export class Segment {
     return this.#use(async (file, map) => {
       const chunks = entries.flatMap((entry) => [frameHeader(entry), entry.data]);
       const end = chunks.reduce((sum, chunk) => sum + chunk.length, this.bytes);
-      const padding = Math.min(PADDING.mostBytes, Math.floor(end / 8), fullBytes - end);
-      if (end > this.#paddedTo && end - this.bytes < PADDING.belowAppendBytes && padding >= PADDING.leastBytes) {
-        chunks.push(ZEROS.subarray(0, padding));
+      const small = Math.min(SMALL_APPEND_BYTES, fullBytes / 32);
+      const padding = Math.min(ZEROS.length, Math.floor(end / 8), fullBytes - end);
+      if (end > this.#paddedTo && end - this.bytes < small && padding >= small) {
         this.#paddedTo = end + padding;
+        const { freeBytes } = await this.#home.disk.space(this.#home.directory);
+        if (freeBytes >= AMPLE_FREE_BYTES) chunks.push(ZEROS.subarray(0, padding));
       }
       await file.write(this.#end.position, chunks);
       await file.sync();
@@ -247,7 +251,7 @@ export class Segment {
       const size = await file.size();
       const saved = this.#home.trustMaps ? await readWrapped(this.#home.disk, this.#mapPath, "OMQS") : "missing";
       let map = typeof saved === "string" ? null : SegmentMap.decode(saved);
-      if (map === null || map.end.position > size)
+      if (map === null || map.end.position > size || (!this.#inspected && (await endsInZeros(file, size, map))))
         map = new SegmentMap({ index: this.firstIndex, position: HEADER_BYTES });
       this.#mappedBytes = map.end.position;
       await scan(file, size, map);
@@ -300,4 +304,12 @@ async function scan(file: DiskFile, size: number, map: SegmentMap): Promise<void
     if (at === 0 && bytes.length < Math.min(wanted, remaining)) return;
     wanted = Math.max(SCAN_CHUNK_BYTES, length ?? 0);
   }
+}
+
+/** Whether the file has lost the last frames of its map, and owes its length to the zeros that they had replaced. */
+async function endsInZeros(file: DiskFile, size: number, map: SegmentMap): Promise<boolean> {
+  if (size === map.end.position) return false;
+  const tail = new SegmentMap(map.span(map.end.index - 1, 0).from);
+  await scan(file, map.end.position, tail);
+  return tail.end.index < map.end.index;
 }

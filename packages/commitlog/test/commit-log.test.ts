@@ -1,4 +1,5 @@
-import { writeFileSync } from "node:fs";
+import { execFileSync } from "node:child_process";
+import { closeSync, openSync, promises as fs, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { crc32 } from "node:zlib";
 import { expect } from "chai";
@@ -77,6 +78,49 @@ describe("commitlog", () => {
       await append(again, [entry(again.lastIndex + 1)]);
       expect((await readAll(again)).slice(0, written.length)).to.deep.equal(written);
     }
+  });
+
+  it("writes no zeros on a nearly full disk, where a small entry still fits", async () => {
+    const disk = new MemoryDisk();
+    const log = await open(disk, { segmentBytes: 100_000_000 });
+    await log.join(FOUNDING, false);
+    await append(log, [entry(1, 1, 9_000_000)]);
+    disk.freeBytes = 900_000;
+    await append(log, [entry(2, 1, 100)]);
+    expect(disk.freeBytes).to.be.within(899_000, 899_900);
+  });
+
+  it("finds at start that a segment has zeros where its map has entries", async () => {
+    const disk = new MemoryDisk();
+    const log = await open(disk, { segmentBytes: 100_000_000 });
+    await log.join(FOUNDING, false);
+    await append(log, [entry(1, 1, 2_000_000)]);
+    await append(log, [entry(2)]);
+    const older = Buffer.from(disk.names.get(FIRST_SEGMENT).content);
+    for (let index = 3; index <= 50; index++) await append(log, [entry(index)]);
+    await log.close();
+    disk.damage(FIRST_SEGMENT, () => older);
+    const again = await open(disk, { segmentBytes: 100_000_000, refillable: true });
+    expect([again.lastIndex, again.damage.length]).to.deep.equal([2, 1]);
+  });
+
+  it("leaves every write to the thread pool, where one that hangs cannot freeze the process", async () => {
+    const directory = scratchDirectory(defer);
+    const [path, pipe] = [join(directory, "file"), join(directory, "pipe")];
+    const file = await nodeDisk.create(path);
+    await file.write(0, [Buffer.from("old")]);
+    await file.sync();
+    execFileSync("mkfifo", [pipe]);
+    // Each holds a thread until the pipe has a writer.
+    const blockers = Array.from({ length: Number(process.env.UV_THREADPOOL_SIZE ?? 4) }, () => fs.open(pipe, "r"));
+    const written = file.write(0, [Buffer.from("new")]);
+    const meanwhile = readFileSync(path, "utf8");
+    const writer = openSync(pipe, "w");
+    for (const handle of await Promise.all(blockers)) await handle.close();
+    closeSync(writer);
+    await written;
+    await file.close();
+    expect([meanwhile, readFileSync(path, "utf8")]).to.deep.equal(["old", "new"]);
   });
 
   it("shares fsyncs among the writes that queue behind one", async () => {
