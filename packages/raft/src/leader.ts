@@ -322,8 +322,12 @@ export class Leader {
   #trackRecovery(peer: Progress, storeId: string): void {
     if (storeId === "") {
       // A reply from the lost store can arrive late, so the follower's word alone is not enough.
-      if (this.#readmittedStore(peer) !== "") peer.recovery = null;
-    } else if (peer.recovery?.storeId !== storeId) {
+      const readmitted = this.#readmittedStore(peer);
+      if (readmitted === "") return;
+      peer.recoveredStore = readmitted;
+      peer.recovery = null;
+    } else if (peer.recovery?.storeId !== storeId && peer.recoveredStore !== storeId) {
+      // Not for a late reply from a recovery that has ended: by now, no majority may be left without this follower.
       this.#forgetMatch(peer);
       peer.recovery = { storeId, freshIndex: this.#context.append("noop", NO_DATA) };
     }

@@ -19,6 +19,8 @@ export class Progress {
   round = 0;
   /** Set while the follower counts toward no quorum. `freshIndex` must first commit without it. */
   recovery: { readonly storeId: string; readonly freshIndex: LogIndex } | null = null;
+  /** The store whose recovery ended last. */
+  recoveredStore = "";
 
   #inflight: { readonly lastIndex: LogIndex; readonly bytes: number }[] = [];
   #inflightBytes = 0;

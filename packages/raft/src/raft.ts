@@ -60,6 +60,8 @@ export class Raft {
   #electionsSinceLeader = 0;
   /** Since the last leader, a candidate with a lesser log has taken this node for a voter. */
   #inTheWay = false;
+  /** The end of a recovery is not durable yet. A leader that heard of it now might count on a node that restarts into it. */
+  #savingReadmission = false;
 
   constructor(config: RaftConfig, restored: Restored) {
     this.#config = config;
@@ -166,6 +168,7 @@ export class Raft {
   persisted(id: number): void {
     const { durableIndex, released } = this.#writes.complete(id);
     this.#log.markDurable(durableIndex);
+    this.#savingReadmission &&= this.#writes.savingState;
     for (const message of released) if (message.term === this.#state.term) this.#deliver(message);
     this.#settleDebt();
   }
@@ -394,6 +397,7 @@ export class Raft {
     if (this.#state.recovering && readmittedStore === this.#config.recoveryId) {
       // The lost store may have voted in this term. Recording the leader rules out a second vote.
       this.#save({ vote: from, recovering: false });
+      this.#savingReadmission = true;
     }
     this.#send(from, { kind: "heartbeatReply", round, holdsCommit, recoveringStore: this.#recoveringStore });
   }
@@ -409,7 +413,7 @@ export class Raft {
   }
 
   get #recoveringStore(): string {
-    return this.#state.recovering ? this.#config.recoveryId : "";
+    return this.#state.recovering || this.#savingReadmission ? this.#config.recoveryId : "";
   }
 
   get #diskHung(): boolean {

@@ -29,6 +29,42 @@ describe("raft: membership", () => {
     expect(leader.applied).to.have.length(20);
   });
 
+  describe("beside a dead voter, so that no majority can do without it", () => {
+    function joining() {
+      const { cluster, leader, followers } = started(5);
+      cluster.isolate(followers[0]);
+      const fresh = cluster.addNode();
+      leader.seat(fresh, "joining");
+      cluster.settle();
+      return { cluster, leader, fresh };
+    }
+
+    it("a new node stays counted when a reply from before its promotion arrives late", () => {
+      const { cluster, leader, fresh } = joining();
+      const late = cluster.sent.findLast(({ from }) => from === fresh.id);
+      cluster.run(ELECTION_TICKS);
+      expect([late.recoveringStore === "", seatOf(leader, fresh)]).to.deep.equal([false, "voter"]);
+      cluster.deliver(late);
+      leader.propose("after");
+      cluster.run(ELECTION_TICKS);
+      expect(leader.applied).to.include("after");
+    });
+
+    it("a new node is not promoted while a restart would leave it recovering", () => {
+      const { cluster, leader, fresh } = joining();
+      cluster.run(2 * ELECTION_TICKS, cluster.nodes, ({ readmittedStore }) => {
+        if (readmittedStore) fresh.autoSync = false;
+        return true;
+      });
+      expect(fresh.damaged).to.equal(true);
+      fresh.start();
+      fresh.autoSync = true;
+      leader.propose("after");
+      cluster.run(2 * ELECTION_TICKS);
+      expect([seatOf(leader, fresh), leader.applied.at(-1)]).to.deep.equal(["voter", "after"]);
+    });
+  });
+
   it("a reader gets the log, and neither commits, stands nor is handed leadership", () => {
     const { cluster, leader } = started();
     const reader = cluster.addNode();
@@ -68,7 +104,7 @@ describe("raft: membership", () => {
     const fresh = cluster.addNode();
     leader.seat(fresh, "joining");
     const unpromoted = ({ from }) => from !== leader.id || seatOf(leader, fresh) === "joining";
-    cluster.run(ELECTION_TICKS / 2, cluster.nodes, unpromoted);
+    cluster.run(ELECTION_TICKS, cluster.nodes, unpromoted);
     expect([seatOf(leader, fresh), seatOf(fresh, fresh)]).to.deep.equal(["voter", "joining"]);
     cluster.isolate(leader);
     other.act((raft) => raft.peerGone(leader.id));
