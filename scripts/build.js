@@ -1,7 +1,16 @@
 // Generates the protocol code and compiles every package into dist/. npm runs this when it installs from git,
 // so it must not need pnpm.
 import { spawnSync } from "node:child_process";
-import { chmodSync, readdirSync, readFileSync, renameSync, rmdirSync, rmSync, writeFileSync } from "node:fs";
+import {
+  chmodSync,
+  readdirSync,
+  readFileSync,
+  realpathSync,
+  renameSync,
+  rmdirSync,
+  rmSync,
+  writeFileSync,
+} from "node:fs";
 import { delimiter, dirname, join, relative } from "node:path";
 import { fileURLToPath } from "node:url";
 
@@ -32,6 +41,8 @@ function linkInnerPackages(file) {
 }
 
 run("buf", ["generate"], join(root, "packages", "protocol"));
+const rocketMqSchema = realpathSync(join(root, "node_modules", "rocketmq-client-nodejs", "proto"));
+run("buf", ["generate", rocketMqSchema], join(root, "packages", "gateway"));
 rmSync(dist, { recursive: true, force: true });
 run("tsc", ["-p", "tsconfig.build.json"], root);
 for (const name of readdirSync(join(dist, "packages"))) renameSync(join(dist, "packages", name), join(dist, name));

@@ -256,9 +256,9 @@ export const BUGS: readonly Bug[] = [
   {
     name: "dedup keys in flight are not counted",
     workload: "dedup",
-    file: "broker/src/leader/admission.ts",
-    right: "await claims.take(names)",
-    wrong: "await claims.take([])",
+    file: "broker/src/leader/duplicates.ts",
+    right: "await desk.claims.take(names)",
+    wrong: "await desk.claims.take([])",
   },
   {
     name: "a batch is sent message by message",

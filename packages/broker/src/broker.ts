@@ -148,6 +148,10 @@ export class Broker implements ServingNode, PeersOwner, RegisteredNode, Seeker {
     };
   }
 
+  get adrift(): boolean {
+    return this.#context.config.mode === "raft" && (this.#replica?.status.leader ?? null) === null;
+  }
+
   get report(): NodeReport {
     const { version, clock, config } = this.#context;
     const { state, appliedIndex } = this.#applier;
@@ -166,6 +170,10 @@ export class Broker implements ServingNode, PeersOwner, RegisteredNode, Seeker {
       writeProtected: state.writeProtected,
       settings: [...config.settings],
     };
+  }
+
+  topic(name: string): Topic | undefined {
+    return this.#applier.state.topics.get(name)?.topic;
   }
 
   start(): void {

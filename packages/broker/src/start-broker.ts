@@ -1,6 +1,7 @@
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { CommitLog, lockStore, nodeDisk, readIdentities, Reserve, type StoreLocation } from "@ordomq/commitlog";
+import { Gateway } from "@ordomq/gateway";
 import { GrpcNetwork, GrpcServer, systemClock, systemRandomness } from "@ordomq/protocol";
 import type { Logger } from "pino";
 import { Broker } from "./broker.js";
@@ -51,9 +52,8 @@ export async function startBroker(config: BrokerConfig, log: Logger, version: st
     closers.push(() => store.close());
     const indexStore = await LevelStore.open(join(storeDirectory, "index"), reserve);
     const network = new GrpcNetwork();
-    const onBug = (error: unknown): void => log.error({ err: error }, "a request failed");
-    const clientRouter = new GrpcServer(onBug);
-    const peerRouter = config.peerPort === null ? clientRouter : new GrpcServer(onBug);
+    const clientRouter = new GrpcServer(log);
+    const peerRouter = config.peerPort === null ? clientRouter : new GrpcServer(log);
     closers.push(
       () => indexStore.close(),
       () => network.close(),
@@ -77,6 +77,8 @@ export async function startBroker(config: BrokerConfig, log: Logger, version: st
       peerRouter,
       onHalt: (cause) => onHalt(cause),
     });
+    const gateway = new Gateway(clientRouter, config, broker, log);
+    closers.push(() => gateway.close());
     await clientRouter.listen({ host, port: config.listenPort }, "listenPort");
     if (config.peerPort !== null)
       await peerRouter.listen({ host, port: config.peerPort }, "the peer port in dLegerPeers");

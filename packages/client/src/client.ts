@@ -1,11 +1,7 @@
 import { type Environment, GrpcNetwork, parseAddressList, systemClock, systemRandomness } from "@ordomq/protocol";
 import { z } from "zod";
 import { Admin } from "./admin/admin.js";
-import type { Cluster } from "./cluster/cluster.js";
-import { Directory } from "./cluster/directory.js";
-import { NameServers } from "./cluster/name-servers.js";
-import { Lifetime } from "./cluster/pacing.js";
-import { TopicCatalog } from "./cluster/topic-catalog.js";
+import { closeCluster, type Cluster, openCluster } from "./cluster/cluster.js";
 import { PullConsumer, type PullConsumerOptions } from "./consumer/pull-consumer.js";
 import {
   type BatchConsumerOptions,
@@ -14,7 +10,6 @@ import {
   PushConsumer,
   type PushConsumerOptions,
 } from "./consumer/push-consumer.js";
-import { Turns } from "./consumer/turns.js";
 import { milliseconds, parseOptions } from "./options.js";
 import { Producer, type ProducerOptions } from "./producer/producer.js";
 
@@ -42,17 +37,7 @@ export class Client {
   #closing: Promise<void> | null = null;
 
   private constructor(environment: Environment, addresses: readonly string[]) {
-    const lifetime = new Lifetime(environment.clock);
-    const nameServers = new NameServers(environment, addresses);
-    const directory = new Directory(environment, lifetime, nameServers);
-    this.#cluster = {
-      ...environment,
-      lifetime,
-      nameServers,
-      directory,
-      topics: new TopicCatalog(environment.clock, directory, nameServers),
-      turns: new Turns(environment.clock),
-    };
+    this.#cluster = openCluster(environment, addresses);
     this.admin = new Admin(this.#cluster);
   }
 
@@ -110,10 +95,7 @@ export class Client {
         const closing = consumers.length > 0 ? consumers : [...this.#children];
         results.push(...(await Promise.allSettled(closing.map((child) => child.close()))));
       }
-      const { lifetime, directory, network } = this.#cluster;
-      lifetime.close();
-      directory.close();
-      network.close();
+      closeCluster(this.#cluster);
       for (const result of results) if (result.status === "rejected") throw result.reason;
     })();
     return this.#closing;

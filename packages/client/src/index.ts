@@ -1,48 +1,6 @@
-// oxlint-disable-next-line typescript/triple-slash-reference -- Bodies are Buffers, whatever the user's `types` say.
-/// <reference types="node" preserve="true" />
-export { type ErrorCode, OrdoError, type Outcome } from "@ordomq/protocol";
-export type { Admin } from "./admin/admin.js";
-export type { CallOptions, Placement } from "./admin/calls.js";
-export type { DeleteGroupOptions, GroupSettingsInfo, UpdateGroupOptions } from "./admin/group-settings.js";
-export type {
-  Connections,
-  DeadLetterOptions,
-  GroupOptions,
-  ProgressOptions,
-  QueuePosition,
-  QueueProgress,
-  RedriveOptions,
-  RedriveResult,
-  ResetOptions,
-} from "./admin/groups.js";
-export type { AddNodeOptions, BrokerOptions, MemberOptions, RaftStatus } from "./admin/members.js";
-export type { FindMessageOptions, FindMessagesOptions, FoundMessage, ReadMessagesOptions } from "./admin/messages.js";
-export type { BrokerSettings, BrokerStatus, NameServerOptions, NodeInfo, NodeOptions } from "./admin/nodes.js";
-export type { ResizeTopicOptions, UpdateTopicOptions } from "./admin/topic-change.js";
-export type {
-  CreateTopicOptions,
-  DeleteTopicOptions,
-  ListedTopic,
-  QueueStatus,
-  TopicInfo,
-  TopicOptions,
-  TopicRoute,
-} from "./admin/topics.js";
-export { Client, connect, type ConnectOptions } from "./client.js";
-export type { QueueChoice } from "./cluster/queue-choice.js";
-export type { HandlerContext } from "./consumer/handler-pool.js";
-export type { ConsumerOptions, TopicFilter } from "./consumer/options.js";
-export type { PollOptions, PullConsumer, PullConsumerOptions, SeekOptions } from "./consumer/pull-consumer.js";
-export type {
-  BatchConsumerOptions,
-  BatchHandler,
-  Handler,
-  PushConsumer,
-  PushConsumerOptions,
-} from "./consumer/push-consumer.js";
-export type { Message, MessageContent, QueueName, StoredMessage } from "./message.js";
-export type { Place, Time } from "./options.js";
-export type { Transaction, TransactionChecker, Verdict } from "./producer/decisions.js";
-export type { OutgoingMessage, Receipt } from "./producer/message.js";
-export type { ResumeResult } from "./producer/order-key.js";
-export type { Producer, ProducerOptions } from "./producer/producer.js";
+/** For the other packages. Applications get sdk.ts. */
+export * from "./sdk.js";
+export type { BrokerGroup } from "./cluster/broker-group.js";
+export { closeCluster, type Cluster, openCluster } from "./cluster/cluster.js";
+export { decideWherever } from "./producer/decisions.js";
+export { Relay, type RelayedMessage } from "./producer/relay.js";

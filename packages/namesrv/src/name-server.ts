@@ -26,7 +26,7 @@ export async function startNameServer(
   version: string,
   brokers: Brokers,
 ): Promise<RunningNameServer> {
-  const grpc = new GrpcServer((error) => log.error({ err: error }, "a request failed"));
+  const grpc = new GrpcServer(log);
   const { table, scan } = serveRoutes(grpc, systemClock, log, config.brokerTimeoutMs);
   const info = {
     version,

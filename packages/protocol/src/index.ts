@@ -62,6 +62,8 @@ export {
   LIMITS,
   LOG_FORMAT,
   PROTOCOL_VERSION,
+  relayGroup,
+  RETRY_DEFAULTS,
 } from "./limits.js";
 export type { Environment, Method, Network, Router, Stream, StreamListener } from "./network.js";
 export { laneOf } from "./ordering.js";

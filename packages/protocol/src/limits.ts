@@ -8,7 +8,7 @@ export const PROTOCOL_VERSION = 1;
 const OLDEST_PROTOCOL_VERSION = 1;
 
 /** The newest set of log entries that this release can apply. A group proposes one only once every member can. */
-export const LOG_FORMAT = 2;
+export const LOG_FORMAT = 3;
 
 export const LIMITS = {
   /** The most that `maxMessageSize` may be set to. */
@@ -44,9 +44,23 @@ export const LIMITS = {
   prefetch: 10_000,
   /** The messages of one look-up. */
   foundMessages: 1000,
+  /** The messages of one loan, and the settlements of one call. */
+  loanMessages: 1024,
+  /** That one producer sends to. */
+  producerTopics: 10_000,
 } as const;
 
-const NAME_LENGTHS = { topic: 127, group: 255, "consumer id": 255, "layout id": 64, "request id": 64 } as const;
+/** RocketMQ's. */
+export const RETRY_DEFAULTS = { maxRetries: 16, firstRetryLevel: 3, orderlyRetryMs: 1000 } as const;
+
+const NAME_LENGTHS = {
+  topic: 127,
+  group: 255,
+  "consumer id": 255,
+  "layout id": 64,
+  "loan id": 64,
+  "request id": 64,
+} as const;
 const DEAD_LETTER_PREFIX = "%DLQ%";
 
 /** This topic has one queue in every broker group. It is never created, and only the brokers write to it. */
@@ -56,6 +70,11 @@ export function deadLetterTopic(group: string): string {
 
 export function isDeadLetterTopic(topic: string): boolean {
   return topic.startsWith(DEAD_LETTER_PREFIX);
+}
+
+/** The producer group of the transactions that are relayed to this topic. */
+export function relayGroup(topic: string): string {
+  return `%RELAY%${topic}`;
 }
 
 export function checkWritableTopic(topic: unknown): asserts topic is string {

@@ -20,6 +20,8 @@ export const FIELD = {
   propertyName: 5,
   propertyValue: 6,
   dedupKey: 7,
+  /** What a relay keeps of a message that came in another protocol. Such a message has its sender's id. */
+  annex: 8,
 } as const;
 
 export interface RecordHeader {
@@ -40,11 +42,12 @@ export function asBuffer(bytes: Uint8Array): Buffer {
   return Buffer.isBuffer(bytes) ? bytes : Buffer.from(bytes.buffer, bytes.byteOffset, bytes.byteLength);
 }
 
-export function encodeRecord(header: RecordHeader, body: string | Uint8Array): Buffer {
+export function encodeRecord(header: RecordHeader, body: string | Uint8Array, annex?: string): Buffer {
   const fields: [type: number, text: string][] = [[FIELD.messageId, header.messageId]];
   if (header.orderKey !== undefined) fields.push([FIELD.orderKey, header.orderKey]);
   if (header.tag !== undefined) fields.push([FIELD.tag, header.tag]);
   if (header.dedupKey !== undefined) fields.push([FIELD.dedupKey, header.dedupKey]);
+  if (annex !== undefined) fields.push([FIELD.annex, annex]);
   if (header.keys.length > LIMITS.keys) {
     throw new OrdoError(
       "MESSAGE_TOO_LARGE",
@@ -165,12 +168,13 @@ export function keyHashOf(records: Buffer, at: number): number {
 export interface BatchTraits {
   orderKeys: boolean;
   dedupKeys: boolean;
+  annexes: boolean;
 }
 
 /** Throws unless `records` is exactly `count` well-formed records within the limits. It reads no body. */
 export function checkBatch(records: Buffer, count: number, maxBodyBytes: number): BatchTraits {
   if (count < 1 || count > LIMITS.batchMessages) throw malformed(`it claims ${count} records`);
-  const traits = { orderKeys: false, dedupKeys: false };
+  const traits = { orderKeys: false, dedupKeys: false, annexes: false };
   let at = 0;
   for (let i = 0; i < count; i++, at = recordEnd(records, at)) {
     // An atomic batch is as large as one body may be, and can follow other records.
@@ -193,13 +197,14 @@ function hasSoundFields(records: Buffer, at: number, traits: BatchTraits): boole
   let field = at + FIXED_BYTES;
   for (; field + FIELD_PREFIX_BYTES <= end; field = fieldEnd(records, field)) {
     const type = records.readUInt8(field);
-    if (type < FIELD.messageId || type > FIELD.dedupKey) return false;
+    if (type < FIELD.messageId || type > FIELD.annex) return false;
     const bytes = records.readUInt16LE(field + 1);
     if (type === FIELD.messageId && bytes > LIMITS.messageIdBytes) return false;
     if (type === FIELD.dedupKey && bytes > LIMITS.dedupKeyBytes) return false;
     if (type === FIELD.key && ++keys > LIMITS.keys) return false;
     traits.orderKeys ||= type === FIELD.orderKey;
     traits.dedupKeys ||= type === FIELD.dedupKey;
+    traits.annexes ||= type === FIELD.annex;
     if ((type === FIELD.messageId) !== (previous === 0)) return false;
     if ((type === FIELD.propertyValue) !== (previous === FIELD.propertyName)) return false;
     previous = type;

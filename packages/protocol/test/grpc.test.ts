@@ -12,6 +12,8 @@ import { BrokerDefinition, GrpcNetwork, GrpcServer, NameServerDefinition, OrdoEr
 
 const { getRoute, register } = NameServerDefinition.methods;
 
+const QUIET = { warn: () => {}, error: () => {} };
+
 describe("gRPC", () => {
   const defer = cleanups();
   const dialler = () => {
@@ -30,7 +32,7 @@ describe("gRPC", () => {
 
   it("carries an error's code and any text, tells of a bug, and knows a server of another kind", async () => {
     const bugs = [];
-    const server = new GrpcServer((bug) => bugs.push(bug));
+    const server = new GrpcServer({ ...QUIET, error: ({ err }) => bugs.push(err) });
     defer(() => server.close());
     server.unary(getRoute, ({ topic }) => {
       throw topic === "bug" ? new TypeError("oops") : new OrdoError("TOPIC_NOT_FOUND", topic);
@@ -48,7 +50,7 @@ describe("gRPC", () => {
   });
 
   it("a connection works again after grpc-js has idled it", async () => {
-    const server = new GrpcServer(() => {});
+    const server = new GrpcServer(QUIET);
     defer(() => server.close());
     const connection = new Connection(`127.0.0.1:${await server.listen({ host: "127.0.0.1", port: 0 }, "listenPort")}`);
     defer(() => connection.close());
@@ -63,7 +65,7 @@ describe("gRPC", () => {
   });
 
   it("offers callers a wide receive window", async () => {
-    const server = new GrpcServer(() => {});
+    const server = new GrpcServer(QUIET);
     defer(() => server.close());
     const session = connect(`http://127.0.0.1:${await server.listen({ host: "127.0.0.1", port: 0 }, "listenPort")}`);
     defer(() => session.destroy());
@@ -72,7 +74,7 @@ describe("gRPC", () => {
   });
 
   it("fails a call and a stream to a port that refuses, and then dials no more", async () => {
-    const server = new GrpcServer(() => {});
+    const server = new GrpcServer(QUIET);
     const address = `127.0.0.1:${await server.listen({ host: "127.0.0.1", port: 0 }, "listenPort")}`;
     await server.close();
     const network = dialler();

@@ -7,6 +7,7 @@ import {
   type Lease,
   LIMITS,
   RangeSet,
+  RETRY_DEFAULTS,
 } from "@ordomq/protocol";
 import { delayOfLevel } from "../leader/admission.js";
 import type { Desk } from "../leader/desk.js";
@@ -16,8 +17,6 @@ import type { Progress } from "../state/progress.js";
 import type { SubscriptionName } from "../state/subscriptions.js";
 import { subscriptionOf } from "./subscribe.js";
 
-/** RocketMQ's. */
-const DEFAULTS = { maxRetries: 16, firstRetryLevel: 3, orderlyRetryMs: 1000 } as const;
 const FAILURES_PER_ENTRY = 1000;
 const DEAD_LETTER_BYTES_IN_FLIGHT = 1024 * 1024;
 
@@ -77,14 +76,14 @@ export class Bookkeeper {
   get #maxRetries(): number {
     if (isDeadLetterTopic(this.#name.topic)) return Infinity;
     const { settings } = this.#desk.tenure.state.groups.get(this.#name.group) ?? {};
-    return settings?.maxRetries ?? this.#hello.maxRetries ?? (this.#orderly ? Infinity : DEFAULTS.maxRetries);
+    return settings?.maxRetries ?? this.#hello.maxRetries ?? (this.#orderly ? Infinity : RETRY_DEFAULTS.maxRetries);
   }
 
   #usualDelayMs(attempt: number): number {
     const { delayLevelsMs } = this.#desk.context.config;
     return this.#orderly
-      ? DEFAULTS.orderlyRetryMs
-      : delayOfLevel(DEFAULTS.firstRetryLevel + attempt - 1, delayLevelsMs);
+      ? RETRY_DEFAULTS.orderlyRetryMs
+      : delayOfLevel(RETRY_DEFAULTS.firstRetryLevel + attempt - 1, delayLevelsMs);
   }
 
   #wake(): void {

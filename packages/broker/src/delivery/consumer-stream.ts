@@ -93,6 +93,11 @@ export class ConsumerStream extends ClientStream<ConsumeRequest, ConsumeReply> i
     this.onStored(queueId);
   }
 
+  onPostponed(queueId: number, offset: number): void {
+    this.#membership?.feeder.feedOf(queueId)?.onPostponed(offset, this.#office.context.clock.now());
+    this.onStored(queueId);
+  }
+
   onAcked(lease: Lease, result: AckResult): void {
     const feed = this.#membership?.feeder.feedOf(lease.queueId, lease.epoch);
     for (const [from, to] of RangeSet.pairs(result.ranges)) feed?.onSettled(from, to);

@@ -4,7 +4,7 @@ import type { Progress } from "../state/progress.js";
 import type { SubscriptionName } from "../state/subscriptions.js";
 import { balance } from "./balance.js";
 
-/** A consumer's live stream, as its coordinator sees it. */
+/** A consumer's live stream, or a lender, as its coordinator sees it. */
 export interface Attendee {
   /** The queues that it asks for, in a group whose queues are assigned. */
   readonly queueIds: readonly number[];
@@ -15,9 +15,12 @@ export interface Attendee {
   hasReleased(lease: Lease): boolean;
   inFlight(queueId: number): number;
   onStored(queueId: number): void;
-  /** An administrator has moved the message to the dead letters, or back from them. */
+  /** An administrator or a borrower has settled the message. */
   onWithdrawn(queueId: number, offset: number): void;
+  /** It is back from the dead letters. */
   onRevived(queueId: number, offset: number): void;
+  /** Its borrower has changed when it comes again. */
+  onPostponed(queueId: number, offset: number): void;
   /** Undefined if the topic has been deleted. */
   onTopic(topic: Topic | undefined): void;
   /** The consumer is no longer a member, or another stream has taken over. */

@@ -1,4 +1,11 @@
-import { type ConsumerConnection, type ConsumerHello, every, OrdoError, type Timer } from "@ordomq/protocol";
+import {
+  type ConsumerConnection,
+  type ConsumerHello,
+  every,
+  OrdoError,
+  type QueueOffset,
+  type Timer,
+} from "@ordomq/protocol";
 import type { Context } from "../context.js";
 import type { Tenant, Tenure } from "../leader/tenure.js";
 import type { QueueId } from "../state/observer.js";
@@ -9,7 +16,7 @@ import { subscriptionOf } from "./subscribe.js";
 
 const TICK_MS = 250;
 /** A member that has missed a few pings may be dead. */
-const SURELY_LIVE_MS = 1500;
+export const SURELY_LIVE_MS = 1500;
 const LONGEST_SWEEP_MS = 60_000;
 
 /** The leader's consumers: who may join a group, and a coordinator for each subscription that has members. */
@@ -88,6 +95,12 @@ export class Dispatcher implements Tenant {
   onStored({ topic, queueId }: QueueId): void {
     for (const coordinator of this.#byTopic.get(topic)?.values() ?? [])
       coordinator.holderOf(queueId)?.onStored(queueId);
+  }
+
+  onSettled(name: SubscriptionName, { queueId, offset }: QueueOffset): void {
+    const holder = this.find(name)?.holderOf(queueId);
+    if (this.#tenure.state.subscriptions.queues(name)[queueId]?.isOpen(offset)) holder?.onPostponed(queueId, offset);
+    else holder?.onWithdrawn(queueId, offset);
   }
 
   onTenureEnd(): void {

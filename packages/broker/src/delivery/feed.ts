@@ -83,6 +83,11 @@ export class Feed {
     return this.#schedule.nextAtMs;
   }
 
+  /** Whether the consumer has this message. */
+  hasSent(offset: number): boolean {
+    return this.#sent.has(offset);
+  }
+
   passTime(nowMs: number): void {
     for (const offset of this.#schedule.takeDue(nowMs)) this.#revisit(offset);
   }
@@ -136,7 +141,7 @@ export class Feed {
   }
 
   /** A failure has been committed. The consumer has dropped that message, and the later ones of its lane. */
-  onFailed({ offset, keyHash, delayMs = 0 }: Failure, nowMs: number): void {
+  onFailed({ offset, keyHash, delayMs = 0 }: Pick<Failure, "offset" | "keyHash" | "delayMs">, nowMs: number): void {
     const lane = this.#laneOf(keyHash);
     this.#takeBack(offset);
     if (lane !== null) {
@@ -152,6 +157,14 @@ export class Feed {
     if (retry !== undefined) this.#await(retry, nowMs + retry.delayMs);
     else if (this.progress.isOpen(offset)) this.#await({ offset, keyHash }, nowMs + delayMs);
     else this.onSettled(offset, offset + 1);
+  }
+
+  /** A borrower has changed the time at which its message comes again. That is too late if the consumer has it. */
+  onPostponed(offset: number, nowMs: number): void {
+    const retry = this.progress.retries.get(offset);
+    if (retry === undefined || this.#sent.has(offset)) return;
+    this.#schedule.delete(offset);
+    this.#await(retry, nowMs + retry.delayMs);
   }
 
   /** A dead letter has been redriven. */

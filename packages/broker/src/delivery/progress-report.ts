@@ -33,18 +33,21 @@ export async function reportProgress(office: Office, { group, topic: only }: Pro
       const untried = new RangeSet([floor, end]);
       untried.deleteAll(acked.bounds);
       let firstRetry: Retry | undefined;
+      let lent = 0;
       for (const retry of retries.values()) {
         untried.delete(retry.offset);
-        if (retry.offset < (firstRetry?.offset ?? Infinity)) firstRetry = retry;
+        if (retry.loanId !== undefined && retry.reason === "" && retry.dueAtMs > tenure.wallMs) lent++;
+        else if (retry.offset < (firstRetry?.offset ?? Infinity)) firstRetry = { ...retry, loanId: undefined };
       }
-      const inFlight = dispatcher.find(subscription)?.holderOf(queueId)?.inFlight(queueId) ?? 0;
-      const report = { topic, instance, queueId, end, floor, owner, inFlight, retries: retries.size, firstRetry };
+      const inFlight = lent + (dispatcher.find(subscription)?.holderOf(queueId)?.inFlight(queueId) ?? 0);
+      const waiting = { retries: retries.size - lent, firstRetry };
+      const report = { topic, instance, queueId, end, floor, owner, inFlight, ...waiting };
       const matching = matches === null ? 0 : await sift(office, queue, untried, matches, budget);
       queues.push({
         ...report,
         start: reader.startOf(queue),
         missed,
-        lag: report.retries + matching + untried.count,
+        lag: retries.size + matching + untried.count,
         lagIsBound: matches !== null && !untried.empty,
       });
     }

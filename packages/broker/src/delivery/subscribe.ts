@@ -66,10 +66,9 @@ export async function awaitTopic(desk: Desk, { group, topic, instance }: AwaitTo
   return {};
 }
 
-async function commit({ tenure, context }: Desk, command: Subscribe): Promise<void> {
-  const { group, topic } = command;
+/** Throws unless the group exists, or may be created on demand. */
+export async function requireGroup({ tenure, context }: Desk, group: string): Promise<void> {
   checkName("group", group);
-  checkName("topic", topic);
   const { subscriptions, groups } = tenure.state;
   const known = (): boolean => groups.get(group) !== undefined || subscriptions.ofGroup(group).length > 0;
   if (!context.config.onDemandGroups && !known()) {
@@ -77,8 +76,13 @@ async function commit({ tenure, context }: Desk, command: Subscribe): Promise<vo
     const remedy = "autoCreateSubscriptionGroup is off; create it with admin.updateGroup";
     if (!known()) throw new OrdoError("GROUP_NOT_FOUND", `group ${group} does not exist, and ${remedy}`);
   }
-  if (subscriptions.queues(command).length === 0) {
-    checkSubscribedQueues(subscriptions.weight);
-  }
+}
+
+async function commit(desk: Desk, command: Subscribe): Promise<void> {
+  const { tenure } = desk;
+  const { subscriptions } = tenure.state;
+  checkName("topic", command.topic);
+  await requireGroup(desk, command.group);
+  if (subscriptions.queues(command).length === 0) checkSubscribedQueues(subscriptions.weight);
   await tenure.commit({ $case: "subscribe", value: command });
 }

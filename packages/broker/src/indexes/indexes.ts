@@ -81,6 +81,7 @@ export class Indexes {
         return this.held.decide(event.held, event.offset, entryIndex);
       case "expired":
       case "routes":
+      case "settled":
         return;
     }
   }

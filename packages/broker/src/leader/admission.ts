@@ -1,21 +1,17 @@
-/** What the leader settles about a batch before it proposes it: that it is sound, when it is due, and what is in it twice. */
+/** What the leader settles about a batch before it proposes it: that it is sound, and when it is due. */
 import {
   asBuffer,
   type Batch,
   checkBatch,
   type Delay,
-  type Duplicate,
-  FIELD,
-  fieldOf,
   isDeadLetterTopic,
   type Lane,
   LIMITS,
   OrdoError,
   type ProducerHello,
-  splitRecords,
+  relayGroup,
   type StoreBatch,
 } from "@ordomq/protocol";
-import type { Original } from "../indexes/dedup-index.js";
 import type { Desk } from "./desk.js";
 
 /** The SDK holds a time to the limit by its own clock, which may be ahead. */
@@ -24,15 +20,18 @@ const CLOCK_SLACK_MS = 24 * 3_600_000;
 export interface Admission {
   readonly command: StoreBatch;
   readonly records: Buffer;
-  readonly hasDedupKeys: boolean;
+  /** Only a look-up can tell whether its messages are new. */
+  readonly mayRepeat: boolean;
 }
 
 /** Throws the batch's refusal. */
-export function admit(desk: Desk, { sessionId, group }: ProducerHello, lane: Lane, batch: Batch): Admission {
+export function admit(desk: Desk, hello: ProducerHello, lane: Lane, batch: Batch): Admission {
   const { config } = desk.context;
+  const { sessionId } = hello;
+  const group = hello.relays ? relayGroup(lane.topic) : hello.group;
   const { firstSequence, count, settledBelow, delays, half } = batch;
   const records = asBuffer(batch.records);
-  const { orderKeys, dedupKeys } = checkBatch(records, count, config.maxBodyBytes);
+  const { orderKeys, dedupKeys, annexes } = checkBatch(records, count, config.maxBodyBytes);
   if (isDeadLetterTopic(lane.topic)) throw invalid("only the brokers write dead letters");
   if (delays.length > 0 && delays.length !== count) throw invalid("a batch has a delay for every message, or for none");
   if (half && (group === "" || delays.length > 0 || dedupKeys)) {
@@ -50,50 +49,7 @@ export function admit(desk: Desk, { sessionId, group }: ProducerHello, lane: Lan
   }
   const numbers = { firstSequence, count, settledBelow };
   const command = { sessionId, ...lane, ...numbers, dueAtMs, transactionGroup: half ? group : "", duplicates: [] };
-  return { command, records, hasDedupKeys: dedupKeys };
-}
-
-/**
- * Takes out the messages whose dedup keys are stored already. The keys stay claimed until `release` is called, which
- * must wait until the batch is applied: it may yet be refused, and then its keys are free again.
- */
-export async function withoutDuplicates(
-  { context, tenure, reader, claims }: Desk,
-  { command, records }: Admission,
-): Promise<Admission & { readonly release: () => void }> {
-  const parts = splitRecords(records);
-  const keyed = parts.flatMap((record, position) => {
-    const key = fieldOf(record, 0, FIELD.dedupKey);
-    return key === null ? [] : { position, key };
-  });
-  const names = keyed.map(({ key }) => `dedup/${command.topic}/${key.toString("latin1")}`);
-  if (new Set(names).size < names.length) throw invalid("two messages of one batch have the same dedup key");
-  const release = await claims.take(names);
-  const topicId = tenure.state.topics.get(command.topic)?.id ?? 0;
-  const originals = await reader.withIndex(async ({ dedup, held }) => {
-    // A message that was cancelled must not keep its replacement out.
-    const unlessCancelled = async (original: Original | null): Promise<Original | null> => {
-      if (original === null || original.entryIndex <= tenure.state.logStart) return null;
-      const delayed = original.offset === undefined;
-      return delayed && (await held.find(topicId, original.messageId))?.fate === "discarded" ? null : original;
-    };
-    const keys = keyed.map(({ key }) => key);
-    return Promise.all((await dedup.find(topicId, keys)).map(unlessCancelled));
-  });
-  const sinceMs = tenure.wallMs - context.config.dedupWindowMs;
-  const duplicates = keyed.flatMap(({ position }, i): Duplicate | [] => {
-    const original = originals[i];
-    if (!original || original.timeMs < sinceMs) return [];
-    return { position, messageId: original.messageId, queueId: original.queueId, offset: original.offset };
-  });
-  const dropped = new Set(duplicates.map(({ position }) => position));
-  const kept = (_: unknown, position: number): boolean => !dropped.has(position);
-  return {
-    command: { ...command, duplicates, dueAtMs: command.dueAtMs.filter(kept) },
-    records: dropped.size === 0 ? records : Buffer.concat(parts.filter(kept)),
-    hasDedupKeys: true,
-    release,
-  };
+  return { command, records, mayRepeat: dedupKeys || (annexes && dueAtMs.length > 0) };
 }
 
 /** As in RocketMQ, a level beyond the last counts as the last. */

@@ -15,6 +15,7 @@ import { removeGroup, reset, updateGroup } from "../delivery/group-admin.js";
 import { reportProgress } from "../delivery/progress-report.js";
 import { awaitTopic } from "../delivery/subscribe.js";
 import { decide } from "../held/decide.js";
+import { getGroup } from "../lending/terms.js";
 import { find, read } from "../reading/look-ups.js";
 import type { QueueReader } from "../reading/queue-reader.js";
 import { checkGreeting } from "./checks.js";
@@ -61,6 +62,10 @@ export function serveClients(router: Router, { config }: Context, node: ServingN
   asLeader(methods.reset, upToDate(reset));
   asLeader(methods.moveToDeadLetters, upToDate(deadLetterOnRequest));
   asLeader(methods.redriveDeadLetters, upToDate(redrive));
+  asLeader(methods.getGroup, upToDate(getGroup));
+  asLeader(methods.borrow, ({ loans }, request) => loans.borrow(request));
+  asLeader(methods.settle, ({ loans }, request) => loans.settle(request));
+  asLeader(methods.bury, ({ loans }, request) => loans.bury(request));
   asLeader(
     methods.getConnections,
     upToDate(({ dispatcher, producers }, { group }) => ({

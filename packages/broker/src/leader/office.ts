@@ -2,6 +2,7 @@ import type { Context } from "../context.js";
 import { Dispatcher } from "../delivery/dispatcher.js";
 import { CheckBacks } from "../held/check-backs.js";
 import { Timekeeper } from "../held/timekeeper.js";
+import { LoanOffice } from "../lending/loan-office.js";
 import type { QueueReader } from "../reading/queue-reader.js";
 import { Reaper } from "../retention/reaper.js";
 import type { StateEvent } from "../state/observer.js";
@@ -20,6 +21,7 @@ export class Office {
   readonly producers: ProducerSessions;
   readonly checkBacks = new CheckBacks();
   readonly dispatcher: Dispatcher;
+  readonly loans: LoanOffice;
   readonly premises: Premises;
   readonly steward: Steward;
   readonly reaper: Reaper;
@@ -34,12 +36,14 @@ export class Office {
     this.claims = new Claims(tenure, context.clock);
     this.producers = new ProducerSessions(context, tenure);
     this.dispatcher = new Dispatcher(context, tenure);
+    this.loans = new LoanOffice(this);
     this.#timekeeper = new Timekeeper({ context, tenure, reader, claims: this.claims }, this.checkBacks);
     this.reaper = new Reaper(this);
   }
 
   onEvent(event: StateEvent): void {
     if (event.kind === "stored") this.dispatcher.onStored(event.queue);
+    else if (event.kind === "settled") this.dispatcher.onSettled({ ...event, instance: "" }, event);
     else if (event.kind === "held" || event.kind === "postponed") this.#timekeeper.onTimerSet(event.held);
   }
 }

@@ -10,15 +10,17 @@ import {
   type ProduceReply,
   type ProduceRequest,
   type ProducerHello,
+  relayGroup,
   type Seal,
   type Stream,
   toOrdoError,
 } from "@ordomq/protocol";
 import type { Witness } from "../held/check-backs.js";
 import { refused, type Result } from "../state/result.js";
-import { type Admission, admit, withoutDuplicates } from "./admission.js";
+import { type Admission, admit } from "./admission.js";
 import { checkGreeting } from "./checks.js";
 import { ClientStream } from "./client-stream.js";
+import { withoutDuplicates } from "./duplicates.js";
 import type { Office } from "./office.js";
 
 /** Leaves room to add a batch's count and stay a safe integer. */
@@ -37,6 +39,8 @@ export class ProducerStream extends ClientStream<ProduceRequest, ProduceReply> i
   readonly #steps: (() => Promise<void> | void)[] = [];
   /** The size of each, by id. */
   readonly #openChecks = new Map<number, number>();
+  /** The producer groups whose transactions it can be asked about. */
+  #groups: readonly string[] = [];
   #openCheckBytes = 0;
   #nextCheckId = 1;
   #heardAtMs = 0;
@@ -69,7 +73,7 @@ export class ProducerStream extends ClientStream<ProduceRequest, ProduceReply> i
     return { welcome: undefined, results: [], checks: [], pong: false };
   }
 
-  protected handle({ batches, seals, close, ping, checked }: ProduceRequest): void {
+  protected handle({ batches, seals, close, ping, checked, answersFor }: ProduceRequest): void {
     const hello = this.#hello;
     if (hello === null) throw new OrdoError("INVALID_ARGUMENT", "a producer must greet, and wait for the welcome");
     if (batches.length + seals.length > LIMITS.requestItems) {
@@ -78,6 +82,7 @@ export class ProducerStream extends ClientStream<ProduceRequest, ProduceReply> i
     this.#heardAtMs = this.#office.context.clock.now();
     this.#office.steward.checkSlave();
     if (ping) this.reply.pong = true;
+    if (answersFor !== undefined && hello.relays) this.#answerFor(checkedTopics(answersFor.topics).map(relayGroup));
     for (const id of checked) {
       this.#openCheckBytes -= this.#openChecks.get(id) ?? 0;
       this.#openChecks.delete(id);
@@ -93,11 +98,11 @@ export class ProducerStream extends ClientStream<ProduceRequest, ProduceReply> i
     this.#steps.length = 0;
     if (this.#hello === null) return;
     this.#office.producers.detach(this.#hello);
-    this.#office.checkBacks.remove(this.#hello.group, this);
+    this.#answerFor([]);
   }
 
   protected async welcome(hello: ProducerHello): Promise<void> {
-    const { context, producers, checkBacks, steward } = this.#office;
+    const { context, producers, steward } = this.#office;
     checkGreeting(hello.greeting, context.config);
     steward.checkSlave();
     if (hello.group !== "") checkName("group", hello.group);
@@ -108,7 +113,14 @@ export class ProducerStream extends ClientStream<ProduceRequest, ProduceReply> i
     this.#heardAtMs = context.clock.now();
     producers.attach(this.#hello);
     this.reply.welcome = { sessionId, maxBodyBytes: context.config.maxBodyBytes };
-    if (hello.answersChecks) checkBacks.add(hello.group, this);
+    if (hello.answersChecks && !hello.relays) this.#answerFor([hello.group]);
+  }
+
+  #answerFor(groups: readonly string[]): void {
+    const { checkBacks } = this.#office;
+    for (const group of this.#groups) checkBacks.remove(group, this);
+    this.#groups = groups;
+    for (const group of groups) checkBacks.add(group, this);
   }
 
   #store(hello: ProducerHello, batch: Batch): void {
@@ -128,7 +140,7 @@ export class ProducerStream extends ClientStream<ProduceRequest, ProduceReply> i
     try {
       this.#office.steward.checkRoom();
       const admission = admit(this.#office, hello, lane, batch);
-      if (!admission.hasDedupKeys) return this.#inTurn(() => propose(admission));
+      if (!admission.mayRepeat) return this.#inTurn(() => propose(admission));
       this.#inTurn(() =>
         withoutDuplicates(this.#office, admission).then((rest) => propose(rest, rest.release), refuse),
       );
@@ -168,6 +180,13 @@ export class ProducerStream extends ClientStream<ProduceRequest, ProduceReply> i
     if (refusal === undefined) this.tenure.whenCopied(answer);
     else answer();
   }
+}
+
+function checkedTopics(topics: readonly string[]): readonly string[] {
+  if (topics.length > LIMITS.producerTopics)
+    throw new OrdoError("LIMIT_EXCEEDED", `a producer may use at most ${LIMITS.producerTopics} topics`);
+  for (const topic of topics) checkName("topic", topic);
+  return topics;
 }
 
 function checkedLane(lane: Lane | undefined, sequence: number): Lane {

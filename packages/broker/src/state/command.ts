@@ -15,6 +15,8 @@ const NEEDS_FORMAT: Partial<Record<Change["$case"], number>> = {
   deleteGroup: 2,
   setWritable: 2,
   changeNameServers: 2,
+  lend: 3,
+  settleLoans: 3,
 };
 
 export class TooNew extends StoreError {

@@ -36,6 +36,14 @@ export type StateEvent =
   | { readonly kind: "postponed"; readonly before: Held; readonly held: Held; readonly record?: Buffer }
   /** The offset is null if the message was discarded. */
   | { readonly kind: "decided"; readonly held: Held; readonly offset: number | null }
+  /** A message that was on loan is done with, or comes again at another time. */
+  | {
+      readonly kind: "settled";
+      readonly group: string;
+      readonly topic: string;
+      readonly queueId: number;
+      readonly offset: number;
+    }
   | { readonly kind: "expired"; readonly start: Omit<LogStart, "members"> }
   /** What the name servers are told has changed. */
   | { readonly kind: "routes" };

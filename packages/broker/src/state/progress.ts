@@ -15,7 +15,9 @@ export class Progress {
   untold: number;
   acked: RangeSet;
   /** A redriven dead letter is here although it is acknowledged, so that the floor never falls. */
-  readonly retries: Map<number, Retry>;
+  readonly #retries = new Map<number, Retry>();
+  /** The offsets of the retries that are on each loan. */
+  readonly #loans = new Map<string, Set<number>>();
 
   constructor(saved: Partial<QueueProgress> & Pick<QueueProgress, "floor" | "epoch">) {
     const {
@@ -36,7 +38,11 @@ export class Progress {
     this.epoch = epoch;
     this.resetEpoch = resetEpoch;
     this.acked = new RangeSet([0, floor, ...acked]);
-    this.retries = new Map(retries.map((retry) => [retry.offset, retry]));
+    for (const retry of retries) this.put(retry);
+  }
+
+  get retries(): ReadonlyMap<number, Readonly<Retry>> {
+    return this.#retries;
   }
 
   /** Every offset below this has been acknowledged. */
@@ -74,26 +80,41 @@ export class Progress {
 
   settle(from: number, to: number): void {
     this.acked.add(from, to);
-    for (const offset of keysWithin(this.retries, from, to)) this.retries.delete(offset);
+    for (const offset of keysWithin(this.retries, from, to)) this.#drop(offset);
   }
 
   fail({ offset, attempt, keyHash, delayMs = 0, reason }: Failure, end: number, timeMs: number): void {
-    if (offset >= end || !this.isOpen(offset) || attempt !== this.attemptOf(offset)) return;
-    if (this.retries.size >= MAX_TRACKED && !this.retries.has(offset)) return;
-    this.retries.set(offset, { offset, failures: attempt, dueAtMs: timeMs + delayMs, delayMs, keyHash, reason });
+    if (offset >= end || !this.mayRetry(offset) || attempt !== this.attemptOf(offset)) return;
+    this.put({ offset, failures: attempt, dueAtMs: timeMs + delayMs, delayMs, keyHash, reason });
+  }
+
+  mayRetry(offset: number): boolean {
+    return this.isOpen(offset) && (this.retries.size < MAX_TRACKED || this.retries.has(offset));
+  }
+
+  put(retry: Retry): void {
+    const { offset, loanId } = retry;
+    this.#drop(offset);
+    this.#retries.set(offset, retry);
+    if (loanId !== undefined) this.#loans.set(loanId, (this.#loans.get(loanId) ?? new Set<number>()).add(offset));
+  }
+
+  /** In order. */
+  onLoan(loanId: string): number[] {
+    return [...(this.#loans.get(loanId) ?? [])].toSorted((a, b) => a - b);
   }
 
   /** Returns false when too many retries are waiting. */
   revive(offset: number, keyHash: number): boolean {
     if (this.isOpen(offset)) return true;
     if (this.retries.size >= MAX_WAITING) return false;
-    this.retries.set(offset, { offset, failures: 0, dueAtMs: 0, delayMs: 0, keyHash, reason: "" });
+    this.put({ offset, failures: 0, dueAtMs: 0, delayMs: 0, keyHash, reason: "" });
     return true;
   }
 
   /** A new epoch fences the acks of what was delivered before. A redriven message stays, since it cannot be redriven again. */
   reset(offset: number): void {
-    for (const each of this.retries.keys()) if (each >= offset || !this.acked.has(each)) this.retries.delete(each);
+    for (const each of this.retries.keys()) if (each >= offset || !this.acked.has(each)) this.#drop(each);
     this.acked = new RangeSet([0, offset]);
     this.resetEpoch = ++this.epoch;
     this.resetOffset = offset;
@@ -109,6 +130,14 @@ export class Progress {
     this.untold += open.count;
     this.settle(0, start);
     this.resetEpoch = ++this.epoch;
+  }
+
+  #drop(offset: number): void {
+    const { loanId } = this.#retries.get(offset) ?? {};
+    this.#retries.delete(offset);
+    if (loanId === undefined) return;
+    this.#loans.get(loanId)?.delete(offset);
+    if (this.#loans.get(loanId)?.size === 0) this.#loans.delete(loanId);
   }
 }
 

@@ -1,4 +1,4 @@
-import { type ErrorCode, OrdoError, type RedrivenLetter, type StoredRun } from "@ordomq/protocol";
+import { type ErrorCode, OrdoError, type QueueOffset, type RedrivenLetter, type StoredRun } from "@ordomq/protocol";
 
 export interface Refused {
   readonly kind: "refused";
@@ -11,6 +11,8 @@ export type Result =
   | { readonly kind: "done" }
   | { readonly kind: "receipts"; readonly runs: StoredRun[] }
   | { readonly kind: "redriven"; readonly letters: readonly RedrivenLetter[] }
+  /** For each settlement, the messages on which it took effect. */
+  | { readonly kind: "settled"; readonly messages: readonly (readonly QueueOffset[])[] }
   | Refused;
 
 export const DONE: Result = { kind: "done" };

@@ -1,4 +1,5 @@
 import {
+  type Acknowledge,
   type ChangeTopic,
   type DeadLetter,
   deadLetterTopic,
@@ -22,6 +23,7 @@ import {
 import type { LogIndex } from "@ordomq/raft";
 import { COMMAND_FORMAT_VERSION, type DecodedCommand, TooNew } from "./command.js";
 import { Groups } from "./groups.js";
+import { Loans } from "./loans.js";
 import type { StateObserver } from "./observer.js";
 import { Producers } from "./producers.js";
 import { DONE, type Refused, refused, type Result } from "./result.js";
@@ -192,8 +194,7 @@ export class StateMachine {
         this.subscriptions.assign(change.value, this.#timeMs);
         return DONE;
       case "acknowledge":
-        this.subscriptions.acknowledge(change.value, this.topics.endsOf(change.value.topic), this.#timeMs);
-        return DONE;
+        return this.#acknowledge(change.value, step);
       case "resetProgress":
         return this.subscriptions.reset(change.value, this.topics.get(change.value.topic));
       case "expireInstance":
@@ -206,7 +207,29 @@ export class StateMachine {
         return this.#deadLetter(change.value, step);
       case "redrive":
         return this.#redrive(change.value);
+      case "lend":
+        this.#loansOf(change.value, step)?.lend(change.value);
+        return DONE;
+      case "settleLoans": {
+        const loans = this.#loansOf(change.value, step);
+        return { kind: "settled", messages: change.value.settlements.map((each) => loans?.settle(each) ?? []) };
+      }
     }
+  }
+
+  #loansOf({ group, topic }: { readonly group: string; readonly topic: string }, { observe }: Step): Loans | undefined {
+    const subscription = this.subscriptions.get({ group, topic, instance: "" });
+    return subscription && new Loans(subscription, this.#timeMs, observe);
+  }
+
+  #acknowledge(command: Acknowledge, step: Step): Result {
+    const queues = this.subscriptions.queues(command);
+    for (const failure of command.instance === "" ? command.failures : []) {
+      if (queues[failure.queueId]?.isHeldBy(command.consumerId, failure.epoch))
+        this.#loansOf(command, step)?.recallFollowers(failure);
+    }
+    this.subscriptions.acknowledge(command, this.topics.endsOf(command.topic), this.#timeMs);
+    return DONE;
   }
 
   #createTopic(topic: Topic, index: LogIndex): Result {
@@ -328,13 +351,15 @@ export class StateMachine {
     return DONE;
   }
 
-  #deadLetter({ group, origin, consumerId, epoch, requestId }: DeadLetter, step: Step): Result {
+  #deadLetter({ group, origin, consumerId, epoch, requestId, loanId }: DeadLetter, step: Step): Result {
     if (origin === undefined) return DONE;
     const { topic, instance, queueId, offset, attempts } = origin;
     const subscription = this.subscriptions.get({ group, topic, instance });
     const progress = subscription?.queues[queueId];
     if (subscription === undefined || progress === undefined) return notSubscribed({ group, topic, instance });
-    if (requestId === "") {
+    if (loanId !== undefined) {
+      if (progress.retries.get(offset)?.loanId !== loanId) return DONE;
+    } else if (requestId === "") {
       if (!progress.isHeldBy(consumerId, epoch) || attempts !== progress.attemptOf(offset)) return DONE;
     } else if (subscription.requestIds.includes(requestId)) {
       return DONE;
@@ -345,7 +370,10 @@ export class StateMachine {
     const letters = this.topics.ensureLocal(deadLetterTopic(group), step.index);
     if (letters.queueEnds.length === 0) return this.topics.notFound(deadLetterTopic(group));
     if (requestId !== "") rememberRequest(subscription, requestId);
+    const loans = loanId === undefined ? undefined : this.#loansOf(subscription, step);
+    if (consumerId !== "") loans?.recallFollowers(origin);
     progress.settle(offset, offset + 1);
+    loans?.announce(origin);
     this.#enqueue(letters, 0, 1, step);
     return DONE;
   }

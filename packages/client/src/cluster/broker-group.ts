@@ -64,6 +64,12 @@ export class BrokerGroup {
     return this.#leader;
   }
 
+  /** One for each member, in order of node id. */
+  get addresses(): string[] {
+    const members = new Map([...this.#addresses.nameServers, ...this.#addresses.brokers]);
+    return [...members].toSorted(([a], [b]) => (a < b ? -1 : 1)).map(([, address]) => address);
+  }
+
   /** Why the group is not answering, as far as is known. */
   get problem(): string {
     if (this.#leader !== null) return `the leader of ${this.name}, at ${this.#leader.address}, has not answered`;

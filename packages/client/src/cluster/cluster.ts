@@ -1,9 +1,9 @@
 import type { Environment } from "@ordomq/protocol";
-import type { Turns } from "../consumer/turns.js";
-import type { Directory } from "./directory.js";
-import type { NameServers } from "./name-servers.js";
-import type { Lifetime } from "./pacing.js";
-import type { TopicCatalog } from "./topic-catalog.js";
+import { Turns } from "../consumer/turns.js";
+import { Directory } from "./directory.js";
+import { NameServers } from "./name-servers.js";
+import { Lifetime } from "./pacing.js";
+import { TopicCatalog } from "./topic-catalog.js";
 
 /** What the producers, consumers and admin of one client share. */
 export interface Cluster extends Environment {
@@ -12,4 +12,19 @@ export interface Cluster extends Environment {
   readonly directory: Directory;
   readonly topics: TopicCatalog;
   readonly turns: Turns;
+}
+
+export function openCluster(environment: Environment, addresses: readonly string[]): Cluster {
+  const { clock } = environment;
+  const lifetime = new Lifetime(clock);
+  const nameServers = new NameServers(environment, addresses);
+  const directory = new Directory(environment, lifetime, nameServers);
+  const topics = new TopicCatalog(clock, directory, nameServers);
+  return { ...environment, lifetime, nameServers, directory, topics, turns: new Turns(clock) };
+}
+
+export function closeCluster({ lifetime, directory, network }: Cluster): void {
+  lifetime.close();
+  directory.close();
+  network.close();
 }

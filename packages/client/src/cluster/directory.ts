@@ -32,8 +32,18 @@ export class Directory {
     return group;
   }
 
+  knows(name: string): boolean {
+    return (this.#groups.get(name)?.addresses.length ?? 0) > 0;
+  }
+
   learn(routes: readonly GroupRoute[]): void {
     for (const route of routes) this.group(route.brokerName).learn(route);
+  }
+
+  /** For a caller that is part of a group, and so knows of that one without a name server. */
+  settleIn(route: GroupRoute): void {
+    this.learn([route]);
+    if (this.#registered.length === 0) this.#registered = [this.group(route.brokerName)];
   }
 
   /** What the name servers say now, in order of name. Throws when none answers. */

@@ -5,6 +5,7 @@ import {
   decodeRecord,
   type DecideReply,
   type DecideRequest,
+  type Fate,
   messageOf,
   OrdoError,
   quoted,
@@ -33,6 +34,7 @@ export type Verdict = "commit" | "rollback" | "unknown";
 /** Says what became of the local transaction that belongs to a half message. `attempt` counts the checks from 1. */
 export type TransactionChecker = (message: MessageContent & { readonly attempt: number }) => Verdict | Promise<Verdict>;
 
+type Decision = Omit<DecideRequest, "greeting">;
 type Held = Pick<DecideRequest, "topic" | "messageId">;
 
 /** What a producer can still decide about the messages that the brokers hold back. */
@@ -59,25 +61,15 @@ export class Decisions {
 
   cancel(topic: string, message: string | Pick<Receipt, "messageId" | "brokerName">): Promise<void> {
     return asWrite(async () => {
-      const { clock, topics, directory } = this.#cluster;
-      const deadlineAtMs = clock.now() + this.#deadlineMs;
       const { messageId, brokerName } =
         typeof message === "string" ? { messageId: message, brokerName: undefined } : { ...message };
       if (!isText(messageId)) throw invalid(`cancel takes a receipt or a message id, not ${quoted(message)}`);
-      const { shards } = topics.known(topic) ?? (await topics.require(topic, deadlineAtMs));
       const request = { topic, messageId, transactionGroup: "", release: false };
-      const results = await Promise.allSettled(
-        shards
-          .filter((shard) => shard.brokerName === (brokerName ?? shard.brokerName))
-          .map((shard) => this.#ask(directory.group(shard.brokerName), request, deadlineAtMs)),
-      );
-      const fate = results
-        .map((result) => (result.status === "fulfilled" ? result.value.fate : undefined))
-        .find(Boolean);
+      const deadlineAtMs = this.#cluster.clock.now() + this.#deadlineMs;
+      const fate = await decideWherever(this.#cluster, request, deadlineAtMs, brokerName);
       if (fate === "discarded") return;
       if (fate === "released")
         throw new OrdoError("ALREADY_DECIDED", `message ${messageId} is in its queue already`, { messageId });
-      for (const result of results) if (result.status === "rejected") throw result.reason;
       throw new OrdoError("MESSAGE_NOT_FOUND", `topic ${topic} has no delayed message ${quoted(messageId)}`, {
         messageId,
       });
@@ -120,7 +112,12 @@ export class Decisions {
     return asWrite(async () => {
       const { messageId } = held;
       const request = { ...held, transactionGroup: this.#group, release };
-      const { fate, queueId, offset } = await this.#ask(group, request, this.#cluster.clock.now() + this.#deadlineMs);
+      const { fate, queueId, offset } = await ask(
+        this.#cluster,
+        group,
+        request,
+        this.#cluster.clock.now() + this.#deadlineMs,
+      );
       if (fate === (release ? "released" : "discarded")) return { messageId, brokerName: group.name, queueId, offset };
       if (fate === undefined)
         throw new OrdoError("MESSAGE_NOT_FOUND", `${group.name} has no transaction ${messageId}`, { messageId });
@@ -128,9 +125,25 @@ export class Decisions {
       throw new OrdoError("ALREADY_DECIDED", problem, { messageId });
     });
   }
+}
 
-  #ask(group: BrokerGroup, request: Omit<DecideRequest, "greeting">, deadlineAtMs: number): Promise<DecideReply> {
-    if (this.#cluster.lifetime.closed) throw new OrdoError("CLOSED", "the client is closed", { outcome: "refused" });
-    return group.call(BrokerDefinition.methods.decide, { ...request, greeting: group.greeting }, deadlineAtMs);
-  }
+/** For a message whose broker group may be unknown. Resolves with the first fate that one tells, or none if none has it. */
+export async function decideWherever(
+  cluster: Cluster,
+  request: Decision,
+  deadlineAtMs: number,
+  brokerName?: string,
+): Promise<Fate | undefined> {
+  const { topics, directory } = cluster;
+  const { shards } = topics.known(request.topic) ?? (await topics.require(request.topic, deadlineAtMs));
+  const answers = shards
+    .filter((shard) => shard.brokerName === (brokerName ?? shard.brokerName))
+    .map(async (shard) => (await ask(cluster, directory.group(shard.brokerName), request, deadlineAtMs)).fate);
+  const told = answers.map(async (answer) => (await answer) ?? Promise.reject(new Error("no such message")));
+  return Promise.any(told).catch(() => Promise.all(answers).then(() => undefined));
+}
+
+function ask({ lifetime }: Cluster, group: BrokerGroup, request: Decision, deadlineAtMs: number): Promise<DecideReply> {
+  if (lifetime.closed) throw new OrdoError("CLOSED", "the client is closed", { outcome: "refused" });
+  return group.call(BrokerDefinition.methods.decide, { ...request, greeting: group.greeting }, deadlineAtMs);
 }

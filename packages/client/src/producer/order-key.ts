@@ -35,14 +35,16 @@ const MAX_BLOCKED_KEYS = 100_000;
 /** One topic's keys. */
 export class KeyTable {
   readonly #topic: string;
+  readonly #blocks: boolean;
   readonly #keys = new Map<string, OrderKey>();
   /** Until the route says otherwise, the topic may be strict. */
   #strict = true;
   #blocked = 0;
   #overflowed = false;
 
-  constructor(topic: string) {
+  constructor(topic: string, blocks: boolean) {
     this.#topic = topic;
+    this.#blocks = blocks;
   }
 
   get empty(): boolean {
@@ -81,6 +83,7 @@ export class KeyTable {
 
   /** Records that the send with this serial failed. Returns true when that dooms sends that were not doomed before. */
   block(key: OrderKey, serial: number, cause: OrdoError): boolean {
+    if (!this.#blocks) return false;
     if (!this.#strict || (key.block !== null && key.block.serial <= serial)) return false;
     const problem = `order key ${quoted(key.name)} of topic ${this.#topic} is blocked until resume() is called`;
     const error = new OrdoError("KEY_BLOCKED", `${problem}, since an earlier send failed: ${cause.message}`, { cause });

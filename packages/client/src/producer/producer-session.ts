@@ -33,6 +33,7 @@ const emptyRequest = (): ProduceRequest => ({
   close: false,
   ping: false,
   checked: [],
+  answersFor: undefined,
 });
 
 export interface SessionOptions extends Pick<LaneOwner, "onDetour" | "onStaleLayout"> {
@@ -40,6 +41,8 @@ export interface SessionOptions extends Pick<LaneOwner, "onDetour" | "onStaleLay
   /** The producer's group and instance, or empty. */
   readonly group: string;
   readonly instance: string;
+  /** Set if the producer sends for others. */
+  readonly relay: { readonly answersFor: readonly string[] } | null;
   readonly onDownChanged: () => void;
   /** With this, the session stays connected even with nothing to send. It never rejects. */
   readonly onCheck: ((group: BrokerGroup, check: Check) => Promise<void>) | null;
@@ -120,12 +123,26 @@ export class ProducerSession implements Conversation<ProduceRequest, ProduceRepl
     this.#scheduleFlush();
   }
 
+  /** Call when the topics that a relay answers for have changed. */
+  announceTopics(): void {
+    const { relay } = this.#options;
+    if (relay === null || this.#welcome === null || this.#closing) return;
+    this.#stream.send({ ...emptyRequest(), answersFor: { topics: [...relay.answersFor] } });
+  }
+
   hello(): ProduceRequest {
-    const { group, instance, onCheck } = this.#options;
+    const { group, instance, onCheck, relay } = this.#options;
     const { greeting } = this.#group;
     return {
       ...emptyRequest(),
-      hello: { greeting, sessionId: this.#sessionId, group, instance, answersChecks: onCheck !== null },
+      hello: {
+        greeting,
+        sessionId: this.#sessionId,
+        group,
+        instance,
+        answersChecks: onCheck !== null,
+        relays: relay !== null,
+      },
     };
   }
 
@@ -136,6 +153,7 @@ export class ProducerSession implements Conversation<ProduceRequest, ProduceRepl
       this.#welcome = welcome;
       this.#lastError = null;
       this.#sessionId = welcome.sessionId;
+      this.announceTopics();
     }
     for (const check of checks) void this.#answer(check);
     for (const result of results) {

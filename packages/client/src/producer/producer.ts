@@ -1,10 +1,10 @@
-import { checkInstance, checkName, checkWritableTopic, OrdoError, quoted, toOrdoError } from "@ordomq/protocol";
+import { checkInstance, checkName, OrdoError, quoted, toOrdoError } from "@ordomq/protocol";
 import { z } from "zod";
 import type { Cluster } from "../cluster/cluster.js";
 import * as option from "../options.js";
 import { type Reporter, reporter } from "../trouble.js";
 import { Decisions, type Transaction, type TransactionChecker } from "./decisions.js";
-import { costOf, Ledger, sendError } from "./ledger.js";
+import { type Ledger, sendError } from "./ledger.js";
 import {
   delayOf,
   encodeMessage,
@@ -16,13 +16,10 @@ import {
   type Receipt,
 } from "./message.js";
 import type { ResumeResult } from "./order-key.js";
-import { ProducerSession, type SessionOptions } from "./producer-session.js";
-import type { Send } from "./send.js";
-import { type RouterOptions, TopicRouter } from "./topic-router.js";
+import { Outbox } from "./outbox.js";
 
 const MIB = 1024 * 1024;
 const READY_BELOW_BYTES = 16 * MIB;
-const MAX_TOPICS = 10_000;
 const NO_KEYS: readonly string[] = [];
 
 export interface ProducerOptions {
@@ -58,18 +55,13 @@ const optionsSchema = z.strictObject({
 export class Producer {
   readonly #cluster: Cluster;
   readonly #deadlineMs: number;
-  readonly #maxBufferedBytes: number;
+  readonly #outbox: Outbox;
   readonly #ledger: Ledger;
-  readonly #routerOptions: RouterOptions;
-  readonly #sessionOptions: SessionOptions;
   readonly #decisions: Decisions;
-  readonly #unwatch: (() => void) | null;
-  readonly #routers = new Map<string, TopicRouter>();
-  readonly #sessions = new Map<string, ProducerSession>();
+  readonly #answersChecks: boolean;
   readonly #idPrefix: string;
   readonly #onClosed: () => void;
   #serial = 0;
-  #topicsOverflowed = false;
   #closing: Promise<void> | null = null;
 
   constructor(cluster: Cluster, options: ProducerOptions, onClosed: () => void) {
@@ -80,34 +72,23 @@ export class Producer {
     if (instance !== undefined) checkInstance(instance);
     this.#cluster = cluster;
     this.#deadlineMs = deadlineMs;
-    this.#maxBufferedBytes = maxBufferedBytes;
     this.#onClosed = onClosed;
+    this.#answersChecks = checkTransaction !== undefined;
     this.#idPrefix = (cluster.random.id() + cluster.random.id()).slice(0, 20);
-    this.#ledger = new Ledger(cluster.clock, deadlineMs);
-    this.#routerOptions = {
-      cluster,
-      ledger: this.#ledger,
-      strictOnly: order === "strict",
-      deadlineMs,
-      laneFor: ({ name: topic, layoutId }, { brokerName, queueId }) =>
-        this.#sessionWith(brokerName).lane({ topic, layoutId, queueId }),
-    };
     const report = reporter(settings.onError);
     this.#decisions = new Decisions(cluster, group ?? "", deadlineMs);
-    this.#sessionOptions = {
-      ledger: this.#ledger,
+    this.#outbox = new Outbox(cluster, {
       group: group ?? "",
       instance: instance ?? "",
-      onDetour: (lane, sends, refusal): void => this.#routerOf(lane.name.topic).takeBack(lane, sends, refusal),
-      onStaleLayout: (lane): void => this.#routers.get(lane.name.topic)?.onStaleLayout(lane),
-      onDownChanged: (): void => this.#routers.forEach((router) => router.reroute()),
+      strictOnly: order === "strict",
+      deadlineMs,
+      maxBufferedBytes,
+      relay: null,
       onCheck: checkTransaction
         ? (from, check): Promise<void> => this.#decisions.answer(from, check, checkTransaction, report)
         : null,
-    };
-    this.#unwatch = checkTransaction
-      ? cluster.directory.watch((groups) => groups.forEach(({ name }) => this.#sessionWith(name)))
-      : null;
+    });
+    this.#ledger = this.#outbox.ledger;
   }
 
   /**
@@ -156,7 +137,7 @@ export class Producer {
 
   /** Resolves when few enough sends are waiting. A loop that does not await its sends should await this. */
   async ready(): Promise<void> {
-    const limit = Math.min(READY_BELOW_BYTES, this.#maxBufferedBytes / 2);
+    const limit = Math.min(READY_BELOW_BYTES, this.#outbox.maxBufferedBytes / 2);
     // Sends of unknown fate hold memory until a leader answers. Waiting for those could take for ever.
     await this.#ledger.changes.until(() => this.#ledger.bytes < limit || this.#ledger.firstUnreported === Infinity);
   }
@@ -175,7 +156,7 @@ export class Producer {
     checkName("topic", topic);
     if (typeof orderKey !== "string")
       throw new OrdoError("INVALID_ARGUMENT", `an order key is a string, not ${quoted(orderKey)}`);
-    const keys = this.#routers.get(topic)?.keys;
+    const keys = this.#outbox.findRouter(topic)?.keys;
     const key = keys?.find(orderKey);
     const block = key?.block;
     if (keys?.strict === false) {
@@ -198,14 +179,7 @@ export class Producer {
 
   /** Refuses new sends, and resolves once those already made have resolved or rejected. */
   close(): Promise<void> {
-    this.#closing ??= (async (): Promise<void> => {
-      this.#unwatch?.();
-      await this.flush();
-      this.#ledger.close();
-      this.#ledger.changes.announce();
-      await Promise.all([...this.#sessions.values()].map((session) => session.close()));
-      this.#onClosed();
-    })();
+    this.#closing ??= this.#outbox.close().then(this.#onClosed);
     return this.#closing;
   }
 
@@ -223,19 +197,18 @@ export class Producer {
       if (this.#closing !== null) throw new OrdoError("CLOSED", "the producer is closed");
       const first = kind === "batch" ? leaderOfBatch(messages) : messages[0];
       if (typeof first !== "object" || first === null) throw invalid(`a message is an object, not ${quoted(first)}`);
-      const router = this.#routerOf(first.topic);
+      const router = this.#outbox.routerOf(first.topic);
       const key = isText(first.orderKey) ? router.admit(first.orderKey) : null;
       const nowMs = clock.wallNow();
       const parts = messages.map((message, i) => encodeMessage(message, messageIds[i] ?? "", nowMs));
       const records = parts.length === 1 && parts[0] !== undefined ? parts[0] : Buffer.concat(parts);
       const dedupKeys = messages.some(hasDedupKey) ? messages.flatMap(({ dedupKey }) => dedupKey ?? []) : NO_KEYS;
       const delay = delayOf(first, nowMs);
-      if (kind === "half" && this.#sessionOptions.onCheck === null)
+      if (kind === "half" && !this.#answersChecks)
         throw invalid("a transaction needs a producer with a group and checkTransaction");
       if (kind === "half" && (delay !== null || dedupKeys.length > 0))
         throw invalid("a transaction can have no delay or dedupKey");
-      if (this.#ledger.bytes + costOf(records) > this.#maxBufferedBytes) throw this.#bufferFull();
-      const send: Send = {
+      this.#outbox.post(router, {
         serial,
         messageIds,
         records,
@@ -243,13 +216,9 @@ export class Producer {
         dedupKeys,
         queue: queueChoiceOf(first),
         hold: kind === "half" ? "transaction" : delay,
-        deadlineAtMs: clock.now() + this.#deadlineMs,
         resolve,
         reject,
-        holder: router,
-      };
-      this.#ledger.add(send);
-      router.route(send);
+      });
     } catch (cause) {
       const error = toOrdoError(cause);
       if (this.#closing === null) for (const message of messages) this.#block(message, serial, error);
@@ -260,41 +229,12 @@ export class Producer {
   #block(message: OutgoingMessage | undefined, serial: number, error: OrdoError): void {
     if (!isText(message?.orderKey)) return;
     try {
-      const key = this.#routerOf(message.topic).admit(message.orderKey);
+      const key = this.#outbox.routerOf(message.topic).admit(message.orderKey);
       key.table.block(key, serial, error);
       key.table.tidy(key);
     } catch {
       // The key is blocked already, or no send to this topic can be made at all.
     }
-  }
-
-  #routerOf(topic: string): TopicRouter {
-    let router = this.#routers.get(topic);
-    if (router !== undefined) return router;
-    checkWritableTopic(topic);
-    if (this.#routers.size >= MAX_TOPICS && !this.#topicsOverflowed) {
-      for (const [name, { blank }] of this.#routers) if (blank) this.#routers.delete(name);
-      // This refusal has nowhere to block its key, so it must hold for every later send to a new topic.
-      this.#topicsOverflowed = this.#routers.size >= MAX_TOPICS;
-    }
-    if (this.#topicsOverflowed)
-      throw new OrdoError("LIMIT_EXCEEDED", `a producer may use at most ${MAX_TOPICS} topics`);
-    router = new TopicRouter(topic, this.#routerOptions);
-    this.#routers.set(topic, router);
-    return router;
-  }
-
-  #sessionWith(brokerName: string): ProducerSession {
-    const session =
-      this.#sessions.get(brokerName) ??
-      new ProducerSession(this.#cluster, this.#cluster.directory.group(brokerName), this.#sessionOptions);
-    this.#sessions.set(brokerName, session);
-    return session;
-  }
-
-  #bufferFull(): OrdoError {
-    const problem = `unacknowledged sends would take over ${this.#maxBufferedBytes} bytes (maxBufferedBytes)`;
-    return new OrdoError("BUFFER_FULL", `${problem}; await producer.ready() between sends`);
   }
 }
 

@@ -24,6 +24,7 @@ export interface Send {
   readonly messageIds: readonly string[];
   readonly records: Buffer;
   readonly key: OrderKey | null;
+  /** Sends that share one of these must meet in one broker group, and not in one batch. */
   readonly dedupKeys: readonly string[];
   readonly queue: QueueChoice | null;
   /** What keeps the message out of its queue for now. */

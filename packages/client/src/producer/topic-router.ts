@@ -18,6 +18,8 @@ export interface RouterOptions {
   readonly cluster: Cluster;
   readonly ledger: Ledger;
   readonly strictOnly: boolean;
+  /** The sends are those of others. A failure then blocks no key, and no topic is created on demand. */
+  readonly relays: boolean;
   readonly deadlineMs: number;
   readonly laneFor: LaneFinder;
 }
@@ -43,7 +45,7 @@ export class TopicRouter implements Holder {
   #keyed = false;
 
   constructor(name: string, options: RouterOptions) {
-    this.keys = new KeyTable(name);
+    this.keys = new KeyTable(name, !options.relays);
     this.problem = `the route of topic ${name} is still being looked up`;
     this.#name = name;
     this.#options = options;
@@ -164,9 +166,11 @@ export class TopicRouter implements Holder {
   }
 
   async #lookUp(): Promise<void> {
-    const { cluster, ledger, strictOnly, deadlineMs } = this.#options;
-    const order = (): Order | null =>
-      this.#waiting.size === 0 ? null : strictOnly || this.#keyed ? "strict" : "normal";
+    const { cluster, ledger, strictOnly, relays, deadlineMs } = this.#options;
+    const order = (): Order | null => {
+      if (relays) throw new OrdoError("TOPIC_NOT_FOUND", `topic ${this.#name} does not exist`);
+      return this.#waiting.size === 0 ? null : strictOnly || this.#keyed ? "strict" : "normal";
+    };
     this.#lookingUp = true;
     for (let attempt = 1; attempt === 1 || this.#waiting.size > 0; attempt++) {
       try {

@@ -7,14 +7,29 @@ import {
   ServerCredentials,
   type ServerDuplexStream,
   type ServerUnaryCall,
+  type ServiceDefinition,
+  type UntypedServiceImplementation,
 } from "@grpc/grpc-js";
 import type { Endpoint } from "../address.js";
 import { listen } from "../listen.js";
 import { OrdoError, toOrdoError } from "../errors.js";
 import type { Method, Router, Stream, StreamListener } from "../network.js";
+import { sniff, type Speech } from "./first-bytes.js";
 import { CallStream, COMMON_OPTIONS, deserializer, pathOf, serializer, toStatus } from "./wire.js";
 
 const RECEIVE_WINDOW_BYTES = 1024 * 1024;
+/** Such clients try again without end. */
+const COMPLAIN_EVERY_MS = 60_000;
+const COMPLAINTS = {
+  remoting:
+    "a client speaks the remoting protocol of RocketMQ 4, which is not supported; use a RocketMQ 5 gRPC client or the OrdoMQ SDK",
+  tls: "a client speaks TLS, and this port does not; RocketMQ's Java and Go clients do unless it is switched off",
+} as const;
+
+export interface ServerLog {
+  warn(details: object, message: string): void;
+  error(details: object, message: string): void;
+}
 
 /**
  * A grpc-js server has no option for this, and its 64 KiB window makes a producer stop and wait many times a frame.
@@ -39,13 +54,31 @@ export class GrpcServer implements Router {
     "grpc.keepalive_time_ms": 30_000,
     "grpc.keepalive_timeout_ms": 30_000,
   });
-  readonly #sockets = new Set<Socket>();
-  readonly #onBug: (error: unknown) => void;
+  /** By the address and port of the other end. */
+  readonly #sockets = new Map<string, Socket>();
+  readonly #log: ServerLog;
+  readonly #complainedAtMs = new Map<Speech, number>();
+  #admits: (socket: Socket) => boolean = () => true;
   #tcp: TcpServer | null = null;
 
-  /** `onBug` hears of anything but an `OrdoError` that a handler throws. */
-  constructor(onBug: (error: unknown) => void) {
-    this.#onBug = onBug;
+  /** `log` hears of anything but an `OrdoError` that a handler throws, and of clients that speak another protocol. */
+  constructor(log: ServerLog) {
+    this.#log = log;
+  }
+
+  /** For a protocol that is not ours. */
+  addService(definition: ServiceDefinition, handlers: UntypedServiceImplementation): void {
+    this.#grpc.addService(definition, handlers);
+  }
+
+  /** A new connection is closed unless `admits` says yes. */
+  screen(admits: (socket: Socket) => boolean): void {
+    this.#admits = admits;
+  }
+
+  /** `peer` is what a call's `getPeer` gives. */
+  socketOf(peer: string): Socket | undefined {
+    return this.#sockets.get(peer);
   }
 
   unary<Request, Reply>(method: Method<Request, Reply>, handle: (request: Request) => Promise<Reply> | Reply): void {
@@ -103,9 +136,16 @@ export class GrpcServer implements Router {
     widenReceiveWindows(this.#grpc);
     // Owning the listener gives us the system's own error codes, and the sockets to close at shutdown.
     const tcp = createServer({ noDelay: true }, (socket) => {
-      this.#sockets.add(socket);
-      socket.once("close", () => this.#sockets.delete(socket));
-      injector.injectConnection(socket);
+      const peer = `${socket.remoteAddress}:${socket.remotePort}`;
+      if (socket.remoteAddress === undefined || !this.#admits(socket)) return void socket.destroy();
+      this.#sockets.set(peer, socket);
+      socket.on("error", () => {});
+      socket.once("close", () => this.#sockets.get(peer) === socket && this.#sockets.delete(peer));
+      sniff(socket, (speech) => {
+        if (speech === "other") return injector.injectConnection(socket);
+        this.#complain(speech, peer);
+        socket.destroy();
+      });
     });
     await listen(tcp, endpoint, setting);
     this.#tcp = tcp;
@@ -118,12 +158,18 @@ export class GrpcServer implements Router {
     this.#tcp = null;
     const closed = tcp === null ? null : once(tcp.close(), "close");
     this.#grpc.forceShutdown();
-    for (const socket of this.#sockets) socket.destroy();
+    for (const socket of this.#sockets.values()) socket.destroy();
     await closed;
   }
 
+  #complain(speech: keyof typeof COMPLAINTS, client: string): void {
+    if (performance.now() < (this.#complainedAtMs.get(speech) ?? -Infinity) + COMPLAIN_EVERY_MS) return;
+    this.#complainedAtMs.set(speech, performance.now());
+    this.#log.warn({ client }, COMPLAINTS[speech]);
+  }
+
   #expected(error: unknown): OrdoError {
-    if (!(error instanceof OrdoError)) this.#onBug(error);
+    if (!(error instanceof OrdoError)) this.#log.error({ err: error }, "a request failed");
     return toOrdoError(error);
   }
 }

@@ -1,0 +1,78 @@
+import { type Duplicate, FIELD, fieldOf, OrdoError, splitRecords } from "@ordomq/protocol";
+import { claimOf } from "../held/release.js";
+import type { Original } from "../indexes/dedup-index.js";
+import type { Admission } from "./admission.js";
+import type { Desk } from "./desk.js";
+
+interface Named<Name> {
+  readonly position: number;
+  readonly name: Name;
+}
+
+/**
+ * Takes out the messages whose dedup keys are stored already, and those that would be held under an id that is taken.
+ * Keys and ids stay claimed until `release` is called, which must wait until the batch is applied: it may yet be
+ * refused, and then they are free again.
+ */
+export async function withoutDuplicates(
+  desk: Desk,
+  { command, records }: Admission,
+): Promise<Admission & { readonly release: () => void }> {
+  const { topic, queueId, dueAtMs } = command;
+  const parts = splitRecords(records);
+  const keys = parts.flatMap((record, position) => {
+    const name = fieldOf(record, 0, FIELD.dedupKey);
+    return name === null ? [] : { position, name };
+  });
+  // The SDK never makes one id twice, but a relayed message comes with whichever its sender chose.
+  const ids = parts.flatMap((record, position) => {
+    if (dueAtMs.length === 0 || fieldOf(record, 0, FIELD.annex) === null) return [];
+    return { position, name: fieldOf(record, 0, FIELD.messageId)?.toString() ?? "" };
+  });
+  const names = [
+    ...keys.map(({ name }) => `dedup/${topic}/${name.toString("latin1")}`),
+    ...ids.map(({ name: messageId }) => claimOf({ topic, messageId })),
+  ];
+  if (new Set(names).size < names.length)
+    throw new OrdoError("INVALID_ARGUMENT", "two messages of one batch have the same dedup key or id");
+  const release = await desk.claims.take(names);
+  const topicId = desk.tenure.state.topics.get(topic)?.id ?? 0;
+  const clashes = (await taken(desk, topicId, ids)).map(({ position }) => ({ position, messageId: "", queueId }));
+  const found = [...clashes, ...(await repeated(desk, topicId, keys))];
+  const dropped = new Map<number, Duplicate>(found.map((duplicate) => [duplicate.position, duplicate]));
+  const kept = (_: unknown, position: number): boolean => !dropped.has(position);
+  return {
+    command: { ...command, duplicates: [...dropped.values()], dueAtMs: dueAtMs.filter(kept) },
+    records: dropped.size === 0 ? records : Buffer.concat(parts.filter(kept)),
+    mayRepeat: true,
+    release,
+  };
+}
+
+async function repeated(
+  { context, tenure, reader }: Desk,
+  topicId: number,
+  keys: readonly Named<Buffer>[],
+): Promise<Duplicate[]> {
+  const originals = await reader.withIndex(async ({ dedup, held }) => {
+    // A message that was cancelled must not keep its replacement out.
+    const unlessCancelled = async (original: Original | null): Promise<Original | null> => {
+      if (original === null || original.entryIndex <= tenure.state.logStart) return null;
+      const delayed = original.offset === undefined;
+      return delayed && (await held.find(topicId, original.messageId))?.fate === "discarded" ? null : original;
+    };
+    const names = keys.map(({ name }) => name);
+    return Promise.all((await dedup.find(topicId, names)).map(unlessCancelled));
+  });
+  const sinceMs = tenure.wallMs - context.config.dedupWindowMs;
+  return keys.flatMap(({ position }, i): Duplicate | [] => {
+    const original = originals[i];
+    if (!original || original.timeMs < sinceMs) return [];
+    return { position, messageId: original.messageId, queueId: original.queueId, offset: original.offset };
+  });
+}
+
+async function taken({ reader }: Desk, topicId: number, ids: readonly Named<string>[]): Promise<Named<string>[]> {
+  const states = await reader.withIndex(({ held }) => Promise.all(ids.map(({ name }) => held.find(topicId, name))));
+  return ids.filter((_, i) => states[i] !== null);
+}

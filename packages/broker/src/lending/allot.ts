@@ -1,0 +1,35 @@
+import type { Item } from "./stock.js";
+
+const LOAN_BYTES = 2 * 1024 * 1024;
+/** Of the messages of one entry. */
+const ROUND_MESSAGES = 4096;
+
+interface Share {
+  readonly items: Item[];
+  room: number;
+  bytes: number;
+}
+
+/** Deals the items out to borrowers that want so many each, first come first served. A lane is never split or skipped. */
+export function allot(items: Iterable<Item>, wanted: readonly number[]): Item[][] {
+  const shares = wanted.map((room): Share => ({ items: [], room, bytes: 0 }));
+  const takers = new Map<string, Share>();
+  let first = 0;
+  let count = 0;
+  for (const item of items) {
+    while (shares[first]?.room === 0) first++;
+    if (first === shares.length || count === ROUND_MESSAGES) break;
+    const taker = item.lane === null ? undefined : takers.get(item.lane);
+    const share = taker ?? shares[first];
+    if (share === undefined) break;
+    if (item.lane !== null) takers.set(item.lane, share);
+    share.bytes += item.slice.records.length;
+    if (share.room > 0 && (share.items.length === 0 || share.bytes <= LOAN_BYTES)) {
+      share.items.push(item);
+      share.room--;
+      count++;
+    }
+    if (share.bytes >= LOAN_BYTES) share.room = 0;
+  }
+  return shares.map((share) => share.items);
+}

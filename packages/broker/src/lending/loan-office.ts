@@ -1,0 +1,162 @@
+import {
+  type Borrowed,
+  type BorrowReply,
+  type BorrowRequest,
+  type BuryReply,
+  type BuryRequest,
+  checkName,
+  type ConsumerHello,
+  isDeadLetterTopic,
+  LIMITS,
+  OrdoError,
+  type QueueOffset,
+  type Settlement,
+  type SettleReply,
+  type SettleRequest,
+} from "@ordomq/protocol";
+import { SURELY_LIVE_MS } from "../delivery/dispatcher.js";
+import { conflictOf } from "../delivery/roster.js";
+import { checkHello, subscriptionOf } from "../delivery/subscribe.js";
+import type { Office } from "../leader/office.js";
+import { unlessGone } from "../reading/queue-reader.js";
+import type { Progress } from "../state/progress.js";
+import { errorOf } from "../state/result.js";
+import { keyOf } from "../state/subscriptions.js";
+import { Lender } from "./lender.js";
+import { helloOf } from "./terms.js";
+
+/** A caller cannot be seen to go away, so it must keep asking. */
+const LONGEST_WAIT_MS = 1000;
+const MAX_CALLS = 20_000;
+
+type Subject = Pick<SettleRequest, "group" | "topic">;
+
+/** Answers the calls of those who consume without a session. */
+export class LoanOffice {
+  readonly #office: Office;
+  readonly #lenders = new Map<string, Lender>();
+  #calls = 0;
+
+  constructor(office: Office) {
+    this.#office = office;
+  }
+
+  borrow(request: BorrowRequest): Promise<BorrowReply> {
+    const { loanId, termMs, maxMessages, waitMs } = request;
+    return this.#serve(request, async () => {
+      checkName("loan id", loanId);
+      checkTerm(termMs);
+      if (maxMessages < 1 || maxMessages > LIMITS.loanMessages)
+        throw invalid(`a loan has 1 to ${LIMITS.loanMessages} messages, not ${maxMessages}`);
+      const lender = this.#lenderOf(helloOf(this.#office.tenure.state, request));
+      const answer = await lender.borrow({ ...request, waitMs: Math.min(waitMs, LONGEST_WAIT_MS) });
+      return { messages: answer === "repeat" ? await this.#repeat(request) : answer };
+    });
+  }
+
+  settle(request: SettleRequest): Promise<SettleReply> {
+    return this.#serve(request, async () => {
+      if (request.settlements.length > LIMITS.loanMessages)
+        throw new OrdoError("LIMIT_EXCEEDED", `a call may hold at most ${LIMITS.loanMessages} settlements`);
+      const settlements = request.settlements.map(checked);
+      const isDone = ({ how, message }: Settlement): boolean =>
+        how?.$case === "acknowledge" && this.#progressOf(request, message)?.isOpen(message?.offset ?? 0) === false;
+      const messages = await this.#commit(request, settlements);
+      return { honoured: settlements.map((settlement, i) => (messages[i]?.length ?? 0) > 0 || isDone(settlement)) };
+    });
+  }
+
+  bury(request: BuryRequest): Promise<BuryReply> {
+    const { tenure, reader } = this.#office;
+    const { group, topic, loanId, message } = request;
+    return this.#serve(request, async () => {
+      if (isDeadLetterTopic(topic)) {
+        // A dead letter does not become one again. It is lent anew, before those that must follow it.
+        const how = { $case: "giveBack", value: true } as const;
+        await this.#commit(request, [checked({ loanId, message: undefined, how, reason: "" })]);
+        return {};
+      }
+      await tenure.catchUp();
+      const retry = this.#progressOf(request, message)?.retries.get(message?.offset ?? 0);
+      if (message === undefined || retry?.loanId !== loanId) return {};
+      const slice = await reader.message(reader.queue(topic, message.queueId), message.offset).catch(unlessGone);
+      if (slice === null) return {};
+      const attempts = Math.max(retry.failures, request.attempts);
+      const origin = { topic, instance: "", ...message, attempts, reason: "the consumer gave up on it" };
+      const value = { group, origin, consumerId: "", epoch: 0, requestId: "", loanId };
+      const result = await tenure.commitThen({ $case: "deadLetter", value }, (applied) => applied, slice.records);
+      if (result.kind === "refused") throw errorOf(result);
+      return {};
+    });
+  }
+
+  async #serve<Reply>({ group, topic }: Subject, work: () => Promise<Reply>): Promise<Reply> {
+    checkName("group", group);
+    checkName("topic", topic);
+    if (this.#calls >= MAX_CALLS) throw new OrdoError("LIMIT_EXCEEDED", `${MAX_CALLS} calls of borrowers are waiting`);
+    this.#calls++;
+    return work().finally(() => this.#calls--);
+  }
+
+  /** A group's filter changes once nobody borrows with the old one. Its ordering changes with its settings. */
+  #lenderOf(hello: ConsumerHello): Lender {
+    const key = keyOf(subscriptionOf(hello));
+    const present = this.#lenders.get(key);
+    const conflict = present && conflictOf(hello, present.seat.hello);
+    if (present !== undefined && conflict === null) return present;
+    checkHello(this.#office, hello);
+    if (present !== undefined && present.seat.hello.terms?.ordering === hello.terms?.ordering) {
+      const live = this.#office.context.clock.now() - present.seat.heardAtMs < SURELY_LIVE_MS;
+      if (live) throw new OrdoError("GROUP_CONFLICT", `group ${hello.group} refuses this consumer: ${conflict}`);
+    }
+    present?.close();
+    const lender = new Lender(this.#office, hello, () => this.#lenders.delete(key));
+    this.#lenders.set(key, lender);
+    return lender;
+  }
+
+  /** The answer to the first request was lost. The loan's term begins anew. */
+  async #repeat(request: BorrowRequest): Promise<Borrowed[]> {
+    const { reader } = this.#office;
+    const { topic, loanId, termMs, renewable } = request;
+    const how: Settlement["how"] = { $case: renewable ? "renewMs" : "postponeMs", value: termMs };
+    const [messages = []] = await this.#commit(request, [{ loanId, message: undefined, how, reason: "" }]);
+    const borrowed: Borrowed[] = [];
+    for (const message of messages) {
+      const { queueId, offset } = message;
+      const attempt = this.#progressOf(request, message)?.retries.get(offset)?.failures ?? 1;
+      const slice = await reader.message(reader.queue(topic, queueId), offset).catch(unlessGone);
+      if (slice !== null) borrowed.push({ queueId, delivery: { ...slice, attempt } });
+    }
+    return borrowed;
+  }
+
+  async #commit({ group, topic }: Subject, settlements: Settlement[]): Promise<readonly (readonly QueueOffset[])[]> {
+    const { tenure, steward } = this.#office;
+    await steward.require("settleLoans");
+    return tenure.commitThen({ $case: "settleLoans", value: { group, topic, settlements } }, (result) =>
+      result.kind === "settled" ? result.messages : [],
+    );
+  }
+
+  #progressOf({ group, topic }: Subject, message: QueueOffset | undefined): Progress | undefined {
+    return this.#office.tenure.state.subscriptions.queues({ group, topic, instance: "" })[message?.queueId ?? -1];
+  }
+}
+
+function checked(settlement: Settlement): Settlement {
+  const { loanId, how, message, reason } = settlement;
+  checkName("loan id", loanId);
+  if (how === undefined) throw invalid("a settlement is empty");
+  if (how.$case === "postponeMs" || how.$case === "renewMs") checkTerm(how.value);
+  if (how.$case === "giveBack" && message !== undefined) throw invalid("a loan is given back whole");
+  return { ...settlement, reason: reason.slice(0, LIMITS.reasonLength) };
+}
+
+function checkTerm(termMs: number): void {
+  if (termMs > LIMITS.delayMs) throw invalid("a message can be hidden for at most 3 days");
+}
+
+function invalid(problem: string): OrdoError {
+  return new OrdoError("INVALID_ARGUMENT", problem);
+}

@@ -1,0 +1,104 @@
+import { checkWritableTopic, LIMITS, OrdoError } from "@ordomq/protocol";
+import type { Cluster } from "../cluster/cluster.js";
+import { costOf, Ledger } from "./ledger.js";
+import { ProducerSession, type SessionOptions } from "./producer-session.js";
+import type { Send } from "./send.js";
+import { type RouterOptions, TopicRouter } from "./topic-router.js";
+
+export interface OutboxOptions extends Pick<SessionOptions, "group" | "instance" | "relay" | "onCheck"> {
+  readonly strictOnly: boolean;
+  readonly deadlineMs: number;
+  readonly maxBufferedBytes: number;
+}
+
+/** What carries one producer's sends: a router for each topic, and a session with each broker group. */
+export class Outbox {
+  readonly ledger: Ledger;
+  readonly maxBufferedBytes: number;
+  readonly #cluster: Cluster;
+  readonly #routerOptions: RouterOptions;
+  readonly #sessionOptions: SessionOptions;
+  readonly #unwatch: (() => void) | null;
+  readonly #routers = new Map<string, TopicRouter>();
+  readonly #sessions = new Map<string, ProducerSession>();
+  #topicsOverflowed = false;
+
+  constructor(cluster: Cluster, { strictOnly, deadlineMs, maxBufferedBytes, ...session }: OutboxOptions) {
+    const ledger = new Ledger(cluster.clock, deadlineMs);
+    this.ledger = ledger;
+    this.maxBufferedBytes = maxBufferedBytes;
+    this.#cluster = cluster;
+    this.#routerOptions = {
+      cluster,
+      ledger,
+      strictOnly,
+      relays: session.relay !== null,
+      deadlineMs,
+      laneFor: ({ name: topic, layoutId }, { brokerName, queueId }) =>
+        this.#sessionWith(brokerName).lane({ topic, layoutId, queueId }),
+    };
+    this.#sessionOptions = {
+      ...session,
+      ledger,
+      onDetour: (lane, sends, refusal): void => this.routerOf(lane.name.topic).takeBack(lane, sends, refusal),
+      onStaleLayout: (lane): void => this.#routers.get(lane.name.topic)?.onStaleLayout(lane),
+      onDownChanged: (): void => this.#routers.forEach((router) => router.reroute()),
+    };
+    this.#unwatch =
+      session.onCheck && cluster.directory.watch((groups) => groups.forEach(({ name }) => this.#sessionWith(name)));
+  }
+
+  findRouter(topic: string): TopicRouter | undefined {
+    return this.#routers.get(topic);
+  }
+
+  routerOf(topic: string): TopicRouter {
+    let router = this.#routers.get(topic);
+    if (router !== undefined) return router;
+    checkWritableTopic(topic);
+    if (this.#routers.size >= LIMITS.producerTopics && !this.#topicsOverflowed) {
+      for (const [name, { blank }] of this.#routers) if (blank) this.#routers.delete(name);
+      // This refusal has nowhere to block its key, so it must hold for every later send to a new topic.
+      this.#topicsOverflowed = this.#routers.size >= LIMITS.producerTopics;
+    }
+    if (this.#topicsOverflowed)
+      throw new OrdoError("LIMIT_EXCEEDED", `a producer may use at most ${LIMITS.producerTopics} topics`);
+    router = new TopicRouter(topic, this.#routerOptions);
+    this.#routers.set(topic, router);
+    return router;
+  }
+
+  /** Throws if there is no room for the send. */
+  post(router: TopicRouter, draft: Omit<Send, "deadlineAtMs" | "holder">): void {
+    if (this.ledger.bytes + costOf(draft.records) > this.maxBufferedBytes) {
+      const problem = `unacknowledged sends would take over ${this.maxBufferedBytes} bytes`;
+      const remedy = this.#routerOptions.relays ? "" : " (maxBufferedBytes); await producer.ready() between sends";
+      throw new OrdoError("BUFFER_FULL", problem + remedy);
+    }
+    const deadlineAtMs = this.#cluster.clock.now() + this.#routerOptions.deadlineMs;
+    const send: Send = Object.assign(draft, { deadlineAtMs, holder: router });
+    this.ledger.add(send);
+    router.route(send);
+  }
+
+  announceTopics(): void {
+    for (const session of this.#sessions.values()) session.announceTopics();
+  }
+
+  /** Resolves once every send has been reported. None may be posted from now on. */
+  async close(): Promise<void> {
+    this.#unwatch?.();
+    await this.ledger.changes.until(() => this.ledger.firstUnreported === Infinity);
+    this.ledger.close();
+    this.ledger.changes.announce();
+    await Promise.all([...this.#sessions.values()].map((session) => session.close()));
+  }
+
+  #sessionWith(brokerName: string): ProducerSession {
+    const session =
+      this.#sessions.get(brokerName) ??
+      new ProducerSession(this.#cluster, this.#cluster.directory.group(brokerName), this.#sessionOptions);
+    this.#sessions.set(brokerName, session);
+    return session;
+  }
+}

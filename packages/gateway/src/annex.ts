@@ -1,0 +1,33 @@
+/** What RocketMQ's messages have and ours do not. It is stored in the record's annex field, as JSON. */
+import { FIELD, fieldOf } from "@ordomq/protocol";
+import { z } from "zod";
+
+const ANNEX_VERSION = 1;
+
+const schema = z.object({
+  v: z.literal(ANNEX_VERSION),
+  bornHost: z.string().optional(),
+  traceContext: z.string().optional(),
+  deliverAtMs: z
+    .int()
+    .min(0)
+    .max(2 ** 47)
+    .optional(),
+  transaction: z.literal(true).optional(),
+});
+
+export type Annex = Omit<z.infer<typeof schema>, "v">;
+
+export function encodeAnnex(annex: Annex): string {
+  return JSON.stringify({ v: ANNEX_VERSION, ...annex });
+}
+
+/** A message is delivered even if its annex cannot be read. */
+export function annexOf(record: Buffer): Annex {
+  const text = fieldOf(record, 0, FIELD.annex)?.toString();
+  try {
+    return text === undefined ? {} : schema.parse(JSON.parse(text));
+  } catch {
+    return {};
+  }
+}

@@ -1,0 +1,95 @@
+import { createHash } from "node:crypto";
+import type { Deadline, Metadata } from "@grpc/grpc-js";
+import { checkName, deadLetterTopic, isDeadLetterTopic, quoted, systemClock } from "@ordomq/protocol";
+import { Code, type Resource } from "./schema.js";
+import { Refusal, refusedAs } from "./status.js";
+
+/** What an answer needs to reach the client before its deadline. */
+const RETURN_TRIP_MS = 200;
+const LONGEST_CALL_MS = 120_000;
+/** The newest release of rocketmq-client-nodejs whose ways are known. */
+const KNOWN_NODE_CLIENT = [1, 0, 8] as const;
+
+/** What every kind of gRPC call has. */
+export interface Call {
+  readonly metadata: Metadata;
+  readonly cancelled: boolean;
+  getDeadline(): Deadline;
+  getPeer(): string;
+}
+
+/** "node" is rocketmq-client-nodejs, which needs addresses and delays in a form of its own. */
+export type Dialect = "standard" | "node" | "newer node";
+
+/** Who makes a call, and what its names mean here. */
+export class Caller {
+  readonly dialect: Dialect;
+  /** By the monotonic clock. */
+  readonly deadlineAtMs: number;
+  readonly #call: Call;
+
+  constructor(call: Call) {
+    this.#call = call;
+    const leftMs = Number(call.getDeadline()) - Date.now() - RETURN_TRIP_MS;
+    this.deadlineAtMs = systemClock.now() + Math.min(leftMs, LONGEST_CALL_MS);
+    const isNode = this.header("x-mq-language") === "HTTP" && this.header("user-agent").includes("grpc-node-js");
+    this.dialect = !isNode ? "standard" : isNewer(this.header("x-mq-client-version")) ? "newer node" : "node";
+  }
+
+  get gone(): boolean {
+    return this.#call.cancelled;
+  }
+
+  get leftMs(): number {
+    return this.deadlineAtMs - systemClock.now();
+  }
+
+  header(name: string): string {
+    return this.#call.metadata.get(name)[0]?.toString() ?? "";
+  }
+
+  /** A short name for something of this client's, which no other client can have. */
+  own(name: string): string {
+    const clientId = this.header("x-mq-client-id");
+    if (clientId === "") throw new Refusal(Code.CLIENT_ID_REQUIRED, "the call has no x-mq-client-id");
+    return createHash("sha256").update(`${clientId}\n${name}`).digest("base64url").slice(0, 22);
+  }
+
+  /** In a namespace, `orders` is the topic `namespace%orders`, and `%DLQ%billing` is `%DLQ%namespace%billing`. */
+  topic(resource: Resource | undefined): string {
+    const { name = "" } = resource ?? {};
+    const prefix = this.#prefix(resource);
+    const topic = isDeadLetterTopic(name)
+      ? deadLetterTopic(prefix + name.slice(deadLetterTopic("").length))
+      : name && prefix + name;
+    refusedAs(Code.ILLEGAL_TOPIC, () => checkName("topic", topic));
+    return topic;
+  }
+
+  group(resource: Resource | undefined): string {
+    const { name = "" } = resource ?? {};
+    const group = name && this.#prefix(resource) + name;
+    refusedAs(Code.ILLEGAL_CONSUMER_GROUP, () => checkName("group", group));
+    return group;
+  }
+
+  /** The name by which the caller knows a topic. */
+  nameOf(topic: string, resource: Resource | undefined): string {
+    const prefix = this.#prefix(resource);
+    return topic.startsWith(prefix) ? topic.slice(prefix.length) : topic;
+  }
+
+  /** Some calls have the namespace in the header alone. */
+  #prefix(resource: Resource | undefined): string {
+    const namespace = this.header("x-mq-namespace") || (resource?.resourceNamespace ?? "");
+    if (/^[\w|-]*$/.test(namespace)) return namespace && `${namespace}%`;
+    const rule = "letters, digits or the characters - _ |";
+    throw new Refusal(Code.BAD_REQUEST, `a namespace must be ${rule}, not ${quoted(namespace)}`);
+  }
+}
+
+function isNewer(version: string): boolean {
+  const parts = version.split(".").map((part) => Number.parseInt(part, 10));
+  const difference = KNOWN_NODE_CLIENT.map((known, i) => (parts[i] ?? 0) - known).find((each) => each !== 0);
+  return difference !== undefined && !(difference < 0);
+}

@@ -1,0 +1,67 @@
+import { asBuffer, type Check, decodeRecord, LIMITS, OrdoError } from "@ordomq/protocol";
+import type { Backend } from "./backend.js";
+import type { Caller } from "./caller.js";
+import { toMessage } from "./outgoing.js";
+import { RemoteClient } from "./remote-client.js";
+
+const MAX_CLIENTS = 50_000;
+
+/** The RocketMQ clients that use this node. */
+export class Clients {
+  readonly #backend: Backend;
+  readonly #byId = new Map<string, RemoteClient>();
+  /** The producers of each topic, as of the last tick. */
+  #producers = new Map<string, RemoteClient[]>();
+  #turn = 0;
+
+  constructor(backend: Backend) {
+    this.#backend = backend;
+  }
+
+  of(caller: Caller): RemoteClient {
+    const id = caller.own("");
+    const known = this.#byId.get(id);
+    if (known !== undefined) return known;
+    if (this.#byId.size >= MAX_CLIENTS)
+      throw new OrdoError("LIMIT_EXCEEDED", `a node serves at most ${MAX_CLIENTS} RocketMQ clients`);
+    const client = new RemoteClient(this.#backend, caller.dialect);
+    this.#byId.set(id, client);
+    return client;
+  }
+
+  /** A check counts against a transaction, so the leaders are told of a topic only while someone here can be asked. */
+  tick(): void {
+    const producers = new Map<string, RemoteClient[]>();
+    for (const [id, client] of this.#byId) {
+      if (client.forgettable) this.#byId.delete(id);
+      if (client.live) client.renewals.renewDue();
+      for (const topic of client.line === undefined ? [] : client.publications.keys()) {
+        if (producers.size < LIMITS.producerTopics && !producers.has(topic)) producers.set(topic, []);
+        producers.get(topic)?.push(client);
+      }
+    }
+    const topics = [...producers.keys()];
+    const same = topics.length === this.#producers.size && topics.every((topic) => this.#producers.has(topic));
+    this.#producers = producers;
+    if (!same) this.#backend.relay.answerFor(topics);
+  }
+
+  /** Only some of a topic's producers may have a checker. Every other check goes to one that is known to. */
+  async ask({ topic, queueId, attempt, record }: Check): Promise<void> {
+    const all = (this.#producers.get(topic) ?? []).filter(({ line }) => line !== undefined);
+    const proven = all.filter(({ publications }) => publications.get(topic)?.transacts);
+    const pool = attempt % 2 === 1 && proven.length > 0 ? proven : all;
+    const client = pool[this.#turn++ % pool.length];
+    if (client === undefined) return;
+    const half = asBuffer(record);
+    const message = await toMessage(half, client.publications.get(topic)?.resource, client.dialect, { queueId });
+    if (message === null) return;
+    const value = { message, transactionId: decodeRecord(half, 0).messageId };
+    client.line?.write({ command: { $case: "recoverOrphanedTransactionCommand", value } });
+  }
+
+  /** The clients are about to be sent to other nodes. They are alive, so their messages must not be released. */
+  letGo(): void {
+    for (const { renewals } of this.#byId.values()) renewals.forget();
+  }
+}

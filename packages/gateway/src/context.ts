@@ -1,0 +1,14 @@
+import type { Logger } from "pino";
+import type { Backend } from "./backend.js";
+import type { Clients } from "./clients.js";
+import type { GatewayConfig } from "./host.js";
+import type { Resolver } from "./resolver.js";
+
+/** What the handlers of calls work with. */
+export interface Context {
+  readonly config: GatewayConfig;
+  readonly log: Logger;
+  readonly backend: Backend;
+  readonly clients: Clients;
+  readonly resolver: Resolver;
+}

@@ -1,0 +1,47 @@
+/** A transaction's id and a recall handle are the message's id, so any node can honour them at any time. */
+import { decideWherever } from "@ordomq/client";
+import { quoted, relayGroup } from "@ordomq/protocol";
+import type { Caller } from "./caller.js";
+import type { Context } from "./context.js";
+import {
+  Code,
+  type EndTransactionRequest,
+  type EndTransactionResponse,
+  type RecallMessageRequest,
+  type RecallMessageResponse,
+  TransactionResolution,
+} from "./schema.js";
+import { OK, Refusal } from "./status.js";
+
+export async function endTransaction(
+  { backend }: Context,
+  caller: Caller,
+  { topic: resource, transactionId, messageId: otherwise, resolution }: EndTransactionRequest,
+): Promise<EndTransactionResponse> {
+  const release = resolution === TransactionResolution.COMMIT;
+  if (!release && resolution !== TransactionResolution.ROLLBACK)
+    throw new Refusal(Code.BAD_REQUEST, "a transaction ends with COMMIT or ROLLBACK");
+  const { name: topic } = await backend.topic(caller.topic(resource), caller.deadlineAtMs);
+  const messageId = transactionId || otherwise;
+  const request = { topic, messageId, transactionGroup: relayGroup(topic), release };
+  const fate = await decideWherever(backend.cluster, request, caller.deadlineAtMs);
+  if (fate === (release ? "released" : "discarded")) return { status: OK };
+  if (fate === undefined)
+    throw new Refusal(Code.INVALID_TRANSACTION_ID, `topic ${topic} has no transaction ${quoted(messageId)}`);
+  const problem = `transaction ${messageId} was ${release ? "rolled back" : "committed"} first, and that stands`;
+  throw new Refusal(Code.BAD_REQUEST, problem);
+}
+
+export async function recallMessage(
+  { backend }: Context,
+  caller: Caller,
+  { topic: resource, recallHandle: messageId }: RecallMessageRequest,
+): Promise<RecallMessageResponse> {
+  const { name: topic } = await backend.topic(caller.topic(resource), caller.deadlineAtMs);
+  const request = { topic, messageId, transactionGroup: "", release: false };
+  const fate = await decideWherever(backend.cluster, request, caller.deadlineAtMs);
+  if (fate === "discarded") return { status: OK, messageId };
+  if (fate === undefined)
+    throw new Refusal(Code.NOT_FOUND, `topic ${topic} has no delayed message ${quoted(messageId)}`);
+  throw new Refusal(Code.BAD_REQUEST, `message ${messageId} is in its queue already`);
+}

@@ -1,0 +1,49 @@
+import type { Socket } from "node:net";
+import { type GrpcServer, systemClock } from "@ordomq/protocol";
+
+/** Longer than an election takes, and short enough to leave a send one of its three attempts. */
+const ADRIFT_MS = 3000;
+/** Long enough for a client to be refused here, and go on to the next address. */
+const REFUSE_MS = 2000;
+
+/**
+ * A RocketMQ client stays with a node for as long as its connection lasts, and then tries the same list from the top.
+ * So a node that is cut off from its group hangs up on them, and for a moment takes no connection from their hosts.
+ */
+export class Doorman {
+  readonly #server: GrpcServer;
+  readonly #sockets = new Set<Socket>();
+  readonly #refused = new Set<string | undefined>();
+  #refuseUntilMs = 0;
+  #adriftMs = 0;
+
+  constructor(server: GrpcServer) {
+    this.#server = server;
+    server.screen(({ remoteAddress }) => systemClock.now() >= this.#refuseUntilMs || !this.#refused.has(remoteAddress));
+  }
+
+  /** A RocketMQ client has called from there. */
+  note(peer: string): void {
+    const socket = this.#server.socketOf(peer);
+    if (socket === undefined || this.#sockets.has(socket)) return;
+    this.#sockets.add(socket);
+    socket.once("close", () => this.#sockets.delete(socket));
+  }
+
+  /** Returns true when it is time to turn the clients away. */
+  passTime(elapsedMs: number, adrift: boolean): boolean {
+    this.#adriftMs = adrift ? this.#adriftMs + elapsedMs : 0;
+    if (!adrift) this.#refuseUntilMs = 0;
+    return this.#adriftMs >= ADRIFT_MS && this.#sockets.size > 0;
+  }
+
+  turnAway(): void {
+    this.#adriftMs = 0;
+    this.#refuseUntilMs = systemClock.now() + REFUSE_MS;
+    this.#refused.clear();
+    for (const socket of this.#sockets) {
+      this.#refused.add(socket.remoteAddress);
+      socket.destroy();
+    }
+  }
+}

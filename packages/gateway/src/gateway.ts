@@ -1,0 +1,96 @@
+import { every, type GrpcServer, OrdoError, systemClock, type Timer } from "@ordomq/protocol";
+import type { Logger } from "pino";
+import { Backend } from "./backend.js";
+import { type Call, Caller } from "./caller.js";
+import { Clients } from "./clients.js";
+import type { Context } from "./context.js";
+import { Doorman } from "./doorman.js";
+import type { GatewayConfig, HostNode } from "./host.js";
+import { Resolver } from "./resolver.js";
+import { MessagingServiceService, type Status } from "./schema.js";
+import { messagingService, type Reception } from "./service.js";
+import { isExpected, statusOf } from "./status.js";
+
+const TICK_MS = 500;
+const MAX_CALLS = 10_000;
+
+/** Serves RocketMQ 5's clients on a broker's client port. It costs nothing until the first one calls. */
+export class Gateway implements Reception {
+  readonly #config: GatewayConfig;
+  readonly #node: HostNode;
+  readonly #log: Logger;
+  readonly #doorman: Doorman;
+  #running: { readonly context: Context; readonly ticker: Timer } | null = null;
+  #calls = 0;
+  #warnedOfNewerClient = false;
+  #closed = false;
+
+  constructor(server: GrpcServer, config: GatewayConfig, node: HostNode, log: Logger) {
+    this.#config = config;
+    this.#node = node;
+    this.#log = log;
+    this.#doorman = new Doorman(server);
+    server.addService(MessagingServiceService, messagingService(this));
+  }
+
+  admit(call: Call): readonly [Context, Caller] {
+    if (this.#closed) throw new OrdoError("CLOSED", "this node is stopping");
+    const { context } = (this.#running ??= this.#start());
+    const caller = new Caller(call);
+    this.#doorman.note(call.getPeer());
+    context.clients.of(caller).hear();
+    if (caller.dialect === "newer node" && !this.#warnedOfNewerClient) {
+      this.#warnedOfNewerClient = true;
+      const version = caller.header("x-mq-client-version").slice(0, 40);
+      this.#log.warn(
+        { version },
+        "an untested rocketmq-client-nodejs gets one address per group, and cannot fail over",
+      );
+    }
+    return [context, caller];
+  }
+
+  async serve<T>(call: Call, work: (context: Context, caller: Caller) => Promise<T> | T): Promise<T> {
+    if (this.#calls >= MAX_CALLS)
+      throw new OrdoError("LIMIT_EXCEEDED", `a node serves at most ${MAX_CALLS} RocketMQ calls at once`);
+    this.#calls++;
+    try {
+      return await work(...this.admit(call));
+    } finally {
+      this.#calls--;
+    }
+  }
+
+  explain(error: unknown): Status {
+    if (!isExpected(error)) this.#log.error({ err: error }, "a request failed");
+    return statusOf(error);
+  }
+
+  /** Hangs up first, since a client that is refused here would spend its attempts at once. */
+  async close(): Promise<void> {
+    this.#closed = true;
+    if (this.#running === null) return;
+    const { context, ticker } = this.#running;
+    ticker.cancel();
+    context.clients.letGo();
+    this.#doorman.turnAway();
+    await context.backend.close();
+  }
+
+  #start(): { context: Context; ticker: Timer } {
+    const config = this.#config;
+    const log = this.#log;
+    const backend = new Backend(config, this.#node, (check) =>
+      clients.ask(check).catch((error: unknown) => void this.explain(error)),
+    );
+    const clients: Clients = new Clients(backend);
+    const ticker = every(systemClock, TICK_MS, () => {
+      clients.tick();
+      if (!this.#doorman.passTime(TICK_MS, this.#node.adrift)) return;
+      log.warn("this node knows of no leader, and sends its RocketMQ clients on to the others");
+      clients.letGo();
+      this.#doorman.turnAway();
+    });
+    return { context: { config, log, backend, clients, resolver: new Resolver() }, ticker };
+  }
+}

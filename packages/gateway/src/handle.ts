@@ -1,0 +1,25 @@
+/** A receipt handle names a loan that is in the log, so any node can honour it, under any leader. */
+import { type QueueOffset, quoted } from "@ordomq/protocol";
+import { Code } from "./schema.js";
+import { Refusal } from "./status.js";
+
+/** The first letter of a loan id. */
+export const LOAN_KIND = { renewable: "r", fixed: "f" } as const;
+
+export interface Handle {
+  readonly brokerName: string;
+  readonly loanId: string;
+  readonly message: QueueOffset;
+}
+
+/** The first part is the version of this format. */
+export function formatHandle({ brokerName, loanId, message }: Handle): string {
+  return ["1", message.queueId, message.offset, loanId, brokerName].join(":");
+}
+
+export function parseHandle(text: string): Handle {
+  const [, queueId, offset, loanId, brokerName] = /^1:(\d{1,4}):(\d{1,15}):([\w-]{1,64}):(.{1,255})$/.exec(text) ?? [];
+  if (loanId === undefined || brokerName === undefined)
+    throw new Refusal(Code.INVALID_RECEIPT_HANDLE, `${quoted(text)} is not a receipt handle`);
+  return { brokerName, loanId, message: { queueId: Number(queueId), offset: Number(offset) } };
+}

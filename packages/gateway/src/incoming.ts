@@ -1,0 +1,88 @@
+/** From a RocketMQ message to ours. */
+import { promisify } from "node:util";
+import { unzip } from "node:zlib";
+import type { RelayedMessage } from "@ordomq/client";
+import { bodyTooLarge, checkWritableTopic, encodeRecord, LIMITS, messageOf, quoted } from "@ordomq/protocol";
+import { encodeAnnex } from "./annex.js";
+import type { Caller } from "./caller.js";
+import { Code, Encoding, type Message, MessageType, type SystemProperties } from "./schema.js";
+import { Refusal, refusedAs } from "./status.js";
+import { toMs } from "./time.js";
+
+const MESSAGE_ID = new RegExp(`^[!-~]{1,${LIMITS.messageIdBytes}}$`);
+const KNOWN_TYPES: readonly MessageType[] = [
+  MessageType.MESSAGE_TYPE_UNSPECIFIED,
+  MessageType.NORMAL,
+  MessageType.FIFO,
+  MessageType.DELAY,
+  MessageType.TRANSACTION,
+];
+const LATEST_TIME_MS = 2 ** 47;
+
+export async function toRelayed(caller: Caller, message: Message, maxBodyBytes: number): Promise<RelayedMessage> {
+  const { systemProperties: system, userProperties } = message;
+  const topic = caller.topic(message.topic);
+  refusedAs(Code.ILLEGAL_TOPIC, () => checkWritableTopic(topic));
+  if (system === undefined || !MESSAGE_ID.test(system.messageId)) {
+    const rule = `1 to ${LIMITS.messageIdBytes} printable ASCII characters`;
+    throw new Refusal(Code.ILLEGAL_MESSAGE_ID, `a message id must be ${rule}, not ${quoted(system?.messageId ?? "")}`);
+  }
+  const { messageId, tag, keys, bornTimestamp } = system;
+  if (keys.length > LIMITS.keys || keys.includes(""))
+    throw new Refusal(Code.ILLEGAL_MESSAGE_KEY, `a message has at most ${LIMITS.keys} keys, and none is empty`);
+  const orderKey = system.messageGroup || undefined;
+  const hold = holdOf(system);
+  const transaction = hold === "transaction" || undefined;
+  const header = {
+    messageId,
+    orderKey,
+    tag,
+    keys,
+    properties: Object.fromEntries(userProperties),
+    // A client repeats a send under the same id, but never a transaction's. Two clients can draw the same id.
+    dedupKey: transaction ? undefined : `rmq-${caller.own(messageId)}`,
+    bornAtMs: bornTimestamp === undefined ? Date.now() : Math.min(LATEST_TIME_MS, toMs(bornTimestamp)),
+  };
+  const annex = encodeAnnex({
+    bornHost: system.bornHost || undefined,
+    traceContext: system.traceContext,
+    deliverAtMs: hold === "transaction" ? undefined : hold?.by?.value,
+    transaction,
+  });
+  const body = await plainBody(message.body, system.bodyEncoding, maxBodyBytes);
+  const record = refusedAs(Code.MESSAGE_PROPERTIES_TOO_LARGE, () => encodeRecord(header, body, annex));
+  return { topic, messageId, orderKey, record, hold };
+}
+
+function holdOf({ messageType, messageGroup, deliveryTimestamp, liteTopic }: SystemProperties): RelayedMessage["hold"] {
+  if (!KNOWN_TYPES.includes(messageType) || liteTopic)
+    throw new Refusal(Code.UNSUPPORTED, "OrdoMQ takes normal, FIFO, delayed and transactional messages, and no other");
+  const traits = [
+    [MessageType.FIFO, Boolean(messageGroup)],
+    [MessageType.DELAY, deliveryTimestamp !== undefined],
+    [MessageType.TRANSACTION, messageType === MessageType.TRANSACTION],
+  ] as const;
+  if (traits.filter(([, has]) => has).length > 1 || traits.some(([type, has]) => type === messageType && !has)) {
+    const rule = "a message has at most one of a message group, a delivery time and a transaction, as its type says";
+    throw new Refusal(Code.MESSAGE_PROPERTY_CONFLICT_WITH_TYPE, rule);
+  }
+  if (deliveryTimestamp === undefined) return messageType === MessageType.TRANSACTION ? "transaction" : null;
+  const atMs = Math.max(0, toMs(deliveryTimestamp));
+  if (atMs <= Date.now() + LIMITS.delayMs) return { by: { $case: "atMs", value: atMs } };
+  throw new Refusal(Code.ILLEGAL_DELIVERY_TIME, "a message can be delayed by at most 3 days");
+}
+
+/** Bodies are stored plain, so that every consumer can read them. */
+async function plainBody(body: Uint8Array, encoding: Encoding, maxBodyBytes: number): Promise<Uint8Array> {
+  if (body.length > maxBodyBytes) throw bodyTooLarge(body.length, maxBodyBytes);
+  if (encoding === Encoding.IDENTITY || encoding === Encoding.ENCODING_UNSPECIFIED) return body;
+  if (encoding !== Encoding.GZIP) throw new Refusal(Code.UNSUPPORTED, `the body encoding ${encoding} is unknown`);
+  try {
+    return await promisify(unzip)(body, { maxOutputLength: maxBodyBytes });
+  } catch (error) {
+    if (!(error instanceof RangeError))
+      throw new Refusal(Code.MESSAGE_CORRUPTED, `the body does not decompress: ${messageOf(error)}`);
+    const problem = `the body decompresses to over ${maxBodyBytes} bytes (the brokers' maxMessageSize)`;
+    throw new Refusal(Code.MESSAGE_BODY_TOO_LARGE, problem);
+  }
+}

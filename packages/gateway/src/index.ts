@@ -1,0 +1,2 @@
+export { Gateway } from "./gateway.js";
+export type { GatewayConfig, HostNode } from "./host.js";

@@ -1,0 +1,90 @@
+import { systemClock } from "@ordomq/protocol";
+import type { Account } from "./account.js";
+import type { Backend } from "./backend.js";
+import type { Dialect } from "./caller.js";
+import { Renewals } from "./renewals.js";
+import type { Resource, TelemetryCommand } from "./schema.js";
+
+/** Three heartbeats. */
+const SILENT_AFTER_MS = 30_000;
+/** A client opens a broken telemetry stream again after a second. */
+const RECONNECT_GRACE_MS = 5000;
+const MAX_TOPICS = 1000;
+
+/** A telemetry stream, which is the only way to speak to a client unasked. */
+export interface Line {
+  readonly writableNeedDrain: boolean;
+  write(command: TelemetryCommand): unknown;
+}
+
+export interface Publication {
+  /** As the client names the topic. */
+  readonly resource: Resource | undefined;
+  /** It has sent a transaction there, and so has a checker. */
+  readonly transacts: boolean;
+}
+
+/** What this node knows of one RocketMQ client. None of it is needed to serve the client's calls. */
+export class RemoteClient {
+  readonly dialect: Dialect;
+  readonly renewals: Renewals;
+  readonly publications = new Map<string, Publication>();
+  readonly #lines = new Set<Line>();
+  #heardAtMs = systemClock.now();
+  /** Its last telemetry stream has ended, and it has made no call since. */
+  #lost = false;
+
+  constructor(backend: Backend, dialect: Dialect) {
+    this.dialect = dialect;
+    this.renewals = new Renewals(backend);
+  }
+
+  get live(): boolean {
+    return !this.#lost && !this.#silent;
+  }
+
+  get forgettable(): boolean {
+    return this.#lines.size === 0 && this.#silent;
+  }
+
+  /** One that can be written to now. */
+  get line(): Line | undefined {
+    return this.live ? [...this.#lines].find((line) => !line.writableNeedDrain) : undefined;
+  }
+
+  get #silent(): boolean {
+    return systemClock.now() - this.#heardAtMs >= SILENT_AFTER_MS;
+  }
+
+  hear(): void {
+    this.#heardAtMs = systemClock.now();
+    this.#lost = false;
+  }
+
+  publishes(topic: string, resource: Resource | undefined, transacts: boolean): void {
+    const known = this.publications.get(topic);
+    if (known === undefined ? this.publications.size >= MAX_TOPICS : known.transacts || !transacts) return;
+    this.publications.set(topic, { resource, transacts });
+  }
+
+  attach(line: Line): void {
+    this.#lines.add(line);
+  }
+
+  detach(line: Line): void {
+    if (!this.#lines.delete(line) || this.#lines.size > 0) return;
+    this.#lost = true;
+    this.renewals.shorten(RECONNECT_GRACE_MS);
+  }
+
+  onLent(account: Account, loanId: string, size: number): void {
+    this.renewals.add(account, loanId, size);
+    if (this.#lost) this.renewals.shorten(RECONNECT_GRACE_MS);
+  }
+
+  terminate(): void {
+    this.renewals.shorten(0);
+    this.renewals.forget();
+    this.publications.clear();
+  }
+}

@@ -1,0 +1,81 @@
+import { LIMITS, type QueueOffset, systemClock } from "@ordomq/protocol";
+import { type Account, settle } from "./account.js";
+import type { Backend } from "./backend.js";
+
+/** How long a push consumer's messages stay hidden once nobody renews them, as when its node has died. */
+export const LEASE_MS = 30_000;
+const RENEW_EVERY_MS = LEASE_MS / 3;
+/** RocketMQ's. A listener that hangs must not keep its message for ever. */
+const LONGEST_HOLD_MS = 3 * 3_600_000;
+const CALL_MS = 5000;
+/** Ten times the messages that a client caches. The loans beyond it are not renewed. */
+const MAX_LOANS = 10_000;
+
+interface Loan {
+  readonly account: Account;
+  readonly sinceMs: number;
+  readonly size: number;
+  readonly settled: Set<string>;
+  renewAtMs: number;
+}
+
+/** Keeps hidden what one push consumer has received and not yet settled. */
+export class Renewals {
+  readonly #backend: Backend;
+  readonly #loans = new Map<string, Loan>();
+
+  constructor(backend: Backend) {
+    this.#backend = backend;
+  }
+
+  add(account: Account, loanId: string, size: number, renewInMs: number = RENEW_EVERY_MS): void {
+    const sinceMs = systemClock.now();
+    if (this.#loans.size >= MAX_LOANS) return;
+    this.#loans.set(loanId, { account, sinceMs, size, settled: new Set(), renewAtMs: sinceMs + renewInMs });
+  }
+
+  /** A loan that is new to this node came through another. The client has it, so it is renewed from here now. */
+  onSettled(account: Account, loanId: string, { queueId, offset }: QueueOffset): void {
+    const loan = this.#loans.get(loanId);
+    if (loan === undefined) this.add(account, loanId, LIMITS.loanMessages, 0);
+    else if (loan.settled.add(`${queueId}/${offset}`).size >= loan.size) this.#loans.delete(loanId);
+  }
+
+  renewDue(): void {
+    const nowMs = systemClock.now();
+    for (const [loanId, { sinceMs }] of this.#loans) if (nowMs - sinceMs > LONGEST_HOLD_MS) this.#loans.delete(loanId);
+    const due = [...this.#loans].filter(([, { renewAtMs }]) => renewAtMs <= nowMs);
+    this.#renew(due, LEASE_MS, RENEW_EVERY_MS);
+  }
+
+  /** The client seems to have gone. The next `renewDue` undoes this, if it is in time. */
+  shorten(termMs: number): void {
+    this.#renew([...this.#loans], termMs, 0);
+  }
+
+  forget(): void {
+    this.#loans.clear();
+  }
+
+  #renew(loans: readonly (readonly [string, Loan])[], termMs: number, againInMs: number): void {
+    const calls = new Map<string, { readonly account: Account; readonly loanIds: string[] }>();
+    for (const [loanId, loan] of loans) {
+      const { account } = loan;
+      const key = JSON.stringify([account.brokerName, account.group, account.topic]);
+      const call = calls.get(key) ?? { account, loanIds: [] };
+      calls.set(key, call);
+      call.loanIds.push(loanId);
+      loan.renewAtMs = systemClock.now() + againInMs;
+    }
+    for (const { account, loanIds } of calls.values()) {
+      while (loanIds.length > 0) void this.#call(account, loanIds.splice(0, LIMITS.loanMessages), termMs);
+    }
+  }
+
+  /** If it fails, the next renewal is still in time. */
+  async #call(account: Account, loanIds: readonly string[], termMs: number): Promise<void> {
+    const settlements = loanIds.map((loanId) => ({ loanId, how: { $case: "renewMs", value: termMs } as const }));
+    const honoured = await settle(this.#backend, account, settlements, systemClock.now() + CALL_MS).catch(() => []);
+    for (const [i, loanId] of loanIds.entries()) if (honoured[i] === false) this.#loans.delete(loanId);
+  }
+}

@@ -1,0 +1,3 @@
+export * from "./generated/apache/rocketmq/v2/definition.js";
+export * from "./generated/apache/rocketmq/v2/service.js";
+export type { Duration } from "./generated/google/protobuf/duration.js";

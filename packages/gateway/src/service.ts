@@ -1,0 +1,100 @@
+/** Which handler answers which call. A failure goes into the answer's status, and the gRPC call itself succeeds. */
+import type { handleUnaryCall, ServerWritableStream } from "@grpc/grpc-js";
+import type { Call, Caller } from "./caller.js";
+import type { Context } from "./context.js";
+import { endTransaction, recallMessage } from "./decisions.js";
+import { receiveMessage } from "./receiving.js";
+import { queryAssignment, queryRoute } from "./routes.js";
+import {
+  Code,
+  type GetOffsetResponse,
+  type MessagingServiceServer,
+  type QueryOffsetResponse,
+  type ReceiveMessageRequest,
+  type ReceiveMessageResponse,
+  type Status,
+  type SyncLiteSubscriptionResponse,
+  type UpdateOffsetResponse,
+} from "./schema.js";
+import { sendMessage } from "./sending.js";
+import { ackMessage, changeInvisibleDuration, forwardToDeadLetters } from "./settling.js";
+import { OK, Refusal } from "./status.js";
+import { serveTelemetry } from "./telemetry.js";
+import { fromMs } from "./time.js";
+
+const NO_MESSAGE: Status = { code: Code.MESSAGE_NOT_FOUND, message: "no new message" };
+
+export interface Reception {
+  /** Throws if the call is not to be served. */
+  admit(call: Call): readonly [Context, Caller];
+  /** Admits the call, and counts it while `work` runs. */
+  serve<T>(call: Call, work: (context: Context, caller: Caller) => Promise<T> | T): Promise<T>;
+  explain(error: unknown): Status;
+}
+
+export function messagingService(reception: Reception): MessagingServiceServer {
+  /** `blank` has the other fields of an answer to a call that failed. */
+  const unary =
+    <Request, Reply extends { status: Status | undefined }>(
+      handle: (context: Context, caller: Caller, request: Request) => Promise<Reply> | Reply,
+      blank: (request: Request) => NoInfer<Omit<Reply, "status">>,
+    ): handleUnaryCall<Request, Omit<Reply, "status"> & { status: Status | undefined }> =>
+    (call, reply): void =>
+      void reception
+        .serve(call, (context, caller) => handle(context, caller, call.request))
+        .catch((error: unknown) => ({ ...blank(call.request), status: reception.explain(error) }))
+        .then((answer) => reply(null, answer));
+
+  const receive = async (call: ServerWritableStream<ReceiveMessageRequest, ReceiveMessageResponse>): Promise<void> => {
+    try {
+      const messages = await reception.serve(call, (context, caller) => receiveMessage(context, caller, call.request));
+      call.write({ content: { $case: "status", value: messages.length > 0 ? OK : NO_MESSAGE } });
+      for (const value of messages) call.write({ content: { $case: "message", value } });
+      call.write({ content: { $case: "deliveryTimestamp", value: fromMs(Date.now()) } });
+    } catch (error) {
+      call.write({ content: { $case: "status", value: reception.explain(error) } });
+    }
+    call.end();
+  };
+
+  return {
+    queryRoute: unary(queryRoute, () => ({ messageQueues: [] })),
+    queryAssignment: unary(queryAssignment, () => ({ assignments: [] })),
+    heartbeat: unary(() => ({ status: OK }), nothing),
+    notifyClientTermination: unary(({ clients }, caller) => {
+      clients.of(caller).terminate();
+      return { status: OK };
+    }, nothing),
+    telemetry: (call): void =>
+      serveTelemetry(
+        call,
+        () => reception.admit(call),
+        (error) => reception.explain(error),
+      ),
+    sendMessage: unary(sendMessage, () => ({ entries: [] })),
+    endTransaction: unary(endTransaction, nothing),
+    recallMessage: unary(recallMessage, () => ({ messageId: "" })),
+    receiveMessage: (call): void => void receive(call),
+    ackMessage: unary(ackMessage, () => ({ entries: [] })),
+    // The Java client takes the handle of the answer even if the call has failed.
+    changeInvisibleDuration: unary(changeInvisibleDuration, ({ receiptHandle }) => ({ receiptHandle })),
+    forwardMessageToDeadLetterQueue: unary(forwardToDeadLetters, nothing),
+    pullMessage: (call): void =>
+      void reception
+        .serve(call, notImplemented)
+        .catch((error: unknown) => call.write({ content: { $case: "status", value: reception.explain(error) } }))
+        .then(() => call.end()),
+    updateOffset: unary<unknown, UpdateOffsetResponse>(notImplemented, nothing),
+    getOffset: unary<unknown, GetOffsetResponse>(notImplemented, () => ({ offset: 0 })),
+    queryOffset: unary<unknown, QueryOffsetResponse>(notImplemented, () => ({ offset: 0 })),
+    syncLiteSubscription: unary<unknown, SyncLiteSubscriptionResponse>(notImplemented, nothing),
+  };
+}
+
+function nothing(): object {
+  return {};
+}
+
+function notImplemented(): never {
+  throw new Refusal(Code.NOT_IMPLEMENTED, "OrdoMQ does not serve RocketMQ's pull consumers or lite topics");
+}
