@@ -1,0 +1,120 @@
+import { readFileSync } from "node:fs";
+import { Client as GrpcClient, credentials, Metadata } from "@grpc/grpc-js";
+import { ConsumeResult, FilterExpression, Producer, PushConsumer, SimpleConsumer } from "rocketmq-client-nodejs";
+import definitions from "rocketmq-client-nodejs/proto/apache/rocketmq/v2/definition_pb.js";
+import { MessagingServiceService } from "../../packages/gateway/src/schema.js";
+import { scratchDirectory } from "./basics.js";
+
+const ignore = () => {};
+const logger = { info: ignore, warn: ignore, error: ignore, debug: ignore };
+
+export const portOf = ({ confPath }) => Number(/^listenPort=(\d+)/m.exec(readFileSync(confPath, "utf8"))[1]);
+export const addressOf = (server) => `127.0.0.1:${portOf(server)}`;
+export const sqlFilter = (text) => new FilterExpression(text, definitions.FilterType.SQL);
+export const textsOf = (messages) => messages.map(({ body }) => body.toString());
+
+/** Makes unmodified clients. Their shutdowns take seconds, so they run together, when `defer` says. */
+export class RocketMq {
+  #clients = new Set();
+
+  constructor(defer, endpoints) {
+    this.endpoints = endpoints;
+    // A push consumer opens a log in the home folder, whatever logger it is given.
+    const { HOME } = process.env;
+    process.env.HOME = scratchDirectory(defer);
+    defer(() => (process.env.HOME = HOME));
+    defer(() => Promise.all([...this.#clients].map((client) => this.stop(client))));
+  }
+
+  async start(Kind, options) {
+    const client = new Kind({ endpoints: this.endpoints, namespace: "", logger, ...options });
+    this.#clients.add(client);
+    await client.startup();
+    return client;
+  }
+
+  async stop(client) {
+    if (this.#clients.delete(client)) await client.shutdown();
+  }
+
+  /** Its `say` sends a text. */
+  async producer(topic, options = {}) {
+    const producer = await this.start(Producer, { topic, ...options });
+    const say = (text, fields = {}, transaction?) =>
+      producer.send({ topic, body: Buffer.from(text), ...fields }, transaction);
+    return Object.assign(producer, { say });
+  }
+
+  /** Its `take` receives until it has so many. */
+  async simple(consumerGroup, topic, { filter = "*", ...options } = {}) {
+    const subscriptions = new Map([[topic, filter]]);
+    const consumer = await this.start(SimpleConsumer, { consumerGroup, subscriptions, awaitDuration: 300, ...options });
+    const take = async (count, invisibleMs = 600_000) => {
+      const messages = [];
+      for (const deadline = Date.now() + 60_000; messages.length < count;) {
+        if (Date.now() > deadline) throw new Error(`got ${textsOf(messages)}, and not ${count} messages`);
+        messages.push(...(await consumer.receive(count - messages.length, invisibleMs)));
+      }
+      return messages;
+    };
+    return Object.assign(consumer, { take });
+  }
+
+  /** `handle` fails a message by returning false. `seen` lists every call of it. */
+  async push(consumerGroup, topic, handle: (message) => unknown = () => true, { filter = "*", ...options } = {}) {
+    const seen = [];
+    const consume = async (message) => {
+      seen.push({ ...message, text: message.body.toString(), seenAtMs: Date.now() });
+      return (await handle(message)) === false ? ConsumeResult.FAILURE : ConsumeResult.SUCCESS;
+    };
+    const subscriptions = new Map([[topic, filter]]);
+    const settings = { consumerGroup, subscriptions, messageListener: { consume }, ...options };
+    return Object.assign(await this.start(PushConsumer, settings), { seen });
+  }
+}
+
+/** Makes the calls that the Node client cannot, with the headers of the Java client. Streams give arrays. */
+export function bareClient(defer, address, headers = {}) {
+  const client = new GrpcClient(address, credentials.createInsecure(), { "grpc.use_local_subchannel_pool": 1 });
+  defer(() => client.close());
+  const metadata = new Metadata();
+  for (const [name, value] of Object.entries({ "x-mq-client-id": "bare", "x-mq-language": "JAVA", ...headers }))
+    metadata.set(name, value);
+  return (name, request) => {
+    const { path, requestSerialize, responseDeserialize, requestStream, responseStream } =
+      MessagingServiceService[name];
+    const method = [path, requestSerialize, responseDeserialize];
+    const options = [metadata, { deadline: Date.now() + 30_000 }];
+    if (requestStream) {
+      const stream = client.makeBidiStreamRequest(...method, ...options);
+      stream.write(request);
+      return new Promise((resolve, reject) =>
+        stream.on("error", reject).once("data", (reply) => stream.on("end", () => resolve(reply)).end()),
+      );
+    }
+    if (responseStream) return client.makeServerStreamRequest(...method, request, ...options).toArray();
+    return new Promise((resolve, reject) =>
+      client.makeUnaryRequest(...method, request, ...options, (error, reply) =>
+        error ? reject(error) : resolve(reply),
+      ),
+    );
+  };
+}
+
+export const named = (name) => ({ name, resourceNamespace: "" });
+
+export function bareMessage(topic, body, system = {}) {
+  const blank = { keys: [], bodyEncoding: 1, messageType: 1, bornHost: "", storeHost: "", queueId: 0 };
+  const systemProperties = { ...blank, messageId: `id-${Math.random()}`, ...system };
+  return { topic: named(topic), userProperties: new Map(), systemProperties, body: Buffer.from(body) };
+}
+
+export function bareReceive(group, topic, fields = {}) {
+  const broker = { name: "shop", id: 0, endpoints: undefined };
+  const messageQueue = { topic: named(topic), id: 0, permission: 4, broker, acceptMessageTypes: [] };
+  const times = { invisibleDuration: { seconds: 600, nanos: 0 }, longPollingTimeout: { seconds: 20, nanos: 0 } };
+  return { group: named(group), messageQueue, batchSize: 32, autoRenew: false, ...times, ...fields };
+}
+
+export const messagesIn = (replies) =>
+  replies.flatMap(({ content }) => (content.$case === "message" ? content.value : []));
