@@ -8,8 +8,8 @@ export const never = () => new Promise(() => {});
 export const failing = () => Promise.reject(new Error("database down"));
 
 /** A virtual group with the strict topic "orders", a producer, and ways to join the consumer group "billing". */
-export async function setUp(queues = 1, settings = {}) {
-  const cluster = await VirtualCluster.start({ settings });
+export async function setUp(queues = 1, settings = {}, seed = 1) {
+  const cluster = await VirtualCluster.start({ settings, seed });
   await cluster.createTopic("orders", { queues });
   const producer = cluster.client.producer();
   const sleep = (ms) => new Promise((resolve) => cluster.schedule(ms, resolve));

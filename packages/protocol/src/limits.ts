@@ -48,6 +48,8 @@ export const LIMITS = {
   loanMessages: 1024,
   /** That one producer sends to. */
   producerTopics: 10_000,
+  /** Of one broker group, that one producer sends to. Each layout of a topic counts anew. */
+  producerQueues: 65_536,
 } as const;
 
 /** RocketMQ's. */

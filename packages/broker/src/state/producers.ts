@@ -8,8 +8,6 @@
 import { type LaneState, LIMITS, type ProducerSession, type SealLane, type StoreBatch } from "@ordomq/protocol";
 import { type Refused, refused, type Result } from "./result.js";
 
-const MAX_LANES_PER_SESSION = 65_536;
-
 type LaneName = Pick<StoreBatch, "sessionId" | "topic" | "layoutId" | "queueId">;
 
 export class Producers {
@@ -80,8 +78,8 @@ export class Producers {
     const key = `${topic}/${layoutId}/${queueId}`;
     let lane = lanes.get(key);
     if (lane === undefined) {
-      if (lanes.size >= MAX_LANES_PER_SESSION) {
-        return refused("LIMIT_EXCEEDED", `a producer may use at most ${MAX_LANES_PER_SESSION} queues of one group`);
+      if (lanes.size >= LIMITS.producerQueues) {
+        return refused("LIMIT_EXCEEDED", `a producer may use at most ${LIMITS.producerQueues} queues of one group`);
       }
       lane = { key, nextSequence: 0, receipts: [] };
       lanes.set(key, lane);

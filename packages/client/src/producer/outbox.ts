@@ -48,6 +48,12 @@ export class Outbox {
       session.onCheck && cluster.directory.watch((groups) => groups.forEach(({ name }) => this.#sessionWith(name)));
   }
 
+  /** It is near a limit on topics or queues, which count all that it has ever sent to. */
+  get worn(): boolean {
+    for (const { laneCount } of this.#sessions.values()) if (laneCount > LIMITS.producerQueues / 2) return true;
+    return this.#routers.size >= LIMITS.producerTopics;
+  }
+
   findRouter(topic: string): TopicRouter | undefined {
     return this.#routers.get(topic);
   }

@@ -100,6 +100,10 @@ export class ProducerSession implements Conversation<ProduceRequest, ProduceRepl
     return this.#down;
   }
 
+  get laneCount(): number {
+    return this.#lanes.size;
+  }
+
   get wanted(): boolean {
     if (this.#closing) return false;
     if (this.#down || this.#options.onCheck !== null) return true;

@@ -23,19 +23,23 @@ export interface RelayOptions {
 
 /** A producer that sends for others. They keep their own order by awaiting their sends, so a failure blocks no key. */
 export class Relay {
-  readonly #outbox: Outbox;
+  readonly #open: () => Outbox;
   readonly #relay: { answersFor: readonly string[] } = { answersFor: [] };
+  #outbox: Outbox;
+  #retiring: Promise<void> | null = null;
   #serial = 0;
   #closing: Promise<void> | null = null;
 
   constructor(cluster: Cluster, { onCheck, ...options }: RelayOptions) {
-    this.#outbox = new Outbox(cluster, {
-      ...options,
-      group: "",
-      strictOnly: false,
-      relay: this.#relay,
-      onCheck: (_, check): Promise<void> => onCheck(check),
-    });
+    this.#open = (): Outbox =>
+      new Outbox(cluster, {
+        ...options,
+        group: "",
+        strictOnly: false,
+        relay: this.#relay,
+        onCheck: (_, check): Promise<void> => onCheck(check),
+      });
+    this.#outbox = this.#open();
   }
 
   /** A message without an order key goes to the queue of its id, so that a repeat meets the first copy. */
@@ -44,6 +48,7 @@ export class Relay {
       let key: Send["key"] = null;
       try {
         if (this.#closing !== null) throw new OrdoError("CLOSED", "this node is stopping");
+        if (this.#retiring === null && this.#outbox.worn) this.#renew();
         const router = this.#outbox.routerOf(topic);
         key = orderKey === undefined ? null : router.admit(orderKey);
         this.#outbox.post(router, {
@@ -71,6 +76,12 @@ export class Relay {
   }
 
   close(): Promise<void> {
-    return (this.#closing ??= this.#outbox.close());
+    return (this.#closing ??= Promise.all([this.#retiring, this.#outbox.close()]).then(() => {}));
+  }
+
+  /** A relay lives as long as its node, while topics come and go. No send depends on an earlier one's session. */
+  #renew(): void {
+    this.#retiring = this.#outbox.close().then(() => void (this.#retiring = null));
+    this.#outbox = this.#open();
   }
 }

@@ -1,0 +1,54 @@
+import { expect } from "chai";
+import { Relay } from "../packages/client/src/index.js";
+import { encodeRecord, LIMITS } from "../packages/protocol/src/index.js";
+import { failureOf } from "./support/basics.js";
+import { reach } from "./support/loans.js";
+import { range, setUp } from "./support/orders.js";
+
+const OVERSIZED = Buffer.alloc(20_000);
+
+async function relayAt(cluster, name, maxBufferedBytes = 2 ** 26) {
+  const options = { instance: name, deadlineMs: 2500, maxBufferedBytes, onCheck: async () => {} };
+  const link = await reach(cluster, name);
+  const relay = new Relay(link, options);
+  const send = (messageId) => {
+    const header = { messageId, dedupKey: messageId, keys: [], properties: {}, bornAtMs: 0 };
+    return relay.send({
+      topic: "orders",
+      messageId,
+      orderKey: undefined,
+      hold: null,
+      record: encodeRecord(header, messageId, ""),
+    });
+  };
+  return { relay, topics: link.topics, send };
+}
+
+describe("relay", () => {
+  it("stores a sender's repeats once, through two relays and a change of leader", async () => {
+    const { cluster, failOver } = await setUp(4);
+    const relays = [await relayAt(cluster, "a"), await relayAt(cluster, "b")];
+    const ids = range(0, 10).map(String);
+    const repeats = () => Promise.allSettled(relays.flatMap(({ send }) => [...ids, ...ids].map((id) => send(id))));
+    const early = repeats();
+    await cluster.pass(3);
+    await failOver();
+    await cluster.run(early);
+    expect((await cluster.run(repeats())).filter(({ reason }) => reason)).to.deep.equal([]);
+    expect((await cluster.bodies()).toSorted()).to.deep.equal(ids);
+  });
+
+  it("goes on after it has met more topics than a producer may use", async () => {
+    const { cluster } = await setUp();
+    const { relay, topics, send } = await relayAt(cluster, "a", 10_000);
+    const orders = await cluster.run(topics.refresh("orders"));
+    // Each gets its route and is then refused, which spares the brokers ten thousand topics.
+    for (const i of range(0, LIMITS.producerTopics + 1)) {
+      topics.remember({ ...orders, name: `gone-${i}` });
+      const message = { topic: `gone-${i}`, messageId: "m", orderKey: "k", hold: null, record: OVERSIZED };
+      await failureOf(relay.send(message));
+    }
+    expect(await cluster.run(send("m"))).to.include({ offset: 0 });
+    await cluster.run(relay.close());
+  });
+});
