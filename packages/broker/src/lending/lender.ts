@@ -121,11 +121,15 @@ export class Lender implements Keeper, Tenant {
   }
 
   async #join(): Promise<void> {
-    const { steward, dispatcher } = this.#office;
+    const { tenure, steward, dispatcher } = this.#office;
     const { hello } = this.seat;
     await steward.require("lend");
     await subscribe(this.#office, hello);
     if (this.#closed !== null) return;
+    // A deletion of the topic that was logged around the subscription has told only those who had joined by then.
+    const { topics, subscriptions } = tenure.state;
+    if (topics.get(hello.topic) === undefined) return this.onTopic(undefined);
+    if (subscriptions.get(subscriptionOf(hello)) === undefined) return this.close();
     this.#coordinator = dispatcher.coordinatorOf(subscriptionOf(hello));
     this.#coordinator.join(LENDER_ID, this.#stock);
   }
@@ -186,9 +190,9 @@ export class Lender implements Keeper, Tenant {
   #bury(item: Item): Promise<void> {
     const { group, topic } = this.seat.hello;
     const { queueId, offset, feed, slice } = item;
-    const { failures: attempts = 0, reason = "", loanId } = feed.progress.retries.get(offset) ?? {};
+    const { failures: attempts = 0, reason = "", loanId, dueAtMs } = feed.progress.retries.get(offset) ?? {};
     const origin = { topic, instance: "", queueId, offset, attempts, reason: reason || "not acknowledged in time" };
-    const value = { group, origin, consumerId: LENDER_ID, epoch: feed.epoch, requestId: "", loanId };
+    const value = { group, origin, consumerId: LENDER_ID, epoch: feed.epoch, requestId: "", loanId, dueAtMs };
     const done = (): void => this.#stock.takeBack(item);
     return this.#office.tenure.commitThen({ $case: "deadLetter", value }, done, slice.records);
   }

@@ -70,15 +70,15 @@ export class LoanOffice {
     const { tenure, reader } = this.#office;
     const { group, topic, loanId, message } = request;
     return this.#serve(request, async () => {
+      await tenure.catchUp();
+      const retry = this.#progressOf(request, message)?.retries.get(message?.offset ?? 0);
+      if (message === undefined || retry?.loanId !== loanId) return {};
       if (isDeadLetterTopic(topic)) {
         // A dead letter does not become one again. It is lent anew, before those that must follow it.
         const how = { $case: "giveBack", value: true } as const;
         await this.#commit(request, [checked({ loanId, message: undefined, how, reason: "" })]);
         return {};
       }
-      await tenure.catchUp();
-      const retry = this.#progressOf(request, message)?.retries.get(message?.offset ?? 0);
-      if (message === undefined || retry?.loanId !== loanId) return {};
       const slice = await reader.message(reader.queue(topic, message.queueId), message.offset).catch(unlessGone);
       if (slice === null) return {};
       const attempts = Math.max(retry.failures, request.attempts);

@@ -118,9 +118,9 @@ export class Stock implements Attendee {
     this.onStored(queueId);
   }
 
+  /** The later messages of its key come off the shelf, or one loan could hold them ahead of it. */
   onRevived(queueId: number, offset: number): void {
-    this.#feeder.feedOf(queueId)?.onRevived(offset, this.#desk.context.clock.now());
-    this.onStored(queueId);
+    this.onPostponed(queueId, offset);
   }
 
   onPostponed(queueId: number, offset: number): void {

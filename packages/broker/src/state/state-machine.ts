@@ -351,14 +351,15 @@ export class StateMachine {
     return DONE;
   }
 
-  #deadLetter({ group, origin, consumerId, epoch, requestId, loanId }: DeadLetter, step: Step): Result {
+  #deadLetter({ group, origin, consumerId, epoch, requestId, loanId, dueAtMs }: DeadLetter, step: Step): Result {
     if (origin === undefined) return DONE;
     const { topic, instance, queueId, offset, attempts } = origin;
     const subscription = this.subscriptions.get({ group, topic, instance });
     const progress = subscription?.queues[queueId];
     if (subscription === undefined || progress === undefined) return notSubscribed({ group, topic, instance });
     if (loanId !== undefined) {
-      if (progress.retries.get(offset)?.loanId !== loanId) return DONE;
+      const retry = progress.retries.get(offset);
+      if (retry?.loanId !== loanId || (dueAtMs !== undefined && dueAtMs !== retry.dueAtMs)) return DONE;
     } else if (requestId === "") {
       if (!progress.isHeldBy(consumerId, epoch) || attempts !== progress.attemptOf(offset)) return DONE;
     } else if (subscription.requestIds.includes(requestId)) {

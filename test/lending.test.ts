@@ -1,0 +1,350 @@
+import { expect } from "chai";
+import { failureOf, propertyRuns } from "./support/basics.js";
+import { ACK, borrowerAt, GIVE_BACK, postpone, renew } from "./support/loans.js";
+import { attempts, offsets, range, setUp } from "./support/orders.js";
+
+const LETTERS = "%DLQ%billing";
+
+/** `keys` has the order key of each message that is sent, as one letter. */
+async function withBorrower(keys = "", group = {}, settings = {}) {
+  const scene = await setUp(1, settings);
+  const { cluster, admin } = scene;
+  await admin("updateGroup", { group: "billing", ...group });
+  await scene.send(keys.length, (i) => ({ orderKey: keys[i] }));
+  const raw = await borrowerAt(cluster, "gateway");
+  const running =
+    (name) =>
+    (...given) =>
+      cluster.run(raw[name](...given));
+  const [call, borrow, settle, bury] = ["call", "borrow", "settle", "bury"].map(running);
+  /** Borrows and acknowledges until nothing comes. */
+  const drain = async (fields = {}) => {
+    const all = [];
+    for (let got; (got = await borrow(`drain-${all.length}`, fields)).length > 0; all.push(...got))
+      await settle({ loanId: got[0].loanId }, ACK, fields);
+    return all;
+  };
+  return { ...scene, raw, call, borrow, settle, bury, drain };
+}
+
+describe("lending", () => {
+  it("a loan outlives its leader, and a restart of every node from a checkpoint", async () => {
+    const { cluster, borrow, settle, failOver, progress } = await withBorrower("aaab", { orderly: true });
+    const [first, second] = await borrow("one", { maxMessages: 2, termMs: 30_000, renewable: true });
+    await failOver();
+    expect(await settle(first, ACK)).to.equal(true);
+    await cluster.run(Promise.all(cluster.nodes.map((node) => node.stop())));
+    await cluster.startNodes(cluster.nodes);
+    expect(attempts(await borrow("two"))).to.deep.equal(["3#1"]);
+    expect(await settle({ loanId: "one" }, renew(30_000))).to.equal(true);
+    expect((await progress())[0]).to.include({ lag: 3, inFlight: 2 });
+    expect(await settle(second, ACK)).to.equal(true);
+    expect(attempts(await borrow("three"))).to.deep.equal(["2#1"]);
+  });
+
+  it("a repeat under the same loan id gets the same messages as the same attempt, and a whole term", async () => {
+    const { cluster, raw, borrow, failOver } = await withBorrower("abcd");
+    const terms = { maxMessages: 2, termMs: 5000 };
+    const first = await borrow("one", terms);
+    await failOver();
+    await cluster.pass(6000);
+    expect(await borrow("one", terms)).to.deep.equal(first);
+    const twins = await cluster.run(Promise.all([raw.borrow("two"), raw.borrow("two")]));
+    expect([...new Set(attempts(twins.flat()))]).to.deep.equal(["2#1", "3#1"]);
+    expect(await borrow("three")).to.deep.equal([]);
+  });
+
+  it("a lapsed message recalls those that follow it, whose handles are refused and whose attempts do not count", async () => {
+    const { cluster, borrow, settle, drain } = await withBorrower("aaba", { orderly: true });
+    const [head, follower, other] = await borrow("one");
+    await settle(head, postpone(1000));
+    expect(await borrow("two")).to.deep.equal([]);
+    await cluster.pass(1000);
+    const [again, ...rest] = await borrow("three");
+    expect(attempts([again, ...rest])).to.deep.equal(["0#2"]);
+    for (const how of [ACK, postpone(0), renew(0)])
+      for (const stale of [head, follower]) expect(await settle(stale, how)).to.equal(false);
+    expect(await settle(other, ACK)).to.equal(true);
+    expect(await settle(again, ACK)).to.equal(true);
+    expect(await settle(again, ACK)).to.equal(true);
+    expect(attempts(await drain())).to.deep.equal(["1#1", "3#1"]);
+  });
+
+  it("a borrower is heard after its term until the message goes to another; one given back is the same attempt", async () => {
+    const { cluster, borrow, settle } = await withBorrower("ab");
+    const [late] = await borrow("one", { termMs: 100 });
+    await cluster.pass(1000);
+    expect(await settle(late, ACK)).to.equal(true);
+    expect(await settle({ loanId: "one" }, renew(1000))).to.equal(false);
+    expect(await settle({ loanId: "one" }, GIVE_BACK)).to.equal(true);
+    expect(attempts(await borrow("two"))).to.deep.equal(["1#1"]);
+  });
+
+  it("an SDK consumer that takes the queue over waits for the loans, and the lender comes back after it", async () => {
+    const { cluster, borrow, settle, join, send } = await withBorrower("abab", { orderly: true });
+    const [a] = await borrow("one", { maxMessages: 2, termMs: 20_000 });
+    expect(await failureOf(join("by-queue"))).to.include({ code: "GROUP_CONFLICT" });
+    const { got, consumer } = await join("by-key", undefined, { orderly: "key" });
+    await cluster.pass(8000);
+    expect(got).to.deep.equal([]);
+    expect(await settle(a, ACK)).to.equal(true);
+    await cluster.until("the SDK has the rest", () => got.length === 3);
+    expect(attempts(got)).to.deep.equal(["2#1", "1#2", "3#1"]);
+    await cluster.run(consumer.close());
+    await send(1);
+    expect(attempts(await borrow("two"))).to.deep.equal(["4#1"]);
+  });
+
+  it("a reset ends the loans", async () => {
+    const { borrow, settle, admin, drain } = await withBorrower("aaa", { orderly: true });
+    const [first, second] = await borrow("one");
+    await settle(first, ACK);
+    await admin("resetOffset", { group: "billing", topic: "orders", to: "first" });
+    expect(await settle(second, ACK)).to.equal(false);
+    expect(attempts(await drain())).to.deep.equal(["0#1", "1#1", "2#1"]);
+  });
+
+  it("a message whose last attempt lapses, or that is buried, becomes one dead letter and frees its key", async () => {
+    const { cluster, borrow, bury, settle, admin, drain } = await withBorrower("aaa", { orderly: true, maxRetries: 1 });
+    const [stale] = await borrow("one", { termMs: 100 });
+    expect(attempts(await borrow("two", { termMs: 100 }))).to.deep.equal(["0#2"]);
+    await bury(stale);
+    const [next] = await borrow("three");
+    expect(attempts([next])).to.deep.equal(["1#1"]);
+    for (const _ of range(0, 2)) await bury(next, { attempts: 7 });
+    expect(attempts(await drain())).to.deep.equal(["2#1"]);
+    expect(attempts((await cluster.readAll(LETTERS)).map(originOf))).to.deep.equal(["0#2", "1#7"]);
+    const [letter] = await borrow("letters", { topic: LETTERS });
+    await bury(letter, { topic: LETTERS });
+    expect(await settle(letter, ACK, { topic: LETTERS })).to.equal(false);
+    expect(attempts(await drain({ topic: LETTERS }))).to.deep.equal(["0#1", "1#1"]);
+    await admin("redrive", { group: "billing" });
+    expect(attempts(await drain())).to.deep.equal(["0#1", "1#1"]);
+  });
+
+  it("a last attempt that is put off just after its term is not made a dead letter", async () => {
+    const { cluster, raw, borrow, settle } = await withBorrower("a", { maxRetries: 0 });
+    const [message] = await borrow("one", { termMs: 100 });
+    await cluster.pass(200);
+    for (const node of cluster.nodes) node.slowSyncs.add({ ms: 100 });
+    const putOff = raw.settle(message, postpone(60_000));
+    await cluster.pass(10);
+    expect(await cluster.run(Promise.all([putOff, raw.borrow("two")]))).to.deep.equal([true, []]);
+    expect(await settle(message, postpone(60_000))).to.equal(true);
+  });
+
+  it("a late request to bury a dead letter leaves the rest of its loan alone", async () => {
+    const { borrow, bury, settle } = await withBorrower("ab");
+    for (const message of await borrow("one")) await bury(message);
+    const topic = { topic: LETTERS };
+    const [first, second] = await borrow("letters", topic);
+    await settle(first, ACK, topic);
+    await bury(first, topic);
+    expect(await settle(second, ACK, topic)).to.equal(true);
+  });
+
+  it("a redriven message comes before the later ones of its key that have not been lent", async () => {
+    const { borrow, bury, admin, drain } = await withBorrower("abaa", { orderly: true });
+    await bury((await borrow("one", { maxMessages: 1 }))[0]);
+    expect(offsets(await borrow("two", { maxMessages: 1 }))).to.deep.equal([1]);
+    await admin("redrive", { group: "billing" });
+    expect(offsets(await drain())).to.deep.equal([0, 2, 3]);
+  });
+
+  it("a topic that is deleted and made anew is lent from its start, although the first borrower came as it went", async () => {
+    for (const order of [0, 1]) {
+      const { cluster, raw, admin, borrow, drain, send } = await withBorrower("ab");
+      await cluster.run(raw.settle({ loanId: "none" }, ACK));
+      // What the leader logs while it is cut off is applied in one turn.
+      cluster.isolate(await cluster.leader());
+      const calls = [() => raw.borrow("early").catch(() => []), () => raw.removeTopic()];
+      const first = calls[order]();
+      await cluster.pass(10);
+      const second = calls[1 - order]();
+      await cluster.pass(10);
+      cluster.heal();
+      await cluster.run(Promise.all([first, second]));
+      await cluster.createTopic("orders", { queues: 1 });
+      await send(3);
+      expect(attempts(await drain()), `order ${order}`).to.deep.equal(["0#1", "1#1", "2#1"]);
+      await admin("deleteTopic", { topic: "orders" });
+      expect(await failureOf(borrow("late"))).to.include({ code: "TOPIC_NOT_FOUND" });
+    }
+  });
+
+  it("a loan that retention overtakes frees its key", async () => {
+    const expiring = { fileReservedTime: "0.005", deleteWhen: "*", cleanResourceInterval: 500 };
+    const { cluster, borrow, send, drain, progress } = await withBorrower("a", { orderly: true }, expiring);
+    await borrow("one", { termMs: 3_600_000 });
+    for (const _ of range(0, 8)) await send(1, () => ({ orderKey: "a", body: Buffer.alloc(10_000) }));
+    await cluster.pass(15_000);
+    await send(1, () => ({ orderKey: "a" }));
+    let got = [];
+    for (let i = 0; i < 40 && got.length === 0; i++) got = await drain();
+    const [{ missed, lag }] = await progress();
+    expect([offsets(got), lag]).to.deep.equal([range(missed, 10), 0]);
+    expect(missed).to.be.above(0);
+  });
+
+  it("refuses bad input, and a second filter while the first is in use", async () => {
+    const { cluster, call, borrow, settle, bury } = await withBorrower("a");
+    const codeOf = async (promise) => (await failureOf(promise)).code;
+    const tooLong = 4 * 86_400_000;
+    for (const fields of [{ loanId: "" }, { loanId: "x".repeat(65) }, { maxMessages: 0 }, { maxMessages: 1025 }])
+      expect(await codeOf(borrow("one", fields))).to.equal("INVALID_ARGUMENT");
+    for (const fields of [{ termMs: tooLong }, { group: "" }, { topic: "a/b" }])
+      expect(await codeOf(borrow("one", fields))).to.equal("INVALID_ARGUMENT");
+    expect(await codeOf(borrow("one", { topic: "nowhere" }))).to.equal("TOPIC_NOT_FOUND");
+    const [message] = await borrow("one");
+    for (const how of [undefined, GIVE_BACK, postpone(tooLong), renew(tooLong)])
+      expect(await codeOf(settle(message, how))).to.equal("INVALID_ARGUMENT");
+    const settlements = range(0, 1025).map(() => ({ loanId: "one", how: ACK, reason: "" }));
+    expect(await codeOf(call("settle", { settlements }))).to.equal("LIMIT_EXCEEDED");
+    for (const wrong of [{ queueId: 9 }, { offset: 2 ** 50 }, { loanId: "other" }]) {
+      expect(await settle({ ...message, ...wrong }, ACK)).to.equal(false);
+      await bury({ ...message, ...wrong });
+    }
+    expect(await settle(message, ACK, { group: "nobody" })).to.equal(false);
+    await bury({ loanId: "one" });
+    const filter = { tags: "other", sql: "" };
+    expect(await codeOf(borrow("two", { filter }))).to.equal("GROUP_CONFLICT");
+    await cluster.pass(2000);
+    expect(await borrow("two", { filter })).to.deep.equal([]);
+    expect(await settle(message, postpone(0))).to.equal(true);
+  });
+
+  it("lends nothing while a member applies only an older log format", async () => {
+    const { borrow } = await withBorrower("a", {}, { maxLogFormat: 2 });
+    expect(await failureOf(borrow("one"))).to.include({ code: "UNSUPPORTED_VERSION" });
+  });
+});
+
+describe("lending under faults", () => {
+  const { seed: firstSeed, numRuns } = propertyRuns(4);
+  for (const seed of range(firstSeed, firstSeed + numRuns))
+    it(`keeps each key's order and delivers everything (SEED=${seed} RUNS=1)`, () => storm(seed));
+});
+
+/** Borrowers that lose replies, dawdle and give up, with an SDK consumer among them at times, while leaders fail. */
+async function storm(seed) {
+  const { cluster, admin, send, sleep, join, progress } = await setUp(1 + (seed % 3), {}, seed);
+  const chance = (share) => cluster.random() < share;
+  const upTo = (limit) => Math.floor(cluster.random() * limit);
+  await admin("updateGroup", { group: "billing", orderly: true, maxRetries: seed % 4 === 0 ? 1 : 1000 });
+  const idOf = ({ queueId, offset }) => `${queueId}/${offset}`;
+  const [predecessors, lastOfKey] = [new Map(), new Map()];
+  /** How many acks or burials of each message are on their way or were honoured. */
+  const claims = new Map();
+  const honouredAtMs = new Map();
+  /** As which attempt each message was last lent, and the next of its key on that loan. */
+  const lastLoans = new Map();
+  /** Messages that were passed without an ack, which only a dead letter excuses. */
+  const passed = new Set();
+  const claim = (message, change = 1) => claims.set(idOf(message), (claims.get(idOf(message)) ?? 0) + change);
+  const hadItsTurn = (message, before = []) => {
+    const earlier = predecessors.get(idOf(message));
+    if (earlier !== undefined && !claims.get(earlier) && !before.map(idOf).includes(earlier)) passed.add(earlier);
+  };
+  const produce = async (count) => {
+    const keys = range(0, count).map(() => `key-${upTo(1 + (seed % 7))}`);
+    for (const [i, receipt] of (await send(count, (n) => ({ orderKey: keys[n] }))).entries()) {
+      predecessors.set(idOf(receipt), lastOfKey.get(keys[i]));
+      lastOfKey.set(keys[i], idOf(receipt));
+    }
+  };
+  const run = { calm: false, over: false };
+  const mishap = (share) => !run.calm && chance(share);
+
+  async function work({ borrow, settle, bury }, loanId) {
+    const terms = { termMs: 200 + upTo(1500), renewable: chance(0.5), maxMessages: 1 + upTo(8) };
+    const askedAtMs = cluster.nowMs;
+    let messages = await borrow(loanId, terms);
+    while (mishap(0.2)) messages = await sleep(upTo(1000)).then(() => borrow(loanId, terms));
+    for (const [i, message] of messages.entries()) {
+      hadItsTurn(message, messages.slice(0, i));
+      expect(honouredAtMs.get(idOf(message)) ?? Infinity, `${idOf(message)} is back`).to.be.at.least(askedAtMs);
+    }
+    for (const [i, message] of messages.entries()) {
+      const { attempt = Infinity, follower } = lastLoans.get(idOf(message)) ?? {};
+      const next = messages.slice(i + 1).find(({ orderKey }) => orderKey === message.orderKey);
+      lastLoans.set(idOf(message), { attempt: message.attempt, follower: next });
+      if (attempt < message.attempt && follower !== undefined)
+        expect(await settle(follower, postpone(0)), `${idOf(follower)} was not recalled`).to.equal(false);
+    }
+    if (mishap(0.1)) return chance(0.5) && settle({ loanId }, GIVE_BACK);
+    const dropped = new Set();
+    for (const message of messages) {
+      if (dropped.has(message.orderKey)) continue;
+      await sleep(mishap(0.1) ? upTo(2500) : upTo(20));
+      if (mishap(0.1)) await settle({ loanId }, renew(upTo(1500)));
+      if (mishap(0.1)) {
+        dropped.add(message.orderKey);
+        await settle(message, postpone(upTo(500)));
+        continue;
+      }
+      if (mishap(0.02)) await bury(message);
+      // Like RocketMQ's clients, it goes on with the key even when an ack is refused.
+      claim(message);
+      if (await settle(message, ACK)) {
+        hadItsTurn(message);
+        if (!honouredAtMs.has(idOf(message))) honouredAtMs.set(idOf(message), cluster.nowMs);
+      } else claim(message, -1);
+    }
+  }
+
+  const handle = async (message) => {
+    hadItsTurn(message);
+    await sleep(upTo(50));
+    if (mishap(0.2)) throw new Error("not now");
+    claim(message);
+  };
+
+  await produce(60);
+  const borrowers = [];
+  for (const name of ["a", "b", "c"]) borrowers.push(await borrowerAt(cluster, name));
+  const loops = Promise.all(
+    borrowers.map(async (borrower, i) => {
+      for (let n = 0; !run.over; n++) await work(borrower, `loan-${i}-${n}`);
+    }),
+  );
+  loops.catch((error) => cluster.fail(error));
+  let member = null;
+  for (const step of range(0, 6)) {
+    await produce(10);
+    await cluster.pass(upTo(1200));
+    const leader = await cluster.leader();
+    const fault = upTo(5);
+    if (fault === 0) {
+      cluster.isolate(leader);
+      await cluster.leader(cluster.others(leader));
+      cluster.heal();
+    } else if (fault === 1 && member !== null) {
+      await (chance(0.5) ? member.process.kill() : cluster.run(member.consumer.close()));
+      member = null;
+    } else if (fault <= 2) {
+      member ??= await join(`sdk-${step}`, handle, { orderly: "key", retryDelayMs: 100 });
+    } else {
+      await (fault === 3 ? leader.kill() : cluster.run(leader.stop()));
+      await cluster.startNodes([leader]);
+    }
+  }
+  run.calm = true;
+  const lag = async () => (await progress()).reduce((sum, queue) => sum + queue.lag, 0);
+  for (let waits = 0; (await lag()) > 0; waits++) {
+    expect(waits, "the group has stalled").to.be.below(120);
+    await cluster.pass(500);
+  }
+  run.over = true;
+  await cluster.run(loops);
+  const letters = new Set((await cluster.readAll(LETTERS)).map((letter) => idOf(originOf(letter))));
+  const alive = (ids) => [...ids].filter((id) => !letters.has(id));
+  expect(alive(passed), "overtaken").to.deep.equal([]);
+  expect(
+    alive(predecessors.keys()).filter((id) => !claims.get(id)),
+    "lost",
+  ).to.deep.equal([]);
+}
+
+function originOf({ origin: { queueId, offset, attempts: attempt } }) {
+  return { queueId, offset, attempt };
+}
