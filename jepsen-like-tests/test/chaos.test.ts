@@ -79,6 +79,8 @@ describe("ordo chaos", () => {
     expectOneError(await chaos("-c", conf).done, "broker.conf:2: electionTimeoutMs must be at least 3 times");
     expectOneError(await chaos("--duration", "24h").done, "lower --duration or --rate");
     expectOneError(await chaos("--groups", "2", "--workload", "pull").done, "runs on one broker group");
+    expectOneError(await chaos("--groups", "2", "--workload", "rocketmq").done, "runs on one broker group");
+    expectOneError(await chaos("--workload", "rocketmq", "--faults", "kill,pause").done, "takes only these faults");
     expect((await chaos("--faults", "kill,flood").done).stderr).to.contain('There is no fault "flood"');
     expect((await chaos("--duration", "soon").done).stderr).to.contain("It must be like 90");
   });

@@ -1,22 +1,8 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { expect } from "chai";
-import { check } from "../src/checkers/check.js";
-import { HEADER, soundEvents } from "./support.js";
+import { HEADER, judgedAfter, soundEvents } from "./support.js";
 
-/** Judges the flawless run after `change` has edited it. */
-function judged(change) {
-  let events = soundEvents();
-  const matches = (fields) => (event) => Object.entries(fields).every(([name, value]) => event[name] === value);
-  const all = (fields) => events.filter(matches(fields));
-  change({
-    all,
-    one: (fields) => all(fields)[0],
-    drop: (fields) => (events = events.filter((event) => !matches(fields)(event))),
-    before: (fields, ...added) =>
-      events.splice(events.findIndex(matches(fields)), 0, ...added.map((event) => ({ t: 9, ...event }))),
-  });
-  return check({ header: HEADER, events });
-}
+const judged = (change) => judgedAfter(soundEvents(), change);
 
 const LAST = { type: "readingBegins" };
 const send = (value, fields = {}) => ({ type: "send", producer: "p0", key: "k", value, ...fields });

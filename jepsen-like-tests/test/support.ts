@@ -1,3 +1,4 @@
+import { check } from "../src/checkers/check.js";
 import { headerOf } from "../src/history/events.js";
 
 export const HEADER = headerOf({ runner: "test", seed: 1, nodes: ["n0", "n1"], workload: "ordered" });
@@ -29,4 +30,18 @@ export function soundEvents() {
   }
   add("end");
   return events;
+}
+
+/** Judges a run after `change` has edited it. */
+export function judgedAfter(events, change) {
+  const matches = (fields) => (event) => Object.entries(fields).every(([name, value]) => event[name] === value);
+  const all = (fields) => events.filter(matches(fields));
+  change({
+    all,
+    one: (fields) => all(fields)[0],
+    drop: (fields) => (events = events.filter((event) => !matches(fields)(event))),
+    before: (fields, ...added) =>
+      events.splice(events.findIndex(matches(fields)), 0, ...added.map((event) => ({ t: 9, ...event }))),
+  });
+  return check({ header: HEADER, events });
 }

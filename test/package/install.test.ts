@@ -4,7 +4,7 @@ import { dirname, join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { expect } from "chai";
 import { cleanups, scratchDirectory, until } from "../support/basics.js";
-import { launch, ROOT } from "../support/processes.js";
+import { expectOneError, launch, ROOT } from "../support/processes.js";
 
 const TYPED_USE = `
 import { connect, OrdoError, type Message } from "ordomq";
@@ -38,6 +38,11 @@ describe("the ordomq package", () => {
     const chaos = ["chaos", "--duration", "6", "--faults", "isolate", "--out", "run"];
     expect(await run(app, "npx", "--no", "ordo", ...chaos)).to.contain("PASS");
     expect(existsSync(join(app, "run", "report.html"))).to.equal(true);
+    const rocketMq = ["--no", "ordo", "chaos", "--workload", "rocketmq"];
+    expectOneError(
+      await launch(defer, "npx", rocketMq, { cwd: app, env, input: "" }).done,
+      "npm install rocketmq-client-nodejs@",
+    );
 
     writeFileSync(join(app, "use.mts"), TYPED_USE);
     await run(

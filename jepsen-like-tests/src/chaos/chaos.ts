@@ -19,8 +19,9 @@ import { Tally } from "../history/tally.js";
 import { nodeNamed } from "../numbering.js";
 import { conclude } from "../report/conclude.js";
 import { KEEP_ALL, retentionSettings } from "../retention.js";
-import { type WorkloadName, workloadOf } from "../workloads/workloads.js";
-import { CHAOS_NODES, type ChaosFaultName } from "./fault-names.js";
+import { findLibrary } from "../rocketmq/library.js";
+import { type ChaosWorkloadName, workloadOf } from "../workloads/workloads.js";
+import { ALL_FAULTS, CHAOS_NODES, type ChaosFaultName, ROCKETMQ_FAULTS } from "./fault-names.js";
 import { KEEP_MS } from "./faults.js";
 import { Rig } from "./rig.js";
 import { run } from "./run.js";
@@ -38,9 +39,9 @@ export interface ChaosOptions {
   readonly duration: number;
   readonly groups: number;
   readonly nodes?: number;
-  readonly workload: WorkloadName;
+  readonly workload: ChaosWorkloadName;
   readonly rate?: number;
-  readonly faults: readonly ChaosFaultName[];
+  readonly faults?: readonly ChaosFaultName[];
   readonly conf?: string;
   readonly out?: string;
 }
@@ -48,10 +49,11 @@ export interface ChaosOptions {
 export async function chaos(options: ChaosOptions, ordoPath: string): Promise<void> {
   const { seed = randomInt(1_000_000), duration, conf, groups } = options;
   const workload = workloadOf(options.workload);
-  if (workload.exercise !== undefined && groups > 1)
+  const rocketMq = options.workload === "rocketmq";
+  if ((workload.exercise !== undefined || rocketMq) && groups > 1)
     throw new CliError(`the workload ${options.workload} runs on one broker group; leave out --groups`);
-  // An exercise is checked against all that it stored, so there nothing may expire.
-  const faults = options.faults.filter((name) => name !== "behind" || workload.exercise === undefined);
+  const libraryPath = rocketMq ? findLibrary() : null;
+  const faults = faultsOf(options);
   const keepMs = faults.includes("behind") ? KEEP_MS : null;
   const rate = options.rate ?? workload.rate;
   const { settings, config, members, warnings } = portableSettings(
@@ -97,6 +99,7 @@ export async function chaos(options: ChaosOptions, ordoPath: string): Promise<vo
       ordoPath,
       groups,
       nodes,
+      libraryPath,
       settings: {
         ...settings,
         ...KEEP_ALL,
@@ -130,7 +133,7 @@ export async function chaos(options: ChaosOptions, ordoPath: string): Promise<vo
   }, COLLECT_EVERY_MS);
   try {
     await rig.prepare();
-    await run(rig, tally, { seed, workload, rate, faults, keepMs, config }, () => {
+    await run(rig, tally, { seed, workload, rate, faults, keepMs, libraryPath, config }, () => {
       setTimeout(() => over.abort(), duration * 1000).unref();
       return over.signal;
     });
@@ -142,6 +145,18 @@ export async function chaos(options: ChaosOptions, ordoPath: string): Promise<vo
   say(`History   ${historyPath}`);
   const verdict = await checkHistory(historyPath, join(out, "report.html"));
   if (verdict !== "fail") for (const store of rig.stores) await rm(store, { recursive: true, force: true });
+}
+
+function faultsOf({ workload, faults }: ChaosOptions): readonly ChaosFaultName[] {
+  if (workload !== "rocketmq") {
+    // An exercise is checked against all that it stored, so there nothing may expire.
+    return (faults ?? ALL_FAULTS).filter((name) => name !== "behind" || workloadOf(workload).exercise === undefined);
+  }
+  if (faults === undefined) return ["kill-each"];
+  const fitting = faults.filter((name) => ROCKETMQ_FAULTS.includes(name));
+  const all = ALL_FAULTS.every((name) => faults.includes(name));
+  if (all || fitting.length === faults.length) return fitting;
+  throw new CliError(`the workload rocketmq takes only these faults: ${ROCKETMQ_FAULTS.join(", ")}`);
 }
 
 /** Unlike a signal that is left to end the process, this runs its exit handlers. */

@@ -3,10 +3,13 @@ import { writeFileSync } from "node:fs";
 import { GrpcNetwork, systemClock, systemRandomness } from "@ordomq/protocol";
 import { announceReady, stopRequested } from "@ordomq/toolkit";
 import { recorder } from "../history/events.js";
+import { loadLibrary } from "../rocketmq/library.js";
+import { startFifoReceiver } from "../rocketmq/receiver.js";
 import { startReceiver } from "../workloads/receiver.js";
 import { preciseNowMs } from "./run-clock.js";
 
-const [name = "", originMs, ...nameServers] = process.argv.slice(2);
+/** With the path of RocketMQ's client, the addresses are its access points. Otherwise they are the name servers. */
+const [name = "", originMs, libraryPath = "", home = "", ...addresses] = process.argv.slice(2);
 
 void stopRequested().then(() => process.exit(0));
 // Ends a line that a killed predecessor left unfinished.
@@ -17,5 +20,8 @@ const record = recorder(
   () => preciseNowMs() - Number(originMs),
   (event) => writeFileSync(1, `${JSON.stringify(event)}\n`),
 );
-const environment = { clock: systemClock, random: systemRandomness, network: new GrpcNetwork() };
-await startReceiver(`${name}.${process.pid}`, nameServers, environment, record);
+const consumer = `${name}.${process.pid}`;
+if (libraryPath === "") {
+  const environment = { clock: systemClock, random: systemRandomness, network: new GrpcNetwork() };
+  await startReceiver(consumer, addresses, environment, record);
+} else await startFifoReceiver(consumer, loadLibrary(libraryPath, home), addresses, record);

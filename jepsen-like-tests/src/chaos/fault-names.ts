@@ -1,6 +1,9 @@
+import { namesOf } from "../workloads/workloads.js";
+
 /** Apart from the faults themselves, so that the command line can list them without loading the runner. */
 export const CHAOS_FAULTS = {
   kill: "kill -9 of a node",
+  "kill-each": "kill -9 of each node in turn; all leaves it out",
   "kill-all": "kill -9 of every node at once",
   term: "SIGTERM to a node",
   pause: "SIGSTOP to a node",
@@ -24,6 +27,21 @@ export const CHAOS_FAULTS = {
 } as const;
 
 export type ChaosFaultName = keyof typeof CHAOS_FAULTS;
+
+/** Among other faults, `kill-each` would add nothing to `kill`. */
+export const ALL_FAULTS: readonly ChaosFaultName[] = namesOf(CHAOS_FAULTS).filter((name) => name !== "kill-each");
+
+/** RocketMQ's Node client keeps its first route, stays with a node that is silent, and is not told of what expires. */
+export const ROCKETMQ_FAULTS: readonly ChaosFaultName[] = [
+  "kill",
+  "kill-each",
+  "kill-all",
+  "term",
+  "namesrv",
+  "kill-consumer",
+  "wipe",
+  "transfer",
+];
 
 export const CHAOS_NODES = { least: 3, most: 7 } as const;
 export const CHAOS_GROUPS = { least: 1, most: 2 } as const;

@@ -21,6 +21,8 @@ export interface Occasion {
   /** More often than not, the leader. */
   readonly target: Supervised;
   readonly leader: string;
+  /** Rises by one each time that this kind of fault falls on this group. */
+  readonly turn: number;
   readonly consumerTimeoutMs: number;
 }
 
@@ -51,6 +53,8 @@ function begun(detail: string | null): Strike | null {
 
 export const FAULTS: Readonly<Record<ChaosFaultName, Fault>> = {
   kill: ({ target }) => takeDown([target], "SIGKILL"),
+  "kill-each": ({ rig, roster: { nodes }, turn }) =>
+    takeDown([rig.broker(nodes[turn % nodes.length] ?? "")], "SIGKILL"),
   "kill-all": ({ rig }) => takeDown(rig.brokers, "SIGKILL"),
   term: ({ target }) => takeDown([target], "SIGTERM"),
   pause: ({ target }) => ({ detail: target.name, undo: [target.freeze()] }),

@@ -21,6 +21,8 @@ export class Nemesis {
   readonly #config: BrokerConfig;
   readonly #names: readonly ChaosFaultName[];
   readonly #random: Random;
+  readonly #seed: number;
+  readonly #turns = new Map<string, number>();
   #deck: ChaosFaultName[] = [];
   #count = 0;
 
@@ -30,6 +32,7 @@ export class Nemesis {
     this.#config = config;
     this.#names = names;
     this.#random = seededRandom(seed);
+    this.#seed = seed;
   }
 
   /**
@@ -79,6 +82,16 @@ export class Nemesis {
     const last = this.#tally.leaders.get(roster.group)?.node;
     const leader = roster.nodes.find((node) => node === last) ?? oneOf(random, roster.nodes);
     const target = rig.broker(random() < LEADER_SHARE ? leader : oneOf(random, roster.nodes));
-    return FAULTS[kind]({ rig, roster, random, target, leader, consumerTimeoutMs: this.#config.consumerTimeoutMs });
+    const turn = this.#turns.get(`${kind}/${roster.group}`) ?? this.#seed;
+    this.#turns.set(`${kind}/${roster.group}`, turn + 1);
+    return FAULTS[kind]({
+      rig,
+      roster,
+      random,
+      target,
+      leader,
+      turn,
+      consumerTimeoutMs: this.#config.consumerTimeoutMs,
+    });
   }
 }

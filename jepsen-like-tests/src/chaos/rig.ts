@@ -3,7 +3,7 @@ import { fileURLToPath } from "node:url";
 import type { Admin } from "@ordomq/client";
 import { nodeDisk, type StoreLocation } from "@ordomq/commitlog";
 import { systemClock } from "@ordomq/protocol";
-import { LocalCluster, ServerProcess } from "@ordomq/toolkit";
+import { CLIENTS, LocalCluster, ServerProcess } from "@ordomq/toolkit";
 import { z } from "zod";
 import { recordLogLine } from "../history/broker-log.js";
 import { type Event, eventSchema, type Recorder, recorder } from "../history/events.js";
@@ -27,6 +27,8 @@ export interface RigOptions {
   /** In each group. */
   readonly nodes: number;
   readonly settings: Settings;
+  /** The path of RocketMQ's client, if the consumers are to use that. */
+  readonly libraryPath: string | null;
 }
 
 type Settings = Readonly<Record<string, string | number | boolean>>;
@@ -45,6 +47,7 @@ export class Rig {
   readonly #tails = new Map<Tail, (line: string) => void>();
   /** Those that have yet to join, or were removed, too. */
   readonly #brokers = new Map<string, Supervised>();
+  readonly #clientPorts = new Map<string, number>();
   #cluster: LocalCluster | null = null;
   /** Set it before the first change of members. */
   admin: Admin | null = null;
@@ -71,6 +74,15 @@ export class Rig {
   /** The members of every group. */
   get brokers(): Supervised[] {
     return this.nodes.map((name) => this.broker(name));
+  }
+
+  /** Where a RocketMQ client reaches each member. */
+  get accessPoints(): string[] {
+    return this.nodes.map((node) => `127.0.0.1:${this.#clientPorts.get(node)}`);
+  }
+
+  get directory(): string {
+    return this.#options.directory;
   }
 
   /** With those that were removed. */
@@ -100,7 +112,11 @@ export class Rig {
       ...this.#options,
       brokerName: brokerNamed(0),
       nameServerPorts: [0, 0],
-      route: (from, to, port) => this.proxies.add(from, to, port),
+      route: async (from, to, port) => {
+        const proxyPort = await this.proxies.add(from, to, port);
+        if (from === CLIENTS) this.#clientPorts.set(to, proxyPort);
+        return proxyPort;
+      },
     });
     this.#cluster = cluster;
     this.nameServerAddresses.push(...cluster.nameServerAddresses);
@@ -111,11 +127,19 @@ export class Rig {
     for (const { brokerName, group, nodes } of this.rosters.slice(1)) {
       for (const server of await cluster.addGroup(brokerName, nodes)) this.#supervise(server, group);
     }
-    for (const name of CONSUMERS) {
-      const args = [CONSUMER_PATH, name, String(this.#originMs), ...this.nameServerAddresses];
-      const consumer = new ServerProcess(name, join(this.#options.directory, `consumer-${name}`), args);
+    const { directory, libraryPath } = this.#options;
+    const logPaths = new Set<string>();
+    for (const [i, name] of CONSUMERS.entries()) {
+      const addresses = libraryPath === null ? this.nameServerAddresses : this.accessPoints.slice(i);
+      const args = [CONSUMER_PATH, name, String(this.#originMs), libraryPath ?? "", directory, ...addresses];
+      // RocketMQ's consumers have no epochs to tell what came first. They append to one file, and that tells it.
+      const stem = libraryPath === null ? `consumer-${name}` : "consumers";
+      const consumer = new ServerProcess(name, join(directory, stem), args);
       this.consumers.push(new Supervised(name, consumer, this.record));
-      this.#tails.set(new Tail(consumer.logPath), (line) => {
+      logPaths.add(consumer.logPath);
+    }
+    for (const logPath of logPaths) {
+      this.#tails.set(new Tail(logPath), (line) => {
         const { data } = eventSchema.safeParse(jsonOf(line));
         if (data !== undefined) this.#sink(data);
       });

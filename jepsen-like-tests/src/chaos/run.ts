@@ -9,18 +9,22 @@ import { finish } from "../finale.js";
 import type { Tally } from "../history/tally.js";
 import { seededRandom } from "../random.js";
 import { KEEP_ALL, watchStarts } from "../retention.js";
+import { ProducerThread } from "../rocketmq/producer-thread.js";
+import { FifoSender } from "../rocketmq/sender.js";
 import type { Roster } from "../roster.js";
 import { eventually, sleep } from "../waiting.js";
 import { Sender } from "../workloads/sender.js";
 import { SideTopics } from "../workloads/side-topics.js";
 import { Traffic } from "../workloads/traffic.js";
-import { TOPIC, type Workload } from "../workloads/workloads.js";
+import { GROUP, TOPIC, type Workload } from "../workloads/workloads.js";
 import type { ChaosFaultName } from "./fault-names.js";
 import { Nemesis } from "./nemesis.js";
 import type { Rig } from "./rig.js";
 
 /** One producer waits out a fault, and the other gives up during most, so that failed sends are tested too. */
 const DEADLINES_MS = { p0: 30_000, p1: 1000 } as const;
+/** The same for RocketMQ's client. With its defaults, it makes three attempts of 3 s. */
+const ROCKETMQ_PRODUCERS = [{}, { requestTimeout: 1000, maxAttempts: 1 }] as const;
 const CLUMP = 3;
 const SIDE_TOPIC_EVERY_MS = 5000;
 /** Two passes over a log of tiny entries, which the scrub charges more than their size. */
@@ -33,22 +37,28 @@ export interface Plan {
   readonly faults: readonly ChaosFaultName[];
   /** Null if nothing expires. */
   readonly keepMs: number | null;
+  /** The path of RocketMQ's client, if the traffic is to go through that. */
+  readonly libraryPath: string | null;
   /** The settings that every broker has. */
   readonly config: BrokerConfig;
 }
 
 /** Starts the rig's processes, and runs the workload under faults until the signal of `begin` aborts. */
 export async function run(rig: Rig, tally: Tally, plan: Plan, begin: () => AbortSignal): Promise<void> {
-  const { seed, workload, rate, faults, keepMs, config } = plan;
+  const { seed, workload, rate, faults, keepMs, libraryPath, config } = plan;
   const { record, rosters, proxies } = rig;
   const patienceMs = 40_000 + 20 * config.electionTimeoutMs + config.consumerTimeoutMs;
   const open = (): Promise<Client> => connect({ nameServers: rig.nameServerAddresses, connectTimeoutMs: patienceMs });
   await Promise.all([...rig.nameServers, ...rig.brokers].map((server) => server.start()));
   const client = await open();
   rig.admin = client.admin;
-  const senders = Object.entries(DEADLINES_MS).map(
-    ([name, deadlineMs]) => new Sender(name, client.producer({ deadlineMs }), record),
-  );
+  const threads = libraryPath === null ? [] : producerThreads(rig, libraryPath);
+  const senders =
+    libraryPath !== null
+      ? threads.map((thread) => new FifoSender(thread, record))
+      : Object.entries(DEADLINES_MS).map(
+          ([name, deadlineMs]) => new Sender(name, client.producer({ deadlineMs }), record),
+        );
   const traffic = new Traffic(
     { ...workload, queues: workload.queues * rosters.length },
     senders,
@@ -72,6 +82,11 @@ export async function run(rig: Rig, tally: Tally, plan: Plan, begin: () => Abort
       order: workload.order,
       deadlineMs: patienceMs,
     });
+    if (libraryPath !== null) {
+      record({ type: "rocketmq" });
+      await client.admin.updateGroup({ group: GROUP, orderly: true, deadlineMs: patienceMs });
+      for (const thread of threads) await thread.start();
+    }
     await Promise.all(rig.consumers.map((consumer) => consumer.start()));
     if (venue !== undefined) drill = await Drill.start(venue);
     if (keepMs !== null) stopWatching = watchStarts(client.admin, clock, record, keepMs);
@@ -118,8 +133,16 @@ export async function run(rig: Rig, tally: Tally, plan: Plan, begin: () => Abort
     drill?.stop();
     venue?.close();
     network.close();
+    await Promise.all(threads.map((thread) => thread.close()));
     await client.close();
   }
+}
+
+function producerThreads({ accessPoints, directory: home, record }: Rig, libraryPath: string): ProducerThread[] {
+  return ROCKETMQ_PRODUCERS.map((patience, i) => {
+    const options = { ...patience, endpoints: accessPoints[i] ?? "" };
+    return new ProducerThread(`p${i}`, { libraryPath, home, options }, record);
+  });
 }
 
 async function scrubTimeOf(rig: Rig, { scrubBytesPerSecond }: BrokerConfig): Promise<number | null> {

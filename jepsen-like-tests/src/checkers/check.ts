@@ -11,6 +11,8 @@ import { doubtsAboutExercise, exerciseAnomalies } from "./exercise/check.js";
 import { earlyExpiries, startsMovingBackwards } from "./expiry.js";
 import { type Anomaly, type Checker, Facts } from "./facts.js";
 import { troubles, twoLeadersInATerm } from "./group.js";
+import { doubtsAboutKills } from "./kills.js";
+import { groupsHandledOutOfOrder } from "./message-groups.js";
 import { gaps, reorderings } from "./order.js";
 import {
   corruptMessages,
@@ -34,6 +36,7 @@ const CHECKERS: readonly Checker[] = [
   gaps,
   pollSkips,
   skipsBetweenLeases,
+  groupsHandledOutOfOrder,
   progressMovingBackwards,
   acksFromFencedOwners,
   neverDelivered,
@@ -98,5 +101,5 @@ function doubtsAbout(facts: Facts, founders: readonly string[], faults: readonly
   if (!facts.ended || facts.events.some(({ type }) => type === "interrupted")) doubts.push("the run was cut short");
   else if (unread.length > 0 || facts.replicas.size === 0)
     doubts.push(`not every replica was read back: ${unread.join(", ")}`);
-  return [...doubts, ...doubtsAboutExercise(facts)];
+  return [...doubts, ...doubtsAboutKills(facts, founders, faults), ...doubtsAboutExercise(facts)];
 }

@@ -6,6 +6,7 @@ type Report = EventOf<"grant" | "progress">;
 
 /** Under one lease, handlers run on each offset in turn, from the one that was granted. */
 export function* pollSkips(facts: Facts): Iterable<Anomaly> {
+  if (facts.rocketMq) return;
   const events = eventsOf(facts.events, "grant", "deliver");
   for (const lease of grouped(events, ({ queue, epoch }) => `${queue}/${epoch}`)) {
     let last: EventOf<"grant" | "deliver"> | undefined;
@@ -29,6 +30,7 @@ export function* pollSkips(facts: Facts): Iterable<Anomaly> {
 
 /** A new lease starts no later than the first message that no earlier lease handled, and that was not reported as expired. */
 export function* skipsBetweenLeases(facts: Facts): Iterable<Anomaly> {
+  if (facts.rocketMq) return;
   for (const queue of grouped(eventsOf(facts.events, "deliver"), (event) => event.queue)) {
     let furthest: EventOf<"deliver"> | undefined;
     for (const event of queue.toSorted((a, b) => a.epoch - b.epoch)) {

@@ -32,11 +32,14 @@ export class Facts {
   /** For those that say so: the queues that they have, and where each begins. */
   readonly starts = new Map<string, Map<number, number>>();
   readonly ended: boolean;
+  /** The clients were RocketMQ's, which are promised less than the SDK. */
+  readonly rocketMq: boolean;
   readonly #missed: EventOf<"missed">[] = [];
 
   constructor(events: readonly Event[]) {
     this.events = events;
     this.ended = events.some(({ type }) => type === "end");
+    this.rocketMq = events.some(({ type }) => type === "rocketmq");
     for (const event of events) if (event.type === "readBack") this.replicas.set(event.source, []);
     for (const event of events) this.#index(event);
     this.#missed.sort((a, b) => a.offset - a.count - (b.offset - b.count));

@@ -12,7 +12,10 @@ function laneOf({ producer, key }: EventOf<"send" | "resumed">): string {
   return JSON.stringify([producer, key]);
 }
 
-/** A message must lie after its producer's earlier ones with that key, and after any that was already acknowledged. */
+/**
+ * A message must lie after any with its key that was already acknowledged, and after its producer's earlier ones.
+ * RocketMQ's clients have only the first promise: a send that failed may be stored later.
+ */
 export function* reorderings(facts: Facts): Iterable<Anomaly> {
   const places = placesOf(facts);
   const lastOfLane = new Map<string, Sighting>();
@@ -28,7 +31,7 @@ export function* reorderings(facts: Facts): Iterable<Anomaly> {
     const earlier = [lastOfLane.get(laneOf(event)), furthestAcked.get(event.key)].find(
       (other) => other !== undefined && (other.queue !== place.queue || other.offset > place.offset),
     );
-    lastOfLane.set(laneOf(event), place);
+    if (!facts.rocketMq) lastOfLane.set(laneOf(event), place);
     if (earlier === undefined) continue;
     yield {
       kind: "reordering",
@@ -38,7 +41,9 @@ export function* reorderings(facts: Facts): Iterable<Anomaly> {
   }
 }
 
+/** RocketMQ's clients go on after a failed send. */
 export function* gaps(facts: Facts): Iterable<Anomaly> {
+  if (facts.rocketMq) return;
   const places = placesOf(facts);
   const holes = new Map<string, EventOf<"send">>();
   for (const event of facts.events) {

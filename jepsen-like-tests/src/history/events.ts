@@ -29,6 +29,11 @@ export const headerSchema = z.object({
 });
 
 export const eventSchema = z.discriminatedUnion("type", [
+  /**
+   * The run's producers and consumers are RocketMQ's. They hold no leases, so the `epoch` of a delivery is its attempt,
+   * from 1. The deliveries of all consumers are in their true order.
+   */
+  z.object({ type: z.literal("rocketmq"), t }),
   /** `key` is null for a message that has no place in any order. */
   z.object({ type: z.literal("send"), t, producer: text, key: text.nullable(), value: count }),
   z.object({ type: z.literal("ack"), t, ...stored }),

@@ -7,13 +7,21 @@ export class Tally {
   /** For each broker group, the leader of the highest term so far. It may have been lost since. */
   readonly leaders = new Map<number, { readonly node: string; readonly term: number }>();
   readonly #delivered = new Map<number, number>();
+  /** Null while queues are delivered in order. Otherwise what was delivered beyond a message that is still due. */
+  #ahead: Set<string> | null = null;
 
   add(event: Event): void {
     if (event.type === "ack") this.acked++;
     else if (event.type === "fail") this.failed++;
     else if (event.type === "leader" && event.term > this.termOf(event.group ?? 0))
       this.leaders.set(event.group ?? 0, event);
-    else if (event.type === "deliver" || event.type === "missed") {
+    else if (event.type === "rocketmq") this.#ahead = new Set();
+    else if (event.type === "deliver" && this.#ahead !== null) {
+      let last = this.#delivered.get(event.queue) ?? -1;
+      if (event.offset > last) this.#ahead.add(`${event.queue}/${event.offset}`);
+      while (this.#ahead.delete(`${event.queue}/${last + 1}`)) last++;
+      this.#delivered.set(event.queue, last);
+    } else if (event.type === "deliver" || event.type === "missed") {
       const offset = event.offset - Number(event.type === "missed");
       this.#delivered.set(event.queue, Math.max(offset, this.#delivered.get(event.queue) ?? 0));
     }

@@ -13,6 +13,11 @@ export const PATIENCE_MS = 600_000;
 const SLOW_HANDLERS = { share: 0.05, mostMs: 30 } as const;
 const EXPIRY = /queue (?<queueId>\d+) .*? (?<brokerName>[\w-]+); the group goes on from offset (?<offset>\d+)$/;
 
+/** A handler's work. Null when it takes no time. */
+export function dawdle({ clock, random }: Pick<Environment, "clock" | "random">): Promise<void> | null {
+  return random.fraction() < SLOW_HANDLERS.share ? sleep(clock, random.fraction() * SLOW_HANDLERS.mostMs) : null;
+}
+
 /** Joins the consumer group under test, and records what it is granted, handles and acknowledges. */
 export async function startReceiver(
   consumer: string,
@@ -35,7 +40,8 @@ export async function startReceiver(
     async (message) => {
       const { epoch, offset } = message;
       record({ type: "deliver", consumer, queue: queueOf(message), epoch, offset, value: valueOf(message) });
-      if (random.fraction() < SLOW_HANDLERS.share) await sleep(clock, random.fraction() * SLOW_HANDLERS.mostMs);
+      const work = dawdle(environment);
+      if (work !== null) await work;
     },
   );
   return client;

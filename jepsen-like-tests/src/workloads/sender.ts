@@ -2,10 +2,11 @@ import { OrdoError, type Producer } from "@ordomq/client";
 import type { Recorder } from "../history/events.js";
 import { queueOf } from "../numbering.js";
 import { bodyOf } from "./bodies.js";
+import type { Place, Source } from "./traffic.js";
 import { TOPIC } from "./workloads.js";
 
 /** A producer as a careful application would use it: it never waits between sends, and resumes a key that fails. */
-export class Sender {
+export class Sender implements Source {
   readonly #name: string;
   readonly #producer: Producer;
   readonly #record: Recorder;
@@ -26,7 +27,7 @@ export class Sender {
   }
 
   /** Resolves with where the message is stored, or with null if the send failed. */
-  async send(value: number, key: string | undefined, bytes: number): Promise<{ queue: number; offset: number } | null> {
+  async send(value: number, key: string | undefined, bytes: number): Promise<Place | null> {
     this.#record({ type: "send", producer: this.#name, key: key ?? null, value });
     this.#unanswered++;
     try {

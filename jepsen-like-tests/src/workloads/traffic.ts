@@ -1,7 +1,6 @@
 import type { Clock, Timer } from "@ordomq/protocol";
 import { oneOf, type Random, spread } from "../random.js";
 import { eventually } from "../waiting.js";
-import type { Sender } from "./sender.js";
 import type { Workload } from "./workloads.js";
 
 const MARKER_BYTES = 40;
@@ -9,16 +8,28 @@ const MARKER_BYTES = 40;
 /** For each queue, an offset that is stored. */
 export type Marks = ReadonlyMap<number, number>;
 
+export interface Place {
+  readonly queue: number;
+  readonly offset: number;
+}
+
+/** A producer that records what it does. */
+export interface Source {
+  readonly settled: boolean;
+  /** Resolves with where the message is stored, or with null if that is not known. */
+  send(value: number, key: string | undefined, bytes: number): Promise<Place | null>;
+}
+
 /** Decides what is sent, and when. */
 export class Traffic {
   readonly #workload: Workload;
-  readonly #senders: readonly Sender[];
+  readonly #senders: readonly Source[];
   readonly #clock: Clock;
   readonly #random: Random;
   #nextValue = 1;
   #timer: Timer | null = null;
 
-  constructor(workload: Workload, senders: readonly Sender[], clock: Clock, random: Random) {
+  constructor(workload: Workload, senders: readonly Source[], clock: Clock, random: Random) {
     this.#workload = workload;
     this.#senders = senders;
     this.#clock = clock;

@@ -42,12 +42,25 @@ const TRAFFIC = {
   },
 } as const satisfies Record<string, Workload>;
 
+/** It needs real sockets, so the simulator does not have it. */
+export const ROCKETMQ: Workload = {
+  ...TRAFFIC.ordered,
+  description: "FIFO sends and orderly push consumers of rocketmq-client-nodejs, which must be installed",
+  // Its consumers wait for the commit of each ack before the next message of a group.
+  rate: 80,
+};
+
 export type WorkloadName = keyof typeof TRAFFIC | keyof typeof EXERCISES;
 
 export const WORKLOAD_NAMES: readonly WorkloadName[] = [...namesOf(TRAFFIC), ...namesOf(EXERCISES)];
 
+export type ChaosWorkloadName = WorkloadName | "rocketmq";
+
+export const CHAOS_WORKLOAD_NAMES: readonly ChaosWorkloadName[] = [...WORKLOAD_NAMES, "rocketmq"];
+
 /** An exercise runs beside some ordered traffic, which shows whether the faults bite. */
-export function workloadOf(name: WorkloadName): Workload {
+export function workloadOf(name: ChaosWorkloadName): Workload {
+  if (name === "rocketmq") return ROCKETMQ;
   if (name === "ordered" || name === "large" || name === "unordered") return TRAFFIC[name];
   const exercise = EXERCISES[name];
   return { ...TRAFFIC.ordered, description: exercise.description, rate: 50, exercise };

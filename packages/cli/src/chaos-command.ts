@@ -1,12 +1,13 @@
 import {
+  ALL_FAULTS,
   CHAOS_FAULTS,
   CHAOS_GROUPS,
   CHAOS_NODES,
+  CHAOS_WORKLOAD_NAMES,
   type ChaosFaultName,
   type ChaosOptions,
   loadChaos,
   namesOf,
-  WORKLOAD_NAMES,
   workloadOf,
 } from "@ordomq/jepsen-like-tests";
 import { quoted, splitList } from "@ordomq/protocol";
@@ -25,7 +26,7 @@ function parseFaults(text: string): ChaosFaultName[] {
       `There is no fault ${quoted(stranger ?? "")}; there is all, none, ${FAULT_NAMES.join(", ")}.`,
     );
   }
-  return FAULT_NAMES.filter((name) => names.includes(name) || names.includes("all"));
+  return FAULT_NAMES.filter((name) => names.includes(name) || (names.includes("all") && ALL_FAULTS.includes(name)));
 }
 
 function listed(title: string, entries: readonly (readonly [string, string])[]): string {
@@ -44,16 +45,16 @@ export function addChaosCommand(program: Command): void {
       whole(CHAOS_NODES.least, CHAOS_NODES.most),
     )
     .option("--groups <n>", "broker groups that share the topic", whole(CHAOS_GROUPS.least, CHAOS_GROUPS.most), 1)
-    .addOption(new Option("--workload <name>", "what is sent").choices(WORKLOAD_NAMES).default("ordered"))
+    .addOption(new Option("--workload <name>", "what is sent").choices(CHAOS_WORKLOAD_NAMES).default("ordered"))
     .option("--rate <n>", "sends a second (default: the workload's own)", whole(1, 20_000))
-    .addOption(new Option("--faults <names>", "separated by commas").argParser(parseFaults).default(FAULT_NAMES, "all"))
+    .option("--faults <names>", "separated by commas (default: all, or kill-each for rocketmq)", parseFaults)
     .option("-c, --conf <file>", "a broker's conf file whose settings to try; its ports and stores are not touched")
     .option("--out <directory>", "for the history, the report and the logs (default: chaos-<time>)")
     .addHelpText(
       "after",
       listed(
         "Workloads",
-        WORKLOAD_NAMES.map((name) => [name, workloadOf(name).description]),
+        CHAOS_WORKLOAD_NAMES.map((name) => [name, workloadOf(name).description]),
       ),
     )
     .addHelpText("after", listed("Faults", Object.entries(CHAOS_FAULTS)))

@@ -1,0 +1,32 @@
+/** RocketMQ's own Node client, which OrdoMQ does not depend on. */
+import { createRequire } from "node:module";
+import { join } from "node:path";
+import { CliError } from "@ordomq/toolkit";
+import type * as RocketMq from "rocketmq-client-nodejs";
+
+const NAME = "rocketmq-client-nodejs";
+/** The release whose ways the gateway knows. */
+const VERSION = "1.0.8";
+
+export type Library = typeof RocketMq;
+
+/** Returns the path of its entry point. */
+export function findLibrary(): string {
+  for (const from of [import.meta.url, join(process.cwd(), "package.json")]) {
+    try {
+      return createRequire(from).resolve(NAME);
+    } catch {
+      // It may be in the other place.
+    }
+  }
+  throw new CliError(
+    `the workload rocketmq needs ${NAME}, which is neither beside ordomq nor in the working directory; run "npm install ${NAME}@${VERSION}"`,
+  );
+}
+
+/** The client logs under the home folder whatever it is told, so this process gets `home` for one. */
+export function loadLibrary(path: string, home: string): Library {
+  process.env["HOME"] = home;
+  const load: (path: string) => Library = createRequire(import.meta.url);
+  return load(path);
+}

@@ -1,0 +1,18 @@
+/** What a `ProducerThread` and its inside say to each other. */
+import { z } from "zod";
+
+export const setupSchema = z.object({
+  libraryPath: z.string(),
+  home: z.string(),
+  options: z.object({ endpoints: z.string(), requestTimeout: z.int().optional(), maxAttempts: z.int().optional() }),
+});
+
+export type Setup = z.infer<typeof setupSchema>;
+
+export interface Order {
+  readonly value: number;
+  readonly key: string;
+  readonly bytes: number;
+}
+
+export type Outcome = { readonly value: number } & ({ readonly offset: number } | { readonly error: string });

@@ -1,0 +1,57 @@
+import { slotOfKey } from "@ordomq/protocol";
+import type { Recorder } from "../history/events.js";
+import type { Place, Source } from "../workloads/traffic.js";
+import { ROCKETMQ } from "../workloads/workloads.js";
+import type { ProducerThread } from "./producer-thread.js";
+
+/** Of one message group. Further messages are not sent. */
+const MOST_WAITING = 8;
+const CODE_CHARS = 120;
+
+interface Line {
+  last: Promise<unknown>;
+  length: number;
+}
+
+/** A producer as RocketMQ's FIFO messages need it: each send of a message group waits for the one before to end. */
+export class FifoSender implements Source {
+  readonly #producer: ProducerThread;
+  readonly #record: Recorder;
+  readonly #lines = new Map<string, Line>();
+
+  constructor(producer: ProducerThread, record: Recorder) {
+    this.#producer = producer;
+    this.#record = record;
+  }
+
+  get settled(): boolean {
+    return this.#lines.size === 0;
+  }
+
+  /** A receipt names no queue, and only a message group tells it. So a message without one gets a group to itself. */
+  async send(value: number, key: string | undefined, bytes: number): Promise<Place | null> {
+    const group = key ?? `only-${value}`;
+    const line = this.#lines.get(group) ?? { last: Promise.resolve(), length: 0 };
+    if (line.length >= MOST_WAITING) return null;
+    const sent = line.last.then(() => this.#sendNow(value, group, bytes));
+    line.last = sent;
+    line.length++;
+    this.#lines.set(group, line);
+    const place = await sent;
+    if (--line.length === 0) this.#lines.delete(group);
+    return place;
+  }
+
+  async #sendNow(value: number, key: string, bytes: number): Promise<Place | null> {
+    this.#record({ type: "send", producer: this.#producer.name, key, value });
+    const outcome = await this.#producer.send({ value, key, bytes });
+    if ("error" in outcome) {
+      // The error is that of the last attempt, and says nothing of the earlier ones.
+      this.#record({ type: "fail", value, outcome: "unknown", code: outcome.error.slice(0, CODE_CHARS) });
+      return null;
+    }
+    const place = { queue: slotOfKey(key, ROCKETMQ.queues), offset: outcome.offset };
+    this.#record({ type: "ack", value, ...place });
+    return place;
+  }
+}
