@@ -64,7 +64,7 @@ export async function receiveMessage(
   const messages = await Promise.all(
     borrowed.map((each) => translate(context, caller, request, account, question, each)),
   );
-  if (renewable) clients.of(caller).onLent(account, loanId, borrowed.length);
+  if (renewable && !caller.gone) clients.of(caller).onLent(account, loanId, borrowed.length);
   // With an attempt id, the client may have the messages through another node by now.
   if (caller.gone && !attemptId)
     await settle(

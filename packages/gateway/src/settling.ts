@@ -12,10 +12,16 @@ import {
   Code,
   type ForwardMessageToDeadLetterQueueRequest,
   type ForwardMessageToDeadLetterQueueResponse,
+  type Status,
 } from "./schema.js";
 import { isExpected, OK, overall, Refusal, statusOf } from "./status.js";
 
 type Subject = Pick<AckMessageRequest, "group" | "topic">;
+
+const LAPSED: Status = {
+  code: Code.INVALID_RECEIPT_HANDLE,
+  message: "the message's invisible time ran out and it has been delivered again, or its group was reset",
+};
 
 export async function ackMessage(
   context: Context,
@@ -25,18 +31,13 @@ export async function ackMessage(
   const { length } = request.entries;
   if (length < 1 || length > LIMITS.loanMessages)
     throw new Refusal(Code.BAD_REQUEST, `a call acknowledges 1 to ${LIMITS.loanMessages} messages, not ${length}`);
-  const entries = await Promise.all(
-    request.entries.map(async ({ messageId, receiptHandle }) => {
-      const status = await settleOne(context, caller, request, receiptHandle, {
-        $case: "acknowledge",
-        value: true,
-      }).then(
-        () => OK,
-        (error: unknown) => (isExpected(error) ? statusOf(error) : Promise.reject(error)),
-      );
-      return { messageId, receiptHandle, status };
-    }),
-  );
+  const handles = request.entries.map(({ receiptHandle }) => receiptHandle);
+  const statuses = await settleEach(context, caller, request, handles, { $case: "acknowledge", value: true });
+  const entries = request.entries.map(({ messageId, receiptHandle }, i) => ({
+    messageId,
+    receiptHandle,
+    status: statuses[i],
+  }));
   return { status: overall(entries), entries };
 }
 
@@ -47,11 +48,9 @@ export async function changeInvisibleDuration(
   request: ChangeInvisibleDurationRequest,
 ): Promise<ChangeInvisibleDurationResponse> {
   const { receiptHandle, invisibleDuration } = request;
-  await settleOne(context, caller, request, receiptHandle, {
-    $case: "postponeMs",
-    value: invisibleMs(invisibleDuration),
-  });
-  return { status: OK, receiptHandle };
+  const how = { $case: "postponeMs", value: invisibleMs(invisibleDuration) } as const;
+  const [status] = await settleEach(context, caller, request, [receiptHandle], how);
+  return { status, receiptHandle };
 }
 
 /** A client repeats this until it hears OK, so that is the answer even if the loan has ended. */
@@ -61,7 +60,7 @@ export async function forwardToDeadLetters(
   request: ForwardMessageToDeadLetterQueueRequest,
 ): Promise<ForwardMessageToDeadLetterQueueResponse> {
   const handle = parseHandle(request.receiptHandle);
-  await onBehalf(context, caller, request, handle, async ({ brokerName, group, topic }) => {
+  await onBehalf(context, caller, request, handle.brokerName, [handle], async ({ brokerName, group, topic }) => {
     const brokers = await context.backend.group(brokerName);
     const attempts = Math.max(0, request.deliveryAttempt);
     const burial = {
@@ -77,32 +76,50 @@ export async function forwardToDeadLetters(
   return { status: OK };
 }
 
-async function settleOne(
+/** With one call to each broker group. */
+async function settleEach(
   context: Context,
   caller: Caller,
   subject: Subject,
-  receiptHandle: string,
+  receiptHandles: readonly string[],
   how: Settlement["how"],
-): Promise<void> {
-  const handle = parseHandle(receiptHandle);
-  const { loanId, message } = handle;
-  const [honoured] = await onBehalf(context, caller, subject, handle, (account) =>
-    settle(context.backend, account, [{ loanId, message, how }], caller.deadlineAtMs),
-  );
-  if (honoured === true) return;
-  const problem = "the message's invisible time ran out and it has been delivered again, or its group was reset";
-  throw new Refusal(Code.INVALID_RECEIPT_HANDLE, problem);
+): Promise<Status[]> {
+  const statuses = receiptHandles.map(() => LAPSED);
+  const byGroup = new Map<string, (Handle & { readonly position: number })[]>();
+  for (const [position, text] of receiptHandles.entries()) {
+    try {
+      const handle = { ...parseHandle(text), position };
+      byGroup.set(handle.brokerName, [...(byGroup.get(handle.brokerName) ?? []), handle]);
+    } catch (error) {
+      statuses[position] = statusOf(error);
+    }
+  }
+  for (const [brokerName, handles] of byGroup) {
+    const settlements = handles.map(({ loanId, message }) => ({ loanId, message, how }));
+    try {
+      const honoured = await onBehalf(context, caller, subject, brokerName, handles, (account) =>
+        settle(context.backend, account, settlements, caller.deadlineAtMs),
+      );
+      for (const [i, { position }] of handles.entries()) if (honoured[i] === true) statuses[position] = OK;
+    } catch (error) {
+      if (!isExpected(error)) throw error;
+      for (const { position } of handles) statuses[position] = statusOf(error);
+    }
+  }
+  return statuses;
 }
 
 async function onBehalf<T>(
   { clients }: Context,
   caller: Caller,
   subject: Subject,
-  { brokerName, loanId, message }: Handle,
+  brokerName: string,
+  handles: readonly Handle[],
   work: (account: Account) => Promise<T>,
 ): Promise<T> {
   const account = { brokerName, group: caller.group(subject.group), topic: caller.topic(subject.topic) };
   const result = await work(account);
-  if (loanId.startsWith(LOAN_KIND.renewable)) clients.of(caller).renewals.onSettled(account, loanId, message);
+  for (const { loanId, message } of handles)
+    if (loanId.startsWith(LOAN_KIND.renewable)) clients.of(caller).renewals.onSettled(account, loanId, message);
   return result;
 }
