@@ -252,6 +252,18 @@ describe("rocketmq-client-nodejs against a real group", () => {
     expect(await poll(bare, "first")).to.eql(["one 2"]);
   });
 
+  it("one call acknowledges several messages, and says which handles are no good", async () => {
+    await topic("acks", { queues: 1 });
+    for (const body of ["a", "b"]) await client.producer().send({ topic: "acks", body });
+    const received = messagesIn(await bare("receiveMessage", bareReceive("acks", "acks")));
+    const [a, b] = received.map(({ systemProperties }) => systemProperties.receiptHandle);
+    const entries = [a, "nonsense", b].map((receiptHandle) => ({ messageId: "", receiptHandle }));
+    const reply = await bare("ackMessage", { group: named("acks"), topic: named("acks"), entries });
+    expect(reply.status.code).to.equal(Code.MULTIPLE_RESULTS);
+    expect(reply.entries.map(({ status }) => status.code)).to.eql([Code.OK, Code.INVALID_RECEIPT_HANDLE, Code.OK]);
+    await drained("acks");
+  });
+
   it("a delayed message waits for its time, and a recalled one never comes", async () => {
     await topic("delayed", { queues: 1 });
     const producer = await rocket.producer("delayed");

@@ -173,8 +173,8 @@ export const BUGS: readonly Bug[] = [
     name: "a retry does not wait",
     workload: "by-key",
     file: "broker/src/delivery/feed.ts",
-    right: "nowMs + retry.delayMs)",
-    wrong: "nowMs)",
+    right: "!== undefined) this.#await(retry, nowMs + retry.delayMs)",
+    wrong: "!== undefined) this.#await(retry, nowMs)",
   },
   {
     name: "one retry too few",

@@ -3,7 +3,7 @@ import { Client as GrpcClient, credentials, Metadata } from "@grpc/grpc-js";
 import { ConsumeResult, FilterExpression, Producer, PushConsumer, SimpleConsumer } from "rocketmq-client-nodejs";
 import definitions from "rocketmq-client-nodejs/proto/apache/rocketmq/v2/definition_pb.js";
 import { MessagingServiceService } from "../../packages/gateway/src/schema.js";
-import { scratchDirectory } from "./basics.js";
+import { scratchDirectory, until } from "./basics.js";
 
 const ignore = () => {};
 const logger = { info: ignore, warn: ignore, error: ignore, debug: ignore };
@@ -13,9 +13,27 @@ export const addressOf = (server) => `127.0.0.1:${portOf(server)}`;
 export const sqlFilter = (text) => new FilterExpression(text, definitions.FilterType.SQL);
 export const textsOf = (messages) => messages.map(({ body }) => body.toString());
 
+/** Listeners would not do, since the client removes them all. */
+function watchTelemetry(client) {
+  const counts = { open: 0, broken: 0 };
+  const create = client.createTelemetryStream.bind(client);
+  client.createTelemetryStream = (endpoints) => {
+    const stream = create(endpoints);
+    const emit = stream.emit.bind(stream);
+    counts.open++;
+    counts.broken = Math.max(0, counts.broken - 1);
+    stream.emit = (event, ...rest) => {
+      if (event === "status") Object.assign(counts, { open: counts.open - 1, broken: counts.broken + 1 });
+      return emit(event, ...rest);
+    };
+    return stream;
+  };
+  return counts;
+}
+
 /** Makes unmodified clients. Their shutdowns take seconds, so they run together, when `defer` says. */
 export class RocketMq {
-  #clients = new Set();
+  #clients = new Map();
 
   constructor(defer, endpoints) {
     this.endpoints = endpoints;
@@ -23,18 +41,26 @@ export class RocketMq {
     const { HOME } = process.env;
     process.env.HOME = scratchDirectory(defer);
     defer(() => (process.env.HOME = HOME));
-    defer(() => Promise.all([...this.#clients].map((client) => this.stop(client))));
+    defer(() => Promise.all([...this.#clients.keys()].map((client) => this.stop(client))));
   }
 
   async start(Kind, options) {
     const client = new Kind({ endpoints: this.endpoints, namespace: "", logger, ...options });
-    this.#clients.add(client);
+    this.#clients.set(client, watchTelemetry(client));
     await client.startup();
     return client;
   }
 
+  /**
+   * The client opens a broken telemetry stream again even after its shutdown, and crashes if a stream that it has let go
+   * of breaks. So this waits for whole streams before, and for their ends after.
+   */
   async stop(client) {
-    if (this.#clients.delete(client)) await client.shutdown();
+    const telemetry = this.#clients.get(client);
+    if (!this.#clients.delete(client)) return;
+    await until("no telemetry stream is about to be opened again", () => telemetry.broken === 0);
+    await client.shutdown();
+    await until("the brokers have ended the telemetry streams", () => telemetry.open === 0);
   }
 
   /** Its `say` sends a text. */
