@@ -1,5 +1,5 @@
 import type { Socket } from "node:net";
-import { type GrpcServer, systemClock } from "@ordomq/protocol";
+import { type Port, systemClock } from "@ordomq/protocol";
 
 /** Longer than an election takes, and short enough to leave a send one of its three attempts. */
 const ADRIFT_MS = 3000;
@@ -11,21 +11,18 @@ const REFUSE_MS = 2000;
  * So a node that is cut off from its group hangs up on them, and for a moment takes no connection from their hosts.
  */
 export class Doorman {
-  readonly #server: GrpcServer;
   readonly #sockets = new Set<Socket>();
   readonly #refused = new Set<string | undefined>();
   #refuseUntilMs = 0;
   #adriftMs = 0;
 
-  constructor(server: GrpcServer) {
-    this.#server = server;
-    server.screen(({ remoteAddress }) => systemClock.now() >= this.#refuseUntilMs || !this.#refused.has(remoteAddress));
+  constructor(port: Port) {
+    port.screen(({ remoteAddress }) => systemClock.now() >= this.#refuseUntilMs || !this.#refused.has(remoteAddress));
   }
 
   /** A RocketMQ client has called from there. */
-  note(peer: string): void {
-    const socket = this.#server.socketOf(peer);
-    if (socket === undefined || this.#sockets.has(socket)) return;
+  note(socket: Socket): void {
+    if (this.#sockets.has(socket)) return;
     this.#sockets.add(socket);
     socket.once("close", () => this.#sockets.delete(socket));
   }

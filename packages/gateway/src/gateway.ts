@@ -1,4 +1,4 @@
-import { every, type GrpcServer, OrdoError, systemClock, type Timer } from "@ordomq/protocol";
+import { every, type GrpcServer, OrdoError, type Port, systemClock, type Timer } from "@ordomq/protocol";
 import type { Logger } from "pino";
 import { Backend } from "./backend.js";
 import { type Call, Caller } from "./caller.js";
@@ -20,6 +20,7 @@ export class Gateway implements Reception {
   readonly #node: HostNode;
   readonly #log: Logger;
   readonly #doorman: Doorman;
+  readonly #port: Port;
   #running: { readonly context: Context; readonly ticker: Timer } | null = null;
   #calls = 0;
   #warnedOfNewerClient = false;
@@ -29,7 +30,8 @@ export class Gateway implements Reception {
     this.#config = config;
     this.#node = node;
     this.#log = log;
-    this.#doorman = new Doorman(server);
+    this.#doorman = new Doorman(server.port);
+    this.#port = server.port;
     server.addService(MessagingServiceService, messagingService(this));
   }
 
@@ -37,7 +39,9 @@ export class Gateway implements Reception {
     if (this.#closed) throw new OrdoError("CLOSED", "this node is stopping");
     const { context } = (this.#running ??= this.#start());
     const caller = new Caller(call);
-    this.#doorman.note(call.getPeer());
+    const visitor = this.#port.visitor(call.getPeer());
+    visitor.settle("client");
+    this.#doorman.note(visitor.socket);
     context.clients.of(caller).hear();
     if (caller.dialect === "newer node" && !this.#warnedOfNewerClient) {
       this.#warnedOfNewerClient = true;

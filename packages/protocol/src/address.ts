@@ -10,6 +10,15 @@ export function isHost(host: string): boolean {
   return isIPv6(host) || /^\w([\w.-]*\w)?\.?$/.test(host);
 }
 
+export function isLoopback(host: string): boolean {
+  return /^(localhost|::1|(::ffff:)?127(\.\d{1,3}){3})$/i.test(host);
+}
+
+/** Where a process reaches a port that it listens on itself. */
+export function localAddressOf({ host, port }: Endpoint): string {
+  return formatAddress({ host: host === "0.0.0.0" ? "127.0.0.1" : host === "::" ? "::1" : host, port });
+}
+
 /** Reads `host:port`. An IPv6 host may stand in brackets or bare. */
 export function parseAddress(address: string): Endpoint {
   const [, bracketed, bare, digits] = /^(?:\[(.+)\]|(.+)):(\d{1,5})$/.exec(address) ?? [];

@@ -29,6 +29,8 @@ const ERROR_CODES = [
   "FOLLOWER_READS_OFF",
   "UNSAFE_CHANGE",
   "LIMIT_EXCEEDED",
+  "UNAUTHENTICATED",
+  "PERMISSION_DENIED",
   "NOT_LEADER",
   "UNAVAILABLE",
   "NAME_SERVER_UNREACHABLE",
@@ -91,6 +93,11 @@ export function toOrdoError(error: unknown): OrdoError {
 /** True when another attempt, perhaps on another node, can succeed. */
 export function isTransient({ code }: OrdoError): boolean {
   return code === "NOT_LEADER" || code === "UNAVAILABLE";
+}
+
+/** True when the caller's credentials or rights are at fault. */
+export function isDenial({ code }: OrdoError): boolean {
+  return code === "UNAUTHENTICATED" || code === "PERMISSION_DENIED";
 }
 
 /** A value that a user gave, made fit for one line of an error message. */

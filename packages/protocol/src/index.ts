@@ -2,6 +2,8 @@ export {
   type Endpoint,
   formatAddress,
   isHost,
+  isLoopback,
+  localAddressOf,
   nameServersAfter,
   parseAddress,
   parseAddressList,
@@ -19,6 +21,7 @@ export {
 } from "./clock.js";
 export {
   type ErrorCode,
+  isDenial,
   isTransient,
   messageOf,
   OrdoError,
@@ -31,13 +34,20 @@ export { type Codec, encode } from "./codec.js";
 export { compileFilter, describeFilter, type Matcher } from "./filter/filter.js";
 export * from "./generated/ordomq/v1/broker.js";
 export * from "./generated/ordomq/v1/common.js";
+export * from "./generated/ordomq/v1/gate.js";
 export * from "./generated/ordomq/v1/log.js";
+export type { Dialling, TlsDialling } from "./grpc/connection.js";
 export * from "./generated/ordomq/v1/namesrv.js";
 export * from "./generated/ordomq/v1/operator.js";
 export * from "./generated/ordomq/v1/peer.js";
 export { GrpcNetwork } from "./grpc/grpc-network.js";
 export { GrpcServer } from "./grpc/grpc-server.js";
-export { listen, ListenError } from "./listen.js";
+export { pathOf, SERVICES } from "./grpc/wire.js";
+export { type Exchange, type Login, NONCE_BYTES, proofOf, sameSecret } from "./login.js";
+export { Complaints, type ServerLog } from "./port/complaints.js";
+export { listen, ListenError } from "./port/listen.js";
+export { PLAIN_PORT, Port, type PortPolicy, type PortTls } from "./port/port.js";
+export type { Visitor } from "./port/visitor.js";
 export {
   describeLayout,
   isHostedBy,

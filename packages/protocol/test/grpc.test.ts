@@ -52,7 +52,9 @@ describe("gRPC", () => {
   it("a connection works again after grpc-js has idled it", async () => {
     const server = new GrpcServer(QUIET);
     defer(() => server.close());
-    const connection = new Connection(`127.0.0.1:${await server.listen({ host: "127.0.0.1", port: 0 }, "listenPort")}`);
+    const connection = new Connection(
+      `127.0.0.1:${await server.listen({ host: "127.0.0.1", port: 0 }, "listenPort", { tls: null, login: null })}`,
+    );
     defer(() => connection.close());
     const ready = promisify((done) =>
       connection.client.waitForReady(Date.now() + 30_000, (error) => done(error, null)),

@@ -6,10 +6,41 @@
  * resolver to `net.connect` as it is, so ours adds an abort signal to it. That is not a documented promise of
  * grpc-js, which is why its minor version is pinned.
  */
-import { type ChannelOptions, Client, credentials, experimental } from "@grpc/grpc-js";
+import { randomBytes } from "node:crypto";
+import { isIP } from "node:net";
+import { checkServerIdentity, type SecureContext } from "node:tls";
+import {
+  type ChannelCredentials,
+  type ChannelOptions,
+  Client,
+  connectivityState,
+  credentials,
+  experimental,
+  type StatusObject,
+} from "@grpc/grpc-js";
 import { parseAddress } from "../address.js";
-import { COMMON_OPTIONS } from "./wire.js";
+import { OrdoError, toOrdoError } from "../errors.js";
+import { GateDefinition } from "../generated/ordomq/v1/gate.js";
+import { PROTOCOL_VERSION } from "../limits.js";
+import { type Login, NONCE_BYTES, proofOf, sameSecret } from "../login.js";
+import type { Method } from "../network.js";
+import { COMMON_OPTIONS, deserializer, fromStatus, pathOf, serializer } from "./wire.js";
 
+export interface TlsDialling {
+  readonly context: SecureContext;
+  /** What the certificates must be made out to. Default: the host that is dialled. */
+  readonly serverName?: string | undefined;
+  /** The SHA-256 fingerprint of a certificate that fits any host. A node calls itself on loopback. */
+  readonly ownFingerprint?: string | undefined;
+}
+
+/** Read anew for each connection. */
+export interface Dialling {
+  readonly tls: TlsDialling | null;
+  readonly login: Login | null;
+}
+
+const LOGIN_TIMEOUT_MS = 10_000;
 const SCHEME = "ordomq";
 const SIGNAL_OPTION = "ordomq.signal";
 
@@ -65,16 +96,80 @@ experimental.registerResolver(SCHEME, AbortableResolver);
 
 export class Connection {
   readonly client: Client;
+  /** Null once calls can go ahead. Until then it resolves with why they never can, or with null. */
+  loggingIn: Promise<OrdoError | null> | null = null;
+  /** The socket that logged in has closed. grpc-js would dial again, and not log in. */
+  stale = false;
+  readonly #address: string;
   readonly #abort = new AbortController();
+  readonly #cancels = new Set<() => void>();
+  #loggedIn = false;
 
-  constructor(address: string) {
-    const options = { ...CHANNEL_OPTIONS, [SIGNAL_OPTION]: this.#abort.signal };
-    this.client = new Client(`${SCHEME}:${address}`, credentials.createInsecure(), options);
+  constructor(address: string, { tls, login }: Dialling) {
+    const host = tls?.serverName ?? parseAddress(address).host;
+    const options = {
+      ...CHANNEL_OPTIONS,
+      [SIGNAL_OPTION]: this.#abort.signal,
+      // grpc-js always sends a server name, and TLS allows no IP address there.
+      ...(tls === null ? {} : { "grpc.ssl_target_name_override": isIP(host) === 0 ? host : "ordomq.invalid" }),
+    };
+    this.#address = address;
+    this.client = new Client(`${SCHEME}:${address}`, credentialsOf(host, tls), options);
+    if (login !== null) this.loggingIn = this.#logIn(login).then(() => (this.loggingIn = null), toOrdoError);
+  }
+
+  call<Request, Reply>(method: Method<Request, Reply>, request: Request, deadline: number): Promise<Reply> {
+    return new Promise((resolve, reject) => {
+      if (this.#abort.signal.aborted)
+        throw new OrdoError("UNAVAILABLE", `the connection to ${this.#address} has been closed`);
+      const cancel = (): void => call.cancel();
+      const call = this.client.makeUnaryRequest(
+        pathOf(method),
+        serializer(method.requestType),
+        deserializer(method.responseType),
+        request,
+        { deadline },
+        (failure, reply) => {
+          this.#cancels.delete(cancel);
+          if (reply !== undefined) resolve(reply);
+          else reject(failure ? this.errorOf(failure) : new OrdoError("INTERNAL", "an empty reply"));
+        },
+      );
+      this.#cancels.add(cancel);
+    });
+  }
+
+  /** A login can lapse, as when its secret is replaced. The next connection shows whether that is for good. */
+  errorOf(failure: StatusObject): OrdoError {
+    const error = fromStatus(this.#address, failure);
+    return this.#loggedIn && error.code === "UNAUTHENTICATED" ? new OrdoError("UNAVAILABLE", error.message) : error;
   }
 
   /** Calls that are under way fail. */
   close(): void {
+    for (const cancel of this.#cancels) cancel();
     this.client.close();
     this.#abort.abort();
   }
+
+  async #logIn({ accessKey, secret, mutual }: Login): Promise<void> {
+    const { challenge, login } = GateDefinition.methods;
+    const deadline = Date.now() + LOGIN_TIMEOUT_MS;
+    const { nonce: serverNonce } = await this.call(challenge, { protocolVersion: PROTOCOL_VERSION }, deadline);
+    const exchange = { accessKey, serverNonce, callerNonce: randomBytes(NONCE_BYTES) };
+    const request = { accessKey, nonce: exchange.callerNonce, proof: proofOf("caller", secret, exchange) };
+    const { proof } = await this.call(login, request, deadline);
+    if (mutual && !sameSecret(proof, proofOf("server", secret, exchange)))
+      throw new OrdoError("UNAUTHENTICATED", `${this.#address} does not know the cluster secret (clusterSecretFile)`);
+    this.#loggedIn = true;
+    this.client.getChannel().watchConnectivityState(connectivityState.READY, Infinity, () => (this.stale = true));
+  }
+}
+
+function credentialsOf(host: string, tls: TlsDialling | null): ChannelCredentials {
+  if (tls === null) return credentials.createInsecure();
+  return credentials.createFromSecureContext(tls.context, {
+    checkServerIdentity: (_sentName, certificate) =>
+      certificate.fingerprint256 === tls.ownFingerprint ? undefined : checkServerIdentity(host, certificate),
+  });
 }

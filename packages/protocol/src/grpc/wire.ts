@@ -3,6 +3,7 @@ import { Metadata, type StatusObject, status } from "@grpc/grpc-js";
 import { type Codec, encode } from "../codec.js";
 import { OrdoError, toErrorCode } from "../errors.js";
 import { BrokerDefinition } from "../generated/ordomq/v1/broker.js";
+import { GateDefinition } from "../generated/ordomq/v1/gate.js";
 import { NameServerDefinition } from "../generated/ordomq/v1/namesrv.js";
 import { OperatorDefinition } from "../generated/ordomq/v1/operator.js";
 import { PeerDefinition } from "../generated/ordomq/v1/peer.js";
@@ -11,13 +12,23 @@ import type { Stream, StreamListener } from "../network.js";
 
 const CODE_TRAILER = "ordo-code";
 
+/** grpc-js passes on only the text of a failed handshake. */
+const TLS_PROBLEMS = [
+  [/before secure TLS connection|wrong version number/, "it hung up during the TLS handshake, and may not serve TLS"],
+  [/altnames|is not cert's CN/, "its TLS certificate is for another host"],
+  [/certificate has expired|certificate is not yet valid/, "its TLS certificate is out of date"],
+  [/self.signed|unable to (verify|get)|certificate signature/, "its TLS certificate is not from a trusted authority"],
+] as const;
+
 export const COMMON_OPTIONS = {
   "grpc.max_receive_message_length": LIMITS.frameBytes,
   "grpc.enable_channelz": 0,
 } as const;
 
+export const SERVICES = [BrokerDefinition, GateDefinition, NameServerDefinition, OperatorDefinition, PeerDefinition];
+
 const PATHS = new Map<object, string>(
-  [BrokerDefinition, NameServerDefinition, OperatorDefinition, PeerDefinition].flatMap(({ fullName, methods }) =>
+  SERVICES.flatMap(({ fullName, methods }) =>
     Object.values<{ name: string }>(methods).map((method) => [method, `/${fullName}/${method.name}`] as const),
   ),
 );
@@ -50,7 +61,7 @@ export function fromStatus(address: string, { code, details, metadata }: StatusO
       ? "another kind of server listens there"
       : code === status.DEADLINE_EXCEEDED
         ? "no answer in time"
-        : (/\bE[A-Z_]{4,}\b/.exec(details)?.[0] ?? details);
+        : (TLS_PROBLEMS.find(([sign]) => sign.test(details))?.[1] ?? /\bE[A-Z_]{4,}\b/.exec(details)?.[0] ?? details);
   return new OrdoError("UNAVAILABLE", `cannot reach ${address} (${reason})`);
 }
 

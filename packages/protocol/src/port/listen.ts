@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import type { Server } from "node:net";
-import { type Endpoint, formatAddress } from "./address.js";
-import { messageOf } from "./errors.js";
+import { type Endpoint, formatAddress } from "../address.js";
+import { messageOf } from "../errors.js";
 
 const LISTEN_PROBLEMS: Readonly<Record<string, string>> = {
   EADDRINUSE: "the port is already in use",

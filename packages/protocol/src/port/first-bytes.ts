@@ -1,24 +1,21 @@
 import type { Socket } from "node:net";
 
 const ENOUGH_BYTES = 8;
-const SILENCE_MS = 30_000;
 const TLS_HANDSHAKE = 0x16;
 
 export type Speech = "tls" | "remoting" | "other";
 
-/** Tells what a new connection speaks, and leaves its bytes to be read. One that stays silent is closed. */
+/** Tells what a new connection speaks, and leaves its bytes to be read. */
 export function sniff(socket: Socket, onKnown: (speech: Speech) => void): void {
-  const timer = setTimeout(() => socket.destroy(), SILENCE_MS);
   const look = (): void => {
     const head: unknown = socket.read(ENOUGH_BYTES);
     if (!Buffer.isBuffer(head)) return;
-    clearTimeout(timer);
     socket.off("readable", look);
     if (head.length < ENOUGH_BYTES) return void socket.destroy();
     socket.unshift(head);
     onKnown(speechOf(head));
   };
-  socket.on("readable", look).once("close", () => clearTimeout(timer));
+  socket.on("readable", look);
 }
 
 /** A frame of RocketMQ 4 begins with its length (u32), its header's encoding (u8, 0 or 1) and that header's length (u24). */

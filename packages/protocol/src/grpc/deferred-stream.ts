@@ -1,0 +1,52 @@
+import type { OrdoError } from "../errors.js";
+import type { Stream } from "../network.js";
+
+/** A stream that can be used before it is open. Every conversation waits for an answer to its first request. */
+export class DeferredStream<Outgoing> implements Stream<Outgoing> {
+  readonly #abandon: () => void;
+  #waiting: Outgoing[] = [];
+  #stream: Stream<Outgoing> | null = null;
+  #paused = false;
+  #closed = false;
+
+  /** `abandon` is called if it is closed before it is open. */
+  constructor(abandon: () => void) {
+    this.#abandon = abandon;
+  }
+
+  get closed(): boolean {
+    return this.#closed;
+  }
+
+  get congested(): boolean {
+    return this.#stream?.congested ?? false;
+  }
+
+  become(stream: Stream<Outgoing>): void {
+    this.#stream = stream;
+    if (this.#paused) stream.pause();
+    for (const message of this.#waiting.splice(0)) stream.send(message);
+  }
+
+  send(message: Outgoing): void {
+    if (this.#stream !== null) this.#stream.send(message);
+    else if (!this.#closed) this.#waiting.push(message);
+  }
+
+  pause(): void {
+    this.#paused = true;
+    this.#stream?.pause();
+  }
+
+  resume(): void {
+    this.#paused = false;
+    this.#stream?.resume();
+  }
+
+  close(error?: OrdoError): void {
+    this.#closed = true;
+    this.#waiting = [];
+    if (this.#stream === null) this.#abandon();
+    else this.#stream.close(error);
+  }
+}

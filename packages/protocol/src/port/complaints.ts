@@ -1,0 +1,28 @@
+const EVERY_MS = 60_000;
+const MAX_KINDS = 100;
+
+export interface ServerLog {
+  warn(details: object, message: string): void;
+  error(details: object, message: string): void;
+}
+
+/** Warnings about callers, who try again without end. Each is logged once a minute, and only so many different ones. */
+export class Complaints {
+  readonly #log: ServerLog;
+  readonly #made = new Set<string>();
+  #sinceMs = -Infinity;
+
+  constructor(log: ServerLog) {
+    this.#log = log;
+  }
+
+  make(details: object, message: string): void {
+    if (performance.now() >= this.#sinceMs + EVERY_MS) {
+      this.#sinceMs = performance.now();
+      this.#made.clear();
+    }
+    if (this.#made.has(message) || this.#made.size >= MAX_KINDS) return;
+    this.#made.add(message);
+    this.#log.warn(details, message);
+  }
+}

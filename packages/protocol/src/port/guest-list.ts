@@ -1,0 +1,85 @@
+import type { Socket } from "node:net";
+import { OrdoError } from "../errors.js";
+import type { Visitor } from "./visitor.js";
+
+const MAX_STRANGERS = 2048;
+const STRANGER_STAY_MS = 30_000;
+
+/** A visitor as its port sees it. */
+export type Guest = { -readonly [Key in keyof Visitor]: Visitor[Key] };
+
+/** The connections of one port. Strangers are counted apart, so that they cannot take the places of those who log in. */
+export class GuestList {
+  readonly #maxClients: number;
+  readonly #byPeer = new Map<string, Guest>();
+  /** Oldest first. */
+  readonly #strangers = new Map<Guest, NodeJS.Timeout>();
+  readonly #clients = new Set<Guest>();
+
+  constructor(maxClients: number) {
+    this.#maxClients = maxClients;
+  }
+
+  get size(): number {
+    return this.#byPeer.size;
+  }
+
+  /** Null if another connection has the same far end, as one to another of our addresses can. Calls name only that end. */
+  enter(socket: Socket): Guest | null {
+    const peer = peerOf(socket);
+    if (this.#byPeer.has(peer)) return null;
+    const [oldest] = this.#strangers.keys();
+    if (oldest !== undefined && this.#strangers.size >= MAX_STRANGERS) this.#expel(oldest);
+    const guest: Guest = {
+      socket,
+      peer,
+      secure: false,
+      certified: false,
+      objection: null,
+      stranger: true,
+      settle: (as): void => this.#settle(guest, as),
+    };
+    this.#byPeer.set(peer, guest);
+    this.#strangers.set(
+      guest,
+      setTimeout(() => this.#expel(guest), STRANGER_STAY_MS),
+    );
+    socket.once("close", () => this.#expel(guest));
+    return guest;
+  }
+
+  find(peer: string): Guest | undefined {
+    return this.#byPeer.get(peer);
+  }
+
+  expelAll(): void {
+    for (const guest of this.#byPeer.values()) this.#expel(guest);
+  }
+
+  #settle(guest: Guest, as: "client" | "node"): void {
+    if (!guest.stranger || !this.#strangers.has(guest)) return;
+    if (as === "client") {
+      if (this.#clients.size >= this.#maxClients)
+        throw new OrdoError(
+          "LIMIT_EXCEEDED",
+          `this port serves at most ${this.#maxClients} connections (maxConnections)`,
+        );
+      this.#clients.add(guest);
+    }
+    guest.stranger = false;
+    clearTimeout(this.#strangers.get(guest));
+    this.#strangers.delete(guest);
+  }
+
+  #expel(guest: Guest): void {
+    clearTimeout(this.#strangers.get(guest));
+    this.#strangers.delete(guest);
+    this.#clients.delete(guest);
+    if (this.#byPeer.get(guest.peer) === guest) this.#byPeer.delete(guest.peer);
+    guest.socket.destroy();
+  }
+}
+
+export function peerOf({ remoteAddress, remotePort }: Socket): string {
+  return `${remoteAddress}:${remotePort}`;
+}

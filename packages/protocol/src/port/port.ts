@@ -1,0 +1,139 @@
+import { once } from "node:events";
+import { createServer, type Socket } from "node:net";
+import { type SecureContextOptions, Server as TlsServer, type TLSSocket } from "node:tls";
+import type { Endpoint } from "../address.js";
+import { OrdoError } from "../errors.js";
+import { Complaints, type ServerLog } from "./complaints.js";
+import { sniff, type Speech } from "./first-bytes.js";
+import { type Guest, GuestList, peerOf } from "./guest-list.js";
+import { listen } from "./listen.js";
+import type { Visitor } from "./visitor.js";
+
+export interface PortTls {
+  /** Plaintext is refused. */
+  readonly enforced: boolean;
+  /** What becomes of a caller over TLS that has no trusted certificate. */
+  readonly certificates: "ignored" | "asked" | "required";
+  /** Another object whenever the files have changed. */
+  keys(): SecureContextOptions;
+}
+
+export interface PortPolicy {
+  readonly tls: PortTls | null;
+  readonly maxConnections: number;
+}
+
+export const PLAIN_PORT: PortPolicy = { tls: null, maxConnections: 10_000 };
+
+const COMPLAINTS = {
+  remoting:
+    "a client speaks the remoting protocol of RocketMQ 4, which is not supported; use a RocketMQ 5 gRPC client or the OrdoMQ SDK",
+  tls: "a client speaks TLS, and this port does not (tls.server.mode); RocketMQ's Java and Go clients do unless it is switched off",
+} as const;
+
+/** A TCP port that tells TLS from plaintext, and hands each connection on as plaintext. */
+export class Port {
+  readonly #policy: PortPolicy;
+  readonly #protocol: "h2" | "http/1.1";
+  readonly #serve: (socket: Socket, visitor: Visitor) => void;
+  readonly #complaints: Complaints;
+  readonly #guests: GuestList;
+  // Owning the listener gives us the system's own error codes, and the sockets to close at shutdown.
+  readonly #tcp = createServer({ noDelay: true }, (socket) => this.#accept(socket));
+  #tls: { readonly server: TlsServer; readonly keys: SecureContextOptions } | null = null;
+  #admits: (socket: Socket) => boolean = () => true;
+
+  constructor(
+    policy: PortPolicy,
+    protocol: "h2" | "http/1.1",
+    log: ServerLog,
+    serve: (socket: Socket, visitor: Visitor) => void,
+  ) {
+    this.#policy = policy;
+    this.#protocol = protocol;
+    this.#serve = serve;
+    this.#complaints = new Complaints(log);
+    this.#guests = new GuestList(policy.maxConnections);
+  }
+
+  get connections(): number {
+    return this.#guests.size;
+  }
+
+  /** A new connection is closed unless `admits` says yes. */
+  screen(admits: (socket: Socket) => boolean): void {
+    this.#admits = admits;
+  }
+
+  /** Throws unless that connection is to be served. */
+  visitor(far: string | Socket): Visitor {
+    const visitor = this.#guests.find(typeof far === "string" ? far : peerOf(far));
+    if (visitor === undefined) throw new OrdoError("UNAVAILABLE", "the connection has ended");
+    if (visitor.objection !== null) throw visitor.objection;
+    return visitor;
+  }
+
+  /** `setting` names the conf key that chose the port. Resolves with the port, which matters when it was 0. */
+  async listen(endpoint: Endpoint, setting: string): Promise<number> {
+    await listen(this.#tcp, endpoint, setting);
+    const bound = this.#tcp.address();
+    return typeof bound === "object" && bound !== null ? bound.port : endpoint.port;
+  }
+
+  async close(): Promise<void> {
+    const closed = this.#tcp.listening ? once(this.#tcp.close(), "close") : null;
+    this.#guests.expelAll();
+    await closed;
+  }
+
+  #accept(socket: Socket): void {
+    socket.on("error", () => {});
+    const guest = socket.remoteAddress !== undefined && this.#admits(socket) ? this.#guests.enter(socket) : null;
+    if (guest === null) socket.destroy();
+    else sniff(socket, (speech) => this.#route(guest, speech));
+  }
+
+  #route(guest: Guest, speech: Speech): void {
+    const { tls } = this.#policy;
+    if (speech === "tls" && tls !== null) return void this.#tlsServer(tls).emit("connection", guest.socket);
+    if (speech !== "other") {
+      this.#complaints.make({ client: guest.peer }, COMPLAINTS[speech]);
+      return void guest.socket.destroy();
+    }
+    if (tls?.enforced === true) this.#object(guest, "this port serves TLS only, and the caller speaks plaintext");
+    this.#serve(guest.socket, guest);
+  }
+
+  /** A new one for new keys, which also ends the resumption of sessions that the old ones began. */
+  #tlsServer(tls: PortTls): TlsServer {
+    const keys = tls.keys();
+    if (this.#tls?.keys === keys) return this.#tls.server;
+    const requestCert = tls.certificates !== "ignored";
+    const server = new TlsServer({ ...keys, ALPNProtocols: [this.#protocol], requestCert, rejectUnauthorized: false });
+    server.on("secureConnection", (socket) => this.#onSecure(socket, tls));
+    server.on("tlsClientError", (error: NodeJS.ErrnoException, socket) => {
+      this.#complaints.make({}, `a TLS handshake failed (${error.code}); the caller may not trust this certificate`);
+      socket.destroy();
+    });
+    this.#tls = { server, keys };
+    return server;
+  }
+
+  #onSecure(socket: TLSSocket, { certificates }: PortTls): void {
+    socket.on("error", () => {});
+    const guest = this.#guests.find(peerOf(socket));
+    if (guest === undefined) return void socket.destroy();
+    socket.disableRenegotiation();
+    guest.secure = true;
+    // A resumed session is called authorized even if it began without a certificate.
+    guest.certified = socket.authorized && socket.getPeerX509Certificate() !== undefined;
+    if (certificates === "required" && !guest.certified)
+      this.#object(guest, "this port needs a client certificate that it trusts, and the caller has shown none");
+    this.#serve(socket, guest);
+  }
+
+  #object(guest: Guest, reason: string): void {
+    guest.objection = new OrdoError("UNAUTHENTICATED", reason);
+    this.#complaints.make({ client: guest.peer }, reason);
+  }
+}
