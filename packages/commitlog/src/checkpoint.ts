@@ -18,5 +18,6 @@ export function writeCheckpoint(location: StoreLocation, { point, state }: Check
 export async function readCheckpoint(location: StoreLocation): Promise<Checkpoint | Lost> {
   const payload = await readWrapped(location.disk, pathOf(location, "checkpoint"), "OMQC");
   if (typeof payload === "string") return payload;
+  if (payload.length < 12) return "unsound";
   return { point: { index: payload.readUIntLE(0, 6), term: payload.readUIntLE(6, 6) }, state: payload.subarray(12) };
 }

@@ -53,6 +53,22 @@ export async function readWrapped(disk: Disk, path: string, magic: Magic): Promi
   return content ?? "missing";
 }
 
+/**
+ * Reads a payload whose checksum is sound. One that makes no sense was written so, by a fault or by another program.
+ * That is not damage which a repair may overwrite, so the node does not start.
+ */
+export function understood<T>(path: string, parse: () => T): T {
+  try {
+    return parse();
+  } catch (error) {
+    const [why] = String(error instanceof Error ? error.message : error).split("\n");
+    throw new StoreError(
+      "STORE_DAMAGED",
+      `the store is damaged: ${path} has a sound checksum, and makes no sense (${why})`,
+    );
+  }
+}
+
 /** After a power cut the file has its old content or the new, never a mixture. */
 export async function replaceFile(disk: Disk, path: string, content: Uint8Array): Promise<void> {
   const temporary = `${path}.tmp`;

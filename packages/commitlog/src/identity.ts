@@ -1,6 +1,6 @@
 import { founders, type Founding, type LogIndex, type Member, type NodeId } from "@ordomq/raft";
 import { z } from "zod";
-import { type Lost, readWrapped, replaceFile, wrap } from "./envelope.js";
+import { type Lost, readWrapped, replaceFile, understood, wrap } from "./envelope.js";
 import { foreignLog } from "./store-error.js";
 import { identityPaths, type StoreLocation } from "./store-files.js";
 
@@ -51,10 +51,16 @@ export async function readIdentities(location: StoreLocation): Promise<Identitie
   for (const path of identityPaths(location)) {
     const payload = await readWrapped(location.disk, path, "OMQI");
     if (typeof payload === "string") lost.push({ path, how: payload });
-    else sound.push(identitySchema.parse(JSON.parse(payload.toString())));
+    else sound.push(understood(path, () => parseIdentity(payload)));
   }
   if (sound.some(({ storeId }) => storeId !== sound[0]?.storeId)) throw foreignLog(location.logDirectory);
   return { identity: sound.find(({ founding }) => founding !== null) ?? sound[0] ?? null, lost };
+}
+
+function parseIdentity(payload: Buffer): Identity {
+  const parsed = identitySchema.safeParse(JSON.parse(payload.toString()));
+  if (parsed.success) return parsed.data;
+  throw new Error(`it has a bad ${parsed.error.issues[0]?.path.join(".") || "form"}`);
 }
 
 export async function writeIdentity(location: StoreLocation, identity: Identity): Promise<void> {

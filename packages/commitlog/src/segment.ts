@@ -1,7 +1,7 @@
 import { dirname, join } from "node:path";
 import type { Entry, LogIndex, LogPoint } from "@ordomq/raft";
 import { type Disk, type DiskFile, readSound, withFile } from "./disk.js";
-import { ENVELOPE_BYTES, readWrapped, replaceFile, unwrap, wrap } from "./envelope.js";
+import { ENVELOPE_BYTES, readWrapped, replaceFile, understood, unwrap, wrap } from "./envelope.js";
 import { FRAME_HEADER_BYTES, frameEntry, frameHeader, frameLength, holdsFrameHeader } from "./frame.js";
 import { type Landmark, SegmentMap } from "./segment-map.js";
 import { foreignLog, StoreDamaged, Unconfirmed } from "./store-error.js";
@@ -250,7 +250,7 @@ export class Segment {
       this.#checkHeader(await readSound(file, 0, HEADER_BYTES));
       const size = await file.size();
       const saved = this.#home.trustMaps ? await readWrapped(this.#home.disk, this.#mapPath, "OMQS") : "missing";
-      let map = typeof saved === "string" ? null : SegmentMap.decode(saved);
+      let map = typeof saved === "string" ? null : understood(this.#mapPath, () => SegmentMap.decode(saved));
       if (map === null || map.end.position > size || (!this.#inspected && (await endsInZeros(file, size, map))))
         map = new SegmentMap({ index: this.firstIndex, position: HEADER_BYTES });
       this.#mappedBytes = map.end.position;
@@ -266,7 +266,8 @@ export class Segment {
 
   #checkHeader(bytes: Buffer): void {
     const header = unwrap("OMQL", bytes, this.path);
-    if (header?.readUIntLE(0, 6) !== this.firstIndex) throw new StoreDamaged(this.path, "has no sound header");
+    if (header === null || header.length < 6 || header.readUIntLE(0, 6) !== this.firstIndex)
+      throw new StoreDamaged(this.path, "has no sound header");
     if (header.toString("latin1", 6).replaceAll("\0", "") !== this.#home.storeId) throw foreignLog(this.path);
   }
 

@@ -1,6 +1,6 @@
 /** The checkpoint at the log's start: index, term, the deciding entry's index (u48 each), the members' length (u32), the members, the state. */
 import { decodeMembers, encodeMembers, type LogStart } from "@ordomq/raft";
-import { type Lost, readWrapped, replaceFile, wrap } from "./envelope.js";
+import { type Lost, readWrapped, replaceFile, understood, wrap } from "./envelope.js";
 import { startPath, type StoreLocation } from "./store-files.js";
 
 const HEADER_BYTES = 22;
@@ -15,8 +15,12 @@ export function writeStart(location: StoreLocation, start: LogStart): Promise<vo
 
 export async function readStart(location: StoreLocation): Promise<LogStart | Lost> {
   const payload = await readWrapped(location.disk, startPath(location), "OMQB");
-  if (typeof payload === "string") return payload;
+  return typeof payload === "string" ? payload : understood(startPath(location), () => decodeStart(payload));
+}
+
+function decodeStart(payload: Buffer): LogStart {
   const stateAt = HEADER_BYTES + payload.readUInt32LE(18);
+  if (stateAt > payload.length) throw new Error("it is cut short");
   return {
     index: payload.readUIntLE(0, 6),
     term: payload.readUIntLE(6, 6),

@@ -6,7 +6,7 @@
  */
 import type { HardState, LogPoint } from "@ordomq/raft";
 import { BLOCK_BYTES, type Disk, type DiskFile, readSound, withFile } from "./disk.js";
-import { type Lost, replaceFile, unwrap, wrap } from "./envelope.js";
+import { type Lost, replaceFile, understood, unwrap, wrap } from "./envelope.js";
 import { StoreDamaged } from "./store-error.js";
 
 const COPY_BYTES = BLOCK_BYTES;
@@ -52,7 +52,7 @@ export class VoteFile {
       const copies = slot.flatMap((block) => unwrap("OMQV", block, path) ?? []);
       // What cannot be read may be the newest record, where a torn write would be one that nobody was told of.
       if (copies.length === 0 && slot.some((block) => block.length === 0)) return "unsound";
-      records.push(...copies.map(decodeRecord));
+      records.push(...copies.map((copy) => understood(path, () => decodeRecord(copy))));
     }
     return records.toSorted((a, b) => b.serial - a.serial)[0] ?? "unsound";
   }
@@ -120,6 +120,7 @@ function encodeSlot({ serial, hardState, mark }: VoteRecord): Buffer {
 }
 
 function decodeRecord(payload: Buffer): VoteRecord {
+  if (payload.length < 37) throw new Error("it is cut short");
   const number = (i: number): number => payload.readUIntLE(i * 6, 6);
   return {
     serial: number(0),

@@ -1,7 +1,16 @@
 import { expect } from "chai";
 import * as fc from "fast-check";
 import { propertyRuns } from "../../../test/support/basics.js";
-import { checkBatch, decodeRecord, encodeRecord, OrdoError, recordEnd } from "../src/index.js";
+import { byteEdit } from "../../../test/support/mangle.js";
+import {
+  checkBatch,
+  decodeRecord,
+  encodeRecord,
+  OrdoError,
+  recordEnd,
+  splitRecords,
+  visitFields,
+} from "../src/index.js";
 
 const text = fc.string({ unit: "grapheme" });
 const record = fc.record(
@@ -62,6 +71,30 @@ describe("the record format", () => {
       }),
       propertyRuns(2000),
     );
+    expect(verdicts.size).to.equal(2);
+  });
+
+  it("random bytes and longer edits are refused, or are records of which no byte goes unread", () => {
+    const verdicts = new Set();
+    const property = (records, edit, miscount) => {
+      const bytes = edit(encodeAll(records));
+      const count = miscount ?? records.length;
+      try {
+        checkBatch(bytes, count, 1000);
+      } catch (error) {
+        verdicts.add("refused");
+        return void expect(error.code, error.stack).to.be.oneOf(["INVALID_ARGUMENT", "MESSAGE_TOO_LARGE"]);
+      }
+      verdicts.add("accepted");
+      const parts = splitRecords(bytes);
+      expect(parts).to.have.length(count);
+      for (const part of parts) {
+        let read = 14 + decodeRecord(part, 0).body.length;
+        visitFields(part, 0, (_, from, to) => (read += 3 + to - from));
+        expect(read).to.equal(part.length);
+      }
+    };
+    fc.assert(fc.property(batch, byteEdit, fc.oneof(fc.constant(null), fc.nat(1100)), property), propertyRuns(1000));
     expect(verdicts.size).to.equal(2);
   });
 });

@@ -19,10 +19,15 @@ export function encodeMembers(members: readonly Member[]): Uint8Array {
 
 export function decodeMembers(data: Uint8Array): Member[] {
   const [version, ...lines] = new TextDecoder().decode(data).split("\n");
+  if (version !== String(FORMAT_VERSION)) throw tooNew();
   return lines.map((line) => {
     const [id = "", word, address = ""] = line.split(" ");
     const seat = SEATS.find((each) => each === word);
-    if (seat !== undefined && version === String(FORMAT_VERSION)) return { id, address, seat };
-    throw new Error("the log holds a membership from a newer OrdoMQ; upgrade this node");
+    if (seat === undefined) throw tooNew();
+    return { id, address, seat };
   });
+}
+
+function tooNew(): Error {
+  return new Error("the log holds a membership from a newer OrdoMQ; upgrade this node");
 }

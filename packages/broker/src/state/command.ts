@@ -1,6 +1,6 @@
 /** An entry's data: format version (u8), command length (u32), the protobuf `Command`, then any records. */
 import { StoreError } from "@ordomq/commitlog";
-import { asBuffer, Command, encode, LOG_FORMAT } from "@ordomq/protocol";
+import { asBuffer, Command, encode, LOG_FORMAT, messageOf } from "@ordomq/protocol";
 
 export const COMMAND_FORMAT_VERSION = 1;
 const PREFIX_BYTES = 5;
@@ -22,6 +22,15 @@ const NEEDS_FORMAT: Partial<Record<Change["$case"], number>> = {
 export class TooNew extends StoreError {
   constructor(part: string) {
     super("STORE_TOO_NEW", `the ${part} is from a newer OrdoMQ; upgrade this node`);
+  }
+}
+
+/** The store has checked the bytes, so those that do not decode were written that way. */
+export function decodeStored<T>(part: string, decode: () => T): T {
+  try {
+    return decode();
+  } catch (error) {
+    throw new StoreError("STORE_DAMAGED", `the store is damaged: ${part} makes no sense (${messageOf(error)})`);
   }
 }
 
@@ -55,8 +64,11 @@ export function encodeCommand(
 export function decodeCommand(bytes: Uint8Array): DecodedCommand {
   const data = asBuffer(bytes);
   if (data[0] === COMMAND_FORMAT_VERSION) {
-    const end = PREFIX_BYTES + data.readUInt32LE(1);
-    const { timeMs, doubtMs, change } = Command.decode(data.subarray(PREFIX_BYTES, end));
+    const end = data.length < PREFIX_BYTES ? Infinity : PREFIX_BYTES + data.readUInt32LE(1);
+    const { timeMs, doubtMs, change } = decodeStored("an entry of the log", () => {
+      if (end > data.length) throw new Error("it is cut short");
+      return Command.decode(data.subarray(PREFIX_BYTES, end));
+    });
     const known = change !== undefined && (change.$case !== "raiseFormat" || change.value <= LOG_FORMAT);
     if (known) return { timeMs, doubtMs, change, records: data.subarray(end) };
   }

@@ -21,7 +21,7 @@ import {
   type Topic,
 } from "@ordomq/protocol";
 import type { LogIndex } from "@ordomq/raft";
-import { COMMAND_FORMAT_VERSION, type DecodedCommand, TooNew } from "./command.js";
+import { COMMAND_FORMAT_VERSION, type DecodedCommand, decodeStored, TooNew } from "./command.js";
 import { Groups } from "./groups.js";
 import { Loans } from "./loans.js";
 import type { StateObserver } from "./observer.js";
@@ -33,7 +33,7 @@ import { Topics } from "./topics.js";
 
 /** Redriving some dead letters and not others leaves gaps, and each is remembered. */
 const MAX_REDRIVEN_RANGES = 100_000;
-const MAX_NAME_SERVER_CHANGES = 64;
+export const MAX_NAME_SERVER_CHANGES = 64;
 
 const ROUTE_CHANGES = new Set<DecodedCommand["change"]["$case"]>([
   "createTopic",
@@ -72,7 +72,9 @@ export class StateMachine {
   /** `saved` is what `save` returned, or null for the state before the first entry. */
   constructor(brokerName: string, saved: Uint8Array | null) {
     const known = saved === null || saved[0] === COMMAND_FORMAT_VERSION;
-    const snapshot = Snapshot.decode((known && saved?.subarray(1)) || new Uint8Array(0));
+    const snapshot = decodeStored("the checkpoint", () =>
+      Snapshot.decode((known && saved?.subarray(1)) || new Uint8Array(0)),
+    );
     if (!known || snapshot.format > LOG_FORMAT) throw new TooNew("checkpoint");
     this.#timeMs = snapshot.timeMs;
     this.#heldMessages = snapshot.heldMessages;

@@ -1,0 +1,155 @@
+/** Requests that the servers take, as a start for spoiling them. */
+import { gzipSync } from "node:zlib";
+import { encodeRecord, LOG_FORMAT, planTopic, PROTOCOL_VERSION } from "../../packages/protocol/src/index.js";
+import { bareMessage, bareReceive, named } from "./rocketmq.js";
+
+export const greeting = { protocolVersion: PROTOCOL_VERSION, brokerName: "shop" };
+export const topicOf = (name, brokerName = "shop") => ({
+  ...planTopic(name, "normal", [{ brokerName, queues: 2 }]),
+  open: true,
+});
+export const recordOf = (messageId, more = {}) =>
+  encodeRecord({ messageId, tag: "t", keys: ["k"], properties: { n: "1" }, bornAtMs: 1, ...more }, "body");
+
+export function batchOf(queueId, firstSequence, records, more = {}) {
+  const lane = { topic: "fuzz", layoutId: topicOf("fuzz").layoutId, queueId };
+  const numbers = { requestId: firstSequence, firstSequence, count: records.length, settledBelow: 0 };
+  return { lane, ...numbers, records: Buffer.concat(records), delays: [], half: false, ...more };
+}
+
+export const producerHello = {
+  greeting,
+  sessionId: "",
+  group: "makers",
+  instance: "here",
+  answersChecks: true,
+  relays: false,
+};
+
+export const consumerHello = {
+  greeting,
+  group: "readers",
+  topic: "fuzz",
+  consumerId: "me",
+  start: { at: { $case: "edge", value: "first" } },
+  terms: { ordering: "by_key", sharing: "balanced", filter: { tags: "", sql: "n > 0" } },
+  instance: "",
+  queueIds: [],
+  maxRetries: 1,
+  prefetch: 8,
+  offsetsOnly: false,
+};
+
+/**
+ * The frames of one call, by the name of its method. A method that is not listed gets the fields that most have.
+ * `address` is a port that the test holds, and `serial` makes names that no earlier call has used.
+ */
+export function validFrames(method, { address, leaderId, serial }) {
+  const { usual, special } =
+    method.service === "MessagingService" ? rocketMqFields(serial) : ourFields(address, leaderId, serial);
+  return [special[method.name] ?? {}].flat().map((fields) => ({ ...usual, ...fields }));
+}
+
+function ourFields(address, leaderId, serial) {
+  const place = { queueId: 0, offset: serial % 4 };
+  const first = { at: { $case: "edge", value: "first" } };
+  const [delayed, half] = [`delayed-${serial % 40}`, `half-${serial % 40}`];
+  const lease = { queueId: 0, epoch: 1 };
+  const failure = { ...lease, keyHash: 1, delayMs: 1, reason: "no" };
+  const peer = {
+    ...greeting,
+    logFormat: LOG_FORMAT,
+    groupName: "shop",
+    from: "spare",
+    to: leaderId,
+    storeId: "s",
+    clientAddress: address,
+    peerAddress: address,
+  };
+  const after = (value) => ({ by: { $case: "afterMs", value } });
+  const batches = [
+    batchOf(0, 0, [recordOf(`a-${serial}`, { orderKey: "o" }), recordOf(`b-${serial}`, { dedupKey: "d" })]),
+    batchOf(1, 0, [recordOf(`c-${serial}`), recordOf(delayed)], { delays: [after(1), after(60_000)] }),
+    batchOf(1, 2, [recordOf(half)], { half: true }),
+  ];
+  const special = {
+    CreateTopic: { topic: topicOf(`spare-${serial % 3}`) },
+    AwaitTopic: { topic: `spare-${serial % 3}`, group: "waiters" },
+    Produce: [
+      { hello: producerHello },
+      { batches, seals: [{ requestId: 9, lane: batches[0].lane, nextSequence: 5 }], checked: [1], ping: true },
+    ],
+    Consume: [
+      { hello: { ...consumerHello, group: `readers-${serial}` } },
+      {
+        acks: [{ ...lease, nextOffset: 1, ranges: [3, 4] }],
+        failures: [1, 2].map((attempt) => ({ ...failure, offset: 1, attempt })),
+        releases: [{ queueId: 1, epoch: 1 }],
+        ping: 1,
+      },
+    ],
+    Decide: serial % 2 ? { messageId: delayed } : { messageId: half, transactionGroup: "makers", release: true },
+    Find: { by: serial % 2 ? { $case: "key", value: "k" } : { $case: "messageId", value: delayed }, toMs: 2 ** 50 },
+    UpdateGroup: { settings: { group: "borrowers", maxRetries: 1, orderly: serial % 2 === 0, clearMaxRetries: false } },
+    Reset: { to: serial % 2 ? first : { at: { $case: "timeMs", value: 1 } } },
+    MoveToDeadLetters: { offset: serial % 50 },
+    Borrow: { filter: { tags: "*", sql: "" }, termMs: 20, waitMs: 10 },
+    Settle: { settlements: [{ loanId: "loan", message: place, how: { $case: "postponeMs", value: 1 }, reason: "no" }] },
+    Bury: { message: place, attempts: 1 },
+    ChangeMember: { member: { id: "spare", address, seat: "reader" }, remove: serial % 2 === 0 },
+    TransferLeader: { nodeId: leaderId },
+    UpdateTopic: { change: { topic: { ...topicOf("spare-0"), revision: serial }, force: true, allowReorder: true } },
+    RemoveTopic: { topic: `spare-${serial % 3}`, revision: 1 },
+    RemoveGroup: { deletion: { group: "waiters", progress: true, topic: "" } },
+    ChangeNameServers: { changes: serial % 2 ? { added: [address], removed: [] } : { added: [], removed: [address] } },
+    ReadLog: { fromIndex: 3, throughIndex: 5 },
+    Introduce: peer,
+    Listen: peer,
+    Register: {
+      ...greeting,
+      clusterName: "Far",
+      brokerName: "far",
+      nodeId: "spare",
+      address,
+      incarnation: 1,
+      term: 1,
+      leads: true,
+      appliedIndex: serial,
+      members: [{ nodeId: "spare", address }],
+      topics: [topicOf("far", "far")],
+      readerships: [{ topic: "far", groups: ["readers"] }],
+    },
+  };
+  const names = { topic: "fuzz", group: "borrowers", loanId: "loan", requestId: `request-${serial}` };
+  return { special, usual: { greeting, ...names, ...place, from: first, maxMessages: 4, writable: true } };
+}
+
+function rocketMqFields(serial) {
+  const brief = { seconds: 0, nanos: 20e6 };
+  const id = (kind) => `${kind}-${serial % 40}`;
+  const receiptHandle = `1:0:${serial % 4}:loan:shop`;
+  const filter = { type: 2, expression: "n > 0" };
+  const later = { seconds: Math.floor(Date.now() / 1000) + (serial % 2) * 60, nanos: 0 };
+  const plain = { messageId: `id-${serial}`, tag: "t", keys: ["k"], bornTimestamp: later, traceContext: "trace" };
+  const message = [
+    { ...bareMessage("fuzz", "body", plain), userProperties: new Map([["n", "1"]]).set("__proto__", "x") },
+    bareMessage("fuzz", gzipSync("body"), { ...plain, bodyEncoding: 2, messageType: 2, messageGroup: "o" }),
+    bareMessage("fuzz", "body", { messageId: id("later"), messageType: 3, deliveryTimestamp: later }),
+    bareMessage("fuzz", "body", { messageId: id("open"), messageType: 4 }),
+  ][serial % 4];
+  const subscription = { group: named("borrowers"), subscriptions: [{ topic: named("fuzz"), expression: filter }] };
+  const pubSub =
+    serial % 2
+      ? { $case: "subscription", value: subscription }
+      : { $case: "publishing", value: { topics: [named("fuzz")], maxBodySize: 1, validateMessageType: true } };
+  const special = {
+    SendMessage: { messages: [message] },
+    ReceiveMessage: { filterExpression: filter, group: named("rockets"), attemptId: `attempt-${serial}` },
+    AckMessage: { entries: [{ messageId: "id", receiptHandle }] },
+    EndTransaction: { transactionId: id("open"), resolution: 1 },
+    RecallMessage: { recallHandle: id("later") },
+    Telemetry: { command: { $case: "settings", value: { clientType: 1, pubSub } } },
+  };
+  const receive = bareReceive("borrowers", "fuzz", { invisibleDuration: brief, longPollingTimeout: brief });
+  return { special, usual: { ...receive, topic: named("fuzz"), receiptHandle, deliveryAttempt: 1 } };
+}
