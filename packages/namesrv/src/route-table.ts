@@ -9,6 +9,8 @@ import {
 } from "@ordomq/protocol";
 
 const MAX_NODES = 10_000;
+/** Over all broker groups: each topic, each group in its layout, and each consumer group that reads it. */
+const MAX_ROWS = 5_000_000;
 
 export type NodeRecord = Omit<Registration, "topics" | "readerships">;
 
@@ -29,6 +31,7 @@ interface Group {
   readonly nodes: Map<string, LiveNode>;
   /** The log index that the rest reflects. */
   appliedIndex: number;
+  rows: number;
   topics: ReadonlyMap<string, Topic>;
   readers: ReadonlyMap<string, readonly string[]>;
   settings: Pick<Registration, "writeProtected" | "nameServers">;
@@ -58,12 +61,23 @@ export class RouteTable {
     if (!known && [...this.#groups.values()].reduce((sum, { nodes }) => sum + nodes.size, 0) >= MAX_NODES) {
       throw new OrdoError("LIMIT_EXCEEDED", `a name server holds at most ${MAX_NODES} brokers`);
     }
+    const rows =
+      topics.reduce((sum, { shards }) => sum + 1 + shards.length, 0) +
+      readerships.reduce((sum, { groups }) => sum + 1 + groups.length, 0);
+    const added = rows - (group?.rows ?? 0);
+    if (added > 0 && [...this.#groups.values()].reduce((sum, each) => sum + each.rows, added) > MAX_ROWS) {
+      throw new OrdoError(
+        "LIMIT_EXCEEDED",
+        `a name server holds at most ${MAX_ROWS} topics, hosts of topics and consumer groups`,
+      );
+    }
     if (group === undefined || incarnation > group.incarnation) {
       const forming = [...(group?.nodes ?? [])].filter(([, node]) => node.registration.incarnation === 0);
       group = {
         incarnation,
         nodes: new Map(forming),
         appliedIndex: 0,
+        rows: 0,
         topics: new Map(),
         readers: new Map(),
         settings: registration,
@@ -78,6 +92,7 @@ export class RouteTable {
     });
     if (appliedIndex > group.appliedIndex) {
       group.appliedIndex = appliedIndex;
+      group.rows = rows;
       group.topics = new Map(topics.map((topic) => [topic.name, topic]));
       group.readers = new Map(readerships.map(({ topic, groups }) => [topic, groups]));
       group.settings = registration;

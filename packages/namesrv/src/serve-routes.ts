@@ -1,15 +1,6 @@
-import {
-  checkProtocolVersion,
-  type Clock,
-  every,
-  NameServerDefinition,
-  OrdoError,
-  parseAddress,
-  type Registration,
-  type Router,
-  type Timer,
-} from "@ordomq/protocol";
+import { type Clock, every, NameServerDefinition, type Registration, type Router, type Timer } from "@ordomq/protocol";
 import type { Logger } from "pino";
+import { checkRegistration } from "./registration.js";
 import { RouteTable } from "./route-table.js";
 
 const SCAN_EVERY_MS = 10_000;
@@ -48,11 +39,4 @@ export function serveRoutes(
     for (const node of table.expire(clock.now() - brokerTimeoutMs)) log.warn(node, "dropped a silent broker");
   });
   return { table, scan };
-}
-
-function checkRegistration({ protocolVersion, brokerName, nodeId, address, members }: Registration): void {
-  checkProtocolVersion(protocolVersion);
-  if (brokerName === "" || nodeId === "") throw new OrdoError("INVALID_ARGUMENT", "a registration must name its node");
-  parseAddress(address);
-  for (const member of members) if (member.address !== "") parseAddress(member.address);
 }

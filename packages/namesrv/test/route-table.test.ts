@@ -86,3 +86,20 @@ describe("the route table", () => {
     expect(table.route("orders")).to.deep.equal({ topic: undefined, groups: [], avoid: [] });
   });
 });
+
+describe("the route table's limits", () => {
+  it("are 10,000 nodes, each of which may register again", () => {
+    const table = tableOf(...Array.from({ length: 10_000 }, (_, i) => node(`n${i}`)));
+    expect(() => table.register(node("more"), 0)).to.throw("at most 10000 brokers");
+    expect(table.register(node("n0"), 0)).to.equal(false);
+  });
+
+  it("are five million rows, and a group that leaves makes room", () => {
+    const readerships = Array.from({ length: 1000 }, (_, i) => ({ topic: `t${i}`, groups: Array(2999).fill("g") }));
+    const table = tableOf(node("n0", { readerships }), node("n0", { readerships, appliedIndex: 2 }));
+    const other = node("n0", { brokerName: "far", readerships });
+    expect(() => table.register(other, 0)).to.throw("at most 5000000 topics");
+    table.register(node("n0", { leaving: true }), 0);
+    expect(table.register(other, 0)).to.equal(true);
+  });
+});

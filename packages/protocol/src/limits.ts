@@ -29,6 +29,8 @@ export const LIMITS = {
   shards: 1024,
   /** Of one broker group. */
   members: 15,
+  /** A host name as long as DNS allows, and a port. */
+  addressLength: 260,
   messageIdBytes: 64,
   dedupKeyBytes: 255,
   /** Of one message. Each costs every replica an index record. */

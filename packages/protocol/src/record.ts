@@ -174,16 +174,18 @@ export interface BatchTraits {
 /** Throws unless `records` is exactly `count` well-formed records within the limits. It reads no body. */
 export function checkBatch(records: Buffer, count: number, maxBodyBytes: number): BatchTraits {
   if (count < 1 || count > LIMITS.batchMessages) throw malformed(`it claims ${count} records`);
+  // An atomic batch is as large as one body may be, and can follow other records. Any more, and the entry might not
+  // fit in the frame that takes it to a follower.
+  const mostBytes = LIMITS.batchBytes + FIXED_BYTES + LIMITS.recordHeaderBytes + maxBodyBytes;
   const traits = { orderKeys: false, dedupKeys: false, annexes: false };
   let at = 0;
   for (let i = 0; i < count; i++, at = recordEnd(records, at)) {
-    // An atomic batch is as large as one body may be, and can follow other records.
-    if (at >= LIMITS.batchBytes + maxBodyBytes) throw batchTooLarge(records.length, maxBodyBytes);
     if (at + FIXED_BYTES > records.length || recordEnd(records, at) > records.length) {
       throw malformed(`record ${i} is cut short`);
     }
     if (records.readUInt16LE(at) !== RECORD_FORMAT_VERSION) throw malformed(`record ${i} has an unknown format`);
     if (recordBodyBytes(records, at) > maxBodyBytes) throw bodyTooLarge(recordBodyBytes(records, at), maxBodyBytes);
+    if (recordEnd(records, at) > mostBytes) throw batchTooLarge(records.length, maxBodyBytes);
     if (!hasSoundFields(records, at, traits)) throw malformed(`record ${i} has a malformed header`);
   }
   if (at !== records.length) throw malformed("bytes follow its last record");
@@ -194,6 +196,7 @@ function hasSoundFields(records: Buffer, at: number, traits: BatchTraits): boole
   const end = bodyStart(records, at);
   let previous = 0;
   let keys = 0;
+  let propertiesBytes = 0;
   let field = at + FIXED_BYTES;
   for (; field + FIELD_PREFIX_BYTES <= end; field = fieldEnd(records, field)) {
     const type = records.readUInt8(field);
@@ -202,6 +205,7 @@ function hasSoundFields(records: Buffer, at: number, traits: BatchTraits): boole
     if (type === FIELD.messageId && bytes > LIMITS.messageIdBytes) return false;
     if (type === FIELD.dedupKey && bytes > LIMITS.dedupKeyBytes) return false;
     if (type === FIELD.key && ++keys > LIMITS.keys) return false;
+    if (type === FIELD.propertyName || type === FIELD.propertyValue) propertiesBytes += bytes;
     traits.orderKeys ||= type === FIELD.orderKey;
     traits.dedupKeys ||= type === FIELD.dedupKey;
     traits.annexes ||= type === FIELD.annex;
@@ -209,7 +213,9 @@ function hasSoundFields(records: Buffer, at: number, traits: BatchTraits): boole
     if ((type === FIELD.propertyValue) !== (previous === FIELD.propertyName)) return false;
     previous = type;
   }
-  return field === end && previous !== 0 && previous !== FIELD.propertyName;
+  if (field !== end || previous === 0 || previous === FIELD.propertyName) return false;
+  checkHeaderSize("properties", propertiesBytes, LIMITS.propertiesBytes);
+  return true;
 }
 
 function bodyStart(records: Buffer, at: number): number {

@@ -137,7 +137,9 @@ export class Bookkeeper {
     const read = async ({ queueId, offset }: Failure): Promise<Buffer> =>
       (await reader.message(reader.queue(topic, queueId), offset)).records;
     for (const failure of failures) {
-      const records = this.#holds(failure) ? await read(failure).catch(unlessGone) : null;
+      // The topic may have been made anew since the report. A read beyond its end would pass for damage to the index.
+      const exists = this.#holds(failure) && failure.offset < reader.endOf({ topic, queueId: failure.queueId });
+      const records = exists ? await read(failure).catch(unlessGone) : null;
       if (records === null) this.#reportFailure(failure);
       else letters.push([failure, Buffer.from(records)]);
       if ((bytes += records?.length ?? 0) < DEAD_LETTER_BYTES_IN_FLIGHT && failure !== failures.at(-1)) continue;

@@ -7,6 +7,7 @@ import {
   type Timer,
 } from "@ordomq/protocol";
 import type { Context } from "../context.js";
+import { checkCapacity } from "../leader/checks.js";
 import type { Tenant, Tenure } from "../leader/tenure.js";
 import type { QueueId } from "../state/observer.js";
 import { isAbandoned, keyOf, type SubscriptionName } from "../state/subscriptions.js";
@@ -18,6 +19,8 @@ const TICK_MS = 250;
 /** A member that has missed a few pings may be dead. */
 export const SURELY_LIVE_MS = 1500;
 const LONGEST_SWEEP_MS = 60_000;
+/** A consumer counts once for each topic that it reads. */
+const MAX_GROUP_MEMBERS = 10_000;
 
 /** The leader's consumers: who may join a group, and a coordinator for each subscription that has members. */
 export class Dispatcher implements Tenant {
@@ -45,6 +48,7 @@ export class Dispatcher implements Tenant {
     const { group, consumerId } = hello;
     const nowMs = this.#context.clock.now();
     const members = this.roster.of(group).filter((seat) => seat.hello.consumerId !== consumerId);
+    checkCapacity("consumers of one group", members.length, MAX_GROUP_MEMBERS);
     let doubt: string | null = null;
     for (const member of members) {
       const conflict = conflictOf(hello, member.hello);

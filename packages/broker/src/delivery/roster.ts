@@ -1,4 +1,5 @@
 import { type ConsumerHello, describeFilter, type Terms } from "@ordomq/protocol";
+import { clipped } from "../state/result.js";
 
 /** A consumer's stream, from its hello on. */
 export interface Seat {
@@ -44,7 +45,7 @@ export function conflictOf(newcomer: Claim, member: Claim): string | null {
   }
   const [filter, theirFilter] = [describeFilter(newcomer.terms?.filter), describeFilter(member.terms?.filter)];
   if (filter !== theirFilter)
-    return `its members read ${member.topic} with ${theirFilter}, and this consumer has ${filter}`;
+    return `its members read ${member.topic} with ${clipped(theirFilter)}, and this consumer has ${clipped(filter)}`;
   const theirs = new Set(member.queueIds);
   const taken = newcomer.queueIds.find((queueId) => theirs.has(queueId));
   return taken === undefined ? null : `queue ${taken} of ${member.topic} is assigned to another member`;

@@ -5,14 +5,21 @@ import {
   checkName,
   compileFilter,
   type ConsumerHello,
+  deadLetterTopic,
   isDeadLetterTopic,
+  LIMITS,
   OrdoError,
   type Subscribe,
 } from "@ordomq/protocol";
-import { checkGreeting, checkSubscribedQueues } from "../leader/checks.js";
+import { checkCapacity, checkGreeting, checkSubscribedQueues, growing } from "../leader/checks.js";
 import type { Desk } from "../leader/desk.js";
 import { errorOf } from "../state/result.js";
-import type { SubscriptionName } from "../state/subscriptions.js";
+import type { StateMachine } from "../state/state-machine.js";
+import { type SubscriptionName, weightOf } from "../state/subscriptions.js";
+
+/** One for each consumer group and topic, or each instance of a broadcasting group. */
+const MAX_SUBSCRIPTIONS = 100_000;
+const MAX_TOPICS_WITH_LETTERS = 110_000;
 
 export function subscriptionOf({ group, topic, instance, terms }: ConsumerHello): SubscriptionName {
   return { group, topic, instance: terms?.sharing === "broadcast" ? instance : "" };
@@ -22,6 +29,10 @@ export function checkHello({ context, tenure }: Desk, hello: ConsumerHello): voi
   const { consumerId, instance, terms, offsetsOnly, queueIds } = hello;
   checkGreeting(hello.greeting, context.config);
   checkName("consumer id", consumerId);
+  checkName("group", hello.group);
+  checkName("topic", hello.topic);
+  if (queueIds.length > LIMITS.queuesPerShard)
+    throw new OrdoError("LIMIT_EXCEEDED", `a consumer names at most ${LIMITS.queuesPerShard} queues`);
   if (terms === undefined) throw new OrdoError("INVALID_ARGUMENT", "a consumer must say how it consumes");
   if (instance !== "" || terms.sharing === "broadcast") checkInstance(instance);
   if (queueIds.length > 0 && terms.sharing !== "assigned")
@@ -83,6 +94,25 @@ async function commit(desk: Desk, command: Subscribe): Promise<void> {
   const { subscriptions } = tenure.state;
   checkName("topic", command.topic);
   await requireGroup(desk, command.group);
-  if (subscriptions.queues(command).length === 0) checkSubscribedQueues(subscriptions.weight);
-  await tenure.commit({ $case: "subscribe", value: command });
+  const propose = (): Promise<void> => tenure.commit({ $case: "subscribe", value: command });
+  if (addedWeight(tenure.state, command) <= 0) return propose();
+  await growing(desk, async () => {
+    if (subscriptions.get(command) === undefined) checkRoomForAnother(tenure.state, command);
+    checkSubscribedQueues(subscriptions.weight, addedWeight(tenure.state, command));
+    await propose();
+  });
+}
+
+function addedWeight({ subscriptions, topics }: StateMachine, command: Subscribe): number {
+  const earlier = subscriptions.get(command);
+  const weight = weightOf(topics.endsOf(command.topic).length, command.terms ?? earlier?.terms);
+  return earlier === undefined ? weight : weight - weightOf(earlier.queues.length, earlier.terms);
+}
+
+/** Dead letters outlive their group, and none may be refused. So the limit on their topics is met here. */
+function checkRoomForAnother({ subscriptions, topics }: StateMachine, { group, topic }: Subscribe): void {
+  checkCapacity("subscriptions", subscriptions.size, MAX_SUBSCRIPTIONS);
+  const letters = isDeadLetterTopic(topic) ? topic : deadLetterTopic(group);
+  if (topics.get(letters) === undefined)
+    checkCapacity("topics, with those of dead letters", topics.size, MAX_TOPICS_WITH_LETTERS);
 }

@@ -1,16 +1,47 @@
-import { checkProtocolVersion, type Greeting, OrdoError } from "@ordomq/protocol";
+import {
+  checkInstance,
+  checkName,
+  checkProtocolVersion,
+  formatAddress,
+  type Greeting,
+  LIMITS,
+  OrdoError,
+  parseAddress,
+} from "@ordomq/protocol";
 import type { BrokerConfig } from "../config.js";
+import type { Desk } from "./desk.js";
 
 export function checkGreeting(greeting: Greeting | undefined, { brokerName }: BrokerConfig): void {
   checkProtocolVersion(greeting?.protocolVersion ?? 0);
   if (greeting?.brokerName !== brokerName) throw new OrdoError("NOT_LEADER", `this node belongs to ${brokerName}`);
 }
 
-export function checkCapacity(what: string, count: number, limit: number): void {
-  if (count >= limit) throw new OrdoError("LIMIT_EXCEEDED", `a broker group holds at most ${limit} ${what}`);
+/** A name that nothing can have is refused at once. An error that repeated a long one would not fit in a reply. */
+export function checkNames({ topic, group, instance }: Readonly<Record<string, unknown>>): void {
+  if (typeof topic === "string" && topic !== "") checkName("topic", topic);
+  if (typeof group === "string" && group !== "") checkName("group", group);
+  if (typeof instance === "string" && instance !== "") checkInstance(instance);
 }
 
-/** Each subscription counts once, and once more for each of its queues. */
-export function checkSubscribedQueues(weight: number): void {
-  checkCapacity("queues over all consumer groups", weight, 500_000);
+/** The address in its usual spelling. */
+export function checkedAddress(address: string): string {
+  if (address.length <= LIMITS.addressLength) return formatAddress(parseAddress(address));
+  throw new OrdoError("INVALID_ARGUMENT", `an address has at most ${LIMITS.addressLength} characters`);
+}
+
+export function checkCapacity(what: string, count: number, limit: number, added: number = 1): void {
+  if (count + added > limit) throw new OrdoError("LIMIT_EXCEEDED", `a broker group holds at most ${limit} ${what}`);
+}
+
+/** Each subscription counts once, once more for each of its queues, and for the length of its filter. */
+export function checkSubscribedQueues(weight: number, added: number): void {
+  checkCapacity("queues over all consumer groups", weight, 500_000, added);
+}
+
+/**
+ * For work that checks the room for queues, and commits them. One entry can add thousands, and the state shows them
+ * only once it is applied. Calls that did not take turns would all find room, and exhaust every replica's memory.
+ */
+export function growing<T>({ claims }: Desk, work: () => Promise<T>): Promise<T> {
+  return claims.holding(["room"], work);
 }

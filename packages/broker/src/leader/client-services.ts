@@ -18,7 +18,7 @@ import { decide } from "../held/decide.js";
 import { getGroup } from "../lending/terms.js";
 import { find, read } from "../reading/look-ups.js";
 import type { QueueReader } from "../reading/queue-reader.js";
-import { checkGreeting } from "./checks.js";
+import { checkGreeting, checkNames } from "./checks.js";
 import { changeNameServers, setWritable } from "./group-settings.js";
 import { readLog } from "./log-pages.js";
 import { changeMember, raftReport, transferLeader } from "./member-admin.js";
@@ -47,6 +47,7 @@ export function serveClients(router: Router, { config }: Context, node: ServingN
   ): void =>
     router.unary(method, (request) => {
       checkGreeting(request.greeting, config);
+      checkNames(request);
       return handle(office(), request);
     });
 
@@ -79,6 +80,7 @@ export function serveClients(router: Router, { config }: Context, node: ServingN
   ): void =>
     router.unary(method, (request) => {
       checkGreeting(request.greeting, config);
+      checkNames(request);
       if (!request.fromReplica) return upToDate(({ reader }) => handle(reader, request))(office(), request);
       if (!config.followerReads && config.mode !== "slave") {
         const problem = `${config.nodeId} of ${config.brokerName} does not have slaveReadEnable=true`;

@@ -1,17 +1,15 @@
 /** What an administrator can do with the members of a group. */
 import {
   type ChangeMemberRequest,
-  formatAddress,
   LIMITS,
   OrdoError,
-  parseAddress,
   quoted,
   type RaftReport,
   type TransferRequest,
 } from "@ordomq/protocol";
 import { type Member, type NodeId, quorumOf } from "@ordomq/raft";
 import { checkNodeId } from "../peers/handshake.js";
-import { checkCapacity } from "./checks.js";
+import { checkCapacity, checkedAddress } from "./checks.js";
 import type { Office } from "./office.js";
 import { isFit } from "./steward.js";
 
@@ -45,7 +43,7 @@ export async function changeMember(office: Office, { member, remove }: ChangeMem
   if (remove) {
     if (before?.seat === "voter") checkRemoval(office, id);
   } else {
-    after = admitted(office, before, others, { id, address: formatAddress(parseAddress(address)), seat });
+    after = admitted(office, before, others, { id, address: checkedAddress(address), seat });
   }
   if (before?.address !== after?.address || before?.seat !== after?.seat) {
     await tenure.commitMembers([...others, after ?? []].flat().toSorted((a, b) => (a.id < b.id ? -1 : 1)));

@@ -4,6 +4,8 @@ import { checkCapacity } from "./checks.js";
 import type { Tenant, Tenure } from "./tenure.js";
 
 const MAX_SESSIONS = 100_000;
+/** No session is opened from here on. One that is open may add its own share, since a seal must not be refused. */
+const MAX_LANES = 1_000_000;
 /** How long a producer may be away and still learn what became of its unanswered sends. */
 const SESSION_TIMEOUT_MS = 3_600_000;
 const SWEEP_EVERY_MS = 60_000;
@@ -30,6 +32,7 @@ export class ProducerSessions implements Tenant {
     const { producers } = this.#tenure.state;
     if (sessionId === "") {
       checkCapacity("producer sessions", producers.size, MAX_SESSIONS);
+      checkCapacity("queues over all producer sessions", producers.lanes, MAX_LANES);
       const opened = this.#context.random.id();
       await this.#tenure.commit({ $case: "openProducer", value: { sessionId: opened } });
       return opened;

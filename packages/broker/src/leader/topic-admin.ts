@@ -5,6 +5,7 @@ import {
   type Done,
   type GetTopicReply,
   type GetTopicRequest,
+  isDeadLetterTopic,
   isHostedBy,
   LIMITS,
   OrdoError,
@@ -20,13 +21,17 @@ import {
 import { ONE_RUN, unlessGone } from "../reading/queue-reader.js";
 import { errorOf } from "../state/result.js";
 import { objectionTo } from "../state/topic-change.js";
-import { checkCapacity, checkSubscribedQueues } from "./checks.js";
+import { checkCapacity, checkSubscribedQueues, growing } from "./checks.js";
 import type { Desk } from "./desk.js";
 import type { Office } from "./office.js";
 import type { Tenure } from "./tenure.js";
 
+/** A topic that is made anew counts on from its last revision, and a checkpoint can hold only safe integers. */
+const MAX_REVISION = 2 ** 48;
 const MAX_TOPICS = 10_000;
 const MAX_QUEUES = 200_000;
+/** Every layout is in each checkpoint, and in each registration with a name server. */
+const MAX_SHARDS = 200_000;
 const MAX_BROKER_NAME_LENGTH = 255;
 
 export function getTopic({ tenure, context }: Desk, request: GetTopicRequest): GetTopicReply {
@@ -61,15 +66,21 @@ export async function topicStatus({ tenure, reader }: Desk, { topic: name }: Get
   return { topic, queues, subscribers: tenure.state.subscriptions.ofTopic(name) };
 }
 
-export async function createTopic({ tenure, context: { config } }: Desk, request: CreateTopicRequest): Promise<Topic> {
+export async function createTopic(desk: Desk, request: CreateTopicRequest): Promise<Topic> {
+  const {
+    tenure,
+    context: { config },
+  } = desk;
   const topic = checkedTopic(request.topic, config.brokerName);
-  if (tenure.state.topics.get(topic.name) === undefined) {
-    if (request.onDemand && config.onDemandQueues === 0) {
-      throw new OrdoError("TOPIC_NOT_FOUND", `topic ${topic.name} does not exist, and autoCreateTopicEnable is off`);
+  await growing(desk, async () => {
+    if (tenure.state.topics.get(topic.name) === undefined) {
+      if (request.onDemand && config.onDemandQueues === 0) {
+        throw new OrdoError("TOPIC_NOT_FOUND", `topic ${topic.name} does not exist, and autoCreateTopicEnable is off`);
+      }
+      checkRoom(tenure, topic);
     }
-    checkRoom(tenure, topic);
-  }
-  await tenure.commit({ $case: "createTopic", value: topic });
+    await tenure.commit({ $case: "createTopic", value: topic });
+  });
   return tenure.state.topics.get(topic.name)?.topic ?? topic;
 }
 
@@ -80,16 +91,18 @@ export async function updateTopic(office: Office, { change, dryRun }: UpdateTopi
   const topic = checkedTopic(change?.topic, known ? null : context.config.brokerName);
   const value = { topic, force: change?.force === true, allowReorder: change?.allowReorder === true };
   await steward.require("changeTopic");
-  checkRoom(tenure, topic);
-  const objection = objectionTo(tenure.state, value);
-  if (objection !== null) throw errorOf(objection);
-  if (dryRun) return {};
-  const result = await tenure.commitThen({ $case: "changeTopic", value }, (applied) => {
-    dispatcher.reconsider(topic.name);
-    return applied;
+  return growing(office, async () => {
+    checkRoom(tenure, topic);
+    const objection = objectionTo(tenure.state, value);
+    if (objection !== null) throw errorOf(objection);
+    if (dryRun) return {};
+    const result = await tenure.commitThen({ $case: "changeTopic", value }, (applied) => {
+      dispatcher.reconsider(topic.name);
+      return applied;
+    });
+    if (result.kind === "refused") throw errorOf(result);
+    return {};
   });
-  if (result.kind === "refused") throw errorOf(result);
-  return {};
 }
 
 export async function removeTopic(
@@ -97,6 +110,7 @@ export async function removeTopic(
   { topic, revision }: RemoveTopicRequest,
 ): Promise<Done> {
   checkName("topic", topic);
+  if (revision !== tenure.state.topics.get(topic)?.topic?.revision) checkRevision(revision);
   await steward.require("deleteTopic");
   await tenure.commitThen({ $case: "deleteTopic", value: { topic, revision } }, () => dispatcher.reconsider(topic));
   return {};
@@ -123,17 +137,28 @@ export async function noteForeignTopics(
 }
 
 function checkRoom({ state: { topics, subscriptions } }: Tenure, topic: Topic): void {
-  if (topics.get(topic.name) === undefined) checkCapacity("topics", topics.size, MAX_TOPICS);
+  const before = topics.get(topic.name)?.topic;
+  const counted = topics.all().filter((hosted) => !isDeadLetterTopic(hosted.topic?.name ?? ""));
+  if (before === undefined) checkCapacity("topics", counted.length, MAX_TOPICS);
+  const shards = counted.reduce((sum, hosted) => sum + (hosted.topic?.shards.length ?? 0), 0);
+  const addedShards = topic.shards.length - (before?.shards.length ?? 0);
+  if (addedShards > 0) checkCapacity("broker groups over all topics' layouts", shards, MAX_SHARDS, addedShards);
   const wanted = topic.shards.find(({ brokerName }) => brokerName === topics.brokerName)?.readQueues ?? 0;
   const added = wanted - topics.endsOf(topic.name).length;
   if (added <= 0) return;
   const readers = subscriptions.ofTopic(topic.name).length;
-  if (readers > 0) checkSubscribedQueues(subscriptions.weight + added * readers - 1);
+  if (readers > 0) checkSubscribedQueues(subscriptions.weight, added * readers);
   checkCapacity(
     "queues",
-    topics.all().reduce((sum, { queueEnds }) => sum + queueEnds.length, 0),
+    counted.reduce((sum, { queueEnds }) => sum + queueEnds.length, 0),
     MAX_QUEUES,
+    added,
   );
+}
+
+function checkRevision(revision: number): void {
+  if (revision > MAX_REVISION)
+    throw new OrdoError("INVALID_ARGUMENT", `a topic's revision may be at most ${MAX_REVISION}`);
 }
 
 /** `host` must be among its groups, unless it is null. */
@@ -141,6 +166,7 @@ function checkedTopic(topic: Topic | undefined, host: string | null): Topic {
   checkWritableTopic(topic?.name);
   const { name, order, layoutId, shards, open, perm, revision, paused } = topic;
   const invalid = (problem: string): OrdoError => new OrdoError("INVALID_ARGUMENT", `topic ${name} ${problem}`);
+  checkRevision(revision);
   const names = new Set(shards.map(({ brokerName }) => brokerName));
   if (names.size !== shards.length || shards.length > LIMITS.shards) throw invalid("has too many or repeated groups");
   for (const { brokerName, queues, readQueues } of shards) {

@@ -2,7 +2,6 @@ import type { Identity } from "@ordomq/commitlog";
 import {
   checkProtocolVersion,
   OrdoError,
-  parseAddress,
   type PeerHello,
   type PeerKind,
   type PeerLane,
@@ -11,6 +10,8 @@ import {
 } from "@ordomq/protocol";
 import type { NodeId } from "@ordomq/raft";
 import { type BrokerConfig, membersOf } from "../config.js";
+import { checkedAddress } from "../leader/checks.js";
+import { clipped } from "../state/result.js";
 
 /** This node, as it presents itself to the others. */
 export interface Self {
@@ -57,8 +58,8 @@ export function helloTo(to: NodeId, lane: PeerLane, self: Self): PeerHello {
 export function checkHello(hello: PeerHello, { config, identity: { founding }, groupFormat }: Self): void {
   checkProtocolVersion(hello.protocolVersion);
   checkNodeId(hello.from);
-  parseAddress(hello.clientAddress);
-  parseAddress(hello.peerAddress);
+  checkedAddress(hello.clientAddress);
+  checkedAddress(hello.peerAddress);
   const comparisons: [what: string, theirs: string, ours: string][] = [
     ["enableDLegerCommitLog", String(hello.kind === "raft"), String(config.mode === "raft")],
     ["dLegerGroup", hello.groupName, config.groupName],
@@ -70,7 +71,7 @@ export function checkHello(hello: PeerHello, { config, identity: { founding }, g
     comparisons.push(["the ids in dLegerPeers", hello.members.join(";"), membersOf(config).join(";")]);
   }
   const problems = comparisons.flatMap(([what, theirs, ours]) =>
-    theirs === ours ? [] : `${hello.from} and ${config.nodeId} disagree on ${what}: ${theirs} and ${ours}`,
+    theirs === ours ? [] : `${hello.from} and ${config.nodeId} disagree on ${what}: ${clipped(theirs)} and ${ours}`,
   );
   if (hello.from === config.nodeId) problems.push(`two nodes have the id ${hello.from}`);
   if (hello.groupId !== "" && founding !== null && hello.groupId !== founding.groupId) {

@@ -13,14 +13,22 @@ type LaneName = Pick<StoreBatch, "sessionId" | "topic" | "layoutId" | "queueId">
 export class Producers {
   readonly #sessions = new Map<string, Map<string, LaneState>>();
 
+  #lanes = 0;
+
   constructor(sessions: readonly ProducerSession[]) {
     for (const { sessionId, lanes } of sessions) {
       this.#sessions.set(sessionId, new Map(lanes.map((lane) => [lane.key, lane])));
+      this.#lanes += lanes.length;
     }
   }
 
   get size(): number {
     return this.#sessions.size;
+  }
+
+  /** Of all sessions. */
+  get lanes(): number {
+    return this.#lanes;
   }
 
   has(sessionId: string): boolean {
@@ -40,6 +48,7 @@ export class Producers {
   }
 
   close(sessionId: string): void {
+    this.#lanes -= this.#sessions.get(sessionId)?.size ?? 0;
     this.#sessions.delete(sessionId);
   }
 
@@ -83,6 +92,7 @@ export class Producers {
       }
       lane = { key, nextSequence: 0, receipts: [] };
       lanes.set(key, lane);
+      this.#lanes++;
     }
     return lane;
   }

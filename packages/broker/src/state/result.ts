@@ -1,5 +1,7 @@
 import { type ErrorCode, OrdoError, type QueueOffset, type RedrivenLetter, type StoredRun } from "@ordomq/protocol";
 
+const CLIPPED_CHARACTERS = 300;
+
 export interface Refused {
   readonly kind: "refused";
   readonly code: ErrorCode;
@@ -19,6 +21,12 @@ export const DONE: Result = { kind: "done" };
 
 export function refused(code: ErrorCode, message: string): Refused {
   return { kind: "refused", code, message };
+}
+
+/** For a part of an error's message that a client has chosen. gRPC drops a reply whose trailers are too large. */
+export function clipped(text: string): string {
+  const characters = Array.from(text.slice(0, 2 * CLIPPED_CHARACTERS + 1));
+  return characters.length > CLIPPED_CHARACTERS ? `${characters.slice(0, CLIPPED_CHARACTERS).join("")}...` : text;
 }
 
 export function errorOf({ code, message }: Refused): OrdoError {

@@ -7,11 +7,14 @@ import type {
   ResetProgress,
   Subscribe,
   Subscription as SavedSubscription,
+  Terms,
 } from "@ordomq/protocol";
 import { Progress } from "./progress.js";
 import { DONE, type Refused, refused, type Result } from "./result.js";
 
 const REMEMBERED_REQUESTS = 16;
+/** So much of a filter takes about the room of a queue in a checkpoint. */
+const FILTER_CHARACTERS_A_QUEUE = 32;
 
 export type SubscriptionName = Pick<SavedSubscription, "group" | "topic" | "instance">;
 
@@ -29,6 +32,12 @@ export function notSubscribed({ group, topic, instance }: SubscriptionName): Ref
   return refused("GROUP_NOT_FOUND", `${who} has not consumed topic ${topic}`);
 }
 
+/** What a subscription counts toward the limit on all of them. */
+export function weightOf(queues: number, terms: Terms | undefined): number {
+  const { tags = "", sql = "" } = terms?.filter ?? {};
+  return 1 + queues + Math.floor((tags.length + sql.length) / FILTER_CHARACTERS_A_QUEUE);
+}
+
 /** The SDK repeats a call whose answer it did not get. */
 export function rememberRequest({ requestIds }: Subscription, requestId: string): void {
   if (requestIds.push(requestId) > REMEMBERED_REQUESTS) requestIds.shift();
@@ -39,6 +48,7 @@ export class Subscriptions {
   readonly #byGroup = new Map<string, Map<string, Subscription>>();
   readonly #byTopic = new Map<string, Map<string, Subscription>>();
   #weight = 0;
+  #size = 0;
   #lastEpoch: number;
 
   constructor(subscriptions: readonly SavedSubscription[], lastEpoch: number) {
@@ -47,7 +57,11 @@ export class Subscriptions {
       this.#put({ ...saved, queues: saved.queues.map((queue) => new Progress(queue)) });
   }
 
-  /** The number of subscriptions and of their queues. */
+  get size(): number {
+    return this.#size;
+  }
+
+  /** The sum of their `weightOf`. */
   get weight(): number {
     return this.#weight;
   }
@@ -168,9 +182,10 @@ export class Subscriptions {
   }
 
   delete(subscription: Subscription): void {
-    const { group, topic, queues } = subscription;
+    const { group, topic, queues, terms } = subscription;
     for (const { epoch } of queues) this.#lastEpoch = Math.max(this.#lastEpoch, epoch);
-    this.#weight -= 1 + queues.length;
+    this.#weight -= weightOf(queues.length, terms);
+    this.#size--;
     for (const [table, name] of [
       [this.#byGroup, group],
       [this.#byTopic, topic],
@@ -181,8 +196,11 @@ export class Subscriptions {
   }
 
   #put(subscription: Subscription): void {
-    const { group, topic, queues } = subscription;
-    this.#weight += queues.length - (this.get(subscription)?.queues.length ?? -1);
+    const { group, topic, queues, terms } = subscription;
+    const earlier = this.get(subscription);
+    this.#weight += weightOf(queues.length, terms);
+    if (earlier === undefined) this.#size++;
+    else this.#weight -= weightOf(earlier.queues.length, earlier.terms);
     for (const [table, name] of [
       [this.#byGroup, group],
       [this.#byTopic, topic],

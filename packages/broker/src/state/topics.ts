@@ -9,7 +9,7 @@ import {
   type Topic,
 } from "@ordomq/protocol";
 import type { LogIndex } from "@ordomq/raft";
-import { DONE, type Refused, refused, type Result } from "./result.js";
+import { clipped, DONE, type Refused, refused, type Result } from "./result.js";
 
 const REMEMBERED_DELETIONS = 10_000;
 
@@ -68,7 +68,10 @@ export class Topics {
     } else if (existing.layoutId === topic.layoutId) {
       existing.open ||= topic.open;
     } else {
-      return refused("TOPIC_CONFLICT", `topic ${topic.name} exists with other settings: ${describeLayout(existing)}`);
+      return refused(
+        "TOPIC_CONFLICT",
+        `topic ${topic.name} exists with other settings: ${clipped(describeLayout(existing))}`,
+      );
     }
     return DONE;
   }

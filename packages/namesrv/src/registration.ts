@@ -1,0 +1,41 @@
+/** What is registered is handed on to every client, which builds its tables from it. */
+import { checkName, checkProtocolVersion, LIMITS, OrdoError, parseAddress, type Registration } from "@ordomq/protocol";
+
+const MAX_NAME_LENGTH = 255;
+/** Of members, and of name servers that were added or removed. */
+const MAX_ADDRESSES = 64;
+
+export function checkRegistration(registration: Registration): void {
+  const { protocolVersion, clusterName, brokerName, nodeId, hostname, version } = registration;
+  const { address, members, nameServers, topics, readerships } = registration;
+  checkProtocolVersion(protocolVersion);
+  if (brokerName === "" || nodeId === "") throw new OrdoError("INVALID_ARGUMENT", "a registration must name its node");
+  const { added = [], removed = [] } = nameServers ?? {};
+  checkAtMost(MAX_ADDRESSES, "members", members.length);
+  checkAtMost(MAX_ADDRESSES, "name servers", Math.max(added.length, removed.length));
+  checkNames([clusterName, brokerName, nodeId, hostname, version, ...members.map((member) => member.nodeId)]);
+  for (const each of [address, ...members.flatMap((member) => member.address || []), ...added, ...removed]) {
+    checkAtMost(LIMITS.addressLength, "characters in an address", each.length);
+    parseAddress(each);
+  }
+  for (const { name, layoutId, shards } of topics) {
+    checkName("topic", name);
+    checkName("layout id", layoutId);
+    checkAtMost(LIMITS.shards, "broker groups in a topic", shards.length);
+    checkNames(shards.map((shard) => shard.brokerName));
+    for (const { queues, readQueues } of shards)
+      checkAtMost(LIMITS.queuesPerShard, "queues of a topic in a broker group", Math.max(queues, readQueues));
+  }
+  for (const { topic, groups } of readerships) {
+    checkName("topic", topic);
+    checkNames(groups);
+  }
+}
+
+function checkNames(names: readonly string[]): void {
+  for (const { length } of names) checkAtMost(MAX_NAME_LENGTH, "characters in a name", length);
+}
+
+function checkAtMost(limit: number, what: string, count: number): void {
+  if (count > limit) throw new OrdoError("LIMIT_EXCEEDED", `a registration has at most ${limit} ${what}, not ${count}`);
+}
