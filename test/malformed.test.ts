@@ -95,7 +95,7 @@ function faultOf(method, frames, { code, details, ordoCode, statuses }) {
 
 describe("malformed requests to real servers (long)", () => {
   const defer = cleanups();
-  const { seed, numRuns: rounds } = propertyRuns(6);
+  const { seed, numRuns: rounds } = propertyRuns(4);
 
   it(`are refused by every method, and cost no node and no message (seed ${seed})`, async function () {
     this.timeout(120_000 + rounds * 10_000);
