@@ -1,12 +1,15 @@
 import { readFileSync } from "node:fs";
 import { Client as GrpcClient, credentials, Metadata } from "@grpc/grpc-js";
 import { ConsumeResult, FilterExpression, Producer, PushConsumer, SimpleConsumer } from "rocketmq-client-nodejs";
+import logging from "rocketmq-client-nodejs/dist/client/Logger.js";
 import definitions from "rocketmq-client-nodejs/proto/apache/rocketmq/v2/definition_pb.js";
 import { MessagingServiceService } from "../../packages/gateway/src/schema.js";
-import { scratchDirectory, until } from "./basics.js";
+import { until } from "./basics.js";
 
 const ignore = () => {};
 const logger = { info: ignore, warn: ignore, error: ignore, debug: ignore };
+// Whatever logger it is given, a push consumer opens a log in the home folder, whose timers keep the process alive.
+Object.assign(logging, { getDefaultLogger: () => logger });
 
 export const portOf = ({ confPath }) => Number(/^listenPort=(\d+)/m.exec(readFileSync(confPath, "utf8"))[1]);
 export const addressOf = (server) => `127.0.0.1:${portOf(server)}`;
@@ -37,10 +40,6 @@ export class RocketMq {
 
   constructor(defer, endpoints) {
     this.endpoints = endpoints;
-    // A push consumer opens a log in the home folder, whatever logger it is given.
-    const { HOME } = process.env;
-    process.env.HOME = scratchDirectory(defer);
-    defer(() => (process.env.HOME = HOME));
     defer(() => Promise.all([...this.#clients.keys()].map((client) => this.stop(client))));
   }
 
