@@ -121,8 +121,17 @@ importers:
         specifier: workspace:*
         version: link:../packages/toolkit
 
+  packages/access:
+    dependencies:
+      '@ordomq/protocol':
+        specifier: workspace:*
+        version: link:../protocol
+
   packages/broker:
     dependencies:
+      '@ordomq/access':
+        specifier: workspace:*
+        version: link:../access
       '@ordomq/commitlog':
         specifier: workspace:*
         version: link:../commitlog
@@ -138,6 +147,9 @@ importers:
 
   packages/cli:
     dependencies:
+      '@ordomq/access':
+        specifier: workspace:*
+        version: link:../access
       '@ordomq/broker':
         specifier: workspace:*
         version: link:../broker
@@ -174,6 +186,9 @@ importers:
 
   packages/gateway:
     dependencies:
+      '@ordomq/access':
+        specifier: workspace:*
+        version: link:../access
       '@ordomq/client':
         specifier: workspace:*
         version: link:../client
@@ -183,6 +198,9 @@ importers:
 
   packages/namesrv:
     dependencies:
+      '@ordomq/access':
+        specifier: workspace:*
+        version: link:../access
       '@ordomq/protocol':
         specifier: workspace:*
         version: link:../protocol
@@ -193,6 +211,9 @@ importers:
 
   packages/toolkit:
     dependencies:
+      '@ordomq/access':
+        specifier: workspace:*
+        version: link:../access
       '@ordomq/broker':
         specifier: workspace:*
         version: link:../broker

@@ -25,12 +25,12 @@ export function launch(defer, command, args, { input = null, ...options } = {}) 
 export const launchOrdo = (defer, args, options?) => launch(defer, process.execPath, [ORDO, ...args], options);
 
 /** Real processes, and a client. */
-export async function startCluster(defer, options = {}) {
+export async function startCluster(defer, { credentials = {}, ...options } = {}) {
   const directory = scratchDirectory(defer);
   const cluster = await LocalCluster.prepare({ directory, brokerName: "shop", ordoPath: ORDO, ...options });
   defer(() => cluster.stop("SIGKILL"));
   await cluster.start();
-  const client = await connect({ nameServers: cluster.nameServerAddresses });
+  const client = await connect({ nameServers: cluster.nameServerAddresses, ...credentials });
   defer(() => client.close());
   await cluster.leader(client);
   return { cluster, client, directory, n: ["-n", cluster.nameServerAddresses.join(";")] };

@@ -1,3 +1,4 @@
+import type { SecurityConfig } from "@ordomq/access";
 import type { CommitLogOptions } from "@ordomq/commitlog";
 import type { Setting } from "@ordomq/protocol";
 import type { NodeId } from "@ordomq/raft";
@@ -36,6 +37,7 @@ export interface BrokerConfig {
   readonly retention: Retention;
   /** Every key's value, for administrators. */
   readonly settings: readonly Setting[];
+  readonly security: SecurityConfig;
   readonly httpPort: number | null;
   readonly hostname: string;
   readonly nameServers: readonly string[];

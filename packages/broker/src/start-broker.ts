@@ -1,5 +1,6 @@
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { guarded, Security } from "@ordomq/access";
 import { CommitLog, lockStore, nodeDisk, readIdentities, Reserve, type StoreLocation } from "@ordomq/commitlog";
 import { Gateway } from "@ordomq/gateway";
 import { GrpcNetwork, GrpcServer, systemClock, systemRandomness } from "@ordomq/protocol";
@@ -33,6 +34,8 @@ export async function startBroker(config: BrokerConfig, log: Logger, version: st
     if (close !== undefined) await Promise.resolve().then(close).finally(stop);
   };
   try {
+    const security = await Security.open(config.security, [host], log);
+    closers.push(() => security.close());
     await checkStoreFormat({ rootDirectory: storeDirectory, logDirectory });
     const lock = await lockStore({ rootDirectory: storeDirectory, logDirectory });
     closers.push(() => lock.release());
@@ -51,14 +54,16 @@ export async function startBroker(config: BrokerConfig, log: Logger, version: st
     });
     closers.push(() => store.close());
     const indexStore = await LevelStore.open(join(storeDirectory, "index"), reserve);
-    const network = new GrpcNetwork();
-    const clientRouter = new GrpcServer(log);
-    const peerRouter = config.peerPort === null ? clientRouter : new GrpcServer(log);
+    const network = new GrpcNetwork(security.dialling);
+    const clientServer = new GrpcServer(log, security.policyOf("grpc"));
+    const peerServer = config.peerPort === null ? clientServer : new GrpcServer(log, security.policyOf("grpc"));
+    const clientRouter = guarded(clientServer, security.gate);
+    const peerRouter = peerServer === clientServer ? clientRouter : guarded(peerServer, security.gate);
     closers.push(
       () => indexStore.close(),
       () => network.close(),
-      () => peerRouter.close(),
-      () => clientRouter.close(),
+      () => peerServer.close(),
+      () => clientServer.close(),
     );
 
     let onHalt: (cause: unknown) => void;
@@ -77,11 +82,11 @@ export async function startBroker(config: BrokerConfig, log: Logger, version: st
       peerRouter,
       onHalt: (cause) => onHalt(cause),
     });
-    const gateway = new Gateway(clientRouter, config, broker, log);
+    const gateway = new Gateway(clientServer, security, config, broker, log);
     closers.push(() => gateway.close());
-    await clientRouter.listen({ host, port: config.listenPort }, "listenPort");
+    await clientServer.listen({ host, port: config.listenPort }, "listenPort");
     if (config.peerPort !== null)
-      await peerRouter.listen({ host, port: config.peerPort }, "the peer port in dLegerPeers");
+      await peerServer.listen({ host, port: config.peerPort }, "the peer port in dLegerPeers");
     closers.push(() => broker.stop());
     running = true;
     broker.start();

@@ -4,7 +4,7 @@ import { printable, systemCode } from "@ordomq/toolkit";
 import { createProgram, withDoubleDashes } from "./program.js";
 
 /** Errors that speak for themselves. Any other is a bug, and keeps its stack trace. */
-const EXPECTED = new Set(["CliError", "OrdoError", "StoreError", "ListenError"]);
+const EXPECTED = new Set(["CliError", "OrdoError", "StoreError", "ListenError", "SecurityError"]);
 
 // A reader that has left, as `head` does, is no crash. Commands that must know see it in their write callbacks.
 process.stdout.on("error", (error) => {

@@ -9,9 +9,27 @@ export function nameServersOption(): Option {
   );
 }
 
-export function clientCommand(parent: Command, name: string, description: string): Command {
+/** A command that finds a cluster through its name servers. */
+export function clusterCommand(parent: Command, name: string, description: string): Command {
   const nameServers = nameServersOption().env("NAMESRV_ADDR").default([DEFAULT_NAME_SERVER], DEFAULT_NAME_SERVER);
-  return parent.command(name).description(description).addOption(nameServers);
+  return parent
+    .command(name)
+    .description(description)
+    .addOption(nameServers)
+    .addOption(secured("--tls", "use TLS, and trust the usual authorities"))
+    .addOption(secured("--tls-ca <file>", "use TLS, and trust these authorities").env("ORDO_TLS_CA"))
+    .addOption(secured("--tls-cert <file>", "a client certificate").env("ORDO_TLS_CERT"))
+    .addOption(secured("--tls-key <file>", "its private key").env("ORDO_TLS_KEY"));
+}
+
+export function clientCommand(parent: Command, name: string, description: string): Command {
+  return clusterCommand(parent, name, description)
+    .addOption(secured("--access-key <key>", "the account to log in as").env("ORDO_ACCESS_KEY"))
+    .addOption(secured("--secret-key-file <file>", "holds its secret key, unless ORDO_SECRET_KEY does"));
+}
+
+function secured(flags: string, description: string): Option {
+  return new Option(flags, description).helpGroup("For a cluster with TLS or access control:");
 }
 
 const SECONDS_PER: Readonly<Record<string, number>> = { "": 1, s: 1, m: 60, h: 3600 };

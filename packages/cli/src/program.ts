@@ -84,7 +84,7 @@ export function createProgram(): Command {
 
   program
     .command("check")
-    .description("check brokers' conf files, each alone and against each other; exits with 1 on an error")
+    .description("check conf files, each alone and against each other, and accounts files; exits with 1 on an error")
     .argument("<files...>")
     .action(async (files: string[]) => (await import("./commands/check.js")).check(files));
 

@@ -10,10 +10,11 @@ import {
   PushConsumer,
   type PushConsumerOptions,
 } from "./consumer/push-consumer.js";
+import { type Credentials, credentialsShape, diallingOf } from "./credentials.js";
 import { milliseconds, parseOptions } from "./options.js";
 import { Producer, type ProducerOptions } from "./producer/producer.js";
 
-export interface ConnectOptions {
+export interface ConnectOptions extends Credentials {
   /** `host:port` addresses, as an array or separated by `;`. */
   nameServers: string | readonly string[];
   /** How long to keep trying when no name server answers. Default 5,000. */
@@ -23,11 +24,13 @@ export interface ConnectOptions {
 const optionsSchema = z.strictObject({
   nameServers: z.union([z.string(), z.array(z.string())], "expected a string like 127.0.0.1:9876, or an array of them"),
   connectTimeoutMs: milliseconds.default(5000),
+  ...credentialsShape,
 });
 
 /** Resolves once a name server has answered. The client keeps the process alive until it is closed. */
 export async function connect(options: ConnectOptions): Promise<Client> {
-  return Client.open(options, { clock: systemClock, random: systemRandomness, network: new GrpcNetwork() });
+  const network = new GrpcNetwork(diallingOf(parseOptions("connect", optionsSchema, options)));
+  return Client.open(options, { clock: systemClock, random: systemRandomness, network });
 }
 
 export class Client {

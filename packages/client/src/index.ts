@@ -4,3 +4,4 @@ export type { BrokerGroup } from "./cluster/broker-group.js";
 export { closeCluster, type Cluster, openCluster } from "./cluster/cluster.js";
 export { decideWherever } from "./producer/decisions.js";
 export { Relay, type RelayedMessage } from "./producer/relay.js";
+export { diallingOf } from "./credentials.js";

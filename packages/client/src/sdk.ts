@@ -46,3 +46,4 @@ export type { Transaction, TransactionChecker, Verdict } from "./producer/decisi
 export type { OutgoingMessage, Receipt } from "./producer/message.js";
 export type { ResumeResult } from "./producer/order-key.js";
 export type { Producer, ProducerOptions } from "./producer/producer.js";
+export type { TlsOptions } from "./credentials.js";

@@ -1,9 +1,10 @@
 import { type BrokerGroup, closeCluster, type Cluster, openCluster, Relay } from "@ordomq/client";
 import {
   type Check,
-  formatAddress,
+  type Dialling,
   GrpcNetwork,
   isDeadLetterTopic,
+  localAddressOf,
   type Network,
   OrdoError,
   systemClock,
@@ -17,7 +18,6 @@ const SEND_DEADLINE_MS = 2500;
 const BUFFERED_BYTES = 64 * 1024 * 1024;
 /** How long a route waits for the name servers, if there is an older one to give. */
 const FRESHNESS_WAIT_MS = 500;
-const LOOPBACKS: Readonly<Record<string, string>> = { "0.0.0.0": "127.0.0.1", "::": "::1" };
 
 /** The gateway's side as a client of the broker groups, its own among them. */
 export class Backend {
@@ -26,10 +26,10 @@ export class Backend {
   readonly #config: GatewayConfig;
   readonly #node: HostNode;
 
-  constructor(config: GatewayConfig, node: HostNode, onCheck: (check: Check) => Promise<void>) {
+  constructor(config: GatewayConfig, dialling: Dialling, node: HostNode, onCheck: (check: Check) => Promise<void>) {
     this.#config = config;
     this.#node = node;
-    const environment = { clock: systemClock, random: systemRandomness, network: networkOf(config) };
+    const environment = { clock: systemClock, random: systemRandomness, network: networkOf(config, dialling) };
     this.cluster = openCluster(environment, node.nameServers);
     this.#learnOwnGroup();
     this.cluster.directory.refresh().catch(() => {});
@@ -85,9 +85,9 @@ export class Backend {
 }
 
 /** Behind a NAT, a node cannot always reach itself at the address that its clients use. */
-function networkOf({ advertisedAddress, bindAddress, listenPort }: GatewayConfig): Network {
-  const network = new GrpcNetwork();
-  const own = formatAddress({ host: LOOPBACKS[bindAddress] ?? bindAddress, port: listenPort });
+function networkOf({ advertisedAddress, bindAddress, listenPort }: GatewayConfig, dialling: Dialling): Network {
+  const network = new GrpcNetwork(dialling);
+  const own = localAddressOf({ host: bindAddress, port: listenPort });
   const direct = (address: string): string => (address === advertisedAddress ? own : address);
   return {
     call: (address, ...rest) => network.call(direct(address), ...rest),

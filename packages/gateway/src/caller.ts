@@ -1,5 +1,6 @@
 import { createHash } from "node:crypto";
 import type { Deadline, Metadata } from "@grpc/grpc-js";
+import type { Pass } from "@ordomq/access";
 import { checkName, deadLetterTopic, isDeadLetterTopic, quoted, systemClock } from "@ordomq/protocol";
 import { Code, type Resource } from "./schema.js";
 import { Refusal, refusedAs } from "./status.js";
@@ -26,10 +27,12 @@ export class Caller {
   readonly dialect: Dialect;
   /** By the monotonic clock. */
   readonly deadlineAtMs: number;
+  readonly pass: Pass;
   readonly #call: Call;
 
-  constructor(call: Call) {
+  constructor(call: Call, pass: Pass) {
     this.#call = call;
+    this.pass = pass;
     const leftMs = Number(call.getDeadline()) - Date.now() - RETURN_TRIP_MS;
     this.deadlineAtMs = systemClock.now() + Math.min(leftMs, LONGEST_CALL_MS);
     const isNode = this.header("x-mq-language") === "HTTP" && this.header("user-agent").includes("grpc-node-js");
@@ -45,14 +48,17 @@ export class Caller {
   }
 
   header(name: string): string {
-    return this.#call.metadata.get(name)[0]?.toString() ?? "";
+    return headerOf(this.#call, name);
   }
 
   /** A short name for something of this client's, which no other client can have. */
   own(name: string): string {
     const clientId = this.header("x-mq-client-id");
     if (clientId === "") throw new Refusal(Code.CLIENT_ID_REQUIRED, "the call has no x-mq-client-id");
-    return createHash("sha256").update(`${clientId}\n${name}`).digest("base64url").slice(0, 22);
+    return createHash("sha256")
+      .update(`${this.pass.accessKey ?? ""}\n${clientId}\n${name}`)
+      .digest("base64url")
+      .slice(0, 22);
   }
 
   /** In a namespace, `orders` is the topic `namespace%orders`, and `%DLQ%billing` is `%DLQ%namespace%billing`. */
@@ -86,6 +92,10 @@ export class Caller {
     const rule = "letters, digits or the characters - _ |";
     throw new Refusal(Code.BAD_REQUEST, `a namespace must be ${rule}, not ${quoted(namespace)}`);
   }
+}
+
+export function headerOf({ metadata }: Call, name: string): string {
+  return metadata.get(name)[0]?.toString() ?? "";
 }
 
 function isNewer(version: string): boolean {

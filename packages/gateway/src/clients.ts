@@ -35,7 +35,8 @@ export class Clients {
     for (const [id, client] of this.#byId) {
       if (client.forgettable) this.#byId.delete(id);
       if (client.live) client.renewals.renewDue();
-      for (const topic of client.line === undefined ? [] : client.publications.keys()) {
+      for (const topic of client.publications.keys()) {
+        if (!client.mayBeAskedAbout(topic)) continue;
         if (producers.size < LIMITS.producerTopics && !producers.has(topic)) producers.set(topic, []);
         producers.get(topic)?.push(client);
       }
@@ -48,7 +49,7 @@ export class Clients {
 
   /** Only some of a topic's producers may have a checker. Every other check goes to one that is known to. */
   async ask({ topic, queueId, attempt, record }: Check): Promise<void> {
-    const all = (this.#producers.get(topic) ?? []).filter(({ line }) => line !== undefined);
+    const all = (this.#producers.get(topic) ?? []).filter((client) => client.mayBeAskedAbout(topic));
     const proven = all.filter(({ publications }) => publications.get(topic)?.transacts);
     const pool = attempt % 2 === 1 && proven.length > 0 ? proven : all;
     const client = pool[this.#turn++ % pool.length];

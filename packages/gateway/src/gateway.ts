@@ -1,7 +1,8 @@
+import { ACCOUNT, type Need, type Security } from "@ordomq/access";
 import { every, type GrpcServer, OrdoError, type Port, systemClock, type Timer } from "@ordomq/protocol";
 import type { Logger } from "pino";
 import { Backend } from "./backend.js";
-import { type Call, Caller } from "./caller.js";
+import { type Call, Caller, headerOf } from "./caller.js";
 import { Clients } from "./clients.js";
 import type { Context } from "./context.js";
 import { Doorman } from "./doorman.js";
@@ -9,6 +10,7 @@ import type { GatewayConfig, HostNode } from "./host.js";
 import { Resolver } from "./resolver.js";
 import { MessagingServiceService, type Status } from "./schema.js";
 import { messagingService, type Reception } from "./service.js";
+import { signerOf } from "./signature.js";
 import { isExpected, statusOf } from "./status.js";
 
 const TICK_MS = 500;
@@ -21,12 +23,14 @@ export class Gateway implements Reception {
   readonly #log: Logger;
   readonly #doorman: Doorman;
   readonly #port: Port;
+  readonly #security: Security;
   #running: { readonly context: Context; readonly ticker: Timer } | null = null;
   #calls = 0;
   #warnedOfNewerClient = false;
   #closed = false;
 
-  constructor(server: GrpcServer, config: GatewayConfig, node: HostNode, log: Logger) {
+  constructor(server: GrpcServer, security: Security, config: GatewayConfig, node: HostNode, log: Logger) {
+    this.#security = security;
     this.#config = config;
     this.#node = node;
     this.#log = log;
@@ -35,14 +39,20 @@ export class Gateway implements Reception {
     server.addService(MessagingServiceService, messagingService(this));
   }
 
-  admit(call: Call): readonly [Context, Caller] {
+  admit(call: Call, needs: (caller: Caller) => Need[]): readonly [Context, Caller] {
     if (this.#closed) throw new OrdoError("CLOSED", "this node is stopping");
-    const { context } = (this.#running ??= this.#start());
-    const caller = new Caller(call);
     const visitor = this.#port.visitor(call.getPeer());
-    visitor.settle("client");
+    const { gate } = this.#security;
+    const pass = gate.pass(
+      visitor,
+      signerOf(gate, visitor, (name) => headerOf(call, name)),
+    );
+    pass.check([ACCOUNT]);
+    const caller = new Caller(call, pass);
+    pass.check(needs(caller));
+    const { context } = (this.#running ??= this.#start());
     this.#doorman.note(visitor.socket);
-    context.clients.of(caller).hear();
+    context.clients.of(caller).hear(pass);
     if (caller.dialect === "newer node" && !this.#warnedOfNewerClient) {
       this.#warnedOfNewerClient = true;
       const version = caller.header("x-mq-client-version").slice(0, 40);
@@ -54,12 +64,16 @@ export class Gateway implements Reception {
     return [context, caller];
   }
 
-  async serve<T>(call: Call, work: (context: Context, caller: Caller) => Promise<T> | T): Promise<T> {
+  async serve<T>(
+    call: Call,
+    needs: (caller: Caller) => Need[],
+    work: (context: Context, caller: Caller) => Promise<T> | T,
+  ): Promise<T> {
     if (this.#calls >= MAX_CALLS)
       throw new OrdoError("LIMIT_EXCEEDED", `a node serves at most ${MAX_CALLS} RocketMQ calls at once`);
     this.#calls++;
     try {
-      return await work(...this.admit(call));
+      return await work(...this.admit(call, needs));
     } finally {
       this.#calls--;
     }
@@ -84,7 +98,7 @@ export class Gateway implements Reception {
   #start(): { context: Context; ticker: Timer } {
     const config = this.#config;
     const log = this.#log;
-    const backend = new Backend(config, this.#node, (check) =>
+    const backend = new Backend(config, this.#security.dialling, this.#node, (check) =>
       clients.ask(check).catch((error: unknown) => void this.explain(error)),
     );
     const clients: Clients = new Clients(backend);

@@ -1,3 +1,4 @@
+import { type Pass, topicNeed } from "@ordomq/access";
 import { systemClock } from "@ordomq/protocol";
 import type { Account } from "./account.js";
 import type { Backend } from "./backend.js";
@@ -30,6 +31,8 @@ export class RemoteClient {
   readonly renewals: Renewals;
   readonly publications = new Map<string, Publication>();
   readonly #lines = new Set<Line>();
+  /** Of its last call. */
+  #pass: Pass | null = null;
   #heardAtMs = systemClock.now();
   /** Its last telemetry stream has ended, and it has made no call since. */
   #lost = false;
@@ -56,7 +59,13 @@ export class RemoteClient {
     return systemClock.now() - this.#heardAtMs >= SILENT_AFTER_MS;
   }
 
-  hear(): void {
+  /** A check shows the message, and its answer decides it. */
+  mayBeAskedAbout(topic: string): boolean {
+    return this.line !== undefined && this.#pass?.allows(topicNeed(topic, "PUB")) === true;
+  }
+
+  hear(pass: Pass): void {
+    this.#pass = pass;
     this.#heardAtMs = systemClock.now();
     this.#lost = false;
   }

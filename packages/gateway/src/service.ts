@@ -1,8 +1,10 @@
 /** Which handler answers which call. A failure goes into the answer's status, and the gRPC call itself succeeds. */
 import type { handleUnaryCall, ServerWritableStream } from "@grpc/grpc-js";
+import type { Need } from "@ordomq/access";
 import type { Call, Caller } from "./caller.js";
 import type { Context } from "./context.js";
 import { endTransaction, recallMessage } from "./decisions.js";
+import { anyAccount, consumes, declares, type Needs, sendsMessages, sendsToTopic, usesTopic } from "./needs.js";
 import { receiveMessage } from "./receiving.js";
 import { queryAssignment, queryRoute } from "./routes.js";
 import {
@@ -26,9 +28,13 @@ const NO_MESSAGE: Status = { code: Code.MESSAGE_NOT_FOUND, message: "no new mess
 
 export interface Reception {
   /** Throws if the call is not to be served. */
-  admit(call: Call): readonly [Context, Caller];
+  admit(call: Call, needs: (caller: Caller) => Need[]): readonly [Context, Caller];
   /** Admits the call, and counts it while `work` runs. */
-  serve<T>(call: Call, work: (context: Context, caller: Caller) => Promise<T> | T): Promise<T>;
+  serve<T>(
+    call: Call,
+    needs: (caller: Caller) => Need[],
+    work: (context: Context, caller: Caller) => Promise<T> | T,
+  ): Promise<T>;
   explain(error: unknown): Status;
 }
 
@@ -36,18 +42,27 @@ export function messagingService(reception: Reception): MessagingServiceServer {
   /** `blank` has the other fields of an answer to a call that failed. */
   const unary =
     <Request, Reply extends { status: Status | undefined }>(
+      needs: Needs<NoInfer<Request>>,
       handle: (context: Context, caller: Caller, request: Request) => Promise<Reply> | Reply,
       blank: (request: Request) => NoInfer<Omit<Reply, "status">>,
     ): handleUnaryCall<Request, Omit<Reply, "status"> & { status: Status | undefined }> =>
     (call, reply): void =>
       void reception
-        .serve(call, (context, caller) => handle(context, caller, call.request))
+        .serve(
+          call,
+          (caller) => needs(caller, call.request),
+          (context, caller) => handle(context, caller, call.request),
+        )
         .catch((error: unknown) => ({ ...blank(call.request), status: reception.explain(error) }))
         .then((answer) => reply(null, answer));
 
   const receive = async (call: ServerWritableStream<ReceiveMessageRequest, ReceiveMessageResponse>): Promise<void> => {
     try {
-      const messages = await reception.serve(call, (context, caller) => receiveMessage(context, caller, call.request));
+      const { group, messageQueue } = call.request;
+      const needs = (caller: Caller): Need[] => consumes(caller, { group, topic: messageQueue?.topic });
+      const messages = await reception.serve(call, needs, (context, caller) =>
+        receiveMessage(context, caller, call.request),
+      );
       call.write({ content: { $case: "status", value: messages.length > 0 ? OK : NO_MESSAGE } });
       for (const value of messages) call.write({ content: { $case: "message", value } });
       call.write({ content: { $case: "deliveryTimestamp", value: fromMs(Date.now()) } });
@@ -58,36 +73,40 @@ export function messagingService(reception: Reception): MessagingServiceServer {
   };
 
   return {
-    queryRoute: unary(queryRoute, () => ({ messageQueues: [] })),
-    queryAssignment: unary(queryAssignment, () => ({ assignments: [] })),
-    heartbeat: unary(() => ({ status: OK }), nothing),
-    notifyClientTermination: unary(({ clients }, caller) => {
-      clients.of(caller).terminate();
-      return { status: OK };
-    }, nothing),
+    queryRoute: unary(usesTopic, queryRoute, () => ({ messageQueues: [] })),
+    queryAssignment: unary(consumes, queryAssignment, () => ({ assignments: [] })),
+    heartbeat: unary(anyAccount, () => ({ status: OK }), nothing),
+    notifyClientTermination: unary(
+      anyAccount,
+      ({ clients }, caller) => {
+        clients.of(caller).terminate();
+        return { status: OK };
+      },
+      nothing,
+    ),
     telemetry: (call): void =>
       serveTelemetry(
         call,
-        () => reception.admit(call),
+        (settings) => reception.admit(call, (caller) => declares(caller, settings)),
         (error) => reception.explain(error),
       ),
-    sendMessage: unary(sendMessage, () => ({ entries: [] })),
-    endTransaction: unary(endTransaction, nothing),
-    recallMessage: unary(recallMessage, () => ({ messageId: "" })),
+    sendMessage: unary(sendsMessages, sendMessage, () => ({ entries: [] })),
+    endTransaction: unary(sendsToTopic, endTransaction, nothing),
+    recallMessage: unary(sendsToTopic, recallMessage, () => ({ messageId: "" })),
     receiveMessage: (call): void => void receive(call),
-    ackMessage: unary(ackMessage, () => ({ entries: [] })),
+    ackMessage: unary(consumes, ackMessage, () => ({ entries: [] })),
     // The Java client takes the handle of the answer even if the call has failed.
-    changeInvisibleDuration: unary(changeInvisibleDuration, ({ receiptHandle }) => ({ receiptHandle })),
-    forwardMessageToDeadLetterQueue: unary(forwardToDeadLetters, nothing),
+    changeInvisibleDuration: unary(consumes, changeInvisibleDuration, ({ receiptHandle }) => ({ receiptHandle })),
+    forwardMessageToDeadLetterQueue: unary(consumes, forwardToDeadLetters, nothing),
     pullMessage: (call): void =>
       void reception
-        .serve(call, notImplemented)
+        .serve(call, () => [], notImplemented)
         .catch((error: unknown) => call.write({ content: { $case: "status", value: reception.explain(error) } }))
         .then(() => call.end()),
-    updateOffset: unary<unknown, UpdateOffsetResponse>(notImplemented, nothing),
-    getOffset: unary<unknown, GetOffsetResponse>(notImplemented, () => ({ offset: 0 })),
-    queryOffset: unary<unknown, QueryOffsetResponse>(notImplemented, () => ({ offset: 0 })),
-    syncLiteSubscription: unary<unknown, SyncLiteSubscriptionResponse>(notImplemented, nothing),
+    updateOffset: unary<unknown, UpdateOffsetResponse>(anyAccount, notImplemented, nothing),
+    getOffset: unary<unknown, GetOffsetResponse>(anyAccount, notImplemented, () => ({ offset: 0 })),
+    queryOffset: unary<unknown, QueryOffsetResponse>(anyAccount, notImplemented, () => ({ offset: 0 })),
+    syncLiteSubscription: unary<unknown, SyncLiteSubscriptionResponse>(anyAccount, notImplemented, nothing),
   };
 }
 

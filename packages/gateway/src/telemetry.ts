@@ -10,7 +10,7 @@ export type TelemetryCall = ServerDuplexStream<TelemetryCommand, TelemetryComman
 /** Answers each `Settings`, one at a time, and ends when the client does: a Node client cannot exit before that. */
 export function serveTelemetry(
   call: TelemetryCall,
-  admit: () => readonly [Context, Caller],
+  admit: (settings: Settings) => readonly [Context, Caller],
   explain: (error: unknown) => Status,
 ): void {
   let open = true;
@@ -23,7 +23,7 @@ export function serveTelemetry(
     call.pause();
     let reply: TelemetryCommand;
     try {
-      const [context, caller] = admit();
+      const [context, caller] = admit(settings);
       const client = context.clients.of(caller);
       if (open) client.attach(call);
       detach = (): void => client.detach(call);

@@ -1,6 +1,6 @@
 /** nsqlookupd's HTTP interface, in which a producer is a broker and a channel is a consumer group. */
+import { type Gate, guardedRoutes, type HttpApp, type HttpContext as Context } from "@ordomq/access";
 import { Changes, checkName, type Clock, formatAddress, OrdoError, parseAddress } from "@ordomq/protocol";
-import { type Context, Hono } from "hono";
 import { HTTPException } from "hono/http-exception";
 import type { Logger } from "pino";
 import type { ListedNode, RouteTable } from "./route-table.js";
@@ -16,6 +16,7 @@ export interface Brokers {
 }
 
 export interface HttpParts {
+  readonly gate: Gate;
   readonly table: RouteTable;
   readonly clock: Clock;
   readonly log: Logger;
@@ -24,16 +25,9 @@ export interface HttpParts {
   readonly brokers: Brokers;
 }
 
-export function httpInterface({ table, clock, log, info, tombstoneLifetimeMs, brokers }: HttpParts): Hono {
-  const app = new Hono();
-  const route = (
-    method: "GET" | "POST",
-    paths: string[],
-    handle: (c: Context) => Promise<Response> | Response,
-  ): void => {
-    app.on(method, paths, handle);
-    for (const path of paths) app.all(path, (c) => c.json({ message: "METHOD_NOT_ALLOWED" }, 405, { allow: method }));
-  };
+export function httpInterface({ gate, table, clock, log, info, tombstoneLifetimeMs, brokers }: HttpParts): HttpApp {
+  const routes = guardedRoutes(gate);
+  const { app } = routes;
   let deletions = 0;
   const remove = async (c: Context, deletion: () => Promise<unknown>, gone: () => boolean): Promise<Response> => {
     if (deletions >= MAX_DELETIONS_UNDER_WAY) throw new HTTPException(429, { message: "TOO_MANY_REQUESTS" });
@@ -49,11 +43,11 @@ export function httpInterface({ table, clock, log, info, tombstoneLifetimeMs, br
     return c.body(null);
   };
 
-  route("GET", ["/ping"], (c) => c.text("OK"));
-  route("GET", ["/info"], (c) => c.json(info));
-  route("GET", ["/topics"], (c) => c.json({ topics: table.topics() }));
-  route("GET", ["/channels"], (c) => c.json({ channels: table.readersOf(argument(c, "topic")) }));
-  route("GET", ["/lookup"], (c) => {
+  routes.probe(["/ping"], (c) => c.text("OK"));
+  routes.view(["/info"], (c) => c.json(info));
+  routes.view(["/topics"], (c) => c.json({ topics: table.topics() }));
+  routes.view(["/channels"], (c) => c.json({ channels: table.readersOf(argument(c, "topic")) }));
+  routes.view(["/lookup"], (c) => {
     const topic = argument(c, "topic");
     if (table.route(topic, clock.now()).topic === undefined)
       throw new HTTPException(404, { message: "TOPIC_NOT_FOUND" });
@@ -62,7 +56,7 @@ export function httpInterface({ table, clock, log, info, tombstoneLifetimeMs, br
       .filter(({ topics }) => topics.some(({ name, tombstoned }) => name === topic && !tombstoned));
     return c.json({ channels: table.readersOf(topic), producers: nodes.map(producerOf) });
   });
-  route("GET", ["/nodes"], (c) =>
+  routes.view(["/nodes"], (c) =>
     c.json({
       producers: table.nodes(clock.now()).map((node) => ({
         ...producerOf(node),
@@ -71,7 +65,7 @@ export function httpInterface({ table, clock, log, info, tombstoneLifetimeMs, br
       })),
     }),
   );
-  route("POST", ["/delete_topic", "/topic/delete"], (c) => {
+  routes.change(["/delete_topic", "/topic/delete"], (c) => {
     const topic = checkedName(c, "topic");
     return remove(
       c,
@@ -79,7 +73,7 @@ export function httpInterface({ table, clock, log, info, tombstoneLifetimeMs, br
       () => !table.topics().includes(topic),
     );
   });
-  route("POST", ["/delete_channel", "/channel/delete"], (c) => {
+  routes.change(["/delete_channel", "/channel/delete"], (c) => {
     const [topic, channel] = [checkedName(c, "topic"), checkedName(c, "channel")];
     return remove(
       c,
@@ -87,7 +81,7 @@ export function httpInterface({ table, clock, log, info, tombstoneLifetimeMs, br
       () => !table.readersOf(topic).includes(channel),
     );
   });
-  route("POST", ["/tombstone_topic_producer", "/topic/tombstone"], (c) => {
+  routes.change(["/tombstone_topic_producer", "/topic/tombstone"], (c) => {
     const [topic, meant] = [argument(c, "topic"), argument(c, "node")];
     for (const node of table.nodes(clock.now())) {
       const { host } = parseAddress(node.address);
@@ -98,7 +92,6 @@ export function httpInterface({ table, clock, log, info, tombstoneLifetimeMs, br
     }
     return c.body(null);
   });
-  app.notFound((c) => c.json({ message: "NOT_FOUND" }, 404));
   app.onError((error, c) => {
     if (error instanceof HTTPException) return c.json({ message: error.message }, error.status);
     if (!(error instanceof OrdoError)) {

@@ -1,7 +1,5 @@
-import { once } from "node:events";
-import { createServer } from "node:http";
-import { getRequestListener } from "@hono/node-server";
-import { type Endpoint, GrpcServer, listen, systemClock } from "@ordomq/protocol";
+import { guarded, HttpServer, Security, type SecurityConfig } from "@ordomq/access";
+import { type Dialling, type Endpoint, GrpcServer, systemClock } from "@ordomq/protocol";
 import type { Logger } from "pino";
 import { type Brokers, httpInterface } from "./http.js";
 import { serveRoutes } from "./serve-routes.js";
@@ -14,6 +12,7 @@ export interface NameServerConfig {
   readonly broadcastAddress: string;
   readonly brokerTimeoutMs: number;
   readonly tombstoneLifetimeMs: number;
+  readonly security: SecurityConfig;
 }
 
 export interface RunningNameServer {
@@ -24,10 +23,12 @@ export async function startNameServer(
   config: NameServerConfig,
   log: Logger,
   version: string,
-  brokers: Brokers,
+  brokersOf: (dialling: Dialling) => Brokers,
 ): Promise<RunningNameServer> {
-  const grpc = new GrpcServer(log);
-  const { table, scan } = serveRoutes(grpc, systemClock, log, config.brokerTimeoutMs);
+  const security = await Security.open(config.security, [config.tcp.host, config.http?.host ?? config.tcp.host], log);
+  const { gate } = security;
+  const grpc = new GrpcServer(log, security.policyOf("grpc"));
+  const { table, scan } = serveRoutes(guarded(grpc, gate), systemClock, log, config.brokerTimeoutMs);
   const info = {
     version,
     broadcast_address: config.broadcastAddress,
@@ -35,24 +36,23 @@ export async function startNameServer(
     http_port: config.http?.port,
   };
   const app = httpInterface({
+    gate,
     table,
     clock: systemClock,
     log,
     info,
     tombstoneLifetimeMs: config.tombstoneLifetimeMs,
-    brokers,
+    brokers: brokersOf(security.dialling),
   });
-  const answer = getRequestListener(app.fetch, { overrideGlobalObjects: false });
-  const http = createServer((request, response) => void answer(request, response));
+  const http = new HttpServer(app, security.policyOf("http"), log);
   const stop = async (): Promise<void> => {
     scan.cancel();
-    const closed = http.listening ? once(http.close(), "close") : null;
-    http.closeAllConnections();
-    await Promise.all([grpc.close(), closed]);
+    security.close();
+    await Promise.all([grpc.close(), http.close()]);
   };
   try {
     await grpc.listen(config.tcp, "listenPort");
-    if (config.http !== null) await listen(http, config.http, "httpPort");
+    if (config.http !== null) await http.listen(config.http, "httpPort");
     log.info(
       { bindAddress: config.tcp.host, port: config.tcp.port, httpPort: config.http?.port },
       "name server started",

@@ -53,7 +53,8 @@ describe("gRPC", () => {
     const server = new GrpcServer(QUIET);
     defer(() => server.close());
     const connection = new Connection(
-      `127.0.0.1:${await server.listen({ host: "127.0.0.1", port: 0 }, "listenPort", { tls: null, login: null })}`,
+      `127.0.0.1:${await server.listen({ host: "127.0.0.1", port: 0 }, "listenPort")}`,
+      { tls: null, login: null },
     );
     defer(() => connection.close());
     const ready = promisify((done) =>

@@ -117,7 +117,13 @@ describe("broker conf files", () => {
     "storePathRootDir=/data\\\nenableDLegerCommitLog=true": "b.conf:1: the line ends in a backslash",
     "deleteWhen=24": "hours of the day from 00 to 23",
     "httpPort=10911": "is also another port of this node",
-    "aclEnable=true": "no access control",
+    "aclEnable=true": "clusterSecretFile, which is not set",
+    "aclEnabled=true": "did you mean aclEnable?",
+    "aclFile=/etc/acl.yml": "aclEnable is not",
+    "tls.server.mod=enforcing": "did you mean tls.server.mode?",
+    "tls.server.mode=enforcing": "needs tls.server.certPath and tls.server.keyPath",
+    "tls.server.certPath=/etc/a.pem": "tls.server.mode is not",
+    "tls.peer.mode=enforcing": "asks for TLS",
     "electionTimeoutMs=200": "at least 3 times",
   })) {
     it(`refuse ${JSON.stringify(text.trim())}`, () => void expect(() => parse(text)).to.throw(message));

@@ -1,4 +1,5 @@
 import { basename } from "node:path";
+import { parseAccounts, SecurityError } from "@ordomq/access";
 import {
   checkTogether,
   CliError,
@@ -15,11 +16,21 @@ import { confOf } from "./server.js";
 export async function check(paths: readonly string[]): Promise<void> {
   const findings: Finding[] = [];
   const files: ConfFile[] = [];
+  const warn = (warnings: readonly string[]): void =>
+    void findings.push(...warnings.map((message) => ({ level: "warning" as const, message })));
   for (const path of new Set(paths)) {
     try {
       const [, text] = await confOf(path);
-      if (isNameServerConf(path, text)) {
+      if (/\.ya?ml$/i.test(path)) {
+        const { value: accounts, warnings } = parseAccounts(path, text);
+        say(`${path}: ${counted(accounts.size, "account")}`);
+        warn(warnings);
+        continue;
+      }
+      const asNameServer = nameServerWarnings(path, text);
+      if (asNameServer !== null) {
         say(`${path}: a name server`);
+        warn(asNameServer);
         continue;
       }
       const { config, warnings } = parseBrokerConf(path, text);
@@ -33,9 +44,9 @@ export async function check(paths: readonly string[]): Promise<void> {
         `${path}: node ${config.nodeId} of ${config.brokerName}${alone[config.mode] || `, a Raft group of ${config.peers.size + 1}`}`,
       );
       files.push({ path, config });
-      findings.push(...warnings.map((message) => ({ level: "warning" as const, message })));
+      warn(warnings);
     } catch (error) {
-      if (!(error instanceof CliError)) throw error;
+      if (!(error instanceof CliError || error instanceof SecurityError)) throw error;
       findings.push({ level: "error", message: error.message });
     }
   }
@@ -46,8 +57,9 @@ export async function check(paths: readonly string[]): Promise<void> {
   if (errors > 0) process.exitCode = 1;
 }
 
-/** So that `ordo check *.conf` works. */
-function isNameServerConf(path: string, text: string): boolean {
-  if (!basename(path).toLowerCase().startsWith("namesrv")) return false;
-  return parseNameServerConf(path, text, { inactiveProducerTimeout: 0, tombstoneLifetime: 0 }).warnings.length === 0;
+/** So that `ordo check *.conf` works. Null for a file that is not a name server's. */
+function nameServerWarnings(path: string, text: string): string[] | null {
+  if (!basename(path).toLowerCase().startsWith("namesrv")) return null;
+  const { warnings } = parseNameServerConf(path, text, { inactiveProducerTimeout: 0, tombstoneLifetime: 0 });
+  return warnings.some((warning) => warning.includes(": unknown key ")) ? null : warnings;
 }

@@ -3,6 +3,7 @@ import {
   type Environment,
   type Greeting,
   type GroupRoute,
+  isDenial,
   isTransient,
   type Member,
   type Method,
@@ -42,6 +43,8 @@ export class BrokerGroup {
   readonly #asking = new Set<string>();
   readonly #watchers = new Set<() => void>();
   readonly #lastWords = new Map<string, string>();
+  /** Of the members whose last answer was an error. */
+  readonly #failures = new Map<string, { readonly error: OrdoError; readonly atMs: number }>();
   #leader: Leader | null = null;
   /** The latest that has been heard of. The nodes of an earlier one have been replaced, although they may still run. */
   #incarnation = 0;
@@ -84,6 +87,14 @@ export class BrokerGroup {
       : `${this.problem}; the last attempt ended with: ${lastError.message}`;
   }
 
+  /** Set if no member answers, and one has refused this client's credentials since then. */
+  denialSince(sinceMs: number): OrdoError | undefined {
+    const failures = [...this.#allAddresses()].map((address) => this.#failures.get(address));
+    if (failures.includes(undefined)) return undefined;
+    return failures.find((failure) => failure !== undefined && failure.atMs >= sinceMs && isDenial(failure.error))
+      ?.error;
+  }
+
   learn({ clusterName, members, incarnation, nameServers }: GroupRoute): void {
     this.clusterName = clusterName;
     if (this.#isCurrent(incarnation)) this.nameServerChanges = nameServers;
@@ -108,7 +119,8 @@ export class BrokerGroup {
   /** Asks every member at once, so that a frozen one delays nothing. */
   poll(): void {
     const addresses = this.#allAddresses();
-    for (const address of this.#lastWords.keys()) if (!addresses.has(address)) this.#lastWords.delete(address);
+    for (const notes of [this.#lastWords, this.#failures])
+      for (const address of notes.keys()) if (!addresses.has(address)) notes.delete(address);
     for (const address of addresses) if (!this.#asking.has(address)) void this.#ask(address);
   }
 
@@ -153,6 +165,8 @@ export class BrokerGroup {
     while (clock.now() < deadlineAtMs) {
       const leader = this.#leader;
       if (leader === null) {
+        const denial = this.denialSince(startedAtMs);
+        if (denial !== undefined) throw afterAttempts(denial, attempts);
         if (ofSlave !== null && this.#hasSlave && clock.now() - startedAtMs > STATUS_TIMEOUT_MS) return ofSlave();
         this.search();
       } else {
@@ -160,8 +174,8 @@ export class BrokerGroup {
           const timeoutMs = Math.min(deadlineAtMs - clock.now(), FIRST_CALL_TIMEOUT_MS * ++attempts);
           return await network.call(leader.address, method, request, timeoutMs);
         } catch (error) {
-          if (!isTransient(toOrdoError(error))) throw error;
           lastError = toOrdoError(error);
+          if (!isTransient(lastError)) throw isDenial(lastError) ? afterAttempts(lastError, attempts - 1) : error;
           this.forget(leader);
         }
       }
@@ -225,7 +239,10 @@ export class BrokerGroup {
     const status = await this.statusOf(address).catch(toOrdoError);
     this.#asking.delete(address);
     this.#lastWords.set(address, status instanceof OrdoError ? status.message : `${status.nodeId} is a ${status.role}`);
-    if (status instanceof OrdoError || this.#lifetime.closed) return;
+    if (status instanceof OrdoError)
+      return void this.#failures.set(address, { error: status, atMs: this.#environment.clock.now() });
+    this.#failures.delete(address);
+    if (this.#lifetime.closed) return;
     const { incarnation, term, serving, commitIndex } = status;
     if (!this.#isCurrent(incarnation))
       return void this.#lastWords.set(address, `${status.nodeId} is of a group that has been replaced`);
@@ -258,4 +275,9 @@ export class BrokerGroup {
     const known = members.map(({ nodeId, address }) => [nodeId, address || (before.get(nodeId) ?? "")] as const);
     this.#addresses[source] = new Map(known.filter(([, address]) => address !== ""));
   }
+}
+
+/** A denial says nothing of the attempts before it. */
+function afterAttempts({ code, message }: OrdoError, earlier: number): OrdoError {
+  return new OrdoError(code, message, { outcome: earlier > 0 ? "unknown" : "refused" });
 }

@@ -1,4 +1,12 @@
-import { type Environment, every, type GroupRoute, OrdoError, type Timer } from "@ordomq/protocol";
+import {
+  type Environment,
+  every,
+  type GroupRoute,
+  isDenial,
+  OrdoError,
+  type Timer,
+  toOrdoError,
+} from "@ordomq/protocol";
 import { BrokerGroup } from "./broker-group.js";
 import type { NameServers } from "./name-servers.js";
 import { type Lifetime, retryDelayMs } from "./pacing.js";
@@ -76,7 +84,7 @@ export class Directory {
       try {
         return await new Promise<void>((resolve, reject) => void this.refresh(resolve).catch(reject));
       } catch (error) {
-        if (clock.now() >= deadlineAtMs) throw error;
+        if (clock.now() >= deadlineAtMs || isDenial(toOrdoError(error))) throw error;
       }
     }
   }

@@ -18,7 +18,7 @@ export interface Conversation<Request, Reply> {
   onReply(reply: Reply): void;
   /** No leader has answered for this long, though one was wanted. */
   onSilence?(waitedMs: number): void;
-  /** The connection has ended, and whatever was sent on it may or may not have arrived. Null for a clean end. */
+  /** The connection has ended or is denied, and whatever was sent on it may or may not have arrived. Null for a clean end. */
   onLost(error: OrdoError | null): void;
 }
 
@@ -100,6 +100,8 @@ export class LeaderStream<Request, Reply> {
     this.#waitedMs += elapsedMs;
     this.#conversation.onSilence?.(this.#waitedMs);
     if (connection === null) {
+      const denial = this.#group.denialSince(this.#environment.clock.now() - elapsedMs);
+      if (denial !== undefined) this.#conversation.onLost(denial);
       if (this.#group.leader === null) this.#group.search();
       else this.#followLeader();
     } else if ((connection.silentMs += elapsedMs) >= this.#redialAfterMs) {

@@ -1,12 +1,13 @@
 import {
   type Environment,
   type GroupRoute,
-  messageOf,
+  isDenial,
   type NameServerChanges,
   NameServerDefinition,
   nameServersAfter,
   OrdoError,
   type Route,
+  toOrdoError,
 } from "@ordomq/protocol";
 
 const TIMEOUT_MS = 1500;
@@ -49,7 +50,7 @@ export class NameServers {
 
   /** Every group that any of them knows. `onGroups` hears each answer as it comes. Throws when none answers. */
   async groups(onGroups: (groups: GroupRoute[]) => void): Promise<GroupRoute[]> {
-    const problems: string[] = [];
+    const problems: OrdoError[] = [];
     const ask = async (address: string): Promise<GroupRoute[]> => {
       try {
         const { groups } = await this.#environment.network.call(
@@ -62,13 +63,14 @@ export class NameServers {
         return groups;
       } catch (error) {
         this.#demote(address);
-        problems.push(messageOf(error));
+        problems.push(toOrdoError(error));
         return [];
       }
     };
     const answers = await Promise.all(this.#addresses.map(ask));
     if (problems.length === answers.length) {
-      throw new OrdoError("NAME_SERVER_UNREACHABLE", `no name server answers: ${problems.join("; ")}`);
+      const words = problems.map(({ message }) => message).join("; ");
+      throw problems.find(isDenial) ?? new OrdoError("NAME_SERVER_UNREACHABLE", `no name server answers: ${words}`);
     }
     const newestLast = answers.flat().toSorted((a, b) => a.incarnation - b.incarnation || a.term - b.term);
     return [...new Map(newestLast.map((group) => [group.brokerName, group])).values()];

@@ -7,6 +7,7 @@ import { brokerSchema, type BrokerValues, INERT_BROKER_KEYS } from "./broker-key
 import { type Conf, type Environment, parseConf } from "./conf-file.js";
 import { effectiveSettings } from "./effective.js";
 import { DEFAULT_NAME_SERVER } from "./namesrv-conf.js";
+import { securityOf } from "./security-keys.js";
 
 type Membership = Pick<
   BrokerConfig,
@@ -39,9 +40,6 @@ export function parseBrokerConf(
 ): { config: BrokerConfig; warnings: string[] } {
   const conf = parseConf(path, text, { schema: brokerSchema, inert: INERT_BROKER_KEYS, environment });
   const { values } = conf;
-  if (values.aclEnable) throw conf.problem("aclEnable", "is true, but this version has no access control");
-  if (values["tls.server.mode"] !== "disabled")
-    throw conf.problem("tls.server.mode", "asks for TLS, but this version has none");
   if (values.electionTimeoutMs < 3 * values.heartBeatTimeIntervalMs) {
     throw conf.problem(
       "electionTimeoutMs",
@@ -79,6 +77,7 @@ export function parseBrokerConf(
       reserveBytes: values.diskReserveBytes,
     },
     httpPort: httpPort === "off" ? null : httpPort,
+    security: securityOf(path, conf),
     hostname: hostname(),
     clusterName: values.brokerClusterName,
     nameServers: flag ?? values.namesrvAddr ?? fallback(),

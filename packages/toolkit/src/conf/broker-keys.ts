@@ -1,5 +1,6 @@
 import { formatAddress, LIMITS, LOG_FORMAT, parseAddress, parseAddressList, quoted, splitList } from "@ordomq/protocol";
 import { z } from "zod";
+import { INERT_SECURITY_KEYS, securitySchema } from "./security-keys.js";
 import { decimal, directory, flag, host, name, oneOf, parsedBy, port, portOrOff, wholeNumber } from "./values.js";
 
 const MIB = 1024 * 1024;
@@ -93,9 +94,7 @@ export const brokerSchema = z.object({
     .transform(Number)
     .default(0),
   brokerRole: oneOf("ASYNC_MASTER", "SYNC_MASTER", "SLAVE").default("ASYNC_MASTER"),
-  // These are read only to refuse what would otherwise be silently missing.
-  aclEnable: flag.default(false),
-  "tls.server.mode": oneOf("disabled", "permissive", "enforcing").default("disabled"),
+  ...securitySchema.shape,
 });
 
 export type BrokerValues = z.infer<typeof brokerSchema>;
@@ -116,4 +115,5 @@ export const INERT_BROKER_KEYS = [
   "storeCheckpoint",
   "storePathConsumeQueue",
   "storePathIndex",
+  ...INERT_SECURITY_KEYS,
 ];

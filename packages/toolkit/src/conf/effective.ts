@@ -4,7 +4,7 @@ import { type BrokerValues, DEFAULT_DELAY_LEVELS } from "./broker-keys.js";
 import type { Conf } from "./conf-file.js";
 import { SCOPES } from "./scopes.js";
 
-/** Every key that has an effect, with the value that counts, in order of name. Read as a conf file, they mean the same. */
+/** Every key that has an effect but the password, with the value that counts, in order of name. Read as a conf file, they mean the same. */
 export function effectiveSettings(
   { values, given }: Conf<BrokerValues>,
   config: Omit<BrokerConfig, "settings">,
@@ -12,8 +12,10 @@ export function effectiveSettings(
   const advertised = parseAddress(config.advertisedAddress);
   const raft = config.mode === "raft";
   const peers = [...(values.dLegerPeers ?? [])].map(([id, address]) => `${id}-${address}`);
-  const texts: Record<keyof BrokerValues, string | number | boolean | undefined> = {
+  const texts: Partial<Record<keyof BrokerValues, string | number | boolean | undefined>> = {
     ...values,
+    "tls.server.keyPassword": undefined,
+    aclFile: config.security.aclFile ?? undefined,
     brokerName: config.brokerName,
     namesrvAddr: config.nameServers.join(";"),
     bindAddress: config.bindAddress,

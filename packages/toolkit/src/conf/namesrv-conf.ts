@@ -4,16 +4,18 @@ import type { Endpoint } from "@ordomq/protocol";
 import { z } from "zod";
 import { CliError } from "../terminal.js";
 import { type Environment, parseConf } from "./conf-file.js";
+import { INERT_SECURITY_KEYS, securityOf, securitySchema } from "./security-keys.js";
 import { host, port, portOrOff } from "./values.js";
 
 export const DEFAULT_NAME_SERVER_PORT = 9876;
 export const DEFAULT_NAME_SERVER = `127.0.0.1:${DEFAULT_NAME_SERVER_PORT}`;
 const DEFAULT_HTTP_PORT = 4161;
 
-const schema = z.object({
+export const nameServerSchema = z.object({
   listenPort: port.default(DEFAULT_NAME_SERVER_PORT),
   bindAddress: host.default("0.0.0.0"),
   httpPort: portOrOff.optional(),
+  ...securitySchema.shape,
 });
 
 /** nsqlookupd's flags. They outrank the conf. An empty host stands for `bindAddress`. */
@@ -31,7 +33,8 @@ export function parseNameServerConf(
   flags: NameServerFlags,
   environment?: Environment,
 ): { config: NameServerConfig; warnings: string[] } {
-  const { values, warnings } = parseConf(path, text, { schema, inert: [], environment });
+  const conf = parseConf(path, text, { schema: nameServerSchema, inert: INERT_SECURITY_KEYS, environment });
+  const { values, warnings } = conf;
   const tcp = { host: flags.tcpAddress?.host || values.bindAddress, port: flags.tcpAddress?.port ?? values.listenPort };
   const usual = DEFAULT_HTTP_PORT + tcp.port - DEFAULT_NAME_SERVER_PORT;
   const httpPort = flags.httpAddress?.port ?? values.httpPort ?? (usual >= 1024 ? usual : null);
@@ -45,6 +48,7 @@ export function parseNameServerConf(
     broadcastAddress: flags.broadcastAddress ?? hostname(),
     brokerTimeoutMs: flags.inactiveProducerTimeout,
     tombstoneLifetimeMs: flags.tombstoneLifetime,
+    security: securityOf(path, conf),
   };
   return { config, warnings };
 }

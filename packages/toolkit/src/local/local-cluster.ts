@@ -20,6 +20,8 @@ export interface LocalClusterOptions {
   readonly nodes?: number;
   /** More keys for every broker's conf file. */
   readonly settings?: Readonly<Record<string, string | number | boolean>>;
+  /** More keys for every name server's. */
+  readonly nameServerSettings?: LocalClusterOptions["settings"];
   /** The compiled `ordo` command. */
   readonly ordoPath: string;
   /** Gives the loopback port by which one party is to reach a port of another, such as that of a proxy. */
@@ -59,7 +61,7 @@ export class LocalCluster {
     for (const [i, wanted] of nameServerPorts.entries()) {
       const listenPort = wanted || (await freePort());
       const server = cluster.#serverOf("the name server", "namesrv", `namesrv-${i}`);
-      await writeConf(server, { listenPort, httpPort: wanted ? "" : await freePort() });
+      await writeConf(server, { listenPort, httpPort: wanted ? "" : await freePort(), ...options.nameServerSettings });
       cluster.#nameServerPorts.set(`namesrv-${i}`, listenPort);
       cluster.nameServers.push(server);
     }

@@ -1,0 +1,140 @@
+/** RocketMQ's plain_acl.yml. An error gives a line and never its text, since any line may hold a secret. */
+import { isMap, isNode, isScalar, LineCounter, parseDocument } from "yaml";
+import { z } from "zod";
+import type { Account, Accounts, Grants } from "./account.js";
+import type { Right } from "./needs.js";
+import { SecurityError } from "./watched.js";
+
+const SHORT_SECRET = 12;
+const PERMISSIONS = new Map<string, readonly Right[]>([
+  ["DENY", []],
+  ["PUB", ["PUB"]],
+  ["SUB", ["SUB"]],
+  ["PUB|SUB", ["PUB", "SUB"]],
+  ["SUB|PUB", ["PUB", "SUB"]],
+  ["ANY", ["PUB", "SUB"]],
+]);
+const PERMISSION_RULE = "DENY, PUB, SUB or PUB|SUB";
+
+const rightsOf = (text: string): readonly Right[] | undefined =>
+  PERMISSIONS.get(text.replaceAll(" ", "").toUpperCase());
+
+/** A key without a value is as good as none. */
+function optional<T>(schema: z.ZodType<T>): z.ZodType<T | undefined> {
+  return z.preprocess((value) => (value === "" || value === null ? undefined : value), schema.optional());
+}
+
+function mapping<Shape extends z.ZodRawShape>(what: string, shape: Shape): z.ZodObject<Shape, z.core.$strict> {
+  return z.strictObject(shape, `${what} has the keys ${Object.keys(shape).join(", ")}, and no others`);
+}
+
+function defaultPermission(key: string): z.ZodType<string | undefined> {
+  const rule = `${key} must be ${PERMISSION_RULE}`;
+  return optional(z.string(rule).refine((text) => rightsOf(text) !== undefined, rule));
+}
+
+function entries(key: string): z.ZodType<(readonly [string, readonly Right[]])[] | undefined> {
+  const rule = `${key} must be a list of entries like "- orders=PUB": a whole name, then ${PERMISSION_RULE}`;
+  const entry = z.string(rule).transform((text, context) => {
+    const [, name, permission = ""] = /^([%|\w-]+)\s*=(.*)$/.exec(text) ?? [];
+    const rights = rightsOf(permission);
+    if (name !== undefined && rights !== undefined) return [name, rights] as const;
+    context.addIssue({ code: "custom", message: rule });
+    return z.NEVER;
+  });
+  return optional(z.array(entry, rule).check(distinct(([name]) => name, `${key} has a second entry for this name`)));
+}
+
+function distinct<T>(keyOf: (item: T) => string, message: string): z.core.$ZodCheck<T[]> {
+  return z.superRefine((items: T[], context) => {
+    const seen = new Set<string>();
+    for (const [i, item] of items.entries()) {
+      if (seen.size === seen.add(keyOf(item)).size) context.addIssue({ code: "custom", message, path: [i] });
+    }
+  });
+}
+
+const KEY_RULE = "an account needs an accessKey of up to 128 letters, digits or the characters - _ . @ + =";
+const SECRET_RULE = "an account needs a secretKey";
+const ADMIN_RULE = "admin must be true or false";
+
+const accountSchema = mapping("an account", {
+  accessKey: z.string(KEY_RULE).regex(/^[\w.@+=-]{1,128}$/, KEY_RULE),
+  secretKey: z.string(SECRET_RULE).min(1, SECRET_RULE),
+  admin: optional(z.string(ADMIN_RULE).regex(/^(true|false)$/i, ADMIN_RULE)),
+  defaultTopicPerm: defaultPermission("defaultTopicPerm"),
+  defaultGroupPerm: defaultPermission("defaultGroupPerm"),
+  topicPerms: entries("topicPerms"),
+  groupPerms: entries("groupPerms"),
+  whiteRemoteAddress: optional(z.unknown()),
+});
+
+const fileSchema = mapping("the file", {
+  accounts: z
+    .array(accountSchema, 'the file needs a list "accounts"; write "accounts: []" for none')
+    .check(distinct(({ accessKey }) => accessKey, "an earlier account has the same accessKey")),
+  globalWhiteRemoteAddresses: optional(z.unknown()),
+  dataVersion: z.unknown().optional(),
+});
+
+export function parseAccounts(path: string, text: string): { value: Accounts; warnings: string[] } {
+  const { accounts, globalWhiteRemoteAddresses } = read(path, text);
+  const whiteLists = [globalWhiteRemoteAddresses, ...accounts.map((account) => account.whiteRemoteAddress)];
+  const short = accounts.flatMap(({ accessKey, secretKey }) => (secretKey.length < SHORT_SECRET ? accessKey : []));
+  const warnings = [];
+  if (whiteLists.flat().some((address) => address !== undefined))
+    warnings.push(`${path}: white-listed addresses have no effect; every caller needs its keys, from any address`);
+  if (short.length > 0)
+    warnings.push(`${path}: a secretKey of under ${SHORT_SECRET} characters can be guessed: ${short.join(", ")}`);
+  return { value: new Map(accounts.map((account) => [account.accessKey, toAccount(account)])), warnings };
+}
+
+function read(path: string, text: string): z.infer<typeof fileSchema> {
+  const lineCounter = new LineCounter();
+  const problem = (offset: number, what: string): Error =>
+    new SecurityError(`${path}:${lineCounter.linePos(offset).line}: ${what}`);
+  // In this schema every value is text, so a secret of digits keeps its leading zeros.
+  const document = parseDocument(text, { schema: "failsafe", lineCounter, prettyErrors: false, logLevel: "silent" });
+  const [slip] = [...document.errors, ...document.warnings];
+  if (slip !== undefined) {
+    const hint =
+      slip.code === "TAB_AS_INDENT"
+        ? "indent with spaces"
+        : "check the indentation, and put quotes round a value that starts with a sign such as % or !";
+    throw problem(slip.pos[0], `this is not valid YAML (${slip.code.toLowerCase().replaceAll("_", " ")}); ${hint}`);
+  }
+  let content: unknown;
+  try {
+    content = document.toJS();
+  } catch {
+    throw new SecurityError(`${path}: an alias leads nowhere, or too far; put quotes round a value that starts with *`);
+  }
+  const parsed = fileSchema.safeParse(content);
+  if (parsed.success) return parsed.data;
+  const { issues } = parsed.error;
+  const issue = issues.find(({ code }) => code === "unrecognized_keys") ?? issues[0];
+  const steps = issue?.path ?? [];
+  const node = [steps, steps.slice(0, -1)].map((each) => document.getIn(each, true)).find(isNode);
+  const stray =
+    issue?.code === "unrecognized_keys" && isMap(node)
+      ? node.items
+          .map(({ key }) => key)
+          .filter(isScalar)
+          .find(({ value }) => value === issue.keys[0])
+      : undefined;
+  throw problem((stray ?? node)?.range?.[0] ?? 0, issue?.message ?? "");
+}
+
+function toAccount(account: z.infer<typeof accountSchema>): Account {
+  const grants = (byName: typeof account.topicPerms, otherwise: string = "DENY"): Grants => ({
+    byName: new Map(byName),
+    otherwise: rightsOf(otherwise) ?? [],
+  });
+  return {
+    accessKey: account.accessKey,
+    secretKey: account.secretKey,
+    admin: account.admin?.toLowerCase() === "true",
+    topic: grants(account.topicPerms, account.defaultTopicPerm),
+    group: grants(account.groupPerms, account.defaultGroupPerm),
+  };
+}

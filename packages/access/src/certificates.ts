@@ -1,0 +1,59 @@
+import { createPrivateKey, X509Certificate } from "node:crypto";
+import { createSecureContext, type SecureContextOptions } from "node:tls";
+import type { TlsDialling } from "@ordomq/protocol";
+import { type Parsed, SecurityError, Watched } from "./watched.js";
+
+export interface TlsFiles {
+  readonly certPath: string;
+  readonly keyPath: string;
+  readonly keyPassword: string | undefined;
+  /** Without it, the authorities are Node's own. */
+  readonly trustCertPath: string | undefined;
+}
+
+/** A server shows the same certificate when it is called and when it calls. */
+export interface Certificates {
+  readonly keys: SecureContextOptions;
+  readonly dialling: TlsDialling;
+}
+
+export function watchCertificates(files: TlsFiles): Promise<Watched<Certificates>> {
+  const { certPath, keyPath, trustCertPath } = files;
+  const paths = trustCertPath === undefined ? [certPath, keyPath] : [certPath, keyPath, trustCertPath];
+  return Watched.open(paths, ([cert = "", key = "", ca]) => parseCertificates(files, cert, key, ca));
+}
+
+function parseCertificates(files: TlsFiles, cert: string, key: string, ca: string | undefined): Parsed<Certificates> {
+  const { certPath, keyPath, keyPassword, trustCertPath = "" } = files;
+  const own = firstOf(certPath, cert);
+  // OpenSSL takes any text as a list of no authorities.
+  if (ca !== undefined) firstOf(trustCertPath, ca);
+  const keys = { cert, key, ca, passphrase: keyPassword, minVersion: "TLSv1.2" } as const;
+  const expired = Date.parse(own.validTo) < Date.now();
+  try {
+    const dialling = { context: createSecureContext(keys), ownFingerprint: own.fingerprint256 };
+    if (!own.checkPrivateKey(createPrivateKey({ key, passphrase: keyPassword ?? "" }))) throw new Error("mismatch");
+    return { value: { keys, dialling }, warnings: expired ? [`${certPath} expired on ${own.validTo}`] : [] };
+  } catch (error) {
+    const problem = /mismatch/.test(String(error))
+      ? `is not the key of ${certPath}`
+      : key.includes("ENCRYPTED")
+        ? "is encrypted, and tls.server.keyPassword does not open it"
+        : `holds no private key in PEM form that TLS can use with ${certPath}`;
+    throw new SecurityError(`${keyPath} ${problem}`);
+  }
+}
+
+/** Checks all of them, so that half a file is noticed. */
+function firstOf(path: string, text: string): X509Certificate {
+  try {
+    const [first] = text
+      .split(/(?=-----BEGIN CERTIFICATE-----)/)
+      .filter((part) => part.startsWith("-----BEGIN CERTIFICATE"))
+      .map((part) => new X509Certificate(part));
+    if (first !== undefined) return first;
+  } catch {
+    throw new SecurityError(`${path} holds a damaged certificate`);
+  }
+  throw new SecurityError(`${path} holds no certificate in PEM form`);
+}

@@ -1,0 +1,84 @@
+import { createServer, type IncomingMessage } from "node:http";
+import { getRequestListener } from "@hono/node-server";
+import {
+  type Endpoint,
+  type OrdoError,
+  Port,
+  type PortPolicy,
+  type ServerLog,
+  toOrdoError,
+  type Visitor,
+} from "@ordomq/protocol";
+import type { Context, Hono } from "hono";
+
+interface HttpEnvironment {
+  Bindings: { readonly visitor: Visitor; readonly target: string };
+}
+
+export type HttpApp = Hono<HttpEnvironment>;
+export type HttpContext = Context<HttpEnvironment>;
+
+const TIMEOUTS = { headersTimeout: 10_000, requestTimeout: 30_000, connectionsCheckingInterval: 2000 } as const;
+/** A caller may send requests ahead without reading an answer. */
+const MAX_REQUESTS_PER_CONNECTION = 16;
+const IDLE_MS = 120_000;
+
+/** Serves an app on a port with the server's TLS and limits. It takes no change that another site's page asks for. */
+export class HttpServer {
+  readonly #http = createServer(TIMEOUTS);
+  readonly #port: Port;
+  readonly #underWay = new WeakMap<object, number>();
+
+  constructor(app: HttpApp, policy: PortPolicy, log: ServerLog) {
+    this.#port = new Port(policy, "http/1.1", log, (socket) => void this.#http.emit("connection", socket.resume()));
+    const answer = getRequestListener(
+      (request, { incoming }) => {
+        const visitor = this.#visitorOf(incoming.socket);
+        if (visitor instanceof Error)
+          return Response.json({ message: visitor.code, detail: visitor.message }, { status: 403 });
+        if (request.method !== "GET" && request.method !== "HEAD" && isCrossSite(request))
+          return Response.json(
+            { message: "FORBIDDEN", detail: "a page of another site may change nothing here" },
+            { status: 403 },
+          );
+        return app.fetch(request, { visitor, target: incoming.url ?? "" });
+      },
+      { overrideGlobalObjects: false },
+    );
+    this.#http.setTimeout(IDLE_MS).on("request", (request, response) => {
+      const { socket } = request;
+      const count = (change: number): number =>
+        this.#underWay.set(socket, (this.#underWay.get(socket) ?? 0) + change).get(socket) ?? 0;
+      if (count(1) > MAX_REQUESTS_PER_CONNECTION) return void socket.destroy();
+      response.once("close", () => count(-1)).setHeader("x-content-type-options", "nosniff");
+      void answer(request, response);
+    });
+  }
+
+  async listen(endpoint: Endpoint, setting: string): Promise<number> {
+    const port = await this.#port.listen(endpoint, setting);
+    // Node starts to enforce the timeouts on this event.
+    this.#http.emit("listening");
+    return port;
+  }
+
+  close(): Promise<void> {
+    this.#http.close();
+    return this.#port.close();
+  }
+
+  #visitorOf(socket: IncomingMessage["socket"]): Visitor | OrdoError {
+    try {
+      return this.#port.visitor(socket);
+    } catch (error) {
+      return toOrdoError(error);
+    }
+  }
+}
+
+/** Browsers say where a request comes from, and other programs say nothing. */
+function isCrossSite({ headers }: Request): boolean {
+  const [site, origin] = [headers.get("sec-fetch-site"), headers.get("origin")];
+  if (site !== null) return site !== "same-origin" && site !== "none";
+  return origin !== null && origin.replace(/^https?:\/\//, "") !== headers.get("host");
+}

@@ -1,0 +1,150 @@
+import { type Dialling, isLoopback, messageOf, type PortPolicy, type ServerLog } from "@ordomq/protocol";
+import type { Accounts } from "./account.js";
+import { parseAccounts } from "./accounts-file.js";
+import { type Certificates, type TlsFiles, watchCertificates } from "./certificates.js";
+import { Gate, type GateRules } from "./gate.js";
+import { type Parsed, SecurityError, Watched } from "./watched.js";
+
+const LOOK_EVERY_MS = 500;
+const SHORTEST_CLUSTER_SECRET = 16;
+
+export interface SecurityConfig {
+  /** Null while access control is off. */
+  readonly aclFile: string | null;
+  readonly clusterSecretFile: string | null;
+  readonly tls:
+    | (TlsFiles & {
+        readonly enforced: boolean;
+        readonly enforcedForNodes: boolean;
+        readonly needsClientCertificate: boolean;
+        /** This server's own calls use TLS. */
+        readonly dials: boolean;
+      })
+    | null;
+  readonly maxConnections: number;
+}
+
+export interface AccessLog extends ServerLog {
+  info(details: object, message: string): void;
+}
+
+interface Files {
+  readonly accounts: Watched<Accounts> | null;
+  readonly secrets: Watched<readonly string[]> | null;
+  readonly certificates: Watched<Certificates> | null;
+}
+
+async function readFiles({ aclFile, clusterSecretFile, tls }: SecurityConfig): Promise<Files & { warnings: string[] }> {
+  const files = {
+    accounts: aclFile === null ? null : await Watched.open([aclFile], ([text = ""]) => parseAccounts(aclFile, text)),
+    secrets:
+      clusterSecretFile === null
+        ? null
+        : await Watched.open([clusterSecretFile], ([text = ""]) => parseSecrets(clusterSecretFile, text)),
+    certificates: tls === null ? null : await watchCertificates(tls),
+  };
+  return { ...files, warnings: Object.values(files).flatMap((file) => file?.warnings ?? []) };
+}
+
+/** One server's accounts, secrets and certificates, kept up to date with their files. */
+export class Security {
+  readonly gate: Gate;
+  /** How this server calls the others. */
+  readonly dialling: Dialling;
+  readonly #config: SecurityConfig;
+  readonly #files: Files;
+  readonly #log: AccessLog;
+  #timer: NodeJS.Timeout | null;
+
+  private constructor(config: SecurityConfig, files: Files, log: AccessLog) {
+    this.#config = config;
+    this.#files = files;
+    this.#log = log;
+    this.gate = new Gate(rulesOf(config, files), log);
+    this.dialling = diallingOf(config, files);
+    this.#timer = setTimeout(() => void this.#reload(), LOOK_EVERY_MS).unref();
+  }
+
+  /** `hosts` are those that the server listens on. */
+  static async open(config: SecurityConfig, hosts: readonly string[], log: AccessLog): Promise<Security> {
+    const { warnings, ...files } = await readFiles(config);
+    for (const warning of warnings) log.warn({}, warning);
+    const exposed = hosts.find((host) => !isLoopback(host));
+    if (exposed !== undefined && config.aclFile === null) {
+      const remedy = "set aclEnable=true, or bindAddress=127.0.0.1";
+      log.warn(
+        {},
+        `listening on ${exposed} without access control: whoever can connect can read and change everything; ${remedy}`,
+      );
+    }
+    return new Security(config, files, log);
+  }
+
+  /** A browser that is asked for a certificate asks its user, so an HTTP port asks only if it needs one. */
+  policyOf(port: "grpc" | "http"): PortPolicy {
+    const { tls, maxConnections } = this.#config;
+    const { certificates } = this.#files;
+    if (tls === null || certificates === null) return { tls: null, maxConnections };
+    const asks = port === "grpc" && tls.trustCertPath !== undefined;
+    return {
+      tls: {
+        enforced: tls.enforced,
+        certificates: tls.needsClientCertificate ? "required" : asks ? "asked" : "ignored",
+        keys: () => certificates.value.keys,
+      },
+      maxConnections,
+    };
+  }
+
+  close(): void {
+    if (this.#timer !== null) clearTimeout(this.#timer);
+    this.#timer = null;
+  }
+
+  async #reload(): Promise<void> {
+    const { accounts, secrets, certificates } = this.#files;
+    for (const file of [accounts, secrets, certificates]) {
+      const changed = await file?.look().catch((error: unknown) => {
+        this.#log.error({}, `${messageOf(error)}; what was loaded before stays in use`);
+      });
+      if (file === null || changed !== true) continue;
+      for (const warning of file.warnings) this.#log.warn({}, warning);
+      this.gate.announceChange();
+      this.#log.info({}, `reloaded ${file.paths.join(", ")}`);
+    }
+    this.#timer?.refresh();
+  }
+}
+
+function parseSecrets(path: string, text: string): Parsed<readonly string[]> {
+  const secrets = text.split("\n").flatMap((line) => line.trim() || []);
+  // A comment would be a secret that anyone can guess.
+  if (secrets.every((secret) => secret.length >= SHORTEST_CLUSTER_SECRET && !/^#|\s/.test(secret)))
+    return { value: secrets, warnings: [] };
+  const rule = `each line must be a secret of at least ${SHORTEST_CLUSTER_SECRET} characters, without spaces or comments`;
+  throw new SecurityError(`${path}: ${rule}; "openssl rand -hex 32" makes one`);
+}
+
+function rulesOf({ tls }: SecurityConfig, { accounts, secrets }: Files): GateRules {
+  return {
+    get accounts(): Accounts | null {
+      return accounts?.value ?? null;
+    },
+    get clusterSecrets(): readonly string[] {
+      return secrets?.value ?? [];
+    },
+    nodesNeed: tls?.enforcedForNodes !== true ? "nothing" : tls.trustCertPath === undefined ? "tls" : "certificate",
+  };
+}
+
+function diallingOf({ tls }: SecurityConfig, { accounts, secrets, certificates }: Files): Dialling {
+  return {
+    get tls(): Dialling["tls"] {
+      return tls?.dials === true ? (certificates?.value.dialling ?? null) : null;
+    },
+    get login(): Dialling["login"] {
+      const secret = secrets?.value[0];
+      return secret === undefined ? null : { accessKey: "", secret, mutual: accounts !== null };
+    },
+  };
+}

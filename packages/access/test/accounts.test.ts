@@ -1,0 +1,105 @@
+import { expect } from "chai";
+import * as fc from "fast-check";
+import { propertyRuns } from "../../../test/support/basics.js";
+import { lackOf } from "../src/account.js";
+import { ADMIN, groupNeed, parseAccounts, SecurityError, topicNeed } from "../src/index.js";
+
+const FILE = `# As a RocketMQ installation has it.
+globalWhiteRemoteAddresses:
+  - 10.10.103.*
+accounts:
+  - accessKey: shop
+    secretKey: 0012345678901e3
+    whiteRemoteAddress:
+    admin: false
+    defaultTopicPerm: SUB
+    defaultGroupPerm: DENY
+    topicPerms:
+      - orders=PUB|SUB
+      - audit = DENY
+      - "%DLQ%billing=SUB"
+    groupPerms:
+      - billing=SUB
+  - accessKey: operator
+    secretKey: "hunter2"
+    admin: true
+    topicPerms:
+      - audit=SUB
+`;
+
+function problemOf(text) {
+  try {
+    parseAccounts("acl.yml", text);
+    return null;
+  } catch (error) {
+    expect(error).to.be.instanceOf(SecurityError);
+    return error.message;
+  }
+}
+
+describe("an accounts file", () => {
+  const { value: accounts, warnings } = parseAccounts("acl.yml", FILE);
+
+  it("keeps a secret of digits as it is written", () => {
+    expect(accounts.get("shop").secretKey).to.equal("0012345678901e3");
+  });
+
+  it("warns of white lists, which open nothing, and of short secrets", () => {
+    expect(warnings).to.have.length(2);
+    expect(warnings[0]).to.contain("white-listed addresses have no effect");
+    expect(warnings[1]).to.match(/can be guessed: operator$/);
+  });
+
+  it("goes by a name's own entry, then by admin, then by the default, which opens no dead letters", () => {
+    const may = (key, need) => lackOf(accounts.get(key), need) === null;
+    const allowed = [
+      topicNeed("orders", "PUB"),
+      topicNeed("other", "SUB"),
+      topicNeed("%DLQ%billing", "SUB"),
+      groupNeed("billing", "SUB"),
+    ];
+    const denied = [
+      topicNeed("audit", "PUB", "SUB"),
+      topicNeed("other", "PUB"),
+      topicNeed("%DLQ%other", "SUB"),
+      groupNeed("orders", "SUB"),
+      ADMIN,
+    ];
+    expect(allowed.filter((need) => !may("shop", need))).to.deep.equal([]);
+    expect(denied.filter((need) => may("shop", need))).to.deep.equal([]);
+    expect([...allowed, ...denied].filter((need) => !may("operator", need))).to.deep.equal([]);
+    expect(may("operator", topicNeed("audit", "PUB"))).to.equal(false);
+  });
+
+  for (const [from, to, problem] of [
+    ["topicPerms:\n      - orders", "topicPerm:\n      - orders", "acl.yml:11: an account has the keys accessKey,"],
+    ["orders=PUB|SUB", "orders=WRITE", "acl.yml:12: topicPerms must be a list of entries"],
+    ["orders=PUB|SUB", "order*=PUB", "acl.yml:12: topicPerms must be a list of entries"],
+    ["audit = DENY", "orders=DENY", "acl.yml:13: topicPerms has a second entry"],
+    ['"%DLQ%billing=SUB"', "%DLQ%billing=SUB", "acl.yml:14: this is not valid YAML"],
+    ["accessKey: operator", "accessKey: shop", "acl.yml:17: an earlier account has the same accessKey"],
+    ['    secretKey: "hunter2"\n', "", "acl.yml:17: an account needs a secretKey"],
+    ['"hunter2"', "!hunter2 x", "acl.yml:18: this is not valid YAML"],
+    ['"hunter2"', "*hunter2", "put quotes round a value that starts with *"],
+    ["admin: true", "admin: yes", "acl.yml:19: admin must be true or false"],
+    ["admin: true", "admin: true\n    admin: false", "acl.yml:20: this is not valid YAML (duplicate key)"],
+  ]) {
+    it(`is refused for ${JSON.stringify(to)}`, () => expect(problemOf(FILE.replace(from, to))).to.contain(problem));
+  }
+
+  it("that is mangled is read or refused, and no error shows a secret", () => {
+    const edit = fc.tuple(
+      fc.nat(FILE.length),
+      fc.nat(30),
+      fc.string({ unit: fc.constantFrom(..." \t\n:-[]{}&*!|>'\"%#?,a".split("")), maxLength: 4 }),
+    );
+    const property = fc.property(fc.array(edit, { minLength: 1, maxLength: 3 }), (edits) => {
+      const text = edits.reduce(
+        (before, [at, cut, added]) => before.slice(0, at) + added + before.slice(at + cut),
+        FILE,
+      );
+      expect(problemOf(text) ?? "").not.to.match(/hunter|345678/);
+    });
+    fc.assert(property, propertyRuns(500));
+  });
+});

@@ -1,0 +1,22 @@
+/** RocketMQ's signature covers the time alone, so whoever has seen one can use it again. */
+import { createHmac } from "node:crypto";
+import type { Gate, Identity } from "@ordomq/access";
+import { OrdoError, sameSecret, type Visitor } from "@ordomq/protocol";
+
+/** Most clients write their local time and call it UTC. */
+const CLOCK_SLACK_MS = 24 * 3_600_000;
+
+export function signerOf(gate: Gate, visitor: Visitor, header: (name: string) => string): Identity | null {
+  const authorization = gate.enabled ? header("authorization") : "";
+  // The Go client follows the key with a region and a service.
+  const accessKey = /\bCredential=([^\s,/]+)/.exec(authorization)?.[1];
+  if (accessKey === undefined) return null;
+  const signature = /\bSignature=(\w+)/.exec(authorization)?.[1]?.toLowerCase() ?? "";
+  const time = header("x-mq-date-time");
+  const identity = gate.identify(visitor, accessKey, (secret) =>
+    sameSecret(signature, createHmac("sha1", secret).update(time).digest("hex")),
+  );
+  const signedAtMs = Date.parse(time.replace(/^(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)Z$/, "$1-$2-$3T$4:$5:$6Z"));
+  if (Math.abs(Date.now() - signedAtMs) <= CLOCK_SLACK_MS) return identity;
+  throw new OrdoError("UNAUTHENTICATED", "the signed x-mq-date-time is not within a day of this server's clock");
+}
