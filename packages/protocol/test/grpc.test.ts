@@ -1,6 +1,5 @@
 import { subscribe, unsubscribe } from "node:diagnostics_channel";
 import { once } from "node:events";
-import { connect } from "node:http2";
 import { createServer } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
@@ -65,15 +64,6 @@ describe("gRPC", () => {
     Object(connection.client.getChannel()).internalChannel.enterIdle();
     expect(connection.client.getChannel().getConnectivityState(false)).to.equal(connectivityState.IDLE);
     await ready();
-  });
-
-  it("offers callers a wide receive window", async () => {
-    const server = new GrpcServer(QUIET);
-    defer(() => server.close());
-    const session = connect(`http://127.0.0.1:${await server.listen({ host: "127.0.0.1", port: 0 }, "listenPort")}`);
-    defer(() => session.destroy());
-    const windows = () => [session.remoteSettings?.initialWindowSize, session.state.remoteWindowSize];
-    await until("both windows are wide", () => windows().every((bytes) => bytes === 1024 * 1024));
   });
 
   it("fails a call and a stream to a port that refuses, and then dials no more", async () => {

@@ -1,12 +1,15 @@
-import { EventEmitter } from "node:events";
-import type { ServerHttp2Session } from "node:http2";
+import type { IncomingHttpHeaders, ServerHttp2Session, ServerHttp2Stream } from "node:http2";
+import { Server as NetServer } from "node:net";
+import { Readable } from "node:stream";
 import {
   type sendUnaryData,
   Server,
   ServerCredentials,
   type ServerDuplexStream,
+  type ServerInterceptingCallInterface,
   type ServerUnaryCall,
   type ServiceDefinition,
+  type UntypedHandleCall,
   type UntypedServiceImplementation,
 } from "@grpc/grpc-js";
 import type { Endpoint } from "../address.js";
@@ -15,33 +18,35 @@ import type { Method, Router, Stream, StreamListener } from "../network.js";
 import type { ServerLog } from "../port/complaints.js";
 import { PLAIN_PORT, Port, type PortPolicy } from "../port/port.js";
 import type { Visitor } from "../port/visitor.js";
+import { type RequestRule, ruleOf } from "./request-rules.js";
+import type { ServedCall } from "./served-call.js";
+import { STRANGER_CALLS, Traffic } from "./traffic.js";
 import { CallStream, COMMON_OPTIONS, deserializer, pathOf, serializer, toStatus } from "./wire.js";
 
-const RECEIVE_WINDOW_BYTES = 1024 * 1024;
+/** Frames are decoded by their `ServedCall`. */
+const undecoded = (frame: Buffer): Buffer => frame;
 
-/**
- * A grpc-js server has no option for this, and its 64 KiB window makes a producer stop and wait many times a frame.
- * If a release moves the private field, this does nothing and a test says so.
- */
-function widenReceiveWindows(grpc: Server): void {
+/** grpc-js has no public way to its connections and their streams. That is one reason why its minor version is pinned. */
+function http2ServerOf(grpc: Server): NetServer {
   const servers: unknown = Reflect.get(grpc, "http2Servers");
-  for (const server of servers instanceof Map ? servers.keys() : []) {
-    if (!(server instanceof EventEmitter)) continue;
-    server.on("session", (session: ServerHttp2Session) => {
-      if (session.destroyed) return;
-      session.settings({ initialWindowSize: RECEIVE_WINDOW_BYTES });
-      session.setLocalWindowSize(RECEIVE_WINDOW_BYTES);
-    });
-  }
+  const server: unknown = servers instanceof Map ? servers.keys().next().value : null;
+  if (server instanceof NetServer) return server;
+  throw new Error("this release of @grpc/grpc-js hides its HTTP/2 server, so no limit could be kept");
 }
 
 export class GrpcServer implements Router {
-  // Keepalives end the calls of a caller that vanished without closing its connection.
   readonly #grpc = new Server({
     ...COMMON_OPTIONS,
+    // Keepalives end the calls of a caller that vanished without closing its connection.
     "grpc.keepalive_time_ms": 30_000,
     "grpc.keepalive_timeout_ms": 30_000,
+    "grpc.max_concurrent_streams": STRANGER_CALLS,
+    interceptors: [({ path }, next): ServedCall => this.#intercept(path, next)],
   });
+  readonly #rules = new Map<string, RequestRule>();
+  readonly #traffic: Traffic;
+  /** grpc-js goes from a new stream to our interceptor, and on to a streaming handler, without a pause. */
+  #opening: { readonly stream: ServerHttp2Stream; call: ServedCall | null } | null = null;
   readonly port: Port;
   readonly #log: ServerLog;
   readonly #guarded: boolean;
@@ -54,13 +59,35 @@ export class GrpcServer implements Router {
     this.#log = log;
     this.#guarded = policy !== undefined;
     const injector = this.#grpc.createConnectionInjector(ServerCredentials.createInsecure());
-    widenReceiveWindows(this.#grpc);
-    this.port = new Port(policy ?? PLAIN_PORT, "h2", log, (socket) => injector.injectConnection(socket));
+    this.#traffic = new Traffic(log);
+    const http2 = http2ServerOf(this.#grpc);
+    http2.prependListener("stream", (stream: ServerHttp2Stream, headers: IncomingHttpHeaders) => {
+      // A compressed frame is refused, but grpc-js would begin to inflate it.
+      delete headers["grpc-encoding"];
+      this.#opening = { stream, call: null };
+    });
+    http2.on("stream", () => (this.#opening = null));
+    this.port = new Port(policy ?? PLAIN_PORT, "h2", log, (socket, visitor) => {
+      const add = (session: ServerHttp2Session): void => this.#traffic.addConnection(session, visitor);
+      http2.on("session", add);
+      injector.injectConnection(socket);
+      http2.off("session", add);
+    });
   }
 
-  /** For a protocol that is not ours. */
+  /** For a protocol that is not ours. Its code must come from ts-proto, whose decoders also take a reader. */
   addService(definition: ServiceDefinition, handlers: UntypedServiceImplementation): void {
-    this.#grpc.addService(definition, handlers);
+    for (const [name, method] of Object.entries(definition)) {
+      const { path, requestStream, requestDeserialize } = method;
+      const handle = handlers[name];
+      if (handle === undefined) continue;
+      this.#rules.set(path, ruleOf(path, requestStream, requestDeserialize));
+      const handler = (...args: unknown[]): void => {
+        if (requestStream && args[0] instanceof Readable) this.#opening?.call?.attach(args[0]);
+        Reflect.apply(handle, handlers, args);
+      };
+      this.#grpc.addService({ [name]: { ...method, requestDeserialize: undecoded } }, { [name]: handler });
+    }
   }
 
   unary<Request, Reply>(
@@ -76,13 +103,7 @@ export class GrpcServer implements Router {
     };
     const handler = (call: ServerUnaryCall<Request, Reply>, reply: sendUnaryData<Reply>): void =>
       void answer(call, reply);
-    this.#grpc.register(
-      pathOf(method),
-      handler,
-      serializer(method.responseType),
-      deserializer(method.requestType),
-      "unary",
-    );
+    this.#register(method, handler, "unary");
   }
 
   stream<Request, Reply>(
@@ -90,11 +111,14 @@ export class GrpcServer implements Router {
     accept: (stream: Stream<Reply>, visitor: Visitor) => StreamListener<Request>,
   ): void {
     const handler = (call: ServerDuplexStream<Request, Reply>): void => {
-      const stream = new CallStream<Reply, Request>(call, (error) => {
+      const served = this.#opening?.call;
+      served?.attach(call);
+      const finish = (error: OrdoError | undefined): void => {
         if (call.cancelled) return;
         if (error === undefined) call.end();
         else call.emit("error", toStatus(error));
-      });
+      };
+      const stream = new CallStream<Reply, Request>(call, finish, served);
       const guard = (action: () => void): void => {
         try {
           action();
@@ -106,13 +130,7 @@ export class GrpcServer implements Router {
       call.on("cancelled", () => stream.end(new OrdoError("UNAVAILABLE", "the caller went away")));
       guard(() => stream.listen(accept(stream, this.#visitorOf(call)), guard));
     };
-    this.#grpc.register(
-      pathOf(method),
-      handler,
-      serializer(method.responseType),
-      deserializer(method.requestType),
-      "bidi",
-    );
+    this.#register(method, handler, "bidi");
   }
 
   listen(endpoint: Endpoint, setting: string): Promise<number> {
@@ -120,8 +138,21 @@ export class GrpcServer implements Router {
   }
 
   close(): Promise<void> {
+    this.#traffic.close();
     this.#grpc.forceShutdown();
     return this.port.close();
+  }
+
+  #register<Request, Reply>(method: Method<Request, Reply>, handler: UntypedHandleCall, kind: "unary" | "bidi"): void {
+    const path = pathOf(method);
+    this.#rules.set(path, ruleOf(path, kind === "bidi", deserializer(method.requestType)));
+    this.#grpc.register(path, handler, serializer(method.responseType), undecoded, kind);
+  }
+
+  #intercept(path: string, next: ServerInterceptingCallInterface): ServedCall {
+    const rule = this.#rules.get(path);
+    if (rule === undefined || this.#opening === null) throw new Error(`a call of ${path} came by an unknown way`);
+    return (this.#opening.call = this.#traffic.addCall(next, this.#opening.stream, rule));
   }
 
   #visitorOf(call: { getPeer(): string }): Visitor {

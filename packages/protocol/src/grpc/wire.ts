@@ -56,6 +56,9 @@ export function toStatus({ code, message }: OrdoError): StatusObject {
 export function fromStatus(address: string, { code, details, metadata }: StatusObject): OrdoError {
   const [ordoCode] = metadata.get(CODE_TRAILER);
   if (typeof ordoCode === "string") return new OrdoError(toErrorCode(ordoCode), details);
+  // grpc-js gives this code to a congested connection too, which another attempt can get past.
+  if (code === status.RESOURCE_EXHAUSTED && /larger than/.test(details))
+    return new OrdoError("LIMIT_EXCEEDED", `a message to or from ${address} is too large (${details})`);
   const reason =
     code === status.UNIMPLEMENTED
       ? "another kind of server listens there"
@@ -77,16 +80,23 @@ interface Call<Outgoing, Incoming> {
 export class CallStream<Outgoing, Incoming> implements Stream<Outgoing> {
   readonly #call: Call<Outgoing, Incoming>;
   readonly #finish: (error: OrdoError | undefined) => void;
+  readonly #outlet: { readonly congested: boolean } | null;
   #listener: StreamListener<Incoming> | null = null;
   #closed = false;
 
-  constructor(call: Call<Outgoing, Incoming>, finish: (error: OrdoError | undefined) => void) {
+  /** `outlet` is where messages wait, if not in the call. */
+  constructor(
+    call: Call<Outgoing, Incoming>,
+    finish: (error: OrdoError | undefined) => void,
+    outlet: { readonly congested: boolean } | null = null,
+  ) {
+    this.#outlet = outlet;
     this.#call = call;
     this.#finish = finish;
   }
 
   get congested(): boolean {
-    return this.#call.writableNeedDrain;
+    return this.#call.writableNeedDrain || this.#outlet?.congested === true;
   }
 
   /** `guard` wraps each call of the listener. */

@@ -1,0 +1,31 @@
+import { BinaryReader } from "@bufbuild/protobuf/wire";
+import { OrdoError } from "../errors.js";
+
+/**
+ * Two bytes of protobuf can decode to a whole object, so a frame's size does not bound the memory that it takes.
+ * Every field starts with a varint, and every packed number of our protocols is one. This reader counts them.
+ */
+export class CountingReader extends BinaryReader {
+  values = 0;
+  readonly #maxValues: number;
+
+  constructor(bytes: Uint8Array, maxValues: number) {
+    super(bytes);
+    this.#maxValues = maxValues;
+    const uint32 = this.uint32.bind(this);
+    this.uint32 = (): number => {
+      this.#count();
+      return uint32();
+    };
+  }
+
+  override uint64(): bigint | string {
+    this.#count();
+    return super.uint64();
+  }
+
+  #count(): void {
+    if (++this.values > this.#maxValues)
+      throw new OrdoError("LIMIT_EXCEEDED", `a request may hold at most ${this.#maxValues} tags, lengths and numbers`);
+  }
+}

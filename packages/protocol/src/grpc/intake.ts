@@ -1,0 +1,132 @@
+/**
+ * Follows the frames of one call as their bytes arrive, ahead of grpc-js, which gathers whatever it is sent.
+ *
+ * A large frame is read only once a budget has room for it, and keeps that room until the call asks for its next
+ * frame, or ends. So a handler that pauses holds back other senders too, and HTTP/2's windows hold their bytes.
+ */
+import type { ServerHttp2Stream } from "node:http2";
+import { OrdoError } from "../errors.js";
+import type { Budget, Claim } from "./budget.js";
+import type { RequestRule } from "./request-rules.js";
+
+/** A flag for compression (u8), and the frame's length (u32). */
+const PREFIX_BYTES = 5;
+/** These need no room in a budget, so that acks, pings and modest sends never wait behind a flood. */
+const SMALL_FRAME_BYTES = 64 * 1024;
+/** While others wait for its room, a frame must grow by so much, or be completed, in each such period. */
+const LEAST_PACE = { bytes: 1024 * 1024, ms: 10_000 } as const;
+/** What grpc-js spends on each piece of a frame, and on each frame that it queues. */
+const PIECE_OVERHEAD_BYTES = 128;
+
+export interface IntakeOwner {
+  budget(): Budget;
+  onBytes(bytes: number): void;
+  refuse(error: OrdoError): void;
+}
+
+export class Intake {
+  readonly #stream: ServerHttp2Stream;
+  readonly #rule: RequestRule;
+  readonly #owner: IntakeOwner;
+  readonly #prefix = Buffer.alloc(PREFIX_BYTES);
+  #prefixBytes = 0;
+  #frameBytes = 0;
+  #missingBytes = 0;
+  #pieces = 0;
+  #framesBegun = 0;
+  #framesTaken = 0;
+  /** `frame` counts as `#framesBegun` does. */
+  #room: { readonly budget: Budget; readonly claim: Claim; readonly frame: number } | null = null;
+  #pace = { bytes: 0, ms: 0 };
+  #stopped = false;
+
+  constructor(stream: ServerHttp2Stream, rule: RequestRule, owner: IntakeOwner) {
+    this.#stream = stream;
+    this.#rule = rule;
+    this.#owner = owner;
+    stream.prependListener("data", (chunk: Buffer) => this.#scan(chunk));
+    // grpc-js resumes the stream when the handler wants a frame and none is queued. No byte flows before this is heard.
+    stream.on("resume", () => this.#regulate());
+    stream.once("close", () => this.#release());
+  }
+
+  /** The memory that it takes outside any budget. */
+  get heldBytes(): number {
+    const handedOn = this.#rule.streaming && this.#framesTaken === this.#framesBegun;
+    const gathered = handedOn || this.#room?.frame === this.#framesBegun ? 0 : this.#frameBytes - this.#missingBytes;
+    const pieces = this.#pieces + this.#framesBegun - this.#framesTaken;
+    return this.#stream.readableLength + gathered + pieces * PIECE_OVERHEAD_BYTES;
+  }
+
+  /** The handler has been given a frame. */
+  onTaken(): void {
+    this.#framesTaken++;
+  }
+
+  passTime(ms: number): void {
+    if (this.#room?.budget.has(this.#room.claim) !== true || (this.#pace.ms += ms) < LEAST_PACE.ms) return;
+    const stalled = this.#pace.bytes < LEAST_PACE.bytes && this.#room.budget.contended;
+    this.#pace = { bytes: 0, ms: 0 };
+    if (stalled) this.#owner.refuse(new OrdoError("UNAVAILABLE", "a large request has stalled while others wait"));
+  }
+
+  /** Whatever else comes is thrown away. */
+  stop(): void {
+    this.#stopped = true;
+    this.#release();
+    this.#stream.removeAllListeners("data").resume();
+  }
+
+  #scan(chunk: Buffer): void {
+    this.#owner.onBytes(chunk.length);
+    this.#pace.bytes += chunk.length;
+    this.#pieces++;
+    for (let position = 0; position < chunk.length;) {
+      if (this.#missingBytes > 0) {
+        const bytes = Math.min(this.#missingBytes, chunk.length - position);
+        position += bytes;
+        if ((this.#missingBytes -= bytes) > 0) break;
+        this.#pieces = 0;
+        this.#pace.bytes = Infinity;
+        continue;
+      }
+      this.#prefix[this.#prefixBytes++] = chunk.readUInt8(position++);
+      if (this.#prefixBytes < PREFIX_BYTES) continue;
+      const objection = this.#begin();
+      if (objection !== null) return this.#owner.refuse(objection);
+    }
+    // If a frame has been completed, grpc-js pauses now, and the next one waits until the handler wants it.
+    if (this.#framesTaken === this.#framesBegun - 1 && this.#missingBytes > 0) this.#regulate();
+  }
+
+  #begin(): OrdoError | null {
+    const { frameBytes, streaming } = this.#rule;
+    const bytes = this.#prefix.readUInt32BE(1);
+    if (this.#prefix[0] !== 0) return new OrdoError("INVALID_ARGUMENT", "compressed gRPC requests are not accepted");
+    if (bytes > frameBytes)
+      return new OrdoError("LIMIT_EXCEEDED", `the request has ${bytes} bytes, over this call's limit of ${frameBytes}`);
+    if (this.#framesBegun > 0 && !streaming) return new OrdoError("INVALID_ARGUMENT", "this call takes one request");
+    this.#framesBegun++;
+    this.#frameBytes = this.#missingBytes = bytes;
+    this.#prefixBytes = this.#pieces = 0;
+    return null;
+  }
+
+  #regulate(): void {
+    if (this.#stopped || this.#stream.destroyed || this.#stream.isPaused()) return;
+    if (this.#rule.streaming && this.#room !== null && this.#room.frame <= this.#framesTaken) this.#release();
+    if (this.#room === null && this.#missingBytes > 0 && this.#frameBytes > SMALL_FRAME_BYTES) {
+      const claim = { bytes: this.#frameBytes, onGranted: (): void => void this.#stream.resume() };
+      this.#room = { budget: this.#owner.budget(), claim, frame: this.#framesBegun };
+      this.#pace = { bytes: 0, ms: 0 };
+      this.#room.budget.ask(claim);
+    }
+    if (this.#room?.budget.has(this.#room.claim) === false) this.#stream.pause();
+  }
+
+  #release(): void {
+    const room = this.#room;
+    this.#room = null;
+    room?.budget.release(room.claim);
+  }
+}
