@@ -79,13 +79,22 @@ describe("the limits of a gRPC port", () => {
 
   /** A call that reads no reply. `outcome` resolves with its status. */
   function open(session, method, bytes?, headers = {}) {
-    const call = session.request({ ":method": "POST", ":path": pathOf(method), "content-type": "application/grpc", ...headers });
+    const call = session.request({
+      ":method": "POST",
+      ":path": pathOf(method),
+      "content-type": "application/grpc",
+      ...headers,
+    });
     call.on("error", () => {});
     if (bytes !== undefined) call[method.requestStream ? "write" : "end"](bytes);
     const outcome = new Promise((resolve) => {
       const look = (fields) =>
         fields["grpc-status"] &&
-        resolve({ status: Number(fields["grpc-status"]), code: fields["ordo-code"], text: decodeURI(fields["grpc-message"]) });
+        resolve({
+          status: Number(fields["grpc-status"]),
+          code: fields["ordo-code"],
+          text: decodeURI(fields["grpc-message"]),
+        });
       call.on("response", look).on("trailers", look);
     });
     return Object.assign(call, { outcome });
@@ -97,7 +106,11 @@ describe("the limits of a gRPC port", () => {
   it("refuses a frame over its method's limit from its first five bytes, and takes one at the limit", async () => {
     const { dial, frames } = await serve();
     const session = await dial();
-    for (const [method, limit] of [[read, 4 * MIB], [consume, 16 * MIB], [produce, LIMITS.frameBytes]] as const) {
+    for (const [method, limit] of [
+      [read, 4 * MIB],
+      [consume, 16 * MIB],
+      [produce, LIMITS.frameBytes],
+    ] as const) {
       expect(await open(session, method, prefix(limit + 1)).outcome).to.deep.equal({
         status: status.RESOURCE_EXHAUSTED,
         code: "LIMIT_EXCEEDED",
@@ -114,9 +127,15 @@ describe("the limits of a gRPC port", () => {
     const request = { ...blank(read.requestType), topic: "x".repeat(5 * MIB) };
     const errors = [
       await failureOf(network.call(address, read, request, 60_000)),
-      fromStatus(address, { code: status.RESOURCE_EXHAUSTED, details: "Received message larger than max (9 vs 8)", metadata: new Metadata() }),
+      fromStatus(address, {
+        code: status.RESOURCE_EXHAUSTED,
+        details: "Received message larger than max (9 vs 8)",
+        metadata: new Metadata(),
+      }),
     ];
-    expect(errors.map((error) => [error.code, isTransient(error)])).to.deep.equal(times(2, () => ["LIMIT_EXCEEDED", false]));
+    expect(errors.map((error) => [error.code, isTransient(error)])).to.deep.equal(
+      times(2, () => ["LIMIT_EXCEEDED", false]),
+    );
   });
 
   it("refuses a compressed frame, a malformed one, one of too many values, and a second where one is due", async () => {
@@ -143,7 +162,10 @@ describe("the limits of a gRPC port", () => {
     open(session, produce, filler(64 * KIB));
     await until("a small frame has passed", () => scene.streams[12]?.frames === 1);
     expect(await open(session, read, frame).resume().outcome).to.include({ status: status.OK });
-    expect(scene.streams.map(({ frames }) => frames).toSorted()).to.deep.equal([...times(4, () => 0), ...times(9, () => 1)]);
+    expect(scene.streams.map(({ frames }) => frames).toSorted()).to.deep.equal([
+      ...times(4, () => 0),
+      ...times(9, () => 1),
+    ]);
 
     const first = scene.streams.find(({ frames }) => frames === 1);
     first.stream.resume();
@@ -152,6 +174,17 @@ describe("the limits of a gRPC port", () => {
     scene.pausing = false;
     for (const { stream } of scene.streams) stream.resume();
     await until("every frame is handled", () => scene.frames() === 25);
+  });
+
+  it("a producer whose frame waits for room gets empty replies meanwhile", async () => {
+    const session = await (await serve()).dial();
+    const stalled = open(session, produce, prefix(32 * MIB));
+    await roundTrip(session);
+    const heard = [];
+    open(session, produce, filler(MIB)).on("data", (bytes) => heard.push(bytes));
+    await until("two have come", () => heard.length >= 2);
+    expect(heard.slice(0, 2)).to.deep.equal([prefix(0), prefix(0)]);
+    expect(stalled.readableLength, "one that has stopped sending is told nothing").to.equal(0);
   });
 
   it("strangers cannot use up the clients' budget", async () => {
@@ -174,7 +207,10 @@ describe("the limits of a gRPC port", () => {
     const stalled = open(session, produce, prefix(32 * MIB));
     await roundTrip(session);
     open(session, produce, filler(MIB));
-    expect(await stalled.outcome).to.include({ code: "UNAVAILABLE", text: "a large request has stalled while others wait" });
+    expect(await stalled.outcome).to.include({
+      code: "UNAVAILABLE",
+      text: "a large request has stalled while others wait",
+    });
     await until("the other frame is handled", () => contended.frames() === 1);
     expect(quiet.streams[0].closed, "a slow sender that holds up nobody").to.equal(false);
   });
@@ -221,10 +257,16 @@ describe("the limits of a gRPC port", () => {
       return session;
     };
     const first = await fill(12_000);
-    expect(await roundTrip(first)).to.include({ code: "LIMIT_EXCEEDED", text: "a connection may have at most 12000 calls open" });
+    expect(await roundTrip(first)).to.include({
+      code: "LIMIT_EXCEEDED",
+      text: "a connection may have at most 12000 calls open",
+    });
     await fill(12_000);
     const third = await fill(6000);
-    expect(await roundTrip(third)).to.include({ code: "LIMIT_EXCEEDED", text: "this port serves at most 30000 calls at once" });
+    expect(await roundTrip(third)).to.include({
+      code: "LIMIT_EXCEEDED",
+      text: "this port serves at most 30000 calls at once",
+    });
     open(await dial(), listen, prefix(0));
     await until("the peer is heard", () => frames() === 1);
     first.destroy();

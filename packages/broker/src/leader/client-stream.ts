@@ -13,6 +13,7 @@ export abstract class ClientStream<Request extends { readonly hello?: unknown },
   readonly #scheduleFlush: () => void;
   #reply: Reply | null = null;
   #greeted = false;
+  #paused = false;
   #closed = false;
 
   constructor(tenure: Tenure, stream: Stream<Reply>, clock: Clock) {
@@ -44,8 +45,7 @@ export abstract class ClientStream<Request extends { readonly hello?: unknown },
 
   /** The frame that goes out at the end of this turn. */
   protected get reply(): Reply {
-    this.#scheduleFlush();
-    return (this.#reply ??= this.emptyReply());
+    return this.speakUp();
   }
 
   onMessage(request: Request): void {
@@ -84,13 +84,21 @@ export abstract class ClientStream<Request extends { readonly hello?: unknown },
     this.onClose();
   }
 
+  /** A frame goes out at the end of this turn, even if there is nothing to say. */
+  protected speakUp(): Reply {
+    this.#scheduleFlush();
+    return (this.#reply ??= this.emptyReply());
+  }
+
   protected flush(): void {
     if (this.#reply !== null && !this.#closed) this.#stream.send(this.#reply);
     this.#reply = null;
   }
 
   #regulate(): void {
-    if (this.mustWait) this.#stream.pause();
+    if (this.#paused === this.mustWait) return;
+    this.#paused = !this.#paused;
+    if (this.#paused) this.#stream.pause();
     else this.#stream.resume();
   }
 }

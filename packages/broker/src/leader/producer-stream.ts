@@ -13,6 +13,7 @@ import {
   relayGroup,
   type Seal,
   type Stream,
+  type Timer,
   toOrdoError,
 } from "@ordomq/protocol";
 import type { Witness } from "../held/check-backs.js";
@@ -22,10 +23,17 @@ import { checkGreeting } from "./checks.js";
 import { ClientStream } from "./client-stream.js";
 import { withoutDuplicates } from "./duplicates.js";
 import type { Office } from "./office.js";
+import { PROPOSAL_OVERHEAD_BYTES } from "./tenure.js";
 
 /** Leaves room to add a batch's count and stay a safe integer. */
 const MAX_SEQUENCE = 2 ** 52;
 const MAX_WAITING_STEPS = 64;
+/** What a producer may have unanswered however busy the leader is, so that a flood holds up only those who make it. */
+const SHARE_BYTES = 32 * 1024;
+/** The SDK asks every member for another leader after 400 ms of silence. A crowd that did so would swamp them. */
+const REASSURE_EVERY_MS = 250;
+/** A leader that has applied nothing for this long is not just busy, and lets its producers look elsewhere. */
+const STUCK_AFTER_MS = 1000;
 /** What a producer may have been asked and not have answered. */
 const MAX_OPEN_CHECKS = { count: 1000, bytes: 16 * 1024 * 1024 } as const;
 /** A producer that answers checks speaks every second. One that is frozen must not use up a transaction's checks. */
@@ -36,12 +44,14 @@ export class ProducerStream extends ClientStream<ProduceRequest, ProduceReply> i
   readonly #office: Office;
   #hello: ProducerHello | null = null;
   /** While a batch's dedup keys are looked up, whatever came after it waits here. */
-  readonly #steps: (() => Promise<void> | void)[] = [];
+  readonly #steps: { readonly bytes: number; readonly take: () => Promise<void> | void }[] = [];
   /** The size of each, by id. */
   readonly #openChecks = new Map<number, number>();
   /** The producer groups whose transactions it can be asked about. */
   #groups: readonly string[] = [];
   #openCheckBytes = 0;
+  #unansweredBytes = 0;
+  #reassurer: Timer | null = null;
   #nextCheckId = 1;
   #heardAtMs = 0;
 
@@ -66,7 +76,8 @@ export class ProducerStream extends ClientStream<ProduceRequest, ProduceReply> i
 
   /** Only producers wait for room. A consumer has one entry in flight at most, and must be heard to keep its queues. */
   protected override get mustWait(): boolean {
-    return this.tenure.busy || this.congested || this.#steps.length > MAX_WAITING_STEPS;
+    const noRoom = this.#unansweredBytes >= SHARE_BYTES ? this.tenure.busy : this.tenure.full;
+    return noRoom || this.congested || this.#steps.length > MAX_WAITING_STEPS;
   }
 
   protected emptyReply(): ProduceReply {
@@ -95,7 +106,8 @@ export class ProducerStream extends ClientStream<ProduceRequest, ProduceReply> i
   }
 
   protected onEnded(): void {
-    this.#steps.length = 0;
+    this.#reassurer?.cancel();
+    for (const { bytes } of this.#steps.splice(0)) this.tenure.expect(-bytes);
     if (this.#hello === null) return;
     this.#office.producers.detach(this.#hello);
     this.#answerFor([]);
@@ -124,25 +136,27 @@ export class ProducerStream extends ClientStream<ProduceRequest, ProduceReply> i
   }
 
   #store(hello: ProducerHello, batch: Batch): void {
-    const { requestId } = batch;
     const lane = checkedLane(batch.lane, batch.firstSequence);
+    const bytes = batch.records.length;
+    const answer = this.#owe(batch.requestId, bytes);
     const propose = ({ command, records }: Admission, onApplied?: () => void): void => {
       const done = (result: Result): void => {
         onApplied?.();
-        this.#answer(requestId, result, this.tenure.state.topics.get(lane.topic)?.topic?.layoutId !== lane.layoutId);
+        answer(result, this.tenure.state.topics.get(lane.topic)?.topic?.layoutId !== lane.layoutId);
       };
       this.tenure.propose({ $case: "storeBatch", value: command }, done, records);
     };
     const refuse = (error: unknown): void => {
       if (!(error instanceof OrdoError) || isTransient(error)) throw error;
-      this.#answer(requestId, refused(error.code, error.message));
+      answer(refused(error.code, error.message));
     };
     try {
       this.#office.steward.checkRoom();
       const admission = admit(this.#office, hello, lane, batch);
-      if (!admission.mayRepeat) return this.#inTurn(() => propose(admission));
-      this.#inTurn(() =>
-        withoutDuplicates(this.#office, admission).then((rest) => propose(rest, rest.release), refuse),
+      if (!admission.mayRepeat) return this.#inTurn(() => propose(admission), bytes);
+      this.#inTurn(
+        () => withoutDuplicates(this.#office, admission).then((rest) => propose(rest, rest.release), refuse),
+        bytes,
       );
     } catch (error) {
       refuse(error);
@@ -151,34 +165,63 @@ export class ProducerStream extends ClientStream<ProduceRequest, ProduceReply> i
 
   #seal(sessionId: string, { requestId, lane, nextSequence }: Seal): void {
     const value = { sessionId, ...checkedLane(lane, nextSequence), nextSequence };
-    this.#inTurn(() => this.tenure.propose({ $case: "sealLane", value }, (result) => this.#answer(requestId, result)));
+    const answer = this.#owe(requestId, 0);
+    this.#inTurn(() => this.tenure.propose({ $case: "sealLane", value }, answer));
   }
 
-  #inTurn(step: () => Promise<void> | void): void {
-    if (this.#steps.push(step) === 1) this.#takeSteps();
+  #inTurn(take: () => Promise<void> | void, bytes: number = 0): void {
+    if (this.closed) return;
+    this.tenure.expect(bytes);
+    if (this.#steps.push({ bytes, take }) === 1) this.#takeSteps();
   }
 
   #takeSteps(): void {
     for (let step = this.#steps[0]; step !== undefined; step = this.#steps[0]) {
-      const pending = step();
+      const pending = step.take();
       if (pending instanceof Promise) {
         const goOn = (): void => {
-          this.#steps.shift();
+          this.#endStep();
           this.#takeSteps();
           this.onRoom();
         };
         return void pending.then(goOn, (error: unknown) => this.close(toOrdoError(error)));
       }
-      this.#steps.shift();
+      this.#endStep();
     }
   }
 
-  #answer(requestId: number, result: Result, staleLayout: boolean = false): void {
-    const stored = result.kind === "receipts" ? result.runs : [];
-    const refusal = result.kind === "refused" ? result : undefined;
-    const answer = (): void => void this.reply.results.push({ requestId, stored, refusal, staleLayout });
-    if (refusal === undefined) this.tenure.whenCopied(answer);
-    else answer();
+  #endStep(): void {
+    this.tenure.expect(-(this.#steps.shift()?.bytes ?? 0));
+  }
+
+  /** Sends empty replies while the producer waits behind others. */
+  #reassureLater(stuckMs: number): void {
+    const { appliedIndex } = this.tenure;
+    this.#reassurer = this.#office.context.clock.after(REASSURE_EVERY_MS, () => {
+      this.#reassurer = null;
+      if (this.#unansweredBytes === 0 || this.closed) return;
+      const nowStuckMs = this.tenure.appliedIndex > appliedIndex ? 0 : stuckMs + REASSURE_EVERY_MS;
+      if (nowStuckMs < STUCK_AFTER_MS && !this.congested) this.speakUp();
+      this.#reassureLater(nowStuckMs);
+    });
+  }
+
+  /** Returns what answers the request. */
+  #owe(requestId: number, recordBytes: number): (result: Result, staleLayout?: boolean) => void {
+    const bytes = recordBytes + PROPOSAL_OVERHEAD_BYTES;
+    this.#unansweredBytes += bytes;
+    if (this.#reassurer === null) this.#reassureLater(0);
+    return (result: Result, staleLayout: boolean = false): void => {
+      const stored = result.kind === "receipts" ? result.runs : [];
+      const refusal = result.kind === "refused" ? result : undefined;
+      const answer = (): void => {
+        this.reply.results.push({ requestId, stored, refusal, staleLayout });
+        this.#unansweredBytes -= bytes;
+        this.onRoom();
+      };
+      if (refusal === undefined) this.tenure.whenCopied(answer);
+      else answer();
+    };
   }
 }
 

@@ -7,10 +7,10 @@ import { type Change, encodeCommand } from "../state/command.js";
 import { errorOf, type Result } from "../state/result.js";
 import type { StateMachine } from "../state/state-machine.js";
 
-/** Above this much proposed and not yet applied, the leader stops reading from its producers. */
-const MAX_PENDING_BYTES = 16 * 1024 * 1024;
-const PROPOSAL_OVERHEAD_BYTES = 512;
-const MAX_UNCOPIED = 100_000;
+/** Of what is taken in and not yet applied, and of answers that wait for a slave. */
+const BUSY = { pendingBytes: 16 * 1024 * 1024, uncopied: 100_000 } as const;
+const FULL = { pendingBytes: 128 * 1024 * 1024, uncopied: 200_000 } as const;
+export const PROPOSAL_OVERHEAD_BYTES = 512;
 const MAX_PENDING_READS = 10_000;
 
 export function notLeader(): OrdoError {
@@ -25,7 +25,7 @@ export function inBackground(work: Promise<void>, halt: (cause: unknown) => void
 /** Anything that lives no longer than a tenure, such as a client's stream. */
 export interface Tenant {
   onTenureEnd(): void;
-  /** The tenure has stopped being `busy`. */
+  /** The tenure has stopped being `busy`, or `full`. */
   onRoom?(): void;
 }
 
@@ -76,8 +76,24 @@ export class Tenure {
     return this.#ended;
   }
 
+  /** The leader reads only from producers that have little unanswered. */
   get busy(): boolean {
-    return this.#pendingBytes >= MAX_PENDING_BYTES || (this.#uncopied?.length ?? 0) >= MAX_UNCOPIED;
+    return this.#reaches(BUSY);
+  }
+
+  /** The leader reads from no producer. */
+  get full(): boolean {
+    return this.#reaches(FULL);
+  }
+
+  /** It grows for as long as the group gets anything done. */
+  get appliedIndex(): LogIndex {
+    return this.#applier.appliedIndex;
+  }
+
+  /** Counts bytes that wait to be proposed. A negative number takes them back. */
+  expect(bytes: number): void {
+    this.#makingRoom(() => (this.#pendingBytes += bytes));
   }
 
   admit(tenant: Tenant): void {
@@ -131,9 +147,7 @@ export class Tenure {
     if (this.#uncopied === null || this.#uncopied.length === 0) return;
     const copied = Math.max(0, ...this.#replica.followers.map(({ matchIndex }) => matchIndex));
     const ready = this.#uncopied.findLastIndex(({ index }) => index <= copied) + 1;
-    const wasBusy = this.busy;
-    for (const { done } of this.#uncopied.splice(0, ready)) done();
-    if (wasBusy && !this.busy) for (const tenant of this.#tenants) tenant.onRoom?.();
+    this.#makingRoom(() => this.#uncopied?.splice(0, ready).forEach(({ done }) => done()));
   }
 
   copied(): Promise<void> {
@@ -163,11 +177,11 @@ export class Tenure {
     const proposal = this.#proposals.get(entry.index);
     if (proposal === undefined) return;
     if (entry.term !== this.term) return this.end();
-    const wasBusy = this.busy;
-    this.#proposals.delete(entry.index);
-    this.#pendingBytes -= proposal.bytes;
-    proposal.done(result);
-    if (wasBusy && !this.busy) for (const tenant of this.#tenants) tenant.onRoom?.();
+    this.#makingRoom(() => {
+      this.#proposals.delete(entry.index);
+      this.#pendingBytes -= proposal.bytes;
+      proposal.done(result);
+    });
   }
 
   releaseReads(): void {
@@ -185,6 +199,16 @@ export class Tenure {
     this.#reads.clear();
     for (const tenant of this.#tenants) tenant.onTenureEnd();
     this.#tenants.clear();
+  }
+
+  #reaches({ pendingBytes, uncopied }: typeof BUSY | typeof FULL): boolean {
+    return this.#pendingBytes >= pendingBytes || (this.#uncopied?.length ?? 0) >= uncopied;
+  }
+
+  #makingRoom(action: () => void): void {
+    const { busy, full } = this;
+    action();
+    if ((busy && !this.busy) || (full && !this.full)) for (const tenant of this.#tenants) tenant.onRoom?.();
   }
 
   #whileServing<T>(start: (resolve: (value: T) => void) => void): Promise<T> {

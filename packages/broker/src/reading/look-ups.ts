@@ -14,10 +14,21 @@ import type { HeldState } from "../indexes/held-index.js";
 import type { Candidate } from "../indexes/lookup-index.js";
 import type { StateMachine } from "../state/state-machine.js";
 import { firstOf, ONE_RUN, type QueueReader, singles, type Slice, unlessGone } from "./queue-reader.js";
+import { Turnstile } from "./turnstile.js";
 
 /** A reply ends with the message that passes this. */
 const REPLY_BYTES = 4 * 1024 * 1024;
 const REPLICA_WAIT_MS = 500;
+/** Each that runs gathers a reply in memory. */
+const MAX_LOOK_UPS = { running: 8, waiting: 10_000 } as const;
+
+const turnstiles = new WeakMap<QueueReader, Turnstile>();
+
+function inTurn<T>(reader: QueueReader, lookUp: () => Promise<T>): Promise<T> {
+  const turnstile = turnstiles.get(reader) ?? new Turnstile(MAX_LOOK_UPS.running, MAX_LOOK_UPS.waiting);
+  turnstiles.set(reader, turnstile);
+  return turnstile.pass(lookUp);
+}
 
 /** Nothing, if the place is the end of the queue. */
 export async function read(reader: QueueReader, request: ReadRequest): Promise<ReadReply> {
@@ -32,9 +43,13 @@ export async function read(reader: QueueReader, request: ReadRequest): Promise<R
   } else if (isDeadLetterTopic(topic) && reader.state.topics.get(topic) === undefined) {
     return { deliveries: [] };
   }
+  return inTurn(reader, () => readQueue(reader, request));
+}
+
+async function readQueue(reader: QueueReader, { topic, queueId, from, maxMessages }: ReadRequest): Promise<ReadReply> {
   const queue = reader.queue(topic, queueId);
   let offset = await reader.offsetOf(queue, from);
-  const end = Math.min(offset + Math.min(request.maxMessages, LIMITS.prefetch), reader.endOf(queue));
+  const end = Math.min(offset + Math.min(maxMessages, LIMITS.prefetch), reader.endOf(queue));
   const deliveries: Slice[] = [];
   for (let bytes = REPLY_BYTES; offset < end && bytes > 0;) {
     for (const slice of await reader.read(queue, offset, { bytes, messages: end - offset })) {
@@ -47,10 +62,14 @@ export async function read(reader: QueueReader, request: ReadRequest): Promise<R
 }
 
 export async function find(reader: QueueReader, request: FindRequest): Promise<FindReply> {
-  const { topic, by, fromMs, toMs, maxMessages, fromReplica } = request;
+  const { topic, fromReplica } = request;
   if (fromReplica && !(await reader.until(({ topics }) => topics.get(topic) !== undefined, REPLICA_WAIT_MS))) {
     throw new OrdoError("UNAVAILABLE", `this node does not have topic ${topic} yet`);
   }
+  return inTurn(reader, () => search(reader, request));
+}
+
+async function search(reader: QueueReader, { topic, by, fromMs, toMs, maxMessages }: FindRequest): Promise<FindReply> {
   if (by === undefined) throw new OrdoError("INVALID_ARGUMENT", "a look-up needs a message id or a key");
   const topicId = reader.state.topics.get(topic)?.id ?? 0;
   return reader.withFlushedIndex(async ({ held, lookups }) => {

@@ -17,10 +17,14 @@ const SMALL_FRAME_BYTES = 64 * 1024;
 const LEAST_PACE = { bytes: 1024 * 1024, ms: 10_000 } as const;
 /** What grpc-js spends on each piece of a frame, and on each frame that it queues. */
 const PIECE_OVERHEAD_BYTES = 128;
+/** The SDK asks around for another leader after 400 ms of silence. */
+const UNDER_WAY_EVERY_MS = 250;
 
 export interface IntakeOwner {
   budget(): Budget;
   onBytes(bytes: number): void;
+  /** Called now and then while a large frame waits for room, or is still coming in. */
+  onUnderWay(): void;
   refuse(error: OrdoError): void;
 }
 
@@ -38,6 +42,7 @@ export class Intake {
   /** `frame` counts as `#framesBegun` does. */
   #room: { readonly budget: Budget; readonly claim: Claim; readonly frame: number } | null = null;
   #pace = { bytes: 0, ms: 0 };
+  #watch: NodeJS.Timeout | undefined;
   #stopped = false;
 
   constructor(stream: ServerHttp2Stream, rule: RequestRule, owner: IntakeOwner) {
@@ -120,11 +125,23 @@ export class Intake {
       this.#room = { budget: this.#owner.budget(), claim, frame: this.#framesBegun };
       this.#pace = { bytes: 0, ms: 0 };
       this.#room.budget.ask(claim);
+      this.#watchFrame();
     }
     if (this.#room?.budget.has(this.#room.claim) === false) this.#stream.pause();
   }
 
+  #watchFrame(): void {
+    let missingBefore = this.#missingBytes;
+    this.#watch = setInterval(() => {
+      const room = this.#room;
+      if (room === null || room.frame <= this.#framesTaken) return clearInterval(this.#watch);
+      if (!room.budget.has(room.claim) || this.#missingBytes < missingBefore) this.#owner.onUnderWay();
+      missingBefore = this.#missingBytes;
+    }, UNDER_WAY_EVERY_MS);
+  }
+
   #release(): void {
+    clearInterval(this.#watch);
     const room = this.#room;
     this.#room = null;
     room?.budget.release(room.claim);

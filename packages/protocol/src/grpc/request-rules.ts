@@ -1,5 +1,5 @@
 import type { BinaryReader } from "@bufbuild/protobuf/wire";
-import { BrokerDefinition } from "../generated/ordomq/v1/broker.js";
+import { BrokerDefinition, ProduceReply } from "../generated/ordomq/v1/broker.js";
 import { NameServerDefinition } from "../generated/ordomq/v1/namesrv.js";
 import { PeerDefinition } from "../generated/ordomq/v1/peer.js";
 import { LIMITS } from "../limits.js";
@@ -14,16 +14,21 @@ export interface RequestRule {
   readonly values: number;
   /** Its large frames wait with the producers', apart from every other. */
   readonly produces: boolean;
+  /** A reply that says nothing, for a caller who would take a long wait for a lost leader. */
+  readonly reassurance: object | null;
   /** Raft bounds its replies, and clients' load must not cut it off. */
   readonly peer: boolean;
   readonly streaming: boolean;
   readonly decode: (reader: BinaryReader) => unknown;
 }
 
-const USUAL = { frameBytes: 4 * MIB, values: 1_000_000, produces: false, peer: false };
+const USUAL = { frameBytes: 4 * MIB, values: 1_000_000, produces: false, reassurance: null, peer: false };
 
 const UNUSUAL = new Map<string, Partial<RequestRule>>([
-  [pathOf(BrokerDefinition.methods.produce), { frameBytes: LIMITS.frameBytes, produces: true }],
+  [
+    pathOf(BrokerDefinition.methods.produce),
+    { frameBytes: LIMITS.frameBytes, produces: true, reassurance: ProduceReply.decode(new Uint8Array()) },
+  ],
   // Acks and failures of every queue that a consumer holds.
   [pathOf(BrokerDefinition.methods.consume), { frameBytes: 16 * MIB }],
   // Every topic of a group, each with its whole layout.

@@ -49,6 +49,7 @@ export class ServedCall extends ServerInterceptingCall {
     this.intake = new Intake(stream, rule, {
       budget: () => owner.budget(),
       onBytes: (bytes) => owner.onReceived(bytes),
+      onUnderWay: () => this.#reassure(),
       refuse: (error) => this.#refuse(error),
     });
   }
@@ -120,6 +121,11 @@ export class ServedCall extends ServerInterceptingCall {
     this.#decodedBytes = reader.values * VALUE_BYTES;
     this.#owner.onGrowth(this.#decodedBytes);
     this.#listener.onReceiveMessage(request);
+  }
+
+  #reassure(): void {
+    const { reassurance } = this.#rule;
+    if (reassurance !== null && this.#writes === 0 && this.#stream.writable) this.sendMessage(reassurance, () => {});
   }
 
   #cancel(): void {
