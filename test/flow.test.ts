@@ -20,8 +20,8 @@ describe("flow control", () => {
     for (const i of range(0, 4)) flooders.push((await cluster.connect(`flooder-${i}`)).producer());
     await cluster.run(Promise.all([producer, ...flooders].map((each) => each.send({ topic, body: "hello" }))));
     const taken = { flood: 0, modest: 0 };
-    cluster.watch(({ from, codec, message }: any) => {
-      if (codec === produce.requestType) taken[from === "app" ? "modest" : "flood"] += message.batches.length;
+    cluster.watch(({ from, codec, message }) => {
+      if (codec === produce.requestType) taken[from === "app" ? "modest" : "flood"] += Object(message).batches.length;
     });
     const slow = { ms: Infinity };
     for (const node of cluster.others(leader)) node.slowSyncs.add(slow);
@@ -53,9 +53,7 @@ describe("flow control", () => {
   it("producers that wait on a slow leader do not ask around for another, until it is stuck", async () => {
     const { cluster, floods, release } = await flooded();
     let questions = 0;
-    cluster.watch(
-      ({ from, codec }) => void (from.startsWith("flooder") && codec === getStatus.requestType && questions++),
-    );
+    cluster.watch(({ from, codec }) => from.startsWith("flooder") && codec === getStatus.requestType && questions++);
     await cluster.pass(900);
     expect(questions).to.equal(0);
     await cluster.until("they ask", () => questions > 0);
@@ -64,7 +62,7 @@ describe("flow control", () => {
   });
 
   it("a consumer that stops reading is sent no more, while another gets everything (long)", async () => {
-    const { cluster, client } = await startCluster(defer);
+    const { client } = await startCluster(defer);
     await client.admin.createTopic({ topic, queues: 16 });
     const { address } = (await client.admin.clusterList()).find(({ role }) => role === "leader");
     const network = new GrpcNetwork();
@@ -76,14 +74,14 @@ describe("flow control", () => {
         events.forEach(({ what }) => (delivered += what.$case === "delivered" ? what.value.count : 0)),
       onClose: () => void (ended = true),
     });
-    const hello: any = {
+    const hello: ConsumerHello = {
       ...ConsumerHello.decode(Buffer.alloc(0)),
       greeting: { protocolVersion: PROTOCOL_VERSION, brokerName: "shop" },
       group: "deaf",
       topic,
       consumerId: "deaf",
       start: { at: { $case: "edge", value: "first" } },
-      terms: { ordering: "concurrent", sharing: "assigned" },
+      terms: { ordering: "concurrent", sharing: "assigned", filter: undefined },
       queueIds: range(0, 16),
       prefetch: 1000,
     };
@@ -94,7 +92,7 @@ describe("flow control", () => {
     const attending = async () => (await client.admin.connections({ group: "deaf" })).consumers.length;
     await until("it has joined", attending);
     let read = 0;
-    await client.pushConsumer({ group: "keen", topic, from: "first" }, () => void read++);
+    await client.pushConsumer({ group: "keen", topic, from: "first" }, () => read++);
 
     const producer = client.producer();
     await Promise.all(range(0, 240).map(() => producer.send({ topic, body: Buffer.alloc(MIB / 8) })));

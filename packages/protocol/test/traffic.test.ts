@@ -46,17 +46,23 @@ describe("the limits of a gRPC port", () => {
   const defer = cleanups();
 
   /** `streams` lists the calls of `produce`, `consume` and `listen`. Each pauses after a frame while `pausing` is set. */
-  async function serve({ policy = undefined, pausing = false }: any = {}) {
-    const scene: any = { warnings: [], streams: [], polls: [], pausing };
-    const server = new GrpcServer({ warn: (_, text) => scene.warnings.push(text), error: () => {} }, policy);
+  async function serve({ guarded = false, pausing = false } = {}) {
+    const scene = { warnings: [], streams: [], polls: [], pausing };
+    const server = new GrpcServer(
+      { warn: (_, text) => scene.warnings.push(text), error: () => {} },
+      guarded ? PLAIN_PORT : undefined,
+    );
     defer(() => server.close());
-    for (const method of [produce, consume, listen] as any[])
-      server.stream(method, (stream) => {
+    for (const method of [produce, consume, listen])
+      server.stream<unknown, unknown>(method, (stream) => {
         const call = { stream, frames: 0, drains: 0, closed: false };
         scene.streams.push(call);
         return {
-          onMessage: () => void (++call.frames && scene.pausing && stream.pause()),
-          onDrain: () => void call.drains++,
+          onMessage() {
+            call.frames++;
+            if (scene.pausing) stream.pause();
+          },
+          onDrain: () => call.drains++,
           onClose: () => void (call.closed = true),
         };
       });
@@ -141,7 +147,7 @@ describe("the limits of a gRPC port", () => {
   it("refuses a compressed frame, a malformed one, one of too many values, and a second where one is due", async () => {
     const { dial, frames } = await serve();
     const session = await dial();
-    const refusal = async (...call: [any, any, any?]) => (await open(session, ...call).outcome).text;
+    const refusal = async (method, bytes, headers?) => (await open(session, method, bytes, headers).outcome).text;
     const zipped = framed(gzipSync(filler(MIB).subarray(5)), 1);
     expect(await refusal(produce, zipped, { "grpc-encoding": "gzip" })).to.contain("compressed");
     expect(await refusal(produce, framed(Buffer.from([0x12, 0x7f, 0x12])))).to.contain("malformed");
@@ -188,7 +194,7 @@ describe("the limits of a gRPC port", () => {
   });
 
   it("strangers cannot use up the clients' budget", async () => {
-    const scene = await serve({ policy: PLAIN_PORT });
+    const scene = await serve({ guarded: true });
     const [stranger, client] = [await scene.dial(), await scene.dial()];
     open(client, awaitTopic, prefix(0));
     (await until("the client has called", () => scene.polls[0])).visitor.settle("client");
@@ -232,7 +238,7 @@ describe("the limits of a gRPC port", () => {
   });
 
   it("a stranger's calls beyond 16 wait until it is known", async () => {
-    const { address, network, polls } = await serve({ policy: PLAIN_PORT });
+    const { address, network, polls } = await serve({ guarded: true });
     const calls = times(100, () => network.call(address, awaitTopic, blank(awaitTopic.requestType), 60_000));
     await until("the first have come", () => polls.length >= 16);
     polls[0].answer({});
