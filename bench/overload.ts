@@ -1,8 +1,9 @@
 /** Offers a group ten times what it can take, from 1,000 clients. docs/performance.md has the method. */
+import { readFileSync } from "node:fs";
 import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
 import { type Client, connect, type Producer } from "ordomq";
 import { OrdoMQ } from "./contenders/ordomq.js";
-import { KIB, megabytesOf, sendFor } from "./measures.js";
+import { KIB, sendFor } from "./measures.js";
 import { beginBenchmark } from "./scratch.js";
 
 const CLIENTS = 1000;
@@ -69,6 +70,12 @@ async function flood(perSecond: number): Promise<void> {
   }
 }
 
+/** Resident megabytes. Forking `ps` from a process that holds gigabytes of sends would slow the flood. */
+function largestBroker(): number {
+  const sizes = cluster.brokers.map(({ pid }) => /VmRSS:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/status`, "utf8")));
+  return (Math.max(...sizes.map((size) => Number(size?.[1]))) * KIB) / 1e6;
+}
+
 /** Returns how many messages were out of their place. */
 async function readBack(): Promise<number> {
   const stored = (await client.admin.topicStatus({ topic: TOPIC })).reduce((sum, { maxOffset }) => sum + maxOffset, 0);
@@ -112,12 +119,12 @@ while (senders.length < CLIENTS) {
   for (const each of joining) senders.push(new Sender(each, clients.push(each) - 1));
   await Promise.all(senders.slice(-joining.length).map((sender) => sender.send()));
 }
-console.log(`${total(({ acknowledged }) => acknowledged)} clients connected: ${megabytesOf(cluster).toFixed(0)} MB`);
+console.log(`${total(({ acknowledged }) => acknowledged)} clients connected: ${largestBroker().toFixed(0)} MB`);
 
 const floodAtMs = performance.now();
 const samples: { readonly atMs: number; readonly megabytes: number }[] = [];
 const sampler = setInterval(
-  () => samples.push({ atMs: performance.now() - floodAtMs, megabytes: megabytesOf(cluster) }),
+  () => samples.push({ atMs: performance.now() - floodAtMs, megabytes: largestBroker() }),
   1000,
 );
 const reporter = setInterval(() => {
