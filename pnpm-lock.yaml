@@ -168,6 +168,9 @@ importers:
       '@ordomq/commitlog':
         specifier: workspace:*
         version: link:../commitlog
+      '@ordomq/console':
+        specifier: workspace:*
+        version: link:../console
       '@ordomq/jepsen-like-tests':
         specifier: workspace:*
         version: link:../../jepsen-like-tests
@@ -192,6 +195,18 @@ importers:
       '@ordomq/raft':
         specifier: workspace:*
         version: link:../raft
+
+  packages/console:
+    dependencies:
+      '@ordomq/access':
+        specifier: workspace:*
+        version: link:../access
+      '@ordomq/client':
+        specifier: workspace:*
+        version: link:../client
+      '@ordomq/protocol':
+        specifier: workspace:*
+        version: link:../protocol
 
   packages/gateway:
     dependencies:

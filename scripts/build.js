@@ -13,6 +13,7 @@ import {
 } from "node:fs";
 import { delimiter, dirname, join, relative } from "node:path";
 import { fileURLToPath } from "node:url";
+import { buildConsole } from "./build-console.js";
 
 const root = fileURLToPath(new URL("..", import.meta.url));
 const dist = join(root, "dist");
@@ -50,4 +51,5 @@ rmdirSync(join(dist, "packages"));
 for (const file of readdirSync(dist, { recursive: true })) {
   if (/\.(js|ts)$/.test(file)) linkInnerPackages(join(dist, file));
 }
+buildConsole(root, join(dist, "console", "assets"));
 chmodSync(join(dist, "cli", "src", "main.js"), 0o755);

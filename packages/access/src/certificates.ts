@@ -6,9 +6,9 @@ import { type Parsed, SecurityError, Watched } from "./watched.js";
 export interface TlsFiles {
   readonly certPath: string;
   readonly keyPath: string;
-  readonly keyPassword: string | undefined;
+  readonly keyPassword?: string | undefined;
   /** Without it, the authorities are Node's own. */
-  readonly trustCertPath: string | undefined;
+  readonly trustCertPath?: string | undefined;
 }
 
 /** A server shows the same certificate when it is called and when it calls. */

@@ -3,6 +3,8 @@ import { parseAddressList } from "@ordomq/protocol";
 import { DEFAULT_NAME_SERVER, flagParser } from "@ordomq/toolkit";
 import { type Command, InvalidArgumentError, Option } from "commander";
 
+export const DEFAULT_CONSOLE_PORT = 8080;
+
 export function nameServersOption(): Option {
   return new Option("-n, --namesrvAddr <addresses>", "name servers, as host:port separated by ;").argParser(
     flagParser(parseAddressList),

@@ -4,6 +4,7 @@ import { Argument, Command, Option } from "commander";
 import { addAdminCommand } from "./admin-command.js";
 import { addChaosCommand } from "./chaos-command.js";
 import type { BenchMode, BenchOptions } from "./commands/bench.js";
+import type { ConsoleOptions } from "./commands/console.js";
 import type { ConsumeOptions } from "./commands/consume.js";
 import type { DevOptions } from "./commands/dev.js";
 import type { ProduceOptions } from "./commands/produce.js";
@@ -12,7 +13,7 @@ import type { BrokerOptions } from "./commands/broker.js";
 import type { NameServerOptions } from "./commands/namesrv.js";
 import type { VerifyOptions } from "./commands/store.js";
 import { MAX_EVENTS } from "./demo/events.js";
-import { clientCommand, durationOption, nameServersOption } from "./options.js";
+import { clientCommand, clusterCommand, DEFAULT_CONSOLE_PORT, durationOption, nameServersOption } from "./options.js";
 import { VERSION } from "./version.js";
 
 /** The name server takes nsqlookupd's flags, and Go reads `-verbose` as `--verbose`. */
@@ -47,10 +48,24 @@ export function createProgram(): Command {
 
   program
     .command("dev")
-    .description("run a name server and a 3-node group on loopback, until Ctrl-C")
+    .description("run a name server, a 3-node group and the console on loopback, until Ctrl-C")
     .option("--dir <directory>", "keep the stores, conf files and logs here (default: a temporary folder)")
     .option("--port <port>", "the name server's port; 0 picks a free one", whole(0, 65_535), DEFAULT_NAME_SERVER_PORT)
+    .option(
+      "--console-port <port>",
+      `the console's port (default: ${DEFAULT_CONSOLE_PORT}, or a free one)`,
+      whole(0, 65_535),
+    )
     .action(async (options: DevOptions) => (await import("./commands/dev.js")).dev(options));
+
+  clusterCommand(program, "console", "serve the web console")
+    .option("--host <address>", "where it listens", "127.0.0.1")
+    .option("--port <port>", "0 picks a free one", whole(0, 65_535), DEFAULT_CONSOLE_PORT)
+    .option("--public-host <names...>", "the names by which browsers reach it, beside localhost and IP addresses")
+    .option("--cert <file>", "serve HTTPS with this certificate")
+    .option("--key <file>", "its private key")
+    .option("--allow-remote", "serve other machines even without access control or HTTPS, as in a container")
+    .action(async (options: ConsoleOptions) => (await import("./commands/console.js")).runConsole(options));
 
   serverCommand(program, "namesrv", "run a name server")
     .option(

@@ -7,6 +7,7 @@ export type { DeleteGroupOptions, GroupSettingsInfo, UpdateGroupOptions } from "
 export type {
   Connections,
   DeadLetterOptions,
+  Failing,
   GroupOptions,
   ProgressOptions,
   QueuePosition,
@@ -28,6 +29,7 @@ export type {
   TopicOptions,
   TopicRoute,
 } from "./admin/topics.js";
+export type { MessageTrack, TrackMessageOptions } from "./admin/tracks.js";
 export { Client, connect, type ConnectOptions } from "./client.js";
 export type { QueueChoice } from "./cluster/queue-choice.js";
 export type { HandlerContext } from "./consumer/handler-pool.js";

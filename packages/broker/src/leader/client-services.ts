@@ -14,6 +14,7 @@ import { deadLetterOnRequest, redrive } from "../delivery/dead-letters.js";
 import { removeGroup, reset, updateGroup } from "../delivery/group-admin.js";
 import { reportProgress } from "../delivery/progress-report.js";
 import { awaitTopic } from "../delivery/subscribe.js";
+import { track } from "../delivery/tracks.js";
 import { decide } from "../held/decide.js";
 import { getGroup } from "../lending/terms.js";
 import { find, read } from "../reading/look-ups.js";
@@ -102,6 +103,7 @@ export function serveClients(router: Router, { config }: Context, node: ServingN
   asLeader(operator.transferLeader, upToDate(transferLeader));
   asLeader(operator.listTopics, upToDate(listTopics));
   asLeader(operator.getTopicStatus, upToDate(topicStatus));
+  asLeader(operator.track, upToDate(track));
   asLeader(operator.updateTopic, upToDate(updateTopic));
   asLeader(operator.removeTopic, removeTopic);
   asLeader(operator.removeGroup, upToDate(removeGroup));

@@ -1,16 +1,20 @@
 import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
-import { LocalCluster, say, stopRequested } from "@ordomq/toolkit";
+import { type RunningConsole, startConsole } from "@ordomq/console";
+import { ListenError } from "@ordomq/protocol";
+import { LocalCluster, note, say, stopRequested } from "@ordomq/toolkit";
+import { DEFAULT_CONSOLE_PORT } from "../options.js";
 import { ORDO_PATH } from "../ordo-path.js";
 import { withClient } from "./with-client.js";
 
 export interface DevOptions {
   readonly dir?: string;
   readonly port: number;
+  readonly consolePort?: number;
 }
 
-export async function dev({ dir, port }: DevOptions): Promise<void> {
+export async function dev({ dir, port, consolePort }: DevOptions): Promise<void> {
   const stopping = stopRequested();
   const directory = dir === undefined ? await mkdtemp(join(tmpdir(), "ordo-dev-")) : resolve(dir);
   const cluster = await LocalCluster.prepare({
@@ -21,13 +25,14 @@ export async function dev({ dir, port }: DevOptions): Promise<void> {
     ordoPath: ORDO_PATH,
   });
   const address = cluster.nameServerAddresses.join(";");
-  // Signal handlers alone keep no process alive, and the user may kill every server.
-  const keepAlive = setInterval(() => {}, 60_000);
+  let web: RunningConsole | undefined;
   let running = true;
   try {
     await cluster.start();
     const leader = await withClient({ namesrvAddr: cluster.nameServerAddresses }, (client) => cluster.leader(client));
+    web = await consoleOf(cluster, consolePort ?? (port === 0 ? 0 : undefined));
     say(`Name server  ${address}`);
+    say(`Console      ${web.url}`);
     for (const broker of cluster.brokers)
       say(`Broker ${broker.name}    pid ${broker.pid}${broker === leader ? " (leader)" : ""}`);
     say(`Files        ${directory}${dir === undefined ? " (removed on exit; --dir keeps them)" : ""}`);
@@ -45,8 +50,30 @@ export async function dev({ dir, port }: DevOptions): Promise<void> {
     await stopping;
   } finally {
     running = false;
-    clearInterval(keepAlive);
+    await web?.stop();
     await cluster.stop("SIGTERM");
     if (dir === undefined) await rm(directory, { recursive: true, force: true });
   }
+}
+
+const tell = (_details: object, message: string): void => note(`console: ${message}`);
+
+function consoleOf(
+  { nameServerAddresses: nameServers }: LocalCluster,
+  port: number | undefined,
+): Promise<RunningConsole> {
+  const start = (at: number): Promise<RunningConsole> =>
+    startConsole(
+      {
+        endpoint: { host: "127.0.0.1", port: at },
+        certificate: null,
+        cluster: { nameServers },
+        publicHosts: [],
+        allowRemote: false,
+      },
+      { info: () => {}, warn: tell, error: tell },
+    );
+  return start(port ?? DEFAULT_CONSOLE_PORT).catch((error: unknown) =>
+    port === undefined && error instanceof ListenError ? start(0) : Promise.reject(error),
+  );
 }

@@ -8,6 +8,7 @@ import * as messages from "./messages.js";
 import * as nodes from "./nodes.js";
 import * as changes from "./topic-change.js";
 import * as topics from "./topics.js";
+import * as tracks from "./tracks.js";
 
 /** A change that reaches only some of its broker groups rejects with `PARTLY_DONE`. Making it again completes it. */
 export class Admin {
@@ -163,5 +164,10 @@ export class Admin {
   /** Consecutive messages of one queue, from an offset or a time. No group's progress changes. */
   readMessages(options: messages.ReadMessagesOptions): Promise<messages.FoundMessage[]> {
     return messages.readMessages(this.#cluster, options);
+  }
+
+  /** How far each consumer group is with one stored message, for up to 1,000 groups. */
+  trackMessage(options: tracks.TrackMessageOptions): Promise<tracks.MessageTrack[]> {
+    return tracks.trackMessage(this.#cluster, options);
   }
 }

@@ -1,5 +1,5 @@
 /** The admin calls about consumer groups. */
-import { BrokerDefinition, describeFilter, OrdoError } from "@ordomq/protocol";
+import { BrokerDefinition, describeFilter, OrdoError, type Retry } from "@ordomq/protocol";
 import { z } from "zod";
 import type { BrokerGroup } from "../cluster/broker-group.js";
 import type { Cluster } from "../cluster/cluster.js";
@@ -53,6 +53,13 @@ export interface QueuePosition extends QueueName {
   offset: number;
 }
 
+export interface Failing {
+  offset: number;
+  attempts: number;
+  reason: string;
+  retryAtMs: number;
+}
+
 export interface QueueProgress extends QueueName {
   /** Empty unless the group broadcasts. */
   instance: string;
@@ -72,7 +79,7 @@ export interface QueueProgress extends QueueName {
   /** Messages that have failed, and are to come again. */
   retrying: number;
   /** The first of those. In an orderly group it blocks its queue or key. */
-  failing: { offset: number; attempts: number; reason: string; retryAtMs: number } | null;
+  failing: Failing | null;
   /** The id of the consumer that holds the queue. */
   owner: string | null;
 }
@@ -142,17 +149,16 @@ async function progressOn(errand: Errand, on: BrokerGroup, group: string, only: 
       lagIsExact: !lagIsBound,
       inFlight,
       retrying: retries,
-      failing: firstRetry
-        ? {
-            offset: firstRetry.offset,
-            attempts: firstRetry.failures,
-            reason: firstRetry.reason,
-            retryAtMs: firstRetry.dueAtMs,
-          }
-        : null,
+      failing: failingOf(firstRetry),
       owner: owner || null,
     }),
   );
+}
+
+export function failingOf(retry: Retry | undefined): Failing | null {
+  return retry
+    ? { offset: retry.offset, attempts: retry.failures, reason: retry.reason, retryAtMs: retry.dueAtMs }
+    : null;
 }
 
 export async function connections(cluster: Cluster, options: GroupOptions): Promise<Connections> {

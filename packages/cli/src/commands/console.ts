@@ -1,0 +1,32 @@
+import { startConsole } from "@ordomq/console";
+import { announceReady, CliError, say, stopRequested } from "@ordomq/toolkit";
+import { createLogger } from "./server.js";
+import { type TlsFlags, tlsOf } from "./with-client.js";
+
+export interface ConsoleOptions extends TlsFlags {
+  readonly namesrvAddr: readonly string[];
+  readonly host: string;
+  readonly port: number;
+  readonly publicHost?: readonly string[];
+  readonly allowRemote?: boolean;
+  readonly cert?: string;
+  readonly key?: string;
+}
+
+export async function runConsole(options: ConsoleOptions): Promise<void> {
+  const { namesrvAddr, host, port, cert, key, publicHost = [], allowRemote = false } = options;
+  if ((cert === undefined) !== (key === undefined)) throw new CliError("--cert and --key go together");
+  const stopping = stopRequested();
+  const config = {
+    endpoint: { host, port },
+    certificate: cert === undefined || key === undefined ? null : { certPath: cert, keyPath: key },
+    cluster: { nameServers: namesrvAddr, tls: await tlsOf(options) },
+    publicHosts: publicHost,
+    allowRemote,
+  };
+  const server = await startConsole(config, createLogger("info", {}, []));
+  say(`Console  ${server.url}`);
+  announceReady();
+  await stopping;
+  await server.stop();
+}

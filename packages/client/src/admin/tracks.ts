@@ -1,0 +1,62 @@
+import { deadLetterTopic, OperatorDefinition } from "@ordomq/protocol";
+import { z } from "zod";
+import type { Cluster } from "../cluster/cluster.js";
+import { type QueueChoice, resolveQueue } from "../cluster/queue-choice.js";
+import * as option from "../options.js";
+import { begin, type CallOptions, callSchema } from "./calls.js";
+import { type Failing, failingOf } from "./groups.js";
+import { findMessage } from "./messages.js";
+
+export interface TrackMessageOptions extends CallOptions, QueueChoice {
+  topic: string;
+  offset: number;
+}
+
+export interface MessageTrack {
+  group: string;
+  /** Empty unless the group broadcasts. */
+  instance: string;
+  /**
+   * `"waiting"` includes a message that is with a handler. `"done"` includes one that the group began after, was reset
+   * past, or gave up on. `"filtered"` goes by the filter that the group has now.
+   */
+  state: "waiting" | "retrying" | "done" | "filtered";
+  failing: Failing | null;
+  /** It is among the group's dead letters. It stays there when it is redriven. */
+  deadLettered: boolean;
+}
+
+const schema = callSchema.extend({
+  topic: z.string(),
+  brokerName: z.string().optional(),
+  queueId: option.queueId,
+  offset: option.offset,
+});
+
+export async function trackMessage(cluster: Cluster, options: TrackMessageOptions): Promise<MessageTrack[]> {
+  const [errand, settings] = begin(cluster, "trackMessage", schema, options);
+  const { topic, offset, deadlineMs } = settings;
+  const { brokerName, queueId } = resolveQueue(
+    await cluster.topics.require(topic, errand.deadlineAtMs),
+    settings,
+    "read",
+  );
+  const on = cluster.directory.group(brokerName);
+  const { messageId, tracks } = await errand.call(on, OperatorDefinition.methods.track, {
+    greeting: on.greeting,
+    topic,
+    queueId,
+    offset,
+  });
+  const results: MessageTrack[] = [];
+  for (const { subscriber, open, matches, retry, hasDeadLetters } of tracks) {
+    const { group = "", instance = "" } = subscriber ?? {};
+    const letter = hasDeadLetters
+      ? await findMessage(cluster, { topic: deadLetterTopic(group), messageId, deadlineMs })
+      : null;
+    const state = retry !== undefined ? "retrying" : !matches ? "filtered" : open ? "waiting" : "done";
+    const deadLettered = letter?.origin?.topic === topic && letter.origin.instance === instance;
+    results.push({ group, instance, state, failing: failingOf(retry), deadLettered });
+  }
+  return results;
+}

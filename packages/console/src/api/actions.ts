@@ -1,0 +1,51 @@
+import { z } from "zod";
+import { call, text, whole } from "./call.js";
+
+const SEND_DEADLINE_MS = 10_000;
+
+const order = z.enum(["strict", "normal"]);
+const optional = text.optional();
+
+/** Each is a POST. The SDK checks the values, and the brokers the user's rights. */
+export const ACTIONS = {
+  createTopic: call({ topic: text, queues: whole, order, cluster: optional }, ({ client }, options) =>
+    client.admin.createTopic(options),
+  ),
+  updateTopic: call(
+    {
+      topic: text,
+      order: order.optional(),
+      perm: z.literal([2, 4, 6]).optional(),
+      writeQueues: whole.optional(),
+      readQueues: whole.optional(),
+    },
+    ({ client }, options) => client.admin.updateTopic(options),
+  ),
+  resizeTopic: call({ topic: text, queues: whole }, ({ client }, options) => client.admin.resizeTopic(options)),
+  deleteTopic: call({ topic: text }, ({ client }, options) => client.admin.deleteTopic(options)),
+  send: call(
+    { topic: text, body: text, orderKey: optional, tag: optional, keys: z.array(text).optional() },
+    async ({ client }, message) => {
+      const producer = client.producer({ deadlineMs: SEND_DEADLINE_MS });
+      try {
+        return await producer.send(message);
+      } finally {
+        await producer.close();
+      }
+    },
+  ),
+  reset: call(
+    { group: text, topic: text, to: z.union([z.enum(["first", "last"]), z.number()]) },
+    ({ client }, options) => client.admin.resetOffset(options),
+  ),
+  deadLetter: call(
+    { group: text, topic: text, brokerName: text, instance: text, queueId: whole, offset: whole },
+    ({ client }, options) => client.admin.deadLetter(options),
+  ),
+  redrive: call({ group: text, topic: optional, messageId: optional }, ({ client }, options) =>
+    client.admin.redrive(options),
+  ),
+  transferLeader: call({ brokerName: text, nodeId: text }, ({ client }, options) =>
+    client.admin.transferLeader(options),
+  ),
+};

@@ -1,0 +1,63 @@
+import { OrdoError } from "@ordomq/protocol";
+import { z } from "zod";
+import type { Viewer } from "../viewers.js";
+
+/** A page is live, so it would rather say soon that a group has no leader. */
+export const SOON = { deadlineMs: 3000 } as const;
+export const PAGE_ROWS = 25;
+
+/** What the pages can ask for. They import its types. */
+export interface Call<Input, Output> {
+  /** Never set. It carries the type. */
+  readonly input?: Input;
+  run(viewer: Viewer, input: unknown): Promise<Output>;
+}
+
+export function call<Shape extends z.ZodRawShape, Output>(
+  shape: Shape,
+  run: (viewer: Viewer, input: z.output<z.ZodObject<Shape>>) => Promise<Output> | Output,
+): Call<z.input<z.ZodObject<Shape>>, Output> {
+  const schema = z.object(shape);
+  return { run: async (viewer, input) => run(viewer, argumentsOf(schema, input)) };
+}
+
+export function argumentsOf<T>(schema: z.ZodType<T>, input: unknown): T {
+  const parsed = schema.safeParse(input);
+  if (parsed.success) return parsed.data;
+  const problems = parsed.error.issues.map(({ path, message }) => `${path.join(".") || "the request"}: ${message}`);
+  throw new OrdoError("INVALID_ARGUMENT", problems.join("; "), { outcome: "refused" });
+}
+
+export const text = z.string();
+export const whole = z.coerce.number<number | string>().int().min(0);
+export const listing = { filter: text.default(""), page: whole.default(0) };
+
+export interface Page<Row> {
+  readonly rows: Row[];
+  /** Of the rows that pass the filter. */
+  readonly total: number;
+  readonly page: number;
+  readonly pages: number;
+}
+
+/** Only the rows that are shown are described, since each costs calls to the brokers. */
+export async function pageOf<Item, Row>(
+  items: readonly (readonly [name: string, item: Item])[],
+  { filter, page: wanted }: { filter: string; page: number },
+  describe: (name: string, item: Item) => Promise<Row>,
+): Promise<Page<Row>> {
+  const passing = items.filter(([name]) => name.toLowerCase().includes(filter.trim().toLowerCase()));
+  const pages = Math.ceil(passing.length / PAGE_ROWS);
+  const page = Math.max(0, Math.min(wanted, pages - 1));
+  const shown = passing.slice(page * PAGE_ROWS, (page + 1) * PAGE_ROWS);
+  return {
+    rows: await Promise.all(shown.map(([name, item]) => describe(name, item))),
+    total: passing.length,
+    page,
+    pages,
+  };
+}
+
+export function sum<T>(items: readonly T[], of: (item: T) => number): number {
+  return items.reduce((total, item) => total + of(item), 0);
+}

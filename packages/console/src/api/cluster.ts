@@ -1,0 +1,75 @@
+import type { NodeInfo } from "@ordomq/client";
+import type { Viewer } from "../viewers.js";
+import { call } from "./call.js";
+
+/** Without a leader there is no lag to show, and the rest must not wait for one. */
+const LEADER_WAIT_MS = 700;
+
+export interface NodeView extends Pick<NodeInfo, "nodeId" | "address" | "term" | "commitIndex"> {
+  role: NodeInfo["role"] | "readReplica";
+  /** Committed entries that the leader does not know it to have. */
+  lag: number | null;
+  disk: { usedPercent: number; full: boolean; logBytes: number } | null;
+  version: string | null;
+}
+
+export interface GroupView {
+  brokerName: string;
+  clusterName: string;
+  leaderId: string | null;
+  term: number | null;
+  writable: boolean;
+  nodes: NodeView[];
+}
+
+export const cluster = call({}, async (viewer): Promise<GroupView[]> => {
+  const nodes = await viewer.client.admin.clusterList();
+  const names = [...new Set(nodes.map(({ brokerName }) => brokerName))];
+  return Promise.all(
+    names.map((name) =>
+      groupOf(
+        viewer,
+        name,
+        nodes.filter(({ brokerName }) => brokerName === name),
+      ),
+    ),
+  );
+});
+
+/** An account that is no admin sees the roles alone. */
+async function groupOf(
+  { client: { admin } }: Viewer,
+  brokerName: string,
+  nodes: readonly NodeInfo[],
+): Promise<GroupView> {
+  const placement = { brokerNames: [brokerName], deadlineMs: LEADER_WAIT_MS };
+  const term = Math.max(...nodes.map((node) => node.term ?? -1));
+  const leader = nodes.find((node) => node.role === "leader" && node.term === term);
+  const [[raft], statuses] = await Promise.all([
+    leader === undefined ? [] : admin.raftStatus(placement).catch(() => []),
+    admin.brokerStatus(placement).catch(() => []),
+  ]);
+  const describe = ({ nodeId, address, role, term: own, commitIndex }: NodeInfo): NodeView => {
+    const member = raft?.members.find((each) => each.nodeId === nodeId);
+    const status = statuses.find((each) => each.nodeId === nodeId)?.status ?? null;
+    return {
+      nodeId,
+      address,
+      role: role === "learner" && member?.role === "readReplica" ? member.role : role,
+      term: own,
+      commitIndex,
+      // A new leader knows nothing of a node that has not answered it yet.
+      lag: member?.reachable === true ? member.lag : null,
+      disk: status && { usedPercent: status.diskUsedPercent, full: status.diskFull, logBytes: status.logBytes },
+      version: status?.version ?? null,
+    };
+  };
+  return {
+    brokerName,
+    clusterName: nodes[0]?.clusterName ?? "",
+    leaderId: leader?.nodeId ?? null,
+    term: term < 0 ? null : term,
+    writable: statuses.every(({ status }) => status?.writable !== false),
+    nodes: nodes.map(describe),
+  };
+}

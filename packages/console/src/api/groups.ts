@@ -1,0 +1,63 @@
+import type { Connections, QueueProgress } from "@ordomq/client";
+import { OrdoError, quoted } from "@ordomq/protocol";
+import type { Sample } from "../trends.js";
+import type { Viewer } from "../viewers.js";
+import { call, listing, pageOf, SOON, sum, text } from "./call.js";
+
+export interface QueueView extends QueueProgress {
+  /** What waits for the failing message. Unknown while no consumer says how the group is ordered. */
+  blocks: "queue" | "key" | "nothing" | "unknown";
+}
+
+export interface ConsumerGroupView {
+  group: string;
+  topics: string[];
+  lag: number;
+  lagIsExact: boolean;
+  lags: readonly Sample[];
+  queues: QueueView[];
+  consumers: Connections["consumers"];
+}
+
+export const groups = call(listing, async (viewer, wanted) => {
+  const names = new Set((await viewer.client.admin.topicList(SOON)).flatMap(({ consumerGroups }) => consumerGroups));
+  return pageOf(
+    [...names].toSorted().map((name) => [name, null] as const),
+    wanted,
+    async (name) => {
+      const { queues, consumers, lags: _, ...row } = await describe(viewer, name);
+      const instances = new Set(consumers.map(({ consumerId }) => consumerId)).size;
+      return { ...row, instances, failing: sum(queues, ({ retrying }) => retrying) };
+    },
+  );
+});
+
+export const group = call({ group: text }, async (viewer, { group: name }) => {
+  const view = await describe(viewer, name);
+  if (view.queues.length > 0 || view.consumers.length > 0) return view;
+  throw new OrdoError("GROUP_NOT_FOUND", `group ${quoted(name)} has not consumed any topic`);
+});
+
+async function describe({ client: { admin }, trends }: Viewer, name: string): Promise<ConsumerGroupView> {
+  const options = { group: name, ...SOON };
+  const [progress, { consumers }] = await Promise.all([admin.consumerProgress(options), admin.connections(options)]);
+  const orderings = new Map(consumers.map(({ topic, orderly }) => [topic, orderly]));
+  return {
+    group: name,
+    topics: [...new Set(progress.map(({ topic }) => topic))],
+    lag: lagOf(progress),
+    lagIsExact: progress.every(({ lagIsExact }) => lagIsExact),
+    lags: trends.of(`group ${name}`, lagOf(progress), () => admin.consumerProgress(options).then(lagOf)),
+    queues: progress.map((queue) => ({ ...queue, blocks: blockedBy(orderings.get(queue.topic)) })),
+    consumers,
+  };
+}
+
+function blockedBy(orderly: boolean | "key" | undefined): QueueView["blocks"] {
+  if (orderly === undefined) return "unknown";
+  return orderly === "key" ? "key" : orderly ? "queue" : "nothing";
+}
+
+function lagOf(queues: readonly QueueProgress[]): number {
+  return sum(queues, ({ lag }) => lag);
+}

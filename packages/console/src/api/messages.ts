@@ -1,0 +1,83 @@
+import type { Admin, FoundMessage } from "@ordomq/client";
+import { OrdoError } from "@ordomq/protocol";
+import { z } from "zod";
+import { call, SOON, text, whole } from "./call.js";
+
+const PREVIEW_BYTES = 160;
+const SHOWN_BYTES = 256 * 1024;
+const MAX_FOUND = 50;
+const MAX_QUEUES_BY_TIME = 256;
+const QUEUES_AT_ONCE = 8;
+
+export interface MessageView extends Omit<FoundMessage, "body"> {
+  bodyBytes: number;
+  /** The start of the body, in base64. */
+  head: string;
+}
+
+export function viewOf({ body, ...rest }: FoundMessage, bytes: number = PREVIEW_BYTES): MessageView {
+  return { ...rest, bodyBytes: body.length, head: body.toString("base64", 0, bytes) };
+}
+
+const position = { topic: text, brokerName: text.optional(), queueId: whole, offset: whole };
+
+export const messages = call(
+  {
+    topic: text,
+    by: z.enum(["id", "key", "offset", "time"]),
+    value: text.default(""),
+    brokerName: text.optional(),
+    queueId: whole.default(0),
+    offset: whole.default(0),
+    fromMs: whole.default(0),
+  },
+  async ({ client: { admin } }, { topic, by, value, brokerName, queueId, offset, fromMs }) => {
+    const common = { topic, ...SOON };
+    const searches = {
+      id: async (): Promise<FoundMessage[]> =>
+        [(await admin.findMessage({ ...common, messageId: value.trim() })) ?? []].flat(),
+      key: (): Promise<FoundMessage[]> => admin.findMessages({ ...common, key: value, max: MAX_FOUND }),
+      offset: (): Promise<FoundMessage[]> =>
+        admin.readMessages({ ...common, brokerName, queueId, offset, max: MAX_FOUND }),
+    };
+    const found =
+      by === "time" ? await since(admin, topic, fromMs) : (await searches[by]()).map((each) => viewOf(each));
+    return { found, more: found.length >= MAX_FOUND };
+  },
+);
+
+/** A message that is in no queue has only its id. */
+export const message = call(
+  { topic: text, messageId: text.optional(), ...z.object(position).omit({ topic: true }).partial().shape },
+  async ({ client: { admin } }, { topic, messageId, brokerName, queueId = 0, offset = 0 }) => {
+    const [found] =
+      messageId === undefined
+        ? await admin.readMessages({ topic, brokerName, queueId, offset, max: 1, ...SOON })
+        : [await admin.findMessage({ topic, messageId, ...SOON })];
+    if (found && (messageId !== undefined || found.offset === offset)) return viewOf(found, SHOWN_BYTES);
+    throw new OrdoError("MESSAGE_NOT_FOUND", "there is no such message; it may have expired");
+  },
+);
+
+export const tracks = call(position, ({ client }, where) => client.admin.trackMessage({ ...where, ...SOON }));
+
+/** The first messages from that time on, over all queues. */
+async function since(admin: Admin, topic: string, from: number): Promise<MessageView[]> {
+  const { shards } = await admin.topicRoute({ topic, ...SOON });
+  const queues = shards.flatMap(({ brokerName, readQueues }) =>
+    Array.from({ length: readQueues }, (_, queueId) => ({ brokerName, queueId })),
+  );
+  if (queues.length > MAX_QUEUES_BY_TIME)
+    throw new OrdoError(
+      "LIMIT_EXCEEDED",
+      `a search by time reads at most ${MAX_QUEUES_BY_TIME} queues; search by offset`,
+    );
+  const found: MessageView[] = [];
+  while (queues.length > 0) {
+    const reads = queues
+      .splice(0, QUEUES_AT_ONCE)
+      .map((queue) => admin.readMessages({ topic, ...queue, from, max: MAX_FOUND, ...SOON }));
+    found.push(...(await Promise.all(reads)).flat().map((each) => viewOf(each)));
+  }
+  return found.toSorted((a, b) => a.storedAtMs - b.storedAtMs).slice(0, MAX_FOUND);
+}

@@ -1,0 +1,54 @@
+import type { ListedTopic, QueueStatus } from "@ordomq/client";
+import { isDeadLetterTopic, OrdoError, quoted } from "@ordomq/protocol";
+import { ratesOf, type Sample } from "../trends.js";
+import type { Viewer } from "../viewers.js";
+import { call, listing, pageOf, SOON, sum, text } from "./call.js";
+
+export interface TopicView extends ListedTopic {
+  queues: QueueStatus[];
+  /** That have not expired. */
+  messages: number;
+  /** Messages a second. */
+  rates: Sample[];
+}
+
+export const topicNames = call({}, async ({ client }) =>
+  (await client.admin.topicList(SOON)).map((each) => each.topic),
+);
+
+export const topics = call(listing, async (viewer, wanted) => {
+  const all = (await viewer.client.admin.topicList(SOON)).filter((each) => !isDeadLetterTopic(each.topic));
+  return pageOf(
+    all.map((each) => [each.topic, each] as const),
+    wanted,
+    async (_, listed) => {
+      const { queues: _queues, rates, ...row } = await describe(viewer, listed);
+      return { ...row, rate: rates.at(-1)?.[1] ?? null };
+    },
+  );
+});
+
+export const topic = call({ topic: text }, async (viewer, { topic: name }) => {
+  const listed = (await viewer.client.admin.topicList(SOON)).find((each) => each.topic === name);
+  if (listed === undefined) throw new OrdoError("TOPIC_NOT_FOUND", `topic ${quoted(name)} does not exist`);
+  return describe(viewer, listed);
+});
+
+async function describe({ client, trends }: Viewer, listed: ListedTopic): Promise<TopicView> {
+  const status = (): Promise<QueueStatus[]> => client.admin.topicStatus({ topic: listed.topic, ...SOON });
+  // One whose creation was cut short has no queues to ask about.
+  const queues = await status().catch((error: unknown) =>
+    listed.incompleteOn.length > 0 ? [] : Promise.reject(error),
+  );
+  const counts = trends.of(`topic ${listed.topic}`, everStored(queues), () => status().then(everStored));
+  return {
+    ...listed,
+    queues,
+    messages: sum(queues, (queue) => queue.maxOffset - queue.minOffset),
+    rates: ratesOf(counts),
+  };
+}
+
+function everStored(queues: readonly QueueStatus[]): number {
+  return sum(queues, ({ maxOffset }) => maxOffset);
+}

@@ -1,0 +1,24 @@
+import { call } from "./call.js";
+import { cluster } from "./cluster.js";
+import { deadLetterGroups, deadLetters } from "./dead-letters.js";
+import { group, groups } from "./groups.js";
+import { message, messages, tracks } from "./messages.js";
+import { topic, topicNames, topics } from "./topics.js";
+
+const session = call({}, ({ account }) => ({ account }));
+
+/** Each is a GET, and changes nothing. */
+export const VIEWS = {
+  session,
+  cluster,
+  topicNames,
+  topics,
+  topic,
+  groups,
+  group,
+  messages,
+  message,
+  tracks,
+  deadLetterGroups,
+  deadLetters,
+};

@@ -1,0 +1,56 @@
+import { type AccessLog, HttpServer, Security, type TlsFiles } from "@ordomq/access";
+import type { ConnectOptions } from "@ordomq/client";
+import { type Endpoint, formatAddress, isLoopback, PLAIN_PORT } from "@ordomq/protocol";
+import { readAssets } from "./assets.js";
+import { consoleApp, type Reach } from "./http.js";
+import { Viewers } from "./viewers.js";
+
+export interface ConsoleConfig extends Reach {
+  /** Port 0 picks a free one. */
+  readonly endpoint: Endpoint;
+  /** For serving HTTPS. */
+  readonly certificate: TlsFiles | null;
+  /** It has no account of its own: each user signs in with theirs. */
+  readonly cluster: Pick<ConnectOptions, "nameServers" | "tls">;
+}
+
+export interface RunningConsole {
+  readonly url: string;
+  stop(): Promise<void>;
+}
+
+export async function startConsole(config: ConsoleConfig, log: AccessLog): Promise<RunningConsole> {
+  const { endpoint, certificate } = config;
+  const assets = await readAssets();
+  const tls = certificate && {
+    ...certificate,
+    enforced: true,
+    enforcedForNodes: false,
+    needsClientCertificate: false,
+    dials: false,
+  };
+  const security = await Security.open(
+    { aclFile: null, clusterSecretFile: null, tls, maxConnections: PLAIN_PORT.maxConnections },
+    [],
+    log,
+  );
+  const viewers = new Viewers(config.cluster);
+  const server = new HttpServer(consoleApp(viewers, assets, config, log), security.policyOf("http"), log);
+  const stop = async (): Promise<void> => {
+    security.close();
+    await server.close();
+    await viewers.close();
+  };
+  try {
+    const port = await server.listen(endpoint, "the console's port");
+    if (config.allowRemote && !isLoopback(endpoint.host))
+      log.warn(
+        {},
+        "whoever reaches this console can change a cluster that has no access control, and keys reach it unencrypted unless it or a proxy serves HTTPS",
+      );
+    return { url: `${tls === null ? "http" : "https"}://${formatAddress({ ...endpoint, port })}/`, stop };
+  } catch (error) {
+    await stop();
+    throw error;
+  }
+}

@@ -1,0 +1,117 @@
+import { isIP } from "node:net";
+import { type AccessLog, type HttpApp, type HttpContext, isLocal } from "@ordomq/access";
+import { type ErrorCode, isLoopback, OrdoError, quoted, toOrdoError } from "@ordomq/protocol";
+import { Hono } from "hono";
+import { bodyLimit } from "hono/body-limit";
+import { z } from "zod";
+import { ACTIONS } from "./api/actions.js";
+import { argumentsOf, type Call } from "./api/call.js";
+import { VIEWS } from "./api/views.js";
+import type { Asset } from "./assets.js";
+import type { Viewer, Viewers } from "./viewers.js";
+
+export interface Reach {
+  /** The names by which browsers know it, beside localhost and IP addresses. */
+  readonly publicHosts: readonly string[];
+  /** Callers beyond loopback need neither an account nor HTTPS. */
+  readonly allowRemote: boolean;
+}
+
+const MAX_BODY_BYTES = 1024 * 1024;
+const MAX_CALLS = 256;
+const HEADERS = {
+  "content-security-policy": "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
+  "cache-control": "no-store",
+  "referrer-policy": "no-referrer",
+} as const;
+const STATUSES: Readonly<Partial<Record<ErrorCode, 401 | 403 | 429 | 500 | 503>>> = {
+  UNAUTHENTICATED: 401,
+  PERMISSION_DENIED: 403,
+  LIMIT_EXCEEDED: 429,
+  INTERNAL: 500,
+  UNAVAILABLE: 503,
+  DEADLINE_EXCEEDED: 503,
+  NAME_SERVER_UNREACHABLE: 503,
+};
+
+const keysSchema = z.object({ accessKey: z.string().min(1), secretKey: z.string().min(1) });
+
+/** A session is a bearer token and not a cookie, which browsers would also send to the host's other ports. */
+export function consoleApp(viewers: Viewers, assets: readonly Asset[], reach: Reach, log: AccessLog): HttpApp {
+  const app: HttpApp = new Hono();
+  const trusted = (c: HttpContext): boolean => reach.allowRemote || isLocal(c);
+  const viewerOf = async (c: HttpContext): Promise<Viewer> => {
+    const viewer = await viewers.of(tokenOf(c));
+    if (viewer.account === null && !trusted(c)) {
+      const remedy = "set aclEnable=true on the cluster, or start the console with --allow-remote";
+      throw new OrdoError("PERMISSION_DENIED", `without access control, the console serves loopback only; ${remedy}`);
+    }
+    c.env.visitor.settle("client");
+    return viewer;
+  };
+  let calls = 0;
+
+  app.get("/healthz", (c) => c.text("OK"));
+  app.use(async (c, next) => {
+    for (const [name, value] of Object.entries(HEADERS)) c.header(name, value);
+    checkHost(new URL(c.req.url).hostname, reach);
+    if (calls >= MAX_CALLS) throw new OrdoError("LIMIT_EXCEEDED", `the console serves ${MAX_CALLS} requests at once`);
+    calls++;
+    await next().finally(() => calls--);
+  });
+  for (const { path, type, text } of assets) app.get(path, (c) => c.body(text, 200, { "content-type": type }));
+  for (const [name, view] of Object.entries<Call<unknown, unknown>>(VIEWS))
+    app.get(`/api/${name}`, async (c) => c.json(await view.run(await viewerOf(c), c.req.query())));
+
+  const post = (name: string, handle: (c: HttpContext, input: unknown) => Promise<unknown>): void => {
+    const onError = (): never => {
+      throw new OrdoError("MESSAGE_TOO_LARGE", `the console takes requests of up to ${MAX_BODY_BYTES} bytes`);
+    };
+    app.post(`/api/${name}`, bodyLimit({ maxSize: MAX_BODY_BYTES, onError }), async (c) =>
+      c.json((await handle(c, await c.req.json<unknown>().catch(() => null))) ?? {}),
+    );
+  };
+  for (const [name, action] of Object.entries<Call<unknown, unknown>>(ACTIONS)) {
+    post(name, async (c, input) => {
+      const viewer = await viewerOf(c);
+      const result = await action.run(viewer, input);
+      const { topic, group, brokerName } = z.looseObject({}).parse(input);
+      log.info(
+        { action: name, account: viewer.account, client: c.env.visitor.peer, topic, group, brokerName },
+        "changed",
+      );
+      return result;
+    });
+  }
+  post("signIn", async (c, input) => {
+    if (!c.env.visitor.secure && !trusted(c))
+      throw new OrdoError(
+        "PERMISSION_DENIED",
+        "signing in from another machine needs HTTPS; start the console with --cert and --key",
+      );
+    return { token: await viewers.signIn(argumentsOf(keysSchema, input)) };
+  });
+  post("signOut", (c) => viewers.signOut(tokenOf(c)));
+
+  app.notFound((c) => c.json({ code: "NOT_FOUND", message: "there is no such page" }, 404));
+  app.onError((error, c) => {
+    if (!(error instanceof OrdoError)) log.error({ err: error }, "a request failed");
+    const { code, message, outcome } = toOrdoError(error);
+    return c.json({ code, message, outcome }, STATUSES[code] ?? 400);
+  });
+  return app;
+}
+
+function tokenOf({ req }: HttpContext): string | undefined {
+  return /^Bearer (.+)$/.exec(req.header("authorization") ?? "")?.[1];
+}
+
+/** Another site can have its own name lead here, and its pages would then count as ours. */
+function checkHost(hostname: string, { publicHosts }: Reach): void {
+  const host = hostname.replace(/^\[(.*)\]$/, "$1");
+  if (isLoopback(host) || isIP(host) !== 0 || publicHosts.some((each) => each.toLowerCase() === host)) return;
+  throw new OrdoError(
+    "PERMISSION_DENIED",
+    `the console does not go by the name ${quoted(host)}; add it with --public-host`,
+  );
+}

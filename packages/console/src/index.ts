@@ -1,0 +1,1 @@
+export { type ConsoleConfig, type RunningConsole, startConsole } from "./console.js";

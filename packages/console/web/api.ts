@@ -1,0 +1,127 @@
+/** The console's server, by the types of its own tables. */
+import { useEffect, useState } from "preact/hooks";
+import type { ACTIONS } from "../src/api/actions.js";
+import type { VIEWS } from "../src/api/views.js";
+
+type Calls = typeof VIEWS & typeof ACTIONS;
+export type Input<Name extends keyof Calls> = NonNullable<Calls[Name]["input"]>;
+export type Output<Name extends keyof Calls> = Awaited<ReturnType<Calls[Name]["run"]>>;
+
+const TOKEN = "ordomq.token";
+const LIVE_MS = 1000;
+const VIEW_TIMEOUT_MS = 20_000;
+
+/** "session" fires when the user has changed, "denied" when one must sign in, and "change" after each action. */
+export const events = new EventTarget();
+
+export class Failure extends Error {
+  readonly code: string;
+
+  constructor(code: string, message: string) {
+    super(message.charAt(0).toUpperCase() + message.slice(1));
+    this.code = code;
+  }
+}
+
+export function failureOf(error: unknown): Failure {
+  return error instanceof Failure ? error : new Failure("INTERNAL", String(error));
+}
+
+async function request<T>(path: string, init: RequestInit): Promise<T> {
+  const token = localStorage.getItem(TOKEN);
+  const headers = {
+    "content-type": "application/json",
+    ...(token === null ? {} : { authorization: `Bearer ${token}` }),
+  };
+  let response: Response;
+  let body: T & { code?: string; message?: string; detail?: string; outcome?: string };
+  try {
+    response = await fetch(`api/${path}`, { ...init, headers });
+    // oxlint-disable-next-line typescript/no-unsafe-assignment -- The server is built from the same types.
+    body = await response.json();
+  } catch {
+    const doubt = init.method === "POST" ? " The change may have been made." : "";
+    throw new Failure("OFFLINE", `The console's server does not answer.${doubt}`);
+  }
+  if (response.ok) return body;
+  if (response.status === 401 && path !== "signIn") events.dispatchEvent(new Event("denied"));
+  const doubt = body.outcome === "unknown" ? ". The change may have been made" : "";
+  // The SDK's own names for its calls and options mean nothing here.
+  const message = (body.detail ?? body.message ?? "").replace(/^bad options for \w+: (\w+: (?=a ))?/, "");
+  throw new Failure(body.code ?? "INTERNAL", `${message}${doubt}.`);
+}
+
+function post<T>(path: string, input: object): Promise<T> {
+  return request(path, { method: "POST", body: JSON.stringify(input) });
+}
+
+export function act<Name extends keyof typeof ACTIONS>(name: Name, input: Input<Name>): Promise<Output<Name>> {
+  return post<Output<Name>>(name, input).finally(() => events.dispatchEvent(new Event("change")));
+}
+
+export async function signIn(accessKey: string, secretKey: string): Promise<void> {
+  localStorage.setItem(TOKEN, (await post<{ token: string }>("signIn", { accessKey, secretKey })).token);
+  events.dispatchEvent(new Event("session"));
+}
+
+export async function signOut(): Promise<void> {
+  await post("signOut", {}).catch(() => {});
+  localStorage.removeItem(TOKEN);
+  events.dispatchEvent(new Event("session"));
+}
+
+export function queryOf(input: object): string {
+  const entries = Object.entries(input).flatMap(([key, value]) => (value === undefined ? [] : [[key, String(value)]]));
+  return new URLSearchParams(entries).toString();
+}
+
+/** After a failure, `data` is what was last known. */
+export interface Loaded<T> {
+  readonly data?: T | undefined;
+  readonly failure?: Failure | undefined;
+}
+
+/** Loads a view. A live one is loaded again and again while the tab is shown, and any other until it succeeds. */
+export function useView<Name extends keyof typeof VIEWS>(
+  name: Name,
+  input: Input<Name>,
+  live: boolean = true,
+): Loaded<Output<Name>> {
+  const path = `${name}?${queryOf(input)}`;
+  const [state, setState] = useState<Loaded<Output<Name>> & { path?: string }>({});
+  useEffect(() => {
+    let timer: number | undefined;
+    let latest = 0;
+    const load = async (): Promise<void> => {
+      clearTimeout(timer);
+      const turn = ++latest;
+      const loaded: Loaded<Output<Name>> = await request<Output<Name>>(path, {
+        signal: AbortSignal.timeout(VIEW_TIMEOUT_MS),
+      }).then(
+        (data) => ({ data }),
+        (error: unknown) => ({ failure: failureOf(error) }),
+      );
+      if (turn !== latest) return;
+      const gone = loaded.failure?.code.endsWith("NOT_FOUND") === true;
+      setState((before) => ({ data: before.path === path && !gone ? before.data : undefined, ...loaded, path }));
+      if (live || (loaded.failure !== undefined && isPassing(loaded.failure)))
+        timer = window.setTimeout(reload, LIVE_MS);
+    };
+    const reload = (): void => {
+      if (!document.hidden || latest === 0) void load();
+      else timer = window.setTimeout(reload, LIVE_MS);
+    };
+    reload();
+    events.addEventListener("change", reload);
+    return (): void => {
+      latest = -1;
+      clearTimeout(timer);
+      events.removeEventListener("change", reload);
+    };
+  }, [path, live]);
+  return state.path === path ? state : {};
+}
+
+function isPassing({ code }: Failure): boolean {
+  return ["OFFLINE", "UNAVAILABLE", "DEADLINE_EXCEEDED", "NAME_SERVER_UNREACHABLE"].includes(code);
+}

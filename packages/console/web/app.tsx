@@ -1,0 +1,94 @@
+import { render, type VNode } from "preact";
+import { useEffect, useState } from "preact/hooks";
+import { events, signOut, useView } from "./api.js";
+import { ClusterPage } from "./pages/cluster.js";
+import { DeadLettersPage } from "./pages/dead-letters.js";
+import { GroupPage } from "./pages/group.js";
+import { GroupsPage } from "./pages/groups.js";
+import { MessagePage } from "./pages/message.js";
+import { MessagesPage } from "./pages/messages.js";
+import { SignInPage } from "./pages/sign-in.js";
+import { TopicPage } from "./pages/topic.js";
+import { TopicsPage } from "./pages/topics.js";
+import { Dialog } from "./parts/form.js";
+import { Empty, Title } from "./parts/layout.js";
+import { Notice } from "./parts/notice.js";
+import { hrefOf, type PageName, type PageProps, useRoute } from "./route.js";
+
+/** Each with the item of the menu that it belongs to. */
+const PAGES: Readonly<Record<PageName, readonly [(props: PageProps) => VNode, PageName]>> = {
+  cluster: [ClusterPage, "cluster"],
+  topics: [TopicsPage, "topics"],
+  topic: [TopicPage, "topics"],
+  groups: [GroupsPage, "groups"],
+  group: [GroupPage, "groups"],
+  messages: [MessagesPage, "messages"],
+  message: [MessagePage, "messages"],
+  "dead-letters": [DeadLettersPage, "dead-letters"],
+};
+const MENU = [
+  ["cluster", "Cluster"],
+  ["topics", "Topics"],
+  ["groups", "Consumer groups"],
+  ["messages", "Messages"],
+  ["dead-letters", "Dead letters"],
+] as const;
+
+/** Nothing of one user's pages is left for the next. */
+function App(): VNode {
+  const [{ sessions, denied }, setState] = useState({ sessions: 0, denied: false });
+  useEffect(() => {
+    events.addEventListener("session", () => setState((before) => ({ sessions: before.sessions + 1, denied: false })));
+    events.addEventListener("denied", () => setState((before) => ({ ...before, denied: true })));
+  }, []);
+  return denied ? (
+    <main>
+      <SignInPage />
+    </main>
+  ) : (
+    <Console key={sessions} />
+  );
+}
+
+function Console(): VNode {
+  const { page, query } = useRoute();
+  const [Page, section] = Object.entries(PAGES).find(([name]) => name === page)?.[1] ?? [NoSuchPage];
+  const account = useView("session", {}, false).data?.account ?? null;
+  return (
+    <>
+      <header class="top">
+        <span class="brand">
+          <img src="icon.svg" alt="" /> OrdoMQ
+        </span>
+        <nav aria-label="Main">
+          {MENU.map(([name, text]) => (
+            <a key={name} href={hrefOf(name)} aria-current={name === section ? "page" : undefined}>
+              {text}
+            </a>
+          ))}
+        </nav>
+        {account !== null && (
+          <span class="actions">
+            {account} <button onClick={() => void signOut()}>Sign out</button>
+          </span>
+        )}
+      </header>
+      <main>
+        <Page query={query} />
+        <Notice />
+      </main>
+      <Dialog />
+    </>
+  );
+}
+
+function NoSuchPage(): VNode {
+  return (
+    <>
+      <Title text="Not found" />
+      <Empty>The console has no such page.</Empty>
+    </>
+  );
+}
+
+render(<App />, document.getElementById("app") ?? document.body);

@@ -1,0 +1,100 @@
+import type { VNode } from "preact";
+import { useState } from "preact/hooks";
+import type { MessageView } from "../../src/api/messages.js";
+import { act, type Input, useView } from "../api.js";
+import { count, counted, time } from "../format.js";
+import { Action } from "../parts/form.js";
+import { Await, Empty, Title } from "../parts/layout.js";
+import { MessageLink, Preview } from "../parts/links.js";
+import { Pager, Table, useListing } from "../parts/table.js";
+import { hrefOf, type PageProps } from "../route.js";
+
+const NO_LETTERS = "This group has no dead letters.";
+
+export function DeadLettersPage({ query: { group } }: PageProps): VNode {
+  return group === undefined ? <Groups /> : <Letters key={group} group={group} />;
+}
+
+function Groups(): VNode {
+  const { wanted, filterBox, turn } = useListing();
+  return (
+    <>
+      <Title text="Dead letters">{filterBox}</Title>
+      <Await view={useView("deadLetterGroups", wanted)}>
+        {(page) => (
+          <div class="card">
+            <Table
+              rows={page.rows}
+              keyOf={({ group }) => group}
+              empty={
+                wanted.filter === "" ? "No group has dead letters." : "No group with dead letters has that in its name."
+              }
+              columns={[
+                ["Consumer group", ({ group }) => <a href={hrefOf("dead-letters", { group })}>{group}</a>],
+                ["Dead letters", ({ letters }) => count(letters), "number"],
+                ["Newest", ({ lastAtMs }) => time(lastAtMs), "number"],
+              ]}
+            />
+            <Pager of={page} onTurn={turn} />
+          </div>
+        )}
+      </Await>
+    </>
+  );
+}
+
+function Letters({ group }: { group: string }): VNode {
+  const [page, setPage] = useState(0);
+  const view = useView("deadLetters", { group, page });
+  const total = view.data?.total ?? 0;
+  const redriveOne = ({ messageId, origin }: MessageView): VNode => (
+    <Redrive label="Redrive" what="this dead letter" input={{ group, topic: origin?.topic, messageId }} />
+  );
+  return (
+    <>
+      <Title kind="Dead letters of" text={group}>
+        {total > 0 && <Redrive label="Redrive all" what={`all ${counted(total, "dead letter")}`} input={{ group }} />}
+      </Title>
+      {view.failure?.code === "TOPIC_NOT_FOUND" ? (
+        <Empty>{NO_LETTERS}</Empty>
+      ) : (
+        <Await view={view}>
+          {(letters) => (
+            <div class="card">
+              <Table
+                rows={letters.rows}
+                keyOf={({ brokerName, offset }) => `${brokerName} ${offset}`}
+                empty={NO_LETTERS}
+                columns={[
+                  ["Id", (row) => <MessageLink to={row} />],
+                  ["Given up", ({ storedAtMs }) => time(storedAtMs)],
+                  ["From", ({ origin }) => origin?.topic],
+                  ["Attempts", ({ origin }) => count(origin?.attempts ?? null), "number"],
+                  ["Why", ({ origin }) => origin?.reason, "wide"],
+                  ["Body", (row) => <Preview of={row} />],
+                  ["Actions", redriveOne, "actions"],
+                ]}
+              />
+              <Pager of={letters} onTurn={setPage} />
+            </div>
+          )}
+        </Await>
+      )}
+    </>
+  );
+}
+
+function Redrive({ label, what, input }: { label: string; what: string; input: Input<"redrive"> }): VNode {
+  const run = async (): Promise<string> => {
+    const { redriven, left } = await act("redrive", input);
+    return `Redrove ${counted(redriven, "message")}.${left > 0 ? ` ${count(left)} could not be: they have expired, or too many retries are waiting.` : ""}`;
+  };
+  return (
+    <Action label={label} title={`Redrive ${what}?`} submit="Redrive" danger run={run}>
+      <p>
+        {input.group} gets each again, out of order, even if it was redriven before. Dead letters stay in this list
+        until they expire.
+      </p>
+    </Action>
+  );
+}

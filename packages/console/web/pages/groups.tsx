@@ -1,0 +1,40 @@
+import type { VNode } from "preact";
+import { useView } from "../api.js";
+import { count } from "../format.js";
+import { Await, Badge, Title } from "../parts/layout.js";
+import { GroupLink, TopicLink } from "../parts/links.js";
+import { Pager, Table, useListing } from "../parts/table.js";
+import { lagOf } from "./group.js";
+
+export function GroupsPage(): VNode {
+  const { wanted, filterBox, turn } = useListing();
+  return (
+    <>
+      <Title text="Consumer groups">{filterBox}</Title>
+      <Await view={useView("groups", wanted)}>
+        {(page) => (
+          <div class="card">
+            <Table
+              rows={page.rows}
+              keyOf={({ group }) => group}
+              empty={wanted.filter === "" ? "No group has consumed a topic yet." : "No group has that in its name."}
+              columns={[
+                ["Group", ({ group }) => <GroupLink group={group} />],
+                ["State", (row) => <State {...row} />],
+                ["Topics", ({ topics }) => topics.map((topic) => <TopicLink key={topic} topic={topic} />)],
+                ["Instances", ({ instances }) => count(instances), "number"],
+                ["Lag", lagOf, "number"],
+              ]}
+            />
+            <Pager of={page} onTurn={turn} />
+          </div>
+        )}
+      </Await>
+    </>
+  );
+}
+
+function State({ failing, instances }: { failing: number; instances: number }): VNode {
+  if (failing > 0) return <Badge tone="bad">{count(failing)} failing</Badge>;
+  return instances === 0 ? <Badge tone="warn">offline</Badge> : <Badge tone="good">online</Badge>;
+}

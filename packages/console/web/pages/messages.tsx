@@ -1,0 +1,113 @@
+import type { VNode } from "preact";
+import { useState } from "preact/hooks";
+import { events, type Input, useView } from "../api.js";
+import { bytes, count, localTime, NONE, time } from "../format.js";
+import { Choice, Field, Form, type Values } from "../parts/form.js";
+import { Await, Empty, Title } from "../parts/layout.js";
+import { MessageLink, Preview, queueName } from "../parts/links.js";
+import { Table } from "../parts/table.js";
+import { go, type PageProps, type Query } from "../route.js";
+
+const WAYS = [
+  ["time", "Time"],
+  ["id", "Message id"],
+  ["key", "Key"],
+  ["offset", "Offset"],
+] as const;
+const HOUR_MS = 3_600_000;
+
+export function MessagesPage({ query }: PageProps): VNode {
+  const by = WAYS.find(([way]) => way === query.by)?.[0];
+  return (
+    <>
+      <Title text="Messages" />
+      <div class="card search">
+        <Search query={query} />
+      </div>
+      {by === undefined || query.topic === undefined ? (
+        <Empty>Choose a topic, and search by time, id, key or offset.</Empty>
+      ) : (
+        <Results {...query} topic={query.topic} by={by} />
+      )}
+    </>
+  );
+}
+
+function search(values: Values): void {
+  const fields = ["topic", "by", "value", "brokerName", "queueId", "offset"].map(
+    (name) => [name, values(name) || undefined] as const,
+  );
+  const fromMs = values("time") === "" ? undefined : new Date(values("time")).getTime();
+  go("messages", { ...Object.fromEntries(fields), fromMs });
+  // The same search again finds what has come since.
+  events.dispatchEvent(new Event("change"));
+}
+
+function Search({ query }: { query: Query }): VNode {
+  const [by, setBy] = useState(query.by ?? "time");
+  const [from] = useState(() => localTime(Number(query.fromMs ?? Date.now() - HOUR_MS)));
+  return (
+    <Form submit="Search" onSubmit={search}>
+      <Field label="Topic">
+        <input name="topic" list="topics" required autocomplete="off" defaultValue={query.topic} />
+      </Field>
+      <datalist id="topics">
+        {useView("topicNames", {}, false).data?.map((name) => (
+          <option key={name} value={name} />
+        ))}
+      </datalist>
+      <Field label="Search by">
+        <Choice name="by" options={WAYS} initial={by} onChoice={setBy} />
+      </Field>
+      {by === "time" && (
+        <Field label="From (local time)">
+          <input name="time" type="datetime-local" step={1} required defaultValue={from} />
+        </Field>
+      )}
+      {(by === "id" || by === "key") && (
+        <Field label={by === "id" ? "Message id" : "Key"}>
+          <input name="value" required size={36} defaultValue={query.value} />
+        </Field>
+      )}
+      {by === "offset" && (
+        <>
+          <Field label="Broker group">
+            <input name="brokerName" placeholder="if there are several" defaultValue={query.brokerName} />
+          </Field>
+          <Field label="Queue">
+            <input name="queueId" type="number" min={0} required defaultValue={query.queueId ?? "0"} />
+          </Field>
+          <Field label="From offset">
+            <input name="offset" type="number" min={0} required defaultValue={query.offset ?? "0"} />
+          </Field>
+        </>
+      )}
+    </Form>
+  );
+}
+
+function Results(input: Input<"messages">): VNode {
+  return (
+    <Await view={useView("messages", input, false)}>
+      {({ found, more }) => (
+        <div class="card">
+          <Table
+            rows={found}
+            keyOf={(row) => `${row.messageId} ${queueName(row)} ${row.offset}`}
+            empty="No message was found."
+            columns={[
+              ["Id", (row) => <MessageLink to={row} />],
+              ["Stored", ({ storedAtMs }) => time(storedAtMs)],
+              ["Queue", queueName],
+              ["Offset", ({ offset, state }) => (offset < 0 ? state : count(offset)), "number"],
+              ["Order key", ({ orderKey }) => <span class="preview">{orderKey ?? NONE}</span>],
+              ["Size", ({ bodyBytes }) => bytes(bodyBytes), "number"],
+              ["Body", (row) => <Preview of={row} />],
+            ]}
+          />
+          {more && <p class="pager faint">These are the first {found.length}.</p>}
+        </div>
+      )}
+    </Await>
+  );
+}

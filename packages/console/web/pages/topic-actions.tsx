@@ -1,0 +1,163 @@
+import type { VNode } from "preact";
+import type { TopicView } from "../../src/api/topics.js";
+import { act, Failure, useView } from "../api.js";
+import { counted } from "../format.js";
+import { Action, Choice, Field, type Values } from "../parts/form.js";
+import { MessageLink, queueName, TopicLink } from "../parts/links.js";
+import { go } from "../route.js";
+
+const ORDERS = [
+  ["normal", "Normal"],
+  ["strict", "Strict: each key keeps its order"],
+] as const;
+const PERMS = [
+  ["6", "Read and write"],
+  ["4", "Read only"],
+  ["2", "Write only"],
+] as const;
+
+const orderOf = (values: Values): "strict" | "normal" => (values("order") === "strict" ? "strict" : "normal");
+
+async function create(values: Values): Promise<VNode> {
+  const { topic } = await act("createTopic", {
+    topic: values("topic").trim(),
+    queues: values("queues"),
+    order: orderOf(values),
+    cluster: values("cluster") || undefined,
+  });
+  return (
+    <>
+      Created <TopicLink topic={topic} />.
+    </>
+  );
+}
+
+export function CreateTopic(): VNode {
+  return (
+    <Action label="Create topic" title="Create a topic" submit="Create" run={create}>
+      <Field label="Name" hint="Letters, digits, and - _ % |">
+        <input name="topic" required maxLength={127} autocomplete="off" />
+      </Field>
+      <QueueCount name="queues" label="Queues in each broker group" initial={8} />
+      <Field label="Order">
+        <Choice name="order" options={ORDERS} />
+      </Field>
+      <ClusterChoice />
+    </Action>
+  );
+}
+
+function ClusterChoice(): VNode | null {
+  const names = [...new Set(useView("cluster", {}, false).data?.map(({ clusterName }) => clusterName))];
+  if (names.length < 2) return null;
+  return (
+    <Field label="Cluster">
+      <Choice name="cluster" options={names.map((name) => [name, name])} />
+    </Field>
+  );
+}
+
+function QueueCount({ name, label, initial }: { name: string; label: string; initial: number | undefined }): VNode {
+  return (
+    <Field label={label}>
+      <input name={name} type="number" required min={0} max={4096} defaultValue={String(initial)} />
+    </Field>
+  );
+}
+
+/** Only what the user has changed is sent, so groups with different numbers of queues otherwise keep them. */
+export function EditTopic({ of: { topic, order, perm, shards } }: { of: TopicView }): VNode {
+  const { queues, readQueues } = shards[0] ?? {};
+  const run = async (values: Values): Promise<string> => {
+    const changed = (name: string, before: number | undefined): number | undefined =>
+      values(name) === "" || Number(values(name)) === before ? undefined : Number(values(name));
+    const [writeQueues, resized] = [changed("writeQueues", queues), changed("queues", queues)];
+    if (resized !== undefined) await act("resizeTopic", { topic, queues: resized });
+    await act("updateTopic", {
+      topic,
+      order: orderOf(values) === order ? undefined : orderOf(values),
+      perm: ([2, 4, 6] as const).find((each) => each === changed("perm", perm)),
+      writeQueues,
+      // Left out, it would follow the write queues.
+      readQueues:
+        writeQueues === undefined
+          ? changed("readQueues", readQueues)
+          : Math.max(writeQueues, Number(values("readQueues"))),
+    });
+    return `Changed ${topic}.`;
+  };
+  return (
+    <Action label="Edit" title={`Edit ${topic}`} submit="Save" run={run}>
+      {order === "strict" ? (
+        <>
+          <QueueCount name="queues" label="Queues in each broker group" initial={queues} />
+          <p class="faint">
+            Changing them pauses sends, for up to 20 s, until the orderly groups have drained the topic.
+          </p>
+        </>
+      ) : (
+        <>
+          <QueueCount name="writeQueues" label="Write queues in each broker group" initial={queues} />
+          <QueueCount name="readQueues" label="Read queues in each broker group" initial={readQueues} />
+        </>
+      )}
+      <Field label="Access">
+        <Choice name="perm" options={PERMS} initial={String(perm)} />
+      </Field>
+      <Field label="Order">
+        <Choice name="order" options={ORDERS} initial={order} />
+      </Field>
+    </Action>
+  );
+}
+
+export function DeleteTopic({ of: { topic, messages } }: { of: TopicView }): VNode {
+  const run = async (values: Values): Promise<string> => {
+    if (values("name").trim() !== topic) throw new Failure("INVALID_ARGUMENT", "That is not the topic's name.");
+    await act("deleteTopic", { topic });
+    go("topics");
+    return `Deleted ${topic}.`;
+  };
+  return (
+    <Action label="Delete" title={`Delete ${topic}?`} submit="Delete topic" danger run={run}>
+      <p>This deletes its {counted(messages, "message")} and every group's progress on it, for good.</p>
+      <Field label="Type the topic's name to confirm">
+        <input name="name" required autocomplete="off" />
+      </Field>
+    </Action>
+  );
+}
+
+export function SendMessage({ topic }: { topic: string }): VNode {
+  const run = async (values: Values): Promise<VNode> => {
+    const keys = values("keys").split(/\s+/).filter(Boolean);
+    const receipt = await act("send", {
+      topic,
+      body: values("body"),
+      orderKey: values("orderKey") || undefined,
+      tag: values("tag") || undefined,
+      keys,
+    });
+    return (
+      <>
+        Stored <MessageLink to={{ ...receipt, topic }} /> at offset {receipt.offset} of {queueName(receipt)}.
+      </>
+    );
+  };
+  return (
+    <Action label="Send a message" title={`Send a message to ${topic}`} submit="Send" run={run}>
+      <Field label="Body" hint="The topic's consumers will get it like any other.">
+        <textarea name="body" rows={5} />
+      </Field>
+      <Field label="Order key">
+        <input name="orderKey" />
+      </Field>
+      <Field label="Tag">
+        <input name="tag" />
+      </Field>
+      <Field label="Keys" hint="For finding it again, separated by spaces">
+        <input name="keys" />
+      </Field>
+    </Action>
+  );
+}

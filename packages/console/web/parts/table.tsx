@@ -1,0 +1,101 @@
+import type { ComponentChildren, VNode } from "preact";
+import { useState } from "preact/hooks";
+import type { Page } from "../../src/api/call.js";
+import { count } from "../format.js";
+import { Empty } from "./layout.js";
+
+const ROWS_AT_FIRST = 200;
+
+export type Column<Row> = readonly [
+  title: string,
+  cell: (row: Row) => ComponentChildren,
+  kind?: "number" | "wide" | "actions",
+];
+
+interface TableProps<Row> {
+  readonly rows: readonly Row[];
+  /** Keeps a row's focus and dialog with it while the rows around it change. */
+  readonly keyOf: (row: Row) => string;
+  readonly columns: readonly Column<Row>[];
+  readonly empty: ComponentChildren;
+}
+
+export function Table<Row>({ rows, keyOf, columns, empty }: TableProps<Row>): VNode {
+  const [most, setMost] = useState(ROWS_AT_FIRST);
+  if (rows.length === 0) return <Empty>{empty}</Empty>;
+  return (
+    <div class="scroll">
+      <table>
+        <thead>
+          <tr>
+            {columns.map(([title, , kind]) => (
+              <th key={title} scope="col" class={kind}>
+                <span>{title}</span>
+              </th>
+            ))}
+          </tr>
+        </thead>
+        <tbody>
+          {rows.slice(0, most).map((row) => (
+            <tr key={keyOf(row)}>
+              {columns.map(([title, cell, kind]) => (
+                <td key={title} class={kind}>
+                  {cell(row)}
+                </td>
+              ))}
+            </tr>
+          ))}
+        </tbody>
+      </table>
+      {rows.length > most && (
+        <div class="pager">
+          <button onClick={() => setMost(most * 5)}>Show more of the {count(rows.length)}</button>
+        </div>
+      )}
+    </div>
+  );
+}
+
+export function Pager({
+  of: { page, pages },
+  onTurn,
+}: {
+  of: Page<unknown>;
+  onTurn: (page: number) => void;
+}): VNode | null {
+  if (pages < 2) return null;
+  return (
+    <nav class="pager" aria-label="Pages">
+      <button disabled={page === 0} onClick={() => onTurn(page - 1)}>
+        Previous
+      </button>
+      Page {page + 1} of {count(pages)}
+      <button disabled={page >= pages - 1} onClick={() => onTurn(page + 1)}>
+        Next
+      </button>
+    </nav>
+  );
+}
+
+interface Listing {
+  readonly wanted: { filter: string; page: number };
+  readonly filterBox: VNode;
+  readonly turn: (page: number) => void;
+}
+
+/** The state of a list that has a filter and pages. */
+export function useListing(): Listing {
+  const [wanted, setWanted] = useState({ filter: "", page: 0 });
+  return {
+    wanted,
+    filterBox: (
+      <input
+        type="search"
+        aria-label="Filter by name"
+        placeholder="Filter by name"
+        onInput={(event) => setWanted({ filter: event.currentTarget.value, page: 0 })}
+      />
+    ),
+    turn: (page): void => setWanted({ ...wanted, page }),
+  };
+}

@@ -1,0 +1,29 @@
+/** A place is in the address after `#`, so that it can be bookmarked and a proxy can mount the console anywhere. */
+import { useEffect, useState } from "preact/hooks";
+import { queryOf } from "./api.js";
+
+export type PageName = "cluster" | "topics" | "topic" | "groups" | "group" | "messages" | "message" | "dead-letters";
+export type Query = Readonly<Record<string, string | undefined>>;
+
+export interface PageProps {
+  readonly query: Query;
+}
+
+export function hrefOf(page: PageName, query: object = {}): string {
+  return `#/${page}?${queryOf(query)}`.replace(/\?$/, "");
+}
+
+export function go(page: PageName, query: object = {}): void {
+  location.hash = hrefOf(page, query);
+}
+
+export function useRoute(): { page: string; query: Query } {
+  const [hash, setHash] = useState(location.hash);
+  useEffect(() => {
+    const follow = (): void => setHash(location.hash);
+    addEventListener("hashchange", follow);
+    return (): void => removeEventListener("hashchange", follow);
+  }, []);
+  const [, page = "", query] = /^#?\/?([^?]*)\??(.*)$/.exec(hash) ?? [];
+  return { page: page || "cluster", query: Object.fromEntries(new URLSearchParams(query)) };
+}
