@@ -8,7 +8,7 @@ import {
 } from "@ordomq/protocol";
 import type { Gate, Pass } from "./gate.js";
 import { serveLogins } from "./logins.js";
-import type { Need } from "./needs.js";
+import { type Need, topicNeed } from "./needs.js";
 import { type Rule, ruleOf } from "./rules.js";
 
 /** A router whose handlers see only what the gate has let through. */
@@ -55,6 +55,7 @@ function guardStream<Request, Reply>(
       return stream.congested;
     },
     send: (reply): void => stream.send(rule.censor?.(reply, pass) ?? reply),
+    mayPublish: (topic): boolean => pass.allows(topicNeed(topic, "PUB")),
     pause: (): void => stream.pause(),
     resume: (): void => stream.resume(),
     close(error): void {

@@ -18,6 +18,8 @@ export interface Stream<Outgoing> {
   resume(): void;
   /** The own listener hears nothing after this. A server's `error` reaches the caller. */
   close(error?: OrdoError): void;
+  /** On a server that checks its callers: whether this one may send to the topic now. */
+  mayPublish?(topic: string): boolean;
 }
 
 export interface StreamListener<Incoming> {

@@ -3,13 +3,13 @@ import type { TimerPlace } from "../indexes/held-index.js";
 import { IndexDamaged } from "../indexes/index-store.js";
 import type { Desk } from "../leader/desk.js";
 import { inBackground, type Tenant } from "../leader/tenure.js";
-import type { CheckBacks } from "./check-backs.js";
+import type { CheckBacks, Matter } from "./check-backs.js";
 import { claimOf, release, withoutOrphans } from "./release.js";
 
 const TIMERS_PER_ROUND = 256;
 /** Timers are due by the wall clock, which can jump while this sleeps. */
 const LONGEST_SLEEP_MS = 500;
-const MAX_PARKED_GROUPS = 10_000;
+const MAX_PARKED = 10_000;
 
 /**
  * Releases delayed messages when they are due, and checks back on transactions. It keeps no timer in memory: only where
@@ -21,8 +21,8 @@ export class Timekeeper implements Tenant {
   readonly #changes: Changes;
   /** No timer lies before this, and null means that there is none. Fired ones leave traces that a scan would wade through. */
   #next: TimerPlace | null = null;
-  /** For each producer group that had nobody to ask: its first timer that was passed over. Waiting so writes nothing. */
-  readonly #parked = new Map<string, TimerPlace>();
+  /** For each producer group and topic with nobody to ask: the first timer passed over. Waiting so writes nothing. */
+  readonly #parked = new Map<string, TimerPlace & Matter>();
 
   constructor(desk: Desk, checkBacks: CheckBacks) {
     this.#desk = desk;
@@ -53,9 +53,9 @@ export class Timekeeper implements Tenant {
         continue;
       }
       if (tenure.state.heldMessages === 0) this.#parked.clear();
-      const answerable = [...this.#parked].find(([group]) => this.#checkBacks.canAsk(group));
+      const answerable = [...this.#parked.values()].find((matter) => this.#checkBacks.canAsk(matter));
       const sleepMs = next === null && this.#parked.size === 0 ? Infinity : Math.min(LONGEST_SLEEP_MS, waitMs);
-      if (answerable !== undefined) await this.#revisit(...answerable);
+      if (answerable !== undefined) await this.#revisit(answerable);
       else await this.#changes.until(() => tenure.ended || this.#next !== next, sleepMs);
     }
   }
@@ -75,14 +75,15 @@ export class Timekeeper implements Tenant {
     await reader.withIndex(() => Promise.reject(new IndexDamaged("held messages have lost their timers")));
   }
 
-  async #revisit(group: string, from: TimerPlace): Promise<void> {
-    this.#parked.delete(group);
+  async #revisit(from: TimerPlace & Matter): Promise<void> {
+    const key = keyOf(from);
+    this.#parked.delete(key);
     const timers = await this.#desk.reader.withFlushedIndex(({ held }) => held.due(from, Infinity, TIMERS_PER_ROUND));
     // The rounds will come to the others, even if the clock has been set back.
     const passed = timers.filter((timer) => this.#next === null || isBefore(timer, this.#next));
     const rest = restAfter(passed);
-    if (rest !== null) this.#parked.set(group, rest);
-    await this.#fire(passed.filter(({ transactionGroup }) => transactionGroup === group));
+    if (rest !== null) this.#parked.set(key, { ...rest, transactionGroup: from.transactionGroup, topic: from.topic });
+    await this.#fire(passed.filter((timer) => keyOf(timer) === key));
   }
 
   async #fire(timers: readonly Held[]): Promise<void> {
@@ -104,9 +105,9 @@ export class Timekeeper implements Tenant {
     const { context, tenure } = this.#desk;
     if (group === "" || checks >= context.config.transactions.maxChecks) return false;
     if (tenure.state.topics.get(held.topic, held.topicId) === undefined) return false;
-    const first = this.#parked.get(group);
-    if (this.#checkBacks.canAsk(group) || (first === undefined && this.#parked.size >= MAX_PARKED_GROUPS)) return false;
-    if (first === undefined || isBefore(held, first)) this.#parked.set(group, held);
+    const first = this.#parked.get(keyOf(held));
+    if (this.#checkBacks.canAsk(held) || (first === undefined && this.#parked.size >= MAX_PARKED)) return false;
+    if (first === undefined || isBefore(held, first)) this.#parked.set(keyOf(held), held);
     return true;
   }
 
@@ -118,8 +119,8 @@ export class Timekeeper implements Tenant {
     const unasked: Held[] = [];
     const spent = transactions.filter(({ checks }) => checks >= maxChecks);
     for (const held of transactions.filter(({ checks }) => checks < maxChecks)) {
-      const { topic, queueId, transactionGroup, entryIndex, position, checks } = held;
-      const witness = this.#checkBacks.choose(transactionGroup, entryIndex + position + checks);
+      const { topic, queueId, entryIndex, position, checks } = held;
+      const witness = this.#checkBacks.choose(held, entryIndex + position + checks);
       witness?.ask({ topic, queueId, attempt: checks + 1, record: (await reader.held(held)).record });
       if (witness !== undefined) asked.push(held);
       else if (!this.#park(held)) unasked.push(held);
@@ -138,6 +139,10 @@ export class Timekeeper implements Tenant {
       context.log.warn({ topic, messageId, group, checks }, "no check decided a transaction, so it is rolled back");
     }
   }
+}
+
+function keyOf({ transactionGroup, topic }: Matter): string {
+  return `${transactionGroup}/${topic}`;
 }
 
 function startOf(dueAtMs: number): TimerPlace {

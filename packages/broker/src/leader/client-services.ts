@@ -53,7 +53,11 @@ export function serveClients(router: Router, { config }: Context, node: ServingN
     });
 
   router.unary(methods.getStatus, () => node.status);
-  router.stream(methods.produce, (stream) => new ProducerStream(office(), stream));
+  router.stream(methods.produce, (stream) => {
+    const producer = new ProducerStream(office(), stream);
+    office().checkBacks.confine(producer, (topic) => stream.mayPublish?.(topic) ?? true);
+    return producer;
+  });
   router.stream(methods.consume, (stream) => new ConsumerStream(office(), stream));
   asLeader(methods.getTopic, upToDate(getTopic));
   asLeader(methods.createTopic, createTopic);
