@@ -175,7 +175,7 @@ export class BrokerGroup {
           return await network.call(leader.address, method, request, timeoutMs);
         } catch (error) {
           lastError = toOrdoError(error);
-          if (!isTransient(lastError)) throw isDenial(lastError) ? afterAttempts(lastError, attempts - 1) : error;
+          if (!isTransient(lastError)) throw isTurnedAway(lastError) ? afterAttempts(lastError, attempts - 1) : error;
           this.forget(leader);
         }
       }
@@ -210,7 +210,8 @@ export class BrokerGroup {
           this.#replicas = [...this.#replicas.filter((other) => other !== address), address];
         }
       }
-      if (errors[0] !== undefined && !errors.some(isTransient)) throw errors[0];
+      const refusal = errors.some(isTransient) ? errors.find(isDenial) : errors[0];
+      if (refusal !== undefined) throw refusal;
       if (clock.now() >= deadlineAtMs) {
         const problems = [...new Set(errors.map(({ message }) => message))].join("; ");
         throw new OrdoError("DEADLINE_EXCEEDED", `no replica of ${this.name} could answer: ${problems}`);
@@ -277,7 +278,12 @@ export class BrokerGroup {
   }
 }
 
-/** A denial says nothing of the attempts before it. */
+/** A port that is full turns a caller away too, before any handler has seen the request. */
+function isTurnedAway(error: OrdoError): boolean {
+  return isDenial(error) || error.code === "LIMIT_EXCEEDED";
+}
+
+/** Being turned away says nothing of the attempts before. */
 function afterAttempts({ code, message }: OrdoError, earlier: number): OrdoError {
   return new OrdoError(code, message, { outcome: earlier > 0 ? "unknown" : "refused" });
 }
