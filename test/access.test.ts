@@ -3,6 +3,8 @@ import { readFileSync } from "node:fs";
 import { expect } from "chai";
 import { Gate } from "../packages/access/src/index.js";
 import { connect } from "../packages/client/src/index.js";
+import { BrokerGroup } from "../packages/client/src/cluster/broker-group.js";
+import { Lifetime } from "../packages/client/src/cluster/pacing.js";
 import { Code, MessagingServiceService } from "../packages/gateway/src/schema.js";
 import { httpInterface } from "../packages/namesrv/src/http.js";
 import * as protocol from "../packages/protocol/src/index.js";
@@ -25,8 +27,12 @@ const { BrokerDefinition, GateDefinition, GrpcNetwork, NameServerDefinition, Pee
 const ACCOUNTS = {
   root: { admin: true },
   nobody: {},
-  shop: { topicPerms: ["orders=PUB", "events=PUB", "fresh=PUB"], groupPerms: ["sellers=PUB"] },
-  billing: { defaultTopicPerm: "SUB", topicPerms: ["salaries=DENY"], groupPerms: ["billing=SUB", "rockets=SUB"] },
+  shop: { topicPerms: ["orders=PUB", "events=PUB", "fresh=PUB", "features=PUB"], groupPerms: ["sellers=PUB"] },
+  billing: {
+    defaultTopicPerm: "SUB",
+    topicPerms: ["salaries=DENY", "%DLQ%billing=SUB"],
+    groupPerms: ["billing=SUB", "rockets=SUB", "mirrors=SUB"],
+  },
   // Each lacks one half of what consuming takes.
   topicsOnly: { defaultTopicPerm: "PUB|SUB" },
   groupsOnly: { defaultGroupPerm: "PUB|SUB", topicPerms: ["elsewhere=PUB"] },
@@ -43,7 +49,13 @@ describe("a group with access control", () => {
   before(async () => {
     settings = accessSettings(scratchDirectory(atEnd), ACCOUNTS);
     ({ cluster, client, n } = await startCluster(atEnd, {
-      settings: { ...settings, transactionTimeOut: 200 },
+      settings: {
+        ...settings,
+        transactionTimeOut: 200,
+        transactionCheckInterval: 100,
+        transactionCheckMax: 10,
+        slaveReadEnable: true,
+      },
       nameServerSettings: settings,
       credentials: keysOf("root"),
     }));
@@ -324,6 +336,12 @@ describe("a group with access control", () => {
       expect((await failureOf(thief(method, request))).code).to.equal("UNAUTHENTICATED");
   });
 
+  it("a login whose challenge was lost with its connection is no denial", async () => {
+    const request = { accessKey: "root", nonce: randomBytes(32), proof: randomBytes(32) };
+    const answer = networkOf(null).call(addressOf(leader), GateDefinition.methods.login, request, 30_000);
+    expect((await failureOf(answer)).code).to.equal("UNAVAILABLE");
+  });
+
   it("a node trusts no server that lacks the cluster secret", async () => {
     const impostor = new protocol.GrpcServer({ warn() {}, error() {} });
     defer(() => impostor.close());
@@ -371,7 +389,94 @@ describe("a group with access control", () => {
     }
   });
 
-  it("a right that is taken away ends at once, on open connections too, and can be given back", async () => {
+  it("every feature of the SDK needs no more than the rights that the manual lists (long)", async () => {
+    const [topic, group] = ["features", "billing"];
+    await client.admin.createTopic({ topic, queues: 1, order: "strict" });
+    const [shop, billing] = [await clientOf("shop"), await clientOf("billing")];
+    const producer = shop.producer({ group: "sellers", checkTransaction: () => "unknown" });
+    await producer.cancel(topic, await producer.send({ topic, body: "cancelled", delayMs: 60_000 }));
+    const { messageId } = await (await producer.prepare({ topic, body: "decided", keys: ["k"] })).commit();
+    await producer.resume(topic, "key");
+    expect(await billing.admin.findMessage({ topic, messageId })).to.include({ messageId });
+    expect(await billing.admin.findMessages({ topic, key: "k" })).to.have.length(1);
+
+    const puller = await billing.pullConsumer({ group, topic, from: "first", maxRetries: 0, readFrom: "follower" });
+    await puller.ack(await puller.poll({ waitMs: 30_000 }));
+    await puller.seek({ queueId: 0, to: "first" });
+    await puller.nack((await puller.poll({ waitMs: 30_000 }))[0]);
+    await puller.close();
+    expect(await billing.admin.consumerProgress({ group })).to.have.length.above(0);
+
+    for (const options of [{ topic, broadcast: true, instance: "one" }, { topic: "%DLQ%billing" }]) {
+      const seen = [];
+      const handle = ({ body }) => void seen.push(body.toString());
+      const consumer = await billing.pushConsumer({ group: "mirrors", from: "first", ...options }, handle);
+      await until(`${options.topic} is read`, () => seen.includes("decided"));
+      await consumer.close();
+    }
+  });
+
+  it("a sender creates a topic only as a send would", async () => {
+    const network = networkOf(loginOf("topicsOnly"));
+    const greeting = { protocolVersion: 1, brokerName: "shop" };
+    const create = (queues, changes) => {
+      const topic = { ...protocol.planTopic("homemade", "normal", [{ brokerName: "shop", queues }]), ...changes };
+      return network.call(addressOf(leader), BrokerDefinition.methods.createTopic, { greeting, topic }, 30_000);
+    };
+    const { onDemandQueues } = await network.call(
+      addressOf(leader),
+      BrokerDefinition.methods.getTopic,
+      { greeting, topic: "homemade" },
+      30_000,
+    );
+    for (const attempt of [[4096], [onDemandQueues, { perm: 4 }], [onDemandQueues, { paused: true }]])
+      expect((await failureOf(create(...attempt))).code).to.equal("TOPIC_NOT_FOUND");
+    // No admin could change a topic that had the last revision.
+    expect(await create(onDemandQueues, { revision: 2 ** 48, open: true })).to.include({ revision: 0, open: true });
+  });
+
+  it("a consumer waits for a topic that is half created, and that it may not complete", async () => {
+    const topic = protocol.planTopic("halfway", "normal", [{ brokerName: "shop", queues: 1 }]);
+    const request = { greeting: { protocolVersion: 1, brokerName: "shop" }, topic, onDemand: false };
+    await networkOf(loginOf("root")).call(addressOf(leader), BrokerDefinition.methods.createTopic, request, 30_000);
+    const seen = [];
+    const billing = await clientOf("billing");
+    await billing.pushConsumer({ group: "billing", topic: "halfway" }, ({ body }) => void seen.push(body.toString()));
+    await (await clientOf("topicsOnly")).producer().send({ topic: "halfway", body: "completed" });
+    await until("it arrives", () => seen.includes("completed"));
+  });
+
+  it("batches that are refused count towards the limit of a request", async () => {
+    const batches = Array.from({ length: protocol.LIMITS.requestItems + 1 }, () => blank(protocol.Batch));
+    const answer = await new Promise((onClose) =>
+      networkOf(loginOf("shop"))
+        .open(addressOf(leader), BrokerDefinition.methods.produce, { onMessage: onClose, onClose })
+        .send({ ...blank(protocol.ProduceRequest), batches }),
+    );
+    expect(answer.code).to.equal("LIMIT_EXCEEDED");
+  });
+
+  it("a producer without a right to a topic does not use up the checks of its transactions (long)", async () => {
+    const asked = { shop: [], groupsOnly: [] };
+    const producerOf = async (accessKey, verdict) => {
+      const checkTransaction = ({ topic }) => (asked[accessKey].push(topic), verdict);
+      return (await clientOf(accessKey)).producer({ group: "sellers", checkTransaction });
+    };
+    const crashed = await producerOf("shop", "unknown");
+    const { messageId } = await crashed.prepare({ topic: "orders", body: "paid" });
+    await crashed.close();
+    // The other transaction is the younger, so the first has had as many turns by the time that this one is given up.
+    const other = await (await producerOf("groupsOnly", "unknown")).prepare({ topic: "elsewhere", body: "x" });
+    await until("the younger is rolled back", () => logOf(leader).includes(other.messageId));
+    expect(logOf(leader)).not.to.contain(messageId);
+    expect(asked.groupsOnly).not.to.contain("orders");
+
+    await producerOf("shop", "commit");
+    const read = () => client.admin.readMessages({ topic: "orders", queueId: 0, offset: 0 });
+    await until("it is committed", async () => (await read()).some((message) => message.messageId === messageId));
+  });
+
+  it("a right that is taken away ends at once, on open connections too, and can be given back (long)", async () => {
     const [shop, billing] = [await clientOf("shop"), await clientOf("billing")];
     const [seen, errors] = [[], []];
     const onError = (error) => errors.push(error.code);
@@ -451,5 +556,37 @@ describe("a group with access control", () => {
     const logs = serversOf(cluster).map(logOf).join("");
     expect(logs).to.contain("refused account root");
     for (const secret of ["secret-of-", "another-secret-key", "ghost"]) expect(logs).not.to.contain(secret);
+  });
+});
+
+describe("a caller that is turned away", () => {
+  const { OrdoError, systemClock: clock, systemRandomness: random } = protocol;
+  /** A master and a slave, which fail each call with the code that `codeAt` gives. */
+  const groupOf = (codeAt) => {
+    const members = ["master", "slave"].map((name) => ({ nodeId: name, address: name }));
+    const call = async (address, method) => {
+      if (method !== BrokerDefinition.methods.getStatus) throw new OrdoError(codeAt(address), "no");
+      return { ...blank(method.responseType), brokerName: "shop", members, serving: address === "master" };
+    };
+    const group = new BrokerGroup("shop", { clock, random, network: { call } }, new Lifetime(clock), () => {});
+    group.learn({ ...blank(protocol.GroupRoute), members });
+    return group;
+  };
+
+  for (const code of ["PERMISSION_DENIED", "LIMIT_EXCEEDED"]) {
+    it(`with ${code} learns nothing of an attempt whose answer was lost`, async () => {
+      const codes = ["UNAVAILABLE"];
+      const group = groupOf(() => codes.pop() ?? code);
+      for (const outcome of ["unknown", "refused"]) {
+        const error = await failureOf(group.call(BrokerDefinition.methods.decide, {}, clock.now() + 5000));
+        expect(error).to.include({ code, outcome });
+      }
+    });
+  }
+
+  it("by one replica does not wait for another that is down", async () => {
+    const group = groupOf((address) => (address === "master" ? "UNAVAILABLE" : "PERMISSION_DENIED"));
+    const error = await failureOf(group.callReplica(BrokerDefinition.methods.read, {}, clock.now() + 5000));
+    expect(error.code).to.equal("PERMISSION_DENIED");
   });
 });

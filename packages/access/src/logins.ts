@@ -25,8 +25,10 @@ export function serveLogins(server: GrpcServer, gate: Gate): (visitor: Visitor) 
     return { nonce };
   });
   server.unary(login, ({ accessKey, nonce: callerNonce, proof }, visitor) => {
-    const serverNonce = nonces.get(visitor) ?? null;
-    if (serverNonce === null) throw new OrdoError("UNAUTHENTICATED", "this connection has no challenge to answer");
+    const serverNonce = nonces.get(visitor);
+    // grpc-js dials again by itself, if the socket closes between the two calls.
+    if (serverNonce === undefined) throw new OrdoError("UNAVAILABLE", "this connection has had no challenge");
+    if (serverNonce === null) throw new OrdoError("UNAUTHENTICATED", "a connection has one attempt to log in");
     nonces.set(visitor, null);
     const exchange = { accessKey, serverNonce, callerNonce };
     const identity = gate.identify(visitor, accessKey, (secret) =>

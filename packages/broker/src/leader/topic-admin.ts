@@ -18,6 +18,7 @@ import {
   type TopicStatus,
   type UpdateTopicRequest,
 } from "@ordomq/protocol";
+import type { BrokerConfig } from "../config.js";
 import { ONE_RUN, unlessGone } from "../reading/queue-reader.js";
 import { errorOf } from "../state/result.js";
 import { objectionTo } from "../state/topic-change.js";
@@ -71,17 +72,26 @@ export async function createTopic(desk: Desk, request: CreateTopicRequest): Prom
     tenure,
     context: { config },
   } = desk;
-  const topic = checkedTopic(request.topic, config.brokerName);
+  const asked = checkedTopic(request.topic, config.brokerName);
+  const topic = request.onDemand ? { ...asked, revision: 0 } : asked;
   await growing(desk, async () => {
     if (tenure.state.topics.get(topic.name) === undefined) {
-      if (request.onDemand && config.onDemandQueues === 0) {
-        throw new OrdoError("TOPIC_NOT_FOUND", `topic ${topic.name} does not exist, and autoCreateTopicEnable is off`);
-      }
+      if (request.onDemand) checkOnDemand(topic, config);
       checkRoom(tenure, topic);
     }
     await tenure.commit({ $case: "createTopic", value: topic });
   });
   return tenure.state.topics.get(topic.name)?.topic ?? topic;
+}
+
+/** Whoever may send can ask for a topic on demand, so its settings are the broker's to choose. */
+function checkOnDemand({ name, shards, perm, paused }: Topic, { brokerName, onDemandQueues }: BrokerConfig): void {
+  const missing = (reason: string): OrdoError =>
+    new OrdoError("TOPIC_NOT_FOUND", `topic ${name} does not exist, and ${reason}`);
+  if (onDemandQueues === 0) throw missing("autoCreateTopicEnable is off");
+  const { queues, readQueues } = shards.find((shard) => shard.brokerName === brokerName) ?? {};
+  if (queues !== onDemandQueues || readQueues !== onDemandQueues || perm !== PERM.write + PERM.read || paused)
+    throw missing(`only an admin can create it on ${brokerName} with other than the default settings`);
 }
 
 export async function updateTopic(office: Office, { change, dryRun }: UpdateTopicRequest): Promise<Done> {

@@ -108,7 +108,13 @@ export class TopicCatalog {
   async #findAtBrokers(name: string, deadlineAtMs: number, orderOnDemand: () => Order | null): Promise<Topic | null> {
     const { topic, groups } = await this.survey(name, deadlineAtMs);
     if (topic?.open === true) return this.remember(topic);
-    if (topic !== undefined) return this.create(topic, deadlineAtMs, false);
+    if (topic !== undefined) {
+      return this.create(topic, deadlineAtMs, false).catch((error: unknown) => {
+        // Only a sender may complete a topic. For the others it does not exist yet.
+        if (toOrdoError(error).code === "PERMISSION_DENIED" && orderOnDemand() === null) return null;
+        throw error;
+      });
+    }
     const willing = groups.filter(({ onDemandQueues }) => onDemandQueues > 0);
     if (willing.length === 0) {
       const remedy = "create it with admin.createTopic or `ordo admin updateTopic`";
