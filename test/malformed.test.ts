@@ -194,10 +194,9 @@ describe("malformed requests to real servers (long)", () => {
           return { method, kind, frames, target, turn: random() };
         }),
       );
-      // grpc-js loses the status of a stream whose frame does not decode while the server is writing to it.
+
       return calls
         .filter(({ method, frames }) => !frames.some((frame) => isOffLimits(method, frame, address)))
-        .filter(({ method, frames }) => frames.slice(1).every((frame) => attempt(() => method.decode(frame))))
         .toSorted((a, b) => a.turn - b.turn);
     }
 

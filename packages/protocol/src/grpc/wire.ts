@@ -50,7 +50,9 @@ export function deserializer<T>(codec: Codec<T>): (bytes: Buffer) => T {
 export function toStatus({ code, message }: OrdoError): StatusObject {
   const metadata = new Metadata();
   metadata.set(CODE_TRAILER, code);
-  return { code: status.FAILED_PRECONDITION, details: message, metadata };
+  // Trailers that are too large are never sent, and half of a surrogate pair cannot be encoded.
+  const details = Buffer.from(message.slice(0, 4000)).toString();
+  return { code: status.FAILED_PRECONDITION, details, metadata };
 }
 
 export function fromStatus(address: string, { code, details, metadata }: StatusObject): OrdoError {
