@@ -126,7 +126,7 @@ describe("ordo", () => {
     appendFileSync(brokers[0].confPath, "maxMessageSize=4MB\n");
     expectOneError(
       await ordo(["broker", "-c", brokers[0].confPath]),
-      'broker-n0.conf:11: maxMessageSize is "4MB", but it must be',
+      'broker-n0.conf:12: maxMessageSize is "4MB", but it must be',
     );
     expectOneError(await ordo(["broker", "-c", join(directory, "none.conf")]), "none.conf: there is no such file");
     writeFileSync(brokers[0].confPath, "\n");

@@ -9,17 +9,23 @@ const MAX_TRIES = 1000;
 
 const handedOut = new Set<number>();
 
-/** A loopback port that was free just now, and that this process has not been given before. */
+/**
+ * A loopback port that was free just now, and that this process has not been given before. So is the one after it,
+ * which a broker takes for HTTP.
+ */
 export async function freePort(): Promise<number> {
   for (let tries = 0; tries < MAX_TRIES; tries++) {
-    const port = randomInt(RANGE.from, RANGE.to);
+    const port = 2 * randomInt(RANGE.from / 2, RANGE.to / 2);
     if (handedOut.has(port)) continue;
     handedOut.add(port);
-    const probe = createServer().listen(port, "127.0.0.1");
-    if (await once(probe, "listening").catch(() => null)) {
-      await once(probe.close(), "close");
-      return port;
-    }
+    if ((await isFree(port)) && (await isFree(port + 1))) return port;
   }
   throw new CliError(`no loopback port from ${RANGE.from} to ${RANGE.to} is free`);
+}
+
+async function isFree(port: number): Promise<boolean> {
+  const probe = createServer().listen(port, "127.0.0.1");
+  if ((await once(probe, "listening").catch(() => null)) === null) return false;
+  await once(probe.close(), "close");
+  return true;
 }

@@ -32,6 +32,7 @@ interface PlannedNode {
   readonly server: ServerProcess;
   readonly brokerName: string;
   readonly listenPort: number;
+  readonly httpPort: number;
   readonly peerPort: number;
   readonly joins: boolean;
 }
@@ -135,7 +136,8 @@ export class LocalCluster {
 
   async #plan(brokerName: string, id: string, joins: boolean): Promise<PlannedNode> {
     const server = this.#serverOf(id, "broker", `broker-${id}`);
-    const node = { server, brokerName, joins, listenPort: await freePort(), peerPort: await freePort() };
+    const listenPort = await freePort();
+    const node = { server, brokerName, joins, listenPort, httpPort: listenPort + 1, peerPort: await freePort() };
     this.#nodes.set(id, node);
     this.brokers.push(server);
     return node;
@@ -143,12 +145,13 @@ export class LocalCluster {
 
   async #writeConfs(brokerName: string): Promise<void> {
     const group = [...this.#nodes].filter(([, node]) => node.brokerName === brokerName);
-    for (const [id, { server, listenPort, joins }] of group) {
+    for (const [id, { server, listenPort, httpPort, joins }] of group) {
       const advertisedPort = await this.#route(CLIENTS, id, listenPort);
       const peers = group.map(async ([to, { peerPort }]) => `${to}-127.0.0.1:${await this.#route(id, to, peerPort)}`);
       await writeConf(server, {
         brokerName,
         listenPort,
+        httpPort,
         ...(advertisedPort === listenPort ? {} : { advertisedPort }),
         dLegerPeers: (await Promise.all(peers)).join(";"),
         namesrvAddr: (await this.#nameServersOf(id)).join(";"),
