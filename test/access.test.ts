@@ -2,6 +2,7 @@ import { createHash, createHmac, randomBytes } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { expect } from "chai";
 import { Gate } from "../packages/access/src/index.js";
+import { brokerHttpInterface } from "../packages/broker/src/index.js";
 import { connect } from "../packages/client/src/index.js";
 import { BrokerGroup } from "../packages/client/src/cluster/broker-group.js";
 import { Lifetime } from "../packages/client/src/cluster/pacing.js";
@@ -247,7 +248,10 @@ describe("a group with access control", () => {
   describe("every HTTP route", () => {
     const gate = new Gate({ accounts: null, clusterSecrets: [], nodesNeed: "nothing" }, null);
     const routesOf = (app) => app.routes.filter(({ method }) => method !== "ALL");
-    const sites = () => [[cluster.nameServers[0], httpInterface({ gate })]];
+    const sites = () => [
+      [cluster.nameServers[0], httpInterface({ gate })],
+      [leader, brokerHttpInterface(gate)],
+    ];
     const basic = (accessKey, secret = keysOf(accessKey).secretKey) => ({
       authorization: `Basic ${btoa(`${accessKey}:${secret}`)}`,
     });
@@ -263,7 +267,7 @@ describe("a group with access control", () => {
       }
       return results;
     };
-    const PROBES = ["/ping"];
+    const PROBES = ["/ping", "/healthz", "/readyz"];
 
     it("but the probes refuses no credentials and wrong ones", async () => {
       for (const headers of [
@@ -285,7 +289,8 @@ describe("a group with access control", () => {
       for (const headers of [basic("everything"), ...outsiders.map((each) => ({ ...basic("root"), ...each }))])
         for (const { method, path, status } of await walk(headers))
           expect(status === 403, path).to.equal(method === "POST");
-      for (const { path, status } of await walk(basic("root"))) expect(status, path).to.be.oneOf([200, 400]);
+      for (const { path, status } of await walk(basic("root")))
+        expect(status, path).to.be.oneOf(path === "/readyz" ? [200, 503] : [200, 400]);
     });
 
     it("takes a Digest answer once, and for its own request alone", async () => {

@@ -22,6 +22,8 @@ import { serveClients, type ServingNode } from "./leader/client-services.js";
 import { Office } from "./leader/office.js";
 import { Tenure } from "./leader/tenure.js";
 import { noteForeignTopics } from "./leader/topic-admin.js";
+import { Readiness } from "./monitoring/readiness.js";
+import { Tally } from "./monitoring/tally.js";
 import { joinGroup } from "./peers/joining.js";
 import { MASTER_ID, type Seeker, seekMaster } from "./peers/kin.js";
 import { Peers, type PeersOwner } from "./peers/peers.js";
@@ -60,7 +62,10 @@ export class Broker implements ServingNode, PeersOwner, RegisteredNode, Seeker {
   readonly #registrars: Registrars;
   readonly #disk: DiskWatch;
   readonly #handbacks: RepairLimit;
+  readonly #readiness: Readiness;
   readonly #openedAtMs: number;
+  /** The last term whose election is counted, or was over before this node started. */
+  #countedTerm: number;
   #replica: Replica | null = null;
   #reader: QueueReader | null = null;
   #office: Office | null = null;
@@ -79,7 +84,8 @@ export class Broker implements ServingNode, PeersOwner, RegisteredNode, Seeker {
       this.#fallSilent("halted");
       onHalt(cause);
     };
-    this.#context = { config, log, version, clock, random, network, halt };
+    this.#context = { config, log, version, clock, random, network, halt, tally: new Tally(clock) };
+    this.#countedTerm = store.hardState.term;
     this.#store = store;
     this.#openedAtMs = clock.now();
     this.#registrars = new Registrars(this.#context, this);
@@ -88,6 +94,7 @@ export class Broker implements ServingNode, PeersOwner, RegisteredNode, Seeker {
     this.#handbacks = new RepairLimit(clock, MAX_HANDBACKS);
     this.#applier = new Applier(this.#context, store, indexStore);
     this.#peers = new Peers(this.#context, store, this);
+    this.#readiness = new Readiness(this.#context, this.#applier, this.#peers, this.#disk);
     this.#peers.serve(parts.peerRouter);
     serveClients(parts.clientRouter, this.#context, this);
   }
@@ -102,6 +109,7 @@ export class Broker implements ServingNode, PeersOwner, RegisteredNode, Seeker {
     }
     for (const { message } of parts.store.damage) parts.log.error({ cause: message }, "repairing the store");
     const broker = new Broker(parts);
+    if (parts.store.damage.length > 0) broker.tally.repairs.log++;
     broker.#knownCommitIndex = await broker.#applier.open();
     return broker;
   }
@@ -116,6 +124,20 @@ export class Broker implements ServingNode, PeersOwner, RegisteredNode, Seeker {
 
   get stopped(): boolean {
     return this.#phase !== "running";
+  }
+
+  get halted(): boolean {
+    return this.#phase === "halted";
+  }
+
+  /** Why another node of the group must not be taken down yet, or null. */
+  get whyUnready(): string | null {
+    if (this.stopped) return this.halted ? "halted" : "stopping";
+    return this.#readiness.whyNot(this.#replica, this.office);
+  }
+
+  get tally(): Tally {
+    return this.#context.tally;
   }
 
   get groupFormat(): number {
@@ -246,6 +268,7 @@ export class Broker implements ServingNode, PeersOwner, RegisteredNode, Seeker {
     this.#openOfficeWhenReady(replica, status);
     this.office?.tenure.releaseReads();
     this.office?.tenure.releaseCopies();
+    this.#readiness.onProgress(replica, status.term);
     this.#applier.wake();
   }
 
@@ -277,6 +300,10 @@ export class Broker implements ServingNode, PeersOwner, RegisteredNode, Seeker {
     const last = this.#lastSeen;
     if (last?.role === role && last.term === term && last.leader === leader) return;
     if (last?.role === "learner" && role !== "learner") this.#context.log.info("the store is whole again");
+    if (leader !== null && term > this.#countedTerm) {
+      this.#countedTerm = term;
+      this.tally.elections++;
+    }
     this.#lastSeen = { role, term, leader };
     this.#context.log.info(this.#lastSeen, "raft role");
     this.#reregister();

@@ -1,11 +1,13 @@
 import type { Environment } from "@ordomq/protocol";
 import type { Logger } from "pino";
 import type { BrokerConfig } from "./config.js";
+import type { Tally } from "./monitoring/tally.js";
 
 /** What every part of a broker is handed. */
 export interface Context extends Environment {
   readonly config: BrokerConfig;
   readonly log: Logger;
+  readonly tally: Tally;
   /** Of the package. */
   readonly version: string;
   /** Stops the node for good, after a failed sync or a broken invariant. The other replicas are there for this. */

@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { guarded, Security } from "@ordomq/access";
+import { guarded, HttpServer, Security } from "@ordomq/access";
 import { CommitLog, lockStore, nodeDisk, readIdentities, Reserve, type StoreLocation } from "@ordomq/commitlog";
 import { Gateway } from "@ordomq/gateway";
 import { GrpcNetwork, GrpcServer, systemClock, systemRandomness } from "@ordomq/protocol";
@@ -8,6 +8,7 @@ import type { Logger } from "pino";
 import { Broker } from "./broker.js";
 import { type BrokerConfig, storeOptionsOf } from "./config.js";
 import { LevelStore } from "./indexes/level-store.js";
+import { brokerHttpInterface, Monitor } from "./monitoring/monitor.js";
 
 const ROOM_POLL_MS = 1000;
 
@@ -39,10 +40,17 @@ export async function startBroker(config: BrokerConfig, log: Logger, version: st
     await checkStoreFormat({ rootDirectory: storeDirectory, logDirectory });
     const lock = await lockStore({ rootDirectory: storeDirectory, logDirectory });
     closers.push(() => lock.release());
+    const monitor = new Monitor(config, version);
+    const http = new HttpServer(brokerHttpInterface(security.gate, monitor), security.policyOf("http"), log);
+    closers.push(
+      () => monitor.metrics.close(),
+      () => http.close(),
+    );
+    if (config.httpPort !== null) await http.listen({ host, port: config.httpPort }, "httpPort");
     // A node that is starting or stopping does not wait for room.
     const rest = (): Promise<void> => (running ? sleep(ROOM_POLL_MS) : Promise.reject(new Error("not running")));
     const reserve = new Reserve({
-      disk: nodeDisk,
+      disk: monitor.timed(nodeDisk),
       directory: storeDirectory,
       bytes: config.retention.reserveBytes,
       rest,
@@ -82,6 +90,7 @@ export async function startBroker(config: BrokerConfig, log: Logger, version: st
       peerRouter,
       onHalt: (cause) => onHalt(cause),
     });
+    monitor.watch(broker);
     const gateway = new Gateway(clientServer, security, config, broker, log);
     closers.push(() => gateway.close());
     await clientServer.listen({ host, port: config.listenPort }, "listenPort");

@@ -1,5 +1,6 @@
 /** nsqlookupd's HTTP interface, in which a producer is a broker and a channel is a consumer group. */
 import { type Gate, guardedRoutes, type HttpApp, type HttpContext as Context } from "@ordomq/access";
+import { type Monitored, serveMonitoring } from "@ordomq/metrics";
 import { Changes, checkName, type Clock, formatAddress, OrdoError, parseAddress } from "@ordomq/protocol";
 import { HTTPException } from "hono/http-exception";
 import type { Logger } from "pino";
@@ -23,9 +24,11 @@ export interface HttpParts {
   readonly info: Readonly<Record<string, string | number | undefined>>;
   readonly tombstoneLifetimeMs: number;
   readonly brokers: Brokers;
+  readonly monitor: Monitored;
 }
 
-export function httpInterface({ gate, table, clock, log, info, tombstoneLifetimeMs, brokers }: HttpParts): HttpApp {
+export function httpInterface(parts: HttpParts): HttpApp {
+  const { gate, table, clock, log, info, tombstoneLifetimeMs, brokers, monitor } = parts;
   const routes = guardedRoutes(gate);
   const { app } = routes;
   let deletions = 0;
@@ -43,7 +46,7 @@ export function httpInterface({ gate, table, clock, log, info, tombstoneLifetime
     return c.body(null);
   };
 
-  routes.probe(["/ping"], (c) => c.text("OK"));
+  serveMonitoring(routes, monitor);
   routes.view(["/info"], (c) => c.json(info));
   routes.view(["/topics"], (c) => c.json({ topics: table.topics() }));
   routes.view(["/channels"], (c) => c.json({ channels: table.readersOf(argument(c, "topic")) }));

@@ -1,7 +1,9 @@
 import { guarded, HttpServer, Security, type SecurityConfig } from "@ordomq/access";
+import { Metrics } from "@ordomq/metrics";
 import { type Dialling, type Endpoint, GrpcServer, systemClock } from "@ordomq/protocol";
 import type { Logger } from "pino";
 import { type Brokers, httpInterface } from "./http.js";
+import { Monitor } from "./monitor.js";
 import { serveRoutes } from "./serve-routes.js";
 
 export interface NameServerConfig {
@@ -35,6 +37,7 @@ export async function startNameServer(
     tcp_port: config.tcp.port,
     http_port: config.http?.port,
   };
+  const monitor = new Monitor(table, systemClock, new Metrics({}, version));
   const app = httpInterface({
     gate,
     table,
@@ -43,15 +46,18 @@ export async function startNameServer(
     info,
     tombstoneLifetimeMs: config.tombstoneLifetimeMs,
     brokers: brokersOf(security.dialling),
+    monitor,
   });
   const http = new HttpServer(app, security.policyOf("http"), log);
   const stop = async (): Promise<void> => {
     scan.cancel();
+    monitor.metrics.close();
     security.close();
     await Promise.all([grpc.close(), http.close()]);
   };
   try {
     await grpc.listen(config.tcp, "listenPort");
+    monitor.onListening();
     if (config.http !== null) await http.listen(config.http, "httpPort");
     log.info(
       { bindAddress: config.tcp.host, port: config.tcp.port, httpPort: config.http?.port },

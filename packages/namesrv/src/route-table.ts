@@ -146,6 +146,11 @@ export class RouteTable {
     return [...new Set([...this.#groups.values()].flatMap(({ readers }) => readers.get(topic) ?? []))].toSorted();
   }
 
+  /** How many nodes of the group this table has. */
+  registered(brokerName: string): number {
+    return this.#groups.get(brokerName)?.nodes.size ?? 0;
+  }
+
   /** The members that have registered. */
   nodes(nowMs: number): ListedNode[] {
     return this.groups().flatMap(({ brokerName, members }) => {

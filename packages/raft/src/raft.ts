@@ -62,6 +62,8 @@ export class Raft {
   #inTheWay = false;
   /** The end of a recovery is not durable yet. A leader that heard of it now might count on a node that restarts into it. */
   #savingReadmission = false;
+  /** The furthest that an append has shown a leader's log to reach. Heartbeats speak only of what this node holds. */
+  #leaderEnd: LogPoint | null = null;
 
   constructor(config: RaftConfig, restored: Restored) {
     this.#config = config;
@@ -86,6 +88,19 @@ export class Raft {
       commitIndex,
       leadsFrom: role.kind === "leader" && !role.leader.transferring ? role.leader.firstIndex : null,
     };
+  }
+
+  /** False while the node has lost its vote or a part of its log. */
+  get whole(): boolean {
+    return this.#whole;
+  }
+
+  /** How far the present leader's log is known to reach, or null. No decision of the core rests on it. */
+  get leaderIndex(): LogIndex | null {
+    const role = this.#role;
+    if (role.kind === "leader") return this.#log.lastIndex;
+    const led = role.kind === "follower" && role.leader !== null;
+    return led && this.#leaderEnd?.term === this.#state.term ? this.#leaderEnd.index : null;
   }
 
   /** The newest membership in the log, committed or not. It is the same object until it changes. */
@@ -362,6 +377,8 @@ export class Raft {
 
   #onAppend({ from, previousIndex, previousTerm, commitIndex, entries }: MessageOf<"append">): void {
     this.#follow(from);
+    const index = Math.max(this.leaderIndex ?? 0, commitIndex, previousIndex + entries.length);
+    this.#leaderEnd = { index, term: this.#state.term };
     const recoveringStore = this.#recoveringStore;
     if (!this.#log.holds(previousIndex, previousTerm)) {
       const hintIndex = this.#log.lastPossibleMatch(previousIndex, previousTerm);

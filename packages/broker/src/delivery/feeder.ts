@@ -12,6 +12,7 @@ import {
   type Timer,
 } from "@ordomq/protocol";
 import type { Desk } from "../leader/desk.js";
+import { readerKey } from "../monitoring/tally.js";
 import { inBackground } from "../leader/tenure.js";
 import { type Room, type Slice, unlessGone } from "../reading/queue-reader.js";
 import type { QueueId } from "../state/observer.js";
@@ -180,6 +181,7 @@ export class Feeder {
       if (attempt === 0) this.#sink.skip(lease, stretch.offset, offset);
       if (attempt > 0) {
         const place = { firstOffset: stretch.offset, count: offset - stretch.offset };
+        this.#desk.context.tally.delivered.add(readerKey(this.#hello), place.count);
         this.#sink.deliver(lease, { ...place, storedAtMs, records: records.subarray(stretch.at, at), attempt, origin });
       }
       stretch = { offset, at, attempt: next };

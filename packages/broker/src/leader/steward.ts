@@ -56,6 +56,11 @@ export class Steward implements Tenant {
     });
   }
 
+  get lacksSlave(): boolean {
+    const { config } = this.#context;
+    return config.mode === "syncMaster" && !this.#premises.replica.followers.some(({ answering }) => answering);
+  }
+
   /** Throws unless a majority has room for sends. */
   checkRoom(): void {
     if (this.#refusal !== null) throw this.#refusal;
@@ -63,8 +68,8 @@ export class Steward implements Tenant {
 
   /** A send that reached a SYNC_MASTER without a slave could only end as unknown, so its producer is kept waiting. */
   checkSlave(): void {
-    const { mode, brokerName } = this.#context.config;
-    if (mode !== "syncMaster" || this.#premises.replica.followers.some(({ answering }) => answering)) return;
+    if (!this.lacksSlave) return;
+    const { brokerName } = this.#context.config;
     throw new OrdoError("UNAVAILABLE", `${brokerName} is a SYNC_MASTER, and has no slave in reach`);
   }
 

@@ -47,6 +47,10 @@ export class InboundLink {
     this.dial();
   }
 
+  get up(): boolean {
+    return this.#stream !== null && this.#answered;
+  }
+
   /** The peer has just been heard from, so there is no point in waiting out a backoff. */
   hurry(): void {
     if (this.#stream === null) this.dial();

@@ -85,6 +85,15 @@ export class Peers implements Self {
     return [...this.#outbound.control.keys()];
   }
 
+  /** Whether every voter that this node hears also listens to it. */
+  get heardByVoters(): boolean {
+    return votersOf(this.#members).every(
+      (id) =>
+        this.#inbound.get(id)?.links.some(({ up }) => up) !== true ||
+        Object.values(this.#outbound).every((lane) => lane.has(id)),
+    );
+  }
+
   serve(router: Router): void {
     router.unary(PeerDefinition.methods.introduce, (hello) => {
       this.#meet(hello);

@@ -85,6 +85,7 @@ export class Applier {
       this.#state = this.#takeUp(checkpoint);
     } else if (this.index.point.index < (checkpoint?.point.index ?? Math.min(1, this.#store.lastIndex))) {
       this.#context.log.warn("the index is missing or behind; rebuilding it from the log");
+      this.#context.tally.repairs.index++;
     }
     return Math.max(this.index.point.index, checkpoint?.point.index ?? 0);
   }
@@ -169,6 +170,7 @@ export class Applier {
   async #startOver(damage: IndexDamaged | null): Promise<void> {
     const { log } = this.#context;
     if (damage !== null && !this.#rebuilds.allows()) throw damage;
+    if (damage !== null) this.#context.tally.repairs.index++;
     if (damage !== null) log.warn({ cause: damage.message }, "the index is damaged; rebuilding it from the log");
     else
       log.info(

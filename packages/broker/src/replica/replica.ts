@@ -13,6 +13,7 @@ import {
   type RaftStatus,
 } from "@ordomq/raft";
 import type { Context } from "../context.js";
+import { CommitTimer } from "../monitoring/commit-timer.js";
 import { RepairLimit } from "./repair-limit.js";
 import { Scrubber } from "./scrubber.js";
 
@@ -41,6 +42,7 @@ export class Replica {
   readonly #scrubber: Scrubber;
   readonly #repairs: RepairLimit;
   readonly #changes: Changes;
+  readonly #commits: CommitTimer;
   readonly #schedule: () => void;
   #raft: Raft;
   /** False from when the core's view of the store is out of date until it has been replaced. */
@@ -56,6 +58,7 @@ export class Replica {
     this.#owner = owner;
     this.#repairs = new RepairLimit(clock, MAX_REPAIRS);
     this.#changes = new Changes(clock);
+    this.#commits = new CommitTimer(context);
     this.#raft = this.#restore(commitIndex, store.stranded);
     this.#schedule = coalesced(clock, () => this.#guarded(() => this.#carryOutEffects()));
     this.#ticker = every(clock, config.heartbeatMs / TICKS_PER_HEARTBEAT, () => this.#feed((raft) => raft.tick()));
@@ -82,6 +85,15 @@ export class Replica {
   get readableIndex(): LogIndex {
     const { commitIndex, durableIndex } = this.#raft.status;
     return this.#repair === null ? Math.min(commitIndex, durableIndex) : 0;
+  }
+
+  /** False from when damage is found, or a store is lost, until the leader has made up for it. */
+  get whole(): boolean {
+    return this.#repair === null && this.#raft.whole;
+  }
+
+  get leaderIndex(): LogIndex | null {
+    return this.whole ? this.#raft.leaderIndex : null;
   }
 
   /** The same object until it changes. */
@@ -126,7 +138,9 @@ export class Replica {
   /** Returns the entry's index, or null unless this node leads in `term`. */
   propose(term: number, data: Uint8Array): LogIndex | null {
     this.#schedule();
-    return this.#repair === null && this.status.term === term ? this.#raft.propose(data) : null;
+    const index = this.#repair === null && this.status.term === term ? this.#raft.propose(data) : null;
+    if (index !== null) this.#commits.onProposed(index, term);
+    return index;
   }
 
   /** Returns the id that `onReadReady` will name, if this node stays leader. */
@@ -214,6 +228,7 @@ export class Replica {
 
   async #startOver(damage: StoreDamaged): Promise<void> {
     this.#context.log.error({ cause: damage.message }, "the log is damaged; the node abstains until it is refilled");
+    this.#context.tally.repairs.log++;
     await this.handOver();
     if (this.#stopped) return;
     this.#live = false;
@@ -243,6 +258,7 @@ export class Replica {
 
   #carryOutEffects(): void {
     for (const effect of this.#raft.takeEffects()) this.#carryOut(effect);
+    this.#commits.onProgress(this.#raft.status);
     this.#owner.onProgress();
     this.#changes.announce();
   }

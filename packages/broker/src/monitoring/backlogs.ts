@@ -1,0 +1,29 @@
+import type { StateMachine } from "../state/state-machine.js";
+import type { Subscription } from "../state/subscriptions.js";
+import { readerKey } from "./tally.js";
+
+/** How far one consumer group has come in one topic. */
+export interface Backlog {
+  readonly subscription: Subscription;
+  readonly acknowledged: number;
+  /** In the queues that may be read. Messages that a filter has yet to skip are among them. */
+  readonly waiting: number;
+}
+
+/** The longest first. A broadcasting group has that of its slowest instance. It reads nothing but memory. */
+export function backlogsOf({ subscriptions, topics }: StateMachine): Backlog[] {
+  const slowest = new Map<string, Backlog>();
+  for (const subscription of subscriptions.all()) {
+    const { topic, queues } = subscription;
+    if (queues.length === 0) continue;
+    const [ends, readable] = [topics.endsOf(topic), topics.shardOf(topic)?.readQueues ?? 0];
+    const backlog = { subscription, acknowledged: 0, waiting: 0 };
+    queues.forEach(({ acked: { count } }, queueId) => {
+      backlog.acknowledged += count;
+      if (queueId < readable) backlog.waiting += Math.max(0, (ends[queueId] ?? 0) - count);
+    });
+    const key = readerKey(subscription);
+    if (backlog.waiting > (slowest.get(key)?.waiting ?? -1)) slowest.set(key, backlog);
+  }
+  return [...slowest.values()].toSorted((a, b) => b.waiting - a.waiting);
+}

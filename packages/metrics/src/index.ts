@@ -1,0 +1,2 @@
+export { counter, type Family, gauge, type Labels, Metrics, type Sample } from "./metrics.js";
+export { type Monitored, serveMonitoring } from "./routes.js";

@@ -1,0 +1,86 @@
+import { Counter, Gauge, Histogram, Registry } from "prom-client";
+
+export type Labels = Readonly<Record<string, string>>;
+export type Sample = readonly [labels: Labels, value: number | boolean];
+
+/** The series of one name, as they are at one moment. */
+export interface Family {
+  readonly kind: "gauge" | "counter";
+  readonly name: string;
+  readonly help: string;
+  readonly samples: readonly Sample[];
+}
+
+export const CONTENT_TYPE: string = Registry.PROMETHEUS_CONTENT_TYPE;
+const BUCKETS_SECONDS = [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10];
+const LOOP_PROBE_MS = 50;
+
+export function gauge(name: string, help: string, samples: readonly Sample[]): Family {
+  return { kind: "gauge", name, help, samples };
+}
+
+export function counter(name: string, help: string, samples: readonly Sample[]): Family {
+  return { kind: "counter", name, help, samples };
+}
+
+/**
+ * A server's metrics, with those of its process. Only histograms are kept between scrapes, so a series ends with what
+ * it describes, and no scrape changes what another sees. prom-client's default metrics would: each scrape resets them.
+ */
+export class Metrics {
+  readonly #histograms = new Registry();
+  readonly #labels: Labels;
+  readonly #version: string;
+  readonly #loopProbe: NodeJS.Timeout;
+
+  /** `labels` name the server, on its histograms and the series of its process. */
+  constructor(labels: Labels, version: string) {
+    this.#labels = labels;
+    this.#version = version;
+    this.#histograms.setDefaultLabels(labels);
+    const observe = this.latency("ordomq_event_loop_delay_seconds", "How late the event loop ran a timer");
+    let dueAtMs = performance.now() + LOOP_PROBE_MS;
+    this.#loopProbe = setInterval(() => {
+      const nowMs = performance.now();
+      observe(Math.max(0, nowMs - dueAtMs));
+      dueAtMs = nowMs + LOOP_PROBE_MS;
+    }, LOOP_PROBE_MS).unref();
+  }
+
+  /** Adds a histogram, and returns the function that feeds it. */
+  latency(name: string, help: string): (elapsedMs: number) => void {
+    const histogram = new Histogram({ name, help, buckets: BUCKETS_SECONDS, registers: [this.#histograms] });
+    return (elapsedMs): void => histogram.observe(elapsedMs / 1000);
+  }
+
+  /** Prometheus's text format. */
+  async render(families: readonly Family[], ready: boolean): Promise<string> {
+    const registry = new Registry();
+    for (const { kind, name, help, samples } of [...families, ...this.#ofProcess(ready)]) {
+      const options = { name, help, labelNames: Object.keys(samples[0]?.[0] ?? {}), registers: [registry] };
+      const metric = kind === "gauge" ? new Gauge(options) : new Counter(options);
+      // Without label names it would start with one series, at 0.
+      if (samples.length === 0) metric.remove();
+      for (const [labels, value] of samples) metric.inc(labels, Number(value));
+    }
+    return `${await registry.metrics()}\n${await this.#histograms.metrics()}`;
+  }
+
+  close(): void {
+    clearInterval(this.#loopProbe);
+  }
+
+  #ofProcess(ready: boolean): Family[] {
+    const labels = this.#labels;
+    const { user, system } = process.cpuUsage();
+    const { rss, heapUsed } = process.memoryUsage();
+    return [
+      gauge("ordomq_build_info", "Always 1", [[{ ...labels, version: this.#version }, 1]]),
+      gauge("ordomq_ready", "1 while /readyz answers 200", [[labels, ready]]),
+      counter("process_cpu_seconds_total", "User and system CPU time", [[labels, (user + system) / 1e6]]),
+      gauge("process_resident_memory_bytes", "Resident memory", [[labels, rss]]),
+      gauge("process_start_time_seconds", "When the process started", [[labels, performance.timeOrigin / 1000]]),
+      gauge("nodejs_heap_size_used_bytes", "JavaScript heap in use", [[labels, heapUsed]]),
+    ];
+  }
+}

@@ -1,0 +1,67 @@
+import { type Family, gauge, type Metrics, type Monitored } from "@ordomq/metrics";
+import type { Clock } from "@ordomq/protocol";
+import type { RouteTable } from "./route-table.js";
+
+/**
+ * A broker that saw its connection close is back within a second. One that did not, as when the machine was lost,
+ * notices at its next registration, 30 s on, and gives that 5 s.
+ */
+const GRACE_MS = { least: 3000, most: 40_000 } as const;
+
+type Table = Pick<RouteTable, "groups" | "registered" | "topics">;
+
+/** A name server's health and metrics. */
+export class Monitor implements Monitored {
+  readonly metrics: Metrics;
+  readonly #table: Table;
+  readonly #clock: Clock;
+  #listeningSinceMs = Infinity;
+  #filled = false;
+
+  constructor(table: Table, clock: Clock, metrics: Metrics) {
+    this.metrics = metrics;
+    this.#table = table;
+    this.#clock = clock;
+  }
+
+  onListening(): void {
+    this.#listeningSinceMs = this.#clock.now();
+  }
+
+  whyUnwell(): null {
+    return null;
+  }
+
+  /** It cannot know which groups there are. An empty table, or a group without a leader, is a sign that more is to come. */
+  whyUnready(): string | null {
+    const elapsedMs = this.#clock.now() - this.#listeningSinceMs;
+    this.#filled ||= elapsedMs >= GRACE_MS.most || (elapsedMs >= GRACE_MS.least && this.#looksWhole());
+    return this.#filled ? null : "waiting for brokers to register";
+  }
+
+  collect(): Family[] {
+    const groups = this.#table.groups().map(({ clusterName, brokerName, leaderId }) => ({
+      labels: { cluster: clusterName, broker: brokerName },
+      nodes: this.#table.registered(brokerName),
+      led: leaderId !== "",
+    }));
+    return [
+      gauge(
+        "ordomq_namesrv_registered_nodes",
+        "Nodes of the group that are registered here",
+        groups.map(({ labels, nodes }) => [labels, nodes]),
+      ),
+      gauge(
+        "ordomq_namesrv_leader_known",
+        "1 if the group's newest registration is a leader's",
+        groups.map(({ labels, led }) => [labels, led]),
+      ),
+      gauge("ordomq_namesrv_topics", "Topics that have a route here", [[{}, this.#table.topics().length]]),
+    ];
+  }
+
+  #looksWhole(): boolean {
+    const groups = this.#table.groups();
+    return groups.length > 0 && groups.every(({ leaderId }) => leaderId !== "");
+  }
+}
