@@ -98,7 +98,7 @@ export class Connection {
   readonly client: Client;
   /** Null once calls can go ahead. Until then it resolves with why they never can, or with null. */
   loggingIn: Promise<OrdoError | null> | null = null;
-  /** The socket that logged in has closed. grpc-js would dial again, and not log in. */
+  /** The login has failed, or its socket has closed. grpc-js would dial again, and not log in. */
   stale = false;
   readonly #address: string;
   readonly #abort = new AbortController();
@@ -115,7 +115,19 @@ export class Connection {
     };
     this.#address = address;
     this.client = new Client(`${SCHEME}:${address}`, credentialsOf(host, tls), options);
-    if (login !== null) this.loggingIn = this.#logIn(login).then(() => (this.loggingIn = null), toOrdoError);
+    const failed = (error: unknown): OrdoError => {
+      this.stale = true;
+      return toOrdoError(error);
+    };
+    if (login !== null) this.loggingIn = this.#logIn(login).then(() => (this.loggingIn = null), failed);
+  }
+
+  get connected(): boolean {
+    return (
+      !this.stale &&
+      !this.#abort.signal.aborted &&
+      this.client.getChannel().getConnectivityState(false) === connectivityState.READY
+    );
   }
 
   call<Request, Reply>(method: Method<Request, Reply>, request: Request, deadline: number): Promise<Reply> {

@@ -24,11 +24,14 @@ export class GrpcNetwork implements Network {
     if (this.#closed) throw new OrdoError("CLOSED", "the client is closed");
     const deadline = Date.now() + Math.ceil(timeoutMs);
     const connection = this.#connectionTo(address);
-    const refusal = connection.loggingIn === null ? null : await within(timeoutMs, address, connection.loggingIn);
+    const { loggingIn } = connection;
+    const refusal = loggingIn === null ? null : await within(timeoutMs, address, loggingIn);
     try {
       if (refusal !== null) throw refusal;
       return await connection.call(method, request, deadline);
     } catch (error) {
+      // On a slow link, every new connection would use up its first call's time in the same way.
+      if (loggingIn !== null && connection.connected) throw error;
       // A channel that has failed would refuse calls through its own backoff, or sit on a dead socket.
       if (refusal !== null || toOrdoError(error).code === "UNAVAILABLE") this.#discard(address, connection);
       throw error;
