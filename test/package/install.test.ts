@@ -62,8 +62,20 @@ describe("the ordomq package", () => {
     defer(() => (dev.child.kill("SIGINT"), dev.done));
     await until("ordo dev is ready", () => dev.stdout.includes("Ready.") || dev.stderr);
     copyFileSync(`${ROOT}examples/strict-order.mjs`, join(app, "example.mjs"));
-    const output = await run(app, process.execPath, "example.mjs", dev.stdout.match(/127\.0\.0\.1:\d+/)[0]);
+    const [address] = dev.stdout.match(/127\.0\.0\.1:\d+/);
+    const output = await run(app, process.execPath, "example.mjs", address);
     expect(output).to.equal("order-17 created\norder-17 paid\norder-17 shipped\n");
+
+    const bench = await run(app, "npx", "--no", "ordo", "bench", "-n", address, "--duration", "1", "--json");
+    expect(JSON.parse(bench).consumed.count).to.be.above(0);
+    const web = launch(defer, join(app, "node_modules/.bin/ordo"), ["console", "-n", address, "--port", "0"], { env });
+    await until("ordo console is ready", () => web.stdout.includes("http") || web.stderr);
+    for (const { stdout } of [dev, web]) {
+      const textOf = async (path) => (await fetch(/http:\S+/.exec(stdout)[0] + path)).text();
+      expect(await textOf("")).to.contain('src="app.js"');
+      expect(await textOf("app.js")).to.contain("Dead letters");
+      expect(JSON.parse(await textOf("api/topicNames"))).to.contain("ordo-bench");
+    }
   }
 
   it("installs from the tarball of npm pack", async () => {

@@ -37,7 +37,9 @@ export class Trends {
   #sample(): void {
     for (const [name, trend] of this.#trends) {
       if (Date.now() - trend.askedAtMs > SPAN_MS) this.#trends.delete(name);
-      else if (!trend.measuring) void extend(trend);
+      // Two samples close together would give a wild rate.
+      else if (!trend.measuring && Math.abs(Date.now() - (trend.samples.at(-1)?.[0] ?? 0)) >= SAMPLE_EVERY_MS / 2)
+        void extend(trend);
     }
   }
 }

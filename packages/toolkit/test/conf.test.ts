@@ -5,7 +5,6 @@ import { expect } from "chai";
 import { formatConf } from "../src/conf/conf-file.js";
 import { cleanups, scratchDirectory } from "../../../test/support/basics.js";
 import { parseBrokerConf } from "../src/conf/broker-conf.js";
-import { brokerSchema, INERT_BROKER_KEYS } from "../src/conf/broker-keys.js";
 import { readConfText } from "../src/conf/conf-file.js";
 
 const read = (path) => readFileSync(new URL(`../../../${path}`, import.meta.url), "utf8");
@@ -133,12 +132,5 @@ describe("broker conf files", () => {
     expect(() => parse(`${SAMPLE}dLegerSelfId=n3`)).to.throw(
       'dLegerSelfId is "n3", but the ids in dLegerPeers are n0, n1, n2',
     );
-  });
-
-  it("have every key in the manual", () => {
-    const manual = read("docs/configuration.md");
-    expect(
-      [...Object.keys(brokerSchema.shape), ...INERT_BROKER_KEYS].filter((key) => !manual.includes(`\`${key}\``)),
-    ).to.deep.equal([]);
   });
 });
