@@ -33,6 +33,23 @@ export interface DiskFile {
 
 export const BLOCK_BYTES = 4096;
 
+/** The same file, with some of its methods replaced. */
+export function overriding(file: DiskFile, methods: Partial<DiskFile>): DiskFile {
+  return {
+    size: () => file.size(),
+    read: (position, length) => file.read(position, length),
+    write: (position, chunks) => file.write(position, chunks),
+    truncate: (length) => file.truncate(length),
+    sync: () => file.sync(),
+    close: () => file.close(),
+    ...methods,
+  };
+}
+
+export function hasCode(error: unknown, code: string): boolean {
+  return error instanceof Error && "code" in error && error.code === code;
+}
+
 /**
  * Like `file.read`, but it also ends early at a block that the disk cannot read. To a caller that checks what it gets,
  * a bad sector is then damage like any other.
@@ -41,7 +58,7 @@ export async function readSound(file: DiskFile, position: number, length: number
   try {
     return await file.read(position, length);
   } catch (error) {
-    if (!(error instanceof Error && "code" in error && error.code === "EIO")) throw error;
+    if (!hasCode(error, "EIO")) throw error;
     const [firstBlock, endBlock] = [Math.floor(position / BLOCK_BYTES), Math.ceil((position + length) / BLOCK_BYTES)];
     if (endBlock - firstBlock <= 1) return Buffer.alloc(0);
     const middle = Math.floor((firstBlock + endBlock) / 2) * BLOCK_BYTES;

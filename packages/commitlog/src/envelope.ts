@@ -7,7 +7,7 @@ import { crc32 } from "node:zlib";
 import { type Disk, readSound, withFile } from "./disk.js";
 import { StoreError } from "./store-error.js";
 
-export const STORE_FORMAT_VERSION = 1;
+const STORE_FORMAT_VERSION = 1;
 const HEADER_BYTES = 12;
 export const ENVELOPE_BYTES = HEADER_BYTES + 4;
 

@@ -1,6 +1,6 @@
 export type { Checkpoint } from "./checkpoint.js";
 export { CommitLog, type CommitLogOptions } from "./commit-log.js";
-export { BLOCK_BYTES, type Disk, type DiskFile, type DiskSpace } from "./disk.js";
+export { BLOCK_BYTES, type Disk, type DiskFile, type DiskSpace, overriding } from "./disk.js";
 export { type Identity, lastKnownMembers, readIdentities } from "./identity.js";
 export { nodeDisk } from "./node-disk.js";
 export { Reserve } from "./reserve.js";

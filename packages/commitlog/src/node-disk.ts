@@ -1,6 +1,6 @@
 import { type FileHandle, mkdir, open, readdir, rename, rm, statfs } from "node:fs/promises";
 import { dirname, resolve } from "node:path";
-import type { Disk, DiskFile, DiskSpace } from "./disk.js";
+import { type Disk, type DiskFile, type DiskSpace, hasCode } from "./disk.js";
 
 class NodeFile implements DiskFile {
   readonly #handle: FileHandle;
@@ -69,7 +69,7 @@ export const nodeDisk: Disk = {
     try {
       return new NodeFile(await open(path, "r+"));
     } catch (error) {
-      if (error instanceof Error && "code" in error && error.code === "ENOENT") return null;
+      if (hasCode(error, "ENOENT")) return null;
       throw error;
     }
   },

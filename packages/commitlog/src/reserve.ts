@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { type Disk, type DiskFile, withFile } from "./disk.js";
+import { type Disk, type DiskFile, overriding, withFile } from "./disk.js";
 
 /** A write gives up after so many rests. */
 const MAX_RESTS = 24 * 3600;
@@ -33,14 +33,8 @@ export class Reserve {
 
   constructor(options: ReserveOptions) {
     const { disk } = options;
-    const patient = (file: DiskFile): DiskFile => ({
-      size: () => file.size(),
-      read: (position, length) => file.read(position, length),
-      write: (position, chunks) => this.patiently(() => file.write(position, chunks)),
-      truncate: (length) => file.truncate(length),
-      sync: () => file.sync(),
-      close: () => file.close(),
-    });
+    const patient = (file: DiskFile): DiskFile =>
+      overriding(file, { write: (position, chunks) => this.patiently(() => file.write(position, chunks)) });
     this.#options = options;
     this.#path = join(options.directory, "ordo.reserve");
     this.disk = {

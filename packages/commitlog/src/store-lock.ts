@@ -1,6 +1,7 @@
 import { readFile, writeFile } from "node:fs/promises";
 import { join, relative } from "node:path";
 import { ClassicLevel } from "classic-level";
+import { hasCode } from "./disk.js";
 import { nodeDisk } from "./node-disk.js";
 import { StoreError } from "./store-error.js";
 import type { StoreLocation } from "./store-files.js";
@@ -46,6 +47,5 @@ export async function lockDirectory(directory: string): Promise<StoreLock> {
 }
 
 function isLocked(error: unknown): boolean {
-  const cause = error instanceof Error ? error.cause : undefined;
-  return cause instanceof Error && "code" in cause && cause.code === "LEVEL_LOCKED";
+  return error instanceof Error && hasCode(error.cause, "LEVEL_LOCKED");
 }
