@@ -4,5 +4,4 @@ export type { Edit, IndexStore, Pair } from "./indexes/index-store.js";
 export { brokerHttpInterface } from "./monitoring/monitor.js";
 export { copyLog, openBackup, type Page, pagesOf } from "./offline/copy.js";
 export { describeRemains, openAsItIs, recover, type Remains } from "./offline/recover.js";
-export { MASTER_ID } from "./peers/kin.js";
 export { checkStoreFormat, type RunningBroker, startBroker } from "./start-broker.js";

@@ -1,7 +1,7 @@
 /** nsqlookupd's HTTP interface, in which a producer is a broker and a channel is a consumer group. */
 import { type Gate, guardedRoutes, type HttpApp, type HttpContext as Context } from "@ordomq/access";
 import { type Monitored, serveMonitoring } from "@ordomq/metrics";
-import { Changes, checkName, type Clock, formatAddress, OrdoError, parseAddress } from "@ordomq/protocol";
+import { checkName, type Clock, formatAddress, OrdoError, parseAddress, sleep } from "@ordomq/protocol";
 import { HTTPException } from "hono/http-exception";
 import type { Logger } from "pino";
 import type { ListedNode, RouteTable } from "./route-table.js";
@@ -37,8 +37,7 @@ export function httpInterface(parts: HttpParts): HttpApp {
     deletions++;
     try {
       await deletion();
-      for (let looks = 0; looks < SETTLE.looks && !gone(); looks++)
-        await new Changes(clock).until(gone, SETTLE.everyMs);
+      for (let looks = 0; looks < SETTLE.looks && !gone(); looks++) await sleep(clock, SETTLE.everyMs);
     } finally {
       deletions--;
     }

@@ -1,5 +1,6 @@
 import { isIPv6 } from "node:net";
 import { OrdoError, quoted } from "./errors.js";
+import { LIMITS } from "./limits.js";
 
 export interface Endpoint {
   readonly host: string;
@@ -30,6 +31,12 @@ export function parseAddress(address: string): Endpoint {
 
 export function formatAddress({ host, port }: Endpoint): string {
   return isIPv6(host) ? `[${host}]:${port}` : `${host}:${port}`;
+}
+
+/** The address in its usual spelling. */
+export function checkedAddress(address: string): string {
+  if (address.length <= LIMITS.addressLength) return formatAddress(parseAddress(address));
+  throw new OrdoError("INVALID_ARGUMENT", `an address has at most ${LIMITS.addressLength} characters`);
 }
 
 /** The items of a list that `;` or `,` separates. */

@@ -37,6 +37,15 @@ export const systemRandomness: Randomness = {
   id: (): string => randomBytes(8).toString("hex"),
 };
 
+export function sleep(clock: Clock, ms: number): Promise<void> {
+  return new Promise((resolve) => clock.after(ms, resolve));
+}
+
+/** For a long loop: resolves once the input that is already waiting has been handled. */
+export function giveWay(clock: Clock): Promise<void> {
+  return new Promise((resolve) => clock.defer(resolve));
+}
+
 /** Runs `action` again and again. After a pause it does not catch up, so counting runs never blames a peer for ours. */
 export function every(clock: Clock, ms: number, action: () => void): Timer {
   const run = (): void => {

@@ -75,6 +75,10 @@ export class OrdoError extends Error {
   }
 }
 
+export function invalid(problem: string): OrdoError {
+  return new OrdoError("INVALID_ARGUMENT", problem);
+}
+
 /** A code from the wire. One that only a newer release knows becomes `INTERNAL`. */
 export function toErrorCode(code: string): ErrorCode {
   return ERROR_CODES.find((known) => known === code) ?? "INTERNAL";

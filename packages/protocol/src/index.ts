@@ -1,4 +1,5 @@
 export {
+  checkedAddress,
   type Endpoint,
   formatAddress,
   isHost,
@@ -14,13 +15,16 @@ export {
   type Clock,
   coalesced,
   every,
+  giveWay,
   type Randomness,
+  sleep,
   systemClock,
   systemRandomness,
   type Timer,
 } from "./clock.js";
 export {
   type ErrorCode,
+  invalid,
   isDenial,
   isTransient,
   messageOf,

@@ -18,7 +18,7 @@ import type { SubscriptionName } from "../state/subscriptions.js";
 import { subscriptionOf } from "./subscribe.js";
 
 const FAILURES_PER_ENTRY = 1000;
-const DEAD_LETTER_BYTES_IN_FLIGHT = 1024 * 1024;
+export const DEAD_LETTER_BYTES_IN_FLIGHT = 1024 * 1024;
 
 /** Each is called as the entry is applied, before any later one. */
 export interface Outcomes {

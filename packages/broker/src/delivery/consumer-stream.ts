@@ -5,6 +5,7 @@ import {
   type ConsumerHello,
   type Delivery,
   type Failure,
+  invalid,
   type Lease,
   LIMITS,
   OrdoError,
@@ -212,8 +213,4 @@ export class ConsumerStream extends ClientStream<ConsumeRequest, ConsumeReply> i
   #tell({ queueId, epoch }: Lease, what: QueueEvent["what"]): void {
     this.reply.events.push({ queueId, epoch, what });
   }
-}
-
-function invalid(problem: string): OrdoError {
-  return new OrdoError("INVALID_ARGUMENT", problem);
 }

@@ -3,6 +3,7 @@ import {
   type ConsumerHello,
   decodeRecord,
   type Delivery,
+  giveWay,
   keyHashOf,
   type Lease,
   LIMITS,
@@ -148,7 +149,7 @@ export class Feeder {
     if (parcels === null) return feed.forgetBefore(reader.startOf(queue));
     for (const parcel of parcels) if (!this.#offer(queue, feed, parcel)) break;
     // Messages that are passed over fill no window, so nothing else would make this loop give way.
-    if (sifts) await new Promise<void>((resolve) => context.clock.defer(resolve));
+    if (sifts) await giveWay(context.clock);
     return true;
   }
 

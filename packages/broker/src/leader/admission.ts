@@ -4,10 +4,10 @@ import {
   type Batch,
   checkBatch,
   type Delay,
+  invalid,
   isDeadLetterTopic,
   type Lane,
   LIMITS,
-  OrdoError,
   type ProducerHello,
   relayGroup,
   type StoreBatch,
@@ -63,8 +63,4 @@ function dueTimeOf({ by }: Delay, nowMs: number, levelsMs: readonly number[]): n
   const dueAtMs = by.$case === "atMs" ? by.value : nowMs + by.value;
   if (dueAtMs <= nowMs + LIMITS.delayMs + CLOCK_SLACK_MS) return dueAtMs;
   throw invalid("a message is due over 3 days ahead of the brokers' clocks");
-}
-
-function invalid(problem: string): OrdoError {
-  return new OrdoError("INVALID_ARGUMENT", problem);
 }

@@ -1,13 +1,4 @@
-import {
-  checkInstance,
-  checkName,
-  checkProtocolVersion,
-  formatAddress,
-  type Greeting,
-  LIMITS,
-  OrdoError,
-  parseAddress,
-} from "@ordomq/protocol";
+import { checkInstance, checkName, checkProtocolVersion, type Greeting, OrdoError } from "@ordomq/protocol";
 import type { BrokerConfig } from "../config.js";
 import type { Desk } from "./desk.js";
 
@@ -21,12 +12,6 @@ export function checkNames({ topic, group, instance }: Readonly<Record<string, u
   if (typeof topic === "string" && topic !== "") checkName("topic", topic);
   if (typeof group === "string" && group !== "") checkName("group", group);
   if (typeof instance === "string" && instance !== "") checkInstance(instance);
-}
-
-/** The address in its usual spelling. */
-export function checkedAddress(address: string): string {
-  if (address.length <= LIMITS.addressLength) return formatAddress(parseAddress(address));
-  throw new OrdoError("INVALID_ARGUMENT", `an address has at most ${LIMITS.addressLength} characters`);
 }
 
 export function checkCapacity(what: string, count: number, limit: number, added: number = 1): void {

@@ -1,7 +1,12 @@
 /** What an administrator can set for a whole broker group. */
-import { type ChangeNameServersRequest, type Done, OrdoError, type SetWritableRequest } from "@ordomq/protocol";
+import {
+  type ChangeNameServersRequest,
+  checkedAddress,
+  type Done,
+  OrdoError,
+  type SetWritableRequest,
+} from "@ordomq/protocol";
 import { MAX_NAME_SERVER_CHANGES } from "../state/state-machine.js";
-import { checkedAddress } from "./checks.js";
 import type { Office } from "./office.js";
 
 export async function setWritable({ tenure, steward }: Office, { writable }: SetWritableRequest): Promise<Done> {

@@ -1,6 +1,7 @@
 /** What an administrator can do with the members of a group. */
 import {
   type ChangeMemberRequest,
+  checkedAddress,
   LIMITS,
   OrdoError,
   quoted,
@@ -9,7 +10,7 @@ import {
 } from "@ordomq/protocol";
 import { type Member, type NodeId, quorumOf } from "@ordomq/raft";
 import { checkNodeId } from "../peers/handshake.js";
-import { checkCapacity, checkedAddress } from "./checks.js";
+import { checkCapacity } from "./checks.js";
 import type { Office } from "./office.js";
 import { isFit } from "./steward.js";
 

@@ -42,9 +42,13 @@ export class Office {
   }
 
   onEvent(event: StateEvent): void {
-    if (event.kind === "stored") this.context.tally.stored.add(event.queue.topic, event.run.count);
-    if (event.kind === "stored") this.dispatcher.onStored(event.queue);
-    else if (event.kind === "settled") this.dispatcher.onSettled({ ...event, instance: "" }, event);
-    else if (event.kind === "held" || event.kind === "postponed") this.#timekeeper.onTimerSet(event.held);
+    if (event.kind === "stored") {
+      this.context.tally.stored.add(event.queue.topic, event.run.count);
+      this.dispatcher.onStored(event.queue);
+    } else if (event.kind === "settled") {
+      this.dispatcher.onSettled({ ...event, instance: "" }, event);
+    } else if (event.kind === "held" || event.kind === "postponed") {
+      this.#timekeeper.onTimerSet(event.held);
+    }
   }
 }

@@ -10,6 +10,7 @@ import {
   type Topic,
   toOrdoError,
 } from "@ordomq/protocol";
+import { DEAD_LETTER_BYTES_IN_FLIGHT } from "../delivery/bookkeeper.js";
 import type { Coordinator } from "../delivery/coordinator.js";
 import type { Seat } from "../delivery/roster.js";
 import { subscribe, subscriptionOf } from "../delivery/subscribe.js";
@@ -24,7 +25,6 @@ import { LENDER_ID, maxAttemptsOf } from "./terms.js";
 const TICK_MS = 250;
 /** With no borrower for this long, the lender leaves its queues to the group's other members. */
 const IDLE_MS = 5000;
-const DEAD_LETTER_BYTES_IN_FLIGHT = 1024 * 1024;
 
 /** "repeat" if the loan has been made already. */
 export type Answer = Borrowed[] | "repeat";

@@ -6,6 +6,7 @@ import {
   type BuryRequest,
   checkName,
   type ConsumerHello,
+  invalid,
   isDeadLetterTopic,
   LIMITS,
   OrdoError,
@@ -155,8 +156,4 @@ function checked(settlement: Settlement): Settlement {
 
 function checkTerm(termMs: number): void {
   if (termMs > LIMITS.delayMs) throw invalid("a message can be hidden for at most 3 days");
-}
-
-function invalid(problem: string): OrdoError {
-  return new OrdoError("INVALID_ARGUMENT", problem);
 }

@@ -1,6 +1,6 @@
 import type { Clock } from "@ordomq/protocol";
 
-export const RATE_WINDOW_SECONDS = 15;
+const RATE_WINDOW_SECONDS = 15;
 
 /** How often things happen, by name, over the last whole seconds. Reading changes nothing, and an idle name is forgotten. */
 export class Rates {

@@ -1,5 +1,6 @@
 import type { Identity } from "@ordomq/commitlog";
 import {
+  checkedAddress,
   checkProtocolVersion,
   OrdoError,
   type PeerHello,
@@ -10,7 +11,6 @@ import {
 } from "@ordomq/protocol";
 import type { NodeId } from "@ordomq/raft";
 import { type BrokerConfig, membersOf } from "../config.js";
-import { checkedAddress } from "../leader/checks.js";
 import { clipped } from "../state/result.js";
 
 /** This node, as it presents itself to the others. */

@@ -1,5 +1,5 @@
 import type { CommitLog } from "@ordomq/commitlog";
-import { Changes, messageOf, PeerDefinition } from "@ordomq/protocol";
+import { Changes, messageOf, PeerDefinition, sleep } from "@ordomq/protocol";
 import { Formation, type NodeId } from "@ordomq/raft";
 import { membersOf } from "../config.js";
 import type { Context } from "../context.js";
@@ -49,7 +49,7 @@ export async function joinGroup(context: Context, store: CommitLog, peers: Peers
           `this store is empty, and other nodes of ${config.brokerName} have data; ${remedy}, or give this broker another brokerName`,
         );
       }
-      await changes.until(() => false, FIRST_REPORT_MS);
+      await sleep(clock, FIRST_REPORT_MS);
       continue;
     }
     if (outcome !== null) {

@@ -1,5 +1,5 @@
 /** Finds the other nodes of a broker name through the name servers. A master and its slaves have no list of each other. */
-import { BrokerDefinition, Changes, type Member, NameServerDefinition } from "@ordomq/protocol";
+import { BrokerDefinition, type Member, NameServerDefinition, sleep } from "@ordomq/protocol";
 import type { Context } from "../context.js";
 
 export const MASTER_ID = "n0";
@@ -24,10 +24,6 @@ export interface Seeker {
   readonly stopped: boolean;
 }
 
-function rest({ clock }: Context): Promise<boolean> {
-  return new Changes(clock).until(() => false, LOOK_EVERY_MS);
-}
-
 /** For a slave. Reports the master's address for as long as the node runs, whenever it has no master in reach. */
 export async function seekMaster(
   context: Context,
@@ -35,7 +31,7 @@ export async function seekMaster(
   lost: () => boolean,
   onFound: (address: string) => void,
 ): Promise<void> {
-  for (; !seeker.stopped; await rest(context)) {
+  for (; !seeker.stopped; await sleep(context.clock, LOOK_EVERY_MS)) {
     const master = lost()
       ? (await findKin(context, seeker.nameServers)).find(({ nodeId }) => nodeId === MASTER_ID)
       : undefined;

@@ -1,5 +1,5 @@
 import type { Checkpoint, CommitLog } from "@ordomq/commitlog";
-import { Changes, every, type Timer } from "@ordomq/protocol";
+import { Changes, every, giveWay, type Timer } from "@ordomq/protocol";
 import type { Entry, LogIndex, LogPoint } from "@ordomq/raft";
 import type { Context } from "../context.js";
 import { IndexDamaged, type IndexStore } from "../indexes/index-store.js";
@@ -153,7 +153,7 @@ export class Applier {
       owner.onProgress();
       this.#changes.announce();
       if (this.index.unwrittenEdits >= MAX_UNWRITTEN_EDITS) await this.flushIndex();
-      else if (this.#applied.index < through) await new Promise<void>((resolve) => this.#context.clock.defer(resolve));
+      else if (this.#applied.index < through) await giveWay(this.#context.clock);
     }
   }
 

@@ -1,4 +1,4 @@
-import { type Held, LIMITS, OrdoError } from "@ordomq/protocol";
+import { giveWay, type Held, LIMITS, OrdoError } from "@ordomq/protocol";
 import type { LogIndex } from "@ordomq/raft";
 import { claimOf, withoutOrphans } from "../held/release.js";
 import type { Office } from "../leader/office.js";
@@ -45,7 +45,7 @@ export async function moveStart(
       last = { index, term };
     }
     sizes.keptBytes += await holdAgain(office, held, dryRun);
-    await new Promise<void>((resolve) => context.clock.defer(resolve));
+    await giveWay(context.clock);
   }
   if (dryRun) return sizes;
   const checkpoint = state.save();
