@@ -1,0 +1,77 @@
+/**
+ * Reads the files in deploy/ into servers: `{ hosts, args, env, conf, volume, probes }`. `hosts` are the names by which
+ * its platform would find the server, and `probes` the programs or URLs by which it would check it.
+ */
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { parse, parseAllDocuments } from "yaml";
+import { ROOT } from "./processes.js";
+
+export const deployFile = (path) => readFileSync(join(ROOT, "deploy", path), "utf8");
+export const COMPOSE = parse(deployFile("compose.yaml"), { merge: true });
+export const MANIFESTS = parse(deployFile("kubernetes/kustomization.yaml")).resources.flatMap((name) =>
+  parseAllDocuments(deployFile(`kubernetes/${name}`)).map((document) => document.toJS()),
+);
+export const unitValue = (unit, key) =>
+  new RegExp(`^${key}=(.*)`, "m").exec(deployFile(`systemd/ordomq-${unit}.service`))?.[1];
+
+export function composeServers() {
+  return Object.entries(COMPOSE.services).map(([name, { command, environment = {}, volumes, healthcheck }]) => ({
+    hosts: [name],
+    args: command,
+    env: environment,
+    volume: volumes?.[0].split(":")[1],
+    probes: [healthcheck.test.slice(1)],
+  }));
+}
+
+export function kubernetesServers(namespace = "shop") {
+  return MANIFESTS.filter(({ kind }) => kind === "StatefulSet").flatMap(({ metadata, spec }) =>
+    Array.from({ length: spec.replicas }, (_, index) => {
+      const [container] = spec.template.spec.containers;
+      const pod = `${metadata.name}-${index}`;
+      const fields = {
+        "metadata.name": pod,
+        "metadata.namespace": namespace,
+        "metadata.labels['apps.kubernetes.io/pod-index']": `${index}`,
+      };
+      const env = {};
+      for (const { name, value, valueFrom } of container.env)
+        env[name] = valueFrom
+          ? fields[valueFrom.fieldRef.fieldPath]
+          : value.replaceAll(/\$\((\w+)\)/g, (all, earlier) => env[earlier] ?? all);
+      const portOf = (wanted) => container.ports.find(({ name }) => name === wanted).containerPort;
+      return {
+        hosts: ["", `.${namespace}.svc`].map((suffix) => `${pod}.${spec.serviceName}${suffix}`),
+        args: container.args,
+        env,
+        volume: container.volumeMounts?.[0].mountPath,
+        probes: [container.readinessProbe, container.livenessProbe].map(
+          ({ httpGet }) => `http://127.0.0.1:${portOf(httpGet.port)}${httpGet.path}`,
+        ),
+      };
+    }),
+  );
+}
+
+/** Both units on each of three machines, with the conf files that the manual installs there. */
+export function systemdServers() {
+  return [0, 1, 2].flatMap((machine) =>
+    Object.entries({ namesrv: "namesrv.conf", broker: `broker-n${machine}.conf` }).map(([unit, file]) => {
+      const [, command] = /^\/usr\/bin\/env ordo (.*)/.exec(unitValue(unit, "ExecStart"));
+      const state = unitValue(unit, "StateDirectory");
+      return {
+        hosts: [`192.0.2.1${machine}`],
+        args: command.split(" "),
+        // These are the defaults, spelt out so that they can be moved.
+        env: { ORDO_BIND_ADDRESS: "0.0.0.0", ORDO_HTTP_PORT: unit === "broker" ? "10912" : "4161" },
+        conf: {
+          path: `/etc/ordomq/${unit}.conf`,
+          text: readFileSync(join(ROOT, "configs/three-machines", file), "utf8"),
+        },
+        volume: state && `/var/lib/${state}`,
+        probes: [`http://127.0.0.1:${unit === "broker" ? 10912 : 4161}/readyz`],
+      };
+    }),
+  );
+}
