@@ -12,12 +12,13 @@ const MIB = 1024 * 1024;
 describe("flow control", () => {
   const defer = cleanups();
 
-  /** Four producers that offer 8 MiB each, and a leader whose followers do not answer until `release`. */
-  async function flooded() {
-    const { cluster, producer } = await setUp(1, { mappedFileSizeCommitLog: 8 * MIB, maxMessageSize: MIB });
+  /** Producers that flood, with `first` in their first messages, and a leader whose followers do not answer until `release`. */
+  async function flooded({ producers = 4, messages = 30, bodyBytes = MIB / 4, first = {} } = {}) {
+    const maxMessageSize = Math.max(MIB, bodyBytes);
+    const { cluster, producer } = await setUp(1, { mappedFileSizeCommitLog: 8 * maxMessageSize, maxMessageSize });
     const leader = await cluster.leader();
     const flooders = [];
-    for (const i of range(0, 4)) flooders.push((await cluster.connect(`flooder-${i}`)).producer());
+    for (const i of range(0, producers)) flooders.push((await cluster.connect(`flooder-${i}`)).producer());
     await cluster.run(Promise.all([producer, ...flooders].map((each) => each.send({ topic, body: "hello" }))));
     const taken = { flood: 0, modest: 0 };
     cluster.watch(({ from, codec, message }) => {
@@ -26,8 +27,10 @@ describe("flow control", () => {
     const slow = { ms: Infinity };
     for (const node of cluster.others(leader)) node.slowSyncs.add(slow);
     const release = () => cluster.nodes.forEach((node) => node.slowSyncs.delete(slow));
-    const body = Buffer.alloc(MIB / 4);
-    const floods = flooders.map((each, i) => range(0, 30).map(() => each.send({ topic, orderKey: `${i}`, body })));
+    const body = Buffer.alloc(bodyBytes);
+    const floods = flooders.map((each, i) =>
+      range(0, messages).map((n) => each.send({ topic, orderKey: `${i}`, body, ...(n === 0 ? first : {}) })),
+    );
     await cluster.pass(100);
     return { cluster, producer, floods, taken, release };
   }
@@ -48,6 +51,23 @@ describe("flow control", () => {
       const stored = offsets(await cluster.run(Promise.all(flood)));
       expect(stored).to.deep.equal(stored.toSorted((a, b) => a - b));
     }
+  });
+
+  it("batches that wait for a dedup look-up make a leader busy (long)", async () => {
+    const { cluster, floods, taken, release } = await flooded({ first: { dedupKey: "contested" } });
+    expect(taken.flood, "16 MiB, and a last batch from each").to.be.within(64, 68);
+    release();
+    await cluster.run(Promise.all(floods.flat()));
+  });
+
+  it("a leader with 128 MiB pending stops reading from a modest producer too (long)", async () => {
+    const { cluster, producer, taken } = await flooded({ producers: 16, messages: 1, bodyBytes: 8 * MIB });
+    expect(taken.flood).to.equal(16);
+    for (const i of range(0, 5)) {
+      void producer.send({ topic, body: `${i}` });
+      await cluster.pass(5);
+    }
+    expect(taken.modest).to.be.at.most(1);
   });
 
   it("producers that wait on a slow leader do not ask around for another, until it is stuck", async () => {

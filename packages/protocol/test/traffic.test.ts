@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import { connect } from "node:http2";
+import { connect, constants } from "node:http2";
 import { gzipSync } from "node:zlib";
 import { Metadata, status } from "@grpc/grpc-js";
 import { expect } from "chai";
@@ -19,6 +19,7 @@ import {
 
 const { awaitTopic, consume, produce, read } = BrokerDefinition.methods;
 const { listen } = PeerDefinition.methods;
+const RECEIVE_PATH = "/apache.rocketmq.v2.MessagingService/ReceiveMessage";
 const KIB = 1024;
 const MIB = 1024 * KIB;
 
@@ -70,6 +71,17 @@ describe("the limits of a gRPC port", () => {
     const records = Buffer.alloc(4 * MIB);
     const delivery = { firstOffset: 0, count: 1, storedAtMs: 0, records, attempt: 0, origin: undefined };
     server.unary(read, ({ maxMessages }) => ({ deliveries: times(maxMessages, () => delivery) }));
+    const same = (bytes) => bytes;
+    const codecs = {
+      requestSerialize: same,
+      requestDeserialize: same,
+      responseSerialize: same,
+      responseDeserialize: same,
+    };
+    server.addService(
+      { receive: { path: RECEIVE_PATH, requestStream: false, responseStream: true, ...codecs } },
+      { receive: (call) => call.write(records, () => call.end()) },
+    );
     const address = `127.0.0.1:${await server.listen({ host: "127.0.0.1", port: 0 }, "listenPort")}`;
     const network = new GrpcNetwork();
     defer(() => network.close());
@@ -193,6 +205,50 @@ describe("the limits of a gRPC port", () => {
     expect(stalled.readableLength, "one that has stopped sending is told nothing").to.equal(0);
   });
 
+  it("the empty replies go on while those with room are spoken to, and stop once they are not (long)", async () => {
+    const scene = await serve({ pausing: true });
+    const session = await scene.dial();
+    open(session, produce, filler(32 * MIB)).resume();
+    await until("its frame is handled", () => scene.frames() === 1);
+    const speaker = setInterval(() => scene.streams[0].stream.send(blank(produce.responseType)), 50);
+    defer(() => clearInterval(speaker));
+    let [heard, heardAtMs] = [0, 0];
+    open(session, produce, filler(MIB)).on("data", () => ([heard, heardAtMs] = [heard + 1, Date.now()]));
+    await until("four have come", () => heard >= 4);
+    clearInterval(speaker);
+    await until("the SDK would look for another leader", () => Date.now() - heardAtMs > 600 || heard > 8);
+    expect(heard).to.be.at.most(8);
+  });
+
+  it("drops large replies beyond a connection's room, and has their callers ask again as room comes", async () => {
+    const { dial, warnings } = await serve();
+    const session = await dial();
+    await roundTrip(session);
+    const request = framed(encode(read.requestType, { ...blank(read.requestType), maxMessages: 1 }));
+    const calls = times(100, () => open(session, read, request));
+    let told = 0;
+    for (const { outcome } of calls.slice(8)) void outcome.then(() => told++);
+    expect(await roundTrip(session), "a small reply passes").to.include({ status: status.OK });
+    expect(told).to.equal(0);
+    expect(await calls[0].resume().outcome).to.include({ status: status.OK });
+    expect(await calls[8].outcome).to.include({ code: "UNAVAILABLE" });
+    expect(await open(session, read, request).resume().outcome).to.include({ status: status.OK });
+    for (const call of calls) call.close();
+    await roundTrip(session);
+    const again = await Promise.all(times(8, () => open(session, read, request).resume().outcome));
+    expect([again.map((each) => Object(each).status), warnings]).to.deep.equal([times(8, () => status.OK), []]);
+  });
+
+  it("serves a call with 15 KiB of headers, and none with 17", async () => {
+    const session = await (await serve()).dial();
+    await roundTrip(session);
+    const padded = (bytes) => open(session, read, prefix(0), { padding: "x".repeat(bytes) }).resume();
+    expect(await padded(15 * KIB).outcome).to.include({ status: status.OK });
+    const call = padded(17 * KIB);
+    await new Promise((resolve) => call.once("close", resolve));
+    expect(call.rstCode).to.equal(constants.NGHTTP2_ENHANCE_YOUR_CALM);
+  });
+
   it("strangers cannot use up the clients' budget", async () => {
     const scene = await serve({ guarded: true });
     const [stranger, client] = [await scene.dial(), await scene.dial()];
@@ -291,7 +347,7 @@ describe("the limits of a gRPC port", () => {
     expect(served.stream.congested).to.equal(false);
   });
 
-  it("closes the connection with the most unread replies, and never a peer's (long)", async () => {
+  it("closes the connection with the most unread replies, such as a RocketMQ reader's, and never a peer's (long)", async () => {
     const { dial, streams, warnings } = await serve();
     const [peer, hoarder, slow] = [await dial(), await dial(), await dial()];
     open(peer, listen, prefix(0));
@@ -300,9 +356,9 @@ describe("the limits of a gRPC port", () => {
     const value = { previousIndex: 0, previousTerm: 0, commitIndex: 0, entries };
     times(10, () => stream.send({ ...blank(listen.responseType), body: { $case: "append", value } }));
     const request = framed(encode(read.requestType, { ...blank(read.requestType), maxMessages: 1 }));
-    const late = times(10, () => open(slow, read, request));
-    await roundTrip(slow);
-    times(60, () => open(hoarder, read, request));
+    const late = times(8, () => open(slow, read, request));
+    await Promise.all([slow, hoarder].map(roundTrip));
+    times(62, () => open(hoarder, read, prefix(0), { ":path": RECEIVE_PATH }));
     await until("the hoarder is cut off", () => hoarder.destroyed);
     for (const call of late) expect(await call.resume().outcome).to.include({ status: status.OK });
     expect([streams[0].closed, warnings.length]).to.deep.equal([false, 1]);

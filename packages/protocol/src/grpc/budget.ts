@@ -10,6 +10,7 @@ export class Budget {
   readonly #waiting = new Set<Claim>();
   readonly #granted = new Set<Claim>();
   #lentBytes = 0;
+  #stirs = 0;
 
   constructor(totalBytes: number) {
     this.#totalBytes = totalBytes;
@@ -17,6 +18,16 @@ export class Budget {
 
   get contended(): boolean {
     return this.#waiting.size > 0;
+  }
+
+  /** It grows for as long as those who have room get anywhere. */
+  get stirs(): number {
+    return this.#stirs;
+  }
+
+  /** The work that the claim is for has moved on. */
+  stir(claim: Claim): void {
+    if (this.#granted.has(claim)) this.#stirs++;
   }
 
   has(claim: Claim): boolean {

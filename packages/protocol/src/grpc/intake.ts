@@ -19,11 +19,13 @@ const LEAST_PACE = { bytes: 1024 * 1024, ms: 10_000 } as const;
 const PIECE_OVERHEAD_BYTES = 128;
 /** The SDK asks around for another leader after 400 ms of silence. */
 const UNDER_WAY_EVERY_MS = 250;
+/** A busy leader speaks to its paused producers more often than this, and a stuck one stops. */
+const STANDSTILL_MS = 750;
 
 export interface IntakeOwner {
   budget(): Budget;
   onBytes(bytes: number): void;
-  /** Called now and then while a large frame waits for room, or is still coming in. */
+  /** Called now and then while a large frame is still coming in, or waits behind others that are getting on. */
   onUnderWay(): void;
   refuse(error: OrdoError): void;
 }
@@ -68,6 +70,11 @@ export class Intake {
     this.#framesTaken++;
   }
 
+  /** The call has been sent a reply, or has received bytes. */
+  stir(): void {
+    this.#room?.budget.stir(this.#room.claim);
+  }
+
   passTime(ms: number): void {
     if (this.#room?.budget.has(this.#room.claim) !== true || (this.#pace.ms += ms) < LEAST_PACE.ms) return;
     const stalled = this.#pace.bytes < LEAST_PACE.bytes && this.#room.budget.contended;
@@ -84,6 +91,7 @@ export class Intake {
 
   #scan(chunk: Buffer): void {
     this.#owner.onBytes(chunk.length);
+    this.stir();
     this.#pace.bytes += chunk.length;
     this.#pieces++;
     for (let position = 0; position < chunk.length;) {
@@ -132,10 +140,15 @@ export class Intake {
 
   #watchFrame(): void {
     let missingBefore = this.#missingBytes;
+    let stirsBefore = this.#room?.budget.stirs;
+    let stillMs = 0;
     this.#watch = setInterval(() => {
       const room = this.#room;
       if (room === null || room.frame <= this.#framesTaken) return clearInterval(this.#watch);
-      if (!room.budget.has(room.claim) || this.#missingBytes < missingBefore) this.#owner.onUnderWay();
+      stillMs = room.budget.stirs === stirsBefore ? stillMs + UNDER_WAY_EVERY_MS : 0;
+      const underWay = room.budget.has(room.claim) ? this.#missingBytes < missingBefore : stillMs < STANDSTILL_MS;
+      if (underWay) this.#owner.onUnderWay();
+      stirsBefore = room.budget.stirs;
       missingBefore = this.#missingBytes;
     }, UNDER_WAY_EVERY_MS);
   }

@@ -16,13 +16,22 @@ export interface RequestRule {
   readonly produces: boolean;
   /** A reply that says nothing, for a caller who would take a long wait for a lost leader. */
   readonly reassurance: object | null;
+  /** Its one reply carries messages, and a caller who is refused that reply asks again and gets the same. */
+  readonly repeatable: boolean;
   /** Raft bounds its replies, and clients' load must not cut it off. */
   readonly peer: boolean;
   readonly streaming: boolean;
   readonly decode: (reader: BinaryReader) => unknown;
 }
 
-const USUAL = { frameBytes: 4 * MIB, values: 1_000_000, produces: false, reassurance: null, peer: false };
+const USUAL = {
+  frameBytes: 4 * MIB,
+  values: 1_000_000,
+  produces: false,
+  reassurance: null,
+  repeatable: false,
+  peer: false,
+};
 
 const UNUSUAL = new Map<string, Partial<RequestRule>>([
   [
@@ -31,6 +40,9 @@ const UNUSUAL = new Map<string, Partial<RequestRule>>([
   ],
   // Acks and failures of every queue that a consumer holds.
   [pathOf(BrokerDefinition.methods.consume), { frameBytes: 16 * MIB }],
+  [pathOf(BrokerDefinition.methods.borrow), { repeatable: true }],
+  [pathOf(BrokerDefinition.methods.read), { repeatable: true }],
+  [pathOf(BrokerDefinition.methods.find), { repeatable: true }],
   // Every topic of a group, each with its whole layout.
   [pathOf(NameServerDefinition.methods.register), { frameBytes: LIMITS.frameBytes, values: 8_000_000 }],
   [pathOf(PeerDefinition.methods.listen), { peer: true }],

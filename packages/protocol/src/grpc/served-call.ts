@@ -20,6 +20,8 @@ export interface CallOwner {
   /** With this much unsent, a call is congested. */
   congestionBytes(): number;
   budget(): Budget;
+  /** Whether a repeatable reply that carries this much may be sent. If not, `askAgain` is called later. */
+  admitReply(bytes: number): boolean;
   onReceived(bytes: number): void;
   /** The call may hold this much more than it did. */
   onGrowth(bytes: number): void;
@@ -74,6 +76,10 @@ export class ServedCall extends ServerInterceptingCall {
     handlerEnd.on("resume", () => this.#readDeferred && this.startRead());
   }
 
+  askAgain(): void {
+    this.#refuse(new OrdoError("UNAVAILABLE", "the connection had no room for the reply"));
+  }
+
   override start(listener: Listener): void {
     if (this.#owner.refusal !== null) return this.#refuse(this.#owner.refusal);
     this.#listener = listener;
@@ -94,6 +100,8 @@ export class ServedCall extends ServerInterceptingCall {
 
   override sendMessage(message: unknown, callback: () => void): void {
     if (this.#rule.peer) return super.sendMessage(message, callback);
+    if (this.#rule.repeatable && !this.#owner.admitReply(payloadBytes(message))) return;
+    this.intake.stir();
     const bytesBefore = this.#unsentBytes;
     this.#writes++;
     super.sendMessage(message, () => {
@@ -143,6 +151,13 @@ export class ServedCall extends ServerInterceptingCall {
     else if (!answering) this.#stream.close(constants.NGHTTP2_NO_ERROR);
     this.#cancel();
   }
+}
+
+/** Encoding a large reply to learn its size would take the very time and memory that are to be saved. */
+function payloadBytes(value: unknown): number {
+  if (value instanceof Uint8Array) return value.length;
+  if (typeof value !== "object" || value === null) return 0;
+  return Object.values(value).reduce((sum: number, field: unknown) => sum + payloadBytes(field), 0);
 }
 
 /** For callers that do not know our trailer. */

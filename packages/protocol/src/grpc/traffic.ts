@@ -9,6 +9,7 @@ import { OrdoError } from "../errors.js";
 import { Complaints, type ServerLog } from "../port/complaints.js";
 import type { Visitor } from "../port/visitor.js";
 import { Budget } from "./budget.js";
+import { LargeReplies } from "./large-replies.js";
 import type { RequestRule } from "./request-rules.js";
 import { ServedCall } from "./served-call.js";
 
@@ -42,6 +43,7 @@ interface Link {
   readonly session: ServerHttp2Session;
   readonly visitor: Pick<Visitor, "peer" | "stranger" | "socket">;
   readonly calls: Set<ServedCall>;
+  readonly replies: LargeReplies;
   /** It is still held to `STRANGER_CALLS`. */
   restricted: boolean;
   /** Since the last sweep. */
@@ -66,7 +68,14 @@ export class Traffic {
   }
 
   addConnection(session: ServerHttp2Session, visitor: Link["visitor"]): void {
-    const link = { session, visitor, calls: new Set<ServedCall>(), restricted: true, receivedBytes: 0 };
+    const link: Link = {
+      session,
+      visitor,
+      calls: new Set(),
+      replies: new LargeReplies(),
+      restricted: true,
+      receivedBytes: 0,
+    };
     this.#links.set(session, link);
     session.once("close", () => {
       this.#links.delete(session);
@@ -79,12 +88,14 @@ export class Traffic {
 
   addCall(next: ServerInterceptingCallInterface, stream: ServerHttp2Stream, rule: RequestRule): ServedCall {
     const link = this.#links.get(stream.session);
-    const call = new ServedCall(next, stream, rule, {
+    const call: ServedCall = new ServedCall(next, stream, rule, {
       refusal: this.#refusalOf(link),
       congestionBytes: () =>
         this.#auditedBytes > CONGESTION_BYTES.tightAbove ? CONGESTION_BYTES.tight : CONGESTION_BYTES.usual,
       budget: () =>
         link?.visitor.stranger !== false ? this.#strangers : rule.produces ? this.#producers : this.#others,
+      // A call that has ended would never give its room back.
+      admitReply: (bytes) => link?.calls.has(call) === true && link.replies.admit(call, bytes),
       onReceived: (bytes) => link && this.#onReceived(link, bytes),
       onGrowth: (bytes) => this.#onGrowth(bytes),
     });
@@ -94,6 +105,7 @@ export class Traffic {
     stream.once("close", () => {
       this.#calls--;
       link.calls.delete(call);
+      link.replies.onEnded(call);
       this.#recognize(link);
     });
     this.#onGrowth(this.#wide.has(link) ? WINDOW.wideBytes : WINDOW.usualBytes);
@@ -136,6 +148,7 @@ export class Traffic {
   #sweep(): void {
     for (const link of this.#links.values()) {
       link.receivedBytes = 0;
+      link.replies.sweep();
       this.#recognize(link);
       for (const { intake } of link.calls) intake.passTime(SWEEP_MS);
     }
