@@ -11,6 +11,24 @@ async function withPuller(queues = 1, options = {}, settings = {}) {
 }
 
 describe("pull consumer", () => {
+  it("that refuses thousands of messages at once reports them in several frames", async () => {
+    const { cluster, consumer, process, send, run, poll } = await withPuller(6);
+    const { network } = process.environment;
+    const [open, sizes] = [network.open.bind(network), []];
+    network.open = (...args) => {
+      const stream = open(...args);
+      const write = stream.send.bind(stream);
+      return Object.assign(stream, { send: (frame) => (sizes.push(frame.failures?.length ?? 0), write(frame)) });
+    };
+    (await cluster.leader()).kill();
+    await send(3000);
+    const messages = [];
+    while (messages.length < 3000) messages.push(...(await poll({ max: 1000 })));
+    await run(Promise.all(messages.map((message) => consumer.nack(message, { delayMs: 60_000 }))));
+    expect(sizes.reduce((sum, size) => sum + size)).to.equal(3000);
+    expect(Math.max(...sizes)).to.be.below(2000);
+  });
+
   it("a long poll ends with the first message, with its wait, with its signal, or when the consumer closes", async () => {
     const { cluster, consumer, send, run } = await withPuller();
     const beganAtMs = cluster.nowMs;

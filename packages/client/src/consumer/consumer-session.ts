@@ -21,6 +21,9 @@ import { Holding, type HoldingOptions, type HoldingOwner } from "./holding.js";
 const PING_EVERY_MS = 500;
 const GOODBYE_TIMEOUT_MS = 2000;
 
+/** A frame ends with the queue that takes it past this, and so stays far below what a broker accepts. */
+const FRAME_REPORTS = 1000;
+
 const emptyRequest = (): ConsumeRequest => ({
   hello: undefined,
   acks: [],
@@ -188,8 +191,14 @@ export class ConsumerSession implements Conversation<ConsumeRequest, ConsumeRepl
     if (this.#leaseMs === null || this.#phase === "leaving") return;
     // After a handler that blocked for long, the next one need not wait for the timer.
     if (!this.mayStart && !this.awaiting) this.#sendPing();
-    const request = emptyRequest();
-    for (const holding of this.#due) holding.speak(request);
+    let request = emptyRequest();
+    for (const holding of this.#due) {
+      holding.speak(request);
+      if (request.acks.reduce((count, { ranges }) => count + ranges.length, request.failures.length) < FRAME_REPORTS)
+        continue;
+      this.#stream.send(request);
+      request = emptyRequest();
+    }
     this.#due.clear();
     if (request.acks.length + request.failures.length + request.releases.length > 0) this.#stream.send(request);
   }
