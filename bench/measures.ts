@@ -37,7 +37,7 @@ export async function outageMs(channel: Channel, strike: () => void): Promise<nu
 }
 
 /** The greatest resident size among the brokers that run. */
-export function megabytesOf({ brokers }: LocalCluster): number {
+function megabytesOf({ brokers }: LocalCluster): number {
   const pids = brokers.flatMap(({ pid }) => pid ?? []).join();
   const kibibytes = execFileSync("ps", ["-o", "rss=", "-p", pids], { encoding: "utf8" }).trim().split(/\s+/);
   return (Math.max(...kibibytes.map(Number)) * 1024) / 1e6;

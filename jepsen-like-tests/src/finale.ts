@@ -82,7 +82,7 @@ async function requireRepair(
   }
 }
 
-/** Only a leader serves reads, so each node is made the leader in turn. */
+/** Only a leader serves a push consumer, so each node is made the leader in turn. */
 async function readBackAll(stage: Stage, roster: Roster, marks: Marks): Promise<void> {
   const observer = await stage.connect("observer");
   const unread = new Set(roster.nodes);

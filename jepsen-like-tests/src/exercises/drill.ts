@@ -1,4 +1,5 @@
 import type { Admin, FoundMessage } from "@ordomq/client";
+import { deadLetterTopic } from "@ordomq/protocol";
 import { eventually, sleep } from "../waiting.js";
 import { valueOf } from "../workloads/bodies.js";
 import { Audience } from "./audience.js";
@@ -127,7 +128,7 @@ export class Drill {
         if (offset < end) record({ type: "content", queue, offset, value: valueOf(message), storedAtMs });
       }
     }
-    for await (const { origin, ...letter } of this.#read({ topic: `%DLQ%${GROUP}`, queueId: 0 })) {
+    for await (const { origin, ...letter } of this.#read({ topic: deadLetterTopic(GROUP), queueId: 0 })) {
       if (origin === undefined) continue;
       record({
         type: "deadLetter",

@@ -1,7 +1,7 @@
 import { checkName, LIMITS, messageOf, OrdoError, type Outcome, type Position } from "@ordomq/protocol";
 import { z } from "zod";
 
-export const DEFAULT_DEADLINE_MS = 30_000;
+const DEFAULT_DEADLINE_MS = 30_000;
 
 /** Timers cannot wait longer than 2^31 ms. */
 export const milliseconds = z

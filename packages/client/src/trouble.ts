@@ -13,6 +13,10 @@ export function reporter(onError: Reporter | undefined): Reporter {
   };
 }
 
+export function invalid(problem: string): OrdoError {
+  return new OrdoError("INVALID_ARGUMENT", problem);
+}
+
 /** Gives a failed write its outcome. One that a leader answered was refused, unless `outcome` says otherwise. */
 export function writeError(cause: unknown, outcome?: Outcome): OrdoError {
   const error = toOrdoError(cause);

@@ -163,14 +163,12 @@ export function failingOf(retry: Retry | undefined): Failing | null {
 
 export async function connections(cluster: Cluster, options: GroupOptions): Promise<Connections> {
   const [errand, { group }] = begin(cluster, "connections", groupSchema, options);
-  const replies = await Promise.all(
-    (await errand.groupsOf(undefined)).map(async (each) => ({
-      brokerName: each.name,
-      ...(await errand.call(each, methods.getConnections, { greeting: each.greeting, group })),
-    })),
-  );
+  const replies = await errand.askEach(await errand.groupsIn({}), methods.getConnections, (greeting) => ({
+    greeting,
+    group,
+  }));
   return {
-    consumers: replies.flatMap(({ brokerName, consumers }) =>
+    consumers: replies.flatMap(({ group: { name: brokerName }, consumers }) =>
       consumers.map(({ terms, ...consumer }) => ({
         ...consumer,
         brokerName,
@@ -179,7 +177,7 @@ export async function connections(cluster: Cluster, options: GroupOptions): Prom
         filter: describeFilter(terms?.filter),
       })),
     ),
-    producers: replies.flatMap(({ brokerName, producers }) =>
+    producers: replies.flatMap(({ group: { name: brokerName }, producers }) =>
       producers.map(({ instance, answersChecks }) => ({ instance, brokerName, checksTransactions: answersChecks })),
     ),
   };

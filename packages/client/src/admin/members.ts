@@ -1,7 +1,7 @@
 /** The admin calls about one Raft group: its members, its leader and its log. */
-import { isIP } from "node:net";
 import {
   formatAddress,
+  isLoopback,
   type LogPage,
   type MemberReport,
   OperatorDefinition,
@@ -131,8 +131,6 @@ export function addNode(cluster: Cluster, options: AddNodeOptions): Promise<Raft
     const neighbours = (route?.members ?? []).flatMap((each) =>
       each.address === "" || each.nodeId === nodeId ? [] : parseAddress(each.address),
     );
-    const loopback =
-      peer.host === "localhost" || peer.host === "::1" || (isIP(peer.host) === 4 && peer.host.startsWith("127."));
     const conf = {
       ...Object.fromEntries(report.settings.map(({ key, value }) => [key, value])),
       namesrvAddr: cluster.nameServers.addresses.toSorted().join(";"),
@@ -142,7 +140,7 @@ export function addNode(cluster: Cluster, options: AddNodeOptions): Promise<Raft
         .join(";"),
       dLegerSelfId: nodeId,
       dLegerJoin: true,
-      [loopback ? "bindAddress" : "brokerIP1"]: peer.host,
+      [isLoopback(peer.host) ? "bindAddress" : "brokerIP1"]: peer.host,
       listenPort:
         listenPort ?? Math.max(10_911, ...neighbours.map(({ host, port }) => (host === peer.host ? port + 10 : 0))),
       storePathRootDir: settings.storeDirectory ?? `~/store-${group.name}-${nodeId}`,

@@ -13,7 +13,7 @@ import type { Cluster } from "../cluster/cluster.js";
 import { type QueueChoice, resolveQueue } from "../cluster/queue-choice.js";
 import { messageAt, type QueueName, type StoredMessage } from "../message.js";
 import * as option from "../options.js";
-import { Errand } from "./calls.js";
+import { begin, callSchema, type Errand } from "./calls.js";
 
 const { methods } = BrokerDefinition;
 
@@ -54,7 +54,7 @@ export interface ReadMessagesOptions extends LookUpOptions, QueueChoice {
 }
 
 const max = z.int().min(1).max(LIMITS.foundMessages).default(32);
-const lookUpSchema = z.strictObject({ topic: z.string(), deadlineMs: option.deadlineMs });
+const lookUpSchema = callSchema.extend({ topic: z.string() });
 const idSchema = lookUpSchema.extend({ messageId: z.string().min(1) });
 const keySchema = lookUpSchema.extend({
   key: z.string().min(1),
@@ -72,31 +72,23 @@ const readSchema = lookUpSchema.extend({
 });
 
 export async function findMessage(cluster: Cluster, options: FindMessageOptions): Promise<FoundMessage | null> {
-  const { topic, messageId, deadlineMs } = option.parseOptions("findMessage", idSchema, options);
+  const [errand, { topic, messageId }] = begin(cluster, "findMessage", idSchema, options);
   const by = { $case: "messageId", value: messageId } as const;
-  const [found] = await find(new Errand(cluster, deadlineMs), { topic, by, fromMs: 0, toMs: 0, maxMessages: 1 });
+  const [found] = await find(errand, { topic, by, fromMs: 0, toMs: 0, maxMessages: 1 });
   return found ?? null;
 }
 
 export async function findMessages(cluster: Cluster, options: FindMessagesOptions): Promise<FoundMessage[]> {
-  const {
-    topic,
-    key,
-    from,
-    to,
-    deadlineMs,
-    max: maxMessages,
-  } = option.parseOptions("findMessages", keySchema, options);
+  const [errand, { topic, key, from, to, max: maxMessages }] = begin(cluster, "findMessages", keySchema, options);
   const by = { $case: "key", value: key } as const;
-  const found = await find(new Errand(cluster, deadlineMs), { topic, by, fromMs: from, toMs: to, maxMessages });
+  const found = await find(errand, { topic, by, fromMs: from, toMs: to, maxMessages });
   return found.toSorted((a, b) => a.storedAtMs - b.storedAtMs).slice(0, maxMessages);
 }
 
 export async function readMessages(cluster: Cluster, options: ReadMessagesOptions): Promise<FoundMessage[]> {
-  const settings = option.parseOptions("readMessages", readSchema, options);
+  const [{ deadlineAtMs }, settings] = begin(cluster, "readMessages", readSchema, options);
   const { topic, max: maxMessages } = settings;
   const from = option.exactPositionOf("readMessages takes offset or from", settings.offset, settings.from);
-  const { deadlineAtMs } = new Errand(cluster, settings.deadlineMs);
   const { brokerName, queueId } = resolveQueue(await cluster.topics.require(topic, deadlineAtMs), settings, "read");
   const group = cluster.directory.group(brokerName);
   const fromReplica = settings.readFrom === "follower";

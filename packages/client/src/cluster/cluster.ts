@@ -1,9 +1,9 @@
 import type { Environment } from "@ordomq/protocol";
-import { Turns } from "../consumer/turns.js";
 import { Directory } from "./directory.js";
 import { NameServers } from "./name-servers.js";
 import { Lifetime } from "./pacing.js";
 import { TopicCatalog } from "./topic-catalog.js";
+import { Turns } from "./turns.js";
 
 /** What the producers, consumers and admin of one client share. */
 export interface Cluster extends Environment {

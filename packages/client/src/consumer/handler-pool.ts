@@ -1,9 +1,9 @@
 import { type Clock, messageOf, OrdoError, type Timer } from "@ordomq/protocol";
+import type { Turns } from "../cluster/turns.js";
 import { describeQueue, type Message } from "../message.js";
 import type { Reporter } from "../trouble.js";
 import type { Inbox } from "./inbox.js";
 import type { Ticket, VoidReason } from "./ticket.js";
-import type { Turns } from "./turns.js";
 
 /** One more handler runs for each this many calls that wait or run. */
 const BACKLOG_PER_HANDLER = 4;

@@ -4,12 +4,12 @@ import {
   compileFilter,
   type Filter,
   LIMITS,
-  OrdoError,
+  type OrdoError,
   type Ordering,
 } from "@ordomq/protocol";
 import { z } from "zod";
 import { callback, deadlineMs, delayMs, type Place, place, retries } from "../options.js";
-import type { Reporter } from "../trouble.js";
+import { invalid, type Reporter } from "../trouble.js";
 
 const MAX_TOPICS = 256;
 
@@ -109,8 +109,4 @@ export function filtersOf({
     compileFilter(filters.get(wanted.topic));
   }
   return filters;
-}
-
-function invalid(problem: string): OrdoError {
-  return new OrdoError("INVALID_ARGUMENT", problem);
 }

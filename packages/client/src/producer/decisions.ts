@@ -14,8 +14,8 @@ import {
 import type { BrokerGroup } from "../cluster/broker-group.js";
 import type { Cluster } from "../cluster/cluster.js";
 import type { MessageContent } from "../message.js";
-import { asWrite, type Reporter } from "../trouble.js";
-import { invalid, isText, type Receipt } from "./message.js";
+import { asWrite, invalid, type Reporter } from "../trouble.js";
+import { isText, type Receipt } from "./message.js";
 
 /** More than the leaders of a few groups ask at once. A checker that hangs could otherwise pile up across connections. */
 const MAX_RUNNING_CHECKS = 10_000;

@@ -1,6 +1,7 @@
-import { type Delay, encodeRecord, LIMITS, OrdoError, quoted } from "@ordomq/protocol";
+import { type Delay, encodeRecord, LIMITS, type OrdoError, quoted } from "@ordomq/protocol";
 import type { QueueChoice } from "../cluster/queue-choice.js";
 import type { Time } from "../options.js";
+import { invalid } from "../trouble.js";
 
 export interface OutgoingMessage {
   topic: string;
@@ -132,8 +133,4 @@ function isWithin(value: unknown, most: number): boolean {
 
 function mustBe(field: string, kind: string, value: unknown): OrdoError {
   return invalid(`a message's ${field} must be ${kind}, not ${quoted(value)}`);
-}
-
-export function invalid(problem: string): OrdoError {
-  return new OrdoError("INVALID_ARGUMENT", problem);
 }

@@ -2,13 +2,12 @@ import { checkInstance, checkName, OrdoError, quoted, toOrdoError } from "@ordom
 import { z } from "zod";
 import type { Cluster } from "../cluster/cluster.js";
 import * as option from "../options.js";
-import { type Reporter, reporter } from "../trouble.js";
+import { invalid, type Reporter, reporter } from "../trouble.js";
 import { Decisions, type Transaction, type TransactionChecker } from "./decisions.js";
 import { type Ledger, sendError } from "./ledger.js";
 import {
   delayOf,
   encodeMessage,
-  invalid,
   isText,
   leaderOfBatch,
   type OutgoingMessage,

@@ -1,7 +1,7 @@
 import { type QueueAddress, queuesOf, slotOfKey, type Topic } from "@ordomq/protocol";
 import { resolveQueue } from "../cluster/queue-choice.js";
+import { invalid } from "../trouble.js";
 import type { Lane } from "./lane.js";
-import { invalid } from "./message.js";
 import type { Send } from "./send.js";
 
 export type LaneFinder = (topic: Topic, queue: QueueAddress) => Lane;
