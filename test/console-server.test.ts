@@ -4,7 +4,10 @@ import { request as httpsRequest } from "node:https";
 import { expect } from "chai";
 import { ACTIONS } from "../packages/console/src/api/actions.js";
 import { VIEWS } from "../packages/console/src/api/views.js";
+import { consoleApp } from "../packages/console/src/http.js";
 import { ratesOf } from "../packages/console/src/trends.js";
+import { Viewers } from "../packages/console/src/viewers.js";
+import { OrdoError } from "../packages/protocol/src/index.js";
 import { cleanups, scratchDirectory } from "./support/basics.js";
 import { startConsole } from "./support/browser.js";
 import { startCluster } from "./support/processes.js";
@@ -87,6 +90,44 @@ describe("every route of the console's server", () => {
     const open = await startConsole(defer, [...n, "--allow-remote", "--public-host", "mq.example"]);
     const statusAs = async (host) => (await ask(open.url, "createTopic", { headers: { ...FROM_AFAR, host } })).status;
     expect([await statusAs("mq.example"), await statusAs("rebound.example")]).to.deep.equal([200, 403]);
+  });
+});
+
+describe("the console's lists of messages", () => {
+  const defer = cleanups();
+
+  it("go on past a reply's worth of large messages, and end at their last page (long)", async () => {
+    const { client, n } = await startCluster(defer, { nodes: 1 });
+    const { url } = await startConsole(defer, n);
+    await client.admin.createTopic({ topic: "t", queues: 1 });
+    await (await client.pullConsumer({ group: "g", topic: "t" })).close();
+    const producer = client.producer();
+    for (let offset = 0; offset < 4; offset++) {
+      await producer.send({ topic: "t", body: Buffer.alloc(3 * 2 ** 20) });
+      await client.admin.deadLetter({ group: "g", topic: "t", queueId: 0, offset });
+    }
+    expect((await ask(url, "messages")).body.found.map(({ offset }) => offset)).to.deep.equal([0, 1, 2, 3]);
+    const { page, rows } = (await ask(url, "deadLetters", { input: { group: "g", page: 2 } })).body;
+    expect([page, rows.map(({ offset }) => offset)]).to.deep.equal([0, [3, 2, 1, 0]]);
+  });
+});
+
+describe("the console's log", () => {
+  it("has a change that may have been made, and none that was refused", async () => {
+    const lines = [];
+    for (const outcome of ["refused", "unknown"]) {
+      const deleteTopic = () => Promise.reject(new OrdoError("DEADLINE_EXCEEDED", "no answer", { outcome }));
+      const viewers = new Viewers({ nameServers: [] });
+      Object.assign(viewers, { of: () => ({ account: "root", client: { admin: { deleteTopic } } }) });
+      const log = { info: ({ account, topic }, message) => lines.push([outcome, account, topic, message]) };
+      const app = consoleApp(viewers, [], { publicHosts: [], allowRemote: false }, log);
+      await app.request(
+        "/api/deleteTopic",
+        { method: "POST", body: JSON.stringify(INPUT) },
+        { visitor: { settle() {} } },
+      );
+    }
+    expect(lines).to.deep.equal([["unknown", "root", "t", "perhaps changed"]]);
   });
 });
 

@@ -230,6 +230,55 @@ describe("the console, in Chromium", () => {
     await page.picture("topic");
   });
 
+  it("changes only the count of queues that was edited", async () => {
+    await admin.createTopic({ topic: "counts", queues: 2 });
+    const page = await open("topic?topic=counts");
+    await page.button("Edit").click();
+    await page.field("Read queues in each").fill("4");
+    await page.confirm("Save");
+    await page.row("shop / 3").waitFor();
+    expect((await topicNamed("counts")).shards).to.deep.equal([{ brokerName: "shop", queues: 2, readQueues: 4 }]);
+  });
+
+  it("says which instances of a broadcasting group an action is for (long)", async () => {
+    await admin.createTopic({ topic: "prices", queues: 1 });
+    for (const instance of ["east", "west"])
+      await consume({ group: "caches", topic: "prices", broadcast: true, orderly: true, instance }, () =>
+        Promise.reject(new Error("no")),
+      );
+    await client.producer().send({ topic: "prices", body: "poison" });
+    const page = await open("group?group=caches");
+    await page.button("Give up", page.row("offset 0 at instance west")).click();
+    await page.sees("caches at instance west goes on without");
+    await page.confirm("Move to dead letters");
+    await page.sees("Moved offset 0");
+    await page.button("Reset").click();
+    await page.sees("every instance is reset");
+    await page.confirm("Reset offsets");
+    await page.sees("Reset 1 queue of prices");
+    await page.follow("Its dead letters");
+    await page.button("Redrive", page.row("prices at instance west")).click();
+    await page.sees("for each instance that gave it up");
+    await page.sees("unless it was redriven before");
+  });
+
+  it("stops loading a page that was left while its tab was hidden (long)", async () => {
+    await admin.createTopic({ topic: "doomed" });
+    const page = await open("topic?topic=doomed");
+    const hide = (hidden) =>
+      page.evaluate(`void Object.defineProperty(document, "hidden", { value: ${hidden}, configurable: true })`);
+    await page.button("Delete").click();
+    await page.field("Type the topic's name").fill("doomed");
+    await hide(true);
+    await page.confirm("Delete topic");
+    await page.button("Create topic").waitFor();
+    const loaded = [];
+    page.on("request", (request) => loaded.push(new URL(request.url()).pathname));
+    await hide(false);
+    await until("the list has been loaded again and again", () => loaded.length >= 4);
+    expect(loaded).not.to.include("/api/topic");
+  });
+
   it("follows a failover without a reload, and transfers leadership", async () => {
     const page = await open("cluster");
     const termUnder = async ({ name }) =>

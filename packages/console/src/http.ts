@@ -74,12 +74,18 @@ export function consoleApp(viewers: Viewers, assets: readonly Asset[], reach: Re
   for (const [name, action] of Object.entries<Call<unknown, unknown>>(ACTIONS)) {
     post(name, async (c, input) => {
       const viewer = await viewerOf(c);
-      const result = await action.run(viewer, input);
-      const { topic, group, brokerName } = z.looseObject({}).parse(input);
-      log.info(
-        { action: name, account: viewer.account, client: c.env.visitor.peer, topic, group, brokerName },
-        "changed",
-      );
+      const logAs = (message: string): void => {
+        const { topic, group, brokerName } = z.looseObject({}).parse(input);
+        log.info(
+          { action: name, account: viewer.account, client: c.env.visitor.peer, topic, group, brokerName },
+          message,
+        );
+      };
+      const result = await action.run(viewer, input).catch((error: unknown) => {
+        if (toOrdoError(error).outcome === "unknown") logAs("perhaps changed");
+        throw error;
+      });
+      logAs("changed");
       return result;
     });
   }

@@ -93,7 +93,6 @@ export function useView<Name extends keyof typeof VIEWS>(
     let timer: number | undefined;
     let latest = 0;
     const load = async (): Promise<void> => {
-      clearTimeout(timer);
       const turn = ++latest;
       const loaded: Loaded<Output<Name>> = await request<Output<Name>>(path, {
         signal: AbortSignal.timeout(VIEW_TIMEOUT_MS),
@@ -108,6 +107,7 @@ export function useView<Name extends keyof typeof VIEWS>(
         timer = window.setTimeout(reload, LIVE_MS);
     };
     const reload = (): void => {
+      clearTimeout(timer);
       if (!document.hidden || latest === 0) void load();
       else timer = window.setTimeout(reload, LIVE_MS);
     };

@@ -8,6 +8,11 @@ export function counted(value: number, noun: string): string {
   return `${count(value)} ${noun}${value === 1 ? "" : "s"}`;
 }
 
+/** Nothing, unless the group broadcasts. */
+export function atInstance({ instance }: { readonly instance: string }): string {
+  return instance && ` at instance ${instance}`;
+}
+
 export function bytes(value: number): string {
   const power = Math.min(4, Math.floor(Math.log2(Math.max(1, value)) / 10));
   return `${count(value / 1024 ** power)} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;

@@ -40,6 +40,12 @@ export interface Page<Row> {
   readonly pages: number;
 }
 
+/** A live list can shrink under its reader, who then gets its last page. */
+export function pagingOf(rows: number, wanted: number): { page: number; pages: number } {
+  const pages = Math.ceil(rows / PAGE_ROWS);
+  return { page: Math.max(0, Math.min(wanted, pages - 1)), pages };
+}
+
 /** Only the rows that are shown are described, since each costs calls to the brokers. */
 export async function pageOf<Item, Row>(
   items: readonly (readonly [name: string, item: Item])[],
@@ -47,8 +53,7 @@ export async function pageOf<Item, Row>(
   describe: (name: string, item: Item) => Promise<Row>,
 ): Promise<Page<Row>> {
   const passing = items.filter(([name]) => name.toLowerCase().includes(filter.trim().toLowerCase()));
-  const pages = Math.ceil(passing.length / PAGE_ROWS);
-  const page = Math.max(0, Math.min(wanted, pages - 1));
+  const { page, pages } = pagingOf(passing.length, wanted);
   const shown = passing.slice(page * PAGE_ROWS, (page + 1) * PAGE_ROWS);
   return {
     rows: await Promise.all(shown.map(([name, item]) => describe(name, item))),

@@ -1,4 +1,4 @@
-import type { Admin, FoundMessage } from "@ordomq/client";
+import type { Admin, FoundMessage, QueueChoice } from "@ordomq/client";
 import { OrdoError } from "@ordomq/protocol";
 import { z } from "zod";
 import { call, SOON, text, whole } from "./call.js";
@@ -15,8 +15,25 @@ export interface MessageView extends Omit<FoundMessage, "body"> {
   head: string;
 }
 
-export function viewOf({ body, ...rest }: FoundMessage, bytes: number = PREVIEW_BYTES): MessageView {
+function viewOf({ body, ...rest }: FoundMessage, bytes: number = PREVIEW_BYTES): MessageView {
   return { ...rest, bodyBytes: body.length, head: body.toString("base64", 0, bytes) };
+}
+
+/** It may take several reads, since large messages come a few at a time. */
+export async function readViews(
+  admin: Admin,
+  queue: QueueChoice & { topic: string },
+  from: number,
+  most: number,
+): Promise<MessageView[]> {
+  const views: MessageView[] = [];
+  while (views.length < most) {
+    const offset = (views.at(-1)?.offset ?? from - 1) + 1;
+    const read = await admin.readMessages({ ...queue, offset, max: most - views.length, ...SOON });
+    if (read.length === 0) break;
+    views.push(...read.map((each) => viewOf(each)));
+  }
+  return views;
 }
 
 const position = { topic: text, brokerName: text.optional(), queueId: whole, offset: whole };
@@ -33,15 +50,15 @@ export const messages = call(
   },
   async ({ client: { admin } }, { topic, by, value, brokerName, queueId, offset, fromMs }) => {
     const common = { topic, ...SOON };
-    const searches = {
-      id: async (): Promise<FoundMessage[]> =>
-        [(await admin.findMessage({ ...common, messageId: value.trim() })) ?? []].flat(),
-      key: (): Promise<FoundMessage[]> => admin.findMessages({ ...common, key: value, max: MAX_FOUND }),
-      offset: (): Promise<FoundMessage[]> =>
-        admin.readMessages({ ...common, brokerName, queueId, offset, max: MAX_FOUND }),
+    const searches: Record<typeof by, () => Promise<MessageView[]>> = {
+      id: async () =>
+        [(await admin.findMessage({ ...common, messageId: value.trim() })) ?? []].flat().map((each) => viewOf(each)),
+      key: async () =>
+        (await admin.findMessages({ ...common, key: value, max: MAX_FOUND })).map((each) => viewOf(each)),
+      offset: () => readViews(admin, { topic, brokerName, queueId }, offset, MAX_FOUND),
+      time: () => since(admin, topic, fromMs),
     };
-    const found =
-      by === "time" ? await since(admin, topic, fromMs) : (await searches[by]()).map((each) => viewOf(each));
+    const found = await searches[by]();
     return { found, more: found.length >= MAX_FOUND };
   },
 );

@@ -2,7 +2,7 @@ import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import type { MessageView } from "../../src/api/messages.js";
 import { act, type Input, useView } from "../api.js";
-import { count, counted, time } from "../format.js";
+import { atInstance, count, counted, time } from "../format.js";
 import { Action } from "../parts/form.js";
 import { Await, Empty, Title } from "../parts/layout.js";
 import { MessageLink, Preview } from "../parts/links.js";
@@ -48,7 +48,11 @@ function Letters({ group }: { group: string }): VNode {
   const view = useView("deadLetters", { group, page });
   const total = view.data?.total ?? 0;
   const redriveOne = ({ messageId, origin }: MessageView): VNode => (
-    <Redrive label="Redrive" what="this dead letter" input={{ group, topic: origin?.topic, messageId }} />
+    <Redrive
+      label="Redrive"
+      what={origin?.instance ? "this message for each instance that gave it up" : "this dead letter"}
+      input={{ group, topic: origin?.topic, messageId }}
+    />
   );
   return (
     <>
@@ -68,7 +72,7 @@ function Letters({ group }: { group: string }): VNode {
                 columns={[
                   ["Id", (row) => <MessageLink to={row} />],
                   ["Given up", ({ storedAtMs }) => time(storedAtMs)],
-                  ["From", ({ origin }) => origin?.topic],
+                  ["From", ({ origin }) => origin && `${origin.topic}${atInstance(origin)}`],
                   ["Attempts", ({ origin }) => count(origin?.attempts ?? null), "number"],
                   ["Why", ({ origin }) => origin?.reason, "wide"],
                   ["Body", (row) => <Preview of={row} />],
@@ -92,8 +96,8 @@ function Redrive({ label, what, input }: { label: string; what: string; input: I
   return (
     <Action label={label} title={`Redrive ${what}?`} submit="Redrive" danger run={run}>
       <p>
-        {input.group} gets each again, out of order, even if it was redriven before. Dead letters stay in this list
-        until they expire.
+        {input.group} gets each again, out of order, unless it was redriven before. Dead letters stay in this list until
+        they expire.
       </p>
     </Action>
   );

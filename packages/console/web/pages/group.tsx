@@ -2,7 +2,7 @@ import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import type { ConsumerGroupView, QueueView } from "../../src/api/groups.js";
 import { act, useView } from "../api.js";
-import { count, counted, localTime, NONE, time } from "../format.js";
+import { atInstance, count, counted, localTime, NONE, time } from "../format.js";
 import { Chart } from "../parts/chart.js";
 import { Action, Choice, Field, type Values } from "../parts/form.js";
 import { Await, Badge, Card, Title } from "../parts/layout.js";
@@ -68,7 +68,9 @@ function Failures({ group, queues }: ConsumerGroupView): VNode | null {
       }
     >
       <p>
-        {group} goes on without this message of {topic}. If you redrive it later, it comes out of order.
+        {group}
+        {atInstance({ instance })} goes on without this message of {topic}. If you redrive it later, it comes out of
+        order.
       </p>
     </Action>
   );
@@ -79,7 +81,12 @@ function Failures({ group, queues }: ConsumerGroupView): VNode | null {
         keyOf={keyOf}
         empty=""
         columns={[
-          ["Message", (row) => <MessageLink to={row} text={`${row.topic}, ${queueName(row)}, offset ${row.offset}`} />],
+          [
+            "Message",
+            (row) => (
+              <MessageLink to={row} text={`${row.topic}, ${queueName(row)}, offset ${row.offset}${atInstance(row)}`} />
+            ),
+          ],
           ["Effect", ({ blocks }) => <Badge tone={BLOCKS[blocks][0]}>{BLOCKS[blocks][1]}</Badge>],
           [
             "Why",
@@ -156,16 +163,17 @@ function Queues({ queues, consumers }: ConsumerGroupView): VNode {
   );
 }
 
-function Reset({ group, topics }: ConsumerGroupView): VNode {
+function Reset({ group, topics, queues }: ConsumerGroupView): VNode {
   const run = async (values: Values): Promise<string> => {
     const place = values("to");
     const to = place === "first" || place === "last" ? place : new Date(values("time")).getTime();
-    const queues = await act("reset", { group, topic: values("topic"), to });
-    return `Reset ${counted(queues.length, "queue")} of ${values("topic")} for ${group}.`;
+    const positions = await act("reset", { group, topic: values("topic"), to });
+    return `Reset ${counted(new Set(positions.map(queueName)).size, "queue")} of ${values("topic")} for ${group}.`;
   };
   return (
     <Action label="Reset" title={`Reset ${group}?`} submit="Reset offsets" danger run={run}>
       <p>Going back delivers messages again. Going forward skips them.</p>
+      {queues.some(({ instance }) => instance !== "") && <p>The group broadcasts, and every instance is reset.</p>}
       <Field label="Topic">
         <Choice name="topic" options={topics.map((topic) => [topic, topic])} />
       </Field>

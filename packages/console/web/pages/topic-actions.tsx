@@ -71,18 +71,19 @@ export function EditTopic({ of: { topic, order, perm, shards } }: { of: TopicVie
   const run = async (values: Values): Promise<string> => {
     const changed = (name: string, before: number | undefined): number | undefined =>
       values(name) === "" || Number(values(name)) === before ? undefined : Number(values(name));
-    const [writeQueues, resized] = [changed("writeQueues", queues), changed("queues", queues)];
+    const [writeQueues, read, resized] = [
+      changed("writeQueues", queues),
+      changed("readQueues", readQueues),
+      changed("queues", queues),
+    ];
     if (resized !== undefined) await act("resizeTopic", { topic, queues: resized });
     await act("updateTopic", {
       topic,
       order: orderOf(values) === order ? undefined : orderOf(values),
       perm: ([2, 4, 6] as const).find((each) => each === changed("perm", perm)),
-      writeQueues,
-      // Left out, it would follow the write queues.
-      readQueues:
-        writeQueues === undefined
-          ? changed("readQueues", readQueues)
-          : Math.max(writeQueues, Number(values("readQueues"))),
+      // Left out, it would rise with the read queues.
+      writeQueues: writeQueues ?? (read === undefined ? undefined : Math.min(read, Number(values("writeQueues")))),
+      readQueues: read,
     });
     return `Changed ${topic}.`;
   };
