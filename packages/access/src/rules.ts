@@ -1,11 +1,10 @@
 /** What each method asks of its caller. One that has no rule here cannot be served. */
 import {
   BrokerDefinition,
-  LIMITS,
+  checkRequestItems,
   type Method,
   NameServerDefinition,
   OperatorDefinition,
-  OrdoError,
   PeerDefinition,
   type ProduceReply,
   type ProduceRequest,
@@ -48,8 +47,7 @@ const PRODUCE: Rule<ProduceRequest, ProduceReply> = {
     hello?.relays === true ? [NODE] : hello?.answersChecks === true ? [groupNeed(hello.group, "PUB", "SUB")] : [],
   narrow(request, pass, answer): ProduceRequest {
     // A refusal is far larger than an empty batch, and the handler does not see those that are refused here.
-    if (request.batches.length > LIMITS.requestItems)
-      throw new OrdoError("LIMIT_EXCEEDED", `a request may hold at most ${LIMITS.requestItems} batches and seals`);
+    checkRequestItems(request);
     const results: ProduceResult[] = [];
     const batches = request.batches.filter(({ requestId, lane }) => {
       const refusal = pass.objection([topicNeed(lane?.topic ?? "", "PUB")]);

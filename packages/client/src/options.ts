@@ -26,13 +26,7 @@ export type Time = Date | number;
 
 export const time = z
   .union([z.date().transform(Number), z.number()], "expected a Date, or milliseconds since 1970")
-  .pipe(
-    z
-      .number()
-      .min(0)
-      .max(2 ** 47)
-      .transform(Math.ceil),
-  );
+  .pipe(z.number().min(0).max(LIMITS.timeMs).transform(Math.ceil));
 
 /** Either end of a queue, or its first message that was stored at or after a time. */
 export type Place = "first" | "last" | Time;

@@ -1,5 +1,5 @@
 /** What RocketMQ's messages have and ours do not. It is stored in the record's annex field, as JSON. */
-import { FIELD, fieldOf } from "@ordomq/protocol";
+import { FIELD, fieldOf, LIMITS } from "@ordomq/protocol";
 import { z } from "zod";
 
 const ANNEX_VERSION = 1;
@@ -8,11 +8,7 @@ const schema = z.object({
   v: z.literal(ANNEX_VERSION),
   bornHost: z.string().optional(),
   traceContext: z.string().optional(),
-  deliverAtMs: z
-    .int()
-    .min(0)
-    .max(2 ** 47)
-    .optional(),
+  deliverAtMs: z.int().min(0).max(LIMITS.timeMs).optional(),
   transaction: z.literal(true).optional(),
 });
 

@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import type { Deadline, Metadata } from "@grpc/grpc-js";
 import type { Pass } from "@ordomq/access";
-import { checkName, deadLetterTopic, isDeadLetterTopic, quoted, systemClock } from "@ordomq/protocol";
+import { checkName, deadLetterGroup, deadLetterTopic, isDeadLetterTopic, quoted, systemClock } from "@ordomq/protocol";
 import { Code, type Resource } from "./schema.js";
 import { Refusal, refusedAs } from "./status.js";
 
@@ -65,9 +65,7 @@ export class Caller {
   topic(resource: Resource | undefined): string {
     const { name = "" } = resource ?? {};
     const prefix = this.#prefix(resource);
-    const topic = isDeadLetterTopic(name)
-      ? deadLetterTopic(prefix + name.slice(deadLetterTopic("").length))
-      : name && prefix + name;
+    const topic = isDeadLetterTopic(name) ? deadLetterTopic(prefix + deadLetterGroup(name)) : name && prefix + name;
     refusedAs(Code.ILLEGAL_TOPIC, () => checkName("topic", topic));
     return topic;
   }

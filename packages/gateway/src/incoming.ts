@@ -17,7 +17,6 @@ const KNOWN_TYPES: readonly MessageType[] = [
   MessageType.DELAY,
   MessageType.TRANSACTION,
 ];
-const LATEST_TIME_MS = 2 ** 47;
 
 export async function toRelayed(caller: Caller, message: Message, maxBodyBytes: number): Promise<RelayedMessage> {
   const { systemProperties: system, userProperties } = message;
@@ -41,7 +40,7 @@ export async function toRelayed(caller: Caller, message: Message, maxBodyBytes: 
     properties: Object.fromEntries(userProperties),
     // A client repeats a send under the same id, but never a transaction's. Two clients can draw the same id.
     dedupKey: transaction ? undefined : `rmq-${caller.own(messageId)}`,
-    bornAtMs: bornTimestamp === undefined ? Date.now() : Math.min(LATEST_TIME_MS, toMs(bornTimestamp)),
+    bornAtMs: bornTimestamp === undefined ? Date.now() : Math.min(LIMITS.timeMs, toMs(bornTimestamp)),
   };
   const annex = encodeAnnex({
     bornHost: system.bornHost || undefined,

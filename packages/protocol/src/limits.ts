@@ -37,6 +37,8 @@ export const LIMITS = {
   keys: 64,
   /** Of a message, and before a retry. */
   delayMs: 3 * 24 * 3_600_000,
+  /** The latest time, since 1970. Records and indexes hold times in 48 bits. */
+  timeMs: 2 ** 47,
   filterLength: 8192,
   /** Of parentheses and NOTs. */
   filterDepth: 64,
@@ -70,6 +72,11 @@ const DEAD_LETTER_PREFIX = "%DLQ%";
 /** This topic has one queue in every broker group. It is never created, and only the brokers write to it. */
 export function deadLetterTopic(group: string): string {
   return DEAD_LETTER_PREFIX + group;
+}
+
+/** Whose dead letters that topic holds. */
+export function deadLetterGroup(topic: string): string {
+  return topic.slice(DEAD_LETTER_PREFIX.length);
 }
 
 export function isDeadLetterTopic(topic: string): boolean {
@@ -110,6 +117,11 @@ export function checkProtocolVersion(version: number): void {
     "UNSUPPORTED_VERSION",
     `${problem}; upgrade the ${version > PROTOCOL_VERSION ? "server" : "caller"}`,
   );
+}
+
+export function checkRequestItems({ batches, seals }: Record<"batches" | "seals", readonly unknown[]>): void {
+  if (batches.length + seals.length <= LIMITS.requestItems) return;
+  throw new OrdoError("LIMIT_EXCEEDED", `a request may hold at most ${LIMITS.requestItems} batches and seals`);
 }
 
 export function bodyTooLarge(bodyBytes: number, maxBodyBytes: number): OrdoError {

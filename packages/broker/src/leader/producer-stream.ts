@@ -3,6 +3,7 @@ import {
   type Check,
   checkInstance,
   checkName,
+  checkRequestItems,
   isTransient,
   type Lane,
   LIMITS,
@@ -87,9 +88,7 @@ export class ProducerStream extends ClientStream<ProduceRequest, ProduceReply> i
   protected handle({ batches, seals, close, ping, checked, answersFor }: ProduceRequest): void {
     const hello = this.#hello;
     if (hello === null) throw new OrdoError("INVALID_ARGUMENT", "a producer must greet, and wait for the welcome");
-    if (batches.length + seals.length > LIMITS.requestItems) {
-      throw new OrdoError("LIMIT_EXCEEDED", `a request may hold at most ${LIMITS.requestItems} batches and seals`);
-    }
+    checkRequestItems({ batches, seals });
     this.#heardAtMs = this.#office.context.clock.now();
     this.#office.steward.checkSlave();
     if (ping) this.reply.pong = true;

@@ -1,6 +1,6 @@
 /** The series that describe a whole group. Only the serving leader has any, so that a sum counts each once. */
 import { type Family, gauge, type Labels, type Sample } from "@ordomq/metrics";
-import { deadLetterTopic, isDeadLetterTopic, isHostedBy } from "@ordomq/protocol";
+import { deadLetterGroup, isDeadLetterTopic, isHostedBy } from "@ordomq/protocol";
 import type { Office } from "../leader/office.js";
 import type { Ages } from "./ages.js";
 import { type Backlog, backlogsOf } from "./backlogs.js";
@@ -74,7 +74,7 @@ export async function groupMetrics(office: Office | null, ages: Ages): Promise<F
     gauge(
       "rocketmq_topic_dlq_offset",
       "Dead letters ever stored",
-      letters.map(({ topic, stored }) => [{ ...own, group: topic.slice(deadLetterTopic("").length) }, stored]),
+      letters.map(({ topic, stored }) => [{ ...own, group: deadLetterGroup(topic) }, stored]),
     ),
     gauge("rocketmq_broker_tps", "Messages stored a second", ofBroker(tally.stored.perSecond())),
     gauge("rocketmq_broker_qps", "Messages delivered a second", ofBroker(tally.delivered.perSecond())),

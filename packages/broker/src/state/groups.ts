@@ -1,4 +1,4 @@
-import { type ConsumerGroup, deadLetterTopic, type GroupSettings, RangeSet } from "@ordomq/protocol";
+import { type ConsumerGroup, deadLetterGroup, type GroupSettings, RangeSet } from "@ordomq/protocol";
 
 interface Group {
   readonly settings: GroupSettings;
@@ -30,7 +30,7 @@ export class Groups {
 
   /** The group whose dead letters are in this topic. */
   ofLetters(topic: string): Readonly<Group> | undefined {
-    return this.get(topic.slice(deadLetterTopic("").length));
+    return this.get(deadLetterGroup(topic));
   }
 
   update({ group, maxRetries, orderly, broadcast, enabled, clearMaxRetries }: GroupSettings): void {

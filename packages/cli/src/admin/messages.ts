@@ -45,7 +45,7 @@ function showOne(message: FoundMessage | null | undefined, problem: string): Out
 
 function msOf(place: Place): number {
   if (place === "first") return 0;
-  return place === "last" ? 2 ** 47 : Number(place);
+  return place === "last" ? LIMITS.timeMs : Number(place);
 }
 
 export async function queryMsgById({ admin }: Client, options: TopicOptions & { msgId: string }): Promise<Outcome> {

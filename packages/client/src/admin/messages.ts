@@ -59,7 +59,7 @@ const idSchema = lookUpSchema.extend({ messageId: z.string().min(1) });
 const keySchema = lookUpSchema.extend({
   key: z.string().min(1),
   from: option.time.default(0),
-  to: option.time.default(2 ** 47),
+  to: option.time.default(LIMITS.timeMs),
   max,
 });
 const readSchema = lookUpSchema.extend({

@@ -1,11 +1,11 @@
-import { deadLetterTopic, isDeadLetterTopic } from "@ordomq/protocol";
+import { deadLetterGroup, deadLetterTopic, isDeadLetterTopic } from "@ordomq/protocol";
 import { call, listing, PAGE_ROWS, pageOf, pagingOf, SOON, sum, text, whole } from "./call.js";
 import { type MessageView, readViews } from "./messages.js";
 
 export const deadLetterGroups = call(listing, async ({ client: { admin } }, wanted) => {
   const topics = (await admin.topicList(SOON)).map(({ topic }) => topic).filter(isDeadLetterTopic);
   return pageOf(
-    topics.map((topic) => [topic.slice(deadLetterTopic("").length), topic] as const),
+    topics.map((topic) => [deadLetterGroup(topic), topic] as const),
     wanted,
     async (group, topic) => {
       const queues = await admin.topicStatus({ topic, ...SOON });
