@@ -133,4 +133,11 @@ describe("broker conf files", () => {
       'dLegerSelfId is "n3", but the ids in dLegerPeers are n0, n1, n2',
     );
   });
+
+  it("start without HTTP, and say so, if its usual port is the peer port", () => {
+    const text = "enableDLegerCommitLog=true\nbrokerName=a\ndLegerSelfId=n0\ndLegerPeers=n0-127.0.0.1:10912";
+    const { config, warnings } = parseBrokerConf("a.conf", text);
+    expect(config.httpPort).to.equal(null);
+    expect(warnings.join()).to.contain("set httpPort");
+  });
 });

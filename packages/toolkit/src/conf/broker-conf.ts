@@ -59,7 +59,10 @@ export function parseBrokerConf(
   const bindAddress = values.bindAddress ?? (ipv6 || isIPv6(values.brokerIP1 ?? "") ? "::" : "0.0.0.0");
   const advertisedHost = values.brokerIP1 ?? (isWildcard(bindAddress) ? detectAddress() : bindAddress);
   const advertisedAddress = formatAddress({ host: advertisedHost, port: values.advertisedPort ?? values.listenPort });
-  const httpPort = values.httpPort ?? (values.listenPort < 65_535 ? values.listenPort + 1 : "off");
+  const next = values.listenPort + 1;
+  const httpPort = values.httpPort ?? (next <= 65_535 && next !== membership.peerPort ? next : "off");
+  if (httpPort === "off" && values.httpPort === undefined)
+    conf.warnings.push("there are no metrics or health checks, since listenPort + 1 cannot be used; set httpPort");
   const fallback = (): string[] => parseAddressList(environment?.NAMESRV_ADDR || DEFAULT_NAME_SERVER);
   const config: Omit<BrokerConfig, "settings"> = {
     ...membership,
