@@ -124,7 +124,7 @@ describe("real processes", () => {
     expect(byNumber(await drain(client, "second-audit")).slice(0, 5000)).to.deep.equal(byNumber(everything));
   });
 
-  it("with two nodes down sends fail honestly, and resume tells the truth once they return", async () => {
+  it("with two nodes down sends fail honestly, and resume tells the truth once they return (long)", async () => {
     // The long timeout keeps the lone leader in office while the first send reaches it, however slow the machine.
     const { cluster, client } = await start({ settings: { electionTimeoutMs: 2500 } });
     const producer = client.producer({ deadlineMs: 4000 });

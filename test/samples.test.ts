@@ -56,7 +56,7 @@ describe("the 3-node group in configs/, under strict-order load", () => {
       );
     });
 
-  it("has all three nodes replaced, one by one, with no failed send", async () => {
+  it("has all three nodes replaced, one by one, with no failed send (long)", async () => {
     const { cwd, onFreePorts, ordo, start, stop, startAll } = await withSamples(defer);
     const client = await startAll();
     await client.admin.createTopic({ topic: "orders", queues: 4, order: "strict" });
