@@ -1,5 +1,5 @@
 import { readFile } from "node:fs/promises";
-import { messageOf } from "@ordomq/protocol";
+import { decodeTextFile, messageOf } from "@ordomq/protocol";
 
 /** A file of keys or accounts cannot be used. The message is written for the operator, and holds no secret. */
 export class SecurityError extends Error {
@@ -62,8 +62,7 @@ async function readText(path: string): Promise<string> {
     ];
     throw new SecurityError(`cannot read ${path}: ${reason ?? error.code}`);
   });
-  const encoding = { fffe: "utf-16le", feff: "utf-16be" }[bytes.toString("hex", 0, 2)] ?? "utf-8";
-  const text = new TextDecoder(encoding).decode(bytes);
+  const text = decodeTextFile(bytes);
   if (text.trim() === "") throw new SecurityError(`${path} is empty`);
   return text;
 }

@@ -1,6 +1,6 @@
 import { isIP } from "node:net";
 import { type AccessLog, type HttpApp, type HttpContext, isLocal } from "@ordomq/access";
-import { type ErrorCode, isLoopback, OrdoError, quoted, toOrdoError } from "@ordomq/protocol";
+import { bareHost, type ErrorCode, isLoopback, OrdoError, quoted, toOrdoError } from "@ordomq/protocol";
 import { Hono } from "hono";
 import { bodyLimit } from "hono/body-limit";
 import { z } from "zod";
@@ -114,7 +114,7 @@ function tokenOf({ req }: HttpContext): string | undefined {
 
 /** Another site can have its own name lead here, and its pages would then count as ours. */
 function checkHost(hostname: string, { publicHosts }: Reach): void {
-  const host = hostname.replace(/^\[(.*)\]$/, "$1");
+  const host = bareHost(hostname);
   if (isLoopback(host) || isIP(host) !== 0 || publicHosts.some((each) => each.toLowerCase() === host)) return;
   throw new OrdoError(
     "PERMISSION_DENIED",

@@ -11,6 +11,11 @@ export function isHost(host: string): boolean {
   return isIPv6(host) || /^\w([\w.-]*\w)?\.?$/.test(host);
 }
 
+/** An IPv6 host may be written in brackets. */
+export function bareHost(host: string): string {
+  return host.replace(/^\[(.*)\]$/, "$1");
+}
+
 export function isLoopback(host: string): boolean {
   return /^(localhost|::1|(::ffff:)?127(\.\d{1,3}){3})$/i.test(host);
 }

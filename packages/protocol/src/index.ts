@@ -2,6 +2,7 @@ export {
   checkedAddress,
   type Endpoint,
   formatAddress,
+  bareHost,
   isHost,
   isLoopback,
   localAddressOf,
@@ -99,3 +100,4 @@ export {
   splitRecords,
   visitFields,
 } from "./record.js";
+export { decodeTextFile } from "./text-file.js";

@@ -1,4 +1,4 @@
-import { isLoopback, OrdoError, sameSecret, toOrdoError } from "@ordomq/protocol";
+import { bareHost, isLoopback, OrdoError, sameSecret, toOrdoError } from "@ordomq/protocol";
 import { Hono } from "hono";
 import type { Gate, Identity } from "../gate.js";
 import { ACCOUNT, ADMIN } from "../needs.js";
@@ -50,7 +50,7 @@ export function guardedRoutes(gate: Gate): Routes {
 
 /** A proxy on this machine calls from loopback for others, and so does a page whose name was made to lead here. */
 export function isLocal({ env, req }: HttpContext): boolean {
-  const host = new URL(req.url).hostname.replace(/^\[(.*)\]$/, "$1");
+  const host = bareHost(new URL(req.url).hostname);
   const proxied = ["forwarded", "x-forwarded-for", "x-real-ip"].some((name) => req.header(name) !== undefined);
   return isLoopback(env.visitor.socket.remoteAddress ?? "") && isLoopback(host) && !proxied;
 }

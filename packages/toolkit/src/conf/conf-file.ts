@@ -1,5 +1,5 @@
 import { readFile } from "node:fs/promises";
-import { quoted } from "@ordomq/protocol";
+import { decodeTextFile, quoted } from "@ordomq/protocol";
 import { Pair, parseLines, stringify } from "dot-properties";
 import { closest, distance } from "fastest-levenshtein";
 import type { z } from "zod";
@@ -40,9 +40,8 @@ export function isConfVariable(name: string): boolean {
 
 export async function readConfText(path: string): Promise<string> {
   const bytes = await readFile(path).catch((cause: unknown) => Promise.reject(cannotRead(path, cause)));
-  const encoding = { fffe: "utf-16le", feff: "utf-16be" }[bytes.toString("hex", 0, 2)] ?? "utf-8";
   // Bytes that are not UTF-8, as in GBK comments, decode to U+FFFD. They are an error only in a value.
-  return new TextDecoder(encoding).decode(bytes);
+  return decodeTextFile(bytes);
 }
 
 export function formatConf(settings: Readonly<Record<string, string | number | boolean>>): string {

@@ -90,8 +90,9 @@ function tlsOf(conf: Conf<Values>): SecurityConfig["tls"] {
   if (needsClientCertificate && mode === "permissive")
     conf.warnings.push("tls.server.mode is permissive, so a client without a certificate is still served in plaintext");
   const enforcedForNodes = (values["tls.peer.mode"] ?? mode) === "enforcing";
-  const dials = values["tls.enable"] ?? (enforcedForNodes || mode === "enforcing");
-  if (!dials && (enforcedForNodes || mode === "enforcing"))
+  const mustDial = enforcedForNodes || mode === "enforcing";
+  const dials = values["tls.enable"] ?? mustDial;
+  if (!dials && mustDial)
     throw conf.problem("tls.enable", "is false, but this node would then refuse its own calls, and so would its like");
   if (enforcedForNodes && trustCertPath === undefined)
     conf.warnings.push("tls.server.trustCertPath is not set, so nodes are not asked for their certificates");

@@ -1,7 +1,7 @@
 /** The kinds of value that conf files hold. Each message completes "KEY is VALUE, but ...". */
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
-import { isHost, messageOf } from "@ordomq/protocol";
+import { bareHost, isHost, messageOf } from "@ordomq/protocol";
 import { z } from "zod";
 
 export function parsedBy<T>(parse: (text: string) => T): z.ZodType<T, string> {
@@ -43,7 +43,7 @@ export const name = z
 
 export const host = z
   .string()
-  .transform((text) => text.replace(/^\[(.*)\]$/, "$1"))
+  .transform(bareHost)
   .refine(isHost, "it must be an IP address or a host name, without a port");
 
 export const directory = z
