@@ -1,6 +1,5 @@
 import { type DecideReply, type DecideRequest, OrdoError, quoted } from "@ordomq/protocol";
 import type { HeldState } from "../indexes/held-index.js";
-import { IndexDamaged } from "../indexes/index-store.js";
 import type { Desk } from "../leader/desk.js";
 import { claimOf, release } from "./release.js";
 
@@ -24,8 +23,8 @@ export function decide(desk: Desk, request: DecideRequest): Promise<DecideReply>
   const look = (): Promise<HeldState | null> =>
     reader.withIndex(async ({ held: index }) => {
       const state = await index.find(tenure.state.topics.get(topic)?.id ?? 0, messageId);
-      if (state?.fate !== "pending" || (await index.stillPending([state.held])).length > 0) return state;
-      throw new IndexDamaged("a held message has lost its timer");
+      if (state?.fate === "pending") await index.verifyTimers([state.held]);
+      return state;
     });
   return claims.holding([claimOf(request)], async () => {
     let state = await look();

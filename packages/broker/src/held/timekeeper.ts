@@ -1,13 +1,10 @@
-import { Changes, type Held, LIMITS } from "@ordomq/protocol";
-import type { TimerPlace } from "../indexes/held-index.js";
+import { Changes, type Held } from "@ordomq/protocol";
+import { firstPlaceAt, NEVER_MS, type TimerPlace } from "../indexes/held-index.js";
 import { IndexDamaged } from "../indexes/index-store.js";
 import type { Desk } from "../leader/desk.js";
 import { inBackground, type Tenant } from "../leader/tenure.js";
 import type { CheckBacks, Matter } from "./check-backs.js";
 import { claimOf, release, withoutOrphans } from "./release.js";
-
-/** The due time of a transaction that has used up its checks. It stays pending until somebody decides it. */
-export const NEVER_MS = LIMITS.timeMs;
 
 const TIMERS_PER_ROUND = 256;
 /** Timers are due by the wall clock, which can jump while this sleeps. */
@@ -31,7 +28,7 @@ export class Timekeeper implements Tenant {
     this.#desk = desk;
     this.#checkBacks = checkBacks;
     this.#changes = new Changes(desk.context.clock);
-    if (desk.tenure.state.heldMessages > 0) this.#next = startOf(0);
+    if (desk.tenure.state.heldMessages > 0) this.#next = firstPlaceAt(0);
     desk.tenure.admit(this);
     inBackground(this.#run(), desk.context.halt);
   }
@@ -77,9 +74,9 @@ export class Timekeeper implements Tenant {
     this.#next = null;
     const due = await reader.withFlushedIndex(async ({ held }) => {
       const timers = await held.due(from, nowMs, TIMERS_PER_ROUND);
-      const [next] = await held.due(restAfter(timers) ?? startOf(nowMs + 1), Infinity, 1);
+      const [next] = (await held.due(timers.next ?? firstPlaceAt(nowMs + 1), Infinity, 1)).messages;
       if (next !== undefined) this.onTimerSet(next);
-      return timers;
+      return timers.messages;
     });
     await this.#fire(due);
     if (this.#next !== null || this.#parked.size > 0 || tenure.ended || tenure.state.heldMessages === 0) return;
@@ -89,10 +86,10 @@ export class Timekeeper implements Tenant {
   async #revisit(from: TimerPlace & Matter): Promise<void> {
     const key = keyOf(from);
     this.#parked.delete(key);
-    const timers = await this.#desk.reader.withFlushedIndex(({ held }) => held.due(from, Infinity, TIMERS_PER_ROUND));
+    const page = await this.#desk.reader.withFlushedIndex(({ held }) => held.due(from, Infinity, TIMERS_PER_ROUND));
     // The rounds will come to the others, even if the clock has been set back.
-    const passed = timers.filter((timer) => isBefore(timer, this.#next ?? startOf(NEVER_MS)));
-    const rest = restAfter(passed);
+    const passed = page.messages.filter((timer) => isBefore(timer, this.#next ?? firstPlaceAt(NEVER_MS)));
+    const rest = passed.length === page.messages.length ? page.next : null;
     if (rest !== null) this.#parked.set(key, { ...rest, transactionGroup: from.transactionGroup, topic: from.topic });
     await this.#fire(passed.filter((timer) => keyOf(timer) === key));
   }
@@ -156,16 +153,6 @@ export class Timekeeper implements Tenant {
 
 function keyOf({ transactionGroup, topic }: Matter): string {
   return `${transactionGroup}/${topic}`;
-}
-
-function startOf(dueAtMs: number): TimerPlace {
-  return { dueAtMs, entryIndex: 0, position: 0 };
-}
-
-/** Where to go on after a full round, or null if this one was not. */
-function restAfter(timers: readonly TimerPlace[]): TimerPlace | null {
-  const last = timers[TIMERS_PER_ROUND - 1];
-  return last === undefined ? null : { ...last, position: last.position + 1 };
 }
 
 function isBefore(a: TimerPlace, b: TimerPlace): boolean {

@@ -1,8 +1,7 @@
 /** The transactions that no check will decide: they have used up their checks, or no producer is there to ask. */
 import { type Held, LIMITS, type ListUndecidedReply, type ListUndecidedRequest } from "@ordomq/protocol";
-import type { TimerPlace } from "../indexes/held-index.js";
+import { firstPlaceAt, NEVER_MS, type TimerPlace } from "../indexes/held-index.js";
 import type { Office } from "../leader/office.js";
-import { NEVER_MS } from "./timekeeper.js";
 
 const TIMERS_PER_SCAN = 1024;
 
@@ -25,7 +24,7 @@ export async function* undecided(office: Office, mostTimers: number): AsyncItera
   if (tenure.state.heldMessages === 0) return;
   const isLive = ({ topic, topicId, transactionGroup }: Held): boolean =>
     transactionGroup !== "" && tenure.state.topics.get(topic, topicId) !== undefined;
-  for await (const held of timers(office, { dueAtMs: NEVER_MS, entryIndex: 0, position: 0 }, Infinity, mostTimers)) {
+  for await (const held of timers(office, firstPlaceAt(NEVER_MS), Infinity, mostTimers)) {
     if (isLive(held)) yield held;
   }
   for await (const held of timers(office, timekeeper.firstParked, tenure.wallMs, mostTimers)) {
@@ -37,8 +36,7 @@ async function* timers({ reader }: Office, first: TimerPlace | null, byMs: numbe
   for (let from = first, seen = 0; from !== null && seen < most; seen += TIMERS_PER_SCAN) {
     const start: TimerPlace = from;
     const page = await reader.withFlushedIndex(({ held }) => held.due(start, byMs, TIMERS_PER_SCAN));
-    yield* page;
-    const last = page[TIMERS_PER_SCAN - 1];
-    from = last === undefined ? null : { ...last, position: last.position + 1 };
+    yield* page.messages;
+    from = page.next;
   }
 }

@@ -4,10 +4,14 @@
  * Timers, one for each that is pending. Key: "t", due time, entry index, position. Value: the protobuf `Held`.
  * Fates. Key: "h", topic id, message id. Value: fate (0 pending, 1 released, 2 discarded), offset, the deciding entry, `Held`.
  */
-import { encode, type Fate, Held } from "@ordomq/protocol";
+import { encode, type Fate, Held, LIMITS } from "@ordomq/protocol";
+import { IndexDamaged } from "./index-store.js";
 import { MAX_U48, numberAt, pack, type Table } from "./table.js";
 
 const FATES: readonly Fate[] = ["pending", "released", "discarded"];
+
+/** The due time of a transaction that has used up its checks. It stays pending until somebody decides it. */
+export const NEVER_MS = LIMITS.timeMs;
 
 /** Timers are in the order of these fields. */
 export type TimerPlace = Pick<Held, "dueAtMs" | "entryIndex" | "position">;
@@ -17,6 +21,20 @@ export interface HeldState {
   readonly fate: Fate;
   /** Once it is released. */
   readonly offset: number;
+}
+
+export type HeldId = Pick<Held, "topicId" | "messageId">;
+
+export interface Page<Place> {
+  readonly messages: Held[];
+  /** Where the next page begins, or null if this is the last. */
+  readonly next: Place | null;
+}
+
+export const FIRST_HELD_ID: HeldId = { topicId: 0, messageId: "" };
+
+export function firstPlaceAt(dueAtMs: number): TimerPlace {
+  return { dueAtMs, entryIndex: 0, position: 0 };
 }
 
 export class HeldIndex {
@@ -45,12 +63,21 @@ export class HeldIndex {
 
   async find(topicId: number, messageId: string): Promise<HeldState | null> {
     const [value] = await this.#table.get([fateKey({ topicId, messageId })]);
-    if (!value) return null;
-    return {
-      fate: FATES[numberAt(value, 0)] ?? "pending",
-      offset: numberAt(value, 1),
-      held: Held.decode(value.subarray(18)),
-    };
+    return value ? stateOf(value) : null;
+  }
+
+  /** The pending messages among the next `limit` fates that are flushed. */
+  async pendingFrom(from: HeldId, limit: number): Promise<Page<HeldId>> {
+    const states = (await this.#table.scan(fateKey(from), pack("i"), limit + 1)).map(([, value]) => stateOf(value));
+    return { messages: pendingOf(states.slice(0, limit)), next: states[limit]?.held ?? null };
+  }
+
+  /** Throws if one of the messages is pending and has no timer. None of them may be decided or postponed meanwhile. */
+  async verifyTimers(messages: readonly HeldId[]): Promise<void> {
+    const fates = await this.#table.get(messages.map(fateKey));
+    const pending = pendingOf(fates.flatMap((value) => (value === null ? [] : stateOf(value))));
+    const timers = await this.stillPending(pending);
+    if (timers.length < pending.length) throw new IndexDamaged("a held message has lost its timer");
   }
 
   /** Those of the messages whose timers are still set as they say. */
@@ -60,13 +87,27 @@ export class HeldIndex {
   }
 
   /** Soonest first, of those that are flushed: from this timer on, and due by that time. */
-  async due(from: TimerPlace, byMs: number, limit: number): Promise<Held[]> {
+  async due(from: TimerPlace, byMs: number, limit: number): Promise<Page<TimerPlace>> {
     const pairs = await this.#table.scan(timerKey(from), pack("t", Math.min(byMs, MAX_U48), MAX_U48), limit);
-    return pairs.map(([, value]) => Held.decode(value));
+    const messages = pairs.map(([, value]) => Held.decode(value));
+    const last = messages[limit - 1];
+    return { messages, next: last === undefined ? null : { ...last, position: last.position + 1 } };
   }
 }
 
-function fateKey({ topicId, messageId }: Pick<Held, "topicId" | "messageId">): Buffer {
+function stateOf(value: Buffer): HeldState {
+  return {
+    fate: FATES[numberAt(value, 0)] ?? "pending",
+    offset: numberAt(value, 1),
+    held: Held.decode(value.subarray(18)),
+  };
+}
+
+function pendingOf(states: readonly HeldState[]): Held[] {
+  return states.filter(({ fate }) => fate === "pending").map(({ held }) => held);
+}
+
+function fateKey({ topicId, messageId }: HeldId): Buffer {
   return pack("h", topicId, messageId);
 }
 

@@ -2,6 +2,7 @@ import type { Context } from "../context.js";
 import { Dispatcher } from "../delivery/dispatcher.js";
 import { CheckBacks } from "../held/check-backs.js";
 import { Timekeeper } from "../held/timekeeper.js";
+import { TimerScrubber } from "../held/timer-scrubber.js";
 import { LoanOffice } from "../lending/loan-office.js";
 import type { QueueReader } from "../reading/queue-reader.js";
 import { Reaper } from "../retention/reaper.js";
@@ -26,6 +27,7 @@ export class Office {
   readonly steward: Steward;
   readonly reaper: Reaper;
   readonly timekeeper: Timekeeper;
+  readonly timerScrubber: TimerScrubber;
 
   constructor(context: Context, tenure: Tenure, reader: QueueReader, premises: Premises, mayHandBack: () => boolean) {
     this.premises = premises;
@@ -38,6 +40,7 @@ export class Office {
     this.dispatcher = new Dispatcher(context, tenure);
     this.loans = new LoanOffice(this);
     this.timekeeper = new Timekeeper({ context, tenure, reader, claims: this.claims }, this.checkBacks);
+    this.timerScrubber = new TimerScrubber(this);
     this.reaper = new Reaper(this);
   }
 

@@ -148,6 +148,7 @@ export class LoanOffice {
     checkHello(this.#office, hello);
     this.filters.check(hello, "borrower");
     if (present !== undefined && present.seat.hello.terms?.ordering === hello.terms?.ordering) {
+      // The present lender's filter may not be in the log yet, where `filters` would have seen it.
       const live = this.#office.context.clock.now() - present.seat.heardAtMs < SURELY_LIVE_MS;
       if (live) throw new OrdoError("GROUP_CONFLICT", `group ${hello.group} refuses this consumer: ${conflict}`);
     }

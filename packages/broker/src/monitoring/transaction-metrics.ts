@@ -1,5 +1,5 @@
 import { type Family, gauge } from "@ordomq/metrics";
-import { NEVER_MS } from "../held/timekeeper.js";
+import { NEVER_MS } from "../indexes/held-index.js";
 import { undecided } from "../held/undecided.js";
 import type { Office } from "../leader/office.js";
 import { BoundedSearch } from "./bounded-search.js";

@@ -78,6 +78,8 @@ function holdAgain(office: Office, stored: readonly HeldRecord[], dryRun: boolea
     stored.map(({ held }) => claimOf(held)),
     async () => {
       const timers = await reader.withIndex(async ({ held: index }) => {
+        // One that has lost its timer would be taken for decided, and expire.
+        await index.verifyTimers(stored.map(({ held }) => held));
         // A half message's timer moves with each check.
         const asItIsNow = async ({ held }: HeldRecord): Promise<Held> =>
           (held.transactionGroup === "" ? null : await index.find(held.topicId, held.messageId))?.held ?? held;
