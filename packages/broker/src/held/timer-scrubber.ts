@@ -2,7 +2,6 @@ import { Changes } from "@ordomq/protocol";
 import { FIRST_HELD_ID, type HeldId } from "../indexes/held-index.js";
 import type { Desk } from "../leader/desk.js";
 import { inBackground, type Tenant } from "../leader/tenure.js";
-import { claimOf } from "./release.js";
 
 const FATES_PER_STEP = 1024;
 const STEP_EVERY_MS = 500;
@@ -27,20 +26,23 @@ export class TimerScrubber implements Tenant {
   }
 
   async #run(): Promise<void> {
-    const { tenure } = this.#desk;
-    let from = FIRST_HELD_ID;
+    const { tenure, reader } = this.#desk;
+    let from: HeldId | null = null;
     while (!(await this.#changes.until(() => tenure.ended, STEP_EVERY_MS))) {
-      if (tenure.state.heldMessages > 0) from = (await this.#step(from)) ?? FIRST_HELD_ID;
+      if (tenure.state.heldMessages === 0) continue;
+      const start: HeldId = from ?? this.#randomStart();
+      from = await reader.withIndex(async ({ held }) => {
+        const { messages, next } = await held.pendingFrom(start, FATES_PER_STEP);
+        await held.verifyTimers(messages);
+        return next ?? FIRST_HELD_ID;
+      });
     }
   }
 
-  async #step(from: HeldId): Promise<HeldId | null> {
-    const { reader, claims } = this.#desk;
-    const { messages, next } = await reader.withIndex(({ held }) => held.pendingFrom(from, FATES_PER_STEP));
-    const timed = new Set((await reader.withIndex(({ held }) => held.stillPending(messages))).map(claimOf));
-    // These may only have been decided or postponed since the scan.
-    const suspects = messages.filter((each) => !timed.has(claimOf(each)));
-    await claims.holding(suspects.map(claimOf), () => reader.withIndex(({ held }) => held.verifyTimers(suspects)));
-    return next;
+  /** If each leader began at the first message, a group that often changes its leader would never reach the last. */
+  #randomStart(): HeldId {
+    const { random } = this.#desk.context;
+    const topics = this.#desk.tenure.state.topics.all();
+    return { topicId: topics[Math.floor(random.fraction() * topics.length)]?.id ?? 0, messageId: random.id() };
   }
 }

@@ -72,12 +72,15 @@ export class HeldIndex {
     return { messages: pendingOf(states.slice(0, limit)), next: states[limit]?.held ?? null };
   }
 
-  /** Throws if one of the messages is pending and has no timer. None of them may be decided or postponed meanwhile. */
+  /** Throws if one of the messages is pending and has no timer. */
   async verifyTimers(messages: readonly HeldId[]): Promise<void> {
-    const fates = await this.#table.get(messages.map(fateKey));
-    const pending = pendingOf(fates.flatMap((value) => (value === null ? [] : stateOf(value))));
-    const timers = await this.stillPending(pending);
-    if (timers.length < pending.length) throw new IndexDamaged("a held message has lost its timer");
+    const pending = await this.#pendingAmong(messages);
+    const timers = await this.#table.get(pending.map(timerKey));
+    const suspects = pending.filter((_, i) => timers[i] === null);
+    // An entry that was applied between the two reads may have decided or postponed them.
+    const missing = new Set(suspects.map((each) => timerKey(each).toString("hex")));
+    if ((await this.#pendingAmong(suspects)).some((each) => missing.has(timerKey(each).toString("hex"))))
+      throw new IndexDamaged("a held message has lost its timer");
   }
 
   /** Those of the messages whose timers are still set as they say. */
@@ -92,6 +95,11 @@ export class HeldIndex {
     const messages = pairs.map(([, value]) => Held.decode(value));
     const last = messages[limit - 1];
     return { messages, next: last === undefined ? null : { ...last, position: last.position + 1 } };
+  }
+
+  async #pendingAmong(messages: readonly HeldId[]): Promise<Held[]> {
+    const fates = await this.#table.get(messages.map(fateKey));
+    return pendingOf(fates.flatMap((value) => (value === null ? [] : stateOf(value))));
   }
 }
 
