@@ -1,3 +1,4 @@
+/** This module defines an account, and decides whether an account has a permission. */
 import { isDeadLetterTopic, quoted } from "@ordomq/protocol";
 import type { Need, Right } from "./needs.js";
 
@@ -14,15 +15,15 @@ export interface Account {
   readonly group: Grants;
 }
 
-/** By access key. */
+/** The accounts, keyed by access key. */
 export type Accounts = ReadonlyMap<string, Account>;
 
-/** What the account lacks, to follow its name in a sentence. Null if nothing. */
+/** Describes what the account lacks, as a phrase to follow its name. Returns null if it has the permission. */
 export function lackOf(account: Account, need: Need): string | null {
   if (need.kind === "topic" || need.kind === "group") {
     const { kind, name, rights } = need;
     const { byName, otherwise } = account[kind];
-    // Dead letters come from all of a group's topics, so a default must not open them.
+    // A dead-letter topic holds messages from all topics of a consumer group, so a default must not grant access to it.
     const usual = kind === "topic" && isDeadLetterTopic(name) ? [] : otherwise;
     const granted = byName.get(name) ?? (account.admin ? rights : usual);
     if (rights.some((right) => granted.includes(right))) return null;

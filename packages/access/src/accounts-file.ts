@@ -1,4 +1,7 @@
-/** RocketMQ's plain_acl.yml. An error gives a line and never its text, since any line may hold a secret. */
+/**
+ * This module validates an accounts file in the format of RocketMQ's plain_acl.yml. An error gives a line number and
+ * never the line's text, since any line may hold a secret.
+ */
 import { quoted } from "@ordomq/protocol";
 import { closest, distance } from "fastest-levenshtein";
 import { z } from "zod";
@@ -20,7 +23,7 @@ const PERMISSION_RULE = "DENY, PUB, SUB or PUB|SUB";
 const rightsOf = (text: string): readonly Right[] | undefined =>
   PERMISSIONS.get(text.replaceAll(" ", "").toUpperCase());
 
-/** A key without a value is as good as none. */
+/** A key without a value counts as absent. */
 function optional<T>(schema: z.ZodType<T>): z.ZodType<T | undefined> {
   return z.preprocess((value) => (value === "" || value === null ? undefined : value), schema.optional());
 }
@@ -36,7 +39,7 @@ function mapping<Shape extends z.ZodRawShape>(what: string, shape: Shape): z.Zod
   });
 }
 
-/** An unknown key may be a secret that lost its place, so it is shown only if it is nearly one of ours. */
+/** An unknown key may be a misplaced secret, so the error shows it only if it is close to a known key. */
 function adviceOn(written: string, keys: readonly string[]): string | null {
   const known = new Map(
     [...Object.keys(accountSchema.shape), ...Object.keys(fileSchema.shape)].map((key) => [key.toLowerCase(), key]),
@@ -49,7 +52,7 @@ function adviceOn(written: string, keys: readonly string[]): string | null {
   return `${meant} does not belong at this depth, beside ${keys[0]}; check the indentation`;
 }
 
-/** A key that has no effect must not swallow the lines below it, which may deny something. */
+/** White lists are ignored, but a wrongly indented one must not swallow the lines below it, which may deny access. */
 function whiteList(key: string): z.ZodType<string | string[] | undefined> {
   const rule = `${key} holds only addresses; check the indentation below it, and that no key is missing`;
   const address = z.string(rule).regex(/^[^=]*$/, rule);

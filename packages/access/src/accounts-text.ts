@@ -1,11 +1,14 @@
-/** The YAML of an accounts file, as editors save it and as it is copied from web pages. No error shows a line's text. */
+/**
+ * This module parses the YAML of an accounts file, as editors save it and as people copy it from web pages. No error
+ * shows the text of a line.
+ */
 import { isMap, isNode, isScalar, LineCounter, parse, parseDocument, visit, type YAMLError } from "yaml";
 import { SecurityError } from "./watched.js";
 
-/** In this schema every value is text, so a secret of digits keeps its leading zeros. */
+/** In the failsafe schema every value is text, so a secret of digits keeps its leading zeros. */
 const YAML_OPTIONS = { schema: "failsafe", prettyErrors: false, logLevel: "silent" } as const;
 
-/** What looks right in an editor and is not, on a line that has an error. */
+/** Mistakes that are hard to see in an editor. They are looked for only on a line that has an error. */
 const LOOKALIKES: readonly (readonly [RegExp, string])[] = [
   [/[\u200b-\u200f\u2060\ufeff]/, "this line has an invisible character; type it again"],
   [/^[\w\s-]+\uff1a/, "this line has a full-width colon; type a plain : and a space"],
@@ -17,14 +20,14 @@ const LOOKALIKES: readonly (readonly [RegExp, string])[] = [
 
 export interface AccountsText {
   readonly content: unknown;
-  /** An error that gives the line of the value at this path, or of one of its keys. */
+  /** Builds an error with the line number of the value at this path, or of one of that value's keys. */
   readonly problemAt: (steps: readonly PropertyKey[], key: string | undefined, what: string) => SecurityError;
 }
 
 export function parseAccountsText(path: string, saved: string): AccountsText {
   if (saved.trim() === "") throw new SecurityError(`${path} is empty`);
   const written = saved.replaceAll(/\r\n?/g, "\n");
-  // One character for one, so that a position here is the same in what was written.
+  // Each space is replaced by exactly one character, so positions in `text` are also valid in `written`.
   const text = written.replaceAll(/\p{Zs}/gu, " ");
   const lineCounter = new LineCounter();
   const problem = (offset: number, what: string): SecurityError => {
@@ -50,7 +53,7 @@ export function parseAccountsText(path: string, saved: string): AccountsText {
           start,
           "the list below this line has no key, such as topicPerms, and would be part of the secret",
         );
-      // Within a secret, a no-break space is not a space.
+      // Within a secret, a no-break space must be kept as it was written.
       if (secret !== text.slice(start, end)) value.value = parse(secret, YAML_OPTIONS);
     },
   });

@@ -1,3 +1,4 @@
+/** This module loads and validates a server's TLS certificate, private key and trusted authorities. */
 import { createPrivateKey, X509Certificate } from "node:crypto";
 import { isIP } from "node:net";
 import { createSecureContext, type SecureContextOptions } from "node:tls";
@@ -10,11 +11,11 @@ export interface TlsFiles {
   readonly certPath: string;
   readonly keyPath: string;
   readonly keyPassword?: string | undefined;
-  /** Without it, the authorities are Node's own. */
+  /** If this is absent, Node's built-in authorities are trusted. */
   readonly trustCertPath?: string | undefined;
 }
 
-/** A server shows the same certificate when it is called and when it calls. */
+/** A server presents the same certificate on inbound and outbound connections. */
 export interface Certificates {
   readonly own: X509Certificate;
   readonly keys: SecureContextOptions;
@@ -43,7 +44,7 @@ export function expiryWarnings(path: string, { validTo }: X509Certificate): stri
 function parseCertificates(files: TlsFiles, cert: string, key: string, ca: string | undefined): Parsed<Certificates> {
   const { certPath, keyPath, keyPassword, trustCertPath = "" } = files;
   const own = firstOf(certPath, cert);
-  // OpenSSL takes any text as a list of no authorities.
+  // OpenSSL silently accepts any text as an empty list of authorities.
   if (ca !== undefined) firstOf(trustCertPath, ca);
   const keys = { cert, key, ca, passphrase: keyPassword, minVersion: "TLSv1.2" } as const;
   try {
@@ -60,7 +61,7 @@ function parseCertificates(files: TlsFiles, cert: string, key: string, ca: strin
   }
 }
 
-/** Checks all of them, so that half a file is noticed. */
+/** Parses every certificate in the file, so that a truncated file is detected, and returns the first. */
 function firstOf(path: string, text: string): X509Certificate {
   try {
     const [first] = text

@@ -1,15 +1,16 @@
+/** This module authenticates callers and checks their permissions, for every gRPC call and HTTP route. */
 import { Complaints, OrdoError, type ServerLog, type Visitor } from "@ordomq/protocol";
 import { type Accounts, lackOf } from "./account.js";
 import type { Need } from "./needs.js";
 
-/** Who a caller has proved to be. It lapses when its secret is no longer in the files. */
+/** Who a caller has proved to be. An identity becomes invalid when its secret is removed from the files. */
 export interface Identity {
-  /** Empty for a node. */
+  /** The access key is empty for a node of the cluster. */
   readonly accessKey: string;
   readonly secret: string;
 }
 
-/** Read anew for every check. */
+/** The authorizer reads these rules again for every check, so reloaded files take effect at once. */
 export interface GateRules {
   /** Null while access control is off. */
   readonly accounts: Accounts | null;
@@ -17,24 +18,23 @@ export interface GateRules {
   readonly nodesNeed: "nothing" | "tls" | "certificate";
 }
 
-/** What one caller may do. */
+/** One caller, whose permissions can be checked. */
 export interface Pass {
   readonly accessKey: string | null;
   allows(need: Need): boolean;
-  /** Why it may not, which is also logged. */
+  /** Returns and logs the error for the first permission that the caller lacks, or returns null. */
   objection(needs: readonly Need[]): OrdoError | null;
-  /** Throws the objection. */
+  /** Throws the denial, if there is one. Otherwise it marks the connection as authenticated. */
   check(needs: readonly Need[]): void;
 }
 
 const NO_CREDENTIALS = "access control is on, and the caller has given no credentials";
-/** The same for both, so that nobody learns which access keys exist. */
+/** Both cases get the same message, so that nobody can learn which access keys exist. */
 const WRONG_CREDENTIALS = "the access key is unknown, or the secret key is wrong";
 const WRONG_CLUSTER_SECRET = "the caller does not know the cluster secret (clusterSecretFile)";
 
-/** The one check in front of every call and HTTP route. */
 export class Gate {
-  /** The server listens on loopback alone. */
+  /** Whether the server listens only on loopback. */
   readonly local: boolean;
   readonly #rules: GateRules;
   readonly #complaints: Complaints;
@@ -50,16 +50,19 @@ export class Gate {
     return this.#rules.accounts !== null;
   }
 
-  /** Null if there is nothing to check the claim against. Throws unless `proves` holds for a secret of that key. */
+  /**
+   * Returns null if no secrets are configured for this kind of caller. Throws unless `verify` accepts a secret of that
+   * access key.
+   */
   identify(visitor: Visitor, accessKey: string, proves: (secret: string) => boolean): Identity | null {
     const secrets = this.#secretsOf(accessKey);
     if (secrets === null) return null;
-    // An unknown key costs the same work as a known one.
+    // An unknown access key must take as long as a known one.
     if (secrets.length === 0) proves(accessKey);
     const secret = secrets.find(proves);
     if (secret !== undefined) return { accessKey, secret };
     const error = new OrdoError("UNAUTHENTICATED", accessKey === "" ? WRONG_CLUSTER_SECRET : WRONG_CREDENTIALS);
-    // An unknown key may be a secret in the wrong field.
+    // An unknown access key is not logged, because it may be a secret in the wrong field.
     this.#complain(visitor, error, secrets.length > 0 && accessKey !== "" ? `account ${accessKey}` : "a caller");
     throw error;
   }
@@ -87,7 +90,7 @@ export class Gate {
     };
   }
 
-  /** `watcher` is called when the rules have changed. Returns a function that stops that. */
+  /** Calls `watcher` whenever the rules have changed. Returns a function that unsubscribes it. */
   watch(watcher: () => void): () => void {
     this.#watchers.add(watcher);
     return (): void => void this.#watchers.delete(watcher);

@@ -1,3 +1,4 @@
+/** This module wraps a gRPC server in a router that authorizes every request before its handler sees it. */
 import {
   type GrpcServer,
   type Method,
@@ -11,7 +12,6 @@ import { serveLogins } from "./logins.js";
 import { type Need, topicNeed } from "./needs.js";
 import { type Rule, ruleOf } from "./rules.js";
 
-/** A router whose handlers see only what the gate has let through. */
 export function guarded(server: GrpcServer, gate: Gate): Router {
   const identityOf = serveLogins(server, gate);
   return {
@@ -42,7 +42,8 @@ function guardStream<Request, Reply>(
   gate: Gate,
   pass: Pass,
 ): StreamListener<Request> {
-  // Only its first request tells a gateway's producer, which is a node, from a client's. So that settles the caller.
+  // Only the first request tells a forwarding producer, which is a node, from a client. So the connection is marked as
+  // authenticated at that request, and not here.
   const objection = pass.objection([rule.entry]);
   if (objection !== null) throw objection;
   let greeted = false;

@@ -11,9 +11,9 @@ import {
 } from "@ordomq/protocol";
 import type { Gate, Identity } from "./gate.js";
 
-/** Serves the logins of a port. Returns a function that tells who a connection has logged in as. */
+/** Serves the login service on a gRPC server. Returns a function that gives the identity of a connection. */
 export function serveLogins(server: GrpcServer, gate: Gate): (visitor: Visitor) => Identity | null {
-  /** Null once it is spent. */
+  /** A connection's nonce becomes null once it has been used. */
   const nonces = new WeakMap<Visitor, Buffer | null>();
   const identities = new WeakMap<Visitor, Identity | null>();
   const { challenge, login } = GateDefinition.methods;
@@ -26,7 +26,7 @@ export function serveLogins(server: GrpcServer, gate: Gate): (visitor: Visitor) 
   });
   server.unary(login, ({ accessKey, nonce: callerNonce, proof }, visitor) => {
     const serverNonce = nonces.get(visitor);
-    // grpc-js dials again by itself, if the socket closes between the two calls.
+    // grpc-js reconnects by itself if the socket closes between the two calls.
     if (serverNonce === undefined) throw new OrdoError("UNAVAILABLE", "this connection has had no challenge");
     if (serverNonce === null) throw new OrdoError("UNAUTHENTICATED", "a connection has one attempt to log in");
     nonces.set(visitor, null);

@@ -1,10 +1,11 @@
+/** This module defines the permissions that a call can require of its caller. */
+
 export type Right = "PUB" | "SUB";
 
-/** What a call asks of its caller. */
 export type Need =
   /** A sender is an account that may send to some topic. */
   | { readonly kind: "account" | "sender" | "admin" | "node" }
-  /** One of the rights is enough. */
+  /** Any one of the actions is enough. */
   | { readonly kind: "topic" | "group"; readonly name: string; readonly rights: readonly Right[] };
 
 export const ACCOUNT: Need = { kind: "account" };

@@ -1,4 +1,4 @@
-/** What each method asks of its caller. One that has no rule here cannot be served. */
+/** This module lists the permissions that each gRPC method requires. A method without a rule here cannot be served. */
 import {
   BrokerDefinition,
   checkRequestItems,
@@ -14,13 +14,13 @@ import type { Pass } from "./gate.js";
 import { ACCOUNT, ADMIN, groupNeed, type Need, NODE, SENDER, topicNeed } from "./needs.js";
 
 export interface Rule<Request, Reply> {
-  /** Checked before any request is looked at. */
+  /** The permission that is checked before any request is inspected. */
   readonly entry: Need;
-  /** Checked for each request. A stream ends when it no longer meets those of its first. */
+  /** The permissions that one request needs. A stream ends when its caller loses those of its first request. */
   needs?(request: Request): Need[];
-  /** What is left of a request for a caller with fewer rights. A stream can answer the rest at once. */
+  /** Reduces a request to what the caller may do. On a stream, `sendReply` can reject the rest at once. */
   narrow?(request: Request, pass: Pass, answer: (reply: Reply) => void): Request;
-  /** What such a caller may see of a stream's reply. */
+  /** Reduces a stream's reply to what the caller may see. */
   censor?(reply: Reply, pass: Pass): Reply;
 }
 
@@ -40,13 +40,17 @@ const reads = ({ topic }: { topic: string }): Need[] => [topicNeed(topic, "SUB")
 const belongs = ({ group }: { group: string }): Need[] => [groupNeed(group, "SUB")];
 const consumes = (request: { topic: string; group: string }): Need[] => [...reads(request), ...belongs(request)];
 
-/** A batch is refused by itself, so that the producer's other topics go on. A seal stores nothing, and is let through. */
+/**
+ * Each batch is rejected separately, so that the producer's other topics continue. A fence stores nothing, so it is
+ * always allowed.
+ */
 const PRODUCE: Rule<ProduceRequest, ProduceReply> = {
   entry: SENDER,
   needs: ({ hello }): Need[] =>
     hello?.relays === true ? [NODE] : hello?.answersChecks === true ? [groupNeed(hello.group, "PUB", "SUB")] : [],
   narrow(request, pass, answer): ProduceRequest {
-    // A refusal is far larger than an empty batch, and the handler does not see those that are refused here.
+    // The count is checked here because a rejection is far larger than an empty batch, and the handler never sees the
+    // batches that are rejected here.
     checkRequestItems(request);
     const results: ProduceResult[] = [];
     const batches = request.batches.filter(({ requestId, lane }) => {

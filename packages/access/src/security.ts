@@ -1,3 +1,6 @@
+/**
+ * This module loads a server's accounts, cluster secrets and certificates, and reloads them when their files change.
+ */
 import { constants, existsSync } from "node:fs";
 import { stat } from "node:fs/promises";
 import { type Dialling, isLoopback, messageOf, type PortPolicy, type ServerLog } from "@ordomq/protocol";
@@ -15,14 +18,14 @@ export interface SecurityConfig {
   /** Null while access control is off. */
   readonly aclFile: string | null;
   readonly clusterSecretFile: string | null;
-  /** The folder in which the files are, unless the conf names them one by one. */
+  /** The folder that holds the files, unless the conf names them one by one. */
   readonly secretsDir?: string | undefined;
   readonly tls:
     | (TlsFiles & {
         readonly enforced: boolean;
         readonly enforcedForNodes: boolean;
         readonly needsClientCertificate: boolean;
-        /** This server's own calls use TLS. */
+        /** Whether this server's outbound connections use TLS. */
         readonly dials: boolean;
       })
     | null;
@@ -58,10 +61,10 @@ export async function readSecurityFiles(config: SecurityConfig): Promise<Files &
   return { ...files, warnings };
 }
 
-/** One server's accounts, secrets and certificates, kept up to date with their files. */
+/** One server's security settings: its authorizer, the policies of its ports, and its outbound credentials. */
 export class Security {
   readonly gate: Gate;
-  /** How this server calls the others. */
+  /** The TLS settings and credentials for calling other servers. */
   readonly dialling: Dialling;
   readonly #config: SecurityConfig;
   readonly #files: Files;
@@ -79,7 +82,7 @@ export class Security {
     this.#reminder = setInterval(() => this.#warnOfExpiry(), REMIND_EVERY_MS).unref();
   }
 
-  /** `hosts` are those that the server listens on. */
+  /** `hosts` are the addresses that the server listens on. */
   static async open(config: SecurityConfig, hosts: readonly string[], log: AccessLog): Promise<Security> {
     const { warnings, ...files } = await readSecurityFiles(config);
     for (const warning of warnings) log.warn({}, warning);
@@ -96,7 +99,7 @@ export class Security {
     return new Security(config, files, log, exposed === undefined);
   }
 
-  /** A browser that is asked for a certificate asks its user, so an HTTP port asks only if it needs one. */
+  /** A browser prompts its user when it is asked for a certificate, so an HTTP port asks only if one is required. */
   policyOf(port: "grpc" | "http"): PortPolicy {
     const { tls, maxConnections } = this.#config;
     const { certificates } = this.#files;
@@ -142,7 +145,7 @@ export class Security {
 
 function parseSecrets(path: string, text: string): Parsed<readonly string[]> {
   const secrets = text.split("\n").flatMap((line) => line.trim() || []);
-  // A comment would be a secret that anyone can guess.
+  // A comment line would count as a secret, and anyone could guess it.
   if (secrets.every((secret) => secret.length >= SHORTEST_CLUSTER_SECRET && !/^#|\s/.test(secret)))
     return { value: secrets, warnings: [] };
   const rule = `each line must be a secret of at least ${SHORTEST_CLUSTER_SECRET} characters, without spaces or comments`;

@@ -1,3 +1,4 @@
+/** This module polls configuration files for changes, and keeps their last valid content. */
 import { readFile } from "node:fs/promises";
 import { decodeTextFile, messageOf } from "@ordomq/protocol";
 
@@ -12,14 +13,14 @@ export interface Parsed<T> {
 }
 
 /**
- * What some files said when they last made sense. Their content is compared, not their times, since tools replace files
- * through links and keep the times.
+ * The last valid value that was parsed from a set of files. Polling compares content and not modification times, since
+ * tools replace files through links and preserve the times.
  */
 export class Watched<T> {
   readonly paths: readonly string[];
   readonly #parse: (texts: readonly string[]) => Parsed<T>;
   #parsed: Parsed<T>;
-  /** What the last look found, and what was last parsed. */
+  /** The content that the last poll read, and the content that was last parsed. */
   #seen: string;
   #tried: string;
 
@@ -42,7 +43,10 @@ export class Watched<T> {
     return this.#parsed.warnings;
   }
 
-  /** True if there is a new value. Throws once for each broken content. Two looks must agree, so half a write is not taken. */
+  /**
+   * Returns true if there is a new value, and throws once for each invalid content. Two consecutive polls must read the
+   * same content, so that a half-written file is not loaded.
+   */
   async look(): Promise<boolean> {
     const texts = await Promise.all(this.paths.map(readText)).catch(messageOf);
     const [before, now] = [this.#seen, JSON.stringify(texts)];

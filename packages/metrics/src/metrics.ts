@@ -1,9 +1,10 @@
+/** This module collects a server's metrics, and renders them for Prometheus. */
 import { Counter, Gauge, Histogram, Registry } from "prom-client";
 
 export type Labels = Readonly<Record<string, string>>;
 export type Sample = readonly [labels: Labels, value: number | boolean];
 
-/** The series of one name, as they are at one moment. */
+/** The current values of all series of one metric. */
 export interface Family {
   readonly kind: "gauge" | "counter";
   readonly name: string;
@@ -24,8 +25,9 @@ export function counter(name: string, help: string, samples: readonly Sample[]):
 }
 
 /**
- * A server's metrics, with those of its process. Only histograms are kept between scrapes, so a series ends with what
- * it describes, and no scrape changes what another sees. prom-client's default metrics would: each scrape resets them.
+ * A server's metrics, including those of its process. Only histograms are kept between scrapes, so a series disappears
+ * with the thing that it describes, and no scrape changes what another sees. prom-client's default metrics are not
+ * used, because each scrape resets them.
  */
 export class Metrics {
   readonly #histograms = new Registry();
@@ -33,7 +35,7 @@ export class Metrics {
   readonly #version: string;
   readonly #loopProbe: NodeJS.Timeout;
 
-  /** `labels` name the server, on its histograms and the series of its process. */
+  /** `labels` identify the server. They are added to its histograms and to its process metrics. */
   constructor(labels: Labels, version: string) {
     this.#labels = labels;
     this.#version = version;
@@ -47,19 +49,19 @@ export class Metrics {
     }, LOOP_PROBE_MS).unref();
   }
 
-  /** Adds a histogram, and returns the function that feeds it. */
+  /** Adds a histogram, and returns the function that records an observation in it. */
   latency(name: string, help: string): (elapsedMs: number) => void {
     const histogram = new Histogram({ name, help, buckets: BUCKETS_SECONDS, registers: [this.#histograms] });
     return (elapsedMs): void => histogram.observe(elapsedMs / 1000);
   }
 
-  /** Prometheus's text format. */
+  /** Renders `families`, the process metrics and the histograms in Prometheus's text format. */
   async render(families: readonly Family[], ready: boolean): Promise<string> {
     const registry = new Registry();
     for (const { kind, name, help, samples } of [...families, ...this.#ofProcess(ready)]) {
       const options = { name, help, labelNames: Object.keys(samples[0]?.[0] ?? {}), registers: [registry] };
       const metric = kind === "gauge" ? new Gauge(options) : new Counter(options);
-      // Without label names it would start with one series, at 0.
+      // Without label names, prom-client would create one series with the value 0.
       if (samples.length === 0) metric.remove();
       for (const [labels, value] of samples) metric.inc(labels, Number(value));
     }

@@ -1,14 +1,15 @@
+/** This module serves the monitoring routes of a server: /ping, /healthz, /readyz and /metrics. */
 import type { HttpContext, Routes } from "@ordomq/access";
 import { CONTENT_TYPE, type Family, type Metrics } from "./metrics.js";
 
-/** Anyone may read the reasons, so they name nothing. */
+/** What a server provides to its monitoring routes. Anyone may read the reasons, so they must not contain names. */
 export interface Monitored {
   readonly metrics: Metrics;
-  /** Why the process should be started again, or null. */
+  /** Why the process should be restarted, or null if it is healthy. */
   whyUnwell(): string | null;
-  /** Why the next server must not be taken down yet, or null. */
+  /** Why a rolling restart must not stop the next server yet, or null if this server is ready. */
   whyUnready(): string | null;
-  /** It must not wait for another server. */
+  /** Collects the server's own metrics. It must not wait for another server. */
   collect(): Promise<Family[]> | Family[];
 }
 

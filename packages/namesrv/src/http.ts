@@ -1,4 +1,7 @@
-/** nsqlookupd's HTTP interface, in which a producer is a broker and a channel is a consumer group. */
+/**
+ * This module serves the name server's HTTP API. It follows that of nsqlookupd, whose "producer" is a broker here and
+ * whose "channel" is a consumer group.
+ */
 import { type Gate, guardedRoutes, type HttpApp, type HttpContext as Context } from "@ordomq/access";
 import { type Monitored, serveMonitoring } from "@ordomq/metrics";
 import { checkName, type Clock, formatAddress, OrdoError, parseAddress, sleep } from "@ordomq/protocol";
@@ -7,10 +10,10 @@ import type { Logger } from "pino";
 import type { ListedNode, RouteTable } from "./route-table.js";
 
 const MAX_DELETIONS_UNDER_WAY = 16;
-/** How long a deletion waits for the brokers to register what they have left. */
+/** After a deletion, the request polls the route table until the brokers have registered their new state. */
 const SETTLE = { looks: 100, everyMs: 20 } as const;
 
-/** What the name server has the brokers do. Each rejects with an `OrdoError`. */
+/** The admin operations that the name server runs on the brokers. Each rejects with an `OrdoError`. */
 export interface Brokers {
   deleteTopic(topic: string): Promise<unknown>;
   deleteProgress(topic: string, group: string): Promise<unknown>;

@@ -3,14 +3,15 @@ import type { Clock } from "@ordomq/protocol";
 import type { RouteTable } from "./route-table.js";
 
 /**
- * A broker that saw its connection close is back within a second. One that did not, as when the machine was lost,
- * notices at its next registration, 30 s on, and gives that 5 s.
+ * Bounds on how long a new name server waits for registrations. A broker that saw its connection close registers again
+ * within a second. A broker that did not, as when the machine was lost, notices at its next registration, up to 30 s
+ * later, which then takes 5 s to time out.
  */
 const GRACE_MS = { least: 3000, most: 40_000 } as const;
 
 type Table = Pick<RouteTable, "groups" | "registered" | "topics">;
 
-/** A name server's health and metrics. */
+/** The monitor reports a name server's health, readiness and metrics. */
 export class Monitor implements Monitored {
   readonly metrics: Metrics;
   readonly #table: Table;
@@ -32,7 +33,10 @@ export class Monitor implements Monitored {
     return null;
   }
 
-  /** It cannot know which groups there are. An empty table, or a group without a leader, is a sign that more is to come. */
+  /**
+   * A name server cannot know which broker groups exist. It takes an empty table, or a broker group without a leader,
+   * as a sign that more registrations will come.
+   */
   whyUnready(): string | null {
     const elapsedMs = this.#clock.now() - this.#listeningSinceMs;
     this.#filled ||= elapsedMs >= GRACE_MS.most || (elapsedMs >= GRACE_MS.least && this.#looksWhole());

@@ -1,3 +1,4 @@
+/** This module starts a name server: it wires the route table to a gRPC port and an HTTP port. */
 import { guarded, HttpServer, Security, type SecurityConfig } from "@ordomq/access";
 import { Metrics } from "@ordomq/metrics";
 import { type Dialling, type Endpoint, GrpcServer, reserveDescriptors, systemClock } from "@ordomq/protocol";
@@ -8,9 +9,9 @@ import { serveRoutes } from "./serve-routes.js";
 
 export interface NameServerConfig {
   readonly tcp: Endpoint;
-  /** Null if it is switched off. */
+  /** Null if the HTTP port is disabled. */
   readonly http: Endpoint | null;
-  /** The host that it says it is reached at. */
+  /** The host that the name server reports as its own in /info. */
   readonly broadcastAddress: string;
   readonly brokerTimeoutMs: number;
   readonly tombstoneLifetimeMs: number;

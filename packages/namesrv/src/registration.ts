@@ -1,8 +1,8 @@
-/** What is registered is handed on to every client, which builds its tables from it. */
+/** This module validates a broker's registration, whose content is passed on to every client. */
 import { checkName, checkProtocolVersion, LIMITS, OrdoError, parseAddress, type Registration } from "@ordomq/protocol";
 
 const MAX_NAME_LENGTH = 255;
-/** Of members, and of name servers that were added or removed. */
+/** The limit on members, on added name servers and on removed name servers. */
 const MAX_ADDRESSES = 64;
 
 export function checkRegistration(registration: Registration): void {

@@ -1,3 +1,4 @@
+/** The route table holds what the brokers have registered, and answers route queries from it. */
 import {
   type GroupRoute,
   isHostedBy,
@@ -9,7 +10,10 @@ import {
 } from "@ordomq/protocol";
 
 const MAX_NODES = 10_000;
-/** Over all broker groups: each topic, each group in its layout, and each consumer group that reads it. */
+/**
+ * The limit on rows over all broker groups. Each topic, each broker group in its queue map, and each consumer group
+ * that consumes it is one row.
+ */
 const MAX_ROWS = 5_000_000;
 
 export type NodeRecord = Omit<Registration, "topics" | "readerships">;
@@ -17,7 +21,7 @@ export type NodeRecord = Omit<Registration, "topics" | "readerships">;
 interface LiveNode {
   readonly registration: NodeRecord;
   readonly heardAtMs: number;
-  /** When each ends, by topic. */
+  /** The expiry time of each tombstone, by topic. */
   readonly tombstones: Map<string, number>;
 }
 
@@ -29,7 +33,7 @@ export interface ListedNode extends NodeRecord {
 interface Group {
   readonly incarnation: number;
   readonly nodes: Map<string, LiveNode>;
-  /** The log index that the rest reflects. */
+  /** The log index that the fields below reflect. */
   appliedIndex: number;
   rows: number;
   topics: ReadonlyMap<string, Topic>;
@@ -38,12 +42,12 @@ interface Group {
 }
 
 /**
- * What brokers have registered, in memory only. Registrations arrive late, twice and from nodes that are cut off from
- * their group, so arrival order decides nothing: the incarnation does, then the term for who leads and the applied
- * index for which topics exist.
+ * The table is kept only in memory. Registrations arrive late, twice, and from nodes that are cut off from their broker
+ * group, so their order of arrival decides nothing. The cluster epoch decides first. Then the term decides who leads,
+ * and the applied index decides which topics exist.
  *
- * RocketMQ's tables are views of this: `route` gives its topicQueueTable and brokerAddrTable, `groups` its
- * clusterAddrTable, and each group's `nodes` are its brokerLiveTable. There are no filter servers to list.
+ * RocketMQ's tables are views of this one: `route` gives its topicQueueTable and brokerAddrTable, `groups` gives its
+ * clusterAddrTable, and the `nodes` of each broker group are its brokerLiveTable. There are no filter servers to list.
  */
 export class RouteTable {
   readonly #groups = new Map<string, Group>();
@@ -54,7 +58,7 @@ export class RouteTable {
     let group = this.#groups.get(brokerName);
     const known = group?.nodes.has(nodeId) === true;
     if (registration.leaving) {
-      // A restarted node may have registered from a new address before the old process says goodbye.
+      // A restarted node may have registered from a new address before the old process unregisters.
       if (group?.nodes.get(nodeId)?.registration.address === registration.address) this.#drop(brokerName, nodeId);
       return false;
     }
@@ -85,8 +89,8 @@ export class RouteTable {
       this.#groups.set(brokerName, group);
     }
     if (this.isSuperseded(registration)) return false;
-    // In the place of a node that has the same id and the data, an empty store would not find that node, and would form
-    // a later group of its name.
+    // A node with an empty store must not replace a node that has the same id and holds data. It would then fail to
+    // discover that node, and would bootstrap a new broker group of the same name with a later cluster epoch.
     const holder = group.nodes.get(nodeId)?.registration ?? registration;
     if (incarnation === 0 && holder.incarnation > 0 && holder.address !== registration.address) return false;
     group.nodes.set(nodeId, {
@@ -107,17 +111,17 @@ export class RouteTable {
     return !known;
   }
 
-  /** A node whose store is new has no incarnation yet. It can be listed, and it claims nothing. */
+  /** Whether a later cluster epoch is registered. A node with a new store has no epoch yet, and is never superseded. */
   isSuperseded({ brokerName, incarnation }: NodeRecord): boolean {
     return incarnation !== 0 && incarnation < (this.#groups.get(brokerName)?.incarnation ?? 0);
   }
 
-  /** Hides the node from look-ups of a topic that it has. */
+  /** Hides the node from lookups of a topic that it hosts. */
   tombstone({ brokerName, nodeId }: NodeRecord, topic: string, untilMs: number): void {
     if (this.#hosts(brokerName, topic)) this.#groups.get(brokerName)?.nodes.get(nodeId)?.tombstones.set(topic, untilMs);
   }
 
-  /** Drops the nodes that were last heard before `cutoffMs`, and returns them. */
+  /** Removes the nodes whose last registration came before `cutoffMs`, and returns them. */
   expire(cutoffMs: number): { brokerName: string; nodeId: string }[] {
     const silent = [...this.#groups].flatMap(([brokerName, { nodes }]) =>
       [...nodes].filter(([, node]) => node.heardAtMs < cutoffMs).map(([nodeId]) => ({ brokerName, nodeId })),
@@ -130,7 +134,7 @@ export class RouteTable {
     return [...this.#groups.keys()].toSorted().flatMap((brokerName) => this.#describe(brokerName));
   }
 
-  /** The layout is whole whatever is avoided, since a strict key must not move. */
+  /** The queue map stays complete even if some broker groups are to be avoided, since a strict key must not move. */
   route(name: string, nowMs: number): Route {
     const topic = newestOf([...this.#groups.values()].flatMap(({ topics }) => topics.get(name) ?? []));
     const groups = topic?.shards.flatMap(({ brokerName }) => this.#describe(brokerName)) ?? [];
@@ -150,7 +154,7 @@ export class RouteTable {
     return [...new Set([...this.#groups.values()].flatMap(({ readers }) => readers.get(topic) ?? []))].toSorted();
   }
 
-  /** How many nodes of the group this table has. */
+  /** How many nodes of the broker group are registered. */
   registered(brokerName: string): number {
     return this.#groups.get(brokerName)?.nodes.size ?? 0;
   }
@@ -169,7 +173,10 @@ export class RouteTable {
     });
   }
 
-  /** What other groups of its cluster host: open strict topics that this group has no record of, and any that it has an older record of. */
+  /**
+   * The open topics of other broker groups in the same cluster that this broker group should store: strict topics that
+   * it has no record of, and any topic of which its record is older.
+   */
   foreignTopics({ clusterName, brokerName }: Registration): Topic[] {
     const known = this.#groups.get(brokerName)?.topics;
     const isNews = ({ name, order, revision }: Topic): boolean =>
@@ -195,7 +202,7 @@ export class RouteTable {
       (a, b) => b.term - a.term || Number(b.leads) - Number(a.leads) || b.appliedIndex - a.appliedIndex,
     )[0];
     if (group === undefined || newest === undefined) return [];
-    // What a node says of itself outranks what its peers remember of it.
+    // The address that a node reports for itself takes priority over what its peers remember.
     const sightings = [...nodes, ...newest.members, ...nodes.flatMap(({ members }) => members)];
     const members = newest.members.map(({ nodeId }) => ({
       nodeId,

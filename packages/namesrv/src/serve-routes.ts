@@ -1,3 +1,4 @@
+/** This module serves the NameServer gRPC service from a route table, and expires brokers that stop registering. */
 import { type Clock, every, NameServerDefinition, type Registration, type Router, type Timer } from "@ordomq/protocol";
 import type { Logger } from "pino";
 import { checkRegistration } from "./registration.js";
@@ -5,7 +6,7 @@ import { RouteTable } from "./route-table.js";
 
 const SCAN_EVERY_MS = 10_000;
 
-/** Serves routes from `router` until `scan` is cancelled. */
+/** The caller must cancel `scan` when the server stops. */
 export function serveRoutes(
   router: Router,
   clock: Clock,
@@ -24,7 +25,7 @@ export function serveRoutes(
       else log.debug({ brokerName, nodeId, leads, term, leaving }, "heard from a broker");
       if (stream.congested) return;
       const superseded = table.isSuperseded(registration);
-      // So that a short timeout drops no broker that is well.
+      // The interval follows the timeout, so that a short timeout does not expire a healthy broker.
       const withinMs = Math.ceil(brokerTimeoutMs / 3);
       stream.send({
         superseded,
@@ -32,7 +33,7 @@ export function serveRoutes(
         foreignTopics: leads && !superseded ? table.foreignTopics(registration) : [],
       });
     },
-    // A broker that loses its connection may be serving still. Only its silence, or its goodbye, drops it.
+    // A broker that loses this connection may still be serving. It is removed only when it times out or unregisters.
     onClose(): void {},
   }));
   const scan = every(clock, Math.min(SCAN_EVERY_MS, brokerTimeoutMs / 3), () => {

@@ -1,3 +1,4 @@
+/** This module parses, validates and formats `host:port` addresses and lists of them. */
 import { isIPv6 } from "node:net";
 import { OrdoError, quoted } from "./errors.js";
 import { LIMITS } from "./limits.js";
@@ -11,7 +12,7 @@ export function isHost(host: string): boolean {
   return isIPv6(host) || /^\w([\w.-]*\w)?\.?$/.test(host);
 }
 
-/** An IPv6 host may be written in brackets. */
+/** Removes the brackets that an IPv6 host may be written in. */
 export function bareHost(host: string): string {
   return host.replace(/^\[(.*)\]$/, "$1");
 }
@@ -20,12 +21,12 @@ export function isLoopback(host: string): boolean {
   return /^(localhost|::1|(::ffff:)?127(\.\d{1,3}){3})$/i.test(host);
 }
 
-/** Where a process reaches a port that it listens on itself. */
+/** The address at which a process reaches its own listening port. A wildcard host becomes loopback. */
 export function localAddressOf({ host, port }: Endpoint): string {
   return formatAddress({ host: host === "0.0.0.0" ? "127.0.0.1" : host === "::" ? "::1" : host, port });
 }
 
-/** Reads `host:port`. An IPv6 host may stand in brackets or bare. */
+/** Parses `host:port`. An IPv6 host may be written with or without brackets. */
 export function parseAddress(address: string): Endpoint {
   const [, bracketed, bare, digits] = /^(?:\[(.+)\]|(.+)):(\d{1,5})$/.exec(address) ?? [];
   const host = bracketed ?? bare ?? "";
@@ -38,25 +39,25 @@ export function formatAddress({ host, port }: Endpoint): string {
   return isIPv6(host) ? `[${host}]:${port}` : `${host}:${port}`;
 }
 
-/** The address in its usual spelling. */
+/** Validates an address and returns its canonical form. */
 export function checkedAddress(address: string): string {
   if (address.length <= LIMITS.addressLength) return formatAddress(parseAddress(address));
   throw new OrdoError("INVALID_ARGUMENT", `an address has at most ${LIMITS.addressLength} characters`);
 }
 
-/** The items of a list that `;` or `,` separates. */
+/** Splits a list at each `;` or `,`, and drops empty items. */
 export function splitList(list: string): string[] {
   return list.split(/[;,]/).flatMap((item) => item.trim() || []);
 }
 
-/** Distinct addresses, at least one, each in its usual spelling. */
+/** Parses a list into distinct, canonical addresses. It throws if the list is empty. */
 export function parseAddressList(list: string): string[] {
   const addresses = splitList(list).map((address) => formatAddress(parseAddress(address)));
   if (addresses.length === 0) throw new OrdoError("INVALID_ARGUMENT", `${quoted(list)} holds no address`);
   return [...new Set(addresses)];
 }
 
-/** The list that a process was started with, as an administrator has changed it. It never becomes empty. */
+/** Applies an administrator's changes to the configured name servers. The result is never empty. */
 export function nameServersAfter(
   configured: readonly string[],
   changes: { readonly added: readonly string[]; readonly removed: readonly string[] } | undefined,

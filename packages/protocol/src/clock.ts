@@ -4,14 +4,14 @@ export interface Timer {
   cancel(): void;
 }
 
-/** Time is handed to every component, so that a test can run the same code on a virtual clock. */
+/** Every component receives its clock as an argument, so that a test can run the same code in virtual time. */
 export interface Clock {
-  /** Milliseconds that never jump. Timeouts and leases use this. */
+  /** Monotonic time in milliseconds. Timeouts and leases use it. */
   now(): number;
-  /** Milliseconds since 1970, which may jump either way. */
+  /** Wall-clock time in milliseconds since 1970. It may jump in either direction. */
   wallNow(): number;
   after(ms: number, action: () => void): Timer;
-  /** Runs `action` once the input that is already waiting has been handled, so that work gathers into batches. */
+  /** Runs `action` after pending I/O has been handled, so that work accumulates into batches. */
   defer(action: () => void): void;
 }
 
@@ -41,12 +41,15 @@ export function sleep(clock: Clock, ms: number): Promise<void> {
   return new Promise((resolve) => clock.after(ms, resolve));
 }
 
-/** For a long loop: resolves once the input that is already waiting has been handled. */
+/** Resolves after pending I/O has been handled. A long loop awaits it so as not to block the event loop. */
 export function giveWay(clock: Clock): Promise<void> {
   return new Promise((resolve) => clock.defer(resolve));
 }
 
-/** Runs `action` again and again. After a pause it does not catch up, so counting runs never blames a peer for ours. */
+/**
+ * Runs `action` every `ms` milliseconds. Runs that were missed while this process was paused are skipped, so code that
+ * counts runs to time out a peer does not blame the peer for the local pause.
+ */
 export function every(clock: Clock, ms: number, action: () => void): Timer {
   const run = (): void => {
     timer = clock.after(ms, run);
@@ -56,7 +59,7 @@ export function every(clock: Clock, ms: number, action: () => void): Timer {
   return { cancel: (): void => timer.cancel() };
 }
 
-/** Returns a function that defers `action`, once however often it is called meanwhile. */
+/** Returns a function that schedules `action`. All calls before `action` runs result in a single run. */
 export function coalesced(clock: Clock, action: () => void): () => void {
   let scheduled = false;
   const run = (): void => {
@@ -69,7 +72,7 @@ export function coalesced(clock: Clock, action: () => void): () => void {
   };
 }
 
-/** Lets callers wait for a condition that its owner announces changes to. */
+/** A condition variable. Callers wait for a predicate, and the owner calls `notifyAll` when its state changes. */
 export class Changes {
   readonly #clock: Clock;
   readonly #checks = new Set<() => void>();
@@ -82,7 +85,7 @@ export class Changes {
     for (const check of this.#checks) check();
   }
 
-  /** Resolves true once `condition` holds, or false when `timeoutMs` passes first. */
+  /** Resolves with true once `predicate` holds, or with false if `timeoutMs` passes first. */
   until(condition: () => boolean, timeoutMs: number = Infinity): Promise<boolean> {
     if (condition()) return Promise.resolve(true);
     return new Promise((resolve) => {

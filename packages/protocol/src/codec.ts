@@ -1,7 +1,8 @@
+/** This module encodes protobuf messages, and reuses one writer between calls. */
 import { BinaryWriter } from "@bufbuild/protobuf/wire";
 import { asBuffer } from "./record.js";
 
-/** What ts-proto generates for each message. */
+/** The encoder and decoder that ts-proto generates for each message. */
 export interface Codec<T> {
   encode(message: T, writer?: BinaryWriter): BinaryWriter;
   decode(bytes: Uint8Array): T;
@@ -11,7 +12,7 @@ const MAX_KEPT_BYTES = 4 * 1024 * 1024;
 
 let spareWriter: BinaryWriter | null = null;
 
-/** A new writer doubles its buffer all the way up to a frame's size, copying each time. A used one has the room. */
+/** A new writer would copy its buffer at each doubling up to the frame's size. The cached one has already grown. */
 export function encode<T>(codec: Codec<T>, message: T): Buffer {
   const writer = spareWriter ?? new BinaryWriter();
   spareWriter = null;

@@ -1,3 +1,4 @@
+/** This module defines `OrdoError` and its codes, which the SDK, the servers and the wire protocol share. */
 import { inspect } from "node:util";
 
 const ERROR_CODES = [
@@ -42,7 +43,7 @@ const ERROR_CODES = [
 
 export type ErrorCode = (typeof ERROR_CODES)[number];
 
-/** `"refused"`: no attempt was or will be stored. `"unknown"`: one may have been, or may yet be. */
+/** `"refused"` means that no attempt was or will be stored. `"unknown"` means that one may have been, or may yet be. */
 export type Outcome = "refused" | "unknown";
 
 export interface ErrorDetails {
@@ -55,15 +56,15 @@ export interface ErrorDetails {
 
 export class OrdoError extends Error {
   override readonly name = "OrdoError";
-  /** Stable across releases, unlike the message. */
+  /** The code is stable across releases, unlike the message. */
   readonly code: ErrorCode;
-  /** Set on every failed write. */
+  /** Whether the write may have been stored. Every failed write has it. */
   readonly outcome: Outcome | undefined;
-  /** Set on a failed send, to match it with what `resume` reports. */
+  /** The id of a failed send's message, to match it with what `resume` reports. */
   readonly messageId: string | undefined;
-  /** Set on a bad filter: which character of the expression is at fault, counted from 1. */
+  /** For an invalid filter, the position of the offending character in the expression, counted from 1. */
   readonly position: number | undefined;
-  /** Set on `MESSAGES_EXPIRED` for a consumer: how many messages of a queue its group will never get. */
+  /** For a consumer's `MESSAGES_EXPIRED`, how many messages of a queue its consumer group will never receive. */
   readonly missed: number | undefined;
 
   constructor(code: ErrorCode, message: string, { outcome, messageId, position, missed, cause }: ErrorDetails = {}) {
@@ -80,7 +81,7 @@ export function invalid(problem: string): OrdoError {
   return new OrdoError("INVALID_ARGUMENT", problem);
 }
 
-/** A code from the wire. One that only a newer release knows becomes `INTERNAL`. */
+/** Validates a code from the wire. A code that only a newer release knows becomes `INTERNAL`. */
 export function toErrorCode(code: string): ErrorCode {
   return ERROR_CODES.find((known) => known === code) ?? "INTERNAL";
 }
@@ -95,17 +96,17 @@ export function toOrdoError(error: unknown): OrdoError {
   return error instanceof OrdoError ? error : new OrdoError("INTERNAL", messageOf(error), { cause: error });
 }
 
-/** True when another attempt, perhaps on another node, can succeed. */
+/** Whether a retry, perhaps on another node, can succeed. */
 export function isTransient({ code }: OrdoError): boolean {
   return code === "NOT_LEADER" || code === "UNAVAILABLE";
 }
 
-/** True when the caller's credentials or rights are at fault. */
+/** Whether the caller's credentials or permissions caused the error. */
 export function isDenial({ code }: OrdoError): boolean {
   return code === "UNAUTHENTICATED" || code === "PERMISSION_DENIED";
 }
 
-/** A value that a user gave, made fit for one line of an error message. */
+/** Formats a user's value so that it fits on one line of an error message. */
 export function quoted(value: unknown): string {
   if (typeof value === "string") return JSON.stringify(value.length > 80 ? `${value.slice(0, 77)}...` : value);
   if (typeof value === "object" && value !== null) return Array.isArray(value) ? "an array" : "an object";

@@ -1,3 +1,7 @@
+/**
+ * A topic's queue map says how many queues each broker group hosts. This module builds and compares queue maps, and
+ * maps an order key to its queue.
+ */
 import { createHash } from "node:crypto";
 import { crc32 } from "node:zlib";
 import type { Order, Shard, Topic } from "./generated/ordomq/v1/common.js";
@@ -10,7 +14,7 @@ export interface QueueAddress {
 /** The bits of a topic's `perm`. */
 export const PERM = { write: 2, read: 4 } as const;
 
-/** A topic that is not open yet. Equal settings give an equal layout id, so two callers who create it agree. */
+/** Builds a topic that is not open yet. Equal settings give an equal queue map id, so concurrent creators agree. */
 export function planTopic(
   name: string,
   order: Order,
@@ -42,7 +46,7 @@ export function isHostedBy(topic: Topic, brokerName: string): boolean {
   return shardOf(topic, brokerName) !== undefined;
 }
 
-/** The copy to go by, where groups or name servers disagree. */
+/** Picks the authoritative copy of a topic when broker groups or name servers disagree. */
 export function newestOf(copies: readonly Topic[]): Topic | undefined {
   return copies.toSorted((a, b) => Number(b.open) - Number(a.open) || b.revision - a.revision)[0];
 }
@@ -54,16 +58,18 @@ export function sameSettings(...topics: [Topic, Topic]): boolean {
   return a === b;
 }
 
-/** Every queue that producers use, in the order that `slotOfKey` counts them. */
+/** Lists every writable queue, in the order in which `slotOfKey` numbers them. */
 export function queuesOf({ shards }: Topic): QueueAddress[] {
   return shards.flatMap(({ brokerName, queues }) =>
     Array.from({ length: queues }, (_, queueId) => ({ brokerName, queueId })),
   );
 }
 
-/** Changing this function would move keys between queues, and so reorder them. */
+/**
+ * Maps an order key to one of `slots` queues. Changing this function would move keys between queues and reorder them.
+ */
 export function slotOfKey(orderKey: string, slots: number): number {
-  // CRC-32 is linear, so similar keys would share slots in patterns. Multiplying mixes that away.
+  // CRC-32 is linear, so similar keys would fall into slots in patterns. The multiplication removes those patterns.
   const mixed = Math.imul(crc32(orderKey), 0x9e3779b1) >>> 0;
   return Math.floor((mixed / 2 ** 32) * slots);
 }

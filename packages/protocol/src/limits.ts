@@ -1,62 +1,66 @@
+/** This module holds the protocol's versions, size limits and naming rules, and the checks that enforce them. */
 import { OrdoError, quoted } from "./errors.js";
 
 const MIB = 1024 * 1024;
 
-/** Sent in the first message of every conversation. */
+/** A caller sends this version in the first message of every call. */
 export const PROTOCOL_VERSION = 1;
-/** A server speaks every version from this one to its own. */
+/** A server supports every version from this one up to its own. */
 const OLDEST_PROTOCOL_VERSION = 1;
 
-/** The newest set of log entries that this release can apply. A group proposes one only once every member can. */
+/** The newest log format that this release can apply. A broker group uses a format only once all its members can. */
 export const LOG_FORMAT = 4;
 
 export const LIMITS = {
-  /** The most that `maxMessageSize` may be set to. */
+  /** The upper bound of the `maxMessageSize` setting. */
   bodyBytes: 64 * MIB,
-  /** One gRPC message. */
+  /** The size of one gRPC message. */
   frameBytes: 72 * MIB,
   propertiesBytes: 32_767,
-  /** A message's id, order key, tag, keys and properties together. */
+  /** The combined size of a message's id, order key, tag, keys and properties. */
   recordHeaderBytes: 65_535,
   /** A batch is closed once it reaches either of these. */
   batchBytes: 256 * 1024,
   batchMessages: 1024,
-  /** Batches of one producer on one queue whose fate it does not know yet. */
+  /** Batches of one producer on one queue whose outcome the producer does not know yet. */
   unsettledBatches: 1024,
-  /** Batches and seals in one request. */
+  /** Batches and fences in one produce request. */
   requestItems: 2048,
   queuesPerShard: 4096,
   shards: 1024,
-  /** Of one broker group. */
+  /** Members of one broker group. */
   members: 15,
-  /** A host name as long as DNS allows, and a port. */
+  /** The longest host name that DNS allows, plus a port. */
   addressLength: 260,
   messageIdBytes: 64,
   dedupKeyBytes: 255,
-  /** Of one message. Each costs every replica an index record. */
+  /** Lookup keys of one message. Each key costs every replica an index record. */
   keys: 64,
-  /** Of a message, and before a retry. */
+  /** The longest delay of a message, and the longest delay before a retry. */
   delayMs: 3 * 24 * 3_600_000,
-  /** The latest time, since 1970. Records and indexes hold times in 48 bits. */
+  /** The latest timestamp, since 1970. Records and indexes store times in 48 bits. */
   timeMs: 2 ** 47,
   filterLength: 8192,
-  /** Of parentheses and NOTs. */
+  /** Nesting depth of parentheses and NOTs in a SQL filter. */
   filterDepth: 64,
-  /** Of the text that says why a handler failed. */
+  /** Length of the text that says why a handler failed. */
   reasonLength: 200,
   /** A consumer's unacknowledged messages of one queue. */
   prefetch: 10_000,
-  /** The messages of one look-up. */
+  /** Messages that one lookup returns. */
   foundMessages: 1000,
-  /** The messages of one loan, and the settlements of one call. */
+  /** Messages in one POP receive, and acks or invisible-time changes in one call. */
   loanMessages: 1024,
-  /** That one producer has unfinished sends or blocked keys on. */
+  /** Topics on which one producer has unfinished sends or blocked keys. */
   producerTopics: 10_000,
-  /** That one producer's session sends to. Each layout of a topic counts anew. The SDK opens another session in time. */
+  /**
+   * Queues that one producer session sends to. Each queue map of a topic counts separately. The SDK opens a new session
+   * before it reaches this limit.
+   */
   producerQueues: 65_536,
 } as const;
 
-/** RocketMQ's. */
+/** These defaults are the same as RocketMQ's. */
 export const RETRY_DEFAULTS = { maxRetries: 16, firstRetryLevel: 3, orderlyRetryMs: 1000 } as const;
 
 const NAME_LENGTHS = {
@@ -69,12 +73,15 @@ const NAME_LENGTHS = {
 } as const;
 const DEAD_LETTER_PREFIX = "%DLQ%";
 
-/** This topic has one queue in every broker group. It is never created, and only the brokers write to it. */
+/**
+ * Names a consumer group's dead-letter topic. That topic has one queue in every broker group, exists without being
+ * created, and is written only by the brokers.
+ */
 export function deadLetterTopic(group: string): string {
   return DEAD_LETTER_PREFIX + group;
 }
 
-/** Whose dead letters that topic holds. */
+/** The consumer group that a dead-letter topic belongs to. */
 export function deadLetterGroup(topic: string): string {
   return topic.slice(DEAD_LETTER_PREFIX.length);
 }
@@ -83,7 +90,7 @@ export function isDeadLetterTopic(topic: string): boolean {
   return topic.startsWith(DEAD_LETTER_PREFIX);
 }
 
-/** The producer group of the transactions that are relayed to this topic. */
+/** The producer group that owns the transactions that a front end forwards to this topic. */
 export function relayGroup(topic: string): string {
   return `%RELAY%${topic}`;
 }
@@ -94,7 +101,7 @@ export function checkWritableTopic(topic: unknown): asserts topic is string {
   throw new OrdoError("INVALID_ARGUMENT", `topic ${topic} holds dead letters, and only the brokers write to it`);
 }
 
-/** Instances are often named after hosts. */
+/** Instance names allow more characters than other names, because they are often host names. */
 export function checkInstance(name: unknown): asserts name is string {
   if (typeof name === "string" && /^[%|\w.@:-]{1,255}$/.test(name)) return;
   const rule = "1 to 255 letters, digits or the characters - _ % | . @ :";

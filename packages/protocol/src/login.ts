@@ -1,13 +1,13 @@
-/** How both ends of a connection show that they know a secret, without sending it. */
+/** Logins use challenge and response: each end of a connection proves that it knows a secret without sending it. */
 import { createHash, createHmac, timingSafeEqual } from "node:crypto";
 
 export const NONCE_BYTES = 32;
 
 export interface Login {
-  /** Empty for a node. */
+  /** The access key is empty for a node of the cluster. */
   readonly accessKey: string;
   readonly secret: string;
-  /** The server must prove itself too. */
+  /** Whether the server must also prove that it knows the secret. */
   readonly mutual: boolean;
 }
 
@@ -17,7 +17,7 @@ export interface Exchange {
   readonly callerNonce: Uint8Array;
 }
 
-/** Each end chooses a nonce, so no proof is ever of use again. */
+/** Computes one side's proof. Each side contributes a nonce, so a proof cannot be replayed. */
 export function proofOf(side: "caller" | "server", secret: string, exchange: Exchange): Buffer {
   const nonces = [exchange.serverNonce, exchange.callerNonce].map((nonce) => Buffer.from(nonce).toString("hex"));
   return createHmac("sha256", secret)
@@ -25,7 +25,7 @@ export function proofOf(side: "caller" | "server", secret: string, exchange: Exc
     .digest();
 }
 
-/** Takes the same time wherever the two differ. */
+/** Compares two secrets in constant time. */
 export function sameSecret(a: string | Uint8Array, b: string | Uint8Array): boolean {
   return timingSafeEqual(createHash("sha256").update(a).digest(), createHash("sha256").update(b).digest());
 }

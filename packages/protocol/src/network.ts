@@ -1,4 +1,6 @@
-/** The network as the SDK, brokers and name servers see it. gRPC implements it, and so can a simulation. */
+/**
+ * The SDK, brokers and name servers use the network through these interfaces. gRPC and the simulator implement them.
+ */
 import type { Clock, Randomness } from "./clock.js";
 import type { Codec } from "./codec.js";
 import type { OrdoError } from "./errors.js";
@@ -9,29 +11,36 @@ export interface Method<Request, Reply> {
   readonly responseType: Codec<Reply>;
 }
 
-/** One end of a conversation. Messages arrive in order, and the last ones may be lost when it closes. */
+/**
+ * One end of a bidirectional stream. Messages arrive in order, and the last ones may be lost when the stream closes.
+ */
 export interface Stream<Outgoing> {
-  /** The other end is not keeping up. What is sent now waits in memory. */
+  /** True while the other end is not keeping up. Further messages are then buffered in memory. */
   readonly congested: boolean;
   send(message: Outgoing): void;
   pause(): void;
   resume(): void;
-  /** The own listener hears nothing after this. A server's `error` reaches the caller. */
+  /** Closes the stream without notifying its own listener. On a server, `error` is sent to the caller. */
   close(error?: OrdoError): void;
-  /** On a server that checks its callers: whether this one may send to the topic now. */
+  /** Whether the caller may currently send to the topic. Only a server with authorization provides this method. */
   mayPublish?(topic: string): boolean;
 }
 
 export interface StreamListener<Incoming> {
   /** On a server, throwing an `OrdoError` closes the stream with it. */
   onMessage(message: Incoming): void;
-  /** The stream is no longer congested. */
+  /** Called when the stream stops being congested. */
   onDrain?(): void;
-  /** The stream ended other than by its own `close`. Null when the other end finished it cleanly. */
+  /**
+   * Called when the stream ends, unless its own `close` ended it. `error` is null if the other end finished cleanly.
+   */
   onClose(error: OrdoError | null): void;
 }
 
-/** Neither method throws, or calls a listener, before it returns. A failure to get through is `UNAVAILABLE`. */
+/**
+ * The client side of the network. `call` and `open` never throw or call a listener synchronously. A failure to reach
+ * the server is reported as `UNAVAILABLE`.
+ */
 export interface Network {
   call<Request, Reply>(
     address: string,
@@ -39,7 +48,7 @@ export interface Network {
     request: Request,
     timeoutMs: number,
   ): Promise<Reply>;
-  /** Consumers' streams to one address share a connection. Any other stream has a new connection to itself. */
+  /** Consumer streams to one address share a connection. Any other stream gets a new connection of its own. */
   open<Request, Reply>(
     address: string,
     method: Method<Request, Reply>,
@@ -48,7 +57,7 @@ export interface Network {
   close(): void;
 }
 
-/** Where a server registers its handlers. */
+/** The server side of the network, on which a server registers its handlers. */
 export interface Router {
   unary<Request, Reply>(method: Method<Request, Reply>, handle: (request: Request) => Promise<Reply> | Reply): void;
   stream<Request, Reply>(
@@ -57,7 +66,7 @@ export interface Router {
   ): void;
 }
 
-/** All that a component may know of the world outside it, apart from disks. */
+/** Everything that a component uses of the outside world, apart from disks. */
 export interface Environment {
   readonly clock: Clock;
   readonly random: Randomness;

@@ -1,13 +1,13 @@
-/** A set of whole numbers, kept as ranges. Each range runs from its first number to the one after its last. */
+/** A set of integers, stored as sorted half-open ranges `[from, to)`. */
 export class RangeSet {
-  /** Strictly rising, so no two ranges touch. */
+  /** The bounds are strictly increasing, so no two ranges touch. */
   readonly #bounds: number[] = [];
 
   constructor(bounds: readonly number[] = []) {
     this.addAll(bounds);
   }
 
-  /** Pairs of bounds, in order. They change with the set. */
+  /** The ranges as a flat list of `from, to` pairs, in order. The array changes when the set does. */
   get bounds(): readonly number[] {
     return this.#bounds;
   }
@@ -24,12 +24,12 @@ export class RangeSet {
     return this.#bounds.reduce((sum, bound, i) => (i % 2 === 0 ? sum - bound : sum + bound), 0);
   }
 
-  /** Infinity when the set is empty. */
+  /** The smallest member, or Infinity if the set is empty. */
   get first(): number {
     return this.#bounds[0] ?? Infinity;
   }
 
-  /** The number after the last, or 0. */
+  /** The largest member plus one, or 0 if the set is empty. */
   get end(): number {
     return this.#bounds.at(-1) ?? 0;
   }
@@ -42,7 +42,7 @@ export class RangeSet {
     return this.#rank(number) % 2 === 1;
   }
 
-  /** The least number from this one on that the set lacks. */
+  /** The smallest integer at or above `number` that is not in the set. */
   nextMissing(number: number): number {
     const rank = this.#rank(number);
     return rank % 2 === 1 ? (this.#bounds[rank] ?? number) : number;
@@ -64,7 +64,7 @@ export class RangeSet {
     for (const [from, to] of RangeSet.pairs(bounds)) this.delete(from, to);
   }
 
-  /** Removes up to `most` of the least numbers, and returns their bounds. */
+  /** Removes up to `max` of the smallest members, and returns their bounds. */
   take(most: number = Infinity): number[] {
     const taken: number[] = [];
     let left = most;
@@ -77,7 +77,10 @@ export class RangeSet {
     return taken;
   }
 
-  /** An end of the stretch becomes a bound if the bounds on its outer side number `parity`, modulo 2. */
+  /**
+   * Adds `[from, to)` if `parity` is 0, and removes it if `parity` is 1. An end of that range becomes a bound when its
+   * rank modulo 2 equals `parity`, that is, when the numbers just outside it are in the opposite state.
+   */
   #paint(from: number, to: number, parity: 0 | 1): void {
     if (from >= to) return;
     const before = this.#rank(from - 1);
@@ -89,7 +92,7 @@ export class RangeSet {
     else bounds.splice(before, through - before, from, to);
   }
 
-  /** How many bounds are at or below the number. */
+  /** Counts the bounds at or below `number`. The count is odd exactly for members of the set. */
   #rank(number: number): number {
     let low = 0;
     for (let high = this.#bounds.length; low < high;) {

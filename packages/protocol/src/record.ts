@@ -1,8 +1,10 @@
 /**
- * A message as the producer encodes it, the log stores it and the consumer receives it. A batch is records end to end.
+ * A record is a message in the binary form that the producer encodes, the log stores and the consumer receives. A batch
+ * is a concatenation of records.
  *
- * format version (u8), a zero (u8), header length (u16), body length (u32), born time in ms (u48), header, body.
- * The header is a row of fields, each a type (u8), a length (u16) and UTF-8 text. Numbers are little-endian.
+ * A record consists of the format version (u8), a zero (u8), the header length (u16), the body length (u32), the born
+ * time in ms (u48), the header and the body. The header is a sequence of fields, each with a type (u8), a length (u16)
+ * and UTF-8 text. Numbers are little-endian.
  */
 import { crc32 } from "node:zlib";
 import { OrdoError } from "./errors.js";
@@ -11,7 +13,7 @@ import { batchTooLarge, bodyTooLarge, LIMITS } from "./limits.js";
 const RECORD_FORMAT_VERSION = 1;
 const FIXED_BYTES = 14;
 const FIELD_PREFIX_BYTES = 3;
-/** A property is a name field followed by a value field. */
+/** The types of header fields. A property is a name field followed by a value field. */
 export const FIELD = {
   messageId: 1,
   orderKey: 2,
@@ -20,7 +22,7 @@ export const FIELD = {
   propertyName: 5,
   propertyValue: 6,
   dedupKey: 7,
-  /** What a relay keeps of a message that came in another protocol. Such a message has its sender's id. */
+  /** Metadata of a message that a front end received in another protocol. Such a message keeps its sender's id. */
   annex: 8,
 } as const;
 
@@ -91,7 +93,7 @@ export function recordBodyBytes(records: Buffer, at: number): number {
   return records.readUInt32LE(at + 4);
 }
 
-/** Where the record that starts at `at` ends. */
+/** The position just after the record that starts at `at`. */
 export function recordEnd(records: Buffer, at: number): number {
   return bodyStart(records, at) + recordBodyBytes(records, at);
 }
@@ -130,14 +132,14 @@ export function decodeRecord(records: Buffer, at: number): MessageRecord {
   };
 }
 
-/** Each record of a batch that has passed `checkBatch`, sharing its memory. */
+/** Splits a batch that has passed `checkBatch` into records, which share its memory. */
 export function splitRecords(records: Buffer): Buffer[] {
   const parts: Buffer[] = [];
   for (let at = 0; at < records.length;) parts.push(records.subarray(at, (at = recordEnd(records, at))));
   return parts;
 }
 
-/** Calls `visit` with the type of each field of the record, and where its text lies. */
+/** Calls `visit` for each header field of the record, with the field's type and the byte range of its text. */
 export function visitFields(
   records: Buffer,
   at: number,
@@ -158,13 +160,16 @@ export function fieldOf(records: Buffer, at: number, type: number): Buffer | nul
   return null;
 }
 
-/** Stands for the record's order key in delivery, or is 0. Keys that share a hash are merely kept in one order. */
+/**
+ * Hashes the record's order key for delivery, or returns 0 if it has none. A collision is harmless: the colliding keys
+ * are merely ordered together.
+ */
 export function keyHashOf(records: Buffer, at: number): number {
   const key = fieldOf(records, at, FIELD.orderKey);
   return key === null ? 0 : crc32(key) || 1;
 }
 
-/** Which of the fields that change a batch's handling any of its records has. */
+/** Whether any record of a batch has each of the fields that change how the batch is handled. */
 export interface BatchTraits {
   orderKeys: boolean;
   dedupKeys: boolean;
@@ -174,8 +179,8 @@ export interface BatchTraits {
 /** Throws unless `records` is exactly `count` well-formed records within the limits. It reads no body. */
 export function checkBatch(records: Buffer, count: number, maxBodyBytes: number): BatchTraits {
   if (count < 1 || count > LIMITS.batchMessages) throw malformed(`it claims ${count} records`);
-  // An atomic batch is as large as one body may be, and can follow other records. Any more, and the entry might not
-  // fit in the frame that takes it to a follower.
+  // An atomic batch may be as large as one body, and can follow other records. With a higher limit, the log entry might
+  // not fit in the frame that replicates it to a follower.
   const mostBytes = LIMITS.batchBytes + FIXED_BYTES + LIMITS.recordHeaderBytes + maxBodyBytes;
   const traits = { orderKeys: false, dedupKeys: false, annexes: false };
   let at = 0;

@@ -1,4 +1,6 @@
-/** HTTP Digest with SHA-256 (RFC 7616), for callers without TLS. No answer is accepted twice. */
+/**
+ * This module implements HTTP Digest with SHA-256 (RFC 7616), for callers without TLS. It rejects replayed responses.
+ */
 import { createHash, createHmac, randomBytes } from "node:crypto";
 import { OrdoError, sameSecret } from "@ordomq/protocol";
 
@@ -9,7 +11,7 @@ const MAX_REMEMBERED = 100_000;
 export interface Claim {
   readonly accessKey: string;
   readonly proves: (secret: string) => boolean;
-  /** Call once it is proved. False if it is too old, or has been used. */
+  /** Call this after `verify` has succeeded. It returns false if the response has expired or has been used before. */
   readonly spend: () => boolean;
 }
 
@@ -17,10 +19,10 @@ const sha256 = (...parts: string[]): string => createHash("sha256").update(parts
 
 export class Digests {
   readonly #key = randomBytes(32);
-  /** When each may be forgotten, soonest first. */
+  /** The hashes of used responses, with the time at which each expires, earliest first. */
   readonly #spent = new Map<string, number>();
 
-  /** A nonce vouches for its own age, so a stranger's requests are remembered nowhere. */
+  /** A nonce carries its own signed timestamp, so an unauthenticated request leaves no state on the server. */
   challenge(stale: boolean): string {
     const nonce = this.#nonceOf(`${Math.floor(performance.now())}.${randomBytes(12).toString("hex")}`);
     return `Digest realm="${REALM}", qop="auth", algorithm=SHA-256, nonce="${nonce}"${stale ? ", stale=true" : ""}`;

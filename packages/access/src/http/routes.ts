@@ -1,3 +1,4 @@
+/** This module registers HTTP routes behind the authorizer, with Basic and Digest authentication. */
 import { bareHost, isLoopback, OrdoError, sameSecret, toOrdoError } from "@ordomq/protocol";
 import { Hono } from "hono";
 import type { Gate, Identity } from "../gate.js";
@@ -7,14 +8,14 @@ import type { HttpApp, HttpContext } from "./server.js";
 
 type Handler = (c: HttpContext) => Promise<Response> | Response;
 
-/** A route's kind settles its method and who may call it. */
+/** The kind of a route determines its HTTP method and who may call it. */
 export interface Routes {
   readonly app: HttpApp;
-  /** GET, for anyone. It must tell nothing but whether the server is well. */
+  /** A GET route that anyone may call. It must reveal nothing but the server's health. */
   probe(paths: string[], handle: Handler): void;
-  /** GET, for any account. */
+  /** A GET route that any account may call. */
   view(paths: string[], handle: Handler): void;
-  /** POST, for an admin, or from this machine while access control is off. */
+  /** A POST route for admins. While access control is off, only this machine may call it. */
   change(paths: string[], handle: Handler): void;
 }
 
@@ -53,19 +54,21 @@ export function guardedRoutes(gate: Gate): Routes {
   };
 }
 
-/** A web page whose name was made to lead here calls from loopback too, but under that name. */
+/**
+ * Detects DNS rebinding: a web page whose name resolves to this machine also calls from loopback, but under that name.
+ */
 function hasLocalHost({ req }: HttpContext): boolean {
   return isLoopback(bareHost(new URL(req.url).hostname));
 }
 
-/** A proxy on this machine calls from loopback for others. */
+/** Whether the request comes from this machine. A local proxy also calls from loopback, but on behalf of others. */
 export function isLocal(c: HttpContext): boolean {
   const { env, req } = c;
   const proxied = ["forwarded", "x-forwarded-for", "x-real-ip"].some((name) => req.header(name) !== undefined);
   return isLoopback(env.visitor.socket.remoteAddress ?? "") && hasLocalHost(c) && !proxied;
 }
 
-/** Basic sends the secret itself. */
+/** Basic authentication sends the secret itself, so it needs TLS or loopback. */
 function mayUseBasic({ env: { visitor } }: HttpContext): boolean {
   return visitor.secure || isLoopback(visitor.socket.remoteAddress ?? "");
 }

@@ -19,11 +19,11 @@ export type HttpApp = Hono<HttpEnvironment>;
 export type HttpContext = Context<HttpEnvironment>;
 
 const TIMEOUTS = { headersTimeout: 10_000, requestTimeout: 30_000, connectionsCheckingInterval: 2000 } as const;
-/** A caller may send requests ahead without reading an answer. */
+/** This bounds HTTP pipelining, in which a caller sends requests without reading the responses. */
 const MAX_REQUESTS_PER_CONNECTION = 16;
 const IDLE_MS = 120_000;
 
-/** Serves an app on a port with the server's TLS and limits. It takes no change that another site's page asks for. */
+/** An HTTP server for a Hono app, with TLS and connection limits. It rejects cross-site requests that change state. */
 export class HttpServer {
   readonly #http = createServer(TIMEOUTS);
   readonly #port: Port;
@@ -78,7 +78,7 @@ export class HttpServer {
   }
 }
 
-/** Browsers say where a request comes from, and other programs say nothing. */
+/** Browsers send headers that name a request's origin. Other programs send none, and are not cross-site. */
 function isCrossSite({ headers }: Request): boolean {
   const [site, origin] = [headers.get("sec-fetch-site"), headers.get("origin")];
   if (site !== null) return site !== "same-origin" && site !== "none";

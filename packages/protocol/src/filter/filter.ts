@@ -1,3 +1,4 @@
+/** This module compiles a subscription's tag or SQL filter into a function that tests messages. */
 import { OrdoError, quoted } from "../errors.js";
 import type { Filter } from "../generated/ordomq/v1/common.js";
 import { LIMITS } from "../limits.js";
@@ -7,7 +8,7 @@ import { badFilter } from "./tokens.js";
 
 export type Matcher = (message: Pick<RecordHeader, "tag" | "properties">) => boolean;
 
-/** Null for a filter that passes everything. Throws `INVALID_FILTER`, with the position of the fault. */
+/** Returns null for a filter that matches everything. Throws `INVALID_FILTER`, with the position of the error. */
 export function compileFilter(filter: Filter | undefined): Matcher | null {
   const { tags = "", sql = "" } = filter ?? {};
   if (tags !== "" && sql !== "") throw new OrdoError("INVALID_ARGUMENT", "a filter has tags or sql, but not both");
@@ -26,7 +27,7 @@ export function compileFilter(filter: Filter | undefined): Matcher | null {
   return wanted === null ? null : ({ tag }): boolean => tag !== undefined && wanted.has(tag);
 }
 
-/** Two filters with one description pass the same messages. */
+/** Describes a filter canonically: two filters with the same description match the same messages. */
 export function describeFilter(filter: Filter | undefined): string {
   if (filter?.sql) return `sql ${JSON.stringify(filter.sql.trim())}`;
   const tags = parseTags(filter?.tags ?? "");
@@ -34,9 +35,9 @@ export function describeFilter(filter: Filter | undefined): string {
 }
 
 /**
- * As in RocketMQ, the expression is split at each `||`, and empty parts are dropped. There a part such as `a|b`, or a `*`
- * beside others, is a tag like any other. An expression with nothing else would pass no message, and have the group
- * acknowledge them all unseen, so it is refused.
+ * As in RocketMQ, the expression is split at each `||`, and empty parts are dropped. RocketMQ treats a part such as
+ * `a|b`, or a `*` among other parts, as an ordinary tag. An expression with only such parts would match no message, and
+ * the consumer group would acknowledge every message unseen, so it is rejected.
  */
 function parseTags(expression: string): Set<string> | null {
   if (expression === "" || expression.trim() === "*") return null;

@@ -1,9 +1,9 @@
 /**
- * RocketMQ's subset of SQL92, parsed straight into functions.
+ * This module parses RocketMQ's subset of SQL92 directly into functions.
  *
- *   any       = all { OR all }
- *   all       = condition { AND condition }
- *   condition = NOT condition | "(" any ")" | operand [ test ]
+ *   or        = and { OR and }
+ *   and       = condition { AND condition }
+ *   condition = NOT condition | "(" or ")" | operand [ test ]
  *   test      = comparison operand | IS [NOT] NULL
  *             | [NOT] ( BETWEEN operand AND operand | IN "(" operand { "," operand } ")" | textTest text )
  */
@@ -11,7 +11,7 @@ import { LIMITS } from "../limits.js";
 import { badFilter, type Token, tokenize } from "./tokens.js";
 import { compare, type Comparison, not, numberOf, type Truth, truthOf } from "./values.js";
 
-/** Gives a property's value, or null if the message lacks it. */
+/** Returns a property's value, or null if the message lacks it. */
 export type Lookup = (name: string) => string | null;
 export type Condition = (lookup: Lookup) => Truth;
 
@@ -34,14 +34,14 @@ const READERS = {
   "truth value": truthOf,
 } as const;
 
-/** Throws `INVALID_FILTER`, with the position of the fault. */
+/** Throws `INVALID_FILTER`, with the position of the error. */
 export function parseSql(expression: string): Condition {
   return new Parser(expression).whole();
 }
 
 class Parser {
   readonly #expression: string;
-  /** The next one is last. */
+  /** The remaining tokens in reverse order, so the next token is last. */
   readonly #tokens: Token[];
   #depth = 0;
 
@@ -121,7 +121,10 @@ class Parser {
     return (lookup): Truth => left.read(lookup)?.[method](value) ?? null;
   }
 
-  /** Reads the right side. A literal says how a property is read; two properties are equal as text, and ranked as numbers. */
+  /**
+   * Parses the right operand. A literal determines the type as which a property is read. Two properties are compared as
+   * text for equality, and as numbers for order.
+   */
   #comparison(left: Operand, comparison: Comparison): Condition {
     const right = this.#operand();
     const ranks = comparison !== "=" && comparison !== "<>";
@@ -171,7 +174,7 @@ class Parser {
   }
 }
 
-/** OR if `decisive` is true, and AND if it is false. */
+/** Combines predicates with OR if `decisive` is true, and with AND if it is false. */
 function joined(decisive: boolean, conditions: readonly Condition[]): Condition {
   return (lookup): Truth => {
     let result: Truth = !decisive;

@@ -1,3 +1,4 @@
+/** This module splits a SQL filter into tokens, and builds errors that point at a position in a filter. */
 import { OrdoError, quoted } from "../errors.js";
 
 const KEYWORDS = new Set("AND OR NOT BETWEEN IN IS NULL TRUE FALSE CONTAINS STARTSWITH ENDSWITH".split(" "));
@@ -11,7 +12,7 @@ export interface Token {
   /** A keyword is a symbol, in upper case. */
   readonly kind: "name" | "text" | "number" | "symbol" | "end";
   readonly value: string;
-  /** Where it starts in the expression. */
+  /** The token's position in the expression. */
   readonly at: number;
 }
 
@@ -24,7 +25,7 @@ export function badFilter(expression: string, at: number, problem: string): Ordo
   });
 }
 
-/** The last token is the end. */
+/** The last token is always of the kind `end`. */
 export function tokenize(expression: string): Token[] {
   const tokens: Token[] = [];
   for (let at = 0; at < expression.length;) {
@@ -40,7 +41,7 @@ export function tokenize(expression: string): Token[] {
   return [...tokens, { kind: "end", value: "", at: expression.length }];
 }
 
-/** Text stands in single quotes, and a name may in double quotes. A doubled quote stands for itself. */
+/** Single quotes enclose text, and double quotes enclose a name. A doubled quote is an escaped quote. */
 function readQuoted(expression: string, at: number): [token: Token, end: number] {
   const quote = expression.charAt(at);
   let close = expression.indexOf(quote, at + 1);

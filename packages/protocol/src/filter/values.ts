@@ -1,4 +1,7 @@
-/** A property is text. It is read as a number or a truth value where it is compared with one. */
+/**
+ * This module holds the value conversions and three-valued logic of SQL filters. A property is text, and is converted
+ * to a number or a truth value when it is compared with one.
+ */
 
 /** Null is SQL's unknown. */
 export type Truth = boolean | null;
@@ -7,7 +10,7 @@ export type Comparison = "=" | "<>" | "<" | "<=" | ">" | ">=";
 
 type Value = string | number | bigint | boolean;
 
-/** Null unless the text is a decimal number. Whole numbers are exact, since ids are often too long for a double. */
+/** Returns null unless the text is a decimal number. Integers are exact, since ids are often too long for a double. */
 export function numberOf(text: string): number | bigint | null {
   if (/^[+-]?\d{1,40}$/.test(text)) return BigInt(text);
   return /^[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?$/i.test(text) ? Number(text) : null;

@@ -1,10 +1,12 @@
+/** A memory budget bounds the total size of the large request frames that a server holds at once. */
+
 /** A request for a part of a budget. */
 export interface Claim {
   readonly bytes: number;
   readonly onGranted: () => void;
 }
 
-/** Bytes that are lent in the order they were asked for. A claim for more than the whole is granted alone. */
+/** Grants reservations in the order of their requests. A reservation larger than the whole budget is granted alone. */
 export class Budget {
   readonly #totalBytes: number;
   readonly #waiting = new Set<Claim>();
@@ -20,12 +22,15 @@ export class Budget {
     return this.#waiting.size > 0;
   }
 
-  /** It grows for as long as those who have room get anywhere. */
+  /**
+   * Counts progress by the requests that hold a reservation. Waiters compare it over time, to tell a busy server from a
+   * stalled one.
+   */
   get stirs(): number {
     return this.#stirs;
   }
 
-  /** The work that the claim is for has moved on. */
+  /** Records that the request behind a granted reservation has made progress. */
   stir(claim: Claim): void {
     if (this.#granted.has(claim)) this.#stirs++;
   }
@@ -39,7 +44,7 @@ export class Budget {
     this.#grant();
   }
 
-  /** Whether it was granted or not. */
+  /** Releases a granted reservation, or withdraws one that is still waiting. */
   release(claim: Claim): void {
     this.#waiting.delete(claim);
     if (this.#granted.delete(claim)) this.#lentBytes -= claim.bytes;

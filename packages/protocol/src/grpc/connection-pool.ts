@@ -6,20 +6,22 @@ export interface PooledConnection {
   readonly release: () => void;
 }
 
-/** One current connection to each address. One that has gone stale is closed when its last user has finished. */
+/**
+ * The pool keeps one current connection to each address. It closes a stale connection when its last user releases it.
+ */
 export class ConnectionPool {
   readonly #dialling: Dialling;
   readonly #keepsIdle: boolean;
   readonly #current = new Map<string, Connection>();
   readonly #users = new Map<Connection, number>();
 
-  /** With `keepsIdle`, a sound connection stays open between its uses. */
+  /** With `keepsIdle`, a healthy connection stays open between uses. */
   constructor(dialling: Dialling, { keepsIdle }: { readonly keepsIdle: boolean }) {
     this.#dialling = dialling;
     this.#keepsIdle = keepsIdle;
   }
 
-  /** Dials anew if the current connection has heard nothing for `maxSilenceMs`. With 0 it always does. */
+  /** Opens a new connection if the current one has received nothing for `maxSilenceMs`. With 0 it always does. */
   acquire(address: string, maxSilenceMs = Infinity): PooledConnection {
     const connection = this.#connectionTo(address, maxSilenceMs);
     this.#users.set(connection, (this.#users.get(connection) ?? 0) + 1);

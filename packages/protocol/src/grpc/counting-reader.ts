@@ -2,8 +2,9 @@ import { BinaryReader } from "@bufbuild/protobuf/wire";
 import { OrdoError } from "../errors.js";
 
 /**
- * Two bytes of protobuf can decode to a whole object, so a frame's size does not bound the memory that it takes.
- * Every field starts with a varint, and every packed number of our protocols is one. This reader counts them.
+ * This protobuf reader limits how many values a request may contain. Two bytes of protobuf can decode to a whole
+ * object, so a frame's size does not bound its decoded size. The reader counts varints, since every field starts with
+ * one and every packed number in our protocols is one.
  */
 export class CountingReader extends BinaryReader {
   values = 0;

@@ -1,7 +1,10 @@
 import type { OrdoError } from "../errors.js";
 import type { Stream } from "../network.js";
 
-/** A stream that can be used before it is open. Every conversation waits for an answer to its first request. */
+/**
+ * This stream can be used while its connection is still logging in, and queues messages until then. The queue stays
+ * short because every caller waits for the reply to its first request.
+ */
 export class DeferredStream<Outgoing> implements Stream<Outgoing> {
   readonly #abandon: () => void;
   #waiting: Outgoing[] = [];
@@ -9,7 +12,7 @@ export class DeferredStream<Outgoing> implements Stream<Outgoing> {
   #paused = false;
   #closed = false;
 
-  /** `abandon` is called if it is closed before it is open. */
+  /** `onAbort` is called if the stream is closed before `attach`. */
   constructor(abandon: () => void) {
     this.#abandon = abandon;
   }

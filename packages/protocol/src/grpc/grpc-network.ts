@@ -1,3 +1,4 @@
+/** This module implements the client side of `Network` on gRPC. */
 import { OrdoError } from "../errors.js";
 import { BrokerDefinition } from "../generated/ordomq/v1/broker.js";
 import type { Method, Network, Stream, StreamListener } from "../network.js";
@@ -7,12 +8,15 @@ import { DeferredStream } from "./deferred-stream.js";
 import { SilenceCheck } from "./silence-check.js";
 import { NoAnswerInTime } from "./wire.js";
 
-/** A leader answers each consumer twice a second. A new stream must not join a connection that may be dead. */
+/**
+ * A leader answers each consumer twice a second. A connection that is silent for this long may be dead, so a new stream
+ * must not join it.
+ */
 const SHARED_SILENCE_MS = 1500;
 
 /**
- * To each address, unary calls share one connection and consumers share another, so that a short call never waits
- * behind deliveries. HTTP/2 gives each stream a window of its own, so one that is not read holds up no other.
+ * For each address, unary calls share one connection and consumers share another, so that a short call never waits
+ * behind deliveries. HTTP/2 gives each stream its own flow-control window, so an unread stream blocks no other.
  */
 export class GrpcNetwork implements Network {
   readonly #forCalls: ConnectionPool;
@@ -43,7 +47,8 @@ export class GrpcNetwork implements Network {
       if (refusal !== null) throw refusal;
       return await connection.call(method, request, deadline);
     } catch (error) {
-      // On a slow link, every new connection would use up its first call's time in the same way.
+      // A slow login must not close the connection: on a slow link, the first call on every new connection would time
+      // out in the same way.
       const slowLogin = loggingIn !== null && connection.connected;
       if (error instanceof NoAnswerInTime && !slowLogin) await silence.onDeadline();
       throw error;

@@ -1,31 +1,33 @@
 /**
- * Follows the frames of one call as their bytes arrive, ahead of grpc-js, which gathers whatever it is sent.
+ * This module tracks the request frames of one call as their bytes arrive, before grpc-js buffers them. grpc-js by
+ * itself buffers whatever it receives.
  *
- * A large frame is read only once a budget has room for it, and keeps that room until the call asks for its next
- * frame, or ends. So a handler that pauses holds back other senders too, and HTTP/2's windows hold their bytes.
+ * A large frame is read only once a budget grants it a reservation, which it keeps until the call asks for its next
+ * frame or ends. A handler that pauses therefore holds back other senders too, and HTTP/2 flow control leaves their
+ * bytes on the senders' side.
  */
 import type { ServerHttp2Stream } from "node:http2";
 import { OrdoError } from "../errors.js";
 import type { Budget, Claim } from "./budget.js";
 import type { RequestRule } from "./request-rules.js";
 
-/** A flag for compression (u8), and the frame's length (u32). */
+/** A gRPC frame starts with a compression flag (u8) and its length (u32). */
 const PREFIX_BYTES = 5;
-/** These need no room in a budget, so that acks, pings and modest sends never wait behind a flood. */
+/** Frames up to this size need no reservation, so that acks, pings and small sends never wait behind a flood. */
 const SMALL_FRAME_BYTES = 64 * 1024;
-/** While others wait for its room, a frame must grow by so much, or be completed, in each such period. */
+/** While other requests wait for the budget, a frame must grow by `bytes`, or be completed, in each period of `ms`. */
 const LEAST_PACE = { bytes: 1024 * 1024, ms: 10_000 } as const;
-/** What grpc-js spends on each piece of a frame, and on each frame that it queues. */
+/** The memory that grpc-js uses for each chunk of a frame, and for each frame that it queues. */
 const PIECE_OVERHEAD_BYTES = 128;
-/** The SDK asks around for another leader after 400 ms of silence. */
+/** This must be shorter than the 400 ms of silence after which the SDK looks for another leader. */
 const UNDER_WAY_EVERY_MS = 250;
-/** A busy leader speaks to its paused producers more often than this, and a stuck one stops. */
+/** A busy leader replies to its paused producers more often than this, and a stuck leader does not. */
 const STANDSTILL_MS = 750;
 
 export interface IntakeOwner {
   budget(): Budget;
   onBytes(bytes: number): void;
-  /** Called now and then while a large frame is still coming in, or waits behind others that are getting on. */
+  /** Called periodically while a large frame is still arriving, or is waiting behind others that make progress. */
   onUnderWay(): void;
   refuse(error: OrdoError): void;
 }
@@ -41,7 +43,7 @@ export class Intake {
   #pieces = 0;
   #framesBegun = 0;
   #framesTaken = 0;
-  /** `frame` counts as `#framesBegun` does. */
+  /** The call's reservation. `frame` is the value that `#framesStarted` had for the frame that it covers. */
   #room: { readonly budget: Budget; readonly claim: Claim; readonly frame: number } | null = null;
   #pace = { bytes: 0, ms: 0 };
   #watch: NodeJS.Timeout | undefined;
@@ -57,7 +59,7 @@ export class Intake {
     stream.once("close", () => this.#release());
   }
 
-  /** The memory that it takes outside any budget. */
+  /** The memory that the call's requests use outside any budget. */
   get heldBytes(): number {
     const handedOn = this.#rule.streaming && this.#framesTaken === this.#framesBegun;
     const gathered = handedOn || this.#room?.frame === this.#framesBegun ? 0 : this.#frameBytes - this.#missingBytes;
@@ -65,12 +67,12 @@ export class Intake {
     return this.#stream.readableLength + gathered + pieces * PIECE_OVERHEAD_BYTES;
   }
 
-  /** The handler has been given a frame. */
+  /** Call this when the handler has been given a frame. */
   onTaken(): void {
     this.#framesTaken++;
   }
 
-  /** The call has been sent a reply, or has received bytes. */
+  /** Records that the call has sent a reply or received bytes. */
   stir(): void {
     this.#room?.budget.stir(this.#room.claim);
   }
@@ -82,7 +84,7 @@ export class Intake {
     if (stalled) this.#owner.refuse(new OrdoError("UNAVAILABLE", "a large request has stalled while others wait"));
   }
 
-  /** Whatever else comes is thrown away. */
+  /** Releases the reservation, and discards all further input. */
   stop(): void {
     this.#stopped = true;
     this.#release();
@@ -108,7 +110,8 @@ export class Intake {
       const objection = this.#begin();
       if (objection !== null) return this.#owner.refuse(objection);
     }
-    // If a frame has been completed, grpc-js pauses now, and the next one waits until the handler wants it.
+    // If this chunk completed a frame, grpc-js is about to pause the stream, and the next frame waits until the handler
+    // asks for it.
     if (this.#framesTaken === this.#framesBegun - 1 && this.#missingBytes > 0) this.#regulate();
   }
 

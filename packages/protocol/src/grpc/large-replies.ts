@@ -1,9 +1,10 @@
 /**
- * Paces one connection's large replies to calls that can be repeated.
+ * This module limits the large replies to idempotent calls that one connection has in flight.
  *
- * One message can answer hundreds of a gateway's long polls at once. Encoding all those replies would stall the leader
- * into an election and have the connection closed, again at every retry. So a reply that finds no room is dropped. Its
- * caller is told to ask again only when there is room, since each attempt reads the messages anew.
+ * One message can complete hundreds of a front end's long polls at once. Encoding all those replies would stall the
+ * leader until an election starts and would get the connection closed, and every retry would do the same. So a reply
+ * that exceeds the limit is dropped. Its caller is told to retry only once there is capacity, since each attempt reads
+ * the messages again.
  */
 const SMALL_BYTES = 64 * 1024;
 const ROOM_BYTES = 32 * 1024 * 1024;
@@ -13,12 +14,12 @@ export interface Asker {
 }
 
 export class LargeReplies {
-  /** The size of each. */
+  /** The size of each call's reply. */
   readonly #underWay = new Map<Asker, number>();
   readonly #dropped = new Map<Asker, number>();
   #underWayBytes = 0;
 
-  /** Whether the reply may be sent. */
+  /** Returns whether the reply may be sent. If not, the call is asked to retry later. */
   admit(call: Asker, bytes: number): boolean {
     if (bytes <= SMALL_BYTES) return true;
     const fits = this.#underWayBytes < ROOM_BYTES;
@@ -35,7 +36,7 @@ export class LargeReplies {
     this.#invite(bytes);
   }
 
-  /** Call now and then, since those who were invited may not come. */
+  /** Call this periodically, since the callers that were asked to retry may never do so. */
   sweep(): void {
     this.#invite(ROOM_BYTES - this.#underWayBytes);
   }

@@ -1,3 +1,4 @@
+/** This module says, for each gRPC method, how large its requests may be and how the server meters its calls. */
 import type { BinaryReader } from "@bufbuild/protobuf/wire";
 import { BrokerDefinition, ProduceReply } from "../generated/ordomq/v1/broker.js";
 import { NameServerDefinition } from "../generated/ordomq/v1/namesrv.js";
@@ -7,18 +8,19 @@ import { pathOf } from "./wire.js";
 
 const MIB = 1024 * 1024;
 
-/** What the calls of one method may send. */
 export interface RequestRule {
   readonly frameBytes: number;
-  /** See `CountingReader`. */
+  /** The most values that one request may decode to. See `CountingReader`. */
   readonly values: number;
-  /** Its large frames wait with the producers', apart from every other. */
+  /** Whether the method's large frames use the producers' memory budget, which is separate from the others. */
   readonly produces: boolean;
-  /** A reply that says nothing, for a caller who would take a long wait for a lost leader. */
+  /** An empty reply to send while a request waits, for callers that would mistake a long silence for a lost leader. */
   readonly reassurance: object | null;
-  /** Its one reply carries messages, and a caller who is refused that reply asks again and gets the same. */
+  /** Whether the method's single reply carries messages and can be dropped, because a retry gets the same reply. */
   readonly repeatable: boolean;
-  /** Raft bounds its replies, and clients' load must not cut it off. */
+  /**
+   * Whether the method carries Raft traffic. Raft bounds those replies itself, and client load must not cut them off.
+   */
   readonly peer: boolean;
   readonly streaming: boolean;
   readonly decode: (reader: BinaryReader) => unknown;
@@ -38,18 +40,18 @@ const UNUSUAL = new Map<string, Partial<RequestRule>>([
     pathOf(BrokerDefinition.methods.produce),
     { frameBytes: LIMITS.frameBytes, produces: true, reassurance: ProduceReply.decode(new Uint8Array()) },
   ],
-  // Acks and failures of every queue that a consumer holds.
+  // One request can hold the acks and failures of every queue that a consumer owns.
   [pathOf(BrokerDefinition.methods.consume), { frameBytes: 16 * MIB }],
   [pathOf(BrokerDefinition.methods.borrow), { repeatable: true }],
   [pathOf(BrokerDefinition.methods.read), { repeatable: true }],
   [pathOf(BrokerDefinition.methods.find), { repeatable: true }],
-  // Every topic of a group, each with its whole layout.
+  // A registration lists every topic of a broker group, each with its whole queue map.
   [pathOf(NameServerDefinition.methods.register), { frameBytes: LIMITS.frameBytes, values: 8_000_000 }],
   [pathOf(PeerDefinition.methods.listen), { peer: true }],
   ["/apache.rocketmq.v2.MessagingService/SendMessage", { frameBytes: LIMITS.frameBytes }],
 ]);
 
-/** `deserialize` must pass its argument to a decoder of ts-proto's. Those take a reader as well as bytes. */
+/** `deserialize` must pass its argument to a ts-proto decoder, which accepts a reader as well as bytes. */
 export function ruleOf(path: string, streaming: boolean, deserialize: (bytes: Buffer) => unknown): RequestRule {
   const decode = (reader: BinaryReader): unknown => Reflect.apply(deserialize, undefined, [reader]);
   return { ...USUAL, ...UNUSUAL.get(path), streaming, decode };

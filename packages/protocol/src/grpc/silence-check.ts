@@ -1,12 +1,13 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
 import type { Connection } from "./connection.js";
 
-/** How long before a call's deadline its server is probed, and the least that the server gets to answer. */
+/** How long before a call's deadline the server is probed at most, and how long it gets to answer at least. */
 const PROBE_MS = { mostLead: 2000, leastWait: 700 } as const;
 
 /**
- * Tells a slow handler from a silent server, by the deadline of one call. A call that is running late probes its
- * connection. If it then runs out of time and nothing at all has come, the connection is closed, with all its calls.
+ * A liveness check tells a slow handler from an unresponsive server within the deadline of one call. When the call
+ * nears its deadline, the check probes the connection. If the call then times out and nothing has been received since
+ * the probe, the check closes the connection, which fails all its calls.
  */
 export class SilenceCheck {
   readonly #connection: Connection;
@@ -22,11 +23,11 @@ export class SilenceCheck {
     clearTimeout(this.#timer);
   }
 
-  /** Call when the call has run out of time. After a very short one, this resolves before the verdict. */
+  /** Call this when the call has timed out. After a very short timeout, it resolves before the check has finished. */
   async onDeadline(): Promise<void> {
     const probedAtMs = this.#probedAtMs ?? this.#probe();
     const judge = async (): Promise<void> => {
-      // If this process was paused, the answer is waiting to be read.
+      // If this process was paused, the answer may be waiting unread in the socket.
       await nextTurn();
       await nextTurn();
       if (this.#connection.heardAtMs < probedAtMs) this.#connection.close();

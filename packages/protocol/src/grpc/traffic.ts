@@ -1,6 +1,7 @@
 /**
- * Shares one server's memory among its connections. What a call holds is either a large frame with room in a budget,
- * or is counted against its connection; and when the connections hold too much together, the worst is closed.
+ * This module bounds the memory that the connections of one gRPC server can use. A large request frame needs a
+ * reservation in a budget. Everything else that a call buffers is counted against its connection, and when the
+ * connections together buffer too much, the one with the most is closed.
  */
 import type { ServerHttp2Session, ServerHttp2Stream } from "node:http2";
 import type { ServerInterceptingCallInterface } from "@grpc/grpc-js";
@@ -17,25 +18,33 @@ const KIB = 1024;
 const MIB = 1024 * KIB;
 const SWEEP_MS = 1000;
 
-/** The gateway's one connection to a leader carries the long polls of all its clients. */
+/** A front end's single connection to a leader carries the long polls of all its clients. */
 const MAX_CALLS = { connection: 12_000, server: 30_000 } as const;
-/** These are served even when the server is full, so that a node can always log in and listen. */
+/**
+ * Each connection gets this many calls even when the server is full, so that a node can always log in and replicate.
+ */
 const ASSURED_CALLS = 4;
-/** Told through HTTP/2, whose clients hold further calls back. A burst on a new connection must not be refused. */
+/**
+ * This limit is announced as an HTTP/2 setting, so clients queue further calls. A burst of calls on a new connection
+ * therefore waits and is not rejected.
+ */
 export const STRANGER_CALLS = 16;
 const MAX_HEADER_BYTES = 16 * KIB;
 
-/** Apart, since a RocketMQ send keeps its room until the gateway, as a producer, has sent it on. */
+/**
+ * The budgets are separate because a RocketMQ send keeps its reservation until the front end has forwarded it as a
+ * producer. One shared budget could deadlock.
+ */
 const BUDGET_BYTES = { producers: 32 * MIB, others: 64 * MIB, strangers: 32 * MIB } as const;
-/** Each connection's allowance covers a paused producer. `server` bounds what they hold beyond that. */
+/** Each connection's allowance covers a paused producer. `server` bounds the sum of what they buffer beyond it. */
 const HELD_BYTES = { allowance: 256 * KIB, server: 256 * MIB } as const;
 const AUDIT_EVERY_BYTES = 16 * MIB;
-/** A stream is congested sooner once the server holds `tightAbove`, so that many slow readers fit. */
+/** Once the server buffers `tightAbove`, streams become congested sooner, so that many slow readers fit in memory. */
 const CONGESTION_BYTES = { usual: 4 * MIB, tight: 64 * KIB, tightAbove: 32 * MIB } as const;
 
 /**
- * HTTP/2's own window makes a busy producer stop and wait many times a frame, but a paused call fills whatever window
- * it has. So only the first connections that receive `earnedBytes` between two sweeps get a wide one.
+ * HTTP/2's default window makes a busy producer stop and wait many times per frame, but a paused call fills whatever
+ * window it has. So only the first connections that receive `thresholdBytes` between two sweeps get a wide window.
  */
 const WINDOW = { usualBytes: 64 * KIB, wideBytes: MIB, earnedBytes: 128 * KIB, wideConnections: 64 } as const;
 
@@ -44,9 +53,9 @@ interface Link {
   readonly visitor: Pick<Visitor, "peer" | "stranger" | "socket" | "beginCall">;
   readonly calls: Set<ServedCall>;
   readonly replies: LargeReplies;
-  /** It is still held to `STRANGER_CALLS`. */
+  /** Whether the connection is still limited to `MAX_UNAUTHENTICATED_CALLS`. */
   restricted: boolean;
-  /** Since the last sweep. */
+  /** Bytes received since the last sweep. */
   receivedBytes: number;
 }
 
@@ -82,7 +91,7 @@ export class Traffic {
       this.#wide.delete(link);
     });
     session.settings({ maxHeaderListSize: MAX_HEADER_BYTES });
-    // This one bounds no memory: Node opens it again as bytes arrive, read or not.
+    // The connection-level window bounds no memory: Node reopens it as bytes arrive, whether or not they are read.
     session.setLocalWindowSize(WINDOW.wideBytes);
   }
 
@@ -94,7 +103,7 @@ export class Traffic {
         this.#auditedBytes > CONGESTION_BYTES.tightAbove ? CONGESTION_BYTES.tight : CONGESTION_BYTES.usual,
       budget: () =>
         link?.visitor.stranger !== false ? this.#strangers : rule.produces ? this.#producers : this.#others,
-      // A call that has ended would never give its room back.
+      // A call that has already ended would never release its share.
       admitReply: (bytes) => link?.calls.has(call) === true && link.replies.admit(call, bytes),
       onReceived: (bytes) => link && this.#onReceived(link, bytes),
       onGrowth: (bytes) => this.#onGrowth(bytes),
@@ -116,7 +125,7 @@ export class Traffic {
     clearInterval(this.#sweeper);
   }
 
-  /** Returns why the call is not to be served, or null. */
+  /** Returns the reason to reject the call, or null. */
   #admit(link: Link | undefined, stream: ServerHttp2Stream, { streaming }: RequestRule): OrdoError | null {
     if (link === undefined) return new OrdoError("UNAVAILABLE", "the connection has ended");
     if (link.calls.size >= MAX_CALLS.connection)
@@ -132,7 +141,7 @@ export class Traffic {
   }
 
   #onReceived(link: Link, bytes: number): void {
-    // By then a handler has seen these bytes.
+    // By the next turn a handler has seen these bytes, and may have authenticated the connection.
     if (link.restricted) setImmediate(() => this.#recognize(link));
     if ((link.receivedBytes += bytes) < WINDOW.earnedBytes || this.#wide.size >= WINDOW.wideConnections) return;
     if (this.#wide.has(link) || link.session.destroyed) return;
@@ -143,7 +152,7 @@ export class Traffic {
   #recognize(link: Link): void {
     if (!link.restricted || link.visitor.stranger || link.session.destroyed) return;
     link.restricted = false;
-    // Above our own limit, so that a caller reaches that and is told.
+    // HTTP/2's limit lies above ours, so that a caller reaches ours and gets an error.
     link.session.settings({ maxConcurrentStreams: 2 * MAX_CALLS.connection });
   }
 

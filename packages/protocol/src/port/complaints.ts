@@ -1,3 +1,5 @@
+/** This module rate-limits warnings about callers, since a rejected caller may retry forever. */
+
 const EVERY_MS = 60_000;
 const MAX_KINDS = 100;
 
@@ -6,7 +8,7 @@ export interface ServerLog {
   error(details: object, message: string): void;
 }
 
-/** Warnings about callers, who try again without end. Each is logged once a minute, and only so many different ones. */
+/** Logs each distinct warning at most once a minute, and only a bounded number of distinct warnings in that minute. */
 export class Complaints {
   readonly #log: ServerLog;
   readonly #made = new Set<string>();

@@ -1,29 +1,31 @@
 /**
- * Shares a process's file descriptors among its files, the nodes that it talks to, and the clients of all its ports.
+ * This module divides a process's file descriptors among its files, the other nodes, and the clients of all its ports.
  *
- * A connection is pinned while it is a node's, or a client's with a stream open. Clients may pin only so many, which
- * leaves headroom for newcomers to say who they are, and to make unary calls. A connection that is not pinned is closed
- * when a newcomer needs its descriptor, and its caller dials again for the next call.
+ * A connection is pinned while it belongs to a node, or to a client with an open stream. Clients may pin only a limited
+ * number, which leaves headroom for new connections to authenticate and for unary calls. An unpinned connection is
+ * closed when a new connection needs its descriptor, and its caller reconnects for the next call.
  */
 import { OrdoError } from "../errors.js";
 
-/** Node's own, the listeners, DNS, and reading accounts and certificates. */
+/** Descriptors for Node itself, the listeners, DNS, and reading accounts and certificates. */
 const RUNTIME_DESCRIPTORS = 32;
 const HEADROOM = { least: 48, share: 0.05 } as const;
-/** With fewer than this for the nodes and the clients' streams, a server is of no use. */
+/** A server is useless with fewer descriptors than this for nodes and client streams. */
 const LEAST_PINNED = 40;
-/** A newcomer has this long for its handshake and login. Under a flood, none would finish otherwise. */
+/** A new connection is not evicted for this long. Under a flood, no handshake or login would finish otherwise. */
 const GRACE_MS = 1000;
-/** After descriptors have run out all the same, so many more are left free for a while. */
+/** If descriptors run out despite the budget, this many more are kept free for a while. */
 const SHORTAGE = { descriptors: 16, ms: 10_000, leastNewcomers: 8 } as const;
 
 export const RAISE_THE_LIMIT = "raise it with `ulimit -n`, or LimitNOFILE under systemd";
 
 /** The descriptor of one accepted connection. */
 export interface Descriptor {
-  /** Throws if a client has a stream open that there is no room for. */
+  /** Throws if the caller is a client with an open stream, and no more connections can be pinned. */
   settle(as: "client" | "node"): void;
-  /** Returns a function to call at the call's end. Throws if it is a client's stream, and there is no room for that. */
+  /**
+   * Returns a function to call when the call ends. Throws for a client's stream if no more connections can be pinned.
+   */
   beginCall(streaming: boolean): () => void;
   release(): void;
 }
@@ -57,7 +59,7 @@ export class DescriptorBudget {
     return (this.#limit ??= this.#readLimit());
   }
 
-  /** How many connections can be pinned, those of nodes among them. */
+  /** How many connections can be pinned, including those of nodes. */
   get pinnable(): number {
     return this.#capacity - this.#headroom;
   }
@@ -66,7 +68,7 @@ export class DescriptorBudget {
     return Number.isFinite(this.limit) ? Math.max(HEADROOM.least, Math.floor(this.limit * HEADROOM.share)) : 0;
   }
 
-  /** For sockets. */
+  /** The descriptors that are available for sockets. */
   get #capacity(): number {
     const { capacity, untilMs } = this.#shortage;
     const least = this.#nodes.size + this.#dialled + SHORTAGE.leastNewcomers;
@@ -81,7 +83,7 @@ export class DescriptorBudget {
     return this.#pinned + this.#unpinned.size;
   }
 
-  /** Keeps descriptors for files, until the returned function is called. Throws if too few would be left. */
+  /** Reserves descriptors for files until the returned function is called. Throws if too few would be left. */
   reserve(descriptors: number): () => void {
     const needed = this.#reserved + descriptors + this.#headroom + LEAST_PINNED;
     if (this.limit < needed) {
@@ -92,14 +94,14 @@ export class DescriptorBudget {
     return (): void => void (this.#reserved -= descriptors);
   }
 
-  /** Counts a connection that this process makes, until the returned function is called. It is never refused. */
+  /** Counts an outbound connection until the returned function is called. Outbound connections are never refused. */
   dial(): () => void {
     this.#dialled++;
     this.#closeExcess();
     return (): void => void (this.#dialled -= 1);
   }
 
-  /** Null if there is no room. `close` must close the connection at once. */
+  /** Returns null if no descriptor can be freed. `close` must close the connection synchronously. */
   accept(port: object, close: () => void): Descriptor | null {
     while (this.#sockets >= this.#capacity) {
       const victim = this.#victimFor(port);
@@ -115,7 +117,7 @@ export class DescriptorBudget {
     };
   }
 
-  /** Call when a file could not be opened for want of a descriptor. Clients' connections are closed to free some. */
+  /** Call this when opening a file failed for lack of descriptors. It closes client connections to free some. */
   noteShortage(): void {
     const capacity = Math.min(this.#capacity, this.#sockets) - SHORTAGE.descriptors;
     this.#shortage = { capacity, untilMs: performance.now() + SHORTAGE.ms };
@@ -155,7 +157,7 @@ export class DescriptorBudget {
     if (pinned?.has(accepted) !== true && this.#forget(accepted)) (pinned ?? this.#unpinned).add(accepted);
   }
 
-  /** False if it was gone already. */
+  /** Returns false if the socket had already been removed. */
   #forget(accepted: Accepted): boolean {
     return this.#unpinned.delete(accepted) || this.#pinnedClients.delete(accepted) || this.#nodes.delete(accepted);
   }
@@ -165,7 +167,10 @@ export class DescriptorBudget {
     accepted.close();
   }
 
-  /** One that is idle, or else one that has had its time, or else the newest on a port that has more than its share. */
+  /**
+   * Picks a connection to evict: an idle one, or else one past its grace period, or else the newest one on a port that
+   * has more than its share.
+   */
   #victimFor(port: object): Accepted | undefined {
     const graceFromMs = performance.now() - GRACE_MS;
     const youngByPort = new Map<object, Accepted[]>();
@@ -180,7 +185,7 @@ export class DescriptorBudget {
     return busy ?? [...youngByPort.values()].find(({ length }) => length > share)?.at(-1);
   }
 
-  /** Nodes come before clients, also before those that were here first. */
+  /** Nodes take priority over clients, even over clients that connected earlier. */
   #closeExcess(): void {
     if (this.#pinnedClients.size + this.#unpinned.size === 0) return;
     const capacity = this.#capacity;

@@ -1,3 +1,4 @@
+/** This module detects the protocol of a new connection from its first bytes. */
 import type { Socket } from "node:net";
 
 const ENOUGH_BYTES = 8;
@@ -5,7 +6,7 @@ const TLS_HANDSHAKE = 0x16;
 
 export type Speech = "tls" | "remoting" | "other";
 
-/** Tells what a new connection speaks, and leaves its bytes to be read. */
+/** Reports the protocol, and puts the bytes back so that the protocol's server can read them. */
 export function sniff(socket: Socket, onKnown: (speech: Speech) => void): void {
   const look = (): void => {
     const head: unknown = socket.read(ENOUGH_BYTES);
@@ -18,7 +19,9 @@ export function sniff(socket: Socket, onKnown: (speech: Speech) => void): void {
   socket.on("readable", look);
 }
 
-/** A frame of RocketMQ 4 begins with its length (u32), its header's encoding (u8, 0 or 1) and that header's length (u24). */
+/**
+ * A RocketMQ 4 frame starts with its length (u32), its header's encoding (u8, 0 or 1) and the header's length (u24).
+ */
 function speechOf(head: Buffer): Speech {
   if (head[0] === TLS_HANDSHAKE) return "tls";
   const [frameBytes, encoding, headerBytes] = [head.readUInt32BE(0), head.readUInt8(4), head.readUIntBE(5, 3)];

@@ -1,3 +1,4 @@
+/** This module tracks the open connections of one port, and enforces the limits on their number. */
 import type { Socket } from "node:net";
 import { messageOf, OrdoError } from "../errors.js";
 import type { Complaints } from "./complaints.js";
@@ -7,10 +8,10 @@ import type { Visitor } from "./visitor.js";
 const MAX_STRANGERS = 2048;
 const STRANGER_STAY_MS = 30_000;
 
-/** A visitor as its port sees it. */
+/** The port's own, writable view of a connection. */
 export type Guest = { -readonly [Key in keyof Visitor]: Visitor[Key] };
 
-/** The connections of one port. Strangers are counted apart, so that they cannot take the places of those who log in. */
+/** Unauthenticated connections are counted separately, so that they cannot crowd out authenticated clients. */
 export class GuestList {
   readonly #maxClients: number;
   readonly #budget: DescriptorBudget;
@@ -32,8 +33,9 @@ export class GuestList {
   }
 
   /**
-   * Null if there is no descriptor to spare, or if another connection has the same far end, as one to another of our
-   * addresses can. Calls name only that end.
+   * Returns null if no descriptor is available, or if another connection has the same remote address and port. That can
+   * happen when the other connection goes to a different local address, and a call identifies its connection only by
+   * the remote end.
    */
   enter(socket: Socket): Guest | null {
     const peer = peerOf(socket);

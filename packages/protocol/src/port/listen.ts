@@ -1,3 +1,4 @@
+/** This module opens a listening socket, and explains a failure in an operator's terms. */
 import { once } from "node:events";
 import type { Server } from "node:net";
 import { type Endpoint, formatAddress } from "../address.js";
@@ -15,7 +16,7 @@ export class ListenError extends Error {
   override readonly name = "ListenError";
 }
 
-/** `setting` is where the operator has set the port. */
+/** `setting` is the conf key or flag with which the operator chose the port. */
 export async function listen(server: Server, endpoint: Endpoint, setting: string): Promise<void> {
   try {
     await once(server.listen(endpoint), "listening");
@@ -24,6 +25,6 @@ export async function listen(server: Server, endpoint: Endpoint, setting: string
     const problem = LISTEN_PROBLEMS[code] ?? messageOf(cause);
     throw new ListenError(`cannot listen on ${formatAddress(endpoint)} (${setting}): ${problem}`, { cause });
   }
-  // A failed accept, as when file descriptors run out, costs only that connection.
+  // A failed accept, as when file descriptors run out, loses only that connection.
   server.on("error", () => {});
 }

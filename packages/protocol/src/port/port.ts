@@ -1,3 +1,4 @@
+/** A port accepts TCP connections, terminates TLS and enforces connection limits, for the gRPC and HTTP servers. */
 import { once } from "node:events";
 import { createServer, type Socket } from "node:net";
 import { type SecureContextOptions, Server as TlsServer, type TLSSocket } from "node:tls";
@@ -12,18 +13,18 @@ import { processDescriptors } from "./process-descriptors.js";
 import type { Visitor } from "./visitor.js";
 
 export interface PortTls {
-  /** Plaintext is refused. */
+  /** Whether plaintext connections are rejected. */
   readonly enforced: boolean;
-  /** What becomes of a caller over TLS that has no trusted certificate. */
+  /** Whether TLS callers are asked for a certificate, and whether they must present a trusted one. */
   readonly certificates: "ignored" | "asked" | "required";
-  /** Another object whenever the files have changed. */
+  /** Returns a new object whenever the certificate files have changed. */
   keys(): SecureContextOptions;
 }
 
 export interface PortPolicy {
   readonly tls: PortTls | null;
   readonly maxConnections: number;
-  /** Default: the process's. */
+  /** The default is the budget of the whole process. */
   readonly descriptors?: DescriptorBudget;
 }
 
@@ -35,14 +36,14 @@ const COMPLAINTS = {
   tls: "a client speaks TLS, and this port does not (tls.server.mode); RocketMQ's Java and Go clients do unless it is switched off",
 } as const;
 
-/** A TCP port that tells TLS from plaintext, and hands each connection on as plaintext. */
+/** One port serves both TLS and plaintext, and passes each connection to `serve` as a plaintext socket. */
 export class Port {
   readonly #policy: PortPolicy;
   readonly #protocol: "h2" | "http/1.1";
   readonly #serve: (socket: Socket, visitor: Visitor) => void;
   readonly #complaints: Complaints;
   readonly #guests: GuestList;
-  // Owning the listener gives us the system's own error codes, and the sockets to close at shutdown.
+  // The port owns the listener, so that it sees the system's error codes and can close every socket at shutdown.
   readonly #tcp = createServer({ noDelay: true }, (socket) => this.#accept(socket));
   #tls: { readonly server: TlsServer; readonly keys: SecureContextOptions } | null = null;
   #admits: (socket: Socket) => boolean = () => true;
@@ -64,12 +65,12 @@ export class Port {
     return this.#guests.size;
   }
 
-  /** A new connection is closed unless `admits` says yes. */
+  /** New connections are closed unless `filter` returns true. */
   screen(admits: (socket: Socket) => boolean): void {
     this.#admits = admits;
   }
 
-  /** Throws unless that connection is to be served. */
+  /** Finds a connection by its socket or remote address. Throws if the connection has closed or has been rejected. */
   visitor(far: string | Socket): Visitor {
     const visitor = this.#guests.find(typeof far === "string" ? far : peerOf(far));
     if (visitor === undefined) throw new OrdoError("UNAVAILABLE", "the connection has ended");
@@ -77,7 +78,7 @@ export class Port {
     return visitor;
   }
 
-  /** `setting` names the conf key that chose the port. Resolves with the port, which matters when it was 0. */
+  /** `setting` is the conf key that chose the port. Resolves with the bound port, which differs if 0 was given. */
   async listen(endpoint: Endpoint, setting: string): Promise<number> {
     await listen(this.#tcp, endpoint, setting);
     const bound = this.#tcp.address();
@@ -108,7 +109,7 @@ export class Port {
     this.#serve(guest.socket, guest);
   }
 
-  /** A new one for new keys, which also ends the resumption of sessions that the old ones began. */
+  /** New keys get a new TLS server, which also stops sessions that began under the old keys from being resumed. */
   #tlsServer(tls: PortTls): TlsServer {
     const keys = tls.keys();
     if (this.#tls?.keys === keys) return this.#tls.server;
@@ -129,7 +130,7 @@ export class Port {
     if (guest === undefined) return void socket.destroy();
     socket.disableRenegotiation();
     guest.secure = true;
-    // A resumed session is called authorized even if it began without a certificate.
+    // Node reports a resumed session as authorized even if it began without a certificate.
     guest.certified = socket.authorized && socket.getPeerX509Certificate() !== undefined;
     if (certificates === "required" && !guest.certified)
       this.#object(guest, "this port needs a client certificate that it trusts, and the caller has shown none");

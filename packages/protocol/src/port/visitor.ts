@@ -1,21 +1,23 @@
 import type { Socket } from "node:net";
 import type { OrdoError } from "../errors.js";
 
-/** The other end of one connection to a port. */
+/** A connection that a port has accepted, and what the server knows about its caller. */
 export interface Visitor {
   readonly socket: Socket;
-  /** Its address and port. */
+  /** The remote address and port. */
   readonly peer: string;
-  /** It speaks TLS. */
+  /** Whether the connection uses TLS. */
   readonly secure: boolean;
-  /** It has shown a certificate that this server trusts. */
+  /** Whether the caller has presented a certificate that this server trusts. */
   readonly certified: boolean;
-  /** Why it is not served. It may still speak, so that it can be told. */
+  /**
+   * The error that every call on this connection gets, if any. The connection stays open so that the caller sees it.
+   */
   readonly objection: OrdoError | null;
-  /** It has made no call yet that it had a right to. */
+  /** True until the caller has made an authorized call. */
   readonly stranger: boolean;
-  /** It is no stranger from now on. Throws if there is no room for another client. There always is for a node. */
+  /** Throws if the limit on client connections has been reached. A node is always accepted. */
   settle(as: "client" | "node"): void;
-  /** Returns a function to call at the call's end. Throws if there is no room for another client with a stream. */
+  /** Returns a function to call when the call ends. Throws for a client's stream if descriptors are short. */
   beginCall(streaming: boolean): () => void;
 }
