@@ -1,13 +1,16 @@
+/** Defines which messages of a queue a consumer group must handle in order. The broker and the SDK share these rules. */
 import type { Ordering, Topic } from "./generated/ordomq/v1/common.js";
 
-/** How a new consumer group handles a topic when nobody has said. */
+/** The ordering of a new consumer group when neither a consumer nor an administrator has chosen one. */
 export function defaultOrderingOf(topic: Topic | undefined): Ordering {
   return topic?.order === "strict" ? "by_key" : "concurrent";
 }
 
 /**
- * A queue's messages with one lane are handled one at a time, in order. Lane 0 has no order.
- * The leader and the consumer both set aside the rest of a lane when one of its messages fails, so they must agree.
+ * Returns the id of a message's ordering group. The messages of a queue that share an ordering group are handled one at
+ * a time, in order. The id 0 means that the message has no order.
+ *
+ * When a message fails, the leader and the consumer both defer the rest of its ordering group, so they must agree.
  */
 export function laneOf(ordering: Ordering, keyHash: number): number {
   if (ordering === "by_key") return keyHash;

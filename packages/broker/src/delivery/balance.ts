@@ -1,10 +1,13 @@
-/** What the rest of a consumer group's queues mean for who gets those of one topic that do not divide evenly. */
+/** The assignment strategy: a pure function that decides which consumer should own each queue of a topic. */
+
+/** The consumer group's other queues. They decide who gets the remainder when a topic's queues do not divide evenly. */
 export interface Elsewhere {
-  /** How many queues of the group's other topics the consumer has on this broker group. */
+  /** How many queues of the consumer group's other topics the consumer owns on this broker group. */
   loadOf(consumerId: string): number;
   /**
-   * If the group's topics lie on several broker groups, their queues on those that precede this one. Each leader then
-   * gives its odd queues to the consumers whose turn it is, so that the whole is even without the leaders talking.
+   * If the consumer group's topics span several broker groups, the number of their queues on the broker groups that
+   * sort before this one, and otherwise null. Each leader rotates its list of consumers by this number before it hands
+   * out the remainder, so the totals are even although the leaders do not talk to each other.
    */
   readonly before: number | null;
 }
@@ -13,7 +16,7 @@ const NOTHING_ELSEWHERE: Elsewhere = { loadOf: () => 0, before: null };
 
 /**
  * Spreads one topic's queues evenly over consumers, moving as few as it can.
- * `owners` maps each queue to its present owner; one that is not among `consumers` counts as nobody.
+ * `owners` maps each queue to its present owner. A queue whose owner is not among `consumers` counts as unowned.
  * With no consumers, every queue goes to "".
  */
 export function balance(
@@ -26,7 +29,7 @@ export function balance(
   for (const [queueId, owner] of owners) (held.get(owner) ?? free).push(queueId);
   const { before } = elsewhere;
   const turn = before === null ? 0 : before % held.size;
-  // The odd queues go to those with the least elsewhere. Among equals they go by turn, or else stay where they are.
+  // The remainder goes to the consumers with the least other load. Ties follow the rotation, or else the present owners.
   const shares = [...[...held].slice(turn), ...[...held].slice(0, turn)]
     .map(([id, queues]) => ({ id, queues, load: elsewhere.loadOf(id) }))
     .toSorted((a, b) => a.load - b.load || (before === null ? b.queues.length - a.queues.length : 0))

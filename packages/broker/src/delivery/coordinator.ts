@@ -30,22 +30,23 @@ export interface Attendee {
 }
 
 interface Member {
-  /** Null while the consumer is away. It keeps its queues until its time is up, and gets no new ones. */
+  /** Null while the consumer is disconnected. It keeps its queues until `remainingMs` runs out, and gets no new ones. */
   attendee: Attendee | null;
   remainingMs: number;
 }
 
 /**
- * How long a consumer whose stream broke keeps its queues. It may not have seen the break, so this is also how long it
- * may go on starting handlers without word from the leader.
+ * How long a disconnected consumer keeps its queues. The consumer may not have noticed the disconnection, so this is
+ * also how long it may go on starting handlers without hearing from the leader.
  */
 export const LEASE_MS = 2000;
 
 /**
- * Decides which consumer of one group holds which queue of one topic.
+ * Gives each queue of one topic its owner among the members of one consumer group.
  *
  * A queue leaves a live consumer only after that consumer has released it, so two handlers overlap only when one
- * outlasts its consumer's session. Every change of owner goes through the log and fences the last one's acks.
+ * outlasts its consumer's session. Every change of owner goes through the log and raises the queue's epoch, which
+ * fences the acks of the previous owner.
  */
 export class Coordinator {
   readonly #tenure: Tenure;
@@ -55,10 +56,10 @@ export class Coordinator {
   readonly #members = new Map<string, Member>();
   readonly #leaving = new Set<Attendee>();
   #assigning = false;
-  /** The revision of the group's load that the last plan was made for. */
+  /** The revision of the consumer group's load that the last plan was made for. */
   #plannedFor: number;
 
-  /** Those who own queues from an earlier leader's time get a whole timeout to find this one. */
+  /** Consumers that an earlier leader assigned queues to get a full session timeout to find this leader. */
   constructor(tenure: Tenure, { group, topic, instance }: SubscriptionName, config: BrokerConfig, load: GroupLoad) {
     this.#tenure = tenure;
     this.#name = { group, topic, instance };
@@ -80,7 +81,7 @@ export class Coordinator {
     return this.#name;
   }
 
-  /** The members that have no stream, and may come back. */
+  /** The ids of the members that have lost their connection and may come back. */
   get absentees(): string[] {
     return [...this.#members].flatMap(([id, { attendee }]) => (attendee === null ? id : []));
   }
@@ -97,7 +98,7 @@ export class Coordinator {
     if (member !== undefined) member.remainingMs = this.#config.consumerTimeoutMs;
   }
 
-  /** Dismisses the attendee once its queues are out of its hands. */
+  /** The member is evicted cleanly once the reassignment of its queues is committed. */
   leave(consumerId: string, attendee: Attendee): void {
     this.#members.delete(consumerId);
     this.#leaving.add(attendee);
@@ -116,7 +117,7 @@ export class Coordinator {
     return this.#members.get(owner)?.attendee ?? null;
   }
 
-  /** Returns the consumers whose time ran out. */
+  /** Counts down the session timeouts, evicts the members whose time has run out, and returns their ids. */
   passTime(elapsedMs: number): string[] {
     const expired = [...this.#members].filter(([, member]) => (member.remainingMs -= elapsedMs) < 0);
     for (const [consumerId, { attendee }] of expired) {
@@ -127,7 +128,7 @@ export class Coordinator {
     return expired.map(([consumerId]) => consumerId);
   }
 
-  /** The topic, the group's settings or its progress have been changed from outside. */
+  /** Call this after an administrator or retention has changed the topic, or the consumer group's settings or offsets. */
   reconsider(): void {
     const { topic } = this.#tenure.state.topics.get(this.#name.topic) ?? {};
     for (const { attendee } of this.#members.values()) attendee?.onTopic(topic);
@@ -148,7 +149,7 @@ export class Coordinator {
     });
   }
 
-  /** Grants and revokes as needed, and returns the changes of owner that can be made now. */
+  /** Tells members of assigned and revoked queues, and returns the changes of owner that can be proposed at once. */
   #plan(): Assignment[] {
     const queues = this.#tenure.state.subscriptions.queues(this.#name);
     const movable = new Map<number, string>();
@@ -180,7 +181,7 @@ export class Coordinator {
     return allowed ? (topics.shardOf(topic)?.readQueues ?? 0) : 0;
   }
 
-  /** The topic's queues on the broker groups that precede this one, or null if it lies on this one alone. */
+  /** The number of the topic's queues on broker groups that sort before this one, or null if only this one hosts it. */
   get #queuesBefore(): number | null {
     const { topics } = this.#tenure.state;
     const shards = topics.get(this.#name.topic)?.topic?.shards ?? [];
@@ -188,7 +189,7 @@ export class Coordinator {
     return shards.length > 1 ? preceding.reduce((sum, { readQueues }) => sum + readQueues, 0) : null;
   }
 
-  /** Who should own each of these queues. */
+  /** Returns the consumer that should own each of these queues. */
   #targets(owners: ReadonlyMap<number, string>): Map<number, string> {
     const present = [...this.#members].flatMap(([id, { attendee }]) => (attendee === null ? [] : { id, attendee }));
     if (this.#tenure.state.subscriptions.get(this.#name)?.terms?.sharing !== "assigned") {

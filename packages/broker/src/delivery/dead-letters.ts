@@ -1,4 +1,4 @@
-/** What an administrator can do with a group's dead letters. */
+/** Lets an administrator move a message to a consumer group's dead letters, and redrive dead letters to their queues. */
 import {
   checkName,
   type DeadLetterReply,
@@ -33,7 +33,7 @@ export async function deadLetterOnRequest(office: Office, request: DeadLetterReq
   const result = await tenure.commitThen(
     { $case: "deadLetter", value: { group, origin, consumerId: "", epoch: 0, requestId } },
     (applied) => {
-      // A repeat of the request can find the message redriven since.
+      // If the request is a repeat, the message may have been redriven meanwhile, and then must not be withdrawn.
       if (applied.kind === "done" && !progress.isOpen(offset))
         dispatcher.find(request)?.holderOf(queueId)?.onWithdrawn(queueId, offset);
       return applied;
@@ -78,7 +78,7 @@ export async function redrive({ tenure, reader, dispatcher }: Office, request: R
   });
 }
 
-/** A topic that was deleted and made anew has other messages at the same offsets. */
+/** Compares the records, because a topic that was deleted and created again has other messages at the same offsets. */
 async function hasOriginal(reader: QueueReader, { origin, records }: Slice): Promise<boolean> {
   if (origin === undefined || origin.offset >= reader.endOf(origin)) return false;
   return (await reader.message(reader.queue(origin.topic, origin.queueId), origin.offset)).records.equals(records);

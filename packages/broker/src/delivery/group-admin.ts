@@ -1,3 +1,4 @@
+/** Lets an administrator change a consumer group's settings, reset its offsets, or delete it. */
 import {
   checkName,
   OrdoError,
@@ -28,7 +29,7 @@ export async function updateGroup(
   return { settings: groups.get(settings.group)?.settings };
 }
 
-/** A live member would subscribe again at once, and start over, so its progress is not deleted. */
+/** Refuses to delete the offsets of a live member, which would subscribe again at once and start over. */
 export async function removeGroup(office: Office, { deletion, dryRun }: RemoveGroupRequest): Promise<RemoveGroupReply> {
   const { tenure, dispatcher } = office;
   checkName("group", deletion?.group);
@@ -46,7 +47,7 @@ export async function removeGroup(office: Office, { deletion, dryRun }: RemoveGr
   return { known };
 }
 
-/** Answers with no queues if the group has not consumed the topic here. */
+/** Resets committed offsets. The reply has no queues if the consumer group has not consumed the topic here. */
 export async function reset({ tenure, reader, dispatcher }: Office, request: ResetRequest): Promise<ResetReply> {
   const { group, topic, instance, to, consumerId, requestId } = request;
   checkName("request id", requestId);
@@ -66,7 +67,7 @@ export async function reset({ tenure, reader, dispatcher }: Office, request: Res
       if (result.kind === "refused") return result;
       dispatcher.find(name)?.rebalance();
       const queues = subscriptions.queues(name);
-      // A repeat of the request has changed nothing, although the end of a queue may have moved since.
+      // A repeated request changes nothing, and a queue's end may have moved meanwhile. So report the logged offsets.
       return offsets.map(({ queueId }) => {
         const { resetOffset: offset = 0, resetEpoch: epoch = 0 } = queues[queueId] ?? {};
         return { queueId, offset, instance: name.instance, epoch };

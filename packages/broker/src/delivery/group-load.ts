@@ -1,22 +1,22 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Elsewhere } from "./balance.js";
 
-/** Who is meant to hold one topic's queues. */
+/** How many queues of one topic each consumer is meant to own. */
 interface Plan {
   readonly counts: ReadonlyMap<string, number>;
   readonly before: number | null;
 }
 
 /**
- * How many queues each member of one consumer group is meant to hold, over all of the group's topics.
+ * Counts how many queues each member of one consumer group is meant to own, over all topics of that consumer group.
  *
  * Each topic is balanced against the plans of the others, and again when one of those changes. A new plan only ever
- * makes the totals more even, so this comes to rest, with totals that differ by one at most.
+ * makes the totals more even, so the process converges, with totals that differ by one at most.
  */
 export class GroupLoad {
   readonly #plans = new Map<string, Plan>();
   readonly #totals = new Map<string, number>();
-  /** Of the topics that lie on several broker groups. */
+  /** The number of topics that span several broker groups, and the sum of their `before`. */
   readonly #spread = { topics: 0, before: 0 };
   #revision = 0;
 
@@ -24,12 +24,12 @@ export class GroupLoad {
     return this.#plans.size === 0;
   }
 
-  /** Rises whenever a plan changes. */
+  /** A counter that rises whenever a plan changes. */
   get revision(): number {
     return this.#revision;
   }
 
-  /** `before` is the topic's own part of `Elsewhere.before`. */
+  /** The load of all topics but this one. `before` is this topic's own part of `OtherLoad.before`. */
   apartFrom(topic: string, before: number | null): Elsewhere {
     const own = this.#plans.get(topic);
     const ownBefore = own?.before ?? null;

@@ -1,3 +1,4 @@
+/** Decides the ordering for a member of a consumer group that did not choose one. */
 import { defaultOrderingOf, type Ordering, type Terms } from "@ordomq/protocol";
 import type { StateMachine } from "../state/state-machine.js";
 import type { SubscriptionName } from "../state/subscriptions.js";
@@ -5,9 +6,9 @@ import type { SubscriptionName } from "../state/subscriptions.js";
 export type OrderingTerms = Pick<Terms, "ordering" | "defaultOrdering">;
 
 /**
- * The ordering of a consumer that did not choose one. An administrator's setting for the consumer group counts first.
- * Then the group keeps the ordering that an earlier member chose for the topic, so that old and new members agree during
- * a rolling deploy. If nobody has ever chosen, the topic's order decides.
+ * An administrator's setting for the consumer group counts first. Next comes the ordering that an earlier member chose
+ * for the topic, so that old and new members agree during a rolling deploy. If no member has ever chosen one, the
+ * topic's order decides.
  */
 export function orderingTerms(state: StateMachine, name: SubscriptionName): OrderingTerms {
   const chosen = chosenOrdering(state, name);
@@ -18,7 +19,7 @@ export function orderingTerms(state: StateMachine, name: SubscriptionName): Orde
 }
 
 function chosenOrdering({ subscriptions }: StateMachine, name: SubscriptionName): Ordering | undefined {
-  // The instances of a broadcasting group each have a subscription, and must agree too.
+  // Each instance of a broadcasting consumer group has its own subscription, and the instances must agree too.
   const siblings = name.instance === "" ? [subscriptions.get(name) ?? []].flat() : subscriptions.ofGroup(name.group);
   const [{ terms } = {}] = siblings
     .filter((each) => each.topic === name.topic && each.terms !== undefined)

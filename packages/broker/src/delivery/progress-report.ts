@@ -1,3 +1,4 @@
+/** Reports a consumer group's committed offset, lag and retries for each queue, as `ordo admin consumerProgress` shows. */
 import {
   compileFilter,
   decodeRecord,
@@ -14,7 +15,7 @@ import { unlessGone } from "../reading/queue-reader.js";
 import type { QueueId } from "../state/observer.js";
 import { isOut } from "../state/progress.js";
 
-/** How much of the log one report may read, to count what a filter leaves of a backlog. */
+/** How much of the log one report may read to count the messages of a backlog that match a filter. */
 const MAX_SIFTED = { bytes: 64 * 1024 * 1024, reads: 256 } as const;
 const READ_ROOM = { bytes: 1024 * 1024, messages: 10_000 } as const;
 
@@ -30,7 +31,7 @@ export async function reportProgress(office: Office, { group, topic: only }: Pro
     for (const [queueId, { acked, retries, floor, owner, missed }] of readable.entries()) {
       const queue = reader.queue(topic, queueId);
       const end = reader.endOf(queue);
-      // What has failed once stays in the lag, whatever the filter says by now.
+      // A message that has been attempted counts toward the lag even if the present filter rejects it.
       const untried = new RangeSet([floor, end]);
       untried.deleteAll(acked.bounds);
       let firstRetry: Retry | undefined;
@@ -56,7 +57,7 @@ export async function reportProgress(office: Office, { group, topic: only }: Pro
   return { queues };
 }
 
-/** Takes offsets out of the set while the budget lasts, and counts those that match. */
+/** Counts the offsets whose messages match, as far as the budget lasts. It removes those that it has tested from the set. */
 async function sift(
   { reader }: Office,
   queue: QueueId,

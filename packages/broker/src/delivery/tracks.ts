@@ -1,3 +1,4 @@
+/** Reports how far each consumer group is with one message, as RocketMQ's message track does. */
 import {
   compileFilter,
   deadLetterTopic,

@@ -2,12 +2,14 @@ import { Changes, type Clock, laneOf, type Settlement } from "@ordomq/protocol";
 import type { StateMachine } from "../state/state-machine.js";
 import type { Subject } from "./terms.js";
 
-/** Acks that were made in order can pass each other on the way. */
+/** How long an ack waits for its predecessors. Acks that a client made in order can overtake each other on the way. */
 const PATIENCE_MS = 500;
 
 /**
- * A simple consumer's loan can hold `paid` and `shipped` of one key. If it fails on `paid` and acknowledges `shipped`,
- * `paid` would be the last that it handles. So an ack enters the log only behind those before it in its lane.
+ * Lets a POP ack into the log only behind the acks of the earlier messages in its ordering group.
+ *
+ * One batch of a simple consumer can hold "paid" and "shipped" of one key. If the consumer failed on "paid" and could
+ * acknowledge "shipped", then "paid" would be redelivered alone, and be the last message that it handles.
  */
 export class AckOrder {
   readonly #clock: Clock;
@@ -23,8 +25,8 @@ export class AckOrder {
   }
 
   /**
-   * Hands each settlement to `commit` as soon as it may count, and drops those that never may. `commit` must propose
-   * before it returns, and resolves with those that took effect.
+   * Passes each update to `commit` as soon as the order allows, and drops those that still wait at the deadline.
+   * `commit` must propose before it returns, and resolves with the updates that took effect.
    */
   async admit(
     subject: Subject,
@@ -42,7 +44,7 @@ export class AckOrder {
       waiting = [...early];
       this.#count(names, 1);
       const committed = commit(admitted).finally(() => this.#count(names, -1));
-      // It may fail while the rest still wait. The caller hears of that below.
+      // The commit may fail while other updates still wait. The caller gets that error from `Promise.all` below.
       committed.catch(() => {});
       commits.push(committed);
       this.#proposals.announce();
@@ -50,7 +52,7 @@ export class AckOrder {
     return (await Promise.all(commits)).flat();
   }
 
-  /** The acks that must wait, even if all the other settlements were to be proposed together now. */
+  /** The acks that must wait, even if all the other updates were to be proposed together now. */
   #early(subject: Subject, settlements: readonly Settlement[]): Set<Settlement> {
     const together = new Set(namesOf(subject, settlements));
     const found = new Map<string, ReadonlySet<number>>();
@@ -64,7 +66,7 @@ export class AckOrder {
     return new Set(settlements.filter(isEarly));
   }
 
-  /** The offsets on the loan that follow, in their lane, one whose ack is neither proposed nor among `together`. */
+  /** The receipt's offsets that follow, in their ordering group, one whose ack is neither proposed nor in `together`. */
   #blocked(subject: Subject, loanId: string, queueId: number, together: ReadonlySet<string>): Set<number> {
     const { group, topic } = subject;
     const { terms, queues = [] } = this.#state.subscriptions.get({ group, topic, instance: "" }) ?? {};
@@ -89,7 +91,7 @@ export class AckOrder {
   }
 }
 
-/** Of the messages that are acknowledged one by one. */
+/** The names of the messages that these updates acknowledge one by one. */
 function namesOf(subject: Subject, settlements: readonly Settlement[]): string[] {
   return settlements.flatMap(({ loanId, message, how }) =>
     how?.$case === "acknowledge" && message !== undefined

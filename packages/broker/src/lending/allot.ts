@@ -1,12 +1,13 @@
+/** Distributes prefetched messages over the POP receives that are waiting. */
 import type { Item } from "./stock.js";
 
 const LOAN_BYTES = 2 * 1024 * 1024;
-/** Of the messages of one entry. */
+/** The most messages that one log entry delivers. */
 const ROUND_MESSAGES = 4096;
 
 export interface Demand {
   readonly maxMessages: number;
-  /** The borrower would not keep a lane's order, so it gets only the first item of a lane. */
+  /** The receiver handles a batch in parallel, so it gets only the first message of each ordering group. */
   readonly onePerLane: boolean;
 }
 
@@ -17,7 +18,7 @@ interface Share {
   bytes: number;
 }
 
-/** Deals the items out to borrowers, first come first served. A lane is never split or skipped. */
+/** Serves the demands first come, first served. An ordering group goes to one receive, from its start and without gaps. */
 export function allot(items: Iterable<Item>, demands: readonly Demand[]): Item[][] {
   const shares = demands.map(({ maxMessages: room, onePerLane }): Share => ({ onePerLane, items: [], room, bytes: 0 }));
   const takers = new Map<string, Share>();
@@ -42,7 +43,10 @@ export function allot(items: Iterable<Item>, demands: readonly Demand[]): Item[]
   return shares.map((share) => share.items);
 }
 
-/** Whether a borrower has room for more of a lane that it is given. Once the loan is made, the rest must wait for its end. */
+/**
+ * Whether a receive could take more of an ordering group that it is given. Once the batch is delivered, the rest of that
+ * ordering group has to wait until the batch is acknowledged.
+ */
 export function cutsLaneShort(shares: readonly (readonly Item[])[], demands: readonly Demand[]): boolean {
   return demands.some(({ maxMessages, onePerLane }, i) => {
     const items = shares[i] ?? [];

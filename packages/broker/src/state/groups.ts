@@ -2,11 +2,14 @@ import { type ConsumerGroup, deadLetterGroup, type GroupSettings, RangeSet } fro
 
 interface Group {
   readonly settings: GroupSettings;
-  /** Offsets among the group's dead letters. */
+  /** The offsets in the consumer group's dead-letter topic that have been redriven. */
   readonly redriven: RangeSet;
 }
 
-/** What is kept for a consumer group as a whole. A group that only ever subscribed has nothing here. */
+/**
+ * Holds the replicated state of each consumer group as a whole: its settings, and which dead letters were redriven.
+ * A consumer group that has only ever subscribed has no entry here.
+ */
 export class Groups {
   readonly #byName = new Map<string, Group>();
 
@@ -28,7 +31,7 @@ export class Groups {
     return this.#byName.get(name);
   }
 
-  /** The group whose dead letters are in this topic. */
+  /** The consumer group whose dead letters are in this topic. */
   ofLetters(topic: string): Readonly<Group> | undefined {
     return this.get(deadLetterGroup(topic));
   }
@@ -41,7 +44,7 @@ export class Groups {
     settings.enabled = enabled ?? settings.enabled;
   }
 
-  /** Which dead letters were redriven is kept for as long as they are. */
+  /** The record of redriven dead letters stays, because the dead letters outlive the settings. */
   forgetSettings(name: string): void {
     const { redriven } = this.ensure(name);
     this.#byName.delete(name);

@@ -1,7 +1,8 @@
+/** Defines the events that applying a log entry emits for the indexes, the leader's services and the name servers. */
 import type { Held } from "@ordomq/protocol";
 import type { LogIndex, LogStart } from "@ordomq/raft";
 
-/** Messages that lie next to each other in a queue, and in one log entry. */
+/** Locates consecutive messages of a queue that are stored in one log entry. */
 export interface Run {
   readonly offset: number;
   readonly count: number;
@@ -16,9 +17,8 @@ export interface QueueId {
   readonly queueId: number;
 }
 
-/** What the indexes, consumers and name servers need to know of an entry. */
 export type StateEvent =
-  /** `fresh` if a producer has just sent them. */
+  /** Messages were added to a queue. `fresh` is true if they come straight from a producer. */
   | {
       readonly kind: "stored";
       readonly queue: QueueId;
@@ -32,13 +32,13 @@ export type StateEvent =
       readonly record: Buffer;
       readonly timeMs: number;
     }
-  /** With a record if the message has moved to this entry. */
+  /** A scheduled message has a new due time or location. `record` is set if the message has moved to this entry. */
   | { readonly kind: "postponed"; readonly before: Held; readonly held: Held; readonly record?: Buffer }
-  /** This entry has a held message's record again, since it moves or releases the message. */
+  /** This entry holds a copy of a scheduled message's record, because it moves or releases the message. */
   | { readonly kind: "copied"; readonly held: Held; readonly record: Buffer; readonly timeMs: number }
-  /** The offset is null if the message was discarded. */
+  /** A scheduled message was released at this offset, or discarded if the offset is null. */
   | { readonly kind: "decided"; readonly held: Held; readonly offset: number | null }
-  /** A message that was on loan is done with, or comes again at another time. */
+  /** A message that was in flight with a POP receiver is acknowledged, dead-lettered, or due at another time. */
   | {
       readonly kind: "settled";
       readonly group: string;
@@ -48,8 +48,8 @@ export type StateEvent =
     }
   | { readonly kind: "expired"; readonly start: Omit<LogStart, "members"> }
   | { readonly kind: "clocksSetBack"; readonly byMs: number }
-  /** What the name servers are told has changed. */
+  /** The routes that the broker registers with the name servers have changed. */
   | { readonly kind: "routes" };
 
-/** It cannot affect the state. */
+/** An observer only listens: it cannot affect the state. */
 export type StateObserver = (event: StateEvent) => void;

@@ -13,7 +13,7 @@ import { Progress } from "./progress.js";
 import { DONE, type Refused, refused, type Result } from "./result.js";
 
 const REMEMBERED_REQUESTS = 16;
-/** So much of a filter takes about the room of a queue in a checkpoint. */
+/** In a checkpoint, this many characters of a filter take about as much space as one queue. */
 const FILTER_CHARACTERS_A_QUEUE = 32;
 
 export type SubscriptionName = Pick<SavedSubscription, "group" | "topic" | "instance">;
@@ -32,18 +32,21 @@ export function notSubscribed({ group, topic, instance }: SubscriptionName): Ref
   return refused("GROUP_NOT_FOUND", `${who} has not consumed topic ${topic}`);
 }
 
-/** What a subscription counts toward the limit on all of them. */
+/** How much a subscription counts toward the broker group's limit on subscribed queues. */
 export function weightOf(queues: number, terms: Terms | undefined): number {
   const { tags = "", sql = "" } = terms?.filter ?? {};
   return 1 + queues + Math.floor((tags.length + sql.length) / FILTER_CHARACTERS_A_QUEUE);
 }
 
-/** The SDK repeats a call whose answer it did not get. */
+/** Makes a request idempotent, because the SDK repeats a call whose answer it did not get. */
 export function rememberRequest({ requestIds }: Subscription, requestId: string): void {
   if (requestIds.push(requestId) > REMEMBERED_REQUESTS) requestIds.shift();
 }
 
-/** For each consumer group and topic, or each instance of a broadcasting group: the progress of every queue. */
+/**
+ * Holds the replicated subscriptions, each with the consume state of every queue of its topic. There is one subscription
+ * for each consumer group and topic, and in a broadcasting consumer group one for each instance.
+ */
 export class Subscriptions {
   readonly #byGroup = new Map<string, Map<string, Subscription>>();
   readonly #byTopic = new Map<string, Map<string, Subscription>>();
@@ -61,7 +64,7 @@ export class Subscriptions {
     return this.#size;
   }
 
-  /** The sum of their `weightOf`. */
+  /** The sum of `weightOf` over all subscriptions. */
   get weight(): number {
     return this.#weight;
   }
@@ -101,7 +104,7 @@ export class Subscriptions {
     return this.get(name)?.queues ?? [];
   }
 
-  /** The start matters only the first time. A group that was there before the topic starts at its first message. */
+  /** The start position counts only the first time. A subscription that is older than its topic starts at offset 0. */
   subscribe(command: Subscribe, hosted: HostedTopic | undefined, timeMs: number): void {
     const { group, topic, instance, start, offsets } = command;
     const earlier = this.get(command);
@@ -127,7 +130,7 @@ export class Subscriptions {
     }
   }
 
-  /** Whatever does not come from a queue's present lease is ignored. */
+  /** Ignores the acks and failures that do not come from a queue's present owner and epoch. */
   acknowledge(command: Acknowledge, queueEnds: readonly number[], timeMs: number): void {
     const queues = this.queues(command);
     const leased = ({ queueId, epoch }: { queueId: number; epoch: number }): Progress | undefined =>
@@ -155,7 +158,7 @@ export class Subscriptions {
     if (subscription !== undefined && isAbandoned(subscription, command.idleSinceMs)) this.delete(subscription);
   }
 
-  /** Every group gets all of a queue that is added to its topic, and of a topic that it has waited for. */
+  /** Every subscription gets all messages of a queue that is added to its topic, and of a topic that it has waited for. */
   grow({ topic, queueStarts }: HostedTopic): void {
     for (const subscription of this.ofTopic(topic?.name ?? "")) {
       const { queues } = subscription;
@@ -164,7 +167,7 @@ export class Subscriptions {
     }
   }
 
-  /** A group that is running waits for a topic of that name, as if it had subscribed before there was one. */
+  /** A subscription with a live owner waits for a new topic of that name, as if it had been made before there was one. */
   forgetTopic(topic: string): void {
     for (const subscription of this.ofTopic(topic)) {
       this.delete(subscription);
@@ -172,7 +175,7 @@ export class Subscriptions {
     }
   }
 
-  /** Ends every lease. */
+  /** Ends every assignment. */
   raiseEpochs(least: number): void {
     this.#lastEpoch = Math.max(this.#lastEpoch, least);
     for (const progress of this.all().flatMap(({ queues }) => queues)) {
@@ -215,7 +218,7 @@ function within(hosted: HostedTopic | undefined, queueId: number, offset: number
   return Math.max(hosted?.queueStarts[queueId] ?? 0, Math.min(offset, hosted?.queueEnds[queueId] ?? 0));
 }
 
-/** Only an instance of a broadcasting group is ever given up. */
+/** Only the subscription of a broadcasting instance ever expires. */
 export function isAbandoned({ instance, activeAtMs, queues }: Subscription, idleSinceMs: number): boolean {
   return instance !== "" && activeAtMs < idleSinceMs && queues.every(({ owner }) => owner === "");
 }
