@@ -15,7 +15,7 @@ import { milliseconds, parseOptions } from "./options.js";
 import { Producer, type ProducerOptions } from "./producer/producer.js";
 
 export interface ConnectOptions extends Credentials {
-  /** `host:port` addresses, as an array or separated by `;`. */
+  /** The name servers' `host:port` addresses, as an array or as one string separated by `;`. */
   nameServers: string | readonly string[];
   /** How long to keep trying when no name server answers. Default 5,000. */
   connectTimeoutMs?: number;
@@ -27,13 +27,21 @@ const optionsSchema = z.strictObject({
   ...credentialsShape,
 });
 
-/** Resolves once a name server has answered. The client keeps the process alive until it is closed. */
+/**
+ * Connects to a cluster, and resolves once a name server has answered. No broker need be up yet. The client keeps the
+ * process alive until it is closed.
+ */
 export async function connect(options: ConnectOptions): Promise<Client> {
   const network = new GrpcNetwork(diallingOf(parseOptions("connect", optionsSchema, options)));
   return Client.open(options, { clock: systemClock, random: systemRandomness, network });
 }
 
+/**
+ * An application's handle on one cluster. It creates producers and consumers, which share its connections and its
+ * cached routes. Get one from `connect`.
+ */
 export class Client {
+  /** Manages topics, consumer groups and brokers, and looks messages up. */
   readonly admin: Admin;
   readonly #cluster: Cluster;
   readonly #children = new Set<Producer | PushConsumer | PullConsumer>();
@@ -44,7 +52,7 @@ export class Client {
     this.admin = new Admin(this.#cluster);
   }
 
-  /** `connect` on a given clock, randomness and network, for simulations. Applications use `connect`. */
+  /** Like `connect`, but with a given clock, randomness and network, for simulations. Applications use `connect`. */
   static async open(options: ConnectOptions, environment: Environment): Promise<Client> {
     const { nameServers, connectTimeoutMs } = parseOptions("connect", optionsSchema, options);
     const client = new Client(environment, parseAddressList([nameServers].flat().join(";")));
@@ -57,6 +65,7 @@ export class Client {
     }
   }
 
+  /** Creates a producer. It connects to a broker group when it first sends there. */
   producer(options: ProducerOptions = {}): Producer {
     this.#cluster.lifetime.check();
     const producer: Producer = new Producer(this.#cluster, options, () => this.#children.delete(producer));
@@ -65,10 +74,17 @@ export class Client {
   }
 
   /**
-   * Resolves once the subscription is committed, so every message sent afterwards is delivered, at least once.
-   * If the topic does not exist and the brokers create topics on demand, the consumer then waits for the topic.
+   * Starts a consumer that calls `handler` for each message. Resolves once the subscription is committed, so every
+   * message sent afterwards is delivered to the consumer group at least once.
+   *
+   * If the topic does not exist and the brokers create topics on demand, this resolves too, and the consumer waits for
+   * the topic.
    */
   pushConsumer(options: PushConsumerOptions & { batchSize?: undefined }, handler: Handler): Promise<PushConsumer>;
+  /**
+   * Starts a consumer that calls `handler` with arrays of up to `batchSize` messages. Resolves once the subscription is
+   * committed, so every message sent afterwards is delivered to the consumer group at least once.
+   */
   pushConsumer(options: BatchConsumerOptions, handler: BatchHandler): Promise<PushConsumer>;
   async pushConsumer(options: PushConsumerOptions, handler: Handler | BatchHandler): Promise<PushConsumer> {
     this.#cluster.lifetime.check();
@@ -80,7 +96,10 @@ export class Client {
     return consumer;
   }
 
-  /** Like `pushConsumer`, but the application asks for its messages, and acknowledges them itself. */
+  /**
+   * Starts a consumer from which the application polls messages, and then acknowledges them itself. Resolves once the
+   * subscription is committed, so every message sent afterwards is delivered to the consumer group at least once.
+   */
   async pullConsumer(options: PullConsumerOptions): Promise<PullConsumer> {
     this.#cluster.lifetime.check();
     const consumer: PullConsumer = new PullConsumer(this.#cluster, options, () => this.#children.delete(consumer));
@@ -89,7 +108,10 @@ export class Client {
     return consumer;
   }
 
-  /** Closes the consumers, then the producers that their handlers may use, then every connection. */
+  /**
+   * Closes the consumers, then the producers (which the consumers' handlers may still use), then every connection.
+   * Resolves once every ack is committed and every send has resolved or rejected. The process can then exit.
+   */
   close(): Promise<void> {
     this.#closing ??= (async (): Promise<void> => {
       const results: PromiseSettledResult<void>[] = [];

@@ -1,24 +1,28 @@
+/** The credentials and TLS options of `connect`, and their conversion to the transport's dial options. */
 import { createSecureContext } from "node:tls";
 import { type Dialling, messageOf, OrdoError, type TlsDialling } from "@ordomq/protocol";
 import { z } from "zod";
 
-/** Certificates and keys are PEM, and not the paths of files. */
+/** TLS settings for the connections to name servers and brokers. Certificates and keys are PEM text, not file paths. */
 export interface TlsOptions {
-  /** The authorities to trust. Default: Node's own. */
+  /** The certificate authorities to trust. By default, Node's built-in ones. */
   ca?: string | Uint8Array | undefined;
-  /** For servers that ask for a client certificate. */
+  /** The client's certificate, for servers that require one. It needs `key`. */
   cert?: string | Uint8Array | undefined;
+  /** The private key of `cert`. */
   key?: string | Uint8Array | undefined;
+  /** Decrypts `key`. */
   passphrase?: string | undefined;
-  /** The name that every server's certificate must have. Default: the host of its address. */
+  /** The name that every server's certificate must have. By default, the host in that server's address. */
   serverName?: string | undefined;
 }
 
 export interface Credentials {
-  /** With `secretKey`, an account of the servers' accounts file. The secret key is never sent. */
+  /** Names an account in the servers' accounts file. It needs `secretKey`. */
   accessKey?: string | undefined;
+  /** The account's secret. It never leaves this process. */
   secretKey?: string | undefined;
-  /** True trusts Node's own authorities. Default false. */
+  /** Turns TLS on. `true` trusts Node's built-in certificate authorities. Default false. */
   tls?: boolean | TlsOptions | undefined;
 }
 
@@ -60,7 +64,7 @@ function tlsDiallingOf({ passphrase, serverName, ...texts }: TlsOptions): TlsDia
   if ((cert === undefined) !== (key === undefined))
     throw new OrdoError("INVALID_ARGUMENT", "tls.cert and tls.key go together");
   try {
-    // OpenSSL takes any text as a list of no authorities.
+    // OpenSSL would accept any other text as an empty list of authorities.
     if (ca?.includes("-----BEGIN ") === false) throw new Error("tls.ca holds no certificate");
     return { context: createSecureContext({ ca, cert, key, passphrase }), serverName };
   } catch (error) {

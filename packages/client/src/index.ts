@@ -1,4 +1,4 @@
-/** For the other packages. Applications get sdk.ts. */
+/** What OrdoMQ's other packages may import from the SDK. Applications get only what sdk.ts exports. */
 export * from "./sdk.js";
 export type { BrokerGroup } from "./cluster/broker-group.js";
 export { closeCluster, type Cluster, openCluster } from "./cluster/cluster.js";

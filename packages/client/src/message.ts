@@ -1,6 +1,7 @@
+/** A message as applications receive it, and its decoding from a stored record. */
 import { decodeRecord, type Delivery, type Origin } from "@ordomq/protocol";
 
-/** What a producer sent. */
+/** The fields that a producer sent, and the queue that the message was sent to. */
 export interface MessageContent {
   readonly topic: string;
   readonly body: Buffer;
@@ -9,35 +10,45 @@ export interface MessageContent {
   readonly keys: readonly string[];
   readonly properties: Readonly<Record<string, string>>;
   readonly dedupKey: string | undefined;
+  /** The id that the producer gave the message. It is the same in the receipt and in every delivery. */
   readonly messageId: string;
+  /** The broker group that stores the message. */
   readonly brokerName: string;
   readonly queueId: number;
-  /** The producer's clock at `send`, in milliseconds since 1970. */
+  /** The producer's clock when `send` was called, in milliseconds since 1970. */
   readonly bornAtMs: number;
 }
 
+/** A message that the brokers have stored. */
 export interface StoredMessage extends MessageContent {
+  /** The message's position in its queue, counted from 0. */
   readonly offset: number;
   /** The broker group's clock when the message entered its queue. It never decreases within a queue. */
   readonly storedAtMs: number;
-  /** Set on a dead letter: where it was, how often it failed, and why it did the last time. */
+  /**
+   * Set only on a dead letter: its original queue and offset, how often it failed, and the reason for the last failure.
+   */
   readonly origin: Readonly<Origin> | undefined;
 }
 
-/** A message as a consumer gets it. */
+/** A message as a consumer receives it. */
 export interface Message extends StoredMessage {
   /**
-   * Rises each time the queue changes hands within the consumer group, or is reset. Store it with a side effect, and
-   * refuse a lower one later, to fence off a handler that was paused while its queue moved.
+   * The epoch of the queue's assignment. It rises each time the queue gets a new owner within the consumer group, or is
+   * reset.
+   *
+   * Use it as a fencing token: store it with a side effect and refuse a lower one later. That stops a handler that was
+   * paused while its queue moved to another consumer.
    */
   readonly epoch: number;
-  /** 1, and one more for each time that the message has failed in this group. The brokers keep the count. */
+  /** 1 at first, and one more after each failure of the message in this consumer group. The brokers keep the count. */
   readonly attempt: number;
 }
 
+/** Identifies one queue: its topic, its broker group, and its number within that broker group. */
 export type QueueName = Pick<MessageContent, "topic" | "brokerName" | "queueId">;
 
-/** Decodes the record that starts at `at`. */
+/** Decodes the record that starts at byte `at` of `records`. */
 export function messageAt(
   { topic, brokerName, queueId }: QueueName,
   { storedAtMs, origin, attempt }: Pick<Delivery, "storedAtMs" | "origin" | "attempt">,
@@ -49,7 +60,7 @@ export function messageAt(
   const { messageId, orderKey, tag, keys, properties, dedupKey, bornAtMs, body } = decodeRecord(records, at);
   return {
     topic,
-    // A copy, so that keeping one body does not keep its whole frame.
+    // The body is copied, so that an application that keeps it does not keep the whole frame in memory.
     body: Buffer.from(body),
     orderKey,
     tag,

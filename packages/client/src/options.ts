@@ -1,9 +1,12 @@
+/**
+ * Schemas for the options that producers, consumers and admin calls have in common, and the function that checks them.
+ */
 import { checkName, LIMITS, messageOf, OrdoError, type Outcome, type Position } from "@ordomq/protocol";
 import { z } from "zod";
 
 const DEFAULT_DEADLINE_MS = 30_000;
 
-/** Timers cannot wait longer than 2^31 ms. */
+/** A duration. Node's timers cannot wait 2^31 ms or longer. */
 export const milliseconds = z
   .number()
   .positive()
@@ -28,7 +31,7 @@ export const time = z
   .union([z.date().transform(Number), z.number()], "expected a Date, or milliseconds since 1970")
   .pipe(z.number().min(0).max(LIMITS.timeMs).transform(Math.ceil));
 
-/** Either end of a queue, or its first message that was stored at or after a time. */
+/** A place in a queue: its start (`"first"`), its end (`"last"`), or the first message stored at or after a time. */
 export type Place = "first" | "last" | Time;
 
 export const place = z.union(
@@ -40,7 +43,7 @@ export function positionOf(at: z.infer<typeof place>): Position {
   return { at: typeof at === "number" ? { $case: "timeMs", value: at } : { $case: "edge", value: at } };
 }
 
-/** For calls that take an offset or another place, but not both. */
+/** For calls that take exactly one of an offset and a `Place`. `what` begins the error message. */
 export function exactPositionOf(
   what: string,
   at: number | undefined,
@@ -65,7 +68,10 @@ export function callback<T>(): z.ZodType<T> {
   return z.custom<T>((value) => typeof value === "function", "expected a function");
 }
 
-/** Callers in plain JavaScript get no help from the types, and a misspelt option must not be ignored. */
+/**
+ * Checks options and fills in their defaults, or throws `INVALID_ARGUMENT`. Callers in plain JavaScript get no help
+ * from the types, and a misspelt option must not be ignored.
+ */
 export function parseOptions<T>(what: string, schema: z.ZodType<T>, options: unknown, outcome?: Outcome): T {
   const parsed = schema.safeParse(options);
   if (parsed.success) return parsed.data;

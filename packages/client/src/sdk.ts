@@ -1,5 +1,6 @@
 // oxlint-disable-next-line typescript/triple-slash-reference -- Bodies are Buffers, whatever the user's `types` say.
 /// <reference types="node" preserve="true" />
+/** The public API of the `ordomq` package: everything that applications can import. */
 export { type ErrorCode, OrdoError, type Outcome } from "@ordomq/protocol";
 export type { Admin } from "./admin/admin.js";
 export type { CallOptions, Placement } from "./admin/calls.js";

@@ -1,3 +1,4 @@
+/** What all admin calls share: their common options, their deadline, and the choice of broker groups to call. */
 import { checkName, type Greeting, type Method, OrdoError, quoted } from "@ordomq/protocol";
 import { z } from "zod";
 import type { BrokerGroup } from "../cluster/broker-group.js";
@@ -6,15 +7,15 @@ import * as option from "../options.js";
 import { partlyDone, writeError } from "../trouble.js";
 
 export interface CallOptions {
-  /** Default 30,000. */
+  /** How long the call may take, retries included. Default 30,000. */
   deadlineMs?: number | undefined;
 }
 
-/** Which broker groups a call is for. */
+/** Selects the broker groups that a call applies to. */
 export interface Placement extends CallOptions {
-  /** Every group of this cluster. */
+  /** Every broker group of the cluster with this name. */
   cluster?: string | undefined;
-  /** Only these groups. */
+  /** Only these broker groups. */
   brokerNames?: readonly string[] | undefined;
 }
 
@@ -35,7 +36,7 @@ export function begin<T extends { deadlineMs: number }>(
   return [new Errand(cluster, settings.deadlineMs), settings];
 }
 
-/** One admin call, which may take several calls to several broker groups within its deadline. */
+/** One admin call, which may make several RPCs to several broker groups within one deadline. */
 export class Errand {
   readonly cluster: Cluster;
   readonly deadlineAtMs: number;
@@ -46,7 +47,7 @@ export class Errand {
     this.deadlineAtMs = cluster.clock.now() + deadlineMs;
   }
 
-  /** The broker groups that host the topic, or all that are registered. */
+  /** The broker groups that host the topic, or without a topic all that are registered. */
   async groupsOf(topic: string | undefined): Promise<readonly BrokerGroup[]> {
     const { directory, topics } = this.cluster;
     if (topic === undefined) return this.groupsIn({});
@@ -54,7 +55,9 @@ export class Errand {
     return (await topics.require(topic, this.deadlineAtMs)).shards.map(({ brokerName }) => directory.group(brokerName));
   }
 
-  /** The registered groups that are meant, which by default are all. Throws for a name that is not registered. */
+  /**
+   * The registered broker groups that the placement selects, by default all. Throws for a name that is not registered.
+   */
   async groupsIn({ cluster, brokerNames }: Placement): Promise<BrokerGroup[]> {
     const registered = await this.cluster.directory.registeredGroups(this.deadlineAtMs);
     const groups = registered.filter(({ clusterName }) => clusterName === (cluster ?? clusterName));
@@ -70,7 +73,7 @@ export class Errand {
     return groups.filter(({ name }) => brokerNames?.includes(name) ?? true);
   }
 
-  /** The group with this name. It may be left out where there is only one. */
+  /** The broker group with this name. The name may be left out if there is only one broker group. */
   async group(brokerName: string | undefined): Promise<BrokerGroup> {
     const groups = await this.groupsIn({ brokerNames: brokerName === undefined ? undefined : [brokerName] });
     if (groups[0] !== undefined && groups.length === 1) return groups[0];
@@ -84,7 +87,7 @@ export class Errand {
     return group.call(method, request, this.deadlineAtMs);
   }
 
-  /** Makes the same request of each group's leader. */
+  /** Sends the same request to each broker group's leader. */
   askEach<Request extends { greeting: Greeting | undefined }, Reply>(
     groups: readonly BrokerGroup[],
     method: Method<Request, Reply>,
@@ -96,12 +99,15 @@ export class Errand {
   }
 }
 
-/** For what comes before a write. */
+/** Wraps a step that comes before any write, so that its failure has the outcome `"refused"`. */
 export function beforeWriting<T>(step: Promise<T>): Promise<T> {
   return step.catch((cause: unknown) => Promise.reject(writeError(cause, "refused")));
 }
 
-/** If one group fails, the outcome is unknown unless every group refused. `what` is like "deleting topic T". */
+/**
+ * Writes to each broker group. If one fails, the outcome is unknown unless all refused. `what` begins the error
+ * message, as in "deleting topic T".
+ */
 export async function writeToEach<T>(
   what: string,
   groups: readonly BrokerGroup[],

@@ -1,4 +1,4 @@
-/** The admin calls that make, change and delete consumer groups. */
+/** The admin calls that create, configure and delete consumer groups. */
 import { BrokerDefinition, OperatorDefinition, OrdoError } from "@ordomq/protocol";
 import { z } from "zod";
 import type { Cluster } from "../cluster/cluster.js";
@@ -6,22 +6,26 @@ import * as option from "../options.js";
 import { asWrite } from "../trouble.js";
 import { beforeWriting, begin, type Placement, placementSchema, writeToEach } from "./calls.js";
 
-/** What is left out stays as it was. */
+/** A setting that is left out keeps its value. */
 export interface UpdateGroupOptions extends Placement {
   group: string;
-  /** Retries before a message becomes a dead letter. It outranks the consumers' own; with null, theirs count again. */
+  /**
+   * How often a failed message is retried before it becomes a dead letter. It overrides the consumers' own
+   * `maxRetries`, and null removes the override.
+   */
   maxRetries?: number | null | undefined;
   /**
-   * If true, a consumer that is not orderly is refused. If false, one that does not choose is concurrent, even on a
-   * strict topic.
+   * If true, a consumer that is not orderly is refused. If false, a consumer that leaves `orderly` out is concurrent,
+   * even on a strict topic.
    */
   orderly?: boolean | undefined;
   /** If false, a broadcasting consumer is refused. */
   broadcast?: boolean | undefined;
-  /** If false, the group's consumers stay connected and get no messages. */
+  /** If false, the consumer group's consumers stay connected but receive no messages. */
   enabled?: boolean | undefined;
 }
 
+/** A consumer group's settings on one broker group. */
 export interface GroupSettingsInfo {
   group: string;
   brokerName: string;
@@ -34,9 +38,11 @@ export interface GroupSettingsInfo {
 
 export interface DeleteGroupOptions extends Placement {
   group: string;
-  /** Deletes its progress too, and not only its settings. The group must have no live consumer. */
+  /**
+   * Deletes the consumer group's progress as well as its settings. The consumer group must have no connected consumer.
+   */
   removeOffsets?: boolean | undefined;
-  /** Deletes nothing but its progress on this topic. */
+  /** Deletes only the consumer group's progress on this topic. */
   topic?: string | undefined;
 }
 

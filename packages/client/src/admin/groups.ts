@@ -1,4 +1,4 @@
-/** The admin calls about consumer groups. */
+/** The admin calls for a consumer group's progress, connections and dead letters. */
 import { BrokerDefinition, describeFilter, OrdoError, type Retry } from "@ordomq/protocol";
 import { z } from "zod";
 import type { BrokerGroup } from "../cluster/broker-group.js";
@@ -21,31 +21,35 @@ export interface ProgressOptions extends GroupOptions {
 
 export interface DeadLetterOptions extends GroupOptions, QueueChoice {
   topic: string;
-  /** Default: the queue's first message that has failed, or else its first that is unacknowledged. */
+  /** The message to move. By default, the queue's first failed message, or else its first unacknowledged one. */
   offset?: number;
-  /** Needed in a broadcasting group. */
+  /** Required if the consumer group broadcasts. */
   instance?: string;
 }
 
 export interface RedriveOptions extends GroupOptions {
   /** Only the dead letters from this topic. */
   topic?: string;
-  /** Only this one. */
+  /** Only the dead letter with this id. */
   messageId?: string;
 }
 
 export interface RedriveResult {
   redriven: number;
-  /** Not redriven, because their original or their instance has expired, or their queue has too many retries waiting. */
+  /**
+   * How many dead letters were not redriven, because the original message or the broadcasting instance has expired, or
+   * the queue has too many retries waiting.
+   */
   left: number;
 }
 
 export interface QueuePosition extends QueueName {
-  /** Empty unless the group broadcasts. */
+  /** Empty unless the consumer group broadcasts. */
   instance: string;
   offset: number;
 }
 
+/** A message that has failed and waits for its retry. */
 export interface Failing {
   offset: number;
   attempts: number;
@@ -53,27 +57,30 @@ export interface Failing {
   retryAtMs: number;
 }
 
+/** A consumer group's progress in one queue. */
 export interface QueueProgress extends QueueName {
-  /** Empty unless the group broadcasts. */
+  /** Empty unless the consumer group broadcasts. */
   instance: string;
   /** The offset that the queue's next message will get. */
   brokerOffset: number;
   /** The first offset that has not expired. */
   minOffset: number;
-  /** Messages that retention deleted before the group had them. */
+  /** How many messages retention deleted before the consumer group consumed them. */
   missed: number;
-  /** Every message before this has been acknowledged. */
+  /** The committed offset: every message before it has been acknowledged. */
   consumerOffset: number;
-  /** Unacknowledged messages that match the group's filter. */
+  /** How many unacknowledged messages match the consumer group's filter. */
   lag: number;
-  /** False if there were too many to test against the filter. The rest are then counted as matching. */
+  /**
+   * False if there were too many messages to test against the filter. `lag` then counts the untested ones as matching.
+   */
   lagIsExact: boolean;
   inFlight: number;
-  /** Messages that have failed, and are to come again. */
+  /** How many messages have failed and wait for a retry. */
   retrying: number;
-  /** The first of those. In an orderly group it blocks its queue or key. */
+  /** The first message that waits for a retry. In an orderly consumer group it blocks its queue or key. */
   failing: Failing | null;
-  /** The id of the consumer that holds the queue. */
+  /** The id of the consumer that the queue is assigned to. */
   owner: string | null;
 }
 
@@ -190,7 +197,7 @@ export function deadLetter(cluster: Cluster, options: DeadLetterOptions): Promis
       "read",
     );
     const on = cluster.directory.group(brokerName);
-    // The offset is fixed before the write, so that a repeat of that cannot take the next message too.
+    // The offset is chosen before the write, so that a retry of the write cannot move the next message too.
     const blocking = async (): Promise<number> => {
       const rows = await beforeWriting(progressOn(errand, on, group, topic));
       const row = rows.find((each) => each.queueId === queueId && each.instance === instance);
@@ -215,7 +222,7 @@ export function redrive(cluster: Cluster, options: RedriveOptions): Promise<Redr
     const [errand, { group, topic, messageId = "" }] = begin(cluster, "redrive", redriveSchema, options);
     const result = { redriven: 0, left: 0 };
     await writeToEach(`redriving for group ${group}`, await errand.groupsOf(topic), async (each) => {
-      // The end is fixed by the first answer, or messages that fail again at once would keep this going.
+      // The first reply fixes the end of the range. Otherwise messages that fail again at once would never let it end.
       let stretch: { fromOffset: number; toOffset?: number } = { fromOffset: 0 };
       while (stretch.fromOffset < (stretch.toOffset ?? Infinity)) {
         const request = { greeting: each.greeting, group, topic: topic ?? "", messageId, ...stretch };
@@ -231,7 +238,7 @@ export function redrive(cluster: Cluster, options: RedriveOptions): Promise<Redr
   });
 }
 
-/** An empty instance stands for one that was needed and not given. */
+/** An empty `instance` means that one was required and not given. */
 export function notSubscribed(group: string, topic: string, instance: string | undefined): OrdoError {
   if (instance === "")
     return new OrdoError("INVALID_ARGUMENT", `group ${group} broadcasts, so say which instance is meant`);

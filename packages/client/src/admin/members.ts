@@ -1,4 +1,4 @@
-/** The admin calls about one Raft group: its members, its leader and its log. */
+/** The admin calls for one broker group's Raft members, leader and log. */
 import {
   formatAddress,
   isLoopback,
@@ -36,35 +36,41 @@ export interface MemberOptions extends BrokerOptions {
 }
 
 export interface AddNodeOptions extends MemberOptions {
-  /** Where its peers reach it, as in `dLegerPeers`. */
+  /** The address at which the other members reach the node, as in `dLegerPeers`. */
   address: string;
-  /** It stays a learner for good. */
+  /** If true, the node replicates the log but never votes. */
   readReplica?: boolean | undefined;
-  /** For its conf. Default: 10911, or beside another member on its host a port that none has. */
+  /**
+   * The `listenPort` for the node's conf file. Default 10911, or a port above those of the members on the same host.
+   */
   listenPort?: number | undefined;
-  /** For its conf. */
+  /** The `storePathRootDir` for the node's conf file. */
   storeDirectory?: string | undefined;
 }
 
+/** A broker group's Raft state, as its leader sees it. */
 export interface RaftStatus {
   brokerName: string;
   leaderId: string;
   term: number;
   commitIndex: number;
-  /** No release that lacks this log format can be a member any more. */
+  /** The log format in use. A release that does not support it cannot be a member. */
   logFormat: number;
   members: {
     nodeId: string;
-    /** Where its peers reach it. */
+    /** The address at which the other members reach the node. */
     address: string;
     /** A `"learner"` votes once it has caught up, and a `"readReplica"` never does. */
     role: "leader" | "follower" | "learner" | "readReplica";
-    /** Whether it answers the leader. */
+    /** Whether the node answers the leader. */
     reachable: boolean;
     matchIndex: number;
-    /** Committed entries that it is not known to have. */
+    /** How many committed entries the node is not known to have. */
     lag: number;
-    /** The newest that it can apply. Null, like `diskUsedPercent`, until the leader has heard from it. */
+    /**
+     * The newest log format that the node can apply. Like `diskUsedPercent`, it is null until the leader has heard from
+     * the node.
+     */
     logFormat: number | null;
     diskUsedPercent: number | null;
   }[];
@@ -177,7 +183,7 @@ export function transferLeader(cluster: Cluster, options: MemberOptions): Promis
   });
 }
 
-/** The deadline counts for each page. */
+/** The deadline applies to each page separately. */
 export async function readLog(
   cluster: Cluster,
   options: BrokerOptions,

@@ -17,16 +17,17 @@ import { begin, callSchema, type Errand } from "./calls.js";
 
 const { methods } = BrokerDefinition;
 
+/** A message that a look-up has found. */
 export interface FoundMessage extends StoredMessage {
-  /** Unless it is `"stored"`, the message is in no queue, and its offset is -1. */
+  /** In any state but `"stored"`, the message is in no queue, and its offset is -1. */
   readonly state: "stored" | "delayed" | "cancelled" | "prepared" | "rolledBack";
-  /** When a delayed message is or was due. Only `findMessage` knows it. */
+  /** When a delayed message is or was due. Only `findMessage` sets it. */
   readonly dueAtMs: number | undefined;
 }
 
 interface LookUpOptions {
   topic: string;
-  /** Default 30,000. */
+  /** How long the call may take, retries included. Default 30,000. */
   deadlineMs?: number;
 }
 
@@ -36,20 +37,24 @@ export interface FindMessageOptions extends LookUpOptions {
 
 export interface FindMessagesOptions extends LookUpOptions {
   key: string;
-  /** Only those stored from this time through that. */
+  /** Only messages stored at or after this time. */
   from?: option.Time;
+  /** Only messages stored at or before this time. */
   to?: option.Time;
-  /** Default 32. Each broker group also ends its answer at about 4 MiB. */
+  /** The most messages to return. Default 32. Each broker group also ends its reply at about 4 MiB. */
   max?: number;
 }
 
 export interface ReadMessagesOptions extends LookUpOptions, QueueChoice {
-  /** The first to read. Give this or `from`. */
+  /** The offset of the first message to read. Give this or `from`. */
   offset?: number;
   from?: option.Place;
-  /** Default 32. The answer also ends at about 4 MiB. */
+  /** The most messages to return. Default 32. The reply also ends at about 4 MiB. */
   max?: number;
-  /** `"follower"` needs `slaveReadEnable`, and no leader. It waits for an offset that the follower does not have yet. */
+  /**
+   * `"follower"` requires `slaveReadEnable`, and works without a leader. If the follower does not have the offset yet,
+   * the call waits for it. Default `"leader"`.
+   */
   readFrom?: "leader" | "follower";
 }
 

@@ -1,4 +1,7 @@
-/** The admin calls about broker nodes, whole groups and name servers. */
+/**
+ * The admin calls for the status and settings of nodes, the write permission of broker groups, and the name server
+ * list.
+ */
 import {
   formatAddress,
   type GroupRoute,
@@ -38,7 +41,7 @@ export interface NodeInfo {
   /** Empty for a node that has never been heard from. */
   address: string;
   role: Role | "unreachable";
-  /** Null when the node is unreachable, as is `commitIndex`. */
+  /** Like `commitIndex`, this is null when the node is unreachable. */
   term: number | null;
   commitIndex: number | null;
 }
@@ -57,7 +60,7 @@ export interface BrokerStatus extends NodeName {
     version: string;
     uptimeMs: number;
     term: number;
-    /** The entries through this one have expired. */
+    /** The snapshot index: the log entries up to and including this one have expired. */
     logStart: number;
     lastIndex: number;
     commitIndex: number;
@@ -66,14 +69,14 @@ export interface BrokerStatus extends NodeName {
     diskUsedPercent: number;
     diskFull: boolean;
     topics: number;
-    /** Delayed and half messages. */
+    /** The number of delayed and half messages. */
     heldMessages: number;
     writable: boolean;
   } | null;
 }
 
 export interface BrokerSettings extends NodeName {
-  /** What `ordo broker -p` prints there. Null when the node is unreachable. */
+  /** The settings that `ordo broker -p` prints on the node. Null when the node is unreachable. */
   settings: Record<string, string> | null;
 }
 

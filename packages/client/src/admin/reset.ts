@@ -13,19 +13,22 @@ const { methods } = BrokerDefinition;
 
 export interface ResetOptions extends GroupOptions {
   topic: string;
-  /** Give this or `offset`. */
+  /** Where the consumer group continues. Give this or `offset`. */
   to?: option.Place | undefined;
-  /** It needs `queueId`. */
+  /** The offset at which the consumer group continues. It needs `queueId`. */
   offset?: number | undefined;
-  /** In a broadcasting group, only this instance. */
+  /** Only this instance of a broadcasting consumer group. */
   instance?: string | undefined;
   /** Only the queues of this broker group. */
   brokerName?: string | undefined;
   /** Only this queue. */
   queueId?: number | undefined;
-  /** A queue on which the group has not got that far is left alone, so no message is skipped. */
+  /**
+   * Only moves backwards. A queue in which the consumer group has not got that far is left alone, so no message is
+   * skipped.
+   */
   rewindOnly?: boolean | undefined;
-  /** Takes a group that no broker knows yet. Without this it is refused, since its name may be misspelt. */
+  /** Accepts a consumer group that no broker knows yet. Without this it is refused, since its name may be misspelt. */
   createGroup?: boolean | undefined;
 }
 
@@ -44,7 +47,7 @@ const schema = groupSchema
 
 type Settings = z.infer<typeof schema>;
 
-/** One request to a broker group. Without an instance or a queue, it is for all. */
+/** What one reset request moves, and where to. Without an instance or a queue id, it applies to all. */
 interface Move {
   readonly instance: string | undefined;
   readonly queueId: number | undefined;
@@ -67,13 +70,13 @@ export function resetOffset(cluster: Cluster, options: ResetOptions): Promise<Qu
     const answers = await writeToEach(what, hosts, reset);
     const positions = answers.flat();
     const unconsumed = hosts.filter((_, i) => answers[i]?.length === 0);
-    // Each instance of a broadcasting group has its own progress, so there is none to set for the group as a whole.
+    // Each instance of a broadcasting consumer group has its own progress, so there is no shared progress to create.
     const broadcasts = instance !== undefined || positions.some((position) => position.instance !== "");
     if (positions.length === 0 && (broadcasts || !(settings.createGroup || (await exists(errand, group)))))
       throw notSubscribed(group, topic, instance);
     if (broadcasts) return positions;
     const started = await writeToEach(what, unconsumed, async (on) => {
-      // A place that the queue does not have must be refused before the group is subscribed.
+      // A position that the queue does not have must be refused before the consumer group is subscribed.
       if (queueId !== undefined) await beforeWriting(offsetAt(errand, on, topic, queueId, move.to));
       await errand.call(on, methods.awaitTopic, { greeting: on.greeting, group, topic, instance: "" });
       return reset(on);
@@ -102,7 +105,7 @@ async function exists(errand: Errand, group: string): Promise<boolean> {
   return answers.some(({ known }) => known);
 }
 
-/** Empty if the group has not consumed the topic on this broker group. */
+/** Resets on one broker group. Returns no positions if the consumer group has not consumed the topic there. */
 async function commit(
   errand: Errand,
   on: BrokerGroup,
@@ -121,7 +124,10 @@ async function commit(
   return queues.map(({ queueId, instance, offset }) => ({ topic, brokerName: on.name, queueId, instance, offset }));
 }
 
-/** Consuming only moves progress forward, so a queue that is past the place when it is read is still past it when it is reset. */
+/**
+ * Resets only the queues that are past the target. Consuming only moves progress forward, so a queue that is past the
+ * target when it is read is still past it when it is reset.
+ */
 async function rewind(errand: Errand, on: BrokerGroup, settings: Settings, move: Move): Promise<QueuePosition[]> {
   const { group, topic } = settings;
   const positions: QueuePosition[] = [];
@@ -136,7 +142,7 @@ async function rewind(errand: Errand, on: BrokerGroup, settings: Settings, move:
   return positions;
 }
 
-/** Infinity at the end of the queue. */
+/** The offset of the message at a position, or Infinity at the end of the queue. */
 async function offsetAt(
   errand: Errand,
   on: BrokerGroup,

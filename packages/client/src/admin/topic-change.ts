@@ -1,4 +1,7 @@
-/** The admin calls that change a topic. Each group checks for itself that a change loses and reorders nothing. */
+/**
+ * The admin calls that update and resize a topic. Each broker group checks for itself that a change loses and reorders
+ * no message.
+ */
 import {
   checkWritableTopic,
   isHostedBy,
@@ -18,30 +21,40 @@ import { begin, Errand, type Placement } from "./calls.js";
 import { Copies, NO_WAIVERS } from "./topic-copies.js";
 import { chooseHosts, DEFAULT_QUEUES, infoOf, type TopicInfo, type TopicOptions, topicSchema } from "./topics.js";
 
-/** The least time that a group gets to say whether it is drained. */
+/** The least time that a broker group gets to answer whether the topic is drained. */
 const DRAIN_ANSWER_MS = 2000;
 const DRAIN_POLL_MS = 100;
 
-/** What is left out stays as it was. The queue counts are for the groups that are named, and by default for all that the topic has. */
+/**
+ * A setting that is left out keeps its value. The queue counts apply to each selected broker group, and by default to
+ * all that host the topic.
+ */
 export interface UpdateTopicOptions extends TopicOptions, Placement {
-  /** Raises the read count with it, if that is lower. */
+  /** The number of queues that producers use. A lower `readQueues` is raised to match. */
   writeQueues?: number | undefined;
-  /** Takes the write count with it, if that is higher or was the same. 0 takes the topic off a group. */
+  /**
+   * The number of queues that consumers use. `writeQueues` follows it if that is higher, or if the two were equal. 0
+   * removes the topic from a broker group.
+   */
   readQueues?: number | undefined;
+  /** 2 allows only sending, 4 only consuming, and 6 both. */
   perm?: 2 | 4 | 6 | undefined;
   order?: "strict" | "normal" | undefined;
-  /** Lowers the read count even over messages that are not consumed, or on a group that is gone. */
+  /** Lowers `readQueues` even if that hides unconsumed messages, or the broker group is gone. */
   force?: boolean | undefined;
-  /** Changes a strict topic's layout even while it is written to, or not drained. */
+  /** Changes a strict topic's queues even while it accepts sends or is not drained, which can reorder a key. */
   allowReorder?: boolean | undefined;
 }
 
 export interface ResizeTopicOptions extends TopicOptions, Placement {
-  /** In each of the groups that are named, and by default in each that the topic has. */
+  /** The number of queues in each selected broker group, and by default in each that hosts the topic. */
   queues: number;
-  /** How long producers are kept waiting for the orderly groups at most. Default 20,000, which is within a send's deadline. */
+  /**
+   * The longest that sends stay paused while the orderly consumer groups drain the topic. Default 20,000, which is
+   * within a send's default deadline.
+   */
   drainTimeoutMs?: number | undefined;
-  /** Ends that wait early. */
+  /** Ends the wait for the consumer groups early, which fails the resize. */
   signal?: AbortSignal | undefined;
 }
 
@@ -102,7 +115,7 @@ export function resizeTopic(cluster: Cluster, options: ResizeTopicOptions): Prom
         }
         await copies.change(step(), { ...rewritten, paused: true }, NO_WAIVERS);
       } catch (cause) {
-        // Half of a new layout must stay paused.
+        // If only some broker groups have the new queue map, the topic must stay paused.
         const mayReopen = copies.haveLayout(before) && !cluster.lifetime.closed;
         throw failedResize(
           name,
@@ -112,7 +125,7 @@ export function resizeTopic(cluster: Cluster, options: ResizeTopicOptions): Prom
       }
     }
     const shrunk = plan(name, await copies.change(step(), rewritten, NO_WAIVERS), hosts, { readQueues: queues });
-    // The queues that take no more sends stay readable while any group still needs them.
+    // Queues that take no more sends stay readable while any consumer group still needs them.
     const objection = await copies.check(step(), shrunk, NO_WAIVERS).catch(toOrdoError);
     return infoOf(objection?.code === "NOT_DRAINED" ? rewritten : await copies.change(step(), shrunk, NO_WAIVERS));
   });

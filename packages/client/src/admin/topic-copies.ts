@@ -20,15 +20,18 @@ type Waivers = Omit<ChangeTopic, "topic">;
 
 export const NO_WAIVERS = { force: false, allowReorder: false };
 
-/** What each broker group has of one topic, kept up to date through the steps of a change. */
+/**
+ * Each broker group's copy of one topic's metadata. It carries out the steps of a topic change (check, pause, write,
+ * reopen), and keeps the copies up to date as it does.
+ */
 export class Copies {
   readonly #cluster: Cluster;
   readonly #byGroup = new Map<BrokerGroup, Topic>();
-  /** The groups that have taken a step. */
+  /** The broker groups that have accepted a write. */
   readonly #reached = new Set<string>();
   readonly #absent: readonly string[];
   #newest: Topic | undefined;
-  /** The highest that any group has, or may have. */
+  /** The highest revision that any broker group has, or may have. */
   #revision: number;
 
   private constructor(cluster: Cluster, { topic, groups }: Survey) {
@@ -57,12 +60,12 @@ export class Copies {
     return this.#newest;
   }
 
-  /** Whether every group that hosts the topic has this layout. */
+  /** Whether every broker group that hosts the topic has this queue map. */
   haveLayout({ layoutId }: Topic): boolean {
     return this.hosts.every(([, copy]) => copy.layoutId === layoutId);
   }
 
-  /** Rejects unless every group would take the change now. */
+  /** A dry run: rejects unless every affected broker group would accept the change at present. */
   async check(errand: Errand, wanted: Topic, waivers: Waivers): Promise<void> {
     const change = { topic: this.#revised(wanted), ...waivers };
     await beforeWriting(
@@ -80,7 +83,10 @@ export class Copies {
     return (this.#newest = this.#cluster.topics.remember(topic));
   }
 
-  /** Throws if a host of the topic is not registered, unless `isGone` says that it is meant to be left behind. */
+  /**
+   * Throws if a broker group that hosts the topic is not registered, unless `isGone` says that the change leaves it
+   * behind on purpose.
+   */
   checkHosts(isGone: (brokerName: string) => boolean): void {
     const absent = this.#absent.find((name) => !isGone(name));
     if (absent === undefined) return;
@@ -92,7 +98,7 @@ export class Copies {
     );
   }
 
-  /** Each group keeps the layout that it has. */
+  /** Pauses sends on every host. Each broker group keeps its current queue map. */
   async pause(errand: Errand): Promise<void> {
     const writes = this.hosts.map(([group, copy]) => ({ group, topic: this.#revised({ ...copy, paused: true }) }));
     const results = await Promise.allSettled(
@@ -101,7 +107,10 @@ export class Copies {
     for (const result of results) if (result.status === "rejected") throw result.reason;
   }
 
-  /** Takes the pause back, and nothing else: a rival may have changed the topic. Resolves with the groups that may still be paused. */
+  /**
+   * Undoes the pause and nothing else, since a concurrent call may have changed the topic. Resolves with the broker
+   * groups that may still be paused.
+   */
   async reopen(errand: Errand, { name, layoutId }: Topic): Promise<string[]> {
     const revision = this.#revision;
     const reopenOn = async (group: BrokerGroup): Promise<string[]> => {
@@ -109,7 +118,7 @@ export class Copies {
         greeting: group.greeting,
         topic: name,
       });
-      // At a lower revision, a write of ours may yet arrive.
+      // If the revision is lower, this call's pause may still be in flight, and a higher revision must supersede it.
       if (copy === undefined || (!copy.paused && copy.revision >= revision)) return [];
       if (copy.layoutId !== layoutId) return [group.name];
       await this.#write(errand, group, {
@@ -133,7 +142,10 @@ export class Copies {
     this.#reached.add(group.name);
   }
 
-  /** A group that is new to the topic must keep all its messages for those who consume it, before it gets any. */
+  /**
+   * Subscribes the topic's consumer groups on its new broker groups before those get any message, so that the consumer
+   * groups miss none.
+   */
   bringReaders(errand: Errand, wanted: Topic): Promise<void> {
     return beforeWriting(this.#bringReaders(errand, wanted, this.#targetsOf(wanted)));
   }
@@ -158,7 +170,10 @@ export class Copies {
     }
   }
 
-  /** Newcomers first, so that no producer is sent to a group that lacks the topic. Others hear from the name servers. */
+  /**
+   * The broker groups to write to. New hosts come first, so that no producer is routed to one that lacks the topic.
+   * Broker groups that are not involved learn of the change from the name servers.
+   */
   #targetsOf(wanted: Topic): BrokerGroup[] {
     const hosts = wanted.shards.map(({ brokerName }) => this.#cluster.directory.group(brokerName));
     const involved = [...this.#byGroup.keys()].filter(

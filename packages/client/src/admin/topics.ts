@@ -37,34 +37,37 @@ export interface TopicOptions extends CallOptions {
   topic: string;
 }
 
-/** `cluster` is needed only when the name servers know several. */
+/** `cluster` is needed only when the name servers know several clusters. */
 export interface CreateTopicOptions extends TopicOptions, Placement {
-  /** Queues in each broker group. Default 8. */
+  /** The number of queues in each broker group. Default 8. */
   queues?: number | undefined;
-  /** Default `"normal"`. */
+  /** `"strict"` keeps each order key in order, from its producer to its consumers. Default `"normal"`. */
   order?: "strict" | "normal" | undefined;
 }
 
 export interface DeleteTopicOptions extends TopicOptions, Placement {
-  /** Even if one of its groups is not registered. If that one returns, so does the topic. */
+  /** Deletes the topic even if one of its broker groups is not registered. If that one returns, so does the topic. */
   force?: boolean | undefined;
 }
 
 export interface TopicInfo {
   topic: string;
   order: "strict" | "normal";
-  /** 2 for writing, 4 for reading, 6 for both. */
+  /** 2 allows only sending, 4 only consuming, and 6 both. */
   perm: number;
-  /** True during a resize. Producers wait. */
+  /** True during a resize, while sends wait. */
   paused: boolean;
-  /** Producers use `queues` of each group's queues, and consumers `readQueues`. */
+  /**
+   * The topic's queues in each broker group. Producers use the first `queues` of them, and consumers the first
+   * `readQueues`.
+   */
   shards: { brokerName: string; queues: number; readQueues: number }[];
 }
 
 export interface ListedTopic extends TopicInfo {
   clusterNames: string[];
   consumerGroups: string[];
-  /** The broker groups that a change has not reached. Running it again completes it. */
+  /** The broker groups that the last change has not reached. Repeating the change completes it. */
   incompleteOn: string[];
 }
 
@@ -83,7 +86,7 @@ export interface QueueStatus extends QueueName {
   /** The offset that the next message will get. */
   maxOffset: number;
   lastStoredAtMs: number | null;
-  /** Delayed and half messages that are bound for the queue. */
+  /** The number of delayed and half messages that are bound for the queue. */
   held: number;
 }
 
@@ -99,11 +102,14 @@ export function infoOf({ name, order, perm, paused, shards }: Topic): TopicInfo 
   return { topic: name, order, perm, paused, shards: shards.map((shard) => ({ ...shard })) };
 }
 
-/** The groups that are named; or else those that the topic has, even if others have joined the cluster since. */
+/**
+ * The broker groups to host the topic: the selected ones, or else those that host it already, even if others have
+ * joined the cluster since.
+ */
 export async function chooseHosts(errand: Errand, placement: Placement, topic: Topic | undefined): Promise<string[]> {
   const named = placement.cluster !== undefined || placement.brokerNames !== undefined;
   if (topic !== undefined && !named) return topic.shards.map(({ brokerName }) => brokerName);
-  // One of its own groups need not be registered to be taken off it.
+  // A broker group need not be registered for the topic to be removed from it.
   if (topic !== undefined && placement.brokerNames?.every((name) => isHostedBy(topic, name)))
     return [...new Set(placement.brokerNames)];
   const groups = await errand.groupsIn(placement);
@@ -152,7 +158,7 @@ export function deleteTopic(cluster: Cluster, options: DeleteTopicOptions): Prom
     }
     const { revision } = copies;
     cluster.topics.forget(name);
-    // A group that has no record of it yet may be about to get one from a name server.
+    // Every broker group is told, since one with no record of the topic may be about to get one from a name server.
     await writeToEach(`deleting topic ${name}`, await errand.groupsIn({}), (each) =>
       errand.call(each, methods.removeTopic, { greeting: each.greeting, topic: name, revision }),
     );
@@ -184,7 +190,7 @@ export async function topicList(cluster: Cluster, options: Placement): Promise<L
     if (topic === undefined) return [];
     const copyOn = (brokerName: string): Topic | undefined =>
       copies.find((copy) => copy.brokerName === brokerName)?.topic;
-    // Each group has a topic of dead letters of its own.
+    // Each broker group has its own dead-letter topic, so the copies need not agree.
     const local = isDeadLetterTopic(name);
     const agrees = (copy: Topic | undefined): boolean => local || (copy?.open === true && sameSettings(copy, topic));
     const involved = lists

@@ -1,3 +1,4 @@
+/** The admin call that reports the state of one message in each consumer group. */
 import { deadLetterTopic, OperatorDefinition } from "@ordomq/protocol";
 import { z } from "zod";
 import type { Cluster } from "../cluster/cluster.js";
@@ -12,17 +13,18 @@ export interface TrackMessageOptions extends CallOptions, QueueChoice {
   offset: number;
 }
 
+/** The state of one message in one consumer group. */
 export interface MessageTrack {
   group: string;
-  /** Empty unless the group broadcasts. */
+  /** Empty unless the consumer group broadcasts. */
   instance: string;
   /**
-   * `"waiting"` includes a message that is with a handler. `"done"` includes one that the group began after, was reset
-   * past, or gave up on. `"filtered"` goes by the filter that the group has now.
+   * `"waiting"` includes a message that is being handled. `"done"` includes one that the consumer group started after,
+   * was reset past, or gave up on. `"filtered"` refers to the consumer group's current filter.
    */
   state: "waiting" | "retrying" | "done" | "filtered";
   failing: Failing | null;
-  /** It is among the group's dead letters. It stays there when it is redriven. */
+  /** True if the message is among the consumer group's dead letters. It stays there after a redrive. */
   deadLettered: boolean;
 }
 

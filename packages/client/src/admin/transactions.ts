@@ -1,3 +1,4 @@
+/** The admin calls that list undecided transactions, and commit or roll them back. */
 import { BrokerDefinition, checkName, LIMITS, OrdoError, quoted } from "@ordomq/protocol";
 import { z } from "zod";
 import type { Cluster } from "../cluster/cluster.js";
@@ -8,22 +9,22 @@ import { beforeWriting, begin, type CallOptions, callSchema } from "./calls.js";
 
 export interface UndecidedTransactionsOptions extends CallOptions {
   topic?: string | undefined;
-  /** A producer group. */
+  /** Only the transactions of this producer group. */
   group?: string | undefined;
-  /** Default and most 1,000. */
+  /** The most transactions to return. The default, 1,000, is also the limit. */
   max?: number | undefined;
 }
 
 export interface UndecidedTransaction {
   topic: string;
   messageId: string;
-  /** The producer group that answers for it. */
+  /** The producer group that is asked to check the transaction. */
   group: string;
   brokerName: string;
   queueId: number;
   storedAtMs: number;
   checks: number;
-  /** `"no-producer"` ends by itself once a producer of the group is there to ask. */
+  /** `"no-producer"` resolves itself once a producer of the producer group connects. */
   reason: "checks-exhausted" | "no-producer";
 }
 
@@ -65,7 +66,10 @@ export async function undecidedTransactions(
     .map(({ exhausted, ...rest }) => ({ ...rest, reason: exhausted ? "checks-exhausted" : "no-producer" }));
 }
 
-/** The receipt's offset means nothing after a rollback. */
+/**
+ * Commits the transaction if `release` is true, and otherwise rolls it back. After a rollback the receipt's offset is
+ * meaningless.
+ */
 export function decideTransaction(cluster: Cluster, release: boolean, options: TransactionOptions): Promise<Receipt> {
   return asWrite(async () => {
     const what = release ? "commitTransaction" : "rollbackTransaction";

@@ -22,7 +22,9 @@ import { Holding, type HoldingOptions, type HoldingOwner } from "./holding.js";
 const PING_EVERY_MS = 500;
 const GOODBYE_TIMEOUT_MS = 2000;
 
-/** A frame ends with the queue that takes it past this, and so stays far below what a broker accepts. */
+/**
+ * A frame ends after the queue whose acks and failures take it past this count, so it stays far below a broker's limit.
+ */
 const FRAME_REPORTS = 1000;
 
 const emptyRequest = (): ConsumeRequest => ({
@@ -35,13 +37,16 @@ const emptyRequest = (): ConsumeRequest => ({
 });
 
 export interface SessionOptions extends HoldingOptions {
-  /** The topic as this group has it now, or null if it has none. */
+  /** Called with the topic as this broker group has it, or with null if the broker group does not have it. */
   readonly onTopic: (topic: Topic | null) => void;
 }
 
-/** One consumer's conversation with one broker group about one topic. */
+/**
+ * One consumer's Consume stream to one broker group's leader, for one topic. The session passes the leader's events to
+ * a `ProcessQueue` for each queue, sends their acks, and pings to renew the lease under which handlers may start.
+ */
 export class ConsumerSession implements Conversation<ConsumeRequest, ConsumeReply>, HoldingOwner, EventSink {
-  /** Announced when the leader has answered, or a holding may have settled. */
+  /** Notified when the leader has answered, or a process queue may have drained. */
   readonly changes: Changes;
   readonly group: BrokerGroup;
   readonly #hello: ConsumerHello;
@@ -50,19 +55,22 @@ export class ConsumerSession implements Conversation<ConsumeRequest, ConsumeRepl
   readonly #scheduleFlush: () => void;
   readonly #pinger: Timer;
   readonly #holdings = new Map<number, Holding>();
-  /** Holdings that may have something to tell the leader. */
+  /** The process queues that may have acks, failures or a release to send. */
   readonly #due = new Set<Holding>();
   #reader: FollowerReader | null = null;
   #ordering: Ordering;
   /** Null until this connection's leader has welcomed the consumer. */
   #leaseMs: number | null = null;
-  /** The leader counts the lease from hearing us, so ours counts from speaking and always ends first. */
+  /**
+   * When the last hello or ping was sent. The leader counts the lease from receiving it, so the lease here always ends
+   * first.
+   */
   #spokeAtMs = 0;
   #leaseEndMs = 0;
   #ping = 0;
   #pong = 0;
   #everWelcomed = false;
-  /** While `joined` waits, it is the one to tell of a refusal. */
+  /** While `joined` waits, a refusal rejects it instead of going to `onError`. */
   #joining = false;
   #refusal: OrdoError | null = null;
   #phase: "consuming" | "closing" | "leaving" | "left" = "consuming";
@@ -87,7 +95,7 @@ export class ConsumerSession implements Conversation<ConsumeRequest, ConsumeRepl
     return this.#holdings;
   }
 
-  /** As the leader has last said. */
+  /** The ordering in force, from the leader's last welcome. */
   get ordering(): Ordering {
     return this.#ordering;
   }
@@ -151,7 +159,7 @@ export class ConsumerSession implements Conversation<ConsumeRequest, ConsumeRepl
     this.changes.announce();
   }
 
-  /** A new connection starts again from what is unacknowledged. */
+  /** Reconnects, so that the leader delivers all unacknowledged messages again. */
   onUnreadable(error: OrdoError): void {
     this.#stream.drop(error);
   }
@@ -174,7 +182,7 @@ export class ConsumerSession implements Conversation<ConsumeRequest, ConsumeRepl
     this.#scheduleFlush();
   }
 
-  /** Starts no more handlers. Resolves once those that run have ended and every ack is committed or fenced. */
+  /** Starts no more handlers. Resolves once the running ones have ended and every ack is committed or fenced. */
   async close(timeoutMs: number): Promise<void> {
     this.#phase = "closing";
     const settled = await this.changes.until(
@@ -182,7 +190,7 @@ export class ConsumerSession implements Conversation<ConsumeRequest, ConsumeRepl
       timeoutMs,
     );
     if (settled && this.#everWelcomed) {
-      // A goodbye hands the queues on at once. Without one, they move when the session times out.
+      // A leave request frees the queues at once. Without one, they move only when the session times out.
       this.#phase = "leaving";
       if (this.#leaseMs !== null) this.#stream.send({ ...emptyRequest(), leave: true });
       await this.changes.until(() => !this.wanted, GOODBYE_TIMEOUT_MS);
@@ -203,7 +211,7 @@ export class ConsumerSession implements Conversation<ConsumeRequest, ConsumeRepl
   #flush(): void {
     this.changes.announce();
     if (this.#leaseMs === null || this.#phase === "leaving") return;
-    // After a handler that blocked for long, the next one need not wait for the timer.
+    // If a handler blocked the event loop until the lease ended, renew the lease without waiting for the timer.
     if (!this.mayStart && !this.awaiting) this.#sendPing();
     let request = emptyRequest();
     for (const holding of this.#due) {
@@ -217,7 +225,7 @@ export class ConsumerSession implements Conversation<ConsumeRequest, ConsumeRepl
     if (request.acks.length + request.failures.length + request.releases.length > 0) this.#stream.send(request);
   }
 
-  /** Pings go on while one is unanswered, since its answer can be stuck behind deliveries on a slow link. */
+  /** Keeps pinging while a ping is unanswered, since the pong can be stuck behind deliveries on a slow link. */
   #sendPing(): void {
     if (this.#leaseMs === null || this.#phase === "leaving") return;
     if (this.#pong === this.#ping) {

@@ -12,17 +12,20 @@ const READ_DEADLINE_MS = 10_000;
 
 export interface EventSink {
   onEvent(event: QueueEvent): void;
-  /** No replica gave the messages. The reader has stopped. */
+  /** Called when no replica could supply the messages. The reader has then stopped. */
   onUnreadable(error: OrdoError): void;
 }
 
-/** For one connection whose deliveries name only offsets: reads their records from a follower, and keeps events in order. */
+/**
+ * Implements `readFrom: "follower"` for one connection. The leader's deliveries then carry only offsets, so this class
+ * reads their records from a follower, and passes all events on in their original order.
+ */
 export class FollowerReader {
   readonly #clock: Clock;
   readonly #group: BrokerGroup;
   readonly #topic: string;
   #sink: EventSink | null;
-  /** The leader's window bounds these. */
+  /** The leader's delivery window bounds this list. */
   readonly #events: QueueEvent[] = [];
   #running = false;
 
@@ -67,7 +70,7 @@ export class FollowerReader {
   }
 }
 
-/** Makes one delivery of two that follow each other, so that one read serves both. */
+/** Merges a delivery into the previous one if their offsets are consecutive, so that one read serves both. */
 function extend(last: QueueEvent | undefined, { queueId, epoch, what }: QueueEvent): boolean {
   if (last?.what?.$case !== "delivered" || what?.$case !== "delivered") return false;
   const [before, after] = [last.what.value, what.value];

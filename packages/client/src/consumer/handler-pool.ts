@@ -5,12 +5,12 @@ import type { Reporter } from "../trouble.js";
 import type { Inbox } from "./inbox.js";
 import type { Ticket, VoidReason } from "./ticket.js";
 
-/** One more handler runs for each this many calls that wait or run. */
+/** The pool runs one handler call for each this many calls that wait or run. */
 const BACKLOG_PER_HANDLER = 4;
-/** Handlers that were given up and have not ended. Beyond this many, each keeps its place in the pool. */
+/** The most abandoned calls that may run outside the pool. Each further one keeps its pool slot until it ends. */
 const MAX_ABANDONED = 256;
 
-/** How long a handler whose outcome no longer counts may keep the next of its queue or key waiting. */
+/** How long a call whose message is invalidated may delay the next message of its queue or key. */
 const VOID_GRACE_MS = 10_000;
 
 const VOID_REASONS: Readonly<Record<VoidReason, string>> = {
@@ -21,10 +21,11 @@ const VOID_REASONS: Readonly<Record<VoidReason, string>> = {
   closed: "its consumer has closed",
 };
 
+/** The second argument of a handler. */
 export interface HandlerContext {
   /**
-   * Aborts once the handler's outcome no longer counts: it timed out, its queue moved, its message was withdrawn, or
-   * `close()` gave up waiting for it.
+   * Aborts once the handler's result will be ignored: it timed out, its queue moved or was reset, its message was moved
+   * to the dead letters, or `close()` stopped waiting for it.
    */
   readonly signal: AbortSignal;
 }
@@ -42,18 +43,18 @@ export interface PoolOptions {
   readonly handle: (messages: Message[], context: HandlerContext) => unknown;
   readonly maxConcurrency: number;
   readonly batchSize: number;
-  /** For messages that have no order, and for those that have one. */
+  /** The limits for unordered messages, and for those of an ordered queue or key. */
   readonly limits: Readonly<Record<"unordered" | "ordered", PoolLimits>>;
   readonly retryDelayMs: number | undefined;
 }
 
 interface Ending {
   readonly outcome: "succeeded" | "void" | { readonly cause: unknown };
-  /** The handler, if it was given up before it ended. */
+  /** The handler's promise, if the pool abandoned the call before it ended. */
   readonly running: Promise<unknown> | null;
 }
 
-/** Most handlers never look at their signal, and making one is not cheap. */
+/** Creates the abort signal on first use, since most handlers never read it and creating one is slow. */
 class Call implements HandlerContext {
   #controller: AbortController | null = null;
 
@@ -66,7 +67,10 @@ class Call implements HandlerContext {
   }
 }
 
-/** Runs a push consumer's handler on what is in its inbox, with as many calls at once as the backlog warrants. */
+/**
+ * Calls a push consumer's handler on the messages in its dispatch queue, and acknowledges or fails each by the result.
+ * Concurrency grows with the backlog.
+ */
 export class HandlerPool {
   readonly #options: PoolOptions;
   #workers = 0;
@@ -85,7 +89,7 @@ export class HandlerPool {
     return Math.min(maxConcurrency, Math.max(this.#minConcurrency, wanted));
   }
 
-  /** Call when the inbox may have more to start. */
+  /** Call when the dispatch queue may have more messages to start. */
   hire(): void {
     while (this.#workers < this.#limit && this.#workers - this.#busy < this.#options.inbox.available) void this.#work();
   }
@@ -93,7 +97,7 @@ export class HandlerPool {
   async #work(): Promise<void> {
     const { turns, inbox, limits } = this.#options;
     this.#workers++;
-    // No handler starts inside the call that delivered its message.
+    // A handler never starts synchronously inside the call that delivered its message.
     await turns.next();
     for (;;) {
       while (turns.spent) await turns.next();
@@ -114,13 +118,13 @@ export class HandlerPool {
     this.#workers--;
   }
 
-  /** A message that has failed comes alone, so that it takes no other along to the dead letters. */
+  /** A message that has failed before is handled alone, so that it takes no other with it to the dead letters. */
   #batchLength(waiting: readonly Ticket[]): number {
     const byKey = waiting[0]?.lane.issuer.ordering === "by_key";
     const most = Math.min(this.#options.batchSize, waiting.length);
     for (let i = 0; i < most; i++) {
       const { attempt, orderKey } = waiting[i]?.message ?? {};
-      // Keys with one hash share a lane.
+      // Different keys with the same hash share an ordering group, but not a batch.
       if (attempt !== 1 || (byKey && orderKey !== waiting[0]?.message.orderKey)) return Math.max(1, i);
     }
     return most;
@@ -169,7 +173,7 @@ export class HandlerPool {
 
   #finish(tickets: readonly Ticket[], outcome: Ending["outcome"]): void {
     if (outcome === "succeeded") return tickets.forEach((ticket) => ticket.lane.issuer.acknowledge(ticket));
-    // The others of a batch that lost one message have not failed.
+    // If one message of a batch was invalidated, the others have not failed.
     if (outcome === "void") return tickets.toReversed().forEach((ticket) => ticket.lane.issuer.putBack(ticket));
     const reason = messageOf(outcome.cause);
     const failed = tickets.find(({ voided }) => voided === null)?.message;

@@ -21,7 +21,7 @@ import type { Inbox } from "./inbox.js";
 import { Reports } from "./reports.js";
 import type { Issuer, Lane, Ticket, VoidReason } from "./ticket.js";
 
-/** How long messages that have no order may keep their queue from its next owner. */
+/** After a revocation, how long handlers of unordered messages may delay the release of the queue. */
 const REVOCATION_GRACE_MS = 700;
 
 export interface HoldingOptions {
@@ -30,24 +30,33 @@ export interface HoldingOptions {
   readonly report: Reporter;
 }
 
+/** What a `ProcessQueue` needs of its consumer session. */
 export interface HoldingOwner {
   readonly ordering: Ordering;
-  /** The application asked for order, so even its messages that have none keep their queue until they are handled. */
+  /**
+   * The application asked for order, so a revoked queue waits even for the handlers of messages that have no order key.
+   */
   readonly orderly: boolean;
   readonly mayStart: boolean;
-  /** There may be something to tell the leader, or the holding may have settled. */
+  /** Called when the process queue may have something for `drainAcks`, or may have drained. */
   onProgress(holding: Holding): void;
 }
 
-/** What a consumer has of one queue: messages that wait, messages that the application has, and reports on both. */
+/**
+ * A consumer's state for one assigned queue, like RocketMQ's ProcessQueue: the messages that wait for a handler, those
+ * that the application has, and the acks and failures that the leader has not committed yet.
+ *
+ * The state belongs to one assignment epoch. It survives a reconnect within that epoch, so no handled message is
+ * handled again. A new epoch invalidates all of it.
+ */
 export class Holding implements Issuer {
   readonly queue: QueueName;
   readonly #options: HoldingOptions;
   readonly #owner: HoldingOwner;
   readonly #lanes = new Map<number, Lane>();
-  /** The application's tickets that are not void, by offset. */
+  /** The messages that the application has and that are still valid, by offset. */
   readonly #out = new Map<number, Ticket>();
-  /** Those and the void ones. */
+  /** How many messages the application has, including invalidated ones. */
   #taken = 0;
   #reports = new Reports();
   #epoch = 0;
@@ -55,7 +64,10 @@ export class Holding implements Issuer {
   #phase: "granted" | "revoked" | "ungranted" = "ungranted";
   #grace: Timer | null = null;
   #wasAway = false;
-  /** As of the last grant. Each counts what has expired since the last ack, of which some may be reported already. */
+  /**
+   * The total of expired messages as of the last grant. A grant's `missed` counts from the last ack, so it can include
+   * messages that were reported already.
+   */
   #missedInAll = 0;
 
   constructor(queue: QueueName, options: HoldingOptions, owner: HoldingOwner) {
@@ -76,7 +88,7 @@ export class Holding implements Issuer {
     return this.#phase !== "ungranted";
   }
 
-  /** The application has no message, and the leader has committed all that there was to say. */
+  /** True when the application has no message, and the leader has committed every ack and failure. */
   get settled(): boolean {
     return this.#taken === 0 && this.#reports.empty;
   }
@@ -92,7 +104,7 @@ export class Holding implements Issuer {
     if (this.#phase === "revoked") this.#owner.onProgress(this);
   }
 
-  /** The connection is gone, and the queue may be too. */
+  /** Called when the connection is lost. The assignment may be lost too, so nothing starts until the next grant. */
   suspend(): void {
     this.#setPhase("ungranted");
     this.#reports.rewind();
@@ -104,16 +116,16 @@ export class Holding implements Issuer {
     this.#void(() => true, "closed");
   }
 
-  /** A reset has begun this epoch, whose grant may still be on its way. */
+  /** Called when a seek has begun this epoch. Its grant may not have arrived yet. */
   onReset(epoch: number): void {
     if (epoch > this.#epoch) this.#beginLease(epoch, "reset");
   }
 
-  /** Adds to the request what the leader has not been told. */
+  /** Adds the unsent acks and failures to the request, and the release of a revoked queue once it has drained. */
   speak(request: ConsumeRequest): void {
     const lease = { queueId: this.queue.queueId, epoch: this.#epoch };
     const { ranges, failures } = this.#reports.takeUnsent();
-    // Even an empty ack is answered, which tells a handler if its queue has moved meanwhile.
+    // The leader answers even an empty ack, which tells a running handler whether its queue has moved meanwhile.
     const asks = this.#wasAway && this.#out.size > 0;
     this.#wasAway = false;
     if (ranges.length > 0 || asks) request.acks.push({ ...lease, nextOffset: 0, ranges });
@@ -169,10 +181,10 @@ export class Holding implements Issuer {
     this.#owner.onProgress(this);
   }
 
-  /** A lease that is known already goes on where it was, so a new leader repeats nothing. */
+  /** A grant of the current epoch keeps the state, so a change of leader makes the application handle nothing twice. */
   #onGranted(epoch: number, { reset, acked, redriven, missed, missedInAll, floor }: Grant): void {
     if (epoch > this.#epoch) this.#beginLease(epoch, reset ? "reset" : "lost");
-    // The word that a message was withdrawn can be lost with a connection.
+    // The event that a message was withdrawn can be lost with a connection, so compare with what is acknowledged.
     const settled = new RangeSet(acked);
     for (const offset of redriven) settled.delete(offset);
     this.#void(({ message }) => settled.has(message.offset), "withdrawn");
@@ -256,7 +268,7 @@ export class Holding implements Issuer {
     if (kept.length === 0) this.#tidy(lane);
   }
 
-  /** All are marked before any taker hears of it, since that one may give others back. */
+  /** Marks all the messages before it calls any listener, since a listener may return other messages. */
   #void(doomed: (ticket: Ticket) => boolean, reason: VoidReason): void {
     const tickets = [...this.#out.values()].filter(doomed);
     for (const ticket of tickets) {

@@ -1,12 +1,18 @@
 import { isReady, type Lane, type Ticket } from "./ticket.js";
 
-/** The lanes of all of a consumer's queues that have a message to start, in the order of their turns. */
+/**
+ * The ordering groups, from all of a consumer's queues, that have a message ready to start. They are served
+ * round-robin.
+ */
 export class Inbox {
-  /** The tickets in all lanes. Their queues keep the count. */
+  /** The number of waiting messages in all ordering groups. The process queues update it. */
   waiting = 0;
   onReady: () => void = () => {};
   #ready = new Set<Lane>();
-  /** In the order in which they were held up, so that each gets its turn however short the lease. */
+  /**
+   * Ordering groups whose queue may not start handlers at present. They keep their order, so that each is served
+   * however short the session's lease is.
+   */
   readonly #stalled = new Set<Lane>();
 
   /** At most this many calls of `take` could succeed now. */
@@ -34,7 +40,10 @@ export class Inbox {
     this.onReady();
   }
 
-  /** Tickets from the front of the next lane; `count` says how many. Empty when no lane is ready. */
+  /**
+   * Takes messages from the front of the next ready ordering group; `count` says how many. Returns none if no ordering
+   * group is ready.
+   */
   take(count: (waiting: readonly Ticket[]) => number): Ticket[] {
     for (const lane of this.#ready) {
       this.#ready.delete(lane);

@@ -11,12 +11,16 @@ import { type ConsumerSettings, filtersOf, orderingOf } from "./options.js";
 const TOPIC_POLL_MS = 500;
 
 export interface MembershipSettings extends ConsumerSettings {
-  /** Asks for these queues of the one topic, rather than a share of all. */
+  /** Asks for exactly these queues of the one topic, instead of a balanced share. */
   readonly queues?: readonly QueueChoice[] | undefined;
   readonly readFrom?: "leader" | "follower";
 }
 
-/** One consumer's place in its group: a session for each topic and broker group, which all fill one inbox. */
+/**
+ * One consumer's membership in its consumer group, shared by push and pull consumers. It opens a `ConsumerSession` for
+ * each topic and broker group, follows changes of the topics, and waits for those that do not exist yet. All sessions
+ * fill one dispatch queue.
+ */
 export class Membership {
   readonly inbox = new Inbox();
   readonly consumerId: string;
@@ -47,7 +51,9 @@ export class Membership {
     return this.#awaited.size > 0 && !this.closed;
   }
 
-  /** The name that the progress is kept under, within the group. */
+  /**
+   * The instance name under which the brokers keep a broadcasting consumer's progress. It is empty for other consumers.
+   */
   get instance(): string {
     return this.#settings.broadcast ? (this.#settings.instance ?? "") : "";
   }
@@ -88,7 +94,10 @@ export class Membership {
     this.#reporter(error);
   }
 
-  /** Every message in them was sent after this consumer began. */
+  /**
+   * Where to start in queues that appear later. All their messages were sent after this consumer began, so none may be
+   * skipped.
+   */
   get #startInNewQueues(): ConsumerSettings["from"] {
     return this.#settings.from === "last" ? "first" : this.#settings.from;
   }
@@ -126,7 +135,7 @@ export class Membership {
     }
   }
 
-  /** Returns the new sessions: one for each of the topic's groups that has none yet. */
+  /** Opens a session for each of the topic's broker groups that has none yet, and returns the new ones. */
   #subscribe(topic: Topic, from: ConsumerSettings["from"]): ConsumerSession[] {
     if (this.closed) throw new OrdoError("CLOSED", "the consumer is closed");
     const { clock, directory } = this.#cluster;

@@ -1,3 +1,4 @@
+/** The options that push and pull consumers share, and their validation. */
 import {
   checkInstance,
   checkName,
@@ -15,6 +16,7 @@ import { invalid, type Reporter } from "../trouble.js";
 
 const MAX_TOPICS = 256;
 
+/** Selects which of a topic's messages the consumer group receives. The brokers apply the filter. */
 export interface TopicFilter {
   /** Only messages with one of these tags: `"A || B"`. */
   tags?: string | undefined;
@@ -22,33 +24,45 @@ export interface TopicFilter {
   sql?: string | undefined;
 }
 
-/** What push and pull consumers have in common. */
+/** The options that push and pull consumers have in common. */
 export interface ConsumerOptions extends TopicFilter {
-  /** The brokers keep the group's progress, and its consumers share the queues. */
+  /** The consumer group. Its consumers share the topic's queues, and the brokers keep its progress. */
   group: string;
+  /** The topic to consume. Give this or `topics`. */
   topic?: string;
   /** Several topics, each with its own filter, in place of `topic`. */
   topics?: readonly (string | (TopicFilter & { topic: string }))[];
   /**
-   * `true` handles each queue's messages one at a time, in order. `"key"` does so for each `orderKey` of a queue.
-   * By default the group goes on as it was last told to, and otherwise it is `"key"` on a strict topic and `false` on any other.
+   * `true` handles each queue's messages one at a time, in order. `"key"` does so for each `orderKey`, and handles
+   * different keys concurrently. `false` keeps no order.
+   *
+   * By default the consumer group keeps the ordering that it was last given. If it has none, the default is `"key"` on
+   * a strict topic and `false` on any other.
    */
   orderly?: boolean | "key" | undefined;
-  /** Every instance gets every message, and has its own progress. It needs `instance`. */
+  /**
+   * If true, every instance of the consumer group receives every message and has its own progress. It needs `instance`.
+   */
   broadcast?: boolean | undefined;
-  /** This consumer's name in its group. */
+  /** This consumer's name in its consumer group. */
   instance?: string | undefined;
-  /** Where a group starts the first time that it consumes a topic. Default `"first"`. */
+  /** Where the consumer group starts the first time that it consumes a topic. Default `"first"`. */
   from?: Place;
   /** The most unacknowledged messages of one queue that this consumer holds. Default 1,000. */
   prefetch?: number;
-  /** Retries before a message becomes a dead letter, unless the group has a limit. Default 16, and no limit if orderly. */
+  /**
+   * How often a failed message is retried before it becomes a dead letter. A limit set with `admin.updateGroup`
+   * overrides this. Default 16, and no limit if orderly.
+   */
   maxRetries?: number;
   /** The wait before each retry. By default it grows from 10 s to 2 h, or is 1 s if orderly. */
   retryDelayMs?: number;
   /** How long subscribing, and closing, may take. Default 30,000. */
   deadlineMs?: number;
-  /** Hears of trouble that the consumer works through by itself. By default each becomes a process warning. */
+  /**
+   * Called with errors that the consumer recovers from by itself, such as a handler that threw. By default each becomes
+   * a process warning.
+   */
   onError?: (error: OrdoError) => void;
 }
 

@@ -12,26 +12,27 @@ import { PullLeases } from "./pull-leases.js";
 import type { Ticket } from "./ticket.js";
 
 export interface PullConsumerOptions extends ConsumerOptions {
-  /** Consume exactly these queues of `topic`, rather than a share of all. */
+  /** Consumes exactly these queues of `topic`, instead of a balanced share. */
   queues?: readonly (number | QueueChoice)[];
-  /** A message that is not acknowledged this long after `poll` returned it has failed. Default 30,000. */
+  /** A message that is not acknowledged this long after `poll` returned it counts as failed. Default 30,000. */
   leaseMs?: number;
   /** `"follower"` reads the messages from a follower, which needs `slaveReadEnable`. Default `"leader"`. */
   readFrom?: "leader" | "follower";
 }
 
 export interface PollOptions {
-  /** Default 32. */
+  /** The most messages to return. Default 32. */
   max?: number;
   /** How long to wait for the first message. Default 20,000. */
   waitMs?: number;
+  /** Ends the wait. `poll` then rejects with the signal's reason. */
   signal?: AbortSignal;
 }
 
 export interface SeekOptions extends QueueChoice {
-  /** Needed only if the consumer has several. */
+  /** Needed only if the consumer has several topics. */
   topic?: string;
-  /** The next message to get. Give this or `to`. */
+  /** The offset of the next message to receive. Give this or `to`. */
   offset?: number;
   to?: option.Place;
 }
@@ -75,7 +76,10 @@ const seekSchema = z.strictObject({
   to: option.place.optional(),
 });
 
-/** Hands messages out when the application asks. Each is leased until it is acknowledged, refused, or its time is up. */
+/**
+ * A consumer that returns messages when the application polls. Each message is leased to the application until it calls
+ * `ack` or `nack`, or `leaseMs` passes. Get one from `client.pullConsumer()`.
+ */
 export class PullConsumer implements AsyncIterable<Message> {
   readonly #cluster: Cluster;
   readonly #settings: z.infer<typeof optionsSchema>;
@@ -92,22 +96,25 @@ export class PullConsumer implements AsyncIterable<Message> {
     this.#membership.inbox.onReady = (): void => this.#changes.announce();
   }
 
-  /** Subscribes, or closes the consumer and throws. */
+  /** Subscribes, or closes the consumer and throws. `client.pullConsumer` calls this; applications do not. */
   static async start(consumer: PullConsumer): Promise<void> {
     await consumer.#membership.start();
   }
 
-  /** True while a topic does not exist yet. The consumer then starts at its first message, once it is created. */
+  /** True while a topic does not exist yet. Once it is created, the consumer starts at its first message. */
   get awaitingTopic(): boolean {
     return this.#membership.awaitingTopic;
   }
 
-  /** The queues that this consumer holds now. */
+  /** The queues that are assigned to this consumer at present. */
   get assignment(): QueueName[] {
     return this.#membership.assignment;
   }
 
-  /** Resolves as soon as there is a message, and with none once the wait is over or the consumer closes. */
+  /**
+   * Resolves with up to `max` messages as soon as there is one. Resolves with an empty array if `waitMs` passes or the
+   * consumer closes first. Call `ack` or `nack` for each message.
+   */
   async poll(options: PollOptions = {}): Promise<Message[]> {
     const { max, waitMs, signal } = option.parseOptions("poll", pollSchema, options);
     const { clock, turns } = this.#cluster;
@@ -131,12 +138,15 @@ export class PullConsumer implements AsyncIterable<Message> {
     }
   }
 
-  /** One message at a time, until the consumer closes. Each must still be acknowledged. */
+  /** Yields one message at a time, until the consumer closes. Call `ack` or `nack` for each. */
   async *[Symbol.asyncIterator](): AsyncIterator<Message> {
     while (!this.#membership.closed) yield* await this.poll({ max: 1, waitMs: Infinity });
   }
 
-  /** Resolves once the acks are committed. If the lease on any of the messages is over, it acknowledges none. */
+  /**
+   * Acknowledges messages. Resolves once the acks are durably committed, so only a reset delivers the messages to the
+   * consumer group again. If the lease on any of the messages has ended, it rejects and acknowledges none.
+   */
   async ack(messages: Message | readonly Message[]): Promise<void> {
     const list = [messages].flat();
     const tickets = list.map((message) => this.#leases.check(message, "acknowledged"));
@@ -144,7 +154,10 @@ export class PullConsumer implements AsyncIterable<Message> {
     await this.#committed(tickets);
   }
 
-  /** Counts an attempt as failed. The message comes again after `delayMs`, or when the group's schedule says. */
+  /**
+   * Reports that handling the message failed. Resolves once the failure is durably committed. The message is delivered
+   * again after `delayMs`, or by the consumer group's retry schedule, unless it has used up its retries.
+   */
   async nack(message: Message, options: { delayMs?: number; reason?: string } = {}): Promise<void> {
     const { delayMs = this.#settings.retryDelayMs, reason } = option.parseOptions(
       "nack",
@@ -157,7 +170,10 @@ export class PullConsumer implements AsyncIterable<Message> {
     await this.#committed([ticket]);
   }
 
-  /** Has the lease end `ms` from now. It resolves once the leader has lately confirmed that the queue is still held. */
+  /**
+   * Makes the message's lease end `ms` from now. Resolves once a recent answer from the leader confirms that the queue
+   * is still assigned to this consumer.
+   */
   async extend(message: Message, ms: number = this.#settings.leaseMs): Promise<void> {
     this.#leases.extend(message, option.parseOptions("extend", option.milliseconds, ms, "refused"));
     const session = this.#sessionOf(message);
@@ -175,8 +191,9 @@ export class PullConsumer implements AsyncIterable<Message> {
   }
 
   /**
-   * Moves the group's progress in a queue that this consumer holds, and resolves with the offset that comes next.
-   * The leases on the queue's messages end, and no later `poll` returns one from before the seek.
+   * Moves the consumer group's progress in a queue that is assigned to this consumer. Resolves with the next offset
+   * once the move is durably committed. The leases on the queue's messages end, and no later `poll` returns a delivery
+   * from before the seek.
    */
   seek(options: SeekOptions): Promise<number> {
     return asWrite(async () => {
@@ -213,7 +230,10 @@ export class PullConsumer implements AsyncIterable<Message> {
     });
   }
 
-  /** Gives up the messages that are not acknowledged, and resolves once every ack is committed. */
+  /**
+   * Leaves the consumer group, and resolves once every ack is committed. Unacknowledged messages go to their queues'
+   * next owners, and do not count as failed.
+   */
   close(): Promise<void> {
     const closing = this.#membership.close();
     this.#leases.dropAll();

@@ -8,7 +8,10 @@ interface Lease {
   ended: "acknowledged" | "failed" | "expired" | "dropped" | null;
 }
 
-/** The messages that a pull consumer has handed out. One that is not acknowledged in time has failed. */
+/**
+ * Times the leases on the messages that `poll` has returned. A message that is not acknowledged in time counts as
+ * failed.
+ */
 export class PullLeases {
   readonly #clock: Clock;
   /** A lease that has ended is remembered for as long as the application keeps its message. */
@@ -28,7 +31,7 @@ export class PullLeases {
     return ticket.message;
   }
 
-  /** Throws if the lease is over, unless it has ended as `wanted`. */
+  /** Throws if the message's lease has ended in any way other than `wanted`. */
   check(message: Message, wanted: Lease["ended"]): Ticket {
     const { ticket, ended } = this.#find(message);
     if (ended === null || ended === wanted) return ticket;
@@ -60,7 +63,7 @@ export class PullLeases {
     this.#expireAfter(this.#find(message), ms);
   }
 
-  /** Their messages go to the queues' next owners, and no attempt is counted. */
+  /** Ends every lease. The messages go to their queues' next owners, and no attempt is counted. */
   dropAll(): void {
     for (const lease of this.#open) this.#drop(lease);
   }

@@ -7,26 +7,37 @@ import { type HandlerContext, HandlerPool, type PoolLimits } from "./handler-poo
 import { Membership } from "./membership.js";
 import { type ConsumerOptions, consumerSchema } from "./options.js";
 
-/** RocketMQ's. */
+/** These defaults follow RocketMQ's. */
 const DEFAULTS = { minConcurrency: 5, maxConcurrency: 64, handlerTimeoutMs: 15 * 60_000 } as const;
 
-/** Returning acknowledges the message. Throwing has it delivered again. */
+/**
+ * Handles one message. Returning, or resolving a returned promise, acknowledges it. If the handler throws or rejects,
+ * the message is retried.
+ */
 export type Handler = (message: Message, context: HandlerContext) => unknown;
 
-/** The messages are of one queue, and in key mode of one key. Returning acknowledges them all. */
+/**
+ * Handles messages of one queue, and with `orderly: "key"` of one order key. Returning acknowledges them all, and
+ * throwing fails them all.
+ */
 export type BatchHandler = (messages: Message[], context: HandlerContext) => unknown;
 
 export interface PushConsumerOptions extends ConsumerOptions {
-  /** Calls of the handler that may run at once, however small the backlog. Default 5, or `maxConcurrency` if orderly. */
+  /**
+   * How many handler calls may run at once even when the backlog is small. Default 5, or `maxConcurrency` if orderly.
+   */
   minConcurrency?: number;
-  /** And however large. Default 64. */
+  /** The most handler calls that run at once, however large the backlog. Default 64. */
   maxConcurrency?: number;
-  /** A call that takes longer has failed, and its signal aborts. Default 15 minutes, and no limit if orderly. */
+  /**
+   * A handler call that takes longer counts as failed, and its signal aborts. Default 15 minutes, and no limit if
+   * orderly.
+   */
   handlerTimeoutMs?: number;
 }
 
 export interface BatchConsumerOptions extends PushConsumerOptions {
-  /** The handler gets arrays of up to this many messages. It never waits for one to fill. */
+  /** The handler gets arrays of up to this many messages. The consumer never waits for a batch to fill. */
   batchSize: number;
 }
 
@@ -44,6 +55,10 @@ const optionsSchema = consumerSchema
     "minConcurrency is above maxConcurrency",
   );
 
+/**
+ * A consumer that calls a handler for each message, and acknowledges the message when the handler returns. Get one from
+ * `client.pushConsumer()`.
+ */
 export class PushConsumer {
   readonly #membership: Membership;
 
@@ -74,24 +89,24 @@ export class PushConsumer {
     membership.inbox.onReady = (): void => pool.hire();
   }
 
-  /** Subscribes, or closes the consumer and throws. */
+  /** Subscribes, or closes the consumer and throws. `client.pushConsumer` calls this; applications do not. */
   static start(consumer: PushConsumer): Promise<void> {
     return consumer.#membership.start();
   }
 
-  /** True while a topic does not exist yet. The consumer then starts at its first message, once it is created. */
+  /** True while a topic does not exist yet. Once it is created, the consumer starts at its first message. */
   get awaitingTopic(): boolean {
     return this.#membership.awaitingTopic;
   }
 
-  /** The queues that this consumer holds now. */
+  /** The queues that are assigned to this consumer at present. */
   get assignment(): QueueName[] {
     return this.#membership.assignment;
   }
 
   /**
-   * Starts no more handlers from this call on, and resolves once the running ones have ended and every ack is
-   * committed. A handler may call it, but must not await it.
+   * Stops starting handlers at once. Resolves when the running ones have ended and every ack is committed, and rejects
+   * if an ack may be lost. A handler may call this, but must not await it.
    */
   close(): Promise<void> {
     return this.#membership.close();

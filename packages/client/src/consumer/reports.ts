@@ -1,21 +1,21 @@
 import { type Failure, RangeSet } from "@ordomq/protocol";
 
-/** What a consumer has to say of the messages of one lease, until the leader has committed it. */
+/** The acks and failures of one assignment of a queue that the leader has not committed yet. */
 export class Reports {
-  /** The lease is over, so what is still here will never be committed. */
+  /** True once the assignment has ended, so what is still here will never be committed. */
   void = false;
   readonly #acks = new RangeSet();
   readonly #unsentAcks = new RangeSet();
   readonly #failures = new Map<number, { readonly failure: Failure; readonly lane: number }>();
   #unsentFailures: Failure[] = [];
-  /** The offsets that have failed in each ordered lane. */
+  /** The failed offsets of each ordering group, but for the unordered one. */
   readonly #failedByLane = new Map<number, RangeSet>();
 
   get empty(): boolean {
     return this.#acks.empty && this.#failures.size === 0;
   }
 
-  /** Infinity if there is none. */
+  /** The lowest offset with a pending ack, or Infinity if there is none. */
   get firstAck(): number {
     return this.#acks.first;
   }
@@ -24,7 +24,10 @@ export class Reports {
     return this.#acks.has(offset) || this.#failures.has(offset);
   }
 
-  /** Whether the message lies behind a failure in its lane. The leader takes those back as it commits the failure. */
+  /**
+   * Whether the message comes after a pending failure in its ordering group. The leader takes such messages back when
+   * it commits the failure.
+   */
   isOvertaken(offset: number, lane: number): boolean {
     return (this.#failedByLane.get(lane)?.first ?? Infinity) < offset;
   }
@@ -47,7 +50,7 @@ export class Reports {
     return { ranges: this.#unsentAcks.take(), failures: this.#unsentFailures.splice(0) };
   }
 
-  /** What went out on a connection that is lost must go out again. */
+  /** Call when the connection is lost, since what was sent on it may not have arrived. */
   rewind(): void {
     this.#unsentAcks.addAll(this.#acks.bounds);
     this.#unsentFailures = [...this.#failures.values()].map(({ failure }) => failure);

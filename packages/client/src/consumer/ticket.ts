@@ -1,24 +1,29 @@
+/** A delivered message inside a consumer, and the ordering group in which it waits for a handler. */
 import type { Ordering } from "@ordomq/protocol";
 import type { Message } from "../message.js";
 import type { Reports } from "./reports.js";
 
 /**
- * Why a message's ack would no longer count: its queue moved or was reset, it became a dead letter, one before it
- * failed, or the consumer has closed.
+ * Why an ack of a message would be ignored: its queue moved or was reset, it was withdrawn to the dead letters, an
+ * earlier message of its ordering group failed, or the consumer closed.
  */
 export type VoidReason = "lost" | "reset" | "withdrawn" | "overtaken" | "closed";
 
-/** The queue that a ticket is from. A ticket that has been taken must be given back to it by one of the last four calls, once. */
+/**
+ * The queue that a message came from. Whoever takes a message must return it exactly once, with `acknowledge`, `fail`,
+ * `requeue` or `drop`.
+ */
 export interface Issuer {
-  /** False while the consumer is closing, or cannot be sure that it still holds the queue. */
+  /** False while the consumer is closing, or cannot be sure that the queue is still assigned to it. */
   readonly mayStart: boolean;
   readonly ordering: Ordering;
-  /** Takes tickets that are at the front of the lane. */
+  /** Takes messages from the front of the ordering group. */
   issue(lane: Lane, count: number): Ticket[];
   acknowledge(ticket: Ticket): void;
   fail(ticket: Ticket, reason: string, delayMs: number | undefined): void;
-  /** The message is to be taken again, as if it had not been. */
+  /** Puts the message back at the front of its ordering group, as if it had not been taken. */
   putBack(ticket: Ticket): void;
+  /** Returns the message without acknowledging or failing it. */
   drop(ticket: Ticket): void;
 }
 
@@ -29,16 +34,19 @@ export interface Ticket {
   readonly lane: Lane;
   readonly reports: Reports;
   voided: VoidReason | null;
-  /** Set by whoever takes the ticket. */
+  /** Set by whoever takes the message. */
   onVoid: ((reason: VoidReason) => void) | null;
 }
 
-/** Messages of a queue that are handled in order, or, with id 0, in any. */
+/**
+ * Messages of one queue that are handled one at a time, in order: the whole queue, or one key hash. The ordering group
+ * with id 0 has the messages that need no order, and runs them concurrently.
+ */
 export interface Lane {
   readonly id: number;
   readonly issuer: Issuer;
   waiting: Ticket[];
-  /** Tickets that are taken and not given back, of any lease. */
+  /** How many messages have been taken and not returned, including those of earlier epochs. */
   out: number;
 }
 

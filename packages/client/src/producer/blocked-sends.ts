@@ -16,39 +16,45 @@ export interface KeyName {
 export interface BlockedSendsOptions {
   readonly cluster: Cluster;
   readonly deadlineMs: number;
-  /** How many more bytes the producer may buffer, apart from these sends. */
+  /** How many more bytes the producer may buffer, not counting the sends that wait here. */
   readonly room: () => number;
   readonly blockOf: (key: KeyName) => KeyBlock | null;
-  /** Sends it as any other. */
+  /** Passes the send on to the normal send path. */
   readonly post: (draft: Draft) => void;
 }
 
 interface Waiting {
-  /** Rises with each. */
+  /** Rises with each send that arrives here. */
   readonly number: number;
   readonly draft: Draft;
-  /** An earlier send was turned away before its caller could know, so this one must not be stored as a new message. */
+  /**
+   * An earlier send of the key was refused, and this one was made before the application could know that. So this one
+   * must not be stored as a new message.
+   */
   behindRefusal: boolean;
 }
 
+/** The sends that wait on one blocked key. */
 interface Line extends KeyName {
   /** In call order. */
   readonly waiting: Waiting[];
-  /** A send has been turned away in this turn of the event loop. */
+  /** A send of the key has been refused in this turn of the event loop. */
   refusing: boolean;
   refusal: OrdoError;
 }
 
 /**
- * The sends on keys that a repeat can reopen. A handler that is retried sends again what was stored before it comes to
- * what failed, and only a look-up can tell the two apart. So each key's sends wait here in call order. Each is then
- * answered as a duplicate, sent, or turned away.
+ * Buffers new sends on blocked order keys that a resend can unblock.
+ *
+ * A handler that is retried first resends messages that are already stored, and only then the one that failed. Only a
+ * look-up of their dedup keys at the leader can tell the two apart. So each key's sends wait here in call order. Each
+ * is then resolved as a duplicate, sent, or refused.
  */
 export class BlockedSends {
   readonly #options: BlockedSendsOptions;
   readonly #changes: Changes;
   readonly #lines = new Map<string, Line>();
-  /** Of all keys, in call order. */
+  /** The waiting sends of all keys, in call order. */
   readonly #open = new Set<Waiting>();
   readonly #announce: () => void;
   #count = 0;
@@ -60,17 +66,17 @@ export class BlockedSends {
     this.#announce = coalesced(options.cluster.clock, () => this.#changes.announce());
   }
 
-  /** The memory that they take. */
+  /** The memory that the waiting sends take. */
   get bytes(): number {
     return this.#bytes;
   }
 
-  /** Whether sends of this key wait here. A later one must then wait too. */
+  /** Whether sends of this key wait here. If so, a later send of the key must wait behind them. */
   has(key: KeyName): boolean {
     return this.#lines.size > 0 && this.#lines.has(idOf(key));
   }
 
-  /** The key must be blocked, or have sends here. */
+  /** Buffers a send. Call it only if the key is blocked, or already has sends here. */
   add(key: KeyName, draft: Draft): void {
     const line = this.#lineOf(key);
     if (line === undefined) return this.#options.post(draft);
@@ -84,13 +90,13 @@ export class BlockedSends {
     line.waiting.push(waiting);
   }
 
-  /** A send of the key has failed before it came here. */
+  /** Records that a send of the key was refused before it got here, as when it is invalid. */
   onRefused(key: KeyName): void {
     const line = this.#lineOf(key);
     if (line !== undefined) line.refusing = true;
   }
 
-  /** Resolves once the application has been told. */
+  /** Refuses every waiting send of the key. Resolves once the application has seen the rejections. */
   async refuseAll(key: KeyName): Promise<void> {
     const line = this.#lines.get(idOf(key));
     if (line === undefined) return;
@@ -102,7 +108,7 @@ export class BlockedSends {
     await this.#options.cluster.turns.next();
   }
 
-  /** Resolves once every send that is here now has been answered or sent. */
+  /** Resolves once every send that waits here at the time of the call has been resolved, refused or passed on. */
   async passed(): Promise<void> {
     const last = this.#count;
     await this.#changes.until(() => {
@@ -138,7 +144,7 @@ export class BlockedSends {
     return dedupKeys.length > 0 && this.#options.blockOf(line)?.awaits(dedupKeys) === false;
   }
 
-  /** Null if the brokers cannot be asked. */
+  /** The receipts of the messages that are already stored, by dedup key. Null if the brokers cannot be asked. */
   async #lookUp(line: Line): Promise<Map<string, Receipt> | null> {
     const { cluster, deadlineMs, blockOf } = this.#options;
     const block = blockOf(line);
@@ -162,7 +168,7 @@ export class BlockedSends {
     for (const later of refused ? line.waiting : []) later.behindRefusal = true;
   }
 
-  /** Returns false if the send is turned away. */
+  /** Sends, resolves or refuses one send. Returns false if it is refused. */
   #decide(line: Line, waiting: Waiting, originals: Map<string, Receipt> | null): boolean {
     const { draft, behindRefusal } = waiting;
     const { blockOf, post, cluster } = this.#options;
@@ -170,7 +176,7 @@ export class BlockedSends {
     const admitted = block === null ? !behindRefusal : block.awaits(draft.dedupKeys);
     const receipts = draft.dedupKeys.flatMap((dedupKey) => originals?.get(dedupKey) ?? []);
     if (!admitted && receipts.length === draft.messageIds.length) {
-      // Its caller may go on to a new send, so the refusals of this turn must be heard first.
+      // The caller may make a new send as soon as this one resolves, so it must see this turn's refusals first.
       cluster.clock.defer(() => {
         draft.resolve(receipts);
         this.#release(waiting);

@@ -17,27 +17,43 @@ import type { MessageContent } from "../message.js";
 import { asWrite, invalid, type Reporter } from "../trouble.js";
 import { isText, type Receipt } from "./message.js";
 
-/** More than the leaders of a few groups ask at once. A checker that hangs could otherwise pile up across connections. */
+/**
+ * Bounds the checks that run at once. It is more than the leaders of a few broker groups ask for together. Without it,
+ * calls of a checker that hangs would pile up across reconnects.
+ */
 const MAX_RUNNING_CHECKS = 10_000;
 
-/** A half message: stored, and hidden from consumers until it is committed. */
+/** A transaction's half message, which is stored but hidden from consumers until it is committed. */
 export interface Transaction {
   readonly messageId: string;
-  /** Resolves once the message is in its queue. Rejects with `ALREADY_DECIDED` if it was rolled back first. */
+  /**
+   * Resolves once the message is durably in its queue, where consumers see it. Rejects with `ALREADY_DECIDED` if the
+   * transaction was rolled back first.
+   */
   commit(): Promise<Receipt>;
-  /** Rejects with `ALREADY_DECIDED` if it was committed first. */
+  /**
+   * Resolves once the rollback is durable, so the message will never be delivered. Rejects with `ALREADY_DECIDED` if
+   * the transaction was committed first.
+   */
   rollback(): Promise<void>;
 }
 
+/** The answer to a transaction check. After `"unknown"`, the brokers ask again later. */
 export type Verdict = "commit" | "rollback" | "unknown";
 
-/** Says what became of the local transaction that belongs to a half message. `attempt` counts the checks from 1. */
+/**
+ * Tells the brokers the outcome of the local transaction that belongs to a half message. `attempt` counts the checks of
+ * that message from 1.
+ */
 export type TransactionChecker = (message: MessageContent & { readonly attempt: number }) => Verdict | Promise<Verdict>;
 
 type Decision = Omit<DecideRequest, "greeting">;
 type Held = Pick<DecideRequest, "topic" | "messageId">;
 
-/** What a producer can still decide about the messages that the brokers hold back. */
+/**
+ * Decides the outcome of a producer's scheduled messages: it commits and rolls back transactions, answers transaction
+ * checks, and cancels delayed messages.
+ */
 export class Decisions {
   readonly #cluster: Cluster;
   readonly #group: string;
@@ -76,7 +92,10 @@ export class Decisions {
     });
   }
 
-  /** Never rejects. A check that comes to nothing is repeated by the leader. */
+  /**
+   * Runs the application's checker and sends its verdict. Never rejects: the leader repeats a check that decides
+   * nothing.
+   */
   async answer(group: BrokerGroup, check: Check, checker: TransactionChecker, report: Reporter): Promise<void> {
     if (this.#runningChecks >= MAX_RUNNING_CHECKS) return;
     const { topic, queueId, attempt } = check;
@@ -117,7 +136,9 @@ export class Decisions {
   }
 }
 
-/** Throws unless the transaction has ended as was asked. */
+/**
+ * Turns the reply to a commit or rollback into a receipt. Throws if the transaction is unknown, or ended the other way.
+ */
 export function receiptOfDecision(
   { messageId, release }: Pick<DecideRequest, "messageId" | "release">,
   brokerName: string,
@@ -130,7 +151,10 @@ export function receiptOfDecision(
   throw new OrdoError("ALREADY_DECIDED", problem, { messageId });
 }
 
-/** For a message whose broker group may be unknown. Resolves with the first fate that one tells, or none if none has it. */
+/**
+ * Decides a scheduled message whose broker group may be unknown, by asking every broker group of its topic. Resolves
+ * with the first outcome that one reports, or with undefined if none has the message.
+ */
 export async function decideWherever(
   cluster: Cluster,
   request: Decision,
@@ -145,7 +169,10 @@ export async function decideWherever(
   return (await firstWithFate(answers))?.fate;
 }
 
-/** Does not wait for the other broker groups once one knows the message. If none does, any failure counts. */
+/**
+ * Resolves with the first reply that has an outcome, without waiting for the other broker groups. If no reply has one,
+ * it rejects if any call failed.
+ */
 export function firstWithFate<T extends DecideReply>(answers: readonly Promise<T>[]): Promise<T | undefined> {
   const told = answers.map(async (answer) =>
     (await answer).fate === undefined ? Promise.reject(new Error("no such message")) : answer,

@@ -3,31 +3,44 @@ import type { Send } from "./send.js";
 
 export type SendName = Pick<Send, "serial" | "dedupKeys">;
 
-/** A send that the key lacks. One without dedup keys cannot be known again, so only `resume` gets past it. */
+/**
+ * A send that is missing from the key's order. A resend is recognized by its dedup keys, so only `resume` gets past a
+ * gap that has none.
+ */
 interface Gap extends SendName {
   readonly id: string;
-  /** A look-up has found it, so no later send need wait for it. */
+  /** A look-up has found the send stored, so no later send has to wait for it. */
   stored: boolean;
 }
 
-/** Of each of the two lists. One gap without dedup keys stands for the rest. */
+/** The most entries in each of `#missing` and `#refused`. One gap without dedup keys stands for all further ones. */
 const MAX_GAPS = 1024;
 
 /**
- * Why a key takes no new message. It lacks the send that failed, and those that were on their way behind it. The
- * application sends these again in their order, or resumes the key.
+ * The state of an order key that is blocked after a failed send.
+ *
+ * The key's order has gaps: the send that failed, and those that were pending behind it. The block ends when the
+ * application has resent these in their order, or calls `resume`.
  */
 export class KeyBlock {
-  /** No send after this one may be stored. It is Infinity once the application has begun to repeat them. */
+  /**
+   * The serial of the send that failed. No later send may be stored. It is Infinity once the application has begun to
+   * resend.
+   */
   serial: number;
   readonly #subject: string;
   readonly #cause: OrdoError;
   #missing: Gap[];
-  /** The sends that were turned away since, by id, in order. Once told, the application answers for their order. */
+  /**
+   * The sends that were refused since the key was blocked, by id and in order. The application has seen them fail, so
+   * it is responsible for their order.
+   */
   readonly #refused: Map<string, Gap>;
   #error: OrdoError | null = null;
 
-  /** `sends` begins with the one that failed. `later` is the block that it comes before, if there was one. */
+  /**
+   * `sends` begins with the send that failed. `later` is the key's existing block, if a later send has failed first.
+   */
   constructor(subject: string, cause: OrdoError, sends: readonly SendName[], later: KeyBlock | null) {
     const missing = [...sends.slice(0, MAX_GAPS + 1).map(gapOf), ...(later === null ? [] : later.#missing)];
     this.serial = sends[0]?.serial ?? 0;
@@ -37,7 +50,7 @@ export class KeyBlock {
     this.#refused = later === null ? new Map<string, Gap>() : later.#refused;
   }
 
-  /** Nothing is missing any more. */
+  /** True once no send is missing. */
   get over(): boolean {
     return this.#missing.length === 0;
   }
@@ -47,6 +60,7 @@ export class KeyBlock {
     return this.#missing[0]?.dedupKeys.length !== 0;
   }
 
+  /** The `KEY_BLOCKED` error for sends that this block refuses. */
   get error(): OrdoError {
     if (this.#error !== null) return this.#error;
     const [first, second] = this.#missing[0]?.dedupKeys ?? [];
@@ -56,24 +70,24 @@ export class KeyBlock {
     return (this.#error = new OrdoError("KEY_BLOCKED", `${problem}: ${this.#cause.message}`, { cause: this.#cause }));
   }
 
-  /** Those that `markStored` can make use of. */
+  /** The dedup keys of the gaps that are not known to be stored. Look them up, and pass the result to `markStored`. */
   get awaitedDedupKeys(): string[] {
     return this.#gaps.flatMap(({ dedupKeys, stored }) => (stored ? [] : dedupKeys));
   }
 
   /**
-   * Whether a send with these dedup keys comes next. It must be the first gap, or have only stored messages before it,
-   * as when a handler's queue was with another producer for a while.
+   * Whether a send with these dedup keys is the next to be resent. It must be the first gap, or have only stored
+   * messages before it. Those occur when a handler's queue moved to another process, whose producer sent them.
    */
   awaits(dedupKeys: readonly string[]): boolean {
     const { id } = gapOf({ serial: -1, dedupKeys });
     const gaps = this.#missing[0]?.stored === true ? this.#gaps : this.#missing;
     const next = gaps.find((gap) => gap.id === id || !gap.stored);
-    // A replay of what was stored before the failure is no repeat of it.
+    // A replay of a message that was stored before the failure is not a resend of the failed one.
     return dedupKeys.length > 0 && next?.id === id && (!next.stored || this.#missing.includes(next));
   }
 
-  /** The send that it awaits is on its way. */
+  /** Records that the expected resend has been accepted. */
   onRepeated(dedupKeys: readonly string[]): void {
     const { id } = gapOf({ serial: -1, dedupKeys });
     this.serial = Infinity;
@@ -86,7 +100,10 @@ export class KeyBlock {
     if (!this.#refused.has(gap.id)) this.#refused.set(gap.id, gap);
   }
 
-  /** The send that failed keeps its place even so, since the application has yet to act on that failure. */
+  /**
+   * Closes the gap of a send that was stored after all. The send that failed keeps its gap, since the application has
+   * yet to act on that failure.
+   */
   onStored({ serial }: SendName): void {
     if (serial !== this.serial) this.#setMissing(this.#missing.filter((gap) => gap.serial !== serial));
   }

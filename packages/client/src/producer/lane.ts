@@ -19,35 +19,36 @@ import type { Holder, Send } from "./send.js";
 interface Batch {
   readonly firstSequence: number;
   readonly sends: readonly Send[];
-  /** Of messages. */
+  /** The number of messages, each of which takes one sequence number. */
   readonly count: number;
-  /** Why the leader refused it, if trying again would not help. */
+  /** Why the leader refused the batch, if trying again would not help. */
   refusal: OrdoError | null;
 }
 
-/** The connection, as a lane sees it. Each result comes back once, unless the connection is lost first. */
+/** Adds requests to the session's next frame. Each `onResult` is called once, unless the connection is lost first. */
 export interface Outlet {
   readonly maxBodyBytes: number;
-  /** False while the session waits for its open batches, to be replaced. */
+  /** False while the session waits for its in-flight batches, after which a new session replaces it. */
   readonly takesNewBatches: boolean;
   sendBatch(batch: Omit<WireBatch, "requestId">, onResult: (result: ProduceResult) => void): void;
   sendSeal(seal: Omit<Seal, "requestId">, onResult: (result: ProduceResult) => void): void;
 }
 
+/** What a `QueueSender` needs of its producer session. */
 export interface LaneOwner {
   readonly brokerName: string;
   readonly problem: string;
-  /** The group has had no leader in reach for longer than a failover takes. */
+  /** True when the broker group has had no reachable leader for longer than a failover takes. */
   readonly down: boolean;
-  /** The lane has something to send. */
+  /** Schedules a call of the sender's `transmit`. */
   wake(lane: Lane): void;
-  /** The lane's sends, in order, which its queue does not take now. No attempt of theirs can be stored. */
+  /** Hands back, in order, sends that the queue does not accept at present. No attempt of theirs can be stored. */
   readonly onDetour: (lane: Lane, sends: readonly Send[], refusal: OrdoError) => void;
-  /** The topic has been changed, although the lane's queue still takes sends. */
+  /** Reports that the topic has a new queue map, although this queue still accepts sends. */
   readonly onStaleLayout: (lane: Lane) => void;
 }
 
-/** After these the sends may yet be stored elsewhere, or later. */
+/** After a refusal with one of these codes, the sends may still be stored in another queue, or later. */
 const DETOURS: readonly ErrorCode[] = [
   "TOPIC_NOT_FOUND",
   "LAYOUT_CHANGED",
@@ -57,22 +58,24 @@ const DETOURS: readonly ErrorCode[] = [
 ];
 
 /**
- * One producer's messages to one queue.
+ * Sends one producer's messages to one queue, so that each is stored at most once and in order.
  *
- * A send waits, then gets its number as it first goes out in a batch. From then on it may be stored, so the batch is
- * repeated unchanged on each new connection; the broker stores it once, and only after those before it.
- * When a batch is refused or a send in it is given up, the lane is sealed. The answer says which batches are stored,
- * and no other ever will be, so their sends can fail as refused or go again under new numbers.
+ * A send gets its sequence numbers when it first goes out in a batch. From then on it may be stored, so the batch is
+ * resent unchanged on each new connection. The broker stores a batch once, and only after all earlier ones.
+ *
+ * When a batch is refused or a send in it times out, the sender fences the queue. The reply lists the batches that are
+ * stored, and guarantees that no other ever will be. The sends of those others can then safely fail as refused, or go
+ * out again under new sequence numbers.
  */
 export class Lane implements Holder {
   readonly #name: LaneName;
   readonly #owner: LaneOwner;
   readonly #ledger: Ledger;
-  /** Sends that were refused together with others. Each goes alone, so that only the one at fault fails. */
+  /** Sends from a batch that was refused as invalid. Each is resent alone, so that only the one at fault fails. */
   #suspects: WeakSet<Send> | null = null;
   #waiting = new Set<Send>();
   #batches: Batch[] = [];
-  /** How many of the batches have gone out on this connection. */
+  /** How many of the in-flight batches have gone out on the current connection. */
   #transmitted = 0;
   #nextSequence = 0;
   #seal: "due" | "sent" | null = null;
@@ -100,7 +103,7 @@ export class Lane implements Holder {
     return this.#owner.down;
   }
 
-  /** The sends that no attempt of can be stored. */
+  /** The sends that are in no batch. No attempt of theirs can be stored. */
   get waiting(): ReadonlySet<Send> {
     return this.#waiting;
   }
@@ -109,12 +112,12 @@ export class Lane implements Holder {
     return this.#waiting.size === 0 && this.settled;
   }
 
-  /** Nothing of it is on its way to the leader. */
+  /** True when no batch or fence is in flight. */
   get settled(): boolean {
     return this.#batches.length === 0 && this.#seal === null;
   }
 
-  /** The session has numbers of this lane. */
+  /** True once the sender has used sequence numbers in the current session. */
   get used(): boolean {
     return this.#nextSequence > 0;
   }
@@ -129,7 +132,9 @@ export class Lane implements Holder {
     return this.#waiting.delete(send);
   }
 
-  /** Gives up the waiting sends, unless an earlier one is on its way. */
+  /**
+   * Removes and returns the waiting sends. Returns none while a batch is in flight, since they could then overtake it.
+   */
   recall(): Send[] {
     if (this.#batches.length > 0) return [];
     const sends = [...this.#waiting];
@@ -142,7 +147,7 @@ export class Lane implements Holder {
     this.#owner.wake(this);
   }
 
-  /** Sends one batch or seal, if there is one. Returns true when there may be more. */
+  /** Writes one batch or fence, if one is due. Returns true when there may be more. */
   transmit(outlet: Outlet): boolean {
     if (this.#seal === "due") {
       this.#seal = "sent";
@@ -169,13 +174,13 @@ export class Lane implements Holder {
     if (this.#seal !== null) this.#seal = "due";
   }
 
-  /** The broker has forgotten the session, and with it which batches it stored. */
+  /** The broker has forgotten the session, and with it which batches it stored. Their outcome cannot be learnt. */
   onSessionExpired(error: OrdoError): void {
     for (const { sends } of this.#batches.splice(0)) for (const send of sends) this.#ledger.untraceable(send, error);
     this.onNewSession();
   }
 
-  /** It numbers from 0. The lane must have no batch on its way. */
+  /** Starts the sequence numbers again from 0. No batch may be in flight. */
   onNewSession(): void {
     this.#transmitted = this.#nextSequence = 0;
     this.#seal = this.#detour = null;
@@ -193,7 +198,7 @@ export class Lane implements Holder {
     let bytes = 0;
     for (const send of this.#waiting) {
       if (sends[0] !== undefined && !this.#mayShareBatch(sends[0], send)) break;
-      // The leader finds a duplicate only among earlier batches.
+      // The leader detects a duplicate only of an earlier batch, so one batch must not have a dedup key twice.
       if (count + send.messageIds.length > LIMITS.batchMessages || send.dedupKeys.some((key) => dedupKeys.has(key)))
         break;
       this.#waiting.delete(send);
@@ -230,13 +235,13 @@ export class Lane implements Holder {
       if (staleLayout) this.#owner.onStaleLayout(this);
       return;
     }
-    // This attempt was refused, but an earlier one may have been stored, or be on its way. Only the seal can tell.
+    // This attempt was refused, but an earlier one may be stored or still in flight. Only a fence can tell.
     const code = toErrorCode(refusal?.code ?? "");
     const error = new OrdoError(code, refusal?.message ?? "");
     if (DETOURS.includes(code)) this.#detour = error;
     else if (code === "INVALID_ARGUMENT" && batch.sends.length > 1)
       for (const send of batch.sends) (this.#suspects ??= new WeakSet()).add(send);
-    // A batch behind a missing one is blameless, and `formBatch` singles out a message that is too large.
+    // A batch behind a missing one is not at fault, and `#formBatch` singles out a message that is too large.
     else if (code !== "OUT_OF_SEQUENCE" && code !== "MESSAGE_TOO_LARGE") batch.refusal = error;
     this.abandon();
   }
@@ -273,13 +278,16 @@ export class Lane implements Holder {
   }
 }
 
-/** A batch is all of one kind. */
+/** All sends of a batch must be of one kind. */
 function kindOf({ hold }: Send): "plain" | "half" | "delayed" {
   if (hold === null) return "plain";
   return hold === "transaction" ? "half" : "delayed";
 }
 
-/** Its messages must be all new or all duplicates, which the leader can tell only of a batch that has no others. */
+/**
+ * Whether the send is a `sendBatch` with dedup keys. Its messages must be all new or all duplicates, which the leader
+ * can check only if they share their batch with no other send.
+ */
 function isDeduplicatedBatch({ messageIds, dedupKeys }: Send): boolean {
   return messageIds.length > 1 && dedupKeys.length > 0;
 }

@@ -2,7 +2,7 @@ import { Changes, type Clock, OrdoError, type Outcome, type Timer } from "@ordom
 import type { Receipt } from "./message.js";
 import type { Send } from "./send.js";
 
-/** Charged for each send's bookkeeping, so that a limit in bytes also bounds a flood of tiny messages. */
+/** Counted for each send's bookkeeping, so that a limit in bytes also bounds a flood of tiny messages. */
 const SEND_OVERHEAD_BYTES = 512;
 
 export function costOf(records: Buffer): number {
@@ -18,11 +18,12 @@ export function sendError(
 }
 
 /**
- * Every send of one producer, from the call until its fate is known. All promises settle here, so this is where a
- * failure blocks its key and where each error gets its outcome.
+ * Tracks each send of one producer, with its deadline and its memory, until it is known whether the send is stored. The
+ * promises of accepted sends settle here, so this is where a failure blocks its order key and where each error gets its
+ * outcome.
  */
 export class Ledger {
-  /** Announced when sends are reported or decided. */
+  /** Notified when sends are reported or decided. */
   readonly changes: Changes;
   readonly #clock: Clock;
   readonly #deadlineMs: number;
@@ -42,7 +43,7 @@ export class Ledger {
     return this.#bytes;
   }
 
-  /** Every send with a lower serial has been reported. */
+  /** The serial of the oldest send whose promise has not settled, or Infinity if there is none. */
   get firstUnreported(): number {
     for (const { serial } of this.#unreported) return serial;
     return Infinity;
@@ -60,7 +61,7 @@ export class Ledger {
   }
 
   stored(send: Send, receipts: Receipt[]): void {
-    // The application knows a failed send by its own id, even if it turns out to be a duplicate.
+    // The application knows a failed send by the id that it was given, even if it turns out to be a duplicate.
     const underOwnId = (receipt: Receipt, i: number): Receipt => ({ ...receipt, messageId: send.messageIds[i] ?? "" });
     const { key } = send;
     const acknowledged = this.#unreported.delete(send);
@@ -70,7 +71,10 @@ export class Ledger {
     this.#decide(send);
   }
 
-  /** No attempt of the send is or will be stored. Returns true when it should be tried again under a new number. */
+  /**
+   * Records that no attempt of the send is or will be stored. Returns true when the caller should resend it under new
+   * sequence numbers.
+   */
   notStored(send: Send, refusal: OrdoError | null): boolean {
     const error = send.key?.table.refusalOf(send) ?? refusal;
     if (!this.#unreported.has(send)) send.key?.fates?.notStored.push(...send.messageIds);
@@ -80,7 +84,7 @@ export class Ledger {
     return false;
   }
 
-  /** An attempt may be stored, and there is no way left to find out. */
+  /** Records that an attempt may be stored, and that there is no way left to find out. */
   untraceable(send: Send, cause: OrdoError): void {
     if (this.#unreported.has(send)) this.#fail(send, cause, "unknown");
     send.key?.fates?.unknown.push(...send.messageIds);
@@ -118,7 +122,7 @@ export class Ledger {
     this.#unreported.delete(send);
     send.reject(sendError(error, outcome, send.messageIds[0]));
     if (key === null || key.table.isSuperseded(send) || !key.table.block(key, send, error)) return;
-    // Later sends that have gone out can be stored only if this one is. They wait for the lane's seal.
+    // Later sends that have gone out can be stored only if this one is. The queue's fence decides them.
     for (const later of key.undecided) {
       if (later.serial > serial && later.holder.withdraw(later)) this.notStored(later, null);
     }

@@ -1,40 +1,57 @@
+/**
+ * The message that an application sends and the receipt that it gets back, with the checks and the encoding of a
+ * message.
+ */
 import { type Delay, type Duplicate, encodeRecord, LIMITS, type OrdoError, quoted } from "@ordomq/protocol";
 import type { QueueChoice } from "../cluster/queue-choice.js";
 import type { Time } from "../options.js";
 import { invalid } from "../trouble.js";
 
+/** A message to send. Unknown fields are refused. */
 export interface OutgoingMessage {
   topic: string;
   /** A string is sent as UTF-8. The bytes are copied before `send` returns. */
   body: string | Uint8Array;
-  /** Messages with one key go to one queue. On a strict topic they are stored in the order of the `send` calls. */
+  /**
+   * Messages with the same order key go to the same queue. On a strict topic they are stored in the order of the `send`
+   * calls.
+   */
   orderKey?: string | undefined;
+  /** A label that consumers can filter by. */
   tag?: string | undefined;
-  /** For finding the message again. */
+  /** Keys by which `admin.findMessages` finds the message. They do not affect its queue or its order. */
   keys?: readonly string[] | undefined;
+  /** The application's own name-value pairs. Consumers can filter by them with `sql`. */
   properties?: Readonly<Record<string, string>> | undefined;
-  /** The message is not stored if the topic got one with this key within the brokers' `dedupWindowMs`. */
+  /**
+   * Makes the send idempotent. If the topic received a message with this key within the brokers' `dedupWindowMs`, this
+   * one is not stored, and the receipt describes the earlier one.
+   */
   dedupKey?: string | undefined;
-  /** Chooses the queue. */
+  /** Sends the message to this queue, instead of one that the SDK selects. */
   queueId?: number | undefined;
-  /** Goes with `queueId`, if the topic lies on several broker groups. */
+  /** The broker group of `queueId`. It is needed only if the topic is on several broker groups. */
   brokerName?: string | undefined;
-  /** The message enters its queue this much later, up to 3 days. */
+  /** Delays the message: it enters its queue this much later, up to 3 days. */
   delayMs?: number | undefined;
-  /** Or after the delay that the brokers' `messageDelayLevel` gives this level. 0 is no delay. */
+  /** Delays the message by this level of the brokers' `messageDelayLevel`. 0 means no delay. */
   delayLevel?: number | undefined;
-  /** Or at this time. */
+  /** Delays the message until this time. Give at most one of `delayMs`, `delayLevel` and `deliverAt`. */
   deliverAt?: Time | undefined;
 }
 
-/** Where a message is stored. */
+/** Says where a message is durably stored. */
 export interface Receipt {
   messageId: string;
+  /** The broker group that stores the message. */
   brokerName: string;
   queueId: number;
-  /** -1 for a delayed message, which gets its offset when it is due. */
+  /** The message's position in its queue. It is -1 for a delayed message, which gets its offset when it is due. */
   offset: number;
-  /** An earlier message has the `dedupKey`. This one was not stored, and the other fields describe that one. */
+  /**
+   * Set if an earlier message has the same `dedupKey`. Nothing new was stored, and the other fields describe the
+   * earlier message.
+   */
   duplicate?: true;
 }
 
@@ -49,7 +66,10 @@ const FIELDS = new Set([
 const NO_KEYS: readonly string[] = [];
 const NO_PROPERTIES = {};
 
-/** Checked by hand, since this runs once a message. A misspelt `orderKey` must not go out as an unordered message. */
+/**
+ * Checks a message and encodes it as a record. The checks use no schema library, since they run for every message.
+ * Unknown fields are refused, so that a misspelt `orderKey` does not send an unordered message.
+ */
 export function encodeMessage(message: OutgoingMessage, messageId: string, bornAtMs: number): Buffer {
   for (const field in message) {
     if (!FIELDS.has(field)) throw invalid(`a message has no field ${quoted(field)}; it has ${[...FIELDS].join(", ")}`);
@@ -60,7 +80,7 @@ export function encodeMessage(message: OutgoingMessage, messageId: string, bornA
   if (tag !== undefined && typeof tag !== "string") throw mustBe("tag", "a string", tag);
   if (!Array.isArray(keys) || !keys.every(isText)) throw mustBe("keys", "an array of strings that are not empty", keys);
   if (properties !== NO_PROPERTIES) checkProperties(properties);
-  // UTF-8 has no half characters, so two keys that differ in one would be stored as the same.
+  // UTF-8 cannot encode a lone surrogate, so two keys that differ only in one would be stored as the same key.
   if (
     dedupKey !== undefined &&
     (!isText(dedupKey) || Buffer.byteLength(dedupKey) > LIMITS.dedupKeyBytes || /\p{Cs}/u.test(dedupKey))
@@ -98,7 +118,7 @@ export function delayOf({ delayMs, delayLevel, deliverAt }: OutgoingMessage, now
   return { by: { $case: "level", value: delayLevel } };
 }
 
-/** The first message, which says where they all go. Throws unless the messages can be stored together. */
+/** Throws unless the messages can be stored together. Returns the first, whose fields select the queue for all. */
 export function leaderOfBatch(messages: readonly OutgoingMessage[]): OutgoingMessage {
   const [first] = messages;
   if (first === undefined || messages.length > LIMITS.batchMessages) {

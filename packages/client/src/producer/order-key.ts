@@ -4,40 +4,56 @@ import type { Lane } from "./lane.js";
 import type { Receipt } from "./message.js";
 import type { Send } from "./send.js";
 
-/** What became of the sends on a key that failed with `outcome: "unknown"`, each list in the order they were sent. */
+/**
+ * The final outcomes of a key's sends that failed with `outcome: "unknown"`. Each list is in the order of the `send`
+ * calls.
+ */
 export interface ResumeResult {
+  /** Receipts of the messages that were stored after all. Do not send these again. */
   stored: Receipt[];
-  /** Ids of messages that are not stored, and never will be. */
+  /** Ids of the messages that are not stored, and never will be. It is safe to send these again. */
   notStored: string[];
-  /** Ids of messages whose fate cannot be learnt, because the producer was away so long that its session expired. */
+  /**
+   * Ids of the messages whose outcome cannot be learnt, because the producer was disconnected until its session
+   * expired.
+   */
   unknown: string[];
 }
 
-/** A key that has undecided sends or is blocked. */
+/** An order key that has undecided sends, or is blocked. */
 export interface OrderKey {
   readonly name: string;
   readonly table: KeyTable;
   /** In call order. */
   readonly undecided: Set<Send>;
-  /** Kept while there are sends, so that a change of route cannot let a later one overtake. */
+  /** The key stays with this sender while it has sends, so that a change of route cannot let a later send overtake. */
   lane: Lane | null;
   block: KeyBlock | null;
-  /** For `resume`. Set from the first failure until the key is resumed, or the failed message is stored after all. */
+  /**
+   * Collects what `resume` returns. It is set from the first failure until the key is resumed, or the failed message is
+   * stored after all.
+   */
   fates: ResumeResult | null;
-  /** Calls of `resume` that wait. The key takes no repeat meanwhile. */
+  /** The number of `resume` calls that wait. The key accepts no resend meanwhile. */
   resuming: number;
 }
 
 const MAX_BLOCKED_KEYS = 100_000;
 
-/** One topic's keys. */
+/**
+ * The order keys that one producer is using on one topic. On a strict topic, the table blocks a key when one of its
+ * sends fails, so that no later send is stored ahead of the failed one.
+ */
 export class KeyTable {
   readonly #topic: string;
   readonly #blocks: boolean;
   readonly #keys = new Map<string, OrderKey>();
-  /** The sends that were undecided behind a failure when the application began to repeat them. None is tried again. */
+  /**
+   * Sends that were still undecided behind a failure when the application began to resend them. The SDK retries none of
+   * these.
+   */
   readonly #superseded = new WeakMap<Send, OrdoError>();
-  /** Until the route says otherwise, the topic may be strict. */
+  /** The topic counts as strict until its route says otherwise. */
   #strict = true;
   #blocked = 0;
   #overflowed = false;
@@ -68,7 +84,10 @@ export class KeyTable {
     return this.#keys.get(name);
   }
 
-  /** The key for a new send. Throws if the send must be refused. A blocked key takes repeats of what it lacks, in order. */
+  /**
+   * Returns the key for a new send, or throws if the send must be refused. A blocked key accepts only resends of its
+   * missing messages, in order.
+   */
   admit(name: string, dedupKeys: readonly string[] = []): OrderKey {
     if (this.#overflowed && this.#strict) {
       const problem = `over ${MAX_BLOCKED_KEYS} keys of topic ${this.#topic} were blocked at once`;
@@ -84,22 +103,22 @@ export class KeyTable {
     return key;
   }
 
-  /** Why the send must not be tried again, if an earlier one of its key has failed. */
+  /** The reason not to retry the send, if an earlier send of its key has failed. */
   refusalOf(send: Send): OrdoError | null {
     const block = send.key?.block;
     return this.#superseded.get(send) ?? (block && block.serial < send.serial ? block.error : null);
   }
 
-  /** Its failure blocks nothing, since the key waits for its repeat already. */
+  /** The failure of a superseded send blocks nothing, since the key already waits for its resend. */
   isSuperseded(send: Send): boolean {
     return this.#superseded.has(send);
   }
 
-  /** Records that the send failed. Returns true when that dooms sends that were not doomed before. */
+  /** Blocks the key at a send that has failed. Returns true if that blocks later sends that were not blocked before. */
   block(key: OrderKey, { serial, dedupKeys }: SendName, cause: OrdoError): boolean {
     const laterSerial = key.block?.serial ?? Infinity;
     if (!this.#blocks || !this.#strict || laterSerial <= serial) return false;
-    // The same batch would be refused again.
+    // The same batch would be refused again, so a resend cannot unblock the key.
     const failed = { serial, dedupKeys: cause.code === "PARTLY_DUPLICATE" ? [] : dedupKeys };
     const behind = [...key.undecided].filter(
       (send) => send.serial > serial && send.serial < laterSerial && !this.isSuperseded(send),
@@ -115,7 +134,10 @@ export class KeyTable {
     return true;
   }
 
-  /** A send that has failed as unknown, and has no dedup key, still needs `resume`: nothing else tells its fate. */
+  /**
+   * A send that has failed as unknown and has no dedup key still needs `resume`, since nothing else tells the
+   * application its outcome.
+   */
   onStored(key: OrderKey, send: Send, acknowledged: boolean): void {
     if (acknowledged || send.dedupKeys.length > 0) key.block?.onStored(send);
     if (key.block?.over) this.#lift(key);
@@ -132,7 +154,10 @@ export class KeyTable {
     if (key.block === null && key.undecided.size === 0) this.#keys.delete(key.name);
   }
 
-  /** A repeat follows the first attempt in its lane, which is sealed first. So it is stored in that one's place, or as its duplicate. */
+  /**
+   * A resend goes to the same queue as the first attempt, and that queue is fenced first. So the resend is either
+   * stored in the first attempt's place, or found to be its duplicate.
+   */
   #admitRepeat(key: OrderKey, block: KeyBlock, dedupKeys: readonly string[]): void {
     const { error } = block;
     if (!block.awaits(dedupKeys)) {

@@ -2,7 +2,10 @@ import { BrokerDefinition, LIMITS, queuesOf, slotOfKey } from "@ordomq/protocol"
 import type { Cluster } from "../cluster/cluster.js";
 import { type Receipt, receiptOfDuplicate } from "./message.js";
 
-/** The receipts of the stored messages that have these dedup keys, in the broker group of the order key. */
+/**
+ * Asks the order key's broker group which of these dedup keys it has stored. Resolves with the receipts of those
+ * messages, by dedup key.
+ */
 export async function findOriginals(
   { topics, directory }: Cluster,
   { topic, orderKey }: { readonly topic: string; readonly orderKey: string },

@@ -11,7 +11,10 @@ export interface OutboxOptions extends Pick<SessionOptions, "group" | "instance"
   readonly maxBufferedBytes: number;
 }
 
-/** What carries one producer's sends: a router for each topic, and a session with each broker group. */
+/**
+ * Buffers one producer's sends within its memory limit, and owns what carries them: a `TopicRouter` for each topic, and
+ * a `ProducerSession` for each broker group.
+ */
 export class Outbox {
   readonly ledger: Ledger;
   readonly maxBufferedBytes: number;
@@ -49,7 +52,7 @@ export class Outbox {
       session.onCheck && cluster.directory.watch((groups) => groups.forEach(({ name }) => this.#sessionWith(name)));
   }
 
-  /** It has had too many busy topics at once, and takes no new one. */
+  /** True once the producer has had too many busy topics at once. It then accepts no new topic. */
   get worn(): boolean {
     return this.#topicsOverflowed;
   }
@@ -64,7 +67,8 @@ export class Outbox {
     checkWritableTopic(topic);
     if (this.#routers.size >= LIMITS.producerTopics && !this.#topicsOverflowed) {
       this.#forgetIdleTopics();
-      // This refusal has nowhere to block its key, so it must hold for every later send to a new topic.
+      // A topic without a router has no key table in which to block the key. So that no later send overtakes this one,
+      // every later send to a new topic is refused too.
       this.#topicsOverflowed = this.#routers.size >= LIMITS.producerTopics;
     }
     if (this.#topicsOverflowed)
@@ -75,7 +79,7 @@ export class Outbox {
     return this.#router(topic);
   }
 
-  /** Throws if there is no room for the send. */
+  /** Accepts a send and starts its deadline. Throws `BUFFER_FULL` if there is no room for it. */
   post(router: TopicRouter, draft: Omit<Send, "deadlineAtMs" | "holder">): void {
     if (this.ledger.bytes + costOf(draft.records) > this.maxBufferedBytes) {
       const problem = `unacknowledged sends would take over ${this.maxBufferedBytes} bytes`;
@@ -92,7 +96,9 @@ export class Outbox {
     for (const session of this.#sessions.values()) session.announceTopics();
   }
 
-  /** Resolves once every send has been reported. None may be posted from now on. */
+  /**
+   * Resolves once every send has been reported and the sessions are closed. No send may be appended after this call.
+   */
   async close(): Promise<void> {
     this.#unwatch?.();
     await this.ledger.changes.until(() => this.ledger.firstUnreported === Infinity);

@@ -18,12 +18,12 @@ import { type Conversation, LeaderStream } from "../cluster/leader-stream.js";
 import { Lane, type LaneOwner, type Outlet } from "./lane.js";
 import type { Ledger } from "./ledger.js";
 
-/** How much may be on its way to one group's leader, unanswered. */
+/** The most bytes that may be in flight to one broker group's leader. */
 const WINDOW_BYTES = 8 * 1024 * 1024;
 const REQUEST_OVERHEAD_BYTES = 256;
 const FRAME_BYTES = 256 * 1024;
 const GOODBYE_TIMEOUT_MS = 1000;
-/** Longer than a failover takes, so that one moves no key of a normal topic. */
+/** This is longer than a failover takes, so that a failover moves no key of a normal topic to another broker group. */
 const DOWN_AFTER_MS = 2000;
 const PING_EVERY_MS = 1000;
 
@@ -39,19 +39,26 @@ const emptyRequest = (): ProduceRequest => ({
 
 export interface SessionOptions extends Pick<LaneOwner, "onDetour" | "onStaleLayout"> {
   readonly ledger: Ledger;
-  /** The producer's group and instance, or empty. */
+  /** The producer group and the producer's instance name. Each may be empty. */
   readonly group: string;
   readonly instance: string;
   /** Set if the producer sends for others. */
   readonly relay: { readonly answersFor: readonly string[] } | null;
   readonly onDownChanged: () => void;
-  /** False once no route holds the topic's lanes. */
+  /** False once no router refers to the topic's senders. */
   readonly isRouted: (topic: string) => boolean;
-  /** With this, the session stays connected even with nothing to send. It never rejects. */
+  /**
+   * Answers a transaction check, and never rejects. If it is set, the session stays connected even with nothing to
+   * send.
+   */
   readonly onCheck: ((group: BrokerGroup, check: Check) => Promise<void>) | null;
 }
 
-/** One producer's conversation with one broker group. What its lanes have to send goes out once a turn. */
+/**
+ * One producer's Produce stream to one broker group's leader, with a `QueueSender` for each queue. Once per turn of the
+ * event loop, the session gathers the senders' batches into frames. The session outlives connections and leaders: the
+ * brokers keep its sequence numbers in the replicated log.
+ */
 export class ProducerSession implements Conversation<ProduceRequest, ProduceReply>, LaneOwner {
   readonly #group: BrokerGroup;
   readonly #options: SessionOptions;
@@ -60,7 +67,7 @@ export class ProducerSession implements Conversation<ProduceRequest, ProduceRepl
   readonly #stream: LeaderStream<ProduceRequest, ProduceReply>;
   readonly #scheduleFlush: () => void;
   readonly #lanes = new Map<string, Lane>();
-  /** Lanes that may have something to send, in the order of their turns. */
+  /** The senders that may have something to send, in round-robin order. */
   readonly #due = new Set<Lane>();
   readonly #unanswered = new Map<
     number,
@@ -72,7 +79,7 @@ export class ProducerSession implements Conversation<ProduceRequest, ProduceRepl
   #usedLanes = 0;
   #nextRequestId = 1;
   #sessionId = "";
-  /** Nothing goes out before a leader's welcome, so a send that never met a leader can be called refused. */
+  /** Nothing goes out before a leader's welcome, so a send that never reached a leader can safely fail as refused. */
   #welcome: { readonly maxBodyBytes: number } | null = null;
   #lastError: OrdoError | null = null;
   #pinged = false;
@@ -87,7 +94,7 @@ export class ProducerSession implements Conversation<ProduceRequest, ProduceRepl
     this.onStaleLayout = options.onStaleLayout;
     this.#stream = new LeaderStream(cluster, group, BrokerDefinition.methods.produce, this);
     this.#scheduleFlush = coalesced(cluster.clock, () => this.#flush());
-    // Only a question that goes unanswered shows that the leader has been replaced.
+    // An idle stream learns that the leader has been replaced only when a ping goes unanswered.
     this.#pinger = options.onCheck === null ? null : every(cluster.clock, PING_EVERY_MS, () => this.#ping());
     if (options.onCheck !== null) this.#scheduleFlush();
   }
@@ -122,7 +129,7 @@ export class ProducerSession implements Conversation<ProduceRequest, ProduceRepl
     return lane;
   }
 
-  /** A lane that the session has used must stay, since another of its name would use the same numbers. */
+  /** Keeps any sender that has used sequence numbers, since a new sender for its queue would use the same ones. */
   forgetLanes(): void {
     for (const [key, lane] of this.#lanes) {
       if (lane.idle && !lane.used && !this.#options.isRouted(lane.name.topic)) this.#lanes.delete(key);
@@ -198,7 +205,7 @@ export class ProducerSession implements Conversation<ProduceRequest, ProduceRepl
     this.#ledger.changes.announce();
   }
 
-  /** Ends the session on the broker too, if it is in reach. Otherwise that one expires by itself. */
+  /** Ends the session on the broker too, if the leader is reachable. Otherwise the session expires there by itself. */
   async close(): Promise<void> {
     this.#closing = true;
     this.#pinger?.cancel();
@@ -231,7 +238,7 @@ export class ProducerSession implements Conversation<ProduceRequest, ProduceRepl
   async #answer(check: Check): Promise<void> {
     const welcome = this.#welcome;
     await this.#options.onCheck?.(this.#group, check);
-    // An id means something only on its own connection.
+    // A check's id is valid only on the connection that brought it.
     if (welcome === this.#welcome && !this.#closing) this.#stream.send({ ...emptyRequest(), checked: [check.id] });
   }
 
@@ -246,7 +253,8 @@ export class ProducerSession implements Conversation<ProduceRequest, ProduceRepl
       this.#unanswered.set(this.#nextRequestId, { bytes, onResult });
       return this.#nextRequestId++;
     };
-    // The brokers keep every lane that a session has used, deleted topics' too, so another must take its place in time.
+    // The brokers keep a session's sequence numbers for every queue that it has used, even of deleted topics. So a new
+    // session must replace this one before it reaches their limit.
     const worn = this.#usedLanes >= LIMITS.producerQueues / 2;
     const outlet: Outlet = {
       maxBodyBytes: this.#welcome.maxBodyBytes,

@@ -27,19 +27,30 @@ const NO_KEYS: readonly string[] = [];
 type Kind = "message" | "batch" | "half";
 
 export interface ProducerOptions {
-  /** The producer group. Any of its producers can be asked about the transactions of another. */
+  /** The producer group. The brokers may ask any of its producers to check a transaction that another one began. */
   group?: string;
   /** This producer's name in `admin.connections`. */
   instance?: string;
-  /** Answers for the group's transactions that nobody has decided. With it, the producer stays connected to every broker group. */
+  /**
+   * The brokers call this for the producer group's transactions that stay undecided. `prepare` requires it, and it
+   * requires `group`. With it, the producer stays connected to every broker group.
+   */
   checkTransaction?: TransactionChecker;
-  /** Hears of a check that failed or came too late. By default each becomes a process warning. */
+  /**
+   * Called when a transaction check fails, or its verdict comes too late. By default each such error becomes a process
+   * warning.
+   */
   onError?: (error: OrdoError) => void;
-  /** `"strict"` refuses to send to a topic that is not strictly ordered, and a message with neither `orderKey` nor `queueId`. */
+  /**
+   * With `"strict"`, the producer refuses to send to a topic that is not strictly ordered, and refuses a message with
+   * neither `orderKey` nor `queueId`.
+   */
   order?: "strict";
   /** How long a send may take, retries included. Default 30,000. */
   deadlineMs?: number;
-  /** Memory for unacknowledged sends. Beyond it they are refused with `BUFFER_FULL`. Default 512 MiB. */
+  /**
+   * The most memory that unacknowledged sends may take. Further sends are refused with `BUFFER_FULL`. Default 512 MiB.
+   */
   maxBufferedBytes?: number;
 }
 
@@ -56,6 +67,10 @@ const optionsSchema = z.strictObject({
     .default(512 * MIB),
 });
 
+/**
+ * Sends messages to any topic. It batches sends, and retries them through failovers until their deadline without
+ * storing one twice. Get one from `client.producer()`.
+ */
 export class Producer {
   readonly #cluster: Cluster;
   readonly #deadlineMs: number;
@@ -107,13 +122,15 @@ export class Producer {
   }
 
   /**
-   * Resolves once the message is fsynced on a majority of its group. Retries never store it twice.
+   * Sends one message. Resolves once the message is fsynced on a majority of its broker group. The SDK's own retries
+   * never store it twice.
    *
-   * On a strict topic, messages with one `orderKey` are stored in the order of these calls, awaited or not. If one
-   * fails, no later one is stored before it, and the key refuses sends until `resume`, or until the
-   * failed message is sent again with its `dedupKey`.
+   * On a strict topic, messages with the same `orderKey` are stored in the order of these calls, whether or not they
+   * are awaited. If one fails, no later one is stored ahead of it. The key then refuses sends with `KEY_BLOCKED` until
+   * `resume` is called, or until the failed message is sent again with its `dedupKey`.
    *
-   * Rejects with an `OrdoError` whose `outcome` is `"refused"` (not stored, and never will be) or `"unknown"`.
+   * Rejects with an `OrdoError` whose `outcome` is `"refused"` (the message is not stored, and never will be) or
+   * `"unknown"` (it may be stored).
    */
   send(message: OutgoingMessage): Promise<Receipt> {
     return new Promise((resolve, reject) =>
@@ -122,9 +139,12 @@ export class Producer {
   }
 
   /**
-   * Stores all of the messages next to each other in one queue, or none. They must have the same topic, and the same
-   * `orderKey` or `queueId` if any. In all else it is one `send`, whose error names the first message.
-   * If only some of them are duplicates, it is refused with `PARTLY_DUPLICATE`.
+   * Sends messages atomically: they are all stored next to each other in one queue, or none is. Resolves with a receipt
+   * for each, once they are fsynced on a majority of the broker group.
+   *
+   * The messages must have the same topic, and the same `orderKey` or `queueId` if they have one. If only some of them
+   * are duplicates, the batch is refused with `PARTLY_DUPLICATE`. In all else a batch behaves as one `send`, and its
+   * error names the first message.
    */
   sendBatch(messages: readonly OutgoingMessage[]): Promise<Receipt[]> {
     const list: readonly OutgoingMessage[] = Array.isArray(messages) ? messages : [];
@@ -132,8 +152,10 @@ export class Producer {
   }
 
   /**
-   * Stores a half message, which no consumer sees until it is committed. Do the local transaction once this resolves,
-   * and then commit or roll back. If neither happens, the brokers ask `checkTransaction` of any producer of the group.
+   * Begins a transaction. Resolves once the half message is durably stored. No consumer sees it until it is committed.
+   *
+   * Run the local transaction after this resolves, and then call `commit` or `rollback`. If neither is called, the
+   * brokers ask the `checkTransaction` of any producer in the producer group.
    */
   prepare(message: OutgoingMessage): Promise<Transaction> {
     const topic = message?.topic;
@@ -147,20 +169,26 @@ export class Producer {
     );
   }
 
-  /** Resolves once the delayed message will never be delivered. Rejects with `ALREADY_DECIDED` if it is in its queue. */
+  /**
+   * Cancels a delayed message, given its receipt or its id. Resolves once it is certain that the message will never be
+   * delivered. Rejects with `ALREADY_DECIDED` if it has entered its queue.
+   */
   cancel(topic: string, message: string | Pick<Receipt, "messageId" | "brokerName">): Promise<void> {
     return this.#decisions.cancel(topic, message);
   }
 
-  /** Resolves when few enough sends are waiting. A loop that does not await its sends should await this. */
+  /**
+   * Backpressure: resolves once the producer's buffer has room for more sends. A loop that does not await its sends
+   * should await this between them.
+   */
   async ready(): Promise<void> {
     const limit = Math.min(READY_BELOW_BYTES, this.#outbox.maxBufferedBytes / 2);
     if (this.#blocked.bytes >= Math.min(limit, MIB)) await this.#blocked.passed();
-    // Sends of unknown fate hold memory until a leader answers. Waiting for those could take for ever.
+    // Sends with an unknown outcome keep their memory until a leader answers. Waiting for those could take for ever.
     await this.#ledger.changes.until(() => this.#ledger.bytes < limit || this.#ledger.firstUnreported === Infinity);
   }
 
-  /** Resolves once every send made so far has resolved or rejected. */
+  /** Resolves once every send made so far has resolved or rejected. It does not mean that they all succeeded. */
   async flush(): Promise<void> {
     if (this.#blocked.bytes > 0) await this.#blocked.passed();
     const last = this.#serial;
@@ -168,8 +196,11 @@ export class Producer {
   }
 
   /**
-   * Unblocks a key after a failed send. It first settles for good each send on the key whose outcome was unknown, and
-   * says which were stored. The key takes sends again once this resolves. If it rejects, the key is still blocked.
+   * Unblocks an order key after a failed send. It first learns the final outcome of each of the key's sends that failed
+   * as `"unknown"`, and resolves with those outcomes.
+   *
+   * Once this resolves, the key accepts sends again, and none of its failed sends can still be stored late, apart from
+   * any listed as `unknown`. If it rejects, the key is still blocked.
    */
   async resume(topic: string, orderKey: string): Promise<ResumeResult> {
     checkName("topic", topic);
@@ -199,7 +230,7 @@ export class Producer {
     return fates;
   }
 
-  /** Refuses new sends, and resolves once those already made have resolved or rejected. */
+  /** Refuses new sends with `CLOSED`, and resolves once the earlier ones have resolved or rejected. */
   close(): Promise<void> {
     this.#closing ??= this.#blocked
       .passed()
@@ -208,7 +239,10 @@ export class Producer {
     return this.#closing;
   }
 
-  /** A refusal here blocks the order key of every message, as any other failure does. */
+  /**
+   * The common path of `send`, `sendBatch` and `prepare`. A refusal here blocks each message's order key, as any other
+   * failure does.
+   */
   #submit(messages: readonly OutgoingMessage[], kind: Kind, resolve: Draft["resolve"], reject: Draft["reject"]): void {
     const messageIds = Array.from(messages, () => this.#idPrefix + (++this.#ids).toString(16).padStart(12, "0"));
     const dedupKeys = dedupKeysOf(messages);
@@ -274,12 +308,15 @@ export class Producer {
   #mustWait(name: KeyName): boolean {
     const router = this.#outbox.findRouter(name.topic);
     const key = router?.keys.find(name.orderKey);
-    // The block is lifted if the topic turns out not to be strict.
+    // The route is needed even for a blocked key, since the block is cleared if the topic turns out not to be strict.
     if (key?.block) router?.needRoute();
     return this.#blocked.has(name) || (key?.block?.mayBeRepeated === true && key.resuming === 0);
   }
 
-  /** Returns why the key takes no send, if it was blocked already or no send to its topic can be made at all. */
+  /**
+   * Blocks the message's order key. If the key was blocked already, or its topic takes no sends at all, returns that
+   * error.
+   */
   #block(message: OutgoingMessage | undefined, failed: SendName, error: OrdoError): OrdoError | null {
     if (!isText(message?.orderKey)) return null;
     const name = { topic: message.topic, orderKey: message.orderKey };
@@ -298,7 +335,7 @@ function blockKey(key: OrderKey, failed: SendName, error: OrdoError): void {
   key.table.tidy(key);
 }
 
-/** The messages have not been checked yet. */
+/** The messages have not been validated yet, so any of them may be malformed. */
 function dedupKeysOf(messages: readonly (OutgoingMessage | undefined)[]): readonly string[] {
   if (messages.every((message) => message?.dedupKey === undefined)) return NO_KEYS;
   return messages.map((message) => message?.dedupKey).filter(isText);

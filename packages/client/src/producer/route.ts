@@ -6,14 +6,16 @@ import type { Send } from "./send.js";
 
 export type LaneFinder = (topic: Topic, queue: QueueAddress) => Lane;
 
-/** One layout of a topic, and the rules by which a send gets its queue there. */
+/** Selects the queue for each send, within one queue map of a topic. */
 export class Route {
   readonly topic: Topic;
-  /** One for each queue of the layout, whether its group is up or not. */
+  /** One sender for each queue of the queue map, whether its broker group is up or not. */
   readonly lanes: readonly Lane[];
   readonly #laneFor: LaneFinder;
   #avoided: ReadonlySet<string> = new Set();
-  /** Where a send goes that can go anywhere: the lanes that are wanted, else those that are up, else all. */
+  /**
+   * The senders for a send that may go to any queue: those that are available, or else those that are up, or else all.
+   */
   #best: readonly Lane[];
   #turn: number;
 
@@ -24,12 +26,12 @@ export class Route {
     this.#turn = turn;
   }
 
-  /** Whether some group is up, and not avoided. */
+  /** Whether some broker group of the topic is up and not avoided. */
   get hasWantedLane(): boolean {
     return this.#best.some((lane) => this.#isWanted(lane));
   }
 
-  /** Call whenever a group has gone down or come back, too. */
+  /** Sets the broker groups to avoid. Also call it whenever a broker group goes down or comes back. */
   avoid(brokerNames: Iterable<string>): void {
     this.#avoided = new Set(brokerNames);
     const choices = [this.lanes.filter((lane) => this.#isWanted(lane)), this.lanes.filter(({ down }) => !down)];
@@ -41,7 +43,7 @@ export class Route {
     return queue === null && dedupKeys.length === 0 && (key === null || this.topic.order !== "strict");
   }
 
-  /** Throws if the send must be refused. */
+  /** Returns the sender for the send's queue, or throws if the send must be refused. */
   choose({ key, queue, hold, dedupKeys }: Send): Lane {
     const { topic, lanes } = this;
     const strict = key !== null && topic.order === "strict";
@@ -58,7 +60,7 @@ export class Route {
         ? nth(this.#best, this.#turn++ % this.#best.length)
         : meetingPlace(topic, lanes, dedupKey, dedupKeys);
     if (strict) return (key.lane ??= slotted(lanes, key.name));
-    // It must meet its earlier copy.
+    // A resend must reach the broker group that may have stored the first copy.
     if (dedupKey !== undefined) return slotted(lanes, key.name);
     if (key.lane?.down === false) return key.lane;
     const home = slotted(lanes, key.name);
@@ -71,7 +73,10 @@ export class Route {
   }
 }
 
-/** A broker group knows only the dedup keys that it has stored, so each must go to the group that it always goes to. */
+/**
+ * A broker group knows only the dedup keys that it has stored itself, so each dedup key must always go to the same
+ * broker group.
+ */
 function meetingPlace(topic: Topic, lanes: readonly Lane[], first: string, dedupKeys: readonly string[]): Lane {
   if (dedupKeys.length === 1 || topic.shards.length === 1) return slotted(lanes, first);
   throw invalid(

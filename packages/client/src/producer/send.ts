@@ -1,27 +1,31 @@
+/** The records that stand for one call of `send`, `sendBatch` or `prepare` inside the producer. */
 import type { Delay, OrdoError } from "@ordomq/protocol";
 import type { QueueChoice } from "../cluster/queue-choice.js";
 import type { OrderKey } from "./order-key.js";
 import type { Receipt } from "./message.js";
 
-/** Wherever a send is waiting: for its topic's route, or in a lane. */
+/** Whatever has a send at present: the `TopicRouter` while the route is looked up, and then a `QueueSender`. */
 export interface Holder {
-  /** Why its sends are not getting through. */
+  /** Why the holder's sends are not getting through, for error messages. */
   readonly problem: string;
-  /** Takes the send back if no attempt can be stored. Returns false when one may be. */
+  /** Removes the send if no attempt of it can be stored. Returns false if one may be. */
   withdraw(send: Send): boolean;
-  /** Nobody waits for this send any more. Its fate must be decided, and no later number may pass it. */
+  /**
+   * Called when a send that cannot be withdrawn has timed out. Its outcome must be decided before any later send is
+   * stored.
+   */
   abandon(): void;
 }
 
-/** A call of `send`, `sendBatch` or `prepare`, checked and encoded. */
+/** A call that has been validated and encoded, but not yet accepted into the buffer. */
 export interface Draft extends Omit<Send, "serial" | "key" | "deadlineAtMs" | "holder"> {
   readonly topic: string;
   readonly orderKey: string | undefined;
 }
 
 /**
- * One call of `send`, `sendBatch` or `prepare`. It is *reported* when its promise settles, and *decided* when it is known whether it is stored.
- * Only a send that is reported as unknown is the first without being the second.
+ * An accepted call. A send is *reported* when its promise settles, and *decided* when it is known whether it is stored.
+ * Only a send that fails with outcome `"unknown"` is reported before it is decided.
  */
 export interface Send {
   /** Rises with each call. */
@@ -30,10 +34,10 @@ export interface Send {
   readonly messageIds: readonly string[];
   readonly records: Buffer;
   readonly key: OrderKey | null;
-  /** Sends that share one of these must meet in one broker group, and not in one batch. */
+  /** Sends that share a dedup key must go to the same broker group, but in different batches. */
   readonly dedupKeys: readonly string[];
   readonly queue: QueueChoice | null;
-  /** What keeps the message out of its queue for now. */
+  /** Set for a scheduled message, which does not enter its queue at once. */
   readonly hold: Delay | "transaction" | null;
   readonly deadlineAtMs: number;
   readonly resolve: (receipts: Receipt[]) => void;

@@ -7,11 +7,16 @@ import { KeyTable, type OrderKey } from "./order-key.js";
 import { type LaneFinder, Route } from "./route.js";
 import type { Holder, Send } from "./send.js";
 
-/** A look-up gives up this soon, to leave its reason for the sends whose deadline comes, and then starts again. */
+/**
+ * A route look-up times out this soon and then starts again, so that sends that reach their deadline can report its
+ * error.
+ */
 const LOOKUP_MS = 5000;
-/** Between questions to a group that has turned the route down. */
+/** The least wait before asking a broker group that has rejected the route for a new one. */
 const ASK_AGAIN_MS = 50;
-/** How long a group that takes no sends is left alone, and how often the name servers are asked while sends go on. */
+/**
+ * How often the name servers are asked while sends go on, and how long a broker group that refuses sends is avoided.
+ */
 const REVIEW_EVERY_MS = 10_000;
 
 export interface RouterOptions {
@@ -24,19 +29,22 @@ export interface RouterOptions {
   readonly laneFor: LaneFinder;
 }
 
-/** Picks the queue for each of one producer's messages to one topic, and holds them in order until it can. */
+/**
+ * Routes one producer's sends to one topic. It looks the topic's queue map up and keeps it fresh, buffers sends in call
+ * order while it has none, and passes each send to the `QueueSender` of its queue.
+ */
 export class TopicRouter implements Holder {
   readonly keys: KeyTable;
   problem: string;
   readonly #name: string;
   readonly #options: RouterOptions;
-  /** In call order. Empty while there is a route. */
+  /** The sends that wait for a route, in call order. It is empty while there is one. */
   #waiting = new Set<Send>();
   #route: Route | null = null;
-  /** The group that has turned the last route down, and is asked for the next. */
+  /** The broker group that rejected the last route. The next route is fetched from it. */
   #objector: string | null = null;
   readonly #objected = { sinceMs: 0, lastAtMs: -Infinity };
-  /** Groups that have refused sends since the last review. */
+  /** The broker groups that have refused sends since the last periodic refresh. */
   readonly #refusing = new Set<string>();
   #reviewAtMs = 0;
   #refreshing = false;
@@ -56,8 +64,8 @@ export class TopicRouter implements Holder {
   }
 
   /**
-   * The key for a new send; throws if it is blocked. The route is looked up even so, since the block is lifted if the
-   * topic turns out not to be strict.
+   * Returns the key for a new send, or throws if the key is blocked. The route is looked up even then, since the block
+   * is cleared if the topic turns out not to be strict.
    */
   admit(orderKey: string, dedupKeys?: readonly string[]): OrderKey {
     this.needRoute();
@@ -83,7 +91,10 @@ export class TopicRouter implements Holder {
     lane.enqueue(send);
   }
 
-  /** A group has gone down or come back. Sends that wait for one that is down, and may go elsewhere, do. */
+  /**
+   * Call when a broker group has gone down or come back. Moves the sends that wait for one that is down, if they may go
+   * to any queue.
+   */
   reroute(): void {
     const route = this.#route;
     if (route === null) return;
@@ -95,7 +106,10 @@ export class TopicRouter implements Holder {
     for (const send of sends.toSorted(bySerial)) if (send.holder.withdraw(send)) this.route(send);
   }
 
-  /** The lane has no other send left, so each key of these is free to take another. */
+  /**
+   * Takes back the sends that a queue has refused. The sender has no other send left, so their keys are free to move to
+   * another queue.
+   */
   takeBack(lane: Lane, sends: readonly Send[], refusal: OrdoError): void {
     const route = this.#route;
     this.#hold(lane, sends);
@@ -126,7 +140,7 @@ export class TopicRouter implements Holder {
     return this.#waiting.delete(send);
   }
 
-  /** Every send that waits here can be withdrawn, so none is ever abandoned. */
+  /** Every send that waits here can be withdrawn, so none ever needs a fence. */
   abandon(): void {}
 
   #hold(lane: Lane, sends: readonly Send[]): void {
@@ -149,7 +163,7 @@ export class TopicRouter implements Holder {
     void this.#refresh(() => topics.refresh(this.#name));
   }
 
-  /** The route stays in use meanwhile, and if this fails. */
+  /** Fetches the topic again. The current route stays in use meanwhile, and if the fetch fails. */
   async #refresh(ask: () => Promise<Topic | null | undefined>): Promise<void> {
     if (this.#refreshing) return;
     this.#refreshing = true;
@@ -197,7 +211,7 @@ export class TopicRouter implements Holder {
     this.#objector = null;
     if (clock.now() > this.#objected.lastAtMs + LOOKUP_MS) this.#objected.sinceMs = clock.now();
     this.#objected.lastAtMs = clock.now();
-    // Each round of refusals costs the log a seal, so groups that keep disagreeing are tried less and less often.
+    // Each round of refusals writes a fence to the log, so retries back off while broker groups keep disagreeing.
     for (let delayMs = retryDelayMs(clock.now() - this.#objected.sinceMs); ; delayMs = 0) {
       await lifetime.pause(Math.max(ASK_AGAIN_MS, delayMs));
       const topic = await topics.findAt(directory.group(objector), this.#name, clock.now() + LOOKUP_MS, wanted);
@@ -205,7 +219,10 @@ export class TopicRouter implements Holder {
     }
   }
 
-  /** On a normal topic, a key's sends may have gone to several lanes. Each must come back, or fail, before the next goes out. */
+  /**
+   * While the topic was normal, one key's sends may have gone to several queues. Each of them must come back here or be
+   * reported before the key's next send goes out.
+   */
   async #becomeStrict(): Promise<void> {
     const { ledger, deadlineMs } = this.#options;
     this.keys.setStrict(true);
