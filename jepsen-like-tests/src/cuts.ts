@@ -1,12 +1,12 @@
-/** The shapes of partition that both runners make. */
+/** Defines the shapes of network partition that both runners inject. */
 import { minorityOf } from "./damage.js";
 import { type Random, shuffled } from "./random.js";
 
 export interface Cut {
   readonly detail: string;
-  /** What the first of each pair sends does not reach the second. */
+  /** The blocked links. What the first of each pair sends does not reach the second. */
   readonly links: readonly (readonly [from: string, to: string])[];
-  /** The other nodes reach each other. */
+  /** The nodes that the partition impairs. All other nodes still reach each other. */
   readonly victims: readonly string[];
 }
 
@@ -34,7 +34,7 @@ export const CUTS = {
       victims: side,
     };
   },
-  /** Each node hears a different majority. With three nodes that takes links that work one way. */
+  /** Each node hears from a different majority. With three nodes that needs one-way links. */
   ring: (order): Cut => {
     const { length } = order;
     const reach = (from: number, to: number): boolean =>

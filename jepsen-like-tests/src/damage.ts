@@ -1,4 +1,4 @@
-/** Damage to stores, which the promises cover on a minority only. */
+/** Chooses what to corrupt in a store, and keeps corruption to a minority of the voters, as the guarantees require. */
 import { type StoreLocation, verifyStore } from "@ordomq/commitlog";
 import { oneOf, type Random, spread } from "./random.js";
 
@@ -8,15 +8,15 @@ export function minorityOf(nodes: number): number {
 
 export interface Members {
   readonly nodes: readonly string[];
-  /** How many of them are a minority of the voters. */
+  /** How many nodes may fail: the largest minority of the voters. */
   readonly spare: number;
 }
 
-/** Keeps count of the nodes that have been damaged and are not yet whole. */
+/** Tracks the nodes whose stores were corrupted and have not fully recovered. */
 export class Casualties {
   readonly #members: Members;
   readonly #locate: (node: string) => StoreLocation;
-  /** How far each one's log was sound before. */
+  /** For each corrupted node, the last valid index of its log before the corruption. */
   readonly #damaged = new Map<string, { readonly soundThrough: number }>();
 
   constructor(members: Members, locate: (node: string) => StoreLocation) {
@@ -24,12 +24,14 @@ export class Casualties {
     this.#locate = locate;
   }
 
-  /** Some of these may have become whole since the last review. */
+  /** The corrupted members. Some may have recovered since the last `refresh`. */
   get damaged(): string[] {
     return [...this.#damaged.keys()].filter((node) => this.#members.nodes.includes(node));
   }
 
-  /** Returns those that are still damaged. It only reads, so the nodes may be running. */
+  /**
+   * Verifies the stores again, and returns the nodes that are still corrupted. It only reads, so they may be running.
+   */
   async review(): Promise<string[]> {
     for (const node of this.damaged) {
       const admission = this.#damaged.get(node);
@@ -40,8 +42,8 @@ export class Casualties {
   }
 
   /**
-   * Returns false if damage to this node would leave no undamaged majority. Calls must not overlap.
-   * It counts as damaged until its log is sound as far as it is now, and through `atLeast`.
+   * Counts a node as corrupted, or returns false if that would leave no healthy majority. Calls must not overlap. The
+   * node has recovered once its log is valid as far as it is at this call, and through the index `atLeast`.
    */
   async admit(node: string, atLeast: number = 0): Promise<boolean> {
     await this.review();
@@ -53,7 +55,7 @@ export class Casualties {
     return true;
   }
 
-  /** Null when the store is whole. A checkpoint does not count: it is replaced when the next one is due. */
+  /** Returns null if the store has fully recovered. A corrupt checkpoint is ignored, since the next one replaces it. */
   async problemOf(node: string, through: number = 0): Promise<string | null> {
     try {
       const { identity, hardState, soundThrough, findings } = await verifyStore(this.#locate(node));
@@ -68,7 +70,7 @@ export class Casualties {
   }
 }
 
-/** One of a store's files, most often a part of the log. A running node reads only those again. */
+/** Picks one file of a store, usually a log segment. Segments are the only files that a running node reads again. */
 export function fileToDamage(random: Random, paths: readonly string[], running: boolean): string | null {
   const segments = paths.filter((path) => /\d{20}\.log$/.test(path)).toSorted();
   const rest = paths
@@ -82,7 +84,7 @@ export function fileToDamage(random: Random, paths: readonly string[], running: 
   return choices.length === 0 ? null : oneOf(random, choices);
 }
 
-/** A byte of a file, often just before the zeros at its end, where damage is hardest to tell from a torn write. */
+/** Picks a byte of a file, often just before its trailing zeros, where corruption looks most like a torn write. */
 export function byteToDamage(random: Random, content: Uint8Array): number {
   const length = content.findLastIndex((byte) => byte !== 0) + 1 || content.length;
   return random() < 0.5 ? Math.floor(random() * length) : length - spread(random, 1, length);

@@ -1,4 +1,7 @@
-/** How both runners end: progress is required, then every store is verified and read back. */
+/**
+ * Runs the final phase of both runners. With every fault healed, it requires progress, verifies every store, and reads
+ * the topic back from each replica.
+ */
 import type { Client, NodeInfo } from "@ordomq/client";
 import type { Clock } from "@ordomq/protocol";
 import type { Drill } from "./exercises/drill.js";
@@ -24,18 +27,18 @@ export interface Stage {
   readonly traffic: Traffic;
   readonly sideTopics: SideTopics;
   readonly drill: Drill | null;
-  /** How long the group may go without progress. */
+  /** How long a broker group may go without progress. */
   readonly patienceMs: number;
-  /** How long the scrub may need to find damage. Null when it is switched off. */
+  /** How long the scrubber may need to find corruption, or null if it is switched off. */
   readonly scrubMs: number | null;
   connect(name: string): Promise<Client>;
-  /** Nothing expires after this, so that every replica is read from the same start. */
+  /** Restarts every node with retention off, so that each replica is read from the same first offset. */
   restartAll(): Promise<void>;
   /** Restarts the leader, so that `to` is very likely to take over. */
   handOver(roster: Roster, leader: string, to: string): Promise<void>;
 }
 
-/** Requires that sends are settled, new ones stored on every queue, and those delivered. */
+/** Requires that every send has finished, and that each queue stores and delivers a new message. */
 export async function requireProgress(stage: Stage, when: string): Promise<Marks | null> {
   const { clock, traffic, tally, patienceMs } = stage;
   if (!(await eventually(clock, patienceMs, () => traffic.settled)))
@@ -48,7 +51,7 @@ export async function requireProgress(stage: Stage, when: string): Promise<Marks
   return marks;
 }
 
-/** Call once every fault has ended and the traffic has stopped. */
+/** Runs the final phase. Every fault must have ended, and the traffic must have stopped. */
 export async function finish(stage: Stage): Promise<void> {
   for (const roster of stage.rosters) {
     if (!(await roster.settle(stage.patienceMs)))
@@ -61,7 +64,7 @@ export async function finish(stage: Stage): Promise<void> {
   await stage.drill?.audit(stage.patienceMs);
   stage.drill?.close();
   stage.record({ type: "readingBegins" });
-  // Or they would answer from memory.
+  // Without a restart the nodes would answer from memory.
   await stage.restartAll();
   for (const roster of stage.rosters) await readBackAll(stage, roster, marks);
   stage.record({ type: "end" });
@@ -154,7 +157,7 @@ async function readTopic(
   try {
     await client.pushConsumer({ group, topic: TOPIC, orderly: true, from: "first", onError: () => {} }, (message) => {
       const [queue, offset] = [queueOf(message), message.offset];
-      // A send of unknown fate can still be stored after the marks, between one replica's reading and the next.
+      // A send of unknown outcome can still be stored after the markers, between the reads of two replicas.
       if (!awaited.has(queue)) return;
       let run = open.get(queue);
       if (run === undefined || run.offset + run.values.length !== offset || run.values.length >= VALUES_PER_EVENT) {

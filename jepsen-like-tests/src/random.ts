@@ -1,7 +1,8 @@
+/** Provides seeded randomness, so that a seed replays a run. */
 /** Returns a number in [0, 1). */
 export type Random = () => number;
 
-/** A counter, scrambled so that neighbouring seeds give unrelated numbers. */
+/** Returns a generator that scrambles a counter, so that neighbouring seeds give unrelated numbers. */
 export function seededRandom(seed: number): Random {
   let counter = scramble(seed);
   return (): number => scramble((counter = (counter + 0x9e3779b9) >>> 0)) / 2 ** 32;
@@ -26,7 +27,7 @@ export function shuffled<T>(random: Random, items: readonly T[]): T[] {
     .map(({ item }) => item);
 }
 
-/** A whole number, with each order of magnitude as likely as the next. */
+/** Returns a whole number in the range, with each order of magnitude equally likely. */
 export function spread(random: Random, least: number, most: number): number {
   return Math.round(least * (most / least) ** random());
 }

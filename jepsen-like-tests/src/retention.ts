@@ -1,4 +1,4 @@
-/** Runs in which messages expire within seconds. */
+/** Supports runs in which messages expire within seconds: it has their settings, and records each expiry. */
 import type { Admin } from "@ordomq/client";
 import type { Clock } from "@ordomq/protocol";
 import type { Recorder } from "./history/events.js";
@@ -9,7 +9,7 @@ import { TOPIC } from "./workloads/workloads.js";
 const LOOK_EVERY_MS = 250;
 const DEADLINE_MS = 1000;
 
-/** Nothing expires. A disk that is nearly full would otherwise have messages deleted before their time. */
+/** Settings under which nothing expires. Forced cleaning is off, or a nearly full disk would delete messages early. */
 export const KEEP_ALL = { fileReservedTime: 1_000_000, cleanFileForciblyEnable: false } as const;
 
 export function retentionSettings(keepMs: number): Record<string, string | number> {
@@ -21,7 +21,10 @@ export function retentionSettings(keepMs: number): Record<string, string | numbe
   };
 }
 
-/** Records each move of a queue's start soon after it, which shows how old the messages were. Returns what ends that. */
+/**
+ * Records each change of a queue's first offset soon after it happens, which shows how old the expired messages were.
+ * Returns a function that stops the polling.
+ */
 export function watchStarts(admin: Admin, clock: Clock, record: Recorder, keepMs: number): () => void {
   const starts = new Map<number, number>();
   const watch = { over: false };

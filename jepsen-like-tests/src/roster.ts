@@ -1,4 +1,4 @@
-/** Who is in a broker group, and the administrator who changes that while the faults go on. */
+/** Tracks the members of a broker group, and changes them as an administrator would while the faults go on. */
 import { type AddNodeOptions, type Admin, type ErrorCode, OrdoError, type RaftStatus } from "@ordomq/client";
 import type { StoreLocation } from "@ordomq/commitlog";
 import type { Clock } from "@ordomq/protocol";
@@ -12,30 +12,30 @@ const DEADLINE_MS = 2000;
 const REST_MS = 150;
 /** Longer than any fault lasts. */
 const MOST_TRIES = 4000;
-/** What faults explain. */
+/** The errors that faults can explain. */
 const PASSING: readonly ErrorCode[] = ["DEADLINE_EXCEEDED", "NAME_SERVER_UNREACHABLE", "UNAVAILABLE", "UNSAFE_CHANGE"];
 
-/** What a runner does for the administrator. */
+/** What a runner provides for membership changes. */
 export interface Site {
   readonly clock: Clock;
   readonly record: Recorder;
   readonly leastVoters: number;
   admin(): Promise<Admin>;
   locate(node: string): StoreLocation;
-  /** Finds a place for a new node. */
+  /** Chooses the address and store directory of a new node. */
   prepare(node: string): Promise<Pick<AddNodeOptions, "address" | "storeDirectory">>;
   start(node: string, conf: string): Promise<void>;
   retire(node: string): Promise<void>;
 }
 
-/** Makes one change at a time, in the background, and insists until it is committed. */
+/** Makes one membership change at a time, in the background, and retries it until it is committed. */
 export class Roster {
   readonly brokerName: string;
   readonly group: number;
   readonly casualties: Casualties;
   readonly #site: Site;
   readonly #nodes: Set<string>;
-  /** Those that vote however the change under way has fared. */
+  /** The nodes that are voters whatever the outcome of the current change. */
   readonly #voters: Set<string>;
   readonly #readReplicas = new Map<string, string>();
   #named: number;
@@ -57,17 +57,17 @@ export class Roster {
     return [...this.#nodes];
   }
 
-  /** So many nodes may be lost, whichever they are. */
+  /** How many nodes may fail, whichever they are. */
   get spare(): number {
     return minorityOf(this.#voters.size);
   }
 
-  /** Every node votes, and no change is under way. */
+  /** Whether every node is a voter, and no change is under way. */
   get steady(): boolean {
     return !this.#busy && this.#voters.size === this.#nodes.size;
   }
 
-  /** Like `remove` and `replace`, it says what has begun, or returns null if that cannot be done now. */
+  /** Like `remove` and `replace`, returns a description of the change that has begun, or null if it is not possible. */
   add(seat: "voter" | "readReplica"): string | null {
     const node = this.#nextName();
     return node === null ? null : this.#begin(node, () => this.#add(node, seat));
@@ -88,7 +88,7 @@ export class Roster {
     });
   }
 
-  /** Asks once. */
+  /** Requests a transfer of leadership once, without retries. */
   transferLeader(nodeId: string): void {
     this.#site
       .admin()
@@ -96,7 +96,7 @@ export class Roster {
       .catch((error: unknown) => isOneOf(error, [...PASSING, "INVALID_ARGUMENT"]) || this.#complain(error));
   }
 
-  /** Waits for the change under way, and has each read replica vote, so that every node can be read as the leader. */
+  /** Waits for the current change, and promotes each read replica, so that every node can be read as the leader. */
   async settle(patienceMs: number): Promise<boolean> {
     const idle = (): Promise<boolean> => eventually(this.#site.clock, patienceMs, () => !this.#busy);
     if (!(await idle())) return false;
@@ -109,7 +109,7 @@ export class Roster {
     return idle();
   }
 
-  /** A replacement that has not come to its removal leaves that out. */
+  /** Forbids further removals. A replacement that has not reached its removal skips it. */
   stopRemoving(): void {
     this.#removing = false;
   }
@@ -127,7 +127,7 @@ export class Roster {
     return room ? nodeNamed(this.group, this.#named) : null;
   }
 
-  /** The damaged nodes must remain a minority. */
+  /** The corrupted nodes must remain a minority after the removal. */
   #mayRemove(node: string): boolean {
     if (!this.#removing) return false;
     if (!this.#voters.has(node)) return this.#nodes.has(node);
@@ -172,7 +172,7 @@ export class Roster {
       try {
         return await admin.removeNode({ ...this.#call, nodeId: node });
       } catch (error) {
-        // An earlier try has taken effect, but perhaps not for good.
+        // An earlier try has removed the node, but that change may not be committed yet.
         if (!isOneOf(error, ["INVALID_ARGUMENT"])) throw error;
         return (await this.#isCommitted(admin, lacks)) ? true : null;
       }
@@ -183,7 +183,7 @@ export class Roster {
     await this.#site.retire(node);
   }
 
-  /** A status shows a change before it is committed. Adding a voter again is answered only after that. */
+  /** A status shows a change before it is committed. A request to add an existing voter is answered only afterwards. */
   async #isCommitted(admin: Admin, holds: (status: RaftStatus) => boolean): Promise<boolean> {
     const [status] = await admin.raftStatus({ brokerNames: [this.brokerName], deadlineMs: DEADLINE_MS });
     const voter = status?.members.find(({ nodeId, address }) => this.#voters.has(nodeId) && address !== "");

@@ -1,3 +1,4 @@
+/** Waits on a given clock, so that the same workloads run in real and in virtual time. */
 import type { Clock } from "@ordomq/protocol";
 
 const ASK_EVERY_MS = 50;
@@ -6,7 +7,7 @@ export function sleep(clock: Clock, ms: number): Promise<void> {
   return new Promise((resolve) => clock.after(ms, resolve));
 }
 
-/** Asks until `condition` holds. Returns false once the time is up. */
+/** Polls until `condition` holds. Returns false once the time is up. */
 export async function eventually(
   clock: Clock,
   limitMs: number,

@@ -1,4 +1,7 @@
-/** `ordo chaos` and `ordo chaos check`. */
+/**
+ * Implements `ordo chaos`, which runs real processes under faults and checks their history, and `ordo chaos check`,
+ * which checks a saved history.
+ */
 import { randomInt } from "node:crypto";
 import { mkdir, readdir, rm } from "node:fs/promises";
 import { join, resolve } from "node:path";
@@ -26,11 +29,11 @@ import { KEEP_MS } from "./faults.js";
 import { Rig } from "./rig.js";
 import { run } from "./run.js";
 
-/** The checkers hold about 500 bytes each time a message is seen: as it is sent, delivered, and read from each node. */
+/** The checkers keep about 500 bytes for each observation of a message: its send, delivery and read from each node. */
 const MAX_SIGHTINGS = 3_000_000;
 const COLLECT_EVERY_MS = 50;
 const QUIET_MS = 10_000;
-/** Without a conf file: segments that fill, and sessions that end, within a short run. */
+/** The settings when no conf file is given. They let segments fill, and sessions time out, within a short run. */
 const BRISK_SETTINGS = "mappedFileSizeCommitLog=1048576\nconsumerSessionTimeoutMs=3000";
 
 export interface ChaosOptions {
@@ -149,7 +152,7 @@ export async function chaos(options: ChaosOptions, ordoPath: string): Promise<vo
 
 function faultsOf({ workload, faults }: ChaosOptions): readonly ChaosFaultName[] {
   if (workload !== "rocketmq") {
-    // An exercise is checked against all that it stored, so there nothing may expire.
+    // A feature workload is checked against all that it stored, so its messages must not expire.
     return (faults ?? ALL_FAULTS).filter((name) => name !== "behind" || workloadOf(workload).exercise === undefined);
   }
   if (faults === undefined) return ["kill-each"];
@@ -159,7 +162,7 @@ function faultsOf({ workload, faults }: ChaosOptions): readonly ChaosFaultName[]
   throw new CliError(`the workload rocketmq takes only these faults: ${ROCKETMQ_FAULTS.join(", ")}`);
 }
 
-/** Unlike a signal that is left to end the process, this runs its exit handlers. */
+/** Exits through `process.exit`, since a signal's default action would skip the exit handlers. */
 function quit(): void {
   process.exit(1);
 }

@@ -1,4 +1,7 @@
-/** A consumer in a process of its own, so that it can be killed and frozen. It writes its events to standard output. */
+/**
+ * This program is a consumer of `ordo chaos`. It runs as a separate process so that the nemesis can kill and pause it,
+ * and it writes its history events to standard output.
+ */
 import { writeFileSync } from "node:fs";
 import { GrpcNetwork, systemClock, systemRandomness } from "@ordomq/protocol";
 import { announceReady, stopRequested } from "@ordomq/toolkit";
@@ -8,7 +11,7 @@ import { startFifoReceiver } from "../rocketmq/receiver.js";
 import { startReceiver } from "../workloads/receiver.js";
 import { preciseNowMs } from "./run-clock.js";
 
-/** With the path of RocketMQ's client, the addresses are its access points. Otherwise they are the name servers. */
+/** If the path of RocketMQ's client is given, the addresses are its access points. Otherwise they are name servers. */
 const [name = "", originMs, libraryPath = "", home = "", ...addresses] = process.argv.slice(2);
 
 void stopRequested().then(() => process.exit(0));

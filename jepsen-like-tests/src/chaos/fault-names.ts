@@ -1,6 +1,10 @@
+/**
+ * Names the faults of `ordo chaos`. The names are kept apart from the code of the faults, so that the command line can
+ * list them without loading the runner.
+ */
 import { namesOf } from "../workloads/workloads.js";
 
-/** Apart from the faults themselves, so that the command line can list them without loading the runner. */
+/** The description of each fault, for `ordo chaos --help`. */
 export const CHAOS_FAULTS = {
   kill: "kill -9 of a node",
   "kill-each": "kill -9 of each node in turn; all leaves it out",
@@ -31,7 +35,10 @@ export type ChaosFaultName = keyof typeof CHAOS_FAULTS;
 /** Among other faults, `kill-each` would add nothing to `kill`. */
 export const ALL_FAULTS: readonly ChaosFaultName[] = namesOf(CHAOS_FAULTS).filter((name) => name !== "kill-each");
 
-/** RocketMQ's Node client keeps its first route, stays with a node that is silent, and is not told of what expires. */
+/**
+ * The faults that RocketMQ's Node client can survive. It never refreshes its first route, keeps using a node that has
+ * gone silent, and is not told of expired messages.
+ */
 export const ROCKETMQ_FAULTS: readonly ChaosFaultName[] = [
   "kill",
   "kill-each",

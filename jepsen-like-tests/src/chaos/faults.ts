@@ -1,3 +1,4 @@
+/** Implements each fault of `ordo chaos` on real processes, proxies and files. */
 import { rm } from "node:fs/promises";
 import { CLIENTS } from "@ordomq/toolkit";
 import { between, cutAround, type CUTS } from "../cuts.js";
@@ -15,13 +16,13 @@ const PASSING_MS = 3000;
 
 export interface Occasion {
   readonly rig: Rig;
-  /** The target's group. */
+  /** The membership of the target's broker group. */
   readonly roster: Roster;
   readonly random: Random;
-  /** More often than not, the leader. */
+  /** The node to inject the fault into. It is usually the leader. */
   readonly target: Supervised;
   readonly leader: string;
-  /** Rises by one each time that this kind of fault falls on this group. */
+  /** Increases by one each time that this kind of fault is injected into this broker group. */
   readonly turn: number;
   readonly consumerTimeoutMs: number;
 }
@@ -29,11 +30,11 @@ export interface Occasion {
 export interface Strike {
   readonly detail: string;
   readonly undo: readonly Undo[];
-  /** How long it must last to matter, if that is longer than usual. */
+  /** How long the fault must last to have an effect, if that is longer than usual. */
   readonly forMs?: number;
 }
 
-/** Returns null when it cannot be done now. */
+/** Injects a fault. Returns null if the fault is not possible at the moment. */
 type Fault = (occasion: Occasion) => Strike | null | Promise<Strike | null>;
 
 async function takeDown(processes: readonly Supervised[], signal: "SIGTERM" | "SIGKILL"): Promise<Strike> {
@@ -46,7 +47,7 @@ function cut({ rig, roster, random }: Occasion, shape: keyof typeof CUTS, target
   return { detail, undo: links.map(([from, to]) => rig.proxies.block(from, to)) };
 }
 
-/** A change of members goes on until it is committed, under whatever faults follow. */
+/** A membership change has no undo. It is retried until it is committed, under whatever faults follow. */
 function begun(detail: string | null): Strike | null {
   return detail === null ? null : { detail, undo: [] };
 }

@@ -1,3 +1,4 @@
+/** Corrupts real files for the fault `damage` of `ordo chaos`. */
 import { open, readdir, rm } from "node:fs/promises";
 import { join, relative } from "node:path";
 import { BLOCK_BYTES } from "@ordomq/commitlog";
@@ -5,7 +6,7 @@ import { systemCode } from "@ordomq/toolkit";
 import { byteToDamage, fileToDamage } from "../damage.js";
 import { oneOf, type Random } from "../random.js";
 
-/** Damages one file of a store, and says how. */
+/** Corrupts one file of a store, and returns a description of what it did. */
 export async function damageFile(store: string, running: boolean, random: Random): Promise<string> {
   const paths = (await readdir(store, { recursive: true })).map((name) => join(store, name));
   const path = fileToDamage(random, paths, running);

@@ -6,15 +6,18 @@ import type { ChaosFaultName } from "./fault-names.js";
 import { FAULTS, type Strike } from "./faults.js";
 import type { Rig } from "./rig.js";
 
-/** Under these, no majority is running, connected and in reach of the clients. */
+/** Under these faults no majority is running, connected and reachable by the clients. */
 const OUTAGES: readonly ChaosFaultName[] = ["kill-all", "ring", "lost-acks"];
 const OVERLAP_SHARE = 0.35;
 const LEADER_SHARE = 0.65;
-/** In election timeouts. */
+/** The shortest and longest duration of a fault, in election timeouts. */
 const LASTS = [1, 5] as const;
 const REST_MS = [500, 2500] as const;
 
-/** Deals the faults like cards, so that each comes up once before any does twice. One or two are in force at a time. */
+/**
+ * The nemesis of `ordo chaos` injects faults in shuffled rounds, so that each kind occurs once before any occurs twice.
+ * One or two faults are active at a time.
+ */
 export class Nemesis {
   readonly #rig: Rig;
   readonly #tally: Tally;
@@ -36,8 +39,8 @@ export class Nemesis {
   }
 
   /**
-   * Resolves, with every fault undone, soon after `signal` aborts.
-   * A lone fault that spares an undamaged majority lasts until `serves` has said whether the group still does.
+   * Injects faults until `signal` aborts, and resolves soon afterwards with every fault healed. A single fault that
+   * leaves a healthy majority lasts until `serves` has reported whether the broker group still takes sends.
    */
   async run(signal: AbortSignal, serves: () => Promise<boolean>): Promise<void> {
     const random = this.#random;
@@ -54,7 +57,7 @@ export class Nemesis {
       const mustServe = whole && hand.length === 1 && !hand.some((kind) => OUTAGES.includes(kind));
       for (const kind of hand) {
         const record = this.#rig.recorderAt(this.#rig.nowMs);
-        // With chance of its own, a fault that cannot be done does not change those that follow.
+        // Each fault gets its own generator, so that one that is skipped does not change those that follow.
         const strike = await this.#begin(kind, seededRandom(Math.floor(random() * 2 ** 32)));
         if (strike === null) continue;
         record({ type: "fault", id: this.#count, kind, detail: strike.detail });

@@ -2,22 +2,22 @@ import { once } from "node:events";
 import { connect, createServer, type Server, type Socket } from "node:net";
 
 const HOST = "127.0.0.1";
-/** Beyond this, a connection's sender is made to wait. */
+/** When a flow has buffered this much, it stops reading from its sender. */
 const MAX_HELD_BYTES = 4 * 1024 * 1024;
 
-/** What befalls the bytes that one party sends to another. */
+/** The faults that apply to the bytes that one party sends to another. */
 interface Link {
   blocks: number;
   delayMs: number;
   readonly flows: Set<Flow>;
 }
 
-/** One direction of a connection. Like TCP it loses nothing: bytes, and the close after them, wait out a cut. */
+/** One direction of a connection. Like TCP it loses nothing: it buffers bytes and the close during a partition. */
 class Flow {
   readonly #link: Link;
   readonly #source: Socket;
   readonly #sink: Socket;
-  /** A null chunk is the close. */
+  /** A null chunk stands for the close of the connection. */
   readonly #held: { readonly chunk: Buffer | null; readonly dueAtMs: number }[] = [];
   #heldBytes = 0;
   #timer: NodeJS.Timeout | undefined;
@@ -68,7 +68,7 @@ class Flow {
   }
 }
 
-/** A TCP proxy on loopback for every link between named parties, so that cutting one needs no privileges. */
+/** Runs a TCP proxy on loopback for every link between named parties, so that a partition needs no privileges. */
 export class Proxies {
   readonly #servers: Server[] = [];
   readonly #links = new Map<string, Link>();
@@ -87,7 +87,7 @@ export class Proxies {
     return address.port;
   }
 
-  /** What `from` sends to `to` waits, whichever of them dialled. Returns the undo, as `delay` does. */
+  /** Buffers what `from` sends to `to`, whichever of them connected. Like `delay`, it returns the undo function. */
   block(from: string, to: string): () => void {
     const link = this.#link(from, to);
     link.blocks++;
@@ -103,7 +103,7 @@ export class Proxies {
     return (): void => void (link.delayMs -= ms);
   }
 
-  /** Breaks the connections between two parties. What was held is lost. */
+  /** Resets the connections between two parties. Buffered bytes are lost. */
   sever(a: string, b: string): void {
     for (const flow of this.#link(a, b).flows) flow.sever();
   }

@@ -24,7 +24,7 @@ export interface RigOptions {
   readonly directory: string;
   readonly ordoPath: string;
   readonly groups: number;
-  /** In each group. */
+  /** The number of nodes in each broker group. */
   readonly nodes: number;
   readonly settings: Settings;
   /** The path of RocketMQ's client, if the consumers are to use that. */
@@ -33,7 +33,7 @@ export interface RigOptions {
 
 type Settings = Readonly<Record<string, string | number | boolean>>;
 
-/** The processes of a run, the proxies between them, and what they write down. */
+/** Owns the processes of an `ordo chaos` run and the proxies between them, and turns their logs into history events. */
 export class Rig {
   readonly proxies = new Proxies();
   readonly record: Recorder;
@@ -45,11 +45,11 @@ export class Rig {
   readonly #sink: (event: Event) => void;
   readonly #originMs = preciseNowMs();
   readonly #tails = new Map<Tail, (line: string) => void>();
-  /** Those that have yet to join, or were removed, too. */
+  /** Every broker, including those that have not joined yet and those that were removed. */
   readonly #brokers = new Map<string, Supervised>();
   readonly #clientPorts = new Map<string, number>();
   #cluster: LocalCluster | null = null;
-  /** Set it before the first change of members. */
+  /** The runner must set this before the first membership change. */
   admin: Admin | null = null;
 
   constructor(options: RigOptions, sink: (event: Event) => void) {
@@ -71,7 +71,7 @@ export class Rig {
     return this.rosters.flatMap(({ nodes }) => nodes);
   }
 
-  /** The members of every group. */
+  /** The current members of every broker group. */
   get brokers(): Supervised[] {
     return this.nodes.map((name) => this.broker(name));
   }
@@ -85,12 +85,12 @@ export class Rig {
     return this.#options.directory;
   }
 
-  /** With those that were removed. */
+  /** The store directory of every broker, including those that were removed. */
   get stores(): string[] {
     return [...this.#brokers.keys()].map((node) => this.locate(node).rootDirectory);
   }
 
-  /** For what is known only after it has begun. */
+  /** Returns a recorder with a fixed time, for an event whose details are known only after it has begun. */
   recorderAt(atMs: number): Recorder {
     return recorder(() => atMs, this.#sink);
   }
@@ -132,7 +132,8 @@ export class Rig {
     for (const [i, name] of CONSUMERS.entries()) {
       const addresses = libraryPath === null ? this.nameServerAddresses : this.accessPoints.slice(i);
       const args = [CONSUMER_PATH, name, String(this.#originMs), libraryPath ?? "", directory, ...addresses];
-      // RocketMQ's consumers have no epochs to tell what came first. They append to one file, and that tells it.
+      // RocketMQ's consumers have no epochs that order their deliveries. They append to one file, which gives the
+      // order.
       const stem = libraryPath === null ? `consumer-${name}` : "consumers";
       const consumer = new ServerProcess(name, join(directory, stem), args);
       this.consumers.push(new Supervised(name, consumer, this.record));
@@ -146,7 +147,7 @@ export class Rig {
     }
   }
 
-  /** For every broker, from its next start on. */
+  /** Changes the settings of every broker, with effect from its next start. */
   async configure(settings: Settings): Promise<void> {
     await this.#cluster?.configure(settings);
   }

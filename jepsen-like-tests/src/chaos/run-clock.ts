@@ -1,4 +1,4 @@
-/** Milliseconds since 1970 that do not jump, and on which the processes of a run agree closely. */
+/** Returns monotonic milliseconds since 1970. The processes of a run agree closely on this time. */
 export function preciseNowMs(): number {
   return performance.timeOrigin + performance.now();
 }

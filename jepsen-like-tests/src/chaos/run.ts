@@ -1,3 +1,6 @@
+/**
+ * Drives one run of `ordo chaos`: it starts the cluster and the workload, runs the nemesis, and then the final phase.
+ */
 import { readdir, stat } from "node:fs/promises";
 import { join } from "node:path";
 import type { BrokerConfig } from "@ordomq/broker";
@@ -21,13 +24,13 @@ import type { ChaosFaultName } from "./fault-names.js";
 import { Nemesis } from "./nemesis.js";
 import type { Rig } from "./rig.js";
 
-/** One producer waits out a fault, and the other gives up during most, so that failed sends are tested too. */
+/** One producer outlasts any fault, and the other times out during most, so that failed sends are tested too. */
 const DEADLINES_MS = { p0: 30_000, p1: 1000 } as const;
-/** The same for RocketMQ's client. With its defaults, it makes three attempts of 3 s. */
+/** The same two producers for RocketMQ's client, which by default makes three attempts of 3 s. */
 const ROCKETMQ_PRODUCERS = [{}, { requestTimeout: 1000, maxAttempts: 1 }] as const;
 const CLUMP = 3;
 const SIDE_TOPIC_EVERY_MS = 5000;
-/** Two passes over a log of tiny entries, which the scrub charges more than their size. */
+/** Allows for two passes of the scrubber over a log of tiny entries, each of which costs it more than its size. */
 const SCRUB_BYTES_PER_LOG_BYTE = 8;
 
 export interface Plan {
@@ -35,7 +38,7 @@ export interface Plan {
   readonly workload: Workload;
   readonly rate: number;
   readonly faults: readonly ChaosFaultName[];
-  /** Null if nothing expires. */
+  /** The retention time, or null if nothing expires. */
   readonly keepMs: number | null;
   /** The path of RocketMQ's client, if the traffic is to go through that. */
   readonly libraryPath: string | null;
@@ -43,7 +46,7 @@ export interface Plan {
   readonly config: BrokerConfig;
 }
 
-/** Starts the rig's processes, and runs the workload under faults until the signal of `begin` aborts. */
+/** Starts the cluster's processes, and runs the workload under faults until the signal from `begin` aborts. */
 export async function run(rig: Rig, tally: Tally, plan: Plan, begin: () => AbortSignal): Promise<void> {
   const { seed, workload, rate, faults, keepMs, libraryPath, config } = plan;
   const { record, rosters, proxies } = rig;
@@ -103,7 +106,7 @@ export async function run(rig: Rig, tally: Tally, plan: Plan, begin: () => Abort
       await Promise.all(restarts.map(async (restart) => restart()));
     };
     const handOver = async ({ nodes }: Roster, leader: string, to: string): Promise<void> => {
-      // A leader hands over to a follower that has answered its last heartbeats.
+      // A leader that stops transfers leadership to a follower that has answered its last heartbeats.
       const cuts = nodes.filter((node) => node !== to).map((node) => proxies.block(node, leader));
       await sleep(clock, 2.5 * config.heartbeatMs);
       const restart = await rig.broker(leader).takeDown("SIGTERM");

@@ -7,7 +7,7 @@ export type Undo = () => void | Promise<void>;
 /** A process that takes longer to start or to stop is killed. */
 const STEP_LIMIT_MS = 120_000;
 
-/** A process that runs unless a fault holds it down. Any other end of it is an anomaly. */
+/** Keeps a process running unless a fault has taken it down, and records any other exit as a crash. */
 export class Supervised {
   readonly name: string;
   readonly #process: ServerProcess;
@@ -49,7 +49,7 @@ export class Supervised {
     };
   }
 
-  /** Ends it for good, whatever a fault is doing to it. */
+  /** Kills the process permanently, whichever faults are active on it. */
   async retire(): Promise<void> {
     this.#holds++;
     await Promise.allSettled([this.#starting, this.#stopping]);
@@ -61,7 +61,7 @@ export class Supervised {
     return (): void => this.#process.signal("SIGCONT");
   }
 
-  /** For a runner that is about to exit. A frozen process would not notice that, and would stay behind. */
+  /** Kills the process without waiting. A runner calls this as it exits, since a paused process would stay behind. */
   abandon(): void {
     this.#process.signal("SIGKILL");
   }

@@ -1,10 +1,10 @@
-/** A run in which the faults changed nothing proves nothing. */
+/** Finds out which faults had a visible effect, since a run in which the faults changed nothing proves nothing. */
 import { eventsOf } from "../history/events.js";
 import type { Facts } from "./facts.js";
 
 /** The effects of a fault can show this long after it has ended. */
 const AFTERMATH_MS = 1000;
-/** A send was held up when it took this many times the run's first quartile, and at least this long. */
+/** A send counts as slow if it took `factor` times the run's first quartile, and at least `ms`. */
 const HELD_UP = { factor: 10, ms: 100 } as const;
 
 export interface FaultSpan {
@@ -12,7 +12,7 @@ export interface FaultSpan {
   readonly detail: string;
   readonly fromMs: number;
   readonly toMs: number;
-  /** What happened while it lasted, or just after. Empty if it did not bite. */
+  /** What happened during the fault, or just after it. The list is empty if the fault had no effect. */
   readonly effects: readonly string[];
 }
 
@@ -28,7 +28,7 @@ export function latenciesOf({ events, sends }: Facts): Latency[] {
   });
 }
 
-/** `share` is from 0 to 1. Null when there are no numbers. */
+/** Returns the quantile `share`, from 0 to 1, or null if there are no numbers. */
 export function quantile(numbers: readonly number[], share: number): number | null {
   return Float64Array.from(numbers).toSorted()[Math.max(0, Math.ceil(share * numbers.length) - 1)] ?? null;
 }

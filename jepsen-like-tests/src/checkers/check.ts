@@ -1,3 +1,4 @@
+/** Runs every checker on a history, and decides whether the run passes, fails or is inconclusive. */
 import { eventsOf, type History } from "../history/events.js";
 import { type FaultSpan, faultSpansOf } from "./bites.js";
 import {
@@ -48,7 +49,10 @@ const CHECKERS: readonly Checker[] = [
 ];
 
 const EXAMPLES_PER_KIND = 50;
-/** A run needs this many acknowledged sends, and this share of all, from the start of its first fault to the end of its last. */
+/**
+ * From the start of its first fault to the end of its last, a run needs this many acknowledged sends, and this share of
+ * all its sends.
+ */
 const ENOUGH_ACKED = { count: 50, share: 0.05 } as const;
 
 export interface Finding {
@@ -60,7 +64,7 @@ export interface Finding {
 export interface Judgement {
   readonly verdict: "pass" | "fail" | "inconclusive";
   readonly findings: readonly Finding[];
-  /** Why a run without anomalies is no pass. */
+  /** What the run failed to cover. Any gap makes a run without anomalies inconclusive. */
   readonly doubts: readonly string[];
   readonly faults: readonly FaultSpan[];
   readonly endMs: number;

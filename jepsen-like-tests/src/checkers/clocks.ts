@@ -1,3 +1,4 @@
+/** Tells the checkers whether clock faults suspend the guarantees that depend on time. */
 import { type Event, eventsOf } from "../history/events.js";
 
 export function clockFaultsOf(events: readonly Event[]): string[] {
@@ -6,7 +7,7 @@ export function clockFaultsOf(events: readonly Event[]): string[] {
   );
 }
 
-/** A majority's clocks may have been wrong together, and then no time is promised for that while. */
+/** Whether the clocks of a majority may have been wrong together. Guarantees about time do not hold then. */
 export function isTimeInDoubt(events: readonly Event[]): boolean {
   const faults = clockFaultsOf(events);
   return faults.length > 1 || faults.includes("all-clocks-jump");

@@ -1,10 +1,10 @@
-/** Ordered delivery, for one orderly consumer group. No check compares the clocks of two processes to decide. */
+/** Checks ordered delivery to one orderly consumer group. No check compares the clocks of two processes. */
 import { type EventOf, eventsOf } from "../history/events.js";
 import { type Anomaly, type Facts, grouped, placeOf } from "./facts.js";
 
 type Report = EventOf<"grant" | "progress">;
 
-/** Under one lease, handlers run on each offset in turn, from the one that was granted. */
+/** Within one assignment, handlers must run on consecutive offsets, starting at the one that was granted. */
 export function* pollSkips(facts: Facts): Iterable<Anomaly> {
   if (facts.rocketMq) return;
   const events = eventsOf(facts.events, "grant", "deliver");
@@ -16,7 +16,7 @@ export function* pollSkips(facts: Facts): Iterable<Anomaly> {
         yield { kind: "two owners", summary, evidence: [last, event] };
         break;
       }
-      // A new leader grants the same lease again, and the consumer goes on where it was.
+      // A new leader grants the same assignment again, and the consumer continues where it was.
       if (event.type === "grant" && last !== undefined) continue;
       const due = last === undefined ? event.offset : last.offset + Number(last.type === "deliver");
       if (last !== undefined && event.offset !== due) {
@@ -28,7 +28,10 @@ export function* pollSkips(facts: Facts): Iterable<Anomaly> {
   }
 }
 
-/** A new lease starts no later than the first message that no earlier lease handled, and that was not reported as expired. */
+/**
+ * A new assignment must start no later than the first message that no earlier assignment handled, and that was not
+ * reported as expired.
+ */
 export function* skipsBetweenLeases(facts: Facts): Iterable<Anomaly> {
   if (facts.rocketMq) return;
   for (const queue of grouped(eventsOf(facts.events, "deliver"), (event) => event.queue)) {
@@ -72,7 +75,10 @@ function wentBack(earlier: Report, later: Report): Anomaly {
   return { kind: "progress moved backwards", summary, evidence: [earlier, later] };
 }
 
-/** An ack that was accepted though its sender had been told of a later epoch, or that the later owner never saw. */
+/**
+ * Finds acks that were accepted though their consumer already knew of a later epoch, or that the next owner of the
+ * queue never saw.
+ */
 export function* acksFromFencedOwners(facts: Facts): Iterable<Anomaly> {
   for (const queue of grouped(eventsOf(facts.events, "grant", "progress"), (report) => report.queue)) {
     const grants = grouped(eventsOf(queue, "grant"), ({ epoch }) => epoch).flatMap(([first]) => first ?? []);

@@ -1,4 +1,7 @@
-/** Retention: only what is old enough goes, it stays gone, and a group is told of no more than has gone. */
+/**
+ * Checks retention: only messages that are old enough expire, they stay deleted, and a consumer group is not told that
+ * more has expired than really has.
+ */
 import { type Event, eventsOf } from "../history/events.js";
 import { isTimeInDoubt } from "./clocks.js";
 import { type Anomaly, type Facts, grouped, placeOf } from "./facts.js";
@@ -12,14 +15,17 @@ interface Start {
   readonly event: Event;
 }
 
-/** Each time that somebody was told where a queue begins. */
+/** Returns every report of a queue's first offset. */
 function startsOf({ events }: Facts): Start[] {
   return eventsOf(events, "start", "missed", "readBack").flatMap((event): Start[] =>
     (event.type === "readBack" ? (event.starts ?? []) : [event]).map(({ queue, offset }) => ({ queue, offset, event })),
   );
 }
 
-/** Where several clocks have jumped, a majority may have agreed on any time. */
+/**
+ * Finds messages that expired too soon. A run with several clock jumps is skipped, since a majority may have agreed on
+ * any time.
+ */
 export function* earlyExpiries(facts: Facts): Iterable<Anomaly> {
   const keepMs = eventsOf(facts.events, "retention")[0]?.keepMs ?? Infinity;
   if (keepMs < Infinity && isTimeInDoubt(facts.events)) return;

@@ -1,15 +1,16 @@
+/** Defines what a checker takes, an indexed history, and what it yields, anomalies. */
 import type { Event, EventOf } from "../history/events.js";
 
 export interface Anomaly {
   readonly kind: string;
   readonly summary: string;
-  /** The events that cannot all be right. */
+  /** The events that contradict each other. */
   readonly evidence: readonly Event[];
 }
 
 export type Checker = (facts: Facts) => Iterable<Anomaly>;
 
-/** A message was said to be at a place, by a receipt, a delivery or a read. */
+/** A report, by a receipt, a delivery or a read, that a message is at an offset of a queue. */
 export interface Sighting {
   readonly value: number | null;
   readonly queue: number;
@@ -21,18 +22,18 @@ export interface Sighting {
 export class Facts {
   readonly events: readonly Event[];
   readonly sends = new Map<number, EventOf<"send">>();
-  /** What producers were told is stored. */
+  /** The messages that producers were told are stored. */
   readonly receipts: Sighting[] = [];
-  /** What producers were told is not stored, and never will be. */
+  /** The messages that producers were told are not stored, and never will be. */
   readonly refusals = new Map<number, Event>();
   readonly deliveries: Sighting[] = [];
   readonly reads: Sighting[] = [];
-  /** The replicas that were read whole. */
+  /** The messages of each replica that was read completely. */
   readonly replicas = new Map<string, Sighting[]>();
-  /** For those that say so: the queues that they have, and where each begins. */
+  /** The first offset of each queue, for each replica that reports it. */
   readonly starts = new Map<string, Map<number, number>>();
   readonly ended: boolean;
-  /** The clients were RocketMQ's, which are promised less than the SDK. */
+  /** Whether the clients were RocketMQ's, which have weaker guarantees than the SDK. */
   readonly rocketMq: boolean;
   readonly #missed: EventOf<"missed">[] = [];
 
@@ -51,20 +52,20 @@ export class Facts {
     yield* this.deliveries;
   }
 
-  /** Null if the queue is another broker group's. */
+  /** Returns the queue's first offset on a replica, or null if the queue belongs to another broker group. */
   startOf(replica: string, queue: number): number | null {
     const starts = this.starts.get(replica);
     return starts === undefined ? 0 : (starts.get(queue) ?? null);
   }
 
-  /** The first offset from this one on that the consumer group was not told it had missed. */
+  /** Returns the first offset, at or after `from`, that was not reported to the consumer group as expired. */
   firstNotMissed(queue: number, from: number): number {
     return this.#missed
       .filter((told) => told.queue === queue)
       .reduce((next, { offset, count }) => (offset - count <= next ? Math.max(next, offset) : next), from);
   }
 
-  /** The evidence about a message: its send, then the given events. */
+  /** Returns the evidence about a message: its send, then the given events. */
   about(value: number | null, ...events: (Event | Sighting)[]): Event[] {
     const send = value === null ? undefined : this.sends.get(value);
     return [...(send ? [send] : []), ...events.map((each) => ("event" in each ? excerpt(each) : each))];
@@ -110,7 +111,7 @@ function sighting({ value, queue, offset }: Omit<Sighting, "event">, event: Even
   return { value, queue, offset, event };
 }
 
-/** A read holds many messages, of which one is of interest. */
+/** Narrows a read event, which lists many messages, to the one that was observed. */
 function excerpt({ value, offset, event }: Sighting): Event {
   return event.type === "read" ? { ...event, offset, values: [value] } : event;
 }

@@ -1,3 +1,4 @@
+/** Checks the cluster itself: each term has one leader, and the runner recorded no crash or lack of progress. */
 import { eventsOf } from "../history/events.js";
 import { type Anomaly, type Facts, grouped } from "./facts.js";
 

@@ -1,4 +1,7 @@
-/** A run whose only fault is `kill-each` claims that its clients outlive the loss of any node. */
+/**
+ * A run whose only fault is `kill-each` is meant to show that clients survive the loss of any node. This file finds the
+ * reasons why such a run did not show that.
+ */
 import { eventsOf } from "../history/events.js";
 import type { FaultSpan } from "./bites.js";
 import type { Facts } from "./facts.js";

@@ -1,12 +1,12 @@
-/** Ordered delivery to RocketMQ's push consumers, which hold single messages and no queues. */
+/** Checks ordered delivery to RocketMQ's push consumers, which receive single messages (POP) and own no queues. */
 import { type EventOf, eventsOf } from "../history/events.js";
 import { type Anomaly, type Facts, grouped, placeOf, type Sighting } from "./facts.js";
 
 type Delivery = EventOf<"deliver">;
 
 /**
- * No message is handled before the one that is stored ahead of it in its message group. Handlers go back only to a
- * message that was lent again, as when its consumer has died. The deliveries of all consumers are in their true order.
+ * No message may be handled before the previous one of its message group. A handler may go back only to a message that
+ * was redelivered, as when its consumer has died. The history has the deliveries of all consumers in true order.
  */
 export function* groupsHandledOutOfOrder(facts: Facts): Iterable<Anomaly> {
   if (!facts.rocketMq) return;

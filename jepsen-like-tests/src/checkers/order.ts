@@ -1,4 +1,4 @@
-/** Strict order: within a key, across producers, and with no gap until the key is resumed. */
+/** Checks strict order: within a key, across producers, and with no gap until the key is resumed. */
 import type { Event, EventOf } from "../history/events.js";
 import { type Anomaly, type Facts, placeOf, type Sighting } from "./facts.js";
 
@@ -13,8 +13,8 @@ function laneOf({ producer, key }: EventOf<"send" | "resumed">): string {
 }
 
 /**
- * A message must lie after any with its key that was already acknowledged, and after its producer's earlier ones.
- * RocketMQ's clients have only the first promise: a send that failed may be stored later.
+ * A message must be stored after every message of its key that was already acknowledged, and after its producer's
+ * earlier ones. RocketMQ's clients have only the first guarantee, since a send that failed may be stored later.
  */
 export function* reorderings(facts: Facts): Iterable<Anomaly> {
   const places = placesOf(facts);
@@ -41,7 +41,9 @@ export function* reorderings(facts: Facts): Iterable<Anomaly> {
   }
 }
 
-/** RocketMQ's clients go on after a failed send. */
+/**
+ * Finds a stored message that follows a missing one of its key. RocketMQ's clients may continue after a failed send.
+ */
 export function* gaps(facts: Facts): Iterable<Anomaly> {
   if (facts.rocketMq) return;
   const places = placesOf(facts);
@@ -52,7 +54,7 @@ export function* gaps(facts: Facts): Iterable<Anomaly> {
     const place = places.get(event.value);
     const hole = holes.get(laneOf(event));
     if (place === undefined) {
-      // Only a whole replica shows that a message of unknown fate is not stored.
+      // Only a complete read of a replica shows that a message of unknown outcome is not stored.
       const absent = facts.replicas.size > 0 || facts.refusals.has(event.value);
       if (absent && hole === undefined) holes.set(laneOf(event), event);
     } else if (hole !== undefined) {

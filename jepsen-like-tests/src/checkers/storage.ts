@@ -1,11 +1,11 @@
-/** Durable, stored once, honest errors, one history. */
+/** Checks storage: acknowledged messages are durable and stored once, refused ones are absent, and replicas agree. */
 import { eventsOf } from "../history/events.js";
 import { isTimeInDoubt } from "./clocks.js";
 import { type Anomaly, type Facts, grouped, placeOf, type Sighting } from "./facts.js";
 
 /**
- * A delivery counts as much as a receipt: nothing may be delivered that can still be lost.
- * What lies before a queue's start is for `earlyExpiries` to judge.
+ * A delivery counts as much as a receipt, since nothing may be delivered that can still be lost. Messages before a
+ * queue's first offset are checked by `earlyExpiries`.
  */
 export function* lostWrites(facts: Facts): Iterable<Anomaly> {
   const replicas = [...facts.replicas].map(([name, seen]) => ({

@@ -9,12 +9,12 @@ const SEATS = ["a", "b"] as const;
 const LEASE_MS = 300;
 const LONGEST_FREEZE_MS = 4000;
 
-/** The consuming side of an exercise: two consumers, which die, freeze, leave and come back. */
+/** Runs the two consumers of a feature workload, which crash, pause, leave and rejoin. */
 export class Audience {
   readonly names: readonly string[];
   readonly #venue: Venue;
   readonly #seats = new Map<string, Mortal>();
-  /** By audience and value. */
+  /** How often each message has failed, by consumer group or broadcasting instance, and value. */
   readonly #failures = new Map<string, number>();
   #started = 0;
 
@@ -27,7 +27,7 @@ export class Audience {
     await Promise.all(SEATS.map((seat) => this.#join(seat)));
   }
 
-  /** Resolves once the seat has a consumer that runs again. */
+  /** Pauses, closes or kills one consumer. Resolves once that instance has a running consumer again. */
   async churn(): Promise<void> {
     const seat = SEATS[Math.floor(this.#venue.chance() * SEATS.length)] ?? SEATS[0];
     const mortal = this.#seats.get(seat);
@@ -43,7 +43,7 @@ export class Audience {
     await this.#join(seat);
   }
 
-  /** The leader may not know yet that the last one of a broadcasting instance is dead. */
+  /** Retries on a conflict, since the leader may not know yet that a broadcasting instance's last consumer is dead. */
   async #join(seat: string): Promise<void> {
     const { clock } = this.#venue.environment;
     const mortal = this.#venue.spawn();
@@ -89,7 +89,8 @@ export class Audience {
         this.#venue.record({ type: "trouble", kind: "overlapping handlers", detail: `${consumer} ran two on ${lane}` });
       }
       running.add(lane);
-      // An administrator's dead letter frees its lane at once, so no handler may be running on one.
+      // When an administrator dead-letters a message, its ordering group is unblocked at once. So a handler that fails
+      // must not keep running.
       if (!fails && this.#venue.chance() < 0.3) await sleep(mortal.environment.clock, this.#venue.chance() * 40);
       running.delete(lane);
       if (fails) throw new Error("as planned");

@@ -10,7 +10,7 @@ import type { Venue } from "./venue.js";
 const deadlineMs = 3000;
 const RECENT = 20;
 
-/** What an administrator does during an exercise. */
+/** Performs the admin operations of a feature workload: redrives, dead-lettering, decisions, resets and look-ups. */
 export class Chores {
   readonly #venue: Venue;
   readonly #admin: Admin;
@@ -23,7 +23,7 @@ export class Chores {
     this.#stored = stored;
   }
 
-  /** Once the faults are over, only what the group needs to get to its end is done. */
+  /** With `draining`, runs only the operations that the consumer group needs in order to catch up. */
   async doOne(winding: boolean): Promise<void> {
     const { chore } = this.#venue.exercise;
     const failed = this.#venue.tolerating(`the chore ${chore}`, "ALREADY_DECIDED");

@@ -1,7 +1,8 @@
+/** Records decisions on scheduled messages, for the producers and the admin operations of a feature workload. */
 import { OrdoError } from "@ordomq/client";
 import type { Venue } from "./venue.js";
 
-/** Records a commit, a rollback or a cancellation, and whether it stood. */
+/** Records a commit, a rollback or a cancellation, and whether it came first and so took effect. */
 export async function recordDecision(
   { record }: Venue,
   value: number,

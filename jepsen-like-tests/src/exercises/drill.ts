@@ -17,13 +17,13 @@ import {
 import { Offers } from "./offers.js";
 import type { Venue } from "./venue.js";
 
-/** The mean time between two of each. */
+/** The mean interval of each kind of action. */
 const EVERY_MS = { send: 40, producerRestart: 2500, consumerChurn: 1500, chore: 300 } as const;
-/** How long a message that was sent can take to be due, or to be checked. */
+/** How long a scheduled message can take to come due, or to get its transaction check. */
 const QUIET_MS = 2000;
 const LOOKED_UP_AT_THE_END = 10;
 
-/** Runs an exercise while the faults go on, and afterwards records all that its topics hold. */
+/** Runs the workload of one feature during the faults, and afterwards records the whole content of its topics. */
 export class Drill {
   readonly #venue: Venue;
   readonly #admin: Admin;
@@ -41,7 +41,7 @@ export class Drill {
     this.#chores = new Chores(venue, admin, this.#offers.stored);
   }
 
-  /** Call before the first fault. */
+  /** Creates the topics and starts the clients. Call it before the first fault. */
   static async start(venue: Venue): Promise<Drill> {
     const { admin } = await venue.spawn().client;
     const { exercise, environment } = venue;
@@ -74,7 +74,7 @@ export class Drill {
     this.#stopped = true;
   }
 
-  /** Call once the group is healthy. */
+  /** Waits for the consumers to catch up, and records the topics' content. The broker group must be healthy. */
   async audit(patienceMs: number): Promise<void> {
     const { record, environment } = this.#venue;
     const { clock } = environment;
@@ -85,7 +85,7 @@ export class Drill {
     if (!(await eventually(clock, patienceMs, () => loopsEnded && this.#offers.settled)))
       return stalled("calls stayed unanswered");
     if (this.#venue.exercise.chore === "look-up") await this.#offers.sendTimed(LOOKED_UP_AT_THE_END / 2);
-    // What is still held after this is for the checkers to judge.
+    // The checkers report any scheduled message that is still undecided after this wait.
     await eventually(clock, patienceMs, () => this.#heldAreDecided());
     await sleep(clock, QUIET_MS);
     let lagging = "";
@@ -123,7 +123,7 @@ export class Drill {
     this.#loops.push(loop().catch(this.#venue.tolerating("the exercise")));
   }
 
-  /** Forgets each held message once it is decided. */
+  /** Whether the last scheduled messages are decided. Each one that is decided is removed from `stored`. */
   async #heldAreDecided(): Promise<boolean> {
     const { stored } = this.#offers;
     if (this.#venue.exercise.chore === "decide") await this.#chores.doOne(true);

@@ -1,3 +1,7 @@
+/**
+ * Lists the feature workloads. Each tests one feature of the messaging model on two topics of its own, beside the main
+ * traffic of a run.
+ */
 import type { PullConsumerOptions, PushConsumerOptions } from "@ordomq/client";
 
 export const TOPICS = ["exercise-a", "exercise-b"] as const;
@@ -7,20 +11,20 @@ export const RETRY_DELAY_MS = 100;
 /** Longer than any fault lasts. */
 export const FOREVER_MS = 600_000;
 
-/** A feature of the messaging model at work, beside a run's main traffic. */
+/** Describes one feature workload. */
 export interface Exercise {
   readonly description: string;
   readonly sends?: "keyed" | "delayed" | "transactions" | "dedup" | "batches" | "repeats";
-  /** Its topics are strict, and its consumers set no ordering and no start. They join once there are messages. */
+  /** The topics are strict, and the consumers set no ordering and no start. They join once there are messages. */
   readonly defaults?: true;
   readonly push?: Partial<PushConsumerOptions> & { readonly batchSize?: number };
   readonly pull?: Partial<PullConsumerOptions>;
   readonly filtered?: true;
   /** How often every fifth message fails. */
   readonly failures?: number;
-  /** What an administrator does all the while. */
+  /** The admin operation that is repeated throughout the run. */
   readonly chore?: "redrive" | "dead-letter" | "reset" | "look-up" | "decide";
-  /** For every broker. */
+  /** Settings for every broker. */
   readonly settings?: Readonly<Record<string, string | number>>;
 }
 
@@ -89,7 +93,7 @@ export function orderingOf({ push, defaults }: Exercise): "key" | "queue" | "non
   return push?.orderly ? "queue" : "none";
 }
 
-/** The exercise's queues are numbered across its topics. */
+/** A history numbers the queues of a feature workload across its topics. */
 export function queueNumberOf({ topic, queueId }: { readonly topic: string; readonly queueId: number }): number {
   return TOPICS.findIndex((each) => each === topic) * QUEUES_PER_TOPIC + queueId;
 }
@@ -98,7 +102,7 @@ export function queueNumbered(queue: number): { topic: string; queueId: number }
   return { topic: TOPICS[Math.floor(queue / QUEUES_PER_TOPIC)] ?? "", queueId: queue % QUEUES_PER_TOPIC };
 }
 
-/** What the filters of the exercise `filters` are meant to pass. */
+/** Whether the filters of the workload `filters` must pass this message. */
 export function isWanted(value: number): boolean {
   return value % 3 !== 0;
 }

@@ -2,7 +2,7 @@ import { Client } from "@ordomq/client";
 import type { Environment, Stream, Timer } from "@ordomq/protocol";
 import { FOREVER_MS } from "./exercises.js";
 
-/** An application inside the runner's own process, which can die or freeze as a process of its own would. */
+/** Runs an SDK client inside the runner's process, and lets it crash or pause as a separate process would. */
 export class Mortal {
   readonly environment: Environment;
   readonly client: Promise<Client>;

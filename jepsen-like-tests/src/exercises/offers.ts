@@ -21,16 +21,16 @@ export interface Stored extends Receipt {
   readonly value: number;
 }
 
-/** The producing side of an exercise: an application that dies now and then, and is started again. */
+/** Runs the producer of a feature workload, as an application that crashes from time to time and is restarted. */
 export class Offers {
-  /** Every receipt, and the messages that were held. */
+  /** Every receipt. Those of scheduled messages have a negative offset. */
   readonly stored: Stored[] = [];
   readonly #venue: Venue;
   #mortal: Mortal;
   #producer: Promise<Producer>;
   #unanswered = new Set<Promise<unknown>>();
   #nextValue = 1;
-  /** One for each key, if the exercise sends repeats. */
+  /** One for each key, if the workload retries its failed sends. */
   readonly #repeaters: readonly Repeater[];
 
   constructor(venue: Venue) {
@@ -64,7 +64,7 @@ export class Offers {
     });
   }
 
-  /** Call once the group is healthy. These must be stamped with true times. */
+  /** Sends messages whose timestamps are checked. The broker group must be healthy, and its clocks right. */
   async sendTimed(count: number): Promise<void> {
     const { clock } = this.#mortal.environment;
     for (let i = 0; i < count; i++) {
@@ -75,7 +75,10 @@ export class Offers {
     }
   }
 
-  /** With dedup keys, the new process cannot tell how far the old one came, and sends the last few again. */
+  /**
+   * Crashes and restarts the producer. With dedup keys it sends the last few messages again, since it cannot tell how
+   * far its predecessor got.
+   */
   restart(): void {
     this.#mortal.kill();
     this.#mortal = this.#venue.spawn();
@@ -163,7 +166,7 @@ export class Offers {
   #sendBatch(producer: Producer, first: number, count: number): Promise<Receipt[]> {
     const queue = Math.floor(this.#venue.chance() * TOPICS.length * QUEUES_PER_TOPIC);
     const chosen = queueNumbered(queue);
-    // Some share the dedup key of their first message with other batches, of which only one may be stored.
+    // Some batches share the dedup key of their first message, and only one of those may be stored.
     const dedupKey = count > 1 && first % 3 === 0 ? `shared${Math.floor(first / 30)}` : undefined;
     const messages = Array.from({ length: count }, (_, i) => ({
       ...this.#message(first + i, { batch: first, queue }),
@@ -173,7 +176,7 @@ export class Offers {
     return this.#outcome(first, count, chosen.topic, producer.sendBatch(messages));
   }
 
-  /** A cancellation comes at about the time that the message is due. */
+  /** Sends a delayed message, and cancels every third one at about the time that it is due. */
   async #sendDelayed(producer: Producer, value: number): Promise<void> {
     const { clock } = this.#mortal.environment;
     const delayMs = Math.ceil(this.#venue.chance() * LONGEST_DELAY_MS);
@@ -198,7 +201,10 @@ export class Offers {
   }
 }
 
-/** Whether the application itself says commit, and whether its checker does. Every pairing occurs. */
+/**
+ * Whether the application commits (null if it never decides), and whether its transaction check does. Every combination
+ * occurs.
+ */
 function planOf(value: number): { said: boolean | null; checked: boolean } {
   return { said: [true, false, null][value % 3] ?? null, checked: value % 4 < 2 };
 }

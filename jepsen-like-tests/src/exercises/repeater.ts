@@ -1,18 +1,18 @@
 import type { Clock } from "@ordomq/protocol";
 import { sleep } from "../waiting.js";
 
-/** Resolves whether the value was acknowledged. */
+/** Sends a value, and resolves with whether it was acknowledged. */
 export type Attempt = (value: number) => Promise<boolean>;
 
-/** What is retried: a handler that sends twice, from its start; or each send by itself. */
+/** The unit of a retry: a whole handler that sends two messages, or each send alone. */
 export const STYLES = ["handler that awaits each", "handler that awaits both", "each send alone"] as const;
 type Style = (typeof STYLES)[number];
 
 const MOST_OPEN = 4;
 
 /**
- * An application that sends one key's values in order, each with a dedup key, and repeats those that fail. It never
- * calls `resume`. What it has yet to store outlives its process.
+ * Sends the values of one key in order, each with a dedup key, and retries those that fail. It never calls `resume`.
+ * Its list of pending values survives a crash of the producer.
  */
 export class Repeater {
   readonly #chance: () => number;
@@ -31,7 +31,7 @@ export class Repeater {
     this.#chance = chance;
   }
 
-  /** Begins more, unless it knows of a failure that it has not repeated yet. Resolves once that is stored. */
+  /** Sends more values, unless a failed one is still waiting for its retry. Resolves once they are stored. */
   async sendMore(attempt: Attempt, clock: Clock): Promise<void> {
     if (this.#failed.size > 0 || this.#open.length >= (this.#inPairs ? 1 : MOST_OPEN)) return;
     const values = Array.from({ length: this.#inPairs ? 2 : 1 }, () => (this.#next += this.#stride));
@@ -39,7 +39,7 @@ export class Repeater {
     await this.#store(values, attempt, clock);
   }
 
-  /** Call in a new process. */
+  /** Sends the pending values again. Call it after the producer has restarted. */
   async restart(attempt: Attempt, clock: Clock): Promise<void> {
     this.#failed = new Set();
     await this.#store([...this.#open], attempt, clock);

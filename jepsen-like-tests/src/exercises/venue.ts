@@ -4,7 +4,7 @@ import type { Recorder } from "../history/events.js";
 import type { Exercise } from "./exercises.js";
 import { Mortal } from "./mortal.js";
 
-/** Where an exercise takes place. */
+/** Holds what the parts of a feature workload share: its description, clock, network, recorder and clients. */
 export class Venue {
   readonly exercise: Exercise;
   readonly environment: Environment;
@@ -34,7 +34,10 @@ export class Venue {
     for (const mortal of this.#mortals) mortal.kill();
   }
 
-  /** Returns a handler for a rejection. Faults explain a missed deadline, a full disk and the given codes, and nothing else. */
+  /**
+   * Returns a rejection handler. Faults can explain a missed deadline, a full disk and the given codes; the handler
+   * records any other error as an anomaly.
+   */
   tolerating(what: string, ...codes: ErrorCode[]): (error: unknown) => null {
     return (error): null => {
       if (error instanceof OrdoError && ["DEADLINE_EXCEEDED", "DISK_FULL", ...codes].includes(error.code)) return null;

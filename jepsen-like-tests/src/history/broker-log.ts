@@ -1,3 +1,4 @@
+/** Turns lines of a broker's log into history events: elections, repairs and snapshot transfers. */
 import { z } from "zod";
 import type { Recorder } from "./events.js";
 import { jsonOf } from "./json.js";
@@ -20,7 +21,7 @@ export function recordLogLine(node: string, line: string, record: Recorder, grou
     record({ type: "leader", node, term, ...(group === 0 ? {} : { group }) });
   else if (msg.startsWith("this node was behind retention")) record({ type: "checkpoint", node });
   else if (REPAIRS.test(msg)) record({ type: "repair", node, cause });
-  // Runs damage only a minority.
+  // The nemesis corrupts only a minority, so this line shows that the corruption has spread.
   else if (msg.startsWith("a majority has lost"))
     record({ type: "trouble", kind: "damage spread", detail: `${node}: ${msg}` });
 }

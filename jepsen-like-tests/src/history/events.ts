@@ -1,8 +1,11 @@
 /**
- * What a run records. Nothing here, or in the checkers, imports the product.
+ * Defines the events of a history. Neither this file nor the checkers import the product.
  *
- * Each message is known by its `value`, a number that rises with each send of the run. `t` is milliseconds since the
- * run began. Events of one process are in their true order; those of different processes may not be.
+ * Each message is identified by its `value`, a number that rises with each send of the run. `t` is milliseconds since
+ * the run began. Events of one process are in their true order; those of different processes may not be.
+ *
+ * The events from `exercise` to `audited` belong to a feature workload. Their `audience` is a consumer group, or one
+ * instance of a broadcasting consumer group.
  */
 import { z } from "zod";
 
@@ -15,7 +18,7 @@ const t = z.number().min(0).max(1e10);
 const stored = { value: count, queue: count, offset: count };
 const lease = { consumer: text, queue: count, epoch: count, offset: count };
 
-/** In an exercise, queues are numbered across its topics. An audience is a group, or an instance of a broadcasting one. */
+/** In a feature workload, queues are numbered across its topics. */
 const place = { queue: count, offset: count };
 const outcome = z.enum(["done", "refused", "unknown"]);
 
@@ -30,15 +33,15 @@ export const headerSchema = z.object({
 
 export const eventSchema = z.discriminatedUnion("type", [
   /**
-   * The run's producers and consumers are RocketMQ's. They hold no leases, so the `epoch` of a delivery is its attempt,
-   * from 1. The deliveries of all consumers are in their true order.
+   * The run's producers and consumers are RocketMQ's. They have no queue assignments, so the `epoch` of a delivery is
+   * its attempt, from 1. The deliveries of all consumers are in their true order.
    */
   z.object({ type: z.literal("rocketmq"), t }),
   /** `key` is null for a message that has no place in any order. */
   z.object({ type: z.literal("send"), t, producer: text, key: text.nullable(), value: count }),
   z.object({ type: z.literal("ack"), t, ...stored }),
   z.object({ type: z.literal("fail"), t, value: count, outcome: z.enum(["refused", "unknown"]), code: text }),
-  /** `resume` has settled a key's unknown sends, and unblocked it. */
+  /** `resume` has resolved a key's sends of unknown outcome, and unblocked the key. */
   z.object({
     type: z.literal("resumed"),
     t,
@@ -47,11 +50,11 @@ export const eventSchema = z.discriminatedUnion("type", [
     stored: z.array(z.object(stored)),
     notStored: z.array(count),
   }),
-  /** A consumer was given a queue, to start at `offset`. */
+  /** A consumer was assigned a queue, to start at `offset`. */
   z.object({ type: z.literal("grant"), t, ...lease }),
   /** A handler ran. `value` is null when the message is not intact. */
   z.object({ type: z.literal("deliver"), t, ...lease, value: count.nullable() }),
-  /** The answer to a consumer's ack: the group's committed progress, and whether the ack was ignored. */
+  /** The answer to a consumer's ack: the committed offset, and whether the ack was ignored. */
   z.object({ type: z.literal("progress"), t, ...lease, fenced: z.boolean() }),
   /** The faults are over. Nodes are restarted from here on, so that each can be read. */
   z.object({ type: z.literal("readingBegins"), t }),
@@ -75,13 +78,13 @@ export const eventSchema = z.discriminatedUnion("type", [
   z.object({ type: z.literal("start"), t, ...place }),
   /** A consumer was told that so many messages before this offset expired unconsumed. */
   z.object({ type: z.literal("missed"), t, consumer: text, ...place, count }),
-  /** A node that was behind retention has taken up its leader's checkpoint. */
+  /** A node that was behind retention has installed its leader's snapshot. */
   z.object({ type: z.literal("checkpoint"), t, node: text }),
   z.object({ type: z.literal("member"), t, node: text, change: z.enum(["added", "removed"]) }),
   /** A topic, a consumer group or a dedup key was acknowledged; and whether it was there at the end. */
   z.object({ type: z.literal("created"), t, name: text }),
   z.object({ type: z.literal("lookedUp"), t, name: text, found: z.boolean(), expires: z.boolean().optional() }),
-  /** An exercise begins, whose consumers have these settings. */
+  /** A feature workload begins, whose consumers have these settings. */
   z.object({
     type: z.literal("exercise"),
     t,
@@ -93,28 +96,28 @@ export const eventSchema = z.discriminatedUnion("type", [
     /** Each key's messages are sent in the order of their values, and must be stored so. */
     strict: z.boolean().optional(),
   }),
-  /** A message of the exercise is sent, perhaps not for the first time. `wanted` is false if the filter must reject it. */
+  /** A message is sent, perhaps not for the first time. `wanted` is false if the filter must reject it. */
   z.object({
     type: z.literal("offer"),
     t,
     value: count,
     key: text.optional(),
     wanted: z.boolean(),
-    /** By the sender's clock. */
+    /** When a delayed message is due, by the sender's clock. */
     dueAtMs: z.number().optional(),
-    /** Likewise. It is set once the faults are over, and every clock is right. */
+    /** The time of the send, by the sender's clock. It is set only after the faults, when every clock is right. */
     sentAtMs: z.number().optional(),
     half: z.boolean().optional(),
     /** The value of the first message of its atomic batch, and the queue that was chosen. */
     batch: count.optional(),
     queue: count.optional(),
   }),
-  /** The send has ended. A message that is held has no offset. */
+  /** The send has ended. A scheduled message has no offset. */
   z.object({ type: z.literal("offered"), t, value: count, outcome, queue: count.optional(), offset: count.optional() }),
-  /** A commit, a rollback or a cancellation is asked for; and whether it stood. */
+  /** A commit, a rollback or a cancellation is requested; and whether it took effect. */
   z.object({ type: z.literal("decide"), t, value: count, release: z.boolean() }),
   z.object({ type: z.literal("decided"), t, value: count, release: z.boolean(), won: z.boolean() }),
-  /** A consumer of the exercise begins on a message, and means to succeed or to fail. */
+  /** A consumer begins to handle a message, and has planned to succeed or to fail. */
   z.object({
     type: z.literal("handle"),
     t,
@@ -127,7 +130,7 @@ export const eventSchema = z.discriminatedUnion("type", [
   }),
   /** A pull consumer's ack has resolved. */
   z.object({ type: z.literal("confirmed"), t, value: count, epoch: count }),
-  /** The group is reset to a time; and where that put each queue. */
+  /** The consumer group is reset to a time; and the resulting offset of each queue. */
   z.object({ type: z.literal("reset"), t, id: count, toMs: z.number() }),
   z.object({ type: z.literal("wasReset"), t, id: count, places: z.array(z.object(place)) }),
   /** A stored message was looked up. By time, `atMs` is what was asked for. */
@@ -139,20 +142,20 @@ export const eventSchema = z.discriminatedUnion("type", [
     atMs: z.number().optional(),
     places: z.array(z.object({ ...place, value: count.nullable() })),
   }),
-  /** At the end: a message of the exercise's topics, or of its dead letters, where the place is its origin. */
+  /** The final phase read a message of the workload's topics, or a dead letter, whose place is that of its origin. */
   z.object({ type: z.literal("content"), t, ...place, value: count.nullable(), storedAtMs: z.number() }),
   z.object({ type: z.literal("deadLetter"), t, ...place, value: count.nullable(), attempts: count }),
-  /** The exercise's group has no lag, and all its content has been recorded. */
+  /** The workload's consumer group has no lag, and the content of its topics has been recorded. */
   z.object({ type: z.literal("audited"), t }),
   /** `group` is left out for the first broker group. */
   z.object({ type: z.literal("leader"), t, node: text, term: count, group: count.optional() }),
-  /** A node has found damage, or that its store is new. */
+  /** A node has found corruption, or that its store is new. */
   z.object({ type: z.literal("repair"), t, node: text, cause: text }),
   z.object({ type: z.literal("fault"), t, id: count, kind: text, detail: text }),
   z.object({ type: z.literal("faultEnd"), t, id: count }),
-  /** What only the runner can see go wrong, such as a crash or a lack of progress. */
+  /** An anomaly that only the runner can see, such as a crash or a lack of progress. */
   z.object({ type: z.literal("trouble"), t, kind: text, detail: text }),
-  /** The faults were ended before their time. */
+  /** The user ended the faults early. */
   z.object({ type: z.literal("interrupted"), t }),
   /** The run was finished, and its consumers were given the time to catch up. */
   z.object({ type: z.literal("end"), t }),

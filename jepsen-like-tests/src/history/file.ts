@@ -1,4 +1,4 @@
-/** A history as JSON Lines: the header, then an event a line. */
+/** Writes and reads a history as JSON Lines: the header, then one event on each line. */
 import { closeSync, openSync, writeFileSync } from "node:fs";
 import { CliError, readLines } from "@ordomq/toolkit";
 import { z } from "zod";
@@ -13,7 +13,7 @@ import {
 } from "./events.js";
 import { jsonOf } from "./json.js";
 
-/** The checkers hold a history in memory. */
+/** The limit exists because the checkers keep a history in memory. */
 export const MAX_EVENTS = 6_000_000;
 const LINES_PER_WRITE = 1000;
 

@@ -1,4 +1,4 @@
-/** Undefined when the text is not JSON. */
+/** Parses JSON, or returns undefined if the text is not JSON. */
 export function jsonOf(text: string): unknown {
   try {
     return JSON.parse(text);

@@ -1,13 +1,15 @@
 import type { Event } from "./events.js";
 
-/** What a runner needs to know of its history while it runs. */
+/** Summarises the history while a run is under way: counts of sends, the leaders, and how far delivery has come. */
 export class Tally {
   acked = 0;
   failed = 0;
   /** For each broker group, the leader of the highest term so far. It may have been lost since. */
   readonly leaders = new Map<number, { readonly node: string; readonly term: number }>();
   readonly #delivered = new Map<number, number>();
-  /** Null while queues are delivered in order. Otherwise what was delivered beyond a message that is still due. */
+  /**
+   * The offsets that were delivered beyond a gap. It is null for the SDK's consumers, which get each queue in order.
+   */
   #ahead: Set<string> | null = null;
 
   add(event: Event): void {
@@ -31,7 +33,7 @@ export class Tally {
     return this.leaders.get(group)?.term ?? 0;
   }
 
-  /** `offsets` has one for each queue. */
+  /** Whether each queue has been delivered through its offset in `offsets`. */
   hasDelivered(offsets: ReadonlyMap<number, number>): boolean {
     return [...offsets].every(([queue, offset]) => (this.#delivered.get(queue) ?? -1) >= offset);
   }

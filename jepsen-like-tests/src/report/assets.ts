@@ -1,4 +1,5 @@
-/** What runs in the report's page. It gets its data from the element `series`, and writes only text. */
+/** Holds the script and the style sheet that are inlined into the HTML report. */
+/** Draws the report's charts. It gets its data from the element `series`, and writes only text into the page. */
 export const SCRIPT = `
 const { seconds, latency, perSecond, terms, faults } = JSON.parse(document.getElementById("series").textContent);
 const COLOURS = ["#0b62a4", "#1a8f5c", "#c92a2a", "#7048a8", "#555555", "#b8860b", "#0b8a96"];

@@ -1,3 +1,4 @@
+/** Ends a run for both runners by reporting the checkers' verdict. */
 import { writeFile } from "node:fs/promises";
 import { cannotWrite, counted, say } from "@ordomq/toolkit";
 import type { Judgement } from "../checkers/check.js";

@@ -1,10 +1,11 @@
+/** Computes the summary figures of a run, for the terminal and the HTML report. */
 import { latenciesOf, quantile } from "../checkers/bites.js";
 import type { Judgement } from "../checkers/check.js";
 import { eventsOf } from "../history/events.js";
 
 const number = (value: number | null): string => (value === null ? "-" : Math.round(value).toLocaleString("en-US"));
 
-/** A run in a few lines, for the terminal and the report. */
+/** Returns one row for each figure. */
 export function figuresOf({ facts, faults }: Judgement): [what: string, figure: string][] {
   const { events, sends, deliveries, replicas } = facts;
   const latencies = latenciesOf(facts).map(({ ms }) => ms);

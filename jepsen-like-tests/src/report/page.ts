@@ -1,3 +1,4 @@
+/** Renders the HTML report of a run. */
 import { createHash } from "node:crypto";
 import { readFile } from "node:fs/promises";
 import { createRequire } from "node:module";
@@ -10,7 +11,7 @@ import { seriesOf } from "./series.js";
 
 const MAX_ROWS = 5000;
 
-/** One file that needs no network. A history can come from anyone, so all that it says stays text. */
+/** Returns one page that needs no network. A history can come from anyone, so all its text is escaped. */
 export async function renderReport(header: Header, judgement: Judgement): Promise<string> {
   const { verdict, findings, doubts, faults, facts, endMs } = judgement;
   const [library = "", libraryStyle] = await Promise.all(["uPlot.iife.min.js", "uPlot.min.css"].map(chartAsset));

@@ -1,3 +1,4 @@
+/** Computes the time series that the HTML report draws: latency, throughput and leaders. */
 import { latenciesOf, quantile } from "../checkers/bites.js";
 import type { Judgement } from "../checkers/check.js";
 import { grouped } from "../checkers/facts.js";
@@ -10,10 +11,10 @@ type Points = (number | null)[];
 
 export interface Series {
   readonly seconds: number[];
-  /** By the time of the send. Null where none was acknowledged. */
+  /** Latency by the time of the send. A point is null if no send was acknowledged. */
   readonly latency: Record<"median" | "slowest", Points>;
   readonly perSecond: Record<"acknowledged" | "delivered" | "failed", Points>;
-  /** The term of each group's newest leader, in the row of its node. */
+  /** The term of each broker group's newest leader, in the row of its node. */
   readonly terms: [node: string, Points][];
   readonly faults: { readonly from: number; readonly to: number; readonly kind: string; readonly detail: string }[];
 }

@@ -1,22 +1,22 @@
-/** RocketMQ's own Node client, which OrdoMQ does not depend on. */
+/** Finds and loads RocketMQ's own Node client, which is not a dependency of OrdoMQ. */
 import { createRequire } from "node:module";
 import { join } from "node:path";
 import { CliError } from "@ordomq/toolkit";
 import type * as RocketMq from "rocketmq-client-nodejs";
 
 const NAME = "rocketmq-client-nodejs";
-/** The release whose ways the gateway knows. */
+/** The release that the RocketMQ front end is tested with. */
 const VERSION = "1.0.8";
 
 export type Library = typeof RocketMq;
 
-/** Returns the path of its entry point. */
+/** Returns the path of the client's entry point. */
 export function findLibrary(): string {
   for (const from of [import.meta.url, join(process.cwd(), "package.json")]) {
     try {
       return createRequire(from).resolve(NAME);
     } catch {
-      // It may be in the other place.
+      // The client may be in the other place.
     }
   }
   throw new CliError(
@@ -24,7 +24,7 @@ export function findLibrary(): string {
   );
 }
 
-/** The client logs under the home folder whatever it is told, so this process gets `home` for one. */
+/** The client always logs under the home folder, so this sets the process's home folder to `home`. */
 export function loadLibrary(path: string, home: string): Library {
   process.env["HOME"] = home;
   const load: (path: string) => Library = createRequire(import.meta.url);

@@ -1,4 +1,4 @@
-/** The inside of a `ProducerThread`. */
+/** This program is the worker thread of a `ProducerThread`. It sends through RocketMQ's client on request. */
 import { parentPort, workerData } from "node:worker_threads";
 import { messageOf } from "@ordomq/protocol";
 import { bodyOf } from "../workloads/bodies.js";

@@ -1,4 +1,4 @@
-/** What a `ProducerThread` and its inside say to each other. */
+/** Defines the messages between a `ProducerThread` and its worker thread. */
 import { z } from "zod";
 
 export const setupSchema = z.object({

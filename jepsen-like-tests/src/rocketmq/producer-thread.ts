@@ -7,8 +7,8 @@ import type { Order, Outcome, Setup } from "./producer-talk.js";
 const START_LIMIT_MS = 120_000;
 
 /**
- * A RocketMQ producer, in a thread so that it can be ended at any time. The client's own shutdown is not safe: if a
- * connection drops just after it, an error that nobody can catch ends the process.
+ * Runs a RocketMQ producer in a worker thread, so that it can be ended at any time. The client's own shutdown is not
+ * safe: if a connection drops just after it, an error that nobody can catch ends the process.
  */
 export class ProducerThread {
   readonly name: string;

@@ -1,3 +1,4 @@
+/** Implements the consumer of the workload `rocketmq`. */
 import { slotOfKey, systemClock as clock, systemRandomness as random } from "@ordomq/protocol";
 import type { ConsumeResult, MessageView } from "rocketmq-client-nodejs";
 import type { Recorder } from "../history/events.js";

@@ -4,7 +4,7 @@ import type { Place, Source } from "../workloads/traffic.js";
 import { ROCKETMQ } from "../workloads/workloads.js";
 import type { ProducerThread } from "./producer-thread.js";
 
-/** Of one message group. Further messages are not sent. */
+/** The limit of waiting sends in one message group. Further messages are not sent. */
 const MOST_WAITING = 8;
 const CODE_CHARS = 120;
 
@@ -13,7 +13,7 @@ interface Line {
   length: number;
 }
 
-/** A producer as RocketMQ's FIFO messages need it: each send of a message group waits for the one before to end. */
+/** Sends as RocketMQ's FIFO messages require: each send of a message group waits for the previous one to end. */
 export class FifoSender implements Source {
   readonly #producer: ProducerThread;
   readonly #record: Recorder;
@@ -28,7 +28,10 @@ export class FifoSender implements Source {
     return this.#lines.size === 0;
   }
 
-  /** A receipt names no queue, and only a message group tells it. So a message without one gets a group to itself. */
+  /**
+   * A receipt names no queue, so the queue is computed from the message group. A message without a key therefore gets a
+   * message group of its own.
+   */
   async send(value: number, key: string | undefined, bytes: number): Promise<Place | null> {
     const group = key ?? `only-${value}`;
     const line = this.#lines.get(group) ?? { last: Promise.resolve(), length: 0 };

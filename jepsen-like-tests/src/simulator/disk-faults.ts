@@ -1,3 +1,4 @@
+/** Implements the simulator's disk faults: slow, failing and full disks, and corrupted or lost files. */
 import { BLOCK_BYTES } from "@ordomq/commitlog";
 import { between } from "../cuts.js";
 import { byteToDamage, fileToDamage, minorityOf } from "../damage.js";
@@ -7,7 +8,7 @@ import type { Undo } from "../virtual/wires.js";
 import { type Fault, type Strike, strikeAt } from "./fault.js";
 import type { Machine } from "./machine.js";
 
-/** Returns what it did, or null if there was nothing to damage. */
+/** Corrupts a node's store. Returns a description, or null if there was nothing to corrupt. */
 type Harm = (node: VirtualNode, random: Random) => string | null;
 
 function toFile(harm: (node: VirtualNode, path: string, at: number, random: Random) => string): Harm {
@@ -77,7 +78,7 @@ export const DISK_FAULTS = {
     target.node.disk.failSyncs = true;
     return strikeAt(target, () => (target.node.disk.failSyncs = false));
   },
-  /** Others have filled a large disk, so it still counts as full when the node has freed what it can. */
+  /** Other programs have filled a large disk, so it still counts as full when the node has freed what it can. */
   "full-disk": ({ machines }, target, random): Strike => {
     const fill = ({ node: { disk } }: Machine): Undo => {
       Object.assign(disk, { freeBytes: spread(random, 1, 200_000), foreignBytes: 2 ** 30 });
@@ -86,13 +87,16 @@ export const DISK_FAULTS = {
     if (random() < 0.75) return strikeAt(target, fill(target));
     return { detail: "every node", victims: null, undo: machines.map(fill) };
   },
-  /** What the node gives up because of these cannot be seen on its disk beforehand, so it counts as damaged for good. */
+  /**
+   * The disk does not show in advance which entries the node will discard after failed reads, so the node counts as
+   * corrupted for the rest of the run.
+   */
   "failed-reads": async ({ casualties }, target, random): Promise<Strike | null> => {
     if (!(await casualties.admit(target.name, Infinity))) return null;
     const percent = spread(random, 2, 100);
     target.badReads = true;
     target.node.disk.failsRead = (): boolean => 100 * random() < percent;
-    // A running node seldom reads.
+    // A running node seldom reads, so it is restarted.
     target.takeDown("kill")();
     return strikeAt(target, () => (target.node.disk.failsRead = null), `${percent}%`);
   },
@@ -103,15 +107,15 @@ export const DISK_FAULTS = {
   wipe: damage(wipe, 0),
   "index-damage": (_scene, target, random): Strike | null => {
     const { pairs } = target.node.index;
-    // A record that vanishes without a trace is missed only from the indexes of offsets and timers, and their point.
+    // The broker can notice a missing record only in the indexes of offsets and timers, and in the index point.
     const keys = [...pairs.keys()].filter((key) => "pqtw".includes(Buffer.from(key, "hex").toString("latin1", 0, 1)));
     if (keys.length === 0) return null;
     pairs.delete(oneOf(random, keys));
     return strikeAt(target, () => {});
   },
   /**
-   * Writes reach a bare majority. Then all of it crashes but one node, which loses them, and meets the nodes that never
-   * had them. Together they are a majority, and must not elect a leader.
+   * Writes reach a bare majority. Then that majority crashes, and one of its nodes restarts without the writes and
+   * reconnects to the nodes that never had them. Together they are a majority, and must not elect a leader.
    */
   amnesia: (scene, _target, random): Strike => {
     const { cluster, casualties, machines } = scene;

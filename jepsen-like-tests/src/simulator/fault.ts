@@ -1,3 +1,4 @@
+/** Defines the interface that every fault of the simulator implements. */
 import type { Random } from "../random.js";
 import type { Undo } from "../virtual/wires.js";
 import type { Machine } from "./machine.js";
@@ -6,12 +7,12 @@ import type { Scene } from "./scene.js";
 /** A fault that has begun. */
 export interface Strike {
   readonly detail: string;
-  /** Without these nodes, the group and its clients are unharmed. Null if no such nodes can be named. */
+  /** The nodes that the fault impairs; the other nodes and the clients are healthy. Null if there is no such set. */
   readonly victims: readonly string[] | null;
   readonly undo: readonly Undo[];
 }
 
-/** Returns null when it cannot be done now. No virtual time may pass before it has returned. */
+/** Injects a fault, or returns null if it is not possible at the moment. No virtual time may pass before it returns. */
 export type Fault = (scene: Scene, target: Machine, random: Random) => Strike | null | Promise<Strike | null>;
 
 export function strikeAt({ name }: Machine, undo: Undo, what: string = ""): Strike {

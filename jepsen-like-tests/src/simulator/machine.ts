@@ -8,11 +8,11 @@ import type { World } from "../virtual/world.js";
 
 const RESTART_AFTER_MS = 300;
 
-/** Keeps a node running whenever no fault holds it down, as a service manager would. */
+/** Keeps a virtual node running unless a fault has taken it down, as a service manager would. */
 export class Machine {
   readonly node: VirtualNode;
   readonly name: string;
-  /** Its disk has been failing reads at random, and it may give up on that. */
+  /** Whether the disk has been failing reads at random, in which case the node may halt. */
   badReads = false;
   readonly #world: World;
   readonly #record: Recorder;
@@ -37,7 +37,7 @@ export class Machine {
     });
   }
 
-  /** A node that is still stopping when the hold ends, or is told to stop again, is killed. */
+  /** Takes the node down until the undo. A node that is still stopping at the undo, or is stopped twice, is killed. */
   takeDown(how: "kill" | "powerCut" | "stop"): Undo {
     const { node } = this;
     const { process } = node;
@@ -53,7 +53,7 @@ export class Machine {
     };
   }
 
-  /** A node is right to stop when a sync fails, or when it finds no room as it starts. Damage must not stop it. */
+  /** A node may halt when a sync fails, or when its disk is full as it starts. Corruption must not halt it. */
   #onFailure(cause: unknown): void {
     const message = messageOf(cause);
     const excused = this.badReads ? /^(EIO|the store is damaged)/ : /^EIO.*sync/;

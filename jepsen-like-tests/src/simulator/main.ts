@@ -1,4 +1,4 @@
-/** `npm run simulate`. */
+/** This program is `npm run simulate`. It runs many seeds in worker processes, or replays one seed or schedule. */
 import { fork } from "node:child_process";
 import { once } from "node:events";
 import { mkdir, readFile, writeFile } from "node:fs/promises";

@@ -1,7 +1,8 @@
+/** Implements the simulator's membership changes and transfers of leadership. */
 import { oneOf } from "../random.js";
 import type { Fault, Strike } from "./fault.js";
 
-/** A change goes on until it is committed, however long the step lasts. */
+/** A membership change has no undo. It is retried until it is committed, however long the step lasts. */
 function begun(detail: string | null): Strike | null {
   return detail === null ? null : { detail, victims: [], undo: [] };
 }

@@ -10,7 +10,7 @@ interface Active extends Strike {
   readonly expiry: Timer | null;
 }
 
-/** Begins and ends the faults of a schedule. */
+/** The simulator's nemesis injects and heals the faults of a schedule. */
 export class Nemesis {
   readonly #scene: Scene;
   readonly #active = new Set<Active>();
@@ -29,7 +29,7 @@ export class Nemesis {
     }
     const ambush = scene.ambush(aim, (target) => {
       ambush.cancel();
-      // The message that sprang the ambush is handled first.
+      // The message that fired the trigger is handled first.
       const strike = (): void =>
         void this.#strike(fault, target, random, forMs).catch((error: unknown) => scene.cluster.fail(error));
       this.#ambushes.add(scene.cluster.schedule(0, strike));
@@ -38,8 +38,9 @@ export class Nemesis {
   }
 
   /**
-   * Heals an undamaged majority, and leaves every fault that it can on the other nodes. Returns that majority.
-   * `parting` befalls the leader if the majority can spare it, and otherwise a damaged node.
+   * Heals a majority with valid stores, and leaves as many faults as it can on the other nodes. Returns that majority.
+   * The fault `parting` is injected into the leader if a majority remains without it, and otherwise into a corrupted
+   * node.
    */
   async healMajority(parting: FaultStep["fault"] | null): Promise<string[]> {
     const scene = this.#scene;

@@ -1,3 +1,6 @@
+/**
+ * Implements the simulator's network faults: partitions, delays, resets, and lost, duplicated or reordered messages.
+ */
 import { PeerFrame, ProduceRequest } from "@ordomq/protocol";
 import { isMessage } from "../codecs.js";
 import { cutAround, type CUTS } from "../cuts.js";
@@ -6,8 +9,8 @@ import type { Packet } from "../virtual/wires.js";
 import { type Fault, type Strike, strikeAt } from "./fault.js";
 
 /**
- * TCP keeps a stream's messages whole and in order, and the other conversations rely on that. Raft's messages and a
- * producer's batches are meant to survive anything.
+ * Raft's messages and a producer's batches must survive loss, duplication and reordering. The other streams rely on TCP
+ * to keep their messages complete and in order.
  */
 function isFairGame({ codec, message }: Packet): boolean {
   if (isMessage(ProduceRequest, codec, message)) return message.batches.length > 0 && message.seals.length === 0;

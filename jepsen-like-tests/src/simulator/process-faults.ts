@@ -1,3 +1,4 @@
+/** Implements the simulator's faults of processes and clocks: crashes, pauses, power cuts and clock jumps. */
 import { oneOf, spread } from "../random.js";
 import type { Process } from "../virtual/process.js";
 import type { Undo } from "../virtual/wires.js";
@@ -72,7 +73,7 @@ export const PROCESS_FAULTS = {
     consumer.process.kill();
     return { detail: consumer.process.name, victims: null, undo: [(): void => void scene.startConsumer()] };
   },
-  /** One more consumer joins, and later one leaves in good order. */
+  /** One more consumer joins, and later one leaves cleanly. */
   rebalance: (scene, _target, random): Strike | null => {
     if (scene.consumers.size >= MAX_CONSUMERS) return null;
     void scene.startConsumer();

@@ -13,7 +13,7 @@ import { PATIENCE_MS, startReceiver } from "../workloads/receiver.js";
 import { Machine } from "./machine.js";
 import { Witness } from "./witness.js";
 
-/** Instants at which a fault is most likely to hurt. Each comes with the node that has just spoken. */
+/** The events just after which a fault is most likely to expose a bug. Each is a message from some node. */
 export const MOMENTS = ["voted", "elected", "accepted", "acknowledged"] as const;
 export type Moment = (typeof MOMENTS)[number];
 
@@ -28,7 +28,7 @@ function peerAddressOf(node: string): string {
   return `${node}:40911`;
 }
 
-/** Everything that a simulated fault can befall. */
+/** Holds everything that a simulated fault can act on: the nodes, the clients and the broker group's membership. */
 export class Scene {
   readonly cluster: Cluster;
   readonly record: Recorder;
@@ -38,7 +38,7 @@ export class Scene {
   readonly producers: Process[] = [];
   readonly consumers = new Set<Consumer>();
   readonly #ambushes = new Set<{ readonly moment: Moment; readonly spring: (machine: Machine) => void }>();
-  /** Those that were removed too. */
+  /** Every machine, including those that were removed. */
   readonly #machines = new Map<string, Machine>();
   readonly #witness: Witness;
   readonly #equip: (node: VirtualNode) => void;
@@ -46,7 +46,7 @@ export class Scene {
   #consumersStarted = 0;
   #ledTerm = 0;
 
-  /** `equip` is called for each node, before its first start. */
+  /** `configureNode` is called for each node, before its first start. */
   constructor(cluster: Cluster, record: Recorder, equip: (node: VirtualNode) => void) {
     this.cluster = cluster;
     this.record = record;
@@ -57,7 +57,7 @@ export class Scene {
     this.roster = new Roster(BROKER_NAME, 0, founders, {
       clock: this.clock,
       record,
-      // Two voters outlast no fault, so most such runs would store too little to show anything.
+      // Two voters tolerate no fault, so most such runs would store too little to show anything.
       leastVoters: cluster.random() < 0.25 ? 2 : 3,
       admin: async () => (await (this.#operator ??= this.connect(cluster.spawn("operator")))).admin,
       locate: (name) => this.machine(name).node.location,
@@ -70,7 +70,7 @@ export class Scene {
       },
       retire: (name): Promise<void> => {
         this.#listPeers(this.nodes);
-        // One that is left running must not disturb the group.
+        // A removed node that is left running must not disturb the broker group.
         if (cluster.random() < 0.5) this.machine(name).takeDown("kill");
         return Promise.resolve();
       },
@@ -87,7 +87,7 @@ export class Scene {
     return this.roster.nodes;
   }
 
-  /** The members. */
+  /** The machines of the current members. */
   get machines(): Machine[] {
     return this.nodes.map((name) => this.machine(name));
   }
@@ -106,13 +106,13 @@ export class Scene {
     return machine;
   }
 
-  /** Any node, if none leads. */
+  /** Returns the leader of the highest term, or a random node if there is no leader. */
   leader(random: Random): Machine {
     const leaders = this.machines.filter(({ node }) => node.running && node.status.role === "leader");
     return leaders.toSorted((a, b) => b.node.status.term - a.node.status.term)[0] ?? oneOf(random, this.machines);
   }
 
-  /** Calls `spring` at every such moment, until cancelled. */
+  /** Calls `fire` with the sender each time that the trigger point is reached, until it is cancelled. */
   ambush(moment: Moment, spring: (machine: Machine) => void): Timer {
     const ambush = { moment, spring };
     this.#ambushes.add(ambush);
@@ -142,7 +142,9 @@ export class Scene {
     return machine;
   }
 
-  /** A node that loses its store finds its group by its conf file, so an administrator keeps those up to date. */
+  /**
+   * A node that loses its store finds its peers through its conf file, so an administrator keeps those files current.
+   */
   #listPeers(nodes: readonly string[]): void {
     for (const name of nodes)
       this.machine(name).node.settings["dLegerPeers"] = nodes.map((id) => `${id}-${peerAddressOf(id)}`).join(";");

@@ -1,4 +1,4 @@
-/** Everything that decides a simulated run. fast-check makes schedules, and shrinks one that fails. */
+/** Defines a schedule, which determines a whole simulated run. fast-check generates and shrinks schedules. */
 import * as fc from "fast-check";
 import { z } from "zod";
 import { EXERCISES } from "../exercises/exercises.js";
@@ -13,7 +13,7 @@ export const FAULTS = { ...PROCESS_FAULTS, ...NETWORK_FAULTS, ...DISK_FAULTS, ..
 
 const FAULT_NAMES = namesOf(FAULTS);
 const AIMS = ["leader", "any", ...MOMENTS] as const;
-/** What the leader is left with, for good, as the liveness phase begins. */
+/** The faults of which one stays on the leader throughout the liveness phase. */
 const PARTING_FAULTS = [
   "crash",
   "pause",
@@ -31,7 +31,7 @@ const ms = z.int().min(0).max(60_000);
 
 const stepSchema = z.union([
   z.strictObject({ afterMs: ms, send: z.int().min(1).max(10_000) }),
-  /** Aimed at a moment, the fault waits for it, and falls on the node that has just spoken. `lot` settles the rest. */
+  /** If `aim` is a trigger point, the fault waits for it and hits the node that reached it. `lot` seeds the fault. */
   z.strictObject({ afterMs: ms, fault: z.enum(FAULT_NAMES), aim: z.enum(AIMS), forMs: ms, lot: z.int() }),
 ]);
 
@@ -43,7 +43,7 @@ export const scheduleSchema = z.strictObject({
   workload: z.literal(WORKLOAD_NAMES),
   fsyncMs: ms,
   deadlineMs: ms.min(1),
-  /** How long messages are kept. An exercise is checked against all that it stored, so there nothing expires. */
+  /** The retention time. A feature workload ignores it, since it is checked against all that it stored. */
   keepMs: ms.nullable().default(null),
   steps: z.array(stepSchema).max(1000),
   parting: z.enum(PARTING_FAULTS).nullable(),

@@ -1,3 +1,4 @@
+/** Shrinks a failing schedule to a smaller one that still fails. */
 import * as fc from "fast-check";
 import { check } from "../checkers/check.js";
 import type { WorkloadName } from "../workloads/workloads.js";
@@ -10,7 +11,10 @@ export async function holds(schedule: Schedule): Promise<boolean> {
   return check(await simulate(schedule)).verdict !== "fail";
 }
 
-/** The smallest failing schedule that fast-check reaches from this seed's in two minutes. Null if that one holds. */
+/**
+ * Returns the smallest failing schedule that fast-check reaches from this seed in two minutes, or null if the seed
+ * passes.
+ */
 export async function shrink(
   seed: number,
   property: (schedule: Schedule) => Promise<boolean> = holds,

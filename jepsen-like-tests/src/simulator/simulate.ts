@@ -1,3 +1,7 @@
+/**
+ * Runs one schedule on a virtual cluster: set-up, faults, a liveness phase with only a majority healed, and the final
+ * phase.
+ */
 import { messageOf } from "@ordomq/protocol";
 import { Drill } from "../exercises/drill.js";
 import { Venue } from "../exercises/venue.js";
@@ -15,17 +19,17 @@ import { Nemesis } from "./nemesis.js";
 import { BROKER_NAME, Scene } from "./scene.js";
 import type { Schedule } from "./schedule.js";
 
-/** Far beyond any run that makes progress. */
+/** This limit of virtual time is far beyond any run that makes progress. */
 const RUN_LIMIT_MS = 1_800_000;
 const PATIENCE_MS = 40_000;
 const RATE = { perSecond: 30, clump: 3 } as const;
-/** Enough to fill a disk that is nearly full. */
+/** These sends are enough to fill a disk that is nearly full. */
 const LIVENESS_SENDS = 60;
-/** Two rests of the scrub, and its passes. */
+/** Allows for two pauses of the scrubber, and its passes. */
 const SCRUB_MS = 12_000;
 const SIDE_TOPIC_EVERY_MS = 1500;
 const WARM_UP_MS = 1100;
-/** These fill a segment about every second. */
+/** Bodies of these sizes fill a segment about every second. */
 const EXPIRING_BODY_BYTES = [200, 8000] as const;
 
 function keepMsOf({ workload, keepMs }: Schedule): number | null {
@@ -38,7 +42,7 @@ function trafficOf(schedule: Schedule): Workload {
   return small ? { ...workload, bodyBytes: EXPIRING_BODY_BYTES } : workload;
 }
 
-/** The same schedule gives the same history, to the last digit. `onLog` gets every line that a broker logs. */
+/** Returns the history, which is exactly the same for the same schedule. `onLog` gets every line that a broker logs. */
 export async function simulate(schedule: Schedule, onLog?: (line: string) => void): Promise<History> {
   const cluster = new Cluster(schedule.chance);
   const events: Event[] = [];
@@ -88,7 +92,7 @@ async function play(schedule: Schedule, scene: Scene, tally: Tally): Promise<voi
   const nemesis = new Nemesis(scene);
   traffic.start(RATE.perSecond, RATE.clump);
   sideTopics.start(SIDE_TOPIC_EVERY_MS);
-  // What happens from here on is then the faults' doing.
+  // After the warm-up, any election or delay is the effect of a fault.
   await sleep(clock, WARM_UP_MS);
   for (const step of schedule.steps) {
     await sleep(clock, step.afterMs);

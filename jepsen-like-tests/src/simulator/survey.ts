@@ -1,3 +1,4 @@
+/** Runs and checks the seeds of a sweep, and adds up their outcomes. */
 import { createHash } from "node:crypto";
 import { counted } from "@ordomq/toolkit";
 import { z } from "zod";
@@ -8,7 +9,7 @@ import type { WorkloadName } from "../workloads/workloads.js";
 import { scheduleOf } from "./schedule.js";
 import { simulate } from "./simulate.js";
 
-/** Some schedules are bound to have no fault that bites. More than this share means that the faults are broken. */
+/** Some schedules have no fault with an effect. More than this share of them means that the faults are broken. */
 const MAX_INCONCLUSIVE = 0.05;
 
 export const outcomeSchema = z.object({
@@ -42,7 +43,7 @@ export async function outcomeOf(seed: number, workload?: WorkloadName): Promise<
   return { verdict, reasons: verdict === "fail" ? anomalies : [...doubts], totals };
 }
 
-/** What many seeds add up to. */
+/** Adds up the verdicts and the counters of many seeds. */
 export class Survey {
   readonly #verdicts = { pass: 0, fail: 0, inconclusive: 0 };
   readonly #totals = new Map<string, number>();

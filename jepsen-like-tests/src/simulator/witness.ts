@@ -11,14 +11,14 @@ interface Promises {
 }
 
 /**
- * Holds each node to what it has told its peers: a node that restarts must still have its vote, and the entries that it
- * accepted, unless it knows that it lost them. A leader must commit nothing before an entry of its own term. Clients
- * would notice such a lapse only after several more faults.
+ * Checks Raft's invariants from the packets between peers. A node that restarts must still have its vote and the
+ * entries that it accepted, unless it knows that it lost them. A leader must commit nothing before an entry of its own
+ * term. Clients would notice such a violation only after several more faults.
  */
 export class Witness {
   readonly #record: Recorder;
   readonly #promises = new Map<string, Promises>();
-  /** For each term: where it starts in the log, and the two least commit indexes that its leader has sent. */
+  /** For each term: its first index in the log, and the two lowest commit indexes that its leader has sent. */
   readonly #terms = new Map<number, { firstIndex: number; commits: number[] }>();
 
   constructor(record: Recorder) {
@@ -66,7 +66,9 @@ export class Witness {
     this.#record({ type: "trouble", kind: "commit of an earlier term", detail });
   }
 
-  /** A late message of an earlier term gets a record that is not kept. */
+  /**
+   * Returns what the node has claimed in the term. A late message of an earlier term gets a record that is not kept.
+   */
   #promisesOf(node: string, term: number): Promises {
     const known = this.#promises.get(node);
     if (known?.term === term) return known;

@@ -1,4 +1,4 @@
-/** Runs each seed that its parent sends, and answers with the outcome. */
+/** This program is a worker of a sweep. It runs each seed that its parent sends, and answers with the outcome. */
 import type { WorkloadName } from "../workloads/workloads.js";
 import { outcomeOf } from "./survey.js";
 

@@ -6,7 +6,7 @@ import { World } from "./world.js";
 
 const SILENT = pino({ level: "silent" });
 
-/** The shipping name server and broker on a virtual clock, network and disks. */
+/** Runs the product's own name server and broker code on a virtual clock, network and disks. */
 export class Cluster extends World {
   readonly nameServers = new Map<string, Process>();
   readonly nodes: VirtualNode[] = [];
@@ -21,7 +21,7 @@ export class Cluster extends World {
     this.nameServers.set(name, process);
   }
 
-  /** The nodes are not started. `nameOf` gives the machine for a node's id. */
+  /** Adds a broker group, without starting its nodes. `nameOf` gives the machine's name for a node's id. */
   addGroup(
     brokerName: string,
     size: number,
@@ -48,7 +48,7 @@ export class Cluster extends World {
     return nodes;
   }
 
-  /** A node with the conf that `addNode` gave. It is not started. */
+  /** Adds a node with the conf that `admin.addNode` returned, without starting it. */
   addNode(name: string, conf: string): VirtualNode {
     const lines = conf.matchAll(/^([^=\n]+)=(.*)$/gm);
     const node = new VirtualNode(

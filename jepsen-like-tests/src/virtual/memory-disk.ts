@@ -3,11 +3,11 @@ import type { Disk, DiskFile, DiskSpace } from "@ordomq/commitlog";
 import type { Random } from "../random.js";
 import { MemoryFile, readError } from "./memory-file.js";
 
-/** Awaited before each operation, so it decides how long they take and how concurrent ones interleave. */
+/** The disk awaits this before each operation, which decides their durations and how concurrent ones interleave. */
 export type Pause = (operation: "sync" | "other") => Promise<void>;
 
 /**
- * A disk that keeps only what it was told to sync. At a power cut each unsynced sector, file length and directory
+ * Simulates a disk on which only synced data is durable. At a power cut each unsynced sector, file length and directory
  * change survives or not, independently.
  */
 export class MemoryDisk implements Disk {
@@ -15,11 +15,11 @@ export class MemoryDisk implements Disk {
   /** The number of operations after which the disk stops answering. */
   dieAfter = Infinity;
   failSyncs = false;
-  /** Asked at each read, whether it is to fail though the file is sound. */
+  /** Decides for each read whether it fails though the file is valid. */
   failsRead: ((file: MemoryFile, position: number, length: number) => boolean) | null = null;
   /** How much files may still grow. A write that does not fit is cut short, and fails. */
   freeBytes = Infinity;
-  /** What other programs keep on the disk. */
+  /** The bytes that other programs keep on the disk. */
   foreignBytes = 0;
   syncs = 0;
   openFiles = 0;
@@ -37,7 +37,7 @@ export class MemoryDisk implements Disk {
     return new Promise((resolve) => (this.#onDeath = resolve));
   }
 
-  /** The process dies, and the page cache lives on. */
+  /** Simulates the death of the process. The page cache survives. */
   kill(): void {
     this.#boot++;
     this.dieAfter = Infinity;
@@ -56,7 +56,7 @@ export class MemoryDisk implements Disk {
     file.replace(change(Buffer.from(file.content)));
   }
 
-  /** The file's name is gone. Whoever has it open does not notice. */
+  /** Unlinks a file durably. A process that has it open does not notice. */
   lose(path: string): void {
     this.names.delete(path);
     this.#durableNames.delete(path);
@@ -73,7 +73,7 @@ export class MemoryDisk implements Disk {
     return new Map([...this.names].map(([path, file]) => [path, file.content.toString("hex")]));
   }
 
-  /** The same files on a disk that is quick and sound. For reading only. */
+  /** Returns the same files on a disk without delays or faults. Use it only for reading. */
   view(): MemoryDisk {
     const disk = new MemoryDisk();
     disk.names = new Map(this.names);

@@ -6,7 +6,7 @@ export function readError(): Error {
   return Object.assign(new Error("EIO: i/o error, read"), { code: "EIO" });
 }
 
-/** Bytes that can grow without being copied each time. */
+/** A buffer that can grow without being copied each time. */
 class Bytes {
   #room: Buffer;
   #length: number;
@@ -27,9 +27,9 @@ class Bytes {
   }
 }
 
-/** A file as the page cache shows it, and as the platter has it. */
+/** Simulates a file in two versions: what the page cache shows, and what is durable. */
 export class MemoryFile {
-  /** A read that reaches one of these fails, until it has been written again. */
+  /** A read that includes one of these positions fails, until that position has been written again. */
   readonly badBytes = new Set<number>();
   #cached: Bytes;
   #durable: Bytes;
@@ -69,7 +69,7 @@ export class MemoryFile {
     this.#flush(this.content.length, () => true);
   }
 
-  /** As Linux does when an fsync fails: the pages stay readable, and are never written. */
+  /** Does what Linux does when an fsync fails: the dirty pages stay readable, and are never written. */
   forgetDirty(): void {
     this.#dirty.clear();
   }
@@ -83,7 +83,7 @@ export class MemoryFile {
     this.#cached = new Bytes(this.#durable.view);
   }
 
-  /** Changes the file behind the back of whoever has it open. */
+  /** Replaces the content, without telling a process that has the file open. */
   replace(content: Uint8Array): void {
     this.#cached = new Bytes(content);
     this.#durable = new Bytes(content);

@@ -1,9 +1,9 @@
 import type { Edit, IndexStore, Pair } from "@ordomq/broker";
 import type { Random } from "../random.js";
 
-/** Like LevelDB, it can lose its newest unsynced writes in a power cut, each of them whole. */
+/** Simulates the index store. Like LevelDB, it can lose its newest unsynced writes in a power cut, each atomically. */
 export class MemoryIndexStore implements IndexStore {
-  /** By key, in hexadecimal. */
+  /** The values by key. The keys are in hexadecimal. */
   readonly pairs = new Map<string, Buffer>();
   #unsynced: [key: string, before: Buffer | undefined][][] = [];
 

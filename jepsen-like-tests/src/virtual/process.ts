@@ -3,7 +3,7 @@ import type { Host, Wires } from "./wires.js";
 
 const EPOCH_MS = Date.UTC(2030, 0, 1);
 
-/** One process: the `Environment` that the product's code is handed, and the faults that can befall it. */
+/** Simulates one process. It provides the `Environment` for the product's code, and can be killed, paused or skewed. */
 export class Process implements Host {
   readonly name: string;
   readonly environment: Environment;
@@ -53,7 +53,7 @@ export class Process implements Host {
     this.#wires.reset(this.name);
   }
 
-  /** The code that is running now takes this long, and nothing else of the process runs meanwhile. */
+  /** Makes the code that is running take this long. Nothing else of the process runs meanwhile. */
   busyFor(ms: number): void {
     this.#busyUntilMs = this.environment.clock.now() + ms;
   }

@@ -5,7 +5,7 @@ export function unreachable(name: string): OrdoError {
   return new OrdoError("UNAVAILABLE", `cannot reach ${name}`);
 }
 
-/** One end of a virtual connection. Messages cross it as bytes, so the two ends share no objects. */
+/** Simulates one end of a connection. Messages cross it as bytes, so the two ends share no objects. */
 export class Socket {
   readonly #wires: Wires;
   readonly #out: Pipe;

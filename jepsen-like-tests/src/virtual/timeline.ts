@@ -10,7 +10,10 @@ interface Appointment {
   action: (() => void) | null;
 }
 
-/** A virtual clock and the only source of chance. Time moves only inside `run`, `until` and `pass`. */
+/**
+ * Runs tasks in virtual time, and is the simulation's only source of randomness. Time moves only inside `run`, `until`
+ * and `pass`.
+ */
 export class Timeline {
   readonly random: Random;
   #nowMs = 0;
@@ -44,7 +47,7 @@ export class Timeline {
     this.#failure ??= { cause };
   }
 
-  /** Resolves with the first truthy answer. `condition` is asked after every step. */
+  /** Resolves with the first truthy result of `condition`, which is evaluated after every step. */
   until<T>(what: string, condition: () => T, limitMs: number = 120_000): Promise<T> {
     return new Promise((resolve, reject) => {
       let state: "running" | "expired" | "over" = "running";

@@ -3,13 +3,13 @@ import { Timeline } from "./timeline.js";
 
 const CONGESTED_AT = 16;
 
-/** A process, as far as the wires care. */
+/** What the network needs of a process. */
 export interface Host {
   readonly name: string;
   later(ms: number, action: () => void): Timer;
 }
 
-/** A message on its way. `isMessage` tells its type. */
+/** A message in transit. `isMessage` tells its type. */
 export interface Packet {
   readonly from: string;
   readonly to: string;
@@ -17,7 +17,10 @@ export interface Packet {
   readonly message: unknown;
 }
 
-/** Says how long each copy of a packet is held back while others pass; none drops it. Null leaves it alone. */
+/**
+ * Returns a delay for each copy of a packet, during which other packets overtake it. An empty list drops the packet,
+ * and null leaves it alone.
+ */
 export type Tamperer = (packet: Packet) => readonly number[] | null;
 
 export type Undo = () => void;
@@ -33,21 +36,21 @@ export interface Pipe {
   moving: boolean;
 }
 
-/** What befalls everything that one host sends to another. */
+/** The faults that apply to everything that one host sends to another. */
 interface Link {
   readonly blocks: Set<object>;
   delayMs: number;
   mute: ((message: unknown) => boolean) | null;
 }
 
-/** The network between processes. Left alone, a pipe is as reliable and ordered as TCP. */
+/** Simulates the network between processes. Without faults, a pipe is as reliable and ordered as TCP. */
 export class Wires extends Timeline {
   readonly #links = new Map<string, Link>();
   readonly #pipes = new Set<Pipe>();
   readonly #tamperers = new Set<Tamperer>();
   readonly #watchers: ((packet: Packet) => void)[] = [];
 
-  /** What `from` sends to `to` waits, as on a TCP connection whose packets are dropped. */
+  /** Delays what `from` sends to `to` until the undo, as on a TCP connection whose packets are dropped. */
   block(from: string, to: string): Undo {
     const { blocks } = this.#link(from, to);
     const token = {};
@@ -84,7 +87,7 @@ export class Wires extends Timeline {
     this.#watchers.push(watcher);
   }
 
-  /** Breaks the connections of a process, or those with one other. What was on its way is lost. */
+  /** Resets the connections of a process, or only those with one other. Messages in transit are lost. */
   reset(name: string, other: string = name): void {
     this.#break(({ from, to }) => [name, other].every((end) => from.name === end || to.name === end));
   }
@@ -118,7 +121,7 @@ export class Wires extends Timeline {
     return pipe.queue.length >= CONGESTED_AT;
   }
 
-  /** Has `arrive` run at the far end, after all that was sent before. For the opening and closing of a connection. */
+  /** Runs `arrive` at the far end, after all that was sent before. Connections open and close this way. */
   signal(pipe: Pipe, arrive: () => void): void {
     if (!this.#pipes.has(pipe)) return;
     pipe.queue.push(arrive);

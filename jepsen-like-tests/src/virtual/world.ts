@@ -18,7 +18,7 @@ interface Server {
 
 const IGNORE = (): void => {};
 
-/** Processes that call each other by address, as they would over gRPC. */
+/** Adds processes and RPC to the virtual network: processes call each other by address, as they would over gRPC. */
 export class World extends Wires {
   readonly #servers = new Map<string, Server>();
 
@@ -112,7 +112,7 @@ export class World extends Wires {
     return socket.stream(method.requestType);
   }
 
-  /** Anything else that a handler throws is a bug. */
+  /** A handler may throw only an `OrdoError`. Anything else is a bug, and fails the run. */
   #expected(error: unknown): OrdoError {
     if (!(error instanceof OrdoError)) this.fail(error);
     return toOrdoError(error);

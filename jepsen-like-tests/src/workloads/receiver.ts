@@ -1,3 +1,4 @@
+/** Implements the orderly consumer of the main traffic, which records its assignments, deliveries and acks. */
 import { Client, OrdoError } from "@ordomq/client";
 import { ConsumeReply, ConsumeRequest, encode, type Environment, type Network } from "@ordomq/protocol";
 import { isMessage } from "../codecs.js";
@@ -13,12 +14,12 @@ export const PATIENCE_MS = 600_000;
 const SLOW_HANDLERS = { share: 0.05, mostMs: 30 } as const;
 const EXPIRY = /queue (?<queueId>\d+) .*? (?<brokerName>[\w-]+); the group goes on from offset (?<offset>\d+)$/;
 
-/** A handler's work. Null when it takes no time. */
+/** Simulates a handler's work. Returns null if the work takes no time. */
 export function dawdle({ clock, random }: Pick<Environment, "clock" | "random">): Promise<void> | null {
   return random.fraction() < SLOW_HANDLERS.share ? sleep(clock, random.fraction() * SLOW_HANDLERS.mostMs) : null;
 }
 
-/** Joins the consumer group under test, and records what it is granted, handles and acknowledges. */
+/** Joins the consumer group under test, and returns the client. */
 export async function startReceiver(
   consumer: string,
   nameServers: readonly string[],
@@ -48,9 +49,9 @@ export async function startReceiver(
 }
 
 /**
- * The SDK shows neither grants nor the answers to its acks, so they are read off its connection.
- * It also knows when it has lost a queue, and seldom acknowledges then. So each new lease is met with an ack from the
- * epoch before, which the broker must refuse.
+ * The SDK shows neither assignments nor the answers to its acks, so this wrapper reads them from the connection. The
+ * SDK also seldom acknowledges on a queue that it has lost. To test fencing, the wrapper answers each new assignment
+ * with an ack from the previous epoch, which the broker must refuse.
  */
 function tapped(network: Network, consumer: string, record: Recorder): Network {
   const epochs = new Map<number, number>();

@@ -5,12 +5,14 @@ import { bodyOf } from "./bodies.js";
 import type { Place, Source } from "./traffic.js";
 import { TOPIC } from "./workloads.js";
 
-/** A producer as a careful application would use it: it never waits between sends, and resumes a key that fails. */
+/**
+ * Sends the main traffic through the SDK, and records it. It never waits between sends, and resumes a key that fails.
+ */
 export class Sender implements Source {
   readonly #name: string;
   readonly #producer: Producer;
   readonly #record: Recorder;
-  /** The values of sends whose fate is unknown, by message id. */
+  /** The values of sends whose outcome is unknown, by message id. */
   readonly #doubtful = new Map<string, number>();
   readonly #resuming = new Set<string>();
   #unanswered = 0;
@@ -21,7 +23,7 @@ export class Sender implements Source {
     this.#record = record;
   }
 
-  /** Every send has been answered, and no key is blocked. */
+  /** Whether every send has been answered, and no key is blocked. */
   get settled(): boolean {
     return this.#unanswered === 0 && this.#resuming.size === 0;
   }
@@ -50,12 +52,12 @@ export class Sender implements Source {
     }
   }
 
-  /** Tries until it works or the producer is closed. Each try lasts a whole deadline. */
+  /** Retries until `resume` succeeds or the producer is closed. Each try lasts a whole deadline. */
   async #resume(key: string): Promise<void> {
     this.#resuming.add(key);
     for (;;) {
       try {
-        // Sends that failed together with the first are recorded before their fates are.
+        // Yields, so that sends that failed together with the first are recorded before their outcomes are.
         await Promise.resolve();
         const fates = await this.#producer.resume(TOPIC, key);
         const stored = fates.stored.map((receipt) => ({

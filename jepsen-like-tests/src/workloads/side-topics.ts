@@ -7,18 +7,18 @@ const DEADLINE_MS = 3000;
 const MOST_TOPICS = 200;
 const GROUP = "witness";
 
-/** It is never due within a run, so retention must keep moving it. */
+/** This message never comes due within a run, so retention must keep rewriting it. */
 const REMINDER = { body: "", dedupKey: "reminder", delayMs: 2 * 86_400_000 } as const;
 
 /**
- * Creates topics while the faults go on, each with a consumer group and a delayed message that has a dedup key.
- * Afterwards it looks for each of those that was acknowledged.
+ * Creates topics during the faults, each with a consumer group and a delayed message that has a dedup key. In the final
+ * phase it looks up each of those that was acknowledged.
  */
 export class SideTopics {
   readonly #client: Client;
   readonly #clock: Clock;
   readonly #record: Recorder;
-  /** For each topic that was acknowledged, whether its group was too. */
+  /** For each topic that was acknowledged, whether its consumer group was too. */
   readonly #topics = new Map<string, boolean>();
   readonly #reminded = new Set<string>();
   readonly #producer: Producer;
@@ -46,7 +46,7 @@ export class SideTopics {
     this.#stopped = true;
   }
 
-  /** Call once the group is healthy. */
+  /** Looks up everything that was acknowledged. The broker group must be healthy. */
   async audit(patienceMs: number): Promise<void> {
     await this.#running;
     const { admin } = this.#client;
@@ -64,7 +64,7 @@ export class SideTopics {
         this.#record({ type: "lookedUp", name: `the dedup key of ${topic}`, found: duplicate, expires: true });
       }
       if (!subscribed) return;
-      // A group that had been forgotten would start after this message.
+      // A consumer group that had been forgotten would start after this message.
       await producer.send({ topic, body: "" });
       let found = false;
       const options = { group: GROUP, topic, from: "last", deadlineMs: patienceMs, onError: (): void => {} } as const;

@@ -5,7 +5,7 @@ import type { Workload } from "./workloads.js";
 
 const MARKER_BYTES = 40;
 
-/** For each queue, an offset that is stored. */
+/** For each queue, the offset of a marker message that is stored. */
 export type Marks = ReadonlyMap<number, number>;
 
 export interface Place {
@@ -20,7 +20,7 @@ export interface Source {
   send(value: number, key: string | undefined, bytes: number): Promise<Place | null>;
 }
 
-/** Decides what is sent, and when. */
+/** Generates the main traffic of a run: it decides which sender sends what, and when. */
 export class Traffic {
   readonly #workload: Workload;
   readonly #senders: readonly Source[];
@@ -40,13 +40,13 @@ export class Traffic {
     return this.#senders.every((sender) => sender.settled);
   }
 
-  /** Sends `rate` messages a second, about `clump` at a time, whether or not they are answered. */
+  /** Sends `rate` messages a second, about `burstSize` at a time, whether or not they are answered. */
   start(rate: number, clump: number): void {
     const startedAtMs = this.#clock.now();
     let sent = 0;
     const tick = (): void => {
       const due = Math.floor(((this.#clock.now() - startedAtMs) * rate) / 1000);
-      // After a stall of this process, at most a second's worth is made up for.
+      // After a stall of this process, at most one second of sends is made up.
       this.burst(Math.min(rate, due - sent));
       sent = due;
       this.#timer = this.#clock.after((2000 * clump * this.#random()) / rate, tick);
@@ -67,7 +67,7 @@ export class Traffic {
     }
   }
 
-  /** Sends without a key until each queue has taken a message. Null if that takes longer than `limitMs`. */
+  /** Sends markers without a key until each queue has stored one. Returns null if that takes longer than `limitMs`. */
   async mark(limitMs: number): Promise<Marks | null> {
     const { queues } = this.#workload;
     const marks = new Map<number, number>();

@@ -1,3 +1,4 @@
+/** Lists the workloads that the flag `--workload` of both runners chooses from. */
 import { type Exercise, EXERCISES } from "../exercises/exercises.js";
 
 export const TOPIC = "chaos";
@@ -7,7 +8,7 @@ export interface Workload {
   readonly description: string;
   readonly order: "strict" | "normal";
   readonly queues: number;
-  /** Shared by all producers. With none, messages spread over the queues. */
+  /** The number of order keys, which all producers share. With none, messages spread over the queues. */
   readonly keys: number;
   readonly bodyBytes: readonly [least: number, most: number];
   /** Sends a second in `ordo chaos`. */
@@ -42,11 +43,11 @@ const TRAFFIC = {
   },
 } as const satisfies Record<string, Workload>;
 
-/** It needs real sockets, so the simulator does not have it. */
+/** This workload needs real sockets, so the simulator does not have it. */
 export const ROCKETMQ: Workload = {
   ...TRAFFIC.ordered,
   description: "FIFO sends and orderly push consumers of rocketmq-client-nodejs, which must be installed",
-  // Its consumers wait for the commit of each ack before the next message of a group.
+  // Its consumers wait for the commit of each ack before the next message of a message group.
   rate: 80,
 };
 
@@ -58,7 +59,7 @@ export type ChaosWorkloadName = WorkloadName | "rocketmq";
 
 export const CHAOS_WORKLOAD_NAMES: readonly ChaosWorkloadName[] = [...WORKLOAD_NAMES, "rocketmq"];
 
-/** An exercise runs beside some ordered traffic, which shows whether the faults bite. */
+/** A feature workload runs beside some ordered traffic, which shows whether the faults have an effect. */
 export function workloadOf(name: ChaosWorkloadName): Workload {
   if (name === "rocketmq") return ROCKETMQ;
   if (name === "ordered" || name === "large" || name === "unordered") return TRAFFIC[name];

@@ -1,3 +1,4 @@
+/** Runs the checkers of the feature workloads, if the history has such a workload. */
 import { eventsOf } from "../../history/events.js";
 import type { Anomaly, Facts } from "../facts.js";
 import { deliveredAfterItsAck, handledOutOfOrder, missedOrUnwanted, wrongResets, wrongRetries } from "./consuming.js";

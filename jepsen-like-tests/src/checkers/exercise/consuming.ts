@@ -1,16 +1,19 @@
-/** What an exercise's consumers must get, given what its topics hold. */
+/** Checks what the consumers of a feature workload received against what its topics contain. */
 import { type EventOf, eventsOf } from "../../history/events.js";
 import { type Anomaly, grouped, placeOf } from "../facts.js";
 import type { ExerciseFacts } from "./facts.js";
 
 type Handle = EventOf<"handle">;
 
-/** A frozen consumer can go on after its successor has begun, so the epochs say what came first. */
+/** A paused consumer can continue after its successor has begun, so only the epochs give the true order. */
 function byEpoch(handles: readonly Handle[]): Handle[] {
   return handles.toSorted((a, b) => a.epoch - b.epoch);
 }
 
-/** Every audience handles every message that its filter passes, unless that is a dead letter or a reset skipped it. */
+/**
+ * Each consumer group, or broadcasting instance, must handle every message that passes its filter, unless the message
+ * was dead-lettered or a reset skipped it.
+ */
 export function* missedOrUnwanted(facts: ExerciseFacts): Iterable<Anomaly> {
   const held = new Map(facts.contents.map((content) => [placeOf(content), content]));
   for (const handle of facts.handles) {
@@ -38,7 +41,7 @@ export function* missedOrUnwanted(facts: ExerciseFacts): Iterable<Anomaly> {
   const handled = new Set(
     facts.handles.filter(({ succeeds }) => succeeds).map((handle) => `${handle.audience} ${placeOf(handle)}`),
   );
-  // With a limit of retries, every dead letter is redriven.
+  // A workload with a retry limit redrives every dead letter, so none is exempt.
   const excused = facts.settings.maxRetries === null ? facts.deadLetters : new Map();
   for (const audience of facts.audited ? facts.settings.audiences : []) {
     for (const content of facts.contents) {
@@ -51,7 +54,7 @@ export function* missedOrUnwanted(facts: ExerciseFacts): Iterable<Anomaly> {
   }
 }
 
-/** A handler begins only once every earlier message of its queue, or key, has been handled or is a dead letter. */
+/** A handler may begin only once every earlier message of its queue, or key, has been handled or dead-lettered. */
 export function* handledOutOfOrder(facts: ExerciseFacts): Iterable<Anomaly> {
   const { ordering } = facts.settings;
   if (ordering === "none" || !facts.audited) return;
@@ -72,7 +75,10 @@ export function* handledOutOfOrder(facts: ExerciseFacts): Iterable<Anomaly> {
   }
 }
 
-/** The count rises by one with each failure, through any failover; a retry waits; and the limit holds. */
+/**
+ * The attempt number must rise by one with each failure, even across a failover. A retry must wait for its delay, and
+ * the retry limit must hold.
+ */
 export function* wrongRetries(facts: ExerciseFacts): Iterable<Anomaly> {
   const { maxRetries, retryDelayMs } = facts.settings;
   const kind = "wrong retry";
@@ -84,7 +90,7 @@ export function* wrongRetries(facts: ExerciseFacts): Iterable<Anomaly> {
     for (const [i, handle] of sorted.entries()) {
       const { value, attempt, epoch } = handle;
       const last = sorted[i - 1];
-      // A pull consumer's lease can also run out while it is frozen.
+      // A pull consumer's lease on a message can also expire while the consumer is paused.
       if (attempt > Math.min(maxRetries ?? Infinity, pulled ? handles.length - 1 : failures) + 1) {
         yield facts.anomaly(kind, value, `came for attempt ${attempt}, after ${failures} failures`, handle);
       }
@@ -141,7 +147,7 @@ export function* deliveredAfterItsAck(facts: ExerciseFacts): Iterable<Anomaly> {
   }
 }
 
-/** A reset lands on the first message of its time, and all from there on is handled after it. */
+/** A reset must move to the first message of its time, and every message from there on must be handled after it. */
 export function* wrongResets(facts: ExerciseFacts): Iterable<Anomaly> {
   const events = facts.audited && !facts.timeInDoubt ? eventsOf(facts.events, "reset", "wasReset", "handle") : [];
   const resets = eventsOf(events, "reset");
@@ -150,7 +156,7 @@ export function* wrongResets(facts: ExerciseFacts): Iterable<Anomaly> {
   for (const reset of resets) {
     const answer = answers.get(reset.id);
     const beganAt = events.indexOf(reset);
-    // One that came later, or whose fate is unknown, may have skipped ahead.
+    // A later reset, or one whose outcome is unknown, may have skipped ahead.
     const fromMs = Math.max(...resets.filter(({ id }) => id >= reset.id || !answers.has(id)).map(({ toMs }) => toMs));
     for (const { queue, offset } of answer?.places ?? []) {
       const wrong = facts.contents.find((content) => {

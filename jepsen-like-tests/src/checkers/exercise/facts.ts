@@ -2,11 +2,11 @@ import { type Event, type EventOf, eventsOf } from "../../history/events.js";
 import { isTimeInDoubt } from "../clocks.js";
 import type { Anomaly } from "../facts.js";
 
-/** The events of a run's exercise, indexed for its checkers. They all come from one process, and so are in order. */
+/** Indexes the events of a feature workload for its checkers. They come from one process, so they are in true order. */
 export class ExerciseFacts {
   readonly events: readonly Event[];
   readonly settings: EventOf<"exercise">;
-  /** Only then is it known what the topics hold. */
+  /** Whether the final phase read the workload's topics. Without that, their content is unknown. */
   readonly audited: boolean;
   readonly timeInDoubt: boolean;
   readonly offers: ReadonlyMap<number | null, EventOf<"offer">>;
@@ -27,7 +27,7 @@ export class ExerciseFacts {
     this.deadLetters = byValue(eventsOf(events, "deadLetter"));
   }
 
-  /** An anomaly about a message. Its evidence begins with the message's offer. */
+  /** Builds an anomaly about a message. The evidence begins with the message's send. */
   anomaly(kind: string, value: number | null, problem: string, ...evidence: (Event | undefined)[]): Anomaly {
     const events = [this.offers.get(value), ...evidence].flatMap((event) => event ?? []);
     return { kind, summary: `message ${value} of the exercise ${problem}`, evidence: events };
@@ -36,7 +36,7 @@ export class ExerciseFacts {
 
 export type ExerciseChecker = (facts: ExerciseFacts) => Iterable<Anomaly>;
 
-/** The first event for each. */
+/** Maps each value to its first event. */
 function byValue<T extends { readonly value: number | null }>(events: readonly T[]): Map<number | null, T> {
   return new Map(events.toReversed().map((event) => [event.value, event]));
 }

@@ -1,13 +1,15 @@
-/** What an exercise's topics must hold, given what its producers were told. */
+/** Checks the content of a feature workload's topics against the answers that its producers got. */
 import { eventsOf } from "../../history/events.js";
 import { clockFaultsOf } from "../clocks.js";
 import { type Anomaly, grouped, placeOf } from "../facts.js";
 import type { ExerciseFacts } from "./facts.js";
 
-/** Readings of the peers' clocks take time to arrive, and the brokers pass over a step back of a few seconds. */
+/** Readings of the peers' clocks take time to arrive, and the brokers ignore a step back of a few seconds. */
 const STAMP_SLACK_MS = { early: 100, late: 60_000 } as const;
 
-/** With dedup keys a message is offered several times. It is stored once, and every receipt says where. */
+/**
+ * A message with a dedup key may be sent several times. It must be stored once, at the place that every receipt gives.
+ */
 export function* storedOnce(facts: ExerciseFacts): Iterable<Anomaly> {
   for (const content of facts.contents) {
     const first = facts.contentOf.get(content.value);
@@ -35,7 +37,7 @@ function timesOffered({ events }: ExerciseFacts, value: number | null): number {
   return events.filter((event) => event.type === "offer" && event.value === value).length;
 }
 
-/** A message that was sent again, after a failure, is still stored before the later ones of its key. */
+/** A message that is sent again after a failure must still be stored before the later messages of its key. */
 export function* storedOutOfOrder(facts: ExerciseFacts): Iterable<Anomaly> {
   const firstCopies = facts.contents.filter((content) => facts.contentOf.get(content.value) === content);
   for (const contents of facts.settings.strict
@@ -46,7 +48,7 @@ export function* storedOutOfOrder(facts: ExerciseFacts): Iterable<Anomaly> {
   }
 }
 
-/** Whatever the clocks did before, a message that is sent while they are right gets the time that they show. */
+/** A message that is sent while the clocks are right must get the right timestamp, whatever the clocks did before. */
 export function* wrongTimes(facts: ExerciseFacts): Iterable<Anomaly> {
   for (const content of facts.contents) {
     const lateMs = content.storedAtMs - (facts.offers.get(content.value)?.sentAtMs ?? content.storedAtMs);
@@ -77,7 +79,10 @@ export function* brokenBatches(facts: ExerciseFacts): Iterable<Anomaly> {
   }
 }
 
-/** The first decision stands, the loser is told, and whatever is held is decided in the end. */
+/**
+ * The first decision on a scheduled message must stand, a later one must be refused, and every scheduled message must
+ * be decided in the end.
+ */
 export function* decisionsThatDidNotStand(facts: ExerciseFacts): Iterable<Anomaly> {
   if (!facts.audited) return;
   const kind = "decision did not stand";
@@ -115,9 +120,9 @@ export function* wrongLookUps(facts: ExerciseFacts): Iterable<Anomaly> {
   for (const found of facts.audited ? eventsOf(facts.events, "found") : []) {
     const { value, by, atMs = 0, places } = found;
     const content = facts.contentOf.get(value);
-    // Dedup keys are forgotten by the clock.
+    // Dedup keys expire by the clock.
     if (facts.timeInDoubt && timesOffered(facts, value) > 1) continue;
-    // After one wrong stretch of the clocks, a time is promised only for what was stored after it.
+    // After a single clock fault, look-up by time is guaranteed only for messages that were stored after it.
     const afterFault = clockFaultsOf(facts.events).length === 1 && facts.offers.get(value)?.sentAtMs !== undefined;
     if (by === "time" && facts.timeInDoubt && !afterFault) continue;
     const isOfThatTime = ({ storedAtMs }: { storedAtMs: number }): boolean =>
