@@ -1,4 +1,4 @@
-/** What is measured of OrdoMQ alone. */
+/** This module has the benchmarks that measure only OrdoMQ: outages, idle cost, scaling and saturation. */
 import { readFileSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import { join } from "node:path";
@@ -11,7 +11,7 @@ import { interleaved, judge, show } from "./report.js";
 
 const IDLE_MS = 20_000;
 const SATURATION_MS = 600_000;
-/** Of the kernel's count of processor time. */
+/** The length of the clock tick in which /proc reports processor time. */
 const TICK_MS = 10;
 
 async function withGroup<T>(
@@ -57,7 +57,7 @@ export async function otherOutages(directory: string, rounds: number): Promise<v
   proxies.close();
 }
 
-/** It reads /proc, and so needs Linux. */
+/** This benchmark reads /proc, so it needs Linux. */
 export function idle(directory: string): Promise<void> {
   console.log("\nAn idle group");
   return withGroup(join(directory, "idle"), {}, async (group) => {
@@ -100,7 +100,7 @@ function ratio(label: string, samples: (size: "small" | "large") => number[]): n
   return show(`${label}, the larger`, samples("large")) / smaller;
 }
 
-/** Two groups run side by side, and take turns. */
+/** Two broker groups run side by side, and their rounds alternate. */
 function compareSizes(directory: string, rounds: number, title: string, sizes: readonly [Size, Size]): Promise<void> {
   console.log(`\n${title}`);
   return withGroup(join(directory, "small"), {}, (small) =>
@@ -118,7 +118,7 @@ function compareSizes(directory: string, rounds: number, title: string, sizes: r
       });
       const restarts = await interleaved(rounds, ["small", "large"], async (size) => {
         const { cluster, client } = groups[size];
-        // So that each restart has another stretch of log to go through since its checkpoint.
+        // These sends give each restart a different stretch of log to replay after its checkpoint.
         await sendFor(ROUND_MS / 2, channels[size], 1024);
         const leader = await cluster.leader(client);
         const follower = cluster.brokers.find((node) => node !== leader);
@@ -145,7 +145,7 @@ function compareSizes(directory: string, rounds: number, title: string, sizes: r
   );
 }
 
-/** Retention keeps a minute, since ten would take some 100 GB. That adds to the leader's work. */
+/** Retention keeps one minute of messages, since ten minutes would take some 100 GB. That adds to the leader's work. */
 export function saturation(directory: string): Promise<void> {
   console.log("\n10 minutes at saturation");
   return withGroup(

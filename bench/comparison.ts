@@ -1,4 +1,6 @@
-/** OrdoMQ, NATS JetStream and a RabbitMQ quorum queue under the same loads. */
+/**
+ * This module runs the same loads against OrdoMQ, NATS JetStream and a RabbitMQ quorum queue, and compares the results.
+ */
 import { join } from "node:path";
 import type { Load } from "../packages/cli/src/bench/load.js";
 import type { Channel, Contender } from "./contenders/contender.js";
@@ -16,7 +18,7 @@ const BACKLOG = 150_000;
 type Name = (typeof NAMES)[number];
 
 export interface Field {
-  /** Runs `use` on a topic of its own. */
+  /** Runs `use` on a new topic of the named cluster. */
   on<T>(name: Name, use: (channel: Channel) => Promise<T>): Promise<T>;
   stop(): Promise<void>;
 }

@@ -1,4 +1,7 @@
-/** Measures a group's memory with a million pending delayed messages, and how late timers fire. docs/performance.md has the method. */
+/**
+ * This script measures a broker group's memory with a million pending delayed messages, and how late they are
+ * delivered. docs/performance.md describes the method.
+ */
 import { randomBytes } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Client } from "ordomq";
@@ -23,7 +26,7 @@ async function fill(client: Client): Promise<void> {
   await producer.close();
 }
 
-/** How long after its time each message reached a handler, in order. */
+/** Returns how many milliseconds after its due time each message reached a handler, sorted. */
 async function lateness(client: Client): Promise<number[]> {
   const { perSecond, seconds, longestDelayMs } = LIGHT_LOAD;
   const lateMs: number[] = [];

@@ -1,4 +1,4 @@
-/** docs/performance.md has the method. */
+/** This script is the entry point of `npm run bench`. docs/performance.md describes the method. */
 import { whole } from "@ordomq/toolkit";
 import { Argument, Command } from "commander";
 import { idle, otherOutages, saturation, scale } from "./alone.js";

@@ -1,4 +1,4 @@
-/** What is measured in the same way on every broker. */
+/** This module has the measurements that are taken in the same way on every broker. */
 import { execFileSync } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -26,7 +26,10 @@ export function sendFor(ms: number, channel: Channel, inFlight: number, bytes: n
   return finished(startLoad(channel, inFlight, bytes), sleep(ms));
 }
 
-/** The longest time between two acknowledgements, from `strike` until sends that began well after it are acknowledged. */
+/**
+ * Returns the longest gap between two acknowledgements, from the fault until sends that began well after it are
+ * acknowledged.
+ */
 export async function outageMs(channel: Channel, strike: () => void): Promise<number> {
   const load = startLoad(channel, OUTAGE_IN_FLIGHT);
   await sleep(700 + 300 * Math.random());
@@ -36,14 +39,14 @@ export async function outageMs(channel: Channel, strike: () => void): Promise<nu
   return (await finished(load, Promise.resolve())).longestGapMs;
 }
 
-/** The greatest resident size among the brokers that run. */
+/** Returns the largest resident set size among the running brokers. */
 function megabytesOf({ brokers }: LocalCluster): number {
   const pids = brokers.flatMap(({ pid }) => pid ?? []).join();
   const kibibytes = execFileSync("ps", ["-o", "rss=", "-p", pids], { encoding: "utf8" }).trim().split(/\s+/);
   return (Math.max(...kibibytes.map(Number)) * 1024) / 1e6;
 }
 
-/** The greatest of those during the work, sampled every second. */
+/** Returns the peak of `megabytesOf` during the work, sampled every second. */
 export async function peakMegabytes(cluster: LocalCluster, work: Promise<unknown>): Promise<number> {
   let peak = 0;
   const sampler = setInterval(() => (peak = Math.max(peak, megabytesOf(cluster))), 1000);

@@ -1,4 +1,7 @@
-/** Offers a group ten times what it can take, from 1,000 clients. docs/performance.md has the method. */
+/**
+ * This script offers a broker group ten times its sustainable load, from 1,000 clients. docs/performance.md describes
+ * the method.
+ */
 import { readFileSync } from "node:fs";
 import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
 import { type Client, connect, type Producer } from "ordomq";
@@ -29,7 +32,7 @@ class Sender {
   failed = 0;
   /** One past the highest number that was acknowledged. */
   owed = 0;
-  /** How many were read back, each in its place. */
+  /** The number of messages that were read back in the right order. */
   found = 0;
 
   constructor(client: Client, id: number) {
@@ -70,13 +73,16 @@ async function flood(perSecond: number): Promise<void> {
   }
 }
 
-/** Resident megabytes. Forking `ps` from a process that holds gigabytes of sends would slow the flood. */
+/**
+ * Returns the largest broker's resident megabytes. It reads /proc, because forking `ps` from a process that holds
+ * gigabytes of sends would slow the load.
+ */
 function largestBroker(): number {
   const sizes = cluster.brokers.map(({ pid }) => /VmRSS:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/status`, "utf8")));
   return (Math.max(...sizes.map((size) => Number(size?.[1]))) * KIB) / 1e6;
 }
 
-/** Returns how many messages were out of their place. */
+/** Returns how many messages were out of order. */
 async function readBack(): Promise<number> {
   const stored = (await client.admin.topicStatus({ topic: TOPIC })).reduce((sum, { maxOffset }) => sum + maxOffset, 0);
   let [read, misplaced, heardAtMs] = [0, 0, performance.now()];
@@ -144,7 +150,10 @@ const termAfter = await termNow();
 const misplaced = await readBack();
 await group.stop();
 
-/** NaN, which meets no bound, if there is no sample between these shares of the flood. */
+/**
+ * Returns the peak memory between two fractions of the overload's duration. Without a sample it returns NaN, which
+ * fails every bound.
+ */
 const peak = (from: number, to: number): number =>
   Math.round(
     Math.max(

@@ -1,3 +1,4 @@
+/** This module runs measurements in interleaved rounds, prints their results, and checks them against targets. */
 import { readFileSync } from "node:fs";
 import { z } from "zod";
 
@@ -22,7 +23,7 @@ export function show(label: string, samples: readonly number[]): number {
   return median(samples);
 }
 
-/** A miss sets the exit code. */
+/** Prints whether a value meets its target. A miss sets the exit code to 1. */
 export function judge(label: string, value: number, bound: "at least" | "at most", target: number): void {
   const met = bound === "at least" ? value >= target : value <= target;
   console.log(
@@ -31,7 +32,10 @@ export function judge(label: string, value: number, bound: "at least" | "at most
   if (!met) process.exitCode = 1;
 }
 
-/** Takes turns, and starts each round with another, so that a slow minute of the machine falls on all alike. */
+/**
+ * Measures each name once in every round, and rotates the order, so that a slow minute of the machine affects all
+ * alike.
+ */
 export async function interleaved<Name extends string, T>(
   rounds: number,
   names: readonly Name[],

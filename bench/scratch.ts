@@ -1,8 +1,9 @@
+/** This module prepares the process for a benchmark run. */
 import { mkdtempSync, rmSync } from "node:fs";
 import { cpus, tmpdir } from "node:os";
 import { join } from "node:path";
 
-/** Says what machine this is, and returns a folder that goes when the process ends, as every server does. */
+/** Prints the machine's description, and returns a temporary folder that is removed when the process exits. */
 export function beginBenchmark(): string {
   console.log(`Node ${process.version}, ${cpus().length} cores (${cpus()[0]?.model}); 3 replicas on loopback`);
   const directory = mkdtempSync(join(tmpdir(), "ordo-bench-"));

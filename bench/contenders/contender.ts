@@ -1,3 +1,6 @@
+/**
+ * This module defines the interface through which the benchmarks drive any broker, and helpers for its implementations.
+ */
 import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
 import { closeSync, openSync } from "node:fs";
@@ -6,34 +9,34 @@ import { setTimeout as sleep } from "node:timers/promises";
 export const QUEUES = 8;
 export const KEYS = 1000;
 
-/** One of the brokers that are compared, as three replicas on loopback. */
+/** A running cluster of one of the compared brokers, with three replicas on loopback. */
 export interface Contender {
-  /** Of the server and of the client. */
+  /** The versions of the server and of its client library. */
   readonly versions: string;
-  /** An empty topic, stream or queue, and a connection to it. */
+  /** Creates an empty topic, stream or queue, and connects to it. */
   open(name: string): Promise<Channel>;
   stop(): Promise<void>;
 }
 
 export interface Channel {
-  /** Resolves once message number `n` is acknowledged, through a failover too. */
+  /** Resolves once message number `n` is acknowledged, even across a failover. */
   send(n: number, body: Buffer): Promise<unknown>;
   /** Consumes the first `count` messages in order, and resolves once their acks are confirmed. */
   drain(count: number): Promise<void>;
   leader(): Promise<Node>;
-  /** Resolves once all three replicas are abreast. */
+  /** Resolves once all three replicas are in sync. */
   whole(): Promise<void>;
-  /** Deletes what it can of the messages. */
+  /** Closes the connection, and deletes the messages where the broker allows that. */
   close(): Promise<void>;
 }
 
 export interface Node {
   signal(signal: NodeJS.Signals): void;
-  /** Kills it if it still runs, and starts it. */
+  /** Kills the node if it still runs, and starts it again. */
   restart(): Promise<void>;
 }
 
-/** Another project's server, which does not outlive this process. */
+/** A server process of another project. It is killed when this process exits. */
 export class Server implements Node {
   readonly #launch: () => ChildProcess;
   #child: ChildProcess;
@@ -41,7 +44,7 @@ export class Server implements Node {
   constructor(command: string, args: readonly string[], logPath: string, env: NodeJS.ProcessEnv = {}) {
     this.#launch = (): ChildProcess => {
       const log = openSync(logPath, "a");
-      // In a process group of its own, since a script may stand between this process and the server.
+      // The child gets its own process group, since it may be a script that starts the real server.
       const child = spawn(command, args, {
         stdio: ["ignore", log, log],
         env: { ...process.env, ...env },

@@ -1,3 +1,4 @@
+/** This module runs a three-node NATS JetStream cluster for the benchmarks. */
 import { execFileSync } from "node:child_process";
 import { mkdir } from "node:fs/promises";
 import { join } from "node:path";
@@ -48,7 +49,7 @@ export async function startNats(directory: string): Promise<Contender> {
         const index = NAMES.indexOf((await manager.streams.info(name)).cluster?.leader ?? "");
         return index >= 0 && index;
       });
-    // Connected to the stream's leader, a message makes one hop less.
+    // Connecting to the stream's leader saves each message one hop.
     const first = await leader();
     const connection = await connect({
       servers: [addresses[first] ?? "", ...addresses],

@@ -1,6 +1,7 @@
+/** This module runs a three-node OrdoMQ broker group for the benchmarks. */
 import { fileURLToPath } from "node:url";
 import { LocalCluster, type LocalClusterOptions } from "@ordomq/toolkit";
-// The built package, as applications get it.
+// The benchmarks use the built package, as applications do.
 import { type Client, connect } from "ordomq";
 import { versionOf } from "../report.js";
 import { type Channel, type Contender, eventually, KEYS, type Node, QUEUES } from "./contender.js";

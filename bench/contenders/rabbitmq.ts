@@ -1,3 +1,4 @@
+/** This module runs a three-node RabbitMQ cluster with quorum queues for the benchmarks. */
 import { execFile } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { mkdir, writeFile } from "node:fs/promises";
@@ -56,7 +57,7 @@ export async function startRabbitMQ(directory: string): Promise<Contender> {
     let at = 0;
     let connection = await dial(at);
     let channel: ConfirmChannel = await connection.createConfirmChannel();
-    // The leader is the node that the queue is declared on, so a message makes one hop less.
+    // The node on which the queue is declared becomes its leader, which saves each message one hop.
     await channel.assertQueue(name, { durable: true, arguments: { "x-queue-type": "quorum" } });
     const states = async (): Promise<string[]> => {
       const args = ["-n", NAMES[at] ?? "", "--formatter", "json", "quorum_status", name];

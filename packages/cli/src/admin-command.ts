@@ -1,3 +1,4 @@
+/** This module declares the subcommands of `ordo admin` and their flags, which follow RocketMQ's mqadmin. */
 import { LIMITS } from "@ordomq/protocol";
 import { PLACES, whole } from "@ordomq/toolkit";
 import type { Command, Option } from "commander";
@@ -42,7 +43,7 @@ function ranged(command: Command, beginFlag: string): Command {
     .option("-e, --endTimestamp <time>", "likewise", timestamp, "last");
 }
 
-/** mqadmin routes a light message queue by this flag. */
+/** mqadmin needs this flag only to route light message queues, which OrdoMQ does not have. */
 function routingCluster(flags: string = "-c, --cluster <cluster>"): Option {
   return ignored(flags, "the topic or the group says which brokers are meant");
 }

@@ -1,3 +1,4 @@
+/** This module declares `ordo chaos` and its flags. The jepsen-like-tests package runs the command. */
 import {
   ALL_FAULTS,
   CHAOS_FAULTS,

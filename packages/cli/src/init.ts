@@ -4,11 +4,12 @@ import { constants } from "node:os";
 const PASSED_ON = ["SIGHUP", "SIGINT", "SIGQUIT", "SIGTERM"] as const;
 
 /**
- * Linux drops every signal for which a container's first process has no handler, even a SIGKILL of its own. A broker
- * there could not end itself when its disk hangs, and Ctrl-C would stop no command. So the command runs in a child.
+ * Runs the command in a child process and forwards signals to it, for use when `ordo` is PID 1 of a container. Linux
+ * drops every signal for which PID 1 has no handler, even its own SIGKILL. As PID 1, a broker could not kill itself
+ * when its disk hangs, and Ctrl-C would stop no command.
  */
 export function runAsInit(): void {
-  // Detached, it gets a terminal's Ctrl-C once, from here. It would take a second one as the order to end at once.
+  // The child is detached, so it gets a terminal's Ctrl-C only once, from here. A second SIGINT would end it at once.
   const child = spawn(process.execPath, [...process.execArgv, ...process.argv.slice(1)], {
     stdio: "inherit",
     detached: true,

@@ -1,4 +1,5 @@
 #!/usr/bin/env node
+/** This file is the entry point of the `ordo` command. */
 import { runAsInit } from "./init.js";
 
 if (process.pid === 1) runAsInit();

@@ -1,4 +1,4 @@
-/** Options that several commands have. */
+/** This module declares the options that several commands share. */
 import { parseAddressList } from "@ordomq/protocol";
 import { DEFAULT_NAME_SERVER, flagParser } from "@ordomq/toolkit";
 import { type Command, InvalidArgumentError, Option } from "commander";
@@ -11,7 +11,7 @@ export function nameServersOption(): Option {
   );
 }
 
-/** A command that finds a cluster through its name servers. */
+/** Adds a command that finds a cluster through its name servers. */
 export function clusterCommand(parent: Command, name: string, description: string): Command {
   const nameServers = nameServersOption().env("NAMESRV_ADDR").default([DEFAULT_NAME_SERVER], DEFAULT_NAME_SERVER);
   return parent
@@ -24,6 +24,7 @@ export function clusterCommand(parent: Command, name: string, description: strin
     .addOption(secured("--tls-key <file>", "its private key").env("ORDO_TLS_KEY"));
 }
 
+/** Adds a command that also logs in to the cluster with an account. */
 export function clientCommand(parent: Command, name: string, description: string): Command {
   return clusterCommand(parent, name, description)
     .addOption(secured("--access-key <key>", "the account to log in as").env("ORDO_ACCESS_KEY"))

@@ -1,4 +1,7 @@
-/** The command line. Each command loads its code when it runs, so that a server carries no other command's. */
+/**
+ * This module declares the commands of `ordo` and their flags. Each command imports its code only when it runs, so that
+ * a server does not load the code of other commands.
+ */
 import {
   DEFAULT_NAME_SERVER_FLAGS,
   DEFAULT_NAME_SERVER_PORT,
@@ -26,7 +29,7 @@ import { MAX_EVENTS } from "./demo/events.js";
 import { clientCommand, clusterCommand, DEFAULT_CONSOLE_PORT, durationOption, nameServersOption } from "./options.js";
 import { VERSION } from "./version.js";
 
-/** The name server takes nsqlookupd's flags, and Go reads `-verbose` as `--verbose`. */
+/** Rewrites `-verbose` to `--verbose` and so on for `ordo namesrv`, which takes nsqlookupd's Go-style flags. */
 export function withDoubleDashes(args: readonly string[]): string[] {
   return args.map((arg) =>
     args[0] === "namesrv" && /^-(version|verbose|help|[a-z]+(-[a-z]+)+)(=|$)/.test(arg) ? `-${arg}` : arg,

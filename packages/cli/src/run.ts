@@ -1,12 +1,13 @@
+/** This module parses the arguments, runs the chosen command, and turns an error into a message and exit code 1. */
 import { messageOf } from "@ordomq/protocol";
 import { printable, systemCode } from "@ordomq/toolkit";
 import { normalizeAdminArguments } from "./mqadmin/arguments.js";
 import { createProgram, withDoubleDashes } from "./program.js";
 
-/** Errors that speak for themselves. Any other is a bug, and keeps its stack trace. */
+/** These errors are printed as a plain message. Any other error is a bug, and keeps its stack trace. */
 const EXPECTED = new Set(["CliError", "OrdoError", "StoreError", "ListenError", "SecurityError"]);
 
-// A reader that has left, as `head` does, is no crash. Commands that must know see it in their write callbacks.
+// A closed pipe, as after `head`, is not a failure. Commands that need to know see it in their write callbacks.
 process.stdout.on("error", (error) => {
   if (systemCode(error) !== "EPIPE") process.exitCode = 1;
 });

@@ -1,3 +1,4 @@
+/** This module loads the static files that the build bundles from web/. */
 import { readFile } from "node:fs/promises";
 
 const TYPES = {
@@ -13,7 +14,6 @@ export interface Asset {
   readonly text: string;
 }
 
-/** What the build has made of web/. */
 export function readAssets(): Promise<Asset[]> {
   return Promise.all(
     Object.entries(TYPES).map(async ([name, type]) => ({

@@ -1,3 +1,4 @@
+/** This module starts the web console: an HTTP server that serves the pages and calls the cluster through the SDK. */
 import { type AccessLog, HttpServer, Security, type TlsFiles } from "@ordomq/access";
 import type { ConnectOptions } from "@ordomq/client";
 import { type Endpoint, formatAddress, isLoopback, PLAIN_PORT } from "@ordomq/protocol";
@@ -8,9 +9,9 @@ import { Viewers } from "./viewers.js";
 export interface ConsoleConfig extends Reach {
   /** Port 0 picks a free one. */
   readonly endpoint: Endpoint;
-  /** For serving HTTPS. */
+  /** With a certificate, the console serves HTTPS. */
   readonly certificate: TlsFiles | null;
-  /** It has no account of its own: each user signs in with theirs. */
+  /** The console has no account of its own on the cluster. Each user signs in with theirs. */
   readonly cluster: Pick<ConnectOptions, "nameServers" | "tls">;
 }
 

@@ -1,3 +1,4 @@
+/** This module defines the console's HTTP routes, with their security headers, access checks and error responses. */
 import { isIP } from "node:net";
 import { type AccessLog, type HttpApp, type HttpContext, isLocal } from "@ordomq/access";
 import { bareHost, type ErrorCode, isLoopback, OrdoError, quoted, toOrdoError } from "@ordomq/protocol";
@@ -11,9 +12,9 @@ import type { Asset } from "./assets.js";
 import type { Viewer, Viewers } from "./viewers.js";
 
 export interface Reach {
-  /** The names by which browsers know it, beside localhost and IP addresses. */
+  /** The host names that browsers may use for the console, besides localhost and IP addresses. */
   readonly publicHosts: readonly string[];
-  /** Callers beyond loopback need neither an account nor HTTPS. */
+  /** If true, callers beyond loopback need neither an account nor HTTPS. */
   readonly allowRemote: boolean;
 }
 
@@ -36,7 +37,9 @@ const STATUSES: Readonly<Partial<Record<ErrorCode, 401 | 403 | 429 | 500 | 503>>
 
 const keysSchema = z.object({ accessKey: z.string().min(1), secretKey: z.string().min(1) });
 
-/** A session is a bearer token and not a cookie, which browsers would also send to the host's other ports. */
+/**
+ * Sessions use a bearer token and not a cookie, because browsers would also send a cookie to the host's other ports.
+ */
 export function consoleApp(viewers: Viewers, assets: readonly Asset[], reach: Reach, log: AccessLog): HttpApp {
   const app: HttpApp = new Hono();
   const trusted = (c: HttpContext): boolean => reach.allowRemote || isLocal(c);
@@ -112,7 +115,10 @@ function tokenOf({ req }: HttpContext): string | undefined {
   return /^Bearer (.+)$/.exec(req.header("authorization") ?? "")?.[1];
 }
 
-/** Another site can have its own name lead here, and its pages would then count as ours. */
+/**
+ * Guards against DNS rebinding: another site can point its name at this server, and its pages would then count as
+ * same-origin.
+ */
 function checkHost(hostname: string, { publicHosts }: Reach): void {
   const host = bareHost(hostname);
   if (isLoopback(host) || isIP(host) !== 0 || publicHosts.some((each) => each.toLowerCase() === host)) return;

@@ -1,4 +1,6 @@
-/** The console's server, by the types of its own tables. */
+/**
+ * This module is the pages' client for the console's API. It takes its types from the server's `VIEWS` and `ACTIONS`.
+ */
 import { useEffect, useState } from "preact/hooks";
 import type { ACTIONS } from "../src/api/actions.js";
 import type { VIEWS } from "../src/api/views.js";
@@ -11,7 +13,7 @@ const TOKEN = "ordomq.token";
 const LIVE_MS = 1000;
 const VIEW_TIMEOUT_MS = 20_000;
 
-/** "session" fires when the user has changed, "denied" when one must sign in, and "change" after each action. */
+/** "session" fires when the user changes, "denied" when the user must sign in, and "change" after each action. */
 export const events = new EventTarget();
 
 export class Failure extends Error {
@@ -46,7 +48,7 @@ async function request<T>(path: string, init: RequestInit): Promise<T> {
   if (response.ok) return body;
   if (response.status === 401 && path !== "signIn") events.dispatchEvent(new Event("denied"));
   const doubt = body.outcome === "unknown" ? ". The change may have been made" : "";
-  // The SDK's own names for its calls and options mean nothing here.
+  // The prefix names an SDK call and option, which mean nothing to a user of the console.
   const message = (body.detail ?? body.message ?? "").replace(/^bad options for \w+: (\w+: (?=a ))?/, "");
   throw new Failure(body.code ?? "INTERNAL", `${message}${doubt}.`);
 }
@@ -75,13 +77,15 @@ export function queryOf(input: object): string {
   return new URLSearchParams(entries).toString();
 }
 
-/** After a failure, `data` is what was last known. */
+/** After a failure, `data` keeps the last value that was loaded. */
 export interface Loaded<T> {
   readonly data?: T | undefined;
   readonly failure?: Failure | undefined;
 }
 
-/** Loads a view. A live one is loaded again and again while the tab is shown, and any other until it succeeds. */
+/**
+ * Loads a view. A live view is polled while the tab is visible. Any other view is retried only after a transient error.
+ */
 export function useView<Name extends keyof typeof VIEWS>(
   name: Name,
   input: Input<Name>,

@@ -1,3 +1,4 @@
+/** This module is the entry point of the pages. It renders the menu and the current page, or the sign-in form. */
 import { render, type VNode } from "preact";
 import { useEffect, useState } from "preact/hooks";
 import { events, signOut, useView } from "./api.js";
@@ -15,7 +16,7 @@ import { Empty, Title } from "./parts/layout.js";
 import { Notice } from "./parts/notice.js";
 import { hrefOf, type PageName, type PageProps, useRoute } from "./route.js";
 
-/** Each with the item of the menu that it belongs to. */
+/** Each route has its component and the menu item to highlight. */
 const PAGES: Readonly<Record<PageName, readonly [(props: PageProps) => VNode, PageName]>> = {
   cluster: [ClusterPage, "cluster"],
   topics: [TopicsPage, "topics"],
@@ -34,7 +35,7 @@ const MENU = [
   ["dead-letters", "Dead letters"],
 ] as const;
 
-/** Nothing of one user's pages is left for the next. */
+/** The console is remounted when the user changes, so that the next user sees none of the previous user's data. */
 function App(): VNode {
   const [{ sessions, denied }, setState] = useState({ sessions: 0, denied: false });
   useEffect(() => {

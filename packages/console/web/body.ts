@@ -1,4 +1,4 @@
-/** The ways to show a message's bytes. Each gives plain text. */
+/** This module renders a message body as text, indented JSON or a hex dump. Every result is plain text. */
 
 const HEX_ROW = 16;
 
@@ -6,7 +6,10 @@ export function decodeBase64(text: string): Uint8Array {
   return Uint8Array.from(atob(text), (character) => character.charCodeAt(0));
 }
 
-/** Null unless the bytes are UTF-8 without control characters. If they are only the start, the last may be half a character. */
+/**
+ * Returns null unless the bytes are UTF-8 without control characters. An incomplete body may end in the middle of a
+ * character.
+ */
 export function asText(bytes: Uint8Array, whole: boolean): string | null {
   try {
     const text = new TextDecoder("utf-8", { fatal: true }).decode(bytes, { stream: !whole });
@@ -16,7 +19,10 @@ export function asText(bytes: Uint8Array, whole: boolean): string | null {
   }
 }
 
-/** Indents the tokens as they are, since parsing would round large numbers and drop repeated keys. Null unless it is JSON. */
+/**
+ * Returns null unless the text is JSON. The tokens are indented as written, since parsing would round large numbers and
+ * drop repeated keys.
+ */
 export function asJson(text: string): string | null {
   try {
     JSON.parse(text);

@@ -1,3 +1,5 @@
+/** This module formats numbers, sizes and times for the pages. */
+
 export const NONE = "–";
 
 export function count(value: number | null): string {
@@ -8,7 +10,7 @@ export function counted(value: number, noun: string): string {
   return `${count(value)} ${noun}${value === 1 ? "" : "s"}`;
 }
 
-/** Nothing, unless the group broadcasts. */
+/** Returns "" unless the consumer group is in broadcast mode. */
 export function atInstance({ instance }: { readonly instance: string }): string {
   return instance && ` at instance ${instance}`;
 }
@@ -18,7 +20,7 @@ export function bytes(value: number): string {
   return `${count(value / 1024 ** power)} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
 }
 
-/** In the browser's zone, as a `datetime-local` field takes it. */
+/** Formats a time in the browser's zone, in the form that a `datetime-local` input takes. */
 export function localTime(ms: number): string {
   const shifted = new Date(ms - new Date(ms).getTimezoneOffset() * 60_000);
   return Number.isNaN(shifted.getTime()) ? NONE : shifted.toISOString().slice(0, -5);

@@ -1,4 +1,7 @@
-/** A place is in the address after `#`, so that it can be bookmarked and a proxy can mount the console anywhere. */
+/**
+ * This module routes between pages. The route lives in the URL fragment, so that a page can be bookmarked and a proxy
+ * can mount the console under any path.
+ */
 import { useEffect, useState } from "preact/hooks";
 import { queryOf } from "./api.js";
 

@@ -1,3 +1,4 @@
+/** This module splits a file or standard input into lines of raw bytes, which commands send as messages or parse. */
 import { createReadStream } from "node:fs";
 import { addAbortSignal } from "node:stream";
 import { LIMITS } from "@ordomq/protocol";
@@ -8,9 +9,9 @@ const UTF16_BY_BOM: Readonly<Record<string, string>> = { fffe: "utf-16le", feff:
 const [LF, CR] = [0x0a, 0x0d];
 
 /**
- * The lines of a file, or of standard input for `-`, as the bytes that they are: without their LF or CRLF, and without
- * a leading byte order mark. Where there is no LF, CR ends a line. UTF-16 is given as UTF-8. It ends early, with no
- * partial line, once `signal` aborts.
+ * Yields the lines of a file, or of standard input for `-`, as raw bytes without the LF or CRLF and without a leading
+ * byte order mark. In input that has no LF, CR ends a line. UTF-16 input is converted to UTF-8. Once `signal` aborts,
+ * the generator ends without yielding a partial line.
  */
 export async function* readLines(path: string, signal: AbortSignal): AsyncGenerator<Buffer> {
   const name = path === "-" ? "standard input" : path;
@@ -58,7 +59,7 @@ export async function* readLines(path: string, signal: AbortSignal): AsyncGenera
   }
 }
 
-/** Windows PowerShell writes UTF-16 for `>`. Any other bytes pass unchanged. */
+/** Converts UTF-16, which Windows PowerShell writes for `>`, to UTF-8. Any other bytes pass unchanged. */
 async function* withoutUtf16(input: AsyncIterable<Buffer>, name: string): AsyncGenerator<Buffer> {
   let decoder: InstanceType<typeof TextDecoder> | null | undefined;
   const decode = (chunk?: Buffer): Buffer => {

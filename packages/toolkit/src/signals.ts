@@ -1,9 +1,14 @@
-/** Set for the servers that `ordo dev` and `ordo demo` start, so that none outlives them, however they end. */
+/** This module tells a process when to stop, and lets a child process tell its parent that it is ready. */
+
+/** A local cluster sets this variable for the servers that it starts, so that they stop however their parent ends. */
 export const CHILD_FLAG = "ORDO_EXIT_WITH_PARENT";
 
 const SIGNALS = ["SIGINT", "SIGTERM"] as const;
 
-/** Resolves on the first request to stop. A second signal ends the process the usual way. */
+/**
+ * Resolves with the reason on the first SIGINT or SIGTERM, or when the parent ends. A second signal kills the process
+ * as usual.
+ */
 export function stopRequested(): Promise<string> {
   return new Promise((resolve) => {
     const stop = (reason: string): void => {
@@ -18,7 +23,7 @@ export function stopRequested(): Promise<string> {
   });
 }
 
-/** Tells a parent that started this process with a channel that its ports are open. */
+/** Tells the parent that this process's ports are open, if the parent started it with an IPC channel. */
 export function announceReady(): void {
   if (process.connected) process.send?.("ready", () => {});
 }

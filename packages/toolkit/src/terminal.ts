@@ -1,9 +1,11 @@
-/** A mistake or a condition that the user can act on. It is shown as one message, without a stack trace. */
+/** Commands write their output through this module, and throw its `CliError` for problems that the user can fix. */
+
+/** An error that the user can act on. The command prints its message without a stack trace. */
 export class CliError extends Error {
   override readonly name = "CliError";
 }
 
-/** Keeps other people's text from moving the cursor or forging a line. */
+/** Escapes control characters, so that untrusted text cannot move the cursor or forge a line of output. */
 export function printable(text: string): string {
   return text.replaceAll(/[^\P{Cc}\t]/gu, (control) => `\\x${control.charCodeAt(0).toString(16).padStart(2, "0")}`);
 }
@@ -12,7 +14,7 @@ export function say(line: string = ""): void {
   process.stdout.write(`${printable(line)}\n`);
 }
 
-/** For what is not the command's result, and so must stay out of a pipe. */
+/** Writes to standard error. Use it for text that is not the command's result and must stay out of a pipe. */
 export function note(line: string): void {
   process.stderr.write(`${printable(line)}\n`);
 }
@@ -21,6 +23,7 @@ export function counted(count: number, noun: string, plural: string = `${noun}s`
   return `${count.toLocaleString("en-US")} ${count === 1 ? noun : plural}`;
 }
 
+/** Returns the code of a failed system call, such as "ENOENT", or "" for any other error. */
 export function systemCode(error: unknown): string {
   return error instanceof Error && "code" in error && "syscall" in error ? String(error.code) : "";
 }

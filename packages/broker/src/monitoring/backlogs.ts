@@ -1,16 +1,20 @@
+/** This module computes each consumer group's backlog in each topic from the state machine. */
 import type { StateMachine } from "../state/state-machine.js";
 import type { Subscription } from "../state/subscriptions.js";
 import { readerKey } from "./tally.js";
 
-/** How far one consumer group has come in one topic. */
+/** The progress of one consumer group in one topic. */
 export interface Backlog {
   readonly subscription: Subscription;
   readonly acknowledged: number;
-  /** In the queues that may be read. Messages that a filter has yet to skip are among them. */
+  /** The number of unacknowledged messages in the readable queues, including those that a filter has yet to skip. */
   readonly waiting: number;
 }
 
-/** The longest first. A broadcasting group has that of its slowest instance. It reads nothing but memory. */
+/**
+ * Returns the backlogs, largest first, without reading the disk. A consumer group in broadcast mode has the backlog of
+ * its slowest instance.
+ */
 export function backlogsOf({ subscriptions, topics }: StateMachine): Backlog[] {
   const slowest = new Map<string, Backlog>();
   for (const subscription of subscriptions.all()) {

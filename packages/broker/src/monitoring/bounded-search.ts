@@ -4,17 +4,23 @@ import type { Context } from "../context.js";
 /** How long a scrape waits for the index. */
 export const SEARCH_MS = 500;
 
-/** A search of the index on behalf of scrapes. A hung disk holds one such search, and not one for every scrape. */
+/**
+ * Runs index searches for metric scrapes, one at a time. A hung disk then blocks one search and not one for every
+ * scrape.
+ */
 export class BoundedSearch {
   #searching = false;
 
-  /** Resolves when the search ends, or after `SEARCH_MS`. It is not started while an earlier one runs. */
+  /**
+   * Resolves when the search ends, or after `SEARCH_MS`. While an earlier search runs, this resolves at once and starts
+   * none.
+   */
   async run({ clock, log }: Context, search: () => Promise<void>): Promise<void> {
     if (this.#searching) return;
     this.#searching = true;
     const changes = new Changes(clock);
     void search()
-      // The reader has dealt with any damage, and what has expired or been deleted meanwhile is left out.
+      // An OrdoError is expected: the reader has handled any corruption, and expired or deleted data is just omitted.
       .catch((error: unknown) => error instanceof OrdoError || log.warn({ err: error }, "cannot search for a metric"))
       .finally(() => {
         this.#searching = false;

@@ -1,10 +1,10 @@
 import type { LogIndex, RaftStatus } from "@ordomq/raft";
 import type { Context } from "../context.js";
 
-/** Beyond so many uncommitted entries, the next ones are not timed. */
+/** While this many entries are uncommitted, further ones are not timed. */
 const MAX_TIMED = 10_000;
 
-/** Times a leader's entries from their proposal to their commit. */
+/** Measures the time from the proposal of each entry on a leader to its commit, for the commit latency metric. */
 export class CommitTimer {
   readonly #context: Context;
   readonly #waiting: { readonly index: LogIndex; readonly term: number; readonly sinceMs: number }[] = [];

@@ -1,4 +1,4 @@
-/** The series that every broker has of itself. */
+/** This module builds the metrics that every broker node reports about itself. */
 import { counter, type Family, gauge, type Labels } from "@ordomq/metrics";
 import type { Broker } from "../broker.js";
 

@@ -1,12 +1,13 @@
 import type { Clock } from "@ordomq/protocol";
 import type { LogIndex, Term } from "@ordomq/raft";
 
-/** A node has caught up once it is this close behind the leader, and has fallen behind once it is that far. */
+/** A node has caught up once its lag is below `caughtUp`, and has fallen behind once its lag exceeds `fallenBehind`. */
 const BEHIND_MS = { caughtUp: 2000, fallen: 5000 } as const;
 
 /**
- * Whether a node keeps up with its leader. Under load it never has all that the leader has, so it is given the end of
- * the leader's log as a goal, and the next when it has applied that. How long a goal takes is how far behind it is.
+ * Tracks whether a node keeps up with its leader. Under load a follower never has the leader's whole log, so lag is
+ * measured in time. The tracker takes the leader's last index as a target, and takes a new target when the node has
+ * applied it. The time needed to reach a target is the lag.
  */
 export class Pace {
   readonly #clock: Clock;
@@ -16,7 +17,10 @@ export class Pace {
   #closeSinceMs = Infinity;
   #caughtUp = false;
 
-  /** A node that was cut off hears heartbeats before it hears what it has missed. `steadyMs` must cover that gap. */
+  /**
+   * The lag must stay low for `steadyMs`, because a reconnected node gets heartbeats before it learns what it has
+   * missed.
+   */
   constructor(clock: Clock, steadyMs: number) {
     this.#clock = clock;
     this.#steadyMs = steadyMs;
@@ -26,7 +30,7 @@ export class Pace {
     return this.#caughtUp && this.#clock.now() - this.#reached.setAtMs <= BEHIND_MS.fallen;
   }
 
-  /** Call often. `leaderIndex` is null while no leader has said where its log ends. */
+  /** Call this on every Raft progress event. `leaderIndex` is null until a leader has reported its last index. */
   observe(term: Term, leaderIndex: LogIndex | null, appliedIndex: LogIndex): void {
     const nowMs = this.#clock.now();
     const rebuilding = appliedIndex < this.#reached.index;
@@ -34,7 +38,7 @@ export class Pace {
       this.#caughtUp = false;
       this.#closeSinceMs = Infinity;
     }
-    // The next leader's log may never reach the last one's end.
+    // A target is dropped when the term changes, because the new leader's log may never reach it.
     if (leaderIndex === null || this.#goal?.term !== term) this.#goal = null;
     if (this.#goal !== null && !rebuilding && appliedIndex >= this.#goal.index) {
       const { setAtMs } = this.#goal;

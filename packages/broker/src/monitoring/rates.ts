@@ -2,7 +2,10 @@ import type { Clock } from "@ordomq/protocol";
 
 const RATE_WINDOW_SECONDS = 15;
 
-/** How often things happen, by name, over the last whole seconds. Reading changes nothing, and an idle name is forgotten. */
+/**
+ * Measures events per second, by name, over a sliding window of complete seconds. Reading has no side effect, and a
+ * name is dropped once it has been idle for the whole window.
+ */
 export class Rates {
   readonly #clock: Clock;
   #seconds: { readonly second: number; readonly counts: Map<string, number> }[] = [];
@@ -21,7 +24,7 @@ export class Rates {
     last.counts.set(name, (last.counts.get(name) ?? 0) + count);
   }
 
-  /** Of one name, or of all. */
+  /** Returns the rate of one name, or the total rate if no name is given. */
   perSecond(name?: string): number {
     const now = this.#second;
     let sum = 0;

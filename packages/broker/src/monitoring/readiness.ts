@@ -8,7 +8,10 @@ import { Pace } from "./pace.js";
 
 const STEADY_HEARTBEATS = 5;
 
-/** Whether the group can count on this node, so that another may be taken down. */
+/**
+ * Decides whether the broker group can rely on this node, so that an operator may take another node down. `/readyz`
+ * reports the answer.
+ */
 export class Readiness {
   readonly #context: Context;
   readonly #applier: Applier;
@@ -27,12 +30,15 @@ export class Readiness {
 
   onProgress(replica: Replica, term: number): void {
     this.#pace.observe(term, replica.leaderIndex, this.#applier.appliedIndex);
-    // The receiver dials. A node that has come back at a new address hears the others at once, but has no vote until
-    // they have found it. Once is enough, or every other node's restart would show here.
+    // On a peer channel, the receiving node dials the sender. A node that restarts at a new address therefore hears the
+    // others at once, but they cannot hear its votes until they have found it. The flag is never reset, or the restart
+    // of any other node would make this one unready.
     this.#calledBack ||= this.#pace.keepsUp && this.#peers.heardByVoters;
   }
 
-  /** The reason is for anyone to read. */
+  /**
+   * Returns null if the node is ready. The reason is served without authentication, so it must reveal nothing private.
+   */
   whyNot(replica: Replica | null, office: Office | null): string | null {
     const { nodeId, mode } = this.#context.config;
     if (replica === null) return "waiting to form or join its group";
@@ -41,7 +47,7 @@ export class Readiness {
     const { full, brimming } = this.#disk.level;
     if (!replica.whole) return "being refilled";
     if (leader === null) return mode === "slave" ? "no master in reach" : "no leader known";
-    // The leader sends no entries to such a node, which therefore cannot tell how far behind it is.
+    // The leader sends no entries to a node whose disk is this full, so the node cannot measure its lag.
     if (full && brimming) return "no room on its disk";
     if (!this.#pace.keepsUp) return "catching up";
     if (seat === undefined || seat === "joining") return "not yet a full member";

@@ -1,15 +1,15 @@
 import type { Clock } from "@ordomq/protocol";
 import { Rates } from "./rates.js";
 
-/** What a node counts for its metrics. Nothing that it does depends on these. */
+/** The counters that a node keeps for its metrics. No decision of the node depends on them. */
 export class Tally {
-  /** By topic, and only while the node serves, so that a replay counts nothing. */
+  /** Messages stored, by topic. Only a serving leader counts them, so replaying the log adds nothing. */
   readonly stored: Rates;
-  /** By `readerKey`. */
+  /** Messages delivered, by `subscriptionKey`. */
   readonly delivered: Rates;
   readonly repairs = { log: 0, index: 0 };
   elections = 0;
-  /** Is told how long each entry that this node proposed took to commit. */
+  /** Receives the commit latency of each entry that this node proposed. */
   onCommit: ((elapsedMs: number) => void) | null = null;
 
   constructor(clock: Clock) {

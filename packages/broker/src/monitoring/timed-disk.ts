@@ -1,6 +1,6 @@
 import { type Disk, type DiskFile, overriding } from "@ordomq/commitlog";
 
-/** The same disk, which reports how long each sync of a file takes. */
+/** Wraps a disk so that it reports the duration of each file sync, for the fsync latency metric. */
 export function timedDisk(disk: Disk, onSync: (elapsedMs: number) => void): Disk {
   const timed = (file: DiskFile): DiskFile =>
     overriding(file, {

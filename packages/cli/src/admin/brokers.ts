@@ -1,4 +1,4 @@
-/** The admin commands about nodes, groups and name servers. */
+/** This module runs the admin commands for nodes, broker groups and name servers. */
 import type { Admin, BrokerStatus, Client, NodeOptions, RaftStatus } from "@ordomq/client";
 import { counted, formatConf, printable } from "@ordomq/toolkit";
 import { nodeAt } from "./node-address.js";
@@ -44,7 +44,7 @@ export async function clusterList({ admin }: Client, options: PlacementOptions):
   return { result, text, notes: result.length === 0 ? [`No broker${which} is registered.`] : [] };
 }
 
-/** Here an address means that one node. */
+/** For these commands, an address in `-b` selects that one node and not its whole broker group. */
 async function nodesOf(admin: Admin, options: PlacementOptions): Promise<NodeOptions> {
   const { clusterName: cluster, brokerAddr: broker } = options;
   const which =

@@ -1,4 +1,4 @@
-/** The admin commands about consumer and producer groups. */
+/** This module runs the admin commands for consumer groups, and `producerConnection` for producer groups. */
 import type { Admin, Client, Connections, Place, QueuePosition, QueueProgress } from "@ordomq/client";
 import { CliError, counted } from "@ordomq/toolkit";
 import { type Cell, deadlineOf, groupOf, type Outcome, placementOf, type PlacementOptions, table } from "./output.js";
@@ -113,7 +113,7 @@ async function consumersOf(admin: Admin, options: GroupOptions): Promise<Connect
   );
 }
 
-/** mqadmin asks each client. Here the brokers know what each holds, and how far it is. */
+/** mqadmin asks each client for its status. OrdoMQ asks the brokers, which know each consumer's queues and offsets. */
 export async function consumerStatus(
   { admin }: Client,
   options: GroupOptions & { clientId?: string },
@@ -205,7 +205,7 @@ export async function resetOffsetByTime({ admin }: Client, options: ResetOptions
   const result = await admin.resetOffset({
     group,
     topic,
-    // mqadmin wants -s even beside -o, and then does not use it.
+    // mqadmin requires -s even when -o is given, and then ignores it.
     ...(offset === undefined ? { to: timestamp } : { offset }),
     instance,
     brokerName: await groupOf(admin, options.brokerAddr),

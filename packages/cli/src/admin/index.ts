@@ -1,3 +1,6 @@
+/**
+ * This module runs one `ordo admin` subcommand: it connects, calls the subcommand's function, and prints the output.
+ */
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Client } from "@ordomq/client";
 import { OrdoError } from "@ordomq/protocol";
@@ -16,7 +19,7 @@ const COMMANDS = { backup, ...brokers, ...groups, ...messages, ...queues, ...top
 
 export type AdminCommand = keyof typeof COMMANDS;
 
-/** The command line has made sure of each command's own options. */
+/** Commander has validated each command's own options, so the handlers can share this looser signature. */
 interface Handler {
   run(client: Client, options: AdminOptions): Promise<Outcome>;
 }
@@ -45,7 +48,7 @@ function explain(error: unknown): never {
   );
 }
 
-/** False if the reader has left. */
+/** Returns false if standard output has been closed. */
 async function print({ result, text, notes = [] }: Outcome, json: boolean = false): Promise<boolean> {
   const output = json ? JSON.stringify(result, null, 2) : text;
   const error = output === "" ? null : await new Promise((resolve) => process.stdout.write(`${output}\n`, resolve));

@@ -1,3 +1,4 @@
+/** This module formats messages and send receipts as the output of admin commands. */
 import type { FoundMessage, Place, Receipt } from "@ordomq/client";
 import { LIMITS } from "@ordomq/protocol";
 import { fieldsOf } from "../commands/consume.js";
@@ -6,7 +7,7 @@ import { type Outcome, table, timeOf } from "./output.js";
 const SHOWN_BODY_BYTES = 1024;
 
 export interface BodyOptions {
-  /** Both name the character set of the bodies in the table. JSON has their bytes. */
+  /** `charsetName` and `bodyFormat` both give the character set for bodies in the table. JSON output ignores them. */
   readonly charsetName?: string;
   readonly bodyFormat?: string;
   readonly printBody?: boolean;

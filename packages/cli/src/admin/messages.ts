@@ -1,4 +1,4 @@
-/** The admin commands that look messages up, and send one. */
+/** This module runs the admin commands that look messages up by id, key or offset, and `sendMessage`. */
 import { randomInt } from "node:crypto";
 import type { Admin, Client, FoundMessage, Place, Receipt } from "@ordomq/client";
 import { isDeadLetterTopic } from "@ordomq/protocol";
@@ -6,7 +6,7 @@ import { CliError } from "@ordomq/toolkit";
 import { type BodyOptions, msOf, showMessages, showReceipts } from "./message-table.js";
 import { type AdminOptions, deadlineOf, groupOf, type Outcome } from "./output.js";
 
-/** A broker group ends its answer to a look-up once it has this much. */
+/** A broker group truncates its reply to a look-up at this size. */
 const ANSWER_BYTES = 4 * 1024 * 1024;
 
 export interface TopicOptions extends AdminOptions, BodyOptions {
@@ -15,7 +15,7 @@ export interface TopicOptions extends AdminOptions, BodyOptions {
 
 export interface IdOptions extends AdminOptions, BodyOptions {
   readonly topic?: string;
-  /** Separated by commas. */
+  /** One or more message ids, separated by commas. */
   readonly msgId: string;
   readonly sendMessage?: boolean;
 }
@@ -39,7 +39,7 @@ export async function queryMsgById(client: Client, options: IdOptions): Promise<
   return options.msgId.includes(",") ? shown : { ...shown, result: shown.result[0] };
 }
 
-/** A dead letter has the id of its original, so those come last. */
+/** Dead-letter topics come last, because a dead letter has the same id as its original. */
 async function everyTopic(admin: Admin, options: AdminOptions): Promise<string[]> {
   const topics = (await admin.topicList(deadlineOf(options))).map(({ topic }) => topic);
   return topics.toSorted((a, b) => Number(isDeadLetterTopic(a)) - Number(isDeadLetterTopic(b)));
@@ -60,7 +60,10 @@ async function findIn(
   );
 }
 
-/** Each copy has an id of its own. It has no dedup key, or it would not be stored. */
+/**
+ * Sends a copy of each message, with a new id. The copy has no dedup key, since the broker would drop it as a
+ * duplicate.
+ */
 async function resend(client: Client, messages: readonly FoundMessage[], options: AdminOptions): Promise<Receipt[]> {
   for (const { messageId, topic, state } of messages) {
     if (state !== "stored")
@@ -130,7 +133,10 @@ export async function sendMessage(client: Client, options: SendOptions): Promise
   return { ...showReceipts([result]), result };
 }
 
-/** Null leaves the choice to the producer, which also creates the topic if need be. */
+/**
+ * Picks a queue in the broker group that `-b` names. Null leaves the choice to the producer, which also creates a
+ * missing topic.
+ */
 async function queueOn(
   admin: Admin,
   brokerName: string | undefined,

@@ -1,3 +1,4 @@
+/** This module finds the registered broker node that an address on the command line refers to. */
 import { lookup } from "node:dns/promises";
 import { networkInterfaces } from "node:os";
 import type { Admin, NodeInfo } from "@ordomq/client";
@@ -24,7 +25,7 @@ export async function nodeAt(admin: Admin, address: string): Promise<NodeInfo> {
   throw new CliError(`${problem} the address ${address}; see ordo admin clusterList`);
 }
 
-/** The host's IP addresses, with one name for all that are this machine's. Empty for a host that does not resolve. */
+/** Returns the host's IP addresses, with `THIS_MACHINE` for each local one. A host that does not resolve has none. */
 async function machinesOf(host: string): Promise<string[]> {
   const own = Object.values(networkInterfaces()).flatMap((list) => list?.map(({ address }) => address) ?? []);
   const found = await lookup(host, { all: true }).catch(() => []);

@@ -1,11 +1,13 @@
-/** The admin commands that read a topic queue by queue. They change no group's progress. */
+/**
+ * This module runs `printMsg` and `consumeMessage`, which read a topic queue by queue and change no consumer offset.
+ */
 import type { Admin, Client, FoundMessage, Place, QueueStatus } from "@ordomq/client";
 import { LIMITS, type Matcher } from "@ordomq/protocol";
 import { CliError } from "@ordomq/toolkit";
 import { type BodyOptions, msOf, showMessages } from "./message-table.js";
 import { type AdminOptions, deadlineOf, groupOf, type Outcome } from "./output.js";
 
-/** All that is printed is held in memory first. */
+/** This limits memory, because all messages are collected before they are printed. */
 const MAX_BODY_BYTES = 256 * 1024 * 1024;
 
 export interface ScanOptions extends AdminOptions, BodyOptions {
@@ -39,7 +41,7 @@ async function print(admin: Admin, options: ScanOptions, max: number, maxFlag: s
         return showMessages(messages, options, [`There are more; raise ${maxFlag}, or narrow the times.`]);
       if (bytes > MAX_BODY_BYTES)
         return showMessages(messages, options, ["There are more than fit at once; narrow the times."]);
-      // A body is a view of its page, which a filter would otherwise keep whole for one message.
+      // A body is a view of its page's buffer. The copy keeps one matching message from retaining the whole page.
       messages.push({ ...message, body: Buffer.from(message.body) });
       bytes += message.body.length;
     }
@@ -64,7 +66,7 @@ async function queuesOf(admin: Admin, options: ScanOptions): Promise<QueueStatus
   throw new CliError(`topic ${topic} has no queue${which}; see ordo admin topicStatus`);
 }
 
-/** It ends where the queue ended when the command began, however fast the queue grows. */
+/** The scan stops at the offset where the queue ended when the command began, however fast the queue grows. */
 async function* scan(admin: Admin, queue: QueueStatus, options: ScanOptions): AsyncGenerator<FoundMessage> {
   const { topic, brokerName, queueId, minOffset, maxOffset } = queue;
   const { beginTimestamp, endTimestamp, subExpression: matches } = options;

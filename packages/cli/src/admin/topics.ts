@@ -1,4 +1,4 @@
-/** The admin commands about topics. */
+/** This module runs the admin commands for topics. */
 import type { Admin, Client, TopicInfo, UpdateTopicOptions } from "@ordomq/client";
 import { isDeadLetterTopic, PERM, toOrdoError } from "@ordomq/protocol";
 import { printable, stopRequested } from "@ordomq/toolkit";
@@ -44,7 +44,7 @@ export async function updateTopic({ admin }: Client, options: UpdateOptions): Pr
   // RocketMQ 4 hides dead letters until this command makes them readable.
   if (isDeadLetterTopic(topic) && ((perm ?? PERM.read) & PERM.read) !== 0)
     return { result: null, text: "", notes: [`Nothing was changed: ${topic} is readable once it has a dead letter.`] };
-  // Any topic takes every type of message, so no other type is a reason for one to give up its order.
+  // Every topic accepts every message type, so a type other than FIFO does not make a strict topic normal.
   const type = options.attributes?.messageType;
   const order = type === "FIFO" || options.order ? "strict" : options.order === false ? "normal" : undefined;
   const change = {
@@ -63,8 +63,9 @@ export async function updateTopic({ admin }: Client, options: UpdateOptions): Pr
 }
 
 /**
- * Scripts create a topic with one `-b` after another, which changes a strict topic's layout. While it has had no message
- * there is nothing to wait for, and the pause of a resize guards against a producer that starts just then.
+ * Retries a refused update as a resize. Scripts often create a topic with one `-b` after another, which changes a
+ * strict topic's queue map. A topic that has never had a message has nothing to drain, and the resize's pause guards
+ * against a producer that starts at that moment.
  */
 async function resizeIfUnused(admin: Admin, change: UpdateTopicOptions, refusal: unknown): Promise<TopicInfo> {
   if (toOrdoError(refusal).code !== "UNSAFE_CHANGE" || change.order === "normal") throw refusal;

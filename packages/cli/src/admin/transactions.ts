@@ -1,4 +1,4 @@
-/** The admin commands about transactions that no producer decides. */
+/** This module runs the admin commands that list, commit and roll back transactions that no producer decides. */
 import type { Client } from "@ordomq/client";
 import { showReceipts } from "./message-table.js";
 import { type AdminOptions, deadlineOf, type Outcome, table, timeOf } from "./output.js";

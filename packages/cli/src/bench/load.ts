@@ -1,15 +1,17 @@
-/** Offers load to any broker, and measures it. */
+/** This module generates send load against any broker, and measures throughput and latency. */
 import { setTimeout as sleep } from "node:timers/promises";
 import { messageOf } from "@ordomq/protocol";
 import { build, type Histogram } from "hdr-histogram-js";
 
-/** At a fixed rate, a send that is due while this many are unanswered waits, and that counts toward its latency. */
+/** At a fixed rate, a send waits while this many are in flight. The wait counts toward its latency. */
 const MAX_UNANSWERED = 100_000;
 
 /** Sends message number `n`, which was due at `dueAtMs` on `performance.now()`, and resolves once it is acknowledged. */
 export type Sender = (n: number, dueAtMs: number) => Promise<unknown>;
 
-/** Either keeps so many sends in flight, or starts so many a second whatever becomes of them. */
+/**
+ * The load either keeps a fixed number of sends in flight (closed loop) or starts a fixed number a second (open loop).
+ */
 export type Pace = { readonly inFlight: number } | { readonly rate: number };
 
 export interface Percentiles {
@@ -20,7 +22,7 @@ export interface Percentiles {
   readonly max: number;
 }
 
-/** Latencies, to three significant digits. */
+/** Records latencies to three significant digits. */
 export class Meter {
   readonly #microseconds: Histogram = build({ numberOfSignificantValueDigits: 3, bitBucketSize: 64 });
 
@@ -28,7 +30,7 @@ export class Meter {
     return this.#microseconds.totalCount;
   }
 
-  /** In milliseconds. */
+  /** The values are in milliseconds. */
   get percentiles(): Percentiles {
     const at = (percent: number): number => this.#microseconds.getValueAtPercentile(percent) / 1000;
     return { p50: at(50), p90: at(90), p99: at(99), p999: at(99.9), max: at(100) };
@@ -39,14 +41,14 @@ export class Meter {
   }
 }
 
-/** Sends from now until `stop`, or until a send fails. */
+/** Sends from its construction until `stop` is called, `limit` messages are sent, or a send fails. */
 export class Load {
   readonly meter = new Meter();
-  /** Resolves once it has stopped and every send is answered. */
+  /** Resolves once sending has stopped and every send has settled. */
   readonly done: Promise<void>;
-  /** The longest time between two acknowledgements. It may be set back. */
+  /** The longest time between two acknowledgements. The caller may reset it. */
   longestGapMs = 0;
-  /** When the last send to be acknowledged was due. */
+  /** The time at which the most recently acknowledged send was due. */
   lastDueAtMs = 0;
   failed = 0;
   firstFailure: string | null = null;

@@ -1,3 +1,4 @@
+/** `ordo console` serves the web console until it is told to stop. */
 import { startConsole } from "@ordomq/console";
 import { announceReady, CliError, say, stopRequested } from "@ordomq/toolkit";
 import { createLogger } from "./server.js";

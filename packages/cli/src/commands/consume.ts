@@ -1,3 +1,4 @@
+/** `ordo consume` prints a topic's messages, one on each line, and acknowledges them. */
 import { isUtf8 } from "node:buffer";
 import type { Message, MessageContent, Place } from "@ordomq/client";
 import { messageOf } from "@ordomq/protocol";
@@ -26,7 +27,7 @@ export function consume(options: ConsumeOptions): Promise<void> {
     const done = new Promise<void>((resolve) => (onDone = resolve));
     let started = 0;
     let stopped = false;
-    // Closing from inside the handler is what keeps any further one from starting.
+    // Closing the client from inside the handler keeps any further handler call from starting.
     const stop = (): void => {
       stopped = true;
       client.close().catch(() => {});
@@ -46,7 +47,7 @@ export function consume(options: ConsumeOptions): Promise<void> {
     const onError = (error: Error): void => {
       if (writeError === undefined) note(`warning: ${error.message}`);
     };
-    // One group's messages can arrive, and be enough, while another group is still being subscribed to.
+    // Messages from one broker group can reach `--max` while the subscription to another is still being set up.
     const consumer = await client
       .pushConsumer(
         { topic, group, orderly, from, tags, sql, broadcast: instance !== undefined, instance, onError },

@@ -1,3 +1,4 @@
+/** `ordo dev` runs a name server, a three-node broker group and the console on loopback until it is told to stop. */
 import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
@@ -58,6 +59,7 @@ export async function dev({ dir, port, consolePort }: DevOptions): Promise<void>
 
 const tell = (_details: object, message: string): void => note(`console: ${message}`);
 
+/** Starts the console. Without an explicit port, it tries the default one and then any free one. */
 function consoleOf(
   { nameServerAddresses: nameServers }: LocalCluster,
   port: number | undefined,

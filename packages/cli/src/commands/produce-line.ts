@@ -1,23 +1,26 @@
-/** What a line of `ordo produce` stands for. */
+/** This module turns one input line of `ordo produce` into a message, and explains why a line is invalid. */
 import { isUtf8 } from "node:buffer";
 import type { OutgoingMessage } from "@ordomq/client";
 import { messageOf } from "@ordomq/protocol";
 
-/** One key for every run, so that files which are sent one after another are consumed so too. */
+/** Every run uses the same order key, so that files sent one after another are consumed in that order. */
 const DEFAULT_ORDER_KEY = "ordo-produce";
-/** A line with one of these has given up its place in the file, and a strict topic would refuse it an order key. */
+/**
+ * A line with one of these fields gets no default order key. It will not be delivered in file order anyway, and a
+ * strict topic rejects these fields together with an order key.
+ */
 const PLACING_FIELDS = ["queueId", "delayMs", "delayLevel", "deliverAt"];
 const EXAMPLE = '{"orderKey":"order-17","body":"paid"}';
 
 export interface LineOptions {
   readonly topic: string;
   readonly jsonl?: boolean;
-  /** False for no order key. */
+  /** False means that the messages get no order key. */
   readonly key?: string | false;
   readonly tag?: string;
 }
 
-/** Null for a line that stands for nothing. */
+/** Returns null for a blank line of JSON Lines input. */
 export function toMessage(line: Buffer, { topic, jsonl, key, tag }: LineOptions): OutgoingMessage | null {
   const keyOr = (usual: string | undefined): string | undefined => (key === false ? undefined : (key ?? usual));
   if (!jsonl) return { topic, orderKey: keyOr(DEFAULT_ORDER_KEY), tag, body: line };
@@ -25,7 +28,7 @@ export function toMessage(line: Buffer, { topic, jsonl, key, tag }: LineOptions)
   // This also drops the byte order mark of each file that `cat` has joined.
   const text = line.toString().trim();
   if (text === "") return null;
-  // Exports write null for what a row does not have.
+  // Database exports write null for a missing column, so null counts as absent.
   const fields = Object.fromEntries(Object.entries(objectOf(text)).filter(([, value]) => value !== null));
   const { body } = fields;
   if (body === undefined)
@@ -52,7 +55,7 @@ function objectOf(text: string): object {
   throw new Error(`it must be an object, like ${EXAMPLE}`);
 }
 
-/** The usual ways in which a line is nearly JSON. They are looked for outside its strings. */
+/** Names the common mistake that keeps a line from being JSON, if there is one. The contents of strings are ignored. */
 function causeOf(text: string): string | null {
   const frame = text.replaceAll(/"(?:[^"\\]|\\.)*"/gs, '""');
   if (/^(#|\/\/)/.test(frame)) return "JSON has no comments";

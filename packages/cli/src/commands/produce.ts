@@ -1,3 +1,4 @@
+/** `ordo produce` sends one message for each input line. After a failure, it reports which lines were not stored. */
 import type { Producer } from "@ordomq/client";
 import { checkName, messageOf, toOrdoError } from "@ordomq/protocol";
 import { CliError, counted, note, readLines, stopRequested } from "@ordomq/toolkit";
@@ -8,7 +9,10 @@ export interface ProduceOptions extends ClientOptions, LineOptions {
   readonly timeout: number;
 }
 
-/** Which lines did not make it. Reading stops at the first, so these hold no more than the sends under way. */
+/**
+ * The report lists the lines that failed. Reading stops at the first failure, so the lists are bounded by the sends in
+ * flight.
+ */
 interface Report {
   lines: number;
   stored: number;
@@ -71,7 +75,7 @@ async function sendLines(
   return report;
 }
 
-/** Like "lines 3, 7-9". */
+/** Formats line numbers like "lines 3, 7-9". */
 function describeLines(lines: readonly number[]): string {
   const ranges: [number, number][] = [];
   for (const line of lines.toSorted((a, b) => a - b)) {

@@ -1,3 +1,4 @@
+/** This module connects a command to a cluster, using the flags for name servers, TLS and credentials. */
 import { readFile } from "node:fs/promises";
 import { Client, type ConnectOptions, diallingOf } from "@ordomq/client";
 import { type Dialling, GrpcNetwork, systemClock, systemRandomness } from "@ordomq/protocol";

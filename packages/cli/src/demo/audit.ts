@@ -1,3 +1,4 @@
+/** This module checks the messages that the demo's consumer received against those that its producer sent. */
 import type { Message } from "@ordomq/client";
 
 export interface DemoEvent {
@@ -9,15 +10,15 @@ export interface Findings {
   readonly sent: number;
   readonly failed: number;
   readonly received: number;
-  /** Acknowledged and never received. */
+  /** These messages were acknowledged and never received. */
   readonly lost: number;
-  /** Stored more than once. */
+  /** These messages were stored more than once. */
   readonly duplicated: number;
-  /** Received after a later event of the same key. */
+  /** These messages were received after a later event of the same key. */
   readonly outOfOrder: number;
-  /** Received with another key or body than was sent. */
+  /** These messages were received with a different key or body than was sent. */
   readonly altered: number;
-  /** The same stored message delivered again, which at-least-once delivery allows. */
+  /** These are repeated deliveries of one stored message, which at-least-once delivery allows. */
   readonly redelivered: number;
 }
 
@@ -25,7 +26,7 @@ export function faultsIn({ failed, lost, duplicated, outOfOrder, altered }: Find
   return failed + lost + duplicated + outOfOrder + altered;
 }
 
-/** Compares what a consumer gets with what was sent. Events are known by their position in the stream. */
+/** Counts lost, duplicated, reordered and altered messages. An event is identified by its position in the stream. */
 export class Audit {
   readonly #events: readonly DemoEvent[];
   readonly #acknowledged = new Set<number>();

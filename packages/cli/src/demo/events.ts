@@ -1,3 +1,4 @@
+/** This module provides the messages that `ordo demo` sends: generated order events, or the lines of a file. */
 import { CliError, counted, readLines } from "@ordomq/toolkit";
 import type { DemoEvent } from "./audit.js";
 
@@ -18,7 +19,7 @@ export function orderEvents(count: number): DemoEvent[] {
   });
 }
 
-/** All under one key, so the whole file must arrive in its order. */
+/** All lines get the same order key, so the whole file must arrive in order. */
 export async function fileEvents(path: string): Promise<DemoEvent[]> {
   const events: DemoEvent[] = [];
   let bytes = 0;

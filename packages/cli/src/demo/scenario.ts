@@ -1,3 +1,4 @@
+/** This module runs the failover scenario of `ordo demo` on a local cluster. */
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Client, Producer } from "@ordomq/client";
 import { messageOf } from "@ordomq/protocol";
@@ -10,7 +11,7 @@ const STREAM_MS = 3000;
 const PATIENCE_MS = 30_000;
 
 export interface Observed extends Findings {
-  /** From the kill until a send that began after it was acknowledged. Null if none was. */
+  /** The time from the kill to the first acknowledgement of a send that began after it, or null if there was none. */
   readonly outageMs: number | null;
   readonly firstFailure: string | null;
 }

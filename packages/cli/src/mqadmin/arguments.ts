@@ -1,9 +1,12 @@
-/** mqadmin reads its command line with Commons CLI, which takes more forms than commander does. */
+/**
+ * This module rewrites the arguments of `ordo admin` into a form that commander parses. mqadmin uses Apache Commons
+ * CLI, which accepts more spellings of a flag than commander does.
+ */
 import { CliError } from "@ordomq/toolkit";
 import type { Command, Option } from "commander";
 import { adviceOn } from "./other-commands.js";
 
-/** mqadmin's commands spell these differently, and each of ours takes every spelling. */
+/** mqadmin's commands spell these flags differently. Every `ordo admin` command accepts all the spellings. */
 const SYNONYMS = [
   ["brokerAddr", "brokerName", "broker"],
   ["clusterName", "cluster"],
@@ -11,7 +14,7 @@ const SYNONYMS = [
   ["topic", "topicName"],
 ];
 
-/** Rewrites the arguments of `ordo admin` so that the command has its own name, and each flag is `--long=value`. */
+/** Gives the subcommand its canonical name, and writes each flag as `--long=value`. */
 export function normalizeAdminArguments(program: Command, args: readonly string[]): string[] {
   const [first, second, ...rest] = args;
   const admin = program.commands.find((command) => command.name() === "admin");
@@ -60,7 +63,7 @@ function normalizeFlags(command: Command, args: readonly string[]): string[] {
   return normal;
 }
 
-/** Takes `-t`, `-t=x`, `-tx`, `--topic=x`, `-topic`, and a beginning such as `--top` that only one flag has. */
+/** Recognizes `-t`, `-t=x`, `-tx`, `--topic=x`, `-topic`, and an unambiguous prefix such as `--top`. */
 function flagOf(command: Command, word: string): { option?: Option | undefined; attached?: string | undefined } {
   const [, dashes, name = "", attached] = /^(--?)([a-z][\w-]*)\s*(?:=(.*))?$/is.exec(word) ?? [];
   const short = command.options.find((option) => option.short === word.slice(0, 2));

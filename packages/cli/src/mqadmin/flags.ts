@@ -1,14 +1,17 @@
-/** mqadmin's flags that have no counterpart here. */
+/** This module declares options for those flags of mqadmin that OrdoMQ has no use for. */
 import { CliError } from "@ordomq/toolkit";
 import { Option } from "commander";
 
-/** A flag that changes nothing here, and is harmless to leave without effect. */
+/** Declares a flag that is accepted and has no effect, because ignoring it is harmless. */
 export function ignored(flags: string, reason: string, parse?: (text: string) => unknown): Option {
   const option = new Option(flags, reason).helpGroup("Taken as mqadmin takes them, with no effect:");
   return parse === undefined ? option : option.argParser(parse);
 }
 
-/** A flag without whose effect the command would do something else than was meant. */
+/**
+ * Declares a flag that is rejected, because ignoring it would make the command do something that the user did not
+ * intend.
+ */
 export function refused(flags: string, reason: string): Option {
   return new Option(flags).hideHelp().argParser(() => {
     throw new CliError(`${flags} is not supported: ${reason}`);

@@ -1,4 +1,7 @@
-/** What to use instead of each command that mqadmin 4.9 or 5 has and `ordo admin` lacks. */
+/**
+ * This module explains an unknown admin command. It names the replacement for each command of mqadmin 4.9 or 5 that
+ * `ordo admin` lacks, and suggests a correction for a misspelling.
+ */
 import { closest, distance } from "fastest-levenshtein";
 
 const ADVICE: readonly (readonly [names: string, advice: string])[] = [
@@ -69,12 +72,12 @@ const ADVICE: readonly (readonly [names: string, advice: string])[] = [
   ["updateGlobalWhiteAddr", "there is none, since every caller needs its keys, from any address"],
 ];
 
-/** By the name in lower case. */
+/** The map's keys are the command names in lower case. */
 const OTHER_COMMANDS = new Map(
   ADVICE.flatMap(([names, advice]) => names.split(" ").map((name) => [name.toLowerCase(), { name, advice }] as const)),
 );
 
-/** The error message for a name that is not one of `commands`. */
+/** Returns the error message for a name that is not one of `commands`. */
 export function adviceOn(written: string, commands: readonly string[]): string {
   const folded = written.toLowerCase();
   const other = OTHER_COMMANDS.get(folded);

@@ -1,4 +1,4 @@
-/** Parsers for the values of mqadmin's flags. */
+/** This module parses the values of mqadmin's flags. */
 import type { Place } from "@ordomq/client";
 import { compileFilter, type Matcher } from "@ordomq/protocol";
 import { flagParser, place, whole } from "@ordomq/toolkit";
@@ -6,13 +6,13 @@ import { InvalidArgumentError } from "commander";
 
 const JAVA_LONG_MAX = "9223372036854775807";
 
-/** mqadmin reads `yes` and `1` as false, which is unlikely to be meant. */
+/** Accepts only true and false. mqadmin reads `yes` and `1` as false, which the user is unlikely to mean. */
 export function truth(text: string): boolean {
   if (!/^(true|false)$/i.test(text)) throw new InvalidArgumentError("It must be true or false.");
   return text.toLowerCase() === "true";
 }
 
-/** Beside what `place` takes: -1 for the end, and dates without leading zeros. */
+/** Accepts what `positionFlag` does, and also -1 for the end and dates without leading zeros. */
 export function timestamp(text: string): Place {
   if (text === "-1" || text === JAVA_LONG_MAX) return "last";
   // Tutorials write -3600000 for an hour ago, with which RocketMQ skips every message.
@@ -54,7 +54,10 @@ export function retryQueueCount(text: string): number {
   throw new InvalidArgumentError("With 0, RocketMQ drops a message that fails. For no retries, use -r 0.");
 }
 
-/** The attributes that a list like `+a=b,-c` sets. Deleting one restores its default, which is all that there is here. */
+/**
+ * Returns the attributes that a list like `+a=b,-c` sets. A deletion is skipped, because it restores the default and
+ * OrdoMQ stores no other value.
+ */
 function attributesOf(text: string): Map<string, string> {
   const attributes = new Map<string, string>();
   for (const item of text.split(",").flatMap((each) => each.trim() || [])) {
@@ -68,7 +71,7 @@ function attributesOf(text: string): Map<string, string> {
   return attributes;
 }
 
-/** The values of each attribute that a topic can live up to, and why it cannot to others. */
+/** For each attribute, the table has the supported values and the reason why others are not supported. */
 const TOPIC_ATTRIBUTES = new Map([
   [
     "message.type",

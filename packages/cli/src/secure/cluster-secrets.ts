@@ -1,6 +1,7 @@
 /**
- * Makes what is missing of a cluster's secrets, and keeps all that is there. The authority is made after the cluster
- * secret and the accounts, so once it exists, their absence is a loss and not a first run that was cut short.
+ * This module creates whichever of a cluster's secrets are missing, and keeps those that exist. The certificate
+ * authority is created after the cluster secret and the accounts file. So if the authority exists and one of those two
+ * does not, that file has been lost, and the cause is not an interrupted first run.
  */
 import { createPrivateKey, randomBytes, X509Certificate } from "node:crypto";
 import { basename, dirname, join, resolve } from "node:path";
@@ -30,15 +31,15 @@ export interface Wanted {
 export interface Made {
   readonly hosts: readonly string[];
   readonly validTo: Date;
-  /** A file that servers read has been written. */
+  /** True if a file that servers read has been written. */
   readonly changed: boolean;
   readonly adminVariables: string;
 }
 
 export class ClusterSecrets {
-  /** What every server needs. */
+  /** This folder is copied to every server. */
   readonly servers: PrivateFolder;
-  /** What no server needs. */
+  /** This folder stays with the operator. It holds the authority's key and the admin's credentials. */
   readonly operator: PrivateFolder;
 
   constructor(secretsDir: string) {
@@ -80,7 +81,9 @@ export class ClusterSecrets {
     };
   }
 
-  /** Half made anew would not fit the half that the running servers have. */
+  /**
+   * Throws if only some of the secrets exist, because regenerated ones would not match those that running servers have.
+   */
   #refuseHalves(): void {
     const { servers, operator } = this;
     const anew = "or make the secrets of a new cluster with another --dir";
@@ -115,7 +118,7 @@ export class ClusterSecrets {
     return { ...admin, isNew: true };
   }
 
-  /** The key stays, so that a server never finds a certificate and a key that do not match. */
+  /** Reissues the certificate if needed. The private key never changes, so a server never reads a mismatched pair. */
   async #ensureCertificate(authority: string, hosts: readonly string[], renew: boolean): Promise<string> {
     const { servers } = this;
     const key = await servers.ensure(KEY, newKey);

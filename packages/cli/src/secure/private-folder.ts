@@ -3,7 +3,7 @@ import { chmod, chown, mkdir, rename, stat, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { cannotWrite, readConfText, say } from "@ordomq/toolkit";
 
-/** A folder whose files only their owner may read. It says what it writes. */
+/** A folder whose files only their owner may read. It prints a line for each file that it writes. */
 export class PrivateFolder {
   readonly path: string;
 
@@ -23,7 +23,7 @@ export class PrivateFolder {
     return readConfText(this.pathOf(name));
   }
 
-  /** The file's text. One that exists is never written. */
+  /** Creates the file if it is missing, and returns its text. An existing file is never overwritten. */
   async ensure(name: string, make: () => string | Promise<string>): Promise<string> {
     if (!this.has(name)) {
       await this.#create(name, await make());
@@ -32,7 +32,10 @@ export class PrivateFolder {
     return this.read(name);
   }
 
-  /** A server that watches the file sees all of the old text or all of the new, and may still read it. */
+  /**
+   * Replaces the file atomically and keeps its mode and owner, so a server that watches it can read either version in
+   * full.
+   */
   async write(name: string, text: string): Promise<void> {
     if (!this.has(name)) {
       await this.ensure(name, () => text);

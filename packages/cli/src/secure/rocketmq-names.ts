@@ -1,10 +1,12 @@
+/** This module computes the extra names that a server certificate needs so that RocketMQ's clients accept it. */
 import { lookup } from "node:dns/promises";
 import { formatAddress } from "@ordomq/protocol";
 import { type ConfSummary, note } from "@ordomq/toolkit";
 
 /**
- * RocketMQ's clients are told a broker's IP address even where its conf has a name. The Python one takes a whole list of
- * addresses for the name to check, and its route lists a group's members, or all of them but one.
+ * RocketMQ's clients are given a broker's IP address even if its conf has a host name. The Python client checks the
+ * certificate against a whole comma-separated address list, and a route lists either all members of a broker group or
+ * all but one.
  */
 export async function namesForRocketMqClients(confs: readonly ConfSummary[]): Promise<string[]> {
   const names: string[] = [];

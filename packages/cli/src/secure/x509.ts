@@ -1,4 +1,6 @@
-/** A cluster's own certificate authority. Everything goes in and out as PEM. */
+/**
+ * This module creates a cluster's certificate authority and issues node certificates. All inputs and outputs are PEM.
+ */
 // oxlint-disable-next-line import/no-unassigned-import -- @peculiar/x509 needs it loaded first.
 import "reflect-metadata";
 import { createPrivateKey, createPublicKey, generateKeyPairSync, randomBytes, webcrypto } from "node:crypto";
@@ -15,10 +17,10 @@ export function newKey(): string {
   return privateKey.export({ type: "pkcs8", format: "pem" }).toString();
 }
 
-/** Its certificate, and then its key. */
+/** Returns the new authority's certificate followed by its private key. */
 export async function newAuthority(): Promise<string> {
   const key = newKey();
-  // With a name of its own, it can stand in one file with the authority that it replaces.
+  // A unique name lets the authority share a trust file with the authority that it replaces.
   const name = `CN=OrdoMQ authority ${randomBytes(4).toString("hex")}`;
   const certificate = await x509.X509CertificateGenerator.create({
     subject: name,
@@ -36,7 +38,7 @@ export async function newAuthority(): Promise<string> {
   return `${certificate.toString("pem")}\n${key}`;
 }
 
-/** A node shows the same certificate when it is called and when it calls. */
+/** Issues a certificate that a node presents both as a server and as a client. */
 export async function issue(authority: string, key: string, hosts: readonly string[]): Promise<string> {
   const issuer = new x509.X509Certificate(authority);
   const { notBefore, notAfter } = validFor(CERTIFICATE_DAYS);
@@ -65,7 +67,7 @@ export function hostsOf(certificate: string): string[] {
   return (names?.items ?? []).flatMap(({ type, value }) => (type === "ip" || type === "dns" ? value : []));
 }
 
-/** From a day ago, for machines whose clocks are behind. */
+/** Validity starts a day in the past, for machines whose clocks are behind. */
 function validFor(days: number): { notBefore: Date; notAfter: Date } {
   return { notBefore: new Date(Date.now() - DAY_MS), notAfter: new Date(Date.now() + days * DAY_MS) };
 }

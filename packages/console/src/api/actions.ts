@@ -1,3 +1,4 @@
+/** This module lists the API calls that change the cluster. */
 import { z } from "zod";
 import { call, text, whole } from "./call.js";
 
@@ -6,7 +7,10 @@ const SEND_DEADLINE_MS = 10_000;
 const order = z.enum(["strict", "normal"]);
 const optional = text.optional();
 
-/** Each is a POST. The SDK checks the values, and the brokers the user's rights. */
+/**
+ * Each action is served as `POST /api/NAME`. The SDK validates the values, and the brokers check the user's
+ * permissions.
+ */
 export const ACTIONS = {
   createTopic: call({ topic: text, queues: whole, order, cluster: optional }, ({ client }, options) =>
     client.admin.createTopic(options),

@@ -1,14 +1,15 @@
+/** This module has the building blocks of the console's API: validated calls, and filtered and paged lists. */
 import { OrdoError } from "@ordomq/protocol";
 import { z } from "zod";
 import type { Viewer } from "../viewers.js";
 
-/** A page is live, so it would rather say soon that a group has no leader. */
+/** Pages refresh every second, so a call should fail quickly when a broker group has no leader. */
 export const SOON = { deadlineMs: 3000 } as const;
 export const PAGE_ROWS = 25;
 
-/** What the pages can ask for. They import its types. */
+/** One call of the API. The web pages import its input and output types. */
 export interface Call<Input, Output> {
-  /** Never set. It carries the type. */
+  /** This field is never set. It only carries the input type. */
   readonly input?: Input;
   run(viewer: Viewer, input: unknown): Promise<Output>;
 }
@@ -34,19 +35,19 @@ export const listing = { filter: text.default(""), page: whole.default(0) };
 
 export interface Page<Row> {
   readonly rows: Row[];
-  /** Of the rows that pass the filter. */
+  /** The number of rows that match the filter, on all pages. */
   readonly total: number;
   readonly page: number;
   readonly pages: number;
 }
 
-/** A live list can shrink under its reader, who then gets its last page. */
+/** A list can shrink while a user reads it, so a page number past the end gives the last page. */
 export function pagingOf(rows: number, wanted: number): { page: number; pages: number } {
   const pages = Math.ceil(rows / PAGE_ROWS);
   return { page: Math.max(0, Math.min(wanted, pages - 1)), pages };
 }
 
-/** Only the rows that are shown are described, since each costs calls to the brokers. */
+/** Calls `describe` only for the rows on the requested page, since each row costs calls to the brokers. */
 export async function pageOf<Item, Row>(
   items: readonly (readonly [name: string, item: Item])[],
   { filter, page: wanted }: { filter: string; page: number },

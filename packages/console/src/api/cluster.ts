@@ -1,13 +1,14 @@
+/** This module builds the cluster view: every broker group with the role, lag and disk use of its nodes. */
 import type { NodeInfo } from "@ordomq/client";
 import type { Viewer } from "../viewers.js";
 import { call } from "./call.js";
 
-/** Without a leader there is no lag to show, and the rest must not wait for one. */
+/** The deadline is short because only a leader reports lag, and the rest of the view must not wait for an election. */
 const LEADER_WAIT_MS = 700;
 
 export interface NodeView extends Pick<NodeInfo, "nodeId" | "address" | "term" | "commitIndex"> {
   role: NodeInfo["role"] | "readReplica";
-  /** Committed entries that the leader does not know it to have. */
+  /** The number of committed entries that the node has not confirmed to the leader. */
   lag: number | null;
   disk: { usedPercent: number; full: boolean; logBytes: number } | null;
   version: string | null;
@@ -36,7 +37,7 @@ export const cluster = call({}, async (viewer): Promise<GroupView[]> => {
   );
 });
 
-/** An account that is no admin sees the roles alone. */
+/** An account without admin rights sees only the roles. */
 async function groupOf(
   { client: { admin } }: Viewer,
   brokerName: string,

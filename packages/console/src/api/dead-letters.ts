@@ -1,3 +1,6 @@
+/**
+ * This module builds the dead-letter views: the consumer groups that have dead letters, and the dead letters of one.
+ */
 import { deadLetterGroup, deadLetterTopic, isDeadLetterTopic } from "@ordomq/protocol";
 import { call, listing, PAGE_ROWS, pageOf, pagingOf, SOON, sum, text, whole } from "./call.js";
 import { type MessageView, readViews } from "./messages.js";
@@ -15,7 +18,7 @@ export const deadLetterGroups = call(listing, async ({ client: { admin } }, want
   );
 });
 
-/** A page has the next newest of each broker group. */
+/** Each page holds the next newest dead letters from every broker group. */
 export const deadLetters = call(
   { group: text, page: whole.default(0) },
   async ({ client: { admin } }, { group, page: wanted }) => {

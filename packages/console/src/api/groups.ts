@@ -1,3 +1,4 @@
+/** This module builds the consumer group views: the list, and one consumer group's lag, queues and consumers. */
 import type { Connections, QueueProgress } from "@ordomq/client";
 import { OrdoError, quoted } from "@ordomq/protocol";
 import type { Sample } from "../trends.js";
@@ -5,7 +6,10 @@ import type { Viewer } from "../viewers.js";
 import { call, listing, pageOf, SOON, sum, text } from "./call.js";
 
 export interface QueueView extends QueueProgress {
-  /** What waits for the failing message. Unknown while no consumer says how the group is ordered. */
+  /**
+   * What a failing message blocks. This is unknown while no connected consumer shows the consumer group's ordering
+   * mode.
+   */
   blocks: "queue" | "key" | "nothing" | "unknown";
 }
 

@@ -1,3 +1,4 @@
+/** This module builds the message views: search results, one message, and its delivery state in each consumer group. */
 import type { Admin, FoundMessage, QueueChoice } from "@ordomq/client";
 import { OrdoError } from "@ordomq/protocol";
 import { z } from "zod";
@@ -19,7 +20,10 @@ function viewOf({ body, ...rest }: FoundMessage, bytes: number = PREVIEW_BYTES):
   return { ...rest, bodyBytes: body.length, head: body.toString("base64", 0, bytes) };
 }
 
-/** It may take several reads, since large messages come a few at a time. */
+/**
+ * Reads up to `max` messages from an offset. That can take several calls, since a reply holds only a few large
+ * messages.
+ */
 export async function readViews(
   admin: Admin,
   queue: QueueChoice & { topic: string },
@@ -63,7 +67,7 @@ export const messages = call(
   },
 );
 
-/** A message that is in no queue has only its id. */
+/** A delayed or half message has no offset yet, so it can only be found by its id. */
 export const message = call(
   { topic: text, messageId: text.optional(), ...z.object(position).omit({ topic: true }).partial().shape },
   async ({ client: { admin } }, { topic, messageId, brokerName, queueId = 0, offset = 0 }) => {
@@ -78,7 +82,7 @@ export const message = call(
 
 export const tracks = call(position, ({ client }, where) => client.admin.trackMessage({ ...where, ...SOON }));
 
-/** The first messages from that time on, over all queues. */
+/** Returns the earliest messages stored at or after `from`, across all queues. */
 async function since(admin: Admin, topic: string, from: number): Promise<MessageView[]> {
   const { shards } = await admin.topicRoute({ topic, ...SOON });
   const queues = shards.flatMap(({ brokerName, readQueues }) =>

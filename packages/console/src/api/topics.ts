@@ -1,3 +1,4 @@
+/** This module builds the topic views: the list, and one topic's queues and message rate. */
 import type { ListedTopic, QueueStatus } from "@ordomq/client";
 import { isDeadLetterTopic, OrdoError, quoted } from "@ordomq/protocol";
 import { ratesOf, type Sample } from "../trends.js";
@@ -6,9 +7,9 @@ import { call, listing, pageOf, SOON, sum, text } from "./call.js";
 
 export interface TopicView extends ListedTopic {
   queues: QueueStatus[];
-  /** That have not expired. */
+  /** The number of stored messages that have not expired. */
   messages: number;
-  /** Messages a second. */
+  /** The recent history of messages stored per second. */
   rates: Sample[];
 }
 
@@ -36,7 +37,7 @@ export const topic = call({ topic: text }, async (viewer, { topic: name }) => {
 
 async function describe({ client, trends }: Viewer, listed: ListedTopic): Promise<TopicView> {
   const status = (): Promise<QueueStatus[]> => client.admin.topicStatus({ topic: listed.topic, ...SOON });
-  // One whose creation was cut short has no queues to ask about.
+  // A topic whose creation was interrupted may have no queues to ask about.
   const queues = await status().catch((error: unknown) =>
     listed.incompleteOn.length > 0 ? [] : Promise.reject(error),
   );

@@ -1,3 +1,4 @@
+/** This module lists the API calls that read from the cluster. */
 import { call } from "./call.js";
 import { cluster } from "./cluster.js";
 import { deadLetterGroups, deadLetters } from "./dead-letters.js";
@@ -7,7 +8,7 @@ import { topic, topicNames, topics } from "./topics.js";
 
 const session = call({}, ({ account }) => ({ account }));
 
-/** Each is a GET, and changes nothing. */
+/** Each view is served as `GET /api/NAME`, and changes nothing. */
 export const VIEWS = {
   session,
   cluster,

@@ -1,3 +1,4 @@
+/** The cluster page shows each broker group with its nodes, and offers to transfer leadership. */
 import type { VNode } from "preact";
 import type { GroupView, NodeView } from "../../src/api/cluster.js";
 import { act, useView } from "../api.js";

@@ -1,3 +1,4 @@
+/** The dead letters page lists the consumer groups that have dead letters, and shows and redrives those of one. */
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import type { MessageView } from "../../src/api/messages.js";

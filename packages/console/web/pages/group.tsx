@@ -1,3 +1,4 @@
+/** The consumer group page shows lag, failing messages, consumers and queues, and offers to reset the offsets. */
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import type { ConsumerGroupView, QueueView } from "../../src/api/groups.js";

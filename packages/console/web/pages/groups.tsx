@@ -1,3 +1,4 @@
+/** The consumer groups page lists every consumer group with its state and lag. */
 import type { VNode } from "preact";
 import { useView } from "../api.js";
 import { count } from "../format.js";

@@ -1,3 +1,4 @@
+/** The message page shows one message's fields and body, and its delivery state in each consumer group. */
 import type { VNode } from "preact";
 import { useMemo, useState } from "preact/hooks";
 import type { MessageView } from "../../src/api/messages.js";

@@ -1,3 +1,4 @@
+/** The messages page searches a topic by time, message id, key or offset. */
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import { events, type Input, useView } from "../api.js";
@@ -39,7 +40,7 @@ function search(values: Values): void {
   );
   const fromMs = values("time") === "" ? undefined : new Date(values("time")).getTime();
   go("messages", { ...Object.fromEntries(fields), fromMs });
-  // The same search again finds what has come since.
+  // Repeating a search does not change the route, so this event reloads the results.
   events.dispatchEvent(new Event("change"));
 }
 

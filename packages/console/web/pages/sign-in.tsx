@@ -1,3 +1,4 @@
+/** The sign-in page asks for an account's keys on a cluster with access control. */
 import type { VNode } from "preact";
 import { signIn } from "../api.js";
 import { Field, Form } from "../parts/form.js";

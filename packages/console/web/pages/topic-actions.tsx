@@ -1,3 +1,4 @@
+/** This module has the dialogs that create, edit and delete a topic, and send a message to it. */
 import type { VNode } from "preact";
 import type { TopicView } from "../../src/api/topics.js";
 import { act, Failure, useView } from "../api.js";
@@ -65,7 +66,9 @@ function QueueCount({ name, label, initial }: { name: string; label: string; ini
   );
 }
 
-/** Only what the user has changed is sent, so groups with different numbers of queues otherwise keep them. */
+/**
+ * Only changed fields are sent, so broker groups with different queue counts keep them unless the user edits the count.
+ */
 export function EditTopic({ of: { topic, order, perm, shards } }: { of: TopicView }): VNode {
   const { queues, readQueues } = shards[0] ?? {};
   const run = async (values: Values): Promise<string> => {
@@ -81,7 +84,7 @@ export function EditTopic({ of: { topic, order, perm, shards } }: { of: TopicVie
       topic,
       order: orderOf(values) === order ? undefined : orderOf(values),
       perm: ([2, 4, 6] as const).find((each) => each === changed("perm", perm)),
-      // Left out, it would rise with the read queues.
+      // If it were omitted, the write queue count would rise with the read queue count.
       writeQueues: writeQueues ?? (read === undefined ? undefined : Math.min(read, Number(values("writeQueues")))),
       readQueues: read,
     });

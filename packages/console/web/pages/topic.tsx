@@ -1,3 +1,4 @@
+/** The topic page shows one topic's settings, message rate and queues. */
 import type { VNode } from "preact";
 import type { TopicView } from "../../src/api/topics.js";
 import { useView } from "../api.js";

@@ -1,3 +1,4 @@
+/** The topics page lists every topic except the dead-letter topics. */
 import type { VNode } from "preact";
 import { useView } from "../api.js";
 import { count } from "../format.js";

@@ -1,3 +1,4 @@
+/** This component draws a time series as a line chart, with uPlot. */
 import type { VNode } from "preact";
 import { useEffect, useRef } from "preact/hooks";
 import uPlot from "uplot";
@@ -55,7 +56,7 @@ function optionsOf(label: string, element: HTMLElement): uPlot.Options {
   };
 }
 
-/** A young trend grows in from the right. */
+/** The x axis spans at least a minute, so a new series grows in from the right. */
 function spanOf(first: number = Date.now() / 1000, last: number = first): [number, number] {
   return [Math.min(first, last - LEAST_SPAN_S), last];
 }

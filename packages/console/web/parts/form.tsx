@@ -1,10 +1,11 @@
+/** This module has the form components, and the confirmation dialog through which every action runs. */
 import type { ComponentChildren, VNode } from "preact";
 import { useEffect, useId, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { failureOf } from "../api.js";
 import { type Parent, Problem } from "./layout.js";
 import { announce } from "./notice.js";
 
-/** Gives a field's text by its name. */
+/** Returns the text of the form field with this name. */
 export type Values = (name: string) => string;
 
 export function Field({ label, hint, children }: Parent & { label: string; hint?: string }): VNode {
@@ -26,7 +27,7 @@ interface ChoiceProps {
   readonly onChoice?: (value: string) => void;
 }
 
-/** It keeps the user's choice while a live page is drawn again. */
+/** The component holds the selection in its state, so that it survives the re-rendering of a live page. */
 export function Choice({ name, options, initial, onChoice }: ChoiceProps): VNode {
   const [chosen, setChosen] = useState(initial ?? options[0]?.[0]);
   const choose = (value: string): void => {
@@ -51,7 +52,7 @@ interface FormProps extends Parent {
   readonly onCancel?: () => void;
 }
 
-/** Shows why it failed, and keeps what was typed. */
+/** If the submission fails, the form shows the error and keeps what the user typed. */
 export function Form({ submit, danger, onSubmit, onCancel, children }: FormProps): VNode {
   const [state, setState] = useState<{ busy: boolean; problem?: string }>({ busy: false });
   const run = async (form: HTMLFormElement): Promise<void> => {
@@ -89,13 +90,13 @@ export function Form({ submit, danger, onSubmit, onCancel, children }: FormProps
 
 interface Question extends Parent, Pick<FormProps, "submit" | "danger"> {
   readonly title: string;
-  /** Resolves with what to tell the user. */
+  /** Resolves with the notice to show to the user. */
   readonly run: (values: Values) => Promise<ComponentChildren>;
 }
 
 let ask: ((question: Question) => void) | undefined;
 
-/** A button that asks before it acts. The question stays as it was put, whatever becomes of the live page behind it. */
+/** A button that opens a confirmation dialog. The dialog keeps its content even if the live page behind it changes. */
 export function Action({ label, ...question }: Question & { label: string }): VNode {
   return <button onClick={() => ask?.({ ...question })}>{label}</button>;
 }
@@ -119,7 +120,7 @@ export function Dialog(): VNode {
       announce(await run(values));
       if (form?.isConnected === true) close();
     } catch (error) {
-      // Closing the dialog does not take back what was asked for.
+      // Closing the dialog does not cancel the action, so its error is shown as a notice.
       if (form?.isConnected !== true) announce(failureOf(error).message);
       throw error;
     }

@@ -1,3 +1,4 @@
+/** This module has the layout components that every page uses: titles, cards, badges, and loading and error states. */
 import type { ComponentChildren, VNode } from "preact";
 import { useEffect, useRef } from "preact/hooks";
 import type { Loaded } from "../api.js";
@@ -6,7 +7,7 @@ export interface Parent {
   readonly children?: ComponentChildren;
 }
 
-/** Takes the focus, so that the keyboard and a screen reader start at the top of a new page. */
+/** The title takes the focus, so that the keyboard and a screen reader start at the top of a new page. */
 export function Title({ kind, text, children }: Parent & { kind?: string; text: string }): VNode {
   const heading = useRef<HTMLHeadingElement>(null);
   useEffect(() => {
@@ -52,7 +53,7 @@ export function Problem({ children }: Parent): VNode {
   );
 }
 
-/** The loading and error states of a view. */
+/** Renders a view's data, or its loading or error state. */
 export function Await<T>({
   view: { data, failure },
   children,
@@ -79,7 +80,7 @@ export function Await<T>({
   );
 }
 
-/** Leaves out what has no value. */
+/** Entries without a value are left out. */
 export function Facts({ of }: { of: readonly (readonly [string, ComponentChildren])[] }): VNode {
   return (
     <dl class="facts">

@@ -1,3 +1,4 @@
+/** This module has the links to topics, consumer groups and messages, and the preview of a message body. */
 import type { VNode } from "preact";
 import type { MessageView } from "../../src/api/messages.js";
 import { asText, decodeBase64, hexOf } from "../body.js";

@@ -1,9 +1,10 @@
+/** This component shows the result of the last action. */
 import type { ComponentChildren, VNode } from "preact";
 import { useEffect, useState } from "preact/hooks";
 
 let show: ((notice: ComponentChildren) => void) | undefined;
 
-/** Says how an action went, until the next one or until it is dismissed. */
+/** The notice stays until the next one replaces it or the user dismisses it. */
 export function announce(notice: ComponentChildren): void {
   show?.(notice);
 }

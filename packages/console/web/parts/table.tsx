@@ -1,3 +1,4 @@
+/** This module has the table and pager components, and the state of a filtered list. */
 import type { ComponentChildren, VNode } from "preact";
 import { useState } from "preact/hooks";
 import type { Page } from "../../src/api/call.js";
@@ -14,7 +15,7 @@ export type Column<Row> = readonly [
 
 interface TableProps<Row> {
   readonly rows: readonly Row[];
-  /** Keeps a row's focus and dialog with it while the rows around it change. */
+  /** A stable key keeps the focus on a row while the rows around it change. */
   readonly keyOf: (row: Row) => string;
   readonly columns: readonly Column<Row>[];
   readonly empty: ComponentChildren;
@@ -83,7 +84,7 @@ interface Listing {
   readonly turn: (page: number) => void;
 }
 
-/** The state of a list that has a filter and pages. */
+/** Holds the filter text and the page number of a list. */
 export function useListing(): Listing {
   const [wanted, setWanted] = useState({ filter: "", page: 0 });
   return {

@@ -1,3 +1,4 @@
+/** This module turns the text of a broker's conf file into a `BrokerConfig`, and checks the keys against each other. */
 import { isIPv6 } from "node:net";
 import { hostname, networkInterfaces } from "node:os";
 import { join } from "node:path";
@@ -15,11 +16,11 @@ type Membership = Pick<
   BrokerConfig,
   "brokerName" | "groupName" | "nodeId" | "peers" | "peerPort" | "mode" | "joins"
 > & {
-  /** Null where that is the address for clients. */
+  /** The address that peers dial, or null if they use the address for clients. */
   readonly peerAddress: string | null;
 };
 
-/** Name servers given on the command line outrank every other source, and those of NAMESRV_ADDR come last. */
+/** The name server list comes from the command line's `flag`, else from the conf file, else from NAMESRV_ADDR. */
 export interface ConfSources {
   readonly flag?: readonly string[] | undefined;
   readonly environment?: Environment | undefined;
@@ -166,7 +167,10 @@ function raftMembership(conf: Conf<BrokerValues>): Membership {
   };
 }
 
-/** A file that looks meant for replication must not start an unreplicated broker in silence. */
+/**
+ * Reads the membership of a broker outside Raft mode. A file that seems to intend replication is rejected, so that it
+ * never silently starts an unreplicated broker.
+ */
 function masterOrSlave(conf: Conf<BrokerValues>): Membership {
   const { values } = conf;
   const slip = conf.unknown.find(({ key, nearest }) => /dled?ger/i.test(`${key} ${nearest}`));
@@ -223,6 +227,7 @@ function bindAddressOf(conf: Conf<BrokerValues>, membership: Membership, nameSer
   return ownHosts[0] ?? LOOPBACK;
 }
 
+/** Returns this machine's first external IPv4 address, or the loopback address if it has none. */
 export function detectAddress(): string {
   const addresses = Object.values(networkInterfaces()).flatMap((each) => each ?? []);
   return addresses.find(({ family, internal }) => family === "IPv4" && !internal)?.address ?? "127.0.0.1";

@@ -1,3 +1,4 @@
+/** This module declares every key of a broker's conf file, with its type, range and default. */
 import { resolve } from "node:path";
 import {
   formatAddress,
@@ -21,7 +22,7 @@ const UNIT_MS = { ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 } as co
 export const READ_AND_WRITE = PERM.read + PERM.write;
 export const DEFAULT_DELAY_LEVELS = "1s 5s 10s 30s 1m 2m 3m 4m 5m 6m 7m 8m 9m 10m 20m 30m 1h 2h";
 
-/** `1s 5s 10m 2h 1d`. */
+/** Parses a list like `1s 5s 10m 2h 1d` into milliseconds. */
 function parseDelayLevels(list: string): number[] {
   return list.split(/\s+/).map((level) => {
     const [, digits, unit] = /^(\d+)([a-z]+)$/.exec(level.toLowerCase()) ?? [];
@@ -33,7 +34,7 @@ function parseDelayLevels(list: string): number[] {
   });
 }
 
-/** `04;16`, or `*` for every hour. */
+/** Parses hours of the day like `04;16`, or `*` for every hour. */
 function parseHours(list: string): number[] {
   if (list === "*") return Array.from({ length: 24 }, (_, hour) => hour);
   const hours = splitList(list);
@@ -41,7 +42,7 @@ function parseHours(list: string): number[] {
   throw new Error("it must be hours of the day from 00 to 23, like 04;16, or * for any hour");
 }
 
-/** `id-host:port;...`, where an id ends at its first dash. */
+/** Parses `id-host:port;...`, where an id ends at its first dash. */
 function parsePeers(list: string): Map<string, string> {
   const peers = new Map<string, string>();
   for (const peer of splitList(list)) {
@@ -57,7 +58,7 @@ function parsePeers(list: string): Map<string, string> {
   return peers;
 }
 
-/** RocketMQ spreads its log over the folders that commas separate. */
+/** RocketMQ reads commas as a list of folders to spread its log over. OrdoMQ uses one folder, so it rejects a comma. */
 const oneFolder = writtenPath
   .refine(
     (path) => !path.includes(","),
@@ -123,7 +124,10 @@ export const brokerSchema = z.object({
 
 export type BrokerValues = z.infer<typeof brokerSchema>;
 
-/** With its default in place of what was meant, each of these would lose messages, misplace them or let a client do more. */
+/**
+ * A misspelling of one of these keys is an error, because falling back to the default could lose messages, store them
+ * in the wrong place or give clients more rights.
+ */
 export const BROKER_SAFETY_KEYS: readonly (keyof BrokerValues)[] = [
   "storePathRootDir",
   "storePathCommitLog",

@@ -1,4 +1,4 @@
-/** What can be wrong between conf files that are each right. */
+/** This module compares conf files that are each valid, and finds where they contradict one another. */
 import type { BrokerConfig } from "@ordomq/broker";
 import type { NameServerConfig } from "@ordomq/namesrv";
 import { isLoopback, parseAddress } from "@ordomq/protocol";
@@ -16,7 +16,10 @@ export interface NameServerFile {
 }
 
 export interface Finding {
-  /** With an error, some node would not start, not join its group, or leave a secured cluster open. */
+  /**
+   * An error means that some node would not start, would not join its broker group, or would leave a secured cluster
+   * open.
+   */
   readonly level: "error" | "warning";
   readonly message: string;
 }
@@ -106,7 +109,7 @@ function checkMasters(files: readonly ConfFile[]): Finding[] {
     : [];
 }
 
-/** Files that list the same peers are meant as one group. */
+/** Files that list the same peers are meant as one broker group, so they must have the same broker name. */
 function checkNames(files: readonly ConfFile[]): Finding[] {
   const peersOf = ({ config }: ConfFile): string[] =>
     config.mode === "raft" ? [[config.peerAddress, ...config.peers.values()].toSorted().join(";")] : [];
@@ -118,7 +121,10 @@ function checkNames(files: readonly ConfFile[]): Finding[] {
   });
 }
 
-/** A Raft node's machine is its host in dLegerPeers. Another's is unknown if its address was only detected here. */
+/**
+ * Finds ports and stores that two nodes on one machine share. A Raft node's machine is its host in dLegerPeers. Any
+ * other node is skipped if its address was auto-detected here, since it may run elsewhere.
+ */
 function checkMachines(files: readonly ConfFile[]): Finding[] {
   const hostOf = ({ config }: ConfFile): string =>
     parseAddress(config.peerAddress).host.replace(/^localhost$/, "127.0.0.1");

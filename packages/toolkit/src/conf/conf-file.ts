@@ -1,3 +1,7 @@
+/**
+ * This module reads and writes conf files in RocketMQ's format (Java properties). It validates the values against a
+ * schema, applies ORDO_ environment variables, and suggests the intended key for a misspelt one.
+ */
 import { readFile } from "node:fs/promises";
 import { decodeTextFile, quoted } from "@ordomq/protocol";
 import { Pair, parseLines, stringify } from "dot-properties";
@@ -10,21 +14,24 @@ export type Environment = Readonly<Record<string, string | undefined>>;
 
 const VARIABLE_PREFIX = "ORDO_";
 const MOST_INERT_KEYS_NAMED = 12;
-/** What `mqbroker -p` puts before each key, and the line by which `mqadmin getBrokerConfig` names a server. */
+/**
+ * A dump of RocketMQ's settings can be used as a conf file. These patterns match the log prefix that `mqbroker -p` puts
+ * before each key, and the heading with which `mqadmin getBrokerConfig` names a server.
+ */
 const PRINTED = { prefix: /^[\d-]{10} [\d\\:,]+ INFO main - /gm, heading: /^={12}.*={12}/gm } as const;
 
 export interface ConfSpec<Shape extends z.ZodRawShape> {
   readonly schema: z.ZodObject<Shape>;
-  /** Keys that real files have, and that change nothing here. */
+  /** RocketMQ keys that are accepted and have no effect. */
   readonly inert: readonly string[];
-  /** `ORDO_LISTEN_PORT` there outranks the file's `listenPort`, and so on. */
+  /** These variables override the file. For example, `ORDO_LISTEN_PORT` overrides `listenPort`. */
   readonly environment?: Environment | undefined;
 }
 
 interface UnknownKey {
   readonly key: string;
   readonly value: string;
-  /** The known key that it resembles. */
+  /** The known key that this one resembles, if any. */
   readonly nearest: string | null;
 }
 
@@ -34,7 +41,7 @@ export interface Conf<Values> {
   readonly given: ReadonlyMap<string, string>;
   readonly warnings: string[];
   readonly unknown: readonly UnknownKey[];
-  /** An error about a key, which says where the key stands. */
+  /** Builds an error about a key, with the file and line or the variable that set it. */
   problem(key: string, problem: string): CliError;
 }
 
@@ -58,7 +65,10 @@ export function formatConf(settings: Readonly<Record<string, string | number | b
   return `${stringify(texts, { keySep: "=", lineWidth: null, latin1: false })}\n`;
 }
 
-/** Reads Java properties. The last duplicate wins, spaces around a value do not count, and an empty value is none. */
+/**
+ * Parses Java properties. The last duplicate wins, spaces around a value are dropped, and an empty value unsets the
+ * key.
+ */
 export function parseConf<Shape extends z.ZodRawShape>(
   path: string,
   content: string,
@@ -76,7 +86,7 @@ export function parseConf<Shape extends z.ZodRawShape>(
   const nearestTo = (written: string): string | null => {
     const nearest = closest(fold(written), [...known.keys()]);
     const similar = distance(fold(written), nearest) <= Math.max(2, nearest.length / 4);
-    // A full-width ＝ or ： separates nothing, and leaves the value in the key.
+    // A full-width ＝ or ： is not a separator, so the value ends up in the key. Only the key's start is compared then.
     return known.get(similar ? nearest : fold(/^[\w.]*/.exec(written)?.[0] ?? "")) ?? null;
   };
   const take = (written: string, value: string, where: string): void => {
@@ -130,7 +140,7 @@ export function parseConf<Shape extends z.ZodRawShape>(
   return { values: parsed.data, given, warnings, unknown, problem };
 }
 
-/** For keys whose default must not take the place of what was meant. */
+/** Throws if an unknown key looks like a misspelling of one of `keys`, whose defaults must not silently apply. */
 export function refuseSlips(conf: Conf<unknown>, keys: readonly string[]): void {
   const slip = conf.unknown.find(
     ({ nearest }) => nearest !== null && keys.includes(nearest) && !conf.given.has(nearest),

@@ -1,4 +1,6 @@
-/** What `ordo secure` must know of a server's conf file, which need not be fit to start yet. */
+/**
+ * This module extracts what `ordo secure` needs from a server's conf file, which may not be valid enough to start yet.
+ */
 import { hostname } from "node:os";
 import { basename } from "node:path";
 import { parseAddress } from "@ordomq/protocol";
@@ -12,14 +14,17 @@ import { SECRET_FILES, secretsDirOf } from "./security-keys.js";
 export interface ConfSummary {
   readonly path: string;
   readonly values: BrokerValues;
-  /** Every host by which it calls a server, or is called. */
+  /** Every host that the file names, for this server or for the servers that it calls. */
   readonly hosts: readonly string[];
-  /** What a broker tells clients. */
+  /** The host that a broker advertises to clients. It is undefined for a name server. */
   readonly advertisedHost: string | undefined;
-  /** It is a broker that will tell clients whatever address its machine has, and `hosts` has this machine's. */
+  /**
+   * True for a broker that will advertise the auto-detected address of its machine. `hosts` then has this machine's
+   * address.
+   */
   readonly detectsAddress: boolean;
   readonly secretsDir: string | undefined;
-  /** The keys by which it names a certificate, a secret or accounts itself. */
+  /** The keys with which the file names its own certificate, cluster secret or accounts file. */
   readonly fileKeys: readonly string[];
 }
 
@@ -28,7 +33,7 @@ export function isNameServerFile(path: string): boolean {
 }
 
 export function summariseConf(path: string, text: string): ConfSummary {
-  // With lines added, a copy that failed would start as a single node.
+  // An empty file may be a failed copy. With the security keys appended, it would start as a single node.
   if (text.trim() === "") throw new CliError(`${path} is empty; for the default settings, put a comment in it`);
   const { values, given, unknown } = parseConf(path, text, BROKER_KEYS);
   if (given.size === 0 && unknown.length > 0)

@@ -1,10 +1,14 @@
+/** This module lists the settings that a broker runs with, for `ordo broker -p`, `getBrokerConfig` and `addNode`. */
 import type { BrokerConfig } from "@ordomq/broker";
 import { parseAddress, type Setting } from "@ordomq/protocol";
 import { type BrokerValues, DEFAULT_DELAY_LEVELS } from "./broker-keys.js";
 import type { Conf } from "./conf-file.js";
 import { SCOPES } from "./scopes.js";
 
-/** Every key that has an effect but the password, with the value that counts, in order of name. Read as a conf file, they mean the same. */
+/**
+ * Returns every effective key except the key password, with its resolved value, sorted by name. Written to a conf file,
+ * the settings give the same configuration.
+ */
 export function effectiveSettings(
   { values, given }: Conf<BrokerValues>,
   config: Omit<BrokerConfig, "settings">,

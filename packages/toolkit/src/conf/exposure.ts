@@ -1,4 +1,4 @@
-/** No port listens beyond loopback until the conf has said whether there is to be access control. */
+/** This module enforces that no port listens beyond loopback unless the conf sets `aclEnable` to true or false. */
 import { isLoopback } from "@ordomq/protocol";
 import type { CliError } from "../terminal.js";
 import type { Conf } from "./conf-file.js";
@@ -12,7 +12,7 @@ export function isWildcard(host: string): boolean {
   return host === "0.0.0.0" || host === "::";
 }
 
-/** `hosts` are where the server is told to listen or, if it is not told, those by which it meets others. */
+/** `hosts` are the addresses that the server is told to bind or, if it has none, the hosts that it must talk to. */
 export function checkExposure(conf: Conf<unknown>, hosts: readonly NamedHost[]): void {
   const [source, host] = hosts.find(([, each]) => each !== undefined && !isLoopback(each)) ?? [];
   if (source !== undefined && !conf.given.has("aclEnable"))

@@ -1,4 +1,4 @@
-/** RocketMQ's keys, from 4.9 to 5.3, that change nothing here at any value. */
+/** This module lists the keys of RocketMQ 4.9 to 5.3 that OrdoMQ accepts and ignores, whatever their value. */
 
 function namesIn(...lists: string[]): string[] {
   return lists.flatMap((list) => list.split(/\s+/));
@@ -8,7 +8,7 @@ const SHARED = namesIn(
   // A server has one certificate, and always checks the servers that it calls.
   `tls.client.authServer tls.client.certPath tls.client.keyPassword tls.client.keyPath tls.client.trustCertPath
   tls.server.authClient tls.test.mode.enable`,
-  // Netty's threads, buffers and timeouts.
+  // These keys tune Netty's threads, buffers and timeouts.
   `channelNotActiveInterval clientAsyncSemaphoreValue clientCallbackExecutorThreads clientChannelMaxIdleTimeSeconds
   clientCloseSocketIfTimeout clientOnewaySemaphoreValue clientPooledByteBufAllocatorEnable clientSocketRcvBufSize
   clientSocketSndBufSize clientWorkerThreads connectTimeoutMillis disableCallbackExecutor disableNettyWorkerGroup
@@ -28,7 +28,7 @@ export const INERT_BROKER_KEYS = namesIn(
   migrateAuthFromV1Enabled statefulAuthenticationCacheExpiredSecond statefulAuthenticationCacheMaxNum
   statefulAuthorizationCacheExpiredSecond statefulAuthorizationCacheMaxNum userCacheExpiredSecond userCacheMaxNum
   userCacheRefreshSecond`,
-  // Threads, queues and throttles. A broker has flow control of its own.
+  // These keys tune threads, queues and throttles. A broker has its own flow control.
   `ackMessageThreadPoolNums ackThreadPoolQueueCapacity adminBrokerThreadPoolNums adminBrokerThreadPoolQueueCapacity
   batchDispatchRequestThreadPoolNums brokerFastFailureEnable cgColdReadThreshold clientManagerThreadPoolQueueCapacity
   clientManageThreadPoolNums coldCtrStrategyEnable coldDataFlowControlEnable coldDataScanEnable compactionThreadNum
@@ -45,7 +45,7 @@ export const INERT_BROKER_KEYS = namesIn(
   usePIDColdCtrStrategy useReentrantLockWhenPutMessage waitTimeMillsInAckQueue waitTimeMillsInAdminBrokerQueue
   waitTimeMillsInHeartbeatQueue waitTimeMillsInLitePullQueue waitTimeMillsInPullQueue waitTimeMillsInSendQueue
   waitTimeMillsInTransactionQueue`,
-  // Statistics, traces and exporters. Metrics are on httpPort.
+  // These keys configure statistics, traces and exporters. OrdoMQ serves its metrics on httpPort.
   `accountStatsEnable accountStatsPrintZeroValues autoDeleteUnusedStats commercialBaseCount commercialBigCount
   commercialEnable commercialSizePerMsg commercialTimerCount commercialTransCount diskFallRecorded
   enableConnectionMetrics enableDetailStat enableLagAndDlqMetrics enableLmqStats enableMessageStoreMetrics
@@ -57,7 +57,7 @@ export const INERT_BROKER_KEYS = namesIn(
   msgTraceTopicName printChannelGroups printChannelGroupsMinNum regionId sampleCountThreshold sampleSteps
   timerCheckMetricsWhen timerEnableCheckMetrics timerMetricSmallThreshold traceOn traceTopicEnable
   transactionMetricFlushInterval useStaticSubscription`,
-  // Replication, and the tuning of the controller and of acting masters, whose switches are refused.
+  // These keys tune replication, the controller and acting masters. The keys that turn the last two on are rejected.
   `allAckInSyncStateSet asyncLearner asyncSendEnable brokerElectionPriority brokerIP2 checkSyncStateSetPeriod
   controllerAddr controllerHeartBeatTimeoutMills disappearTimeAfterStart enableAutoInSyncReplicas enableBatchPush
   enableRemoteEscape fetchControllerAddrByDnsLookup forwardTimeout haFlowControlEnable haHousekeepingInterval
@@ -66,14 +66,15 @@ export const INERT_BROKER_KEYS = namesIn(
   maxHaTransferByteInSecond maxSlaveResendLength offsetCheckInSlave replicasPerDiskPartition skipPreOnline
   slaveTimeout storePathBrokerIdentity storePathEpochFile syncBrokerMemberGroupPeriod syncBrokerMetadataPeriod
   syncControllerMetadataPeriod syncFromLastFile syncMasterFlushOffsetWhenStartup totalReplicas`,
-  // Registration with name servers, and RocketMQ's own installation.
+  // These keys concern registration with name servers, and RocketMQ's own installation.
   `brokerConfigPath brokerContainer brokerHeartbeatInterval brokerNotActiveTimeoutMillis cleanOfflineBrokerInterval
   compatibleWithOldNameSrv compressedRegister configBlackList configManagerVersion enableRegisterProducer
   enableSingleTopicRegister enableSplitMetadata enableSplitRegistration fetchNamesrvAddrInterval forceRegister
   inBrokerContainer isBrokerContainer isInBrokerContainer loadBalancePollNameServerInterval
   registerBrokerTimeoutMills registerNameServerPeriod rmqAddressServerDomain rmqAddressServerSubGroup rocketmqHome
   sendHeartbeatTimeoutMillis splitMetadataSize splitRegistrationSize updateNameServerAddrPeriod`,
-  // Delivery. Progress, retries and invisibility are in the log, and every kind of filter and consumer is served.
+  // These keys tune delivery. OrdoMQ keeps offsets, retries and invisible times in the log, and serves every kind of
+  // filter and consumer.
   `appendAckAsync appendCkAsync broadcastOffsetExpireMaxSecond broadcastOffsetExpireSecond channelExpiredTimeout
   clearRetryTopicWhenDeleteTopic consumerOffsetUpdateVersionStep defaultMessageRequestMode defaultPopShareQueueNum
   enableBroadcastOffsetStore enableCalcFilterBitMap enableCleanExpiredOffset enableFastChannelEventProcess
@@ -91,16 +92,17 @@ export const INERT_BROKER_KEYS = namesIn(
   retrieveMessageFromPopRetryTopicV1 reviveAckWaitMs reviveInterval reviveMaxSlow reviveQueueNum reviveScanTime
   serverLoadBalancerEnable shortPollingTimeMills skipWhenCKRePutReachMaxTimes storeReplyMessageEnable
   subscriptionExpiredTimeout transferMsgByHeap useServerSideResetOffset`,
-  // Delayed and half messages, which are always on.
+  // These keys tune delayed and half messages, which are always enabled.
   `allowRecallWhenBrokerNotWriteable delayOffsetUpdateVersionStep enableScheduleAsyncDeliver flushDelayOffsetInterval
   mappedFileSizeTimerLog maxDelayTime recallMessageEnable scheduleAsyncDeliverMaxPendingLimit
   scheduleAsyncDeliverMaxResendNum2Blocked timerCongestNumEachSlot timerEnableDisruptor timerEnableRetryUntilSuccess
   timerFlushIntervalMs timerInterceptDelayLevel timerPrecisionMs timerProgressLogIntervalMs timerRollWindowSlot
   timerSkipUnknownError timerWarmEnable timerWheelEnable transactionOpBatchInterval transactionOpMsgMaxSize`,
-  // RocketMQ's built-in topics and groups, and its checks of topics.
+  // These keys concern RocketMQ's built-in topics and consumer groups, and its topic validation.
   `autoMessageVersionOnTopicLen brokerTopicEnable clusterTopicEnable enableCreateSysGroup enableMixedMessageType
   maxLmqConsumeQueueNum maxTopicLength validateSystemTopicWhenUpdateTopic`,
-  // RocketMQ's files and indexes. Here every write is fsynced and checksummed, and only committed ones are read.
+  // These keys tune RocketMQ's files and indexes. OrdoMQ fsyncs and checksums every write, and reads only committed
+  // ones.
   `abortFile accessMessageInMemoryHotRatio accessMessageInMemoryMaxRatio batchWriteKvCqSize
   bitMapLengthConsumeQueueExt bottomMostCompressionTypeForConsumeQueueStore checkCRCOnRecover
   cleanRocksDBDirtyCQIntervalMin cleanSwapedMapInterval combineAssignOffsetCQType combineCQEnableCheckSelf
@@ -128,12 +130,12 @@ export const INERT_BROKER_KEYS = namesIn(
 
 export const INERT_NAME_SERVER_KEYS = namesIn(
   ...SHARED,
-  // A name server keeps nothing, and a strict topic's queues stay in its route while their broker is down.
+  // A name server stores nothing, and a strict topic's queues stay in its route while their broker is down.
   `clientRequestThreadPoolNums clientRequestThreadPoolQueueCapacity configBlackList configStorePath
   defaultThreadPoolNums defaultThreadPoolQueueCapacity deleteTopicWithBrokerRegistration kvConfigPath
   needWaitForService notifyMinBrokerIdChanged orderMessageEnable productEnvName returnOrderTopicConfigToBroker
   rocketmqHome scanNotActiveBrokerInterval supportActingMaster unRegisterBrokerQueueCapacity waitSecondsForService`,
-  // The controller's, whose switch is refused.
+  // These keys tune the controller. The key that turns it on is rejected.
   `controllerDLegerGroup controllerDLegerPeers controllerDLegerSelfId controllerRequestThreadPoolQueueCapacity
   controllerStorePath controllerThreadPoolNums controllerType electMasterMaxRetryCount enableElectUncleanMaster
   isProcessReadEvent jraftConfig jRaftControllerRPCAddr jRaftElectionTimeoutMs jRaftGroupId jRaftInitConf

@@ -1,3 +1,4 @@
+/** This module turns a name server's conf file and command-line flags into a `NameServerConfig`. */
 import { hostname } from "node:os";
 import type { NameServerConfig } from "@ordomq/namesrv";
 import type { Endpoint } from "@ordomq/protocol";
@@ -21,7 +22,7 @@ export const nameServerSchema = z.object({
   ...securitySchema.shape,
 });
 
-/** nsqlookupd's flags. They outrank the conf. An empty host stands for `bindAddress`. */
+/** The name server takes these flags of nsqlookupd. They override the conf file. An empty host means `bindAddress`. */
 export interface NameServerFlags {
   readonly tcpAddress?: Endpoint | undefined;
   readonly httpAddress?: Endpoint | undefined;

@@ -1,3 +1,6 @@
+/**
+ * This module extracts the settings of a broker's conf file that `ordo chaos -c` can apply to its own local cluster.
+ */
 import type { BrokerConfig } from "@ordomq/broker";
 import { parseBrokerConf } from "./broker-conf.js";
 import { BROKER_KEYS } from "./broker-keys.js";
@@ -6,14 +9,14 @@ import { SCOPES } from "./scopes.js";
 
 export interface PortableSettings {
   readonly settings: Record<string, string>;
-  /** A broker with those settings. */
+  /** The configuration of a single broker with those settings. */
   readonly config: BrokerConfig;
   /** How many nodes the file lists. */
   readonly members: number;
   readonly warnings: string[];
 }
 
-/** The part of a broker's conf file, whole or not, that can be tried elsewhere. */
+/** Returns the keys of portable scope. The file may be a complete conf file or a fragment. */
 export function portableSettings(path: string, text: string): PortableSettings {
   const { given, values, warnings } = parseConf(path, text, BROKER_KEYS);
   const keys = Object.entries(SCOPES).map(([key, scope]) => [key, scope === "portable"] as const);

@@ -1,8 +1,9 @@
 import type { BrokerValues } from "./broker-keys.js";
 
 /**
- * Whose each key is. A node's own never leaves its file. The others should be the same all through a group, and those that
- * are portable still make sense in a scratch cluster.
+ * This table gives the scope of each broker key. A "node" key belongs to one node and is never copied to another. A
+ * "group" key should be the same on all nodes of a broker group. A "portable" key should be too, and it also makes
+ * sense in a temporary local cluster.
  */
 export const SCOPES: Readonly<Record<keyof BrokerValues, "node" | "group" | "portable">> = {
   listenPort: "node",

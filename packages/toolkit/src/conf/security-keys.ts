@@ -1,4 +1,7 @@
-/** The keys that brokers and name servers share. */
+/**
+ * This module declares the access control and TLS keys that brokers and name servers share, and builds a
+ * `SecurityConfig` from them.
+ */
 import { dirname, join, resolve } from "node:path";
 import type { SecurityConfig } from "@ordomq/access";
 import { PLAIN_PORT } from "@ordomq/protocol";
@@ -24,7 +27,7 @@ export const securitySchema = z.object({
 
 export type SecurityValues = z.infer<typeof securitySchema>;
 
-/** A slip in one of these would leave a server open that was meant to be closed. */
+/** A misspelling of one of these keys is an error, because it would leave a server open that was meant to be closed. */
 const SAFETY_KEYS = [
   "aclEnable",
   "aclFile",
@@ -37,7 +40,7 @@ const SAFETY_KEYS = [
   "tls.server.trustCertPath",
 ];
 
-/** What `secretsDir` holds, by the key that would name each file. */
+/** The file names in `secretsDir`, by the key that would otherwise give each file's path. */
 export const SECRET_FILES = {
   aclFile: "plain_acl.yml",
   clusterSecretFile: "cluster.secret",
@@ -46,7 +49,10 @@ export const SECRET_FILES = {
   "tls.server.trustCertPath": "ca.pem",
 } as const;
 
-/** It starts at the conf file, so that the two can be copied to any machine together. */
+/**
+ * A relative `secretsDir` is resolved against the conf file's folder, so that both can be copied to any machine
+ * together.
+ */
 export function secretsDirOf(path: string, { secretsDir }: SecurityValues): string | undefined {
   return secretsDir === undefined ? undefined : resolve(dirname(path), secretsDir);
 }
@@ -77,7 +83,10 @@ export function securityOf(path: string, stated: Conf<SecurityValues>): Security
   };
 }
 
-/** Such as enableACL or sslEnabled, which other programs have, and which resemble none of our keys. */
+/**
+ * Rejects other programs' security switches, such as enableACL or sslEnabled. They resemble no known key, so the check
+ * for misspellings misses them.
+ */
 function refuseUnknownSwitches(conf: Conf<SecurityValues>): void {
   const { aclEnable, "tls.server.mode": mode } = conf.values;
   for (const { key, value } of conf.unknown) {

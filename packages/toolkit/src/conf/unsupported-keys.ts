@@ -1,12 +1,13 @@
-/** RocketMQ's keys that are harmless at some values, and at others ask for what OrdoMQ does not do. */
+/** This module rejects RocketMQ keys that are harmless at some values and ask for an unsupported feature at others. */
 import { LIMITS } from "@ordomq/protocol";
 import type { BrokerValues } from "./broker-keys.js";
 import type { Conf } from "./conf-file.js";
 import type { SecurityValues } from "./security-keys.js";
 
 export interface Unsupported<Values> {
+  /** Returns true if this value asks for the unsupported feature. */
   readonly asks: (text: string, values: Values) => boolean;
-  /** Completes "KEY ...". It leaves the value out, which may hold a password. */
+  /** The text completes the sentence "KEY ...". It omits the value, which may hold a password. */
   readonly problem: string;
 }
 
@@ -139,7 +140,7 @@ export const UNSUPPORTED_NAME_SERVER_KEYS: Table<SecurityValues> = {
   enableTopicList: HIDDEN_TOPICS,
 };
 
-/** A key that is nearly one of the table's counts as that one. */
+/** A near misspelling of a key in the table is treated as that key. */
 export function refuseUnsupported<Values>(conf: Conf<Values>, table: Table<Values>): void {
   for (const [key, { asks, problem }] of Object.entries(table)) {
     const text = conf.given.get(key);

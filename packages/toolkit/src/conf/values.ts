@@ -1,4 +1,4 @@
-/** The kinds of value that conf files hold. Each message completes "KEY is VALUE, but ...". */
+/** This module has the schemas for conf values. Each error message completes the sentence "KEY is VALUE, but ...". */
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import { bareHost, isHost, messageOf } from "@ordomq/protocol";
@@ -46,7 +46,7 @@ export const host = z
   .transform(bareHost)
   .refine(isHost, "it must be an IP address or a host name, without a port");
 
-/** It may still be relative. */
+/** A path with `~` expanded. The result may still be relative. */
 export const writtenPath = z
   .string()
   .refine(

@@ -1,16 +1,21 @@
+/**
+ * This module picks loopback ports for local clusters and tests, so that concurrent processes never get the same one.
+ */
 import { randomInt } from "node:crypto";
 import { createSocket } from "node:dgram";
 import { once } from "node:events";
 import { createServer } from "node:net";
 import { CliError } from "../terminal.js";
 
-/** Below the ports that systems give to outgoing connections, one of which could take a killed node's port. */
+/**
+ * The range lies below the ephemeral ports, because an outgoing connection could otherwise take a killed node's port.
+ */
 const RANGE = { from: 15_000, to: 30_000 } as const;
 const MAX_TRIES = 1000;
 
 /**
- * A loopback port that was free just now, and that no running process has been given before. So is the one after it,
- * which a broker takes for HTTP.
+ * Returns a loopback port that was free just now and that no running process has reserved. The next port is free too,
+ * since a broker uses it for HTTP.
  */
 export async function freePort(): Promise<number> {
   for (let tries = 0; tries < MAX_TRIES; tries++) {
@@ -20,7 +25,10 @@ export async function freePort(): Promise<number> {
   throw new CliError(`no loopback port from ${RANGE.from} to ${RANGE.to} is free`);
 }
 
-/** Holds the UDP port of that number until this process ends, so that no other takes the port of a node that is down. */
+/**
+ * Reserves a TCP port by binding the UDP port of the same number until this process ends. Other processes then skip the
+ * port even while its node is down.
+ */
 async function claim(port: number): Promise<boolean> {
   const socket = createSocket("udp4").bind(port, "127.0.0.1").unref();
   if ((await once(socket, "listening").catch(() => null)) !== null) return true;

@@ -9,22 +9,22 @@ import { ServerProcess } from "./server-process.js";
 
 const LEADER_TIMEOUT_MS = 60_000;
 
-/** The name under which `route` is asked about every client. */
+/** The `route` option is called with this name as `from` for all clients. */
 export const CLIENTS = "clients";
 
 export interface LocalClusterOptions {
   readonly directory: string;
   readonly brokerName: string;
-  /** One name server for each. 0 picks a free port. */
+  /** The cluster has one name server for each port. Port 0 picks a free one. */
   readonly nameServerPorts?: readonly number[];
   readonly nodes?: number;
-  /** More keys for every broker's conf file. */
+  /** These keys are added to every broker's conf file. */
   readonly settings?: Readonly<Record<string, string | number | boolean>>;
-  /** More keys for every name server's. */
+  /** These keys are added to every name server's conf file. */
   readonly nameServerSettings?: LocalClusterOptions["settings"];
-  /** The compiled `ordo` command. */
+  /** The path of the compiled `ordo` command. */
   readonly ordoPath: string;
-  /** Gives the loopback port by which one party is to reach a port of another, such as that of a proxy. */
+  /** Returns the loopback port that `from` must dial to reach `port` of `to`. Fault tests use it to insert a proxy. */
   readonly route?: (from: string, to: string, port: number) => Promise<number>;
 }
 
@@ -37,7 +37,10 @@ interface PlannedNode {
   readonly joins: boolean;
 }
 
-/** Name servers and broker groups as real processes, from conf files, on free loopback ports. */
+/**
+ * Runs name servers and broker groups as child processes on free loopback ports, from conf files that it writes. `ordo
+ * dev`, `ordo demo`, `ordo chaos`, the benchmarks and the tests use it.
+ */
 export class LocalCluster {
   readonly nameServers: ServerProcess[] = [];
   readonly brokers: ServerProcess[] = [];
@@ -54,7 +57,7 @@ export class LocalCluster {
     this.#settings = options.settings;
   }
 
-  /** Writes the conf files of the name servers and of one group, and starts nothing. */
+  /** Writes the conf files of the name servers and of one broker group, and starts nothing. */
   static async prepare(options: LocalClusterOptions): Promise<LocalCluster> {
     const { brokerName, nameServerPorts = [0], nodes = 3 } = options;
     const cluster = new LocalCluster(options);
@@ -74,7 +77,7 @@ export class LocalCluster {
     return cluster;
   }
 
-  /** Writes the conf files of one more group, whose ids no other group may have. */
+  /** Writes the conf files of one more broker group. Node ids must be unique across broker groups. */
   async addGroup(brokerName: string, ids: readonly string[]): Promise<ServerProcess[]> {
     const servers: ServerProcess[] = [];
     for (const id of ids) servers.push((await this.#plan(brokerName, id, false)).server);
@@ -82,21 +85,24 @@ export class LocalCluster {
     return servers;
   }
 
-  /** Writes the conf file of a node that is to join, and lists it in those of its group. `address` is for `addNode`. */
+  /**
+   * Writes the conf file of a joining node, and adds the node to the conf files of its broker group. Pass the returned
+   * `address` to `admin.addNode`.
+   */
   async addNode(brokerName: string, id: string): Promise<{ server: ServerProcess; address: string }> {
     const { server, peerPort } = await this.#plan(brokerName, id, true);
     await this.#writeConfs(brokerName);
     return { server, address: `127.0.0.1:${peerPort}` };
   }
 
-  /** Takes a node out of the conf files of its group. */
+  /** Removes a node from the conf files of its broker group. */
   async unlist(id: string): Promise<void> {
     const node = this.#nodes.get(id);
     this.#nodes.delete(id);
     if (node !== undefined) await this.#writeConfs(node.brokerName);
   }
 
-  /** Changes keys for every broker, from its next start on. */
+  /** Changes conf keys for every broker. Each broker picks them up at its next start. */
   async configure(settings: LocalClusterOptions["settings"]): Promise<void> {
     this.#settings = { ...this.#settings, ...settings };
     for (const brokerName of new Set([...this.#nodes.values()].map((node) => node.brokerName)))
@@ -109,7 +115,7 @@ export class LocalCluster {
     await Promise.all(servers.map((server) => server.start()));
   }
 
-  /** Waits until a running node of the first group says that it leads. */
+  /** Waits until a running node of the first broker group reports that it is the leader. */
   async leader(client: { readonly admin: Pick<Admin, "clusterList"> }): Promise<ServerProcess> {
     const leader = await poll(LEADER_TIMEOUT_MS, async () => {
       const leaders = (await client.admin.clusterList()).filter(
@@ -123,7 +129,10 @@ export class LocalCluster {
     throw new CliError(`the group elected no leader; see ${this.brokers.map(({ logPath }) => logPath).join(", ")}`);
   }
 
-  /** One at a time, so that a leader never waits to hand over to a node that is stopping too. */
+  /**
+   * Stops the servers one at a time, so that a leader never waits to transfer leadership to a node that is also
+   * stopping.
+   */
   async stop(signal: "SIGTERM" | "SIGKILL"): Promise<void> {
     this.#stopped = true;
     for (const server of [...this.brokers, ...this.nameServers]) await server.stop(signal);
@@ -182,7 +191,7 @@ export class LocalCluster {
   }
 }
 
-/** A server that is starting must not read half a file. */
+/** Replaces the file atomically, so that a starting server never reads half of it. */
 async function writeConf({ confPath }: ServerProcess, conf: object): Promise<void> {
   await writeFile(`${confPath}.new`, formatConf({ bindAddress: "127.0.0.1", ...conf }));
   await rename(`${confPath}.new`, confPath);

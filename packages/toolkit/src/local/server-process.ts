@@ -7,7 +7,10 @@ import { CliError } from "../terminal.js";
 
 const MAX_ERROR_CHARS = 4000;
 
-/** A child process that says when it is ready, and never outlives this one. */
+/**
+ * A name server or broker that runs as a child process. The child reports when it is ready, and never outlives this
+ * process.
+ */
 export class ServerProcess {
   readonly name: string;
   readonly confPath: string;
@@ -15,7 +18,7 @@ export class ServerProcess {
   readonly #args: readonly string[];
   #running: { readonly child: ChildProcess; readonly exit: Promise<number | null> } | null = null;
 
-  /** Its files are `stem` with ".conf" and ".log". `args` are Node's. */
+  /** The conf file and the log are `basePath` plus ".conf" and ".log". `args` are the arguments for Node. */
   constructor(name: string, stem: string, args: readonly string[]) {
     this.name = name;
     this.confPath = `${stem}.conf`;
@@ -27,19 +30,19 @@ export class ServerProcess {
     return this.#running?.child.pid;
   }
 
-  /** Resolves with the exit code once the process has ended; null if a signal ended it, or it is not running. */
+  /** Resolves with the exit code once the process has ended, or with null if a signal ended it or it is not running. */
   get exit(): Promise<number | null> {
     return this.#running?.exit ?? Promise.resolve(null);
   }
 
-  /** Resolves once its ports are open. */
+  /** Resolves once the server's ports are open. */
   async start(): Promise<void> {
     const log = openSync(this.logPath, "a");
-    // Detached, it does not get the terminal's Ctrl-C, and this process can stop the servers in good order.
+    // A detached child does not get the terminal's Ctrl-C, so this process can stop the servers in the right order.
     const child = spawn(process.execPath, this.#args, {
       stdio: ["ignore", log, "pipe", "ipc"],
       detached: true,
-      // Its conf file alone says where its store and ports are.
+      // ORDO_ variables are removed, so that only the conf file decides the server's store and ports.
       env: {
         ...Object.fromEntries(Object.entries(process.env).filter(([name]) => !isConfVariable(name))),
         [CHILD_FLAG]: "1",
