@@ -20,24 +20,79 @@ export function lastKnownMembers({ founding, lastChange }: Identity): Member[] {
   return lastChange?.members ?? founders(founding?.founders.map(({ nodeId }) => nodeId) ?? []);
 }
 
-const identitySchema = z.object({
+/** The JSON keys of the file that differ from the names in the code. They are part of the disk format. */
+const KEY = {
+  cluster: "founding",
+  epoch: "incarnation",
+  firstMembers: "founders",
+  membership: "lastChange",
+  role: "seat",
+} as const;
+
+const storedIdentitySchema = z.object({
   storeId: z.string(),
   groupName: z.string(),
   nodeId: z.string(),
-  founding: z
+  [KEY.cluster]: z
     .object({
       groupId: z.string(),
-      incarnation: z.number(),
-      founders: z.array(z.object({ nodeId: z.string(), storeId: z.string() })),
+      [KEY.epoch]: z.number(),
+      [KEY.firstMembers]: z.array(z.object({ nodeId: z.string(), storeId: z.string() })),
     })
     .nullable(),
-  lastChange: z
+  [KEY.membership]: z
     .object({
       index: z.number(),
-      members: z.array(z.object({ id: z.string(), address: z.string(), seat: z.enum(["voter", "joining", "reader"]) })),
+      members: z.array(
+        z.object({ id: z.string(), address: z.string(), [KEY.role]: z.enum(["voter", "joining", "reader"]) }),
+      ),
     })
     .optional(),
 });
+
+type StoredIdentity = z.infer<typeof storedIdentitySchema>;
+
+function toStored({ storeId, groupName, nodeId, founding: cluster, lastChange: membership }: Identity): StoredIdentity {
+  return {
+    storeId,
+    groupName,
+    nodeId,
+    [KEY.cluster]: cluster && {
+      groupId: cluster.groupId,
+      [KEY.epoch]: cluster.incarnation,
+      [KEY.firstMembers]: cluster.founders,
+    },
+    [KEY.membership]: membership && {
+      index: membership.index,
+      members: membership.members.map((member) => ({
+        id: member.id,
+        address: member.address,
+        [KEY.role]: member.seat,
+      })),
+    },
+  };
+}
+
+function fromStored(stored: StoredIdentity): Identity {
+  const { storeId, groupName, nodeId, [KEY.cluster]: cluster, [KEY.membership]: membership } = stored;
+  const identity: Identity = {
+    storeId,
+    groupName,
+    nodeId,
+    founding: cluster && {
+      groupId: cluster.groupId,
+      incarnation: cluster[KEY.epoch],
+      founders: cluster[KEY.firstMembers],
+    },
+  };
+  if (membership === undefined) return identity;
+  const members = membership.members.map((member): Member => ({
+    id: member.id,
+    address: member.address,
+    seat: member[KEY.role],
+  }));
+  return { ...identity, lastChange: { index: membership.index, members } };
+}
 
 export interface Identities {
   /** The better of the two copies, or null when both are lost. */
@@ -58,12 +113,12 @@ export async function readIdentities(location: StoreLocation): Promise<Identitie
 }
 
 function parseIdentity(payload: Buffer): Identity {
-  const parsed = identitySchema.safeParse(JSON.parse(payload.toString()));
-  if (parsed.success) return parsed.data;
+  const parsed = storedIdentitySchema.safeParse(JSON.parse(payload.toString()));
+  if (parsed.success) return fromStored(parsed.data);
   throw new Error(`it has a bad ${parsed.error.issues[0]?.path.join(".") || "form"}`);
 }
 
 export async function writeIdentity(location: StoreLocation, identity: Identity): Promise<void> {
-  const content = wrap("OMQI", Buffer.from(JSON.stringify(identity)));
+  const content = wrap("OMQI", Buffer.from(JSON.stringify(toStored(identity))));
   for (const path of identityPaths(location)) await replaceFile(location.disk, path, content);
 }

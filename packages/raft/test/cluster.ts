@@ -33,7 +33,7 @@ class Node {
   constructor(cluster, id) {
     this.cluster = cluster;
     this.id = id;
-    this.start();
+    this.restart();
   }
 
   get status() {
@@ -41,7 +41,7 @@ class Node {
   }
 
   /** Starts from what is durable; everything else is lost. */
-  start() {
+  restart() {
     const { hardState, log, start } = this.disk;
     const kept = log.slice(Math.max(0, (start?.index ?? 0) - 1));
     this.writes = [];
@@ -65,7 +65,7 @@ class Node {
 
   wipe() {
     this.disk = emptyDisk(true);
-    this.start();
+    this.restart();
   }
 
   /** Restarts with only the first `kept` entries, as the store does after damage. */
@@ -77,13 +77,13 @@ class Node {
     if (kept < log.length) this.disk = { hardState: { ...hardState, owed }, log: log.slice(0, kept), start };
     this.lastChange = Math.max(this.lastChange, log.findLast(({ kind }) => kind === "members")?.index ?? 0);
     this.stranded = stranded || kept < this.lastChange;
-    this.start();
+    this.restart();
   }
 
   /** Restarts with its log, but without its term and vote. */
   forgetVote() {
     this.disk.hardState = { term: this.disk.log.at(-1)?.term ?? 0, vote: null, recovering: true, owed: null };
-    this.start();
+    this.restart();
   }
 
   get damaged() {
@@ -107,7 +107,7 @@ class Node {
   }
 
   /** Gives the other node this seat, or removes it. */
-  seat({ id }, seat) {
+  setRole({ id }, seat) {
     const others = this.raft.members.filter((member) => member.id !== id);
     return this.act((raft) => raft.changeMembers(seat === null ? others : [...others, { id, address: "", seat }]));
   }

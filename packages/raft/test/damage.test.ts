@@ -16,7 +16,7 @@ function groupWithLaggard() {
   cluster.run(2);
   expect(leader.applied).to.deep.equal(["old", "new"]);
   cluster.heal();
-  laggard.start();
+  laggard.restart();
   return { cluster, leader, holder, laggard };
 }
 

@@ -16,7 +16,7 @@ describe("raft: membership", () => {
     const { cluster, leader, followers } = started(20);
     const fresh = cluster.addNode();
     fresh.autoSync = false;
-    leader.seat(fresh, "joining");
+    leader.setRole(fresh, "joining");
     cluster.isolate(followers[0]);
     cluster.run(ELECTION_TICKS);
     expect(seatOf(leader, fresh)).to.equal("joining");
@@ -34,7 +34,7 @@ describe("raft: membership", () => {
       const { cluster, leader, followers } = started(5);
       cluster.isolate(followers[0]);
       const fresh = cluster.addNode();
-      leader.seat(fresh, "joining");
+      leader.setRole(fresh, "joining");
       cluster.settle();
       return { cluster, leader, fresh };
     }
@@ -57,7 +57,7 @@ describe("raft: membership", () => {
         return true;
       });
       expect(fresh.damaged).to.equal(true);
-      fresh.start();
+      fresh.restart();
       fresh.autoSync = true;
       leader.propose("after");
       cluster.run(2 * ELECTION_TICKS);
@@ -68,7 +68,7 @@ describe("raft: membership", () => {
   it("a reader gets the log, and neither commits, stands nor is handed leadership", () => {
     const { cluster, leader } = started();
     const reader = cluster.addNode();
-    leader.seat(reader, "reader");
+    leader.setRole(reader, "reader");
     leader.propose("a");
     cluster.run(ELECTION_TICKS);
     expect(leader.raft.transferLeadership(reader.id)).to.equal(false);
@@ -80,18 +80,18 @@ describe("raft: membership", () => {
 
   it("takes one change at a time, and none before the leader has committed in its term", () => {
     const { cluster, leader, followers } = started(0, { size: 5 });
-    expect(leader.seat(followers[0], null)).to.be.a("number");
-    expect(leader.seat(followers[1], null)).to.equal(null);
+    expect(leader.setRole(followers[0], null)).to.be.a("number");
+    expect(leader.setRole(followers[1], null)).to.equal(null);
     cluster.settle();
     leader.act((raft) => raft.transferLeadership(followers[1].id));
     cluster.settle(({ kind }) => kind !== "append");
-    expect([followers[1].status.role, followers[1].seat(followers[2], null)]).to.deep.equal(["leader", null]);
+    expect([followers[1].status.role, followers[1].setRole(followers[2], null)]).to.deep.equal(["leader", null]);
   });
 
   it("a change that is truncated no longer counts", () => {
     const { cluster, leader, followers } = started();
     cluster.isolate(leader);
-    leader.seat(followers[0], null);
+    leader.setRole(followers[0], null);
     cluster.electLeader(followers);
     cluster.heal();
     cluster.run(ELECTION_TICKS);
@@ -102,7 +102,7 @@ describe("raft: membership", () => {
     const { cluster, leader, followers } = started();
     const [successor, other] = followers;
     const fresh = cluster.addNode();
-    leader.seat(fresh, "joining");
+    leader.setRole(fresh, "joining");
     const unpromoted = ({ from }) => from !== leader.id || seatOf(leader, fresh) === "joining";
     cluster.run(ELECTION_TICKS, cluster.nodes, unpromoted);
     expect([seatOf(leader, fresh), seatOf(fresh, fresh)]).to.deep.equal(["voter", "joining"]);
@@ -122,7 +122,7 @@ describe("raft: membership", () => {
   it("a node that was removed, and does not know, disturbs nobody", () => {
     const { cluster, leader, followers } = started(0, { size: 4 });
     const { term } = leader.status;
-    leader.seat(followers[0], null);
+    leader.setRole(followers[0], null);
     cluster.run(10 * ELECTION_TICKS);
     expect([leader.status.role, leader.status.term]).to.deep.equal(["leader", term]);
   });
@@ -133,7 +133,7 @@ describe("raft: the log's start", () => {
     const { cluster, leader, followers } = started();
     cluster.isolate(followers[0]);
     const reader = cluster.addNode();
-    leader.seat(reader, "reader");
+    leader.setRole(reader, "reader");
     for (const value of ["a", "b", "c"]) leader.propose(value);
     cluster.settle();
     leader.compact(leader.status.commitIndex - 1);

@@ -27,7 +27,7 @@ const schedule = fc.array(
     step(1, "gone"),
     step(1, "transfer"),
     step(2, "compact"),
-    step(4, "seat"),
+    step(4, "setRole"),
   ),
   { minLength: 100, maxLength: 400, size: "max" },
 );
@@ -57,15 +57,15 @@ function play(cluster, { kind, a, b }, serial, changing) {
     read: () => leader.read(),
     stand: () =>
       node.act((raft) => raft.step({ kind: "timeoutNow", from: other.id, to: node.id, term: node.status.term })),
-    crash: () => node.start(),
+    crash: () => node.restart(),
     wipe: () => mayBeDamaged && node.wipe(),
     shorten: () => mayBeDamaged && node.shorten(Math.max(0, node.disk.log.length - 1 - (b % 7)), b % 2 === 0),
     forgetVote: () => mayBeDamaged && node.forgetVote(),
     cut: () => cluster.cuts.add(`${node.id}>${other.id}`),
     isolate: () => cluster.isolate(leader),
     compact: () => node.compact(Math.max(1, node.status.commitIndex - (b % 3))),
-    seat: () =>
-      changing && spare && leader.seat(other, seats.has(other.id) ? null : a % 5 === 0 ? "reader" : "joining"),
+    setRole: () =>
+      changing && spare && leader.setRole(other, seats.has(other.id) ? null : a % 5 === 0 ? "reader" : "joining"),
     heal: () => cluster.heal(),
     gone: () => node.act((raft) => raft.peerGone(other.id)),
     transfer: () => leader.act((raft) => raft.transferLeadership(other.id)),

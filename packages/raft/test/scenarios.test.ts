@@ -106,7 +106,7 @@ describe("raft: elections", () => {
     cluster.isolate(second);
     stand(cluster, first);
     cluster.settle((message) => message.kind !== "append");
-    voter.start();
+    voter.restart();
     cluster.heal();
     cluster.isolate(first);
     stand(cluster, second);
@@ -165,7 +165,7 @@ describe("raft: replication", () => {
     cluster.isolate(leader);
     leader.propose("old");
     cluster.settle();
-    leader.start();
+    leader.restart();
     cluster.heal();
     cluster.isolate(followers[1]);
     stand(cluster, leader);
