@@ -1,3 +1,4 @@
+/** Reads and writes the checkpoint file, which saves a restart from replaying the whole log. It is disposable. */
 import type { LogPoint } from "@ordomq/raft";
 import { type Lost, readWrapped, replaceFile, wrap } from "./envelope.js";
 import { pathOf, type StoreLocation } from "./store-files.js";

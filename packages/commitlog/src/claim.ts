@@ -1,4 +1,4 @@
-/** Establishes whose store a location holds, and makes a new one where there is none. */
+/** Verifies that a store belongs to this node, and initializes a new store where there is none. */
 import type { NodeId } from "@ordomq/raft";
 import { describeLoss } from "./envelope.js";
 import { type Identity, readIdentities, writeIdentity } from "./identity.js";
@@ -12,7 +12,7 @@ export interface Claimant extends StoreLocation {
   readonly nodeId: NodeId;
   /** Up to 32 random ASCII characters, used if the store turns out to be new. */
   readonly newStoreId: string;
-  /** Other replicas can restore what this one loses, or else a damaged store is refused untouched. */
+  /** Whether other replicas can restore what this one loses. If not, a corrupt store is refused and left untouched. */
   readonly refillable: boolean;
 }
 
@@ -21,7 +21,7 @@ export interface Claim {
   readonly damage: StoreDamaged[];
 }
 
-/** Changes nothing in a store that has an identity. */
+/** Throws if the store is another node's. It changes nothing in a store that has an identity. */
 export async function claimStore(claimant: Claimant): Promise<Claim> {
   const { identity, lost } = await readIdentities(claimant);
   if (lost.filter(({ how }) => how === "unreadable").length === 2) throw unreadable(pathOf(claimant, "identity"));
@@ -38,11 +38,11 @@ export async function claimStore(claimant: Claimant): Promise<Claim> {
     const other = `node ${claimant.nodeId} of group ${claimant.groupName}`;
     throw new StoreError("STORE_FOREIGN", `the store ${place} belongs to ${owner}, not to ${other}`);
   }
-  // A power cut can come between the two copies of a new store.
+  // In a new store, a missing copy is no corruption: a power cut can come between writing the two copies.
   return { identity, damage: identity.founding === null ? [] : damage };
 }
 
-/** The identity is written last, so a store without one never took part in anything, or else is damaged. */
+/** The identity is written last, so a store without one either was never used or is corrupt. */
 async function createStore(claimant: Claimant, loss: StoreDamaged | undefined, unsound: boolean): Promise<Claim> {
   const { disk, logDirectory, groupName, nodeId, newStoreId: storeId } = claimant;
   if ((await disk.list(logDirectory)).some((name) => /^\d{20}$/.test(name))) {
@@ -56,9 +56,9 @@ async function createStore(claimant: Claimant, loss: StoreDamaged | undefined, u
   const damage = used && loss !== undefined ? [loss] : [];
   if (damage[0] !== undefined && !claimant.refillable) throw damage[0];
 
-  // `recovering` keeps a store that had a past from founding a new group.
+  // `recovering` keeps a store that was in use before from bootstrapping a new broker group.
   await VoteFile.create(disk, pathOf(claimant, "vote"), { term: 0, vote: null, recovering: used, owed: null });
-  // Nothing says which group wrote this log, so it can be neither used nor deleted.
+  // Nothing says which broker group wrote this log, so it can be neither used nor deleted.
   for (const path of segments.map((firstIndex) => segmentPath(logDirectory, firstIndex))) {
     await disk.rename(path, `${path}.unowned`);
     damage.push(new StoreDamaged(path, "has no known owner; it is kept with the suffix .unowned, and may be deleted"));

@@ -25,11 +25,14 @@ const MAX_INSPECTIONS = 3;
 export interface CommitLogOptions extends Claimant {
   /** A segment is closed once it has reached this size. */
   readonly segmentBytes: number;
-  /** Opens a damaged store although nobody can refill it. */
+  /** Opens a corrupt store even though no other replica can repair it. */
   readonly salvage?: boolean;
 }
 
-/** Everything that one replica keeps durably. The caller holds the store's lock. */
+/**
+ * Everything that one replica keeps durably: its identity, hard state, snapshot, log and checkpoint. The caller must
+ * hold the store's lock.
+ */
 export class CommitLog {
   readonly #options: CommitLogOptions;
   readonly #votes: VoteFile;
@@ -38,7 +41,7 @@ export class CommitLog {
   #writer: GroupCommit;
   #identity: Identity;
   #start: LogStart | null;
-  /** Segments are removed beside the writes, since a large file is slow to unlink. */
+  /** Segments are removed concurrently with writes, since a large file is slow to unlink. */
   #removing: Promise<void> = Promise.resolve();
   #removalFailure: { readonly cause: unknown } | null = null;
   #damage: readonly StoreDamaged[] = [];
@@ -61,8 +64,9 @@ export class CommitLog {
   }
 
   /**
-   * Opens or creates a store. All that it then reports is durable, and its hard state says what damage has cost it.
-   * A store that is another node's, of a newer format, or damaged and not refillable is refused untouched.
+   * Opens or creates a store. All that the store then reports is durable, and its hard state records what was lost to
+   * corruption. A store is refused untouched if it is another node's, has a newer format, or is corrupt and cannot be
+   * repaired.
    */
   static open(options: CommitLogOptions): Promise<CommitLog> {
     return untilConfirmed(() => CommitLog.#open(options));
@@ -108,32 +112,32 @@ export class CommitLog {
     return this.#identity;
   }
 
-  /** What was found damaged on opening. */
+  /** The corruption that was found on opening. */
   get damage(): readonly StoreDamaged[] {
     return this.#damage;
   }
 
-  /** Entries that the log owes survive on the disk beyond the damage, or one of them changed the members. */
+  /** Entries up to the repair target survive on the disk beyond the corruption, or a lost entry changed the members. */
   get stranded(): boolean {
     return this.#stranded;
   }
 
-  /** Another member votes, and so can lead while this one is refilled. */
+  /** Whether there is another voter, which can lead while this replica is repaired. */
   get refillable(): boolean {
     return isRefillable(this.#options, this.#identity);
   }
 
-  /** Null while the log has all entries from the first. */
+  /** The snapshot after which the log begins, or null while the log has every entry from the first. */
   get start(): LogStart | null {
     return this.#start;
   }
 
-  /** The changes of members after the start. */
+  /** The membership entries after the snapshot. */
   get changes(): readonly Entry[] {
     return this.#log.changes;
   }
 
-  /** The first entry of each file. The first file may begin before the start. */
+  /** The first index of each segment. The first segment may begin before the snapshot index. */
   get segmentStarts(): LogIndex[] {
     return this.#log.segmentStarts;
   }
@@ -163,7 +167,7 @@ export class CommitLog {
     return this.#log.holds(point);
   }
 
-  /** Records the group that this store is part of. */
+  /** Records the identity of the broker group that this store belongs to. */
   async join(founding: Founding, recovering: boolean): Promise<void> {
     this.#joining = true;
     // In the other order, a power cut in between would leave a replacement store that believes it may vote.
@@ -174,7 +178,7 @@ export class CommitLog {
     this.#joining = false;
   }
 
-  /** Makes the store that of another node, or of another group. The node must not be running. */
+  /** Gives the store to another node id, or to another broker group. The node must not be running. */
   async rename(identity: Pick<Identity, "nodeId" | "founding">): Promise<void> {
     this.#identity = { ...this.#identity, ...identity };
     await writeIdentity(this.#options, this.#identity);
@@ -186,21 +190,22 @@ export class CommitLog {
   }
 
   /**
-   * Durable entries from `index` on, each checked against its checksum: at least one, and up to about `maxBytes`.
-   * There are none if the entry is no longer kept. Entries after `through` are not looked at, so they may be truncated meanwhile.
+   * Reads durable entries from `index` on, each checked against its checksum: at least one, and up to about `maxBytes`.
+   * The result is empty if the entry has been deleted. Entries after `through` are not examined, so they may be
+   * truncated during the read.
    */
   read(index: LogIndex, maxBytes: number, through: LogIndex = Infinity): Promise<Entry[]> {
     return this.#tracked(this.#log.read(index, maxBytes, through));
   }
 
-  /** Like `read`, but a walk through the log also finds a file that has lost its name or its header. */
+  /** Like `read`, but it also notices a segment file that was deleted or has lost its header. */
   scrub(index: LogIndex, maxBytes: number, through: LogIndex): Promise<Entry[]> {
     return this.#tracked(this.#log.checkSegmentAt(index).then(() => this.#log.read(index, maxBytes, through)));
   }
 
   /**
-   * Ends the log before the damage that a read or a write has met, as opening the store again would.
-   * No read or write may begin until this resolves.
+   * Ends the log before the corruption that a read or a write has met, as reopening the store would. No read or write
+   * may begin until this resolves.
    */
   async shedDamage({ path }: StoreDamaged): Promise<void> {
     await this.#quiet();
@@ -218,7 +223,7 @@ export class CommitLog {
     return writeCheckpoint(this.#options, checkpoint);
   }
 
-  /** Null when there is no sound checkpoint of this log. The log can always stand in for it. */
+  /** Returns null when there is no valid checkpoint of this log. Replaying the log can always replace it. */
   async loadCheckpoint(): Promise<Checkpoint | null> {
     const checkpoint = await readCheckpoint(this.#options);
     return typeof checkpoint !== "string" && this.holds(checkpoint.point) ? checkpoint : null;
@@ -234,7 +239,10 @@ export class CommitLog {
     }
   }
 
-  /** Makes an inspected log durable, and records what it owes before the mark goes back. */
+  /**
+   * Makes an inspected log durable and starts using it. If the log is short, the repair target is saved before the
+   * durable watermark is lowered.
+   */
   async #adopt(log: SegmentedLog): Promise<void> {
     this.#log = log;
     const votes = this.#votes;
@@ -243,7 +251,7 @@ export class CommitLog {
     if (!log.reaches(mark) && comparePoints(mark, votes.hardState.owed ?? { index: 0, term: 0 }) > 0) {
       await votes.saveHardState({ ...votes.hardState, owed: mark });
     }
-    // Raft will vouch for these entries without another write.
+    // Raft will acknowledge these entries without another write, so the watermark must cover them.
     await votes.saveMark(log.pointAt(log.lastIndex));
     const { owed } = votes.hardState;
     // A node that does not know who the members are cannot tell that all of them have answered.
@@ -261,7 +269,7 @@ export class CommitLog {
         this.#removeExpired();
       },
       noteChange: async (change): Promise<void> => {
-        // A log that is being refilled passes the older changes again.
+        // A log that is being repaired receives the older membership entries again.
         const { recovering, owed } = this.hardState;
         if ((recovering || owed !== null) && change.index < (this.#identity.lastChange?.index ?? 0)) return;
         const members = "members" in change ? change.members : decodeMembers(change.data);
@@ -296,12 +304,12 @@ export class CommitLog {
 
 function isRefillable({ refillable, salvage }: CommitLogOptions, identity: Identity): boolean {
   const others = votersOf(lastKnownMembers(identity)).filter((id) => id !== identity.nodeId);
-  // A group can have grown since its conf files were written.
+  // A broker group can have grown since its conf files were written.
   const mayHaveOthers = refillable || identity.lastChange !== undefined;
   return salvage === true || (mayHaveOthers && (identity.founding === null || others.length > 0));
 }
 
-/** A sector can go bad between an inspection and the confirming of its tail. The next inspection ends the log there. */
+/** A sector can go bad between the scan and the rewriting of the log's tail. The next scan ends the log there. */
 async function untilConfirmed<T>(inspectAndConfirm: () => Promise<T>): Promise<T> {
   for (let tries = 1; ; tries++) {
     try {

@@ -1,4 +1,7 @@
-/** The little that a store needs from a file system. Nothing is durable until its file, and its name, are synced. */
+/**
+ * The file system operations that a store needs, so that the simulator can replace them. Nothing is durable until its
+ * file and its directory are synced.
+ */
 export interface Disk {
   /** Creates the directory and its parents, durably. */
   makeDirectory(path: string): Promise<void>;
@@ -12,7 +15,7 @@ export interface Disk {
   rename(from: string, to: string): Promise<void>;
   /** Does nothing when there is no such file. */
   remove(path: string): Promise<void>;
-  /** Of the file system that holds the directory, as far as this user may fill it. */
+  /** The space of the file system that holds the directory. Free bytes are those that this user may fill. */
   space(directory: string): Promise<DiskSpace>;
 }
 
@@ -51,8 +54,8 @@ export function hasCode(error: unknown, code: string): boolean {
 }
 
 /**
- * Like `file.read`, but it also ends early at a block that the disk cannot read. To a caller that checks what it gets,
- * a bad sector is then damage like any other.
+ * Like `file.read`, but it also ends early at a block that the disk cannot read. To a caller that verifies what it
+ * gets, a bad sector is then corruption like any other.
  */
 export async function readSound(file: DiskFile, position: number, length: number): Promise<Buffer> {
   try {

@@ -1,6 +1,7 @@
 /**
- * Every file of a store begins with an envelope, and the small ones are nothing else:
- * magic (4 ASCII bytes), format version (u32), payload length (u32), payload, CRC-32 of all before it (u32).
+ * Encodes and checks the envelope that begins every file of a store. The small files hold nothing else.
+ *
+ * Layout: magic (4 ASCII bytes), format version (u32), payload length (u32), payload, CRC-32 of all before it (u32).
  */
 import { dirname } from "node:path";
 import { crc32 } from "node:zlib";
@@ -31,7 +32,7 @@ export function wrap(magic: Magic, payload: Uint8Array): Buffer {
   return bytes;
 }
 
-/** Returns the payload of the envelope at the start of `bytes`, or null when there is no sound one. */
+/** Returns the payload of the envelope at the start of `bytes`, or null when there is no valid envelope. */
 export function unwrap(magic: Magic, bytes: Buffer, path: string): Buffer | null {
   if (bytes.length < ENVELOPE_BYTES || bytes.toString("latin1", 0, 4) !== magic) return null;
   const end = HEADER_BYTES + bytes.readUInt32LE(8);
@@ -54,8 +55,8 @@ export async function readWrapped(disk: Disk, path: string, magic: Magic): Promi
 }
 
 /**
- * Reads a payload whose checksum is sound. One that makes no sense was written so, by a fault or by another program.
- * That is not damage which a repair may overwrite, so the node does not start.
+ * Parses a payload whose checksum is valid. If parsing fails, a bug or another program wrote the payload that way. A
+ * repair must not overwrite such a file, so the error keeps the node from starting.
  */
 export function understood<T>(path: string, parse: () => T): T {
   try {

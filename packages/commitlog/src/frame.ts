@@ -1,6 +1,8 @@
 /**
- * An entry on disk: a 28-byte header, then its data.
- * header CRC (u32, of the next 24 bytes), data CRC (u32), data length (u32), index (u48), term (u48), kind (u8), 3 zeros.
+ * Encodes and checks a frame, which is one log entry on disk: a 28-byte header, then the entry's data.
+ *
+ * Header: header CRC (u32, of the next 24 bytes), data CRC (u32), data length (u32), index (u48), term (u48), kind
+ * (u8), three zeros.
  */
 import { crc32 } from "node:zlib";
 import type { Entry, LogIndex } from "@ordomq/raft";
@@ -19,14 +21,14 @@ export function frameHeader({ index, term, kind, data }: Entry): Buffer {
   return header;
 }
 
-/** The whole length of the frame at `at`, or null unless it has a sound header for entry `index`. */
+/** The whole length of the frame at `at`, or null unless it has a valid header for entry `index`. */
 export function frameLength(bytes: Buffer, at: number, index: LogIndex): number | null {
   if (at + FRAME_HEADER_BYTES > bytes.length) return null;
   if (bytes.readUInt32LE(at) !== crc32(bytes.subarray(at + 4, at + FRAME_HEADER_BYTES))) return null;
   return bytes.readUIntLE(at + 12, 6) === index ? FRAME_HEADER_BYTES + bytes.readUInt32LE(at + 8) : null;
 }
 
-/** Whether a sound header of one of the entries `first` to `last` starts anywhere in `bytes`. */
+/** Whether a valid header of one of the entries `first` to `last` starts anywhere in `bytes`. */
 export function holdsFrameHeader(bytes: Buffer, first: LogIndex, last: LogIndex): boolean {
   for (let at = 0; at + FRAME_HEADER_BYTES <= bytes.length; at++) {
     const index = bytes.readUIntLE(at + 12, 6);
@@ -35,7 +37,7 @@ export function holdsFrameHeader(bytes: Buffer, first: LogIndex, last: LogIndex)
   return false;
 }
 
-/** The entry in a frame that `frameLength` has measured, or null when its data is cut short or damaged. */
+/** The entry in a frame that `frameLength` has measured, or null when its data is cut short or corrupt. */
 export function frameEntry(bytes: Buffer, at: number, length: number): Entry | null {
   if (at + length > bytes.length) return null;
   const data = bytes.subarray(at + FRAME_HEADER_BYTES, at + length);

@@ -7,21 +7,21 @@ interface Waiter {
   readonly reject: (error: unknown) => void;
 }
 
-/** The parts of a write that go to files other than the segments and the vote file. */
+/** Saves the parts of a write that go to files other than the segments and the vote file. */
 export interface Sidecars {
   saveStart(start: LogStart): Promise<void>;
-  /** The log has taken up that start. */
+  /** Called once the log begins after that snapshot. */
   onStarted(start: LogStart): void;
-  /** Called before the entries are written. */
+  /** Records the newest membership in the identity file. It is called before the entries are written. */
   noteChange(change: Entry | LogStart): Promise<void>;
 }
 
 /**
- * Makes writes durable in order, sharing each fsync among all that queued during the one before.
+ * Makes writes durable in order, and shares each fsync among all writes that queued during the one before.
  *
- * A write passes two stages: its entries are synced, and then the mark that vouches for them. In that order no power
- * cut can leave a log short of its mark, so a short log always means damage. The stages overlap: one group's mark
- * syncs while the next group's entries do.
+ * A write passes two stages: its entries are synced, and then the durable watermark that covers them. In that order no
+ * power cut can leave a log short of its watermark, so a short log always means corruption. The stages overlap: the
+ * watermark of one batch of writes syncs while the entries of the next do.
  */
 export class GroupCommit {
   readonly #log: SegmentedLog;
@@ -79,7 +79,7 @@ export class GroupCommit {
     this.#logStage = null;
   }
 
-  /** The next write, and those after it that only append. */
+  /** Takes the next write, and the writes after it that only append. */
   #takeGroup(): { readonly write: Write; readonly waiter: Waiter }[] {
     const end = this.#queued.findIndex(({ write }, i) => i > 0 && !onlyAppends(write));
     return this.#queued.splice(0, end < 0 ? this.#queued.length : end);
@@ -95,7 +95,7 @@ export class GroupCommit {
     const { start } = write;
     if (start === undefined) return;
     if (!this.#log.holds(start)) {
-      // Whatever lay beyond that point would seem to follow it, after a power cut.
+      // After a power cut, old entries beyond the snapshot index would seem to follow the snapshot.
       await this.#truncate(Math.min(start.index, this.#log.lastIndex + 1));
       await this.#sidecars.noteChange(start);
     }
@@ -105,7 +105,7 @@ export class GroupCommit {
   }
 
   async #truncate(from: number): Promise<void> {
-    // The mark goes back first, or a power cut during the truncation would look like damage.
+    // The watermark is lowered first, or a power cut during the truncation would look like corruption.
     await this.#votes.saveMark(this.#log.pointAt(from - 1));
     await this.#log.truncateFrom(from);
   }

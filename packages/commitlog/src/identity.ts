@@ -1,21 +1,21 @@
+/** Reads and writes the identity file, which says which node of which broker group a store belongs to. */
 import { founders, type Founding, type LogIndex, type Member, type NodeId } from "@ordomq/raft";
 import { z } from "zod";
 import { type Lost, readWrapped, replaceFile, understood, wrap } from "./envelope.js";
 import { foreignLog } from "./store-error.js";
 import { identityPaths, type StoreLocation } from "./store-files.js";
 
-/** Whose store this is. */
 export interface Identity {
   readonly storeId: string;
   readonly groupName: string;
   readonly nodeId: NodeId;
-  /** Null until the node has learnt how its group was founded. */
+  /** Null until the node has bootstrapped or joined its broker group. */
   readonly founding: Founding | null;
-  /** The last change of members that the log has held. It is still known when the log has been damaged. */
+  /** The last membership entry that the log has held. Kept here, it is still known when the log is corrupt. */
   readonly lastChange?: { readonly index: LogIndex; readonly members: Member[] } | undefined;
 }
 
-/** Empty until the node has joined. */
+/** The result is empty until the node has joined its broker group. */
 export function lastKnownMembers({ founding, lastChange }: Identity): Member[] {
   return lastChange?.members ?? founders(founding?.founders.map(({ nodeId }) => nodeId) ?? []);
 }

@@ -1,3 +1,5 @@
+/** The durable store of one replica: the Raft log in segment files, the vote, the snapshot and the identity. */
+
 export type { Checkpoint } from "./checkpoint.js";
 export { CommitLog, type CommitLogOptions } from "./commit-log.js";
 export { BLOCK_BYTES, type Disk, type DiskFile, type DiskSpace, overriding } from "./disk.js";

@@ -1,3 +1,4 @@
+/** Implements `Disk` on the machine's real file system. */
 import { type FileHandle, mkdir, open, readdir, rename, rm, statfs } from "node:fs/promises";
 import { dirname, resolve } from "node:path";
 import { type Disk, type DiskFile, type DiskSpace, hasCode } from "./disk.js";
@@ -55,7 +56,7 @@ async function syncDirectory(path: string): Promise<void> {
   }
 }
 
-/** The machine's real file system. What it creates is for its owner alone. */
+/** Files and directories that this disk creates are accessible to their owner alone. */
 export const nodeDisk: Disk = {
   async makeDirectory(path: string): Promise<void> {
     const target = resolve(path);

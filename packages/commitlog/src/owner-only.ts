@@ -1,4 +1,4 @@
-/** A store holds every message in the clear, so no other user of the machine may read it. */
+/** Sets file permissions. A store holds every message unencrypted, so no other user of the machine may read it. */
 import { chmod, readdir, stat } from "node:fs/promises";
 import { join } from "node:path";
 import { hasCode } from "./disk.js";
@@ -12,7 +12,10 @@ const LEVELDB_FOLDERS = new Set(["index", "ordo.lock"]);
 let holders = 0;
 let umaskBefore = 0;
 
-/** LevelDB creates its files on threads of its own, and only the umask has a say. Returns a function that restores that. */
+/**
+ * LevelDB creates files on its own threads, so only the umask can set their mode. This sets the umask, and returns a
+ * function that restores it.
+ */
 export function createOwnerOnly(): () => void {
   if (holders++ === 0) umaskBefore = process.umask(OTHERS);
   let held = true;
@@ -23,13 +26,13 @@ export function createOwnerOnly(): () => void {
 }
 
 /**
- * Takes every right of group and others from what a store holds. Returns the paths that others can still read.
+ * Removes all permissions of group and others from a store's files. Returns the paths that others can still read.
  *
- * The store's directories may be someone else's, as a mount point is, or hold more than the store, as a home directory
- * does. Those stay as they are, and show others nothing but names.
+ * A store's directory may be someone else's, as a mount point is, or hold more than the store, as a home directory
+ * does. Such a directory stays as it is, and shows others nothing but file names.
  */
 export async function restrictToOwner({ rootDirectory, logDirectory }: Omit<StoreLocation, "disk">): Promise<string[]> {
-  // Its rights are not in the mode.
+  // Windows does not keep permissions in the mode.
   if (process.platform === "win32") return [];
   const exposed: string[] = [];
   for (const directory of new Set([rootDirectory, logDirectory])) {
@@ -52,7 +55,7 @@ function isOwn(name: string): boolean {
   return OWN_FILE.test(name) || LEVELDB_FOLDERS.has(name);
 }
 
-/** Whether only its owner has rights to it afterwards. */
+/** Returns whether only the owner has access to the path afterwards. */
 async function restrict(path: string): Promise<boolean> {
   try {
     const { mode, uid } = await stat(path);
@@ -63,7 +66,7 @@ async function restrict(path: string): Promise<boolean> {
     // Some network file systems take a mode and ignore it.
     return ((await stat(path)).mode & OTHERS) === 0;
   } catch (error) {
-    // Retention and LevelDB remove files meanwhile.
+    // Retention and LevelDB may remove files concurrently.
     return hasCode(error, "ENOENT");
   }
 }

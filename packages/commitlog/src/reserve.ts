@@ -2,34 +2,35 @@ import { type Disk, type DiskFile, overriding, withFile } from "./disk.js";
 import { isOutOfDescriptors, isOutOfSpace, isShortage } from "./shortage.js";
 import { reservePath } from "./store-files.js";
 
-/** A write gives up after so many rests. */
+/** A write fails after this many retries, which take about a day. */
 const MAX_RESTS = 24 * 3600;
-/** Of so many calls of `refill`, one looks whether the files are still whole. */
+/** One in this many calls of `refill` checks that the ballast files still have their full size. */
 const REFILLS_PER_LOOK = 60;
 
 export interface ReserveOptions {
   readonly disk: Disk;
   readonly directory: string;
-  /** Set if the log is on another file system, which then has a reserve of its own. */
+  /** Set if the log is on another file system, which then has its own ballast file. */
   readonly logDirectory?: string | undefined;
   readonly bytes: number;
-  /** Resolves when a write that found no room should try again, about a second later. It rejects to give up. */
+  /** Resolves, about a second later, when a write that found no space should try again. It rejects to give up. */
   readonly rest: () => Promise<void>;
-  /** Called when a file could not be opened for want of a descriptor, to free some. */
+  /** Called to free some file descriptors when an open has failed for lack of one. */
   readonly freeDescriptors?: () => void;
 }
 
 /**
- * A file that holds room for acks, votes and checkpoints against whatever else fills the disk. A write that finds no room
- * gives the file up, and after that it waits. So does whatever finds no descriptor. A failed write or open can be made
- * again, which a failed fsync cannot. The caller holds the store's lock.
+ * A ballast file keeps disk space for acks, votes and checkpoints when something else fills the disk.
+ *
+ * A write that finds no space deletes the file and tries again, and after that it waits for space. An operation that
+ * finds no file descriptor waits too. A failed write or open can be retried safely, which a failed fsync cannot. The
+ * caller must hold the store's lock.
  */
 export class Reserve {
-  /** The same disk, with writes that wait for room, and opens that wait for a descriptor. */
+  /** The same disk, with writes that wait for space, and opens that wait for a file descriptor. */
   readonly disk: Disk;
   readonly #options: ReserveOptions;
   readonly #paths: string[];
-  /** Calls of `refill` until it looks at the files again. */
   #trustedRefills = 0;
 
   constructor(options: ReserveOptions) {
@@ -50,17 +51,17 @@ export class Reserve {
     };
   }
 
-  /** Tries again while there is no room, or no descriptor. */
+  /** Retries the write while there is no disk space or no file descriptor. */
   patiently<T>(write: () => Promise<T>): Promise<T> {
     return this.#retry(write, isShortage);
   }
 
-  /** Tries again while there is no descriptor. */
+  /** Retries the action while there is no file descriptor. */
   withDescriptors<T>(action: () => Promise<T>): Promise<T> {
     return this.#retry(action, isOutOfDescriptors);
   }
 
-  /** Takes the room again if it was given up. Call it only while the disk has plenty. */
+  /** Writes the ballast files again if they were deleted. Call this only while the disk has plenty of space. */
   async refill(): Promise<void> {
     const { disk, bytes } = this.#options;
     if (bytes === 0 || this.#trustedRefills-- > 0) return;

@@ -1,6 +1,6 @@
 import { type Entry, type LogIndex, TermStarts } from "@ordomq/raft";
 
-/** The most that a read has to pass over before it reaches the entry that it wants. */
+/** The most bytes that a read has to skip before it reaches the entry that it wants. */
 const LANDMARK_SPACING_BYTES = 16 * 1024;
 
 /** Where an entry's frame starts in its segment file. */
@@ -9,10 +9,13 @@ export interface Landmark {
   readonly position: number;
 }
 
-/** Finds entries in a segment. It keeps a landmark every few kilobytes, so its size follows bytes, not entries. */
+/**
+ * The sparse index of one segment. It keeps the position of one log entry every few kilobytes, so its size depends on
+ * the segment's bytes and not on its number of entries.
+ */
 export class SegmentMap {
   readonly termStarts = new TermStarts();
-  /** The segment's changes of members, which Raft needs at every start. */
+  /** The segment's membership entries, which Raft needs at every start. */
   changes: Entry[] = [];
   readonly #indexes: LogIndex[] = [];
   readonly #positions: number[] = [];
@@ -45,7 +48,7 @@ export class SegmentMap {
     this.#end = end;
   }
 
-  /** A run of whole frames that holds entry `index`, and later ones up to about `maxBytes`. */
+  /** A range of whole frames that holds entry `index`, and later ones up to about `maxBytes`. */
   span(index: LogIndex, maxBytes: number): { from: Landmark; to: Landmark } {
     const first = countAtMost(this.#indexes, index) - 1;
     const from = this.#landmark(first);
@@ -53,7 +56,10 @@ export class SegmentMap {
     return { from, to: this.#landmark(Math.max(first + 1, last)) };
   }
 
-  /** Pairs of u48: the end, the number of terms and of landmarks, the term starts, the landmarks. Then each change: index, term, length, data. */
+  /**
+   * Encodes pairs of u48: the end, the numbers of terms and of index entries, the term starts and the index entries.
+   * Each membership entry follows, as its index, term, length and data.
+   */
   encode(): Buffer {
     const numbers = [this.#end.index, this.#end.position, this.termStarts.points.length, this.#indexes.length];
     for (const { index, term } of this.termStarts.points) numbers.push(index, term);

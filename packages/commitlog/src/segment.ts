@@ -10,12 +10,12 @@ const STORE_ID_BYTES = 32;
 const HEADER_BYTES = ENVELOPE_BYTES + 6 + STORE_ID_BYTES;
 const SCAN_CHUNK_BYTES = 4 * 1024 * 1024;
 /**
- * A sync that does not grow its file spares the file system's journal. So small appends write zeros ahead of themselves,
- * an eighth of what the segment holds. Large ones do not, since each byte would be written twice.
+ * A sync that does not grow its file avoids a write to the file system's journal. So a small append writes zeros after
+ * its entries, an eighth of the segment's size. A large append does not, since each byte would be written twice.
  */
 const ZEROS = Buffer.alloc(1024 * 1024);
 const SMALL_APPEND_BYTES = 128 * 1024;
-/** On a disk with less free, zeros would take the room that acks and retention need. */
+/** With less free space than this, the zeros would take space that acks and retention need. */
 const AMPLE_FREE_BYTES = 64 * ZEROS.length;
 const FILE_NAME = /^(\d{20})\.log$/;
 
@@ -23,7 +23,7 @@ export interface SegmentHome {
   readonly disk: Disk;
   readonly directory: string;
   readonly storeId: string;
-  /** Otherwise opening a segment checks every frame. */
+  /** If false, opening a segment ignores its index file and checks every frame. */
   readonly trustMaps: boolean;
 }
 
@@ -38,7 +38,7 @@ export async function listSegments(disk: Disk, directory: string): Promise<LogIn
 }
 
 /**
- * One file of the log, and a map file beside it that spares a scan at start. The map file is disposable, and only
+ * One file of the log. An index file (`.map`) beside it saves a scan at start. The index file is disposable, and only
  * ever describes frames that are durable.
  */
 export class Segment {
@@ -52,7 +52,7 @@ export class Segment {
   #mappedBytes = HEADER_BYTES;
   #end: Landmark;
   #inspected = false;
-  /** No more zeros are due until the frames pass this. */
+  /** No more zeros are written until the frames pass this position. */
   #paddedTo = 0;
 
   constructor(home: SegmentHome, firstIndex: LogIndex) {
@@ -71,7 +71,7 @@ export class Segment {
     return this.#end.position;
   }
 
-  /** How much a restart would have to scan. */
+  /** How many bytes a restart would have to scan. */
   get unmappedBytes(): number {
     return this.#end.position - this.#mappedBytes;
   }
@@ -80,13 +80,13 @@ export class Segment {
     const header = Buffer.alloc(6 + STORE_ID_BYTES);
     header.writeUIntLE(this.firstIndex, 0, 6);
     header.write(this.#home.storeId, 6, "latin1");
-    // A map can outlive a segment that was lost.
+    // An index file can outlive a segment that was lost.
     await this.#home.disk.remove(this.#mapPath);
     await replaceFile(this.#home.disk, this.path, wrap("OMQL", header));
     this.#inspected = true;
   }
 
-  /** Finds where the sound frames end, changing nothing. */
+  /** Finds where the valid frames end, and changes nothing. */
   inspect(): Promise<{ termStarts: readonly LogPoint[]; changes: readonly Entry[] }> {
     return this.#use((_file, map) => {
       this.#end = map.end;
@@ -95,14 +95,14 @@ export class Segment {
     });
   }
 
-  /** Throws unless the path still leads to a file with a sound header. An open handle would not notice. */
+  /** Throws unless the path still leads to a file with a valid header. An open handle would not notice a deletion. */
   async checkName(): Promise<void> {
     const header = await withFile(this.#home.disk, this.path, (file) => readSound(file, 0, HEADER_BYTES));
     if (header === null) throw new StoreDamaged(this.path, "is missing");
     this.#checkHeader(header);
   }
 
-  /** Whether entry `first`, or any trace of those after it up to `last`, lies beyond the sound frames. */
+  /** Whether entry `first`, or the header of a later entry up to `last`, lies beyond the valid frames. */
   async strands(first: LogIndex, last: LogIndex): Promise<boolean> {
     const found = await withFile(this.#home.disk, this.path, async (file) => {
       // The read that ended the log may have been the only bad one.
@@ -121,14 +121,14 @@ export class Segment {
   }
 
   /**
-   * Makes the sound frames from `index` on durable. After a failed fsync the kernel can serve pages that it will never
-   * write, and a second fsync succeeds without them; so they are written again.
+   * Makes the valid frames from `index` on durable. After a failed fsync the kernel can serve pages that it will never
+   * write, and a second fsync succeeds without them. So the frames are written again.
    */
   confirmFrom(index: LogIndex): Promise<void> {
     return this.#use(async (file, map) => {
       const end = this.#end.position;
       const start = index < this.nextIndex ? map.span(Math.max(index, this.firstIndex), 0).from.position : end;
-      // What the map covers is durable. The rest has just been scanned, and must not be passed over if a read fails now.
+      // What the index file covers is durable. The rest has just been scanned, and a failed read must not skip it.
       for (let at = Math.max(start, this.#mappedBytes); at < end; at += SCAN_CHUNK_BYTES) {
         const length = Math.min(SCAN_CHUNK_BYTES, end - at);
         const bytes = await readSound(file, at, length);
@@ -139,10 +139,10 @@ export class Segment {
     });
   }
 
-  /** Drops whatever follows the sound frames. */
+  /** Drops whatever follows the valid frames. */
   trim(): Promise<void> {
     return this.#use(async (file) => {
-      // A map that was passed over for being ahead of the file would seem to fit once the file has grown.
+      // An index file that was ignored for being ahead of the segment would seem valid once the segment has grown.
       if (this.#mappedBytes === HEADER_BYTES) await this.removeMap();
       this.#paddedTo = 0;
       await file.truncate(this.#end.position);
@@ -222,7 +222,9 @@ export class Segment {
     await this.#home.disk.syncDirectory(dirname(this.path));
   }
 
-  /** Frees the file handle and the map, unless they are in use. The next use brings them back. */
+  /**
+   * Frees the file handle and the index in memory, and returns false if they are in use. The next use loads them again.
+   */
   async release(): Promise<boolean> {
     if (this.#users > 0) return false;
     const opening = this.#file;
@@ -287,7 +289,7 @@ export class Segment {
   }
 }
 
-/** Extends `map` over every sound frame that follows its end. */
+/** Extends the index over every valid frame that follows its end. */
 async function scan(file: DiskFile, size: number, map: SegmentMap): Promise<void> {
   for (let wanted = SCAN_CHUNK_BYTES; map.end.position < size;) {
     const remaining = size - map.end.position;
@@ -307,7 +309,7 @@ async function scan(file: DiskFile, size: number, map: SegmentMap): Promise<void
   }
 }
 
-/** Whether the file has lost the last frames of its map, and owes its length to the zeros that they had replaced. */
+/** Whether the file has lost the last frames that its index lists, and is only long enough because of its padding. */
 async function endsInZeros(file: DiskFile, size: number, map: SegmentMap): Promise<boolean> {
   if (size === map.end.position) return false;
   const tail = new SegmentMap(map.span(map.end.index - 1, 0).from);

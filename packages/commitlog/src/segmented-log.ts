@@ -4,30 +4,32 @@ import { KeyedSemaphore } from "./keyed-semaphore.js";
 import { listSegments, Segment, type SegmentHome } from "./segment.js";
 import { StoreDamaged } from "./store-error.js";
 
-/** Older segments that keep their file open and their map in memory. */
+/** How many older segments keep their file open and their index in memory. */
 const OPEN_SEGMENTS = 8;
-/** So many other older segments may be read at once. Each opens its file, and for a moment its map. */
+/** How many more older segments may be read at once. Each opens its file, and for a moment its index file. */
 const SEGMENTS_IN_USE = 8;
-/** The most files that a log has open, however many it has. Beside the older segments: the last, and what is being written. */
+/**
+ * The most files that a log has open, whatever its size. The last four are the newest segment and files being written.
+ */
 export const LOG_DESCRIPTORS = OPEN_SEGMENTS + 2 * SEGMENTS_IN_USE + 4;
 /** A restart after a crash scans at most about this much. */
 const MAP_EVERY_BYTES = 128 * 1024 * 1024;
 
-/** Entries in a row of segment files. Changes must not overlap one another; reads may overlap anything. */
+/** The log as a sequence of segment files. Changes must not overlap one another, but reads may overlap anything. */
 export class SegmentedLog {
   readonly #home: SegmentHome;
   readonly #segmentBytes: number;
   readonly #segments: Segment[] = [];
   readonly #termStarts = new TermStarts();
   #changes: Entry[] = [];
-  /** The first segment may begin before this. */
+  /** The last entry that the snapshot covers. The first segment may begin before it. */
   #start: LogPoint = { index: 0, term: 0 };
-  /** Segments that lie wholly before the start, and are yet to be removed. */
+  /** Segments that the snapshot covers completely, and that are yet to be removed. */
   readonly #expired: Segment[] = [];
   /** In order of last use. */
   readonly #open = new Set<Segment>();
   readonly #inUse = new KeyedSemaphore<Segment>(SEGMENTS_IN_USE);
-  /** Segments that lie beyond damage. Null once they and any torn tail have been removed. */
+  /** Segments that lie beyond corruption. This is null once they and any torn tail have been removed. */
   #leftovers: Segment[] | null = [];
   #unreadable: StoreDamaged | null = null;
 
@@ -37,8 +39,8 @@ export class SegmentedLog {
   }
 
   /**
-   * Finds the sound entries that run from the start without a gap, and changes nothing. Whatever follows them stays on
-   * the disk until the log is first changed, so a node that no leader refills has destroyed nothing.
+   * Finds the valid entries that follow the snapshot without a gap, and changes nothing. Whatever follows them stays on
+   * the disk until the log is first changed, so a node that no leader repairs has destroyed nothing.
    */
   static async inspect(home: SegmentHome, segmentBytes: number, start: LogPoint | null): Promise<SegmentedLog> {
     const log = new SegmentedLog(home, segmentBytes);
@@ -55,7 +57,7 @@ export class SegmentedLog {
     return (this.#segments.at(-1)?.nextIndex ?? this.#start.index + 1) - 1;
   }
 
-  /** The first entry of each file. */
+  /** The first index of each segment. */
   get segmentStarts(): LogIndex[] {
     return this.#segments.map(({ firstIndex }) => firstIndex);
   }
@@ -80,19 +82,22 @@ export class SegmentedLog {
     return index >= this.#start.index && index <= this.lastIndex && this.#termStarts.termAt(index) === term;
   }
 
-  /** Like `holds`, but the start stands for all that came before it. */
+  /** Like `holds`, but also true of any point before the snapshot. */
   reaches(point: LogPoint): boolean {
     return point.index < this.#start.index || this.holds(point);
   }
 
-  /** Null when the log reaches `mark`. Anything unsound after the mark is a torn write that nobody was told of. */
+  /**
+   * Returns the corruption that keeps the log from reaching the watermark, or null. Anything invalid after the
+   * watermark is a torn write that was never acknowledged.
+   */
   shortfall(mark: LogPoint): StoreDamaged | null {
     if (this.reaches(mark)) return null;
     const problem = `is sound only through entry ${this.lastIndex}, but it was durable through entry ${mark.index}`;
     return this.#unreadable ?? new StoreDamaged(this.#segments.at(-1)?.path ?? this.#home.directory, problem);
   }
 
-  /** Whether entries up to `through` survive beyond the damage that ends the log. */
+  /** Whether entries up to `through` survive beyond the corruption that ends the log. */
   async strands(through: LogIndex): Promise<boolean> {
     for (const segment of [...this.#segments.slice(-1), ...(this.#leftovers ?? [])]) {
       if (await segment.strands(this.lastIndex + 1, through)) return true;
@@ -129,7 +134,7 @@ export class SegmentedLog {
 
   async truncateFrom(index: LogIndex): Promise<void> {
     await this.#dropLeftovers();
-    // Last first, each durably, so that a power cut leaves no hole.
+    // Segments are removed from the last backwards, each durably, so that a power cut leaves no gap.
     for (let last = this.#segments.at(-1); last !== undefined && last.nextIndex > index; last = this.#segments.at(-1)) {
       if (last.firstIndex > index) {
         this.#segments.pop();
@@ -143,7 +148,7 @@ export class SegmentedLog {
     this.#changes = this.#changes.filter((change) => change.index < index);
   }
 
-  /** Call once the start is durable. The log must hold that point, or end before it. */
+  /** Call this once the snapshot is durable. The log must hold the snapshot's last entry, or end before it. */
   startAt(start: LogPoint): void {
     const held = this.holds(start);
     const expired = held ? this.#segments.findLastIndex(({ firstIndex }) => firstIndex <= start.index + 1) : Infinity;
@@ -162,7 +167,7 @@ export class SegmentedLog {
     return this.#expired.splice(0);
   }
 
-  /** Empty if the entry has gone with its segment. */
+  /** The result is empty if the entry was deleted with its segment. */
   async read(index: LogIndex, maxBytes: number, through: LogIndex): Promise<Entry[]> {
     const segment = this.#segments.findLast(({ firstIndex }) => firstIndex <= index);
     if (segment === undefined && index <= this.#start.index) return [];
@@ -181,7 +186,7 @@ export class SegmentedLog {
     await this.#segments.find((segment) => segment.path === path)?.removeMap();
   }
 
-  /** Spares the next start a scan. */
+  /** Saves the last segment's index, so that the next start need not scan it. */
   async saveMap(): Promise<void> {
     await this.#segments.at(-1)?.saveMap();
   }
@@ -198,7 +203,7 @@ export class SegmentedLog {
       const previous = this.#segments.at(-1);
       const follows = firstIndex === (previous?.nextIndex ?? first) && this.#leftovers?.length === 0;
       const found = follows ? await segment.inspect().catch((error: unknown) => this.#noteUnreadable(error)) : null;
-      // A power cut can leave the log that the start has replaced.
+      // A power cut can leave behind a log that the snapshot has replaced.
       if (found === null || segment.nextIndex <= start.index) {
         await segment.release();
         (firstIndex < first ? this.#expired : this.#leftovers)?.push(segment);

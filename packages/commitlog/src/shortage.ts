@@ -1,4 +1,7 @@
-/** Failures that pass when room or a descriptor is free again. LevelDB has no codes for them, only the system's words. */
+/**
+ * Recognizes the errors that end when disk space or a file descriptor is free again. LevelDB gives them no codes, so
+ * their texts are matched.
+ */
 import { StoreError } from "./store-error.js";
 
 function mentions(error: unknown, sign: RegExp): boolean {
@@ -17,7 +20,7 @@ export function isShortage(error: unknown): boolean {
   return isOutOfSpace(error) || isOutOfDescriptors(error);
 }
 
-/** For a write that has failed although the reserve was given up. Any other error is returned as it is. */
+/** Explains a write that found no space even after the ballast was deleted. Other errors are returned unchanged. */
 export function explainFullDisk(error: unknown, directory: string): unknown {
   if (!isOutOfSpace(error)) return error;
   const problem = `the disk of the store ${directory} is full, and the store has no reserve left`;

@@ -1,4 +1,8 @@
-/** The checkpoint at the log's start: index, term, the deciding entry's index (u48 each), the members' length (u32), the members, the state. */
+/**
+ * Reads and writes `ordo.start`, the snapshot after which the log begins.
+ *
+ * Payload: index, term and the deciding entry's index (u48 each), the members' length (u32), the members, the state.
+ */
 import { decodeMembers, encodeMembers, type LogStart } from "@ordomq/raft";
 import { type Lost, readWrapped, replaceFile, understood, wrap } from "./envelope.js";
 import { startPath, type StoreLocation } from "./store-files.js";

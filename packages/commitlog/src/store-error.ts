@@ -1,3 +1,5 @@
+/** The errors with which a store is refused or found corrupt. */
+
 export type StoreErrorCode = "STORE_LOCKED" | "STORE_DAMAGED" | "STORE_FOREIGN" | "STORE_TOO_NEW" | "STORE_FULL";
 
 /** A store cannot be used. The message is written for the operator. */
@@ -23,14 +25,14 @@ export class StoreDamaged extends StoreError {
   }
 }
 
-/** What an inspection has just found sound can no longer be read. */
+/** Bytes that a scan has just found valid could not be read a second time. */
 export class Unconfirmed extends StoreDamaged {}
 
 export function foreignLog(path: string): StoreError {
   return new StoreError("STORE_FOREIGN", `${path} belongs to another store; each node needs its own CommitLog`);
 }
 
-/** A disk that answers no read may answer again later, so nothing is given up on its account. */
+/** A disk that fails every read may work again later, so this error makes the node stop without discarding data. */
 export function unreadable(path: string): StoreDamaged {
   return new StoreDamaged(path, "cannot be read at all");
 }

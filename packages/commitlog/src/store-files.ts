@@ -1,7 +1,8 @@
+/** The paths of a store's files, apart from its segments. */
 import { join } from "node:path";
 import type { Disk } from "./disk.js";
 
-/** Where a store lies. The two directories may be one. */
+/** Where a store is. The two directories may be the same. */
 export interface StoreLocation {
   readonly disk: Disk;
   readonly rootDirectory: string;
@@ -13,7 +14,7 @@ export function pathOf({ rootDirectory }: StoreLocation, file: "identity" | "vot
   return join(rootDirectory, `ordo.${file}`);
 }
 
-/** It lies beside the segments, which are of no use without it. */
+/** The snapshot is kept beside the segments, which are of no use without it. */
 export function startPath({ logDirectory }: StoreLocation): string {
   return join(logDirectory, "ordo.start");
 }

@@ -1,3 +1,4 @@
+/** Checks and reads the store of a stopped node without changing it. */
 import type { Entry, HardState, LogIndex, LogPoint, LogStart } from "@ordomq/raft";
 import { readCheckpoint } from "./checkpoint.js";
 import { describeLoss, type Lost } from "./envelope.js";
@@ -10,7 +11,7 @@ import { lostVote, VoteFile } from "./vote-file.js";
 export interface Finding {
   readonly path: string;
   readonly problem: string;
-  /** The node makes this good from its own files. Anything else takes another replica. */
+  /** Whether the node can repair this from its own files. Anything else needs another replica. */
   readonly local: boolean;
 }
 
@@ -22,7 +23,7 @@ export interface StoreReport {
   readonly findings: Finding[];
 }
 
-/** The sound part of a log. */
+/** The valid part of a log. */
 export interface LogView {
   readonly identity: Identity;
   /** Null if the vote file is lost. */
@@ -34,7 +35,7 @@ export interface LogView {
   readonly read: (index: LogIndex) => Promise<Entry | undefined>;
 }
 
-/** Checks every entry, and changes nothing. */
+/** Checks every entry, and lets `use` read the valid ones. It changes nothing. */
 export async function viewLog<T>(
   location: StoreLocation,
   identity: Identity,

@@ -1,8 +1,9 @@
 /**
- * The term, the vote, and the mark: the point through which the log is durable.
+ * Stores the hard state and the durable watermark, which is the last log entry that is known to be durable.
  *
- * The file has two slots that are overwritten in turn, so a torn write leaves the one before. Each slot holds its record
- * twice, in two blocks, so a lost block cannot pass for a torn write and quietly bring back an older vote or mark.
+ * The file has two slots that are overwritten in turn, so a torn write leaves the record before it intact. Each slot
+ * holds its record twice, in two blocks, so a lost block cannot look like a torn write and silently bring back an older
+ * vote or watermark.
  */
 import type { HardState, LogPoint } from "@ordomq/raft";
 import { BLOCK_BYTES, type Disk, type DiskFile, readSound, withFile } from "./disk.js";
@@ -37,7 +38,7 @@ export class VoteFile {
     await replaceFile(disk, path, Buffer.concat([slot, slot]));
   }
 
-  /** The newest sound record. */
+  /** Reads the newest valid record. */
   static async read(disk: Disk, path: string): Promise<VoteRecord | Lost> {
     const blocks = await withFile(disk, path, async (file) =>
       (await file.size()) < FILE_BYTES
@@ -50,14 +51,14 @@ export class VoteFile {
     const records: VoteRecord[] = [];
     for (const slot of [blocks.slice(0, 2), blocks.slice(2)]) {
       const copies = slot.flatMap((block) => unwrap("OMQV", block, path) ?? []);
-      // What cannot be read may be the newest record, where a torn write would be one that nobody was told of.
+      // An unreadable slot may hold the newest record. A torn slot can be ignored, since its write never completed.
       if (copies.length === 0 && slot.some((block) => block.length === 0)) return "unsound";
       records.push(...copies.map((copy) => understood(path, () => decodeRecord(copy))));
     }
     return records.toSorted((a, b) => b.serial - a.serial)[0] ?? "unsound";
   }
 
-  /** Makes durable the record that it finds, which may have been only in the page cache. */
+  /** Opens the file and rewrites the record that it finds, which may have been only in the page cache. */
   static async open(disk: Disk, path: string): Promise<VoteFile> {
     const record = await VoteFile.read(disk, path);
     const file = typeof record === "string" ? null : await disk.open(path);
@@ -84,7 +85,7 @@ export class VoteFile {
     await this.#write({ ...this.#record, serial: this.#record.serial + 1, mark });
   }
 
-  /** Goes to both slots, so that losing a whole slot loses no vote. */
+  /** Writes to both slots, so that losing a whole slot loses no vote. */
   async saveHardState(hardState: HardState): Promise<void> {
     await this.#write({ ...this.#record, serial: this.#record.serial + 1, hardState });
     await this.saveMark(this.mark);
@@ -102,8 +103,8 @@ export class VoteFile {
 }
 
 /**
- * serial, term, mark index, mark term, owed index, owed term (u48 each, zeros when nothing is owed), recovering (u8),
- * the id voted for (UTF-8, empty for none).
+ * The payload is the sequence number, the term, the watermark's index and term, and the repair target's index and term
+ * or zeros (u48 each), then `recovering` (u8) and the id voted for (UTF-8, empty for none).
  */
 function encodeSlot({ serial, hardState, mark }: VoteRecord): Buffer {
   const vote = hardState.vote ?? "";

@@ -1,7 +1,7 @@
 import { quorumOf } from "./quorum.js";
 import type { NodeId, Verdict } from "./types.js";
 
-/** The answers to one round of pre-votes or votes. */
+/** Counts the answers to one round of pre-votes or votes, and tells when the round is won or lost. */
 export class Ballot {
   readonly #voters: readonly NodeId[];
   readonly #self: NodeId;
@@ -12,7 +12,10 @@ export class Ballot {
     this.#self = self;
   }
 
-  /** Returns true once the round is won: by a majority's grants, or because no member has a better log left. */
+  /**
+   * Records a voter's answer, and returns true once the round is won. A candidate wins with the grants of a majority,
+   * or when every voter has answered and none refused, which shows that no voter has a better log.
+   */
   count(from: NodeId, verdict: Verdict): boolean {
     this.#verdicts.set(from, verdict);
     if (this.#voters.every((id) => (this.#verdicts.get(id) ?? "refused") !== "refused")) return true;
@@ -23,7 +26,7 @@ export class Ballot {
     return this.#voters.filter((id) => this.#verdicts.get(id) === "granted").length >= quorumOf(this.#voters.length);
   }
 
-  /** No majority is left among those that have not refused and are not `gone`. */
+  /** Whether the voters that have neither refused nor gone down are too few for a majority. */
   hopeless(gone: ReadonlySet<NodeId>): boolean {
     const hopes = this.#voters.filter((id) => this.#verdicts.get(id) !== "refused" && !gone.has(id));
     return hopes.length < quorumOf(this.#voters.length);

@@ -1,10 +1,10 @@
 /**
- * Tells a group's first start from a node that has lost its disk. Both begin with an empty store, but the second has
- * forgotten votes and entries, and two such nodes would elect an empty log.
+ * Bootstraps a Raft group, and tells its first start from the restart of a node that has lost its disk. Both begin with
+ * an empty store, but the second node has forgotten votes and entries, and two such nodes would elect an empty log.
  *
- * The member with the least id founds the group, once every other member has told it that its store is new, and
- * records the ids of those stores. The others take that record from any member that has it. A store that the record
- * does not name has replaced a lost one.
+ * The member with the lowest id creates the cluster identity, once every other member has reported that its store is
+ * new. The identity lists the ids of those stores. The other members copy it from any member that has it. A store that
+ * the identity does not list has replaced a lost one.
  */
 import type { NodeId } from "./types.js";
 
@@ -14,16 +14,16 @@ export interface Founder {
 }
 
 export interface Founding {
-  /** Tells this group from any other, even one of the same name. */
+  /** Distinguishes this Raft group from every other, even one with the same name. */
   readonly groupId: string;
-  /** Orders the groups that have borne one name. */
+  /** Orders the Raft groups that have had the same name. A forced recovery or a restore raises it. */
   readonly incarnation: number;
   readonly founders: Founder[];
 }
 
-/** What a member says of itself. */
+/** A member's answer to a node that is bootstrapping. */
 export interface Introduction extends Founder {
-  /** The store that asked. It proves that the answer was given after that store was made. */
+  /** The id of the store that asked. It proves that the answer was given after that store was created. */
   readonly askedBy: string;
   readonly founding: Founding | undefined;
 }
@@ -40,7 +40,7 @@ export class Formation {
     this.#newStores.set(self.nodeId, self.storeId);
   }
 
-  /** The members that have not been heard from. */
+  /** The members that have not yet reported a new store. */
   get awaited(): NodeId[] {
     return this.#members.filter((id) => !this.#newStores.has(id));
   }
@@ -52,8 +52,8 @@ export class Formation {
   }
 
   /**
-   * Null until the group is known. The host makes the outcome durable before it tells anyone or starts Raft.
-   * A store that is known to replace another gives no `incarnation`, and founds nothing.
+   * Returns null until the cluster identity is known. The host must make the outcome durable before it tells a peer or
+   * starts Raft. A store that is known to replace another passes a null epoch, and never creates an identity.
    */
   outcome(incarnation: number | null): { founding: Founding; recovering: boolean } | null {
     const founding = this.#heard ?? this.#found(incarnation);

@@ -1,3 +1,5 @@
+/** The Raft core: a pure state machine with no I/O, timers or promises. Start reading at raft.ts. */
+
 export { Formation, type Founder, type Founding, type Introduction } from "./formation.js";
 export { invariant } from "./invariant.js";
 export { comparePoints, entryCost } from "./log.js";

@@ -19,7 +19,7 @@ export interface LeaderContext {
   readonly config: RaftConfig;
   readonly term: Term;
   readonly log: RaftLog;
-  /** Peers that are to get no entries. */
+  /** The peers to which replication is paused. */
   readonly spared: ReadonlySet<NodeId>;
   readonly append: (kind: Entry["kind"], data: Uint8Array) => LogIndex;
   readonly send: (to: NodeId, body: MessageBody) => void;
@@ -30,7 +30,10 @@ type Reply = MessageOf<"appendAccepted" | "appendRefused" | "heartbeatReply">;
 
 const NO_DATA = new Uint8Array(0);
 
-/** One term of leadership: replication, commitment, reads and handing over. It is discarded on stepping down. */
+/**
+ * The leader's side of Raft for one term: replication, commitment, read index, promotion of joining members and
+ * leadership transfer. The node discards this object when it steps down.
+ */
 export class Leader {
   /** The index of the no-op that opened this term. */
   readonly firstIndex: LogIndex;
@@ -41,11 +44,11 @@ export class Leader {
   #round = 0;
   #heartbeatDue = false;
   #ticks = 0;
-  /** As of the last tick. */
+  /** The log's `appendedBytes` at the last tick. */
   #appendedBytes: number;
-  /** As of the last heartbeat that a tick made due. */
+  /** The commit index at the last periodic heartbeat. A joining member must reach it to be promoted. */
   #recentCommitIndex = Infinity;
-  /** A commit index that our own disk has yet to reach. */
+  /** A commit index that the leader's own disk has not reached yet, and the tick at which it was sampled. */
   #owed = { index: 0, sinceTick: 0 };
   #transfer: { readonly to: NodeId; readonly untilTick: number; told: boolean } | null = null;
 
@@ -57,7 +60,7 @@ export class Leader {
     this.#trackMembers(this.firstIndex);
   }
 
-  /** A leader that was elected while it was joining first promotes itself. */
+  /** A leader that was elected while it was still joining must promote itself before it makes any other change. */
   get mayChangeMembers(): boolean {
     return this.#votes && this.#membersSettled;
   }
@@ -75,7 +78,7 @@ export class Leader {
     return this.#transfer !== null;
   }
 
-  /** Our disk is a whole election timeout behind the majority's, so another node would serve sooner. */
+  /** The leader's disk is a whole election timeout behind the majority's, so another node would serve sooner. */
   get outrun(): boolean {
     return this.#ticks - this.#owed.sinceTick > this.#context.config.electionTicks;
   }
@@ -109,9 +112,9 @@ export class Leader {
     this.#heartbeatDue = true;
   }
 
-  /** Starts handing over to `to`, or to the best follower outside `avoid`. Returns false when there is none. */
+  /** Starts a leadership transfer to `to`, or to the best follower outside `avoid`. Returns false if there is none. */
   transfer(to: NodeId | undefined, avoid: ReadonlySet<NodeId>): boolean {
-    // Equals are drawn by lot, so that two nodes that are both unfit cannot pass leadership back and forth.
+    // Ties are broken at random, so that two unfit nodes cannot pass leadership back and forth.
     const [best] = [...this.#peers]
       .filter(([id]) => this.#log.membership.voters.includes(id))
       .filter(([id, peer]) => peer.recovery === null && (to === undefined ? !avoid.has(id) : id === to))
@@ -127,7 +130,7 @@ export class Leader {
     return true;
   }
 
-  /** Whatever was in flight to the peer may have been lost with its connection. */
+  /** Probes a peer that has reconnected, because the messages in flight may have been lost with the old connection. */
   reconnected(id: NodeId): void {
     const peer = this.#peers.get(id);
     if (peer !== undefined) {
@@ -148,7 +151,8 @@ export class Leader {
         if (reply.matchIndex <= this.#log.lastIndex) peer.accepted(reply.matchIndex);
         break;
       case "appendRefused":
-        // Once one append of a pipeline is refused so are the rest; only the answer to the probe is news.
+        // Once one append of a pipeline is refused, so are the rest. Only the answer to the probe carries new
+        // information.
         if (peer.probe === null || reply.previousIndex === peer.nextIndex - 1) {
           peer.probeAt(this.#log.lastPossibleMatch(reply.hintIndex, reply.hintTerm));
         }
@@ -156,7 +160,8 @@ export class Leader {
       case "heartbeatReply":
         peer.round = Math.max(peer.round, reply.round);
         if (!reply.holdsCommit) this.#forgetMatch(peer);
-        // An empty append sends nothing twice. If the appends before it were lost, it is refused and they go again.
+        // An empty append resends no entries. If earlier appends were lost, the follower refuses it and they are
+        // resent.
         else if (peer.checkStalled()) this.#sendAppend(reply.from, peer, []);
         break;
     }
@@ -172,7 +177,7 @@ export class Leader {
     if (peer.allowance > 0) peer.allowance -= peer.inflightBytes - before;
   }
 
-  /** Does everything that the inputs since the last call have made possible. */
+  /** Advances the commit index, sends what is due and releases reads, for all inputs since the last call. */
   flush(): void {
     this.#advanceCommit();
     if (this.#heartbeatDue) this.#broadcastHeartbeat();
@@ -189,12 +194,18 @@ export class Leader {
     return this.#log.membership.voters.includes(this.#context.config.id);
   }
 
-  /** One change at a time, and none before this term has committed, or two could leave majorities that do not meet. */
+  /**
+   * Membership changes go one at a time, and only after an entry of this term has committed. Otherwise two changes
+   * could leave majorities that do not intersect.
+   */
   get #membersSettled(): boolean {
     return !this.transferring && this.#log.commitIndex >= Math.max(this.firstIndex, this.#log.membership.index);
   }
 
-  /** A member that is removed is not sent its removal: with the longest log and no right to stand, it could block an election. */
+  /**
+   * Keeps one `Progress` for each other member. A removed member is not sent the entry that removes it: with the
+   * longest log and no right to campaign, it could block an election.
+   */
   #trackMembers(nextIndex: LogIndex): void {
     const ids = this.#log.membership.members.map(({ id }) => id).filter((id) => id !== this.#context.config.id);
     for (const id of this.#peers.keys()) if (!ids.includes(id)) this.#peers.delete(id);
@@ -214,7 +225,7 @@ export class Leader {
     this.changeMembers(members.map((member) => (member === ready ? { ...member, seat: "voter" } : member)));
   }
 
-  /** What the log has grown by is added, so that a follower catches up under any load. */
+  /** Each budget includes the log's growth since the last tick, so that a follower catches up under any load. */
   #grantAllowances(): void {
     const bytes = this.#context.config.refillBytesPerTick + this.#log.appendedBytes - this.#appendedBytes;
     this.#appendedBytes = this.#log.appendedBytes;
@@ -225,7 +236,7 @@ export class Leader {
     return this.#ticks - heardAtTick <= this.#context.config.electionTicks;
   }
 
-  /** Whether commits wait for a voter that is behind. */
+  /** Whether this voter is needed to commit, because the voters that are caught up are no majority. */
   #isNeeded(id: NodeId): boolean {
     const abreast = (peer: Progress): number => Number(this.#answers(peer) && peer.matchIndex >= this.#log.commitIndex);
     return this.#log.membership.voters.includes(id) && this.#reachedByQuorum(1, abreast) === 0;
@@ -238,7 +249,7 @@ export class Leader {
   }
 
   #releaseReads(): void {
-    // Until its no-op commits, a new leader does not know how far its predecessors got.
+    // Until its no-op commits, a new leader does not know how far earlier leaders committed.
     if (this.#reads.length === 0 || this.#log.commitIndex < this.firstIndex) return;
     const confirmed = this.#reachedByQuorum(this.#round, (peer) => peer.round);
     for (const { id } of this.#reads.splice(0, this.#reads.findLastIndex((read) => read.round <= confirmed) + 1)) {
@@ -265,7 +276,8 @@ export class Leader {
     const { config, term, emit } = this.#context;
     if (peer.nextIndex <= this.#log.startIndex) return this.#answers(peer) ? this.#sendStart(id, peer) : undefined;
     const spared = this.#context.spared.has(id) && !this.#isNeeded(id);
-    // It gets no entry that moves the start, and could not free its disk otherwise.
+    // Replication to this follower is paused, so it never sees the retention entry. Send the snapshot so that it can
+    // delete old segments.
     if (spared && peer.toldStart < this.#log.startIndex) {
       peer.toldStart = this.#log.startIndex;
       this.#context.send(id, { kind: "install", start: this.#log.start ?? undefined });
@@ -292,7 +304,7 @@ export class Leader {
     }
   }
 
-  /** If it is lost, the probe that follows it is refused, and it goes again. */
+  /** If the snapshot is lost on the way, the follower refuses the next probe, and the snapshot is sent again. */
   #sendStart(id: NodeId, peer: Progress): void {
     this.#context.send(id, { kind: "install", start: this.#log.start ?? undefined });
     peer.probeAt(this.#log.startIndex);
@@ -316,8 +328,9 @@ export class Leader {
   }
 
   /**
-   * A follower with a new store may have voted, with its old one, for a leader that has already replaced us.
-   * Refilling it proves nothing. An entry that commits without it proves that there is no such leader.
+   * Tracks a follower that has lost its store. With its old store, it may have voted for a leader that has already
+   * replaced this one, so re-replicating the log to it proves nothing. An entry that commits without that follower
+   * proves that there is no such leader.
    */
   #trackRecovery(peer: Progress, storeId: string): void {
     if (storeId === "") {
@@ -327,7 +340,7 @@ export class Leader {
       peer.recoveredStore = readmitted;
       peer.recovery = null;
     } else if (peer.recovery?.storeId !== storeId && peer.recoveredStore !== storeId) {
-      // Not for a late reply from a recovery that has ended: by now, no majority may be left without this follower.
+      // The condition skips a late reply from a finished recovery: by then, a majority may need this follower.
       this.#forgetMatch(peer);
       peer.recovery = { storeId, freshIndex: this.#context.append("noop", NO_DATA) };
     }

@@ -3,7 +3,7 @@ import { decodeMembers, votersOf } from "./members.js";
 import { TermStarts } from "./term-starts.js";
 import type { Entry, LogIndex, LogPoint, LogStart, Member, NodeId, Restored, Term } from "./types.js";
 
-/** Charged for every entry, so that limits in bytes also bound a flood of tiny entries. */
+/** Every entry is charged this much beyond its data, so that limits in bytes also bound a flood of tiny entries. */
 const ENTRY_OVERHEAD_BYTES = 256;
 
 export function entryCost(entry: Entry): number {
@@ -16,7 +16,7 @@ export function comparePoints(a: LogPoint, b: LogPoint): number {
 }
 
 interface Membership {
-  /** Of the entry that made it, or of the log's start. */
+  /** The index of the entry that set this membership, or of the snapshot. */
   readonly index: LogIndex;
   readonly members: Member[];
   readonly voters: readonly NodeId[];
@@ -59,17 +59,17 @@ export class RaftLog {
     return this.#start;
   }
 
-  /** The log holds the entries after this one. */
+  /** The log holds the entries after this index. */
   get startIndex(): LogIndex {
     return this.#start?.index ?? 0;
   }
 
-  /** The newest, committed or not. */
+  /** The newest membership, whether it is committed or not. */
   get membership(): Membership {
     return this.#changes.at(-1) ?? this.#firstMembership;
   }
 
-  /** Since this object was made. */
+  /** The total cost of the entries that were appended since this object was created. */
   get appendedBytes(): number {
     return this.#appendedBytes;
   }
@@ -95,7 +95,10 @@ export class RaftLog {
     return this.#termStarts.termAt(index);
   }
 
-  /** What lies before the start is committed, so any leader agrees with it. */
+  /**
+   * Whether the log has an entry with this index and term. Entries before the snapshot are committed, so they match any
+   * leader's.
+   */
   holds(index: LogIndex, term: Term): boolean {
     return index < this.startIndex || (index <= this.#lastIndex && this.termAt(index) === term);
   }
@@ -104,7 +107,10 @@ export class RaftLog {
     return (this.#changes.findLast((change) => change.index <= index) ?? this.#firstMembership).members;
   }
 
-  /** Unless the log holds that point, all of it is dropped, and nothing is durable until the start is. */
+  /**
+   * Makes the log begin after the snapshot. If the log does not hold the snapshot's last entry, the whole log is
+   * dropped, and nothing is durable until the snapshot is.
+   */
   startAt(start: LogStart): void {
     if (!this.holds(start.index, start.term)) {
       this.#termStarts.truncateFrom(1);

@@ -1,3 +1,4 @@
+/** Builds lists of members, and encodes them as the data of a membership entry. */
 import type { Member, NodeId } from "./types.js";
 
 const FORMAT_VERSION = 1;
@@ -11,7 +12,10 @@ export function founders(ids: readonly NodeId[]): Member[] {
   return ids.toSorted().map((id) => ({ id, address: "", seat: "voter" }));
 }
 
-/** Text: the format version, and then a line of id, seat and address for each member. None of those holds a space. */
+/**
+ * Encodes members as text: the format version, then a line with the id, role and address of each. None of the three
+ * contains a space. The role words are part of the disk and wire formats.
+ */
 export function encodeMembers(members: readonly Member[]): Uint8Array {
   const lines = members.map(({ id, seat, address }) => `${id} ${seat} ${address}`);
   return new TextEncoder().encode([FORMAT_VERSION, ...lines].join("\n"));

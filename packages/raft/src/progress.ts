@@ -7,19 +7,21 @@ export class Progress {
   nextIndex: LogIndex;
   /** While probing, the leader sends one empty append at a time to find where the logs agree. */
   probe: "due" | "sent" | null = null;
+  /** The host is reading entries from the disk for this follower. */
   loading = false;
-  /** How many more bytes may be read from the disk for it. */
+  /** How many more bytes the leader may read from its disk for this follower. */
   allowance = 0;
-  /** The last start that it was sent while it was spared. */
+  /** The index of the last snapshot that was sent while replication to this follower was paused. */
   toldStart = 0;
+  /** The follower has replied in the current check-quorum period. */
   heardRecently = false;
-  /** The leader's tick at its last reply. */
+  /** The leader's tick count at the follower's last reply. */
   heardAtTick = -Infinity;
   /** The newest heartbeat round that the follower has answered. */
   round = 0;
-  /** Set while the follower counts toward no quorum. `freshIndex` must first commit without it. */
+  /** Set while the follower counts toward no quorum. The entry at `barrierIndex` must first commit without it. */
   recovery: { readonly storeId: string; readonly freshIndex: LogIndex } | null = null;
-  /** The store whose recovery ended last. */
+  /** The id of the follower's last finished recovery. */
   recoveredStore = "";
 
   #inflight: { readonly lastIndex: LogIndex; readonly bytes: number }[] = [];

@@ -1,3 +1,5 @@
+/** The arithmetic of majorities. */
+
 export function quorumOf(voters: number): number {
   return Math.floor(voters / 2) + 1;
 }

@@ -36,7 +36,7 @@ type Role =
   | { readonly kind: "candidate"; readonly ballot: Ballot }
   | { readonly kind: "leader"; readonly leader: Leader };
 
-/** How many quick pre-vote rounds follow the sure death of a leader, before the ordinary timer takes over. */
+/** How many fast pre-vote rounds follow the known death of a leader, before the ordinary timer takes over. */
 const HURRIED_ROUNDS = 10;
 const HURRIED_MAX_TICKS = 3;
 const MAX_ELECTION_DOUBLINGS = 3;
@@ -58,11 +58,14 @@ export class Raft {
   #quietTicks = 0;
   #timeoutTicks = 0;
   #electionsSinceLeader = 0;
-  /** Since the last leader, a candidate with a lesser log has taken this node for a voter. */
+  /** Since the last leader, a candidate with a worse log has asked this node for a vote, which it cannot give. */
   #inTheWay = false;
-  /** The end of a recovery is not durable yet. A leader that heard of it now might count on a node that restarts into it. */
+  /**
+   * The end of this node's recovery is not durable yet. If the leader heard of it early, it might count on a node that
+   * a restart would put back into recovery.
+   */
   #savingReadmission = false;
-  /** The furthest that an append has shown a leader's log to reach. Heartbeats speak only of what this node holds. */
+  /** The furthest that an append has shown the leader's log to reach. Heartbeats tell only what this node holds. */
   #leaderEnd: LogPoint | null = null;
 
   constructor(config: RaftConfig, restored: Restored) {
@@ -95,7 +98,7 @@ export class Raft {
     return this.#whole;
   }
 
-  /** How far the present leader's log is known to reach, or null. No decision of the core rests on it. */
+  /** How far the current leader's log is known to reach, or null. The core bases no decision on it. */
   get leaderIndex(): LogIndex | null {
     const role = this.#role;
     if (role.kind === "leader") return this.#log.lastIndex;
@@ -123,7 +126,7 @@ export class Raft {
     return this.#log.recent(from, maxBytes, through);
   }
 
-  /** Returns the entry's index, or null on a node that takes no proposals. Only a commit makes the entry last. */
+  /** Returns the entry's index, or null on a node that takes no proposals. The entry can be lost until it commits. */
   propose(data: Uint8Array): LogIndex | null {
     if (this.#role.kind !== "leader" || this.#role.leader.transferring) return null;
     return this.#appendOwn("command", data);
@@ -138,7 +141,7 @@ export class Raft {
     return this.#role.leader.changeMembers(members);
   }
 
-  /** Lets go of the entries through this point. It does nothing unless they are committed and durable here. */
+  /** Replaces the entries through the snapshot's index. It does nothing unless they are committed and durable here. */
   compact(start: Omit<LogStart, "members">): void {
     const log = this.#log;
     if (start.index <= log.startIndex || start.index > Math.min(log.commitIndex, log.durableIndex)) return;
@@ -146,7 +149,7 @@ export class Raft {
     this.#startAt({ ...start, members: log.membersAt(start.index) });
   }
 
-  /** While it leads, this node sends these peers no entries unless a majority needs them, though it does send a new start. */
+  /** While this node leads, it sends these peers snapshots, but no entries unless a majority needs them. */
   spare(ids: readonly NodeId[]): void {
     this.#spared.clear();
     for (const id of ids) this.#spared.add(id);
@@ -160,8 +163,8 @@ export class Raft {
   }
 
   /**
-   * Stops taking proposals and hands over to `to`, or to the best follower. If that has not worked within an
-   * election timeout, the leader carries on. Returns false when there is nobody to hand over to.
+   * Stops taking proposals and transfers leadership to `to`, or to the best follower. If that has not worked within an
+   * election timeout, the leader carries on. Returns false when no follower can take over.
    */
   transferLeadership(to?: NodeId): boolean {
     return this.#role.kind === "leader" && this.#role.leader.transfer(to, this.#gone);
@@ -201,7 +204,7 @@ export class Raft {
       else if (role.leader.outrun && !role.leader.transferring) this.transferLeadership();
       return;
     }
-    // On slow disks, nodes that counted the wait for their own votes would start over for ever.
+    // The timer pauses while the vote is being saved. On slow disks, elections would otherwise restart for ever.
     if (this.#writes.savingState && this.status.leader === null) return;
     if (++this.#quietTicks < this.#timeoutTicks) return;
     this.#startPreVote(role.kind === "preCandidate" ? Math.max(0, role.hurriedRounds - 1) : 0);
@@ -210,18 +213,19 @@ export class Raft {
   step(message: Message): void {
     // The sender need not be a member by this node's log, which may be behind.
     if (message.to !== this.#config.id) return;
-    // A pre-vote, and its grant, speak of a term that has not begun.
+    // A pre-vote and its grant name a term that has not begun.
     const hypothetical =
       message.kind === "preVote" || (message.kind === "preVoteReply" && message.verdict !== "refused");
     if (!hypothetical && message.term > this.#state.term) {
       this.#save({ term: message.term, vote: null });
-      // Only a leader or a granted vote restarts a follower's timer, or a hopeless candidate could hold it back.
+      // Only a leader or a granted vote restarts a follower's timer. Otherwise a candidate that cannot win could keep
+      // the follower from campaigning.
       if (this.#role.kind === "follower") this.#role = { kind: "follower", leader: null };
       else this.#follow(null);
     }
     if (!hypothetical && message.term < this.#state.term) {
-      // Our higher term keeps us from following the sender, and pre-vote keeps us from deposing it.
-      // Without an answer we would be stranded.
+      // This node's higher term keeps it from following the sender, and pre-vote keeps it from deposing the sender.
+      // Unless it answers with its term, it stays cut off for ever.
       if (message.kind === "append" || message.kind === "heartbeat" || message.kind === "vote") {
         this.#send(message.from, { kind: "voteReply", verdict: "refused" });
       }
@@ -265,7 +269,7 @@ export class Raft {
   // Elections
 
   #startPreVote(hurriedRounds: number): void {
-    // A short log can win only when every member answers, and a hurry means that one is down.
+    // A shortened log can win only when every voter answers, and a fast round means that one is down.
     if (!this.#mayLead || (hurriedRounds > 0 && !this.#whole)) return this.#follow(null);
     this.#role = { kind: "preCandidate", ballot: new Ballot(this.#voters, this.#config.id), hurriedRounds };
     if (hurriedRounds > 0) this.#hurryTimer();
@@ -289,7 +293,8 @@ export class Raft {
     let verdict = request.term > this.#state.term && !ledRecently ? this.#judge(last) : "refused";
     if (!ledRecently && comparePoints(last, this.#log.last) < 0) this.#inTheWay = true;
     if (role.kind === "preCandidate" && role.hurriedRounds > 0 && request.term === this.#state.term + 1) {
-      // Followers learn of a leader's death at the same instant, and would split the vote. One gives way.
+      // Followers learn of a leader's death at the same instant, and would split the vote. The one with the worse log,
+      // or else the greater id, withdraws.
       const advantage = comparePoints(last, this.#log.last);
       const outranked = advantage > 0 || (advantage === 0 && request.from < this.#config.id);
       if (!outranked) verdict = "refused";
@@ -335,7 +340,7 @@ export class Raft {
     this.#promise(request.from, { kind: "voteReply", verdict });
   }
 
-  /** Whether a candidate whose log ends at `last` is sure to hold all that this node has vouched for. */
+  /** Grants only if a candidate whose log ends at `last` is sure to hold all that this node has acknowledged. */
   #judge(last: LogPoint): Verdict {
     const { recovering, owed } = this.#state;
     if (recovering || comparePoints(last, this.#log.last) < 0) return "refused";
@@ -408,7 +413,7 @@ export class Raft {
 
   #onHeartbeat({ from, commitIndex, commitTerm, round, readmittedStore }: MessageOf<"heartbeat">): void {
     this.#follow(from);
-    // The leader's idea of our log is stale if we have lost a store since, so the term is checked too.
+    // The leader's view of this log is stale if the node has lost its store since, so the term is checked too.
     const holdsCommit = this.#log.holds(commitIndex, commitTerm);
     if (holdsCommit) this.#log.commitThrough(commitIndex);
     if (this.#state.recovering && readmittedStore === this.#config.recoveryId) {
@@ -439,8 +444,8 @@ export class Raft {
   }
 
   /**
-   * A promotion that only others hold can leave a joining node with the best log, and a vote that they need and cannot
-   * get. It then stands itself, though its own vote does not count.
+   * Whether this node may campaign. A joining node can have the best log while only others hold its promotion. They
+   * then need its vote and cannot get it, so it campaigns itself, though its own vote does not count.
    */
   get #mayLead(): boolean {
     const { last, start } = this.#log;
@@ -450,7 +455,10 @@ export class Raft {
     return eligible && this.#judge(last) !== "refused" && !this.#diskHung;
   }
 
-  /** A log that ends in a later term than the one owed holds all that was committed of it. */
+  /**
+   * Clears the repair target once the durable log reaches it. A log that ends in a later term also qualifies, since it
+   * holds every entry up to the target that was committed.
+   */
   #settleDebt(): void {
     const { owed } = this.#state;
     const index = this.#log.durableIndex;
@@ -493,7 +501,7 @@ export class Raft {
     this.#deliver({ ...body, from: this.#config.id, to, term });
   }
 
-  /** Sends a message that vouches for our term, vote or log, once those are durable. */
+  /** Sends a message that asserts this node's term, vote or log, once those are durable. */
   #promise(to: NodeId, body: MessageBody): void {
     const message: Message = { ...body, from: this.#config.id, to, term: this.#state.term };
     if (this.#writes.idle) this.#deliver(message);
@@ -502,7 +510,7 @@ export class Raft {
 
   #deliver(message: Message): void {
     if (message.to === this.#config.id) return this.step(message);
-    // One fsync completes many writes. Only the furthest of their replies is news.
+    // One fsync completes many writes. Only the reply with the highest index needs to be sent.
     const last = this.#effects.at(-1);
     if (last?.kind === "send" && saysMore(message, last.message)) this.#effects.pop();
     this.#effects.push({ kind: "send", message });

@@ -1,6 +1,6 @@
 import type { LogIndex, LogPoint, Term } from "./types.js";
 
-/** The term of every entry in a run of the log, kept as the first entry of each term. */
+/** Knows the term of every entry in a range of the log, by keeping the first entry of each term. */
 export class TermStarts {
   readonly #points: LogPoint[];
 
@@ -8,22 +8,22 @@ export class TermStarts {
     this.#points = [...points];
   }
 
-  /** In order. */
+  /** The first entry of each term, in log order. */
   get points(): readonly LogPoint[] {
     return this.#points;
   }
 
-  /** 0 before the first entry. */
+  /** Returns 0 for an index before the first entry. */
   termAt(index: LogIndex): Term {
     return this.#points.findLast((start) => start.index <= index)?.term ?? 0;
   }
 
-  /** Call for entries in order. Those that begin no term may be left out. */
+  /** Call this for entries in log order. Entries that begin no term may be left out. */
   add({ index, term }: LogPoint): void {
     if (term !== this.#points.at(-1)?.term) this.#points.push({ index, term });
   }
 
-  /** Forgets all before the point, which must lie in the run or replace it. */
+  /** Forgets everything before the point. A point that is not in the range replaces the whole range. */
   startAt({ index, term }: LogPoint): void {
     const later = this.termAt(index) === term ? this.#points.filter((start) => start.index > index) : [];
     this.#points.splice(0, Infinity, { index, term }, ...later);

@@ -1,3 +1,5 @@
+/** The types that the Raft core shares with its host: entries, messages, effects, configuration and status. */
+
 export type NodeId = string;
 export type Term = number;
 /** An entry's place in the log, counted from 1. */
@@ -9,25 +11,28 @@ export interface LogPoint {
 }
 
 export interface Entry extends LogPoint {
-  /** The data of "members" is the whole new membership, which counts from the moment that a log holds it. */
+  /** A "members" entry holds the whole new membership, which takes effect as soon as the entry is appended. */
   readonly kind: "noop" | "command" | "members";
   readonly data: Uint8Array;
 }
 
 export interface Member {
   readonly id: NodeId;
-  /** Where its peers reach it, or empty. The core only carries this. */
+  /** The address at which peers reach the member, or empty. The core only carries it. */
   readonly address: string;
-  /** One that is joining becomes a voter once it has caught up. A reader never does. */
+  /**
+   * A joining member is a learner that becomes a voter once it has caught up. A reader replicates and never votes.
+   * These words are stored in membership entries.
+   */
   readonly seat: "voter" | "joining" | "reader";
 }
 
-/** Stands for every entry through its point, all of them committed. */
+/** Replaces every entry through its index. All of those are committed. */
 export interface LogStart extends LogPoint {
   readonly members: Member[];
   /** The host's state machine at that point. */
   readonly state: Uint8Array;
-  /** The entry that decided on this start. The state is of no use without the log up to there. */
+  /** The index of the entry that decided on this snapshot. The state is of no use without the log up to there. */
   readonly decidedAt: LogIndex;
 }
 
@@ -35,15 +40,19 @@ export interface LogStart extends LogPoint {
 export interface HardState {
   readonly term: Term;
   readonly vote: NodeId | null;
-  /** The node has lost its term and vote, so it cannot know what it had promised. */
+  /** The node has lost its term and vote, so it cannot know whom it voted for or what it acknowledged. */
   readonly recovering: boolean;
-  /** Where the log ended before damage shortened it. Until it is refilled that far, the node votes as if it were. */
+  /**
+   * Where the log ended before corruption shortened it. Until the log is re-replicated that far, the node votes as if
+   * it still ended there.
+   */
   readonly owed: LogPoint | null;
 }
 
 /**
- * A voter concedes to a log that is as good as what is left of its own, but short of what it owes. That counts only
- * when every member grants or concedes, which shows that no better log is left anywhere.
+ * The answer to a request for a vote. A node that lost entries to corruption gives only a conditional vote to a
+ * candidate that has all of its remaining entries but may lack the lost ones. That vote counts only if every voter
+ * answers and none refuses, which shows that no better log is left anywhere.
  */
 export type Verdict = "refused" | "granted" | "conceded";
 
@@ -64,7 +73,7 @@ export type MessageBody =
       readonly commitIndex: LogIndex;
       readonly entries: Entry[];
     }
-  /** For a follower that needs entries from before the leader's start. It is answered as an append is. */
+  /** Goes to a follower that needs entries which the leader has compacted. It is answered like an append. */
   | { readonly kind: "install"; readonly start: LogStart | undefined }
   | ({ readonly kind: "appendAccepted"; readonly matchIndex: LogIndex } & Standing)
   | ({
@@ -78,7 +87,7 @@ export type MessageBody =
       readonly commitIndex: LogIndex;
       readonly commitTerm: Term;
       readonly round: number;
-      /** The recovering store that may vote again, or empty. */
+      /** The `recoveryId` of a recovering follower that may vote again, or empty. */
       readonly readmittedStore: string;
     }
   | ({ readonly kind: "heartbeatReply"; readonly round: number; readonly holdsCommit: boolean } & Standing)
@@ -91,15 +100,15 @@ export type MessageOf<Kind extends Message["kind"]> = Extract<Message, { kind: K
 export interface Write {
   readonly hardState: HardState | null;
   readonly truncateFrom: LogIndex | null;
-  /** The log begins after this from now on. Unless it holds that point, all of it goes. */
+  /** The log begins after this snapshot. A log that does not hold the snapshot's last entry is deleted whole. */
   readonly start?: LogStart | undefined;
   readonly entries: readonly Entry[];
 }
 
 export type Effect =
-  /** The network may lose, repeat or reorder it. */
+  /** Send the message. The network may lose, repeat or reorder it. */
   | { readonly kind: "send"; readonly message: Message }
-  /** Make it durable after every earlier write, then call `persisted(id)`. */
+  /** Make the write durable after every earlier write, then call `persisted(id)`. */
   | { readonly kind: "persist"; readonly id: number; readonly write: Write }
   /** Read entries that have left memory, then call `loaded(peer, term, entries)`. */
   | {
@@ -109,24 +118,24 @@ export type Effect =
       readonly from: LogIndex;
       readonly maxBytes: number;
     }
-  /** The node leads with the best log that is left, though a majority once had more. The operator must be told. */
+  /** The node won with the best log that is left, though a majority once had more. Tell the operator. */
   | { readonly kind: "lastResort" }
   /** The read may be answered once `index` is applied. */
   | { readonly kind: "readReady"; readonly id: number; readonly index: LogIndex };
 
 export interface RaftConfig {
   readonly id: NodeId;
-  /** Names this run of the node while it is recovering. It must never have been used before. */
+  /** Identifies this run of the node while it is recovering. The id must never have been used before. */
   readonly recoveryId: string;
-  /** Those that the group was founded with. The log has every change since. */
+  /** The voters with which the Raft group was bootstrapped. The log has every change since. */
   readonly voters: readonly NodeId[];
   readonly heartbeatTicks: number;
   /** A follower waits between one and one and a half of these for a silent leader. */
   readonly electionTicks: number;
   readonly maxAppendBytes: number;
-  /** How much may be on its way to one follower. */
+  /** How many bytes of entries may be in flight to one follower. */
   readonly maxInflightBytes: number;
-  /** How much a follower that is far behind may gain on the log in a tick, while the group commits without it. */
+  /** How much a follower that is far behind may gain on the log in a tick, while commits do not need it. */
   readonly refillBytesPerTick: number;
   /** How much of the durable log stays in memory. */
   readonly cacheBytes: number;
@@ -138,14 +147,17 @@ export interface RaftConfig {
 export interface Restored {
   readonly hardState: HardState;
   readonly start: LogStart | null;
-  /** The entries of kind "members" after the start, in order. */
+  /** The entries of kind "members" after the snapshot, in order. */
   readonly changes: readonly Entry[];
   /** The first entry of each term in the log, in order. */
   readonly termStarts: readonly LogPoint[];
   readonly lastIndex: LogIndex;
   /** An index that is known to be committed, such as that of a checkpoint. */
   readonly commitIndex: LogIndex;
-  /** Some of what is owed survives beyond the damage. A worse log would destroy it, so the node concedes to none. */
+  /**
+   * Some entries up to the repair target survive on the disk beyond the corruption. A leader with a worse log would
+   * destroy them, so the node gives no conditional vote.
+   */
   readonly stranded: boolean;
 }
 
@@ -153,14 +165,14 @@ export interface Restored {
 export interface FollowerStatus {
   readonly id: NodeId;
   readonly matchIndex: LogIndex;
-  /** It has answered one of the last few heartbeats. */
+  /** The follower has replied within the last election timeout. */
   readonly answering: boolean;
-  /** It has lost its store, and counts toward no quorum yet. */
+  /** The follower has lost its store, and counts toward no quorum yet. */
   readonly recovering: boolean;
 }
 
 export interface RaftStatus {
-  /** A learner is no voter, or has lost its vote or part of its log and is being refilled. */
+  /** A learner is not a voter, or has lost its vote or part of its log and is still being repaired. */
   readonly role: "leader" | "follower" | "candidate" | "learner";
   readonly term: Term;
   readonly leader: NodeId | null;

@@ -8,7 +8,10 @@ interface PendingWrite {
   readonly onceDurable: Message[];
 }
 
-/** Gathers changes into writes, and holds each promise to a peer until everything before it is durable. */
+/**
+ * Gathers changes to the log and the hard state into writes for the host. It also holds back each message that depends
+ * on those changes until they are durable.
+ */
 export class WriteQueue {
   #hardState: HardState | null = null;
   #truncateFrom: LogIndex | null = null;
@@ -27,7 +30,7 @@ export class WriteQueue {
     return this.#hardState !== null || this.#pending.some((write) => write.savesState);
   }
 
-  /** When the oldest unfinished write was handed to the host. */
+  /** The tick at which the oldest unfinished write was given to the host. */
   get oldestStartedTick(): number | null {
     return this.#pending[0]?.startedTick ?? null;
   }
@@ -48,7 +51,7 @@ export class WriteQueue {
     for (const write of this.#pending) write.lastIndex = Math.min(write.lastIndex, index - 1);
   }
 
-  /** `replacing` if the log does not hold that point. */
+  /** Set `replacing` if the log does not hold the snapshot's last entry, so that the snapshot replaces the log. */
   startAt(start: LogStart, replacing: boolean): void {
     this.#start = start;
     if (!replacing) return;
@@ -56,7 +59,7 @@ export class WriteQueue {
     for (const write of this.#pending) write.lastIndex = 0;
   }
 
-  /** Must not be called while idle. */
+  /** Holds the message until all changes so far are durable. The queue must not be idle. */
   holdUntilDurable(message: Message): void {
     const held = (this.#dirty ? undefined : this.#pending.at(-1)?.onceDurable) ?? this.#onceDurable;
     // One message of a kind for each peer keeps this list short while a disk hangs.
@@ -103,7 +106,7 @@ export class WriteQueue {
   }
 }
 
-/** True when `a` makes `b` needless. */
+/** Whether `a` acknowledges more than `b` in the same term, so that `b` need not be sent. */
 export function saysMore(a: Message | undefined, b: Message): boolean {
   return (
     a?.kind === "appendAccepted" && b.kind === "appendAccepted" && a.term === b.term && a.matchIndex > b.matchIndex

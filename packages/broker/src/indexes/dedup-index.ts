@@ -1,7 +1,8 @@
 /**
- * The newest stored message with each dedup key.
+ * Finds the newest stored message with each dedup key.
  *
- * Key: "d", topic id, the dedup key. Value: clock time, queue id, offset + 1 (0 if it was delayed), entry index, message id.
+ * Key: "d", topic id, the dedup key.
+ * Value: clock time, queue id, offset + 1 (0 if the message was delayed), entry index, message id.
  */
 import { type Duplicate, FIELD, fieldOf } from "@ordomq/protocol";
 import { numberAt, pack, type Table } from "./table.js";

@@ -1,8 +1,10 @@
 /**
- * Delayed and half messages.
+ * Indexes scheduled messages, which are delayed and half messages, with two kinds of record.
  *
- * Timers, one for each that is pending. Key: "t", due time, entry index, position. Value: the protobuf `Held`.
- * Fates. Key: "h", topic id, message id. Value: fate (0 pending, 1 released, 2 discarded), offset, the deciding entry, `Held`.
+ * Each pending message has a timer. Key: "t", due time, entry index, position. Value: the protobuf `ScheduledMessage`.
+ *
+ * Each message has an outcome. Key: "h", topic id, message id. Value: the outcome (0 pending, 1 released, 2 discarded),
+ * offset, the index of the deciding entry, `ScheduledMessage`.
  */
 import { encode, type Fate, Held, LIMITS } from "@ordomq/protocol";
 import { IndexDamaged } from "./index-store.js";
@@ -19,7 +21,7 @@ export type TimerPlace = Pick<Held, "dueAtMs" | "entryIndex" | "position">;
 export interface HeldState {
   readonly held: Held;
   readonly fate: Fate;
-  /** Once it is released. */
+  /** The message's offset in its queue, once it is released. */
   readonly offset: number;
 }
 
@@ -66,7 +68,7 @@ export class HeldIndex {
     return value ? stateOf(value) : null;
   }
 
-  /** The pending messages among the next `limit` fates that are flushed. */
+  /** The pending messages among the next `limit` outcome records that are flushed. */
   async pendingFrom(from: HeldId, limit: number): Promise<Page<HeldId>> {
     const states = (await this.#table.scan(fateKey(from), pack("i"), limit + 1)).map(([, value]) => stateOf(value));
     return { messages: pendingOf(states.slice(0, limit)), next: states[limit]?.held ?? null };
@@ -83,13 +85,13 @@ export class HeldIndex {
       throw new IndexDamaged("a held message has lost its timer");
   }
 
-  /** Those of the messages whose timers are still set as they say. */
+  /** The messages among these whose timers are still set for the same time. */
   async stillPending(messages: readonly Held[]): Promise<Held[]> {
     const timers = await this.#table.get(messages.map(timerKey));
     return timers.flatMap((value) => (value === null ? [] : Held.decode(value)));
   }
 
-  /** Soonest first, of those that are flushed: from this timer on, and due by that time. */
+  /** The flushed timers from `from` on that are due by `byMs`, soonest first. */
   async due(from: TimerPlace, byMs: number, limit: number): Promise<Page<TimerPlace>> {
     const pairs = await this.#table.scan(timerKey(from), pack("t", Math.min(byMs, MAX_U48), MAX_U48), limit);
     const messages = pairs.map(([, value]) => Held.decode(value));

@@ -3,12 +3,15 @@ export type Pair = readonly [key: Buffer, value: Buffer];
 /** A null value deletes its key. */
 export type Edit = readonly [key: Buffer, value: Buffer | null];
 
-/** A sorted key-value store. It may lose or damage anything: the log can rebuild all that it holds. */
+/**
+ * The sorted key-value store under the indexes. It may lose or corrupt anything, since the log can rebuild all that it
+ * holds.
+ */
 export interface IndexStore {
   /** Pairs with `from <= key < to`, in order. */
   scan(from: Buffer, to: Buffer, limit: number): Promise<Pair[]>;
   get(keys: readonly Buffer[]): Promise<(Buffer | undefined)[]>;
-  /** All or nothing. `sync` asks for this write, and those before it, to survive a power cut. */
+  /** Writes atomically. `sync` asks for this write, and those before it, to survive a power cut. */
   write(edits: readonly Edit[], sync: boolean): Promise<void>;
   /** Leaves the store empty and usable, whatever state it was in. */
   wipe(): Promise<void>;

@@ -9,7 +9,7 @@ import { QueueIndex } from "./queue-index.js";
 import { Sweeper } from "./sweeper.js";
 import { Table } from "./table.js";
 
-/** Every index of a node, kept in step with the state machine. */
+/** Holds all the indexes of a node, and updates them from the state machine's events. */
 export class Indexes {
   readonly queues: QueueIndex;
   readonly lookups: LookupIndex;
@@ -38,7 +38,7 @@ export class Indexes {
     return this.#table.unwrittenEdits;
   }
 
-  /** Takes up what the store holds, if that is a whole index of this log. Otherwise starts afresh. */
+  /** Uses what the store holds if that is a complete index of this log. Otherwise it wipes the store. */
   open(logHolds: (point: LogPoint) => boolean): Promise<void> {
     return this.#table.open(logHolds);
   }
@@ -48,7 +48,7 @@ export class Indexes {
     return this.#table.wipe();
   }
 
-  /** Writes what has been noted, which must be all through `point`. Calls must not overlap. */
+  /** Writes the pending edits, which must cover every entry through `point`. Calls must not overlap. */
   flush(point: LogPoint, sync: boolean): Promise<void> {
     return this.queues.during(() => this.#table.flush(point, sync));
   }
@@ -78,7 +78,8 @@ export class Indexes {
         });
         return this.held.hold(event.held);
       case "copied": {
-        // The key moves with the record, or it would expire with the first entry. After its window it may be another's.
+        // The dedup key moves with the record, or it would expire with the first entry. Once the dedup window has
+        // passed, the key may belong to another message.
         const { topicId, queueId, storedAtMs: timeMs = 0 } = event.held;
         if (event.timeMs - timeMs > this.#dedupWindowMs) return;
         return this.dedup.add(topicId, event.record, { timeMs, queueId, entryIndex });

@@ -1,10 +1,11 @@
 /**
- * Finds the runs that may hold a message id or a key. The caller checks their records.
+ * Finds the batches that may hold a message id or a key. The caller checks their records.
  *
- * Key: "i" or "k", topic id, the term's length, the term, clock time, entry index. Value: queue id, the run's first offset.
+ * Key: "i" or "k", topic id, the search term's length, the search term, clock time, entry index.
+ * Value: queue id, the batch's first offset.
  *
- * An id's term leaves out its last two characters. Clients count their ids up, so a batch needs a few records here
- * rather than one for each message.
+ * The search term of an id leaves out its last two characters. Clients count their ids up, so a batch needs a few
+ * records here rather than one for each message.
  */
 import { FIELD, recordEnd, visitFields } from "@ordomq/protocol";
 import type { QueueId, Run } from "../state/observer.js";
@@ -26,7 +27,7 @@ export class LookupIndex {
     this.#table = table;
   }
 
-  /** Returns true if any record has a dedup key, which spares the caller a pass over them. */
+  /** Indexes a batch. Returns whether any record has a dedup key, which saves the caller a pass over them. */
   add({ topicId, queueId }: QueueId, { offset, entryIndex, timeMs }: Run, records: Buffer): boolean {
     const value = pack(queueId, offset);
     const put = (letter: string, from: number, to: number): void =>
@@ -51,7 +52,7 @@ export class LookupIndex {
     return this.#candidates(prefixOf("i", topicId, Buffer.from(messageId).subarray(0, -ID_TAIL_BYTES)), 0, MAX_U48);
   }
 
-  /** Oldest first, of those stored from one time through the other. */
+  /** The candidates that were stored from `fromMs` through `toMs`, oldest first. */
   withKey(topicId: number, key: string, fromMs: number, toMs: number): AsyncIterable<Candidate> {
     return this.#candidates(
       prefixOf("k", topicId, Buffer.from(key)),

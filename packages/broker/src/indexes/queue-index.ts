@@ -1,7 +1,8 @@
 /**
- * Finds the log entries that hold a queue's offsets.
+ * Finds the log entries that hold a queue's offsets, like RocketMQ's ConsumeQueue but with one record for each batch.
  *
- * Key: "q", topic id, queue id, the run's last offset, so that a scan from any offset starts at the run that holds it.
+ * Key: "q", topic id, queue id, the batch's last offset, so that a scan from any offset starts at the batch that holds
+ * it.
  * Value: count, bytes, entry index, clock time.
  */
 import type { QueueId, Run } from "../state/observer.js";
@@ -12,10 +13,10 @@ const REMEMBERED_SCANS = 64;
 
 export class QueueIndex {
   readonly #table: Table;
-  /** Runs are served from here until the store has them. */
+  /** Batches are served from these two maps until the store has them. */
   #unwritten = new Map<string, Run[]>();
   #writing = new Map<string, Run[]>();
-  /** The last scan of each of a few queues, the oldest first. A reader takes a few runs at a time, and comes back for the next. */
+  /** The last scan of each of a few queues. A reader takes a few batches at a time, and comes back for the next. */
   #scanned = new Map<string, Run[]>();
 
   constructor(table: Table) {
@@ -30,7 +31,7 @@ export class QueueIndex {
     else recent.push(run);
   }
 
-  /** `flush` must write every run that has been added. Calls must not overlap. */
+  /** `flush` must write every batch that has been added. Calls must not overlap. */
   async during(flush: () => Promise<void>): Promise<void> {
     this.#writing = this.#unwritten;
     this.#unwritten = new Map();
@@ -44,7 +45,7 @@ export class QueueIndex {
     this.#scanned = new Map();
   }
 
-  /** Consecutive runs, the first of which holds `offset`. The queue must reach that far. */
+  /** Consecutive batches, the first of which holds `offset`. The queue must reach that far. */
   async runsFrom(queue: QueueId, offset: number, limit: number): Promise<Run[]> {
     const name = nameOf(queue);
     const scanned = this.#scanned;
@@ -65,7 +66,10 @@ export class QueueIndex {
     return runs;
   }
 
-  /** The first offset from `start` on whose run is late enough, or else `end`. Every run after it must be so too. */
+  /**
+   * Searches for the first offset from `start` on whose batch passes the test, or else returns `end`. Every later batch
+   * must pass too.
+   */
   async firstOffset(queue: QueueId, lateEnough: (run: Run) => boolean, start: number, end: number): Promise<number> {
     let low = start;
     for (let high = end; low < high;) {

@@ -5,7 +5,7 @@ import { numberAt, pack, type Table } from "./table.js";
 const LEAST_STEP = 1000;
 const [FIRST_KEY, END_KEY] = [pack("d"), pack("r")];
 
-/** The entry that each kind of record rests on. */
+/** Gives the log entry that each kind of record depends on, by the record's key letter. */
 const ENTRY_OF: Readonly<Record<string, (pair: Pair) => LogIndex>> = {
   d: ([, value]) => numberAt(value, 3),
   h: ([, value]) => numberAt(value, 2),
@@ -14,7 +14,10 @@ const ENTRY_OF: Readonly<Record<string, (pair: Pair) => LogIndex>> = {
   q: ([, value]) => numberAt(value, 2),
 };
 
-/** Walks the table a step at a time, and deletes what points at expired entries. Readers pass over those meanwhile. */
+/**
+ * Walks the index table in steps, and deletes the records that point at expired entries. Until then, readers skip those
+ * records.
+ */
 export class Sweeper {
   readonly #table: Table;
   #pass: { from: Buffer; readonly through: LogIndex } | null = null;
@@ -24,7 +27,10 @@ export class Sweeper {
     this.#table = table;
   }
 
-  /** No flush may overlap this. A step is twice what has been written since the last, so sweeping keeps up. */
+  /**
+   * No flush may overlap a step. A step reads twice as many records as were written since the last, so cleaning keeps
+   * up.
+   */
   async step(logStart: LogIndex, written: number): Promise<void> {
     if (this.#pass === null && logStart <= this.#sweptThrough) return;
     const pass = (this.#pass ??= { from: FIRST_KEY, through: logStart });

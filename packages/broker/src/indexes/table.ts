@@ -2,11 +2,12 @@
  * The sorted table that all indexes share, as of one point of the log. Edits gather in memory and are written together
  * with that point.
  *
- * Keys begin with a letter that names their index, and numbers are big-endian. Every value ends with a CRC-32 of its key
- * and itself. The key "p" holds the format version, the store's id and the log point, as JSON.
+ * Keys begin with a letter that names their index, and numbers are big-endian. Every value ends with a CRC-32 of its
+ * key and itself. The key "p" holds the format version, the store's id and the log point, as JSON.
  *
- * LevelDB skips a damaged stretch of its own log, and goes on after it. So each write replaces the key "w" + its serial
- * with the next, and the first write leaves "w" + 0 for good. After a write is lost, those two are not all there is.
+ * LevelDB skips a corrupt stretch of its own write-ahead log, and goes on after it. To detect that, the first write
+ * leaves the key "w" + 0 for good, and each write replaces the key "w" + the last serial number with the next. If a
+ * write was lost, the table has other "w" keys than those two.
  */
 import { crc32 } from "node:zlib";
 import { messageOf } from "@ordomq/protocol";
@@ -29,7 +30,7 @@ const pointSchema = z.object({
   serial: z.number(),
 });
 
-/** A number takes six bytes. */
+/** Concatenates the parts of a key or value. A number takes six bytes. */
 export function pack(...parts: readonly (number | string | Buffer)[]): Buffer {
   let length = 0;
   for (const part of parts) length += typeof part === "number" ? 6 : Buffer.byteLength(part);
@@ -42,7 +43,7 @@ export function pack(...parts: readonly (number | string | Buffer)[]): Buffer {
   return bytes;
 }
 
-/** The number that `pack` put in this place, among other numbers. */
+/** Reads the number at this position in a row of numbers that `pack` wrote. */
 export function numberAt(bytes: Buffer, place: number): number {
   return bytes.readUIntBE(6 * place, 6);
 }
@@ -50,7 +51,7 @@ export function numberAt(bytes: Buffer, place: number): number {
 export class Table {
   readonly #store: IndexStore;
   readonly #storeId: string;
-  /** By key, as Latin-1. `get` is served from here until the store has them. */
+  /** The edits by key, as Latin-1. `get` is served from these two maps until the store has them. */
   #unwritten = new Map<string, Edit>();
   #writing = new Map<string, Edit>();
   #point: LogPoint = { index: 0, term: 0 };
@@ -70,7 +71,7 @@ export class Table {
     return this.#unwritten.size;
   }
 
-  /** Takes up what the store holds, if that is a whole index of this log. Otherwise starts afresh. */
+  /** Uses what the store holds if that is a complete index of this log. Otherwise it wipes the store. */
   async open(logHolds: (point: LogPoint) => boolean): Promise<void> {
     const saved = await this.#loadPoint().catch(() => null);
     if (saved?.storeId !== this.#storeId || !logHolds(saved)) return this.wipe();
@@ -94,7 +95,7 @@ export class Table {
     this.#unwritten.set(key.toString("latin1"), [key, null]);
   }
 
-  /** For a key that a scan has found, if no flush has come since. It must not undo a newer edit. */
+  /** Deletes a key that a scan found since the last flush, unless that would undo a newer edit. */
   deleteUnlessEdited(key: Buffer): void {
     if (!this.#unwritten.has(key.toString("latin1"))) this.delete(key);
   }
@@ -118,7 +119,7 @@ export class Table {
     return pairs.map(([key, value]) => [key, verified(key, value)]);
   }
 
-  /** Writes the edits, which must be all through `point`. Calls must not overlap. */
+  /** Writes the edits, which must cover every entry through `point`. Calls must not overlap. */
   async flush(point: LogPoint, sync: boolean): Promise<void> {
     const { index, term } = point.index > this.#point.index ? point : this.#point;
     if (this.#serial === 0) this.put(pack("w", 0), EMPTY);
@@ -157,7 +158,7 @@ function verified(key: Buffer, bytes: Buffer): Buffer {
 }
 
 function checksum(key: Buffer, value: Buffer): number {
-  // zlib answers 0 for a buffer that has no memory, whatever it was to go on from.
+  // zlib returns 0 for an empty buffer that has no backing memory, whatever the initial value.
   return value.length === 0 ? crc32(key) : crc32(value, crc32(key));
 }
 

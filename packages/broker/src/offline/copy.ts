@@ -1,4 +1,7 @@
-/** A backup is a store of its own. It is made from a running leader's log, and restored by copying it once more. */
+/**
+ * Copies a log into a new store, for backup and restore. A backup is a store of its own: it is made from a running
+ * leader's log, and restored by copying it once more.
+ */
 import {
   CommitLog,
   type CommitLogOptions,
@@ -14,7 +17,7 @@ const PAGE_BYTES = 4 * 1024 * 1024;
 const IDS = { underWay: "an-unfinished-copy", done: "a-backup" } as const;
 
 export interface Page {
-  /** Only on the first. */
+  /** Only the first page can have a snapshot. */
   readonly start?: LogStart | undefined;
   readonly entries: readonly Entry[];
 }
@@ -52,12 +55,12 @@ export async function copyLog(
   }
 }
 
-/** Whether a backup or a restore was cut short there. What it holds is sound, and only a beginning. */
+/** Whether a backup or a restore into this store was interrupted. The store then holds a valid prefix of the log. */
 export function isUnfinishedCopy(identity: Identity | null): boolean {
   return identity?.nodeId === IDS.underWay;
 }
 
-/** Throws unless the backup is whole. */
+/** Throws unless the backup is finished and free of corruption. */
 export async function openBackup(options: CommitLogOptions): Promise<CommitLog> {
   const { identity, findings } = await verifyStore(options);
   const damage = findings.find(({ local }) => !local);
@@ -68,7 +71,7 @@ export async function openBackup(options: CommitLogOptions): Promise<CommitLog> 
   return CommitLog.open({ ...options, nodeId: IDS.done, refillable: false });
 }
 
-/** Every entry is checked as it is read. */
+/** Reads a store's log in pages. Every entry is checked against its checksum. */
 export async function* pagesOf(store: CommitLog): AsyncIterable<Page> {
   let start = store.start ?? undefined;
   for (let index = (start?.index ?? 0) + 1; index <= store.lastIndex; start = undefined) {

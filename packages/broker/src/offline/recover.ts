@@ -1,4 +1,7 @@
-/** Has a stopped node's store go on as a group of its own. */
+/**
+ * Turns the store of a stopped node into a new broker group with that node as its only member, like etcd's
+ * `--force-new-cluster`. `ordo store recover` and `ordo store restore` use it.
+ */
 import { join } from "node:path";
 import {
   CommitLog,
@@ -12,23 +15,23 @@ import {
 import { encodeMembers, type LogIndex } from "@ordomq/raft";
 import { decodeCommand, encodeCommand } from "../state/command.js";
 
-/** The entries that are looked through for the last that has a time. */
+/** How many entries are searched for the last one with a timestamp. */
 const LOOK_BACK = 1000;
 
-/** What the store would go on from. */
+/** What the store holds, and so what the new broker group would start from. */
 export interface Remains {
   readonly lastIndex: LogIndex;
   readonly lastTerm: number;
   /** Null if nothing has been written. */
   readonly lastWrittenAtMs: number | null;
-  /** Entries that the node once had, and has lost to damage. */
+  /** How many entries the node once had and has lost to corruption. */
   readonly lostEntries: number;
-  /** It was being filled, and may hold only a beginning of the log. */
+  /** The node was being repaired or was joining, so it may hold only a prefix of the log. */
   readonly incomplete: boolean;
 }
 
 export interface Rebirth {
-  /** The id that the node has from now on, and where its peers will reach it. */
+  /** The node's id in the new broker group. `peerAddress` is where its peers will reach it. */
   readonly nodeId: string;
   readonly peerAddress: string;
   readonly groupId: string;
@@ -41,7 +44,7 @@ async function identityOf(location: StoreLocation): Promise<Identity> {
   throw new StoreError("STORE_FOREIGN", `${location.rootDirectory} holds no store of a group, nor a whole backup`);
 }
 
-/** Changes nothing. Throws if the store cannot go on at all. */
+/** Changes nothing. It throws if no broker group can be started from the store. */
 export async function describeRemains(location: StoreLocation): Promise<Remains> {
   return viewLog(location, await identityOf(location), async ({ hardState, mark, start, last, read }) => {
     if (last.index < (start?.decidedAt ?? 0)) {
@@ -69,22 +72,22 @@ export async function describeRemains(location: StoreLocation): Promise<Remains>
   });
 }
 
-/** Opens the store under whichever node id it has, and gives up whatever follows damage in its log. */
+/** Opens the store under whichever node id it has, and gives up whatever follows corruption in its log. */
 export async function openAsItIs(options: CommitLogOptions): Promise<CommitLog> {
   const { disk, logDirectory } = options;
   const { nodeId } = await identityOf(options);
-  // What a map covers is not checked on opening.
+  // Opening does not check the frames that a segment's index file covers, so those files go first.
   for (const name of await disk.list(logDirectory))
     if (name.endsWith(".map")) await disk.remove(join(logDirectory, name));
   return CommitLog.open({ ...options, nodeId, salvage: true });
 }
 
-/** All that the log holds counts as committed from here on. Doing this again completes an attempt that was cut short. */
+/** Every entry in the log counts as committed afterwards. Calling this again completes an interrupted attempt. */
 export async function recover(store: CommitLog, { nodeId, peerAddress, groupId, nowMs }: Rebirth): Promise<void> {
   const lastTerm = store.termStarts.at(-1)?.term ?? 0;
   const { storeId, founding } = store.identity;
   const incarnation = Math.max(nowMs, (founding?.incarnation ?? 0) + 1);
-  // First of all, the old group and this store must stop knowing each other.
+  // The identity changes first, so that the old broker group and this store refuse each other from then on.
   await store.rename({ nodeId, founding: { groupId, incarnation, founders: [{ nodeId, storeId }] } });
   const term = Math.max(store.hardState.term, lastTerm) + 1;
   const index = store.lastIndex + 1;

@@ -1,7 +1,7 @@
 import { type Clock, type DiskLevel, OrdoError, type PeerHello } from "@ordomq/protocol";
 import type { Member, NodeId } from "@ordomq/raft";
 
-/** A node that has spoken within this time is still running. */
+/** A node that has sent a keepalive within this time counts as running. */
 const RUNNING_MS = 3000;
 const MAX_ACQUAINTANCES = 64;
 
@@ -11,9 +11,9 @@ export interface Acquaintance {
   heardAtMs: number;
 }
 
-/** Where the other nodes are, and what each has said of itself. */
+/** Keeps the addresses of the other nodes, and what each has reported about itself. */
 export class AddressBook {
-  /** From the conf file; on a slave, from the name servers. */
+  /** The peer addresses from the conf file. A slave gets its master's from the name servers. */
   readonly configured: Map<NodeId, string>;
   readonly #clock: Clock;
   /** The one that was met last comes last. */
@@ -28,14 +28,20 @@ export class AddressBook {
     return this.#known.get(id);
   }
 
-  /** Empty if nobody has said. A node's own conf outranks the log, and a slave is wherever it says. */
+  /**
+   * Returns a peer's address, or empty if it is unknown. This node's conf file takes precedence over the log, and for a
+   * slave the address that it reports does.
+   */
   peerAddressOf(id: NodeId, members: readonly Member[]): string {
     const { kind, peerAddress = "" } = this.get(id)?.hello ?? {};
     const stored = kind === "slave" ? "" : members.find((member) => member.id === id)?.address;
     return this.configured.get(id) || stored || peerAddress;
   }
 
-  /** Throws if another store is running under that id, unless this one is where the member should be. */
+  /**
+   * Records a peer's hello. It throws if another store is running under that id, unless the caller has the address that
+   * the membership lists.
+   */
   meet(hello: PeerHello, members: readonly Member[]): void {
     const { from, storeId, peerAddress } = hello;
     const before = this.get(from);

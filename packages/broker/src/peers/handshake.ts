@@ -1,3 +1,4 @@
+/** Builds and checks the hello with which a node opens every call to a peer. */
 import type { Identity } from "@ordomq/commitlog";
 import {
   checkedAddress,
@@ -17,7 +18,7 @@ import { clipped } from "../state/result.js";
 export interface Self {
   readonly config: BrokerConfig;
   readonly identity: Identity;
-  /** The log format that its group has reached, as far as it knows. */
+  /** The log format that the broker group has reached, as far as this node knows. */
   readonly groupFormat: number;
 }
 
@@ -54,7 +55,7 @@ export function helloTo(to: NodeId, lane: PeerLane, self: Self): PeerHello {
   };
 }
 
-/** Throws unless the caller belongs with this very group. It need not be a member yet. */
+/** Throws unless the caller is configured for this very broker group. It need not be a member yet. */
 export function checkHello(hello: PeerHello, { config, identity: { founding }, groupFormat }: Self): void {
   checkProtocolVersion(hello.protocolVersion);
   checkNodeId(hello.from);
@@ -66,7 +67,7 @@ export function checkHello(hello: PeerHello, { config, identity: { founding }, g
     ["brokerName", hello.brokerName, config.brokerName],
     ["which node listens at this address", hello.to, config.nodeId],
   ];
-  // Founders that count majorities differently must never form a group.
+  // Nodes that would count majorities differently must never bootstrap a broker group.
   if (hello.groupId === "" && founding === null) {
     comparisons.push(["the ids in dLegerPeers", hello.members.join(";"), membersOf(config).join(";")]);
   }

@@ -10,7 +10,9 @@ import {
 import type { Context } from "../context.js";
 
 export const KEEPALIVE_MS = 1000;
-/** A link that is silent for longer is redialled. */
+/**
+ * A link is redialled after this many keepalive intervals of silence. A slow bulk link doubles its limit up to `max`.
+ */
 const PATIENCE_BEATS = { first: 3, most: 96 } as const;
 const REDIAL_MS = { first: 50, most: 500 } as const;
 
@@ -23,7 +25,7 @@ export interface LinkOwner {
   onSilent(): void;
 }
 
-/** Keeps one stream open on which a peer sends to this node. */
+/** Keeps one stream open on which a peer sends to this node, and redials when it closes or falls silent. */
 export class InboundLink {
   readonly #context: Context;
   readonly #address: string;
@@ -51,7 +53,7 @@ export class InboundLink {
     return this.#stream !== null && this.#answered;
   }
 
-  /** The peer has just been heard from, so there is no point in waiting out a backoff. */
+  /** Call this when the peer has just been heard from, so there is no point in waiting out a backoff. */
   hurry(): void {
     if (this.#stream === null) this.dial();
   }
@@ -86,7 +88,7 @@ export class InboundLink {
   #watch(): void {
     if (++this.#soundBeats > 2 * PATIENCE_BEATS.most) this.#patienceBeats = PATIENCE_BEATS.first;
     if (++this.#silentBeats <= this.#patienceBeats) return;
-    // One large frame on a slow link looks like silence, and would never get through if each try were as short.
+    // One large frame on a slow link looks like silence, and would never get through if the limit did not grow.
     if (this.#answered && this.#hello().lane === "bulk")
       this.#patienceBeats = Math.min(PATIENCE_BEATS.most, 2 * this.#patienceBeats);
     this.#soundBeats = 0;

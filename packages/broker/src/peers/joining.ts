@@ -12,7 +12,10 @@ const ASK_TIMEOUT_MS = 2000;
 const FIRST_REPORT_MS = 1000;
 const REPORT_EVERY_MS = 10_000;
 
-/** Asks the peers until a node with a new store knows its group, and records that. Returns early once it is stopped. */
+/**
+ * Bootstraps or joins the broker group for a node with a new store. It asks the peers until the cluster identity is
+ * known, and records that in the store. It returns early if the node is stopped.
+ */
 export async function joinGroup(context: Context, store: CommitLog, peers: Peers, seeker: Seeker): Promise<void> {
   const { config, clock, network, log } = context;
   const formation = new Formation({ nodeId: config.nodeId, storeId: store.identity.storeId }, membersOf(config));
@@ -37,7 +40,7 @@ export async function joinGroup(context: Context, store: CommitLog, peers: Peers
     formation.outcome(store.hardState.recovering || config.joins ? null : Math.max(1, clock.wallNow()));
   for (let reportAtMs = clock.now() + FIRST_REPORT_MS; !seeker.stopped;) {
     const outcome = decide();
-    // A second group of this name would serve empty topics, and take the name from the nodes that have the messages.
+    // A second broker group of this name would serve empty topics, and take the name from the nodes with the messages.
     const running = outcome?.founding.groupId === store.identity.storeId ? await kinWithData(context, seeker) : [];
     if (seeker.stopped) return;
     if (running.length > 0) {

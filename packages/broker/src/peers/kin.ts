@@ -1,4 +1,7 @@
-/** Finds the other nodes of a broker name through the name servers. A master and its slaves have no list of each other. */
+/**
+ * Finds the other nodes with this broker name through the name servers. A master and its slaves need that, because they
+ * have no list of each other.
+ */
 import { BrokerDefinition, type Member, NameServerDefinition, sleep } from "@ordomq/protocol";
 import type { Context } from "../context.js";
 
@@ -6,7 +9,7 @@ export const MASTER_ID = "n0";
 const TIMEOUT_MS = 1000;
 const LOOK_EVERY_MS = 1000;
 
-/** The other nodes that any name server lists under this broker name, those of the newest incarnation first. */
+/** The other nodes that any name server lists under this broker name, those of the newest cluster epoch first. */
 async function findKin({ config, network }: Context, nameServers: readonly string[]): Promise<Member[]> {
   const ask = (address: string): Promise<{ incarnation: number; members: Member[] }[]> =>
     network.call(address, NameServerDefinition.methods.getCluster, {}, TIMEOUT_MS).then(
@@ -24,7 +27,7 @@ export interface Seeker {
   readonly stopped: boolean;
 }
 
-/** For a slave. Reports the master's address for as long as the node runs, whenever it has no master in reach. */
+/** Runs on a slave until the node stops. Whenever the slave has no master, this looks up and reports its address. */
 export async function seekMaster(
   context: Context,
   seeker: Seeker,
@@ -39,7 +42,7 @@ export async function seekMaster(
   }
 }
 
-/** The addresses of other nodes that run under this broker name, and belong to a group. */
+/** The addresses of the other running nodes with this broker name that have joined a broker group. */
 export async function kinWithData(context: Context, seeker: Seeker): Promise<string[]> {
   const { config, network } = context;
   const hasData = ({ address }: Member): Promise<string | []> =>

@@ -1,25 +1,30 @@
 import type { Clock } from "@ordomq/protocol";
 import { type NodeId, reachedByQuorum } from "@ordomq/raft";
 
-/** How far log time can be ahead of a clock that is right. */
+/** How far log time can be ahead of a correct clock. */
 const LOG_LEAD_MS = 50;
-/** The longest that a reading is taken to have waited on its way. Clocks that are further apart than this disagree. */
+/**
+ * The longest that a clock reading is assumed to spend in transit. Clocks that are further apart than this disagree.
+ */
 const TRANSIT_MS = 10_000;
 
 interface Peer {
-  /** Its wall clock less our monotonic one, for each recent reading. */
+  /** The peer's wall clock minus this node's monotonic clock, for each recent reading. */
   samples: { readonly offsetMs: number; readonly atMs: number }[];
-  /** The greatest of those, since a reading that was held up is too low. */
+  /** The greatest of those offsets, since a reading that was delayed is too low. */
   offsetMs: number;
-  /** Until when that counts. A clock that was wrong when it fell silent may have been set right since. */
+  /** When the offset expires. A clock that was wrong when its node fell silent may have been corrected since. */
   untilMs: number;
 }
 
-/** The wall time that a majority's clocks have reached. Log time never goes back, so one fast clock must not set it. */
+/**
+ * Estimates the wall time that the clocks of a majority of the voters have reached. Log time never goes back, so one
+ * fast clock must not set it.
+ */
 export class MajorityClock {
   readonly #clock: Clock;
   readonly #peers = new Map<NodeId, Peer>();
-  /** The others whose clocks count. */
+  /** The other voters, whose clocks count. */
   voters: readonly NodeId[] = [];
 
   constructor(clock: Clock) {
@@ -43,14 +48,15 @@ export class MajorityClock {
     if (2 * seconded <= this.voters.length + 1) peer.untilMs = atMs + TRANSIT_MS;
   }
 
-  /** A time that has surely come. A timer fires by this. */
+  /** A time that has certainly been reached. Timers fire by it. */
   now(): number {
     return Math.max(0, Math.round(reachedByQuorum(this.#readings())));
   }
 
   /**
-   * What a delay counts from. It differs from `now` only while a peer is unheard and the others disagree. A clock that
-   * is behind the log is then the wrong one, and counting from it would make the message early.
+   * The time from which a message's delay counts. It differs from `now` only while a peer's clock is unknown and the
+   * others disagree. A clock that is behind log time is then the wrong one, and counting from it would deliver the
+   * message early.
    */
   startOfDelay(logTimeMs: number): number {
     const readings = this.#readings();
@@ -60,13 +66,13 @@ export class MajorityClock {
     return Math.max(0, Math.ceil(Math.min(most, ...readings.filter((ms) => ms >= least))));
   }
 
-  /** How much later than this it may be: up to the time that a majority's clocks have not passed. */
+  /** How much later than `timeMs` the true time may be: up to the time that a majority's clocks have not passed. */
   doubtAbout(timeMs: number): number {
     const latest = this.#latest();
     return latest - timeMs > LOG_LEAD_MS ? Math.ceil(latest - timeMs) : 0;
   }
 
-  /** The stamp after this one. It falls only if a majority's clocks are heard, and have been set well back. */
+  /** The timestamp that follows `lastMs`. It is lower only if a majority's clocks are known, and were set far back. */
   stampAfter(lastMs: number): number {
     const nowMs = this.now();
     if (nowMs >= lastMs) return nowMs;
@@ -80,7 +86,7 @@ export class MajorityClock {
     return -reachedByQuorum(readings.map((ms) => (ms === -Infinity ? -newest : -ms)));
   }
 
-  /** A peer that has not been heard has reached no time at all. */
+  /** One reading for each voter. A peer whose clock is unknown counts as -Infinity. */
   #readings(): number[] {
     const readings = [this.#clock.wallNow()];
     const monotonicMs = this.#clock.now();

@@ -29,15 +29,17 @@ const MAX_CALLERS = 2 * LIMITS.members;
 export interface PeersOwner {
   readonly groupFormat: number;
   readonly disk: DiskLevel;
-  /** The members, or where clients reach one, have changed. */
+  /** The membership, or the client address of a member, has changed. */
   onMembersChanged(): void;
 }
 
 /**
- * This node's connections to the others. Like the network itself, it may drop any message.
+ * This node's connections to its peers, which carry Raft messages and keepalives. Like the network itself, they may
+ * drop any message.
  *
- * It listens to the members by its own log, and to any node of the group that listens to it: that one may be a leader
- * which joined while this node was away.
+ * The receiver dials: a node opens a `Listen` stream to each peer that it wants to hear from. Those are the members in
+ * its own log, and any node of the broker group that listens to it, since that one may be a leader which joined while
+ * this node was down.
  */
 export class Peers implements Self {
   readonly clock: MajorityClock;
@@ -97,7 +99,7 @@ export class Peers implements Self {
   serve(router: Router): void {
     router.unary(PeerDefinition.methods.introduce, (hello) => {
       this.#meet(hello);
-      // Neither "new" nor the founding, which is not durable yet, would be true.
+      // During a join, the store is no longer new, and its cluster identity is not durable yet.
       if (this.#store.joining) throw new OrdoError("UNAVAILABLE", "the peer is joining its group");
       const { nodeId, storeId, founding } = this.#store.identity;
       if (founding === null && this.#store.hardState.recovering)
@@ -108,7 +110,7 @@ export class Peers implements Self {
     router.stream(PeerDefinition.methods.listen, (stream) => this.#accept(stream));
   }
 
-  /** Call once the node has joined its group. */
+  /** Call this once the node has joined its broker group. */
   connect(replica: Replica): void {
     this.#replica = replica;
     this.followMembers();

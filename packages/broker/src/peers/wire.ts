@@ -1,3 +1,4 @@
+/** Converts between the Raft core's messages and the protobuf frames of peer.proto. */
 import type { PeerFrame } from "@ordomq/protocol";
 import type { Message, NodeId } from "@ordomq/raft";
 

@@ -1,3 +1,4 @@
+/** Answers the reads that need no consumer group: by queue position, by message id and by key. */
 import {
   decodeRecord,
   type FindReply,
@@ -16,10 +17,10 @@ import type { StateMachine } from "../state/state-machine.js";
 import { firstOf, ONE_RUN, type QueueReader, singles, type Slice, unlessGone } from "./queue-reader.js";
 import { Turnstile } from "./turnstile.js";
 
-/** A reply ends with the message that passes this. */
+/** A reply ends with the message that takes it past this size. */
 const REPLY_BYTES = 4 * 1024 * 1024;
 const REPLICA_WAIT_MS = 500;
-/** Each that runs gathers a reply in memory. */
+/** Each running lookup gathers its reply in memory. */
 const MAX_LOOK_UPS = { running: 8, waiting: 10_000 } as const;
 
 const turnstiles = new WeakMap<QueueReader, Turnstile>();
@@ -30,11 +31,11 @@ function inTurn<T>(reader: QueueReader, lookUp: () => Promise<T>): Promise<T> {
   return turnstile.pass(lookUp);
 }
 
-/** Nothing, if the place is the end of the queue. */
+/** Reads messages from a position in a queue. The reply is empty if that position is the queue's end. */
 export async function read(reader: QueueReader, request: ReadRequest): Promise<ReadReply> {
   const { topic, queueId, from, fromReplica } = request;
   if (fromReplica) {
-    // A node that lags must not pass its own end off as the queue's.
+    // A replica that lags must not report its own end as the end of the queue.
     const offset = from?.at?.$case === "offset" ? from.at.value : -1;
     const reached = ({ topics }: StateMachine): boolean => (topics.endsOf(topic)[queueId] ?? -1) > offset;
     if (!(await reader.until(reached, REPLICA_WAIT_MS))) {

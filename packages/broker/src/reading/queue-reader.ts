@@ -40,14 +40,14 @@ interface HeldBatch {
 export const ONE_RUN: Room = { bytes: 1, messages: 1 };
 
 /**
- * Reads what this node has applied. On damage it starts the repair or stops the node, either of which ends a tenure,
- * and throws `UNAVAILABLE`.
+ * Reads the messages that this node has applied, from the log by way of the indexes. If it meets corruption, it starts
+ * the repair or stops the node, either of which ends a leadership, and throws `UNAVAILABLE`.
  */
 export class QueueReader {
   readonly #context: Context;
   readonly #replica: Replica;
   readonly #applier: Applier;
-  /** Messages that were held together are often decided together. */
+  /** The last entry read for a scheduled message. Messages that were scheduled together are often released together. */
   #lastHeld: { readonly index: LogIndex; readonly batch: Promise<HeldBatch> } | null = null;
 
   constructor(context: Context, replica: Replica, applier: Applier) {
@@ -60,7 +60,7 @@ export class QueueReader {
     return this.#applier.state;
   }
 
-  /** Resolves false if the node has not applied so much when the time is up. */
+  /** Resolves true once the applied state meets the condition, or false when the time is up. */
   until(condition: (state: StateMachine) => boolean, timeoutMs: number): Promise<boolean> {
     return this.#applier.until((state) => this.#applier.knowsStart && condition(state), timeoutMs);
   }
@@ -78,12 +78,12 @@ export class QueueReader {
     return this.state.topics.endsOf(topic)[queueId] ?? 0;
   }
 
-  /** The first offset that has not expired. All of a topic that was deleted has. */
+  /** The first offset that has not expired. For a deleted topic it is Infinity. */
   startOf({ topic, topicId, queueId }: QueueId): number {
     return this.state.topics.get(topic, topicId)?.queueStarts[queueId] ?? Infinity;
   }
 
-  /** `work` is done again if entries expired under it. */
+  /** Runs `work` on the indexes, and runs it again if it failed because entries expired meanwhile. */
   async withIndex<T>(work: (index: Indexes) => Promise<T>): Promise<T> {
     const { state } = this;
     const { logStart } = state;
@@ -94,13 +94,13 @@ export class QueueReader {
       if (error instanceof OrdoError) throw error;
       if (!(error instanceof IndexDamaged)) this.#context.halt(error);
       else if (state === this.state && state.logStart !== logStart) return this.withIndex(work);
-      // A read that a rebuild overtook has found nothing new.
+      // If a rebuild has replaced the state since the read began, the error is no sign of new corruption.
       else if (state === this.state && this.#applier.knowsStart) this.#applier.rebuild(error);
     }
     throw beingRepaired();
   }
 
-  /** For scans, which see only what is flushed. */
+  /** Flushes the indexes first, because scans see only what is flushed. */
   withFlushedIndex<T>(work: (index: Indexes) => Promise<T>): Promise<T> {
     return this.withIndex(async (index) => {
       await this.#applier.flushIndex();
@@ -108,7 +108,7 @@ export class QueueReader {
     });
   }
 
-  /** Throws for an offset that the queue does not have, unless it is the end. */
+  /** Resolves a position to an offset. It throws for an offset that the queue does not have, other than its end. */
   async offsetOf(queue: QueueId, position: Position | undefined): Promise<number> {
     const end = this.endOf(queue);
     const at = position?.at;
@@ -126,7 +126,7 @@ export class QueueReader {
     );
   }
 
-  /** The runs from `offset` on, which the queue must reach: at least one, and up to about the given room. */
+  /** The batches from `offset` on, which the queue must reach: at least one, and up to about the limit. */
   runs(queue: QueueId, offset: number, room: Room): Promise<Run[]> {
     return this.withIndex(async ({ queues }) => {
       this.#checkKept(queue, offset);
@@ -144,7 +144,7 @@ export class QueueReader {
     });
   }
 
-  /** The messages of those runs, from `offset` on. */
+  /** The messages from `offset` on: at least one batch, and up to about the limit. */
   read(queue: QueueId, offset: number, room: Room): Promise<Slice[]> {
     return this.withIndex(async () => {
       const runs = await this.runs(queue, offset, room);
@@ -167,7 +167,7 @@ export class QueueReader {
       if (record === undefined || fieldOf(record, 0, FIELD.messageId)?.toString() !== messageId) {
         throw new IndexDamaged(`entry ${entryIndex} lacks the held message that the index says it has`);
       }
-      // A copy, which does not keep its whole entry in memory.
+      // The record is copied, so that it does not keep its whole entry in memory.
       return { record: Buffer.from(record), storedAtMs: storedAtMs ?? timeMs };
     });
   }
@@ -215,7 +215,7 @@ export class QueueReader {
   }
 }
 
-/** For a rejection: messages can expire, and their topic be deleted, while they are read. */
+/** A `catch` handler for reads: messages can expire, and their topic can be deleted, while they are read. */
 export function unlessGone(error: unknown): null {
   if (error instanceof OrdoError && (error.code === "MESSAGES_EXPIRED" || error.code === "TOPIC_NOT_FOUND"))
     return null;

@@ -31,10 +31,11 @@ export interface ApplierOwner {
 }
 
 /**
- * Applies committed entries to the state machine, and keeps the index and the checkpoint in step with it.
+ * Applies committed entries to the state machine, and keeps the indexes and the checkpoint in step with it.
  *
- * It applies only what is also durable here, so neither ever describes an entry that a power cut could take back.
- * When the index is missing or damaged, or the log now starts beyond what is applied, it starts over from the log's start.
+ * The applier takes only entries that are also durable on this node, so neither the indexes nor the checkpoint ever
+ * describe an entry that a power cut could take back. It starts again from the snapshot when the index is missing or
+ * corrupt, or when the leader has sent a snapshot beyond the applied index.
  */
 export class Applier {
   readonly index: Indexes;
@@ -62,17 +63,17 @@ export class Applier {
     this.#state = this.#takeUp(null);
   }
 
-  /** Replaced by a rebuild, so do not keep it. */
+  /** A rebuild replaces this object, so callers must not keep it. */
   get state(): StateMachine {
     return this.#state;
   }
 
-  /** 0 from the moment that damage is found, since the state is about to be discarded. */
+  /** This is 0 from the moment that corruption is found, since the state is about to be discarded. */
   get appliedIndex(): LogIndex {
     return this.#damage === null ? this.#applied.index : 0;
   }
 
-  /** False while the state speaks of messages that this node's log has already let go. */
+  /** False while the state still refers to messages that this node's log has already deleted. */
   get knowsStart(): boolean {
     return this.#state.logStart >= (this.#store.start?.index ?? 0);
   }
@@ -105,7 +106,7 @@ export class Applier {
     return this.#changes.until(() => this.#stopped || condition(this.#state), timeoutMs);
   }
 
-  /** Resolves once a scan of the index sees all that is applied now, or the index has turned out to be damaged. */
+  /** Resolves once a scan of the index sees all that is applied so far, or the index has turned out to be corrupt. */
   async flushIndex(): Promise<void> {
     await this.#flushing;
     if (!this.#stopped) await this.#flush();
@@ -116,7 +117,7 @@ export class Applier {
     this.wake();
   }
 
-  /** `checkpoint` spares the next start a replay. Leave it out when the state or the disk is in doubt. */
+  /** Saving a checkpoint saves the next start a replay. Pass false when the state or the disk is in doubt. */
   async stop(checkpoint: boolean): Promise<void> {
     this.#stopped = true;
     this.#flushTimer?.cancel();
@@ -157,7 +158,7 @@ export class Applier {
     }
   }
 
-  /** Returns the state at the checkpoint, or else at the log's start. */
+  /** Returns the state at the checkpoint, or else at the snapshot. */
   #takeUp(checkpoint: Checkpoint | null): StateMachine {
     const { start } = this.#store;
     const { index, term } = checkpoint?.point ?? start ?? NOTHING;

@@ -3,10 +3,13 @@ import type { DiskLevel, Timer } from "@ordomq/protocol";
 import type { Context } from "../context.js";
 
 const LOOK_EVERY_MS = 500;
-/** A disk brims when less than both of these is free. */
+/** Free space is critical when it is below both of these. */
 const BRIM = { bytes: 256 * 1024 * 1024, percent: 2 } as const;
 
-/** Keeps track of how full the fuller of the store's two directories is. */
+/**
+ * Polls the disk usage of the store's two directories and reports the higher. While there is space, it restores the
+ * ballast.
+ */
 export class DiskWatch {
   readonly #context: Context;
   readonly #reserve: Reserve;
@@ -23,7 +26,7 @@ export class DiskWatch {
     return this.#level;
   }
 
-  /** Resolves after the first look. */
+  /** Resolves after the first poll. */
   async start(): Promise<void> {
     const { config, clock, log, halt } = this.#context;
     const spaces = await Promise.all(

@@ -2,7 +2,10 @@ import type { Clock } from "@ordomq/protocol";
 
 const WITHIN_MS = 600_000;
 
-/** What keeps needing repair has a bad disk or a bug behind it, and repairing it for ever would hide that. */
+/**
+ * Allows an action a limited number of times in any ten minutes. It bounds repairs, for example: a store that keeps
+ * needing one has a bad disk or a bug behind it, and repairing it for ever would hide that.
+ */
 export class RepairLimit {
   readonly #clock: Clock;
   readonly #most: number;
@@ -13,7 +16,7 @@ export class RepairLimit {
     this.#most = most;
   }
 
-  /** Counts a repair. False when it is one too many in ten minutes. */
+  /** Counts an attempt, and returns false if it is over the limit. */
   allows(): boolean {
     const nowMs = this.#clock.now();
     this.#timesMs = [...this.#timesMs.filter((atMs) => nowMs - atMs < WITHIN_MS), nowMs];

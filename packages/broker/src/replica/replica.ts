@@ -31,8 +31,8 @@ export interface ReplicaOwner {
 /**
  * Runs the Raft core against a real store and clock. Inputs gather for one turn of the event loop, then take effect.
  *
- * When the log turns out to be damaged, a leader first hands over. Then the core starts again from what is sound,
- * exactly as after a crash, and the new leader refills the rest.
+ * When the log turns out to be corrupt, a leader first transfers leadership. Then the core starts again from the valid
+ * part of the log, exactly as after a crash, and the new leader re-replicates the rest.
  */
 export class Replica {
   readonly #context: Context;
@@ -45,7 +45,7 @@ export class Replica {
   readonly #commits: CommitTimer;
   readonly #schedule: () => void;
   #raft: Raft;
-  /** False from when the core's view of the store is out of date until it has been replaced. */
+  /** False while the core's view of the store is out of date, until the core has been replaced. */
   #live = true;
   #repair: Promise<void> | null = null;
   #nextReadId = 1;
@@ -81,13 +81,13 @@ export class Replica {
     return this.#live ? { ...status, leadsFrom: null } : { ...status, role: "learner", leader: null, leadsFrom: null };
   }
 
-  /** The log is committed, and durable here, through this entry. 0 while damage is being dealt with. */
+  /** The log is committed, and durable on this node, through this index. It is 0 while corruption is being handled. */
   get readableIndex(): LogIndex {
     const { commitIndex, durableIndex } = this.#raft.status;
     return this.#repair === null ? Math.min(commitIndex, durableIndex) : 0;
   }
 
-  /** False from when damage is found, or a store is lost, until the leader has made up for it. */
+  /** False from when corruption is found, or the store is lost, until the leader has repaired the loss. */
   get whole(): boolean {
     return this.#repair === null && this.#raft.whole;
   }
@@ -96,7 +96,7 @@ export class Replica {
     return this.whole ? this.#raft.leaderIndex : null;
   }
 
-  /** The same object until it changes. */
+  /** The newest membership. It is the same object until it changes. */
   get members(): readonly Member[] {
     return this.#raft.members;
   }
@@ -150,13 +150,16 @@ export class Replica {
     return id;
   }
 
-  /** Returns false when there is nobody to hand over to. */
+  /** Returns false when no follower can take over. */
   transferLeadership(to?: NodeId): boolean {
     this.#schedule();
     return this.#live && this.#raft.transferLeadership(to);
   }
 
-  /** Resolves once another node leads, since that one may need this one's vote, or after two election timeouts. */
+  /**
+   * Transfers leadership, and resolves once another node leads or after two election timeouts. The caller must stay up
+   * until then, because the successor may need this node's vote.
+   */
   async handOver(): Promise<void> {
     const { config, log } = this.#context;
     if (!this.transferLeadership()) return;
@@ -167,8 +170,8 @@ export class Replica {
   }
 
   /**
-   * Committed entries from `index` to at most `through`: up to about `maxBytes`, and none if they have expired.
-   * Null when damage has put them out of reach. The node is then being repaired, or has stopped.
+   * Reads committed entries from `index` to at most `through`: up to about `maxBytes`, and none if they have expired.
+   * Returns null when corruption has made them unreadable. The node is then being repaired, or has stopped.
    */
   async read(index: LogIndex, maxBytes: number, through: LogIndex): Promise<Entry[] | null> {
     if (index > this.readableIndex) return null;
@@ -205,7 +208,9 @@ export class Replica {
     );
   }
 
-  /** A single node has nobody to repair it, and damage in what nobody reads is no reason to stop serving. */
+  /**
+   * A single node has no replica to repair it, and corruption in data that nobody reads is no reason to stop serving.
+   */
   #onScrubFailed(error: unknown): null {
     if (this.#store.refillable || !(error instanceof StoreDamaged)) return this.#onStoreFailed(error);
     this.#context.log.error(
@@ -236,7 +241,8 @@ export class Replica {
     await this.#store.shedDamage(damage);
     // Beyond the durable index the disk can still hold entries that the core had replaced, and those are not committed.
     const { commitIndex, durableIndex } = this.#raft.status;
-    // What was applied beyond the damage is still in memory, and must not meet a log that lacks it.
+    // The core is told that entries survive past the corruption: the state machine still has them applied, and must not
+    // meet a log that lacks them.
     this.#raft = this.#restore(Math.min(commitIndex, durableIndex), true);
     this.#live = true;
     this.#repair = null;
@@ -282,7 +288,7 @@ export class Replica {
       case "load":
         this.#store.read(effect.from, effect.maxBytes).then(
           (entries) => this.#feed((raft) => raft.loaded(effect.peer, effect.term, entries)),
-          // A later leader may have truncated the file under this read, which is no sign of damage.
+          // A later leader may have truncated the file under this read, which is no sign of corruption.
           (error: unknown) => this.status.term === effect.term && this.#onStoreFailed(error),
         );
     }

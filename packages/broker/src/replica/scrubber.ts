@@ -10,11 +10,13 @@ export interface Scrubbed {
   first(): LogIndex;
   /** The last entry that may be read. */
   end(): LogIndex;
-  /** Null when the entries are damaged. */
+  /** Reads and verifies entries. Returns null when they are corrupt. */
   check(index: LogIndex, maxBytes: number, through: LogIndex): Promise<Entry[] | null>;
 }
 
-/** Reads the whole log, slowly and over and over, so that damage is met while the other replicas are still sound. */
+/**
+ * Reads the whole log, slowly and repeatedly, so that corruption is found while the other replicas are still intact.
+ */
 export class Scrubber {
   readonly #context: Context;
   readonly #log: Scrubbed;
@@ -23,7 +25,7 @@ export class Scrubber {
   #passEnd: LogIndex | null = null;
   #timer: Timer | null = null;
 
-  /** It starts anywhere up to `last`, or a node that restarts often would never reach the end. */
+  /** The first pass starts at a random index up to `last`, or a node that restarts often would never reach the end. */
   constructor(context: Context, log: Scrubbed, last: LogIndex) {
     this.#context = context;
     this.#log = log;
