@@ -1,17 +1,18 @@
+/** Names a subscription at one broker group, and updates its in-flight messages there. */
 import { BrokerDefinition, LIMITS, type Settlement, type SettleRequest } from "@ordomq/protocol";
 import type { Backend } from "./backend.js";
 import { Code, type Duration } from "./schema.js";
 import { Refusal } from "./status.js";
 import { toMs } from "./time.js";
 
-/** Where a consumer group's loans of one topic are kept. */
+/** One consumer group's subscription to one topic at one broker group, which holds its in-flight messages. */
 export interface Account {
   readonly brokerName: string;
   readonly group: string;
   readonly topic: string;
 }
 
-/** Resolves with whether each settlement was honoured. */
+/** Acks in-flight messages or changes their invisible time. Resolves with whether the leader applied each update. */
 export async function settle(
   backend: Backend,
   { brokerName, group, topic }: Account,

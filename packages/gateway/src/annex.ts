@@ -1,4 +1,4 @@
-/** What RocketMQ's messages have and ours do not. It is stored in the record's annex field, as JSON. */
+/** The fields that RocketMQ's messages have and OrdoMQ's do not. They are stored as JSON in the record's extensions. */
 import { FIELD, fieldOf, LIMITS } from "@ordomq/protocol";
 import { z } from "zod";
 
@@ -10,7 +10,7 @@ const schema = z.object({
   traceContext: z.string().optional(),
   deliverAtMs: z.int().min(0).max(LIMITS.timeMs).optional(),
   transaction: z.literal(true).optional(),
-  /** Of a transaction: a hash of the account and the client that sent it. */
+  /** For a transaction: a hash of the account and the client that sent it. */
   sender: z.string().optional(),
 });
 
@@ -20,7 +20,7 @@ export function encodeAnnex(annex: Annex): string {
   return JSON.stringify({ v: ANNEX_VERSION, ...annex });
 }
 
-/** A message is delivered even if its annex cannot be read. */
+/** Returns no fields if the extensions cannot be read, so that the message is still delivered. */
 export function annexOf(record: Buffer): Annex {
   const text = fieldOf(record, 0, FIELD.annex)?.toString();
   try {

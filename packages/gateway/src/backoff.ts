@@ -1,4 +1,4 @@
-/** A client's retry policy, in the form that its language's client honours. */
+/** Builds a client's retry policy, in the form that the RocketMQ client of its language honours. */
 import type { Caller } from "./caller.js";
 import type { RetryPolicy } from "./schema.js";
 import { fromMs } from "./time.js";
@@ -15,7 +15,9 @@ export function sendPolicy(client: Client): RetryPolicy {
   return { maxAttempts: SEND_ATTEMPTS, strategy };
 }
 
-/** Node's consumer reads only a curve. Every other reads a list of delays, and Python's only in whole seconds. */
+/**
+ * Node's consumer reads only an exponential backoff. The others read a list of delays, and Python's only whole seconds.
+ */
 export function consumePolicy(client: Client, maxRetries: number, delaysMs: readonly number[]): RetryPolicy {
   const maxAttempts = Math.min(MAX_INT32, maxRetries + 1);
   if (client.language === "PYTHON")
@@ -27,7 +29,10 @@ function listOf(delaysMs: readonly number[]): RetryPolicy["strategy"] {
   return { $case: "customizedBackoff", value: { next: delaysMs.map(fromMs) } };
 }
 
-/** From the first delay to the last, in as many steps. The Node client takes the seconds of a delay for milliseconds. */
+/**
+ * An exponential backoff from the first delay to the last, in as many steps as the list has. The Node client takes the
+ * seconds of a delay for milliseconds.
+ */
 function curveOf({ dialect }: Client, delaysMs: readonly number[]): RetryPolicy["strategy"] {
   const [firstMs = 0] = delaysMs;
   const lastMs = Math.max(firstMs, delaysMs.at(-1) ?? 0);

@@ -1,3 +1,4 @@
+/** Reads from a gRPC call who makes it: the client's language, id, namespace and deadline. */
 import { createHash } from "node:crypto";
 import type { Deadline, Metadata } from "@grpc/grpc-js";
 import type { Pass } from "@ordomq/access";
@@ -5,13 +6,13 @@ import { checkName, deadLetterGroup, deadLetterTopic, isDeadLetterTopic, quoted,
 import { Code, type Resource } from "./schema.js";
 import { Refusal, refusedAs } from "./status.js";
 
-/** What an answer needs to reach the client before its deadline. */
+/** The time that an answer needs to reach the client before its deadline. */
 const RETURN_TRIP_MS = 200;
 const LONGEST_CALL_MS = 120_000;
-/** The newest release of rocketmq-client-nodejs whose ways are known. */
+/** The newest release of rocketmq-client-nodejs whose behaviour is known. */
 const KNOWN_NODE_CLIENT = [1, 0, 8] as const;
 
-/** What every kind of gRPC call has. */
+/** The members that every kind of gRPC call has. */
 export interface Call {
   readonly metadata: Metadata;
   readonly cancelled: boolean;
@@ -22,14 +23,14 @@ export interface Call {
 /** "node" is rocketmq-client-nodejs, which needs addresses and delays in a form of its own. */
 export type Dialect = "standard" | "node" | "newer node";
 
-/** Who makes a call, and what its names mean here. */
+/** The client that makes one call. It also maps that client's topic and consumer group names to OrdoMQ's. */
 export class Caller {
   readonly dialect: Dialect;
-  /** As the client names it: JAVA, GO, PYTHON, DOTNET, CPP or RUST. Node's says HTTP. */
+  /** The language as the client names it: JAVA, GO, PYTHON, DOTNET, CPP or RUST. The Node client says HTTP. */
   readonly language: string;
-  /** It speaks TLS. */
+  /** Whether the connection uses TLS. */
   readonly secure: boolean;
-  /** By the monotonic clock. */
+  /** When the answer must leave, by the monotonic clock. */
   readonly deadlineAtMs: number;
   readonly pass: Pass;
   readonly #call: Call;
@@ -48,7 +49,7 @@ export class Caller {
     return this.#call.cancelled;
   }
 
-  /** The address and port of its connection. */
+  /** The remote address and port of the call's connection. */
   get peer(): string {
     return this.#call.getPeer();
   }
@@ -61,7 +62,7 @@ export class Caller {
     return headerOf(this.#call, name);
   }
 
-  /** A short name for something of this client's, which no other client can have. */
+  /** Hashes `name` with the account and the client id, into a short id that no other client can produce. */
   own(name: string): string {
     const clientId = this.header("x-mq-client-id");
     if (clientId === "") throw new Refusal(Code.CLIENT_ID_REQUIRED, "the call has no x-mq-client-id");
@@ -93,7 +94,7 @@ export class Caller {
     return topic.startsWith(prefix) ? topic.slice(prefix.length) : topic;
   }
 
-  /** Some calls have the namespace in the header alone. */
+  /** Some calls carry the namespace only in the header, so the header comes first. */
   #prefix(resource: Resource | undefined): string {
     const namespace = this.header("x-mq-namespace") || (resource?.resourceNamespace ?? "");
     if (/^[\w|-]*$/.test(namespace)) return namespace && `${namespace}%`;

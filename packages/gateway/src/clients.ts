@@ -6,7 +6,7 @@ import { RemoteClient } from "./remote-client.js";
 
 const MAX_CLIENTS = 50_000;
 
-/** The RocketMQ clients that use this node. */
+/** Tracks the RocketMQ clients that use this node, renews their messages, and passes transaction checks on to them. */
 export class Clients {
   readonly #backend: Backend;
   readonly #byId = new Map<string, RemoteClient>();
@@ -29,7 +29,10 @@ export class Clients {
     return client;
   }
 
-  /** A check counts against a transaction, so the leaders are told of a topic only while someone here can be asked. */
+  /**
+   * Drops silent clients, renews messages, and updates the topics whose transaction checks come to this node. Each
+   * check counts against its transaction, so a topic is listed only while a producer here can answer.
+   */
   tick(): void {
     const producers = new Map<string, RemoteClient[]>();
     for (const [id, client] of this.#byId) {
@@ -47,7 +50,10 @@ export class Clients {
     if (!same) this.#backend.relay.answerFor(topics);
   }
 
-  /** Only some of a topic's producers may have a checker. Every other check goes to one that is known to. */
+  /**
+   * Passes a check on to one producer. Only some of a topic's producers may have a transaction checker, so every second
+   * check goes to one that is known to have one.
+   */
   async ask({ topic, queueId, attempt, record }: Check): Promise<void> {
     const all = (this.#producers.get(topic) ?? []).filter((client) => client.mayBeAskedAbout(topic));
     const proven = all.filter(({ publications }) => publications.get(topic)?.transacts);
@@ -61,7 +67,7 @@ export class Clients {
     client.line?.write({ command: { $case: "recoverOrphanedTransactionCommand", value } });
   }
 
-  /** The clients are about to be sent to other nodes. They are alive, so their messages must not be released. */
+  /** Call this before the clients are sent to other nodes. They are alive, so their messages must not be released. */
   letGo(): void {
     for (const { renewals } of this.#byId.values()) renewals.forget();
   }

@@ -6,7 +6,7 @@ import type { MemberProbe } from "./member-probe.js";
 import type { OwnCertificate } from "./own-certificate.js";
 import type { Resolver } from "./resolver.js";
 
-/** What the handlers of calls work with. */
+/** The services that the gateway's call handlers share. */
 export interface Context {
   readonly config: GatewayConfig;
   readonly log: Logger;

@@ -1,4 +1,7 @@
-/** A transaction's id and a recall handle are the message's id, so any node can honour them at any time. */
+/**
+ * Handles EndTransaction and RecallMessage, which decide the outcome of a half message or a delayed message. A
+ * transaction id and a recall handle are both the message id, so any node can honour them at any time.
+ */
 import { decideWherever } from "@ordomq/client";
 import { quoted, relayGroup } from "@ordomq/protocol";
 import type { Caller } from "./caller.js";

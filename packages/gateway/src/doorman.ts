@@ -7,8 +7,11 @@ const ADRIFT_MS = 3000;
 const REFUSE_MS = 2000;
 
 /**
- * A RocketMQ client stays with a node for as long as its connection lasts, and then tries the same list from the top.
- * So a node that is cut off from its group hangs up on them, and for a moment takes no connection from their hosts.
+ * Moves RocketMQ clients off a node that has no leader.
+ *
+ * Such a client stays with a node for as long as its connection lasts, and then tries the same address list from the
+ * top. So a node that is cut off from its broker group closes their connections, and for a moment refuses new ones from
+ * their hosts.
  */
 export class Doorman {
   readonly #sockets = new Set<Socket>();
@@ -20,14 +23,14 @@ export class Doorman {
     port.screen(({ remoteAddress }) => systemClock.now() >= this.#refuseUntilMs || !this.#refused.has(remoteAddress));
   }
 
-  /** A RocketMQ client has called from there. */
+  /** Records a connection on which a RocketMQ client has called. */
   note(socket: Socket): void {
     if (this.#sockets.has(socket)) return;
     this.#sockets.add(socket);
     socket.once("close", () => this.#sockets.delete(socket));
   }
 
-  /** Returns true when it is time to turn the clients away. */
+  /** Returns true when the node has been leaderless for long enough to drain its connections. */
   passTime(elapsedMs: number, adrift: boolean): boolean {
     this.#adriftMs = adrift ? this.#adriftMs + elapsedMs : 0;
     if (!adrift) this.#refuseUntilMs = 0;

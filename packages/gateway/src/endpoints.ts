@@ -1,14 +1,17 @@
-/** How a broker group's members are named to a client. Each language's client has its own way with a list of addresses. */
+/**
+ * Chooses the member addresses that a client gets for a broker group. Each language's client treats a list of addresses
+ * differently, so each gets the form in which it can fail over.
+ */
 import { isIPv4 } from "node:net";
 import { slotOfKey } from "@ordomq/protocol";
 import type { Caller } from "./caller.js";
 import type { OwnCertificate } from "./own-certificate.js";
 import { type Address, AddressScheme, type Endpoints } from "./schema.js";
 
-/** The hosts of one group's members are IP literals of one family. */
+/** A member of a broker group. The hosts of all its members are IP literals of one family. */
 export interface Member extends Address {
   readonly down: boolean;
-  /** It is the node that answers. */
+  /** Whether this member is the node that answers the call. */
   readonly local: boolean;
 }
 
@@ -16,17 +19,20 @@ export interface Member extends Address {
 export interface Target {
   readonly id: number;
   readonly endpoints: Endpoints;
-  /** The client is to keep in touch with it, but neither send nor receive there. */
+  /** The client should keep a telemetry stream to this queue, but neither send nor receive there. */
   readonly standby: boolean;
 }
 
 export interface Dialler extends Pick<Caller, "dialect" | "language" | "secure"> {
   readonly clientId: string;
-  /** What it has been shown here, if it speaks TLS. The other nodes' certificates are taken to have the same names. */
+  /**
+   * This node's certificate, for a client that uses TLS. The other nodes' certificates are assumed to have the same
+   * names.
+   */
   readonly certificate: Pick<OwnCertificate, "hasName">;
 }
 
-/** Whether the answer to this client depends on which members are down. The others always get the same one. */
+/** Whether this client's route depends on which members are down. Other clients always get the same route. */
 export function needsProbe({ dialect, language, secure }: Dialler): boolean {
   return language === "PYTHON" || language === "DOTNET" || dialect === "newer node" || (dialect === "node" && secure);
 }
@@ -44,7 +50,7 @@ export function routeTargets(dialler: Dialler, members: readonly Member[]): Targ
   );
 }
 
-/** A push consumer asks any member for this every few seconds, so the answer must not depend on which. */
+/** A push consumer asks any member for its assignment every few seconds, so every member must give the same answer. */
 export function assignmentTargets(dialler: Dialler, members: readonly Member[]): Target[] {
   if (listFor(dialler, members) !== null) return routeTargets(dialler, members).slice(0, 1);
   return liveOf(inTurn(dialler, members))
@@ -52,18 +58,19 @@ export function assignmentTargets(dialler: Dialler, members: readonly Member[]):
     .map((member) => targetOf(members, member, false));
 }
 
-/** Null for a client that can use only one address at a time. C# dials only the first of a list. */
+/** Returns null for a client that can use only one address at a time. C# dials only the first of a list. */
 function listFor(dialler: Dialler, members: readonly Member[]): Endpoints | null {
   if (dialler.language === "DOTNET") return null;
   if (dialler.language === "PYTHON") return forPython(dialler, members);
-  // Node checks every member's certificate against the first address, so one that names only its own node must be first.
+  // The Node client checks every member's certificate against the first address. If each certificate names only its own
+  // node, the first member must therefore be one that is up.
   const liveFirst = inTurn(dialler, members).toSorted((a, b) => Number(a.down) - Number(b.down));
   return dialler.dialect === "standard" ? endpointsOf(liveFirst) : forNode(dialler, endpointsOf(liveFirst));
 }
 
 /**
- * Go opens a broken telemetry stream again only minutes later, but it opens one for each list of its route. Each of these
- * leaves one member out, so one stream outlives any node.
+ * The Go client reopens a broken telemetry stream only minutes later, but it opens one for each address list of its
+ * route. Each of these lists leaves one member out, so one stream outlives any node.
  */
 function forGo(dialler: Dialler, members: readonly Member[]): Target[] {
   const all = inTurn(dialler, members);
@@ -97,13 +104,13 @@ function forNode({ dialect }: Dialler, { scheme, addresses }: Endpoints): Endpoi
   return { scheme, addresses: spelt.map(({ host, port }, i) => ({ host: i > 0 ? host : prefix + host, port })) };
 }
 
-/** A client stays with the first address that answers, so each gets an order of its own, always the same. */
+/** A client stays with the first address that answers, so each client gets a stable rotation of its own. */
 function inTurn({ clientId }: Dialler, members: readonly Member[]): Member[] {
   const first = slotOfKey(clientId, members.length);
   return [...members.slice(first), ...members.slice(0, first)];
 }
 
-/** All of them, if none is up. */
+/** The members that are up, or all members if none is. */
 function liveOf(members: readonly Member[]): readonly Member[] {
   return members.every(({ down }) => down) ? members : members.filter(({ down }) => !down);
 }

@@ -1,3 +1,4 @@
+/** Translates a RocketMQ filter expression, of tags or SQL, into OrdoMQ's filter and validates it. */
 import { compileFilter, type Filter } from "@ordomq/protocol";
 import { Code, type FilterExpression, FilterType } from "./schema.js";
 import { Refusal, refusedAs } from "./status.js";

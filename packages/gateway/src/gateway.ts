@@ -18,7 +18,10 @@ import { isExpected, statusOf } from "./status.js";
 const TICK_MS = 500;
 const MAX_CALLS = 10_000;
 
-/** Serves RocketMQ 5's clients on a broker's client port. It costs nothing until the first one calls. */
+/**
+ * Serves RocketMQ 5's gRPC clients on a broker's client port. The gateway authenticates each call and hands it to its
+ * handler. It starts no timer and opens no connection until the first client calls.
+ */
 export class Gateway implements Reception {
   readonly #config: GatewayConfig;
   readonly #node: HostNode;
@@ -88,7 +91,7 @@ export class Gateway implements Reception {
     return statusOf(error);
   }
 
-  /** Hangs up first, since a client that is refused here would spend its attempts at once. */
+  /** Closes the connections first, since a client that is refused here would use up its attempts at once. */
   async close(): Promise<void> {
     this.#closed = true;
     if (this.#running === null) return;

@@ -1,9 +1,12 @@
-/** A receipt handle names a loan that is in the log, so any node can honour it, under any leader. */
+/**
+ * Formats and parses receipt handles. A handle names an in-flight message that is recorded in the log, so any node can
+ * honour it, under any leader.
+ */
 import { type QueueOffset, quoted } from "@ordomq/protocol";
 import { Code } from "./schema.js";
 import { Refusal } from "./status.js";
 
-/** The first letter of a loan id. */
+/** The first letter of a receipt id says whether the gateway renews the invisible time of its messages. */
 export const LOAN_KIND = { renewable: "r", fixed: "f" } as const;
 
 export interface Handle {

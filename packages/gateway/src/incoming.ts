@@ -1,4 +1,4 @@
-/** From a RocketMQ message to ours. */
+/** Validates the messages of a SendMessage call, and translates them into OrdoMQ's records. */
 import { promisify } from "node:util";
 import { unzip } from "node:zlib";
 import type { RelayedSend } from "@ordomq/client";
@@ -26,7 +26,7 @@ const KNOWN_TYPES: readonly MessageType[] = [
   MessageType.TRANSACTION,
 ];
 
-/** A call's messages are one send to one queue, so they must agree on all that picks it. */
+/** The messages of one call are one send to one queue, so they must agree on everything that picks the queue. */
 export async function toRelayed(
   caller: Caller,
   messages: readonly Message[],
@@ -76,7 +76,8 @@ async function translate(caller: Caller, message: Message, maxBodyBytes: number)
     tag,
     keys,
     properties: Object.fromEntries(userProperties),
-    // A client repeats a send under the same id, and two clients can draw the same id. A transaction takes no dedup key.
+    // A client retries a send under the same id, but two clients can draw the same id, so the dedup key includes the
+    // client. A transaction takes no dedup key.
     dedupKey: transaction ? undefined : `rmq-${caller.own(messageId)}`,
     bornAtMs: bornTimestamp === undefined ? Date.now() : Math.min(LIMITS.timeMs, toMs(bornTimestamp)),
   };
@@ -110,7 +111,7 @@ function holdOf({ messageType, messageGroup, deliveryTimestamp, liteTopic }: Sys
   throw new Refusal(Code.ILLEGAL_DELIVERY_TIME, "a message can be delayed by at most 3 days");
 }
 
-/** Bodies are stored plain, so that every consumer can read them. */
+/** Bodies are stored uncompressed, so that every consumer can read them. */
 async function plainBody(body: Uint8Array, encoding: Encoding, maxBodyBytes: number): Promise<Uint8Array> {
   if (body.length > maxBodyBytes) throw bodyTooLarge(body.length, maxBodyBytes);
   if (encoding === Encoding.IDENTITY || encoding === Encoding.ENCODING_UNSPECIFIED) return body;

@@ -4,18 +4,18 @@ import { systemClock } from "@ordomq/protocol";
 import type { HostNode } from "./host.js";
 
 const FRESH_MS = 1000;
-/** A client waits 3 s for its route. */
+/** A client waits 3 s for its route, so the probe must end well before that. */
 const PATIENCE_MS = 1000;
 
 type Members = Pick<BrokerGroup, "addresses" | "statusOf">;
 
 interface Entry {
   readonly down: Promise<ReadonlySet<string>>;
-  /** Infinite while the members are being asked. */
+  /** Infinite while the members are being probed. */
   staleAtMs: number;
 }
 
-/** Finds the members of a broker group that do not answer, for the clients that cannot go on to another by themselves. */
+/** Finds the members of a broker group that do not answer, for the clients that cannot fail over by themselves. */
 export class MemberProbe {
   readonly #node: Pick<HostNode, "adrift">;
   readonly #entries = new WeakMap<Members, Entry>();
@@ -24,7 +24,7 @@ export class MemberProbe {
     this.#node = node;
   }
 
-  /** Their addresses. */
+  /** The addresses of the members that are down. */
   downIn(group: Members): Promise<ReadonlySet<string>> {
     const known = this.#entries.get(group);
     if (known !== undefined && systemClock.now() < known.staleAtMs) return known.down;
@@ -43,7 +43,7 @@ export class MemberProbe {
       addresses.map((address) => group.statusOf(address).then(() => down.delete(address))),
     );
     await Promise.race([asking, sleep(PATIENCE_MS, null, { ref: false })]);
-    // A node that is cut off would send every client to itself.
+    // A node that is cut off finds all others down, and would otherwise send every client to itself.
     return new Set(this.#node.adrift && 2 * down.size >= addresses.length ? [] : down);
   }
 }

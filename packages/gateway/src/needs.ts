@@ -1,4 +1,6 @@
-/** What RocketMQ's calls ask of their callers. The leaders take this node's word for it. */
+/**
+ * The permissions that each RocketMQ call requires. This node checks them, and the leaders trust it to have done so.
+ */
 import { groupNeed, type Need, topicNeed } from "@ordomq/access";
 import type { Caller } from "./caller.js";
 import type { Resource, SendMessageRequest, Settings } from "./schema.js";
@@ -23,6 +25,6 @@ export const consumes: Needs<About & { readonly group: Resource | undefined }> =
   topicNeed(caller.topic(topic), "SUB"),
 ];
 
-/** A producer's topics are checked when it sends, and before it is asked about a transaction. */
+/** A producer's topics are checked later: when it sends, and before it gets a transaction check. */
 export const declares: Needs<Settings> = (caller, { pubSub }) =>
   pubSub?.$case === "subscription" ? [groupNeed(caller.group(pubSub.value.group), "SUB")] : [];

@@ -1,4 +1,4 @@
-/** From our message to RocketMQ's. */
+/** Translates a stored record into a RocketMQ message. */
 import { createHash } from "node:crypto";
 import { promisify } from "node:util";
 import { gzip } from "node:zlib";
@@ -10,15 +10,15 @@ import { fromMs } from "./time.js";
 
 /** The Node client takes no larger frame. */
 const NODE_FRAME_BYTES = 4 * 1024 * 1024;
-/** For what a frame holds beside a message's body and header. */
+/** Room for what a frame holds beside a message's body and header. */
 const ENVELOPE_BYTES = 4096;
 
-/** The largest body that this client can receive as it is, whatever the header. */
+/** The largest body that this client can receive uncompressed, whatever the size of the header. */
 export function largestBodyFor(dialect: Dialect): number {
   return dialect === "standard" ? Infinity : NODE_FRAME_BYTES - 64 * 1024;
 }
 
-/** Null if the client cannot take the message, even compressed. */
+/** Returns null if the message is too large for the client, even compressed. */
 export async function toMessage(
   record: Buffer,
   topic: Resource | undefined,
@@ -41,7 +41,7 @@ export async function toMessage(
     keys: [...keys],
     messageGroup: orderKey,
     messageType: held ?? (orderKey === undefined ? MessageType.NORMAL : MessageType.FIFO),
-    // The clients spell a CRC-32 in three ways, and agree on this.
+    // The clients format a CRC-32 in three different ways, but agree on MD5 in upper-case hex.
     bodyDigest: { type: DigestType.MD5, checksum: createHash("md5").update(body).digest("hex").toUpperCase() },
     bodyEncoding: body === plain ? Encoding.IDENTITY : Encoding.GZIP,
     bornTimestamp: fromMs(bornAtMs),

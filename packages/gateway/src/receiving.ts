@@ -1,3 +1,6 @@
+/**
+ * Handles ReceiveMessage: one long poll, served by short receive requests to the leaders of the topic's broker groups.
+ */
 import type { BrokerGroup } from "@ordomq/client";
 import {
   asBuffer,
@@ -23,20 +26,22 @@ import { Refusal } from "./status.js";
 import { fromMs, toMs } from "./time.js";
 
 const USUAL_POLL_MS = 20_000;
-/** A leader is asked for this long at a time: enough to read what is there, and little enough to notice a client go. */
+/**
+ * How long one request waits at a leader: enough to read what is there, and short enough to notice a cancelled call.
+ */
 const WAIT_MS = { least: 200, most: 1000 } as const;
-/** The last question must be answered before the client's deadline. */
+/** The last request to a leader must be answered before the client's deadline. */
 const LAST_QUESTION_MS = 700;
-/** How long one of several groups may keep a consumer from the others. */
+/** How long one of several broker groups may keep a consumer from the others. */
 const PATIENCE_MS = 1200;
-/** An application that changes its own filter is in conflict with itself for a moment. */
+/** An application that changes its own filter conflicts with its old filter for a moment. */
 const CONFLICT_GRACE_MS = 2500;
 const UNDELIVERABLE_RETRY_MS = 10_000;
 const TIDYING_MS = 5000;
 
 type Question = Omit<BorrowRequest, "greeting" | "waitMs">;
 
-/** One long poll. */
+/** Resolves with the messages as soon as there are any, and with none when the polling time is over. */
 export async function receiveMessage(
   context: Context,
   caller: Caller,
@@ -55,7 +60,7 @@ export async function receiveMessage(
     loanId: LOAN_KIND[renewable ? "renewable" : "fixed"] + caller.own(attemptId || systemRandomness.id()),
     termMs: renewable ? LEASE_MS : invisibleMs(request.invisibleDuration),
     renewable,
-    // Go's simple consumer hides a refused ack from its application, which so cannot stop at a message that failed.
+    // Go's simple consumer hides a refused ack, so its application cannot stop at a message that failed.
     onePerKey: caller.language === "GO",
     maxMessages: Math.min(batchSize, LIMITS.loanMessages),
   };
@@ -76,7 +81,7 @@ export async function receiveMessage(
     borrowed.map((each) => translate(context, caller, request, account, question, each)),
   );
   if (renewable && !caller.gone) clients.of(caller).onLent(account, loanId, borrowed.length, caller.peer);
-  // With an attempt id, the client may have the messages through another node by now.
+  // A client that sent an attempt id may have the same messages through another node by now, so they stay in flight.
   if (caller.gone && !attemptId) await giveBack(context, account, loanId);
   return messages.flat();
 }
@@ -85,7 +90,7 @@ async function giveBack({ backend }: Context, account: Account, loanId: string):
   await settle(backend, account, [{ loanId, how: { $case: "giveBack", value: true } }], systemClock.now() + TIDYING_MS);
 }
 
-/** A push consumer polls each broker group by itself. A simple one has a single poll, which must cover them all. */
+/** A push consumer polls each broker group separately. A simple consumer has one poll, which must cover them all. */
 async function sourcesOf(
   { backend }: Context,
   caller: Caller,
@@ -109,7 +114,7 @@ async function poll(
   const { clock, lifetime, topics } = backend.cluster;
   const startedAtMs = clock.now();
   const alone = sources.length === 1;
-  /** Of the last question to each. */
+  /** The error of the last request to each broker group, if it failed. */
   const failures = new Map<BrokerGroup, OrdoError>();
   const inConflict = (): boolean => [...failures.values()].some(({ code }) => code === "GROUP_CONFLICT");
   for (let turn = 0; !caller.gone && (turn === 0 || caller.leftMs > LAST_QUESTION_MS); turn++) {
@@ -136,7 +141,10 @@ async function poll(
   return { brokerName: "", borrowed: [] };
 }
 
-/** A message that the client cannot take has come alone. It counts as failed, and in the end becomes a dead letter. */
+/**
+ * A message that is too large for the client has been delivered alone. It counts as failed, and in the end becomes a
+ * dead letter.
+ */
 async function translate(
   { backend, log }: Context,
   caller: Caller,

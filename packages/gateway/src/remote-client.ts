@@ -7,36 +7,39 @@ import { Renewals } from "./renewals.js";
 import type { Resource, TelemetryCommand } from "./schema.js";
 
 const HEARTBEAT_MS = { usual: 10_000, rust: 30_000 } as const;
-/** A client that has missed so many is taken for dead. */
+/** A client that has missed this many heartbeats counts as dead. */
 const MISSED_HEARTBEATS = 3;
 /** A client opens a broken telemetry stream again after a second. */
 const RECONNECT_GRACE_MS = 5000;
 const MAX_TOPICS = 1000;
 
-/** A telemetry stream, which is the only way to speak to a client unasked. */
+/** A telemetry stream, which is the only way for a server to send a client a command. */
 export interface Line {
   readonly writableNeedDrain: boolean;
   write(command: TelemetryCommand): unknown;
 }
 
 export interface Publication {
-  /** As the client names the topic. */
+  /** The topic as the client names it. */
   readonly resource: Resource | undefined;
-  /** It has sent a transaction there, and so has a checker. */
+  /** The client has sent a transaction to the topic, and so has a transaction checker. */
   readonly transacts: boolean;
 }
 
-/** What this node knows of one RocketMQ client. None of it is needed to serve the client's calls. */
+/**
+ * The state that this node keeps for one RocketMQ client: its liveness, telemetry streams, topics and renewals. None of
+ * it is needed to serve the client's calls, so the client can move to another node at any time.
+ */
 export class RemoteClient {
   readonly dialect: Dialect;
   readonly renewals: Renewals;
   readonly publications = new Map<string, Publication>();
   readonly #lines = new Set<Line>();
   readonly #silentAfterMs: number;
-  /** Of its last call. */
+  /** The principal of the client's last call. */
   #pass: Pass | null = null;
   #heardAtMs = systemClock.now();
-  /** Its last telemetry stream has ended, and it has made no call since. */
+  /** The client's last telemetry stream has ended, and it has made no call since. */
   #lost = false;
 
   constructor(backend: Backend, { dialect, language }: Pick<Caller, "dialect" | "language">) {
@@ -53,7 +56,7 @@ export class RemoteClient {
     return this.#lines.size === 0 && this.#silent;
   }
 
-  /** One that can be written to now. */
+  /** A telemetry stream that can be written to now. */
   get line(): Line | undefined {
     return this.live ? [...this.#lines].find((line) => !line.writableNeedDrain) : undefined;
   }
@@ -62,7 +65,7 @@ export class RemoteClient {
     return systemClock.now() - this.#heardAtMs >= this.#silentAfterMs;
   }
 
-  /** A check shows the message, and its answer decides it. */
+  /** A check reveals the message, and the answer decides it, so the client must have the right to send to the topic. */
   mayBeAskedAbout(topic: string): boolean {
     return this.line !== undefined && this.#pass?.allows(topicNeed(topic, "PUB")) === true;
   }

@@ -1,16 +1,21 @@
+/**
+ * Renews the invisible time of a push consumer's in-flight messages. RocketMQ's push consumers leave that to the
+ * server.
+ */
 import { LIMITS, type QueueOffset, systemClock } from "@ordomq/protocol";
 import { type Account, settle } from "./account.js";
 import type { Backend } from "./backend.js";
 
-/** How long a push consumer's messages stay hidden once nobody renews them, as when its node has died. */
+/** How long a push consumer's messages stay invisible once nobody renews them, as when the renewing node has died. */
 export const LEASE_MS = 30_000;
 const RENEW_EVERY_MS = LEASE_MS / 3;
-/** RocketMQ's. A listener that hangs must not keep its message for ever. */
+/** The limit is RocketMQ's. A listener that hangs must not keep its message for ever. */
 const LONGEST_HOLD_MS = 3 * 3_600_000;
 const CALL_MS = 5000;
-/** Ten times the messages that a client caches. The loans beyond it are not renewed. */
+/** Ten times the messages that a client caches. Receipts beyond this number are not renewed. */
 const MAX_LOANS = 10_000;
 
+/** The messages of one receive, which share a receipt id. */
 interface Loan {
   readonly account: Account;
   readonly sinceMs: number;
@@ -19,11 +24,11 @@ interface Loan {
   renewAtMs: number;
 }
 
-/** Keeps hidden what one push consumer has received and not yet settled. */
+/** Keeps invisible the messages that one push consumer has received and has not yet acknowledged or failed. */
 export class Renewals {
   readonly #backend: Backend;
   readonly #loans = new Map<string, Loan>();
-  /** By account: the last loan, until the client polls again, and the connection that it went out on. */
+  /** By subscription: the last receipt, until the client polls again, and the connection that it went out on. */
   readonly #unconfirmed = new Map<string, { readonly loanId: string; readonly peer: string }>();
 
   constructor(backend: Backend) {
@@ -36,8 +41,9 @@ export class Renewals {
   }
 
   /**
-   * A client polls again as soon as it has an answer. If it does so on another connection, the answer may have been lost
-   * with the first, and Go's never asks for it again. Renewing that loan would block its keys for hours.
+   * A client polls again as soon as it has an answer. If it does so on another connection, the answer may have been
+   * lost with the first connection, and the Go client never asks for it again. Renewing that receipt would block its
+   * order keys for hours.
    */
   onPoll(account: Account, peer: string): void {
     const last = this.#unconfirmed.get(keyOf(account));
@@ -46,7 +52,7 @@ export class Renewals {
       this.#loans.delete(last.loanId);
   }
 
-  /** A loan that is new to this node came through another. The client has it, so it is renewed from here now. */
+  /** A receipt that is new to this node came through another. The client has its messages, so this node renews them. */
   onSettled(account: Account, loanId: string, { queueId, offset }: QueueOffset): void {
     const loan = this.#loans.get(loanId);
     if (loan === undefined) this.#add(account, loanId, LIMITS.loanMessages, 0);
@@ -60,7 +66,9 @@ export class Renewals {
     this.#renew(due, LEASE_MS, RENEW_EVERY_MS);
   }
 
-  /** The client seems to have gone. The next `renewDue` undoes this, if it is in time. */
+  /**
+   * Shortens the invisible time of a client that seems to have gone. The next `renewDue` undoes this, if it is in time.
+   */
   shorten(termMs: number): void {
     this.#renew([...this.#loans], termMs, 0);
   }
@@ -91,7 +99,7 @@ export class Renewals {
     }
   }
 
-  /** If it fails, the next renewal is still in time. */
+  /** A failure is ignored, since the next renewal is still in time. */
   async #call(account: Account, loanIds: readonly string[], termMs: number): Promise<void> {
     const settlements = loanIds.map((loanId) => ({ loanId, how: { $case: "renewMs", value: termMs } as const }));
     const honoured = await settle(this.#backend, account, settlements, systemClock.now() + CALL_MS).catch(() => []);

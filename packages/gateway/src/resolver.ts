@@ -13,11 +13,14 @@ interface Entry {
   lookingUp: Promise<void>;
 }
 
-/** RocketMQ's clients take a list of addresses only as IP literals. The hosts are those of the brokers, so they are few. */
+/**
+ * Resolves the brokers' host names, since RocketMQ's clients take a list of addresses only as IP literals. The cache
+ * needs no limit, because only the brokers' hosts enter it.
+ */
 export class Resolver {
   readonly #entries = new Map<string, Entry>();
 
-  /** The last answer stands while a name does not resolve. Null if it never has. */
+  /** The last answer stands while a name does not resolve. Returns null if the name has never resolved. */
   async ipOf(host: string): Promise<string | null> {
     if (isIP(host) !== 0) return host;
     const entry = this.#entries.get(host) ?? { ip: null, staleAtMs: 0, lookingUp: Promise.resolve() };

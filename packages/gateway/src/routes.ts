@@ -1,6 +1,9 @@
 /**
- * A route's queues only say where to call: as a rule there is one for each broker group, with every member as its address.
- * The gateway picks the real queues, and any member serves any call, so a route stays right through every failover.
+ * Handles QueryRoute and QueryAssignment.
+ *
+ * A route's queues only say where to call: as a rule there is one for each broker group, with every member as its
+ * address. The server picks the real queues, and any member serves any call, so a route stays right through every
+ * failover.
  */
 import { isIPv4 } from "node:net";
 import { OrdoError, parseAddress, PERM, type Shard, type Topic } from "@ordomq/protocol";
@@ -40,7 +43,7 @@ export function routeToRefusal({ topic, endpoints }: QueryRouteRequest): QueryRo
   return { status: OK, messageQueues: [queue] };
 }
 
-/** Every consumer is assigned everything. The leaders keep order by what they lend. */
+/** Every consumer is assigned every broker group. The leaders keep order by choosing which messages they deliver. */
 export async function queryAssignment(
   context: Context,
   caller: Caller,

@@ -1,3 +1,6 @@
+/**
+ * Handles SendMessage: translates the messages, stores them through the forwarding producer, and builds the receipts.
+ */
 import type { Receipt, RelayedSend } from "@ordomq/client";
 import { asBuffer, BrokerDefinition, decodeRecord, LIMITS, OrdoError, quoted } from "@ordomq/protocol";
 import { annexOf } from "./annex.js";
@@ -13,7 +16,7 @@ import {
 } from "./schema.js";
 import { OK, Refusal } from "./status.js";
 
-/** With less time than this, the client's own next attempt does better than one more of ours. */
+/** With less time left than this, the client's own next attempt does better than one more from the gateway. */
 const WORTH_ANOTHER_TRY_MS = 1000;
 
 /** The messages of one call are stored together or not at all, so they all have the call's status. */
@@ -41,7 +44,7 @@ export async function sendMessage(
   return { status: OK, entries };
 }
 
-/** For a call that has failed. */
+/** The entries of the answer to a call that has failed. */
 export function failedEntries({ messages }: SendMessageRequest, status: Status): SendResultEntry[] {
   return messages.slice(0, LIMITS.batchMessages).map(({ systemProperties }) => {
     const messageId = systemProperties?.messageId ?? "";
@@ -49,7 +52,7 @@ export function failedEntries({ messages }: SendMessageRequest, status: Status):
   });
 }
 
-/** Holds the call through an election. */
+/** Holds the call through an election, by sending again while the client's deadline allows. */
 async function store({ backend }: Context, caller: Caller, send: RelayedSend): Promise<Receipt[]> {
   for (let first = true; first || (!caller.gone && caller.leftMs > 0); first = false) {
     try {
@@ -63,7 +66,10 @@ async function store({ backend }: Context, caller: Caller, send: RelayedSend): P
   throw new OrdoError("DEADLINE_EXCEEDED", "the client has stopped waiting");
 }
 
-/** The leader holds one message under an id. It is this very send if its sender and body agree, and it stands. */
+/**
+ * The leader keeps one scheduled message under an id. If that message has this send's sender and body, and has not been
+ * rolled back, this send is a retry of it.
+ */
 async function isRepeatedTransaction(
   { backend }: Context,
   caller: Caller,

@@ -1,4 +1,7 @@
-/** Which handler answers which call. A failure goes into the answer's status, and the gRPC call itself succeeds. */
+/**
+ * Maps each method of RocketMQ's MessagingService to its handler and its permissions. A failure goes into the status of
+ * the answer, and the gRPC call itself succeeds.
+ */
 import type { handleUnaryCall, ServerWritableStream } from "@grpc/grpc-js";
 import type { Need } from "@ordomq/access";
 import type { Call, Caller } from "./caller.js";
@@ -28,7 +31,7 @@ import { fromMs } from "./time.js";
 const NO_MESSAGE: Status = { code: Code.MESSAGE_NOT_FOUND, message: "no new message" };
 
 export interface Reception {
-  /** Throws if the call is not to be served. */
+  /** Authenticates and authorizes the call. Throws if it must not be served. */
   admit(call: Call, needs: (caller: Caller) => Need[]): readonly [Context, Caller];
   /** Admits the call, and counts it while `work` runs. */
   serve<T>(
@@ -40,7 +43,7 @@ export interface Reception {
 }
 
 export function messagingService(reception: Reception): MessagingServiceServer {
-  /** `blank` has the other fields of an answer to a call that failed. */
+  /** `failureFields` gives the fields, beside the status, of the answer to a call that failed. */
   const unary =
     <Request, Reply extends { status: Status | undefined }>(
       needs: Needs<NoInfer<Request>>,

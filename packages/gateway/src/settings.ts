@@ -1,4 +1,6 @@
-/** The answer to a client's settings, by which it then works. */
+/**
+ * Answers the settings that a client sends on its telemetry stream. The client then works by the values in the answer.
+ */
 import type { BrokerGroup } from "@ordomq/client";
 import { BrokerDefinition, type GetGroupReply, RETRY_DEFAULTS, systemClock } from "@ordomq/protocol";
 import { consumePolicy, sendPolicy } from "./backoff.js";
@@ -37,7 +39,7 @@ export async function answerSettings(context: Context, caller: Caller, settings:
   return { ...settings, ...answer, metric: { on: false } };
 }
 
-/** For a client that was refused, but must be let start. They tell it nothing about this cluster. */
+/** Settings for a client that was refused, but cannot start without any. They tell it nothing about this cluster. */
 export function genericSettings(client: Pick<Caller, "dialect" | "language">, settings: Settings): Settings {
   const { pubSub } = settings;
   const answer =
@@ -54,9 +56,10 @@ function forProducer({ config, clients }: Context, caller: Caller, { topics }: P
 }
 
 /**
- * A push consumer that is told `fifo` handles one receive's messages in sequence, whatever their keys, and retries by its
- * own count; Go's goes on past a failure meanwhile. So the leaders keep order themselves, topic by topic, by lending one
- * message of a key at a time. The client is told `fifo` only if a broker group is not known to do that.
+ * A push consumer that is told `fifo` handles one receive's messages in sequence, whatever their keys, and retries by
+ * its own count. Go's goes on past a failure meanwhile. So the leaders keep order themselves, topic by topic, by
+ * delivering one message of a key at a time. The client is told `fifo` only if some broker group is not known to do
+ * that.
  */
 async function forConsumer(context: Context, caller: Caller, subscription: Subscription): Promise<Answer> {
   const { config, backend } = context;
@@ -69,7 +72,9 @@ async function forConsumer(context: Context, caller: Caller, subscription: Subsc
   return consumerAnswer(subscription, fifo, consumePolicy(caller, maxRetries, delaysMs));
 }
 
-/** Of the other broker groups that hold its topics. One that does not answer in time may not be upgraded. */
+/**
+ * Asks the other broker groups that hold the consumer's topics. One that does not answer in time may not be upgraded.
+ */
 async function othersLendOnePerKey({ backend }: Context, caller: Caller, subscription: Subscription): Promise<boolean> {
   const deadlineAtMs = systemClock.now() + OTHER_GROUPS_LOOK_UP_MS;
   const group = caller.group(subscription.group);
@@ -90,7 +95,7 @@ function rulesAt(brokers: BrokerGroup, group: string, deadlineAtMs: number): Pro
   return brokers.call(BrokerDefinition.methods.getGroup, { greeting: brokers.greeting, group }, deadlineAtMs);
 }
 
-/** The type of a message is left to the gateway to check, which answers with the protocol's status. */
+/** The client is told not to validate message types. The gateway does, and answers with the protocol's status. */
 function producerAnswer(topics: Publishing["topics"], maxBodySize: number, backoffPolicy: RetryPolicy): Answer {
   return { pubSub: { $case: "publishing", value: { topics, maxBodySize, validateMessageType: false } }, backoffPolicy };
 }

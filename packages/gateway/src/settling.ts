@@ -1,4 +1,4 @@
-/** What a consumer says of the messages that it has received. */
+/** Handles AckMessage, ChangeInvisibleDuration and ForwardMessageToDeadLetterQueue, which act on in-flight messages. */
 import { BrokerDefinition, LIMITS, type Settlement } from "@ordomq/protocol";
 import { type Account, invisibleMs, settle } from "./account.js";
 import type { Caller } from "./caller.js";
@@ -55,7 +55,10 @@ export async function changeInvisibleDuration(
   return { status, receiptHandle };
 }
 
-/** A client repeats this until it hears OK, so that is the answer even if the loan has ended, or the group blocks. */
+/**
+ * A client repeats this call until it gets OK. So OK is the answer even if the message is not in flight any more, or
+ * the consumer group has no retry limit and keeps the message.
+ */
 export async function forwardToDeadLetters(
   context: Context,
   caller: Caller,
@@ -78,7 +81,7 @@ export async function forwardToDeadLetters(
   return { status: OK };
 }
 
-/** With one call to each broker group. */
+/** Applies one update to each handle, with one call to each broker group. */
 async function settleEach(
   context: Context,
   caller: Caller,

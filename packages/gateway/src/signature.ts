@@ -1,4 +1,7 @@
-/** RocketMQ's signature covers the time alone, so whoever has seen one can use it again. */
+/**
+ * Verifies the signature in a RocketMQ call's `authorization` header. The signature covers only the time, so whoever
+ * has seen one can use it again.
+ */
 import { createHmac } from "node:crypto";
 import type { Gate, Identity } from "@ordomq/access";
 import { OrdoError, sameSecret, type Visitor } from "@ordomq/protocol";
@@ -27,7 +30,10 @@ export function isNodeUnauthenticated(error: unknown, call: Call): error is Ordo
   return error instanceof OrdoError && error.code === "UNAUTHENTICATED" && dialectOf(call) !== "standard";
 }
 
-/** What Node's applications know from RocketMQ. Both its phrases are given, so that nobody learns which keys exist. */
+/**
+ * The status that Node applications know from RocketMQ. It has both of RocketMQ's phrases, so that nobody learns which
+ * access keys exist.
+ */
 export function wrongSignatureStatus({ message }: OrdoError): Status {
   const known = "Username is not matched, or Check signature failed for accessKey";
   return { code: Code.FORBIDDEN, message: `${message} (in RocketMQ's words: ${known})` };

@@ -1,9 +1,10 @@
+/** Translates OrdoMQ's errors into the status codes of RocketMQ's protocol. */
 import { type ErrorCode, messageOf, OrdoError } from "@ordomq/protocol";
 import { Code, type Status } from "./schema.js";
 
 export const OK: Status = { code: Code.OK, message: "OK" };
 
-/** A failure for which RocketMQ's protocol has a more exact status than any of our own codes would give. */
+/** A failure for which RocketMQ's protocol has a more exact status than any OrdoMQ error code would give. */
 export class Refusal extends Error {
   readonly code: Code;
 
@@ -46,7 +47,7 @@ export function isExpected(error: unknown): boolean {
   return error instanceof Refusal || error instanceof OrdoError;
 }
 
-/** Whatever `action` throws gets this code. */
+/** Runs `action`, and rethrows any error with this status code. */
 export function refusedAs<T>(code: Code, action: () => T): T {
   try {
     return action();

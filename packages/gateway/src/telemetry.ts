@@ -1,3 +1,4 @@
+/** Serves a client's telemetry stream, which carries its settings and the server's transaction checks. */
 import { type ServerDuplexStream, status as grpcStatus } from "@grpc/grpc-js";
 import { type Caller, dialectOf, headerOf } from "./caller.js";
 import type { Context } from "./context.js";
@@ -7,7 +8,7 @@ import { OK } from "./status.js";
 
 export type TelemetryCall = ServerDuplexStream<TelemetryCommand, TelemetryCommand>;
 
-/** By the HTTP status that a RocketMQ code begins with. */
+/** The gRPC status for each HTTP status that a RocketMQ code begins with. */
 const GRPC_CODES: Readonly<Partial<Record<number, grpcStatus>>> = {
   400: grpcStatus.INVALID_ARGUMENT,
   401: grpcStatus.UNAUTHENTICATED,
@@ -55,15 +56,15 @@ export function serveTelemetry(
     end();
   });
   try {
-    // Python sends its settings only 5 minutes after it has opened a broken stream again. It can be asked before that.
+    // Python sends its settings only 5 minutes after it has reopened a broken stream. It can take checks before that.
     attach(null);
   } catch (error) {
-    // The client is told when its settings come.
+    // The client gets the error when it sends its settings.
     explain(error);
   }
 }
 
-/** Each client's start waits for settings, and each has one way to be told that there will be none. */
+/** Every client waits for settings at its start, and each language has its own way to be told that none will come. */
 function refuse(call: TelemetryCall, settings: Settings, status: Status): "ended" | "open" {
   const client = { dialect: dialectOf(call), language: headerOf(call, "x-mq-language") };
   const leaderless = status.code === Code.HA_NOT_AVAILABLE;

@@ -1,6 +1,7 @@
+/** Converts between milliseconds and protobuf's Duration and Timestamp. */
 import type { Duration } from "./schema.js";
 
-/** A timestamp has the same fields. */
+/** Takes a Timestamp too, which has the same fields. */
 export function toMs({ seconds, nanos }: Duration): number {
   return Math.ceil(seconds * 1000 + nanos / 1e6);
 }

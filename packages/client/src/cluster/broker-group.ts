@@ -29,7 +29,10 @@ export function isNewer(leader: Leader, than: Leader): boolean {
   return (leader.incarnation - than.incarnation || leader.term - than.term) > 0;
 }
 
-/** Finds one broker group's leader by asking its members, so that a failover waits on no name server. */
+/**
+ * The client of one broker group. It finds the leader by asking the members themselves, so that a failover waits on no
+ * name server, and it retries calls until a leader answers them.
+ */
 export class BrokerGroup {
   readonly name: string;
   readonly greeting: Greeting;
@@ -38,20 +41,20 @@ export class BrokerGroup {
   readonly #environment: Environment;
   readonly #lifetime: Lifetime;
   readonly #onSearch: () => void;
-  /** Addresses by node id. Either source can be out of date, so both are tried. */
+  /** The members' addresses by node id, from two sources. Either can be out of date, so both are tried. */
   readonly #addresses = { nameServers: new Map<string, string>(), brokers: new Map<string, string>() };
   readonly #asking = new Set<string>();
   readonly #watchers = new Set<() => void>();
   readonly #lastWords = new Map<string, string>();
-  /** Of the members whose last answer was an error. */
+  /** The error of each member whose last status request failed, by address. */
   readonly #failures = new Map<string, { readonly error: OrdoError; readonly atMs: number }>();
   #leader: Leader | null = null;
-  /** The latest that has been heard of. The nodes of an earlier one have been replaced, although they may still run. */
+  /** The latest cluster epoch seen. The nodes of an earlier epoch have been replaced, although they may still run. */
   #incarnation = 0;
-  /** Of the node whose list of members is in use. */
+  /** The commit index of the node whose list of members is in use. */
   #commitIndex = 0;
   #hasSlave = false;
-  /** In the order in which they are asked. One that fails goes to the back. */
+  /** The replicas' addresses, in the order in which they are tried. One that fails goes to the back. */
   #replicas: string[] = [];
 
   /** `onSearch` is called whenever the members are asked for the leader. */
@@ -67,27 +70,27 @@ export class BrokerGroup {
     return this.#leader;
   }
 
-  /** One for each member, in order of node id. */
+  /** One address for each member, in order of node id. */
   get addresses(): string[] {
     const members = new Map([...this.#addresses.nameServers, ...this.#addresses.brokers]);
     return [...members].toSorted(([a], [b]) => (a < b ? -1 : 1)).map(([, address]) => address);
   }
 
-  /** Why the group is not answering, as far as is known. */
+  /** Why the broker group is not answering, as far as is known. */
   get problem(): string {
     if (this.#leader !== null) return `the leader of ${this.name}, at ${this.#leader.address}, has not answered`;
     const words = [...this.#lastWords.values()].join(", ") || "no node has answered";
     return `broker group ${this.name} has no leader in reach: ${words}`;
   }
 
-  /** A leader that is in reach can still put a caller off. */
+  /** `problem`, with the error of the last attempt. A reachable leader can still refuse a call for a while. */
   problemAfter(lastError: OrdoError | null): string {
     return lastError === null || this.problem.includes(lastError.message)
       ? this.problem
       : `${this.problem}; the last attempt ended with: ${lastError.message}`;
   }
 
-  /** Set if no member answers, and one has refused this client's credentials since then. */
+  /** Returns an error if no member answers, and one has refused this client's credentials since `sinceMs`. */
   denialSince(sinceMs: number): OrdoError | undefined {
     const failures = [...this.#allAddresses()].map((address) => this.#failures.get(address));
     if (failures.includes(undefined)) return undefined;
@@ -101,7 +104,7 @@ export class BrokerGroup {
     this.#learnMembers("nameServers", members);
   }
 
-  /** `watcher` is called when a leader is found. Returns a function that stops that. */
+  /** Calls `listener` whenever a leader is found. Returns a function that removes the listener. */
   watch(watcher: () => void): () => void {
     this.#watchers.add(watcher);
     return (): void => void this.#watchers.delete(watcher);
@@ -116,7 +119,7 @@ export class BrokerGroup {
     this.#onSearch();
   }
 
-  /** Asks every member at once, so that a frozen one delays nothing. */
+  /** Asks all members for their status at once, so that a frozen member delays nothing. */
   poll(): void {
     const addresses = this.#allAddresses();
     for (const notes of [this.#lastWords, this.#failures])
@@ -124,7 +127,7 @@ export class BrokerGroup {
     for (const address of addresses) if (!this.#asking.has(address)) void this.#ask(address);
   }
 
-  /** Throws when the node does not answer, or is not in this group. */
+  /** Throws when the node does not answer, or is not in this broker group. */
   async statusOf(address: string): Promise<NodeStatus> {
     const status = await this.#environment.network.call(
       address,
@@ -137,7 +140,7 @@ export class BrokerGroup {
     return status;
   }
 
-  /** Calls the leader, whoever that is by now. The method must be safe to repeat. */
+  /** Calls the leader, and retries through elections until the deadline. The method must be safe to repeat. */
   call<Request, Reply>(method: Method<Request, Reply>, request: Request, deadlineAtMs: number): Promise<Reply> {
     return this.#call(method, request, deadlineAtMs, null);
   }
@@ -189,7 +192,7 @@ export class BrokerGroup {
     });
   }
 
-  /** Calls a follower, and the leader only if none can answer. It needs no leader. */
+  /** Calls a follower, and the leader only if no follower can answer. The call works without a leader. */
   async callReplica<Request, Reply>(
     method: Method<Request, Reply>,
     request: Request,
@@ -248,7 +251,7 @@ export class BrokerGroup {
     if (!this.#isCurrent(incarnation))
       return void this.#lastWords.set(address, `${status.nodeId} is of a group that has been replaced`);
     this.#hasSlave ||= status.slave;
-    // A node that was removed never hears of later members.
+    // A removed node never hears of later members, so only the most up-to-date list counts.
     if (serving || commitIndex >= this.#commitIndex) {
       this.#commitIndex = commitIndex;
       this.#learnMembers("brokers", status.members);
@@ -260,7 +263,7 @@ export class BrokerGroup {
     this.#lifetime.changes.announce();
   }
 
-  /** Takes note of a later incarnation. */
+  /** Returns false for the epoch of a broker group that has been replaced. A later epoch discards the known leader. */
   #isCurrent(incarnation: number): boolean {
     if (incarnation <= this.#incarnation) return incarnation === this.#incarnation || incarnation === 0;
     const replaced = this.#leader !== null;
@@ -278,12 +281,12 @@ export class BrokerGroup {
   }
 }
 
-/** A port that is full turns a caller away too, before any handler has seen the request. */
+/** Whether the server refused the call before any handler saw it: for its credentials, or because the port is full. */
 function isTurnedAway(error: OrdoError): boolean {
   return isDenial(error) || error.code === "LIMIT_EXCEEDED";
 }
 
-/** Being turned away says nothing of the attempts before. */
+/** A refusal at the port says nothing of earlier attempts, so the outcome is unknown if there were any. */
 function afterAttempts({ code, message }: OrdoError, earlier: number): OrdoError {
   return new OrdoError(code, message, { outcome: earlier > 0 ? "unknown" : "refused" });
 }

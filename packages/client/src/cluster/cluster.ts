@@ -1,3 +1,4 @@
+/** Creates and closes the routing state that one SDK client, or one forwarding node, keeps about the cluster. */
 import type { Environment } from "@ordomq/protocol";
 import { Directory } from "./directory.js";
 import { NameServers } from "./name-servers.js";
@@ -5,7 +6,7 @@ import { Lifetime } from "./pacing.js";
 import { TopicCatalog } from "./topic-catalog.js";
 import { Turns } from "./turns.js";
 
-/** What the producers, consumers and admin of one client share. */
+/** The environment, the name servers, the broker groups and the topics, which all users of one client share. */
 export interface Cluster extends Environment {
   readonly lifetime: Lifetime;
   readonly nameServers: NameServers;

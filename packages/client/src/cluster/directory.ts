@@ -14,7 +14,10 @@ import { type Lifetime, retryDelayMs } from "./pacing.js";
 const REFRESH_EVERY_MS = 30_000;
 const REFRESH_WHILE_SEARCHING_MS = 1000;
 
-/** The broker groups that this client knows of. It remembers them, so traffic goes on with every name server down. */
+/**
+ * The broker groups that this client knows of. The directory refreshes them from the name servers and keeps them, so
+ * traffic goes on while every name server is down.
+ */
 export class Directory {
   readonly #environment: Environment;
   readonly #lifetime: Lifetime;
@@ -48,13 +51,13 @@ export class Directory {
     for (const route of routes) this.group(route.brokerName).learn(route);
   }
 
-  /** For a caller that is part of a group, and so knows of that one without a name server. */
+  /** For a caller that is a member of the broker group, and so knows its route without a name server. */
   settleIn(route: GroupRoute): void {
     this.learn([route]);
     if (this.#registered.length === 0) this.#registered = [this.group(route.brokerName)];
   }
 
-  /** What the name servers say now, in order of name. Throws when none answers. */
+  /** Fetches the routes from the name servers, in order of broker name. Throws when no name server answers. */
   async refresh(onAnswer: () => void = () => {}): Promise<GroupRoute[]> {
     this.#refreshedAtMs = this.#environment.clock.now();
     this.#followNameServers();
@@ -70,7 +73,9 @@ export class Directory {
     return routes;
   }
 
-  /** `watcher` hears of the registered groups now, and after each refresh. Returns a function that stops that. */
+  /**
+   * Calls `listener` with the registered broker groups, now and after each refresh. Returns a function that removes it.
+   */
   watch(watcher: (groups: readonly BrokerGroup[]) => void): () => void {
     this.#watchers.add(watcher);
     watcher(this.#registered);
@@ -89,7 +94,7 @@ export class Directory {
     }
   }
 
-  /** The registered groups, or the last that were while no name server knows any. Waits until there is one. */
+  /** The registered broker groups, or the last known ones while no name server has any. Waits until there is one. */
   async registeredGroups(deadlineAtMs: number): Promise<readonly BrokerGroup[]> {
     const { clock } = this.#environment;
     for (const startedAtMs = clock.now(); ; await this.#lifetime.pause(retryDelayMs(clock.now() - startedAtMs))) {
@@ -106,7 +111,7 @@ export class Directory {
     this.#refresher.cancel();
   }
 
-  /** If the name servers have all been replaced, only the brokers can say by which. */
+  /** If all name servers have been replaced, only the brokers know the new addresses, so they are polled. */
   async #keepUp(): Promise<void> {
     const routes = await this.refresh().catch(() => []);
     if (routes.length === 0 && !this.#lifetime.closed) for (const group of this.#registered) group.poll();
@@ -118,7 +123,7 @@ export class Directory {
 
   #refreshInBackground(): void {
     if (this.#environment.clock.now() - this.#refreshedAtMs < REFRESH_WHILE_SEARCHING_MS) return;
-    // What is already known stays in use.
+    // If the refresh fails, the known routes stay in use.
     this.refresh().catch(() => {});
   }
 }

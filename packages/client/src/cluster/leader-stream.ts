@@ -1,28 +1,37 @@
+/**
+ * Keeps a stream open to the leader of a broker group. It watches for silence, looks for a newer leader, and
+ * reconnects. The producer and consumer protocols each supply a handler for what goes over the stream.
+ */
 import { type Environment, type Method, OrdoError, type Stream, type Timer } from "@ordomq/protocol";
 import { type BrokerGroup, isNewer, type Leader } from "./broker-group.js";
 import { retryDelayMs } from "./pacing.js";
 
 const WATCH_EVERY_MS = 100;
-/** After this much silence the other members are asked whether they have a newer leader. */
+/** After this much silence, the other members are asked whether there is a newer leader. */
 const SUSPECT_AFTER_MS = 400;
-/** After this much the connection itself is suspected. It doubles, since a slow link can be silent for long too. */
+/**
+ * After this much silence, the connection is replaced. The time doubles, since a slow link can be silent for long too.
+ */
 const REDIAL_AFTER_MS = { first: 10_000, most: 160_000 } as const;
 
 export interface Conversation<Request, Reply> {
   /** Whether a connection is needed. */
   readonly wanted: boolean;
-  /** Whether the leader owes an answer. */
+  /** Whether a request is waiting for the leader's reply. */
   readonly awaiting: boolean;
-  /** A connection has begun. Returns its first request. */
+  /** Returns the first request of a new connection. */
   hello(): Request;
   onReply(reply: Reply): void;
-  /** No leader has answered for this long, though one was wanted. */
+  /** No leader has answered for this long, although a connection or a reply was needed. */
   onSilence?(waitedMs: number): void;
-  /** The connection has ended or is denied, and whatever was sent on it may or may not have arrived. Null for a clean end. */
+  /**
+   * The connection has ended or was denied, and what was sent on it may or may not have arrived. `error` is null after
+   * a clean end.
+   */
   onLost(error: OrdoError | null): void;
 }
 
-/** Keeps a stream open to whichever node leads a group. */
+/** One stream to whichever node leads the broker group. */
 export class LeaderStream<Request, Reply> {
   readonly #environment: Environment;
   readonly #group: BrokerGroup;
@@ -31,7 +40,10 @@ export class LeaderStream<Request, Reply> {
   readonly #unwatch: () => void;
   #connection: { readonly leader: Leader; readonly stream: Stream<Request>; silentMs: number } | null = null;
   #timer: Timer | null = null;
-  /** Since the last reply. Timer delays are added up, so that a pause of this process is not held against the leader. */
+  /**
+   * The time since the last reply, as a sum of timer delays, so that a pause of this process is not blamed on the
+   * leader.
+   */
   #waitedMs = 0;
   #redialAfterMs: number = REDIAL_AFTER_MS.first;
   #closed = false;
@@ -49,7 +61,7 @@ export class LeaderStream<Request, Reply> {
     this.#unwatch = group.watch(() => this.#followLeader());
   }
 
-  /** Call when the conversation has become `wanted`. */
+  /** Call this when the handler's `needsConnection` has become true. */
   wake(): void {
     if (this.#timer === null) this.#tick(0);
   }
@@ -59,7 +71,7 @@ export class LeaderStream<Request, Reply> {
     this.#scheduleTick();
   }
 
-  /** Gives up the connection and makes another. */
+  /** Closes the connection, and opens another if the handler needs one. */
   drop(error: OrdoError | null): void {
     if (this.#connection === null) return;
     this.#group.forget(this.#connection.leader);

@@ -12,11 +12,14 @@ import {
 
 const TIMEOUT_MS = 1500;
 
-/** Asks the name servers. They do not talk to each other, and one that has just restarted knows nothing yet. */
+/**
+ * The client of the name servers. They do not talk to each other, and one that has just restarted knows nothing yet, so
+ * a missing answer from one sends the question on to the others.
+ */
 export class NameServers {
   readonly #environment: Environment;
   readonly #configured: readonly string[];
-  /** The first is the one in use. It starts out random, and one that fails goes to the back. */
+  /** The first address is the one in use. It is chosen at random, and one that fails goes to the back. */
   #addresses: readonly string[];
 
   constructor(environment: Environment, addresses: readonly string[]) {
@@ -30,14 +33,17 @@ export class NameServers {
     return this.#addresses;
   }
 
-  /** Each broker group keeps what administrators have changed of the list. An address stays while any group uses it. */
+  /**
+   * Applies the administrators' changes to the list of name servers. Each broker group stores its own changes, and an
+   * address stays while any broker group uses it.
+   */
   follow(changes: readonly (NameServerChanges | undefined)[]): void {
     if (changes.length === 0) return;
     const wanted = new Set(changes.flatMap((each) => nameServersAfter(this.#configured, each)));
     this.#addresses = [...this.#addresses.filter((address) => wanted.delete(address)), ...wanted];
   }
 
-  /** The first route that any of them has for an open topic, or null. */
+  /** The first route that any name server has for the topic, if that topic is open. Otherwise null. */
   async route(topic: string): Promise<Route | null> {
     for (const address of this.#addresses) {
       const route = await this.#environment.network
@@ -48,7 +54,9 @@ export class NameServers {
     return null;
   }
 
-  /** Every group that any of them knows. `onGroups` hears each answer as it comes. Throws when none answers. */
+  /**
+   * Every broker group that any name server knows. `onGroups` gets each answer as it comes. Throws when none answers.
+   */
   async groups(onGroups: (groups: GroupRoute[]) => void): Promise<GroupRoute[]> {
     const problems: OrdoError[] = [];
     const ask = async (address: string): Promise<GroupRoute[]> => {

@@ -1,12 +1,13 @@
+/** How retry loops wait: how long between attempts, and how they all end when their client closes. */
 import type { Clock } from "@ordomq/protocol";
 import { Changes, OrdoError } from "@ordomq/protocol";
 
-/** Retries slow down as an outage goes on, so they add about an eighth to it at most. */
+/** Retries slow down as an outage goes on, and add about an eighth to its length at most. */
 export function retryDelayMs(waitedMs: number): number {
   return Math.min(500, Math.max(10, waitedMs / 8));
 }
 
-/** A client's life. Every retry loop waits through this, so that closing the client ends them all. */
+/** Whether a client is still open. Every retry loop sleeps through this, so that closing the client ends them all. */
 export class Lifetime {
   readonly changes: Changes;
   #closed = false;

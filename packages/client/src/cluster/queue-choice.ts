@@ -1,3 +1,4 @@
+/** Resolves a queue that the application named to its broker group and queue id. */
 import { describeLayout, OrdoError, type QueueAddress, quoted, type Topic } from "@ordomq/protocol";
 
 /** One queue of a topic. `brokerName` is needed only if the topic lies on several broker groups. */

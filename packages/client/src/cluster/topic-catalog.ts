@@ -18,8 +18,9 @@ import type { NameServers } from "./name-servers.js";
 /** How far the name servers may be behind the brokers. */
 const NAME_SERVER_LAG_MS = 5000;
 
+/** What the leader of each broker group has stored about one topic. */
 export interface Survey {
-  /** The newest copy, open or not. */
+  /** The newest copy of the topic, open or not. */
   readonly topic: Topic | undefined;
   readonly groups: readonly {
     readonly group: BrokerGroup;
@@ -28,7 +29,7 @@ export interface Survey {
   }[];
 }
 
-/** Looks topics up and creates them. */
+/** Looks topics up, first at the name servers and then at the brokers, caches them, and creates them. */
 export class TopicCatalog {
   readonly #clock: Clock;
   readonly #directory: Directory;
@@ -44,19 +45,19 @@ export class TopicCatalog {
     this.#nameServers = nameServers;
   }
 
-  /** What was last found, however long ago. */
+  /** The cached copy of the topic, however old. */
   known(name: string): Topic | undefined {
     return this.#known.get(name)?.topic;
   }
 
-  /** The groups that should get no message that can go elsewhere, as a name server last said. */
+  /** The broker groups that should get no message that can go elsewhere, as a name server last said. */
   avoided(name: string): readonly string[] {
     return this.#known.get(name)?.avoid ?? [];
   }
 
   /**
-   * Finds an open topic. If there is none and the brokers create topics on demand, this creates a strict one if
-   * `wanted` says so at that moment, and otherwise returns null.
+   * Finds an open topic. If there is none and the brokers create topics on demand, this creates a strict topic if
+   * `shouldCreate` says so at that moment, and otherwise returns null.
    */
   async find(name: string, deadlineAtMs: number, wanted: () => boolean = () => false): Promise<Topic | null> {
     if (isDeadLetterTopic(name)) {
@@ -71,7 +72,7 @@ export class TopicCatalog {
     return (await this.refresh(name)) ?? this.#findAtBrokers(name, deadlineAtMs, wanted);
   }
 
-  /** Asks the name servers. What is known stays if they have no route. */
+  /** Asks the name servers for the topic. The cached copy stays if they have no route. */
   async refresh(name: string): Promise<Topic | undefined> {
     const route = await this.#nameServers.route(name);
     const known = this.#known.get(name);
@@ -83,7 +84,7 @@ export class TopicCatalog {
     return this.known(name);
   }
 
-  /** Like `find`, after a group has contradicted what was known. It goes by that group. */
+  /** Like `find`, after a broker group has contradicted the cached copy. That broker group's answer counts. */
   async findAt(
     group: BrokerGroup,
     name: string,
@@ -105,7 +106,7 @@ export class TopicCatalog {
     if (topic?.open === true) return this.remember(topic);
     if (topic !== undefined) {
       return this.create(topic, deadlineAtMs, false).catch((error: unknown) => {
-        // Only a sender may complete a topic. For the others it does not exist yet.
+        // Only a producer may complete a half-created topic. For other callers it does not exist yet.
         if (toOrdoError(error).code === "PERMISSION_DENIED" && !wanted()) return null;
         throw error;
       });
@@ -125,7 +126,7 @@ export class TopicCatalog {
     try {
       return await this.create(planTopic(name, "strict", shards), deadlineAtMs, true);
     } catch (error) {
-      // Another client was first, with other settings. Theirs stand.
+      // Another client created the topic first, with other settings. Those settings stand.
       const theirs =
         toOrdoError(error).code === "TOPIC_CONFLICT" ? (await this.survey(name, deadlineAtMs)).topic : undefined;
       if (theirs === undefined) throw error;
@@ -141,7 +142,7 @@ export class TopicCatalog {
     return topic;
   }
 
-  /** Asks every group's leader, so the answer is up to date. */
+  /** Asks the leader of every broker group, so the answer is up to date. */
   async survey(name: string, deadlineAtMs: number): Promise<Survey> {
     const groups = await Promise.all(
       (await this.#directory.registeredGroups(deadlineAtMs)).map(async (group) => ({
@@ -158,8 +159,9 @@ export class TopicCatalog {
   }
 
   /**
-   * Has every group accept the layout, and only then opens it. The groups go in order of name, so of two rival layouts
-   * one fails at the first group that they share. Doing this again completes an attempt that was cut short.
+   * Has every broker group accept the queue map, and only then opens the topic. The broker groups go in order of name,
+   * so of two competing queue maps, one fails at the first broker group that they share. Calling this again completes
+   * an attempt that was cut short.
    */
   async create(topic: Topic, deadlineAtMs: number, onDemand: boolean): Promise<Topic> {
     const written = new Set<string>();
@@ -178,7 +180,10 @@ export class TopicCatalog {
     return this.remember({ ...topic, open: true });
   }
 
-  /** Makes sure that the group gets all of a topic that does not exist yet, whichever of its consumers finds it first. */
+  /**
+   * Subscribes a consumer group to a topic that does not exist yet, so that it gets the topic from its first message,
+   * whichever of its consumers finds the topic first.
+   */
   async awaitTopic(subscription: Omit<AwaitTopicRequest, "greeting">, deadlineAtMs: number): Promise<void> {
     const brokerGroups = await this.#directory.registeredGroups(deadlineAtMs);
     const { awaitTopic } = BrokerDefinition.methods;
@@ -191,7 +196,7 @@ export class TopicCatalog {
     this.#known.delete(name);
   }
 
-  /** For what a leader has said. */
+  /** Caches a leader's copy. For a few seconds an older copy from a name server does not replace it. */
   remember(topic: Topic): Topic {
     this.#known.set(topic.name, {
       topic,

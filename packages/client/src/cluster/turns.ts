@@ -3,8 +3,9 @@ import { type Clock, coalesced } from "@ordomq/protocol";
 const TURN_MS = 5;
 
 /**
- * Shares the event loop among all of a client's handlers. Handlers that never wait, on many queues, would otherwise run
- * back to back and keep acks and heartbeats from going out until the consumer lost its queues.
+ * Shares the event loop among all of a client's message handlers, in time slices. Handlers that never wait, on many
+ * queues, would otherwise run back to back, and keep acks and heartbeats from going out until the consumer lost its
+ * queues.
  */
 export class Turns {
   readonly #clock: Clock;
@@ -20,7 +21,7 @@ export class Turns {
     });
   }
 
-  /** No handler may start before the next turn. */
+  /** The slice is used up, and no handler may start before the next. */
   get spent(): boolean {
     return this.#clock.now() >= this.#endsAtMs;
   }
