@@ -1,4 +1,4 @@
-// The consumers of one group share the queues of its topics.
+// The consumers of one consumer group share the queues of its topics.
 import { setTimeout as sleep } from "node:timers/promises";
 import { connect } from "ordomq";
 

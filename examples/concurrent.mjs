@@ -1,4 +1,4 @@
-// A pool of handlers that grows with the backlog, each with a batch of messages.
+// A pool of handlers grows with the backlog, and each handler gets a batch of messages.
 import { setTimeout as sleep } from "node:timers/promises";
 import { connect } from "ordomq";
 

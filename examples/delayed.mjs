@@ -1,4 +1,4 @@
-// Messages that enter their queue later, and one that is cancelled before it does.
+// Two delayed messages enter their queue when they are due, and a third is cancelled before it does.
 import { connect } from "ordomq";
 
 const client = await connect({ nameServers: process.argv[2] ?? "127.0.0.1:9876" });
@@ -6,9 +6,9 @@ const topic = "reminders";
 await client.admin.createTopic({ topic, queues: 1 });
 
 const producer = client.producer();
-const needless = await producer.send({ topic, body: "at a time", deliverAt: new Date(Date.now() + 3_600_000) });
-await producer.cancel(topic, needless);
-console.log((await client.admin.findMessage({ topic, messageId: needless.messageId })).state);
+const receipt = await producer.send({ topic, body: "at a time", deliverAt: new Date(Date.now() + 3_600_000) });
+await producer.cancel(topic, receipt);
+console.log((await client.admin.findMessage({ topic, messageId: receipt.messageId })).state);
 
 await client.pushConsumer({ group: "notifier", topic, orderly: true }, ({ body }) => {
   console.log(body.toString());

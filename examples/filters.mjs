@@ -1,4 +1,4 @@
-// The brokers pass a group only what matches its tags, or its SQL condition.
+// The brokers give a consumer group only the messages that match its tags or its SQL condition.
 import { connect } from "ordomq";
 
 const client = await connect({ nameServers: process.argv[2] ?? "127.0.0.1:9876" });

@@ -1,4 +1,4 @@
-// Unordered sends spread over the queues; a send can choose one; a batch is stored whole or not at all.
+// Sends without an order key spread over the queues. A send can choose its queue. A batch is stored whole or not at all.
 import { connect } from "ordomq";
 
 const client = await connect({ nameServers: process.argv[2] ?? "127.0.0.1:9876" });

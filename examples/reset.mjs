@@ -1,4 +1,4 @@
-// A group starts at a time, and is sent back to an earlier one while it runs.
+// A consumer group starts at a point in time, and is reset to an earlier one while it runs.
 import { setTimeout as sleep } from "node:timers/promises";
 import { connect } from "ordomq";
 
@@ -13,7 +13,7 @@ for (const body of ["morning", "evening"]) {
   await sleep(50);
 }
 
-const group = `charts-${Date.now()}`; // `from` counts only for a new group
+const group = `charts-${Date.now()}`; // `from` counts only for a new consumer group
 const consumer = await client.pullConsumer({ group, topic: "readings", from: times[1] });
 const next = async () => (await consumer.poll({ max: 1 }))[0].body.toString();
 console.log("from the evening:", await next());

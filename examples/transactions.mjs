@@ -15,7 +15,7 @@ await decided.commit();
 
 await (await producer.prepare({ topic: "signups", body: "user-2" })).rollback();
 
-// Nobody decides this one. After transactionTimeOut, the brokers ask a producer of the group.
+// The application never decides this transaction. After transactionTimeOut, the leader calls checkTransaction.
 await producer.prepare({ topic: "signups", body: "user-3" });
 database.add("user-3");
 

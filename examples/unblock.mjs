@@ -1,4 +1,5 @@
-// An orderly group retries for ever. An administrator finds the message that blocks it, and moves it aside.
+// An orderly consumer group retries without limit. An administrator finds the message that blocks it, and moves that
+// message to the dead letters.
 import { setTimeout as sleep } from "node:timers/promises";
 import { connect } from "ordomq";
 
