@@ -68,7 +68,9 @@ export class MajorityClock {
 
   /** How much later than `timeMs` the true time may be: up to the time that a majority's clocks have not passed. */
   doubtAbout(timeMs: number): number {
-    const latest = this.#latest();
+    // A slow link makes the peers' clocks seem to be behind. This node's clock is then the right one.
+    const [majorityMs, ownMs] = [this.#latest(), this.#clock.wallNow()];
+    const latest = ownMs - majorityMs < TRANSIT_MS ? Math.max(majorityMs, ownMs) : majorityMs;
     return latest - timeMs > LOG_LEAD_MS ? Math.ceil(latest - timeMs) : 0;
   }
 
