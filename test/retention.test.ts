@@ -2,6 +2,7 @@ import { expect } from "chai";
 import { failureOf } from "./support/basics.js";
 import { startVirtualLoad } from "./support/load.js";
 import { bodies, offsets, range, setUp } from "./support/orders.js";
+import { VirtualCluster } from "./support/virtual-cluster.js";
 
 const SECOND = 1 / 3600;
 const EXPIRING = { fileReservedTime: (30 * SECOND).toFixed(6), deleteWhen: "*", cleanResourceInterval: 500 };
@@ -257,6 +258,21 @@ describe("a full disk", () => {
     crowd(leader, 99);
     await cluster.leader(cluster.others(leader));
     await load.finish();
+  });
+
+  it("stops no send while some node reaches a majority with room, though the leader does not", async () => {
+    const cluster = await VirtualCluster.start({ nodes: 5 });
+    await cluster.createTopic();
+    const leader = await cluster.leader();
+    const at = cluster.nodes.indexOf(leader);
+    const [near, bridge, ...far] = range(1, 5).map((i) => cluster.nodes[(at + i) % 5]);
+    for (const a of [leader, near]) for (const b of far) cluster.partition(a.name, b.name);
+    await cluster.pass(3000);
+    crowd(leader, 99);
+    expect(await cluster.leader([bridge])).to.equal(bridge);
+    await cluster.pass(1000);
+    const receipt = await cluster.run(cluster.client.producer().send({ topic: "orders", body: "0" }));
+    expect(receipt.offset).to.equal(0);
   });
 
   it("that something else has filled to the last byte stops no node, and acks go on from the reserve", async () => {

@@ -20,6 +20,7 @@ export class Steward implements Tenant {
   #refusal: OrdoError | null = null;
   #raising: Promise<void> | null = null;
   #steadyMs = 0;
+  #blockedMs = 0;
   /** As of the last look. */
   #commitIndex = Infinity;
 
@@ -141,6 +142,21 @@ export class Steward implements Tenant {
     this.#premises.replica.spare(idsOf(needless));
   }
 
+  /**
+   * A leader that refuses sends may lack a majority with disk space only because a partition hides some voters from it.
+   * It then passes leadership to the next fit member in the order of ids, so that each gets a turn.
+   */
+  #betterConnectedCandidate(members: readonly MemberReport[], fit: readonly NodeId[]): NodeId | undefined {
+    const voters = members.filter(({ member }) => member?.seat === "voter");
+    const mayHaveSpace = voters.filter(({ answering, disk }) => !answering || disk?.full !== true);
+    const blocked = this.#refusal !== null && mayHaveSpace.length >= quorumOf(voters.length) && fit.length > 0;
+    this.#blockedMs = blocked ? this.#blockedMs + LOOK_EVERY_MS : 0;
+    if (this.#blockedMs < STEADY_MS) return undefined;
+    this.#blockedMs = 0;
+    const ids = fit.toSorted();
+    return this.#mayHandBack() ? (ids.find((id) => id > this.#context.config.nodeId) ?? ids[0]) : undefined;
+  }
+
   #considerHandingOver(members: readonly MemberReport[]): void {
     const { config, log } = this.#context;
     const fit = idsOf(members.filter((each) => isFit(each) && each.matchIndex >= this.#commitIndex));
@@ -152,6 +168,11 @@ export class Steward implements Tenant {
     if (this.#steadyMs >= STEADY_MS) {
       this.#steadyMs = 0;
       if (this.#mayHandBack()) successor = preferred;
+    }
+    const better = this.#betterConnectedCandidate(members, others);
+    if (better !== undefined) {
+      log.info({ successor: better }, "handing over, since another node may reach a majority that has disk space");
+      return void this.#premises.replica.transferLeadership(better);
     }
     if (successor === undefined) return;
     log.info(
