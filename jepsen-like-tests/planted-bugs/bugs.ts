@@ -245,7 +245,7 @@ export const BUGS: readonly Bug[] = [
     name: "a new leader forgets the timers",
     workload: "delayed",
     file: "broker/src/held/timekeeper.ts",
-    right: "if (desk.tenure.state.heldMessages > 0) this.#next = startOf(0);",
+    right: "if (desk.tenure.state.heldMessages > 0) this.#next = firstPlaceAt(0);",
     wrong: "",
   },
   {
