@@ -7,14 +7,14 @@ import { Proxies } from "../jepsen-like-tests/src/chaos/proxies.js";
 import { outageAfter } from "./comparison.js";
 import { OrdoMQ } from "./contenders/ordomq.js";
 import { finished, KIB, outageMs, peakMegabytes, ROUND_MS, sendFor, startLoad } from "./measures.js";
-import { interleaved, judge, show } from "./report.js";
+import { interleaved, checkTarget, show } from "./report.js";
 
 const IDLE_MS = 20_000;
 const SATURATION_MS = 600_000;
 /** The length of the clock tick in which /proc reports processor time. */
 const TICK_MS = 10;
 
-async function withGroup<T>(
+async function withBrokerGroup<T>(
   directory: string,
   options: Parameters<typeof OrdoMQ.start>[1],
   use: (group: OrdoMQ) => Promise<T>,
@@ -28,14 +28,14 @@ async function withGroup<T>(
 
 export async function otherOutages(directory: string, rounds: number): Promise<void> {
   console.log("\nOutage of OrdoMQ in ms");
-  await withGroup(join(directory, "signals"), {}, async (group) => {
+  await withBrokerGroup(join(directory, "signals"), {}, async (group) => {
     const channel = await group.open("outages");
     const samples = await interleaved(rounds, ["SIGTERM", "SIGSTOP"], (signal) => outageAfter(signal, channel));
-    judge("its median", show("SIGTERM of the leader", samples("SIGTERM")), "at most", 150);
-    judge("its median", show("frozen leader", samples("SIGSTOP")), "at most", 1500);
+    checkTarget("its median", show("SIGTERM of the leader", samples("SIGTERM")), "at most", 150);
+    checkTarget("its median", show("frozen leader", samples("SIGSTOP")), "at most", 1500);
   });
   const proxies = new Proxies();
-  await withGroup(
+  await withBrokerGroup(
     join(directory, "cuts"),
     { route: (from, to, port) => proxies.add(from, to, port) },
     async (group) => {
@@ -43,15 +43,17 @@ export async function otherOutages(directory: string, rounds: number): Promise<v
       const samples = await interleaved(rounds, ["cut"], async () => {
         const { name } = await group.cluster.leader(group.client);
         const others = group.cluster.brokers.filter((other) => other.name !== name);
-        const mends: (() => void)[] = [];
+        const unblocks: (() => void)[] = [];
         const ms = await outageMs(channel, () =>
-          mends.push(...others.flatMap((other) => [proxies.block(name, other.name), proxies.block(other.name, name)])),
+          unblocks.push(
+            ...others.flatMap((other) => [proxies.block(name, other.name), proxies.block(other.name, name)]),
+          ),
         );
-        for (const mend of mends) mend();
-        await channel.whole();
+        for (const unblock of unblocks) unblock();
+        await channel.waitUntilInSync();
         return ms;
       });
-      judge("its median", show("leader cut off from its followers", samples("cut")), "at most", 1500);
+      checkTarget("its median", show("leader cut off from its followers", samples("cut")), "at most", 1500);
     },
   );
   proxies.close();
@@ -60,7 +62,7 @@ export async function otherOutages(directory: string, rounds: number): Promise<v
 /** This benchmark reads /proc, so it needs Linux. */
 export function idle(directory: string): Promise<void> {
   console.log("\nAn idle group");
-  return withGroup(join(directory, "idle"), {}, async (group) => {
+  return withBrokerGroup(join(directory, "idle"), {}, async (group) => {
     await sendFor(ROUND_MS, await group.open("idle"), 1024);
     await sleep(IDLE_MS / 2);
     const usedMs = (): number[] =>
@@ -70,7 +72,7 @@ export function idle(directory: string): Promise<void> {
       });
     const before = usedMs();
     await sleep(IDLE_MS);
-    judge(
+    checkTarget(
       "% of a core, on the busiest node",
       (100 * Math.max(...usedMs().map((ms, i) => ms - (before[i] ?? 0)))) / IDLE_MS,
       "at most",
@@ -103,8 +105,8 @@ function ratio(label: string, samples: (size: "small" | "large") => number[]): n
 /** Two broker groups run side by side, and their rounds alternate. */
 function compareSizes(directory: string, rounds: number, title: string, sizes: readonly [Size, Size]): Promise<void> {
   console.log(`\n${title}`);
-  return withGroup(join(directory, "small"), {}, (small) =>
-    withGroup(join(directory, "large"), {}, async (large) => {
+  return withBrokerGroup(join(directory, "small"), {}, (small) =>
+    withBrokerGroup(join(directory, "large"), {}, async (large) => {
       const groups = { small, large };
       const channels = {
         large: await large.open("sized", sizes[1].queues),
@@ -125,22 +127,22 @@ function compareSizes(directory: string, rounds: number, title: string, sizes: r
         await follower?.stop("SIGKILL");
         const startedAtMs = performance.now();
         await follower?.start();
-        await groups[size].whole();
+        await groups[size].waitUntilInSync();
         return performance.now() - startedAtMs;
       });
-      judge(
+      checkTarget(
         "their ratio",
         ratio("sends/s", (size) => loaded(size).map(({ rate }) => rate)),
         "at least",
         0.8,
       );
-      judge(
+      checkTarget(
         "their ratio",
         ratio("MB", (size) => loaded(size).map(({ megabytes }) => megabytes)),
         "at most",
         1.3,
       );
-      judge("their ratio", ratio("ms to restart after kill -9", restarts), "at most", 1.3);
+      checkTarget("their ratio", ratio("ms to restart after kill -9", restarts), "at most", 1.3);
     }),
   );
 }
@@ -148,7 +150,7 @@ function compareSizes(directory: string, rounds: number, title: string, sizes: r
 /** Retention keeps one minute of messages, since ten minutes would take some 100 GB. That adds to the leader's work. */
 export function saturation(directory: string): Promise<void> {
   console.log("\n10 minutes at saturation");
-  return withGroup(
+  return withBrokerGroup(
     join(directory, "saturated"),
     { settings: { fileReservedTime: 0.017, deleteWhen: "*" } },
     async (group) => {
@@ -156,10 +158,10 @@ export function saturation(directory: string): Promise<void> {
       const termOf = async (): Promise<number> => (await group.client.admin.raftStatus())[0]?.term ?? NaN;
       const term = await termOf();
       const run = sendFor(SATURATION_MS, channel, 1024);
-      judge("MB, the largest broker at its peak", await peakMegabytes(group.cluster, run), "at most", 250);
+      checkTarget("MB, the largest broker at its peak", await peakMegabytes(group.cluster, run), "at most", 250);
       show("sends/s", [(await run).rate]);
-      show("p99.9 in ms", [(await run).meter.percentiles.p999]);
-      judge("elections", (await termOf()) - term, "at most", 0);
+      show("p99.9 in ms", [(await run).latencies.percentiles.p999]);
+      checkTarget("elections", (await termOf()) - term, "at most", 0);
     },
   );
 }

@@ -1,25 +1,26 @@
 /** This script is the entry point of `npm run bench`. docs/performance.md describes the method. */
-import { whole } from "@ordomq/toolkit";
+import { integerFlag } from "@ordomq/toolkit";
 import { Argument, Command } from "commander";
 import { idle, otherOutages, saturation, scale } from "./alone.js";
-import { compareDrains, compareKills, compareSends, startField } from "./comparison.js";
+import { compareDrains, compareKills, compareSends, startComparedClusters } from "./comparison.js";
 import { beginBenchmark } from "./scratch.js";
 
 const COMPARED = { sends: compareSends, drains: compareDrains, kills: compareKills };
-const ALONE = { outages: otherOutages, idle, scale, saturation };
-const PARTS = Object.keys({ ...COMPARED, ...ALONE });
+const ORDOMQ_ONLY = { outages: otherOutages, idle, scale, saturation };
+const PARTS = Object.keys({ ...COMPARED, ...ORDOMQ_ONLY });
 
 await new Command("bench")
   .addArgument(new Argument("[parts...]").choices(PARTS).default(PARTS, "all"))
-  .option("--rounds <n>", "of each measure; twice as many kills", whole(1, 100), 5)
+  .option("--rounds <n>", "of each measure; twice as many kills", integerFlag(1, 100), 5)
   .action(async (parts: string[], { rounds }: { rounds: number }) => {
     const directory = beginBenchmark();
     const compared = Object.entries(COMPARED).filter(([part]) => parts.includes(part));
     if (compared.length > 0) {
-      const field = await startField(directory);
-      for (const [, compare] of compared) await compare(field, rounds);
-      await field.stop();
+      const clusters = await startComparedClusters(directory);
+      for (const [, compare] of compared) await compare(clusters, rounds);
+      await clusters.stop();
     }
-    for (const [part, measure] of Object.entries(ALONE)) if (parts.includes(part)) await measure(directory, rounds);
+    for (const [part, measure] of Object.entries(ORDOMQ_ONLY))
+      if (parts.includes(part)) await measure(directory, rounds);
   })
   .parseAsync();

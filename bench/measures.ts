@@ -3,26 +3,31 @@ import { execFileSync } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { LocalCluster } from "@ordomq/toolkit";
-import { Load } from "../packages/cli/src/bench/load.js";
-import type { Channel } from "./contenders/contender.js";
+import { LoadGenerator } from "../packages/cli/src/bench/load.js";
+import type { BenchTopic } from "./contenders/contender.js";
 
 export const KIB = 1024;
 export const ROUND_MS = 3000;
 const OUTAGE_IN_FLIGHT = 64;
 
-export function startLoad(channel: Channel, inFlight: number, bytes: number = KIB, limit?: number): Load {
+export function startLoad(channel: BenchTopic, inFlight: number, bytes: number = KIB, limit?: number): LoadGenerator {
   const body = randomBytes(bytes);
-  return new Load((n) => channel.send(n, body), { inFlight }, limit);
+  return new LoadGenerator((n) => channel.send(n, body), { inFlight }, limit);
 }
 
-export async function finished(load: Load, when: Promise<unknown> = load.done): Promise<Load> {
+export async function finished(load: LoadGenerator, when: Promise<unknown> = load.done): Promise<LoadGenerator> {
   await Promise.race([when, load.done]);
   await load.stop();
   if (load.firstFailure !== null) throw new Error(`a send failed: ${load.firstFailure}`);
   return load;
 }
 
-export function sendFor(ms: number, channel: Channel, inFlight: number, bytes: number = KIB): Promise<Load> {
+export function sendFor(
+  ms: number,
+  channel: BenchTopic,
+  inFlight: number,
+  bytes: number = KIB,
+): Promise<LoadGenerator> {
   return finished(startLoad(channel, inFlight, bytes), sleep(ms));
 }
 
@@ -30,12 +35,12 @@ export function sendFor(ms: number, channel: Channel, inFlight: number, bytes: n
  * Returns the longest gap between two acknowledgements, from the fault until sends that began well after it are
  * acknowledged.
  */
-export async function outageMs(channel: Channel, strike: () => void): Promise<number> {
+export async function outageMs(channel: BenchTopic, injectFault: () => void): Promise<number> {
   const load = startLoad(channel, OUTAGE_IN_FLIGHT);
   await sleep(700 + 300 * Math.random());
   load.longestGapMs = 0;
-  strike();
-  for (const struckAtMs = performance.now(); load.lastDueAtMs < struckAtMs + 500 && load.failed === 0;) await sleep(20);
+  injectFault();
+  for (const faultAtMs = performance.now(); load.lastDueAtMs < faultAtMs + 500 && load.failed === 0;) await sleep(20);
   return (await finished(load, Promise.resolve())).longestGapMs;
 }
 

@@ -17,7 +17,7 @@ const BODY_BYTES = 4 * KIB;
 const CLIENT_BACKLOG = 256;
 const SEND_DEADLINE_MS = 180_000;
 const MEASURE_MS = 5000;
-const READ_SILENCE_MS = 20_000;
+const READ_IDLE_TIMEOUT_MS = 20_000;
 /** `growth` compares the peak of the flood's last third with the peak before it. */
 const BOUNDS = { megabytes: 700, growth: 1.2 } as const;
 const TOPIC = "flood";
@@ -31,7 +31,7 @@ class Sender {
   acknowledged = 0;
   failed = 0;
   /** One past the highest number that was acknowledged. */
-  owed = 0;
+  acknowledgedEnd = 0;
   /** The number of messages that were read back in the right order. */
   found = 0;
 
@@ -55,7 +55,7 @@ class Sender {
     try {
       await this.#producer.send({ topic: TOPIC, orderKey: this.#orderKey, body });
       this.acknowledged++;
-      this.owed = Math.max(this.owed, serial + 1);
+      this.acknowledgedEnd = Math.max(this.acknowledgedEnd, serial + 1);
     } catch {
       this.failed++;
     }
@@ -85,7 +85,7 @@ function largestBroker(): number {
 /** Returns how many messages were out of order. */
 async function readBack(): Promise<number> {
   const stored = (await client.admin.topicStatus({ topic: TOPIC })).reduce((sum, { maxOffset }) => sum + maxOffset, 0);
-  let [read, misplaced, heardAtMs] = [0, 0, performance.now()];
+  let [read, misplaced, lastReadAtMs] = [0, 0, performance.now()];
   const consumer = await client.pushConsumer(
     { group: "audit", topic: TOPIC, orderly: true, from: "first" },
     (message) => {
@@ -93,10 +93,10 @@ async function readBack(): Promise<number> {
       if (sender?.found === message.body.readUInt32BE()) sender.found++;
       else misplaced++;
       read++;
-      heardAtMs = performance.now();
+      lastReadAtMs = performance.now();
     },
   );
-  const reading = (): boolean => read < stored && performance.now() < heardAtMs + READ_SILENCE_MS;
+  const reading = (): boolean => read < stored && performance.now() < lastReadAtMs + READ_IDLE_TIMEOUT_MS;
   while (reading()) await sleep(100);
   await consumer.close();
   return misplaced;
@@ -145,7 +145,7 @@ while (total(({ backlog }) => backlog) > 0) await sleep(100);
 clearInterval(sampler);
 clearInterval(reporter);
 await Promise.all(clients.map((each) => each.close()));
-await group.whole();
+await group.waitUntilInSync();
 const termAfter = await termNow();
 const misplaced = await readBack();
 await group.stop();
@@ -162,7 +162,7 @@ const peak = (from: number, to: number): number =>
     ),
   ) || NaN;
 const shares = senders.map(({ acknowledged }) => acknowledged);
-const missing = total(({ owed, found }) => Math.max(0, owed - found));
+const missing = total(({ acknowledgedEnd, found }) => Math.max(0, acknowledgedEnd - found));
 console.log(
   `Offered ${total(({ sent, dropped }) => sent + dropped)}, of which full clients dropped ${total(({ dropped }) => dropped)}`,
 );

@@ -12,22 +12,23 @@ export function median(samples: readonly number[]): number {
   return ((sorted[Math.floor((sorted.length - 1) / 2)] ?? NaN) + (sorted[Math.floor(sorted.length / 2)] ?? NaN)) / 2;
 }
 
-function figure(value: number): string {
+function formatNumber(value: number): string {
   return value.toLocaleString("en-US", { maximumFractionDigits: value < 10 ? 2 : 0 });
 }
 
 /** Prints a measure's median and range, and returns the median. */
 export function show(label: string, samples: readonly number[]): number {
-  const range = samples.length > 1 ? `   (${figure(Math.min(...samples))} to ${figure(Math.max(...samples))})` : "";
-  console.log(`  ${label.padEnd(46)}${figure(median(samples)).padStart(10)}${range}`);
+  const range =
+    samples.length > 1 ? `   (${formatNumber(Math.min(...samples))} to ${formatNumber(Math.max(...samples))})` : "";
+  console.log(`  ${label.padEnd(46)}${formatNumber(median(samples)).padStart(10)}${range}`);
   return median(samples);
 }
 
 /** Prints whether a value meets its target. A miss sets the exit code to 1. */
-export function judge(label: string, value: number, bound: "at least" | "at most", target: number): void {
+export function checkTarget(label: string, value: number, bound: "at least" | "at most", target: number): void {
   const met = bound === "at least" ? value >= target : value <= target;
   console.log(
-    `  ${label.padEnd(46)}${figure(value).padStart(10)}   target ${bound} ${figure(target)}: ${met ? "met" : "MISSED"}`,
+    `  ${label.padEnd(46)}${formatNumber(value).padStart(10)}   target ${bound} ${formatNumber(target)}: ${met ? "met" : "MISSED"}`,
   );
   if (!met) process.exitCode = 1;
 }

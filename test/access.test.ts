@@ -1,7 +1,7 @@
 import { createHash, randomBytes } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { expect } from "chai";
-import { Gate } from "../packages/access/src/index.js";
+import { Authorizer } from "../packages/access/src/index.js";
 import { brokerHttpInterface } from "../packages/broker/src/index.js";
 import { connect } from "../packages/client/src/index.js";
 import { BrokerGroup } from "../packages/client/src/cluster/broker-group.js";
@@ -11,16 +11,7 @@ import { httpInterface } from "../packages/namesrv/src/http.js";
 import * as protocol from "../packages/protocol/src/index.js";
 import { cleanups, failureOf, scratchDirectory, until } from "./support/basics.js";
 import { expectOneError, launchOrdo, startCluster } from "./support/processes.js";
-import {
-  addressOf,
-  bareClient,
-  bareMessage,
-  bareReceive,
-  named,
-  RocketMq,
-  signed,
-  textsOf,
-} from "./support/rocketmq.js";
+import { addressOf, rawClient, rawMessage, rawReceive, named, RocketMq, signed, textsOf } from "./support/rocketmq.js";
 import {
   accessSettings,
   accountsText,
@@ -32,7 +23,7 @@ import {
   serversOf,
 } from "./support/secrets.js";
 
-const { BrokerDefinition, GateDefinition, GrpcNetwork, NameServerDefinition, PeerDefinition, proofOf } = protocol;
+const { BrokerDefinition, GateDefinition, GrpcNetwork, NameServerDefinition, PeerDefinition, loginProof } = protocol;
 
 const ACCOUNTS = {
   root: { admin: true },
@@ -87,7 +78,7 @@ describe("a group with access control", () => {
     replaceFiles(cluster, { [settings.aclFile]: accountsText({ ...ACCOUNTS, ...changes }) });
 
   describe("every RPC", () => {
-    const greeting = { protocolVersion: 1, brokerName: "shop" };
+    const header = { protocolVersion: 1, brokerName: "shop" };
     const ANY_ACCOUNT = ["GetStatus", "GetCluster"];
     /** What an account that is no admin can be given. Any other method must refuse it. */
     const USERS = {
@@ -96,19 +87,19 @@ describe("a group with access control", () => {
       both: ["Consume", "AwaitTopic", "Borrow", "Settle", "Bury"],
     };
     const requestOf = ({ name, requestType }) => {
-      const names = { greeting, topic: "walked", group: "walkers" };
+      const names = { header, topic: "walked", group: "walkers" };
       const empty = blank(requestType);
-      if (name === "CreateTopic") return { ...empty, greeting, topic: { ...blank(protocol.Topic), name: "walked" } };
+      if (name === "CreateTopic") return { ...empty, header, topic: { ...blank(protocol.Topic), name: "walked" } };
       if (name === "Consume") return { ...empty, hello: { ...blank(protocol.ConsumerHello), ...names } };
       if (name === "Produce")
         return {
           ...empty,
-          batches: [{ ...blank(protocol.Batch), lane: { topic: "walked", layoutId: "x", queueId: 0 } }],
+          batches: [{ ...blank(protocol.Batch), queue: { topic: "walked", queueMapId: "x", queueId: 0 } }],
         };
       return {
         ...empty,
         ...Object.fromEntries(
-          Object.entries(names).filter(([key]) => key === "greeting" || typeof empty[key] === "string"),
+          Object.entries(names).filter(([key]) => key === "header" || typeof empty[key] === "string"),
         ),
       };
     };
@@ -178,7 +169,7 @@ describe("a group with access control", () => {
       defer(() => client.admin.addWritePerm({ brokerNames: ["shop"] }));
       const results = await walk(loginOf("root"));
       expect(having(results, "PERMISSION_DENIED")).to.have.members(["Introduce", "Listen", "Register"]);
-      const hello = { ...blank(protocol.ProducerHello), greeting, relays: true };
+      const hello = { ...blank(protocol.ProducerHello), header, forwards: true };
       const refusal = await new Promise((onClose) =>
         networkOf(loginOf("root"))
           .open(addressOf(leader), BrokerDefinition.methods.produce, { onMessage: onClose, onClose })
@@ -199,16 +190,16 @@ describe("a group with access control", () => {
       "syncLiteSubscription",
     ];
     const walk = async (headers) => {
-      const call = bareClient(defer, addressOf(cluster.brokers.find((server) => server !== leader)), headers);
+      const call = rawClient(defer, addressOf(cluster.brokers.find((server) => server !== leader)), headers);
       const [topic, group] = [named("walks"), named("walkers")];
       const subscription = { pubSub: { $case: "subscription", value: { group, subscriptions: [] } } };
       const results = {};
       for (const [name, { requestDeserialize }] of Object.entries(MessagingServiceService)) {
         const reply = await call(name, {
           ...requestDeserialize(Buffer.alloc(0)),
-          ...bareReceive("walkers", "walks", { longPollingTimeout: { seconds: 0, nanos: 0 } }),
+          ...rawReceive("walkers", "walks", { longPollingTimeout: { seconds: 0, nanos: 0 } }),
           topic,
-          messages: [bareMessage("walks", "walked")],
+          messages: [rawMessage("walks", "walked")],
           command: { $case: "settings", value: subscription },
         });
         results[name] = (reply.status ?? reply[0].content.value).code;
@@ -247,11 +238,11 @@ describe("a group with access control", () => {
   });
 
   describe("every HTTP route", () => {
-    const gate = new Gate({ accounts: null, clusterSecrets: [], nodesNeed: "nothing" }, null);
+    const authorizer = new Authorizer({ accounts: null, clusterSecrets: [], nodeRequirement: "nothing" }, null);
     const routesOf = (app) => app.routes.filter(({ method }) => method !== "ALL");
     const sites = () => [
-      [cluster.nameServers[0], httpInterface({ gate })],
-      [leader, brokerHttpInterface(gate)],
+      [cluster.nameServers[0], httpInterface({ authorizer })],
+      [leader, brokerHttpInterface(authorizer)],
     ];
     const basic = (accessKey, secret = keysOf(accessKey).secretKey) => ({
       authorization: `Basic ${btoa(`${accessKey}:${secret}`)}`,
@@ -325,7 +316,7 @@ describe("a group with access control", () => {
       return {
         accessKey: "root",
         nonce: exchange.callerNonce,
-        proof: proofOf("caller", keysOf("root").secretKey, exchange),
+        proof: loginProof("caller", keysOf("root").secretKey, exchange),
       };
     };
     const overheard = answer(await own(challenge, { protocolVersion: 1 }));
@@ -424,15 +415,15 @@ describe("a group with access control", () => {
 
   it("a sender creates a topic only as a send would", async () => {
     const network = networkOf(loginOf("topicsOnly"));
-    const greeting = { protocolVersion: 1, brokerName: "shop" };
+    const header = { protocolVersion: 1, brokerName: "shop" };
     const create = (queues, changes) => {
       const topic = { ...protocol.planTopic("homemade", "normal", [{ brokerName: "shop", queues }]), ...changes };
-      return network.call(addressOf(leader), BrokerDefinition.methods.createTopic, { greeting, topic }, 30_000);
+      return network.call(addressOf(leader), BrokerDefinition.methods.createTopic, { header, topic }, 30_000);
     };
     const { onDemandQueues } = await network.call(
       addressOf(leader),
       BrokerDefinition.methods.getTopic,
-      { greeting, topic: "homemade" },
+      { header, topic: "homemade" },
       30_000,
     );
     for (const attempt of [[4096], [onDemandQueues, { perm: 4 }], [onDemandQueues, { paused: true }]])
@@ -443,7 +434,7 @@ describe("a group with access control", () => {
 
   it("a consumer waits for a topic that is half created, and that it may not complete", async () => {
     const topic = protocol.planTopic("halfway", "normal", [{ brokerName: "shop", queues: 1 }]);
-    const request = { greeting: { protocolVersion: 1, brokerName: "shop" }, topic, onDemand: false };
+    const request = { header: { protocolVersion: 1, brokerName: "shop" }, topic, onDemand: false };
     await networkOf(loginOf("root")).call(addressOf(leader), BrokerDefinition.methods.createTopic, request, 30_000);
     const seen = [];
     const billing = await clientOf("billing");
@@ -575,7 +566,7 @@ describe("a caller that is turned away", () => {
       return { ...blank(method.responseType), brokerName: "shop", members, serving: address === "master" };
     };
     const group = new BrokerGroup("shop", { clock, random, network: { call } }, new Lifetime(clock), () => {});
-    group.learn({ ...blank(protocol.GroupRoute), members });
+    group.updateRoute({ ...blank(protocol.BrokerGroupRoute), members });
     return group;
   };
 

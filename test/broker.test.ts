@@ -1,7 +1,7 @@
 import { expect } from "chai";
 import { BrokerDefinition, encodeRecord, PROTOCOL_VERSION } from "../packages/protocol/src/index.js";
 import { failureOf } from "./support/basics.js";
-import { loaded } from "./support/loaded.js";
+import { startWithMessages } from "./support/loaded.js";
 import { VirtualCluster } from "./support/virtual-cluster.js";
 
 describe("broker: forming a group", () => {
@@ -44,7 +44,7 @@ describe("broker: forming a group", () => {
   });
 
   it("goes by its stored members, and not by a dLegerPeers that lists itself alone", async () => {
-    const { cluster, leader, send, sent } = await loaded();
+    const { cluster, leader, send, sent } = await startWithMessages();
     for (const node of cluster.nodes) node.kill();
     leader.settings.dLegerPeers = `${leader.settings.dLegerSelfId}-${leader.name}:40911`;
     await cluster.startNodes([leader]);
@@ -57,7 +57,7 @@ describe("broker: forming a group", () => {
   });
 
   it("a node with a wiped store is refilled, and then carries the group", async () => {
-    const { cluster, send, sent, leader } = await loaded();
+    const { cluster, send, sent, leader } = await startWithMessages();
     const [wiped] = cluster.others(leader);
     wiped.kill();
     wiped.wipe();
@@ -70,7 +70,7 @@ describe("broker: forming a group", () => {
   });
 
   it("two wiped nodes do not outvote the one that has the data", async () => {
-    const { cluster, leader } = await loaded();
+    const { cluster, leader } = await startWithMessages();
     const { term } = leader.status;
     const wiped = cluster.others(leader);
     for (const node of wiped) {
@@ -85,20 +85,20 @@ describe("broker: forming a group", () => {
 
 describe("broker: failover", () => {
   it("replaces a killed leader without waiting for the election timer", async () => {
-    const { cluster, producer, leader } = await loaded({ settings: { electionTimeoutMs: 5000 } });
+    const { cluster, producer, leader } = await startWithMessages({ settings: { electionTimeoutMs: 5000 } });
     leader.kill();
     await cluster.run(producer.send({ topic: "orders", body: "" }), 100);
   });
 
   it("hands over before it stops", async () => {
-    const { cluster, leader } = await loaded();
+    const { cluster, leader } = await startWithMessages();
     await cluster.run(leader.stop());
     expect(leader.logged(/handed leadership over/)).to.have.length(1);
     expect(cluster.others(leader).map(({ status }) => status.role)).to.include("leader");
   });
 
   it("keeps one leader, and fails over once, where every disk operation takes 30 ms", async () => {
-    const { cluster, send, leader } = await loaded();
+    const { cluster, send, leader } = await startWithMessages();
     const { term } = leader.status;
     for (const node of cluster.nodes) node.diskMs = 30;
     for (let i = 0; i < 100; i++) await send();
@@ -108,14 +108,14 @@ describe("broker: failover", () => {
   });
 
   it("elects a leader where a vote takes longer to save than the election timeout", async () => {
-    const { cluster, leader } = await loaded();
+    const { cluster, leader } = await startWithMessages();
     for (const node of cluster.nodes) node.diskMs = 400;
     leader.kill();
     await cluster.until("another serves", () => cluster.others(leader).some(({ status }) => status.serving), 30_000);
   });
 
   it("the last send of a burst waits for no heartbeat, however many writes share its fsync", async () => {
-    const { cluster, producer } = await loaded({
+    const { cluster, producer } = await startWithMessages({
       settings: { heartBeatTimeIntervalMs: 1000, electionTimeoutMs: 5000 },
     });
     for (const node of cluster.nodes) node.diskMs = 30;
@@ -128,7 +128,7 @@ describe("broker: failover", () => {
   });
 
   it("a leader whose disk is far slower than its followers' hands over", async () => {
-    const { cluster, send, leader } = await loaded();
+    const { cluster, send, leader } = await startWithMessages();
     leader.diskMs = 700;
     await send();
     await send();
@@ -136,7 +136,7 @@ describe("broker: failover", () => {
   });
 
   it("a leader keeps its place when every disk is equally slow", async () => {
-    const { cluster, producer, leader } = await loaded();
+    const { cluster, producer, leader } = await startWithMessages();
     const { term } = leader.status;
     for (const node of cluster.nodes) Object.defineProperty(node, "diskMs", { get: () => 160 + 80 * cluster.random() });
     for (let i = 0; i < 200; i++) {
@@ -148,7 +148,7 @@ describe("broker: failover", () => {
   });
 
   it("a node that wins an election while it rebuilds its index passes leadership on", async () => {
-    const { cluster, producer, send, leader } = await loaded();
+    const { cluster, producer, send, leader } = await startWithMessages();
     for (let i = 0; i < 3; i++) await cluster.run(producer.send({ topic: "orders", body: "x".repeat(70_000) }));
     const [rebuilding] = cluster.others(leader);
     await cluster.run(rebuilding.stop());
@@ -162,7 +162,7 @@ describe("broker: failover", () => {
   });
 
   it("redials a bulk connection that died in silence", async () => {
-    const { cluster, send, leader } = await loaded();
+    const { cluster, send, leader } = await startWithMessages();
     const [follower, down] = cluster.others(leader);
     down.kill();
     cluster.mute(leader.name, follower.name, (frame) => frame.body?.$case === "append");
@@ -172,7 +172,7 @@ describe("broker: failover", () => {
   });
 
   it("a leader whose fsync fails stops, and acknowledges nothing by it", async () => {
-    const { cluster, send, sent, leader } = await loaded();
+    const { cluster, send, sent, leader } = await startWithMessages();
     leader.mayHalt = leader.disk.failSyncs = true;
     await send();
     expect(leader.halted.message).to.contain("EIO");
@@ -180,7 +180,7 @@ describe("broker: failover", () => {
   });
 
   it("a leader whose disk hangs gives way", async () => {
-    const { cluster, send, leader } = await loaded();
+    const { cluster, send, leader } = await startWithMessages();
     leader.diskMs = 1e9;
     await send();
     await cluster.pass(10_000);
@@ -188,7 +188,7 @@ describe("broker: failover", () => {
   });
 
   it("every node has a topic that was acknowledged just before the leader died", async () => {
-    const { cluster, leader } = await loaded({ settings: { autoCreateTopicEnable: false } });
+    const { cluster, leader } = await startWithMessages({ settings: { autoCreateTopicEnable: false } });
     await cluster.createTopic("late");
     leader.powerCut();
     const client = await cluster.connect("other");
@@ -196,7 +196,7 @@ describe("broker: failover", () => {
   });
 
   it("every node has a consumer group that was acknowledged just before the leader died", async () => {
-    const { cluster, send, leader } = await loaded();
+    const { cluster, send, leader } = await startWithMessages();
     const options = { group: "billing", topic: "orders", from: "last" };
     const first = await cluster.connect("first");
     await cluster.run(first.pushConsumer(options, () => {}));
@@ -210,7 +210,7 @@ describe("broker: failover", () => {
   });
 
   it("a follower that was cut off for long catches up, and the leader and term stay", async () => {
-    const { cluster, send, leader } = await loaded();
+    const { cluster, send, leader } = await startWithMessages();
     const { term } = leader.status;
     const [follower] = cluster.others(leader);
     cluster.isolate(follower);
@@ -224,7 +224,7 @@ describe("broker: failover", () => {
   it("fails over under load, over a large backlog, in as few steps as when idle (long)", async () => {
     // Virtual time counts round trips and disk operations, and not processor time.
     const outageMs = async (backlogMiB) => {
-      const { cluster, producer, leader } = await loaded({ settings: { mappedFileSizeCommitLog: 1 << 30 } });
+      const { cluster, producer, leader } = await startWithMessages({ settings: { mappedFileSizeCommitLog: 1 << 30 } });
       const flood = (count) =>
         Array.from({ length: count }, () => producer.send({ topic: "orders", body: Buffer.alloc(16_384) }));
       await cluster.run(Promise.all(flood(64 * backlogMiB)));
@@ -240,7 +240,7 @@ describe("broker: failover", () => {
   });
 
   it("a consumer that reaches only a lagging node waits, and is never sent back to the start", async () => {
-    const { cluster, send, sent, leader } = await loaded();
+    const { cluster, send, sent, leader } = await startWithMessages();
     const [lagging] = cluster.others(leader);
     const got = [];
     const client = await cluster.connect("reader");
@@ -260,7 +260,7 @@ describe("broker: failover", () => {
   });
 
   it("of five nodes, a leader cut off with one follower acknowledges and delivers nothing", async () => {
-    const { cluster, leader } = await loaded({ nodes: 5 });
+    const { cluster, leader } = await startWithMessages({ nodes: 5 });
     const got = [];
     await cluster.run(
       cluster.client.pushConsumer({ group: "g", topic: "orders", from: "last" }, ({ body }) =>
@@ -279,7 +279,7 @@ describe("broker: failover", () => {
   });
 
   it("one wrong clock, even the leader's, does not move log time", async () => {
-    const { cluster, send, leader } = await loaded();
+    const { cluster, send, leader } = await startWithMessages();
     for (const skewMs of [1e10, -1e10]) {
       leader.process.wallSkewMs = skewMs;
       await cluster.pass(2000);
@@ -293,7 +293,7 @@ describe("broker: failover", () => {
 describe("broker: restarts and the index", () => {
   for (const end of ["powerCut", "kill", "stop"]) {
     it(`has every message and its consumers' progress after a ${end} of all nodes`, async () => {
-      const { cluster, send, sent } = await loaded();
+      const { cluster, send, sent } = await startWithMessages();
       const got = [];
       const consume = async () => {
         const options = { group: "billing", topic: "orders", from: "first" };
@@ -325,7 +325,7 @@ describe("broker: restarts and the index", () => {
     "has two records swapped": (pairs) => pairs.set(runKeys(pairs)[7], pairs.get(runKeys(pairs)[8])),
   })) {
     it(`rebuilds the same offsets when the index ${what}`, async () => {
-      const { cluster, sent, leader } = await loaded({ nodes: 1 });
+      const { cluster, sent, leader } = await startWithMessages({ nodes: 1 });
       await cluster.run(leader.stop());
       damage(leader.index.pairs);
       await cluster.startNodes([leader]);
@@ -338,7 +338,7 @@ describe("broker: restarts and the index", () => {
   }
 
   it("a leader that finds its index damaged hands over while it rebuilds", async () => {
-    const { cluster, sent, leader } = await loaded();
+    const { cluster, sent, leader } = await startWithMessages();
     leader.index.pairs.delete(runKeys(leader.index.pairs)[0]);
     expect(await cluster.bodies()).to.deep.equal(sent);
     expect(await cluster.leader()).to.not.equal(leader);
@@ -346,7 +346,7 @@ describe("broker: restarts and the index", () => {
   });
 
   it("starts from its checkpoint, and still drops a repeat from before it", async () => {
-    const { cluster, producer, sent, leader } = await loaded({ nodes: 1 });
+    const { cluster, producer, sent, leader } = await startWithMessages({ nodes: 1 });
     cluster.block(leader.name, "app");
     const unanswered = producer.send({ topic: "orders", orderKey: "k", body: "30" });
     await cluster.pass(100);
@@ -360,26 +360,26 @@ describe("broker: restarts and the index", () => {
 });
 
 describe("broker: a client that breaks the protocol", () => {
-  const greeting = { protocolVersion: PROTOCOL_VERSION, brokerName: "shop" };
+  const header = { protocolVersion: PROTOCOL_VERSION, brokerName: "shop" };
   const header = { messageId: "m", keys: [], properties: {}, bornAtMs: 0 };
 
-  async function rawProducer(cluster, hello = { greeting, sessionId: "" }) {
+  async function rawProducer(cluster, hello = { header, sessionId: "" }) {
     const heard = [];
     const listener = { onMessage: (reply) => heard.push(reply), onClose: (error) => heard.push(error) };
     const address = `${(await cluster.leader()).name}:10911`;
     const stream = cluster.spawn("raw").environment.network.open(address, BrokerDefinition.methods.produce, listener);
     const ask = (request) => {
-      stream.send({ batches: [], seals: [], close: false, ping: false, checked: [], ...request });
+      stream.send({ batches: [], fences: [], close: false, ping: false, checked: [], ...request });
       return cluster.until("it answers", () => heard.shift());
     };
     return { ask, first: await ask({ hello: { group: "", instance: "", answersChecks: false, ...hello } }) };
   }
 
   it("is refused, and stores nothing", async () => {
-    const { cluster, sent, leader } = await loaded();
-    const { layoutId } = leader.broker.office.tenure.state.topics.get("orders").topic;
+    const { cluster, sent, leader } = await startWithMessages();
+    const { queueMapId } = leader.broker.leaderServices.leadership.state.topics.get("orders").topic;
     const { ask } = await rawProducer(cluster);
-    const lane = { topic: "orders", layoutId, queueId: 0 };
+    const queue = { topic: "orders", queueMapId, queueId: 0 };
     const records = encodeRecord(header, "x");
     for (const [change, code] of [
       [{ records: records.subarray(0, -1) }, "INVALID_ARGUMENT"],
@@ -396,18 +396,18 @@ describe("broker: a client that breaks the protocol", () => {
         { count: 2, records: Buffer.concat([1, 2].map(() => encodeRecord({ ...header, dedupKey: "d" }, ""))) },
         "INVALID_ARGUMENT",
       ],
-      [{ lane: { ...lane, topic: "%DLQ%billing" } }, "INVALID_ARGUMENT"],
+      [{ queue: { ...queue, topic: "%DLQ%billing" } }, "INVALID_ARGUMENT"],
       [{ firstSequence: 1 }, "OUT_OF_SEQUENCE"],
-      [{ lane: { ...lane, queueId: 1 } }, "INVALID_ARGUMENT"],
-      [{ lane: { ...lane, layoutId: "other" } }, "LAYOUT_CHANGED"],
-      [{ lane: { ...lane, topic: "missing" } }, "TOPIC_NOT_FOUND"],
+      [{ queue: { ...queue, queueId: 1 } }, "INVALID_ARGUMENT"],
+      [{ queue: { ...queue, queueMapId: "other" } }, "LAYOUT_CHANGED"],
+      [{ queue: { ...queue, topic: "missing" } }, "TOPIC_NOT_FOUND"],
     ]) {
       const batch = {
         requestId: 1,
-        lane,
+        queue,
         firstSequence: 0,
         count: 1,
-        settledBelow: 0,
+        resolvedBelow: 0,
         records,
         delays: [],
         half: false,
@@ -415,15 +415,15 @@ describe("broker: a client that breaks the protocol", () => {
       };
       expect((await ask({ batches: [batch] })).results[0].refusal).to.include({ code });
     }
-    const seals = Array.from({ length: 2049 }, () => ({ requestId: 1, lane, nextSequence: 1 }));
-    expect(await ask({ seals })).to.include({ code: "LIMIT_EXCEEDED" });
+    const fences = Array.from({ length: 2049 }, () => ({ requestId: 1, queue, nextSequence: 1 }));
+    expect(await ask({ fences })).to.include({ code: "LIMIT_EXCEEDED" });
     expect(await cluster.bodies()).to.deep.equal(sent);
   });
 
   it("is told when it speaks another version, or names a session that does not exist", async () => {
-    const { cluster } = await loaded();
-    const newer = await rawProducer(cluster, { greeting: { ...greeting, protocolVersion: 2 }, sessionId: "" });
+    const { cluster } = await startWithMessages();
+    const newer = await rawProducer(cluster, { header: { ...header, protocolVersion: 2 }, sessionId: "" });
     expect(newer.first).to.include({ code: "UNSUPPORTED_VERSION" });
-    expect((await rawProducer(cluster, { greeting, sessionId: "gone" })).first).to.include({ code: "SESSION_EXPIRED" });
+    expect((await rawProducer(cluster, { header, sessionId: "gone" })).first).to.include({ code: "SESSION_EXPIRED" });
   });
 });

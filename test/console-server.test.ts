@@ -6,7 +6,7 @@ import { ACTIONS } from "../packages/console/src/api/actions.js";
 import { VIEWS } from "../packages/console/src/api/views.js";
 import { consoleApp } from "../packages/console/src/http.js";
 import { ratesOf } from "../packages/console/src/trends.js";
-import { Viewers } from "../packages/console/src/viewers.js";
+import { SessionStore } from "../packages/console/src/viewers.js";
 import { OrdoError } from "../packages/protocol/src/index.js";
 import { cleanups, scratchDirectory } from "./support/basics.js";
 import { startConsole } from "./support/browser.js";
@@ -117,14 +117,14 @@ describe("the console's log", () => {
     const lines = [];
     for (const outcome of ["refused", "unknown"]) {
       const deleteTopic = () => Promise.reject(new OrdoError("DEADLINE_EXCEEDED", "no answer", { outcome }));
-      const viewers = new Viewers({ nameServers: [] });
+      const viewers = new SessionStore({ nameServers: [] });
       Object.assign(viewers, { of: () => ({ account: "root", client: { admin: { deleteTopic } } }) });
       const log = { info: ({ account, topic }, message) => lines.push([outcome, account, topic, message]) };
       const app = consoleApp(viewers, [], { publicHosts: [], allowRemote: false }, log);
       await app.request(
         "/api/deleteTopic",
         { method: "POST", body: JSON.stringify(INPUT) },
-        { visitor: { settle() {} } },
+        { connection: { markAuthenticated() {} } },
       );
     }
     expect(lines).to.deep.equal([["unknown", "root", "t", "perhaps changed"]]);

@@ -30,16 +30,16 @@ describe("the console, in Chromium", () => {
     const page = await openPage(browser, defer, `${own.url}#/topics`);
     await page.sees("There are no topics yet.");
     await page.picture("empty");
-    await page.follow("Consumer groups");
+    await page.applyChanges("Consumer groups");
     await page.sees("No group has consumed a topic yet.");
-    await page.follow("Dead letters");
+    await page.applyChanges("Dead letters");
     await page.sees("No group has dead letters.");
     await page.goto(`${own.url}#/topic?topic=${encodeURIComponent(MARKUP)}`);
     await page.getByRole("alert").filter({ hasText: "does not exist" }).waitFor();
     expect(await page.getByRole("heading").textContent()).to.equal(`Topic ${MARKUP}`);
 
     own.run.child.kill("SIGSTOP");
-    await page.follow("Cluster");
+    await page.applyChanges("Cluster");
     await page.sees("Loading…");
     own.run.child.kill("SIGCONT");
     await page.sees("Led by");
@@ -148,7 +148,7 @@ describe("the console, in Chromium", () => {
 
     await page.goBack();
     await search("Message id", "Message id", marked.messageId);
-    await page.follow(marked.messageId);
+    await page.applyChanges(marked.messageId);
     expect(await page.locator("pre").textContent()).to.equal(MARKUP);
     expect(await page.getByText(MARKUP, { exact: true }).count()).to.equal(4);
     expect(await page.locator("main img, main b").count()).to.equal(0);
@@ -186,7 +186,7 @@ describe("the console, in Chromium", () => {
     const page = await open("groups");
     await page.row("billing", "1 failing").waitFor();
     await page.picture("groups");
-    await page.follow("billing");
+    await page.applyChanges("billing");
     await page.row("offset 1", "blocks its queue", `no such customer ${MARKUP}`).waitFor();
     await page.row("billing-1", "orderly", "shop / 0, 1, 2, 3").waitFor();
     for (let i = 0; i < 5; i++) await send(`more ${i}`);
@@ -199,21 +199,21 @@ describe("the console, in Chromium", () => {
     await page.button("Give up").click();
     await page.confirm("Move to dead letters");
     await until("the queue goes on", () => seen.length === 7);
-    await page.follow("Dead letters");
-    await page.follow("billing");
+    await page.applyChanges("Dead letters");
+    await page.applyChanges("billing");
     await page.row("orders", "poison").waitFor();
     await page.picture("dead-letters");
     await page.row("poison").getByRole("link").click();
-    await page.follow("orders, offset 1");
-    await page.follow("among its dead letters");
+    await page.applyChanges("orders, offset 1");
+    await page.applyChanges("among its dead letters");
     broken = false;
     await page.button("Redrive").click();
     await page.confirm("Redrive");
     await page.sees("Redrove 1 message.");
     await until("it comes again", () => seen.at(-1) === "poison");
 
-    await page.follow("Consumer groups");
-    await page.follow("billing");
+    await page.applyChanges("Consumer groups");
+    await page.applyChanges("billing");
     await page.button("Reset").click();
     await page.field("Go on from").selectOption("first");
     await page.confirm("Reset offsets");
@@ -221,10 +221,10 @@ describe("the console, in Chromium", () => {
     expect(seen.slice(8, 11)).to.deep.equal(["created", "poison", "shipped"]);
 
     await page.button("Dismiss").click();
-    await page.follow("Topics");
+    await page.applyChanges("Topics");
     await page.row("orders", "strict").waitFor();
     await page.picture("topics");
-    await page.follow("orders");
+    await page.applyChanges("orders");
     const rate = page.getByRole("img", { name: /^Messages per second: [1-9]/ });
     await until("a rate shows", async () => (await send("more", String(Math.random()))) && rate.isVisible());
     await page.picture("topic");
@@ -256,7 +256,7 @@ describe("the console, in Chromium", () => {
     await page.sees("every instance is reset");
     await page.confirm("Reset offsets");
     await page.sees("Reset 1 queue of prices");
-    await page.follow("Its dead letters");
+    await page.applyChanges("Its dead letters");
     await page.button("Redrive", page.row("prices at instance west")).click();
     await page.sees("for each instance that gave it up");
     await page.sees("unless it was redriven before");
@@ -325,7 +325,7 @@ describe("the console, in Chromium", () => {
     await signIn(keysOf("shop"));
     await page.sees("Account shop is not an admin.");
     expect(await page.content()).not.to.contain("salaries");
-    await page.follow("Cluster");
+    await page.applyChanges("Cluster");
     await page.sees("Led by n0");
 
     await replaceFiles(secured.cluster, { [settings.aclFile]: accountsText({ root: accounts.root }) });

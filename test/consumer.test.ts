@@ -75,7 +75,7 @@ describe("consumer: progress", () => {
   it("a topic gets no queues that its groups' progress would have no room for", async () => {
     const { cluster, join, admin } = await setUp();
     await join("a", undefined, { topic: "later" });
-    const { subscriptions } = (await cluster.leader()).broker.office.tenure.state;
+    const { subscriptions } = (await cluster.leader()).broker.leaderServices.leadership.state;
     Object.defineProperty(subscriptions, "weight", { value: 499_995 });
     expect((await failureOf(admin("createTopic", { topic: "later", queues: 6 }))).code).to.equal("LIMIT_EXCEEDED");
     await admin("createTopic", { topic: "later", queues: 5 });
@@ -216,8 +216,8 @@ describe("consumer: ownership", () => {
     await send(1);
     const a = await join("a", () => new Promise(() => {}));
     const b = await join("b");
-    const { tenure } = (await cluster.leader()).broker.office;
-    Object.defineProperty(tenure, "busy", { value: true });
+    const { leadership } = (await cluster.leader()).broker.leaderServices;
+    Object.defineProperty(leadership, "busy", { value: true });
     a.process.kill();
     await cluster.until("the queue moves", () => b.got.length === 1, 3000);
     await cluster.pass(20_000);

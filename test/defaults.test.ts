@@ -153,7 +153,7 @@ describe("a producer", () => {
       }
       expect(await cluster.bodies("steady")).to.deep.equal(range(0, 30).map(String));
       expect(await failureOf(send("orders", "later", "blocked"))).to.include({ code: "KEY_BLOCKED" });
-      expect((await cluster.leader()).broker.office.tenure.state.producers.size).to.equal(1);
+      expect((await cluster.leader()).broker.leaderServices.leadership.state.producers.size).to.equal(1);
     } finally {
       Object.assign(LIMITS, limits);
     }

@@ -3,7 +3,7 @@ import { cpSync, readFileSync } from "node:fs";
 import { get as getOverTls } from "node:https";
 import { join } from "node:path";
 import { expect } from "chai";
-import { certifies } from "../packages/access/src/index.js";
+import { coversHost } from "../packages/access/src/index.js";
 import { connect } from "../packages/client/src/index.js";
 import { cleanups, failureOf, scratchDirectory, until } from "./support/basics.js";
 import {
@@ -119,7 +119,7 @@ describe("the files in deploy/", () => {
       const secured = await secureWith(line);
       const certificate = new X509Certificate(readFileSync(join(secured, "secrets/node.pem")));
       const hosts = read().flatMap((server) => (server.args[0] === "console" ? [] : server.hosts));
-      expect(hosts.filter((host) => !certifies(certificate, host))).to.deep.equal([]);
+      expect(hosts.filter((host) => !coversHost(certificate, host))).to.deep.equal([]);
       const admin = adminOf(secured);
       const servers = await onLoopback(defer, read(), join(secured, "secrets"));
       const of = (command) => servers.filter(({ args }) => args[0] === command);
@@ -142,7 +142,7 @@ describe("the files in deploy/", () => {
       defer(() => client.close());
       await client.admin.createTopic({ topic: "orders", queues: 4, order: "strict" });
       const load = await startRealLoad(defer, client);
-      await load.goesOn();
+      await load.progresses();
       await expectProbes([...of("namesrv"), ...of("console")]);
       expect(await failureOf(connect({ nameServers, tls: admin.tls }))).to.include({ code: "UNAUTHENTICATED" });
       const rows = await client.admin.clusterList();

@@ -96,12 +96,12 @@ describe("flow control", () => {
     });
     const hello: ConsumerHello = {
       ...ConsumerHello.decode(Buffer.alloc(0)),
-      greeting: { protocolVersion: PROTOCOL_VERSION, brokerName: "shop" },
+      header: { protocolVersion: PROTOCOL_VERSION, brokerName: "shop" },
       group: "deaf",
       topic,
       consumerId: "deaf",
       start: { at: { $case: "edge", value: "first" } },
-      terms: { ordering: "concurrent", sharing: "assigned", filter: undefined },
+      options: { ordering: "concurrent", sharing: "assigned", filter: undefined },
       queueIds: range(0, 16),
       prefetch: 1000,
     };

@@ -44,13 +44,13 @@ describe("consumer groups: clustering", () => {
 
   it("subscribes a consumer again if its topic is deleted and made anew just as it joins", async () => {
     const { cluster, join, send } = await setUp();
-    const { tenure } = (await cluster.leader()).broker.office;
-    const { topic } = tenure.state.topics.get("orders");
-    const propose = tenure.propose.bind(tenure);
-    tenure.propose = (change, ...rest) => {
+    const { leadership } = (await cluster.leader()).broker.leaderServices;
+    const { topic } = leadership.state.topics.get("orders");
+    const propose = leadership.propose.bind(leadership);
+    leadership.propose = (change, ...rest) => {
       propose(change, ...rest);
       if (change.$case !== "subscribe") return;
-      tenure.propose = propose;
+      leadership.propose = propose;
       propose({ $case: "deleteTopic", value: { topic: "orders", revision: 0 } }, () => {});
       propose({ $case: "createTopic", value: topic }, () => {});
     };

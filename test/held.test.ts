@@ -247,7 +247,7 @@ describe("transactions", () => {
       ...retention,
     });
     const counts = async () => {
-      const [{ samples }] = await run(new TransactionMetrics().collect((await cluster.leader()).broker.office));
+      const [{ samples }] = await run(new TransactionMetrics().collect((await cluster.leader()).broker.leaderServices));
       return Object.fromEntries(samples.map(([{ reason }, count]) => [reason, count]));
     };
     const app = await start("a");

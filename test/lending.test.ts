@@ -1,6 +1,6 @@
 import { expect } from "chai";
 import { failureOf, propertyRuns } from "./support/basics.js";
-import { ACK, borrowerAt, GIVE_BACK, postpone, renew } from "./support/loans.js";
+import { ACK, popClientAt, GIVE_BACK, postpone, renew } from "./support/loans.js";
 import { attempts, offsets, range, setUp } from "./support/orders.js";
 
 const LETTERS = "%DLQ%billing";
@@ -11,7 +11,7 @@ async function withBorrower(keys = "", group = {}, settings = {}) {
   const { cluster, admin } = scene;
   await admin("updateGroup", { group: "billing", ...group });
   await scene.send(keys.length, (i) => ({ orderKey: keys[i] }));
-  const raw = await borrowerAt(cluster, "gateway");
+  const raw = await popClientAt(cluster, "gateway");
   const running =
     (name) =>
     (...given) =>
@@ -21,7 +21,7 @@ async function withBorrower(keys = "", group = {}, settings = {}) {
   const drain = async (fields = {}) => {
     const all = [];
     for (let got; (got = await borrow(`drain-${all.length}`, fields)).length > 0; all.push(...got))
-      await settle({ loanId: got[0].loanId }, ACK, fields);
+      await settle({ receiptId: got[0].receiptId }, ACK, fields);
     return all;
   };
   return { ...scene, raw, call, borrow, settle, bury, drain };
@@ -30,13 +30,13 @@ async function withBorrower(keys = "", group = {}, settings = {}) {
 describe("lending", () => {
   it("a loan outlives its leader, and a restart of every node from a checkpoint", async () => {
     const { cluster, borrow, settle, failOver, progress } = await withBorrower("abbc", { orderly: true });
-    const [first, second] = await borrow("one", { maxMessages: 2, termMs: 30_000, renewable: true });
+    const [first, second] = await borrow("one", { maxMessages: 2, invisibleMs: 30_000, renewable: true });
     await failOver();
     expect(await settle(first, ACK)).to.equal(true);
     await cluster.run(Promise.all(cluster.nodes.map((node) => node.stop())));
     await cluster.startNodes(cluster.nodes);
     expect(attempts(await borrow("two"))).to.deep.equal(["3#1"]);
-    expect(await settle({ loanId: "one" }, renew(30_000))).to.equal(true);
+    expect(await settle({ receiptId: "one" }, renew(30_000))).to.equal(true);
     expect((await progress())[0]).to.include({ lag: 3, inFlight: 2 });
     expect(await settle(second, ACK)).to.equal(true);
     expect(attempts(await borrow("three"))).to.deep.equal(["2#1"]);
@@ -44,7 +44,7 @@ describe("lending", () => {
 
   it("a repeat under the same loan id gets the same messages as the same attempt, and a whole term", async () => {
     const { cluster, raw, borrow, failOver } = await withBorrower("abcd");
-    const terms = { maxMessages: 2, termMs: 5000 };
+    const terms = { maxMessages: 2, invisibleMs: 5000 };
     const first = await borrow("one", terms);
     await failOver();
     await cluster.pass(6000);
@@ -62,8 +62,8 @@ describe("lending", () => {
     await cluster.pass(1000);
     const [again, ...rest] = await borrow("three");
     expect(attempts([again, ...rest])).to.deep.equal(["0#2"]);
-    for (const how of [ACK, postpone(0), renew(0)])
-      for (const stale of [head, follower]) expect(await settle(stale, how)).to.equal(false);
+    for (const action of [ACK, postpone(0), renew(0)])
+      for (const stale of [head, follower]) expect(await settle(stale, action)).to.equal(false);
     expect(await settle(other, ACK)).to.equal(true);
     expect(await settle(again, ACK)).to.equal(true);
     expect(await settle(again, ACK)).to.equal(true);
@@ -72,17 +72,17 @@ describe("lending", () => {
 
   it("a borrower is heard after its term until the message goes to another; one given back is the same attempt", async () => {
     const { cluster, borrow, settle } = await withBorrower("ab");
-    const [late] = await borrow("one", { termMs: 100 });
+    const [late] = await borrow("one", { invisibleMs: 100 });
     await cluster.pass(1000);
     expect(await settle(late, ACK)).to.equal(true);
-    expect(await settle({ loanId: "one" }, renew(1000))).to.equal(false);
-    expect(await settle({ loanId: "one" }, GIVE_BACK)).to.equal(true);
+    expect(await settle({ receiptId: "one" }, renew(1000))).to.equal(false);
+    expect(await settle({ receiptId: "one" }, GIVE_BACK)).to.equal(true);
     expect(attempts(await borrow("two"))).to.deep.equal(["1#1"]);
   });
 
   it("an SDK consumer that takes the queue over waits for the loans, and the lender comes back after it", async () => {
     const { cluster, borrow, settle, join, send } = await withBorrower("abab", { orderly: true });
-    const [a] = await borrow("one", { maxMessages: 2, termMs: 20_000 });
+    const [a] = await borrow("one", { maxMessages: 2, invisibleMs: 20_000 });
     expect(await failureOf(join("by-queue"))).to.include({ code: "GROUP_CONFLICT" });
     const { got, consumer } = await join("by-key", undefined, { orderly: "key" });
     await cluster.pass(8000);
@@ -106,8 +106,8 @@ describe("lending", () => {
 
   it("a message whose last attempt lapses, or that is buried, becomes one dead letter and frees its key", async () => {
     const { cluster, borrow, bury, settle, admin, drain } = await withBorrower("aaa", { orderly: true, maxRetries: 1 });
-    const [stale] = await borrow("one", { termMs: 100 });
-    expect(attempts(await borrow("two", { termMs: 100 }))).to.deep.equal(["0#2"]);
+    const [stale] = await borrow("one", { invisibleMs: 100 });
+    expect(attempts(await borrow("two", { invisibleMs: 100 }))).to.deep.equal(["0#2"]);
     await bury(stale);
     const [next] = await borrow("three");
     expect(attempts([next])).to.deep.equal(["1#1"]);
@@ -124,7 +124,7 @@ describe("lending", () => {
 
   it("a last attempt that is put off just after its term is not made a dead letter", async () => {
     const { cluster, raw, borrow, settle } = await withBorrower("a", { maxRetries: 0 });
-    const [message] = await borrow("one", { termMs: 100 });
+    const [message] = await borrow("one", { invisibleMs: 100 });
     await cluster.pass(200);
     for (const node of cluster.nodes) node.slowSyncs.add({ ms: 100 });
     const putOff = raw.settle(message, postpone(60_000));
@@ -154,7 +154,7 @@ describe("lending", () => {
   it("a topic that is deleted and made anew is lent from its start, although the first borrower came as it went", async () => {
     for (const order of [0, 1]) {
       const { cluster, raw, admin, borrow, drain, send } = await withBorrower("ab");
-      await cluster.run(raw.settle({ loanId: "none" }, ACK));
+      await cluster.run(raw.settle({ receiptId: "none" }, ACK));
       // What the leader logs while it is cut off is applied in one turn.
       cluster.isolate(await cluster.leader());
       const calls = [() => raw.borrow("early").catch(() => []), () => raw.removeTopic()];
@@ -175,7 +175,7 @@ describe("lending", () => {
   it("a loan that retention overtakes frees its key", async () => {
     const expiring = { fileReservedTime: "0.005", deleteWhen: "*", cleanResourceInterval: 500 };
     const { cluster, borrow, send, drain, progress } = await withBorrower("a", { orderly: true }, expiring);
-    await borrow("one", { termMs: 3_600_000 });
+    await borrow("one", { invisibleMs: 3_600_000 });
     for (const _ of range(0, 8)) await send(1, () => ({ orderKey: "a", body: Buffer.alloc(10_000) }));
     await cluster.pass(15_000);
     await send(1, () => ({ orderKey: "a" }));
@@ -190,22 +190,22 @@ describe("lending", () => {
     const { call, borrow, settle, bury } = await withBorrower("a");
     const codeOf = async (promise) => (await failureOf(promise)).code;
     const tooLong = 4 * 86_400_000;
-    for (const fields of [{ loanId: "" }, { loanId: "x".repeat(65) }, { maxMessages: 0 }, { maxMessages: 1025 }])
+    for (const fields of [{ receiptId: "" }, { receiptId: "x".repeat(65) }, { maxMessages: 0 }, { maxMessages: 1025 }])
       expect(await codeOf(borrow("one", fields))).to.equal("INVALID_ARGUMENT");
-    for (const fields of [{ termMs: tooLong }, { group: "" }, { topic: "a/b" }])
+    for (const fields of [{ invisibleMs: tooLong }, { group: "" }, { topic: "a/b" }])
       expect(await codeOf(borrow("one", fields))).to.equal("INVALID_ARGUMENT");
     expect(await codeOf(borrow("one", { topic: "nowhere" }))).to.equal("TOPIC_NOT_FOUND");
     const [message] = await borrow("one");
-    for (const how of [undefined, GIVE_BACK, postpone(tooLong), renew(tooLong)])
-      expect(await codeOf(settle(message, how))).to.equal("INVALID_ARGUMENT");
-    const settlements = range(0, 1025).map(() => ({ loanId: "one", how: ACK, reason: "" }));
-    expect(await codeOf(call("settle", { settlements }))).to.equal("LIMIT_EXCEEDED");
-    for (const wrong of [{ queueId: 9 }, { offset: 2 ** 50 }, { loanId: "other" }]) {
+    for (const action of [undefined, GIVE_BACK, postpone(tooLong), renew(tooLong)])
+      expect(await codeOf(settle(message, action))).to.equal("INVALID_ARGUMENT");
+    const updates = range(0, 1025).map(() => ({ receiptId: "one", action: ACK, reason: "" }));
+    expect(await codeOf(call("settle", { updates }))).to.equal("LIMIT_EXCEEDED");
+    for (const wrong of [{ queueId: 9 }, { offset: 2 ** 50 }, { receiptId: "other" }]) {
       expect(await settle({ ...message, ...wrong }, ACK)).to.equal(false);
       await bury({ ...message, ...wrong });
     }
     expect(await settle(message, ACK, { group: "nobody" })).to.equal(false);
-    await bury({ loanId: "one" });
+    await bury({ receiptId: "one" });
     expect(await settle(message, postpone(0))).to.equal(true);
   });
 
@@ -216,7 +216,7 @@ describe("lending", () => {
       await cluster.pass(ms);
       return (await failureOf(attempt())).code;
     };
-    const [message] = await borrow("one", { termMs: 600_000 });
+    const [message] = await borrow("one", { invisibleMs: 600_000 });
     expect(await codeAfter(70_000)).to.equal("GROUP_CONFLICT");
     await settle(message, ACK);
     await borrow("pause");
@@ -290,7 +290,7 @@ describe("the order of lending", () => {
 
   it("refuses an ack behind a message of its key that is not acknowledged, but not one that has only passed it", async () => {
     const { cluster, raw, borrow, settle, drain } = await withBorrower("aabbb");
-    const [paid, shipped, ...others] = await borrow("one", { termMs: 5000 });
+    const [paid, shipped, ...others] = await borrow("one", { invisibleMs: 5000 });
     expect(await settle(shipped, ACK)).to.equal(false);
     const acks = [];
     for (const message of others.toReversed()) {
@@ -304,15 +304,15 @@ describe("the order of lending", () => {
 
   it("never has an ack outlive the leader without the one before it, which came in a call that still waits", async () => {
     const { cluster, raw, borrow } = await withBorrower("xxkk");
-    const other = await borrowerAt(cluster, "other");
-    const [, , , shipped] = await borrow("one", { termMs: 5000 });
-    const settlements = [1, 2].map((offset) => ({
-      loanId: "one",
+    const other = await popClientAt(cluster, "other");
+    const [, , , shipped] = await borrow("one", { invisibleMs: 5000 });
+    const updates = [1, 2].map((offset) => ({
+      receiptId: "one",
       message: { queueId: 0, offset },
-      how: ACK,
+      action: ACK,
       reason: "",
     }));
-    raw.call("settle", { settlements }).catch(() => {});
+    raw.call("settle", { updates }).catch(() => {});
     await cluster.pass(50);
     expect(await cluster.run(other.settle(shipped, ACK))).to.equal(true);
     for (const { name } of cluster.nodes) cluster.partition("gateway", name);
@@ -341,13 +341,13 @@ describe("the order of lending", () => {
     "backs off": ({ settle }, message) => settle(message, postpone(3_600_000), { backoff: true }),
     "asks for a dead letter": ({ bury }, message) => bury(message, { attempts: 17 }),
   };
-  for (const [how, fail] of Object.entries(FAILURES)) {
-    it(`blocks a key for as long as its consumer ${how}, until the group is given a limit`, async () => {
+  for (const [action, fail] of Object.entries(FAILURES)) {
+    it(`blocks a key for as long as its consumer ${action}, until the group is given a limit`, async () => {
       const scene = await withBorrower("aa");
       const { cluster, borrow, admin } = scene;
-      const next = async (loanId) => {
+      const next = async (receiptId) => {
         await cluster.pass(1000);
-        return borrow(loanId, { ...PUSH, termMs: 500 });
+        return borrow(receiptId, { ...PUSH, invisibleMs: 500 });
       };
       for (const attempt of range(1, 21)) {
         const got = await next(`try-${attempt}`);
@@ -363,10 +363,10 @@ describe("the order of lending", () => {
 
   it("lets a group with no order give up after 16 retries, and back off for as long as it likes", async () => {
     const { cluster, borrow, settle } = await withBorrower("ab", { orderly: false });
-    const [, patient] = await borrow("first", { ...PUSH, termMs: 100 });
+    const [, patient] = await borrow("first", { ...PUSH, invisibleMs: 100 });
     await settle(patient, postpone(3_600_000), { backoff: true });
     const seen = [];
-    for (const i of range(0, 18)) seen.push(...(await borrow(`try-${i}`, { termMs: 100 })));
+    for (const i of range(0, 18)) seen.push(...(await borrow(`try-${i}`, { invisibleMs: 100 })));
     expect(attempts(seen)).to.deep.equal(range(2, 18).map((attempt) => `0#${attempt}`));
     expect(attempts((await cluster.readAll(LETTERS)).map(originOf))).to.deep.equal(["0#17"]);
   });
@@ -419,11 +419,11 @@ async function storm(seed) {
   const run = { calm: false, over: false };
   const mishap = (share) => !run.calm && chance(share);
 
-  async function work({ borrow, settle, bury }, loanId) {
-    const terms = { termMs: 200 + upTo(1500), renewable: chance(0.5), maxMessages: 1 + upTo(8) };
+  async function work({ borrow, settle, bury }, receiptId) {
+    const terms = { invisibleMs: 200 + upTo(1500), renewable: chance(0.5), maxMessages: 1 + upTo(8) };
     const askedAtMs = cluster.nowMs;
-    let messages = await borrow(loanId, terms);
-    while (mishap(0.2)) messages = await sleep(upTo(1000)).then(() => borrow(loanId, terms));
+    let messages = await borrow(receiptId, terms);
+    while (mishap(0.2)) messages = await sleep(upTo(1000)).then(() => borrow(receiptId, terms));
     for (const [i, message] of messages.entries()) {
       hadItsTurn(message, terms.renewable ? [] : messages.slice(0, i));
       expect(honouredAtMs.get(idOf(message)) ?? Infinity, `${idOf(message)} is back`).to.be.at.least(askedAtMs);
@@ -435,12 +435,12 @@ async function storm(seed) {
       if (attempt < message.attempt && follower !== undefined)
         expect(await settle(follower, postpone(0)), `${idOf(follower)} was not recalled`).to.equal(false);
     }
-    if (mishap(0.1)) return chance(0.5) && settle({ loanId }, GIVE_BACK);
+    if (mishap(0.1)) return chance(0.5) && settle({ receiptId }, GIVE_BACK);
     const dropped = new Set();
     for (const message of messages) {
       if (dropped.has(message.orderKey)) continue;
       await sleep(mishap(0.1) ? upTo(2500) : upTo(20));
-      if (mishap(0.1)) await settle({ loanId }, renew(upTo(1500)));
+      if (mishap(0.1)) await settle({ receiptId }, renew(upTo(1500)));
       if (mishap(0.1)) {
         dropped.add(message.orderKey);
         await settle(message, postpone(upTo(500)));
@@ -465,7 +465,7 @@ async function storm(seed) {
 
   await produce(60);
   const borrowers = [];
-  for (const name of ["a", "b", "c"]) borrowers.push(await borrowerAt(cluster, name));
+  for (const name of ["a", "b", "c"]) borrowers.push(await popClientAt(cluster, name));
   const loops = Promise.all(
     borrowers.map(async (borrower, i) => {
       for (let n = 0; !run.over; n++) await work(borrower, `loan-${i}-${n}`);

@@ -7,7 +7,7 @@ import {
   OperatorDefinition,
   planTopic,
 } from "../packages/protocol/src/index.js";
-import { batchOf, consumerHello, greeting, producerHello, recordOf, topicOf } from "./support/valid-requests.js";
+import { batchOf, consumerHello, header, producerHello, recordOf, topicOf } from "./support/valid-requests.js";
 import { VirtualCluster } from "./support/virtual-cluster.js";
 
 const METHODS = { ...BrokerDefinition.methods, ...OperatorDefinition.methods, ...NameServerDefinition.methods };
@@ -20,7 +20,7 @@ async function setUp(settings = {}) {
   const [node] = cluster.nodes;
   const { network } = cluster.spawn("raw").environment;
   const address = `${node.name}:10911`;
-  const whole = (name, fields) => ({ ...METHODS[name].requestType.decode(Buffer.alloc(0)), greeting, ...fields });
+  const whole = (name, fields) => ({ ...METHODS[name].requestType.decode(Buffer.alloc(0)), header, ...fields });
   const OK = { code: "ok", message: "" };
   const start = (name, fields) =>
     network.call(address, METHODS[name], whole(name, fields), 600_000).then(
@@ -46,7 +46,7 @@ async function setUp(settings = {}) {
     return answers.filter((answer) => answer === OK).length;
   };
   await call("createTopic", { topic: topicOf("fuzz") });
-  const state = () => node.broker.office.tenure.state;
+  const state = () => node.broker.leaderServices.leadership.state;
   return { cluster, node, call, talk, burst, state };
 }
 
@@ -75,7 +75,9 @@ describe("limits: a broker group", () => {
     const requests = range(9).map((i) => ({ group: `g${i}`, topic: "wide" }));
     expect(await burst("awaitTopic", requests)).to.equal(3);
     const join = (tags) =>
-      talk("consume", [{ hello: { ...consumerHello, terms: { ...consumerHello.terms, filter: { tags, sql: "" } } } }]);
+      talk("consume", [
+        { hello: { ...consumerHello, options: { ...consumerHello.options, filter: { tags, sql: "" } } } },
+      ]);
     expectLimit(await join("t".repeat(8000)), "500000 queues over all consumer groups");
     expect((await join("t")).code).to.equal("ok");
   });
@@ -127,12 +129,12 @@ describe("limits: a broker group", () => {
   it("seats 10,000 consumers in a group, each of which names 4,096 queues at most", async () => {
     const { node, talk } = await setUp();
     const join = (fields) => talk("consume", [{ hello: { ...consumerHello, ...fields } }]);
-    const { roster } = node.broker.office.dispatcher;
-    for (const i of range(9999)) roster.add({ hello: { ...consumerHello, consumerId: `c${i}` }, heardAtMs: 0 });
+    const { registry } = node.broker.leaderServices.coordinator;
+    for (const i of range(9999)) registry.add({ hello: { ...consumerHello, consumerId: `c${i}` }, lastHeardAtMs: 0 });
     expect((await join({ consumerId: "last" })).code).to.equal("ok");
     expectLimit(await join({ consumerId: "more" }), "10000 consumers of one group");
-    const terms = { ...consumerHello.terms, sharing: "assigned" };
-    expectLimit(await join({ group: "other", terms, queueIds: Array(4097).fill(0) }), "4096 queues");
+    const options = { ...consumerHello.options, sharing: "assigned" };
+    expectLimit(await join({ group: "other", options, queueIds: Array(4097).fill(0) }), "4096 queues");
   });
 
   it("opens no producer session beyond 100,000, or once they use a million queues", async () => {
@@ -142,9 +144,9 @@ describe("limits: a broker group", () => {
     const batches = [0, 1].map((queueId) => batchOf(queueId, 0, [recordOf("id")]));
     await talk("produce", [hello, { batches }]);
     await cluster.pass(100);
-    expect(producers.lanes).to.equal(2);
+    expect(producers.queues).to.equal(2);
     producers.close(producers.ids()[0]);
-    expect(producers.lanes).to.equal(0);
+    expect(producers.queues).to.equal(0);
     pretend(producers, "lanes", 1_000_000);
     expectLimit(await talk("produce", [hello]), "1000000 queues over all producer sessions");
     pretend(producers, "lanes", 0);
@@ -189,7 +191,7 @@ describe("limits: a broker group", () => {
     const long = "x".repeat(100_000);
     const join = (consumerId, tags) =>
       talk("consume", [
-        { hello: { ...consumerHello, consumerId, terms: { ...consumerHello.terms, filter: { tags, sql: "" } } } },
+        { hello: { ...consumerHello, consumerId, options: { ...consumerHello.options, filter: { tags, sql: "" } } } },
       ]);
     await join("first", "😀".repeat(4000));
     for (const [code, answer] of [
@@ -209,7 +211,7 @@ describe("limits: a broker group", () => {
 });
 
 describe("limits: a name server", () => {
-  const far = { ...greeting, brokerName: "far", nodeId: "n0", address: "far:1", incarnation: 1, appliedIndex: 1 };
+  const far = { ...header, brokerName: "far", nodeId: "n0", address: "far:1", clusterEpoch: 1, appliedIndex: 1 };
 
   it("hands on no registration that is larger than a broker's can be", async () => {
     const { cluster, talk } = await setUp();

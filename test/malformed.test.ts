@@ -7,10 +7,10 @@ import { expect } from "chai";
 import { Code, MessagingServiceService } from "../packages/gateway/src/schema.js";
 import * as protocol from "../packages/protocol/src/index.js";
 import { cleanups, propertyRuns, seededRandom, until } from "./support/basics.js";
-import { Mangler } from "./support/mangle.js";
+import { Mutator } from "./support/mangle.js";
 import { startCluster } from "./support/processes.js";
 import { addressOf } from "./support/rocketmq.js";
-import { greeting, topicOf, validFrames } from "./support/valid-requests.js";
+import { header, topicOf, validFrames } from "./support/valid-requests.js";
 
 const { BrokerDefinition, NameServerDefinition, OperatorDefinition, PeerDefinition } = protocol;
 const CALLS_AT_ONCE = 12;
@@ -115,7 +115,7 @@ describe("malformed requests to real servers (long)", () => {
     defer(() => network.close());
     const ask = (node, method, fields = {}) => {
       const blank = method.requestType.decode(Buffer.alloc(0));
-      return network.call(addressOf(node), method, { ...blank, greeting, ...fields }, 30_000);
+      return network.call(addressOf(node), method, { ...blank, header, ...fields }, 30_000);
     };
     const leader = () =>
       until("a node serves", async () => {
@@ -167,15 +167,15 @@ describe("malformed requests to real servers (long)", () => {
     }
 
     const random = seededRandom(seed);
-    const mangler = new Mangler(seed, random, WORDS);
+    const mutator = new Mutator(seed, random, WORDS);
     const spoilers = {
       valid: (frame) => frame,
-      undecodable: (frame) => Buffer.concat([mangler.bytes(frame), Buffer.from([0x0a, 0x7f])]),
-      "bytes edited": (frame) => mangler.bytes(frame),
-      invented: () => mangler.invent(),
-      "invented fields added": (frame) => Buffer.concat([frame, mangler.invent()]),
-      mutated: (frame) => mangler.message(frame),
-      "mutated twice": (frame) => mangler.message(mangler.message(frame)),
+      undecodable: (frame) => Buffer.concat([mutator.bytes(frame), Buffer.from([0x0a, 0x7f])]),
+      "bytes edited": (frame) => mutator.bytes(frame),
+      invented: () => mutator.invent(),
+      "invented fields added": (frame) => Buffer.concat([frame, mutator.invent()]),
+      mutated: (frame) => mutator.message(frame),
+      "mutated twice": (frame) => mutator.message(mutator.message(frame)),
     };
     const kinds = [...Object.keys(spoilers), "mutated", "mutated"];
     const faults = [];
@@ -192,10 +192,10 @@ describe("malformed requests to real servers (long)", () => {
           const frames = validFrames(method, { address, leaderId: node.name, serial: Math.floor(random() * 1e6) }).map(
             (fields) => method.encode({ ...blank, ...fields }),
           );
-          const at = mangler.pick([0, frames.length - 1, frames.length - 1]);
+          const at = mutator.pick([0, frames.length - 1, frames.length - 1]);
           frames[at] = spoilers[kind](frames[at]);
           const anyNode = random() < (method.service === "MessagingService" ? 1 : 0.1) && kind !== "valid";
-          const target = targets[method.service] ?? addressOf(anyNode ? mangler.pick(cluster.brokers) : node);
+          const target = targets[method.service] ?? addressOf(anyNode ? mutator.pick(cluster.brokers) : node);
           return { method, kind, frames, target, turn: random() };
         }),
       );

@@ -178,7 +178,7 @@ describe("members", () => {
     cluster.startNameServer("ns0");
     await cluster.startNodes(cluster.addGroup("shop", 3, { dLegerJoin: true }));
     await cluster.pass(20_000);
-    expect(cluster.nodes.map(({ status }) => status.incarnation)).to.deep.equal([0, 0, 0]);
+    expect(cluster.nodes.map(({ status }) => status.clusterEpoch)).to.deep.equal([0, 0, 0]);
   });
 
   it("a node of another group is refused, and so is another node's store", async () => {
@@ -208,7 +208,7 @@ describe("leadership", () => {
     const load = await startVirtualLoad(cluster);
     for (const nodeId of ["n0", "n1", "n2", "n2"]) {
       expect((await admin("transferLeader", { nodeId })).leaderId).to.equal(nodeId);
-      await load.goesOn();
+      await load.progresses();
     }
     await load.finish();
   });
@@ -306,7 +306,7 @@ describe("versions", () => {
       [0, "caller"],
       [2, "server"],
     ]) {
-      const request = { greeting: { protocolVersion, brokerName: "shop" }, topic: "orders" };
+      const request = { header: { protocolVersion, brokerName: "shop" }, topic: "orders" };
       const error = await failureOf(
         cluster.run(network.call(`${leader.name}:10911`, BrokerDefinition.methods.getTopic, request, 1000)),
       );

@@ -1,14 +1,14 @@
 import { expect } from "chai";
-import { Ages } from "../packages/broker/src/monitoring/ages.js";
-import { groupMetrics, MAX_LISTED } from "../packages/broker/src/monitoring/group-metrics.js";
-import { loaded } from "./support/loaded.js";
+import { BacklogAges } from "../packages/broker/src/monitoring/ages.js";
+import { brokerGroupMetrics, MAX_LISTED } from "../packages/broker/src/monitoring/group-metrics.js";
+import { startWithMessages } from "./support/loaded.js";
 import { VirtualCluster } from "./support/virtual-cluster.js";
 
 /** A function that gives the values of a name's series with these labels, over all running nodes. */
-async function scrape(cluster, ages = new Ages()) {
+async function scrape(cluster, ages = new BacklogAges()) {
   const running = cluster.nodes.filter((node) => node.running);
   const families = (
-    await cluster.run(Promise.all(running.map(({ broker }) => groupMetrics(broker.office, ages))))
+    await cluster.run(Promise.all(running.map(({ broker }) => brokerGroupMetrics(broker.leaderServices, ages))))
   ).flat();
   return (name, wanted = {}) =>
     families
@@ -110,7 +110,7 @@ describe("a group's metrics", () => {
 
   it("list only the largest of very many topics, and say so", async () => {
     const cluster = await VirtualCluster.start({ nodes: 1 });
-    const { topics } = (await cluster.leader()).broker.office.tenure.state;
+    const { topics } = (await cluster.leader()).broker.leaderServices.leadership.state;
     for (let i = 0; i < MAX_LISTED + 5; i++) topics.ensureLocal(`topic-${i}`, i).queueEnds[0] = i;
     const values = await scrape(cluster);
     expect(values("rocketmq_producer_offset")).to.have.length(MAX_LISTED).and.not.include(4);
@@ -124,8 +124,8 @@ describe("a group's metrics", () => {
     await sendSome(cluster, 8);
     await cluster.pass(1000);
     let scans = 0;
-    (await cluster.leader()).broker.office.reader.runs = () => new Promise(() => scans++);
-    const ages = new Ages();
+    (await cluster.leader()).broker.leaderServices.reader.batches = () => new Promise(() => scans++);
+    const ages = new BacklogAges();
     for (const values of [await scrape(cluster, ages), await scrape(cluster, ages)]) {
       expect(values("rocketmq_group_diff")).to.deep.equal([8]);
       expect(values("ordomq_metrics_omitted", { kind: "ages" })).to.deep.equal([1]);
@@ -136,21 +136,21 @@ describe("a group's metrics", () => {
 
 describe("a node's counts", () => {
   it("have each election, and each repair", async () => {
-    const { cluster, leader } = await loaded();
+    const { cluster, leader } = await startWithMessages();
     const [other] = cluster.others(leader);
-    const counts = () => ({ elections: other.broker.tally.elections, ...leader.broker.tally.repairs });
+    const counts = () => ({ elections: other.broker.stats.elections, ...leader.broker.stats.repairs });
     expect(counts()).to.deep.equal({ elections: 1, log: 0, index: 0 });
     await cluster.run(leader.stop());
-    leader.disk.damage("/store/commitlog/00000000000000000001.log", (bytes) => ((bytes[2000] ^= 1), bytes));
+    leader.disk.corruption("/store/commitlog/00000000000000000001.log", (bytes) => ((bytes[2000] ^= 1), bytes));
     await cluster.startNodes([leader]);
     await cluster.until(
       "it has been repaired",
-      () => leader.broker.tally.repairs.log > 0 && leader.broker.whyUnready === null,
+      () => leader.broker.stats.repairs.log > 0 && leader.broker.notReadyReason === null,
     );
     expect(counts()).to.include({ elections: 2, log: 1 });
     other.kill();
     await other.index.wipe();
     await cluster.startNodes([other]);
-    expect(other.broker.tally.repairs).to.deep.equal({ log: 0, index: 1 });
+    expect(other.broker.stats.repairs).to.deep.equal({ log: 0, index: 1 });
   });
 });

@@ -1,5 +1,5 @@
 import { expect } from "chai";
-import { openAsItIs, recover } from "../packages/broker/src/index.js";
+import { openForRecovery, forceNewCluster } from "../packages/broker/src/index.js";
 import { failureOf } from "./support/basics.js";
 import { startVirtualLoad } from "./support/load.js";
 import { bodies, range, setUp } from "./support/orders.js";
@@ -33,9 +33,9 @@ async function recoverOn(cluster, node, nodeId, peerAddress) {
     nodeId,
     newStoreId: "unused",
   };
-  const store = await cluster.run(openAsItIs(options));
+  const store = await cluster.run(openForRecovery(options));
   await cluster.run(
-    recover(store, { nodeId, peerAddress, groupId: "reborn", nowMs: node.process.environment.clock.wallNow() }),
+    forceNewCluster(store, { nodeId, peerAddress, groupId: "reborn", nowMs: node.process.environment.clock.wallNow() }),
   );
   await cluster.run(store.close());
   node.kill();
@@ -149,7 +149,7 @@ describe("several masters", () => {
     cluster.client = await cluster.connect("app");
     await cluster.createTopic("orders", { queues: 2 });
     const load = await startVirtualLoad(cluster);
-    await load.goesOn();
+    await load.progresses();
     cluster.nodes[0].powerCut();
     await cluster.pass(5000);
     await cluster.startNodes([cluster.nodes[0]]);

@@ -3,7 +3,7 @@ import { Monitor } from "../packages/namesrv/src/monitor.js";
 import { startVirtualLoad } from "./support/load.js";
 import { VirtualCluster } from "./support/virtual-cluster.js";
 
-const why = (node) => node.broker.whyUnready;
+const why = (node) => node.broker.notReadyReason;
 const ready = (cluster, nodes = cluster.nodes) =>
   cluster.until("they are ready", () => nodes.every((node) => why(node) === null));
 
@@ -24,7 +24,7 @@ async function sendMuch(cluster) {
 
 describe("a broker's readiness", () => {
   const SLOW_REFILL = {
-    refillBytesPerSecond: 1 << 20,
+    recoveryBytesPerSecond: 1 << 20,
     mappedFileSizeCommitLog: 1 << 22,
     diskSpaceWarningLevelRatio: 99,
   };
@@ -174,7 +174,7 @@ describe("a name server's readiness", () => {
     let [nowMs, leaders] = [0, []];
     const monitor = new Monitor({ groups: () => leaders.map((leaderId) => ({ leaderId })) }, { now: () => nowMs });
     monitor.onListening();
-    return moments.map((moment) => (([nowMs, leaders] = moment), monitor.whyUnready() === null));
+    return moments.map((moment) => (([nowMs, leaders] = moment), monitor.notReadyReason() === null));
   };
 
   it("gives brokers time to come back, and then stays", () => {

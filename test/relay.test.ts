@@ -2,14 +2,14 @@ import { expect } from "chai";
 import { Relay } from "../packages/client/src/index.js";
 import { encodeRecord, LIMITS } from "../packages/protocol/src/index.js";
 import { failureOf } from "./support/basics.js";
-import { reach } from "./support/loans.js";
+import { openRouting } from "./support/loans.js";
 import { offsets, range, setUp } from "./support/orders.js";
 
 const OVERSIZED = Buffer.alloc(20_000);
 
 async function relayAt(cluster, name, maxBufferedBytes = 2 ** 26) {
   const options = { instance: name, deadlineMs: 2500, maxBufferedBytes, onCheck: async () => {} };
-  const link = await reach(cluster, name);
+  const link = await openRouting(cluster, name);
   const relay = new Relay(link, options);
   const send = (...messageIds) => {
     const records = messageIds.map((messageId) =>
@@ -29,9 +29,9 @@ async function relayAt(cluster, name, maxBufferedBytes = 2 ** 26) {
 describe("relay", () => {
   it("stores a sender's repeats once, through two relays and a change of leader", async () => {
     const { cluster, failOver } = await setUp(4);
-    const relays = [await relayAt(cluster, "a"), await relayAt(cluster, "b")];
+    const forwards = [await relayAt(cluster, "a"), await relayAt(cluster, "b")];
     const ids = range(0, 10).map(String);
-    const repeats = () => Promise.allSettled(relays.flatMap(({ send }) => [...ids, ...ids].map((id) => send(id))));
+    const repeats = () => Promise.allSettled(forwards.flatMap(({ send }) => [...ids, ...ids].map((id) => send(id))));
     const early = repeats();
     await cluster.pass(3);
     await failOver();
@@ -43,9 +43,9 @@ describe("relay", () => {
   it("stores a batch in one piece and once, whenever the leader dies", async () => {
     for (const delayMs of [0, 2, 4, 8]) {
       const { cluster, failOver } = await setUp();
-      const relays = [await relayAt(cluster, "a"), await relayAt(cluster, "b")];
+      const forwards = [await relayAt(cluster, "a"), await relayAt(cluster, "b")];
       const batches = ["x", "y", "z"].map((name) => range(0, 5).map((i) => name + i));
-      const repeats = () => Promise.allSettled(relays.flatMap(({ send }) => batches.map((ids) => send(...ids))));
+      const repeats = () => Promise.allSettled(forwards.flatMap(({ send }) => batches.map((ids) => send(...ids))));
       const early = repeats();
       await cluster.pass(delayMs);
       await failOver();
@@ -63,7 +63,7 @@ describe("relay", () => {
     const orders = await cluster.run(topics.refresh("orders"));
     // Each gets its route and is then refused, which spares the brokers ten thousand topics.
     for (const i of range(0, LIMITS.producerTopics + 1)) {
-      topics.remember({ ...orders, name: `gone-${i}` });
+      topics.cacheFromLeader({ ...orders, name: `gone-${i}` });
       const message = { topic: `gone-${i}`, messageIds: ["m"], orderKey: "k", hold: null, records: OVERSIZED };
       await failureOf(relay.send(message));
     }

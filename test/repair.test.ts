@@ -1,6 +1,6 @@
 import { expect } from "chai";
 import { verifyStore } from "../packages/commitlog/src/index.js";
-import { loaded } from "./support/loaded.js";
+import { startWithMessages } from "./support/loaded.js";
 
 const SEGMENT = "/store/commitlog/00000000000000000001.log";
 const flip = (at) => (bytes) => ((bytes[at] ^= 1), bytes);
@@ -12,9 +12,9 @@ async function expectWhole(cluster, node) {
     () => node.running && node.status.role !== "learner" && node.status.commitIndex > 0,
   );
   await cluster.pass(1000);
-  const { findings, soundThrough } = await verifyStore(node.location);
+  const { findings, validThrough } = await verifyStore(node.location);
   expect(findings).to.deep.equal([]);
-  expect(soundThrough).to.equal((await cluster.leader()).store.lastIndex);
+  expect(validThrough).to.equal((await cluster.leader()).store.lastIndex);
 }
 
 /** Afterwards nothing is cached, so reads go to the disk. */
@@ -25,22 +25,23 @@ async function restartAll(cluster) {
 }
 
 describe("self-repair", () => {
-  for (const [what, damage] of Object.entries({
-    "a flipped bit in its log": (disk) => disk.damage(SEGMENT, flip(2000)),
-    "bytes cut from its log": (disk) => disk.damage(SEGMENT, (bytes) => bytes.subarray(0, 2000)),
-    "a flipped bit in a segment's header": (disk) => disk.damage(SEGMENT, flip(14)),
+  for (const [what, corruption] of Object.entries({
+    "a flipped bit in its log": (disk) => disk.corruption(SEGMENT, flip(2000)),
+    "bytes cut from its log": (disk) => disk.corruption(SEGMENT, (bytes) => bytes.subarray(0, 2000)),
+    "a flipped bit in a segment's header": (disk) => disk.corruption(SEGMENT, flip(14)),
     "a sector that cannot be read": (disk) => disk.names.get(SEGMENT).badBytes.add(2000),
     "a vote block that cannot be read": (disk) => disk.names.get("/store/ordo.vote").badBytes.add(0),
     "no segment": (disk) => disk.lose(SEGMENT),
-    "a vote file cut short": (disk) => disk.damage("/store/ordo.vote", (bytes) => bytes.subarray(0, 10)),
-    "a flipped bit in its identity": (disk) => disk.damage("/store/ordo.identity", flip(20)),
-    "a flipped bit in its checkpoint": (disk) => disk.damage("/store/ordo.checkpoint", flip(30)),
-    "bytes cut from its checkpoint": (disk) => disk.damage("/store/ordo.checkpoint", (bytes) => bytes.subarray(0, 30)),
+    "a vote file cut short": (disk) => disk.corruption("/store/ordo.vote", (bytes) => bytes.subarray(0, 10)),
+    "a flipped bit in its identity": (disk) => disk.corruption("/store/ordo.identity", flip(20)),
+    "a flipped bit in its checkpoint": (disk) => disk.corruption("/store/ordo.checkpoint", flip(30)),
+    "bytes cut from its checkpoint": (disk) =>
+      disk.corruption("/store/ordo.checkpoint", (bytes) => bytes.subarray(0, 30)),
   })) {
     it(`a node that returns with ${what} becomes whole, and the damage does not spread`, async () => {
-      const { cluster, send, sent, leader: damaged } = await loaded();
+      const { cluster, send, sent, leader: damaged } = await startWithMessages();
       await cluster.run(damaged.stop());
-      damage(damaged.disk);
+      corruption(damaged.disk);
       await cluster.startNodes([damaged]);
       await send();
       await cluster.pass(15_000);
@@ -52,9 +53,9 @@ describe("self-repair", () => {
   }
 
   it("a leader that meets damage on a read delivers none of it, hands over, and is refilled", async () => {
-    const { cluster, sent } = await loaded(NO_SCRUB);
+    const { cluster, sent } = await startWithMessages(NO_SCRUB);
     const leader = await restartAll(cluster);
-    leader.disk.damage(SEGMENT, flip(2000));
+    leader.disk.corruption(SEGMENT, flip(2000));
     expect(await cluster.bodies()).to.deep.equal(sent);
     expect(leader.logged(/handed leadership over/)).to.not.deep.equal([]);
     expect(await cluster.leader()).to.not.equal(leader);
@@ -62,9 +63,9 @@ describe("self-repair", () => {
   });
 
   it("a leader that meets damage while it refills a follower passes none on", async () => {
-    const { cluster, sent } = await loaded({ nodes: 5, ...NO_SCRUB });
+    const { cluster, sent } = await startWithMessages({ nodes: 5, ...NO_SCRUB });
     const leader = await restartAll(cluster);
-    leader.disk.damage(SEGMENT, flip(2000));
+    leader.disk.corruption(SEGMENT, flip(2000));
     const [wiped] = cluster.others(leader);
     wiped.kill();
     wiped.wipe();
@@ -74,24 +75,24 @@ describe("self-repair", () => {
   });
 
   it("the scrub finds damage that nobody reads, and the leader and term stay", async () => {
-    const { cluster, leader } = await loaded();
+    const { cluster, leader } = await startWithMessages();
     const { term } = leader.status;
     const [follower] = cluster.others(leader);
-    follower.disk.damage(SEGMENT, flip(2000));
+    follower.disk.corruption(SEGMENT, flip(2000));
     await cluster.until("it is found", () => follower.logged(/the log is damaged/).length > 0);
     await expectWhole(cluster, follower);
     expect(leader.status).to.include({ role: "leader", term });
   });
 
   it("a node that lost acknowledged entries does not elect one that never had them", async () => {
-    const { cluster, send, sent, leader } = await loaded();
+    const { cluster, send, sent, leader } = await startWithMessages();
     const [damaged, behind] = cluster.others(leader);
     behind.kill();
     const length = damaged.disk.contents().get(SEGMENT).length / 2;
     await send();
     leader.kill();
     damaged.kill();
-    damaged.disk.damage(SEGMENT, (bytes) => bytes.subarray(0, length));
+    damaged.disk.corruption(SEGMENT, (bytes) => bytes.subarray(0, length));
     await cluster.startNodes([damaged, behind]);
     await cluster.pass(20_000);
     expect([damaged.status.serving, behind.status.serving]).to.deep.equal([false, false]);
@@ -101,14 +102,14 @@ describe("self-repair", () => {
 
   for (const block of [0, 1, 2, 3]) {
     it(`a lost last entry does not pass for a torn one when block ${block} of the vote file is lost too`, async () => {
-      const { cluster, send, sent, leader } = await loaded(NO_SCRUB);
+      const { cluster, send, sent, leader } = await startWithMessages(NO_SCRUB);
       const [damaged, behind] = cluster.others(leader);
       behind.kill();
       await send();
       leader.kill();
       damaged.kill();
-      damaged.disk.damage(SEGMENT, (bytes) => flip(bytes.length - 1)(bytes));
-      damaged.disk.damage("/store/ordo.vote", (bytes) => bytes.fill(0, 4096 * block, 4096 * (block + 1)));
+      damaged.disk.corruption(SEGMENT, (bytes) => flip(bytes.length - 1)(bytes));
+      damaged.disk.corruption("/store/ordo.vote", (bytes) => bytes.fill(0, 4096 * block, 4096 * (block + 1)));
       await cluster.startNodes([damaged, behind]);
       await cluster.pass(10_000);
       await cluster.startNodes([leader]);
@@ -117,7 +118,7 @@ describe("self-repair", () => {
   }
 
   it("damage that interrupts the truncation of a deposed leader's tail does not make that tail committed", async () => {
-    const { cluster, send, sent, leader: deposed } = await loaded(NO_SCRUB);
+    const { cluster, send, sent, leader: deposed } = await startWithMessages(NO_SCRUB);
     const ghost = await cluster.connect("ghost");
     await cluster.createTopic("haunted");
     const producer = ghost.producer();
@@ -132,7 +133,7 @@ describe("self-repair", () => {
     for (let i = 0; i < 20; i++) await send();
     await cluster.run(deposed.stop());
     await cluster.startNodes([deposed]);
-    deposed.disk.damage(SEGMENT, (bytes) => bytes.subarray(0, -10));
+    deposed.disk.corruption(SEGMENT, (bytes) => bytes.subarray(0, -10));
     cluster.heal();
     await cluster.until("it is found", () => deposed.logged(/the log is damaged/).length > 0);
     cluster.isolate(deposed);
@@ -144,11 +145,11 @@ describe("self-repair", () => {
   });
 
   it("the scrub comes round again while the log grows faster than it reads", async () => {
-    const { cluster, producer, leader } = await loaded({ settings: { scrubBytesPerSecond: 2000 } });
+    const { cluster, producer, leader } = await startWithMessages({ settings: { scrubBytesPerSecond: 2000 } });
     const [follower] = cluster.others(leader);
     const found = () => follower.logged(/the log is damaged/).length > 0;
     for (let second = 0; second < 200 && !found(); second++) {
-      if (second === 20) follower.disk.damage(SEGMENT, flip(2000));
+      if (second === 20) follower.disk.corruption(SEGMENT, flip(2000));
       await cluster.run(producer.send({ topic: "orders", body: "x".repeat(2500) }));
       await cluster.pass(1000);
     }
@@ -156,21 +157,21 @@ describe("self-repair", () => {
   });
 
   it("a node whose disk keeps going bad stops", async () => {
-    const { cluster, leader } = await loaded();
+    const { cluster, leader } = await startWithMessages();
     const [follower] = cluster.others(leader);
     follower.mayHalt = true;
     for (let round = 0; round < 11; round++) {
       await expectWhole(cluster, follower);
-      follower.disk.damage(SEGMENT, flip(2000));
+      follower.disk.corruption(SEGMENT, flip(2000));
       await cluster.until("it is found", () => follower.logged(/the log is damaged/).length > round || follower.halted);
     }
     expect(follower.halted.code).to.equal("STORE_DAMAGED");
   });
 
   it("a single node reports what the scrub finds and serves on, but stops rather than deliver it", async () => {
-    const { cluster, send } = await loaded({ nodes: 1 });
+    const { cluster, send } = await startWithMessages({ nodes: 1 });
     const node = await restartAll(cluster);
-    node.disk.damage(SEGMENT, flip(2000));
+    node.disk.corruption(SEGMENT, flip(2000));
     await cluster.until("it is found", () => node.logged(/no replica to repair it from/).length > 0);
     await send();
     node.mayHalt = true;

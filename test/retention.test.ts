@@ -147,7 +147,7 @@ describe("retention", () => {
       const expected = (await cluster.readAll()).map(({ offset, messageId }) => [offset, messageId]);
       await cluster.startNodes([absent]);
       await cluster.pass(2000);
-      expect(absent.store.start.index).to.equal(leader.store.start.index);
+      expect(absent.store.snapshot.index).to.equal(leader.store.snapshot.index);
       await admin("transferLeader", { nodeId: absent.settings.dLegerSelfId });
       expect((await queue()).minOffset).to.be.above(20);
       expect((await cluster.readAll()).map(({ offset, messageId }) => [offset, messageId])).to.deep.equal(expected);
@@ -155,7 +155,7 @@ describe("retention", () => {
   }
 
   it("refills at refillBytesPerSecond while live traffic goes on", async () => {
-    const { cluster, fill, send } = await withRetention({ fileReservedTime: 72, refillBytesPerSecond: 100_000 });
+    const { cluster, fill, send } = await withRetention({ fileReservedTime: 72, recoveryBytesPerSecond: 100_000 });
     await fill(400);
     // What the leader still has in memory costs its disk nothing, and is not held back.
     for (const node of cluster.nodes) node.kill();
@@ -198,7 +198,7 @@ describe("retention", () => {
     const { cluster, fill, send, admin, queue } = await withRetention();
     const { store } = await cluster.leader();
     await send(1, () => ({ body: Buffer.alloc(64_000 - store.logBytes) }));
-    while (store.segmentStarts.length < 2) {
+    while (store.segmentFirstIndexes.length < 2) {
       await admin("addNode", { nodeId: "r", address: "r:1", readReplica: true });
       await admin("removeNode", { nodeId: "r" });
     }

@@ -86,7 +86,7 @@ describe("dead letters", () => {
     await admin("clusterList");
     const leader = await cluster.leader();
     const moving = cluster.client.admin.deadLetter(QUEUE);
-    await cluster.until("it is applied", () => leader.broker.office.tenure.state.topics.get(DLQ.topic));
+    await cluster.until("it is applied", () => leader.broker.leaderServices.leadership.state.topics.get(DLQ.topic));
     leader.kill();
     expect(await cluster.run(moving)).to.include({ offset: 0 });
     await cluster.pass(2000);

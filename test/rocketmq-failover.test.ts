@@ -7,10 +7,10 @@ import { allReady, httpAddressOf } from "./support/monitoring.js";
 import { startCluster } from "./support/processes.js";
 import {
   addressOf,
-  bareClient,
-  bareMessage,
-  bareReceive,
-  bareSettings,
+  rawClient,
+  rawMessage,
+  rawReceive,
+  rawSettings,
   messagesIn,
   named,
   RocketMq,
@@ -137,12 +137,12 @@ describe("rocketmq-client-nodejs through failures", () => {
     const { cluster, client } = await startCluster(defer);
     await client.admin.createTopic({ topic: "orders", queues: 1 });
     const leader = await cluster.leader(client);
-    const ask = bareClient(defer, addressOf(cluster.brokers.find((server) => server !== leader)));
-    const send = async (text) => (await ask("sendMessage", { messages: [bareMessage("orders", text)] })).status.code;
+    const ask = rawClient(defer, addressOf(cluster.brokers.find((server) => server !== leader)));
+    const send = async (text) => (await ask("sendMessage", { messages: [rawMessage("orders", text)] })).status.code;
     expect(await send("before")).to.equal(Code.OK);
-    expect(textsOf(messagesIn(await ask("receiveMessage", bareReceive("g", "orders"))))).to.eql(["before"]);
+    expect(textsOf(messagesIn(await ask("receiveMessage", rawReceive("g", "orders"))))).to.eql(["before"]);
     leader.signal("SIGSTOP");
-    const [code, replies] = await Promise.all([send("during"), ask("receiveMessage", bareReceive("g", "orders"))]);
+    const [code, replies] = await Promise.all([send("during"), ask("receiveMessage", rawReceive("g", "orders"))]);
     expect([code, ...textsOf(messagesIn(replies))]).to.eql([Code.OK, "during"]);
   });
 
@@ -153,7 +153,7 @@ describe("rocketmq-client-nodejs through failures", () => {
     await client.admin.createTopic({ topic: "orders", queues: 1 });
     const producer = await new RocketMq(defer, addressOf(cluster.brokers[0])).producer("orders");
     await producer.say("before");
-    const asProducer = bareClient(defer, addressOf(cluster.brokers[0]), { "x-mq-client-id": producer.clientId });
+    const asProducer = rawClient(defer, addressOf(cluster.brokers[0]), { "x-mq-client-id": producer.clientId });
     const { messageQueues } = await asProducer("queryRoute", { topic: named("orders") });
     const [{ port }] = messageQueues[0].broker.endpoints.addresses;
     const { nodeId } = (await client.admin.clusterList()).find(({ address }) => address.endsWith(`:${port}`));
@@ -188,7 +188,7 @@ describe("rocketmq-client-nodejs against a topic on two groups", () => {
     await client.admin.createTopic({ topic: "wide", queues: 3, order: "strict" });
     for (const group of ["simple", "pushed"]) await client.admin.updateGroup({ group, orderly: true });
     rocket = new RocketMq(atEnd, addressOf(cluster.brokers[1]));
-    ask = bareClient(atEnd, addressOf(second[0]));
+    ask = rawClient(atEnd, addressOf(second[0]));
   });
 
   it("a message group lands on the queue of the same order key, and both kinds of consumer read every group", async () => {
@@ -196,7 +196,7 @@ describe("rocketmq-client-nodejs against a topic on two groups", () => {
     for (const key of keys) {
       await theirs.say(`${key} 0`, { messageGroup: key });
       await ours.send({ topic: "wide", orderKey: key, body: `${key} 1` });
-      await ask("sendMessage", { messages: [bareMessage("wide", `${key} 2`, { messageGroup: key, messageType: 2 })] });
+      await ask("sendMessage", { messages: [rawMessage("wide", `${key} 2`, { messageGroup: key, messageType: 2 })] });
     }
     const stored = await storedIn(client.admin, "wide");
     const placesOf = (messages) => new Set(messages.map(({ brokerName, queueId }) => `${brokerName}/${queueId}`));
@@ -255,8 +255,8 @@ describe("RocketMQ's clients against broker groups with limits", () => {
     );
     await admin.createTopic({ topic: "wide", queues: 1, order: "strict" });
     await admin.updateGroup({ group: "billing", orderly: true });
-    const ask = bareClient(defer, addressOf(cluster.brokers[0]));
-    const send = async (...message) => (await ask("sendMessage", { messages: [bareMessage(...message)] })).status;
+    const ask = rawClient(defer, addressOf(cluster.brokers[0]));
+    const send = async (...message) => (await ask("sendMessage", { messages: [rawMessage(...message)] })).status;
 
     const half = await send("narrow", "half", { messageType: MessageType.TRANSACTION });
     expect(half.code).to.equal(Code.FORBIDDEN);
@@ -268,7 +268,7 @@ describe("RocketMQ's clients against broker groups with limits", () => {
     expect(statuses.find(({ code }) => code !== Code.OK).message).to.contain("brokerPermission");
 
     const fifoFor = async (topic) => {
-      const { command } = await ask("telemetry", bareSettings("billing", [{ topic: named(topic) }]));
+      const { command } = await ask("telemetry", rawSettings("billing", [{ topic: named(topic) }]));
       return command.value.pubSub.value.fifo;
     };
     expect([await fifoFor("narrow"), await fifoFor("wide")]).to.eql([false, true]);

@@ -8,10 +8,10 @@ import { cleanups, failureOf, scratchDirectory, until } from "./support/basics.j
 import { startCluster } from "./support/processes.js";
 import {
   addressOf,
-  bareClient,
-  bareMessage,
-  bareReceive,
-  bareSettings,
+  rawClient,
+  rawMessage,
+  rawReceive,
+  rawSettings,
   messagesIn,
   named,
   RocketMq,
@@ -51,14 +51,14 @@ describe("RocketMQ's clients in each language, with access control", () => {
 
   const headersOf = (language) => ({ "x-mq-language": language, "x-mq-client-id": language, ...signed("app") });
   const speaking = (language, headers = {}, trusted?) =>
-    bareClient(atEnd, endpoint, { ...headersOf(language), ...headers }, trusted);
+    rawClient(atEnd, endpoint, { ...headersOf(language), ...headers }, trusted);
 
   it("Go's retry, which has every header twice, is accepted and stored once", async () => {
     const first = { ...headersOf("GO"), "x-mq-namespace": "" };
     const second = { ...first, ...signed("app", undefined, new Date(Date.now() + 3000)) };
     const doubled = Object.keys(first).filter((name) => name.startsWith("x-mq-"));
     const both = Object.fromEntries(doubled.map((name) => [name, [first[name], second[name]]]));
-    const request = { messages: [bareMessage("retried", "once")] };
+    const request = { messages: [rawMessage("retried", "once")] };
     for (const headers of [first, { ...first, ...both }])
       expect((await speaking("GO", headers)("sendMessage", request)).status.code).to.equal(Code.OK);
     expect(textsOf(await admin.readMessages({ topic: "retried", queueId: 0, offset: 0 }))).to.eql(["once"]);
@@ -67,16 +67,16 @@ describe("RocketMQ's clients in each language, with access control", () => {
   it("Go's simple consumer, which hides a refused ack, gets one message of a key at a time", async () => {
     const fifo = { messageGroup: "order-1", messageType: MessageType.FIFO };
     await speaking("GO")("sendMessage", {
-      messages: ["paid", "shipped"].map((body) => bareMessage("steps", body, fifo)),
+      messages: ["paid", "shipped"].map((body) => rawMessage("steps", body, fifo)),
     });
     const receive = async (language) =>
-      textsOf(messagesIn(await speaking(language)("receiveMessage", bareReceive(language, "steps"))));
+      textsOf(messagesIn(await speaking(language)("receiveMessage", rawReceive(language, "steps"))));
     expect([await receive("GO"), await receive("JAVA")]).to.eql([["paid"], ["paid", "shipped"]]);
   });
 
   it("each producer and consumer gets the kind of backoff that it reads", async () => {
     const policyOf = async (language, group) =>
-      (await speaking(language)("telemetry", bareSettings(group))).command.value.backoffPolicy;
+      (await speaking(language)("telemetry", rawSettings(group))).command.value.backoffPolicy;
     for (const language of ["JAVA", "DOTNET", "GO", "PYTHON"])
       expect((await policyOf(language, null)).strategy.$case, language).to.equal("exponentialBackoff");
     expect((await policyOf("CPP", null)).strategy.$case).to.equal("customizedBackoff");
@@ -93,7 +93,7 @@ describe("RocketMQ's clients in each language, with access control", () => {
     atEnd(() => session.destroy());
     const grpc = { ":method": "POST", ":path": path, "content-type": "application/grpc", te: "trailers" };
     const stream = session.request({ ...grpc, "grpc-timeout": "31535999M", ...headersOf("JAVA") });
-    const settings = requestSerialize(bareSettings("billing"));
+    const settings = requestSerialize(rawSettings("billing"));
     const prefix = Buffer.alloc(5);
     prefix.writeUInt32BE(settings.length, 1);
     stream.write(Buffer.concat([prefix, settings]));
@@ -109,10 +109,10 @@ describe("RocketMQ's clients in each language, with access control", () => {
   it("a refused start ends Go's and Java's stream with the cause, and lets Python's go on to its calls", async () => {
     const badFilter = [{ topic: named("orders"), expression: { type: 2, expression: "n >" } }];
     for (const [settings, headers, code, words] of [
-      [bareSettings("a b"), {}, grpcStatus.INVALID_ARGUMENT, '"a b"'],
-      [bareSettings("billing", badFilter), {}, grpcStatus.INVALID_ARGUMENT, `${Code.ILLEGAL_FILTER_EXPRESSION}`],
-      [bareSettings("private"), {}, grpcStatus.PERMISSION_DENIED, "no SUB permission"],
-      [bareSettings(null), signed("app", "wrong"), grpcStatus.UNAUTHENTICATED, "secret key is wrong"],
+      [rawSettings("a b"), {}, grpcStatus.INVALID_ARGUMENT, '"a b"'],
+      [rawSettings("billing", badFilter), {}, grpcStatus.INVALID_ARGUMENT, `${Code.ILLEGAL_FILTER_EXPRESSION}`],
+      [rawSettings("private"), {}, grpcStatus.PERMISSION_DENIED, "no SUB permission"],
+      [rawSettings(null), signed("app", "wrong"), grpcStatus.UNAUTHENTICATED, "secret key is wrong"],
     ]) {
       for (const language of ["GO", "JAVA", "PYTHON"]) {
         const { error, replies } = await speaking(language, headers)("telemetry", settings);
@@ -122,7 +122,7 @@ describe("RocketMQ's clients in each language, with access control", () => {
         expect(starts, language).to.equal(language === "PYTHON");
       }
     }
-    const [{ content }] = await speaking("PYTHON")("receiveMessage", bareReceive("private", "orders"));
+    const [{ content }] = await speaking("PYTHON")("receiveMessage", rawReceive("private", "orders"));
     expect(content.value.code).to.equal(Code.FORBIDDEN);
   });
 
@@ -149,7 +149,7 @@ describe("RocketMQ's clients in each language, with access control", () => {
   });
 
   it("Python is asked about a transaction on a stream that it has opened again without settings", async () => {
-    const half = bareMessage("deals", "orphan", { messageType: MessageType.TRANSACTION });
+    const half = rawMessage("deals", "orphan", { messageType: MessageType.TRANSACTION });
     await speaking("PYTHON")("sendMessage", { messages: [half] });
     const client = new GrpcClient(endpoint, credentials.createInsecure());
     atEnd(() => client.close());
@@ -168,17 +168,17 @@ describe("RocketMQ's clients in each language, with access control", () => {
       const request = { group: named("billing"), topic: named("orders"), entries: [{ messageId: "", receiptHandle }] };
       return (await speaking(language)("ackMessage", request)).status.code;
     };
-    await speaking("GO")("sendMessage", { messages: [bareMessage("orders", "open")] });
+    await speaking("GO")("sendMessage", { messages: [rawMessage("orders", "open")] });
     expect(await ack("PYTHON", "1:0:0:rabc:shop")).to.equal(Code.OK);
     expect(await ack("PYTHON", "1:0:0:fabc:shop")).to.equal(Code.INVALID_RECEIPT_HANDLE);
     expect(await ack("GO", "1:0:0:rabc:shop")).to.equal(Code.INVALID_RECEIPT_HANDLE);
-    expect(textsOf(messagesIn(await speaking("GO")("receiveMessage", bareReceive("billing", "orders"))))).to.eql([
+    expect(textsOf(messagesIn(await speaking("GO")("receiveMessage", rawReceive("billing", "orders"))))).to.eql([
       "open",
     ]);
   });
 
   it("a poll that waits while its account is removed gets no message, and uses no attempt", async () => {
-    const request = bareReceive("payroll", "wages");
+    const request = rawReceive("payroll", "wages");
     const waiting = speaking("JAVA", signed("leaver"))("receiveMessage", request);
     await until("it waits", () =>
       admin.consumerProgress({ group: "payroll" }).then(
@@ -187,7 +187,7 @@ describe("RocketMQ's clients in each language, with access control", () => {
       ),
     );
     await replaceFiles(cluster, { [access.aclFile]: accountsText(ACCOUNTS) });
-    await speaking("JAVA")("sendMessage", { messages: [bareMessage("wages", "secret")] });
+    await speaking("JAVA")("sendMessage", { messages: [rawMessage("wages", "secret")] });
     expect((await waiting).map(({ content }) => content.value.code)).to.eql([Code.UNAUTHORIZED]);
     const [{ systemProperties }] = messagesIn(await speaking("JAVA")("receiveMessage", request));
     expect(systemProperties.deliveryAttempt).to.equal(1);

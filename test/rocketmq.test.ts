@@ -9,10 +9,10 @@ import { cleanups, failureOf, until } from "./support/basics.js";
 import { startCluster } from "./support/processes.js";
 import {
   addressOf,
-  bareClient,
-  bareMessage,
-  bareReceive,
-  bareSettings,
+  rawClient,
+  rawMessage,
+  rawReceive,
+  rawSettings,
   messagesIn,
   named,
   portOf,
@@ -40,7 +40,7 @@ describe("rocketmq-client-nodejs against a real group", () => {
     const leader = await cluster.leader(client);
     const follower = addressOf(cluster.brokers.find((server) => server !== leader));
     rocket = new RocketMq(atEnd, follower);
-    bare = bareClient(atEnd, follower);
+    bare = rawClient(atEnd, follower);
   });
 
   const topic = (name, options = {}) => admin.createTopic({ topic: name, queues: 4, ...options });
@@ -92,14 +92,14 @@ describe("rocketmq-client-nodejs against a real group", () => {
       expect(message.properties.get("__SHARDINGKEY")).to.equal("order-1");
     }
     expect(received[0].bornHost).to.not.equal("");
-    const [, last] = messagesIn(await bare("receiveMessage", bareReceive("crossing-bare", "crossing")));
+    const [, last] = messagesIn(await bare("receiveMessage", rawReceive("crossing-bare", "crossing")));
     expect(last.userProperties.get("__proto__")).to.equal("x");
   });
 
   it("a compressed body arrives plain, and one too large for the client's frame is compressed for it", async () => {
     await topic("bodies", { queues: 1 });
     const send = async (body) =>
-      (await bare("sendMessage", { messages: [bareMessage("bodies", body, { bodyEncoding: 2 })] })).status.code;
+      (await bare("sendMessage", { messages: [rawMessage("bodies", body, { bodyEncoding: 2 })] })).status.code;
     expect(await send(gzipSync("squeezed"))).to.equal(Code.OK);
     expect(await send("not gzip")).to.equal(Code.MESSAGE_CORRUPTED);
     expect(await send(gzipSync(Buffer.alloc(7 * MIB)))).to.equal(Code.MESSAGE_BODY_TOO_LARGE);
@@ -124,22 +124,22 @@ describe("rocketmq-client-nodejs against a real group", () => {
 
   it("a client's repeat of a send is stored once, through any node, and another client's same id is not mistaken for it", async () => {
     await topic("repeats");
-    const request = { messages: [bareMessage("repeats", "once")] };
+    const request = { messages: [rawMessage("repeats", "once")] };
     const replies = await Promise.all(
-      cluster.brokers.map((server) => bareClient(atEnd, addressOf(server))("sendMessage", request)),
+      cluster.brokers.map((server) => rawClient(atEnd, addressOf(server))("sendMessage", request)),
     );
     expect(replies.map(({ entries: [{ status, offset }] }) => [status.code, offset])).to.eql(
       cluster.brokers.map(() => [Code.OK, 0]),
     );
     const stored = async () => (await admin.topicStatus({ topic: "repeats" })).reduce((sum, q) => sum + q.maxOffset, 0);
     expect(await stored()).to.equal(1);
-    await bareClient(atEnd, rocket.endpoints, { "x-mq-client-id": "twin" })("sendMessage", request);
+    await rawClient(atEnd, rocket.endpoints, { "x-mq-client-id": "twin" })("sendMessage", request);
     expect(await stored()).to.equal(2);
   });
 
   it("a batch is stored in one piece and once, or not at all", async () => {
     await topic("batches", { order: "strict" });
-    const one = (body, system = {}) => bareMessage("batches", body, system);
+    const one = (body, system = {}) => rawMessage("batches", body, system);
     const send = (...messages) => bare("sendMessage", { messages });
     const stored = async () => (await admin.topicStatus({ topic: "batches" })).map((q) => q.maxOffset + q.held);
     const fifo = (messageGroup) => ({ messageGroup, messageType: MessageType.FIFO });
@@ -151,7 +151,7 @@ describe("rocketmq-client-nodejs against a real group", () => {
         Code.MESSAGE_BODY_TOO_LARGE,
         ...["a", "b"].map((c) => one(gzipSync(Buffer.alloc(4 * MIB, c)), { bodyEncoding: 2 })),
       ],
-      [Code.BAD_REQUEST, good, bareMessage("elsewhere", "x")],
+      [Code.BAD_REQUEST, good, rawMessage("elsewhere", "x")],
       [Code.BAD_REQUEST, one("a", fifo("a")), one("b", fifo("b"))],
       [Code.UNSUPPORTED, good, one("half", { messageType: MessageType.TRANSACTION })],
     ]) {
@@ -313,10 +313,10 @@ describe("rocketmq-client-nodejs against a real group", () => {
     await topic("attempts");
     await client.producer().send({ topic: "attempts", body: "one" });
     const poll = async (ask, attemptId) =>
-      messagesIn(await ask("receiveMessage", bareReceive("attempts", "attempts", { autoRenew: true, attemptId }))).map(
+      messagesIn(await ask("receiveMessage", rawReceive("attempts", "attempts", { autoRenew: true, attemptId }))).map(
         ({ body, systemProperties }) => `${body} ${systemProperties.deliveryAttempt}`,
       );
-    const [one, other] = cluster.brokers.map((s) => bareClient(atEnd, addressOf(s), { "x-mq-client-id": "pusher" }));
+    const [one, other] = cluster.brokers.map((s) => rawClient(atEnd, addressOf(s), { "x-mq-client-id": "pusher" }));
     expect(await poll(one, "first")).to.eql(["one 1"]);
     expect(await poll(other, "first")).to.eql(["one 1"]);
     await other("notifyClientTermination", {});
@@ -326,7 +326,7 @@ describe("rocketmq-client-nodejs against a real group", () => {
   it("one call acknowledges several messages, and says which handles are no good", async () => {
     await topic("acks", { queues: 1 });
     for (const body of ["a", "b"]) await client.producer().send({ topic: "acks", body });
-    const received = messagesIn(await bare("receiveMessage", bareReceive("acks", "acks")));
+    const received = messagesIn(await bare("receiveMessage", rawReceive("acks", "acks")));
     const [a, b] = received.map(({ systemProperties }) => systemProperties.receiptHandle);
     const entries = [a, "nonsense", b].map((receiptHandle) => ({ messageId: "", receiptHandle }));
     const reply = await bare("ackMessage", { group: named("acks"), topic: named("acks"), entries });
@@ -384,22 +384,21 @@ describe("rocketmq-client-nodejs against a real group", () => {
 
   it("a second held message with one id is refused, so that a decision cannot hit the wrong one", async () => {
     await topic("twins");
-    const half = (body) => bareMessage("twins", body, { messageId: "same", messageType: MessageType.TRANSACTION });
+    const half = (body) => rawMessage("twins", body, { messageId: "same", messageType: MessageType.TRANSACTION });
     const replies = await Promise.all(["a", "b"].map((body) => bare("sendMessage", { messages: [half(body)] })));
     expect(replies.map(({ status }) => status.code)).to.have.members([Code.OK, Code.ILLEGAL_MESSAGE_ID]);
     const end = { topic: named("twins"), messageId: "same", transactionId: "same", source: 1, traceContext: "" };
     expect((await bare("endTransaction", { ...end, resolution: COMMIT })).status.code).to.equal(Code.OK);
-    const received = messagesIn(await bare("receiveMessage", bareReceive("twins", "twins")));
+    const received = messagesIn(await bare("receiveMessage", rawReceive("twins", "twins")));
     expect(textsOf(received)).to.eql([replies[0].status.code === Code.OK ? "a" : "b"]);
   });
 
   it("a client's repeat of a transaction, as Go's and Python's make it, is held once, unless it was rolled back", async () => {
     await topic("resent", { queues: 1 });
-    const messages = [bareMessage("resent", "half", { messageId: "same", messageType: MessageType.TRANSACTION })];
+    const messages = [rawMessage("resent", "half", { messageId: "same", messageType: MessageType.TRANSACTION })];
     const codeFrom = async (ask) => (await ask("sendMessage", { messages })).status.code;
-    for (const server of cluster.brokers)
-      expect(await codeFrom(bareClient(atEnd, addressOf(server)))).to.equal(Code.OK);
-    const twin = bareClient(atEnd, rocket.endpoints, { "x-mq-client-id": "twin" });
+    for (const server of cluster.brokers) expect(await codeFrom(rawClient(atEnd, addressOf(server)))).to.equal(Code.OK);
+    const twin = rawClient(atEnd, rocket.endpoints, { "x-mq-client-id": "twin" });
     expect(await codeFrom(twin)).to.equal(Code.ILLEGAL_MESSAGE_ID);
     expect((await admin.topicStatus({ topic: "resent" }))[0].held).to.equal(1);
     const end = { topic: named("resent"), messageId: "same", transactionId: "same", source: 1, traceContext: "" };
@@ -427,14 +426,14 @@ describe("rocketmq-client-nodejs against a real group", () => {
     const producer = await rocket.producer("odd");
     expect((await failureOf(producer.say("x", { priority: 3 }))).code).to.equal(Code.UNSUPPORTED);
     expect((await failureOf(producer.say("x", { liteTopic: "l" }))).code).to.equal(Code.UNSUPPORTED);
-    const { messageQueue, group } = bareReceive("odd", "odd");
+    const { messageQueue, group } = rawReceive("odd", "odd");
     const lite = { action: 0, topic: named("odd"), group, liteTopicSet: [] };
     const codeOf = async (name, request) => {
       const [reply] = [await bare(name, request)].flat();
       return (reply.status ?? reply.content.value).code;
     };
-    const send = (...args) => ["sendMessage", { messages: [bareMessage(...args)] }];
-    const receive = (fields) => ["receiveMessage", bareReceive("odd", "odd", fields)];
+    const send = (...args) => ["sendMessage", { messages: [rawMessage(...args)] }];
+    const receive = (fields) => ["receiveMessage", rawReceive("odd", "odd", fields)];
     const ack = (receiptHandle) => [
       "ackMessage",
       { group, topic: named("odd"), entries: [{ messageId: "", receiptHandle }] },
@@ -470,20 +469,20 @@ describe("rocketmq-client-nodejs against a real group", () => {
   it("other clients get a plain list of addresses and true delays, and an untested Node client one address", async () => {
     await topic("routed");
     const addressesFor = async (headers) => {
-      const route = await bareClient(atEnd, rocket.endpoints, headers)("queryRoute", { topic: named("routed") });
+      const route = await rawClient(atEnd, rocket.endpoints, headers)("queryRoute", { topic: named("routed") });
       return route.messageQueues.flatMap(({ broker }) => broker.endpoints.addresses.map((a) => `${a.host}:${a.port}`));
     };
     expect(await addressesFor({})).to.have.members(cluster.brokers.map(addressOf));
     const newer = await addressesFor({ "x-mq-language": "HTTP", "x-mq-client-version": "1.1.0" });
     expect(newer).to.have.length(1);
     expect(cluster.brokers.map(addressOf)).to.include(newer[0]);
-    const { command } = await bare("telemetry", bareSettings("routed"));
+    const { command } = await bare("telemetry", rawSettings("routed"));
     expect(command.value.backoffPolicy).to.nested.include({ maxAttempts: 17, "strategy.value.next[0].seconds": 1 });
   });
 
   it("a push consumer of an orderly group is not told to handle a receive in sequence", async () => {
     await admin.updateGroup({ group: "sorted", orderly: true });
-    const told = async () => (await bare("telemetry", bareSettings("sorted"))).command.value.pubSub.value.fifo;
+    const told = async () => (await bare("telemetry", rawSettings("sorted"))).command.value.pubSub.value.fifo;
     await until("every member is known to keep order for it", async () => (await told()) === false);
   });
 

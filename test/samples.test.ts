@@ -72,7 +72,7 @@ describe("the 3-node group in configs/, under strict-order load", () => {
       const removed = await ordo("admin", "removeNode", "-i", `n${i}`);
       expect(removed.code, removed.stderr).to.equal(0);
       expect((await stop(confOf(`n${i}`))).code).to.equal(0);
-      await load.goesOn();
+      await load.progresses();
     }
     await load.finish();
     expect((await client.admin.clusterList()).map(({ nodeId }) => nodeId)).to.deep.equal(["n3", "n4", "n5"]);
@@ -89,7 +89,7 @@ describe("the 3-node group in configs/, under strict-order load", () => {
     await start("configs/namesrv.conf");
     for (const nodeId of ["n0", "n1", "n2"]) {
       expect((await stop(confOf(nodeId))).code).to.equal(0);
-      await load.goesOn();
+      await load.progresses();
       await start(confOf(nodeId));
       await caughtUp(client, nodeId);
     }

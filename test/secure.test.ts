@@ -270,7 +270,8 @@ describe("ordo secure", () => {
       const [status] = await client.admin.raftStatus().catch(() => []);
       return status?.members.every(({ reachable, role }) => reachable && role !== "learner");
     };
-    for (const step of [3, 4]) await roll(linesOf(step), () => until("the group is whole", whole).then(load.goesOn));
+    for (const step of [3, 4])
+      await roll(linesOf(step), () => until("the group is whole", whole).then(load.progresses));
     await load.finish();
     const refusal = await failureOf(connect({ nameServers: cluster.nameServerAddresses }));
     expect(refusal.message).to.contain("TLS");

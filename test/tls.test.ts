@@ -5,7 +5,7 @@ import { request as httpsRequest } from "node:https";
 import { join } from "node:path";
 import { connect as dialTls } from "node:tls";
 import { expect } from "chai";
-import { connect, diallingOf } from "../packages/client/src/index.js";
+import { connect, dialOptionsOf } from "../packages/client/src/index.js";
 import {
   BrokerDefinition,
   GrpcNetwork,
@@ -41,7 +41,7 @@ async function ask(request, server, options) {
 describe("TLS", () => {
   const defer = cleanups();
   const callWith = (tls, address, method, request = {}) => {
-    const network = new GrpcNetwork(diallingOf({ tls }));
+    const network = new GrpcNetwork(dialOptionsOf({ tls }));
     defer(() => network.close());
     if (!method.requestStream) return network.call(address, method, request, 30_000);
     return new Promise((onMessage, onClose) => network.open(address, method, { onMessage, onClose }).send(request));
@@ -83,7 +83,7 @@ describe("TLS", () => {
         [peer, PeerDefinition.methods.listen, PeerHello],
         [cluster.nameServerAddresses[0], NameServerDefinition.methods.register, Registration],
       ];
-      const [foreign, trusted] = [otherCa.issue("foreign"), ca.issue("trusted")].map(({ cert, key }) => ({
+      const [foreign, trusted] = [otherCa.take("foreign"), ca.take("trusted")].map(({ cert, key }) => ({
         ...tls,
         cert,
         key,
@@ -143,7 +143,7 @@ describe("TLS", () => {
         defer(() => socket.destroy());
         return socket.getPeerCertificate().subject.CN;
       };
-      const renewed = ca.issue("renewed", { password: PASSWORD });
+      const renewed = ca.take("renewed", { password: PASSWORD });
       await replaceFiles(cluster, { [own.certPath]: renewed.cert }, "is not the key of");
       for (const server of serversOf(cluster)) expect(await shown(server)).to.equal("node");
       await replaceFiles(cluster, { [own.keyPath]: renewed.key });

@@ -195,13 +195,13 @@ describe("a strict topic's layout", () => {
     const load = await startVirtualLoad(cluster, { handle });
     await cluster.pass(2000);
     expect(layoutOf(await operate("resizeTopic", { queues: 5 }))).to.deep.equal(["shop 5/5", "stock 5/5"]);
-    await load.goesOn();
+    await load.progresses();
     const leader = await cluster.leader();
     cluster.schedule(2, () => leader.kill());
     expect(layoutOf(await operate("resizeTopic", { queues: 2 }))).to.deep.equal(["shop 2/2", "stock 2/2"]);
     await cluster.startGroup("third", 1);
     await operate("resizeTopic", { queues: 2, cluster: "DefaultCluster" });
-    await load.goesOn();
+    await load.progresses();
     expect(layoutOf(await operate("resizeTopic", { queues: 0, brokerNames: ["stock"] }))).to.deep.equal([
       "shop 2/2",
       "third 2/2",

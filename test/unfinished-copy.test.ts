@@ -16,7 +16,7 @@ describe("a backup that was cut short", () => {
       yield { entries: entries(3) };
       throw new Error("the leader is gone");
     };
-    const store = { ...place, segmentBytes: 1 << 20, groupName: "shop", newStoreId: "copy", refillable: false };
+    const store = { ...place, segmentBytes: 1 << 20, groupName: "shop", newStoreId: "copy", repairable: false };
     await failureOf(copyLog(store, pages()));
     const { code, stdout } = await launchOrdo(defer, ["store", "verify", rootDirectory]).done;
     expect(stdout).to.contain("was cut short").and.not.contain("OK");

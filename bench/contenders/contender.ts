@@ -10,34 +10,34 @@ export const QUEUES = 8;
 export const KEYS = 1000;
 
 /** A running cluster of one of the compared brokers, with three replicas on loopback. */
-export interface Contender {
+export interface BenchCluster {
   /** The versions of the server and of its client library. */
   readonly versions: string;
   /** Creates an empty topic, stream or queue, and connects to it. */
-  open(name: string): Promise<Channel>;
+  open(name: string): Promise<BenchTopic>;
   stop(): Promise<void>;
 }
 
-export interface Channel {
+export interface BenchTopic {
   /** Resolves once message number `n` is acknowledged, even across a failover. */
   send(n: number, body: Buffer): Promise<unknown>;
   /** Consumes the first `count` messages in order, and resolves once their acks are confirmed. */
   drain(count: number): Promise<void>;
-  leader(): Promise<Node>;
+  leader(): Promise<BenchNode>;
   /** Resolves once all three replicas are in sync. */
-  whole(): Promise<void>;
+  waitUntilInSync(): Promise<void>;
   /** Closes the connection, and deletes the messages where the broker allows that. */
   close(): Promise<void>;
 }
 
-export interface Node {
+export interface BenchNode {
   signal(signal: NodeJS.Signals): void;
   /** Kills the node if it still runs, and starts it again. */
   restart(): Promise<void>;
 }
 
 /** A server process of another project. It is killed when this process exits. */
-export class Server implements Node {
+export class ExternalServer implements BenchNode {
   readonly #launch: () => ChildProcess;
   #child: ChildProcess;
 

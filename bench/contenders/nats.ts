@@ -6,7 +6,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { freePort } from "@ordomq/toolkit";
 import { AckPolicy, connect, StorageType } from "nats";
 import { versionOf } from "../report.js";
-import { type Channel, type Contender, eventually, type Node, QUEUES, Server } from "./contender.js";
+import { type BenchTopic, type BenchCluster, eventually, type BenchNode, QUEUES, ExternalServer } from "./contender.js";
 
 const NAMES = ["n0", "n1", "n2"];
 /** A publish to a dead leader gets no answer, so this bounds what a retry adds to an outage. */
@@ -14,7 +14,7 @@ const PUBLISH_TIMEOUT_MS = 500;
 const WINDOW = 4096;
 const ACK_EVERY = 256;
 
-export async function startNats(directory: string): Promise<Contender> {
+export async function startNats(directory: string): Promise<BenchCluster> {
   await mkdir(directory);
   const ports: { client: number; route: number }[] = [];
   for (const _ of NAMES) ports.push({ client: await freePort(), route: await freePort() });
@@ -31,7 +31,7 @@ export async function startNats(directory: string): Promise<Contender> {
       join(directory, `n${i}`),
     ];
     const cluster = ["--cluster_name", "bench", "--cluster", `nats://127.0.0.1:${route}`, "--routes", routes];
-    return new Server("nats-server", ["--jetstream", ...own, ...cluster], join(directory, `n${i}.log`));
+    return new ExternalServer("nats-server", ["--jetstream", ...own, ...cluster], join(directory, `n${i}.log`));
   });
   const addresses = ports.map(({ client }) => `127.0.0.1:${client}`);
   const admin = await eventually("NATS listens", () =>
@@ -39,7 +39,7 @@ export async function startNats(directory: string): Promise<Contender> {
   );
   const manager = await eventually("JetStream is up", () => admin.jetstreamManager());
 
-  async function open(name: string): Promise<Channel> {
+  async function open(name: string): Promise<BenchTopic> {
     const subjects = Array.from({ length: QUEUES }, (_, i) => `${name}.${i}`);
     await eventually("the stream exists", () =>
       manager.streams.add({ name, subjects, num_replicas: 3, storage: StorageType.File }),
@@ -82,8 +82,8 @@ export async function startNats(directory: string): Promise<Contender> {
           if (count % ACK_EVERY === 0) message.ack();
         }
       },
-      leader: async (): Promise<Node> => servers[await leader()] ?? Promise.reject(new Error("no such server")),
-      async whole(): Promise<void> {
+      leader: async (): Promise<BenchNode> => servers[await leader()] ?? Promise.reject(new Error("no such server")),
+      async waitUntilInSync(): Promise<void> {
         await eventually("the replicas are current", async () =>
           (await manager.streams.info(name)).cluster?.replicas?.every(({ current, offline }) => current && !offline),
         );

@@ -4,12 +4,12 @@ import { LocalCluster, type LocalClusterOptions } from "@ordomq/toolkit";
 // The benchmarks use the built package, as applications do.
 import { type Client, connect } from "ordomq";
 import { versionOf } from "../report.js";
-import { type Channel, type Contender, eventually, KEYS, type Node, QUEUES } from "./contender.js";
+import { type BenchTopic, type BenchCluster, eventually, KEYS, type BenchNode, QUEUES } from "./contender.js";
 
 const ORDO_PATH = fileURLToPath(new URL("../../dist/cli/src/main.js", import.meta.url));
 const ORDER_KEYS = Array.from({ length: KEYS }, (_, i) => `key-${i}`);
 
-export class OrdoMQ implements Contender {
+export class OrdoMQ implements BenchCluster {
   readonly versions = `OrdoMQ ${versionOf("ordomq")}`;
   readonly cluster: LocalCluster;
   readonly client: Client;
@@ -28,7 +28,7 @@ export class OrdoMQ implements Contender {
     return new OrdoMQ(cluster, await connect({ nameServers: cluster.nameServerAddresses }));
   }
 
-  async open(topic: string, queues: number = QUEUES): Promise<Channel> {
+  async open(topic: string, queues: number = QUEUES): Promise<BenchTopic> {
     const { client, cluster } = this;
     await client.admin.createTopic({ topic, queues, order: "strict" });
     const producer = client.producer({ order: "strict" });
@@ -44,19 +44,19 @@ export class OrdoMQ implements Contender {
         await done;
         await consumer.close();
       },
-      async leader(): Promise<Node> {
+      async leader(): Promise<BenchNode> {
         const leader = await cluster.leader(client);
         return {
           signal: (signal) => leader.signal(signal),
           restart: () => leader.stop("SIGKILL").then(() => leader.start()),
         };
       },
-      whole: () => this.whole(),
+      waitUntilInSync: () => this.waitUntilInSync(),
       close: () => producer.close(),
     };
   }
 
-  async whole(): Promise<void> {
+  async waitUntilInSync(): Promise<void> {
     await eventually(
       "the replicas are abreast",
       async () => {

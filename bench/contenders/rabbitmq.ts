@@ -8,7 +8,7 @@ import { freePort } from "@ordomq/toolkit";
 import { type ChannelModel, type ConfirmChannel, connect } from "amqplib";
 import { z } from "zod";
 import { versionOf } from "../report.js";
-import { type Channel, type Contender, eventually, type Node, Server } from "./contender.js";
+import { type BenchTopic, type BenchCluster, eventually, type BenchNode, ExternalServer } from "./contender.js";
 
 /** Debian's scripts in /usr/sbin would switch to another user, and to its store. */
 const BIN = process.env.RABBITMQ_BIN ?? "/usr/lib/rabbitmq/bin";
@@ -18,32 +18,32 @@ const ACK_EVERY = 256;
 
 const statusSchema = z.array(z.object({ "Node Name": z.string(), "Raft State": z.string() }));
 
-export async function startRabbitMQ(directory: string): Promise<Contender> {
+export async function startRabbitMQ(directory: string): Promise<BenchCluster> {
   await mkdir(directory);
   await writeFile(join(directory, ".erlang.cookie"), randomUUID(), { mode: 0o400 });
   await writeFile(join(directory, "plugins"), "[].");
   const env = { HOME: directory, ERL_EPMD_ADDRESS: "127.0.0.1", ERL_EPMD_PORT: `${await freePort()}`, LANG: "C.UTF-8" };
-  const mapper = new Server("epmd", [], join(directory, "epmd.log"), env);
-  const servers: Server[] = [];
+  const mapper = new ExternalServer("epmd", [], join(directory, "epmd.log"), env);
+  const servers: ExternalServer[] = [];
   const ports: number[] = [];
   const dial = async (i: number): Promise<ChannelModel> =>
     (await connect(`amqp://127.0.0.1:${ports[i]}`, { noDelay: true })).on("error", () => {});
   for (const [i, name] of NAMES.entries()) {
-    const stem = join(directory, `n${i}`);
+    const basePath = join(directory, `n${i}`);
     const conf = [
       `listeners.tcp.1 = 127.0.0.1:${(ports[i] = await freePort())}`,
       "distribution.listener.interface = 127.0.0.1",
       "cluster_formation.peer_discovery_backend = classic_config",
       ...NAMES.slice(0, i).map((seed, k) => `cluster_formation.classic_config.nodes.${k + 1} = ${seed}`),
     ];
-    await writeFile(`${stem}.conf`, `${conf.join("\n")}\n`);
+    await writeFile(`${basePath}.conf`, `${conf.join("\n")}\n`);
     servers.push(
-      new Server(join(BIN, "rabbitmq-server"), [], `${stem}.log`, {
+      new ExternalServer(join(BIN, "rabbitmq-server"), [], `${basePath}.log`, {
         ...env,
         RABBITMQ_NODENAME: name,
-        RABBITMQ_CONFIG_FILE: `${stem}.conf`,
-        RABBITMQ_MNESIA_BASE: stem,
-        RABBITMQ_LOG_BASE: stem,
+        RABBITMQ_CONFIG_FILE: `${basePath}.conf`,
+        RABBITMQ_MNESIA_BASE: basePath,
+        RABBITMQ_LOG_BASE: basePath,
         RABBITMQ_ENABLED_PLUGINS_FILE: join(directory, "plugins"),
         RABBITMQ_DIST_PORT: `${await freePort()}`,
         // Idle schedulers that spin would take the cores from those that work.
@@ -53,7 +53,7 @@ export async function startRabbitMQ(directory: string): Promise<Contender> {
     await (await eventually("RabbitMQ listens", () => dial(i), 250)).close();
   }
 
-  async function open(name: string): Promise<Channel> {
+  async function open(name: string): Promise<BenchTopic> {
     let at = 0;
     let connection = await dial(at);
     let channel: ConfirmChannel = await connection.createConfirmChannel();
@@ -89,7 +89,7 @@ export async function startRabbitMQ(directory: string): Promise<Contender> {
         await consumer.close();
       },
       /** The client moves to a follower first, whose channel outlives the leader and sends again by itself. */
-      async leader(): Promise<Node> {
+      async leader(): Promise<BenchNode> {
         const index = await eventually("the queue has a leader", async () => {
           const found = (await states()).indexOf("leader");
           return found >= 0 && found;
@@ -99,7 +99,7 @@ export async function startRabbitMQ(directory: string): Promise<Contender> {
         channel = await connection.createConfirmChannel();
         return servers[index] ?? Promise.reject(new Error("no such server"));
       },
-      async whole(): Promise<void> {
+      async waitUntilInSync(): Promise<void> {
         for (const i of NAMES.keys()) await (await eventually("RabbitMQ listens", () => dial(i), 250)).close();
         await eventually("every replica runs", async () =>
           (await states()).every((state) => state === "leader" || state === "follower"),

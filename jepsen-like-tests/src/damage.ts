@@ -1,6 +1,6 @@
 /** Chooses what to corrupt in a store, and keeps corruption to a minority of the voters, as the guarantees require. */
 import { type StoreLocation, verifyStore } from "@ordomq/commitlog";
-import { oneOf, type Random, spread } from "./random.js";
+import { oneOf, type Random, logUniform } from "./random.js";
 
 export function minorityOf(nodes: number): number {
   return Math.floor((nodes - 1) / 2);
@@ -9,15 +9,15 @@ export function minorityOf(nodes: number): number {
 export interface Members {
   readonly nodes: readonly string[];
   /** How many nodes may fail: the largest minority of the voters. */
-  readonly spare: number;
+  readonly faultTolerance: number;
 }
 
 /** Tracks the nodes whose stores were corrupted and have not fully recovered. */
-export class Casualties {
+export class CorruptedNodes {
   readonly #members: Members;
   readonly #locate: (node: string) => StoreLocation;
   /** For each corrupted node, the last valid index of its log before the corruption. */
-  readonly #damaged = new Map<string, { readonly soundThrough: number }>();
+  readonly #corrupted = new Map<string, { readonly validThrough: number }>();
 
   constructor(members: Members, locate: (node: string) => StoreLocation) {
     this.#members = members;
@@ -25,45 +25,49 @@ export class Casualties {
   }
 
   /** The corrupted members. Some may have recovered since the last `refresh`. */
-  get damaged(): string[] {
-    return [...this.#damaged.keys()].filter((node) => this.#members.nodes.includes(node));
+  get corrupted(): string[] {
+    return [...this.#corrupted.keys()].filter((node) => this.#members.nodes.includes(node));
   }
 
   /**
    * Verifies the stores again, and returns the nodes that are still corrupted. It only reads, so they may be running.
    */
-  async review(): Promise<string[]> {
-    for (const node of this.damaged) {
-      const admission = this.#damaged.get(node);
-      const whole = (await this.problemOf(node, admission?.soundThrough)) === null;
-      if (whole && this.#damaged.get(node) === admission) this.#damaged.delete(node);
+  async refresh(): Promise<string[]> {
+    for (const node of this.corrupted) {
+      const record = this.#corrupted.get(node);
+      const recovered = (await this.problemOf(node, record?.validThrough)) === null;
+      if (recovered && this.#corrupted.get(node) === record) this.#corrupted.delete(node);
     }
-    return this.damaged;
+    return this.corrupted;
   }
 
   /**
    * Counts a node as corrupted, or returns false if that would leave no healthy majority. Calls must not overlap. The
    * node has recovered once its log is valid as far as it is at this call, and through the index `atLeast`.
    */
-  async admit(node: string, atLeast: number = 0): Promise<boolean> {
-    await this.review();
+  async tryAdd(node: string, atLeast: number = 0): Promise<boolean> {
+    await this.refresh();
     const before = await verifyStore(this.#locate(node)).catch(() => null);
-    const others = this.damaged.filter((other) => other !== node);
-    if (before === null || others.length >= this.#members.spare || !this.#members.nodes.includes(node)) return false;
-    const soundThrough = Math.max(atLeast, before.soundThrough, this.#damaged.get(node)?.soundThrough ?? 0);
-    this.#damaged.set(node, { soundThrough });
+    const others = this.corrupted.filter((other) => other !== node);
+    if (before === null || others.length >= this.#members.faultTolerance || !this.#members.nodes.includes(node))
+      return false;
+    const validThrough = Math.max(atLeast, before.validThrough, this.#corrupted.get(node)?.validThrough ?? 0);
+    this.#corrupted.set(node, { validThrough });
     return true;
   }
 
   /** Returns null if the store has fully recovered. A corrupt checkpoint is ignored, since the next one replaces it. */
   async problemOf(node: string, through: number = 0): Promise<string | null> {
     try {
-      const { identity, hardState, soundThrough, findings } = await verifyStore(this.#locate(node));
+      const { identity, hardState, validThrough, findings } = await verifyStore(this.#locate(node));
       const finding = findings.find(({ path }) => !path.endsWith("ordo.checkpoint"));
       if (finding !== undefined) return `${finding.path} ${finding.problem}`;
-      const refilled =
-        identity?.founding && hardState?.recovering === false && !hardState.owed && soundThrough >= through;
-      return refilled ? null : "it has not been refilled";
+      const replicated =
+        identity?.clusterIdentity &&
+        hardState?.recovering === false &&
+        !hardState.repairTarget &&
+        validThrough >= through;
+      return replicated ? null : "it has not been refilled";
     } catch (error) {
       return String(error);
     }
@@ -71,7 +75,7 @@ export class Casualties {
 }
 
 /** Picks one file of a store, usually a log segment. Segments are the only files that a running node reads again. */
-export function fileToDamage(random: Random, paths: readonly string[], running: boolean): string | null {
+export function fileToCorrupt(random: Random, paths: readonly string[], running: boolean): string | null {
   const segments = paths.filter((path) => /\d{20}\.log$/.test(path)).toSorted();
   const rest = paths
     .filter((path) =>
@@ -85,7 +89,7 @@ export function fileToDamage(random: Random, paths: readonly string[], running: 
 }
 
 /** Picks a byte of a file, often just before its trailing zeros, where corruption looks most like a torn write. */
-export function byteToDamage(random: Random, content: Uint8Array): number {
+export function byteToCorrupt(random: Random, content: Uint8Array): number {
   const length = content.findLastIndex((byte) => byte !== 0) + 1 || content.length;
-  return random() < 0.5 ? Math.floor(random() * length) : length - spread(random, 1, length);
+  return random() < 0.5 ? Math.floor(random() * length) : length - logUniform(random, 1, length);
 }

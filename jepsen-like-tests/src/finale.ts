@@ -4,183 +4,187 @@
  */
 import type { Client, NodeInfo } from "@ordomq/client";
 import type { Clock } from "@ordomq/protocol";
-import type { Drill } from "./exercises/drill.js";
+import type { FeatureWorkload } from "./exercises/drill.js";
 import type { Recorder } from "./history/events.js";
-import type { Tally } from "./history/tally.js";
+import type { RunProgress } from "./history/tally.js";
 import { groupOfQueue, queueOf } from "./numbering.js";
-import type { Roster } from "./roster.js";
+import type { Membership } from "./roster.js";
 import { eventually, sleep } from "./waiting.js";
 import { valueOf } from "./workloads/bodies.js";
-import type { SideTopics } from "./workloads/side-topics.js";
-import type { Marks, Traffic } from "./workloads/traffic.js";
+import type { MetadataWorkload } from "./workloads/side-topics.js";
+import type { MarkerOffsets, Traffic } from "./workloads/traffic.js";
 import { TOPIC } from "./workloads/workloads.js";
 
 const VALUES_PER_EVENT = 1000;
 const TRIES_PER_NODE = 4;
-const REVIEW_EVERY_MS = 500;
+const VERIFY_EVERY_MS = 500;
 
-export interface Stage {
-  readonly rosters: readonly Roster[];
+export interface FinalPhaseContext {
+  readonly memberships: readonly Membership[];
   readonly clock: Clock;
   readonly record: Recorder;
-  readonly tally: Tally;
+  readonly progress: RunProgress;
   readonly traffic: Traffic;
-  readonly sideTopics: SideTopics;
-  readonly drill: Drill | null;
+  readonly metadataWorkload: MetadataWorkload;
+  readonly featureWorkload: FeatureWorkload | null;
   /** How long a broker group may go without progress. */
-  readonly patienceMs: number;
+  readonly progressTimeoutMs: number;
   /** How long the scrubber may need to find corruption, or null if it is switched off. */
   readonly scrubMs: number | null;
   connect(name: string): Promise<Client>;
   /** Restarts every node with retention off, so that each replica is read from the same first offset. */
   restartAll(): Promise<void>;
   /** Restarts the leader, so that `to` is very likely to take over. */
-  handOver(roster: Roster, leader: string, to: string): Promise<void>;
+  transferLeadership(membership: Membership, leader: string, to: string): Promise<void>;
 }
 
 /** Requires that every send has finished, and that each queue stores and delivers a new message. */
-export async function requireProgress(stage: Stage, when: string): Promise<Marks | null> {
-  const { clock, traffic, tally, patienceMs } = stage;
-  if (!(await eventually(clock, patienceMs, () => traffic.settled)))
-    return stalled(stage, `${when}, sends stayed unsettled`);
-  const marks = await traffic.mark(patienceMs);
-  if (marks === null) return stalled(stage, `${when}, not every queue took a send`);
-  if (!(await eventually(clock, patienceMs, () => tally.hasDelivered(marks)))) {
-    stalled(stage, `${when}, the consumers did not catch up`);
+export async function requireProgress(context: FinalPhaseContext, when: string): Promise<MarkerOffsets | null> {
+  const { clock, traffic, progress, progressTimeoutMs } = context;
+  if (!(await eventually(clock, progressTimeoutMs, () => traffic.settled)))
+    return recordNoProgress(context, `${when}, sends stayed unsettled`);
+  const markers = await traffic.sendMarkers(progressTimeoutMs);
+  if (markers === null) return recordNoProgress(context, `${when}, not every queue took a send`);
+  if (!(await eventually(clock, progressTimeoutMs, () => progress.hasDelivered(markers)))) {
+    recordNoProgress(context, `${when}, the consumers did not catch up`);
   }
-  return marks;
+  return markers;
 }
 
 /** Runs the final phase. Every fault must have ended, and the traffic must have stopped. */
-export async function finish(stage: Stage): Promise<void> {
-  for (const roster of stage.rosters) {
-    if (!(await roster.settle(stage.patienceMs)))
-      return void stalled(stage, "with every fault ended, a change of members did not complete");
+export async function runFinalPhase(context: FinalPhaseContext): Promise<void> {
+  for (const membership of context.memberships) {
+    if (!(await membership.finishChanges(context.progressTimeoutMs)))
+      return void recordNoProgress(context, "with every fault ended, a change of members did not complete");
   }
-  const marks = await requireProgress(stage, "with every fault ended");
-  if (marks === null) return;
-  for (const roster of stage.rosters) await requireRepair(stage, roster);
-  await stage.sideTopics.audit(stage.patienceMs);
-  await stage.drill?.audit(stage.patienceMs);
-  stage.drill?.close();
-  stage.record({ type: "readingBegins" });
+  const markers = await requireProgress(context, "with every fault ended");
+  if (markers === null) return;
+  for (const membership of context.memberships) await requireRepair(context, membership);
+  await context.metadataWorkload.audit(context.progressTimeoutMs);
+  await context.featureWorkload?.audit(context.progressTimeoutMs);
+  context.featureWorkload?.close();
+  context.record({ type: "readingBegins" });
   // Without a restart the nodes would answer from memory.
-  await stage.restartAll();
-  for (const roster of stage.rosters) await readBackAll(stage, roster, marks);
-  stage.record({ type: "end" });
+  await context.restartAll();
+  for (const membership of context.memberships) await readBackAll(context, membership, markers);
+  context.record({ type: "end" });
 }
 
 async function requireRepair(
-  { clock, record, scrubMs, patienceMs }: Stage,
-  { nodes, casualties }: Roster,
+  { clock, record, scrubMs, progressTimeoutMs }: FinalPhaseContext,
+  { nodes, corruptedNodes }: Membership,
 ): Promise<void> {
-  const excused = scrubMs === null ? await casualties.review() : [];
-  const deadlineAtMs = clock.now() + (scrubMs ?? 0) + patienceMs;
-  for (const node of nodes.filter((each) => !excused.includes(each))) {
-    let problem = await casualties.problemOf(node);
-    for (; problem !== null && clock.now() < deadlineAtMs; problem = await casualties.problemOf(node)) {
-      await sleep(clock, REVIEW_EVERY_MS);
+  const exempt = scrubMs === null ? await corruptedNodes.refresh() : [];
+  const deadlineAtMs = clock.now() + (scrubMs ?? 0) + progressTimeoutMs;
+  for (const node of nodes.filter((each) => !exempt.includes(each))) {
+    let problem = await corruptedNodes.problemOf(node);
+    for (; problem !== null && clock.now() < deadlineAtMs; problem = await corruptedNodes.problemOf(node)) {
+      await sleep(clock, VERIFY_EVERY_MS);
     }
     if (problem !== null) record({ type: "trouble", kind: "not repaired", detail: `${node}: ${problem}` });
   }
 }
 
 /** Only a leader serves a push consumer, so each node is made the leader in turn. */
-async function readBackAll(stage: Stage, roster: Roster, marks: Marks): Promise<void> {
-  const observer = await stage.connect("observer");
-  const unread = new Set(roster.nodes);
+async function readBackAll(context: FinalPhaseContext, membership: Membership, markers: MarkerOffsets): Promise<void> {
+  const observer = await context.connect("observer");
+  const unread = new Set(membership.nodes);
   try {
-    for (let attempt = 1; attempt <= TRIES_PER_NODE * roster.nodes.length; attempt++) {
-      const leader = await steadyLeader(stage, roster, observer);
+    for (let attempt = 1; attempt <= TRIES_PER_NODE * membership.nodes.length; attempt++) {
+      const leader = await stableLeader(context, membership, observer);
       if (leader === null)
-        return void stalled(stage, "with every fault ended, not every node came to follow one leader");
+        return void recordNoProgress(context, "with every fault ended, not every node came to follow one leader");
       if (unread.has(leader.nodeId)) {
-        const starts = (await observer.admin.topicStatus({ topic: TOPIC, deadlineMs: stage.patienceMs }))
+        const starts = (await observer.admin.topicStatus({ topic: TOPIC, deadlineMs: context.progressTimeoutMs }))
           .map((row) => ({ queue: queueOf(row), offset: row.minOffset }))
-          .filter(({ queue }) => groupOfQueue(queue) === roster.group);
-        const isKept = ([queue, mark]: [number, number]): boolean =>
-          starts.some((start) => start.queue === queue && start.offset <= mark);
-        const { runs, whole } = await readTopic(
-          stage,
-          `reader-${roster.group}-${attempt}`,
-          new Map([...marks].filter(isKept)),
-          () => stage.tally.termOf(roster.group) > (leader.term ?? 0),
+          .filter(({ queue }) => groupOfQueue(queue) === membership.group);
+        const isKept = ([queue, marker]: [number, number]): boolean =>
+          starts.some((start) => start.queue === queue && start.offset <= marker);
+        const { ranges, complete } = await readTopic(
+          context,
+          `reader-${membership.group}-${attempt}`,
+          new Map([...markers].filter(isKept)),
+          () => context.progress.termOf(membership.group) > (leader.term ?? 0),
         );
-        const stayed = (await steadyLeader(stage, roster, observer))?.term === leader.term;
-        const source = whole && stayed ? leader.nodeId : `${leader.nodeId} or a successor (try ${attempt})`;
-        for (const run of runs) stage.record({ type: "read", source, ...run });
+        const stayed = (await stableLeader(context, membership, observer))?.term === leader.term;
+        const source = complete && stayed ? leader.nodeId : `${leader.nodeId} or a successor (try ${attempt})`;
+        for (const range of ranges) context.record({ type: "read", source, ...range });
         if (!stayed) continue;
-        if (!whole) return void stalled(stage, `${leader.nodeId} did not deliver the whole topic`);
-        stage.record({ type: "readBack", source, starts });
+        if (!complete) return void recordNoProgress(context, `${leader.nodeId} did not deliver the whole topic`);
+        context.record({ type: "readBack", source, starts });
         unread.delete(source);
       }
       const [next] = unread;
       if (next === undefined) return;
-      await stage.handOver(roster, leader.nodeId, next);
+      await context.transferLeadership(membership, leader.nodeId, next);
     }
   } finally {
     await observer.close();
   }
 }
 
-async function steadyLeader(
-  { clock, patienceMs }: Stage,
-  { nodes }: Roster,
+async function stableLeader(
+  { clock, progressTimeoutMs }: FinalPhaseContext,
+  { nodes }: Membership,
   { admin }: Client,
 ): Promise<NodeInfo | null> {
   let leader: NodeInfo | undefined;
-  const steady = await eventually(clock, patienceMs, async () => {
+  const stable = await eventually(clock, progressTimeoutMs, async () => {
     const rows = (await admin.clusterList().catch(() => [])).filter(({ nodeId }) => nodes.includes(nodeId));
     leader = rows.find(({ role }) => role === "leader");
     return rows.filter(({ role, term }) => role === "follower" && term === leader?.term).length === nodes.length - 1;
   });
-  return steady ? (leader ?? null) : null;
+  return stable ? (leader ?? null) : null;
 }
 
-interface Run {
+interface ReadRange {
   readonly queue: number;
   readonly offset: number;
   readonly values: (number | null)[];
 }
 
 async function readTopic(
-  stage: Stage,
+  context: FinalPhaseContext,
   group: string,
-  marks: Marks,
-  pointless: () => boolean,
-): Promise<{ runs: Run[]; whole: boolean }> {
-  const runs: Run[] = [];
-  const open = new Map<number, Run>();
-  const awaited = new Set(marks.keys());
+  markers: MarkerOffsets,
+  leaderChanged: () => boolean,
+): Promise<{ ranges: ReadRange[]; complete: boolean }> {
+  const ranges: ReadRange[] = [];
+  const open = new Map<number, ReadRange>();
+  const awaited = new Set(markers.keys());
   let count = 0;
-  const client = await stage.connect(group);
+  const client = await context.connect(group);
   try {
     await client.pushConsumer({ group, topic: TOPIC, orderly: true, from: "first", onError: () => {} }, (message) => {
       const [queue, offset] = [queueOf(message), message.offset];
       // A send of unknown outcome can still be stored after the markers, between the reads of two replicas.
       if (!awaited.has(queue)) return;
-      let run = open.get(queue);
-      if (run === undefined || run.offset + run.values.length !== offset || run.values.length >= VALUES_PER_EVENT) {
-        run = { queue, offset, values: [] };
-        runs.push(run);
-        open.set(queue, run);
+      let range = open.get(queue);
+      if (
+        range === undefined ||
+        range.offset + range.values.length !== offset ||
+        range.values.length >= VALUES_PER_EVENT
+      ) {
+        range = { queue, offset, values: [] };
+        ranges.push(range);
+        open.set(queue, range);
       }
-      run.values.push(valueOf(message));
+      range.values.push(valueOf(message));
       count++;
-      if (offset >= (marks.get(queue) ?? 0)) awaited.delete(queue);
+      if (offset >= (markers.get(queue) ?? 0)) awaited.delete(queue);
     });
     const done = (): boolean => awaited.size === 0;
-    for (let before = -1; before < count && !done() && !pointless();) {
+    for (let before = -1; before < count && !done() && !leaderChanged();) {
       before = count;
-      await eventually(stage.clock, stage.patienceMs, () => done() || count > before);
+      await eventually(context.clock, context.progressTimeoutMs, () => done() || count > before);
     }
-    return { runs, whole: done() };
+    return { ranges, complete: done() };
   } finally {
     await client.close().catch(() => {});
   }
 }
 
-function stalled({ record, patienceMs }: Stage, what: string): null {
-  record({ type: "trouble", kind: "no progress", detail: `${what} within ${patienceMs / 1000} s` });
+function recordNoProgress({ record, progressTimeoutMs }: FinalPhaseContext, what: string): null {
+  record({ type: "trouble", kind: "no progress", detail: `${what} within ${progressTimeoutMs / 1000} s` });
   return null;
 }

@@ -22,12 +22,12 @@ export function oneOf<T>(random: Random, choices: readonly T[]): T {
 
 export function shuffled<T>(random: Random, items: readonly T[]): T[] {
   return items
-    .map((item) => ({ item, lot: random() }))
-    .toSorted((a, b) => a.lot - b.lot)
+    .map((item) => ({ item, rank: random() }))
+    .toSorted((a, b) => a.rank - b.rank)
     .map(({ item }) => item);
 }
 
 /** Returns a whole number in the range, with each order of magnitude equally likely. */
-export function spread(random: Random, least: number, most: number): number {
-  return Math.round(least * (most / least) ** random());
+export function logUniform(random: Random, min: number, max: number): number {
+  return Math.round(min * (max / min) ** random());
 }

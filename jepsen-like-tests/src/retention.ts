@@ -6,7 +6,7 @@ import { queueOf } from "./numbering.js";
 import { sleep } from "./waiting.js";
 import { TOPIC } from "./workloads/workloads.js";
 
-const LOOK_EVERY_MS = 250;
+const POLL_EVERY_MS = 250;
 const DEADLINE_MS = 1000;
 
 /** Settings under which nothing expires. Forced cleaning is off, or a nearly full disk would delete messages early. */
@@ -25,11 +25,11 @@ export function retentionSettings(keepMs: number): Record<string, string | numbe
  * Records each change of a queue's first offset soon after it happens, which shows how old the expired messages were.
  * Returns a function that stops the polling.
  */
-export function watchStarts(admin: Admin, clock: Clock, record: Recorder, keepMs: number): () => void {
+export function watchMinOffsets(admin: Admin, clock: Clock, record: Recorder, keepMs: number): () => void {
   const starts = new Map<number, number>();
   const watch = { over: false };
   const run = async (): Promise<void> => {
-    for (; !watch.over; await sleep(clock, LOOK_EVERY_MS)) {
+    for (; !watch.over; await sleep(clock, POLL_EVERY_MS)) {
       const rows = await admin.topicStatus({ topic: TOPIC, deadlineMs: DEADLINE_MS }).catch(() => []);
       for (const row of watch.over ? [] : rows) {
         const [queue, offset] = [queueOf(row), row.minOffset];

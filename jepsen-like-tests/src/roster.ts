@@ -2,24 +2,29 @@
 import { type AddNodeOptions, type Admin, type ErrorCode, OrdoError, type RaftStatus } from "@ordomq/client";
 import type { StoreLocation } from "@ordomq/commitlog";
 import type { Clock } from "@ordomq/protocol";
-import { Casualties, minorityOf } from "./damage.js";
+import { CorruptedNodes, minorityOf } from "./damage.js";
 import type { Recorder } from "./history/events.js";
 import { NUMBERS_PER_GROUP, nodeNamed } from "./numbering.js";
 import { eventually, sleep } from "./waiting.js";
 
-const MOST_NODES = 7;
+const MAX_NODES = 7;
 const DEADLINE_MS = 2000;
-const REST_MS = 150;
+const RETRY_DELAY_MS = 150;
 /** Longer than any fault lasts. */
-const MOST_TRIES = 4000;
+const MAX_TRIES = 4000;
 /** The errors that faults can explain. */
-const PASSING: readonly ErrorCode[] = ["DEADLINE_EXCEEDED", "NAME_SERVER_UNREACHABLE", "UNAVAILABLE", "UNSAFE_CHANGE"];
+const TRANSIENT_ERRORS: readonly ErrorCode[] = [
+  "DEADLINE_EXCEEDED",
+  "NAME_SERVER_UNREACHABLE",
+  "UNAVAILABLE",
+  "UNSAFE_CHANGE",
+];
 
 /** What a runner provides for membership changes. */
-export interface Site {
+export interface MembershipHost {
   readonly clock: Clock;
   readonly record: Recorder;
-  readonly leastVoters: number;
+  readonly minVoters: number;
   admin(): Promise<Admin>;
   locate(node: string): StoreLocation;
   /** Chooses the address and store directory of a new node. */
@@ -29,28 +34,28 @@ export interface Site {
 }
 
 /** Makes one membership change at a time, in the background, and retries it until it is committed. */
-export class Roster {
+export class Membership {
   readonly brokerName: string;
   readonly group: number;
-  readonly casualties: Casualties;
-  readonly #site: Site;
+  readonly corruptedNodes: CorruptedNodes;
+  readonly #host: MembershipHost;
   readonly #nodes: Set<string>;
   /** The nodes that are voters whatever the outcome of the current change. */
   readonly #voters: Set<string>;
   readonly #readReplicas = new Map<string, string>();
-  #named: number;
+  #namesUsed: number;
   #busy = false;
   #removing = true;
   #closed = false;
 
-  constructor(brokerName: string, group: number, founders: readonly string[], site: Site) {
+  constructor(brokerName: string, group: number, founders: readonly string[], host: MembershipHost) {
     this.brokerName = brokerName;
     this.group = group;
-    this.#site = site;
+    this.#host = host;
     this.#nodes = new Set(founders);
     this.#voters = new Set(founders);
-    this.#named = founders.length;
-    this.casualties = new Casualties(this, (node) => site.locate(node));
+    this.#namesUsed = founders.length;
+    this.corruptedNodes = new CorruptedNodes(this, (node) => host.locate(node));
   }
 
   get nodes(): string[] {
@@ -58,19 +63,19 @@ export class Roster {
   }
 
   /** How many nodes may fail, whichever they are. */
-  get spare(): number {
+  get faultTolerance(): number {
     return minorityOf(this.#voters.size);
   }
 
   /** Whether every node is a voter, and no change is under way. */
-  get steady(): boolean {
+  get stable(): boolean {
     return !this.#busy && this.#voters.size === this.#nodes.size;
   }
 
   /** Like `remove` and `replace`, returns a description of the change that has begun, or null if it is not possible. */
-  add(seat: "voter" | "readReplica"): string | null {
+  add(role: "voter" | "readReplica"): string | null {
     const node = this.#nextName();
-    return node === null ? null : this.#begin(node, () => this.#add(node, seat));
+    return node === null ? null : this.#begin(node, () => this.#add(node, role));
   }
 
   remove(node: string): string | null {
@@ -83,26 +88,28 @@ export class Roster {
     return this.#begin(`${node} by ${successor}`, async () => {
       if (removeFirst && this.#mayRemove(node)) await this.#remove(node);
       await this.#add(successor, "voter");
-      await this.casualties.review();
+      await this.corruptedNodes.refresh();
       if (this.#mayRemove(node)) await this.#remove(node);
     });
   }
 
   /** Requests a transfer of leadership once, without retries. */
   transferLeader(nodeId: string): void {
-    this.#site
+    this.#host
       .admin()
       .then((admin) => admin.transferLeader({ ...this.#call, nodeId }))
-      .catch((error: unknown) => isOneOf(error, [...PASSING, "INVALID_ARGUMENT"]) || this.#complain(error));
+      .catch(
+        (error: unknown) => isOneOf(error, [...TRANSIENT_ERRORS, "INVALID_ARGUMENT"]) || this.#recordUnexpected(error),
+      );
   }
 
   /** Waits for the current change, and promotes each read replica, so that every node can be read as the leader. */
-  async settle(patienceMs: number): Promise<boolean> {
-    const idle = (): Promise<boolean> => eventually(this.#site.clock, patienceMs, () => !this.#busy);
+  async finishChanges(progressTimeoutMs: number): Promise<boolean> {
+    const idle = (): Promise<boolean> => eventually(this.#host.clock, progressTimeoutMs, () => !this.#busy);
     if (!(await idle())) return false;
     this.#begin("", async () => {
       for (const [nodeId, address] of this.#readReplicas) {
-        await this.#insist((admin) => admin.addNode({ ...this.#call, nodeId, address }));
+        await this.#retry((admin) => admin.addNode({ ...this.#call, nodeId, address }));
         await this.#awaitVote(nodeId);
       }
     });
@@ -123,8 +130,8 @@ export class Roster {
   }
 
   #nextName(): string | null {
-    const room = this.#nodes.size < MOST_NODES && this.#named < NUMBERS_PER_GROUP;
-    return room ? nodeNamed(this.group, this.#named) : null;
+    const room = this.#nodes.size < MAX_NODES && this.#namesUsed < NUMBERS_PER_GROUP;
+    return room ? nodeNamed(this.group, this.#namesUsed) : null;
   }
 
   /** The corrupted nodes must remain a minority after the removal. */
@@ -132,8 +139,8 @@ export class Roster {
     if (!this.#removing) return false;
     if (!this.#voters.has(node)) return this.#nodes.has(node);
     const left = this.#voters.size - 1;
-    const damaged = this.casualties.damaged.filter((other) => other !== node);
-    return left >= this.#site.leastVoters && damaged.length <= minorityOf(left);
+    const corrupted = this.corruptedNodes.corrupted.filter((other) => other !== node);
+    return left >= this.#host.minVoters && corrupted.length <= minorityOf(left);
   }
 
   #begin(detail: string, change: () => Promise<void>): string | null {
@@ -141,19 +148,19 @@ export class Roster {
     this.#busy = true;
     change().then(
       () => (this.#busy = false),
-      (error: unknown) => this.#complain(error),
+      (error: unknown) => this.#recordUnexpected(error),
     );
     return detail;
   }
 
-  async #add(nodeId: string, seat: "voter" | "readReplica"): Promise<void> {
-    this.#named++;
-    const place = await this.#site.prepare(nodeId);
-    const readReplica = seat === "readReplica";
-    const { conf } = await this.#insist((admin) => admin.addNode({ ...this.#call, ...place, nodeId, readReplica }));
-    await this.#site.start(nodeId, conf);
+  async #add(nodeId: string, role: "voter" | "readReplica"): Promise<void> {
+    this.#namesUsed++;
+    const place = await this.#host.prepare(nodeId);
+    const readReplica = role === "readReplica";
+    const { conf } = await this.#retry((admin) => admin.addNode({ ...this.#call, ...place, nodeId, readReplica }));
+    await this.#host.start(nodeId, conf);
     this.#nodes.add(nodeId);
-    this.#site.record({ type: "member", node: nodeId, change: "added" });
+    this.#host.record({ type: "member", node: nodeId, change: "added" });
     if (readReplica) this.#readReplicas.set(nodeId, place.address);
     else await this.#awaitVote(nodeId);
   }
@@ -161,14 +168,14 @@ export class Roster {
   async #awaitVote(node: string): Promise<void> {
     const votes = ({ members }: RaftStatus): boolean =>
       members.some(({ nodeId, role }) => nodeId === node && (role === "follower" || role === "leader"));
-    await this.#insist(async (admin) => ((await this.#isCommitted(admin, votes)) ? true : null));
+    await this.#retry(async (admin) => ((await this.#isCommitted(admin, votes)) ? true : null));
     this.#voters.add(node);
   }
 
   async #remove(node: string): Promise<void> {
     this.#voters.delete(node);
     const lacks = ({ members }: RaftStatus): boolean => members.every(({ nodeId }) => nodeId !== node);
-    await this.#insist(async (admin) => {
+    await this.#retry(async (admin) => {
       try {
         return await admin.removeNode({ ...this.#call, nodeId: node });
       } catch (error) {
@@ -179,33 +186,33 @@ export class Roster {
     });
     this.#nodes.delete(node);
     this.#readReplicas.delete(node);
-    this.#site.record({ type: "member", node, change: "removed" });
-    await this.#site.retire(node);
+    this.#host.record({ type: "member", node, change: "removed" });
+    await this.#host.retire(node);
   }
 
   /** A status shows a change before it is committed. A request to add an existing voter is answered only afterwards. */
-  async #isCommitted(admin: Admin, holds: (status: RaftStatus) => boolean): Promise<boolean> {
+  async #isCommitted(admin: Admin, predicate: (status: RaftStatus) => boolean): Promise<boolean> {
     const [status] = await admin.raftStatus({ brokerNames: [this.brokerName], deadlineMs: DEADLINE_MS });
     const voter = status?.members.find(({ nodeId, address }) => this.#voters.has(nodeId) && address !== "");
-    if (status === undefined || voter === undefined || !holds(status)) return false;
-    return holds(await admin.addNode({ ...this.#call, nodeId: voter.nodeId, address: voter.address }));
+    if (status === undefined || voter === undefined || !predicate(status)) return false;
+    return predicate(await admin.addNode({ ...this.#call, nodeId: voter.nodeId, address: voter.address }));
   }
 
-  async #insist<T>(attempt: (admin: Admin) => Promise<T | null>): Promise<T> {
-    const admin = await this.#site.admin();
-    for (let tries = 0; tries < MOST_TRIES && !this.#closed; tries++) {
+  async #retry<T>(attempt: (admin: Admin) => Promise<T | null>): Promise<T> {
+    const admin = await this.#host.admin();
+    for (let tries = 0; tries < MAX_TRIES && !this.#closed; tries++) {
       const result = await attempt(admin).catch((error: unknown) =>
-        isOneOf(error, PASSING) ? null : Promise.reject(error),
+        isOneOf(error, TRANSIENT_ERRORS) ? null : Promise.reject(error),
       );
       if (result !== null) return result;
-      await sleep(this.#site.clock, REST_MS);
+      await sleep(this.#host.clock, RETRY_DELAY_MS);
     }
     throw new Error("it was given up");
   }
 
-  #complain(error: unknown): void {
+  #recordUnexpected(error: unknown): void {
     const detail = `a change of the members or the leader of ${this.brokerName} failed: ${String(error)}`;
-    if (!this.#closed) this.#site.record({ type: "trouble", kind: "unexpected error", detail });
+    if (!this.#closed) this.#host.record({ type: "trouble", kind: "unexpected error", detail });
   }
 }
 

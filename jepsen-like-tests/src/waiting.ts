@@ -1,7 +1,7 @@
 /** Waits on a given clock, so that the same workloads run in real and in virtual time. */
 import type { Clock } from "@ordomq/protocol";
 
-const ASK_EVERY_MS = 50;
+const POLL_EVERY_MS = 50;
 
 export function sleep(clock: Clock, ms: number): Promise<void> {
   return new Promise((resolve) => clock.after(ms, resolve));
@@ -13,7 +13,7 @@ export async function eventually(
   limitMs: number,
   condition: () => boolean | Promise<boolean>,
 ): Promise<boolean> {
-  for (const deadlineAtMs = clock.now() + limitMs; !(await condition()); await sleep(clock, ASK_EVERY_MS)) {
+  for (const deadlineAtMs = clock.now() + limitMs; !(await condition()); await sleep(clock, POLL_EVERY_MS)) {
     if (clock.now() >= deadlineAtMs) return false;
   }
   return true;

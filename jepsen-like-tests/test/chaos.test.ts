@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { expect } from "chai";
 import { cleanups, scratchDirectory, until } from "../../test/support/basics.js";
 import { expectOneError, isRunning, launchOrdo } from "../../test/support/processes.js";
-import { HEADER, soundEvents } from "./support.js";
+import { HEADER, validEvents } from "./support.js";
 
 describe("ordo chaos", () => {
   const defer = cleanups();
@@ -88,7 +88,7 @@ describe("ordo chaos", () => {
   it("check fails a history with an anomaly, and reports its evidence as text", async () => {
     const hostile = "</script><img src=x onerror=alert(1)>\u001B[2J";
     const events = [
-      ...soundEvents(),
+      ...validEvents(),
       { t: 9, type: "leader", node: hostile, term: 2 },
       { t: 9, type: "fault", id: 1, kind: hostile, detail: hostile },
     ];
@@ -105,7 +105,7 @@ describe("ordo chaos", () => {
   it("check calls a run without faults inconclusive, with an exit code of its own", async () => {
     const { code, stdout } = await chaos(
       "check",
-      saved([HEADER, ...soundEvents().filter(({ type }) => type !== "fault")]),
+      saved([HEADER, ...validEvents().filter(({ type }) => type !== "fault")]),
     ).done;
     expect(stdout).to.contain("INCONCLUSIVE: no anomaly, but no fault had any effect");
     expect(code).to.equal(2);
@@ -113,7 +113,7 @@ describe("ordo chaos", () => {
 
   it("check names the line that it cannot read", async () => {
     for (const [lines, words] of [
-      [soundEvents(), ":1: this is not the first line of a history"],
+      [validEvents(), ":1: this is not the first line of a history"],
       [[{ ...HEADER, version: 2 }], "format version 2"],
       [[HEADER, '{"t":1,"ty'], ":2: the line is not JSON"],
       [[HEADER, { t: 1, type: "ack", value: 1, queue: 0 }], ":2: offset is wrong"],

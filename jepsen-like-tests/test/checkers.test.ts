@@ -1,8 +1,8 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { expect } from "chai";
-import { HEADER, judgedAfter, soundEvents } from "./support.js";
+import { HEADER, checkedAfter, validEvents } from "./support.js";
 
-const judged = (change) => judgedAfter(soundEvents(), change);
+const judged = (change) => checkedAfter(validEvents(), change);
 
 const LAST = { type: "readingBegins" };
 const send = (value, fields = {}) => ({ type: "send", producer: "p0", key: "k", value, ...fields });
@@ -280,9 +280,9 @@ describe("checkers", () => {
     "not every replica was read back: n1": (h) => h.drop({ source: "n1" }),
   })) {
     it(`call a run inconclusive: ${doubt}`, () => {
-      const { verdict, doubts } = judged(change);
-      expect([verdict, doubts.length]).to.deep.equal(["inconclusive", 1]);
-      expect(doubts[0]).to.contain(doubt);
+      const { verdict, coverageGaps } = judged(change);
+      expect([verdict, coverageGaps.length]).to.deep.equal(["inconclusive", 1]);
+      expect(coverageGaps[0]).to.contain(doubt);
     });
   }
 });

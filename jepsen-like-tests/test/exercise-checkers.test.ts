@@ -1,6 +1,6 @@
 import { expect } from "chai";
 import { check } from "../src/checkers/check.js";
-import { HEADER, soundEvents } from "./support.js";
+import { HEADER, validEvents } from "./support.js";
 
 const placeOf = (value) => ({ queue: 0, offset: value - 1 });
 const handle = (value, fields = {}) => ({
@@ -35,7 +35,7 @@ function judged(change) {
       (events = events.filter((event) => event.value !== value || !types.includes(event.type))),
     add: (...added) => events.push(...added),
   });
-  return check({ header: HEADER, events: [...soundEvents(), ...events.map((event) => ({ t: 9, ...event }))] });
+  return check({ header: HEADER, events: [...validEvents(), ...events.map((event) => ({ t: 9, ...event }))] });
 }
 
 const failsOnce = (h, retry) => (
@@ -114,6 +114,6 @@ describe("checkers of the exercises", () => {
   }
 
   it("call an exercise that was not audited inconclusive", () => {
-    expect(judged((h) => h.drop(undefined, "audited")).doubts).to.deep.equal(["the exercise was not audited"]);
+    expect(judged((h) => h.drop(undefined, "audited")).coverageGaps).to.deep.equal(["the exercise was not audited"]);
   });
 });

@@ -1,6 +1,6 @@
 import { expect } from "chai";
-import { Tally } from "../src/history/tally.js";
-import { judgedAfter } from "./support.js";
+import { RunProgress } from "../src/history/tally.js";
+import { checkedAfter } from "./support.js";
 
 const NODES = ["n0", "n1"];
 const COUNT = 80;
@@ -10,7 +10,7 @@ const fail = (value) => ({ type: "fail", value, outcome: "unknown", code: "timeo
 const deliver = (value, offset, epoch = 1) => ({ type: "deliver", consumer: "c0", queue: 0, epoch, offset, value });
 
 /** Messages 1 to 80 at offsets 0 to 79, on two message groups in turn, while each node is killed. */
-function soundEvents() {
+function validEvents() {
   const events = [];
   const add = (event) => events.push({ t: events.length, ...event });
   add({ type: "rocketmq" });
@@ -33,7 +33,7 @@ function soundEvents() {
   return events;
 }
 
-const judged = (change) => judgedAfter(soundEvents(), change);
+const judged = (change) => checkedAfter(validEvents(), change);
 
 function append({ all, before }, ...values) {
   for (const read of all({ type: "read" })) read.values.push(...values);
@@ -60,8 +60,8 @@ describe("the checkers, on a run of RocketMQ's clients,", () => {
     "messages that are lent again": (h) => h.before(LAST, deliver(77, 76, 2), deliver(79, 78, 2)),
   })) {
     it(`pass ${what}`, () => {
-      const { verdict, findings, doubts } = judged(change);
-      expect({ verdict, findings, doubts }).to.deep.equal({ verdict: "pass", findings: [], doubts: [] });
+      const { verdict, findings, coverageGaps } = judged(change);
+      expect({ verdict, findings, coverageGaps }).to.deep.equal({ verdict: "pass", findings: [], coverageGaps: [] });
     });
   }
 
@@ -100,17 +100,17 @@ describe("the checkers, on a run of RocketMQ's clients,", () => {
       late(h.all({ type: "deliver" })).forEach((delivery) => (delivery.consumer = "c0")),
   })) {
     it(`call it inconclusive: ${doubt}`, () => {
-      const { verdict, doubts } = judged(change);
-      expect([verdict, doubts]).to.deep.equal(["inconclusive", [doubt]]);
+      const { verdict, coverageGaps } = judged(change);
+      expect([verdict, coverageGaps]).to.deep.equal(["inconclusive", [doubt]]);
     });
   }
 
   it("are not called before a message that was overtaken has been delivered", () => {
-    const tally = new Tally();
-    const marks = new Map([[0, 2]]);
-    for (const event of [{ type: "rocketmq" }, deliver(1, 0), deliver(3, 2)]) tally.add(event);
-    expect(tally.hasDelivered(marks)).to.equal(false);
-    tally.add(deliver(2, 1));
-    expect(tally.hasDelivered(marks)).to.equal(true);
+    const progress = new RunProgress();
+    const markers = new Map([[0, 2]]);
+    for (const event of [{ type: "rocketmq" }, deliver(1, 0), deliver(3, 2)]) progress.add(event);
+    expect(progress.hasDelivered(markers)).to.equal(false);
+    progress.add(deliver(2, 1));
+    expect(progress.hasDelivered(markers)).to.equal(true);
   });
 });

@@ -35,7 +35,7 @@ describe("simulator", () => {
         afterMs: 1500,
         fault,
         aim: "leader",
-        forMs: 1200,
+        durationMs: 1200,
         lot,
       }));
       const schedule = {
@@ -58,19 +58,19 @@ describe("simulator", () => {
 
   it("replaces the leader, and refills a crashed, a wiped and a new node from a checkpoint", async () => {
     const steps = [
-      { afterMs: 0, fault: "crash", aim: "leader", forMs: 4000, lot: 1 },
-      { afterMs: 5000, fault: "wipe", aim: "leader", forMs: 100, lot: 2 },
-      { afterMs: 2000, fault: "replace-node", aim: "leader", forMs: 0, lot: 3 },
-      { afterMs: 2000, fault: "add-read-replica", aim: "any", forMs: 0, lot: 4 },
+      { afterMs: 0, fault: "crash", aim: "leader", durationMs: 4000, lot: 1 },
+      { afterMs: 5000, fault: "wipe", aim: "leader", durationMs: 100, lot: 2 },
+      { afterMs: 2000, fault: "replace-node", aim: "leader", durationMs: 0, lot: 3 },
+      { afterMs: 2000, fault: "add-read-replica", aim: "any", durationMs: 0, lot: 4 },
     ];
     const schedule = { ...scheduleOf(1, "ordered"), nodes: 3, fsyncMs: 1, keepMs: 300, steps, parting: null };
-    const { verdict, findings, faults, facts } = check(await simulate(schedule));
+    const { verdict, findings, faults, history } = check(await simulate(schedule));
     expect({ verdict, findings }).to.deep.equal({ verdict: "pass", findings: [] });
     const [crashed, wiped, replaced] = faults.map(({ detail }) => detail.split(" ")[0]);
-    expect(eventsOf(facts.events, "checkpoint").map(({ node }) => node)).to.deep.equal([crashed, wiped, "n3", "n4"]);
-    const changes = eventsOf(facts.events, "member").map(({ node, change }) => `${node} ${change}`);
+    expect(eventsOf(history.events, "checkpoint").map(({ node }) => node)).to.deep.equal([crashed, wiped, "n3", "n4"]);
+    const changes = eventsOf(history.events, "member").map(({ node, change }) => `${node} ${change}`);
     expect(changes).to.have.members(["n3 added", `${replaced} removed`, "n4 added"]);
-    expect([...facts.replicas.keys()])
+    expect([...history.replicas.keys()])
       .to.have.length(4)
       .and.not.include(replaced);
   });

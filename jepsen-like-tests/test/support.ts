@@ -5,7 +5,7 @@ export const HEADER = headerOf({ runner: "test", seed: 1, nodes: ["n0", "n1"], w
 const COUNT = 60;
 
 /** A flawless run: messages 1 to 60 on one key, at offsets 0 to 59. c0 handles the first half, and c1 the rest. */
-export function soundEvents() {
+export function validEvents() {
   const events = [];
   const add = (type, fields = {}) => events.push({ t: events.length, type, ...fields });
   add("leader", { node: "n0", term: 1 });
@@ -33,7 +33,7 @@ export function soundEvents() {
 }
 
 /** Judges a run after `change` has edited it. */
-export function judgedAfter(events, change) {
+export function checkedAfter(events, change) {
   const matches = (fields) => (event) => Object.entries(fields).every(([name, value]) => event[name] === value);
   const all = (fields) => events.filter(matches(fields));
   change({

@@ -30,19 +30,19 @@ async function startLoad({ client, every, until }, { handle = (_message): unknow
       (error) => load.failures.push(error),
     );
   });
-  const goesOn = () => {
+  const progresses = () => {
     const mark = load.sent + 20;
     return until("more sends are stored", () => load.stored > mark || load.failures.length > 0);
   };
   const finish = async () => {
-    await goesOn();
+    await progresses();
     stop();
     await until("every send is answered", () => load.stored + load.failures.length === load.sent);
     expect(load.failures.map(({ message }) => message)).to.deep.equal([]);
     await until("every message is handled", () => load.handled.size === load.sent);
     expect(misordered).to.deep.equal([]);
   };
-  return Object.assign(load, { goesOn, finish });
+  return Object.assign(load, { progresses, finish });
 }
 
 export function startRealLoad(defer, client) {

@@ -2,12 +2,12 @@ import { openCluster } from "../../packages/client/src/index.js";
 import { asBuffer, BrokerDefinition, decodeRecord, OperatorDefinition } from "../../packages/protocol/src/index.js";
 
 export const ACK = { $case: "acknowledge", value: true };
-export const GIVE_BACK = { $case: "giveBack", value: true };
+export const GIVE_BACK = { $case: "release", value: true };
 export const postpone = (value) => ({ $case: "postponeMs", value });
 export const renew = (value) => ({ $case: "renewMs", value });
 
 /** What a gateway has of a client, in a process of its own. */
-export async function reach(cluster, name) {
+export async function openRouting(cluster, name) {
   const { environment } = cluster.spawn(name);
   const link = openCluster(environment, cluster.nameServerAddresses);
   await cluster.run(link.directory.refresh());
@@ -15,10 +15,10 @@ export async function reach(cluster, name) {
 }
 
 /** Calls the leader of "shop" for the group "billing" and the topic "orders". Its promises need the cluster to run. */
-export async function borrowerAt(cluster, name) {
-  const { directory, clock } = await reach(cluster, name);
+export async function popClientAt(cluster, name) {
+  const { directory, clock } = await openRouting(cluster, name);
   const shop = directory.group("shop");
-  const subject = { greeting: shop.greeting, group: "billing", topic: "orders" };
+  const subject = { header: shop.header, group: "billing", topic: "orders" };
   const call = (method, fields) =>
     shop.call(BrokerDefinition.methods[method], { ...subject, ...fields }, clock.now() + 60_000);
   const placeOf = ({ queueId, offset }) => (offset === undefined ? undefined : { queueId, offset });
@@ -27,20 +27,20 @@ export async function borrowerAt(cluster, name) {
     /** In one step, unlike `admin.deleteTopic`. */
     removeTopic: () =>
       shop.call(OperatorDefinition.methods.removeTopic, { ...subject, revision: 1 }, clock.now() + 60_000),
-    async borrow(loanId, fields = {}) {
-      const usual = { termMs: 60_000, renewable: false, maxMessages: 32, waitMs: 500 };
-      const { messages } = await call("borrow", { ...usual, loanId, ...fields });
+    async borrow(receiptId, fields = {}) {
+      const usual = { invisibleMs: 60_000, renewable: false, maxMessages: 32, waitMs: 500 };
+      const { messages } = await call("borrow", { ...usual, receiptId, ...fields });
       return messages.map(({ queueId, delivery: { firstOffset: offset, attempt, records } }) => {
         const { orderKey } = decodeRecord(asBuffer(records), 0);
-        return { loanId, queueId, offset, attempt, orderKey };
+        return { receiptId, queueId, offset, attempt, orderKey };
       });
     },
     /** With a loan id and no offset, it settles the whole loan. */
-    async settle(message, how, fields = {}) {
-      const settlements = [{ loanId: message.loanId, message: placeOf(message), how, reason: "" }];
-      return (await call("settle", { settlements, ...fields })).honoured[0];
+    async settle(message, action, fields = {}) {
+      const updates = [{ receiptId: message.receiptId, message: placeOf(message), action, reason: "" }];
+      return (await call("settle", { updates, ...fields })).accepted[0];
     },
     bury: (message, fields = {}) =>
-      call("bury", { loanId: message.loanId, message: placeOf(message), attempts: 0, ...fields }),
+      call("bury", { receiptId: message.receiptId, message: placeOf(message), attempts: 0, ...fields }),
   };
 }

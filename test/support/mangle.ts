@@ -71,7 +71,7 @@ function bytesOf(fields) {
   return Buffer.from(writer.finish());
 }
 
-export class Mangler {
+export class Mutator {
   #random;
   #texts;
   #edits;

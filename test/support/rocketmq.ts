@@ -104,7 +104,7 @@ export class RocketMq {
  * Makes the calls that the Node client cannot, with the headers of the Java client. A header may have several values.
  * Streams give arrays. Telemetry gives its first reply, with all `replies` and the stream's `error`.
  */
-export function bareClient(defer, address, headers = {}, ca?) {
+export function rawClient(defer, address, headers = {}, ca?) {
   const trust = ca === undefined ? credentials.createInsecure() : credentials.createSsl(Buffer.from(ca));
   const client = new GrpcClient(address, trust, { "grpc.use_local_subchannel_pool": 1 });
   defer(() => client.close());
@@ -135,13 +135,13 @@ export function bareClient(defer, address, headers = {}, ca?) {
 
 export const named = (name) => ({ name, resourceNamespace: "" });
 
-export function bareMessage(topic, body, system = {}) {
+export function rawMessage(topic, body, system = {}) {
   const blank = { keys: [], bodyEncoding: 1, messageType: 1, bornHost: "", storeHost: "", queueId: 0 };
   const systemProperties = { ...blank, messageId: `id-${Math.random()}`, ...system };
   return { topic: named(topic), userProperties: new Map(), systemProperties, body: Buffer.from(body) };
 }
 
-export function bareReceive(group, topic, fields = {}) {
+export function rawReceive(group, topic, fields = {}) {
   const broker = { name: "shop", id: 0, endpoints: undefined };
   const messageQueue = { topic: named(topic), id: 0, permission: 4, broker, acceptMessageTypes: [] };
   const times = { invisibleDuration: { seconds: 600, nanos: 0 }, longPollingTimeout: { seconds: 20, nanos: 0 } };
@@ -152,7 +152,7 @@ export const messagesIn = (replies) =>
   replies.flatMap(({ content }) => (content.$case === "message" ? content.value : []));
 
 /** A push consumer's, unless a producer's are asked for with null. */
-export function bareSettings(group, subscriptions = []) {
+export function rawSettings(group, subscriptions = []) {
   const pubSub =
     group === null
       ? { $case: "publishing", value: { topics: [], maxBodySize: 0, validateMessageType: true } }

@@ -1,9 +1,9 @@
 /** Requests that the servers take, as a start for spoiling them. */
 import { gzipSync } from "node:zlib";
 import { encodeRecord, LOG_FORMAT, planTopic, PROTOCOL_VERSION } from "../../packages/protocol/src/index.js";
-import { bareMessage, bareReceive, named } from "./rocketmq.js";
+import { rawMessage, rawReceive, named } from "./rocketmq.js";
 
-export const greeting = { protocolVersion: PROTOCOL_VERSION, brokerName: "shop" };
+export const header = { protocolVersion: PROTOCOL_VERSION, brokerName: "shop" };
 export const topicOf = (name, brokerName = "shop") => ({
   ...planTopic(name, "normal", [{ brokerName, queues: 2 }]),
   open: true,
@@ -12,27 +12,27 @@ export const recordOf = (messageId, more = {}) =>
   encodeRecord({ messageId, tag: "t", keys: ["k"], properties: { n: "1" }, bornAtMs: 1, ...more }, "body");
 
 export function batchOf(queueId, firstSequence, records, more = {}) {
-  const lane = { topic: "fuzz", layoutId: topicOf("fuzz").layoutId, queueId };
-  const numbers = { requestId: firstSequence, firstSequence, count: records.length, settledBelow: 0 };
-  return { lane, ...numbers, records: Buffer.concat(records), delays: [], half: false, ...more };
+  const queue = { topic: "fuzz", queueMapId: topicOf("fuzz").queueMapId, queueId };
+  const numbers = { requestId: firstSequence, firstSequence, count: records.length, resolvedBelow: 0 };
+  return { queue, ...numbers, records: Buffer.concat(records), delays: [], half: false, ...more };
 }
 
 export const producerHello = {
-  greeting,
+  header,
   sessionId: "",
   group: "makers",
   instance: "here",
   answersChecks: true,
-  relays: false,
+  forwards: false,
 };
 
 export const consumerHello = {
-  greeting,
+  header,
   group: "readers",
   topic: "fuzz",
   consumerId: "me",
   start: { at: { $case: "edge", value: "first" } },
-  terms: { ordering: "by_key", sharing: "balanced", filter: { tags: "", sql: "n > 0" } },
+  options: { ordering: "by_key", sharing: "balanced", filter: { tags: "", sql: "n > 0" } },
   instance: "",
   queueIds: [],
   maxRetries: 1,
@@ -57,7 +57,7 @@ function ourFields(address, leaderId, serial) {
   const lease = { queueId: 0, epoch: 1 };
   const failure = { ...lease, keyHash: 1, delayMs: 1, reason: "no" };
   const peer = {
-    ...greeting,
+    ...header,
     logFormat: LOG_FORMAT,
     groupName: "shop",
     from: "spare",
@@ -77,7 +77,7 @@ function ourFields(address, leaderId, serial) {
     AwaitTopic: { topic: `spare-${serial % 3}`, group: "waiters" },
     Produce: [
       { hello: producerHello },
-      { batches, seals: [{ requestId: 9, lane: batches[0].lane, nextSequence: 5 }], checked: [1], ping: true },
+      { batches, fences: [{ requestId: 9, queue: batches[0].queue, nextSequence: 5 }], checked: [1], ping: true },
     ],
     Consume: [
       { hello: { ...consumerHello, group: `readers-${serial}` } },
@@ -96,10 +96,12 @@ function ourFields(address, leaderId, serial) {
     UpdateGroup: { settings: { group: "borrowers", maxRetries: 1, orderly: serial % 2 === 0, clearMaxRetries: false } },
     Reset: { to: serial % 2 ? first : { at: { $case: "timeMs", value: 1 } } },
     MoveToDeadLetters: { offset: serial % 50 },
-    Borrow: { filter: { tags: "*", sql: "" }, termMs: 20, waitMs: 10 },
-    Settle: { settlements: [{ loanId: "loan", message: place, how: { $case: "postponeMs", value: 1 }, reason: "no" }] },
+    Borrow: { filter: { tags: "*", sql: "" }, invisibleMs: 20, waitMs: 10 },
+    Settle: {
+      updates: [{ receiptId: "loan", message: place, action: { $case: "postponeMs", value: 1 }, reason: "no" }],
+    },
     Bury: { message: place, attempts: 1 },
-    ChangeMember: { member: { id: "spare", address, seat: "reader" }, remove: serial % 2 === 0 },
+    ChangeMember: { member: { id: "spare", address, role: "reader" }, remove: serial % 2 === 0 },
     TransferLeader: { nodeId: leaderId },
     UpdateTopic: { change: { topic: { ...topicOf("spare-0"), revision: serial }, force: true, allowReorder: true } },
     RemoveTopic: { topic: `spare-${serial % 3}`, revision: 1 },
@@ -109,22 +111,22 @@ function ourFields(address, leaderId, serial) {
     Introduce: peer,
     Listen: peer,
     Register: {
-      ...greeting,
+      ...header,
       clusterName: "Far",
       brokerName: "far",
       nodeId: "spare",
       address,
-      incarnation: 1,
+      clusterEpoch: 1,
       term: 1,
-      leads: true,
+      isLeader: true,
       appliedIndex: serial,
       members: [{ nodeId: "spare", address }],
       topics: [topicOf("far", "far")],
-      readerships: [{ topic: "far", groups: ["readers"] }],
+      topicSubscribers: [{ topic: "far", groups: ["readers"] }],
     },
   };
-  const names = { topic: "fuzz", group: "borrowers", loanId: "loan", requestId: `request-${serial}` };
-  return { special, usual: { greeting, ...names, ...place, from: first, maxMessages: 4, writable: true } };
+  const names = { topic: "fuzz", group: "borrowers", receiptId: "loan", requestId: `request-${serial}` };
+  return { special, usual: { header, ...names, ...place, from: first, maxMessages: 4, writable: true } };
 }
 
 function rocketMqFields(serial) {
@@ -135,10 +137,10 @@ function rocketMqFields(serial) {
   const later = { seconds: Math.floor(Date.now() / 1000) + (serial % 2) * 60, nanos: 0 };
   const plain = { messageId: `id-${serial}`, tag: "t", keys: ["k"], bornTimestamp: later, traceContext: "trace" };
   const message = [
-    { ...bareMessage("fuzz", "body", plain), userProperties: new Map([["n", "1"]]).set("__proto__", "x") },
-    bareMessage("fuzz", gzipSync("body"), { ...plain, bodyEncoding: 2, messageType: 2, messageGroup: "o" }),
-    bareMessage("fuzz", "body", { messageId: id("later"), messageType: 3, deliveryTimestamp: later }),
-    bareMessage("fuzz", "body", { messageId: id("open"), messageType: 4 }),
+    { ...rawMessage("fuzz", "body", plain), userProperties: new Map([["n", "1"]]).set("__proto__", "x") },
+    rawMessage("fuzz", gzipSync("body"), { ...plain, bodyEncoding: 2, messageType: 2, messageGroup: "o" }),
+    rawMessage("fuzz", "body", { messageId: id("later"), messageType: 3, deliveryTimestamp: later }),
+    rawMessage("fuzz", "body", { messageId: id("open"), messageType: 4 }),
   ][serial % 4];
   const subscription = { group: named("borrowers"), subscriptions: [{ topic: named("fuzz"), expression: filter }] };
   const pubSub =
@@ -153,6 +155,6 @@ function rocketMqFields(serial) {
     RecallMessage: { recallHandle: id("later") },
     Telemetry: { command: { $case: "settings", value: { clientType: 1, pubSub } } },
   };
-  const receive = bareReceive("borrowers", "fuzz", { invisibleDuration: brief, longPollingTimeout: brief });
+  const receive = rawReceive("borrowers", "fuzz", { invisibleDuration: brief, longPollingTimeout: brief });
   return { special, usual: { ...receive, topic: named("fuzz"), receiptHandle, deliveryAttempt: 1 } };
 }

@@ -8,33 +8,33 @@ import { join, resolve } from "node:path";
 import {
   cannotWrite,
   CliError,
-  counted,
-  note,
+  pluralize,
+  printNote,
   portableSettings,
   readConfText,
-  say,
+  printLine,
   stopRequested,
 } from "@ordomq/toolkit";
 import { check } from "../checkers/check.js";
 import { type Event, headerOf } from "../history/events.js";
 import { HistoryWriter, readHistory } from "../history/file.js";
-import { Tally } from "../history/tally.js";
+import { RunProgress } from "../history/tally.js";
 import { nodeNamed } from "../numbering.js";
-import { conclude } from "../report/conclude.js";
+import { reportVerdict } from "../report/conclude.js";
 import { KEEP_ALL, retentionSettings } from "../retention.js";
 import { findLibrary } from "../rocketmq/library.js";
 import { type ChaosWorkloadName, workloadOf } from "../workloads/workloads.js";
 import { ALL_FAULTS, CHAOS_NODES, type ChaosFaultName, ROCKETMQ_FAULTS } from "./fault-names.js";
 import { KEEP_MS } from "./faults.js";
-import { Rig } from "./rig.js";
+import { ChaosCluster } from "./rig.js";
 import { run } from "./run.js";
 
 /** The checkers keep about 500 bytes for each observation of a message: its send, delivery and read from each node. */
-const MAX_SIGHTINGS = 3_000_000;
+const MAX_OBSERVATIONS = 3_000_000;
 const COLLECT_EVERY_MS = 50;
-const QUIET_MS = 10_000;
+const STATUS_EVERY_MS = 10_000;
 /** The settings when no conf file is given. They let segments fill, and sessions time out, within a short run. */
-const BRISK_SETTINGS = "mappedFileSizeCommitLog=1048576\nconsumerSessionTimeoutMs=3000";
+const SHORT_RUN_SETTINGS = "mappedFileSizeCommitLog=1048576\nconsumerSessionTimeoutMs=3000";
 
 export interface ChaosOptions {
   readonly seed?: number;
@@ -53,7 +53,7 @@ export async function chaos(options: ChaosOptions, ordoPath: string): Promise<vo
   const { seed = randomInt(1_000_000), duration, conf, groups } = options;
   const workload = workloadOf(options.workload);
   const rocketMq = options.workload === "rocketmq";
-  if ((workload.exercise !== undefined || rocketMq) && groups > 1)
+  if ((workload.feature !== undefined || rocketMq) && groups > 1)
     throw new CliError(`the workload ${options.workload} runs on one broker group; leave out --groups`);
   const libraryPath = rocketMq ? findLibrary() : null;
   const faults = faultsOf(options);
@@ -61,42 +61,42 @@ export async function chaos(options: ChaosOptions, ordoPath: string): Promise<vo
   const rate = options.rate ?? workload.rate;
   const { settings, config, members, warnings } = portableSettings(
     conf ?? "the default settings",
-    conf === undefined ? BRISK_SETTINGS : await readConfText(conf),
+    conf === undefined ? SHORT_RUN_SETTINGS : await readConfText(conf),
   );
-  const nodes = options.nodes ?? Math.min(CHAOS_NODES.most, Math.max(CHAOS_NODES.least, members));
-  const mostMessages = Math.floor(MAX_SIGHTINGS / (nodes + 2));
-  if (rate * duration > mostMessages) {
+  const nodes = options.nodes ?? Math.min(CHAOS_NODES.max, Math.max(CHAOS_NODES.min, members));
+  const maxMessages = Math.floor(MAX_OBSERVATIONS / (nodes + 2));
+  if (rate * duration > maxMessages) {
     throw new CliError(
-      `a run on ${nodes} nodes can check ${counted(mostMessages, "message")}; lower --duration or --rate (${rate} a second)`,
+      `a run on ${nodes} nodes can check ${pluralize(maxMessages, "message")}; lower --duration or --rate (${rate} a second)`,
     );
   }
   const out = resolve(options.out ?? `chaos-${new Date().toISOString().slice(0, 19).replaceAll(":", "")}`);
   await mkdir(out, { recursive: true }).catch((cause: unknown) => Promise.reject(cannotWrite(out, cause)));
   if ((await readdir(out)).length > 0) throw new CliError(`${out} is not empty; give --out a new directory`);
 
-  for (const warning of warnings) note(warning);
-  say(
-    `Seed ${seed}: ${groups > 1 ? `${groups} groups of ` : ""}${nodes} nodes, workload ${options.workload} at ${rate} a second, ${counted(faults.length, "kind")} of fault, ${duration} s`,
+  for (const warning of warnings) printNote(warning);
+  printLine(
+    `Seed ${seed}: ${groups > 1 ? `${groups} groups of ` : ""}${nodes} nodes, workload ${options.workload} at ${rate} a second, ${pluralize(faults.length, "kind")} of fault, ${duration} s`,
   );
   const tried = Object.entries(settings).map(([key, value]) => `${key}=${value}`);
-  if (conf !== undefined) say(`Trying ${tried.join(" ") || "the defaults"}`);
+  if (conf !== undefined) printLine(`Trying ${tried.join(" ") || "the defaults"}`);
   const historyPath = join(out, "history.jsonl");
   const ids = Array.from({ length: groups * nodes }, (_, i) => nodeNamed(Math.floor(i / nodes), i % nodes));
   const writer = new HistoryWriter(
     historyPath,
     headerOf({ runner: "ordo chaos", seed, nodes: ids, workload: options.workload }),
   );
-  const tally = new Tally();
-  const over = new AbortController();
+  const progress = new RunProgress();
+  const stop = new AbortController();
   let shownAtMs = 0;
   const show = (what: string): void => {
-    shownAtMs = rig.nowMs;
-    const { acked, failed } = tally;
-    const terms = rig.rosters.map(({ group }) => tally.termOf(group)).join("/");
+    shownAtMs = cluster.nowMs;
+    const { acked, failed } = progress;
+    const terms = cluster.memberships.map(({ group }) => progress.termOf(group)).join("/");
     const state = `${String(acked).padStart(7)} acked ${String(failed).padStart(5)} failed  term ${terms.padEnd(3)}`;
-    note(`${(shownAtMs / 1000).toFixed(0).padStart(5)} s ${state} ${what}`.trimEnd());
+    printNote(`${(shownAtMs / 1000).toFixed(0).padStart(5)} s ${state} ${what}`.trimEnd());
   };
-  const rig = new Rig(
+  const cluster = new ChaosCluster(
     {
       directory: join(out, "processes"),
       ordoPath,
@@ -107,58 +107,58 @@ export async function chaos(options: ChaosOptions, ordoPath: string): Promise<vo
         ...settings,
         ...KEEP_ALL,
         ...(keepMs === null ? {} : retentionSettings(keepMs)),
-        ...workload.exercise?.settings,
+        ...workload.feature?.settings,
       },
     },
     (event: Event) => {
       writer.add(event);
-      tally.add(event);
+      progress.add(event);
       if (event.type === "fault") show(`${event.kind}: ${event.detail}`);
       else if (event.type === "member") show(`${event.node} has been ${event.change}`);
       else if (event.type === "checkpoint") show(`${event.node} goes on from a checkpoint`);
       else if (event.type === "readingBegins") show("reading each replica back");
       else if (event.type === "readBack") show(`${event.source} has been read`);
       else if (event.type === "trouble") show(`${event.kind.toUpperCase()}: ${event.detail}`);
-      if (event.type === "trouble") over.abort();
+      if (event.type === "trouble") stop.abort();
     },
   );
   void stopRequested().then(() => {
-    note("Ending the faults early, and checking what has been done. Ctrl-C again quits.");
-    if (!over.signal.aborted) rig.record({ type: "interrupted" });
-    over.abort();
+    printNote("Ending the faults early, and checking what has been done. Ctrl-C again quits.");
+    if (!stop.signal.aborted) cluster.record({ type: "interrupted" });
+    stop.abort();
     for (const signal of ["SIGINT", "SIGTERM"]) process.once(signal, quit);
   });
-  process.once("SIGHUP", quit).once("exit", () => rig.processes.forEach((each) => each.abandon()));
+  process.once("SIGHUP", quit).once("exit", () => cluster.processes.forEach((each) => each.killNow()));
   const collector = setInterval(() => {
-    rig.collect();
+    cluster.collect();
     writer.flush();
-    if (rig.nowMs - shownAtMs >= QUIET_MS) show("");
+    if (cluster.nowMs - shownAtMs >= STATUS_EVERY_MS) show("");
   }, COLLECT_EVERY_MS);
   try {
-    await rig.prepare();
-    await run(rig, tally, { seed, workload, rate, faults, keepMs, libraryPath, config }, () => {
-      setTimeout(() => over.abort(), duration * 1000).unref();
-      return over.signal;
+    await cluster.prepare();
+    await run(cluster, progress, { seed, workload, rate, faults, keepMs, libraryPath, config }, () => {
+      setTimeout(() => stop.abort(), duration * 1000).unref();
+      return stop.signal;
     });
   } finally {
     clearInterval(collector);
-    await rig.stop();
+    await cluster.stop();
     writer.close();
   }
-  say(`History   ${historyPath}`);
+  printLine(`History   ${historyPath}`);
   const verdict = await checkHistory(historyPath, join(out, "report.html"));
-  if (verdict !== "fail") for (const store of rig.stores) await rm(store, { recursive: true, force: true });
+  if (verdict !== "fail") for (const store of cluster.stores) await rm(store, { recursive: true, force: true });
 }
 
 function faultsOf({ workload, faults }: ChaosOptions): readonly ChaosFaultName[] {
   if (workload !== "rocketmq") {
     // A feature workload is checked against all that it stored, so its messages must not expire.
-    return (faults ?? ALL_FAULTS).filter((name) => name !== "behind" || workloadOf(workload).exercise === undefined);
+    return (faults ?? ALL_FAULTS).filter((name) => name !== "behind" || workloadOf(workload).feature === undefined);
   }
   if (faults === undefined) return ["kill-each"];
-  const fitting = faults.filter((name) => ROCKETMQ_FAULTS.includes(name));
+  const supported = faults.filter((name) => ROCKETMQ_FAULTS.includes(name));
   const all = ALL_FAULTS.every((name) => faults.includes(name));
-  if (all || fitting.length === faults.length) return fitting;
+  if (all || supported.length === faults.length) return supported;
   throw new CliError(`the workload rocketmq takes only these faults: ${ROCKETMQ_FAULTS.join(", ")}`);
 }
 
@@ -172,7 +172,7 @@ export async function checkHistory(path: string, reportPath: string | undefined)
     throw new CliError("the report would overwrite the history; give it another name");
   }
   const history = await readHistory(path);
-  const judgement = check(history);
-  await conclude(history.header, judgement, reportPath);
-  return judgement.verdict;
+  const result = check(history);
+  await reportVerdict(history.header, result, reportPath);
+  return result.verdict;
 }

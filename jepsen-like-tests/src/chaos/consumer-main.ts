@@ -4,7 +4,7 @@
  */
 import { writeFileSync } from "node:fs";
 import { GrpcNetwork, systemClock, systemRandomness } from "@ordomq/protocol";
-import { announceReady, stopRequested } from "@ordomq/toolkit";
+import { notifyParentReady, stopRequested } from "@ordomq/toolkit";
 import { recorder } from "../history/events.js";
 import { loadLibrary } from "../rocketmq/library.js";
 import { startFifoReceiver } from "../rocketmq/receiver.js";
@@ -17,7 +17,7 @@ const [name = "", originMs, libraryPath = "", home = "", ...addresses] = process
 void stopRequested().then(() => process.exit(0));
 // Ends a line that a killed predecessor left unfinished.
 writeFileSync(1, "\n");
-announceReady();
+notifyParentReady();
 // Each event is written before the handler returns, and so before its message can be acknowledged.
 const record = recorder(
   () => preciseNowMs() - Number(originMs),

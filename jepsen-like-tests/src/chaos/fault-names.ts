@@ -50,5 +50,5 @@ export const ROCKETMQ_FAULTS: readonly ChaosFaultName[] = [
   "transfer",
 ];
 
-export const CHAOS_NODES = { least: 3, most: 7 } as const;
-export const CHAOS_GROUPS = { least: 1, most: 2 } as const;
+export const CHAOS_NODES = { min: 3, max: 7 } as const;
+export const CHAOS_GROUPS = { min: 1, max: 2 } as const;

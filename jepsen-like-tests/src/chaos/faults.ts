@@ -1,108 +1,112 @@
 /** Implements each fault of `ordo chaos` on real processes, proxies and files. */
 import { rm } from "node:fs/promises";
 import { CLIENTS } from "@ordomq/toolkit";
-import { between, cutAround, type CUTS } from "../cuts.js";
-import { oneOf, type Random, spread } from "../random.js";
-import type { Roster } from "../roster.js";
+import { between, partitionAround, type PARTITIONS } from "../cuts.js";
+import { oneOf, type Random, logUniform } from "../random.js";
+import type { Membership } from "../roster.js";
 import type { ChaosFaultName } from "./fault-names.js";
-import { damageFile } from "./file-damage.js";
-import type { Rig } from "./rig.js";
-import type { Supervised, Undo } from "./supervised.js";
+import { corruptFile } from "./file-damage.js";
+import type { ChaosCluster } from "./rig.js";
+import type { SupervisedProcess, Undo } from "./supervised.js";
 
 /** How long messages are kept in a run with the fault `behind`. */
 export const KEEP_MS = 3000;
 /** Time for a segment to fill, and for the leader to delete it. */
-const PASSING_MS = 3000;
+const DELETION_MS = 3000;
 
-export interface Occasion {
-  readonly rig: Rig;
+export interface FaultContext {
+  readonly cluster: ChaosCluster;
   /** The membership of the target's broker group. */
-  readonly roster: Roster;
+  readonly membership: Membership;
   readonly random: Random;
   /** The node to inject the fault into. It is usually the leader. */
-  readonly target: Supervised;
+  readonly target: SupervisedProcess;
   readonly leader: string;
   /** Increases by one each time that this kind of fault is injected into this broker group. */
   readonly turn: number;
   readonly consumerTimeoutMs: number;
 }
 
-export interface Strike {
+export interface ActiveFault {
   readonly detail: string;
   readonly undo: readonly Undo[];
   /** How long the fault must last to have an effect, if that is longer than usual. */
-  readonly forMs?: number;
+  readonly durationMs?: number;
 }
 
 /** Injects a fault. Returns null if the fault is not possible at the moment. */
-type Fault = (occasion: Occasion) => Strike | null | Promise<Strike | null>;
+type Fault = (context: FaultContext) => ActiveFault | null | Promise<ActiveFault | null>;
 
-async function takeDown(processes: readonly Supervised[], signal: "SIGTERM" | "SIGKILL"): Promise<Strike> {
+async function takeDown(processes: readonly SupervisedProcess[], signal: "SIGTERM" | "SIGKILL"): Promise<ActiveFault> {
   const undo = await Promise.all(processes.map((each) => each.takeDown(signal)));
   return { detail: processes.map(({ name }) => name).join(" "), undo };
 }
 
-function cut({ rig, roster, random }: Occasion, shape: keyof typeof CUTS, target: string): Strike {
-  const { detail, links } = cutAround(shape, target, roster.nodes, random);
-  return { detail, undo: links.map(([from, to]) => rig.proxies.block(from, to)) };
+function partition(
+  { cluster, membership, random }: FaultContext,
+  shape: keyof typeof PARTITIONS,
+  target: string,
+): ActiveFault {
+  const { detail, links } = partitionAround(shape, target, membership.nodes, random);
+  return { detail, undo: links.map(([from, to]) => cluster.proxies.block(from, to)) };
 }
 
 /** A membership change has no undo. It is retried until it is committed, under whatever faults follow. */
-function begun(detail: string | null): Strike | null {
+function membershipChange(detail: string | null): ActiveFault | null {
   return detail === null ? null : { detail, undo: [] };
 }
 
 export const FAULTS: Readonly<Record<ChaosFaultName, Fault>> = {
   kill: ({ target }) => takeDown([target], "SIGKILL"),
-  "kill-each": ({ rig, roster: { nodes }, turn }) =>
-    takeDown([rig.broker(nodes[turn % nodes.length] ?? "")], "SIGKILL"),
-  "kill-all": ({ rig }) => takeDown(rig.brokers, "SIGKILL"),
+  "kill-each": ({ cluster, membership: { nodes }, turn }) =>
+    takeDown([cluster.broker(nodes[turn % nodes.length] ?? "")], "SIGKILL"),
+  "kill-all": ({ cluster }) => takeDown(cluster.brokers, "SIGKILL"),
   term: ({ target }) => takeDown([target], "SIGTERM"),
   pause: ({ target }) => ({ detail: target.name, undo: [target.freeze()] }),
-  isolate: (occasion) => cut(occasion, "isolate", occasion.leader),
-  halves: (occasion) => cut(occasion, "halves", occasion.target.name),
-  bridge: (occasion) => cut(occasion, "bridge", occasion.target.name),
-  ring: (occasion) => cut(occasion, "ring", occasion.target.name),
-  "one-way": (occasion) => cut(occasion, "one-way", occasion.target.name),
-  latency: ({ rig, target: { name }, random }) => {
-    const ms = spread(random, 20, 500);
-    const links = between([name], [...rig.nodes, CLIENTS]);
-    return { detail: `${name} by ${ms} ms`, undo: links.map(([from, to]) => rig.proxies.delay(from, to, ms)) };
+  isolate: (context) => partition(context, "isolate", context.leader),
+  halves: (context) => partition(context, "halves", context.target.name),
+  bridge: (context) => partition(context, "bridge", context.target.name),
+  ring: (context) => partition(context, "ring", context.target.name),
+  "one-way": (context) => partition(context, "one-way", context.target.name),
+  latency: ({ cluster, target: { name }, random }) => {
+    const ms = logUniform(random, 20, 500);
+    const links = between([name], [...cluster.nodes, CLIENTS]);
+    return { detail: `${name} by ${ms} ms`, undo: links.map(([from, to]) => cluster.proxies.delay(from, to, ms)) };
   },
-  "lost-acks": ({ rig: { proxies }, leader }) => ({
+  "lost-acks": ({ cluster: { proxies }, leader }) => ({
     detail: leader,
     undo: [(): void => proxies.sever(leader, CLIENTS), proxies.block(leader, CLIENTS)],
   }),
-  namesrv: ({ rig, random }) =>
-    takeDown(random() < 0.7 ? rig.nameServers : [oneOf(random, rig.nameServers)], "SIGKILL"),
-  "kill-consumer": ({ rig, random }) => takeDown([oneOf(random, rig.consumers)], "SIGKILL"),
-  "pause-consumer": ({ rig, random, consumerTimeoutMs }) => {
-    const consumer = oneOf(random, rig.consumers);
-    return { detail: consumer.name, undo: [consumer.freeze()], forMs: consumerTimeoutMs * (0.8 + random()) };
+  namesrv: ({ cluster, random }) =>
+    takeDown(random() < 0.7 ? cluster.nameServers : [oneOf(random, cluster.nameServers)], "SIGKILL"),
+  "kill-consumer": ({ cluster, random }) => takeDown([oneOf(random, cluster.consumers)], "SIGKILL"),
+  "pause-consumer": ({ cluster, random, consumerTimeoutMs }) => {
+    const consumer = oneOf(random, cluster.consumers);
+    return { detail: consumer.name, undo: [consumer.freeze()], durationMs: consumerTimeoutMs * (0.8 + random()) };
   },
-  damage: async ({ rig, roster, target, random }) => {
+  damage: async ({ cluster, membership, target, random }) => {
     const undo: Undo[] = [];
-    if (!(await roster.casualties.admit(target.name))) return null;
+    if (!(await membership.corruptedNodes.tryAdd(target.name))) return null;
     if (random() < 0.6) undo.push(await target.takeDown("SIGKILL"));
-    const how = await damageFile(rig.locate(target.name).rootDirectory, target.running, random);
+    const how = await corruptFile(cluster.locate(target.name).rootDirectory, target.running, random);
     return { detail: `${target.name}, ${target.running ? "running" : "killed"}: ${how}`, undo };
   },
-  wipe: async ({ rig, roster, target }) => {
-    if (!(await roster.casualties.admit(target.name))) return null;
-    const strike = await takeDown([target], "SIGKILL");
-    await rm(rig.locate(target.name).rootDirectory, { recursive: true });
-    return strike;
+  wipe: async ({ cluster, membership, target }) => {
+    if (!(await membership.corruptedNodes.tryAdd(target.name))) return null;
+    const fault = await takeDown([target], "SIGKILL");
+    await rm(cluster.locate(target.name).rootDirectory, { recursive: true });
+    return fault;
   },
-  behind: async ({ target }) => ({ ...(await takeDown([target], "SIGKILL")), forMs: KEEP_MS + PASSING_MS }),
-  "add-node": ({ roster }) => begun(roster.add("voter")),
-  "remove-node": ({ roster, target }) => begun(roster.remove(target.name)),
-  "replace-node": ({ roster, target, random }) => begun(roster.replace(target.name, random() < 0.5)),
-  transfer: ({ roster, leader, random }) => {
+  behind: async ({ target }) => ({ ...(await takeDown([target], "SIGKILL")), durationMs: KEEP_MS + DELETION_MS }),
+  "add-node": ({ membership }) => membershipChange(membership.add("voter")),
+  "remove-node": ({ membership, target }) => membershipChange(membership.remove(target.name)),
+  "replace-node": ({ membership, target, random }) => membershipChange(membership.replace(target.name, random() < 0.5)),
+  transfer: ({ membership, leader, random }) => {
     const successor = oneOf(
       random,
-      roster.nodes.filter((node) => node !== leader),
+      membership.nodes.filter((node) => node !== leader),
     );
-    roster.transferLeader(successor);
-    return begun(`${leader} to ${successor}`);
+    membership.transferLeader(successor);
+    return membershipChange(`${leader} to ${successor}`);
   },
 };

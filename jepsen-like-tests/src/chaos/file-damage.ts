@@ -2,14 +2,14 @@
 import { open, readdir, rm } from "node:fs/promises";
 import { join, relative } from "node:path";
 import { BLOCK_BYTES } from "@ordomq/commitlog";
-import { systemCode } from "@ordomq/toolkit";
-import { byteToDamage, fileToDamage } from "../damage.js";
+import { errnoCode } from "@ordomq/toolkit";
+import { byteToCorrupt, fileToCorrupt } from "../damage.js";
 import { oneOf, type Random } from "../random.js";
 
 /** Corrupts one file of a store, and returns a description of what it did. */
-export async function damageFile(store: string, running: boolean, random: Random): Promise<string> {
+export async function corruptFile(store: string, running: boolean, random: Random): Promise<string> {
   const paths = (await readdir(store, { recursive: true })).map((name) => join(store, name));
-  const path = fileToDamage(random, paths, running);
+  const path = fileToCorrupt(random, paths, running);
   if (path === null) return "had nothing to damage";
   const name = relative(store, path);
   const how = oneOf(random, ["flip", "flip", "zero", "truncate", "delete"] as const);
@@ -18,14 +18,14 @@ export async function damageFile(store: string, running: boolean, random: Random
     return `${name} is deleted`;
   }
   const file = await open(path, "r+").catch((error: unknown) =>
-    systemCode(error) === "ENOENT" ? null : Promise.reject(error),
+    errnoCode(error) === "ENOENT" ? null : Promise.reject(error),
   );
   if (file === null) return `${name} has just expired`;
   try {
     const content = await file.readFile();
     const size = content.length;
     if (size === 0) return `${name} is empty already`;
-    const at = byteToDamage(random, content);
+    const at = byteToCorrupt(random, content);
     if (how === "truncate") {
       await file.truncate(at);
       return `${name} is cut from ${size} to ${at} bytes`;

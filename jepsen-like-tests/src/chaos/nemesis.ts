@@ -1,37 +1,43 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { BrokerConfig } from "@ordomq/broker";
-import type { Tally } from "../history/tally.js";
-import { oneOf, type Random, seededRandom, shuffled, spread } from "../random.js";
+import type { RunProgress } from "../history/tally.js";
+import { oneOf, type Random, seededRandom, shuffled, logUniform } from "../random.js";
 import type { ChaosFaultName } from "./fault-names.js";
-import { FAULTS, type Strike } from "./faults.js";
-import type { Rig } from "./rig.js";
+import { FAULTS, type ActiveFault } from "./faults.js";
+import type { ChaosCluster } from "./rig.js";
 
 /** Under these faults no majority is running, connected and reachable by the clients. */
 const OUTAGES: readonly ChaosFaultName[] = ["kill-all", "ring", "lost-acks"];
 const OVERLAP_SHARE = 0.35;
 const LEADER_SHARE = 0.65;
 /** The shortest and longest duration of a fault, in election timeouts. */
-const LASTS = [1, 5] as const;
-const REST_MS = [500, 2500] as const;
+const DURATION = [1, 5] as const;
+const PAUSE_MS = [500, 2500] as const;
 
 /**
  * The nemesis of `ordo chaos` injects faults in shuffled rounds, so that each kind occurs once before any occurs twice.
  * One or two faults are active at a time.
  */
 export class Nemesis {
-  readonly #rig: Rig;
-  readonly #tally: Tally;
+  readonly #cluster: ChaosCluster;
+  readonly #progress: RunProgress;
   readonly #config: BrokerConfig;
   readonly #names: readonly ChaosFaultName[];
   readonly #random: Random;
   readonly #seed: number;
   readonly #turns = new Map<string, number>();
-  #deck: ChaosFaultName[] = [];
+  #remaining: ChaosFaultName[] = [];
   #count = 0;
 
-  constructor(rig: Rig, tally: Tally, config: BrokerConfig, names: readonly ChaosFaultName[], seed: number) {
-    this.#rig = rig;
-    this.#tally = tally;
+  constructor(
+    cluster: ChaosCluster,
+    progress: RunProgress,
+    config: BrokerConfig,
+    names: readonly ChaosFaultName[],
+    seed: number,
+  ) {
+    this.#cluster = cluster;
+    this.#progress = progress;
     this.#config = config;
     this.#names = names;
     this.#random = seededRandom(seed);
@@ -45,51 +51,51 @@ export class Nemesis {
   async run(signal: AbortSignal, serves: () => Promise<boolean>): Promise<void> {
     const random = this.#random;
     const wait = (ms: number): Promise<void> => sleep(ms, undefined, { signal }).catch(() => {});
-    for (await wait(REST_MS[1]); !signal.aborted; await wait(spread(random, ...REST_MS))) {
+    for (await wait(PAUSE_MS[1]); !signal.aborted; await wait(logUniform(random, ...PAUSE_MS))) {
       if (this.#names.length === 0) continue;
-      if (this.#deck.length === 0) this.#deck = shuffled(random, this.#names);
-      let forMs = this.#config.electionTimeoutMs * (LASTS[0] + random() * (LASTS[1] - LASTS[0]));
-      const strikes = new Map<number, Strike>();
-      const hand = this.#deck.splice(0, random() < OVERLAP_SHARE ? 2 : 1);
-      const { rosters } = this.#rig;
-      const damaged = await Promise.all(rosters.map(({ casualties }) => casualties.review()));
-      const whole = damaged.flat().length === 0 && rosters.every(({ steady }) => steady);
-      const mustServe = whole && hand.length === 1 && !hand.some((kind) => OUTAGES.includes(kind));
-      for (const kind of hand) {
-        const record = this.#rig.recorderAt(this.#rig.nowMs);
+      if (this.#remaining.length === 0) this.#remaining = shuffled(random, this.#names);
+      let durationMs = this.#config.electionTimeoutMs * (DURATION[0] + random() * (DURATION[1] - DURATION[0]));
+      const active = new Map<number, ActiveFault>();
+      const kinds = this.#remaining.splice(0, random() < OVERLAP_SHARE ? 2 : 1);
+      const { memberships } = this.#cluster;
+      const corrupted = await Promise.all(memberships.map(({ corruptedNodes }) => corruptedNodes.refresh()));
+      const healthy = corrupted.flat().length === 0 && memberships.every(({ stable }) => stable);
+      const mustServe = healthy && kinds.length === 1 && !kinds.some((kind) => OUTAGES.includes(kind));
+      for (const kind of kinds) {
+        const record = this.#cluster.recorderAt(this.#cluster.nowMs);
         // Each fault gets its own generator, so that one that is skipped does not change those that follow.
-        const strike = await this.#begin(kind, seededRandom(Math.floor(random() * 2 ** 32)));
-        if (strike === null) continue;
-        record({ type: "fault", id: this.#count, kind, detail: strike.detail });
-        strikes.set(this.#count++, strike);
-        forMs = Math.max(forMs, strike.forMs ?? 0);
+        const fault = await this.#begin(kind, seededRandom(Math.floor(random() * 2 ** 32)));
+        if (fault === null) continue;
+        record({ type: "fault", id: this.#count, kind, detail: fault.detail });
+        active.set(this.#count++, fault);
+        durationMs = Math.max(durationMs, fault.durationMs ?? 0);
       }
-      if (strikes.size > 0) await wait(forMs);
+      if (active.size > 0) await wait(durationMs);
       if (mustServe && !(await serves())) {
-        this.#rig.record({
+        this.#cluster.record({
           type: "trouble",
           kind: "no progress",
-          detail: `under ${hand.join()} alone, not every queue took a send`,
+          detail: `under ${kinds.join()} alone, not every queue took a send`,
         });
       }
-      for (const [id, { undo }] of strikes) {
+      for (const [id, { undo }] of active) {
         await Promise.all(undo.map(async (each) => each()));
-        this.#rig.record({ type: "faultEnd", id });
+        this.#cluster.record({ type: "faultEnd", id });
       }
     }
   }
 
-  async #begin(kind: ChaosFaultName, random: Random): Promise<Strike | null> {
-    const rig = this.#rig;
-    const roster = oneOf(random, rig.rosters);
-    const last = this.#tally.leaders.get(roster.group)?.node;
-    const leader = roster.nodes.find((node) => node === last) ?? oneOf(random, roster.nodes);
-    const target = rig.broker(random() < LEADER_SHARE ? leader : oneOf(random, roster.nodes));
-    const turn = this.#turns.get(`${kind}/${roster.group}`) ?? this.#seed;
-    this.#turns.set(`${kind}/${roster.group}`, turn + 1);
+  async #begin(kind: ChaosFaultName, random: Random): Promise<ActiveFault | null> {
+    const cluster = this.#cluster;
+    const membership = oneOf(random, cluster.memberships);
+    const last = this.#progress.leaders.get(membership.group)?.node;
+    const leader = membership.nodes.find((node) => node === last) ?? oneOf(random, membership.nodes);
+    const target = cluster.broker(random() < LEADER_SHARE ? leader : oneOf(random, membership.nodes));
+    const turn = this.#turns.get(`${kind}/${membership.group}`) ?? this.#seed;
+    this.#turns.set(`${kind}/${membership.group}`, turn + 1);
     return FAULTS[kind]({
-      rig,
-      roster,
+      cluster,
+      membership,
       random,
       target,
       leader,

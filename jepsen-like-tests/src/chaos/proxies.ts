@@ -3,7 +3,7 @@ import { connect, createServer, type Server, type Socket } from "node:net";
 
 const HOST = "127.0.0.1";
 /** When a flow has buffered this much, it stops reading from its sender. */
-const MAX_HELD_BYTES = 4 * 1024 * 1024;
+const MAX_BUFFERED_BYTES = 4 * 1024 * 1024;
 
 /** The faults that apply to the bytes that one party sends to another. */
 interface Link {
@@ -18,8 +18,8 @@ class Flow {
   readonly #source: Socket;
   readonly #sink: Socket;
   /** A null chunk stands for the close of the connection. */
-  readonly #held: { readonly chunk: Buffer | null; readonly dueAtMs: number }[] = [];
-  #heldBytes = 0;
+  readonly #buffered: { readonly chunk: Buffer | null; readonly dueAtMs: number }[] = [];
+  #bufferedBytes = 0;
   #timer: NodeJS.Timeout | undefined;
 
   constructor(link: Link, source: Socket, sink: Socket) {
@@ -28,8 +28,8 @@ class Flow {
     this.#sink = sink;
     link.flows.add(this);
     source.on("error", () => {});
-    source.on("data", (chunk: Buffer) => this.#hold(chunk));
-    source.on("close", () => this.#hold(null));
+    source.on("data", (chunk: Buffer) => this.#buffer(chunk));
+    source.on("close", () => this.#buffer(null));
     sink.on("drain", () => this.pump());
     sink.on("close", () => this.pump());
   }
@@ -37,7 +37,7 @@ class Flow {
   pump(): void {
     clearTimeout(this.#timer);
     const sink = this.#sink;
-    for (let next = this.#held[0]; next !== undefined; next = this.#held[0]) {
+    for (let next = this.#buffered[0]; next !== undefined; next = this.#buffered[0]) {
       if (!sink.destroyed) {
         if (this.#link.blocks > 0 || sink.writableNeedDrain) break;
         const waitMs = next.dueAtMs - performance.now();
@@ -46,12 +46,12 @@ class Flow {
           break;
         }
       }
-      this.#held.shift();
-      this.#heldBytes -= next.chunk?.length ?? 0;
+      this.#buffered.shift();
+      this.#bufferedBytes -= next.chunk?.length ?? 0;
       if (next.chunk === null) sink.destroySoon();
       else if (sink.writable) sink.write(next.chunk);
     }
-    if (this.#heldBytes < MAX_HELD_BYTES) this.#source.resume();
+    if (this.#bufferedBytes < MAX_BUFFERED_BYTES) this.#source.resume();
     else this.#source.pause();
     if (this.#source.destroyed && sink.destroyed) this.#link.flows.delete(this);
   }
@@ -61,9 +61,9 @@ class Flow {
     this.#sink.destroy();
   }
 
-  #hold(chunk: Buffer | null): void {
-    this.#held.push({ chunk, dueAtMs: performance.now() + this.#link.delayMs });
-    this.#heldBytes += chunk?.length ?? 0;
+  #buffer(chunk: Buffer | null): void {
+    this.#buffered.push({ chunk, dueAtMs: performance.now() + this.#link.delayMs });
+    this.#bufferedBytes += chunk?.length ?? 0;
     this.pump();
   }
 }

@@ -9,18 +9,18 @@ import { recordLogLine } from "../history/broker-log.js";
 import { type Event, eventSchema, type Recorder, recorder } from "../history/events.js";
 import { jsonOf } from "../history/json.js";
 import { brokerNamed, nodeNamed } from "../numbering.js";
-import { Roster } from "../roster.js";
+import { Membership } from "../roster.js";
 import { CHAOS_NODES } from "./fault-names.js";
 import { Proxies } from "./proxies.js";
 import { preciseNowMs } from "./run-clock.js";
-import { Supervised } from "./supervised.js";
+import { SupervisedProcess } from "./supervised.js";
 import { Tail } from "./tail.js";
 
 const CONSUMER_PATH = fileURLToPath(new URL("consumer-main.js", import.meta.url));
 const CONSUMERS = ["c0", "c1"];
 const timedSchema = z.object({ time: z.iso.datetime() });
 
-export interface RigOptions {
+export interface ChaosClusterOptions {
   readonly directory: string;
   readonly ordoPath: string;
   readonly groups: number;
@@ -34,45 +34,45 @@ export interface RigOptions {
 type Settings = Readonly<Record<string, string | number | boolean>>;
 
 /** Owns the processes of an `ordo chaos` run and the proxies between them, and turns their logs into history events. */
-export class Rig {
+export class ChaosCluster {
   readonly proxies = new Proxies();
   readonly record: Recorder;
-  readonly rosters: Roster[];
-  readonly nameServers: Supervised[] = [];
-  readonly consumers: Supervised[] = [];
+  readonly memberships: Membership[];
+  readonly nameServers: SupervisedProcess[] = [];
+  readonly consumers: SupervisedProcess[] = [];
   readonly nameServerAddresses: string[] = [];
-  readonly #options: RigOptions;
+  readonly #options: ChaosClusterOptions;
   readonly #sink: (event: Event) => void;
   readonly #originMs = preciseNowMs();
   readonly #tails = new Map<Tail, (line: string) => void>();
   /** Every broker, including those that have not joined yet and those that were removed. */
-  readonly #brokers = new Map<string, Supervised>();
+  readonly #brokers = new Map<string, SupervisedProcess>();
   readonly #clientPorts = new Map<string, number>();
   #cluster: LocalCluster | null = null;
   /** The runner must set this before the first membership change. */
   admin: Admin | null = null;
 
-  constructor(options: RigOptions, sink: (event: Event) => void) {
+  constructor(options: ChaosClusterOptions, sink: (event: Event) => void) {
     this.#options = options;
     this.#sink = sink;
     this.record = recorder(() => this.nowMs, sink);
-    this.rosters = Array.from({ length: options.groups }, (_, group) => this.#rosterOf(group));
+    this.memberships = Array.from({ length: options.groups }, (_, group) => this.#membershipOf(group));
   }
 
   get nowMs(): number {
     return preciseNowMs() - this.#originMs;
   }
 
-  get processes(): Supervised[] {
+  get processes(): SupervisedProcess[] {
     return [...this.consumers, ...this.#brokers.values(), ...this.nameServers];
   }
 
   get nodes(): string[] {
-    return this.rosters.flatMap(({ nodes }) => nodes);
+    return this.memberships.flatMap(({ nodes }) => nodes);
   }
 
   /** The current members of every broker group. */
-  get brokers(): Supervised[] {
+  get brokers(): SupervisedProcess[] {
     return this.nodes.map((name) => this.broker(name));
   }
 
@@ -95,7 +95,7 @@ export class Rig {
     return recorder(() => atMs, this.#sink);
   }
 
-  broker(name: string): Supervised {
+  broker(name: string): SupervisedProcess {
     const broker = this.#brokers.get(name);
     if (broker === undefined) throw new Error(`there is no node ${name}`);
     return broker;
@@ -121,10 +121,10 @@ export class Rig {
     this.#cluster = cluster;
     this.nameServerAddresses.push(...cluster.nameServerAddresses);
     for (const [i, server] of cluster.nameServers.entries()) {
-      this.nameServers.push(new Supervised(`namesrv-${i}`, server, this.record));
+      this.nameServers.push(new SupervisedProcess(`namesrv-${i}`, server, this.record));
     }
     for (const server of cluster.brokers) this.#supervise(server, 0);
-    for (const { brokerName, group, nodes } of this.rosters.slice(1)) {
+    for (const { brokerName, group, nodes } of this.memberships.slice(1)) {
       for (const server of await cluster.addGroup(brokerName, nodes)) this.#supervise(server, group);
     }
     const { directory, libraryPath } = this.#options;
@@ -136,7 +136,7 @@ export class Rig {
       // order.
       const stem = libraryPath === null ? `consumer-${name}` : "consumers";
       const consumer = new ServerProcess(name, join(directory, stem), args);
-      this.consumers.push(new Supervised(name, consumer, this.record));
+      this.consumers.push(new SupervisedProcess(name, consumer, this.record));
       logPaths.add(consumer.logPath);
     }
     for (const logPath of logPaths) {
@@ -158,7 +158,7 @@ export class Rig {
   }
 
   async stop(): Promise<void> {
-    for (const roster of this.rosters) roster.close();
+    for (const membership of this.memberships) membership.close();
     await Promise.all(this.processes.map((each) => each.takeDown("SIGKILL")));
     this.proxies.close();
     this.collect();
@@ -166,12 +166,12 @@ export class Rig {
     this.#tails.clear();
   }
 
-  #rosterOf(group: number): Roster {
+  #membershipOf(group: number): Membership {
     const founders = Array.from({ length: this.#options.nodes }, (_, i) => nodeNamed(group, i));
-    return new Roster(brokerNamed(group), group, founders, {
+    return new Membership(brokerNamed(group), group, founders, {
       clock: systemClock,
       record: this.record,
-      leastVoters: CHAOS_NODES.least,
+      minVoters: CHAOS_NODES.min,
       admin: () =>
         this.admin === null ? Promise.reject(new Error("there is no client")) : Promise.resolve(this.admin),
       locate: (node) => this.locate(node),
@@ -190,7 +190,7 @@ export class Rig {
   }
 
   #supervise(server: ServerProcess, group: number): void {
-    this.#brokers.set(server.name, new Supervised(server.name, server, this.record));
+    this.#brokers.set(server.name, new SupervisedProcess(server.name, server, this.record));
     this.#tails.set(new Tail(server.logPath), (line) => {
       const loggedAtMs = (): number => Date.parse(timedSchema.parse(jsonOf(line)).time) - this.#originMs;
       recordLogLine(server.name, line, recorder(loggedAtMs, this.#sink), group);

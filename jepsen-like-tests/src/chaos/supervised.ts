@@ -8,11 +8,11 @@ export type Undo = () => void | Promise<void>;
 const STEP_LIMIT_MS = 120_000;
 
 /** Keeps a process running unless a fault has taken it down, and records any other exit as a crash. */
-export class Supervised {
+export class SupervisedProcess {
   readonly name: string;
   readonly #process: ServerProcess;
   readonly #record: Recorder;
-  #holds = 0;
+  #downCount = 0;
   #stopping: Promise<number | null> | null = null;
   #starting: Promise<void> | null = null;
 
@@ -27,31 +27,31 @@ export class Supervised {
   }
 
   async start(): Promise<void> {
-    if (this.#holds > 0 || this.running) return;
-    this.#starting = this.#bounded(this.#process.start());
+    if (this.#downCount > 0 || this.running) return;
+    this.#starting = this.#withTimeout(this.#process.start());
     await this.#starting;
     void this.#process.exit.then(
-      (code) => this.#holds === 0 && this.#crashed(`ended by itself, with ${code ?? "a signal"}`),
+      (code) => this.#downCount === 0 && this.#recordCrash(`ended by itself, with ${code ?? "a signal"}`),
     );
   }
 
   /** Resolves once the process has ended. */
   async takeDown(signal: "SIGTERM" | "SIGKILL"): Promise<Undo> {
-    const wasRunning = this.running && this.#holds === 0;
-    this.#holds++;
-    this.#stopping = this.#bounded(this.#process.stop(signal));
+    const wasRunning = this.running && this.#downCount === 0;
+    this.#downCount++;
+    this.#stopping = this.#withTimeout(this.#process.stop(signal));
     const code = await this.#stopping;
     if (signal === "SIGTERM" && wasRunning && code !== 0)
-      this.#crashed(`did not stop cleanly: it ended with ${code ?? "a signal"}`);
+      this.#recordCrash(`did not stop cleanly: it ended with ${code ?? "a signal"}`);
     return async (): Promise<void> => {
-      this.#holds--;
-      await this.start().catch((error: unknown) => this.#crashed(messageOf(error)));
+      this.#downCount--;
+      await this.start().catch((error: unknown) => this.#recordCrash(messageOf(error)));
     };
   }
 
   /** Kills the process permanently, whichever faults are active on it. */
   async retire(): Promise<void> {
-    this.#holds++;
+    this.#downCount++;
     await Promise.allSettled([this.#starting, this.#stopping]);
     await this.#process.stop("SIGKILL");
   }
@@ -62,16 +62,16 @@ export class Supervised {
   }
 
   /** Kills the process without waiting. A runner calls this as it exits, since a paused process would stay behind. */
-  abandon(): void {
+  killNow(): void {
     this.#process.signal("SIGKILL");
   }
 
-  #bounded<T>(step: Promise<T>): Promise<T> {
-    const timer = setTimeout(() => this.abandon(), STEP_LIMIT_MS);
+  #withTimeout<T>(step: Promise<T>): Promise<T> {
+    const timer = setTimeout(() => this.killNow(), STEP_LIMIT_MS);
     return step.finally(() => clearTimeout(timer));
   }
 
-  #crashed(how: string): void {
+  #recordCrash(how: string): void {
     this.#record({ type: "trouble", kind: "crash", detail: `${this.name} ${how}; see ${this.#process.logPath}` });
   }
 }

@@ -1,11 +1,11 @@
 /** Finds out which faults had a visible effect, since a run in which the faults changed nothing proves nothing. */
 import { eventsOf } from "../history/events.js";
-import type { Facts } from "./facts.js";
+import type { IndexedHistory } from "./facts.js";
 
 /** The effects of a fault can show this long after it has ended. */
-const AFTERMATH_MS = 1000;
+const EFFECT_WINDOW_MS = 1000;
 /** A send counts as slow if it took `factor` times the run's first quartile, and at least `ms`. */
-const HELD_UP = { factor: 10, ms: 100 } as const;
+const SLOW_SEND = { factor: 10, ms: 100 } as const;
 
 export interface FaultSpan {
   readonly kind: string;
@@ -21,7 +21,7 @@ export interface Latency {
   readonly ms: number;
 }
 
-export function latenciesOf({ events, sends }: Facts): Latency[] {
+export function latenciesOf({ events, sends }: IndexedHistory): Latency[] {
   return eventsOf(events, "ack").flatMap(({ t, value }) => {
     const send = sends.get(value);
     return send === undefined ? [] : { sentAtMs: send.t, ms: t - send.t };
@@ -33,16 +33,16 @@ export function quantile(numbers: readonly number[], share: number): number | nu
   return Float64Array.from(numbers).toSorted()[Math.max(0, Math.ceil(share * numbers.length) - 1)] ?? null;
 }
 
-export function faultSpansOf(facts: Facts, endMs: number): FaultSpan[] {
-  const { events } = facts;
-  const latencies = latenciesOf(facts);
+export function faultSpansOf(history: IndexedHistory, endMs: number): FaultSpan[] {
+  const { events } = history;
+  const latencies = latenciesOf(history);
   const usualMs =
     quantile(
       latencies.map(({ ms }) => ms),
       0.25,
     ) ?? 0;
-  const limitMs = Math.max(HELD_UP.ms, HELD_UP.factor * usualMs);
-  const signs: [effect: string, timesMs: number[]][] = [
+  const limitMs = Math.max(SLOW_SEND.ms, SLOW_SEND.factor * usualMs);
+  const candidates: [effect: string, timesMs: number[]][] = [
     ["new leader", eventsOf(events, "leader").map(({ t }) => t)],
     ["sends held up", latencies.filter(({ ms }) => ms > limitMs).map(({ sentAtMs }) => sentAtMs + limitMs)],
     ["sends failed", eventsOf(events, "fail").map(({ t }) => t)],
@@ -51,17 +51,18 @@ export function faultSpansOf(facts: Facts, endMs: number): FaultSpan[] {
     ["checkpoint transferred", eventsOf(events, "checkpoint").map(({ t }) => t)],
     ["store repaired", eventsOf(events, "repair").map(({ t }) => t)],
   ];
-  const calmFromMs = eventsOf(events, "readingBegins")[0]?.t ?? Infinity;
+  const readBackFromMs = eventsOf(events, "readingBegins")[0]?.t ?? Infinity;
   const ends = new Map(eventsOf(events, "faultEnd").map(({ id, t }) => [id, t]));
   return eventsOf(events, "fault").map(({ id, kind, detail, t: fromMs }) => {
     const toMs = ends.get(id) ?? endMs;
-    const during = (atMs: number): boolean => atMs >= fromMs && atMs <= Math.min(toMs + AFTERMATH_MS, calmFromMs);
+    const during = (atMs: number): boolean =>
+      atMs >= fromMs && atMs <= Math.min(toMs + EFFECT_WINDOW_MS, readBackFromMs);
     return {
       kind,
       detail,
       fromMs,
       toMs,
-      effects: signs.flatMap(([effect, timesMs]) => (timesMs.some(during) ? effect : [])),
+      effects: candidates.flatMap(([effect, timesMs]) => (timesMs.some(during) ? effect : [])),
     };
   });
 }

@@ -6,14 +6,14 @@ import {
   neverDelivered,
   pollSkips,
   progressMovingBackwards,
-  skipsBetweenLeases,
+  skipsBetweenAssignments,
 } from "./delivery.js";
-import { doubtsAboutExercise, exerciseAnomalies } from "./exercise/check.js";
+import { featureCoverageGaps, featureAnomalies } from "./exercise/check.js";
 import { earlyExpiries, startsMovingBackwards } from "./expiry.js";
-import { type Anomaly, type Checker, Facts } from "./facts.js";
-import { troubles, twoLeadersInATerm } from "./group.js";
-import { doubtsAboutKills } from "./kills.js";
-import { groupsHandledOutOfOrder } from "./message-groups.js";
+import { type Anomaly, type Checker, IndexedHistory } from "./facts.js";
+import { runnerAnomalies, twoLeadersInATerm } from "./group.js";
+import { killCoverageGaps } from "./kills.js";
+import { messageGroupsHandledOutOfOrder } from "./message-groups.js";
 import { gaps, reorderings } from "./order.js";
 import {
   corruptMessages,
@@ -36,16 +36,16 @@ const CHECKERS: readonly Checker[] = [
   reorderings,
   gaps,
   pollSkips,
-  skipsBetweenLeases,
-  groupsHandledOutOfOrder,
+  skipsBetweenAssignments,
+  messageGroupsHandledOutOfOrder,
   progressMovingBackwards,
   acksFromFencedOwners,
   neverDelivered,
   earlyExpiries,
   startsMovingBackwards,
-  exerciseAnomalies,
+  featureAnomalies,
   twoLeadersInATerm,
-  troubles,
+  runnerAnomalies,
 ];
 
 const EXAMPLES_PER_KIND = 50;
@@ -61,49 +61,50 @@ export interface Finding {
   readonly examples: readonly Anomaly[];
 }
 
-export interface Judgement {
+export interface CheckResult {
   readonly verdict: "pass" | "fail" | "inconclusive";
   readonly findings: readonly Finding[];
   /** What the run failed to cover. Any gap makes a run without anomalies inconclusive. */
-  readonly doubts: readonly string[];
+  readonly coverageGaps: readonly string[];
   readonly faults: readonly FaultSpan[];
   readonly endMs: number;
-  readonly facts: Facts;
+  readonly history: IndexedHistory;
 }
 
-export function check({ header, events }: History): Judgement {
-  const facts = new Facts(events);
+export function check({ header, events }: History): CheckResult {
+  const history = new IndexedHistory(events);
   const byKind = new Map<string, { kind: string; count: number; examples: Anomaly[] }>();
   for (const checker of CHECKERS) {
-    for (const anomaly of checker(facts)) {
+    for (const anomaly of checker(history)) {
       const finding = byKind.get(anomaly.kind) ?? { kind: anomaly.kind, count: 0, examples: [] };
       if (++finding.count <= EXAMPLES_PER_KIND) finding.examples.push(anomaly);
       byKind.set(anomaly.kind, finding);
     }
   }
   const endMs = events.reduce((latest, { t }) => Math.max(latest, t), 0);
-  const faults = faultSpansOf(facts, endMs);
-  const doubts = doubtsAbout(facts, header.nodes, faults);
-  const verdict = byKind.size > 0 ? "fail" : doubts.length > 0 ? "inconclusive" : "pass";
-  return { verdict, findings: [...byKind.values()], doubts, faults, endMs, facts };
+  const faults = faultSpansOf(history, endMs);
+  const coverageGaps = coverageGapsOf(history, header.nodes, faults);
+  const verdict = byKind.size > 0 ? "fail" : coverageGaps.length > 0 ? "inconclusive" : "pass";
+  return { verdict, findings: [...byKind.values()], coverageGaps, faults, endMs, history };
 }
 
-function doubtsAbout(facts: Facts, founders: readonly string[], faults: readonly FaultSpan[]): string[] {
-  const doubts: string[] = [];
+function coverageGapsOf(history: IndexedHistory, founders: readonly string[], faults: readonly FaultSpan[]): string[] {
+  const coverageGaps: string[] = [];
   const fromMs = faults[0]?.fromMs ?? 0;
   const toMs = faults.reduce((latest, fault) => Math.max(latest, fault.toMs), faults.length === 0 ? Infinity : 0);
   const during = ({ t }: { t: number }): boolean => t >= fromMs && t <= toMs;
-  const sent = [...facts.sends.values()].filter(during).length;
-  const acked = facts.receipts.filter(({ event }) => during(event)).length;
+  const sent = [...history.sends.values()].filter(during).length;
+  const acked = history.receipts.filter(({ event }) => during(event)).length;
   if (acked < Math.max(ENOUGH_ACKED.count, ENOUGH_ACKED.share * sent)) {
-    doubts.push(`too little was acknowledged while the faults went on: ${acked} sends, with ${sent} made`);
+    coverageGaps.push(`too little was acknowledged while the faults went on: ${acked} sends, with ${sent} made`);
   }
-  if (faults.every(({ effects }) => effects.length === 0)) doubts.push("no fault had any effect");
+  if (faults.every(({ effects }) => effects.length === 0)) coverageGaps.push("no fault had any effect");
   const nodes = new Set(founders);
-  for (const { node, change } of eventsOf(facts.events, "member")) nodes[change === "added" ? "add" : "delete"](node);
-  const unread = [...nodes].filter((node) => !facts.replicas.has(node));
-  if (!facts.ended || facts.events.some(({ type }) => type === "interrupted")) doubts.push("the run was cut short");
-  else if (unread.length > 0 || facts.replicas.size === 0)
-    doubts.push(`not every replica was read back: ${unread.join(", ")}`);
-  return [...doubts, ...doubtsAboutKills(facts, founders, faults), ...doubtsAboutExercise(facts)];
+  for (const { node, change } of eventsOf(history.events, "member")) nodes[change === "added" ? "add" : "delete"](node);
+  const unread = [...nodes].filter((node) => !history.replicas.has(node));
+  if (!history.ended || history.events.some(({ type }) => type === "interrupted"))
+    coverageGaps.push("the run was cut short");
+  else if (unread.length > 0 || history.replicas.size === 0)
+    coverageGaps.push(`not every replica was read back: ${unread.join(", ")}`);
+  return [...coverageGaps, ...killCoverageGaps(history, founders, faults), ...featureCoverageGaps(history)];
 }

@@ -8,7 +8,7 @@ export function clockFaultsOf(events: readonly Event[]): string[] {
 }
 
 /** Whether the clocks of a majority may have been wrong together. Guarantees about time do not hold then. */
-export function isTimeInDoubt(events: readonly Event[]): boolean {
+export function isClockUnreliable(events: readonly Event[]): boolean {
   const faults = clockFaultsOf(events);
   return faults.length > 1 || faults.includes("all-clocks-jump");
 }

@@ -1,16 +1,16 @@
 /** Checks ordered delivery to one orderly consumer group. No check compares the clocks of two processes. */
 import { type EventOf, eventsOf } from "../history/events.js";
-import { type Anomaly, type Facts, grouped, placeOf } from "./facts.js";
+import { type Anomaly, type IndexedHistory, grouped, placeOf } from "./facts.js";
 
 type Report = EventOf<"grant" | "progress">;
 
 /** Within one assignment, handlers must run on consecutive offsets, starting at the one that was granted. */
-export function* pollSkips(facts: Facts): Iterable<Anomaly> {
-  if (facts.rocketMq) return;
-  const events = eventsOf(facts.events, "grant", "deliver");
-  for (const lease of grouped(events, ({ queue, epoch }) => `${queue}/${epoch}`)) {
+export function* pollSkips(history: IndexedHistory): Iterable<Anomaly> {
+  if (history.rocketMq) return;
+  const events = eventsOf(history.events, "grant", "deliver");
+  for (const assignment of grouped(events, ({ queue, epoch }) => `${queue}/${epoch}`)) {
     let last: EventOf<"grant" | "deliver"> | undefined;
-    for (const event of lease) {
+    for (const event of assignment) {
       if (last !== undefined && last.consumer !== event.consumer) {
         const summary = `${last.consumer} and ${event.consumer} both held queue ${event.queue} in epoch ${event.epoch}`;
         yield { kind: "two owners", summary, evidence: [last, event] };
@@ -18,10 +18,10 @@ export function* pollSkips(facts: Facts): Iterable<Anomaly> {
       }
       // A new leader grants the same assignment again, and the consumer continues where it was.
       if (event.type === "grant" && last !== undefined) continue;
-      const due = last === undefined ? event.offset : last.offset + Number(last.type === "deliver");
-      if (last !== undefined && event.offset !== due) {
-        const summary = `${event.consumer} was given ${placeOf(event)} when offset ${due} was due`;
-        yield { kind: event.offset > due ? "poll skip" : "reordering", summary, evidence: [last, event] };
+      const expected = last === undefined ? event.offset : last.offset + Number(last.type === "deliver");
+      if (last !== undefined && event.offset !== expected) {
+        const summary = `${event.consumer} was given ${placeOf(event)} when offset ${expected} was due`;
+        yield { kind: event.offset > expected ? "poll skip" : "reordering", summary, evidence: [last, event] };
       }
       last = event;
     }
@@ -32,15 +32,15 @@ export function* pollSkips(facts: Facts): Iterable<Anomaly> {
  * A new assignment must start no later than the first message that no earlier assignment handled, and that was not
  * reported as expired.
  */
-export function* skipsBetweenLeases(facts: Facts): Iterable<Anomaly> {
-  if (facts.rocketMq) return;
-  for (const queue of grouped(eventsOf(facts.events, "deliver"), (event) => event.queue)) {
+export function* skipsBetweenAssignments(history: IndexedHistory): Iterable<Anomaly> {
+  if (history.rocketMq) return;
+  for (const queue of grouped(eventsOf(history.events, "deliver"), (event) => event.queue)) {
     let furthest: EventOf<"deliver"> | undefined;
     for (const event of queue.toSorted((a, b) => a.epoch - b.epoch)) {
       const next = (furthest?.offset ?? -1) + 1;
-      const due = event.offset > next ? facts.firstNotMissed(event.queue, next) : next;
-      if (event.offset > due && event.epoch !== furthest?.epoch) {
-        const summary = `${event.consumer} began at ${placeOf(event)}, and no earlier owner had handled offset ${due}`;
+      const expected = event.offset > next ? history.firstNotMissed(event.queue, next) : next;
+      if (event.offset > expected && event.epoch !== furthest?.epoch) {
+        const summary = `${event.consumer} began at ${placeOf(event)}, and no earlier owner had handled offset ${expected}`;
         yield { kind: "poll skip", summary, evidence: furthest ? [furthest, event] : [event] };
       }
       if (event.offset >= next) furthest = event;
@@ -48,11 +48,11 @@ export function* skipsBetweenLeases(facts: Facts): Iterable<Anomaly> {
   }
 }
 
-export function* progressMovingBackwards(facts: Facts): Iterable<Anomaly> {
-  const reports = eventsOf(facts.events, "grant", "progress");
-  for (const heard of grouped(reports, ({ consumer, queue }) => `${queue}/${consumer}`)) {
-    for (const [i, later] of heard.entries()) {
-      const earlier = heard[i - 1];
+export function* progressMovingBackwards(history: IndexedHistory): Iterable<Anomaly> {
+  const reports = eventsOf(history.events, "grant", "progress");
+  for (const ofConsumer of grouped(reports, ({ consumer, queue }) => `${queue}/${consumer}`)) {
+    for (const [i, later] of ofConsumer.entries()) {
+      const earlier = ofConsumer[i - 1];
       if (earlier !== undefined && later.offset < earlier.offset) yield wentBack(earlier, later);
     }
   }
@@ -79,8 +79,8 @@ function wentBack(earlier: Report, later: Report): Anomaly {
  * Finds acks that were accepted though their consumer already knew of a later epoch, or that the next owner of the
  * queue never saw.
  */
-export function* acksFromFencedOwners(facts: Facts): Iterable<Anomaly> {
-  for (const queue of grouped(eventsOf(facts.events, "grant", "progress"), (report) => report.queue)) {
+export function* acksFromFencedOwners(history: IndexedHistory): Iterable<Anomaly> {
+  for (const queue of grouped(eventsOf(history.events, "grant", "progress"), (report) => report.queue)) {
     const grants = grouped(eventsOf(queue, "grant"), ({ epoch }) => epoch).flatMap(([first]) => first ?? []);
     const lastGrants = new Map<string, Report>();
     for (const report of queue) {
@@ -101,13 +101,13 @@ export function* acksFromFencedOwners(facts: Facts): Iterable<Anomaly> {
   }
 }
 
-export function* neverDelivered(facts: Facts): Iterable<Anomaly> {
-  if (!facts.ended) return;
-  const accounted = new Set([null, ...facts.deliveries.map(({ value }) => value)]);
-  for (const seen of facts.sightings()) {
-    if (accounted.has(seen.value) || facts.firstNotMissed(seen.queue, seen.offset) > seen.offset) continue;
+export function* neverDelivered(history: IndexedHistory): Iterable<Anomaly> {
+  if (!history.ended) return;
+  const accounted = new Set([null, ...history.deliveries.map(({ value }) => value)]);
+  for (const seen of history.observations()) {
+    if (accounted.has(seen.value) || history.firstNotMissed(seen.queue, seen.offset) > seen.offset) continue;
     accounted.add(seen.value);
     const summary = `message ${seen.value}, at ${placeOf(seen)}, reached no consumer of the group`;
-    yield { kind: "never delivered", summary, evidence: facts.about(seen.value, seen) };
+    yield { kind: "never delivered", summary, evidence: history.evidenceOf(seen.value, seen) };
   }
 }

@@ -8,10 +8,10 @@ export interface Anomaly {
   readonly evidence: readonly Event[];
 }
 
-export type Checker = (facts: Facts) => Iterable<Anomaly>;
+export type Checker = (history: IndexedHistory) => Iterable<Anomaly>;
 
 /** A report, by a receipt, a delivery or a read, that a message is at an offset of a queue. */
-export interface Sighting {
+export interface Observation {
   readonly value: number | null;
   readonly queue: number;
   readonly offset: number;
@@ -19,17 +19,17 @@ export interface Sighting {
 }
 
 /** A history, indexed for the checkers. */
-export class Facts {
+export class IndexedHistory {
   readonly events: readonly Event[];
   readonly sends = new Map<number, EventOf<"send">>();
   /** The messages that producers were told are stored. */
-  readonly receipts: Sighting[] = [];
+  readonly receipts: Observation[] = [];
   /** The messages that producers were told are not stored, and never will be. */
   readonly refusals = new Map<number, Event>();
-  readonly deliveries: Sighting[] = [];
-  readonly reads: Sighting[] = [];
+  readonly deliveries: Observation[] = [];
+  readonly reads: Observation[] = [];
   /** The messages of each replica that was read completely. */
-  readonly replicas = new Map<string, Sighting[]>();
+  readonly replicas = new Map<string, Observation[]>();
   /** The first offset of each queue, for each replica that reports it. */
   readonly starts = new Map<string, Map<number, number>>();
   readonly ended: boolean;
@@ -46,7 +46,7 @@ export class Facts {
     this.#missed.sort((a, b) => a.offset - a.count - (b.offset - b.count));
   }
 
-  *sightings(): Iterable<Sighting> {
+  *observations(): Iterable<Observation> {
     yield* this.reads;
     yield* this.receipts;
     yield* this.deliveries;
@@ -61,26 +61,26 @@ export class Facts {
   /** Returns the first offset, at or after `from`, that was not reported to the consumer group as expired. */
   firstNotMissed(queue: number, from: number): number {
     return this.#missed
-      .filter((told) => told.queue === queue)
+      .filter((report) => report.queue === queue)
       .reduce((next, { offset, count }) => (offset - count <= next ? Math.max(next, offset) : next), from);
   }
 
   /** Returns the evidence about a message: its send, then the given events. */
-  about(value: number | null, ...events: (Event | Sighting)[]): Event[] {
+  evidenceOf(value: number | null, ...events: (Event | Observation)[]): Event[] {
     const send = value === null ? undefined : this.sends.get(value);
     return [...(send ? [send] : []), ...events.map((each) => ("event" in each ? excerpt(each) : each))];
   }
 
   #index(event: Event): void {
     if (event.type === "send") this.sends.set(event.value, event);
-    else if (event.type === "ack") this.receipts.push(sighting(event, event));
-    else if (event.type === "deliver") this.deliveries.push(sighting(event, event));
+    else if (event.type === "ack") this.receipts.push(observation(event, event));
+    else if (event.type === "deliver") this.deliveries.push(observation(event, event));
     else if (event.type === "fail" && event.outcome === "refused") this.refusals.set(event.value, event);
     else if (event.type === "missed") this.#missed.push(event);
     else if (event.type === "readBack" && event.starts !== undefined) {
       this.starts.set(event.source, new Map(event.starts.map(({ queue, offset }) => [queue, offset])));
     } else if (event.type === "resumed") {
-      for (const receipt of event.stored) this.receipts.push(sighting(receipt, event));
+      for (const receipt of event.stored) this.receipts.push(observation(receipt, event));
       for (const value of event.notStored) this.refusals.set(value, event);
     } else if (event.type === "read") {
       event.values.forEach((value, i) => {
@@ -92,7 +92,7 @@ export class Facts {
   }
 }
 
-export function placeOf({ queue, offset }: Pick<Sighting, "queue" | "offset">): string {
+export function placeOf({ queue, offset }: Pick<Observation, "queue" | "offset">): string {
   return `queue ${queue} offset ${offset}`;
 }
 
@@ -107,11 +107,11 @@ export function grouped<T>(items: Iterable<T>, keyOf: (item: T) => string | numb
   return [...groups.values()];
 }
 
-function sighting({ value, queue, offset }: Omit<Sighting, "event">, event: Event): Sighting {
+function observation({ value, queue, offset }: Omit<Observation, "event">, event: Event): Observation {
   return { value, queue, offset, event };
 }
 
 /** Narrows a read event, which lists many messages, to the one that was observed. */
-function excerpt({ value, offset, event }: Sighting): Event {
+function excerpt({ value, offset, event }: Observation): Event {
   return event.type === "read" ? { ...event, offset, values: [value] } : event;
 }

@@ -1,6 +1,6 @@
 /** Checks ordered delivery to RocketMQ's push consumers, which receive single messages (POP) and own no queues. */
 import { type EventOf, eventsOf } from "../history/events.js";
-import { type Anomaly, type Facts, grouped, placeOf, type Sighting } from "./facts.js";
+import { type Anomaly, type IndexedHistory, grouped, placeOf, type Observation } from "./facts.js";
 
 type Delivery = EventOf<"deliver">;
 
@@ -8,28 +8,28 @@ type Delivery = EventOf<"deliver">;
  * No message may be handled before the previous one of its message group. A handler may go back only to a message that
  * was redelivered, as when its consumer has died. The history has the deliveries of all consumers in true order.
  */
-export function* groupsHandledOutOfOrder(facts: Facts): Iterable<Anomaly> {
-  if (!facts.rocketMq) return;
-  const keyOf = ({ value }: Pick<Sighting, "value">): string => facts.sends.get(value ?? -1)?.key ?? "";
-  const stored = new Map([...facts.sightings()].map((seen) => [placeOf(seen), seen]));
-  const predecessors = new Map<string, Sighting | undefined>();
+export function* messageGroupsHandledOutOfOrder(history: IndexedHistory): Iterable<Anomaly> {
+  if (!history.rocketMq) return;
+  const keyOf = ({ value }: Pick<Observation, "value">): string => history.sends.get(value ?? -1)?.key ?? "";
+  const stored = new Map([...history.observations()].map((seen) => [placeOf(seen), seen]));
+  const predecessors = new Map<string, Observation | undefined>();
   for (const group of grouped(stored.values(), keyOf)) {
     const inOrder = group.toSorted((a, b) => a.offset - b.offset);
     for (const [i, seen] of inOrder.entries()) predecessors.set(placeOf(seen), inOrder[i - 1]);
   }
-  const deliveries = eventsOf(facts.events, "deliver").filter((delivery) => keyOf(delivery) !== "");
-  const lentAgain = new Set(deliveries.filter(({ epoch }) => epoch > 1).map(placeOf));
+  const deliveries = eventsOf(history.events, "deliver").filter((delivery) => keyOf(delivery) !== "");
+  const redelivered = new Set(deliveries.filter(({ epoch }) => epoch > 1).map(placeOf));
   const handled = new Set<string>();
   for (const group of grouped(deliveries, keyOf)) {
     let furthest: Delivery | undefined;
     for (const delivery of group) {
       const place = placeOf(delivery);
-      const due = predecessors.get(place);
+      const previous = predecessors.get(place);
       const what = `on key ${keyOf(delivery)}, ${delivery.consumer} handled message ${delivery.value}`;
-      if (due !== undefined && !handled.has(placeOf(due))) {
-        const summary = `${what} when nobody had handled message ${due.value}, which is stored before it`;
-        yield { kind: "reordering", summary, evidence: [...facts.about(due.value, due), delivery] };
-      } else if (furthest && delivery.offset < furthest.offset && handled.has(place) && !lentAgain.has(place)) {
+      if (previous !== undefined && !handled.has(placeOf(previous))) {
+        const summary = `${what} when nobody had handled message ${previous.value}, which is stored before it`;
+        yield { kind: "reordering", summary, evidence: [...history.evidenceOf(previous.value, previous), delivery] };
+      } else if (furthest && delivery.offset < furthest.offset && handled.has(place) && !redelivered.has(place)) {
         const summary = `${what} again after message ${furthest.value}, and not as a further attempt`;
         yield { kind: "reordering", summary, evidence: [furthest, delivery] };
       }

@@ -1,40 +1,40 @@
 /** Checks storage: acknowledged messages are durable and stored once, refused ones are absent, and replicas agree. */
 import { eventsOf } from "../history/events.js";
-import { isTimeInDoubt } from "./clocks.js";
-import { type Anomaly, type Facts, grouped, placeOf, type Sighting } from "./facts.js";
+import { isClockUnreliable } from "./clocks.js";
+import { type Anomaly, type IndexedHistory, grouped, placeOf, type Observation } from "./facts.js";
 
 /**
  * A delivery counts as much as a receipt, since nothing may be delivered that can still be lost. Messages before a
  * queue's first offset are checked by `earlyExpiries`.
  */
-export function* lostWrites(facts: Facts): Iterable<Anomaly> {
-  const replicas = [...facts.replicas].map(([name, seen]) => ({
+export function* lostWrites(history: IndexedHistory): Iterable<Anomaly> {
+  const replicas = [...history.replicas].map(([name, seen]) => ({
     name,
     values: new Set(seen.map(({ value }) => value)),
     lastOffsets: new Map(seen.map(({ queue, offset }) => [queue, offset])),
   }));
   const reported = new Set<number | null>([null]);
-  for (const promised of [...facts.receipts, ...facts.deliveries]) {
-    const { value, queue, offset, event } = promised;
+  for (const confirmed of [...history.receipts, ...history.deliveries]) {
+    const { value, queue, offset, event } = confirmed;
     const delivered = event.type === "deliver";
     // Reading stops at the last acknowledged message, and a send of unknown outcome can still be stored after it.
     const lacking = replicas
-      .filter(({ name }) => offset >= (facts.startOf(name, queue) ?? Infinity))
+      .filter(({ name }) => offset >= (history.startOf(name, queue) ?? Infinity))
       .filter(
         ({ values, lastOffsets }) => !values.has(value) && !(delivered && offset > (lastOffsets.get(queue) ?? -1)),
       )
       .map(({ name }) => name);
     if (lacking.length === 0 || reported.has(value)) continue;
     reported.add(value);
-    const summary = `message ${value} was ${delivered ? "delivered" : "acknowledged"} at ${placeOf(promised)}, and is missing from ${lacking.join(", ")}`;
-    yield { kind: "lost write", summary, evidence: facts.about(value, promised) };
+    const summary = `message ${value} was ${delivered ? "delivered" : "acknowledged"} at ${placeOf(confirmed)}, and is missing from ${lacking.join(", ")}`;
+    yield { kind: "lost write", summary, evidence: history.evidenceOf(value, confirmed) };
   }
 }
 
-export function* lostTopicsAndGroups({ events }: Facts): Iterable<Anomaly> {
+export function* lostTopicsAndGroups({ events }: IndexedHistory): Iterable<Anomaly> {
   for (const [created, lookedUp] of grouped(eventsOf(events, "created", "lookedUp"), ({ name }) => name)) {
     if (created === undefined || lookedUp?.type !== "lookedUp" || lookedUp.found) continue;
-    if (lookedUp.expires && isTimeInDoubt(events)) continue;
+    if (lookedUp.expires && isClockUnreliable(events)) continue;
     yield {
       kind: "lost write",
       summary: `${created.name} was acknowledged, and is gone`,
@@ -43,41 +43,41 @@ export function* lostTopicsAndGroups({ events }: Facts): Iterable<Anomaly> {
   }
 }
 
-export function* duplicates(facts: Facts): Iterable<Anomaly> {
-  const firsts = new Map<number | null, Sighting | null>([[null, null]]);
-  for (const seen of [...facts.reads, ...facts.deliveries]) {
+export function* duplicates(history: IndexedHistory): Iterable<Anomaly> {
+  const firsts = new Map<number | null, Observation | null>([[null, null]]);
+  for (const seen of [...history.reads, ...history.deliveries]) {
     const first = firsts.get(seen.value);
     if (first === undefined) firsts.set(seen.value, seen);
     if (!first || (first.queue === seen.queue && first.offset === seen.offset)) continue;
     firsts.set(seen.value, null);
     const summary = `message ${seen.value} is at ${placeOf(first)}, and again at ${placeOf(seen)}`;
-    yield { kind: "duplicate", summary, evidence: facts.about(seen.value, first, seen) };
+    yield { kind: "duplicate", summary, evidence: history.evidenceOf(seen.value, first, seen) };
   }
 }
 
-export function* refusedWritesSeen(facts: Facts): Iterable<Anomaly> {
+export function* refusedWritesSeen(history: IndexedHistory): Iterable<Anomaly> {
   const reported = new Set<number | null>();
-  for (const seen of facts.sightings()) {
-    const refusal = seen.value === null ? undefined : facts.refusals.get(seen.value);
+  for (const seen of history.observations()) {
+    const refusal = seen.value === null ? undefined : history.refusals.get(seen.value);
     if (refusal === undefined || reported.has(seen.value)) continue;
     reported.add(seen.value);
     const summary = `message ${seen.value} was said never to be stored, and is at ${placeOf(seen)}`;
-    yield { kind: "refused write seen", summary, evidence: facts.about(seen.value, refusal, seen) };
+    yield { kind: "refused write seen", summary, evidence: history.evidenceOf(seen.value, refusal, seen) };
   }
 }
 
-export function* corruptMessages(facts: Facts): Iterable<Anomaly> {
-  for (const seen of facts.sightings()) {
-    if (seen.value !== null && facts.sends.has(seen.value)) continue;
+export function* corruptMessages(history: IndexedHistory): Iterable<Anomaly> {
+  for (const seen of history.observations()) {
+    if (seen.value !== null && history.sends.has(seen.value)) continue;
     const summary = `the message at ${placeOf(seen)} is not one that was sent`;
-    yield { kind: "corrupt message", summary, evidence: facts.about(null, seen) };
+    yield { kind: "corrupt message", summary, evidence: history.evidenceOf(null, seen) };
   }
 }
 
-export function* inconsistentOffsets(facts: Facts): Iterable<Anomaly> {
+export function* inconsistentOffsets(history: IndexedHistory): Iterable<Anomaly> {
   const kind = "inconsistent offsets";
-  for (const inQueue of grouped(facts.sightings(), ({ queue }) => queue)) {
-    const firsts = new Map<number, Sighting | null>();
+  for (const inQueue of grouped(history.observations(), ({ queue }) => queue)) {
+    const firsts = new Map<number, Observation | null>();
     for (const seen of inQueue) {
       if (seen.value === null) continue;
       const first = firsts.get(seen.offset);
@@ -85,33 +85,33 @@ export function* inconsistentOffsets(facts: Facts): Iterable<Anomaly> {
       if (!first || first.value === seen.value) continue;
       firsts.set(seen.offset, null);
       const summary = `${placeOf(seen)} holds both message ${first.value} and message ${seen.value}`;
-      yield { kind, summary, evidence: facts.about(null, first, seen) };
+      yield { kind, summary, evidence: history.evidenceOf(null, first, seen) };
     }
   }
-  for (const [name, replica] of facts.replicas) {
+  for (const [name, replica] of history.replicas) {
     const ends = new Map<number, number>();
     for (const seen of replica) {
-      const expected = ends.get(seen.queue) ?? facts.startOf(name, seen.queue);
+      const expected = ends.get(seen.queue) ?? history.startOf(name, seen.queue);
       ends.set(seen.queue, seen.offset + 1);
       if (seen.offset === expected) continue;
       const summary = `${name} gave ${placeOf(seen)} where offset ${expected} was due`;
-      yield { kind, summary, evidence: facts.about(null, seen) };
+      yield { kind, summary, evidence: history.evidenceOf(null, seen) };
     }
     const byValue = new Map(replica.map((seen) => [seen.value, seen]));
-    for (const receipt of facts.receipts) {
+    for (const receipt of history.receipts) {
       const seen = byValue.get(receipt.value);
       // A receipt for a place that is taken by another message has been reported above.
       if (seen === undefined || receipt.offset < (ends.get(receipt.queue) ?? 0)) continue;
       const summary = `message ${seen.value} has a receipt for ${placeOf(receipt)}, and ${name} has it at ${placeOf(seen)}`;
-      yield { kind, summary, evidence: facts.about(seen.value, receipt, seen) };
+      yield { kind, summary, evidence: history.evidenceOf(seen.value, receipt, seen) };
     }
   }
 }
 
-export function* replicasThatDiffer(facts: Facts): Iterable<Anomaly> {
+export function* replicasThatDiffer(history: IndexedHistory): Iterable<Anomaly> {
   const queuesOf = (name: string): string =>
-    [...(facts.starts.get(name)?.keys() ?? [])].toSorted((a, b) => a - b).join();
-  const replicas = [...facts.replicas].map(([name, seen]) => ({
+    [...(history.starts.get(name)?.keys() ?? [])].toSorted((a, b) => a - b).join();
+  const replicas = [...history.replicas].map(([name, seen]) => ({
     name,
     byPlace: new Map(seen.map((each) => [placeOf(each), each])),
   }));
@@ -122,13 +122,17 @@ export function* replicasThatDiffer(facts: Facts): Iterable<Anomaly> {
       const [a, b] = [first.byPlace.get(place), other.byPlace.get(place)];
       if (a?.value === b?.value) continue;
       const summary = `at ${place}, ${first.name} has ${contentOf(a)} and ${other.name} has ${contentOf(b)}`;
-      yield { kind: "replicas differ", summary, evidence: facts.about(null, ...[a, b].flatMap((each) => each ?? [])) };
+      yield {
+        kind: "replicas differ",
+        summary,
+        evidence: history.evidenceOf(null, ...[a, b].flatMap((each) => each ?? [])),
+      };
       break;
     }
   }
 }
 
-function contentOf(seen: Sighting | undefined): string {
+function contentOf(seen: Observation | undefined): string {
   if (seen === undefined) return "nothing";
   return seen.value === null ? "a corrupt message" : `message ${seen.value}`;
 }

@@ -5,50 +5,50 @@ import { valueOf } from "../workloads/bodies.js";
 import { recordDecision } from "./decisions.js";
 import { GROUP, queueNumberOf } from "./exercises.js";
 import type { Stored } from "./offers.js";
-import type { Venue } from "./venue.js";
+import type { WorkloadEnv } from "./venue.js";
 
 const deadlineMs = 3000;
 const RECENT = 20;
 
 /** Performs the admin operations of a feature workload: redrives, dead-lettering, decisions, resets and look-ups. */
-export class Chores {
-  readonly #venue: Venue;
+export class AdminOps {
+  readonly #env: WorkloadEnv;
   readonly #admin: Admin;
   readonly #stored: readonly Stored[];
   #resets = 0;
 
-  constructor(venue: Venue, admin: Admin, stored: readonly Stored[]) {
-    this.#venue = venue;
+  constructor(env: WorkloadEnv, admin: Admin, stored: readonly Stored[]) {
+    this.#env = env;
     this.#admin = admin;
     this.#stored = stored;
   }
 
   /** With `draining`, runs only the operations that the consumer group needs in order to catch up. */
-  async doOne(winding: boolean): Promise<void> {
-    const { chore } = this.#venue.exercise;
-    const failed = this.#venue.tolerating(`the chore ${chore}`, "ALREADY_DECIDED");
-    if (chore === "redrive") await this.#admin.redrive({ group: GROUP, deadlineMs }).catch(failed);
-    else if (chore === "dead-letter") await this.#unblock().catch(failed);
-    else if (chore === "decide") await this.#decideTransactions().catch(failed);
-    else if (chore === undefined || winding || this.#stored.length === 0) return;
-    const among = chore === "reset" ? this.#stored.slice(-RECENT) : this.#stored;
-    if (chore === "look-up") await this.lookUp(oneOf(() => this.#venue.chance(), among)).catch(failed);
-    else if (chore === "reset" && this.#venue.chance() < 0.3)
-      await this.#reset(oneOf(() => this.#venue.chance(), among)).catch(failed);
+  async runOne(draining: boolean): Promise<void> {
+    const { adminOp } = this.#env.feature;
+    const failed = this.#env.errorHandler(`the chore ${adminOp}`, "ALREADY_DECIDED");
+    if (adminOp === "redrive") await this.#admin.redrive({ group: GROUP, deadlineMs }).catch(failed);
+    else if (adminOp === "dead-letter") await this.#unblock().catch(failed);
+    else if (adminOp === "decide") await this.#decideTransactions().catch(failed);
+    else if (adminOp === undefined || draining || this.#stored.length === 0) return;
+    const among = adminOp === "reset" ? this.#stored.slice(-RECENT) : this.#stored;
+    if (adminOp === "look-up") await this.lookUp(oneOf(() => this.#env.random(), among)).catch(failed);
+    else if (adminOp === "reset" && this.#env.random() < 0.3)
+      await this.#reset(oneOf(() => this.#env.random(), among)).catch(failed);
   }
 
   async lookUp({ topic, value, messageId, queueId, offset }: Stored): Promise<void> {
     const admin = this.#admin;
-    const note = (by: EventOf<"found">["by"], found: readonly FoundMessage[], atMs?: number): void => {
+    const recordFound = (by: EventOf<"found">["by"], found: readonly FoundMessage[], atMs?: number): void => {
       const places = found.map((each) => ({ queue: queueNumberOf(each), offset: each.offset, value: valueOf(each) }));
-      this.#venue.record({ type: "found", value, by, atMs, places });
+      this.#env.record({ type: "found", value, by, atMs, places });
     };
     const message = await admin.findMessage({ topic, messageId, deadlineMs });
-    note("id", message === null ? [] : [message]);
-    note("key", await admin.findMessages({ topic, key: `v${value}`, deadlineMs }));
-    note("offset", await admin.readMessages({ topic, queueId, offset, max: 1, deadlineMs }));
+    recordFound("id", message === null ? [] : [message]);
+    recordFound("key", await admin.findMessages({ topic, key: `v${value}`, deadlineMs }));
+    recordFound("offset", await admin.readMessages({ topic, queueId, offset, max: 1, deadlineMs }));
     if (message === null) return;
-    note(
+    recordFound(
       "time",
       await admin.readMessages({ topic, queueId, from: message.storedAtMs, max: 1, deadlineMs }),
       message.storedAtMs,
@@ -70,7 +70,7 @@ export class Chores {
       const value = (message && valueOf(message)) ?? 0;
       const release = value % 5 !== 0;
       await recordDecision(
-        this.#venue,
+        this.#env,
         value,
         release,
         release ? admin.commitTransaction(which) : admin.rollbackTransaction(which),
@@ -82,9 +82,9 @@ export class Chores {
     const message = await this.#admin.findMessage({ topic, messageId, deadlineMs });
     if (message === null) return;
     const id = this.#resets++;
-    this.#venue.record({ type: "reset", id, toMs: message.storedAtMs });
+    this.#env.record({ type: "reset", id, toMs: message.storedAtMs });
     const positions = await this.#admin.resetOffset({ group: GROUP, topic, to: message.storedAtMs, deadlineMs });
-    this.#venue.record({
+    this.#env.record({
       type: "wasReset",
       id,
       places: positions.map((each) => ({ queue: queueNumberOf(each), offset: each.offset })),

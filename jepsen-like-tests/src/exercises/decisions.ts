@@ -1,19 +1,19 @@
 /** Records decisions on scheduled messages, for the producers and the admin operations of a feature workload. */
 import { OrdoError } from "@ordomq/client";
-import type { Venue } from "./venue.js";
+import type { WorkloadEnv } from "./venue.js";
 
 /** Records a commit, a rollback or a cancellation, and whether it came first and so took effect. */
 export async function recordDecision(
-  { record }: Venue,
+  { record }: WorkloadEnv,
   value: number,
   release: boolean,
   deciding: Promise<unknown>,
 ): Promise<void> {
   record({ type: "decide", value, release });
-  record({ type: "decided", value, release, won: await deciding.then(() => true, cameTooLate) });
+  record({ type: "decided", value, release, won: await deciding.then(() => true, wasAlreadyDecided) });
 }
 
-function cameTooLate(error: unknown): false {
+function wasAlreadyDecided(error: unknown): false {
   if (error instanceof OrdoError && error.code === "ALREADY_DECIDED") return false;
   throw error;
 }

@@ -9,10 +9,10 @@ export const QUEUES_PER_TOPIC = 2;
 export const GROUP = "exercise";
 export const RETRY_DELAY_MS = 100;
 /** Longer than any fault lasts. */
-export const FOREVER_MS = 600_000;
+export const LONG_TIMEOUT_MS = 600_000;
 
 /** Describes one feature workload. */
-export interface Exercise {
+export interface Feature {
   readonly description: string;
   readonly sends?: "keyed" | "delayed" | "transactions" | "dedup" | "batches" | "repeats";
   /** The topics are strict, and the consumers set no ordering and no start. They join once there are messages. */
@@ -23,12 +23,12 @@ export interface Exercise {
   /** How often every fifth message fails. */
   readonly failures?: number;
   /** The admin operation that is repeated throughout the run. */
-  readonly chore?: "redrive" | "dead-letter" | "reset" | "look-up" | "decide";
+  readonly adminOp?: "redrive" | "dead-letter" | "reset" | "look-up" | "decide";
   /** Settings for every broker. */
   readonly settings?: Readonly<Record<string, string | number>>;
 }
 
-export const EXERCISES = {
+export const FEATURES = {
   concurrent: {
     description: "concurrent batch handlers that fail, on two topics",
     push: { batchSize: 4, prefetch: 16 },
@@ -50,13 +50,13 @@ export const EXERCISES = {
     description: "retries up to a limit, dead letters, and redriving",
     push: { maxRetries: 2 },
     failures: 3,
-    chore: "redrive",
+    adminOp: "redrive",
   },
   blocked: {
     description: "orderly queues that block until an administrator steps in",
     push: { orderly: true },
     failures: Infinity,
-    chore: "dead-letter",
+    adminOp: "dead-letter",
   },
   pull: {
     description: "pull consumers on followers that ack, refuse, extend and let leases expire",
@@ -70,7 +70,7 @@ export const EXERCISES = {
     failures: 1,
   },
   filters: { description: "a tag filter on one topic and SQL on another", push: { orderly: true }, filtered: true },
-  resets: { description: "a group that is reset by time while it runs", chore: "reset" },
+  resets: { description: "a group that is reset by time while it runs", adminOp: "reset" },
   delayed: { description: "delayed messages, some cancelled as they come due", sends: "delayed" },
   transactions: {
     description: "transactions that are decided, left to a check, or both at once",
@@ -80,15 +80,15 @@ export const EXERCISES = {
   undecided: {
     description: "transactions that outlast their checks, until an administrator decides them",
     sends: "transactions",
-    chore: "decide",
+    adminOp: "decide",
     settings: { transactionTimeOut: 200, transactionCheckInterval: 200, transactionCheckMax: 2 },
   },
   dedup: { description: "producers that die and send everything again, with dedup keys", sends: "dedup" },
   batches: { description: "atomic batches to chosen queues, some of which repeat a dedup key", sends: "batches" },
-  "look-ups": { description: "look-ups by id, key, offset and time", chore: "look-up" },
-} as const satisfies Record<string, Exercise>;
+  "look-ups": { description: "look-ups by id, key, offset and time", adminOp: "look-up" },
+} as const satisfies Record<string, Feature>;
 
-export function orderingOf({ push, defaults }: Exercise): "key" | "queue" | "none" {
+export function orderingOf({ push, defaults }: Feature): "key" | "queue" | "none" {
   if (defaults || push?.orderly === "key") return "key";
   return push?.orderly ? "queue" : "none";
 }

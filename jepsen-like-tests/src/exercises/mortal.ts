@@ -1,25 +1,25 @@
 import { Client } from "@ordomq/client";
 import type { Environment, Stream, Timer } from "@ordomq/protocol";
-import { FOREVER_MS } from "./exercises.js";
+import { LONG_TIMEOUT_MS } from "./exercises.js";
 
 /** Runs an SDK client inside the runner's process, and lets it crash or pause as a separate process would. */
-export class Mortal {
+export class CrashableClient {
   readonly environment: Environment;
   readonly client: Promise<Client>;
   readonly #timers = new Set<Timer>();
   readonly #streams = new Set<Pick<Stream<unknown>, "close">>();
-  #held: (() => void)[] | null = null;
+  #deferred: (() => void)[] | null = null;
   #alive = true;
 
   constructor({ clock, random, network }: Environment, nameServers: readonly string[]) {
-    const gated = (action: () => void): void => {
-      if (this.#held !== null) this.#held.push(() => gated(action));
+    const whenRunning = (action: () => void): void => {
+      if (this.#deferred !== null) this.#deferred.push(() => whenRunning(action));
       else if (this.#alive) action();
     };
     const after = (ms: number, action: () => void): Timer => {
       if (!this.#alive) return { cancel: (): void => {} };
       let cancelled = false;
-      const timer = clock.after(ms, () => gated(() => this.#timers.delete(timer) && !cancelled && action()));
+      const timer = clock.after(ms, () => whenRunning(() => this.#timers.delete(timer) && !cancelled && action()));
       this.#timers.add(timer);
       return {
         cancel: (): void => {
@@ -35,7 +35,7 @@ export class Mortal {
         now: () => clock.now(),
         wallNow: () => clock.wallNow(),
         after,
-        defer: (action) => clock.defer(() => gated(action)),
+        defer: (action) => clock.defer(() => whenRunning(action)),
       },
       network: {
         close: (): void => this.kill(),
@@ -43,15 +43,16 @@ export class Mortal {
           new Promise((resolve, reject) => {
             if (!this.#alive) return;
             network.call(address, method, request, timeoutMs).then(
-              (reply) => gated(() => resolve(reply)),
-              (error: unknown) => gated(() => reject(error)),
+              (reply) => whenRunning(() => resolve(reply)),
+              (error: unknown) => whenRunning(() => reject(error)),
             );
           }),
         open: (address, method, listener) => {
           let closed = false;
           const stream = network.open(address, method, {
-            onMessage: (reply): void => gated(() => closed || listener.onMessage(reply)),
-            onClose: (error): void => gated(() => this.#streams.delete(stream) && !closed && listener.onClose(error)),
+            onMessage: (reply): void => whenRunning(() => closed || listener.onMessage(reply)),
+            onClose: (error): void =>
+              whenRunning(() => this.#streams.delete(stream) && !closed && listener.onClose(error)),
           });
           this.#streams.add(stream);
           if (!this.#alive) stream.close();
@@ -70,7 +71,7 @@ export class Mortal {
         },
       },
     };
-    this.client = Client.open({ nameServers, connectTimeoutMs: FOREVER_MS }, this.environment);
+    this.client = Client.open({ nameServers, connectTimeoutMs: LONG_TIMEOUT_MS }, this.environment);
   }
 
   get alive(): boolean {
@@ -79,18 +80,18 @@ export class Mortal {
 
   kill(): void {
     this.#alive = false;
-    this.#held = null;
+    this.#deferred = null;
     for (const timer of this.#timers) timer.cancel();
     for (const stream of this.#streams) stream.close();
   }
 
   freeze(): void {
-    if (this.#alive) this.#held ??= [];
+    if (this.#alive) this.#deferred ??= [];
   }
 
   thaw(): void {
-    const held = this.#held ?? [];
-    this.#held = null;
-    for (const action of held) action();
+    const deferred = this.#deferred ?? [];
+    this.#deferred = null;
+    for (const action of deferred) action();
   }
 }

@@ -4,14 +4,22 @@ import { oneOf } from "../random.js";
 import { sleep } from "../waiting.js";
 import { bodyOf, valueOf } from "../workloads/bodies.js";
 import { recordDecision } from "./decisions.js";
-import { FOREVER_MS, GROUP, isWanted, queueNumbered, queueNumberOf, QUEUES_PER_TOPIC, TOPICS } from "./exercises.js";
-import type { Mortal } from "./mortal.js";
-import { type Attempt, Repeater, STYLES } from "./repeater.js";
-import type { Venue } from "./venue.js";
+import {
+  LONG_TIMEOUT_MS,
+  GROUP,
+  isWanted,
+  queueNumbered,
+  queueNumberOf,
+  QUEUES_PER_TOPIC,
+  TOPICS,
+} from "./exercises.js";
+import type { CrashableClient } from "./mortal.js";
+import { type Attempt, RetryingSender, STYLES } from "./repeater.js";
+import type { WorkloadEnv } from "./venue.js";
 
 const BODY_BYTES = 40;
 const KEYS = 6;
-const LONGEST_DELAY_MS = 1500;
+const MAX_DELAY_MS = 1500;
 const RESENT = 8;
 
 type Details = Partial<Pick<EventOf<"offer">, "dueAtMs" | "half" | "batch" | "queue" | "sentAtMs">>;
@@ -22,24 +30,24 @@ export interface Stored extends Receipt {
 }
 
 /** Runs the producer of a feature workload, as an application that crashes from time to time and is restarted. */
-export class Offers {
+export class WorkloadProducers {
   /** Every receipt. Those of scheduled messages have a negative offset. */
   readonly stored: Stored[] = [];
-  readonly #venue: Venue;
-  #mortal: Mortal;
+  readonly #env: WorkloadEnv;
+  #app: CrashableClient;
   #producer: Promise<Producer>;
   #unanswered = new Set<Promise<unknown>>();
   #nextValue = 1;
   /** One for each key, if the workload retries its failed sends. */
-  readonly #repeaters: readonly Repeater[];
+  readonly #retriers: readonly RetryingSender[];
 
-  constructor(venue: Venue) {
-    this.#venue = venue;
-    const keys = venue.exercise.sends === "repeats" ? KEYS : 0;
-    this.#repeaters = [...STYLES, ...STYLES]
+  constructor(env: WorkloadEnv) {
+    this.#env = env;
+    const keys = env.feature.sends === "repeats" ? KEYS : 0;
+    this.#retriers = [...STYLES, ...STYLES]
       .slice(0, keys)
-      .map((style, key) => new Repeater(key, KEYS, style, () => venue.chance()));
-    this.#mortal = venue.spawn();
+      .map((style, key) => new RetryingSender(key, KEYS, style, () => env.random()));
+    this.#app = env.spawn();
     this.#producer = this.#open();
   }
 
@@ -48,14 +56,14 @@ export class Offers {
   }
 
   sendOne(): void {
-    const kind = this.#venue.exercise.sends;
-    const { clock } = this.#mortal.environment;
+    const kind = this.#env.feature.sends;
+    const { clock } = this.#app.environment;
     if (kind === "repeats") {
-      const repeater = oneOf(() => this.#venue.chance(), this.#repeaters);
-      return this.#track((producer) => repeater.sendMore(this.#attemptBy(producer), clock));
+      const retrier = oneOf(() => this.#env.random(), this.#retriers);
+      return this.#track((producer) => retrier.sendMore(this.#attemptBy(producer), clock));
     }
     const first = this.#nextValue;
-    const count = kind === "batches" ? 1 + Math.floor(this.#venue.chance() * 5) : 1;
+    const count = kind === "batches" ? 1 + Math.floor(this.#env.random() * 5) : 1;
     this.#nextValue += count;
     this.#track((producer) => {
       if (kind === "batches") return this.#sendBatch(producer, first, count);
@@ -66,12 +74,12 @@ export class Offers {
 
   /** Sends messages whose timestamps are checked. The broker group must be healthy, and its clocks right. */
   async sendTimed(count: number): Promise<void> {
-    const { clock } = this.#mortal.environment;
+    const { clock } = this.#app.environment;
     for (let i = 0; i < count; i++) {
       await sleep(clock, 200);
       const value = this.#nextValue++;
       const message = this.#message(value, { sentAtMs: clock.wallNow() });
-      await this.#send(await this.#producer, value, message).catch(this.#venue.tolerating("an exercise's send"));
+      await this.#send(await this.#producer, value, message).catch(this.#env.errorHandler("an exercise's send"));
     }
   }
 
@@ -80,35 +88,34 @@ export class Offers {
    * far its predecessor got.
    */
   restart(): void {
-    this.#mortal.kill();
-    this.#mortal = this.#venue.spawn();
+    this.#app.kill();
+    this.#app = this.#env.spawn();
     this.#unanswered = new Set();
     this.#producer = this.#open();
-    const { clock } = this.#mortal.environment;
-    for (const repeater of this.#repeaters)
-      this.#track((producer) => repeater.restart(this.#attemptBy(producer), clock));
-    if (this.#venue.exercise.sends !== "dedup") return;
+    const { clock } = this.#app.environment;
+    for (const retrier of this.#retriers) this.#track((producer) => retrier.restart(this.#attemptBy(producer), clock));
+    if (this.#env.feature.sends !== "dedup") return;
     for (let value = Math.max(1, this.#nextValue - RESENT); value < this.#nextValue; value++) {
       for (let copy = 0; copy < 2; copy++) this.#track((producer) => this.#send(producer, value));
     }
   }
 
   async #open(): Promise<Producer> {
-    const transacts = this.#venue.exercise.sends === "transactions";
+    const transacts = this.#env.feature.sends === "transactions";
     const checkTransaction = (message: Parameters<typeof valueOf>[0]): Verdict => {
       const value = valueOf(message) ?? 0;
-      const { checked } = planOf(value);
-      if (this.#venue.exercise.chore === "decide" && value % 2 === 0) return "unknown";
-      this.#venue.record({ type: "decide", value, release: checked });
-      return checked ? "commit" : "rollback";
+      const { checkCommits } = planOf(value);
+      if (this.#env.feature.adminOp === "decide" && value % 2 === 0) return "unknown";
+      this.#env.record({ type: "decide", value, release: checkCommits });
+      return checkCommits ? "commit" : "rollback";
     };
-    const deadlineMs = oneOf(() => this.#venue.chance(), this.#repeaters.length > 0 ? [300, 700] : [700, FOREVER_MS]);
+    const deadlineMs = oneOf(() => this.#env.random(), this.#retriers.length > 0 ? [300, 700] : [700, LONG_TIMEOUT_MS]);
     const options = { group: GROUP, deadlineMs, onError: (): void => {} };
-    return (await this.#mortal.client).producer(transacts ? { ...options, checkTransaction } : options);
+    return (await this.#app.client).producer(transacts ? { ...options, checkTransaction } : options);
   }
 
   #attemptBy(producer: Producer): Attempt {
-    const failed = this.#venue.tolerating("an exercise's send", "KEY_BLOCKED");
+    const failed = this.#env.errorHandler("an exercise's send", "KEY_BLOCKED");
     return async (value): Promise<boolean> => (await this.#send(producer, value).catch(failed)) !== null;
   }
 
@@ -116,15 +123,15 @@ export class Offers {
     const unanswered = this.#unanswered;
     const done: Promise<unknown> = this.#producer
       .then(work)
-      .catch(this.#venue.tolerating("an exercise's send", "KEY_BLOCKED", "PARTLY_DUPLICATE"))
+      .catch(this.#env.errorHandler("an exercise's send", "KEY_BLOCKED", "PARTLY_DUPLICATE"))
       .finally(() => unanswered.delete(done));
     unanswered.add(done);
   }
 
   #message(value: number, details: Details = {}): OutgoingMessage {
-    const { sends, filtered } = this.#venue.exercise;
+    const { sends, filtered } = this.#env.feature;
     const orderKey = sends === "keyed" || sends === "repeats" ? `k${value % KEYS}` : undefined;
-    this.#venue.record({ type: "offer", value, key: orderKey, wanted: !filtered || isWanted(value), ...details });
+    this.#env.record({ type: "offer", value, key: orderKey, wanted: !filtered || isWanted(value), ...details });
     return {
       topic: TOPICS[value % TOPICS.length] ?? "",
       body: bodyOf(value, orderKey, BODY_BYTES),
@@ -137,8 +144,8 @@ export class Offers {
   }
 
   /** Records how the send of these consecutive values ended. */
-  async #outcome(first: number, count: number, topic: string, sending: Promise<Receipt[]>): Promise<Receipt[]> {
-    const { record } = this.#venue;
+  async #recordOutcome(first: number, count: number, topic: string, sending: Promise<Receipt[]>): Promise<Receipt[]> {
+    const { record } = this.#env;
     try {
       const receipts = await sending;
       for (const [i, receipt] of receipts.entries()) {
@@ -155,7 +162,7 @@ export class Offers {
   }
 
   #send(producer: Producer, value: number, message: OutgoingMessage = this.#message(value)): Promise<Receipt[]> {
-    return this.#outcome(
+    return this.#recordOutcome(
       value,
       1,
       message.topic,
@@ -164,7 +171,7 @@ export class Offers {
   }
 
   #sendBatch(producer: Producer, first: number, count: number): Promise<Receipt[]> {
-    const queue = Math.floor(this.#venue.chance() * TOPICS.length * QUEUES_PER_TOPIC);
+    const queue = Math.floor(this.#env.random() * TOPICS.length * QUEUES_PER_TOPIC);
     const chosen = queueNumbered(queue);
     // Some batches share the dedup key of their first message, and only one of those may be stored.
     const dedupKey = count > 1 && first % 3 === 0 ? `shared${Math.floor(first / 30)}` : undefined;
@@ -173,31 +180,31 @@ export class Offers {
       ...chosen,
       dedupKey: i === 0 ? dedupKey : undefined,
     }));
-    return this.#outcome(first, count, chosen.topic, producer.sendBatch(messages));
+    return this.#recordOutcome(first, count, chosen.topic, producer.sendBatch(messages));
   }
 
   /** Sends a delayed message, and cancels every third one at about the time that it is due. */
   async #sendDelayed(producer: Producer, value: number): Promise<void> {
-    const { clock } = this.#mortal.environment;
-    const delayMs = Math.ceil(this.#venue.chance() * LONGEST_DELAY_MS);
+    const { clock } = this.#app.environment;
+    const delayMs = Math.ceil(this.#env.random() * MAX_DELAY_MS);
     const dueAtMs = clock.wallNow() + delayMs;
     const message = { ...this.#message(value, { dueAtMs }), ...(value % 4 < 2 ? { delayMs } : { deliverAt: dueAtMs }) };
     const [receipt] = await this.#send(producer, value, message);
     if (receipt === undefined || value % 3 !== 0) return;
-    await sleep(clock, Math.max(0, dueAtMs - clock.wallNow() - oneOf(() => this.#venue.chance(), [0, 2, 10, 300])));
-    await recordDecision(this.#venue, value, false, producer.cancel(message.topic, receipt));
+    await sleep(clock, Math.max(0, dueAtMs - clock.wallNow() - oneOf(() => this.#env.random(), [0, 2, 10, 300])));
+    await recordDecision(this.#env, value, false, producer.cancel(message.topic, receipt));
   }
 
   async #transact(producer: Producer, value: number): Promise<void> {
     const message = this.#message(value, { half: true });
     const preparing = producer.prepare(message);
-    const held = preparing.then(({ messageId }) => [{ messageId, brokerName: "", queueId: 0, offset: -1 }]);
-    await this.#outcome(value, 1, message.topic, held);
+    const prepared = preparing.then(({ messageId }) => [{ messageId, brokerName: "", queueId: 0, offset: -1 }]);
+    await this.#recordOutcome(value, 1, message.topic, prepared);
     const transaction = await preparing;
-    const { said } = planOf(value);
-    if (said === null) return;
-    await sleep(this.#mortal.environment.clock, this.#venue.chance() * 600);
-    await recordDecision(this.#venue, value, said, said ? transaction.commit() : transaction.rollback());
+    const { commits } = planOf(value);
+    if (commits === null) return;
+    await sleep(this.#app.environment.clock, this.#env.random() * 600);
+    await recordDecision(this.#env, value, commits, commits ? transaction.commit() : transaction.rollback());
   }
 }
 
@@ -205,6 +212,6 @@ export class Offers {
  * Whether the application commits (null if it never decides), and whether its transaction check does. Every combination
  * occurs.
  */
-function planOf(value: number): { said: boolean | null; checked: boolean } {
-  return { said: [true, false, null][value % 3] ?? null, checked: value % 4 < 2 };
+function planOf(value: number): { commits: boolean | null; checkCommits: boolean } {
+  return { commits: [true, false, null][value % 3] ?? null, checkCommits: value % 4 < 2 };
 }

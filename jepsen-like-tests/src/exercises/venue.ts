@@ -1,44 +1,44 @@
 import { type ErrorCode, OrdoError } from "@ordomq/client";
 import type { Environment } from "@ordomq/protocol";
 import type { Recorder } from "../history/events.js";
-import type { Exercise } from "./exercises.js";
-import { Mortal } from "./mortal.js";
+import type { Feature } from "./exercises.js";
+import { CrashableClient } from "./mortal.js";
 
 /** Holds what the parts of a feature workload share: its description, clock, network, recorder and clients. */
-export class Venue {
-  readonly exercise: Exercise;
+export class WorkloadEnv {
+  readonly feature: Feature;
   readonly environment: Environment;
   readonly record: Recorder;
   readonly #nameServers: readonly string[];
-  readonly #mortals = new Set<Mortal>();
+  readonly #apps = new Set<CrashableClient>();
 
-  constructor(exercise: Exercise, environment: Environment, nameServers: readonly string[], record: Recorder) {
-    this.exercise = exercise;
+  constructor(feature: Feature, environment: Environment, nameServers: readonly string[], record: Recorder) {
+    this.feature = feature;
     this.environment = environment;
     this.#nameServers = nameServers;
     this.record = record;
   }
 
-  chance(): number {
+  random(): number {
     return this.environment.random.fraction();
   }
 
-  spawn(): Mortal {
-    for (const mortal of this.#mortals) if (!mortal.alive) this.#mortals.delete(mortal);
-    const mortal = new Mortal(this.environment, this.#nameServers);
-    this.#mortals.add(mortal);
-    return mortal;
+  spawn(): CrashableClient {
+    for (const app of this.#apps) if (!app.alive) this.#apps.delete(app);
+    const app = new CrashableClient(this.environment, this.#nameServers);
+    this.#apps.add(app);
+    return app;
   }
 
   close(): void {
-    for (const mortal of this.#mortals) mortal.kill();
+    for (const app of this.#apps) app.kill();
   }
 
   /**
    * Returns a rejection handler. Faults can explain a missed deadline, a full disk and the given codes; the handler
    * records any other error as an anomaly.
    */
-  tolerating(what: string, ...codes: ErrorCode[]): (error: unknown) => null {
+  errorHandler(what: string, ...codes: ErrorCode[]): (error: unknown) => null {
     return (error): null => {
       if (error instanceof OrdoError && ["DEADLINE_EXCEEDED", "DISK_FULL", ...codes].includes(error.code)) return null;
       this.record({ type: "trouble", kind: "unexpected error", detail: `${what} failed: ${String(error)}` });

@@ -1,7 +1,7 @@
 import type { Event } from "./events.js";
 
 /** Summarises the history while a run is under way: counts of sends, the leaders, and how far delivery has come. */
-export class Tally {
+export class RunProgress {
   acked = 0;
   failed = 0;
   /** For each broker group, the leader of the highest term so far. It may have been lost since. */

@@ -1,18 +1,18 @@
 /** Computes the summary figures of a run, for the terminal and the HTML report. */
 import { latenciesOf, quantile } from "../checkers/bites.js";
-import type { Judgement } from "../checkers/check.js";
+import type { CheckResult } from "../checkers/check.js";
 import { eventsOf } from "../history/events.js";
 
 const number = (value: number | null): string => (value === null ? "-" : Math.round(value).toLocaleString("en-US"));
 
 /** Returns one row for each figure. */
-export function figuresOf({ facts, faults }: Judgement): [what: string, figure: string][] {
-  const { events, sends, deliveries, replicas } = facts;
-  const latencies = latenciesOf(facts).map(({ ms }) => ms);
+export function figuresOf({ history, faults }: CheckResult): [what: string, figure: string][] {
+  const { events, sends, deliveries, replicas } = history;
+  const latencies = latenciesOf(history).map(({ ms }) => ms);
   const failures = eventsOf(events, "fail");
   const unknown = failures.filter(({ outcome }) => outcome === "unknown").length;
   const repeated = deliveries.length - new Set(deliveries.map(({ value }) => value)).size;
-  const bit = faults.filter(({ effects }) => effects.length > 0).length;
+  const effective = faults.filter(({ effects }) => effects.length > 0).length;
   return [
     [
       "Sends",
@@ -23,7 +23,7 @@ export function figuresOf({ facts, faults }: Judgement): [what: string, figure: 
       `${number(quantile(latencies, 0.5))} ms median, ${number(quantile(latencies, 0.99))} ms p99, ${number(quantile(latencies, 1))} ms at most`,
     ],
     ["Deliveries", `${number(deliveries.length)}, of which ${number(repeated)} repeated`],
-    ["Faults", `${number(faults.length)}, of which ${number(bit)} had an effect`],
+    ["Faults", `${number(faults.length)}, of which ${number(effective)} had an effect`],
     ["Leaders elected", number(eventsOf(events, "leader").length)],
     ["Repairs", number(eventsOf(events, "repair").length)],
     ["Members changed", number(eventsOf(events, "member").length)],

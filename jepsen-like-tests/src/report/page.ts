@@ -2,8 +2,8 @@
 import { createHash } from "node:crypto";
 import { readFile } from "node:fs/promises";
 import { createRequire } from "node:module";
-import { counted } from "@ordomq/toolkit";
-import type { Finding, Judgement } from "../checkers/check.js";
+import { pluralize } from "@ordomq/toolkit";
+import type { Finding, CheckResult } from "../checkers/check.js";
 import { eventsOf, type Header } from "../history/events.js";
 import { SCRIPT, STYLE } from "./assets.js";
 import { figuresOf } from "./figures.js";
@@ -12,18 +12,18 @@ import { seriesOf } from "./series.js";
 const MAX_ROWS = 5000;
 
 /** Returns one page that needs no network. A history can come from anyone, so all its text is escaped. */
-export async function renderReport(header: Header, judgement: Judgement): Promise<string> {
-  const { verdict, findings, doubts, faults, facts, endMs } = judgement;
+export async function renderReport(header: Header, result: CheckResult): Promise<string> {
+  const { verdict, findings, coverageGaps, faults, history, endMs } = result;
   const [library = "", libraryStyle] = await Promise.all(["uPlot.iife.min.js", "uPlot.min.css"].map(chartAsset));
   const script = `${library}\n${SCRIPT}`;
   const policy = `default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-${createHash("sha256").update(script).digest("base64")}'`;
   const reasons = {
     pass: "no anomaly",
     fail: findings.map(({ kind }) => kind).join(", "),
-    inconclusive: doubts.join("; "),
+    inconclusive: coverageGaps.join("; "),
   };
-  const leaders = eventsOf(facts.events, "leader").toSorted((a, b) => a.term - b.term);
-  const run = `${header.runner}, seed ${header.seed}, ${counted(header.nodes.length, "node")}, workload ${header.workload}, ${seconds(endMs)}`;
+  const leaders = eventsOf(history.events, "leader").toSorted((a, b) => a.term - b.term);
+  const run = `${header.runner}, seed ${header.seed}, ${pluralize(header.nodes.length, "node")}, workload ${header.workload}, ${seconds(endMs)}`;
   return `<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
@@ -34,7 +34,7 @@ export async function renderReport(header: Header, judgement: Judgement): Promis
 <h1>OrdoMQ under faults</h1>
 <p class="hint">${escaped(run)}</p>
 <p class="verdict ${verdict}">${verdict.toUpperCase()}: ${escaped(reasons[verdict])}</p>
-<table>${figuresOf(judgement)
+<table>${figuresOf(result)
     .map(([what, figure]) => `<tr><th>${what}<td>${escaped(figure)}`)
     .join("\n")}</table>
 ${findings.map(findingSection).join("\n")}
@@ -46,7 +46,7 @@ ${findings.map(findingSection).join("\n")}
 <div id="throughput"></div>
 <h2>Leaders by term</h2>
 <div id="terms"></div>
-<details><summary>${counted(leaders.length, "leader")}</summary>
+<details><summary>${pluralize(leaders.length, "leader")}</summary>
 ${table(
   ["Term", "Leader", "Elected at"],
   leaders.map(({ term, node, t }) => [String(term), node, seconds(t)]),
@@ -63,7 +63,7 @@ ${table(
     effects.join(", ") || "nothing",
   ]),
 )}
-<script type="application/json" id="series">${JSON.stringify(seriesOf(judgement)).replaceAll("<", "\\u003c")}</script>
+<script type="application/json" id="series">${JSON.stringify(seriesOf(result)).replaceAll("<", "\\u003c")}</script>
 <script>${script}</script>
 </html>
 `;
@@ -75,7 +75,7 @@ function findingSection({ kind, count, examples }: Finding): string {
     return `<details${i === 0 ? " open" : ""}><summary>${escaped(summary)}</summary><pre>${escaped(lines)}</pre></details>`;
   });
   const rest = count > examples.length ? `<p class="hint">and ${count - examples.length} more</p>` : "";
-  return `<h2>${escaped(kind)}: ${counted(count, "case")}</h2>\n${cases.join("\n")}${rest}`;
+  return `<h2>${escaped(kind)}: ${pluralize(count, "case")}</h2>\n${cases.join("\n")}${rest}`;
 }
 
 function table(head: readonly string[], rows: readonly (readonly string[])[]): string {

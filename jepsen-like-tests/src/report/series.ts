@@ -1,10 +1,10 @@
 /** Computes the time series that the HTML report draws: latency, throughput and leaders. */
 import { latenciesOf, quantile } from "../checkers/bites.js";
-import type { Judgement } from "../checkers/check.js";
+import type { CheckResult } from "../checkers/check.js";
 import { grouped } from "../checkers/facts.js";
 import { eventsOf } from "../history/events.js";
 
-const MOST_POINTS = 800;
+const MAX_POINTS = 800;
 const STEPS_MS = [100, 250, 500, 1000, 2000, 5000];
 
 type Points = (number | null)[];
@@ -19,14 +19,14 @@ export interface Series {
   readonly faults: { readonly from: number; readonly to: number; readonly kind: string; readonly detail: string }[];
 }
 
-export function seriesOf({ facts, faults, endMs }: Judgement): Series {
-  const { events } = facts;
-  const stepMs = STEPS_MS.find((ms) => endMs / ms <= MOST_POINTS) ?? Math.ceil(endMs / MOST_POINTS / 5000) * 5000;
+export function seriesOf({ history, faults, endMs }: CheckResult): Series {
+  const { events } = history;
+  const stepMs = STEPS_MS.find((ms) => endMs / ms <= MAX_POINTS) ?? Math.ceil(endMs / MAX_POINTS / 5000) * 5000;
   const seconds = Array.from({ length: Math.floor(endMs / stepMs) + 1 }, (_, i) => (i * stepMs) / 1000);
   const slotOf = (atMs: number): number => Math.floor(atMs / stepMs);
 
   const latencies = new Map(
-    grouped(latenciesOf(facts), ({ sentAtMs }) => slotOf(sentAtMs)).map((group) => [
+    grouped(latenciesOf(history), ({ sentAtMs }) => slotOf(sentAtMs)).map((group) => [
       slotOf(group[0]?.sentAtMs ?? 0),
       // The axis is logarithmic.
       group.map(({ ms }) => Math.max(0.1, Math.round(ms * 10) / 10)),
@@ -39,8 +39,10 @@ export function seriesOf({ facts, faults, endMs }: Judgement): Series {
     return counts;
   };
   const leaders = eventsOf(events, "leader").toSorted((a, b) => a.t - b.t);
-  const reigns = grouped(leaders, ({ group = 0 }) => group);
-  const reigning = seconds.map((_, slot) => reigns.map((reign) => reign.findLast(({ t }) => slotOf(t) <= slot)));
+  const leadersByGroup = grouped(leaders, ({ group = 0 }) => group);
+  const leadersBySlot = seconds.map((_, slot) =>
+    leadersByGroup.map((groupLeaders) => groupLeaders.findLast(({ t }) => slotOf(t) <= slot)),
+  );
   const nodes = [...new Set(leaders.map(({ node }) => node))].toSorted();
   return {
     seconds,
@@ -48,7 +50,7 @@ export function seriesOf({ facts, faults, endMs }: Judgement): Series {
     perSecond: { acknowledged: rate("ack"), delivered: rate("deliver"), failed: rate("fail") },
     terms: nodes.map((node) => [
       node,
-      reigning.map((now) => now.find((leader) => leader?.node === node)?.term ?? null),
+      leadersBySlot.map((now) => now.find((leader) => leader?.node === node)?.term ?? null),
     ]),
     faults: faults.map(({ fromMs, toMs, kind, detail }) => ({ from: fromMs / 1000, to: toMs / 1000, kind, detail })),
   };

@@ -4,17 +4,17 @@ import { messageOf } from "@ordomq/protocol";
 import { bodyOf } from "../workloads/bodies.js";
 import { TOPIC } from "../workloads/workloads.js";
 import { loadLibrary } from "./library.js";
-import { type Order, type Outcome, setupSchema } from "./producer-talk.js";
+import { type SendRequest, type SendOutcome, setupSchema } from "./producer-talk.js";
 
 const { libraryPath, home, options } = setupSchema.parse(workerData);
 const producer = new (loadLibrary(libraryPath, home).Producer)({ ...options, namespace: "", topic: TOPIC });
-const tell = (news: Outcome | "ready"): void => parentPort?.postMessage(news, []);
+const post = (message: SendOutcome | "ready"): void => parentPort?.postMessage(message, []);
 
 await producer.startup();
-parentPort?.on("message", ({ value, key, bytes }: Order) => {
+parentPort?.on("message", ({ value, key, bytes }: SendRequest) => {
   producer.send({ topic: TOPIC, messageGroup: key, body: bodyOf(value, key, bytes) }).then(
-    ({ offset }) => tell({ value, offset }),
-    (error: unknown) => tell({ value, error: messageOf(error) }),
+    ({ offset }) => post({ value, offset }),
+    (error: unknown) => post({ value, error: messageOf(error) }),
   );
 });
-tell("ready");
+post("ready");

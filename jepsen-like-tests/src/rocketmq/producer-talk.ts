@@ -9,10 +9,10 @@ export const setupSchema = z.object({
 
 export type Setup = z.infer<typeof setupSchema>;
 
-export interface Order {
+export interface SendRequest {
   readonly value: number;
   readonly key: string;
   readonly bytes: number;
 }
 
-export type Outcome = { readonly value: number } & ({ readonly offset: number } | { readonly error: string });
+export type SendOutcome = { readonly value: number } & ({ readonly offset: number } | { readonly error: string });

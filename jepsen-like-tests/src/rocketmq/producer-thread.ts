@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { SHARE_ENV, Worker } from "node:worker_threads";
 import { messageOf } from "@ordomq/protocol";
 import type { Recorder } from "../history/events.js";
-import type { Order, Outcome, Setup } from "./producer-talk.js";
+import type { SendRequest, SendOutcome, Setup } from "./producer-talk.js";
 
 const START_LIMIT_MS = 120_000;
 
@@ -14,7 +14,7 @@ export class ProducerThread {
   readonly name: string;
   readonly #setup: Setup;
   readonly #record: Recorder;
-  readonly #waiting = new Map<number, (outcome: Outcome) => void>();
+  readonly #waiting = new Map<number, (outcome: SendOutcome) => void>();
   #worker: Worker | null = null;
 
   constructor(name: string, setup: Setup, record: Recorder) {
@@ -31,7 +31,7 @@ export class ProducerThread {
     });
     this.#worker = worker;
     await once(worker, "message", { signal: AbortSignal.timeout(START_LIMIT_MS) });
-    worker.on("message", (outcome: Outcome) => this.#answer(outcome));
+    worker.on("message", (outcome: SendOutcome) => this.#answer(outcome));
     worker.on("error", (error) => {
       this.#worker = null;
       this.#record({ type: "trouble", kind: "crash", detail: `${this.name} ended: ${messageOf(error)}` });
@@ -39,11 +39,11 @@ export class ProducerThread {
     });
   }
 
-  send(order: Order): Promise<Outcome> {
+  send(request: SendRequest): Promise<SendOutcome> {
     return new Promise((resolve) => {
-      if (this.#worker === null) return resolve({ value: order.value, error: "the producer is not running" });
-      this.#waiting.set(order.value, resolve);
-      this.#worker.postMessage(order, []);
+      if (this.#worker === null) return resolve({ value: request.value, error: "the producer is not running" });
+      this.#waiting.set(request.value, resolve);
+      this.#worker.postMessage(request, []);
     });
   }
 
@@ -51,7 +51,7 @@ export class ProducerThread {
     await this.#worker?.terminate();
   }
 
-  #answer(outcome: Outcome): void {
+  #answer(outcome: SendOutcome): void {
     this.#waiting.get(outcome.value)?.(outcome);
     this.#waiting.delete(outcome.value);
   }

@@ -4,7 +4,7 @@ import type { ConsumeResult, MessageView } from "rocketmq-client-nodejs";
 import type { Recorder } from "../history/events.js";
 import { eventually } from "../waiting.js";
 import { valueOf } from "../workloads/bodies.js";
-import { dawdle, PATIENCE_MS } from "../workloads/receiver.js";
+import { simulateWork, LONG_TIMEOUT_MS } from "../workloads/receiver.js";
 import { GROUP, ROCKETMQ, TOPIC } from "../workloads/workloads.js";
 import type { Library } from "./library.js";
 
@@ -18,7 +18,7 @@ export async function startFifoReceiver(
   const consume = async (message: MessageView): Promise<ConsumeResult> => {
     const { body, messageGroup: orderKey = "", offset = 0, deliveryAttempt: epoch = 0 } = message;
     // The event comes last, so that a handler which began before this one had ended is seen to overtake it.
-    await dawdle({ clock, random });
+    await simulateWork({ clock, random });
     const queue = slotOfKey(orderKey, ROCKETMQ.queues);
     record({ type: "deliver", consumer, queue, epoch, offset, value: valueOf({ body, orderKey }) });
     return library.ConsumeResult.SUCCESS;
@@ -38,5 +38,5 @@ export async function startFifoReceiver(
         () => true,
         () => false,
       );
-  if (!(await eventually(clock, PATIENCE_MS, start))) throw new Error("no access point let the consumer start");
+  if (!(await eventually(clock, LONG_TIMEOUT_MS, start))) throw new Error("no access point let the consumer start");
 }

@@ -1,23 +1,23 @@
 import { slotOfKey } from "@ordomq/protocol";
 import type { Recorder } from "../history/events.js";
-import type { Place, Source } from "../workloads/traffic.js";
+import type { Place, TrafficSender } from "../workloads/traffic.js";
 import { ROCKETMQ } from "../workloads/workloads.js";
 import type { ProducerThread } from "./producer-thread.js";
 
 /** The limit of waiting sends in one message group. Further messages are not sent. */
-const MOST_WAITING = 8;
+const MAX_WAITING = 8;
 const CODE_CHARS = 120;
 
-interface Line {
+interface SendChain {
   last: Promise<unknown>;
   length: number;
 }
 
 /** Sends as RocketMQ's FIFO messages require: each send of a message group waits for the previous one to end. */
-export class FifoSender implements Source {
+export class FifoSender implements TrafficSender {
   readonly #producer: ProducerThread;
   readonly #record: Recorder;
-  readonly #lines = new Map<string, Line>();
+  readonly #chains = new Map<string, SendChain>();
 
   constructor(producer: ProducerThread, record: Recorder) {
     this.#producer = producer;
@@ -25,7 +25,7 @@ export class FifoSender implements Source {
   }
 
   get settled(): boolean {
-    return this.#lines.size === 0;
+    return this.#chains.size === 0;
   }
 
   /**
@@ -34,14 +34,14 @@ export class FifoSender implements Source {
    */
   async send(value: number, key: string | undefined, bytes: number): Promise<Place | null> {
     const group = key ?? `only-${value}`;
-    const line = this.#lines.get(group) ?? { last: Promise.resolve(), length: 0 };
-    if (line.length >= MOST_WAITING) return null;
-    const sent = line.last.then(() => this.#sendNow(value, group, bytes));
-    line.last = sent;
-    line.length++;
-    this.#lines.set(group, line);
+    const chain = this.#chains.get(group) ?? { last: Promise.resolve(), length: 0 };
+    if (chain.length >= MAX_WAITING) return null;
+    const sent = chain.last.then(() => this.#sendNow(value, group, bytes));
+    chain.last = sent;
+    chain.length++;
+    this.#chains.set(group, chain);
     const place = await sent;
-    if (--line.length === 0) this.#lines.delete(group);
+    if (--chain.length === 0) this.#chains.delete(group);
     return place;
   }
 

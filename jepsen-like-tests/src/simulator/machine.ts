@@ -16,7 +16,7 @@ export class Machine {
   badReads = false;
   readonly #world: World;
   readonly #record: Recorder;
-  #holds = 0;
+  #downCount = 0;
   #stopping: Process | null = null;
 
   constructor(world: World, node: VirtualNode, record: Recorder) {
@@ -29,8 +29,8 @@ export class Machine {
     node.onHalt = (cause): void => this.#onFailure(cause);
   }
 
-  revive(): void {
-    if (this.#holds > 0 || this.node.process.alive) return;
+  ensureRunning(): void {
+    if (this.#downCount > 0 || this.node.process.alive) return;
     this.node.start().catch((cause: unknown) => {
       this.node.kill();
       this.#onFailure(cause);
@@ -41,24 +41,24 @@ export class Machine {
   takeDown(how: "kill" | "powerCut" | "stop"): Undo {
     const { node } = this;
     const { process } = node;
-    this.#holds++;
+    this.#downCount++;
     const graceful = how === "stop" && node.running && this.#stopping !== process;
     this.#stopping = process;
     if (graceful) node.stop().catch((cause: unknown) => this.#onFailure(cause));
     else node[how === "stop" ? "kill" : how]();
     return (): void => {
       if (process.alive) node.kill();
-      this.#holds--;
-      this.revive();
+      this.#downCount--;
+      this.ensureRunning();
     };
   }
 
   /** A node may halt when a sync fails, or when its disk is full as it starts. Corruption must not halt it. */
   #onFailure(cause: unknown): void {
     const message = messageOf(cause);
-    const excused = this.badReads ? /^(EIO|the store is damaged)/ : /^EIO.*sync/;
-    if (excused.test(message) || (this.node.broker === null && message.startsWith("ENOSPC")))
-      this.#world.schedule(RESTART_AFTER_MS, () => this.revive());
+    const expected = this.badReads ? /^(EIO|the store is damaged)/ : /^EIO.*sync/;
+    if (expected.test(message) || (this.node.broker === null && message.startsWith("ENOSPC")))
+      this.#world.schedule(RESTART_AFTER_MS, () => this.ensureRunning());
     else this.#record({ type: "trouble", kind: "crash", detail: `${this.name}: ${message}` });
   }
 }

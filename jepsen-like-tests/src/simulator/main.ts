@@ -5,16 +5,16 @@ import { mkdir, readFile, writeFile } from "node:fs/promises";
 import { availableParallelism } from "node:os";
 import { join } from "node:path";
 import { messageOf } from "@ordomq/protocol";
-import { cannotRead, CliError, counted, note, say, whole } from "@ordomq/toolkit";
+import { cannotRead, CliError, pluralize, printNote, printLine, integerFlag } from "@ordomq/toolkit";
 import { Command, Option } from "commander";
 import { z } from "zod";
 import { check } from "../checkers/check.js";
 import { HistoryWriter } from "../history/file.js";
-import { conclude } from "../report/conclude.js";
+import { reportVerdict } from "../report/conclude.js";
 import { WORKLOAD_NAMES, type WorkloadName } from "../workloads/workloads.js";
 import { type Schedule, scheduleOf, scheduleSchema } from "./schedule.js";
-import { holds, shrink } from "./shrink.js";
-import { digestOf, outcomeSchema, Survey } from "./survey.js";
+import { passes, shrink } from "./shrink.js";
+import { digestOf, outcomeSchema, SweepSummary } from "./survey.js";
 import { simulate } from "./simulate.js";
 
 interface Options {
@@ -34,16 +34,16 @@ const MAX_SEED = 2 ** 31 - 1;
 const PROGRESS_EVERY = 500;
 
 async function replay(name: string, schedule: Schedule, { out, logs }: Options): Promise<void> {
-  const history = await simulate(schedule, logs ? note : undefined);
+  const history = await simulate(schedule, logs ? printNote : undefined);
   const stem = join(out, name);
   await mkdir(out, { recursive: true });
   await writeFile(`${stem}.schedule.json`, `${JSON.stringify(schedule, null, 2)}\n`);
   const writer = new HistoryWriter(`${stem}.jsonl`, history.header);
   for (const event of history.events) writer.add(event);
   writer.close();
-  say(`Schedule  ${stem}.schedule.json`);
-  say(`History   ${stem}.jsonl (SHA-256 of its events ${digestOf(history)})`);
-  await conclude(history.header, check(history), `${stem}.html`);
+  printLine(`Schedule  ${stem}.schedule.json`);
+  printLine(`History   ${stem}.jsonl (SHA-256 of its events ${digestOf(history)})`);
+  await reportVerdict(history.header, check(history), `${stem}.html`);
 }
 
 async function readSchedule(path: string): Promise<Schedule> {
@@ -57,7 +57,7 @@ async function readSchedule(path: string): Promise<Schedule> {
 }
 
 async function sweep({ from, seeds, jobs, bail, workload }: Options): Promise<void> {
-  const survey = new Survey();
+  const summary = new SweepSummary();
   let next = from;
   const work = async (): Promise<void> => {
     const worker = fork(new URL("worker.js", import.meta.url), {
@@ -73,33 +73,35 @@ async function sweep({ from, seeds, jobs, bail, workload }: Options): Promise<vo
         throw new CliError(`seed ${seed} brought its process down`);
       });
       const outcome = outcomeSchema.parse(answer[0]);
-      survey.add(outcome);
+      summary.add(outcome);
       if (bail && outcome.verdict === "fail") next = Infinity;
-      if (outcome.verdict !== "pass") say(`seed ${seed}: ${outcome.verdict}: ${outcome.reasons.join("; ")}`);
-      if (survey.runs % PROGRESS_EVERY === 0) note(`${counted(survey.runs, "seed")} done`);
+      if (outcome.verdict !== "pass") printLine(`seed ${seed}: ${outcome.verdict}: ${outcome.reasons.join("; ")}`);
+      if (summary.runs % PROGRESS_EVERY === 0) printNote(`${pluralize(summary.runs, "seed")} done`);
     }
     worker.disconnect();
   };
   await Promise.all(Array.from({ length: Math.min(jobs, seeds) }, work));
-  for (const line of survey.summary()) say(line);
-  if (survey.failed > 0)
-    say(`To replay and shrink one: npm run simulate -- --seed N --shrink${workload ? ` --workload ${workload}` : ""}`);
-  process.exitCode = survey.exitCode;
+  for (const line of summary.lines()) printLine(line);
+  if (summary.failed > 0)
+    printLine(
+      `To replay and shrink one: npm run simulate -- --seed N --shrink${workload ? ` --workload ${workload}` : ""}`,
+    );
+  process.exitCode = summary.exitCode;
 }
 
 async function main(options: Options): Promise<void> {
   const { seed, schedule, workload } = options;
   if (schedule !== undefined) return replay("replay", await readSchedule(schedule), options);
   if (seed === undefined) return sweep(options);
-  const smaller = options.shrink ? await shrink(seed, holds, workload) : null;
+  const smaller = options.shrink ? await shrink(seed, passes, workload) : null;
   return replay(`seed-${seed}${smaller ? "-shrunk" : ""}`, smaller ?? scheduleOf(seed, workload), options);
 }
 
 await new Command("npm run simulate --")
   .description("Runs whole clusters on a virtual clock, network and disk, under schedules of faults, and checks them")
-  .option("--seeds <n>", "how many seeds to run", whole(1, 100_000_000), 200)
-  .option("--from <seed>", "the first of them", whole(0, MAX_SEED), 1)
-  .option("--jobs <n>", "processes to run them in", whole(1, 256), availableParallelism())
+  .option("--seeds <n>", "how many seeds to run", integerFlag(1, 100_000_000), 200)
+  .option("--from <seed>", "the first of them", integerFlag(0, MAX_SEED), 1)
+  .option("--jobs <n>", "processes to run them in", integerFlag(1, 256), availableParallelism())
   .addOption(
     new Option("--workload <name>", "use this workload, whatever the seed chooses")
       .choices(WORKLOAD_NAMES)
@@ -108,7 +110,7 @@ await new Command("npm run simulate --")
   .option("--bail", "stop at the first failure")
   .addOption(
     new Option("--seed <n>", "replay this seed, and write its history and report")
-      .argParser(whole(0, MAX_SEED))
+      .argParser(integerFlag(0, MAX_SEED))
       .conflicts(["seeds", "from"]),
   )
   .option("--shrink", "if that seed fails, first look for a smaller schedule that fails too")
@@ -121,6 +123,6 @@ await new Command("npm run simulate --")
   .parseAsync()
   .catch((error: unknown) => {
     if (!(error instanceof CliError)) throw error;
-    note(`simulate: ${error.message}`);
+    printNote(`simulate: ${error.message}`);
     process.exitCode = 1;
   });

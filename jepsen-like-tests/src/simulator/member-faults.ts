@@ -1,23 +1,24 @@
 /** Implements the simulator's membership changes and transfers of leadership. */
 import { oneOf } from "../random.js";
-import type { Fault, Strike } from "./fault.js";
+import type { Fault, ActiveFault } from "./fault.js";
 
 /** A membership change has no undo. It is retried until it is committed, however long the step lasts. */
-function begun(detail: string | null): Strike | null {
-  return detail === null ? null : { detail, victims: [], undo: [] };
+function membershipChange(detail: string | null): ActiveFault | null {
+  return detail === null ? null : { detail, affectedNodes: [], undo: [] };
 }
 
 export const MEMBER_FAULTS = {
-  "add-node": ({ roster }): Strike | null => begun(roster.add("voter")),
-  "add-read-replica": ({ roster }): Strike | null => begun(roster.add("readReplica")),
-  "remove-node": async ({ roster }, { name }): Promise<Strike | null> => {
-    await roster.casualties.review();
-    return begun(roster.remove(name));
+  "add-node": ({ membership }): ActiveFault | null => membershipChange(membership.add("voter")),
+  "add-read-replica": ({ membership }): ActiveFault | null => membershipChange(membership.add("readReplica")),
+  "remove-node": async ({ membership }, { name }): Promise<ActiveFault | null> => {
+    await membership.corruptedNodes.refresh();
+    return membershipChange(membership.remove(name));
   },
-  "replace-node": ({ roster }, { name }, random): Strike | null => begun(roster.replace(name, random() < 0.5)),
-  "transfer-leader": ({ roster }, _target, random): Strike | null => {
-    const node = oneOf(random, roster.nodes);
-    roster.transferLeader(node);
-    return begun(`to ${node}`);
+  "replace-node": ({ membership }, { name }, random): ActiveFault | null =>
+    membershipChange(membership.replace(name, random() < 0.5)),
+  "transfer-leader": ({ membership }, _target, random): ActiveFault | null => {
+    const node = oneOf(random, membership.nodes);
+    membership.transferLeader(node);
+    return membershipChange(`to ${node}`);
   },
 } satisfies Record<string, Fault>;

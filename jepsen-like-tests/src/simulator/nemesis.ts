@@ -1,40 +1,45 @@
 import type { Timer } from "@ordomq/protocol";
 import { oneOf, type Random, seededRandom } from "../random.js";
-import type { Strike } from "./fault.js";
+import type { ActiveFault } from "./fault.js";
 import type { Machine } from "./machine.js";
-import type { Scene } from "./scene.js";
+import type { Simulation } from "./scene.js";
 import { FAULTS, type FaultStep } from "./schedule.js";
 
-interface Active extends Strike {
+interface TrackedFault extends ActiveFault {
   readonly id: number;
   readonly expiry: Timer | null;
 }
 
 /** The simulator's nemesis injects and heals the faults of a schedule. */
 export class Nemesis {
-  readonly #scene: Scene;
-  readonly #active = new Set<Active>();
-  readonly #ambushes = new Set<Timer>();
+  readonly #simulation: Simulation;
+  readonly #active = new Set<TrackedFault>();
+  readonly #triggers = new Set<Timer>();
   #count = 0;
 
-  constructor(scene: Scene) {
-    this.#scene = scene;
+  constructor(simulation: Simulation) {
+    this.#simulation = simulation;
   }
 
   async begin({ fault, aim, forMs, lot }: FaultStep): Promise<void> {
-    const scene = this.#scene;
+    const simulation = this.#simulation;
     const random = seededRandom(lot);
     if (aim === "leader" || aim === "any") {
-      return this.#strike(fault, aim === "any" ? oneOf(random, scene.machines) : scene.leader(random), random, forMs);
+      return this.#inject(
+        fault,
+        aim === "any" ? oneOf(random, simulation.machines) : simulation.leader(random),
+        random,
+        forMs,
+      );
     }
-    const ambush = scene.ambush(aim, (target) => {
-      ambush.cancel();
+    const trigger = simulation.trigger(aim, (target) => {
+      trigger.cancel();
       // The message that fired the trigger is handled first.
       const strike = (): void =>
-        void this.#strike(fault, target, random, forMs).catch((error: unknown) => scene.cluster.fail(error));
-      this.#ambushes.add(scene.cluster.schedule(0, strike));
+        void this.#inject(fault, target, random, forMs).catch((error: unknown) => simulation.cluster.fail(error));
+      this.#triggers.add(simulation.cluster.schedule(0, strike));
     });
-    this.#ambushes.add(ambush);
+    this.#triggers.add(trigger);
   }
 
   /**
@@ -43,47 +48,47 @@ export class Nemesis {
    * node.
    */
   async healMajority(parting: FaultStep["fault"] | null): Promise<string[]> {
-    const scene = this.#scene;
-    const most = scene.roster.spare;
-    for (const ambush of this.#ambushes) ambush.cancel();
+    const simulation = this.#simulation;
+    const max = simulation.membership.faultTolerance;
+    for (const trigger of this.#triggers) trigger.cancel();
     // A removal that began now could leave the healed nodes short of a majority.
-    scene.roster.stopRemoving();
-    let excused = new Set(await scene.casualties.review());
-    const excuse = (victims: Strike["victims"]): boolean => {
-      const more = new Set([...excused, ...(victims ?? scene.nodes)]);
-      if (more.size <= most) excused = more;
-      return more.size <= most;
+    simulation.membership.stopRemoving();
+    let impaired = new Set(await simulation.corruptedNodes.refresh());
+    const tryLeaveImpaired = (affectedNodes: ActiveFault["affectedNodes"]): boolean => {
+      const more = new Set([...impaired, ...(affectedNodes ?? simulation.nodes)]);
+      if (more.size <= max) impaired = more;
+      return more.size <= max;
     };
-    const { random } = scene.cluster;
+    const { random } = simulation.cluster;
     if (parting !== null) {
-      const leader = scene.leader(random);
-      const targets = excuse([leader.name]) ? [leader.name] : [...excused];
-      if (targets.length > 0) await this.#strike(parting, scene.machine(oneOf(random, targets)), random, null);
+      const leader = simulation.leader(random);
+      const targets = tryLeaveImpaired([leader.name]) ? [leader.name] : [...impaired];
+      if (targets.length > 0) await this.#inject(parting, simulation.machine(oneOf(random, targets)), random, null);
     }
     for (const active of [...this.#active].toReversed()) {
-      if (excuse(active.victims)) active.expiry?.cancel();
+      if (tryLeaveImpaired(active.affectedNodes)) active.expiry?.cancel();
       else this.#end(active);
     }
-    return scene.nodes.filter((node) => !excused.has(node));
+    return simulation.nodes.filter((node) => !impaired.has(node));
   }
 
   healAll(): void {
     for (const active of this.#active) this.#end(active);
   }
 
-  async #strike(kind: FaultStep["fault"], target: Machine, random: Random, forMs: number | null): Promise<void> {
-    const scene = this.#scene;
-    const strike = await FAULTS[kind](scene, target, random);
+  async #inject(kind: FaultStep["fault"], target: Machine, random: Random, forMs: number | null): Promise<void> {
+    const simulation = this.#simulation;
+    const strike = await FAULTS[kind](simulation, target, random);
     if (strike === null) return;
-    const expiry = forMs === null ? null : scene.cluster.schedule(forMs, () => this.#end(active));
-    const active: Active = { ...strike, id: this.#count++, expiry };
+    const expiry = forMs === null ? null : simulation.cluster.schedule(forMs, () => this.#end(active));
+    const active: TrackedFault = { ...strike, id: this.#count++, expiry };
     this.#active.add(active);
-    scene.record({ type: "fault", id: active.id, kind, detail: strike.detail });
+    simulation.record({ type: "fault", id: active.id, kind, detail: strike.detail });
   }
 
-  #end(active: Active): void {
+  #end(active: TrackedFault): void {
     if (!this.#active.delete(active)) return;
     for (const undo of active.undo) undo();
-    this.#scene.record({ type: "faultEnd", id: active.id });
+    this.#simulation.record({ type: "faultEnd", id: active.id });
   }
 }

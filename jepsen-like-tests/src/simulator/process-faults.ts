@@ -1,8 +1,8 @@
 /** Implements the simulator's faults of processes and clocks: crashes, pauses, power cuts and clock jumps. */
-import { oneOf, spread } from "../random.js";
+import { oneOf, logUniform } from "../random.js";
 import type { Process } from "../virtual/process.js";
 import type { Undo } from "../virtual/wires.js";
-import { type Fault, type Strike, strikeAt } from "./fault.js";
+import { type Fault, type ActiveFault, faultOn } from "./fault.js";
 
 const HOUR_MS = 3_600_000;
 const TEN_YEARS_MS = 10 * 365 * 86_400_000;
@@ -14,47 +14,47 @@ function freeze(process: Process): Undo {
 }
 
 export const PROCESS_FAULTS = {
-  crash: (_scene, target): Strike => strikeAt(target, target.takeDown("kill")),
-  stop: (_scene, target): Strike => strikeAt(target, target.takeDown("stop")),
-  pause: (_scene, target): Strike => strikeAt(target, freeze(target.node.process)),
-  "power-cut": (_scene, target): Strike => strikeAt(target, target.takeDown("powerCut")),
-  blackout: ({ machines }): Strike => ({
+  crash: (_scene, target): ActiveFault => faultOn(target, target.takeDown("kill")),
+  stop: (_scene, target): ActiveFault => faultOn(target, target.takeDown("stop")),
+  pause: (_scene, target): ActiveFault => faultOn(target, freeze(target.node.process)),
+  "power-cut": (_scene, target): ActiveFault => faultOn(target, target.takeDown("powerCut")),
+  blackout: ({ machines }): ActiveFault => ({
     detail: "every node",
-    victims: null,
+    affectedNodes: null,
     undo: machines.map((machine) => machine.takeDown("powerCut")),
   }),
   /** Each leader is lost before it has spread much of its log, so the logs come to differ. */
-  "leader-churn": (scene, _target, random): Strike => {
-    const { cluster } = scene;
-    const fell = (name: string): void => {
+  "leader-churn": (simulation, _target, random): ActiveFault => {
+    const { cluster } = simulation;
+    const takeOut = (name: string): void => {
       const undo =
         random() < 0.5
-          ? [scene.machine(name).takeDown("kill")]
-          : scene.nodes.flatMap((other) => [cluster.block(name, other), cluster.block(other, name)]);
-      cluster.schedule(spread(random, 5, 1500), () => undo.forEach((each) => each()));
+          ? [simulation.machine(name).takeDown("kill")]
+          : simulation.nodes.flatMap((other) => [cluster.block(name, other), cluster.block(other, name)]);
+      cluster.schedule(logUniform(random, 5, 1500), () => undo.forEach((each) => each()));
     };
-    fell(scene.leader(random).name);
-    const ambush = scene.ambush(random() < 0.5 ? "elected" : "voted", () =>
-      cluster.schedule(spread(random, 1, 20) - 1, () => fell(scene.leader(random).name)),
+    takeOut(simulation.leader(random).name);
+    const trigger = simulation.trigger(random() < 0.5 ? "elected" : "voted", () =>
+      cluster.schedule(logUniform(random, 1, 20) - 1, () => takeOut(simulation.leader(random).name)),
     );
-    return { detail: "each new leader", victims: null, undo: [(): void => ambush.cancel()] };
+    return { detail: "each new leader", affectedNodes: null, undo: [(): void => trigger.cancel()] };
   },
-  "clock-jump": (_scene, target, random): Strike => {
+  "clock-jump": (_scene, target, random): ActiveFault => {
     const { process } = target.node;
-    process.wallSkewMs = spread(random, 100, TEN_YEARS_MS) * (random() < 0.5 ? -1 : 1);
-    return strikeAt(target, () => (process.wallSkewMs = 0), `by ${process.wallSkewMs} ms`);
+    process.wallSkewMs = logUniform(random, 100, TEN_YEARS_MS) * (random() < 0.5 ? -1 : 1);
+    return faultOn(target, () => (process.wallSkewMs = 0), `by ${process.wallSkewMs} ms`);
   },
   /** A node that restarts meanwhile has the right time again. */
-  "all-clocks-jump": ({ machines }, _target, random): Strike => {
+  "all-clocks-jump": ({ machines }, _target, random): ActiveFault => {
     const processes = machines.map(({ node }) => node.process);
-    const skewMs = spread(random, HOUR_MS, 12 * HOUR_MS) * (random() < 0.3 ? -1 : 1);
+    const skewMs = logUniform(random, HOUR_MS, 12 * HOUR_MS) * (random() < 0.3 ? -1 : 1);
     for (const process of processes) process.wallSkewMs = skewMs;
     const undo = processes.map((process) => (): void => void (process.wallSkewMs = 0));
-    return { detail: `every node by ${skewMs} ms`, victims: null, undo };
+    return { detail: `every node by ${skewMs} ms`, affectedNodes: null, undo };
   },
-  "namesrv-loss": ({ cluster }): Strike => ({
+  "namesrv-loss": ({ cluster }): ActiveFault => ({
     detail: "every name server",
-    victims: null,
+    affectedNodes: null,
     undo: [...cluster.nameServers].map(([name, process]) => {
       process.kill();
       return (): void => {
@@ -62,28 +62,28 @@ export const PROCESS_FAULTS = {
       };
     }),
   }),
-  "pause-client": ({ clients }, _target, random): Strike => {
+  "pause-client": ({ clients }, _target, random): ActiveFault => {
     const client = oneOf(random, clients);
-    return { detail: client.name, victims: null, undo: [freeze(client)] };
+    return { detail: client.name, affectedNodes: null, undo: [freeze(client)] };
   },
-  "kill-consumer": (scene, _target, random): Strike | null => {
-    if (scene.consumers.size === 0) return null;
-    const consumer = oneOf(random, [...scene.consumers]);
-    scene.consumers.delete(consumer);
+  "kill-consumer": (simulation, _target, random): ActiveFault | null => {
+    if (simulation.consumers.size === 0) return null;
+    const consumer = oneOf(random, [...simulation.consumers]);
+    simulation.consumers.delete(consumer);
     consumer.process.kill();
-    return { detail: consumer.process.name, victims: null, undo: [(): void => void scene.startConsumer()] };
+    return { detail: consumer.process.name, affectedNodes: null, undo: [(): void => void simulation.startConsumer()] };
   },
   /** One more consumer joins, and later one leaves cleanly. */
-  rebalance: (scene, _target, random): Strike | null => {
-    if (scene.consumers.size >= MAX_CONSUMERS) return null;
-    void scene.startConsumer();
+  rebalance: (simulation, _target, random): ActiveFault | null => {
+    if (simulation.consumers.size >= MAX_CONSUMERS) return null;
+    void simulation.startConsumer();
     const leave = (): void => {
-      if (scene.consumers.size < 2) return;
-      const consumer = oneOf(random, [...scene.consumers]);
-      scene.consumers.delete(consumer);
+      if (simulation.consumers.size < 2) return;
+      const consumer = oneOf(random, [...simulation.consumers]);
+      simulation.consumers.delete(consumer);
       // Closing rejects when the consumer has lost a queue meanwhile.
       consumer.client.then((client) => client.close()).catch(() => {});
     };
-    return { detail: "a consumer joins, and one leaves", victims: null, undo: [leave] };
+    return { detail: "a consumer joins, and one leaves", affectedNodes: null, undo: [leave] };
   },
 } satisfies Record<string, Fault>;

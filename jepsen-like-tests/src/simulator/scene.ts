@@ -1,21 +1,21 @@
 import { Client } from "@ordomq/client";
 import { type Clock, PeerFrame, ProduceReply, type Timer } from "@ordomq/protocol";
 import { isMessage } from "../codecs.js";
-import type { Casualties } from "../damage.js";
+import type { CorruptedNodes } from "../damage.js";
 import type { Recorder } from "../history/events.js";
 import { oneOf, type Random } from "../random.js";
-import { Roster } from "../roster.js";
+import { Membership } from "../roster.js";
 import type { Cluster } from "../virtual/cluster.js";
 import type { VirtualNode } from "../virtual/node.js";
 import type { Process } from "../virtual/process.js";
 import type { Packet } from "../virtual/wires.js";
-import { PATIENCE_MS, startReceiver } from "../workloads/receiver.js";
+import { LONG_TIMEOUT_MS, startReceiver } from "../workloads/receiver.js";
 import { Machine } from "./machine.js";
-import { Witness } from "./witness.js";
+import { RaftInvariantChecker } from "./witness.js";
 
 /** The events just after which a fault is most likely to expose a bug. Each is a message from some node. */
-export const MOMENTS = ["voted", "elected", "accepted", "acknowledged"] as const;
-export type Moment = (typeof MOMENTS)[number];
+export const TRIGGER_POINTS = ["voted", "elected", "accepted", "acknowledged"] as const;
+export type TriggerPoint = (typeof TRIGGER_POINTS)[number];
 
 export const BROKER_NAME = "sim";
 
@@ -29,43 +29,43 @@ function peerAddressOf(node: string): string {
 }
 
 /** Holds everything that a simulated fault can act on: the nodes, the clients and the broker group's membership. */
-export class Scene {
+export class Simulation {
   readonly cluster: Cluster;
   readonly record: Recorder;
   /** The clock of the test itself, which no fault touches. */
   readonly clock: Clock;
-  readonly roster: Roster;
+  readonly membership: Membership;
   readonly producers: Process[] = [];
   readonly consumers = new Set<Consumer>();
-  readonly #ambushes = new Set<{ readonly moment: Moment; readonly spring: (machine: Machine) => void }>();
+  readonly #triggers = new Set<{ readonly point: TriggerPoint; readonly fire: (machine: Machine) => void }>();
   /** Every machine, including those that were removed. */
   readonly #machines = new Map<string, Machine>();
-  readonly #witness: Witness;
-  readonly #equip: (node: VirtualNode) => void;
+  readonly #raftChecker: RaftInvariantChecker;
+  readonly #configureNode: (node: VirtualNode) => void;
   #operator: Promise<Client> | null = null;
   #consumersStarted = 0;
   #ledTerm = 0;
 
   /** `configureNode` is called for each node, before its first start. */
-  constructor(cluster: Cluster, record: Recorder, equip: (node: VirtualNode) => void) {
+  constructor(cluster: Cluster, record: Recorder, configureNode: (node: VirtualNode) => void) {
     this.cluster = cluster;
     this.record = record;
     this.clock = cluster.spawn("test").environment.clock;
-    this.#witness = new Witness(record);
-    this.#equip = equip;
+    this.#raftChecker = new RaftInvariantChecker(record);
+    this.#configureNode = configureNode;
     const founders = cluster.nodes.map((node) => this.#install(node).name);
-    this.roster = new Roster(BROKER_NAME, 0, founders, {
+    this.membership = new Membership(BROKER_NAME, 0, founders, {
       clock: this.clock,
       record,
       // Two voters tolerate no fault, so most such runs would store too little to show anything.
-      leastVoters: cluster.random() < 0.25 ? 2 : 3,
+      minVoters: cluster.random() < 0.25 ? 2 : 3,
       admin: async () => (await (this.#operator ??= this.connect(cluster.spawn("operator")))).admin,
       locate: (name) => this.machine(name).node.location,
       prepare: (name) => Promise.resolve({ address: peerAddressOf(name), storeDirectory: "/store" }),
       start: (name, conf): Promise<void> => {
         const machine = this.#install(cluster.addNode(name, conf));
         this.#listPeers([...this.nodes, name]);
-        machine.revive();
+        machine.ensureRunning();
         return Promise.resolve();
       },
       retire: (name): Promise<void> => {
@@ -76,15 +76,15 @@ export class Scene {
       },
     });
     cluster.watch((packet) => {
-      this.#witness.see(packet);
-      const moment = this.#momentOf(packet);
-      if (moment === null || !this.nodes.includes(packet.from)) return;
-      for (const ambush of this.#ambushes) if (ambush.moment === moment) ambush.spring(this.machine(packet.from));
+      this.#raftChecker.observe(packet);
+      const point = this.#triggerPointOf(packet);
+      if (point === null || !this.nodes.includes(packet.from)) return;
+      for (const trigger of this.#triggers) if (trigger.point === point) trigger.fire(this.machine(packet.from));
     });
   }
 
   get nodes(): string[] {
-    return this.roster.nodes;
+    return this.membership.nodes;
   }
 
   /** The machines of the current members. */
@@ -92,8 +92,8 @@ export class Scene {
     return this.nodes.map((name) => this.machine(name));
   }
 
-  get casualties(): Casualties {
-    return this.roster.casualties;
+  get corruptedNodes(): CorruptedNodes {
+    return this.membership.corruptedNodes;
   }
 
   get clients(): Process[] {
@@ -113,15 +113,15 @@ export class Scene {
   }
 
   /** Calls `fire` with the sender each time that the trigger point is reached, until it is cancelled. */
-  ambush(moment: Moment, spring: (machine: Machine) => void): Timer {
-    const ambush = { moment, spring };
-    this.#ambushes.add(ambush);
-    return { cancel: (): void => void this.#ambushes.delete(ambush) };
+  trigger(point: TriggerPoint, fire: (machine: Machine) => void): Timer {
+    const trigger = { point, fire };
+    this.#triggers.add(trigger);
+    return { cancel: (): void => void this.#triggers.delete(trigger) };
   }
 
   connect(process: Process): Promise<Client> {
     return Client.open(
-      { nameServers: this.cluster.nameServerAddresses, connectTimeoutMs: PATIENCE_MS },
+      { nameServers: this.cluster.nameServerAddresses, connectTimeoutMs: LONG_TIMEOUT_MS },
       process.environment,
     );
   }
@@ -137,8 +137,8 @@ export class Scene {
   #install(node: VirtualNode): Machine {
     const machine = new Machine(this.cluster, node, this.record);
     this.#machines.set(node.name, machine);
-    node.onOpened = (store): void => this.#witness.onOpened(node.name, store);
-    this.#equip(node);
+    node.onOpened = (store): void => this.#raftChecker.onOpened(node.name, store);
+    this.#configureNode(node);
     return machine;
   }
 
@@ -150,12 +150,12 @@ export class Scene {
       this.machine(name).node.settings["dLegerPeers"] = nodes.map((id) => `${id}-${peerAddressOf(id)}`).join(";");
   }
 
-  #momentOf({ codec, message }: Packet): Moment | null {
+  #triggerPointOf({ codec, message }: Packet): TriggerPoint | null {
     if (isMessage(ProduceReply, codec, message)) return message.results.length > 0 ? "acknowledged" : null;
     if (!isMessage(PeerFrame, codec, message)) return null;
     const { term, body } = message;
     if (body?.$case === "appendAccepted") return "accepted";
-    if (body?.$case === "voteReply" && body.value.verdict !== "refused") return "voted";
+    if (body?.$case === "voteReply" && body.value.decision !== "refused") return "voted";
     if (body?.$case !== "append" || term <= this.#ledTerm) return null;
     this.#ledTerm = term;
     return "elected";

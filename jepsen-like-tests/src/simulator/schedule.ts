@@ -1,20 +1,20 @@
 /** Defines a schedule, which determines a whole simulated run. fast-check generates and shrinks schedules. */
 import * as fc from "fast-check";
 import { z } from "zod";
-import { EXERCISES } from "../exercises/exercises.js";
+import { FEATURES } from "../exercises/exercises.js";
 import { namesOf, WORKLOAD_NAMES, type WorkloadName } from "../workloads/workloads.js";
 import { DISK_FAULTS } from "./disk-faults.js";
 import { MEMBER_FAULTS } from "./member-faults.js";
 import { NETWORK_FAULTS } from "./network-faults.js";
 import { PROCESS_FAULTS } from "./process-faults.js";
-import { MOMENTS } from "./scene.js";
+import { TRIGGER_POINTS } from "./scene.js";
 
 export const FAULTS = { ...PROCESS_FAULTS, ...NETWORK_FAULTS, ...DISK_FAULTS, ...MEMBER_FAULTS };
 
 const FAULT_NAMES = namesOf(FAULTS);
-const AIMS = ["leader", "any", ...MOMENTS] as const;
+const TARGETS = ["leader", "any", ...TRIGGER_POINTS] as const;
 /** The faults of which one stays on the leader throughout the liveness phase. */
-const PARTING_FAULTS = [
+const PERMANENT_FAULTS = [
   "crash",
   "pause",
   "isolate",
@@ -32,7 +32,7 @@ const ms = z.int().min(0).max(60_000);
 const stepSchema = z.union([
   z.strictObject({ afterMs: ms, send: z.int().min(1).max(10_000) }),
   /** If `aim` is a trigger point, the fault waits for it and hits the node that reached it. `lot` seeds the fault. */
-  z.strictObject({ afterMs: ms, fault: z.enum(FAULT_NAMES), aim: z.enum(AIMS), forMs: ms, lot: z.int() }),
+  z.strictObject({ afterMs: ms, fault: z.enum(FAULT_NAMES), aim: z.enum(TARGETS), forMs: ms, lot: z.int() }),
 ]);
 
 export const scheduleSchema = z.strictObject({
@@ -46,7 +46,7 @@ export const scheduleSchema = z.strictObject({
   /** The retention time. A feature workload ignores it, since it is checked against all that it stored. */
   keepMs: ms.nullable().default(null),
   steps: z.array(stepSchema).max(1000),
-  parting: z.enum(PARTING_FAULTS).nullable(),
+  parting: z.enum(PERMANENT_FAULTS).nullable(),
 });
 
 export type Schedule = z.infer<typeof scheduleSchema>;
@@ -63,7 +63,7 @@ const step: fc.Arbitrary<Step> = fc.oneof(
     arbitrary: fc.record({
       afterMs,
       fault: fc.constantFrom(...FAULT_NAMES, ...namesOf(MEMBER_FAULTS)),
-      aim: fc.constantFrom("leader", "any", ...AIMS),
+      aim: fc.constantFrom("leader", "any", ...TARGETS),
       forMs: fc.oneof(fc.nat(100), fc.nat(2000), fc.nat(5000)),
       lot,
     }),
@@ -76,12 +76,12 @@ export const schedules: fc.Arbitrary<Schedule> = fc.record({
   nodes: fc.constantFrom(3, 3, 5),
   workload: fc.oneof(
     fc.constantFrom("ordered", "ordered", "ordered", "ordered", "unordered", "large"),
-    fc.constantFrom(...namesOf(EXERCISES)),
+    fc.constantFrom(...namesOf(FEATURES)),
   ),
   fsyncMs: fc.constantFrom(0, 1, 5, 30),
   deadlineMs: fc.constantFrom(30_000, 1500, 400),
   steps: fc.array(step, { maxLength: 24, size: "max" }),
-  parting: fc.option(fc.constantFrom(...PARTING_FAULTS), { freq: 1000 }),
+  parting: fc.option(fc.constantFrom(...PERMANENT_FAULTS), { freq: 1000 }),
   keepMs: fc.constantFrom(null, 300, 1000, 2500),
 });
 

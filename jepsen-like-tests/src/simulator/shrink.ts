@@ -7,7 +7,7 @@ import { simulate } from "./simulate.js";
 
 const SHRINK_LIMIT_MS = 120_000;
 
-export async function holds(schedule: Schedule): Promise<boolean> {
+export async function passes(schedule: Schedule): Promise<boolean> {
   return check(await simulate(schedule)).verdict !== "fail";
 }
 
@@ -17,7 +17,7 @@ export async function holds(schedule: Schedule): Promise<boolean> {
  */
 export async function shrink(
   seed: number,
-  property: (schedule: Schedule) => Promise<boolean> = holds,
+  property: (schedule: Schedule) => Promise<boolean> = passes,
   workload?: WorkloadName,
 ): Promise<Schedule | null> {
   const parameters = { ...parametersOf(seed), interruptAfterTimeLimit: SHRINK_LIMIT_MS };

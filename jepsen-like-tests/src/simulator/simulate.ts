@@ -3,37 +3,37 @@
  * phase.
  */
 import { messageOf } from "@ordomq/protocol";
-import { Drill } from "../exercises/drill.js";
-import { Venue } from "../exercises/venue.js";
-import { finish, requireProgress, type Stage } from "../finale.js";
+import { FeatureWorkload } from "../exercises/drill.js";
+import { WorkloadEnv } from "../exercises/venue.js";
+import { runFinalPhase, requireProgress, type FinalPhaseContext } from "../finale.js";
 import { type Event, headerOf, type History, recorder } from "../history/events.js";
-import { Tally } from "../history/tally.js";
-import { KEEP_ALL, retentionSettings, watchStarts } from "../retention.js";
+import { RunProgress } from "../history/tally.js";
+import { KEEP_ALL, retentionSettings, watchMinOffsets } from "../retention.js";
 import { Cluster } from "../virtual/cluster.js";
 import { eventually, sleep } from "../waiting.js";
 import { Sender } from "../workloads/sender.js";
-import { SideTopics } from "../workloads/side-topics.js";
+import { MetadataWorkload } from "../workloads/side-topics.js";
 import { Traffic } from "../workloads/traffic.js";
 import { TOPIC, type Workload, workloadOf } from "../workloads/workloads.js";
 import { Nemesis } from "./nemesis.js";
-import { BROKER_NAME, Scene } from "./scene.js";
+import { BROKER_NAME, Simulation } from "./scene.js";
 import type { Schedule } from "./schedule.js";
 
 /** This limit of virtual time is far beyond any run that makes progress. */
 const RUN_LIMIT_MS = 1_800_000;
-const PATIENCE_MS = 40_000;
-const RATE = { perSecond: 30, clump: 3 } as const;
+const PROGRESS_TIMEOUT_MS = 40_000;
+const RATE = { perSecond: 30, burstSize: 3 } as const;
 /** These sends are enough to fill a disk that is nearly full. */
 const LIVENESS_SENDS = 60;
 /** Allows for two pauses of the scrubber, and its passes. */
 const SCRUB_MS = 12_000;
-const SIDE_TOPIC_EVERY_MS = 1500;
+const NEW_TOPIC_EVERY_MS = 1500;
 const WARM_UP_MS = 1100;
 /** Bodies of these sizes fill a segment about every second. */
 const EXPIRING_BODY_BYTES = [200, 8000] as const;
 
 function keepMsOf({ workload, keepMs }: Schedule): number | null {
-  return workloadOf(workload).exercise === undefined ? keepMs : null;
+  return workloadOf(workload).feature === undefined ? keepMs : null;
 }
 
 function trafficOf(schedule: Schedule): Workload {
@@ -46,12 +46,12 @@ function trafficOf(schedule: Schedule): Workload {
 export async function simulate(schedule: Schedule, onLog?: (line: string) => void): Promise<History> {
   const cluster = new Cluster(schedule.chance);
   const events: Event[] = [];
-  const tally = new Tally();
+  const progress = new RunProgress();
   const record = recorder(
     () => cluster.nowMs,
     (event) => {
       events.push(event);
-      tally.add(event);
+      progress.add(event);
       if (event.type === "trouble") stop();
     },
   );
@@ -62,17 +62,17 @@ export async function simulate(schedule: Schedule, onLog?: (line: string) => voi
     consumerSessionTimeoutMs: 2000,
     ...KEEP_ALL,
     ...(keepMs === null ? {} : retentionSettings(keepMs)),
-    ...workloadOf(schedule.workload).exercise?.settings,
+    ...workloadOf(schedule.workload).feature?.settings,
   };
   const founders = cluster.addGroup(BROKER_NAME, schedule.nodes, settings, (id) => id);
-  const scene = new Scene(cluster, record, (node) => {
+  const simulation = new Simulation(cluster, record, (node) => {
     node.slowSyncs.add({ ms: schedule.fsyncMs });
     if (onLog) node.logListeners.push((line) => onLog(`${cluster.nowMs.toFixed(1)} ${node.name} ${line.trim()}`));
   });
   // Outside a simulation, this would end a broker or an application.
   const onUncaught = (error: unknown): void => cluster.fail(error);
   process.on("uncaughtException", onUncaught);
-  await cluster.run(play(schedule, scene, tally), RUN_LIMIT_MS).catch((error: unknown) => {
+  await cluster.run(runSchedule(schedule, simulation, progress), RUN_LIMIT_MS).catch((error: unknown) => {
     if (error === null) return;
     record({ type: "trouble", kind: "crash", detail: error instanceof Error ? (error.stack ?? "") : messageOf(error) });
   });
@@ -86,12 +86,12 @@ export async function simulate(schedule: Schedule, onLog?: (line: string) => voi
   return { header, events };
 }
 
-async function play(schedule: Schedule, scene: Scene, tally: Tally): Promise<void> {
-  const stage = await setUp(schedule, scene, tally);
-  const { clock, traffic, sideTopics } = stage;
-  const nemesis = new Nemesis(scene);
-  traffic.start(RATE.perSecond, RATE.clump);
-  sideTopics.start(SIDE_TOPIC_EVERY_MS);
+async function runSchedule(schedule: Schedule, simulation: Simulation, progress: RunProgress): Promise<void> {
+  const context = await setUp(schedule, simulation, progress);
+  const { clock, traffic, metadataWorkload } = context;
+  const nemesis = new Nemesis(simulation);
+  traffic.start(RATE.perSecond, RATE.burstSize);
+  metadataWorkload.start(NEW_TOPIC_EVERY_MS);
   // After the warm-up, any election or delay is the effect of a fault.
   await sleep(clock, WARM_UP_MS);
   for (const step of schedule.steps) {
@@ -101,64 +101,66 @@ async function play(schedule: Schedule, scene: Scene, tally: Tally): Promise<voi
   }
   await sleep(clock, WARM_UP_MS);
   traffic.stop();
-  sideTopics.stop();
-  stage.drill?.stop();
+  metadataWorkload.stop();
+  context.featureWorkload?.stop();
 
   const majority = await nemesis.healMajority(schedule.parting);
   const when = `with ${majority.join(", ")} healed`;
-  await requireProgress(stage, when);
+  await requireProgress(context, when);
   traffic.burst(LIVENESS_SENDS);
-  await requireProgress(stage, when);
+  await requireProgress(context, when);
   nemesis.healAll();
-  await finish(stage);
+  await runFinalPhase(context);
 }
 
-async function setUp(schedule: Schedule, scene: Scene, tally: Tally): Promise<Stage> {
-  const { cluster, clock, record, roster } = scene;
+async function setUp(schedule: Schedule, simulation: Simulation, progress: RunProgress): Promise<FinalPhaseContext> {
+  const { cluster, clock, record, membership } = simulation;
   const workload = trafficOf(schedule);
-  for (const machine of scene.machines) machine.revive();
-  await eventually(clock, PATIENCE_MS, () => tally.leaders.size > 0);
+  for (const machine of simulation.machines) machine.ensureRunning();
+  await eventually(clock, PROGRESS_TIMEOUT_MS, () => progress.leaders.size > 0);
   const senders: Sender[] = [];
   for (const name of ["p0", "p1"]) {
     const process = cluster.spawn(name);
-    const client = await scene.connect(process);
+    const client = await simulation.connect(process);
     await client.admin.createTopic({ topic: TOPIC, queues: workload.queues, order: workload.order });
-    scene.producers.push(process);
+    simulation.producers.push(process);
     senders.push(new Sender(name, client.producer({ deadlineMs: name === "p0" ? schedule.deadlineMs : 3000 }), record));
   }
-  await Promise.all([scene.startConsumer(), scene.startConsumer()]);
-  let drill: Drill | null = null;
-  if (workload.exercise !== undefined) {
+  await Promise.all([simulation.startConsumer(), simulation.startConsumer()]);
+  let featureWorkload: FeatureWorkload | null = null;
+  if (workload.feature !== undefined) {
     const process = cluster.spawn("app");
-    scene.producers.push(process);
-    drill = await Drill.start(new Venue(workload.exercise, process.environment, cluster.nameServerAddresses, record));
+    simulation.producers.push(process);
+    featureWorkload = await FeatureWorkload.start(
+      new WorkloadEnv(workload.feature, process.environment, cluster.nameServerAddresses, record),
+    );
   }
-  const client = await scene.connect(cluster.spawn("admin"));
+  const client = await simulation.connect(cluster.spawn("admin"));
   const keepMs = keepMsOf(schedule);
-  if (keepMs !== null) watchStarts(client.admin, clock, record, keepMs);
+  if (keepMs !== null) watchMinOffsets(client.admin, clock, record, keepMs);
   return {
-    rosters: [roster],
+    memberships: [membership],
     clock,
     record,
-    tally,
-    drill,
+    progress,
+    featureWorkload,
     traffic: new Traffic(workload, senders, clock, cluster.random),
-    sideTopics: new SideTopics(client, clock, record),
-    patienceMs: PATIENCE_MS,
+    metadataWorkload: new MetadataWorkload(client, clock, record),
+    progressTimeoutMs: PROGRESS_TIMEOUT_MS,
     scrubMs: SCRUB_MS,
-    connect: (name) => scene.connect(cluster.spawn(name)),
+    connect: (name) => simulation.connect(cluster.spawn(name)),
     restartAll: (): Promise<void> => {
       for (const { settings } of cluster.nodes) Object.assign(settings, KEEP_ALL);
-      for (const restart of scene.machines.map((machine) => machine.takeDown("kill"))) restart();
+      for (const restart of simulation.machines.map((machine) => machine.takeDown("kill"))) restart();
       return Promise.resolve();
     },
-    handOver: async ({ nodes }, leader, to): Promise<void> => {
-      const cuts = nodes.filter((node) => node !== to).map((node) => cluster.block(node, leader));
+    transferLeadership: async ({ nodes }, leader, to): Promise<void> => {
+      const blocks = nodes.filter((node) => node !== to).map((node) => cluster.block(node, leader));
       await sleep(clock, 250);
-      const { node } = scene.machine(leader);
-      const restart = scene.machine(leader).takeDown("stop");
-      await eventually(clock, PATIENCE_MS, () => !node.process.alive);
-      for (const heal of cuts) heal();
+      const { node } = simulation.machine(leader);
+      const restart = simulation.machine(leader).takeDown("stop");
+      await eventually(clock, PROGRESS_TIMEOUT_MS, () => !node.process.alive);
+      for (const heal of blocks) heal();
       restart();
     },
   };

@@ -1,6 +1,6 @@
 /** Runs and checks the seeds of a sweep, and adds up their outcomes. */
 import { createHash } from "node:crypto";
-import { counted } from "@ordomq/toolkit";
+import { pluralize } from "@ordomq/toolkit";
 import { z } from "zod";
 import { check } from "../checkers/check.js";
 import { eventsOf, type History } from "../history/events.js";
@@ -25,26 +25,26 @@ export function digestOf({ events }: History): string {
 }
 
 export async function outcomeOf(seed: number, workload?: WorkloadName): Promise<Outcome> {
-  const history = await simulate(scheduleOf(seed, workload));
-  const { verdict, findings, doubts, faults, facts, endMs } = check(history);
+  const recorded = await simulate(scheduleOf(seed, workload));
+  const { verdict, findings, coverageGaps, faults, history, endMs } = check(recorded);
   const anomalies = findings.map(({ kind, examples }) => `${kind} (${examples[0]?.summary.split("\n", 1)[0]})`);
   const totals = {
     "virtual seconds": endMs / 1000,
     faults: faults.length,
-    "leaders elected": eventsOf(history.events, "leader").length,
-    repairs: eventsOf(history.events, "repair").length,
-    "members changed": eventsOf(history.events, "member").length,
-    "checkpoints transferred": eventsOf(history.events, "checkpoint").length,
-    "expiries told to consumers": eventsOf(history.events, "missed").length,
-    "sends stored": facts.receipts.length,
-    "messages handled in exercises": eventsOf(history.events, "handle").length,
-    "sends of unknown outcome": eventsOf(history.events, "fail").filter(({ outcome }) => outcome === "unknown").length,
+    "leaders elected": eventsOf(recorded.events, "leader").length,
+    repairs: eventsOf(recorded.events, "repair").length,
+    "members changed": eventsOf(recorded.events, "member").length,
+    "checkpoints transferred": eventsOf(recorded.events, "checkpoint").length,
+    "expiries told to consumers": eventsOf(recorded.events, "missed").length,
+    "sends stored": history.receipts.length,
+    "messages handled in exercises": eventsOf(recorded.events, "handle").length,
+    "sends of unknown outcome": eventsOf(recorded.events, "fail").filter(({ outcome }) => outcome === "unknown").length,
   };
-  return { verdict, reasons: verdict === "fail" ? anomalies : [...doubts], totals };
+  return { verdict, reasons: verdict === "fail" ? anomalies : [...coverageGaps], totals };
 }
 
 /** Adds up the verdicts and the counters of many seeds. */
-export class Survey {
+export class SweepSummary {
   readonly #verdicts = { pass: 0, fail: 0, inconclusive: 0 };
   readonly #totals = new Map<string, number>();
 
@@ -66,11 +66,11 @@ export class Survey {
     for (const [what, count] of Object.entries(totals)) this.#totals.set(what, (this.#totals.get(what) ?? 0) + count);
   }
 
-  summary(): string[] {
+  lines(): string[] {
     const { pass, fail, inconclusive } = this.#verdicts;
     return [
-      [...this.#totals].map(([what, count]) => counted(Math.round(count), what, what)).join(", "),
-      `${counted(this.runs, "seed")}: ${pass} passed, ${fail} failed, ${inconclusive} inconclusive`,
+      [...this.#totals].map(([what, count]) => pluralize(Math.round(count), what, what)).join(", "),
+      `${pluralize(this.runs, "seed")}: ${pass} passed, ${fail} failed, ${inconclusive} inconclusive`,
     ];
   }
 }

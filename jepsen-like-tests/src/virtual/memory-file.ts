@@ -8,21 +8,21 @@ export function readError(): Error {
 
 /** A buffer that can grow without being copied each time. */
 class Bytes {
-  #room: Buffer;
+  #buffer: Buffer;
   #length: number;
 
   constructor(content: Uint8Array) {
-    this.#room = Buffer.from(content);
+    this.#buffer = Buffer.from(content);
     this.#length = content.length;
   }
 
   get view(): Buffer {
-    return this.#room.subarray(0, this.#length);
+    return this.#buffer.subarray(0, this.#length);
   }
 
   resize(length: number): void {
-    if (length > this.#room.length) this.#room = Buffer.concat([this.view], 2 * length);
-    if (length > this.#length) this.#room.fill(0, this.#length, length);
+    if (length > this.#buffer.length) this.#buffer = Buffer.concat([this.view], 2 * length);
+    if (length > this.#length) this.#buffer.fill(0, this.#length, length);
     this.#length = length;
   }
 }

@@ -1,5 +1,5 @@
 import { Broker, storeOptionsOf } from "@ordomq/broker";
-import { CommitLog, Reserve, type StoreLocation } from "@ordomq/commitlog";
+import { CommitLog, Ballast, type StoreLocation } from "@ordomq/commitlog";
 import type { NodeStatus } from "@ordomq/protocol";
 import { parseBrokerConf } from "@ordomq/toolkit";
 import { pino } from "pino";
@@ -68,11 +68,16 @@ export class VirtualNode {
     this.broker = null;
     this.process = this.#world.spawn(this.name);
     const { environment } = this.process;
-    const rest = (): Promise<void> =>
+    const waitToRetry = (): Promise<void> =>
       this.broker === null
         ? Promise.reject(new Error("starting"))
         : new Promise((resolve) => environment.clock.after(1000, resolve));
-    const reserve = new Reserve({ disk: this.disk, directory: "/store", bytes: config.retention.reserveBytes, rest });
+    const reserve = new Ballast({
+      disk: this.disk,
+      directory: "/store",
+      bytes: config.retention.reserveBytes,
+      waitToRetry,
+    });
     this.store = await CommitLog.open({
       ...storeOptionsOf(config),
       disk: reserve.disk,

@@ -1,5 +1,5 @@
 import type { Environment, Network, Timer } from "@ordomq/protocol";
-import type { Host, Wires } from "./wires.js";
+import type { Host, VirtualNetwork } from "./wires.js";
 
 const EPOCH_MS = Date.UTC(2030, 0, 1);
 
@@ -8,26 +8,26 @@ export class Process implements Host {
   readonly name: string;
   readonly environment: Environment;
   wallSkewMs = 0;
-  readonly #wires: Wires;
+  readonly #network: VirtualNetwork;
   #alive = true;
-  #held: (() => void)[] | null = null;
+  #deferred: (() => void)[] | null = null;
   #busyUntilMs = 0;
 
-  constructor(wires: Wires, name: string, networkOf: (host: Host) => Network) {
-    this.#wires = wires;
+  constructor(network: VirtualNetwork, name: string, networkOf: (host: Host) => Network) {
+    this.#network = network;
     this.name = name;
     const hex = (): string =>
-      Math.floor(wires.random() * 2 ** 32)
+      Math.floor(network.random() * 2 ** 32)
         .toString(16)
         .padStart(8, "0");
     this.environment = {
       clock: {
-        now: (): number => Math.max(wires.nowMs, this.#busyUntilMs),
-        wallNow: (): number => Math.floor(EPOCH_MS + wires.nowMs + this.wallSkewMs),
+        now: (): number => Math.max(network.nowMs, this.#busyUntilMs),
+        wallNow: (): number => Math.floor(EPOCH_MS + network.nowMs + this.wallSkewMs),
         after: (ms, action): Timer => this.later(Math.max(1, ms), action),
         defer: (action): void => void this.later(0, action),
       },
-      random: { fraction: wires.random, id: (): string => hex() + hex() },
+      random: { fraction: network.random, id: (): string => hex() + hex() },
       network: networkOf(this),
     };
   }
@@ -37,20 +37,20 @@ export class Process implements Host {
   }
 
   later(ms: number, action: () => void): Timer {
-    const wires = this.#wires;
+    const network = this.#network;
     let cancelled = false;
     const run = (): void => {
-      if (this.#held) this.#held.push(run);
-      else if (wires.nowMs < this.#busyUntilMs) wires.schedule(this.#busyUntilMs - wires.nowMs, run);
+      if (this.#deferred) this.#deferred.push(run);
+      else if (network.nowMs < this.#busyUntilMs) network.schedule(this.#busyUntilMs - network.nowMs, run);
       else if (this.#alive && !cancelled) action();
     };
-    wires.schedule(ms, run);
+    network.schedule(ms, run);
     return { cancel: (): void => void (cancelled = true) };
   }
 
   kill(): void {
     this.#alive = false;
-    this.#wires.reset(this.name);
+    this.#network.reset(this.name);
   }
 
   /** Makes the code that is running take this long. Nothing else of the process runs meanwhile. */
@@ -59,11 +59,11 @@ export class Process implements Host {
   }
 
   freeze(): void {
-    this.#held ??= [];
+    this.#deferred ??= [];
   }
 
   thaw(): void {
-    for (const run of this.#held ?? []) this.#wires.schedule(0, run);
-    this.#held = null;
+    for (const run of this.#deferred ?? []) this.#network.schedule(0, run);
+    this.#deferred = null;
   }
 }

@@ -1,5 +1,5 @@
 import { type Codec, encode, OrdoError, type Stream, type StreamListener } from "@ordomq/protocol";
-import type { Host, Pipe, Wires } from "./wires.js";
+import type { Host, Pipe, VirtualNetwork } from "./wires.js";
 
 export function unreachable(name: string): OrdoError {
   return new OrdoError("UNAVAILABLE", `cannot reach ${name}`);
@@ -7,7 +7,7 @@ export function unreachable(name: string): OrdoError {
 
 /** Simulates one end of a connection. Messages cross it as bytes, so the two ends share no objects. */
 export class Socket {
-  readonly #wires: Wires;
+  readonly #network: VirtualNetwork;
   readonly #out: Pipe;
   // oxlint-disable-next-line no-unused-private-class-members -- The rule misses uses like `this.#other.#out`.
   #other: Socket = this;
@@ -15,22 +15,22 @@ export class Socket {
   #closed = false;
   #wasCongested = false;
 
-  private constructor(wires: Wires, own: Host, other: Host) {
-    this.#wires = wires;
-    this.#out = wires.openPipe(own, other, () => this.#other.#end(unreachable(own.name)));
+  private constructor(network: VirtualNetwork, own: Host, other: Host) {
+    this.#network = network;
+    this.#out = network.openPipe(own, other, () => this.#other.#end(unreachable(own.name)));
   }
 
   /** `onAccept` runs at the server once the connection has reached it. Returns the client's end. */
-  static connect(wires: Wires, client: Host, server: Host, onAccept: (socket: Socket) => void): Socket {
-    const near = new Socket(wires, client, server);
-    const far = new Socket(wires, server, client);
+  static connect(network: VirtualNetwork, client: Host, server: Host, onAccept: (socket: Socket) => void): Socket {
+    const near = new Socket(network, client, server);
+    const far = new Socket(network, server, client);
     near.#other = far;
     far.#other = near;
-    wires.signal(near.#out, () => onAccept(far));
+    network.signal(near.#out, () => onAccept(far));
     return near;
   }
 
-  hear<Incoming>(codec: Codec<Incoming>, listener: StreamListener<Incoming>): void {
+  listen<Incoming>(codec: Codec<Incoming>, listener: StreamListener<Incoming>): void {
     this.#listener = {
       onMessage: (bytes): void => listener.onMessage(codec.decode(bytes)),
       onDrain: (): void => listener.onDrain?.(),
@@ -39,24 +39,24 @@ export class Socket {
   }
 
   stream<Outgoing>(codec: Codec<Outgoing>): Stream<Outgoing> {
-    const congested = (): boolean => (this.#wasCongested ||= this.#wires.congested(this.#out));
+    const congested = (): boolean => (this.#wasCongested ||= this.#network.congested(this.#out));
     return {
       get congested(): boolean {
         return congested();
       },
       send: (message): void => {
         const bytes = encode(codec, message);
-        if (!this.#closed) this.#wires.carry(this.#out, codec, message, () => this.#arrive(bytes));
+        if (!this.#closed) this.#network.carry(this.#out, codec, message, () => this.#arrive(bytes));
       },
-      pause: (): void => this.#wires.pausePipe(this.#other.#out, !this.#closed),
-      resume: (): void => this.#wires.pausePipe(this.#other.#out, false),
+      pause: (): void => this.#network.pausePipe(this.#other.#out, !this.#closed),
+      resume: (): void => this.#network.pausePipe(this.#other.#out, false),
       close: (error): void => this.#close(error ?? null),
     };
   }
 
   #arrive(bytes: Uint8Array): void {
     if (!this.#other.#closed) this.#other.#listener?.onMessage(bytes);
-    if (!this.#wasCongested || this.#wires.congested(this.#out)) return;
+    if (!this.#wasCongested || this.#network.congested(this.#out)) return;
     this.#wasCongested = false;
     this.#out.from.later(0, () => this.#closed || this.#listener?.onDrain?.());
   }
@@ -64,10 +64,10 @@ export class Socket {
   #close(error: OrdoError | null): void {
     if (this.#closed) return;
     this.#closed = true;
-    this.#wires.signal(this.#out, () => {
+    this.#network.signal(this.#out, () => {
       this.#other.#end(error);
-      this.#wires.closePipe(this.#out);
-      this.#wires.closePipe(this.#other.#out);
+      this.#network.closePipe(this.#out);
+      this.#network.closePipe(this.#other.#out);
     });
   }
 

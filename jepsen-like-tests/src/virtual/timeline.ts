@@ -4,7 +4,7 @@ import { type Random, seededRandom } from "../random.js";
 /** Node runs promise callbacks between any two immediates, and a batch of them shares one turn of the event loop. */
 const STEPS_PER_TURN = 64;
 
-interface Appointment {
+interface Task {
   readonly atMs: number;
   readonly serial: number;
   action: (() => void) | null;
@@ -14,11 +14,11 @@ interface Appointment {
  * Runs tasks in virtual time, and is the simulation's only source of randomness. Time moves only inside `run`, `until`
  * and `pass`.
  */
-export class Timeline {
+export class Scheduler {
   readonly random: Random;
   #nowMs = 0;
   /** A binary heap, soonest first. */
-  readonly #agenda: Appointment[] = [];
+  readonly #tasks: Task[] = [];
   #serial = 0;
   #failure: { readonly cause: unknown } | null = null;
 
@@ -31,15 +31,15 @@ export class Timeline {
   }
 
   schedule(delayMs: number, action: () => void): Timer {
-    const appointment: Appointment = { atMs: this.#nowMs + delayMs, serial: this.#serial++, action };
-    let at = this.#agenda.length;
-    for (let parent = this.#agenda[(at - 1) >> 1]; parent && sooner(appointment, parent);) {
-      this.#agenda[at] = parent;
+    const task: Task = { atMs: this.#nowMs + delayMs, serial: this.#serial++, action };
+    let at = this.#tasks.length;
+    for (let parent = this.#tasks[(at - 1) >> 1]; parent && sooner(task, parent);) {
+      this.#tasks[at] = parent;
       at = (at - 1) >> 1;
-      parent = at > 0 ? this.#agenda[(at - 1) >> 1] : undefined;
+      parent = at > 0 ? this.#tasks[(at - 1) >> 1] : undefined;
     }
-    this.#agenda[at] = appointment;
-    return { cancel: (): void => void (appointment.action = null) };
+    this.#tasks[at] = task;
+    return { cancel: (): void => void (task.action = null) };
   }
 
   /** Makes the current `run`, `until` or `pass` throw. */
@@ -91,25 +91,25 @@ export class Timeline {
   }
 
   #advance(): void {
-    const agenda = this.#agenda;
-    const [next] = agenda;
-    const last = agenda.pop();
+    const tasks = this.#tasks;
+    const [next] = tasks;
+    const last = tasks.pop();
     if (next === undefined || last === undefined) return;
     let at = 0;
     for (;;) {
-      const left = agenda[2 * at + 1];
-      const right = agenda[2 * at + 2];
+      const left = tasks[2 * at + 1];
+      const right = tasks[2 * at + 2];
       const child = left && right && sooner(right, left) ? right : left;
       if (child === undefined || sooner(last, child)) break;
-      agenda[at] = child;
+      tasks[at] = child;
       at = 2 * at + (child === left ? 1 : 2);
     }
-    if (last !== next) agenda[at] = last;
+    if (last !== next) tasks[at] = last;
     this.#nowMs = next.atMs;
     next.action?.();
   }
 }
 
-function sooner(a: Appointment, b: Appointment): boolean {
+function sooner(a: Task, b: Task): boolean {
   return a.atMs < b.atMs || (a.atMs === b.atMs && a.serial < b.serial);
 }

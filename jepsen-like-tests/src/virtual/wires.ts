@@ -1,5 +1,5 @@
 import type { Timer } from "@ordomq/protocol";
-import { Timeline } from "./timeline.js";
+import { Scheduler } from "./timeline.js";
 
 const CONGESTED_AT = 16;
 
@@ -44,7 +44,7 @@ interface Link {
 }
 
 /** Simulates the network between processes. Without faults, a pipe is as reliable and ordered as TCP. */
-export class Wires extends Timeline {
+export class VirtualNetwork extends Scheduler {
   readonly #links = new Map<string, Link>();
   readonly #pipes = new Set<Pipe>();
   readonly #tamperers = new Set<Tamperer>();
@@ -140,9 +140,9 @@ export class Wires extends Timeline {
       arrive();
     };
     for (const tamperer of this.#tamperers) {
-      const holds = tamperer(packet);
-      if (holds === null) continue;
-      for (const ms of holds) {
+      const delays = tamperer(packet);
+      if (delays === null) continue;
+      for (const ms of delays) {
         if (ms === 0) this.signal(pipe, watched);
         else this.schedule(ms, () => this.signal(pipe, watched));
       }

@@ -9,7 +9,7 @@ import {
 } from "@ordomq/protocol";
 import { Process } from "./process.js";
 import { Socket, unreachable } from "./socket.js";
-import { type Host, Wires } from "./wires.js";
+import { type Host, VirtualNetwork } from "./wires.js";
 
 interface Server {
   readonly owner: Process;
@@ -19,7 +19,7 @@ interface Server {
 const IGNORE = (): void => {};
 
 /** Adds processes and RPC to the virtual network: processes call each other by address, as they would over gRPC. */
-export class World extends Wires {
+export class World extends VirtualNetwork {
   readonly #servers = new Map<string, Server>();
 
   spawn(name: string): Process {
@@ -67,7 +67,7 @@ export class World extends Wires {
       }
     };
     guarded(() => (listener = accept(stream)));
-    socket.hear(method.requestType, {
+    socket.listen(method.requestType, {
       onMessage: (request): void => guarded(() => listener?.onMessage(request)),
       onDrain: (): void => listener?.onDrain?.(),
       onClose: (error): void => listener?.onClose(error),
@@ -108,7 +108,7 @@ export class World extends Wires {
       return { congested: false, send: IGNORE, pause: IGNORE, resume: IGNORE, close: (): void => refusal.cancel() };
     }
     const socket = Socket.connect(this, host, server.owner, accept);
-    socket.hear(method.responseType, listener);
+    socket.listen(method.responseType, listener);
     return socket.stream(method.requestType);
   }
 

@@ -9,14 +9,14 @@ import { valueOf } from "./bodies.js";
 import { GROUP, TOPIC } from "./workloads.js";
 
 /** Longer than any fault lasts. */
-export const PATIENCE_MS = 600_000;
+export const LONG_TIMEOUT_MS = 600_000;
 /** Some handlers take a while, so that faults find them running. */
-const SLOW_HANDLERS = { share: 0.05, mostMs: 30 } as const;
+const SLOW_HANDLERS = { share: 0.05, maxMs: 30 } as const;
 const EXPIRY = /queue (?<queueId>\d+) .*? (?<brokerName>[\w-]+); the group goes on from offset (?<offset>\d+)$/;
 
 /** Simulates a handler's work. Returns null if the work takes no time. */
-export function dawdle({ clock, random }: Pick<Environment, "clock" | "random">): Promise<void> | null {
-  return random.fraction() < SLOW_HANDLERS.share ? sleep(clock, random.fraction() * SLOW_HANDLERS.mostMs) : null;
+export function simulateWork({ clock, random }: Pick<Environment, "clock" | "random">): Promise<void> | null {
+  return random.fraction() < SLOW_HANDLERS.share ? sleep(clock, random.fraction() * SLOW_HANDLERS.maxMs) : null;
 }
 
 /** Joins the consumer group under test, and returns the client. */
@@ -27,8 +27,8 @@ export async function startReceiver(
   record: Recorder,
 ): Promise<Client> {
   const { clock, random } = environment;
-  const network = tapped(environment.network, consumer, record);
-  const client = await Client.open({ nameServers, connectTimeoutMs: PATIENCE_MS }, { clock, random, network });
+  const network = intercepted(environment.network, consumer, record);
+  const client = await Client.open({ nameServers, connectTimeoutMs: LONG_TIMEOUT_MS }, { clock, random, network });
   const onError = (error: unknown): void => {
     if (!(error instanceof OrdoError) || error.code !== "MESSAGES_EXPIRED") return;
     const { brokerName = "", queueId, offset } = EXPIRY.exec(error.message)?.groups ?? {};
@@ -37,11 +37,11 @@ export async function startReceiver(
     record({ type: "missed", consumer, queue, offset: Number(offset), count: error.missed ?? 0 });
   };
   await client.pushConsumer(
-    { group: GROUP, topic: TOPIC, orderly: true, from: "first", deadlineMs: PATIENCE_MS, onError },
+    { group: GROUP, topic: TOPIC, orderly: true, from: "first", deadlineMs: LONG_TIMEOUT_MS, onError },
     async (message) => {
       const { epoch, offset } = message;
       record({ type: "deliver", consumer, queue: queueOf(message), epoch, offset, value: valueOf(message) });
-      const work = dawdle(environment);
+      const work = simulateWork(environment);
       if (work !== null) await work;
     },
   );
@@ -53,7 +53,7 @@ export async function startReceiver(
  * SDK also seldom acknowledges on a queue that it has lost. To test fencing, the wrapper answers each new assignment
  * with an ack from the previous epoch, which the broker must refuse.
  */
-function tapped(network: Network, consumer: string, record: Recorder): Network {
+function intercepted(network: Network, consumer: string, record: Recorder): Network {
   const epochs = new Map<number, number>();
   return {
     call: (address, method, request, timeoutMs) => network.call(address, method, request, timeoutMs),
@@ -63,16 +63,16 @@ function tapped(network: Network, consumer: string, record: Recorder): Network {
       const queueAt = (queueId: number): number => queueOf({ brokerName, queueId });
       const onReply = ({ events }: ConsumeReply): void => {
         for (const { queueId, epoch, what } of events) {
-          if (what?.$case !== "granted" && what?.$case !== "acked") continue;
-          const lease = { consumer, queue: queueAt(queueId), epoch, offset: what.value.floor };
+          if (what?.$case !== "assigned" && what?.$case !== "acked") continue;
+          const assignment = { consumer, queue: queueAt(queueId), epoch, offset: what.value.committedOffset };
           record(
-            what.$case === "granted"
-              ? { type: "grant", ...lease }
-              : { type: "progress", ...lease, fenced: what.value.fenced },
+            what.$case === "assigned"
+              ? { type: "grant", ...assignment }
+              : { type: "progress", ...assignment, fenced: what.value.fenced },
           );
         }
         const fresh = events.filter(
-          ({ queueId, epoch, what }) => what?.$case === "granted" && epochs.get(queueAt(queueId)) !== epoch,
+          ({ queueId, epoch, what }) => what?.$case === "assigned" && epochs.get(queueAt(queueId)) !== epoch,
         );
         if (fresh.length === 0) return;
         for (const { queueId, epoch } of fresh) epochs.set(queueAt(queueId), epoch);
@@ -101,7 +101,7 @@ function tapped(network: Network, consumer: string, record: Recorder): Network {
         },
         send: (request): void => {
           if (isMessage(ConsumeRequest, method.requestType, request))
-            brokerName ||= request.hello?.greeting?.brokerName ?? "";
+            brokerName ||= request.hello?.header?.brokerName ?? "";
           stream.send(request);
         },
         pause: (): void => stream.pause(),

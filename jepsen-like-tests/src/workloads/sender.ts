@@ -2,18 +2,18 @@ import { OrdoError, type Producer } from "@ordomq/client";
 import type { Recorder } from "../history/events.js";
 import { queueOf } from "../numbering.js";
 import { bodyOf } from "./bodies.js";
-import type { Place, Source } from "./traffic.js";
+import type { Place, TrafficSender } from "./traffic.js";
 import { TOPIC } from "./workloads.js";
 
 /**
  * Sends the main traffic through the SDK, and records it. It never waits between sends, and resumes a key that fails.
  */
-export class Sender implements Source {
+export class Sender implements TrafficSender {
   readonly #name: string;
   readonly #producer: Producer;
   readonly #record: Recorder;
   /** The values of sends whose outcome is unknown, by message id. */
-  readonly #doubtful = new Map<string, number>();
+  readonly #unknownOutcome = new Map<string, number>();
   readonly #resuming = new Set<string>();
   #unanswered = 0;
 
@@ -42,9 +42,10 @@ export class Sender implements Source {
       this.#record({ type: "ack", value, queue, offset });
       return { queue, offset };
     } catch (error) {
-      if (!(error instanceof OrdoError) || error.outcome === undefined) return this.#complain(`send ${value}`, error);
+      if (!(error instanceof OrdoError) || error.outcome === undefined)
+        return this.#recordUnexpected(`send ${value}`, error);
       this.#record({ type: "fail", value, outcome: error.outcome, code: error.code });
-      if (key !== undefined && error.outcome === "unknown") this.#doubtful.set(error.messageId ?? "", value);
+      if (key !== undefined && error.outcome === "unknown") this.#unknownOutcome.set(error.messageId ?? "", value);
       if (key !== undefined && !this.#resuming.has(key)) void this.#resume(key);
       return null;
     } finally {
@@ -59,19 +60,19 @@ export class Sender implements Source {
       try {
         // Yields, so that sends that failed together with the first are recorded before their outcomes are.
         await Promise.resolve();
-        const fates = await this.#producer.resume(TOPIC, key);
-        const stored = fates.stored.map((receipt) => ({
+        const outcomes = await this.#producer.resume(TOPIC, key);
+        const stored = outcomes.stored.map((receipt) => ({
           value: this.#take(receipt.messageId),
           queue: queueOf(receipt),
           offset: receipt.offset,
         }));
-        const notStored = fates.notStored.map((messageId) => this.#take(messageId));
+        const notStored = outcomes.notStored.map((messageId) => this.#take(messageId));
         this.#record({ type: "resumed", producer: this.#name, key, stored, notStored });
         break;
       } catch (error) {
         const code = error instanceof OrdoError ? error.code : "";
         if (code === "DEADLINE_EXCEEDED") continue;
-        if (code !== "CLOSED") this.#complain(`resuming key ${key}`, error);
+        if (code !== "CLOSED") this.#recordUnexpected(`resuming key ${key}`, error);
         break;
       }
     }
@@ -79,13 +80,13 @@ export class Sender implements Source {
   }
 
   #take(messageId: string): number {
-    const value = this.#doubtful.get(messageId);
+    const value = this.#unknownOutcome.get(messageId);
     if (value === undefined) throw new Error(`it reports on message ${messageId}, whose fate was not in doubt`);
-    this.#doubtful.delete(messageId);
+    this.#unknownOutcome.delete(messageId);
     return value;
   }
 
-  #complain(what: string, error: unknown): null {
+  #recordUnexpected(what: string, error: unknown): null {
     this.#record({
       type: "trouble",
       kind: "unexpected error",

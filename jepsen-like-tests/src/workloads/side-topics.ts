@@ -4,23 +4,23 @@ import type { Recorder } from "../history/events.js";
 import { eventually } from "../waiting.js";
 
 const DEADLINE_MS = 3000;
-const MOST_TOPICS = 200;
+const MAX_TOPICS = 200;
 const GROUP = "witness";
 
 /** This message never comes due within a run, so retention must keep rewriting it. */
-const REMINDER = { body: "", dedupKey: "reminder", delayMs: 2 * 86_400_000 } as const;
+const DELAYED_MESSAGE = { body: "", dedupKey: "reminder", delayMs: 2 * 86_400_000 } as const;
 
 /**
  * Creates topics during the faults, each with a consumer group and a delayed message that has a dedup key. In the final
  * phase it looks up each of those that was acknowledged.
  */
-export class SideTopics {
+export class MetadataWorkload {
   readonly #client: Client;
   readonly #clock: Clock;
   readonly #record: Recorder;
   /** For each topic that was acknowledged, whether its consumer group was too. */
   readonly #topics = new Map<string, boolean>();
-  readonly #reminded = new Set<string>();
+  readonly #withDelayedMessage = new Set<string>();
   readonly #producer: Producer;
   #running: Promise<void> | null = null;
   #stopped = false;
@@ -34,7 +34,7 @@ export class SideTopics {
 
   start(everyMs: number): void {
     this.#running = (async (): Promise<void> => {
-      for (let count = 0; count < MOST_TOPICS && !this.#stopped; count++) {
+      for (let count = 0; count < MAX_TOPICS && !this.#stopped; count++) {
         // Under faults, any of these calls may fail.
         await this.#create(`side-${count}`).catch(() => {});
         await eventually(this.#clock, everyMs, () => this.#stopped);
@@ -47,33 +47,39 @@ export class SideTopics {
   }
 
   /** Looks up everything that was acknowledged. The broker group must be healthy. */
-  async audit(patienceMs: number): Promise<void> {
+  async audit(progressTimeoutMs: number): Promise<void> {
     await this.#running;
     const { admin } = this.#client;
-    const producer = this.#client.producer({ deadlineMs: patienceMs });
-    const look = async ([topic, subscribed]: [string, boolean]): Promise<void> => {
+    const producer = this.#client.producer({ deadlineMs: progressTimeoutMs });
+    const lookUp = async ([topic, subscribed]: [string, boolean]): Promise<void> => {
       // Other settings are refused only if the topic exists.
-      const error = await admin.createTopic({ topic, queues: 2, deadlineMs: patienceMs }).then(
+      const error = await admin.createTopic({ topic, queues: 2, deadlineMs: progressTimeoutMs }).then(
         () => null,
         (cause: unknown) => cause,
       );
       if (error !== null && !(error instanceof OrdoError && error.code === "TOPIC_CONFLICT")) throw error;
       this.#record({ type: "lookedUp", name: `topic ${topic}`, found: error !== null });
-      if (this.#reminded.has(topic)) {
-        const { duplicate = false } = await producer.send({ topic, ...REMINDER });
+      if (this.#withDelayedMessage.has(topic)) {
+        const { duplicate = false } = await producer.send({ topic, ...DELAYED_MESSAGE });
         this.#record({ type: "lookedUp", name: `the dedup key of ${topic}`, found: duplicate, expires: true });
       }
       if (!subscribed) return;
       // A consumer group that had been forgotten would start after this message.
       await producer.send({ topic, body: "" });
       let found = false;
-      const options = { group: GROUP, topic, from: "last", deadlineMs: patienceMs, onError: (): void => {} } as const;
+      const options = {
+        group: GROUP,
+        topic,
+        from: "last",
+        deadlineMs: progressTimeoutMs,
+        onError: (): void => {},
+      } as const;
       const consumer = await this.#client.pushConsumer(options, () => (found = true));
-      await eventually(this.#clock, patienceMs, () => found);
+      await eventually(this.#clock, progressTimeoutMs, () => found);
       this.#record({ type: "lookedUp", name: `the group of ${topic}`, found });
       await consumer.close();
     };
-    await Promise.all([...this.#topics].map(look)).catch((error: unknown) =>
+    await Promise.all([...this.#topics].map(lookUp)).catch((error: unknown) =>
       this.#record({
         type: "trouble",
         kind: "unexpected error",
@@ -92,8 +98,8 @@ export class SideTopics {
     this.#topics.set(topic, true);
     this.#record({ type: "created", name: `the group of ${topic}` });
     await consumer.close();
-    await this.#producer.send({ topic, ...REMINDER });
-    this.#reminded.add(topic);
+    await this.#producer.send({ topic, ...DELAYED_MESSAGE });
+    this.#withDelayedMessage.add(topic);
     this.#record({ type: "created", name: `the dedup key of ${topic}` });
   }
 }

@@ -1,12 +1,12 @@
 import type { Clock, Timer } from "@ordomq/protocol";
-import { oneOf, type Random, spread } from "../random.js";
+import { oneOf, type Random, logUniform } from "../random.js";
 import { eventually } from "../waiting.js";
 import type { Workload } from "./workloads.js";
 
 const MARKER_BYTES = 40;
 
 /** For each queue, the offset of a marker message that is stored. */
-export type Marks = ReadonlyMap<number, number>;
+export type MarkerOffsets = ReadonlyMap<number, number>;
 
 export interface Place {
   readonly queue: number;
@@ -14,7 +14,7 @@ export interface Place {
 }
 
 /** A producer that records what it does. */
-export interface Source {
+export interface TrafficSender {
   readonly settled: boolean;
   /** Resolves with where the message is stored, or with null if that is not known. */
   send(value: number, key: string | undefined, bytes: number): Promise<Place | null>;
@@ -23,13 +23,13 @@ export interface Source {
 /** Generates the main traffic of a run: it decides which sender sends what, and when. */
 export class Traffic {
   readonly #workload: Workload;
-  readonly #senders: readonly Source[];
+  readonly #senders: readonly TrafficSender[];
   readonly #clock: Clock;
   readonly #random: Random;
   #nextValue = 1;
   #timer: Timer | null = null;
 
-  constructor(workload: Workload, senders: readonly Source[], clock: Clock, random: Random) {
+  constructor(workload: Workload, senders: readonly TrafficSender[], clock: Clock, random: Random) {
     this.#workload = workload;
     this.#senders = senders;
     this.#clock = clock;
@@ -41,7 +41,7 @@ export class Traffic {
   }
 
   /** Sends `rate` messages a second, about `burstSize` at a time, whether or not they are answered. */
-  start(rate: number, clump: number): void {
+  start(rate: number, burstSize: number): void {
     const startedAtMs = this.#clock.now();
     let sent = 0;
     const tick = (): void => {
@@ -49,7 +49,7 @@ export class Traffic {
       // After a stall of this process, at most one second of sends is made up.
       this.burst(Math.min(rate, due - sent));
       sent = due;
-      this.#timer = this.#clock.after((2000 * clump * this.#random()) / rate, tick);
+      this.#timer = this.#clock.after((2000 * burstSize * this.#random()) / rate, tick);
     };
     tick();
   }
@@ -63,22 +63,22 @@ export class Traffic {
     const sender = oneOf(this.#random, this.#senders);
     for (let i = 0; i < count; i++) {
       const key = keys === 0 ? undefined : `k${Math.floor(this.#random() * keys)}`;
-      void sender.send(this.#nextValue++, key, spread(this.#random, ...bodyBytes));
+      void sender.send(this.#nextValue++, key, logUniform(this.#random, ...bodyBytes));
     }
   }
 
   /** Sends markers without a key until each queue has stored one. Returns null if that takes longer than `limitMs`. */
-  async mark(limitMs: number): Promise<Marks | null> {
+  async sendMarkers(limitMs: number): Promise<MarkerOffsets | null> {
     const { queues } = this.#workload;
-    const marks = new Map<number, number>();
+    const markers = new Map<number, number>();
     const round = async (): Promise<boolean> => {
       const sender = oneOf(this.#random, this.#senders);
       const sends = Array.from({ length: queues }, () => sender.send(this.#nextValue++, undefined, MARKER_BYTES));
       for (const place of await Promise.all(sends)) {
-        if (place !== null) marks.set(place.queue, Math.max(place.offset, marks.get(place.queue) ?? 0));
+        if (place !== null) markers.set(place.queue, Math.max(place.offset, markers.get(place.queue) ?? 0));
       }
-      return marks.size === queues;
+      return markers.size === queues;
     };
-    return (await eventually(this.#clock, limitMs, round)) ? marks : null;
+    return (await eventually(this.#clock, limitMs, round)) ? markers : null;
   }
 }

@@ -1,5 +1,5 @@
 /** Lists the workloads that the flag `--workload` of both runners chooses from. */
-import { type Exercise, EXERCISES } from "../exercises/exercises.js";
+import { type Feature, FEATURES } from "../exercises/exercises.js";
 
 export const TOPIC = "chaos";
 export const GROUP = "chaos";
@@ -10,10 +10,10 @@ export interface Workload {
   readonly queues: number;
   /** The number of order keys, which all producers share. With none, messages spread over the queues. */
   readonly keys: number;
-  readonly bodyBytes: readonly [least: number, most: number];
+  readonly bodyBytes: readonly [min: number, max: number];
   /** Sends a second in `ordo chaos`. */
   readonly rate: number;
-  readonly exercise?: Exercise;
+  readonly feature?: Feature;
 }
 
 const TRAFFIC = {
@@ -51,9 +51,9 @@ export const ROCKETMQ: Workload = {
   rate: 80,
 };
 
-export type WorkloadName = keyof typeof TRAFFIC | keyof typeof EXERCISES;
+export type WorkloadName = keyof typeof TRAFFIC | keyof typeof FEATURES;
 
-export const WORKLOAD_NAMES: readonly WorkloadName[] = [...namesOf(TRAFFIC), ...namesOf(EXERCISES)];
+export const WORKLOAD_NAMES: readonly WorkloadName[] = [...namesOf(TRAFFIC), ...namesOf(FEATURES)];
 
 export type ChaosWorkloadName = WorkloadName | "rocketmq";
 
@@ -63,8 +63,8 @@ export const CHAOS_WORKLOAD_NAMES: readonly ChaosWorkloadName[] = [...WORKLOAD_N
 export function workloadOf(name: ChaosWorkloadName): Workload {
   if (name === "rocketmq") return ROCKETMQ;
   if (name === "ordered" || name === "large" || name === "unordered") return TRAFFIC[name];
-  const exercise = EXERCISES[name];
-  return { ...TRAFFIC.ordered, description: exercise.description, rate: 50, exercise };
+  const feature = FEATURES[name];
+  return { ...TRAFFIC.ordered, description: feature.description, rate: 50, feature };
 }
 
 export function namesOf<Name extends string>(table: Readonly<Record<Name, unknown>>): Name[] {

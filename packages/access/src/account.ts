@@ -1,10 +1,10 @@
 /** This module defines an account, and decides whether an account has a permission. */
 import { isDeadLetterTopic, quoted } from "@ordomq/protocol";
-import type { Need, Right } from "./needs.js";
+import type { Permission, Action } from "./needs.js";
 
 export interface Grants {
-  readonly byName: ReadonlyMap<string, readonly Right[]>;
-  readonly otherwise: readonly Right[];
+  readonly byName: ReadonlyMap<string, readonly Action[]>;
+  readonly byDefault: readonly Action[];
 }
 
 export interface Account {
@@ -19,21 +19,21 @@ export interface Account {
 export type Accounts = ReadonlyMap<string, Account>;
 
 /** Describes what the account lacks, as a phrase to follow its name. Returns null if it has the permission. */
-export function lackOf(account: Account, need: Need): string | null {
-  if (need.kind === "topic" || need.kind === "group") {
-    const { kind, name, rights } = need;
-    const { byName, otherwise } = account[kind];
+export function missingPermission(account: Account, permission: Permission): string | null {
+  if (permission.kind === "topic" || permission.kind === "group") {
+    const { kind, name, actions } = permission;
+    const { byName, byDefault } = account[kind];
     // A dead-letter topic holds messages from all topics of a consumer group, so a default must not grant access to it.
-    const usual = kind === "topic" && isDeadLetterTopic(name) ? [] : otherwise;
-    const granted = byName.get(name) ?? (account.admin ? rights : usual);
-    if (rights.some((right) => granted.includes(right))) return null;
-    return `has no ${rights.join(" or ")} permission on ${kind} ${quoted(name)}`;
+    const fallback = kind === "topic" && isDeadLetterTopic(name) ? [] : byDefault;
+    const granted = byName.get(name) ?? (account.admin ? actions : fallback);
+    if (actions.some((action) => granted.includes(action))) return null;
+    return `has no ${actions.join(" or ")} permission on ${kind} ${quoted(name)}`;
   }
-  if (need.kind === "node") return "is not a node of the cluster";
-  if (need.kind === "account" || account.admin) return null;
-  if (need.kind === "admin") return "is not an admin";
-  const { byName, otherwise } = account.topic;
-  return [otherwise, ...byName.values()].some((rights) => rights.includes("PUB"))
+  if (permission.kind === "node") return "is not a node of the cluster";
+  if (permission.kind === "account" || account.admin) return null;
+  if (permission.kind === "admin") return "is not an admin";
+  const { byName, byDefault } = account.topic;
+  return [byDefault, ...byName.values()].some((actions) => actions.includes("PUB"))
     ? null
     : "has no PUB permission on any topic";
 }

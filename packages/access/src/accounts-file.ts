@@ -7,10 +7,10 @@ import { closest, distance } from "fastest-levenshtein";
 import { z } from "zod";
 import type { Account, Accounts, Grants } from "./account.js";
 import { parseAccountsText } from "./accounts-text.js";
-import type { Right } from "./needs.js";
+import type { Action } from "./needs.js";
 
 const SHORT_SECRET = 12;
-const PERMISSIONS = new Map<string, readonly Right[]>([
+const PERMISSIONS = new Map<string, readonly Action[]>([
   ["DENY", []],
   ["PUB", ["PUB"]],
   ["SUB", ["SUB"]],
@@ -20,7 +20,7 @@ const PERMISSIONS = new Map<string, readonly Right[]>([
 ]);
 const PERMISSION_RULE = "DENY, PUB, SUB or PUB|SUB";
 
-const rightsOf = (text: string): readonly Right[] | undefined =>
+const actionsOf = (text: string): readonly Action[] | undefined =>
   PERMISSIONS.get(text.replaceAll(" ", "").toUpperCase());
 
 /** A key without a value counts as absent. */
@@ -34,13 +34,13 @@ function mapping<Shape extends z.ZodRawShape>(what: string, shape: Shape): z.Zod
   return z.strictObject(shape, {
     error: (issue) =>
       issue.code === "unrecognized_keys"
-        ? (adviceOn(issue.keys[0] ?? "", keys) ?? `the key on this line is unknown; ${rule}, and no others`)
+        ? (suggestKey(issue.keys[0] ?? "", keys) ?? `the key on this line is unknown; ${rule}, and no others`)
         : `${rule}, each followed by a colon and a space`,
   });
 }
 
 /** An unknown key may be a misplaced secret, so the error shows it only if it is close to a known key. */
-function adviceOn(written: string, keys: readonly string[]): string | null {
+function suggestKey(written: string, keys: readonly string[]): string | null {
   const known = new Map(
     [...Object.keys(accountSchema.shape), ...Object.keys(fileSchema.shape)].map((key) => [key.toLowerCase(), key]),
   );
@@ -61,15 +61,15 @@ function whiteList(key: string): z.ZodType<string | string[] | undefined> {
 
 function defaultPermission(key: string): z.ZodType<string | undefined> {
   const rule = `${key} must be ${PERMISSION_RULE}`;
-  return optional(z.string(rule).refine((text) => rightsOf(text) !== undefined, rule));
+  return optional(z.string(rule).refine((text) => actionsOf(text) !== undefined, rule));
 }
 
-function entries(key: string): z.ZodType<(readonly [string, readonly Right[]])[] | undefined> {
+function entries(key: string): z.ZodType<(readonly [string, readonly Action[]])[] | undefined> {
   const rule = `${key} must be a list of entries like "- orders=PUB": a whole name, then ${PERMISSION_RULE}`;
   const entry = z.string(rule).transform((text, context) => {
     const [, name, permission = ""] = /^([%|\w-]+)\s*=(.*)$/.exec(text) ?? [];
-    const rights = rightsOf(permission);
-    if (name !== undefined && rights !== undefined) return [name, rights] as const;
+    const actions = actionsOf(permission);
+    if (name !== undefined && actions !== undefined) return [name, actions] as const;
     context.addIssue({ code: "custom", message: rule });
     return z.NEVER;
   });
@@ -137,9 +137,9 @@ function read(path: string, text: string): z.infer<typeof fileSchema> {
 }
 
 function toAccount(account: z.infer<typeof accountSchema>): Account {
-  const grants = (byName: typeof account.topicPerms, otherwise: string = "DENY"): Grants => ({
+  const grants = (byName: typeof account.topicPerms, byDefault: string = "DENY"): Grants => ({
     byName: new Map(byName),
-    otherwise: rightsOf(otherwise) ?? [],
+    byDefault: actionsOf(byDefault) ?? [],
   });
   return {
     accessKey: account.accessKey,

@@ -36,11 +36,11 @@ export function parseAccountsText(path: string, saved: string): AccountsText {
     return new SecurityError(`${path}:${line}: ${LOOKALIKES.find(([pattern]) => pattern.test(source))?.[1] ?? what}`);
   };
   const document = parseDocument(text, { ...YAML_OPTIONS, lineCounter });
-  const [slip] = [...document.errors, ...document.warnings];
-  if (slip !== undefined)
+  const [syntaxError] = [...document.errors, ...document.warnings];
+  if (syntaxError !== undefined)
     throw problem(
-      slip.pos[0],
-      `this is not valid YAML (${slip.code.toLowerCase().replaceAll("_", " ")}); ${hintOn(slip)}`,
+      syntaxError.pos[0],
+      `this is not valid YAML (${syntaxError.code.toLowerCase().replaceAll("_", " ")}); ${hintFor(syntaxError)}`,
     );
   visit(document, {
     Pair(_, { key, value }) {
@@ -71,7 +71,7 @@ export function parseAccountsText(path: string, saved: string): AccountsText {
   return { content, problemAt };
 }
 
-function hintOn({ code }: YAMLError): string {
+function hintFor({ code }: YAMLError): string {
   if (code === "TAB_AS_INDENT") return "indent with spaces";
   if (code === "DUPLICATE_KEY") return "remove one of the two, or start the next account with a dash";
   if (code === "MULTIPLE_DOCS") return "remove the line of three dashes, and keep one list of accounts";

@@ -2,8 +2,8 @@
 import { createPrivateKey, X509Certificate } from "node:crypto";
 import { isIP } from "node:net";
 import { createSecureContext, type SecureContextOptions } from "node:tls";
-import type { TlsDialling } from "@ordomq/protocol";
-import { type Parsed, SecurityError, Watched } from "./watched.js";
+import type { TlsDialOptions } from "@ordomq/protocol";
+import { type Parsed, SecurityError, WatchedFiles } from "./watched.js";
 
 const WARN_WITHIN_MS = 30 * 86_400_000;
 
@@ -19,16 +19,16 @@ export interface TlsFiles {
 export interface Certificates {
   readonly own: X509Certificate;
   readonly keys: SecureContextOptions;
-  readonly dialling: TlsDialling;
+  readonly dialOptions: TlsDialOptions;
 }
 
-export function watchCertificates(files: TlsFiles): Promise<Watched<Certificates>> {
+export function watchCertificates(files: TlsFiles): Promise<WatchedFiles<Certificates>> {
   const { certPath, keyPath, trustCertPath } = files;
   const paths = trustCertPath === undefined ? [certPath, keyPath] : [certPath, keyPath, trustCertPath];
-  return Watched.open(paths, ([cert = "", key = "", ca]) => parseCertificates(files, cert, key, ca));
+  return WatchedFiles.open(paths, ([cert = "", key = "", ca]) => parseCertificates(files, cert, key, ca));
 }
 
-export function certifies(certificate: X509Certificate, host: string): boolean {
+export function coversHost(certificate: X509Certificate, host: string): boolean {
   return (
     (isIP(host) ? certificate.checkIP(host.replace(/%.*/, "")) : certificate.checkHost(host.replace(/\.$/, ""))) !==
     undefined
@@ -43,14 +43,14 @@ export function expiryWarnings(path: string, { validTo }: X509Certificate): stri
 
 function parseCertificates(files: TlsFiles, cert: string, key: string, ca: string | undefined): Parsed<Certificates> {
   const { certPath, keyPath, keyPassword, trustCertPath = "" } = files;
-  const own = firstOf(certPath, cert);
+  const own = firstCertificate(certPath, cert);
   // OpenSSL silently accepts any text as an empty list of authorities.
-  if (ca !== undefined) firstOf(trustCertPath, ca);
+  if (ca !== undefined) firstCertificate(trustCertPath, ca);
   const keys = { cert, key, ca, passphrase: keyPassword, minVersion: "TLSv1.2" } as const;
   try {
-    const dialling = { context: createSecureContext(keys), ownFingerprint: own.fingerprint256 };
+    const dialOptions = { context: createSecureContext(keys), ownFingerprint: own.fingerprint256 };
     if (!own.checkPrivateKey(createPrivateKey({ key, passphrase: keyPassword ?? "" }))) throw new Error("mismatch");
-    return { value: { own, keys, dialling }, warnings: expiryWarnings(certPath, own) };
+    return { value: { own, keys, dialOptions }, warnings: expiryWarnings(certPath, own) };
   } catch (error) {
     const problem = /mismatch/.test(String(error))
       ? `is not the key of ${certPath}`
@@ -62,7 +62,7 @@ function parseCertificates(files: TlsFiles, cert: string, key: string, ca: strin
 }
 
 /** Parses every certificate in the file, so that a truncated file is detected, and returns the first. */
-function firstOf(path: string, text: string): X509Certificate {
+function firstCertificate(path: string, text: string): X509Certificate {
   try {
     const [first] = text
       .split(/(?=-----BEGIN CERTIFICATE-----)/)

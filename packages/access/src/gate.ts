@@ -1,7 +1,7 @@
 /** This module authenticates callers and checks their permissions, for every gRPC call and HTTP route. */
-import { Complaints, OrdoError, type ServerLog, type Visitor } from "@ordomq/protocol";
-import { type Accounts, lackOf } from "./account.js";
-import type { Need } from "./needs.js";
+import { ThrottledLogger, OrdoError, type ServerLog, type ServerConnection } from "@ordomq/protocol";
+import { type Accounts, missingPermission } from "./account.js";
+import type { Permission } from "./needs.js";
 
 /** Who a caller has proved to be. An identity becomes invalid when its secret is removed from the files. */
 export interface Identity {
@@ -11,21 +11,21 @@ export interface Identity {
 }
 
 /** The authorizer reads these rules again for every check, so reloaded files take effect at once. */
-export interface GateRules {
+export interface AuthorizerRules {
   /** Null while access control is off. */
   readonly accounts: Accounts | null;
   readonly clusterSecrets: readonly string[];
-  readonly nodesNeed: "nothing" | "tls" | "certificate";
+  readonly nodeRequirement: "nothing" | "tls" | "certificate";
 }
 
 /** One caller, whose permissions can be checked. */
-export interface Pass {
+export interface Principal {
   readonly accessKey: string | null;
-  allows(need: Need): boolean;
+  allows(permission: Permission): boolean;
   /** Returns and logs the error for the first permission that the caller lacks, or returns null. */
-  objection(needs: readonly Need[]): OrdoError | null;
+  denial(permissions: readonly Permission[]): OrdoError | null;
   /** Throws the denial, if there is one. Otherwise it marks the connection as authenticated. */
-  check(needs: readonly Need[]): void;
+  check(permissions: readonly Permission[]): void;
 }
 
 const NO_CREDENTIALS = "access control is on, and the caller has given no credentials";
@@ -33,17 +33,17 @@ const NO_CREDENTIALS = "access control is on, and the caller has given no creden
 const WRONG_CREDENTIALS = "the access key is unknown, or the secret key is wrong";
 const WRONG_CLUSTER_SECRET = "the caller does not know the cluster secret (clusterSecretFile)";
 
-export class Gate {
+export class Authorizer {
   /** Whether the server listens only on loopback. */
-  readonly local: boolean;
-  readonly #rules: GateRules;
-  readonly #complaints: Complaints;
+  readonly loopbackOnly: boolean;
+  readonly #rules: AuthorizerRules;
+  readonly #throttledLog: ThrottledLogger;
   readonly #watchers = new Set<() => void>();
 
-  constructor(rules: GateRules, log: ServerLog, local: boolean) {
-    this.local = local;
+  constructor(rules: AuthorizerRules, log: ServerLog, local: boolean) {
+    this.loopbackOnly = local;
     this.#rules = rules;
-    this.#complaints = new Complaints(log);
+    this.#throttledLog = new ThrottledLogger(log);
   }
 
   get enabled(): boolean {
@@ -54,38 +54,40 @@ export class Gate {
    * Returns null if no secrets are configured for this kind of caller. Throws unless `verify` accepts a secret of that
    * access key.
    */
-  identify(visitor: Visitor, accessKey: string, proves: (secret: string) => boolean): Identity | null {
+  authenticate(connection: ServerConnection, accessKey: string, verify: (secret: string) => boolean): Identity | null {
     const secrets = this.#secretsOf(accessKey);
     if (secrets === null) return null;
     // An unknown access key must take as long as a known one.
-    if (secrets.length === 0) proves(accessKey);
-    const secret = secrets.find(proves);
+    if (secrets.length === 0) verify(accessKey);
+    const secret = secrets.find(verify);
     if (secret !== undefined) return { accessKey, secret };
     const error = new OrdoError("UNAUTHENTICATED", accessKey === "" ? WRONG_CLUSTER_SECRET : WRONG_CREDENTIALS);
     // An unknown access key is not logged, because it may be a secret in the wrong field.
-    this.#complain(visitor, error, secrets.length > 0 && accessKey !== "" ? `account ${accessKey}` : "a caller");
+    this.#logDenial(connection, error, secrets.length > 0 && accessKey !== "" ? `account ${accessKey}` : "a caller");
     throw error;
   }
 
-  pass(visitor: Visitor, identity: Identity | null): Pass {
-    const objection = (needs: readonly Need[]): OrdoError | null => {
-      for (const need of needs) {
-        const error = this.#judge(visitor, identity, need);
+  principal(connection: ServerConnection, identity: Identity | null): Principal {
+    const denial = (permissions: readonly Permission[]): OrdoError | null => {
+      for (const permission of permissions) {
+        const error = this.#evaluate(connection, identity, permission);
         if (error === null) continue;
-        this.#complain(visitor, error, "a caller");
+        this.#logDenial(connection, error, "a caller");
         return error;
       }
       return null;
     };
     return {
       accessKey: identity?.accessKey ?? null,
-      allows: (need): boolean => this.#judge(visitor, identity, need) === null,
-      objection,
-      check: (needs): void => {
-        const error = objection(needs);
+      allows: (permission): boolean => this.#evaluate(connection, identity, permission) === null,
+      denial,
+      check: (permissions): void => {
+        const error = denial(permissions);
         if (error !== null) throw error;
-        if (needs.length === 0 || !visitor.stranger) return;
-        visitor.settle(identity?.accessKey === "" || needs.some(({ kind }) => kind === "node") ? "node" : "client");
+        if (permissions.length === 0 || !connection.unauthenticated) return;
+        connection.markAuthenticated(
+          identity?.accessKey === "" || permissions.some(({ kind }) => kind === "node") ? "node" : "client",
+        );
       },
     };
   }
@@ -96,7 +98,7 @@ export class Gate {
     return (): void => void this.#watchers.delete(watcher);
   }
 
-  announceChange(): void {
+  notifyChanged(): void {
     for (const watcher of this.#watchers) watcher();
   }
 
@@ -108,12 +110,12 @@ export class Gate {
     return account === undefined ? [] : [account.secretKey];
   }
 
-  #judge(visitor: Visitor, identity: Identity | null, need: Need): OrdoError | null {
-    const { accounts, clusterSecrets, nodesNeed } = this.#rules;
+  #evaluate(connection: ServerConnection, identity: Identity | null, permission: Permission): OrdoError | null {
+    const { accounts, clusterSecrets, nodeRequirement } = this.#rules;
     const isNode = identity?.accessKey === "";
-    if ((isNode || need.kind === "node") && nodesNeed !== "nothing") {
-      if (!visitor.secure) return new OrdoError("UNAUTHENTICATED", "a node must call over TLS (tls.peer.mode)");
-      if (nodesNeed === "certificate" && !visitor.certified)
+    if ((isNode || permission.kind === "node") && nodeRequirement !== "nothing") {
+      if (!connection.secure) return new OrdoError("UNAUTHENTICATED", "a node must call over TLS (tls.peer.mode)");
+      if (nodeRequirement === "certificate" && !connection.hasTrustedCertificate)
         return new OrdoError(
           "UNAUTHENTICATED",
           "a node must show a certificate from an authority in tls.server.trustCertPath",
@@ -125,11 +127,11 @@ export class Gate {
       return clusterSecrets.includes(identity.secret) ? null : new OrdoError("UNAUTHENTICATED", WRONG_CLUSTER_SECRET);
     const account = accounts.get(identity.accessKey);
     if (account?.secretKey !== identity.secret) return new OrdoError("UNAUTHENTICATED", WRONG_CREDENTIALS);
-    const lack = lackOf(account, need);
-    return lack === null ? null : new OrdoError("PERMISSION_DENIED", `account ${account.accessKey} ${lack}`);
+    const missing = missingPermission(account, permission);
+    return missing === null ? null : new OrdoError("PERMISSION_DENIED", `account ${account.accessKey} ${missing}`);
   }
 
-  #complain({ peer }: Visitor, { message }: OrdoError, who: string): void {
-    this.#complaints.make({ client: peer }, `refused ${who}: ${message}`);
+  #logDenial({ peer }: ServerConnection, { message }: OrdoError, who: string): void {
+    this.#throttledLog.warn({ client: peer }, `refused ${who}: ${message}`);
   }
 }

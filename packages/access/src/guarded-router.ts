@@ -7,20 +7,20 @@ import {
   type Stream,
   type StreamListener,
 } from "@ordomq/protocol";
-import type { Gate, Pass } from "./gate.js";
+import type { Authorizer, Principal } from "./gate.js";
 import { serveLogins } from "./logins.js";
-import { type Need, topicNeed } from "./needs.js";
-import { type Rule, ruleOf } from "./rules.js";
+import { type Permission, topicPermission } from "./needs.js";
+import { type MethodRule, ruleOf } from "./rules.js";
 
-export function guarded(server: GrpcServer, gate: Gate): Router {
-  const identityOf = serveLogins(server, gate);
+export function authorizedRouter(server: GrpcServer, authorizer: Authorizer): Router {
+  const identityOf = serveLogins(server, authorizer);
   return {
     unary<Request, Reply>(method: Method<Request, Reply>, handle: (request: Request) => Promise<Reply> | Reply): void {
       const rule = ruleOf(method);
-      server.unary(method, (request, visitor) => {
-        const pass = gate.pass(visitor, identityOf(visitor));
-        pass.check([rule.entry, ...(rule.needs?.(request) ?? [])]);
-        return handle(rule.narrow?.(request, pass, () => {}) ?? request);
+      server.unary(method, (request, connection) => {
+        const principal = authorizer.principal(connection, identityOf(connection));
+        principal.check([rule.baseline, ...(rule.permissions?.(request) ?? [])]);
+        return handle(rule.restrictRequest?.(request, principal, () => {}) ?? request);
       });
     },
     stream<Request, Reply>(
@@ -28,26 +28,26 @@ export function guarded(server: GrpcServer, gate: Gate): Router {
       accept: (stream: Stream<Reply>) => StreamListener<Request>,
     ): void {
       const rule = ruleOf(method);
-      server.stream(method, (stream, visitor) =>
-        guardStream(stream, accept, rule, gate, gate.pass(visitor, identityOf(visitor))),
+      server.stream(method, (stream, connection) =>
+        authorizeStream(stream, accept, rule, authorizer, authorizer.principal(connection, identityOf(connection))),
       );
     },
   };
 }
 
-function guardStream<Request, Reply>(
+function authorizeStream<Request, Reply>(
   stream: Stream<Reply>,
   accept: (stream: Stream<Reply>) => StreamListener<Request>,
-  rule: Rule<Request, Reply>,
-  gate: Gate,
-  pass: Pass,
+  rule: MethodRule<Request, Reply>,
+  authorizer: Authorizer,
+  principal: Principal,
 ): StreamListener<Request> {
   // Only the first request tells a forwarding producer, which is a node, from a client. So the connection is marked as
   // authenticated at that request, and not here.
-  const objection = pass.objection([rule.entry]);
-  if (objection !== null) throw objection;
-  let greeted = false;
-  let standing: readonly Need[] = [];
+  const denial = principal.denial([rule.baseline]);
+  if (denial !== null) throw denial;
+  let receivedFirst = false;
+  let streamPermissions: readonly Permission[] = [];
   let open = true;
   let unwatch: (() => void) | undefined;
   const end = (): void => {
@@ -58,8 +58,8 @@ function guardStream<Request, Reply>(
     get congested(): boolean {
       return stream.congested;
     },
-    send: (reply): void => stream.send(rule.censor?.(reply, pass) ?? reply),
-    mayPublish: (topic): boolean => pass.allows(topicNeed(topic, "PUB")),
+    send: (reply): void => stream.send(rule.filterReply?.(reply, principal) ?? reply),
+    mayPublish: (topic): boolean => principal.allows(topicPermission(topic, "PUB")),
     pause: (): void => stream.pause(),
     resume: (): void => stream.resume(),
     close(error): void {
@@ -68,24 +68,24 @@ function guardStream<Request, Reply>(
     },
   });
   const recheck = (): void => {
-    const error = pass.objection([rule.entry, ...standing]);
+    const error = principal.denial([rule.baseline, ...streamPermissions]);
     if (error === null) return;
     end();
     stream.close(error);
     listener.onClose(error);
   };
-  const answer = (reply: Reply): void => {
+  const sendReply = (reply: Reply): void => {
     if (stream.congested) throw new OrdoError("UNAVAILABLE", "the caller does not read its refusals");
     stream.send(reply);
   };
-  if (open) unwatch = gate.watch(recheck);
+  if (open) unwatch = authorizer.watch(recheck);
   return {
     onMessage(request): void {
-      const needs = rule.needs?.(request) ?? [];
-      pass.check(greeted ? needs : [rule.entry, ...needs]);
-      greeted = true;
-      if (standing.length === 0) standing = needs;
-      listener.onMessage(rule.narrow?.(request, pass, answer) ?? request);
+      const permissions = rule.permissions?.(request) ?? [];
+      principal.check(receivedFirst ? permissions : [rule.baseline, ...permissions]);
+      receivedFirst = true;
+      if (streamPermissions.length === 0) streamPermissions = permissions;
+      listener.onMessage(rule.restrictRequest?.(request, principal, sendReply) ?? request);
     },
     onDrain: (): void => listener.onDrain?.(),
     onClose(error): void {

@@ -1,9 +1,9 @@
-export { ACCOUNT, ADMIN, groupNeed, type Need, topicNeed } from "./needs.js";
-export { Gate, type Identity, type Pass } from "./gate.js";
-export { guarded } from "./guarded-router.js";
-export { guardedRoutes, isLocal, type Routes } from "./http/routes.js";
+export { ACCOUNT, ADMIN, groupPermission, type Permission, topicPermission } from "./needs.js";
+export { Authorizer, type Identity, type Principal } from "./gate.js";
+export { authorizedRouter } from "./guarded-router.js";
+export { authorizedRoutes, isLocal, type Routes } from "./http/routes.js";
 export { type HttpApp, type HttpContext, HttpServer } from "./http/server.js";
-export { type AccessLog, readSecurityFiles, Security, type SecurityConfig } from "./security.js";
-export { certifies, type TlsFiles } from "./certificates.js";
+export { type SecurityLog, readSecurityFiles, Security, type SecurityConfig } from "./security.js";
+export { coversHost, type TlsFiles } from "./certificates.js";
 export { SecurityError } from "./watched.js";
 export { parseAccounts } from "./accounts-file.js";

@@ -5,37 +5,40 @@ import {
   type GrpcServer,
   NONCE_BYTES,
   OrdoError,
-  proofOf,
-  sameSecret,
-  type Visitor,
+  loginProof,
+  secretsEqual,
+  type ServerConnection,
 } from "@ordomq/protocol";
-import type { Gate, Identity } from "./gate.js";
+import type { Authorizer, Identity } from "./gate.js";
 
 /** Serves the login service on a gRPC server. Returns a function that gives the identity of a connection. */
-export function serveLogins(server: GrpcServer, gate: Gate): (visitor: Visitor) => Identity | null {
+export function serveLogins(
+  server: GrpcServer,
+  authorizer: Authorizer,
+): (connection: ServerConnection) => Identity | null {
   /** A connection's nonce becomes null once it has been used. */
-  const nonces = new WeakMap<Visitor, Buffer | null>();
-  const identities = new WeakMap<Visitor, Identity | null>();
+  const nonces = new WeakMap<ServerConnection, Buffer | null>();
+  const identities = new WeakMap<ServerConnection, Identity | null>();
   const { challenge, login } = GateDefinition.methods;
-  server.unary(challenge, ({ protocolVersion }, visitor) => {
+  server.unary(challenge, ({ protocolVersion }, connection) => {
     checkProtocolVersion(protocolVersion);
-    if (nonces.has(visitor)) throw new OrdoError("UNAUTHENTICATED", "a connection has one attempt to log in");
+    if (nonces.has(connection)) throw new OrdoError("UNAUTHENTICATED", "a connection has one attempt to log in");
     const nonce = randomBytes(NONCE_BYTES);
-    nonces.set(visitor, nonce);
+    nonces.set(connection, nonce);
     return { nonce };
   });
-  server.unary(login, ({ accessKey, nonce: callerNonce, proof }, visitor) => {
-    const serverNonce = nonces.get(visitor);
+  server.unary(login, ({ accessKey, nonce: callerNonce, proof }, connection) => {
+    const serverNonce = nonces.get(connection);
     // grpc-js reconnects by itself if the socket closes between the two calls.
     if (serverNonce === undefined) throw new OrdoError("UNAVAILABLE", "this connection has had no challenge");
     if (serverNonce === null) throw new OrdoError("UNAUTHENTICATED", "a connection has one attempt to log in");
-    nonces.set(visitor, null);
+    nonces.set(connection, null);
     const exchange = { accessKey, serverNonce, callerNonce };
-    const identity = gate.identify(visitor, accessKey, (secret) =>
-      sameSecret(proof, proofOf("caller", secret, exchange)),
+    const identity = authorizer.authenticate(connection, accessKey, (secret) =>
+      secretsEqual(proof, loginProof("caller", secret, exchange)),
     );
-    identities.set(visitor, identity);
-    return { proof: identity === null ? new Uint8Array() : proofOf("server", identity.secret, exchange) };
+    identities.set(connection, identity);
+    return { proof: identity === null ? new Uint8Array() : loginProof("server", identity.secret, exchange) };
   });
-  return (visitor): Identity | null => identities.get(visitor) ?? null;
+  return (connection): Identity | null => identities.get(connection) ?? null;
 }

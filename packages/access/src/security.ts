@@ -3,16 +3,16 @@
  */
 import { constants, existsSync } from "node:fs";
 import { stat } from "node:fs/promises";
-import { type Dialling, isLoopback, messageOf, type PortPolicy, type ServerLog } from "@ordomq/protocol";
+import { type DialOptions, isLoopback, messageOf, type PortPolicy, type ServerLog } from "@ordomq/protocol";
 import type { Accounts } from "./account.js";
 import { parseAccounts } from "./accounts-file.js";
 import { type Certificates, expiryWarnings, type TlsFiles, watchCertificates } from "./certificates.js";
-import { Gate, type GateRules } from "./gate.js";
-import { type Parsed, SecurityError, Watched } from "./watched.js";
+import { Authorizer, type AuthorizerRules } from "./gate.js";
+import { type Parsed, SecurityError, WatchedFiles } from "./watched.js";
 
-const LOOK_EVERY_MS = 500;
-const REMIND_EVERY_MS = 86_400_000;
-const SHORTEST_CLUSTER_SECRET = 16;
+const POLL_INTERVAL_MS = 500;
+const EXPIRY_WARNING_INTERVAL_MS = 86_400_000;
+const MIN_CLUSTER_SECRET_LENGTH = 16;
 
 export interface SecurityConfig {
   /** Null while access control is off. */
@@ -32,14 +32,14 @@ export interface SecurityConfig {
   readonly maxConnections: number;
 }
 
-export interface AccessLog extends ServerLog {
+export interface SecurityLog extends ServerLog {
   info(details: object, message: string): void;
 }
 
 interface Files {
-  readonly accounts: Watched<Accounts> | null;
-  readonly secrets: Watched<readonly string[]> | null;
-  readonly certificates: Watched<Certificates> | null;
+  readonly accounts: WatchedFiles<Accounts> | null;
+  readonly secrets: WatchedFiles<readonly string[]> | null;
+  readonly certificates: WatchedFiles<Certificates> | null;
 }
 
 export async function readSecurityFiles(config: SecurityConfig): Promise<Files & { warnings: string[] }> {
@@ -47,11 +47,12 @@ export async function readSecurityFiles(config: SecurityConfig): Promise<Files &
   if (secretsDir !== undefined && !existsSync(secretsDir))
     throw new SecurityError(`there is no folder ${secretsDir}; "ordo secure" makes it, once for all servers`);
   const files = {
-    accounts: aclFile === null ? null : await Watched.open([aclFile], ([text = ""]) => parseAccounts(aclFile, text)),
+    accounts:
+      aclFile === null ? null : await WatchedFiles.open([aclFile], ([text = ""]) => parseAccounts(aclFile, text)),
     secrets:
       clusterSecretFile === null
         ? null
-        : await Watched.open([clusterSecretFile], ([text = ""]) => parseSecrets(clusterSecretFile, text)),
+        : await WatchedFiles.open([clusterSecretFile], ([text = ""]) => parseSecrets(clusterSecretFile, text)),
     certificates: tls === null ? null : await watchCertificates(tls),
   };
   const warnings = Object.values(files).flatMap((file) => file?.warnings ?? []);
@@ -63,27 +64,27 @@ export async function readSecurityFiles(config: SecurityConfig): Promise<Files &
 
 /** One server's security settings: its authorizer, the policies of its ports, and its outbound credentials. */
 export class Security {
-  readonly gate: Gate;
+  readonly authorizer: Authorizer;
   /** The TLS settings and credentials for calling other servers. */
-  readonly dialling: Dialling;
+  readonly dialOptions: DialOptions;
   readonly #config: SecurityConfig;
   readonly #files: Files;
-  readonly #log: AccessLog;
-  readonly #reminder: NodeJS.Timeout;
-  #timer: NodeJS.Timeout | null;
+  readonly #log: SecurityLog;
+  readonly #expiryTimer: NodeJS.Timeout;
+  #pollTimer: NodeJS.Timeout | null;
 
-  private constructor(config: SecurityConfig, files: Files, log: AccessLog, local: boolean) {
+  private constructor(config: SecurityConfig, files: Files, log: SecurityLog, loopbackOnly: boolean) {
     this.#config = config;
     this.#files = files;
     this.#log = log;
-    this.gate = new Gate(rulesOf(config, files), log, local);
-    this.dialling = diallingOf(config, files);
-    this.#timer = setTimeout(() => void this.#reload(), LOOK_EVERY_MS).unref();
-    this.#reminder = setInterval(() => this.#warnOfExpiry(), REMIND_EVERY_MS).unref();
+    this.authorizer = new Authorizer(rulesOf(config, files), log, loopbackOnly);
+    this.dialOptions = dialOptionsOf(config, files);
+    this.#pollTimer = setTimeout(() => void this.#reload(), POLL_INTERVAL_MS).unref();
+    this.#expiryTimer = setInterval(() => this.#warnOfExpiry(), EXPIRY_WARNING_INTERVAL_MS).unref();
   }
 
   /** `hosts` are the addresses that the server listens on. */
-  static async open(config: SecurityConfig, hosts: readonly string[], log: AccessLog): Promise<Security> {
+  static async open(config: SecurityConfig, hosts: readonly string[], log: SecurityLog): Promise<Security> {
     const { warnings, ...files } = await readSecurityFiles(config);
     for (const warning of warnings) log.warn({}, warning);
     const exposed = hosts.find((host) => !isLoopback(host));
@@ -116,9 +117,9 @@ export class Security {
   }
 
   close(): void {
-    clearInterval(this.#reminder);
-    if (this.#timer !== null) clearTimeout(this.#timer);
-    this.#timer = null;
+    clearInterval(this.#expiryTimer);
+    if (this.#pollTimer !== null) clearTimeout(this.#pollTimer);
+    this.#pollTimer = null;
   }
 
   #warnOfExpiry(): void {
@@ -131,28 +132,28 @@ export class Security {
   async #reload(): Promise<void> {
     const { accounts, secrets, certificates } = this.#files;
     for (const file of [accounts, secrets, certificates]) {
-      const changed = await file?.look().catch((error: unknown) => {
+      const changed = await file?.poll().catch((error: unknown) => {
         this.#log.error({}, `${messageOf(error)}; what was loaded before stays in use`);
       });
       if (file === null || changed !== true) continue;
       for (const warning of file.warnings) this.#log.warn({}, warning);
-      this.gate.announceChange();
+      this.authorizer.notifyChanged();
       this.#log.info({}, `reloaded ${file.paths.join(", ")}`);
     }
-    this.#timer?.refresh();
+    this.#pollTimer?.refresh();
   }
 }
 
 function parseSecrets(path: string, text: string): Parsed<readonly string[]> {
   const secrets = text.split("\n").flatMap((line) => line.trim() || []);
   // A comment line would count as a secret, and anyone could guess it.
-  if (secrets.every((secret) => secret.length >= SHORTEST_CLUSTER_SECRET && !/^#|\s/.test(secret)))
+  if (secrets.every((secret) => secret.length >= MIN_CLUSTER_SECRET_LENGTH && !/^#|\s/.test(secret)))
     return { value: secrets, warnings: [] };
-  const rule = `each line must be a secret of at least ${SHORTEST_CLUSTER_SECRET} characters, without spaces or comments`;
+  const rule = `each line must be a secret of at least ${MIN_CLUSTER_SECRET_LENGTH} characters, without spaces or comments`;
   throw new SecurityError(`${path}: ${rule}; 64 random hex digits are a good one`);
 }
 
-function rulesOf({ tls }: SecurityConfig, { accounts, secrets }: Files): GateRules {
+function rulesOf({ tls }: SecurityConfig, { accounts, secrets }: Files): AuthorizerRules {
   return {
     get accounts(): Accounts | null {
       return accounts?.value ?? null;
@@ -160,16 +161,17 @@ function rulesOf({ tls }: SecurityConfig, { accounts, secrets }: Files): GateRul
     get clusterSecrets(): readonly string[] {
       return secrets?.value ?? [];
     },
-    nodesNeed: tls?.enforcedForNodes !== true ? "nothing" : tls.trustCertPath === undefined ? "tls" : "certificate",
+    nodeRequirement:
+      tls?.enforcedForNodes !== true ? "nothing" : tls.trustCertPath === undefined ? "tls" : "certificate",
   };
 }
 
-function diallingOf({ tls }: SecurityConfig, { accounts, secrets, certificates }: Files): Dialling {
+function dialOptionsOf({ tls }: SecurityConfig, { accounts, secrets, certificates }: Files): DialOptions {
   return {
-    get tls(): Dialling["tls"] {
-      return tls?.dials === true ? (certificates?.value.dialling ?? null) : null;
+    get tls(): DialOptions["tls"] {
+      return tls?.dials === true ? (certificates?.value.dialOptions ?? null) : null;
     },
-    get login(): Dialling["login"] {
+    get login(): DialOptions["login"] {
       const secret = secrets?.value[0];
       return secret === undefined ? null : { accessKey: "", secret, mutual: accounts !== null };
     },

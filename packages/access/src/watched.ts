@@ -16,23 +16,26 @@ export interface Parsed<T> {
  * The last valid value that was parsed from a set of files. Polling compares content and not modification times, since
  * tools replace files through links and preserve the times.
  */
-export class Watched<T> {
+export class WatchedFiles<T> {
   readonly paths: readonly string[];
   readonly #parse: (texts: readonly string[]) => Parsed<T>;
   #parsed: Parsed<T>;
   /** The content that the last poll read, and the content that was last parsed. */
-  #seen: string;
-  #tried: string;
+  #lastRead: string;
+  #lastParsed: string;
 
   private constructor(paths: readonly string[], texts: string[], parse: (texts: readonly string[]) => Parsed<T>) {
     this.paths = paths;
     this.#parse = parse;
     this.#parsed = parse(texts);
-    this.#seen = this.#tried = JSON.stringify(texts);
+    this.#lastRead = this.#lastParsed = JSON.stringify(texts);
   }
 
-  static async open<T>(paths: readonly string[], parse: (texts: readonly string[]) => Parsed<T>): Promise<Watched<T>> {
-    return new Watched(paths, await Promise.all(paths.map(readText)), parse);
+  static async open<T>(
+    paths: readonly string[],
+    parse: (texts: readonly string[]) => Parsed<T>,
+  ): Promise<WatchedFiles<T>> {
+    return new WatchedFiles(paths, await Promise.all(paths.map(readText)), parse);
   }
 
   get value(): T {
@@ -47,12 +50,12 @@ export class Watched<T> {
    * Returns true if there is a new value, and throws once for each invalid content. Two consecutive polls must read the
    * same content, so that a half-written file is not loaded.
    */
-  async look(): Promise<boolean> {
+  async poll(): Promise<boolean> {
     const texts = await Promise.all(this.paths.map(readText)).catch(messageOf);
-    const [before, now] = [this.#seen, JSON.stringify(texts)];
-    this.#seen = now;
-    if (now !== before || now === this.#tried) return false;
-    this.#tried = now;
+    const [before, now] = [this.#lastRead, JSON.stringify(texts)];
+    this.#lastRead = now;
+    if (now !== before || now === this.#lastParsed) return false;
+    this.#lastParsed = now;
     if (typeof texts === "string") throw new SecurityError(texts);
     this.#parsed = this.#parse(texts);
     return true;

@@ -1,8 +1,8 @@
 import { expect } from "chai";
 import * as fc from "fast-check";
 import { propertyRuns } from "../../../test/support/basics.js";
-import { lackOf } from "../src/account.js";
-import { ADMIN, groupNeed, parseAccounts, SecurityError, topicNeed } from "../src/index.js";
+import { missingPermission } from "../src/account.js";
+import { ADMIN, groupPermission, parseAccounts, SecurityError, topicPermission } from "../src/index.js";
 
 const FILE = `# As a RocketMQ installation has it.
 globalWhiteRemoteAddresses:
@@ -78,24 +78,24 @@ describe("an accounts file", () => {
   });
 
   it("goes by a name's own entry, then by admin, then by the default, which opens no dead letters", () => {
-    const may = (key, need) => lackOf(accounts.get(key), need) === null;
+    const may = (key, permission) => missingPermission(accounts.get(key), permission) === null;
     const allowed = [
-      topicNeed("orders", "PUB"),
-      topicNeed("other", "SUB"),
-      topicNeed("%DLQ%billing", "SUB"),
-      groupNeed("billing", "SUB"),
+      topicPermission("orders", "PUB"),
+      topicPermission("other", "SUB"),
+      topicPermission("%DLQ%billing", "SUB"),
+      groupPermission("billing", "SUB"),
     ];
     const denied = [
-      topicNeed("audit", "PUB", "SUB"),
-      topicNeed("other", "PUB"),
-      topicNeed("%DLQ%other", "SUB"),
-      groupNeed("orders", "SUB"),
+      topicPermission("audit", "PUB", "SUB"),
+      topicPermission("other", "PUB"),
+      topicPermission("%DLQ%other", "SUB"),
+      groupPermission("orders", "SUB"),
       ADMIN,
     ];
-    expect(allowed.filter((need) => !may("shop", need))).to.deep.equal([]);
-    expect(denied.filter((need) => may("shop", need))).to.deep.equal([]);
-    expect([...allowed, ...denied].filter((need) => !may("operator", need))).to.deep.equal([]);
-    expect(may("operator", topicNeed("audit", "PUB"))).to.equal(false);
+    expect(allowed.filter((permission) => !may("shop", permission))).to.deep.equal([]);
+    expect(denied.filter((permission) => may("shop", permission))).to.deep.equal([]);
+    expect([...allowed, ...denied].filter((permission) => !may("operator", permission))).to.deep.equal([]);
+    expect(may("operator", topicPermission("audit", "PUB"))).to.equal(false);
   });
 
   for (const [from, to, problem] of [

@@ -3,7 +3,7 @@ import { request } from "node:http";
 import { expect } from "chai";
 import { cleanups, failureOf, until } from "../../../test/support/basics.js";
 import { GrpcNetwork, GrpcServer, NameServerDefinition, PeerDefinition } from "../../protocol/src/index.js";
-import { guarded, guardedRoutes, HttpServer, Security } from "../src/index.js";
+import { authorizedRouter, authorizedRoutes, HttpServer, Security } from "../src/index.js";
 
 const OPEN = { aclFile: null, clusterSecretFile: null, tls: null, maxConnections: 2 };
 const LOOPBACK = { host: "127.0.0.1", port: 0 };
@@ -25,7 +25,7 @@ describe("a server without access control", () => {
 
   it("takes HTTP changes from loopback alone, and shows nothing to a page of another name", async () => {
     const { security, log } = await open();
-    const routes = guardedRoutes(security.gate);
+    const routes = authorizedRoutes(security.authorizer);
     routes.view(["/view"], (c) => c.text("seen"));
     routes.change(["/change"], (c) => c.text("changed"));
     const server = new HttpServer(routes.app, security.policyOf("http"), log);
@@ -51,9 +51,9 @@ describe("a server without access control", () => {
     ])
       expect(await statusOf("POST", "/change", headers)).to.equal(403);
 
-    const visitor = { socket: { remoteAddress: "192.0.2.1" } };
+    const connection = { socket: { remoteAddress: "192.0.2.1" } };
     const fromAfar = async (method, path) =>
-      (await routes.app.request(`http://127.0.0.1${path}`, { method }, { visitor })).status;
+      (await routes.app.request(`http://127.0.0.1${path}`, { method }, { connection })).status;
     expect([await fromAfar("GET", "/view"), await fromAfar("POST", "/change")]).to.deep.equal([200, 403]);
   });
 
@@ -62,7 +62,7 @@ describe("a server without access control", () => {
     const server = new GrpcServer(log, security.policyOf("grpc"));
     defer(() => server.close());
     const [{ getCluster }, { introduce }] = [NameServerDefinition.methods, PeerDefinition.methods];
-    const router = guarded(server, security.gate);
+    const router = authorizedRouter(server, security.authorizer);
     for (const method of [getCluster, introduce])
       router.unary(method, () => method.responseType.decode(new Uint8Array()));
     const address = `127.0.0.1:${await server.listen(LOOPBACK, "listenPort")}`;

@@ -1,11 +1,11 @@
-import { type CommitLog, lastKnownMembers, type Reserve, StoreError } from "@ordomq/commitlog";
+import { type CommitLog, lastKnownMembers, type Ballast, StoreError } from "@ordomq/commitlog";
 import {
   coalesced,
-  type DiskLevel,
+  type DiskUsage,
   type Environment,
   isDeadLetterTopic,
   messageOf,
-  nameServersAfter,
+  applyNameServerChanges,
   type NodeReport,
   type NodeStatus,
   PERM,
@@ -17,28 +17,28 @@ import {
 import { type LogIndex, type RaftStatus, votersOf } from "@ordomq/raft";
 import type { Logger } from "pino";
 import type { BrokerConfig } from "./config.js";
-import type { Context } from "./context.js";
+import type { NodeContext } from "./context.js";
 import type { IndexStore } from "./indexes/index-store.js";
 import { serveClients, type ServingNode } from "./leader/client-services.js";
-import { Office } from "./leader/office.js";
-import { Stamper } from "./leader/stamper.js";
-import { Tenure } from "./leader/tenure.js";
-import { noteForeignTopics } from "./leader/topic-admin.js";
+import { LeaderServices } from "./leader/office.js";
+import { Timestamper } from "./leader/stamper.js";
+import { Leadership } from "./leader/tenure.js";
+import { recordForeignTopics } from "./leader/topic-admin.js";
 import { Readiness } from "./monitoring/readiness.js";
-import { Tally } from "./monitoring/tally.js";
+import { BrokerStats } from "./monitoring/tally.js";
 import { joinGroup } from "./peers/joining.js";
-import { MASTER_ID, type Seeker, seekMaster } from "./peers/kin.js";
-import { Peers, type PeersOwner } from "./peers/peers.js";
-import { QueueReader } from "./reading/queue-reader.js";
+import { MASTER_ID, type DiscoveryHost, discoverMaster } from "./peers/kin.js";
+import { Peers, type PeersHost } from "./peers/peers.js";
+import { MessageReader } from "./reading/queue-reader.js";
 import { type RegisteredNode, Registrars } from "./registrar.js";
 import { Applier } from "./replica/applier.js";
-import { DiskWatch } from "./replica/disk-watch.js";
-import { RepairLimit } from "./replica/repair-limit.js";
+import { DiskMonitor } from "./replica/disk-watch.js";
+import { SlidingWindowLimit } from "./replica/repair-limit.js";
 import { Replica } from "./replica/replica.js";
 import type { StateEvent } from "./state/observer.js";
 
 /** In ten minutes, to a preferred leader that keeps giving leadership up. */
-const MAX_HANDBACKS = 2;
+const MAX_PREFERRED_TRANSFERS = 2;
 
 export interface BrokerParts extends Environment {
   readonly config: BrokerConfig;
@@ -46,7 +46,7 @@ export interface BrokerParts extends Environment {
   readonly version: string;
   readonly store: CommitLog;
   /** Its disk is the store's. */
-  readonly reserve: Reserve;
+  readonly reserve: Ballast;
   readonly indexStore: IndexStore;
   readonly clientRouter: Router;
   readonly peerRouter: Router;
@@ -55,27 +55,27 @@ export interface BrokerParts extends Environment {
 }
 
 /** One node of a broker group. It reaches the world only through the parts that it is given. */
-export class Broker implements ServingNode, PeersOwner, RegisteredNode, Seeker {
-  readonly #context: Context;
+export class Broker implements ServingNode, PeersHost, RegisteredNode, DiscoveryHost {
+  readonly #context: NodeContext;
   readonly #store: CommitLog;
   readonly #applier: Applier;
   readonly #peers: Peers;
   readonly #reregister: () => void;
   readonly #registrars: Registrars;
-  readonly #disk: DiskWatch;
-  readonly #handbacks: RepairLimit;
+  readonly #disk: DiskMonitor;
+  readonly #preferredTransfers: SlidingWindowLimit;
   readonly #readiness: Readiness;
   readonly #openedAtMs: number;
   /** The last term whose election is counted, or was over before this node started. */
   #countedTerm: number;
   #replica: Replica | null = null;
-  #reader: QueueReader | null = null;
-  #office: Office | null = null;
+  #reader: MessageReader | null = null;
+  #leaderServices: LeaderServices | null = null;
   #knownCommitIndex: LogIndex = 0;
   /** While leading but not yet serving: how far the log must be applied first. */
   #serveFrom: { readonly term: number; readonly index: LogIndex; readonly sinceMs: number } | null = null;
   #lastSeen: Pick<RaftStatus, "role" | "term" | "leader"> | null = null;
-  #notingTopics = false;
+  #recordingTopics = false;
   #starting: Promise<void> | null = null;
   #phase: "running" | "leaving" | "stopped" | "halted" = "running";
 
@@ -83,17 +83,17 @@ export class Broker implements ServingNode, PeersOwner, RegisteredNode, Seeker {
     const { config, log, version, clock, random, network, store, indexStore, onHalt } = parts;
     const halt = (cause: unknown): void => {
       if (this.#phase === "halted") return;
-      this.#fallSilent("halted");
+      this.#shutDown("halted");
       onHalt(cause);
     };
-    this.#context = { config, log, version, clock, random, network, halt, tally: new Tally(clock) };
+    this.#context = { config, log, version, clock, random, network, halt, stats: new BrokerStats(clock) };
     this.#countedTerm = store.hardState.term;
     this.#store = store;
     this.#openedAtMs = clock.now();
     this.#registrars = new Registrars(this.#context, this);
     this.#reregister = coalesced(clock, () => this.#registrars.register());
-    this.#disk = new DiskWatch(this.#context, parts.reserve);
-    this.#handbacks = new RepairLimit(clock, MAX_HANDBACKS);
+    this.#disk = new DiskMonitor(this.#context, parts.reserve);
+    this.#preferredTransfers = new SlidingWindowLimit(clock, MAX_PREFERRED_TRANSFERS);
     this.#applier = new Applier(this.#context, store, indexStore);
     this.#peers = new Peers(this.#context, store, this);
     this.#readiness = new Readiness(this.#context, this.#applier, this.#peers, this.#disk);
@@ -101,7 +101,7 @@ export class Broker implements ServingNode, PeersOwner, RegisteredNode, Seeker {
     serveClients(parts.clientRouter, this.#context, this);
   }
 
-  /** Loads the node's state and registers its handlers. It stays passive until `start`. */
+  /** Loads the node's state and registers its handlers. It stays passive until `snapshot`. */
   static async open(parts: BrokerParts): Promise<Broker> {
     const { mode, nodeId, storeDirectory } = parts.config;
     const voters = votersOf(lastKnownMembers(parts.store.identity));
@@ -109,18 +109,18 @@ export class Broker implements ServingNode, PeersOwner, RegisteredNode, Seeker {
       const problem = `the store ${storeDirectory} is that of ${nodeId} in a Raft group of ${voters.join(", ")}`;
       throw new StoreError("STORE_FOREIGN", `${problem}, but the conf does not have enableDLegerCommitLog=true`);
     }
-    for (const { message } of parts.store.damage) parts.log.error({ cause: message }, "repairing the store");
+    for (const { message } of parts.store.corruption) parts.log.error({ cause: message }, "repairing the store");
     const broker = new Broker(parts);
-    if (parts.store.damage.length > 0) broker.tally.repairs.log++;
+    if (parts.store.corruption.length > 0) broker.stats.repairs.log++;
     broker.#knownCommitIndex = await broker.#applier.open();
     return broker;
   }
 
-  get office(): Office | null {
-    return this.#office?.tenure.ended === false ? this.#office : null;
+  get leaderServices(): LeaderServices | null {
+    return this.#leaderServices?.leadership.ended === false ? this.#leaderServices : null;
   }
 
-  get reader(): QueueReader | null {
+  get reader(): MessageReader | null {
     return this.#phase === "running" || this.#phase === "leaving" ? this.#reader : null;
   }
 
@@ -133,25 +133,25 @@ export class Broker implements ServingNode, PeersOwner, RegisteredNode, Seeker {
   }
 
   /** Why another node of the group must not be taken down yet, or null. */
-  get whyUnready(): string | null {
+  get notReadyReason(): string | null {
     if (this.stopped) return this.halted ? "halted" : "stopping";
-    return this.#readiness.whyNot(this.#replica, this.office);
+    return this.#readiness.whyNot(this.#replica, this.leaderServices);
   }
 
-  get tally(): Tally {
-    return this.#context.tally;
+  get stats(): BrokerStats {
+    return this.#context.stats;
   }
 
   get groupFormat(): number {
     return this.#applier.state.format;
   }
 
-  get disk(): DiskLevel {
-    return this.#disk.level;
+  get disk(): DiskUsage {
+    return this.#disk.usage;
   }
 
   get nameServers(): string[] {
-    return nameServersAfter(this.#context.config.nameServers, this.#applier.state.nameServers);
+    return applyNameServerChanges(this.#context.config.nameServers, this.#applier.state.nameServers);
   }
 
   get status(): NodeStatus {
@@ -163,34 +163,34 @@ export class Broker implements ServingNode, PeersOwner, RegisteredNode, Seeker {
       role,
       term,
       commitIndex,
-      serving: this.office !== null,
+      serving: this.leaderServices !== null,
       members: this.#peers.members,
-      incarnation: this.#store.identity.founding?.incarnation ?? 0,
+      clusterEpoch: this.#store.identity.clusterIdentity?.clusterEpoch ?? 0,
       protocolVersion: PROTOCOL_VERSION,
       slave: mode === "slave",
       nameServers: this.#applier.state.nameServers,
     };
   }
 
-  get adrift(): boolean {
+  get leaderless(): boolean {
     return this.#context.config.mode === "raft" && (this.#replica?.status.leader ?? null) === null;
   }
 
   get report(): NodeReport {
     const { version, clock, config } = this.#context;
     const { state, appliedIndex } = this.#applier;
-    const { start, lastIndex, logBytes } = this.#store;
+    const { snapshot, lastIndex, logBytes } = this.#store;
     return {
       status: this.status,
       version,
       uptimeMs: Math.round(clock.now() - this.#openedAtMs),
-      logStart: start?.index ?? 0,
+      snapshotIndex: snapshot?.index ?? 0,
       lastIndex,
       appliedIndex,
       logBytes,
       disk: this.disk,
       topics: state.topics.size,
-      heldMessages: state.heldMessages,
+      scheduledMessages: state.scheduledMessages,
       writeProtected: this.#writeProtected,
       settings: [...config.settings],
     };
@@ -208,9 +208,9 @@ export class Broker implements ServingNode, PeersOwner, RegisteredNode, Seeker {
   async stop(): Promise<void> {
     if (this.#phase === "running") {
       this.#phase = "leaving";
-      await this.#replica?.handOver();
+      await this.#replica?.transferLeadershipAndWait();
     }
-    if (this.#phase === "leaving") this.#fallSilent("stopped");
+    if (this.#phase === "leaving") this.#shutDown("stopped");
     await this.#starting;
     await this.#replica?.stop();
     await this.#registrars.stop();
@@ -228,12 +228,12 @@ export class Broker implements ServingNode, PeersOwner, RegisteredNode, Seeker {
   async #joinAndRun(): Promise<void> {
     const context = this.#context;
     const { mode } = context.config;
-    const isNew = this.#store.identity.founding === null;
+    const isNew = this.#store.identity.clusterIdentity === null;
     if (mode === "slave") {
       const lost = (): boolean => (this.#replica?.status.leader ?? null) === null;
-      seekMaster(context, this, lost, (address) => this.#peers.book.configured.set(MASTER_ID, address)).catch(
-        context.halt,
-      );
+      discoverMaster(context, this, lost, (address) =>
+        this.#peers.addressBook.configured.set(MASTER_ID, address),
+      ).catch(context.halt);
     }
     this.#registrars.start();
     await this.#disk.start();
@@ -242,17 +242,17 @@ export class Broker implements ServingNode, PeersOwner, RegisteredNode, Seeker {
     const onProgress = (): void => this.#onProgress(replica);
     const replica: Replica = new Replica(this.#context, this.#store, this.#knownCommitIndex, {
       send: (message): void => this.#peers.send(message),
-      onReadReady: (id, index): void => this.office?.tenure.onReadReady(id, index),
+      onReadReady: (id, index): void => this.leaderServices?.leadership.onReadReady(id, index),
       onProgress,
     });
     this.#replica = replica;
-    this.#reader = new QueueReader(this.#context, replica, this.#applier);
+    this.#reader = new MessageReader(this.#context, replica, this.#applier);
     this.#peers.connect(replica);
     this.#applier.start(replica, {
-      onApplied: (entry, result): void => this.office?.tenure.onApplied(entry, result),
+      onApplied: (entry, result): void => this.leaderServices?.leadership.onApplied(entry, result),
       onEvent: (event): void => this.#onEvent(replica, event),
       onRebuild: (): void => {
-        this.office?.tenure.end();
+        this.leaderServices?.leadership.end();
         replica.transferLeadership();
       },
       onProgress,
@@ -262,24 +262,28 @@ export class Broker implements ServingNode, PeersOwner, RegisteredNode, Seeker {
   #onEvent(replica: Replica, event: StateEvent): void {
     if (event.kind === "routes") this.#reregister();
     else if (event.kind === "expired") replica.compact(event.start);
-    else this.office?.onEvent(event);
+    else this.leaderServices?.onEvent(event);
   }
 
   #onProgress(replica: Replica): void {
     if (this.#phase === "stopped" || this.#phase === "halted") return;
     const status = replica.status;
-    this.#noteRole(status);
-    this.#peers.followMembers();
-    if (status.leadsFrom === null || this.office?.tenure.term !== status.term) this.office?.tenure.end();
-    this.#openOfficeWhenReady(replica, status);
-    this.office?.tenure.releaseReads();
-    this.office?.tenure.releaseCopies();
+    this.#logRoleChange(status);
+    this.#peers.refreshMembers();
+    if (status.leaderStartIndex === null || this.leaderServices?.leadership.term !== status.term)
+      this.leaderServices?.leadership.end();
+    this.#startServingWhenReady(replica, status);
+    this.leaderServices?.leadership.releaseReads();
+    this.leaderServices?.leadership.releaseSlaveWaiters();
     this.#readiness.onProgress(replica, status.term);
     this.#applier.wake();
   }
 
-  #openOfficeWhenReady(replica: Replica, { leadsFrom, term, lastIndex, commitIndex, durableIndex }: RaftStatus): void {
-    if (leadsFrom === null || this.office !== null || this.#phase !== "running") {
+  #startServingWhenReady(
+    replica: Replica,
+    { leaderStartIndex, term, lastIndex, commitIndex, durableIndex }: RaftStatus,
+  ): void {
+    if (leaderStartIndex === null || this.leaderServices !== null || this.#phase !== "running") {
       this.#serveFrom = null;
       return;
     }
@@ -294,31 +298,33 @@ export class Broker implements ServingNode, PeersOwner, RegisteredNode, Seeker {
       return;
     }
     this.#serveFrom = null;
-    const stamper = new Stamper(this.#applier.state, context.clock, this.#peers.clock);
-    const tenure = new Tenure(replica, this.#applier, stamper, context.config.mode === "syncMaster");
-    const premises = { store: this.#store, replica, peers: this.#peers, disk: this.#disk };
-    const reader = new QueueReader(context, replica, this.#applier);
-    this.#office = new Office(context, tenure, reader, premises, () => this.#handbacks.allows());
+    const timestamper = new Timestamper(this.#applier.state, context.clock, this.#peers.clock);
+    const leadership = new Leadership(replica, this.#applier, timestamper, context.config.mode === "syncMaster");
+    const node = { store: this.#store, replica, peers: this.#peers, disk: this.#disk };
+    const reader = new MessageReader(context, replica, this.#applier);
+    this.#leaderServices = new LeaderServices(context, leadership, reader, node, () =>
+      this.#preferredTransfers.tryAcquire(),
+    );
     context.log.info({ term }, "serving as leader");
     this.#reregister();
   }
 
-  #noteRole({ role, term, leader }: RaftStatus): void {
+  #logRoleChange({ role, term, leader }: RaftStatus): void {
     const last = this.#lastSeen;
     if (last?.role === role && last.term === term && last.leader === leader) return;
     if (last?.role === "learner" && role !== "learner") this.#context.log.info("the store is whole again");
     if (leader !== null && term > this.#countedTerm) {
       this.#countedTerm = term;
-      this.tally.elections++;
+      this.stats.elections++;
     }
     this.#lastSeen = { role, term, leader };
     this.#context.log.info(this.#lastSeen, "raft role");
     this.#reregister();
   }
 
-  #fallSilent(phase: "stopped" | "halted"): void {
+  #shutDown(phase: "stopped" | "halted"): void {
     this.#phase = phase;
-    this.office?.tenure.end();
+    this.leaderServices?.leadership.end();
     void this.#replica?.stop();
     this.#peers.close();
     this.#disk.stop();
@@ -326,19 +332,19 @@ export class Broker implements ServingNode, PeersOwner, RegisteredNode, Seeker {
 
   /** Whatever is not recorded now is offered again at the next registration. */
   onForeignTopics(topics: readonly Topic[]): void {
-    const { office } = this;
-    if (office === null || this.#notingTopics) return;
-    this.#notingTopics = true;
-    noteForeignTopics(office, topics)
+    const { leaderServices } = this;
+    if (leaderServices === null || this.#recordingTopics) return;
+    this.#recordingTopics = true;
+    recordForeignTopics(leaderServices, topics)
       .catch((error: unknown) =>
         this.#context.log.warn({ cause: messageOf(error) }, "cannot record another group's topic"),
       )
-      .finally(() => (this.#notingTopics = false));
+      .finally(() => (this.#recordingTopics = false));
   }
 
   describe(): Omit<Registration, "leaving"> {
     const { clusterName, advertisedAddress: address, httpPort, hostname } = this.#context.config;
-    const { brokerName, nodeId, role, term, members, incarnation, nameServers } = this.status;
+    const { brokerName, nodeId, role, term, members, clusterEpoch, nameServers } = this.status;
     const { subscriptions } = this.#applier.state;
     return {
       protocolVersion: PROTOCOL_VERSION,
@@ -351,10 +357,10 @@ export class Broker implements ServingNode, PeersOwner, RegisteredNode, Seeker {
       version: this.#context.version,
       writeProtected: this.#writeProtected,
       nameServers,
-      readerships: subscriptions.readerships(),
-      incarnation,
+      topicSubscribers: subscriptions.topicSubscribers(),
+      clusterEpoch,
       term,
-      leads: role === "leader",
+      isLeader: role === "leader",
       appliedIndex: this.#applier.appliedIndex,
       members,
       topics: this.#applier.state.topics

@@ -3,7 +3,7 @@ import type { CommitLogOptions } from "@ordomq/commitlog";
 import type { Setting } from "@ordomq/protocol";
 import type { NodeId } from "@ordomq/raft";
 
-export interface Retention {
+export interface RetentionConfig {
   readonly keepMs: number;
   /** The local hours in which what has expired is deleted. */
   readonly hours: readonly number[];
@@ -31,10 +31,10 @@ export interface BrokerConfig {
   /** A new store waits for a group that exists, and never forms one. */
   readonly joins: boolean;
   readonly preferredLeader: NodeId | null;
-  readonly refillBytesPerSecond: number;
+  readonly recoveryBytesPerSecond: number;
   /** The group is not to go beyond this log format. */
   readonly maxLogFormat: number;
-  readonly retention: Retention;
+  readonly retention: RetentionConfig;
   /** Every key's value, for administrators. */
   readonly settings: readonly Setting[];
   readonly security: SecurityConfig;
@@ -54,7 +54,7 @@ export interface BrokerConfig {
   readonly scrubBytesPerSecond: number;
   readonly maxBodyBytes: number;
   /** The queues of a topic that is created on demand, or 0 when none may be. */
-  readonly onDemandQueues: number;
+  readonly autoCreateQueues: number;
   /** Bits as in a topic's `perm`: 2 lets clients send and 4 lets them read. A topic allows what both allow. */
   readonly permission: number;
   readonly rejectTransactions: boolean;
@@ -62,7 +62,7 @@ export interface BrokerConfig {
   readonly electionTimeoutMs: number;
   readonly consumerTimeoutMs: number;
   /** Whether a consumer group needs no creating. */
-  readonly onDemandGroups: boolean;
+  readonly autoCreateGroups: boolean;
   readonly followerReads: boolean;
   /** How long the progress of an absent instance of a broadcasting group is kept. */
   readonly instanceExpiryMs: number;
@@ -84,6 +84,6 @@ export function storeOptionsOf(config: BrokerConfig): Omit<CommitLogOptions, "di
     segmentBytes: config.segmentBytes,
     groupName: config.brokerName,
     nodeId: config.nodeId,
-    refillable: config.peers.size > 0 || config.mode === "slave",
+    repairable: config.peers.size > 0 || config.mode === "slave",
   };
 }

@@ -1,13 +1,13 @@
 import type { Environment } from "@ordomq/protocol";
 import type { Logger } from "pino";
 import type { BrokerConfig } from "./config.js";
-import type { Tally } from "./monitoring/tally.js";
+import type { BrokerStats } from "./monitoring/tally.js";
 
 /** What every part of a broker is handed. */
-export interface Context extends Environment {
+export interface NodeContext extends Environment {
   readonly config: BrokerConfig;
   readonly log: Logger;
-  readonly tally: Tally;
+  readonly stats: BrokerStats;
   /** Of the package. */
   readonly version: string;
   /** Stops the node for good, after a failed sync or a broken invariant. The other replicas are there for this. */

@@ -1,17 +1,17 @@
 import {
-  Changes,
+  Condition,
   NameServerDefinition,
   type Registration,
   type Stream,
   type Timer,
   type Topic,
 } from "@ordomq/protocol";
-import type { Context } from "./context.js";
+import type { NodeContext } from "./context.js";
 
 const REGISTER_EVERY_MS = 30_000;
 const RETRY_MS = { first: 100, most: 1000 } as const;
 const ANSWER_TIMEOUT_MS = 5000;
-const GOODBYE_TIMEOUT_MS = 500;
+const UNREGISTER_TIMEOUT_MS = 500;
 
 export interface RegisteredNode {
   readonly nameServers: readonly string[];
@@ -21,12 +21,12 @@ export interface RegisteredNode {
 
 /** A registrar for each of the node's name servers, as that list changes. */
 export class Registrars {
-  readonly #context: Context;
+  readonly #context: NodeContext;
   readonly #node: RegisteredNode;
   readonly #byAddress = new Map<string, Registrar>();
   #running = false;
 
-  constructor(context: Context, node: RegisteredNode) {
+  constructor(context: NodeContext, node: RegisteredNode) {
     this.#context = context;
     this.#node = node;
   }
@@ -57,10 +57,10 @@ export class Registrars {
 
 /** Keeps one name server told of this node: at start, on every change, every 30 s, and when it comes back. */
 class Registrar {
-  readonly #context: Context;
+  readonly #context: NodeContext;
   readonly #address: string;
   readonly #node: RegisteredNode;
-  readonly #changes: Changes;
+  readonly #changes: Condition;
   #heartbeat: Timer | null = null;
   #stream: Stream<Registration> | null = null;
   /** Runs while an answer or a redial is awaited. One registration is under way at a time. */
@@ -71,11 +71,11 @@ class Registrar {
   #superseded = false;
   #reachable: boolean | null = null;
 
-  constructor(context: Context, address: string, node: RegisteredNode) {
+  constructor(context: NodeContext, address: string, node: RegisteredNode) {
     this.#context = context;
     this.#address = address;
     this.#node = node;
-    this.#changes = new Changes(context.clock);
+    this.#changes = new Condition(context.clock);
     this.register();
   }
 
@@ -84,10 +84,12 @@ class Registrar {
     if (this.#stale) return;
     const { network, clock } = this.#context;
     this.#stream ??= network.open(this.#address, NameServerDefinition.methods.register, {
-      onMessage: ({ foreignTopics, superseded, withinMs }): void => {
+      onMessage: ({ foreignTopics, superseded, heartbeatIntervalMs }): void => {
         this.#heartbeat?.cancel();
         if (!this.#leaving)
-          this.#heartbeat = clock.after(Math.min(withinMs || Infinity, REGISTER_EVERY_MS), () => this.register());
+          this.#heartbeat = clock.after(Math.min(heartbeatIntervalMs || Infinity, REGISTER_EVERY_MS), () =>
+            this.register(),
+          );
         if (superseded && !this.#superseded) {
           const problem = "a later group has this brokerName, so clients are not sent here; stop this node";
           this.#context.log.error({ nameServer: this.#address }, problem);
@@ -106,7 +108,7 @@ class Registrar {
     this.#heartbeat?.cancel();
     this.#leaving = true;
     if (this.#stream !== null) this.register();
-    await this.#changes.until(() => this.#stream === null || this.#waiting === null, GOODBYE_TIMEOUT_MS);
+    await this.#changes.until(() => this.#stream === null || this.#waiting === null, UNREGISTER_TIMEOUT_MS);
     this.#waiting?.cancel();
     this.#stream?.close();
   }
@@ -119,7 +121,7 @@ class Registrar {
     this.#waiting?.cancel();
     this.#waiting = null;
     if (this.#stale) this.register();
-    this.#changes.announce();
+    this.#changes.notifyAll();
   }
 
   #onLost(cause: string): void {
@@ -135,6 +137,6 @@ class Registrar {
       this.register();
     });
     this.#retryMs = Math.min(RETRY_MS.most, this.#retryMs * 2);
-    this.#changes.announce();
+    this.#changes.notifyAll();
   }
 }

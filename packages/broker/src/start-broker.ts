@@ -1,20 +1,20 @@
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { guarded, HttpServer, Security } from "@ordomq/access";
+import { authorizedRouter, HttpServer, Security } from "@ordomq/access";
 import {
   CommitLog,
   explainFullDisk,
   lockStore,
   nodeDisk,
   readIdentities,
-  Reserve,
+  Ballast,
   restrictToOwner,
   STORE_DESCRIPTORS,
   type StoreLocation,
 } from "@ordomq/commitlog";
 import { Gateway } from "@ordomq/gateway";
 import {
-  Complaints,
+  ThrottledLogger,
   GrpcNetwork,
   GrpcServer,
   processDescriptors,
@@ -26,7 +26,7 @@ import type { Logger } from "pino";
 import { Broker } from "./broker.js";
 import { type BrokerConfig, storeOptionsOf } from "./config.js";
 import { INDEX_DESCRIPTORS, LevelStore } from "./indexes/level-store.js";
-import { brokerHttpInterface, Monitor } from "./monitoring/monitor.js";
+import { brokerHttpInterface, BrokerMonitor } from "./monitoring/monitor.js";
 
 const ROOM_POLL_MS = 1000;
 
@@ -60,23 +60,23 @@ export async function startBroker(config: BrokerConfig, log: Logger, version: st
     await checkStoreFormat(directories);
     const lock = await lockStore(directories);
     closers.push(() => lock.release());
-    const monitor = new Monitor(config, version);
-    const http = new HttpServer(brokerHttpInterface(security.gate, monitor), security.policyOf("http"), log);
+    const monitor = new BrokerMonitor(config, version);
+    const http = new HttpServer(brokerHttpInterface(security.authorizer, monitor), security.policyOf("http"), log);
     closers.push(
       () => monitor.metrics.close(),
       () => http.close(),
     );
     if (config.httpPort !== null) await http.listen({ host, port: config.httpPort }, "httpPort");
     // A node that is starting or stopping does not wait for room.
-    const rest = (): Promise<void> => (running ? sleep(ROOM_POLL_MS) : Promise.reject(new Error("not running")));
-    const complaints = new Complaints(log);
-    const reserve = new Reserve({
+    const waitToRetry = (): Promise<void> => (running ? sleep(ROOM_POLL_MS) : Promise.reject(new Error("not running")));
+    const complaints = new ThrottledLogger(log);
+    const reserve = new Ballast({
       disk: monitor.timed(nodeDisk),
-      ...lock.reserves,
+      ...lock.ballast,
       bytes: config.retention.reserveBytes,
-      rest,
+      waitToRetry,
       freeDescriptors: (): void => {
-        complaints.make({}, "the store found no free file descriptor; it waits, and clients' connections are closed");
+        complaints.warn({}, "the store found no free file descriptor; it waits, and clients' connections are closed");
         processDescriptors.noteShortage();
       },
     });
@@ -93,11 +93,11 @@ export async function startBroker(config: BrokerConfig, log: Logger, version: st
         "other users may read files of the store, and this user cannot change that",
       );
     const indexStore = await LevelStore.open(join(storeDirectory, "index"), reserve);
-    const network = new GrpcNetwork(security.dialling);
+    const network = new GrpcNetwork(security.dialOptions);
     const clientServer = new GrpcServer(log, security.policyOf("grpc"));
     const peerServer = config.peerPort === null ? clientServer : new GrpcServer(log, security.policyOf("grpc"));
-    const clientRouter = guarded(clientServer, security.gate);
-    const peerRouter = peerServer === clientServer ? clientRouter : guarded(peerServer, security.gate);
+    const clientRouter = authorizedRouter(clientServer, security.authorizer);
+    const peerRouter = peerServer === clientServer ? clientRouter : authorizedRouter(peerServer, security.authorizer);
     closers.push(
       () => indexStore.close(),
       () => network.close(),

@@ -1,10 +1,11 @@
 import { expect } from "chai";
 import * as fc from "fast-check";
 import { propertyRuns } from "../../../test/support/basics.js";
-import { allot } from "../src/lending/allot.js";
+import { distribute } from "../src/lending/allot.js";
 
 const MIB = 1024 * 1024;
-const itemsOf = (specs) => specs.map(([lane, length], offset) => ({ offset, lane, slice: { records: { length } } }));
+const itemsOf = (specs) =>
+  specs.map(([orderingGroup, length], offset) => ({ offset, orderingGroup, slice: { records: { length } } }));
 const bytesOf = (share) => share.reduce((sum, { slice }) => sum + slice.records.length, 0);
 
 describe("allotting messages to borrowers", () => {
@@ -13,22 +14,22 @@ describe("allotting messages to borrowers", () => {
     fc.assert(
       fc.property(
         fc.array(fc.tuple(fc.constantFrom(null, "a", "b", "c"), size), { maxLength: 40, size: "max" }),
-        fc.array(fc.record({ maxMessages: fc.integer({ min: 1, max: 8 }), onePerLane: fc.boolean() }), {
+        fc.array(fc.record({ maxMessages: fc.integer({ min: 1, max: 8 }), onePerOrderingGroup: fc.boolean() }), {
           maxLength: 5,
         }),
         (specs, wanted) => {
           const items = itemsOf(specs);
-          const shares = allot(items, wanted);
+          const shares = distribute(items, wanted);
           expect(shares).to.have.length(wanted.length);
           expect(new Set(shares.flat()).size).to.equal(shares.flat().length);
           for (const [i, share] of shares.entries()) {
             expect(share.length).to.be.at.most(wanted[i].maxMessages);
-            const lanes = share.flatMap(({ lane }) => lane ?? []);
-            if (wanted[i].onePerLane) expect(lanes).to.deep.equal([...new Set(lanes)]);
+            const lanes = share.flatMap(({ orderingGroup }) => orderingGroup ?? []);
+            if (wanted[i].onePerOrderingGroup) expect(lanes).to.deep.equal([...new Set(lanes)]);
             if (share.length > 1) expect(bytesOf(share)).to.be.at.most(2 * MIB);
           }
-          for (const lane of ["a", "b", "c"]) {
-            const inLane = (some) => some.filter((item) => item.lane === lane);
+          for (const orderingGroup of ["a", "b", "c"]) {
+            const inLane = (some) => some.filter((item) => item.orderingGroup === orderingGroup);
             const [part = [], ...others] = shares.map(inLane).filter(({ length }) => length > 0);
             expect(others).to.deep.equal([]);
             expect(part).to.deep.equal(inLane(items).slice(0, part.length));
@@ -42,9 +43,9 @@ describe("allotting messages to borrowers", () => {
 
   it("fills one borrower before the next, up to what one entry takes", () => {
     const items = itemsOf(Array.from({ length: 6000 }, () => [null, 10]));
-    const shares = allot(
+    const shares = distribute(
       items,
-      Array.from({ length: 6 }, () => ({ maxMessages: 1000, onePerLane: true })),
+      Array.from({ length: 6 }, () => ({ maxMessages: 1000, onePerOrderingGroup: true })),
     );
     expect(shares.map(({ length }) => length)).to.deep.equal([1000, 1000, 1000, 1000, 96, 0]);
   });

@@ -53,7 +53,7 @@ describe("balancing queues", () => {
                 const target = balance(
                   new Map(shards[broker].entries()),
                   consumers,
-                  load.apartFrom(`${topic}`, before),
+                  load.excluding(`${topic}`, before),
                 );
                 shards[broker] = shards[broker].map((_, queueId) => target.get(queueId));
                 load.plan(`${topic}`, shards[broker], before);

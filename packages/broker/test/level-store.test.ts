@@ -31,7 +31,7 @@ describe("the index on LevelDB", () => {
       for (const run of runs) index.queues.add(queue, run);
       return index.flush({ index: 2000, term: 1 }, true);
     });
-    expect(await reopened(directory, (index) => index.queues.runsFrom(queue, 4, 5000))).to.deep.equal(runs.slice(1));
+    expect(await reopened(directory, (index) => index.queues.batchesFrom(queue, 4, 5000))).to.deep.equal(runs.slice(1));
     return {
       directory,
       table: join(

@@ -14,11 +14,11 @@ function withPeersBehind(byMs) {
 describe("the uncertainty of a timestamp", () => {
   it("covers the delay of a slow link, so that nothing expires early", () => {
     const clock = withPeersBehind(300);
-    expect(clock.now() + clock.doubtAbout(clock.now())).to.equal(NOW_MS);
+    expect(clock.now() + clock.uncertaintyOf(clock.now())).to.equal(NOW_MS);
   });
 
   it("leaves out a local clock that is far ahead of the others", () => {
     const clock = withPeersBehind(3_600_000);
-    expect(clock.doubtAbout(clock.now())).to.equal(0);
+    expect(clock.uncertaintyOf(clock.now())).to.equal(0);
   });
 });

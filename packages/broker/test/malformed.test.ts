@@ -2,15 +2,15 @@ import { StoreError } from "@ordomq/commitlog";
 import { expect } from "chai";
 import * as fc from "fast-check";
 import { propertyRuns, seededRandom } from "../../../test/support/basics.js";
-import { byteEdit, Mangler } from "../../../test/support/mangle.js";
+import { byteEdit, Mutator } from "../../../test/support/mangle.js";
 import { topicOf } from "../../../test/support/valid-requests.js";
 import { decodeCommand, encodeCommand } from "../src/state/command.js";
 import { StateMachine } from "../src/state/state-machine.js";
 
 const billing = { group: "billing", topic: "orders", instance: "" };
-const lane = { sessionId: "s", topic: "orders", layoutId: topicOf("orders").layoutId, queueId: 0 };
+const lane = { sessionId: "s", topic: "orders", queueMapId: topicOf("orders").queueMapId, queueId: 0 };
 const lease = { queueId: 0, epoch: 1 };
-const numbers = { firstSequence: 0, count: 9, settledBelow: 0 };
+const numbers = { firstSequence: 0, count: 9, resolvedBelow: 0 };
 const ENTRIES = Object.entries({
   createTopic: topicOf("orders"),
   openProducer: { sessionId: "s" },
@@ -49,9 +49,9 @@ describe("the state machine: malformed bytes", () => {
     ENTRIES.forEach((data, i) => state.apply(i + 1, decodeCommand(data), () => {}));
     const saved = Buffer.from(state.save());
     const { seed } = propertyRuns(0);
-    const mangler = new Mangler(seed, seededRandom(seed), []);
+    const mutator = new Mutator(seed, seededRandom(seed), []);
     const property = (edit, byField) => {
-      const spoilt = byField ? Buffer.concat([saved.subarray(0, 1), mangler.message(saved.subarray(1))]) : edit(saved);
+      const spoilt = byField ? Buffer.concat([saved.subarray(0, 1), mutator.message(saved.subarray(1))]) : edit(saved);
       const again = new StateMachine("shop", spoilt).save();
       expect(() => new StateMachine("shop", again)).to.not.throw();
     };

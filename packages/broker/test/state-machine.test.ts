@@ -4,7 +4,7 @@ import { decodeCommand, encodeCommand } from "../src/state/command.js";
 import { StateMachine } from "../src/state/state-machine.js";
 
 const topic = planTopic("orders", "strict", [{ brokerName: "shop", queues: 2 }]);
-const lane = { sessionId: "s", topic: "orders", layoutId: topic.layoutId, queueId: 0 };
+const lane = { sessionId: "s", topic: "orders", queueMapId: topic.queueMapId, queueId: 0 };
 const billing = { group: "billing", topic: "orders", instance: "" };
 const ignored = () => {};
 
@@ -19,12 +19,12 @@ function machine() {
   };
   apply("createTopic", topic);
   apply("openProducer", { sessionId: "s" });
-  const store = (firstSequence, count, settledBelow = 0) =>
+  const store = (firstSequence, count, resolvedBelow = 0) =>
     apply("storeBatch", {
       ...lane,
       firstSequence,
       count,
-      settledBelow,
+      resolvedBelow,
       dueAtMs: [],
       transactionGroup: "",
       duplicates: [],
@@ -83,7 +83,7 @@ describe("the state machine", () => {
     assign("a");
     const ack = (consumerId, epoch, nextOffset, ranges = []) => {
       apply("acknowledge", { ...billing, consumerId, acks: [{ queueId: 0, epoch, nextOffset, ranges }], failures: [] });
-      return progress().floor;
+      return progress().committedOffset;
     };
     const fail = (offset, attempt, epoch = 1) => {
       const failures = [{ queueId: 0, epoch, offset, attempt, keyHash: 0, delayMs: 5, reason: "" }];
@@ -121,7 +121,7 @@ describe("the state machine", () => {
     reset();
     expect([ack("a", 1, 9), ack("a", 2, 5)]).to.deep.equal([2, 5]);
     reset();
-    expect(progress()).to.include({ floor: 5, epoch: 2 });
+    expect(progress()).to.include({ committedOffset: 5, epoch: 2 });
   });
 
   it("stops at a command of a newer release, rather than skip it", () => {

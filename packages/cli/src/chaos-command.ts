@@ -12,7 +12,7 @@ import {
   workloadOf,
 } from "@ordomq/jepsen-like-tests";
 import { quoted, splitList } from "@ordomq/protocol";
-import { whole } from "@ordomq/toolkit";
+import { integerFlag } from "@ordomq/toolkit";
 import { type Command, InvalidArgumentError, Option } from "commander";
 import { durationOption } from "./options.js";
 import { ORDO_PATH } from "./ordo-path.js";
@@ -21,16 +21,16 @@ const FAULT_NAMES = namesOf(CHAOS_FAULTS);
 
 function parseFaults(text: string): ChaosFaultName[] {
   const names = splitList(text.replaceAll(",", ";"));
-  const stranger = names.find((name) => !["all", "none", ...FAULT_NAMES].includes(name));
-  if (stranger !== undefined || names.length === 0) {
+  const unknown = names.find((name) => !["all", "none", ...FAULT_NAMES].includes(name));
+  if (unknown !== undefined || names.length === 0) {
     throw new InvalidArgumentError(
-      `There is no fault ${quoted(stranger ?? "")}; there is all, none, ${FAULT_NAMES.join(", ")}.`,
+      `There is no fault ${quoted(unknown ?? "")}; there is all, none, ${FAULT_NAMES.join(", ")}.`,
     );
   }
   return FAULT_NAMES.filter((name) => names.includes(name) || (names.includes("all") && ALL_FAULTS.includes(name)));
 }
 
-function listed(title: string, entries: readonly (readonly [string, string])[]): string {
+function helpSection(title: string, entries: readonly (readonly [string, string])[]): string {
   return [`\n${title}:`, ...entries.map(([name, text]) => `  ${name.padEnd(16)}${text}`)].join("\n");
 }
 
@@ -38,27 +38,27 @@ export function addChaosCommand(program: Command): void {
   const chaos = program
     .command("chaos")
     .description("run real broker groups under faults, on loopback, and check every promise")
-    .option("--seed <n>", "chooses the faults and the sends (default: random)", whole(0, 2 ** 31 - 1))
+    .option("--seed <n>", "chooses the faults and the sends (default: random)", integerFlag(0, 2 ** 31 - 1))
     .addOption(durationOption("how long the faults go on, as 90s or 20m", 90))
     .option(
       "--nodes <n>",
       "nodes in each group (default: 3, or as many as --conf lists)",
-      whole(CHAOS_NODES.least, CHAOS_NODES.most),
+      integerFlag(CHAOS_NODES.min, CHAOS_NODES.max),
     )
-    .option("--groups <n>", "broker groups that share the topic", whole(CHAOS_GROUPS.least, CHAOS_GROUPS.most), 1)
+    .option("--groups <n>", "broker groups that share the topic", integerFlag(CHAOS_GROUPS.min, CHAOS_GROUPS.max), 1)
     .addOption(new Option("--workload <name>", "what is sent").choices(CHAOS_WORKLOAD_NAMES).default("ordered"))
-    .option("--rate <n>", "sends a second (default: the workload's own)", whole(1, 20_000))
+    .option("--rate <n>", "sends a second (default: the workload's own)", integerFlag(1, 20_000))
     .option("--faults <names>", "separated by commas (default: all, or kill-each for rocketmq)", parseFaults)
     .option("-c, --conf <file>", "a broker's conf file whose settings to try; its ports and stores are not touched")
     .option("--out <directory>", "for the history, the report and the logs (default: chaos-<time>)")
     .addHelpText(
       "after",
-      listed(
+      helpSection(
         "Workloads",
         CHAOS_WORKLOAD_NAMES.map((name) => [name, workloadOf(name).description]),
       ),
     )
-    .addHelpText("after", listed("Faults", Object.entries(CHAOS_FAULTS)))
+    .addHelpText("after", helpSection("Faults", Object.entries(CHAOS_FAULTS)))
     .addHelpText(
       "after",
       "\nIt exits with 0 on a pass, 1 on an anomaly or an error, and 2 when the run is inconclusive.",

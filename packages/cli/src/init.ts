@@ -1,19 +1,19 @@
 import { spawn } from "node:child_process";
 import { constants } from "node:os";
 
-const PASSED_ON = ["SIGHUP", "SIGINT", "SIGQUIT", "SIGTERM"] as const;
+const FORWARDED_SIGNALS = ["SIGHUP", "SIGINT", "SIGQUIT", "SIGTERM"] as const;
 
 /**
  * Runs the command in a child process and forwards signals to it, for use when `ordo` is PID 1 of a container. Linux
  * drops every signal for which PID 1 has no handler, even its own SIGKILL. As PID 1, a broker could not kill itself
  * when its disk hangs, and Ctrl-C would stop no command.
  */
-export function runAsInit(): void {
+export function runAsContainerInit(): void {
   // The child is detached, so it gets a terminal's Ctrl-C only once, from here. A second SIGINT would end it at once.
   const child = spawn(process.execPath, [...process.execArgv, ...process.argv.slice(1)], {
     stdio: "inherit",
     detached: true,
   });
-  for (const signal of PASSED_ON) process.on(signal, () => child.kill(signal));
+  for (const signal of FORWARDED_SIGNALS) process.on(signal, () => child.kill(signal));
   child.on("exit", (code, signal) => process.exit(signal === null ? code : 128 + constants.signals[signal]));
 }

@@ -18,20 +18,20 @@ export function clusterCommand(parent: Command, name: string, description: strin
     .command(name)
     .description(description)
     .addOption(nameServers)
-    .addOption(secured("--tls", "use TLS, and trust the usual authorities"))
-    .addOption(secured("--tls-ca <file>", "use TLS, and trust these authorities").env("ORDO_TLS_CA"))
-    .addOption(secured("--tls-cert <file>", "a client certificate").env("ORDO_TLS_CERT"))
-    .addOption(secured("--tls-key <file>", "its private key").env("ORDO_TLS_KEY"));
+    .addOption(securityOption("--tls", "use TLS, and trust the usual authorities"))
+    .addOption(securityOption("--tls-ca <file>", "use TLS, and trust these authorities").env("ORDO_TLS_CA"))
+    .addOption(securityOption("--tls-cert <file>", "a client certificate").env("ORDO_TLS_CERT"))
+    .addOption(securityOption("--tls-key <file>", "its private key").env("ORDO_TLS_KEY"));
 }
 
 /** Adds a command that also logs in to the cluster with an account. */
 export function clientCommand(parent: Command, name: string, description: string): Command {
   return clusterCommand(parent, name, description)
-    .addOption(secured("--access-key <key>", "the account to log in as").env("ORDO_ACCESS_KEY"))
-    .addOption(secured("--secret-key-file <file>", "holds its secret key, unless ORDO_SECRET_KEY does"));
+    .addOption(securityOption("--access-key <key>", "the account to log in as").env("ORDO_ACCESS_KEY"))
+    .addOption(securityOption("--secret-key-file <file>", "holds its secret key, unless ORDO_SECRET_KEY does"));
 }
 
-function secured(flags: string, description: string): Option {
+function securityOption(flags: string, description: string): Option {
   return new Option(flags, description).helpGroup("For a cluster with TLS or access control:");
 }
 

@@ -5,12 +5,12 @@
 import {
   DEFAULT_NAME_SERVER_FLAGS,
   DEFAULT_NAME_SERVER_PORT,
-  duration,
-  endpoint,
-  hostList,
-  place,
-  PLACES,
-  whole,
+  durationFlag,
+  endpointFlag,
+  hostListFlag,
+  positionFlag,
+  POSITION_FORMATS,
+  integerFlag,
 } from "@ordomq/toolkit";
 import { Argument, Command, Option } from "commander";
 import { addAdminCommand } from "./admin-command.js";
@@ -54,7 +54,7 @@ export function createProgram(): Command {
     .command("demo")
     .description("stream messages through a real 3-node group, kill its leader, and check what arrives")
     .argument("[file]", "send this file's lines instead of order events")
-    .option("--count <n>", "how many order events", whole(1, MAX_EVENTS), 20_000)
+    .option("--count <n>", "how many order events", integerFlag(1, MAX_EVENTS), 20_000)
     .action(async (file: string | undefined, options: { count: number }) =>
       (await import("./commands/demo.js")).demo(file, options),
     );
@@ -63,17 +63,22 @@ export function createProgram(): Command {
     .command("dev")
     .description("run a name server, a 3-node group and the console on loopback, until Ctrl-C")
     .option("--dir <directory>", "keep the stores, conf files and logs here (default: a temporary folder)")
-    .option("--port <port>", "the name server's port; 0 picks a free one", whole(0, 65_535), DEFAULT_NAME_SERVER_PORT)
+    .option(
+      "--port <port>",
+      "the name server's port; 0 picks a free one",
+      integerFlag(0, 65_535),
+      DEFAULT_NAME_SERVER_PORT,
+    )
     .option(
       "--console-port <port>",
       `the console's port (default: ${DEFAULT_CONSOLE_PORT}, or a free one)`,
-      whole(0, 65_535),
+      integerFlag(0, 65_535),
     )
     .action(async (options: DevOptions) => (await import("./commands/dev.js")).dev(options));
 
   clusterCommand(program, "console", "serve the web console")
     .option("--host <address>", "where it listens", "127.0.0.1")
-    .option("--port <port>", "0 picks a free one", whole(0, 65_535), DEFAULT_CONSOLE_PORT)
+    .option("--port <port>", "0 picks a free one", integerFlag(0, 65_535), DEFAULT_CONSOLE_PORT)
     .option("--public-host <names...>", "the names by which browsers reach it, beside localhost and IP addresses")
     .option("--cert <file>", "serve HTTPS with this certificate")
     .option("--key <file>", "its private key")
@@ -84,22 +89,22 @@ export function createProgram(): Command {
     .option(
       "--tcp-address <host:port>",
       "where brokers and clients connect (default: bindAddress and listenPort)",
-      endpoint,
+      endpointFlag,
     )
     .option(
       "--http-address <host:port>",
       "where the HTTP interface listens (default: bindAddress and httpPort)",
-      endpoint,
+      endpointFlag,
     )
     .option("--broadcast-address <host>", "the address that /info reports (default: the host name)")
     .addOption(
       new Option("--inactive-producer-timeout <time>", "drop a broker that is silent for this long")
-        .argParser(duration)
+        .argParser(durationFlag)
         .default(DEFAULT_NAME_SERVER_FLAGS.inactiveProducerTimeout, "120s"),
     )
     .addOption(
       new Option("--tombstone-lifetime <time>", "how long a tombstone hides a broker")
-        .argParser(duration)
+        .argParser(durationFlag)
         .default(DEFAULT_NAME_SERVER_FLAGS.tombstoneLifetime, "45s"),
     )
     .addOption(new Option("--verbose", "the same as --log-level debug").implies({ logLevel: "debug" }))
@@ -121,7 +126,7 @@ export function createProgram(): Command {
     .description("make a cluster's certificates, secret and admin account, and switch them on in its conf files")
     .argument("[files...]", "the conf files of its brokers and name servers")
     .option("--dir <directory>", "where secrets/ and operator-secrets/ are kept (default: beside the conf files)")
-    .option("--host <hosts>", "more names or addresses by which servers are called, separated by commas", hostList)
+    .option("--host <hosts>", "more names or addresses by which servers are called, separated by commas", hostListFlag)
     .option("--renew", "issue the certificate again, even with over a year left")
     .option("--permissive", "for a running cluster: go on serving callers without TLS or an account")
     .action(async (files: string[], options: SecureOptions) =>
@@ -141,7 +146,7 @@ export function createProgram(): Command {
       "--jsonl",
       "each line is a JSON object of send()'s fields: body, orderKey, keys, dedupKey, delayMs and so on",
     )
-    .option("--timeout <seconds>", "deadline of each send", whole(1, 86_400), 30)
+    .option("--timeout <seconds>", "deadline of each send", integerFlag(1, 86_400), 30)
     .action(async (file: string, options: ProduceOptions) =>
       (await import("./commands/produce.js")).produce(file, options),
     );
@@ -151,11 +156,11 @@ export function createProgram(): Command {
     .requiredOption("-g, --group <group>", "consumer group")
     .option("--orderly", "handle each queue's messages in order (default on a strict topic: each key's)")
     .option("--no-orderly", "handle messages in any order, even on a strict topic")
-    .option("--from <where>", `where a new group starts: ${PLACES}`, place, "first")
+    .option("--from <where>", `where a new group starts: ${POSITION_FORMATS}`, positionFlag, "first")
     .option("--tags <tags>", 'only messages with one of these tags, like "A || B"')
     .option("--sql <condition>", "only messages whose properties meet this SQL92 condition")
     .option("--broadcast <instance>", "get every message, and keep the progress under this name")
-    .option("--max <n>", "stop after this many messages", whole(1, Number.MAX_SAFE_INTEGER))
+    .option("--max <n>", "stop after this many messages", integerFlag(1, Number.MAX_SAFE_INTEGER))
     .option("--json", "print every field, as JSON")
     .action(async (options: ConsumeOptions) => (await import("./commands/consume.js")).consume(options));
 
@@ -166,12 +171,12 @@ export function createProgram(): Command {
         .default("end-to-end"),
     )
     .option("-t, --topic <topic>", "created as a strict topic with 8 queues if it does not exist", "ordo-bench")
-    .option("--size <bytes>", "of each body", whole(8, 64 * 2 ** 20), 1024)
-    .option("--keys <n>", "order keys", whole(1, 1_000_000), 1000)
-    .option("--in-flight <n>", "keep this many sends unanswered", whole(1, 100_000), 1024)
+    .option("--size <bytes>", "of each body", integerFlag(8, 64 * 2 ** 20), 1024)
+    .option("--keys <n>", "order keys", integerFlag(1, 1_000_000), 1000)
+    .option("--in-flight <n>", "keep this many sends unanswered", integerFlag(1, 100_000), 1024)
     .addOption(
       new Option("--rate <n>", "or start this many a second, and count latency from when each was due")
-        .argParser(whole(1, 10_000_000))
+        .argParser(integerFlag(1, 10_000_000))
         .conflicts("inFlight"),
     )
     .addOption(durationOption("how long it runs, as 10s or 5m", 10))

@@ -1,5 +1,5 @@
 import { expect } from "chai";
-import { Load, Meter } from "../src/bench/load.js";
+import { LoadGenerator, LatencyHistogram } from "../src/bench/load.js";
 
 describe("a benchmark's load", () => {
   it("at a fixed rate, has each send due on its own schedule, however late the earlier ones are", async () => {
@@ -10,10 +10,10 @@ describe("a benchmark's load", () => {
         due.push(dueAtMs);
         if (answers.push(resolve) === 20) for (const answer of answers) answer();
       });
-    const load = new Load(send, { rate: 1000 }, 20);
+    const load = new LoadGenerator(send, { rate: 1000 }, 20);
     await load.done;
     expect(due.map((ms) => Math.round(ms - due[0]))).to.deep.equal([...due.keys()]);
-    expect(load.meter.percentiles.max).to.be.at.least(19);
+    expect(load.latencies.percentiles.max).to.be.at.least(19);
   });
 
   it("keeps so many in flight, and stops at the first failure", async () => {
@@ -24,13 +24,13 @@ describe("a benchmark's load", () => {
       open--;
       if (n === 50) throw new Error("refused");
     };
-    const load = new Load(send, { inFlight: 7 });
+    const load = new LoadGenerator(send, { inFlight: 7 });
     await load.done;
     expect([most, load.failed, load.firstFailure]).to.deep.equal([7, 1, "refused"]);
   });
 
   it("reports percentiles in milliseconds", () => {
-    const meter = new Meter();
+    const meter = new LatencyHistogram();
     for (let ms = 1; ms <= 1000; ms++) meter.record(ms);
     for (const [name, ms] of Object.entries({ p50: 500, p99: 990, max: 1000 }))
       expect(meter.percentiles[name]).to.be.closeTo(ms, 1);

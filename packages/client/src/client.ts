@@ -10,7 +10,7 @@ import {
   PushConsumer,
   type PushConsumerOptions,
 } from "./consumer/push-consumer.js";
-import { type Credentials, credentialsShape, diallingOf } from "./credentials.js";
+import { type Credentials, credentialsShape, dialOptionsOf } from "./credentials.js";
 import { milliseconds, parseOptions } from "./options.js";
 import { Producer, type ProducerOptions } from "./producer/producer.js";
 
@@ -32,7 +32,7 @@ const optionsSchema = z.strictObject({
  * process alive until it is closed.
  */
 export async function connect(options: ConnectOptions): Promise<Client> {
-  const network = new GrpcNetwork(diallingOf(parseOptions("connect", optionsSchema, options)));
+  const network = new GrpcNetwork(dialOptionsOf(parseOptions("connect", optionsSchema, options)));
   return Client.open(options, { clock: systemClock, random: systemRandomness, network });
 }
 
@@ -57,7 +57,7 @@ export class Client {
     const { nameServers, connectTimeoutMs } = parseOptions("connect", optionsSchema, options);
     const client = new Client(environment, parseAddressList([nameServers].flat().join(";")));
     try {
-      await client.#cluster.directory.reach(environment.clock.now() + connectTimeoutMs);
+      await client.#cluster.directory.connect(environment.clock.now() + connectTimeoutMs);
       return client;
     } catch (error) {
       await client.close();
@@ -67,7 +67,7 @@ export class Client {
 
   /** Creates a producer. It connects to a broker group when it first sends there. */
   producer(options: ProducerOptions = {}): Producer {
-    this.#cluster.lifetime.check();
+    this.#cluster.lifetime.throwIfClosed();
     const producer: Producer = new Producer(this.#cluster, options, () => this.#children.delete(producer));
     this.#children.add(producer);
     return producer;
@@ -87,7 +87,7 @@ export class Client {
    */
   pushConsumer(options: BatchConsumerOptions, handler: BatchHandler): Promise<PushConsumer>;
   async pushConsumer(options: PushConsumerOptions, handler: Handler | BatchHandler): Promise<PushConsumer> {
-    this.#cluster.lifetime.check();
+    this.#cluster.lifetime.throwIfClosed();
     const consumer: PushConsumer = new PushConsumer(this.#cluster, options, handler, () =>
       this.#children.delete(consumer),
     );
@@ -101,7 +101,7 @@ export class Client {
    * subscription is committed, so every message sent afterwards is delivered to the consumer group at least once.
    */
   async pullConsumer(options: PullConsumerOptions): Promise<PullConsumer> {
-    this.#cluster.lifetime.check();
+    this.#cluster.lifetime.throwIfClosed();
     const consumer: PullConsumer = new PullConsumer(this.#cluster, options, () => this.#children.delete(consumer));
     this.#children.add(consumer);
     await PullConsumer.start(consumer);

@@ -1,6 +1,6 @@
 /** The credentials and TLS options of `connect`, and their conversion to the transport's dial options. */
 import { createSecureContext } from "node:tls";
-import { type Dialling, messageOf, OrdoError, type TlsDialling } from "@ordomq/protocol";
+import { type DialOptions, messageOf, OrdoError, type TlsDialOptions } from "@ordomq/protocol";
 import { z } from "zod";
 
 /** TLS settings for the connections to name servers and brokers. Certificates and keys are PEM text, not file paths. */
@@ -48,16 +48,16 @@ export const credentialsShape = {
     .optional(),
 };
 
-export function diallingOf({ accessKey, secretKey, tls = false }: Credentials): Dialling {
+export function dialOptionsOf({ accessKey, secretKey, tls = false }: Credentials): DialOptions {
   if ((accessKey === undefined) !== (secretKey === undefined))
     throw new OrdoError("INVALID_ARGUMENT", "accessKey and secretKey go together");
   return {
-    tls: tls === false ? null : tlsDiallingOf(tls === true ? {} : tls),
+    tls: tls === false ? null : tlsDialOptionsOf(tls === true ? {} : tls),
     login: accessKey === undefined || secretKey === undefined ? null : { accessKey, secret: secretKey, mutual: false },
   };
 }
 
-function tlsDiallingOf({ passphrase, serverName, ...texts }: TlsOptions): TlsDialling {
+function tlsDialOptionsOf({ passphrase, serverName, ...texts }: TlsOptions): TlsDialOptions {
   const [ca, cert, key] = [texts.ca, texts.cert, texts.key].map((text) =>
     text === undefined ? text : Buffer.from(text),
   );

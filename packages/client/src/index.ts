@@ -2,6 +2,6 @@
 export * from "./sdk.js";
 export type { BrokerGroup } from "./cluster/broker-group.js";
 export { closeCluster, type Cluster, openCluster } from "./cluster/cluster.js";
-export { decideWherever } from "./producer/decisions.js";
+export { decideOnAnyBrokerGroup } from "./producer/decisions.js";
 export { Relay, type RelayedSend } from "./producer/relay.js";
-export { diallingOf } from "./credentials.js";
+export { dialOptionsOf } from "./credentials.js";

@@ -49,7 +49,7 @@ export interface Message extends StoredMessage {
 export type QueueName = Pick<MessageContent, "topic" | "brokerName" | "queueId">;
 
 /** Decodes the record that starts at byte `at` of `records`. */
-export function messageAt(
+export function decodeMessageAt(
   { topic, brokerName, queueId }: QueueName,
   { storedAtMs, origin, attempt }: Pick<Delivery, "storedAtMs" | "origin" | "attempt">,
   records: Buffer,

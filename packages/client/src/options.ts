@@ -54,7 +54,7 @@ export function exactPositionOf(
   throw new OrdoError("INVALID_ARGUMENT", `${what}, and not both`);
 }
 
-export function named(kind: "topic" | "group"): z.ZodType<string> {
+export function validName(kind: "topic" | "group"): z.ZodType<string> {
   return z.string().superRefine((name, context) => {
     try {
       checkName(kind, name);

@@ -1,6 +1,6 @@
 /** Reads and writes the checkpoint file, which saves a restart from replaying the whole log. It is disposable. */
 import type { LogPoint } from "@ordomq/raft";
-import { type Lost, readWrapped, replaceFile, wrap } from "./envelope.js";
+import { type ReadFailure, readWrapped, replaceFile, wrap } from "./envelope.js";
 import { pathOf, type StoreLocation } from "./store-files.js";
 
 /** The state machine as it stood once the entry at `point` was applied. */
@@ -16,7 +16,7 @@ export function writeCheckpoint(location: StoreLocation, { point, state }: Check
   return replaceFile(location.disk, pathOf(location, "checkpoint"), wrap("OMQC", Buffer.concat([header, state])));
 }
 
-export async function readCheckpoint(location: StoreLocation): Promise<Checkpoint | Lost> {
+export async function readCheckpoint(location: StoreLocation): Promise<Checkpoint | ReadFailure> {
   const payload = await readWrapped(location.disk, pathOf(location, "checkpoint"), "OMQC");
   if (typeof payload === "string") return payload;
   if (payload.length < 12) return "unsound";

@@ -2,27 +2,27 @@ import {
   comparePoints,
   decodeMembers,
   type Entry,
-  type Founding,
+  type ClusterIdentity,
   type HardState,
   type LogIndex,
   type LogPoint,
-  type LogStart,
+  type Snapshot,
   votersOf,
   type Write,
 } from "@ordomq/raft";
 import { type Checkpoint, readCheckpoint, writeCheckpoint } from "./checkpoint.js";
-import { type Claimant, claimStore } from "./claim.js";
+import { type StoreOwner, verifyOrInitStore } from "./claim.js";
 import { GroupCommit } from "./group-commit.js";
-import { type Identity, lastKnownMembers, writeIdentity } from "./identity.js";
+import { type StoreIdentity, lastKnownMembers, writeIdentity } from "./identity.js";
 import { SegmentedLog } from "./segmented-log.js";
-import { readStart, writeStart } from "./start-file.js";
-import { StoreDamaged, Unconfirmed, unreadable } from "./store-error.js";
-import { pathOf, startPath } from "./store-files.js";
+import { readSnapshot, writeSnapshot } from "./start-file.js";
+import { StoreCorrupted, RereadFailed, unreadable } from "./store-error.js";
+import { pathOf, snapshotPath } from "./store-files.js";
 import { lostVote, VoteFile } from "./vote-file.js";
 
-const MAX_INSPECTIONS = 3;
+const MAX_SCAN_ATTEMPTS = 3;
 
-export interface CommitLogOptions extends Claimant {
+export interface CommitLogOptions extends StoreOwner {
   /** A segment is closed once it has reached this size. */
   readonly segmentBytes: number;
   /** Opens a corrupt store even though no other replica can repair it. */
@@ -39,27 +39,27 @@ export class CommitLog {
   readonly #reads = new Set<Promise<unknown>>();
   #log: SegmentedLog;
   #writer: GroupCommit;
-  #identity: Identity;
-  #start: LogStart | null;
+  #identity: StoreIdentity;
+  #snapshot: Snapshot | null;
   /** Segments are removed concurrently with writes, since a large file is slow to unlink. */
   #removing: Promise<void> = Promise.resolve();
   #removalFailure: { readonly cause: unknown } | null = null;
-  #damage: readonly StoreDamaged[] = [];
-  #stranded = false;
+  #corruption: readonly StoreCorrupted[] = [];
+  #hasEntriesPastCorruption = false;
   #joining = false;
 
   private constructor(
     options: CommitLogOptions,
-    identity: Identity,
+    identity: StoreIdentity,
     votes: VoteFile,
     log: SegmentedLog,
-    start: LogStart | null,
+    snapshot: Snapshot | null,
   ) {
     this.#options = options;
     this.#identity = identity;
     this.#votes = votes;
     this.#log = log;
-    this.#start = start;
+    this.#snapshot = snapshot;
     this.#writer = this.#newWriter();
   }
 
@@ -69,37 +69,42 @@ export class CommitLog {
    * repaired.
    */
   static open(options: CommitLogOptions): Promise<CommitLog> {
-    return untilConfirmed(() => CommitLog.#open(options));
+    return retryOnRereadFailure(() => CommitLog.#open(options));
   }
 
   static async #open(options: CommitLogOptions): Promise<CommitLog> {
     const { disk, rootDirectory, logDirectory } = options;
     await disk.makeDirectory(rootDirectory);
     await disk.makeDirectory(logDirectory);
-    const { identity, damage } = await claimStore(options);
+    const { identity, corruption } = await verifyOrInitStore(options);
     const votePath = pathOf(options, "vote");
     const vote = await VoteFile.read(disk, votePath);
     if (vote === "unreadable") throw unreadable(votePath);
-    const found = await readStart(options);
-    const start = typeof found === "string" ? null : found;
-    const log = await inspectLog(options, identity, start);
+    const found = await readSnapshot(options);
+    const snapshot = typeof found === "string" ? null : found;
+    const log = await inspectLog(options, identity, snapshot);
     let votes: VoteFile | undefined;
     try {
-      const loss = typeof vote === "string" ? lostVote(votePath) : log.shortfall(vote.mark);
-      const owed = typeof vote === "string" ? null : vote.hardState.owed;
-      const debt = loss ?? (owed && log.shortfall(owed));
-      if (debt !== null && !isRefillable(options, identity)) throw debt;
+      const loss = typeof vote === "string" ? lostVote(votePath) : log.checkReaches(vote.durableWatermark);
+      const repairTarget = typeof vote === "string" ? null : vote.hardState.repairTarget;
+      const unrepaired = loss ?? (repairTarget && log.checkReaches(repairTarget));
+      if (unrepaired !== null && !isRepairable(options, identity)) throw unrepaired;
       await writeIdentity(options, identity);
       if (typeof vote === "string") {
         const { term } = log.pointAt(log.lastIndex);
-        await VoteFile.create(disk, votePath, { term, vote: null, recovering: identity.founding !== null, owed: null });
+        await VoteFile.create(disk, votePath, {
+          term,
+          vote: null,
+          recovering: identity.clusterIdentity !== null,
+          repairTarget: null,
+        });
       }
       await disk.syncDirectory(rootDirectory);
       votes = await VoteFile.open(disk, votePath);
-      const store = new CommitLog(options, identity, votes, log, start);
-      await store.#adopt(log);
-      if (found === "unsound") await disk.remove(startPath(options));
-      store.#damage = loss === null ? damage : [...damage, loss];
+      const store = new CommitLog(options, identity, votes, log, snapshot);
+      await store.#activate(log);
+      if (found === "unsound") await disk.remove(snapshotPath(options));
+      store.#corruption = loss === null ? corruption : [...corruption, loss];
       return store;
     } catch (error) {
       await log.release();
@@ -108,38 +113,38 @@ export class CommitLog {
     }
   }
 
-  get identity(): Identity {
+  get identity(): StoreIdentity {
     return this.#identity;
   }
 
   /** The corruption that was found on opening. */
-  get damage(): readonly StoreDamaged[] {
-    return this.#damage;
+  get corruption(): readonly StoreCorrupted[] {
+    return this.#corruption;
   }
 
   /** Entries up to the repair target survive on the disk beyond the corruption, or a lost entry changed the members. */
-  get stranded(): boolean {
-    return this.#stranded;
+  get hasEntriesPastCorruption(): boolean {
+    return this.#hasEntriesPastCorruption;
   }
 
   /** Whether there is another voter, which can lead while this replica is repaired. */
-  get refillable(): boolean {
-    return isRefillable(this.#options, this.#identity);
+  get repairable(): boolean {
+    return isRepairable(this.#options, this.#identity);
   }
 
   /** The snapshot after which the log begins, or null while the log has every entry from the first. */
-  get start(): LogStart | null {
-    return this.#start;
+  get snapshot(): Snapshot | null {
+    return this.#snapshot;
   }
 
   /** The membership entries after the snapshot. */
-  get changes(): readonly Entry[] {
-    return this.#log.changes;
+  get membershipChanges(): readonly Entry[] {
+    return this.#log.membershipChanges;
   }
 
   /** The first index of each segment. The first segment may begin before the snapshot index. */
-  get segmentStarts(): LogIndex[] {
-    return this.#log.segmentStarts;
+  get segmentFirstIndexes(): LogIndex[] {
+    return this.#log.segmentFirstIndexes;
   }
 
   get logBytes(): number {
@@ -168,18 +173,22 @@ export class CommitLog {
   }
 
   /** Records the identity of the broker group that this store belongs to. */
-  async join(founding: Founding, recovering: boolean): Promise<void> {
+  async join(clusterIdentity: ClusterIdentity, recovering: boolean): Promise<void> {
     this.#joining = true;
     // In the other order, a power cut in between would leave a replacement store that believes it may vote.
-    await this.write({ hardState: { term: 0, vote: null, recovering, owed: null }, truncateFrom: null, entries: [] });
-    const identity = { ...this.#identity, founding };
+    await this.write({
+      hardState: { term: 0, vote: null, recovering, repairTarget: null },
+      truncateFrom: null,
+      entries: [],
+    });
+    const identity = { ...this.#identity, clusterIdentity };
     await writeIdentity(this.#options, identity);
     this.#identity = identity;
     this.#joining = false;
   }
 
   /** Gives the store to another node id, or to another broker group. The node must not be running. */
-  async rename(identity: Pick<Identity, "nodeId" | "founding">): Promise<void> {
+  async reassign(identity: Pick<StoreIdentity, "nodeId" | "clusterIdentity">): Promise<void> {
     this.#identity = { ...this.#identity, ...identity };
     await writeIdentity(this.#options, this.#identity);
   }
@@ -207,14 +216,14 @@ export class CommitLog {
    * Ends the log before the corruption that a read or a write has met, as reopening the store would. No read or write
    * may begin until this resolves.
    */
-  async shedDamage({ path }: StoreDamaged): Promise<void> {
-    await this.#quiet();
+  async recoverFromCorruption({ path }: StoreCorrupted): Promise<void> {
+    await this.#drain();
     const { failure } = this.#writer;
-    if (failure !== null && !(failure.cause instanceof StoreDamaged)) throw failure.cause;
-    await untilConfirmed(async () => {
+    if (failure !== null && !(failure.cause instanceof StoreCorrupted)) throw failure.cause;
+    await retryOnRereadFailure(async () => {
       await this.#log.release();
-      await this.#log.distrust(path);
-      await this.#adopt(await inspectLog(this.#options, this.#identity, this.#start));
+      await this.#log.discardIndexOf(path);
+      await this.#activate(await inspectLog(this.#options, this.#identity, this.#snapshot));
     });
   }
 
@@ -230,9 +239,9 @@ export class CommitLog {
   }
 
   async close(): Promise<void> {
-    await this.#quiet();
+    await this.#drain();
     try {
-      if (this.#writer.failure === null) await this.#log.saveMap();
+      if (this.#writer.failure === null) await this.#log.saveIndex();
     } finally {
       await this.#log.release();
       await this.#votes.close();
@@ -243,37 +252,41 @@ export class CommitLog {
    * Makes an inspected log durable and starts using it. If the log is short, the repair target is saved before the
    * durable watermark is lowered.
    */
-  async #adopt(log: SegmentedLog): Promise<void> {
+  async #activate(log: SegmentedLog): Promise<void> {
     this.#log = log;
     const votes = this.#votes;
-    const { mark } = votes;
-    await log.confirmFrom(mark.index + 1);
-    if (!log.reaches(mark) && comparePoints(mark, votes.hardState.owed ?? { index: 0, term: 0 }) > 0) {
-      await votes.saveHardState({ ...votes.hardState, owed: mark });
+    const { durableWatermark } = votes;
+    await log.makeDurableFrom(durableWatermark.index + 1);
+    if (
+      !log.reaches(durableWatermark) &&
+      comparePoints(durableWatermark, votes.hardState.repairTarget ?? { index: 0, term: 0 }) > 0
+    ) {
+      await votes.saveHardState({ ...votes.hardState, repairTarget: durableWatermark });
     }
     // Raft will acknowledge these entries without another write, so the watermark must cover them.
-    await votes.saveMark(log.pointAt(log.lastIndex));
-    const { owed } = votes.hardState;
+    await votes.saveWatermark(log.pointAt(log.lastIndex));
+    const { repairTarget } = votes.hardState;
     // A node that does not know who the members are cannot tell that all of them have answered.
-    const lostChange = (this.#identity.lastChange?.index ?? 0) > log.lastIndex;
-    this.#stranded = owed !== null && (lostChange || (await log.strands(owed.index)));
+    const lostMembership = (this.#identity.lastMembership?.index ?? 0) > log.lastIndex;
+    this.#hasEntriesPastCorruption =
+      repairTarget !== null && (lostMembership || (await log.hasEntriesPastEnd(repairTarget.index)));
     this.#writer = this.#newWriter();
     this.#removeExpired();
   }
 
   #newWriter(): GroupCommit {
     return new GroupCommit(this.#log, this.#votes, {
-      saveStart: (start): Promise<void> => writeStart(this.#options, start),
-      onStarted: (start): void => {
-        this.#start = start;
+      saveSnapshot: (snapshot): Promise<void> => writeSnapshot(this.#options, snapshot),
+      onSnapshotApplied: (snapshot): void => {
+        this.#snapshot = snapshot;
         this.#removeExpired();
       },
-      noteChange: async (change): Promise<void> => {
+      saveMembership: async (change): Promise<void> => {
         // A log that is being repaired receives the older membership entries again.
-        const { recovering, owed } = this.hardState;
-        if ((recovering || owed !== null) && change.index < (this.#identity.lastChange?.index ?? 0)) return;
+        const { recovering, repairTarget } = this.hardState;
+        if ((recovering || repairTarget !== null) && change.index < (this.#identity.lastMembership?.index ?? 0)) return;
         const members = "members" in change ? change.members : decodeMembers(change.data);
-        this.#identity = { ...this.#identity, lastChange: { index: change.index, members } };
+        this.#identity = { ...this.#identity, lastMembership: { index: change.index, members } };
         await writeIdentity(this.#options, this.#identity);
       },
     });
@@ -289,7 +302,7 @@ export class CommitLog {
       .catch((cause: unknown) => void (this.#removalFailure ??= { cause }));
   }
 
-  async #quiet(): Promise<void> {
+  async #drain(): Promise<void> {
     await Promise.allSettled([this.#writer.idle(), ...this.#reads]);
     await this.#removing;
   }
@@ -302,28 +315,32 @@ export class CommitLog {
   }
 }
 
-function isRefillable({ refillable, salvage }: CommitLogOptions, identity: Identity): boolean {
+function isRepairable({ repairable, salvage }: CommitLogOptions, identity: StoreIdentity): boolean {
   const others = votersOf(lastKnownMembers(identity)).filter((id) => id !== identity.nodeId);
   // A broker group can have grown since its conf files were written.
-  const mayHaveOthers = refillable || identity.lastChange !== undefined;
-  return salvage === true || (mayHaveOthers && (identity.founding === null || others.length > 0));
+  const mayHaveOthers = repairable || identity.lastMembership !== undefined;
+  return salvage === true || (mayHaveOthers && (identity.clusterIdentity === null || others.length > 0));
 }
 
 /** A sector can go bad between the scan and the rewriting of the log's tail. The next scan ends the log there. */
-async function untilConfirmed<T>(inspectAndConfirm: () => Promise<T>): Promise<T> {
+async function retryOnRereadFailure<T>(scanAndSync: () => Promise<T>): Promise<T> {
   for (let tries = 1; ; tries++) {
     try {
-      return await inspectAndConfirm();
+      return await scanAndSync();
     } catch (error) {
-      if (!(error instanceof Unconfirmed) || tries === MAX_INSPECTIONS) throw error;
+      if (!(error instanceof RereadFailed) || tries === MAX_SCAN_ATTEMPTS) throw error;
     }
   }
 }
 
 function inspectLog(
   { disk, logDirectory, segmentBytes }: CommitLogOptions,
-  { storeId }: Identity,
-  start: LogStart | null,
+  { storeId }: StoreIdentity,
+  snapshot: Snapshot | null,
 ): Promise<SegmentedLog> {
-  return SegmentedLog.inspect({ disk, directory: logDirectory, storeId, trustMaps: true }, segmentBytes, start);
+  return SegmentedLog.inspect(
+    { disk, directory: logDirectory, storeId, trustIndexFiles: true },
+    segmentBytes,
+    snapshot,
+  );
 }

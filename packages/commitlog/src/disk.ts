@@ -57,7 +57,7 @@ export function hasCode(error: unknown, code: string): boolean {
  * Like `file.read`, but it also ends early at a block that the disk cannot read. To a caller that verifies what it
  * gets, a bad sector is then corruption like any other.
  */
-export async function readSound(file: DiskFile, position: number, length: number): Promise<Buffer> {
+export async function readUpToBadBlock(file: DiskFile, position: number, length: number): Promise<Buffer> {
   try {
     return await file.read(position, length);
   } catch (error) {
@@ -65,9 +65,9 @@ export async function readSound(file: DiskFile, position: number, length: number
     const [firstBlock, endBlock] = [Math.floor(position / BLOCK_BYTES), Math.ceil((position + length) / BLOCK_BYTES)];
     if (endBlock - firstBlock <= 1) return Buffer.alloc(0);
     const middle = Math.floor((firstBlock + endBlock) / 2) * BLOCK_BYTES;
-    const head = await readSound(file, position, middle - position);
+    const head = await readUpToBadBlock(file, position, middle - position);
     if (position + head.length < middle) return head;
-    return Buffer.concat([head, await readSound(file, middle, position + length - middle)]);
+    return Buffer.concat([head, await readUpToBadBlock(file, middle, position + length - middle)]);
   }
 }
 

@@ -5,7 +5,7 @@
  */
 import { dirname } from "node:path";
 import { crc32 } from "node:zlib";
-import { type Disk, readSound, withFile } from "./disk.js";
+import { type Disk, readUpToBadBlock, withFile } from "./disk.js";
 import { StoreError } from "./store-error.js";
 
 const STORE_FORMAT_VERSION = 1;
@@ -15,9 +15,9 @@ export const ENVELOPE_BYTES = HEADER_BYTES + 4;
 export type Magic = "OMQI" | "OMQV" | "OMQL" | "OMQS" | "OMQC" | "OMQB";
 
 /** Why a small file could not be read. */
-export type Lost = "missing" | "unsound" | "unreadable";
+export type ReadFailure = "missing" | "unsound" | "unreadable";
 
-export function describeLoss(lost: Lost): string {
+export function describeReadFailure(lost: ReadFailure): string {
   return { missing: "is missing", unsound: "fails its checksum", unreadable: "cannot be read" }[lost];
 }
 
@@ -45,10 +45,10 @@ export function unwrap(magic: Magic, bytes: Buffer, path: string): Buffer | null
   return bytes.subarray(HEADER_BYTES, end);
 }
 
-export async function readWrapped(disk: Disk, path: string, magic: Magic): Promise<Buffer | Lost> {
-  const content = await withFile(disk, path, async (file): Promise<Buffer | Lost> => {
+export async function readWrapped(disk: Disk, path: string, magic: Magic): Promise<Buffer | ReadFailure> {
+  const content = await withFile(disk, path, async (file): Promise<Buffer | ReadFailure> => {
     const size = await file.size();
-    const bytes = await readSound(file, 0, size);
+    const bytes = await readUpToBadBlock(file, 0, size);
     return bytes.length < size ? "unreadable" : (unwrap(magic, bytes, path) ?? "unsound");
   });
   return content ?? "missing";
@@ -58,7 +58,7 @@ export async function readWrapped(disk: Disk, path: string, magic: Magic): Promi
  * Parses a payload whose checksum is valid. If parsing fails, a bug or another program wrote the payload that way. A
  * repair must not overwrite such a file, so the error keeps the node from starting.
  */
-export function understood<T>(path: string, parse: () => T): T {
+export function parseVerified<T>(path: string, parse: () => T): T {
   try {
     return parse();
   } catch (error) {

@@ -1,4 +1,4 @@
-import type { Entry, LogPoint, LogStart, Write } from "@ordomq/raft";
+import type { Entry, LogPoint, Snapshot, Write } from "@ordomq/raft";
 import type { SegmentedLog } from "./segmented-log.js";
 import type { VoteFile } from "./vote-file.js";
 
@@ -8,12 +8,12 @@ interface Waiter {
 }
 
 /** Saves the parts of a write that go to files other than the segments and the vote file. */
-export interface Sidecars {
-  saveStart(start: LogStart): Promise<void>;
+export interface MetadataFiles {
+  saveSnapshot(snapshot: Snapshot): Promise<void>;
   /** Called once the log begins after that snapshot. */
-  onStarted(start: LogStart): void;
+  onSnapshotApplied(snapshot: Snapshot): void;
   /** Records the newest membership in the identity file. It is called before the entries are written. */
-  noteChange(change: Entry | LogStart): Promise<void>;
+  saveMembership(change: Entry | Snapshot): Promise<void>;
 }
 
 /**
@@ -26,19 +26,19 @@ export interface Sidecars {
 export class GroupCommit {
   readonly #log: SegmentedLog;
   readonly #votes: VoteFile;
-  readonly #sidecars: Sidecars;
+  readonly #metadata: MetadataFiles;
   #queued: { readonly write: Write; readonly waiter: Waiter }[] = [];
-  #unmarked: Waiter[] = [];
-  #markDue: LogPoint;
+  #awaitingWatermark: Waiter[] = [];
+  #nextWatermark: LogPoint;
   #logStage: Promise<void> | null = null;
-  #markStage: Promise<void> | null = null;
+  #watermarkStage: Promise<void> | null = null;
   #failure: { readonly cause: unknown } | null = null;
 
-  constructor(log: SegmentedLog, votes: VoteFile, sidecars: Sidecars) {
-    this.#sidecars = sidecars;
+  constructor(log: SegmentedLog, votes: VoteFile, metadata: MetadataFiles) {
+    this.#metadata = metadata;
     this.#log = log;
     this.#votes = votes;
-    this.#markDue = votes.mark;
+    this.#nextWatermark = votes.durableWatermark;
   }
 
   get failure(): { readonly cause: unknown } | null {
@@ -55,7 +55,7 @@ export class GroupCommit {
   }
 
   async idle(): Promise<void> {
-    while (this.#logStage !== null || this.#markStage !== null) await (this.#logStage ?? this.#markStage);
+    while (this.#logStage !== null || this.#watermarkStage !== null) await (this.#logStage ?? this.#watermarkStage);
   }
 
   async #writeLog(): Promise<void> {
@@ -65,16 +65,16 @@ export class GroupCommit {
         await this.#prepare(group[0]?.write);
         const entries = group.flatMap(({ write }) => write.entries);
         const change = entries.findLast(({ kind }) => kind === "members");
-        if (change !== undefined) await this.#sidecars.noteChange(change);
+        if (change !== undefined) await this.#metadata.saveMembership(change);
         await this.#log.append(entries);
         if (this.#failure !== null) throw this.#failure.cause;
       } catch (cause) {
         this.#fail(cause, waiters);
         break;
       }
-      this.#markDue = this.#log.pointAt(this.#log.lastIndex);
-      this.#unmarked = this.#unmarked.concat(waiters);
-      this.#markStage ??= this.#writeMarks();
+      this.#nextWatermark = this.#log.pointAt(this.#log.lastIndex);
+      this.#awaitingWatermark = this.#awaitingWatermark.concat(waiters);
+      this.#watermarkStage ??= this.#writeWatermarks();
     }
     this.#logStage = null;
   }
@@ -87,51 +87,51 @@ export class GroupCommit {
 
   async #prepare(write: Write | undefined): Promise<void> {
     if (write === undefined || onlyAppends(write)) return;
-    await this.#markStage;
+    await this.#watermarkStage;
     if (this.#failure !== null) throw this.#failure.cause;
     if (write.hardState !== null) await this.#votes.saveHardState(write.hardState);
     if (write.truncateFrom !== null && write.truncateFrom <= this.#log.lastIndex)
       await this.#truncate(write.truncateFrom);
-    const { start } = write;
-    if (start === undefined) return;
-    if (!this.#log.holds(start)) {
+    const { snapshot } = write;
+    if (snapshot === undefined) return;
+    if (!this.#log.holds(snapshot)) {
       // After a power cut, old entries beyond the snapshot index would seem to follow the snapshot.
-      await this.#truncate(Math.min(start.index, this.#log.lastIndex + 1));
-      await this.#sidecars.noteChange(start);
+      await this.#truncate(Math.min(snapshot.index, this.#log.lastIndex + 1));
+      await this.#metadata.saveMembership(snapshot);
     }
-    await this.#sidecars.saveStart(start);
-    this.#log.startAt(start);
-    this.#sidecars.onStarted(start);
+    await this.#metadata.saveSnapshot(snapshot);
+    this.#log.compactTo(snapshot);
+    this.#metadata.onSnapshotApplied(snapshot);
   }
 
   async #truncate(from: number): Promise<void> {
     // The watermark is lowered first, or a power cut during the truncation would look like corruption.
-    await this.#votes.saveMark(this.#log.pointAt(from - 1));
+    await this.#votes.saveWatermark(this.#log.pointAt(from - 1));
     await this.#log.truncateFrom(from);
   }
 
-  async #writeMarks(): Promise<void> {
-    while (this.#unmarked.length > 0) {
-      const waiters = this.#unmarked.splice(0);
+  async #writeWatermarks(): Promise<void> {
+    while (this.#awaitingWatermark.length > 0) {
+      const waiters = this.#awaitingWatermark.splice(0);
       try {
-        await (this.#markDue.index === this.#votes.mark.index
+        await (this.#nextWatermark.index === this.#votes.durableWatermark.index
           ? Promise.resolve()
-          : this.#votes.saveMark(this.#markDue));
+          : this.#votes.saveWatermark(this.#nextWatermark));
         for (const { resolve } of waiters) resolve();
       } catch (cause) {
         this.#fail(cause, waiters);
       }
     }
-    this.#markStage = null;
+    this.#watermarkStage = null;
   }
 
   #fail(cause: unknown, waiters: Waiter[]): void {
     this.#failure ??= { cause };
     const queued = this.#queued.splice(0).map(({ waiter }) => waiter);
-    for (const { reject } of [...waiters, ...this.#unmarked.splice(0), ...queued]) reject(this.#failure.cause);
+    for (const { reject } of [...waiters, ...this.#awaitingWatermark.splice(0), ...queued]) reject(this.#failure.cause);
   }
 }
 
 function onlyAppends(write: Write): boolean {
-  return write.hardState === null && write.truncateFrom === null && write.start === undefined;
+  return write.hardState === null && write.truncateFrom === null && write.snapshot === undefined;
 }

@@ -1,23 +1,23 @@
 /** Reads and writes the identity file, which says which node of which broker group a store belongs to. */
-import { founders, type Founding, type LogIndex, type Member, type NodeId } from "@ordomq/raft";
+import { initialMembers, type ClusterIdentity, type LogIndex, type Member, type NodeId } from "@ordomq/raft";
 import { z } from "zod";
-import { type Lost, readWrapped, replaceFile, understood, wrap } from "./envelope.js";
+import { type ReadFailure, readWrapped, replaceFile, parseVerified, wrap } from "./envelope.js";
 import { foreignLog } from "./store-error.js";
 import { identityPaths, type StoreLocation } from "./store-files.js";
 
-export interface Identity {
+export interface StoreIdentity {
   readonly storeId: string;
   readonly groupName: string;
   readonly nodeId: NodeId;
   /** Null until the node has bootstrapped or joined its broker group. */
-  readonly founding: Founding | null;
+  readonly clusterIdentity: ClusterIdentity | null;
   /** The last membership entry that the log has held. Kept here, it is still known when the log is corrupt. */
-  readonly lastChange?: { readonly index: LogIndex; readonly members: Member[] } | undefined;
+  readonly lastMembership?: { readonly index: LogIndex; readonly members: Member[] } | undefined;
 }
 
 /** The result is empty until the node has joined its broker group. */
-export function lastKnownMembers({ founding, lastChange }: Identity): Member[] {
-  return lastChange?.members ?? founders(founding?.founders.map(({ nodeId }) => nodeId) ?? []);
+export function lastKnownMembers({ clusterIdentity, lastMembership }: StoreIdentity): Member[] {
+  return lastMembership?.members ?? initialMembers(clusterIdentity?.initialMembers.map(({ nodeId }) => nodeId) ?? []);
 }
 
 /** The JSON keys of the file that differ from the names in the code. They are part of the disk format. */
@@ -52,73 +52,79 @@ const storedIdentitySchema = z.object({
 
 type StoredIdentity = z.infer<typeof storedIdentitySchema>;
 
-function toStored({ storeId, groupName, nodeId, founding: cluster, lastChange: membership }: Identity): StoredIdentity {
+function toStored({
+  storeId,
+  groupName,
+  nodeId,
+  clusterIdentity: cluster,
+  lastMembership: membership,
+}: StoreIdentity): StoredIdentity {
   return {
     storeId,
     groupName,
     nodeId,
     [KEY.cluster]: cluster && {
       groupId: cluster.groupId,
-      [KEY.epoch]: cluster.incarnation,
-      [KEY.firstMembers]: cluster.founders,
+      [KEY.epoch]: cluster.clusterEpoch,
+      [KEY.firstMembers]: cluster.initialMembers,
     },
     [KEY.membership]: membership && {
       index: membership.index,
       members: membership.members.map((member) => ({
         id: member.id,
         address: member.address,
-        [KEY.role]: member.seat,
+        [KEY.role]: member.role,
       })),
     },
   };
 }
 
-function fromStored(stored: StoredIdentity): Identity {
+function fromStored(stored: StoredIdentity): StoreIdentity {
   const { storeId, groupName, nodeId, [KEY.cluster]: cluster, [KEY.membership]: membership } = stored;
-  const identity: Identity = {
+  const identity: StoreIdentity = {
     storeId,
     groupName,
     nodeId,
-    founding: cluster && {
+    clusterIdentity: cluster && {
       groupId: cluster.groupId,
-      incarnation: cluster[KEY.epoch],
-      founders: cluster[KEY.firstMembers],
+      clusterEpoch: cluster[KEY.epoch],
+      initialMembers: cluster[KEY.firstMembers],
     },
   };
   if (membership === undefined) return identity;
   const members = membership.members.map((member): Member => ({
     id: member.id,
     address: member.address,
-    seat: member[KEY.role],
+    role: member[KEY.role],
   }));
-  return { ...identity, lastChange: { index: membership.index, members } };
+  return { ...identity, lastMembership: { index: membership.index, members } };
 }
 
-export interface Identities {
+export interface IdentityCopies {
   /** The better of the two copies, or null when both are lost. */
-  readonly identity: Identity | null;
-  readonly lost: readonly { readonly path: string; readonly how: Lost }[];
+  readonly identity: StoreIdentity | null;
+  readonly lost: readonly { readonly path: string; readonly reason: ReadFailure }[];
 }
 
-export async function readIdentities(location: StoreLocation): Promise<Identities> {
-  const sound: Identity[] = [];
-  const lost: { path: string; how: Lost }[] = [];
+export async function readIdentities(location: StoreLocation): Promise<IdentityCopies> {
+  const valid: StoreIdentity[] = [];
+  const lost: { path: string; reason: ReadFailure }[] = [];
   for (const path of identityPaths(location)) {
     const payload = await readWrapped(location.disk, path, "OMQI");
-    if (typeof payload === "string") lost.push({ path, how: payload });
-    else sound.push(understood(path, () => parseIdentity(payload)));
+    if (typeof payload === "string") lost.push({ path, reason: payload });
+    else valid.push(parseVerified(path, () => parseIdentity(payload)));
   }
-  if (sound.some(({ storeId }) => storeId !== sound[0]?.storeId)) throw foreignLog(location.logDirectory);
-  return { identity: sound.find(({ founding }) => founding !== null) ?? sound[0] ?? null, lost };
+  if (valid.some(({ storeId }) => storeId !== valid[0]?.storeId)) throw foreignLog(location.logDirectory);
+  return { identity: valid.find(({ clusterIdentity }) => clusterIdentity !== null) ?? valid[0] ?? null, lost };
 }
 
-function parseIdentity(payload: Buffer): Identity {
+function parseIdentity(payload: Buffer): StoreIdentity {
   const parsed = storedIdentitySchema.safeParse(JSON.parse(payload.toString()));
   if (parsed.success) return fromStored(parsed.data);
   throw new Error(`it has a bad ${parsed.error.issues[0]?.path.join(".") || "form"}`);
 }
 
-export async function writeIdentity(location: StoreLocation, identity: Identity): Promise<void> {
+export async function writeIdentity(location: StoreLocation, identity: StoreIdentity): Promise<void> {
   const content = wrap("OMQI", Buffer.from(JSON.stringify(toStored(identity))));
   for (const path of identityPaths(location)) await replaceFile(location.disk, path, content);
 }

@@ -3,12 +3,12 @@
 export type { Checkpoint } from "./checkpoint.js";
 export { CommitLog, type CommitLogOptions } from "./commit-log.js";
 export { BLOCK_BYTES, type Disk, type DiskFile, type DiskSpace, overriding } from "./disk.js";
-export { type Identity, lastKnownMembers, readIdentities } from "./identity.js";
+export { type StoreIdentity, lastKnownMembers, readIdentities } from "./identity.js";
 export { nodeDisk } from "./node-disk.js";
 export { restrictToOwner } from "./owner-only.js";
-export { Reserve } from "./reserve.js";
+export { Ballast } from "./reserve.js";
 export { explainFullDisk, isShortage } from "./shortage.js";
-export { StoreDamaged, StoreError } from "./store-error.js";
+export { StoreCorrupted, StoreError } from "./store-error.js";
 export type { StoreLocation } from "./store-files.js";
 export { lockDirectory, lockStore, STORE_DESCRIPTORS, type StoreLock } from "./store-lock.js";
 export { type Finding, type StoreReport, verifyStore, viewLog } from "./verify.js";

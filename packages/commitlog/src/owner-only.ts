@@ -16,7 +16,7 @@ let umaskBefore = 0;
  * LevelDB creates files on its own threads, so only the umask can set their mode. This sets the umask, and returns a
  * function that restores it.
  */
-export function createOwnerOnly(): () => void {
+export function setOwnerOnlyUmask(): () => void {
   if (holders++ === 0) umaskBefore = process.umask(OTHERS);
   let held = true;
   return (): void => {

@@ -1,20 +1,20 @@
 import { type Disk, type DiskFile, overriding, withFile } from "./disk.js";
 import { isOutOfDescriptors, isOutOfSpace, isShortage } from "./shortage.js";
-import { reservePath } from "./store-files.js";
+import { ballastPath } from "./store-files.js";
 
 /** A write fails after this many retries, which take about a day. */
-const MAX_RESTS = 24 * 3600;
+const MAX_RETRIES = 24 * 3600;
 /** One in this many calls of `refill` checks that the ballast files still have their full size. */
-const REFILLS_PER_LOOK = 60;
+const REFILLS_PER_CHECK = 60;
 
-export interface ReserveOptions {
+export interface BallastOptions {
   readonly disk: Disk;
   readonly directory: string;
   /** Set if the log is on another file system, which then has its own ballast file. */
   readonly logDirectory?: string | undefined;
   readonly bytes: number;
   /** Resolves, about a second later, when a write that found no space should try again. It rejects to give up. */
-  readonly rest: () => Promise<void>;
+  readonly waitToRetry: () => Promise<void>;
   /** Called to free some file descriptors when an open has failed for lack of one. */
   readonly freeDescriptors?: () => void;
 }
@@ -26,46 +26,46 @@ export interface ReserveOptions {
  * finds no file descriptor waits too. A failed write or open can be retried safely, which a failed fsync cannot. The
  * caller must hold the store's lock.
  */
-export class Reserve {
+export class Ballast {
   /** The same disk, with writes that wait for space, and opens that wait for a file descriptor. */
   readonly disk: Disk;
-  readonly #options: ReserveOptions;
+  readonly #options: BallastOptions;
   readonly #paths: string[];
-  #trustedRefills = 0;
+  #refillsUntilCheck = 0;
 
-  constructor(options: ReserveOptions) {
+  constructor(options: BallastOptions) {
     const { disk, directory, logDirectory } = options;
-    const patient = (file: DiskFile): DiskFile =>
-      overriding(file, { write: (position, chunks) => this.patiently(() => file.write(position, chunks)) });
+    const retrying = (file: DiskFile): DiskFile =>
+      overriding(file, { write: (position, chunks) => this.retryOnShortage(() => file.write(position, chunks)) });
     this.#options = options;
-    this.#paths = [directory, ...(logDirectory === undefined ? [] : [logDirectory])].map(reservePath);
+    this.#paths = [directory, ...(logDirectory === undefined ? [] : [logDirectory])].map(ballastPath);
     this.disk = {
-      makeDirectory: (path) => this.patiently(() => disk.makeDirectory(path)),
-      syncDirectory: (path) => this.withDescriptors(() => disk.syncDirectory(path)),
-      list: (path) => this.withDescriptors(() => disk.list(path)),
-      open: (path) => this.withDescriptors(() => disk.open(path)).then((file) => file && patient(file)),
-      create: (path) => this.patiently(() => disk.create(path)).then(patient),
-      rename: (from, to) => this.patiently(() => disk.rename(from, to)),
+      makeDirectory: (path) => this.retryOnShortage(() => disk.makeDirectory(path)),
+      syncDirectory: (path) => this.retryOnNoDescriptors(() => disk.syncDirectory(path)),
+      list: (path) => this.retryOnNoDescriptors(() => disk.list(path)),
+      open: (path) => this.retryOnNoDescriptors(() => disk.open(path)).then((file) => file && retrying(file)),
+      create: (path) => this.retryOnShortage(() => disk.create(path)).then(retrying),
+      rename: (from, to) => this.retryOnShortage(() => disk.rename(from, to)),
       remove: (path) => disk.remove(path),
       space: (path) => disk.space(path),
     };
   }
 
   /** Retries the write while there is no disk space or no file descriptor. */
-  patiently<T>(write: () => Promise<T>): Promise<T> {
+  retryOnShortage<T>(write: () => Promise<T>): Promise<T> {
     return this.#retry(write, isShortage);
   }
 
   /** Retries the action while there is no file descriptor. */
-  withDescriptors<T>(action: () => Promise<T>): Promise<T> {
+  retryOnNoDescriptors<T>(action: () => Promise<T>): Promise<T> {
     return this.#retry(action, isOutOfDescriptors);
   }
 
   /** Writes the ballast files again if they were deleted. Call this only while the disk has plenty of space. */
   async refill(): Promise<void> {
     const { disk, bytes } = this.#options;
-    if (bytes === 0 || this.#trustedRefills-- > 0) return;
-    this.#trustedRefills = REFILLS_PER_LOOK;
+    if (bytes === 0 || this.#refillsUntilCheck-- > 0) return;
+    this.#refillsUntilCheck = REFILLS_PER_CHECK;
     try {
       for (const path of this.#paths) {
         if ((await withFile(disk, path, (file) => file.size())) === bytes) continue;
@@ -74,25 +74,25 @@ export class Reserve {
       }
     } catch (error) {
       if (!isShortage(error)) throw error;
-      this.#trustedRefills = 0;
+      this.#refillsUntilCheck = 0;
     }
   }
 
-  async #retry<T>(action: () => Promise<T>, passes: (error: unknown) => boolean): Promise<T> {
-    for (let rests = 0; ; rests++) {
+  async #retry<T>(action: () => Promise<T>, isTransient: (error: unknown) => boolean): Promise<T> {
+    for (let retries = 0; ; retries++) {
       try {
         return await action();
       } catch (error) {
-        if (!passes(error) || rests >= MAX_RESTS) throw error;
-        if (isOutOfSpace(error)) await this.#giveUp();
+        if (!isTransient(error) || retries >= MAX_RETRIES) throw error;
+        if (isOutOfSpace(error)) await this.#release();
         else this.#options.freeDescriptors?.();
-        if (rests > 0) await this.#options.rest().catch(() => Promise.reject(error));
+        if (retries > 0) await this.#options.waitToRetry().catch(() => Promise.reject(error));
       }
     }
   }
 
-  async #giveUp(): Promise<void> {
+  async #release(): Promise<void> {
     for (const path of this.#paths) await this.#options.disk.remove(path);
-    this.#trustedRefills = 0;
+    this.#refillsUntilCheck = 0;
   }
 }

@@ -1,10 +1,10 @@
 import { dirname, join } from "node:path";
 import type { Entry, LogIndex, LogPoint } from "@ordomq/raft";
-import { type Disk, type DiskFile, readSound, withFile } from "./disk.js";
-import { ENVELOPE_BYTES, readWrapped, replaceFile, understood, unwrap, wrap } from "./envelope.js";
+import { type Disk, type DiskFile, readUpToBadBlock, withFile } from "./disk.js";
+import { ENVELOPE_BYTES, readWrapped, replaceFile, parseVerified, unwrap, wrap } from "./envelope.js";
 import { FRAME_HEADER_BYTES, frameEntry, frameHeader, frameLength, holdsFrameHeader } from "./frame.js";
-import { type Landmark, SegmentMap } from "./segment-map.js";
-import { foreignLog, StoreDamaged, Unconfirmed } from "./store-error.js";
+import { type SparseIndexEntry, SegmentIndex } from "./segment-map.js";
+import { foreignLog, StoreCorrupted, RereadFailed } from "./store-error.js";
 
 const STORE_ID_BYTES = 32;
 const HEADER_BYTES = ENVELOPE_BYTES + 6 + STORE_ID_BYTES;
@@ -16,15 +16,15 @@ const SCAN_CHUNK_BYTES = 4 * 1024 * 1024;
 const ZEROS = Buffer.alloc(1024 * 1024);
 const SMALL_APPEND_BYTES = 128 * 1024;
 /** With less free space than this, the zeros would take space that acks and retention need. */
-const AMPLE_FREE_BYTES = 64 * ZEROS.length;
+const MIN_FREE_BYTES_TO_PAD = 64 * ZEROS.length;
 const FILE_NAME = /^(\d{20})\.log$/;
 
-export interface SegmentHome {
+export interface SegmentOptions {
   readonly disk: Disk;
   readonly directory: string;
   readonly storeId: string;
   /** If false, opening a segment ignores its index file and checks every frame. */
-  readonly trustMaps: boolean;
+  readonly trustIndexFiles: boolean;
 }
 
 export function segmentPath(directory: string, firstIndex: LogIndex): string {
@@ -44,22 +44,22 @@ export async function listSegments(disk: Disk, directory: string): Promise<LogIn
 export class Segment {
   readonly firstIndex: LogIndex;
   readonly path: string;
-  readonly #home: SegmentHome;
-  readonly #mapPath: string;
+  readonly #options: SegmentOptions;
+  readonly #indexPath: string;
   #file: Promise<DiskFile> | null = null;
-  #map: SegmentMap | null = null;
+  #segmentIndex: SegmentIndex | null = null;
   #users = 0;
-  #mappedBytes = HEADER_BYTES;
-  #end: Landmark;
+  #indexedBytes = HEADER_BYTES;
+  #end: SparseIndexEntry;
   #inspected = false;
   /** No more zeros are written until the frames pass this position. */
   #paddedTo = 0;
 
-  constructor(home: SegmentHome, firstIndex: LogIndex) {
+  constructor(options: SegmentOptions, firstIndex: LogIndex) {
     this.firstIndex = firstIndex;
-    this.path = segmentPath(home.directory, firstIndex);
-    this.#mapPath = this.path.replace(/log$/, "map");
-    this.#home = home;
+    this.path = segmentPath(options.directory, firstIndex);
+    this.#indexPath = this.path.replace(/log$/, "map");
+    this.#options = options;
     this.#end = { index: firstIndex, position: HEADER_BYTES };
   }
 
@@ -72,46 +72,53 @@ export class Segment {
   }
 
   /** How many bytes a restart would have to scan. */
-  get unmappedBytes(): number {
-    return this.#end.position - this.#mappedBytes;
+  get unindexedBytes(): number {
+    return this.#end.position - this.#indexedBytes;
   }
 
   async create(): Promise<void> {
     const header = Buffer.alloc(6 + STORE_ID_BYTES);
     header.writeUIntLE(this.firstIndex, 0, 6);
-    header.write(this.#home.storeId, 6, "latin1");
+    header.write(this.#options.storeId, 6, "latin1");
     // An index file can outlive a segment that was lost.
-    await this.#home.disk.remove(this.#mapPath);
-    await replaceFile(this.#home.disk, this.path, wrap("OMQL", header));
+    await this.#options.disk.remove(this.#indexPath);
+    await replaceFile(this.#options.disk, this.path, wrap("OMQL", header));
     this.#inspected = true;
   }
 
   /** Finds where the valid frames end, and changes nothing. */
-  inspect(): Promise<{ termStarts: readonly LogPoint[]; changes: readonly Entry[] }> {
-    return this.#use((_file, map) => {
-      this.#end = map.end;
+  inspect(): Promise<{ termStarts: readonly LogPoint[]; membershipChanges: readonly Entry[] }> {
+    return this.#use((_file, segmentIndex) => {
+      this.#end = segmentIndex.end;
       this.#inspected = true;
-      return Promise.resolve({ termStarts: [...map.termStarts.points], changes: [...map.changes] });
+      return Promise.resolve({
+        termStarts: [...segmentIndex.termStarts.points],
+        membershipChanges: [...segmentIndex.membershipChanges],
+      });
     });
   }
 
   /** Throws unless the path still leads to a file with a valid header. An open handle would not notice a deletion. */
-  async checkName(): Promise<void> {
-    const header = await withFile(this.#home.disk, this.path, (file) => readSound(file, 0, HEADER_BYTES));
-    if (header === null) throw new StoreDamaged(this.path, "is missing");
+  async checkFile(): Promise<void> {
+    const header = await withFile(this.#options.disk, this.path, (file) => readUpToBadBlock(file, 0, HEADER_BYTES));
+    if (header === null) throw new StoreCorrupted(this.path, "is missing");
     this.#checkHeader(header);
   }
 
   /** Whether entry `first`, or the header of a later entry up to `last`, lies beyond the valid frames. */
-  async strands(first: LogIndex, last: LogIndex): Promise<boolean> {
-    const found = await withFile(this.#home.disk, this.path, async (file) => {
+  async hasEntriesPastEnd(first: LogIndex, last: LogIndex): Promise<boolean> {
+    const found = await withFile(this.#options.disk, this.path, async (file) => {
       // The read that ended the log may have been the only bad one.
       const { position } = this.#end;
-      const whole = frameLength(await readSound(file, position, FRAME_HEADER_BYTES), 0, first);
-      if (whole !== null && frameEntry(await readSound(file, position, whole), 0, whole) !== null) return true;
+      const firstLength = frameLength(await readUpToBadBlock(file, position, FRAME_HEADER_BYTES), 0, first);
+      if (
+        firstLength !== null &&
+        frameEntry(await readUpToBadBlock(file, position, firstLength), 0, firstLength) !== null
+      )
+        return true;
       for (let at = this.#end.position, size = await file.size(); at < size; at += SCAN_CHUNK_BYTES) {
         const length = Math.min(SCAN_CHUNK_BYTES + FRAME_HEADER_BYTES, size - at);
-        const bytes = await readSound(file, at, length);
+        const bytes = await readUpToBadBlock(file, at, length);
         // What cannot be read now may be read again later.
         if (bytes.length < length || holdsFrameHeader(bytes, first + 1, last)) return true;
       }
@@ -124,15 +131,15 @@ export class Segment {
    * Makes the valid frames from `index` on durable. After a failed fsync the kernel can serve pages that it will never
    * write, and a second fsync succeeds without them. So the frames are written again.
    */
-  confirmFrom(index: LogIndex): Promise<void> {
-    return this.#use(async (file, map) => {
+  makeDurableFrom(index: LogIndex): Promise<void> {
+    return this.#use(async (file, segmentIndex) => {
       const end = this.#end.position;
-      const start = index < this.nextIndex ? map.span(Math.max(index, this.firstIndex), 0).from.position : end;
+      const start = index < this.nextIndex ? segmentIndex.span(Math.max(index, this.firstIndex), 0).from.position : end;
       // What the index file covers is durable. The rest has just been scanned, and a failed read must not skip it.
-      for (let at = Math.max(start, this.#mappedBytes); at < end; at += SCAN_CHUNK_BYTES) {
+      for (let at = Math.max(start, this.#indexedBytes); at < end; at += SCAN_CHUNK_BYTES) {
         const length = Math.min(SCAN_CHUNK_BYTES, end - at);
-        const bytes = await readSound(file, at, length);
-        if (bytes.length < length) throw new Unconfirmed(this.path, `cannot be read at byte ${at + bytes.length}`);
+        const bytes = await readUpToBadBlock(file, at, length);
+        if (bytes.length < length) throw new RereadFailed(this.path, `cannot be read at byte ${at + bytes.length}`);
         await file.write(at, [bytes]);
       }
       await file.sync();
@@ -143,7 +150,7 @@ export class Segment {
   trim(): Promise<void> {
     return this.#use(async (file) => {
       // An index file that was ignored for being ahead of the segment would seem valid once the segment has grown.
-      if (this.#mappedBytes === HEADER_BYTES) await this.removeMap();
+      if (this.#indexedBytes === HEADER_BYTES) await this.removeIndex();
       this.#paddedTo = 0;
       await file.truncate(this.#end.position);
       await file.sync();
@@ -152,35 +159,35 @@ export class Segment {
 
   /** Resolves once the entries are durable. The segment will take no entry beyond `fullBytes`. */
   append(entries: readonly Entry[], fullBytes: number): Promise<void> {
-    return this.#use(async (file, map) => {
+    return this.#use(async (file, segmentIndex) => {
       const chunks = entries.flatMap((entry) => [frameHeader(entry), entry.data]);
       const end = chunks.reduce((sum, chunk) => sum + chunk.length, this.bytes);
       const small = Math.min(SMALL_APPEND_BYTES, fullBytes / 32);
       const padding = Math.min(ZEROS.length, Math.floor(end / 8), fullBytes - end);
       if (end > this.#paddedTo && end - this.bytes < small && padding >= small) {
         this.#paddedTo = end + padding;
-        const { freeBytes } = await this.#home.disk.space(this.#home.directory);
-        if (freeBytes >= AMPLE_FREE_BYTES) chunks.push(ZEROS.subarray(0, padding));
+        const { freeBytes } = await this.#options.disk.space(this.#options.directory);
+        if (freeBytes >= MIN_FREE_BYTES_TO_PAD) chunks.push(ZEROS.subarray(0, padding));
       }
       await file.write(this.#end.position, chunks);
       await file.sync();
-      for (const entry of entries) map.add(entry, FRAME_HEADER_BYTES + entry.data.length);
-      this.#end = map.end;
+      for (const entry of entries) segmentIndex.add(entry, FRAME_HEADER_BYTES + entry.data.length);
+      this.#end = segmentIndex.end;
     });
   }
 
   /** Verified entries from `index` on: at least one, and up to about `maxBytes`. */
   read(index: LogIndex, maxBytes: number, through: LogIndex): Promise<Entry[]> {
-    return this.#use(async (file, map) => {
-      const { from, to } = map.span(index, maxBytes);
-      const bytes = await readSound(file, from.position, to.position - from.position);
+    return this.#use(async (file, segmentIndex) => {
+      const { from, to } = segmentIndex.span(index, maxBytes);
+      const bytes = await readUpToBadBlock(file, from.position, to.position - from.position);
       const entries: Entry[] = [];
       const start = this.#skip(bytes, from, index);
       const last = Math.min(to.index - 1, through);
       for (let at = start, next = index; next === index || (next <= last && at - start < maxBytes); next++) {
         const length = frameLength(bytes, at, next);
         const entry = length === null ? null : frameEntry(bytes, at, length);
-        if (length === null || entry === null) throw this.#damagedAt(next, from.position + at);
+        if (length === null || entry === null) throw this.#corruptedAt(next, from.position + at);
         entries.push(entry);
         at += length;
       }
@@ -189,12 +196,12 @@ export class Segment {
   }
 
   truncateFrom(index: LogIndex): Promise<void> {
-    return this.#use(async (file, map) => {
-      const { from, to } = map.span(index, 0);
-      const bytes = await readSound(file, from.position, to.position - from.position);
+    return this.#use(async (file, segmentIndex) => {
+      const { from, to } = segmentIndex.span(index, 0);
+      const bytes = await readUpToBadBlock(file, from.position, to.position - from.position);
       const end = { index, position: from.position + this.#skip(bytes, from, index) };
-      await this.removeMap();
-      map.cutAt(end);
+      await this.removeIndex();
+      segmentIndex.truncateAt(end);
       this.#end = end;
       this.#paddedTo = 0;
       await file.truncate(end.position);
@@ -202,24 +209,26 @@ export class Segment {
     });
   }
 
-  async saveMap(): Promise<void> {
-    if (this.unmappedBytes === 0) return;
-    await this.#use((_file, map) => replaceFile(this.#home.disk, this.#mapPath, wrap("OMQS", map.encode())));
-    this.#mappedBytes = this.#end.position;
+  async saveIndex(): Promise<void> {
+    if (this.unindexedBytes === 0) return;
+    await this.#use((_file, segmentIndex) =>
+      replaceFile(this.#options.disk, this.#indexPath, wrap("OMQS", segmentIndex.encode())),
+    );
+    this.#indexedBytes = this.#end.position;
   }
 
   /** The next inspection then checks every frame. */
-  async removeMap(): Promise<void> {
-    await this.#home.disk.remove(this.#mapPath);
-    await this.#home.disk.syncDirectory(dirname(this.path));
-    this.#mappedBytes = HEADER_BYTES;
+  async removeIndex(): Promise<void> {
+    await this.#options.disk.remove(this.#indexPath);
+    await this.#options.disk.syncDirectory(dirname(this.path));
+    this.#indexedBytes = HEADER_BYTES;
   }
 
   async remove(): Promise<void> {
-    await this.removeMap();
+    await this.removeIndex();
     await this.release();
-    await this.#home.disk.remove(this.path);
-    await this.#home.disk.syncDirectory(dirname(this.path));
+    await this.#options.disk.remove(this.path);
+    await this.#options.disk.syncDirectory(dirname(this.path));
   }
 
   /**
@@ -228,37 +237,45 @@ export class Segment {
   async release(): Promise<boolean> {
     if (this.#users > 0) return false;
     const opening = this.#file;
-    this.#file = this.#map = null;
+    this.#file = this.#segmentIndex = null;
     const file = await opening?.catch(() => null);
     await file?.close();
     return true;
   }
 
-  async #use<T>(action: (file: DiskFile, map: SegmentMap) => Promise<T>): Promise<T> {
+  async #use<T>(action: (file: DiskFile, segmentIndex: SegmentIndex) => Promise<T>): Promise<T> {
     this.#users++;
     try {
       const file = await (this.#file ??= this.#open());
-      if (this.#map === null) throw new Error(`${this.path} was released while in use`);
-      return await action(file, this.#map);
+      if (this.#segmentIndex === null) throw new Error(`${this.path} was released while in use`);
+      return await action(file, this.#segmentIndex);
     } finally {
       this.#users--;
     }
   }
 
   async #open(): Promise<DiskFile> {
-    const file = await this.#home.disk.open(this.path);
-    if (file === null) throw new StoreDamaged(this.path, "is missing");
+    const file = await this.#options.disk.open(this.path);
+    if (file === null) throw new StoreCorrupted(this.path, "is missing");
     try {
-      this.#checkHeader(await readSound(file, 0, HEADER_BYTES));
+      this.#checkHeader(await readUpToBadBlock(file, 0, HEADER_BYTES));
       const size = await file.size();
-      const saved = this.#home.trustMaps ? await readWrapped(this.#home.disk, this.#mapPath, "OMQS") : "missing";
-      let map = typeof saved === "string" ? null : understood(this.#mapPath, () => SegmentMap.decode(saved));
-      if (map === null || map.end.position > size || (!this.#inspected && (await endsInZeros(file, size, map))))
-        map = new SegmentMap({ index: this.firstIndex, position: HEADER_BYTES });
-      this.#mappedBytes = map.end.position;
-      await scan(file, size, map);
-      if (this.#inspected && map.end.index < this.nextIndex) throw this.#damagedAt(map.end.index, map.end.position);
-      this.#map = map;
+      const saved = this.#options.trustIndexFiles
+        ? await readWrapped(this.#options.disk, this.#indexPath, "OMQS")
+        : "missing";
+      let segmentIndex =
+        typeof saved === "string" ? null : parseVerified(this.#indexPath, () => SegmentIndex.decode(saved));
+      if (
+        segmentIndex === null ||
+        segmentIndex.end.position > size ||
+        (!this.#inspected && (await endsInZeros(file, size, segmentIndex)))
+      )
+        segmentIndex = new SegmentIndex({ index: this.firstIndex, position: HEADER_BYTES });
+      this.#indexedBytes = segmentIndex.end.position;
+      await scan(file, size, segmentIndex);
+      if (this.#inspected && segmentIndex.end.index < this.nextIndex)
+        throw this.#corruptedAt(segmentIndex.end.index, segmentIndex.end.position);
+      this.#segmentIndex = segmentIndex;
       return file;
     } catch (error) {
       await file.close();
@@ -269,40 +286,40 @@ export class Segment {
   #checkHeader(bytes: Buffer): void {
     const header = unwrap("OMQL", bytes, this.path);
     if (header === null || header.length < 6 || header.readUIntLE(0, 6) !== this.firstIndex)
-      throw new StoreDamaged(this.path, "has no sound header");
-    if (header.toString("latin1", 6).replaceAll("\0", "") !== this.#home.storeId) throw foreignLog(this.path);
+      throw new StoreCorrupted(this.path, "has no sound header");
+    if (header.toString("latin1", 6).replaceAll("\0", "") !== this.#options.storeId) throw foreignLog(this.path);
   }
 
   /** Where entry `index` starts in `bytes`, which were read from `from`. */
-  #skip(bytes: Buffer, from: Landmark, index: LogIndex): number {
+  #skip(bytes: Buffer, from: SparseIndexEntry, index: LogIndex): number {
     let at = 0;
     for (let next = from.index; next < index; next++) {
       const length = frameLength(bytes, at, next);
-      if (length === null) throw this.#damagedAt(next, from.position + at);
+      if (length === null) throw this.#corruptedAt(next, from.position + at);
       at += length;
     }
     return at;
   }
 
-  #damagedAt(index: LogIndex, position: number): StoreDamaged {
-    return new StoreDamaged(this.path, `fails its checksum at byte ${position} (entry ${index})`);
+  #corruptedAt(index: LogIndex, position: number): StoreCorrupted {
+    return new StoreCorrupted(this.path, `fails its checksum at byte ${position} (entry ${index})`);
   }
 }
 
 /** Extends the index over every valid frame that follows its end. */
-async function scan(file: DiskFile, size: number, map: SegmentMap): Promise<void> {
-  for (let wanted = SCAN_CHUNK_BYTES; map.end.position < size;) {
-    const remaining = size - map.end.position;
-    const bytes = await readSound(file, map.end.position, Math.min(wanted, remaining));
+async function scan(file: DiskFile, size: number, segmentIndex: SegmentIndex): Promise<void> {
+  for (let wanted = SCAN_CHUNK_BYTES; segmentIndex.end.position < size;) {
+    const remaining = size - segmentIndex.end.position;
+    const bytes = await readUpToBadBlock(file, segmentIndex.end.position, Math.min(wanted, remaining));
     let at = 0;
-    let length = frameLength(bytes, at, map.end.index);
+    let length = frameLength(bytes, at, segmentIndex.end.index);
     if (length === null || length > remaining) return;
     while (length !== null && at + length <= bytes.length) {
       const entry = frameEntry(bytes, at, length);
       if (entry === null) return;
-      map.add(entry, length);
+      segmentIndex.add(entry, length);
       at += length;
-      length = frameLength(bytes, at, map.end.index);
+      length = frameLength(bytes, at, segmentIndex.end.index);
     }
     if (at === 0 && bytes.length < Math.min(wanted, remaining)) return;
     wanted = Math.max(SCAN_CHUNK_BYTES, length ?? 0);
@@ -310,9 +327,9 @@ async function scan(file: DiskFile, size: number, map: SegmentMap): Promise<void
 }
 
 /** Whether the file has lost the last frames that its index lists, and is only long enough because of its padding. */
-async function endsInZeros(file: DiskFile, size: number, map: SegmentMap): Promise<boolean> {
-  if (size === map.end.position) return false;
-  const tail = new SegmentMap(map.span(map.end.index - 1, 0).from);
-  await scan(file, map.end.position, tail);
-  return tail.end.index < map.end.index;
+async function endsInZeros(file: DiskFile, size: number, segmentIndex: SegmentIndex): Promise<boolean> {
+  if (size === segmentIndex.end.position) return false;
+  const tail = new SegmentIndex(segmentIndex.span(segmentIndex.end.index - 1, 0).from);
+  await scan(file, segmentIndex.end.position, tail);
+  return tail.end.index < segmentIndex.end.index;
 }

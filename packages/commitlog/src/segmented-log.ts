@@ -1,8 +1,8 @@
 import { type Entry, invariant, type LogIndex, type LogPoint, TermStarts } from "@ordomq/raft";
 import { FRAME_HEADER_BYTES } from "./frame.js";
 import { KeyedSemaphore } from "./keyed-semaphore.js";
-import { listSegments, Segment, type SegmentHome } from "./segment.js";
-import { StoreDamaged } from "./store-error.js";
+import { listSegments, Segment, type SegmentOptions } from "./segment.js";
+import { StoreCorrupted } from "./store-error.js";
 
 /** How many older segments keep their file open and their index in memory. */
 const OPEN_SEGMENTS = 8;
@@ -13,28 +13,28 @@ const SEGMENTS_IN_USE = 8;
  */
 export const LOG_DESCRIPTORS = OPEN_SEGMENTS + 2 * SEGMENTS_IN_USE + 4;
 /** A restart after a crash scans at most about this much. */
-const MAP_EVERY_BYTES = 128 * 1024 * 1024;
+const SAVE_INDEX_EVERY_BYTES = 128 * 1024 * 1024;
 
 /** The log as a sequence of segment files. Changes must not overlap one another, but reads may overlap anything. */
 export class SegmentedLog {
-  readonly #home: SegmentHome;
+  readonly #options: SegmentOptions;
   readonly #segmentBytes: number;
   readonly #segments: Segment[] = [];
   readonly #termStarts = new TermStarts();
-  #changes: Entry[] = [];
+  #membershipChanges: Entry[] = [];
   /** The last entry that the snapshot covers. The first segment may begin before it. */
-  #start: LogPoint = { index: 0, term: 0 };
+  #snapshotPoint: LogPoint = { index: 0, term: 0 };
   /** Segments that the snapshot covers completely, and that are yet to be removed. */
   readonly #expired: Segment[] = [];
   /** In order of last use. */
   readonly #open = new Set<Segment>();
   readonly #inUse = new KeyedSemaphore<Segment>(SEGMENTS_IN_USE);
   /** Segments that lie beyond corruption. This is null once they and any torn tail have been removed. */
-  #leftovers: Segment[] | null = [];
-  #unreadable: StoreDamaged | null = null;
+  #detached: Segment[] | null = [];
+  #unreadable: StoreCorrupted | null = null;
 
-  private constructor(home: SegmentHome, segmentBytes: number) {
-    this.#home = home;
+  private constructor(options: SegmentOptions, segmentBytes: number) {
+    this.#options = options;
     this.#segmentBytes = segmentBytes;
   }
 
@@ -42,10 +42,14 @@ export class SegmentedLog {
    * Finds the valid entries that follow the snapshot without a gap, and changes nothing. Whatever follows them stays on
    * the disk until the log is first changed, so a node that no leader repairs has destroyed nothing.
    */
-  static async inspect(home: SegmentHome, segmentBytes: number, start: LogPoint | null): Promise<SegmentedLog> {
-    const log = new SegmentedLog(home, segmentBytes);
+  static async inspect(
+    options: SegmentOptions,
+    segmentBytes: number,
+    snapshotPoint: LogPoint | null,
+  ): Promise<SegmentedLog> {
+    const log = new SegmentedLog(options, segmentBytes);
     try {
-      await log.#inspect(start ?? log.#start);
+      await log.#inspect(snapshotPoint ?? log.#snapshotPoint);
       return log;
     } catch (error) {
       await log.release();
@@ -54,11 +58,11 @@ export class SegmentedLog {
   }
 
   get lastIndex(): LogIndex {
-    return (this.#segments.at(-1)?.nextIndex ?? this.#start.index + 1) - 1;
+    return (this.#segments.at(-1)?.nextIndex ?? this.#snapshotPoint.index + 1) - 1;
   }
 
   /** The first index of each segment. */
-  get segmentStarts(): LogIndex[] {
+  get segmentFirstIndexes(): LogIndex[] {
     return this.#segments.map(({ firstIndex }) => firstIndex);
   }
 
@@ -66,8 +70,8 @@ export class SegmentedLog {
     return this.#segments.reduce((sum, { bytes }) => sum + bytes, 0);
   }
 
-  get changes(): readonly Entry[] {
-    return this.#changes;
+  get membershipChanges(): readonly Entry[] {
+    return this.#membershipChanges;
   }
 
   get termStarts(): readonly LogPoint[] {
@@ -79,42 +83,42 @@ export class SegmentedLog {
   }
 
   holds({ index, term }: LogPoint): boolean {
-    return index >= this.#start.index && index <= this.lastIndex && this.#termStarts.termAt(index) === term;
+    return index >= this.#snapshotPoint.index && index <= this.lastIndex && this.#termStarts.termAt(index) === term;
   }
 
   /** Like `holds`, but also true of any point before the snapshot. */
   reaches(point: LogPoint): boolean {
-    return point.index < this.#start.index || this.holds(point);
+    return point.index < this.#snapshotPoint.index || this.holds(point);
   }
 
   /**
    * Returns the corruption that keeps the log from reaching the watermark, or null. Anything invalid after the
    * watermark is a torn write that was never acknowledged.
    */
-  shortfall(mark: LogPoint): StoreDamaged | null {
-    if (this.reaches(mark)) return null;
-    const problem = `is sound only through entry ${this.lastIndex}, but it was durable through entry ${mark.index}`;
-    return this.#unreadable ?? new StoreDamaged(this.#segments.at(-1)?.path ?? this.#home.directory, problem);
+  checkReaches(durableWatermark: LogPoint): StoreCorrupted | null {
+    if (this.reaches(durableWatermark)) return null;
+    const problem = `is sound only through entry ${this.lastIndex}, but it was durable through entry ${durableWatermark.index}`;
+    return this.#unreadable ?? new StoreCorrupted(this.#segments.at(-1)?.path ?? this.#options.directory, problem);
   }
 
   /** Whether entries up to `through` survive beyond the corruption that ends the log. */
-  async strands(through: LogIndex): Promise<boolean> {
-    for (const segment of [...this.#segments.slice(-1), ...(this.#leftovers ?? [])]) {
-      if (await segment.strands(this.lastIndex + 1, through)) return true;
+  async hasEntriesPastEnd(through: LogIndex): Promise<boolean> {
+    for (const segment of [...this.#segments.slice(-1), ...(this.#detached ?? [])]) {
+      if (await segment.hasEntriesPastEnd(this.lastIndex + 1, through)) return true;
     }
     return false;
   }
 
   /** Makes the whole log durable, given that it is so before `index`. */
-  async confirmFrom(index: LogIndex): Promise<void> {
-    await this.#home.disk.syncDirectory(this.#home.directory);
+  async makeDurableFrom(index: LogIndex): Promise<void> {
+    await this.#options.disk.syncDirectory(this.#options.directory);
     // A segment is synced before the next is created, so only the last can hold unsynced bytes.
-    await this.#segments.at(-1)?.confirmFrom(index);
+    await this.#segments.at(-1)?.makeDurableFrom(index);
   }
 
   /** Resolves once the entries are durable. */
   async append(entries: readonly Entry[]): Promise<void> {
-    if (this.#leftovers !== null && entries.length > 0) await this.#dropLeftovers();
+    if (this.#detached !== null && entries.length > 0) await this.#dropDetached();
     invariant(
       entries.every((entry, i) => entry.index === this.lastIndex + 1 + i),
       "appended entries do not follow the log",
@@ -122,18 +126,20 @@ export class SegmentedLog {
     for (let rest = entries; rest.length > 0;) {
       const segment = await this.#segmentWithRoom();
       let bytes = segment.bytes;
-      const filler = rest.findIndex((entry) => (bytes += FRAME_HEADER_BYTES + entry.data.length) >= this.#segmentBytes);
-      const part = filler < 0 ? rest : rest.slice(0, filler + 1);
+      const lastToFit = rest.findIndex(
+        (entry) => (bytes += FRAME_HEADER_BYTES + entry.data.length) >= this.#segmentBytes,
+      );
+      const part = lastToFit < 0 ? rest : rest.slice(0, lastToFit + 1);
       await segment.append(part, this.#segmentBytes);
       for (const entry of part) this.#termStarts.add(entry);
-      this.#changes.push(...part.filter(({ kind }) => kind === "members"));
-      if (segment.unmappedBytes >= MAP_EVERY_BYTES) await segment.saveMap();
+      this.#membershipChanges.push(...part.filter(({ kind }) => kind === "members"));
+      if (segment.unindexedBytes >= SAVE_INDEX_EVERY_BYTES) await segment.saveIndex();
       rest = rest.slice(part.length);
     }
   }
 
   async truncateFrom(index: LogIndex): Promise<void> {
-    await this.#dropLeftovers();
+    await this.#dropDetached();
     // Segments are removed from the last backwards, each durably, so that a power cut leaves no gap.
     for (let last = this.#segments.at(-1); last !== undefined && last.nextIndex > index; last = this.#segments.at(-1)) {
       if (last.firstIndex > index) {
@@ -145,21 +151,23 @@ export class SegmentedLog {
       }
     }
     this.#termStarts.truncateFrom(index);
-    this.#changes = this.#changes.filter((change) => change.index < index);
+    this.#membershipChanges = this.#membershipChanges.filter((change) => change.index < index);
   }
 
   /** Call this once the snapshot is durable. The log must hold the snapshot's last entry, or end before it. */
-  startAt(start: LogPoint): void {
-    const held = this.holds(start);
-    const expired = held ? this.#segments.findLastIndex(({ firstIndex }) => firstIndex <= start.index + 1) : Infinity;
+  compactTo(snapshotPoint: LogPoint): void {
+    const held = this.holds(snapshotPoint);
+    const expired = held
+      ? this.#segments.findLastIndex(({ firstIndex }) => firstIndex <= snapshotPoint.index + 1)
+      : Infinity;
     for (const segment of this.#segments.splice(0, expired)) {
       this.#open.delete(segment);
       this.#expired.push(segment);
     }
     if (!held) this.#termStarts.truncateFrom(1);
-    this.#termStarts.startAt(start);
-    this.#changes = this.#changes.filter(({ index }) => index > start.index);
-    this.#start = start;
+    this.#termStarts.compactTo(snapshotPoint);
+    this.#membershipChanges = this.#membershipChanges.filter(({ index }) => index > snapshotPoint.index);
+    this.#snapshotPoint = snapshotPoint;
   }
 
   /** The segments that no later read or change will touch. The caller removes them. */
@@ -170,7 +178,7 @@ export class SegmentedLog {
   /** The result is empty if the entry was deleted with its segment. */
   async read(index: LogIndex, maxBytes: number, through: LogIndex): Promise<Entry[]> {
     const segment = this.#segments.findLast(({ firstIndex }) => firstIndex <= index);
-    if (segment === undefined && index <= this.#start.index) return [];
+    if (segment === undefined && index <= this.#snapshotPoint.index) return [];
     invariant(segment !== undefined && index <= this.lastIndex, "reading outside the log", { index });
     const read = (): Promise<Entry[]> => segment.read(index, maxBytes, through).finally(() => this.#touch(segment));
     return segment === this.#segments.at(-1) ? read() : this.#inUse.run(segment, read);
@@ -178,67 +186,68 @@ export class SegmentedLog {
 
   /** Checks the file that begins with entry `index`, if one does. */
   async checkSegmentAt(index: LogIndex): Promise<void> {
-    await this.#segments.find(({ firstIndex }) => firstIndex === index)?.checkName();
+    await this.#segments.find(({ firstIndex }) => firstIndex === index)?.checkFile();
   }
 
   /** Makes the next inspection check every frame of this file. */
-  async distrust(path: string): Promise<void> {
-    await this.#segments.find((segment) => segment.path === path)?.removeMap();
+  async discardIndexOf(path: string): Promise<void> {
+    await this.#segments.find((segment) => segment.path === path)?.removeIndex();
   }
 
   /** Saves the last segment's index, so that the next start need not scan it. */
-  async saveMap(): Promise<void> {
-    await this.#segments.at(-1)?.saveMap();
+  async saveIndex(): Promise<void> {
+    await this.#segments.at(-1)?.saveIndex();
   }
 
   async release(): Promise<void> {
     for (const segment of [...this.#segments, ...this.#expired]) await segment.release();
   }
 
-  async #inspect(start: LogPoint): Promise<void> {
-    const firstIndexes = await listSegments(this.#home.disk, this.#home.directory);
-    const first = firstIndexes.findLast((firstIndex) => firstIndex <= start.index + 1) ?? start.index + 1;
+  async #inspect(snapshotPoint: LogPoint): Promise<void> {
+    const firstIndexes = await listSegments(this.#options.disk, this.#options.directory);
+    const first =
+      firstIndexes.findLast((firstIndex) => firstIndex <= snapshotPoint.index + 1) ?? snapshotPoint.index + 1;
     for (const firstIndex of firstIndexes) {
-      const segment = new Segment(this.#home, firstIndex);
+      const segment = new Segment(this.#options, firstIndex);
       const previous = this.#segments.at(-1);
-      const follows = firstIndex === (previous?.nextIndex ?? first) && this.#leftovers?.length === 0;
-      const found = follows ? await segment.inspect().catch((error: unknown) => this.#noteUnreadable(error)) : null;
+      const follows = firstIndex === (previous?.nextIndex ?? first) && this.#detached?.length === 0;
+      const found = follows ? await segment.inspect().catch((error: unknown) => this.#recordUnreadable(error)) : null;
       // A power cut can leave behind a log that the snapshot has replaced.
-      if (found === null || segment.nextIndex <= start.index) {
+      if (found === null || segment.nextIndex <= snapshotPoint.index) {
         await segment.release();
-        (firstIndex < first ? this.#expired : this.#leftovers)?.push(segment);
+        (firstIndex < first ? this.#expired : this.#detached)?.push(segment);
         continue;
       }
       this.#segments.push(segment);
       await previous?.release();
       for (const point of found.termStarts) this.#termStarts.add(point);
-      this.#changes.push(...found.changes.filter(({ index }) => index > start.index));
+      this.#membershipChanges.push(...found.membershipChanges.filter(({ index }) => index > snapshotPoint.index));
     }
-    this.#start = start;
-    if (start.index === 0) return;
-    const later = this.#termStarts.points.filter(({ index }) => index > start.index);
+    this.#snapshotPoint = snapshotPoint;
+    if (snapshotPoint.index === 0) return;
+    const later = this.#termStarts.points.filter(({ index }) => index > snapshotPoint.index);
     this.#termStarts.truncateFrom(1);
-    for (const point of [start, ...later]) this.#termStarts.add(point);
+    for (const point of [snapshotPoint, ...later]) this.#termStarts.add(point);
   }
 
-  #noteUnreadable(error: unknown): null {
-    if (!(error instanceof StoreDamaged)) throw error;
+  #recordUnreadable(error: unknown): null {
+    if (!(error instanceof StoreCorrupted)) throw error;
     this.#unreadable = error;
     return null;
   }
 
-  async #dropLeftovers(): Promise<void> {
-    if (this.#leftovers === null) return;
-    for (const segment of this.#leftovers.toReversed()) await segment.remove();
+  async #dropDetached(): Promise<void> {
+    if (this.#detached === null) return;
+    for (const segment of this.#detached.toReversed()) await segment.remove();
     await this.#segments.at(-1)?.trim();
-    this.#leftovers = null;
+    this.#detached = null;
   }
 
   async #segmentWithRoom(): Promise<Segment> {
     const last = this.#segments.at(-1);
     if (last !== undefined && (last.bytes < this.#segmentBytes || last.nextIndex === last.firstIndex)) return last;
-    await last?.saveMap();
-    const segment = new Segment(this.#home, this.lastIndex + 1);
+    await last?.saveIndex();
+    const segment = new Segment(this.#options, this.lastIndex + 1);
     await segment.create();
     this.#segments.push(segment);
     if (last !== undefined) await this.#touch(last);

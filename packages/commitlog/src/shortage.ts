@@ -4,8 +4,8 @@
  */
 import { StoreError } from "./store-error.js";
 
-function mentions(error: unknown, sign: RegExp): boolean {
-  return error instanceof Error && (sign.test(error.message) || mentions(error.cause, sign));
+function mentions(error: unknown, pattern: RegExp): boolean {
+  return error instanceof Error && (pattern.test(error.message) || mentions(error.cause, pattern));
 }
 
 export function isOutOfSpace(error: unknown): boolean {

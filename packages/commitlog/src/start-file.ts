@@ -3,26 +3,30 @@
  *
  * Payload: index, term and the deciding entry's index (u48 each), the members' length (u32), the members, the state.
  */
-import { decodeMembers, encodeMembers, type LogStart } from "@ordomq/raft";
-import { type Lost, readWrapped, replaceFile, understood, wrap } from "./envelope.js";
-import { startPath, type StoreLocation } from "./store-files.js";
+import { decodeMembers, encodeMembers, type Snapshot } from "@ordomq/raft";
+import { type ReadFailure, readWrapped, replaceFile, parseVerified, wrap } from "./envelope.js";
+import { snapshotPath, type StoreLocation } from "./store-files.js";
 
 const HEADER_BYTES = 22;
 
-export function writeStart(location: StoreLocation, start: LogStart): Promise<void> {
-  const members = encodeMembers(start.members);
+export function writeSnapshot(location: StoreLocation, snapshot: Snapshot): Promise<void> {
+  const members = encodeMembers(snapshot.members);
   const header = Buffer.allocUnsafe(HEADER_BYTES);
-  [start.index, start.term, start.decidedAt].forEach((number, i) => header.writeUIntLE(number, 6 * i, 6));
+  [snapshot.index, snapshot.term, snapshot.decidedAt].forEach((number, i) => header.writeUIntLE(number, 6 * i, 6));
   header.writeUInt32LE(members.length, 18);
-  return replaceFile(location.disk, startPath(location), wrap("OMQB", Buffer.concat([header, members, start.state])));
+  return replaceFile(
+    location.disk,
+    snapshotPath(location),
+    wrap("OMQB", Buffer.concat([header, members, snapshot.state])),
+  );
 }
 
-export async function readStart(location: StoreLocation): Promise<LogStart | Lost> {
-  const payload = await readWrapped(location.disk, startPath(location), "OMQB");
-  return typeof payload === "string" ? payload : understood(startPath(location), () => decodeStart(payload));
+export async function readSnapshot(location: StoreLocation): Promise<Snapshot | ReadFailure> {
+  const payload = await readWrapped(location.disk, snapshotPath(location), "OMQB");
+  return typeof payload === "string" ? payload : parseVerified(snapshotPath(location), () => decodeSnapshot(payload));
 }
 
-function decodeStart(payload: Buffer): LogStart {
+function decodeSnapshot(payload: Buffer): Snapshot {
   const stateAt = HEADER_BYTES + payload.readUInt32LE(18);
   if (stateAt > payload.length) throw new Error("it is cut short");
   return {

@@ -14,7 +14,7 @@ export class StoreError extends Error {
 }
 
 /** A file of the store is not as it was written. */
-export class StoreDamaged extends StoreError {
+export class StoreCorrupted extends StoreError {
   readonly path: string;
   readonly problem: string;
 
@@ -26,13 +26,13 @@ export class StoreDamaged extends StoreError {
 }
 
 /** Bytes that a scan has just found valid could not be read a second time. */
-export class Unconfirmed extends StoreDamaged {}
+export class RereadFailed extends StoreCorrupted {}
 
 export function foreignLog(path: string): StoreError {
   return new StoreError("STORE_FOREIGN", `${path} belongs to another store; each node needs its own CommitLog`);
 }
 
 /** A disk that fails every read may work again later, so this error makes the node stop without discarding data. */
-export function unreadable(path: string): StoreDamaged {
-  return new StoreDamaged(path, "cannot be read at all");
+export function unreadable(path: string): StoreCorrupted {
+  return new StoreCorrupted(path, "cannot be read at all");
 }

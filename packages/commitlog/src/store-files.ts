@@ -15,7 +15,7 @@ export function pathOf({ rootDirectory }: StoreLocation, file: "identity" | "vot
 }
 
 /** The snapshot is kept beside the segments, which are of no use without it. */
-export function startPath({ logDirectory }: StoreLocation): string {
+export function snapshotPath({ logDirectory }: StoreLocation): string {
   return join(logDirectory, "ordo.start");
 }
 
@@ -24,6 +24,6 @@ export function identityPaths(location: StoreLocation): [string, string] {
   return [pathOf(location, "identity"), join(location.logDirectory, "ordo.owner")];
 }
 
-export function reservePath(directory: string): string {
+export function ballastPath(directory: string): string {
   return join(directory, "ordo.reserve");
 }

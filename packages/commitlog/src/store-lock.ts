@@ -3,11 +3,11 @@ import { join, relative } from "node:path";
 import { ClassicLevel } from "classic-level";
 import { hasCode } from "./disk.js";
 import { nodeDisk } from "./node-disk.js";
-import { createOwnerOnly } from "./owner-only.js";
+import { setOwnerOnlyUmask } from "./owner-only.js";
 import { LOG_DESCRIPTORS } from "./segmented-log.js";
 import { explainFullDisk, isOutOfSpace } from "./shortage.js";
 import { StoreError } from "./store-error.js";
-import { reservePath, type StoreLocation } from "./store-files.js";
+import { ballastPath, type StoreLocation } from "./store-files.js";
 
 /** The most files that a store has open: its log's, four for each lock, the vote, the checkpoint and the reserve. */
 export const STORE_DESCRIPTORS = LOG_DESCRIPTORS + 2 * 4 + 4;
@@ -20,7 +20,7 @@ export interface StoreLock {
 
 export interface LockedStore extends StoreLock {
   /** Where the store keeps its reserves. */
-  readonly reserves: { readonly directory: string; readonly logDirectory: string | undefined };
+  readonly ballast: { readonly directory: string; readonly logDirectory: string | undefined };
 }
 
 /** The log's directory has its own lock, since two conf files can differ in their root and still share it. */
@@ -35,8 +35,11 @@ export async function lockStore({ rootDirectory, logDirectory }: Omit<StoreLocat
       locks.push(
         await lockDirectory(logDirectory, log === null || log.dev === root.dev ? rootDirectory : logDirectory),
       );
-    const apart = (await stat(logDirectory)).dev !== root.dev;
-    return { release, reserves: { directory: rootDirectory, logDirectory: apart ? logDirectory : undefined } };
+    const onSeparateDevice = (await stat(logDirectory)).dev !== root.dev;
+    return {
+      release,
+      ballast: { directory: rootDirectory, logDirectory: onSeparateDevice ? logDirectory : undefined },
+    };
   } catch (error) {
     await release();
     throw error;
@@ -48,17 +51,17 @@ export async function lockStore({ rootDirectory, logDirectory }: Omit<StoreLocat
  * holds a kernel lock, which ends with its process however that dies.
  *
  * LevelDB takes that lock before its first write. So if it fails for want of room, no process was running on the store,
- * and the room may come from the reserve in `reserveDirectory`.
+ * and the room may come from the reserve in `ballastDirectory`.
  */
-export async function lockDirectory(directory: string, reserveDirectory = directory): Promise<StoreLock> {
-  const restoreUmask = createOwnerOnly();
+export async function lockDirectory(directory: string, ballastDirectory = directory): Promise<StoreLock> {
+  const restoreUmask = setOwnerOnlyUmask();
   try {
     for (let cutBytes = FIRST_CUT_BYTES; ; cutBytes *= 2) {
       try {
         const database = await openLock(directory);
         return { release: () => database.close().finally(restoreUmask) };
       } catch (error) {
-        if (!isOutOfSpace(error) || !(await cutReserve(reserveDirectory, cutBytes))) throw error;
+        if (!isOutOfSpace(error) || !(await shrinkBallast(ballastDirectory, cutBytes))) throw error;
       }
     }
   } catch (error) {
@@ -95,8 +98,8 @@ async function openLock(directory: string): Promise<ClassicLevel> {
 }
 
 /** False if none was left. The rest stays, since a command that only reads the store should not cost it its reserve. */
-async function cutReserve(directory: string, bytes: number): Promise<boolean> {
-  const path = reservePath(directory);
+async function shrinkBallast(directory: string, bytes: number): Promise<boolean> {
+  const path = ballastPath(directory);
   const found = await stat(path).catch(() => null);
   if (found === null) return false;
   if (found.size <= bytes) await rm(path, { force: true });

@@ -1,11 +1,11 @@
 /** Checks and reads the store of a stopped node without changing it. */
-import type { Entry, HardState, LogIndex, LogPoint, LogStart } from "@ordomq/raft";
+import type { Entry, HardState, LogIndex, LogPoint, Snapshot } from "@ordomq/raft";
 import { readCheckpoint } from "./checkpoint.js";
-import { describeLoss, type Lost } from "./envelope.js";
-import { type Identity, readIdentities } from "./identity.js";
+import { describeReadFailure, type ReadFailure } from "./envelope.js";
+import { type StoreIdentity, readIdentities } from "./identity.js";
 import { SegmentedLog } from "./segmented-log.js";
-import { readStart } from "./start-file.js";
-import { pathOf, startPath, type StoreLocation } from "./store-files.js";
+import { readSnapshot } from "./start-file.js";
+import { pathOf, snapshotPath, type StoreLocation } from "./store-files.js";
 import { lostVote, VoteFile } from "./vote-file.js";
 
 export interface Finding {
@@ -16,21 +16,21 @@ export interface Finding {
 }
 
 export interface StoreReport {
-  readonly identity: Identity | null;
+  readonly identity: StoreIdentity | null;
   readonly hardState: HardState | null;
   /** Every entry through this one has passed its checksum. */
-  readonly soundThrough: LogIndex;
+  readonly validThrough: LogIndex;
   readonly findings: Finding[];
 }
 
 /** The valid part of a log. */
 export interface LogView {
-  readonly identity: Identity;
+  readonly identity: StoreIdentity;
   /** Null if the vote file is lost. */
   readonly hardState: HardState | null;
   /** The log once reached this far. */
-  readonly mark: LogIndex;
-  readonly start: LogStart | null;
+  readonly durableWatermark: LogIndex;
+  readonly snapshot: Snapshot | null;
   readonly last: LogPoint;
   readonly read: (index: LogIndex) => Promise<Entry | undefined>;
 }
@@ -38,18 +38,18 @@ export interface LogView {
 /** Checks every entry, and lets `use` read the valid ones. It changes nothing. */
 export async function viewLog<T>(
   location: StoreLocation,
-  identity: Identity,
+  identity: StoreIdentity,
   use: (view: LogView) => Promise<T>,
 ): Promise<T> {
-  const { log, start } = await inspectAll(location, identity);
+  const { log, snapshot } = await inspectAll(location, identity);
   try {
     const vote = await VoteFile.read(location.disk, pathOf(location, "vote"));
-    const { hardState = null, mark } = typeof vote === "string" ? {} : vote;
+    const { hardState = null, durableWatermark } = typeof vote === "string" ? {} : vote;
     return await use({
       identity,
       hardState,
-      mark: Math.max(mark?.index ?? 0, hardState?.owed?.index ?? 0),
-      start: typeof start === "string" ? null : start,
+      durableWatermark: Math.max(durableWatermark?.index ?? 0, hardState?.repairTarget?.index ?? 0),
+      snapshot: typeof snapshot === "string" ? null : snapshot,
       last: log.pointAt(log.lastIndex),
       read: async (index) => (await log.read(index, 0, index))[0],
     });
@@ -60,36 +60,39 @@ export async function viewLog<T>(
 
 async function inspectAll(
   location: StoreLocation,
-  { storeId }: Identity,
-): Promise<{ log: SegmentedLog; start: LogStart | Lost }> {
-  const start = await readStart(location);
-  const home = { disk: location.disk, directory: location.logDirectory, storeId, trustMaps: false };
-  return { start, log: await SegmentedLog.inspect(home, Infinity, typeof start === "string" ? null : start) };
+  { storeId }: StoreIdentity,
+): Promise<{ log: SegmentedLog; snapshot: Snapshot | ReadFailure }> {
+  const snapshot = await readSnapshot(location);
+  const options = { disk: location.disk, directory: location.logDirectory, storeId, trustIndexFiles: false };
+  return {
+    snapshot,
+    log: await SegmentedLog.inspect(options, Infinity, typeof snapshot === "string" ? null : snapshot),
+  };
 }
 
 /** Checks every entry and every file that a node relies on, and changes nothing. */
 export async function verifyStore(location: StoreLocation): Promise<StoreReport> {
   const { disk } = location;
   const { identity, lost } = await readIdentities(location);
-  const findings: Finding[] = lost.map(({ path, how }) => ({
+  const findings: Finding[] = lost.map(({ path, reason }) => ({
     path,
-    problem: describeLoss(how),
+    problem: describeReadFailure(reason),
     local: identity !== null,
   }));
   const vote = await VoteFile.read(disk, pathOf(location, "vote"));
   const checkpoint = await readCheckpoint(location);
   if (checkpoint === "unsound" || checkpoint === "unreadable") {
-    findings.push({ path: pathOf(location, "checkpoint"), problem: describeLoss(checkpoint), local: true });
+    findings.push({ path: pathOf(location, "checkpoint"), problem: describeReadFailure(checkpoint), local: true });
   }
   const hardState = typeof vote === "string" ? null : vote.hardState;
-  if (identity === null) return { identity, hardState, soundThrough: 0, findings };
+  if (identity === null) return { identity, hardState, validThrough: 0, findings };
 
-  const { log, start } = await inspectAll(location, identity);
+  const { log, snapshot } = await inspectAll(location, identity);
   await log.release();
-  if (start === "unsound" || start === "unreadable") {
-    findings.push({ path: startPath(location), problem: describeLoss(start), local: log.lastIndex > 0 });
+  if (snapshot === "unsound" || snapshot === "unreadable") {
+    findings.push({ path: snapshotPath(location), problem: describeReadFailure(snapshot), local: log.lastIndex > 0 });
   }
-  const loss = typeof vote === "string" ? lostVote(pathOf(location, "vote")) : log.shortfall(vote.mark);
+  const loss = typeof vote === "string" ? lostVote(pathOf(location, "vote")) : log.checkReaches(vote.durableWatermark);
   if (loss !== null) findings.push({ path: loss.path, problem: loss.problem, local: false });
-  return { identity, hardState, soundThrough: log.lastIndex, findings };
+  return { identity, hardState, validThrough: log.lastIndex, findings };
 }

@@ -6,22 +6,22 @@
  * vote or watermark.
  */
 import type { HardState, LogPoint } from "@ordomq/raft";
-import { BLOCK_BYTES, type Disk, type DiskFile, readSound, withFile } from "./disk.js";
-import { type Lost, replaceFile, understood, unwrap, wrap } from "./envelope.js";
-import { StoreDamaged } from "./store-error.js";
+import { BLOCK_BYTES, type Disk, type DiskFile, readUpToBadBlock, withFile } from "./disk.js";
+import { type ReadFailure, replaceFile, parseVerified, unwrap, wrap } from "./envelope.js";
+import { StoreCorrupted } from "./store-error.js";
 
 const COPY_BYTES = BLOCK_BYTES;
 const SLOT_BYTES = 2 * COPY_BYTES;
 const FILE_BYTES = 2 * SLOT_BYTES;
 
 export interface VoteRecord {
-  readonly serial: number;
+  readonly sequence: number;
   readonly hardState: HardState;
-  readonly mark: LogPoint;
+  readonly durableWatermark: LogPoint;
 }
 
-export function lostVote(path: string): StoreDamaged {
-  return new StoreDamaged(path, "has lost the node's term and vote");
+export function lostVote(path: string): StoreCorrupted {
+  return new StoreCorrupted(path, "has lost the node's term and vote");
 }
 
 export class VoteFile {
@@ -34,16 +34,16 @@ export class VoteFile {
   }
 
   static async create(disk: Disk, path: string, hardState: HardState): Promise<void> {
-    const slot = encodeSlot({ serial: 0, hardState, mark: { index: 0, term: 0 } });
+    const slot = encodeSlot({ sequence: 0, hardState, durableWatermark: { index: 0, term: 0 } });
     await replaceFile(disk, path, Buffer.concat([slot, slot]));
   }
 
   /** Reads the newest valid record. */
-  static async read(disk: Disk, path: string): Promise<VoteRecord | Lost> {
+  static async read(disk: Disk, path: string): Promise<VoteRecord | ReadFailure> {
     const blocks = await withFile(disk, path, async (file) =>
       (await file.size()) < FILE_BYTES
         ? []
-        : Promise.all([0, 1, 2, 3].map((i) => readSound(file, i * COPY_BYTES, COPY_BYTES))),
+        : Promise.all([0, 1, 2, 3].map((i) => readUpToBadBlock(file, i * COPY_BYTES, COPY_BYTES))),
     );
     if (blocks === null) return "missing";
     if (blocks.length === 0) return "unsound";
@@ -53,9 +53,9 @@ export class VoteFile {
       const copies = slot.flatMap((block) => unwrap("OMQV", block, path) ?? []);
       // An unreadable slot may hold the newest record. A torn slot can be ignored, since its write never completed.
       if (copies.length === 0 && slot.some((block) => block.length === 0)) return "unsound";
-      records.push(...copies.map((copy) => understood(path, () => decodeRecord(copy))));
+      records.push(...copies.map((copy) => parseVerified(path, () => decodeRecord(copy))));
     }
-    return records.toSorted((a, b) => b.serial - a.serial)[0] ?? "unsound";
+    return records.toSorted((a, b) => b.sequence - a.sequence)[0] ?? "unsound";
   }
 
   /** Opens the file and rewrites the record that it finds, which may have been only in the page cache. */
@@ -77,18 +77,18 @@ export class VoteFile {
     return this.#record.hardState;
   }
 
-  get mark(): LogPoint {
-    return this.#record.mark;
+  get durableWatermark(): LogPoint {
+    return this.#record.durableWatermark;
   }
 
-  async saveMark(mark: LogPoint): Promise<void> {
-    await this.#write({ ...this.#record, serial: this.#record.serial + 1, mark });
+  async saveWatermark(durableWatermark: LogPoint): Promise<void> {
+    await this.#write({ ...this.#record, sequence: this.#record.sequence + 1, durableWatermark });
   }
 
   /** Writes to both slots, so that losing a whole slot loses no vote. */
   async saveHardState(hardState: HardState): Promise<void> {
-    await this.#write({ ...this.#record, serial: this.#record.serial + 1, hardState });
-    await this.saveMark(this.mark);
+    await this.#write({ ...this.#record, sequence: this.#record.sequence + 1, hardState });
+    await this.saveWatermark(this.durableWatermark);
   }
 
   close(): Promise<void> {
@@ -96,7 +96,7 @@ export class VoteFile {
   }
 
   async #write(record: VoteRecord): Promise<void> {
-    await this.#file.write((record.serial % 2) * SLOT_BYTES, [encodeSlot(record)]);
+    await this.#file.write((record.sequence % 2) * SLOT_BYTES, [encodeSlot(record)]);
     await this.#file.sync();
     this.#record = record;
   }
@@ -106,9 +106,16 @@ export class VoteFile {
  * The payload is the sequence number, the term, the watermark's index and term, and the repair target's index and term
  * or zeros (u48 each), then `recovering` (u8) and the id voted for (UTF-8, empty for none).
  */
-function encodeSlot({ serial, hardState, mark }: VoteRecord): Buffer {
+function encodeSlot({ sequence, hardState, durableWatermark }: VoteRecord): Buffer {
   const vote = hardState.vote ?? "";
-  const numbers = [serial, hardState.term, mark.index, mark.term, hardState.owed?.index, hardState.owed?.term];
+  const numbers = [
+    sequence,
+    hardState.term,
+    durableWatermark.index,
+    durableWatermark.term,
+    hardState.repairTarget?.index,
+    hardState.repairTarget?.term,
+  ];
   const payload = Buffer.allocUnsafe(37 + Buffer.byteLength(vote));
   numbers.forEach((number, i) => payload.writeUIntLE(number ?? 0, i * 6, 6));
   payload.writeUInt8(Number(hardState.recovering), 36);
@@ -124,13 +131,13 @@ function decodeRecord(payload: Buffer): VoteRecord {
   if (payload.length < 37) throw new Error("it is cut short");
   const number = (i: number): number => payload.readUIntLE(i * 6, 6);
   return {
-    serial: number(0),
+    sequence: number(0),
     hardState: {
       term: number(1),
       vote: payload.toString("utf8", 37) || null,
       recovering: payload[36] === 1,
-      owed: number(4) === 0 ? null : { index: number(4), term: number(5) },
+      repairTarget: number(4) === 0 ? null : { index: number(4), term: number(5) },
     },
-    mark: { index: number(2), term: number(3) },
+    durableWatermark: { index: number(2), term: number(3) },
   };
 }

@@ -12,7 +12,7 @@ import {
   entry,
   FIRST_SEGMENT,
   flip,
-  FOUNDING,
+  CLUSTER_IDENTITY,
   killedStore,
   LOSE_ALL,
   open,
@@ -34,18 +34,18 @@ describe("commitlog", () => {
   it("keeps entries, term, vote, founding and checkpoint on a real disk", async () => {
     const rootDirectory = join(scratchDirectory(defer), "a", "b");
     const options = { rootDirectory, logDirectory: join(rootDirectory, "commitlog"), segmentBytes: 100_000 };
-    const hardState = { term: 2, vote: "nœud", recovering: false, owed: { index: 9000, term: 2 } };
+    const hardState = { term: 2, vote: "nœud", recovering: false, repairTarget: { index: 9000, term: 2 } };
     const written = [...entries(2000, 300), entry(2001, 2, 0), entry(2002, 2, 5_000_000), entry(2003, 2)];
     const checkpoint = { point: { index: 2001, term: 2 }, state: Buffer.from("state") };
     const first = await open(nodeDisk, options);
-    await first.join(FOUNDING, false);
+    await first.join(CLUSTER_IDENTITY, false);
     await first.write({ hardState, truncateFrom: null, entries: written });
     await first.saveCheckpoint(checkpoint);
     await first.close();
 
-    const log = await open(nodeDisk, { ...options, newStoreId: "unused", refillable: true });
+    const log = await open(nodeDisk, { ...options, newStoreId: "unused", repairable: true });
     defer(() => log.close());
-    expect(log.identity).to.deep.include({ storeId: "store-a", founding: FOUNDING });
+    expect(log.identity).to.deep.include({ storeId: "store-a", clusterIdentity: CLUSTER_IDENTITY });
     expect(log.hardState).to.deep.equal(hardState);
     expect(log.termStarts.map(({ index }) => index)).to.deep.equal([1, 2001]);
     expect(await log.loadCheckpoint()).to.deep.equal(checkpoint);
@@ -58,7 +58,7 @@ describe("commitlog", () => {
     for (let seed = 1; seed <= 20; seed++) {
       const disk = new MemoryDisk();
       const log = await open(disk, options);
-      await log.join(FOUNDING, false);
+      await log.join(CLUSTER_IDENTITY, false);
       const written = [entry(1, 1, 1_100_000)];
       await append(log, written);
       for (let index = 2; index <= 1 + seed; index++)
@@ -68,13 +68,13 @@ describe("commitlog", () => {
         0,
       );
       if (seed === 1) expect(stored).to.be.above(log.logBytes + 100_000);
-      if (seed === 20) expect([stored, log.segmentStarts.length]).to.deep.equal([log.logBytes, 2]);
+      if (seed === 20) expect([stored, log.segmentFirstIndexes.length]).to.deep.equal([log.logBytes, 2]);
       disk.dieAfter = 1;
       void append(log, [entry(written.length + 1, 1, 20_000)]);
       await disk.death();
       disk.powerCut(seededRandom(seed));
       const again = await open(disk, options);
-      expect(again.damage).to.deep.equal([]);
+      expect(again.corruption).to.deep.equal([]);
       await append(again, [entry(again.lastIndex + 1)]);
       expect((await readAll(again)).slice(0, written.length)).to.deep.equal(written);
     }
@@ -83,7 +83,7 @@ describe("commitlog", () => {
   it("writes no zeros on a nearly full disk, where a small entry still fits", async () => {
     const disk = new MemoryDisk();
     const log = await open(disk, { segmentBytes: 100_000_000 });
-    await log.join(FOUNDING, false);
+    await log.join(CLUSTER_IDENTITY, false);
     await append(log, [entry(1, 1, 9_000_000)]);
     disk.freeBytes = 900_000;
     await append(log, [entry(2, 1, 100)]);
@@ -93,15 +93,15 @@ describe("commitlog", () => {
   it("finds at start that a segment has zeros where its map has entries", async () => {
     const disk = new MemoryDisk();
     const log = await open(disk, { segmentBytes: 100_000_000 });
-    await log.join(FOUNDING, false);
+    await log.join(CLUSTER_IDENTITY, false);
     await append(log, [entry(1, 1, 2_000_000)]);
     await append(log, [entry(2)]);
     const older = Buffer.from(disk.names.get(FIRST_SEGMENT).content);
     for (let index = 3; index <= 50; index++) await append(log, [entry(index)]);
     await log.close();
-    disk.damage(FIRST_SEGMENT, () => older);
-    const again = await open(disk, { segmentBytes: 100_000_000, refillable: true });
-    expect([again.lastIndex, again.damage.length]).to.deep.equal([2, 1]);
+    disk.corruption(FIRST_SEGMENT, () => older);
+    const again = await open(disk, { segmentBytes: 100_000_000, repairable: true });
+    expect([again.lastIndex, again.corruption.length]).to.deep.equal([2, 1]);
   });
 
   it("leaves every write to the thread pool, where one that hangs cannot freeze the process", async () => {
@@ -140,7 +140,7 @@ describe("commitlog", () => {
 
   it("drops a torn tail and goes on", async () => {
     const disk = await killedStore();
-    disk.damage(FIRST_SEGMENT, (bytes) => Buffer.concat([bytes, bytes.subarray(-128, -30)]));
+    disk.corruption(FIRST_SEGMENT, (bytes) => Buffer.concat([bytes, bytes.subarray(-128, -30)]));
     await append(await open(disk), [entry(11)]);
     disk.powerCut(LOSE_ALL);
     expect(await readAll(await open(disk))).to.deep.equal(entries(11));
@@ -177,7 +177,7 @@ describe("commitlog", () => {
   ]) {
     it(`with no replica to refill it, refuses ${what}, and leaves it as it is`, async () => {
       const disk = await killedStore();
-      disk.damage(path, change);
+      disk.corruption(path, change);
       expect((await expectRefusedUntouched(disk, "STORE_DAMAGED")).message).to.contain(path);
     });
   }
@@ -196,8 +196,8 @@ describe("commitlog", () => {
   it("does not forget its vote or its mark over a lost block", async () => {
     for (const copy of [0, 1, 2, 3]) {
       const disk = await killedStore();
-      disk.damage("/store/ordo.vote", (bytes) => bytes.fill(0, copy * 4096, (copy + 1) * 4096));
-      disk.damage(FIRST_SEGMENT, (bytes) => bytes.subarray(0, -128));
+      disk.corruption("/store/ordo.vote", (bytes) => bytes.fill(0, copy * 4096, (copy + 1) * 4096));
+      disk.corruption(FIRST_SEGMENT, (bytes) => bytes.subarray(0, -128));
       await expectRefusedUntouched(disk, "STORE_DAMAGED");
     }
   });
@@ -205,7 +205,7 @@ describe("commitlog", () => {
   it("verifies on read what it did not scan at start", async () => {
     const disk = await killedStore();
     await (await open(disk)).close();
-    disk.damage(FIRST_SEGMENT, flip(-200));
+    disk.corruption(FIRST_SEGMENT, flip(-200));
     const log = await open(disk);
     expect(await log.read(8, 0)).to.deep.equal([entry(8)]);
     expect((await failureOf(log.read(9, 0))).message).to.match(/fails its checksum at byte \d+ \(entry 9\)/);
@@ -216,8 +216,8 @@ describe("commitlog", () => {
     const first = await open(disk);
     await first.saveCheckpoint({ point: { index: 5, term: 1 }, state: Buffer.from("state") });
     await first.close();
-    disk.damage(FIRST_SEGMENT.replace(".log", ".map"), flip(14));
-    disk.damage("/store/ordo.checkpoint", flip(-6));
+    disk.corruption(FIRST_SEGMENT.replace(".log", ".map"), flip(14));
+    disk.corruption("/store/ordo.checkpoint", flip(-6));
     const log = await open(disk);
     expect(await log.loadCheckpoint()).to.equal(null);
     expect(await readAll(log)).to.deep.equal(entries(10));
@@ -238,7 +238,7 @@ describe("commitlog", () => {
 
   it("refuses a newer format", async () => {
     const disk = await killedStore();
-    disk.damage("/store/ordo.identity", (bytes) => {
+    disk.corruption("/store/ordo.identity", (bytes) => {
       bytes.writeUInt32LE(2, 4);
       bytes.writeUInt32LE(crc32(bytes.subarray(0, -4)), bytes.length - 4);
       return bytes;

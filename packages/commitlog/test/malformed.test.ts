@@ -1,4 +1,4 @@
-import { encodeMembers, founders } from "@ordomq/raft";
+import { encodeMembers, initialMembers } from "@ordomq/raft";
 import { expect } from "chai";
 import * as fc from "fast-check";
 import { MemoryDisk } from "../../../jepsen-like-tests/src/virtual/memory-disk.js";
@@ -7,14 +7,14 @@ import { byteEdit } from "../../../test/support/mangle.js";
 import { readCheckpoint } from "../src/checkpoint.js";
 import { unwrap, wrap } from "../src/envelope.js";
 import { readIdentities, StoreError, verifyStore } from "../src/index.js";
-import { readStart, writeStart } from "../src/start-file.js";
+import { readSnapshot, writeSnapshot } from "../src/start-file.js";
 import { VoteFile } from "../src/vote-file.js";
-import { append, entries, FIRST_SEGMENT, FOUNDING, open, readAll } from "./support.js";
+import { append, entries, FIRST_SEGMENT, CLUSTER_IDENTITY, open, readAll } from "./support.js";
 
 const SMALL = { segmentBytes: 600 };
-const HARD_STATE = { term: 1, vote: "n1", recovering: false, owed: null };
+const HARD_STATE = { term: 1, vote: "n1", recovering: false, repairTarget: null };
 const CHECKPOINT = { point: { index: 5, term: 1 }, state: Buffer.from("the state") };
-const START = { index: 2, term: 1, decidedAt: 9, members: founders(["n0"]), state: Buffer.from("earlier") };
+const START = { index: 2, term: 1, decidedAt: 9, members: initialMembers(["n0"]), state: Buffer.from("earlier") };
 const WRITTEN = entries(12).with(2, {
   index: 3,
   term: 1,
@@ -25,7 +25,7 @@ const WRITTEN = entries(12).with(2, {
 async function fullStore() {
   const disk = new MemoryDisk();
   const log = await open(disk, SMALL);
-  await log.join(FOUNDING, false);
+  await log.join(CLUSTER_IDENTITY, false);
   await log.write({ hardState: HARD_STATE, truncateFrom: null, entries: WRITTEN.slice(0, 6) });
   await append(log, WRITTEN.slice(6));
   await log.saveCheckpoint(CHECKPOINT);
@@ -48,13 +48,17 @@ describe("commitlog: malformed files", () => {
       const store = await fullStore();
       // A vote file that has lost its newer slot whole looks like a torn write, so the log's tail must not go with it.
       const paths = [...store.disk.names.keys()].filter((path) => hits.length === 1 || !path.endsWith("vote"));
-      for (const [file, edit] of hits) store.disk.damage(paths[file % paths.length], edit);
+      for (const [file, edit] of hits) store.disk.corruption(paths[file % paths.length], edit);
       await unlessRefused(verifyStore(store));
       const log = await unlessRefused(open(store.disk, SMALL));
       const read = log && (await unlessRefused(readAll(log)));
       outcomes.add(read === null);
       if (log === null) return;
-      expect([log.hardState, log.identity.founding, log.lastIndex]).to.deep.equal([HARD_STATE, FOUNDING, 12]);
+      expect([log.hardState, log.identity.clusterIdentity, log.lastIndex]).to.deep.equal([
+        HARD_STATE,
+        CLUSTER_IDENTITY,
+        12,
+      ]);
       expect([null, CHECKPOINT]).to.deep.include(await log.loadCheckpoint());
       expect([null, WRITTEN]).to.deep.include(read);
     };
@@ -66,12 +70,12 @@ describe("commitlog: malformed files", () => {
   it("a spoilt start file is lost, and never read as another", async () => {
     const property = async (edit) => {
       const store = await fullStore();
-      await writeStart(store, START);
-      store.disk.damage(
+      await writeSnapshot(store, START);
+      store.disk.corruption(
         [...store.disk.names.keys()].find((path) => path.includes("start")),
         edit,
       );
-      expect(["unsound", START]).to.deep.include(await readStart(store));
+      expect(["unsound", START]).to.deep.include(await readSnapshot(store));
     };
     await fc.assert(fc.asyncProperty(byteEdit, property), propertyRuns(100));
   });
@@ -80,16 +84,16 @@ describe("commitlog: malformed files", () => {
     ["identity", "OMQI", /identity/, readIdentities],
     ["vote file", "OMQV", /vote/, ({ disk }) => VoteFile.read(disk, "/store/ordo.vote")],
     ["checkpoint", "OMQC", /checkpoint/, readCheckpoint],
-    ["start file", "OMQB", /start/, (store) => readStart(store)],
+    ["start file", "OMQB", /start/, (store) => readSnapshot(store)],
     ["segment's header", "OMQL", new RegExp(`^${FIRST_SEGMENT}$`), verifyStore],
     ["segment's map", "OMQS", /\.map$/, async ({ disk }) => readAll(await open(disk, SMALL))],
   ]) {
     it(`nonsense under a sound checksum in the ${what} is read, or refused in plain words`, async () => {
       const property = async (edit) => {
         const store = await fullStore();
-        if (magic === "OMQB") await writeStart(store, START);
+        if (magic === "OMQB") await writeSnapshot(store, START);
         const path = [...store.disk.names.keys()].find((each) => pattern.test(each));
-        store.disk.damage(path, (bytes) => {
+        store.disk.corruption(path, (bytes) => {
           const spoilt = wrap(magic, edit(unwrap(magic, bytes, path)));
           return Buffer.concat([spoilt, bytes.subarray(spoilt.length)]);
         });

@@ -24,7 +24,7 @@ async function live(log, writes, history) {
       term: before.hardState.term + 1,
       vote: `n${newTerm.truncate}`,
       recovering: false,
-      owed: null,
+      repairTarget: null,
     };
     const kept = before.entries.slice(0, Math.max(0, before.entries.length - (newTerm?.truncate ?? 0)));
     const term = (hardState ?? before.hardState).term;
@@ -69,7 +69,7 @@ describe("commitlog: power cuts", () => {
           const disk = new MemoryDisk(async () => {
             while (random() < 0.8) await Promise.resolve();
           });
-          const empty = { hardState: { term: 0, vote: null, recovering: false, owed: null }, entries: [] };
+          const empty = { hardState: { term: 0, vote: null, recovering: false, repairTarget: null }, entries: [] };
           let history = { states: [empty], acknowledged: 0 };
           for (const { writes, dieAfter, end } of [...lives, { writes: [], dieAfter: Infinity, end: "kill" }]) {
             disk.dieAfter = dieAfter;

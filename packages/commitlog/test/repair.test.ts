@@ -1,18 +1,18 @@
 import { expect } from "chai";
 import * as fc from "fast-check";
 import { failureOf, propertyRuns, seededRandom } from "../../../test/support/basics.js";
-import { StoreDamaged, verifyStore } from "../src/index.js";
+import { StoreCorrupted, verifyStore } from "../src/index.js";
 import { append, entries, entry, FIRST_SEGMENT, flip, killedStore, LOSE_ALL, open, readAll } from "./support.js";
 
 const SMALL = { segmentBytes: 500 };
-const REFILLABLE = { ...SMALL, refillable: true, newStoreId: "store-b" };
+const REFILLABLE = { ...SMALL, repairable: true, newStoreId: "store-b" };
 const segment = (firstIndex) => `/store/commitlog/${String(firstIndex).padStart(20, "0")}.log`;
 const verify = (disk) => verifyStore({ disk, rootDirectory: "/store", logDirectory: "/store/commitlog" });
 const segmentsOf = (disk) => new Map([...disk.contents()].filter(([path]) => path.endsWith(".log")));
 
 describe("commitlog: a damaged store that other replicas can refill", () => {
   // Ten entries of 128 bytes lie in segments that begin at entries 1, 5 and 9.
-  for (const [what, path, change, kept, stranded] of [
+  for (const [what, path, change, kept, hasEntriesPastCorruption] of [
     ["a cut at a record boundary", segment(9), (bytes) => bytes.subarray(0, -128), 9, false],
     ["a flipped bit in the last entry", segment(9), flip(-1), 9, false],
     ["a flipped bit before the last entry", segment(9), flip(-200), 8, true],
@@ -22,15 +22,20 @@ describe("commitlog: a damaged store that other replicas can refill", () => {
   ]) {
     it(`after ${what}, keeps what is sound, owes the rest, and destroys nothing until it is refilled`, async () => {
       const disk = await killedStore(entries(10), SMALL);
-      disk.damage(path, change);
+      disk.corruption(path, change);
       const before = segmentsOf(disk);
       expect((await verify(disk)).findings).to.have.length(1);
-      expect((await open(disk, REFILLABLE)).damage.map((each) => each.path)).to.deep.equal([path]);
+      expect((await open(disk, REFILLABLE)).corruption.map((each) => each.path)).to.deep.equal([path]);
       disk.powerCut(LOSE_ALL);
 
       const log = await open(disk, REFILLABLE);
-      expect(log).to.include({ lastIndex: kept, stranded });
-      expect(log.hardState).to.deep.equal({ term: 1, vote: "n1", recovering: false, owed: { index: 10, term: 1 } });
+      expect(log).to.include({ lastIndex: kept, hasEntriesPastCorruption });
+      expect(log.hardState).to.deep.equal({
+        term: 1,
+        vote: "n1",
+        recovering: false,
+        repairTarget: { index: 10, term: 1 },
+      });
       expect(segmentsOf(disk)).to.deep.equal(before);
 
       const refill = [1, 2, 3, 4, 5].map((n) => entry(kept + n, 2, 70));
@@ -44,10 +49,10 @@ describe("commitlog: a damaged store that other replicas can refill", () => {
   it("sheds damage that a read meets, while open", async () => {
     const disk = await killedStore(entries(10), SMALL);
     const log = await open(disk, REFILLABLE);
-    disk.damage(segment(1), flip(-200));
-    await log.shedDamage(await failureOf(log.read(3, 0)));
+    disk.corruption(segment(1), flip(-200));
+    await log.recoverFromCorruption(await failureOf(log.read(3, 0)));
     expect(log.lastIndex).to.equal(2);
-    expect(log.hardState.owed).to.deep.equal({ index: 10, term: 1 });
+    expect(log.hardState.repairTarget).to.deep.equal({ index: 10, term: 1 });
     await append(log, entries(10).slice(2));
     expect(await readAll(log)).to.deep.equal(entries(10));
   });
@@ -62,16 +67,16 @@ describe("commitlog: a damaged store that other replicas can refill", () => {
 
   it("keeps its log when it has lost its vote, and counts as recovering", async () => {
     const disk = await killedStore();
-    disk.damage("/store/ordo.vote", (bytes) => bytes.subarray(0, 100));
+    disk.corruption("/store/ordo.vote", (bytes) => bytes.subarray(0, 100));
     const log = await open(disk, REFILLABLE);
-    expect(log.hardState).to.deep.equal({ term: 1, vote: null, recovering: true, owed: null });
+    expect(log.hardState).to.deep.equal({ term: 1, vote: null, recovering: true, repairTarget: null });
     expect(await readAll(log)).to.deep.equal(entries(10));
   });
 
   it("restores either copy of its identity from the other, even alone", async () => {
     const disk = await killedStore();
     for (const path of ["/store/ordo.identity", "/store/commitlog/ordo.owner"]) {
-      disk.damage(path, flip(20));
+      disk.corruption(path, flip(20));
       expect((await verify(disk)).findings).to.deep.equal([{ path, problem: "fails its checksum", local: true }]);
       expect(await open(disk)).to.include({ lastIndex: 10 });
     }
@@ -90,7 +95,7 @@ describe("commitlog: a damaged store that other replicas can refill", () => {
     for (const path of ["/store/ordo.identity", "/store/commitlog/ordo.owner"]) await disk.remove(path);
     expect((await failureOf(open(disk))).code).to.equal("STORE_DAMAGED");
     const log = await open(disk, REFILLABLE);
-    expect(log.identity).to.include({ storeId: "store-b", founding: null });
+    expect(log.identity).to.include({ storeId: "store-b", clusterIdentity: null });
     expect(log.hardState.recovering).to.equal(true);
     expect(disk.contents().get(`${FIRST_SEGMENT}.unowned`)).to.equal(bytes);
   });
@@ -103,13 +108,13 @@ describe("commitlog: a damaged store that other replicas can refill", () => {
     const property = async (file, makeChange, at, dieAfter, seed) => {
       const disk = await killedStore(entries(10), SMALL);
       const paths = [...disk.names.keys()];
-      disk.damage(paths[file % paths.length], makeChange(at));
+      disk.corruption(paths[file % paths.length], makeChange(at));
       const repair = async () => {
         const log = await open(disk, REFILLABLE);
-        const { owed, recovering } = log.hardState;
-        expect(recovering || log.lastIndex === 10 || owed?.index === 10).to.equal(true);
-        const damage = await readAll(log).catch((error) => error);
-        if (damage instanceof StoreDamaged) await log.shedDamage(damage);
+        const { repairTarget, recovering } = log.hardState;
+        expect(recovering || log.lastIndex === 10 || repairTarget?.index === 10).to.equal(true);
+        const corruption = await readAll(log).catch((error) => error);
+        if (corruption instanceof StoreCorrupted) await log.recoverFromCorruption(corruption);
         await append(log, entries(10).slice(log.lastIndex));
         return log;
       };
@@ -123,7 +128,7 @@ describe("commitlog: a damaged store that other replicas can refill", () => {
 });
 
 describe("commitlog: reads that fail and later work", () => {
-  const refillable = { refillable: true };
+  const repairable = { repairable: true };
   const reading = (disk, pattern) => (file) =>
     [...disk.names].some(([path, each]) => each === file && pattern.test(path));
 
@@ -132,7 +137,7 @@ describe("commitlog: reads that fail and later work", () => {
       const disk = await killedStore();
       const before = disk.contents();
       disk.failsRead = reading(disk, pattern);
-      expect((await failureOf(open(disk, refillable))).message).to.contain("cannot be read at all");
+      expect((await failureOf(open(disk, repairable))).message).to.contain("cannot be read at all");
       expect(disk.contents()).to.deep.equal(before);
     });
   }
@@ -141,7 +146,7 @@ describe("commitlog: reads that fail and later work", () => {
     it(`does not take slot ${slot} of the vote file, when it cannot be read, for a torn write`, async () => {
       const disk = await killedStore();
       disk.failsRead = (file, position) => reading(disk, /vote/)(file) && Math.floor(position / 8192) === slot;
-      const opening = open(disk, refillable);
+      const opening = open(disk, repairable);
       const create = disk.create.bind(disk);
       disk.create = (path) => (path.includes("vote") && (disk.failsRead = null), create(path));
       expect((await opening).hardState).to.include({ recovering: true });
@@ -161,12 +166,12 @@ describe("commitlog: reads that fail and later work", () => {
         disk.kill();
         let reads = 0;
         disk.failsRead = (file) => reading(disk, /log$/)(file) && ++reads > first && reads <= first + count;
-        const log = await open(disk, refillable).catch(() => null);
+        const log = await open(disk, repairable).catch(() => null);
         disk.failsRead = null;
         outcomes.add(log?.lastIndex);
-        if (log?.hardState.owed) expect(log.stranded).to.equal(true);
+        if (log?.hardState.repairTarget) expect(log.hasEntriesPastCorruption).to.equal(true);
         disk.powerCut(LOSE_ALL);
-        expect((await open(disk, refillable)).lastIndex).to.be.at.least(Math.max(10, log?.lastIndex ?? 0));
+        expect((await open(disk, repairable)).lastIndex).to.be.at.least(Math.max(10, log?.lastIndex ?? 0));
       }
     }
     expect([...outcomes]).to.include.members([0, 11]);
@@ -183,15 +188,15 @@ describe("commitlog: reads that fail and later work", () => {
     const create = disk.create.bind(disk);
     // The identity is written again between the two.
     disk.create = (path) => (disk.names.get(FIRST_SEGMENT).badBytes.add(500), create(path));
-    const log = await open(disk, refillable);
-    expect(log.hardState.owed).to.deep.equal({ index: 11, term: 1 });
-    expect(log.damage).to.have.length(1);
+    const log = await open(disk, repairable);
+    expect(log.hardState.repairTarget).to.deep.equal({ index: 11, term: 1 });
+    expect(log.corruption).to.have.length(1);
   });
 
   it("holds on to a last entry that one read could not reach", async () => {
     const disk = await killedStore([entry(1)]);
     let failures = 1;
     disk.failsRead = (file, position) => reading(disk, /log$/)(file) && position > 0 && failures-- > 0;
-    expect(await open(disk, refillable)).to.include({ lastIndex: 0, stranded: true });
+    expect(await open(disk, repairable)).to.include({ lastIndex: 0, hasEntriesPastCorruption: true });
   });
 });

@@ -1,7 +1,7 @@
 import { expect } from "chai";
 import { MemoryDisk } from "../../../jepsen-like-tests/src/virtual/memory-disk.js";
 import { failureOf } from "../../../test/support/basics.js";
-import { Reserve } from "../src/index.js";
+import { Ballast } from "../src/index.js";
 import { LOG_DESCRIPTORS } from "../src/segmented-log.js";
 import { append, entries, killedStore, open, readAll } from "./support.js";
 
@@ -23,7 +23,7 @@ describe("a store that is short of descriptors", () => {
     let most = 0;
     const counting = wrapped(disk, (_, call) => call().finally(() => (most = Math.max(most, disk.openFiles))));
     const log = await open(counting, SMALL_SEGMENTS);
-    expect(log.segmentStarts).to.have.length(100);
+    expect(log.segmentFirstIndexes).to.have.length(100);
     const read = await Promise.all(written.map(({ index }) => log.read(index, 0)));
     expect(read.flat()).to.deep.equal(written);
     expect(most).to.be.at.most(LOG_DESCRIPTORS);
@@ -37,12 +37,17 @@ describe("a store that is short of descriptors", () => {
         ? Promise.reject(new Error("EMFILE: too many open files, open"))
         : call(),
     );
-    const options = { directory: "/store", bytes: 1000, rest: async () => {}, freeDescriptors: () => counts.freed++ };
+    const options = {
+      directory: "/store",
+      bytes: 1000,
+      waitToRetry: async () => {},
+      freeDescriptors: () => counts.freed++,
+    };
     await disk.makeDirectory("/store");
-    await new Reserve({ ...options, disk }).refill();
-    const reserve = new Reserve({ ...options, disk: scarce });
-    await reserve.refill();
-    const log = await open(reserve.disk, SMALL_SEGMENTS);
+    await new Ballast({ ...options, disk }).refill();
+    const ballast = new Ballast({ ...options, disk: scarce });
+    await ballast.refill();
+    const log = await open(ballast.disk, SMALL_SEGMENTS);
     await append(log, entries(40));
     await log.saveCheckpoint({ point: { index: 40, term: 1 }, state: Buffer.from("state") });
     expect(await readAll(log)).to.deep.equal(entries(40));
@@ -55,30 +60,30 @@ describe("the reserve", () => {
   async function filled() {
     const disk = new MemoryDisk();
     await disk.makeDirectory("/store/log");
-    const rest = () => Promise.reject(new Error("not running"));
-    const reserve = new Reserve({ disk, directory: "/store", logDirectory: "/store/log", bytes: 1000, rest });
-    await reserve.refill();
+    const waitToRetry = () => Promise.reject(new Error("not running"));
+    const ballast = new Ballast({ disk, directory: "/store", logDirectory: "/store/log", bytes: 1000, waitToRetry });
+    await ballast.refill();
     const held = async () =>
       [...(await disk.list("/store")), ...(await disk.list("/store/log"))].filter((name) => name === "ordo.reserve");
     expect(await held()).to.have.length(2);
-    return { disk, reserve, held };
+    return { disk, ballast, held };
   }
 
   it("is given up on both disks for LevelDB's words for a full one, and taken again", async () => {
     for (const words of ["No space left on device", "Disk quota exceeded"]) {
-      const { reserve, held } = await filled();
+      const { ballast, held } = await filled();
       const error = new Error("Database failed to open", { cause: new Error(`IO error: 000005.ldb: ${words}`) });
-      expect(await failureOf(reserve.patiently(() => Promise.reject(error)))).to.equal(error);
+      expect(await failureOf(ballast.retryOnShortage(() => Promise.reject(error)))).to.equal(error);
       expect(await held()).to.have.length(0);
-      await reserve.refill();
+      await ballast.refill();
       expect(await held()).to.have.length(2);
     }
   });
 
   it("comes back when someone has deleted it", async () => {
-    const { disk, reserve, held } = await filled();
+    const { disk, ballast, held } = await filled();
     await disk.remove("/store/ordo.reserve");
-    for (let i = 0; i < 100; i++) await reserve.refill();
+    for (let i = 0; i < 100; i++) await ballast.refill();
     expect(await held()).to.have.length(2);
   });
 });

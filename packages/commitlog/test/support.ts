@@ -2,10 +2,10 @@ import { MemoryDisk } from "../../../jepsen-like-tests/src/virtual/memory-disk.j
 import { CommitLog } from "../src/index.js";
 
 export const FIRST_SEGMENT = "/store/commitlog/00000000000000000001.log";
-export const FOUNDING = {
+export const CLUSTER_IDENTITY = {
   groupId: "g",
-  incarnation: 5,
-  founders: ["a", "b", "c"].map((id, i) => ({ nodeId: `n${i}`, storeId: `store-${id}` })),
+  clusterEpoch: 5,
+  initialMembers: ["a", "b", "c"].map((id, i) => ({ nodeId: `n${i}`, storeId: `store-${id}` })),
 };
 
 export function open(disk, options = {}) {
@@ -17,7 +17,7 @@ export function open(disk, options = {}) {
     groupName: "shop",
     nodeId: "n0",
     newStoreId: "store-a",
-    refillable: false,
+    repairable: false,
     ...options,
   });
 }
@@ -45,9 +45,9 @@ export const flip = (at) => (bytes) => {
 export async function killedStore(written = entries(10), options = {}) {
   const disk = new MemoryDisk();
   const log = await open(disk, options);
-  await log.join(FOUNDING, false);
+  await log.join(CLUSTER_IDENTITY, false);
   await log.write({
-    hardState: { term: 1, vote: "n1", recovering: false, owed: null },
+    hardState: { term: 1, vote: "n1", recovering: false, repairTarget: null },
     truncateFrom: null,
     entries: written,
   });

@@ -1,12 +1,12 @@
 /** This module starts the web console: an HTTP server that serves the pages and calls the cluster through the SDK. */
-import { type AccessLog, HttpServer, Security, type TlsFiles } from "@ordomq/access";
+import { type SecurityLog, HttpServer, Security, type TlsFiles } from "@ordomq/access";
 import type { ConnectOptions } from "@ordomq/client";
 import { type Endpoint, formatAddress, isLoopback, PLAIN_PORT } from "@ordomq/protocol";
 import { readAssets } from "./assets.js";
-import { consoleApp, type Reach } from "./http.js";
-import { Viewers } from "./viewers.js";
+import { consoleApp, type AccessPolicy } from "./http.js";
+import { SessionStore } from "./viewers.js";
 
-export interface ConsoleConfig extends Reach {
+export interface ConsoleConfig extends AccessPolicy {
   /** Port 0 picks a free one. */
   readonly endpoint: Endpoint;
   /** With a certificate, the console serves HTTPS. */
@@ -20,7 +20,7 @@ export interface RunningConsole {
   stop(): Promise<void>;
 }
 
-export async function startConsole(config: ConsoleConfig, log: AccessLog): Promise<RunningConsole> {
+export async function startConsole(config: ConsoleConfig, log: SecurityLog): Promise<RunningConsole> {
   const { endpoint, certificate } = config;
   const assets = await readAssets();
   const tls = certificate && {
@@ -35,12 +35,12 @@ export async function startConsole(config: ConsoleConfig, log: AccessLog): Promi
     [],
     log,
   );
-  const viewers = new Viewers(config.cluster);
-  const server = new HttpServer(consoleApp(viewers, assets, config, log), security.policyOf("http"), log);
+  const sessions = new SessionStore(config.cluster);
+  const server = new HttpServer(consoleApp(sessions, assets, config, log), security.policyOf("http"), log);
   const stop = async (): Promise<void> => {
     security.close();
     await server.close();
-    await viewers.close();
+    await sessions.close();
   };
   try {
     const port = await server.listen(endpoint, "the console's port");

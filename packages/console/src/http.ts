@@ -1,17 +1,17 @@
 /** This module defines the console's HTTP routes, with their security headers, access checks and error responses. */
 import { isIP } from "node:net";
-import { type AccessLog, type HttpApp, type HttpContext, isLocal } from "@ordomq/access";
-import { bareHost, type ErrorCode, isLoopback, OrdoError, quoted, toOrdoError } from "@ordomq/protocol";
+import { type SecurityLog, type HttpApp, type HttpContext, isLocal } from "@ordomq/access";
+import { stripBrackets, type ErrorCode, isLoopback, OrdoError, quoted, toOrdoError } from "@ordomq/protocol";
 import { Hono } from "hono";
 import { bodyLimit } from "hono/body-limit";
 import { z } from "zod";
 import { ACTIONS } from "./api/actions.js";
-import { argumentsOf, type Call } from "./api/call.js";
+import { argumentsOf, type ApiCall } from "./api/call.js";
 import { VIEWS } from "./api/views.js";
 import type { Asset } from "./assets.js";
-import type { Viewer, Viewers } from "./viewers.js";
+import type { Session, SessionStore } from "./viewers.js";
 
-export interface Reach {
+export interface AccessPolicy {
   /** The host names that browsers may use for the console, besides localhost and IP addresses. */
   readonly publicHosts: readonly string[];
   /** If true, callers beyond loopback need neither an account nor HTTPS. */
@@ -40,16 +40,21 @@ const keysSchema = z.object({ accessKey: z.string().min(1), secretKey: z.string(
 /**
  * Sessions use a bearer token and not a cookie, because browsers would also send a cookie to the host's other ports.
  */
-export function consoleApp(viewers: Viewers, assets: readonly Asset[], reach: Reach, log: AccessLog): HttpApp {
+export function consoleApp(
+  sessions: SessionStore,
+  assets: readonly Asset[],
+  policy: AccessPolicy,
+  log: SecurityLog,
+): HttpApp {
   const app: HttpApp = new Hono();
-  const trusted = (c: HttpContext): boolean => reach.allowRemote || isLocal(c);
-  const viewerOf = async (c: HttpContext): Promise<Viewer> => {
-    const viewer = await viewers.of(tokenOf(c));
+  const trusted = (c: HttpContext): boolean => policy.allowRemote || isLocal(c);
+  const sessionOf = async (c: HttpContext): Promise<Session> => {
+    const viewer = await sessions.of(tokenOf(c));
     if (viewer.account === null && !trusted(c)) {
       const remedy = "set aclEnable=true on the cluster, or start the console with --allow-remote";
       throw new OrdoError("PERMISSION_DENIED", `without access control, the console serves loopback only; ${remedy}`);
     }
-    c.env.visitor.settle("client");
+    c.env.connection.markAuthenticated("client");
     return viewer;
   };
   let calls = 0;
@@ -57,14 +62,14 @@ export function consoleApp(viewers: Viewers, assets: readonly Asset[], reach: Re
   app.get("/healthz", (c) => c.text("OK"));
   app.use(async (c, next) => {
     for (const [name, value] of Object.entries(HEADERS)) c.header(name, value);
-    checkHost(new URL(c.req.url).hostname, reach);
+    checkHost(new URL(c.req.url).hostname, policy);
     if (calls >= MAX_CALLS) throw new OrdoError("LIMIT_EXCEEDED", `the console serves ${MAX_CALLS} requests at once`);
     calls++;
     await next().finally(() => calls--);
   });
   for (const { path, type, text } of assets) app.get(path, (c) => c.body(text, 200, { "content-type": type }));
-  for (const [name, view] of Object.entries<Call<unknown, unknown>>(VIEWS))
-    app.get(`/api/${name}`, async (c) => c.json(await view.run(await viewerOf(c), c.req.query())));
+  for (const [name, view] of Object.entries<ApiCall<unknown, unknown>>(VIEWS))
+    app.get(`/api/${name}`, async (c) => c.json(await view.run(await sessionOf(c), c.req.query())));
 
   const post = (name: string, handle: (c: HttpContext, input: unknown) => Promise<unknown>): void => {
     const onError = (): never => {
@@ -74,13 +79,13 @@ export function consoleApp(viewers: Viewers, assets: readonly Asset[], reach: Re
       c.json((await handle(c, await c.req.json<unknown>().catch(() => null))) ?? {}),
     );
   };
-  for (const [name, action] of Object.entries<Call<unknown, unknown>>(ACTIONS)) {
+  for (const [name, action] of Object.entries<ApiCall<unknown, unknown>>(ACTIONS)) {
     post(name, async (c, input) => {
-      const viewer = await viewerOf(c);
+      const viewer = await sessionOf(c);
       const logAs = (message: string): void => {
         const { topic, group, brokerName } = z.looseObject({}).parse(input);
         log.info(
-          { action: name, account: viewer.account, client: c.env.visitor.peer, topic, group, brokerName },
+          { action: name, account: viewer.account, client: c.env.connection.peer, topic, group, brokerName },
           message,
         );
       };
@@ -93,14 +98,14 @@ export function consoleApp(viewers: Viewers, assets: readonly Asset[], reach: Re
     });
   }
   post("signIn", async (c, input) => {
-    if (!c.env.visitor.secure && !trusted(c))
+    if (!c.env.connection.secure && !trusted(c))
       throw new OrdoError(
         "PERMISSION_DENIED",
         "signing in from another machine needs HTTPS; start the console with --cert and --key",
       );
-    return { token: await viewers.signIn(argumentsOf(keysSchema, input)) };
+    return { token: await sessions.signIn(argumentsOf(keysSchema, input)) };
   });
-  post("signOut", (c) => viewers.signOut(tokenOf(c)));
+  post("signOut", (c) => sessions.signOut(tokenOf(c)));
 
   app.notFound((c) => c.json({ code: "NOT_FOUND", message: "there is no such page" }, 404));
   app.onError((error, c) => {
@@ -119,8 +124,8 @@ function tokenOf({ req }: HttpContext): string | undefined {
  * Guards against DNS rebinding: another site can point its name at this server, and its pages would then count as
  * same-origin.
  */
-function checkHost(hostname: string, { publicHosts }: Reach): void {
-  const host = bareHost(hostname);
+function checkHost(hostname: string, { publicHosts }: AccessPolicy): void {
+  const host = stripBrackets(hostname);
   if (isLoopback(host) || isIP(host) !== 0 || publicHosts.some((each) => each.toLowerCase() === host)) return;
   throw new OrdoError(
     "PERMISSION_DENIED",

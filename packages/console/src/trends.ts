@@ -1,33 +1,38 @@
 const SAMPLE_EVERY_MS = 2000;
 /** How far back a trend goes, and how long it is kept up after it was last asked for. */
-const SPAN_MS = 15 * 60_000;
-const MAX_TRENDS = 100;
+const WINDOW_MS = 15 * 60_000;
+const MAX_SERIES = 100;
 
 /** The value is null where the cluster did not answer. */
 export type Sample = readonly [atMs: number, value: number | null];
 
-interface Trend {
+interface TimeSeries {
   readonly measure: () => Promise<number>;
   samples: Sample[];
-  askedAtMs: number;
+  readAtMs: number;
   measuring: boolean;
 }
 
 /** The recent past of the numbers that a user has looked at. The brokers keep none. */
-export class Trends {
+export class TimeSeriesCache {
   /** The one that was asked for longest ago comes first. */
-  readonly #trends = new Map<string, Trend>();
+  readonly #timeSeries = new Map<string, TimeSeries>();
   readonly #timer = setInterval(() => this.#sample(), SAMPLE_EVERY_MS);
 
   /** `now` is the first sample of a trend that is new. */
   of(name: string, now: number, measure: () => Promise<number>): readonly Sample[] {
-    const trend = this.#trends.get(name) ?? { measure, samples: [[Date.now(), now]], askedAtMs: 0, measuring: false };
-    trend.askedAtMs = Date.now();
-    this.#trends.delete(name);
-    this.#trends.set(name, trend);
-    const [oldest = ""] = this.#trends.keys();
-    if (this.#trends.size > MAX_TRENDS) this.#trends.delete(oldest);
-    return trend.samples;
+    const series = this.#timeSeries.get(name) ?? {
+      measure,
+      samples: [[Date.now(), now]],
+      readAtMs: 0,
+      measuring: false,
+    };
+    series.readAtMs = Date.now();
+    this.#timeSeries.delete(name);
+    this.#timeSeries.set(name, series);
+    const [oldest = ""] = this.#timeSeries.keys();
+    if (this.#timeSeries.size > MAX_SERIES) this.#timeSeries.delete(oldest);
+    return series.samples;
   }
 
   close(): void {
@@ -35,21 +40,21 @@ export class Trends {
   }
 
   #sample(): void {
-    for (const [name, trend] of this.#trends) {
-      if (Date.now() - trend.askedAtMs > SPAN_MS) this.#trends.delete(name);
+    for (const [name, series] of this.#timeSeries) {
+      if (Date.now() - series.readAtMs > WINDOW_MS) this.#timeSeries.delete(name);
       // Two samples close together would give a wild rate.
-      else if (!trend.measuring && Math.abs(Date.now() - (trend.samples.at(-1)?.[0] ?? 0)) >= SAMPLE_EVERY_MS / 2)
-        void extend(trend);
+      else if (!series.measuring && Math.abs(Date.now() - (series.samples.at(-1)?.[0] ?? 0)) >= SAMPLE_EVERY_MS / 2)
+        void extend(series);
     }
   }
 }
 
-async function extend(trend: Trend): Promise<void> {
-  trend.measuring = true;
-  const value = await trend.measure().catch(() => null);
+async function extend(series: TimeSeries): Promise<void> {
+  series.measuring = true;
+  const value = await series.measure().catch(() => null);
   const nowMs = Date.now();
-  trend.samples = [...trend.samples.filter(([atMs]) => atMs > nowMs - SPAN_MS && atMs < nowMs), [nowMs, value]];
-  trend.measuring = false;
+  series.samples = [...series.samples.filter(([atMs]) => atMs > nowMs - WINDOW_MS && atMs < nowMs), [nowMs, value]];
+  series.measuring = false;
 }
 
 /** How fast a count has grown, per second. A count that falls belongs to a topic that was made anew. */

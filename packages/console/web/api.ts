@@ -10,13 +10,13 @@ export type Input<Name extends keyof Calls> = NonNullable<Calls[Name]["input"]>;
 export type Output<Name extends keyof Calls> = Awaited<ReturnType<Calls[Name]["run"]>>;
 
 const TOKEN = "ordomq.token";
-const LIVE_MS = 1000;
+const POLL_INTERVAL_MS = 1000;
 const VIEW_TIMEOUT_MS = 20_000;
 
 /** "session" fires when the user changes, "denied" when the user must sign in, and "change" after each action. */
 export const events = new EventTarget();
 
-export class Failure extends Error {
+export class ApiError extends Error {
   readonly code: string;
 
   constructor(code: string, message: string) {
@@ -25,8 +25,8 @@ export class Failure extends Error {
   }
 }
 
-export function failureOf(error: unknown): Failure {
-  return error instanceof Failure ? error : new Failure("INTERNAL", String(error));
+export function toApiError(error: unknown): ApiError {
+  return error instanceof ApiError ? error : new ApiError("INTERNAL", String(error));
 }
 
 async function request<T>(path: string, init: RequestInit): Promise<T> {
@@ -42,22 +42,22 @@ async function request<T>(path: string, init: RequestInit): Promise<T> {
     // oxlint-disable-next-line typescript/no-unsafe-assignment -- The server is built from the same types.
     body = await response.json();
   } catch {
-    const doubt = init.method === "POST" ? " The change may have been made." : "";
-    throw new Failure("OFFLINE", `The console's server does not answer.${doubt}`);
+    const uncertainty = init.method === "POST" ? " The change may have been made." : "";
+    throw new ApiError("OFFLINE", `The console's server does not answer.${uncertainty}`);
   }
   if (response.ok) return body;
   if (response.status === 401 && path !== "signIn") events.dispatchEvent(new Event("denied"));
-  const doubt = body.outcome === "unknown" ? ". The change may have been made" : "";
+  const uncertainty = body.outcome === "unknown" ? ". The change may have been made" : "";
   // The prefix names an SDK call and option, which mean nothing to a user of the console.
   const message = (body.detail ?? body.message ?? "").replace(/^bad options for \w+: (\w+: (?=a ))?/, "");
-  throw new Failure(body.code ?? "INTERNAL", `${message}${doubt}.`);
+  throw new ApiError(body.code ?? "INTERNAL", `${message}${uncertainty}.`);
 }
 
 function post<T>(path: string, input: object): Promise<T> {
   return request(path, { method: "POST", body: JSON.stringify(input) });
 }
 
-export function act<Name extends keyof typeof ACTIONS>(name: Name, input: Input<Name>): Promise<Output<Name>> {
+export function runAction<Name extends keyof typeof ACTIONS>(name: Name, input: Input<Name>): Promise<Output<Name>> {
   return post<Output<Name>>(name, input).finally(() => events.dispatchEvent(new Event("change")));
 }
 
@@ -80,7 +80,7 @@ export function queryOf(input: object): string {
 /** After a failure, `data` keeps the last value that was loaded. */
 export interface Loaded<T> {
   readonly data?: T | undefined;
-  readonly failure?: Failure | undefined;
+  readonly failure?: ApiError | undefined;
 }
 
 /**
@@ -97,23 +97,23 @@ export function useView<Name extends keyof typeof VIEWS>(
     let timer: number | undefined;
     let latest = 0;
     const load = async (): Promise<void> => {
-      const turn = ++latest;
+      const requestId = ++latest;
       const loaded: Loaded<Output<Name>> = await request<Output<Name>>(path, {
         signal: AbortSignal.timeout(VIEW_TIMEOUT_MS),
       }).then(
         (data) => ({ data }),
-        (error: unknown) => ({ failure: failureOf(error) }),
+        (error: unknown) => ({ failure: toApiError(error) }),
       );
-      if (turn !== latest) return;
+      if (requestId !== latest) return;
       const gone = loaded.failure?.code.endsWith("NOT_FOUND") === true;
       setState((before) => ({ data: before.path === path && !gone ? before.data : undefined, ...loaded, path }));
-      if (live || (loaded.failure !== undefined && isPassing(loaded.failure)))
-        timer = window.setTimeout(reload, LIVE_MS);
+      if (live || (loaded.failure !== undefined && isTransient(loaded.failure)))
+        timer = window.setTimeout(reload, POLL_INTERVAL_MS);
     };
     const reload = (): void => {
       clearTimeout(timer);
       if (!document.hidden || latest === 0) void load();
-      else timer = window.setTimeout(reload, LIVE_MS);
+      else timer = window.setTimeout(reload, POLL_INTERVAL_MS);
     };
     reload();
     events.addEventListener("change", reload);
@@ -126,6 +126,6 @@ export function useView<Name extends keyof typeof VIEWS>(
   return state.path === path ? state : {};
 }
 
-function isPassing({ code }: Failure): boolean {
+function isTransient({ code }: ApiError): boolean {
   return ["OFFLINE", "UNAVAILABLE", "DEADLINE_EXCEEDED", "NAME_SERVER_UNREACHABLE"].includes(code);
 }

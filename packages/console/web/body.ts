@@ -10,9 +10,9 @@ export function decodeBase64(text: string): Uint8Array {
  * Returns null unless the bytes are UTF-8 without control characters. An incomplete body may end in the middle of a
  * character.
  */
-export function asText(bytes: Uint8Array, whole: boolean): string | null {
+export function asText(bytes: Uint8Array, complete: boolean): string | null {
   try {
-    const text = new TextDecoder("utf-8", { fatal: true }).decode(bytes, { stream: !whole });
+    const text = new TextDecoder("utf-8", { fatal: true }).decode(bytes, { stream: !complete });
     return /[^\P{Cc}\t\n\r]/u.test(text) ? null : text;
   } catch {
     return null;

@@ -6,7 +6,7 @@ export function count(value: number | null): string {
   return value === null ? NONE : value.toLocaleString("en", { maximumFractionDigits: value < 10 ? 1 : 0 });
 }
 
-export function counted(value: number, noun: string): string {
+export function pluralize(value: number, noun: string): string {
   return `${count(value)} ${noun}${value === 1 ? "" : "s"}`;
 }
 

@@ -16,7 +16,7 @@ export function hrefOf(page: PageName, query: object = {}): string {
   return `#/${page}?${queryOf(query)}`.replace(/\?$/, "");
 }
 
-export function go(page: PageName, query: object = {}): void {
+export function navigate(page: PageName, query: object = {}): void {
   location.hash = hrefOf(page, query);
 }
 

@@ -2,10 +2,10 @@
 import { FIELD, fieldOf, LIMITS } from "@ordomq/protocol";
 import { z } from "zod";
 
-const ANNEX_VERSION = 1;
+const EXTENSIONS_VERSION = 1;
 
 const schema = z.object({
-  v: z.literal(ANNEX_VERSION),
+  v: z.literal(EXTENSIONS_VERSION),
   bornHost: z.string().optional(),
   traceContext: z.string().optional(),
   deliverAtMs: z.int().min(0).max(LIMITS.timeMs).optional(),
@@ -14,15 +14,15 @@ const schema = z.object({
   sender: z.string().optional(),
 });
 
-export type Annex = Omit<z.infer<typeof schema>, "v">;
+export type Extensions = Omit<z.infer<typeof schema>, "v">;
 
-export function encodeAnnex(annex: Annex): string {
-  return JSON.stringify({ v: ANNEX_VERSION, ...annex });
+export function encodeExtensions(extensions: Extensions): string {
+  return JSON.stringify({ v: EXTENSIONS_VERSION, ...extensions });
 }
 
 /** Returns no fields if the extensions cannot be read, so that the message is still delivered. */
-export function annexOf(record: Buffer): Annex {
-  const text = fieldOf(record, 0, FIELD.annex)?.toString();
+export function extensionsOf(record: Buffer): Extensions {
+  const text = fieldOf(record, 0, FIELD.extensions)?.toString();
   try {
     return text === undefined ? {} : schema.parse(JSON.parse(text));
   } catch {

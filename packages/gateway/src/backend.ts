@@ -1,7 +1,7 @@
 import { type BrokerGroup, closeCluster, type Cluster, openCluster, Relay } from "@ordomq/client";
 import {
-  type Check,
-  type Dialling,
+  type TransactionCheck,
+  type DialOptions,
   GrpcNetwork,
   isDeadLetterTopic,
   localAddressOf,
@@ -26,10 +26,15 @@ export class Backend {
   readonly #config: GatewayConfig;
   readonly #node: HostNode;
 
-  constructor(config: GatewayConfig, dialling: Dialling, node: HostNode, onCheck: (check: Check) => Promise<void>) {
+  constructor(
+    config: GatewayConfig,
+    dialOptions: DialOptions,
+    node: HostNode,
+    onCheck: (check: TransactionCheck) => Promise<void>,
+  ) {
     this.#config = config;
     this.#node = node;
-    const environment = { clock: systemClock, random: systemRandomness, network: networkOf(config, dialling) };
+    const environment = { clock: systemClock, random: systemRandomness, network: networkOf(config, dialOptions) };
     this.cluster = openCluster(environment, node.nameServers);
     this.#learnOwnGroup();
     this.cluster.directory.refresh().catch(() => {});
@@ -54,7 +59,7 @@ export class Backend {
   async freshTopic(name: string, deadlineAtMs: number): Promise<Topic> {
     const { topics, lifetime } = this.cluster;
     this.#learnOwnGroup();
-    if (this.#known(name) !== undefined) await Promise.race([topics.refresh(name), lifetime.pause(FRESHNESS_WAIT_MS)]);
+    if (this.#known(name) !== undefined) await Promise.race([topics.refresh(name), lifetime.sleep(FRESHNESS_WAIT_MS)]);
     return this.topic(name, deadlineAtMs);
   }
 
@@ -74,19 +79,19 @@ export class Backend {
   #known(name: string): Topic | undefined {
     if (isDeadLetterTopic(name)) return undefined;
     const { topics } = this.cluster;
-    const [known, own] = [topics.known(name), this.#node.topic(name)];
-    return own?.open === true && own.revision > (known?.revision ?? -1) ? topics.remember(own) : known;
+    const [known, own] = [topics.cached(name), this.#node.topic(name)];
+    return own?.open === true && own.revision > (known?.revision ?? -1) ? topics.cacheFromLeader(own) : known;
   }
 
   #learnOwnGroup(): void {
     const { clusterName } = this.#config;
-    this.cluster.directory.settleIn({ ...this.#node.status, clusterName, leaderId: "" });
+    this.cluster.directory.updateOwnGroup({ ...this.#node.status, clusterName, leaderId: "" });
   }
 }
 
 /** Behind a NAT, a node cannot always reach itself at the address that its clients use. */
-function networkOf({ advertisedAddress, bindAddress, listenPort }: GatewayConfig, dialling: Dialling): Network {
-  const network = new GrpcNetwork(dialling);
+function networkOf({ advertisedAddress, bindAddress, listenPort }: GatewayConfig, dialOptions: DialOptions): Network {
+  const network = new GrpcNetwork(dialOptions);
   const own = localAddressOf({ host: bindAddress, port: listenPort });
   const direct = (address: string): string => (address === advertisedAddress ? own : address);
   return {

@@ -1,14 +1,14 @@
 /** Reads from a gRPC call who makes it: the client's language, id, namespace and deadline. */
 import { createHash } from "node:crypto";
 import type { Deadline, Metadata } from "@grpc/grpc-js";
-import type { Pass } from "@ordomq/access";
+import type { Principal } from "@ordomq/access";
 import { checkName, deadLetterGroup, deadLetterTopic, isDeadLetterTopic, quoted, systemClock } from "@ordomq/protocol";
 import { Code, type Resource } from "./schema.js";
-import { Refusal, refusedAs } from "./status.js";
+import { StatusError, withStatusCode } from "./status.js";
 
 /** The time that an answer needs to reach the client before its deadline. */
 const RETURN_TRIP_MS = 200;
-const LONGEST_CALL_MS = 120_000;
+const MAX_CALL_MS = 120_000;
 /** The newest release of rocketmq-client-nodejs whose behaviour is known. */
 const KNOWN_NODE_CLIENT = [1, 0, 8] as const;
 
@@ -32,20 +32,20 @@ export class Caller {
   readonly secure: boolean;
   /** When the answer must leave, by the monotonic clock. */
   readonly deadlineAtMs: number;
-  readonly pass: Pass;
+  readonly principal: Principal;
   readonly #call: Call;
 
-  constructor(call: Call, pass: Pass, secure: boolean) {
+  constructor(call: Call, pass: Principal, secure: boolean) {
     this.#call = call;
     this.secure = secure;
-    this.pass = pass;
+    this.principal = pass;
     const leftMs = Number(call.getDeadline()) - Date.now() - RETURN_TRIP_MS;
-    this.deadlineAtMs = systemClock.now() + Math.min(leftMs, LONGEST_CALL_MS);
+    this.deadlineAtMs = systemClock.now() + Math.min(leftMs, MAX_CALL_MS);
     this.language = this.header("x-mq-language");
     this.dialect = dialectOf(call);
   }
 
-  get gone(): boolean {
+  get cancelled(): boolean {
     return this.#call.cancelled;
   }
 
@@ -54,7 +54,7 @@ export class Caller {
     return this.#call.getPeer();
   }
 
-  get leftMs(): number {
+  get remainingMs(): number {
     return this.deadlineAtMs - systemClock.now();
   }
 
@@ -63,11 +63,11 @@ export class Caller {
   }
 
   /** Hashes `name` with the account and the client id, into a short id that no other client can produce. */
-  own(name: string): string {
+  scopedId(name: string): string {
     const clientId = this.header("x-mq-client-id");
-    if (clientId === "") throw new Refusal(Code.CLIENT_ID_REQUIRED, "the call has no x-mq-client-id");
+    if (clientId === "") throw new StatusError(Code.CLIENT_ID_REQUIRED, "the call has no x-mq-client-id");
     return createHash("sha256")
-      .update(`${this.pass.accessKey ?? ""}\n${clientId}\n${name}`)
+      .update(`${this.principal.accessKey ?? ""}\n${clientId}\n${name}`)
       .digest("base64url")
       .slice(0, 22);
   }
@@ -77,19 +77,19 @@ export class Caller {
     const { name = "" } = resource ?? {};
     const prefix = this.#prefix(resource);
     const topic = isDeadLetterTopic(name) ? deadLetterTopic(prefix + deadLetterGroup(name)) : name && prefix + name;
-    refusedAs(Code.ILLEGAL_TOPIC, () => checkName("topic", topic));
+    withStatusCode(Code.ILLEGAL_TOPIC, () => checkName("topic", topic));
     return topic;
   }
 
   group(resource: Resource | undefined): string {
     const { name = "" } = resource ?? {};
     const group = name && this.#prefix(resource) + name;
-    refusedAs(Code.ILLEGAL_CONSUMER_GROUP, () => checkName("group", group));
+    withStatusCode(Code.ILLEGAL_CONSUMER_GROUP, () => checkName("group", group));
     return group;
   }
 
   /** The name by which the caller knows a topic. */
-  nameOf(topic: string, resource: Resource | undefined): string {
+  clientTopicName(topic: string, resource: Resource | undefined): string {
     const prefix = this.#prefix(resource);
     return topic.startsWith(prefix) ? topic.slice(prefix.length) : topic;
   }
@@ -99,7 +99,7 @@ export class Caller {
     const namespace = this.header("x-mq-namespace") || (resource?.resourceNamespace ?? "");
     if (/^[\w|-]*$/.test(namespace)) return namespace && `${namespace}%`;
     const rule = "letters, digits or the characters - _ |";
-    throw new Refusal(Code.BAD_REQUEST, `a namespace must be ${rule}, not ${quoted(namespace)}`);
+    throw new StatusError(Code.BAD_REQUEST, `a namespace must be ${rule}, not ${quoted(namespace)}`);
   }
 }
 

@@ -1,4 +1,4 @@
-import { asBuffer, type Check, decodeRecord, LIMITS, OrdoError } from "@ordomq/protocol";
+import { asBuffer, type TransactionCheck, decodeRecord, LIMITS, OrdoError } from "@ordomq/protocol";
 import type { Backend } from "./backend.js";
 import type { Caller } from "./caller.js";
 import { toMessage } from "./outgoing.js";
@@ -7,19 +7,19 @@ import { RemoteClient } from "./remote-client.js";
 const MAX_CLIENTS = 50_000;
 
 /** Tracks the RocketMQ clients that use this node, renews their messages, and passes transaction checks on to them. */
-export class Clients {
+export class ClientRegistry {
   readonly #backend: Backend;
   readonly #byId = new Map<string, RemoteClient>();
   /** The producers of each topic, as of the last tick. */
   #producers = new Map<string, RemoteClient[]>();
-  #turn = 0;
+  #nextProducer = 0;
 
   constructor(backend: Backend) {
     this.#backend = backend;
   }
 
   of(caller: Caller): RemoteClient {
-    const id = caller.own("");
+    const id = caller.scopedId("");
     const known = this.#byId.get(id);
     if (known !== undefined) return known;
     if (this.#byId.size >= MAX_CLIENTS)
@@ -36,10 +36,10 @@ export class Clients {
   tick(): void {
     const producers = new Map<string, RemoteClient[]>();
     for (const [id, client] of this.#byId) {
-      if (client.forgettable) this.#byId.delete(id);
+      if (client.expired) this.#byId.delete(id);
       if (client.live) client.renewals.renewDue();
-      for (const topic of client.publications.keys()) {
-        if (!client.mayBeAskedAbout(topic)) continue;
+      for (const topic of client.publishedTopics.keys()) {
+        if (!client.canAnswerChecks(topic)) continue;
         if (producers.size < LIMITS.producerTopics && !producers.has(topic)) producers.set(topic, []);
         producers.get(topic)?.push(client);
       }
@@ -54,21 +54,21 @@ export class Clients {
    * Passes a check on to one producer. Only some of a topic's producers may have a transaction checker, so every second
    * check goes to one that is known to have one.
    */
-  async ask({ topic, queueId, attempt, record }: Check): Promise<void> {
-    const all = (this.#producers.get(topic) ?? []).filter((client) => client.mayBeAskedAbout(topic));
-    const proven = all.filter(({ publications }) => publications.get(topic)?.transacts);
-    const pool = attempt % 2 === 1 && proven.length > 0 ? proven : all;
-    const client = pool[this.#turn++ % pool.length];
+  async forwardCheck({ topic, queueId, attempt, record }: TransactionCheck): Promise<void> {
+    const all = (this.#producers.get(topic) ?? []).filter((client) => client.canAnswerChecks(topic));
+    const withChecker = all.filter(({ publishedTopics }) => publishedTopics.get(topic)?.hasChecker);
+    const pool = attempt % 2 === 1 && withChecker.length > 0 ? withChecker : all;
+    const client = pool[this.#nextProducer++ % pool.length];
     if (client === undefined) return;
     const half = asBuffer(record);
-    const message = await toMessage(half, client.publications.get(topic)?.resource, client.dialect, { queueId });
+    const message = await toMessage(half, client.publishedTopics.get(topic)?.resource, client.dialect, { queueId });
     if (message === null) return;
     const value = { message, transactionId: decodeRecord(half, 0).messageId };
-    client.line?.write({ command: { $case: "recoverOrphanedTransactionCommand", value } });
+    client.stream?.write({ command: { $case: "recoverOrphanedTransactionCommand", value } });
   }
 
   /** Call this before the clients are sent to other nodes. They are alive, so their messages must not be released. */
-  letGo(): void {
-    for (const { renewals } of this.#byId.values()) renewals.forget();
+  stopRenewing(): void {
+    for (const { renewals } of this.#byId.values()) renewals.clear();
   }
 }

@@ -23,7 +23,7 @@ export interface Target {
   readonly standby: boolean;
 }
 
-export interface Dialler extends Pick<Caller, "dialect" | "language" | "secure"> {
+export interface ClientTraits extends Pick<Caller, "dialect" | "language" | "secure"> {
   readonly clientId: string;
   /**
    * This node's certificate, for a client that uses TLS. The other nodes' certificates are assumed to have the same
@@ -33,17 +33,17 @@ export interface Dialler extends Pick<Caller, "dialect" | "language" | "secure">
 }
 
 /** Whether this client's route depends on which members are down. Other clients always get the same route. */
-export function needsProbe({ dialect, language, secure }: Dialler): boolean {
+export function needsProbe({ dialect, language, secure }: ClientTraits): boolean {
   return language === "PYTHON" || language === "DOTNET" || dialect === "newer node" || (dialect === "node" && secure);
 }
 
-export function routeTargets(dialler: Dialler, members: readonly Member[]): Target[] {
-  if (dialler.language === "GO" && members.length >= 3) return forGo(dialler, members);
-  const endpoints = listFor(dialler, members);
+export function routeTargets(client: ClientTraits, members: readonly Member[]): Target[] {
+  if (client.language === "GO" && members.length >= 3) return forGo(client, members);
+  const endpoints = listFor(client, members);
   if (endpoints !== null) return [{ id: 0, endpoints, standby: false }];
   // With a queue for each member, a retry goes to another node, and a telemetry stream outlives any one of them.
   // Only the node that answers can give the client a new route, so the client must not depend on it for anything else.
-  const live = liveOf(inTurn(dialler, members));
+  const live = liveOf(rotatedFor(client, members));
   const others = live.filter(({ local }) => !local);
   return [...others, ...live.filter(({ local }) => local)].map((member) =>
     targetOf(members, member, member.local && others.length > 0),
@@ -51,29 +51,29 @@ export function routeTargets(dialler: Dialler, members: readonly Member[]): Targ
 }
 
 /** A push consumer asks any member for its assignment every few seconds, so every member must give the same answer. */
-export function assignmentTargets(dialler: Dialler, members: readonly Member[]): Target[] {
-  if (listFor(dialler, members) !== null) return routeTargets(dialler, members).slice(0, 1);
-  return liveOf(inTurn(dialler, members))
+export function assignmentTargets(client: ClientTraits, members: readonly Member[]): Target[] {
+  if (listFor(client, members) !== null) return routeTargets(client, members).slice(0, 1);
+  return liveOf(rotatedFor(client, members))
     .slice(0, 1)
     .map((member) => targetOf(members, member, false));
 }
 
 /** Returns null for a client that can use only one address at a time. C# dials only the first of a list. */
-function listFor(dialler: Dialler, members: readonly Member[]): Endpoints | null {
-  if (dialler.language === "DOTNET") return null;
-  if (dialler.language === "PYTHON") return forPython(dialler, members);
+function listFor(client: ClientTraits, members: readonly Member[]): Endpoints | null {
+  if (client.language === "DOTNET") return null;
+  if (client.language === "PYTHON") return forPython(client, members);
   // The Node client checks every member's certificate against the first address. If each certificate names only its own
   // node, the first member must therefore be one that is up.
-  const liveFirst = inTurn(dialler, members).toSorted((a, b) => Number(a.down) - Number(b.down));
-  return dialler.dialect === "standard" ? endpointsOf(liveFirst) : forNode(dialler, endpointsOf(liveFirst));
+  const liveFirst = rotatedFor(client, members).toSorted((a, b) => Number(a.down) - Number(b.down));
+  return client.dialect === "standard" ? endpointsOf(liveFirst) : forNode(client, endpointsOf(liveFirst));
 }
 
 /**
  * The Go client reopens a broken telemetry stream only minutes later, but it opens one for each address list of its
  * route. Each of these lists leaves one member out, so one stream outlives any node.
  */
-function forGo(dialler: Dialler, members: readonly Member[]): Target[] {
-  const all = inTurn(dialler, members);
+function forGo(client: ClientTraits, members: readonly Member[]): Target[] {
+  const all = rotatedFor(client, members);
   return all.map((_, id) => ({ id, endpoints: endpointsOf(all.toSpliced(id, 1)), standby: false }));
 }
 
@@ -84,7 +84,7 @@ function forGo(dialler: Dialler, members: readonly Member[]): Target[] {
  *
  * With TLS, it checks a certificate against the whole list as one name.
  */
-function forPython({ clientId, secure, certificate }: Dialler, members: readonly Member[]): Endpoints | null {
+function forPython({ clientId, secure, certificate }: ClientTraits, members: readonly Member[]): Endpoints | null {
   const sorted = members.toSorted((a, b) => (textOf(a) < textOf(b) ? -1 : 1));
   const own = sorted.slice(slotOfKey(clientId, Math.ceil(sorted.length / 2)));
   const choices = [...(own[0]?.down === true ? [] : [own]), liveOf(sorted), sorted];
@@ -96,16 +96,16 @@ function forPython({ clientId, secure, certificate }: Dialler, members: readonly
  * The Node client joins the addresses with commas and hands that to gRPC as one name, which is a list only with a prefix.
  * A later release may add the prefix itself, so it gets one address, which works either way.
  */
-function forNode({ dialect }: Dialler, { scheme, addresses }: Endpoints): Endpoints {
+function forNode({ dialect }: ClientTraits, { scheme, addresses }: Endpoints): Endpoints {
   const v4 = scheme === AddressScheme.IPv4;
-  const spelt = addresses.map(({ host, port }) => ({ host: v4 ? host : `[${host}]`, port }));
-  if (dialect === "newer node") return { scheme, addresses: spelt.slice(0, 1) };
+  const formatted = addresses.map(({ host, port }) => ({ host: v4 ? host : `[${host}]`, port }));
+  if (dialect === "newer node") return { scheme, addresses: formatted.slice(0, 1) };
   const prefix = v4 ? "ipv4:" : "ipv6:";
-  return { scheme, addresses: spelt.map(({ host, port }, i) => ({ host: i > 0 ? host : prefix + host, port })) };
+  return { scheme, addresses: formatted.map(({ host, port }, i) => ({ host: i > 0 ? host : prefix + host, port })) };
 }
 
 /** A client stays with the first address that answers, so each client gets a stable rotation of its own. */
-function inTurn({ clientId }: Dialler, members: readonly Member[]): Member[] {
+function rotatedFor({ clientId }: ClientTraits, members: readonly Member[]): Member[] {
   const first = slotOfKey(clientId, members.length);
   return [...members.slice(first), ...members.slice(0, first)];
 }

@@ -1,18 +1,18 @@
-import { ACCOUNT, type Need, type Security } from "@ordomq/access";
+import { ACCOUNT, type Permission, type Security } from "@ordomq/access";
 import { every, type GrpcServer, OrdoError, type Port, systemClock, type Timer } from "@ordomq/protocol";
 import type { Logger } from "pino";
 import { Backend } from "./backend.js";
 import { type Call, Caller, headerOf } from "./caller.js";
-import { Clients } from "./clients.js";
-import type { Context } from "./context.js";
-import { Doorman } from "./doorman.js";
+import { ClientRegistry } from "./clients.js";
+import type { GatewayContext } from "./context.js";
+import { ConnectionDrainer } from "./doorman.js";
 import type { GatewayConfig, HostNode } from "./host.js";
 import { MemberProbe } from "./member-probe.js";
 import { OwnCertificate } from "./own-certificate.js";
 import { Resolver } from "./resolver.js";
 import { MessagingServiceService, type Status } from "./schema.js";
-import { messagingService, type Reception } from "./service.js";
-import { isNodeUnauthenticated, signerOf, wrongSignatureStatus } from "./signature.js";
+import { messagingService, type CallHost } from "./service.js";
+import { isNodeUnauthenticated, authenticate, wrongSignatureStatus } from "./signature.js";
 import { isExpected, statusOf } from "./status.js";
 
 const TICK_MS = 500;
@@ -22,14 +22,14 @@ const MAX_CALLS = 10_000;
  * Serves RocketMQ 5's gRPC clients on a broker's client port. The gateway authenticates each call and hands it to its
  * handler. It starts no timer and opens no connection until the first client calls.
  */
-export class Gateway implements Reception {
+export class Gateway implements CallHost {
   readonly #config: GatewayConfig;
   readonly #node: HostNode;
   readonly #log: Logger;
-  readonly #doorman: Doorman;
+  readonly #drainer: ConnectionDrainer;
   readonly #port: Port;
   readonly #security: Security;
-  #running: { readonly context: Context; readonly ticker: Timer } | null = null;
+  #running: { readonly context: GatewayContext; readonly ticker: Timer } | null = null;
   #calls = 0;
   #warnedOfNewerClient = false;
   #closed = false;
@@ -39,25 +39,25 @@ export class Gateway implements Reception {
     this.#config = config;
     this.#node = node;
     this.#log = log;
-    this.#doorman = new Doorman(server.port);
+    this.#drainer = new ConnectionDrainer(server.port);
     this.#port = server.port;
     server.addService(MessagingServiceService, messagingService(this));
   }
 
-  admit(call: Call, needs: (caller: Caller) => Need[]): readonly [Context, Caller] {
+  admit(call: Call, permissions: (caller: Caller) => Permission[]): readonly [GatewayContext, Caller] {
     if (this.#closed) throw new OrdoError("CLOSED", "this node is stopping");
-    const visitor = this.#port.visitor(call.getPeer());
-    const { gate } = this.#security;
-    const pass = gate.pass(
-      visitor,
-      signerOf(gate, visitor, (name) => headerOf(call, name)),
+    const connection = this.#port.connectionOf(call.getPeer());
+    const { authorizer } = this.#security;
+    const principal = authorizer.principal(
+      connection,
+      authenticate(authorizer, connection, (name) => headerOf(call, name)),
     );
-    pass.check([ACCOUNT]);
-    const caller = new Caller(call, pass, visitor.secure);
-    pass.check(needs(caller));
+    principal.check([ACCOUNT]);
+    const caller = new Caller(call, principal, connection.secure);
+    principal.check(permissions(caller));
     const { context } = (this.#running ??= this.#start());
-    this.#doorman.note(visitor.socket);
-    context.clients.of(caller).hear(pass);
+    this.#drainer.track(connection.socket);
+    context.clients.of(caller).recordCall(principal);
     if (caller.dialect === "newer node" && !this.#warnedOfNewerClient) {
       this.#warnedOfNewerClient = true;
       const version = caller.header("x-mq-client-version").slice(0, 40);
@@ -71,20 +71,20 @@ export class Gateway implements Reception {
 
   async serve<T>(
     call: Call,
-    needs: (caller: Caller) => Need[],
-    work: (context: Context, caller: Caller) => Promise<T> | T,
+    permissions: (caller: Caller) => Permission[],
+    work: (context: GatewayContext, caller: Caller) => Promise<T> | T,
   ): Promise<T> {
     if (this.#calls >= MAX_CALLS)
       throw new OrdoError("LIMIT_EXCEEDED", `a node serves at most ${MAX_CALLS} RocketMQ calls at once`);
     this.#calls++;
     try {
-      return await work(...this.admit(call, needs));
+      return await work(...this.admit(call, permissions));
     } finally {
       this.#calls--;
     }
   }
 
-  explain(error: unknown, call?: Call): Status {
+  toStatus(error: unknown, call?: Call): Status {
     if (call && headerOf(call, "authorization") !== "" && isNodeUnauthenticated(error, call))
       return wrongSignatureStatus(error);
     if (!isExpected(error)) this.#log.error({ err: error }, "a request failed");
@@ -97,24 +97,24 @@ export class Gateway implements Reception {
     if (this.#running === null) return;
     const { context, ticker } = this.#running;
     ticker.cancel();
-    context.clients.letGo();
-    this.#doorman.turnAway();
+    context.clients.stopRenewing();
+    this.#drainer.drain();
     await context.backend.close();
   }
 
-  #start(): { context: Context; ticker: Timer } {
+  #start(): { context: GatewayContext; ticker: Timer } {
     const config = this.#config;
     const log = this.#log;
-    const backend = new Backend(config, this.#security.dialling, this.#node, (check) =>
-      clients.ask(check).catch((error: unknown) => void this.explain(error)),
+    const backend = new Backend(config, this.#security.dialOptions, this.#node, (check) =>
+      clients.forwardCheck(check).catch((error: unknown) => void this.toStatus(error)),
     );
-    const clients: Clients = new Clients(backend);
+    const clients: ClientRegistry = new ClientRegistry(backend);
     const ticker = every(systemClock, TICK_MS, () => {
       clients.tick();
-      if (!this.#doorman.passTime(TICK_MS, this.#node.adrift)) return;
+      if (!this.#drainer.tick(TICK_MS, this.#node.leaderless)) return;
       log.warn("this node knows of no leader, and sends its RocketMQ clients on to the others");
-      clients.letGo();
-      this.#doorman.turnAway();
+      clients.stopRenewing();
+      this.#drainer.drain();
     });
     const probe = new MemberProbe(this.#node);
     const certificate = new OwnCertificate(this.#security.policyOf("grpc").tls);

@@ -16,7 +16,7 @@ export interface HostNode {
   readonly status: NodeStatus;
   readonly nameServers: readonly string[];
   /** It is in a Raft group, and knows of no leader. */
-  readonly adrift: boolean;
+  readonly leaderless: boolean;
   /** As far as this node has applied the log. */
   topic(name: string): Topic | undefined;
 }

@@ -3,9 +3,9 @@ import type { BrokerGroup } from "@ordomq/client";
 import { systemClock } from "@ordomq/protocol";
 import type { HostNode } from "./host.js";
 
-const FRESH_MS = 1000;
+const CACHE_MS = 1000;
 /** A client waits 3 s for its route, so the probe must end well before that. */
-const PATIENCE_MS = 1000;
+const PROBE_TIMEOUT_MS = 1000;
 
 type Members = Pick<BrokerGroup, "addresses" | "statusOf">;
 
@@ -17,10 +17,10 @@ interface Entry {
 
 /** Finds the members of a broker group that do not answer, for the clients that cannot fail over by themselves. */
 export class MemberProbe {
-  readonly #node: Pick<HostNode, "adrift">;
+  readonly #node: Pick<HostNode, "leaderless">;
   readonly #entries = new WeakMap<Members, Entry>();
 
-  constructor(node: Pick<HostNode, "adrift">) {
+  constructor(node: Pick<HostNode, "leaderless">) {
     this.#node = node;
   }
 
@@ -29,21 +29,21 @@ export class MemberProbe {
     const known = this.#entries.get(group);
     if (known !== undefined && systemClock.now() < known.staleAtMs) return known.down;
     const entry: Entry = {
-      down: this.#ask(group).finally(() => (entry.staleAtMs = systemClock.now() + FRESH_MS)),
+      down: this.#probe(group).finally(() => (entry.staleAtMs = systemClock.now() + CACHE_MS)),
       staleAtMs: Infinity,
     };
     this.#entries.set(group, entry);
     return entry.down;
   }
 
-  async #ask(group: Members): Promise<ReadonlySet<string>> {
+  async #probe(group: Members): Promise<ReadonlySet<string>> {
     const { addresses } = group;
     const down = new Set(addresses);
-    const asking = Promise.allSettled(
+    const probes = Promise.allSettled(
       addresses.map((address) => group.statusOf(address).then(() => down.delete(address))),
     );
-    await Promise.race([asking, sleep(PATIENCE_MS, null, { ref: false })]);
+    await Promise.race([probes, sleep(PROBE_TIMEOUT_MS, null, { ref: false })]);
     // A node that is cut off finds all others down, and would otherwise send every client to itself.
-    return new Set(this.#node.adrift && 2 * down.size >= addresses.length ? [] : down);
+    return new Set(this.#node.leaderless && 2 * down.size >= addresses.length ? [] : down);
   }
 }

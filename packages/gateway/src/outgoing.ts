@@ -3,7 +3,7 @@ import { createHash } from "node:crypto";
 import { promisify } from "node:util";
 import { gzip } from "node:zlib";
 import { decodeRecord } from "@ordomq/protocol";
-import { annexOf } from "./annex.js";
+import { extensionsOf } from "./annex.js";
 import type { Dialect } from "./caller.js";
 import { DigestType, Encoding, type Message, MessageType, type Resource, type SystemProperties } from "./schema.js";
 import { fromMs } from "./time.js";
@@ -26,21 +26,25 @@ export async function toMessage(
   delivery: Partial<SystemProperties>,
 ): Promise<Message | null> {
   const { messageId, orderKey, tag, keys, properties, bornAtMs, body: plain } = decodeRecord(record, 0);
-  const { bornHost = "", traceContext, deliverAtMs, transaction } = annexOf(record);
+  const { bornHost = "", traceContext, deliverAtMs, transaction } = extensionsOf(record);
   const userProperties = new Map(Object.entries(properties));
   if (orderKey !== undefined) userProperties.set("__SHARDINGKEY", orderKey);
   if (transaction) userProperties.set("__transactionId__", messageId);
   const headerBytes = record.length - plain.length + Buffer.byteLength(orderKey ?? "") + 4 * userProperties.size;
-  const room = dialect === "standard" ? Infinity : NODE_FRAME_BYTES - ENVELOPE_BYTES - headerBytes;
-  const body = plain.length > room ? await promisify(gzip)(plain) : plain;
-  if (body.length > room) return null;
-  const held = transaction ? MessageType.TRANSACTION : deliverAtMs === undefined ? undefined : MessageType.DELAY;
+  const maxBodyBytes = dialect === "standard" ? Infinity : NODE_FRAME_BYTES - ENVELOPE_BYTES - headerBytes;
+  const body = plain.length > maxBodyBytes ? await promisify(gzip)(plain) : plain;
+  if (body.length > maxBodyBytes) return null;
+  const scheduledType = transaction
+    ? MessageType.TRANSACTION
+    : deliverAtMs === undefined
+      ? undefined
+      : MessageType.DELAY;
   const systemProperties = {
     messageId,
     tag,
     keys: [...keys],
     messageGroup: orderKey,
-    messageType: held ?? (orderKey === undefined ? MessageType.NORMAL : MessageType.FIFO),
+    messageType: scheduledType ?? (orderKey === undefined ? MessageType.NORMAL : MessageType.FIFO),
     // The clients format a CRC-32 in three different ways, but agree on MD5 in upper-case hex.
     bodyDigest: { type: DigestType.MD5, checksum: createHash("md5").update(body).digest("hex").toUpperCase() },
     bodyEncoding: body === plain ? Encoding.IDENTITY : Encoding.GZIP,

@@ -1,6 +1,6 @@
-import { type Pass, topicNeed } from "@ordomq/access";
+import { type Principal, topicPermission } from "@ordomq/access";
 import { systemClock } from "@ordomq/protocol";
-import type { Account } from "./account.js";
+import type { SubscriptionRef } from "./account.js";
 import type { Backend } from "./backend.js";
 import type { Caller, Dialect } from "./caller.js";
 import { Renewals } from "./renewals.js";
@@ -14,16 +14,16 @@ const RECONNECT_GRACE_MS = 5000;
 const MAX_TOPICS = 1000;
 
 /** A telemetry stream, which is the only way for a server to send a client a command. */
-export interface Line {
+export interface TelemetryStream {
   readonly writableNeedDrain: boolean;
   write(command: TelemetryCommand): unknown;
 }
 
-export interface Publication {
+export interface PublishedTopic {
   /** The topic as the client names it. */
   readonly resource: Resource | undefined;
   /** The client has sent a transaction to the topic, and so has a transaction checker. */
-  readonly transacts: boolean;
+  readonly hasChecker: boolean;
 }
 
 /**
@@ -33,14 +33,14 @@ export interface Publication {
 export class RemoteClient {
   readonly dialect: Dialect;
   readonly renewals: Renewals;
-  readonly publications = new Map<string, Publication>();
-  readonly #lines = new Set<Line>();
+  readonly publishedTopics = new Map<string, PublishedTopic>();
+  readonly #streams = new Set<TelemetryStream>();
   readonly #silentAfterMs: number;
   /** The principal of the client's last call. */
-  #pass: Pass | null = null;
-  #heardAtMs = systemClock.now();
+  #principal: Principal | null = null;
+  #lastCallAtMs = systemClock.now();
   /** The client's last telemetry stream has ended, and it has made no call since. */
-  #lost = false;
+  #disconnected = false;
 
   constructor(backend: Backend, { dialect, language }: Pick<Caller, "dialect" | "language">) {
     this.dialect = dialect;
@@ -49,57 +49,57 @@ export class RemoteClient {
   }
 
   get live(): boolean {
-    return !this.#lost && !this.#silent;
+    return !this.#disconnected && !this.#silent;
   }
 
-  get forgettable(): boolean {
-    return this.#lines.size === 0 && this.#silent;
+  get expired(): boolean {
+    return this.#streams.size === 0 && this.#silent;
   }
 
   /** A telemetry stream that can be written to now. */
-  get line(): Line | undefined {
-    return this.live ? [...this.#lines].find((line) => !line.writableNeedDrain) : undefined;
+  get stream(): TelemetryStream | undefined {
+    return this.live ? [...this.#streams].find((stream) => !stream.writableNeedDrain) : undefined;
   }
 
   get #silent(): boolean {
-    return systemClock.now() - this.#heardAtMs >= this.#silentAfterMs;
+    return systemClock.now() - this.#lastCallAtMs >= this.#silentAfterMs;
   }
 
   /** A check reveals the message, and the answer decides it, so the client must have the right to send to the topic. */
-  mayBeAskedAbout(topic: string): boolean {
-    return this.line !== undefined && this.#pass?.allows(topicNeed(topic, "PUB")) === true;
+  canAnswerChecks(topic: string): boolean {
+    return this.stream !== undefined && this.#principal?.allows(topicPermission(topic, "PUB")) === true;
   }
 
-  hear(pass: Pass): void {
-    this.#pass = pass;
-    this.#heardAtMs = systemClock.now();
-    this.#lost = false;
+  recordCall(principal: Principal): void {
+    this.#principal = principal;
+    this.#lastCallAtMs = systemClock.now();
+    this.#disconnected = false;
   }
 
-  publishes(topic: string, resource: Resource | undefined, transacts: boolean): void {
-    const known = this.publications.get(topic);
-    if (known === undefined ? this.publications.size >= MAX_TOPICS : known.transacts || !transacts) return;
-    this.publications.set(topic, { resource, transacts });
+  addPublishedTopic(topic: string, resource: Resource | undefined, hasChecker: boolean): void {
+    const known = this.publishedTopics.get(topic);
+    if (known === undefined ? this.publishedTopics.size >= MAX_TOPICS : known.hasChecker || !hasChecker) return;
+    this.publishedTopics.set(topic, { resource, hasChecker });
   }
 
-  attach(line: Line): void {
-    this.#lines.add(line);
+  attach(stream: TelemetryStream): void {
+    this.#streams.add(stream);
   }
 
-  detach(line: Line): void {
-    if (!this.#lines.delete(line) || this.#lines.size > 0) return;
-    this.#lost = true;
+  detach(stream: TelemetryStream): void {
+    if (!this.#streams.delete(stream) || this.#streams.size > 0) return;
+    this.#disconnected = true;
     this.renewals.shorten(RECONNECT_GRACE_MS);
   }
 
-  onLent(account: Account, loanId: string, size: number, peer: string): void {
-    this.renewals.onLent(account, loanId, size, peer);
-    if (this.#lost) this.renewals.shorten(RECONNECT_GRACE_MS);
+  onDelivered(subscription: SubscriptionRef, receiptId: string, size: number, peer: string): void {
+    this.renewals.onDelivered(subscription, receiptId, size, peer);
+    if (this.#disconnected) this.renewals.shorten(RECONNECT_GRACE_MS);
   }
 
   terminate(): void {
     this.renewals.shorten(0);
-    this.renewals.forget();
-    this.publications.clear();
+    this.renewals.clear();
+    this.publishedTopics.clear();
   }
 }

@@ -3,41 +3,41 @@
  * server.
  */
 import { LIMITS, type QueueOffset, systemClock } from "@ordomq/protocol";
-import { type Account, settle } from "./account.js";
+import { type SubscriptionRef, settle } from "./account.js";
 import type { Backend } from "./backend.js";
 
 /** How long a push consumer's messages stay invisible once nobody renews them, as when the renewing node has died. */
-export const LEASE_MS = 30_000;
-const RENEW_EVERY_MS = LEASE_MS / 3;
+export const PUSH_INVISIBLE_MS = 30_000;
+const RENEW_EVERY_MS = PUSH_INVISIBLE_MS / 3;
 /** The limit is RocketMQ's. A listener that hangs must not keep its message for ever. */
-const LONGEST_HOLD_MS = 3 * 3_600_000;
-const CALL_MS = 5000;
+const MAX_RENEWAL_MS = 3 * 3_600_000;
+const CALL_TIMEOUT_MS = 5000;
 /** Ten times the messages that a client caches. Receipts beyond this number are not renewed. */
-const MAX_LOANS = 10_000;
+const MAX_RECEIPTS = 10_000;
 
 /** The messages of one receive, which share a receipt id. */
-interface Loan {
-  readonly account: Account;
+interface Receipt {
+  readonly subscription: SubscriptionRef;
   readonly sinceMs: number;
   readonly size: number;
-  readonly settled: Set<string>;
+  readonly finished: Set<string>;
   renewAtMs: number;
 }
 
 /** Keeps invisible the messages that one push consumer has received and has not yet acknowledged or failed. */
 export class Renewals {
   readonly #backend: Backend;
-  readonly #loans = new Map<string, Loan>();
+  readonly #receipts = new Map<string, Receipt>();
   /** By subscription: the last receipt, until the client polls again, and the connection that it went out on. */
-  readonly #unconfirmed = new Map<string, { readonly loanId: string; readonly peer: string }>();
+  readonly #unconfirmed = new Map<string, { readonly receiptId: string; readonly peer: string }>();
 
   constructor(backend: Backend) {
     this.#backend = backend;
   }
 
-  onLent(account: Account, loanId: string, size: number, peer: string): void {
-    this.#add(account, loanId, size, RENEW_EVERY_MS);
-    if (this.#unconfirmed.size < MAX_LOANS) this.#unconfirmed.set(keyOf(account), { loanId, peer });
+  onDelivered(subscription: SubscriptionRef, receiptId: string, size: number, peer: string): void {
+    this.#add(subscription, receiptId, size, RENEW_EVERY_MS);
+    if (this.#unconfirmed.size < MAX_RECEIPTS) this.#unconfirmed.set(keyOf(subscription), { receiptId, peer });
   }
 
   /**
@@ -45,68 +45,75 @@ export class Renewals {
    * lost with the first connection, and the Go client never asks for it again. Renewing that receipt would block its
    * order keys for hours.
    */
-  onPoll(account: Account, peer: string): void {
-    const last = this.#unconfirmed.get(keyOf(account));
-    this.#unconfirmed.delete(keyOf(account));
-    if (last !== undefined && last.peer !== peer && this.#loans.get(last.loanId)?.settled.size === 0)
-      this.#loans.delete(last.loanId);
+  onPoll(subscription: SubscriptionRef, peer: string): void {
+    const last = this.#unconfirmed.get(keyOf(subscription));
+    this.#unconfirmed.delete(keyOf(subscription));
+    if (last !== undefined && last.peer !== peer && this.#receipts.get(last.receiptId)?.finished.size === 0)
+      this.#receipts.delete(last.receiptId);
   }
 
   /** A receipt that is new to this node came through another. The client has its messages, so this node renews them. */
-  onSettled(account: Account, loanId: string, { queueId, offset }: QueueOffset): void {
-    const loan = this.#loans.get(loanId);
-    if (loan === undefined) this.#add(account, loanId, LIMITS.loanMessages, 0);
-    else if (loan.settled.add(`${queueId}/${offset}`).size >= loan.size) this.#loans.delete(loanId);
+  onAckOrChange(subscription: SubscriptionRef, receiptId: string, { queueId, offset }: QueueOffset): void {
+    const receipt = this.#receipts.get(receiptId);
+    if (receipt === undefined) this.#add(subscription, receiptId, LIMITS.popMessages, 0);
+    else if (receipt.finished.add(`${queueId}/${offset}`).size >= receipt.size) this.#receipts.delete(receiptId);
   }
 
   renewDue(): void {
     const nowMs = systemClock.now();
-    for (const [loanId, { sinceMs }] of this.#loans) if (nowMs - sinceMs > LONGEST_HOLD_MS) this.#loans.delete(loanId);
-    const due = [...this.#loans].filter(([, { renewAtMs }]) => renewAtMs <= nowMs);
-    this.#renew(due, LEASE_MS, RENEW_EVERY_MS);
+    for (const [receiptId, { sinceMs }] of this.#receipts)
+      if (nowMs - sinceMs > MAX_RENEWAL_MS) this.#receipts.delete(receiptId);
+    const due = [...this.#receipts].filter(([, { renewAtMs }]) => renewAtMs <= nowMs);
+    this.#renew(due, PUSH_INVISIBLE_MS, RENEW_EVERY_MS);
   }
 
   /**
    * Shortens the invisible time of a client that seems to have gone. The next `renewDue` undoes this, if it is in time.
    */
-  shorten(termMs: number): void {
-    this.#renew([...this.#loans], termMs, 0);
+  shorten(invisibleMs: number): void {
+    this.#renew([...this.#receipts], invisibleMs, 0);
   }
 
-  forget(): void {
-    this.#loans.clear();
+  clear(): void {
+    this.#receipts.clear();
     this.#unconfirmed.clear();
   }
 
-  #add(account: Account, loanId: string, size: number, renewInMs: number): void {
+  #add(subscription: SubscriptionRef, receiptId: string, size: number, renewInMs: number): void {
     const sinceMs = systemClock.now();
-    if (this.#loans.size >= MAX_LOANS) return;
-    this.#loans.set(loanId, { account, sinceMs, size, settled: new Set(), renewAtMs: sinceMs + renewInMs });
+    if (this.#receipts.size >= MAX_RECEIPTS) return;
+    this.#receipts.set(receiptId, { subscription, sinceMs, size, finished: new Set(), renewAtMs: sinceMs + renewInMs });
   }
 
-  #renew(loans: readonly (readonly [string, Loan])[], termMs: number, againInMs: number): void {
-    const calls = new Map<string, { readonly account: Account; readonly loanIds: string[] }>();
-    for (const [loanId, loan] of loans) {
-      const { account } = loan;
-      const key = keyOf(account);
-      const call = calls.get(key) ?? { account, loanIds: [] };
+  #renew(receipts: readonly (readonly [string, Receipt])[], invisibleMs: number, againInMs: number): void {
+    const calls = new Map<string, { readonly subscription: SubscriptionRef; readonly receiptIds: string[] }>();
+    for (const [receiptId, receipt] of receipts) {
+      const { subscription } = receipt;
+      const key = keyOf(subscription);
+      const call = calls.get(key) ?? { subscription, receiptIds: [] };
       calls.set(key, call);
-      call.loanIds.push(loanId);
-      loan.renewAtMs = systemClock.now() + againInMs;
+      call.receiptIds.push(receiptId);
+      receipt.renewAtMs = systemClock.now() + againInMs;
     }
-    for (const { account, loanIds } of calls.values()) {
-      while (loanIds.length > 0) void this.#call(account, loanIds.splice(0, LIMITS.loanMessages), termMs);
+    for (const { subscription, receiptIds } of calls.values()) {
+      while (receiptIds.length > 0)
+        void this.#call(subscription, receiptIds.splice(0, LIMITS.popMessages), invisibleMs);
     }
   }
 
   /** A failure is ignored, since the next renewal is still in time. */
-  async #call(account: Account, loanIds: readonly string[], termMs: number): Promise<void> {
-    const settlements = loanIds.map((loanId) => ({ loanId, how: { $case: "renewMs", value: termMs } as const }));
-    const honoured = await settle(this.#backend, account, settlements, systemClock.now() + CALL_MS).catch(() => []);
-    for (const [i, loanId] of loanIds.entries()) if (honoured[i] === false) this.#loans.delete(loanId);
+  async #call(subscription: SubscriptionRef, receiptIds: readonly string[], invisibleMs: number): Promise<void> {
+    const updates = receiptIds.map((receiptId) => ({
+      receiptId,
+      action: { $case: "renewMs", value: invisibleMs } as const,
+    }));
+    const accepted = await settle(this.#backend, subscription, updates, systemClock.now() + CALL_TIMEOUT_MS).catch(
+      () => [],
+    );
+    for (const [i, receiptId] of receiptIds.entries()) if (accepted[i] === false) this.#receipts.delete(receiptId);
   }
 }
 
-function keyOf({ brokerName, group, topic }: Account): string {
+function keyOf({ brokerName, group, topic }: SubscriptionRef): string {
   return JSON.stringify([brokerName, group, topic]);
 }

@@ -3,8 +3,8 @@ import { isIP } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
 import { systemClock } from "@ordomq/protocol";
 
-const FRESH_MS = 10_000;
-const PATIENCE_MS = 1000;
+const CACHE_MS = 10_000;
+const LOOK_UP_TIMEOUT_MS = 1000;
 
 interface Entry {
   ip: string | null;
@@ -26,7 +26,7 @@ export class Resolver {
     const entry = this.#entries.get(host) ?? { ip: null, staleAtMs: 0, lookingUp: Promise.resolve() };
     this.#entries.set(host, entry);
     if (systemClock.now() >= entry.staleAtMs) entry.lookingUp = refresh(host, entry);
-    await Promise.race([entry.lookingUp, sleep(PATIENCE_MS, null, { ref: false })]);
+    await Promise.race([entry.lookingUp, sleep(LOOK_UP_TIMEOUT_MS, null, { ref: false })]);
     return entry.ip;
   }
 }
@@ -35,5 +35,5 @@ async function refresh(host: string, entry: Entry): Promise<void> {
   entry.staleAtMs = Infinity;
   const found = await lookup(host, { all: true }).catch(() => []);
   entry.ip = (found.find(({ family }) => family === 4) ?? found[0])?.address ?? entry.ip;
-  entry.staleAtMs = systemClock.now() + FRESH_MS;
+  entry.staleAtMs = systemClock.now() + CACHE_MS;
 }

@@ -8,8 +8,8 @@
 import { isIPv4 } from "node:net";
 import { OrdoError, parseAddress, PERM, type Shard, type Topic } from "@ordomq/protocol";
 import type { Caller } from "./caller.js";
-import type { Context } from "./context.js";
-import { assignmentTargets, type Dialler, type Member, needsProbe, routeTargets } from "./endpoints.js";
+import type { GatewayContext } from "./context.js";
+import { assignmentTargets, type ClientTraits, type Member, needsProbe, routeTargets } from "./endpoints.js";
 import {
   type MessageQueue,
   MessageType,
@@ -25,7 +25,7 @@ import { OK } from "./status.js";
 const MESSAGE_TYPES = [MessageType.NORMAL, MessageType.FIFO, MessageType.DELAY, MessageType.TRANSACTION];
 
 export async function queryRoute(
-  context: Context,
+  context: GatewayContext,
   caller: Caller,
   { topic }: QueryRouteRequest,
 ): Promise<QueryRouteResponse> {
@@ -45,7 +45,7 @@ export function routeToRefusal({ topic, endpoints }: QueryRouteRequest): QueryRo
 
 /** Every consumer is assigned every broker group. The leaders keep order by choosing which messages they deliver. */
 export async function queryAssignment(
-  context: Context,
+  context: GatewayContext,
   caller: Caller,
   { topic, group }: QueryAssignmentRequest,
 ): Promise<QueryAssignmentResponse> {
@@ -58,14 +58,14 @@ export async function queryAssignment(
 }
 
 async function queuesOf(
-  context: Context,
+  context: GatewayContext,
   caller: Caller,
   resource: Resource | undefined,
   targetsOf: typeof routeTargets,
 ): Promise<MessageQueue[]> {
   const topic = await context.backend.freshTopic(caller.topic(resource), caller.deadlineAtMs);
   const { dialect, language, secure } = caller;
-  const dialler = {
+  const client = {
     dialect,
     language,
     secure,
@@ -73,9 +73,9 @@ async function queuesOf(
     certificate: context.certificate,
   };
   const queuesAt = async (shard: Shard): Promise<MessageQueue[]> => {
-    const members = await membersOf(context, dialler, shard.brokerName);
+    const members = await membersOf(context, client, shard.brokerName);
     if (members.length === 0) return [];
-    return targetsOf(dialler, members).map(({ id, endpoints, standby }) => ({
+    return targetsOf(client, members).map(({ id, endpoints, standby }) => ({
       topic: resource,
       id,
       permission: standby ? Permission.NONE : permissionOf(topic, shard),
@@ -94,11 +94,11 @@ function permissionOf({ perm }: Topic, { queues, readQueues }: Shard): Permissio
   return writable ? Permission.WRITE : Permission.NONE;
 }
 
-async function membersOf(context: Context, dialler: Dialler, brokerName: string): Promise<Member[]> {
+async function membersOf(context: GatewayContext, client: ClientTraits, brokerName: string): Promise<Member[]> {
   const { config, backend, resolver, probe } = context;
   const group = await backend.group(brokerName).catch(() => null);
   if (group === null) return [];
-  const probing = needsProbe(dialler) ? probe.downIn(group) : null;
+  const probing = needsProbe(client) ? probe.downIn(group) : null;
   const resolve = async (address: string): Promise<Member[]> => {
     const { host, port } = parseAddress(address);
     const ip = await resolver.ipOf(host);

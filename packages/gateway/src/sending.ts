@@ -3,10 +3,10 @@
  */
 import type { Receipt, RelayedSend } from "@ordomq/client";
 import { asBuffer, BrokerDefinition, decodeRecord, LIMITS, OrdoError, quoted } from "@ordomq/protocol";
-import { annexOf } from "./annex.js";
+import { extensionsOf } from "./annex.js";
 import type { Caller } from "./caller.js";
-import type { Context } from "./context.js";
-import { toRelayed } from "./incoming.js";
+import type { GatewayContext } from "./context.js";
+import { toForwardedSend } from "./incoming.js";
 import {
   Code,
   type SendMessageRequest,
@@ -14,27 +14,27 @@ import {
   type SendResultEntry,
   type Status,
 } from "./schema.js";
-import { OK, Refusal } from "./status.js";
+import { OK, StatusError } from "./status.js";
 
 /** With less time left than this, the client's own next attempt does better than one more from the gateway. */
-const WORTH_ANOTHER_TRY_MS = 1000;
+const MIN_RETRY_MS = 1000;
 
 /** The messages of one call are stored together or not at all, so they all have the call's status. */
 export async function sendMessage(
-  context: Context,
+  context: GatewayContext,
   caller: Caller,
   { messages }: SendMessageRequest,
 ): Promise<SendMessageResponse> {
   const { config, backend, clients } = context;
-  const send = await toRelayed(caller, messages, config.maxBodyBytes);
+  const send = await toForwardedSend(caller, messages, config.maxBodyBytes);
   const { topic, messageIds, hold } = send;
   await backend.topic(topic, caller.deadlineAtMs);
-  clients.of(caller).publishes(topic, messages[0]?.topic, hold === "transaction");
+  clients.of(caller).addPublishedTopic(topic, messages[0]?.topic, hold === "transaction");
   const receipts = await store(context, caller, send);
-  const clash = receipts.find((receipt, i) => receipt.messageId !== messageIds[i]);
-  if (clash !== undefined && !(await isRepeatedTransaction(context, caller, send, clash.brokerName))) {
+  const conflict = receipts.find((receipt, i) => receipt.messageId !== messageIds[i]);
+  if (conflict !== undefined && !(await isRepeatedTransaction(context, caller, send, conflict.brokerName))) {
     const problem = `topic ${topic} has had a delayed or transactional message with the id ${quoted(messageIds[0])}`;
-    throw new Refusal(Code.ILLEGAL_MESSAGE_ID, problem);
+    throw new StatusError(Code.ILLEGAL_MESSAGE_ID, problem);
   }
   const entries = messageIds.map((messageId, i): SendResultEntry => {
     const recallHandle = hold === null || hold === "transaction" ? "" : messageId;
@@ -53,14 +53,14 @@ export function failedEntries({ messages }: SendMessageRequest, status: Status):
 }
 
 /** Holds the call through an election, by sending again while the client's deadline allows. */
-async function store({ backend }: Context, caller: Caller, send: RelayedSend): Promise<Receipt[]> {
-  for (let first = true; first || (!caller.gone && caller.leftMs > 0); first = false) {
+async function store({ backend }: GatewayContext, caller: Caller, send: RelayedSend): Promise<Receipt[]> {
+  for (let first = true; first || (!caller.cancelled && caller.remainingMs > 0); first = false) {
     try {
-      if (!caller.gone) return await backend.relay.send(send);
+      if (!caller.cancelled) return await backend.relay.send(send);
     } catch (error) {
-      const passing =
+      const retryable =
         error instanceof OrdoError && (error.code === "DEADLINE_EXCEEDED" || error.code === "SESSION_EXPIRED");
-      if (!passing || caller.leftMs < WORTH_ANOTHER_TRY_MS) throw error;
+      if (!retryable || caller.remainingMs < MIN_RETRY_MS) throw error;
     }
   }
   throw new OrdoError("DEADLINE_EXCEEDED", "the client has stopped waiting");
@@ -71,7 +71,7 @@ async function store({ backend }: Context, caller: Caller, send: RelayedSend): P
  * rolled back, this send is a retry of it.
  */
 async function isRepeatedTransaction(
-  { backend }: Context,
+  { backend }: GatewayContext,
   caller: Caller,
   { topic, messageIds: [messageId = ""], records, hold }: RelayedSend,
   brokerName: string,
@@ -79,12 +79,12 @@ async function isRepeatedTransaction(
   if (hold !== "transaction") return false;
   const brokers = await backend.group(brokerName);
   const by = { $case: "messageId", value: messageId } as const;
-  const request = { greeting: brokers.greeting, topic, by, fromMs: 0, toMs: 0, maxMessages: 1, fromReplica: false };
-  const [held] = (await brokers.call(BrokerDefinition.methods.find, request, caller.deadlineAtMs)).found;
-  if (held?.delivery === undefined || held.fate === "discarded") return false;
-  const stored = asBuffer(held.delivery.records);
+  const request = { header: brokers.header, topic, by, fromMs: 0, toMs: 0, maxMessages: 1, fromReplica: false };
+  const [scheduled] = (await brokers.call(BrokerDefinition.methods.find, request, caller.deadlineAtMs)).found;
+  if (scheduled?.delivery === undefined || scheduled.fate === "discarded") return false;
+  const stored = asBuffer(scheduled.delivery.records);
   return (
-    annexOf(stored).sender === annexOf(records).sender &&
+    extensionsOf(stored).sender === extensionsOf(records).sender &&
     Buffer.compare(decodeRecord(stored, 0).body, decodeRecord(records, 0).body) === 0
   );
 }

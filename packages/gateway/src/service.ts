@@ -3,11 +3,19 @@
  * the answer, and the gRPC call itself succeeds.
  */
 import type { handleUnaryCall, ServerWritableStream } from "@grpc/grpc-js";
-import type { Need } from "@ordomq/access";
+import type { Permission } from "@ordomq/access";
 import type { Call, Caller } from "./caller.js";
-import type { Context } from "./context.js";
+import type { GatewayContext } from "./context.js";
 import { endTransaction, recallMessage } from "./decisions.js";
-import { anyAccount, consumes, declares, type Needs, sendsMessages, sendsToTopic, usesTopic } from "./needs.js";
+import {
+  anyAccount,
+  consumes,
+  sendsSettings,
+  type RequiredPermissions,
+  sendsMessages,
+  sendsToTopic,
+  usesTopic,
+} from "./needs.js";
 import { receiveMessage } from "./receiving.js";
 import { queryAssignment, queryRoute, routeToRefusal } from "./routes.js";
 import {
@@ -24,64 +32,64 @@ import {
 import { failedEntries, sendMessage } from "./sending.js";
 import { ackMessage, changeInvisibleDuration, forwardToDeadLetters } from "./settling.js";
 import { isNodeUnauthenticated } from "./signature.js";
-import { OK, Refusal } from "./status.js";
+import { OK, StatusError } from "./status.js";
 import { serveTelemetry } from "./telemetry.js";
 import { fromMs } from "./time.js";
 
 const NO_MESSAGE: Status = { code: Code.MESSAGE_NOT_FOUND, message: "no new message" };
 
-export interface Reception {
+export interface CallHost {
   /** Authenticates and authorizes the call. Throws if it must not be served. */
-  admit(call: Call, needs: (caller: Caller) => Need[]): readonly [Context, Caller];
+  admit(call: Call, permissions: (caller: Caller) => Permission[]): readonly [GatewayContext, Caller];
   /** Admits the call, and counts it while `work` runs. */
   serve<T>(
     call: Call,
-    needs: (caller: Caller) => Need[],
-    work: (context: Context, caller: Caller) => Promise<T> | T,
+    permissions: (caller: Caller) => Permission[],
+    work: (context: GatewayContext, caller: Caller) => Promise<T> | T,
   ): Promise<T>;
-  explain(error: unknown, call: Call): Status;
+  toStatus(error: unknown, call: Call): Status;
 }
 
-export function messagingService(reception: Reception): MessagingServiceServer {
+export function messagingService(host: CallHost): MessagingServiceServer {
   /** `failureFields` gives the fields, beside the status, of the answer to a call that failed. */
   const unary =
     <Request, Reply extends { status: Status | undefined }>(
-      needs: Needs<NoInfer<Request>>,
-      handle: (context: Context, caller: Caller, request: Request) => Promise<Reply> | Reply,
-      blank: (request: Request, status: Status) => NoInfer<Omit<Reply, "status">>,
+      permissions: RequiredPermissions<NoInfer<Request>>,
+      handle: (context: GatewayContext, caller: Caller, request: Request) => Promise<Reply> | Reply,
+      failureFields: (request: Request, status: Status) => NoInfer<Omit<Reply, "status">>,
     ): handleUnaryCall<Request, Omit<Reply, "status"> & { status: Status | undefined }> =>
     (call, reply): void =>
-      void reception
+      void host
         .serve(
           call,
-          (caller) => needs(caller, call.request),
+          (caller) => permissions(caller, call.request),
           (context, caller) => handle(context, caller, call.request),
         )
         .catch((error: unknown) => {
-          const status = reception.explain(error, call);
-          return { ...blank(call.request, status), status };
+          const status = host.toStatus(error, call);
+          return { ...failureFields(call.request, status), status };
         })
         .then((answer) => reply(null, answer));
 
   const receive = async (call: ServerWritableStream<ReceiveMessageRequest, ReceiveMessageResponse>): Promise<void> => {
     try {
       const { group, messageQueue } = call.request;
-      const needs = (caller: Caller): Need[] => consumes(caller, { group, topic: messageQueue?.topic });
-      const messages = await reception.serve(call, needs, (context, caller) =>
+      const permissions = (caller: Caller): Permission[] => consumes(caller, { group, topic: messageQueue?.topic });
+      const messages = await host.serve(call, permissions, (context, caller) =>
         receiveMessage(context, caller, call.request),
       );
       call.write({ content: { $case: "status", value: messages.length > 0 ? OK : NO_MESSAGE } });
       for (const value of messages) call.write({ content: { $case: "message", value } });
       call.write({ content: { $case: "deliveryTimestamp", value: fromMs(Date.now()) } });
     } catch (error) {
-      call.write({ content: { $case: "status", value: reception.explain(error, call) } });
+      call.write({ content: { $case: "status", value: host.toStatus(error, call) } });
     }
     call.end();
   };
 
   return {
     queryRoute: (call, reply): void =>
-      void reception
+      void host
         .serve(
           call,
           (caller) => usesTopic(caller, call.request),
@@ -90,7 +98,7 @@ export function messagingService(reception: Reception): MessagingServiceServer {
         .catch((error: unknown) =>
           isNodeUnauthenticated(error, call)
             ? routeToRefusal(call.request)
-            : { messageQueues: [], status: reception.explain(error, call) },
+            : { messageQueues: [], status: host.toStatus(error, call) },
         )
         .then((answer) => reply(null, answer)),
     queryAssignment: unary(consumes, queryAssignment, () => ({ assignments: [] })),
@@ -106,8 +114,8 @@ export function messagingService(reception: Reception): MessagingServiceServer {
     telemetry: (call): void =>
       serveTelemetry(
         call,
-        (settings) => reception.admit(call, (caller) => (settings === null ? [] : declares(caller, settings))),
-        (error) => reception.explain(error, call),
+        (settings) => host.admit(call, (caller) => (settings === null ? [] : sendsSettings(caller, settings))),
+        (error) => host.toStatus(error, call),
       ),
     sendMessage: unary(sendsMessages, sendMessage, (request, status) => ({ entries: failedEntries(request, status) })),
     endTransaction: unary(sendsToTopic, endTransaction, nothing),
@@ -118,9 +126,9 @@ export function messagingService(reception: Reception): MessagingServiceServer {
     changeInvisibleDuration: unary(consumes, changeInvisibleDuration, ({ receiptHandle }) => ({ receiptHandle })),
     forwardMessageToDeadLetterQueue: unary(consumes, forwardToDeadLetters, nothing),
     pullMessage: (call): void =>
-      void reception
+      void host
         .serve(call, () => [], notImplemented)
-        .catch((error: unknown) => call.write({ content: { $case: "status", value: reception.explain(error, call) } }))
+        .catch((error: unknown) => call.write({ content: { $case: "status", value: host.toStatus(error, call) } }))
         .then(() => call.end()),
     updateOffset: unary<unknown, UpdateOffsetResponse>(anyAccount, notImplemented, nothing),
     getOffset: unary<unknown, GetOffsetResponse>(anyAccount, notImplemented, () => ({ offset: 0 })),
@@ -134,5 +142,5 @@ function nothing(): object {
 }
 
 function notImplemented(): never {
-  throw new Refusal(Code.NOT_IMPLEMENTED, "OrdoMQ does not serve RocketMQ's pull consumers or lite topics");
+  throw new StatusError(Code.NOT_IMPLEMENTED, "OrdoMQ does not serve RocketMQ's pull consumers or lite topics");
 }

@@ -5,11 +5,11 @@ import type { BrokerGroup } from "@ordomq/client";
 import { BrokerDefinition, type GetGroupReply, RETRY_DEFAULTS, systemClock } from "@ordomq/protocol";
 import { consumePolicy, sendPolicy } from "./backoff.js";
 import type { Caller } from "./caller.js";
-import type { Context } from "./context.js";
+import type { GatewayContext } from "./context.js";
 import { filterOf } from "./filters.js";
 import { largestBodyFor } from "./outgoing.js";
 import { ClientType, Code, type Publishing, type RetryPolicy, type Settings, type Subscription } from "./schema.js";
-import { Refusal } from "./status.js";
+import { StatusError } from "./status.js";
 import { fromMs } from "./time.js";
 
 const RECEIVE_BATCH = 32;
@@ -27,11 +27,15 @@ const GENERIC = { maxBodySize: 4 * 1024 * 1024, delaysMs: [10_000, 30_000, 60_00
 
 type Answer = Pick<Settings, "pubSub" | "backoffPolicy">;
 
-export async function answerSettings(context: Context, caller: Caller, settings: Settings): Promise<Settings> {
+export async function answerSettings(context: GatewayContext, caller: Caller, settings: Settings): Promise<Settings> {
   const { clientType, pubSub } = settings;
   if (LITE_TYPES.includes(clientType) || clientType === ClientType.PULL_CONSUMER)
-    throw new Refusal(Code.UNSUPPORTED, "OrdoMQ serves producers, push consumers and simple consumers, and no other");
-  if (pubSub === undefined) throw new Refusal(Code.UNRECOGNIZED_CLIENT_TYPE, "the client neither sends nor receives");
+    throw new StatusError(
+      Code.UNSUPPORTED,
+      "OrdoMQ serves producers, push consumers and simple consumers, and no other",
+    );
+  if (pubSub === undefined)
+    throw new StatusError(Code.UNRECOGNIZED_CLIENT_TYPE, "the client neither sends nor receives");
   const answer =
     pubSub.$case === "publishing"
       ? forProducer(context, caller, pubSub.value)
@@ -49,9 +53,9 @@ export function genericSettings(client: Pick<Caller, "dialect" | "language">, se
   return { ...settings, ...answer, metric: { on: false } };
 }
 
-function forProducer({ config, clients }: Context, caller: Caller, { topics }: Publishing): Answer {
+function forProducer({ config, clients }: GatewayContext, caller: Caller, { topics }: Publishing): Answer {
   const client = clients.of(caller);
-  for (const resource of topics) client.publishes(caller.topic(resource), resource, false);
+  for (const resource of topics) client.addPublishedTopic(caller.topic(resource), resource, false);
   return producerAnswer(topics, Math.min(config.maxBodyBytes, largestBodyFor(caller.dialect)), sendPolicy(caller));
 }
 
@@ -61,12 +65,16 @@ function forProducer({ config, clients }: Context, caller: Caller, { topics }: P
  * delivering one message of a key at a time. The client is told `fifo` only if some broker group is not known to do
  * that.
  */
-async function forConsumer(context: Context, caller: Caller, subscription: Subscription): Promise<Answer> {
+async function forConsumer(context: GatewayContext, caller: Caller, subscription: Subscription): Promise<Answer> {
   const { config, backend } = context;
   for (const { expression } of subscription.subscriptions) filterOf(expression);
   const group = caller.group(subscription.group);
-  const { orderly, maxRetries, onePerKey } = await rulesAt(backend.home, group, systemClock.now() + GROUP_LOOK_UP_MS);
-  const fifo = orderly && !(onePerKey && (await othersLendOnePerKey(context, caller, subscription)));
+  const { orderly, maxRetries, onePerKey } = await groupConfigAt(
+    backend.home,
+    group,
+    systemClock.now() + GROUP_LOOK_UP_MS,
+  );
+  const fifo = orderly && !(onePerKey && (await othersDeliverOnePerKey(context, caller, subscription)));
   const levels = config.delayLevelsMs.slice(Math.min(RETRY_DEFAULTS.firstRetryLevel, config.delayLevelsMs.length) - 1);
   const delaysMs = orderly ? [RETRY_DEFAULTS.orderlyRetryMs] : levels;
   return consumerAnswer(subscription, fifo, consumePolicy(caller, maxRetries, delaysMs));
@@ -75,7 +83,11 @@ async function forConsumer(context: Context, caller: Caller, subscription: Subsc
 /**
  * Asks the other broker groups that hold the consumer's topics. One that does not answer in time may not be upgraded.
  */
-async function othersLendOnePerKey({ backend }: Context, caller: Caller, subscription: Subscription): Promise<boolean> {
+async function othersDeliverOnePerKey(
+  { backend }: GatewayContext,
+  caller: Caller,
+  subscription: Subscription,
+): Promise<boolean> {
   const deadlineAtMs = systemClock.now() + OTHER_GROUPS_LOOK_UP_MS;
   const group = caller.group(subscription.group);
   const names = new Set(subscription.subscriptions.map(({ topic }) => caller.topic(topic)));
@@ -83,7 +95,9 @@ async function othersLendOnePerKey({ backend }: Context, caller: Caller, subscri
     const topics = await Promise.all([...names].map((name) => backend.topic(name, deadlineAtMs)));
     const others = new Set(topics.flatMap(({ shards }) => shards.map(({ brokerName }) => brokerName)));
     others.delete(backend.home.name);
-    return Promise.all([...others].map((name) => rulesAt(backend.cluster.directory.group(name), group, deadlineAtMs)));
+    return Promise.all(
+      [...others].map((name) => groupConfigAt(backend.cluster.directory.group(name), group, deadlineAtMs)),
+    );
   };
   return ask().then(
     (replies) => replies.every(({ onePerKey }) => onePerKey),
@@ -91,8 +105,8 @@ async function othersLendOnePerKey({ backend }: Context, caller: Caller, subscri
   );
 }
 
-function rulesAt(brokers: BrokerGroup, group: string, deadlineAtMs: number): Promise<GetGroupReply> {
-  return brokers.call(BrokerDefinition.methods.getGroup, { greeting: brokers.greeting, group }, deadlineAtMs);
+function groupConfigAt(brokers: BrokerGroup, group: string, deadlineAtMs: number): Promise<GetGroupReply> {
+  return brokers.call(BrokerDefinition.methods.getGroup, { header: brokers.header, group }, deadlineAtMs);
 }
 
 /** The client is told not to validate message types. The gateway does, and answers with the protocol's status. */

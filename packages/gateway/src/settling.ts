@@ -1,9 +1,9 @@
 /** Handles AckMessage, ChangeInvisibleDuration and ForwardMessageToDeadLetterQueue, which act on in-flight messages. */
-import { BrokerDefinition, LIMITS, type Settlement } from "@ordomq/protocol";
-import { type Account, invisibleMs, settle } from "./account.js";
+import { BrokerDefinition, LIMITS, type InFlightUpdate } from "@ordomq/protocol";
+import { type SubscriptionRef, invisibleMsOf, settle } from "./account.js";
 import type { Caller } from "./caller.js";
-import type { Context } from "./context.js";
-import { type Handle, isRenewable, parseHandle } from "./handle.js";
+import type { GatewayContext } from "./context.js";
+import { type ReceiptHandle, isRenewable, parseHandle } from "./handle.js";
 import {
   type AckMessageRequest,
   type AckMessageResponse,
@@ -14,11 +14,11 @@ import {
   type ForwardMessageToDeadLetterQueueResponse,
   type Status,
 } from "./schema.js";
-import { isExpected, OK, overall, Refusal, statusOf } from "./status.js";
+import { isExpected, OK, overallStatus, StatusError, statusOf } from "./status.js";
 
 type Subject = Pick<AckMessageRequest, "group" | "topic">;
 
-const LAPSED: Status = {
+const HANDLE_EXPIRED: Status = {
   code: Code.INVALID_RECEIPT_HANDLE,
   message:
     "the message's invisible time ran out and it has been delivered again, or an earlier message of its message group " +
@@ -26,32 +26,32 @@ const LAPSED: Status = {
 };
 
 export async function ackMessage(
-  context: Context,
+  context: GatewayContext,
   caller: Caller,
   request: AckMessageRequest,
 ): Promise<AckMessageResponse> {
   const { length } = request.entries;
-  if (length < 1 || length > LIMITS.loanMessages)
-    throw new Refusal(Code.BAD_REQUEST, `a call acknowledges 1 to ${LIMITS.loanMessages} messages, not ${length}`);
+  if (length < 1 || length > LIMITS.popMessages)
+    throw new StatusError(Code.BAD_REQUEST, `a call acknowledges 1 to ${LIMITS.popMessages} messages, not ${length}`);
   const handles = request.entries.map(({ receiptHandle }) => receiptHandle);
-  const statuses = await settleEach(context, caller, request, handles, { $case: "acknowledge", value: true });
+  const statuses = await updateEach(context, caller, request, handles, { $case: "acknowledge", value: true });
   const entries = request.entries.map(({ messageId, receiptHandle }, i) => ({
     messageId,
     receiptHandle,
     status: statuses[i],
   }));
-  return { status: overall(entries), entries };
+  return { status: overallStatus(entries), entries };
 }
 
 /** The handle stays the same, so that a repeat of this call does no harm. */
 export async function changeInvisibleDuration(
-  context: Context,
+  context: GatewayContext,
   caller: Caller,
   request: ChangeInvisibleDurationRequest,
 ): Promise<ChangeInvisibleDurationResponse> {
   const { receiptHandle, invisibleDuration } = request;
-  const how = { $case: "postponeMs", value: invisibleMs(invisibleDuration) } as const;
-  const [status] = await settleEach(context, caller, request, [receiptHandle], how);
+  const action = { $case: "postponeMs", value: invisibleMsOf(invisibleDuration) } as const;
+  const [status] = await updateEach(context, caller, request, [receiptHandle], action);
   return { status, receiptHandle };
 }
 
@@ -60,37 +60,44 @@ export async function changeInvisibleDuration(
  * the consumer group has no retry limit and keeps the message.
  */
 export async function forwardToDeadLetters(
-  context: Context,
+  context: GatewayContext,
   caller: Caller,
   request: ForwardMessageToDeadLetterQueueRequest,
 ): Promise<ForwardMessageToDeadLetterQueueResponse> {
   const handle = parseHandle(request.receiptHandle);
-  await onBehalf(context, caller, request, handle.brokerName, [handle], async ({ brokerName, group, topic }) => {
-    const brokers = await context.backend.group(brokerName);
-    const attempts = Math.max(0, request.deliveryAttempt);
-    const burial = {
-      greeting: brokers.greeting,
-      group,
-      topic,
-      loanId: handle.loanId,
-      message: handle.message,
-      attempts,
-    };
-    await brokers.call(BrokerDefinition.methods.bury, burial, caller.deadlineAtMs);
-  });
+  await withRenewalUpdate(
+    context,
+    caller,
+    request,
+    handle.brokerName,
+    [handle],
+    async ({ brokerName, group, topic }) => {
+      const brokers = await context.backend.group(brokerName);
+      const attempts = Math.max(0, request.deliveryAttempt);
+      const deadLetter = {
+        header: brokers.header,
+        group,
+        topic,
+        receiptId: handle.receiptId,
+        message: handle.message,
+        attempts,
+      };
+      await brokers.call(BrokerDefinition.methods.bury, deadLetter, caller.deadlineAtMs);
+    },
+  );
   return { status: OK };
 }
 
 /** Applies one update to each handle, with one call to each broker group. */
-async function settleEach(
-  context: Context,
+async function updateEach(
+  context: GatewayContext,
   caller: Caller,
   subject: Subject,
   receiptHandles: readonly string[],
-  how: Settlement["how"],
+  action: InFlightUpdate["action"],
 ): Promise<Status[]> {
-  const statuses = receiptHandles.map(() => LAPSED);
-  const byGroup = new Map<string, (Handle & { readonly position: number })[]>();
+  const statuses = receiptHandles.map(() => HANDLE_EXPIRED);
+  const byGroup = new Map<string, (ReceiptHandle & { readonly position: number })[]>();
   for (const [position, text] of receiptHandles.entries()) {
     try {
       const handle = { ...parseHandle(text), position };
@@ -100,14 +107,14 @@ async function settleEach(
     }
   }
   for (const [brokerName, handles] of byGroup) {
-    const settlements = handles.map(({ loanId, message }) => ({ loanId, message, how }));
+    const updates = handles.map(({ receiptId, message }) => ({ receiptId, message, action }));
     try {
-      const honoured = await onBehalf(context, caller, subject, brokerName, handles, (account) =>
-        settle(context.backend, account, settlements, caller.deadlineAtMs, { backoff: handles.every(isRenewable) }),
+      const accepted = await withRenewalUpdate(context, caller, subject, brokerName, handles, (subscription) =>
+        settle(context.backend, subscription, updates, caller.deadlineAtMs, { backoff: handles.every(isRenewable) }),
       );
       for (const [i, handle] of handles.entries()) {
         // Python's push consumer keeps a message whose handle is refused in its cache, and stops when that is full.
-        if (honoured[i] === true || (caller.language === "PYTHON" && isRenewable(handle)))
+        if (accepted[i] === true || (caller.language === "PYTHON" && isRenewable(handle)))
           statuses[handle.position] = OK;
       }
     } catch (error) {
@@ -118,17 +125,17 @@ async function settleEach(
   return statuses;
 }
 
-async function onBehalf<T>(
-  { clients }: Context,
+async function withRenewalUpdate<T>(
+  { clients }: GatewayContext,
   caller: Caller,
   subject: Subject,
   brokerName: string,
-  handles: readonly Handle[],
-  work: (account: Account) => Promise<T>,
+  handles: readonly ReceiptHandle[],
+  work: (subscription: SubscriptionRef) => Promise<T>,
 ): Promise<T> {
-  const account = { brokerName, group: caller.group(subject.group), topic: caller.topic(subject.topic) };
-  const result = await work(account);
-  for (const { loanId, message } of handles.filter(isRenewable))
-    clients.of(caller).renewals.onSettled(account, loanId, message);
+  const subscription = { brokerName, group: caller.group(subject.group), topic: caller.topic(subject.topic) };
+  const result = await work(subscription);
+  for (const { receiptId, message } of handles.filter(isRenewable))
+    clients.of(caller).renewals.onAckOrChange(subscription, receiptId, message);
   return result;
 }

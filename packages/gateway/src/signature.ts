@@ -3,23 +3,27 @@
  * has seen one can use it again.
  */
 import { createHmac } from "node:crypto";
-import type { Gate, Identity } from "@ordomq/access";
-import { OrdoError, sameSecret, type Visitor } from "@ordomq/protocol";
+import type { Authorizer, Identity } from "@ordomq/access";
+import { OrdoError, secretsEqual, type ServerConnection } from "@ordomq/protocol";
 import { type Call, dialectOf } from "./caller.js";
 import { Code, type Status } from "./schema.js";
 
 /** Most clients write their local time and call it UTC. */
 const CLOCK_SLACK_MS = 24 * 3_600_000;
 
-export function signerOf(gate: Gate, visitor: Visitor, header: (name: string) => string): Identity | null {
-  const authorization = gate.enabled ? header("authorization") : "";
+export function authenticate(
+  authorizer: Authorizer,
+  connection: ServerConnection,
+  header: (name: string) => string,
+): Identity | null {
+  const authorization = authorizer.enabled ? header("authorization") : "";
   // The Go client follows the key with a region and a service.
   const accessKey = /\bCredential=([^\s,/]+)/.exec(authorization)?.[1];
   if (accessKey === undefined) return null;
   const signature = /\bSignature=(\w+)/.exec(authorization)?.[1]?.toLowerCase() ?? "";
   const time = header("x-mq-date-time");
-  const identity = gate.identify(visitor, accessKey, (secret) =>
-    sameSecret(signature, createHmac("sha1", secret).update(time).digest("hex")),
+  const identity = authorizer.authenticate(connection, accessKey, (secret) =>
+    secretsEqual(signature, createHmac("sha1", secret).update(time).digest("hex")),
   );
   const signedAtMs = Date.parse(time.replace(/^(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)Z$/, "$1-$2-$3T$4:$5:$6Z"));
   if (Math.abs(Date.now() - signedAtMs) <= CLOCK_SLACK_MS) return identity;

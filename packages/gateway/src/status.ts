@@ -5,7 +5,7 @@ import { Code, type Status } from "./schema.js";
 export const OK: Status = { code: Code.OK, message: "OK" };
 
 /** A failure for which RocketMQ's protocol has a more exact status than any OrdoMQ error code would give. */
-export class Refusal extends Error {
+export class StatusError extends Error {
   readonly code: Code;
 
   constructor(code: Code, message: string) {
@@ -39,25 +39,25 @@ const CODES: Readonly<Partial<Record<ErrorCode, Code>>> = {
 };
 
 export function statusOf(error: unknown): Status {
-  const code = error instanceof Refusal ? error.code : error instanceof OrdoError ? CODES[error.code] : undefined;
+  const code = error instanceof StatusError ? error.code : error instanceof OrdoError ? CODES[error.code] : undefined;
   return { code: code ?? Code.INTERNAL_SERVER_ERROR, message: messageOf(error) };
 }
 
 export function isExpected(error: unknown): boolean {
-  return error instanceof Refusal || error instanceof OrdoError;
+  return error instanceof StatusError || error instanceof OrdoError;
 }
 
 /** Runs `action`, and rethrows any error with this status code. */
-export function refusedAs<T>(code: Code, action: () => T): T {
+export function withStatusCode<T>(code: Code, action: () => T): T {
   try {
     return action();
   } catch (error) {
-    throw new Refusal(code, messageOf(error));
+    throw new StatusError(code, messageOf(error));
   }
 }
 
 /** The status of a call with several entries. */
-export function overall(entries: readonly { readonly status: Status | undefined }[]): Status {
+export function overallStatus(entries: readonly { readonly status: Status | undefined }[]): Status {
   const first = entries[0]?.status ?? OK;
   if (entries.every(({ status }) => status?.code === first.code)) return first;
   return { code: Code.MULTIPLE_RESULTS, message: "the entries have different results" };

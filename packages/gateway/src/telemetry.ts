@@ -1,7 +1,7 @@
 /** Serves a client's telemetry stream, which carries its settings and the server's transaction checks. */
 import { type ServerDuplexStream, status as grpcStatus } from "@grpc/grpc-js";
 import { type Caller, dialectOf, headerOf } from "./caller.js";
-import type { Context } from "./context.js";
+import type { GatewayContext } from "./context.js";
 import { Code, type Settings, type Status, type TelemetryCommand } from "./schema.js";
 import { answerSettings, genericSettings } from "./settings.js";
 import { OK } from "./status.js";
@@ -21,12 +21,12 @@ const GRPC_CODES: Readonly<Partial<Record<number, grpcStatus>>> = {
 /** Answers each `Settings`, one at a time, and ends when the client does: a Node client cannot exit before that. */
 export function serveTelemetry(
   call: TelemetryCall,
-  admit: (settings: Settings | null) => readonly [Context, Caller],
-  explain: (error: unknown) => Status,
+  admit: (settings: Settings | null) => readonly [GatewayContext, Caller],
+  toStatus: (error: unknown) => Status,
 ): void {
   let open = true;
   let detach: (() => void) | undefined;
-  const attach = (settings: Settings | null): readonly [Context, Caller] => {
+  const attach = (settings: Settings | null): readonly [GatewayContext, Caller] => {
     const [context, caller] = admit(settings);
     const client = context.clients.of(caller);
     client.attach(call);
@@ -43,7 +43,7 @@ export function serveTelemetry(
       const value = await answerSettings(...attach(settings), settings);
       if (open) call.write({ status: OK, command: { $case: "settings", value } }, () => call.resume());
     } catch (error) {
-      const status = explain(error);
+      const status = toStatus(error);
       if (open && refuse(call, settings, status) === "ended") end();
     }
   };
@@ -60,7 +60,7 @@ export function serveTelemetry(
     attach(null);
   } catch (error) {
     // The client gets the error when it sends its settings.
-    explain(error);
+    toStatus(error);
   }
 }
 

@@ -106,8 +106,8 @@ describe("the addresses in a route", () => {
 
   it("do not lead to a node that is cut off, although it finds all others down", async () => {
     const statusOf = async (address) => address === A || Promise.reject(new Error("no answer"));
-    const downFor = async (adrift, addresses) => [
-      ...(await new MemberProbe({ adrift }).downIn({ addresses, statusOf })),
+    const downFor = async (leaderless, addresses) => [
+      ...(await new MemberProbe({ leaderless }).downIn({ addresses, statusOf })),
     ];
     expect(await downFor(true, [A, B, C])).to.deep.equal([]);
     expect(await downFor(false, [A, B])).to.deep.equal([B]);

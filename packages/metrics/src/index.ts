@@ -1,2 +1,2 @@
-export { counter, type Family, gauge, type Labels, Metrics, type Sample } from "./metrics.js";
+export { counter, type MetricFamily, gauge, type Labels, Metrics, type Sample } from "./metrics.js";
 export { type Monitored, serveMonitoring } from "./routes.js";

@@ -5,7 +5,7 @@ export type Labels = Readonly<Record<string, string>>;
 export type Sample = readonly [labels: Labels, value: number | boolean];
 
 /** The current values of all series of one metric. */
-export interface Family {
+export interface MetricFamily {
   readonly kind: "gauge" | "counter";
   readonly name: string;
   readonly help: string;
@@ -16,11 +16,11 @@ export const CONTENT_TYPE: string = Registry.PROMETHEUS_CONTENT_TYPE;
 const BUCKETS_SECONDS = [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10];
 const LOOP_PROBE_MS = 50;
 
-export function gauge(name: string, help: string, samples: readonly Sample[]): Family {
+export function gauge(name: string, help: string, samples: readonly Sample[]): MetricFamily {
   return { kind: "gauge", name, help, samples };
 }
 
-export function counter(name: string, help: string, samples: readonly Sample[]): Family {
+export function counter(name: string, help: string, samples: readonly Sample[]): MetricFamily {
   return { kind: "counter", name, help, samples };
 }
 
@@ -56,9 +56,9 @@ export class Metrics {
   }
 
   /** Renders `families`, the process metrics and the histograms in Prometheus's text format. */
-  async render(families: readonly Family[], ready: boolean): Promise<string> {
+  async render(families: readonly MetricFamily[], ready: boolean): Promise<string> {
     const registry = new Registry();
-    for (const { kind, name, help, samples } of [...families, ...this.#ofProcess(ready)]) {
+    for (const { kind, name, help, samples } of [...families, ...this.#processFamilies(ready)]) {
       const options = { name, help, labelNames: Object.keys(samples[0]?.[0] ?? {}), registers: [registry] };
       const metric = kind === "gauge" ? new Gauge(options) : new Counter(options);
       // Without label names, prom-client would create one series with the value 0.
@@ -72,7 +72,7 @@ export class Metrics {
     clearInterval(this.#loopProbe);
   }
 
-  #ofProcess(ready: boolean): Family[] {
+  #processFamilies(ready: boolean): MetricFamily[] {
     const labels = this.#labels;
     const { user, system } = process.cpuUsage();
     const { rss, heapUsed } = process.memoryUsage();

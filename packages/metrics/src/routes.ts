@@ -1,31 +1,31 @@
 /** This module serves the monitoring routes of a server: /ping, /healthz, /readyz and /metrics. */
 import type { HttpContext, Routes } from "@ordomq/access";
-import { CONTENT_TYPE, type Family, type Metrics } from "./metrics.js";
+import { CONTENT_TYPE, type MetricFamily, type Metrics } from "./metrics.js";
 
 /** What a server provides to its monitoring routes. Anyone may read the reasons, so they must not contain names. */
 export interface Monitored {
   readonly metrics: Metrics;
   /** Why the process should be restarted, or null if it is healthy. */
-  whyUnwell(): string | null;
+  unhealthyReason(): string | null;
   /** Why a rolling restart must not stop the next server yet, or null if this server is ready. */
-  whyUnready(): string | null;
+  notReadyReason(): string | null;
   /** Collects the server's own metrics. It must not wait for another server. */
-  collect(): Promise<Family[]> | Family[];
+  collect(): Promise<MetricFamily[]> | MetricFamily[];
 }
 
 export function serveMonitoring(routes: Routes, server: Monitored): void {
   const scrape = async (): Promise<string> =>
-    server.metrics.render(await server.collect(), server.whyUnready() === null);
-  let underWay: Promise<string> | null = null;
+    server.metrics.render(await server.collect(), server.notReadyReason() === null);
+  let inFlight: Promise<string> | null = null;
   routes.probe(["/ping"], (c) => c.text("OK"));
-  routes.probe(["/healthz"], (c) => verdict(c, server.whyUnwell()));
-  routes.probe(["/readyz"], (c) => verdict(c, server.whyUnready()));
+  routes.probe(["/healthz"], (c) => probeResponse(c, server.unhealthyReason()));
+  routes.probe(["/readyz"], (c) => probeResponse(c, server.notReadyReason()));
   routes.view(["/metrics"], async (c) => {
-    underWay ??= scrape().finally(() => (underWay = null));
-    return c.body(await underWay, 200, { "content-type": CONTENT_TYPE });
+    inFlight ??= scrape().finally(() => (inFlight = null));
+    return c.body(await inFlight, 200, { "content-type": CONTENT_TYPE });
   });
 }
 
-function verdict(c: HttpContext, reason: string | null): Response {
+function probeResponse(c: HttpContext, reason: string | null): Response {
   return c.text(`${reason ?? "OK"}\n`, reason === null ? 200 : 503, { "cache-control": "no-store" });
 }

@@ -2,45 +2,46 @@
  * This module serves the name server's HTTP API. It follows that of nsqlookupd, whose "producer" is a broker here and
  * whose "channel" is a consumer group.
  */
-import { type Gate, guardedRoutes, type HttpApp, type HttpContext as Context } from "@ordomq/access";
+import { type Authorizer, authorizedRoutes, type HttpApp, type HttpContext as Context } from "@ordomq/access";
 import { type Monitored, serveMonitoring } from "@ordomq/metrics";
 import { checkName, type Clock, formatAddress, OrdoError, parseAddress, sleep } from "@ordomq/protocol";
 import { HTTPException } from "hono/http-exception";
 import type { Logger } from "pino";
 import type { ListedNode, RouteTable } from "./route-table.js";
 
-const MAX_DELETIONS_UNDER_WAY = 16;
+const MAX_CONCURRENT_DELETIONS = 16;
 /** After a deletion, the request polls the route table until the brokers have registered their new state. */
-const SETTLE = { looks: 100, everyMs: 20 } as const;
+const DELETION_POLL = { attempts: 100, intervalMs: 20 } as const;
 
 /** The admin operations that the name server runs on the brokers. Each rejects with an `OrdoError`. */
-export interface Brokers {
+export interface BrokerAdmin {
   deleteTopic(topic: string): Promise<unknown>;
   deleteProgress(topic: string, group: string): Promise<unknown>;
 }
 
-export interface HttpParts {
-  readonly gate: Gate;
+export interface HttpOptions {
+  readonly authorizer: Authorizer;
   readonly table: RouteTable;
   readonly clock: Clock;
   readonly log: Logger;
   readonly info: Readonly<Record<string, string | number | undefined>>;
   readonly tombstoneLifetimeMs: number;
-  readonly brokers: Brokers;
+  readonly brokers: BrokerAdmin;
   readonly monitor: Monitored;
 }
 
-export function httpInterface(parts: HttpParts): HttpApp {
-  const { gate, table, clock, log, info, tombstoneLifetimeMs, brokers, monitor } = parts;
-  const routes = guardedRoutes(gate);
+export function httpInterface(options: HttpOptions): HttpApp {
+  const { authorizer, table, clock, log, info, tombstoneLifetimeMs, brokers, monitor } = options;
+  const routes = authorizedRoutes(authorizer);
   const { app } = routes;
   let deletions = 0;
   const remove = async (c: Context, deletion: () => Promise<unknown>, gone: () => boolean): Promise<Response> => {
-    if (deletions >= MAX_DELETIONS_UNDER_WAY) throw new HTTPException(429, { message: "TOO_MANY_REQUESTS" });
+    if (deletions >= MAX_CONCURRENT_DELETIONS) throw new HTTPException(429, { message: "TOO_MANY_REQUESTS" });
     deletions++;
     try {
       await deletion();
-      for (let looks = 0; looks < SETTLE.looks && !gone(); looks++) await sleep(clock, SETTLE.everyMs);
+      for (let attempts = 0; attempts < DELETION_POLL.attempts && !gone(); attempts++)
+        await sleep(clock, DELETION_POLL.intervalMs);
     } finally {
       deletions--;
     }
@@ -51,7 +52,7 @@ export function httpInterface(parts: HttpParts): HttpApp {
   serveMonitoring(routes, monitor);
   routes.view(["/info"], (c) => c.json(info));
   routes.view(["/topics"], (c) => c.json({ topics: table.topics() }));
-  routes.view(["/channels"], (c) => c.json({ channels: table.readersOf(argument(c, "topic")) }));
+  routes.view(["/channels"], (c) => c.json({ channels: table.consumerGroupsOf(argument(c, "topic")) }));
   routes.view(["/lookup"], (c) => {
     const topic = argument(c, "topic");
     if (table.route(topic, clock.now()).topic === undefined)
@@ -59,7 +60,7 @@ export function httpInterface(parts: HttpParts): HttpApp {
     const nodes = table
       .nodes(clock.now())
       .filter(({ topics }) => topics.some(({ name, tombstoned }) => name === topic && !tombstoned));
-    return c.json({ channels: table.readersOf(topic), producers: nodes.map(producerOf) });
+    return c.json({ channels: table.consumerGroupsOf(topic), producers: nodes.map(producerOf) });
   });
   routes.view(["/nodes"], (c) =>
     c.json({
@@ -74,7 +75,7 @@ export function httpInterface(parts: HttpParts): HttpApp {
     const topic = checkedName(c, "topic");
     return remove(
       c,
-      () => brokers.deleteTopic(topic).catch(unlessGone),
+      () => brokers.deleteTopic(topic).catch(ignoreTopicNotFound),
       () => !table.topics().includes(topic),
     );
   });
@@ -83,14 +84,16 @@ export function httpInterface(parts: HttpParts): HttpApp {
     return remove(
       c,
       () => brokers.deleteProgress(topic, channel),
-      () => !table.readersOf(topic).includes(channel),
+      () => !table.consumerGroupsOf(topic).includes(channel),
     );
   });
   routes.change(["/tombstone_topic_producer", "/topic/tombstone"], (c) => {
-    const [topic, meant] = [argument(c, "topic"), argument(c, "node")];
+    const [topic, nodeAddress] = [argument(c, "topic"), argument(c, "node")];
     for (const node of table.nodes(clock.now())) {
       const { host } = parseAddress(node.address);
-      if (![`${host}:${node.httpPort}`, formatAddress({ host, port: node.httpPort }), node.address].includes(meant))
+      if (
+        ![`${host}:${node.httpPort}`, formatAddress({ host, port: node.httpPort }), node.address].includes(nodeAddress)
+      )
         continue;
       table.tombstone(node, topic, clock.now() + tombstoneLifetimeMs);
       log.info({ topic, brokerName: node.brokerName, nodeId: node.nodeId }, "tombstoned a broker");
@@ -109,7 +112,7 @@ export function httpInterface(parts: HttpParts): HttpApp {
   return app;
 }
 
-function unlessGone(error: unknown): void {
+function ignoreTopicNotFound(error: unknown): void {
   if (!(error instanceof OrdoError) || error.code !== "TOPIC_NOT_FOUND") throw error;
 }
 

@@ -1,3 +1,3 @@
-export type { Brokers } from "./http.js";
+export type { BrokerAdmin } from "./http.js";
 export { type NameServerConfig, type RunningNameServer, startNameServer } from "./name-server.js";
 export { serveRoutes } from "./serve-routes.js";

@@ -1,4 +1,4 @@
-import { type Family, gauge, type Metrics, type Monitored } from "@ordomq/metrics";
+import { type MetricFamily, gauge, type Metrics, type Monitored } from "@ordomq/metrics";
 import type { Clock } from "@ordomq/protocol";
 import type { RouteTable } from "./route-table.js";
 
@@ -7,9 +7,9 @@ import type { RouteTable } from "./route-table.js";
  * within a second. A broker that did not, as when the machine was lost, notices at its next registration, up to 30 s
  * later, which then takes 5 s to time out.
  */
-const GRACE_MS = { least: 3000, most: 40_000 } as const;
+const GRACE_MS = { min: 3000, max: 40_000 } as const;
 
-type Table = Pick<RouteTable, "groups" | "registered" | "topics">;
+type Table = Pick<RouteTable, "groups" | "registeredNodeCount" | "topics">;
 
 /** The monitor reports a name server's health, readiness and metrics. */
 export class Monitor implements Monitored {
@@ -17,7 +17,7 @@ export class Monitor implements Monitored {
   readonly #table: Table;
   readonly #clock: Clock;
   #listeningSinceMs = Infinity;
-  #filled = false;
+  #ready = false;
 
   constructor(table: Table, clock: Clock, metrics: Metrics) {
     this.metrics = metrics;
@@ -29,7 +29,7 @@ export class Monitor implements Monitored {
     this.#listeningSinceMs = this.#clock.now();
   }
 
-  whyUnwell(): null {
+  unhealthyReason(): null {
     return null;
   }
 
@@ -37,17 +37,17 @@ export class Monitor implements Monitored {
    * A name server cannot know which broker groups exist. It takes an empty table, or a broker group without a leader,
    * as a sign that more registrations will come.
    */
-  whyUnready(): string | null {
+  notReadyReason(): string | null {
     const elapsedMs = this.#clock.now() - this.#listeningSinceMs;
-    this.#filled ||= elapsedMs >= GRACE_MS.most || (elapsedMs >= GRACE_MS.least && this.#looksWhole());
-    return this.#filled ? null : "waiting for brokers to register";
+    this.#ready ||= elapsedMs >= GRACE_MS.max || (elapsedMs >= GRACE_MS.min && this.#allGroupsHaveLeaders());
+    return this.#ready ? null : "waiting for brokers to register";
   }
 
-  collect(): Family[] {
+  collect(): MetricFamily[] {
     const groups = this.#table.groups().map(({ clusterName, brokerName, leaderId }) => ({
       labels: { cluster: clusterName, broker: brokerName },
-      nodes: this.#table.registered(brokerName),
-      led: leaderId !== "",
+      nodes: this.#table.registeredNodeCount(brokerName),
+      hasLeader: leaderId !== "",
     }));
     return [
       gauge(
@@ -58,13 +58,13 @@ export class Monitor implements Monitored {
       gauge(
         "ordomq_namesrv_leader_known",
         "1 if the group's newest registration is a leader's",
-        groups.map(({ labels, led }) => [labels, led]),
+        groups.map(({ labels, hasLeader }) => [labels, hasLeader]),
       ),
       gauge("ordomq_namesrv_topics", "Topics that have a route here", [[{}, this.#table.topics().length]]),
     ];
   }
 
-  #looksWhole(): boolean {
+  #allGroupsHaveLeaders(): boolean {
     const groups = this.#table.groups();
     return groups.length > 0 && groups.every(({ leaderId }) => leaderId !== "");
   }

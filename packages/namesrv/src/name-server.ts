@@ -1,9 +1,9 @@
 /** This module starts a name server: it wires the route table to a gRPC port and an HTTP port. */
-import { guarded, HttpServer, Security, type SecurityConfig } from "@ordomq/access";
+import { authorizedRouter, HttpServer, Security, type SecurityConfig } from "@ordomq/access";
 import { Metrics } from "@ordomq/metrics";
-import { type Dialling, type Endpoint, GrpcServer, reserveDescriptors, systemClock } from "@ordomq/protocol";
+import { type DialOptions, type Endpoint, GrpcServer, reserveDescriptors, systemClock } from "@ordomq/protocol";
 import type { Logger } from "pino";
-import { type Brokers, httpInterface } from "./http.js";
+import { type BrokerAdmin, httpInterface } from "./http.js";
 import { Monitor } from "./monitor.js";
 import { serveRoutes } from "./serve-routes.js";
 
@@ -26,13 +26,13 @@ export async function startNameServer(
   config: NameServerConfig,
   log: Logger,
   version: string,
-  brokersOf: (dialling: Dialling) => Brokers,
+  createBrokerAdmin: (dialOptions: DialOptions) => BrokerAdmin,
 ): Promise<RunningNameServer> {
   reserveDescriptors(0, config.security.maxConnections, log);
   const security = await Security.open(config.security, [config.tcp.host, config.http?.host ?? config.tcp.host], log);
-  const { gate } = security;
+  const { authorizer } = security;
   const grpc = new GrpcServer(log, security.policyOf("grpc"));
-  const { table, scan } = serveRoutes(guarded(grpc, gate), systemClock, log, config.brokerTimeoutMs);
+  const { table, scan } = serveRoutes(authorizedRouter(grpc, authorizer), systemClock, log, config.brokerTimeoutMs);
   const info = {
     version,
     broadcast_address: config.broadcastAddress,
@@ -41,13 +41,13 @@ export async function startNameServer(
   };
   const monitor = new Monitor(table, systemClock, new Metrics({}, version));
   const app = httpInterface({
-    gate,
+    authorizer,
     table,
     clock: systemClock,
     log,
     info,
     tombstoneLifetimeMs: config.tombstoneLifetimeMs,
-    brokers: brokersOf(security.dialling),
+    brokers: createBrokerAdmin(security.dialOptions),
     monitor,
   });
   const http = new HttpServer(app, security.policyOf("http"), log);

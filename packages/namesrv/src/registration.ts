@@ -7,7 +7,7 @@ const MAX_ADDRESSES = 64;
 
 export function checkRegistration(registration: Registration): void {
   const { protocolVersion, clusterName, brokerName, nodeId, hostname, version } = registration;
-  const { address, members, nameServers, topics, readerships } = registration;
+  const { address, members, nameServers, topics, topicSubscribers } = registration;
   checkProtocolVersion(protocolVersion);
   if (brokerName === "" || nodeId === "") throw new OrdoError("INVALID_ARGUMENT", "a registration must name its node");
   const { added = [], removed = [] } = nameServers ?? {};
@@ -18,15 +18,15 @@ export function checkRegistration(registration: Registration): void {
     checkAtMost(LIMITS.addressLength, "characters in an address", each.length);
     parseAddress(each);
   }
-  for (const { name, layoutId, shards } of topics) {
+  for (const { name, queueMapId, shards } of topics) {
     checkName("topic", name);
-    checkName("layout id", layoutId);
+    checkName("layout id", queueMapId);
     checkAtMost(LIMITS.shards, "broker groups in a topic", shards.length);
     checkNames(shards.map((shard) => shard.brokerName));
     for (const { queues, readQueues } of shards)
       checkAtMost(LIMITS.queuesPerShard, "queues of a topic in a broker group", Math.max(queues, readQueues));
   }
-  for (const { topic, groups } of readerships) {
+  for (const { topic, groups } of topicSubscribers) {
     checkName("topic", topic);
     checkNames(groups);
   }

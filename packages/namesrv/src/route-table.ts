@@ -1,8 +1,8 @@
 /** The route table holds what the brokers have registered, and answers route queries from it. */
 import {
-  type GroupRoute,
+  type BrokerGroupRoute,
   isHostedBy,
-  newestOf,
+  newestTopic,
   OrdoError,
   type Registration,
   type Route,
@@ -16,11 +16,11 @@ const MAX_NODES = 10_000;
  */
 const MAX_ROWS = 5_000_000;
 
-export type NodeRecord = Omit<Registration, "topics" | "readerships">;
+export type NodeRecord = Omit<Registration, "topics" | "topicSubscribers">;
 
 interface LiveNode {
   readonly registration: NodeRecord;
-  readonly heardAtMs: number;
+  readonly lastHeartbeatAtMs: number;
   /** The expiry time of each tombstone, by topic. */
   readonly tombstones: Map<string, number>;
 }
@@ -30,14 +30,14 @@ export interface ListedNode extends NodeRecord {
   readonly topics: readonly { readonly name: string; readonly tombstoned: boolean }[];
 }
 
-interface Group {
-  readonly incarnation: number;
+interface BrokerGroupEntry {
+  readonly clusterEpoch: number;
   readonly nodes: Map<string, LiveNode>;
   /** The log index that the fields below reflect. */
   appliedIndex: number;
   rows: number;
   topics: ReadonlyMap<string, Topic>;
-  readers: ReadonlyMap<string, readonly string[]>;
+  consumerGroups: ReadonlyMap<string, readonly string[]>;
   settings: Pick<Registration, "writeProtected" | "nameServers">;
 }
 
@@ -50,11 +50,11 @@ interface Group {
  * clusterAddrTable, and the `nodes` of each broker group are its brokerLiveTable. There are no filter servers to list.
  */
 export class RouteTable {
-  readonly #groups = new Map<string, Group>();
+  readonly #groups = new Map<string, BrokerGroupEntry>();
 
   /** Returns true when the node was not known. */
-  register({ topics, readerships, ...registration }: Registration, nowMs: number): boolean {
-    const { brokerName, nodeId, incarnation, appliedIndex } = registration;
+  register({ topics, topicSubscribers, ...registration }: Registration, nowMs: number): boolean {
+    const { brokerName, nodeId, clusterEpoch, appliedIndex } = registration;
     let group = this.#groups.get(brokerName);
     const known = group?.nodes.has(nodeId) === true;
     if (registration.leaving) {
@@ -67,7 +67,7 @@ export class RouteTable {
     }
     const rows =
       topics.reduce((sum, { shards }) => sum + 1 + shards.length, 0) +
-      readerships.reduce((sum, { groups }) => sum + 1 + groups.length, 0);
+      topicSubscribers.reduce((sum, { groups }) => sum + 1 + groups.length, 0);
     const added = rows - (group?.rows ?? 0);
     if (added > 0 && [...this.#groups.values()].reduce((sum, each) => sum + each.rows, added) > MAX_ROWS) {
       throw new OrdoError(
@@ -75,15 +75,15 @@ export class RouteTable {
         `a name server holds at most ${MAX_ROWS} topics, hosts of topics and consumer groups`,
       );
     }
-    if (group === undefined || incarnation > group.incarnation) {
-      const forming = [...(group?.nodes ?? [])].filter(([, node]) => node.registration.incarnation === 0);
+    if (group === undefined || clusterEpoch > group.clusterEpoch) {
+      const bootstrapping = [...(group?.nodes ?? [])].filter(([, node]) => node.registration.clusterEpoch === 0);
       group = {
-        incarnation,
-        nodes: new Map(forming),
+        clusterEpoch,
+        nodes: new Map(bootstrapping),
         appliedIndex: 0,
         rows: 0,
         topics: new Map(),
-        readers: new Map(),
+        consumerGroups: new Map(),
         settings: registration,
       };
       this.#groups.set(brokerName, group);
@@ -91,18 +91,18 @@ export class RouteTable {
     if (this.isSuperseded(registration)) return false;
     // A node with an empty store must not replace a node that has the same id and holds data. It would then fail to
     // discover that node, and would bootstrap a new broker group of the same name with a later cluster epoch.
-    const holder = group.nodes.get(nodeId)?.registration ?? registration;
-    if (incarnation === 0 && holder.incarnation > 0 && holder.address !== registration.address) return false;
+    const existing = group.nodes.get(nodeId)?.registration ?? registration;
+    if (clusterEpoch === 0 && existing.clusterEpoch > 0 && existing.address !== registration.address) return false;
     group.nodes.set(nodeId, {
       registration,
-      heardAtMs: nowMs,
+      lastHeartbeatAtMs: nowMs,
       tombstones: group.nodes.get(nodeId)?.tombstones ?? new Map<string, number>(),
     });
     if (appliedIndex > group.appliedIndex) {
       group.appliedIndex = appliedIndex;
       group.rows = rows;
       group.topics = new Map(topics.map((topic) => [topic.name, topic]));
-      group.readers = new Map(readerships.map(({ topic, groups }) => [topic, groups]));
+      group.consumerGroups = new Map(topicSubscribers.map(({ topic, groups }) => [topic, groups]));
       group.settings = registration;
       for (const { tombstones } of group.nodes.values()) {
         for (const topic of tombstones.keys()) if (!this.#hosts(brokerName, topic)) tombstones.delete(topic);
@@ -112,8 +112,8 @@ export class RouteTable {
   }
 
   /** Whether a later cluster epoch is registered. A node with a new store has no epoch yet, and is never superseded. */
-  isSuperseded({ brokerName, incarnation }: NodeRecord): boolean {
-    return incarnation !== 0 && incarnation < (this.#groups.get(brokerName)?.incarnation ?? 0);
+  isSuperseded({ brokerName, clusterEpoch }: NodeRecord): boolean {
+    return clusterEpoch !== 0 && clusterEpoch < (this.#groups.get(brokerName)?.clusterEpoch ?? 0);
   }
 
   /** Hides the node from lookups of a topic that it hosts. */
@@ -124,21 +124,21 @@ export class RouteTable {
   /** Removes the nodes whose last registration came before `cutoffMs`, and returns them. */
   expire(cutoffMs: number): { brokerName: string; nodeId: string }[] {
     const silent = [...this.#groups].flatMap(([brokerName, { nodes }]) =>
-      [...nodes].filter(([, node]) => node.heardAtMs < cutoffMs).map(([nodeId]) => ({ brokerName, nodeId })),
+      [...nodes].filter(([, node]) => node.lastHeartbeatAtMs < cutoffMs).map(([nodeId]) => ({ brokerName, nodeId })),
     );
     for (const { brokerName, nodeId } of silent) this.#drop(brokerName, nodeId);
     return silent;
   }
 
-  groups(): GroupRoute[] {
+  groups(): BrokerGroupRoute[] {
     return [...this.#groups.keys()].toSorted().flatMap((brokerName) => this.#describe(brokerName));
   }
 
   /** The queue map stays complete even if some broker groups are to be avoided, since a strict key must not move. */
   route(name: string, nowMs: number): Route {
-    const topic = newestOf([...this.#groups.values()].flatMap(({ topics }) => topics.get(name) ?? []));
+    const topic = newestTopic([...this.#groups.values()].flatMap(({ topics }) => topics.get(name) ?? []));
     const groups = topic?.shards.flatMap(({ brokerName }) => this.#describe(brokerName)) ?? [];
-    const isAvoided = ({ brokerName, leaderId }: GroupRoute): boolean => {
+    const isAvoided = ({ brokerName, leaderId }: BrokerGroupRoute): boolean => {
       const group = this.#groups.get(brokerName);
       return group?.settings.writeProtected === true || nowMs < (group?.nodes.get(leaderId)?.tombstones.get(name) ?? 0);
     };
@@ -150,12 +150,14 @@ export class RouteTable {
   }
 
   /** The consumer groups that have progress on the topic. */
-  readersOf(topic: string): string[] {
-    return [...new Set([...this.#groups.values()].flatMap(({ readers }) => readers.get(topic) ?? []))].toSorted();
+  consumerGroupsOf(topic: string): string[] {
+    return [
+      ...new Set([...this.#groups.values()].flatMap(({ consumerGroups }) => consumerGroups.get(topic) ?? [])),
+    ].toSorted();
   }
 
   /** How many nodes of the broker group are registered. */
-  registered(brokerName: string): number {
+  registeredNodeCount(brokerName: string): number {
     return this.#groups.get(brokerName)?.nodes.size ?? 0;
   }
 
@@ -179,15 +181,15 @@ export class RouteTable {
    */
   foreignTopics({ clusterName, brokerName }: Registration): Topic[] {
     const known = this.#groups.get(brokerName)?.topics;
-    const isNews = ({ name, order, revision }: Topic): boolean =>
+    const isNewer = ({ name, order, revision }: Topic): boolean =>
       revision > (known?.get(name)?.revision ?? (order === "strict" ? -1 : Infinity));
-    const neighbours = [...this.#groups].filter(([host]) => this.#describe(host)[0]?.clusterName === clusterName);
-    return neighbours.flatMap(([host, { topics }]) =>
+    const sameCluster = [...this.#groups].filter(([host]) => this.#describe(host)[0]?.clusterName === clusterName);
+    return sameCluster.flatMap(([host, { topics }]) =>
       [...topics.values()].filter(
         (topic) =>
           topic.open &&
           known !== undefined &&
-          isNews(topic) &&
+          isNewer(topic) &&
           isHostedBy(topic, host) &&
           !isHostedBy(topic, brokerName) &&
           !this.#hosts(brokerName, topic.name),
@@ -195,28 +197,28 @@ export class RouteTable {
     );
   }
 
-  #describe(brokerName: string): GroupRoute[] {
+  #describe(brokerName: string): BrokerGroupRoute[] {
     const group = this.#groups.get(brokerName);
     const nodes = [...(group?.nodes.values() ?? [])].map((node) => node.registration);
     const newest = nodes.toSorted(
-      (a, b) => b.term - a.term || Number(b.leads) - Number(a.leads) || b.appliedIndex - a.appliedIndex,
+      (a, b) => b.term - a.term || Number(b.isLeader) - Number(a.isLeader) || b.appliedIndex - a.appliedIndex,
     )[0];
     if (group === undefined || newest === undefined) return [];
     // The address that a node reports for itself takes priority over what its peers remember.
-    const sightings = [...nodes, ...newest.members, ...nodes.flatMap(({ members }) => members)];
+    const reports = [...nodes, ...newest.members, ...nodes.flatMap(({ members }) => members)];
     const members = newest.members.map(({ nodeId }) => ({
       nodeId,
-      address: sightings.find((sighting) => sighting.nodeId === nodeId && sighting.address !== "")?.address ?? "",
+      address: reports.find((report) => report.nodeId === nodeId && report.address !== "")?.address ?? "",
     }));
     const { clusterName, term } = newest;
     return [
       {
         clusterName,
         brokerName,
-        leaderId: newest.leads ? newest.nodeId : "",
+        leaderId: newest.isLeader ? newest.nodeId : "",
         term,
         members,
-        incarnation: group.incarnation,
+        clusterEpoch: group.clusterEpoch,
         nameServers: group.settings.nameServers,
       },
     ];

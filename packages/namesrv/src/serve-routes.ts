@@ -20,17 +20,17 @@ export function serveRoutes(
   router.stream(register, (stream) => ({
     onMessage(registration: Registration): void {
       checkRegistration(registration);
-      const { brokerName, nodeId, address, leads, term, leaving } = registration;
+      const { brokerName, nodeId, address, isLeader, term, leaving } = registration;
       if (table.register(registration, clock.now())) log.info({ brokerName, nodeId, address }, "broker registered");
-      else log.debug({ brokerName, nodeId, leads, term, leaving }, "heard from a broker");
+      else log.debug({ brokerName, nodeId, isLeader, term, leaving }, "heard from a broker");
       if (stream.congested) return;
       const superseded = table.isSuperseded(registration);
       // The interval follows the timeout, so that a short timeout does not expire a healthy broker.
-      const withinMs = Math.ceil(brokerTimeoutMs / 3);
+      const heartbeatIntervalMs = Math.ceil(brokerTimeoutMs / 3);
       stream.send({
         superseded,
-        withinMs,
-        foreignTopics: leads && !superseded ? table.foreignTopics(registration) : [],
+        heartbeatIntervalMs,
+        foreignTopics: isLeader && !superseded ? table.foreignTopics(registration) : [],
       });
     },
     // A broker that loses this connection may still be serving. It is removed only when it times out or unregisters.

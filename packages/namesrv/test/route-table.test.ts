@@ -8,13 +8,13 @@ const node = (nodeId, more = {}) => ({
   brokerName: "shop",
   nodeId,
   address: `${nodeId}:1`,
-  incarnation: 5,
+  clusterEpoch: 5,
   term: 1,
-  leads: false,
+  isLeader: false,
   appliedIndex: 1,
   members: ["n0", "n1", "n2"].map((id) => ({ nodeId: id, address: id === "n2" ? "" : `${id}:1` })),
   topics: [],
-  readerships: [],
+  topicSubscribers: [],
   leaving: false,
   ...more,
 });
@@ -27,8 +27,8 @@ function tableOf(...registrations) {
 
 describe("the route table", () => {
   it("takes the leader from the newest term and topics from the newest log, in whichever order they come", () => {
-    const stale = node("n0", { leads: true, appliedIndex: 3, topics: [topic("old")] });
-    const fresh = node("n1", { leads: true, term: 2, appliedIndex: 9, topics: [topic("new")] });
+    const stale = node("n0", { isLeader: true, appliedIndex: 3, topics: [topic("old")] });
+    const fresh = node("n1", { isLeader: true, term: 2, appliedIndex: 9, topics: [topic("new")] });
     for (const table of [tableOf(stale, fresh), tableOf(fresh, stale)]) {
       expect(table.route("new").groups[0]).to.include({ leaderId: "n1", term: 2 });
       expect(table.route("old").topic).to.equal(undefined);
@@ -36,7 +36,7 @@ describe("the route table", () => {
   });
 
   it("ends a tombstone with its lifetime, or when the group drops the topic, and never shortens the layout", () => {
-    const leader = (appliedIndex, topics) => node("n0", { leads: true, appliedIndex, topics });
+    const leader = (appliedIndex, topics) => node("n0", { isLeader: true, appliedIndex, topics });
     const table = tableOf(leader(1, [topic("orders")]));
     table.tombstone(leader(), "orders", 45_000);
     table.register(leader(2, [topic("orders")]), 1);
@@ -48,12 +48,12 @@ describe("the route table", () => {
   });
 
   it("names no leader once a newer term has begun without one", () => {
-    expect(tableOf(node("n0", { leads: true }), node("n1", { term: 2 })).groups()[0].leaderId).to.equal("");
+    expect(tableOf(node("n0", { isLeader: true }), node("n1", { term: 2 })).groups()[0].leaderId).to.equal("");
   });
 
   it("puts a group that was founded anew before the old one, however far that had got", () => {
-    const old = node("n0", { leads: true, term: 9, appliedIndex: 900, topics: [topic("old")] });
-    const table = tableOf(old, node("n1", { leads: true, incarnation: 6 }), old);
+    const old = node("n0", { isLeader: true, term: 9, appliedIndex: 900, topics: [topic("old")] });
+    const table = tableOf(old, node("n1", { isLeader: true, clusterEpoch: 6 }), old);
     expect(table.groups()[0].leaderId).to.equal("n1");
     expect(table.route("old").topic).to.equal(undefined);
   });
@@ -95,9 +95,12 @@ describe("the route table's limits", () => {
   });
 
   it("are five million rows, and a group that leaves makes room", () => {
-    const readerships = Array.from({ length: 1000 }, (_, i) => ({ topic: `t${i}`, groups: Array(2999).fill("g") }));
-    const table = tableOf(node("n0", { readerships }), node("n0", { readerships, appliedIndex: 2 }));
-    const other = node("n0", { brokerName: "far", readerships });
+    const topicSubscribers = Array.from({ length: 1000 }, (_, i) => ({
+      topic: `t${i}`,
+      groups: Array(2999).fill("g"),
+    }));
+    const table = tableOf(node("n0", { topicSubscribers }), node("n0", { topicSubscribers, appliedIndex: 2 }));
+    const other = node("n0", { brokerName: "far", topicSubscribers });
     expect(() => table.register(other, 0)).to.throw("at most 5000000 topics");
     table.register(node("n0", { leaving: true }), 0);
     expect(table.register(other, 0)).to.equal(true);

@@ -13,7 +13,7 @@ export function isHost(host: string): boolean {
 }
 
 /** Removes the brackets that an IPv6 host may be written in. */
-export function bareHost(host: string): string {
+export function stripBrackets(host: string): string {
   return host.replace(/^\[(.*)\]$/, "$1");
 }
 
@@ -40,7 +40,7 @@ export function formatAddress({ host, port }: Endpoint): string {
 }
 
 /** Validates an address and returns its canonical form. */
-export function checkedAddress(address: string): string {
+export function normalizeAddress(address: string): string {
   if (address.length <= LIMITS.addressLength) return formatAddress(parseAddress(address));
   throw new OrdoError("INVALID_ARGUMENT", `an address has at most ${LIMITS.addressLength} characters`);
 }
@@ -58,7 +58,7 @@ export function parseAddressList(list: string): string[] {
 }
 
 /** Applies an administrator's changes to the configured name servers. The result is never empty. */
-export function nameServersAfter(
+export function applyNameServerChanges(
   configured: readonly string[],
   changes: { readonly added: readonly string[]; readonly removed: readonly string[] } | undefined,
 ): string[] {

@@ -42,7 +42,7 @@ export function sleep(clock: Clock, ms: number): Promise<void> {
 }
 
 /** Resolves after pending I/O has been handled. A long loop awaits it so as not to block the event loop. */
-export function giveWay(clock: Clock): Promise<void> {
+export function yieldToLoop(clock: Clock): Promise<void> {
   return new Promise((resolve) => clock.defer(resolve));
 }
 
@@ -73,32 +73,32 @@ export function coalesced(clock: Clock, action: () => void): () => void {
 }
 
 /** A condition variable. Callers wait for a predicate, and the owner calls `notifyAll` when its state changes. */
-export class Changes {
+export class Condition {
   readonly #clock: Clock;
-  readonly #checks = new Set<() => void>();
+  readonly #waiters = new Set<() => void>();
 
   constructor(clock: Clock) {
     this.#clock = clock;
   }
 
-  announce(): void {
-    for (const check of this.#checks) check();
+  notifyAll(): void {
+    for (const check of this.#waiters) check();
   }
 
   /** Resolves with true once `predicate` holds, or with false if `timeoutMs` passes first. */
-  until(condition: () => boolean, timeoutMs: number = Infinity): Promise<boolean> {
-    if (condition()) return Promise.resolve(true);
+  until(predicate: () => boolean, timeoutMs: number = Infinity): Promise<boolean> {
+    if (predicate()) return Promise.resolve(true);
     return new Promise((resolve) => {
       const finish = (met: boolean): void => {
         timer?.cancel();
-        this.#checks.delete(check);
+        this.#waiters.delete(check);
         resolve(met);
       };
       const check = (): void => {
-        if (condition()) finish(true);
+        if (predicate()) finish(true);
       };
       const timer = timeoutMs === Infinity ? null : this.#clock.after(Math.max(0, timeoutMs), () => finish(false));
-      this.#checks.add(check);
+      this.#waiters.add(check);
     });
   }
 }

@@ -8,15 +8,15 @@ export interface Codec<T> {
   decode(bytes: Uint8Array): T;
 }
 
-const MAX_KEPT_BYTES = 4 * 1024 * 1024;
+const MAX_CACHED_BYTES = 4 * 1024 * 1024;
 
-let spareWriter: BinaryWriter | null = null;
+let cachedWriter: BinaryWriter | null = null;
 
 /** A new writer would copy its buffer at each doubling up to the frame's size. The cached one has already grown. */
 export function encode<T>(codec: Codec<T>, message: T): Buffer {
-  const writer = spareWriter ?? new BinaryWriter();
-  spareWriter = null;
+  const writer = cachedWriter ?? new BinaryWriter();
+  cachedWriter = null;
   const bytes = codec.encode(message, writer).finish();
-  if (bytes.length <= MAX_KEPT_BYTES) spareWriter = writer;
+  if (bytes.length <= MAX_CACHED_BYTES) cachedWriter = writer;
   return asBuffer(bytes);
 }

@@ -102,7 +102,7 @@ export function isTransient({ code }: OrdoError): boolean {
 }
 
 /** Whether the caller's credentials or permissions caused the error. */
-export function isDenial({ code }: OrdoError): boolean {
+export function isAuthError({ code }: OrdoError): boolean {
   return code === "UNAUTHENTICATED" || code === "PERMISSION_DENIED";
 }
 

@@ -1,22 +1,22 @@
 export {
-  checkedAddress,
+  normalizeAddress,
   type Endpoint,
   formatAddress,
-  bareHost,
+  stripBrackets,
   isHost,
   isLoopback,
   localAddressOf,
-  nameServersAfter,
+  applyNameServerChanges,
   parseAddress,
   parseAddressList,
   splitList,
 } from "./address.js";
 export {
-  Changes,
+  Condition,
   type Clock,
   coalesced,
   every,
-  giveWay,
+  yieldToLoop,
   type Randomness,
   sleep,
   systemClock,
@@ -26,7 +26,7 @@ export {
 export {
   type ErrorCode,
   invalid,
-  isDenial,
+  isAuthError,
   isTransient,
   messageOf,
   OrdoError,
@@ -40,25 +40,25 @@ export { compileFilter, describeFilter, type Matcher } from "./filter/filter.js"
 export * from "./generated/ordomq/v1/broker.js";
 export * from "./generated/ordomq/v1/common.js";
 export * from "./generated/ordomq/v1/gate.js";
-export * from "./generated/ordomq/v1/lending.js";
+export * from "./generated/ordomq/v1/pop.js";
 export * from "./generated/ordomq/v1/log.js";
-export type { Dialling, TlsDialling } from "./grpc/connection.js";
+export type { DialOptions, TlsDialOptions } from "./grpc/connection.js";
 export * from "./generated/ordomq/v1/namesrv.js";
 export * from "./generated/ordomq/v1/operator.js";
 export * from "./generated/ordomq/v1/peer.js";
 export { GrpcNetwork } from "./grpc/grpc-network.js";
 export { GrpcServer } from "./grpc/grpc-server.js";
 export { pathOf, SERVICES } from "./grpc/wire.js";
-export { type Exchange, type Login, NONCE_BYTES, proofOf, sameSecret } from "./login.js";
-export { Complaints, type ServerLog } from "./port/complaints.js";
+export { type LoginExchange, type LoginCredentials, NONCE_BYTES, loginProof, secretsEqual } from "./login.js";
+export { ThrottledLogger, type ServerLog } from "./port/complaints.js";
 export { listen, ListenError } from "./port/listen.js";
 export { PLAIN_PORT, Port, type PortPolicy, type PortTls } from "./port/port.js";
 export { processDescriptors, reserveDescriptors } from "./port/process-descriptors.js";
-export type { Visitor } from "./port/visitor.js";
+export type { ServerConnection } from "./port/visitor.js";
 export {
-  describeLayout,
+  describeQueueMap,
   isHostedBy,
-  newestOf,
+  newestTopic,
   PERM,
   planTopic,
   sameSettings,
@@ -81,15 +81,15 @@ export {
   LIMITS,
   LOG_FORMAT,
   PROTOCOL_VERSION,
-  relayGroup,
+  forwardedProducerGroup,
   RETRY_DEFAULTS,
 } from "./limits.js";
 export type { Environment, Method, Network, Router, Stream, StreamListener } from "./network.js";
-export { defaultOrderingOf, laneOf } from "./ordering.js";
+export { defaultOrderingOf, orderingGroupOf } from "./ordering.js";
 export { RangeSet } from "./range-set.js";
 export {
   asBuffer,
-  type BatchTraits,
+  type BatchFlags,
   checkBatch,
   decodeRecord,
   encodeRecord,

@@ -25,11 +25,11 @@ export function planTopic(
     .toSorted((a, b) => (a.brokerName < b.brokerName ? -1 : 1));
   const written = sorted.filter(({ queues }) => queues > 0);
   const settings = JSON.stringify([order, written.map(({ brokerName, queues }) => [brokerName, queues])]);
-  const layoutId = createHash("sha256").update(settings).digest("hex").slice(0, 16);
+  const queueMapId = createHash("sha256").update(settings).digest("hex").slice(0, 16);
   return {
     name,
     order,
-    layoutId,
+    queueMapId,
     shards: sorted,
     open: false,
     perm: PERM.read + PERM.write,
@@ -47,13 +47,13 @@ export function isHostedBy(topic: Topic, brokerName: string): boolean {
 }
 
 /** Picks the authoritative copy of a topic when broker groups or name servers disagree. */
-export function newestOf(copies: readonly Topic[]): Topic | undefined {
+export function newestTopic(copies: readonly Topic[]): Topic | undefined {
   return copies.toSorted((a, b) => Number(b.open) - Number(a.open) || b.revision - a.revision)[0];
 }
 
 export function sameSettings(...topics: [Topic, Topic]): boolean {
-  const [a, b] = topics.map(({ layoutId, perm, paused, shards }) =>
-    JSON.stringify([layoutId, perm, paused, shards.map(({ brokerName, readQueues }) => [brokerName, readQueues])]),
+  const [a, b] = topics.map(({ queueMapId, perm, paused, shards }) =>
+    JSON.stringify([queueMapId, perm, paused, shards.map(({ brokerName, readQueues }) => [brokerName, readQueues])]),
   );
   return a === b;
 }
@@ -74,7 +74,7 @@ export function slotOfKey(orderKey: string, slots: number): number {
   return Math.floor((mixed / 2 ** 32) * slots);
 }
 
-export function describeLayout({ order, shards }: Topic): string {
+export function describeQueueMap({ order, shards }: Topic): string {
   const parts = shards.map(
     ({ brokerName, queues, readQueues }) =>
       `${queues} ${queues === 1 ? "queue" : "queues"}${readQueues === queues ? "" : ` (${readQueues} for reading)`} on ${brokerName}`,

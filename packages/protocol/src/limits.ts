@@ -23,7 +23,7 @@ export const LIMITS = {
   batchBytes: 256 * 1024,
   batchMessages: 1024,
   /** Batches of one producer on one queue whose outcome the producer does not know yet. */
-  unsettledBatches: 1024,
+  unresolvedBatches: 1024,
   /** Batches and fences in one produce request. */
   requestItems: 2048,
   queuesPerShard: 4096,
@@ -50,7 +50,7 @@ export const LIMITS = {
   /** Messages that one lookup returns. */
   foundMessages: 1000,
   /** Messages in one POP receive, and acks or invisible-time changes in one call. */
-  loanMessages: 1024,
+  popMessages: 1024,
   /** Topics on which one producer has unfinished sends or blocked keys. */
   producerTopics: 10_000,
   /**
@@ -91,7 +91,7 @@ export function isDeadLetterTopic(topic: string): boolean {
 }
 
 /** The producer group that owns the transactions that a front end forwards to this topic. */
-export function relayGroup(topic: string): string {
+export function forwardedProducerGroup(topic: string): string {
   return `%RELAY%${topic}`;
 }
 
@@ -110,8 +110,8 @@ export function checkInstance(name: unknown): asserts name is string {
 
 export function checkName(kind: keyof typeof NAME_LENGTHS, name: unknown): asserts name is string {
   if (typeof name === "string" && /^[%|\w-]+$/.test(name)) {
-    const longest = kind === "topic" && isDeadLetterTopic(name) ? DEAD_LETTER_PREFIX.length + NAME_LENGTHS.group : 0;
-    if (name.length <= (longest || NAME_LENGTHS[kind])) return;
+    const maxLength = kind === "topic" && isDeadLetterTopic(name) ? DEAD_LETTER_PREFIX.length + NAME_LENGTHS.group : 0;
+    if (name.length <= (maxLength || NAME_LENGTHS[kind])) return;
   }
   const rule = `1 to ${NAME_LENGTHS[kind]} letters, digits or the characters - _ % |`;
   throw new OrdoError("INVALID_ARGUMENT", `a ${kind} must be ${rule}, not ${quoted(name)}`);
@@ -126,8 +126,8 @@ export function checkProtocolVersion(version: number): void {
   );
 }
 
-export function checkRequestItems({ batches, seals }: Record<"batches" | "seals", readonly unknown[]>): void {
-  if (batches.length + seals.length <= LIMITS.requestItems) return;
+export function checkRequestItems({ batches, fences }: Record<"batches" | "fences", readonly unknown[]>): void {
+  if (batches.length + fences.length <= LIMITS.requestItems) return;
   throw new OrdoError("LIMIT_EXCEEDED", `a request may hold at most ${LIMITS.requestItems} batches and seals`);
 }
 

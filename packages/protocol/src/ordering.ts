@@ -12,7 +12,7 @@ export function defaultOrderingOf(topic: Topic | undefined): Ordering {
  *
  * When a message fails, the leader and the consumer both defer the rest of its ordering group, so they must agree.
  */
-export function laneOf(ordering: Ordering, keyHash: number): number {
+export function orderingGroupOf(ordering: Ordering, keyHash: number): number {
   if (ordering === "by_key") return keyHash;
   return ordering === "by_queue" ? 1 : 0;
 }

@@ -49,11 +49,11 @@ export class RangeSet {
   }
 
   add(from: number, to: number = from + 1): void {
-    this.#paint(from, to, 0);
+    this.#setRange(from, to, 0);
   }
 
   delete(from: number, to: number = from + 1): void {
-    this.#paint(from, to, 1);
+    this.#setRange(from, to, 1);
   }
 
   addAll(bounds: readonly number[]): void {
@@ -65,9 +65,9 @@ export class RangeSet {
   }
 
   /** Removes up to `max` of the smallest members, and returns their bounds. */
-  take(most: number = Infinity): number[] {
+  take(max: number = Infinity): number[] {
     const taken: number[] = [];
-    let left = most;
+    let left = max;
     for (const [from, to] of RangeSet.pairs(this.#bounds)) {
       if (left <= 0) break;
       taken.push(from, Math.min(to, from + left));
@@ -81,7 +81,7 @@ export class RangeSet {
    * Adds `[from, to)` if `parity` is 0, and removes it if `parity` is 1. An end of that range becomes a bound when its
    * rank modulo 2 equals `parity`, that is, when the numbers just outside it are in the opposite state.
    */
-  #paint(from: number, to: number, parity: 0 | 1): void {
+  #setRange(from: number, to: number, parity: 0 | 1): void {
     if (from >= to) return;
     const before = this.#rank(from - 1);
     const through = this.#rank(to);

@@ -23,7 +23,7 @@ export const FIELD = {
   propertyValue: 6,
   dedupKey: 7,
   /** Metadata of a message that a front end received in another protocol. Such a message keeps its sender's id. */
-  annex: 8,
+  extensions: 8,
 } as const;
 
 export interface RecordHeader {
@@ -44,12 +44,12 @@ export function asBuffer(bytes: Uint8Array): Buffer {
   return Buffer.isBuffer(bytes) ? bytes : Buffer.from(bytes.buffer, bytes.byteOffset, bytes.byteLength);
 }
 
-export function encodeRecord(header: RecordHeader, body: string | Uint8Array, annex?: string): Buffer {
+export function encodeRecord(header: RecordHeader, body: string | Uint8Array, extensions?: string): Buffer {
   const fields: [type: number, text: string][] = [[FIELD.messageId, header.messageId]];
   if (header.orderKey !== undefined) fields.push([FIELD.orderKey, header.orderKey]);
   if (header.tag !== undefined) fields.push([FIELD.tag, header.tag]);
   if (header.dedupKey !== undefined) fields.push([FIELD.dedupKey, header.dedupKey]);
-  if (annex !== undefined) fields.push([FIELD.annex, annex]);
+  if (extensions !== undefined) fields.push([FIELD.extensions, extensions]);
   if (header.keys.length > LIMITS.keys) {
     throw new OrdoError(
       "MESSAGE_TOO_LARGE",
@@ -170,19 +170,19 @@ export function keyHashOf(records: Buffer, at: number): number {
 }
 
 /** Whether any record of a batch has each of the fields that change how the batch is handled. */
-export interface BatchTraits {
+export interface BatchFlags {
   orderKeys: boolean;
   dedupKeys: boolean;
-  annexes: boolean;
+  extensions: boolean;
 }
 
 /** Throws unless `records` is exactly `count` well-formed records within the limits. It reads no body. */
-export function checkBatch(records: Buffer, count: number, maxBodyBytes: number): BatchTraits {
+export function checkBatch(records: Buffer, count: number, maxBodyBytes: number): BatchFlags {
   if (count < 1 || count > LIMITS.batchMessages) throw malformed(`it claims ${count} records`);
   // An atomic batch may be as large as one body, and can follow other records. With a higher limit, the log entry might
   // not fit in the frame that replicates it to a follower.
-  const mostBytes = LIMITS.batchBytes + FIXED_BYTES + LIMITS.recordHeaderBytes + maxBodyBytes;
-  const traits = { orderKeys: false, dedupKeys: false, annexes: false };
+  const maxBytes = LIMITS.batchBytes + FIXED_BYTES + LIMITS.recordHeaderBytes + maxBodyBytes;
+  const flags = { orderKeys: false, dedupKeys: false, extensions: false };
   let at = 0;
   for (let i = 0; i < count; i++, at = recordEnd(records, at)) {
     if (at + FIXED_BYTES > records.length || recordEnd(records, at) > records.length) {
@@ -190,14 +190,14 @@ export function checkBatch(records: Buffer, count: number, maxBodyBytes: number)
     }
     if (records.readUInt16LE(at) !== RECORD_FORMAT_VERSION) throw malformed(`record ${i} has an unknown format`);
     if (recordBodyBytes(records, at) > maxBodyBytes) throw bodyTooLarge(recordBodyBytes(records, at), maxBodyBytes);
-    if (recordEnd(records, at) > mostBytes) throw batchTooLarge(records.length, maxBodyBytes);
-    if (!hasSoundFields(records, at, traits)) throw malformed(`record ${i} has a malformed header`);
+    if (recordEnd(records, at) > maxBytes) throw batchTooLarge(records.length, maxBodyBytes);
+    if (!hasValidFields(records, at, flags)) throw malformed(`record ${i} has a malformed header`);
   }
   if (at !== records.length) throw malformed("bytes follow its last record");
-  return traits;
+  return flags;
 }
 
-function hasSoundFields(records: Buffer, at: number, traits: BatchTraits): boolean {
+function hasValidFields(records: Buffer, at: number, flags: BatchFlags): boolean {
   const end = bodyStart(records, at);
   let previous = 0;
   let keys = 0;
@@ -205,15 +205,15 @@ function hasSoundFields(records: Buffer, at: number, traits: BatchTraits): boole
   let field = at + FIXED_BYTES;
   for (; field + FIELD_PREFIX_BYTES <= end; field = fieldEnd(records, field)) {
     const type = records.readUInt8(field);
-    if (type < FIELD.messageId || type > FIELD.annex) return false;
+    if (type < FIELD.messageId || type > FIELD.extensions) return false;
     const bytes = records.readUInt16LE(field + 1);
     if (type === FIELD.messageId && bytes > LIMITS.messageIdBytes) return false;
     if (type === FIELD.dedupKey && bytes > LIMITS.dedupKeyBytes) return false;
     if (type === FIELD.key && ++keys > LIMITS.keys) return false;
     if (type === FIELD.propertyName || type === FIELD.propertyValue) propertiesBytes += bytes;
-    traits.orderKeys ||= type === FIELD.orderKey;
-    traits.dedupKeys ||= type === FIELD.dedupKey;
-    traits.annexes ||= type === FIELD.annex;
+    flags.orderKeys ||= type === FIELD.orderKey;
+    flags.dedupKeys ||= type === FIELD.dedupKey;
+    flags.extensions ||= type === FIELD.extensions;
     if ((type === FIELD.messageId) !== (previous === 0)) return false;
     if ((type === FIELD.propertyValue) !== (previous === FIELD.propertyName)) return false;
     previous = type;

@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { connect } from "node:net";
 import { expect } from "chai";
 import { cleanups, failureOf, until } from "../../../test/support/basics.js";
-import { guarded, Security } from "../../access/src/index.js";
+import { authorizedRouter, Security } from "../../access/src/index.js";
 import { BrokerDefinition, GrpcNetwork, GrpcServer, PeerDefinition, PLAIN_PORT, ProducerHello } from "../src/index.js";
 import { DescriptorBudget } from "../src/port/descriptor-budget.js";
 
@@ -24,7 +24,7 @@ describe("the budget of file descriptors", () => {
     const stream = (name, as = "client") => {
       const descriptor = accept(name);
       const end = descriptor.beginCall(true);
-      descriptor.settle(as);
+      descriptor.markAuthenticated(as);
       return end;
     };
     return { budget, closed, accept, stream };
@@ -39,7 +39,7 @@ describe("the budget of file descriptors", () => {
 
   it("counts nodes and dials against the clients' streams, and has room again when one ends", () => {
     const { budget, stream } = scene();
-    const hangUp = budget.dial();
+    const hangUp = budget.trackOutbound();
     stream("peer", "node");
     const ends = times(38, (i) => stream(i));
     expect(() => stream("late")).to.throw(/120 open files/);
@@ -60,7 +60,7 @@ describe("the budget of file descriptors", () => {
   it("makes room by closing the idle connection that was used longest ago, and spares those that log in or call", () => {
     const { closed, accept } = scene();
     const [busy, usedLast, usedFirst] = ["busy", "used last", "used first"].map((name) => accept(name));
-    for (const descriptor of [busy, usedLast, usedFirst]) descriptor.settle("client");
+    for (const descriptor of [busy, usedLast, usedFirst]) descriptor.markAuthenticated("client");
     busy.beginCall(false);
     usedLast.beginCall(false)();
     expect(times(87, () => accept("stranger"))).not.to.contain(null);
@@ -97,7 +97,7 @@ describe("the budget of file descriptors", () => {
       const server = new GrpcServer(log, { ...PLAIN_PORT, descriptors: new DescriptorBudget(() => 82) });
       const network = new GrpcNetwork();
       defer(() => (network.close(), security.close(), server.close()));
-      const router = guarded(server, security.gate);
+      const router = authorizedRouter(server, security.authorizer);
       router.unary(getStatus, () => blank(getStatus.responseType));
       for (const method of [consume, produce, listen])
         router.stream<unknown, unknown>(method, (stream) => ({

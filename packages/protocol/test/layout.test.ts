@@ -10,7 +10,7 @@ describe("layouts", () => {
       { brokerName: "b", queues: 8 },
       { brokerName: "a", queues: 4 },
     ];
-    expect(planTopic("orders", "strict", shards).layoutId).to.equal("f6808855e395e4ea");
+    expect(planTopic("orders", "strict", shards).queueMapId).to.equal("f6808855e395e4ea");
   });
 
   it("spread similar keys evenly", () => {

@@ -67,7 +67,7 @@ describe("the limits of a gRPC port", () => {
           onClose: () => void (call.closed = true),
         };
       });
-    server.unary(awaitTopic, (_, visitor) => new Promise((answer) => scene.polls.push({ answer, visitor })));
+    server.unary(awaitTopic, (_, connection) => new Promise((answer) => scene.polls.push({ answer, connection })));
     const records = Buffer.alloc(4 * MIB);
     const delivery = { firstOffset: 0, count: 1, storedAtMs: 0, records, attempt: 0, origin: undefined };
     server.unary(read, ({ maxMessages }) => ({ deliveries: times(maxMessages, () => delivery) }));
@@ -212,11 +212,11 @@ describe("the limits of a gRPC port", () => {
     await until("its frame is handled", () => scene.frames() === 1);
     const speaker = setInterval(() => scene.streams[0].stream.send(blank(produce.responseType)), 50);
     defer(() => clearInterval(speaker));
-    let [heard, heardAtMs] = [0, 0];
-    open(session, produce, filler(MIB)).on("data", () => ([heard, heardAtMs] = [heard + 1, Date.now()]));
+    let [heard, lastReceivedAtMs] = [0, 0];
+    open(session, produce, filler(MIB)).on("data", () => ([heard, lastReceivedAtMs] = [heard + 1, Date.now()]));
     await until("four have come", () => heard >= 4);
     clearInterval(speaker);
-    await until("the SDK would look for another leader", () => Date.now() - heardAtMs > 600 || heard > 8);
+    await until("the SDK would look for another leader", () => Date.now() - lastReceivedAtMs > 600 || heard > 8);
     expect(heard).to.be.at.most(8);
   });
 
@@ -251,12 +251,12 @@ describe("the limits of a gRPC port", () => {
 
   it("strangers cannot use up the clients' budget", async () => {
     const scene = await serve({ guarded: true });
-    const [stranger, client] = [await scene.dial(), await scene.dial()];
+    const [unauthenticated, client] = [await scene.dial(), await scene.dial()];
     open(client, awaitTopic, prefix(0));
-    (await until("the client has called", () => scene.polls[0])).visitor.settle("client");
-    open(stranger, produce, prefix(LIMITS.frameBytes));
-    await roundTrip(stranger);
-    const waiting = open(stranger, produce, filler(4 * MIB));
+    (await until("the client has called", () => scene.polls[0])).connection.markAuthenticated("client");
+    open(unauthenticated, produce, prefix(LIMITS.frameBytes));
+    await roundTrip(unauthenticated);
+    const waiting = open(unauthenticated, produce, filler(4 * MIB));
     open(client, produce, filler(4 * MIB));
     await until("a frame is handled", () => scene.frames() === 1);
     expect([scene.streams[0].closed, waiting.writableLength > 0]).to.deep.equal([false, true]);
@@ -297,11 +297,11 @@ describe("the limits of a gRPC port", () => {
     const { address, network, polls } = await serve({ guarded: true });
     const calls = times(100, () => network.call(address, awaitTopic, blank(awaitTopic.requestType), 60_000));
     await until("the first have come", () => polls.length >= 16);
-    polls[0].answer({});
+    polls[0].answerCheck({});
     await calls[0];
     await until("one more has come", () => polls.length >= 17);
     expect(polls).to.have.length(17);
-    polls[0].visitor.settle("client");
+    polls[0].connection.markAuthenticated("client");
     await until("all have come", () => polls.length === 100);
     for (const { answer } of polls) answer({});
     await Promise.all(calls);

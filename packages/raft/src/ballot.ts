@@ -1,11 +1,11 @@
 import { quorumOf } from "./quorum.js";
-import type { NodeId, Verdict } from "./types.js";
+import type { NodeId, VoteDecision } from "./types.js";
 
 /** Counts the answers to one round of pre-votes or votes, and tells when the round is won or lost. */
-export class Ballot {
+export class VoteTracker {
   readonly #voters: readonly NodeId[];
   readonly #self: NodeId;
-  readonly #verdicts = new Map<NodeId, Verdict>();
+  readonly #decisions = new Map<NodeId, VoteDecision>();
 
   constructor(voters: readonly NodeId[], self: NodeId) {
     this.#voters = voters;
@@ -16,19 +16,19 @@ export class Ballot {
    * Records a voter's answer, and returns true once the round is won. A candidate wins with the grants of a majority,
    * or when every voter has answered and none refused, which shows that no voter has a better log.
    */
-  count(from: NodeId, verdict: Verdict): boolean {
-    this.#verdicts.set(from, verdict);
-    if (this.#voters.every((id) => (this.#verdicts.get(id) ?? "refused") !== "refused")) return true;
-    return this.grantedByMajority && this.#verdicts.get(this.#self) !== "conceded";
+  record(from: NodeId, decision: VoteDecision): boolean {
+    this.#decisions.set(from, decision);
+    if (this.#voters.every((id) => (this.#decisions.get(id) ?? "refused") !== "refused")) return true;
+    return this.grantedByMajority && this.#decisions.get(this.#self) !== "conceded";
   }
 
   get grantedByMajority(): boolean {
-    return this.#voters.filter((id) => this.#verdicts.get(id) === "granted").length >= quorumOf(this.#voters.length);
+    return this.#voters.filter((id) => this.#decisions.get(id) === "granted").length >= quorumOf(this.#voters.length);
   }
 
   /** Whether the voters that have neither refused nor gone down are too few for a majority. */
-  hopeless(gone: ReadonlySet<NodeId>): boolean {
-    const hopes = this.#voters.filter((id) => this.#verdicts.get(id) !== "refused" && !gone.has(id));
-    return hopes.length < quorumOf(this.#voters.length);
+  isLost(downPeers: ReadonlySet<NodeId>): boolean {
+    const possibleVotes = this.#voters.filter((id) => this.#decisions.get(id) !== "refused" && !downPeers.has(id));
+    return possibleVotes.length < quorumOf(this.#voters.length);
   }
 }

@@ -8,46 +8,46 @@
  */
 import type { NodeId } from "./types.js";
 
-export interface Founder {
+export interface InitialMember {
   readonly nodeId: NodeId;
   readonly storeId: string;
 }
 
-export interface Founding {
+export interface ClusterIdentity {
   /** Distinguishes this Raft group from every other, even one with the same name. */
   readonly groupId: string;
   /** Orders the Raft groups that have had the same name. A forced recovery or a restore raises it. */
-  readonly incarnation: number;
-  readonly founders: Founder[];
+  readonly clusterEpoch: number;
+  readonly initialMembers: InitialMember[];
 }
 
 /** A member's answer to a node that is bootstrapping. */
-export interface Introduction extends Founder {
+export interface IntroduceReply extends InitialMember {
   /** The id of the store that asked. It proves that the answer was given after that store was created. */
   readonly askedBy: string;
-  readonly founding: Founding | undefined;
+  readonly clusterIdentity: ClusterIdentity | undefined;
 }
 
-export class Formation {
-  readonly #self: Founder;
+export class Bootstrap {
+  readonly #self: InitialMember;
   readonly #members: readonly NodeId[];
   readonly #newStores = new Map<NodeId, string>();
-  #heard: Founding | null = null;
+  #learned: ClusterIdentity | null = null;
 
-  constructor(self: Founder, members: readonly NodeId[]) {
+  constructor(self: InitialMember, members: readonly NodeId[]) {
     this.#self = self;
     this.#members = members.toSorted();
     this.#newStores.set(self.nodeId, self.storeId);
   }
 
   /** The members that have not yet reported a new store. */
-  get awaited(): NodeId[] {
+  get awaitedMembers(): NodeId[] {
     return this.#members.filter((id) => !this.#newStores.has(id));
   }
 
-  hear({ nodeId, storeId, askedBy, founding }: Introduction): void {
+  onReply({ nodeId, storeId, askedBy, clusterIdentity }: IntroduceReply): void {
     if (askedBy !== this.#self.storeId) return;
-    if (founding !== undefined) this.#heard ??= founding;
+    if (clusterIdentity !== undefined) this.#learned ??= clusterIdentity;
     else if (this.#members.includes(nodeId)) this.#newStores.set(nodeId, storeId);
   }
 
@@ -55,15 +55,18 @@ export class Formation {
    * Returns null until the cluster identity is known. The host must make the outcome durable before it tells a peer or
    * starts Raft. A store that is known to replace another passes a null epoch, and never creates an identity.
    */
-  outcome(incarnation: number | null): { founding: Founding; recovering: boolean } | null {
-    const founding = this.#heard ?? this.#found(incarnation);
-    if (founding === null) return null;
-    return { founding, recovering: !founding.founders.some(({ storeId }) => storeId === this.#self.storeId) };
+  outcome(clusterEpoch: number | null): { clusterIdentity: ClusterIdentity; recovering: boolean } | null {
+    const clusterIdentity = this.#learned ?? this.#createIdentity(clusterEpoch);
+    if (clusterIdentity === null) return null;
+    return {
+      clusterIdentity,
+      recovering: !clusterIdentity.initialMembers.some(({ storeId }) => storeId === this.#self.storeId),
+    };
   }
 
-  #found(incarnation: number | null): Founding | null {
-    if (incarnation === null || this.#members[0] !== this.#self.nodeId || this.awaited.length > 0) return null;
-    const founders = [...this.#newStores].map(([nodeId, storeId]) => ({ nodeId, storeId }));
-    return { groupId: this.#self.storeId, incarnation, founders };
+  #createIdentity(clusterEpoch: number | null): ClusterIdentity | null {
+    if (clusterEpoch === null || this.#members[0] !== this.#self.nodeId || this.awaitedMembers.length > 0) return null;
+    const initialMembers = [...this.#newStores].map(([nodeId, storeId]) => ({ nodeId, storeId }));
+    return { groupId: this.#self.storeId, clusterEpoch, initialMembers };
   }
 }

@@ -1,9 +1,9 @@
 /** The Raft core: a pure state machine with no I/O, timers or promises. Start reading at raft.ts. */
 
-export { Formation, type Founder, type Founding, type Introduction } from "./formation.js";
+export { Bootstrap, type InitialMember, type ClusterIdentity, type IntroduceReply } from "./formation.js";
 export { invariant } from "./invariant.js";
 export { comparePoints, entryCost } from "./log.js";
-export { decodeMembers, encodeMembers, founders, votersOf } from "./members.js";
+export { decodeMembers, encodeMembers, initialMembers, votersOf } from "./members.js";
 export { quorumOf, reachedByQuorum } from "./quorum.js";
 export { Raft } from "./raft.js";
 export { TermStarts } from "./term-starts.js";
@@ -14,13 +14,13 @@ export type {
   HardState,
   LogIndex,
   LogPoint,
-  LogStart,
+  Snapshot,
   Member,
   Message,
   NodeId,
   RaftConfig,
   RaftStatus,
-  Restored,
+  RestoredState,
   Term,
   Write,
 } from "./types.js";

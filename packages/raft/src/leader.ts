@@ -15,12 +15,12 @@ import type {
   Term,
 } from "./types.js";
 
-export interface LeaderContext {
+export interface LeaderOptions {
   readonly config: RaftConfig;
   readonly term: Term;
   readonly log: RaftLog;
   /** The peers to which replication is paused. */
-  readonly spared: ReadonlySet<NodeId>;
+  readonly paused: ReadonlySet<NodeId>;
   readonly append: (kind: Entry["kind"], data: Uint8Array) => LogIndex;
   readonly send: (to: NodeId, body: MessageBody) => void;
   readonly emit: (effect: Effect) => void;
@@ -37,7 +37,7 @@ const NO_DATA = new Uint8Array(0);
 export class Leader {
   /** The index of the no-op that opened this term. */
   readonly firstIndex: LogIndex;
-  readonly #context: LeaderContext;
+  readonly #options: LeaderOptions;
   readonly #log: RaftLog;
   readonly #peers = new Map<NodeId, Progress>();
   readonly #reads: { readonly id: number; readonly round: number }[] = [];
@@ -49,27 +49,27 @@ export class Leader {
   /** The commit index at the last periodic heartbeat. A joining member must reach it to be promoted. */
   #recentCommitIndex = Infinity;
   /** A commit index that the leader's own disk has not reached yet, and the tick at which it was sampled. */
-  #owed = { index: 0, sinceTick: 0 };
-  #transfer: { readonly to: NodeId; readonly untilTick: number; told: boolean } | null = null;
+  #localSyncTarget = { index: 0, sinceTick: 0 };
+  #transfer: { readonly to: NodeId; readonly untilTick: number; timeoutNowSent: boolean } | null = null;
 
-  constructor(context: LeaderContext) {
-    this.#context = context;
-    this.#log = context.log;
-    this.firstIndex = context.append("noop", NO_DATA);
+  constructor(options: LeaderOptions) {
+    this.#options = options;
+    this.#log = options.log;
+    this.firstIndex = options.append("noop", NO_DATA);
     this.#appendedBytes = this.#log.appendedBytes;
     this.#trackMembers(this.firstIndex);
   }
 
   /** A leader that was elected while it was still joining must promote itself before it makes any other change. */
   get mayChangeMembers(): boolean {
-    return this.#votes && this.#membersSettled;
+    return this.#isVoter && this.#membershipCommitted;
   }
 
   get followers(): FollowerStatus[] {
     return [...this.#peers].map(([id, peer]) => ({
       id,
       matchIndex: peer.matchIndex,
-      answering: this.#answers(peer),
+      reachable: this.#isReachable(peer),
       recovering: peer.recovery !== null,
     }));
   }
@@ -79,30 +79,30 @@ export class Leader {
   }
 
   /** The leader's disk is a whole election timeout behind the majority's, so another node would serve sooner. */
-  get outrun(): boolean {
-    return this.#ticks - this.#owed.sinceTick > this.#context.config.electionTicks;
+  get diskLagging(): boolean {
+    return this.#ticks - this.#localSyncTarget.sinceTick > this.#options.config.electionTicks;
   }
 
   /** Returns false when a majority has been silent for a whole election timeout. */
   tick(): boolean {
-    const { heartbeatTicks, electionTicks } = this.#context.config;
+    const { heartbeatTicks, electionTicks } = this.#options.config;
     this.#ticks++;
-    if (this.#log.durableIndex >= this.#owed.index)
-      this.#owed = { index: this.#log.commitIndex, sinceTick: this.#ticks };
+    if (this.#log.durableIndex >= this.#localSyncTarget.index)
+      this.#localSyncTarget = { index: this.#log.commitIndex, sinceTick: this.#ticks };
     if (this.#transfer !== null && this.#ticks >= this.#transfer.untilTick) this.#transfer = null;
-    this.#grantAllowances();
+    this.#grantCatchUpBudgets();
     if (this.#ticks % heartbeatTicks === 0) {
       this.#heartbeatDue = true;
       this.#promote();
     }
     if (this.#ticks % electionTicks !== 0) return true;
-    const heard = this.#reachedByQuorum(1, (peer) => Number(peer.heardRecently)) === 1;
-    for (const peer of this.#peers.values()) peer.heardRecently = false;
-    return heard;
+    const quorumActive = this.#reachedByQuorum(1, (peer) => Number(peer.recentlyActive)) === 1;
+    for (const peer of this.#peers.values()) peer.recentlyActive = false;
+    return quorumActive;
   }
 
   changeMembers(members: readonly Member[]): LogIndex {
-    const index = this.#context.append("members", encodeMembers(members));
+    const index = this.#options.append("members", encodeMembers(members));
     this.#trackMembers(index);
     return index;
   }
@@ -120,13 +120,17 @@ export class Leader {
       .filter(([id, peer]) => peer.recovery === null && (to === undefined ? !avoid.has(id) : id === to))
       .map(([id, peer]) => ({
         id,
-        round: this.#freshRound(peer),
+        round: this.#recencyRank(peer),
         match: peer.matchIndex,
-        lot: this.#context.config.random(),
+        tieBreaker: this.#options.config.random(),
       }))
-      .toSorted((a, b) => b.round - a.round || b.match - a.match || a.lot - b.lot);
+      .toSorted((a, b) => b.round - a.round || b.match - a.match || a.tieBreaker - b.tieBreaker);
     if (best === undefined) return false;
-    this.#transfer = { to: best.id, untilTick: this.#ticks + this.#context.config.electionTicks, told: false };
+    this.#transfer = {
+      to: best.id,
+      untilTick: this.#ticks + this.#options.config.electionTicks,
+      timeoutNowSent: false,
+    };
     return true;
   }
 
@@ -134,7 +138,7 @@ export class Leader {
   reconnected(id: NodeId): void {
     const peer = this.#peers.get(id);
     if (peer !== undefined) {
-      peer.toldStart = 0;
+      peer.sentSnapshotIndex = 0;
       this.#sendAppend(id, peer, []);
     }
     this.#heartbeatDue = true;
@@ -143,9 +147,9 @@ export class Leader {
   onReply(reply: Reply): void {
     const peer = this.#peers.get(reply.from);
     if (peer === undefined) return;
-    this.#trackRecovery(peer, reply.recoveringStore);
-    peer.heardRecently = true;
-    peer.heardAtTick = this.#ticks;
+    this.#trackRecovery(peer, reply.recoveryId);
+    peer.recentlyActive = true;
+    peer.lastReplyTick = this.#ticks;
     switch (reply.kind) {
       case "appendAccepted":
         if (reply.matchIndex <= this.#log.lastIndex) peer.accepted(reply.matchIndex);
@@ -159,7 +163,7 @@ export class Leader {
         break;
       case "heartbeatReply":
         peer.round = Math.max(peer.round, reply.round);
-        if (!reply.holdsCommit) this.#forgetMatch(peer);
+        if (!reply.holdsCommit) this.#resetMatch(peer);
         // An empty append resends no entries. If earlier appends were lost, the follower refuses it and they are
         // resent.
         else if (peer.checkStalled()) this.#sendAppend(reply.from, peer, []);
@@ -174,7 +178,7 @@ export class Leader {
     if (peer.probe !== null || entries[0]?.index !== peer.nextIndex) return;
     const before = peer.inflightBytes;
     this.#sendAppend(id, peer, entries);
-    if (peer.allowance > 0) peer.allowance -= peer.inflightBytes - before;
+    if (peer.catchUpBudgetBytes > 0) peer.catchUpBudgetBytes -= peer.inflightBytes - before;
   }
 
   /** Advances the commit index, sends what is due and releases reads, for all inputs since the last call. */
@@ -184,21 +188,21 @@ export class Leader {
     for (const [id, peer] of this.#peers) this.#replicate(id, peer);
     this.#releaseReads();
     const transfer = this.#transfer;
-    if (transfer?.told === false && this.#peers.get(transfer.to)?.matchIndex === this.#log.lastIndex) {
-      transfer.told = true;
-      this.#context.send(transfer.to, { kind: "timeoutNow" });
+    if (transfer?.timeoutNowSent === false && this.#peers.get(transfer.to)?.matchIndex === this.#log.lastIndex) {
+      transfer.timeoutNowSent = true;
+      this.#options.send(transfer.to, { kind: "timeoutNow" });
     }
   }
 
-  get #votes(): boolean {
-    return this.#log.membership.voters.includes(this.#context.config.id);
+  get #isVoter(): boolean {
+    return this.#log.membership.voters.includes(this.#options.config.id);
   }
 
   /**
    * Membership changes go one at a time, and only after an entry of this term has committed. Otherwise two changes
    * could leave majorities that do not intersect.
    */
-  get #membersSettled(): boolean {
+  get #membershipCommitted(): boolean {
     return !this.transferring && this.#log.commitIndex >= Math.max(this.firstIndex, this.#log.membership.index);
   }
 
@@ -207,7 +211,7 @@ export class Leader {
    * longest log and no right to campaign, it could block an election.
    */
   #trackMembers(nextIndex: LogIndex): void {
-    const ids = this.#log.membership.members.map(({ id }) => id).filter((id) => id !== this.#context.config.id);
+    const ids = this.#log.membership.members.map(({ id }) => id).filter((id) => id !== this.#options.config.id);
     for (const id of this.#peers.keys()) if (!ids.includes(id)) this.#peers.delete(id);
     for (const id of ids) if (!this.#peers.has(id)) this.#peers.set(id, new Progress(nextIndex));
   }
@@ -216,30 +220,31 @@ export class Leader {
     const { members, index } = this.#log.membership;
     const needed = Math.max(this.#recentCommitIndex, this.firstIndex, index);
     this.#recentCommitIndex = this.#log.commitIndex;
-    const ready = members.find(({ id, seat }) => {
-      if (!this.#votes) return id === this.#context.config.id;
-      const peer = seat === "joining" ? this.#peers.get(id) : undefined;
-      return peer?.recovery === null && peer.matchIndex >= needed && this.#answers(peer);
+    const ready = members.find(({ id, role }) => {
+      if (!this.#isVoter) return id === this.#options.config.id;
+      const peer = role === "joining" ? this.#peers.get(id) : undefined;
+      return peer?.recovery === null && peer.matchIndex >= needed && this.#isReachable(peer);
     });
-    if (ready === undefined || !this.#membersSettled) return;
-    this.changeMembers(members.map((member) => (member === ready ? { ...member, seat: "voter" } : member)));
+    if (ready === undefined || !this.#membershipCommitted) return;
+    this.changeMembers(members.map((member) => (member === ready ? { ...member, role: "voter" } : member)));
   }
 
   /** Each budget includes the log's growth since the last tick, so that a follower catches up under any load. */
-  #grantAllowances(): void {
-    const bytes = this.#context.config.refillBytesPerTick + this.#log.appendedBytes - this.#appendedBytes;
+  #grantCatchUpBudgets(): void {
+    const bytes = this.#options.config.catchUpBytesPerTick + this.#log.appendedBytes - this.#appendedBytes;
     this.#appendedBytes = this.#log.appendedBytes;
-    for (const peer of this.#peers.values()) peer.allowance = Math.min(bytes, peer.allowance + bytes);
+    for (const peer of this.#peers.values()) peer.catchUpBudgetBytes = Math.min(bytes, peer.catchUpBudgetBytes + bytes);
   }
 
-  #answers({ heardAtTick }: Progress): boolean {
-    return this.#ticks - heardAtTick <= this.#context.config.electionTicks;
+  #isReachable({ lastReplyTick }: Progress): boolean {
+    return this.#ticks - lastReplyTick <= this.#options.config.electionTicks;
   }
 
   /** Whether this voter is needed to commit, because the voters that are caught up are no majority. */
   #isNeeded(id: NodeId): boolean {
-    const abreast = (peer: Progress): number => Number(this.#answers(peer) && peer.matchIndex >= this.#log.commitIndex);
-    return this.#log.membership.voters.includes(id) && this.#reachedByQuorum(1, abreast) === 0;
+    const caughtUp = (peer: Progress): number =>
+      Number(this.#isReachable(peer) && peer.matchIndex >= this.#log.commitIndex);
+    return this.#log.membership.voters.includes(id) && this.#reachedByQuorum(1, caughtUp) === 0;
   }
 
   #advanceCommit(): void {
@@ -253,7 +258,7 @@ export class Leader {
     if (this.#reads.length === 0 || this.#log.commitIndex < this.firstIndex) return;
     const confirmed = this.#reachedByQuorum(this.#round, (peer) => peer.round);
     for (const { id } of this.#reads.splice(0, this.#reads.findLastIndex((read) => read.round <= confirmed) + 1)) {
-      this.#context.emit({ kind: "readReady", id, index: this.#log.commitIndex });
+      this.#options.emit({ kind: "readReady", id, index: this.#log.commitIndex });
     }
   }
 
@@ -261,32 +266,34 @@ export class Leader {
     this.#heartbeatDue = false;
     this.#round++;
     for (const [id, peer] of this.#peers) {
-      const commitIndex = peer.matchIndex < this.#log.startIndex ? 0 : Math.min(peer.matchIndex, this.#log.commitIndex);
-      this.#context.send(id, {
+      const commitIndex =
+        peer.matchIndex < this.#log.snapshotIndex ? 0 : Math.min(peer.matchIndex, this.#log.commitIndex);
+      this.#options.send(id, {
         kind: "heartbeat",
         commitIndex,
         commitTerm: this.#log.termAt(commitIndex),
         round: this.#round,
-        readmittedStore: this.#readmittedStore(peer),
+        readmittedId: this.#readmittedId(peer),
       });
     }
   }
 
   #replicate(id: NodeId, peer: Progress): void {
-    const { config, term, emit } = this.#context;
-    if (peer.nextIndex <= this.#log.startIndex) return this.#answers(peer) ? this.#sendStart(id, peer) : undefined;
-    const spared = this.#context.spared.has(id) && !this.#isNeeded(id);
+    const { config, term, emit } = this.#options;
+    if (peer.nextIndex <= this.#log.snapshotIndex)
+      return this.#isReachable(peer) ? this.#sendSnapshot(id, peer) : undefined;
+    const paused = this.#options.paused.has(id) && !this.#isNeeded(id);
     // Replication to this follower is paused, so it never sees the retention entry. Send the snapshot so that it can
     // delete old segments.
-    if (spared && peer.toldStart < this.#log.startIndex) {
-      peer.toldStart = this.#log.startIndex;
-      this.#context.send(id, { kind: "install", start: this.#log.start ?? undefined });
+    if (paused && peer.sentSnapshotIndex < this.#log.snapshotIndex) {
+      peer.sentSnapshotIndex = this.#log.snapshotIndex;
+      this.#options.send(id, { kind: "install", snapshot: this.#log.snapshot ?? undefined });
     }
     if (peer.probe === "due") {
       peer.probe = "sent";
       this.#sendAppend(id, peer, []);
     }
-    if (spared) return;
+    if (paused) return;
     while (
       peer.probe === null &&
       !peer.loading &&
@@ -297,7 +304,7 @@ export class Leader {
       if (entries !== null) {
         this.#sendAppend(id, peer, entries);
       } else {
-        if (peer.allowance <= 0 && !this.#isNeeded(id)) return;
+        if (peer.catchUpBudgetBytes <= 0 && !this.#isNeeded(id)) return;
         peer.loading = true;
         emit({ kind: "load", peer: id, term, from: peer.nextIndex, maxBytes: config.maxAppendBytes });
       }
@@ -305,17 +312,17 @@ export class Leader {
   }
 
   /** If the snapshot is lost on the way, the follower refuses the next probe, and the snapshot is sent again. */
-  #sendStart(id: NodeId, peer: Progress): void {
-    this.#context.send(id, { kind: "install", start: this.#log.start ?? undefined });
-    peer.probeAt(this.#log.startIndex);
+  #sendSnapshot(id: NodeId, peer: Progress): void {
+    this.#options.send(id, { kind: "install", snapshot: this.#log.snapshot ?? undefined });
+    peer.probeAt(this.#log.snapshotIndex);
     peer.probe = "sent";
   }
 
   #sendAppend(id: NodeId, peer: Progress, entries: Entry[]): void {
     const previousIndex = peer.nextIndex - 1;
-    if (previousIndex < this.#log.startIndex) return;
+    if (previousIndex < this.#log.snapshotIndex) return;
     const previousTerm = this.#log.termAt(previousIndex);
-    this.#context.send(id, {
+    this.#options.send(id, {
       kind: "append",
       previousIndex,
       previousTerm,
@@ -332,37 +339,37 @@ export class Leader {
    * replaced this one, so re-replicating the log to it proves nothing. An entry that commits without that follower
    * proves that there is no such leader.
    */
-  #trackRecovery(peer: Progress, storeId: string): void {
-    if (storeId === "") {
+  #trackRecovery(peer: Progress, recoveryId: string): void {
+    if (recoveryId === "") {
       // A reply from the lost store can arrive late, so the follower's word alone is not enough.
-      const readmitted = this.#readmittedStore(peer);
+      const readmitted = this.#readmittedId(peer);
       if (readmitted === "") return;
-      peer.recoveredStore = readmitted;
+      peer.finishedRecoveryId = readmitted;
       peer.recovery = null;
-    } else if (peer.recovery?.storeId !== storeId && peer.recoveredStore !== storeId) {
+    } else if (peer.recovery?.recoveryId !== recoveryId && peer.finishedRecoveryId !== recoveryId) {
       // The condition skips a late reply from a finished recovery: by then, a majority may need this follower.
-      this.#forgetMatch(peer);
-      peer.recovery = { storeId, freshIndex: this.#context.append("noop", NO_DATA) };
+      this.#resetMatch(peer);
+      peer.recovery = { recoveryId, barrierIndex: this.#options.append("noop", NO_DATA) };
     }
   }
 
-  #readmittedStore({ recovery, matchIndex }: Progress): string {
+  #readmittedId({ recovery, matchIndex }: Progress): string {
     if (recovery === null) return "";
-    return Math.min(matchIndex, this.#log.commitIndex) >= recovery.freshIndex ? recovery.storeId : "";
+    return Math.min(matchIndex, this.#log.commitIndex) >= recovery.barrierIndex ? recovery.recoveryId : "";
   }
 
-  #forgetMatch(peer: Progress): void {
+  #resetMatch(peer: Progress): void {
     peer.probeAt(peer.nextIndex - 1);
     peer.matchIndex = 0;
   }
 
   /** Followers that answered either of the last two heartbeats rank alike, and above the others. */
-  #freshRound(peer: Progress): number {
+  #recencyRank(peer: Progress): number {
     return Math.min(peer.round, this.#round - 1);
   }
 
   #reachedByQuorum(own: number, valueOf: (peer: Progress) => number): number {
-    const values = this.#votes ? [own] : [];
+    const values = this.#isVoter ? [own] : [];
     for (const id of this.#log.membership.voters) {
       const peer = this.#peers.get(id);
       if (peer !== undefined) values.push(peer.recovery === null ? valueOf(peer) : 0);

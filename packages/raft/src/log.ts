@@ -1,7 +1,7 @@
 import { invariant } from "./invariant.js";
 import { decodeMembers, votersOf } from "./members.js";
 import { TermStarts } from "./term-starts.js";
-import type { Entry, LogIndex, LogPoint, LogStart, Member, NodeId, Restored, Term } from "./types.js";
+import type { Entry, LogIndex, LogPoint, Snapshot, Member, NodeId, RestoredState, Term } from "./types.js";
 
 /** Every entry is charged this much beyond its data, so that limits in bytes also bound a flood of tiny entries. */
 const ENTRY_OVERHEAD_BYTES = 256;
@@ -33,9 +33,9 @@ function membershipOf(index: LogIndex, members: Member[]): Membership {
 export class RaftLog {
   readonly #cacheBytes: number;
   readonly #termStarts: TermStarts;
-  #start: LogStart | null;
-  #firstMembership: Membership;
-  #changes: Membership[];
+  #snapshot: Snapshot | null;
+  #baseMembership: Membership;
+  #membershipChanges: Membership[];
   #appendedBytes = 0;
   #recent: Entry[] = [];
   #recentBytes = 0;
@@ -43,30 +43,32 @@ export class RaftLog {
   #durableIndex: LogIndex;
   #commitIndex: LogIndex;
 
-  constructor(restored: Restored, founders: Member[], cacheBytes: number) {
+  constructor(restored: RestoredState, initialMembers: Member[], cacheBytes: number) {
     invariant(restored.commitIndex <= restored.lastIndex, "commit index beyond the log", restored);
     this.#cacheBytes = cacheBytes;
     this.#termStarts = new TermStarts(restored.termStarts);
     this.#lastIndex = restored.lastIndex;
     this.#durableIndex = restored.lastIndex;
-    this.#start = restored.start;
-    this.#commitIndex = Math.max(restored.commitIndex, this.startIndex);
-    this.#firstMembership = membershipOf(this.startIndex, restored.start?.members ?? founders);
-    this.#changes = restored.changes.map(({ index, data }) => membershipOf(index, decodeMembers(data)));
+    this.#snapshot = restored.snapshot;
+    this.#commitIndex = Math.max(restored.commitIndex, this.snapshotIndex);
+    this.#baseMembership = membershipOf(this.snapshotIndex, restored.snapshot?.members ?? initialMembers);
+    this.#membershipChanges = restored.membershipChanges.map(({ index, data }) =>
+      membershipOf(index, decodeMembers(data)),
+    );
   }
 
-  get start(): LogStart | null {
-    return this.#start;
+  get snapshot(): Snapshot | null {
+    return this.#snapshot;
   }
 
   /** The log holds the entries after this index. */
-  get startIndex(): LogIndex {
-    return this.#start?.index ?? 0;
+  get snapshotIndex(): LogIndex {
+    return this.#snapshot?.index ?? 0;
   }
 
   /** The newest membership, whether it is committed or not. */
   get membership(): Membership {
-    return this.#changes.at(-1) ?? this.#firstMembership;
+    return this.#membershipChanges.at(-1) ?? this.#baseMembership;
   }
 
   /** The total cost of the entries that were appended since this object was created. */
@@ -100,29 +102,29 @@ export class RaftLog {
    * leader's.
    */
   holds(index: LogIndex, term: Term): boolean {
-    return index < this.startIndex || (index <= this.#lastIndex && this.termAt(index) === term);
+    return index < this.snapshotIndex || (index <= this.#lastIndex && this.termAt(index) === term);
   }
 
   membersAt(index: LogIndex): Member[] {
-    return (this.#changes.findLast((change) => change.index <= index) ?? this.#firstMembership).members;
+    return (this.#membershipChanges.findLast((change) => change.index <= index) ?? this.#baseMembership).members;
   }
 
   /**
    * Makes the log begin after the snapshot. If the log does not hold the snapshot's last entry, the whole log is
    * dropped, and nothing is durable until the snapshot is.
    */
-  startAt(start: LogStart): void {
+  applySnapshot(start: Snapshot): void {
     if (!this.holds(start.index, start.term)) {
       this.#termStarts.truncateFrom(1);
-      this.#changes = [];
+      this.#membershipChanges = [];
       this.#recent = [];
       this.#recentBytes = this.#durableIndex = 0;
       this.#lastIndex = start.index;
     }
-    this.#start = start;
-    this.#termStarts.startAt(start);
-    this.#firstMembership = membershipOf(start.index, start.members);
-    this.#changes = this.#changes.filter(({ index }) => index > start.index);
+    this.#snapshot = start;
+    this.#termStarts.compactTo(start);
+    this.#baseMembership = membershipOf(start.index, start.members);
+    this.#membershipChanges = this.#membershipChanges.filter(({ index }) => index > start.index);
     this.commitThrough(start.index);
   }
 
@@ -157,7 +159,7 @@ export class RaftLog {
     this.#recentBytes += entryCost(entry);
     this.#appendedBytes += entryCost(entry);
     this.#lastIndex = entry.index;
-    if (entry.kind === "members") this.#changes.push(membershipOf(entry.index, decodeMembers(entry.data)));
+    if (entry.kind === "members") this.#membershipChanges.push(membershipOf(entry.index, decodeMembers(entry.data)));
   }
 
   truncateFrom(index: LogIndex): void {
@@ -166,7 +168,7 @@ export class RaftLog {
       this.#recentBytes -= entryCost(entry);
     }
     this.#termStarts.truncateFrom(index);
-    this.#changes = this.#changes.filter((change) => change.index < index);
+    this.#membershipChanges = this.#membershipChanges.filter((change) => change.index < index);
     this.#lastIndex = index - 1;
     this.#durableIndex = Math.min(this.#durableIndex, this.#lastIndex);
   }

@@ -2,14 +2,14 @@
 import type { Member, NodeId } from "./types.js";
 
 const FORMAT_VERSION = 1;
-const SEATS: readonly Member["seat"][] = ["voter", "joining", "reader"];
+const ROLES: readonly Member["role"][] = ["voter", "joining", "reader"];
 
 export function votersOf(members: readonly Member[]): NodeId[] {
-  return members.flatMap(({ id, seat }) => (seat === "voter" ? id : []));
+  return members.flatMap(({ id, role }) => (role === "voter" ? id : []));
 }
 
-export function founders(ids: readonly NodeId[]): Member[] {
-  return ids.toSorted().map((id) => ({ id, address: "", seat: "voter" }));
+export function initialMembers(ids: readonly NodeId[]): Member[] {
+  return ids.toSorted().map((id) => ({ id, address: "", role: "voter" }));
 }
 
 /**
@@ -17,7 +17,7 @@ export function founders(ids: readonly NodeId[]): Member[] {
  * contains a space. The role words are part of the disk and wire formats.
  */
 export function encodeMembers(members: readonly Member[]): Uint8Array {
-  const lines = members.map(({ id, seat, address }) => `${id} ${seat} ${address}`);
+  const lines = members.map(({ id, role, address }) => `${id} ${role} ${address}`);
   return new TextEncoder().encode([FORMAT_VERSION, ...lines].join("\n"));
 }
 
@@ -26,9 +26,9 @@ export function decodeMembers(data: Uint8Array): Member[] {
   if (version !== String(FORMAT_VERSION)) throw tooNew();
   return lines.map((line) => {
     const [id = "", word, address = ""] = line.split(" ");
-    const seat = SEATS.find((each) => each === word);
-    if (seat === undefined) throw tooNew();
-    return { id, address, seat };
+    const role = ROLES.find((each) => each === word);
+    if (role === undefined) throw tooNew();
+    return { id, address, role };
   });
 }
 

@@ -10,19 +10,19 @@ export class Progress {
   /** The host is reading entries from the disk for this follower. */
   loading = false;
   /** How many more bytes the leader may read from its disk for this follower. */
-  allowance = 0;
+  catchUpBudgetBytes = 0;
   /** The index of the last snapshot that was sent while replication to this follower was paused. */
-  toldStart = 0;
+  sentSnapshotIndex = 0;
   /** The follower has replied in the current check-quorum period. */
-  heardRecently = false;
+  recentlyActive = false;
   /** The leader's tick count at the follower's last reply. */
-  heardAtTick = -Infinity;
+  lastReplyTick = -Infinity;
   /** The newest heartbeat round that the follower has answered. */
   round = 0;
   /** Set while the follower counts toward no quorum. The entry at `barrierIndex` must first commit without it. */
-  recovery: { readonly storeId: string; readonly freshIndex: LogIndex } | null = null;
+  recovery: { readonly recoveryId: string; readonly barrierIndex: LogIndex } | null = null;
   /** The id of the follower's last finished recovery. */
-  recoveredStore = "";
+  finishedRecoveryId = "";
 
   #inflight: { readonly lastIndex: LogIndex; readonly bytes: number }[] = [];
   #inflightBytes = 0;

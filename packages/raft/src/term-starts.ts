@@ -24,7 +24,7 @@ export class TermStarts {
   }
 
   /** Forgets everything before the point. A point that is not in the range replaces the whole range. */
-  startAt({ index, term }: LogPoint): void {
+  compactTo({ index, term }: LogPoint): void {
     const later = this.termAt(index) === term ? this.#points.filter((start) => start.index > index) : [];
     this.#points.splice(0, Infinity, { index, term }, ...later);
   }

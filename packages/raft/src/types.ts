@@ -24,11 +24,11 @@ export interface Member {
    * A joining member is a learner that becomes a voter once it has caught up. A reader replicates and never votes.
    * These words are stored in membership entries.
    */
-  readonly seat: "voter" | "joining" | "reader";
+  readonly role: "voter" | "joining" | "reader";
 }
 
 /** Replaces every entry through its index. All of those are committed. */
-export interface LogStart extends LogPoint {
+export interface Snapshot extends LogPoint {
   readonly members: Member[];
   /** The host's state machine at that point. */
   readonly state: Uint8Array;
@@ -46,7 +46,7 @@ export interface HardState {
    * Where the log ended before corruption shortened it. Until the log is re-replicated that far, the node votes as if
    * it still ended there.
    */
-  readonly owed: LogPoint | null;
+  readonly repairTarget: LogPoint | null;
 }
 
 /**
@@ -54,18 +54,18 @@ export interface HardState {
  * candidate that has all of its remaining entries but may lack the lost ones. That vote counts only if every voter
  * answers and none refuses, which shows that no better log is left anywhere.
  */
-export type Verdict = "refused" | "granted" | "conceded";
+export type VoteDecision = "refused" | "granted" | "conceded";
 
 /** Part of every reply to a leader: the sender's `recoveryId` while it is recovering, otherwise empty. */
-interface Standing {
-  readonly recoveringStore: string;
+interface RecoveryStatus {
+  readonly recoveryId: string;
 }
 
 export type MessageBody =
   | { readonly kind: "preVote"; readonly lastIndex: LogIndex; readonly lastTerm: Term }
-  | { readonly kind: "preVoteReply"; readonly verdict: Verdict }
+  | { readonly kind: "preVoteReply"; readonly decision: VoteDecision }
   | { readonly kind: "vote"; readonly lastIndex: LogIndex; readonly lastTerm: Term }
-  | { readonly kind: "voteReply"; readonly verdict: Verdict }
+  | { readonly kind: "voteReply"; readonly decision: VoteDecision }
   | {
       readonly kind: "append";
       readonly previousIndex: LogIndex;
@@ -74,23 +74,23 @@ export type MessageBody =
       readonly entries: Entry[];
     }
   /** Goes to a follower that needs entries which the leader has compacted. It is answered like an append. */
-  | { readonly kind: "install"; readonly start: LogStart | undefined }
-  | ({ readonly kind: "appendAccepted"; readonly matchIndex: LogIndex } & Standing)
+  | { readonly kind: "install"; readonly snapshot: Snapshot | undefined }
+  | ({ readonly kind: "appendAccepted"; readonly matchIndex: LogIndex } & RecoveryStatus)
   | ({
       readonly kind: "appendRefused";
       readonly previousIndex: LogIndex;
       readonly hintIndex: LogIndex;
       readonly hintTerm: Term;
-    } & Standing)
+    } & RecoveryStatus)
   | {
       readonly kind: "heartbeat";
       readonly commitIndex: LogIndex;
       readonly commitTerm: Term;
       readonly round: number;
       /** The `recoveryId` of a recovering follower that may vote again, or empty. */
-      readonly readmittedStore: string;
+      readonly readmittedId: string;
     }
-  | ({ readonly kind: "heartbeatReply"; readonly round: number; readonly holdsCommit: boolean } & Standing)
+  | ({ readonly kind: "heartbeatReply"; readonly round: number; readonly holdsCommit: boolean } & RecoveryStatus)
   | { readonly kind: "timeoutNow" };
 
 export type Message = MessageBody & { readonly from: NodeId; readonly to: NodeId; readonly term: Term };
@@ -101,7 +101,7 @@ export interface Write {
   readonly hardState: HardState | null;
   readonly truncateFrom: LogIndex | null;
   /** The log begins after this snapshot. A log that does not hold the snapshot's last entry is deleted whole. */
-  readonly start?: LogStart | undefined;
+  readonly snapshot?: Snapshot | undefined;
   readonly entries: readonly Entry[];
 }
 
@@ -136,7 +136,7 @@ export interface RaftConfig {
   /** How many bytes of entries may be in flight to one follower. */
   readonly maxInflightBytes: number;
   /** How much a follower that is far behind may gain on the log in a tick, while commits do not need it. */
-  readonly refillBytesPerTick: number;
+  readonly catchUpBytesPerTick: number;
   /** How much of the durable log stays in memory. */
   readonly cacheBytes: number;
   /** Returns a number in [0, 1). */
@@ -144,11 +144,11 @@ export interface RaftConfig {
 }
 
 /** What the store held when the node started. All of it must be durable. */
-export interface Restored {
+export interface RestoredState {
   readonly hardState: HardState;
-  readonly start: LogStart | null;
+  readonly snapshot: Snapshot | null;
   /** The entries of kind "members" after the snapshot, in order. */
-  readonly changes: readonly Entry[];
+  readonly membershipChanges: readonly Entry[];
   /** The first entry of each term in the log, in order. */
   readonly termStarts: readonly LogPoint[];
   readonly lastIndex: LogIndex;
@@ -158,7 +158,7 @@ export interface Restored {
    * Some entries up to the repair target survive on the disk beyond the corruption. A leader with a worse log would
    * destroy them, so the node gives no conditional vote.
    */
-  readonly stranded: boolean;
+  readonly hasEntriesPastCorruption: boolean;
 }
 
 /** What a leader knows of another member. */
@@ -166,7 +166,7 @@ export interface FollowerStatus {
   readonly id: NodeId;
   readonly matchIndex: LogIndex;
   /** The follower has replied within the last election timeout. */
-  readonly answering: boolean;
+  readonly reachable: boolean;
   /** The follower has lost its store, and counts toward no quorum yet. */
   readonly recovering: boolean;
 }
@@ -180,5 +180,5 @@ export interface RaftStatus {
   readonly durableIndex: LogIndex;
   readonly commitIndex: LogIndex;
   /** On a leader that takes proposals, the index of the no-op that opened its term. Otherwise null. */
-  readonly leadsFrom: LogIndex | null;
+  readonly leaderStartIndex: LogIndex | null;
 }

@@ -1,4 +1,4 @@
-import type { Effect, Entry, HardState, LogIndex, LogStart, Message } from "./types.js";
+import type { Effect, Entry, HardState, LogIndex, Snapshot, Message } from "./types.js";
 
 interface PendingWrite {
   readonly id: number;
@@ -15,7 +15,7 @@ interface PendingWrite {
 export class WriteQueue {
   #hardState: HardState | null = null;
   #truncateFrom: LogIndex | null = null;
-  #start: LogStart | undefined;
+  #snapshot: Snapshot | undefined;
   #entries: Entry[] = [];
   #onceDurable: Message[] = [];
   readonly #pending: PendingWrite[] = [];
@@ -52,8 +52,8 @@ export class WriteQueue {
   }
 
   /** Set `replacing` if the log does not hold the snapshot's last entry, so that the snapshot replaces the log. */
-  startAt(start: LogStart, replacing: boolean): void {
-    this.#start = start;
+  saveSnapshot(snapshot: Snapshot, replacing: boolean): void {
+    this.#snapshot = snapshot;
     if (!replacing) return;
     this.#entries = [];
     for (const write of this.#pending) write.lastIndex = 0;
@@ -65,7 +65,7 @@ export class WriteQueue {
     // One message of a kind for each peer keeps this list short while a disk hangs.
     const earlier = held.findIndex((other) => other.kind === message.kind && other.to === message.to);
     if (earlier < 0) held.push(message);
-    else if (!saysMore(held[earlier], message)) held[earlier] = message;
+    else if (!supersedes(held[earlier], message)) held[earlier] = message;
   }
 
   /** Turns what has gathered into one write. `lastIndex` is where the log ends once that write is done. */
@@ -75,7 +75,7 @@ export class WriteQueue {
     const write = {
       hardState: this.#hardState,
       truncateFrom: this.#truncateFrom,
-      start: this.#start,
+      snapshot: this.#snapshot,
       entries: this.#entries,
     };
     this.#pending.push({
@@ -87,7 +87,7 @@ export class WriteQueue {
     });
     this.#hardState = null;
     this.#truncateFrom = null;
-    this.#start = undefined;
+    this.#snapshot = undefined;
     this.#entries = [];
     this.#onceDurable = [];
     return { kind: "persist", id, write };
@@ -101,13 +101,16 @@ export class WriteQueue {
 
   get #dirty(): boolean {
     return (
-      this.#hardState !== null || this.#truncateFrom !== null || this.#start !== undefined || this.#entries.length > 0
+      this.#hardState !== null ||
+      this.#truncateFrom !== null ||
+      this.#snapshot !== undefined ||
+      this.#entries.length > 0
     );
   }
 }
 
 /** Whether `a` acknowledges more than `b` in the same term, so that `b` need not be sent. */
-export function saysMore(a: Message | undefined, b: Message): boolean {
+export function supersedes(a: Message | undefined, b: Message): boolean {
   return (
     a?.kind === "appendAccepted" && b.kind === "appendAccepted" && a.term === b.term && a.matchIndex > b.matchIndex
   );

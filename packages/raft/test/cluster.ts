@@ -7,25 +7,25 @@ export const ELECTION_TICKS = 10;
 const text = (entry) => Buffer.from(entry.data).toString();
 const same = (a, b) => a !== undefined && b !== undefined && a.term === b.term && text(a) === text(b);
 const emptyDisk = (recovering) => ({
-  hardState: { term: 0, vote: null, recovering, owed: null },
+  hardState: { term: 0, vote: null, recovering, repairTarget: null },
   log: [],
-  start: null,
+  snapshot: null,
 });
 
 /** The log stays whole, for the checks. A start that replaces it brings the entries that it stands for. */
-function applyWrite(disk, { hardState, truncateFrom, start, entries }) {
+function applyWrite(disk, { hardState, truncateFrom, snapshot, entries }) {
   if (hardState) disk.hardState = hardState;
   if (truncateFrom !== null) disk.log.splice(truncateFrom - 1);
-  if (start) disk.start = start;
-  if (start && disk.log[start.index - 1]?.term !== start.term) disk.log = [...start.state];
+  if (snapshot) disk.snapshot = snapshot;
+  if (snapshot && disk.log[snapshot.index - 1]?.term !== snapshot.term) disk.log = [...snapshot.state];
   disk.log.push(...entries);
 }
 
 class Node {
   disk = emptyDisk(false);
   starts = 0;
-  stranded = false;
-  lastChange = 0;
+  hasEntriesPastCorruption = false;
+  lastMembership = 0;
   /** While false, writes wait for `sync()`. */
   autoSync = true;
   reads = new Map();
@@ -42,8 +42,8 @@ class Node {
 
   /** Starts from what is durable; everything else is lost. */
   restart() {
-    const { hardState, log, start } = this.disk;
-    const kept = log.slice(Math.max(0, (start?.index ?? 0) - 1));
+    const { hardState, log, snapshot } = this.disk;
+    const kept = log.slice(Math.max(0, (snapshot?.index ?? 0) - 1));
     this.writes = [];
     this.loads = [];
     this.view = { hardState, log: [...log] };
@@ -52,12 +52,12 @@ class Node {
       { ...this.cluster.config, id: this.id, recoveryId: `${this.id}/${this.starts++}` },
       {
         hardState,
-        start,
-        changes: log.slice(start?.index).filter(({ kind }) => kind === "members"),
+        snapshot,
+        membershipChanges: log.slice(snapshot?.index).filter(({ kind }) => kind === "members"),
         termStarts: kept.filter((entry, i) => entry.term !== kept[i - 1]?.term),
         lastIndex: log.length,
         commitIndex: 0,
-        stranded: this.stranded,
+        hasEntriesPastCorruption: this.hasEntriesPastCorruption,
       },
     );
     this.pump();
@@ -69,25 +69,25 @@ class Node {
   }
 
   /** Restarts with only the first `kept` entries, as the store does after damage. */
-  shorten(kept, stranded = false) {
+  shorten(kept, hasEntriesPastCorruption = false) {
     const { hardState, log } = this.disk;
-    const [owed] = [log.at(-1), hardState.owed].filter(Boolean).toSorted((a, b) => comparePoints(b, a));
-    const start = kept < this.disk.start?.index ? null : this.disk.start;
-    if (start !== this.disk.start) kept = 0;
-    if (kept < log.length) this.disk = { hardState: { ...hardState, owed }, log: log.slice(0, kept), start };
-    this.lastChange = Math.max(this.lastChange, log.findLast(({ kind }) => kind === "members")?.index ?? 0);
-    this.stranded = stranded || kept < this.lastChange;
+    const [repairTarget] = [log.at(-1), hardState.repairTarget].filter(Boolean).toSorted((a, b) => comparePoints(b, a));
+    const snapshot = kept < this.disk.snapshot?.index ? null : this.disk.snapshot;
+    if (snapshot !== this.disk.snapshot) kept = 0;
+    if (kept < log.length) this.disk = { hardState: { ...hardState, repairTarget }, log: log.slice(0, kept), snapshot };
+    this.lastMembership = Math.max(this.lastMembership, log.findLast(({ kind }) => kind === "members")?.index ?? 0);
+    this.hasEntriesPastCorruption = hasEntriesPastCorruption || kept < this.lastMembership;
     this.restart();
   }
 
   /** Restarts with its log, but without its term and vote. */
   forgetVote() {
-    this.disk.hardState = { term: this.disk.log.at(-1)?.term ?? 0, vote: null, recovering: true, owed: null };
+    this.disk.hardState = { term: this.disk.log.at(-1)?.term ?? 0, vote: null, recovering: true, repairTarget: null };
     this.restart();
   }
 
-  get damaged() {
-    return this.disk.hardState.recovering || this.disk.hardState.owed !== null;
+  get corrupted() {
+    return this.disk.hardState.recovering || this.disk.hardState.repairTarget !== null;
   }
 
   act(action) {
@@ -102,14 +102,14 @@ class Node {
 
   compact(index) {
     const { log } = this.view;
-    const start = { index, term: log[index - 1]?.term, state: log.slice(0, index), decidedAt: index };
-    this.act((raft) => raft.compact(start));
+    const snapshot = { index, term: log[index - 1]?.term, state: log.slice(0, index), decidedAt: index };
+    this.act((raft) => raft.compact(snapshot));
   }
 
   /** Gives the other node this seat, or removes it. */
-  setRole({ id }, seat) {
+  setRole({ id }, role) {
     const others = this.raft.members.filter((member) => member.id !== id);
-    return this.act((raft) => raft.changeMembers(seat === null ? others : [...others, { id, address: "", seat }]));
+    return this.act((raft) => raft.changeMembers(role === null ? others : [...others, { id, address: "", role }]));
   }
 
   read() {
@@ -127,7 +127,7 @@ class Node {
     }
     for (const { peer, term, from, maxBytes } of this.loads.splice(0)) {
       const entries =
-        from <= this.disk.start?.index ? [] : this.disk.log.slice(from - 1, from + Math.floor(maxBytes / 512));
+        from <= this.disk.snapshot?.index ? [] : this.disk.log.slice(from - 1, from + Math.floor(maxBytes / 512));
       this.act((raft) => raft.loaded(peer, term, entries));
     }
   }
@@ -136,7 +136,7 @@ class Node {
     const effects = this.raft.takeEffects();
     for (const effect of effects) {
       if (effect.kind === "send") this.cluster.post(effect.message);
-      if (effect.kind === "lastResort") this.cluster.lastResorts++;
+      if (effect.kind === "lastResort") this.cluster.uncleanElections++;
       if (effect.kind === "load") this.loads.push(effect);
       if (effect.kind === "persist") {
         this.writes.push(effect);
@@ -166,7 +166,7 @@ export class Cluster {
   /** Each entry that any node has seen committed, with the term in which that was first seen. */
   committed = [];
   leaders = new Map();
-  lastResorts = 0;
+  uncleanElections = 0;
   nodes = [];
 
   constructor({ size = 3, seed = 1, ...config } = {}) {
@@ -177,7 +177,7 @@ export class Cluster {
       electionTicks: ELECTION_TICKS,
       maxAppendBytes: 600,
       maxInflightBytes: 2000,
-      refillBytesPerTick: 2000,
+      catchUpBytesPerTick: 2000,
       cacheBytes: 2000,
       random: seededRandom(seed),
       ...config,
@@ -244,8 +244,8 @@ export class Cluster {
         among.every(({ raft, status }) => status.role !== "leader" || raft.members.some((member) => member.id === id)),
       );
       const newest = Math.max(...counted.map((node) => node.status.term));
-      const leader = among.find(({ status }) => status.leadsFrom !== null && status.term === newest);
-      if (leader && leader.status.commitIndex >= leader.status.leadsFrom) return leader;
+      const leader = among.find(({ status }) => status.leaderStartIndex !== null && status.term === newest);
+      if (leader && leader.status.commitIndex >= leader.status.leaderStartIndex) return leader;
     }
     throw new Error("no leader was elected");
   }
@@ -261,7 +261,7 @@ export class Cluster {
     }
     for (const entry of log.slice(node.checkedCommit, commitIndex)) {
       this.committed[entry.index - 1] ??= { entry, seenIn: term };
-      expect(same(this.committed[entry.index - 1].entry, entry), `state machine safety at ${entry.index}`).to.equal(
+      expect(same(this.committed[entry.index - 1].baseline, entry), `state machine safety at ${entry.index}`).to.equal(
         true,
       );
     }

@@ -20,7 +20,8 @@ function groupWithLaggard() {
   return { cluster, leader, holder, laggard };
 }
 
-const loseLastEntry = (node, stranded?) => node.shorten(node.disk.log.length - 1, stranded);
+const loseLastEntry = (node, hasEntriesPastCorruption?) =>
+  node.shorten(node.disk.log.length - 1, hasEntriesPastCorruption);
 
 describe("raft: a node whose log has been shortened", () => {
   it("neither leads nor helps a worse log to lead, until the node with the entries is back", () => {
@@ -36,7 +37,7 @@ describe("raft: a node whose log has been shortened", () => {
     cluster.run(ELECTION_TICKS);
     expect(holder.applied).to.deep.equal(["old", "new"]);
     expect(holder.status.role).to.equal("follower");
-    expect(cluster.lastResorts).to.equal(0);
+    expect(cluster.uncleanElections).to.equal(0);
   });
 
   it("votes for a log that reaches what it owes, so one sound node can refill it and go on", () => {
@@ -59,7 +60,7 @@ describe("raft: a node whose log has been shortened", () => {
     cluster.electLeader().propose("later");
     cluster.run(ELECTION_TICKS);
     for (const node of cluster.nodes) expect(node.applied).to.deep.equal(["old", "later"]);
-    expect(cluster.lastResorts).to.equal(1);
+    expect(cluster.uncleanElections).to.equal(1);
   });
 
   it("lets no worse log win while entries survive beyond the damage", () => {

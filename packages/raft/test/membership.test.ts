@@ -1,7 +1,7 @@
 import { expect } from "chai";
 import { Cluster, ELECTION_TICKS } from "./cluster.js";
 
-const seatOf = (leader, { id }) => leader.raft.members.find((member) => member.id === id)?.seat;
+const roleOf = (leader, { id }) => leader.raft.members.find((member) => member.id === id)?.role;
 
 function started(entries = 0, config = {}) {
   const cluster = new Cluster(config);
@@ -19,10 +19,10 @@ describe("raft: membership", () => {
     leader.setRole(fresh, "joining");
     cluster.isolate(followers[0]);
     cluster.run(ELECTION_TICKS);
-    expect(seatOf(leader, fresh)).to.equal("joining");
+    expect(roleOf(leader, fresh)).to.equal("joining");
     fresh.autoSync = true;
     cluster.run(2 * ELECTION_TICKS);
-    expect([seatOf(leader, fresh), fresh.status.role, fresh.applied.length]).to.deep.equal(["voter", "follower", 20]);
+    expect([roleOf(leader, fresh), fresh.status.role, fresh.applied.length]).to.deep.equal(["voter", "follower", 20]);
     cluster.isolate(fresh);
     leader.propose("needs three of four");
     cluster.settle();
@@ -43,7 +43,7 @@ describe("raft: membership", () => {
       const { cluster, leader, fresh } = joining();
       const late = cluster.sent.findLast(({ from }) => from === fresh.id);
       cluster.run(ELECTION_TICKS);
-      expect([late.recoveringStore === "", seatOf(leader, fresh)]).to.deep.equal([false, "voter"]);
+      expect([late.recoveryId === "", roleOf(leader, fresh)]).to.deep.equal([false, "voter"]);
       cluster.deliver(late);
       leader.propose("after");
       cluster.run(ELECTION_TICKS);
@@ -52,16 +52,16 @@ describe("raft: membership", () => {
 
     it("a new node is not promoted while a restart would leave it recovering", () => {
       const { cluster, leader, fresh } = joining();
-      cluster.run(2 * ELECTION_TICKS, cluster.nodes, ({ readmittedStore }) => {
-        if (readmittedStore) fresh.autoSync = false;
+      cluster.run(2 * ELECTION_TICKS, cluster.nodes, ({ readmittedId }) => {
+        if (readmittedId) fresh.autoSync = false;
         return true;
       });
-      expect(fresh.damaged).to.equal(true);
+      expect(fresh.corrupted).to.equal(true);
       fresh.restart();
       fresh.autoSync = true;
       leader.propose("after");
       cluster.run(2 * ELECTION_TICKS);
-      expect([seatOf(leader, fresh), leader.applied.at(-1)]).to.deep.equal(["voter", "after"]);
+      expect([roleOf(leader, fresh), leader.applied.at(-1)]).to.deep.equal(["voter", "after"]);
     });
   });
 
@@ -95,7 +95,7 @@ describe("raft: membership", () => {
     cluster.electLeader(followers);
     cluster.heal();
     cluster.run(ELECTION_TICKS);
-    expect(seatOf(leader, followers[0])).to.equal("voter");
+    expect(roleOf(leader, followers[0])).to.equal("voter");
   });
 
   it("a joining node with the best log leads when a promotion that it never got makes its vote needed", () => {
@@ -103,11 +103,11 @@ describe("raft: membership", () => {
     const [successor, other] = followers;
     const fresh = cluster.addNode();
     leader.setRole(fresh, "joining");
-    const unpromoted = ({ from }) => from !== leader.id || seatOf(leader, fresh) === "joining";
+    const unpromoted = ({ from }) => from !== leader.id || roleOf(leader, fresh) === "joining";
     cluster.run(ELECTION_TICKS, cluster.nodes, unpromoted);
-    expect([seatOf(leader, fresh), seatOf(fresh, fresh)]).to.deep.equal(["voter", "joining"]);
+    expect([roleOf(leader, fresh), roleOf(fresh, fresh)]).to.deep.equal(["voter", "joining"]);
     cluster.isolate(leader);
-    other.act((raft) => raft.peerGone(leader.id));
+    other.act((raft) => raft.peerDown(leader.id));
     cluster.inFlight.length = 0;
     cluster.run(2 * ELECTION_TICKS, [successor], ({ kind, to }) => kind !== "append" || to === fresh.id);
     expect(fresh.view.log.at(-1).term).to.be.above(other.view.log.at(-1).term);
@@ -116,7 +116,7 @@ describe("raft: membership", () => {
     expect(cluster.electLeader([leader, other, fresh])).to.equal(fresh);
     fresh.propose("a");
     cluster.run(ELECTION_TICKS);
-    expect([seatOf(leader, fresh), leader.applied]).to.deep.equal(["voter", ["a"]]);
+    expect([roleOf(leader, fresh), leader.applied]).to.deep.equal(["voter", ["a"]]);
   });
 
   it("a node that was removed, and does not know, disturbs nobody", () => {
@@ -144,7 +144,7 @@ describe("raft: the log's start", () => {
       cluster.nodes,
       ({ kind, to }) => kind !== "install" || to !== followers[0].id || ++installs > 1,
     );
-    expect([installs, followers[0].applied, seatOf(followers[0], reader)]).to.deep.equal([
+    expect([installs, followers[0].applied, roleOf(followers[0], reader)]).to.deep.equal([
       2,
       ["a", "b", "c"],
       "reader",
@@ -152,7 +152,7 @@ describe("raft: the log's start", () => {
   });
 
   it("a refill is throttled, gains on any load, and is not throttled once commits wait for it", () => {
-    const { cluster, leader, followers } = started(0, { refillBytesPerTick: 520 });
+    const { cluster, leader, followers } = started(0, { catchUpBytesPerTick: 520 });
     const [behind, other] = followers;
     cluster.isolate(behind);
     for (let i = 0; i < 300; i++, cluster.settle()) leader.propose("old");

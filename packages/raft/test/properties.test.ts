@@ -39,12 +39,12 @@ function play(cluster, { kind, a, b }, serial, changing) {
   const leaders = nodes.filter(({ status }) => status.role === "leader");
   const leader = leaders[a % leaders.length] ?? node;
   // While members change there are always three voters or more.
-  const damaged = nodes.filter((each) => each === node || each.damaged).length;
-  const mayBeDamaged = damaged < (changing ? 3 : nodes.length) / 2;
-  const seats = new Map(leader.raft.members.map(({ id, seat }) => [id, seat]));
+  const corrupted = nodes.filter((each) => each === node || each.corrupted).length;
+  const mayBeDamaged = corrupted < (changing ? 3 : nodes.length) / 2;
+  const roles = new Map(leader.raft.members.map(({ id, role }) => [id, role]));
   const spare =
     other !== leader &&
-    (seats.get(other.id) !== "voter" || [...seats.values()].filter((seat) => seat === "voter").length > 3);
+    (roles.get(other.id) !== "voter" || [...roles.values()].filter((role) => role === "voter").length > 3);
   const actions = {
     deliver: () => inFlight.splice(a % inFlight.length, 1).forEach((message) => cluster.deliver(message)),
     round: () => inFlight.splice(0).forEach((message) => cluster.deliver(message)),
@@ -65,9 +65,9 @@ function play(cluster, { kind, a, b }, serial, changing) {
     isolate: () => cluster.isolate(leader),
     compact: () => node.compact(Math.max(1, node.status.commitIndex - (b % 3))),
     setRole: () =>
-      changing && spare && leader.setRole(other, seats.has(other.id) ? null : a % 5 === 0 ? "reader" : "joining"),
+      changing && spare && leader.setRole(other, roles.has(other.id) ? null : a % 5 === 0 ? "reader" : "joining"),
     heal: () => cluster.heal(),
-    gone: () => node.act((raft) => raft.peerGone(other.id)),
+    gone: () => node.act((raft) => raft.peerDown(other.id)),
     transfer: () => leader.act((raft) => raft.transferLeadership(other.id)),
   };
   actions[kind]();
@@ -100,10 +100,10 @@ describe("raft: random schedules", () => {
           const leader = cluster.electLeader();
           leader.propose("last");
           cluster.run(2 * ELECTION_TICKS);
-          for (const { id, seat } of leader.raft.members) {
+          for (const { id, role } of leader.raft.members) {
             const node = cluster.nodes.find((each) => each.id === id);
             expect(node.applied.at(-1), `progress on ${id}`).to.equal("last");
-            expect(node.status.role === "learner").to.equal(seat === "reader");
+            expect(node.status.role === "learner").to.equal(role === "reader");
           }
         }),
         propertyRuns(150),

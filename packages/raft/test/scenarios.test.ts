@@ -43,7 +43,7 @@ describe("raft: elections", () => {
     const { cluster, leader, followers } = ledCluster();
     const { term } = leader.status;
     cluster.cut(leader, followers[0]);
-    followers[0].act((raft) => raft.peerGone(leader.id));
+    followers[0].act((raft) => raft.peerDown(leader.id));
     cluster.run(LONG);
     expect(leader.status).to.include({ role: "leader", term });
   });
@@ -74,7 +74,7 @@ describe("raft: elections", () => {
         const { cluster, leader, followers } = ledCluster();
         cluster.isolate(leader);
         for (const follower of order === 1 ? followers : followers.toReversed()) {
-          follower.act((raft) => raft.peerGone(leader.id));
+          follower.act((raft) => raft.peerDown(leader.id));
           if (!together) cluster.settle();
         }
         cluster.settle();

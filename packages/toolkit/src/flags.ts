@@ -3,10 +3,10 @@ import { InvalidArgumentError } from "commander";
 import { host, wholeNumber } from "./conf/values.js";
 
 /** A parser for a flag's value. */
-export function whole(least: number, most: number): (text: string) => number {
+export function integerFlag(min: number, max: number): (text: string) => number {
   return (text: string): number => {
-    const parsed = wholeNumber(least, most).safeParse(text);
-    if (!parsed.success) throw new InvalidArgumentError(`It must be a whole number from ${least} to ${most}.`);
+    const parsed = wholeNumber(min, max).safeParse(text);
+    if (!parsed.success) throw new InvalidArgumentError(`It must be a whole number from ${min} to ${max}.`);
     return parsed.data;
   };
 }
@@ -23,12 +23,12 @@ export function flagParser<T>(parse: (text: string) => T): (text: string) => T {
 }
 
 /** `host:port`, or `:port`, which gives an empty host. */
-export const endpoint = flagParser((text): Endpoint =>
+export const endpointFlag = flagParser((text): Endpoint =>
   /^:\d+$/.test(text) ? { ...parseAddress(`host${text}`), host: "" } : parseAddress(text),
 );
 
 /** For a flag that may be repeated, and whose value may be a list. */
-export function hostList(text: string, earlier: readonly string[] = []): string[] {
+export function hostListFlag(text: string, earlier: readonly string[] = []): string[] {
   const parsed = host.array().min(1).safeParse(splitList(text));
   if (parsed.success) return [...earlier, ...parsed.data];
   throw new InvalidArgumentError("It must be IP addresses or host names, without ports, separated by commas.");
@@ -37,7 +37,7 @@ export function hostList(text: string, earlier: readonly string[] = []): string[
 const UNIT_MS: Readonly<Record<string, number>> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000 };
 
 /** As Go writes them. The result is in milliseconds. */
-export function duration(text: string): number {
+export function durationFlag(text: string): number {
   const part = /(\d+(?:\.\d+)?)(ms|s|m|h)/g;
   const ms = [...text.matchAll(part)].reduce(
     (sum, [, count, unit = ""]) => sum + Number(count) * (UNIT_MS[unit] ?? 0),
@@ -47,10 +47,10 @@ export function duration(text: string): number {
   throw new InvalidArgumentError("It must be like 45s, 1.5m or 5m0s, from 100ms to 596h.");
 }
 
-export const PLACES = "first, last, now, milliseconds since 1970, ISO 8601, or yyyy-MM-dd#HH:mm:ss:SSS";
+export const POSITION_FORMATS = "first, last, now, milliseconds since 1970, ISO 8601, or yyyy-MM-dd#HH:mm:ss:SSS";
 
 /** Either end of a queue, or a time. A time without a zone is local, as in mqadmin. */
-export function place(text: string): "first" | "last" | number {
+export function positionFlag(text: string): "first" | "last" | number {
   if (text === "first" || text === "last") return text;
   if (text === "now") return Date.now();
   // Seconds since 1970, or a date without dashes, would be read as a time in 1970 and bring everything again.
@@ -59,5 +59,5 @@ export function place(text: string): "first" | "last" | number {
   const [, day = "", time = "00:00", ms, zone = ""] = match ?? [];
   const timeMs = Date.parse(`${day}T${time}${ms === undefined ? "" : `.${ms}`}${zone}`);
   if (timeMs >= 0 && new Date(day).toISOString().startsWith(day)) return timeMs;
-  throw new InvalidArgumentError(`It must be ${PLACES}.`);
+  throw new InvalidArgumentError(`It must be ${POSITION_FORMATS}.`);
 }

@@ -2,7 +2,7 @@
 import { createReadStream } from "node:fs";
 import { addAbortSignal } from "node:stream";
 import { LIMITS } from "@ordomq/protocol";
-import { cannotRead, CliError, systemCode } from "./terminal.js";
+import { cannotRead, CliError, errnoCode } from "./terminal.js";
 
 const UTF8_BOM = Buffer.from([0xef, 0xbb, 0xbf]);
 const UTF16_BY_BOM: Readonly<Record<string, string>> = { fffe: "utf-16le", feff: "utf-16be" };
@@ -46,7 +46,7 @@ export async function* readLines(path: string, signal: AbortSignal): AsyncGenera
   };
   try {
     const input: AsyncIterable<Buffer> = addAbortSignal(signal, path === "-" ? process.stdin : createReadStream(path));
-    for await (const chunk of withoutUtf16(input, name)) {
+    for await (const chunk of transcodeUtf16(input, name)) {
       yield* split(chunk);
       if (number === 0 && partBytes > LIMITS.frameBytes) yield* splitAtCr();
       if (partBytes > LIMITS.frameBytes)
@@ -55,12 +55,12 @@ export async function* readLines(path: string, signal: AbortSignal): AsyncGenera
     if (number === 0) yield* splitAtCr();
     if (partBytes > 0 && !signal.aborted) yield takeLine();
   } catch (error) {
-    if (!signal.aborted) throw systemCode(error) === "" ? error : cannotRead(name, error);
+    if (!signal.aborted) throw errnoCode(error) === "" ? error : cannotRead(name, error);
   }
 }
 
 /** Converts UTF-16, which Windows PowerShell writes for `>`, to UTF-8. Any other bytes pass unchanged. */
-async function* withoutUtf16(input: AsyncIterable<Buffer>, name: string): AsyncGenerator<Buffer> {
+async function* transcodeUtf16(input: AsyncIterable<Buffer>, name: string): AsyncGenerator<Buffer> {
   let decoder: InstanceType<typeof TextDecoder> | null | undefined;
   const decode = (chunk?: Buffer): Buffer => {
     try {

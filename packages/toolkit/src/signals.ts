@@ -1,7 +1,7 @@
 /** This module tells a process when to stop, and lets a child process tell its parent that it is ready. */
 
 /** A local cluster sets this variable for the servers that it starts, so that they stop however their parent ends. */
-export const CHILD_FLAG = "ORDO_EXIT_WITH_PARENT";
+export const EXIT_WITH_PARENT_VARIABLE = "ORDO_EXIT_WITH_PARENT";
 
 const SIGNALS = ["SIGINT", "SIGTERM"] as const;
 
@@ -16,7 +16,7 @@ export function stopRequested(): Promise<string> {
       resolve(reason);
     };
     for (const signal of SIGNALS) process.on(signal, stop);
-    if (process.env[CHILD_FLAG] === undefined || process.send === undefined) return;
+    if (process.env[EXIT_WITH_PARENT_VARIABLE] === undefined || process.send === undefined) return;
     if (!process.connected) return stop("the parent has gone");
     process.once("disconnect", () => stop("the parent has gone"));
     process.channel?.unref();
@@ -24,6 +24,6 @@ export function stopRequested(): Promise<string> {
 }
 
 /** Tells the parent that this process's ports are open, if the parent started it with an IPC channel. */
-export function announceReady(): void {
+export function notifyParentReady(): void {
   if (process.connected) process.send?.("ready", () => {});
 }

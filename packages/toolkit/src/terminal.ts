@@ -6,25 +6,25 @@ export class CliError extends Error {
 }
 
 /** Escapes control characters, so that untrusted text cannot move the cursor or forge a line of output. */
-export function printable(text: string): string {
+export function escapeControlChars(text: string): string {
   return text.replaceAll(/[^\P{Cc}\t]/gu, (control) => `\\x${control.charCodeAt(0).toString(16).padStart(2, "0")}`);
 }
 
-export function say(line: string = ""): void {
-  process.stdout.write(`${printable(line)}\n`);
+export function printLine(line: string = ""): void {
+  process.stdout.write(`${escapeControlChars(line)}\n`);
 }
 
 /** Writes to standard error. Use it for text that is not the command's result and must stay out of a pipe. */
-export function note(line: string): void {
-  process.stderr.write(`${printable(line)}\n`);
+export function printNote(line: string): void {
+  process.stderr.write(`${escapeControlChars(line)}\n`);
 }
 
-export function counted(count: number, noun: string, plural: string = `${noun}s`): string {
+export function pluralize(count: number, noun: string, plural: string = `${noun}s`): string {
   return `${count.toLocaleString("en-US")} ${count === 1 ? noun : plural}`;
 }
 
 /** Returns the code of a failed system call, such as "ENOENT", or "" for any other error. */
-export function systemCode(error: unknown): string {
+export function errnoCode(error: unknown): string {
   return error instanceof Error && "code" in error && "syscall" in error ? String(error.code) : "";
 }
 
@@ -35,7 +35,7 @@ const FILE_PROBLEMS: Readonly<Record<string, string>> = {
 };
 
 export function cannotRead(path: string, cause: unknown): CliError {
-  return new CliError(`cannot read ${path}: ${FILE_PROBLEMS[systemCode(cause)] ?? String(cause)}`, { cause });
+  return new CliError(`cannot read ${path}: ${FILE_PROBLEMS[errnoCode(cause)] ?? String(cause)}`, { cause });
 }
 
 export function cannotWrite(path: string, cause: unknown): CliError {
@@ -44,5 +44,5 @@ export function cannotWrite(path: string, cause: unknown): CliError {
     ENOENT: "its directory does not exist",
     EEXIST: "it is a file",
   };
-  return new CliError(`cannot write to ${path}: ${problems[systemCode(cause)] ?? String(cause)}`, { cause });
+  return new CliError(`cannot write to ${path}: ${problems[errnoCode(cause)] ?? String(cause)}`, { cause });
 }

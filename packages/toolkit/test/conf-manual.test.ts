@@ -2,7 +2,7 @@ import { readFileSync } from "node:fs";
 import { expect } from "chai";
 import { brokerSchema } from "../src/conf/broker-keys.js";
 import { nameServerSchema } from "../src/conf/namesrv-conf.js";
-import { INERT_BROKER_KEYS } from "../src/conf/inert-keys.js";
+import { IGNORED_BROKER_KEYS } from "../src/conf/inert-keys.js";
 import { UNSUPPORTED_BROKER_KEYS, UNSUPPORTED_NAME_SERVER_KEYS } from "../src/conf/unsupported-keys.js";
 
 const sections = readFileSync(new URL("../../../docs/configuration.md", import.meta.url), "utf8").split("\n## ");
@@ -40,6 +40,6 @@ describe("the conf reference", () => {
     expect(rowsIn(refused).map(([key]) => key)).to.have.members(keys);
     const examples = rowsIn(inert).map(([key]) => key);
     expect(examples).to.have.length.above(10);
-    expect(INERT_BROKER_KEYS).to.include.members(examples);
+    expect(IGNORED_BROKER_KEYS).to.include.members(examples);
   });
 });

@@ -95,7 +95,7 @@ describe("RocketMQ's keys", () => {
   });
 
   it("are each of one kind", () => {
-    const keys = [...Object.keys(BROKER_KEYS.schema.shape), ...BROKER_KEYS.inert].map((key) => key.toLowerCase());
+    const keys = [...Object.keys(BROKER_KEYS.schema.shape), ...BROKER_KEYS.ignored].map((key) => key.toLowerCase());
     expect(keys.filter((key, i) => keys.indexOf(key) !== i)).to.deep.equal([]);
   });
 
@@ -135,7 +135,7 @@ describe("RocketMQ's keys", () => {
     const harmless = Object.entries(OF_BROKERS).map(([key, [, value]]) => [key, value]);
     const pairs = [
       ...Object.entries({ brokerName: "shop", brokerIP1: "192.0.2.1", aclEnable: "false", dLegerPeers: "" }),
-      ...BROKER_KEYS.inert.map((key) => [key, Object.fromEntries(harmless)[key] ?? "hidden"]),
+      ...BROKER_KEYS.ignored.map((key) => [key, Object.fromEntries(harmless)[key] ?? "hidden"]),
     ];
     const plain = pairs.map(([key, value]) => `${key}=${value}\n`);
     const table = `============192.0.2.1:10911============\n${pairs.map(([key, value]) => `${key.padEnd(50)}=  ${value}\n`).join("")}`;

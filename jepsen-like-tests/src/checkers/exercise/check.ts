@@ -1,11 +1,11 @@
 /** Runs the checkers of the feature workloads, if the history has such a workload. */
 import { eventsOf } from "../../history/events.js";
-import type { Anomaly, Facts } from "../facts.js";
+import type { Anomaly, IndexedHistory } from "../facts.js";
 import { deliveredAfterItsAck, handledOutOfOrder, missedOrUnwanted, wrongResets, wrongRetries } from "./consuming.js";
-import { type ExerciseChecker, ExerciseFacts } from "./facts.js";
+import { type FeatureChecker, FeatureHistory } from "./facts.js";
 import {
   brokenBatches,
-  decisionsThatDidNotStand,
+  overriddenDecisions,
   earlyDeliveries,
   storedOnce,
   storedOutOfOrder,
@@ -13,12 +13,12 @@ import {
   wrongTimes,
 } from "./producing.js";
 
-const CHECKERS: readonly ExerciseChecker[] = [
+const CHECKERS: readonly FeatureChecker[] = [
   storedOnce,
   storedOutOfOrder,
   wrongTimes,
   brokenBatches,
-  decisionsThatDidNotStand,
+  overriddenDecisions,
   earlyDeliveries,
   wrongLookUps,
   missedOrUnwanted,
@@ -29,14 +29,14 @@ const CHECKERS: readonly ExerciseChecker[] = [
 ];
 const ENOUGH_HANDLED = 10;
 
-export function* exerciseAnomalies({ events }: Facts): Iterable<Anomaly> {
+export function* featureAnomalies({ events }: IndexedHistory): Iterable<Anomaly> {
   const [settings] = eventsOf(events, "exercise");
   if (settings === undefined) return;
-  const facts = new ExerciseFacts(events, settings);
-  for (const checker of CHECKERS) yield* checker(facts);
+  const history = new FeatureHistory(events, settings);
+  for (const checker of CHECKERS) yield* checker(history);
 }
 
-export function doubtsAboutExercise({ events }: Facts): string[] {
+export function featureCoverageGaps({ events }: IndexedHistory): string[] {
   if (eventsOf(events, "exercise").length === 0) return [];
   if (eventsOf(events, "audited").length === 0) return ["the exercise was not audited"];
   const handled = eventsOf(events, "handle").length;

@@ -2,25 +2,25 @@
  * This module implements HTTP Digest with SHA-256 (RFC 7616), for callers without TLS. It rejects replayed responses.
  */
 import { createHash, createHmac, randomBytes } from "node:crypto";
-import { OrdoError, sameSecret } from "@ordomq/protocol";
+import { OrdoError, secretsEqual } from "@ordomq/protocol";
 
 const REALM = "OrdoMQ";
-const NONCE_LIFE_MS = 60_000;
-const MAX_REMEMBERED = 100_000;
+const NONCE_LIFETIME_MS = 60_000;
+const MAX_USED_RESPONSES = 100_000;
 
-export interface Claim {
+export interface HttpCredentials {
   readonly accessKey: string;
-  readonly proves: (secret: string) => boolean;
+  readonly verify: (secret: string) => boolean;
   /** Call this after `verify` has succeeded. It returns false if the response has expired or has been used before. */
-  readonly spend: () => boolean;
+  readonly markUsed: () => boolean;
 }
 
 const sha256 = (...parts: string[]): string => createHash("sha256").update(parts.join(":")).digest("hex");
 
-export class Digests {
+export class DigestAuth {
   readonly #key = randomBytes(32);
   /** The hashes of used responses, with the time at which each expires, earliest first. */
-  readonly #spent = new Map<string, number>();
+  readonly #used = new Map<string, number>();
 
   /** A nonce carries its own signed timestamp, so an unauthenticated request leaves no state on the server. */
   challenge(stale: boolean): string {
@@ -28,14 +28,14 @@ export class Digests {
     return `Digest realm="${REALM}", qop="auth", algorithm=SHA-256, nonce="${nonce}"${stale ? ", stale=true" : ""}`;
   }
 
-  claimOf(parameters: string, method: string, target: string): Claim {
+  parseCredentials(parameters: string, method: string, target: string): HttpCredentials {
     const fields = new Map(
       [...parameters.matchAll(/\b(\w{1,16})=(?:"([^"]*)"|([^\s,]*))/g)].map(([, key, text, word]) => [
         key,
         text ?? word,
       ]),
     );
-    const [accessKey = "", nonce = "", count = "", own = "", response = ""] = [
+    const [accessKey = "", nonce = "", count = "", clientNonce = "", response = ""] = [
       "username",
       "nonce",
       "nc",
@@ -44,31 +44,31 @@ export class Digests {
     ].map((key) => fields.get(key));
     return {
       accessKey,
-      proves: (secret): boolean =>
-        sameSecret(
+      verify: (secret): boolean =>
+        secretsEqual(
           response,
-          sha256(sha256(accessKey, REALM, secret), nonce, count, own, "auth", sha256(method, target)),
+          sha256(sha256(accessKey, REALM, secret), nonce, count, clientNonce, "auth", sha256(method, target)),
         ),
-      spend: (): boolean => this.#spend(nonce, response),
+      markUsed: (): boolean => this.#markUsed(nonce, response),
     };
   }
 
-  #nonceOf(stem: string): string {
-    return `${stem}.${createHmac("sha256", this.#key).update(stem).digest("hex")}`;
+  #nonceOf(payload: string): string {
+    return `${payload}.${createHmac("sha256", this.#key).update(payload).digest("hex")}`;
   }
 
-  #spend(nonce: string, response: string): boolean {
+  #markUsed(nonce: string, response: string): boolean {
     const nowMs = performance.now();
-    for (const [old, untilMs] of this.#spent) {
+    for (const [old, untilMs] of this.#used) {
       if (untilMs > nowMs) break;
-      this.#spent.delete(old);
+      this.#used.delete(old);
     }
-    const genuine = sameSecret(nonce, this.#nonceOf(nonce.slice(0, nonce.lastIndexOf("."))));
-    if (!genuine || nowMs - Number.parseInt(nonce, 10) >= NONCE_LIFE_MS || this.#spent.has(sha256(response)))
+    const genuine = secretsEqual(nonce, this.#nonceOf(nonce.slice(0, nonce.lastIndexOf("."))));
+    if (!genuine || nowMs - Number.parseInt(nonce, 10) >= NONCE_LIFETIME_MS || this.#used.has(sha256(response)))
       return false;
-    if (this.#spent.size >= MAX_REMEMBERED)
-      throw new OrdoError("LIMIT_EXCEEDED", `at most ${MAX_REMEMBERED} requests a minute may use Digest`);
-    this.#spent.set(sha256(response), nowMs + NONCE_LIFE_MS);
+    if (this.#used.size >= MAX_USED_RESPONSES)
+      throw new OrdoError("LIMIT_EXCEEDED", `at most ${MAX_USED_RESPONSES} requests a minute may use Digest`);
+    this.#used.set(sha256(response), nowMs + NONCE_LIFETIME_MS);
     return true;
   }
 }

@@ -1,9 +1,9 @@
 /** This module registers HTTP routes behind the authorizer, with Basic and Digest authentication. */
-import { bareHost, isLoopback, OrdoError, sameSecret, toOrdoError } from "@ordomq/protocol";
+import { stripBrackets, isLoopback, OrdoError, secretsEqual, toOrdoError } from "@ordomq/protocol";
 import { Hono } from "hono";
-import type { Gate, Identity } from "../gate.js";
+import type { Authorizer, Identity } from "../gate.js";
 import { ACCOUNT, ADMIN } from "../needs.js";
-import { type Claim, Digests } from "./digest.js";
+import { type HttpCredentials, DigestAuth } from "./digest.js";
 import type { HttpApp, HttpContext } from "./server.js";
 
 type Handler = (c: HttpContext) => Promise<Response> | Response;
@@ -21,9 +21,9 @@ export interface Routes {
 
 class StaleDigest extends OrdoError {}
 
-export function guardedRoutes(gate: Gate): Routes {
+export function authorizedRoutes(authorizer: Authorizer): Routes {
   const app: HttpApp = new Hono();
-  const digests = new Digests();
+  const digestAuth = new DigestAuth();
   const route = (method: "GET" | "POST", paths: string[], handle: Handler): void => {
     app.on(method, paths, handle);
     for (const path of paths) app.all(path, (c) => c.json({ message: "METHOD_NOT_ALLOWED" }, 405, { allow: method }));
@@ -32,16 +32,18 @@ export function guardedRoutes(gate: Gate): Routes {
     (changes: boolean, handle: Handler): Handler =>
     (c): Promise<Response> | Response => {
       try {
-        if (changes && !gate.enabled && !isLocal(c))
+        if (changes && !authorizer.enabled && !isLocal(c))
           throw new OrdoError("PERMISSION_DENIED", "without access control, changes are taken from loopback only");
-        if (gate.local && !gate.enabled && !hasLocalHost(c))
+        if (authorizer.loopbackOnly && !authorizer.enabled && !hasLocalHost(c))
           throw new OrdoError(
             "PERMISSION_DENIED",
             "this server is for its own machine; call it as localhost or by address",
           );
-        gate.pass(c.env.visitor, gate.enabled ? identify(c, gate, digests) : null).check([changes ? ADMIN : ACCOUNT]);
+        authorizer
+          .principal(c.env.connection, authorizer.enabled ? authenticate(c, authorizer, digestAuth) : null)
+          .check([changes ? ADMIN : ACCOUNT]);
       } catch (error) {
-        return refuse(c, toOrdoError(error), digests);
+        return errorResponse(c, toOrdoError(error), digestAuth);
       }
       return handle(c);
     };
@@ -58,44 +60,46 @@ export function guardedRoutes(gate: Gate): Routes {
  * Detects DNS rebinding: a web page whose name resolves to this machine also calls from loopback, but under that name.
  */
 function hasLocalHost({ req }: HttpContext): boolean {
-  return isLoopback(bareHost(new URL(req.url).hostname));
+  return isLoopback(stripBrackets(new URL(req.url).hostname));
 }
 
 /** Whether the request comes from this machine. A local proxy also calls from loopback, but on behalf of others. */
 export function isLocal(c: HttpContext): boolean {
   const { env, req } = c;
   const proxied = ["forwarded", "x-forwarded-for", "x-real-ip"].some((name) => req.header(name) !== undefined);
-  return isLoopback(env.visitor.socket.remoteAddress ?? "") && hasLocalHost(c) && !proxied;
+  return isLoopback(env.connection.socket.remoteAddress ?? "") && hasLocalHost(c) && !proxied;
 }
 
 /** Basic authentication sends the secret itself, so it needs TLS or loopback. */
-function mayUseBasic({ env: { visitor } }: HttpContext): boolean {
-  return visitor.secure || isLoopback(visitor.socket.remoteAddress ?? "");
+function mayUseBasic({ env: { connection } }: HttpContext): boolean {
+  return connection.secure || isLoopback(connection.socket.remoteAddress ?? "");
 }
 
-function identify(c: HttpContext, gate: Gate, digests: Digests): Identity | null {
+function authenticate(c: HttpContext, authorizer: Authorizer, digestAuth: DigestAuth): Identity | null {
   const [, scheme = "", rest = ""] = /^(basic|digest) +(.*)$/i.exec(c.req.header("authorization") ?? "") ?? [];
   if (scheme === "") return null;
   const basic = scheme.toLowerCase() === "basic";
   if (basic && !mayUseBasic(c))
     throw new OrdoError("UNAUTHENTICATED", "Basic needs TLS; use Digest, and change the secret key that was sent");
-  const { accessKey, proves, spend } = basic ? basicClaim(rest) : digests.claimOf(rest, c.req.method, c.env.target);
+  const { accessKey, verify, markUsed } = basic
+    ? basicCredentials(rest)
+    : digestAuth.parseCredentials(rest, c.req.method, c.env.target);
   if (accessKey === "") return null;
-  const identity = gate.identify(c.env.visitor, accessKey, proves);
-  if (!spend()) throw new StaleDigest("UNAUTHENTICATED", "this Digest answer is too old, or has been used");
+  const identity = authorizer.authenticate(c.env.connection, accessKey, verify);
+  if (!markUsed()) throw new StaleDigest("UNAUTHENTICATED", "this Digest answer is too old, or has been used");
   return identity;
 }
 
-function basicClaim(encoded: string): Claim {
+function basicCredentials(encoded: string): HttpCredentials {
   const [accessKey = "", ...parts] = Buffer.from(encoded, "base64").toString().split(":");
-  return { accessKey, proves: (secret) => sameSecret(secret, parts.join(":")), spend: () => true };
+  return { accessKey, verify: (secret) => secretsEqual(secret, parts.join(":")), markUsed: () => true };
 }
 
-function refuse(c: HttpContext, error: OrdoError, digests: Digests): Response {
+function errorResponse(c: HttpContext, error: OrdoError, digestAuth: DigestAuth): Response {
   const body = { message: error.code, detail: error.message };
   if (error.code !== "UNAUTHENTICATED") return c.json(body, error.code === "PERMISSION_DENIED" ? 403 : 503);
   const challenges = [
-    digests.challenge(error instanceof StaleDigest),
+    digestAuth.challenge(error instanceof StaleDigest),
     ...(mayUseBasic(c) ? ['Basic realm="OrdoMQ"'] : []),
   ];
   return c.json(body, 401, { "www-authenticate": challenges });

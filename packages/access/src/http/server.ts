@@ -7,12 +7,12 @@ import {
   type PortPolicy,
   type ServerLog,
   toOrdoError,
-  type Visitor,
+  type ServerConnection,
 } from "@ordomq/protocol";
 import type { Context, Hono } from "hono";
 
 interface HttpEnvironment {
-  Bindings: { readonly visitor: Visitor; readonly target: string };
+  Bindings: { readonly connection: ServerConnection; readonly target: string };
 }
 
 export type HttpApp = Hono<HttpEnvironment>;
@@ -27,32 +27,32 @@ const IDLE_MS = 120_000;
 export class HttpServer {
   readonly #http = createServer(TIMEOUTS);
   readonly #port: Port;
-  readonly #underWay = new WeakMap<object, number>();
+  readonly #inFlight = new WeakMap<object, number>();
 
   constructor(app: HttpApp, policy: PortPolicy, log: ServerLog) {
     this.#port = new Port(policy, "http/1.1", log, (socket) => void this.#http.emit("connection", socket.resume()));
     const answer = getRequestListener(
       (request, { incoming }) => {
-        const visitor = this.#visitorOf(incoming.socket);
-        if (visitor instanceof Error)
-          return Response.json({ message: visitor.code, detail: visitor.message }, { status: 403 });
+        const connection = this.#connectionOf(incoming.socket);
+        if (connection instanceof Error)
+          return Response.json({ message: connection.code, detail: connection.message }, { status: 403 });
         if (request.method !== "GET" && request.method !== "HEAD" && isCrossSite(request))
           return Response.json(
             { message: "FORBIDDEN", detail: "a page of another site may change nothing here" },
             { status: 403 },
           );
-        return app.fetch(request, { visitor, target: incoming.url ?? "" });
+        return app.fetch(request, { connection, target: incoming.url ?? "" });
       },
       { overrideGlobalObjects: false },
     );
     this.#http.setTimeout(IDLE_MS).on("request", (request, response) => {
       const { socket } = request;
       const count = (change: number): number =>
-        this.#underWay.set(socket, (this.#underWay.get(socket) ?? 0) + change).get(socket) ?? 0;
+        this.#inFlight.set(socket, (this.#inFlight.get(socket) ?? 0) + change).get(socket) ?? 0;
       if (count(1) > MAX_REQUESTS_PER_CONNECTION) return void socket.destroy();
       response.once("close", () => count(-1)).setHeader("x-content-type-options", "nosniff");
-      const visitor = this.#visitorOf(socket);
-      if (!(visitor instanceof Error)) response.once("close", visitor.beginCall(false));
+      const connection = this.#connectionOf(socket);
+      if (!(connection instanceof Error)) response.once("close", connection.beginCall(false));
       void answer(request, response);
     });
   }
@@ -69,9 +69,9 @@ export class HttpServer {
     return this.#port.close();
   }
 
-  #visitorOf(socket: IncomingMessage["socket"]): Visitor | OrdoError {
+  #connectionOf(socket: IncomingMessage["socket"]): ServerConnection | OrdoError {
     try {
-      return this.#port.visitor(socket);
+      return this.#port.connectionOf(socket);
     } catch (error) {
       return toOrdoError(error);
     }

@@ -1,7 +1,7 @@
 /** The assignment strategy: a pure function that decides which consumer should own each queue of a topic. */
 
 /** The consumer group's other queues. They decide who gets the remainder when a topic's queues do not divide evenly. */
-export interface Elsewhere {
+export interface OtherLoad {
   /** How many queues of the consumer group's other topics the consumer owns on this broker group. */
   loadOf(consumerId: string): number;
   /**
@@ -12,7 +12,7 @@ export interface Elsewhere {
   readonly before: number | null;
 }
 
-const NOTHING_ELSEWHERE: Elsewhere = { loadOf: () => 0, before: null };
+const NO_OTHER_LOAD: OtherLoad = { loadOf: () => 0, before: null };
 
 /**
  * Spreads one topic's queues evenly over consumers, moving as few as it can.
@@ -22,18 +22,18 @@ const NOTHING_ELSEWHERE: Elsewhere = { loadOf: () => 0, before: null };
 export function balance(
   owners: ReadonlyMap<number, string>,
   consumers: readonly string[],
-  elsewhere: Elsewhere = NOTHING_ELSEWHERE,
+  otherLoad: OtherLoad = NO_OTHER_LOAD,
 ): Map<number, string> {
-  const held = new Map<string, number[]>(consumers.toSorted().map((id) => [id, []]));
+  const queuesByConsumer = new Map<string, number[]>(consumers.toSorted().map((id) => [id, []]));
   const free: number[] = [];
-  for (const [queueId, owner] of owners) (held.get(owner) ?? free).push(queueId);
-  const { before } = elsewhere;
-  const turn = before === null ? 0 : before % held.size;
+  for (const [queueId, owner] of owners) (queuesByConsumer.get(owner) ?? free).push(queueId);
+  const { before } = otherLoad;
+  const rotation = before === null ? 0 : before % queuesByConsumer.size;
   // The remainder goes to the consumers with the least other load. Ties follow the rotation, or else the present owners.
-  const shares = [...[...held].slice(turn), ...[...held].slice(0, turn)]
-    .map(([id, queues]) => ({ id, queues, load: elsewhere.loadOf(id) }))
+  const shares = [...[...queuesByConsumer].slice(rotation), ...[...queuesByConsumer].slice(0, rotation)]
+    .map(([id, queues]) => ({ id, queues, load: otherLoad.loadOf(id) }))
     .toSorted((a, b) => a.load - b.load || (before === null ? b.queues.length - a.queues.length : 0))
-    .map(({ id, queues }, rank) => ({ id, queues, share: Math.ceil((owners.size - rank) / held.size) }));
+    .map(({ id, queues }, rank) => ({ id, queues, share: Math.ceil((owners.size - rank) / queuesByConsumer.size) }));
   for (const { queues, share } of shares) free.push(...queues.splice(share));
   const target = new Map<number, string>();
   for (const { id, queues, share } of shares) {

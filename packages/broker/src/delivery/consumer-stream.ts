@@ -6,7 +6,7 @@ import {
   type Delivery,
   type Failure,
   invalid,
-  type Lease,
+  type QueueAssignment,
   LIMITS,
   OrdoError,
   type QueueEvent,
@@ -15,13 +15,13 @@ import {
   type Topic,
 } from "@ordomq/protocol";
 import { ClientStream } from "../leader/client-stream.js";
-import type { Office } from "../leader/office.js";
-import type { Progress } from "../state/progress.js";
+import type { LeaderServices } from "../leader/office.js";
+import type { QueueConsumeState } from "../state/progress.js";
 import { errorOf } from "../state/result.js";
-import { Bookkeeper, type Outcomes } from "./bookkeeper.js";
-import { type Attendee, type Coordinator, LEASE_MS } from "./coordinator.js";
-import { Feeder } from "./feeder.js";
-import type { Seat } from "./roster.js";
+import { AckCommitter, type AckListener } from "./bookkeeper.js";
+import { type GroupMember, type Rebalancer, LEASE_MS } from "./coordinator.js";
+import { ConsumerDispatcher } from "./feeder.js";
+import type { MemberConnection } from "./roster.js";
 import { checkHello, subscribe, subscriptionOf, withOrdering } from "./subscribe.js";
 
 /** A frame goes out early once it is this large. */
@@ -32,102 +32,118 @@ const MAX_RANGES_PER_ACK = 4 * LIMITS.prefetch;
 
 interface Membership {
   readonly hello: ConsumerHello;
-  readonly coordinator: Coordinator;
-  readonly feeder: Feeder;
-  readonly bookkeeper: Bookkeeper;
+  readonly rebalancer: Rebalancer;
+  readonly dispatcher: ConsumerDispatcher;
+  readonly ackCommitter: AckCommitter;
 }
 
 /** Speaks the consume protocol for one consumer and topic: subscribes it, and relays its leases, messages and reports. */
-export class ConsumerStream extends ClientStream<ConsumeRequest, ConsumeReply> implements Attendee, Outcomes {
-  readonly #office: Office;
-  #seat: Seat | null = null;
+export class ConsumerStream extends ClientStream<ConsumeRequest, ConsumeReply> implements GroupMember, AckListener {
+  readonly #leader: LeaderServices;
+  #connection: MemberConnection | null = null;
   #membership: Membership | null = null;
   #frameBytes = 0;
   #toldTopic: Topic | undefined;
   /** As the consumer sent it. */
   #hello: ConsumerHello | null = null;
 
-  constructor(office: Office, stream: Stream<ConsumeReply>) {
-    super(office.tenure, stream, office.context.clock);
-    this.#office = office;
+  constructor(leader: LeaderServices, stream: Stream<ConsumeReply>) {
+    super(leader.leadership, stream, leader.context.clock);
+    this.#leader = leader;
   }
 
   get queueIds(): readonly number[] {
-    return this.#seat?.hello.queueIds ?? [];
+    return this.#connection?.hello.queueIds ?? [];
   }
 
-  grant(queueId: number, progress: Progress): void {
-    if (this.#membership?.feeder.start(queueId, progress) !== true) return;
-    const { epoch, floor, resetEpoch, retries, acked, untold: missed, missed: missedInAll } = progress;
-    const redriven = [...retries.keys()].filter((offset) => acked.has(offset));
-    const value = { floor, reset: epoch === resetEpoch, acked: [...acked.bounds], redriven, missed, missedInAll };
-    this.#tell({ queueId, epoch }, { $case: "granted", value });
+  assign(queueId: number, progress: QueueConsumeState): void {
+    if (this.#membership?.dispatcher.start(queueId, progress) !== true) return;
+    const {
+      epoch,
+      committedOffset,
+      resetEpoch,
+      pending,
+      acked,
+      unreportedExpired: missed,
+      missed: missedTotal,
+    } = progress;
+    const redriven = [...pending.keys()].filter((offset) => acked.has(offset));
+    const value = {
+      committedOffset,
+      reset: epoch === resetEpoch,
+      acked: [...acked.bounds],
+      redriven,
+      missed,
+      missedTotal,
+    };
+    this.#tell({ queueId, epoch }, { $case: "assigned", value });
   }
 
   revoke(queueId: number): void {
-    const feed = this.#membership?.feeder.feedOf(queueId);
-    if (feed?.phase !== "delivering") return;
-    feed.phase = "revoked";
-    this.#tell({ queueId, epoch: feed.epoch }, { $case: "revoked", value: true });
+    const cursor = this.#membership?.dispatcher.cursorOf(queueId);
+    if (cursor?.phase !== "delivering") return;
+    cursor.phase = "revoked";
+    this.#tell({ queueId, epoch: cursor.epoch }, { $case: "revoked", value: true });
   }
 
-  hasReleased({ queueId, epoch }: Lease): boolean {
-    return this.#membership?.feeder.feedOf(queueId, epoch)?.phase === "released";
+  hasReleased({ queueId, epoch }: QueueAssignment): boolean {
+    return this.#membership?.dispatcher.cursorOf(queueId, epoch)?.phase === "released";
   }
 
   inFlight(queueId: number): number {
-    return this.#membership?.feeder.feedOf(queueId)?.inFlight ?? 0;
+    return this.#membership?.dispatcher.cursorOf(queueId)?.inFlight ?? 0;
   }
 
   onStored(queueId: number): void {
-    this.#membership?.feeder.wake(queueId);
+    this.#membership?.dispatcher.wake(queueId);
   }
 
   onWithdrawn(queueId: number, offset: number): void {
-    const feed = this.#membership?.feeder.feedOf(queueId);
-    if (feed === undefined) return;
-    feed.onSettled(offset, offset + 1);
-    this.#tell({ queueId, epoch: feed.epoch }, { $case: "withdrawn", value: offset });
+    const cursor = this.#membership?.dispatcher.cursorOf(queueId);
+    if (cursor === undefined) return;
+    cursor.onAcked(offset, offset + 1);
+    this.#tell({ queueId, epoch: cursor.epoch }, { $case: "withdrawn", value: offset });
     this.onStored(queueId);
   }
 
-  onRevived(queueId: number, offset: number): void {
-    this.#membership?.feeder.feedOf(queueId)?.onRevived(offset, this.#office.context.clock.now());
+  onRedriven(queueId: number, offset: number): void {
+    this.#membership?.dispatcher.cursorOf(queueId)?.onRedriven(offset, this.#leader.context.clock.now());
     this.onStored(queueId);
   }
 
-  onPostponed(queueId: number, offset: number): void {
-    this.#membership?.feeder.feedOf(queueId)?.onPostponed(offset, this.#office.context.clock.now());
+  onRescheduled(queueId: number, offset: number): void {
+    this.#membership?.dispatcher.cursorOf(queueId)?.onRescheduled(offset, this.#leader.context.clock.now());
     this.onStored(queueId);
   }
 
-  onAcked(lease: Lease, result: AckResult): void {
-    const feed = this.#membership?.feeder.feedOf(lease.queueId, lease.epoch);
-    for (const [from, to] of RangeSet.pairs(result.ranges)) feed?.onSettled(from, to);
-    this.#tell(lease, { $case: "acked", value: result });
-    this.onStored(lease.queueId);
+  onAcked(assignment: QueueAssignment, result: AckResult): void {
+    const cursor = this.#membership?.dispatcher.cursorOf(assignment.queueId, assignment.epoch);
+    for (const [from, to] of RangeSet.pairs(result.ranges)) cursor?.onAcked(from, to);
+    this.#tell(assignment, { $case: "acked", value: result });
+    this.onStored(assignment.queueId);
   }
 
   onFailed(failure: Failure): void {
     const { queueId, epoch, offset } = failure;
-    this.#membership?.feeder.feedOf(queueId, epoch)?.onFailed(failure, this.#office.context.clock.now());
+    this.#membership?.dispatcher.cursorOf(queueId, epoch)?.onFailed(failure, this.#leader.context.clock.now());
     this.#tell({ queueId, epoch }, { $case: "failed", value: offset });
     this.onStored(queueId);
   }
 
   onTopic(topic: Topic | undefined): void {
-    if (topic === undefined) this.close(errorOf(this.tenure.state.topics.notFound(this.#seat?.hello.topic ?? "")));
+    if (topic === undefined)
+      this.close(errorOf(this.leadership.state.topics.notFound(this.#connection?.hello.topic ?? "")));
     else if (this.#orderingIsStale) this.close(new OrdoError("UNAVAILABLE", "the group's ordering has changed"));
     else if (topic !== this.#toldTopic) this.reply.topic = this.#toldTopic = topic;
   }
 
-  dismiss(cleanly: boolean): void {
+  evict(cleanly: boolean): void {
     this.close(cleanly ? undefined : new OrdoError("UNAVAILABLE", "the consumer's session has ended"));
   }
 
   override onDrain(): void {
     super.onDrain();
-    this.#membership?.feeder.wake();
+    this.#membership?.dispatcher.wake();
   }
 
   protected emptyReply(): ConsumeReply {
@@ -137,65 +153,65 @@ export class ConsumerStream extends ClientStream<ConsumeRequest, ConsumeReply> i
 
   protected handle(request: ConsumeRequest): void {
     const membership = this.#membership;
-    if (membership === null || this.#seat === null) throw invalid("only a welcomed consumer may speak");
-    const { hello, coordinator, feeder } = membership;
-    this.#seat.heardAtMs = this.#office.context.clock.now();
-    coordinator.heard(hello.consumerId);
+    if (membership === null || this.#connection === null) throw invalid("only a welcomed consumer may speak");
+    const { hello, rebalancer, dispatcher } = membership;
+    this.#connection.lastHeardAtMs = this.#leader.context.clock.now();
+    rebalancer.heartbeat(hello.consumerId);
     if (request.ping > 0) this.reply.pong = request.ping;
     this.#book(membership, request);
-    feeder.release(request.releases);
+    dispatcher.release(request.releases);
     if (request.leave) {
       this.#quit();
-      coordinator.leave(hello.consumerId, this);
+      rebalancer.leave(hello.consumerId, this);
     } else if (request.releases.length > 0) {
-      coordinator.rebalance();
-      feeder.wake();
+      rebalancer.rebalance();
+      dispatcher.wake();
     }
   }
 
   protected onEnded(): void {
-    this.#membership?.coordinator.lost(this.#membership.hello.consumerId, this);
+    this.#membership?.rebalancer.disconnect(this.#membership.hello.consumerId, this);
     this.#quit();
   }
 
   protected async welcome(sent: ConsumerHello): Promise<void> {
-    const { dispatcher, loans } = this.#office;
-    const hello = withOrdering(this.tenure.state, (this.#hello = sent));
-    checkHello(this.#office, hello);
+    const { coordinator, loans } = this.#leader;
+    const hello = withOrdering(this.leadership.state, (this.#hello = sent));
+    checkHello(this.#leader, hello);
     loans.filters.check(hello, "consumer");
-    this.#seat = dispatcher.seat(hello);
-    await subscribe(this.#office, hello);
+    this.#connection = coordinator.connection(hello);
+    await subscribe(this.#leader, hello);
     if (this.closed) return;
     // Entries that were applied together with the subscription's may have deleted it, or its topic.
-    if (this.tenure.state.subscriptions.get(subscriptionOf(hello)) === undefined)
+    if (this.leadership.state.subscriptions.get(subscriptionOf(hello)) === undefined)
       throw new OrdoError("UNAVAILABLE", "the subscription was deleted as it was made");
-    const coordinator = dispatcher.coordinatorOf(subscriptionOf(hello));
-    const bookkeeper = new Bookkeeper(this.#office, hello, this, sent.terms?.defaultOrdering === true);
-    const feeder = new Feeder(this.#office, hello, {
+    const rebalancer = coordinator.rebalancerOf(subscriptionOf(hello));
+    const ackCommitter = new AckCommitter(this.#leader, hello, this, sent.options?.defaultOrdering === true);
+    const dispatcher = new ConsumerDispatcher(this.#leader, hello, {
       hasRoom: (): boolean => !this.congested && this.#membership !== null,
-      deliver: (lease, delivery): void => this.#deliver(lease, delivery),
-      skip: (lease, from, to): void => bookkeeper.acknowledge(lease, [from, to]),
+      deliver: (assignment, delivery): void => this.#deliver(assignment, delivery),
+      skip: (assignment, from, to): void => ackCommitter.acknowledge(assignment, [from, to]),
     });
-    this.#membership = { hello, coordinator, feeder, bookkeeper };
-    this.reply.welcome = { leaseMs: LEASE_MS, ordering: hello.terms?.ordering };
-    coordinator.join(hello.consumerId, this);
-    this.onTopic(this.tenure.state.topics.get(hello.topic)?.topic);
+    this.#membership = { hello, rebalancer, dispatcher, ackCommitter };
+    this.reply.welcome = { leaseMs: LEASE_MS, ordering: hello.options?.ordering };
+    rebalancer.join(hello.consumerId, this);
+    this.onTopic(this.leadership.state.topics.get(hello.topic)?.topic);
   }
 
   /** The topic's order or the group's settings have changed under a consumer that follows them. It must join again. */
   get #orderingIsStale(): boolean {
-    const present = this.#hello && withOrdering(this.tenure.state, this.#hello);
-    return present?.terms?.ordering !== this.#seat?.hello.terms?.ordering;
+    const present = this.#hello && withOrdering(this.leadership.state, this.#hello);
+    return present?.options?.ordering !== this.#connection?.hello.options?.ordering;
   }
 
-  #book({ hello, bookkeeper }: Membership, { acks, failures }: ConsumeRequest): void {
-    const ends = this.tenure.state.topics.endsOf(hello.topic);
-    const queues = this.tenure.state.subscriptions.queues(subscriptionOf(hello));
-    const check = ({ queueId, epoch }: Lease, end: number): void => {
+  #book({ hello, ackCommitter }: Membership, { acks, failures }: ConsumeRequest): void {
+    const ends = this.leadership.state.topics.endsOf(hello.topic);
+    const queues = this.leadership.state.subscriptions.queues(subscriptionOf(hello));
+    const check = ({ queueId, epoch }: QueueAssignment, end: number): void => {
       // An earlier lease can date from before the topic was made anew, or the group was restored.
       const stale = epoch < (queues[queueId]?.epoch ?? 0);
       if (end > (ends[queueId] ?? -1) && !stale) throw invalid(`queue ${queueId} does not reach offset ${end}`);
-      if (bookkeeper.backlog >= MAX_BACKLOG) throw new OrdoError("UNAVAILABLE", "too many acks are waiting");
+      if (ackCommitter.backlog >= MAX_BACKLOG) throw new OrdoError("UNAVAILABLE", "too many acks are waiting");
     };
     for (const ack of acks) {
       if (ack.ranges.length > 2 * MAX_RANGES_PER_ACK)
@@ -204,27 +220,27 @@ export class ConsumerStream extends ClientStream<ConsumeRequest, ConsumeReply> i
         ack,
         ack.ranges.reduce((end, bound) => Math.max(end, bound), ack.nextOffset),
       );
-      bookkeeper.acknowledge(ack, [0, ack.nextOffset, ...ack.ranges]);
+      ackCommitter.acknowledge(ack, [0, ack.nextOffset, ...ack.ranges]);
     }
     for (const failure of failures) {
       check(failure, failure.offset + 1);
-      bookkeeper.fail(failure);
+      ackCommitter.fail(failure);
     }
   }
 
   #quit(): void {
-    this.#membership?.feeder.close();
+    this.#membership?.dispatcher.close();
     this.#membership = null;
-    if (this.#seat !== null) this.#office.dispatcher.roster.remove(this.#seat);
+    if (this.#connection !== null) this.#leader.coordinator.registry.remove(this.#connection);
   }
 
-  #deliver(lease: Lease, delivery: Delivery): void {
-    this.#tell(lease, { $case: "delivered", value: delivery });
+  #deliver(assignment: QueueAssignment, delivery: Delivery): void {
+    this.#tell(assignment, { $case: "delivered", value: delivery });
     this.#frameBytes += delivery.records.length;
     if (this.#frameBytes >= FRAME_BYTES) this.flush();
   }
 
-  #tell({ queueId, epoch }: Lease, what: QueueEvent["what"]): void {
+  #tell({ queueId, epoch }: QueueAssignment, what: QueueEvent["what"]): void {
     this.reply.events.push({ queueId, epoch, what });
   }
 }

@@ -6,74 +6,74 @@ import {
   type QueueOffset,
   type Timer,
 } from "@ordomq/protocol";
-import type { Context } from "../context.js";
+import type { NodeContext } from "../context.js";
 import { checkCapacity } from "../leader/checks.js";
-import type { Tenant, Tenure } from "../leader/tenure.js";
+import type { LeadershipListener, Leadership } from "../leader/tenure.js";
 import type { QueueId } from "../state/observer.js";
 import { isAbandoned, keyOf, type SubscriptionName } from "../state/subscriptions.js";
-import { Coordinator } from "./coordinator.js";
+import { Rebalancer } from "./coordinator.js";
 import { GroupLoad } from "./group-load.js";
-import { conflictOf, Roster, type Seat } from "./roster.js";
+import { conflictOf, ConsumerRegistry, type MemberConnection } from "./roster.js";
 import { subscriptionOf } from "./subscribe.js";
 
 const TICK_MS = 250;
 /** A member that has missed a few pings may be dead. */
-export const SURELY_LIVE_MS = 1500;
+export const RECENTLY_HEARD_MS = 1500;
 const LONGEST_SWEEP_MS = 60_000;
 /** A consumer counts once for each topic that it reads. */
 const MAX_GROUP_MEMBERS = 10_000;
 
 /** The leader's consumers: who may join a group, and a coordinator for each subscription that has members. */
-export class Dispatcher implements Tenant {
-  readonly roster = new Roster();
-  readonly #context: Context;
-  readonly #tenure: Tenure;
-  readonly #byTopic = new Map<string, Map<string, Coordinator>>();
+export class GroupCoordinator implements LeadershipListener {
+  readonly registry = new ConsumerRegistry();
+  readonly #context: NodeContext;
+  readonly #leadership: Leadership;
+  readonly #byTopic = new Map<string, Map<string, Rebalancer>>();
   /** By consumer group. */
   readonly #loads = new Map<string, GroupLoad>();
   readonly #timers: Timer[];
 
-  constructor(context: Context, tenure: Tenure) {
+  constructor(context: NodeContext, leadership: Leadership) {
     this.#context = context;
-    this.#tenure = tenure;
-    for (const subscription of tenure.state.subscriptions.all()) this.coordinatorOf(subscription);
+    this.#leadership = leadership;
+    for (const subscription of leadership.state.subscriptions.all()) this.rebalancerOf(subscription);
     this.#timers = [
       every(context.clock, TICK_MS, () => this.#tick()),
       every(context.clock, Math.min(LONGEST_SWEEP_MS, context.config.instanceExpiryMs / 2), () =>
         this.#expireInstances(),
       ),
     ];
-    tenure.admit(this);
+    leadership.addListener(this);
   }
 
   /** Throws if the consumer does not fit its group. While those that it conflicts with may be dead, it is to try again. */
-  seat(hello: ConsumerHello): Seat {
+  connection(hello: ConsumerHello): MemberConnection {
     const { group, consumerId } = hello;
     const nowMs = this.#context.clock.now();
-    const members = this.roster.of(group).filter((seat) => seat.hello.consumerId !== consumerId);
+    const members = this.registry.of(group).filter((connection) => connection.hello.consumerId !== consumerId);
     checkCapacity("consumers of one group", members.length, MAX_GROUP_MEMBERS);
-    let doubt: string | null = null;
+    let possibleConflict: string | null = null;
     for (const member of members) {
       const conflict = conflictOf(hello, member.hello);
-      if (conflict !== null && nowMs - member.heardAtMs < SURELY_LIVE_MS) {
+      if (conflict !== null && nowMs - member.lastHeardAtMs < RECENTLY_HEARD_MS) {
         throw new OrdoError("GROUP_CONFLICT", `group ${group} refuses this consumer: ${conflict}`);
       }
-      doubt ??= conflict;
+      possibleConflict ??= conflict;
     }
-    for (const subscription of this.#tenure.state.subscriptions.ofGroup(group)) {
-      const absent = this.find(subscription)?.absentees.some((id) => id !== consumerId) === true;
-      if (absent) doubt ??= conflictOf(hello, { ...subscription, queueIds: [] });
+    for (const subscription of this.#leadership.state.subscriptions.ofGroup(group)) {
+      const absent = this.find(subscription)?.disconnectedMembers.some((id) => id !== consumerId) === true;
+      if (absent) possibleConflict ??= conflictOf(hello, { ...subscription, queueIds: [] });
     }
-    if (doubt !== null)
-      throw new OrdoError("UNAVAILABLE", `group ${group} has members that may still be live: ${doubt}`);
-    const seat = { hello, heardAtMs: nowMs };
-    this.roster.add(seat);
-    return seat;
+    if (possibleConflict !== null)
+      throw new OrdoError("UNAVAILABLE", `group ${group} has members that may still be live: ${possibleConflict}`);
+    const connection = { hello, lastHeardAtMs: nowMs };
+    this.registry.add(connection);
+    return connection;
   }
 
   connections(group: string): ConsumerConnection[] {
-    return this.roster.of(group).map(({ hello }) => {
-      const queues = this.#tenure.state.subscriptions.queues(subscriptionOf(hello));
+    return this.registry.of(group).map(({ hello }) => {
+      const queues = this.#leadership.state.subscriptions.queues(subscriptionOf(hello));
       return {
         ...hello,
         queueIds: queues.flatMap(({ owner }, queueId) => (owner === hello.consumerId ? queueId : [])),
@@ -81,37 +81,37 @@ export class Dispatcher implements Tenant {
     });
   }
 
-  find(name: SubscriptionName): Coordinator | undefined {
+  find(name: SubscriptionName): Rebalancer | undefined {
     return this.#byTopic.get(name.topic)?.get(keyOf(name));
   }
 
-  coordinatorOf(name: SubscriptionName): Coordinator {
-    const coordinator =
-      this.find(name) ?? new Coordinator(this.#tenure, name, this.#context.config, this.#loadOf(name));
-    const ofTopic = this.#byTopic.get(name.topic) ?? new Map<string, Coordinator>();
-    this.#byTopic.set(name.topic, ofTopic.set(keyOf(name), coordinator));
-    return coordinator;
+  rebalancerOf(name: SubscriptionName): Rebalancer {
+    const rebalancer =
+      this.find(name) ?? new Rebalancer(this.#leadership, name, this.#context.config, this.#loadOf(name));
+    const ofTopic = this.#byTopic.get(name.topic) ?? new Map<string, Rebalancer>();
+    this.#byTopic.set(name.topic, ofTopic.set(keyOf(name), rebalancer));
+    return rebalancer;
   }
 
   /** Call once an entry is applied that changes which queues may be read, or from where. */
-  reconsider(topic?: string): void {
-    for (const coordinators of topic === undefined ? this.#byTopic.values() : [this.#byTopic.get(topic)]) {
-      for (const coordinator of coordinators?.values() ?? []) coordinator.reconsider();
+  refresh(topic?: string): void {
+    for (const rebalancers of topic === undefined ? this.#byTopic.values() : [this.#byTopic.get(topic)]) {
+      for (const rebalancer of rebalancers?.values() ?? []) rebalancer.refresh();
     }
   }
 
   onStored({ topic, queueId }: QueueId): void {
-    for (const coordinator of this.#byTopic.get(topic)?.values() ?? [])
-      coordinator.holderOf(queueId)?.onStored(queueId);
+    for (const rebalancer of this.#byTopic.get(topic)?.values() ?? []) rebalancer.ownerOf(queueId)?.onStored(queueId);
   }
 
-  onSettled(name: SubscriptionName, { queueId, offset }: QueueOffset): void {
-    const holder = this.find(name)?.holderOf(queueId);
-    if (this.#tenure.state.subscriptions.queues(name)[queueId]?.isOpen(offset)) holder?.onPostponed(queueId, offset);
-    else holder?.onWithdrawn(queueId, offset);
+  onInFlightChanged(name: SubscriptionName, { queueId, offset }: QueueOffset): void {
+    const owner = this.find(name)?.ownerOf(queueId);
+    if (this.#leadership.state.subscriptions.queues(name)[queueId]?.needsDelivery(offset))
+      owner?.onRescheduled(queueId, offset);
+    else owner?.onWithdrawn(queueId, offset);
   }
 
-  onTenureEnd(): void {
+  onLeadershipEnd(): void {
     for (const timer of this.#timers) timer.cancel();
   }
 
@@ -124,30 +124,30 @@ export class Dispatcher implements Tenant {
   }
 
   #tick(): void {
-    for (const [topic, coordinators] of this.#byTopic) {
-      for (const [key, coordinator] of coordinators) {
-        for (const consumer of coordinator.passTime(TICK_MS)) {
-          const { group } = coordinator.name;
+    for (const [topic, rebalancers] of this.#byTopic) {
+      for (const [key, rebalancer] of rebalancers) {
+        for (const consumer of rebalancer.expireMembers(TICK_MS)) {
+          const { group } = rebalancer.name;
           this.#context.log.warn({ group, topic, consumer }, "a consumer went silent and loses its queues");
         }
-        if (!coordinator.idle) continue;
-        coordinators.delete(key);
-        this.#loadOf(coordinator.name).forget(topic);
+        if (!rebalancer.idle) continue;
+        rebalancers.delete(key);
+        this.#loadOf(rebalancer.name).forget(topic);
       }
-      if (coordinators.size === 0) this.#byTopic.delete(topic);
+      if (rebalancers.size === 0) this.#byTopic.delete(topic);
     }
     for (const [group, { empty }] of this.#loads) if (empty) this.#loads.delete(group);
   }
 
   #expireInstances(): void {
     const { config, log } = this.#context;
-    const { subscriptions } = this.#tenure.state;
-    const idleSinceMs = Math.max(0, this.#tenure.wallMs - config.instanceExpiryMs);
+    const { subscriptions } = this.#leadership.state;
+    const idleSinceMs = Math.max(0, this.#leadership.wallMs - config.instanceExpiryMs);
     for (const subscription of subscriptions.all()) {
-      if (this.#tenure.busy) return;
+      if (this.#leadership.busy) return;
       if (!isAbandoned(subscription, idleSinceMs) || this.find(subscription) !== undefined) continue;
       const { group, topic, instance } = subscription;
-      this.#tenure.propose({ $case: "expireInstance", value: { group, topic, instance, idleSinceMs } }, () => {
+      this.#leadership.propose({ $case: "expireInstance", value: { group, topic, instance, idleSinceMs } }, () => {
         if (subscriptions.get(subscription) !== undefined) return;
         log.info({ group, topic, instance }, "an abandoned instance has expired, and its progress is forgotten");
       });

@@ -5,8 +5,8 @@
  * lane's later messages are *parked*, as offsets alone, until it is acknowledged. So a failing key takes up none of the
  * consumer's window. Nor does a slow one, beyond its share.
  */
-import { type Failure, laneOf, type Ordering, RangeSet, type Retry } from "@ordomq/protocol";
-import { keysWithin, MAX_WAITING, type Progress } from "../state/progress.js";
+import { type Failure, orderingGroupOf, type Ordering, RangeSet, type Retry } from "@ordomq/protocol";
+import { keysWithin, MAX_WAITING, type QueueConsumeState } from "../state/progress.js";
 import { RetrySchedule } from "./retry-schedule.js";
 
 /** One key may have this part of a queue's window. */
@@ -19,44 +19,47 @@ export interface Window {
   usedBytes: number;
 }
 
-interface Lane {
+interface OrderingGroup {
   readonly id: number;
-  readonly gates: RangeSet;
-  readonly parked: RangeSet;
+  readonly blockingOffsets: RangeSet;
+  readonly deferred: RangeSet;
   sent: number;
   sentBytes: number;
   lastBytes: number;
 }
 
-export class Feed {
-  readonly progress: Progress;
+export class DeliveryCursor {
+  readonly progress: QueueConsumeState;
   readonly epoch: number;
   phase: "delivering" | "revoked" | "released" = "delivering";
   readonly #ordering: Ordering;
   readonly #window: Window;
   readonly #schedule = new RetrySchedule();
   /** What the consumer has. */
-  readonly #sent = new Map<number, { readonly bytes: number; readonly charge: number; readonly lane: Lane | null }>();
+  readonly #sent = new Map<
+    number,
+    { readonly bytes: number; readonly charge: number; readonly orderingGroup: OrderingGroup | null }
+  >();
   /** The lane of every offset that has failed and is not acknowledged. */
-  readonly #failed = new Map<number, Lane | null>();
-  readonly #lanes = new Map<number, Lane>();
+  readonly #failed = new Map<number, OrderingGroup | null>();
+  readonly #orderingGroups = new Map<number, OrderingGroup>();
   /** Lanes that may be able to go on with what they have parked. */
-  readonly #stirred = new Set<Lane>();
+  readonly #unblockCandidates = new Set<OrderingGroup>();
   /** To be looked at before the cursor goes on. */
-  readonly #again = new RangeSet();
-  #cursor = 0;
+  readonly #revisits = new RangeSet();
+  #nextOffset = 0;
   /** Earlier leases have left retries up to here. The cursor must reach them, however many there are. */
-  #touchedEnd = 0;
+  #pendingEnd = 0;
   #sentBytes = 0;
-  #parkedRanges = 0;
+  #deferredRanges = 0;
 
   /** `nowMs` is monotonic, and `wallMs` is the same instant by the group's clock. */
-  constructor(progress: Progress, ordering: Ordering, window: Window, nowMs: number, wallMs: number) {
+  constructor(progress: QueueConsumeState, ordering: Ordering, window: Window, nowMs: number, wallMs: number) {
     this.progress = progress;
     this.epoch = progress.epoch;
     this.#ordering = ordering;
     this.#window = window;
-    for (const retry of [...progress.retries.values()].toSorted((a, b) => a.dueAtMs - b.dueAtMs)) {
+    for (const retry of [...progress.pending.values()].toSorted((a, b) => a.dueAtMs - b.dueAtMs)) {
       this.#await(retry, nowMs + Math.min(retry.delayMs, retry.dueAtMs - wallMs));
     }
   }
@@ -70,13 +73,13 @@ export class Feed {
   }
 
   /** How many more messages the consumer can take. One message may pass the limit in bytes. */
-  get room(): number {
+  get freeSlots(): number {
     return this.#sentBytes < this.#window.queueBytes ? this.#window.queueMessages - this.#sent.size : 0;
   }
 
   /** How far it pays to read ahead of the next offset. */
-  get span(): number {
-    return this.#again.empty ? Infinity : this.#again.end - this.#again.first;
+  get readAhead(): number {
+    return this.#revisits.empty ? Infinity : this.#revisits.end - this.#revisits.first;
   }
 
   get nextRetryAtMs(): number {
@@ -88,95 +91,97 @@ export class Feed {
     return this.#sent.has(offset);
   }
 
-  passTime(nowMs: number): void {
+  releaseDueRetries(nowMs: number): void {
     for (const offset of this.#schedule.takeDue(nowMs)) this.#revisit(offset);
   }
 
   /** The offset to `visit` next, or null while there is none. */
   next(end: number): number | null {
-    if (this.#again.empty) this.#unpark();
-    if (!this.#again.empty) return this.#again.first;
-    const cursor = (this.#cursor = this.progress.acked.nextMissing(this.#cursor));
-    if (cursor >= end) return null;
-    if (cursor >= this.#touchedEnd && this.#failed.size + this.#parkedRanges >= MAX_WAITING) return null;
+    if (this.#revisits.empty) this.#resumeDeferred();
+    if (!this.#revisits.empty) return this.#revisits.first;
+    const nextOffset = (this.#nextOffset = this.progress.acked.nextMissing(this.#nextOffset));
+    if (nextOffset >= end) return null;
+    if (nextOffset >= this.#pendingEnd && this.#failed.size + this.#deferredRanges >= MAX_WAITING) return null;
     // With one lane, there is nothing to find behind a gate.
-    const only = this.#ordering === "by_queue" ? this.#lanes.get(laneOf("by_queue", 0)) : undefined;
-    return only !== undefined && isShut(only, cursor) ? null : cursor;
+    const only = this.#ordering === "by_queue" ? this.#orderingGroups.get(orderingGroupOf("by_queue", 0)) : undefined;
+    return only !== undefined && isBlocked(only, nextOffset) ? null : nextOffset;
   }
 
   /** Says what to do with the message that `next` named. One that does not match the filter is to be acknowledged. */
   visit(offset: number, bytes: number, keyHash: number, matches: boolean): "send" | "acknowledge" | "pass" {
-    if (this.#again.empty) this.#cursor = offset + 1;
-    else this.#again.delete(offset);
-    if (!this.progress.isOpen(offset) || this.#sent.has(offset) || this.#schedule.has(offset)) return "pass";
+    if (this.#revisits.empty) this.#nextOffset = offset + 1;
+    else this.#revisits.delete(offset);
+    if (!this.progress.needsDelivery(offset) || this.#sent.has(offset) || this.#schedule.has(offset)) return "pass";
     if (!matches && !this.#failed.has(offset)) return "acknowledge";
-    const lane = this.#laneOf(keyHash);
-    if (lane !== null) {
-      lane.lastBytes = bytes;
-      if (isShut(lane, offset) || this.#fullness(lane) >= 1) {
-        this.#editParked(lane, (parked) => parked.add(offset));
+    const orderingGroup = this.#orderingGroupOf(keyHash);
+    if (orderingGroup !== null) {
+      orderingGroup.lastBytes = bytes;
+      if (isBlocked(orderingGroup, offset) || this.#fullness(orderingGroup) >= 1) {
+        this.#editDeferred(orderingGroup, (deferred) => deferred.add(offset));
         return "pass";
       }
-      lane.sent++;
-      lane.sentBytes += bytes;
+      orderingGroup.sent++;
+      orderingGroup.sentBytes += bytes;
     }
     // Where messages can pass each other, a large one that is slow must leave room for them.
     const charge =
       this.#ordering === "by_queue" ? bytes : Math.min(bytes, Math.ceil(KEY_SHARE * this.#window.queueBytes));
-    this.#sent.set(offset, { bytes, charge, lane });
+    this.#sent.set(offset, { bytes, charge, orderingGroup });
     this.#count(bytes, charge);
     return "send";
   }
 
   /** These offsets have been acknowledged, or moved to the dead letters. */
-  onSettled(from: number, to: number): void {
+  onAcked(from: number, to: number): void {
     for (const offset of keysWithin(this.#sent, from, to)) this.#takeBack(offset);
     for (const offset of keysWithin(this.#failed, from, to)) {
-      const lane = this.#failed.get(offset);
+      const orderingGroup = this.#failed.get(offset);
       this.#failed.delete(offset);
       this.#schedule.delete(offset);
-      lane?.gates.delete(offset);
-      if (lane) this.#stirred.add(lane);
+      orderingGroup?.blockingOffsets.delete(offset);
+      if (orderingGroup) this.#unblockCandidates.add(orderingGroup);
     }
   }
 
   /** A failure has been committed. The consumer has dropped that message, and the later ones of its lane. */
   onFailed({ offset, keyHash, delayMs = 0 }: Pick<Failure, "offset" | "keyHash" | "delayMs">, nowMs: number): void {
-    const lane = this.#laneOf(keyHash);
+    const orderingGroup = this.#orderingGroupOf(keyHash);
     this.#takeBack(offset);
-    if (lane !== null) {
+    if (orderingGroup !== null) {
       const later =
-        lane.sent === 0 ? [] : [...this.#sent].filter(([other, sent]) => other > offset && sent.lane === lane);
+        orderingGroup.sent === 0
+          ? []
+          : [...this.#sent].filter(([other, sent]) => other > offset && sent.orderingGroup === orderingGroup);
       for (const [other] of later) {
         this.#takeBack(other);
-        this.#editParked(lane, (parked) => parked.add(other));
+        this.#editDeferred(orderingGroup, (deferred) => deferred.add(other));
       }
-      this.#stirred.add(lane);
+      this.#unblockCandidates.add(orderingGroup);
     }
-    const retry = this.progress.retries.get(offset);
+    const retry = this.progress.pending.get(offset);
     if (retry !== undefined) this.#await(retry, nowMs + retry.delayMs);
-    else if (this.progress.isOpen(offset)) this.#await({ offset, keyHash }, nowMs + delayMs);
-    else this.onSettled(offset, offset + 1);
+    else if (this.progress.needsDelivery(offset)) this.#await({ offset, keyHash }, nowMs + delayMs);
+    else this.onAcked(offset, offset + 1);
   }
 
   /** A borrower has changed the time at which its message comes again. That is too late if the consumer has it. */
-  onPostponed(offset: number, nowMs: number): void {
-    const retry = this.progress.retries.get(offset);
+  onRescheduled(offset: number, nowMs: number): void {
+    const retry = this.progress.pending.get(offset);
     if (retry === undefined || this.#sent.has(offset)) return;
     this.#schedule.delete(offset);
     this.#await(retry, nowMs + retry.delayMs);
   }
 
   /** A dead letter has been redriven. */
-  onRevived(offset: number, nowMs: number): void {
-    const retry = this.progress.retries.get(offset);
+  onRedriven(offset: number, nowMs: number): void {
+    const retry = this.progress.pending.get(offset);
     if (retry !== undefined && !this.#failed.has(offset)) this.#await(retry, nowMs);
   }
 
   /** These offsets have expired, and were acknowledged. Returns whether there may be more to do. */
   forgetBefore(start: number): boolean {
     if (start === Infinity) return false;
-    this.#again.delete(0, start);
+    this.#revisits.delete(0, start);
     return true;
   }
 
@@ -186,67 +191,74 @@ export class Feed {
   }
 
   #await({ offset, keyHash }: Pick<Retry, "offset" | "keyHash">, untilMs: number): void {
-    const lane = this.#failed.get(offset) ?? this.#laneOf(keyHash);
-    lane?.gates.add(offset);
-    this.#failed.set(offset, lane);
+    const orderingGroup = this.#failed.get(offset) ?? this.#orderingGroupOf(keyHash);
+    orderingGroup?.blockingOffsets.add(offset);
+    this.#failed.set(offset, orderingGroup);
     this.#schedule.add(offset, untilMs);
-    if (!this.progress.acked.has(offset)) this.#touchedEnd = Math.max(this.#touchedEnd, offset + 1);
+    if (!this.progress.acked.has(offset)) this.#pendingEnd = Math.max(this.#pendingEnd, offset + 1);
   }
 
   /** The cursor will come to any other offset in its turn. */
   #revisit(offset: number): void {
-    if (offset < this.#cursor || this.progress.acked.has(offset)) this.#again.add(offset);
+    if (offset < this.#nextOffset || this.progress.acked.has(offset)) this.#revisits.add(offset);
   }
 
   #takeBack(offset: number): void {
     const sent = this.#sent.get(offset);
     if (sent === undefined) return;
-    const { bytes, charge, lane } = sent;
+    const { bytes, charge, orderingGroup } = sent;
     this.#sent.delete(offset);
     this.#count(-bytes, -charge);
-    if (lane === null) return;
-    lane.sent--;
-    lane.sentBytes -= bytes;
-    this.#stirred.add(lane);
+    if (orderingGroup === null) return;
+    orderingGroup.sent--;
+    orderingGroup.sentBytes -= bytes;
+    this.#unblockCandidates.add(orderingGroup);
   }
 
   /** Takes no more than a lane has room for, since each offset has to be read to be parked again. */
-  #unpark(): void {
-    for (const lane of this.#stirred) {
-      const { id, gates, parked, lastBytes } = lane;
-      if (parked.empty || gates.first < parked.first || this.#fullness(lane) > 1 / 2) {
-        this.#stirred.delete(lane);
-        if (parked.empty && gates.empty && lane.sent === 0) this.#lanes.delete(id);
+  #resumeDeferred(): void {
+    for (const orderingGroup of this.#unblockCandidates) {
+      const { id, blockingOffsets, deferred, lastBytes } = orderingGroup;
+      if (deferred.empty || blockingOffsets.first < deferred.first || this.#fullness(orderingGroup) > 1 / 2) {
+        this.#unblockCandidates.delete(orderingGroup);
+        if (deferred.empty && blockingOffsets.empty && orderingGroup.sent === 0) this.#orderingGroups.delete(id);
         continue;
       }
       const { queueMessages, queueBytes } = this.#window;
       const share = (this.#ordering === "by_key" ? KEY_SHARE / 2 : 1) * Math.min(queueMessages, queueBytes / lastBytes);
-      const most = gates.has(parked.first) ? 1 : Math.ceil(share);
-      this.#editParked(lane, () => this.#again.addAll(parked.take(most)));
+      const most = blockingOffsets.has(deferred.first) ? 1 : Math.ceil(share);
+      this.#editDeferred(orderingGroup, () => this.#revisits.addAll(deferred.take(most)));
     }
   }
 
   /** 1 when a key has its share of the window. */
-  #fullness({ sent, sentBytes }: Lane): number {
+  #fullness({ sent, sentBytes }: OrderingGroup): number {
     const { queueMessages, queueBytes } = this.#window;
     return this.#ordering === "by_key" ? Math.max(sent / queueMessages, sentBytes / queueBytes) / KEY_SHARE : 0;
   }
 
-  #laneOf(keyHash: number): Lane | null {
-    const id = laneOf(this.#ordering, keyHash);
+  #orderingGroupOf(keyHash: number): OrderingGroup | null {
+    const id = orderingGroupOf(this.#ordering, keyHash);
     if (id === 0) return null;
-    let lane = this.#lanes.get(id);
-    if (lane === undefined) {
-      lane = { id, gates: new RangeSet(), parked: new RangeSet(), sent: 0, sentBytes: 0, lastBytes: 1 };
-      this.#lanes.set(id, lane);
+    let orderingGroup = this.#orderingGroups.get(id);
+    if (orderingGroup === undefined) {
+      orderingGroup = {
+        id,
+        blockingOffsets: new RangeSet(),
+        deferred: new RangeSet(),
+        sent: 0,
+        sentBytes: 0,
+        lastBytes: 1,
+      };
+      this.#orderingGroups.set(id, orderingGroup);
     }
-    return lane;
+    return orderingGroup;
   }
 
-  #editParked({ parked }: Lane, edit: (parked: RangeSet) => void): void {
-    this.#parkedRanges -= parked.ranges;
-    edit(parked);
-    this.#parkedRanges += parked.ranges;
+  #editDeferred({ deferred }: OrderingGroup, edit: (deferred: RangeSet) => void): void {
+    this.#deferredRanges -= deferred.ranges;
+    edit(deferred);
+    this.#deferredRanges += deferred.ranges;
   }
 
   #count(bytes: number, charge: number): void {
@@ -256,6 +268,6 @@ export class Feed {
 }
 
 /** Whether an earlier message of the lane is still to be sent, or has failed and is not acknowledged. */
-function isShut({ gates, parked }: Lane, offset: number): boolean {
-  return gates.first < offset || parked.first < offset;
+function isBlocked({ blockingOffsets, deferred }: OrderingGroup, offset: number): boolean {
+  return blockingOffsets.first < offset || deferred.first < offset;
 }

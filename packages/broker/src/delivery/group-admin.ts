@@ -12,47 +12,53 @@ import {
   type UpdateGroupRequest,
 } from "@ordomq/protocol";
 import { checkCapacity } from "../leader/checks.js";
-import type { Office } from "../leader/office.js";
+import type { LeaderServices } from "../leader/office.js";
 import { errorOf, type Refused } from "../state/result.js";
 import type { SubscriptionName } from "../state/subscriptions.js";
 
 const MAX_GROUPS = 100_000;
 
 export async function updateGroup(
-  { tenure, dispatcher }: Office,
+  { leadership, coordinator }: LeaderServices,
   { settings }: UpdateGroupRequest,
 ): Promise<UpdateGroupReply> {
   checkName("group", settings?.group);
-  const { groups } = tenure.state;
+  const { groups } = leadership.state;
   if (groups.get(settings.group) === undefined) checkCapacity("consumer groups with settings", groups.size, MAX_GROUPS);
-  await tenure.commitThen({ $case: "updateGroup", value: settings }, () => dispatcher.reconsider());
+  await leadership.commitThen({ $case: "updateGroup", value: settings }, () => coordinator.refresh());
   return { settings: groups.get(settings.group)?.settings };
 }
 
 /** Refuses to delete the offsets of a live member, which would subscribe again at once and start over. */
-export async function removeGroup(office: Office, { deletion, dryRun }: RemoveGroupRequest): Promise<RemoveGroupReply> {
-  const { tenure, dispatcher } = office;
+export async function removeGroup(
+  leader: LeaderServices,
+  { deletion, dryRun }: RemoveGroupRequest,
+): Promise<RemoveGroupReply> {
+  const { leadership, coordinator } = leader;
   checkName("group", deletion?.group);
   const { group, topic, progress } = deletion;
-  const meant = (each: { topic: string }): boolean => topic === "" || topic === each.topic;
-  const subscriptions = tenure.state.subscriptions.ofGroup(group).filter(meant);
-  const held = subscriptions.some((each) => dispatcher.find(each)?.idle === false);
-  if (progress && (held || dispatcher.connections(group).some(meant))) {
+  const isSelected = (each: { topic: string }): boolean => topic === "" || topic === each.topic;
+  const subscriptions = leadership.state.subscriptions.ofGroup(group).filter(isSelected);
+  const assigned = subscriptions.some((each) => coordinator.find(each)?.idle === false);
+  if (progress && (assigned || coordinator.connections(group).some(isSelected))) {
     throw new OrdoError("GROUP_CONFLICT", `group ${group} has live consumers; stop them before deleting its progress`);
   }
-  const known = subscriptions.length > 0 || (topic === "" && tenure.state.groups.get(group) !== undefined);
+  const known = subscriptions.length > 0 || (topic === "" && leadership.state.groups.get(group) !== undefined);
   if (!known || dryRun) return { known };
-  await office.steward.require("deleteGroup");
-  await tenure.commitThen({ $case: "deleteGroup", value: deletion }, () => dispatcher.reconsider());
+  await leader.steward.require("deleteGroup");
+  await leadership.commitThen({ $case: "deleteGroup", value: deletion }, () => coordinator.refresh());
   return { known };
 }
 
 /** Resets committed offsets. The reply has no queues if the consumer group has not consumed the topic here. */
-export async function reset({ tenure, reader, dispatcher }: Office, request: ResetRequest): Promise<ResetReply> {
+export async function reset(
+  { leadership, reader, coordinator }: LeaderServices,
+  request: ResetRequest,
+): Promise<ResetReply> {
   const { group, topic, instance, to, consumerId, requestId } = request;
   checkName("request id", requestId);
   if (consumerId !== "") checkName("consumer id", consumerId);
-  const { subscriptions, topics } = tenure.state;
+  const { subscriptions, topics } = leadership.state;
   const names = subscriptions
     .ofGroup(group)
     .filter((each) => each.topic === topic && each.instance === (instance ?? each.instance) && each.queues.length > 0);
@@ -63,9 +69,9 @@ export async function reset({ tenure, reader, dispatcher }: Office, request: Res
   }
   const commit = (name: SubscriptionName): Promise<ResetQueue[] | Refused> => {
     const value = { group, topic, instance: name.instance, offsets, consumerId, requestId };
-    return tenure.commitThen({ $case: "resetProgress", value }, (result) => {
+    return leadership.commitThen({ $case: "resetProgress", value }, (result) => {
       if (result.kind === "refused") return result;
-      dispatcher.find(name)?.rebalance();
+      coordinator.find(name)?.rebalance();
       const queues = subscriptions.queues(name);
       // A repeated request changes nothing, and a queue's end may have moved meanwhile. So report the logged offsets.
       return offsets.map(({ queueId }) => {

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
-import type { Elsewhere } from "./balance.js";
+import type { OtherLoad } from "./balance.js";
 
 /** How many queues of one topic each consumer is meant to own. */
 interface Plan {
@@ -30,7 +30,7 @@ export class GroupLoad {
   }
 
   /** The load of all topics but this one. `before` is this topic's own part of `OtherLoad.before`. */
-  apartFrom(topic: string, before: number | null): Elsewhere {
+  excluding(topic: string, before: number | null): OtherLoad {
     const own = this.#plans.get(topic);
     const ownBefore = own?.before ?? null;
     const spread = before !== null || this.#spread.topics > Number(ownBefore !== null);

@@ -1,34 +1,34 @@
-import { type ConsumerHello, describeFilter, type Terms } from "@ordomq/protocol";
+import { type ConsumerHello, describeFilter, type SubscriptionOptions } from "@ordomq/protocol";
 import { clipped } from "../state/result.js";
 
 /** A consumer's stream, from its hello on. */
-export interface Seat {
+export interface MemberConnection {
   readonly hello: ConsumerHello;
-  heardAtMs: number;
+  lastHeardAtMs: number;
 }
 
-type Claim = Pick<ConsumerHello, "topic" | "terms" | "instance" | "queueIds">;
+type Claim = Pick<ConsumerHello, "topic" | "options" | "instance" | "queueIds">;
 
 const ORDERINGS = { concurrent: "concurrent", by_queue: "orderly", by_key: "orderly by key" } as const;
 const SHARINGS = { balanced: "clustering", assigned: "assigned queues", broadcast: "broadcasting" } as const;
 
 /** The connected consumers of each group. */
-export class Roster {
-  readonly #byGroup = new Map<string, Set<Seat>>();
+export class ConsumerRegistry {
+  readonly #byGroup = new Map<string, Set<MemberConnection>>();
 
-  of(group: string): Seat[] {
+  of(group: string): MemberConnection[] {
     return [...(this.#byGroup.get(group) ?? [])];
   }
 
-  add(seat: Seat): void {
-    const { group } = seat.hello;
-    this.#byGroup.set(group, (this.#byGroup.get(group) ?? new Set()).add(seat));
+  add(connection: MemberConnection): void {
+    const { group } = connection.hello;
+    this.#byGroup.set(group, (this.#byGroup.get(group) ?? new Set()).add(connection));
   }
 
-  remove(seat: Seat): void {
-    const seats = this.#byGroup.get(seat.hello.group);
-    seats?.delete(seat);
-    if (seats?.size === 0) this.#byGroup.delete(seat.hello.group);
+  remove(connection: MemberConnection): void {
+    const connections = this.#byGroup.get(connection.hello.group);
+    connections?.delete(connection);
+    if (connections?.size === 0) this.#byGroup.delete(connection.hello.group);
   }
 }
 
@@ -37,19 +37,19 @@ export class Roster {
  * With two filters, each would acknowledge what only the other wants, and the group would lose those messages.
  */
 export function conflictOf(newcomer: Claim, member: Claim): string | null {
-  const [mode, theirMode] = [modeOf(newcomer.terms), modeOf(member.terms)];
+  const [mode, theirMode] = [modeOf(newcomer.options), modeOf(member.options)];
   const sameTopic = newcomer.topic === member.topic;
   // Either ordered mode keeps each key's order, which is all that a consumer that chose none is promised.
-  const eitherWillDo = [newcomer, member].every(
-    ({ terms }) => terms?.defaultOrdering && terms.ordering !== "concurrent",
+  const bothKeepKeyOrder = [newcomer, member].every(
+    ({ options }) => options?.defaultOrdering && options.ordering !== "concurrent",
   );
-  if (sameTopic && !eitherWillDo ? mode !== theirMode : newcomer.terms?.sharing !== member.terms?.sharing)
+  if (sameTopic && !bothKeepKeyOrder ? mode !== theirMode : newcomer.options?.sharing !== member.options?.sharing)
     return `its members are (${theirMode}), and this consumer is (${mode})`;
   if (!sameTopic) return null;
-  if (newcomer.terms?.sharing === "broadcast") {
+  if (newcomer.options?.sharing === "broadcast") {
     return newcomer.instance === member.instance ? `instance ${member.instance} is running already` : null;
   }
-  const [filter, theirFilter] = [describeFilter(newcomer.terms?.filter), describeFilter(member.terms?.filter)];
+  const [filter, theirFilter] = [describeFilter(newcomer.options?.filter), describeFilter(member.options?.filter)];
   if (filter !== theirFilter)
     return `its members read ${member.topic} with ${clipped(theirFilter)}, and this consumer has ${clipped(filter)}`;
   const theirs = new Set(member.queueIds);
@@ -57,6 +57,6 @@ export function conflictOf(newcomer: Claim, member: Claim): string | null {
   return taken === undefined ? null : `queue ${taken} of ${member.topic} is assigned to another member`;
 }
 
-function modeOf(terms: Terms | undefined): string {
-  return `${ORDERINGS[terms?.ordering ?? "concurrent"]}, ${SHARINGS[terms?.sharing ?? "balanced"]}`;
+function modeOf(options: SubscriptionOptions | undefined): string {
+  return `${ORDERINGS[options?.ordering ?? "concurrent"]}, ${SHARINGS[options?.sharing ?? "balanced"]}`;
 }

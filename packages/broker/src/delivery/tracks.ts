@@ -9,10 +9,10 @@ import {
   type TrackReply,
   type TrackRequest,
 } from "@ordomq/protocol";
-import type { Desk } from "../leader/desk.js";
+import type { LeaderContext } from "../leader/desk.js";
 
 export async function track(
-  { tenure: { state }, reader }: Desk,
+  { leadership: { state }, reader }: LeaderContext,
   { topic, queueId, offset }: TrackRequest,
 ): Promise<TrackReply> {
   const queue = reader.queue(topic, queueId);
@@ -22,18 +22,18 @@ export async function track(
   const tracks = state.subscriptions
     .ofTopic(topic)
     .slice(0, LIMITS.foundMessages)
-    .flatMap(({ group, instance, terms, queues }): Track[] => {
+    .flatMap(({ group, instance, options, queues }): Track[] => {
       const progress = queues[queueId];
       if (progress === undefined) return [];
-      const retry = progress.retries.get(offset);
+      const retry = progress.pending.get(offset);
       // A first loan is a retry that is logged in advance.
-      const lent = retry?.loanId !== undefined && retry.reason === "";
+      const lent = retry?.receiptId !== undefined && retry.reason === "";
       return [
         {
           subscriber: { group, instance },
-          open: progress.isOpen(offset),
-          matches: compileFilter(terms?.filter)?.(record) ?? true,
-          retry: retry === undefined || lent ? undefined : { ...retry, loanId: undefined },
+          unacked: progress.needsDelivery(offset),
+          matches: compileFilter(options?.filter)?.(record) ?? true,
+          retry: retry === undefined || lent ? undefined : { ...retry, receiptId: undefined },
           hasDeadLetters: state.topics.get(deadLetterTopic(group)) !== undefined,
         },
       ];

@@ -1,44 +1,44 @@
-import type { Check, Held } from "@ordomq/protocol";
+import type { TransactionCheck, ScheduledMessage } from "@ordomq/protocol";
 
 /** A connected producer that answers for its group's transactions. */
-export interface Witness {
+export interface TransactionCheckTarget {
   /** False while it is silent, or has too many questions open. */
-  readonly mayBeAsked: boolean;
-  ask(check: Omit<Check, "id">): void;
+  readonly canTakeCheck: boolean;
+  sendCheck(check: Omit<TransactionCheck, "id">): void;
 }
 
 /** What settles who can be asked about a transaction. */
-export type Matter = Pick<Held, "transactionGroup" | "topic">;
+export type CheckKey = Pick<ScheduledMessage, "transactionGroup" | "topic">;
 
 /** Who can be asked about a producer group's transactions. */
-export class CheckBacks {
-  readonly #byGroup = new Map<string, Set<Witness>>();
-  readonly #scopes = new WeakMap<Witness, (topic: string) => boolean>();
+export class TransactionCheckTargets {
+  readonly #byGroup = new Map<string, Set<TransactionCheckTarget>>();
+  readonly #scopes = new WeakMap<TransactionCheckTarget, (topic: string) => boolean>();
 
   /** A check that a producer has no right to answer would still count against the transaction. */
-  confine(witness: Witness, covers: (topic: string) => boolean): void {
-    this.#scopes.set(witness, covers);
+  restrictTopics(target: TransactionCheckTarget, covers: (topic: string) => boolean): void {
+    this.#scopes.set(target, covers);
   }
 
-  add(group: string, witness: Witness): void {
-    this.#byGroup.set(group, (this.#byGroup.get(group) ?? new Set()).add(witness));
+  add(group: string, target: TransactionCheckTarget): void {
+    this.#byGroup.set(group, (this.#byGroup.get(group) ?? new Set()).add(target));
   }
 
-  remove(group: string, witness: Witness): void {
-    const witnesses = this.#byGroup.get(group);
-    witnesses?.delete(witness);
-    if (witnesses?.size === 0) this.#byGroup.delete(group);
+  remove(group: string, target: TransactionCheckTarget): void {
+    const targets = this.#byGroup.get(group);
+    targets?.delete(target);
+    if (targets?.size === 0) this.#byGroup.delete(group);
   }
 
-  canAsk(matter: Matter): boolean {
-    return this.choose(matter, 0) !== undefined;
+  hasTarget(checkKey: CheckKey): boolean {
+    return this.choose(checkKey, 0) !== undefined;
   }
 
   /** Successive turns go to different producers, so that one that is stuck cannot use up a transaction's checks. */
-  choose({ transactionGroup, topic }: Matter, turn: number): Witness | undefined {
-    const willing = [...(this.#byGroup.get(transactionGroup) ?? [])].filter(
-      (witness) => witness.mayBeAsked && this.#scopes.get(witness)?.(topic) !== false,
+  choose({ transactionGroup, topic }: CheckKey, turn: number): TransactionCheckTarget | undefined {
+    const eligible = [...(this.#byGroup.get(transactionGroup) ?? [])].filter(
+      (target) => target.canTakeCheck && this.#scopes.get(target)?.(topic) !== false,
     );
-    return willing[turn % willing.length];
+    return eligible[turn % eligible.length];
   }
 }

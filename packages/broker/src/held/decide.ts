@@ -1,50 +1,54 @@
 import { type DecideReply, type DecideRequest, OrdoError, quoted } from "@ordomq/protocol";
-import type { HeldState } from "../indexes/held-index.js";
-import type { Desk } from "../leader/desk.js";
-import { claimOf, release } from "./release.js";
+import type { ScheduledState } from "../indexes/held-index.js";
+import type { LeaderContext } from "../leader/desk.js";
+import { lockNameOf, release } from "./release.js";
 
 /** Commits or rolls back a transaction of any producer group. */
-export async function decideTransaction(desk: Desk, request: DecideRequest): Promise<DecideReply> {
-  const { tenure, reader, context } = desk;
+export async function decideTransaction(leader: LeaderContext, request: DecideRequest): Promise<DecideReply> {
+  const { leadership, reader, context } = leader;
   const { topic, messageId } = request;
-  const state = await reader.withIndex(({ held }) => held.find(tenure.state.topics.get(topic)?.id ?? 0, messageId));
-  const group = state?.held.transactionGroup;
+  const state = await reader.withIndex(({ scheduled }) =>
+    scheduled.find(leadership.state.topics.get(topic)?.id ?? 0, messageId),
+  );
+  const group = state?.scheduled.transactionGroup;
   if (group === "") throw new OrdoError("INVALID_ARGUMENT", `message ${quoted(messageId)} is a delayed message`);
-  const reply = await decide(desk, { ...request, transactionGroup: group ?? "" });
-  if (state?.fate === "pending")
-    context.log.info({ topic, messageId, group, fate: reply.fate }, "an administrator has decided a transaction");
+  const reply = await decide(leader, { ...request, transactionGroup: group ?? "" });
+  if (state?.outcome === "pending")
+    context.log.info({ topic, messageId, group, fate: reply.outcome }, "an administrator has decided a transaction");
   return reply;
 }
 
 /** Commits or rolls back a transaction, or cancels a delayed message. Answers with whichever decision came first. */
-export function decide(desk: Desk, request: DecideRequest): Promise<DecideReply> {
-  const { tenure, reader, claims } = desk;
+export function decide(leader: LeaderContext, request: DecideRequest): Promise<DecideReply> {
+  const { leadership, reader, locks } = leader;
   const { topic, messageId, transactionGroup } = request;
-  const look = (): Promise<HeldState | null> =>
-    reader.withIndex(async ({ held: index }) => {
-      const state = await index.find(tenure.state.topics.get(topic)?.id ?? 0, messageId);
-      if (state?.fate === "pending") await index.verifyTimers([state.held]);
+  const look = (): Promise<ScheduledState | null> =>
+    reader.withIndex(async ({ scheduled: index }) => {
+      const state = await index.find(leadership.state.topics.get(topic)?.id ?? 0, messageId);
+      if (state?.outcome === "pending") await index.verifyTimers([state.scheduled]);
       return state;
     });
-  return claims.holding([claimOf(request)], async () => {
+  return locks.runExclusive([lockNameOf(request)], async () => {
     let state = await look();
     if (state === null) {
-      await tenure.catchUp();
+      await leadership.readBarrier();
       return { fate: undefined, queueId: 0, offset: 0 };
     }
-    const { held } = state;
-    if (held.transactionGroup !== transactionGroup || (request.release && transactionGroup === "")) {
+    const { scheduled } = state;
+    if (scheduled.transactionGroup !== transactionGroup || (request.release && transactionGroup === "")) {
       const kind =
-        held.transactionGroup === "" ? "a delayed message" : `a transaction of group ${held.transactionGroup}`;
+        scheduled.transactionGroup === ""
+          ? "a delayed message"
+          : `a transaction of group ${scheduled.transactionGroup}`;
       throw new OrdoError("INVALID_ARGUMENT", `message ${quoted(messageId)} is ${kind}`);
     }
-    if (state.fate === "pending") {
+    if (state.outcome === "pending") {
       await (request.release
-        ? release(desk, [held])
-        : tenure.commit({ $case: "discardHeld", value: { held: [held] } }));
+        ? release(leader, [scheduled])
+        : leadership.commit({ $case: "discardScheduled", value: { scheduled: [scheduled] } }));
       state = (await look()) ?? state;
     }
-    await tenure.copied();
-    return { fate: state.fate, queueId: held.queueId, offset: state.offset };
+    await leadership.slaveAcked();
+    return { fate: state.outcome, queueId: scheduled.queueId, offset: state.offset };
   });
 }

@@ -1,38 +1,47 @@
-import type { Held } from "@ordomq/protocol";
-import type { Desk } from "../leader/desk.js";
+import type { ScheduledMessage } from "@ordomq/protocol";
+import type { LeaderContext } from "../leader/desk.js";
 
 const BYTES_IN_FLIGHT = 512 * 1024;
 
 /** Whoever decides about a held message claims this name first. */
-export function claimOf({ topic, messageId }: Pick<Held, "topic" | "messageId">): string {
+export function lockNameOf({ topic, messageId }: Pick<ScheduledMessage, "topic" | "messageId">): string {
   return `held/${topic}/${messageId}`;
 }
 
 /** Discards those whose topic has been deleted, and returns the others. They must be claimed, and pending. */
-export async function withoutOrphans({ tenure }: Desk, messages: readonly Held[]): Promise<Held[]> {
-  const { topics, logStart } = tenure.state;
-  const isOrphan = ({ topic, topicId, entryIndex }: Held): boolean =>
+export async function discardOrphans(
+  { leadership }: LeaderContext,
+  messages: readonly ScheduledMessage[],
+): Promise<ScheduledMessage[]> {
+  const { topics, logStart } = leadership.state;
+  const isOrphan = ({ topic, topicId, entryIndex }: ScheduledMessage): boolean =>
     !topics.get(topic, topicId) || entryIndex <= logStart;
-  const [held, others] = [messages.filter(isOrphan), messages.filter((each) => !isOrphan(each))];
-  if (held.length > 0) await tenure.commit({ $case: "discardHeld", value: { held } });
+  const [scheduled, others] = [messages.filter(isOrphan), messages.filter((each) => !isOrphan(each))];
+  if (scheduled.length > 0) await leadership.commit({ $case: "discardScheduled", value: { scheduled } });
   return others;
 }
 
 /** Puts the messages in their queues, in this order. They must be claimed, and pending. */
-export async function release({ tenure, reader }: Desk, messages: readonly Held[]): Promise<void> {
-  const byQueue = new Map<string, { topic: string; queueId: number; held: Held[]; records: Buffer[] }>();
+export async function release(
+  { leadership, reader }: LeaderContext,
+  messages: readonly ScheduledMessage[],
+): Promise<void> {
+  const byQueue = new Map<
+    string,
+    { topic: string; queueId: number; scheduled: ScheduledMessage[]; records: Buffer[] }
+  >();
   let bytes = 0;
-  for (const [i, held] of messages.entries()) {
-    const { topic, queueId } = held;
-    const { record } = await reader.held(held);
-    const batch = byQueue.get(`${held.topicId}/${queueId}`) ?? { topic, queueId, held: [], records: [] };
-    byQueue.set(`${held.topicId}/${queueId}`, batch);
-    batch.held.push(held);
+  for (const [i, scheduled] of messages.entries()) {
+    const { topic, queueId } = scheduled;
+    const { record } = await reader.scheduled(scheduled);
+    const batch = byQueue.get(`${scheduled.topicId}/${queueId}`) ?? { topic, queueId, scheduled: [], records: [] };
+    byQueue.set(`${scheduled.topicId}/${queueId}`, batch);
+    batch.scheduled.push(scheduled);
     batch.records.push(record);
     if ((bytes += record.length) < BYTES_IN_FLIGHT && i < messages.length - 1) continue;
     await Promise.all(
       [...byQueue.values()].map(({ records, ...value }) =>
-        tenure.commit({ $case: "releaseHeld", value }, Buffer.concat(records)),
+        leadership.commit({ $case: "releaseScheduled", value }, Buffer.concat(records)),
       ),
     );
     byQueue.clear();

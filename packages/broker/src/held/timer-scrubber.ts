@@ -1,48 +1,48 @@
-import { Changes } from "@ordomq/protocol";
-import { FIRST_HELD_ID, type HeldId } from "../indexes/held-index.js";
-import type { Desk } from "../leader/desk.js";
-import { inBackground, type Tenant } from "../leader/tenure.js";
+import { Condition } from "@ordomq/protocol";
+import { FIRST_SCHEDULED_ID, type ScheduledId } from "../indexes/held-index.js";
+import type { LeaderContext } from "../leader/desk.js";
+import { inBackground, type LeadershipListener } from "../leader/tenure.js";
 
-const FATES_PER_STEP = 1024;
+const MESSAGES_PER_STEP = 1024;
 const STEP_EVERY_MS = 500;
 
 /**
  * Checks, slowly and over and over, that each pending message in the leader's index has a timer. A timer that has
  * vanished from the index fails no checksum, and its message would never come due.
  */
-export class TimerScrubber implements Tenant {
-  readonly #desk: Desk;
-  readonly #changes: Changes;
+export class TimerScrubber implements LeadershipListener {
+  readonly #leader: LeaderContext;
+  readonly #changes: Condition;
 
-  constructor(desk: Desk) {
-    this.#desk = desk;
-    this.#changes = new Changes(desk.context.clock);
-    desk.tenure.admit(this);
-    inBackground(this.#run(), desk.context.halt);
+  constructor(leader: LeaderContext) {
+    this.#leader = leader;
+    this.#changes = new Condition(leader.context.clock);
+    leader.leadership.addListener(this);
+    inBackground(this.#run(), leader.context.halt);
   }
 
-  onTenureEnd(): void {
-    this.#changes.announce();
+  onLeadershipEnd(): void {
+    this.#changes.notifyAll();
   }
 
   async #run(): Promise<void> {
-    const { tenure, reader } = this.#desk;
-    let from: HeldId | null = null;
-    while (!(await this.#changes.until(() => tenure.ended, STEP_EVERY_MS))) {
-      if (tenure.state.heldMessages === 0) continue;
-      const start: HeldId = from ?? this.#randomStart();
-      from = await reader.withIndex(async ({ held }) => {
-        const { messages, next } = await held.pendingFrom(start, FATES_PER_STEP);
-        await held.verifyTimers(messages);
-        return next ?? FIRST_HELD_ID;
+    const { leadership, reader } = this.#leader;
+    let from: ScheduledId | null = null;
+    while (!(await this.#changes.until(() => leadership.ended, STEP_EVERY_MS))) {
+      if (leadership.state.scheduledMessages === 0) continue;
+      const start: ScheduledId = from ?? this.#randomStart();
+      from = await reader.withIndex(async ({ scheduled }) => {
+        const { messages, next } = await scheduled.pendingFrom(start, MESSAGES_PER_STEP);
+        await scheduled.verifyTimers(messages);
+        return next ?? FIRST_SCHEDULED_ID;
       });
     }
   }
 
   /** If each leader began at the first message, a group that often changes its leader would never reach the last. */
-  #randomStart(): HeldId {
-    const { random } = this.#desk.context;
-    const topics = this.#desk.tenure.state.topics.all();
+  #randomStart(): ScheduledId {
+    const { random } = this.#leader.context;
+    const topics = this.#leader.leadership.state.topics.all();
     return { topicId: topics[Math.floor(random.fraction() * topics.length)]?.id ?? 0, messageId: random.id() };
   }
 }

@@ -1,17 +1,20 @@
 /** The transactions that no check will decide: they have used up their checks, or no producer is there to ask. */
-import { type Held, LIMITS, type ListUndecidedReply, type ListUndecidedRequest } from "@ordomq/protocol";
-import { firstPlaceAt, NEVER_MS, type TimerPlace } from "../indexes/held-index.js";
-import type { Office } from "../leader/office.js";
+import { type ScheduledMessage, LIMITS, type ListUndecidedReply, type ListUndecidedRequest } from "@ordomq/protocol";
+import { firstTimerAt, NEVER_MS, type TimerPosition } from "../indexes/held-index.js";
+import type { LeaderServices } from "../leader/office.js";
 
 const TIMERS_PER_SCAN = 1024;
 
 /** Those that have used up their checks come first. */
-export async function listUndecided(office: Office, request: ListUndecidedRequest): Promise<ListUndecidedReply> {
+export async function listUndecided(
+  leader: LeaderServices,
+  request: ListUndecidedRequest,
+): Promise<ListUndecidedReply> {
   const most = Math.min(request.maxTransactions, LIMITS.foundMessages);
   const reply: ListUndecidedReply = { transactions: [] };
-  for await (const held of undecided(office, Infinity)) {
+  for await (const scheduled of undecided(leader, Infinity)) {
     if (reply.transactions.length >= most) break;
-    const { topic, queueId, messageId, transactionGroup: group, checks, storedAtMs = 0, dueAtMs } = held;
+    const { topic, queueId, messageId, transactionGroup: group, checks, storedAtMs = 0, dueAtMs } = scheduled;
     if (topic !== (request.topic || topic) || group !== (request.group || group)) continue;
     reply.transactions.push({ topic, queueId, messageId, group, checks, storedAtMs, exhausted: dueAtMs >= NEVER_MS });
   }
@@ -19,23 +22,28 @@ export async function listUndecided(office: Office, request: ListUndecidedReques
 }
 
 /** For each of the two kinds, it looks at no more than about `mostTimers`. */
-export async function* undecided(office: Office, mostTimers: number): AsyncIterable<Held> {
-  const { tenure, timekeeper, checkBacks } = office;
-  if (tenure.state.heldMessages === 0) return;
-  const isLive = ({ topic, topicId, transactionGroup }: Held): boolean =>
-    transactionGroup !== "" && tenure.state.topics.get(topic, topicId) !== undefined;
-  for await (const held of timers(office, firstPlaceAt(NEVER_MS), Infinity, mostTimers)) {
-    if (isLive(held)) yield held;
+export async function* undecided(leader: LeaderServices, mostTimers: number): AsyncIterable<ScheduledMessage> {
+  const { leadership, scheduler, checkTargets } = leader;
+  if (leadership.state.scheduledMessages === 0) return;
+  const isLive = ({ topic, topicId, transactionGroup }: ScheduledMessage): boolean =>
+    transactionGroup !== "" && leadership.state.topics.get(topic, topicId) !== undefined;
+  for await (const scheduled of timers(leader, firstTimerAt(NEVER_MS), Infinity, mostTimers)) {
+    if (isLive(scheduled)) yield scheduled;
   }
-  for await (const held of timers(office, timekeeper.firstParked, tenure.wallMs, mostTimers)) {
-    if (isLive(held) && !checkBacks.canAsk(held)) yield held;
+  for await (const scheduled of timers(leader, scheduler.firstParked, leadership.wallMs, mostTimers)) {
+    if (isLive(scheduled) && !checkTargets.hasTarget(scheduled)) yield scheduled;
   }
 }
 
-async function* timers({ reader }: Office, first: TimerPlace | null, byMs: number, most: number): AsyncIterable<Held> {
+async function* timers(
+  { reader }: LeaderServices,
+  first: TimerPosition | null,
+  byMs: number,
+  most: number,
+): AsyncIterable<ScheduledMessage> {
   for (let from = first, seen = 0; from !== null && seen < most; seen += TIMERS_PER_SCAN) {
-    const start: TimerPlace = from;
-    const page = await reader.withFlushedIndex(({ held }) => held.due(start, byMs, TIMERS_PER_SCAN));
+    const start: TimerPosition = from;
+    const page = await reader.withFlushedIndex(({ scheduled }) => scheduled.due(start, byMs, TIMERS_PER_SCAN));
     yield* page.messages;
     from = page.next;
   }

@@ -5,7 +5,7 @@
  * Value: clock time, queue id, offset + 1 (0 if the message was delayed), entry index, message id.
  */
 import { type Duplicate, FIELD, fieldOf } from "@ordomq/protocol";
-import { numberAt, pack, type Table } from "./table.js";
+import { numberAt, pack, type IndexTable } from "./table.js";
 
 export interface Original extends Omit<Duplicate, "position"> {
   readonly timeMs: number;
@@ -13,9 +13,9 @@ export interface Original extends Omit<Duplicate, "position"> {
 }
 
 export class DedupIndex {
-  readonly #table: Table;
+  readonly #table: IndexTable;
 
-  constructor(table: Table) {
+  constructor(table: IndexTable) {
     this.#table = table;
   }
 

@@ -19,6 +19,6 @@ export interface IndexStore {
 }
 
 /** The index does not agree with the log, or cannot be used. */
-export class IndexDamaged extends Error {
+export class IndexCorrupted extends Error {
   override readonly name = "IndexDamaged";
 }

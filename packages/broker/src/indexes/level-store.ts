@@ -1,9 +1,9 @@
 import { existsSync } from "node:fs";
 import { readdir } from "node:fs/promises";
-import { isShortage, type Reserve } from "@ordomq/commitlog";
+import { isShortage, type Ballast } from "@ordomq/commitlog";
 import { ClassicLevel } from "classic-level";
 import type { Edit, IndexStore, Pair } from "./index-store.js";
-import { tablesAreSound } from "./level-tables.js";
+import { tablesAreValid } from "./level-tables.js";
 
 /**
  * LevelDB maps its first 1,000 tables into memory, and keeps a descriptor only for those beyond. This many it caches,
@@ -13,19 +13,19 @@ const MAX_OPEN_TABLES = 900;
 /** Its lock, log, manifest and journal, a table or two being written, and a table being mapped on each thread. */
 export const INDEX_DESCRIPTORS = 16;
 
-type Retries = Pick<Reserve, "patiently" | "withDescriptors">;
+type Retries = Pick<Ballast, "retryOnShortage" | "retryOnNoDescriptors">;
 
-const NO_RETRIES: Retries = { patiently: (write) => write(), withDescriptors: (action) => action() };
+const NO_RETRIES: Retries = { retryOnShortage: (write) => write(), retryOnNoDescriptors: (action) => action() };
 
 export class LevelStore implements IndexStore {
   readonly #directory: string;
   readonly #database: ClassicLevel<Buffer, Buffer>;
-  readonly #reserve: Retries;
+  readonly #retries: Retries;
   /** LevelDB refuses every write after one has failed, until it is opened again. */
   #reopening: Promise<void> | null = null;
 
-  private constructor(directory: string, reserve: Retries) {
-    this.#reserve = reserve;
+  private constructor(directory: string, retries: Retries) {
+    this.#retries = retries;
     this.#directory = directory;
     this.#database = new ClassicLevel(directory, {
       keyEncoding: "buffer",
@@ -36,9 +36,9 @@ export class LevelStore implements IndexStore {
   }
 
   /** A damaged database is emptied here if it can be found out now. Otherwise its first use fails. */
-  static async open(directory: string, reserve: Retries = NO_RETRIES): Promise<LevelStore> {
-    if (!(await tablesAreSound(directory))) await ClassicLevel.destroy(directory);
-    const store = new LevelStore(directory, reserve);
+  static async open(directory: string, retries: Retries = NO_RETRIES): Promise<LevelStore> {
+    if (!(await tablesAreValid(directory))) await ClassicLevel.destroy(directory);
+    const store = new LevelStore(directory, retries);
     // Opening writes a table and a manifest. If that finds no room, a sound index must not pass for a damaged one.
     await store.#open().catch((error: unknown) => (isShortage(error) ? Promise.reject(error) : undefined));
     return store;
@@ -63,8 +63,8 @@ export class LevelStore implements IndexStore {
       this.#reopening ??= new Promise((resolve) => (onReopened = resolve));
       throw error;
     };
-    await this.#reserve
-      .patiently(() => attempt().catch(failed))
+    await this.#retries
+      .retryOnShortage(() => attempt().catch(failed))
       .finally(() => {
         this.#reopening = null;
         onReopened?.();
@@ -72,11 +72,11 @@ export class LevelStore implements IndexStore {
   }
 
   #open(): Promise<void> {
-    return this.#reserve.patiently(() => this.#database.open());
+    return this.#retries.retryOnShortage(() => this.#database.open());
   }
 
   #read<T>(read: () => Promise<T>): Promise<T> {
-    return this.#reserve.withDescriptors(async () => {
+    return this.#retries.retryOnNoDescriptors(async () => {
       await this.#reopening;
       return read().catch((error: unknown) => this.#reopening?.then(read) ?? Promise.reject(error));
     });
@@ -100,7 +100,7 @@ export class LevelStore implements IndexStore {
 
   async wipe(): Promise<void> {
     await this.#database.close();
-    await this.#reserve.withDescriptors(() => this.#destroy());
+    await this.#retries.retryOnNoDescriptors(() => this.#destroy());
     await this.#open();
   }
 

@@ -22,14 +22,14 @@ const CRC_TABLE = Int32Array.from({ length: 256 }, (_, byte) => {
   return crc;
 });
 
-export async function tablesAreSound(directory: string): Promise<boolean> {
+export async function tablesAreValid(directory: string): Promise<boolean> {
   for (const name of await readdir(directory).catch(() => [])) {
-    if (name.endsWith(".ldb") && !(await readFile(join(directory, name)).then(isSound, () => false))) return false;
+    if (name.endsWith(".ldb") && !(await readFile(join(directory, name)).then(isValid, () => false))) return false;
   }
   return true;
 }
 
-function isSound(table: Buffer): boolean {
+function isValid(table: Buffer): boolean {
   // A crash during a compaction leaves a table without a footer. LevelDB deletes it, or refuses it with a plain error.
   if (table.length < FOOTER_BYTES || table.toString("hex", table.length - 8) !== FOOTER_MAGIC) return true;
   try {
@@ -49,10 +49,10 @@ function isSound(table: Buffer): boolean {
   }
 }
 
-/** The block whose offset and size `place` reads next. Throws when it fails its checksum. */
-function checkedBlock(table: Buffer, place: BinaryReader): Buffer {
-  const start = place.uint32();
-  const end = start + place.uint32();
+/** The block whose offset and size `handle` reads next. Throws when it fails its checksum. */
+function checkedBlock(table: Buffer, handle: BinaryReader): Buffer {
+  const start = handle.uint32();
+  const end = start + handle.uint32();
   const stored = table.readUInt32LE(end + TRAILER_BYTES - 4);
   let crc = -1;
   for (let at = start; at <= end; at++) crc = (crc >>> 8) ^ (CRC_TABLE[(crc ^ (table[at] ?? 0)) & 0xff] ?? 0);

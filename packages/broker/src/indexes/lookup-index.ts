@@ -8,12 +8,12 @@
  * records here rather than one for each message.
  */
 import { FIELD, recordEnd, visitFields } from "@ordomq/protocol";
-import type { QueueId, Run } from "../state/observer.js";
-import { MAX_U48, numberAt, pack, type Table } from "./table.js";
+import type { QueueId, BatchLocation } from "../state/observer.js";
+import { MAX_U48, numberAt, pack, type IndexTable } from "./table.js";
 
 const ID_TAIL_BYTES = 2;
 const MAX_TERM_BYTES = 128;
-const RUNS_PER_SCAN = 256;
+const BATCHES_PER_SCAN = 256;
 
 export interface Candidate {
   readonly queueId: number;
@@ -21,14 +21,14 @@ export interface Candidate {
 }
 
 export class LookupIndex {
-  readonly #table: Table;
+  readonly #table: IndexTable;
 
-  constructor(table: Table) {
+  constructor(table: IndexTable) {
     this.#table = table;
   }
 
   /** Indexes a batch. Returns whether any record has a dedup key, which saves the caller a pass over them. */
-  add({ topicId, queueId }: QueueId, { offset, entryIndex, timeMs }: Run, records: Buffer): boolean {
+  add({ topicId, queueId }: QueueId, { offset, entryIndex, timeMs }: BatchLocation, records: Buffer): boolean {
     const value = pack(queueId, offset);
     const put = (letter: string, from: number, to: number): void =>
       this.#table.put(pack(prefixOf(letter, topicId, records.subarray(from, to)), timeMs, entryIndex), value);
@@ -64,9 +64,9 @@ export class LookupIndex {
   async *#candidates(prefix: Buffer, fromMs: number, toMs: number): AsyncIterable<Candidate> {
     const end = pack(prefix, toMs, MAX_U48);
     for (let from: Buffer | null = pack(prefix, fromMs); from !== null;) {
-      const pairs = await this.#table.scan(from, end, RUNS_PER_SCAN);
+      const pairs = await this.#table.scan(from, end, BATCHES_PER_SCAN);
       for (const [, value] of pairs) yield { queueId: numberAt(value, 0), offset: numberAt(value, 1) };
-      const [lastKey] = pairs[RUNS_PER_SCAN - 1] ?? [];
+      const [lastKey] = pairs[BATCHES_PER_SCAN - 1] ?? [];
       from = lastKey === undefined ? null : pack(lastKey, 0);
     }
   }

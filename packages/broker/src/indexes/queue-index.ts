@@ -5,78 +5,83 @@
  * it.
  * Value: count, bytes, entry index, clock time.
  */
-import type { QueueId, Run } from "../state/observer.js";
-import { IndexDamaged, type Pair } from "./index-store.js";
-import { MAX_U48, numberAt, pack, type Table } from "./table.js";
+import type { QueueId, BatchLocation } from "../state/observer.js";
+import { IndexCorrupted, type Pair } from "./index-store.js";
+import { MAX_U48, numberAt, pack, type IndexTable } from "./table.js";
 
-const REMEMBERED_SCANS = 64;
+const CACHED_SCANS = 64;
 
 export class QueueIndex {
-  readonly #table: Table;
+  readonly #table: IndexTable;
   /** Batches are served from these two maps until the store has them. */
-  #unwritten = new Map<string, Run[]>();
-  #writing = new Map<string, Run[]>();
+  #unwritten = new Map<string, BatchLocation[]>();
+  #writing = new Map<string, BatchLocation[]>();
   /** The last scan of each of a few queues. A reader takes a few batches at a time, and comes back for the next. */
-  #scanned = new Map<string, Run[]>();
+  #scanCache = new Map<string, BatchLocation[]>();
 
-  constructor(table: Table) {
+  constructor(table: IndexTable) {
     this.#table = table;
   }
 
-  add(queue: QueueId, run: Run): void {
-    const { offset, count, bytes, entryIndex, timeMs } = run;
+  add(queue: QueueId, batch: BatchLocation): void {
+    const { offset, count, bytes, entryIndex, timeMs } = batch;
     this.#table.put(keyOf(queue, offset + count - 1), pack(count, bytes, entryIndex, timeMs));
     const recent = this.#unwritten.get(nameOf(queue));
-    if (recent === undefined) this.#unwritten.set(nameOf(queue), [run]);
-    else recent.push(run);
+    if (recent === undefined) this.#unwritten.set(nameOf(queue), [batch]);
+    else recent.push(batch);
   }
 
   /** `flush` must write every batch that has been added. Calls must not overlap. */
-  async during(flush: () => Promise<void>): Promise<void> {
+  async flushWith(flush: () => Promise<void>): Promise<void> {
     this.#writing = this.#unwritten;
     this.#unwritten = new Map();
     await flush();
     this.#writing = new Map();
   }
 
-  forget(): void {
+  clear(): void {
     this.#unwritten = new Map();
     this.#writing = new Map();
-    this.#scanned = new Map();
+    this.#scanCache = new Map();
   }
 
   /** Consecutive batches, the first of which holds `offset`. The queue must reach that far. */
-  async runsFrom(queue: QueueId, offset: number, limit: number): Promise<Run[]> {
+  async batchesFrom(queue: QueueId, offset: number, limit: number): Promise<BatchLocation[]> {
     const name = nameOf(queue);
-    const scanned = this.#scanned;
-    for (const known of [this.#unwritten, this.#writing, scanned]) {
-      const runs = known.get(name) ?? [];
-      const first = runs.findLastIndex((run) => run.offset <= offset && offset < run.offset + run.count);
-      if (first >= 0) return runs.slice(first, first + limit);
+    const scanCache = this.#scanCache;
+    for (const known of [this.#unwritten, this.#writing, scanCache]) {
+      const batches = known.get(name) ?? [];
+      const first = batches.findLastIndex((batch) => batch.offset <= offset && offset < batch.offset + batch.count);
+      if (first >= 0) return batches.slice(first, first + limit);
     }
-    const runs = (await this.#table.scan(keyOf(queue, offset), keyOf(queue, MAX_U48), limit)).map(decodeRun);
-    let next = runs[0]?.offset ?? Infinity;
-    if (next > offset || !runs.every((run) => (next += run.count) === run.offset + run.count)) {
-      throw new IndexDamaged(`the index of ${queue.topic} queue ${queue.queueId} has a gap from offset ${offset} on`);
+    const batches = (await this.#table.scan(keyOf(queue, offset), keyOf(queue, MAX_U48), limit)).map(decodeBatch);
+    let next = batches[0]?.offset ?? Infinity;
+    if (next > offset || !batches.every((batch) => (next += batch.count) === batch.offset + batch.count)) {
+      throw new IndexCorrupted(`the index of ${queue.topic} queue ${queue.queueId} has a gap from offset ${offset} on`);
     }
-    scanned.delete(name);
-    if (runs.length > 1) scanned.set(name, runs);
-    const [oldest = ""] = scanned.keys();
-    if (scanned.size > REMEMBERED_SCANS) scanned.delete(oldest);
-    return runs;
+    scanCache.delete(name);
+    if (batches.length > 1) scanCache.set(name, batches);
+    const [oldest = ""] = scanCache.keys();
+    if (scanCache.size > CACHED_SCANS) scanCache.delete(oldest);
+    return batches;
   }
 
   /**
    * Searches for the first offset from `start` on whose batch passes the test, or else returns `end`. Every later batch
    * must pass too.
    */
-  async firstOffset(queue: QueueId, lateEnough: (run: Run) => boolean, start: number, end: number): Promise<number> {
+  async firstOffset(
+    queue: QueueId,
+    isAtOrAfter: (batch: BatchLocation) => boolean,
+    start: number,
+    end: number,
+  ): Promise<number> {
     let low = start;
     for (let high = end; low < high;) {
-      const [run] = await this.runsFrom(queue, Math.floor((low + high) / 2), 1);
-      if (run === undefined) break;
-      if (lateEnough(run)) high = run.offset;
-      else low = run.offset + run.count;
+      const [batch] = await this.batchesFrom(queue, Math.floor((low + high) / 2), 1);
+      if (batch === undefined) break;
+      if (isAtOrAfter(batch)) high = batch.offset;
+      else low = batch.offset + batch.count;
     }
     return low;
   }
@@ -90,7 +95,7 @@ function keyOf({ topicId, queueId }: QueueId, offset: number): Buffer {
   return pack("q", topicId, queueId, offset);
 }
 
-function decodeRun([key, value]: Pair): Run {
+function decodeBatch([key, value]: Pair): BatchLocation {
   const count = numberAt(value, 0);
   const offset = numberAt(key.subarray(1), 2) - count + 1;
   return { offset, count, bytes: numberAt(value, 1), entryIndex: numberAt(value, 2), timeMs: numberAt(value, 3) };

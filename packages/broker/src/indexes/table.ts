@@ -13,7 +13,7 @@ import { crc32 } from "node:zlib";
 import { messageOf } from "@ordomq/protocol";
 import type { LogPoint } from "@ordomq/raft";
 import { z } from "zod";
-import { type Edit, IndexDamaged, type IndexStore, type Pair } from "./index-store.js";
+import { type Edit, IndexCorrupted, type IndexStore, type Pair } from "./index-store.js";
 
 const INDEX_FORMAT_VERSION = 2;
 const POINT_KEY = Buffer.from("p");
@@ -44,11 +44,11 @@ export function pack(...parts: readonly (number | string | Buffer)[]): Buffer {
 }
 
 /** Reads the number at this position in a row of numbers that `pack` wrote. */
-export function numberAt(bytes: Buffer, place: number): number {
-  return bytes.readUIntBE(6 * place, 6);
+export function numberAt(bytes: Buffer, position: number): number {
+  return bytes.readUIntBE(6 * position, 6);
 }
 
-export class Table {
+export class IndexTable {
   readonly #store: IndexStore;
   readonly #storeId: string;
   /** The edits by key, as Latin-1. `get` is served from these two maps until the store has them. */
@@ -88,7 +88,7 @@ export class Table {
   }
 
   put(key: Buffer, value: Buffer): void {
-    this.#unwritten.set(key.toString("latin1"), [key, sealed(key, value)]);
+    this.#unwritten.set(key.toString("latin1"), [key, withChecksum(key, value)]);
   }
 
   delete(key: Buffer): void {
@@ -106,7 +106,7 @@ export class Table {
       const name = key.toString("latin1");
       return this.#unwritten.get(name) ?? this.#writing.get(name);
     });
-    const stored = edits.includes(undefined) ? await this.#store.get(keys).catch(asDamage) : [];
+    const stored = edits.includes(undefined) ? await this.#store.get(keys).catch(asCorruption) : [];
     return keys.map((key, i) => {
       const value = edits[i] === undefined ? stored[i] : edits[i][1];
       return value ? verified(key, value) : null;
@@ -115,7 +115,7 @@ export class Table {
 
   /** Pairs with `from <= key < to`. It sees only what has been flushed. */
   async scan(from: Buffer, to: Buffer, limit: number): Promise<Pair[]> {
-    const pairs = await this.#store.scan(from, to, limit).catch(asDamage);
+    const pairs = await this.#store.scan(from, to, limit).catch(asCorruption);
     return pairs.map(([key, value]) => [key, verified(key, value)]);
   }
 
@@ -132,7 +132,7 @@ export class Table {
     );
     this.#writing = this.#unwritten;
     this.#unwritten = new Map();
-    await this.#store.write([...this.#writing.values()], sync).catch(asDamage);
+    await this.#store.write([...this.#writing.values()], sync).catch(asCorruption);
     this.#writing = new Map();
     this.#point = { index, term };
   }
@@ -145,7 +145,7 @@ export class Table {
   }
 }
 
-function sealed(key: Buffer, value: Buffer): Buffer {
+function withChecksum(key: Buffer, value: Buffer): Buffer {
   const bytes = Buffer.allocUnsafe(value.length + CHECKSUM_BYTES);
   bytes.writeUInt32BE(checksum(key, value), value.copy(bytes));
   return bytes;
@@ -154,7 +154,7 @@ function sealed(key: Buffer, value: Buffer): Buffer {
 function verified(key: Buffer, bytes: Buffer): Buffer {
   const value = bytes.subarray(0, -CHECKSUM_BYTES);
   if (bytes.length >= CHECKSUM_BYTES && bytes.readUInt32BE(value.length) === checksum(key, value)) return value;
-  throw new IndexDamaged("an index record fails its checksum");
+  throw new IndexCorrupted("an index record fails its checksum");
 }
 
 function checksum(key: Buffer, value: Buffer): number {
@@ -162,6 +162,6 @@ function checksum(key: Buffer, value: Buffer): number {
   return value.length === 0 ? crc32(key) : crc32(value, crc32(key));
 }
 
-function asDamage(cause: unknown): never {
-  throw new IndexDamaged(`the index store failed: ${messageOf(cause)}`, { cause });
+function asCorruption(cause: unknown): never {
+  throw new IndexCorrupted(`the index store failed: ${messageOf(cause)}`, { cause });
 }

@@ -6,36 +6,41 @@ import {
   type Delay,
   invalid,
   isDeadLetterTopic,
-  type Lane,
+  type TargetQueue,
   LIMITS,
   OrdoError,
   PERM,
   type ProducerHello,
-  relayGroup,
+  forwardedProducerGroup,
   type StoreBatch,
 } from "@ordomq/protocol";
-import type { Desk } from "./desk.js";
+import type { LeaderContext } from "./desk.js";
 
 /** The SDK holds a time to the limit by its own clock, which may be ahead. */
 const CLOCK_SLACK_MS = 24 * 3_600_000;
 
-export interface Admission {
+export interface ValidatedBatch {
   readonly command: StoreBatch;
   readonly records: Buffer;
   /** Only a look-up can tell whether its messages are new. */
-  readonly mayRepeat: boolean;
+  readonly needsDedup: boolean;
   /** It is refused if only some of them are. */
   readonly allOrNone: boolean;
 }
 
 /** Throws the batch's refusal. */
-export function admit(desk: Desk, hello: ProducerHello, lane: Lane, batch: Batch): Admission {
-  const { config } = desk.context;
+export function validateBatch(
+  leader: LeaderContext,
+  hello: ProducerHello,
+  lane: TargetQueue,
+  batch: Batch,
+): ValidatedBatch {
+  const { config } = leader.context;
   const { sessionId } = hello;
-  const group = hello.relays ? relayGroup(lane.topic) : hello.group;
-  const { firstSequence, count, settledBelow, delays, half } = batch;
+  const group = hello.forwards ? forwardedProducerGroup(lane.topic) : hello.group;
+  const { firstSequence, count, resolvedBelow, delays, half } = batch;
   const records = asBuffer(batch.records);
-  const { orderKeys, dedupKeys, annexes } = checkBatch(records, count, config.maxBodyBytes);
+  const { orderKeys, dedupKeys, extensions } = checkBatch(records, count, config.maxBodyBytes);
   if (isDeadLetterTopic(lane.topic)) throw invalid("only the brokers write dead letters");
   if ((config.permission & PERM.write) === 0)
     throw new OrdoError("NOT_WRITABLE", `the brokerPermission of ${config.brokerName} allows no sends`);
@@ -47,18 +52,18 @@ export function admit(desk: Desk, hello: ProducerHello, lane: Lane, batch: Batch
   }
   let dueAtMs: number[] = [];
   if (half || delays.length > 0) {
-    if (orderKeys && desk.tenure.state.topics.get(lane.topic)?.topic?.order === "strict") {
+    if (orderKeys && leader.leadership.state.topics.get(lane.topic)?.topic?.order === "strict") {
       throw invalid(`topic ${lane.topic} is strictly ordered, so a message with an order key cannot be held back`);
     }
-    const nowMs = desk.tenure.startOfDelayMs;
+    const nowMs = leader.leadership.startOfDelayMs;
     dueAtMs = half
       ? Array.from({ length: count }, () => nowMs + config.transactions.firstCheckMs)
       : delays.map((delay) => dueTimeOf(delay, nowMs, config.delayLevelsMs));
   }
-  const numbers = { firstSequence, count, settledBelow };
+  const numbers = { firstSequence, count, resolvedBelow };
   const command = { sessionId, ...lane, ...numbers, dueAtMs, transactionGroup: half ? group : "", duplicates: [] };
-  const mayRepeat = dedupKeys || (annexes && dueAtMs.length > 0);
-  return { command, records, mayRepeat, allOrNone: batch.allOrNone === true };
+  const needsDedup = dedupKeys || (extensions && dueAtMs.length > 0);
+  return { command, records, needsDedup, allOrNone: batch.allOrNone === true };
 }
 
 /** As in RocketMQ, a level beyond the last counts as the last. */

@@ -1,10 +1,10 @@
-import { checkInstance, checkName, checkProtocolVersion, type Greeting, OrdoError } from "@ordomq/protocol";
+import { checkInstance, checkName, checkProtocolVersion, type RequestHeader, OrdoError } from "@ordomq/protocol";
 import type { BrokerConfig } from "../config.js";
-import type { Desk } from "./desk.js";
+import type { LeaderContext } from "./desk.js";
 
-export function checkGreeting(greeting: Greeting | undefined, { brokerName }: BrokerConfig): void {
-  checkProtocolVersion(greeting?.protocolVersion ?? 0);
-  if (greeting?.brokerName !== brokerName) throw new OrdoError("NOT_LEADER", `this node belongs to ${brokerName}`);
+export function checkHeader(header: RequestHeader | undefined, { brokerName }: BrokerConfig): void {
+  checkProtocolVersion(header?.protocolVersion ?? 0);
+  if (header?.brokerName !== brokerName) throw new OrdoError("NOT_LEADER", `this node belongs to ${brokerName}`);
 }
 
 /** A name that nothing can have is refused at once. An error that repeated a long one would not fit in a reply. */
@@ -27,6 +27,6 @@ export function checkSubscribedQueues(weight: number, added: number): void {
  * For work that checks the room for queues, and commits them. One entry can add thousands, and the state shows them
  * only once it is applied. Calls that did not take turns would all find room, and exhaust every replica's memory.
  */
-export function growing<T>({ claims }: Desk, work: () => Promise<T>): Promise<T> {
-  return claims.holding(["room"], work);
+export function withCapacityLock<T>({ locks }: LeaderContext, work: () => Promise<T>): Promise<T> {
+  return locks.runExclusive(["room"], work);
 }

@@ -1,39 +1,39 @@
-import { Changes, type Clock } from "@ordomq/protocol";
-import type { Tenant, Tenure } from "./tenure.js";
+import { Condition, type Clock } from "@ordomq/protocol";
+import type { LeadershipListener, Leadership } from "./tenure.js";
 
 /**
  * Makes the leader's decisions about one name take turns. Whoever looks a name up in the index and then proposes holds
  * it until that entry is applied, so the next look-up misses nothing that is in flight.
  */
-export class Claims implements Tenant {
-  readonly #tenure: Tenure;
-  readonly #changes: Changes;
-  readonly #claimed = new Set<string>();
+export class KeyedMutex implements LeadershipListener {
+  readonly #leadership: Leadership;
+  readonly #changes: Condition;
+  readonly #locked = new Set<string>();
 
-  constructor(tenure: Tenure, clock: Clock) {
-    this.#tenure = tenure;
-    this.#changes = new Changes(clock);
-    tenure.admit(this);
+  constructor(leadership: Leadership, clock: Clock) {
+    this.#leadership = leadership;
+    this.#changes = new Condition(clock);
+    leadership.addListener(this);
   }
 
   /** Takes all the names at once, so that two callers cannot wait for each other. Resolves with their release. */
-  async take(names: readonly string[]): Promise<() => void> {
-    const free = (): boolean => this.#tenure.ended || !names.some((name) => this.#claimed.has(name));
+  async acquire(names: readonly string[]): Promise<() => void> {
+    const free = (): boolean => this.#leadership.ended || !names.some((name) => this.#locked.has(name));
     while (!free()) await this.#changes.until(free);
-    this.#tenure.check();
-    for (const name of names) this.#claimed.add(name);
+    this.#leadership.assertActive();
+    for (const name of names) this.#locked.add(name);
     return (): void => {
-      for (const name of names) this.#claimed.delete(name);
-      this.#changes.announce();
+      for (const name of names) this.#locked.delete(name);
+      this.#changes.notifyAll();
     };
   }
 
-  async holding<T>(names: readonly string[], work: () => Promise<T>): Promise<T> {
-    const release = await this.take(names);
+  async runExclusive<T>(names: readonly string[], work: () => Promise<T>): Promise<T> {
+    const release = await this.acquire(names);
     return work().finally(release);
   }
 
-  onTenureEnd(): void {
-    this.#changes.announce();
+  onLeadershipEnd(): void {
+    this.#changes.notifyAll();
   }
 }

@@ -1,6 +1,6 @@
 import {
   BrokerDefinition,
-  type Greeting,
+  type RequestHeader,
   type Method,
   type NodeReport,
   type NodeStatus,
@@ -8,7 +8,7 @@ import {
   OrdoError,
   type Router,
 } from "@ordomq/protocol";
-import type { Context } from "../context.js";
+import type { NodeContext } from "../context.js";
 import { ConsumerStream } from "../delivery/consumer-stream.js";
 import { deadLetterOnRequest, redrive } from "../delivery/dead-letters.js";
 import { removeGroup, reset, updateGroup } from "../delivery/group-admin.js";
@@ -19,13 +19,13 @@ import { decide, decideTransaction } from "../held/decide.js";
 import { listUndecided } from "../held/undecided.js";
 import { getGroup } from "../lending/terms.js";
 import { find, read } from "../reading/look-ups.js";
-import type { QueueReader } from "../reading/queue-reader.js";
-import { checkGreeting, checkNames } from "./checks.js";
+import type { MessageReader } from "../reading/queue-reader.js";
+import { checkHeader, checkNames } from "./checks.js";
 import { findOriginals } from "./duplicates.js";
 import { changeNameServers, setWritable } from "./group-settings.js";
 import { readLog } from "./log-pages.js";
 import { changeMember, raftReport, transferLeader } from "./member-admin.js";
-import type { Office } from "./office.js";
+import type { LeaderServices } from "./office.js";
 import { ProducerStream } from "./producer-stream.js";
 import { notLeader } from "./tenure.js";
 import { createTopic, getTopic, listTopics, removeTopic, topicStatus, updateTopic } from "./topic-admin.js";
@@ -33,34 +33,34 @@ import { createTopic, getTopic, listTopics, removeTopic, topicStatus, updateTopi
 export interface ServingNode {
   readonly status: NodeStatus;
   readonly report: NodeReport;
-  readonly office: Office | null;
+  readonly leaderServices: LeaderServices | null;
   /** Null until the node has joined its group. */
-  readonly reader: QueueReader | null;
+  readonly reader: MessageReader | null;
 }
 
-export function serveClients(router: Router, { config }: Context, node: ServingNode): void {
+export function serveClients(router: Router, { config }: NodeContext, node: ServingNode): void {
   const { methods } = BrokerDefinition;
-  const office = (): Office => {
-    if (node.office === null) throw notLeader();
-    return node.office;
+  const leaderServices = (): LeaderServices => {
+    if (node.leaderServices === null) throw notLeader();
+    return node.leaderServices;
   };
-  const asLeader = <Request extends { greeting: Greeting | undefined }, Reply>(
+  const asLeader = <Request extends { header: RequestHeader | undefined }, Reply>(
     method: Method<Request, Reply>,
-    handle: (office: Office, request: Request) => Promise<Reply>,
+    handle: (leaderServices: LeaderServices, request: Request) => Promise<Reply>,
   ): void =>
     router.unary(method, (request) => {
-      checkGreeting(request.greeting, config);
+      checkHeader(request.header, config);
       checkNames(request);
-      return handle(office(), request);
+      return handle(leaderServices(), request);
     });
 
   router.unary(methods.getStatus, () => node.status);
   router.stream(methods.produce, (stream) => {
-    const producer = new ProducerStream(office(), stream);
-    office().checkBacks.confine(producer, (topic) => stream.mayPublish?.(topic) ?? true);
+    const producer = new ProducerStream(leaderServices(), stream);
+    leaderServices().checkTargets.restrictTopics(producer, (topic) => stream.mayPublish?.(topic) ?? true);
     return producer;
   });
-  router.stream(methods.consume, (stream) => new ConsumerStream(office(), stream));
+  router.stream(methods.consume, (stream) => new ConsumerStream(leaderServices(), stream));
   asLeader(methods.getTopic, upToDate(getTopic));
   asLeader(methods.createTopic, createTopic);
   asLeader(methods.awaitTopic, awaitTopic);
@@ -74,24 +74,24 @@ export function serveClients(router: Router, { config }: Context, node: ServingN
   asLeader(methods.moveToDeadLetters, upToDate(deadLetterOnRequest));
   asLeader(methods.redriveDeadLetters, upToDate(redrive));
   asLeader(methods.getGroup, upToDate(getGroup));
-  asLeader(methods.borrow, ({ loans }, request) => loans.borrow(request));
-  asLeader(methods.settle, ({ loans }, request) => loans.settle(request));
-  asLeader(methods.bury, ({ loans }, request) => loans.bury(request));
+  asLeader(methods.borrow, ({ loans }, request) => loans.receive(request));
+  asLeader(methods.settle, ({ loans }, request) => loans.updateInFlight(request));
+  asLeader(methods.bury, ({ loans }, request) => loans.deadLetter(request));
   asLeader(
     methods.getConnections,
-    upToDate(({ dispatcher, producers }, { group }) => ({
-      consumers: dispatcher.connections(group),
+    upToDate(({ coordinator, producers }, { group }) => ({
+      consumers: coordinator.connections(group),
       producers: producers.connections(group),
     })),
   );
-  const asAnyReplica = <Request extends { greeting: Greeting | undefined; fromReplica: boolean }, Reply>(
+  const asAnyReplica = <Request extends { header: RequestHeader | undefined; fromReplica: boolean }, Reply>(
     method: Method<Request, Reply>,
-    handle: (reader: QueueReader, request: Request) => Promise<Reply>,
+    handle: (reader: MessageReader, request: Request) => Promise<Reply>,
   ): void =>
     router.unary(method, (request) => {
-      checkGreeting(request.greeting, config);
+      checkHeader(request.header, config);
       checkNames(request);
-      if (!request.fromReplica) return upToDate(({ reader }) => handle(reader, request))(office(), request);
+      if (!request.fromReplica) return upToDate(({ reader }) => handle(reader, request))(leaderServices(), request);
       if (!config.followerReads && config.mode !== "slave") {
         const problem = `${config.nodeId} of ${config.brokerName} does not have slaveReadEnable=true`;
         throw new OrdoError("FOLLOWER_READS_OFF", problem);
@@ -103,8 +103,8 @@ export function serveClients(router: Router, { config }: Context, node: ServingN
   asAnyReplica(methods.find, find);
 
   const operator = OperatorDefinition.methods;
-  router.unary(operator.inspect, ({ greeting }) => {
-    checkGreeting(greeting, config);
+  router.unary(operator.inspect, ({ header }) => {
+    checkHeader(header, config);
     return node.report;
   });
   asLeader(operator.getRaftStatus, upToDate(raftReport));
@@ -123,11 +123,11 @@ export function serveClients(router: Router, { config }: Context, node: ServingN
 
 /** For a call that can answer without a write, which a deposed leader must not do. */
 function upToDate<Request, Reply>(
-  handle: (office: Office, request: Request) => Promise<Reply> | Reply,
-): (office: Office, request: Request) => Promise<Reply> {
-  return async (office, request): Promise<Reply> => {
-    await office.tenure.catchUp();
-    office.tenure.check();
-    return handle(office, request);
+  handle: (leaderServices: LeaderServices, request: Request) => Promise<Reply> | Reply,
+): (leaderServices: LeaderServices, request: Request) => Promise<Reply> {
+  return async (leaderServices, request): Promise<Reply> => {
+    await leaderServices.leadership.readBarrier();
+    leaderServices.leadership.assertActive();
+    return handle(leaderServices, request);
   };
 }

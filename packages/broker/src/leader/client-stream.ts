@@ -1,14 +1,14 @@
 import { type Clock, coalesced, type OrdoError, type Stream, type StreamListener, toOrdoError } from "@ordomq/protocol";
-import { notLeader, type Tenant, type Tenure } from "./tenure.js";
+import { notLeader, type LeadershipListener, type Leadership } from "./tenure.js";
 
 /**
  * The leader's end of a client's stream. Replies gather into one frame a turn, reading stops while the client does
  * not take its replies, and the stream ends with the tenure.
  */
 export abstract class ClientStream<Request extends { readonly hello?: unknown }, Reply>
-  implements StreamListener<Request>, Tenant
+  implements StreamListener<Request>, LeadershipListener
 {
-  protected readonly tenure: Tenure;
+  protected readonly leadership: Leadership;
   readonly #stream: Stream<Reply>;
   readonly #scheduleFlush: () => void;
   #reply: Reply | null = null;
@@ -16,11 +16,11 @@ export abstract class ClientStream<Request extends { readonly hello?: unknown },
   #paused = false;
   #closed = false;
 
-  constructor(tenure: Tenure, stream: Stream<Reply>, clock: Clock) {
-    this.tenure = tenure;
+  constructor(leadership: Leadership, stream: Stream<Reply>, clock: Clock) {
+    this.leadership = leadership;
     this.#stream = stream;
     this.#scheduleFlush = coalesced(clock, () => this.flush());
-    tenure.admit(this);
+    leadership.addListener(this);
   }
 
   protected abstract emptyReply(): Reply;
@@ -63,18 +63,18 @@ export abstract class ClientStream<Request extends { readonly hello?: unknown },
     this.#regulate();
   }
 
-  onRoom(): void {
+  onCapacity(): void {
     this.#regulate();
   }
 
   onClose(): void {
     if (this.#closed) return;
     this.#closed = true;
-    this.tenure.dismiss(this);
+    this.leadership.removeListener(this);
     this.onEnded();
   }
 
-  onTenureEnd(): void {
+  onLeadershipEnd(): void {
     this.close(notLeader());
   }
 

@@ -1,12 +1,12 @@
-import type { Context } from "../context.js";
-import type { QueueReader } from "../reading/queue-reader.js";
-import type { Claims } from "./claims.js";
-import type { Tenure } from "./tenure.js";
+import type { NodeContext } from "../context.js";
+import type { MessageReader } from "../reading/queue-reader.js";
+import type { KeyedMutex } from "./claims.js";
+import type { Leadership } from "./tenure.js";
 
 /** What the leader needs to look something up, decide, and propose. */
-export interface Desk {
-  readonly context: Context;
-  readonly tenure: Tenure;
-  readonly reader: QueueReader;
-  readonly claims: Claims;
+export interface LeaderContext {
+  readonly context: NodeContext;
+  readonly leadership: Leadership;
+  readonly reader: MessageReader;
+  readonly locks: KeyedMutex;
 }

@@ -9,10 +9,10 @@ import {
   quoted,
   splitRecords,
 } from "@ordomq/protocol";
-import { claimOf } from "../held/release.js";
+import { lockNameOf } from "../held/release.js";
 import type { Original } from "../indexes/dedup-index.js";
-import type { Admission } from "./admission.js";
-import type { Desk } from "./desk.js";
+import type { ValidatedBatch } from "./admission.js";
+import type { LeaderContext } from "./desk.js";
 
 interface Named<Name> {
   readonly position: number;
@@ -25,9 +25,9 @@ interface Named<Name> {
  * refused, and then they are free again.
  */
 export async function withoutDuplicates(
-  desk: Desk,
-  { command, records, allOrNone }: Admission,
-): Promise<Admission & { readonly release: () => void }> {
+  leader: LeaderContext,
+  { command, records, allOrNone }: ValidatedBatch,
+): Promise<ValidatedBatch & { readonly release: () => void }> {
   const { topic, queueId, dueAtMs } = command;
   const parts = splitRecords(records);
   const keys = parts.flatMap((record, position) => {
@@ -36,19 +36,23 @@ export async function withoutDuplicates(
   });
   // The SDK never makes one id twice, but a relayed message comes with whichever its sender chose.
   const ids = parts.flatMap((record, position) => {
-    if (dueAtMs.length === 0 || fieldOf(record, 0, FIELD.annex) === null) return [];
+    if (dueAtMs.length === 0 || fieldOf(record, 0, FIELD.extensions) === null) return [];
     return { position, name: fieldOf(record, 0, FIELD.messageId)?.toString() ?? "" };
   });
   const names = [
     ...keys.map(({ name }) => `dedup/${topic}/${name.toString("latin1")}`),
-    ...ids.map(({ name: messageId }) => claimOf({ topic, messageId })),
+    ...ids.map(({ name: messageId }) => lockNameOf({ topic, messageId })),
   ];
   if (new Set(names).size < names.length)
     throw new OrdoError("INVALID_ARGUMENT", "two messages of one batch have the same dedup key or id");
-  const release = await desk.claims.take(names);
-  const topicId = desk.tenure.state.topics.get(topic)?.id ?? 0;
-  const clashes = (await taken(desk, topicId, ids)).map(({ position }) => ({ position, messageId: "", queueId }));
-  const found = [...clashes, ...(await repeated(desk, topicId, keys))];
+  const release = await leader.locks.acquire(names);
+  const topicId = leader.leadership.state.topics.get(topic)?.id ?? 0;
+  const idConflicts = (await findUsedIds(leader, topicId, ids)).map(({ position }) => ({
+    position,
+    messageId: "",
+    queueId,
+  }));
+  const found = [...idConflicts, ...(await findByDedupKeys(leader, topicId, keys))];
   const dropped = new Map<number, Duplicate>(found.map((duplicate) => [duplicate.position, duplicate]));
   if (allOrNone && dropped.size > 0 && dropped.size < parts.length) {
     release();
@@ -60,42 +64,42 @@ export async function withoutDuplicates(
   return {
     command: { ...command, duplicates: [...dropped.values()], dueAtMs: dueAtMs.filter(kept) },
     records: dropped.size === 0 ? records : Buffer.concat(parts.filter(kept)),
-    mayRepeat: true,
+    needsDedup: true,
     allOrNone,
     release,
   };
 }
 
 export async function findOriginals(
-  desk: Desk,
+  leader: LeaderContext,
   { topic, dedupKeys }: FindOriginalsRequest,
 ): Promise<FindOriginalsReply> {
   if (dedupKeys.length > LIMITS.batchMessages)
     throw new OrdoError("LIMIT_EXCEEDED", `a look-up takes at most ${LIMITS.batchMessages} dedup keys`);
   const keys = dedupKeys.map((key, position) => ({ position, name: Buffer.from(key) }));
-  const originals = await repeated(desk, desk.tenure.state.topics.get(topic)?.id ?? 0, keys);
-  await desk.tenure.copied();
+  const originals = await findByDedupKeys(leader, leader.leadership.state.topics.get(topic)?.id ?? 0, keys);
+  await leader.leadership.slaveAcked();
   return { originals };
 }
 
-async function repeated(
-  { context, tenure, reader }: Desk,
+async function findByDedupKeys(
+  { context, leadership, reader }: LeaderContext,
   topicId: number,
   keys: readonly Named<Buffer>[],
 ): Promise<Duplicate[]> {
-  const originals = await reader.withIndex(async ({ dedup, held }) => {
+  const originals = await reader.withIndex(async ({ dedup, scheduled }) => {
     // A message that was cancelled must not keep its replacement out.
     const unlessCancelled = async (original: Original | null): Promise<Original | null> => {
-      if (original === null || original.entryIndex <= tenure.state.logStart) return null;
+      if (original === null || original.entryIndex <= leadership.state.logStart) return null;
       const delayed = original.offset === undefined;
-      return delayed && (await held.find(topicId, original.messageId))?.fate === "discarded" ? null : original;
+      return delayed && (await scheduled.find(topicId, original.messageId))?.outcome === "discarded" ? null : original;
     };
     const names = keys.map(({ name }) => name);
     return Promise.all((await dedup.find(topicId, names)).map(unlessCancelled));
   });
-  const { time } = tenure.state;
+  const { time } = leadership.state;
   // After a step back the clocks may leap at any moment, and what was stamped meanwhile is placed only once the log knows.
-  const sinceMs = (time.openStep === undefined ? tenure.wallMs : time.clockMs) - context.config.dedupWindowMs;
+  const sinceMs = (time.openStep === undefined ? leadership.wallMs : time.clockMs) - context.config.dedupWindowMs;
   return keys.flatMap(({ position }, i): Duplicate | [] => {
     const original = originals[i];
     if (!original || Math.max(original.timeMs, time.searchTimeOf(original.entryIndex, original.timeMs)) < sinceMs)
@@ -104,7 +108,13 @@ async function repeated(
   });
 }
 
-async function taken({ reader }: Desk, topicId: number, ids: readonly Named<string>[]): Promise<Named<string>[]> {
-  const states = await reader.withIndex(({ held }) => Promise.all(ids.map(({ name }) => held.find(topicId, name))));
+async function findUsedIds(
+  { reader }: LeaderContext,
+  topicId: number,
+  ids: readonly Named<string>[],
+): Promise<Named<string>[]> {
+  const states = await reader.withIndex(({ scheduled }) =>
+    Promise.all(ids.map(({ name }) => scheduled.find(topicId, name))),
+  );
   return ids.filter((_, i) => states[i] !== null);
 }

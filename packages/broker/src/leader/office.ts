@@ -1,57 +1,63 @@
-import type { Context } from "../context.js";
-import { Dispatcher } from "../delivery/dispatcher.js";
-import { CheckBacks } from "../held/check-backs.js";
-import { Timekeeper } from "../held/timekeeper.js";
+import type { NodeContext } from "../context.js";
+import { GroupCoordinator } from "../delivery/dispatcher.js";
+import { TransactionCheckTargets } from "../held/check-backs.js";
+import { Scheduler } from "../held/timekeeper.js";
 import { TimerScrubber } from "../held/timer-scrubber.js";
-import { LoanOffice } from "../lending/loan-office.js";
-import type { QueueReader } from "../reading/queue-reader.js";
-import { Reaper } from "../retention/reaper.js";
+import { PopService } from "../lending/loan-office.js";
+import type { MessageReader } from "../reading/queue-reader.js";
+import { RetentionManager } from "../retention/reaper.js";
 import type { StateEvent } from "../state/observer.js";
-import { Claims } from "./claims.js";
-import type { Premises } from "./premises.js";
+import { KeyedMutex } from "./claims.js";
+import type { NodeServices } from "./premises.js";
 import { ProducerSessions } from "./producer-sessions.js";
 import { Steward } from "./steward.js";
-import type { Tenure } from "./tenure.js";
+import type { Leadership } from "./tenure.js";
 
 /** What exists only while this node serves as leader. */
-export class Office {
-  readonly context: Context;
-  readonly tenure: Tenure;
-  readonly reader: QueueReader;
-  readonly claims: Claims;
+export class LeaderServices {
+  readonly context: NodeContext;
+  readonly leadership: Leadership;
+  readonly reader: MessageReader;
+  readonly locks: KeyedMutex;
   readonly producers: ProducerSessions;
-  readonly checkBacks = new CheckBacks();
-  readonly dispatcher: Dispatcher;
-  readonly loans: LoanOffice;
-  readonly premises: Premises;
+  readonly checkTargets = new TransactionCheckTargets();
+  readonly coordinator: GroupCoordinator;
+  readonly loans: PopService;
+  readonly node: NodeServices;
   readonly steward: Steward;
-  readonly reaper: Reaper;
-  readonly timekeeper: Timekeeper;
+  readonly retention: RetentionManager;
+  readonly scheduler: Scheduler;
   readonly timerScrubber: TimerScrubber;
 
-  constructor(context: Context, tenure: Tenure, reader: QueueReader, premises: Premises, mayHandBack: () => boolean) {
-    this.premises = premises;
-    this.steward = new Steward(context, tenure, premises, mayHandBack);
+  constructor(
+    context: NodeContext,
+    leadership: Leadership,
+    reader: MessageReader,
+    node: NodeServices,
+    mayHandBack: () => boolean,
+  ) {
+    this.node = node;
+    this.steward = new Steward(context, leadership, node, mayHandBack);
     this.context = context;
-    this.tenure = tenure;
+    this.leadership = leadership;
     this.reader = reader;
-    this.claims = new Claims(tenure, context.clock);
-    this.producers = new ProducerSessions(context, tenure);
-    this.dispatcher = new Dispatcher(context, tenure);
-    this.loans = new LoanOffice(this);
-    this.timekeeper = new Timekeeper({ context, tenure, reader, claims: this.claims }, this.checkBacks);
+    this.locks = new KeyedMutex(leadership, context.clock);
+    this.producers = new ProducerSessions(context, leadership);
+    this.coordinator = new GroupCoordinator(context, leadership);
+    this.loans = new PopService(this);
+    this.scheduler = new Scheduler({ context, leadership, reader, locks: this.locks }, this.checkTargets);
     this.timerScrubber = new TimerScrubber(this);
-    this.reaper = new Reaper(this);
+    this.retention = new RetentionManager(this);
   }
 
   onEvent(event: StateEvent): void {
     if (event.kind === "stored") {
-      this.context.tally.stored.add(event.queue.topic, event.run.count);
-      this.dispatcher.onStored(event.queue);
+      this.context.stats.stored.add(event.queue.topic, event.batch.count);
+      this.coordinator.onStored(event.queue);
     } else if (event.kind === "settled") {
-      this.dispatcher.onSettled({ ...event, instance: "" }, event);
+      this.coordinator.onInFlightChanged({ ...event, instance: "" }, event);
     } else if (event.kind === "held" || event.kind === "postponed") {
-      this.timekeeper.onTimerSet(event.held);
+      this.scheduler.onTimerSet(event.scheduled);
     } else if (event.kind === "clocksSetBack") {
       this.context.log.warn(
         { byMs: event.byMs },

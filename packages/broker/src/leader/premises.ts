@@ -1,12 +1,12 @@
 import type { CommitLog } from "@ordomq/commitlog";
 import type { Peers } from "../peers/peers.js";
-import type { DiskWatch } from "../replica/disk-watch.js";
+import type { DiskMonitor } from "../replica/disk-watch.js";
 import type { Replica } from "../replica/replica.js";
 
 /** The parts of a node that outlast its tenures, as far as a leader needs them. */
-export interface Premises {
+export interface NodeServices {
   readonly store: CommitLog;
   readonly replica: Replica;
   readonly peers: Peers;
-  readonly disk: DiskWatch;
+  readonly disk: DiskMonitor;
 }

@@ -1,29 +1,29 @@
 import {
   type Batch,
-  type Check,
+  type TransactionCheck,
   checkInstance,
   checkName,
   checkRequestItems,
   isTransient,
-  type Lane,
+  type TargetQueue,
   LIMITS,
   OrdoError,
   type ProduceReply,
   type ProduceRequest,
   type ProducerHello,
-  relayGroup,
-  type Seal,
+  forwardedProducerGroup,
+  type Fence,
   type Stream,
   type Timer,
   toOrdoError,
 } from "@ordomq/protocol";
-import type { Witness } from "../held/check-backs.js";
+import type { TransactionCheckTarget } from "../held/check-backs.js";
 import { refused, type Result } from "../state/result.js";
-import { type Admission, admit } from "./admission.js";
-import { checkGreeting } from "./checks.js";
+import { type ValidatedBatch, validateBatch } from "./admission.js";
+import { checkHeader } from "./checks.js";
 import { ClientStream } from "./client-stream.js";
 import { withoutDuplicates } from "./duplicates.js";
-import type { Office } from "./office.js";
+import type { LeaderServices } from "./office.js";
 import { PROPOSAL_OVERHEAD_BYTES } from "./tenure.js";
 
 /** Leaves room to add a batch's count and stay a safe integer. */
@@ -41,8 +41,8 @@ const MAX_OPEN_CHECKS = { count: 1000, bytes: 16 * 1024 * 1024 } as const;
 const SILENT_AFTER_MS = 2500;
 
 /** Checks a producer's batches, proposes them in the order they came, and answers each once it is applied. */
-export class ProducerStream extends ClientStream<ProduceRequest, ProduceReply> implements Witness {
-  readonly #office: Office;
+export class ProducerStream extends ClientStream<ProduceRequest, ProduceReply> implements TransactionCheckTarget {
+  readonly #leader: LeaderServices;
   #hello: ProducerHello | null = null;
   /** While a batch's dedup keys are looked up, whatever came after it waits here. */
   readonly #steps: { readonly bytes: number; readonly take: () => Promise<void> | void }[] = [];
@@ -56,18 +56,18 @@ export class ProducerStream extends ClientStream<ProduceRequest, ProduceReply> i
   #nextCheckId = 1;
   #heardAtMs = 0;
 
-  constructor(office: Office, stream: Stream<ProduceReply>) {
-    super(office.tenure, stream, office.context.clock);
-    this.#office = office;
+  constructor(leader: LeaderServices, stream: Stream<ProduceReply>) {
+    super(leader.leadership, stream, leader.context.clock);
+    this.#leader = leader;
   }
 
-  get mayBeAsked(): boolean {
+  get canTakeCheck(): boolean {
     const open = this.#openChecks.size < MAX_OPEN_CHECKS.count && this.#openCheckBytes < MAX_OPEN_CHECKS.bytes;
-    const heard = this.#office.context.clock.now() - this.#heardAtMs < SILENT_AFTER_MS;
+    const heard = this.#leader.context.clock.now() - this.#heardAtMs < SILENT_AFTER_MS;
     return open && heard && !this.congested && !this.closed;
   }
 
-  ask(check: Omit<Check, "id">): void {
+  sendCheck(check: Omit<TransactionCheck, "id">): void {
     const id = this.#nextCheckId++;
     this.#openChecks.set(id, check.record.length);
     this.#openCheckBytes += check.record.length;
@@ -77,7 +77,7 @@ export class ProducerStream extends ClientStream<ProduceRequest, ProduceReply> i
 
   /** Only producers wait for room. A consumer has one entry in flight at most, and must be heard to keep its queues. */
   protected override get mustWait(): boolean {
-    const noRoom = this.#unansweredBytes >= SHARE_BYTES ? this.tenure.busy : this.tenure.full;
+    const noRoom = this.#unansweredBytes >= SHARE_BYTES ? this.leadership.busy : this.leadership.full;
     return noRoom || this.congested || this.#steps.length > MAX_WAITING_STEPS;
   }
 
@@ -85,36 +85,37 @@ export class ProducerStream extends ClientStream<ProduceRequest, ProduceReply> i
     return { welcome: undefined, results: [], checks: [], pong: false };
   }
 
-  protected handle({ batches, seals, close, ping, checked, answersFor }: ProduceRequest): void {
+  protected handle({ batches, fences, close, ping, checked, answersFor }: ProduceRequest): void {
     const hello = this.#hello;
     if (hello === null) throw new OrdoError("INVALID_ARGUMENT", "a producer must greet, and wait for the welcome");
-    checkRequestItems({ batches, seals });
-    this.#heardAtMs = this.#office.context.clock.now();
-    this.#office.steward.checkSlave();
+    checkRequestItems({ batches, fences });
+    this.#heardAtMs = this.#leader.context.clock.now();
+    this.#leader.steward.checkSlave();
     if (ping) this.reply.pong = true;
-    if (answersFor !== undefined && hello.relays) this.#answerFor(checkedTopics(answersFor.topics).map(relayGroup));
+    if (answersFor !== undefined && hello.forwards)
+      this.#answerFor(checkedTopics(answersFor.topics).map(forwardedProducerGroup));
     for (const id of checked) {
       this.#openCheckBytes -= this.#openChecks.get(id) ?? 0;
       this.#openChecks.delete(id);
     }
     for (const batch of batches) this.#store(hello, batch);
-    for (const seal of seals) this.#seal(hello.sessionId, seal);
+    for (const seal of fences) this.#seal(hello.sessionId, seal);
     if (!close) return;
     const value = { sessionIds: [hello.sessionId] };
-    this.#inTurn(() => this.tenure.propose({ $case: "closeProducers", value }, () => this.close()));
+    this.#inTurn(() => this.leadership.propose({ $case: "closeProducers", value }, () => this.close()));
   }
 
   protected onEnded(): void {
     this.#reassurer?.cancel();
-    for (const { bytes } of this.#steps.splice(0)) this.tenure.expect(-bytes);
+    for (const { bytes } of this.#steps.splice(0)) this.leadership.addPendingBytes(-bytes);
     if (this.#hello === null) return;
-    this.#office.producers.detach(this.#hello);
+    this.#leader.producers.detach(this.#hello);
     this.#answerFor([]);
   }
 
   protected async welcome(hello: ProducerHello): Promise<void> {
-    const { context, producers, steward } = this.#office;
-    checkGreeting(hello.greeting, context.config);
+    const { context, producers, steward } = this.#leader;
+    checkHeader(hello.header, context.config);
     steward.checkSlave();
     if (hello.group !== "") checkName("group", hello.group);
     if (hello.instance !== "") checkInstance(hello.instance);
@@ -124,37 +125,37 @@ export class ProducerStream extends ClientStream<ProduceRequest, ProduceReply> i
     this.#heardAtMs = context.clock.now();
     producers.attach(this.#hello);
     this.reply.welcome = { sessionId, maxBodyBytes: context.config.maxBodyBytes };
-    if (hello.answersChecks && !hello.relays) this.#answerFor([hello.group]);
+    if (hello.answersChecks && !hello.forwards) this.#answerFor([hello.group]);
   }
 
   #answerFor(groups: readonly string[]): void {
-    const { checkBacks } = this.#office;
-    for (const group of this.#groups) checkBacks.remove(group, this);
+    const { checkTargets } = this.#leader;
+    for (const group of this.#groups) checkTargets.remove(group, this);
     this.#groups = groups;
-    for (const group of groups) checkBacks.add(group, this);
+    for (const group of groups) checkTargets.add(group, this);
   }
 
   #store(hello: ProducerHello, batch: Batch): void {
-    const lane = checkedLane(batch.lane, batch.firstSequence);
+    const lane = checkedLane(batch.queue, batch.firstSequence);
     const bytes = batch.records.length;
     const answer = this.#owe(batch.requestId, bytes);
-    const propose = ({ command, records }: Admission, onApplied?: () => void): void => {
+    const propose = ({ command, records }: ValidatedBatch, onApplied?: () => void): void => {
       const done = (result: Result): void => {
         onApplied?.();
-        answer(result, this.tenure.state.topics.get(lane.topic)?.topic?.layoutId !== lane.layoutId);
+        answer(result, this.leadership.state.topics.get(lane.topic)?.topic?.queueMapId !== lane.queueMapId);
       };
-      this.tenure.propose({ $case: "storeBatch", value: command }, done, records);
+      this.leadership.propose({ $case: "storeBatch", value: command }, done, records);
     };
     const refuse = (error: unknown): void => {
       if (!(error instanceof OrdoError) || isTransient(error)) throw error;
       answer(refused(error.code, error.message));
     };
     try {
-      this.#office.steward.checkRoom();
-      const admission = admit(this.#office, hello, lane, batch);
-      if (!admission.mayRepeat) return this.#inTurn(() => propose(admission), bytes);
+      this.#leader.steward.checkRoom();
+      const admission = validateBatch(this.#leader, hello, lane, batch);
+      if (!admission.needsDedup) return this.#inTurn(() => propose(admission), bytes);
       this.#inTurn(
-        () => withoutDuplicates(this.#office, admission).then((rest) => propose(rest, rest.release), refuse),
+        () => withoutDuplicates(this.#leader, admission).then((rest) => propose(rest, rest.release), refuse),
         bytes,
       );
     } catch (error) {
@@ -162,15 +163,15 @@ export class ProducerStream extends ClientStream<ProduceRequest, ProduceReply> i
     }
   }
 
-  #seal(sessionId: string, { requestId, lane, nextSequence }: Seal): void {
-    const value = { sessionId, ...checkedLane(lane, nextSequence), nextSequence };
+  #seal(sessionId: string, { requestId, queue, nextSequence }: Fence): void {
+    const value = { sessionId, ...checkedLane(queue, nextSequence), nextSequence };
     const answer = this.#owe(requestId, 0);
-    this.#inTurn(() => this.tenure.propose({ $case: "sealLane", value }, answer));
+    this.#inTurn(() => this.leadership.propose({ $case: "fenceQueue", value }, answer));
   }
 
   #inTurn(take: () => Promise<void> | void, bytes: number = 0): void {
     if (this.closed) return;
-    this.tenure.expect(bytes);
+    this.leadership.addPendingBytes(bytes);
     if (this.#steps.push({ bytes, take }) === 1) this.#takeSteps();
   }
 
@@ -181,7 +182,7 @@ export class ProducerStream extends ClientStream<ProduceRequest, ProduceReply> i
         const goOn = (): void => {
           this.#endStep();
           this.#takeSteps();
-          this.onRoom();
+          this.onCapacity();
         };
         return void pending.then(goOn, (error: unknown) => this.close(toOrdoError(error)));
       }
@@ -190,16 +191,16 @@ export class ProducerStream extends ClientStream<ProduceRequest, ProduceReply> i
   }
 
   #endStep(): void {
-    this.tenure.expect(-(this.#steps.shift()?.bytes ?? 0));
+    this.leadership.addPendingBytes(-(this.#steps.shift()?.bytes ?? 0));
   }
 
   /** Sends empty replies while the producer waits behind others. */
   #reassureLater(stuckMs: number): void {
-    const { appliedIndex } = this.tenure;
-    this.#reassurer = this.#office.context.clock.after(REASSURE_EVERY_MS, () => {
+    const { appliedIndex } = this.leadership;
+    this.#reassurer = this.#leader.context.clock.after(REASSURE_EVERY_MS, () => {
       this.#reassurer = null;
       if (this.#unansweredBytes === 0 || this.closed) return;
-      const nowStuckMs = this.tenure.appliedIndex > appliedIndex ? 0 : stuckMs + REASSURE_EVERY_MS;
+      const nowStuckMs = this.leadership.appliedIndex > appliedIndex ? 0 : stuckMs + REASSURE_EVERY_MS;
       if (nowStuckMs < STUCK_AFTER_MS && !this.congested) this.speakUp();
       this.#reassureLater(nowStuckMs);
     });
@@ -210,15 +211,15 @@ export class ProducerStream extends ClientStream<ProduceRequest, ProduceReply> i
     const bytes = recordBytes + PROPOSAL_OVERHEAD_BYTES;
     this.#unansweredBytes += bytes;
     if (this.#reassurer === null) this.#reassureLater(0);
-    return (result: Result, staleLayout: boolean = false): void => {
+    return (result: Result, staleQueueMap: boolean = false): void => {
       const stored = result.kind === "receipts" ? result.runs : [];
       const refusal = result.kind === "refused" ? result : undefined;
       const answer = (): void => {
-        this.reply.results.push({ requestId, stored, refusal, staleLayout });
+        this.reply.results.push({ requestId, stored, refusal, staleQueueMap });
         this.#unansweredBytes -= bytes;
-        this.onRoom();
+        this.onCapacity();
       };
-      if (refusal === undefined) this.tenure.whenCopied(answer);
+      if (refusal === undefined) this.leadership.whenSlaveAcked(answer);
       else answer();
     };
   }
@@ -231,9 +232,9 @@ function checkedTopics(topics: readonly string[]): readonly string[] {
   return topics;
 }
 
-function checkedLane(lane: Lane | undefined, sequence: number): Lane {
+function checkedLane(lane: TargetQueue | undefined, sequence: number): TargetQueue {
   checkName("topic", lane?.topic);
-  checkName("layout id", lane.layoutId);
+  checkName("layout id", lane.queueMapId);
   if (sequence > MAX_SEQUENCE)
     throw new OrdoError("INVALID_ARGUMENT", `a sequence number may be at most ${MAX_SEQUENCE}`);
   return lane;

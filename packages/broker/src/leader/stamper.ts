@@ -8,7 +8,7 @@ const LEAST_LEAP_MS = 5000;
 const LONGEST_TICK_MS = 60_000;
 
 /** Gives one leader's entries their times, which `LogTime` describes. */
-export class Stamper {
+export class Timestamper {
   readonly #state: StateMachine;
   readonly #clock: Clock;
   readonly #majority: MajorityClock;
@@ -84,6 +84,6 @@ export class Stamper {
   #stampAt(clockMs: number, leapMs: number = 0): Stamp {
     this.#clockMs = clockMs;
     const timeMs = (this.#logMs = Math.max(this.#logMs, clockMs));
-    return { timeMs, doubtMs: this.#majority.doubtAbout(timeMs), behindMs: timeMs - clockMs, leapMs };
+    return { timeMs, clockUncertaintyMs: this.#majority.uncertaintyOf(timeMs), behindMs: timeMs - clockMs, leapMs };
   }
 }

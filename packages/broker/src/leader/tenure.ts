@@ -5,11 +5,11 @@ import type { Replica } from "../replica/replica.js";
 import { type Change, encodeCommand, type Stamp } from "../state/command.js";
 import { errorOf, type Result } from "../state/result.js";
 import type { StateMachine } from "../state/state-machine.js";
-import type { Stamper } from "./stamper.js";
+import type { Timestamper } from "./stamper.js";
 
 /** Of what is taken in and not yet applied, and of answers that wait for a slave. */
-const BUSY = { pendingBytes: 16 * 1024 * 1024, uncopied: 100_000 } as const;
-const FULL = { pendingBytes: 128 * 1024 * 1024, uncopied: 200_000 } as const;
+const BUSY = { pendingBytes: 16 * 1024 * 1024, slaveWaiters: 100_000 } as const;
+const FULL = { pendingBytes: 128 * 1024 * 1024, slaveWaiters: 200_000 } as const;
 export const PROPOSAL_OVERHEAD_BYTES = 512;
 const MAX_PENDING_READS = 10_000;
 const TICK: Change = { $case: "tick", value: true };
@@ -24,10 +24,10 @@ export function inBackground(work: Promise<void>, halt: (cause: unknown) => void
 }
 
 /** Anything that lives no longer than a tenure, such as a client's stream. */
-export interface Tenant {
-  onTenureEnd(): void;
+export interface LeadershipListener {
+  onLeadershipEnd(): void;
   /** The tenure has stopped being `busy`, or `full`. */
-  onRoom?(): void;
+  onCapacity?(): void;
 }
 
 /**
@@ -36,25 +36,25 @@ export interface Tenant {
  *
  * When it ends, its proposals get no answer. A later leader may still commit them, so none can be called refused.
  */
-export class Tenure {
+export class Leadership {
   readonly term: Term;
   readonly #replica: Replica;
   readonly #applier: Applier;
-  readonly #stamper: Stamper;
+  readonly #timestamper: Timestamper;
   readonly #proposals = new Map<LogIndex, { readonly bytes: number; readonly done: (result: Result) => void }>();
   readonly #reads = new Map<number, { index: LogIndex | null; readonly done: () => void }>();
   /** On a SYNC_MASTER: answers that wait until a slave has the log through their index. */
-  readonly #uncopied: { readonly index: LogIndex; readonly done: () => void }[] | null;
-  readonly #tenants = new Set<Tenant>();
+  readonly #slaveWaiters: { readonly index: LogIndex; readonly done: () => void }[] | null;
+  readonly #listeners = new Set<LeadershipListener>();
   #pendingBytes = 0;
   #ended = false;
 
-  constructor(replica: Replica, applier: Applier, stamper: Stamper, awaitsSlave: boolean) {
-    this.#uncopied = awaitsSlave ? [] : null;
+  constructor(replica: Replica, applier: Applier, timestamper: Timestamper, awaitsSlave: boolean) {
+    this.#slaveWaiters = awaitsSlave ? [] : null;
     this.term = replica.status.term;
     this.#replica = replica;
     this.#applier = applier;
-    this.#stamper = stamper;
+    this.#timestamper = timestamper;
   }
 
   get state(): StateMachine {
@@ -63,12 +63,12 @@ export class Tenure {
 
   /** The wall time that a majority's clocks have reached. Unlike log time, it follows them back after a jump. */
   get wallMs(): number {
-    return this.#stamper.wallMs;
+    return this.#timestamper.wallMs;
   }
 
   /** The time that a delay counts from. */
   get startOfDelayMs(): number {
-    return this.#stamper.startOfDelayMs;
+    return this.#timestamper.startOfDelayMs;
   }
 
   get ended(): boolean {
@@ -91,29 +91,29 @@ export class Tenure {
   }
 
   /** Counts bytes that wait to be proposed. A negative number takes them back. */
-  expect(bytes: number): void {
-    this.#makingRoom(() => (this.#pendingBytes += bytes));
+  addPendingBytes(bytes: number): void {
+    this.#notifyingCapacity(() => (this.#pendingBytes += bytes));
   }
 
-  admit(tenant: Tenant): void {
-    this.check();
-    this.#tenants.add(tenant);
+  addListener(listener: LeadershipListener): void {
+    this.assertActive();
+    this.#listeners.add(listener);
   }
 
-  dismiss(tenant: Tenant): void {
-    this.#tenants.delete(tenant);
+  removeListener(listener: LeadershipListener): void {
+    this.#listeners.delete(listener);
   }
 
   /** Calls `done` once the change is committed and applied, or never. */
   propose(change: Change, done: (result: Result) => void, records?: Uint8Array): void {
-    const { correction, stamp } = this.#stamper.next();
+    const { correction, stamp } = this.#timestamper.next();
     if (correction !== null) this.#append(correction, TICK, () => {});
     this.#append(stamp, change, done, records);
   }
 
   /** Records the time, if the log has need of that. Call it now and then. */
   tick(): void {
-    if (this.#stamper.tickIsDue) this.propose(TICK, () => {});
+    if (this.#timestamper.tickIsDue) this.propose(TICK, () => {});
   }
 
   /** Like `propose`, but rejects when the tenure ends first or the change is refused. */
@@ -137,32 +137,32 @@ export class Tenure {
   }
 
   /** Calls `done` once all that is applied now is as safe as the broker's mode promises, or never. */
-  whenCopied(done: () => void): void {
-    if (this.#uncopied === null) return done();
-    this.#uncopied.push({ index: this.#applier.appliedIndex, done });
+  whenSlaveAcked(done: () => void): void {
+    if (this.#slaveWaiters === null) return done();
+    this.#slaveWaiters.push({ index: this.#applier.appliedIndex, done });
   }
 
-  releaseCopies(): void {
-    if (this.#uncopied === null || this.#uncopied.length === 0) return;
-    const copied = Math.max(0, ...this.#replica.followers.map(({ matchIndex }) => matchIndex));
-    const ready = this.#uncopied.findLastIndex(({ index }) => index <= copied) + 1;
-    this.#makingRoom(() => this.#uncopied?.splice(0, ready).forEach(({ done }) => done()));
+  releaseSlaveWaiters(): void {
+    if (this.#slaveWaiters === null || this.#slaveWaiters.length === 0) return;
+    const slaveIndex = Math.max(0, ...this.#replica.followers.map(({ matchIndex }) => matchIndex));
+    const ready = this.#slaveWaiters.findLastIndex(({ index }) => index <= slaveIndex) + 1;
+    this.#notifyingCapacity(() => this.#slaveWaiters?.splice(0, ready).forEach(({ done }) => done()));
   }
 
-  copied(): Promise<void> {
+  slaveAcked(): Promise<void> {
     return this.#whileServing<void>((resolve) => {
-      this.whenCopied(resolve);
-      this.releaseCopies();
+      this.whenSlaveAcked(resolve);
+      this.releaseSlaveWaiters();
     });
   }
 
   /** Throws if the tenure is over. What was read from the index before an `await` means nothing then. */
-  check(): void {
+  assertActive(): void {
     if (this.#ended) throw notLeader();
   }
 
   /** Resolves once the state shows all that any leader had acknowledged when this was called. */
-  async catchUp(): Promise<void> {
+  async readBarrier(): Promise<void> {
     if (this.#reads.size >= MAX_PENDING_READS) throw new OrdoError("UNAVAILABLE", "too many reads are waiting");
     await this.#whileServing<void>((done) => this.#reads.set(this.#replica.readIndex(), { index: null, done }));
   }
@@ -176,7 +176,7 @@ export class Tenure {
     const proposal = this.#proposals.get(entry.index);
     if (proposal === undefined) return;
     if (entry.term !== this.term) return this.end();
-    this.#makingRoom(() => {
+    this.#notifyingCapacity(() => {
       this.#proposals.delete(entry.index);
       this.#pendingBytes -= proposal.bytes;
       proposal.done(result);
@@ -196,8 +196,8 @@ export class Tenure {
     this.#ended = true;
     this.#proposals.clear();
     this.#reads.clear();
-    for (const tenant of this.#tenants) tenant.onTenureEnd();
-    this.#tenants.clear();
+    for (const listener of this.#listeners) listener.onLeadershipEnd();
+    this.#listeners.clear();
   }
 
   #append(stamp: Stamp, change: Change, done: (result: Result) => void, records?: Uint8Array): void {
@@ -210,27 +210,27 @@ export class Tenure {
     this.#proposals.set(index, { bytes, done });
   }
 
-  #reaches({ pendingBytes, uncopied }: typeof BUSY | typeof FULL): boolean {
-    return this.#pendingBytes >= pendingBytes || (this.#uncopied?.length ?? 0) >= uncopied;
+  #reaches({ pendingBytes, slaveWaiters }: typeof BUSY | typeof FULL): boolean {
+    return this.#pendingBytes >= pendingBytes || (this.#slaveWaiters?.length ?? 0) >= slaveWaiters;
   }
 
-  #makingRoom(action: () => void): void {
+  #notifyingCapacity(action: () => void): void {
     const { busy, full } = this;
     action();
-    if ((busy && !this.busy) || (full && !this.full)) for (const tenant of this.#tenants) tenant.onRoom?.();
+    if ((busy && !this.busy) || (full && !this.full)) for (const listener of this.#listeners) listener.onCapacity?.();
   }
 
   #whileServing<T>(start: (resolve: (value: T) => void) => void): Promise<T> {
     return new Promise((resolve, reject) => {
-      const tenant = { onTenureEnd: (): void => reject(notLeader()) };
-      this.admit(tenant);
+      const listener = { onLeadershipEnd: (): void => reject(notLeader()) };
+      this.addListener(listener);
       try {
         start((value) => {
-          this.dismiss(tenant);
+          this.removeListener(listener);
           resolve(value);
         });
       } catch (error) {
-        this.dismiss(tenant);
+        this.removeListener(listener);
         throw error;
       }
     });

@@ -2,7 +2,7 @@ import {
   checkName,
   checkWritableTopic,
   type CreateTopicRequest,
-  type Done,
+  type EmptyReply,
   type GetTopicReply,
   type GetTopicRequest,
   isDeadLetterTopic,
@@ -19,13 +19,13 @@ import {
   type UpdateTopicRequest,
 } from "@ordomq/protocol";
 import type { BrokerConfig } from "../config.js";
-import { ONE_RUN, unlessGone } from "../reading/queue-reader.js";
+import { ONE_BATCH, nullIfDeleted } from "../reading/queue-reader.js";
 import { errorOf } from "../state/result.js";
-import { objectionTo } from "../state/topic-change.js";
-import { checkCapacity, checkSubscribedQueues, growing } from "./checks.js";
-import type { Desk } from "./desk.js";
-import type { Office } from "./office.js";
-import type { Tenure } from "./tenure.js";
+import { refusalOfChange } from "../state/topic-change.js";
+import { checkCapacity, checkSubscribedQueues, withCapacityLock } from "./checks.js";
+import type { LeaderContext } from "./desk.js";
+import type { LeaderServices } from "./office.js";
+import type { Leadership } from "./tenure.js";
 
 /** A topic that is made anew counts on from its last revision, and a checkpoint can hold only safe integers. */
 const MAX_REVISION = 2 ** 48;
@@ -35,79 +35,82 @@ const MAX_QUEUES = 200_000;
 const MAX_SHARDS = 200_000;
 const MAX_BROKER_NAME_LENGTH = 255;
 
-export function getTopic({ tenure, context }: Desk, request: GetTopicRequest): GetTopicReply {
-  return { topic: tenure.state.topics.get(request.topic)?.topic, onDemandQueues: context.config.onDemandQueues };
+export function getTopic({ leadership, context }: LeaderContext, request: GetTopicRequest): GetTopicReply {
+  return { topic: leadership.state.topics.get(request.topic)?.topic, onDemandQueues: context.config.autoCreateQueues };
 }
 
-export function listTopics({ tenure: { state } }: Desk): TopicList {
+export function listTopics({ leadership: { state } }: LeaderContext): TopicList {
   return {
     topics: state.topics.all().flatMap(({ topic }) => topic ?? []),
-    readerships: state.subscriptions.readerships(),
+    topicSubscribers: state.subscriptions.topicSubscribers(),
   };
 }
 
-export async function topicStatus({ tenure, reader }: Desk, { topic: name }: GetTopicRequest): Promise<TopicStatus> {
+export async function topicStatus(
+  { leadership, reader }: LeaderContext,
+  { topic: name }: GetTopicRequest,
+): Promise<TopicStatus> {
   const {
     topic,
     id: topicId = 0,
     queueEnds = [],
     queueStarts = [],
-    queueHeld = [],
-  } = tenure.state.topics.get(name) ?? {};
+    queueScheduled = [],
+  } = leadership.state.topics.get(name) ?? {};
   const queues: QueueStatus[] = [];
-  for (const [queueId, end] of queueEnds.slice(0, tenure.state.topics.shardOf(name)?.readQueues).entries()) {
-    const runs = await reader.runs({ topic: name, topicId, queueId }, end - 1, ONE_RUN).catch(unlessGone);
+  for (const [queueId, end] of queueEnds.slice(0, leadership.state.topics.shardOf(name)?.readQueues).entries()) {
+    const runs = await reader.batches({ topic: name, topicId, queueId }, end - 1, ONE_BATCH).catch(nullIfDeleted);
     queues.push({
       start: queueStarts[queueId] ?? 0,
       end,
       lastStoredAtMs: runs?.[0]?.timeMs ?? 0,
-      held: queueHeld[queueId] ?? 0,
+      scheduled: queueScheduled[queueId] ?? 0,
     });
   }
-  return { topic, queues, subscribers: tenure.state.subscriptions.ofTopic(name) };
+  return { topic, queues, subscribers: leadership.state.subscriptions.ofTopic(name) };
 }
 
-export async function createTopic(desk: Desk, request: CreateTopicRequest): Promise<Topic> {
+export async function createTopic(leader: LeaderContext, request: CreateTopicRequest): Promise<Topic> {
   const {
-    tenure,
+    leadership,
     context: { config },
-  } = desk;
+  } = leader;
   const asked = checkedTopic(request.topic, config.brokerName);
   const topic = request.onDemand ? { ...asked, revision: 0 } : asked;
-  await growing(desk, async () => {
-    if (tenure.state.topics.get(topic.name) === undefined) {
+  await withCapacityLock(leader, async () => {
+    if (leadership.state.topics.get(topic.name) === undefined) {
       if (request.onDemand) checkOnDemand(topic, config);
-      checkRoom(tenure, topic);
+      checkTopicCapacity(leadership, topic);
     }
-    await tenure.commit({ $case: "createTopic", value: topic });
+    await leadership.commit({ $case: "createTopic", value: topic });
   });
-  return tenure.state.topics.get(topic.name)?.topic ?? topic;
+  return leadership.state.topics.get(topic.name)?.topic ?? topic;
 }
 
 /** Whoever may send can ask for a topic on demand, so its settings are the broker's to choose. */
-function checkOnDemand({ name, shards, perm, paused }: Topic, { brokerName, onDemandQueues }: BrokerConfig): void {
+function checkOnDemand({ name, shards, perm, paused }: Topic, { brokerName, autoCreateQueues }: BrokerConfig): void {
   const missing = (reason: string): OrdoError =>
     new OrdoError("TOPIC_NOT_FOUND", `topic ${name} does not exist, and ${reason}`);
-  if (onDemandQueues === 0) throw missing("autoCreateTopicEnable is off");
+  if (autoCreateQueues === 0) throw missing("autoCreateTopicEnable is off");
   const { queues, readQueues } = shards.find((shard) => shard.brokerName === brokerName) ?? {};
-  if (queues !== onDemandQueues || readQueues !== onDemandQueues || perm !== PERM.write + PERM.read || paused)
+  if (queues !== autoCreateQueues || readQueues !== autoCreateQueues || perm !== PERM.write + PERM.read || paused)
     throw missing(`only an admin can create it on ${brokerName} with other than the default settings`);
 }
 
-export async function updateTopic(office: Office, { change, dryRun }: UpdateTopicRequest): Promise<Done> {
-  const { tenure, context, steward, dispatcher } = office;
+export async function updateTopic(leader: LeaderServices, { change, dryRun }: UpdateTopicRequest): Promise<EmptyReply> {
+  const { leadership, context, steward, coordinator } = leader;
   // A change can take the topic off this group.
-  const known = tenure.state.topics.get(change?.topic?.name ?? "") !== undefined;
+  const known = leadership.state.topics.get(change?.topic?.name ?? "") !== undefined;
   const topic = checkedTopic(change?.topic, known ? null : context.config.brokerName);
   const value = { topic, force: change?.force === true, allowReorder: change?.allowReorder === true };
   await steward.require("changeTopic");
-  return growing(office, async () => {
-    checkRoom(tenure, topic);
-    const objection = objectionTo(tenure.state, value);
-    if (objection !== null) throw errorOf(objection);
+  return withCapacityLock(leader, async () => {
+    checkTopicCapacity(leadership, topic);
+    const refusal = refusalOfChange(leadership.state, value);
+    if (refusal !== null) throw errorOf(refusal);
     if (dryRun) return {};
-    const result = await tenure.commitThen({ $case: "changeTopic", value }, (applied) => {
-      dispatcher.reconsider(topic.name);
+    const result = await leadership.commitThen({ $case: "changeTopic", value }, (applied) => {
+      coordinator.refresh(topic.name);
       return applied;
     });
     if (result.kind === "refused") throw errorOf(result);
@@ -116,37 +119,37 @@ export async function updateTopic(office: Office, { change, dryRun }: UpdateTopi
 }
 
 export async function removeTopic(
-  { tenure, steward, dispatcher }: Office,
+  { leadership, steward, coordinator }: LeaderServices,
   { topic, revision }: RemoveTopicRequest,
-): Promise<Done> {
+): Promise<EmptyReply> {
   checkName("topic", topic);
-  if (revision !== tenure.state.topics.get(topic)?.topic?.revision) checkRevision(revision);
+  if (revision !== leadership.state.topics.get(topic)?.topic?.revision) checkRevision(revision);
   await steward.require("deleteTopic");
-  await tenure.commitThen({ $case: "deleteTopic", value: { topic, revision } }, () => dispatcher.reconsider(topic));
+  await leadership.commitThen({ $case: "deleteTopic", value: { topic, revision } }, () => coordinator.refresh(topic));
   return {};
 }
 
 /** Records other groups' topics, and their changes. They get no queues here. */
-export async function noteForeignTopics(
-  { tenure, context, steward }: Office,
+export async function recordForeignTopics(
+  { leadership, context, steward }: LeaderServices,
   offered: readonly Topic[],
 ): Promise<void> {
-  const { topics } = tenure.state;
+  const { topics } = leadership.state;
   for (const topic of offered.map((each) => checkedTopic(each, null))) {
     const known = topics.get(topic.name)?.topic;
     if (topics.wasDeleted(topic) || [topic, known ?? topic].some((each) => isHostedBy(each, context.config.brokerName)))
       continue;
-    checkRoom(tenure, topic);
+    checkTopicCapacity(leadership, topic);
     if (known === undefined) {
-      await tenure.commit({ $case: "createTopic", value: topic });
+      await leadership.commit({ $case: "createTopic", value: topic });
     } else if (known.revision < topic.revision) {
       await steward.require("changeTopic");
-      await tenure.commit({ $case: "changeTopic", value: { topic, force: false, allowReorder: false } });
+      await leadership.commit({ $case: "changeTopic", value: { topic, force: false, allowReorder: false } });
     }
   }
 }
 
-function checkRoom({ state: { topics, subscriptions } }: Tenure, topic: Topic): void {
+function checkTopicCapacity({ state: { topics, subscriptions } }: Leadership, topic: Topic): void {
   const before = topics.get(topic.name)?.topic;
   const counted = topics.all().filter((hosted) => !isDeadLetterTopic(hosted.topic?.name ?? ""));
   if (before === undefined) checkCapacity("topics", counted.length, MAX_TOPICS);
@@ -174,7 +177,7 @@ function checkRevision(revision: number): void {
 /** `host` must be among its groups, unless it is null. */
 function checkedTopic(topic: Topic | undefined, host: string | null): Topic {
   checkWritableTopic(topic?.name);
-  const { name, order, layoutId, shards, open, perm, revision, paused } = topic;
+  const { name, order, queueMapId, shards, open, perm, revision, paused } = topic;
   const invalid = (problem: string): OrdoError => new OrdoError("INVALID_ARGUMENT", `topic ${name} ${problem}`);
   checkRevision(revision);
   const names = new Set(shards.map(({ brokerName }) => brokerName));
@@ -190,6 +193,6 @@ function checkedTopic(topic: Topic | undefined, host: string | null): Topic {
   if (![PERM.write, PERM.read, PERM.write + PERM.read].includes(perm)) throw invalid("must have a perm of 2, 4 or 6");
   if (host !== null && !isHostedBy(topic, host)) throw invalid(`has no queues on ${host}`);
   const planned = planTopic(name, order, shards);
-  if (planned.layoutId !== layoutId) throw invalid("has a layout id that does not match its layout");
+  if (planned.queueMapId !== queueMapId) throw invalid("has a layout id that does not match its layout");
   return { ...planned, open, perm, revision, paused };
 }

@@ -1,9 +1,9 @@
-import { Changes, type Clock, laneOf, type Settlement } from "@ordomq/protocol";
+import { Condition, type Clock, orderingGroupOf, type InFlightUpdate } from "@ordomq/protocol";
 import type { StateMachine } from "../state/state-machine.js";
-import type { Subject } from "./terms.js";
+import type { GroupTopic } from "./terms.js";
 
 /** How long an ack waits for its predecessors. Acks that a client made in order can overtake each other on the way. */
-const PATIENCE_MS = 500;
+const REORDER_WAIT_MS = 500;
 
 /**
  * Lets a POP ack into the log only behind the acks of the earlier messages in its ordering group.
@@ -14,14 +14,14 @@ const PATIENCE_MS = 500;
 export class AckOrder {
   readonly #clock: Clock;
   readonly #state: StateMachine;
-  readonly #proposals: Changes;
+  readonly #proposals: Condition;
   /** For each message, how many entries that acknowledge it are proposed and not yet applied. */
   readonly #proposed = new Map<string, number>();
 
   constructor(clock: Clock, state: StateMachine) {
     this.#clock = clock;
     this.#state = state;
-    this.#proposals = new Changes(clock);
+    this.#proposals = new Condition(clock);
   }
 
   /**
@@ -29,55 +29,59 @@ export class AckOrder {
    * `commit` must propose before it returns, and resolves with the updates that took effect.
    */
   async admit(
-    subject: Subject,
-    settlements: readonly Settlement[],
-    commit: (admitted: Settlement[]) => Promise<Settlement[]>,
-  ): Promise<Settlement[]> {
-    const deadlineAtMs = this.#clock.now() + PATIENCE_MS;
-    const commits: Promise<Settlement[]>[] = [];
-    let waiting = settlements;
-    const someMayGo = (): boolean => this.#early(subject, waiting).size < waiting.length;
-    while (waiting.length > 0 && (await this.#proposals.until(someMayGo, deadlineAtMs - this.#clock.now()))) {
-      const early = this.#early(subject, waiting);
-      const admitted = waiting.filter((settlement) => !early.has(settlement));
-      const names = namesOf(subject, admitted);
+    groupTopic: GroupTopic,
+    updates: readonly InFlightUpdate[],
+    commit: (admitted: InFlightUpdate[]) => Promise<InFlightUpdate[]>,
+  ): Promise<InFlightUpdate[]> {
+    const deadlineAtMs = this.#clock.now() + REORDER_WAIT_MS;
+    const commits: Promise<InFlightUpdate[]>[] = [];
+    let waiting = updates;
+    const anyIsReady = (): boolean => this.#early(groupTopic, waiting).size < waiting.length;
+    while (waiting.length > 0 && (await this.#proposals.until(anyIsReady, deadlineAtMs - this.#clock.now()))) {
+      const early = this.#early(groupTopic, waiting);
+      const admitted = waiting.filter((update) => !early.has(update));
+      const names = namesOf(groupTopic, admitted);
       waiting = [...early];
       this.#count(names, 1);
       const committed = commit(admitted).finally(() => this.#count(names, -1));
       // The commit may fail while other updates still wait. The caller gets that error from `Promise.all` below.
       committed.catch(() => {});
       commits.push(committed);
-      this.#proposals.announce();
+      this.#proposals.notifyAll();
     }
     return (await Promise.all(commits)).flat();
   }
 
   /** The acks that must wait, even if all the other updates were to be proposed together now. */
-  #early(subject: Subject, settlements: readonly Settlement[]): Set<Settlement> {
-    const together = new Set(namesOf(subject, settlements));
+  #early(groupTopic: GroupTopic, updates: readonly InFlightUpdate[]): Set<InFlightUpdate> {
+    const together = new Set(namesOf(groupTopic, updates));
     const found = new Map<string, ReadonlySet<number>>();
-    const isEarly = ({ loanId, message, how }: Settlement): boolean => {
-      if (how?.$case !== "acknowledge" || message === undefined) return false;
-      const name = nameOf(subject, loanId, message.queueId);
-      const blocked = found.get(name) ?? this.#blocked(subject, loanId, message.queueId, together);
+    const isEarly = ({ receiptId, message, action }: InFlightUpdate): boolean => {
+      if (action?.$case !== "acknowledge" || message === undefined) return false;
+      const name = nameOf(groupTopic, receiptId, message.queueId);
+      const blocked = found.get(name) ?? this.#blocked(groupTopic, receiptId, message.queueId, together);
       found.set(name, blocked);
       return blocked.has(message.offset);
     };
-    return new Set(settlements.filter(isEarly));
+    return new Set(updates.filter(isEarly));
   }
 
   /** The receipt's offsets that follow, in their ordering group, one whose ack is neither proposed nor in `together`. */
-  #blocked(subject: Subject, loanId: string, queueId: number, together: ReadonlySet<string>): Set<number> {
-    const { group, topic } = subject;
-    const { terms, queues = [] } = this.#state.subscriptions.get({ group, topic, instance: "" }) ?? {};
+  #blocked(groupTopic: GroupTopic, receiptId: string, queueId: number, together: ReadonlySet<string>): Set<number> {
+    const { group, topic } = groupTopic;
+    const { options, queues = [] } = this.#state.subscriptions.get({ group, topic, instance: "" }) ?? {};
     const progress = queues[queueId];
-    const shutLanes = new Set<number>();
+    const blockedGroups = new Set<number>();
     const blocked = new Set<number>();
-    for (const offset of progress?.onLoan(loanId) ?? []) {
-      const lane = laneOf(terms?.ordering ?? "concurrent", progress?.retries.get(offset)?.keyHash ?? 0);
-      const name = nameOf(subject, loanId, queueId, offset);
-      if (shutLanes.has(lane)) blocked.add(offset);
-      else if (lane !== 0 && !this.#proposed.has(name) && !together.has(name)) shutLanes.add(lane);
+    for (const offset of progress?.offsetsOfReceipt(receiptId) ?? []) {
+      const orderingGroup = orderingGroupOf(
+        options?.ordering ?? "concurrent",
+        progress?.pending.get(offset)?.keyHash ?? 0,
+      );
+      const name = nameOf(groupTopic, receiptId, queueId, offset);
+      if (blockedGroups.has(orderingGroup)) blocked.add(offset);
+      else if (orderingGroup !== 0 && !this.#proposed.has(name) && !together.has(name))
+        blockedGroups.add(orderingGroup);
     }
     return blocked;
   }
@@ -92,14 +96,14 @@ export class AckOrder {
 }
 
 /** The names of the messages that these updates acknowledge one by one. */
-function namesOf(subject: Subject, settlements: readonly Settlement[]): string[] {
-  return settlements.flatMap(({ loanId, message, how }) =>
-    how?.$case === "acknowledge" && message !== undefined
-      ? nameOf(subject, loanId, message.queueId, message.offset)
+function namesOf(groupTopic: GroupTopic, updates: readonly InFlightUpdate[]): string[] {
+  return updates.flatMap(({ receiptId, message, action }) =>
+    action?.$case === "acknowledge" && message !== undefined
+      ? nameOf(groupTopic, receiptId, message.queueId, message.offset)
       : [],
   );
 }
 
-function nameOf({ group, topic }: Subject, loanId: string, queueId?: number, offset?: number): string {
-  return `${group}/${topic}/${loanId}/${queueId}/${offset}`;
+function nameOf({ group, topic }: GroupTopic, receiptId: string, queueId?: number, offset?: number): string {
+  return `${group}/${topic}/${receiptId}/${queueId}/${offset}`;
 }

@@ -1,44 +1,49 @@
 /** Distributes prefetched messages over the POP receives that are waiting. */
-import type { Item } from "./stock.js";
+import type { PrefetchedMessage } from "./stock.js";
 
-const LOAN_BYTES = 2 * 1024 * 1024;
+const BATCH_BYTES = 2 * 1024 * 1024;
 /** The most messages that one log entry delivers. */
 const ROUND_MESSAGES = 4096;
 
 export interface Demand {
   readonly maxMessages: number;
   /** The receiver handles a batch in parallel, so it gets only the first message of each ordering group. */
-  readonly onePerLane: boolean;
+  readonly onePerOrderingGroup: boolean;
 }
 
 interface Share {
-  readonly onePerLane: boolean;
-  readonly items: Item[];
-  room: number;
+  readonly onePerOrderingGroup: boolean;
+  readonly items: PrefetchedMessage[];
+  freeSlots: number;
   bytes: number;
 }
 
 /** Serves the demands first come, first served. An ordering group goes to one receive, from its start and without gaps. */
-export function allot(items: Iterable<Item>, demands: readonly Demand[]): Item[][] {
-  const shares = demands.map(({ maxMessages: room, onePerLane }): Share => ({ onePerLane, items: [], room, bytes: 0 }));
-  const takers = new Map<string, Share>();
+export function distribute(items: Iterable<PrefetchedMessage>, demands: readonly Demand[]): PrefetchedMessage[][] {
+  const shares = demands.map(({ maxMessages: freeSlots, onePerOrderingGroup }): Share => ({
+    onePerOrderingGroup,
+    items: [],
+    freeSlots,
+    bytes: 0,
+  }));
+  const shareByGroup = new Map<string, Share>();
   let first = 0;
   let count = 0;
   for (const item of items) {
-    while (shares[first]?.room === 0) first++;
+    while (shares[first]?.freeSlots === 0) first++;
     if (first === shares.length || count === ROUND_MESSAGES) break;
-    const taker = item.lane === null ? undefined : takers.get(item.lane);
-    if (taker?.onePerLane === true) continue;
-    const share = taker ?? shares[first];
+    const groupShare = item.orderingGroup === null ? undefined : shareByGroup.get(item.orderingGroup);
+    if (groupShare?.onePerOrderingGroup === true) continue;
+    const share = groupShare ?? shares[first];
     if (share === undefined) break;
-    if (item.lane !== null) takers.set(item.lane, share);
+    if (item.orderingGroup !== null) shareByGroup.set(item.orderingGroup, share);
     share.bytes += item.slice.records.length;
-    if (share.room > 0 && (share.items.length === 0 || share.bytes <= LOAN_BYTES)) {
+    if (share.freeSlots > 0 && (share.items.length === 0 || share.bytes <= BATCH_BYTES)) {
       share.items.push(item);
-      share.room--;
+      share.freeSlots--;
       count++;
     }
-    if (share.bytes >= LOAN_BYTES) share.room = 0;
+    if (share.bytes >= BATCH_BYTES) share.freeSlots = 0;
   }
   return shares.map((share) => share.items);
 }
@@ -47,9 +52,14 @@ export function allot(items: Iterable<Item>, demands: readonly Demand[]): Item[]
  * Whether a receive could take more of an ordering group that it is given. Once the batch is delivered, the rest of that
  * ordering group has to wait until the batch is acknowledged.
  */
-export function cutsLaneShort(shares: readonly (readonly Item[])[], demands: readonly Demand[]): boolean {
-  return demands.some(({ maxMessages, onePerLane }, i) => {
+export function cutsOrderingGroupShort(
+  shares: readonly (readonly PrefetchedMessage[])[],
+  demands: readonly Demand[],
+): boolean {
+  return demands.some(({ maxMessages, onePerOrderingGroup }, i) => {
     const items = shares[i] ?? [];
-    return !onePerLane && items.length < maxMessages && items.some(({ lane }) => lane !== null);
+    return (
+      !onePerOrderingGroup && items.length < maxMessages && items.some(({ orderingGroup }) => orderingGroup !== null)
+    );
   });
 }

@@ -1,7 +1,7 @@
 import { type Clock, type ConsumerHello, describeFilter, OrdoError } from "@ordomq/protocol";
 import { subscriptionOf } from "../delivery/subscribe.js";
-import type { Tenure } from "../leader/tenure.js";
-import { isOut } from "../state/progress.js";
+import type { Leadership } from "../leader/tenure.js";
+import { isInvisible } from "../state/progress.js";
 import { clipped } from "../state/result.js";
 import { keyOf, type Subscription } from "../state/subscriptions.js";
 
@@ -12,20 +12,20 @@ const IN_USE_MS = 60_000;
  * Keeps a group's filter while its borrowers may be live. What a filter rejects is acknowledged for the whole group, so
  * two that took turns would each lose the other's messages.
  */
-export class FilterUse {
-  readonly #tenure: Tenure;
+export class FilterGuard {
+  readonly #leadership: Leadership;
   readonly #clock: Clock;
   readonly #beganAtMs: number;
   /** When each subscription was last borrowed from, the oldest first. */
   readonly #usedAtMs = new Map<string, number>();
 
-  constructor(tenure: Tenure, clock: Clock) {
-    this.#tenure = tenure;
+  constructor(leadership: Leadership, clock: Clock) {
+    this.#leadership = leadership;
     this.#clock = clock;
     this.#beganAtMs = clock.now();
   }
 
-  onBorrow(hello: ConsumerHello): void {
+  onReceive(hello: ConsumerHello): void {
     const [key, nowMs] = [keyOf(subscriptionOf(hello)), this.#clock.now()];
     this.#usedAtMs.delete(key);
     this.#usedAtMs.set(key, nowMs);
@@ -38,18 +38,18 @@ export class FilterUse {
   /** Throws if the newcomer has another filter than one in use. A new leader assumes that a borrower has fellows. */
   check(hello: ConsumerHello, newcomer: "borrower" | "consumer"): void {
     const name = subscriptionOf(hello);
-    const subscription = this.#tenure.state.subscriptions.get(name);
-    const [ours, theirs] = [describeFilter(hello.terms?.filter), describeFilter(subscription?.terms?.filter)];
-    if (subscription?.terms === undefined || ours === theirs) return;
+    const subscription = this.#leadership.state.subscriptions.get(name);
+    const [ours, theirs] = [describeFilter(hello.options?.filter), describeFilter(subscription?.options?.filter)];
+    if (subscription?.options === undefined || ours === theirs) return;
     const usedAtMs = this.#usedAtMs.get(keyOf(name)) ?? (newcomer === "borrower" ? this.#beganAtMs : -Infinity);
-    if (this.#clock.now() - usedAtMs >= IN_USE_MS && !this.#hasMessagesOut(subscription)) return;
+    if (this.#clock.now() - usedAtMs >= IN_USE_MS && !this.#hasInFlightMessages(subscription)) return;
     const problem = `its members read ${hello.topic} with ${clipped(theirs)}, and this consumer has ${clipped(ours)}`;
     const remedy = `the filter can change once the old one has had no receive for ${IN_USE_MS / 1000} s, and no message out`;
     throw new OrdoError("GROUP_CONFLICT", `group ${hello.group} refuses this consumer: ${problem}; ${remedy}`);
   }
 
-  #hasMessagesOut({ queues }: Subscription): boolean {
-    const { wallMs } = this.#tenure;
-    return queues.some(({ retries }) => [...retries.values()].some((retry) => isOut(retry, wallMs)));
+  #hasInFlightMessages({ queues }: Subscription): boolean {
+    const { wallMs } = this.#leadership;
+    return queues.some(({ pending }) => [...pending.values()].some((retry) => isInvisible(retry, wallMs)));
   }
 }

@@ -1,26 +1,26 @@
 import {
-  type Borrowed,
-  type BorrowRequest,
+  type PopMessage,
+  type ReceiveRequest,
   coalesced,
   type ConsumerHello,
   every,
-  type LentMessage,
+  type PopBatchMessage,
   OrdoError,
   type Timer,
   type Topic,
   toOrdoError,
 } from "@ordomq/protocol";
 import { DEAD_LETTER_BYTES_IN_FLIGHT } from "../delivery/bookkeeper.js";
-import type { Coordinator } from "../delivery/coordinator.js";
-import type { Seat } from "../delivery/roster.js";
+import type { Rebalancer } from "../delivery/coordinator.js";
+import type { MemberConnection } from "../delivery/roster.js";
 import { subscribe, subscriptionOf } from "../delivery/subscribe.js";
-import type { Office } from "../leader/office.js";
-import { inBackground, notLeader, type Tenant } from "../leader/tenure.js";
-import { messagesOn } from "../state/loans.js";
+import type { LeaderServices } from "../leader/office.js";
+import { inBackground, notLeader, type LeadershipListener } from "../leader/tenure.js";
+import { messagesOfReceipt } from "../state/loans.js";
 import { errorOf } from "../state/result.js";
-import { allot, cutsLaneShort } from "./allot.js";
-import { type Item, type Keeper, Stock } from "./stock.js";
-import { LENDER_ID, maxAttemptsOf } from "./terms.js";
+import { distribute, cutsOrderingGroupShort } from "./allot.js";
+import { type PrefetchedMessage, type PrefetchListener, PopPrefetchBuffer } from "./stock.js";
+import { POP_CONSUMER_ID, maxAttemptsOf } from "./terms.js";
 
 const TICK_MS = 250;
 /** With no borrower for this long, the lender leaves its queues to the group's other members. */
@@ -29,11 +29,11 @@ const IDLE_MS = 5000;
 const LINGER_MS = { most: 100, step: 2 } as const;
 
 /** "repeat" if the loan has been made already. */
-export type Answer = Borrowed[] | "repeat";
+export type ReceiveResult = PopMessage[] | "repeat";
 
-interface Borrower {
-  readonly request: BorrowRequest;
-  readonly resolve: (answer: Answer) => void;
+interface PendingReceive {
+  readonly request: ReceiveRequest;
+  readonly resolve: (answer: ReceiveResult) => void;
   readonly reject: (error: unknown) => void;
   readonly timer: Timer;
 }
@@ -42,32 +42,32 @@ interface Borrower {
  * Stands in a consumer group for all who borrow from one topic. It holds queues as any member does, and hands their
  * messages on through the log. One round is in flight at a time, so each sees the loans of the last.
  */
-export class Lender implements Keeper, Tenant {
-  readonly seat: Seat;
-  readonly #office: Office;
-  readonly #stock: Stock;
+export class PopSubscription implements PrefetchListener, LeadershipListener {
+  readonly connection: MemberConnection;
+  readonly #leader: LeaderServices;
+  readonly #buffer: PopPrefetchBuffer;
   readonly #joined: Promise<void>;
   readonly #ticker: Timer;
   readonly #scheduleRound: () => void;
   readonly #onClosed: () => void;
   /** By loan id, in the order in which they came. */
-  readonly #waiting = new Map<string, Borrower>();
-  #coordinator: Coordinator | null = null;
-  #lending = false;
+  readonly #waiting = new Map<string, PendingReceive>();
+  #rebalancer: Rebalancer | null = null;
+  #delivering = false;
   #linger: { readonly untilMs: number; readonly timer: Timer } | null = null;
   #closed: OrdoError | null = null;
 
   /** Throws if it does not fit the group. */
-  constructor(office: Office, hello: ConsumerHello, onClosed: () => void) {
-    const { context, tenure, dispatcher } = office;
-    tenure.check();
-    this.seat = dispatcher.seat(hello);
-    this.#office = office;
+  constructor(leader: LeaderServices, hello: ConsumerHello, onClosed: () => void) {
+    const { context, leadership, coordinator } = leader;
+    leadership.assertActive();
+    this.connection = coordinator.connection(hello);
+    this.#leader = leader;
     this.#onClosed = onClosed;
-    this.#stock = new Stock(office, hello, this);
-    this.#scheduleRound = coalesced(context.clock, () => inBackground(this.#lend(), context.halt));
+    this.#buffer = new PopPrefetchBuffer(leader, hello, this);
+    this.#scheduleRound = coalesced(context.clock, () => inBackground(this.#deliver(), context.halt));
     this.#ticker = every(context.clock, TICK_MS, () => this.#tick());
-    tenure.admit(this);
+    leadership.addListener(this);
     this.#joined = this.#join().catch((error: unknown) => this.close(toOrdoError(error)));
   }
 
@@ -75,17 +75,17 @@ export class Lender implements Keeper, Tenant {
     return this.#waiting.size > 0;
   }
 
-  async borrow(request: BorrowRequest): Promise<Answer> {
-    const { clock } = this.#office.context;
-    const { loanId, waitMs } = request;
+  async receive(request: ReceiveRequest): Promise<ReceiveResult> {
+    const { clock } = this.#leader.context;
+    const { receiptId, waitMs } = request;
     await this.#joined;
     if (this.#closed !== null) throw this.#closed;
-    this.seat.heardAtMs = clock.now();
-    this.#callUp(loanId)?.resolve([]);
+    this.connection.lastHeardAtMs = clock.now();
+    this.#takeWaiting(receiptId)?.resolve([]);
     return new Promise((resolve, reject) => {
-      const timer = clock.after(waitMs, () => this.#callUp(loanId)?.resolve([]));
-      this.#waiting.set(loanId, { request, resolve, reject, timer });
-      this.#stock.refill();
+      const timer = clock.after(waitMs, () => this.#takeWaiting(receiptId)?.resolve([]));
+      this.#waiting.set(receiptId, { request, resolve, reject, timer });
+      this.#buffer.refill();
       this.#scheduleRound();
     });
   }
@@ -97,157 +97,168 @@ export class Lender implements Keeper, Tenant {
     this.#onClosed();
     this.#ticker.cancel();
     this.#linger?.timer.cancel();
-    this.#stock.close();
-    for (const loanId of this.#waiting.keys()) this.#callUp(loanId)?.reject(error);
-    this.#office.tenure.dismiss(this);
-    this.#office.dispatcher.roster.remove(this.seat);
-    this.#coordinator?.leave(LENDER_ID, this.#stock);
+    this.#buffer.close();
+    for (const receiptId of this.#waiting.keys()) this.#takeWaiting(receiptId)?.reject(error);
+    this.#leader.leadership.removeListener(this);
+    this.#leader.coordinator.registry.remove(this.connection);
+    this.#rebalancer?.leave(POP_CONSUMER_ID, this.#buffer);
   }
 
-  onSupply(): void {
+  onPrefetched(): void {
     this.#scheduleRound();
   }
 
   onReleased(): void {
-    this.#office.context.clock.defer(() => this.#closed ?? this.#coordinator?.rebalance());
+    this.#leader.context.clock.defer(() => this.#closed ?? this.#rebalancer?.rebalance());
   }
 
   onTopic(topic: Topic | undefined): void {
-    if (topic === undefined) this.close(errorOf(this.#office.tenure.state.topics.notFound(this.seat.hello.topic)));
+    if (topic === undefined)
+      this.close(errorOf(this.#leader.leadership.state.topics.notFound(this.connection.hello.topic)));
   }
 
-  onDismissed(): void {
+  onEvicted(): void {
     this.close();
   }
 
-  onTenureEnd(): void {
+  onLeadershipEnd(): void {
     this.close(notLeader());
   }
 
   async #join(): Promise<void> {
-    const { tenure, steward, dispatcher } = this.#office;
-    const { hello } = this.seat;
-    await steward.require("lend");
-    await subscribe(this.#office, hello);
+    const { leadership, steward, coordinator } = this.#leader;
+    const { hello } = this.connection;
+    await steward.require("popDeliver");
+    await subscribe(this.#leader, hello);
     if (this.#closed !== null) return;
     // A deletion of the topic that was logged around the subscription has told only those who had joined by then.
-    const { topics, subscriptions } = tenure.state;
+    const { topics, subscriptions } = leadership.state;
     if (topics.get(hello.topic) === undefined) return this.onTopic(undefined);
     if (subscriptions.get(subscriptionOf(hello)) === undefined) return this.close();
-    this.#coordinator = dispatcher.coordinatorOf(subscriptionOf(hello));
-    this.#coordinator.join(LENDER_ID, this.#stock);
+    this.#rebalancer = coordinator.rebalancerOf(subscriptionOf(hello));
+    this.#rebalancer.join(POP_CONSUMER_ID, this.#buffer);
   }
 
   #tick(): void {
-    const nowMs = this.#office.context.clock.now();
-    if (this.hasDemand || this.#coordinator === null) this.seat.heardAtMs = nowMs;
-    this.#coordinator?.heard(LENDER_ID);
-    if (nowMs - this.seat.heardAtMs >= IDLE_MS && !this.#lending) this.close();
+    const nowMs = this.#leader.context.clock.now();
+    if (this.hasDemand || this.#rebalancer === null) this.connection.lastHeardAtMs = nowMs;
+    this.#rebalancer?.heartbeat(POP_CONSUMER_ID);
+    if (nowMs - this.connection.lastHeardAtMs >= IDLE_MS && !this.#delivering) this.close();
   }
 
-  #callUp(loanId: string): Borrower | undefined {
-    const borrower = this.#waiting.get(loanId);
-    this.#waiting.delete(loanId);
-    borrower?.timer.cancel();
-    return borrower;
+  #takeWaiting(receiptId: string): PendingReceive | undefined {
+    const receive = this.#waiting.get(receiptId);
+    this.#waiting.delete(receiptId);
+    receive?.timer.cancel();
+    return receive;
   }
 
-  async #lend(): Promise<void> {
-    if (this.#lending) return;
-    this.#lending = true;
+  async #deliver(): Promise<void> {
+    if (this.#delivering) return;
+    this.#delivering = true;
     for (let entries = this.#round(); entries.length > 0; entries = this.#round()) await Promise.all(entries);
-    this.#lending = false;
+    this.#delivering = false;
   }
 
   #round(): Promise<void>[] {
-    const queues = this.#office.tenure.state.subscriptions.queues(subscriptionOf(this.seat.hello));
-    for (const [loanId, { request }] of this.#waiting) {
-      const stands = messagesOn(queues, loanId).some(
-        ({ queueId, offset }) => queues[queueId]?.retries.get(offset)?.renewable === request.renewable,
+    const queues = this.#leader.leadership.state.subscriptions.queues(subscriptionOf(this.connection.hello));
+    for (const [receiptId, { request }] of this.#waiting) {
+      const delivered = messagesOfReceipt(queues, receiptId).some(
+        ({ queueId, offset }) => queues[queueId]?.pending.get(offset)?.renewable === request.renewable,
       );
-      if (stands) this.#callUp(loanId)?.resolve("repeat");
+      if (delivered) this.#takeWaiting(receiptId)?.resolve("repeat");
     }
-    const borrowers = [...this.#waiting.values()];
+    const receives = [...this.#waiting.values()];
     const linger = this.#linger;
     this.#linger = null;
     linger?.timer.cancel();
-    if (borrowers.length === 0) return [];
-    const spent: Item[] = [];
-    const demands = borrowers.map(({ request: { maxMessages, renewable, onePerKey } }) => ({
+    if (receives.length === 0) return [];
+    const exhausted: PrefetchedMessage[] = [];
+    const demands = receives.map(({ request: { maxMessages, renewable, onePerKey } }) => ({
       maxMessages,
-      onePerLane: renewable || onePerKey,
+      onePerOrderingGroup: renewable || onePerKey,
     }));
-    const shares = allot(this.#lendable(spent), demands);
-    if (this.#stock.filling && cutsLaneShort(shares, demands) && this.#lingers(linger?.untilMs)) return [];
-    const deals = borrowers.map((borrower, i) => ({ borrower, items: shares[i] ?? [] }));
-    const made = deals.filter(({ items }) => items.length > 0);
-    return [...spent.map((item) => this.#bury(item)), ...(made.length > 0 ? [this.#commit(made)] : [])];
+    const shares = distribute(this.#deliverable(exhausted), demands);
+    if (this.#buffer.filling && cutsOrderingGroupShort(shares, demands) && this.#lingers(linger?.untilMs)) return [];
+    const allocations = receives.map((receive, i) => ({ receive, items: shares[i] ?? [] }));
+    const filled = allocations.filter(({ items }) => items.length > 0);
+    return [...exhausted.map((item) => this.#deadLetter(item)), ...(filled.length > 0 ? [this.#commit(filled)] : [])];
   }
 
   /** Returns false once the round has waited long enough. */
-  #lingers(untilMs = this.#office.context.clock.now() + LINGER_MS.most): boolean {
-    const { clock } = this.#office.context;
+  #lingers(untilMs = this.#leader.context.clock.now() + LINGER_MS.most): boolean {
+    const { clock } = this.#leader.context;
     if (clock.now() >= untilMs) return false;
     this.#linger = { untilMs, timer: clock.after(LINGER_MS.step, this.#scheduleRound) };
     return true;
   }
 
   /** Sets aside the items whose last attempt has lapsed. */
-  *#lendable(spent: Item[]): Generator<Item> {
-    const { state } = this.#office.tenure;
+  *#deliverable(exhausted: PrefetchedMessage[]): Generator<PrefetchedMessage> {
+    const { state } = this.#leader.leadership;
     let bytes = 0;
-    for (const item of this.#stock.items()) {
-      const retry = item.feed.progress.retries.get(item.offset);
-      if (retry?.loanId === undefined || retry.failures < maxAttemptsOf(state, this.seat.hello, item.keyHash))
+    for (const item of this.#buffer.items()) {
+      const retry = item.cursor.progress.pending.get(item.offset);
+      if (retry?.receiptId === undefined || retry.failures < maxAttemptsOf(state, this.connection.hello, item.keyHash))
         yield item;
       else if (bytes < DEAD_LETTER_BYTES_IN_FLIGHT) {
-        spent.push(item);
+        exhausted.push(item);
         bytes += item.slice.records.length;
       }
     }
   }
 
-  #bury(item: Item): Promise<void> {
-    const { group, topic } = this.seat.hello;
-    const { queueId, offset, feed, slice } = item;
-    const { failures: attempts = 0, reason = "", loanId, dueAtMs } = feed.progress.retries.get(offset) ?? {};
+  #deadLetter(item: PrefetchedMessage): Promise<void> {
+    const { group, topic } = this.connection.hello;
+    const { queueId, offset, cursor, slice } = item;
+    const { failures: attempts = 0, reason = "", receiptId, dueAtMs } = cursor.progress.pending.get(offset) ?? {};
     const origin = { topic, instance: "", queueId, offset, attempts, reason: reason || "not acknowledged in time" };
-    const value = { group, origin, consumerId: LENDER_ID, epoch: feed.epoch, requestId: "", loanId, dueAtMs };
-    const done = (): void => this.#stock.takeBack(item);
-    return this.#office.tenure.commitThen({ $case: "deadLetter", value }, done, slice.records);
+    const value = {
+      group,
+      origin,
+      consumerId: POP_CONSUMER_ID,
+      epoch: cursor.epoch,
+      requestId: "",
+      receiptId,
+      dueAtMs,
+    };
+    const done = (): void => this.#buffer.takeBack(item);
+    return this.#leader.leadership.commitThen({ $case: "deadLetter", value }, done, slice.records);
   }
 
-  async #commit(deals: readonly { readonly borrower: Borrower; readonly items: readonly Item[] }[]): Promise<void> {
-    const { group, topic } = this.seat.hello;
-    const loans = deals.map(({ borrower: { request }, items }) => {
-      const { loanId, termMs, renewable } = request;
-      this.#callUp(loanId);
-      return { loanId, termMs, renewable, messages: items.map(lentMessageOf) };
+  async #commit(
+    allocations: readonly { readonly receive: PendingReceive; readonly items: readonly PrefetchedMessage[] }[],
+  ): Promise<void> {
+    const { group, topic } = this.connection.hello;
+    const batches = allocations.map(({ receive: { request }, items }) => {
+      const { receiptId, invisibleMs, renewable } = request;
+      this.#takeWaiting(receiptId);
+      return { receiptId, invisibleMs, renewable, messages: items.map(batchMessageOf) };
     });
     const answer = (): void => {
-      for (const { borrower, items } of deals) {
+      for (const { receive, items } of allocations) {
         // From the back, or the feed would set each aside behind the one before, and have to read it again.
-        for (const item of items.toReversed()) this.#stock.takeBack(item);
-        borrower.resolve(items.flatMap((item) => borrowedOf(item, borrower.request.loanId)));
+        for (const item of items.toReversed()) this.#buffer.takeBack(item);
+        receive.resolve(items.flatMap((item) => popMessageOf(item, receive.request.receiptId)));
       }
     };
     try {
-      await this.#office.tenure.commitThen(
-        { $case: "lend", value: { group, topic, consumerId: LENDER_ID, loans } },
+      await this.#leader.leadership.commitThen(
+        { $case: "popDeliver", value: { group, topic, consumerId: POP_CONSUMER_ID, batches } },
         answer,
       );
     } catch (error) {
-      for (const { borrower } of deals) borrower.reject(error);
+      for (const { receive } of allocations) receive.reject(error);
     }
   }
 }
 
-function lentMessageOf({ queueId, offset, keyHash, feed }: Item): LentMessage {
-  return { queueId, epoch: feed.epoch, offset, keyHash, dueAtMs: feed.progress.retries.get(offset)?.dueAtMs ?? 0 };
+function batchMessageOf({ queueId, offset, keyHash, cursor }: PrefetchedMessage): PopBatchMessage {
+  return { queueId, epoch: cursor.epoch, offset, keyHash, dueAtMs: cursor.progress.pending.get(offset)?.dueAtMs ?? 0 };
 }
 
 /** Nothing, if the log has not put the item on that loan. */
-function borrowedOf({ queueId, offset, slice, feed }: Item, loanId: string): Borrowed | [] {
-  const retry = feed.progress.retries.get(offset);
-  return retry?.loanId === loanId ? { queueId, delivery: { ...slice, attempt: retry.failures } } : [];
+function popMessageOf({ queueId, offset, slice, cursor }: PrefetchedMessage, receiptId: string): PopMessage | [] {
+  const retry = cursor.progress.pending.get(offset);
+  return retry?.receiptId === receiptId ? { queueId, delivery: { ...slice, attempt: retry.failures } } : [];
 }

@@ -1,9 +1,9 @@
 import {
-  type Borrowed,
-  type BorrowReply,
-  type BorrowRequest,
-  type BuryReply,
-  type BuryRequest,
+  type PopMessage,
+  type ReceiveReply,
+  type ReceiveRequest,
+  type DeadLetterInFlightReply,
+  type DeadLetterInFlightRequest,
   checkName,
   type ConsumerHello,
   invalid,
@@ -12,109 +12,110 @@ import {
   OrdoError,
   type QueueOffset,
   RETRY_DEFAULTS,
-  type Settlement,
-  type SettleReply,
-  type SettleRequest,
+  type InFlightUpdate,
+  type UpdateInFlightReply,
+  type UpdateInFlightRequest,
 } from "@ordomq/protocol";
-import { SURELY_LIVE_MS } from "../delivery/dispatcher.js";
+import { RECENTLY_HEARD_MS } from "../delivery/dispatcher.js";
 import { conflictOf } from "../delivery/roster.js";
 import { checkHello, subscriptionOf } from "../delivery/subscribe.js";
-import type { Office } from "../leader/office.js";
-import { unlessGone } from "../reading/queue-reader.js";
-import type { Progress } from "../state/progress.js";
+import type { LeaderServices } from "../leader/office.js";
+import { nullIfDeleted } from "../reading/queue-reader.js";
+import type { QueueConsumeState } from "../state/progress.js";
 import { errorOf } from "../state/result.js";
 import { keyOf } from "../state/subscriptions.js";
 import { AckOrder } from "./ack-order.js";
-import { FilterUse } from "./filter-use.js";
-import { Lender } from "./lender.js";
-import { helloOf, isOrderly, maxAttemptsOf, type Subject } from "./terms.js";
+import { FilterGuard } from "./filter-use.js";
+import { PopSubscription } from "./lender.js";
+import { helloOf, isOrderly, maxAttemptsOf, type GroupTopic } from "./terms.js";
 
 /** A caller cannot be seen to go away, so it must keep asking. */
-const LONGEST_WAIT_MS = 1000;
+const MAX_WAIT_MS = 1000;
 const MAX_CALLS = 20_000;
 
 /** For each settlement, the messages on which it took effect. */
-type Settled = readonly (readonly QueueOffset[])[];
+type UpdatedMessages = readonly (readonly QueueOffset[])[];
 
 /** Answers the calls of those who consume without a session. */
-export class LoanOffice {
-  readonly filters: FilterUse;
-  readonly #office: Office;
-  readonly #lenders = new Map<string, Lender>();
+export class PopService {
+  readonly filters: FilterGuard;
+  readonly #leader: LeaderServices;
+  readonly #subscriptions = new Map<string, PopSubscription>();
   readonly #ackOrder: AckOrder;
   #calls = 0;
 
-  constructor(office: Office) {
-    this.#office = office;
-    this.filters = new FilterUse(office.tenure, office.context.clock);
-    this.#ackOrder = new AckOrder(office.context.clock, office.tenure.state);
+  constructor(leader: LeaderServices) {
+    this.#leader = leader;
+    this.filters = new FilterGuard(leader.leadership, leader.context.clock);
+    this.#ackOrder = new AckOrder(leader.context.clock, leader.leadership.state);
   }
 
-  borrow(request: BorrowRequest): Promise<BorrowReply> {
-    const { loanId, termMs, maxMessages, waitMs } = request;
+  receive(request: ReceiveRequest): Promise<ReceiveReply> {
+    const { receiptId, invisibleMs, maxMessages, waitMs } = request;
     return this.#serve(request, async () => {
-      checkName("loan id", loanId);
-      checkTerm(termMs);
-      if (maxMessages < 1 || maxMessages > LIMITS.loanMessages)
-        throw invalid(`a loan has 1 to ${LIMITS.loanMessages} messages, not ${maxMessages}`);
+      checkName("loan id", receiptId);
+      checkInvisibleTime(invisibleMs);
+      if (maxMessages < 1 || maxMessages > LIMITS.popMessages)
+        throw invalid(`a loan has 1 to ${LIMITS.popMessages} messages, not ${maxMessages}`);
       await this.#requireTopic(request.topic);
-      const lender = this.#lenderOf(helloOf(this.#office.tenure.state, request));
-      this.filters.onBorrow(lender.seat.hello);
-      const answer = await lender.borrow({ ...request, waitMs: Math.min(waitMs, LONGEST_WAIT_MS) });
+      const subscription = this.#subscriptionFor(helloOf(this.#leader.leadership.state, request));
+      this.filters.onReceive(subscription.connection.hello);
+      const answer = await subscription.receive({ ...request, waitMs: Math.min(waitMs, MAX_WAIT_MS) });
       return { messages: answer === "repeat" ? await this.#repeat(request) : answer };
     });
   }
 
-  settle(request: SettleRequest): Promise<SettleReply> {
+  updateInFlight(request: UpdateInFlightRequest): Promise<UpdateInFlightReply> {
     return this.#serve(request, async () => {
-      if (request.settlements.length > LIMITS.loanMessages)
-        throw new OrdoError("LIMIT_EXCEEDED", `a call may hold at most ${LIMITS.loanMessages} settlements`);
-      const settlements = request.settlements
+      if (request.updates.length > LIMITS.popMessages)
+        throw new OrdoError("LIMIT_EXCEEDED", `a call may hold at most ${LIMITS.popMessages} settlements`);
+      const updates = request.updates
         .map(checked)
         .map((each) => (request.backoff ? this.#withBackoff(request, each) : each));
-      const isDone = ({ how, message }: Settlement): boolean =>
-        how?.$case === "acknowledge" && this.#progressOf(request, message)?.isOpen(message?.offset ?? 0) === false;
-      const commit = async (admitted: Settlement[]): Promise<Settlement[]> => {
+      const isDone = ({ action, message }: InFlightUpdate): boolean =>
+        action?.$case === "acknowledge" &&
+        this.#progressOf(request, message)?.needsDelivery(message?.offset ?? 0) === false;
+      const commit = async (admitted: InFlightUpdate[]): Promise<InFlightUpdate[]> => {
         const messages = await this.#propose(request, admitted);
         return admitted.filter((_, i) => (messages[i]?.length ?? 0) > 0);
       };
-      await this.#office.steward.require("settleLoans");
-      const effective = new Set(await this.#ackOrder.admit(request, settlements, commit));
-      return { honoured: settlements.map((settlement) => effective.has(settlement) || isDone(settlement)) };
+      await this.#leader.steward.require("updateInFlight");
+      const effective = new Set(await this.#ackOrder.admit(request, updates, commit));
+      return { accepted: updates.map((update) => effective.has(update) || isDone(update)) };
     });
   }
 
-  bury(request: BuryRequest): Promise<BuryReply> {
-    const { tenure, reader } = this.#office;
-    const { group, topic, loanId, message } = request;
+  deadLetter(request: DeadLetterInFlightRequest): Promise<DeadLetterInFlightReply> {
+    const { leadership, reader } = this.#leader;
+    const { group, topic, receiptId, message } = request;
     return this.#serve(request, async () => {
-      await tenure.catchUp();
-      const retry = this.#progressOf(request, message)?.retries.get(message?.offset ?? 0);
-      if (message === undefined || retry?.loanId !== loanId) return {};
+      await leadership.readBarrier();
+      const retry = this.#progressOf(request, message)?.pending.get(message?.offset ?? 0);
+      if (message === undefined || retry?.receiptId !== receiptId) return {};
       if (isDeadLetterTopic(topic)) {
         // A dead letter does not become one again. It is lent anew, before those that must follow it.
-        const how = { $case: "giveBack", value: true } as const;
-        await this.#commit(request, [checked({ loanId, message: undefined, how, reason: "" })]);
+        const action = { $case: "release", value: true } as const;
+        await this.#commit(request, [checked({ receiptId, message: undefined, action, reason: "" })]);
         return {};
       }
-      if (maxAttemptsOf(tenure.state, request, retry.keyHash) === Infinity) {
+      if (maxAttemptsOf(leadership.state, request, retry.keyHash) === Infinity) {
         // The borrower has run out of attempts, and the group has not: the message goes on blocking its key.
-        const how = { $case: "postponeMs", value: RETRY_DEFAULTS.orderlyRetryMs } as const;
-        await this.#commit(request, [{ loanId, message, how, reason: "the consumer failed on it" }]);
+        const action = { $case: "postponeMs", value: RETRY_DEFAULTS.orderlyRetryMs } as const;
+        await this.#commit(request, [{ receiptId, message, action, reason: "the consumer failed on it" }]);
         return {};
       }
-      const slice = await reader.message(reader.queue(topic, message.queueId), message.offset).catch(unlessGone);
+      const slice = await reader.message(reader.queue(topic, message.queueId), message.offset).catch(nullIfDeleted);
       if (slice === null) return {};
       const attempts = Math.max(retry.failures, request.attempts);
       const origin = { topic, instance: "", ...message, attempts, reason: "the consumer gave up on it" };
-      const value = { group, origin, consumerId: "", epoch: 0, requestId: "", loanId };
-      const result = await tenure.commitThen({ $case: "deadLetter", value }, (applied) => applied, slice.records);
+      const value = { group, origin, consumerId: "", epoch: 0, requestId: "", receiptId };
+      const result = await leadership.commitThen({ $case: "deadLetter", value }, (applied) => applied, slice.records);
       if (result.kind === "refused") throw errorOf(result);
       return {};
     });
   }
 
-  async #serve<Reply>({ group, topic }: Subject, work: () => Promise<Reply>): Promise<Reply> {
+  async #serve<Reply>({ group, topic }: GroupTopic, work: () => Promise<Reply>): Promise<Reply> {
     checkName("group", group);
     checkName("topic", topic);
     if (this.#calls >= MAX_CALLS) throw new OrdoError("LIMIT_EXCEEDED", `${MAX_CALLS} calls of borrowers are waiting`);
@@ -123,82 +124,87 @@ export class LoanOffice {
   }
 
   /** A client has one backoff for all its messages. One that holds up its key comes again sooner. */
-  #withBackoff(subject: Subject, settlement: Settlement): Settlement {
-    const { how, message } = settlement;
-    const retry = this.#progressOf(subject, message)?.retries.get(message?.offset ?? 0);
-    if (how?.$case !== "postponeMs" || !retry || !isOrderly(this.#office.tenure.state, subject, retry.keyHash))
-      return settlement;
-    return { ...settlement, how: { ...how, value: Math.min(how.value, RETRY_DEFAULTS.orderlyRetryMs) } };
+  #withBackoff(groupTopic: GroupTopic, update: InFlightUpdate): InFlightUpdate {
+    const { action, message } = update;
+    const retry = this.#progressOf(groupTopic, message)?.pending.get(message?.offset ?? 0);
+    if (
+      action?.$case !== "postponeMs" ||
+      !retry ||
+      !isOrderly(this.#leader.leadership.state, groupTopic, retry.keyHash)
+    )
+      return update;
+    return { ...update, action: { ...action, value: Math.min(action.value, RETRY_DEFAULTS.orderlyRetryMs) } };
   }
 
   /** A lender that began before its topic's order was known would lend in no order. */
   async #requireTopic(topic: string): Promise<void> {
-    const { tenure } = this.#office;
-    if (isDeadLetterTopic(topic) || tenure.state.topics.get(topic) !== undefined) return;
-    await tenure.catchUp();
-    if (tenure.state.topics.get(topic) === undefined) throw errorOf(tenure.state.topics.notFound(topic));
+    const { leadership } = this.#leader;
+    if (isDeadLetterTopic(topic) || leadership.state.topics.get(topic) !== undefined) return;
+    await leadership.readBarrier();
+    if (leadership.state.topics.get(topic) === undefined) throw errorOf(leadership.state.topics.notFound(topic));
   }
 
   /** A group's filter changes once nobody borrows with the old one. Its ordering changes with its settings. */
-  #lenderOf(hello: ConsumerHello): Lender {
+  #subscriptionFor(hello: ConsumerHello): PopSubscription {
     const key = keyOf(subscriptionOf(hello));
-    const present = this.#lenders.get(key);
-    const conflict = present && conflictOf(hello, present.seat.hello);
+    const present = this.#subscriptions.get(key);
+    const conflict = present && conflictOf(hello, present.connection.hello);
     if (present !== undefined && conflict === null) return present;
-    checkHello(this.#office, hello);
+    checkHello(this.#leader, hello);
     this.filters.check(hello, "borrower");
-    if (present !== undefined && present.seat.hello.terms?.ordering === hello.terms?.ordering) {
+    if (present !== undefined && present.connection.hello.options?.ordering === hello.options?.ordering) {
       // The present lender's filter may not be in the log yet, where `filters` would have seen it.
-      const live = this.#office.context.clock.now() - present.seat.heardAtMs < SURELY_LIVE_MS;
+      const live = this.#leader.context.clock.now() - present.connection.lastHeardAtMs < RECENTLY_HEARD_MS;
       if (live) throw new OrdoError("GROUP_CONFLICT", `group ${hello.group} refuses this consumer: ${conflict}`);
     }
     present?.close();
-    const lender = new Lender(this.#office, hello, () => this.#lenders.delete(key));
-    this.#lenders.set(key, lender);
-    return lender;
+    const subscription = new PopSubscription(this.#leader, hello, () => this.#subscriptions.delete(key));
+    this.#subscriptions.set(key, subscription);
+    return subscription;
   }
 
   /** The answer to the first request was lost. The loan's term begins anew. */
-  async #repeat(request: BorrowRequest): Promise<Borrowed[]> {
-    const { reader } = this.#office;
-    const { topic, loanId, termMs, renewable } = request;
-    const how: Settlement["how"] = { $case: renewable ? "renewMs" : "postponeMs", value: termMs };
-    const [messages = []] = await this.#commit(request, [{ loanId, message: undefined, how, reason: "" }]);
-    const borrowed: Borrowed[] = [];
+  async #repeat(request: ReceiveRequest): Promise<PopMessage[]> {
+    const { reader } = this.#leader;
+    const { topic, receiptId, invisibleMs, renewable } = request;
+    const action: InFlightUpdate["action"] = { $case: renewable ? "renewMs" : "postponeMs", value: invisibleMs };
+    const [messages = []] = await this.#commit(request, [{ receiptId, message: undefined, action, reason: "" }]);
+    const received: PopMessage[] = [];
     for (const message of messages) {
       const { queueId, offset } = message;
-      const attempt = this.#progressOf(request, message)?.retries.get(offset)?.failures ?? 1;
-      const slice = await reader.message(reader.queue(topic, queueId), offset).catch(unlessGone);
-      if (slice !== null) borrowed.push({ queueId, delivery: { ...slice, attempt } });
+      const attempt = this.#progressOf(request, message)?.pending.get(offset)?.failures ?? 1;
+      const slice = await reader.message(reader.queue(topic, queueId), offset).catch(nullIfDeleted);
+      if (slice !== null) received.push({ queueId, delivery: { ...slice, attempt } });
     }
-    return borrowed;
+    return received;
   }
 
-  async #commit(subject: Subject, settlements: Settlement[]): Promise<Settled> {
-    await this.#office.steward.require("settleLoans");
-    return this.#propose(subject, settlements);
+  async #commit(groupTopic: GroupTopic, updates: InFlightUpdate[]): Promise<UpdatedMessages> {
+    await this.#leader.steward.require("updateInFlight");
+    return this.#propose(groupTopic, updates);
   }
 
-  #propose({ group, topic }: Subject, settlements: Settlement[]): Promise<Settled> {
-    return this.#office.tenure.commitThen({ $case: "settleLoans", value: { group, topic, settlements } }, (result) =>
-      result.kind === "settled" ? result.messages : [],
+  #propose({ group, topic }: GroupTopic, updates: InFlightUpdate[]): Promise<UpdatedMessages> {
+    return this.#leader.leadership.commitThen(
+      { $case: "updateInFlight", value: { group, topic, updates } },
+      (result) => (result.kind === "settled" ? result.messages : []),
     );
   }
 
-  #progressOf({ group, topic }: Subject, message: QueueOffset | undefined): Progress | undefined {
-    return this.#office.tenure.state.subscriptions.queues({ group, topic, instance: "" })[message?.queueId ?? -1];
+  #progressOf({ group, topic }: GroupTopic, message: QueueOffset | undefined): QueueConsumeState | undefined {
+    return this.#leader.leadership.state.subscriptions.queues({ group, topic, instance: "" })[message?.queueId ?? -1];
   }
 }
 
-function checked(settlement: Settlement): Settlement {
-  const { loanId, how, message, reason } = settlement;
-  checkName("loan id", loanId);
-  if (how === undefined) throw invalid("a settlement is empty");
-  if (how.$case === "postponeMs" || how.$case === "renewMs") checkTerm(how.value);
-  if (how.$case === "giveBack" && message !== undefined) throw invalid("a loan is given back whole");
-  return { ...settlement, reason: reason.slice(0, LIMITS.reasonLength) };
+function checked(update: InFlightUpdate): InFlightUpdate {
+  const { receiptId, action, message, reason } = update;
+  checkName("loan id", receiptId);
+  if (action === undefined) throw invalid("a settlement is empty");
+  if (action.$case === "postponeMs" || action.$case === "renewMs") checkInvisibleTime(action.value);
+  if (action.$case === "release" && message !== undefined) throw invalid("a loan is given back whole");
+  return { ...update, reason: reason.slice(0, LIMITS.reasonLength) };
 }
 
-function checkTerm(termMs: number): void {
-  if (termMs > LIMITS.delayMs) throw invalid("a message can be hidden for at most 3 days");
+function checkInvisibleTime(invisibleMs: number): void {
+  if (invisibleMs > LIMITS.delayMs) throw invalid("a message can be hidden for at most 3 days");
 }

@@ -3,110 +3,115 @@ import {
   type ConsumerHello,
   type Delivery,
   keyHashOf,
-  laneOf,
-  type Lease,
+  orderingGroupOf,
+  type QueueAssignment,
   type Topic,
 } from "@ordomq/protocol";
-import { Bookkeeper } from "../delivery/bookkeeper.js";
-import type { Attendee } from "../delivery/coordinator.js";
-import type { Feed } from "../delivery/feed.js";
-import { Feeder } from "../delivery/feeder.js";
-import type { Desk } from "../leader/desk.js";
-import { singles, type Slice } from "../reading/queue-reader.js";
-import type { Progress } from "../state/progress.js";
+import { AckCommitter } from "../delivery/bookkeeper.js";
+import type { GroupMember } from "../delivery/coordinator.js";
+import type { DeliveryCursor } from "../delivery/feed.js";
+import { ConsumerDispatcher } from "../delivery/feeder.js";
+import type { LeaderContext } from "../leader/desk.js";
+import { splitSlice, type MessageSlice } from "../reading/queue-reader.js";
+import type { QueueConsumeState } from "../state/progress.js";
 
 /** A message that may be lent now. */
-export interface Item {
+export interface PrefetchedMessage {
   readonly queueId: number;
   readonly offset: number;
   readonly keyHash: number;
   /** Items with one lane must go to one borrower, in order. Null for an item that can go anywhere. */
-  readonly lane: string | null;
-  readonly slice: Slice;
-  readonly feed: Feed;
+  readonly orderingGroup: string | null;
+  readonly slice: MessageSlice;
+  readonly cursor: DeliveryCursor;
 }
 
-export interface Keeper {
+export interface PrefetchListener {
   /** Nothing is read, or passed over by the filter, while nobody waits. */
   readonly hasDemand: boolean;
-  onSupply(): void;
+  onPrefetched(): void;
   onReleased(): void;
   onTopic(topic: Topic | undefined): void;
-  onDismissed(): void;
+  onEvicted(): void;
 }
 
 /** What a lender's feeds have sent it, and it has not handed on. */
-export class Stock implements Attendee {
+export class PopPrefetchBuffer implements GroupMember {
   readonly queueIds: readonly number[] = [];
-  readonly #desk: Desk;
+  readonly #leader: LeaderContext;
   readonly #hello: ConsumerHello;
-  readonly #keeper: Keeper;
-  readonly #feeder: Feeder;
+  readonly #listener: PrefetchListener;
+  readonly #dispatcher: ConsumerDispatcher;
   /** By queue and offset, in the order of their turns. An item counts only while its feed says that it was sent. */
-  readonly #shelves = new Map<number, Map<number, Item>>();
+  readonly #byQueue = new Map<number, Map<number, PrefetchedMessage>>();
 
-  constructor(desk: Desk, hello: ConsumerHello, keeper: Keeper) {
-    this.#desk = desk;
+  constructor(leader: LeaderContext, hello: ConsumerHello, listener: PrefetchListener) {
+    this.#leader = leader;
     this.#hello = hello;
-    this.#keeper = keeper;
-    const bookkeeper = new Bookkeeper(desk, hello, { onAcked: (): void => {}, onFailed: (): void => {} });
-    this.#feeder = new Feeder(desk, hello, {
-      hasRoom: (): boolean => keeper.hasDemand,
-      deliver: (lease, delivery): void => this.#shelve(lease, delivery),
-      skip: (lease, from, to): void => bookkeeper.acknowledge(lease, [from, to]),
+    this.#listener = listener;
+    const ackCommitter = new AckCommitter(leader, hello, { onAcked: (): void => {}, onFailed: (): void => {} });
+    this.#dispatcher = new ConsumerDispatcher(leader, hello, {
+      hasRoom: (): boolean => listener.hasDemand,
+      deliver: (assignment, delivery): void => this.#add(assignment, delivery),
+      skip: (assignment, from, to): void => ackCommitter.acknowledge(assignment, [from, to]),
     });
   }
 
   get filling(): boolean {
-    return this.#feeder.reading;
+    return this.#dispatcher.reading;
   }
 
   /** Each queue's items in order. The queue that begins one listing ends the next. */
-  *items(): Generator<Item> {
-    const shelves = [...this.#shelves];
-    for (const [queueId, shelf] of shelves.slice(0, 1)) {
-      this.#shelves.delete(queueId);
-      this.#shelves.set(queueId, shelf);
+  *items(): Generator<PrefetchedMessage> {
+    const shelves = [...this.#byQueue];
+    for (const [queueId, buffered] of shelves.slice(0, 1)) {
+      this.#byQueue.delete(queueId);
+      this.#byQueue.set(queueId, buffered);
     }
-    for (const [queueId, shelf] of shelves) {
-      for (const item of shelf.values()) {
-        if (item.feed.delivering && item.feed.hasSent(item.offset)) yield item;
-        else shelf.delete(item.offset);
+    for (const [queueId, buffered] of shelves) {
+      for (const item of buffered.values()) {
+        if (item.cursor.delivering && item.cursor.hasSent(item.offset)) yield item;
+        else buffered.delete(item.offset);
       }
-      if (shelf.size === 0) this.#shelves.delete(queueId);
+      if (buffered.size === 0) this.#byQueue.delete(queueId);
     }
   }
 
   /** An entry about the item has been applied. Whatever came of it, the feed goes by the queue's progress from here. */
-  takeBack({ queueId, offset, keyHash, feed }: Pick<Item, "queueId" | "offset" | "keyHash" | "feed">): void {
-    feed.onFailed({ offset, keyHash }, this.#desk.context.clock.now());
+  takeBack({
+    queueId,
+    offset,
+    keyHash,
+    cursor,
+  }: Pick<PrefetchedMessage, "queueId" | "offset" | "keyHash" | "cursor">): void {
+    cursor.onFailed({ offset, keyHash }, this.#leader.context.clock.now());
     this.onStored(queueId);
   }
 
   refill(): void {
-    this.#feeder.wake();
+    this.#dispatcher.wake();
   }
 
   close(): void {
-    this.#feeder.close();
-    this.#shelves.clear();
+    this.#dispatcher.close();
+    this.#byQueue.clear();
   }
 
-  grant(queueId: number, progress: Progress): void {
-    if (this.#feeder.start(queueId, progress)) this.#shelves.delete(queueId);
+  assign(queueId: number, progress: QueueConsumeState): void {
+    if (this.#dispatcher.start(queueId, progress)) this.#byQueue.delete(queueId);
   }
 
   /** There is nothing to wait for: the next owner finds the loans in the queue's progress. */
   revoke(queueId: number): void {
-    const feed = this.#feeder.feedOf(queueId);
-    if (feed?.phase !== "delivering") return;
-    this.#feeder.release([{ queueId, epoch: feed.epoch }]);
-    this.#shelves.delete(queueId);
-    this.#keeper.onReleased();
+    const cursor = this.#dispatcher.cursorOf(queueId);
+    if (cursor?.phase !== "delivering") return;
+    this.#dispatcher.release([{ queueId, epoch: cursor.epoch }]);
+    this.#byQueue.delete(queueId);
+    this.#listener.onReleased();
   }
 
-  hasReleased({ queueId, epoch }: Lease): boolean {
-    return this.#feeder.feedOf(queueId, epoch)?.phase === "released";
+  hasReleased({ queueId, epoch }: QueueAssignment): boolean {
+    return this.#dispatcher.cursorOf(queueId, epoch)?.phase === "released";
   }
 
   inFlight(): number {
@@ -114,47 +119,54 @@ export class Stock implements Attendee {
   }
 
   onStored(queueId: number): void {
-    this.#feeder.wake(queueId);
+    this.#dispatcher.wake(queueId);
   }
 
   onWithdrawn(queueId: number, offset: number): void {
-    this.#feeder.feedOf(queueId)?.onSettled(offset, offset + 1);
+    this.#dispatcher.cursorOf(queueId)?.onAcked(offset, offset + 1);
     this.onStored(queueId);
   }
 
   /** The later messages of its key come off the shelf, or one loan could hold them ahead of it. */
-  onRevived(queueId: number, offset: number): void {
-    this.onPostponed(queueId, offset);
+  onRedriven(queueId: number, offset: number): void {
+    this.onRescheduled(queueId, offset);
   }
 
-  onPostponed(queueId: number, offset: number): void {
-    const feed = this.#feeder.feedOf(queueId);
-    const retry = feed?.progress.retries.get(offset);
-    if (feed === undefined || retry === undefined) return;
-    this.takeBack({ ...retry, queueId, feed });
-    feed.onPostponed(offset, this.#desk.context.clock.now());
+  onRescheduled(queueId: number, offset: number): void {
+    const cursor = this.#dispatcher.cursorOf(queueId);
+    const retry = cursor?.progress.pending.get(offset);
+    if (cursor === undefined || retry === undefined) return;
+    this.takeBack({ ...retry, queueId, cursor });
+    cursor.onRescheduled(offset, this.#leader.context.clock.now());
   }
 
   onTopic(topic: Topic | undefined): void {
-    this.#keeper.onTopic(topic);
+    this.#listener.onTopic(topic);
   }
 
-  dismiss(): void {
-    this.#keeper.onDismissed();
+  evict(): void {
+    this.#listener.onEvicted();
   }
 
-  #shelve({ queueId, epoch }: Lease, delivery: Delivery): void {
-    const feed = this.#feeder.feedOf(queueId, epoch);
-    if (feed === undefined) return;
-    const shelf = this.#shelves.get(queueId) ?? new Map<number, Item>();
-    this.#shelves.set(queueId, shelf);
-    for (const slice of singles({ ...delivery, records: asBuffer(delivery.records) })) {
+  #add({ queueId, epoch }: QueueAssignment, delivery: Delivery): void {
+    const cursor = this.#dispatcher.cursorOf(queueId, epoch);
+    if (cursor === undefined) return;
+    const buffered = this.#byQueue.get(queueId) ?? new Map<number, PrefetchedMessage>();
+    this.#byQueue.set(queueId, buffered);
+    for (const slice of splitSlice({ ...delivery, records: asBuffer(delivery.records) })) {
       const { firstOffset: offset } = slice;
       const keyHash = keyHashOf(slice.records, 0);
-      const lane = laneOf(this.#hello.terms?.ordering ?? "concurrent", keyHash);
-      shelf.delete(offset);
-      shelf.set(offset, { queueId, offset, keyHash, lane: lane === 0 ? null : `${queueId}/${lane}`, slice, feed });
+      const orderingGroup = orderingGroupOf(this.#hello.options?.ordering ?? "concurrent", keyHash);
+      buffered.delete(offset);
+      buffered.set(offset, {
+        queueId,
+        offset,
+        keyHash,
+        orderingGroup: orderingGroup === 0 ? null : `${queueId}/${orderingGroup}`,
+        slice,
+        cursor,
+      });
     }
-    this.#keeper.onSupply();
+    this.#listener.onPrefetched();
   }
 }

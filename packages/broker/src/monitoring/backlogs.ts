@@ -1,14 +1,14 @@
 /** This module computes each consumer group's backlog in each topic from the state machine. */
 import type { StateMachine } from "../state/state-machine.js";
 import type { Subscription } from "../state/subscriptions.js";
-import { readerKey } from "./tally.js";
+import { subscriptionKey } from "./tally.js";
 
 /** The progress of one consumer group in one topic. */
 export interface Backlog {
   readonly subscription: Subscription;
   readonly acknowledged: number;
   /** The number of unacknowledged messages in the readable queues, including those that a filter has yet to skip. */
-  readonly waiting: number;
+  readonly lag: number;
 }
 
 /**
@@ -21,13 +21,13 @@ export function backlogsOf({ subscriptions, topics }: StateMachine): Backlog[] {
     const { topic, queues } = subscription;
     if (queues.length === 0) continue;
     const [ends, readable] = [topics.endsOf(topic), topics.shardOf(topic)?.readQueues ?? 0];
-    const backlog = { subscription, acknowledged: 0, waiting: 0 };
+    const backlog = { subscription, acknowledged: 0, lag: 0 };
     queues.forEach(({ acked: { count } }, queueId) => {
       backlog.acknowledged += count;
-      if (queueId < readable) backlog.waiting += Math.max(0, (ends[queueId] ?? 0) - count);
+      if (queueId < readable) backlog.lag += Math.max(0, (ends[queueId] ?? 0) - count);
     });
-    const key = readerKey(subscription);
-    if (backlog.waiting > (slowest.get(key)?.waiting ?? -1)) slowest.set(key, backlog);
+    const key = subscriptionKey(subscription);
+    if (backlog.lag > (slowest.get(key)?.lag ?? -1)) slowest.set(key, backlog);
   }
-  return [...slowest.values()].toSorted((a, b) => b.waiting - a.waiting);
+  return [...slowest.values()].toSorted((a, b) => b.lag - a.lag);
 }

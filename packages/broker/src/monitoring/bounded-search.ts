@@ -1,5 +1,5 @@
-import { Changes, OrdoError } from "@ordomq/protocol";
-import type { Context } from "../context.js";
+import { Condition, OrdoError } from "@ordomq/protocol";
+import type { NodeContext } from "../context.js";
 
 /** How long a scrape waits for the index. */
 export const SEARCH_MS = 500;
@@ -15,16 +15,16 @@ export class BoundedSearch {
    * Resolves when the search ends, or after `SEARCH_MS`. While an earlier search runs, this resolves at once and starts
    * none.
    */
-  async run({ clock, log }: Context, search: () => Promise<void>): Promise<void> {
+  async run({ clock, log }: NodeContext, search: () => Promise<void>): Promise<void> {
     if (this.#searching) return;
     this.#searching = true;
-    const changes = new Changes(clock);
+    const changes = new Condition(clock);
     void search()
       // An OrdoError is expected: the reader has handled any corruption, and expired or deleted data is just omitted.
       .catch((error: unknown) => error instanceof OrdoError || log.warn({ err: error }, "cannot search for a metric"))
       .finally(() => {
         this.#searching = false;
-        changes.announce();
+        changes.notifyAll();
       });
     await changes.until(() => !this.#searching, SEARCH_MS);
   }

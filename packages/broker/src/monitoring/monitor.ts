@@ -1,25 +1,25 @@
-import { type Gate, guardedRoutes, type HttpApp } from "@ordomq/access";
+import { type Authorizer, authorizedRoutes, type HttpApp } from "@ordomq/access";
 import type { Disk } from "@ordomq/commitlog";
-import { type Family, type Labels, Metrics, type Monitored, serveMonitoring } from "@ordomq/metrics";
+import { type MetricFamily, type Labels, Metrics, type Monitored, serveMonitoring } from "@ordomq/metrics";
 import type { Broker } from "../broker.js";
 import type { BrokerConfig } from "../config.js";
-import { Ages } from "./ages.js";
-import { groupMetrics } from "./group-metrics.js";
+import { BacklogAges } from "./ages.js";
+import { brokerGroupMetrics } from "./group-metrics.js";
 import { nodeMetrics } from "./node-metrics.js";
 import { timedDisk } from "./timed-disk.js";
 import { TransactionMetrics } from "./transaction-metrics.js";
 
-export function brokerHttpInterface(gate: Gate, monitor: Monitored): HttpApp {
-  const routes = guardedRoutes(gate);
+export function brokerHttpInterface(gate: Authorizer, monitor: Monitored): HttpApp {
+  const routes = authorizedRoutes(gate);
   serveMonitoring(routes, monitor);
   return routes.app;
 }
 
 /** A broker's health and metrics. It answers before there is a broker, since a large store takes long to open. */
-export class Monitor implements Monitored {
+export class BrokerMonitor implements Monitored {
   readonly metrics: Metrics;
   readonly #labels: Labels;
-  readonly #ages = new Ages();
+  readonly #ages = new BacklogAges();
   readonly #transactions = new TransactionMetrics();
   #broker: Broker | null = null;
 
@@ -37,22 +37,28 @@ export class Monitor implements Monitored {
   /** Call once. */
   watch(broker: Broker): void {
     this.#broker = broker;
-    broker.tally.onCommit = this.metrics.latency("ordomq_raft_commit_seconds", "From a proposal to its commit");
+    broker.stats.onCommit = this.metrics.latency("ordomq_raft_commit_seconds", "From a proposal to its commit");
   }
 
-  whyUnwell(): string | null {
+  unhealthyReason(): string | null {
     return this.#broker?.halted === true ? "halted" : null;
   }
 
-  whyUnready(): string | null {
-    return this.#broker === null ? "opening its store" : this.#broker.whyUnready;
+  notReadyReason(): string | null {
+    return this.#broker === null ? "opening its store" : this.#broker.notReadyReason;
   }
 
-  async collect(): Promise<Family[]> {
+  async collect(): Promise<MetricFamily[]> {
     const broker = this.#broker;
     if (broker === null) return [];
-    const { office } = broker;
-    const ofGroup = await Promise.all([groupMetrics(office, this.#ages), this.#transactions.collect(office)]);
-    return [...(office?.tenure.ended === false ? ofGroup.flat() : []), ...nodeMetrics(broker, this.#labels)];
+    const { leaderServices } = broker;
+    const ofGroup = await Promise.all([
+      brokerGroupMetrics(leaderServices, this.#ages),
+      this.#transactions.collect(leaderServices),
+    ]);
+    return [
+      ...(leaderServices?.leadership.ended === false ? ofGroup.flat() : []),
+      ...nodeMetrics(broker, this.#labels),
+    ];
   }
 }

@@ -1,11 +1,12 @@
 /** This module builds the metrics that every broker node reports about itself. */
-import { counter, type Family, gauge, type Labels } from "@ordomq/metrics";
+import { counter, type MetricFamily, gauge, type Labels } from "@ordomq/metrics";
 import type { Broker } from "../broker.js";
 
 const ROLES = ["leader", "follower", "candidate", "learner"] as const;
 
-export function nodeMetrics({ report, status, tally, disk }: Broker, labels: Labels): Family[] {
-  const one = (name: string, help: string, value: number | boolean): Family => gauge(name, help, [[labels, value]]);
+export function nodeMetrics({ report, status, stats, disk }: Broker, labels: Labels): MetricFamily[] {
+  const one = (name: string, help: string, value: number | boolean): MetricFamily =>
+    gauge(name, help, [[labels, value]]);
   return [
     one("ordomq_serving", "1 on the leader, once it serves clients", status.serving),
     one("ordomq_raft_term", "The node's term", status.term),
@@ -15,14 +16,14 @@ export function nodeMetrics({ report, status, tally, disk }: Broker, labels: Lab
       ROLES.map((role) => [{ ...labels, role }, role === status.role]),
     ),
     counter("ordomq_raft_elections_total", "New terms in which the node has seen a leader", [
-      [labels, tally.elections],
+      [labels, stats.elections],
     ]),
     one("ordomq_raft_commit_index", "The last entry that the node knows to be committed", status.commitIndex),
     one("ordomq_raft_applied_index", "The last entry that the node has applied", report.appliedIndex),
     counter(
       "ordomq_repairs_total",
       "Repairs that the node has begun",
-      Object.entries(tally.repairs).map(([part, count]) => [{ ...labels, part }, count]),
+      Object.entries(stats.repairs).map(([part, count]) => [{ ...labels, part }, count]),
     ),
     one("ordomq_log_bytes", "The size of the node's log", report.logBytes),
     one("ordomq_disk_used_ratio", "Used share of the fuller of the store's disks", disk.usedPercent / 100),

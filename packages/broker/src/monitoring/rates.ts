@@ -6,7 +6,7 @@ const RATE_WINDOW_SECONDS = 15;
  * Measures events per second, by name, over a sliding window of complete seconds. Reading has no side effect, and a
  * name is dropped once it has been idle for the whole window.
  */
-export class Rates {
+export class RateCounter {
   readonly #clock: Clock;
   #seconds: { readonly second: number; readonly counts: Map<string, number> }[] = [];
 

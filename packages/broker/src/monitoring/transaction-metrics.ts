@@ -1,7 +1,7 @@
-import { type Family, gauge } from "@ordomq/metrics";
+import { type MetricFamily, gauge } from "@ordomq/metrics";
 import { NEVER_MS } from "../indexes/held-index.js";
 import { undecided } from "../held/undecided.js";
-import type { Office } from "../leader/office.js";
+import type { LeaderServices } from "../leader/office.js";
 import { BoundedSearch } from "./bounded-search.js";
 
 /** Of each reason. */
@@ -13,12 +13,12 @@ export class TransactionMetrics {
   /** A scrape that the index is too slow for repeats these, so that an alert does not flap. */
   #counts = { exhausted: 0, unattended: 0 };
 
-  async collect(office: Office | null): Promise<Family[]> {
-    if (office === null) return [];
-    const { clusterName: cluster, brokerName: broker } = office.context.config;
-    await this.#search.run(office.context, async () => {
+  async collect(leaderServices: LeaderServices | null): Promise<MetricFamily[]> {
+    if (leaderServices === null) return [];
+    const { clusterName: cluster, brokerName: broker } = leaderServices.context.config;
+    await this.#search.run(leaderServices.context, async () => {
       const counts = { exhausted: 0, unattended: 0 };
-      for await (const { dueAtMs } of undecided(office, MAX_COUNTED)) {
+      for await (const { dueAtMs } of undecided(leaderServices, MAX_COUNTED)) {
         counts[dueAtMs >= NEVER_MS ? "exhausted" : "unattended"]++;
       }
       this.#counts = counts;

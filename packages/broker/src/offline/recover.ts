@@ -6,7 +6,7 @@ import { join } from "node:path";
 import {
   CommitLog,
   type CommitLogOptions,
-  type Identity,
+  type StoreIdentity,
   readIdentities,
   StoreError,
   type StoreLocation,
@@ -16,10 +16,10 @@ import { encodeMembers, type LogIndex } from "@ordomq/raft";
 import { decodeCommand, encodeCommand } from "../state/command.js";
 
 /** How many entries are searched for the last one with a timestamp. */
-const LOOK_BACK = 1000;
+const MAX_LOOK_BACK_ENTRIES = 1000;
 
 /** What the store holds, and so what the new broker group would start from. */
-export interface Remains {
+export interface StoreSummary {
   readonly lastIndex: LogIndex;
   readonly lastTerm: number;
   /** Null if nothing has been written. */
@@ -30,7 +30,7 @@ export interface Remains {
   readonly incomplete: boolean;
 }
 
-export interface Rebirth {
+export interface ForceNewClusterOptions {
   /** The node's id in the new broker group. `peerAddress` is where its peers will reach it. */
   readonly nodeId: string;
   readonly peerAddress: string;
@@ -38,42 +38,46 @@ export interface Rebirth {
   readonly nowMs: number;
 }
 
-async function identityOf(location: StoreLocation): Promise<Identity> {
+async function identityOf(location: StoreLocation): Promise<StoreIdentity> {
   const { identity } = await readIdentities(location);
-  if (identity?.founding) return identity;
+  if (identity?.clusterIdentity) return identity;
   throw new StoreError("STORE_FOREIGN", `${location.rootDirectory} holds no store of a group, nor a whole backup`);
 }
 
 /** Changes nothing. It throws if no broker group can be started from the store. */
-export async function describeRemains(location: StoreLocation): Promise<Remains> {
-  return viewLog(location, await identityOf(location), async ({ hardState, mark, start, last, read }) => {
-    if (last.index < (start?.decidedAt ?? 0)) {
-      throw new StoreError(
-        "STORE_DAMAGED",
-        "the store has a checkpoint without the log that must follow it; use another, or a backup",
-      );
-    }
-    let lastWrittenAtMs: number | null = null;
-    for (
-      let index = last.index;
-      index > Math.max(start?.index ?? 0, last.index - LOOK_BACK) && lastWrittenAtMs === null;
-      index--
-    ) {
-      const entry = await read(index);
-      if (entry?.kind === "command") lastWrittenAtMs = decodeCommand(entry.data).timeMs;
-    }
-    return {
-      lastIndex: last.index,
-      lastTerm: last.term,
-      lastWrittenAtMs,
-      lostEntries: Math.max(0, mark - last.index),
-      incomplete: hardState?.recovering === true,
-    };
-  });
+export async function summarizeStore(location: StoreLocation): Promise<StoreSummary> {
+  return viewLog(
+    location,
+    await identityOf(location),
+    async ({ hardState, durableWatermark, snapshot, last, read }) => {
+      if (last.index < (snapshot?.decidedAt ?? 0)) {
+        throw new StoreError(
+          "STORE_DAMAGED",
+          "the store has a checkpoint without the log that must follow it; use another, or a backup",
+        );
+      }
+      let lastWrittenAtMs: number | null = null;
+      for (
+        let index = last.index;
+        index > Math.max(snapshot?.index ?? 0, last.index - MAX_LOOK_BACK_ENTRIES) && lastWrittenAtMs === null;
+        index--
+      ) {
+        const entry = await read(index);
+        if (entry?.kind === "command") lastWrittenAtMs = decodeCommand(entry.data).timeMs;
+      }
+      return {
+        lastIndex: last.index,
+        lastTerm: last.term,
+        lastWrittenAtMs,
+        lostEntries: Math.max(0, durableWatermark - last.index),
+        incomplete: hardState?.recovering === true,
+      };
+    },
+  );
 }
 
 /** Opens the store under whichever node id it has, and gives up whatever follows corruption in its log. */
-export async function openAsItIs(options: CommitLogOptions): Promise<CommitLog> {
+export async function openForRecovery(options: CommitLogOptions): Promise<CommitLog> {
   const { disk, logDirectory } = options;
   const { nodeId } = await identityOf(options);
   // Opening does not check the frames that a segment's index file covers, so those files go first.
@@ -83,24 +87,27 @@ export async function openAsItIs(options: CommitLogOptions): Promise<CommitLog> 
 }
 
 /** Every entry in the log counts as committed afterwards. Calling this again completes an interrupted attempt. */
-export async function recover(store: CommitLog, { nodeId, peerAddress, groupId, nowMs }: Rebirth): Promise<void> {
+export async function forceNewCluster(
+  store: CommitLog,
+  { nodeId, peerAddress, groupId, nowMs }: ForceNewClusterOptions,
+): Promise<void> {
   const lastTerm = store.termStarts.at(-1)?.term ?? 0;
-  const { storeId, founding } = store.identity;
-  const incarnation = Math.max(nowMs, (founding?.incarnation ?? 0) + 1);
+  const { storeId, clusterIdentity } = store.identity;
+  const clusterEpoch = Math.max(nowMs, (clusterIdentity?.clusterEpoch ?? 0) + 1);
   // The identity changes first, so that the old broker group and this store refuse each other from then on.
-  await store.rename({ nodeId, founding: { groupId, incarnation, founders: [{ nodeId, storeId }] } });
+  await store.reassign({ nodeId, clusterIdentity: { groupId, clusterEpoch, initialMembers: [{ nodeId, storeId }] } });
   const term = Math.max(store.hardState.term, lastTerm) + 1;
   const index = store.lastIndex + 1;
   await store.write({
-    hardState: { term, vote: nodeId, recovering: false, owed: null },
+    hardState: { term, vote: nodeId, recovering: false, repairTarget: null },
     truncateFrom: null,
     entries: [
-      { index, term, kind: "command", data: encodeCommand(0, { $case: "recover", value: { epoch: incarnation } }) },
+      { index, term, kind: "command", data: encodeCommand(0, { $case: "recover", value: { epoch: clusterEpoch } }) },
       {
         index: index + 1,
         term,
         kind: "members",
-        data: encodeMembers([{ id: nodeId, address: peerAddress, seat: "voter" }]),
+        data: encodeMembers([{ id: nodeId, address: peerAddress, role: "voter" }]),
       },
     ],
   });

@@ -1,14 +1,14 @@
-import { type Clock, type DiskLevel, OrdoError, type PeerHello } from "@ordomq/protocol";
+import { type Clock, type DiskUsage, OrdoError, type PeerHello } from "@ordomq/protocol";
 import type { Member, NodeId } from "@ordomq/raft";
 
 /** A node that has sent a keepalive within this time counts as running. */
 const RUNNING_MS = 3000;
-const MAX_ACQUAINTANCES = 64;
+const MAX_KNOWN_PEERS = 64;
 
-export interface Acquaintance {
+export interface PeerInfo {
   readonly hello: PeerHello;
-  disk: DiskLevel | undefined;
-  heardAtMs: number;
+  disk: DiskUsage | undefined;
+  lastSeenMs: number;
 }
 
 /** Keeps the addresses of the other nodes, and what each has reported about itself. */
@@ -17,14 +17,14 @@ export class AddressBook {
   readonly configured: Map<NodeId, string>;
   readonly #clock: Clock;
   /** The one that was met last comes last. */
-  readonly #known = new Map<NodeId, Acquaintance>();
+  readonly #known = new Map<NodeId, PeerInfo>();
 
   constructor(clock: Clock, configured: ReadonlyMap<NodeId, string>) {
     this.#clock = clock;
     this.configured = new Map(configured);
   }
 
-  get(id: NodeId): Acquaintance | undefined {
+  get(id: NodeId): PeerInfo | undefined {
     return this.#known.get(id);
   }
 
@@ -42,25 +42,26 @@ export class AddressBook {
    * Records a peer's hello. It throws if another store is running under that id, unless the caller has the address that
    * the membership lists.
    */
-  meet(hello: PeerHello, members: readonly Member[]): void {
+  onHello(hello: PeerHello, members: readonly Member[]): void {
     const { from, storeId, peerAddress } = hello;
     const before = this.get(from);
-    const rival = before !== undefined && before.hello.storeId !== storeId && before.hello.peerAddress !== peerAddress;
+    const conflicts =
+      before !== undefined && before.hello.storeId !== storeId && before.hello.peerAddress !== peerAddress;
     const expected = members.some(({ id, address }) => id === from && address === peerAddress);
-    if (rival && !expected && this.#clock.now() - before.heardAtMs < RUNNING_MS) {
+    if (conflicts && !expected && this.#clock.now() - before.lastSeenMs < RUNNING_MS) {
       throw new OrdoError(
         "INVALID_ARGUMENT",
         `two nodes have the id ${from}: ${before.hello.peerAddress} and ${peerAddress}`,
       );
     }
     this.#known.delete(from);
-    this.#known.set(from, { hello, disk: before?.disk, heardAtMs: before?.heardAtMs ?? -Infinity });
+    this.#known.set(from, { hello, disk: before?.disk, lastSeenMs: before?.lastSeenMs ?? -Infinity });
     const [oldest = ""] = this.#known.keys();
-    if (this.#known.size > MAX_ACQUAINTANCES) this.#known.delete(oldest);
+    if (this.#known.size > MAX_KNOWN_PEERS) this.#known.delete(oldest);
   }
 
-  hear(id: NodeId, disk: DiskLevel | undefined): void {
+  onKeepalive(id: NodeId, disk: DiskUsage | undefined): void {
     const known = this.get(id);
-    if (known !== undefined) Object.assign(known, { disk, heardAtMs: this.#clock.now() });
+    if (known !== undefined) Object.assign(known, { disk, lastSeenMs: this.#clock.now() });
   }
 }

@@ -1,12 +1,12 @@
 /** Builds and checks the hello with which a node opens every call to a peer. */
-import type { Identity } from "@ordomq/commitlog";
+import type { StoreIdentity } from "@ordomq/commitlog";
 import {
-  checkedAddress,
+  normalizeAddress,
   checkProtocolVersion,
   OrdoError,
   type PeerHello,
   type PeerKind,
-  type PeerLane,
+  type PeerChannel,
   PROTOCOL_VERSION,
   quoted,
 } from "@ordomq/protocol";
@@ -15,9 +15,9 @@ import { type BrokerConfig, membersOf } from "../config.js";
 import { clipped } from "../state/result.js";
 
 /** This node, as it presents itself to the others. */
-export interface Self {
+export interface LocalNode {
   readonly config: BrokerConfig;
-  readonly identity: Identity;
+  readonly identity: StoreIdentity;
   /** The log format that the broker group has reached, as far as this node knows. */
   readonly groupFormat: number;
 }
@@ -28,7 +28,7 @@ export function checkNodeId(id: string): void {
   }
 }
 
-export function logFormatOf({ config, groupFormat }: Self): number {
+export function logFormatOf({ config, groupFormat }: LocalNode): number {
   return Math.max(config.maxLogFormat, groupFormat);
 }
 
@@ -36,7 +36,7 @@ function kindOf({ mode }: BrokerConfig): PeerKind {
   return mode === "syncMaster" ? "master" : mode;
 }
 
-export function helloTo(to: NodeId, lane: PeerLane, self: Self): PeerHello {
+export function helloTo(to: NodeId, channel: PeerChannel, self: LocalNode): PeerHello {
   const { config, identity } = self;
   return {
     protocolVersion: PROTOCOL_VERSION,
@@ -47,20 +47,20 @@ export function helloTo(to: NodeId, lane: PeerLane, self: Self): PeerHello {
     from: config.nodeId,
     to,
     storeId: identity.storeId,
-    groupId: identity.founding?.groupId ?? "",
+    groupId: identity.clusterIdentity?.groupId ?? "",
     clientAddress: config.advertisedAddress,
     peerAddress: config.peerAddress,
     kind: kindOf(config),
-    lane,
+    channel,
   };
 }
 
 /** Throws unless the caller is configured for this very broker group. It need not be a member yet. */
-export function checkHello(hello: PeerHello, { config, identity: { founding }, groupFormat }: Self): void {
+export function checkHello(hello: PeerHello, { config, identity: { clusterIdentity }, groupFormat }: LocalNode): void {
   checkProtocolVersion(hello.protocolVersion);
   checkNodeId(hello.from);
-  checkedAddress(hello.clientAddress);
-  checkedAddress(hello.peerAddress);
+  normalizeAddress(hello.clientAddress);
+  normalizeAddress(hello.peerAddress);
   const comparisons: [what: string, theirs: string, ours: string][] = [
     ["enableDLegerCommitLog", String(hello.kind === "raft"), String(config.mode === "raft")],
     ["dLegerGroup", hello.groupName, config.groupName],
@@ -68,14 +68,14 @@ export function checkHello(hello: PeerHello, { config, identity: { founding }, g
     ["which node listens at this address", hello.to, config.nodeId],
   ];
   // Nodes that would count majorities differently must never bootstrap a broker group.
-  if (hello.groupId === "" && founding === null) {
+  if (hello.groupId === "" && clusterIdentity === null) {
     comparisons.push(["the ids in dLegerPeers", hello.members.join(";"), membersOf(config).join(";")]);
   }
   const problems = comparisons.flatMap(([what, theirs, ours]) =>
     theirs === ours ? [] : `${hello.from} and ${config.nodeId} disagree on ${what}: ${clipped(theirs)} and ${ours}`,
   );
   if (hello.from === config.nodeId) problems.push(`two nodes have the id ${hello.from}`);
-  if (hello.groupId !== "" && founding !== null && hello.groupId !== founding.groupId) {
+  if (hello.groupId !== "" && clusterIdentity !== null && hello.groupId !== clusterIdentity.groupId) {
     const remedy = "after a recovery, every other node needs an empty store";
     problems.push(`the stores of ${hello.from} and ${config.nodeId} belong to different groups of one name; ${remedy}`);
   }

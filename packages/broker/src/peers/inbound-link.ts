@@ -7,16 +7,16 @@ import {
   type Stream,
   type Timer,
 } from "@ordomq/protocol";
-import type { Context } from "../context.js";
+import type { NodeContext } from "../context.js";
 
 export const KEEPALIVE_MS = 1000;
 /**
  * A link is redialled after this many keepalive intervals of silence. A slow bulk link doubles its limit up to `max`.
  */
-const PATIENCE_BEATS = { first: 3, most: 96 } as const;
-const REDIAL_MS = { first: 50, most: 500 } as const;
+const SILENCE_LIMIT_TICKS = { initial: 3, max: 96 } as const;
+const REDIAL_MS = { initial: 50, max: 500 } as const;
 
-export interface LinkOwner {
+export interface LinkListener {
   onUp(): void;
   onFrame(frame: PeerFrame): void;
   /** A dial ended before the peer had answered. */
@@ -27,25 +27,25 @@ export interface LinkOwner {
 
 /** Keeps one stream open on which a peer sends to this node, and redials when it closes or falls silent. */
 export class InboundLink {
-  readonly #context: Context;
+  readonly #context: NodeContext;
   readonly #address: string;
   readonly #hello: () => PeerHello;
-  readonly #owner: LinkOwner;
+  readonly #listener: LinkListener;
   readonly #watchdog: Timer;
   #stream: Stream<PeerHello> | null = null;
   #redial: Timer | null = null;
-  #redialMs: number = REDIAL_MS.first;
+  #redialMs: number = REDIAL_MS.initial;
   #answered = false;
-  #silentBeats = 0;
-  #soundBeats = 0;
-  #patienceBeats: number = PATIENCE_BEATS.first;
+  #silentTicks = 0;
+  #ticksSinceTimeout = 0;
+  #silenceLimitTicks: number = SILENCE_LIMIT_TICKS.initial;
 
-  constructor(context: Context, address: string, hello: () => PeerHello, owner: LinkOwner) {
+  constructor(context: NodeContext, address: string, hello: () => PeerHello, listener: LinkListener) {
     this.#context = context;
     this.#address = address;
     this.#hello = hello;
-    this.#owner = owner;
-    this.#watchdog = every(context.clock, KEEPALIVE_MS, () => this.#watch());
+    this.#listener = listener;
+    this.#watchdog = every(context.clock, KEEPALIVE_MS, () => this.#checkSilence());
     this.dial();
   }
 
@@ -54,27 +54,27 @@ export class InboundLink {
   }
 
   /** Call this when the peer has just been heard from, so there is no point in waiting out a backoff. */
-  hurry(): void {
+  dialIfDisconnected(): void {
     if (this.#stream === null) this.dial();
   }
 
   dial(): void {
-    this.#hangUp();
-    this.#silentBeats = 0;
+    this.#disconnect();
+    this.#silentTicks = 0;
     this.#answered = false;
     this.#stream = this.#context.network.open(this.#address, PeerDefinition.methods.listen, {
       onMessage: (frame): void => {
-        this.#silentBeats = 0;
-        if (!this.#answered) this.#owner.onUp();
+        this.#silentTicks = 0;
+        if (!this.#answered) this.#listener.onUp();
         this.#answered = true;
-        this.#owner.onFrame(frame);
+        this.#listener.onFrame(frame);
       },
       onClose: (error): void => {
         this.#stream = null;
         // Redialling at once tells a dead process from a dropped connection, and failover waits on the answer.
-        this.#redialMs = this.#answered ? 0 : Math.min(REDIAL_MS.most, Math.max(REDIAL_MS.first, this.#redialMs * 2));
+        this.#redialMs = this.#answered ? 0 : Math.min(REDIAL_MS.max, Math.max(REDIAL_MS.initial, this.#redialMs * 2));
         this.#redial = this.#context.clock.after(this.#redialMs, () => this.dial());
-        if (!this.#answered) this.#owner.onDialFailed(error);
+        if (!this.#answered) this.#listener.onDialFailed(error);
       },
     });
     this.#stream.send(this.#hello());
@@ -82,20 +82,20 @@ export class InboundLink {
 
   close(): void {
     this.#watchdog.cancel();
-    this.#hangUp();
+    this.#disconnect();
   }
 
-  #watch(): void {
-    if (++this.#soundBeats > 2 * PATIENCE_BEATS.most) this.#patienceBeats = PATIENCE_BEATS.first;
-    if (++this.#silentBeats <= this.#patienceBeats) return;
+  #checkSilence(): void {
+    if (++this.#ticksSinceTimeout > 2 * SILENCE_LIMIT_TICKS.max) this.#silenceLimitTicks = SILENCE_LIMIT_TICKS.initial;
+    if (++this.#silentTicks <= this.#silenceLimitTicks) return;
     // One large frame on a slow link looks like silence, and would never get through if the limit did not grow.
-    if (this.#answered && this.#hello().lane === "bulk")
-      this.#patienceBeats = Math.min(PATIENCE_BEATS.most, 2 * this.#patienceBeats);
-    this.#soundBeats = 0;
-    this.#owner.onSilent();
+    if (this.#answered && this.#hello().channel === "bulk")
+      this.#silenceLimitTicks = Math.min(SILENCE_LIMIT_TICKS.max, 2 * this.#silenceLimitTicks);
+    this.#ticksSinceTimeout = 0;
+    this.#listener.onSilent();
   }
 
-  #hangUp(): void {
+  #disconnect(): void {
     this.#redial?.cancel();
     this.#stream?.close();
     this.#stream = null;

@@ -1,10 +1,10 @@
 import type { CommitLog } from "@ordomq/commitlog";
-import { Changes, messageOf, PeerDefinition, sleep } from "@ordomq/protocol";
-import { Formation, type NodeId } from "@ordomq/raft";
+import { Condition, messageOf, PeerDefinition, sleep } from "@ordomq/protocol";
+import { Bootstrap, type NodeId } from "@ordomq/raft";
 import { membersOf } from "../config.js";
-import type { Context } from "../context.js";
+import type { NodeContext } from "../context.js";
 import { helloTo } from "./handshake.js";
-import { kinWithData, type Seeker } from "./kin.js";
+import { peersWithData, type DiscoveryHost } from "./kin.js";
 import type { Peers } from "./peers.js";
 
 const ASK_EVERY_MS = 100;
@@ -16,10 +16,15 @@ const REPORT_EVERY_MS = 10_000;
  * Bootstraps or joins the broker group for a node with a new store. It asks the peers until the cluster identity is
  * known, and records that in the store. It returns early if the node is stopped.
  */
-export async function joinGroup(context: Context, store: CommitLog, peers: Peers, seeker: Seeker): Promise<void> {
+export async function joinGroup(
+  context: NodeContext,
+  store: CommitLog,
+  peers: Peers,
+  host: DiscoveryHost,
+): Promise<void> {
   const { config, clock, network, log } = context;
-  const formation = new Formation({ nodeId: config.nodeId, storeId: store.identity.storeId }, membersOf(config));
-  const changes = new Changes(clock);
+  const bootstrap = new Bootstrap({ nodeId: config.nodeId, storeId: store.identity.storeId }, membersOf(config));
+  const replied = new Condition(clock);
   const asking = new Set<NodeId>();
   const problems = new Map<NodeId, string>();
 
@@ -27,22 +32,23 @@ export async function joinGroup(context: Context, store: CommitLog, peers: Peers
     asking.add(id);
     try {
       const hello = helloTo(id, "control", peers);
-      formation.hear(await network.call(address, PeerDefinition.methods.introduce, hello, ASK_TIMEOUT_MS));
+      bootstrap.onReply(await network.call(address, PeerDefinition.methods.introduce, hello, ASK_TIMEOUT_MS));
       problems.delete(id);
     } catch (error) {
       problems.set(id, messageOf(error));
     }
     asking.delete(id);
-    changes.announce();
+    replied.notifyAll();
   };
 
-  const decide = (): ReturnType<Formation["outcome"]> =>
-    formation.outcome(store.hardState.recovering || config.joins ? null : Math.max(1, clock.wallNow()));
-  for (let reportAtMs = clock.now() + FIRST_REPORT_MS; !seeker.stopped;) {
+  const decide = (): ReturnType<Bootstrap["outcome"]> =>
+    bootstrap.outcome(store.hardState.recovering || config.joins ? null : Math.max(1, clock.wallNow()));
+  for (let reportAtMs = clock.now() + FIRST_REPORT_MS; !host.stopped;) {
     const outcome = decide();
     // A second broker group of this name would serve empty topics, and take the name from the nodes with the messages.
-    const running = outcome?.founding.groupId === store.identity.storeId ? await kinWithData(context, seeker) : [];
-    if (seeker.stopped) return;
+    const running =
+      outcome?.clusterIdentity.groupId === store.identity.storeId ? await peersWithData(context, host) : [];
+    if (host.stopped) return;
     if (running.length > 0) {
       const remedy = config.mode === "raft" ? "list them in dLegerPeers" : "promote a slave with `ordo store recover`";
       if (clock.now() >= reportAtMs) {
@@ -56,7 +62,7 @@ export async function joinGroup(context: Context, store: CommitLog, peers: Peers
       continue;
     }
     if (outcome !== null) {
-      await store.join(outcome.founding, outcome.recovering);
+      await store.join(outcome.clusterIdentity, outcome.recovering);
       if (outcome.recovering && config.joins) log.info("the node has found its group, and is filled by the leader");
       else if (outcome.recovering) log.warn("this store replaces a lost one; the node votes again once it is refilled");
       else log.info({ members: membersOf(config) }, "the group has formed");
@@ -64,14 +70,14 @@ export async function joinGroup(context: Context, store: CommitLog, peers: Peers
     }
     if (clock.now() >= reportAtMs) {
       reportAtMs = clock.now() + REPORT_EVERY_MS;
-      const awaited = formation.awaited.length > 0 ? formation.awaited : membersOf(config).slice(0, 1);
+      const awaited = bootstrap.awaitedMembers.length > 0 ? bootstrap.awaitedMembers : membersOf(config).slice(0, 1);
       const forming = `waiting for ${awaited.join(", ")}: a group first forms once all of its members have started`;
       const message = config.joins
         ? `waiting for ${config.mode === "slave" ? "the master" : "a member of the group"} to answer`
         : forming;
       log.warn({ problems: Object.fromEntries(problems) }, message);
     }
-    for (const [id, address] of peers.book.configured) if (!asking.has(id)) void ask(id, address);
-    await changes.until(() => decide() !== null, ASK_EVERY_MS);
+    for (const [id, address] of peers.addressBook.configured) if (!asking.has(id)) void ask(id, address);
+    await replied.until(() => decide() !== null, ASK_EVERY_MS);
   }
 }

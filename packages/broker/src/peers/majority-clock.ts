@@ -8,7 +8,7 @@ const LOG_LEAD_MS = 50;
  */
 const TRANSIT_MS = 10_000;
 
-interface Peer {
+interface PeerClock {
   /** The peer's wall clock minus this node's monotonic clock, for each recent reading. */
   samples: { readonly offsetMs: number; readonly atMs: number }[];
   /** The greatest of those offsets, since a reading that was delayed is too low. */
@@ -23,7 +23,7 @@ interface Peer {
  */
 export class MajorityClock {
   readonly #clock: Clock;
-  readonly #peers = new Map<NodeId, Peer>();
+  readonly #peers = new Map<NodeId, PeerClock>();
   /** The other voters, whose clocks count. */
   voters: readonly NodeId[] = [];
 
@@ -44,8 +44,8 @@ export class MajorityClock {
     peer.samples = [...recent.filter((old) => old.offsetMs > offsetMs), { offsetMs, atMs }];
     peer.offsetMs = peer.samples[0]?.offsetMs ?? offsetMs;
     peer.untilMs = Infinity;
-    const seconded = this.#readings().filter((ms) => Math.abs(ms - atMs - peer.offsetMs) < TRANSIT_MS).length;
-    if (2 * seconded <= this.voters.length + 1) peer.untilMs = atMs + TRANSIT_MS;
+    const agreeing = this.#readings().filter((ms) => Math.abs(ms - atMs - peer.offsetMs) < TRANSIT_MS).length;
+    if (2 * agreeing <= this.voters.length + 1) peer.untilMs = atMs + TRANSIT_MS;
   }
 
   /** A time that has certainly been reached. Timers fire by it. */
@@ -61,13 +61,13 @@ export class MajorityClock {
   startOfDelay(logTimeMs: number): number {
     const readings = this.#readings();
     const newest = Math.max(...readings);
-    const least = Math.max(logTimeMs - LOG_LEAD_MS, reachedByQuorum(readings));
-    const most = reachedByQuorum(readings.map((ms) => (ms === -Infinity ? newest : ms)));
-    return Math.max(0, Math.ceil(Math.min(most, ...readings.filter((ms) => ms >= least))));
+    const lowerBound = Math.max(logTimeMs - LOG_LEAD_MS, reachedByQuorum(readings));
+    const upperBound = reachedByQuorum(readings.map((ms) => (ms === -Infinity ? newest : ms)));
+    return Math.max(0, Math.ceil(Math.min(upperBound, ...readings.filter((ms) => ms >= lowerBound))));
   }
 
   /** How much later than `timeMs` the true time may be: up to the time that a majority's clocks have not passed. */
-  doubtAbout(timeMs: number): number {
+  uncertaintyOf(timeMs: number): number {
     // A slow link makes the peers' clocks seem to be behind. This node's clock is then the right one.
     const [majorityMs, ownMs] = [this.#latest(), this.#clock.wallNow()];
     const latest = ownMs - majorityMs < TRANSIT_MS ? Math.max(majorityMs, ownMs) : majorityMs;

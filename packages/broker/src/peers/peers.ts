@@ -1,6 +1,6 @@
 import type { CommitLog } from "@ordomq/commitlog";
 import {
-  type DiskLevel,
+  type DiskUsage,
   every,
   LIMITS,
   type Member,
@@ -8,27 +8,27 @@ import {
   PeerDefinition,
   type PeerFrame,
   type PeerHello,
-  type PeerLane,
+  type PeerChannel,
   type Router,
   type Stream,
   type StreamListener,
   type Timer,
 } from "@ordomq/protocol";
-import { founders, type Member as RaftMember, type Message, type NodeId, votersOf } from "@ordomq/raft";
+import { initialMembers, type Member as RaftMember, type Message, type NodeId, votersOf } from "@ordomq/raft";
 import { membersOf } from "../config.js";
-import type { Context } from "../context.js";
+import type { NodeContext } from "../context.js";
 import type { Replica } from "../replica/replica.js";
 import { AddressBook } from "./address-book.js";
-import { checkHello, helloTo, type Self } from "./handshake.js";
+import { checkHello, helloTo, type LocalNode } from "./handshake.js";
 import { InboundLink, KEEPALIVE_MS } from "./inbound-link.js";
 import { MajorityClock } from "./majority-clock.js";
 import { toFrame, toMessage } from "./wire.js";
 
 const MAX_CALLERS = 2 * LIMITS.members;
 
-export interface PeersOwner {
+export interface PeersHost {
   readonly groupFormat: number;
-  readonly disk: DiskLevel;
+  readonly disk: DiskUsage;
   /** The membership, or the client address of a member, has changed. */
   onMembersChanged(): void;
 }
@@ -41,44 +41,44 @@ export interface PeersOwner {
  * its own log, and any node of the broker group that listens to it, since that one may be a leader which joined while
  * this node was down.
  */
-export class Peers implements Self {
+export class Peers implements LocalNode {
   readonly clock: MajorityClock;
-  readonly book: AddressBook;
-  readonly #context: Context;
+  readonly addressBook: AddressBook;
+  readonly #context: NodeContext;
   readonly #store: CommitLog;
-  readonly #owner: PeersOwner;
-  readonly #outbound: Record<PeerLane, Map<NodeId, Stream<PeerFrame>>> = { control: new Map(), bulk: new Map() };
+  readonly #host: PeersHost;
+  readonly #outbound: Record<PeerChannel, Map<NodeId, Stream<PeerFrame>>> = { control: new Map(), bulk: new Map() };
   readonly #inbound = new Map<NodeId, { readonly address: string; readonly links: InboundLink[] }>();
   #members: readonly RaftMember[];
   #replica: Replica | null = null;
   #keepalive: Timer | null = null;
 
-  constructor(context: Context, store: CommitLog, owner: PeersOwner) {
+  constructor(context: NodeContext, store: CommitLog, host: PeersHost) {
     this.clock = new MajorityClock(context.clock);
-    this.book = new AddressBook(context.clock, context.config.peers);
+    this.addressBook = new AddressBook(context.clock, context.config.peers);
     this.#context = context;
     this.#store = store;
-    this.#owner = owner;
-    this.#members = founders(membersOf(context.config));
+    this.#host = host;
+    this.#members = initialMembers(membersOf(context.config));
   }
 
-  get config(): Self["config"] {
+  get config(): LocalNode["config"] {
     return this.#context.config;
   }
 
-  get identity(): Self["identity"] {
+  get identity(): LocalNode["identity"] {
     return this.#store.identity;
   }
 
   get groupFormat(): number {
-    return this.#owner.groupFormat;
+    return this.#host.groupFormat;
   }
 
   get members(): Member[] {
     const { nodeId: self, advertisedAddress } = this.config;
     return this.#members.map(({ id: nodeId }) => ({
       nodeId,
-      address: nodeId === self ? advertisedAddress : (this.book.get(nodeId)?.hello.clientAddress ?? ""),
+      address: nodeId === self ? advertisedAddress : (this.addressBook.get(nodeId)?.hello.clientAddress ?? ""),
     }));
   }
 
@@ -88,24 +88,24 @@ export class Peers implements Self {
   }
 
   /** Whether every voter that this node hears also listens to it. */
-  get heardByVoters(): boolean {
+  get linkedToVoters(): boolean {
     return votersOf(this.#members).every(
       (id) =>
         this.#inbound.get(id)?.links.some(({ up }) => up) !== true ||
-        Object.values(this.#outbound).every((lane) => lane.has(id)),
+        Object.values(this.#outbound).every((channel) => channel.has(id)),
     );
   }
 
   serve(router: Router): void {
     router.unary(PeerDefinition.methods.introduce, (hello) => {
-      this.#meet(hello);
+      this.#onHello(hello);
       // During a join, the store is no longer new, and its cluster identity is not durable yet.
       if (this.#store.joining) throw new OrdoError("UNAVAILABLE", "the peer is joining its group");
-      const { nodeId, storeId, founding } = this.#store.identity;
-      if (founding === null && this.#store.hardState.recovering)
+      const { nodeId, storeId, clusterIdentity } = this.#store.identity;
+      if (clusterIdentity === null && this.#store.hardState.recovering)
         throw new OrdoError("UNAVAILABLE", "the peer has lost its store");
-      if (founding === null && this.config.joins) throw new OrdoError("UNAVAILABLE", "the peer forms no group");
-      return { nodeId, storeId, askedBy: hello.storeId, founding: founding ?? undefined };
+      if (clusterIdentity === null && this.config.joins) throw new OrdoError("UNAVAILABLE", "the peer forms no group");
+      return { nodeId, storeId, askedBy: hello.storeId, clusterIdentity: clusterIdentity ?? undefined };
     });
     router.stream(PeerDefinition.methods.listen, (stream) => this.#accept(stream));
   }
@@ -113,22 +113,23 @@ export class Peers implements Self {
   /** Call this once the node has joined its broker group. */
   connect(replica: Replica): void {
     this.#replica = replica;
-    this.followMembers();
+    this.refreshMembers();
     this.#keepalive = every(this.#context.clock, KEEPALIVE_MS, () => {
-      for (const lane of Object.values(this.#outbound)) for (const stream of lane.values()) this.#sendKeepalive(stream);
-      this.#relink();
+      for (const channel of Object.values(this.#outbound))
+        for (const stream of channel.values()) this.#sendKeepalive(stream);
+      this.#updateLinks();
     });
   }
 
   /** Call when the replica's members may have changed. */
-  followMembers(): void {
+  refreshMembers(): void {
     if (this.#replica === null || this.#replica.members === this.#members) return;
     const before = this.#members;
     this.#members = this.#replica.members;
     this.clock.voters = votersOf(this.#members).filter((id) => id !== this.config.nodeId);
-    this.#relink();
+    this.#updateLinks();
     this.#reportMembers(before);
-    this.#owner.onMembersChanged();
+    this.#host.onMembersChanged();
   }
 
   send(message: Message): void {
@@ -145,7 +146,7 @@ export class Peers implements Self {
     this.#keepalive?.cancel();
     for (const { links } of this.#inbound.values()) for (const link of links) link.close();
     this.#inbound.clear();
-    for (const lane of Object.values(this.#outbound)) for (const stream of lane.values()) stream.close();
+    for (const channel of Object.values(this.#outbound)) for (const stream of channel.values()) stream.close();
   }
 
   #reportMembers(before: readonly RaftMember[]): void {
@@ -160,23 +161,27 @@ export class Peers implements Self {
     }
   }
 
-  #relink(): void {
+  #updateLinks(): void {
     const replica = this.#replica;
     if (replica === null) return;
     const { nodeId } = this.config;
     const own = this.#members.find(({ id }) => id === nodeId);
     // Two nodes of which neither can lead have nothing to say to each other.
-    const members = this.#members.flatMap(({ id, seat }) => (seat === "reader" && own?.seat !== "voter" ? [] : id));
-    const wanted = new Set([...members, ...this.callers, ...(own === undefined ? this.book.configured.keys() : [])]);
+    const members = this.#members.flatMap(({ id, role }) => (role === "reader" && own?.role !== "voter" ? [] : id));
+    const wanted = new Set([
+      ...members,
+      ...this.callers,
+      ...(own === undefined ? this.addressBook.configured.keys() : []),
+    ]);
     wanted.delete(nodeId);
     for (const [id, { address, links }] of this.#inbound) {
-      if (wanted.has(id) && address === this.book.peerAddressOf(id, this.#members)) continue;
+      if (wanted.has(id) && address === this.addressBook.peerAddressOf(id, this.#members)) continue;
       for (const link of links) link.close();
       this.#inbound.delete(id);
       this.clock.forget(id);
     }
     for (const id of wanted) {
-      const address = this.book.peerAddressOf(id, this.#members);
+      const address = this.addressBook.peerAddressOf(id, this.#members);
       if (address !== "" && !this.#inbound.has(id))
         this.#inbound.set(id, { address, links: this.#listenTo(id, address, replica) });
     }
@@ -185,30 +190,30 @@ export class Peers implements Self {
   #listenTo(id: NodeId, address: string, replica: Replica): InboundLink[] {
     const { config, log } = this.#context;
     let problem: string | null = "";
-    const noteProblem = (next: string): void => {
+    const reportProblem = (next: string): void => {
       if (problem !== next) log.warn({ peer: id, cause: next }, "no link from a peer");
       problem = next;
     };
-    const link = (lane: PeerLane): InboundLink =>
-      new InboundLink(this.#context, address, () => helloTo(id, lane, this), {
+    const link = (channel: PeerChannel): InboundLink =>
+      new InboundLink(this.#context, address, () => helloTo(id, channel, this), {
         onUp: (): void => {
           replica.peerConnected(id);
-          if (lane === "control" && problem !== null) log.info({ peer: id }, "linked to a peer");
-          if (lane === "control") problem = null;
+          if (channel === "control" && problem !== null) log.info({ peer: id }, "linked to a peer");
+          if (channel === "control") problem = null;
         },
         onFrame: ({ body, term, wallMs, disk }): void => {
           if (body !== undefined) return replica.step(toMessage(body, term, id, config.nodeId));
-          if (lane !== "control") return;
+          if (channel !== "control") return;
           this.clock.observe(id, wallMs);
-          this.book.hear(id, disk);
+          this.addressBook.onKeepalive(id, disk);
         },
         onDialFailed: (error): void => {
-          if (lane !== "control") return;
-          replica.peerGone(id);
-          noteProblem(error?.message ?? "the peer hung up");
+          if (channel !== "control") return;
+          replica.peerDown(id);
+          reportProblem(error?.message ?? "the peer hung up");
         },
         onSilent: (): void => {
-          noteProblem("the peer is silent");
+          reportProblem("the peer is silent");
           for (const each of links) each.dial();
         },
       });
@@ -221,10 +226,10 @@ export class Peers implements Self {
     return {
       onMessage: (hello): void => {
         if (caller !== null) throw new OrdoError("INVALID_ARGUMENT", "a peer greets once");
-        this.#meet(hello);
+        this.#onHello(hello);
         if (this.#replica === null || hello.groupId === "")
           throw new OrdoError("UNAVAILABLE", "the peer has not joined yet");
-        const streams = this.#outbound[hello.lane];
+        const streams = this.#outbound[hello.channel];
         if (streams.size >= MAX_CALLERS && !this.#members.some(({ id }) => id === hello.from)) {
           throw new OrdoError("LIMIT_EXCEEDED", "too many nodes that are no members are connected");
         }
@@ -233,20 +238,20 @@ export class Peers implements Self {
         streams.set(hello.from, stream);
         this.#sendKeepalive(stream);
         this.#replica.peerConnected(hello.from);
-        for (const link of this.#inbound.get(hello.from)?.links ?? []) link.hurry();
-        this.#relink();
+        for (const link of this.#inbound.get(hello.from)?.links ?? []) link.dialIfDisconnected();
+        this.#updateLinks();
       },
       onClose: (): void => {
-        if (caller !== null) this.#outbound[caller.lane].delete(caller.from);
+        if (caller !== null) this.#outbound[caller.channel].delete(caller.from);
       },
     };
   }
 
-  #meet(hello: PeerHello): void {
+  #onHello(hello: PeerHello): void {
     checkHello(hello, this);
-    const moved = this.book.get(hello.from)?.hello.clientAddress !== hello.clientAddress;
-    this.book.meet(hello, this.#members);
-    if (moved) this.#owner.onMembersChanged();
+    const moved = this.addressBook.get(hello.from)?.hello.clientAddress !== hello.clientAddress;
+    this.addressBook.onHello(hello, this.#members);
+    if (moved) this.#host.onMembersChanged();
   }
 
   #sendKeepalive(stream: Stream<PeerFrame>): void {
@@ -255,7 +260,7 @@ export class Peers implements Self {
         wallMs: Math.max(0, this.#context.clock.wallNow()),
         term: 0,
         body: undefined,
-        disk: this.#owner.disk,
+        disk: this.#host.disk,
       });
   }
 }

@@ -11,10 +11,17 @@ import {
   type ReadReply,
   type ReadRequest,
 } from "@ordomq/protocol";
-import type { HeldState } from "../indexes/held-index.js";
+import type { ScheduledState } from "../indexes/held-index.js";
 import type { Candidate } from "../indexes/lookup-index.js";
 import type { StateMachine } from "../state/state-machine.js";
-import { firstOf, ONE_RUN, type QueueReader, singles, type Slice, unlessGone } from "./queue-reader.js";
+import {
+  takeFirst,
+  ONE_BATCH,
+  type MessageReader,
+  splitSlice,
+  type MessageSlice,
+  nullIfDeleted,
+} from "./queue-reader.js";
 import { Turnstile } from "./turnstile.js";
 
 /** A reply ends with the message that takes it past this size. */
@@ -23,16 +30,16 @@ const REPLICA_WAIT_MS = 500;
 /** Each running lookup gathers its reply in memory. */
 const MAX_LOOK_UPS = { running: 8, waiting: 10_000 } as const;
 
-const turnstiles = new WeakMap<QueueReader, Turnstile>();
+const turnstiles = new WeakMap<MessageReader, Turnstile>();
 
-function inTurn<T>(reader: QueueReader, lookUp: () => Promise<T>): Promise<T> {
+function limitConcurrency<T>(reader: MessageReader, lookUp: () => Promise<T>): Promise<T> {
   const turnstile = turnstiles.get(reader) ?? new Turnstile(MAX_LOOK_UPS.running, MAX_LOOK_UPS.waiting);
   turnstiles.set(reader, turnstile);
   return turnstile.pass(lookUp);
 }
 
 /** Reads messages from a position in a queue. The reply is empty if that position is the queue's end. */
-export async function read(reader: QueueReader, request: ReadRequest): Promise<ReadReply> {
+export async function read(reader: MessageReader, request: ReadRequest): Promise<ReadReply> {
   const { topic, queueId, from, fromReplica } = request;
   if (fromReplica) {
     // A replica that lags must not report its own end as the end of the queue.
@@ -44,17 +51,20 @@ export async function read(reader: QueueReader, request: ReadRequest): Promise<R
   } else if (isDeadLetterTopic(topic) && reader.state.topics.get(topic) === undefined) {
     return { deliveries: [] };
   }
-  return inTurn(reader, () => readQueue(reader, request));
+  return limitConcurrency(reader, () => readQueue(reader, request));
 }
 
-async function readQueue(reader: QueueReader, { topic, queueId, from, maxMessages }: ReadRequest): Promise<ReadReply> {
+async function readQueue(
+  reader: MessageReader,
+  { topic, queueId, from, maxMessages }: ReadRequest,
+): Promise<ReadReply> {
   const queue = reader.queue(topic, queueId);
   let offset = await reader.offsetOf(queue, from);
   const end = Math.min(offset + Math.min(maxMessages, LIMITS.prefetch), reader.endOf(queue));
-  const deliveries: Slice[] = [];
+  const deliveries: MessageSlice[] = [];
   for (let bytes = REPLY_BYTES; offset < end && bytes > 0;) {
     for (const slice of await reader.read(queue, offset, { bytes, messages: end - offset })) {
-      deliveries.push(firstOf(slice, end - offset));
+      deliveries.push(takeFirst(slice, end - offset));
       offset += slice.count;
       bytes -= slice.records.length;
     }
@@ -62,56 +72,62 @@ async function readQueue(reader: QueueReader, { topic, queueId, from, maxMessage
   return { deliveries };
 }
 
-export async function find(reader: QueueReader, request: FindRequest): Promise<FindReply> {
+export async function find(reader: MessageReader, request: FindRequest): Promise<FindReply> {
   const { topic, fromReplica } = request;
   if (fromReplica && !(await reader.until(({ topics }) => topics.get(topic) !== undefined, REPLICA_WAIT_MS))) {
     throw new OrdoError("UNAVAILABLE", `this node does not have topic ${topic} yet`);
   }
-  return inTurn(reader, () => search(reader, request));
+  return limitConcurrency(reader, () => search(reader, request));
 }
 
-async function search(reader: QueueReader, { topic, by, fromMs, toMs, maxMessages }: FindRequest): Promise<FindReply> {
+async function search(
+  reader: MessageReader,
+  { topic, by, fromMs, toMs, maxMessages }: FindRequest,
+): Promise<FindReply> {
   if (by === undefined) throw new OrdoError("INVALID_ARGUMENT", "a look-up needs a message id or a key");
   const topicId = reader.state.topics.get(topic)?.id ?? 0;
-  return reader.withFlushedIndex(async ({ held, lookups }) => {
+  return reader.withFlushedIndex(async ({ scheduled, lookups }) => {
     if (by.$case === "key") {
       const candidates = lookups.withKey(topicId, by.value, fromMs, toMs);
-      const most = Math.min(maxMessages, LIMITS.foundMessages);
-      return { found: await sift(reader, topic, candidates, most, ({ keys }) => keys.includes(by.value)) };
+      const limit = Math.min(maxMessages, LIMITS.foundMessages);
+      return { found: await filterCandidates(reader, topic, candidates, limit, ({ keys }) => keys.includes(by.value)) };
     }
-    const state = await held.find(topicId, by.value);
-    if (state !== null) return { found: [(await describeHeld(reader, state).catch(unlessGone)) ?? []].flat() };
+    const state = await scheduled.find(topicId, by.value);
+    if (state !== null) return { found: [(await describeScheduled(reader, state).catch(nullIfDeleted)) ?? []].flat() };
     const candidates = lookups.withId(topicId, by.value);
-    return { found: await sift(reader, topic, candidates, 1, ({ messageId }) => messageId === by.value) };
+    return { found: await filterCandidates(reader, topic, candidates, 1, ({ messageId }) => messageId === by.value) };
   });
 }
 
-async function sift(
-  reader: QueueReader,
+async function filterCandidates(
+  reader: MessageReader,
   topic: string,
   candidates: AsyncIterable<Candidate>,
-  most: number,
-  wanted: (record: MessageRecord) => boolean,
+  limit: number,
+  matches: (record: MessageRecord) => boolean,
 ): Promise<Found[]> {
   const found: Found[] = [];
   let bytes = 0;
   for await (const { queueId, offset } of candidates) {
-    const slices = await reader.read(reader.queue(topic, queueId), offset, ONE_RUN).catch(unlessGone);
-    for (const single of slices?.flatMap(singles) ?? []) {
-      if (!wanted(decodeRecord(single.records, 0))) continue;
+    const slices = await reader.read(reader.queue(topic, queueId), offset, ONE_BATCH).catch(nullIfDeleted);
+    for (const single of slices?.flatMap(splitSlice) ?? []) {
+      if (!matches(decodeRecord(single.records, 0))) continue;
       const delivery = { ...single, records: Buffer.from(single.records) };
       found.push({ queueId, delivery, fate: "released", half: false, dueAtMs: 0 });
-      if (found.length >= most || (bytes += single.records.length) >= REPLY_BYTES) return found;
+      if (found.length >= limit || (bytes += single.records.length) >= REPLY_BYTES) return found;
     }
   }
   return found;
 }
 
-async function describeHeld(reader: QueueReader, { held, fate, offset }: HeldState): Promise<Found> {
-  const { topic, queueId } = held;
-  const half = held.transactionGroup !== "";
-  const about = { queueId, fate, half, dueAtMs: half ? 0 : held.dueAtMs };
-  if (fate === "released") return { ...about, delivery: await reader.message(reader.queue(topic, queueId), offset) };
-  const { record: records, storedAtMs } = await reader.held(held);
+async function describeScheduled(
+  reader: MessageReader,
+  { scheduled, outcome, offset }: ScheduledState,
+): Promise<Found> {
+  const { topic, queueId } = scheduled;
+  const half = scheduled.transactionGroup !== "";
+  const about = { queueId, fate: outcome, half, dueAtMs: half ? 0 : scheduled.dueAtMs };
+  if (outcome === "released") return { ...about, delivery: await reader.message(reader.queue(topic, queueId), offset) };
+  const { record: records, storedAtMs } = await reader.scheduled(scheduled);
   return { ...about, delivery: { firstOffset: 0, count: 1, storedAtMs, records, attempt: 0, origin: undefined } };
 }

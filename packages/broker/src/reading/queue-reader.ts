@@ -3,54 +3,54 @@ import {
   deadLetterTopic,
   FIELD,
   fieldOf,
-  type Held,
+  type ScheduledMessage,
   OrdoError,
   type Position,
   recordEnd,
   splitRecords,
 } from "@ordomq/protocol";
 import type { LogIndex } from "@ordomq/raft";
-import type { Context } from "../context.js";
-import { IndexDamaged } from "../indexes/index-store.js";
+import type { NodeContext } from "../context.js";
+import { IndexCorrupted } from "../indexes/index-store.js";
 import type { Indexes } from "../indexes/indexes.js";
 import type { Applier } from "../replica/applier.js";
 import type { Replica } from "../replica/replica.js";
 import { type Change, type DecodedCommand, decodeCommand } from "../state/command.js";
-import type { QueueId, Run } from "../state/observer.js";
+import type { QueueId, BatchLocation } from "../state/observer.js";
 import { errorOf } from "../state/result.js";
 import type { StateMachine } from "../state/state-machine.js";
 
-const MAX_RUNS_PER_READ = 128;
+const MAX_BATCHES_PER_READ = 128;
 
 /** Consecutive messages of a queue, as the producer encoded them. */
-export interface Slice extends Delivery {
+export interface MessageSlice extends Delivery {
   readonly records: Buffer;
 }
 
-export interface Room {
+export interface ReadLimit {
   readonly bytes: number;
   readonly messages: number;
 }
 
-interface HeldBatch {
+interface ScheduledBatch {
   readonly records: readonly Buffer[];
   readonly timeMs: number;
 }
 
-export const ONE_RUN: Room = { bytes: 1, messages: 1 };
+export const ONE_BATCH: ReadLimit = { bytes: 1, messages: 1 };
 
 /**
  * Reads the messages that this node has applied, from the log by way of the indexes. If it meets corruption, it starts
  * the repair or stops the node, either of which ends a leadership, and throws `UNAVAILABLE`.
  */
-export class QueueReader {
-  readonly #context: Context;
+export class MessageReader {
+  readonly #context: NodeContext;
   readonly #replica: Replica;
   readonly #applier: Applier;
   /** The last entry read for a scheduled message. Messages that were scheduled together are often released together. */
-  #lastHeld: { readonly index: LogIndex; readonly batch: Promise<HeldBatch> } | null = null;
+  #lastScheduled: { readonly index: LogIndex; readonly batch: Promise<ScheduledBatch> } | null = null;
 
-  constructor(context: Context, replica: Replica, applier: Applier) {
+  constructor(context: NodeContext, replica: Replica, applier: Applier) {
     this.#context = context;
     this.#replica = replica;
     this.#applier = applier;
@@ -62,7 +62,7 @@ export class QueueReader {
 
   /** Resolves true once the applied state meets the condition, or false when the time is up. */
   until(condition: (state: StateMachine) => boolean, timeoutMs: number): Promise<boolean> {
-    return this.#applier.until((state) => this.#applier.knowsStart && condition(state), timeoutMs);
+    return this.#applier.until((state) => this.#applier.coversSnapshot && condition(state), timeoutMs);
   }
 
   /** Throws if there is no such queue here. */
@@ -92,10 +92,10 @@ export class QueueReader {
       if (state === this.state && this.#applier.appliedIndex > 0) return result;
     } catch (error) {
       if (error instanceof OrdoError) throw error;
-      if (!(error instanceof IndexDamaged)) this.#context.halt(error);
+      if (!(error instanceof IndexCorrupted)) this.#context.halt(error);
       else if (state === this.state && state.logStart !== logStart) return this.withIndex(work);
       // If a rebuild has replaced the state since the read began, the error is no sign of new corruption.
-      else if (state === this.state && this.#applier.knowsStart) this.#applier.rebuild(error);
+      else if (state === this.state && this.#applier.coversSnapshot) this.#applier.rebuild(error);
     }
     throw beingRepaired();
   }
@@ -114,11 +114,12 @@ export class QueueReader {
     const at = position?.at;
     const start = (): number => Math.min(end, this.startOf(queue));
     if (at?.$case === "timeMs") {
-      const lateEnough = (run: Run): boolean => this.state.time.searchTimeOf(run.entryIndex, run.timeMs) >= at.value;
-      return this.withIndex(({ queues }) => queues.firstOffset(queue, lateEnough, start(), end));
+      const isAtOrAfter = (batch: BatchLocation): boolean =>
+        this.state.time.searchTimeOf(batch.entryIndex, batch.timeMs) >= at.value;
+      return this.withIndex(({ queues }) => queues.firstOffset(queue, isAtOrAfter, start(), end));
     }
     if (at?.$case !== "offset") return at?.value === "first" ? start() : end;
-    this.#checkKept(queue, at.value);
+    this.#checkNotExpired(queue, at.value);
     if (at.value <= end) return at.value;
     throw new OrdoError(
       "INVALID_ARGUMENT",
@@ -127,60 +128,69 @@ export class QueueReader {
   }
 
   /** The batches from `offset` on, which the queue must reach: at least one, and up to about the limit. */
-  runs(queue: QueueId, offset: number, room: Room): Promise<Run[]> {
+  batches(queue: QueueId, offset: number, limit: ReadLimit): Promise<BatchLocation[]> {
     return this.withIndex(async ({ queues }) => {
-      this.#checkKept(queue, offset);
-      const wanted: Run[] = [];
+      this.#checkNotExpired(queue, offset);
+      const wanted: BatchLocation[] = [];
       let bytes = 0;
-      for (const run of await queues.runsFrom(queue, offset, Math.min(MAX_RUNS_PER_READ, room.messages))) {
+      for (const batch of await queues.batchesFrom(queue, offset, Math.min(MAX_BATCHES_PER_READ, limit.messages))) {
         // While entries are applied again after a restart, the index is ahead of the state.
-        if (bytes >= room.bytes || run.offset - offset >= room.messages || run.entryIndex > this.#applier.appliedIndex)
+        if (
+          bytes >= limit.bytes ||
+          batch.offset - offset >= limit.messages ||
+          batch.entryIndex > this.#applier.appliedIndex
+        )
           break;
-        wanted.push(run);
-        bytes += run.bytes;
+        wanted.push(batch);
+        bytes += batch.bytes;
       }
-      if (wanted.length === 0) throw new IndexDamaged(`the index points past the log at offset ${offset}`);
+      if (wanted.length === 0) throw new IndexCorrupted(`the index points past the log at offset ${offset}`);
       return wanted;
     });
   }
 
   /** The messages from `offset` on: at least one batch, and up to about the limit. */
-  read(queue: QueueId, offset: number, room: Room): Promise<Slice[]> {
+  read(queue: QueueId, offset: number, limit: ReadLimit): Promise<MessageSlice[]> {
     return this.withIndex(async () => {
-      const runs = await this.runs(queue, offset, room);
-      return Promise.all(runs.map((run) => this.#slice(queue, run, offset)));
+      const batches = await this.batches(queue, offset, limit);
+      return Promise.all(batches.map((batch) => this.#slice(queue, batch, offset)));
     });
   }
 
-  async message(queue: QueueId, offset: number): Promise<Slice> {
-    const [slice] = await this.read(queue, offset, ONE_RUN);
+  async message(queue: QueueId, offset: number): Promise<MessageSlice> {
+    const [slice] = await this.read(queue, offset, ONE_BATCH);
     if (slice === undefined) throw beingRepaired();
-    return firstOf(slice, 1);
+    return takeFirst(slice, 1);
   }
 
-  held({ entryIndex, position, messageId, storedAtMs }: Held): Promise<{ record: Buffer; storedAtMs: number }> {
+  scheduled({
+    entryIndex,
+    position,
+    messageId,
+    storedAtMs,
+  }: ScheduledMessage): Promise<{ record: Buffer; storedAtMs: number }> {
     return this.withIndex(async () => {
       if (entryIndex <= this.state.logStart)
         throw new OrdoError("MESSAGES_EXPIRED", `message ${messageId} has expired`);
-      const { records, timeMs } = await this.#heldBatch(entryIndex);
+      const { records, timeMs } = await this.#scheduledBatch(entryIndex);
       const record = records[position];
       if (record === undefined || fieldOf(record, 0, FIELD.messageId)?.toString() !== messageId) {
-        throw new IndexDamaged(`entry ${entryIndex} lacks the held message that the index says it has`);
+        throw new IndexCorrupted(`entry ${entryIndex} lacks the held message that the index says it has`);
       }
       // The record is copied, so that it does not keep its whole entry in memory.
       return { record: Buffer.from(record), storedAtMs: storedAtMs ?? timeMs };
     });
   }
 
-  #heldBatch(index: LogIndex): Promise<HeldBatch> {
-    if (this.#lastHeld?.index === index) return this.#lastHeld.batch;
+  #scheduledBatch(index: LogIndex): Promise<ScheduledBatch> {
+    if (this.#lastScheduled?.index === index) return this.#lastScheduled.batch;
     const batch = this.#command(index).then(({ records, timeMs }) => ({ records: splitRecords(records), timeMs }));
-    this.#lastHeld = { index, batch };
-    batch.catch(() => (this.#lastHeld = null));
+    this.#lastScheduled = { index, batch };
+    batch.catch(() => (this.#lastScheduled = null));
     return batch;
   }
 
-  #checkKept(queue: QueueId, offset: number): void {
+  #checkNotExpired(queue: QueueId, offset: number): void {
     const start = this.startOf(queue);
     if (offset >= start) return;
     const why = start === Infinity ? "the topic was deleted" : `the queue now begins at offset ${start}`;
@@ -194,20 +204,21 @@ export class QueueReader {
     const entries = await this.#replica.read(index, 0, index);
     if (entries === null) throw beingRepaired();
     const [entry] = entries;
-    if (entry?.kind !== "command") throw new IndexDamaged(`the index points at entry ${index}, which holds no message`);
+    if (entry?.kind !== "command")
+      throw new IndexCorrupted(`the index points at entry ${index}, which holds no message`);
     return decodeCommand(entry.data);
   }
 
-  async #slice(queue: QueueId, run: Run, from: number): Promise<Slice> {
-    const { change, records } = await this.#command(run.entryIndex);
-    if (records.length !== run.bytes || contentOf(change) !== `${queue.topic}/${queue.queueId}/${run.count}`) {
-      throw new IndexDamaged(`entry ${run.entryIndex} is not what the index of ${queue.topic} says`);
+  async #slice(queue: QueueId, batch: BatchLocation, from: number): Promise<MessageSlice> {
+    const { change, records } = await this.#command(batch.entryIndex);
+    if (records.length !== batch.bytes || contentOf(change) !== `${queue.topic}/${queue.queueId}/${batch.count}`) {
+      throw new IndexCorrupted(`entry ${batch.entryIndex} is not what the index of ${queue.topic} says`);
     }
-    const skipped = Math.max(0, from - run.offset);
+    const skipped = Math.max(0, from - batch.offset);
     return {
-      firstOffset: run.offset + skipped,
-      count: run.count - skipped,
-      storedAtMs: run.timeMs,
+      firstOffset: batch.offset + skipped,
+      count: batch.count - skipped,
+      storedAtMs: batch.timeMs,
       records: records.subarray(endOfRecords(records, skipped)),
       attempt: 0,
       origin: change.$case === "deadLetter" ? change.value.origin : undefined,
@@ -216,19 +227,19 @@ export class QueueReader {
 }
 
 /** A `catch` handler for reads: messages can expire, and their topic can be deleted, while they are read. */
-export function unlessGone(error: unknown): null {
+export function nullIfDeleted(error: unknown): null {
   if (error instanceof OrdoError && (error.code === "MESSAGES_EXPIRED" || error.code === "TOPIC_NOT_FOUND"))
     return null;
   throw error;
 }
 
-export function firstOf(slice: Slice, most: number): Slice {
-  if (slice.count <= most) return slice;
-  return { ...slice, count: most, records: slice.records.subarray(0, endOfRecords(slice.records, most)) };
+export function takeFirst(slice: MessageSlice, count: number): MessageSlice {
+  if (slice.count <= count) return slice;
+  return { ...slice, count: count, records: slice.records.subarray(0, endOfRecords(slice.records, count)) };
 }
 
 /** A slice for each message. */
-export function singles(slice: Slice): Slice[] {
+export function splitSlice(slice: MessageSlice): MessageSlice[] {
   return splitRecords(slice.records).map((records, i) => ({
     ...slice,
     firstOffset: slice.firstOffset + i,
@@ -246,8 +257,8 @@ function endOfRecords(records: Buffer, count: number): number {
 /** The topic and queue that a change adds to, and how many messages. */
 function contentOf(change: Change): string | null {
   if (change.$case === "deadLetter") return `${deadLetterTopic(change.value.group)}/0/1`;
-  if (change.$case === "releaseHeld")
-    return `${change.value.topic}/${change.value.queueId}/${change.value.held.length}`;
+  if (change.$case === "releaseScheduled")
+    return `${change.value.topic}/${change.value.queueId}/${change.value.scheduled.length}`;
   if (change.$case !== "storeBatch" || change.value.dueAtMs.length > 0) return null;
   const { topic, queueId, count, duplicates } = change.value;
   return `${topic}/${queueId}/${count - duplicates.length}`;

@@ -1,14 +1,14 @@
 import type { Checkpoint, CommitLog } from "@ordomq/commitlog";
-import { Changes, every, giveWay, type Timer } from "@ordomq/protocol";
+import { Condition, every, yieldToLoop, type Timer } from "@ordomq/protocol";
 import type { Entry, LogIndex, LogPoint } from "@ordomq/raft";
-import type { Context } from "../context.js";
-import { IndexDamaged, type IndexStore } from "../indexes/index-store.js";
+import type { NodeContext } from "../context.js";
+import { IndexCorrupted, type IndexStore } from "../indexes/index-store.js";
 import { Indexes } from "../indexes/indexes.js";
 import { decodeCommand } from "../state/command.js";
 import { DONE, type Result } from "../state/result.js";
 import type { StateEvent } from "../state/observer.js";
 import { StateMachine } from "../state/state-machine.js";
-import { RepairLimit } from "./repair-limit.js";
+import { SlidingWindowLimit } from "./repair-limit.js";
 import type { Replica } from "./replica.js";
 
 const MIB = 1024 * 1024;
@@ -18,9 +18,9 @@ const MAX_UNWRITTEN_EDITS = 20_000;
 /** A restart after a crash applies at most about this much again. */
 const CHECKPOINT_EVERY = { bytes: 128 * MIB, entries: 100_000 } as const;
 const MAX_REBUILDS = 3;
-const NOTHING: LogPoint = { index: 0, term: 0 };
+const LOG_ORIGIN: LogPoint = { index: 0, term: 0 };
 
-export interface ApplierOwner {
+export interface ApplierListener {
   onApplied(entry: Entry, result: Result): void;
   /** Called in the middle of applying an entry. */
   onEvent(event: StateEvent): void;
@@ -39,28 +39,28 @@ export interface ApplierOwner {
  */
 export class Applier {
   readonly index: Indexes;
-  readonly #context: Context;
+  readonly #context: NodeContext;
   readonly #store: CommitLog;
-  readonly #changes: Changes;
-  readonly #rebuilds: RepairLimit;
+  readonly #condition: Condition;
+  readonly #rebuilds: SlidingWindowLimit;
   #state: StateMachine;
-  #applied = NOTHING;
+  #applied = LOG_ORIGIN;
   #checkpointIndex: LogIndex = 0;
   #bytesSinceCheckpoint = 0;
-  #editsSinceSweep = 0;
-  #damage: IndexDamaged | null = null;
+  #editsSinceClean = 0;
+  #corruption: IndexCorrupted | null = null;
   #flushTimer: Timer | null = null;
   #flushing: Promise<void> | null = null;
   #running: Promise<void> | null = null;
   #stopped = false;
 
-  constructor(context: Context, store: CommitLog, indexStore: IndexStore) {
+  constructor(context: NodeContext, store: CommitLog, indexStore: IndexStore) {
     this.index = new Indexes(indexStore, store.identity.storeId, context.config.dedupWindowMs);
     this.#context = context;
     this.#store = store;
-    this.#changes = new Changes(context.clock);
-    this.#rebuilds = new RepairLimit(context.clock, MAX_REBUILDS);
-    this.#state = this.#takeUp(null);
+    this.#condition = new Condition(context.clock);
+    this.#rebuilds = new SlidingWindowLimit(context.clock, MAX_REBUILDS);
+    this.#state = this.#restore(null);
   }
 
   /** A rebuild replaces this object, so callers must not keep it. */
@@ -70,12 +70,12 @@ export class Applier {
 
   /** This is 0 from the moment that corruption is found, since the state is about to be discarded. */
   get appliedIndex(): LogIndex {
-    return this.#damage === null ? this.#applied.index : 0;
+    return this.#corruption === null ? this.#applied.index : 0;
   }
 
   /** False while the state still refers to messages that this node's log has already deleted. */
-  get knowsStart(): boolean {
-    return this.#state.logStart >= (this.#store.start?.index ?? 0);
+  get coversSnapshot(): boolean {
+    return this.#state.logStart >= (this.#store.snapshot?.index ?? 0);
   }
 
   /** Returns an index that is known to be committed. */
@@ -83,27 +83,27 @@ export class Applier {
     await this.index.open((point) => this.#store.holds(point));
     const checkpoint = await this.#store.loadCheckpoint();
     if (checkpoint !== null && checkpoint.point.index <= this.index.point.index) {
-      this.#state = this.#takeUp(checkpoint);
+      this.#state = this.#restore(checkpoint);
     } else if (this.index.point.index < (checkpoint?.point.index ?? Math.min(1, this.#store.lastIndex))) {
       this.#context.log.warn("the index is missing or behind; rebuilding it from the log");
-      this.#context.tally.repairs.index++;
+      this.#context.stats.repairs.index++;
     }
     return Math.max(this.index.point.index, checkpoint?.point.index ?? 0);
   }
 
-  start(replica: Replica, owner: ApplierOwner): void {
+  start(replica: Replica, listener: ApplierListener): void {
     this.#flushTimer = every(this.#context.clock, FLUSH_EVERY_MS, () => void this.#flush("sweep"));
-    this.#running = this.#run(replica, owner).catch(this.#context.halt);
+    this.#running = this.#run(replica, listener).catch(this.#context.halt);
   }
 
   /** Call when the replica's status may have changed. */
   wake(): void {
-    this.#changes.announce();
+    this.#condition.notifyAll();
   }
 
   /** Resolves true once `condition` holds of the state, or false when the time is up. */
   until(condition: (state: StateMachine) => boolean, timeoutMs: number): Promise<boolean> {
-    return this.#changes.until(() => this.#stopped || condition(this.#state), timeoutMs);
+    return this.#condition.until(() => this.#stopped || condition(this.#state), timeoutMs);
   }
 
   /** Resolves once a scan of the index sees all that is applied so far, or the index has turned out to be corrupt. */
@@ -112,8 +112,8 @@ export class Applier {
     if (!this.#stopped) await this.#flush();
   }
 
-  rebuild(damage: IndexDamaged): void {
-    this.#damage ??= damage;
+  rebuild(corruption: IndexCorrupted): void {
+    this.#corruption ??= corruption;
     this.wake();
   }
 
@@ -127,17 +127,17 @@ export class Applier {
     if (checkpoint && this.#applied.index > this.#checkpointIndex) await this.#flush("checkpoint");
   }
 
-  async #run(replica: Replica, owner: ApplierOwner): Promise<void> {
+  async #run(replica: Replica, listener: ApplierListener): Promise<void> {
     const observer = (event: StateEvent): void => {
-      this.index.note(this.#applied.index + 1, event);
-      owner.onEvent(event);
+      this.index.onEvent(this.#applied.index + 1, event);
+      listener.onEvent(event);
     };
     const hasWork = (): boolean =>
-      this.#stopped || this.#damage !== null || this.#applied.index < replica.readableIndex;
-    for (await this.#changes.until(hasWork); !this.#stopped; await this.#changes.until(hasWork)) {
-      if (this.#damage !== null || this.#applied.index < (this.#store.start?.index ?? 0)) {
-        owner.onRebuild();
-        await this.#startOver(this.#damage);
+      this.#stopped || this.#corruption !== null || this.#applied.index < replica.readableIndex;
+    for (await this.#condition.until(hasWork); !this.#stopped; await this.#condition.until(hasWork)) {
+      if (this.#corruption !== null || this.#applied.index < (this.#store.snapshot?.index ?? 0)) {
+        listener.onRebuild();
+        await this.#rebuildFromSnapshot(this.#corruption);
         continue;
       }
       const through = replica.readableIndex;
@@ -148,61 +148,62 @@ export class Applier {
           entry.kind === "command" ? this.#state.apply(entry.index, decodeCommand(entry.data), observer) : DONE;
         this.#applied = { index: entry.index, term: entry.term };
         this.#bytesSinceCheckpoint += entry.data.length;
-        owner.onApplied(entry, result);
+        listener.onApplied(entry, result);
         if (this.index.unwrittenEdits >= MAX_UNWRITTEN_EDITS) break;
       }
-      owner.onProgress();
-      this.#changes.announce();
+      listener.onProgress();
+      this.#condition.notifyAll();
       if (this.index.unwrittenEdits >= MAX_UNWRITTEN_EDITS) await this.flushIndex();
-      else if (this.#applied.index < through) await giveWay(this.#context.clock);
+      else if (this.#applied.index < through) await yieldToLoop(this.#context.clock);
     }
   }
 
   /** Returns the state at the checkpoint, or else at the snapshot. */
-  #takeUp(checkpoint: Checkpoint | null): StateMachine {
-    const { start } = this.#store;
-    const { index, term } = checkpoint?.point ?? start ?? NOTHING;
+  #restore(checkpoint: Checkpoint | null): StateMachine {
+    const { snapshot } = this.#store;
+    const { index, term } = checkpoint?.point ?? snapshot ?? LOG_ORIGIN;
     this.#applied = { index, term };
     this.#checkpointIndex = index;
     this.#bytesSinceCheckpoint = 0;
-    return new StateMachine(this.#context.config.brokerName, (checkpoint ?? start)?.state ?? null);
+    return new StateMachine(this.#context.config.brokerName, (checkpoint ?? snapshot)?.state ?? null);
   }
 
-  async #startOver(damage: IndexDamaged | null): Promise<void> {
+  async #rebuildFromSnapshot(corruption: IndexCorrupted | null): Promise<void> {
     const { log } = this.#context;
-    if (damage !== null && !this.#rebuilds.allows()) throw damage;
-    if (damage !== null) this.#context.tally.repairs.index++;
-    if (damage !== null) log.warn({ cause: damage.message }, "the index is damaged; rebuilding it from the log");
+    if (corruption !== null && !this.#rebuilds.tryAcquire()) throw corruption;
+    if (corruption !== null) this.#context.stats.repairs.index++;
+    if (corruption !== null)
+      log.warn({ cause: corruption.message }, "the index is damaged; rebuilding it from the log");
     else
       log.info(
-        { start: this.#store.start?.index },
+        { start: this.#store.snapshot?.index },
         "this node was behind retention, and goes on from the leader's checkpoint",
       );
-    this.#damage ??= new IndexDamaged("the index is about to be replaced");
+    this.#corruption ??= new IndexCorrupted("the index is about to be replaced");
     await this.#flushing;
     await this.index.wipe();
-    this.#state = this.#takeUp(null);
-    this.#damage = null;
+    this.#state = this.#restore(null);
+    this.#corruption = null;
   }
 
-  #flush(more?: "checkpoint" | "sweep"): Promise<void> {
-    this.#flushing ??= this.#save(more)
-      .catch((error: unknown) => (error instanceof IndexDamaged ? this.rebuild(error) : this.#context.halt(error)))
+  #flush(extra?: "checkpoint" | "sweep"): Promise<void> {
+    this.#flushing ??= this.#save(extra)
+      .catch((error: unknown) => (error instanceof IndexCorrupted ? this.rebuild(error) : this.#context.halt(error)))
       .finally(() => (this.#flushing = null));
     return this.#flushing;
   }
 
-  async #save(more: "checkpoint" | "sweep" | undefined): Promise<void> {
-    if (this.#damage !== null) return;
-    this.#editsSinceSweep += this.index.unwrittenEdits;
-    if (more === "sweep") {
-      const written = Math.min(MAX_UNWRITTEN_EDITS, this.#editsSinceSweep);
-      this.#editsSinceSweep = 0;
-      await this.index.sweeper.step(Math.min(this.#state.logStart, this.#store.start?.index ?? 0), written);
+  async #save(extra: "checkpoint" | "sweep" | undefined): Promise<void> {
+    if (this.#corruption !== null) return;
+    this.#editsSinceClean += this.index.unwrittenEdits;
+    if (extra === "sweep") {
+      const written = Math.min(MAX_UNWRITTEN_EDITS, this.#editsSinceClean);
+      this.#editsSinceClean = 0;
+      await this.index.cleaner.step(Math.min(this.#state.logStart, this.#store.snapshot?.index ?? 0), written);
     }
     const point = this.#applied;
     const checkpointDue =
-      more === "checkpoint" ||
+      extra === "checkpoint" ||
       this.#bytesSinceCheckpoint >= CHECKPOINT_EVERY.bytes ||
       point.index - this.#checkpointIndex >= CHECKPOINT_EVERY.entries;
     if (checkpointDue) {

@@ -1,54 +1,55 @@
-import type { Reserve } from "@ordomq/commitlog";
-import type { DiskLevel, Timer } from "@ordomq/protocol";
-import type { Context } from "../context.js";
+import type { Ballast } from "@ordomq/commitlog";
+import type { DiskUsage, Timer } from "@ordomq/protocol";
+import type { NodeContext } from "../context.js";
 
-const LOOK_EVERY_MS = 500;
+const POLL_INTERVAL_MS = 500;
 /** Free space is critical when it is below both of these. */
-const BRIM = { bytes: 256 * 1024 * 1024, percent: 2 } as const;
+const CRITICAL_FREE = { bytes: 256 * 1024 * 1024, percent: 2 } as const;
 
 /**
  * Polls the disk usage of the store's two directories and reports the higher. While there is space, it restores the
  * ballast.
  */
-export class DiskWatch {
-  readonly #context: Context;
-  readonly #reserve: Reserve;
-  #level: DiskLevel = { usedPercent: 0, full: false, brimming: false, freeBytes: 0 };
+export class DiskMonitor {
+  readonly #context: NodeContext;
+  readonly #ballast: Ballast;
+  #usage: DiskUsage = { usedPercent: 0, full: false, critical: false, freeBytes: 0 };
   #timer: Timer | null = null;
   #stopped = false;
 
-  constructor(context: Context, reserve: Reserve) {
+  constructor(context: NodeContext, ballast: Ballast) {
     this.#context = context;
-    this.#reserve = reserve;
+    this.#ballast = ballast;
   }
 
-  get level(): DiskLevel {
-    return this.#level;
+  get usage(): DiskUsage {
+    return this.#usage;
   }
 
   /** Resolves after the first poll. */
   async start(): Promise<void> {
     const { config, clock, log, halt } = this.#context;
     const spaces = await Promise.all(
-      [config.storeDirectory, config.logDirectory].map((path) => this.#reserve.disk.space(path)),
+      [config.storeDirectory, config.logDirectory].map((path) => this.#ballast.disk.space(path)),
     );
     // A file system that reports no size is taken to have room.
     const usedPercent = Math.max(
       ...spaces.map(({ usedBytes, freeBytes }) => (100 * usedBytes) / (usedBytes + freeBytes) || 0),
     );
     const full = usedPercent >= config.retention.fullPercent;
-    const brimming = usedPercent > 100 - BRIM.percent && spaces.some(({ freeBytes }) => freeBytes < BRIM.bytes);
-    const about = { usedPercent: Math.round(usedPercent), limit: config.retention.fullPercent };
-    if (full && !this.#level.full) log.error(about, "the disk is full; free some space, or shorten fileReservedTime");
-    if (!full && this.#level.full) log.info(about, "the disk has room again");
-    this.#level = {
+    const critical =
+      usedPercent > 100 - CRITICAL_FREE.percent && spaces.some(({ freeBytes }) => freeBytes < CRITICAL_FREE.bytes);
+    const fields = { usedPercent: Math.round(usedPercent), limit: config.retention.fullPercent };
+    if (full && !this.#usage.full) log.error(fields, "the disk is full; free some space, or shorten fileReservedTime");
+    if (!full && this.#usage.full) log.info(fields, "the disk has room again");
+    this.#usage = {
       usedPercent,
       full,
-      brimming,
+      critical,
       freeBytes: Math.min(...spaces.map((space) => space.freeBytes), Number.MAX_SAFE_INTEGER),
     };
-    if (!full && !brimming) await this.#reserve.refill();
-    if (!this.#stopped) this.#timer = clock.after(LOOK_EVERY_MS, () => void this.start().catch(halt));
+    if (!full && !critical) await this.#ballast.refill();
+    if (!this.#stopped) this.#timer = clock.after(POLL_INTERVAL_MS, () => void this.start().catch(halt));
   }
 
   stop(): void {

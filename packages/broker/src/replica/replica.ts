@@ -1,27 +1,27 @@
-import { type CommitLog, StoreDamaged } from "@ordomq/commitlog";
-import { Changes, coalesced, every, type Timer } from "@ordomq/protocol";
+import { type CommitLog, StoreCorrupted } from "@ordomq/commitlog";
+import { Condition, coalesced, every, type Timer } from "@ordomq/protocol";
 import {
   type Effect,
   type Entry,
   type FollowerStatus,
   type LogIndex,
-  type LogStart,
+  type Snapshot,
   type Member,
   type Message,
   type NodeId,
   Raft,
   type RaftStatus,
 } from "@ordomq/raft";
-import type { Context } from "../context.js";
+import type { NodeContext } from "../context.js";
 import { CommitTimer } from "../monitoring/commit-timer.js";
-import { RepairLimit } from "./repair-limit.js";
+import { SlidingWindowLimit } from "./repair-limit.js";
 import { Scrubber } from "./scrubber.js";
 
 const MIB = 1024 * 1024;
 const TICKS_PER_HEARTBEAT = 4;
 const MAX_REPAIRS = 10;
 
-export interface ReplicaOwner {
+export interface ReplicaListener {
   send(message: Message): void;
   /** The status may have changed. */
   onProgress(): void;
@@ -35,13 +35,13 @@ export interface ReplicaOwner {
  * part of the log, exactly as after a crash, and the new leader re-replicates the rest.
  */
 export class Replica {
-  readonly #context: Context;
+  readonly #context: NodeContext;
   readonly #store: CommitLog;
-  readonly #owner: ReplicaOwner;
+  readonly #listener: ReplicaListener;
   readonly #ticker: Timer;
   readonly #scrubber: Scrubber;
-  readonly #repairs: RepairLimit;
-  readonly #changes: Changes;
+  readonly #repairs: SlidingWindowLimit;
+  readonly #condition: Condition;
   readonly #commits: CommitTimer;
   readonly #schedule: () => void;
   #raft: Raft;
@@ -51,21 +51,21 @@ export class Replica {
   #nextReadId = 1;
   #stopped = false;
 
-  constructor(context: Context, store: CommitLog, commitIndex: LogIndex, owner: ReplicaOwner) {
+  constructor(context: NodeContext, store: CommitLog, commitIndex: LogIndex, listener: ReplicaListener) {
     const { config, clock } = context;
     this.#context = context;
     this.#store = store;
-    this.#owner = owner;
-    this.#repairs = new RepairLimit(clock, MAX_REPAIRS);
-    this.#changes = new Changes(clock);
+    this.#listener = listener;
+    this.#repairs = new SlidingWindowLimit(clock, MAX_REPAIRS);
+    this.#condition = new Condition(clock);
     this.#commits = new CommitTimer(context);
-    this.#raft = this.#restore(commitIndex, store.stranded);
-    this.#schedule = coalesced(clock, () => this.#guarded(() => this.#carryOutEffects()));
-    this.#ticker = every(clock, config.heartbeatMs / TICKS_PER_HEARTBEAT, () => this.#feed((raft) => raft.tick()));
+    this.#raft = this.#restore(commitIndex, store.hasEntriesPastCorruption);
+    this.#schedule = coalesced(clock, () => this.#guarded(() => this.#runEffects()));
+    this.#ticker = every(clock, config.heartbeatMs / TICKS_PER_HEARTBEAT, () => this.#input((raft) => raft.tick()));
     this.#scrubber = new Scrubber(
       context,
       {
-        first: (): LogIndex => store.segmentStarts[0] ?? Infinity,
+        first: (): LogIndex => store.segmentFirstIndexes[0] ?? Infinity,
         end: (): LogIndex => this.readableIndex,
         check: (index, maxBytes, through) =>
           store.scrub(index, maxBytes, through).catch((error) => this.#onScrubFailed(error)),
@@ -78,7 +78,9 @@ export class Replica {
   get status(): RaftStatus {
     const { status } = this.#raft;
     if (this.#repair === null) return status;
-    return this.#live ? { ...status, leadsFrom: null } : { ...status, role: "learner", leader: null, leadsFrom: null };
+    return this.#live
+      ? { ...status, leaderStartIndex: null }
+      : { ...status, role: "learner", leader: null, leaderStartIndex: null };
   }
 
   /** The log is committed, and durable on this node, through this index. It is 0 while corruption is being handled. */
@@ -88,12 +90,12 @@ export class Replica {
   }
 
   /** False from when corruption is found, or the store is lost, until the leader has repaired the loss. */
-  get whole(): boolean {
-    return this.#repair === null && this.#raft.whole;
+  get fullyRecovered(): boolean {
+    return this.#repair === null && this.#raft.fullyRecovered;
   }
 
   get leaderIndex(): LogIndex | null {
-    return this.whole ? this.#raft.leaderIndex : null;
+    return this.fullyRecovered ? this.#raft.leaderIndex : null;
   }
 
   /** The newest membership. It is the same object until it changes. */
@@ -115,24 +117,24 @@ export class Replica {
     return this.mayChangeMembers && this.status.term === term ? this.#raft.changeMembers(members) : null;
   }
 
-  compact(start: Omit<LogStart, "members">): void {
-    this.#feed((raft) => raft.compact(start));
+  compact(start: Omit<Snapshot, "members">): void {
+    this.#input((raft) => raft.compact(start));
   }
 
-  spare(ids: readonly NodeId[]): void {
-    this.#raft.spare(ids);
+  pauseReplication(ids: readonly NodeId[]): void {
+    this.#raft.pauseReplication(ids);
   }
 
   step(message: Message): void {
-    this.#feed((raft) => raft.step(message));
+    this.#input((raft) => raft.step(message));
   }
 
-  peerGone(id: NodeId): void {
-    this.#feed((raft) => raft.peerGone(id));
+  peerDown(id: NodeId): void {
+    this.#input((raft) => raft.peerDown(id));
   }
 
   peerConnected(id: NodeId): void {
-    this.#feed((raft) => raft.peerConnected(id));
+    this.#input((raft) => raft.peerConnected(id));
   }
 
   /** Returns the entry's index, or null unless this node leads in `term`. */
@@ -146,7 +148,7 @@ export class Replica {
   /** Returns the id that `onReadReady` will name, if this node stays leader. */
   readIndex(): number {
     const id = this.#nextReadId++;
-    this.#feed((raft) => raft.readIndex(id));
+    this.#input((raft) => raft.readIndex(id));
     return id;
   }
 
@@ -160,11 +162,11 @@ export class Replica {
    * Transfers leadership, and resolves once another node leads or after two election timeouts. The caller must stay up
    * until then, because the successor may need this node's vote.
    */
-  async handOver(): Promise<void> {
+  async transferLeadershipAndWait(): Promise<void> {
     const { config, log } = this.#context;
     if (!this.transferLeadership()) return;
     const succeeded = (): boolean => ![null, config.nodeId].includes(this.status.leader);
-    await this.#changes.until(() => this.#stopped || succeeded(), 2 * config.electionTimeoutMs);
+    await this.#condition.until(() => this.#stopped || succeeded(), 2 * config.electionTimeoutMs);
     if (succeeded()) log.info({ leader: this.status.leader }, "handed leadership over");
     else log.warn("no follower took over");
   }
@@ -184,27 +186,35 @@ export class Replica {
     this.#stopped = true;
     this.#ticker.cancel();
     this.#scrubber.stop();
-    this.#changes.announce();
+    this.#condition.notifyAll();
     await this.#repair;
   }
 
-  #restore(commitIndex: LogIndex, stranded: boolean): Raft {
+  #restore(commitIndex: LogIndex, hasEntriesPastCorruption: boolean): Raft {
     const { config, random } = this.#context;
-    const { hardState, termStarts, lastIndex, start, changes, identity } = this.#store;
+    const { hardState, termStarts, lastIndex, snapshot, membershipChanges, identity } = this.#store;
     return new Raft(
       {
         id: config.nodeId,
         recoveryId: random.id(),
-        voters: identity.founding?.founders.map(({ nodeId }) => nodeId) ?? [],
+        voters: identity.clusterIdentity?.initialMembers.map(({ nodeId }) => nodeId) ?? [],
         heartbeatTicks: TICKS_PER_HEARTBEAT,
         electionTicks: Math.ceil((config.electionTimeoutMs * TICKS_PER_HEARTBEAT) / config.heartbeatMs),
         maxAppendBytes: MIB,
         maxInflightBytes: 8 * MIB,
-        refillBytesPerTick: (config.refillBytesPerSecond * config.heartbeatMs) / TICKS_PER_HEARTBEAT / 1000,
+        catchUpBytesPerTick: (config.recoveryBytesPerSecond * config.heartbeatMs) / TICKS_PER_HEARTBEAT / 1000,
         cacheBytes: 16 * MIB,
         random: () => random.fraction(),
       },
-      { hardState, start, changes, termStarts, lastIndex, commitIndex: Math.min(commitIndex, lastIndex), stranded },
+      {
+        hardState,
+        snapshot,
+        membershipChanges,
+        termStarts,
+        lastIndex,
+        commitIndex: Math.min(commitIndex, lastIndex),
+        hasEntriesPastCorruption,
+      },
     );
   }
 
@@ -212,7 +222,7 @@ export class Replica {
    * A single node has no replica to repair it, and corruption in data that nobody reads is no reason to stop serving.
    */
   #onScrubFailed(error: unknown): null {
-    if (this.#store.refillable || !(error instanceof StoreDamaged)) return this.#onStoreFailed(error);
+    if (this.#store.repairable || !(error instanceof StoreCorrupted)) return this.#onStoreFailed(error);
     this.#context.log.error(
       { cause: error.message },
       "the scrub found damage, and there is no replica to repair it from",
@@ -223,22 +233,25 @@ export class Replica {
 
   #onStoreFailed(error: unknown): null {
     const { halt } = this.#context;
-    if (!(error instanceof StoreDamaged) || !this.#store.refillable) halt(error);
+    if (!(error instanceof StoreCorrupted) || !this.#store.repairable) halt(error);
     else if (this.#repair === null && !this.#stopped) {
-      if (this.#repairs.allows()) this.#repair = this.#startOver(error).catch(halt);
+      if (this.#repairs.tryAcquire()) this.#repair = this.#repairLog(error).catch(halt);
       else halt(error);
     }
     return null;
   }
 
-  async #startOver(damage: StoreDamaged): Promise<void> {
-    this.#context.log.error({ cause: damage.message }, "the log is damaged; the node abstains until it is refilled");
-    this.#context.tally.repairs.log++;
-    await this.handOver();
+  async #repairLog(corruption: StoreCorrupted): Promise<void> {
+    this.#context.log.error(
+      { cause: corruption.message },
+      "the log is damaged; the node abstains until it is refilled",
+    );
+    this.#context.stats.repairs.log++;
+    await this.transferLeadershipAndWait();
     if (this.#stopped) return;
     this.#live = false;
-    this.#owner.onProgress();
-    await this.#store.shedDamage(damage);
+    this.#listener.onProgress();
+    await this.#store.recoverFromCorruption(corruption);
     // Beyond the durable index the disk can still hold entries that the core had replaced, and those are not committed.
     const { commitIndex, durableIndex } = this.#raft.status;
     // The core is told that entries survive past the corruption: the state machine still has them applied, and must not
@@ -249,8 +262,8 @@ export class Replica {
     this.#schedule();
   }
 
-  #feed(input: (raft: Raft) => void): void {
-    this.#guarded(() => input(this.#raft));
+  #input(action: (raft: Raft) => void): void {
+    this.#guarded(() => action(this.#raft));
     this.#schedule();
   }
 
@@ -262,32 +275,32 @@ export class Replica {
     }
   }
 
-  #carryOutEffects(): void {
-    for (const effect of this.#raft.takeEffects()) this.#carryOut(effect);
+  #runEffects(): void {
+    for (const effect of this.#raft.takeEffects()) this.#runEffect(effect);
     this.#commits.onProgress(this.#raft.status);
-    this.#owner.onProgress();
-    this.#changes.announce();
+    this.#listener.onProgress();
+    this.#condition.notifyAll();
   }
 
-  #carryOut(effect: Effect): void {
+  #runEffect(effect: Effect): void {
     switch (effect.kind) {
       case "send":
-        return this.#owner.send(effect.message);
+        return this.#listener.send(effect.message);
       case "readReady":
-        return this.#owner.onReadReady(effect.id, effect.index);
+        return this.#listener.onReadReady(effect.id, effect.index);
       case "lastResort":
         return this.#context.log.error(
           "a majority has lost the end of its log; going on with the best that is left, which may lack acknowledged writes",
         );
       case "persist":
         this.#store.write(effect.write).then(
-          () => this.#feed((raft) => raft.persisted(effect.id)),
+          () => this.#input((raft) => raft.persisted(effect.id)),
           (error: unknown) => this.#onStoreFailed(error),
         );
         return;
       case "load":
         this.#store.read(effect.from, effect.maxBytes).then(
-          (entries) => this.#feed((raft) => raft.loaded(effect.peer, effect.term, entries)),
+          (entries) => this.#input((raft) => raft.loaded(effect.peer, effect.term, entries)),
           // A later leader may have truncated the file under this read, which is no sign of corruption.
           (error: unknown) => this.status.term === effect.term && this.#onStoreFailed(error),
         );

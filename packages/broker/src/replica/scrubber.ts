@@ -1,11 +1,11 @@
 import type { Timer } from "@ordomq/protocol";
 import { type Entry, entryCost, type LogIndex } from "@ordomq/raft";
-import type { Context } from "../context.js";
+import type { NodeContext } from "../context.js";
 
 const MAX_STEP_BYTES = 1024 * 1024;
-const REST_MS = 5000;
+const PAUSE_MS = 5000;
 
-export interface Scrubbed {
+export interface ScrubTarget {
   /** The first entry that the files hold. */
   first(): LogIndex;
   /** The last entry that may be read. */
@@ -18,19 +18,19 @@ export interface Scrubbed {
  * Reads the whole log, slowly and repeatedly, so that corruption is found while the other replicas are still intact.
  */
 export class Scrubber {
-  readonly #context: Context;
-  readonly #log: Scrubbed;
+  readonly #context: NodeContext;
+  readonly #log: ScrubTarget;
   #next: LogIndex;
   /** A pass ends where the log did when it began, or it would never catch up with a busy log. */
   #passEnd: LogIndex | null = null;
   #timer: Timer | null = null;
 
   /** The first pass starts at a random index up to `last`, or a node that restarts often would never reach the end. */
-  constructor(context: Context, log: Scrubbed, last: LogIndex) {
+  constructor(context: NodeContext, log: ScrubTarget, last: LogIndex) {
     this.#context = context;
     this.#log = log;
     this.#next = last - Math.floor(context.random.fraction() * Math.max(0, last + 1 - log.first()));
-    if (context.config.scrubBytesPerSecond > 0) this.#stepAfter(REST_MS);
+    if (context.config.scrubBytesPerSecond > 0) this.#stepAfter(PAUSE_MS);
   }
 
   stop(): void {
@@ -52,7 +52,7 @@ export class Scrubber {
     if (entries === null || this.#next + entries.length > end) {
       this.#next = 1;
       this.#passEnd = null;
-      return this.#stepAfter(REST_MS);
+      return this.#stepAfter(PAUSE_MS);
     }
     this.#next += entries.length;
     const bytes = entries.reduce((sum, entry) => sum + entryCost(entry), 0);

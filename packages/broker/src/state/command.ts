@@ -8,19 +8,19 @@ const PREFIX_BYTES = 5;
 export type Change = NonNullable<Command["change"]>;
 
 const NEEDS_FORMAT: Partial<Record<Change["$case"], number>> = {
-  moveStart: 2,
-  holdAgain: 2,
+  truncatePrefix: 2,
+  rewritePending: 2,
   changeTopic: 2,
   deleteTopic: 2,
   deleteGroup: 2,
   setWritable: 2,
   changeNameServers: 2,
-  lend: 3,
-  settleLoans: 3,
+  popDeliver: 3,
+  updateInFlight: 3,
   tick: 4,
 };
 
-export class TooNew extends StoreError {
+export class FormatTooNew extends StoreError {
   constructor(part: string) {
     super("STORE_TOO_NEW", `the ${part} is from a newer OrdoMQ; upgrade this node`);
   }
@@ -39,7 +39,7 @@ export function formatOf(kind: Change["$case"]): number {
   return NEEDS_FORMAT[kind] ?? 1;
 }
 
-export type Stamp = Pick<Command, "timeMs" | "doubtMs" | "behindMs" | "leapMs">;
+export type Stamp = Pick<Command, "timeMs" | "clockUncertaintyMs" | "behindMs" | "leapMs">;
 
 export interface DecodedCommand extends Readonly<Stamp> {
   readonly change: Change;
@@ -50,9 +50,9 @@ export function encodeCommand(
   timeMs: number,
   change: Change,
   records: Uint8Array = new Uint8Array(0),
-  { doubtMs = 0, behindMs = 0, leapMs = 0 }: Partial<Omit<Stamp, "timeMs">> = {},
+  { clockUncertaintyMs = 0, behindMs = 0, leapMs = 0 }: Partial<Omit<Stamp, "timeMs">> = {},
 ): Buffer {
-  const command = encode(Command, { timeMs, doubtMs, behindMs, leapMs, change });
+  const command = encode(Command, { timeMs, clockUncertaintyMs, behindMs, leapMs, change });
   const data = Buffer.allocUnsafe(PREFIX_BYTES + command.length + records.length);
   data.writeUInt8(COMMAND_FORMAT_VERSION, 0);
   data.writeUInt32LE(command.length, 1);
@@ -66,12 +66,12 @@ export function decodeCommand(bytes: Uint8Array): DecodedCommand {
   const data = asBuffer(bytes);
   if (data[0] === COMMAND_FORMAT_VERSION) {
     const end = data.length < PREFIX_BYTES ? Infinity : PREFIX_BYTES + data.readUInt32LE(1);
-    const { timeMs, doubtMs, behindMs, leapMs, change } = decodeStored("an entry of the log", () => {
+    const { timeMs, clockUncertaintyMs, behindMs, leapMs, change } = decodeStored("an entry of the log", () => {
       if (end > data.length) throw new Error("it is cut short");
       return Command.decode(data.subarray(PREFIX_BYTES, end));
     });
     const known = change !== undefined && (change.$case !== "raiseFormat" || change.value <= LOG_FORMAT);
-    if (known) return { timeMs, doubtMs, behindMs, leapMs, change, records: data.subarray(end) };
+    if (known) return { timeMs, clockUncertaintyMs, behindMs, leapMs, change, records: data.subarray(end) };
   }
-  throw new TooNew("log");
+  throw new FormatTooNew("log");
 }

@@ -1,6 +1,6 @@
 import { type ConsumerGroup, deadLetterGroup, type GroupSettings, RangeSet } from "@ordomq/protocol";
 
-interface Group {
+interface ConsumerGroupState {
   readonly settings: GroupSettings;
   /** The offsets in the consumer group's dead-letter topic that have been redriven. */
   readonly redriven: RangeSet;
@@ -10,8 +10,8 @@ interface Group {
  * Holds the replicated state of each consumer group as a whole: its settings, and which dead letters were redriven.
  * A consumer group that has only ever subscribed has no entry here.
  */
-export class Groups {
-  readonly #byName = new Map<string, Group>();
+export class ConsumerGroups {
+  readonly #byName = new Map<string, ConsumerGroupState>();
 
   constructor(groups: readonly ConsumerGroup[]) {
     for (const { settings, redriven } of groups) {
@@ -27,12 +27,12 @@ export class Groups {
     return [...this.#byName.values()].map(({ settings, redriven }) => ({ settings, redriven: [...redriven.bounds] }));
   }
 
-  get(name: string): Readonly<Group> | undefined {
+  get(name: string): Readonly<ConsumerGroupState> | undefined {
     return this.#byName.get(name);
   }
 
   /** The consumer group whose dead letters are in this topic. */
-  ofLetters(topic: string): Readonly<Group> | undefined {
+  ofDeadLetterTopic(topic: string): Readonly<ConsumerGroupState> | undefined {
     return this.get(deadLetterGroup(topic));
   }
 
@@ -51,7 +51,7 @@ export class Groups {
     if (!redriven.empty) this.ensure(name).redriven.addAll(redriven.bounds);
   }
 
-  ensure(name: string): Group {
+  ensure(name: string): ConsumerGroupState {
     const group = this.#byName.get(name) ?? {
       settings: { group: name, clearMaxRetries: false },
       redriven: new RangeSet(),

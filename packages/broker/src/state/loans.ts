@@ -4,13 +4,13 @@
  *
  * No clock ends a loan here. A borrower is heard until its message has been handed to another.
  */
-import { laneOf, type Lend, type QueueOffset, type Retry, type Settlement } from "@ordomq/protocol";
+import { orderingGroupOf, type PopDeliver, type QueueOffset, type Retry, type InFlightUpdate } from "@ordomq/protocol";
 import type { StateObserver } from "./observer.js";
-import type { Progress } from "./progress.js";
+import type { QueueConsumeState } from "./progress.js";
 import type { Subscription } from "./subscriptions.js";
 
 /** The loans of one subscription, while one entry is applied. */
-export class Loans {
+export class InFlightMessages {
   readonly #subscription: Subscription;
   readonly #timeMs: number;
   readonly #observe: StateObserver;
@@ -21,67 +21,68 @@ export class Loans {
     this.#observe = observe;
   }
 
-  lend({ consumerId, loans }: Lend): void {
-    for (const { loanId, termMs, renewable, messages } of loans) {
+  deliver({ consumerId, batches }: PopDeliver): void {
+    for (const { receiptId, invisibleMs, renewable, messages } of batches) {
       for (const { queueId, epoch, offset, keyHash, dueAtMs } of messages) {
         const progress = this.#subscription.queues[queueId];
-        if (progress?.isHeldBy(consumerId, epoch) !== true || !progress.mayRetry(offset)) continue;
-        if ((progress.retries.get(offset)?.dueAtMs ?? 0) !== dueAtMs) continue;
+        if (progress?.isOwnedBy(consumerId, epoch) !== true || !progress.mayRetry(offset)) continue;
+        if ((progress.pending.get(offset)?.dueAtMs ?? 0) !== dueAtMs) continue;
         this.recallFollowers({ queueId, offset });
         const failures = progress.attemptOf(offset);
-        progress.put({ offset, failures, keyHash, reason: "", loanId, renewable, ...this.#dueIn(termMs) });
+        progress.put({ offset, failures, keyHash, reason: "", receiptId, renewable, ...this.#dueIn(invisibleMs) });
       }
     }
   }
 
   /** Returns the messages on which it took effect. */
-  settle(settlement: Settlement): QueueOffset[] {
-    const { loanId, message } = settlement;
+  update(update: InFlightUpdate): QueueOffset[] {
+    const { receiptId, message } = update;
     const { queues } = this.#subscription;
-    return (message === undefined ? messagesOn(queues, loanId) : [message]).filter(({ queueId, offset }) => {
+    return (message === undefined ? messagesOfReceipt(queues, receiptId) : [message]).filter(({ queueId, offset }) => {
       const progress = queues[queueId];
-      const retry = progress?.retries.get(offset);
-      if (progress === undefined || retry?.loanId !== loanId || !this.#apply(settlement, progress, retry)) return false;
-      this.announce({ queueId, offset });
+      const retry = progress?.pending.get(offset);
+      if (progress === undefined || retry?.receiptId !== receiptId || !this.#apply(update, progress, retry))
+        return false;
+      this.notify({ queueId, offset });
       return true;
     });
   }
 
   /** Whoever has let this message lapse must not go on to acknowledge those that have to follow it. */
   recallFollowers({ queueId, offset }: QueueOffset): void {
-    const { terms, queues } = this.#subscription;
-    const lane = ({ keyHash }: Retry): number => laneOf(terms?.ordering ?? "concurrent", keyHash);
+    const { options, queues } = this.#subscription;
+    const lane = ({ keyHash }: Retry): number => orderingGroupOf(options?.ordering ?? "concurrent", keyHash);
     const progress = queues[queueId];
-    const lapsed = progress?.retries.get(offset);
-    if (progress === undefined || lapsed?.loanId === undefined || lane(lapsed) === 0) return;
-    for (const later of progress.onLoan(lapsed.loanId)) {
-      const retry = progress.retries.get(later);
+    const lapsed = progress?.pending.get(offset);
+    if (progress === undefined || lapsed?.receiptId === undefined || lane(lapsed) === 0) return;
+    for (const later of progress.offsetsOfReceipt(lapsed.receiptId)) {
+      const retry = progress.pending.get(later);
       if (retry === undefined || later <= offset || lane(retry) !== lane(lapsed)) continue;
-      progress.put(this.#unlent(retry));
-      this.announce({ queueId, offset: later });
+      progress.put(this.#released(retry));
+      this.notify({ queueId, offset: later });
     }
   }
 
-  announce({ queueId, offset }: QueueOffset): void {
+  notify({ queueId, offset }: QueueOffset): void {
     const { group, topic } = this.#subscription;
     this.#observe({ kind: "settled", group, topic, queueId, offset });
   }
 
-  #apply({ how, reason }: Settlement, progress: Progress, retry: Retry): boolean {
-    switch (how?.$case) {
+  #apply({ action, reason }: InFlightUpdate, progress: QueueConsumeState, retry: Retry): boolean {
+    switch (action?.$case) {
       case "acknowledge":
-        progress.settle(retry.offset, retry.offset + 1);
+        progress.markAcked(retry.offset, retry.offset + 1);
         return true;
       case "postponeMs": {
         const usual = retry.renewable === true ? "the consumer failed on it" : retry.reason;
-        progress.put({ ...retry, ...this.#dueIn(how.value), renewable: false, reason: reason || usual });
+        progress.put({ ...retry, ...this.#dueIn(action.value), renewable: false, reason: reason || usual });
         return true;
       }
       case "renewMs":
-        if (retry.renewable === true) progress.put({ ...retry, ...this.#dueIn(how.value) });
+        if (retry.renewable === true) progress.put({ ...retry, ...this.#dueIn(action.value) });
         return retry.renewable === true;
-      case "giveBack":
-        progress.put(this.#unlent(retry));
+      case "release":
+        progress.put(this.#released(retry));
         return true;
       case undefined:
         return false;
@@ -89,7 +90,7 @@ export class Loans {
   }
 
   /** The attempt does not count, since the message never had its turn. */
-  #unlent({ offset, failures, keyHash, reason }: Retry): Retry {
+  #released({ offset, failures, keyHash, reason }: Retry): Retry {
     return { offset, failures: failures - 1, keyHash, reason, ...this.#dueIn(0) };
   }
 
@@ -98,6 +99,8 @@ export class Loans {
   }
 }
 
-export function messagesOn(queues: readonly Progress[], loanId: string): QueueOffset[] {
-  return queues.flatMap((progress, queueId) => progress.onLoan(loanId).map((offset) => ({ queueId, offset })));
+export function messagesOfReceipt(queues: readonly QueueConsumeState[], receiptId: string): QueueOffset[] {
+  return queues.flatMap((progress, queueId) =>
+    progress.offsetsOfReceipt(receiptId).map((offset) => ({ queueId, offset })),
+  );
 }

@@ -1,10 +1,10 @@
-import type { ClockStep, Snapshot } from "@ordomq/protocol";
+import type { ClockStep, StateSnapshot } from "@ordomq/protocol";
 import type { LogIndex } from "@ordomq/raft";
 import type { Stamp } from "./command.js";
 
 const MAX_STEPS = 1000;
 
-type Saved = Pick<Snapshot, "timeMs" | "behindMs" | "clockSteps">;
+type Saved = Pick<StateSnapshot, "timeMs" | "behindMs" | "clockSteps">;
 
 /**
  * The two times of the log. Log time never goes back, so that no wrong clock can have anything deleted early. Clock
@@ -31,7 +31,7 @@ export class LogTime {
 
   /** The last step back that stands, until the clocks have made up for it. */
   get openStep(): Readonly<ClockStep> | undefined {
-    const step = this.#lastStanding;
+    const step = this.#lastEffectiveStep;
     return step !== undefined && this.#clockMs < step.fromMs ? step : undefined;
   }
 
@@ -40,7 +40,7 @@ export class LogTime {
   }
 
   /** Takes the times of the next entry. Returns how far the clocks were set back before it, which is mostly 0. */
-  advance(index: LogIndex, { timeMs, behindMs, leapMs }: Omit<Stamp, "doubtMs">): number {
+  advance(index: LogIndex, { timeMs, behindMs, leapMs }: Omit<Stamp, "clockUncertaintyMs">): number {
     // An entry that was written offline has no time.
     if (timeMs < this.#logMs) return 0;
     const fromMs = this.#clockMs;
@@ -50,7 +50,7 @@ export class LogTime {
       this.#steps = [...this.#steps.slice(1 - MAX_STEPS), { index, fromMs, toMs, undone: false }];
       return fromMs - toMs;
     }
-    for (let leftMs = leapMs, step = this.#lastStanding; step !== undefined; step = this.#lastStanding) {
+    for (let leftMs = leapMs, step = this.#lastEffectiveStep; step !== undefined; step = this.#lastEffectiveStep) {
       const sizeMs = step.fromMs - step.toMs;
       // No leader sees a leap that comes while the group is down. A gap in the stamps that spans the step stands for one.
       const spanned = fromMs < step.fromMs && toMs >= step.fromMs && toMs - fromMs > sizeMs / 2;
@@ -79,7 +79,7 @@ export class LogTime {
     return Math.min(Math.max(stampMs, earliestMs), latestMs);
   }
 
-  get #lastStanding(): ClockStep | undefined {
+  get #lastEffectiveStep(): ClockStep | undefined {
     return this.#steps.findLast(({ undone }) => !undone);
   }
 }

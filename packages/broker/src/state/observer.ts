@@ -1,9 +1,9 @@
 /** Defines the events that applying a log entry emits for the indexes, the leader's services and the name servers. */
-import type { Held } from "@ordomq/protocol";
-import type { LogIndex, LogStart } from "@ordomq/raft";
+import type { ScheduledMessage } from "@ordomq/protocol";
+import type { LogIndex, Snapshot } from "@ordomq/raft";
 
 /** Locates consecutive messages of a queue that are stored in one log entry. */
-export interface Run {
+export interface BatchLocation {
   readonly offset: number;
   readonly count: number;
   readonly bytes: number;
@@ -22,22 +22,27 @@ export type StateEvent =
   | {
       readonly kind: "stored";
       readonly queue: QueueId;
-      readonly run: Run;
+      readonly batch: BatchLocation;
       readonly records: Buffer;
       readonly fresh: boolean;
     }
   | {
       readonly kind: "held";
-      readonly held: Held;
+      readonly scheduled: ScheduledMessage;
       readonly record: Buffer;
       readonly timeMs: number;
     }
   /** A scheduled message has a new due time or location. `record` is set if the message has moved to this entry. */
-  | { readonly kind: "postponed"; readonly before: Held; readonly held: Held; readonly record?: Buffer }
+  | {
+      readonly kind: "postponed";
+      readonly before: ScheduledMessage;
+      readonly scheduled: ScheduledMessage;
+      readonly record?: Buffer;
+    }
   /** This entry holds a copy of a scheduled message's record, because it moves or releases the message. */
-  | { readonly kind: "copied"; readonly held: Held; readonly record: Buffer; readonly timeMs: number }
+  | { readonly kind: "copied"; readonly scheduled: ScheduledMessage; readonly record: Buffer; readonly timeMs: number }
   /** A scheduled message was released at this offset, or discarded if the offset is null. */
-  | { readonly kind: "decided"; readonly held: Held; readonly offset: number | null }
+  | { readonly kind: "decided"; readonly scheduled: ScheduledMessage; readonly offset: number | null }
   /** A message that was in flight with a POP receiver is acknowledged, dead-lettered, or due at another time. */
   | {
       readonly kind: "settled";
@@ -46,7 +51,7 @@ export type StateEvent =
       readonly queueId: number;
       readonly offset: number;
     }
-  | { readonly kind: "expired"; readonly start: Omit<LogStart, "members"> }
+  | { readonly kind: "expired"; readonly start: Omit<Snapshot, "members"> }
   | { readonly kind: "clocksSetBack"; readonly byMs: number }
   /** The routes that the broker registers with the name servers have changed. */
   | { readonly kind: "routes" };

@@ -1,4 +1,4 @@
-import { type Ack, type Failure, type QueueProgress, RangeSet, type Retry } from "@ordomq/protocol";
+import { type Ack, type Failure, type QueueConsumeSnapshot, RangeSet, type Retry } from "@ordomq/protocol";
 
 /** With this many messages of a queue waiting for a retry, or set aside behind one, delivery goes no further. */
 export const MAX_WAITING = 10_000;
@@ -6,81 +6,91 @@ export const MAX_WAITING = 10_000;
 const MAX_TRACKED = 4 * MAX_WAITING;
 
 /** How far one group has come in one queue, and who may go on. */
-export class Progress {
+export class QueueConsumeState {
   owner: string;
   epoch: number;
   resetEpoch: number;
   resetOffset: number;
   missed: number;
-  untold: number;
+  unreportedExpired: number;
   acked: RangeSet;
   /** A redriven dead letter is here although it is acknowledged, so that the floor never falls. */
-  readonly #retries = new Map<number, Retry>();
+  readonly #pending = new Map<number, Retry>();
   /** The offsets of the retries that are on each loan. */
-  readonly #loans = new Map<string, Set<number>>();
+  readonly #byReceipt = new Map<string, Set<number>>();
 
-  constructor(saved: Partial<QueueProgress> & Pick<QueueProgress, "floor" | "epoch">) {
+  constructor(saved: Partial<QueueConsumeSnapshot> & Pick<QueueConsumeSnapshot, "committedOffset" | "epoch">) {
     const {
-      floor,
+      committedOffset,
       epoch,
       owner = "",
       resetEpoch = 0,
       resetOffset = 0,
       missed = 0,
-      untold = 0,
+      unreportedExpired = 0,
       acked = [],
       retries = [],
     } = saved;
     this.resetOffset = resetOffset;
     this.missed = missed;
-    this.untold = untold;
+    this.unreportedExpired = unreportedExpired;
     this.owner = owner;
     this.epoch = epoch;
     this.resetEpoch = resetEpoch;
-    this.acked = new RangeSet([0, floor, ...acked]);
+    this.acked = new RangeSet([0, committedOffset, ...acked]);
     for (const retry of retries) this.put(retry);
   }
 
-  get retries(): ReadonlyMap<number, Readonly<Retry>> {
-    return this.#retries;
+  get pending(): ReadonlyMap<number, Readonly<Retry>> {
+    return this.#pending;
   }
 
   /** Every offset below this has been acknowledged. */
-  get floor(): number {
+  get committedOffset(): number {
     return this.acked.nextMissing(0);
   }
 
-  save(): QueueProgress {
-    const { floor, owner, epoch, resetEpoch, resetOffset, missed, untold } = this;
-    const acked = this.acked.bounds.slice(floor > 0 ? 2 : 0);
-    return { floor, owner, epoch, resetEpoch, resetOffset, missed, untold, acked, retries: [...this.retries.values()] };
+  save(): QueueConsumeSnapshot {
+    const { committedOffset, owner, epoch, resetEpoch, resetOffset, missed, unreportedExpired } = this;
+    const acked = this.acked.bounds.slice(committedOffset > 0 ? 2 : 0);
+    return {
+      committedOffset,
+      owner,
+      epoch,
+      resetEpoch,
+      resetOffset,
+      missed,
+      unreportedExpired,
+      acked,
+      retries: [...this.pending.values()],
+    };
   }
 
   /** Whether the message is still to be handled. */
-  isOpen(offset: number): boolean {
-    return !this.acked.has(offset) || this.retries.has(offset);
+  needsDelivery(offset: number): boolean {
+    return !this.acked.has(offset) || this.pending.has(offset);
   }
 
   /** The number of the next attempt at the message. */
   attemptOf(offset: number): number {
-    return (this.retries.get(offset)?.failures ?? 0) + 1;
+    return (this.pending.get(offset)?.failures ?? 0) + 1;
   }
 
-  isHeldBy(consumerId: string, epoch: number): boolean {
+  isOwnedBy(consumerId: string, epoch: number): boolean {
     return this.owner === consumerId && this.epoch === epoch;
   }
 
   acknowledge({ nextOffset, ranges }: Ack, end: number): void {
-    this.untold = 0;
+    this.unreportedExpired = 0;
     for (const [from, to] of RangeSet.pairs([0, nextOffset, ...ranges])) {
       const joinsNoRange = from > 0 && !this.acked.has(from - 1) && !this.acked.has(to);
-      if (to <= end && !(joinsNoRange && this.acked.ranges >= MAX_TRACKED)) this.settle(from, to);
+      if (to <= end && !(joinsNoRange && this.acked.ranges >= MAX_TRACKED)) this.markAcked(from, to);
     }
   }
 
-  settle(from: number, to: number): void {
+  markAcked(from: number, to: number): void {
     this.acked.add(from, to);
-    for (const offset of keysWithin(this.retries, from, to)) this.#drop(offset);
+    for (const offset of keysWithin(this.pending, from, to)) this.#drop(offset);
   }
 
   fail({ offset, attempt, keyHash, delayMs = 0, reason }: Failure, end: number, timeMs: number): void {
@@ -89,32 +99,33 @@ export class Progress {
   }
 
   mayRetry(offset: number): boolean {
-    return this.isOpen(offset) && (this.retries.size < MAX_TRACKED || this.retries.has(offset));
+    return this.needsDelivery(offset) && (this.pending.size < MAX_TRACKED || this.pending.has(offset));
   }
 
   put(retry: Retry): void {
-    const { offset, loanId } = retry;
+    const { offset, receiptId } = retry;
     this.#drop(offset);
-    this.#retries.set(offset, retry);
-    if (loanId !== undefined) this.#loans.set(loanId, (this.#loans.get(loanId) ?? new Set<number>()).add(offset));
+    this.#pending.set(offset, retry);
+    if (receiptId !== undefined)
+      this.#byReceipt.set(receiptId, (this.#byReceipt.get(receiptId) ?? new Set<number>()).add(offset));
   }
 
   /** In order. */
-  onLoan(loanId: string): number[] {
-    return [...(this.#loans.get(loanId) ?? [])].toSorted((a, b) => a - b);
+  offsetsOfReceipt(receiptId: string): number[] {
+    return [...(this.#byReceipt.get(receiptId) ?? [])].toSorted((a, b) => a - b);
   }
 
   /** Returns false when too many retries are waiting. */
-  revive(offset: number, keyHash: number): boolean {
-    if (this.isOpen(offset)) return true;
-    if (this.retries.size >= MAX_WAITING) return false;
+  redrive(offset: number, keyHash: number): boolean {
+    if (this.needsDelivery(offset)) return true;
+    if (this.pending.size >= MAX_WAITING) return false;
     this.put({ offset, failures: 0, dueAtMs: 0, delayMs: 0, keyHash, reason: "" });
     return true;
   }
 
   /** A new epoch fences the acks of what was delivered before. A redriven message stays, since it cannot be redriven again. */
   reset(offset: number): void {
-    for (const each of this.retries.keys()) if (each >= offset || !this.acked.has(each)) this.#drop(each);
+    for (const each of this.pending.keys()) if (each >= offset || !this.acked.has(each)) this.#drop(each);
     this.acked = new RangeSet([0, offset]);
     this.resetEpoch = ++this.epoch;
     this.resetOffset = offset;
@@ -122,28 +133,28 @@ export class Progress {
 
   /** The queue begins at this offset now. If that skips a message, a new epoch has its owner go on from there. */
   expireBefore(start: number): void {
-    const open = new RangeSet([this.floor, start]);
+    const open = new RangeSet([this.committedOffset, start]);
     open.deleteAll(this.acked.bounds);
-    for (const offset of keysWithin(this.retries, 0, start)) open.add(offset);
+    for (const offset of keysWithin(this.pending, 0, start)) open.add(offset);
     if (open.empty) return;
     this.missed += open.count;
-    this.untold += open.count;
-    this.settle(0, start);
+    this.unreportedExpired += open.count;
+    this.markAcked(0, start);
     this.resetEpoch = ++this.epoch;
   }
 
   #drop(offset: number): void {
-    const { loanId } = this.#retries.get(offset) ?? {};
-    this.#retries.delete(offset);
-    if (loanId === undefined) return;
-    this.#loans.get(loanId)?.delete(offset);
-    if (this.#loans.get(loanId)?.size === 0) this.#loans.delete(loanId);
+    const { receiptId } = this.#pending.get(offset) ?? {};
+    this.#pending.delete(offset);
+    if (receiptId === undefined) return;
+    this.#byReceipt.get(receiptId)?.delete(offset);
+    if (this.#byReceipt.get(receiptId)?.size === 0) this.#byReceipt.delete(receiptId);
   }
 }
 
 /** Whether the message is with a borrower, who has neither failed on it nor run out of time. */
-export function isOut({ loanId, reason, dueAtMs }: Retry, wallMs: number): boolean {
-  return loanId !== undefined && reason === "" && dueAtMs > wallMs;
+export function isInvisible({ receiptId, reason, dueAtMs }: Retry, wallMs: number): boolean {
+  return receiptId !== undefined && reason === "" && dueAtMs > wallMs;
 }
 
 /** The map's keys from `from` up to `to`, in time that depends on the smaller of the two. */

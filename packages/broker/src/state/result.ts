@@ -1,4 +1,4 @@
-import { type ErrorCode, OrdoError, type QueueOffset, type RedrivenLetter, type StoredRun } from "@ordomq/protocol";
+import { type ErrorCode, OrdoError, type QueueOffset, type RedrivenLetter, type BatchReceipt } from "@ordomq/protocol";
 
 const CLIPPED_CHARACTERS = 300;
 
@@ -11,7 +11,7 @@ export interface Refused {
 /** What applying a command came to. Every replica reaches the same one; the leader passes it on. */
 export type Result =
   | { readonly kind: "done" }
-  | { readonly kind: "receipts"; readonly runs: StoredRun[] }
+  | { readonly kind: "receipts"; readonly runs: BatchReceipt[] }
   | { readonly kind: "redriven"; readonly letters: readonly RedrivenLetter[] }
   /** For each settlement, the messages on which it took effect. */
   | { readonly kind: "settled"; readonly messages: readonly (readonly QueueOffset[])[] }

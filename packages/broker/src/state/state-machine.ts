@@ -6,31 +6,31 @@ import {
   FIELD,
   fieldOf,
   type DeleteGroup,
-  type Held,
+  type ScheduledMessage,
   type HostedTopic,
   isDeadLetterTopic,
   LOG_FORMAT,
-  type MoveStart,
+  type TruncatePrefix,
   type NameServerChanges,
   type PostponeChecks,
   type Redrive,
-  type ReleaseHeld,
-  Snapshot,
+  type ReleaseScheduled,
+  StateSnapshot,
   splitRecords,
   type StoreBatch,
   type Subscribe,
   type Topic,
 } from "@ordomq/protocol";
 import type { LogIndex } from "@ordomq/raft";
-import { COMMAND_FORMAT_VERSION, type DecodedCommand, decodeStored, TooNew } from "./command.js";
-import { Groups } from "./groups.js";
-import { Loans } from "./loans.js";
+import { COMMAND_FORMAT_VERSION, type DecodedCommand, decodeStored, FormatTooNew } from "./command.js";
+import { ConsumerGroups } from "./groups.js";
+import { InFlightMessages } from "./loans.js";
 import { LogTime } from "./log-time.js";
 import type { StateObserver } from "./observer.js";
 import { Producers } from "./producers.js";
 import { DONE, type Refused, refused, type Result } from "./result.js";
 import { notSubscribed, rememberRequest, Subscriptions } from "./subscriptions.js";
-import { objectionTo } from "./topic-change.js";
+import { refusalOfChange } from "./topic-change.js";
 import { Topics } from "./topics.js";
 
 /** Redriving some dead letters and not others leaves gaps, and each is remembered. */
@@ -47,7 +47,7 @@ const ROUTE_CHANGES = new Set<DecodedCommand["change"]["$case"]>([
 ]);
 
 /** The entry that is being applied. */
-interface Step {
+interface ApplyContext {
   readonly index: LogIndex;
   readonly records: Buffer;
   readonly observe: StateObserver;
@@ -63,9 +63,9 @@ export class StateMachine {
   readonly topics: Topics;
   readonly producers: Producers;
   readonly subscriptions: Subscriptions;
-  readonly groups: Groups;
+  readonly groups: ConsumerGroups;
   readonly time: LogTime;
-  #heldMessages: number;
+  #scheduledMessages: number;
   #logStart: LogIndex;
   #format: number;
   #writeProtected: boolean;
@@ -75,11 +75,11 @@ export class StateMachine {
   constructor(brokerName: string, saved: Uint8Array | null) {
     const known = saved === null || saved[0] === COMMAND_FORMAT_VERSION;
     const snapshot = decodeStored("the checkpoint", () =>
-      Snapshot.decode((known && saved?.subarray(1)) || new Uint8Array(0)),
+      StateSnapshot.decode((known && saved?.subarray(1)) || new Uint8Array(0)),
     );
-    if (!known || snapshot.format > LOG_FORMAT) throw new TooNew("checkpoint");
+    if (!known || snapshot.format > LOG_FORMAT) throw new FormatTooNew("checkpoint");
     this.time = new LogTime(snapshot);
-    this.#heldMessages = snapshot.heldMessages;
+    this.#scheduledMessages = snapshot.scheduledMessages;
     this.#logStart = snapshot.logStart;
     this.#format = Math.max(1, snapshot.format);
     this.#writeProtected = snapshot.writeProtected;
@@ -87,12 +87,12 @@ export class StateMachine {
     this.topics = new Topics(brokerName, snapshot.topics, snapshot.deletedTopics);
     this.producers = new Producers(snapshot.producers);
     this.subscriptions = new Subscriptions(snapshot.subscriptions, snapshot.lastEpoch);
-    this.groups = new Groups(snapshot.groups);
+    this.groups = new ConsumerGroups(snapshot.groups);
   }
 
   /** Delayed and half messages that are neither released nor discarded. */
-  get heldMessages(): number {
-    return this.#heldMessages;
+  get scheduledMessages(): number {
+    return this.#scheduledMessages;
   }
 
   /** The entries through this one have expired. */
@@ -114,14 +114,14 @@ export class StateMachine {
   }
 
   save(): Uint8Array {
-    const snapshot = Snapshot.encode({
+    const snapshot = StateSnapshot.encode({
       ...this.time.save(),
       topics: this.topics.all(),
       producers: this.producers.all(),
       subscriptions: this.subscriptions.save(),
       groups: this.groups.save(),
       lastEpoch: this.subscriptions.lastEpoch,
-      heldMessages: this.#heldMessages,
+      scheduledMessages: this.#scheduledMessages,
       logStart: this.#logStart,
       format: this.#format,
       writeProtected: this.#writeProtected,
@@ -145,7 +145,7 @@ export class StateMachine {
       case "deleteTopic":
         this.topics.delete(change.value);
         this.subscriptions.forgetTopic(change.value.topic);
-        if (isDeadLetterTopic(change.value.topic)) this.groups.ofLetters(change.value.topic)?.redriven.take();
+        if (isDeadLetterTopic(change.value.topic)) this.groups.ofDeadLetterTopic(change.value.topic)?.redriven.take();
         return DONE;
       case "deleteGroup":
         return this.#deleteGroup(change.value);
@@ -163,14 +163,14 @@ export class StateMachine {
         for (const sessionId of this.producers.ids()) this.producers.close(sessionId);
         this.subscriptions.raiseEpochs(change.value.epoch);
         return DONE;
-      case "moveStart":
-        return this.#moveStart(change.value, step);
-      case "holdAgain":
+      case "truncatePrefix":
+        return this.#truncatePrefix(change.value, step);
+      case "rewritePending":
         splitRecords(records).forEach((record, position) => {
-          const before = change.value.held[position];
+          const before = change.value.scheduled[position];
           if (before === undefined) return;
-          observe({ kind: "postponed", before, held: { ...before, entryIndex: index, position }, record });
-          observe({ kind: "copied", held: before, record, timeMs: this.time.clockMs });
+          observe({ kind: "postponed", before, scheduled: { ...before, entryIndex: index, position }, record });
+          observe({ kind: "copied", scheduled: before, record, timeMs: this.time.clockMs });
         });
         return DONE;
       case "openProducer":
@@ -180,13 +180,13 @@ export class StateMachine {
         for (const sessionId of change.value.sessionIds) this.producers.close(sessionId);
         return DONE;
       case "storeBatch":
-        return this.producers.admit(change.value, () => this.#store(change.value, step));
-      case "sealLane":
-        return this.producers.seal(change.value);
-      case "releaseHeld":
+        return this.producers.storeInSequence(change.value, () => this.#store(change.value, step));
+      case "fenceQueue":
+        return this.producers.fence(change.value);
+      case "releaseScheduled":
         return this.#release(change.value, step);
-      case "discardHeld":
-        for (const held of change.value.held) this.#decide(held, null, step);
+      case "discardScheduled":
+        for (const scheduled of change.value.scheduled) this.#decide(scheduled, null, step);
         return DONE;
       case "postponeChecks":
         return this.#postpone(change.value, step);
@@ -216,34 +216,37 @@ export class StateMachine {
         return this.#deadLetter(change.value, step);
       case "redrive":
         return this.#redrive(change.value);
-      case "lend":
-        this.#loansOf(change.value, step)?.lend(change.value);
+      case "popDeliver":
+        this.#inFlightOf(change.value, step)?.deliver(change.value);
         return DONE;
-      case "settleLoans": {
-        const loans = this.#loansOf(change.value, step);
-        return { kind: "settled", messages: change.value.settlements.map((each) => loans?.settle(each) ?? []) };
+      case "updateInFlight": {
+        const inFlight = this.#inFlightOf(change.value, step);
+        return { kind: "settled", messages: change.value.updates.map((each) => inFlight?.update(each) ?? []) };
       }
     }
   }
 
   /** Before log format 4, some member may not know of `defaultOrdering`, and so no member keeps it. */
   #inFormat(command: Subscribe): Subscribe {
-    const { terms } = command;
-    return this.#format >= 4 || terms === undefined
+    const { options } = command;
+    return this.#format >= 4 || options === undefined
       ? command
-      : { ...command, terms: { ...terms, defaultOrdering: undefined } };
+      : { ...command, options: { ...options, defaultOrdering: undefined } };
   }
 
-  #loansOf({ group, topic }: { readonly group: string; readonly topic: string }, { observe }: Step): Loans | undefined {
+  #inFlightOf(
+    { group, topic }: { readonly group: string; readonly topic: string },
+    { observe }: ApplyContext,
+  ): InFlightMessages | undefined {
     const subscription = this.subscriptions.get({ group, topic, instance: "" });
-    return subscription && new Loans(subscription, this.time.clockMs, observe);
+    return subscription && new InFlightMessages(subscription, this.time.clockMs, observe);
   }
 
-  #acknowledge(command: Acknowledge, step: Step): Result {
+  #acknowledge(command: Acknowledge, step: ApplyContext): Result {
     const queues = this.subscriptions.queues(command);
     for (const failure of command.instance === "" ? command.failures : []) {
-      if (queues[failure.queueId]?.isHeldBy(command.consumerId, failure.epoch))
-        this.#loansOf(command, step)?.recallFollowers(failure);
+      if (queues[failure.queueId]?.isOwnedBy(command.consumerId, failure.epoch))
+        this.#inFlightOf(command, step)?.recallFollowers(failure);
     }
     this.subscriptions.acknowledge(command, this.topics.endsOf(command.topic), this.time.clockMs);
     return DONE;
@@ -257,9 +260,9 @@ export class StateMachine {
   }
 
   #changeTopic(change: ChangeTopic, index: LogIndex): Result {
-    const objection = objectionTo(this, change);
-    if (objection === null && change.topic !== undefined) this.subscriptions.grow(this.topics.put(change.topic, index));
-    return objection ?? DONE;
+    const refusal = refusalOfChange(this, change);
+    if (refusal === null && change.topic !== undefined) this.subscriptions.grow(this.topics.put(change.topic, index));
+    return refusal ?? DONE;
   }
 
   #deleteGroup({ group, progress, topic }: DeleteGroup): Result {
@@ -282,7 +285,10 @@ export class StateMachine {
     return DONE;
   }
 
-  #moveStart({ index, term, topics }: MoveStart, { index: decidedAt, records, observe }: Step): Result {
+  #truncatePrefix(
+    { index, term, topics }: TruncatePrefix,
+    { index: decidedAt, records, observe }: ApplyContext,
+  ): Result {
     if (index <= this.#logStart) return DONE;
     this.#logStart = index;
     this.time.expire(index);
@@ -293,23 +299,23 @@ export class StateMachine {
       for (const { queues } of this.subscriptions.ofTopic(topic)) {
         offsets.forEach((start, queueId) => queues[queueId]?.expireBefore(start));
       }
-      if (isDeadLetterTopic(topic)) this.groups.ofLetters(topic)?.redriven.add(0, offsets[0] ?? 0);
+      if (isDeadLetterTopic(topic)) this.groups.ofDeadLetterTopic(topic)?.redriven.add(0, offsets[0] ?? 0);
     }
     observe({ kind: "expired", start: { index, term, decidedAt, state: Buffer.from(records) } });
     return DONE;
   }
 
-  #store(batch: StoreBatch, step: Step): number | Refused {
-    const { topic, layoutId, queueId, count, duplicates, transactionGroup } = batch;
+  #store(batch: StoreBatch, step: ApplyContext): number | Refused {
+    const { topic, queueMapId, queueId, count, duplicates, transactionGroup } = batch;
     if (this.#writeProtected)
       return refused("NOT_WRITABLE", `broker group ${this.topics.brokerName} is write-protected`);
-    const hosted = this.topics.writable(topic, layoutId, queueId);
+    const hosted = this.topics.writable(topic, queueMapId, queueId);
     if ("kind" in hosted) return hosted;
     if (batch.dueAtMs.length === 0) return this.#enqueue(hosted, queueId, count - duplicates.length, step, true);
     splitRecords(step.records).forEach((record, position) => {
       const messageId = fieldOf(record, 0, FIELD.messageId)?.toString() ?? "";
       const dueAtMs = batch.dueAtMs[position] ?? 0;
-      const held = {
+      const scheduled = {
         topic,
         queueId,
         messageId,
@@ -321,8 +327,8 @@ export class StateMachine {
         topicId: hosted.id,
         storedAtMs: this.time.clockMs,
       };
-      this.#countHeld(held, 1);
-      step.observe({ kind: "held", held, record, timeMs: this.time.clockMs });
+      this.#countScheduled(scheduled, 1);
+      step.observe({ kind: "held", scheduled, record, timeMs: this.time.clockMs });
     });
     return 0;
   }
@@ -332,89 +338,96 @@ export class StateMachine {
     hosted: HostedTopic,
     queueId: number,
     count: number,
-    { index, records, observe }: Step,
+    { index, records, observe }: ApplyContext,
     fresh = false,
   ): number {
     const offset = hosted.queueEnds[queueId] ?? 0;
     if (count === 0) return offset;
     hosted.queueEnds[queueId] = offset + count;
     const queue = { topic: hosted.topic?.name ?? "", topicId: hosted.id, queueId };
-    const run = { offset, count, bytes: records.length, entryIndex: index, timeMs: this.time.clockMs };
-    observe({ kind: "stored", queue, run, records, fresh });
+    const batch = { offset, count, bytes: records.length, entryIndex: index, timeMs: this.time.clockMs };
+    observe({ kind: "stored", queue, batch, records, fresh });
     return offset;
   }
 
   /** Messages whose topic has been deleted are discarded. */
-  #release({ topic, queueId, held }: ReleaseHeld, step: Step): Result {
-    const hosted = this.topics.get(topic, held[0]?.topicId);
-    const offset = hosted === undefined ? null : this.#enqueue(hosted, queueId, held.length, step);
+  #release({ topic, queueId, scheduled }: ReleaseScheduled, step: ApplyContext): Result {
+    const hosted = this.topics.get(topic, scheduled[0]?.topicId);
+    const offset = hosted === undefined ? null : this.#enqueue(hosted, queueId, scheduled.length, step);
     const records = splitRecords(step.records);
-    held.forEach((each, i) => {
+    scheduled.forEach((each, i) => {
       const record = records[i];
       this.#decide(each, offset === null ? null : offset + i, step);
-      if (record !== undefined) step.observe({ kind: "copied", held: each, record, timeMs: this.time.clockMs });
+      if (record !== undefined) step.observe({ kind: "copied", scheduled: each, record, timeMs: this.time.clockMs });
     });
     return DONE;
   }
 
-  #decide(held: Held, offset: number | null, { observe }: Step): void {
-    this.#countHeld(held, -1);
-    observe({ kind: "decided", held, offset });
+  #decide(scheduled: ScheduledMessage, offset: number | null, { observe }: ApplyContext): void {
+    this.#countScheduled(scheduled, -1);
+    observe({ kind: "decided", scheduled, offset });
   }
 
-  #countHeld({ topic, topicId, queueId }: Held, change: number): void {
-    const counts = this.topics.get(topic, topicId)?.queueHeld ?? [];
+  #countScheduled({ topic, topicId, queueId }: ScheduledMessage, change: number): void {
+    const counts = this.topics.get(topic, topicId)?.queueScheduled ?? [];
     counts[queueId] = (counts[queueId] ?? 0) + change;
-    this.#heldMessages += change;
+    this.#scheduledMessages += change;
   }
 
-  #postpone({ held, dueAtMs, counted }: PostponeChecks, { observe }: Step): Result {
-    for (const before of held) {
-      observe({ kind: "postponed", before, held: { ...before, dueAtMs, checks: before.checks + Number(counted) } });
+  #postpone({ scheduled, dueAtMs, counted }: PostponeChecks, { observe }: ApplyContext): Result {
+    for (const before of scheduled) {
+      observe({
+        kind: "postponed",
+        before,
+        scheduled: { ...before, dueAtMs, checks: before.checks + Number(counted) },
+      });
     }
     return DONE;
   }
 
-  #deadLetter({ group, origin, consumerId, epoch, requestId, loanId, dueAtMs }: DeadLetter, step: Step): Result {
+  #deadLetter(
+    { group, origin, consumerId, epoch, requestId, receiptId, dueAtMs }: DeadLetter,
+    step: ApplyContext,
+  ): Result {
     if (origin === undefined) return DONE;
     const { topic, instance, queueId, offset, attempts } = origin;
     const subscription = this.subscriptions.get({ group, topic, instance });
     const progress = subscription?.queues[queueId];
     if (subscription === undefined || progress === undefined) return notSubscribed({ group, topic, instance });
-    if (loanId !== undefined) {
-      const retry = progress.retries.get(offset);
-      if (retry?.loanId !== loanId || (dueAtMs !== undefined && dueAtMs !== retry.dueAtMs)) return DONE;
+    if (receiptId !== undefined) {
+      const retry = progress.pending.get(offset);
+      if (retry?.receiptId !== receiptId || (dueAtMs !== undefined && dueAtMs !== retry.dueAtMs)) return DONE;
     } else if (requestId === "") {
-      if (!progress.isHeldBy(consumerId, epoch) || attempts !== progress.attemptOf(offset)) return DONE;
+      if (!progress.isOwnedBy(consumerId, epoch) || attempts !== progress.attemptOf(offset)) return DONE;
     } else if (subscription.requestIds.includes(requestId)) {
       return DONE;
     }
-    if (!progress.isOpen(offset)) {
+    if (!progress.needsDelivery(offset)) {
       return refused("ALREADY_DECIDED", `group ${group} has acknowledged offset ${offset} of queue ${queueId} already`);
     }
     const letters = this.topics.ensureLocal(deadLetterTopic(group), step.index);
     if (letters.queueEnds.length === 0) return this.topics.notFound(deadLetterTopic(group));
     if (requestId !== "") rememberRequest(subscription, requestId);
-    const loans = loanId === undefined ? undefined : this.#loansOf(subscription, step);
-    if (consumerId !== "") loans?.recallFollowers(origin);
-    progress.settle(offset, offset + 1);
-    loans?.announce(origin);
+    const inFlight = receiptId === undefined ? undefined : this.#inFlightOf(subscription, step);
+    if (consumerId !== "") inFlight?.recallFollowers(origin);
+    progress.markAcked(offset, offset + 1);
+    inFlight?.notify(origin);
     this.#enqueue(letters, 0, 1, step);
     return DONE;
   }
 
   #redrive({ group, letters }: Redrive): Result {
     const { redriven } = this.groups.ensure(group);
-    const revived = letters.filter(({ offset, origin, keyHash }) => {
+    const accepted = letters.filter(({ offset, origin, keyHash }) => {
       if (origin === undefined || redriven.has(offset)) return false;
       if (redriven.ranges >= MAX_REDRIVEN_RANGES && redriven.nextMissing(0) !== offset) return false;
       if (origin.queueId >= (this.topics.shardOf(origin.topic)?.readQueues ?? 0)) return false;
       const progress = this.subscriptions.queues({ group, ...origin })[origin.queueId];
       if (origin.offset < (this.topics.get(origin.topic)?.queueStarts[origin.queueId] ?? Infinity)) return false;
-      if (progress?.revive(origin.offset, keyHash) !== true) return false;
+      if (progress?.redrive(origin.offset, keyHash) !== true) return false;
       redriven.add(offset);
       return true;
     });
-    return { kind: "redriven", letters: revived };
+    return { kind: "redriven", letters: accepted };
   }
 }

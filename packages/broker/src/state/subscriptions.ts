@@ -3,24 +3,24 @@ import type {
   AssignQueues,
   ExpireInstance,
   HostedTopic,
-  Readership,
+  TopicSubscribers,
   ResetProgress,
   Subscribe,
   Subscription as SavedSubscription,
-  Terms,
+  SubscriptionOptions,
 } from "@ordomq/protocol";
-import { Progress } from "./progress.js";
+import { QueueConsumeState } from "./progress.js";
 import { DONE, type Refused, refused, type Result } from "./result.js";
 
 const REMEMBERED_REQUESTS = 16;
 /** In a checkpoint, this many characters of a filter take about as much space as one queue. */
-const FILTER_CHARACTERS_A_QUEUE = 32;
+const FILTER_CHARACTERS_PER_QUEUE = 32;
 
 export type SubscriptionName = Pick<SavedSubscription, "group" | "topic" | "instance">;
 
 export interface Subscription extends Omit<SavedSubscription, "queues"> {
   /** Empty until the topic exists. */
-  readonly queues: readonly Progress[];
+  readonly queues: readonly QueueConsumeState[];
 }
 
 export function keyOf({ group, topic, instance }: SubscriptionName): string {
@@ -33,9 +33,9 @@ export function notSubscribed({ group, topic, instance }: SubscriptionName): Ref
 }
 
 /** How much a subscription counts toward the broker group's limit on subscribed queues. */
-export function weightOf(queues: number, terms: Terms | undefined): number {
-  const { tags = "", sql = "" } = terms?.filter ?? {};
-  return 1 + queues + Math.floor((tags.length + sql.length) / FILTER_CHARACTERS_A_QUEUE);
+export function weightOf(queues: number, options: SubscriptionOptions | undefined): number {
+  const { tags = "", sql = "" } = options?.filter ?? {};
+  return 1 + queues + Math.floor((tags.length + sql.length) / FILTER_CHARACTERS_PER_QUEUE);
 }
 
 /** Makes a request idempotent, because the SDK repeats a call whose answer it did not get. */
@@ -57,7 +57,7 @@ export class Subscriptions {
   constructor(subscriptions: readonly SavedSubscription[], lastEpoch: number) {
     this.#lastEpoch = lastEpoch;
     for (const saved of subscriptions)
-      this.#put({ ...saved, queues: saved.queues.map((queue) => new Progress(queue)) });
+      this.#put({ ...saved, queues: saved.queues.map((queue) => new QueueConsumeState(queue)) });
   }
 
   get size(): number {
@@ -89,7 +89,7 @@ export class Subscriptions {
     return [...(this.#byTopic.get(topic)?.values() ?? [])];
   }
 
-  readerships(): Readership[] {
+  topicSubscribers(): TopicSubscribers[] {
     return [...this.#byTopic.keys()].map((topic) => ({
       topic,
       groups: [...new Set(this.ofTopic(topic).map(({ group }) => group))],
@@ -100,7 +100,7 @@ export class Subscriptions {
     return this.#byGroup.get(name.group)?.get(keyOf(name));
   }
 
-  queues(name: SubscriptionName): readonly Progress[] {
+  queues(name: SubscriptionName): readonly QueueConsumeState[] {
     return this.get(name)?.queues ?? [];
   }
 
@@ -108,14 +108,14 @@ export class Subscriptions {
   subscribe(command: Subscribe, hosted: HostedTopic | undefined, timeMs: number): void {
     const { group, topic, instance, start, offsets } = command;
     const earlier = this.get(command);
-    const begin = (end: number, queueId: number): Progress => {
+    const begin = (end: number, queueId: number): QueueConsumeState => {
       const wanted = offsets[queueId] ?? (start === "first" || earlier !== undefined ? 0 : end);
-      return new Progress({ floor: within(hosted, queueId, wanted), epoch: this.#lastEpoch });
+      return new QueueConsumeState({ committedOffset: clampOffset(hosted, queueId, wanted), epoch: this.#lastEpoch });
     };
     const queues =
       earlier !== undefined && earlier.queues.length > 0 ? earlier.queues : (hosted?.queueEnds ?? []).map(begin);
-    const terms = command.terms ?? earlier?.terms;
-    this.#put({ group, topic, instance, queues, terms, activeAtMs: timeMs, requestIds: earlier?.requestIds ?? [] });
+    const options = command.options ?? earlier?.options;
+    this.#put({ group, topic, instance, queues, options, activeAtMs: timeMs, requestIds: earlier?.requestIds ?? [] });
   }
 
   assign(command: AssignQueues, timeMs: number): void {
@@ -133,10 +133,10 @@ export class Subscriptions {
   /** Ignores the acks and failures that do not come from a queue's present owner and epoch. */
   acknowledge(command: Acknowledge, queueEnds: readonly number[], timeMs: number): void {
     const queues = this.queues(command);
-    const leased = ({ queueId, epoch }: { queueId: number; epoch: number }): Progress | undefined =>
-      queues[queueId]?.isHeldBy(command.consumerId, epoch) ? queues[queueId] : undefined;
-    for (const ack of command.acks) leased(ack)?.acknowledge(ack, queueEnds[ack.queueId] ?? 0);
-    for (const failure of command.failures) leased(failure)?.fail(failure, queueEnds[failure.queueId] ?? 0, timeMs);
+    const assigned = ({ queueId, epoch }: { queueId: number; epoch: number }): QueueConsumeState | undefined =>
+      queues[queueId]?.isOwnedBy(command.consumerId, epoch) ? queues[queueId] : undefined;
+    for (const ack of command.acks) assigned(ack)?.acknowledge(ack, queueEnds[ack.queueId] ?? 0);
+    for (const failure of command.failures) assigned(failure)?.fail(failure, queueEnds[failure.queueId] ?? 0, timeMs);
   }
 
   reset(command: ResetProgress, hosted: HostedTopic | undefined): Result {
@@ -149,7 +149,8 @@ export class Subscriptions {
       return refused("QUEUE_LOST", `this consumer does not hold queue ${lost.queueId} of topic ${topic}`);
     }
     rememberRequest(subscription, requestId);
-    for (const { queueId, offset } of offsets) subscription.queues[queueId]?.reset(within(hosted, queueId, offset));
+    for (const { queueId, offset } of offsets)
+      subscription.queues[queueId]?.reset(clampOffset(hosted, queueId, offset));
     return DONE;
   }
 
@@ -162,7 +163,9 @@ export class Subscriptions {
   grow({ topic, queueStarts }: HostedTopic): void {
     for (const subscription of this.ofTopic(topic?.name ?? "")) {
       const { queues } = subscription;
-      const added = queueStarts.slice(queues.length).map((floor) => new Progress({ floor, epoch: this.#lastEpoch }));
+      const added = queueStarts
+        .slice(queues.length)
+        .map((committedOffset) => new QueueConsumeState({ committedOffset, epoch: this.#lastEpoch }));
       this.#put({ ...subscription, queues: [...queues, ...added] });
     }
   }
@@ -185,9 +188,9 @@ export class Subscriptions {
   }
 
   delete(subscription: Subscription): void {
-    const { group, topic, queues, terms } = subscription;
+    const { group, topic, queues, options } = subscription;
     for (const { epoch } of queues) this.#lastEpoch = Math.max(this.#lastEpoch, epoch);
-    this.#weight -= weightOf(queues.length, terms);
+    this.#weight -= weightOf(queues.length, options);
     this.#size--;
     for (const [table, name] of [
       [this.#byGroup, group],
@@ -199,11 +202,11 @@ export class Subscriptions {
   }
 
   #put(subscription: Subscription): void {
-    const { group, topic, queues, terms } = subscription;
+    const { group, topic, queues, options } = subscription;
     const earlier = this.get(subscription);
-    this.#weight += weightOf(queues.length, terms);
+    this.#weight += weightOf(queues.length, options);
     if (earlier === undefined) this.#size++;
-    else this.#weight -= weightOf(earlier.queues.length, earlier.terms);
+    else this.#weight -= weightOf(earlier.queues.length, earlier.options);
     for (const [table, name] of [
       [this.#byGroup, group],
       [this.#byTopic, topic],
@@ -214,7 +217,7 @@ export class Subscriptions {
 }
 
 /** The nearest offset that the queue has, or its end. */
-function within(hosted: HostedTopic | undefined, queueId: number, offset: number): number {
+function clampOffset(hosted: HostedTopic | undefined, queueId: number, offset: number): number {
   return Math.max(hosted?.queueStarts[queueId] ?? 0, Math.min(offset, hosted?.queueEnds[queueId] ?? 0));
 }
 

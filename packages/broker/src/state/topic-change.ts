@@ -17,7 +17,7 @@ interface State {
 }
 
 /** Why this group cannot take the change now, or null if it can. */
-export function objectionTo({ topics, subscriptions }: State, change: ChangeTopic): Refused | null {
+export function refusalOfChange({ topics, subscriptions }: State, change: ChangeTopic): Refused | null {
   const { topic, force, allowReorder } = change;
   const hosted = topic && topics.get(topic.name);
   const before = hosted?.topic;
@@ -27,17 +27,19 @@ export function objectionTo({ topics, subscriptions }: State, change: ChangeTopi
     return refused("TOPIC_CONFLICT", `topic ${topic.name} was changed on ${brokerName} meanwhile`);
   }
   if (!isHostedBy(before, brokerName)) return null;
-  const readers = subscriptions.ofTopic(topic.name);
-  const moved = before.order === "strict" && before.layoutId !== topic.layoutId && !allowReorder;
-  const hidden = force ? null : hiddenBy(hosted, shardOf(topic, brokerName)?.readQueues ?? 0, brokerName, readers);
-  return (moved ? reorderingOf(hosted, before, brokerName, readers) : null) ?? hidden;
+  const subscribers = subscriptions.ofTopic(topic.name);
+  const moved = before.order === "strict" && before.queueMapId !== topic.queueMapId && !allowReorder;
+  const hidden = force
+    ? null
+    : refusalToHide(hosted, shardOf(topic, brokerName)?.readQueues ?? 0, brokerName, subscribers);
+  return (moved ? refusalToReorder(hosted, before, brokerName, subscribers) : null) ?? hidden;
 }
 
-function reorderingOf(
+function refusalToReorder(
   hosted: HostedTopic,
   topic: Topic,
   brokerName: string,
-  readers: readonly Subscription[],
+  subscribers: readonly Subscription[],
 ): Refused | null {
   const problem = `another layout would move the keys of strict topic ${topic.name}`;
   if (!topic.paused && (topic.perm & PERM.write) !== 0) {
@@ -47,39 +49,39 @@ function reorderingOf(
     );
   }
   const queueIds = [...hosted.queueEnds.keys()].slice(0, shardOf(topic, brokerName)?.readQueues);
-  const orderly = readers.filter(({ terms }) => terms?.ordering !== "concurrent");
-  const behind = laggards(hosted, queueIds, orderly);
+  const orderly = subscribers.filter(({ options }) => options?.ordering !== "concurrent");
+  const behind = laggingGroups(hosted, queueIds, orderly);
   return behind === ""
     ? null
     : refused("NOT_DRAINED", `${problem}, and on ${brokerName} it is not drained by ${behind}`);
 }
 
-function hiddenBy(
+function refusalToHide(
   hosted: HostedTopic,
   readQueues: number,
   brokerName: string,
-  readers: readonly Subscription[],
+  subscribers: readonly Subscription[],
 ): Refused | null {
   const queueIds = [...hosted.queueEnds.keys()].slice(readQueues, shardOf(hosted.topic, brokerName)?.readQueues);
-  const { queueEnds, queueStarts, queueHeld } = hosted;
-  let what = laggards(hosted, queueIds, readers).replace(/^(?=.)/, "messages that are not consumed by ");
-  if (readers.length === 0 && queueIds.some((id) => queueEnds[id] !== queueStarts[id]))
+  const { queueEnds, queueStarts, queueScheduled } = hosted;
+  let what = laggingGroups(hosted, queueIds, subscribers).replace(/^(?=.)/, "messages that are not consumed by ");
+  if (subscribers.length === 0 && queueIds.some((id) => queueEnds[id] !== queueStarts[id]))
     what = "messages that no group has consumed";
-  if (queueIds.some((id) => queueHeld[id] !== 0)) what ||= "delayed or transactional messages";
+  if (queueIds.some((id) => queueScheduled[id] !== 0)) what ||= "delayed or transactional messages";
   if (what === "") return null;
   const problem = `${readQueues} read queues of ${hosted.topic?.name} on ${brokerName} would hide ${what}`;
   return refused("NOT_DRAINED", `${problem}; lower the write count first and let the rest drain, or force it`);
 }
 
 /** Names a few of the groups that have not acknowledged all of these queues. Empty if there is none. */
-function laggards(
+function laggingGroups(
   { queueEnds, queueStarts }: HostedTopic,
   queueIds: readonly number[],
-  readers: readonly Subscription[],
+  subscribers: readonly Subscription[],
 ): string {
-  const behind = readers.filter(({ queues }) =>
+  const behind = subscribers.filter(({ queues }) =>
     queueIds.some(
-      (id) => (queues[id]?.floor ?? queueStarts[id]) !== queueEnds[id] || (queues[id]?.retries.size ?? 0) > 0,
+      (id) => (queues[id]?.committedOffset ?? queueStarts[id]) !== queueEnds[id] || (queues[id]?.pending.size ?? 0) > 0,
     ),
   );
   const groups = [...new Set(behind.map(({ group }) => `group ${group}`))];

@@ -1,6 +1,6 @@
 import {
   type DeleteTopic,
-  describeLayout,
+  describeQueueMap,
   type HostedTopic,
   PERM,
   planTopic,
@@ -65,22 +65,22 @@ export class Topics {
     const existing = this.#byName.get(topic.name)?.topic;
     if (existing === undefined) {
       this.put({ ...topic, revision: Math.max(topic.revision, (this.#deleted.get(topic.name) ?? -1) + 1) }, index);
-    } else if (existing.layoutId === topic.layoutId) {
+    } else if (existing.queueMapId === topic.queueMapId) {
       existing.open ||= topic.open;
     } else {
       return refused(
         "TOPIC_CONFLICT",
-        `topic ${topic.name} exists with other settings: ${clipped(describeLayout(existing))}`,
+        `topic ${topic.name} exists with other settings: ${clipped(describeQueueMap(existing))}`,
       );
     }
     return DONE;
   }
 
   put(topic: Topic, index: LogIndex): HostedTopic {
-    const hosted = this.get(topic.name) ?? { id: index, topic, queueEnds: [], queueStarts: [], queueHeld: [] };
+    const hosted = this.get(topic.name) ?? { id: index, topic, queueEnds: [], queueStarts: [], queueScheduled: [] };
     const queues = shardOf(topic, this.brokerName)?.readQueues ?? 0;
     hosted.topic = topic;
-    for (const numbers of [hosted.queueEnds, hosted.queueStarts, hosted.queueHeld]) {
+    for (const numbers of [hosted.queueEnds, hosted.queueStarts, hosted.queueScheduled]) {
       while (numbers.length < queues) numbers.push(0);
     }
     this.#byName.set(topic.name, hosted);
@@ -106,14 +106,14 @@ export class Topics {
    * The topic, if it takes a send to this queue. It need not be open here: clients use a layout once any group has
    * opened it. Only a strict topic insists on its layout, so that a normal one takes sends all through a change.
    */
-  writable(name: string, layoutId: string, queueId: number): HostedTopic | Refused {
+  writable(name: string, queueMapId: string, queueId: number): HostedTopic | Refused {
     const hosted = this.#byName.get(name);
     if (hosted?.topic === undefined) return this.notFound(name);
     const { order, perm, paused } = hosted.topic;
     if (paused) return refused("TOPIC_PAUSED", `topic ${name} is paused for a resize`);
     if ((perm & PERM.write) === 0) return refused("NOT_WRITABLE", `topic ${name} is write-protected`);
     const exists = queueId < (this.shardOf(name)?.queues ?? 0);
-    if (hosted.topic.layoutId !== layoutId && (order === "strict" || !exists)) {
+    if (hosted.topic.queueMapId !== queueMapId && (order === "strict" || !exists)) {
       return refused("LAYOUT_CHANGED", `topic ${name} has another layout now`);
     }
     return exists ? hosted : this.noQueue(name, queueId);

@@ -2,11 +2,14 @@ import { join, resolve } from "node:path";
 import type { Client } from "@ordomq/client";
 import { systemRandomness } from "@ordomq/protocol";
 import { CliError } from "@ordomq/toolkit";
-import { deadlineOf, groupOf, type Outcome, type PlacementOptions, table } from "./output.js";
+import { deadlineOf, brokerNameOf, type CommandOutput, type PlacementOptions, table } from "./output.js";
 
 const BACKUP_SEGMENT_BYTES = 256 * 1024 * 1024;
 
-export async function backup({ admin }: Client, options: PlacementOptions & { directory: string }): Promise<Outcome> {
+export async function backup(
+  { admin }: Client,
+  options: PlacementOptions & { directory: string },
+): Promise<CommandOutput> {
   if (options.directory === "") throw new CliError("the backup needs a directory");
   // No other admin command needs the servers' code.
   const [{ copyLog }, { nodeDisk }, { withStore }] = await Promise.all([
@@ -15,7 +18,7 @@ export async function backup({ admin }: Client, options: PlacementOptions & { di
     import("../commands/recover.js"),
   ]);
   const { brokerName, pages } = await admin.readLog({
-    brokerName: await groupOf(admin, options.brokerAddr),
+    brokerName: await brokerNameOf(admin, options.brokerAddr),
     ...deadlineOf(options),
   });
   const rootDirectory = resolve(options.directory);
@@ -26,7 +29,7 @@ export async function backup({ admin }: Client, options: PlacementOptions & { di
     segmentBytes: BACKUP_SEGMENT_BYTES,
   };
   const result = await withStore(
-    { ...place, groupName: brokerName, newStoreId: systemRandomness.id(), refillable: false },
+    { ...place, groupName: brokerName, newStoreId: systemRandomness.id(), repairable: false },
     (store) => copyLog(store, pages),
     ({ lastIndex, logBytes }) => Promise.resolve({ brokerName, directory: rootDirectory, lastIndex, bytes: logBytes }),
   );

@@ -1,13 +1,13 @@
 /** This module runs the admin commands for nodes, broker groups and name servers. */
 import type { Admin, BrokerStatus, Client, NodeOptions, RaftStatus } from "@ordomq/client";
-import { counted, formatConf, printable } from "@ordomq/toolkit";
+import { pluralize, formatConf, escapeControlChars } from "@ordomq/toolkit";
 import { nodeAt } from "./node-address.js";
 import {
   type AdminOptions,
   type Cell,
   deadlineOf,
-  groupOf,
-  type Outcome,
+  brokerNameOf,
+  type CommandOutput,
   placementOf,
   type PlacementOptions,
   table,
@@ -24,8 +24,8 @@ export interface AddNodeOptions extends MemberOptions {
   readonly store?: string;
 }
 
-export async function clusterList({ admin }: Client, options: PlacementOptions): Promise<Outcome> {
-  const only = await groupOf(admin, options.brokerAddr);
+export async function clusterList({ admin }: Client, options: PlacementOptions): Promise<CommandOutput> {
+  const only = await brokerNameOf(admin, options.brokerAddr);
   const result = (await admin.clusterList()).filter(
     ({ clusterName, brokerName }) =>
       clusterName === (options.clusterName ?? clusterName) && brokerName === (only ?? brokerName),
@@ -56,60 +56,63 @@ async function nodesOf(admin: Admin, options: PlacementOptions): Promise<NodeOpt
   return { cluster, ...which, ...deadlineOf(options) };
 }
 
-function ifUp(cell: (status: NonNullable<BrokerStatus["status"]>) => Cell): (node: BrokerStatus) => Cell {
+function ifReachable(cell: (status: NonNullable<BrokerStatus["status"]>) => Cell): (node: BrokerStatus) => Cell {
   return ({ status }) => status && cell(status);
 }
 
-export async function brokerStatus({ admin }: Client, options: PlacementOptions): Promise<Outcome> {
+export async function brokerStatus({ admin }: Client, options: PlacementOptions): Promise<CommandOutput> {
   const result = await admin.brokerStatus(await nodesOf(admin, options));
   const text = table(result, {
     BROKER: (node) => node.brokerName,
     NODE: (node) => node.nodeId,
     ROLE: (node) => node.status?.role ?? "unreachable",
-    VERSION: ifUp((status) => status.version),
-    UPTIME: ifUp((status) => `${Math.floor(status.uptimeMs / 1000)}s`),
-    ENTRIES: ifUp((status) => `${status.logStart + 1}-${status.lastIndex}`),
-    APPLIED: ifUp((status) => status.appliedIndex),
-    LOG: ifUp((status) => `${(status.logBytes / 2 ** 20).toFixed(1)} MiB`),
-    DISK: ifUp((status) => `${status.diskUsedPercent}%${status.diskFull ? " FULL" : ""}`),
-    TOPICS: ifUp((status) => status.topics),
-    HELD: ifUp((status) => status.heldMessages),
-    WRITABLE: ifUp((status) => status.writable),
+    VERSION: ifReachable((status) => status.version),
+    UPTIME: ifReachable((status) => `${Math.floor(status.uptimeMs / 1000)}s`),
+    ENTRIES: ifReachable((status) => `${status.logStart + 1}-${status.lastIndex}`),
+    APPLIED: ifReachable((status) => status.appliedIndex),
+    LOG: ifReachable((status) => `${(status.logBytes / 2 ** 20).toFixed(1)} MiB`),
+    DISK: ifReachable((status) => `${status.diskUsedPercent}%${status.diskFull ? " FULL" : ""}`),
+    TOPICS: ifReachable((status) => status.topics),
+    HELD: ifReachable((status) => status.heldMessages),
+    WRITABLE: ifReachable((status) => status.writable),
   });
   return { result, text };
 }
 
-export async function getBrokerConfig({ admin }: Client, options: PlacementOptions): Promise<Outcome> {
+export async function getBrokerConfig({ admin }: Client, options: PlacementOptions): Promise<CommandOutput> {
   const result = await admin.getBrokerConfig(await nodesOf(admin, options));
   const parts = result.map(({ brokerName, nodeId, address, settings }) => {
-    const title = printable(`# ${nodeId} of ${brokerName}, at ${address || "an unknown address"}`);
+    const title = escapeControlChars(`# ${nodeId} of ${brokerName}, at ${address || "an unknown address"}`);
     return settings === null ? `${title}, is unreachable\n` : `${title}\n${formatConf(settings)}`;
   });
   return { result, text: parts.join("\n").trimEnd() };
 }
 
-export async function wipeWritePerm({ admin }: Client, options: PlacementOptions): Promise<Outcome> {
+export async function wipeWritePerm({ admin }: Client, options: PlacementOptions): Promise<CommandOutput> {
   const result = await admin.wipeWritePerm(await placementOf(admin, options));
   return { result, text: table(result.brokerNames, { BROKER: (name) => name, WRITABLE: () => false }) };
 }
 
-export async function addWritePerm({ admin }: Client, options: PlacementOptions): Promise<Outcome> {
+export async function addWritePerm({ admin }: Client, options: PlacementOptions): Promise<CommandOutput> {
   const result = await admin.addWritePerm(await placementOf(admin, options));
   return { result, text: table(result.brokerNames, { BROKER: (name) => name, WRITABLE: () => true }) };
 }
 
-export async function addNameServer({ admin }: Client, options: AdminOptions & { address: string }): Promise<Outcome> {
+export async function addNameServer(
+  { admin }: Client,
+  options: AdminOptions & { address: string },
+): Promise<CommandOutput> {
   return showNameServers(await admin.addNameServer({ address: options.address, ...deadlineOf(options) }));
 }
 
 export async function removeNameServer(
   { admin }: Client,
   options: AdminOptions & { address: string },
-): Promise<Outcome> {
+): Promise<CommandOutput> {
   return showNameServers(await admin.removeNameServer({ address: options.address, ...deadlineOf(options) }));
 }
 
-function showNameServers(result: { nameServers: string[] }): Outcome {
+function showNameServers(result: { nameServers: string[] }): CommandOutput {
   const notes = ["Running clients follow within a minute. A client that starts needs one of these in its own list."];
   return { result, text: table(result.nameServers, { "NAME SERVER": (address) => address }), notes };
 }
@@ -132,7 +135,7 @@ function membersTable(groups: readonly RaftStatus[]): string {
   );
 }
 
-export async function raftStatus({ admin }: Client, options: PlacementOptions): Promise<Outcome> {
+export async function raftStatus({ admin }: Client, options: PlacementOptions): Promise<CommandOutput> {
   const result = await admin.raftStatus(await placementOf(admin, options));
   return { result, text: membersTable(result) };
 }
@@ -141,10 +144,10 @@ async function memberOf(
   { admin }: Client,
   options: MemberOptions,
 ): Promise<{ brokerName: string | undefined; nodeId: string }> {
-  return { brokerName: await groupOf(admin, options.brokerAddr), nodeId: options.nodeId, ...deadlineOf(options) };
+  return { brokerName: await brokerNameOf(admin, options.brokerAddr), nodeId: options.nodeId, ...deadlineOf(options) };
 }
 
-export async function addNode(client: Client, options: AddNodeOptions): Promise<Outcome> {
+export async function addNode(client: Client, options: AddNodeOptions): Promise<CommandOutput> {
   const { address, readReplica, listenPort, store: storeDirectory, nodeId } = options;
   const result = await client.admin.addNode({
     ...(await memberOf(client, options)),
@@ -162,10 +165,10 @@ export async function addNode(client: Client, options: AddNodeOptions): Promise<
   };
 }
 
-export async function removeNode(client: Client, options: MemberOptions): Promise<Outcome> {
+export async function removeNode(client: Client, options: MemberOptions): Promise<CommandOutput> {
   const result = await client.admin.removeNode(await memberOf(client, options));
   const voters = result.members.filter(({ role }) => role === "leader" || role === "follower").length;
-  const warning = voters < 3 ? [`With ${counted(voters, "voter")} the group cannot fail over; add a node.`] : [];
+  const warning = voters < 3 ? [`With ${pluralize(voters, "voter")} the group cannot fail over; add a node.`] : [];
   return {
     result,
     text: membersTable([result]),
@@ -173,7 +176,7 @@ export async function removeNode(client: Client, options: MemberOptions): Promis
   };
 }
 
-export async function transferLeader(client: Client, options: MemberOptions): Promise<Outcome> {
+export async function transferLeader(client: Client, options: MemberOptions): Promise<CommandOutput> {
   const result = await client.admin.transferLeader(await memberOf(client, options));
   return { result, text: membersTable([result]) };
 }

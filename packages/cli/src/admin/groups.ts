@@ -1,7 +1,15 @@
 /** This module runs the admin commands for consumer groups, and `producerConnection` for producer groups. */
 import type { Admin, Client, Connections, Place, QueuePosition, QueueProgress } from "@ordomq/client";
-import { CliError, counted } from "@ordomq/toolkit";
-import { type Cell, deadlineOf, groupOf, type Outcome, placementOf, type PlacementOptions, table } from "./output.js";
+import { CliError, pluralize } from "@ordomq/toolkit";
+import {
+  type Cell,
+  deadlineOf,
+  brokerNameOf,
+  type CommandOutput,
+  placementOf,
+  type PlacementOptions,
+  table,
+} from "./output.js";
 
 export interface GroupOptions extends PlacementOptions {
   readonly groupName: string;
@@ -25,7 +33,7 @@ export interface ResetOptions extends Omit<GroupOptions, "groupName"> {
   readonly offset?: number | "any";
 }
 
-export async function updateSubGroup({ admin }: Client, options: UpdateOptions): Promise<Outcome> {
+export async function updateSubGroup({ admin }: Client, options: UpdateOptions): Promise<CommandOutput> {
   const result = await admin.updateGroup({
     ...(await placementOf(admin, options)),
     group: options.groupName,
@@ -53,7 +61,7 @@ export async function updateSubGroup({ admin }: Client, options: UpdateOptions):
 export async function deleteSubGroup(
   { admin }: Client,
   options: GroupOptions & { removeOffset?: boolean },
-): Promise<Outcome> {
+): Promise<CommandOutput> {
   const { groupName: group, removeOffset: removeOffsets } = options;
   const result = await admin.deleteGroup({ ...(await placementOf(admin, options)), group, removeOffsets });
   const text = table(result.brokerNames, {
@@ -67,7 +75,7 @@ export async function deleteSubGroup(
 export async function consumerProgress(
   { admin }: Client,
   options: Omit<GroupOptions, "groupName"> & { groupName?: string },
-): Promise<Outcome> {
+): Promise<CommandOutput> {
   const { topic, groupName } = options;
   const everyGroup = async (): Promise<string[]> => {
     const topics = (await admin.topicList(deadlineOf(options))).filter((each) => each.topic === (topic ?? each.topic));
@@ -102,11 +110,11 @@ function describeLag({ lag, lagIsExact }: QueueProgress): Cell {
 }
 
 function describeFailing({ failing }: QueueProgress): Cell {
-  return failing && `offset ${failing.offset}, ${counted(failing.attempts, "attempt")}: ${failing.reason}`;
+  return failing && `offset ${failing.offset}, ${pluralize(failing.attempts, "attempt")}: ${failing.reason}`;
 }
 
 async function consumersOf(admin: Admin, options: GroupOptions): Promise<Connections["consumers"]> {
-  const only = await groupOf(admin, options.brokerAddr);
+  const only = await brokerNameOf(admin, options.brokerAddr);
   const { consumers } = await admin.connections({ group: options.groupName, ...deadlineOf(options) });
   return consumers.filter(
     ({ topic, brokerName }) => topic === (options.topic ?? topic) && brokerName === (only ?? brokerName),
@@ -117,7 +125,7 @@ async function consumersOf(admin: Admin, options: GroupOptions): Promise<Connect
 export async function consumerStatus(
   { admin }: Client,
   options: GroupOptions & { clientId?: string },
-): Promise<Outcome> {
+): Promise<CommandOutput> {
   const { groupName: group, clientId } = options;
   const consumers = (await consumersOf(admin, options)).filter(
     ({ consumerId, instance }) => clientId === undefined || clientId === consumerId || clientId === instance,
@@ -152,7 +160,7 @@ export async function consumerStatus(
   return { result, text, notes: result.length === 0 ? [`No consumer of group ${group} is connected.`] : [] };
 }
 
-export async function consumerConnection({ admin }: Client, options: GroupOptions): Promise<Outcome> {
+export async function consumerConnection({ admin }: Client, options: GroupOptions): Promise<CommandOutput> {
   const result = await consumersOf(admin, options);
   const text = table(result, {
     CONSUMER: (row) => row.consumerId,
@@ -174,7 +182,7 @@ export async function consumerConnection({ admin }: Client, options: GroupOption
 export async function producerConnection(
   { admin }: Client,
   options: Omit<GroupOptions, "groupName"> & { producerGroup: string },
-): Promise<Outcome> {
+): Promise<CommandOutput> {
   const { topic, producerGroup: group } = options;
   const shards = topic === undefined ? null : (await admin.topicRoute({ topic, ...deadlineOf(options) })).shards;
   const { producers } = await admin.connections({ group, ...deadlineOf(options) });
@@ -196,7 +204,7 @@ function showPositions(positions: readonly QueuePosition[]): string {
   });
 }
 
-export async function resetOffsetByTime({ admin }: Client, options: ResetOptions): Promise<Outcome> {
+export async function resetOffsetByTime({ admin }: Client, options: ResetOptions): Promise<CommandOutput> {
   const { group, topic, timestamp, instance } = options;
   const [queueId, offset] = [options.queue, options.offset].map((value) => (value === "any" ? undefined : value));
   if (offset !== undefined && queueId === undefined) throw new CliError("-o needs a queue, given with -q");
@@ -208,25 +216,25 @@ export async function resetOffsetByTime({ admin }: Client, options: ResetOptions
     // mqadmin requires -s even when -o is given, and then ignores it.
     ...(offset === undefined ? { to: timestamp } : { offset }),
     instance,
-    brokerName: await groupOf(admin, options.brokerAddr),
+    brokerName: await brokerNameOf(admin, options.brokerAddr),
     queueId,
     rewindOnly: options.force === false,
     createGroup: true,
     ...deadlineOf(options),
   });
-  const news = `Group ${group} has not consumed ${topic} yet, and will start here. If the name is misspelt, run deleteSubGroup -r.`;
-  return { result, text: showPositions(result), notes: before.length === 0 ? [news] : [] };
+  const newGroupNote = `Group ${group} has not consumed ${topic} yet, and will start here. If the name is misspelt, run deleteSubGroup -r.`;
+  return { result, text: showPositions(result), notes: before.length === 0 ? [newGroupNote] : [] };
 }
 
 export async function deadLetter(
   { admin }: Client,
   options: GroupOptions & { topic: string; queueId: number; offset?: number },
-): Promise<Outcome> {
+): Promise<CommandOutput> {
   const { groupName: group, topic, queueId, offset, instance } = options;
   const result = await admin.deadLetter({
     group,
     topic,
-    brokerName: await groupOf(admin, options.brokerAddr),
+    brokerName: await brokerNameOf(admin, options.brokerAddr),
     queueId,
     offset,
     instance,
@@ -235,7 +243,7 @@ export async function deadLetter(
   return { result, text: showPositions([result]) };
 }
 
-export async function redrive({ admin }: Client, options: GroupOptions & { msgId?: string }): Promise<Outcome> {
+export async function redrive({ admin }: Client, options: GroupOptions & { msgId?: string }): Promise<CommandOutput> {
   const result = await admin.redrive({
     group: options.groupName,
     topic: options.topic,

@@ -4,13 +4,13 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Client } from "@ordomq/client";
 import { OrdoError } from "@ordomq/protocol";
-import { CliError, note, stopRequested } from "@ordomq/toolkit";
+import { CliError, printNote, stopRequested } from "@ordomq/toolkit";
 import { withClient } from "../commands/with-client.js";
 import { backup } from "./backup.js";
 import * as brokers from "./brokers.js";
 import * as groups from "./groups.js";
 import * as messages from "./messages.js";
-import type { AdminOptions, Outcome } from "./output.js";
+import type { AdminOptions, CommandOutput } from "./output.js";
 import * as queues from "./queues.js";
 import * as topics from "./topics.js";
 import * as transactions from "./transactions.js";
@@ -21,7 +21,7 @@ export type AdminCommand = keyof typeof COMMANDS;
 
 /** Commander has validated each command's own options, so the handlers can share this looser signature. */
 interface Handler {
-  run(client: Client, options: AdminOptions): Promise<Outcome>;
+  run(client: Client, options: AdminOptions): Promise<CommandOutput>;
 }
 
 export function runAdmin(name: AdminCommand, options: AdminOptions): Promise<void> {
@@ -49,9 +49,9 @@ function explain(error: unknown): never {
 }
 
 /** Returns false if standard output has been closed. */
-async function print({ result, text, notes = [] }: Outcome, json: boolean = false): Promise<boolean> {
+async function print({ result, text, notes = [] }: CommandOutput, json: boolean = false): Promise<boolean> {
   const output = json ? JSON.stringify(result, null, 2) : text;
   const error = output === "" ? null : await new Promise((resolve) => process.stdout.write(`${output}\n`, resolve));
-  for (const line of notes) note(line);
+  for (const line of notes) printNote(line);
   return !error;
 }

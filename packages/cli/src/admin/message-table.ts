@@ -2,7 +2,7 @@
 import type { FoundMessage, Place, Receipt } from "@ordomq/client";
 import { LIMITS } from "@ordomq/protocol";
 import { fieldsOf } from "../commands/consume.js";
-import { type Outcome, table, timeOf } from "./output.js";
+import { type CommandOutput, table, formatTime } from "./output.js";
 
 const SHOWN_BODY_BYTES = 1024;
 
@@ -17,7 +17,7 @@ export function showMessages(
   messages: readonly FoundMessage[],
   { charsetName, bodyFormat, printBody = true }: BodyOptions,
   notes: readonly string[] = [],
-): Outcome & { readonly result: readonly object[] } {
+): CommandOutput & { readonly result: readonly object[] } {
   const decoder = new TextDecoder(charsetName ?? bodyFormat, { ignoreBOM: true });
   const shownBody = ({ body }: FoundMessage): string =>
     decoder.decode(body.subarray(0, SHOWN_BODY_BYTES)) +
@@ -27,7 +27,7 @@ export function showMessages(
     BROKER: (message) => message.brokerName,
     QUEUE: (message) => message.queueId,
     OFFSET: (message) => (message.state === "stored" ? message.offset : message.state),
-    STORED: (message) => timeOf(message.storedAtMs),
+    STORED: (message) => formatTime(message.storedAtMs),
     TAG: (message) => message.tag,
     "ORDER KEY": (message) => message.orderKey,
     KEYS: (message) => message.keys.join(" "),
@@ -40,7 +40,7 @@ export function showMessages(
   };
 }
 
-export function showReceipts(result: readonly Receipt[]): Outcome & { readonly result: readonly Receipt[] } {
+export function showReceipts(result: readonly Receipt[]): CommandOutput & { readonly result: readonly Receipt[] } {
   const text = table(result, {
     "MESSAGE ID": (row) => row.messageId,
     BROKER: (row) => row.brokerName,

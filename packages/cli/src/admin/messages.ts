@@ -4,10 +4,10 @@ import type { Admin, Client, FoundMessage, Place, Receipt } from "@ordomq/client
 import { isDeadLetterTopic } from "@ordomq/protocol";
 import { CliError } from "@ordomq/toolkit";
 import { type BodyOptions, msOf, showMessages, showReceipts } from "./message-table.js";
-import { type AdminOptions, deadlineOf, groupOf, type Outcome } from "./output.js";
+import { type AdminOptions, deadlineOf, brokerNameOf, type CommandOutput } from "./output.js";
 
 /** A broker group truncates its reply to a look-up at this size. */
-const ANSWER_BYTES = 4 * 1024 * 1024;
+const MAX_REPLY_BYTES = 4 * 1024 * 1024;
 
 export interface TopicOptions extends AdminOptions, BodyOptions {
   readonly topic: string;
@@ -27,7 +27,7 @@ export interface KeyOptions extends TopicOptions {
   readonly maxNum: number;
 }
 
-export async function queryMsgById(client: Client, options: IdOptions): Promise<Outcome> {
+export async function queryMsgById(client: Client, options: IdOptions): Promise<CommandOutput> {
   const ids = options.msgId.split(",").flatMap((id) => id.trim() || []);
   if (ids.length === 0) throw new CliError("-i needs a message id");
   const topics = options.topic === undefined ? await everyTopic(client.admin, options) : [options.topic];
@@ -77,7 +77,7 @@ async function resend(client: Client, messages: readonly FoundMessage[], options
   return receipts;
 }
 
-export async function queryMsgByKey({ admin }: Client, options: KeyOptions): Promise<Outcome> {
+export async function queryMsgByKey({ admin }: Client, options: KeyOptions): Promise<CommandOutput> {
   const { topic, msgKey: key, maxNum: max } = options;
   const found = await admin.findMessages({
     topic,
@@ -93,18 +93,18 @@ export async function queryMsgByKey({ admin }: Client, options: KeyOptions): Pro
     (sum, { body, ...fields }) => sum + body.length + Buffer.byteLength(JSON.stringify(fields)),
     0,
   );
-  const cut = "There may be more than fit in one answer; narrow the times.";
-  return showMessages(found, options, bytes >= ANSWER_BYTES ? [cut] : []);
+  const truncatedNote = "There may be more than fit in one answer; narrow the times.";
+  return showMessages(found, options, bytes >= MAX_REPLY_BYTES ? [truncatedNote] : []);
 }
 
 export async function queryMsgByOffset(
   { admin }: Client,
   options: TopicOptions & { brokerName?: string; queueId: number; offset: number },
-): Promise<Outcome> {
+): Promise<CommandOutput> {
   const { topic, queueId, offset } = options;
   const [message] = await admin.readMessages({
     topic,
-    brokerName: await groupOf(admin, options.brokerName),
+    brokerName: await brokerNameOf(admin, options.brokerName),
     queueId,
     offset,
     max: 1,
@@ -124,10 +124,10 @@ export interface SendOptions extends TopicOptions {
   readonly qid?: number | "any";
 }
 
-export async function sendMessage(client: Client, options: SendOptions): Promise<Outcome> {
+export async function sendMessage(client: Client, options: SendOptions): Promise<CommandOutput> {
   const { topic, body, tags: tag, orderKey, qid = "any" } = options;
   const keys = options.key?.split(" ").filter(Boolean);
-  const brokerName = await groupOf(client.admin, options.broker);
+  const brokerName = await brokerNameOf(client.admin, options.broker);
   const queue = qid === "any" ? await queueOn(client.admin, brokerName, options) : { brokerName, queueId: qid };
   const result = await client.producer(deadlineOf(options)).send({ topic, body, keys, tag, orderKey, ...queue });
   return { ...showReceipts([result]), result };

@@ -1,5 +1,5 @@
 import type { Admin, Placement } from "@ordomq/client";
-import { printable } from "@ordomq/toolkit";
+import { escapeControlChars } from "@ordomq/toolkit";
 import { getBorderCharacters, table as layOut } from "table";
 import type { ClientOptions } from "../commands/with-client.js";
 import { nodeAt } from "./node-address.js";
@@ -20,7 +20,7 @@ export interface PlacementOptions extends AdminOptions {
 export type Cell = string | number | boolean | null | undefined;
 
 /** What a command has to show. */
-export interface Outcome {
+export interface CommandOutput {
   /** For `--json`. */
   readonly result: unknown;
   readonly text: string;
@@ -43,11 +43,11 @@ export function table<Row>(rows: readonly Row[], columns: Readonly<Record<string
 }
 
 function oneLine(cell: Cell): string {
-  return printable(String(cell === "" ? "-" : (cell ?? "-"))).replaceAll("\t", "\\x09");
+  return escapeControlChars(String(cell === "" ? "-" : (cell ?? "-"))).replaceAll("\t", "\\x09");
 }
 
 /** In local time, as `resetOffsetByTime` reads it. */
-export function timeOf(ms: number | null | undefined): string | null {
+export function formatTime(ms: number | null | undefined): string | null {
   if (ms === null || ms === undefined) return null;
   return new Date(ms - new Date(ms).getTimezoneOffset() * 60_000)
     .toISOString()
@@ -61,12 +61,12 @@ export function deadlineOf({ timeout }: AdminOptions): { deadlineMs: number } {
 }
 
 /** mqadmin's `-b` is an address in some commands and a name in others. Here it is either. */
-export async function groupOf(admin: Admin, nameOrAddress: string | undefined): Promise<string | undefined> {
+export async function brokerNameOf(admin: Admin, nameOrAddress: string | undefined): Promise<string | undefined> {
   return nameOrAddress?.includes(":") ? (await nodeAt(admin, nameOrAddress)).brokerName : nameOrAddress;
 }
 
 export async function placementOf(admin: Admin, options: PlacementOptions): Promise<Placement> {
-  const brokerName = await groupOf(admin, options.brokerAddr);
+  const brokerName = await brokerNameOf(admin, options.brokerAddr);
   return {
     cluster: options.clusterName,
     brokerNames: brokerName === undefined ? undefined : [brokerName],

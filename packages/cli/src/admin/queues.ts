@@ -5,7 +5,7 @@ import type { Admin, Client, FoundMessage, Place, QueueStatus } from "@ordomq/cl
 import { LIMITS, type Matcher } from "@ordomq/protocol";
 import { CliError } from "@ordomq/toolkit";
 import { type BodyOptions, msOf, showMessages } from "./message-table.js";
-import { type AdminOptions, deadlineOf, groupOf, type Outcome } from "./output.js";
+import { type AdminOptions, deadlineOf, brokerNameOf, type CommandOutput } from "./output.js";
 
 /** This limits memory, because all messages are collected before they are printed. */
 const MAX_BODY_BYTES = 256 * 1024 * 1024;
@@ -20,17 +20,20 @@ export interface ScanOptions extends AdminOptions, BodyOptions {
   readonly subExpression?: Matcher;
 }
 
-export function printMsg({ admin }: Client, options: ScanOptions & { maxNum: number }): Promise<Outcome> {
+export function printMsg({ admin }: Client, options: ScanOptions & { maxNum: number }): Promise<CommandOutput> {
   return print(admin, options, options.maxNum, "-m");
 }
 
-export function consumeMessage({ admin }: Client, options: ScanOptions & { MessageNumber: number }): Promise<Outcome> {
+export function consumeMessage(
+  { admin }: Client,
+  options: ScanOptions & { MessageNumber: number },
+): Promise<CommandOutput> {
   if (options.offset !== undefined && options.queueId === undefined)
     throw new CliError("-o needs a queue, given with -i");
   return print(admin, options, options.MessageNumber, "-c");
 }
 
-async function print(admin: Admin, options: ScanOptions, max: number, maxFlag: string): Promise<Outcome> {
+async function print(admin: Admin, options: ScanOptions, max: number, maxFlag: string): Promise<CommandOutput> {
   if (msOf(options.beginTimestamp) > msOf(options.endTimestamp))
     throw new CliError("the begin time is after the end time");
   const messages: FoundMessage[] = [];
@@ -51,7 +54,7 @@ async function print(admin: Admin, options: ScanOptions, max: number, maxFlag: s
 
 async function queuesOf(admin: Admin, options: ScanOptions): Promise<QueueStatus[]> {
   const { topic, queueId } = options;
-  const brokerName = await groupOf(admin, options.brokerName);
+  const brokerName = await brokerNameOf(admin, options.brokerName);
   const { shards } = await admin.topicRoute({ topic, ...deadlineOf(options) });
   const queues = (await admin.topicStatus({ topic, ...deadlineOf(options) })).filter(
     (queue) =>

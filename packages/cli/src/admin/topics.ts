@@ -1,16 +1,16 @@
 /** This module runs the admin commands for topics. */
 import type { Admin, Client, TopicInfo, UpdateTopicOptions } from "@ordomq/client";
 import { isDeadLetterTopic, PERM, toOrdoError } from "@ordomq/protocol";
-import { printable, stopRequested } from "@ordomq/toolkit";
+import { escapeControlChars, stopRequested } from "@ordomq/toolkit";
 import type { TopicAttributes } from "../mqadmin/values.js";
 import {
   type AdminOptions,
   deadlineOf,
-  type Outcome,
+  type CommandOutput,
   placementOf,
   type PlacementOptions,
   table,
-  timeOf,
+  formatTime,
 } from "./output.js";
 
 export interface TopicOptions extends PlacementOptions {
@@ -27,7 +27,7 @@ export interface UpdateOptions extends TopicOptions {
   readonly allowReorder?: boolean;
 }
 
-function showLayout(result: TopicInfo): Outcome {
+function showQueueMap(result: TopicInfo): CommandOutput {
   const text = table(result.shards, {
     TOPIC: () => result.topic,
     BROKER: (shard) => shard.brokerName,
@@ -39,7 +39,7 @@ function showLayout(result: TopicInfo): Outcome {
   return { result, text };
 }
 
-export async function updateTopic({ admin }: Client, options: UpdateOptions): Promise<Outcome> {
+export async function updateTopic({ admin }: Client, options: UpdateOptions): Promise<CommandOutput> {
   const { topic, readQueueNums: readQueues, writeQueueNums: writeQueues, perm, force, allowReorder } = options;
   // RocketMQ 4 hides dead letters until this command makes them readable.
   if (isDeadLetterTopic(topic) && ((perm ?? PERM.read) & PERM.read) !== 0)
@@ -58,8 +58,11 @@ export async function updateTopic({ admin }: Client, options: UpdateOptions): Pr
     allowReorder,
   } as const;
   const result = await admin.updateTopic(change).catch((error: unknown) => resizeIfUnused(admin, change, error));
-  const stays = result.order === "strict" && type !== undefined && type !== "FIFO" && !options.order;
-  return { ...showLayout(result), notes: stays ? [`${topic} stays strict, and takes ${type} messages too.`] : [] };
+  const staysStrict = result.order === "strict" && type !== undefined && type !== "FIFO" && !options.order;
+  return {
+    ...showQueueMap(result),
+    notes: staysStrict ? [`${topic} stays strict, and takes ${type} messages too.`] : [],
+  };
 }
 
 /**
@@ -80,7 +83,7 @@ async function resizeIfUnused(admin: Admin, change: UpdateTopicOptions, refusal:
 export async function resizeTopic(
   { admin }: Client,
   options: TopicOptions & { queues: number; drainTimeout: number },
-): Promise<Outcome> {
+): Promise<CommandOutput> {
   const { topic, queues, drainTimeout } = options;
   const interrupt = new AbortController();
   void stopRequested().then(() => interrupt.abort());
@@ -91,14 +94,17 @@ export async function resizeTopic(
     drainTimeoutMs: drainTimeout * 1000,
     signal: interrupt.signal,
   });
-  const lingering = result.shards.some((shard) => shard.queues === queues && shard.readQueues > queues);
-  const notes = lingering
+  const hasOldQueues = result.shards.some((shard) => shard.queues === queues && shard.readQueues > queues);
+  const notes = hasOldQueues
     ? [`The old queues stay readable, since they hold unconsumed messages. Later, run updateTopic with -r ${queues}.`]
     : [];
-  return { ...showLayout(result), notes };
+  return { ...showQueueMap(result), notes };
 }
 
-export async function deleteTopic({ admin }: Client, options: TopicOptions & { force?: boolean }): Promise<Outcome> {
+export async function deleteTopic(
+  { admin }: Client,
+  options: TopicOptions & { force?: boolean },
+): Promise<CommandOutput> {
   const result = await admin.deleteTopic({
     ...(await placementOf(admin, options)),
     topic: options.topic,
@@ -110,7 +116,7 @@ export async function deleteTopic({ admin }: Client, options: TopicOptions & { f
 export async function topicList(
   { admin }: Client,
   options: AdminOptions & { clusterModel?: boolean | string },
-): Promise<Outcome> {
+): Promise<CommandOutput> {
   const result = await admin.topicList(deadlineOf(options));
   const notes = result.flatMap(({ topic, incompleteOn, paused }) => {
     if (incompleteOn.length > 0)
@@ -118,7 +124,7 @@ export async function topicList(
     return paused ? `${topic} is paused; run resizeTopic again, or reopen it with updateTopic.` : [];
   });
   if (options.clusterModel === undefined)
-    return { result, text: result.map(({ topic }) => printable(topic)).join("\n"), notes };
+    return { result, text: result.map(({ topic }) => escapeControlChars(topic)).join("\n"), notes };
   const text = table(result, {
     CLUSTER: (row) => row.clusterNames.join(","),
     TOPIC: (row) => row.topic,
@@ -129,7 +135,7 @@ export async function topicList(
   return { result, text, notes };
 }
 
-export async function topicRoute({ admin }: Client, options: TopicOptions): Promise<Outcome> {
+export async function topicRoute({ admin }: Client, options: TopicOptions): Promise<CommandOutput> {
   const result = await admin.topicRoute({ topic: options.topic, ...deadlineOf(options) });
   const rows = result.shards.map((shard) => ({
     ...shard,
@@ -148,7 +154,7 @@ export async function topicRoute({ admin }: Client, options: TopicOptions): Prom
   return { result, text };
 }
 
-export async function topicStatus({ admin }: Client, options: TopicOptions): Promise<Outcome> {
+export async function topicStatus({ admin }: Client, options: TopicOptions): Promise<CommandOutput> {
   const result = await admin.topicStatus({ topic: options.topic, ...deadlineOf(options) });
   const text = table(result, {
     BROKER: (queue) => queue.brokerName,
@@ -156,7 +162,7 @@ export async function topicStatus({ admin }: Client, options: TopicOptions): Pro
     "MIN OFFSET": (queue) => queue.minOffset,
     "MAX OFFSET": (queue) => queue.maxOffset,
     HELD: (queue) => queue.held,
-    "LAST STORED": (queue) => timeOf(queue.lastStoredAtMs),
+    "LAST STORED": (queue) => formatTime(queue.lastStoredAtMs),
   });
   return { result, text };
 }

@@ -1,7 +1,7 @@
 /** This module runs the admin commands that list, commit and roll back transactions that no producer decides. */
 import type { Client } from "@ordomq/client";
 import { showReceipts } from "./message-table.js";
-import { type AdminOptions, deadlineOf, type Outcome, table, timeOf } from "./output.js";
+import { type AdminOptions, deadlineOf, type CommandOutput, table, formatTime } from "./output.js";
 
 export interface ListOptions extends AdminOptions {
   readonly topic?: string;
@@ -14,7 +14,7 @@ export interface DecisionOptions extends AdminOptions {
   readonly msgId: string;
 }
 
-export async function undecidedTransactions({ admin }: Client, options: ListOptions): Promise<Outcome> {
+export async function undecidedTransactions({ admin }: Client, options: ListOptions): Promise<CommandOutput> {
   const { topic, producerGroup: group, max } = options;
   const result = await admin.undecidedTransactions({ topic, group, max, ...deadlineOf(options) });
   const text = table(result, {
@@ -23,7 +23,7 @@ export async function undecidedTransactions({ admin }: Client, options: ListOpti
     "PRODUCER GROUP": (row) => row.group,
     BROKER: (row) => row.brokerName,
     QUEUE: (row) => row.queueId,
-    STORED: (row) => timeOf(row.storedAtMs),
+    STORED: (row) => formatTime(row.storedAtMs),
     CHECKS: (row) => row.checks,
     REASON: (row) => row.reason,
   });
@@ -34,7 +34,7 @@ export async function undecidedTransactions({ admin }: Client, options: ListOpti
   };
 }
 
-export async function commitTransaction({ admin }: Client, options: DecisionOptions): Promise<Outcome> {
+export async function commitTransaction({ admin }: Client, options: DecisionOptions): Promise<CommandOutput> {
   const result = await admin.commitTransaction({
     topic: options.topic,
     messageId: options.msgId,
@@ -43,7 +43,7 @@ export async function commitTransaction({ admin }: Client, options: DecisionOpti
   return { ...showReceipts([result]), result };
 }
 
-export async function rollbackTransaction({ admin }: Client, options: DecisionOptions): Promise<Outcome> {
+export async function rollbackTransaction({ admin }: Client, options: DecisionOptions): Promise<CommandOutput> {
   const result = { topic: options.topic, messageId: options.msgId };
   await admin.rollbackTransaction({ ...result, ...deadlineOf(options) });
   return { result, text: table([result], { TOPIC: (row) => row.topic, "ROLLED BACK": (row) => row.messageId }) };

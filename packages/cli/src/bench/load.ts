@@ -4,7 +4,7 @@ import { messageOf } from "@ordomq/protocol";
 import { build, type Histogram } from "hdr-histogram-js";
 
 /** At a fixed rate, a send waits while this many are in flight. The wait counts toward its latency. */
-const MAX_UNANSWERED = 100_000;
+const MAX_IN_FLIGHT = 100_000;
 
 /** Sends message number `n`, which was due at `dueAtMs` on `performance.now()`, and resolves once it is acknowledged. */
 export type Sender = (n: number, dueAtMs: number) => Promise<unknown>;
@@ -12,7 +12,7 @@ export type Sender = (n: number, dueAtMs: number) => Promise<unknown>;
 /**
  * The load either keeps a fixed number of sends in flight (closed loop) or starts a fixed number a second (open loop).
  */
-export type Pace = { readonly inFlight: number } | { readonly rate: number };
+export type LoadProfile = { readonly inFlight: number } | { readonly rate: number };
 
 export interface Percentiles {
   readonly p50: number;
@@ -23,7 +23,7 @@ export interface Percentiles {
 }
 
 /** Records latencies to three significant digits. */
-export class Meter {
+export class LatencyHistogram {
   readonly #microseconds: Histogram = build({ numberOfSignificantValueDigits: 3, bitBucketSize: 64 });
 
   get count(): number {
@@ -42,8 +42,8 @@ export class Meter {
 }
 
 /** Sends from its construction until `stop` is called, `limit` messages are sent, or a send fails. */
-export class Load {
-  readonly meter = new Meter();
+export class LoadGenerator {
+  readonly latencies = new LatencyHistogram();
   /** Resolves once sending has stopped and every send has settled. */
   readonly done: Promise<void>;
   /** The longest time between two acknowledgements. The caller may reset it. */
@@ -58,15 +58,15 @@ export class Load {
   #sent = 0;
   #limit: number;
 
-  constructor(send: Sender, pace: Pace, limit: number = Infinity) {
+  constructor(send: Sender, profile: LoadProfile, limit: number = Infinity) {
     this.#send = send;
     this.#limit = limit;
-    this.done = "rate" in pace ? this.#atRate(pace.rate) : this.#inLoops(pace.inFlight);
+    this.done = "rate" in profile ? this.#atRate(profile.rate) : this.#inLoops(profile.inFlight);
   }
 
   /** Acknowledged sends a second, from the start to the last of them. */
   get rate(): number {
-    return (this.meter.count * 1000) / (this.#lastAckAtMs - this.#startedAtMs) || 0;
+    return (this.latencies.count * 1000) / (this.#lastAckAtMs - this.#startedAtMs) || 0;
   }
 
   stop(): Promise<void> {
@@ -90,12 +90,12 @@ export class Load {
   }
 
   async #atRate(rate: number): Promise<void> {
-    const unanswered = (): number => this.#sent - this.meter.count - this.failed;
+    const unanswered = (): number => this.#sent - this.latencies.count - this.failed;
     const nextDueAtMs = (): number => this.#startedAtMs + (this.#sent * 1000) / rate;
     for (; this.#sent < this.#limit || unanswered() > 0; await sleep(1)) {
       for (
         const nowMs = performance.now();
-        this.#sent < this.#limit && nextDueAtMs() <= nowMs && unanswered() < MAX_UNANSWERED;
+        this.#sent < this.#limit && nextDueAtMs() <= nowMs && unanswered() < MAX_IN_FLIGHT;
       ) {
         const dueAtMs = nextDueAtMs();
         this.#send(this.#sent++, dueAtMs).then(
@@ -108,7 +108,7 @@ export class Load {
 
   #onAck(dueAtMs: number): void {
     const nowMs = performance.now();
-    this.meter.record(nowMs - dueAtMs);
+    this.latencies.record(nowMs - dueAtMs);
     this.longestGapMs = Math.max(this.longestGapMs, nowMs - this.#lastAckAtMs);
     this.lastDueAtMs = dueAtMs;
     this.#lastAckAtMs = nowMs;

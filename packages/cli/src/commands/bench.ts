@@ -2,12 +2,12 @@ import { randomBytes } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Client, Message } from "@ordomq/client";
 import { OrdoError, systemRandomness } from "@ordomq/protocol";
-import { CliError, counted, note, say, stopRequested } from "@ordomq/toolkit";
-import { Load, Meter, type Percentiles } from "../bench/load.js";
+import { CliError, pluralize, printNote, printLine, stopRequested } from "@ordomq/toolkit";
+import { LoadGenerator, LatencyHistogram, type Percentiles } from "../bench/load.js";
 import { type ClientOptions, withClient } from "./with-client.js";
 
 /** How long the consumer may be without a message that is known to be stored. */
-const PATIENCE_MS = 30_000;
+const CONSUME_IDLE_TIMEOUT_MS = 30_000;
 const QUEUES = 8;
 
 export type BenchMode = "produce" | "consume" | "end-to-end";
@@ -23,15 +23,15 @@ export interface BenchOptions extends ClientOptions {
   readonly json?: boolean;
 }
 
-interface Figures {
+interface Throughput {
   readonly count: number;
   readonly perSecond: number;
   readonly latencyMs?: Percentiles;
 }
 
 interface Result {
-  acknowledged?: Figures;
-  consumed?: Figures;
+  acknowledged?: Throughput;
+  consumed?: Throughput;
 }
 
 export async function bench(mode: BenchMode, options: BenchOptions): Promise<void> {
@@ -40,16 +40,16 @@ export async function bench(mode: BenchMode, options: BenchOptions): Promise<voi
   const result = await withClient(options, (client) =>
     mode === "consume" ? drain(client, options, ended) : send(client, mode, options, ended),
   );
-  if (options.json) return say(JSON.stringify({ mode, ...result }));
+  if (options.json) return printLine(JSON.stringify({ mode, ...result }));
   for (const [label, figures] of [
     ["Acknowledged", result.acknowledged],
     ["Consumed", result.consumed],
   ] as const) {
     if (figures === undefined) continue;
-    say(
-      `${label.padEnd(14)}${counted(figures.count, "message")}, ${Math.round(figures.perSecond).toLocaleString("en-US")} a second`,
+    printLine(
+      `${label.padEnd(14)}${pluralize(figures.count, "message")}, ${Math.round(figures.perSecond).toLocaleString("en-US")} a second`,
     );
-    if (figures.latencyMs !== undefined) say(`  latency     ${describe(figures.latencyMs)}`);
+    if (figures.latencyMs !== undefined) printLine(`  latency     ${describe(figures.latencyMs)}`);
   }
 }
 
@@ -61,11 +61,11 @@ async function send(client: Client, mode: BenchMode, options: BenchOptions, ende
   });
   const body = randomBytes(size);
   const tag = `bench-${systemRandomness.id()}`;
-  const arrivals = new Meter();
+  const arrivals = new LatencyHistogram();
   const run = async (): Promise<Result> => {
     const producer = client.producer();
     const orderKeys = Array.from({ length: keys }, (_, i) => `key-${i}`);
-    const load = new Load(
+    const load = new LoadGenerator(
       (n, dueAtMs) => {
         body.writeDoubleLE(dueAtMs);
         return producer.send({ topic, orderKey: orderKeys[n % keys], tag: mode === "produce" ? undefined : tag, body });
@@ -74,18 +74,22 @@ async function send(client: Client, mode: BenchMode, options: BenchOptions, ende
     );
     const startedAtMs = performance.now();
     await withProgress(
-      load.meter,
+      load.latencies,
       Promise.race([ended, load.done]).then(() => load.stop()),
     );
-    if (load.firstFailure !== null) throw new CliError(`${counted(load.failed, "send")} failed: ${load.firstFailure}`);
-    const acknowledged = { count: load.meter.count, perSecond: load.rate, latencyMs: load.meter.percentiles };
+    if (load.firstFailure !== null)
+      throw new CliError(`${pluralize(load.failed, "send")} failed: ${load.firstFailure}`);
+    const acknowledged = { count: load.latencies.count, perSecond: load.rate, latencyMs: load.latencies.percentiles };
     if (mode === "produce") return { acknowledged };
     await untilCounted(
       () => arrivals.count,
       acknowledged.count,
       () => false,
     );
-    return { acknowledged, consumed: { ...figuresOf(arrivals.count, startedAtMs), latencyMs: arrivals.percentiles } };
+    return {
+      acknowledged,
+      consumed: { ...throughputOf(arrivals.count, startedAtMs), latencyMs: arrivals.percentiles },
+    };
   };
   if (mode === "produce") return run();
   const onMessage = (message: Message): void => {
@@ -118,7 +122,7 @@ async function drain(client: Client, { topic }: BenchOptions, ended: Promise<unk
           () => state.over,
         ).then(close),
       );
-      return { consumed: figuresOf(state.count, startedAtMs) };
+      return { consumed: throughputOf(state.count, startedAtMs) };
     },
   );
 }
@@ -134,22 +138,22 @@ async function withConsumer(
   const group = `ordo-bench-${systemRandomness.id()}`;
   await client.admin.updateGroup({ group });
   const consumer = await client.pushConsumer({ group, topic, from, orderly: true }, onMessage);
-  const tidy = (): Promise<unknown> =>
+  const cleanUp = (): Promise<unknown> =>
     consumer.close().then(() => client.admin.deleteGroup({ group, removeOffsets: true }));
   return run(() => consumer.close()).finally(() =>
-    tidy().catch(() => note(`Could not delete the consumer group ${group}.`)),
+    cleanUp().catch(() => printNote(`Could not delete the consumer group ${group}.`)),
   );
 }
 
 async function untilCounted(count: () => number, total: number, isOver: () => boolean): Promise<void> {
   for (let last = { count: 0, atMs: performance.now() }; count() < total && !isOver(); await sleep(1)) {
     if (count() > last.count) last = { count: count(), atMs: performance.now() };
-    if (performance.now() - last.atMs > PATIENCE_MS)
-      throw new CliError(`only ${count()} of ${counted(total, "message")} have arrived`);
+    if (performance.now() - last.atMs > CONSUME_IDLE_TIMEOUT_MS)
+      throw new CliError(`only ${count()} of ${pluralize(total, "message")} have arrived`);
   }
 }
 
-function figuresOf(count: number, startedAtMs: number): Figures {
+function throughputOf(count: number, startedAtMs: number): Throughput {
   return { count, perSecond: (count * 1000) / (performance.now() - startedAtMs) };
 }
 
@@ -160,10 +164,10 @@ async function withProgress(
   const startedAtMs = performance.now();
   let last = { count: 0, atMs: startedAtMs };
   const timer = setInterval(() => {
-    const { perSecond } = figuresOf(meter.count - last.count, last.atMs);
+    const { perSecond } = throughputOf(meter.count - last.count, last.atMs);
     last = { count: meter.count, atMs: performance.now() };
     const seconds = `${Math.round((last.atMs - startedAtMs) / 1000)}s`;
-    note(
+    printNote(
       `${seconds.padStart(5)} ${Math.round(perSecond).toLocaleString("en-US").padStart(9)}/s${meter.percentiles ? `   so far ${describe(meter.percentiles)}` : ""}`,
     );
   }, 1000);

@@ -1,19 +1,19 @@
 import { existsSync } from "node:fs";
-import { certifies, parseAccounts, readSecurityFiles, type SecurityConfig, SecurityError } from "@ordomq/access";
+import { coversHost, parseAccounts, readSecurityFiles, type SecurityConfig, SecurityError } from "@ordomq/access";
 import { parseAddress } from "@ordomq/protocol";
 import {
   checkTogether,
   CliError,
   type ConfFile,
-  counted,
+  pluralize,
   type Finding,
   isNameServerFile,
   type NameServerFile,
   parseBrokerConf,
   parseNameServerConf,
-  say,
+  printLine,
 } from "@ordomq/toolkit";
-import { confOf } from "./server.js";
+import { readServerConf } from "./server.js";
 
 /** It leaves the environment out, which is this shell's and not each node's. */
 export async function check(paths: readonly string[]): Promise<void> {
@@ -26,30 +26,30 @@ export async function check(paths: readonly string[]): Promise<void> {
   };
   for (const path of new Set(paths)) {
     try {
-      const [, text] = await confOf(path);
+      const [, text] = await readServerConf(path);
       if (/\.ya?ml$/i.test(path)) {
         const { value: accounts, warnings } = parseAccounts(path, text);
-        say(`${path}: ${counted(accounts.size, "account")}`);
+        printLine(`${path}: ${pluralize(accounts.size, "account")}`);
         warn(warnings);
         continue;
       }
       const nameServer = asNameServer(path, text);
       if (nameServer !== null) {
-        say(`${path}: a name server`);
+        printLine(`${path}: a name server`);
         nameServers.push({ path, config: nameServer.config });
         warn(nameServer.warnings);
         warn(await checkSecrets(path, nameServer.config.security, []));
         continue;
       }
       const { config, warnings } = parseBrokerConf(path, text);
-      const alone = {
+      const modeLabels = {
         raft: "",
         master: ", a master",
         syncMaster: ", a master that waits for a slave",
         slave: ", a slave",
       };
-      say(
-        `${path}: node ${config.nodeId} of ${config.brokerName}${alone[config.mode] || `, a Raft group of ${config.peers.size + 1}`}`,
+      printLine(
+        `${path}: node ${config.nodeId} of ${config.brokerName}${modeLabels[config.mode] || `, a Raft group of ${config.peers.size + 1}`}`,
       );
       files.push({ path, config });
       warn(warnings);
@@ -61,9 +61,11 @@ export async function check(paths: readonly string[]): Promise<void> {
     }
   }
   findings.push(...checkTogether(files, nameServers));
-  for (const { level, message } of findings) say(`${level}: ${message}`);
+  for (const { level, message } of findings) printLine(`${level}: ${message}`);
   const errors = findings.filter(({ level }) => level === "error").length;
-  say(`${errors === 0 ? "OK" : counted(errors, "error")}, with ${counted(findings.length - errors, "warning")}.`);
+  printLine(
+    `${errors === 0 ? "OK" : pluralize(errors, "error")}, with ${pluralize(findings.length - errors, "warning")}.`,
+  );
   if (errors > 0) process.exitCode = 1;
 }
 
@@ -78,11 +80,13 @@ function asNameServer(path: string, text: string): ReturnType<typeof parseNameSe
 async function checkSecrets(path: string, security: SecurityConfig, ownHosts: readonly string[]): Promise<string[]> {
   if (security.secretsDir === undefined) return [];
   if (!existsSync(security.secretsDir)) {
-    say(`${path}: its secrets are not checked, since there is no ${security.secretsDir}; "ordo secure" makes that`);
+    printLine(
+      `${path}: its secrets are not checked, since there is no ${security.secretsDir}; "ordo secure" makes that`,
+    );
     return [];
   }
   const { certificates, warnings } = await readSecurityFiles(security);
-  const unnamed = certificates && ownHosts.find((host) => !certifies(certificates.value.own, host));
+  const unnamed = certificates && ownHosts.find((host) => !coversHost(certificates.value.own, host));
   if (unnamed) throw new CliError(`${path}: its certificate does not name ${unnamed}; run "ordo secure" on this file`);
   return warnings;
 }

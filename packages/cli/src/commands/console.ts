@@ -1,6 +1,6 @@
 /** `ordo console` serves the web console until it is told to stop. */
 import { startConsole } from "@ordomq/console";
-import { announceReady, CliError, say, stopRequested } from "@ordomq/toolkit";
+import { notifyParentReady, CliError, printLine, stopRequested } from "@ordomq/toolkit";
 import { createLogger } from "./server.js";
 import { type TlsFlags, tlsOf } from "./with-client.js";
 
@@ -26,8 +26,8 @@ export async function runConsole(options: ConsoleOptions): Promise<void> {
     allowRemote,
   };
   const server = await startConsole(config, createLogger("info", {}, []));
-  say(`Console  ${server.url}`);
-  announceReady();
+  printLine(`Console  ${server.url}`);
+  notifyParentReady();
   await stopping;
   await server.stop();
 }

@@ -2,7 +2,7 @@
 import { isUtf8 } from "node:buffer";
 import type { Message, MessageContent, Place } from "@ordomq/client";
 import { messageOf } from "@ordomq/protocol";
-import { CliError, note, printable, stopRequested, systemCode } from "@ordomq/toolkit";
+import { CliError, printNote, escapeControlChars, stopRequested, errnoCode } from "@ordomq/toolkit";
 import { type ClientOptions, withClient } from "./with-client.js";
 
 export interface ConsumeOptions extends ClientOptions {
@@ -45,7 +45,7 @@ export function consume(options: ConsumeOptions): Promise<void> {
       throw error;
     };
     const onError = (error: Error): void => {
-      if (writeError === undefined) note(`warning: ${error.message}`);
+      if (writeError === undefined) printNote(`warning: ${error.message}`);
     };
     // Messages from one broker group can reach `--max` while the subscription to another is still being set up.
     const consumer = await client
@@ -54,17 +54,19 @@ export function consume(options: ConsumeOptions): Promise<void> {
         print,
       )
       .catch((error: unknown) => (stopped ? null : Promise.reject(error)));
-    if (consumer?.awaitingTopic) note(`Topic ${topic} does not exist yet. Waiting for it.`);
+    if (consumer?.awaitingTopic) printNote(`Topic ${topic} does not exist yet. Waiting for it.`);
     await Promise.race([done, stopRequested()]);
     await client.close();
-    if (writeError !== undefined && systemCode(writeError) !== "EPIPE")
+    if (writeError !== undefined && errnoCode(writeError) !== "EPIPE")
       throw new CliError(`cannot write the output: ${messageOf(writeError)}`);
   });
 }
 
 function render(message: Message, json: boolean): string | Buffer {
   if (json) return `${JSON.stringify(fieldsOf(message))}\n`;
-  return process.stdout.isTTY ? `${printable(message.body.toString())}\n` : Buffer.concat([message.body, NEWLINE]);
+  return process.stdout.isTTY
+    ? `${escapeControlChars(message.body.toString())}\n`
+    : Buffer.concat([message.body, NEWLINE]);
 }
 
 /** For JSON. */

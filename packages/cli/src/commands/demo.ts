@@ -1,10 +1,10 @@
 import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { CliError, counted, LocalCluster, say, stopRequested } from "@ordomq/toolkit";
-import { faultsIn } from "../demo/audit.js";
+import { CliError, pluralize, LocalCluster, printLine, stopRequested } from "@ordomq/toolkit";
+import { countAnomalies } from "../demo/audit.js";
 import { fileEvents, orderEvents } from "../demo/events.js";
-import { type Observed, runScenario } from "../demo/scenario.js";
+import { type DemoResult, runScenario } from "../demo/scenario.js";
 import { ORDO_PATH } from "../ordo-path.js";
 import { withClient } from "./with-client.js";
 
@@ -13,9 +13,9 @@ export async function demo(file: string | undefined, { count }: { readonly count
   const interrupted = stopRequested().then(() => Promise.reject(new CliError("interrupted")));
   const directory = await mkdtemp(join(tmpdir(), "ordo-demo-"));
   const cluster = await LocalCluster.prepare({ directory, brokerName: "demo", ordoPath: ORDO_PATH });
-  const run = async (): Promise<Observed> => {
+  const run = async (): Promise<DemoResult> => {
     await cluster.start();
-    say(
+    printLine(
       `Started a name server and a broker group of ${cluster.brokers.map(({ name, pid }) => `${name} (pid ${pid})`).join(", ")}.`,
     );
     return withClient({ namesrvAddr: cluster.nameServerAddresses }, (client) => runScenario(cluster, client, events));
@@ -28,18 +28,20 @@ export async function demo(file: string | undefined, { count }: { readonly count
   }
 }
 
-function report(observed: Observed): void {
+function report(observed: DemoResult): void {
   const { outageMs, sent, failed, received, lost, duplicated, outOfOrder, altered, redelivered, firstFailure } =
     observed;
   const counts = { sent, failed, received, lost, duplicated, "out of order": outOfOrder, altered, redelivered };
-  say();
-  say(
+  printLine();
+  printLine(
     `  ${"outage".padEnd(14)}${outageMs === null ? "no send succeeded after the kill" : `${Math.round(outageMs)} ms`}`,
   );
-  for (const [label, count] of Object.entries(counts)) say(`  ${label.padEnd(14)}${count}`);
-  say();
-  const faults = faultsIn(observed);
+  for (const [label, count] of Object.entries(counts)) printLine(`  ${label.padEnd(14)}${count}`);
+  printLine();
+  const faults = countAnomalies(observed);
   if (faults > 0)
-    throw new CliError(`the demo found ${counted(faults, "fault")}${firstFailure === null ? "" : `; ${firstFailure}`}`);
-  say("OK: every acknowledged message was stored once, and received in order.");
+    throw new CliError(
+      `the demo found ${pluralize(faults, "fault")}${firstFailure === null ? "" : `; ${firstFailure}`}`,
+    );
+  printLine("OK: every acknowledged message was stored once, and received in order.");
 }

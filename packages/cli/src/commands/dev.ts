@@ -4,7 +4,7 @@ import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { type RunningConsole, startConsole } from "@ordomq/console";
 import { ListenError } from "@ordomq/protocol";
-import { LocalCluster, note, say, stopRequested } from "@ordomq/toolkit";
+import { LocalCluster, printNote, printLine, stopRequested } from "@ordomq/toolkit";
 import { DEFAULT_CONSOLE_PORT } from "../options.js";
 import { ORDO_PATH } from "../ordo-path.js";
 import { withClient } from "./with-client.js";
@@ -32,20 +32,21 @@ export async function dev({ dir, port, consolePort }: DevOptions): Promise<void>
     await cluster.start();
     const leader = await withClient({ namesrvAddr: cluster.nameServerAddresses }, (client) => cluster.leader(client));
     web = await consoleOf(cluster, consolePort ?? (port === 0 ? 0 : undefined));
-    say(`Name server  ${address}`);
-    say(`Console      ${web.url}`);
+    printLine(`Name server  ${address}`);
+    printLine(`Console      ${web.url}`);
     for (const broker of cluster.brokers)
-      say(`Broker ${broker.name}    pid ${broker.pid}${broker === leader ? " (leader)" : ""}`);
-    say(`Files        ${directory}${dir === undefined ? " (removed on exit; --dir keeps them)" : ""}`);
-    say();
-    say(`  echo hello | ordo produce -n ${address} -t greetings`);
-    say(`  ordo consume -n ${address} -t greetings -g me --from first`);
-    say();
-    say("Ready. Ctrl-C stops it.");
+      printLine(`Broker ${broker.name}    pid ${broker.pid}${broker === leader ? " (leader)" : ""}`);
+    printLine(`Files        ${directory}${dir === undefined ? " (removed on exit; --dir keeps them)" : ""}`);
+    printLine();
+    printLine(`  echo hello | ordo produce -n ${address} -t greetings`);
+    printLine(`  ordo consume -n ${address} -t greetings -g me --from first`);
+    printLine();
+    printLine("Ready. Ctrl-C stops it.");
     for (const server of [...cluster.nameServers, ...cluster.brokers]) {
       const command = cluster.brokers.includes(server) ? "broker" : "namesrv";
       void server.exit.then(
-        () => running && say(`${server.name} has stopped. To bring it back: ordo ${command} -c ${server.confPath}`),
+        () =>
+          running && printLine(`${server.name} has stopped. To bring it back: ordo ${command} -c ${server.confPath}`),
       );
     }
     await stopping;
@@ -57,7 +58,7 @@ export async function dev({ dir, port, consolePort }: DevOptions): Promise<void>
   }
 }
 
-const tell = (_details: object, message: string): void => note(`console: ${message}`);
+const logToStderr = (_details: object, message: string): void => printNote(`console: ${message}`);
 
 /** Starts the console. Without an explicit port, it tries the default one and then any free one. */
 function consoleOf(
@@ -73,7 +74,7 @@ function consoleOf(
         publicHosts: [],
         allowRemote: false,
       },
-      { info: () => {}, warn: tell, error: tell },
+      { info: () => {}, warn: logToStderr, error: logToStderr },
     );
   return start(port ?? DEFAULT_CONSOLE_PORT).catch((error: unknown) =>
     port === undefined && error instanceof ListenError ? start(0) : Promise.reject(error),

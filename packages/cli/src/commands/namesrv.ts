@@ -1,9 +1,9 @@
 import type { Admin } from "@ordomq/client";
 import { startNameServer } from "@ordomq/namesrv";
 import { localAddressOf } from "@ordomq/protocol";
-import { announceReady, type NameServerFlags, parseNameServerConf, stopRequested } from "@ordomq/toolkit";
+import { notifyParentReady, type NameServerFlags, parseNameServerConf, stopRequested } from "@ordomq/toolkit";
 import { VERSION } from "../version.js";
-import { confOf, createLogger, type ServerOptions } from "./server.js";
+import { readServerConf, createLogger, type ServerOptions } from "./server.js";
 import { withClientOn } from "./with-client.js";
 
 const DEADLINE_MS = 10_000;
@@ -12,17 +12,17 @@ export interface NameServerOptions extends ServerOptions, NameServerFlags {}
 
 export async function runNameServer(options: NameServerOptions): Promise<void> {
   const stopping = stopRequested();
-  const { config, warnings } = parseNameServerConf(...(await confOf(options.configFile)), options, process.env);
+  const { config, warnings } = parseNameServerConf(...(await readServerConf(options.configFile)), options, process.env);
   const log = createLogger(options.logLevel, {}, warnings);
-  const server = await startNameServer(config, log, VERSION, (dialling) => {
+  const server = await startNameServer(config, log, VERSION, (dialOptions) => {
     const asNode = (use: (admin: Admin) => Promise<unknown>): Promise<unknown> =>
-      withClientOn([localAddressOf(config.tcp)], dialling, ({ admin }) => use(admin));
+      withClientOn([localAddressOf(config.tcp)], dialOptions, ({ admin }) => use(admin));
     return {
       deleteTopic: (topic) => asNode((admin) => admin.deleteTopic({ topic, deadlineMs: DEADLINE_MS })),
       deleteProgress: (topic, group) => asNode((admin) => admin.deleteGroup({ topic, group, deadlineMs: DEADLINE_MS })),
     };
   });
-  announceReady();
+  notifyParentReady();
   log.info({ reason: await stopping }, "stopping");
   await server.stop();
   log.info("stopped");

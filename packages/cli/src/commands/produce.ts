@@ -1,7 +1,7 @@
 /** `ordo produce` sends one message for each input line. After a failure, it reports which lines were not stored. */
 import type { Producer } from "@ordomq/client";
 import { checkName, messageOf, toOrdoError } from "@ordomq/protocol";
-import { CliError, counted, note, readLines, stopRequested } from "@ordomq/toolkit";
+import { CliError, pluralize, printNote, readLines, stopRequested } from "@ordomq/toolkit";
 import { type LineOptions, toMessage } from "./produce-line.js";
 import { type ClientOptions, withClient } from "./with-client.js";
 
@@ -28,8 +28,8 @@ export async function produce(file: string, options: ProduceOptions): Promise<vo
     void stopRequested().then(() => abort.abort());
     return sendLines(client.producer({ deadlineMs: options.timeout * 1000 }), file, options, abort);
   });
-  const stored = `${counted(report.stored, "message")} stored`;
-  if (!abort.signal.aborted) return note(`${stored}.`);
+  const stored = `${pluralize(report.stored, "message")} stored`;
+  if (!abort.signal.aborted) return printNote(`${stored}.`);
   const parts = [
     report.first ? `line ${report.first.line}: ${report.first.problem}` : "interrupted",
     stored,

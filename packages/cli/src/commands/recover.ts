@@ -5,12 +5,12 @@ import {
   type BrokerConfig,
   checkStoreFormat,
   copyLog,
-  describeRemains,
-  openAsItIs,
+  summarizeStore,
+  openForRecovery,
   openBackup,
   pagesOf,
-  recover,
-  type Remains,
+  forceNewCluster,
+  type StoreSummary,
   storeOptionsOf,
 } from "@ordomq/broker";
 import {
@@ -19,13 +19,13 @@ import {
   explainFullDisk,
   lockStore,
   nodeDisk,
-  Reserve,
+  Ballast,
   restrictToOwner,
   type StoreLocation,
 } from "@ordomq/commitlog";
 import { systemRandomness } from "@ordomq/protocol";
-import { CliError, counted, parseBrokerConf, say } from "@ordomq/toolkit";
-import { confOf } from "./server.js";
+import { CliError, pluralize, parseBrokerConf, printLine } from "@ordomq/toolkit";
+import { readServerConf } from "./server.js";
 
 export interface RecoverOptions {
   readonly configFile: string;
@@ -35,17 +35,19 @@ export interface RecoverOptions {
 export async function recoverStore({ configFile, yes }: RecoverOptions): Promise<void> {
   const { config, options } = await nodeOf(configFile);
   const ask = async (locked: CommitLogOptions): Promise<CommitLog> => {
-    describe(await describeRemains(options));
-    say();
-    say("Whatever the group acknowledged after that is lost: messages, consumers' progress, and changes to topics.");
-    say(
+    describe(await summarizeStore(options));
+    printLine();
+    printLine(
+      "Whatever the group acknowledged after that is lost: messages, consumers' progress, and changes to topics.",
+    );
+    printLine(
       "Entries that were never acknowledged count as stored. Of several nodes, use the one with the highest term, then the most entries.",
     );
-    say("Stop the group's other nodes for good first: one that still leads would go on taking sends.");
+    printLine("Stop the group's other nodes for good first: one that still leads would go on taking sends.");
     if (!yes) throw new CliError("nothing was done; add --yes to go on from this store");
-    return openAsItIs(locked);
+    return openForRecovery(locked);
   };
-  await withStore(existing(options), ask, (store) => beginAnew(store, config));
+  await withStore(existing(options), ask, (store) => makeOnlyMember(store, config));
 }
 
 export async function restore(backup: string, { configFile }: RecoverOptions): Promise<void> {
@@ -57,8 +59,8 @@ export async function restore(backup: string, { configFile }: RecoverOptions): P
       options,
       (locked) => copyLog(locked, pagesOf(copy)),
       async (store) => {
-        describe(await describeRemains(source));
-        await beginAnew(store, config);
+        describe(await summarizeStore(source));
+        await makeOnlyMember(store, config);
       },
     ),
   );
@@ -73,7 +75,7 @@ export async function withStore<Options extends StoreLocation, T>(
   await checkStoreFormat(options);
   const lock = await lockStore(options);
   try {
-    const { disk } = new Reserve({ ...lock.reserves, disk: options.disk, bytes: 0, rest: giveUp });
+    const { disk } = new Ballast({ ...lock.ballast, disk: options.disk, bytes: 0, waitToRetry: giveUp });
     const store = await open({ ...options, disk });
     return await restrictToOwner(options)
       .then(() => use(store))
@@ -91,7 +93,7 @@ function giveUp(): Promise<void> {
 }
 
 async function nodeOf(configFile: string): Promise<{ config: BrokerConfig; options: CommitLogOptions }> {
-  const { config } = parseBrokerConf(...(await confOf(configFile)), { environment: process.env });
+  const { config } = parseBrokerConf(...(await readServerConf(configFile)), { environment: process.env });
   if (config.mode === "slave") {
     throw new CliError(
       `${configFile} is a slave's; to promote it, first set brokerId=0 and brokerRole=ASYNC_MASTER there`,
@@ -105,18 +107,21 @@ function existing(options: CommitLogOptions): CommitLogOptions {
   throw new CliError(`${options.rootDirectory} holds no store: there is no directory ${options.logDirectory}`);
 }
 
-function describe({ lastIndex, lastTerm, lastWrittenAtMs, lostEntries, incomplete }: Remains): void {
-  say(`Last entry    ${lastIndex}, of term ${lastTerm}`);
-  say(`Last written  ${lastWrittenAtMs === null ? "never" : new Date(lastWrittenAtMs).toISOString()}`);
-  if (lostEntries > 0) say(`Damaged       ${counted(lostEntries, "later entry is", "later entries are")} lost`);
-  if (incomplete) say("Incomplete    the node was being refilled, so it may hold only a beginning of the log");
+function describe({ lastIndex, lastTerm, lastWrittenAtMs, lostEntries, incomplete }: StoreSummary): void {
+  printLine(`Last entry    ${lastIndex}, of term ${lastTerm}`);
+  printLine(`Last written  ${lastWrittenAtMs === null ? "never" : new Date(lastWrittenAtMs).toISOString()}`);
+  if (lostEntries > 0) printLine(`Damaged       ${pluralize(lostEntries, "later entry is", "later entries are")} lost`);
+  if (incomplete) printLine("Incomplete    the node was being refilled, so it may hold only a beginning of the log");
 }
 
-async function beginAnew(store: CommitLog, { brokerName, nodeId, peerAddress, mode }: BrokerConfig): Promise<void> {
-  await recover(store, { nodeId, peerAddress, groupId: systemRandomness.id(), nowMs: Date.now() });
-  say();
-  say(`${nodeId} is now the only member of ${brokerName}. Start it.`);
-  say(
+async function makeOnlyMember(
+  store: CommitLog,
+  { brokerName, nodeId, peerAddress, mode }: BrokerConfig,
+): Promise<void> {
+  await forceNewCluster(store, { nodeId, peerAddress, groupId: systemRandomness.id(), nowMs: Date.now() });
+  printLine();
+  printLine(`${nodeId} is now the only member of ${brokerName}. Start it.`);
+  printLine(
     mode === "raft"
       ? "Then add each other node with `ordo admin addNode`, on an empty store."
       : "Its slaves must start on empty stores.",

@@ -9,14 +9,14 @@ import {
   type ConfSummary,
   formatConf,
   isNameServerFile,
-  note,
+  printNote,
   parseNameServerConf,
   readConfText,
-  say,
+  printLine,
   SECRET_FILES,
-  summariseConf,
+  summarizeConf,
 } from "@ordomq/toolkit";
-import { ClusterSecrets, type Made } from "../secure/cluster-secrets.js";
+import { ClusterSecrets, type SecretsSummary } from "../secure/cluster-secrets.js";
 import { namesForRocketMqClients } from "../secure/rocketmq-names.js";
 
 /** Health checks and commands on a server's own machine use these. */
@@ -32,12 +32,12 @@ export interface SecureOptions {
 /** It writes nothing until every conf file has been found fit, and changes those last. */
 export async function secure(paths: readonly string[], options: SecureOptions): Promise<void> {
   const confs: ConfSummary[] = [];
-  for (const path of new Set(paths)) confs.push(summariseConf(path, await readConfText(path)));
+  for (const path of new Set(paths)) confs.push(summarizeConf(path, await readConfText(path)));
   const secrets = new ClusterSecrets(secretsDirOf(confs, options.dir));
   const isFirstRun = !secrets.exist;
   if (isFirstRun && confs.length === 0 && options.host === undefined)
     throw new CliError("give the conf files of the cluster's brokers and name servers, or their hosts with --host");
-  for (const conf of confs) await checkFit(conf, secrets, options);
+  for (const conf of confs) await checkSecurable(conf, secrets, options);
 
   const hosts = [
     ...confs.flatMap((conf) => conf.hosts),
@@ -49,12 +49,12 @@ export async function secure(paths: readonly string[], options: SecureOptions): 
     nameServers: [...new Set(confs.flatMap(({ values }) => values.namesrvAddr ?? []))],
     renew: options.renew ?? false,
   });
-  await tryAsServer(secrets);
+  await validateAsServer(secrets);
   for (const conf of confs) await addLines(conf, secrets, options);
   if (isFirstRun && confs.length > 0 && !confs.some(({ path }) => isNameServerFile(path)))
-    note("warning: no file's name begins with namesrv; run this for the name servers' conf files too");
+    printNote("warning: no file's name begins with namesrv; run this for the name servers' conf files too");
   for (const { path } of confs.filter(({ detectsAddress }) => detectsAddress))
-    note(
+    printNote(
       `warning: ${path} sets no brokerIP1, so this machine's address is certified; on another, add its own with --host`,
     );
   report(secrets, made);
@@ -69,7 +69,11 @@ function secretsDirOf(confs: readonly ConfSummary[], dir: string | undefined): s
   return stated.startsWith(`${process.cwd()}/`) ? relative(".", stated) : stated;
 }
 
-async function checkFit(conf: ConfSummary, secrets: ClusterSecrets, { permissive }: SecureOptions): Promise<void> {
+async function checkSecurable(
+  conf: ConfSummary,
+  secrets: ClusterSecrets,
+  { permissive }: SecureOptions,
+): Promise<void> {
   const { path, values, secretsDir, fileKeys } = conf;
   if (values.dLegerJoin && values.aclEnable === true && !secrets.exist) {
     const problem = `${path} joins a cluster that has its secrets already, and they are not in ${secrets.servers.path}`;
@@ -93,18 +97,19 @@ async function checkFit(conf: ConfSummary, secrets: ClusterSecrets, { permissive
 }
 
 /** Some of the files may be the user's own. */
-async function tryAsServer({ servers }: ClusterSecrets): Promise<void> {
+async function validateAsServer({ servers }: ClusterSecrets): Promise<void> {
   const text = formatConf({ aclEnable: true, "tls.server.mode": "enforcing", secretsDir: resolve(servers.path) });
   const { warnings } = await readSecurityFiles(parseNameServerConf(servers.path, text).config.security);
-  for (const warning of warnings) note(`warning: ${warning}`);
+  for (const warning of warnings) printNote(`warning: ${warning}`);
 }
 
 /** A file that has a secretsDir is left as it is, since its cluster may be halfway to being secured. */
 async function addLines(conf: ConfSummary, { servers }: ClusterSecrets, options: SecureOptions): Promise<void> {
   const { path, values, secretsDir } = conf;
   if (secretsDir !== undefined) {
-    if (values.aclEnable !== true) note(`warning: ${path} is open until it sets aclEnable=true`);
-    if (secretsDir !== resolve(servers.path)) note(`warning: ${path} expects the servers' folder at ${secretsDir}`);
+    if (values.aclEnable !== true) printNote(`warning: ${path} is open until it sets aclEnable=true`);
+    if (secretsDir !== resolve(servers.path))
+      printNote(`warning: ${path} expects the servers' folder at ${secretsDir}`);
     return;
   }
   const lines = formatConf({
@@ -113,7 +118,7 @@ async function addLines(conf: ConfSummary, { servers }: ClusterSecrets, options:
     secretsDir: isAbsolute(options.dir ?? "") ? servers.path : relative(dirname(path), servers.path),
   });
   await append(path, `\n\n# TLS and access control. These lines outrank any above.\n${lines}`);
-  say(`Changed  ${path}`);
+  printLine(`Changed  ${path}`);
 }
 
 /** In the file's own encoding and line ends. No byte of it is rewritten, so comments in any encoding survive. */
@@ -125,9 +130,14 @@ async function append(path: string, lines: string): Promise<void> {
   await appendFile(path, encoded, { flush: true });
 }
 
-function report({ servers, operator }: ClusterSecrets, { hosts, validTo, changed, adminVariables }: Made): void {
-  say(`The certificate is valid until ${validTo.toISOString().slice(0, 10)}, for ${hosts.filter(isHost).join(", ")}.`);
-  say(changed ? `Copy ${servers.path} to every server, for its user alone.` : `${servers.path} is up to date.`);
-  say(`Keep ${operator.path} off the servers, and give clients its ca.pem.`);
-  say(`To work as the admin: . ${isAbsolute(adminVariables) ? "" : "./"}${adminVariables}`);
+function report(
+  { servers, operator }: ClusterSecrets,
+  { hosts, validTo, changed, adminVariables }: SecretsSummary,
+): void {
+  printLine(
+    `The certificate is valid until ${validTo.toISOString().slice(0, 10)}, for ${hosts.filter(isHost).join(", ")}.`,
+  );
+  printLine(changed ? `Copy ${servers.path} to every server, for its user alone.` : `${servers.path} is up to date.`);
+  printLine(`Keep ${operator.path} off the servers, and give clients its ca.pem.`);
+  printLine(`To work as the admin: . ${isAbsolute(adminVariables) ? "" : "./"}${adminVariables}`);
 }

@@ -18,7 +18,7 @@ export function createLogger(level: string, base: object, warnings: readonly str
   return log;
 }
 
-export async function confOf(configFile: string | undefined): Promise<[path: string, text: string]> {
+export async function readServerConf(configFile: string | undefined): Promise<[path: string, text: string]> {
   if (configFile === undefined) return ["the default settings", ""];
   const text = await readConfText(configFile);
   // A copy that failed must not turn a member of a group into a single node.

@@ -3,7 +3,7 @@ import { readdir } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import { isUnfinishedCopy } from "@ordomq/broker";
 import { lockDirectory, nodeDisk, type StoreReport, verifyStore } from "@ordomq/commitlog";
-import { CliError, counted, say, systemCode } from "@ordomq/toolkit";
+import { CliError, pluralize, printLine, errnoCode } from "@ordomq/toolkit";
 
 export interface VerifyOptions {
   readonly commitlog?: string;
@@ -31,31 +31,33 @@ export async function verify(directory: string, { commitlog, json }: VerifyOptio
 
 function namesIn(directory: string): Promise<string[]> {
   return readdir(directory).catch((cause: unknown) => {
-    const problem = { ENOENT: "there is no such directory", ENOTDIR: "it is not a directory" }[systemCode(cause)];
+    const problem = { ENOENT: "there is no such directory", ENOTDIR: "it is not a directory" }[errnoCode(cause)];
     throw problem === undefined ? cause : new CliError(`cannot read ${directory}: ${problem}`);
   });
 }
 
-function describe({ identity, hardState, soundThrough, findings }: StoreReport): void {
-  if (identity !== null) say(`Store    node ${identity.nodeId} of group ${identity.groupName}`);
-  if (hardState !== null) say(`Term     ${hardState.term}`);
-  say(`Log      ${counted(soundThrough, "sound entry", "sound entries")}`);
-  for (const { path, problem } of findings) say(`Damaged  ${path} ${problem}`);
+function describe({ identity, hardState, validThrough, findings }: StoreReport): void {
+  if (identity !== null) printLine(`Store    node ${identity.nodeId} of group ${identity.groupName}`);
+  if (hardState !== null) printLine(`Term     ${hardState.term}`);
+  printLine(`Log      ${pluralize(validThrough, "sound entry", "sound entries")}`);
+  for (const { path, problem } of findings) printLine(`Damaged  ${path} ${problem}`);
   if (isUnfinishedCopy(identity)) {
-    say("It holds only a beginning of the log. Delete it, and make the copy again.");
+    printLine("It holds only a beginning of the log. Delete it, and make the copy again.");
   } else if (findings.some(({ local }) => !local)) {
-    const alone = identity?.founding?.founders.length === 1;
-    say(alone ? "No replica can refill it; restore it from a copy." : "Start the node, and the leader refills it.");
+    const unreplicated = identity?.clusterIdentity?.initialMembers.length === 1;
+    printLine(
+      unreplicated ? "No replica can refill it; restore it from a copy." : "Start the node, and the leader refills it.",
+    );
     // A start checks only the entries that a segment's map does not cover.
     const maps = findings.flatMap(({ path }) => (path.endsWith(".log") ? path.replace(/log$/, "map") : []));
-    for (const map of maps.filter((path) => !alone && existsSync(path))) {
-      say(`Delete ${map} first, or that may wait until a read or the scrub meets the damage.`);
+    for (const map of maps.filter((path) => !unreplicated && existsSync(path))) {
+      printLine(`Delete ${map} first, or that may wait until a read or the scrub meets the damage.`);
     }
   } else if (findings.length > 0) {
-    say("Start the node, and it mends this from its own files.");
-  } else if (hardState?.recovering === true || hardState?.owed) {
-    say("OK: nothing is damaged. The node was being refilled, and goes on with that when it starts.");
+    printLine("Start the node, and it mends this from its own files.");
+  } else if (hardState?.recovering === true || hardState?.repairTarget) {
+    printLine("OK: nothing is damaged. The node was being refilled, and goes on with that when it starts.");
   } else {
-    say("OK: nothing is damaged.");
+    printLine("OK: nothing is damaged.");
   }
 }

@@ -1,7 +1,7 @@
 /** This module connects a command to a cluster, using the flags for name servers, TLS and credentials. */
 import { readFile } from "node:fs/promises";
-import { Client, type ConnectOptions, diallingOf } from "@ordomq/client";
-import { type Dialling, GrpcNetwork, systemClock, systemRandomness } from "@ordomq/protocol";
+import { Client, type ConnectOptions, dialOptionsOf } from "@ordomq/client";
+import { type DialOptions, GrpcNetwork, systemClock, systemRandomness } from "@ordomq/protocol";
 import { cannotRead, CliError } from "@ordomq/toolkit";
 
 export interface TlsFlags {
@@ -18,15 +18,15 @@ export interface ClientOptions extends TlsFlags {
 }
 
 export async function withClient<T>(options: ClientOptions, use: (client: Client) => Promise<T>): Promise<T> {
-  return withClientOn(options.namesrvAddr, diallingOf(await credentialsOf(options)), use);
+  return withClientOn(options.namesrvAddr, dialOptionsOf(await credentialsOf(options)), use);
 }
 
 export async function withClientOn<T>(
   nameServers: readonly string[],
-  dialling: Dialling,
+  dialOptions: DialOptions,
   use: (client: Client) => Promise<T>,
 ): Promise<T> {
-  const environment = { clock: systemClock, random: systemRandomness, network: new GrpcNetwork(dialling) };
+  const environment = { clock: systemClock, random: systemRandomness, network: new GrpcNetwork(dialOptions) };
   const client = await Client.open({ nameServers, connectTimeoutMs: 2000 }, environment);
   try {
     return await use(client);

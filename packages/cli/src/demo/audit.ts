@@ -6,7 +6,7 @@ export interface DemoEvent {
   readonly body: Buffer;
 }
 
-export interface Findings {
+export interface AuditResult {
   readonly sent: number;
   readonly failed: number;
   readonly received: number;
@@ -22,16 +22,16 @@ export interface Findings {
   readonly redelivered: number;
 }
 
-export function faultsIn({ failed, lost, duplicated, outOfOrder, altered }: Findings): number {
+export function countAnomalies({ failed, lost, duplicated, outOfOrder, altered }: AuditResult): number {
   return failed + lost + duplicated + outOfOrder + altered;
 }
 
 /** Counts lost, duplicated, reordered and altered messages. An event is identified by its position in the stream. */
-export class Audit {
+export class DeliveryAudit {
   readonly #events: readonly DemoEvent[];
   readonly #acknowledged = new Set<number>();
   readonly #received = new Set<number>();
-  readonly #places = new Set<string>();
+  readonly #deliveries = new Set<string>();
   readonly #latestOfKey = new Map<string, number>();
   readonly #counts = { failed: 0, duplicated: 0, outOfOrder: 0, altered: 0, redelivered: 0 };
 
@@ -39,7 +39,7 @@ export class Audit {
     this.#events = events;
   }
 
-  get findings(): Findings {
+  get result(): AuditResult {
     const lost = [...this.#acknowledged].filter((position) => !this.#received.has(position)).length;
     return {
       ...this.#counts,
@@ -62,13 +62,13 @@ export class Audit {
     { orderKey, body, queueId, offset }: Pick<Message, "orderKey" | "body" | "queueId" | "offset">,
   ): void {
     const event = this.#events[position];
-    const place = `${position}@${queueId}/${offset}`;
+    const delivery = `${position}@${queueId}/${offset}`;
     if (event === undefined || event.orderKey !== orderKey || !event.body.equals(body)) this.#counts.altered++;
-    else if (this.#places.has(place)) this.#counts.redelivered++;
+    else if (this.#deliveries.has(delivery)) this.#counts.redelivered++;
     else if (this.#received.has(position)) this.#counts.duplicated++;
     else if (position < (this.#latestOfKey.get(orderKey) ?? -1)) this.#counts.outOfOrder++;
     else this.#latestOfKey.set(orderKey, position);
-    this.#places.add(place);
+    this.#deliveries.add(delivery);
     this.#received.add(position);
   }
 }

@@ -1,5 +1,5 @@
 /** This module provides the messages that `ordo demo` sends: generated order events, or the lines of a file. */
-import { CliError, counted, readLines } from "@ordomq/toolkit";
+import { CliError, pluralize, readLines } from "@ordomq/toolkit";
 import type { DemoEvent } from "./audit.js";
 
 const ORDERS = 100;
@@ -26,7 +26,7 @@ export async function fileEvents(path: string): Promise<DemoEvent[]> {
   for await (const body of readLines(path, new AbortController().signal)) {
     if (events.push({ orderKey: "file", body }) > MAX_EVENTS || (bytes += body.length) > MAX_FILE_BYTES) {
       throw new CliError(
-        `the demo takes at most ${counted(MAX_EVENTS, "line")} and 256 MiB; use ordo produce for ${path}`,
+        `the demo takes at most ${pluralize(MAX_EVENTS, "line")} and 256 MiB; use ordo produce for ${path}`,
       );
     }
   }

@@ -2,15 +2,15 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Client, Producer } from "@ordomq/client";
 import { messageOf } from "@ordomq/protocol";
-import { CliError, counted, type LocalCluster, poll, say } from "@ordomq/toolkit";
-import { Audit, type DemoEvent, type Findings } from "./audit.js";
+import { CliError, pluralize, type LocalCluster, poll, printLine } from "@ordomq/toolkit";
+import { DeliveryAudit, type DemoEvent, type AuditResult } from "./audit.js";
 
 const TOPIC = "orders";
 /** The stream is paced to last about this long, so that the kill falls in the middle of steady traffic. */
 const STREAM_MS = 3000;
-const PATIENCE_MS = 30_000;
+const WAIT_TIMEOUT_MS = 30_000;
 
-export interface Observed extends Findings {
+export interface DemoResult extends AuditResult {
   /** The time from the kill to the first acknowledgement of a send that began after it, or null if there was none. */
   readonly outageMs: number | null;
   readonly firstFailure: string | null;
@@ -21,10 +21,10 @@ export async function runScenario(
   cluster: LocalCluster,
   client: Client,
   events: readonly DemoEvent[],
-): Promise<Observed> {
+): Promise<DemoResult> {
   await client.admin.createTopic({ topic: TOPIC, queues: 8, order: "strict" });
   const keys = new Set(events.map(({ orderKey }) => orderKey));
-  const audit = new Audit(events);
+  const audit = new DeliveryAudit(events);
   const unfinishedKeys = new Set(keys);
   let deliveries = 0;
   const consumer = await client.pushConsumer(
@@ -37,8 +37,8 @@ export async function runScenario(
   );
 
   const leader = await cluster.leader(client);
-  say(
-    `${leader.name} is the leader. Sending ${counted(events.length, "message")} on ${counted(keys.size, "key")}, without awaiting them.`,
+  printLine(
+    `${leader.name} is the leader. Sending ${pluralize(events.length, "message")} on ${pluralize(keys.size, "key")}, without awaiting them.`,
   );
   const producer = client.producer({ order: "strict" });
   const killAt = Math.floor(events.length / 2);
@@ -47,7 +47,7 @@ export async function runScenario(
   let firstFailure: string | null = null;
   await stream(producer, events, async (position, { orderKey, body }) => {
     if (position === killAt) {
-      say(`kill -9 ${leader.pid} (${leader.name}), after ${counted(position, "message")}.`);
+      printLine(`kill -9 ${leader.pid} (${leader.name}), after ${pluralize(position, "message")}.`);
       killedAtMs = performance.now();
       leader.signal("SIGKILL");
     }
@@ -62,19 +62,19 @@ export async function runScenario(
   });
 
   await leader.exit;
-  say(`${(await cluster.leader(client)).name} has taken over. Restarting ${leader.name}.`);
+  printLine(`${(await cluster.leader(client)).name} has taken over. Restarting ${leader.name}.`);
   await cluster.start([leader]);
   // Once a key's end marker has arrived, so has everything that was stored for the key, second copies included.
   for (const orderKey of keys) await producer.resume(TOPIC, orderKey);
   await Promise.all([...keys].map((orderKey) => producer.send({ topic: TOPIC, orderKey, tag: "end", body: "" })));
   for (let seen = -1; unfinishedKeys.size > 0 && seen < deliveries;) {
     seen = deliveries;
-    await poll(PATIENCE_MS, () => unfinishedKeys.size === 0);
+    await poll(WAIT_TIMEOUT_MS, () => unfinishedKeys.size === 0);
   }
   await consumer.close();
   await awaitCatchUp(client, leader.name);
-  say(`${leader.name} is back as a follower, and has caught up.`);
-  return { ...audit.findings, outageMs, firstFailure };
+  printLine(`${leader.name} is back as a follower, and has caught up.`);
+  return { ...audit.result, outageMs, firstFailure };
 }
 
 async function stream(
@@ -99,5 +99,5 @@ async function awaitCatchUp({ admin }: Client, nodeId: string): Promise<void> {
     (await admin.clusterList()).some(
       (node) => node.nodeId === nodeId && node.role === "follower" && (node.commitIndex ?? 0) >= target,
     );
-  if (!(await poll(PATIENCE_MS, caughtUp))) throw new CliError(`${nodeId} did not catch up after its restart`);
+  if (!(await poll(WAIT_TIMEOUT_MS, caughtUp))) throw new CliError(`${nodeId} did not catch up after its restart`);
 }

@@ -4,7 +4,7 @@
  */
 import { CliError } from "@ordomq/toolkit";
 import type { Command, Option } from "commander";
-import { adviceOn } from "./other-commands.js";
+import { unknownCommandMessage } from "./other-commands.js";
 
 /** mqadmin's commands spell these flags differently. Every `ordo admin` command accepts all the spellings. */
 const SYNONYMS = [
@@ -29,7 +29,7 @@ function commandOf(admin: Command, written: string): Command {
   const command = admin.commands.find((each) => each.name().toLowerCase() === name);
   if (command !== undefined) return command;
   throw new CliError(
-    adviceOn(
+    unknownCommandMessage(
       written.trim(),
       admin.commands.map((each) => each.name()),
     ),
@@ -69,8 +69,8 @@ function flagOf(command: Command, word: string): { option?: Option | undefined; 
   const short = command.options.find((option) => option.short === word.slice(0, 2));
   if (dashes === "-" && name.length === 1) return { option: short, attached };
   if (dashes !== undefined) {
-    const beginning = command.options.filter((option) => spellingsOf(option).some((each) => each.startsWith(name)));
-    const option = exactly(command, name) ?? (beginning.length === 1 ? beginning[0] : undefined);
+    const prefixMatches = command.options.filter((option) => spellingsOf(option).some((each) => each.startsWith(name)));
+    const option = findExactOption(command, name) ?? (prefixMatches.length === 1 ? prefixMatches[0] : undefined);
     if (option !== undefined) return { option, attached };
   }
   return short?.required || short?.optional ? { option: short, attached: word.slice(2) } : {};
@@ -81,11 +81,12 @@ function isValue(command: Command, option: Option, word: string | undefined): bo
   if (option.optional) return false;
   const flag = word.trim();
   return (
-    !command.options.some(({ short }) => short === flag) && exactly(command, flag.replace(/^--?/, "")) === undefined
+    !command.options.some(({ short }) => short === flag) &&
+    findExactOption(command, flag.replace(/^--?/, "")) === undefined
   );
 }
 
-function exactly(command: Command, name: string): Option | undefined {
+function findExactOption(command: Command, name: string): Option | undefined {
   return command.options.find((option) => spellingsOf(option).includes(name));
 }
 

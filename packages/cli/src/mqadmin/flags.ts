@@ -3,7 +3,7 @@ import { CliError } from "@ordomq/toolkit";
 import { Option } from "commander";
 
 /** Declares a flag that is accepted and has no effect, because ignoring it is harmless. */
-export function ignored(flags: string, reason: string, parse?: (text: string) => unknown): Option {
+export function ignoredOption(flags: string, reason: string, parse?: (text: string) => unknown): Option {
   const option = new Option(flags, reason).helpGroup("Taken as mqadmin takes them, with no effect:");
   return parse === undefined ? option : option.argParser(parse);
 }
@@ -12,7 +12,7 @@ export function ignored(flags: string, reason: string, parse?: (text: string) =>
  * Declares a flag that is rejected, because ignoring it would make the command do something that the user did not
  * intend.
  */
-export function refused(flags: string, reason: string): Option {
+export function unsupportedOption(flags: string, reason: string): Option {
   return new Option(flags).hideHelp().argParser(() => {
     throw new CliError(`${flags} is not supported: ${reason}`);
   });

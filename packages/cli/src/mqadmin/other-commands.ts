@@ -78,14 +78,15 @@ const OTHER_COMMANDS = new Map(
 );
 
 /** Returns the error message for a name that is not one of `commands`. */
-export function adviceOn(written: string, commands: readonly string[]): string {
-  const folded = written.toLowerCase();
-  const other = OTHER_COMMANDS.get(folded);
+export function unknownCommandMessage(written: string, commands: readonly string[]): string {
+  const lowerCase = written.toLowerCase();
+  const other = OTHER_COMMANDS.get(lowerCase);
   if (other !== undefined) return `mqadmin's ${other.name} is not a command here: ${other.advice}`;
   const nearest = closest(
-    folded,
+    lowerCase,
     commands.map((name) => name.toLowerCase()),
   );
-  const meant = distance(folded, nearest) <= 3 ? commands.find((name) => name.toLowerCase() === nearest) : undefined;
-  return `there is no admin command ${written}; ${meant ? `did you mean ${meant}?` : "see ordo admin --help"}`;
+  const suggestion =
+    distance(lowerCase, nearest) <= 3 ? commands.find((name) => name.toLowerCase() === nearest) : undefined;
+  return `there is no admin command ${written}; ${suggestion ? `did you mean ${suggestion}?` : "see ordo admin --help"}`;
 }

@@ -1,19 +1,19 @@
 /** This module parses the values of mqadmin's flags. */
 import type { Place } from "@ordomq/client";
 import { compileFilter, type Matcher } from "@ordomq/protocol";
-import { flagParser, place, whole } from "@ordomq/toolkit";
+import { flagParser, positionFlag, integerFlag } from "@ordomq/toolkit";
 import { InvalidArgumentError } from "commander";
 
 const JAVA_LONG_MAX = "9223372036854775807";
 
 /** Accepts only true and false. mqadmin reads `yes` and `1` as false, which the user is unlikely to mean. */
-export function truth(text: string): boolean {
+export function booleanFlag(text: string): boolean {
   if (!/^(true|false)$/i.test(text)) throw new InvalidArgumentError("It must be true or false.");
   return text.toLowerCase() === "true";
 }
 
 /** Accepts what `positionFlag` does, and also -1 for the end and dates without leading zeros. */
-export function timestamp(text: string): Place {
+export function timestampFlag(text: string): Place {
   if (text === "-1" || text === JAVA_LONG_MAX) return "last";
   // Tutorials write -3600000 for an hour ago, with which RocketMQ skips every message.
   if (text.startsWith("-")) throw new InvalidArgumentError("Times are not relative. Give a date, or -1 for the end.");
@@ -21,9 +21,9 @@ export function timestamp(text: string): Place {
   if (/^\d{10}$/.test(text))
     throw new InvalidArgumentError(`It looks like seconds since 1970; in milliseconds, that is ${text}000.`);
   const [, year, ...fields] = /^(\d{4})-(\d\d?)-(\d\d?)[# ](\d\d?):(\d\d?):(\d\d?):(\d{1,3})$/.exec(text) ?? [];
-  if (year === undefined) return place(text);
+  if (year === undefined) return positionFlag(text);
   const [month, day, hours, minutes, seconds, ms = ""] = fields.map((field) => field.padStart(2, "0"));
-  return place(`${year}-${month}-${day}#${hours}:${minutes}:${seconds}:${ms.padStart(3, "0")}`);
+  return positionFlag(`${year}-${month}-${day}#${hours}:${minutes}:${seconds}:${ms.padStart(3, "0")}`);
 }
 
 /** mqadmin's -1 is the same as leaving the flag out. */
@@ -32,13 +32,13 @@ export function unlessMinusOne(parse: (text: string) => number): (text: string) 
 }
 
 /** The lowest bit marks RocketMQ's template for topics that are created on demand, and means nothing on others. */
-export function permission(text: string): 2 | 4 | 6 {
-  const bits = whole(0, 7)(text) & 6;
+export function permissionFlag(text: string): 2 | 4 | 6 {
+  const bits = integerFlag(0, 7)(text) & 6;
   if (bits === 2 || bits === 4 || bits === 6) return bits;
   throw new InvalidArgumentError("It must be 2, 4 or 6. To stop all use, set 4 and run updateSubGroup -s false.");
 }
 
-export function charset(text: string): string {
+export function charsetFlag(text: string): string {
   try {
     return new TextDecoder(text).encoding;
   } catch {
@@ -46,10 +46,10 @@ export function charset(text: string): string {
   }
 }
 
-export const tagFilter = flagParser((tags): Matcher => compileFilter({ tags, sql: "" }) ?? ((): boolean => true));
+export const tagFilterFlag = flagParser((tags): Matcher => compileFilter({ tags, sql: "" }) ?? ((): boolean => true));
 
-export function retryQueueCount(text: string): number {
-  const count = whole(0, 2 ** 31)(text);
+export function retryQueueCountFlag(text: string): number {
+  const count = integerFlag(0, 2 ** 31)(text);
   if (count > 0) return count;
   throw new InvalidArgumentError("With 0, RocketMQ drops a message that fails. For no retries, use -r 0.");
 }
@@ -92,7 +92,7 @@ export interface TopicAttributes {
   readonly messageType: string | undefined;
 }
 
-export function topicAttributes(text: string): TopicAttributes {
+export function topicAttributesFlag(text: string): TopicAttributes {
   const attributes = attributesOf(text);
   for (const [name, value] of attributes) {
     const known = TOPIC_ATTRIBUTES.get(name);
@@ -106,7 +106,7 @@ export function topicAttributes(text: string): TopicAttributes {
   return { messageType: attributes.get("message.type") };
 }
 
-export function groupAttributes(text: string): string {
+export function groupAttributesFlag(text: string): string {
   const [name] = attributesOf(text).keys();
   if (name === undefined) return text;
   throw new InvalidArgumentError(`A consumer group has no attributes, so ${name} would have no effect.`);

@@ -5,7 +5,7 @@
  */
 import { createPrivateKey, randomBytes, X509Certificate } from "node:crypto";
 import { basename, dirname, join, resolve } from "node:path";
-import { certifies, parseAccounts } from "@ordomq/access";
+import { coversHost, parseAccounts } from "@ordomq/access";
 import { CliError, SECRET_FILES } from "@ordomq/toolkit";
 import { isSeq, parseDocument } from "yaml";
 import { PrivateFolder } from "./private-folder.js";
@@ -22,13 +22,13 @@ const AUTHORITY = "authority.pem";
 const ADMIN_VARIABLES = "admin.env";
 const RENEW_WITHIN_MS = 365 * 86_400_000;
 
-export interface Wanted {
+export interface SecretsRequest {
   readonly hosts: readonly string[];
   readonly nameServers: readonly string[];
   readonly renew: boolean;
 }
 
-export interface Made {
+export interface SecretsSummary {
   readonly hosts: readonly string[];
   readonly validTo: Date;
   /** True if a file that servers read has been written. */
@@ -51,14 +51,17 @@ export class ClusterSecrets {
     return this.operator.has(AUTHORITY);
   }
 
-  async make({ hosts, nameServers, renew }: Wanted): Promise<Made> {
+  async make({ hosts, nameServers, renew }: SecretsRequest): Promise<SecretsSummary> {
     const { servers, operator } = this;
-    this.#refuseHalves();
+    this.#rejectPartialSecrets();
     const before = await this.#serversFiles();
     const admin = await this.#ensureAdmin();
     await servers.ensure(CLUSTER_SECRET, () => `${randomBytes(32).toString("hex")}\n`);
     const authority = await operator.ensure(AUTHORITY, newAuthority);
-    const issuer = parsed(operator.pathOf(AUTHORITY), () => (createPrivateKey(authority), certificateIn(authority)));
+    const issuer = parseOrExplain(
+      operator.pathOf(AUTHORITY),
+      () => (createPrivateKey(authority), certificateIn(authority)),
+    );
     await servers.ensure(TRUSTED, () => issuer.toString());
     const trusted = await servers.read(TRUSTED);
     if (!trusted.replaceAll(/\s/g, "").includes(issuer.raw.toString("base64")))
@@ -71,7 +74,7 @@ export class ClusterSecrets {
       ORDO_TLS_CA: resolve(operator.pathOf(TRUSTED)),
       ...(nameServers.length > 0 ? { NAMESRV_ADDR: nameServers.join(";") } : {}),
     };
-    const exports = Object.entries(variables).map(([name, value]) => `export ${name}=${shellWord(value)}\n`);
+    const exports = Object.entries(variables).map(([name, value]) => `export ${name}=${shellQuote(value)}\n`);
     if (admin.isNew || !operator.has(ADMIN_VARIABLES)) await operator.write(ADMIN_VARIABLES, exports.join(""));
     return {
       hosts: hostsOf(certificate),
@@ -84,15 +87,15 @@ export class ClusterSecrets {
   /**
    * Throws if only some of the secrets exist, because regenerated ones would not match those that running servers have.
    */
-  #refuseHalves(): void {
+  #rejectPartialSecrets(): void {
     const { servers, operator } = this;
-    const anew = "or make the secrets of a new cluster with another --dir";
+    const alternative = "or make the secrets of a new cluster with another --dir";
     const lost = [CLUSTER_SECRET, ACCOUNTS].find((name) => !servers.has(name));
     if (this.exist && lost !== undefined)
-      throw new CliError(`${servers.pathOf(lost)} is missing; copy it back from a server, ${anew}`);
+      throw new CliError(`${servers.pathOf(lost)} is missing; copy it back from a server, ${alternative}`);
     if (!this.exist && [TRUSTED, CERTIFICATE].some((name) => servers.has(name))) {
       const problem = `${servers.path} holds certificates, but their authority, ${operator.pathOf(AUTHORITY)}, is missing`;
-      throw new CliError(`${problem}; run this where they were made, ${anew}`);
+      throw new CliError(`${problem}; run this where they were made, ${alternative}`);
     }
   }
 
@@ -122,18 +125,18 @@ export class ClusterSecrets {
   async #ensureCertificate(authority: string, hosts: readonly string[], renew: boolean): Promise<string> {
     const { servers } = this;
     const key = await servers.ensure(KEY, newKey);
-    const privateKey = parsed(servers.pathOf(KEY), () => createPrivateKey(key));
+    const privateKey = parseOrExplain(servers.pathOf(KEY), () => createPrivateKey(key));
     const issuer = certificateIn(authority);
     if (Date.parse(issuer.validTo) < Date.now())
       throw new CliError(`${this.operator.pathOf(AUTHORITY)} expired on ${issuer.validTo}; replace the authority`);
     let names = hosts;
     if (servers.has(CERTIFICATE)) {
       const text = await servers.read(CERTIFICATE);
-      const old = parsed(servers.pathOf(CERTIFICATE), () => certificateIn(text));
-      const added = hosts.filter((host) => !certifies(old, host));
-      const lasts = Date.parse(old.validTo) > Date.now() + RENEW_WITHIN_MS;
+      const old = parseOrExplain(servers.pathOf(CERTIFICATE), () => certificateIn(text));
+      const added = hosts.filter((host) => !coversHost(old, host));
+      const validLongEnough = Date.parse(old.validTo) > Date.now() + RENEW_WITHIN_MS;
       const fits = old.verify(issuer.publicKey) && old.checkPrivateKey(privateKey);
-      if (added.length === 0 && lasts && fits && !renew) return text;
+      if (added.length === 0 && validLongEnough && fits && !renew) return text;
       names = [...hostsOf(text), ...added];
     }
     const certificate = await issue(authority, key, names);
@@ -146,7 +149,7 @@ function certificateIn(text: string): X509Certificate {
   return new X509Certificate(text);
 }
 
-function parsed<T>(path: string, parse: () => T): T {
+function parseOrExplain<T>(path: string, parse: () => T): T {
   try {
     return parse();
   } catch (cause) {
@@ -154,6 +157,6 @@ function parsed<T>(path: string, parse: () => T): T {
   }
 }
 
-function shellWord(text: string): string {
+function shellQuote(text: string): string {
   return `'${text.replaceAll("'", String.raw`'\''`)}'`;
 }

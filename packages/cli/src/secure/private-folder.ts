@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { chmod, chown, mkdir, rename, stat, writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { cannotWrite, readConfText, say } from "@ordomq/toolkit";
+import { cannotWrite, readConfText, printLine } from "@ordomq/toolkit";
 
 /** A folder whose files only their owner may read. It prints a line for each file that it writes. */
 export class PrivateFolder {
@@ -27,7 +27,7 @@ export class PrivateFolder {
   async ensure(name: string, make: () => string | Promise<string>): Promise<string> {
     if (!this.has(name)) {
       await this.#create(name, await make());
-      say(`Made     ${this.pathOf(name)}`);
+      printLine(`Made     ${this.pathOf(name)}`);
     }
     return this.read(name);
   }
@@ -41,13 +41,13 @@ export class PrivateFolder {
       await this.ensure(name, () => text);
       return;
     }
-    const [path, draft] = [this.pathOf(name), `${name}.${process.pid}.new`];
+    const [path, temporary] = [this.pathOf(name), `${name}.${process.pid}.new`];
     const { mode, uid, gid } = await stat(path);
-    await this.#create(draft, text);
-    await chmod(this.pathOf(draft), mode);
-    if (process.getuid?.() === 0) await chown(this.pathOf(draft), uid, gid);
-    await rename(this.pathOf(draft), path);
-    say(`Changed  ${path}`);
+    await this.#create(temporary, text);
+    await chmod(this.pathOf(temporary), mode);
+    if (process.getuid?.() === 0) await chown(this.pathOf(temporary), uid, gid);
+    await rename(this.pathOf(temporary), path);
+    printLine(`Changed  ${path}`);
   }
 
   async #create(name: string, text: string): Promise<void> {

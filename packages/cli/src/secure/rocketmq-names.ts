@@ -1,7 +1,7 @@
 /** This module computes the extra names that a server certificate needs so that RocketMQ's clients accept it. */
 import { lookup } from "node:dns/promises";
 import { formatAddress } from "@ordomq/protocol";
-import { type ConfSummary, note } from "@ordomq/toolkit";
+import { type ConfSummary, printNote } from "@ordomq/toolkit";
 
 /**
  * RocketMQ's clients are given a broker's IP address even if its conf has a host name. The Python client checks the
@@ -28,6 +28,6 @@ export async function namesForRocketMqClients(confs: readonly ConfSummary[]): Pr
 async function addressesOf(host: string): Promise<string[]> {
   const found = await lookup(host, { all: true }).catch(() => []);
   if (found.length === 0)
-    note(`warning: ${host} does not resolve here; for RocketMQ's clients, add its IP address with --host`);
+    printNote(`warning: ${host} does not resolve here; for RocketMQ's clients, add its IP address with --host`);
   return found.toSorted((a, b) => a.family - b.family).map(({ address }) => address);
 }

@@ -1,10 +1,10 @@
 /** What all admin calls share: their common options, their deadline, and the choice of broker groups to call. */
-import { checkName, type Greeting, type Method, OrdoError, quoted } from "@ordomq/protocol";
+import { checkName, type RequestHeader, type Method, OrdoError, quoted } from "@ordomq/protocol";
 import { z } from "zod";
 import type { BrokerGroup } from "../cluster/broker-group.js";
 import type { Cluster } from "../cluster/cluster.js";
 import * as option from "../options.js";
-import { partlyDone, writeError } from "../trouble.js";
+import { partlyDoneError, toWriteError } from "../trouble.js";
 
 export interface CallOptions {
   /** How long the call may take, retries included. Default 30,000. */
@@ -26,18 +26,18 @@ export const placementSchema = callSchema.extend({
 });
 
 /** Checks a call's options, and starts its deadline. */
-export function begin<T extends { deadlineMs: number }>(
+export function startCall<T extends { deadlineMs: number }>(
   cluster: Cluster,
   what: string,
   schema: z.ZodType<T>,
   options: unknown,
-): [Errand, T] {
+): [AdminCall, T] {
   const settings = option.parseOptions(what, schema, options);
-  return [new Errand(cluster, settings.deadlineMs), settings];
+  return [new AdminCall(cluster, settings.deadlineMs), settings];
 }
 
 /** One admin call, which may make several RPCs to several broker groups within one deadline. */
-export class Errand {
+export class AdminCall {
   readonly cluster: Cluster;
   readonly deadlineAtMs: number;
 
@@ -48,9 +48,9 @@ export class Errand {
   }
 
   /** The broker groups that host the topic, or without a topic all that are registered. */
-  async groupsOf(topic: string | undefined): Promise<readonly BrokerGroup[]> {
+  async brokerGroupsOfTopic(topic: string | undefined): Promise<readonly BrokerGroup[]> {
     const { directory, topics } = this.cluster;
-    if (topic === undefined) return this.groupsIn({});
+    if (topic === undefined) return this.brokerGroupsIn({});
     checkName("topic", topic);
     return (await topics.require(topic, this.deadlineAtMs)).shards.map(({ brokerName }) => directory.group(brokerName));
   }
@@ -58,24 +58,24 @@ export class Errand {
   /**
    * The registered broker groups that the placement selects, by default all. Throws for a name that is not registered.
    */
-  async groupsIn({ cluster, brokerNames }: Placement): Promise<BrokerGroup[]> {
+  async brokerGroupsIn({ cluster, brokerNames }: Placement): Promise<BrokerGroup[]> {
     const registered = await this.cluster.directory.registeredGroups(this.deadlineAtMs);
     const groups = registered.filter(({ clusterName }) => clusterName === (cluster ?? clusterName));
     if (groups.length === 0)
-      throw unknown(
+      throw notRegistered(
         "cluster",
         cluster,
         registered.map(({ clusterName }) => clusterName),
       );
     const names = groups.map(({ name }) => name);
     const missing = brokerNames?.find((name) => !names.includes(name));
-    if (missing !== undefined) throw unknown("broker group", missing, names);
+    if (missing !== undefined) throw notRegistered("broker group", missing, names);
     return groups.filter(({ name }) => brokerNames?.includes(name) ?? true);
   }
 
   /** The broker group with this name. The name may be left out if there is only one broker group. */
   async group(brokerName: string | undefined): Promise<BrokerGroup> {
-    const groups = await this.groupsIn({ brokerNames: brokerName === undefined ? undefined : [brokerName] });
+    const groups = await this.brokerGroupsIn({ brokerNames: brokerName === undefined ? undefined : [brokerName] });
     if (groups[0] !== undefined && groups.length === 1) return groups[0];
     throw new OrdoError(
       "INVALID_ARGUMENT",
@@ -83,25 +83,29 @@ export class Errand {
     );
   }
 
-  call<Request, Reply>(group: BrokerGroup, method: Method<Request, Reply>, request: NoInfer<Request>): Promise<Reply> {
+  callLeader<Request, Reply>(
+    group: BrokerGroup,
+    method: Method<Request, Reply>,
+    request: NoInfer<Request>,
+  ): Promise<Reply> {
     return group.call(method, request, this.deadlineAtMs);
   }
 
   /** Sends the same request to each broker group's leader. */
-  askEach<Request extends { greeting: Greeting | undefined }, Reply>(
+  callEachLeader<Request extends { header: RequestHeader | undefined }, Reply>(
     groups: readonly BrokerGroup[],
     method: Method<Request, Reply>,
-    request: (greeting: Greeting) => NoInfer<Request>,
+    request: (header: RequestHeader) => NoInfer<Request>,
   ): Promise<(Reply & { group: BrokerGroup })[]> {
     return Promise.all(
-      groups.map(async (group) => ({ ...(await this.call(group, method, request(group.greeting))), group })),
+      groups.map(async (group) => ({ ...(await this.callLeader(group, method, request(group.header))), group })),
     );
   }
 }
 
 /** Wraps a step that comes before any write, so that its failure has the outcome `"refused"`. */
 export function beforeWriting<T>(step: Promise<T>): Promise<T> {
-  return step.catch((cause: unknown) => Promise.reject(writeError(cause, "refused")));
+  return step.catch((cause: unknown) => Promise.reject(toWriteError(cause, "refused")));
 }
 
 /**
@@ -114,11 +118,11 @@ export async function writeToEach<T>(
   write: (group: BrokerGroup) => Promise<T>,
 ): Promise<T[]> {
   const results = await Promise.allSettled(groups.map(write));
-  const errors = results.flatMap((result) => (result.status === "rejected" ? writeError(result.reason) : []));
+  const errors = results.flatMap((result) => (result.status === "rejected" ? toWriteError(result.reason) : []));
   if (errors.length === 0) return results.flatMap((result) => (result.status === "fulfilled" ? [result.value] : []));
   const namesOf = (status: string): string[] =>
     groups.filter((_, i) => results[i]?.status === status).map(({ name }) => name);
-  throw partlyDone(
+  throw partlyDoneError(
     what,
     namesOf("fulfilled"),
     namesOf("rejected"),
@@ -126,7 +130,7 @@ export async function writeToEach<T>(
   );
 }
 
-function unknown(what: string, name: string | undefined, known: readonly string[]): OrdoError {
+function notRegistered(what: string, name: string | undefined, known: readonly string[]): OrdoError {
   return new OrdoError(
     "INVALID_ARGUMENT",
     `no ${what} ${quoted(name)} is registered; there is ${[...new Set(known)].join(", ")}`,

@@ -3,8 +3,8 @@ import { BrokerDefinition, OperatorDefinition, OrdoError } from "@ordomq/protoco
 import { z } from "zod";
 import type { Cluster } from "../cluster/cluster.js";
 import * as option from "../options.js";
-import { asWrite } from "../trouble.js";
-import { beforeWriting, begin, type Placement, placementSchema, writeToEach } from "./calls.js";
+import { withWriteOutcome } from "../trouble.js";
+import { beforeWriting, startCall, type Placement, placementSchema, writeToEach } from "./calls.js";
 
 /** A setting that is left out keeps its value. */
 export interface UpdateGroupOptions extends Placement {
@@ -47,18 +47,18 @@ export interface DeleteGroupOptions extends Placement {
 }
 
 const flag = z.boolean().optional();
-const groupSchema = placementSchema.extend({ group: option.named("group") });
+const groupSchema = placementSchema.extend({ group: option.validName("group") });
 const updateSchema = groupSchema.extend({
   maxRetries: option.retries.nullish(),
   orderly: flag,
   broadcast: flag,
   enabled: flag,
 });
-const deleteSchema = groupSchema.extend({ removeOffsets: flag, topic: option.named("topic").optional() });
+const deleteSchema = groupSchema.extend({ removeOffsets: flag, topic: option.validName("topic").optional() });
 
 export function updateGroup(cluster: Cluster, options: UpdateGroupOptions): Promise<GroupSettingsInfo[]> {
-  return asWrite(async () => {
-    const [errand, { group, maxRetries, orderly, broadcast, enabled, ...placement }] = begin(
+  return withWriteOutcome(async () => {
+    const [call, { group, maxRetries, orderly, broadcast, enabled, ...placement }] = startCall(
       cluster,
       "updateGroup",
       updateSchema,
@@ -72,9 +72,9 @@ export function updateGroup(cluster: Cluster, options: UpdateGroupOptions): Prom
       broadcast,
       enabled,
     };
-    return writeToEach(`changing group ${group}`, await errand.groupsIn(placement), async (each) => {
-      const { settings } = await errand.call(each, BrokerDefinition.methods.updateGroup, {
-        greeting: each.greeting,
+    return writeToEach(`changing group ${group}`, await call.brokerGroupsIn(placement), async (each) => {
+      const { settings } = await call.callLeader(each, BrokerDefinition.methods.updateGroup, {
+        header: each.header,
         settings: change,
       });
       return {
@@ -90,8 +90,8 @@ export function updateGroup(cluster: Cluster, options: UpdateGroupOptions): Prom
 }
 
 export function deleteGroup(cluster: Cluster, options: DeleteGroupOptions): Promise<{ brokerNames: string[] }> {
-  return asWrite(async () => {
-    const [errand, { group, removeOffsets = false, topic = "", ...placement }] = begin(
+  return withWriteOutcome(async () => {
+    const [call, { group, removeOffsets = false, topic = "", ...placement }] = startCall(
       cluster,
       "deleteGroup",
       deleteSchema,
@@ -100,8 +100,8 @@ export function deleteGroup(cluster: Cluster, options: DeleteGroupOptions): Prom
     const { removeGroup } = OperatorDefinition.methods;
     const deletion = { group, topic, progress: removeOffsets || topic !== "" };
     const answers = await beforeWriting(
-      errand.askEach(await errand.groupsIn(placement), removeGroup, (greeting) => ({
-        greeting,
+      call.callEachLeader(await call.brokerGroupsIn(placement), removeGroup, (header) => ({
+        header,
         deletion,
         dryRun: true,
       })),
@@ -113,7 +113,7 @@ export function deleteGroup(cluster: Cluster, options: DeleteGroupOptions): Prom
         `group ${group} ${topic === "" ? "does not exist" : `has not consumed topic ${topic}`}`,
       );
     await writeToEach(`deleting group ${group}`, groups, (each) =>
-      errand.call(each, removeGroup, { greeting: each.greeting, deletion, dryRun: false }),
+      call.callLeader(each, removeGroup, { header: each.header, deletion, dryRun: false }),
     );
     return { brokerNames: groups.map(({ name }) => name) };
   });

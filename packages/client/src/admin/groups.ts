@@ -6,8 +6,8 @@ import type { Cluster } from "../cluster/cluster.js";
 import { type QueueChoice, resolveQueue } from "../cluster/queue-choice.js";
 import { describeQueue, type QueueName } from "../message.js";
 import * as option from "../options.js";
-import { asWrite, writeError } from "../trouble.js";
-import { beforeWriting, begin, type CallOptions, callSchema, type Errand, writeToEach } from "./calls.js";
+import { withWriteOutcome, toWriteError } from "../trouble.js";
+import { beforeWriting, startCall, type CallOptions, callSchema, type AdminCall, writeToEach } from "./calls.js";
 
 const { methods } = BrokerDefinition;
 
@@ -101,7 +101,7 @@ export interface Connections {
 }
 
 const text = z.string().optional();
-export const groupSchema = callSchema.extend({ group: option.named("group") });
+export const groupSchema = callSchema.extend({ group: option.validName("group") });
 const progressSchema = groupSchema.extend({ topic: text });
 const redriveSchema = groupSchema.extend({ topic: text, messageId: z.string().min(1).optional() });
 const deadLetterSchema = groupSchema.extend({
@@ -113,18 +113,22 @@ const deadLetterSchema = groupSchema.extend({
 });
 
 export async function consumerProgress(cluster: Cluster, options: ProgressOptions): Promise<QueueProgress[]> {
-  const [errand, { group, topic }] = begin(cluster, "consumerProgress", progressSchema, options);
-  const groups = await errand.groupsOf(topic);
-  return (await Promise.all(groups.map((each) => progressOn(errand, each, group, topic ?? "")))).flat();
+  const [call, { group, topic }] = startCall(cluster, "consumerProgress", progressSchema, options);
+  const groups = await call.brokerGroupsOfTopic(topic);
+  return (await Promise.all(groups.map((each) => progressOn(call, each, group, topic ?? "")))).flat();
 }
 
 export async function progressOn(
-  errand: Errand,
-  on: BrokerGroup,
+  call: AdminCall,
+  brokerGroup: BrokerGroup,
   group: string,
   only: string,
 ): Promise<QueueProgress[]> {
-  const { queues } = await errand.call(on, methods.getProgress, { greeting: on.greeting, group, topic: only });
+  const { queues } = await call.callLeader(brokerGroup, methods.getProgress, {
+    header: brokerGroup.header,
+    group,
+    topic: only,
+  });
   return queues.map(
     ({
       topic,
@@ -133,24 +137,24 @@ export async function progressOn(
       start,
       end,
       missed,
-      floor,
+      committedOffset,
       lag,
-      lagIsBound,
+      lagIsUpperBound,
       inFlight,
       retries,
       firstRetry,
       owner,
     }) => ({
       topic,
-      brokerName: on.name,
+      brokerName: brokerGroup.name,
       queueId,
       instance,
       brokerOffset: end,
       minOffset: start,
       missed,
-      consumerOffset: floor,
+      consumerOffset: committedOffset,
       lag,
-      lagIsExact: !lagIsBound,
+      lagIsExact: !lagIsUpperBound,
       inFlight,
       retrying: retries,
       failing: failingOf(firstRetry),
@@ -166,19 +170,19 @@ export function failingOf(retry: Retry | undefined): Failing | null {
 }
 
 export async function connections(cluster: Cluster, options: GroupOptions): Promise<Connections> {
-  const [errand, { group }] = begin(cluster, "connections", groupSchema, options);
-  const replies = await errand.askEach(await errand.groupsIn({}), methods.getConnections, (greeting) => ({
-    greeting,
+  const [call, { group }] = startCall(cluster, "connections", groupSchema, options);
+  const replies = await call.callEachLeader(await call.brokerGroupsIn({}), methods.getConnections, (header) => ({
+    header,
     group,
   }));
   return {
     consumers: replies.flatMap(({ group: { name: brokerName }, consumers }) =>
-      consumers.map(({ terms, ...consumer }) => ({
+      consumers.map(({ options, ...consumer }) => ({
         ...consumer,
         brokerName,
-        orderly: terms?.ordering === "by_key" ? ("key" as const) : terms?.ordering === "by_queue",
-        broadcast: terms?.sharing === "broadcast",
-        filter: describeFilter(terms?.filter),
+        orderly: options?.ordering === "by_key" ? ("key" as const) : options?.ordering === "by_queue",
+        broadcast: options?.sharing === "broadcast",
+        filter: describeFilter(options?.filter),
       })),
     ),
     producers: replies.flatMap(({ group: { name: brokerName }, producers }) =>
@@ -188,18 +192,18 @@ export async function connections(cluster: Cluster, options: GroupOptions): Prom
 }
 
 export function deadLetter(cluster: Cluster, options: DeadLetterOptions): Promise<QueuePosition> {
-  return asWrite(async () => {
-    const [errand, settings] = begin(cluster, "deadLetter", deadLetterSchema, options);
+  return withWriteOutcome(async () => {
+    const [call, settings] = startCall(cluster, "deadLetter", deadLetterSchema, options);
     const { group, topic, instance } = settings;
     const { brokerName, queueId } = resolveQueue(
-      await cluster.topics.require(topic, errand.deadlineAtMs),
+      await cluster.topics.require(topic, call.deadlineAtMs),
       settings,
       "read",
     );
-    const on = cluster.directory.group(brokerName);
+    const brokerGroup = cluster.directory.group(brokerName);
     // The offset is chosen before the write, so that a retry of the write cannot move the next message too.
     const blocking = async (): Promise<number> => {
-      const rows = await beforeWriting(progressOn(errand, on, group, topic));
+      const rows = await beforeWriting(progressOn(call, brokerGroup, group, topic));
       const row = rows.find((each) => each.queueId === queueId && each.instance === instance);
       if (row === undefined) throw notSubscribed(group, topic, instance || (rows.length > 0 ? "" : undefined));
       if (row.failing !== null || row.consumerOffset < row.brokerOffset)
@@ -207,9 +211,9 @@ export function deadLetter(cluster: Cluster, options: DeadLetterOptions): Promis
       throw new OrdoError("MESSAGE_NOT_FOUND", `group ${group} has acknowledged all of ${describeQueue(row)}`);
     };
     const position = { topic, queueId, instance, offset: settings.offset ?? (await blocking()) };
-    await errand.call(on, methods.moveToDeadLetters, {
+    await call.callLeader(brokerGroup, methods.moveToDeadLetters, {
       ...position,
-      greeting: on.greeting,
+      header: brokerGroup.header,
       group,
       requestId: cluster.random.id(),
     });
@@ -218,20 +222,20 @@ export function deadLetter(cluster: Cluster, options: DeadLetterOptions): Promis
 }
 
 export function redrive(cluster: Cluster, options: RedriveOptions): Promise<RedriveResult> {
-  return asWrite(async () => {
-    const [errand, { group, topic, messageId = "" }] = begin(cluster, "redrive", redriveSchema, options);
+  return withWriteOutcome(async () => {
+    const [call, { group, topic, messageId = "" }] = startCall(cluster, "redrive", redriveSchema, options);
     const result = { redriven: 0, left: 0 };
-    await writeToEach(`redriving for group ${group}`, await errand.groupsOf(topic), async (each) => {
+    await writeToEach(`redriving for group ${group}`, await call.brokerGroupsOfTopic(topic), async (each) => {
       // The first reply fixes the end of the range. Otherwise messages that fail again at once would never let it end.
-      let stretch: { fromOffset: number; toOffset?: number } = { fromOffset: 0 };
-      while (stretch.fromOffset < (stretch.toOffset ?? Infinity)) {
-        const request = { greeting: each.greeting, group, topic: topic ?? "", messageId, ...stretch };
-        const { redriven, left, nextOffset, toOffset } = await errand
-          .call(each, methods.redriveDeadLetters, request)
-          .catch((cause: unknown) => Promise.reject(writeError(cause, result.redriven > 0 ? "unknown" : undefined)));
+      let range: { fromOffset: number; toOffset?: number } = { fromOffset: 0 };
+      while (range.fromOffset < (range.toOffset ?? Infinity)) {
+        const request = { header: each.header, group, topic: topic ?? "", messageId, ...range };
+        const { redriven, left, nextOffset, toOffset } = await call
+          .callLeader(each, methods.redriveDeadLetters, request)
+          .catch((cause: unknown) => Promise.reject(toWriteError(cause, result.redriven > 0 ? "unknown" : undefined)));
         result.redriven += redriven;
         result.left += left;
-        stretch = { fromOffset: nextOffset, toOffset };
+        range = { fromOffset: nextOffset, toOffset };
       }
     });
     return result;

@@ -13,13 +13,13 @@ import {
 import { z } from "zod";
 import type { BrokerGroup } from "../cluster/broker-group.js";
 import type { Cluster } from "../cluster/cluster.js";
-import { asWrite } from "../trouble.js";
+import { withWriteOutcome } from "../trouble.js";
 import {
   beforeWriting,
-  begin,
+  startCall,
   type CallOptions,
   callSchema,
-  Errand,
+  AdminCall,
   type Placement,
   placementSchema,
 } from "./calls.js";
@@ -91,8 +91,8 @@ const addSchema = memberSchema.extend({
 function statusOf({ name }: BrokerGroup, { leaderId, term, commitIndex, logFormat, members }: RaftReport): RaftStatus {
   const roleOf = ({ member, recovering }: MemberReport): RaftStatus["members"][number]["role"] => {
     if (member?.id === leaderId) return "leader";
-    if (member?.seat === "reader") return "readReplica";
-    return member?.seat === "voter" && !recovering ? "follower" : "learner";
+    if (member?.role === "reader") return "readReplica";
+    return member?.role === "voter" && !recovering ? "follower" : "learner";
   };
   return {
     brokerName: name,
@@ -104,7 +104,7 @@ function statusOf({ name }: BrokerGroup, { leaderId, term, commitIndex, logForma
       nodeId: each.member?.id ?? "",
       address: each.member?.address ?? "",
       role: roleOf(each),
-      reachable: each.answering,
+      reachable: each.reachable,
       matchIndex: each.matchIndex,
       lag: Math.max(0, commitIndex - each.matchIndex),
       logFormat: each.logFormat || null,
@@ -114,26 +114,26 @@ function statusOf({ name }: BrokerGroup, { leaderId, term, commitIndex, logForma
 }
 
 export async function raftStatus(cluster: Cluster, options: Placement): Promise<RaftStatus[]> {
-  const [errand, placement] = begin(cluster, "raftStatus", placementSchema, options);
-  const reports = await errand.askEach(await errand.groupsIn(placement), methods.getRaftStatus, (greeting) => ({
-    greeting,
+  const [call, placement] = startCall(cluster, "raftStatus", placementSchema, options);
+  const reports = await call.callEachLeader(await call.brokerGroupsIn(placement), methods.getRaftStatus, (header) => ({
+    header,
   }));
   return reports.map((report) => statusOf(report.group, report));
 }
 
 export function addNode(cluster: Cluster, options: AddNodeOptions): Promise<RaftStatus & { conf: string }> {
-  return asWrite(async () => {
-    const [errand, settings] = begin(cluster, "addNode", addSchema, options);
+  return withWriteOutcome(async () => {
+    const [call, settings] = startCall(cluster, "addNode", addSchema, options);
     const { nodeId, listenPort, readReplica } = settings;
     const peer = parseAddress(settings.address);
     if (listenPort === peer.port)
       throw new OrdoError("INVALID_ARGUMENT", "listenPort must differ from the port for peers");
-    const group = await errand.group(settings.brokerName);
+    const group = await call.group(settings.brokerName);
     const route = (await beforeWriting(cluster.directory.refresh())).find(
       ({ brokerName }) => brokerName === group.name,
     );
-    const member = { id: nodeId, address: formatAddress(peer), seat: readReplica ? "reader" : "voter" } as const;
-    const report = await errand.call(group, methods.changeMember, { greeting: group.greeting, member, remove: false });
+    const member = { id: nodeId, address: formatAddress(peer), role: readReplica ? "reader" : "voter" } as const;
+    const report = await call.callLeader(group, methods.changeMember, { header: group.header, member, remove: false });
     const neighbours = (route?.members ?? []).flatMap((each) =>
       each.address === "" || each.nodeId === nodeId ? [] : parseAddress(each.address),
     );
@@ -161,25 +161,25 @@ export function addNode(cluster: Cluster, options: AddNodeOptions): Promise<Raft
 }
 
 export function removeNode(cluster: Cluster, options: MemberOptions): Promise<RaftStatus> {
-  return asWrite(async () => {
-    const [errand, { brokerName, nodeId }] = begin(cluster, "removeNode", memberSchema, options);
-    const group = await errand.group(brokerName);
-    const { greeting } = group;
-    const { members } = await beforeWriting(errand.call(group, methods.getRaftStatus, { greeting }));
+  return withWriteOutcome(async () => {
+    const [call, { brokerName, nodeId }] = startCall(cluster, "removeNode", memberSchema, options);
+    const group = await call.group(brokerName);
+    const { header } = group;
+    const { members } = await beforeWriting(call.callLeader(group, methods.getRaftStatus, { header }));
     const member = members.find((each) => each.member?.id === nodeId)?.member;
     if (member === undefined) {
       const ids = members.map((each) => each.member?.id).join(", ");
       throw new OrdoError("INVALID_ARGUMENT", `${group.name} has no member ${quoted(nodeId)}; it has ${ids}`);
     }
-    return statusOf(group, await errand.call(group, methods.changeMember, { greeting, member, remove: true }));
+    return statusOf(group, await call.callLeader(group, methods.changeMember, { header, member, remove: true }));
   });
 }
 
 export function transferLeader(cluster: Cluster, options: MemberOptions): Promise<RaftStatus> {
-  return asWrite(async () => {
-    const [errand, { brokerName, nodeId }] = begin(cluster, "transferLeader", memberSchema, options);
-    const group = await errand.group(brokerName);
-    return statusOf(group, await errand.call(group, methods.transferLeader, { greeting: group.greeting, nodeId }));
+  return withWriteOutcome(async () => {
+    const [call, { brokerName, nodeId }] = startCall(cluster, "transferLeader", memberSchema, options);
+    const group = await call.group(brokerName);
+    return statusOf(group, await call.callLeader(group, methods.transferLeader, { header: group.header, nodeId }));
   });
 }
 
@@ -188,19 +188,19 @@ export async function readLog(
   cluster: Cluster,
   options: BrokerOptions,
 ): Promise<{ brokerName: string; pages: AsyncIterable<LogPage> }> {
-  const [errand, { brokerName, deadlineMs }] = begin(cluster, "readLog", brokerSchema, options);
-  const group = await errand.group(brokerName);
+  const [call, { brokerName, deadlineMs }] = startCall(cluster, "readLog", brokerSchema, options);
+  const group = await call.group(brokerName);
   async function* pages(): AsyncIterable<LogPage> {
-    let stretch = { fromIndex: 0, throughIndex: 0 };
-    while (stretch.fromIndex <= stretch.throughIndex) {
-      const page = await new Errand(cluster, deadlineMs).call(group, methods.readLog, {
-        greeting: group.greeting,
-        ...stretch,
+    let range = { fromIndex: 0, throughIndex: 0 };
+    while (range.fromIndex <= range.throughIndex) {
+      const page = await new AdminCall(cluster, deadlineMs).callLeader(group, methods.readLog, {
+        header: group.header,
+        ...range,
       });
       yield page;
-      stretch = {
+      range = {
         fromIndex: (page.entries.at(-1)?.index ?? Infinity) + 1,
-        throughIndex: stretch.throughIndex || page.throughIndex,
+        throughIndex: range.throughIndex || page.throughIndex,
       };
     }
   }

@@ -11,9 +11,9 @@ import {
 import { z } from "zod";
 import type { Cluster } from "../cluster/cluster.js";
 import { type QueueChoice, resolveQueue } from "../cluster/queue-choice.js";
-import { messageAt, type QueueName, type StoredMessage } from "../message.js";
+import { decodeMessageAt, type QueueName, type StoredMessage } from "../message.js";
 import * as option from "../options.js";
-import { begin, callSchema, type Errand } from "./calls.js";
+import { startCall, callSchema, type AdminCall } from "./calls.js";
 
 const { methods } = BrokerDefinition;
 
@@ -77,41 +77,41 @@ const readSchema = lookUpSchema.extend({
 });
 
 export async function findMessage(cluster: Cluster, options: FindMessageOptions): Promise<FoundMessage | null> {
-  const [errand, { topic, messageId }] = begin(cluster, "findMessage", idSchema, options);
+  const [call, { topic, messageId }] = startCall(cluster, "findMessage", idSchema, options);
   const by = { $case: "messageId", value: messageId } as const;
-  const [found] = await find(errand, { topic, by, fromMs: 0, toMs: 0, maxMessages: 1 });
+  const [found] = await find(call, { topic, by, fromMs: 0, toMs: 0, maxMessages: 1 });
   return found ?? null;
 }
 
 export async function findMessages(cluster: Cluster, options: FindMessagesOptions): Promise<FoundMessage[]> {
-  const [errand, { topic, key, from, to, max: maxMessages }] = begin(cluster, "findMessages", keySchema, options);
+  const [call, { topic, key, from, to, max: maxMessages }] = startCall(cluster, "findMessages", keySchema, options);
   const by = { $case: "key", value: key } as const;
-  const found = await find(errand, { topic, by, fromMs: from, toMs: to, maxMessages });
+  const found = await find(call, { topic, by, fromMs: from, toMs: to, maxMessages });
   return found.toSorted((a, b) => a.storedAtMs - b.storedAtMs).slice(0, maxMessages);
 }
 
 export async function readMessages(cluster: Cluster, options: ReadMessagesOptions): Promise<FoundMessage[]> {
-  const [{ deadlineAtMs }, settings] = begin(cluster, "readMessages", readSchema, options);
+  const [{ deadlineAtMs }, settings] = startCall(cluster, "readMessages", readSchema, options);
   const { topic, max: maxMessages } = settings;
   const from = option.exactPositionOf("readMessages takes offset or from", settings.offset, settings.from);
   const { brokerName, queueId } = resolveQueue(await cluster.topics.require(topic, deadlineAtMs), settings, "read");
   const group = cluster.directory.group(brokerName);
   const fromReplica = settings.readFrom === "follower";
-  const request = { greeting: group.greeting, topic, queueId, from, maxMessages, fromReplica };
+  const request = { header: group.header, topic, queueId, from, maxMessages, fromReplica };
   const { deliveries } = await (fromReplica
     ? group.callReplica(methods.read, request, deadlineAtMs)
     : group.lookUp(methods.read, request, deadlineAtMs));
   return deliveries.flatMap((delivery) => messagesOf({ topic, brokerName, queueId }, delivery));
 }
 
-async function find(errand: Errand, request: Omit<FindRequest, "greeting" | "fromReplica">): Promise<FoundMessage[]> {
+async function find(call: AdminCall, request: Omit<FindRequest, "header" | "fromReplica">): Promise<FoundMessage[]> {
   const { topic } = request;
   const lists = await Promise.all(
-    (await errand.groupsOf(topic)).map(async (group) => {
+    (await call.brokerGroupsOfTopic(topic)).map(async (group) => {
       const { found } = await group.lookUp(
         methods.find,
-        { ...request, greeting: group.greeting, fromReplica: false },
-        errand.deadlineAtMs,
+        { ...request, header: group.header, fromReplica: false },
+        call.deadlineAtMs,
       );
       return found.flatMap((each) => {
         const [message] = each.delivery
@@ -134,7 +134,7 @@ function messagesOf(queue: QueueName, delivery: Delivery): FoundMessage[] {
       epoch: _,
       attempt: __,
       ...message
-    } = messageAt(queue, delivery, records, at, delivery.firstOffset + messages.length, 0);
+    } = decodeMessageAt(queue, delivery, records, at, delivery.firstOffset + messages.length, 0);
     messages.push({ ...message, state: "stored", dueAtMs: undefined });
   }
   return messages;

@@ -4,7 +4,7 @@
  */
 import {
   formatAddress,
-  type GroupRoute,
+  type BrokerGroupRoute,
   type Member,
   NameServerDefinition,
   type NodeReport,
@@ -16,13 +16,13 @@ import {
 } from "@ordomq/protocol";
 import { z } from "zod";
 import type { Cluster } from "../cluster/cluster.js";
-import { asWrite } from "../trouble.js";
+import { withWriteOutcome } from "../trouble.js";
 import {
   beforeWriting,
-  begin,
+  startCall,
   type CallOptions,
   callSchema,
-  type Errand,
+  type AdminCall,
   type Placement,
   placementSchema,
   writeToEach,
@@ -90,9 +90,9 @@ const nameServerSchema = callSchema.extend({ address: z.string() });
 const UNREACHABLE = { role: "unreachable", term: null, commitIndex: null, slave: false } as const;
 
 export async function clusterList({ lifetime, directory }: Cluster): Promise<NodeInfo[]> {
-  lifetime.check();
+  lifetime.throwIfClosed();
   const describe = async (
-    { clusterName, brokerName }: GroupRoute,
+    { clusterName, brokerName }: BrokerGroupRoute,
     { nodeId, address }: Member,
     position: number,
   ): Promise<NodeInfo> => {
@@ -109,39 +109,48 @@ export async function clusterList({ lifetime, directory }: Cluster): Promise<Nod
 }
 
 export async function brokerStatus(cluster: Cluster, options: NodeOptions): Promise<BrokerStatus[]> {
-  return (await inspect(...begin(cluster, "brokerStatus", nodeSchema, options))).map(({ report, ...node }) => {
+  return (await inspect(...startCall(cluster, "brokerStatus", nodeSchema, options))).map(({ report, ...node }) => {
     if (report?.status === undefined) return { ...node, status: null };
     const {
       status: { role, term, commitIndex },
       version,
       uptimeMs,
-      logStart,
+      snapshotIndex,
       lastIndex,
       appliedIndex,
       logBytes,
       disk,
       topics,
-      heldMessages,
+      scheduledMessages,
     } = report;
-    const log = { term, logStart, lastIndex, commitIndex, appliedIndex, logBytes };
-    const room = { diskUsedPercent: Math.round(disk?.usedPercent ?? 0), diskFull: disk?.full === true };
+    const log = { term, logStart: snapshotIndex, lastIndex, commitIndex, appliedIndex, logBytes };
+    const diskFields = { diskUsedPercent: Math.round(disk?.usedPercent ?? 0), diskFull: disk?.full === true };
     return {
       ...node,
-      status: { role, version, uptimeMs, ...log, ...room, topics, heldMessages, writable: !report.writeProtected },
+      status: {
+        role,
+        version,
+        uptimeMs,
+        ...log,
+        ...diskFields,
+        topics,
+        heldMessages: scheduledMessages,
+        writable: !report.writeProtected,
+      },
     };
   });
 }
 
 export async function getBrokerConfig(cluster: Cluster, options: NodeOptions): Promise<BrokerSettings[]> {
-  return (await inspect(...begin(cluster, "getBrokerConfig", nodeSchema, options))).map(({ report, ...node }) => ({
+  return (await inspect(...startCall(cluster, "getBrokerConfig", nodeSchema, options))).map(({ report, ...node }) => ({
     ...node,
     settings: report && Object.fromEntries(report.settings.map(({ key, value }) => [key, value])),
   }));
 }
 
-async function inspect(errand: Errand, options: NodeOptions): Promise<(NodeName & { report: NodeReport | null })[]> {
-  const { directory, network } = errand.cluster;
-  const groups = await errand.groupsIn(options);
+async function inspect(call: AdminCall, options: NodeOptions): Promise<(NodeName & { report: NodeReport | null })[]> {
+  const { directory, network } = call.cluster;
+  const groups = await call.brokerGroupsIn(options);
   const nodes = (await directory.refresh())
     .filter(({ brokerName }) => groups.some(({ name }) => name === brokerName))
     .flatMap(({ brokerName, members }) => members.map((member) => ({ brokerName, ...member })))
@@ -151,8 +160,8 @@ async function inspect(errand: Errand, options: NodeOptions): Promise<(NodeName 
   }
   return Promise.all(
     nodes.map(async (node) => {
-      const { greeting } = directory.group(node.brokerName);
-      const report = await network.call(node.address, methods.inspect, { greeting }, NODE_TIMEOUT_MS).catch(() => null);
+      const { header } = directory.group(node.brokerName);
+      const report = await network.call(node.address, methods.inspect, { header }, NODE_TIMEOUT_MS).catch(() => null);
       return { ...node, report: report?.status?.nodeId === node.nodeId ? report : null };
     }),
   );
@@ -163,15 +172,15 @@ export function setWritable(
   writable: boolean,
   options: Placement,
 ): Promise<{ brokerNames: string[] }> {
-  return asWrite(async () => {
+  return withWriteOutcome(async () => {
     const what = writable ? "addWritePerm" : "wipeWritePerm";
-    const [errand, placement] = begin(cluster, what, placementSchema, options);
+    const [call, placement] = startCall(cluster, what, placementSchema, options);
     if (placement.cluster === undefined && placement.brokerNames === undefined) {
       throw new OrdoError("INVALID_ARGUMENT", `${what} needs a broker group or a cluster`);
     }
-    const groups = await errand.groupsIn(placement);
+    const groups = await call.brokerGroupsIn(placement);
     await writeToEach(what, groups, (each) =>
-      errand.call(each, methods.setWritable, { greeting: each.greeting, writable }),
+      call.callLeader(each, methods.setWritable, { header: each.header, writable }),
     );
     return { brokerNames: groups.map(({ name }) => name) };
   });
@@ -182,11 +191,11 @@ export function changeNameServer(
   how: "add" | "remove",
   options: NameServerOptions,
 ): Promise<{ nameServers: string[] }> {
-  return asWrite(async () => {
+  return withWriteOutcome(async () => {
     const { nameServers, directory, network, lifetime, clock } = cluster;
-    const [errand, settings] = begin(cluster, `${how}NameServer`, nameServerSchema, options);
+    const [call, settings] = startCall(cluster, `${how}NameServer`, nameServerSchema, options);
     const address = formatAddress(parseAddress(settings.address));
-    const groups = await errand.groupsIn({});
+    const groups = await call.brokerGroupsIn({});
     const listsAll = async (at: string): Promise<boolean> => {
       const listed = await network.call(at, NameServerDefinition.methods.getCluster, {}, NODE_TIMEOUT_MS);
       return groups.every(({ name }) => listed.groups.some(({ brokerName }) => brokerName === name));
@@ -204,7 +213,7 @@ export function changeNameServer(
     }
     const changes = { added: how === "add" ? [address] : [], removed: how === "add" ? [] : [address] };
     await writeToEach("changing the name servers", groups, (each) =>
-      errand.call(each, methods.changeNameServers, { greeting: each.greeting, changes }),
+      call.callLeader(each, methods.changeNameServers, { header: each.header, changes }),
     );
     const done = async (): Promise<boolean> => {
       await directory.refresh().catch(() => {});
@@ -212,7 +221,7 @@ export function changeNameServer(
         ? nameServers.addresses.includes(address) && listsAll(address).catch(() => false)
         : !nameServers.addresses.includes(address);
     };
-    while (!(await done()) && clock.now() < errand.deadlineAtMs) await lifetime.pause(POLL_MS);
+    while (!(await done()) && clock.now() < call.deadlineAtMs) await lifetime.sleep(POLL_MS);
     return { nameServers: nameServers.addresses.toSorted() };
   });
 }

@@ -16,9 +16,9 @@ import {
 import { z } from "zod";
 import type { Cluster } from "../cluster/cluster.js";
 import * as option from "../options.js";
-import { asWrite, writeError } from "../trouble.js";
-import { begin, Errand, type Placement } from "./calls.js";
-import { Copies, NO_WAIVERS } from "./topic-copies.js";
+import { withWriteOutcome, toWriteError } from "../trouble.js";
+import { startCall, AdminCall, type Placement } from "./calls.js";
+import { TopicMetadataByGroup, NO_OVERRIDES } from "./topic-copies.js";
 import { chooseHosts, DEFAULT_QUEUES, infoOf, type TopicInfo, type TopicOptions, topicSchema } from "./topics.js";
 
 /** The least time that a broker group gets to answer whether the topic is drained. */
@@ -73,80 +73,80 @@ const resizeSchema = topicSchema.extend({
   signal: z.instanceof(AbortSignal).optional(),
 });
 
-type Wishes = Pick<UpdateTopicOptions, "writeQueues" | "readQueues" | "perm" | "order">;
+type TopicChanges = Pick<UpdateTopicOptions, "writeQueues" | "readQueues" | "perm" | "order">;
 
 export function updateTopic(cluster: Cluster, options: UpdateTopicOptions): Promise<TopicInfo> {
-  return asWrite(async () => {
-    const [errand, settings] = begin(cluster, "updateTopic", updateSchema, options);
+  return withWriteOutcome(async () => {
+    const [call, settings] = startCall(cluster, "updateTopic", updateSchema, options);
     const { topic: name, force, allowReorder } = settings;
     checkWritableTopic(name);
-    const copies = await Copies.survey(errand, name);
-    const wanted = plan(name, copies.newest, await chooseHosts(errand, settings, copies.newest), settings);
-    if (copies.newest === undefined) return infoOf(await cluster.topics.create(wanted, errand.deadlineAtMs, false));
-    copies.checkHosts((brokerName) => force && !isHostedBy(wanted, brokerName));
-    await copies.check(errand, wanted, { force, allowReorder });
-    return infoOf(await copies.change(errand, wanted, { force, allowReorder }));
+    const metadata = await TopicMetadataByGroup.fetch(call, name);
+    const wanted = plan(name, metadata.newest, await chooseHosts(call, settings, metadata.newest), settings);
+    if (metadata.newest === undefined) return infoOf(await cluster.topics.create(wanted, call.deadlineAtMs, false));
+    metadata.checkHosts((brokerName) => force && !isHostedBy(wanted, brokerName));
+    await metadata.check(call, wanted, { force, allowReorder });
+    return infoOf(await metadata.change(call, wanted, { force, allowReorder }));
   });
 }
 
 export function resizeTopic(cluster: Cluster, options: ResizeTopicOptions): Promise<TopicInfo> {
-  return asWrite(async () => {
-    const [errand, settings] = begin(cluster, "resizeTopic", resizeSchema, options);
+  return withWriteOutcome(async () => {
+    const [call, settings] = startCall(cluster, "resizeTopic", resizeSchema, options);
     const { topic: name, queues, deadlineMs, drainTimeoutMs, signal } = settings;
     checkWritableTopic(name);
-    const copies = await Copies.survey(errand, name);
-    const before = copies.newest;
+    const metadata = await TopicMetadataByGroup.fetch(call, name);
+    const before = metadata.newest;
     if (before === undefined) throw new OrdoError("TOPIC_NOT_FOUND", `topic ${name} does not exist`);
-    const hosts = await chooseHosts(errand, settings, before);
+    const hosts = await chooseHosts(call, settings, before);
     const rewritten = plan(name, before, hosts, { writeQueues: queues });
-    const step = (): Errand => new Errand(cluster, deadlineMs);
-    copies.checkHosts(() => false);
-    if (before.order === "strict" && !copies.haveLayout(rewritten)) {
-      await copies.bringReaders(errand, rewritten);
+    const step = (): AdminCall => new AdminCall(cluster, deadlineMs);
+    metadata.checkHosts(() => false);
+    if (before.order === "strict" && !metadata.haveQueueMap(rewritten)) {
+      await metadata.subscribeOnNewHosts(call, rewritten);
       const untilMs = cluster.clock.now() + drainTimeoutMs;
-      const whilePaused = (): Errand =>
-        new Errand(cluster, Math.min(deadlineMs, Math.max(DRAIN_ANSWER_MS, untilMs - cluster.clock.now())));
+      const whilePaused = (): AdminCall =>
+        new AdminCall(cluster, Math.min(deadlineMs, Math.max(DRAIN_ANSWER_MS, untilMs - cluster.clock.now())));
       try {
-        await copies.pause(whilePaused());
-        for (; ; await cluster.lifetime.pause(DRAIN_POLL_MS)) {
-          const error = await copies.check(whilePaused(), rewritten, NO_WAIVERS).catch(toOrdoError);
+        await metadata.pause(whilePaused());
+        for (; ; await cluster.lifetime.sleep(DRAIN_POLL_MS)) {
+          const error = await metadata.check(whilePaused(), rewritten, NO_OVERRIDES).catch(toOrdoError);
           if (error === undefined) break;
           if (error.code !== "NOT_DRAINED" || cluster.clock.now() >= untilMs || signal?.aborted === true) throw error;
         }
-        await copies.change(step(), { ...rewritten, paused: true }, NO_WAIVERS);
+        await metadata.change(step(), { ...rewritten, paused: true }, NO_OVERRIDES);
       } catch (cause) {
         // If only some broker groups have the new queue map, the topic must stay paused.
-        const mayReopen = copies.haveLayout(before) && !cluster.lifetime.closed;
+        const mayReopen = metadata.haveQueueMap(before) && !cluster.lifetime.closed;
         throw failedResize(
           name,
           cause,
-          mayReopen ? await copies.reopen(step(), before) : copies.hosts.map(([group]) => group.name),
+          mayReopen ? await metadata.reopen(step(), before) : metadata.hosts.map(([group]) => group.name),
         );
       }
     }
-    const shrunk = plan(name, await copies.change(step(), rewritten, NO_WAIVERS), hosts, { readQueues: queues });
+    const shrunk = plan(name, await metadata.change(step(), rewritten, NO_OVERRIDES), hosts, { readQueues: queues });
     // Queues that take no more sends stay readable while any consumer group still needs them.
-    const objection = await copies.check(step(), shrunk, NO_WAIVERS).catch(toOrdoError);
-    return infoOf(objection?.code === "NOT_DRAINED" ? rewritten : await copies.change(step(), shrunk, NO_WAIVERS));
+    const refusal = await metadata.check(step(), shrunk, NO_OVERRIDES).catch(toOrdoError);
+    return infoOf(refusal?.code === "NOT_DRAINED" ? rewritten : await metadata.change(step(), shrunk, NO_OVERRIDES));
   });
 }
 
 function failedResize(topic: string, failure: unknown, pausedOn: readonly string[]): OrdoError {
   const error = toOrdoError(failure);
   const cause = toOrdoError(error.cause instanceof OrdoError ? error.cause : error);
-  if (pausedOn.length === 0) return writeError(cause, "refused");
+  if (pausedOn.length === 0) return toWriteError(cause, "refused");
   const problem = `resizing topic ${topic} failed, and it may still be paused on ${pausedOn.join(", ")}: ${cause.message}`;
   return new OrdoError("PARTLY_DONE", `${problem}. Run it again to complete it`, { outcome: "unknown", cause });
 }
 
-function plan(name: string, before: Topic | undefined, hosts: readonly string[], wishes: Wishes): Topic {
-  const { writeQueues, readQueues, order = before?.order ?? "normal", perm = before?.perm ?? 6 } = wishes;
+function plan(name: string, before: Topic | undefined, hosts: readonly string[], changes: TopicChanges): Topic {
+  const { writeQueues, readQueues, order = before?.order ?? "normal", perm = before?.perm ?? 6 } = changes;
   const resized = (brokerName: string): Shard => {
-    const usual =
+    const defaultCount =
       writeQueues ??
       readQueues ??
       (Math.max(0, ...(before?.shards ?? []).map((each) => each.queues)) || DEFAULT_QUEUES);
-    const old = shardOf(before, brokerName) ?? { queues: usual, readQueues: usual };
+    const old = shardOf(before, brokerName) ?? { queues: defaultCount, readQueues: defaultCount };
     const queues =
       writeQueues ??
       (readQueues !== undefined && old.queues === old.readQueues

@@ -10,46 +10,46 @@ import {
 } from "@ordomq/protocol";
 import type { BrokerGroup } from "../cluster/broker-group.js";
 import type { Cluster } from "../cluster/cluster.js";
-import type { Survey } from "../cluster/topic-catalog.js";
-import { partlyDone } from "../trouble.js";
-import { beforeWriting, type Errand } from "./calls.js";
+import type { LeaderTopicCopies } from "../cluster/topic-catalog.js";
+import { partlyDoneError } from "../trouble.js";
+import { beforeWriting, type AdminCall } from "./calls.js";
 
 const { methods } = OperatorDefinition;
 
-type Waivers = Omit<ChangeTopic, "topic">;
+type SafetyOverrides = Omit<ChangeTopic, "topic">;
 
-export const NO_WAIVERS = { force: false, allowReorder: false };
+export const NO_OVERRIDES = { force: false, allowReorder: false };
 
 /**
  * Each broker group's copy of one topic's metadata. It carries out the steps of a topic change (check, pause, write,
  * reopen), and keeps the copies up to date as it does.
  */
-export class Copies {
+export class TopicMetadataByGroup {
   readonly #cluster: Cluster;
   readonly #byGroup = new Map<BrokerGroup, Topic>();
   /** The broker groups that have accepted a write. */
   readonly #reached = new Set<string>();
-  readonly #absent: readonly string[];
+  readonly #unregistered: readonly string[];
   #newest: Topic | undefined;
   /** The highest revision that any broker group has, or may have. */
   #revision: number;
 
-  private constructor(cluster: Cluster, { topic, groups }: Survey) {
+  private constructor(cluster: Cluster, { topic, groups }: LeaderTopicCopies) {
     this.#cluster = cluster;
     this.#newest = topic;
-    this.#absent = (topic?.shards ?? [])
+    this.#unregistered = (topic?.shards ?? [])
       .map(({ brokerName }) => brokerName)
       .filter((name) => !groups.some(({ group }) => group.name === name));
     this.#revision = Math.max(0, ...groups.map((each) => each.topic?.revision ?? 0));
     for (const { group, topic: copy } of groups) if (copy !== undefined) this.#byGroup.set(group, copy);
   }
 
-  static async survey({ cluster, deadlineAtMs }: Errand, name: string): Promise<Copies> {
-    return new Copies(cluster, await beforeWriting(cluster.topics.survey(name, deadlineAtMs)));
+  static async fetch({ cluster, deadlineAtMs }: AdminCall, name: string): Promise<TopicMetadataByGroup> {
+    return new TopicMetadataByGroup(cluster, await beforeWriting(cluster.topics.askLeaders(name, deadlineAtMs)));
   }
 
   get hosts(): [BrokerGroup, Topic][] {
-    return [...this.#byGroup].filter(([group]) => this.#hosts(group));
+    return [...this.#byGroup].filter(([group]) => this.#isHost(group));
   }
 
   get revision(): number {
@@ -61,26 +61,26 @@ export class Copies {
   }
 
   /** Whether every broker group that hosts the topic has this queue map. */
-  haveLayout({ layoutId }: Topic): boolean {
-    return this.hosts.every(([, copy]) => copy.layoutId === layoutId);
+  haveQueueMap({ queueMapId }: Topic): boolean {
+    return this.hosts.every(([, copy]) => copy.queueMapId === queueMapId);
   }
 
   /** A dry run: rejects unless every affected broker group would accept the change at present. */
-  async check(errand: Errand, wanted: Topic, waivers: Waivers): Promise<void> {
-    const change = { topic: this.#revised(wanted), ...waivers };
+  async check(call: AdminCall, wanted: Topic, overrides: SafetyOverrides): Promise<void> {
+    const change = { topic: this.#revised(wanted), ...overrides };
     await beforeWriting(
-      errand.askEach(this.#targetsOf(wanted), methods.updateTopic, (greeting) => ({ greeting, change, dryRun: true })),
+      call.callEachLeader(this.#targetsOf(wanted), methods.updateTopic, (header) => ({ header, change, dryRun: true })),
     );
   }
 
-  async change(errand: Errand, wanted: Topic, waivers: Waivers): Promise<Topic> {
+  async change(call: AdminCall, wanted: Topic, overrides: SafetyOverrides): Promise<Topic> {
     const targets = this.#targetsOf(wanted);
     const agrees = (copy: Topic | undefined): boolean => copy?.open === true && sameSettings(copy, wanted);
     if (targets.every((group) => agrees(this.#byGroup.get(group)))) return wanted;
     const topic = this.#revised(wanted);
-    await this.bringReaders(errand, topic);
-    for (const group of targets) await this.#write(errand, group, { topic, ...waivers });
-    return (this.#newest = this.#cluster.topics.remember(topic));
+    await this.subscribeOnNewHosts(call, topic);
+    for (const group of targets) await this.#write(call, group, { topic, ...overrides });
+    return (this.#newest = this.#cluster.topics.cacheFromLeader(topic));
   }
 
   /**
@@ -88,21 +88,21 @@ export class Copies {
    * behind on purpose.
    */
   checkHosts(isGone: (brokerName: string) => boolean): void {
-    const absent = this.#absent.find((name) => !isGone(name));
-    if (absent === undefined) return;
+    const unregistered = this.#unregistered.find((name) => !isGone(name));
+    if (unregistered === undefined) return;
     const remedy = "start it; if it is gone for good, force the topic's deletion, or read and write counts of 0 there";
     throw new OrdoError(
       "UNAVAILABLE",
-      `topic ${this.#newest?.name} is on ${absent}, which is not registered; ${remedy}`,
+      `topic ${this.#newest?.name} is on ${unregistered}, which is not registered; ${remedy}`,
       { outcome: "refused" },
     );
   }
 
   /** Pauses sends on every host. Each broker group keeps its current queue map. */
-  async pause(errand: Errand): Promise<void> {
+  async pause(call: AdminCall): Promise<void> {
     const writes = this.hosts.map(([group, copy]) => ({ group, topic: this.#revised({ ...copy, paused: true }) }));
     const results = await Promise.allSettled(
-      writes.map(({ group, topic }) => this.#write(errand, group, { topic, ...NO_WAIVERS })),
+      writes.map(({ group, topic }) => this.#write(call, group, { topic, ...NO_OVERRIDES })),
     );
     for (const result of results) if (result.status === "rejected") throw result.reason;
   }
@@ -111,32 +111,32 @@ export class Copies {
    * Undoes the pause and nothing else, since a concurrent call may have changed the topic. Resolves with the broker
    * groups that may still be paused.
    */
-  async reopen(errand: Errand, { name, layoutId }: Topic): Promise<string[]> {
+  async reopen(call: AdminCall, { name, queueMapId }: Topic): Promise<string[]> {
     const revision = this.#revision;
     const reopenOn = async (group: BrokerGroup): Promise<string[]> => {
-      const { topic: copy } = await errand.call(group, BrokerDefinition.methods.getTopic, {
-        greeting: group.greeting,
+      const { topic: copy } = await call.callLeader(group, BrokerDefinition.methods.getTopic, {
+        header: group.header,
         topic: name,
       });
       // If the revision is lower, this call's pause may still be in flight, and a higher revision must supersede it.
       if (copy === undefined || (!copy.paused && copy.revision >= revision)) return [];
-      if (copy.layoutId !== layoutId) return [group.name];
-      await this.#write(errand, group, {
+      if (copy.queueMapId !== queueMapId) return [group.name];
+      await this.#write(call, group, {
         topic: { ...copy, paused: false, revision: Math.max(revision, copy.revision) + 1 },
-        ...NO_WAIVERS,
+        ...NO_OVERRIDES,
       });
       return [];
     };
     return (await Promise.all(this.hosts.map(([group]) => reopenOn(group).catch(() => group.name)))).flat();
   }
 
-  async #write(errand: Errand, group: BrokerGroup, change: ChangeTopic & { topic: Topic }): Promise<void> {
+  async #write(call: AdminCall, group: BrokerGroup, change: ChangeTopic & { topic: Topic }): Promise<void> {
     const { topic } = change;
     this.#revision = Math.max(this.#revision, topic.revision);
     try {
-      await errand.call(group, methods.updateTopic, { greeting: group.greeting, change, dryRun: false });
+      await call.callLeader(group, methods.updateTopic, { header: group.header, change, dryRun: false });
     } catch (cause) {
-      throw partlyDone(`changing topic ${topic.name}`, [...this.#reached], [group.name], cause);
+      throw partlyDoneError(`changing topic ${topic.name}`, [...this.#reached], [group.name], cause);
     }
     this.#byGroup.set(group, topic);
     this.#reached.add(group.name);
@@ -146,24 +146,24 @@ export class Copies {
    * Subscribes the topic's consumer groups on its new broker groups before those get any message, so that the consumer
    * groups miss none.
    */
-  bringReaders(errand: Errand, wanted: Topic): Promise<void> {
-    return beforeWriting(this.#bringReaders(errand, wanted, this.#targetsOf(wanted)));
+  subscribeOnNewHosts(call: AdminCall, wanted: Topic): Promise<void> {
+    return beforeWriting(this.#subscribeOnNewHosts(call, wanted, this.#targetsOf(wanted)));
   }
 
-  async #bringReaders(errand: Errand, wanted: Topic, targets: readonly BrokerGroup[]): Promise<void> {
+  async #subscribeOnNewHosts(call: AdminCall, wanted: Topic, targets: readonly BrokerGroup[]): Promise<void> {
     const { name: topic } = wanted;
-    const hosts = targets.filter((group) => this.#hosts(group));
-    const newcomers = targets.filter((group) => !this.#hosts(group) && isHostedBy(wanted, group.name));
-    if (newcomers.length === 0) return;
-    const answers = await errand.askEach(hosts, methods.getTopicStatus, (greeting) => ({ greeting, topic }));
+    const hosts = targets.filter((group) => this.#isHost(group));
+    const newHosts = targets.filter((group) => !this.#isHost(group) && isHostedBy(wanted, group.name));
+    if (newHosts.length === 0) return;
+    const answers = await call.callEachLeader(hosts, methods.getTopicStatus, (header) => ({ header, topic }));
     const readers = new Map(
       answers.flatMap(({ subscribers }) =>
         subscribers.map((each) => [`${each.group}/${each.instance}`, each] as const),
       ),
     );
     for (const reader of readers.values()) {
-      await errand.askEach(newcomers, BrokerDefinition.methods.awaitTopic, (greeting) => ({
-        greeting,
+      await call.callEachLeader(newHosts, BrokerDefinition.methods.awaitTopic, (header) => ({
+        header,
         topic,
         ...reader,
       }));
@@ -177,12 +177,12 @@ export class Copies {
   #targetsOf(wanted: Topic): BrokerGroup[] {
     const hosts = wanted.shards.map(({ brokerName }) => this.#cluster.directory.group(brokerName));
     const involved = [...this.#byGroup.keys()].filter(
-      (group) => this.#hosts(group) || this.#byGroup.get(group)?.paused === true,
+      (group) => this.#isHost(group) || this.#byGroup.get(group)?.paused === true,
     );
-    return [...new Set([...hosts.filter((group) => !this.#hosts(group)), ...involved, ...hosts])];
+    return [...new Set([...hosts.filter((group) => !this.#isHost(group)), ...involved, ...hosts])];
   }
 
-  #hosts(group: BrokerGroup): boolean {
+  #isHost(group: BrokerGroup): boolean {
     return shardOf(this.#byGroup.get(group), group.name) !== undefined;
   }
 

@@ -1,11 +1,11 @@
 /** The admin calls that create, describe and delete topics. */
 import {
   checkWritableTopic,
-  describeLayout,
+  describeQueueMap,
   isDeadLetterTopic,
   isHostedBy,
   LIMITS,
-  newestOf,
+  newestTopic,
   OperatorDefinition,
   OrdoError,
   planTopic,
@@ -16,18 +16,18 @@ import { z } from "zod";
 import type { Cluster } from "../cluster/cluster.js";
 import type { QueueName } from "../message.js";
 import * as option from "../options.js";
-import { asWrite } from "../trouble.js";
+import { withWriteOutcome } from "../trouble.js";
 import {
   beforeWriting,
-  begin,
+  startCall,
   type CallOptions,
   callSchema,
-  type Errand,
+  type AdminCall,
   type Placement,
   placementSchema,
   writeToEach,
 } from "./calls.js";
-import { Copies } from "./topic-copies.js";
+import { TopicMetadataByGroup } from "./topic-copies.js";
 
 const { methods } = OperatorDefinition;
 
@@ -90,9 +90,9 @@ export interface QueueStatus extends QueueName {
   held: number;
 }
 
-export const topicSchema = placementSchema.extend({ topic: option.named("topic") });
+export const topicSchema = placementSchema.extend({ topic: option.validName("topic") });
 const deleteSchema = topicSchema.extend({ force: z.boolean().default(false) });
-const nameSchema = callSchema.extend({ topic: option.named("topic") });
+const nameSchema = callSchema.extend({ topic: option.validName("topic") });
 const createSchema = topicSchema.extend({
   queues: z.int().min(1).max(LIMITS.queuesPerShard).default(DEFAULT_QUEUES),
   order: z.enum(["strict", "normal"]).default("normal"),
@@ -106,25 +106,30 @@ export function infoOf({ name, order, perm, paused, shards }: Topic): TopicInfo 
  * The broker groups to host the topic: the selected ones, or else those that host it already, even if others have
  * joined the cluster since.
  */
-export async function chooseHosts(errand: Errand, placement: Placement, topic: Topic | undefined): Promise<string[]> {
+export async function chooseHosts(call: AdminCall, placement: Placement, topic: Topic | undefined): Promise<string[]> {
   const named = placement.cluster !== undefined || placement.brokerNames !== undefined;
   if (topic !== undefined && !named) return topic.shards.map(({ brokerName }) => brokerName);
   // A broker group need not be registered for the topic to be removed from it.
   if (topic !== undefined && placement.brokerNames?.every((name) => isHostedBy(topic, name)))
     return [...new Set(placement.brokerNames)];
-  const groups = await errand.groupsIn(placement);
+  const groups = await call.brokerGroupsIn(placement);
   const clusters = new Set(groups.map(({ clusterName }) => clusterName));
   if (named || clusters.size === 1) return groups.map(({ name }) => name);
   throw new OrdoError("INVALID_ARGUMENT", `say which cluster the topic is for: ${[...clusters].join(", ")}`);
 }
 
 export function createTopic(cluster: Cluster, options: CreateTopicOptions): Promise<TopicInfo> {
-  return asWrite(async () => {
-    const [errand, { topic: name, queues, order, ...placement }] = begin(cluster, "createTopic", createSchema, options);
+  return withWriteOutcome(async () => {
+    const [call, { topic: name, queues, order, ...placement }] = startCall(
+      cluster,
+      "createTopic",
+      createSchema,
+      options,
+    );
     checkWritableTopic(name);
-    const { topic } = await beforeWriting(cluster.topics.survey(name, errand.deadlineAtMs));
+    const { topic } = await beforeWriting(cluster.topics.askLeaders(name, call.deadlineAtMs));
     const hosts = await chooseHosts(
-      errand,
+      call,
       topic === undefined ? placement : { brokerNames: placement.brokerNames },
       topic,
     );
@@ -133,47 +138,47 @@ export function createTopic(cluster: Cluster, options: CreateTopicOptions): Prom
       order,
       hosts.map((brokerName) => ({ brokerName, queues })),
     );
-    if (topic !== undefined && topic.layoutId !== planned.layoutId) {
-      throw new OrdoError("TOPIC_CONFLICT", `topic ${name} exists with other settings: ${describeLayout(topic)}`);
+    if (topic !== undefined && topic.queueMapId !== planned.queueMapId) {
+      throw new OrdoError("TOPIC_CONFLICT", `topic ${name} exists with other settings: ${describeQueueMap(topic)}`);
     }
-    return infoOf(await cluster.topics.create(topic ?? planned, errand.deadlineAtMs, false));
+    return infoOf(await cluster.topics.create(topic ?? planned, call.deadlineAtMs, false));
   });
 }
 
 export function deleteTopic(cluster: Cluster, options: DeleteTopicOptions): Promise<{ brokerNames: string[] }> {
-  return asWrite(async () => {
-    const [errand, { topic: name, force, ...placement }] = begin(cluster, "deleteTopic", deleteSchema, options);
-    const meant = await errand.groupsIn(placement);
-    const copies = await Copies.survey(errand, name);
+  return withWriteOutcome(async () => {
+    const [call, { topic: name, force, ...placement }] = startCall(cluster, "deleteTopic", deleteSchema, options);
+    const selected = await call.brokerGroupsIn(placement);
+    const copies = await TopicMetadataByGroup.fetch(call, name);
     if (copies.newest === undefined) throw new OrdoError("TOPIC_NOT_FOUND", `topic ${name} does not exist`);
     copies.checkHosts(() => force);
     const hosts = copies.hosts.map(([group]) => group);
-    const spared = hosts.find((host) => !meant.includes(host));
-    if (spared !== undefined) {
+    const unselected = hosts.find((host) => !selected.includes(host));
+    if (unselected !== undefined) {
       const remedy = "to take it off one group, set its read and write queues there to 0";
       throw new OrdoError(
         "INVALID_ARGUMENT",
-        `topic ${name} is on ${spared.name} too, and is deleted only as a whole; ${remedy}`,
+        `topic ${name} is on ${unselected.name} too, and is deleted only as a whole; ${remedy}`,
       );
     }
     const { revision } = copies;
-    cluster.topics.forget(name);
+    cluster.topics.invalidate(name);
     // Every broker group is told, since one with no record of the topic may be about to get one from a name server.
-    await writeToEach(`deleting topic ${name}`, await errand.groupsIn({}), (each) =>
-      errand.call(each, methods.removeTopic, { greeting: each.greeting, topic: name, revision }),
+    await writeToEach(`deleting topic ${name}`, await call.brokerGroupsIn({}), (each) =>
+      call.callLeader(each, methods.removeTopic, { header: each.header, topic: name, revision }),
     );
     return { brokerNames: hosts.map((host) => host.name) };
   });
 }
 
 export async function topicList(cluster: Cluster, options: Placement): Promise<ListedTopic[]> {
-  const [errand, placement] = begin(cluster, "topicList", placementSchema, options);
-  const lists = await errand.askEach(await errand.groupsIn(placement), methods.listTopics, (greeting) => ({
-    greeting,
+  const [call, placement] = startCall(cluster, "topicList", placementSchema, options);
+  const lists = await call.callEachLeader(await call.brokerGroupsIn(placement), methods.listTopics, (header) => ({
+    header,
   }));
   const hosted = new Map<string, { topic: Topic; brokerName: string; clusterName: string; readers: string[] }[]>();
-  for (const { group, topics, readerships } of lists) {
-    const readers = new Map(readerships.map(({ topic, groups }) => [topic, groups]));
+  for (const { group, topics, topicSubscribers } of lists) {
+    const readers = new Map(topicSubscribers.map(({ topic, groups }) => [topic, groups]));
     for (const topic of topics.filter((each) => isHostedBy(each, group.name))) {
       const copy = {
         topic,
@@ -186,7 +191,7 @@ export async function topicList(cluster: Cluster, options: Placement): Promise<L
   }
   return [...hosted.keys()].toSorted().flatMap((name) => {
     const copies = hosted.get(name) ?? [];
-    const topic = newestOf(copies.map((copy) => copy.topic));
+    const topic = newestTopic(copies.map((copy) => copy.topic));
     if (topic === undefined) return [];
     const copyOn = (brokerName: string): Topic | undefined =>
       copies.find((copy) => copy.brokerName === brokerName)?.topic;
@@ -206,8 +211,8 @@ export async function topicList(cluster: Cluster, options: Placement): Promise<L
 }
 
 export async function topicRoute(cluster: Cluster, options: TopicOptions): Promise<TopicRoute> {
-  const [errand, { topic: name }] = begin(cluster, "topicRoute", nameSchema, options);
-  const topic = await cluster.topics.require(name, errand.deadlineAtMs);
+  const [call, { topic: name }] = startCall(cluster, "topicRoute", nameSchema, options);
+  const topic = await cluster.topics.require(name, call.deadlineAtMs);
   const routes = (await cluster.directory.refresh()).filter(({ brokerName }) => isHostedBy(topic, brokerName));
   return {
     ...infoOf(topic),
@@ -221,22 +226,26 @@ export async function topicRoute(cluster: Cluster, options: TopicOptions): Promi
 }
 
 export async function topicStatus(cluster: Cluster, options: TopicOptions): Promise<QueueStatus[]> {
-  const [errand, { topic }] = begin(cluster, "topicStatus", nameSchema, options);
-  const answers = await errand.askEach(await errand.groupsOf(topic), methods.getTopicStatus, (greeting) => ({
-    greeting,
-    topic,
-  }));
+  const [call, { topic }] = startCall(cluster, "topicStatus", nameSchema, options);
+  const answers = await call.callEachLeader(
+    await call.brokerGroupsOfTopic(topic),
+    methods.getTopicStatus,
+    (header) => ({
+      header,
+      topic,
+    }),
+  );
   if (answers.every((answer) => answer.topic === undefined))
     throw new OrdoError("TOPIC_NOT_FOUND", `topic ${topic} does not exist`);
   return answers.flatMap(({ group, queues }) =>
-    queues.map(({ start, end, lastStoredAtMs, held }, queueId) => ({
+    queues.map(({ start, end, lastStoredAtMs, scheduled }, queueId) => ({
       topic,
       brokerName: group.name,
       queueId,
       minOffset: start,
       maxOffset: end,
       lastStoredAtMs: lastStoredAtMs || null,
-      held,
+      held: scheduled,
     })),
   );
 }

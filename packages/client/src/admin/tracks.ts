@@ -4,7 +4,7 @@ import { z } from "zod";
 import type { Cluster } from "../cluster/cluster.js";
 import { type QueueChoice, resolveQueue } from "../cluster/queue-choice.js";
 import * as option from "../options.js";
-import { begin, type CallOptions, callSchema } from "./calls.js";
+import { startCall, type CallOptions, callSchema } from "./calls.js";
 import { type Failing, failingOf } from "./groups.js";
 import { findMessage } from "./messages.js";
 
@@ -36,27 +36,27 @@ const schema = callSchema.extend({
 });
 
 export async function trackMessage(cluster: Cluster, options: TrackMessageOptions): Promise<MessageTrack[]> {
-  const [errand, settings] = begin(cluster, "trackMessage", schema, options);
+  const [call, settings] = startCall(cluster, "trackMessage", schema, options);
   const { topic, offset, deadlineMs } = settings;
   const { brokerName, queueId } = resolveQueue(
-    await cluster.topics.require(topic, errand.deadlineAtMs),
+    await cluster.topics.require(topic, call.deadlineAtMs),
     settings,
     "read",
   );
-  const on = cluster.directory.group(brokerName);
-  const { messageId, tracks } = await errand.call(on, OperatorDefinition.methods.track, {
-    greeting: on.greeting,
+  const brokerGroup = cluster.directory.group(brokerName);
+  const { messageId, tracks } = await call.callLeader(brokerGroup, OperatorDefinition.methods.track, {
+    header: brokerGroup.header,
     topic,
     queueId,
     offset,
   });
   const results: MessageTrack[] = [];
-  for (const { subscriber, open, matches, retry, hasDeadLetters } of tracks) {
+  for (const { subscriber, unacked, matches, retry, hasDeadLetters } of tracks) {
     const { group = "", instance = "" } = subscriber ?? {};
     const letter = hasDeadLetters
       ? await findMessage(cluster, { topic: deadLetterTopic(group), messageId, deadlineMs })
       : null;
-    const state = retry !== undefined ? "retrying" : !matches ? "filtered" : open ? "waiting" : "done";
+    const state = retry !== undefined ? "retrying" : !matches ? "filtered" : unacked ? "waiting" : "done";
     const deadLettered = letter?.origin?.topic === topic && letter.origin.instance === instance;
     results.push({ group, instance, state, failing: failingOf(retry), deadLettered });
   }

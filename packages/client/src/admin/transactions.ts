@@ -2,10 +2,10 @@
 import { BrokerDefinition, checkName, LIMITS, OrdoError, quoted } from "@ordomq/protocol";
 import { z } from "zod";
 import type { Cluster } from "../cluster/cluster.js";
-import { firstWithFate, receiptOfDecision } from "../producer/decisions.js";
+import { firstWithOutcome, receiptOfDecision } from "../producer/decisions.js";
 import type { Receipt } from "../producer/message.js";
-import { asWrite } from "../trouble.js";
-import { beforeWriting, begin, type CallOptions, callSchema } from "./calls.js";
+import { withWriteOutcome } from "../trouble.js";
+import { beforeWriting, startCall, type CallOptions, callSchema } from "./calls.js";
 
 export interface UndecidedTransactionsOptions extends CallOptions {
   topic?: string | undefined;
@@ -47,13 +47,13 @@ export async function undecidedTransactions(
   cluster: Cluster,
   options: UndecidedTransactionsOptions,
 ): Promise<UndecidedTransaction[]> {
-  const [errand, { topic, group, max }] = begin(cluster, "undecidedTransactions", listSchema, options);
+  const [call, { topic, group, max }] = startCall(cluster, "undecidedTransactions", listSchema, options);
   if (group !== undefined) checkName("group", group);
-  const replies = await errand.askEach(
-    await errand.groupsOf(topic),
+  const replies = await call.callEachLeader(
+    await call.brokerGroupsOfTopic(topic),
     BrokerDefinition.methods.listUndecided,
-    (greeting) => ({
-      greeting,
+    (header) => ({
+      header,
       topic: topic ?? "",
       group: group ?? "",
       maxTransactions: max,
@@ -71,19 +71,19 @@ export async function undecidedTransactions(
  * meaningless.
  */
 export function decideTransaction(cluster: Cluster, release: boolean, options: TransactionOptions): Promise<Receipt> {
-  return asWrite(async () => {
+  return withWriteOutcome(async () => {
     const what = release ? "commitTransaction" : "rollbackTransaction";
-    const [errand, { topic, messageId }] = begin(cluster, what, decisionSchema, options);
+    const [call, { topic, messageId }] = startCall(cluster, what, decisionSchema, options);
     const request = { topic, messageId, transactionGroup: "", release };
-    const groups = await beforeWriting(errand.groupsOf(topic));
+    const groups = await beforeWriting(call.brokerGroupsOfTopic(topic));
     const answers = groups.map(async (group) => ({
-      ...(await errand.call(group, BrokerDefinition.methods.decideTransaction, {
+      ...(await call.callLeader(group, BrokerDefinition.methods.decideTransaction, {
         ...request,
-        greeting: group.greeting,
+        header: group.header,
       })),
       brokerName: group.name,
     }));
-    const answer = await firstWithFate(answers);
+    const answer = await firstWithOutcome(answers);
     if (answer !== undefined) return receiptOfDecision(request, answer.brokerName, answer);
     throw new OrdoError("MESSAGE_NOT_FOUND", `topic ${topic} has no transaction ${quoted(messageId)}`, { messageId });
   });

@@ -1,9 +1,9 @@
 import {
   BrokerDefinition,
   type Environment,
-  type Greeting,
-  type GroupRoute,
-  isDenial,
+  type RequestHeader,
+  type BrokerGroupRoute,
+  isAuthError,
   isTransient,
   type Member,
   type Method,
@@ -17,16 +17,16 @@ import { type Lifetime, retryDelayMs } from "./pacing.js";
 
 const STATUS_TIMEOUT_MS = 1500;
 const FIRST_CALL_TIMEOUT_MS = 2000;
-const LEADER_GLANCE_MS = 200;
+const LEADER_WAIT_MS = 200;
 
 export interface Leader {
   readonly address: string;
-  readonly incarnation: number;
+  readonly clusterEpoch: number;
   readonly term: number;
 }
 
 export function isNewer(leader: Leader, than: Leader): boolean {
-  return (leader.incarnation - than.incarnation || leader.term - than.term) > 0;
+  return (leader.clusterEpoch - than.clusterEpoch || leader.term - than.term) > 0;
 }
 
 /**
@@ -35,7 +35,7 @@ export function isNewer(leader: Leader, than: Leader): boolean {
  */
 export class BrokerGroup {
   readonly name: string;
-  readonly greeting: Greeting;
+  readonly header: RequestHeader;
   clusterName = "";
   nameServerChanges: NameServerChanges | undefined;
   readonly #environment: Environment;
@@ -43,14 +43,14 @@ export class BrokerGroup {
   readonly #onSearch: () => void;
   /** The members' addresses by node id, from two sources. Either can be out of date, so both are tried. */
   readonly #addresses = { nameServers: new Map<string, string>(), brokers: new Map<string, string>() };
-  readonly #asking = new Set<string>();
-  readonly #watchers = new Set<() => void>();
-  readonly #lastWords = new Map<string, string>();
+  readonly #polling = new Set<string>();
+  readonly #leaderListeners = new Set<() => void>();
+  readonly #lastAnswers = new Map<string, string>();
   /** The error of each member whose last status request failed, by address. */
   readonly #failures = new Map<string, { readonly error: OrdoError; readonly atMs: number }>();
   #leader: Leader | null = null;
   /** The latest cluster epoch seen. The nodes of an earlier epoch have been replaced, although they may still run. */
-  #incarnation = 0;
+  #clusterEpoch = 0;
   /** The commit index of the node whose list of members is in use. */
   #commitIndex = 0;
   #hasSlave = false;
@@ -60,7 +60,7 @@ export class BrokerGroup {
   /** `onSearch` is called whenever the members are asked for the leader. */
   constructor(name: string, environment: Environment, lifetime: Lifetime, onSearch: () => void) {
     this.name = name;
-    this.greeting = { protocolVersion: PROTOCOL_VERSION, brokerName: name };
+    this.header = { protocolVersion: PROTOCOL_VERSION, brokerName: name };
     this.#environment = environment;
     this.#lifetime = lifetime;
     this.#onSearch = onSearch;
@@ -79,8 +79,8 @@ export class BrokerGroup {
   /** Why the broker group is not answering, as far as is known. */
   get problem(): string {
     if (this.#leader !== null) return `the leader of ${this.name}, at ${this.#leader.address}, has not answered`;
-    const words = [...this.#lastWords.values()].join(", ") || "no node has answered";
-    return `broker group ${this.name} has no leader in reach: ${words}`;
+    const answers = [...this.#lastAnswers.values()].join(", ") || "no node has answered";
+    return `broker group ${this.name} has no leader in reach: ${answers}`;
   }
 
   /** `problem`, with the error of the last attempt. A reachable leader can still refuse a call for a while. */
@@ -94,37 +94,37 @@ export class BrokerGroup {
   denialSince(sinceMs: number): OrdoError | undefined {
     const failures = [...this.#allAddresses()].map((address) => this.#failures.get(address));
     if (failures.includes(undefined)) return undefined;
-    return failures.find((failure) => failure !== undefined && failure.atMs >= sinceMs && isDenial(failure.error))
+    return failures.find((failure) => failure !== undefined && failure.atMs >= sinceMs && isAuthError(failure.error))
       ?.error;
   }
 
-  learn({ clusterName, members, incarnation, nameServers }: GroupRoute): void {
+  updateRoute({ clusterName, members, clusterEpoch, nameServers }: BrokerGroupRoute): void {
     this.clusterName = clusterName;
-    if (this.#isCurrent(incarnation)) this.nameServerChanges = nameServers;
-    this.#learnMembers("nameServers", members);
+    if (this.#acceptClusterEpoch(clusterEpoch)) this.nameServerChanges = nameServers;
+    this.#updateMembers("nameServers", members);
   }
 
   /** Calls `listener` whenever a leader is found. Returns a function that removes the listener. */
-  watch(watcher: () => void): () => void {
-    this.#watchers.add(watcher);
-    return (): void => void this.#watchers.delete(watcher);
+  onLeaderFound(listener: () => void): () => void {
+    this.#leaderListeners.add(listener);
+    return (): void => void this.#leaderListeners.delete(listener);
   }
 
-  forget(leader: Leader): void {
+  forgetLeader(leader: Leader): void {
     if (this.#leader === leader) this.#leader = null;
   }
 
-  search(): void {
-    this.poll();
+  searchForLeader(): void {
+    this.pollMembers();
     this.#onSearch();
   }
 
   /** Asks all members for their status at once, so that a frozen member delays nothing. */
-  poll(): void {
+  pollMembers(): void {
     const addresses = this.#allAddresses();
-    for (const notes of [this.#lastWords, this.#failures])
-      for (const address of notes.keys()) if (!addresses.has(address)) notes.delete(address);
-    for (const address of addresses) if (!this.#asking.has(address)) void this.#ask(address);
+    for (const byAddress of [this.#lastAnswers, this.#failures])
+      for (const address of byAddress.keys()) if (!addresses.has(address)) byAddress.delete(address);
+    for (const address of addresses) if (!this.#polling.has(address)) void this.#pollMember(address);
   }
 
   /** Throws when the node does not answer, or is not in this broker group. */
@@ -151,15 +151,15 @@ export class BrokerGroup {
     request: Request,
     deadlineAtMs: number,
   ): Promise<Reply> {
-    const ofSlave = (): Promise<Reply> => this.callReplica(method, { ...request, fromReplica: true }, deadlineAtMs);
-    return this.#call(method, request, deadlineAtMs, ofSlave);
+    const callSlave = (): Promise<Reply> => this.callReplica(method, { ...request, fromReplica: true }, deadlineAtMs);
+    return this.#call(method, request, deadlineAtMs, callSlave);
   }
 
   async #call<Request, Reply>(
     method: Method<Request, Reply>,
     request: Request,
     deadlineAtMs: number,
-    ofSlave: (() => Promise<Reply>) | null,
+    callSlave: (() => Promise<Reply>) | null,
   ): Promise<Reply> {
     const { clock, network } = this.#environment;
     const startedAtMs = clock.now();
@@ -169,20 +169,20 @@ export class BrokerGroup {
       const leader = this.#leader;
       if (leader === null) {
         const denial = this.denialSince(startedAtMs);
-        if (denial !== undefined) throw afterAttempts(denial, attempts);
-        if (ofSlave !== null && this.#hasSlave && clock.now() - startedAtMs > STATUS_TIMEOUT_MS) return ofSlave();
-        this.search();
+        if (denial !== undefined) throw withOutcome(denial, attempts);
+        if (callSlave !== null && this.#hasSlave && clock.now() - startedAtMs > STATUS_TIMEOUT_MS) return callSlave();
+        this.searchForLeader();
       } else {
         try {
           const timeoutMs = Math.min(deadlineAtMs - clock.now(), FIRST_CALL_TIMEOUT_MS * ++attempts);
           return await network.call(leader.address, method, request, timeoutMs);
         } catch (error) {
           lastError = toOrdoError(error);
-          if (!isTransient(lastError)) throw isTurnedAway(lastError) ? afterAttempts(lastError, attempts - 1) : error;
-          this.forget(leader);
+          if (!isTransient(lastError)) throw isRefusedAtPort(lastError) ? withOutcome(lastError, attempts - 1) : error;
+          this.forgetLeader(leader);
         }
       }
-      await this.#lifetime.pause(
+      await this.#lifetime.sleep(
         retryDelayMs(clock.now() - startedAtMs),
         () => leader === null && this.#leader !== null,
       );
@@ -201,10 +201,10 @@ export class BrokerGroup {
     const { clock, network } = this.#environment;
     const startedAtMs = clock.now();
     for (let round = 1; ; round++) {
-      if (this.#leader === null) this.search();
-      await this.#lifetime.pause(LEADER_GLANCE_MS, () => this.#leader !== null);
+      if (this.#leader === null) this.searchForLeader();
+      await this.#lifetime.sleep(LEADER_WAIT_MS, () => this.#leader !== null);
       const errors: OrdoError[] = [];
-      for (const address of this.#replicasInTurn()) {
+      for (const address of this.#replicasInOrder()) {
         try {
           const timeoutMs = Math.max(1, Math.min(deadlineAtMs - clock.now(), FIRST_CALL_TIMEOUT_MS * round));
           return await network.call(address, method, request, timeoutMs);
@@ -213,13 +213,13 @@ export class BrokerGroup {
           this.#replicas = [...this.#replicas.filter((other) => other !== address), address];
         }
       }
-      const refusal = errors.some(isTransient) ? errors.find(isDenial) : errors[0];
+      const refusal = errors.some(isTransient) ? errors.find(isAuthError) : errors[0];
       if (refusal !== undefined) throw refusal;
       if (clock.now() >= deadlineAtMs) {
         const problems = [...new Set(errors.map(({ message }) => message))].join("; ");
         throw new OrdoError("DEADLINE_EXCEEDED", `no replica of ${this.name} could answer: ${problems}`);
       }
-      await this.#lifetime.pause(retryDelayMs(clock.now() - startedAtMs));
+      await this.#lifetime.sleep(retryDelayMs(clock.now() - startedAtMs));
     }
   }
 
@@ -228,7 +228,7 @@ export class BrokerGroup {
   }
 
   /** Each client draws its own order, so that the followers share the reads. */
-  #replicasInTurn(): string[] {
+  #replicasInOrder(): string[] {
     const addresses = this.#allAddresses();
     this.#replicas = this.#replicas.filter((address) => addresses.delete(address));
     for (const address of addresses) {
@@ -238,43 +238,46 @@ export class BrokerGroup {
     return this.#replicas.toSorted((a, b) => isLeader(a) - isLeader(b));
   }
 
-  async #ask(address: string): Promise<void> {
-    this.#asking.add(address);
+  async #pollMember(address: string): Promise<void> {
+    this.#polling.add(address);
     const status = await this.statusOf(address).catch(toOrdoError);
-    this.#asking.delete(address);
-    this.#lastWords.set(address, status instanceof OrdoError ? status.message : `${status.nodeId} is a ${status.role}`);
+    this.#polling.delete(address);
+    this.#lastAnswers.set(
+      address,
+      status instanceof OrdoError ? status.message : `${status.nodeId} is a ${status.role}`,
+    );
     if (status instanceof OrdoError)
       return void this.#failures.set(address, { error: status, atMs: this.#environment.clock.now() });
     this.#failures.delete(address);
     if (this.#lifetime.closed) return;
-    const { incarnation, term, serving, commitIndex } = status;
-    if (!this.#isCurrent(incarnation))
-      return void this.#lastWords.set(address, `${status.nodeId} is of a group that has been replaced`);
+    const { clusterEpoch, term, serving, commitIndex } = status;
+    if (!this.#acceptClusterEpoch(clusterEpoch))
+      return void this.#lastAnswers.set(address, `${status.nodeId} is of a group that has been replaced`);
     this.#hasSlave ||= status.slave;
     // A removed node never hears of later members, so only the most up-to-date list counts.
     if (serving || commitIndex >= this.#commitIndex) {
       this.#commitIndex = commitIndex;
-      this.#learnMembers("brokers", status.members);
+      this.#updateMembers("brokers", status.members);
       this.nameServerChanges = status.nameServers;
     }
     if (!serving || term <= (this.#leader?.term ?? -1)) return;
-    this.#leader = { address, incarnation, term };
-    for (const watcher of this.#watchers) watcher();
-    this.#lifetime.changes.announce();
+    this.#leader = { address, clusterEpoch, term };
+    for (const listener of this.#leaderListeners) listener();
+    this.#lifetime.condition.notifyAll();
   }
 
   /** Returns false for the epoch of a broker group that has been replaced. A later epoch discards the known leader. */
-  #isCurrent(incarnation: number): boolean {
-    if (incarnation <= this.#incarnation) return incarnation === this.#incarnation || incarnation === 0;
+  #acceptClusterEpoch(clusterEpoch: number): boolean {
+    if (clusterEpoch <= this.#clusterEpoch) return clusterEpoch === this.#clusterEpoch || clusterEpoch === 0;
     const replaced = this.#leader !== null;
-    this.#incarnation = incarnation;
+    this.#clusterEpoch = clusterEpoch;
     this.#commitIndex = 0;
     this.#leader = null;
-    if (replaced) this.poll();
+    if (replaced) this.pollMembers();
     return true;
   }
 
-  #learnMembers(source: "nameServers" | "brokers", members: readonly Member[]): void {
+  #updateMembers(source: "nameServers" | "brokers", members: readonly Member[]): void {
     const before = this.#addresses[source];
     const known = members.map(({ nodeId, address }) => [nodeId, address || (before.get(nodeId) ?? "")] as const);
     this.#addresses[source] = new Map(known.filter(([, address]) => address !== ""));
@@ -282,11 +285,11 @@ export class BrokerGroup {
 }
 
 /** Whether the server refused the call before any handler saw it: for its credentials, or because the port is full. */
-function isTurnedAway(error: OrdoError): boolean {
-  return isDenial(error) || error.code === "LIMIT_EXCEEDED";
+function isRefusedAtPort(error: OrdoError): boolean {
+  return isAuthError(error) || error.code === "LIMIT_EXCEEDED";
 }
 
 /** A refusal at the port says nothing of earlier attempts, so the outcome is unknown if there were any. */
-function afterAttempts({ code, message }: OrdoError, earlier: number): OrdoError {
-  return new OrdoError(code, message, { outcome: earlier > 0 ? "unknown" : "refused" });
+function withOutcome({ code, message }: OrdoError, earlierAttempts: number): OrdoError {
+  return new OrdoError(code, message, { outcome: earlierAttempts > 0 ? "unknown" : "refused" });
 }

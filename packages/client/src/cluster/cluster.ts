@@ -1,27 +1,27 @@
 /** Creates and closes the routing state that one SDK client, or one forwarding node, keeps about the cluster. */
 import type { Environment } from "@ordomq/protocol";
-import { Directory } from "./directory.js";
+import { BrokerDirectory } from "./directory.js";
 import { NameServers } from "./name-servers.js";
 import { Lifetime } from "./pacing.js";
 import { TopicCatalog } from "./topic-catalog.js";
-import { Turns } from "./turns.js";
+import { TimeSlicer } from "./turns.js";
 
 /** The environment, the name servers, the broker groups and the topics, which all users of one client share. */
 export interface Cluster extends Environment {
   readonly lifetime: Lifetime;
   readonly nameServers: NameServers;
-  readonly directory: Directory;
+  readonly directory: BrokerDirectory;
   readonly topics: TopicCatalog;
-  readonly turns: Turns;
+  readonly timeSlicer: TimeSlicer;
 }
 
 export function openCluster(environment: Environment, addresses: readonly string[]): Cluster {
   const { clock } = environment;
   const lifetime = new Lifetime(clock);
   const nameServers = new NameServers(environment, addresses);
-  const directory = new Directory(environment, lifetime, nameServers);
+  const directory = new BrokerDirectory(environment, lifetime, nameServers);
   const topics = new TopicCatalog(clock, directory, nameServers);
-  return { ...environment, lifetime, nameServers, directory, topics, turns: new Turns(clock) };
+  return { ...environment, lifetime, nameServers, directory, topics, timeSlicer: new TimeSlicer(clock) };
 }
 
 export function closeCluster({ lifetime, directory, network }: Cluster): void {

@@ -1,8 +1,8 @@
 import {
   type Environment,
   every,
-  type GroupRoute,
-  isDenial,
+  type BrokerGroupRoute,
+  isAuthError,
   OrdoError,
   type Timer,
   toOrdoError,
@@ -18,13 +18,13 @@ const REFRESH_WHILE_SEARCHING_MS = 1000;
  * The broker groups that this client knows of. The directory refreshes them from the name servers and keeps them, so
  * traffic goes on while every name server is down.
  */
-export class Directory {
+export class BrokerDirectory {
   readonly #environment: Environment;
   readonly #lifetime: Lifetime;
   readonly #nameServers: NameServers;
   readonly #groups = new Map<string, BrokerGroup>();
   readonly #refresher: Timer;
-  readonly #watchers = new Set<(groups: readonly BrokerGroup[]) => void>();
+  readonly #listeners = new Set<(groups: readonly BrokerGroup[]) => void>();
   #refreshedAtMs = -Infinity;
   #registered: readonly BrokerGroup[] = [];
 
@@ -32,7 +32,7 @@ export class Directory {
     this.#environment = environment;
     this.#lifetime = lifetime;
     this.#nameServers = nameServers;
-    this.#refresher = every(environment.clock, REFRESH_EVERY_MS, () => void this.#keepUp());
+    this.#refresher = every(environment.clock, REFRESH_EVERY_MS, () => void this.#refreshPeriodically());
   }
 
   group(name: string): BrokerGroup {
@@ -47,49 +47,49 @@ export class Directory {
     return (this.#groups.get(name)?.addresses.length ?? 0) > 0;
   }
 
-  learn(routes: readonly GroupRoute[]): void {
-    for (const route of routes) this.group(route.brokerName).learn(route);
+  updateRoutes(routes: readonly BrokerGroupRoute[]): void {
+    for (const route of routes) this.group(route.brokerName).updateRoute(route);
   }
 
   /** For a caller that is a member of the broker group, and so knows its route without a name server. */
-  settleIn(route: GroupRoute): void {
-    this.learn([route]);
+  updateOwnGroup(route: BrokerGroupRoute): void {
+    this.updateRoutes([route]);
     if (this.#registered.length === 0) this.#registered = [this.group(route.brokerName)];
   }
 
   /** Fetches the routes from the name servers, in order of broker name. Throws when no name server answers. */
-  async refresh(onAnswer: () => void = () => {}): Promise<GroupRoute[]> {
+  async refresh(onAnswer: () => void = () => {}): Promise<BrokerGroupRoute[]> {
     this.#refreshedAtMs = this.#environment.clock.now();
-    this.#followNameServers();
+    this.#applyNameServerChanges();
     const routes = await this.#nameServers.groups((groups) => {
-      this.learn(groups);
+      this.updateRoutes(groups);
       onAnswer();
     });
     routes.sort((a, b) => (a.brokerName < b.brokerName ? -1 : 1));
-    this.learn(routes);
+    this.updateRoutes(routes);
     if (routes.length > 0) this.#registered = routes.map(({ brokerName }) => this.group(brokerName));
-    this.#followNameServers();
-    for (const watcher of this.#watchers) watcher(this.#registered);
+    this.#applyNameServerChanges();
+    for (const listener of this.#listeners) listener(this.#registered);
     return routes;
   }
 
   /**
    * Calls `listener` with the registered broker groups, now and after each refresh. Returns a function that removes it.
    */
-  watch(watcher: (groups: readonly BrokerGroup[]) => void): () => void {
-    this.#watchers.add(watcher);
-    watcher(this.#registered);
-    return (): void => void this.#watchers.delete(watcher);
+  onGroups(listener: (groups: readonly BrokerGroup[]) => void): () => void {
+    this.#listeners.add(listener);
+    listener(this.#registered);
+    return (): void => void this.#listeners.delete(listener);
   }
 
   /** Resolves as soon as one name server answers, without waiting out a frozen one. */
-  async reach(deadlineAtMs: number): Promise<void> {
+  async connect(deadlineAtMs: number): Promise<void> {
     const { clock } = this.#environment;
-    for (const startedAtMs = clock.now(); ; await this.#lifetime.pause(retryDelayMs(clock.now() - startedAtMs))) {
+    for (const startedAtMs = clock.now(); ; await this.#lifetime.sleep(retryDelayMs(clock.now() - startedAtMs))) {
       try {
         return await new Promise<void>((resolve, reject) => void this.refresh(resolve).catch(reject));
       } catch (error) {
-        if (clock.now() >= deadlineAtMs || isDenial(toOrdoError(error))) throw error;
+        if (clock.now() >= deadlineAtMs || isAuthError(toOrdoError(error))) throw error;
       }
     }
   }
@@ -97,7 +97,7 @@ export class Directory {
   /** The registered broker groups, or the last known ones while no name server has any. Waits until there is one. */
   async registeredGroups(deadlineAtMs: number): Promise<readonly BrokerGroup[]> {
     const { clock } = this.#environment;
-    for (const startedAtMs = clock.now(); ; await this.#lifetime.pause(retryDelayMs(clock.now() - startedAtMs))) {
+    for (const startedAtMs = clock.now(); ; await this.#lifetime.sleep(retryDelayMs(clock.now() - startedAtMs))) {
       const problem = await this.refresh().then(
         () => "no broker has registered with the name servers",
         (error: Error) => error.message,
@@ -112,13 +112,13 @@ export class Directory {
   }
 
   /** If all name servers have been replaced, only the brokers know the new addresses, so they are polled. */
-  async #keepUp(): Promise<void> {
+  async #refreshPeriodically(): Promise<void> {
     const routes = await this.refresh().catch(() => []);
-    if (routes.length === 0 && !this.#lifetime.closed) for (const group of this.#registered) group.poll();
+    if (routes.length === 0 && !this.#lifetime.closed) for (const group of this.#registered) group.pollMembers();
   }
 
-  #followNameServers(): void {
-    this.#nameServers.follow(this.#registered.map(({ nameServerChanges }) => nameServerChanges));
+  #applyNameServerChanges(): void {
+    this.#nameServers.applyChanges(this.#registered.map(({ nameServerChanges }) => nameServerChanges));
   }
 
   #refreshInBackground(): void {

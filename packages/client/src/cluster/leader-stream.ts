@@ -6,19 +6,19 @@ import { type Environment, type Method, OrdoError, type Stream, type Timer } fro
 import { type BrokerGroup, isNewer, type Leader } from "./broker-group.js";
 import { retryDelayMs } from "./pacing.js";
 
-const WATCH_EVERY_MS = 100;
+const TICK_MS = 100;
 /** After this much silence, the other members are asked whether there is a newer leader. */
 const SUSPECT_AFTER_MS = 400;
 /**
  * After this much silence, the connection is replaced. The time doubles, since a slow link can be silent for long too.
  */
-const REDIAL_AFTER_MS = { first: 10_000, most: 160_000 } as const;
+const RECONNECT_AFTER_MS = { first: 10_000, most: 160_000 } as const;
 
-export interface Conversation<Request, Reply> {
+export interface LeaderStreamHandler<Request, Reply> {
   /** Whether a connection is needed. */
-  readonly wanted: boolean;
+  readonly needsConnection: boolean;
   /** Whether a request is waiting for the leader's reply. */
-  readonly awaiting: boolean;
+  readonly awaitingReply: boolean;
   /** Returns the first request of a new connection. */
   hello(): Request;
   onReply(reply: Reply): void;
@@ -36,8 +36,8 @@ export class LeaderStream<Request, Reply> {
   readonly #environment: Environment;
   readonly #group: BrokerGroup;
   readonly #method: Method<Request, Reply>;
-  readonly #conversation: Conversation<Request, Reply>;
-  readonly #unwatch: () => void;
+  readonly #handler: LeaderStreamHandler<Request, Reply>;
+  readonly #removeListener: () => void;
   #connection: { readonly leader: Leader; readonly stream: Stream<Request>; silentMs: number } | null = null;
   #timer: Timer | null = null;
   /**
@@ -45,24 +45,24 @@ export class LeaderStream<Request, Reply> {
    * leader.
    */
   #waitedMs = 0;
-  #redialAfterMs: number = REDIAL_AFTER_MS.first;
+  #reconnectAfterMs: number = RECONNECT_AFTER_MS.first;
   #closed = false;
 
   constructor(
     environment: Environment,
     group: BrokerGroup,
     method: Method<Request, Reply>,
-    conversation: Conversation<Request, Reply>,
+    handler: LeaderStreamHandler<Request, Reply>,
   ) {
     this.#environment = environment;
     this.#group = group;
     this.#method = method;
-    this.#conversation = conversation;
-    this.#unwatch = group.watch(() => this.#followLeader());
+    this.#handler = handler;
+    this.#removeListener = group.onLeaderFound(() => this.#followLeader());
   }
 
   /** Call this when the handler's `needsConnection` has become true. */
-  wake(): void {
+  connectIfNeeded(): void {
     if (this.#timer === null) this.#tick(0);
   }
 
@@ -72,66 +72,66 @@ export class LeaderStream<Request, Reply> {
   }
 
   /** Closes the connection, and opens another if the handler needs one. */
-  drop(error: OrdoError | null): void {
+  reconnect(error: OrdoError | null): void {
     if (this.#connection === null) return;
-    this.#group.forget(this.#connection.leader);
-    this.#hangUp();
-    this.#conversation.onLost(error);
+    this.#group.forgetLeader(this.#connection.leader);
+    this.#disconnect();
+    this.#handler.onLost(error);
     this.#scheduleTick();
   }
 
   close(): void {
     this.#closed = true;
-    this.#unwatch();
-    this.#hangUp();
+    this.#removeListener();
+    this.#disconnect();
   }
 
   #followLeader(): void {
     const leader = this.#group.leader;
     if (leader === null || this.#closed) return;
     if (this.#connection !== null && isNewer(leader, this.#connection.leader))
-      this.drop(new OrdoError("NOT_LEADER", "there is a newer leader"));
-    if (this.#connection !== null || !this.#conversation.wanted) return;
+      this.reconnect(new OrdoError("NOT_LEADER", "there is a newer leader"));
+    if (this.#connection !== null || !this.#handler.needsConnection) return;
     const stream = this.#environment.network.open(leader.address, this.#method, {
       onMessage: (reply): void => {
         this.#waitedMs = connection.silentMs = 0;
-        this.#conversation.onReply(reply);
-        if (!this.#conversation.awaiting) this.#redialAfterMs = REDIAL_AFTER_MS.first;
+        this.#handler.onReply(reply);
+        if (!this.#handler.awaitingReply) this.#reconnectAfterMs = RECONNECT_AFTER_MS.first;
       },
-      onClose: (error): void => this.drop(error),
+      onClose: (error): void => this.reconnect(error),
     });
     const connection = { leader, stream, silentMs: 0 };
     this.#connection = connection;
-    this.send(this.#conversation.hello());
+    this.send(this.#handler.hello());
   }
 
   #tick(elapsedMs: number): void {
     this.#timer = null;
     const connection = this.#connection;
-    if (this.#closed || !(connection === null ? this.#conversation.wanted : this.#conversation.awaiting)) return;
+    if (this.#closed || !(connection === null ? this.#handler.needsConnection : this.#handler.awaitingReply)) return;
     this.#waitedMs += elapsedMs;
-    this.#conversation.onSilence?.(this.#waitedMs);
+    this.#handler.onSilence?.(this.#waitedMs);
     if (connection === null) {
       const denial = this.#group.denialSince(this.#environment.clock.now() - elapsedMs);
-      if (denial !== undefined) this.#conversation.onLost(denial);
-      if (this.#group.leader === null) this.#group.search();
+      if (denial !== undefined) this.#handler.onLost(denial);
+      if (this.#group.leader === null) this.#group.searchForLeader();
       else this.#followLeader();
-    } else if ((connection.silentMs += elapsedMs) >= this.#redialAfterMs) {
-      this.#redialAfterMs = Math.min(REDIAL_AFTER_MS.most, this.#redialAfterMs * 2);
-      this.drop(new OrdoError("UNAVAILABLE", this.#group.problem));
+    } else if ((connection.silentMs += elapsedMs) >= this.#reconnectAfterMs) {
+      this.#reconnectAfterMs = Math.min(RECONNECT_AFTER_MS.most, this.#reconnectAfterMs * 2);
+      this.reconnect(new OrdoError("UNAVAILABLE", this.#group.problem));
     } else if (connection.silentMs >= SUSPECT_AFTER_MS) {
-      this.#group.search();
+      this.#group.searchForLeader();
     }
     this.#scheduleTick();
   }
 
   #scheduleTick(): void {
     if (this.#timer !== null || this.#closed) return;
-    const delayMs = Math.max(retryDelayMs(this.#waitedMs), this.#connection === null ? 0 : WATCH_EVERY_MS);
+    const delayMs = Math.max(retryDelayMs(this.#waitedMs), this.#connection === null ? 0 : TICK_MS);
     this.#timer = this.#environment.clock.after(delayMs, () => this.#tick(delayMs));
   }
 
-  #hangUp(): void {
+  #disconnect(): void {
     this.#timer?.cancel();
     this.#timer = null;
     this.#connection?.stream.close();

@@ -1,10 +1,10 @@
 import {
   type Environment,
-  type GroupRoute,
-  isDenial,
+  type BrokerGroupRoute,
+  isAuthError,
   type NameServerChanges,
   NameServerDefinition,
-  nameServersAfter,
+  applyNameServerChanges,
   OrdoError,
   type Route,
   toOrdoError,
@@ -37,9 +37,9 @@ export class NameServers {
    * Applies the administrators' changes to the list of name servers. Each broker group stores its own changes, and an
    * address stays while any broker group uses it.
    */
-  follow(changes: readonly (NameServerChanges | undefined)[]): void {
+  applyChanges(changes: readonly (NameServerChanges | undefined)[]): void {
     if (changes.length === 0) return;
-    const wanted = new Set(changes.flatMap((each) => nameServersAfter(this.#configured, each)));
+    const wanted = new Set(changes.flatMap((each) => applyNameServerChanges(this.#configured, each)));
     this.#addresses = [...this.#addresses.filter((address) => wanted.delete(address)), ...wanted];
   }
 
@@ -57,9 +57,9 @@ export class NameServers {
   /**
    * Every broker group that any name server knows. `onGroups` gets each answer as it comes. Throws when none answers.
    */
-  async groups(onGroups: (groups: GroupRoute[]) => void): Promise<GroupRoute[]> {
+  async groups(onGroups: (groups: BrokerGroupRoute[]) => void): Promise<BrokerGroupRoute[]> {
     const problems: OrdoError[] = [];
-    const ask = async (address: string): Promise<GroupRoute[]> => {
+    const ask = async (address: string): Promise<BrokerGroupRoute[]> => {
       try {
         const { groups } = await this.#environment.network.call(
           address,
@@ -77,10 +77,12 @@ export class NameServers {
     };
     const answers = await Promise.all(this.#addresses.map(ask));
     if (problems.length === answers.length) {
-      const words = problems.map(({ message }) => message).join("; ");
-      throw problems.find(isDenial) ?? new OrdoError("NAME_SERVER_UNREACHABLE", `no name server answers: ${words}`);
+      const reasons = problems.map(({ message }) => message).join("; ");
+      throw (
+        problems.find(isAuthError) ?? new OrdoError("NAME_SERVER_UNREACHABLE", `no name server answers: ${reasons}`)
+      );
     }
-    const newestLast = answers.flat().toSorted((a, b) => a.incarnation - b.incarnation || a.term - b.term);
+    const newestLast = answers.flat().toSorted((a, b) => a.clusterEpoch - b.clusterEpoch || a.term - b.term);
     return [...new Map(newestLast.map((group) => [group.brokerName, group])).values()];
   }
 

@@ -1,6 +1,6 @@
 /** How retry loops wait: how long between attempts, and how they all end when their client closes. */
 import type { Clock } from "@ordomq/protocol";
-import { Changes, OrdoError } from "@ordomq/protocol";
+import { Condition, OrdoError } from "@ordomq/protocol";
 
 /** Retries slow down as an outage goes on, and add about an eighth to its length at most. */
 export function retryDelayMs(waitedMs: number): number {
@@ -9,29 +9,29 @@ export function retryDelayMs(waitedMs: number): number {
 
 /** Whether a client is still open. Every retry loop sleeps through this, so that closing the client ends them all. */
 export class Lifetime {
-  readonly changes: Changes;
+  readonly condition: Condition;
   #closed = false;
 
   constructor(clock: Clock) {
-    this.changes = new Changes(clock);
+    this.condition = new Condition(clock);
   }
 
   get closed(): boolean {
     return this.#closed;
   }
 
-  check(): void {
+  throwIfClosed(): void {
     if (this.#closed) throw new OrdoError("CLOSED", "the client is closed");
   }
 
   /** Waits for `ms`, or until `done` holds. Throws if the client closes. */
-  async pause(ms: number, done: () => boolean = () => false): Promise<void> {
-    await this.changes.until(() => this.#closed || done(), ms);
-    this.check();
+  async sleep(ms: number, done: () => boolean = () => false): Promise<void> {
+    await this.condition.until(() => this.#closed || done(), ms);
+    this.throwIfClosed();
   }
 
   close(): void {
     this.#closed = true;
-    this.changes.announce();
+    this.condition.notifyAll();
   }
 }

@@ -1,5 +1,5 @@
 /** Resolves a queue that the application named to its broker group and queue id. */
-import { describeLayout, OrdoError, type QueueAddress, quoted, type Topic } from "@ordomq/protocol";
+import { describeQueueMap, OrdoError, type QueueAddress, quoted, type Topic } from "@ordomq/protocol";
 
 /** One queue of a topic. `brokerName` is needed only if the topic lies on several broker groups. */
 export interface QueueChoice {
@@ -14,5 +14,5 @@ export function resolveQueue(topic: Topic, { brokerName, queueId }: QueueChoice,
     return { brokerName: shard.brokerName, queueId };
   const where = brokerName === undefined ? "" : ` on ${quoted(brokerName)}`;
   const problem = shards.length > 1 ? `needs a brokerName beside queue ${queueId}` : `has no queue ${queueId}${where}`;
-  throw new OrdoError("INVALID_ARGUMENT", `topic ${topic.name} ${problem}: it has ${describeLayout(topic)}`);
+  throw new OrdoError("INVALID_ARGUMENT", `topic ${topic.name} ${problem}: it has ${describeQueueMap(topic)}`);
 }

@@ -4,22 +4,22 @@ import {
   checkName,
   type Clock,
   isDeadLetterTopic,
-  newestOf,
+  newestTopic,
   OrdoError,
   planTopic,
   type Topic,
   toOrdoError,
 } from "@ordomq/protocol";
-import { partlyDone } from "../trouble.js";
+import { partlyDoneError } from "../trouble.js";
 import type { BrokerGroup } from "./broker-group.js";
-import type { Directory } from "./directory.js";
+import type { BrokerDirectory } from "./directory.js";
 import type { NameServers } from "./name-servers.js";
 
 /** How far the name servers may be behind the brokers. */
 const NAME_SERVER_LAG_MS = 5000;
 
 /** What the leader of each broker group has stored about one topic. */
-export interface Survey {
+export interface LeaderTopicCopies {
   /** The newest copy of the topic, open or not. */
   readonly topic: Topic | undefined;
   readonly groups: readonly {
@@ -32,34 +32,34 @@ export interface Survey {
 /** Looks topics up, first at the name servers and then at the brokers, caches them, and creates them. */
 export class TopicCatalog {
   readonly #clock: Clock;
-  readonly #directory: Directory;
+  readonly #directory: BrokerDirectory;
   readonly #nameServers: NameServers;
-  readonly #known = new Map<
+  readonly #cached = new Map<
     string,
     { readonly topic: Topic; readonly trustedUntilMs: number; readonly avoid: readonly string[] }
   >();
 
-  constructor(clock: Clock, directory: Directory, nameServers: NameServers) {
+  constructor(clock: Clock, directory: BrokerDirectory, nameServers: NameServers) {
     this.#clock = clock;
     this.#directory = directory;
     this.#nameServers = nameServers;
   }
 
   /** The cached copy of the topic, however old. */
-  known(name: string): Topic | undefined {
-    return this.#known.get(name)?.topic;
+  cached(name: string): Topic | undefined {
+    return this.#cached.get(name)?.topic;
   }
 
   /** The broker groups that should get no message that can go elsewhere, as a name server last said. */
-  avoided(name: string): readonly string[] {
-    return this.#known.get(name)?.avoid ?? [];
+  avoidedGroups(name: string): readonly string[] {
+    return this.#cached.get(name)?.avoid ?? [];
   }
 
   /**
    * Finds an open topic. If there is none and the brokers create topics on demand, this creates a strict topic if
    * `shouldCreate` says so at that moment, and otherwise returns null.
    */
-  async find(name: string, deadlineAtMs: number, wanted: () => boolean = () => false): Promise<Topic | null> {
+  async find(name: string, deadlineAtMs: number, shouldCreate: () => boolean = () => false): Promise<Topic | null> {
     if (isDeadLetterTopic(name)) {
       const groups = await this.#directory.registeredGroups(deadlineAtMs);
       return planTopic(
@@ -69,19 +69,19 @@ export class TopicCatalog {
       );
     }
     // A name server that lacks a topic proves nothing: it may have just started, or not have heard yet.
-    return (await this.refresh(name)) ?? this.#findAtBrokers(name, deadlineAtMs, wanted);
+    return (await this.refresh(name)) ?? this.#findAtBrokers(name, deadlineAtMs, shouldCreate);
   }
 
   /** Asks the name servers for the topic. The cached copy stays if they have no route. */
   async refresh(name: string): Promise<Topic | undefined> {
     const route = await this.#nameServers.route(name);
-    const known = this.#known.get(name);
-    this.#directory.learn(route?.groups ?? []);
+    const known = this.#cached.get(name);
+    this.#directory.updateRoutes(route?.groups ?? []);
     if (route?.topic === undefined) return known?.topic;
     const trusted =
       known !== undefined && this.#clock.now() < known.trustedUntilMs && known.topic.revision > route.topic.revision;
-    this.#known.set(name, { ...(trusted ? known : { topic: route.topic, trustedUntilMs: 0 }), avoid: route.avoid });
-    return this.known(name);
+    this.#cached.set(name, { ...(trusted ? known : { topic: route.topic, trustedUntilMs: 0 }), avoid: route.avoid });
+    return this.cached(name);
   }
 
   /** Like `find`, after a broker group has contradicted the cached copy. That broker group's answer counts. */
@@ -89,48 +89,48 @@ export class TopicCatalog {
     group: BrokerGroup,
     name: string,
     deadlineAtMs: number,
-    wanted: () => boolean = () => false,
+    shouldCreate: () => boolean = () => false,
   ): Promise<Topic | null> {
     const { topic } = await group.call(
       BrokerDefinition.methods.getTopic,
-      { greeting: group.greeting, topic: name },
+      { header: group.header, topic: name },
       deadlineAtMs,
     );
-    if (topic?.open === true) return this.remember(topic);
-    this.forget(name);
-    return this.#findAtBrokers(name, deadlineAtMs, wanted);
+    if (topic?.open === true) return this.cacheFromLeader(topic);
+    this.invalidate(name);
+    return this.#findAtBrokers(name, deadlineAtMs, shouldCreate);
   }
 
-  async #findAtBrokers(name: string, deadlineAtMs: number, wanted: () => boolean): Promise<Topic | null> {
-    const { topic, groups } = await this.survey(name, deadlineAtMs);
-    if (topic?.open === true) return this.remember(topic);
+  async #findAtBrokers(name: string, deadlineAtMs: number, shouldCreate: () => boolean): Promise<Topic | null> {
+    const { topic, groups } = await this.askLeaders(name, deadlineAtMs);
+    if (topic?.open === true) return this.cacheFromLeader(topic);
     if (topic !== undefined) {
       return this.create(topic, deadlineAtMs, false).catch((error: unknown) => {
         // Only a producer may complete a half-created topic. For other callers it does not exist yet.
-        if (toOrdoError(error).code === "PERMISSION_DENIED" && !wanted()) return null;
+        if (toOrdoError(error).code === "PERMISSION_DENIED" && !shouldCreate()) return null;
         throw error;
       });
     }
-    const willing = groups.filter(({ onDemandQueues }) => onDemandQueues > 0);
-    if (willing.length === 0) {
+    const autoCreating = groups.filter(({ onDemandQueues }) => onDemandQueues > 0);
+    if (autoCreating.length === 0) {
       const remedy = "create it with admin.createTopic or `ordo admin updateTopic`";
       throw new OrdoError(
         "TOPIC_NOT_FOUND",
         `topic ${name} does not exist, and autoCreateTopicEnable is off; ${remedy}`,
       );
     }
-    if (!wanted()) return null;
-    const shards = willing
-      .filter(({ group }) => group.clusterName === willing[0]?.group.clusterName)
+    if (!shouldCreate()) return null;
+    const shards = autoCreating
+      .filter(({ group }) => group.clusterName === autoCreating[0]?.group.clusterName)
       .map(({ group, onDemandQueues }) => ({ brokerName: group.name, queues: onDemandQueues }));
     try {
       return await this.create(planTopic(name, "strict", shards), deadlineAtMs, true);
     } catch (error) {
       // Another client created the topic first, with other settings. Those settings stand.
-      const theirs =
-        toOrdoError(error).code === "TOPIC_CONFLICT" ? (await this.survey(name, deadlineAtMs)).topic : undefined;
-      if (theirs === undefined) throw error;
-      return this.create(theirs, deadlineAtMs, false);
+      const existing =
+        toOrdoError(error).code === "TOPIC_CONFLICT" ? (await this.askLeaders(name, deadlineAtMs)).topic : undefined;
+      if (existing === undefined) throw error;
+      return this.create(existing, deadlineAtMs, false);
     }
   }
 
@@ -143,19 +143,15 @@ export class TopicCatalog {
   }
 
   /** Asks the leader of every broker group, so the answer is up to date. */
-  async survey(name: string, deadlineAtMs: number): Promise<Survey> {
+  async askLeaders(name: string, deadlineAtMs: number): Promise<LeaderTopicCopies> {
     const groups = await Promise.all(
       (await this.#directory.registeredGroups(deadlineAtMs)).map(async (group) => ({
         group,
-        ...(await group.call(
-          BrokerDefinition.methods.getTopic,
-          { greeting: group.greeting, topic: name },
-          deadlineAtMs,
-        )),
+        ...(await group.call(BrokerDefinition.methods.getTopic, { header: group.header, topic: name }, deadlineAtMs)),
       })),
     );
     const copies = groups.flatMap(({ topic }) => topic ?? []);
-    return { topic: newestOf(copies), groups };
+    return { topic: newestTopic(copies), groups };
   }
 
   /**
@@ -168,40 +164,40 @@ export class TopicCatalog {
     for (const open of topic.shards.length > 1 && !topic.open ? [false, true] : [true]) {
       for (const { brokerName } of topic.shards) {
         const group = this.#directory.group(brokerName);
-        const request = { greeting: group.greeting, topic: { ...topic, open }, onDemand };
+        const request = { header: group.header, topic: { ...topic, open }, onDemand };
         try {
           await group.call(BrokerDefinition.methods.createTopic, request, deadlineAtMs);
         } catch (cause) {
-          throw partlyDone(`creating topic ${topic.name}`, [...written], [brokerName], cause);
+          throw partlyDoneError(`creating topic ${topic.name}`, [...written], [brokerName], cause);
         }
         written.add(brokerName);
       }
     }
-    return this.remember({ ...topic, open: true });
+    return this.cacheFromLeader({ ...topic, open: true });
   }
 
   /**
    * Subscribes a consumer group to a topic that does not exist yet, so that it gets the topic from its first message,
    * whichever of its consumers finds the topic first.
    */
-  async awaitTopic(subscription: Omit<AwaitTopicRequest, "greeting">, deadlineAtMs: number): Promise<void> {
+  async awaitTopic(subscription: Omit<AwaitTopicRequest, "header">, deadlineAtMs: number): Promise<void> {
     const brokerGroups = await this.#directory.registeredGroups(deadlineAtMs);
     const { awaitTopic } = BrokerDefinition.methods;
     await Promise.all(
-      brokerGroups.map((each) => each.call(awaitTopic, { greeting: each.greeting, ...subscription }, deadlineAtMs)),
+      brokerGroups.map((each) => each.call(awaitTopic, { header: each.header, ...subscription }, deadlineAtMs)),
     );
   }
 
-  forget(name: string): void {
-    this.#known.delete(name);
+  invalidate(name: string): void {
+    this.#cached.delete(name);
   }
 
   /** Caches a leader's copy. For a few seconds an older copy from a name server does not replace it. */
-  remember(topic: Topic): Topic {
-    this.#known.set(topic.name, {
+  cacheFromLeader(topic: Topic): Topic {
+    this.#cached.set(topic.name, {
       topic,
       trustedUntilMs: this.#clock.now() + NAME_SERVER_LAG_MS,
-      avoid: this.avoided(topic.name),
+      avoid: this.avoidedGroups(topic.name),
     });
     return topic;
   }

@@ -1,13 +1,13 @@
 import { type Clock, coalesced } from "@ordomq/protocol";
 
-const TURN_MS = 5;
+const SLICE_MS = 5;
 
 /**
  * Shares the event loop among all of a client's message handlers, in time slices. Handlers that never wait, on many
  * queues, would otherwise run back to back, and keep acks and heartbeats from going out until the consumer lost its
  * queues.
  */
-export class Turns {
+export class TimeSlicer {
   readonly #clock: Clock;
   readonly #schedule: () => void;
   readonly #waiting: (() => void)[] = [];
@@ -16,17 +16,17 @@ export class Turns {
   constructor(clock: Clock) {
     this.#clock = clock;
     this.#schedule = coalesced(clock, () => {
-      this.#endsAtMs = clock.now() + TURN_MS;
+      this.#endsAtMs = clock.now() + SLICE_MS;
       for (const resume of this.#waiting.splice(0)) resume();
     });
   }
 
   /** The slice is used up, and no handler may start before the next. */
-  get spent(): boolean {
+  get exhausted(): boolean {
     return this.#clock.now() >= this.#endsAtMs;
   }
 
-  next(): Promise<void> {
+  nextSlice(): Promise<void> {
     this.#schedule();
     return new Promise((resolve) => this.#waiting.push(resolve));
   }

@@ -1,6 +1,6 @@
 import {
   BrokerDefinition,
-  Changes,
+  Condition,
   coalesced,
   type ConsumeReply,
   type ConsumeRequest,
@@ -15,17 +15,17 @@ import {
 } from "@ordomq/protocol";
 import type { BrokerGroup } from "../cluster/broker-group.js";
 import type { Cluster } from "../cluster/cluster.js";
-import { type Conversation, LeaderStream } from "../cluster/leader-stream.js";
+import { type LeaderStreamHandler, LeaderStream } from "../cluster/leader-stream.js";
 import { type EventSink, FollowerReader } from "./follower-reader.js";
-import { Holding, type HoldingOptions, type HoldingOwner } from "./holding.js";
+import { ProcessQueue, type ProcessQueueOptions, type ProcessQueueSession } from "./holding.js";
 
 const PING_EVERY_MS = 500;
-const GOODBYE_TIMEOUT_MS = 2000;
+const LEAVE_TIMEOUT_MS = 2000;
 
 /**
  * A frame ends after the queue whose acks and failures take it past this count, so it stays far below a broker's limit.
  */
-const FRAME_REPORTS = 1000;
+const MAX_ACKS_PER_FRAME = 1000;
 
 const emptyRequest = (): ConsumeRequest => ({
   hello: undefined,
@@ -36,7 +36,7 @@ const emptyRequest = (): ConsumeRequest => ({
   leave: false,
 });
 
-export interface SessionOptions extends HoldingOptions {
+export interface SessionOptions extends ProcessQueueOptions {
   /** Called with the topic as this broker group has it, or with null if the broker group does not have it. */
   readonly onTopic: (topic: Topic | null) => void;
 }
@@ -45,18 +45,20 @@ export interface SessionOptions extends HoldingOptions {
  * One consumer's Consume stream to one broker group's leader, for one topic. The session passes the leader's events to
  * a `ProcessQueue` for each queue, sends their acks, and pings to renew the lease under which handlers may start.
  */
-export class ConsumerSession implements Conversation<ConsumeRequest, ConsumeReply>, HoldingOwner, EventSink {
+export class ConsumerSession
+  implements LeaderStreamHandler<ConsumeRequest, ConsumeReply>, ProcessQueueSession, EventSink
+{
   /** Notified when the leader has answered, or a process queue may have drained. */
-  readonly changes: Changes;
-  readonly group: BrokerGroup;
+  readonly changed: Condition;
+  readonly brokerGroup: BrokerGroup;
   readonly #hello: ConsumerHello;
   readonly #options: SessionOptions;
   readonly #stream: LeaderStream<ConsumeRequest, ConsumeReply>;
   readonly #scheduleFlush: () => void;
   readonly #pinger: Timer;
-  readonly #holdings = new Map<number, Holding>();
+  readonly #processQueues = new Map<number, ProcessQueue>();
   /** The process queues that may have acks, failures or a release to send. */
-  readonly #due = new Set<Holding>();
+  readonly #queuesToFlush = new Set<ProcessQueue>();
   #reader: FollowerReader | null = null;
   #ordering: Ordering;
   /** Null until this connection's leader has welcomed the consumer. */
@@ -65,7 +67,7 @@ export class ConsumerSession implements Conversation<ConsumeRequest, ConsumeRepl
    * When the last hello or ping was sent. The leader counts the lease from receiving it, so the lease here always ends
    * first.
    */
-  #spokeAtMs = 0;
+  #heartbeatSentAtMs = 0;
   #leaseEndMs = 0;
   #ping = 0;
   #pong = 0;
@@ -75,24 +77,24 @@ export class ConsumerSession implements Conversation<ConsumeRequest, ConsumeRepl
   #refusal: OrdoError | null = null;
   #phase: "consuming" | "closing" | "leaving" | "left" = "consuming";
 
-  constructor(cluster: Cluster, group: BrokerGroup, hello: Omit<ConsumerHello, "greeting">, options: SessionOptions) {
-    this.group = group;
-    this.#hello = { ...hello, greeting: group.greeting };
-    this.#ordering = hello.terms?.ordering ?? "concurrent";
+  constructor(cluster: Cluster, group: BrokerGroup, hello: Omit<ConsumerHello, "header">, options: SessionOptions) {
+    this.brokerGroup = group;
+    this.#hello = { ...hello, header: group.header };
+    this.#ordering = hello.options?.ordering ?? "concurrent";
     this.#options = options;
-    this.changes = new Changes(cluster.clock);
+    this.changed = new Condition(cluster.clock);
     this.#stream = new LeaderStream(cluster, group, BrokerDefinition.methods.consume, this);
     this.#scheduleFlush = coalesced(cluster.clock, () => this.#flush());
     this.#pinger = every(cluster.clock, PING_EVERY_MS, () => this.#sendPing());
-    this.#stream.wake();
+    this.#stream.connectIfNeeded();
   }
 
   get topic(): string {
     return this.#hello.topic;
   }
 
-  get holdings(): ReadonlyMap<number, Holding> {
-    return this.#holdings;
+  get processQueues(): ReadonlyMap<number, ProcessQueue> {
+    return this.#processQueues;
   }
 
   /** The ordering in force, from the leader's last welcome. */
@@ -101,36 +103,37 @@ export class ConsumerSession implements Conversation<ConsumeRequest, ConsumeRepl
   }
 
   get orderly(): boolean {
-    return this.#hello.terms?.defaultOrdering !== true && this.#ordering !== "concurrent";
+    return this.#hello.options?.defaultOrdering !== true && this.#ordering !== "concurrent";
   }
 
   get mayStart(): boolean {
     return this.#phase === "consuming" && this.#options.clock.now() < this.#leaseEndMs;
   }
 
-  get wanted(): boolean {
+  get needsConnection(): boolean {
     return this.#phase !== "left";
   }
 
-  get awaiting(): boolean {
+  get awaitingReply(): boolean {
     return this.#leaseMs === null || this.#pong < this.#ping;
   }
 
   /** Resolves once the subscription is committed. */
   async joined(timeoutMs: number): Promise<void> {
     this.#joining = true;
-    await this.changes.until(
+    await this.changed.until(
       () => this.#everWelcomed || this.#refusal !== null || this.#phase !== "consuming",
       timeoutMs,
     );
     this.#joining = false;
     if (this.#everWelcomed) return;
-    throw this.#refusal ?? new OrdoError("DEADLINE_EXCEEDED", `cannot subscribe: ${this.group.problem}`);
+    throw this.#refusal ?? new OrdoError("DEADLINE_EXCEEDED", `cannot subscribe: ${this.brokerGroup.problem}`);
   }
 
   hello(): ConsumeRequest {
-    this.#spokeAtMs = this.#options.clock.now();
-    if (this.#hello.offsetsOnly) this.#reader = new FollowerReader(this.#options.clock, this.group, this.topic, this);
+    this.#heartbeatSentAtMs = this.#options.clock.now();
+    if (this.#hello.offsetsOnly)
+      this.#reader = new FollowerReader(this.#options.clock, this.brokerGroup, this.topic, this);
     return { ...emptyRequest(), hello: this.#hello };
   }
 
@@ -141,27 +144,27 @@ export class ConsumerSession implements Conversation<ConsumeRequest, ConsumeRepl
       this.#ordering = welcome.ordering ?? this.#ordering;
       this.#everWelcomed = true;
       this.#refusal = null;
-      for (const holding of this.#holdings.values()) this.onProgress(holding);
+      for (const processQueue of this.#processQueues.values()) this.onProgress(processQueue);
       if (this.#phase === "leaving") this.#stream.send({ ...emptyRequest(), leave: true });
     }
     if (welcome !== undefined || pong > this.#pong) {
       this.#pong = Math.max(this.#pong, pong);
-      this.#leaseEndMs = this.#spokeAtMs + (this.#leaseMs ?? 0);
-      this.#options.inbox.resume();
+      this.#leaseEndMs = this.#heartbeatSentAtMs + (this.#leaseMs ?? 0);
+      this.#options.dispatchQueue.resume();
     }
     if (this.#reader !== null) this.#reader.add(events);
-    else for (const event of events) this.#holdingOf(event.queueId).onEvent(event);
-    this.changes.announce();
+    else for (const event of events) this.#processQueueOf(event.queueId).onEvent(event);
+    this.changed.notifyAll();
   }
 
   onEvent(event: QueueEvent): void {
-    this.#holdingOf(event.queueId).onEvent(event);
-    this.changes.announce();
+    this.#processQueueOf(event.queueId).onEvent(event);
+    this.changed.notifyAll();
   }
 
   /** Reconnects, so that the leader delivers all unacknowledged messages again. */
   onUnreadable(error: OrdoError): void {
-    this.#stream.drop(error);
+    this.#stream.reconnect(error);
   }
 
   onLost(error: OrdoError | null): void {
@@ -174,54 +177,56 @@ export class ConsumerSession implements Conversation<ConsumeRequest, ConsumeRepl
       if (!this.#joining && this.#refusal?.message !== error.message) this.#options.report(error);
       this.#refusal = error;
     }
-    this.changes.announce();
+    this.changed.notifyAll();
   }
 
-  onProgress(holding: Holding): void {
-    this.#due.add(holding);
+  onProgress(processQueue: ProcessQueue): void {
+    this.#queuesToFlush.add(processQueue);
     this.#scheduleFlush();
   }
 
   /** Starts no more handlers. Resolves once the running ones have ended and every ack is committed or fenced. */
   async close(timeoutMs: number): Promise<void> {
     this.#phase = "closing";
-    const settled = await this.changes.until(
-      () => [...this.#holdings.values()].every((holding) => holding.settled),
+    const drained = await this.changed.until(
+      () => [...this.#processQueues.values()].every((processQueue) => processQueue.drained),
       timeoutMs,
     );
-    if (settled && this.#everWelcomed) {
+    if (drained && this.#everWelcomed) {
       // A leave request frees the queues at once. Without one, they move only when the session times out.
       this.#phase = "leaving";
       if (this.#leaseMs !== null) this.#stream.send({ ...emptyRequest(), leave: true });
-      await this.changes.until(() => !this.wanted, GOODBYE_TIMEOUT_MS);
+      await this.changed.until(() => !this.needsConnection, LEAVE_TIMEOUT_MS);
     }
-    const problem = this.awaiting ? this.group.problem : "a handler is still running";
+    const problem = this.awaitingReply ? this.brokerGroup.problem : "a handler is still running";
     this.#phase = "left";
     this.#pinger.cancel();
     this.#stream.close();
     this.#suspend();
-    for (const holding of this.#holdings.values()) holding.close();
-    this.changes.announce();
-    if (!settled)
+    for (const processQueue of this.#processQueues.values()) processQueue.close();
+    this.changed.notifyAll();
+    if (!drained)
       throw new OrdoError("DEADLINE_EXCEEDED", `closed before every ack was committed: ${problem}`, {
         outcome: "unknown",
       });
   }
 
   #flush(): void {
-    this.changes.announce();
+    this.changed.notifyAll();
     if (this.#leaseMs === null || this.#phase === "leaving") return;
     // If a handler blocked the event loop until the lease ended, renew the lease without waiting for the timer.
-    if (!this.mayStart && !this.awaiting) this.#sendPing();
+    if (!this.mayStart && !this.awaitingReply) this.#sendPing();
     let request = emptyRequest();
-    for (const holding of this.#due) {
-      holding.speak(request);
-      if (request.acks.reduce((count, { ranges }) => count + ranges.length, request.failures.length) < FRAME_REPORTS)
+    for (const processQueue of this.#queuesToFlush) {
+      processQueue.drainAcks(request);
+      if (
+        request.acks.reduce((count, { ranges }) => count + ranges.length, request.failures.length) < MAX_ACKS_PER_FRAME
+      )
         continue;
       this.#stream.send(request);
       request = emptyRequest();
     }
-    this.#due.clear();
+    this.#queuesToFlush.clear();
     if (request.acks.length + request.failures.length + request.releases.length > 0) this.#stream.send(request);
   }
 
@@ -230,22 +235,26 @@ export class ConsumerSession implements Conversation<ConsumeRequest, ConsumeRepl
     if (this.#leaseMs === null || this.#phase === "leaving") return;
     if (this.#pong === this.#ping) {
       this.#ping++;
-      this.#spokeAtMs = this.#options.clock.now();
+      this.#heartbeatSentAtMs = this.#options.clock.now();
     }
     this.#stream.send({ ...emptyRequest(), ping: this.#ping });
   }
 
   #suspend(): void {
     this.#reader?.stop();
-    for (const holding of this.#holdings.values()) holding.suspend();
+    for (const processQueue of this.#processQueues.values()) processQueue.suspend();
   }
 
-  #holdingOf(queueId: number): Holding {
-    let holding = this.#holdings.get(queueId);
-    if (holding === undefined) {
-      holding = new Holding({ topic: this.topic, brokerName: this.group.name, queueId }, this.#options, this);
-      this.#holdings.set(queueId, holding);
+  #processQueueOf(queueId: number): ProcessQueue {
+    let processQueue = this.#processQueues.get(queueId);
+    if (processQueue === undefined) {
+      processQueue = new ProcessQueue(
+        { topic: this.topic, brokerName: this.brokerGroup.name, queueId },
+        this.#options,
+        this,
+      );
+      this.#processQueues.set(queueId, processQueue);
     }
-    return holding;
+    return processQueue;
   }
 }

@@ -22,22 +22,22 @@ export interface EventSink {
  */
 export class FollowerReader {
   readonly #clock: Clock;
-  readonly #group: BrokerGroup;
+  readonly #brokerGroup: BrokerGroup;
   readonly #topic: string;
   #sink: EventSink | null;
   /** The leader's delivery window bounds this list. */
   readonly #events: QueueEvent[] = [];
   #running = false;
 
-  constructor(clock: Clock, group: BrokerGroup, topic: string, sink: EventSink) {
+  constructor(clock: Clock, brokerGroup: BrokerGroup, topic: string, sink: EventSink) {
     this.#clock = clock;
-    this.#group = group;
+    this.#brokerGroup = brokerGroup;
     this.#topic = topic;
     this.#sink = sink;
   }
 
   add(events: readonly QueueEvent[]): void {
-    for (const event of events) if (!extend(this.#events.at(-1), event)) this.#events.push(event);
+    for (const event of events) if (!tryMerge(this.#events.at(-1), event)) this.#events.push(event);
     if (!this.#running) this.#run().catch((error: unknown) => this.#sink?.onUnreadable(toOrdoError(error)));
   }
 
@@ -55,9 +55,9 @@ export class FollowerReader {
   }
 
   async #deliver({ queueId, epoch }: QueueEvent, { firstOffset, count, attempt }: Delivery): Promise<void> {
-    const queue = { greeting: this.#group.greeting, topic: this.#topic, queueId, fromReplica: true };
+    const queue = { header: this.#brokerGroup.header, topic: this.#topic, queueId, fromReplica: true };
     for (let offset = firstOffset; offset < firstOffset + count && this.#sink !== null;) {
-      const { deliveries } = await this.#group.callReplica(
+      const { deliveries } = await this.#brokerGroup.callReplica(
         BrokerDefinition.methods.read,
         { ...queue, from: { at: { $case: "offset", value: offset } }, maxMessages: firstOffset + count - offset },
         this.#clock.now() + READ_DEADLINE_MS,
@@ -71,7 +71,7 @@ export class FollowerReader {
 }
 
 /** Merges a delivery into the previous one if their offsets are consecutive, so that one read serves both. */
-function extend(last: QueueEvent | undefined, { queueId, epoch, what }: QueueEvent): boolean {
+function tryMerge(last: QueueEvent | undefined, { queueId, epoch, what }: QueueEvent): boolean {
   if (last?.what?.$case !== "delivered" || what?.$case !== "delivered") return false;
   const [before, after] = [last.what.value, what.value];
   const sameKind = last.queueId === queueId && last.epoch === epoch && before.attempt === after.attempt;

@@ -1,9 +1,9 @@
 import { type Clock, messageOf, OrdoError, type Timer } from "@ordomq/protocol";
-import type { Turns } from "../cluster/turns.js";
+import type { TimeSlicer } from "../cluster/turns.js";
 import { describeQueue, type Message } from "../message.js";
-import type { Reporter } from "../trouble.js";
-import type { Inbox } from "./inbox.js";
-import type { Ticket, VoidReason } from "./ticket.js";
+import type { ErrorReporter } from "../trouble.js";
+import type { DispatchQueue } from "./inbox.js";
+import type { InFlightMessage, InvalidationReason } from "./ticket.js";
 
 /** The pool runs one handler call for each this many calls that wait or run. */
 const BACKLOG_PER_HANDLER = 4;
@@ -11,9 +11,9 @@ const BACKLOG_PER_HANDLER = 4;
 const MAX_ABANDONED = 256;
 
 /** How long a call whose message is invalidated may delay the next message of its queue or key. */
-const VOID_GRACE_MS = 10_000;
+const INVALIDATION_GRACE_MS = 10_000;
 
-const VOID_REASONS: Readonly<Record<VoidReason, string>> = {
+const INVALIDATION_TEXTS: Readonly<Record<InvalidationReason, string>> = {
   lost: "its queue has moved",
   reset: "its queue was reset",
   withdrawn: "a message was moved to the dead letters",
@@ -37,9 +37,9 @@ export interface PoolLimits {
 
 export interface PoolOptions {
   readonly clock: Clock;
-  readonly turns: Turns;
-  readonly inbox: Inbox;
-  readonly report: Reporter;
+  readonly timeSlicer: TimeSlicer;
+  readonly dispatchQueue: DispatchQueue;
+  readonly report: ErrorReporter;
   readonly handle: (messages: Message[], context: HandlerContext) => unknown;
   readonly maxConcurrency: number;
   readonly batchSize: number;
@@ -48,21 +48,21 @@ export interface PoolOptions {
   readonly retryDelayMs: number | undefined;
 }
 
-interface Ending {
+interface CallResult {
   readonly outcome: "succeeded" | "void" | { readonly cause: unknown };
   /** The handler's promise, if the pool abandoned the call before it ended. */
   readonly running: Promise<unknown> | null;
 }
 
 /** Creates the abort signal on first use, since most handlers never read it and creating one is slow. */
-class Call implements HandlerContext {
+class HandlerCall implements HandlerContext {
   #controller: AbortController | null = null;
 
   get signal(): AbortSignal {
     return (this.#controller ??= new AbortController()).signal;
   }
 
-  static abort(call: Call, reason: OrdoError): void {
+  static abort(call: HandlerCall, reason: OrdoError): void {
     (call.#controller ??= new AbortController()).abort(reason);
   }
 }
@@ -84,32 +84,33 @@ export class HandlerPool {
   }
 
   get #limit(): number {
-    const { inbox, batchSize, maxConcurrency } = this.#options;
-    const wanted = Math.ceil((inbox.waiting / batchSize + this.#busy) / BACKLOG_PER_HANDLER);
+    const { dispatchQueue, batchSize, maxConcurrency } = this.#options;
+    const wanted = Math.ceil((dispatchQueue.waiting / batchSize + this.#busy) / BACKLOG_PER_HANDLER);
     return Math.min(maxConcurrency, Math.max(this.#minConcurrency, wanted));
   }
 
   /** Call when the dispatch queue may have more messages to start. */
-  hire(): void {
-    while (this.#workers < this.#limit && this.#workers - this.#busy < this.#options.inbox.available) void this.#work();
+  startWorkers(): void {
+    while (this.#workers < this.#limit && this.#workers - this.#busy < this.#options.dispatchQueue.available)
+      void this.#work();
   }
 
   async #work(): Promise<void> {
-    const { turns, inbox, limits } = this.#options;
+    const { timeSlicer, dispatchQueue, limits } = this.#options;
     this.#workers++;
     // A handler never starts synchronously inside the call that delivered its message.
-    await turns.next();
+    await timeSlicer.nextSlice();
     for (;;) {
-      while (turns.spent) await turns.next();
-      const tickets = this.#workers > this.#limit ? [] : inbox.take((waiting) => this.#batchLength(waiting));
-      if (tickets.length === 0) break;
-      const { minConcurrency, timeoutMs } = tickets[0]?.lane.id === 0 ? limits.unordered : limits.ordered;
+      while (timeSlicer.exhausted) await timeSlicer.nextSlice();
+      const batch = this.#workers > this.#limit ? [] : dispatchQueue.take((waiting) => this.#batchLength(waiting));
+      if (batch.length === 0) break;
+      const { minConcurrency, timeoutMs } = batch[0]?.orderingGroup.id === 0 ? limits.unordered : limits.ordered;
       this.#minConcurrency = Math.max(this.#minConcurrency, minConcurrency);
       this.#busy++;
-      this.hire();
-      const { outcome, running } = await this.#call(tickets, timeoutMs);
+      this.startWorkers();
+      const { outcome, running } = await this.#call(batch, timeoutMs);
       this.#busy--;
-      this.#finish(tickets, outcome);
+      this.#finish(batch, outcome);
       if (running === null) continue;
       this.#busy++;
       await this.#abandon(running);
@@ -119,31 +120,31 @@ export class HandlerPool {
   }
 
   /** A message that has failed before is handled alone, so that it takes no other with it to the dead letters. */
-  #batchLength(waiting: readonly Ticket[]): number {
-    const byKey = waiting[0]?.lane.issuer.ordering === "by_key";
-    const most = Math.min(this.#options.batchSize, waiting.length);
-    for (let i = 0; i < most; i++) {
+  #batchLength(waiting: readonly InFlightMessage[]): number {
+    const byKey = waiting[0]?.orderingGroup.ackTarget.ordering === "by_key";
+    const max = Math.min(this.#options.batchSize, waiting.length);
+    for (let i = 0; i < max; i++) {
       const { attempt, orderKey } = waiting[i]?.message ?? {};
       // Different keys with the same hash share an ordering group, but not a batch.
       if (attempt !== 1 || (byKey && orderKey !== waiting[0]?.message.orderKey)) return Math.max(1, i);
     }
-    return most;
+    return max;
   }
 
-  #call(tickets: readonly Ticket[], timeoutMs: number | undefined): Promise<Ending> {
+  #call(batch: readonly InFlightMessage[], timeoutMs: number | undefined): Promise<CallResult> {
     const { clock, handle } = this.#options;
-    const call = new Call();
+    const call = new HandlerCall();
     return new Promise((resolve) => {
       const timers: Timer[] = [];
-      const end = (outcome: Ending["outcome"], running: Ending["running"] = null): void => {
+      const end = (outcome: CallResult["outcome"], running: CallResult["running"] = null): void => {
         for (const timer of timers) timer.cancel();
-        for (const ticket of tickets) ticket.onVoid = null;
+        for (const inFlight of batch) inFlight.onInvalidated = null;
         resolve({ outcome, running });
       };
       let result: unknown;
       try {
         result = handle(
-          tickets.map(({ message }) => message),
+          batch.map(({ message }) => message),
           call,
         );
       } catch (cause) {
@@ -154,30 +155,32 @@ export class HandlerPool {
         () => end("succeeded"),
         (cause: unknown) => end({ cause }),
       );
-      const onVoid = (reason: VoidReason): void => {
+      const onInvalidated = (reason: InvalidationReason): void => {
         if (reason === "withdrawn" || reason === "closed") end("void", running);
-        else timers.push(clock.after(VOID_GRACE_MS, () => end("void", running)));
+        else timers.push(clock.after(INVALIDATION_GRACE_MS, () => end("void", running)));
         const code = reason === "closed" ? "CLOSED" : "QUEUE_LOST";
-        Call.abort(call, new OrdoError(code, `the handler was given up, since ${VOID_REASONS[reason]}`));
+        HandlerCall.abort(call, new OrdoError(code, `the handler was given up, since ${INVALIDATION_TEXTS[reason]}`));
       };
-      for (const ticket of tickets) ticket.onVoid = onVoid;
+      for (const inFlight of batch) inFlight.onInvalidated = onInvalidated;
       if (timeoutMs === undefined) return;
       const timeOut = (): void => {
         const cause = new OrdoError("DEADLINE_EXCEEDED", `it took over ${timeoutMs} ms (handlerTimeoutMs)`);
         end({ cause }, running);
-        Call.abort(call, cause);
+        HandlerCall.abort(call, cause);
       };
       timers.push(clock.after(timeoutMs, timeOut));
     });
   }
 
-  #finish(tickets: readonly Ticket[], outcome: Ending["outcome"]): void {
-    if (outcome === "succeeded") return tickets.forEach((ticket) => ticket.lane.issuer.acknowledge(ticket));
+  #finish(batch: readonly InFlightMessage[], outcome: CallResult["outcome"]): void {
+    if (outcome === "succeeded")
+      return batch.forEach((inFlight) => inFlight.orderingGroup.ackTarget.acknowledge(inFlight));
     // If one message of a batch was invalidated, the others have not failed.
-    if (outcome === "void") return tickets.toReversed().forEach((ticket) => ticket.lane.issuer.putBack(ticket));
+    if (outcome === "void")
+      return batch.toReversed().forEach((inFlight) => inFlight.orderingGroup.ackTarget.requeue(inFlight));
     const reason = messageOf(outcome.cause);
-    const failed = tickets.find(({ voided }) => voided === null)?.message;
-    for (const ticket of tickets) ticket.lane.issuer.fail(ticket, reason, this.#options.retryDelayMs);
+    const failed = batch.find(({ invalidated }) => invalidated === null)?.message;
+    for (const inFlight of batch) inFlight.orderingGroup.ackTarget.fail(inFlight, reason, this.#options.retryDelayMs);
     if (failed === undefined) return;
     const problem = `the handler failed on offset ${failed.offset} of ${describeQueue(failed)}, at attempt ${failed.attempt}`;
     this.#options.report(new OrdoError("HANDLER_FAILED", `${problem}: ${reason}`, outcome));

@@ -4,9 +4,9 @@ import {
   type Clock,
   type ConsumeRequest,
   type Delivery,
-  type Grant,
+  type QueueAssigned,
   keyHashOf,
-  laneOf,
+  orderingGroupOf,
   LIMITS,
   OrdoError,
   type Ordering,
@@ -15,23 +15,23 @@ import {
   recordEnd,
   type Timer,
 } from "@ordomq/protocol";
-import { describeQueue, messageAt, type QueueName } from "../message.js";
-import type { Reporter } from "../trouble.js";
-import type { Inbox } from "./inbox.js";
-import { Reports } from "./reports.js";
-import type { Issuer, Lane, Ticket, VoidReason } from "./ticket.js";
+import { describeQueue, decodeMessageAt, type QueueName } from "../message.js";
+import type { ErrorReporter } from "../trouble.js";
+import type { DispatchQueue } from "./inbox.js";
+import { PendingAcks } from "./reports.js";
+import type { AckTarget, OrderingGroup, InFlightMessage, InvalidationReason } from "./ticket.js";
 
 /** After a revocation, how long handlers of unordered messages may delay the release of the queue. */
 const REVOCATION_GRACE_MS = 700;
 
-export interface HoldingOptions {
+export interface ProcessQueueOptions {
   readonly clock: Clock;
-  readonly inbox: Inbox;
-  readonly report: Reporter;
+  readonly dispatchQueue: DispatchQueue;
+  readonly report: ErrorReporter;
 }
 
 /** What a `ProcessQueue` needs of its consumer session. */
-export interface HoldingOwner {
+export interface ProcessQueueSession {
   readonly ordering: Ordering;
   /**
    * The application asked for order, so a revoked queue waits even for the handlers of messages that have no order key.
@@ -39,7 +39,7 @@ export interface HoldingOwner {
   readonly orderly: boolean;
   readonly mayStart: boolean;
   /** Called when the process queue may have something for `drainAcks`, or may have drained. */
-  onProgress(holding: Holding): void;
+  onProgress(processQueue: ProcessQueue): void;
 }
 
 /**
@@ -49,149 +49,151 @@ export interface HoldingOwner {
  * The state belongs to one assignment epoch. It survives a reconnect within that epoch, so no handled message is
  * handled again. A new epoch invalidates all of it.
  */
-export class Holding implements Issuer {
+export class ProcessQueue implements AckTarget {
   readonly queue: QueueName;
-  readonly #options: HoldingOptions;
-  readonly #owner: HoldingOwner;
-  readonly #lanes = new Map<number, Lane>();
+  readonly #options: ProcessQueueOptions;
+  readonly #session: ProcessQueueSession;
+  readonly #orderingGroups = new Map<number, OrderingGroup>();
   /** The messages that the application has and that are still valid, by offset. */
-  readonly #out = new Map<number, Ticket>();
+  readonly #inFlight = new Map<number, InFlightMessage>();
   /** How many messages the application has, including invalidated ones. */
   #taken = 0;
-  #reports = new Reports();
+  #pendingAcks = new PendingAcks();
   #epoch = 0;
   #lastLossReported = -1;
   #phase: "granted" | "revoked" | "ungranted" = "ungranted";
-  #grace: Timer | null = null;
-  #wasAway = false;
+  #graceTimer: Timer | null = null;
+  #wasDisconnected = false;
   /**
    * The total of expired messages as of the last grant. A grant's `missed` counts from the last ack, so it can include
    * messages that were reported already.
    */
-  #missedInAll = 0;
+  #missedTotal = 0;
 
-  constructor(queue: QueueName, options: HoldingOptions, owner: HoldingOwner) {
+  constructor(queue: QueueName, options: ProcessQueueOptions, session: ProcessQueueSession) {
     this.queue = queue;
     this.#options = options;
-    this.#owner = owner;
+    this.#session = session;
   }
 
   get mayStart(): boolean {
-    return this.#owner.mayStart;
+    return this.#session.mayStart;
   }
 
   get ordering(): Ordering {
-    return this.#owner.ordering;
+    return this.#session.ordering;
   }
 
-  get held(): boolean {
+  get assigned(): boolean {
     return this.#phase !== "ungranted";
   }
 
   /** True when the application has no message, and the leader has committed every ack and failure. */
-  get settled(): boolean {
-    return this.#taken === 0 && this.#reports.empty;
+  get drained(): boolean {
+    return this.#taken === 0 && this.#pendingAcks.empty;
   }
 
   onEvent({ epoch, what }: QueueEvent): void {
-    if (what?.$case === "granted" && epoch >= this.#epoch) return this.#onGranted(epoch, what.value);
+    if (what?.$case === "assigned" && epoch >= this.#epoch) return this.#onGranted(epoch, what.value);
     if (what === undefined || epoch !== this.#epoch) return;
     if (what.$case === "delivered") return this.#onDelivered(what.value);
     if (what.$case === "acked") this.#onAcked(what.value);
-    else if (what.$case === "failed") this.#reports.onFailed(what.value);
+    else if (what.$case === "failed") this.#pendingAcks.onFailed(what.value);
     else if (what.$case === "withdrawn") this.#onWithdrawn(what.value);
     else if (what.$case === "revoked") this.#onRevoked();
-    if (this.#phase === "revoked") this.#owner.onProgress(this);
+    if (this.#phase === "revoked") this.#session.onProgress(this);
   }
 
   /** Called when the connection is lost. The assignment may be lost too, so nothing starts until the next grant. */
   suspend(): void {
     this.#setPhase("ungranted");
-    this.#reports.rewind();
-    this.#wasAway = true;
+    this.#pendingAcks.markAllUnsent();
+    this.#wasDisconnected = true;
   }
 
   /** The consumer has closed, so nothing that the application still has can be acknowledged. */
   close(): void {
-    this.#void(() => true, "closed");
+    this.#invalidate(() => true, "closed");
   }
 
   /** Called when a seek has begun this epoch. Its grant may not have arrived yet. */
   onReset(epoch: number): void {
-    if (epoch > this.#epoch) this.#beginLease(epoch, "reset");
+    if (epoch > this.#epoch) this.#beginAssignment(epoch, "reset");
   }
 
   /** Adds the unsent acks and failures to the request, and the release of a revoked queue once it has drained. */
-  speak(request: ConsumeRequest): void {
-    const lease = { queueId: this.queue.queueId, epoch: this.#epoch };
-    const { ranges, failures } = this.#reports.takeUnsent();
+  drainAcks(request: ConsumeRequest): void {
+    const assignment = { queueId: this.queue.queueId, epoch: this.#epoch };
+    const { ranges, failures } = this.#pendingAcks.takeUnsent();
     // The leader answers even an empty ack, which tells a running handler whether its queue has moved meanwhile.
-    const asks = this.#wasAway && this.#out.size > 0;
-    this.#wasAway = false;
-    if (ranges.length > 0 || asks) request.acks.push({ ...lease, nextOffset: 0, ranges });
+    const probeAssignment = this.#wasDisconnected && this.#inFlight.size > 0;
+    this.#wasDisconnected = false;
+    if (ranges.length > 0 || probeAssignment) request.acks.push({ ...assignment, nextOffset: 0, ranges });
     request.failures.push(...failures);
-    const unordered = this.#owner.orderly ? 0 : (this.#lanes.get(0)?.out ?? 0);
-    if (this.#phase !== "revoked" || this.#out.size > 0 || this.#taken > unordered || !this.#reports.empty) return;
+    const unordered = this.#session.orderly ? 0 : (this.#orderingGroups.get(0)?.takenCount ?? 0);
+    if (this.#phase !== "revoked" || this.#inFlight.size > 0 || this.#taken > unordered || !this.#pendingAcks.empty)
+      return;
     this.#setPhase("ungranted");
-    request.releases.push(lease);
+    request.releases.push(assignment);
   }
 
-  issue(lane: Lane, count: number): Ticket[] {
-    const tickets = lane.waiting.splice(0, count);
-    for (const ticket of tickets) this.#out.set(ticket.message.offset, ticket);
-    lane.out += tickets.length;
-    this.#taken += tickets.length;
-    this.#options.inbox.waiting -= tickets.length;
-    return tickets;
+  take(orderingGroup: OrderingGroup, count: number): InFlightMessage[] {
+    const selected = orderingGroup.waiting.splice(0, count);
+    for (const inFlight of selected) this.#inFlight.set(inFlight.message.offset, inFlight);
+    orderingGroup.takenCount += selected.length;
+    this.#taken += selected.length;
+    this.#options.dispatchQueue.waiting -= selected.length;
+    return selected;
   }
 
-  acknowledge(ticket: Ticket): void {
-    const { offset, epoch } = ticket.message;
-    if (ticket.voided === null) this.#reports.acknowledge(offset);
-    else if (ticket.voided === "lost") this.#reportLoss(epoch, offset);
-    this.drop(ticket);
+  acknowledge(inFlight: InFlightMessage): void {
+    const { offset, epoch } = inFlight.message;
+    if (inFlight.invalidated === null) this.#pendingAcks.acknowledge(offset);
+    else if (inFlight.invalidated === "lost") this.#reportLoss(epoch, offset);
+    this.drop(inFlight);
   }
 
-  fail(ticket: Ticket, why: string, delayMs: number | undefined): void {
-    const { message, keyHash, lane, voided } = ticket;
-    if (voided === null) {
+  fail(inFlight: InFlightMessage, why: string, delayMs: number | undefined): void {
+    const { message, keyHash, orderingGroup, invalidated } = inFlight;
+    if (invalidated === null) {
       const { queueId, epoch, offset, attempt } = message;
       const reason = why.slice(0, LIMITS.reasonLength);
-      this.#reports.fail({ queueId, epoch, offset, attempt, keyHash, delayMs, reason }, lane.id);
-      const behind = (other: Ticket): boolean => lane.id !== 0 && other.lane === lane && other.message.offset > offset;
-      if (lane.id !== 0) this.#dropWaiting(lane, behind);
-      if (lane.id !== 0 && lane.out > 1) this.#void(behind, "overtaken");
+      this.#pendingAcks.fail({ queueId, epoch, offset, attempt, keyHash, delayMs, reason }, orderingGroup.id);
+      const behind = (other: InFlightMessage): boolean =>
+        orderingGroup.id !== 0 && other.orderingGroup === orderingGroup && other.message.offset > offset;
+      if (orderingGroup.id !== 0) this.#dropWaiting(orderingGroup, behind);
+      if (orderingGroup.id !== 0 && orderingGroup.takenCount > 1) this.#invalidate(behind, "overtaken");
     }
-    this.drop(ticket);
+    this.drop(inFlight);
   }
 
-  putBack(ticket: Ticket): void {
-    if (ticket.voided === null && this.#phase === "granted") {
-      ticket.lane.waiting.unshift({ ...ticket });
-      this.#options.inbox.waiting++;
+  requeue(inFlight: InFlightMessage): void {
+    if (inFlight.invalidated === null && this.#phase === "granted") {
+      inFlight.orderingGroup.waiting.unshift({ ...inFlight });
+      this.#options.dispatchQueue.waiting++;
     }
-    this.drop(ticket);
+    this.drop(inFlight);
   }
 
-  drop({ message, lane, voided }: Ticket): void {
-    if (voided === null) this.#out.delete(message.offset);
-    lane.out--;
+  drop({ message, orderingGroup, invalidated }: InFlightMessage): void {
+    if (invalidated === null) this.#inFlight.delete(message.offset);
+    orderingGroup.takenCount--;
     this.#taken--;
-    this.#tidy(lane);
-    this.#owner.onProgress(this);
+    this.#updateReadiness(orderingGroup);
+    this.#session.onProgress(this);
   }
 
   /** A grant of the current epoch keeps the state, so a change of leader makes the application handle nothing twice. */
-  #onGranted(epoch: number, { reset, acked, redriven, missed, missedInAll, floor }: Grant): void {
-    if (epoch > this.#epoch) this.#beginLease(epoch, reset ? "reset" : "lost");
+  #onGranted(epoch: number, { reset, acked, redriven, missed, missedTotal, committedOffset }: QueueAssigned): void {
+    if (epoch > this.#epoch) this.#beginAssignment(epoch, reset ? "reset" : "lost");
     // The event that a message was withdrawn can be lost with a connection, so compare with what is acknowledged.
     const settled = new RangeSet(acked);
     for (const offset of redriven) settled.delete(offset);
-    this.#void(({ message }) => settled.has(message.offset), "withdrawn");
+    this.#invalidate(({ message }) => settled.has(message.offset), "withdrawn");
     this.#setPhase("granted");
-    const since = missedInAll - this.#missedInAll;
-    this.#reportExpiry(since < 0 ? missed : Math.min(missed, since), floor);
-    this.#missedInAll = missedInAll;
+    const since = missedTotal - this.#missedTotal;
+    this.#reportExpiry(since < 0 ? missed : Math.min(missed, since), committedOffset);
+    this.#missedTotal = missedTotal;
   }
 
   #reportExpiry(missed: number, floor: number): void {
@@ -204,84 +206,94 @@ export class Holding implements Issuer {
 
   #onDelivered(delivery: Delivery): void {
     if (this.#phase !== "granted") return;
-    const { inbox } = this.#options;
-    const reports = this.#reports;
+    const { dispatchQueue } = this.#options;
+    const pendingAcks = this.#pendingAcks;
     const records = asBuffer(delivery.records);
     for (let at = 0, offset = delivery.firstOffset; at < records.length; at = recordEnd(records, at), offset++) {
       const keyHash = keyHashOf(records, at);
-      const id = laneOf(this.ordering, keyHash);
-      if (this.#out.has(offset) || reports.has(offset) || reports.isOvertaken(offset, id)) continue;
-      const lane = this.#lanes.get(id) ?? { id, issuer: this, waiting: [], out: 0 };
-      const message = messageAt(this.queue, delivery, records, at, offset, this.#epoch);
-      inbox.waiting++;
-      if (lane.waiting.push({ message, keyHash, lane, reports, voided: null, onVoid: null }) > 1) continue;
-      this.#lanes.set(id, lane);
-      inbox.offer(lane);
+      const id = orderingGroupOf(this.ordering, keyHash);
+      if (this.#inFlight.has(offset) || pendingAcks.has(offset) || pendingAcks.isBehindFailure(offset, id)) continue;
+      const orderingGroup = this.#orderingGroups.get(id) ?? { id, ackTarget: this, waiting: [], takenCount: 0 };
+      const message = decodeMessageAt(this.queue, delivery, records, at, offset, this.#epoch);
+      dispatchQueue.waiting++;
+      if (
+        orderingGroup.waiting.push({
+          message,
+          keyHash,
+          orderingGroup,
+          pendingAcks,
+          invalidated: null,
+          onInvalidated: null,
+        }) > 1
+      )
+        continue;
+      this.#orderingGroups.set(id, orderingGroup);
+      dispatchQueue.offer(orderingGroup);
     }
-    inbox.onReady();
+    dispatchQueue.onReady();
   }
 
   #onAcked({ ranges, fenced }: AckResult): void {
-    if (fenced) return this.#endLease("lost");
-    this.#reports.onAcked(ranges);
+    if (fenced) return this.#endAssignment("lost");
+    this.#pendingAcks.onAcked(ranges);
   }
 
   #onWithdrawn(offset: number): void {
-    const meant = ({ message }: Ticket): boolean => message.offset === offset;
-    for (const lane of this.#lanes.values()) this.#dropWaiting(lane, meant);
-    this.#void(meant, "withdrawn");
+    const hasOffset = ({ message }: InFlightMessage): boolean => message.offset === offset;
+    for (const orderingGroup of this.#orderingGroups.values()) this.#dropWaiting(orderingGroup, hasOffset);
+    this.#invalidate(hasOffset, "withdrawn");
   }
 
   #onRevoked(): void {
     this.#setPhase("revoked");
-    if (this.#owner.orderly || this.#out.size === 0) return;
-    this.#grace = this.#options.clock.after(REVOCATION_GRACE_MS, () => {
-      this.#void(({ lane }) => lane.id === 0, "lost");
-      this.#owner.onProgress(this);
+    if (this.#session.orderly || this.#inFlight.size === 0) return;
+    this.#graceTimer = this.#options.clock.after(REVOCATION_GRACE_MS, () => {
+      this.#invalidate(({ orderingGroup }) => orderingGroup.id === 0, "lost");
+      this.#session.onProgress(this);
     });
   }
 
-  #beginLease(epoch: number, reason: VoidReason): void {
-    this.#endLease(reason);
+  #beginAssignment(epoch: number, reason: InvalidationReason): void {
+    this.#endAssignment(reason);
     this.#epoch = epoch;
   }
 
-  #endLease(reason: VoidReason): void {
-    const reports = this.#reports;
-    if (reason === "lost" && reports.firstAck < Infinity) this.#reportLoss(this.#epoch, reports.firstAck);
-    reports.void = true;
-    this.#reports = new Reports();
+  #endAssignment(reason: InvalidationReason): void {
+    const pendingAcks = this.#pendingAcks;
+    if (reason === "lost" && pendingAcks.firstAck < Infinity) this.#reportLoss(this.#epoch, pendingAcks.firstAck);
+    pendingAcks.invalidated = true;
+    this.#pendingAcks = new PendingAcks();
     this.#setPhase("ungranted");
-    this.#void(() => true, reason);
+    this.#invalidate(() => true, reason);
   }
 
   #setPhase(phase: "granted" | "revoked" | "ungranted"): void {
     this.#phase = phase;
-    this.#grace?.cancel();
-    for (const lane of this.#lanes.values()) this.#dropWaiting(lane, () => true);
+    this.#graceTimer?.cancel();
+    for (const orderingGroup of this.#orderingGroups.values()) this.#dropWaiting(orderingGroup, () => true);
   }
 
-  #dropWaiting(lane: Lane, doomed: (ticket: Ticket) => boolean): void {
-    const kept = lane.waiting.filter((ticket) => !doomed(ticket));
-    this.#options.inbox.waiting -= lane.waiting.length - kept.length;
-    lane.waiting = kept;
-    if (kept.length === 0) this.#tidy(lane);
+  #dropWaiting(orderingGroup: OrderingGroup, matches: (inFlight: InFlightMessage) => boolean): void {
+    const kept = orderingGroup.waiting.filter((inFlight) => !matches(inFlight));
+    this.#options.dispatchQueue.waiting -= orderingGroup.waiting.length - kept.length;
+    orderingGroup.waiting = kept;
+    if (kept.length === 0) this.#updateReadiness(orderingGroup);
   }
 
   /** Marks all the messages before it calls any listener, since a listener may return other messages. */
-  #void(doomed: (ticket: Ticket) => boolean, reason: VoidReason): void {
-    const tickets = [...this.#out.values()].filter(doomed);
-    for (const ticket of tickets) {
-      this.#out.delete(ticket.message.offset);
-      ticket.voided = reason;
+  #invalidate(matches: (inFlight: InFlightMessage) => boolean, reason: InvalidationReason): void {
+    const selected = [...this.#inFlight.values()].filter(matches);
+    for (const inFlight of selected) {
+      this.#inFlight.delete(inFlight.message.offset);
+      inFlight.invalidated = reason;
     }
-    for (const ticket of tickets) ticket.onVoid?.(reason);
+    for (const inFlight of selected) inFlight.onInvalidated?.(reason);
   }
 
-  #tidy(lane: Lane): void {
-    if (lane.waiting.length > 0) return this.#options.inbox.offer(lane);
-    this.#options.inbox.forget(lane);
-    if (lane.out === 0) this.#lanes.delete(lane.id);
+  #updateReadiness(orderingGroup: OrderingGroup): void {
+    if (orderingGroup.waiting.length > 0) return this.#options.dispatchQueue.offer(orderingGroup);
+    this.#options.dispatchQueue.remove(orderingGroup);
+    if (orderingGroup.takenCount === 0) this.#orderingGroups.delete(orderingGroup.id);
   }
 
   #reportLoss(epoch: number, offset: number): void {

@@ -1,19 +1,19 @@
-import { isReady, type Lane, type Ticket } from "./ticket.js";
+import { isReady, type OrderingGroup, type InFlightMessage } from "./ticket.js";
 
 /**
  * The ordering groups, from all of a consumer's queues, that have a message ready to start. They are served
  * round-robin.
  */
-export class Inbox {
+export class DispatchQueue {
   /** The number of waiting messages in all ordering groups. The process queues update it. */
   waiting = 0;
   onReady: () => void = () => {};
-  #ready = new Set<Lane>();
+  #ready = new Set<OrderingGroup>();
   /**
    * Ordering groups whose queue may not start handlers at present. They keep their order, so that each is served
    * however short the session's lease is.
    */
-  readonly #stalled = new Set<Lane>();
+  readonly #stalled = new Set<OrderingGroup>();
 
   /** At most this many calls of `take` could succeed now. */
   get available(): number {
@@ -21,15 +21,15 @@ export class Inbox {
     return first?.id === 0 ? Math.max(this.waiting, this.#ready.size) : this.#ready.size;
   }
 
-  offer(lane: Lane): void {
-    if (!isReady(lane)) return;
-    this.#ready.add(lane);
+  offer(orderingGroup: OrderingGroup): void {
+    if (!isReady(orderingGroup)) return;
+    this.#ready.add(orderingGroup);
     this.onReady();
   }
 
-  forget(lane: Lane): void {
-    this.#ready.delete(lane);
-    this.#stalled.delete(lane);
+  remove(orderingGroup: OrderingGroup): void {
+    this.#ready.delete(orderingGroup);
+    this.#stalled.delete(orderingGroup);
   }
 
   /** Call when a queue's `mayStart` may have become true. */
@@ -44,17 +44,17 @@ export class Inbox {
    * Takes messages from the front of the next ready ordering group; `count` says how many. Returns none if no ordering
    * group is ready.
    */
-  take(count: (waiting: readonly Ticket[]) => number): Ticket[] {
-    for (const lane of this.#ready) {
-      this.#ready.delete(lane);
-      if (!isReady(lane)) continue;
-      if (!lane.issuer.mayStart) {
-        this.#stalled.add(lane);
+  take(count: (waiting: readonly InFlightMessage[]) => number): InFlightMessage[] {
+    for (const orderingGroup of this.#ready) {
+      this.#ready.delete(orderingGroup);
+      if (!isReady(orderingGroup)) continue;
+      if (!orderingGroup.ackTarget.mayStart) {
+        this.#stalled.add(orderingGroup);
         continue;
       }
-      const tickets = lane.issuer.issue(lane, count(lane.waiting));
-      if (isReady(lane)) this.#ready.add(lane);
-      return tickets;
+      const taken = orderingGroup.ackTarget.take(orderingGroup, count(orderingGroup.waiting));
+      if (isReady(orderingGroup)) this.#ready.add(orderingGroup);
+      return taken;
     }
     return [];
   }

@@ -3,9 +3,9 @@ import type { Cluster } from "../cluster/cluster.js";
 import { type QueueChoice, resolveQueue } from "../cluster/queue-choice.js";
 import type { QueueName } from "../message.js";
 import { positionOf } from "../options.js";
-import { type Reporter, reporter } from "../trouble.js";
+import { type ErrorReporter, createErrorReporter } from "../trouble.js";
 import { ConsumerSession } from "./consumer-session.js";
-import { Inbox } from "./inbox.js";
+import { DispatchQueue } from "./inbox.js";
 import { type ConsumerSettings, filtersOf, orderingOf } from "./options.js";
 
 const TOPIC_POLL_MS = 500;
@@ -22,13 +22,13 @@ export interface MembershipSettings extends ConsumerSettings {
  * fill one dispatch queue.
  */
 export class Membership {
-  readonly inbox = new Inbox();
+  readonly dispatchQueue = new DispatchQueue();
   readonly consumerId: string;
   readonly sessions: ConsumerSession[] = [];
   readonly #cluster: Cluster;
   readonly #settings: MembershipSettings;
   readonly #filters: ReadonlyMap<string, Filter>;
-  readonly #reporter: Reporter;
+  readonly #reporter: ErrorReporter;
   readonly #onClosed: () => void;
   readonly #awaited = new Set<string>();
   #lostWhileClosing: OrdoError | null = null;
@@ -39,7 +39,7 @@ export class Membership {
     this.consumerId = cluster.random.id();
     this.#cluster = cluster;
     this.#settings = settings;
-    this.#reporter = reporter(settings.onError);
+    this.#reporter = createErrorReporter(settings.onError);
     this.#onClosed = onClosed;
   }
 
@@ -59,8 +59,8 @@ export class Membership {
   }
 
   get assignment(): QueueName[] {
-    const holdings = this.sessions.flatMap((session) => [...session.holdings.values()]);
-    return holdings.filter(({ held }) => held).map(({ queue }) => ({ ...queue }));
+    const processQueues = this.sessions.flatMap((session) => [...session.processQueues.values()]);
+    return processQueues.filter(({ assigned }) => assigned).map(({ queue }) => ({ ...queue }));
   }
 
   /** Subscribes, or closes and throws. */
@@ -120,9 +120,9 @@ export class Membership {
     const { clock, topics, lifetime } = this.#cluster;
     const { deadlineMs } = this.#settings;
     this.#awaited.add(name);
-    topics.forget(name);
+    topics.invalidate(name);
     while (this.#awaited.has(name)) {
-      await lifetime.changes.until(() => lifetime.closed, TOPIC_POLL_MS);
+      await lifetime.condition.until(() => lifetime.closed, TOPIC_POLL_MS);
       if (this.closed) return;
       try {
         const topic = await topics.find(name, clock.now() + deadlineMs);
@@ -150,7 +150,7 @@ export class Membership {
       topic: topic.name,
       consumerId: this.consumerId,
       start: positionOf(from),
-      terms: { ordering, defaultOrdering, sharing, filter: this.#filters.get(topic.name) } as const,
+      options: { ordering, defaultOrdering, sharing, filter: this.#filters.get(topic.name) } as const,
       instance,
       prefetch,
       maxRetries,
@@ -158,7 +158,7 @@ export class Membership {
     };
     const options = {
       clock,
-      inbox: this.inbox,
+      dispatchQueue: this.dispatchQueue,
       report: (error: OrdoError): void => this.report(error),
       onTopic: (changed: Topic | null): void => {
         if (this.closed || queues !== undefined) return;
@@ -171,7 +171,7 @@ export class Membership {
         .filter((queue) => queue.brokerName === brokerName)
         .map(({ queueId }) => queueId);
       if (assigned !== undefined && queueIds.length === 0) return [];
-      if (this.sessions.some((each) => each.topic === topic.name && each.group.name === brokerName)) return [];
+      if (this.sessions.some((each) => each.topic === topic.name && each.brokerGroup.name === brokerName)) return [];
       return new ConsumerSession(this.#cluster, directory.group(brokerName), { ...hello, queueIds }, options);
     });
     this.sessions.push(...sessions);

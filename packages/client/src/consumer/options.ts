@@ -12,7 +12,7 @@ import {
 } from "@ordomq/protocol";
 import { z } from "zod";
 import { callback, deadlineMs, delayMs, type Place, place, retries } from "../options.js";
-import { invalid, type Reporter } from "../trouble.js";
+import { invalidArgument, type ErrorReporter } from "../trouble.js";
 
 const MAX_TOPICS = 256;
 
@@ -91,7 +91,7 @@ export const consumerSchema = z.strictObject({
   maxRetries: retries.optional(),
   retryDelayMs: delayMs.optional(),
   deadlineMs,
-  onError: callback<Reporter>().optional(),
+  onError: callback<ErrorReporter>().optional(),
 });
 
 export type ConsumerSettings = z.infer<typeof consumerSchema>;
@@ -114,17 +114,17 @@ export function filtersOf({
 }: ConsumerSettings): Map<string, Filter> {
   checkName("group", group);
   if (broadcast && instance === undefined) {
-    throw invalid("a broadcasting consumer needs an instance name, under which the brokers keep its progress");
+    throw invalidArgument("a broadcasting consumer needs an instance name, under which the brokers keep its progress");
   }
   if (instance !== undefined) checkInstance(instance);
   if (topics !== undefined && (topic ?? tags ?? sql) !== undefined) {
-    throw invalid("topics takes the place of topic, tags and sql; give each topic its filter there");
+    throw invalidArgument("topics takes the place of topic, tags and sql; give each topic its filter there");
   }
   const filters = new Map<string, Filter>();
   for (const each of topics ?? [{ topic, tags, sql }]) {
     const wanted: TopicFilter & { topic: string | undefined } = typeof each === "string" ? { topic: each } : each;
     checkName("topic", wanted.topic);
-    if (filters.has(wanted.topic)) throw invalid(`topics has ${wanted.topic} twice`);
+    if (filters.has(wanted.topic)) throw invalidArgument(`topics has ${wanted.topic} twice`);
     filters.set(wanted.topic, { tags: wanted.tags ?? "", sql: wanted.sql ?? "" });
     compileFilter(filters.get(wanted.topic));
   }

@@ -1,15 +1,15 @@
-import { BrokerDefinition, Changes, LIMITS, OrdoError } from "@ordomq/protocol";
+import { BrokerDefinition, Condition, LIMITS, OrdoError } from "@ordomq/protocol";
 import { z } from "zod";
 import type { Cluster } from "../cluster/cluster.js";
 import type { QueueChoice } from "../cluster/queue-choice.js";
 import { describeQueue, type Message, type QueueName } from "../message.js";
 import * as option from "../options.js";
-import { asWrite } from "../trouble.js";
+import { withWriteOutcome } from "../trouble.js";
 import type { ConsumerSession } from "./consumer-session.js";
 import { Membership } from "./membership.js";
 import { type ConsumerOptions, consumerSchema } from "./options.js";
 import { PullLeases } from "./pull-leases.js";
-import type { Ticket } from "./ticket.js";
+import type { InFlightMessage } from "./ticket.js";
 
 export interface PullConsumerOptions extends ConsumerOptions {
   /** Consumes exactly these queues of `topic`, instead of a balanced share. */
@@ -37,7 +37,7 @@ export interface SeekOptions extends QueueChoice {
   to?: option.Place;
 }
 
-const GRANT_WAIT_MS = 5000;
+const ASSIGNMENT_WAIT_MS = 5000;
 
 const choice = { brokerName: z.string().optional(), queueId: option.queueId };
 
@@ -85,15 +85,15 @@ export class PullConsumer implements AsyncIterable<Message> {
   readonly #settings: z.infer<typeof optionsSchema>;
   readonly #membership: Membership;
   readonly #leases: PullLeases;
-  readonly #changes: Changes;
+  readonly #changed: Condition;
 
   constructor(cluster: Cluster, options: PullConsumerOptions, onClosed: () => void) {
     this.#settings = option.parseOptions("a pull consumer", optionsSchema, options);
     this.#cluster = cluster;
     this.#membership = new Membership(cluster, this.#settings, onClosed);
     this.#leases = new PullLeases(cluster.clock);
-    this.#changes = new Changes(cluster.clock);
-    this.#membership.inbox.onReady = (): void => this.#changes.announce();
+    this.#changed = new Condition(cluster.clock);
+    this.#membership.dispatchQueue.onReady = (): void => this.#changed.notifyAll();
   }
 
   /** Subscribes, or closes the consumer and throws. `client.pullConsumer` calls this; applications do not. */
@@ -117,21 +117,22 @@ export class PullConsumer implements AsyncIterable<Message> {
    */
   async poll(options: PollOptions = {}): Promise<Message[]> {
     const { max, waitMs, signal } = option.parseOptions("poll", pollSchema, options);
-    const { clock, turns } = this.#cluster;
+    const { clock, timeSlicer } = this.#cluster;
     const membership = this.#membership;
     this.#checkOpen();
     const untilMs = clock.now() + waitMs;
-    const wake = (): void => this.#changes.announce();
-    const worthALook = (): boolean => membership.inbox.available > 0 || membership.closed || signal?.aborted === true;
+    const wake = (): void => this.#changed.notifyAll();
+    const shouldWake = (): boolean =>
+      membership.dispatchQueue.available > 0 || membership.closed || signal?.aborted === true;
     signal?.addEventListener("abort", wake);
     try {
       for (;;) {
         // A loop of polls that never wait would otherwise keep acks and heartbeats from going out.
-        while (turns.spent) await turns.next();
+        while (timeSlicer.exhausted) await timeSlicer.nextSlice();
         signal?.throwIfAborted();
         const messages = this.#take(max);
         if (messages.length > 0 || membership.closed || clock.now() >= untilMs) return messages;
-        await this.#changes.until(worthALook, untilMs - clock.now());
+        await this.#changed.until(shouldWake, untilMs - clock.now());
       }
     } finally {
       signal?.removeEventListener("abort", wake);
@@ -149,9 +150,9 @@ export class PullConsumer implements AsyncIterable<Message> {
    */
   async ack(messages: Message | readonly Message[]): Promise<void> {
     const list = [messages].flat();
-    const tickets = list.map((message) => this.#leases.check(message, "acknowledged"));
+    const taken = list.map((message) => this.#leases.check(message, "acknowledged"));
     for (const message of list) this.#leases.acknowledge(message);
-    await this.#committed(tickets);
+    await this.#committed(taken);
   }
 
   /**
@@ -165,9 +166,9 @@ export class PullConsumer implements AsyncIterable<Message> {
       options,
       "refused",
     );
-    const ticket = this.#leases.check(message, "failed");
+    const inFlight = this.#leases.check(message, "failed");
     this.#leases.fail(message, reason, delayMs);
-    await this.#committed([ticket]);
+    await this.#committed([inFlight]);
   }
 
   /**
@@ -177,17 +178,21 @@ export class PullConsumer implements AsyncIterable<Message> {
   async extend(message: Message, ms: number = this.#settings.leaseMs): Promise<void> {
     this.#leases.extend(message, option.parseOptions("extend", option.milliseconds, ms, "refused"));
     const session = this.#sessionOf(message);
-    const ticket = this.#leases.check(message, null);
-    const held = (): boolean => session.mayStart && session.holdings.get(message.queueId)?.held === true;
-    const confirmed = await session.changes.until(
-      () => held() || ticket.voided !== null || this.#membership.closed,
+    const inFlight = this.#leases.check(message, null);
+    const held = (): boolean => session.mayStart && session.processQueues.get(message.queueId)?.assigned === true;
+    const confirmed = await session.changed.until(
+      () => held() || inFlight.invalidated !== null || this.#membership.closed,
       Math.min(ms, this.#settings.deadlineMs),
     );
     this.#leases.check(message, "acknowledged");
     if (!confirmed)
-      throw new OrdoError("DEADLINE_EXCEEDED", `${describeQueue(message)} may have moved: ${session.group.problem}`, {
-        outcome: "unknown",
-      });
+      throw new OrdoError(
+        "DEADLINE_EXCEEDED",
+        `${describeQueue(message)} may have moved: ${session.brokerGroup.problem}`,
+        {
+          outcome: "unknown",
+        },
+      );
   }
 
   /**
@@ -196,7 +201,7 @@ export class PullConsumer implements AsyncIterable<Message> {
    * from before the seek.
    */
   seek(options: SeekOptions): Promise<number> {
-    return asWrite(async () => {
+    return withWriteOutcome(async () => {
       const { queueId, offset, to, ...where } = option.parseOptions("seek", seekSchema, options);
       const position = option.exactPositionOf("seek takes offset or to", offset, to);
       const { clock, random } = this.#cluster;
@@ -206,13 +211,13 @@ export class PullConsumer implements AsyncIterable<Message> {
       if (this.#membership.closed) throw new OrdoError("CLOSED", "the consumer is closed", { outcome: "refused" });
       const session = this.#sessionOf(where);
       // A queue is granted a moment after the consumer has joined.
-      await session.changes.until(
-        () => session.holdings.get(queueId)?.held === true || this.#membership.closed,
-        Math.min(GRANT_WAIT_MS, deadlineMs),
+      await session.changed.until(
+        () => session.processQueues.get(queueId)?.assigned === true || this.#membership.closed,
+        Math.min(ASSIGNMENT_WAIT_MS, deadlineMs),
       );
-      const { greeting } = session.group;
+      const { header } = session.brokerGroup;
       const request = {
-        greeting,
+        header,
         group,
         topic: session.topic,
         instance,
@@ -221,11 +226,11 @@ export class PullConsumer implements AsyncIterable<Message> {
         consumerId,
         requestId: random.id(),
       };
-      const [reset] = (await session.group.call(BrokerDefinition.methods.reset, request, deadlineAtMs)).queues;
+      const [reset] = (await session.brokerGroup.call(BrokerDefinition.methods.reset, request, deadlineAtMs)).queues;
       if (reset === undefined)
         throw new OrdoError("QUEUE_LOST", `this consumer does not hold queue ${queueId} of ${session.topic}`);
-      session.holdings.get(queueId)?.onReset(reset.epoch);
-      session.changes.announce();
+      session.processQueues.get(queueId)?.onReset(reset.epoch);
+      session.changed.notifyAll();
       return reset.offset;
     });
   }
@@ -237,34 +242,34 @@ export class PullConsumer implements AsyncIterable<Message> {
   close(): Promise<void> {
     const closing = this.#membership.close();
     this.#leases.dropAll();
-    this.#changes.announce();
+    this.#changed.notifyAll();
     return closing;
   }
 
   #take(max: number): Message[] {
     const messages: Message[] = [];
     while (messages.length < max) {
-      const tickets = this.#membership.inbox.take(() => max - messages.length);
-      if (tickets.length === 0) break;
-      for (const ticket of tickets) messages.push(this.#leases.begin(ticket, this.#settings.leaseMs));
+      const taken = this.#membership.dispatchQueue.take(() => max - messages.length);
+      if (taken.length === 0) break;
+      for (const inFlight of taken) messages.push(this.#leases.begin(inFlight, this.#settings.leaseMs));
     }
     return messages;
   }
 
-  async #committed(tickets: readonly Ticket[]): Promise<void> {
+  async #committed(taken: readonly InFlightMessage[]): Promise<void> {
     const { clock } = this.#cluster;
     const deadlineAtMs = clock.now() + this.#settings.deadlineMs;
-    for (const { message, reports } of tickets) {
-      if (!reports.has(message.offset)) continue;
+    for (const { message, pendingAcks } of taken) {
+      if (!pendingAcks.has(message.offset)) continue;
       const session = this.#sessionOf(message);
-      await session.changes.until(
-        () => !reports.has(message.offset) || reports.void || !session.wanted,
+      await session.changed.until(
+        () => !pendingAcks.has(message.offset) || pendingAcks.invalidated || !session.needsConnection,
         deadlineAtMs - clock.now(),
       );
-      if (!reports.has(message.offset)) continue;
-      const [code, problem] = reports.void
+      if (!pendingAcks.has(message.offset)) continue;
+      const [code, problem] = pendingAcks.invalidated
         ? (["QUEUE_LOST", "the queue moved or was reset"] as const)
-        : (["DEADLINE_EXCEEDED", session.group.problem] as const);
+        : (["DEADLINE_EXCEEDED", session.brokerGroup.problem] as const);
       const which = `offset ${message.offset} of ${describeQueue(message)}`;
       throw new OrdoError(code, `${which} may be delivered again: ${problem}`, { outcome: "unknown" });
     }
@@ -272,10 +277,10 @@ export class PullConsumer implements AsyncIterable<Message> {
 
   #sessionOf({ topic, brokerName }: Partial<Record<"topic" | "brokerName", string | undefined>>): ConsumerSession {
     const [session, other] = this.#membership.sessions.filter(
-      (each) => each.topic === (topic ?? each.topic) && each.group.name === (brokerName ?? each.group.name),
+      (each) => each.topic === (topic ?? each.topic) && each.brokerGroup.name === (brokerName ?? each.brokerGroup.name),
     );
     if (session !== undefined && other === undefined) return session;
-    const known = this.#membership.sessions.map((each) => `${each.topic} on ${each.group.name}`).join(", ");
+    const known = this.#membership.sessions.map((each) => `${each.topic} on ${each.brokerGroup.name}`).join(", ");
     throw new OrdoError("INVALID_ARGUMENT", `topic and brokerName must name one of what this consumer reads: ${known}`);
   }
 

@@ -1,9 +1,9 @@
 import { type Clock, OrdoError, type Timer } from "@ordomq/protocol";
 import { describeQueue, type Message } from "../message.js";
-import type { Ticket } from "./ticket.js";
+import type { InFlightMessage } from "./ticket.js";
 
 interface Lease {
-  readonly ticket: Ticket;
+  readonly inFlight: InFlightMessage;
   timer: Timer | null;
   ended: "acknowledged" | "failed" | "expired" | "dropped" | null;
 }
@@ -22,27 +22,29 @@ export class PullLeases {
     this.#clock = clock;
   }
 
-  begin(ticket: Ticket, ms: number): Message {
-    const lease = { ticket, timer: null, ended: null };
-    this.#byMessage.set(ticket.message, lease);
+  begin(inFlight: InFlightMessage, ms: number): Message {
+    const lease = { inFlight, timer: null, ended: null };
+    this.#byMessage.set(inFlight.message, lease);
     this.#open.add(lease);
     this.#expireAfter(lease, ms);
-    ticket.onVoid = (): void => this.#drop(lease);
-    return ticket.message;
+    inFlight.onInvalidated = (): void => this.#drop(lease);
+    return inFlight.message;
   }
 
   /** Throws if the message's lease has ended in any way other than `wanted`. */
-  check(message: Message, wanted: Lease["ended"]): Ticket {
-    const { ticket, ended } = this.#find(message);
-    if (ended === null || ended === wanted) return ticket;
+  check(message: Message, wanted: Lease["ended"]): InFlightMessage {
+    const { inFlight, ended } = this.#find(message);
+    if (ended === null || ended === wanted) return inFlight;
     const which = `offset ${message.offset} of ${describeQueue(message)}`;
     if (ended === "acknowledged") throw refusal("ALREADY_DECIDED", `${which} has been acknowledged`);
-    if (ticket.voided === "withdrawn") throw refusal("ALREADY_DECIDED", `${which} was moved to the dead letters`);
-    if (ticket.voided === "lost")
+    if (inFlight.invalidated === "withdrawn")
+      throw refusal("ALREADY_DECIDED", `${which} was moved to the dead letters`);
+    if (inFlight.invalidated === "lost")
       throw refusal("QUEUE_LOST", `${which} is no longer this consumer's, since its queue moved`);
-    if (ticket.voided === "reset") throw refusal("QUEUE_LOST", `${which} was delivered before its queue was reset`);
+    if (inFlight.invalidated === "reset")
+      throw refusal("QUEUE_LOST", `${which} was delivered before its queue was reset`);
     const why =
-      ticket.voided === "overtaken"
+      inFlight.invalidated === "overtaken"
         ? "an earlier message failed"
         : `it was ${ended === "expired" ? "not acknowledged in time" : "given back"}`;
     throw refusal("LEASE_EXPIRED", `the lease on ${which} is over, since ${why}`);
@@ -50,12 +52,12 @@ export class PullLeases {
 
   acknowledge(message: Message): void {
     const lease = this.#find(message);
-    if (this.#end(lease, "acknowledged")) lease.ticket.lane.issuer.acknowledge(lease.ticket);
+    if (this.#end(lease, "acknowledged")) lease.inFlight.orderingGroup.ackTarget.acknowledge(lease.inFlight);
   }
 
   fail(message: Message, reason: string, delayMs: number | undefined): void {
     const lease = this.#find(message);
-    if (this.#end(lease, "failed")) lease.ticket.lane.issuer.fail(lease.ticket, reason, delayMs);
+    if (this.#end(lease, "failed")) lease.inFlight.orderingGroup.ackTarget.fail(lease.inFlight, reason, delayMs);
   }
 
   extend(message: Message, ms: number): void {
@@ -69,14 +71,15 @@ export class PullLeases {
   }
 
   #drop(lease: Lease): void {
-    if (this.#end(lease, "dropped")) lease.ticket.lane.issuer.drop(lease.ticket);
+    if (this.#end(lease, "dropped")) lease.inFlight.orderingGroup.ackTarget.drop(lease.inFlight);
   }
 
   #expireAfter(lease: Lease, ms: number): void {
-    const { ticket } = lease;
+    const { inFlight } = lease;
     lease.timer?.cancel();
     lease.timer = this.#clock.after(ms, () => {
-      if (this.#end(lease, "expired")) ticket.lane.issuer.fail(ticket, `not acknowledged within ${ms} ms`, 0);
+      if (this.#end(lease, "expired"))
+        inFlight.orderingGroup.ackTarget.fail(inFlight, `not acknowledged within ${ms} ms`, 0);
     });
   }
 

@@ -76,8 +76,8 @@ export class PushConsumer {
     this.#membership = membership;
     const pool = new HandlerPool({
       clock: cluster.clock,
-      turns: cluster.turns,
-      inbox: membership.inbox,
+      timeSlicer: cluster.timeSlicer,
+      dispatchQueue: membership.dispatchQueue,
       report: (error): void => membership.report(error),
       handle: (messages, context): unknown =>
         Reflect.apply(handler, undefined, [batchSize === undefined ? messages[0] : messages, context]),
@@ -86,7 +86,7 @@ export class PushConsumer {
       limits: { unordered: limitsOf(Boolean(orderly)), ordered: limitsOf(true) },
       retryDelayMs,
     });
-    membership.inbox.onReady = (): void => pool.hire();
+    membership.dispatchQueue.onReady = (): void => pool.startWorkers();
   }
 
   /** Subscribes, or closes the consumer and throws. `client.pushConsumer` calls this; applications do not. */

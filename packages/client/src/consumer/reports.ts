@@ -1,15 +1,15 @@
 import { type Failure, RangeSet } from "@ordomq/protocol";
 
 /** The acks and failures of one assignment of a queue that the leader has not committed yet. */
-export class Reports {
+export class PendingAcks {
   /** True once the assignment has ended, so what is still here will never be committed. */
-  void = false;
+  invalidated = false;
   readonly #acks = new RangeSet();
   readonly #unsentAcks = new RangeSet();
-  readonly #failures = new Map<number, { readonly failure: Failure; readonly lane: number }>();
+  readonly #failures = new Map<number, { readonly failure: Failure; readonly orderingGroupId: number }>();
   #unsentFailures: Failure[] = [];
   /** The failed offsets of each ordering group, but for the unordered one. */
-  readonly #failedByLane = new Map<number, RangeSet>();
+  readonly #failedByOrderingGroup = new Map<number, RangeSet>();
 
   get empty(): boolean {
     return this.#acks.empty && this.#failures.size === 0;
@@ -28,8 +28,8 @@ export class Reports {
    * Whether the message comes after a pending failure in its ordering group. The leader takes such messages back when
    * it commits the failure.
    */
-  isOvertaken(offset: number, lane: number): boolean {
-    return (this.#failedByLane.get(lane)?.first ?? Infinity) < offset;
+  isBehindFailure(offset: number, orderingGroupId: number): boolean {
+    return (this.#failedByOrderingGroup.get(orderingGroupId)?.first ?? Infinity) < offset;
   }
 
   acknowledge(offset: number): void {
@@ -37,13 +37,13 @@ export class Reports {
     this.#unsentAcks.add(offset);
   }
 
-  fail(failure: Failure, lane: number): void {
-    this.#failures.set(failure.offset, { failure, lane });
+  fail(failure: Failure, orderingGroupId: number): void {
+    this.#failures.set(failure.offset, { failure, orderingGroupId });
     this.#unsentFailures.push(failure);
-    if (lane === 0) return;
-    const failed = this.#failedByLane.get(lane) ?? new RangeSet();
+    if (orderingGroupId === 0) return;
+    const failed = this.#failedByOrderingGroup.get(orderingGroupId) ?? new RangeSet();
     failed.add(failure.offset);
-    this.#failedByLane.set(lane, failed);
+    this.#failedByOrderingGroup.set(orderingGroupId, failed);
   }
 
   takeUnsent(): { ranges: number[]; failures: Failure[] } {
@@ -51,7 +51,7 @@ export class Reports {
   }
 
   /** Call when the connection is lost, since what was sent on it may not have arrived. */
-  rewind(): void {
+  markAllUnsent(): void {
     this.#unsentAcks.addAll(this.#acks.bounds);
     this.#unsentFailures = [...this.#failures.values()].map(({ failure }) => failure);
   }
@@ -61,10 +61,10 @@ export class Reports {
   }
 
   onFailed(offset: number): void {
-    const lane = this.#failures.get(offset)?.lane ?? 0;
-    const failed = this.#failedByLane.get(lane);
+    const orderingGroupId = this.#failures.get(offset)?.orderingGroupId ?? 0;
+    const failed = this.#failedByOrderingGroup.get(orderingGroupId);
     this.#failures.delete(offset);
     failed?.delete(offset);
-    if (failed?.empty) this.#failedByLane.delete(lane);
+    if (failed?.empty) this.#failedByOrderingGroup.delete(orderingGroupId);
   }
 }

@@ -1,14 +1,14 @@
-import { Changes, coalesced, type OrdoError } from "@ordomq/protocol";
+import { Condition, coalesced, type OrdoError } from "@ordomq/protocol";
 import type { Cluster } from "../cluster/cluster.js";
 import type { KeyBlock } from "./key-block.js";
-import { costOf, sendError } from "./ledger.js";
+import { bufferedBytesOf, sendError } from "./ledger.js";
 import type { Receipt } from "./message.js";
 import { findOriginals } from "./originals.js";
-import type { Draft } from "./send.js";
+import type { SendRequest } from "./send.js";
 
-const LOOK_UP_MS = 5000;
+const LOOKUP_TIMEOUT_MS = 5000;
 
-export interface KeyName {
+export interface OrderKeyRef {
   readonly topic: string;
   readonly orderKey: string;
 }
@@ -17,16 +17,16 @@ export interface BlockedSendsOptions {
   readonly cluster: Cluster;
   readonly deadlineMs: number;
   /** How many more bytes the producer may buffer, not counting the sends that wait here. */
-  readonly room: () => number;
-  readonly blockOf: (key: KeyName) => KeyBlock | null;
+  readonly freeBytes: () => number;
+  readonly blockOf: (key: OrderKeyRef) => KeyBlock | null;
   /** Passes the send on to the normal send path. */
-  readonly post: (draft: Draft) => void;
+  readonly accept: (request: SendRequest) => void;
 }
 
-interface Waiting {
+interface BlockedSend {
   /** Rises with each send that arrives here. */
   readonly number: number;
-  readonly draft: Draft;
+  readonly request: SendRequest;
   /**
    * An earlier send of the key was refused, and this one was made before the application could know that. So this one
    * must not be stored as a new message.
@@ -35,11 +35,11 @@ interface Waiting {
 }
 
 /** The sends that wait on one blocked key. */
-interface Line extends KeyName {
+interface KeyBacklog extends OrderKeyRef {
   /** In call order. */
-  readonly waiting: Waiting[];
+  readonly waiting: BlockedSend[];
   /** A send of the key has been refused in this turn of the event loop. */
-  refusing: boolean;
+  refusedThisTick: boolean;
   refusal: OrdoError;
 }
 
@@ -52,18 +52,18 @@ interface Line extends KeyName {
  */
 export class BlockedSends {
   readonly #options: BlockedSendsOptions;
-  readonly #changes: Changes;
-  readonly #lines = new Map<string, Line>();
+  readonly #changed: Condition;
+  readonly #backlogs = new Map<string, KeyBacklog>();
   /** The waiting sends of all keys, in call order. */
-  readonly #open = new Set<Waiting>();
-  readonly #announce: () => void;
+  readonly #all = new Set<BlockedSend>();
+  readonly #scheduleNotify: () => void;
   #count = 0;
   #bytes = 0;
 
   constructor(options: BlockedSendsOptions) {
     this.#options = options;
-    this.#changes = new Changes(options.cluster.clock);
-    this.#announce = coalesced(options.cluster.clock, () => this.#changes.announce());
+    this.#changed = new Condition(options.cluster.clock);
+    this.#scheduleNotify = coalesced(options.cluster.clock, () => this.#changed.notifyAll());
   }
 
   /** The memory that the waiting sends take. */
@@ -72,141 +72,151 @@ export class BlockedSends {
   }
 
   /** Whether sends of this key wait here. If so, a later send of the key must wait behind them. */
-  has(key: KeyName): boolean {
-    return this.#lines.size > 0 && this.#lines.has(idOf(key));
+  has(key: OrderKeyRef): boolean {
+    return this.#backlogs.size > 0 && this.#backlogs.has(idOf(key));
   }
 
   /** Buffers a send. Call it only if the key is blocked, or already has sends here. */
-  add(key: KeyName, draft: Draft): void {
-    const line = this.#lineOf(key);
-    if (line === undefined) return this.#options.post(draft);
-    if (this.#bytes + costOf(draft.records) > this.#options.room()) {
-      line.refusing = true;
-      return this.#refuse(line, draft);
+  add(key: OrderKeyRef, request: SendRequest): void {
+    const backlog = this.#backlogOf(key);
+    if (backlog === undefined) return this.#options.accept(request);
+    if (this.#bytes + bufferedBytesOf(request.records) > this.#options.freeBytes()) {
+      backlog.refusedThisTick = true;
+      return this.#refuse(backlog, request);
     }
-    this.#bytes += costOf(draft.records);
-    const waiting = { number: ++this.#count, draft, behindRefusal: line.refusing };
-    this.#open.add(waiting);
-    line.waiting.push(waiting);
+    this.#bytes += bufferedBytesOf(request.records);
+    const waiting = { number: ++this.#count, request, behindRefusal: backlog.refusedThisTick };
+    this.#all.add(waiting);
+    backlog.waiting.push(waiting);
   }
 
   /** Records that a send of the key was refused before it got here, as when it is invalid. */
-  onRefused(key: KeyName): void {
-    const line = this.#lineOf(key);
-    if (line !== undefined) line.refusing = true;
+  onRefused(key: OrderKeyRef): void {
+    const backlog = this.#backlogOf(key);
+    if (backlog !== undefined) backlog.refusedThisTick = true;
   }
 
   /** Refuses every waiting send of the key. Resolves once the application has seen the rejections. */
-  async refuseAll(key: KeyName): Promise<void> {
-    const line = this.#lines.get(idOf(key));
-    if (line === undefined) return;
-    this.#end(line);
-    for (const waiting of line.waiting.splice(0)) {
-      this.#refuse(line, waiting.draft);
+  async refuseAll(key: OrderKeyRef): Promise<void> {
+    const backlog = this.#backlogs.get(idOf(key));
+    if (backlog === undefined) return;
+    this.#end(backlog);
+    for (const waiting of backlog.waiting.splice(0)) {
+      this.#refuse(backlog, waiting.request);
       this.#release(waiting);
     }
-    await this.#options.cluster.turns.next();
+    await this.#options.cluster.timeSlicer.nextSlice();
   }
 
   /** Resolves once every send that waits here at the time of the call has been resolved, refused or passed on. */
-  async passed(): Promise<void> {
+  async drained(): Promise<void> {
     const last = this.#count;
-    await this.#changes.until(() => {
-      const [first] = this.#open;
+    await this.#changed.until(() => {
+      const [first] = this.#all;
       return first === undefined || first.number > last;
     });
   }
 
-  #lineOf(key: KeyName): Line | undefined {
-    const known = this.#lines.get(idOf(key));
+  #backlogOf(key: OrderKeyRef): KeyBacklog | undefined {
+    const known = this.#backlogs.get(idOf(key));
     const block = this.#options.blockOf(key);
     if (known !== undefined || block === null) return known;
-    const line = { topic: key.topic, orderKey: key.orderKey, waiting: [], refusing: false, refusal: block.error };
-    this.#lines.set(idOf(key), line);
-    void this.#serve(line);
-    return line;
+    const backlog = {
+      topic: key.topic,
+      orderKey: key.orderKey,
+      waiting: [],
+      refusedThisTick: false,
+      refusal: block.error,
+    };
+    this.#backlogs.set(idOf(key), backlog);
+    void this.#drain(backlog);
+    return backlog;
   }
 
-  async #serve(line: Line): Promise<void> {
+  async #drain(backlog: KeyBacklog): Promise<void> {
     do {
-      await this.#options.cluster.turns.next();
-      line.refusing = false;
-      this.#decideWhile(line, ({ draft }) => !this.#needsLookUp(line, draft), null);
-      if (line.waiting.length === 0) break;
+      await this.#options.cluster.timeSlicer.nextSlice();
+      backlog.refusedThisTick = false;
+      this.#decideWhile(backlog, ({ request }) => !this.#needsLookUp(backlog, request), null);
+      if (backlog.waiting.length === 0) break;
       const last = this.#count;
-      const originals = await this.#lookUp(line);
-      this.#decideWhile(line, ({ number }) => originals === null || number <= last, originals);
-    } while (line.waiting.length > 0);
-    this.#end(line);
+      const originals = await this.#lookUp(backlog);
+      this.#decideWhile(backlog, ({ number }) => originals === null || number <= last, originals);
+    } while (backlog.waiting.length > 0);
+    this.#end(backlog);
   }
 
-  #needsLookUp(line: Line, { dedupKeys }: Draft): boolean {
-    return dedupKeys.length > 0 && this.#options.blockOf(line)?.awaits(dedupKeys) === false;
+  #needsLookUp(backlog: KeyBacklog, { dedupKeys }: SendRequest): boolean {
+    return dedupKeys.length > 0 && this.#options.blockOf(backlog)?.expectsNext(dedupKeys) === false;
   }
 
   /** The receipts of the messages that are already stored, by dedup key. Null if the brokers cannot be asked. */
-  async #lookUp(line: Line): Promise<Map<string, Receipt> | null> {
+  async #lookUp(backlog: KeyBacklog): Promise<Map<string, Receipt> | null> {
     const { cluster, deadlineMs, blockOf } = this.#options;
-    const block = blockOf(line);
+    const block = blockOf(backlog);
     const wanted = new Set([
-      ...line.waiting.flatMap(({ draft }) => draft.dedupKeys),
-      ...(block?.awaitedDedupKeys ?? []),
+      ...backlog.waiting.flatMap(({ request }) => request.dedupKeys),
+      ...(block?.unconfirmedDedupKeys ?? []),
     ]);
-    const deadlineAtMs = cluster.clock.now() + Math.min(LOOK_UP_MS, deadlineMs);
-    const originals = await findOriginals(cluster, line, [...wanted], deadlineAtMs).catch(() => null);
+    const deadlineAtMs = cluster.clock.now() + Math.min(LOOKUP_TIMEOUT_MS, deadlineMs);
+    const originals = await findOriginals(cluster, backlog, [...wanted], deadlineAtMs).catch(() => null);
     if (originals !== null) block?.markStored((dedupKey) => originals.has(dedupKey));
     return originals;
   }
 
-  #decideWhile(line: Line, isDue: (next: Waiting) => boolean, originals: Map<string, Receipt> | null): void {
+  #decideWhile(
+    backlog: KeyBacklog,
+    isDue: (next: BlockedSend) => boolean,
+    originals: Map<string, Receipt> | null,
+  ): void {
     let [count, refused] = [0, false];
-    for (let next = line.waiting[0]; next !== undefined && isDue(next); next = line.waiting[++count]) {
+    for (let next = backlog.waiting[0]; next !== undefined && isDue(next); next = backlog.waiting[++count]) {
       next.behindRefusal ||= refused;
-      if (!this.#decide(line, next, originals)) refused = true;
+      if (!this.#decide(backlog, next, originals)) refused = true;
     }
-    line.waiting.splice(0, count);
-    for (const later of refused ? line.waiting : []) later.behindRefusal = true;
+    backlog.waiting.splice(0, count);
+    for (const later of refused ? backlog.waiting : []) later.behindRefusal = true;
   }
 
   /** Sends, resolves or refuses one send. Returns false if it is refused. */
-  #decide(line: Line, waiting: Waiting, originals: Map<string, Receipt> | null): boolean {
-    const { draft, behindRefusal } = waiting;
-    const { blockOf, post, cluster } = this.#options;
-    const block = blockOf(line);
-    const admitted = block === null ? !behindRefusal : block.awaits(draft.dedupKeys);
-    const receipts = draft.dedupKeys.flatMap((dedupKey) => originals?.get(dedupKey) ?? []);
-    if (!admitted && receipts.length === draft.messageIds.length) {
+  #decide(backlog: KeyBacklog, waiting: BlockedSend, originals: Map<string, Receipt> | null): boolean {
+    const { request, behindRefusal } = waiting;
+    const { blockOf, accept, cluster } = this.#options;
+    const block = blockOf(backlog);
+    const admitted = block === null ? !behindRefusal : block.expectsNext(request.dedupKeys);
+    const receipts = request.dedupKeys.flatMap((dedupKey) => originals?.get(dedupKey) ?? []);
+    if (!admitted && receipts.length === request.messageIds.length) {
       // The caller may make a new send as soon as this one resolves, so it must see this turn's refusals first.
       cluster.clock.defer(() => {
-        draft.resolve(receipts);
+        request.resolve(receipts);
         this.#release(waiting);
       });
       return true;
     }
-    if (admitted) post(draft);
-    else this.#refuse(line, draft);
+    if (admitted) accept(request);
+    else this.#refuse(backlog, request);
     this.#release(waiting);
     return admitted;
   }
 
-  #refuse(line: Line, { dedupKeys, messageIds, reject }: Draft): void {
-    const block = this.#options.blockOf(line);
+  #refuse(backlog: KeyBacklog, { dedupKeys, messageIds, reject }: SendRequest): void {
+    const block = this.#options.blockOf(backlog);
     block?.onRefused(dedupKeys);
-    line.refusal = block?.error ?? line.refusal;
-    reject(sendError(line.refusal, "refused", messageIds[0]));
+    backlog.refusal = block?.error ?? backlog.refusal;
+    reject(sendError(backlog.refusal, "refused", messageIds[0]));
   }
 
-  #release(waiting: Waiting): void {
-    this.#open.delete(waiting);
-    this.#bytes -= costOf(waiting.draft.records);
-    this.#announce();
+  #release(waiting: BlockedSend): void {
+    this.#all.delete(waiting);
+    this.#bytes -= bufferedBytesOf(waiting.request.records);
+    this.#scheduleNotify();
   }
 
-  #end(line: Line): void {
-    if (this.#lines.get(idOf(line)) === line) this.#lines.delete(idOf(line));
+  #end(backlog: KeyBacklog): void {
+    if (this.#backlogs.get(idOf(backlog)) === backlog) this.#backlogs.delete(idOf(backlog));
   }
 }
 
-function idOf({ topic, orderKey }: KeyName): string {
+function idOf({ topic, orderKey }: OrderKeyRef): string {
   return `${topic}/${orderKey}`;
 }

@@ -1,11 +1,11 @@
 import {
   asBuffer,
   BrokerDefinition,
-  type Check,
+  type TransactionCheck,
   decodeRecord,
   type DecideReply,
   type DecideRequest,
-  type Fate,
+  type ScheduledOutcome,
   messageOf,
   OrdoError,
   quoted,
@@ -14,8 +14,8 @@ import {
 import type { BrokerGroup } from "../cluster/broker-group.js";
 import type { Cluster } from "../cluster/cluster.js";
 import type { MessageContent } from "../message.js";
-import { asWrite, invalid, type Reporter } from "../trouble.js";
-import { isText, type Receipt } from "./message.js";
+import { withWriteOutcome, invalidArgument, type ErrorReporter } from "../trouble.js";
+import { isNonEmptyString, type Receipt } from "./message.js";
 
 /**
  * Bounds the checks that run at once. It is more than the leaders of a few broker groups ask for together. Without it,
@@ -47,8 +47,8 @@ export type Verdict = "commit" | "rollback" | "unknown";
  */
 export type TransactionChecker = (message: MessageContent & { readonly attempt: number }) => Verdict | Promise<Verdict>;
 
-type Decision = Omit<DecideRequest, "greeting">;
-type Held = Pick<DecideRequest, "topic" | "messageId">;
+type Decision = Omit<DecideRequest, "header">;
+type ScheduledMessageRef = Pick<DecideRequest, "topic" | "messageId">;
 
 /**
  * Decides the outcome of a producer's scheduled messages: it commits and rolls back transactions, answers transaction
@@ -56,13 +56,13 @@ type Held = Pick<DecideRequest, "topic" | "messageId">;
  */
 export class Decisions {
   readonly #cluster: Cluster;
-  readonly #group: string;
+  readonly #producerGroup: string;
   readonly #deadlineMs: number;
   #runningChecks = 0;
 
   constructor(cluster: Cluster, group: string, deadlineMs: number) {
     this.#cluster = cluster;
-    this.#group = group;
+    this.#producerGroup = group;
     this.#deadlineMs = deadlineMs;
   }
 
@@ -70,19 +70,20 @@ export class Decisions {
     const group = this.#cluster.directory.group(brokerName);
     return {
       messageId,
-      commit: (): Promise<Receipt> => this.#end(group, { topic, messageId }, true),
-      rollback: (): Promise<void> => this.#end(group, { topic, messageId }, false).then(() => {}),
+      commit: (): Promise<Receipt> => this.#endTransaction(group, { topic, messageId }, true),
+      rollback: (): Promise<void> => this.#endTransaction(group, { topic, messageId }, false).then(() => {}),
     };
   }
 
   cancel(topic: string, message: string | Pick<Receipt, "messageId" | "brokerName">): Promise<void> {
-    return asWrite(async () => {
+    return withWriteOutcome(async () => {
       const { messageId, brokerName } =
         typeof message === "string" ? { messageId: message, brokerName: undefined } : { ...message };
-      if (!isText(messageId)) throw invalid(`cancel takes a receipt or a message id, not ${quoted(message)}`);
+      if (!isNonEmptyString(messageId))
+        throw invalidArgument(`cancel takes a receipt or a message id, not ${quoted(message)}`);
       const request = { topic, messageId, transactionGroup: "", release: false };
       const deadlineAtMs = this.#cluster.clock.now() + this.#deadlineMs;
-      const fate = await decideWherever(this.#cluster, request, deadlineAtMs, brokerName);
+      const fate = await decideOnAnyBrokerGroup(this.#cluster, request, deadlineAtMs, brokerName);
       if (fate === "discarded") return;
       if (fate === "released")
         throw new OrdoError("ALREADY_DECIDED", `message ${messageId} is in its queue already`, { messageId });
@@ -96,7 +97,12 @@ export class Decisions {
    * Runs the application's checker and sends its verdict. Never rejects: the leader repeats a check that decides
    * nothing.
    */
-  async answer(group: BrokerGroup, check: Check, checker: TransactionChecker, report: Reporter): Promise<void> {
+  async answerCheck(
+    group: BrokerGroup,
+    check: TransactionCheck,
+    checker: TransactionChecker,
+    report: ErrorReporter,
+  ): Promise<void> {
     if (this.#runningChecks >= MAX_RUNNING_CHECKS) return;
     const { topic, queueId, attempt } = check;
     const record = decodeRecord(asBuffer(check.record), 0);
@@ -120,17 +126,17 @@ export class Decisions {
       report(new OrdoError("HANDLER_FAILED", problem, { messageId, cause }));
     }
     if (verdict === "commit" || verdict === "rollback") {
-      await this.#end(group, { topic, messageId }, verdict === "commit").catch(
+      await this.#endTransaction(group, { topic, messageId }, verdict === "commit").catch(
         (error: unknown) => this.#cluster.lifetime.closed || report(toOrdoError(error)),
       );
     }
     this.#runningChecks--;
   }
 
-  #end(group: BrokerGroup, held: Held, release: boolean): Promise<Receipt> {
-    return asWrite(async () => {
-      const request = { ...held, transactionGroup: this.#group, release };
-      const reply = await ask(this.#cluster, group, request, this.#cluster.clock.now() + this.#deadlineMs);
+  #endTransaction(group: BrokerGroup, scheduled: ScheduledMessageRef, release: boolean): Promise<Receipt> {
+    return withWriteOutcome(async () => {
+      const request = { ...scheduled, transactionGroup: this.#producerGroup, release };
+      const reply = await callDecide(this.#cluster, group, request, this.#cluster.clock.now() + this.#deadlineMs);
       return receiptOfDecision(request, group.name, reply);
     });
   }
@@ -142,10 +148,10 @@ export class Decisions {
 export function receiptOfDecision(
   { messageId, release }: Pick<DecideRequest, "messageId" | "release">,
   brokerName: string,
-  { fate, queueId, offset }: DecideReply,
+  { outcome, queueId, offset }: DecideReply,
 ): Receipt {
-  if (fate === (release ? "released" : "discarded")) return { messageId, brokerName, queueId, offset };
-  if (fate === undefined)
+  if (outcome === (release ? "released" : "discarded")) return { messageId, brokerName, queueId, offset };
+  if (outcome === undefined)
     throw new OrdoError("MESSAGE_NOT_FOUND", `${brokerName} has no transaction ${quoted(messageId)}`, { messageId });
   const problem = `transaction ${messageId} was ${release ? "rolled back" : "committed"} first, and that stands`;
   throw new OrdoError("ALREADY_DECIDED", problem, { messageId });
@@ -155,32 +161,37 @@ export function receiptOfDecision(
  * Decides a scheduled message whose broker group may be unknown, by asking every broker group of its topic. Resolves
  * with the first outcome that one reports, or with undefined if none has the message.
  */
-export async function decideWherever(
+export async function decideOnAnyBrokerGroup(
   cluster: Cluster,
   request: Decision,
   deadlineAtMs: number,
   brokerName?: string,
-): Promise<Fate | undefined> {
+): Promise<ScheduledOutcome | undefined> {
   const { topics, directory } = cluster;
-  const { shards } = topics.known(request.topic) ?? (await topics.require(request.topic, deadlineAtMs));
+  const { shards } = topics.cached(request.topic) ?? (await topics.require(request.topic, deadlineAtMs));
   const answers = shards
     .filter((shard) => shard.brokerName === (brokerName ?? shard.brokerName))
-    .map(async (shard) => ask(cluster, directory.group(shard.brokerName), request, deadlineAtMs));
-  return (await firstWithFate(answers))?.fate;
+    .map(async (shard) => callDecide(cluster, directory.group(shard.brokerName), request, deadlineAtMs));
+  return (await firstWithOutcome(answers))?.outcome;
 }
 
 /**
  * Resolves with the first reply that has an outcome, without waiting for the other broker groups. If no reply has one,
  * it rejects if any call failed.
  */
-export function firstWithFate<T extends DecideReply>(answers: readonly Promise<T>[]): Promise<T | undefined> {
-  const told = answers.map(async (answer) =>
-    (await answer).fate === undefined ? Promise.reject(new Error("no such message")) : answer,
+export function firstWithOutcome<T extends DecideReply>(answers: readonly Promise<T>[]): Promise<T | undefined> {
+  const withOutcome = answers.map(async (answer) =>
+    (await answer).outcome === undefined ? Promise.reject(new Error("no such message")) : answer,
   );
-  return Promise.any(told).catch(() => Promise.all(answers).then(() => undefined));
+  return Promise.any(withOutcome).catch(() => Promise.all(answers).then(() => undefined));
 }
 
-function ask({ lifetime }: Cluster, group: BrokerGroup, request: Decision, deadlineAtMs: number): Promise<DecideReply> {
+function callDecide(
+  { lifetime }: Cluster,
+  group: BrokerGroup,
+  request: Decision,
+  deadlineAtMs: number,
+): Promise<DecideReply> {
   if (lifetime.closed) throw new OrdoError("CLOSED", "the client is closed", { outcome: "refused" });
-  return group.call(BrokerDefinition.methods.decide, { ...request, greeting: group.greeting }, deadlineAtMs);
+  return group.call(BrokerDefinition.methods.decide, { ...request, header: group.header }, deadlineAtMs);
 }

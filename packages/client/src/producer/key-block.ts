@@ -1,13 +1,13 @@
 import { OrdoError, quoted } from "@ordomq/protocol";
 import type { Send } from "./send.js";
 
-export type SendName = Pick<Send, "serial" | "dedupKeys">;
+export type SendRef = Pick<Send, "serial" | "dedupKeys">;
 
 /**
  * A send that is missing from the key's order. A resend is recognized by its dedup keys, so only `resume` gets past a
  * gap that has none.
  */
-interface Gap extends SendName {
+interface Gap extends SendRef {
   readonly id: string;
   /** A look-up has found the send stored, so no later send has to wait for it. */
   stored: boolean;
@@ -28,7 +28,7 @@ export class KeyBlock {
    * resend.
    */
   serial: number;
-  readonly #subject: string;
+  readonly #keyDescription: string;
   readonly #cause: OrdoError;
   #missing: Gap[];
   /**
@@ -41,22 +41,22 @@ export class KeyBlock {
   /**
    * `sends` begins with the send that failed. `later` is the key's existing block, if a later send has failed first.
    */
-  constructor(subject: string, cause: OrdoError, sends: readonly SendName[], later: KeyBlock | null) {
+  constructor(subject: string, cause: OrdoError, sends: readonly SendRef[], later: KeyBlock | null) {
     const missing = [...sends.slice(0, MAX_GAPS + 1).map(gapOf), ...(later === null ? [] : later.#missing)];
     this.serial = sends[0]?.serial ?? 0;
-    this.#subject = subject;
+    this.#keyDescription = subject;
     this.#cause = cause;
     this.#missing = missing.length > MAX_GAPS ? [...missing.slice(0, MAX_GAPS), unknownGap()] : missing;
     this.#refused = later === null ? new Map<string, Gap>() : later.#refused;
   }
 
   /** True once no send is missing. */
-  get over(): boolean {
+  get cleared(): boolean {
     return this.#missing.length === 0;
   }
 
   /** False if only `resume` can lift the block. */
-  get mayBeRepeated(): boolean {
+  get clearableByResend(): boolean {
     return this.#missing[0]?.dedupKeys.length !== 0;
   }
 
@@ -66,12 +66,12 @@ export class KeyBlock {
     const [first, second] = this.#missing[0]?.dedupKeys ?? [];
     const what = second === undefined ? "the message with" : "the batch that begins with";
     const repeat = first === undefined ? "" : ` or ${what} dedupKey ${quoted(first)} is sent again`;
-    const problem = `${this.#subject} is blocked until resume() is called${repeat}, since an earlier send failed`;
+    const problem = `${this.#keyDescription} is blocked until resume() is called${repeat}, since an earlier send failed`;
     return (this.#error = new OrdoError("KEY_BLOCKED", `${problem}: ${this.#cause.message}`, { cause: this.#cause }));
   }
 
   /** The dedup keys of the gaps that are not known to be stored. Look them up, and pass the result to `markStored`. */
-  get awaitedDedupKeys(): string[] {
+  get unconfirmedDedupKeys(): string[] {
     return this.#gaps.flatMap(({ dedupKeys, stored }) => (stored ? [] : dedupKeys));
   }
 
@@ -79,7 +79,7 @@ export class KeyBlock {
    * Whether a send with these dedup keys is the next to be resent. It must be the first gap, or have only stored
    * messages before it. Those occur when a handler's queue moved to another process, whose producer sent them.
    */
-  awaits(dedupKeys: readonly string[]): boolean {
+  expectsNext(dedupKeys: readonly string[]): boolean {
     const { id } = gapOf({ serial: -1, dedupKeys });
     const gaps = this.#missing[0]?.stored === true ? this.#gaps : this.#missing;
     const next = gaps.find((gap) => gap.id === id || !gap.stored);
@@ -88,7 +88,7 @@ export class KeyBlock {
   }
 
   /** Records that the expected resend has been accepted. */
-  onRepeated(dedupKeys: readonly string[]): void {
+  onResent(dedupKeys: readonly string[]): void {
     const { id } = gapOf({ serial: -1, dedupKeys });
     this.serial = Infinity;
     this.#refused.delete(id);
@@ -104,7 +104,7 @@ export class KeyBlock {
    * Closes the gap of a send that was stored after all. The send that failed keeps its gap, since the application has
    * yet to act on that failure.
    */
-  onStored({ serial }: SendName): void {
+  onStored({ serial }: SendRef): void {
     if (serial !== this.serial) this.#setMissing(this.#missing.filter((gap) => gap.serial !== serial));
   }
 
@@ -122,7 +122,7 @@ export class KeyBlock {
   }
 }
 
-function gapOf({ serial, dedupKeys }: SendName): Gap {
+function gapOf({ serial, dedupKeys }: SendRef): Gap {
   return { serial, dedupKeys, id: JSON.stringify(dedupKeys), stored: false };
 }
 

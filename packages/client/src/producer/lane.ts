@@ -3,18 +3,18 @@ import {
   batchTooLarge,
   bodyTooLarge,
   type ErrorCode,
-  type Lane as LaneName,
+  type TargetQueue as LaneName,
   LIMITS,
   OrdoError,
   type ProduceResult,
   recordBodyBytes,
-  type Seal,
-  type StoredRun,
+  type Fence,
+  type BatchReceipt,
   toErrorCode,
 } from "@ordomq/protocol";
-import type { Ledger } from "./ledger.js";
+import type { PendingSends } from "./ledger.js";
 import { type Receipt, receiptOfDuplicate } from "./message.js";
-import type { Holder, Send } from "./send.js";
+import type { SendHolder, Send } from "./send.js";
 
 interface Batch {
   readonly firstSequence: number;
@@ -26,30 +26,30 @@ interface Batch {
 }
 
 /** Adds requests to the session's next frame. Each `onResult` is called once, unless the connection is lost first. */
-export interface Outlet {
+export interface FrameWriter {
   readonly maxBodyBytes: number;
   /** False while the session waits for its in-flight batches, after which a new session replaces it. */
   readonly takesNewBatches: boolean;
   sendBatch(batch: Omit<WireBatch, "requestId">, onResult: (result: ProduceResult) => void): void;
-  sendSeal(seal: Omit<Seal, "requestId">, onResult: (result: ProduceResult) => void): void;
+  sendFence(seal: Omit<Fence, "requestId">, onResult: (result: ProduceResult) => void): void;
 }
 
 /** What a `QueueSender` needs of its producer session. */
-export interface LaneOwner {
+export interface SenderSession {
   readonly brokerName: string;
   readonly problem: string;
   /** True when the broker group has had no reachable leader for longer than a failover takes. */
   readonly down: boolean;
   /** Schedules a call of the sender's `transmit`. */
-  wake(lane: Lane): void;
+  markReady(lane: QueueSender): void;
   /** Hands back, in order, sends that the queue does not accept at present. No attempt of theirs can be stored. */
-  readonly onDetour: (lane: Lane, sends: readonly Send[], refusal: OrdoError) => void;
+  readonly onDetour: (lane: QueueSender, sends: readonly Send[], refusal: OrdoError) => void;
   /** Reports that the topic has a new queue map, although this queue still accepts sends. */
-  readonly onStaleLayout: (lane: Lane) => void;
+  readonly onStaleLayout: (lane: QueueSender) => void;
 }
 
 /** After a refusal with one of these codes, the sends may still be stored in another queue, or later. */
-const DETOURS: readonly ErrorCode[] = [
+const REROUTE_CODES: readonly ErrorCode[] = [
   "TOPIC_NOT_FOUND",
   "LAYOUT_CHANGED",
   "TOPIC_PAUSED",
@@ -67,40 +67,40 @@ const DETOURS: readonly ErrorCode[] = [
  * stored, and guarantees that no other ever will be. The sends of those others can then safely fail as refused, or go
  * out again under new sequence numbers.
  */
-export class Lane implements Holder {
-  readonly #name: LaneName;
-  readonly #owner: LaneOwner;
-  readonly #ledger: Ledger;
+export class QueueSender implements SendHolder {
+  readonly #queue: LaneName;
+  readonly #session: SenderSession;
+  readonly #pendingSends: PendingSends;
   /** Sends from a batch that was refused as invalid. Each is resent alone, so that only the one at fault fails. */
-  #suspects: WeakSet<Send> | null = null;
+  #sendAlone: WeakSet<Send> | null = null;
   #waiting = new Set<Send>();
   #batches: Batch[] = [];
   /** How many of the in-flight batches have gone out on the current connection. */
   #transmitted = 0;
   #nextSequence = 0;
-  #seal: "due" | "sent" | null = null;
-  #detour: OrdoError | null = null;
+  #fence: "due" | "sent" | null = null;
+  #rerouteCause: OrdoError | null = null;
 
-  constructor(name: LaneName, owner: LaneOwner, ledger: Ledger) {
-    this.#name = name;
-    this.#owner = owner;
-    this.#ledger = ledger;
+  constructor(name: LaneName, session: SenderSession, pendingSends: PendingSends) {
+    this.#queue = name;
+    this.#session = session;
+    this.#pendingSends = pendingSends;
   }
 
-  get name(): LaneName {
-    return this.#name;
+  get queue(): LaneName {
+    return this.#queue;
   }
 
   get brokerName(): string {
-    return this.#owner.brokerName;
+    return this.#session.brokerName;
   }
 
   get problem(): string {
-    return this.#owner.problem;
+    return this.#session.problem;
   }
 
   get down(): boolean {
-    return this.#owner.down;
+    return this.#session.down;
   }
 
   /** The sends that are in no batch. No attempt of theirs can be stored. */
@@ -109,23 +109,23 @@ export class Lane implements Holder {
   }
 
   get idle(): boolean {
-    return this.#waiting.size === 0 && this.settled;
+    return this.#waiting.size === 0 && this.drained;
   }
 
   /** True when no batch or fence is in flight. */
-  get settled(): boolean {
-    return this.#batches.length === 0 && this.#seal === null;
+  get drained(): boolean {
+    return this.#batches.length === 0 && this.#fence === null;
   }
 
   /** True once the sender has used sequence numbers in the current session. */
-  get used(): boolean {
+  get hasUsedSequences(): boolean {
     return this.#nextSequence > 0;
   }
 
   enqueue(send: Send): void {
     send.holder = this;
     this.#waiting.add(send);
-    this.#owner.wake(this);
+    this.#session.markReady(this);
   }
 
   withdraw(send: Send): boolean {
@@ -135,35 +135,37 @@ export class Lane implements Holder {
   /**
    * Removes and returns the waiting sends. Returns none while a batch is in flight, since they could then overtake it.
    */
-  recall(): Send[] {
+  takeWaiting(): Send[] {
     if (this.#batches.length > 0) return [];
     const sends = [...this.#waiting];
     this.#waiting.clear();
     return sends;
   }
 
-  abandon(): void {
-    this.#seal ??= "due";
-    this.#owner.wake(this);
+  requestFence(): void {
+    this.#fence ??= "due";
+    this.#session.markReady(this);
   }
 
   /** Writes one batch or fence, if one is due. Returns true when there may be more. */
-  transmit(outlet: Outlet): boolean {
-    if (this.#seal === "due") {
-      this.#seal = "sent";
-      outlet.sendSeal({ lane: this.#name, nextSequence: this.#nextSequence }, ({ stored }) => this.#onSealed(stored));
+  transmit(writer: FrameWriter): boolean {
+    if (this.#fence === "due") {
+      this.#fence = "sent";
+      writer.sendFence({ queue: this.#queue, nextSequence: this.#nextSequence }, ({ stored }) =>
+        this.#onFenced(stored),
+      );
     }
-    const batch = this.#seal === null ? (this.#batches[this.#transmitted] ?? this.#formBatch(outlet)) : null;
+    const batch = this.#fence === null ? (this.#batches[this.#transmitted] ?? this.#formBatch(writer)) : null;
     if (batch === null) return false;
     this.#transmitted++;
     const { firstSequence, sends, count } = batch;
-    const settledBelow = this.#batches[0]?.firstSequence ?? firstSequence;
+    const resolvedBelow = this.#batches[0]?.firstSequence ?? firstSequence;
     const records = Buffer.concat(sends.map((send) => send.records));
     const kind = sends[0] && kindOf(sends[0]);
     const delays = kind === "delayed" ? sends.flatMap(({ hold }) => (hold === "transaction" ? [] : (hold ?? []))) : [];
     const allOrNone = sends.some(isDeduplicatedBatch) || undefined;
-    outlet.sendBatch(
-      { lane: this.#name, firstSequence, count, settledBelow, records, delays, half: kind === "half", allOrNone },
+    writer.sendBatch(
+      { queue: this.#queue, firstSequence, count, resolvedBelow, records, delays, half: kind === "half", allOrNone },
       (result) => this.#onResult(batch, result),
     );
     return true;
@@ -171,27 +173,28 @@ export class Lane implements Holder {
 
   onDisconnected(): void {
     this.#transmitted = 0;
-    if (this.#seal !== null) this.#seal = "due";
+    if (this.#fence !== null) this.#fence = "due";
   }
 
   /** The broker has forgotten the session, and with it which batches it stored. Their outcome cannot be learnt. */
   onSessionExpired(error: OrdoError): void {
-    for (const { sends } of this.#batches.splice(0)) for (const send of sends) this.#ledger.untraceable(send, error);
+    for (const { sends } of this.#batches.splice(0))
+      for (const send of sends) this.#pendingSends.onOutcomeLost(send, error);
     this.onNewSession();
   }
 
   /** Starts the sequence numbers again from 0. No batch may be in flight. */
   onNewSession(): void {
     this.#transmitted = this.#nextSequence = 0;
-    this.#seal = this.#detour = null;
+    this.#fence = this.#rerouteCause = null;
   }
 
   refuseWaiting(error: OrdoError): void {
-    for (const send of this.#waiting) if (this.withdraw(send)) this.#ledger.notStored(send, error);
+    for (const send of this.#waiting) if (this.withdraw(send)) this.#pendingSends.onNotStored(send, error);
   }
 
-  #formBatch({ maxBodyBytes, takesNewBatches }: Outlet): Batch | null {
-    if (!takesNewBatches || this.#batches.length >= LIMITS.unsettledBatches) return null;
+  #formBatch({ maxBodyBytes, takesNewBatches }: FrameWriter): Batch | null {
+    if (!takesNewBatches || this.#batches.length >= LIMITS.unresolvedBatches) return null;
     const sends: Send[] = [];
     const dedupKeys = new Set<string>();
     let count = 0;
@@ -202,9 +205,9 @@ export class Lane implements Holder {
       if (count + send.messageIds.length > LIMITS.batchMessages || send.dedupKeys.some((key) => dedupKeys.has(key)))
         break;
       this.#waiting.delete(send);
-      const excess = sizeError(send, maxBodyBytes);
-      if (excess !== null) {
-        this.#ledger.notStored(send, excess);
+      const tooLarge = sizeError(send, maxBodyBytes);
+      if (tooLarge !== null) {
+        this.#pendingSends.onNotStored(send, tooLarge);
         continue;
       }
       sends.push(send);
@@ -220,50 +223,50 @@ export class Lane implements Holder {
   }
 
   #mayShareBatch(first: Send, next: Send): boolean {
-    if (this.#suspects !== null && (this.#suspects.has(first) || this.#suspects.has(next))) return false;
+    if (this.#sendAlone !== null && (this.#sendAlone.has(first) || this.#sendAlone.has(next))) return false;
     return kindOf(first) === kindOf(next) && !isDeduplicatedBatch(first) && !isDeduplicatedBatch(next);
   }
 
-  #onResult(batch: Batch, { stored: [run], refusal, staleLayout }: ProduceResult): void {
+  #onResult(batch: Batch, { stored: [run], refusal, staleQueueMap }: ProduceResult): void {
     const position = this.#batches.indexOf(batch);
     if (position < 0) return;
     if (run !== undefined) {
       this.#batches.splice(position, 1);
       this.#transmitted--;
       this.#reportStored(batch, run);
-      if (this.#waiting.size > 0) this.#owner.wake(this);
-      if (staleLayout) this.#owner.onStaleLayout(this);
+      if (this.#waiting.size > 0) this.#session.markReady(this);
+      if (staleQueueMap) this.#session.onStaleLayout(this);
       return;
     }
     // This attempt was refused, but an earlier one may be stored or still in flight. Only a fence can tell.
     const code = toErrorCode(refusal?.code ?? "");
     const error = new OrdoError(code, refusal?.message ?? "");
-    if (DETOURS.includes(code)) this.#detour = error;
+    if (REROUTE_CODES.includes(code)) this.#rerouteCause = error;
     else if (code === "INVALID_ARGUMENT" && batch.sends.length > 1)
-      for (const send of batch.sends) (this.#suspects ??= new WeakSet()).add(send);
+      for (const send of batch.sends) (this.#sendAlone ??= new WeakSet()).add(send);
     // A batch behind a missing one is not at fault, and `#formBatch` singles out a message that is too large.
     else if (code !== "OUT_OF_SEQUENCE" && code !== "MESSAGE_TOO_LARGE") batch.refusal = error;
-    this.abandon();
+    this.requestFence();
   }
 
-  #onSealed(stored: readonly StoredRun[]): void {
+  #onFenced(stored: readonly BatchReceipt[]): void {
     const runs = new Map(stored.map((run) => [run.firstSequence, run]));
-    const again: Send[] = [];
+    const toResend: Send[] = [];
     for (const batch of this.#batches.splice(0)) {
       const run = runs.get(batch.firstSequence);
       if (run !== undefined) this.#reportStored(batch, run);
-      else for (const send of batch.sends) if (this.#ledger.notStored(send, batch.refusal)) again.push(send);
+      else for (const send of batch.sends) if (this.#pendingSends.onNotStored(send, batch.refusal)) toResend.push(send);
     }
-    this.#waiting = new Set([...again, ...this.#waiting]);
-    const detour = this.#detour;
+    this.#waiting = new Set([...toResend, ...this.#waiting]);
+    const rerouteCause = this.#rerouteCause;
     this.#transmitted = 0;
-    this.#seal = this.#detour = null;
-    if (detour === null) this.#owner.wake(this);
-    else this.#owner.onDetour(this, this.recall(), detour);
+    this.#fence = this.#rerouteCause = null;
+    if (rerouteCause === null) this.#session.markReady(this);
+    else this.#session.onDetour(this, this.takeWaiting(), rerouteCause);
   }
 
-  #reportStored({ sends }: Batch, run: StoredRun): void {
-    const { brokerName } = this.#owner;
+  #reportStored({ sends }: Batch, run: BatchReceipt): void {
+    const { brokerName } = this.#session;
     const duplicates = new Map(run.duplicates.map((duplicate) => [duplicate.position, duplicate]));
     let position = 0;
     let nextOffset = run.offset;
@@ -271,9 +274,9 @@ export class Lane implements Holder {
       const receipts = send.messageIds.map((messageId): Receipt => {
         const earlier = duplicates.get(position++);
         if (earlier !== undefined) return receiptOfDuplicate(brokerName, earlier);
-        return { messageId, brokerName, queueId: this.#name.queueId, offset: send.hold === null ? nextOffset++ : -1 };
+        return { messageId, brokerName, queueId: this.#queue.queueId, offset: send.hold === null ? nextOffset++ : -1 };
       });
-      this.#ledger.stored(send, receipts);
+      this.#pendingSends.onStored(send, receipts);
     }
   }
 }

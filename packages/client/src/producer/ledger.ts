@@ -1,11 +1,11 @@
-import { Changes, type Clock, OrdoError, type Outcome, type Timer } from "@ordomq/protocol";
+import { Condition, type Clock, OrdoError, type Outcome, type Timer } from "@ordomq/protocol";
 import type { Receipt } from "./message.js";
 import type { Send } from "./send.js";
 
 /** Counted for each send's bookkeeping, so that a limit in bytes also bounds a flood of tiny messages. */
 const SEND_OVERHEAD_BYTES = 512;
 
-export function costOf(records: Buffer): number {
+export function bufferedBytesOf(records: Buffer): number {
   return records.length + SEND_OVERHEAD_BYTES;
 }
 
@@ -22,9 +22,9 @@ export function sendError(
  * promises of accepted sends settle here, so this is where a failure blocks its order key and where each error gets its
  * outcome.
  */
-export class Ledger {
+export class PendingSends {
   /** Notified when sends are reported or decided. */
-  readonly changes: Changes;
+  readonly changed: Condition;
   readonly #clock: Clock;
   readonly #deadlineMs: number;
   /** In call order, which is also the order of their deadlines. */
@@ -33,7 +33,7 @@ export class Ledger {
   #timer: Timer | null = null;
 
   constructor(clock: Clock, deadlineMs: number) {
-    this.changes = new Changes(clock);
+    this.changed = new Condition(clock);
     this.#clock = clock;
     this.#deadlineMs = deadlineMs;
   }
@@ -56,39 +56,39 @@ export class Ledger {
   add(send: Send): void {
     this.#unreported.add(send);
     send.key?.undecided.add(send);
-    this.#bytes += costOf(send.records);
+    this.#bytes += bufferedBytesOf(send.records);
     this.#timer ??= this.#clock.after(this.#deadlineMs, () => this.#expire());
   }
 
-  stored(send: Send, receipts: Receipt[]): void {
+  onStored(send: Send, receipts: Receipt[]): void {
     // The application knows a failed send by the id that it was given, even if it turns out to be a duplicate.
     const underOwnId = (receipt: Receipt, i: number): Receipt => ({ ...receipt, messageId: send.messageIds[i] ?? "" });
     const { key } = send;
     const acknowledged = this.#unreported.delete(send);
     if (acknowledged) send.resolve(receipts);
-    else key?.fates?.stored.push(...receipts.map(underOwnId));
-    if (key?.fates) key.table.onStored(key, send, acknowledged);
-    this.#decide(send);
+    else key?.resumeResult?.stored.push(...receipts.map(underOwnId));
+    if (key?.resumeResult) key.table.onStored(key, send, acknowledged);
+    this.#release(send);
   }
 
   /**
    * Records that no attempt of the send is or will be stored. Returns true when the caller should resend it under new
    * sequence numbers.
    */
-  notStored(send: Send, refusal: OrdoError | null): boolean {
+  onNotStored(send: Send, refusal: OrdoError | null): boolean {
     const error = send.key?.table.refusalOf(send) ?? refusal;
-    if (!this.#unreported.has(send)) send.key?.fates?.notStored.push(...send.messageIds);
+    if (!this.#unreported.has(send)) send.key?.resumeResult?.notStored.push(...send.messageIds);
     else if (error === null) return true;
     else this.#fail(send, error, "refused");
-    this.#decide(send);
+    this.#release(send);
     return false;
   }
 
   /** Records that an attempt may be stored, and that there is no way left to find out. */
-  untraceable(send: Send, cause: OrdoError): void {
+  onOutcomeLost(send: Send, cause: OrdoError): void {
     if (this.#unreported.has(send)) this.#fail(send, cause, "unknown");
-    send.key?.fates?.unknown.push(...send.messageIds);
-    this.#decide(send);
+    send.key?.resumeResult?.unknown.push(...send.messageIds);
+    this.#release(send);
   }
 
   close(): void {
@@ -108,13 +108,13 @@ export class Ledger {
         `not acknowledged within ${this.#deadlineMs} ms: ${send.holder.problem}`,
       );
       if (send.holder.withdraw(send)) {
-        this.notStored(send, error);
+        this.onNotStored(send, error);
       } else {
         this.#fail(send, error, "unknown");
-        send.holder.abandon();
+        send.holder.requestFence();
       }
     }
-    this.changes.announce();
+    this.changed.notifyAll();
   }
 
   #fail(send: Send, error: OrdoError, outcome: Outcome): void {
@@ -124,13 +124,13 @@ export class Ledger {
     if (key === null || key.table.isSuperseded(send) || !key.table.block(key, send, error)) return;
     // Later sends that have gone out can be stored only if this one is. The queue's fence decides them.
     for (const later of key.undecided) {
-      if (later.serial > serial && later.holder.withdraw(later)) this.notStored(later, null);
+      if (later.serial > serial && later.holder.withdraw(later)) this.onNotStored(later, null);
     }
   }
 
-  #decide(send: Send): void {
-    this.#bytes -= costOf(send.records);
+  #release(send: Send): void {
+    this.#bytes -= bufferedBytesOf(send.records);
     send.key?.undecided.delete(send);
-    send.key?.table.tidy(send.key);
+    send.key?.table.deleteIfIdle(send.key);
   }
 }

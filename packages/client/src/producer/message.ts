@@ -5,7 +5,7 @@
 import { type Delay, type Duplicate, encodeRecord, LIMITS, type OrdoError, quoted } from "@ordomq/protocol";
 import type { QueueChoice } from "../cluster/queue-choice.js";
 import type { Time } from "../options.js";
-import { invalid } from "../trouble.js";
+import { invalidArgument } from "../trouble.js";
 
 /** A message to send. Unknown fields are refused. */
 export interface OutgoingMessage {
@@ -72,20 +72,24 @@ const NO_PROPERTIES = {};
  */
 export function encodeMessage(message: OutgoingMessage, messageId: string, bornAtMs: number): Buffer {
   for (const field in message) {
-    if (!FIELDS.has(field)) throw invalid(`a message has no field ${quoted(field)}; it has ${[...FIELDS].join(", ")}`);
+    if (!FIELDS.has(field))
+      throw invalidArgument(`a message has no field ${quoted(field)}; it has ${[...FIELDS].join(", ")}`);
   }
   const { body, orderKey, tag, keys = NO_KEYS, properties = NO_PROPERTIES, dedupKey } = message;
-  if (typeof body !== "string" && !(body instanceof Uint8Array)) throw mustBe("body", "a string or a Uint8Array", body);
-  if (orderKey !== undefined && !isText(orderKey)) throw mustBe("orderKey", "a string that is not empty", orderKey);
-  if (tag !== undefined && typeof tag !== "string") throw mustBe("tag", "a string", tag);
-  if (!Array.isArray(keys) || !keys.every(isText)) throw mustBe("keys", "an array of strings that are not empty", keys);
+  if (typeof body !== "string" && !(body instanceof Uint8Array))
+    throw fieldError("body", "a string or a Uint8Array", body);
+  if (orderKey !== undefined && !isNonEmptyString(orderKey))
+    throw fieldError("orderKey", "a string that is not empty", orderKey);
+  if (tag !== undefined && typeof tag !== "string") throw fieldError("tag", "a string", tag);
+  if (!Array.isArray(keys) || !keys.every(isNonEmptyString))
+    throw fieldError("keys", "an array of strings that are not empty", keys);
   if (properties !== NO_PROPERTIES) checkProperties(properties);
   // UTF-8 cannot encode a lone surrogate, so two keys that differ only in one would be stored as the same key.
   if (
     dedupKey !== undefined &&
-    (!isText(dedupKey) || Buffer.byteLength(dedupKey) > LIMITS.dedupKeyBytes || /\p{Cs}/u.test(dedupKey))
+    (!isNonEmptyString(dedupKey) || Buffer.byteLength(dedupKey) > LIMITS.dedupKeyBytes || /\p{Cs}/u.test(dedupKey))
   ) {
-    throw mustBe("dedupKey", `well-formed text of 1 to ${LIMITS.dedupKeyBytes} bytes`, dedupKey);
+    throw fieldError("dedupKey", `well-formed text of 1 to ${LIMITS.dedupKeyBytes} bytes`, dedupKey);
   }
   return encodeRecord({ messageId, orderKey, tag, keys, properties, dedupKey, bornAtMs }, body);
 }
@@ -93,46 +97,49 @@ export function encodeMessage(message: OutgoingMessage, messageId: string, bornA
 export function queueChoiceOf({ queueId, brokerName }: OutgoingMessage): QueueChoice | null {
   if (queueId === undefined && brokerName === undefined) return null;
   if (queueId === undefined || !Number.isInteger(queueId) || queueId < 0)
-    throw mustBe("queueId", "a whole number", queueId);
-  if (brokerName !== undefined && !isText(brokerName)) throw mustBe("brokerName", "a broker group's name", brokerName);
+    throw fieldError("queueId", "a whole number", queueId);
+  if (brokerName !== undefined && !isNonEmptyString(brokerName))
+    throw fieldError("brokerName", "a broker group's name", brokerName);
   return { queueId, brokerName };
 }
 
 export function delayOf({ delayMs, delayLevel, deliverAt }: OutgoingMessage, nowMs: number): Delay | null {
   const given = Number(delayMs !== undefined) + Number(delayLevel !== undefined) + Number(deliverAt !== undefined);
-  if (given > 1) throw invalid("a message has at most one of delayMs, delayLevel and deliverAt");
+  if (given > 1) throw invalidArgument("a message has at most one of delayMs, delayLevel and deliverAt");
   if (delayMs !== undefined) {
     if (!isWithin(delayMs, LIMITS.delayMs))
-      throw mustBe("delayMs", `from 0 to ${LIMITS.delayMs}, which is 3 days`, delayMs);
+      throw fieldError("delayMs", `from 0 to ${LIMITS.delayMs}, which is 3 days`, delayMs);
     return { by: { $case: "afterMs", value: Math.ceil(delayMs) } };
   }
   if (deliverAt !== undefined) {
     const atMs = deliverAt instanceof Date ? deliverAt.getTime() : deliverAt;
     if (!isWithin(atMs, nowMs + LIMITS.delayMs))
-      throw mustBe("deliverAt", "a Date or milliseconds since 1970, at most 3 days ahead", atMs);
+      throw fieldError("deliverAt", "a Date or milliseconds since 1970, at most 3 days ahead", atMs);
     return { by: { $case: "atMs", value: Math.ceil(atMs) } };
   }
   if (delayLevel === undefined || delayLevel === 0) return null;
   if (!Number.isInteger(delayLevel) || !isWithin(delayLevel, 1000))
-    throw mustBe("delayLevel", "a whole number, from 1 for the shortest", delayLevel);
+    throw fieldError("delayLevel", "a whole number, from 1 for the shortest", delayLevel);
   return { by: { $case: "level", value: delayLevel } };
 }
 
 /** Throws unless the messages can be stored together. Returns the first, whose fields select the queue for all. */
-export function leaderOfBatch(messages: readonly OutgoingMessage[]): OutgoingMessage {
+export function checkBatch(messages: readonly OutgoingMessage[]): OutgoingMessage {
   const [first] = messages;
   if (first === undefined || messages.length > LIMITS.batchMessages) {
-    throw invalid(`a batch has 1 to ${LIMITS.batchMessages} messages, not ${messages.length}`);
+    throw invalidArgument(`a batch has 1 to ${LIMITS.batchMessages} messages, not ${messages.length}`);
   }
   const dedupKeys = new Set<string>();
   for (const message of messages) {
-    const odd = (["topic", "orderKey", "queueId", "brokerName"] as const).find(
+    const differing = (["topic", "orderKey", "queueId", "brokerName"] as const).find(
       (field) => message?.[field] !== first?.[field],
     );
-    if (odd !== undefined) throw invalid(`a batch goes to one queue, so its messages must have the same ${odd}`);
-    if (delayOf(message, Infinity) !== null) throw invalid("a batch cannot be delayed");
+    if (differing !== undefined)
+      throw invalidArgument(`a batch goes to one queue, so its messages must have the same ${differing}`);
+    if (delayOf(message, Infinity) !== null) throw invalidArgument("a batch cannot be delayed");
     if (message.dedupKey === undefined) continue;
-    if (dedupKeys.has(message.dedupKey)) throw invalid(`a batch has the dedupKey ${quoted(message.dedupKey)} twice`);
+    if (dedupKeys.has(message.dedupKey))
+      throw invalidArgument(`a batch has the dedupKey ${quoted(message.dedupKey)} twice`);
     dedupKeys.add(message.dedupKey);
   }
   return first;
@@ -140,21 +147,21 @@ export function leaderOfBatch(messages: readonly OutgoingMessage[]): OutgoingMes
 
 function checkProperties(properties: unknown): void {
   if (typeof properties !== "object" || properties === null || Symbol.iterator in properties) {
-    throw mustBe("properties", "a plain object", properties);
+    throw fieldError("properties", "a plain object", properties);
   }
   for (const [name, value] of Object.entries(properties)) {
-    if (typeof value !== "string") throw mustBe(`property ${quoted(name)}`, "a string", value);
+    if (typeof value !== "string") throw fieldError(`property ${quoted(name)}`, "a string", value);
   }
 }
 
-export function isText(value: unknown): value is string {
+export function isNonEmptyString(value: unknown): value is string {
   return typeof value === "string" && value !== "";
 }
 
-function isWithin(value: unknown, most: number): boolean {
-  return typeof value === "number" && value >= 0 && value <= most;
+function isWithin(value: unknown, max: number): boolean {
+  return typeof value === "number" && value >= 0 && value <= max;
 }
 
-function mustBe(field: string, kind: string, value: unknown): OrdoError {
-  return invalid(`a message's ${field} must be ${kind}, not ${quoted(value)}`);
+function fieldError(field: string, kind: string, value: unknown): OrdoError {
+  return invalidArgument(`a message's ${field} must be ${kind}, not ${quoted(value)}`);
 }

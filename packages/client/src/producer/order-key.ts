@@ -1,6 +1,6 @@
 import { OrdoError, quoted } from "@ordomq/protocol";
-import { KeyBlock, type SendName } from "./key-block.js";
-import type { Lane } from "./lane.js";
+import { KeyBlock, type SendRef } from "./key-block.js";
+import type { QueueSender } from "./lane.js";
 import type { Receipt } from "./message.js";
 import type { Send } from "./send.js";
 
@@ -27,13 +27,13 @@ export interface OrderKey {
   /** In call order. */
   readonly undecided: Set<Send>;
   /** The key stays with this sender while it has sends, so that a change of route cannot let a later send overtake. */
-  lane: Lane | null;
+  sender: QueueSender | null;
   block: KeyBlock | null;
   /**
    * Collects what `resume` returns. It is set from the first failure until the key is resumed, or the failed message is
    * stored after all.
    */
-  fates: ResumeResult | null;
+  resumeResult: ResumeResult | null;
   /** The number of `resume` calls that wait. The key accepts no resend meanwhile. */
   resuming: number;
 }
@@ -55,7 +55,7 @@ export class KeyTable {
   readonly #superseded = new WeakMap<Send, OrdoError>();
   /** The topic counts as strict until its route says otherwise. */
   #strict = true;
-  #blocked = 0;
+  #blockedCount = 0;
   #overflowed = false;
 
   constructor(topic: string, blocks: boolean) {
@@ -94,11 +94,11 @@ export class KeyTable {
       throw new OrdoError("LIMIT_EXCEEDED", `${problem}, so this producer sends no more keys there; make a new one`);
     }
     let key = this.#keys.get(name);
-    if (key?.block) this.#admitRepeat(key, key.block, dedupKeys);
+    if (key?.block) this.#admitResend(key, key.block, dedupKeys);
     if (key === undefined)
       this.#keys.set(
         name,
-        (key = { name, table: this, undecided: new Set(), lane: null, block: null, fates: null, resuming: 0 }),
+        (key = { name, table: this, undecided: new Set(), sender: null, block: null, resumeResult: null, resuming: 0 }),
       );
     return key;
   }
@@ -115,7 +115,7 @@ export class KeyTable {
   }
 
   /** Blocks the key at a send that has failed. Returns true if that blocks later sends that were not blocked before. */
-  block(key: OrderKey, { serial, dedupKeys }: SendName, cause: OrdoError): boolean {
+  block(key: OrderKey, { serial, dedupKeys }: SendRef, cause: OrdoError): boolean {
     const laterSerial = key.block?.serial ?? Infinity;
     if (!this.#blocks || !this.#strict || laterSerial <= serial) return false;
     // The same batch would be refused again, so a resend cannot unblock the key.
@@ -123,14 +123,14 @@ export class KeyTable {
     const behind = [...key.undecided].filter(
       (send) => send.serial > serial && send.serial < laterSerial && !this.isSuperseded(send),
     );
-    if (key.block === null && ++this.#blocked >= MAX_BLOCKED_KEYS) this.#overflowed = true;
+    if (key.block === null && ++this.#blockedCount >= MAX_BLOCKED_KEYS) this.#overflowed = true;
     key.block = new KeyBlock(
       `order key ${quoted(key.name)} of topic ${this.#topic}`,
       cause,
       [failed, ...behind],
       key.block,
     );
-    key.fates ??= { stored: [], notStored: [], unknown: [] };
+    key.resumeResult ??= { stored: [], notStored: [], unknown: [] };
     return true;
   }
 
@@ -140,17 +140,17 @@ export class KeyTable {
    */
   onStored(key: OrderKey, send: Send, acknowledged: boolean): void {
     if (acknowledged || send.dedupKeys.length > 0) key.block?.onStored(send);
-    if (key.block?.over) this.#lift(key);
-    if (key.block === null && !this.isSuperseded(send)) key.fates = null;
+    if (key.block?.cleared) this.#clearBlock(key);
+    if (key.block === null && !this.isSuperseded(send)) key.resumeResult = null;
   }
 
   unblock(key: OrderKey): void {
-    this.#lift(key);
-    key.fates = null;
-    this.tidy(key);
+    this.#clearBlock(key);
+    key.resumeResult = null;
+    this.deleteIfIdle(key);
   }
 
-  tidy(key: OrderKey): void {
+  deleteIfIdle(key: OrderKey): void {
     if (key.block === null && key.undecided.size === 0) this.#keys.delete(key.name);
   }
 
@@ -158,21 +158,21 @@ export class KeyTable {
    * A resend goes to the same queue as the first attempt, and that queue is fenced first. So the resend is either
    * stored in the first attempt's place, or found to be its duplicate.
    */
-  #admitRepeat(key: OrderKey, block: KeyBlock, dedupKeys: readonly string[]): void {
+  #admitResend(key: OrderKey, block: KeyBlock, dedupKeys: readonly string[]): void {
     const { error } = block;
-    if (!block.awaits(dedupKeys)) {
+    if (!block.expectsNext(dedupKeys)) {
       block.onRefused(dedupKeys);
       throw error;
     }
     for (const send of block.serial === Infinity ? [] : key.undecided) {
       if (send.serial >= block.serial && !this.isSuperseded(send)) this.#superseded.set(send, error);
     }
-    block.onRepeated(dedupKeys);
-    if (block.over) this.#lift(key);
+    block.onResent(dedupKeys);
+    if (block.cleared) this.#clearBlock(key);
   }
 
-  #lift(key: OrderKey): void {
-    if (key.block !== null) this.#blocked--;
+  #clearBlock(key: OrderKey): void {
+    if (key.block !== null) this.#blockedCount--;
     key.block = null;
   }
 }

@@ -12,12 +12,12 @@ export async function findOriginals(
   wanted: readonly string[],
   deadlineAtMs: number,
 ): Promise<Map<string, Receipt>> {
-  const queues = queuesOf(topics.known(topic) ?? (await topics.require(topic, deadlineAtMs)));
+  const queues = queuesOf(topics.cached(topic) ?? (await topics.require(topic, deadlineAtMs)));
   const group = directory.group(queues[slotOfKey(orderKey, queues.length)]?.brokerName ?? "");
   const found = new Map<string, Receipt>();
   for (let from = 0; from < wanted.length; from += LIMITS.batchMessages) {
     const dedupKeys = wanted.slice(from, from + LIMITS.batchMessages);
-    const request = { greeting: group.greeting, topic, dedupKeys };
+    const request = { header: group.header, topic, dedupKeys };
     const { originals } = await group.call(BrokerDefinition.methods.findOriginals, request, deadlineAtMs);
     for (const each of originals) found.set(dedupKeys[each.position] ?? "", receiptOfDuplicate(group.name, each));
   }

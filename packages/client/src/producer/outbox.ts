@@ -1,11 +1,11 @@
 import { checkWritableTopic, LIMITS, OrdoError } from "@ordomq/protocol";
 import type { Cluster } from "../cluster/cluster.js";
-import { costOf, Ledger } from "./ledger.js";
+import { bufferedBytesOf, PendingSends } from "./ledger.js";
 import { ProducerSession, type SessionOptions } from "./producer-session.js";
 import type { Send } from "./send.js";
 import { type RouterOptions, TopicRouter } from "./topic-router.js";
 
-export interface OutboxOptions extends Pick<SessionOptions, "group" | "instance" | "relay" | "onCheck"> {
+export interface AccumulatorOptions extends Pick<SessionOptions, "group" | "instance" | "relay" | "onCheck"> {
   readonly strictOnly: boolean;
   readonly deadlineMs: number;
   readonly maxBufferedBytes: number;
@@ -15,8 +15,8 @@ export interface OutboxOptions extends Pick<SessionOptions, "group" | "instance"
  * Buffers one producer's sends within its memory limit, and owns what carries them: a `TopicRouter` for each topic, and
  * a `ProducerSession` for each broker group.
  */
-export class Outbox {
-  readonly ledger: Ledger;
+export class RecordAccumulator {
+  readonly pendingSends: PendingSends;
   readonly maxBufferedBytes: number;
   readonly #cluster: Cluster;
   readonly #routerOptions: RouterOptions;
@@ -26,34 +26,34 @@ export class Outbox {
   readonly #sessions = new Map<string, ProducerSession>();
   #topicsOverflowed = false;
 
-  constructor(cluster: Cluster, { strictOnly, deadlineMs, maxBufferedBytes, ...session }: OutboxOptions) {
-    const ledger = new Ledger(cluster.clock, deadlineMs);
-    this.ledger = ledger;
+  constructor(cluster: Cluster, { strictOnly, deadlineMs, maxBufferedBytes, ...session }: AccumulatorOptions) {
+    const pendingSends = new PendingSends(cluster.clock, deadlineMs);
+    this.pendingSends = pendingSends;
     this.maxBufferedBytes = maxBufferedBytes;
     this.#cluster = cluster;
     this.#routerOptions = {
       cluster,
-      ledger,
+      pendingSends,
       strictOnly,
       relays: session.relay !== null,
       deadlineMs,
-      laneFor: ({ name: topic, layoutId }, { brokerName, queueId }) =>
-        this.#sessionWith(brokerName).lane({ topic, layoutId, queueId }),
+      senderFor: ({ name: topic, queueMapId }, { brokerName, queueId }) =>
+        this.#sessionWith(brokerName).sender({ topic, queueMapId, queueId }),
     };
     this.#sessionOptions = {
       ...session,
-      ledger,
-      onDetour: (lane, sends, refusal): void => this.#router(lane.name.topic).takeBack(lane, sends, refusal),
-      onStaleLayout: (lane): void => this.#routers.get(lane.name.topic)?.onStaleLayout(lane),
+      pendingSends,
+      onDetour: (sender, sends, refusal): void => this.#router(sender.queue.topic).reclaim(sender, sends, refusal),
+      onStaleLayout: (sender): void => this.#routers.get(sender.queue.topic)?.onStaleLayout(sender),
       onDownChanged: (): void => this.#routers.forEach((router) => router.reroute()),
       isRouted: (topic): boolean => this.#routers.has(topic),
     };
     this.#unwatch =
-      session.onCheck && cluster.directory.watch((groups) => groups.forEach(({ name }) => this.#sessionWith(name)));
+      session.onCheck && cluster.directory.onGroups((groups) => groups.forEach(({ name }) => this.#sessionWith(name)));
   }
 
   /** True once the producer has had too many busy topics at once. It then accepts no new topic. */
-  get worn(): boolean {
+  get topicLimitReached(): boolean {
     return this.#topicsOverflowed;
   }
 
@@ -80,15 +80,15 @@ export class Outbox {
   }
 
   /** Accepts a send and starts its deadline. Throws `BUFFER_FULL` if there is no room for it. */
-  post(router: TopicRouter, draft: Omit<Send, "deadlineAtMs" | "holder">): void {
-    if (this.ledger.bytes + costOf(draft.records) > this.maxBufferedBytes) {
+  append(router: TopicRouter, request: Omit<Send, "deadlineAtMs" | "holder">): void {
+    if (this.pendingSends.bytes + bufferedBytesOf(request.records) > this.maxBufferedBytes) {
       const problem = `unacknowledged sends would take over ${this.maxBufferedBytes} bytes`;
       const remedy = this.#routerOptions.relays ? "" : " (maxBufferedBytes); await producer.ready() between sends";
       throw new OrdoError("BUFFER_FULL", problem + remedy);
     }
     const deadlineAtMs = this.#cluster.clock.now() + this.#routerOptions.deadlineMs;
-    const send: Send = Object.assign(draft, { deadlineAtMs, holder: router });
-    this.ledger.add(send);
+    const send: Send = Object.assign(request, { deadlineAtMs, holder: router });
+    this.pendingSends.add(send);
     router.route(send);
   }
 
@@ -101,9 +101,9 @@ export class Outbox {
    */
   async close(): Promise<void> {
     this.#unwatch?.();
-    await this.ledger.changes.until(() => this.ledger.firstUnreported === Infinity);
-    this.ledger.close();
-    this.ledger.changes.announce();
+    await this.pendingSends.changed.until(() => this.pendingSends.firstUnreported === Infinity);
+    this.pendingSends.close();
+    this.pendingSends.changed.notifyAll();
     await Promise.all([...this.#sessions.values()].map((session) => session.close()));
   }
 
@@ -117,9 +117,9 @@ export class Outbox {
     for (const [name, { idle }] of this.#routers) {
       if (!idle) continue;
       this.#routers.delete(name);
-      this.#cluster.topics.forget(name);
+      this.#cluster.topics.invalidate(name);
     }
-    for (const session of this.#sessions.values()) session.forgetLanes();
+    for (const session of this.#sessions.values()) session.deleteUnusedSenders();
   }
 
   #sessionWith(brokerName: string): ProducerSession {

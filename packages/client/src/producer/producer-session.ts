@@ -1,10 +1,10 @@
 import {
   BrokerDefinition,
-  type Check,
+  type TransactionCheck,
   coalesced,
   every,
   isTransient,
-  type Lane as LaneName,
+  type TargetQueue as LaneName,
   LIMITS,
   OrdoError,
   type ProduceReply,
@@ -14,15 +14,15 @@ import {
 } from "@ordomq/protocol";
 import type { BrokerGroup } from "../cluster/broker-group.js";
 import type { Cluster } from "../cluster/cluster.js";
-import { type Conversation, LeaderStream } from "../cluster/leader-stream.js";
-import { Lane, type LaneOwner, type Outlet } from "./lane.js";
-import type { Ledger } from "./ledger.js";
+import { type LeaderStreamHandler, LeaderStream } from "../cluster/leader-stream.js";
+import { QueueSender, type SenderSession, type FrameWriter } from "./lane.js";
+import type { PendingSends } from "./ledger.js";
 
 /** The most bytes that may be in flight to one broker group's leader. */
 const WINDOW_BYTES = 8 * 1024 * 1024;
 const REQUEST_OVERHEAD_BYTES = 256;
 const FRAME_BYTES = 256 * 1024;
-const GOODBYE_TIMEOUT_MS = 1000;
+const CLOSE_TIMEOUT_MS = 1000;
 /** This is longer than a failover takes, so that a failover moves no key of a normal topic to another broker group. */
 const DOWN_AFTER_MS = 2000;
 const PING_EVERY_MS = 1000;
@@ -30,15 +30,15 @@ const PING_EVERY_MS = 1000;
 const emptyRequest = (): ProduceRequest => ({
   hello: undefined,
   batches: [],
-  seals: [],
+  fences: [],
   close: false,
   ping: false,
   checked: [],
   answersFor: undefined,
 });
 
-export interface SessionOptions extends Pick<LaneOwner, "onDetour" | "onStaleLayout"> {
-  readonly ledger: Ledger;
+export interface SessionOptions extends Pick<SenderSession, "onDetour" | "onStaleLayout"> {
+  readonly pendingSends: PendingSends;
   /** The producer group and the producer's instance name. Each may be empty. */
   readonly group: string;
   readonly instance: string;
@@ -51,7 +51,7 @@ export interface SessionOptions extends Pick<LaneOwner, "onDetour" | "onStaleLay
    * Answers a transaction check, and never rejects. If it is set, the session stays connected even with nothing to
    * send.
    */
-  readonly onCheck: ((group: BrokerGroup, check: Check) => Promise<void>) | null;
+  readonly onCheck: ((group: BrokerGroup, check: TransactionCheck) => Promise<void>) | null;
 }
 
 /**
@@ -59,24 +59,24 @@ export interface SessionOptions extends Pick<LaneOwner, "onDetour" | "onStaleLay
  * event loop, the session gathers the senders' batches into frames. The session outlives connections and leaders: the
  * brokers keep its sequence numbers in the replicated log.
  */
-export class ProducerSession implements Conversation<ProduceRequest, ProduceReply>, LaneOwner {
-  readonly #group: BrokerGroup;
+export class ProducerSession implements LeaderStreamHandler<ProduceRequest, ProduceReply>, SenderSession {
+  readonly #brokerGroup: BrokerGroup;
   readonly #options: SessionOptions;
-  readonly #ledger: Ledger;
+  readonly #pendingSends: PendingSends;
   readonly #pinger: Timer | null;
   readonly #stream: LeaderStream<ProduceRequest, ProduceReply>;
   readonly #scheduleFlush: () => void;
-  readonly #lanes = new Map<string, Lane>();
+  readonly #senders = new Map<string, QueueSender>();
   /** The senders that may have something to send, in round-robin order. */
-  readonly #due = new Set<Lane>();
+  readonly #readySenders = new Set<QueueSender>();
   readonly #unanswered = new Map<
     number,
     { readonly bytes: number; readonly onResult: (result: ProduceResult) => void }
   >();
-  readonly onDetour: LaneOwner["onDetour"];
-  readonly onStaleLayout: LaneOwner["onStaleLayout"];
+  readonly onDetour: SenderSession["onDetour"];
+  readonly onStaleLayout: SenderSession["onStaleLayout"];
   #unansweredBytes = 0;
-  #usedLanes = 0;
+  #usedQueues = 0;
   #nextRequestId = 1;
   #sessionId = "";
   /** Nothing goes out before a leader's welcome, so a send that never reached a leader can safely fail as refused. */
@@ -87,9 +87,9 @@ export class ProducerSession implements Conversation<ProduceRequest, ProduceRepl
   #closing = false;
 
   constructor(cluster: Cluster, group: BrokerGroup, options: SessionOptions) {
-    this.#group = group;
+    this.#brokerGroup = group;
     this.#options = options;
-    this.#ledger = options.ledger;
+    this.#pendingSends = options.pendingSends;
     this.onDetour = options.onDetour;
     this.onStaleLayout = options.onStaleLayout;
     this.#stream = new LeaderStream(cluster, group, BrokerDefinition.methods.produce, this);
@@ -100,44 +100,45 @@ export class ProducerSession implements Conversation<ProduceRequest, ProduceRepl
   }
 
   get brokerName(): string {
-    return this.#group.name;
+    return this.#brokerGroup.name;
   }
 
   get problem(): string {
-    return this.#group.problemAfter(this.#lastError);
+    return this.#brokerGroup.problemAfter(this.#lastError);
   }
 
   get down(): boolean {
     return this.#down;
   }
 
-  get wanted(): boolean {
+  get needsConnection(): boolean {
     if (this.#closing) return false;
     if (this.#down || this.#options.onCheck !== null) return true;
-    for (const lane of this.#due) if (!lane.idle) return true;
+    for (const sender of this.#readySenders) if (!sender.idle) return true;
     return false;
   }
 
-  get awaiting(): boolean {
+  get awaitingReply(): boolean {
     return this.#welcome === null || this.#unanswered.size > 0 || this.#pinged;
   }
 
-  lane(name: LaneName): Lane {
-    const key = `${name.topic}/${name.layoutId}/${name.queueId}`;
-    const lane = this.#lanes.get(key) ?? new Lane(name, this, this.#ledger);
-    this.#lanes.set(key, lane);
-    return lane;
+  sender(name: LaneName): QueueSender {
+    const key = `${name.topic}/${name.queueMapId}/${name.queueId}`;
+    const sender = this.#senders.get(key) ?? new QueueSender(name, this, this.#pendingSends);
+    this.#senders.set(key, sender);
+    return sender;
   }
 
   /** Keeps any sender that has used sequence numbers, since a new sender for its queue would use the same ones. */
-  forgetLanes(): void {
-    for (const [key, lane] of this.#lanes) {
-      if (lane.idle && !lane.used && !this.#options.isRouted(lane.name.topic)) this.#lanes.delete(key);
+  deleteUnusedSenders(): void {
+    for (const [key, sender] of this.#senders) {
+      if (sender.idle && !sender.hasUsedSequences && !this.#options.isRouted(sender.queue.topic))
+        this.#senders.delete(key);
     }
   }
 
-  wake(lane: Lane): void {
-    this.#due.add(lane);
+  markReady(sender: QueueSender): void {
+    this.#readySenders.add(sender);
     this.#scheduleFlush();
   }
 
@@ -150,16 +151,16 @@ export class ProducerSession implements Conversation<ProduceRequest, ProduceRepl
 
   hello(): ProduceRequest {
     const { group, instance, onCheck, relay } = this.#options;
-    const { greeting } = this.#group;
+    const { header } = this.#brokerGroup;
     return {
       ...emptyRequest(),
       hello: {
-        greeting,
+        header,
         sessionId: this.#sessionId,
         group,
         instance,
         answersChecks: onCheck !== null,
-        relays: relay !== null,
+        forwards: relay !== null,
       },
     };
   }
@@ -173,17 +174,17 @@ export class ProducerSession implements Conversation<ProduceRequest, ProduceRepl
       this.#sessionId = welcome.sessionId;
       this.announceTopics();
     }
-    for (const check of checks) void this.#answer(check);
+    for (const check of checks) void this.#answerCheck(check);
     for (const result of results) {
       if (result.refusal?.code === "SESSION_EXPIRED")
-        return this.#stream.drop(new OrdoError("SESSION_EXPIRED", result.refusal.message));
+        return this.#stream.reconnect(new OrdoError("SESSION_EXPIRED", result.refusal.message));
       const request = this.#unanswered.get(result.requestId);
       this.#unanswered.delete(result.requestId);
       this.#unansweredBytes -= request?.bytes ?? 0;
       request?.onResult(result);
     }
     this.#scheduleFlush();
-    this.#ledger.changes.announce();
+    this.#pendingSends.changed.notifyAll();
   }
 
   onSilence(waitedMs: number): void {
@@ -195,14 +196,14 @@ export class ProducerSession implements Conversation<ProduceRequest, ProduceRepl
     this.#lastError = error;
     this.#unanswered.clear();
     this.#unansweredBytes = 0;
-    if (error?.code === "SESSION_EXPIRED") [this.#sessionId, this.#usedLanes] = ["", 0];
-    for (const lane of this.#lanes.values()) {
-      lane.onDisconnected();
-      if (error?.code === "SESSION_EXPIRED") lane.onSessionExpired(error);
-      else if (error !== null && !isTransient(error)) lane.refuseWaiting(error);
-      if (!lane.idle) this.#due.add(lane);
+    if (error?.code === "SESSION_EXPIRED") [this.#sessionId, this.#usedQueues] = ["", 0];
+    for (const sender of this.#senders.values()) {
+      sender.onDisconnected();
+      if (error?.code === "SESSION_EXPIRED") sender.onSessionExpired(error);
+      else if (error !== null && !isTransient(error)) sender.refuseWaiting(error);
+      if (!sender.idle) this.#readySenders.add(sender);
     }
-    this.#ledger.changes.announce();
+    this.#pendingSends.changed.notifyAll();
   }
 
   /** Ends the session on the broker too, if the leader is reachable. Otherwise the session expires there by itself. */
@@ -210,17 +211,17 @@ export class ProducerSession implements Conversation<ProduceRequest, ProduceRepl
     this.#closing = true;
     this.#pinger?.cancel();
     if (this.#welcome !== null) this.#stream.send({ ...emptyRequest(), close: true });
-    await this.#ledger.changes.until(() => this.#welcome === null, GOODBYE_TIMEOUT_MS);
+    await this.#pendingSends.changed.until(() => this.#welcome === null, CLOSE_TIMEOUT_MS);
     this.#stream.close();
   }
 
-  #renewOnceSettled(): void {
-    for (const lane of this.#lanes.values()) if (!lane.settled) return;
+  #renewOnceDrained(): void {
+    for (const sender of this.#senders.values()) if (!sender.drained) return;
     this.#stream.send({ ...emptyRequest(), close: true });
     this.#welcome = null;
-    [this.#sessionId, this.#usedLanes] = ["", 0];
-    for (const lane of this.#lanes.values()) lane.onNewSession();
-    this.forgetLanes();
+    [this.#sessionId, this.#usedQueues] = ["", 0];
+    for (const sender of this.#senders.values()) sender.onNewSession();
+    this.deleteUnusedSenders();
   }
 
   #setDown(down: boolean): void {
@@ -235,16 +236,16 @@ export class ProducerSession implements Conversation<ProduceRequest, ProduceRepl
     this.#stream.send({ ...emptyRequest(), ping: true });
   }
 
-  async #answer(check: Check): Promise<void> {
+  async #answerCheck(check: TransactionCheck): Promise<void> {
     const welcome = this.#welcome;
-    await this.#options.onCheck?.(this.#group, check);
+    await this.#options.onCheck?.(this.#brokerGroup, check);
     // A check's id is valid only on the connection that brought it.
     if (welcome === this.#welcome && !this.#closing) this.#stream.send({ ...emptyRequest(), checked: [check.id] });
   }
 
   #flush(): void {
     if (this.#closing) return;
-    if (this.#welcome === null) return this.#stream.wake();
+    if (this.#welcome === null) return this.#stream.connectIfNeeded();
     let frame = emptyRequest();
     let frameBytes = 0;
     const track = (bytes: number, onResult: (result: ProduceResult) => void): number => {
@@ -255,29 +256,29 @@ export class ProducerSession implements Conversation<ProduceRequest, ProduceRepl
     };
     // The brokers keep a session's sequence numbers for every queue that it has used, even of deleted topics. So a new
     // session must replace this one before it reaches their limit.
-    const worn = this.#usedLanes >= LIMITS.producerQueues / 2;
-    const outlet: Outlet = {
+    const needsRenewal = this.#usedQueues >= LIMITS.producerQueues / 2;
+    const writer: FrameWriter = {
       maxBodyBytes: this.#welcome.maxBodyBytes,
-      takesNewBatches: !worn,
+      takesNewBatches: !needsRenewal,
       sendBatch: (batch, onResult): void => {
         frame.batches.push({ ...batch, requestId: track(batch.records.length + REQUEST_OVERHEAD_BYTES, onResult) });
       },
-      sendSeal: (seal, onResult): void =>
-        void frame.seals.push({ ...seal, requestId: track(REQUEST_OVERHEAD_BYTES, onResult) }),
+      sendFence: (seal, onResult): void =>
+        void frame.fences.push({ ...seal, requestId: track(REQUEST_OVERHEAD_BYTES, onResult) }),
     };
-    for (const lane of this.#due) {
+    for (const sender of this.#readySenders) {
       if (this.#unansweredBytes >= WINDOW_BYTES) break;
-      this.#due.delete(lane);
-      const { used } = lane;
-      if (lane.transmit(outlet)) this.#due.add(lane);
-      if (lane.used && !used) this.#usedLanes++;
+      this.#readySenders.delete(sender);
+      const { hasUsedSequences } = sender;
+      if (sender.transmit(writer)) this.#readySenders.add(sender);
+      if (sender.hasUsedSequences && !hasUsedSequences) this.#usedQueues++;
       if (frameBytes < FRAME_BYTES) continue;
       this.#stream.send(frame);
       frame = emptyRequest();
       frameBytes = 0;
     }
     if (frameBytes > 0) this.#stream.send(frame);
-    if (worn && this.#unanswered.size === 0) this.#renewOnceSettled();
-    this.#ledger.changes.announce();
+    if (needsRenewal && this.#unanswered.size === 0) this.#renewOnceDrained();
+    this.#pendingSends.changed.notifyAll();
   }
 }

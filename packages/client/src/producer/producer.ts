@@ -2,23 +2,23 @@ import { checkInstance, checkName, OrdoError, quoted, toOrdoError } from "@ordom
 import { z } from "zod";
 import type { Cluster } from "../cluster/cluster.js";
 import * as option from "../options.js";
-import { invalid, type Reporter, reporter } from "../trouble.js";
-import { BlockedSends, type KeyName } from "./blocked-sends.js";
+import { invalidArgument, type ErrorReporter, createErrorReporter } from "../trouble.js";
+import { BlockedSends, type OrderKeyRef } from "./blocked-sends.js";
 import { Decisions, type Transaction, type TransactionChecker } from "./decisions.js";
-import type { KeyBlock, SendName } from "./key-block.js";
-import { type Ledger, sendError } from "./ledger.js";
+import type { KeyBlock, SendRef } from "./key-block.js";
+import { type PendingSends, sendError } from "./ledger.js";
 import {
   delayOf,
   encodeMessage,
-  isText,
-  leaderOfBatch,
+  isNonEmptyString,
+  checkBatch,
   type OutgoingMessage,
   queueChoiceOf,
   type Receipt,
 } from "./message.js";
 import type { OrderKey, ResumeResult } from "./order-key.js";
-import { Outbox } from "./outbox.js";
-import type { Draft } from "./send.js";
+import { RecordAccumulator } from "./outbox.js";
+import type { SendRequest } from "./send.js";
 
 const MIB = 1024 * 1024;
 const READY_BELOW_BYTES = 16 * MIB;
@@ -58,7 +58,7 @@ const optionsSchema = z.strictObject({
   group: z.string().optional(),
   instance: z.string().optional(),
   checkTransaction: option.callback<TransactionChecker>().optional(),
-  onError: option.callback<Reporter>().optional(),
+  onError: option.callback<ErrorReporter>().optional(),
   order: z.literal("strict").optional(),
   deadlineMs: option.deadlineMs,
   maxBufferedBytes: z
@@ -74,10 +74,10 @@ const optionsSchema = z.strictObject({
 export class Producer {
   readonly #cluster: Cluster;
   readonly #deadlineMs: number;
-  readonly #outbox: Outbox;
-  readonly #ledger: Ledger;
+  readonly #accumulator: RecordAccumulator;
+  readonly #pendingSends: PendingSends;
   readonly #decisions: Decisions;
-  readonly #blocked: BlockedSends;
+  readonly #blockedSends: BlockedSends;
   readonly #answersChecks: boolean;
   readonly #strictOnly: boolean;
   readonly #idPrefix: string;
@@ -90,7 +90,7 @@ export class Producer {
     const settings = option.parseOptions("a producer", optionsSchema, options);
     const { group, instance, checkTransaction, order, deadlineMs, maxBufferedBytes } = settings;
     if (group !== undefined) checkName("group", group);
-    else if (checkTransaction !== undefined) throw invalid("a producer with checkTransaction needs a group");
+    else if (checkTransaction !== undefined) throw invalidArgument("a producer with checkTransaction needs a group");
     if (instance !== undefined) checkInstance(instance);
     this.#cluster = cluster;
     this.#deadlineMs = deadlineMs;
@@ -98,9 +98,9 @@ export class Producer {
     this.#answersChecks = checkTransaction !== undefined;
     this.#strictOnly = order === "strict";
     this.#idPrefix = (cluster.random.id() + cluster.random.id()).slice(0, 20);
-    const report = reporter(settings.onError);
+    const report = createErrorReporter(settings.onError);
     this.#decisions = new Decisions(cluster, group ?? "", deadlineMs);
-    this.#outbox = new Outbox(cluster, {
+    this.#accumulator = new RecordAccumulator(cluster, {
       group: group ?? "",
       instance: instance ?? "",
       strictOnly: this.#strictOnly,
@@ -108,16 +108,16 @@ export class Producer {
       maxBufferedBytes,
       relay: null,
       onCheck: checkTransaction
-        ? (from, check): Promise<void> => this.#decisions.answer(from, check, checkTransaction, report)
+        ? (from, check): Promise<void> => this.#decisions.answerCheck(from, check, checkTransaction, report)
         : null,
     });
-    this.#ledger = this.#outbox.ledger;
-    this.#blocked = new BlockedSends({
+    this.#pendingSends = this.#accumulator.pendingSends;
+    this.#blockedSends = new BlockedSends({
       cluster,
       deadlineMs,
-      room: (): number => maxBufferedBytes - this.#ledger.bytes,
+      freeBytes: (): number => maxBufferedBytes - this.#pendingSends.bytes,
       blockOf: (name): KeyBlock | null => this.#keyOf(name)?.block ?? null,
-      post: (draft): void => this.#post(draft),
+      accept: (request): void => this.#accept(request),
     });
   }
 
@@ -182,17 +182,19 @@ export class Producer {
    * should await this between them.
    */
   async ready(): Promise<void> {
-    const limit = Math.min(READY_BELOW_BYTES, this.#outbox.maxBufferedBytes / 2);
-    if (this.#blocked.bytes >= Math.min(limit, MIB)) await this.#blocked.passed();
+    const limit = Math.min(READY_BELOW_BYTES, this.#accumulator.maxBufferedBytes / 2);
+    if (this.#blockedSends.bytes >= Math.min(limit, MIB)) await this.#blockedSends.drained();
     // Sends with an unknown outcome keep their memory until a leader answers. Waiting for those could take for ever.
-    await this.#ledger.changes.until(() => this.#ledger.bytes < limit || this.#ledger.firstUnreported === Infinity);
+    await this.#pendingSends.changed.until(
+      () => this.#pendingSends.bytes < limit || this.#pendingSends.firstUnreported === Infinity,
+    );
   }
 
   /** Resolves once every send made so far has resolved or rejected. It does not mean that they all succeeded. */
   async flush(): Promise<void> {
-    if (this.#blocked.bytes > 0) await this.#blocked.passed();
+    if (this.#blockedSends.bytes > 0) await this.#blockedSends.drained();
     const last = this.#serial;
-    await this.#ledger.changes.until(() => this.#ledger.firstUnreported > last);
+    await this.#pendingSends.changed.until(() => this.#pendingSends.firstUnreported > last);
   }
 
   /**
@@ -206,35 +208,35 @@ export class Producer {
     checkName("topic", topic);
     if (typeof orderKey !== "string")
       throw new OrdoError("INVALID_ARGUMENT", `an order key is a string, not ${quoted(orderKey)}`);
-    const keys = this.#outbox.findRouter(topic)?.keys;
+    const keys = this.#accumulator.findRouter(topic)?.keys;
     const key = keys?.find(orderKey);
-    const fates = key?.block && key.fates;
+    const resumeResult = key?.block && key.resumeResult;
     if (keys?.strict === false) {
       throw new OrdoError(
         "TOPIC_NOT_STRICT",
         `topic ${topic} is not strictly ordered, so it blocks no key and settles no send`,
       );
     }
-    if (!key || !fates) return { stored: [], notStored: [], unknown: [] };
-    const settled = (): boolean => key.fates !== fates || key.block === null || key.undecided.size === 0;
+    if (!key || !resumeResult) return { stored: [], notStored: [], unknown: [] };
+    const decided = (): boolean => key.resumeResult !== resumeResult || key.block === null || key.undecided.size === 0;
     key.resuming++;
-    if (this.#blocked.has({ topic, orderKey })) await this.#blocked.refuseAll({ topic, orderKey });
-    await this.#ledger.changes.until(() => settled() || this.#closing !== null, this.#deadlineMs);
+    if (this.#blockedSends.has({ topic, orderKey })) await this.#blockedSends.refuseAll({ topic, orderKey });
+    await this.#pendingSends.changed.until(() => decided() || this.#closing !== null, this.#deadlineMs);
     key.resuming--;
-    if (!settled()) {
+    if (!decided()) {
       if (this.#closing !== null) throw new OrdoError("CLOSED", "the producer is closed");
       const problem = [...key.undecided][0]?.holder.problem ?? "";
       throw new OrdoError("DEADLINE_EXCEEDED", `order key ${quoted(orderKey)} cannot be settled yet: ${problem}`);
     }
-    if (key.fates === fates) key.table.unblock(key);
-    return fates;
+    if (key.resumeResult === resumeResult) key.table.unblock(key);
+    return resumeResult;
   }
 
   /** Refuses new sends with `CLOSED`, and resolves once the earlier ones have resolved or rejected. */
   close(): Promise<void> {
-    this.#closing ??= this.#blocked
-      .passed()
-      .then(() => this.#outbox.close())
+    this.#closing ??= this.#blockedSends
+      .drained()
+      .then(() => this.#accumulator.close())
       .then(this.#onClosed);
     return this.#closing;
   }
@@ -243,31 +245,38 @@ export class Producer {
    * The common path of `send`, `sendBatch` and `prepare`. A refusal here blocks each message's order key, as any other
    * failure does.
    */
-  #submit(messages: readonly OutgoingMessage[], kind: Kind, resolve: Draft["resolve"], reject: Draft["reject"]): void {
+  #submit(
+    messages: readonly OutgoingMessage[],
+    kind: Kind,
+    resolve: SendRequest["resolve"],
+    reject: SendRequest["reject"],
+  ): void {
     const messageIds = Array.from(messages, () => this.#idPrefix + (++this.#ids).toString(16).padStart(12, "0"));
     const dedupKeys = dedupKeysOf(messages);
-    let draft: Draft;
+    let request: SendRequest;
     try {
       if (this.#closing !== null) throw new OrdoError("CLOSED", "the producer is closed");
-      draft = this.#draftOf(messages, kind, { messageIds, dedupKeys, resolve, reject });
+      request = this.#encode(messages, kind, { messageIds, dedupKeys, resolve, reject });
     } catch (cause) {
       const error = toOrdoError(cause);
       const failed = { serial: ++this.#serial, dedupKeys };
       const [blocked] = this.#closing === null ? messages.map((message) => this.#block(message, failed, error)) : [];
       return reject(sendError(blocked ?? error, "refused", messageIds[0]));
     }
-    const { topic, orderKey } = draft;
-    if (orderKey !== undefined && this.#mustWait({ topic, orderKey })) this.#blocked.add({ topic, orderKey }, draft);
-    else this.#post(draft);
+    const { topic, orderKey } = request;
+    if (orderKey !== undefined && this.#mustWait({ topic, orderKey }))
+      this.#blockedSends.add({ topic, orderKey }, request);
+    else this.#accept(request);
   }
 
-  #draftOf(
+  #encode(
     messages: readonly OutgoingMessage[],
     kind: Kind,
-    { messageIds, dedupKeys, resolve, reject }: Pick<Draft, "messageIds" | "dedupKeys" | "resolve" | "reject">,
-  ): Draft {
-    const first = kind === "batch" ? leaderOfBatch(messages) : messages[0];
-    if (typeof first !== "object" || first === null) throw invalid(`a message is an object, not ${quoted(first)}`);
+    { messageIds, dedupKeys, resolve, reject }: Pick<SendRequest, "messageIds" | "dedupKeys" | "resolve" | "reject">,
+  ): SendRequest {
+    const first = kind === "batch" ? checkBatch(messages) : messages[0];
+    if (typeof first !== "object" || first === null)
+      throw invalidArgument(`a message is an object, not ${quoted(first)}`);
     const { topic, orderKey } = first;
     const nowMs = this.#cluster.clock.wallNow();
     const parts = messages.map((message, i) => encodeMessage(message, messageIds[i] ?? "", nowMs));
@@ -275,25 +284,25 @@ export class Producer {
     const delay = delayOf(first, nowMs);
     const queue = queueChoiceOf(first);
     if (this.#strictOnly && orderKey === undefined && queue === null)
-      throw invalid(
+      throw invalidArgument(
         'a producer with order: "strict" needs an orderKey or a queueId on every message, and this has neither',
       );
     if (kind === "half" && !this.#answersChecks)
-      throw invalid("a transaction needs a producer with a group and checkTransaction");
+      throw invalidArgument("a transaction needs a producer with a group and checkTransaction");
     if (kind === "half" && (delay !== null || dedupKeys.length > 0))
-      throw invalid("a transaction can have no delay or dedupKey");
+      throw invalidArgument("a transaction can have no delay or dedupKey");
     const hold = kind === "half" ? "transaction" : delay;
     return { topic, orderKey, messageIds, records, dedupKeys, queue, hold, resolve, reject };
   }
 
-  #post({ topic, orderKey, messageIds, records, dedupKeys, queue, hold, resolve, reject }: Draft): void {
+  #accept({ topic, orderKey, messageIds, records, dedupKeys, queue, hold, resolve, reject }: SendRequest): void {
     const serial = ++this.#serial;
     let key: OrderKey | null = null;
     try {
-      const router = this.#outbox.routerOf(topic);
-      const mayRepeat = orderKey !== undefined && !router.keys.find(orderKey)?.resuming;
-      key = orderKey === undefined ? null : router.admit(orderKey, mayRepeat ? dedupKeys : NO_KEYS);
-      this.#outbox.post(router, { serial, messageIds, records, key, dedupKeys, queue, hold, resolve, reject });
+      const router = this.#accumulator.routerOf(topic);
+      const mayBeResend = orderKey !== undefined && !router.keys.find(orderKey)?.resuming;
+      key = orderKey === undefined ? null : router.admit(orderKey, mayBeResend ? dedupKeys : NO_KEYS);
+      this.#accumulator.append(router, { serial, messageIds, records, key, dedupKeys, queue, hold, resolve, reject });
     } catch (cause) {
       const error = toOrdoError(cause);
       if (key !== null) blockKey(key, { serial, dedupKeys }, error);
@@ -301,28 +310,28 @@ export class Producer {
     }
   }
 
-  #keyOf({ topic, orderKey }: KeyName): OrderKey | undefined {
-    return this.#outbox.findRouter(topic)?.keys.find(orderKey);
+  #keyOf({ topic, orderKey }: OrderKeyRef): OrderKey | undefined {
+    return this.#accumulator.findRouter(topic)?.keys.find(orderKey);
   }
 
-  #mustWait(name: KeyName): boolean {
-    const router = this.#outbox.findRouter(name.topic);
+  #mustWait(name: OrderKeyRef): boolean {
+    const router = this.#accumulator.findRouter(name.topic);
     const key = router?.keys.find(name.orderKey);
     // The route is needed even for a blocked key, since the block is cleared if the topic turns out not to be strict.
-    if (key?.block) router?.needRoute();
-    return this.#blocked.has(name) || (key?.block?.mayBeRepeated === true && key.resuming === 0);
+    if (key?.block) router?.ensureRoute();
+    return this.#blockedSends.has(name) || (key?.block?.clearableByResend === true && key.resuming === 0);
   }
 
   /**
    * Blocks the message's order key. If the key was blocked already, or its topic takes no sends at all, returns that
    * error.
    */
-  #block(message: OutgoingMessage | undefined, failed: SendName, error: OrdoError): OrdoError | null {
-    if (!isText(message?.orderKey)) return null;
+  #block(message: OutgoingMessage | undefined, failed: SendRef, error: OrdoError): OrdoError | null {
+    if (!isNonEmptyString(message?.orderKey)) return null;
     const name = { topic: message.topic, orderKey: message.orderKey };
-    if (this.#mustWait(name)) this.#blocked.onRefused(name);
+    if (this.#mustWait(name)) this.#blockedSends.onRefused(name);
     try {
-      blockKey(this.#outbox.routerOf(name.topic).admit(name.orderKey), failed, error);
+      blockKey(this.#accumulator.routerOf(name.topic).admit(name.orderKey), failed, error);
       return null;
     } catch (refusal) {
       return toOrdoError(refusal);
@@ -330,13 +339,13 @@ export class Producer {
   }
 }
 
-function blockKey(key: OrderKey, failed: SendName, error: OrdoError): void {
+function blockKey(key: OrderKey, failed: SendRef, error: OrdoError): void {
   key.table.block(key, failed, error);
-  key.table.tidy(key);
+  key.table.deleteIfIdle(key);
 }
 
 /** The messages have not been validated yet, so any of them may be malformed. */
 function dedupKeysOf(messages: readonly (OutgoingMessage | undefined)[]): readonly string[] {
   if (messages.every((message) => message?.dedupKey === undefined)) return NO_KEYS;
-  return messages.map((message) => message?.dedupKey).filter(isText);
+  return messages.map((message) => message?.dedupKey).filter(isNonEmptyString);
 }

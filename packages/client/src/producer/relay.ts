@@ -1,8 +1,8 @@
-import { type Check, OrdoError, toOrdoError } from "@ordomq/protocol";
+import { type TransactionCheck, OrdoError, toOrdoError } from "@ordomq/protocol";
 import type { Cluster } from "../cluster/cluster.js";
 import { sendError } from "./ledger.js";
 import type { Receipt } from "./message.js";
-import { Outbox } from "./outbox.js";
+import { RecordAccumulator } from "./outbox.js";
 import type { Send } from "./send.js";
 
 /** Messages that came in another protocol, with the ids that their sender gave them. A held one comes alone. */
@@ -17,21 +17,21 @@ export interface RelayOptions {
   readonly deadlineMs: number;
   readonly maxBufferedBytes: number;
   /** It never rejects. */
-  readonly onCheck: (check: Check) => Promise<void>;
+  readonly onCheck: (check: TransactionCheck) => Promise<void>;
 }
 
 /** A producer that sends for others. They keep their own order by awaiting their sends, so a failure blocks no key. */
 export class Relay {
-  readonly #open: () => Outbox;
+  readonly #open: () => RecordAccumulator;
   readonly #relay: { answersFor: readonly string[] } = { answersFor: [] };
-  #outbox: Outbox;
+  #outbox: RecordAccumulator;
   #retiring: Promise<void> | null = null;
   #serial = 0;
   #closing: Promise<void> | null = null;
 
   constructor(cluster: Cluster, { onCheck, ...options }: RelayOptions) {
-    this.#open = (): Outbox =>
-      new Outbox(cluster, {
+    this.#open = (): RecordAccumulator =>
+      new RecordAccumulator(cluster, {
         ...options,
         group: "",
         strictOnly: false,
@@ -50,10 +50,10 @@ export class Relay {
       let key: Send["key"] = null;
       try {
         if (this.#closing !== null) throw new OrdoError("CLOSED", "this node is stopping");
-        if (this.#retiring === null && this.#outbox.worn) this.#renew();
+        if (this.#retiring === null && this.#outbox.topicLimitReached) this.#renew();
         const router = this.#outbox.routerOf(topic);
         key = keyName === undefined ? null : router.admit(keyName);
-        this.#outbox.post(router, {
+        this.#outbox.append(router, {
           serial: ++this.#serial,
           messageIds,
           records,
@@ -65,7 +65,7 @@ export class Relay {
           reject,
         });
       } catch (error) {
-        key?.table.tidy(key);
+        key?.table.deleteIfIdle(key);
         reject(sendError(toOrdoError(error), "refused", messageId));
       }
     });

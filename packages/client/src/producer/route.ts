@@ -1,41 +1,44 @@
 import { type QueueAddress, queuesOf, slotOfKey, type Topic } from "@ordomq/protocol";
 import { resolveQueue } from "../cluster/queue-choice.js";
-import { invalid } from "../trouble.js";
-import type { Lane } from "./lane.js";
+import { invalidArgument } from "../trouble.js";
+import type { QueueSender } from "./lane.js";
 import type { Send } from "./send.js";
 
-export type LaneFinder = (topic: Topic, queue: QueueAddress) => Lane;
+export type SenderLookup = (topic: Topic, queue: QueueAddress) => QueueSender;
 
 /** Selects the queue for each send, within one queue map of a topic. */
-export class Route {
+export class QueueSelector {
   readonly topic: Topic;
   /** One sender for each queue of the queue map, whether its broker group is up or not. */
-  readonly lanes: readonly Lane[];
-  readonly #laneFor: LaneFinder;
+  readonly senders: readonly QueueSender[];
+  readonly #senderFor: SenderLookup;
   #avoided: ReadonlySet<string> = new Set();
   /**
    * The senders for a send that may go to any queue: those that are available, or else those that are up, or else all.
    */
-  #best: readonly Lane[];
-  #turn: number;
+  #preferred: readonly QueueSender[];
+  #roundRobin: number;
 
-  constructor(topic: Topic, laneFor: LaneFinder, turn: number) {
+  constructor(topic: Topic, senderFor: SenderLookup, roundRobin: number) {
     this.topic = topic;
-    this.lanes = this.#best = queuesOf(topic).map((queue) => laneFor(topic, queue));
-    this.#laneFor = laneFor;
-    this.#turn = turn;
+    this.senders = this.#preferred = queuesOf(topic).map((queue) => senderFor(topic, queue));
+    this.#senderFor = senderFor;
+    this.#roundRobin = roundRobin;
   }
 
   /** Whether some broker group of the topic is up and not avoided. */
-  get hasWantedLane(): boolean {
-    return this.#best.some((lane) => this.#isWanted(lane));
+  get hasAvailableQueue(): boolean {
+    return this.#preferred.some((sender) => this.#isAvailable(sender));
   }
 
   /** Sets the broker groups to avoid. Also call it whenever a broker group goes down or comes back. */
   avoid(brokerNames: Iterable<string>): void {
     this.#avoided = new Set(brokerNames);
-    const choices = [this.lanes.filter((lane) => this.#isWanted(lane)), this.lanes.filter(({ down }) => !down)];
-    this.#best = choices.find((lanes) => lanes.length > 0) ?? this.lanes;
+    const choices = [
+      this.senders.filter((sender) => this.#isAvailable(sender)),
+      this.senders.filter(({ down }) => !down),
+    ];
+    this.#preferred = choices.find((senders) => senders.length > 0) ?? this.senders;
   }
 
   /** Whether the send may go to any queue. */
@@ -44,31 +47,31 @@ export class Route {
   }
 
   /** Returns the sender for the send's queue, or throws if the send must be refused. */
-  choose({ key, queue, hold, dedupKeys }: Send): Lane {
-    const { topic, lanes } = this;
+  select({ key, queue, hold, dedupKeys }: Send): QueueSender {
+    const { topic, senders } = this;
     const strict = key !== null && topic.order === "strict";
     if (strict && (queue !== null || hold !== null)) {
       const what = queue === null ? "a delay or a transaction" : "a queueId";
-      throw invalid(
+      throw invalidArgument(
         `topic ${topic.name} is strictly ordered, and ${what} would take a message out of its orderKey's order`,
       );
     }
-    if (queue !== null) return this.#laneFor(topic, resolveQueue(topic, queue, "write"));
+    if (queue !== null) return this.#senderFor(topic, resolveQueue(topic, queue, "write"));
     const [dedupKey] = dedupKeys;
     if (key === null)
       return dedupKey === undefined
-        ? nth(this.#best, this.#turn++ % this.#best.length)
-        : meetingPlace(topic, lanes, dedupKey, dedupKeys);
-    if (strict) return (key.lane ??= slotted(lanes, key.name));
+        ? nth(this.#preferred, this.#roundRobin++ % this.#preferred.length)
+        : senderForDedupKeys(topic, senders, dedupKey, dedupKeys);
+    if (strict) return (key.sender ??= senderByHash(senders, key.name));
     // A resend must reach the broker group that may have stored the first copy.
-    if (dedupKey !== undefined) return slotted(lanes, key.name);
-    if (key.lane?.down === false) return key.lane;
-    const home = slotted(lanes, key.name);
-    const stays = this.#isWanted(home) || (!home.down && !this.#isWanted(nth(this.#best, 0)));
-    return (key.lane = stays ? home : slotted(this.#best, key.name));
+    if (dedupKey !== undefined) return senderByHash(senders, key.name);
+    if (key.sender?.down === false) return key.sender;
+    const hashed = senderByHash(senders, key.name);
+    const stays = this.#isAvailable(hashed) || (!hashed.down && !this.#isAvailable(nth(this.#preferred, 0)));
+    return (key.sender = stays ? hashed : senderByHash(this.#preferred, key.name));
   }
 
-  #isWanted({ down, brokerName }: Lane): boolean {
+  #isAvailable({ down, brokerName }: QueueSender): boolean {
     return !down && !this.#avoided.has(brokerName);
   }
 }
@@ -77,19 +80,24 @@ export class Route {
  * A broker group knows only the dedup keys that it has stored itself, so each dedup key must always go to the same
  * broker group.
  */
-function meetingPlace(topic: Topic, lanes: readonly Lane[], first: string, dedupKeys: readonly string[]): Lane {
-  if (dedupKeys.length === 1 || topic.shards.length === 1) return slotted(lanes, first);
-  throw invalid(
+function senderForDedupKeys(
+  topic: Topic,
+  senders: readonly QueueSender[],
+  first: string,
+  dedupKeys: readonly string[],
+): QueueSender {
+  if (dedupKeys.length === 1 || topic.shards.length === 1) return senderByHash(senders, first);
+  throw invalidArgument(
     `topic ${topic.name} lies on several broker groups, so a batch with dedup keys needs an orderKey or a queue`,
   );
 }
 
-function slotted(lanes: readonly Lane[], key: string): Lane {
-  return nth(lanes, slotOfKey(key, lanes.length));
+function senderByHash(senders: readonly QueueSender[], key: string): QueueSender {
+  return nth(senders, slotOfKey(key, senders.length));
 }
 
-function nth(lanes: readonly Lane[], slot: number): Lane {
-  const lane = lanes[slot];
-  if (lane === undefined) throw new Error("a topic has no queues");
-  return lane;
+function nth(senders: readonly QueueSender[], slot: number): QueueSender {
+  const sender = senders[slot];
+  if (sender === undefined) throw new Error("a topic has no queues");
+  return sender;
 }

@@ -5,7 +5,7 @@ import type { OrderKey } from "./order-key.js";
 import type { Receipt } from "./message.js";
 
 /** Whatever has a send at present: the `TopicRouter` while the route is looked up, and then a `QueueSender`. */
-export interface Holder {
+export interface SendHolder {
   /** Why the holder's sends are not getting through, for error messages. */
   readonly problem: string;
   /** Removes the send if no attempt of it can be stored. Returns false if one may be. */
@@ -14,11 +14,11 @@ export interface Holder {
    * Called when a send that cannot be withdrawn has timed out. Its outcome must be decided before any later send is
    * stored.
    */
-  abandon(): void;
+  requestFence(): void;
 }
 
 /** A call that has been validated and encoded, but not yet accepted into the buffer. */
-export interface Draft extends Omit<Send, "serial" | "key" | "deadlineAtMs" | "holder"> {
+export interface SendRequest extends Omit<Send, "serial" | "key" | "deadlineAtMs" | "holder"> {
   readonly topic: string;
   readonly orderKey: string | undefined;
 }
@@ -42,5 +42,5 @@ export interface Send {
   readonly deadlineAtMs: number;
   readonly resolve: (receipts: Receipt[]) => void;
   readonly reject: (error: OrdoError) => void;
-  holder: Holder;
+  holder: SendHolder;
 }

@@ -1,52 +1,52 @@
 import { OrdoError, type Topic, toOrdoError } from "@ordomq/protocol";
 import type { Cluster } from "../cluster/cluster.js";
 import { retryDelayMs } from "../cluster/pacing.js";
-import type { Lane } from "./lane.js";
-import type { Ledger } from "./ledger.js";
+import type { QueueSender } from "./lane.js";
+import type { PendingSends } from "./ledger.js";
 import { KeyTable, type OrderKey } from "./order-key.js";
-import { type LaneFinder, Route } from "./route.js";
-import type { Holder, Send } from "./send.js";
+import { type SenderLookup, QueueSelector } from "./route.js";
+import type { SendHolder, Send } from "./send.js";
 
 /**
  * A route look-up times out this soon and then starts again, so that sends that reach their deadline can report its
  * error.
  */
-const LOOKUP_MS = 5000;
+const LOOKUP_TIMEOUT_MS = 5000;
 /** The least wait before asking a broker group that has rejected the route for a new one. */
-const ASK_AGAIN_MS = 50;
+const MIN_RETRY_DELAY_MS = 50;
 /**
  * How often the name servers are asked while sends go on, and how long a broker group that refuses sends is avoided.
  */
-const REVIEW_EVERY_MS = 10_000;
+const REFRESH_EVERY_MS = 10_000;
 
 export interface RouterOptions {
   readonly cluster: Cluster;
-  readonly ledger: Ledger;
+  readonly pendingSends: PendingSends;
   readonly strictOnly: boolean;
   /** The sends are those of others. A failure then blocks no key, and no topic is created on demand. */
   readonly relays: boolean;
   readonly deadlineMs: number;
-  readonly laneFor: LaneFinder;
+  readonly senderFor: SenderLookup;
 }
 
 /**
  * Routes one producer's sends to one topic. It looks the topic's queue map up and keeps it fresh, buffers sends in call
  * order while it has none, and passes each send to the `QueueSender` of its queue.
  */
-export class TopicRouter implements Holder {
+export class TopicRouter implements SendHolder {
   readonly keys: KeyTable;
   problem: string;
   readonly #name: string;
   readonly #options: RouterOptions;
   /** The sends that wait for a route, in call order. It is empty while there is one. */
   #waiting = new Set<Send>();
-  #route: Route | null = null;
+  #selector: QueueSelector | null = null;
   /** The broker group that rejected the last route. The next route is fetched from it. */
-  #objector: string | null = null;
-  readonly #objected = { sinceMs: 0, lastAtMs: -Infinity };
+  #rejectedBy: string | null = null;
+  readonly #rejections = { sinceMs: 0, lastAtMs: -Infinity };
   /** The broker groups that have refused sends since the last periodic refresh. */
   readonly #refusing = new Set<string>();
-  #reviewAtMs = 0;
+  #refreshAtMs = 0;
   #refreshing = false;
   #lookingUp = false;
 
@@ -59,7 +59,7 @@ export class TopicRouter implements Holder {
 
   /** True when forgetting this router would lose nothing. */
   get idle(): boolean {
-    const sending = this.#lookingUp || this.#refreshing || this.#route?.lanes.some(({ idle }) => !idle) === true;
+    const sending = this.#lookingUp || this.#refreshing || this.#selector?.senders.some(({ idle }) => !idle) === true;
     return !sending && this.keys.empty;
   }
 
@@ -68,27 +68,27 @@ export class TopicRouter implements Holder {
    * is cleared if the topic turns out not to be strict.
    */
   admit(orderKey: string, dedupKeys?: readonly string[]): OrderKey {
-    this.needRoute();
+    this.ensureRoute();
     return this.keys.admit(orderKey, dedupKeys);
   }
 
-  needRoute(): void {
-    if (this.#route === null && !this.#lookingUp) void this.#lookUp();
+  ensureRoute(): void {
+    if (this.#selector === null && !this.#lookingUp) void this.#lookUp();
   }
 
   route(send: Send): void {
-    if (this.#route === null) {
+    if (this.#selector === null) {
       this.#waiting.add(send);
-      return this.needRoute();
+      return this.ensureRoute();
     }
-    if (this.#options.cluster.clock.now() >= this.#reviewAtMs) this.#review();
-    let lane: Lane;
+    if (this.#options.cluster.clock.now() >= this.#refreshAtMs) this.#refreshPeriodically();
+    let sender: QueueSender;
     try {
-      lane = this.#route.choose(send);
+      sender = this.#selector.select(send);
     } catch (error) {
-      return void this.#options.ledger.notStored(send, toOrdoError(error));
+      return void this.#options.pendingSends.onNotStored(send, toOrdoError(error));
     }
-    lane.enqueue(send);
+    sender.enqueue(send);
   }
 
   /**
@@ -96,12 +96,12 @@ export class TopicRouter implements Holder {
    * to any queue.
    */
   reroute(): void {
-    const route = this.#route;
+    const route = this.#selector;
     if (route === null) return;
-    route.avoid([...this.#refusing, ...this.#options.cluster.topics.avoided(this.#name)]);
-    if (route.lanes.every(({ down }) => down)) return;
-    const sends = route.lanes.flatMap((lane) =>
-      lane.down ? [...lane.waiting].filter((send) => route.isMovable(send)) : [],
+    route.avoid([...this.#refusing, ...this.#options.cluster.topics.avoidedGroups(this.#name)]);
+    if (route.senders.every(({ down }) => down)) return;
+    const sends = route.senders.flatMap((sender) =>
+      sender.down ? [...sender.waiting].filter((send) => route.isMovable(send)) : [],
     );
     for (const send of sends.toSorted(bySerial)) if (send.holder.withdraw(send)) this.route(send);
   }
@@ -110,30 +110,30 @@ export class TopicRouter implements Holder {
    * Takes back the sends that a queue has refused. The sender has no other send left, so their keys are free to move to
    * another queue.
    */
-  takeBack(lane: Lane, sends: readonly Send[], refusal: OrdoError): void {
-    const route = this.#route;
-    this.#hold(lane, sends);
+  reclaim(sender: QueueSender, sends: readonly Send[], refusal: OrdoError): void {
+    const route = this.#selector;
+    this.#addWaiting(sender, sends);
     if (
-      route?.topic.layoutId === lane.name.layoutId &&
+      route?.topic.queueMapId === sender.queue.queueMapId &&
       (refusal.code === "NOT_WRITABLE" || refusal.code === "DISK_FULL")
     ) {
-      this.#refusing.add(lane.brokerName);
+      this.#refusing.add(sender.brokerName);
       this.reroute();
-      const stuck = sends.filter((send) => !route.isMovable(send) || !route.hasWantedLane);
-      for (const send of stuck) if (this.withdraw(send)) this.#options.ledger.notStored(send, refusal);
-    } else if (route === null || route.topic.layoutId === lane.name.layoutId) {
-      this.#route = null;
-      this.#objector = lane.brokerName;
+      const stuck = sends.filter((send) => !route.isMovable(send) || !route.hasAvailableQueue);
+      for (const send of stuck) if (this.withdraw(send)) this.#options.pendingSends.onNotStored(send, refusal);
+    } else if (route === null || route.topic.queueMapId === sender.queue.queueMapId) {
+      this.#selector = null;
+      this.#rejectedBy = sender.brokerName;
       this.problem = refusal.message;
-      return this.needRoute();
+      return this.ensureRoute();
     }
-    this.#release();
+    this.#routeWaiting();
   }
 
-  onStaleLayout({ name, brokerName }: Lane): void {
-    if (this.#route?.topic.layoutId !== name.layoutId) return;
+  onStaleLayout({ queue, brokerName }: QueueSender): void {
+    if (this.#selector?.topic.queueMapId !== queue.queueMapId) return;
     const { topics, directory, clock } = this.#options.cluster;
-    void this.#refresh(() => topics.findAt(directory.group(brokerName), this.#name, clock.now() + LOOKUP_MS));
+    void this.#refresh(() => topics.findAt(directory.group(brokerName), this.#name, clock.now() + LOOKUP_TIMEOUT_MS));
   }
 
   withdraw(send: Send): boolean {
@@ -141,25 +141,25 @@ export class TopicRouter implements Holder {
   }
 
   /** Every send that waits here can be withdrawn, so none ever needs a fence. */
-  abandon(): void {}
+  requestFence(): void {}
 
-  #hold(lane: Lane, sends: readonly Send[]): void {
+  #addWaiting(sender: QueueSender, sends: readonly Send[]): void {
     for (const send of sends) {
       send.holder = this;
-      if (send.key?.lane === lane) send.key.lane = null;
+      if (send.key?.sender === sender) send.key.sender = null;
     }
     if (sends.length > 0) this.#waiting = new Set([...sends, ...this.#waiting].toSorted(bySerial));
   }
 
-  #release(): void {
+  #routeWaiting(): void {
     for (const send of this.#waiting) if (this.withdraw(send)) this.route(send);
   }
 
-  #review(): void {
+  #refreshPeriodically(): void {
     const { topics, clock } = this.#options.cluster;
-    this.#reviewAtMs = clock.now() + REVIEW_EVERY_MS;
+    this.#refreshAtMs = clock.now() + REFRESH_EVERY_MS;
     this.#refusing.clear();
-    this.#route?.avoid(topics.avoided(this.#name));
+    this.#selector?.avoid(topics.avoidedGroups(this.#name));
     void this.#refresh(() => topics.refresh(this.#name));
   }
 
@@ -168,17 +168,17 @@ export class TopicRouter implements Holder {
     if (this.#refreshing) return;
     this.#refreshing = true;
     const topic = await ask().catch(() => null);
-    const route = this.#route;
+    const route = this.#selector;
     this.#refreshing = false;
     if (!topic || route === null) return;
-    if (topic.revision <= route.topic.revision || topic.layoutId === route.topic.layoutId) return this.reroute();
-    this.#route = null;
-    for (const lane of route.lanes) this.#hold(lane, lane.recall());
-    this.needRoute();
+    if (topic.revision <= route.topic.revision || topic.queueMapId === route.topic.queueMapId) return this.reroute();
+    this.#selector = null;
+    for (const sender of route.senders) this.#addWaiting(sender, sender.takeWaiting());
+    this.ensureRoute();
   }
 
   async #lookUp(): Promise<void> {
-    const { cluster, ledger, relays, deadlineMs } = this.#options;
+    const { cluster, pendingSends, relays, deadlineMs } = this.#options;
     const wanted = (): boolean => {
       if (relays) throw new OrdoError("TOPIC_NOT_FOUND", `topic ${this.#name} does not exist`);
       return this.#waiting.size > 0;
@@ -186,35 +186,40 @@ export class TopicRouter implements Holder {
     this.#lookingUp = true;
     for (let attempt = 1; attempt === 1 || this.#waiting.size > 0; attempt++) {
       try {
-        const deadlineAtMs = cluster.clock.now() + Math.min(LOOKUP_MS, deadlineMs / 2) * attempt;
+        const deadlineAtMs = cluster.clock.now() + Math.min(LOOKUP_TIMEOUT_MS, deadlineMs / 2) * attempt;
         const topic = await this.#find(deadlineAtMs, wanted);
         if (topic?.order === "strict" && !this.keys.strict) await this.#becomeStrict();
-        if (topic !== null) this.#adopt(topic);
+        if (topic !== null) this.#useTopic(topic);
       } catch (cause) {
         const error = toOrdoError(cause);
         if (error.code === "DEADLINE_EXCEEDED") this.problem = error.message;
-        else for (const send of this.#waiting) if (this.withdraw(send)) ledger.notStored(send, error);
+        else for (const send of this.#waiting) if (this.withdraw(send)) pendingSends.onNotStored(send, error);
       }
     }
     this.#lookingUp = false;
-    ledger.changes.announce();
+    pendingSends.changed.notifyAll();
   }
 
   async #find(deadlineAtMs: number, wanted: () => boolean): Promise<Topic | null> {
     const { topics, directory, lifetime, clock } = this.#options.cluster;
-    const objector = this.#objector;
-    if (objector === null) {
-      const known = topics.known(this.#name);
-      if (known === undefined) this.#reviewAtMs = clock.now() + REVIEW_EVERY_MS;
+    const rejectedBy = this.#rejectedBy;
+    if (rejectedBy === null) {
+      const known = topics.cached(this.#name);
+      if (known === undefined) this.#refreshAtMs = clock.now() + REFRESH_EVERY_MS;
       return known ?? topics.find(this.#name, deadlineAtMs, wanted);
     }
-    this.#objector = null;
-    if (clock.now() > this.#objected.lastAtMs + LOOKUP_MS) this.#objected.sinceMs = clock.now();
-    this.#objected.lastAtMs = clock.now();
+    this.#rejectedBy = null;
+    if (clock.now() > this.#rejections.lastAtMs + LOOKUP_TIMEOUT_MS) this.#rejections.sinceMs = clock.now();
+    this.#rejections.lastAtMs = clock.now();
     // Each round of refusals writes a fence to the log, so retries back off while broker groups keep disagreeing.
-    for (let delayMs = retryDelayMs(clock.now() - this.#objected.sinceMs); ; delayMs = 0) {
-      await lifetime.pause(Math.max(ASK_AGAIN_MS, delayMs));
-      const topic = await topics.findAt(directory.group(objector), this.#name, clock.now() + LOOKUP_MS, wanted);
+    for (let delayMs = retryDelayMs(clock.now() - this.#rejections.sinceMs); ; delayMs = 0) {
+      await lifetime.sleep(Math.max(MIN_RETRY_DELAY_MS, delayMs));
+      const topic = await topics.findAt(
+        directory.group(rejectedBy),
+        this.#name,
+        clock.now() + LOOKUP_TIMEOUT_MS,
+        wanted,
+      );
       if (topic?.paused !== true || this.#waiting.size === 0) return topic;
     }
   }
@@ -224,25 +229,28 @@ export class TopicRouter implements Holder {
    * reported before the key's next send goes out.
    */
   async #becomeStrict(): Promise<void> {
-    const { ledger, deadlineMs } = this.#options;
+    const { pendingSends, deadlineMs } = this.#options;
     this.keys.setStrict(true);
-    const away = this.keys.undecided().filter((send) => send.holder !== this);
-    await ledger.changes.until(() => away.every((send) => send.holder === this || ledger.isReported(send)), deadlineMs);
+    const inSenders = this.keys.undecided().filter((send) => send.holder !== this);
+    await pendingSends.changed.until(
+      () => inSenders.every((send) => send.holder === this || pendingSends.isReported(send)),
+      deadlineMs,
+    );
   }
 
-  #adopt(topic: Topic): void {
-    const { strictOnly, laneFor, cluster } = this.#options;
+  #useTopic(topic: Topic): void {
+    const { strictOnly, senderFor, cluster } = this.#options;
     if (strictOnly && topic.order !== "strict") {
-      cluster.topics.forget(topic.name);
+      cluster.topics.invalidate(topic.name);
       throw new OrdoError(
         "TOPIC_NOT_STRICT",
         `topic ${topic.name} is not strictly ordered, and this producer requires that`,
       );
     }
     this.keys.setStrict(topic.order === "strict");
-    this.#route = new Route(topic, laneFor, Math.floor(cluster.random.fraction() * 2 ** 20));
+    this.#selector = new QueueSelector(topic, senderFor, Math.floor(cluster.random.fraction() * 2 ** 20));
     this.reroute();
-    this.#release();
+    this.#routeWaiting();
   }
 }
 

@@ -1,6 +1,6 @@
 /** This module lists the API calls that change the cluster. */
 import { z } from "zod";
-import { call, text, whole } from "./call.js";
+import { apiCall, text, nonNegativeInt } from "./call.js";
 
 const SEND_DEADLINE_MS = 10_000;
 
@@ -12,22 +12,24 @@ const optional = text.optional();
  * permissions.
  */
 export const ACTIONS = {
-  createTopic: call({ topic: text, queues: whole, order, cluster: optional }, ({ client }, options) =>
+  createTopic: apiCall({ topic: text, queues: nonNegativeInt, order, cluster: optional }, ({ client }, options) =>
     client.admin.createTopic(options),
   ),
-  updateTopic: call(
+  updateTopic: apiCall(
     {
       topic: text,
       order: order.optional(),
       perm: z.literal([2, 4, 6]).optional(),
-      writeQueues: whole.optional(),
-      readQueues: whole.optional(),
+      writeQueues: nonNegativeInt.optional(),
+      readQueues: nonNegativeInt.optional(),
     },
     ({ client }, options) => client.admin.updateTopic(options),
   ),
-  resizeTopic: call({ topic: text, queues: whole }, ({ client }, options) => client.admin.resizeTopic(options)),
-  deleteTopic: call({ topic: text }, ({ client }, options) => client.admin.deleteTopic(options)),
-  send: call(
+  resizeTopic: apiCall({ topic: text, queues: nonNegativeInt }, ({ client }, options) =>
+    client.admin.resizeTopic(options),
+  ),
+  deleteTopic: apiCall({ topic: text }, ({ client }, options) => client.admin.deleteTopic(options)),
+  send: apiCall(
     { topic: text, body: text, orderKey: optional, tag: optional, keys: z.array(text).optional() },
     async ({ client }, message) => {
       const producer = client.producer({ deadlineMs: SEND_DEADLINE_MS });
@@ -38,18 +40,18 @@ export const ACTIONS = {
       }
     },
   ),
-  reset: call(
+  reset: apiCall(
     { group: text, topic: text, to: z.union([z.enum(["first", "last"]), z.number()]) },
     ({ client }, options) => client.admin.resetOffset(options),
   ),
-  deadLetter: call(
-    { group: text, topic: text, brokerName: text, instance: text, queueId: whole, offset: whole },
+  deadLetter: apiCall(
+    { group: text, topic: text, brokerName: text, instance: text, queueId: nonNegativeInt, offset: nonNegativeInt },
     ({ client }, options) => client.admin.deadLetter(options),
   ),
-  redrive: call({ group: text, topic: optional, messageId: optional }, ({ client }, options) =>
+  redrive: apiCall({ group: text, topic: optional, messageId: optional }, ({ client }, options) =>
     client.admin.redrive(options),
   ),
-  transferLeader: call({ brokerName: text, nodeId: text }, ({ client }, options) =>
+  transferLeader: apiCall({ brokerName: text, nodeId: text }, ({ client }, options) =>
     client.admin.transferLeader(options),
   ),
 };

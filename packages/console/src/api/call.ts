@@ -1,23 +1,23 @@
 /** This module has the building blocks of the console's API: validated calls, and filtered and paged lists. */
 import { OrdoError } from "@ordomq/protocol";
 import { z } from "zod";
-import type { Viewer } from "../viewers.js";
+import type { Session } from "../viewers.js";
 
 /** Pages refresh every second, so a call should fail quickly when a broker group has no leader. */
-export const SOON = { deadlineMs: 3000 } as const;
+export const SHORT_DEADLINE = { deadlineMs: 3000 } as const;
 export const PAGE_ROWS = 25;
 
 /** One call of the API. The web pages import its input and output types. */
-export interface Call<Input, Output> {
+export interface ApiCall<Input, Output> {
   /** This field is never set. It only carries the input type. */
   readonly input?: Input;
-  run(viewer: Viewer, input: unknown): Promise<Output>;
+  run(viewer: Session, input: unknown): Promise<Output>;
 }
 
-export function call<Shape extends z.ZodRawShape, Output>(
+export function apiCall<Shape extends z.ZodRawShape, Output>(
   shape: Shape,
-  run: (viewer: Viewer, input: z.output<z.ZodObject<Shape>>) => Promise<Output> | Output,
-): Call<z.input<z.ZodObject<Shape>>, Output> {
+  run: (viewer: Session, input: z.output<z.ZodObject<Shape>>) => Promise<Output> | Output,
+): ApiCall<z.input<z.ZodObject<Shape>>, Output> {
   const schema = z.object(shape);
   return { run: async (viewer, input) => run(viewer, argumentsOf(schema, input)) };
 }
@@ -30,8 +30,8 @@ export function argumentsOf<T>(schema: z.ZodType<T>, input: unknown): T {
 }
 
 export const text = z.string();
-export const whole = z.coerce.number<number | string>().int().min(0);
-export const listing = { filter: text.default(""), page: whole.default(0) };
+export const nonNegativeInt = z.coerce.number<number | string>().int().min(0);
+export const listQuery = { filter: text.default(""), page: nonNegativeInt.default(0) };
 
 export interface Page<Row> {
   readonly rows: Row[];
@@ -53,12 +53,12 @@ export async function pageOf<Item, Row>(
   { filter, page: wanted }: { filter: string; page: number },
   describe: (name: string, item: Item) => Promise<Row>,
 ): Promise<Page<Row>> {
-  const passing = items.filter(([name]) => name.toLowerCase().includes(filter.trim().toLowerCase()));
-  const { page, pages } = pagingOf(passing.length, wanted);
-  const shown = passing.slice(page * PAGE_ROWS, (page + 1) * PAGE_ROWS);
+  const matching = items.filter(([name]) => name.toLowerCase().includes(filter.trim().toLowerCase()));
+  const { page, pages } = pagingOf(matching.length, wanted);
+  const shown = matching.slice(page * PAGE_ROWS, (page + 1) * PAGE_ROWS);
   return {
     rows: await Promise.all(shown.map(([name, item]) => describe(name, item))),
-    total: passing.length,
+    total: matching.length,
     page,
     pages,
   };

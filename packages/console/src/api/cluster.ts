@@ -1,7 +1,7 @@
 /** This module builds the cluster view: every broker group with the role, lag and disk use of its nodes. */
 import type { NodeInfo } from "@ordomq/client";
-import type { Viewer } from "../viewers.js";
-import { call } from "./call.js";
+import type { Session } from "../viewers.js";
+import { apiCall } from "./call.js";
 
 /** The deadline is short because only a leader reports lag, and the rest of the view must not wait for an election. */
 const LEADER_WAIT_MS = 700;
@@ -14,7 +14,7 @@ export interface NodeView extends Pick<NodeInfo, "nodeId" | "address" | "term" |
   version: string | null;
 }
 
-export interface GroupView {
+export interface BrokerGroupView {
   brokerName: string;
   clusterName: string;
   leaderId: string | null;
@@ -23,12 +23,12 @@ export interface GroupView {
   nodes: NodeView[];
 }
 
-export const cluster = call({}, async (viewer): Promise<GroupView[]> => {
+export const cluster = apiCall({}, async (viewer): Promise<BrokerGroupView[]> => {
   const nodes = await viewer.client.admin.clusterList();
   const names = [...new Set(nodes.map(({ brokerName }) => brokerName))];
   return Promise.all(
     names.map((name) =>
-      groupOf(
+      describeBrokerGroup(
         viewer,
         name,
         nodes.filter(({ brokerName }) => brokerName === name),
@@ -38,11 +38,11 @@ export const cluster = call({}, async (viewer): Promise<GroupView[]> => {
 });
 
 /** An account without admin rights sees only the roles. */
-async function groupOf(
-  { client: { admin } }: Viewer,
+async function describeBrokerGroup(
+  { client: { admin } }: Session,
   brokerName: string,
   nodes: readonly NodeInfo[],
-): Promise<GroupView> {
+): Promise<BrokerGroupView> {
   const placement = { brokerNames: [brokerName], deadlineMs: LEADER_WAIT_MS };
   const term = Math.max(...nodes.map((node) => node.term ?? -1));
   const leader = nodes.find((node) => node.role === "leader" && node.term === term);

@@ -2,16 +2,16 @@
  * This module builds the dead-letter views: the consumer groups that have dead letters, and the dead letters of one.
  */
 import { deadLetterGroup, deadLetterTopic, isDeadLetterTopic } from "@ordomq/protocol";
-import { call, listing, PAGE_ROWS, pageOf, pagingOf, SOON, sum, text, whole } from "./call.js";
+import { apiCall, listQuery, PAGE_ROWS, pageOf, pagingOf, SHORT_DEADLINE, sum, text, nonNegativeInt } from "./call.js";
 import { type MessageView, readViews } from "./messages.js";
 
-export const deadLetterGroups = call(listing, async ({ client: { admin } }, wanted) => {
-  const topics = (await admin.topicList(SOON)).map(({ topic }) => topic).filter(isDeadLetterTopic);
+export const deadLetterGroups = apiCall(listQuery, async ({ client: { admin } }, wanted) => {
+  const topics = (await admin.topicList(SHORT_DEADLINE)).map(({ topic }) => topic).filter(isDeadLetterTopic);
   return pageOf(
     topics.map((topic) => [deadLetterGroup(topic), topic] as const),
     wanted,
     async (group, topic) => {
-      const queues = await admin.topicStatus({ topic, ...SOON });
+      const queues = await admin.topicStatus({ topic, ...SHORT_DEADLINE });
       const lastAtMs = Math.max(0, ...queues.map(({ lastStoredAtMs }) => lastStoredAtMs ?? 0)) || null;
       return { group, letters: sum(queues, ({ minOffset, maxOffset }) => maxOffset - minOffset), lastAtMs };
     },
@@ -19,11 +19,11 @@ export const deadLetterGroups = call(listing, async ({ client: { admin } }, want
 });
 
 /** Each page holds the next newest dead letters from every broker group. */
-export const deadLetters = call(
-  { group: text, page: whole.default(0) },
+export const deadLetters = apiCall(
+  { group: text, page: nonNegativeInt.default(0) },
   async ({ client: { admin } }, { group, page: wanted }) => {
     const topic = deadLetterTopic(group);
-    const queues = await admin.topicStatus({ topic, ...SOON });
+    const queues = await admin.topicStatus({ topic, ...SHORT_DEADLINE });
     const sizes = queues.map(({ minOffset, maxOffset }) => maxOffset - minOffset);
     const { page, pages } = pagingOf(Math.max(0, ...sizes), wanted);
     const rows: MessageView[] = [];

@@ -2,8 +2,8 @@
 import type { Connections, QueueProgress } from "@ordomq/client";
 import { OrdoError, quoted } from "@ordomq/protocol";
 import type { Sample } from "../trends.js";
-import type { Viewer } from "../viewers.js";
-import { call, listing, pageOf, SOON, sum, text } from "./call.js";
+import type { Session } from "../viewers.js";
+import { apiCall, listQuery, pageOf, SHORT_DEADLINE, sum, text } from "./call.js";
 
 export interface QueueView extends QueueProgress {
   /**
@@ -23,8 +23,10 @@ export interface ConsumerGroupView {
   consumers: Connections["consumers"];
 }
 
-export const groups = call(listing, async (viewer, wanted) => {
-  const names = new Set((await viewer.client.admin.topicList(SOON)).flatMap(({ consumerGroups }) => consumerGroups));
+export const groups = apiCall(listQuery, async (viewer, wanted) => {
+  const names = new Set(
+    (await viewer.client.admin.topicList(SHORT_DEADLINE)).flatMap(({ consumerGroups }) => consumerGroups),
+  );
   return pageOf(
     [...names].toSorted().map((name) => [name, null] as const),
     wanted,
@@ -36,14 +38,14 @@ export const groups = call(listing, async (viewer, wanted) => {
   );
 });
 
-export const group = call({ group: text }, async (viewer, { group: name }) => {
+export const group = apiCall({ group: text }, async (viewer, { group: name }) => {
   const view = await describe(viewer, name);
   if (view.queues.length > 0 || view.consumers.length > 0) return view;
   throw new OrdoError("GROUP_NOT_FOUND", `group ${quoted(name)} has not consumed any topic`);
 });
 
-async function describe({ client: { admin }, trends }: Viewer, name: string): Promise<ConsumerGroupView> {
-  const options = { group: name, ...SOON };
+async function describe({ client: { admin }, timeSeries }: Session, name: string): Promise<ConsumerGroupView> {
+  const options = { group: name, ...SHORT_DEADLINE };
   const [progress, { consumers }] = await Promise.all([admin.consumerProgress(options), admin.connections(options)]);
   const orderings = new Map(consumers.map(({ topic, orderly }) => [topic, orderly]));
   return {
@@ -51,7 +53,7 @@ async function describe({ client: { admin }, trends }: Viewer, name: string): Pr
     topics: [...new Set(progress.map(({ topic }) => topic))],
     lag: lagOf(progress),
     lagIsExact: progress.every(({ lagIsExact }) => lagIsExact),
-    lags: trends.of(`group ${name}`, lagOf(progress), () => admin.consumerProgress(options).then(lagOf)),
+    lags: timeSeries.of(`group ${name}`, lagOf(progress), () => admin.consumerProgress(options).then(lagOf)),
     queues: progress.map((queue) => ({ ...queue, blocks: blockedBy(orderings.get(queue.topic)) })),
     consumers,
   };

@@ -2,8 +2,8 @@
 import type { ListedTopic, QueueStatus } from "@ordomq/client";
 import { isDeadLetterTopic, OrdoError, quoted } from "@ordomq/protocol";
 import { ratesOf, type Sample } from "../trends.js";
-import type { Viewer } from "../viewers.js";
-import { call, listing, pageOf, SOON, sum, text } from "./call.js";
+import type { Session } from "../viewers.js";
+import { apiCall, listQuery, pageOf, SHORT_DEADLINE, sum, text } from "./call.js";
 
 export interface TopicView extends ListedTopic {
   queues: QueueStatus[];
@@ -13,12 +13,12 @@ export interface TopicView extends ListedTopic {
   rates: Sample[];
 }
 
-export const topicNames = call({}, async ({ client }) =>
-  (await client.admin.topicList(SOON)).map((each) => each.topic),
+export const topicNames = apiCall({}, async ({ client }) =>
+  (await client.admin.topicList(SHORT_DEADLINE)).map((each) => each.topic),
 );
 
-export const topics = call(listing, async (viewer, wanted) => {
-  const all = (await viewer.client.admin.topicList(SOON)).filter((each) => !isDeadLetterTopic(each.topic));
+export const topics = apiCall(listQuery, async (viewer, wanted) => {
+  const all = (await viewer.client.admin.topicList(SHORT_DEADLINE)).filter((each) => !isDeadLetterTopic(each.topic));
   return pageOf(
     all.map((each) => [each.topic, each] as const),
     wanted,
@@ -29,19 +29,19 @@ export const topics = call(listing, async (viewer, wanted) => {
   );
 });
 
-export const topic = call({ topic: text }, async (viewer, { topic: name }) => {
-  const listed = (await viewer.client.admin.topicList(SOON)).find((each) => each.topic === name);
+export const topic = apiCall({ topic: text }, async (viewer, { topic: name }) => {
+  const listed = (await viewer.client.admin.topicList(SHORT_DEADLINE)).find((each) => each.topic === name);
   if (listed === undefined) throw new OrdoError("TOPIC_NOT_FOUND", `topic ${quoted(name)} does not exist`);
   return describe(viewer, listed);
 });
 
-async function describe({ client, trends }: Viewer, listed: ListedTopic): Promise<TopicView> {
-  const status = (): Promise<QueueStatus[]> => client.admin.topicStatus({ topic: listed.topic, ...SOON });
+async function describe({ client, timeSeries }: Session, listed: ListedTopic): Promise<TopicView> {
+  const status = (): Promise<QueueStatus[]> => client.admin.topicStatus({ topic: listed.topic, ...SHORT_DEADLINE });
   // A topic whose creation was interrupted may have no queues to ask about.
   const queues = await status().catch((error: unknown) =>
     listed.incompleteOn.length > 0 ? [] : Promise.reject(error),
   );
-  const counts = trends.of(`topic ${listed.topic}`, everStored(queues), () => status().then(everStored));
+  const counts = timeSeries.of(`topic ${listed.topic}`, everStored(queues), () => status().then(everStored));
   return {
     ...listed,
     queues,

@@ -1,12 +1,12 @@
 /** This module lists the API calls that read from the cluster. */
-import { call } from "./call.js";
+import { apiCall } from "./call.js";
 import { cluster } from "./cluster.js";
 import { deadLetterGroups, deadLetters } from "./dead-letters.js";
 import { group, groups } from "./groups.js";
 import { message, messages, tracks } from "./messages.js";
 import { topic, topicNames, topics } from "./topics.js";
 
-const session = call({}, ({ account }) => ({ account }));
+const session = apiCall({}, ({ account }) => ({ account }));
 
 /** Each view is served as `GET /api/NAME`, and changes nothing. */
 export const VIEWS = {

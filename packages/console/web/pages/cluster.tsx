@@ -1,7 +1,7 @@
 /** The cluster page shows each broker group with its nodes, and offers to transfer leadership. */
 import type { VNode } from "preact";
-import type { GroupView, NodeView } from "../../src/api/cluster.js";
-import { act, useView } from "../api.js";
+import type { BrokerGroupView, NodeView } from "../../src/api/cluster.js";
+import { runAction, useView } from "../api.js";
 import { bytes, count, NONE } from "../format.js";
 import { Action } from "../parts/form.js";
 import { Await, Badge, Card, Empty, Title } from "../parts/layout.js";
@@ -25,7 +25,7 @@ export function ClusterPage(): VNode {
           groups.length === 0 ? (
             <Empty>No broker has registered with the name servers.</Empty>
           ) : (
-            groups.map((group) => <Group key={group.brokerName} {...group} />)
+            groups.map((group) => <BrokerGroupCard key={group.brokerName} {...group} />)
           )
         }
       </Await>
@@ -33,7 +33,7 @@ export function ClusterPage(): VNode {
   );
 }
 
-function Group({ brokerName, clusterName, leaderId, term, writable, nodes }: GroupView): VNode {
+function BrokerGroupCard({ brokerName, clusterName, leaderId, term, writable, nodes }: BrokerGroupView): VNode {
   const down = nodes.filter(({ role }) => role === "unreachable").length;
   const aside = (
     <>
@@ -60,7 +60,9 @@ function Group({ brokerName, clusterName, leaderId, term, writable, nodes }: Gro
       label="Make leader"
       title={`Make ${nodeId} the leader of ${brokerName}?`}
       submit="Transfer leadership"
-      run={async () => `${(await act("transferLeader", { brokerName, nodeId })).leaderId} now leads ${brokerName}.`}
+      run={async () =>
+        `${(await runAction("transferLeader", { brokerName, nodeId })).leaderId} now leads ${brokerName}.`
+      }
     >
       <p>Sends wait for a moment while {leaderId} hands over, and none is lost.</p>
     </Action>

@@ -2,22 +2,22 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import type { MessageView } from "../../src/api/messages.js";
-import { act, type Input, useView } from "../api.js";
-import { atInstance, count, counted, time } from "../format.js";
+import { runAction, type Input, useView } from "../api.js";
+import { atInstance, count, pluralize, time } from "../format.js";
 import { Action } from "../parts/form.js";
 import { Await, Empty, Title } from "../parts/layout.js";
 import { MessageLink, Preview } from "../parts/links.js";
 import { Pager, Table, useListing } from "../parts/table.js";
 import { hrefOf, type PageProps } from "../route.js";
 
-const NO_LETTERS = "This group has no dead letters.";
+const NO_DEAD_LETTERS = "This group has no dead letters.";
 
 export function DeadLettersPage({ query: { group } }: PageProps): VNode {
-  return group === undefined ? <Groups /> : <Letters key={group} group={group} />;
+  return group === undefined ? <ConsumerGroupList /> : <DeadLetterList key={group} group={group} />;
 }
 
-function Groups(): VNode {
-  const { wanted, filterBox, turn } = useListing();
+function ConsumerGroupList(): VNode {
+  const { wanted, filterBox, setPage } = useListing();
   return (
     <>
       <Title text="Dead letters">{filterBox}</Title>
@@ -36,7 +36,7 @@ function Groups(): VNode {
                 ["Newest", ({ lastAtMs }) => time(lastAtMs), "number"],
               ]}
             />
-            <Pager of={page} onTurn={turn} />
+            <Pager of={page} onPageChange={setPage} />
           </div>
         )}
       </Await>
@@ -44,7 +44,7 @@ function Groups(): VNode {
   );
 }
 
-function Letters({ group }: { group: string }): VNode {
+function DeadLetterList({ group }: { group: string }): VNode {
   const [page, setPage] = useState(0);
   const view = useView("deadLetters", { group, page });
   const total = view.data?.total ?? 0;
@@ -58,10 +58,10 @@ function Letters({ group }: { group: string }): VNode {
   return (
     <>
       <Title kind="Dead letters of" text={group}>
-        {total > 0 && <Redrive label="Redrive all" what={`all ${counted(total, "dead letter")}`} input={{ group }} />}
+        {total > 0 && <Redrive label="Redrive all" what={`all ${pluralize(total, "dead letter")}`} input={{ group }} />}
       </Title>
       {view.failure?.code === "TOPIC_NOT_FOUND" ? (
-        <Empty>{NO_LETTERS}</Empty>
+        <Empty>{NO_DEAD_LETTERS}</Empty>
       ) : (
         <Await view={view}>
           {(letters) => (
@@ -69,7 +69,7 @@ function Letters({ group }: { group: string }): VNode {
               <Table
                 rows={letters.rows}
                 keyOf={({ brokerName, offset }) => `${brokerName} ${offset}`}
-                empty={NO_LETTERS}
+                empty={NO_DEAD_LETTERS}
                 columns={[
                   ["Id", (row) => <MessageLink to={row} />],
                   ["Given up", ({ storedAtMs }) => time(storedAtMs)],
@@ -80,7 +80,7 @@ function Letters({ group }: { group: string }): VNode {
                   ["Actions", redriveOne, "actions"],
                 ]}
               />
-              <Pager of={letters} onTurn={setPage} />
+              <Pager of={letters} onPageChange={setPage} />
             </div>
           )}
         </Await>
@@ -91,8 +91,8 @@ function Letters({ group }: { group: string }): VNode {
 
 function Redrive({ label, what, input }: { label: string; what: string; input: Input<"redrive"> }): VNode {
   const run = async (): Promise<string> => {
-    const { redriven, left } = await act("redrive", input);
-    return `Redrove ${counted(redriven, "message")}.${left > 0 ? ` ${count(left)} could not be: they have expired, or too many retries are waiting.` : ""}`;
+    const { redriven, left } = await runAction("redrive", input);
+    return `Redrove ${pluralize(redriven, "message")}.${left > 0 ? ` ${count(left)} could not be: they have expired, or too many retries are waiting.` : ""}`;
   };
   return (
     <Action label={label} title={`Redrive ${what}?`} submit="Redrive" danger run={run}>

@@ -2,10 +2,10 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import type { ConsumerGroupView, QueueView } from "../../src/api/groups.js";
-import { act, useView } from "../api.js";
-import { atInstance, count, counted, localTime, NONE, time } from "../format.js";
+import { runAction, useView } from "../api.js";
+import { atInstance, count, pluralize, localTime, NONE, time } from "../format.js";
 import { Chart } from "../parts/chart.js";
-import { Action, Choice, Field, type Values } from "../parts/form.js";
+import { Action, Select, Field, type Values } from "../parts/form.js";
 import { Await, Badge, Card, Title } from "../parts/layout.js";
 import { MessageLink, queueName, TopicLink } from "../parts/links.js";
 import { Table } from "../parts/table.js";
@@ -17,7 +17,7 @@ const BLOCKS = {
   nothing: ["warn", "blocks nothing"],
   unknown: ["warn", "has no consumer"],
 } as const;
-const PLACES = [
+const RESET_TARGETS = [
   ["time", "A time"],
   ["first", "The first message: consume all again"],
   ["last", "The end: skip all that is waiting"],
@@ -56,14 +56,14 @@ export function GroupPage({ query: { group = "" } }: PageProps): VNode {
 function Failures({ group, queues }: ConsumerGroupView): VNode | null {
   const rows = queues.flatMap((queue) => (queue.failing === null ? [] : { ...queue, ...queue.failing }));
   if (rows.length === 0) return null;
-  const giveUp = ({ topic, brokerName, instance, queueId, offset }: (typeof rows)[number]): VNode => (
+  const deadLetterAction = ({ topic, brokerName, instance, queueId, offset }: (typeof rows)[number]): VNode => (
     <Action
       label="Give up"
       title={`Move offset ${offset} to the dead letters?`}
       submit="Move to dead letters"
       danger
       run={() =>
-        act("deadLetter", { group, topic, brokerName, instance, queueId, offset }).then(
+        runAction("deadLetter", { group, topic, brokerName, instance, queueId, offset }).then(
           () => `Moved offset ${offset} to the dead letters.`,
         )
       }
@@ -97,7 +97,7 @@ function Failures({ group, queues }: ConsumerGroupView): VNode | null {
           ],
           ["Attempts", ({ attempts }) => count(attempts), "number"],
           ["Next attempt", ({ retryAtMs }) => (retryAtMs < Date.now() ? "due" : time(retryAtMs)), "number"],
-          ["Actions", giveUp, "actions"],
+          ["Actions", deadLetterAction, "actions"],
         ]}
       />
     </Card>
@@ -127,7 +127,7 @@ function Instances({ consumers }: ConsumerGroupView): VNode {
   );
 }
 
-const oldestOpen = (queue: QueueView): VNode | string =>
+const oldestUnacknowledged = (queue: QueueView): VNode | string =>
   queue.consumerOffset < queue.brokerOffset ? (
     <MessageLink to={{ ...queue, offset: queue.consumerOffset }} text={count(queue.consumerOffset)} />
   ) : (
@@ -152,7 +152,7 @@ function Queues({ queues, consumers }: ConsumerGroupView): VNode {
                 <Badge tone="warn">{instance === "" ? "nobody" : `${instance}, offline`}</Badge>
               ),
           ],
-          ["Oldest open offset", oldestOpen, "number"],
+          ["Oldest open offset", oldestUnacknowledged, "number"],
           ["End", ({ brokerOffset }) => count(brokerOffset), "number"],
           ["Lag", lagOf, "number"],
           ["In flight", ({ inFlight }) => count(inFlight), "number"],
@@ -168,28 +168,28 @@ function Reset({ group, topics, queues }: ConsumerGroupView): VNode {
   const run = async (values: Values): Promise<string> => {
     const place = values("to");
     const to = place === "first" || place === "last" ? place : new Date(values("time")).getTime();
-    const positions = await act("reset", { group, topic: values("topic"), to });
-    return `Reset ${counted(new Set(positions.map(queueName)).size, "queue")} of ${values("topic")} for ${group}.`;
+    const positions = await runAction("reset", { group, topic: values("topic"), to });
+    return `Reset ${pluralize(new Set(positions.map(queueName)).size, "queue")} of ${values("topic")} for ${group}.`;
   };
   return (
     <Action label="Reset" title={`Reset ${group}?`} submit="Reset offsets" danger run={run}>
       <p>Going back delivers messages again. Going forward skips them.</p>
       {queues.some(({ instance }) => instance !== "") && <p>The group broadcasts, and every instance is reset.</p>}
       <Field label="Topic">
-        <Choice name="topic" options={topics.map((topic) => [topic, topic])} />
+        <Select name="topic" options={topics.map((topic) => [topic, topic])} />
       </Field>
-      <Place />
+      <ResetTarget />
     </Action>
   );
 }
 
-function Place(): VNode {
+function ResetTarget(): VNode {
   const [place, setPlace] = useState("time");
   const [now] = useState(() => localTime(Date.now()));
   return (
     <>
       <Field label="Go on from">
-        <Choice name="to" options={PLACES} onChoice={setPlace} />
+        <Select name="to" options={RESET_TARGETS} onChoice={setPlace} />
       </Field>
       {place === "time" && (
         <Field label="Local time">

@@ -8,7 +8,7 @@ import { Pager, Table, useListing } from "../parts/table.js";
 import { lagOf } from "./group.js";
 
 export function GroupsPage(): VNode {
-  const { wanted, filterBox, turn } = useListing();
+  const { wanted, filterBox, setPage } = useListing();
   return (
     <>
       <Title text="Consumer groups">{filterBox}</Title>
@@ -27,7 +27,7 @@ export function GroupsPage(): VNode {
                 ["Lag", lagOf, "number"],
               ]}
             />
-            <Pager of={page} onTurn={turn} />
+            <Pager of={page} onPageChange={setPage} />
           </div>
         )}
       </Await>

@@ -4,8 +4,8 @@ import { useMemo, useState } from "preact/hooks";
 import type { MessageView } from "../../src/api/messages.js";
 import { type Output, useView } from "../api.js";
 import { asHex, asJson, asText, decodeBase64 } from "../body.js";
-import { bytes, count, counted, NONE, time } from "../format.js";
-import { Await, Badge, Card, Empty, Facts, Title } from "../parts/layout.js";
+import { bytes, count, pluralize, NONE, time } from "../format.js";
+import { Await, Badge, Card, Empty, DefinitionList, Title } from "../parts/layout.js";
 import { GroupLink, MessageLink, queueName, TopicLink } from "../parts/links.js";
 import { Table } from "../parts/table.js";
 import { hrefOf, type PageProps } from "../route.js";
@@ -41,7 +41,7 @@ function Details(message: MessageView): VNode {
   return (
     <>
       <div class="card">
-        <Facts
+        <DefinitionList
           of={[
             ["Id", <code>{message.messageId}</code>],
             ["Topic", <TopicLink topic={message.topic} />],
@@ -67,7 +67,7 @@ function Details(message: MessageView): VNode {
       </div>
       {properties.length > 0 && (
         <Card title="Properties">
-          <Facts of={properties.map(([name, value]) => [name, <code>{value}</code>])} />
+          <DefinitionList of={properties.map(([name, value]) => [name, <code>{value}</code>])} />
         </Card>
       )}
     </>
@@ -135,7 +135,7 @@ function Tracks({ topic, brokerName, queueId, offset }: MessageView): VNode {
                 ({ failing }) =>
                   failing === null || failing.attempts === 0
                     ? NONE
-                    : `${counted(failing.attempts, "attempt")}: ${failing.reason}`,
+                    : `${pluralize(failing.attempts, "attempt")}: ${failing.reason}`,
                 "wide",
               ],
             ]}

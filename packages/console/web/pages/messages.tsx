@@ -3,13 +3,13 @@ import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import { events, type Input, useView } from "../api.js";
 import { bytes, count, localTime, NONE, time } from "../format.js";
-import { Choice, Field, Form, type Values } from "../parts/form.js";
+import { Select, Field, Form, type Values } from "../parts/form.js";
 import { Await, Empty, Title } from "../parts/layout.js";
 import { MessageLink, Preview, queueName } from "../parts/links.js";
 import { Table } from "../parts/table.js";
-import { go, type PageProps, type Query } from "../route.js";
+import { navigate, type PageProps, type Query } from "../route.js";
 
-const WAYS = [
+const SEARCH_MODES = [
   ["time", "Time"],
   ["id", "Message id"],
   ["key", "Key"],
@@ -18,7 +18,7 @@ const WAYS = [
 const HOUR_MS = 3_600_000;
 
 export function MessagesPage({ query }: PageProps): VNode {
-  const by = WAYS.find(([way]) => way === query.by)?.[0];
+  const by = SEARCH_MODES.find(([mode]) => mode === query.by)?.[0];
   return (
     <>
       <Title text="Messages" />
@@ -39,7 +39,7 @@ function search(values: Values): void {
     (name) => [name, values(name) || undefined] as const,
   );
   const fromMs = values("time") === "" ? undefined : new Date(values("time")).getTime();
-  go("messages", { ...Object.fromEntries(fields), fromMs });
+  navigate("messages", { ...Object.fromEntries(fields), fromMs });
   // Repeating a search does not change the route, so this event reloads the results.
   events.dispatchEvent(new Event("change"));
 }
@@ -58,7 +58,7 @@ function Search({ query }: { query: Query }): VNode {
         ))}
       </datalist>
       <Field label="Search by">
-        <Choice name="by" options={WAYS} initial={by} onChoice={setBy} />
+        <Select name="by" options={SEARCH_MODES} initial={by} onChoice={setBy} />
       </Field>
       {by === "time" && (
         <Field label="From (local time)">

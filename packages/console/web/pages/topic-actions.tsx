@@ -1,11 +1,11 @@
 /** This module has the dialogs that create, edit and delete a topic, and send a message to it. */
 import type { VNode } from "preact";
 import type { TopicView } from "../../src/api/topics.js";
-import { act, Failure, useView } from "../api.js";
-import { counted } from "../format.js";
-import { Action, Choice, Field, type Values } from "../parts/form.js";
+import { runAction, ApiError, useView } from "../api.js";
+import { pluralize } from "../format.js";
+import { Action, Select, Field, type Values } from "../parts/form.js";
 import { MessageLink, queueName, TopicLink } from "../parts/links.js";
-import { go } from "../route.js";
+import { navigate } from "../route.js";
 
 const ORDERS = [
   ["normal", "Normal"],
@@ -20,7 +20,7 @@ const PERMS = [
 const orderOf = (values: Values): "strict" | "normal" => (values("order") === "strict" ? "strict" : "normal");
 
 async function create(values: Values): Promise<VNode> {
-  const { topic } = await act("createTopic", {
+  const { topic } = await runAction("createTopic", {
     topic: values("topic").trim(),
     queues: values("queues"),
     order: orderOf(values),
@@ -41,7 +41,7 @@ export function CreateTopic(): VNode {
       </Field>
       <QueueCount name="queues" label="Queues in each broker group" initial={8} />
       <Field label="Order">
-        <Choice name="order" options={ORDERS} />
+        <Select name="order" options={ORDERS} />
       </Field>
       <ClusterChoice />
     </Action>
@@ -53,7 +53,7 @@ function ClusterChoice(): VNode | null {
   if (names.length < 2) return null;
   return (
     <Field label="Cluster">
-      <Choice name="cluster" options={names.map((name) => [name, name])} />
+      <Select name="cluster" options={names.map((name) => [name, name])} />
     </Field>
   );
 }
@@ -79,8 +79,8 @@ export function EditTopic({ of: { topic, order, perm, shards } }: { of: TopicVie
       changed("readQueues", readQueues),
       changed("queues", queues),
     ];
-    if (resized !== undefined) await act("resizeTopic", { topic, queues: resized });
-    await act("updateTopic", {
+    if (resized !== undefined) await runAction("resizeTopic", { topic, queues: resized });
+    await runAction("updateTopic", {
       topic,
       order: orderOf(values) === order ? undefined : orderOf(values),
       perm: ([2, 4, 6] as const).find((each) => each === changed("perm", perm)),
@@ -106,10 +106,10 @@ export function EditTopic({ of: { topic, order, perm, shards } }: { of: TopicVie
         </>
       )}
       <Field label="Access">
-        <Choice name="perm" options={PERMS} initial={String(perm)} />
+        <Select name="perm" options={PERMS} initial={String(perm)} />
       </Field>
       <Field label="Order">
-        <Choice name="order" options={ORDERS} initial={order} />
+        <Select name="order" options={ORDERS} initial={order} />
       </Field>
     </Action>
   );
@@ -117,14 +117,14 @@ export function EditTopic({ of: { topic, order, perm, shards } }: { of: TopicVie
 
 export function DeleteTopic({ of: { topic, messages } }: { of: TopicView }): VNode {
   const run = async (values: Values): Promise<string> => {
-    if (values("name").trim() !== topic) throw new Failure("INVALID_ARGUMENT", "That is not the topic's name.");
-    await act("deleteTopic", { topic });
-    go("topics");
+    if (values("name").trim() !== topic) throw new ApiError("INVALID_ARGUMENT", "That is not the topic's name.");
+    await runAction("deleteTopic", { topic });
+    navigate("topics");
     return `Deleted ${topic}.`;
   };
   return (
     <Action label="Delete" title={`Delete ${topic}?`} submit="Delete topic" danger run={run}>
-      <p>This deletes its {counted(messages, "message")} and every group's progress on it, for good.</p>
+      <p>This deletes its {pluralize(messages, "message")} and every group's progress on it, for good.</p>
       <Field label="Type the topic's name to confirm">
         <input name="name" required autocomplete="off" />
       </Field>
@@ -135,7 +135,7 @@ export function DeleteTopic({ of: { topic, messages } }: { of: TopicView }): VNo
 export function SendMessage({ topic }: { topic: string }): VNode {
   const run = async (values: Values): Promise<VNode> => {
     const keys = values("keys").split(/\s+/).filter(Boolean);
-    const receipt = await act("send", {
+    const receipt = await runAction("send", {
       topic,
       body: values("body"),
       orderKey: values("orderKey") || undefined,

@@ -4,7 +4,7 @@ import type { TopicView } from "../../src/api/topics.js";
 import { useView } from "../api.js";
 import { count, time } from "../format.js";
 import { Chart } from "../parts/chart.js";
-import { Await, Badge, Card, Facts, Title } from "../parts/layout.js";
+import { Await, Badge, Card, DefinitionList, Title } from "../parts/layout.js";
 import { GroupLink, queueName } from "../parts/links.js";
 import { Table } from "../parts/table.js";
 import { hrefOf, type PageProps } from "../route.js";
@@ -43,7 +43,7 @@ function Details(view: TopicView): VNode {
   return (
     <>
       <div class="card">
-        <Facts
+        <DefinitionList
           of={[
             ["Order", order],
             ["State", <TopicState of={view} />],

@@ -9,7 +9,7 @@ import { CreateTopic } from "./topic-actions.js";
 import { TopicState, writeQueuesOf } from "./topic.js";
 
 export function TopicsPage(): VNode {
-  const { wanted, filterBox, turn } = useListing();
+  const { wanted, filterBox, setPage } = useListing();
   return (
     <>
       <Title text="Topics">
@@ -34,7 +34,7 @@ export function TopicsPage(): VNode {
                 ["Consumer groups", ({ consumerGroups }) => count(consumerGroups.length), "number"],
               ]}
             />
-            <Pager of={page} onTurn={turn} />
+            <Pager of={page} onPageChange={setPage} />
           </div>
         )}
       </Await>

@@ -6,7 +6,7 @@ import type { Sample } from "../../src/trends.js";
 import { count, time } from "../format.js";
 
 const HEIGHT = 180;
-const LEAST_SPAN_S = 60;
+const MIN_SPAN_S = 60;
 
 export function Chart({ label, samples }: { label: string; samples: readonly Sample[] }): VNode {
   const box = useRef<HTMLDivElement>(null);
@@ -46,7 +46,7 @@ function optionsOf(label: string, element: HTMLElement): uPlot.Options {
     legend: { show: false },
     scales: {
       x: { range: ({ data: [times] }) => spanOf(times[0], times[times.length - 1]) },
-      y: { range: (_, __, most) => [0, Math.max(5, most * 1.1)] },
+      y: { range: (_, __, max) => [0, Math.max(5, max * 1.1)] },
     },
     axes: [
       { ...axis, size: 30, space: 110, values: (_, marks) => marks.map((seconds) => time(seconds * 1000).slice(11)) },
@@ -58,5 +58,5 @@ function optionsOf(label: string, element: HTMLElement): uPlot.Options {
 
 /** The x axis spans at least a minute, so a new series grows in from the right. */
 function spanOf(first: number = Date.now() / 1000, last: number = first): [number, number] {
-  return [Math.min(first, last - LEAST_SPAN_S), last];
+  return [Math.min(first, last - MIN_SPAN_S), last];
 }

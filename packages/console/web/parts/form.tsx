@@ -1,14 +1,14 @@
 /** This module has the form components, and the confirmation dialog through which every action runs. */
 import type { ComponentChildren, VNode } from "preact";
 import { useEffect, useId, useLayoutEffect, useRef, useState } from "preact/hooks";
-import { failureOf } from "../api.js";
-import { type Parent, Problem } from "./layout.js";
-import { announce } from "./notice.js";
+import { toApiError } from "../api.js";
+import { type WithChildren, ErrorMessage } from "./layout.js";
+import { showNotice } from "./notice.js";
 
 /** Returns the text of the form field with this name. */
 export type Values = (name: string) => string;
 
-export function Field({ label, hint, children }: Parent & { label: string; hint?: string }): VNode {
+export function Field({ label, hint, children }: WithChildren & { label: string; hint?: string }): VNode {
   return (
     <div class="field">
       <label>
@@ -20,7 +20,7 @@ export function Field({ label, hint, children }: Parent & { label: string; hint?
   );
 }
 
-interface ChoiceProps {
+interface SelectProps {
   readonly name: string;
   readonly options: readonly (readonly [value: string, text: string])[];
   readonly initial?: string | undefined;
@@ -28,7 +28,7 @@ interface ChoiceProps {
 }
 
 /** The component holds the selection in its state, so that it survives the re-rendering of a live page. */
-export function Choice({ name, options, initial, onChoice }: ChoiceProps): VNode {
+export function Select({ name, options, initial, onChoice }: SelectProps): VNode {
   const [chosen, setChosen] = useState(initial ?? options[0]?.[0]);
   const choose = (value: string): void => {
     setChosen(value);
@@ -45,7 +45,7 @@ export function Choice({ name, options, initial, onChoice }: ChoiceProps): VNode
   );
 }
 
-interface FormProps extends Parent {
+interface FormProps extends WithChildren {
   readonly submit: string;
   readonly danger?: boolean | undefined;
   readonly onSubmit: (values: Values) => Promise<void> | void;
@@ -62,7 +62,7 @@ export function Form({ submit, danger, onSubmit, onCancel, children }: FormProps
       await onSubmit((name) => [data.get(name)].find((value) => typeof value === "string") ?? "");
       setState({ busy: false });
     } catch (error) {
-      setState({ busy: false, problem: failureOf(error).message });
+      setState({ busy: false, problem: toApiError(error).message });
     }
   };
   return (
@@ -73,7 +73,7 @@ export function Form({ submit, danger, onSubmit, onCancel, children }: FormProps
       }}
     >
       {children}
-      {state.problem !== undefined && <Problem>{state.problem}</Problem>}
+      {state.problem !== undefined && <ErrorMessage>{state.problem}</ErrorMessage>}
       <div class="actions">
         {onCancel !== undefined && (
           <button type="button" onClick={onCancel}>
@@ -88,54 +88,58 @@ export function Form({ submit, danger, onSubmit, onCancel, children }: FormProps
   );
 }
 
-interface Question extends Parent, Pick<FormProps, "submit" | "danger"> {
+interface Confirmation extends WithChildren, Pick<FormProps, "submit" | "danger"> {
   readonly title: string;
   /** Resolves with the notice to show to the user. */
   readonly run: (values: Values) => Promise<ComponentChildren>;
 }
 
-let ask: ((question: Question) => void) | undefined;
+let openDialog: ((confirmation: Confirmation) => void) | undefined;
 
 /** A button that opens a confirmation dialog. The dialog keeps its content even if the live page behind it changes. */
-export function Action({ label, ...question }: Question & { label: string }): VNode {
-  return <button onClick={() => ask?.({ ...question })}>{label}</button>;
+export function Action({ label, ...confirmation }: Confirmation & { label: string }): VNode {
+  return <button onClick={() => openDialog?.({ ...confirmation })}>{label}</button>;
 }
 
 export function Dialog(): VNode {
-  const [question, setQuestion] = useState<Question | null>(null);
+  const [confirmation, setConfirmation] = useState<Confirmation | null>(null);
   const dialog = useRef<HTMLDialogElement>(null);
   const id = useId();
   const close = (): void => dialog.current?.close();
   useEffect(() => {
-    ask = setQuestion;
+    openDialog = setConfirmation;
     addEventListener("hashchange", close);
     return (): void => removeEventListener("hashchange", close);
   }, []);
   useLayoutEffect(() => {
-    if (question !== null) dialog.current?.showModal();
-  }, [question]);
-  const submit = async ({ run }: Question, values: Values): Promise<void> => {
+    if (confirmation !== null) dialog.current?.showModal();
+  }, [confirmation]);
+  const submit = async ({ run }: Confirmation, values: Values): Promise<void> => {
     const form = dialog.current?.querySelector("form");
     try {
-      announce(await run(values));
+      showNotice(await run(values));
       if (form?.isConnected === true) close();
     } catch (error) {
       // Closing the dialog does not cancel the action, so its error is shown as a notice.
-      if (form?.isConnected !== true) announce(failureOf(error).message);
+      if (form?.isConnected !== true) showNotice(toApiError(error).message);
       throw error;
     }
   };
   return (
-    <dialog ref={dialog} aria-labelledby={id} onClose={({ currentTarget }) => currentTarget.open || setQuestion(null)}>
-      {question !== null && (
+    <dialog
+      ref={dialog}
+      aria-labelledby={id}
+      onClose={({ currentTarget }) => currentTarget.open || setConfirmation(null)}
+    >
+      {confirmation !== null && (
         <Form
-          submit={question.submit}
-          danger={question.danger}
+          submit={confirmation.submit}
+          danger={confirmation.danger}
           onCancel={close}
-          onSubmit={(values) => submit(question, values)}
+          onSubmit={(values) => submit(confirmation, values)}
         >
-          <h2 id={id}>{question.title}</h2>
-          {question.children}
+          <h2 id={id}>{confirmation.title}</h2>
+          {confirmation.children}
         </Form>
       )}
     </dialog>

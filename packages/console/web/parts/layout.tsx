@@ -3,12 +3,12 @@ import type { ComponentChildren, VNode } from "preact";
 import { useEffect, useRef } from "preact/hooks";
 import type { Loaded } from "../api.js";
 
-export interface Parent {
+export interface WithChildren {
   readonly children?: ComponentChildren;
 }
 
 /** The title takes the focus, so that the keyboard and a screen reader start at the top of a new page. */
-export function Title({ kind, text, children }: Parent & { kind?: string; text: string }): VNode {
+export function Title({ kind, text, children }: WithChildren & { kind?: string; text: string }): VNode {
   const heading = useRef<HTMLHeadingElement>(null);
   useEffect(() => {
     document.title = `${text} · OrdoMQ`;
@@ -25,7 +25,7 @@ export function Title({ kind, text, children }: Parent & { kind?: string; text: 
   );
 }
 
-export function Card({ title, aside, children }: Parent & { title: string; aside?: ComponentChildren }): VNode {
+export function Card({ title, aside, children }: WithChildren & { title: string; aside?: ComponentChildren }): VNode {
   return (
     <section class="card" aria-label={title}>
       <header>
@@ -37,15 +37,15 @@ export function Card({ title, aside, children }: Parent & { title: string; aside
   );
 }
 
-export function Badge({ tone, children }: Parent & { tone: "good" | "warn" | "bad" | "plain" }): VNode {
+export function Badge({ tone, children }: WithChildren & { tone: "good" | "warn" | "bad" | "plain" }): VNode {
   return <span class={`badge ${tone}`}>{children}</span>;
 }
 
-export function Empty({ children }: Parent): VNode {
+export function Empty({ children }: WithChildren): VNode {
   return <p class="empty">{children}</p>;
 }
 
-export function Problem({ children }: Parent): VNode {
+export function ErrorMessage({ children }: WithChildren): VNode {
   return (
     <p class="problem" role="alert">
       {children}
@@ -64,10 +64,10 @@ export function Await<T>({
   return (
     <>
       {failure !== undefined && (
-        <Problem>
+        <ErrorMessage>
           {failure.message}
           {data !== undefined && " What follows may be out of date."}
-        </Problem>
+        </ErrorMessage>
       )}
       {data !== undefined
         ? children(data)
@@ -81,7 +81,7 @@ export function Await<T>({
 }
 
 /** Entries without a value are left out. */
-export function Facts({ of }: { of: readonly (readonly [string, ComponentChildren])[] }): VNode {
+export function DefinitionList({ of }: { of: readonly (readonly [string, ComponentChildren])[] }): VNode {
   return (
     <dl class="facts">
       {of

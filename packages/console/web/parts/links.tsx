@@ -4,7 +4,9 @@ import type { MessageView } from "../../src/api/messages.js";
 import { asText, decodeBase64, hexOf } from "../body.js";
 import { hrefOf } from "../route.js";
 
-type Place = Pick<MessageView, "topic" | "brokerName" | "queueId" | "offset"> & { readonly messageId?: string };
+type MessageLocation = Pick<MessageView, "topic" | "brokerName" | "queueId" | "offset"> & {
+  readonly messageId?: string;
+};
 
 export function TopicLink({ topic }: { topic: string }): VNode {
   return <a href={hrefOf("topic", { topic })}>{topic}</a>;
@@ -18,7 +20,7 @@ export function MessageLink({
   to: { topic, brokerName, queueId, offset, messageId },
   text,
 }: {
-  to: Place;
+  to: MessageLocation;
   text?: string;
 }): VNode {
   const query = offset < 0 ? { topic, messageId } : { topic, brokerName, queueId, offset };
@@ -34,6 +36,6 @@ export function Preview({ of: { head, bodyBytes } }: { of: MessageView }): VNode
   return <code class="preview">{asText(bytes, bytes.length === bodyBytes) ?? hexOf(bytes)}</code>;
 }
 
-export function queueName({ brokerName, queueId }: Pick<Place, "brokerName" | "queueId">): string {
+export function queueName({ brokerName, queueId }: Pick<MessageLocation, "brokerName" | "queueId">): string {
   return `${brokerName} / ${queueId}`;
 }

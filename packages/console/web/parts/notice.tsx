@@ -5,7 +5,7 @@ import { useEffect, useState } from "preact/hooks";
 let show: ((notice: ComponentChildren) => void) | undefined;
 
 /** The notice stays until the next one replaces it or the user dismisses it. */
-export function announce(notice: ComponentChildren): void {
+export function showNotice(notice: ComponentChildren): void {
   show?.(notice);
 }
 

@@ -5,7 +5,7 @@ import type { Page } from "../../src/api/call.js";
 import { count } from "../format.js";
 import { Empty } from "./layout.js";
 
-const ROWS_AT_FIRST = 200;
+const INITIAL_ROWS = 200;
 
 export type Column<Row> = readonly [
   title: string,
@@ -22,7 +22,7 @@ interface TableProps<Row> {
 }
 
 export function Table<Row>({ rows, keyOf, columns, empty }: TableProps<Row>): VNode {
-  const [most, setMost] = useState(ROWS_AT_FIRST);
+  const [rowLimit, setRowLimit] = useState(INITIAL_ROWS);
   if (rows.length === 0) return <Empty>{empty}</Empty>;
   return (
     <div class="scroll">
@@ -37,7 +37,7 @@ export function Table<Row>({ rows, keyOf, columns, empty }: TableProps<Row>): VN
           </tr>
         </thead>
         <tbody>
-          {rows.slice(0, most).map((row) => (
+          {rows.slice(0, rowLimit).map((row) => (
             <tr key={keyOf(row)}>
               {columns.map(([title, cell, kind]) => (
                 <td key={title} class={kind}>
@@ -48,9 +48,9 @@ export function Table<Row>({ rows, keyOf, columns, empty }: TableProps<Row>): VN
           ))}
         </tbody>
       </table>
-      {rows.length > most && (
+      {rows.length > rowLimit && (
         <div class="pager">
-          <button onClick={() => setMost(most * 5)}>Show more of the {count(rows.length)}</button>
+          <button onClick={() => setRowLimit(rowLimit * 5)}>Show more of the {count(rows.length)}</button>
         </div>
       )}
     </div>
@@ -59,19 +59,19 @@ export function Table<Row>({ rows, keyOf, columns, empty }: TableProps<Row>): VN
 
 export function Pager({
   of: { page, pages },
-  onTurn,
+  onPageChange,
 }: {
   of: Page<unknown>;
-  onTurn: (page: number) => void;
+  onPageChange: (page: number) => void;
 }): VNode | null {
   if (pages < 2) return null;
   return (
     <nav class="pager" aria-label="Pages">
-      <button disabled={page === 0} onClick={() => onTurn(page - 1)}>
+      <button disabled={page === 0} onClick={() => onPageChange(page - 1)}>
         Previous
       </button>
       Page {page + 1} of {count(pages)}
-      <button disabled={page >= pages - 1} onClick={() => onTurn(page + 1)}>
+      <button disabled={page >= pages - 1} onClick={() => onPageChange(page + 1)}>
         Next
       </button>
     </nav>
@@ -81,7 +81,7 @@ export function Pager({
 interface Listing {
   readonly wanted: { filter: string; page: number };
   readonly filterBox: VNode;
-  readonly turn: (page: number) => void;
+  readonly setPage: (page: number) => void;
 }
 
 /** Holds the filter text and the page number of a list. */
@@ -97,6 +97,6 @@ export function useListing(): Listing {
         onInput={(event) => setWanted({ filter: event.currentTarget.value, page: 0 })}
       />
     ),
-    turn: (page): void => setWanted({ ...wanted, page }),
+    setPage: (page): void => setWanted({ ...wanted, page }),
   };
 }

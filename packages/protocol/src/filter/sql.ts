@@ -13,7 +13,7 @@ import { compare, type Comparison, not, numberOf, type Truth, truthOf } from "./
 
 /** Returns a property's value, or null if the message lacks it. */
 export type Lookup = (name: string) => string | null;
-export type Condition = (lookup: Lookup) => Truth;
+export type Predicate = (lookup: Lookup) => Truth;
 
 interface Operand {
   readonly type: "property" | "text" | "number" | "truth value";
@@ -35,8 +35,8 @@ const READERS = {
 } as const;
 
 /** Throws `INVALID_FILTER`, with the position of the error. */
-export function parseSql(expression: string): Condition {
-  return new Parser(expression).whole();
+export function parseSql(expression: string): Predicate {
+  return new Parser(expression).parse();
 }
 
 class Parser {
@@ -50,8 +50,8 @@ class Parser {
     this.#tokens = tokenize(expression).toReversed();
   }
 
-  whole(): Condition {
-    const condition = this.#any();
+  parse(): Predicate {
+    const condition = this.#or();
     if (this.#next.kind !== "end") throw this.#expected("AND, OR or the end");
     return condition;
   }
@@ -60,32 +60,32 @@ class Parser {
     return this.#tokens.at(-1) ?? { kind: "end", value: "", at: this.#expression.length };
   }
 
-  #any(): Condition {
-    return joined(
+  #or(): Predicate {
+    return combine(
       true,
-      this.#list("OR", () => this.#all()),
+      this.#list("OR", () => this.#and()),
     );
   }
 
-  #all(): Condition {
-    return joined(
+  #and(): Predicate {
+    return combine(
       false,
       this.#list("AND", () => this.#condition()),
     );
   }
 
-  #condition(): Condition {
+  #condition(): Predicate {
     const { at } = this.#next;
     const opener = this.#take("NOT") ? "NOT" : this.#take("(") ? "(" : null;
     if (opener === null) return this.#test(this.#operand());
-    if (++this.#depth > LIMITS.filterDepth) throw this.#bad(at, `it is nested over ${LIMITS.filterDepth} deep`);
-    const inner = opener === "NOT" ? negated(this.#condition()) : this.#any();
+    if (++this.#depth > LIMITS.filterDepth) throw this.#errorAt(at, `it is nested over ${LIMITS.filterDepth} deep`);
+    const inner = opener === "NOT" ? negated(this.#condition()) : this.#or();
     if (opener === "(") this.#require(")", "AND, OR or )");
     this.#depth--;
     return inner;
   }
 
-  #test(left: Operand): Condition {
+  #test(left: Operand): Predicate {
     const comparison = this.#take("!=") ? "<>" : COMPARISONS.find((each) => this.#take(each));
     if (comparison !== undefined) return this.#comparison(left, comparison);
     if (this.#take("IS")) {
@@ -94,24 +94,24 @@ class Parser {
       return (lookup): Truth => (left.read(lookup) !== null) === present;
     }
     const inverted = this.#take("NOT");
-    const test = this.#wordedTest(left);
+    const test = this.#keywordTest(left);
     if (test !== null) return inverted ? negated(test) : test;
     if (inverted) throw this.#expected("BETWEEN, IN, CONTAINS, STARTSWITH or ENDSWITH");
     if (left.type === "truth value") return (lookup): Truth => truthOf(left.read(lookup) ?? "");
     throw this.#expected("a comparison, IS, BETWEEN, IN, CONTAINS, STARTSWITH or ENDSWITH");
   }
 
-  #wordedTest(left: Operand): Condition | null {
+  #keywordTest(left: Operand): Predicate | null {
     if (this.#take("BETWEEN")) {
       const atLeast = this.#comparison(left, ">=");
       this.#require("AND");
-      return joined(false, [atLeast, this.#comparison(left, "<=")]);
+      return combine(false, [atLeast, this.#comparison(left, "<=")]);
     }
     if (this.#take("IN")) {
       this.#require("(");
       const choices = this.#list(",", () => this.#comparison(left, "="));
       this.#require(")", "a comma or )");
-      return joined(true, choices);
+      return combine(true, choices);
     }
     const [, method] = TEXT_TESTS.find(([word]) => this.#take(word)) ?? [];
     if (method === undefined) return null;
@@ -125,13 +125,14 @@ class Parser {
    * Parses the right operand. A literal determines the type as which a property is read. Two properties are compared as
    * text for equality, and as numbers for order.
    */
-  #comparison(left: Operand, comparison: Comparison): Condition {
+  #comparison(left: Operand, comparison: Comparison): Predicate {
     const right = this.#operand();
-    const ranks = comparison !== "=" && comparison !== "<>";
+    const isOrdering = comparison !== "=" && comparison !== "<>";
     const literals = [left, right].filter(({ type }) => type !== "property");
-    const type = ranks ? "number" : (literals[0]?.type ?? "text");
-    const misfit = literals.find((literal) => literal.type !== type);
-    if (misfit !== undefined) throw this.#bad(misfit.at, `expected a ${type} here, not a ${misfit.type}`);
+    const type = isOrdering ? "number" : (literals[0]?.type ?? "text");
+    const mismatched = literals.find((literal) => literal.type !== type);
+    if (mismatched !== undefined)
+      throw this.#errorAt(mismatched.at, `expected a ${type} here, not a ${mismatched.type}`);
     const read = READERS[type];
     return (lookup): Truth => {
       const [a, b] = [left.read(lookup), right.read(lookup)];
@@ -142,7 +143,7 @@ class Parser {
   #operand(): Operand {
     const { kind, value, at } = this.#next;
     if (this.#take("TRUE") || this.#take("FALSE")) return { type: "truth value", at, read: () => value };
-    if (this.#take("NULL")) throw this.#bad(at, "nothing equals NULL; write IS NULL or IS NOT NULL");
+    if (this.#take("NULL")) throw this.#errorAt(at, "nothing equals NULL; write IS NULL or IS NOT NULL");
     if (kind === "symbol" || kind === "end") throw this.#expected("a property's name, a number or 'text'");
     this.#tokens.pop();
     return kind === "name"
@@ -150,7 +151,7 @@ class Parser {
       : { type: kind, at, read: () => value };
   }
 
-  #list(separator: string, parse: () => Condition): Condition[] {
+  #list(separator: string, parse: () => Predicate): Predicate[] {
     const conditions = [parse()];
     while (this.#take(separator)) conditions.push(parse());
     return conditions;
@@ -166,16 +167,16 @@ class Parser {
   }
 
   #expected(what: string): Error {
-    return this.#bad(this.#next.at, `expected ${what}`);
+    return this.#errorAt(this.#next.at, `expected ${what}`);
   }
 
-  #bad(at: number, problem: string): Error {
+  #errorAt(at: number, problem: string): Error {
     return badFilter(this.#expression, at, problem);
   }
 }
 
 /** Combines predicates with OR if `decisive` is true, and with AND if it is false. */
-function joined(decisive: boolean, conditions: readonly Condition[]): Condition {
+function combine(decisive: boolean, conditions: readonly Predicate[]): Predicate {
   return (lookup): Truth => {
     let result: Truth = !decisive;
     for (const condition of conditions) {
@@ -187,6 +188,6 @@ function joined(decisive: boolean, conditions: readonly Condition[]): Condition 
   };
 }
 
-function negated(condition: Condition): Condition {
+function negated(condition: Predicate): Predicate {
   return (lookup): Truth => not(condition(lookup));
 }

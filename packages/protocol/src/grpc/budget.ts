@@ -1,18 +1,18 @@
 /** A memory budget bounds the total size of the large request frames that a server holds at once. */
 
 /** A request for a part of a budget. */
-export interface Claim {
+export interface Reservation {
   readonly bytes: number;
   readonly onGranted: () => void;
 }
 
 /** Grants reservations in the order of their requests. A reservation larger than the whole budget is granted alone. */
-export class Budget {
+export class MemoryBudget {
   readonly #totalBytes: number;
-  readonly #waiting = new Set<Claim>();
-  readonly #granted = new Set<Claim>();
-  #lentBytes = 0;
-  #stirs = 0;
+  readonly #waiting = new Set<Reservation>();
+  readonly #granted = new Set<Reservation>();
+  #grantedBytes = 0;
+  #progressCount = 0;
 
   constructor(totalBytes: number) {
     this.#totalBytes = totalBytes;
@@ -26,38 +26,38 @@ export class Budget {
    * Counts progress by the requests that hold a reservation. Waiters compare it over time, to tell a busy server from a
    * stalled one.
    */
-  get stirs(): number {
-    return this.#stirs;
+  get progressCount(): number {
+    return this.#progressCount;
   }
 
   /** Records that the request behind a granted reservation has made progress. */
-  stir(claim: Claim): void {
-    if (this.#granted.has(claim)) this.#stirs++;
+  noteProgress(reservation: Reservation): void {
+    if (this.#granted.has(reservation)) this.#progressCount++;
   }
 
-  has(claim: Claim): boolean {
-    return this.#granted.has(claim);
+  isGranted(reservation: Reservation): boolean {
+    return this.#granted.has(reservation);
   }
 
-  ask(claim: Claim): void {
-    this.#waiting.add(claim);
+  request(reservation: Reservation): void {
+    this.#waiting.add(reservation);
     this.#grant();
   }
 
   /** Releases a granted reservation, or withdraws one that is still waiting. */
-  release(claim: Claim): void {
-    this.#waiting.delete(claim);
-    if (this.#granted.delete(claim)) this.#lentBytes -= claim.bytes;
+  release(reservation: Reservation): void {
+    this.#waiting.delete(reservation);
+    if (this.#granted.delete(reservation)) this.#grantedBytes -= reservation.bytes;
     this.#grant();
   }
 
   #grant(): void {
-    for (const claim of this.#waiting) {
-      if (this.#lentBytes > 0 && this.#lentBytes + claim.bytes > this.#totalBytes) return;
-      this.#waiting.delete(claim);
-      this.#granted.add(claim);
-      this.#lentBytes += claim.bytes;
-      claim.onGranted();
+    for (const reservation of this.#waiting) {
+      if (this.#grantedBytes > 0 && this.#grantedBytes + reservation.bytes > this.#totalBytes) return;
+      this.#waiting.delete(reservation);
+      this.#granted.add(reservation);
+      this.#grantedBytes += reservation.bytes;
+      reservation.onGranted();
     }
   }
 }

@@ -1,4 +1,4 @@
-import { Connection, type Dialling } from "./connection.js";
+import { Connection, type DialOptions } from "./connection.js";
 
 /** A connection that is in use until `release` is called. Calling that again does nothing. */
 export interface PooledConnection {
@@ -10,14 +10,14 @@ export interface PooledConnection {
  * The pool keeps one current connection to each address. It closes a stale connection when its last user releases it.
  */
 export class ConnectionPool {
-  readonly #dialling: Dialling;
+  readonly #dialOptions: DialOptions;
   readonly #keepsIdle: boolean;
   readonly #current = new Map<string, Connection>();
   readonly #users = new Map<Connection, number>();
 
   /** With `keepsIdle`, a healthy connection stays open between uses. */
-  constructor(dialling: Dialling, { keepsIdle }: { readonly keepsIdle: boolean }) {
-    this.#dialling = dialling;
+  constructor(dialOptions: DialOptions, { keepsIdle }: { readonly keepsIdle: boolean }) {
+    this.#dialOptions = dialOptions;
     this.#keepsIdle = keepsIdle;
   }
 
@@ -43,11 +43,11 @@ export class ConnectionPool {
   #connectionTo(address: string, maxSilenceMs: number): Connection {
     const known = this.#current.get(address);
     if (known !== undefined) {
-      known.stale ||= performance.now() - known.heardAtMs >= maxSilenceMs;
+      known.stale ||= performance.now() - known.lastReceivedAtMs >= maxSilenceMs;
       if (!known.stale) return known;
       this.#closeIfUnused(address, known);
     }
-    const connection = new Connection(address, this.#dialling);
+    const connection = new Connection(address, this.#dialOptions);
     this.#current.set(address, connection);
     return connection;
   }

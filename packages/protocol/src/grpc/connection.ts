@@ -23,12 +23,12 @@ import { parseAddress } from "../address.js";
 import { OrdoError, toOrdoError } from "../errors.js";
 import { GateDefinition } from "../generated/ordomq/v1/gate.js";
 import { PROTOCOL_VERSION } from "../limits.js";
-import { type Login, NONCE_BYTES, proofOf, sameSecret } from "../login.js";
+import { type LoginCredentials, NONCE_BYTES, loginProof, secretsEqual } from "../login.js";
 import type { Method, Stream, StreamListener } from "../network.js";
 import { processDescriptors } from "../port/process-descriptors.js";
-import { CallStream, COMMON_OPTIONS, deserializer, fromStatus, isAnswer, pathOf, serializer } from "./wire.js";
+import { CallStream, COMMON_OPTIONS, deserializer, fromStatus, isServerStatus, pathOf, serializer } from "./wire.js";
 
-export interface TlsDialling {
+export interface TlsDialOptions {
   readonly context: SecureContext;
   /** What the certificates must be made out to. Default: the host that is dialled. */
   readonly serverName?: string | undefined;
@@ -37,9 +37,9 @@ export interface TlsDialling {
 }
 
 /** Read anew for each connection. */
-export interface Dialling {
-  readonly tls: TlsDialling | null;
-  readonly login: Login | null;
+export interface DialOptions {
+  readonly tls: TlsDialOptions | null;
+  readonly login: LoginCredentials | null;
 }
 
 const LOGIN_TIMEOUT_MS = 10_000;
@@ -58,7 +58,7 @@ const CHANNEL_OPTIONS = {
   "grpc.enable_http_proxy": 0,
 } as const;
 
-const asIs = (bytes: Buffer): Buffer => bytes;
+const identity = (bytes: Buffer): Buffer => bytes;
 
 class AbortableResolver implements experimental.Resolver {
   readonly #answer: () => void;
@@ -104,18 +104,18 @@ experimental.registerResolver(SCHEME, AbortableResolver);
 export class Connection {
   readonly client: Client;
   /** Null once calls can go ahead. Until then it resolves with why they never can, or with null. */
-  loggingIn: Promise<OrdoError | null> | null = null;
+  pendingLogin: Promise<OrdoError | null> | null = null;
   /** It is to take no new call. grpc-js would dial again without logging in, or refuse calls through its own backoff. */
   stale = false;
   /** When the server last sent anything, or else when it was dialled. */
-  heardAtMs = performance.now();
+  lastReceivedAtMs = performance.now();
   readonly #address: string;
   readonly #abort = new AbortController();
   readonly #cancels = new Set<() => void>();
   #loggedIn = false;
   #probing = false;
 
-  constructor(address: string, { tls, login }: Dialling) {
+  constructor(address: string, { tls, login }: DialOptions) {
     const host = tls?.serverName ?? parseAddress(address).host;
     const options = {
       ...CHANNEL_OPTIONS,
@@ -125,12 +125,12 @@ export class Connection {
     };
     this.#address = address;
     this.client = new Client(`${SCHEME}:${address}`, credentialsOf(host, tls), options);
-    this.#abort.signal.addEventListener("abort", processDescriptors.dial());
+    this.#abort.signal.addEventListener("abort", processDescriptors.trackOutbound());
     const failed = (error: unknown): OrdoError => {
       this.stale = true;
       return toOrdoError(error);
     };
-    if (login !== null) this.loggingIn = this.#logIn(login).then(() => (this.loggingIn = null), failed);
+    if (login !== null) this.pendingLogin = this.#logIn(login).then(() => (this.pendingLogin = null), failed);
   }
 
   get connected(): boolean {
@@ -154,7 +154,7 @@ export class Connection {
           this.#cancels.delete(cancel);
           if (reply === undefined)
             return reject(failure ? this.#noteFailure(failure) : new OrdoError("INTERNAL", "an empty reply"));
-          this.heardAtMs = performance.now();
+          this.lastReceivedAtMs = performance.now();
           resolve(reply);
         },
       );
@@ -173,18 +173,18 @@ export class Connection {
       serializer(method.requestType),
       deserializer(method.responseType),
     );
-    let closedHere = false;
+    let closedLocally = false;
     const stream = new CallStream<Request, Reply>(call, () => {
-      closedHere = true;
+      closedLocally = true;
       call.cancel();
       onEnded();
     });
-    call.on("data", () => (this.heardAtMs = performance.now()));
+    call.on("data", () => (this.lastReceivedAtMs = performance.now()));
     stream.listen(listener, (action) => action());
     // Every failure also arrives as a status.
     call.on("error", () => {});
     call.on("status", (result: StatusObject) => {
-      if (closedHere) return;
+      if (closedLocally) return;
       const error = result.code === status.OK ? null : this.#noteFailure(result);
       // The last messages are still on their way through the stream's buffer.
       setImmediate(() => stream.end(error));
@@ -192,16 +192,16 @@ export class Connection {
     return stream;
   }
 
-  /** Asks the server for a sign of life, which moves `heardAtMs`. */
+  /** Asks the server for a sign of life, which moves `lastReceivedAtMs`. */
   probe(): void {
     if (this.#probing || (this.stale && !this.connected)) return;
     this.#probing = true;
     const options = { deadline: Date.now() + PROBE_TIMEOUT_MS };
     const cancel = (): void => call.cancel();
-    const call = this.client.makeUnaryRequest(PROBE_PATH, asIs, asIs, Buffer.alloc(0), options, (failure) => {
+    const call = this.client.makeUnaryRequest(PROBE_PATH, identity, identity, Buffer.alloc(0), options, (failure) => {
       this.#cancels.delete(cancel);
       this.#probing = false;
-      if (failure?.code === status.UNIMPLEMENTED) this.heardAtMs = performance.now();
+      if (failure?.code === status.UNIMPLEMENTED) this.lastReceivedAtMs = performance.now();
     });
     this.#cancels.add(cancel);
   }
@@ -216,7 +216,7 @@ export class Connection {
 
   #noteFailure(failure: StatusObject): OrdoError {
     const error = fromStatus(this.#address, failure);
-    if (isAnswer(failure)) this.heardAtMs = performance.now();
+    if (isServerStatus(failure)) this.lastReceivedAtMs = performance.now();
     // A deadline does not tell a slow handler from a silent server.
     else if (failure.code !== status.DEADLINE_EXCEEDED) this.stale = true;
     if (!this.#loggedIn || error.code !== "UNAUTHENTICATED") return error;
@@ -225,21 +225,21 @@ export class Connection {
     return new OrdoError("UNAVAILABLE", error.message);
   }
 
-  async #logIn({ accessKey, secret, mutual }: Login): Promise<void> {
+  async #logIn({ accessKey, secret, mutual }: LoginCredentials): Promise<void> {
     const { challenge, login } = GateDefinition.methods;
     const deadline = Date.now() + LOGIN_TIMEOUT_MS;
     const { nonce: serverNonce } = await this.call(challenge, { protocolVersion: PROTOCOL_VERSION }, deadline);
     const exchange = { accessKey, serverNonce, callerNonce: randomBytes(NONCE_BYTES) };
-    const request = { accessKey, nonce: exchange.callerNonce, proof: proofOf("caller", secret, exchange) };
+    const request = { accessKey, nonce: exchange.callerNonce, proof: loginProof("caller", secret, exchange) };
     const { proof } = await this.call(login, request, deadline);
-    if (mutual && !sameSecret(proof, proofOf("server", secret, exchange)))
+    if (mutual && !secretsEqual(proof, loginProof("server", secret, exchange)))
       throw new OrdoError("UNAUTHENTICATED", `${this.#address} does not know the cluster secret (clusterSecretFile)`);
     this.#loggedIn = true;
     this.client.getChannel().watchConnectivityState(connectivityState.READY, Infinity, () => (this.stale = true));
   }
 }
 
-function credentialsOf(host: string, tls: TlsDialling | null): ChannelCredentials {
+function credentialsOf(host: string, tls: TlsDialOptions | null): ChannelCredentials {
   if (tls === null) return credentials.createInsecure();
   return credentials.createFromSecureContext(tls.context, {
     checkServerIdentity: (_sentName, certificate) =>

@@ -6,15 +6,15 @@ import type { Stream } from "../network.js";
  * short because every caller waits for the reply to its first request.
  */
 export class DeferredStream<Outgoing> implements Stream<Outgoing> {
-  readonly #abandon: () => void;
-  #waiting: Outgoing[] = [];
+  readonly #onAbort: () => void;
+  #queued: Outgoing[] = [];
   #stream: Stream<Outgoing> | null = null;
   #paused = false;
   #closed = false;
 
   /** `onAbort` is called if the stream is closed before `attach`. */
-  constructor(abandon: () => void) {
-    this.#abandon = abandon;
+  constructor(onAbort: () => void) {
+    this.#onAbort = onAbort;
   }
 
   get closed(): boolean {
@@ -25,15 +25,15 @@ export class DeferredStream<Outgoing> implements Stream<Outgoing> {
     return this.#stream?.congested ?? false;
   }
 
-  become(stream: Stream<Outgoing>): void {
+  attach(stream: Stream<Outgoing>): void {
     this.#stream = stream;
     if (this.#paused) stream.pause();
-    for (const message of this.#waiting.splice(0)) stream.send(message);
+    for (const message of this.#queued.splice(0)) stream.send(message);
   }
 
   send(message: Outgoing): void {
     if (this.#stream !== null) this.#stream.send(message);
-    else if (!this.#closed) this.#waiting.push(message);
+    else if (!this.#closed) this.#queued.push(message);
   }
 
   pause(): void {
@@ -48,8 +48,8 @@ export class DeferredStream<Outgoing> implements Stream<Outgoing> {
 
   close(error?: OrdoError): void {
     this.#closed = true;
-    this.#waiting = [];
-    if (this.#stream === null) this.#abandon();
+    this.#queued = [];
+    if (this.#stream === null) this.#onAbort();
     else this.#stream.close(error);
   }
 }

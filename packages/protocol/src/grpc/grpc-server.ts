@@ -17,13 +17,13 @@ import { OrdoError, toOrdoError } from "../errors.js";
 import type { Method, Router, Stream, StreamListener } from "../network.js";
 import type { ServerLog } from "../port/complaints.js";
 import { PLAIN_PORT, Port, type PortPolicy } from "../port/port.js";
-import type { Visitor } from "../port/visitor.js";
-import { type RequestRule, ruleOf } from "./request-rules.js";
-import type { ServedCall } from "./served-call.js";
-import { STRANGER_CALLS, Traffic } from "./traffic.js";
+import type { ServerConnection } from "../port/visitor.js";
+import { type MethodPolicy, methodPolicyOf } from "./request-rules.js";
+import type { MeteredCall } from "./served-call.js";
+import { MAX_UNAUTHENTICATED_CALLS, MemoryLimiter } from "./traffic.js";
 import { CallStream, COMMON_OPTIONS, deserializer, pathOf, serializer, toStatus } from "./wire.js";
 
-/** Frames are decoded by their `ServedCall`. */
+/** Frames are decoded by their `MeteredCall`. */
 const undecoded = (frame: Buffer): Buffer => frame;
 
 /** grpc-js has no public way to its connections and their streams. That is one reason why its minor version is pinned. */
@@ -49,16 +49,16 @@ export class GrpcServer implements Router {
     // Keepalives end the calls of a caller that vanished without closing its connection.
     "grpc.keepalive_time_ms": 30_000,
     "grpc.keepalive_timeout_ms": 30_000,
-    "grpc.max_concurrent_streams": STRANGER_CALLS,
-    interceptors: [({ path }, next): ServedCall => this.#intercept(path, next)],
+    "grpc.max_concurrent_streams": MAX_UNAUTHENTICATED_CALLS,
+    interceptors: [({ path }, next): MeteredCall => this.#intercept(path, next)],
   });
-  readonly #rules = new Map<string, RequestRule>();
-  readonly #traffic: Traffic;
+  readonly #policies = new Map<string, MethodPolicy>();
+  readonly #limiter: MemoryLimiter;
   /** grpc-js goes from a new stream to our interceptor, and on to a streaming handler, without a pause. */
-  #opening: { readonly stream: ServerHttp2Stream; call: ServedCall | null } | null = null;
+  #opening: { readonly stream: ServerHttp2Stream; call: MeteredCall | null } | null = null;
   readonly port: Port;
   readonly #log: ServerLog;
-  readonly #guarded: boolean;
+  readonly #authenticates: boolean;
 
   /**
    * `log` hears of anything but an `OrdoError` that a handler throws, and of callers that the port turns away.
@@ -66,9 +66,9 @@ export class GrpcServer implements Router {
    */
   constructor(log: ServerLog, policy?: PortPolicy) {
     this.#log = log;
-    this.#guarded = policy !== undefined;
+    this.#authenticates = policy !== undefined;
     const injector = this.#grpc.createConnectionInjector(ServerCredentials.createInsecure());
-    this.#traffic = new Traffic(log);
+    this.#limiter = new MemoryLimiter(log);
     const http2 = http2ServerOf(this.#grpc);
     http2.prependListener("stream", (stream: ServerHttp2Stream, headers: IncomingHttpHeaders) => {
       // A compressed frame is refused, but grpc-js would begin to inflate it.
@@ -77,8 +77,8 @@ export class GrpcServer implements Router {
       this.#opening = { stream, call: null };
     });
     http2.on("stream", () => (this.#opening = null));
-    this.port = new Port(policy ?? PLAIN_PORT, "h2", log, (socket, visitor) => {
-      const add = (session: ServerHttp2Session): void => this.#traffic.addConnection(session, visitor);
+    this.port = new Port(policy ?? PLAIN_PORT, "h2", log, (socket, connection) => {
+      const add = (session: ServerHttp2Session): void => this.#limiter.addConnection(session, connection);
       http2.on("session", add);
       injector.injectConnection(socket);
       http2.off("session", add);
@@ -91,7 +91,7 @@ export class GrpcServer implements Router {
       const { path, requestStream, requestDeserialize } = method;
       const handle = handlers[name];
       if (handle === undefined) continue;
-      this.#rules.set(path, ruleOf(path, requestStream, requestDeserialize));
+      this.#policies.set(path, methodPolicyOf(path, requestStream, requestDeserialize));
       const handler = (...args: unknown[]): void => {
         if (requestStream && args[0] instanceof Readable) this.#opening?.call?.attach(args[0]);
         Reflect.apply(handle, handlers, args);
@@ -102,13 +102,13 @@ export class GrpcServer implements Router {
 
   unary<Request, Reply>(
     method: Method<Request, Reply>,
-    handle: (request: Request, visitor: Visitor) => Promise<Reply> | Reply,
+    handle: (request: Request, connection: ServerConnection) => Promise<Reply> | Reply,
   ): void {
     const answer = async (call: ServerUnaryCall<Request, Reply>, reply: sendUnaryData<Reply>): Promise<void> => {
       try {
-        reply(null, await handle(call.request, this.#visitorOf(call)));
+        reply(null, await handle(call.request, this.#connectionOf(call)));
       } catch (error) {
-        reply(toStatus(this.#expected(error)));
+        reply(toStatus(this.#toClientError(error)));
       }
     };
     const handler = (call: ServerUnaryCall<Request, Reply>, reply: sendUnaryData<Reply>): void =>
@@ -118,7 +118,7 @@ export class GrpcServer implements Router {
 
   stream<Request, Reply>(
     method: Method<Request, Reply>,
-    accept: (stream: Stream<Reply>, visitor: Visitor) => StreamListener<Request>,
+    accept: (stream: Stream<Reply>, connection: ServerConnection) => StreamListener<Request>,
   ): void {
     const handler = (call: ServerDuplexStream<Request, Reply>): void => {
       const served = this.#opening?.call;
@@ -133,12 +133,12 @@ export class GrpcServer implements Router {
         try {
           action();
         } catch (error) {
-          stream.end(this.#expected(error));
+          stream.end(this.#toClientError(error));
         }
       };
       call.on("end", () => stream.end(null));
       call.on("cancelled", () => stream.end(new OrdoError("UNAVAILABLE", "the caller went away")));
-      guard(() => stream.listen(accept(stream, this.#visitorOf(call)), guard));
+      guard(() => stream.listen(accept(stream, this.#connectionOf(call)), guard));
     };
     this.#register(method, handler, "bidi");
   }
@@ -148,30 +148,30 @@ export class GrpcServer implements Router {
   }
 
   close(): Promise<void> {
-    this.#traffic.close();
+    this.#limiter.close();
     this.#grpc.forceShutdown();
     return this.port.close();
   }
 
   #register<Request, Reply>(method: Method<Request, Reply>, handler: UntypedHandleCall, kind: "unary" | "bidi"): void {
     const path = pathOf(method);
-    this.#rules.set(path, ruleOf(path, kind === "bidi", deserializer(method.requestType)));
+    this.#policies.set(path, methodPolicyOf(path, kind === "bidi", deserializer(method.requestType)));
     this.#grpc.register(path, handler, serializer(method.responseType), undecoded, kind);
   }
 
-  #intercept(path: string, next: ServerInterceptingCallInterface): ServedCall {
-    const rule = this.#rules.get(path);
-    if (rule === undefined || this.#opening === null) throw new Error(`a call of ${path} came by an unknown way`);
-    return (this.#opening.call = this.#traffic.addCall(next, this.#opening.stream, rule));
+  #intercept(path: string, next: ServerInterceptingCallInterface): MeteredCall {
+    const policy = this.#policies.get(path);
+    if (policy === undefined || this.#opening === null) throw new Error(`a call of ${path} came by an unknown way`);
+    return (this.#opening.call = this.#limiter.addCall(next, this.#opening.stream, policy));
   }
 
-  #visitorOf(call: { getPeer(): string }): Visitor {
-    const visitor = this.port.visitor(call.getPeer());
-    if (!this.#guarded) visitor.settle("client");
-    return visitor;
+  #connectionOf(call: { getPeer(): string }): ServerConnection {
+    const connection = this.port.connectionOf(call.getPeer());
+    if (!this.#authenticates) connection.markAuthenticated("client");
+    return connection;
   }
 
-  #expected(error: unknown): OrdoError {
+  #toClientError(error: unknown): OrdoError {
     if (!(error instanceof OrdoError)) this.#log.error({ err: error }, "a request failed");
     return toOrdoError(error);
   }

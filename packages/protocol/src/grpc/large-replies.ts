@@ -7,47 +7,47 @@
  * the messages again.
  */
 const SMALL_BYTES = 64 * 1024;
-const ROOM_BYTES = 32 * 1024 * 1024;
+const MAX_IN_FLIGHT_BYTES = 32 * 1024 * 1024;
 
-export interface Asker {
-  askAgain(): void;
+export interface RetryableCall {
+  requestRetry(): void;
 }
 
-export class LargeReplies {
+export class LargeReplyLimiter {
   /** The size of each call's reply. */
-  readonly #underWay = new Map<Asker, number>();
-  readonly #dropped = new Map<Asker, number>();
-  #underWayBytes = 0;
+  readonly #inFlight = new Map<RetryableCall, number>();
+  readonly #dropped = new Map<RetryableCall, number>();
+  #inFlightBytes = 0;
 
   /** Returns whether the reply may be sent. If not, the call is asked to retry later. */
-  admit(call: Asker, bytes: number): boolean {
+  admit(call: RetryableCall, bytes: number): boolean {
     if (bytes <= SMALL_BYTES) return true;
-    const fits = this.#underWayBytes < ROOM_BYTES;
-    (fits ? this.#underWay : this.#dropped).set(call, bytes);
-    if (fits) this.#underWayBytes += bytes;
+    const fits = this.#inFlightBytes < MAX_IN_FLIGHT_BYTES;
+    (fits ? this.#inFlight : this.#dropped).set(call, bytes);
+    if (fits) this.#inFlightBytes += bytes;
     return fits;
   }
 
-  onEnded(call: Asker): void {
-    const bytes = this.#underWay.get(call) ?? 0;
-    this.#underWay.delete(call);
+  onEnded(call: RetryableCall): void {
+    const bytes = this.#inFlight.get(call) ?? 0;
+    this.#inFlight.delete(call);
     this.#dropped.delete(call);
-    this.#underWayBytes -= bytes;
-    this.#invite(bytes);
+    this.#inFlightBytes -= bytes;
+    this.#requestRetries(bytes);
   }
 
   /** Call this periodically, since the callers that were asked to retry may never do so. */
   sweep(): void {
-    this.#invite(ROOM_BYTES - this.#underWayBytes);
+    this.#requestRetries(MAX_IN_FLIGHT_BYTES - this.#inFlightBytes);
   }
 
-  #invite(roomBytes: number): void {
-    let leftBytes = roomBytes;
+  #requestRetries(freeBytes: number): void {
+    let leftBytes = freeBytes;
     for (const [call, bytes] of this.#dropped) {
       if (leftBytes <= 0) return;
       leftBytes -= bytes;
       this.#dropped.delete(call);
-      call.askAgain();
+      call.requestRetry();
     }
   }
 }

@@ -2,10 +2,10 @@ import { constants, type ServerHttp2Stream } from "node:http2";
 import type { Readable } from "node:stream";
 import { ServerInterceptingCall, type ServerInterceptingCallInterface, status } from "@grpc/grpc-js";
 import { OrdoError } from "../errors.js";
-import type { Budget } from "./budget.js";
+import type { MemoryBudget } from "./budget.js";
 import { CountingReader } from "./counting-reader.js";
-import { Intake } from "./intake.js";
-import type { RequestRule } from "./request-rules.js";
+import { InboundFrameLimiter } from "./intake.js";
+import type { MethodPolicy } from "./request-rules.js";
 import { toStatus } from "./wire.js";
 
 /** Estimates of what a decoded value and a queued write take. */
@@ -14,13 +14,13 @@ const WRITE_OVERHEAD_BYTES = 512;
 
 type Listener = Parameters<ServerInterceptingCallInterface["start"]>[0];
 
-export interface CallOwner {
+export interface CallHost {
   /** Set if the call is not to be served. */
-  readonly refusal: OrdoError | null;
+  readonly rejection: OrdoError | null;
   /** With this much unsent, a call is congested. */
   congestionBytes(): number;
-  budget(): Budget;
-  /** Whether a repeatable reply that carries this much may be sent. If not, `askAgain` is called later. */
+  budget(): MemoryBudget;
+  /** Whether a repeatable reply that carries this much may be sent. If not, `requestRetry` is called later. */
   admitReply(bytes: number): boolean;
   onReceived(bytes: number): void;
   /** The call may hold this much more than it did. */
@@ -31,28 +31,28 @@ export interface CallOwner {
  * One call, between HTTP/2 and its handler. grpc-js queues 16 messages each way whatever their size. This keeps both
  * of those queues empty, so that all that a call holds can be counted in bytes.
  */
-export class ServedCall extends ServerInterceptingCall {
-  readonly intake: Intake;
+export class MeteredCall extends ServerInterceptingCall {
+  readonly frameLimiter: InboundFrameLimiter;
   readonly #stream: ServerHttp2Stream;
-  readonly #rule: RequestRule;
-  readonly #owner: CallOwner;
+  readonly #policy: MethodPolicy;
+  readonly #host: CallHost;
   #listener: Listener | null = null;
-  #handlerEnd: Readable | null = null;
+  #handlerStream: Readable | null = null;
   #readDeferred = false;
   #decodedBytes = 0;
   #writes = 0;
   #congested = false;
 
-  constructor(next: ServerInterceptingCallInterface, stream: ServerHttp2Stream, rule: RequestRule, owner: CallOwner) {
+  constructor(next: ServerInterceptingCallInterface, stream: ServerHttp2Stream, policy: MethodPolicy, host: CallHost) {
     super(next);
     this.#stream = stream;
-    this.#rule = rule;
-    this.#owner = owner;
-    this.intake = new Intake(stream, rule, {
-      budget: () => owner.budget(),
-      onBytes: (bytes) => owner.onReceived(bytes),
-      onUnderWay: () => this.#reassure(),
-      refuse: (error) => this.#refuse(error),
+    this.#policy = policy;
+    this.#host = host;
+    this.frameLimiter = new InboundFrameLimiter(stream, policy, {
+      budget: () => host.budget(),
+      onBytes: (bytes) => host.onReceived(bytes),
+      onStillReceiving: () => this.#sendKeepalive(),
+      reject: (error) => this.#reject(error),
     });
   }
 
@@ -62,93 +62,94 @@ export class ServedCall extends ServerInterceptingCall {
   }
 
   /** The memory that it takes outside any budget. */
-  get heldBytes(): number {
-    return this.intake.heldBytes + this.#decodedBytes + this.#unsentBytes;
+  get bufferedBytes(): number {
+    return this.frameLimiter.bufferedBytes + this.#decodedBytes + this.#unsentBytes;
   }
 
   get #unsentBytes(): number {
-    return this.#rule.peer ? 0 : this.#stream.writableLength + this.#writes * WRITE_OVERHEAD_BYTES;
+    return this.#policy.peer ? 0 : this.#stream.writableLength + this.#writes * WRITE_OVERHEAD_BYTES;
   }
 
   /** Reads nothing while the handler's end of the call is paused, and has it emit `drain` when congestion ends. */
-  attach(handlerEnd: Readable): void {
-    this.#handlerEnd = handlerEnd;
-    handlerEnd.on("resume", () => this.#readDeferred && this.startRead());
+  attach(handlerStream: Readable): void {
+    this.#handlerStream = handlerStream;
+    handlerStream.on("resume", () => this.#readDeferred && this.startRead());
   }
 
-  askAgain(): void {
-    this.#refuse(new OrdoError("UNAVAILABLE", "the connection had no room for the reply"));
+  requestRetry(): void {
+    this.#reject(new OrdoError("UNAVAILABLE", "the connection had no room for the reply"));
   }
 
   override start(listener: Listener): void {
-    if (this.#owner.refusal !== null) return this.#refuse(this.#owner.refusal);
+    if (this.#host.rejection !== null) return this.#reject(this.#host.rejection);
     this.#listener = listener;
     super.start({
       onReceiveMetadata: (metadata) => listener.onReceiveMetadata(metadata),
-      onReceiveMessage: (frame: Buffer) => this.#take(frame),
+      onReceiveMessage: (frame: Buffer) => this.#deliver(frame),
       onReceiveHalfClose: () => this.#listener?.onReceiveHalfClose(),
       onCancel: () => this.#cancel(),
     });
   }
 
   override startRead(): void {
-    this.#readDeferred = this.#handlerEnd?.isPaused() === true;
+    this.#readDeferred = this.#handlerStream?.isPaused() === true;
     if (this.#readDeferred) return;
-    if (this.#rule.streaming) this.#decodedBytes = 0;
+    if (this.#policy.streaming) this.#decodedBytes = 0;
     super.startRead();
   }
 
   override sendMessage(message: unknown, callback: () => void): void {
-    if (this.#rule.peer) return super.sendMessage(message, callback);
-    if (this.#rule.repeatable && !this.#owner.admitReply(payloadBytes(message))) return;
-    this.intake.stir();
+    if (this.#policy.peer) return super.sendMessage(message, callback);
+    if (this.#policy.idempotent && !this.#host.admitReply(payloadBytes(message))) return;
+    this.frameLimiter.noteProgress();
     const bytesBefore = this.#unsentBytes;
     this.#writes++;
     super.sendMessage(message, () => {
       if (--this.#writes > 0 || !this.#congested) return;
       this.#congested = false;
-      this.#handlerEnd?.emit("drain");
+      this.#handlerStream?.emit("drain");
     });
-    this.#congested ||= this.#unsentBytes >= this.#owner.congestionBytes();
-    this.#owner.onGrowth(this.#unsentBytes - bytesBefore);
+    this.#congested ||= this.#unsentBytes >= this.#host.congestionBytes();
+    this.#host.onGrowth(this.#unsentBytes - bytesBefore);
     callback();
   }
 
-  #take(frame: Buffer): void {
+  #deliver(frame: Buffer): void {
     if (this.#listener === null) return;
-    const reader = new CountingReader(frame, this.#rule.values);
+    const reader = new CountingReader(frame, this.#policy.values);
     let request: unknown;
     try {
-      request = this.#rule.decode(reader);
+      request = this.#policy.decode(reader);
     } catch (error) {
-      return this.#refuse(
+      return this.#reject(
         error instanceof OrdoError ? error : new OrdoError("INVALID_ARGUMENT", "a malformed request"),
       );
     }
-    this.intake.onTaken();
+    this.frameLimiter.onFrameDelivered();
     this.#decodedBytes = reader.values * VALUE_BYTES;
-    this.#owner.onGrowth(this.#decodedBytes);
+    this.#host.onGrowth(this.#decodedBytes);
     this.#listener.onReceiveMessage(request);
   }
 
-  #reassure(): void {
-    const { reassurance } = this.#rule;
-    if (reassurance !== null && this.#writes === 0 && this.#stream.writable) this.sendMessage(reassurance, () => {});
+  #sendKeepalive(): void {
+    const { keepaliveReply } = this.#policy;
+    if (keepaliveReply !== null && this.#writes === 0 && this.#stream.writable)
+      this.sendMessage(keepaliveReply, () => {});
   }
 
   #cancel(): void {
     const listener = this.#listener;
     this.#listener = null;
-    this.intake.stop();
+    this.frameLimiter.stop();
     listener?.onCancel();
   }
 
-  #refuse(error: OrdoError): void {
-    const answering = this.#stream.headersSent;
-    this.sendStatus({ ...toStatus(error), code: REFUSAL_CODES[error.code] ?? status.INVALID_ARGUMENT });
+  #reject(error: OrdoError): void {
+    const headersSent = this.#stream.headersSent;
+    this.sendStatus({ ...toStatus(error), code: REJECTION_CODES[error.code] ?? status.INVALID_ARGUMENT });
     // A caller that reads nothing would never get the status, and would keep what its room was lent for.
-    if (answering && this.#writes > 0) this.#stream.destroy();
-    else if (!answering) this.#stream.close(constants.NGHTTP2_NO_ERROR);
+    if (headersSent && this.#writes > 0) this.#stream.destroy();
+    else if (!headersSent) this.#stream.close(constants.NGHTTP2_NO_ERROR);
     this.#cancel();
   }
 }
@@ -161,7 +162,7 @@ function payloadBytes(value: unknown): number {
 }
 
 /** For callers that do not know our trailer. */
-const REFUSAL_CODES: Readonly<Record<string, status>> = {
+const REJECTION_CODES: Readonly<Record<string, status>> = {
   LIMIT_EXCEEDED: status.RESOURCE_EXHAUSTED,
   UNAVAILABLE: status.UNAVAILABLE,
 };

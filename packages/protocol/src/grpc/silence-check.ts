@@ -2,21 +2,21 @@ import { setImmediate as nextTurn } from "node:timers/promises";
 import type { Connection } from "./connection.js";
 
 /** How long before a call's deadline the server is probed at most, and how long it gets to answer at least. */
-const PROBE_MS = { mostLead: 2000, leastWait: 700 } as const;
+const PROBE_MS = { maxLead: 2000, minWait: 700 } as const;
 
 /**
  * A liveness check tells a slow handler from an unresponsive server within the deadline of one call. When the call
  * nears its deadline, the check probes the connection. If the call then times out and nothing has been received since
  * the probe, the check closes the connection, which fails all its calls.
  */
-export class SilenceCheck {
+export class LivenessCheck {
   readonly #connection: Connection;
   readonly #timer: NodeJS.Timeout;
   #probedAtMs: number | null = null;
 
   constructor(connection: Connection, timeoutMs: number) {
     this.#connection = connection;
-    this.#timer = setTimeout(() => this.#probe(), timeoutMs - Math.min(timeoutMs / 2, PROBE_MS.mostLead));
+    this.#timer = setTimeout(() => this.#probe(), timeoutMs - Math.min(timeoutMs / 2, PROBE_MS.maxLead));
   }
 
   cancel(): void {
@@ -26,15 +26,15 @@ export class SilenceCheck {
   /** Call this when the call has timed out. After a very short timeout, it resolves before the check has finished. */
   async onDeadline(): Promise<void> {
     const probedAtMs = this.#probedAtMs ?? this.#probe();
-    const judge = async (): Promise<void> => {
+    const closeIfSilent = async (): Promise<void> => {
       // If this process was paused, the answer may be waiting unread in the socket.
       await nextTurn();
       await nextTurn();
-      if (this.#connection.heardAtMs < probedAtMs) this.#connection.close();
+      if (this.#connection.lastReceivedAtMs < probedAtMs) this.#connection.close();
     };
-    const leftMs = probedAtMs + PROBE_MS.leastWait - performance.now();
-    if (leftMs <= 0) await judge();
-    else setTimeout(() => void judge(), leftMs).unref();
+    const leftMs = probedAtMs + PROBE_MS.minWait - performance.now();
+    if (leftMs <= 0) await closeIfSilent();
+    else setTimeout(() => void closeIfSilent(), leftMs).unref();
   }
 
   #probe(): number {

@@ -56,28 +56,30 @@ export function toStatus({ code, message }: OrdoError): StatusObject {
 }
 
 /** A call has run out of time. */
-export class NoAnswerInTime extends OrdoError {
+export class CallTimeoutError extends OrdoError {
   constructor(address: string) {
     super("UNAVAILABLE", `cannot reach ${address} (no answer in time)`);
   }
 }
 
 /** Whether a server of ours has sent this status, which grpc-js or a proxy makes up otherwise. */
-export function isAnswer({ metadata }: StatusObject): boolean {
+export function isServerStatus({ metadata }: StatusObject): boolean {
   return metadata.get(CODE_TRAILER).length > 0;
 }
 
 export function fromStatus(address: string, { code, details, metadata }: StatusObject): OrdoError {
   const [ordoCode] = metadata.get(CODE_TRAILER);
   if (typeof ordoCode === "string") return new OrdoError(toErrorCode(ordoCode), details);
-  if (code === status.DEADLINE_EXCEEDED) return new NoAnswerInTime(address);
+  if (code === status.DEADLINE_EXCEEDED) return new CallTimeoutError(address);
   // grpc-js gives this code to a congested connection too, which another attempt can get past.
   if (code === status.RESOURCE_EXHAUSTED && /larger than/.test(details))
     return new OrdoError("LIMIT_EXCEEDED", `a message to or from ${address} is too large (${details})`);
   const reason =
     code === status.UNIMPLEMENTED
       ? "another kind of server listens there"
-      : (TLS_PROBLEMS.find(([sign]) => sign.test(details))?.[1] ?? /\bE[A-Z_]{4,}\b/.exec(details)?.[0] ?? details);
+      : (TLS_PROBLEMS.find(([pattern]) => pattern.test(details))?.[1] ??
+        /\bE[A-Z_]{4,}\b/.exec(details)?.[0] ??
+        details);
   return new OrdoError("UNAVAILABLE", `cannot reach ${address} (${reason})`);
 }
 
@@ -93,23 +95,23 @@ interface Call<Outgoing, Incoming> {
 export class CallStream<Outgoing, Incoming> implements Stream<Outgoing> {
   readonly #call: Call<Outgoing, Incoming>;
   readonly #finish: (error: OrdoError | undefined) => void;
-  readonly #outlet: { readonly congested: boolean } | null;
+  readonly #sendQueue: { readonly congested: boolean } | null;
   #listener: StreamListener<Incoming> | null = null;
   #closed = false;
 
-  /** `outlet` is where messages wait, if not in the call. */
+  /** `sendQueue` is where messages wait, if not in the call. */
   constructor(
     call: Call<Outgoing, Incoming>,
     finish: (error: OrdoError | undefined) => void,
-    outlet: { readonly congested: boolean } | null = null,
+    sendQueue: { readonly congested: boolean } | null = null,
   ) {
-    this.#outlet = outlet;
+    this.#sendQueue = sendQueue;
     this.#call = call;
     this.#finish = finish;
   }
 
   get congested(): boolean {
-    return this.#call.writableNeedDrain || this.#outlet?.congested === true;
+    return this.#call.writableNeedDrain || this.#sendQueue?.congested === true;
   }
 
   /** `guard` wraps each call of the listener. */

@@ -1,7 +1,7 @@
 /** This module rate-limits warnings about callers, since a rejected caller may retry forever. */
 
-const EVERY_MS = 60_000;
-const MAX_KINDS = 100;
+const WINDOW_MS = 60_000;
+const MAX_MESSAGES_PER_WINDOW = 100;
 
 export interface ServerLog {
   warn(details: object, message: string): void;
@@ -9,22 +9,22 @@ export interface ServerLog {
 }
 
 /** Logs each distinct warning at most once a minute, and only a bounded number of distinct warnings in that minute. */
-export class Complaints {
+export class ThrottledLogger {
   readonly #log: ServerLog;
-  readonly #made = new Set<string>();
-  #sinceMs = -Infinity;
+  readonly #logged = new Set<string>();
+  #windowStartMs = -Infinity;
 
   constructor(log: ServerLog) {
     this.#log = log;
   }
 
-  make(details: object, message: string): void {
-    if (performance.now() >= this.#sinceMs + EVERY_MS) {
-      this.#sinceMs = performance.now();
-      this.#made.clear();
+  warn(details: object, message: string): void {
+    if (performance.now() >= this.#windowStartMs + WINDOW_MS) {
+      this.#windowStartMs = performance.now();
+      this.#logged.clear();
     }
-    if (this.#made.has(message) || this.#made.size >= MAX_KINDS) return;
-    this.#made.add(message);
+    if (this.#logged.has(message) || this.#logged.size >= MAX_MESSAGES_PER_WINDOW) return;
+    this.#logged.add(message);
     this.#log.warn(details, message);
   }
 }

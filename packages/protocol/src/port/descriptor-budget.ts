@@ -9,20 +9,20 @@ import { OrdoError } from "../errors.js";
 
 /** Descriptors for Node itself, the listeners, DNS, and reading accounts and certificates. */
 const RUNTIME_DESCRIPTORS = 32;
-const HEADROOM = { least: 48, share: 0.05 } as const;
+const HEADROOM = { min: 48, share: 0.05 } as const;
 /** A server is useless with fewer descriptors than this for nodes and client streams. */
-const LEAST_PINNED = 40;
+const MIN_PINNED = 40;
 /** A new connection is not evicted for this long. Under a flood, no handshake or login would finish otherwise. */
 const GRACE_MS = 1000;
 /** If descriptors run out despite the budget, this many more are kept free for a while. */
-const SHORTAGE = { descriptors: 16, ms: 10_000, leastNewcomers: 8 } as const;
+const SHORTAGE = { descriptors: 16, ms: 10_000, minNewConnections: 8 } as const;
 
 export const RAISE_THE_LIMIT = "raise it with `ulimit -n`, or LimitNOFILE under systemd";
 
 /** The descriptor of one accepted connection. */
 export interface Descriptor {
   /** Throws if the caller is a client with an open stream, and no more connections can be pinned. */
-  settle(as: "client" | "node"): void;
+  markAuthenticated(as: "client" | "node"): void;
   /**
    * Returns a function to call when the call ends. Throws for a client's stream if no more connections can be pinned.
    */
@@ -30,7 +30,7 @@ export interface Descriptor {
   release(): void;
 }
 
-interface Accepted {
+interface AcceptedSocket {
   readonly port: object;
   readonly close: () => void;
   readonly sinceMs: number;
@@ -41,14 +41,14 @@ interface Accepted {
 
 export class DescriptorBudget {
   readonly #readLimit: () => number;
-  readonly #nodes = new Set<Accepted>();
+  readonly #nodes = new Set<AcceptedSocket>();
   /** Oldest first. */
-  readonly #pinnedClients = new Set<Accepted>();
+  readonly #pinnedClients = new Set<AcceptedSocket>();
   /** Least recently used first. */
-  readonly #unpinned = new Set<Accepted>();
+  readonly #unpinned = new Set<AcceptedSocket>();
   #limit: number | null = null;
   #reserved = RUNTIME_DESCRIPTORS;
-  #dialled = 0;
+  #outbound = 0;
   #shortage = { capacity: Infinity, untilMs: 0 };
 
   constructor(readLimit: () => number) {
@@ -65,18 +65,18 @@ export class DescriptorBudget {
   }
 
   get #headroom(): number {
-    return Number.isFinite(this.limit) ? Math.max(HEADROOM.least, Math.floor(this.limit * HEADROOM.share)) : 0;
+    return Number.isFinite(this.limit) ? Math.max(HEADROOM.min, Math.floor(this.limit * HEADROOM.share)) : 0;
   }
 
   /** The descriptors that are available for sockets. */
   get #capacity(): number {
     const { capacity, untilMs } = this.#shortage;
-    const least = this.#nodes.size + this.#dialled + SHORTAGE.leastNewcomers;
-    return Math.min(this.limit - this.#reserved, performance.now() < untilMs ? Math.max(capacity, least) : Infinity);
+    const min = this.#nodes.size + this.#outbound + SHORTAGE.minNewConnections;
+    return Math.min(this.limit - this.#reserved, performance.now() < untilMs ? Math.max(capacity, min) : Infinity);
   }
 
   get #pinned(): number {
-    return this.#nodes.size + this.#dialled + this.#pinnedClients.size;
+    return this.#nodes.size + this.#outbound + this.#pinnedClients.size;
   }
 
   get #sockets(): number {
@@ -85,7 +85,7 @@ export class DescriptorBudget {
 
   /** Reserves descriptors for files until the returned function is called. Throws if too few would be left. */
   reserve(descriptors: number): () => void {
-    const needed = this.#reserved + descriptors + this.#headroom + LEAST_PINNED;
+    const needed = this.#reserved + descriptors + this.#headroom + MIN_PINNED;
     if (this.limit < needed) {
       const problem = `the limit on open files is ${this.limit}, and this server needs at least ${needed}`;
       throw new OrdoError("LIMIT_EXCEEDED", `${problem}; ${RAISE_THE_LIMIT}`);
@@ -95,10 +95,10 @@ export class DescriptorBudget {
   }
 
   /** Counts an outbound connection until the returned function is called. Outbound connections are never refused. */
-  dial(): () => void {
-    this.#dialled++;
+  trackOutbound(): () => void {
+    this.#outbound++;
     this.#closeExcess();
-    return (): void => void (this.#dialled -= 1);
+    return (): void => void (this.#outbound -= 1);
   }
 
   /** Returns null if no descriptor can be freed. `close` must close the connection synchronously. */
@@ -108,10 +108,17 @@ export class DescriptorBudget {
       if (victim === undefined) return null;
       this.#evict(victim);
     }
-    const accepted: Accepted = { port, close, sinceMs: performance.now(), caller: "unknown", calls: 0, streams: 0 };
+    const accepted: AcceptedSocket = {
+      port,
+      close,
+      sinceMs: performance.now(),
+      caller: "unknown",
+      calls: 0,
+      streams: 0,
+    };
     this.#unpinned.add(accepted);
     return {
-      settle: (as): void => this.#settle(accepted, as),
+      markAuthenticated: (as): void => this.#markAuthenticated(accepted, as),
       beginCall: (streaming): (() => void) => this.#beginCall(accepted, streaming),
       release: (): void => void this.#forget(accepted),
     };
@@ -124,15 +131,15 @@ export class DescriptorBudget {
     this.#closeExcess();
   }
 
-  #settle(accepted: Accepted, as: "client" | "node"): void {
-    if (as === "client" && accepted.streams > 0) this.#checkRoom(accepted);
+  #markAuthenticated(accepted: AcceptedSocket, as: "client" | "node"): void {
+    if (as === "client" && accepted.streams > 0) this.#checkCapacity(accepted);
     accepted.caller = as;
     this.#classify(accepted);
     if (as === "node") this.#closeExcess();
   }
 
-  #beginCall(accepted: Accepted, streaming: boolean): () => void {
-    if (streaming && accepted.caller === "client" && accepted.streams === 0) this.#checkRoom(accepted);
+  #beginCall(accepted: AcceptedSocket, streaming: boolean): () => void {
+    if (streaming && accepted.caller === "client" && accepted.streams === 0) this.#checkCapacity(accepted);
     const count = (change: number): void => {
       accepted.calls += change;
       if (streaming) accepted.streams += change;
@@ -142,7 +149,7 @@ export class DescriptorBudget {
     return (): void => count(-1);
   }
 
-  #checkRoom(accepted: Accepted): void {
+  #checkCapacity(accepted: AcceptedSocket): void {
     if (this.#pinned < this.pinnable) return;
     if (accepted.caller === "unknown") accepted.caller = "refused";
     throw new OrdoError(
@@ -151,18 +158,18 @@ export class DescriptorBudget {
     );
   }
 
-  #classify(accepted: Accepted): void {
+  #classify(accepted: AcceptedSocket): void {
     const { caller, streams } = accepted;
     const pinned = caller === "node" ? this.#nodes : caller === "client" && streams > 0 ? this.#pinnedClients : null;
     if (pinned?.has(accepted) !== true && this.#forget(accepted)) (pinned ?? this.#unpinned).add(accepted);
   }
 
   /** Returns false if the socket had already been removed. */
-  #forget(accepted: Accepted): boolean {
+  #forget(accepted: AcceptedSocket): boolean {
     return this.#unpinned.delete(accepted) || this.#pinnedClients.delete(accepted) || this.#nodes.delete(accepted);
   }
 
-  #evict(accepted: Accepted): void {
+  #evict(accepted: AcceptedSocket): void {
     this.#forget(accepted);
     accepted.close();
   }
@@ -171,10 +178,10 @@ export class DescriptorBudget {
    * Picks a connection to evict: an idle one, or else one past its grace period, or else the newest one on a port that
    * has more than its share.
    */
-  #victimFor(port: object): Accepted | undefined {
+  #victimFor(port: object): AcceptedSocket | undefined {
     const graceFromMs = performance.now() - GRACE_MS;
-    const youngByPort = new Map<object, Accepted[]>();
-    let busy: Accepted | undefined;
+    const youngByPort = new Map<object, AcceptedSocket[]>();
+    let busy: AcceptedSocket | undefined;
     for (const accepted of this.#unpinned) {
       const old = accepted.sinceMs <= graceFromMs;
       if (accepted.calls === 0 && (old || accepted.caller !== "unknown")) return accepted;
@@ -191,9 +198,9 @@ export class DescriptorBudget {
     const capacity = this.#capacity;
     const excess = this.#pinned - (capacity - this.#headroom / 2);
     if (excess > 0) for (const newest of [...this.#pinnedClients].slice(-Math.ceil(excess))) this.#evict(newest);
-    for (const leastUsed of this.#unpinned) {
+    for (const leastRecentlyUsed of this.#unpinned) {
       if (this.#sockets <= capacity) return;
-      this.#evict(leastUsed);
+      this.#evict(leastRecentlyUsed);
     }
   }
 }

@@ -1,31 +1,31 @@
 /** This module tracks the open connections of one port, and enforces the limits on their number. */
 import type { Socket } from "node:net";
 import { messageOf, OrdoError } from "../errors.js";
-import type { Complaints } from "./complaints.js";
+import type { ThrottledLogger } from "./complaints.js";
 import type { Descriptor, DescriptorBudget } from "./descriptor-budget.js";
-import type { Visitor } from "./visitor.js";
+import type { ServerConnection } from "./visitor.js";
 
-const MAX_STRANGERS = 2048;
-const STRANGER_STAY_MS = 30_000;
+const MAX_UNAUTHENTICATED = 2048;
+const AUTHENTICATION_TIMEOUT_MS = 30_000;
 
 /** The port's own, writable view of a connection. */
-export type Guest = { -readonly [Key in keyof Visitor]: Visitor[Key] };
+export type MutableConnection = { -readonly [Key in keyof ServerConnection]: ServerConnection[Key] };
 
 /** Unauthenticated connections are counted separately, so that they cannot crowd out authenticated clients. */
-export class GuestList {
+export class ConnectionTable {
   readonly #maxClients: number;
   readonly #budget: DescriptorBudget;
-  readonly #complaints: Complaints;
-  readonly #descriptors = new Map<Guest, Descriptor>();
-  readonly #byPeer = new Map<string, Guest>();
+  readonly #throttledLog: ThrottledLogger;
+  readonly #descriptors = new Map<MutableConnection, Descriptor>();
+  readonly #byPeer = new Map<string, MutableConnection>();
   /** Oldest first. */
-  readonly #strangers = new Map<Guest, NodeJS.Timeout>();
-  readonly #clients = new Set<Guest>();
+  readonly #unauthenticated = new Map<MutableConnection, NodeJS.Timeout>();
+  readonly #clients = new Set<MutableConnection>();
 
-  constructor(maxClients: number, budget: DescriptorBudget, complaints: Complaints) {
+  constructor(maxClients: number, budget: DescriptorBudget, throttledLog: ThrottledLogger) {
     this.#maxClients = maxClients;
     this.#budget = budget;
-    this.#complaints = complaints;
+    this.#throttledLog = throttledLog;
   }
 
   get size(): number {
@@ -37,76 +37,76 @@ export class GuestList {
    * happen when the other connection goes to a different local address, and a call identifies its connection only by
    * the remote end.
    */
-  enter(socket: Socket): Guest | null {
+  add(socket: Socket): MutableConnection | null {
     const peer = peerOf(socket);
     if (this.#byPeer.has(peer)) return null;
-    const [oldest] = this.#strangers.keys();
-    if (oldest !== undefined && this.#strangers.size >= MAX_STRANGERS) this.#expel(oldest);
-    const descriptor = this.#budget.accept(this, () => this.#expel(guest));
+    const [oldest] = this.#unauthenticated.keys();
+    if (oldest !== undefined && this.#unauthenticated.size >= MAX_UNAUTHENTICATED) this.#close(oldest);
+    const descriptor = this.#budget.accept(this, () => this.#close(connection));
     if (descriptor === null) {
       const limit = `the limit of ${this.#budget.limit} open files (ulimit -n)`;
-      this.#complaints.make({ client: peer }, `more connections come at once than fit ${limit}, and some are closed`);
+      this.#throttledLog.warn({ client: peer }, `more connections come at once than fit ${limit}, and some are closed`);
       return null;
     }
-    const guest: Guest = {
+    const connection: MutableConnection = {
       socket,
       peer,
       secure: false,
-      certified: false,
-      objection: null,
-      stranger: true,
-      settle: (as): void => this.#loggingRefusal(guest, () => this.#settle(guest, as)),
-      beginCall: (streaming): (() => void) => this.#loggingRefusal(guest, () => descriptor.beginCall(streaming)),
+      hasTrustedCertificate: false,
+      rejection: null,
+      unauthenticated: true,
+      markAuthenticated: (as): void => this.#logIfRejected(connection, () => this.#markAuthenticated(connection, as)),
+      beginCall: (streaming): (() => void) => this.#logIfRejected(connection, () => descriptor.beginCall(streaming)),
     };
-    this.#descriptors.set(guest, descriptor);
-    this.#byPeer.set(peer, guest);
-    this.#strangers.set(
-      guest,
-      setTimeout(() => this.#expel(guest), STRANGER_STAY_MS),
+    this.#descriptors.set(connection, descriptor);
+    this.#byPeer.set(peer, connection);
+    this.#unauthenticated.set(
+      connection,
+      setTimeout(() => this.#close(connection), AUTHENTICATION_TIMEOUT_MS),
     );
-    socket.once("close", () => this.#expel(guest));
-    return guest;
+    socket.once("close", () => this.#close(connection));
+    return connection;
   }
 
-  find(peer: string): Guest | undefined {
+  find(peer: string): MutableConnection | undefined {
     return this.#byPeer.get(peer);
   }
 
-  expelAll(): void {
-    for (const guest of this.#byPeer.values()) this.#expel(guest);
+  closeAll(): void {
+    for (const connection of this.#byPeer.values()) this.#close(connection);
   }
 
-  #settle(guest: Guest, as: "client" | "node"): void {
-    if (!guest.stranger || !this.#strangers.has(guest)) return;
+  #markAuthenticated(connection: MutableConnection, as: "client" | "node"): void {
+    if (!connection.unauthenticated || !this.#unauthenticated.has(connection)) return;
     if (as === "client" && this.#clients.size >= this.#maxClients)
       throw new OrdoError(
         "LIMIT_EXCEEDED",
         `this port serves at most ${this.#maxClients} connections (maxConnections)`,
       );
-    this.#descriptors.get(guest)?.settle(as);
-    if (as === "client") this.#clients.add(guest);
-    guest.stranger = false;
-    clearTimeout(this.#strangers.get(guest));
-    this.#strangers.delete(guest);
+    this.#descriptors.get(connection)?.markAuthenticated(as);
+    if (as === "client") this.#clients.add(connection);
+    connection.unauthenticated = false;
+    clearTimeout(this.#unauthenticated.get(connection));
+    this.#unauthenticated.delete(connection);
   }
 
-  #loggingRefusal<T>({ peer }: Guest, admit: () => T): T {
+  #logIfRejected<T>({ peer }: MutableConnection, admit: () => T): T {
     try {
       return admit();
     } catch (error) {
-      this.#complaints.make({ client: peer }, `refused a client: ${messageOf(error)}`);
+      this.#throttledLog.warn({ client: peer }, `refused a client: ${messageOf(error)}`);
       throw error;
     }
   }
 
-  #expel(guest: Guest): void {
-    this.#descriptors.get(guest)?.release();
-    this.#descriptors.delete(guest);
-    clearTimeout(this.#strangers.get(guest));
-    this.#strangers.delete(guest);
-    this.#clients.delete(guest);
-    if (this.#byPeer.get(guest.peer) === guest) this.#byPeer.delete(guest.peer);
-    guest.socket.destroy();
+  #close(connection: MutableConnection): void {
+    this.#descriptors.get(connection)?.release();
+    this.#descriptors.delete(connection);
+    clearTimeout(this.#unauthenticated.get(connection));
+    this.#unauthenticated.delete(connection);
+    this.#clients.delete(connection);
+    if (this.#byPeer.get(connection.peer) === connection) this.#byPeer.delete(connection.peer);
+    connection.socket.destroy();
   }
 }
 

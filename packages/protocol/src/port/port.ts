@@ -4,13 +4,13 @@ import { createServer, type Socket } from "node:net";
 import { type SecureContextOptions, Server as TlsServer, type TLSSocket } from "node:tls";
 import type { Endpoint } from "../address.js";
 import { OrdoError } from "../errors.js";
-import { Complaints, type ServerLog } from "./complaints.js";
+import { ThrottledLogger, type ServerLog } from "./complaints.js";
 import type { DescriptorBudget } from "./descriptor-budget.js";
-import { sniff, type Speech } from "./first-bytes.js";
-import { type Guest, GuestList, peerOf } from "./guest-list.js";
+import { sniffProtocol, type DetectedProtocol } from "./first-bytes.js";
+import { type MutableConnection, ConnectionTable, peerOf } from "./guest-list.js";
 import { listen } from "./listen.js";
 import { processDescriptors } from "./process-descriptors.js";
-import type { Visitor } from "./visitor.js";
+import type { ServerConnection } from "./visitor.js";
 
 export interface PortTls {
   /** Whether plaintext connections are rejected. */
@@ -30,7 +30,7 @@ export interface PortPolicy {
 
 export const PLAIN_PORT: PortPolicy = { tls: null, maxConnections: 10_000 };
 
-const COMPLAINTS = {
+const UNSUPPORTED_PROTOCOL_WARNINGS = {
   remoting:
     "a client speaks the remoting protocol of RocketMQ 4, which is not supported; use a RocketMQ 5 gRPC client or the OrdoMQ SDK",
   tls: "a client speaks TLS, and this port does not (tls.server.mode); RocketMQ's Java and Go clients do unless it is switched off",
@@ -40,42 +40,46 @@ const COMPLAINTS = {
 export class Port {
   readonly #policy: PortPolicy;
   readonly #protocol: "h2" | "http/1.1";
-  readonly #serve: (socket: Socket, visitor: Visitor) => void;
-  readonly #complaints: Complaints;
-  readonly #guests: GuestList;
+  readonly #serve: (socket: Socket, connection: ServerConnection) => void;
+  readonly #throttledLog: ThrottledLogger;
+  readonly #table: ConnectionTable;
   // The port owns the listener, so that it sees the system's error codes and can close every socket at shutdown.
   readonly #tcp = createServer({ noDelay: true }, (socket) => this.#accept(socket));
   #tls: { readonly server: TlsServer; readonly keys: SecureContextOptions } | null = null;
-  #admits: (socket: Socket) => boolean = () => true;
+  #acceptFilter: (socket: Socket) => boolean = () => true;
 
   constructor(
     policy: PortPolicy,
     protocol: "h2" | "http/1.1",
     log: ServerLog,
-    serve: (socket: Socket, visitor: Visitor) => void,
+    serve: (socket: Socket, connection: ServerConnection) => void,
   ) {
     this.#policy = policy;
     this.#protocol = protocol;
     this.#serve = serve;
-    this.#complaints = new Complaints(log);
-    this.#guests = new GuestList(policy.maxConnections, policy.descriptors ?? processDescriptors, this.#complaints);
+    this.#throttledLog = new ThrottledLogger(log);
+    this.#table = new ConnectionTable(
+      policy.maxConnections,
+      policy.descriptors ?? processDescriptors,
+      this.#throttledLog,
+    );
   }
 
   get connections(): number {
-    return this.#guests.size;
+    return this.#table.size;
   }
 
   /** New connections are closed unless `filter` returns true. */
-  screen(admits: (socket: Socket) => boolean): void {
-    this.#admits = admits;
+  setAcceptFilter(acceptFilter: (socket: Socket) => boolean): void {
+    this.#acceptFilter = acceptFilter;
   }
 
   /** Finds a connection by its socket or remote address. Throws if the connection has closed or has been rejected. */
-  visitor(far: string | Socket): Visitor {
-    const visitor = this.#guests.find(typeof far === "string" ? far : peerOf(far));
-    if (visitor === undefined) throw new OrdoError("UNAVAILABLE", "the connection has ended");
-    if (visitor.objection !== null) throw visitor.objection;
-    return visitor;
+  connectionOf(peer: string | Socket): ServerConnection {
+    const connection = this.#table.find(typeof peer === "string" ? peer : peerOf(peer));
+    if (connection === undefined) throw new OrdoError("UNAVAILABLE", "the connection has ended");
+    if (connection.rejection !== null) throw connection.rejection;
+    return connection;
   }
 
   /** `setting` is the conf key that chose the port. Resolves with the bound port, which differs if 0 was given. */
@@ -87,26 +91,27 @@ export class Port {
 
   async close(): Promise<void> {
     const closed = this.#tcp.listening ? once(this.#tcp.close(), "close") : null;
-    this.#guests.expelAll();
+    this.#table.closeAll();
     await closed;
   }
 
   #accept(socket: Socket): void {
     socket.on("error", () => {});
-    const guest = socket.remoteAddress !== undefined && this.#admits(socket) ? this.#guests.enter(socket) : null;
-    if (guest === null) socket.destroy();
-    else sniff(socket, (speech) => this.#route(guest, speech));
+    const connection =
+      socket.remoteAddress !== undefined && this.#acceptFilter(socket) ? this.#table.add(socket) : null;
+    if (connection === null) socket.destroy();
+    else sniffProtocol(socket, (detected) => this.#route(connection, detected));
   }
 
-  #route(guest: Guest, speech: Speech): void {
+  #route(connection: MutableConnection, detected: DetectedProtocol): void {
     const { tls } = this.#policy;
-    if (speech === "tls" && tls !== null) return void this.#tlsServer(tls).emit("connection", guest.socket);
-    if (speech !== "other") {
-      this.#complaints.make({ client: guest.peer }, COMPLAINTS[speech]);
-      return void guest.socket.destroy();
+    if (detected === "tls" && tls !== null) return void this.#tlsServer(tls).emit("connection", connection.socket);
+    if (detected !== "other") {
+      this.#throttledLog.warn({ client: connection.peer }, UNSUPPORTED_PROTOCOL_WARNINGS[detected]);
+      return void connection.socket.destroy();
     }
-    if (tls?.enforced === true) this.#object(guest, "this port serves TLS only, and the caller speaks plaintext");
-    this.#serve(guest.socket, guest);
+    if (tls?.enforced === true) this.#reject(connection, "this port serves TLS only, and the caller speaks plaintext");
+    this.#serve(connection.socket, connection);
   }
 
   /** New keys get a new TLS server, which also stops sessions that began under the old keys from being resumed. */
@@ -117,7 +122,7 @@ export class Port {
     const server = new TlsServer({ ...keys, ALPNProtocols: [this.#protocol], requestCert, rejectUnauthorized: false });
     server.on("secureConnection", (socket) => this.#onSecure(socket, tls));
     server.on("tlsClientError", (error: NodeJS.ErrnoException, socket) => {
-      this.#complaints.make({}, `a TLS handshake failed (${error.code}); the caller may not trust this certificate`);
+      this.#throttledLog.warn({}, `a TLS handshake failed (${error.code}); the caller may not trust this certificate`);
       socket.destroy();
     });
     this.#tls = { server, keys };
@@ -126,19 +131,19 @@ export class Port {
 
   #onSecure(socket: TLSSocket, { certificates }: PortTls): void {
     socket.on("error", () => {});
-    const guest = this.#guests.find(peerOf(socket));
-    if (guest === undefined) return void socket.destroy();
+    const connection = this.#table.find(peerOf(socket));
+    if (connection === undefined) return void socket.destroy();
     socket.disableRenegotiation();
-    guest.secure = true;
+    connection.secure = true;
     // Node reports a resumed session as authorized even if it began without a certificate.
-    guest.certified = socket.authorized && socket.getPeerX509Certificate() !== undefined;
-    if (certificates === "required" && !guest.certified)
-      this.#object(guest, "this port needs a client certificate that it trusts, and the caller has shown none");
-    this.#serve(socket, guest);
+    connection.hasTrustedCertificate = socket.authorized && socket.getPeerX509Certificate() !== undefined;
+    if (certificates === "required" && !connection.hasTrustedCertificate)
+      this.#reject(connection, "this port needs a client certificate that it trusts, and the caller has shown none");
+    this.#serve(socket, connection);
   }
 
-  #object(guest: Guest, reason: string): void {
-    guest.objection = new OrdoError("UNAUTHENTICATED", reason);
-    this.#complaints.make({ client: guest.peer }, reason);
+  #reject(connection: MutableConnection, reason: string): void {
+    connection.rejection = new OrdoError("UNAUTHENTICATED", reason);
+    this.#throttledLog.warn({ client: connection.peer }, reason);
   }
 }

@@ -2,22 +2,22 @@ import type { Socket } from "node:net";
 import type { OrdoError } from "../errors.js";
 
 /** A connection that a port has accepted, and what the server knows about its caller. */
-export interface Visitor {
+export interface ServerConnection {
   readonly socket: Socket;
   /** The remote address and port. */
   readonly peer: string;
   /** Whether the connection uses TLS. */
   readonly secure: boolean;
   /** Whether the caller has presented a certificate that this server trusts. */
-  readonly certified: boolean;
+  readonly hasTrustedCertificate: boolean;
   /**
    * The error that every call on this connection gets, if any. The connection stays open so that the caller sees it.
    */
-  readonly objection: OrdoError | null;
+  readonly rejection: OrdoError | null;
   /** True until the caller has made an authorized call. */
-  readonly stranger: boolean;
+  readonly unauthenticated: boolean;
   /** Throws if the limit on client connections has been reached. A node is always accepted. */
-  settle(as: "client" | "node"): void;
+  markAuthenticated(as: "client" | "node"): void;
   /** Returns a function to call when the call ends. Throws for a client's stream if descriptors are short. */
   beginCall(streaming: boolean): () => void;
 }

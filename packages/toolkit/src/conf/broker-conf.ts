@@ -5,12 +5,12 @@ import { join } from "node:path";
 import type { BrokerConfig } from "@ordomq/broker";
 import { formatAddress, parseAddress, parseAddressList, quoted } from "@ordomq/protocol";
 import { BROKER_KEYS, BROKER_SAFETY_KEYS, type BrokerValues, READ_AND_WRITE } from "./broker-keys.js";
-import { type Conf, type Environment, parseConf, refuseSlips } from "./conf-file.js";
+import { type Conf, type Environment, parseConf, rejectTypos } from "./conf-file.js";
 import { effectiveSettings } from "./effective.js";
-import { checkExposure, isWildcard, LOOPBACK, type NamedHost, undecidedAccess } from "./exposure.js";
+import { checkExposure, isWildcard, LOOPBACK, type NamedHost, aclNotSetError } from "./exposure.js";
 import { DEFAULT_NAME_SERVER } from "./namesrv-conf.js";
 import { securityOf } from "./security-keys.js";
-import { refuseUnsupported, UNSUPPORTED_BROKER_KEYS } from "./unsupported-keys.js";
+import { rejectUnsupported, UNSUPPORTED_BROKER_KEYS } from "./unsupported-keys.js";
 
 type Membership = Pick<
   BrokerConfig,
@@ -41,8 +41,8 @@ export function parseBrokerConf(
   { flag, environment }: ConfSources = {},
 ): { config: BrokerConfig; warnings: string[] } {
   const conf = parseConf(path, text, { ...BROKER_KEYS, environment });
-  refuseUnsupported(conf, UNSUPPORTED_BROKER_KEYS);
-  refuseSlips(conf, BROKER_SAFETY_KEYS);
+  rejectUnsupported(conf, UNSUPPORTED_BROKER_KEYS);
+  rejectTypos(conf, BROKER_SAFETY_KEYS);
   const { values } = conf;
   if (values.electionTimeoutMs < 3 * values.heartBeatTimeIntervalMs) {
     throw conf.problem(
@@ -74,7 +74,7 @@ export function parseBrokerConf(
     ...membership,
     peerAddress: membership.peerAddress ?? advertisedAddress,
     preferredLeader: values.preferredLeaderId ?? null,
-    refillBytesPerSecond: values.refillBytesPerSecond,
+    recoveryBytesPerSecond: values.refillBytesPerSecond,
     maxLogFormat: values.maxLogFormat,
     retention: {
       keepMs: values.fileReservedTime * 3_600_000,
@@ -98,13 +98,13 @@ export function parseBrokerConf(
     segmentBytes: values.mappedFileSizeCommitLog,
     scrubBytesPerSecond: values.scrubBytesPerSecond,
     maxBodyBytes: values.maxMessageSize,
-    onDemandQueues: values.autoCreateTopicEnable ? values.defaultTopicQueueNums : 0,
+    autoCreateQueues: values.autoCreateTopicEnable ? values.defaultTopicQueueNums : 0,
     permission: values.brokerPermission & READ_AND_WRITE,
     rejectTransactions: values.rejectTransactionMessage,
     heartbeatMs: values.heartBeatTimeIntervalMs,
     electionTimeoutMs: values.electionTimeoutMs,
     consumerTimeoutMs: values.consumerSessionTimeoutMs,
-    onDemandGroups: values.autoCreateSubscriptionGroup,
+    autoCreateGroups: values.autoCreateSubscriptionGroup,
     followerReads: values.slaveReadEnable,
     instanceExpiryMs: values.broadcastInstanceExpiryMs,
     dedupWindowMs: values.dedupWindowMs,
@@ -127,9 +127,9 @@ function raftMembership(conf: Conf<BrokerValues>): Membership {
     brokerName = dLegerGroup,
   } = conf.values;
   const missing = (key: string): Error => {
-    const slip = conf.unknown.find(({ nearest }) => nearest === key);
-    return slip
-      ? conf.problem(slip.key, `is not a key; did you mean ${key}?`)
+    const typo = conf.unknown.find(({ nearest }) => nearest === key);
+    return typo
+      ? conf.problem(typo.key, `is not a key; did you mean ${key}?`)
       : conf.problem(key, "must be set when enableDLegerCommitLog is true");
   };
   if (members === undefined) throw missing("dLegerPeers");
@@ -173,10 +173,10 @@ function raftMembership(conf: Conf<BrokerValues>): Membership {
  */
 function masterOrSlave(conf: Conf<BrokerValues>): Membership {
   const { values } = conf;
-  const slip = conf.unknown.find(({ key, nearest }) => /dled?ger/i.test(`${key} ${nearest}`));
+  const typo = conf.unknown.find(({ key, nearest }) => /dled?ger/i.test(`${key} ${nearest}`));
   const raftKey = RAFT_KEYS.find((key) => conf.given.has(key));
   if (values.enableDLegerCommitLog === undefined) {
-    if (slip) throw conf.problem(slip.key, `is not a key; did you mean ${slip.nearest ?? "enableDLegerCommitLog"}?`);
+    if (typo) throw conf.problem(typo.key, `is not a key; did you mean ${typo.nearest ?? "enableDLegerCommitLog"}?`);
     if (raftKey)
       throw conf.problem(
         raftKey,
@@ -185,8 +185,8 @@ function masterOrSlave(conf: Conf<BrokerValues>): Membership {
   } else if (raftKey) {
     conf.warnings.push(`enableDLegerCommitLog is false, so ${raftKey} is ignored and this broker is not replicated`);
   }
-  const roleSlip = conf.unknown.find(({ nearest }) => nearest === "brokerRole" || nearest === "brokerId");
-  if (roleSlip) throw conf.problem(roleSlip.key, `is not a key; did you mean ${roleSlip.nearest}?`);
+  const roleTypo = conf.unknown.find(({ nearest }) => nearest === "brokerRole" || nearest === "brokerId");
+  if (roleTypo) throw conf.problem(roleTypo.key, `is not a key; did you mean ${roleTypo.nearest}?`);
   const { brokerRole } = values;
   const brokerId = brokerRole === "SLAVE" ? values.brokerId : 0;
   if (brokerRole === "SLAVE" && brokerId < 1) {
@@ -199,8 +199,8 @@ function masterOrSlave(conf: Conf<BrokerValues>): Membership {
     throw conf.problem("brokerName", "must be set on a slave, to that of its master");
   const brokerName = values.brokerName ?? hostname();
   const mode = ({ ASYNC_MASTER: "master", SYNC_MASTER: "syncMaster", SLAVE: "slave" } as const)[brokerRole];
-  const alone = { peers: new Map<string, string>(), peerPort: null, peerAddress: null };
-  return { brokerName, groupName: brokerName, nodeId: `n${brokerId}`, mode, joins: mode === "slave", ...alone };
+  const withoutPeers = { peers: new Map<string, string>(), peerPort: null, peerAddress: null };
+  return { brokerName, groupName: brokerName, nodeId: `n${brokerId}`, mode, joins: mode === "slave", ...withoutPeers };
 }
 
 function hostsIn(source: string, addresses: readonly string[]): NamedHost[] {
@@ -219,7 +219,7 @@ function bindAddressOf(conf: Conf<BrokerValues>, membership: Membership, nameSer
   const peers = hostsIn("dLegerPeers", [...membership.peers.values()]);
   checkExposure(conf, [["brokerIP1", brokerIP1], ["dLegerPeers", peerHost], ...peers, ...nameServers]);
   if (new Set(ownHosts).size > 1)
-    throw undecidedAccess(
+    throw aclNotSetError(
       conf,
       "brokerIP1",
       "is not this node's host in dLegerPeers, so it must listen on every address",

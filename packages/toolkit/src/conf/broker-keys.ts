@@ -11,10 +11,10 @@ import {
   splitList,
 } from "@ordomq/protocol";
 import { z } from "zod";
-import { INERT_BROKER_KEYS } from "./inert-keys.js";
+import { IGNORED_BROKER_KEYS } from "./inert-keys.js";
 import { securitySchema } from "./security-keys.js";
 import { UNSUPPORTED_BROKER_KEYS } from "./unsupported-keys.js";
-import { decimal, flag, host, name, oneOf, parsedBy, port, portOrOff, wholeNumber, writtenPath } from "./values.js";
+import { decimal, flag, host, name, oneOf, parsedBy, port, portOrOff, wholeNumber, pathValue } from "./values.js";
 
 const MIB = 1024 * 1024;
 const UNIT_MS = { ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 } as const;
@@ -59,7 +59,7 @@ function parsePeers(list: string): Map<string, string> {
 }
 
 /** RocketMQ reads commas as a list of folders to spread its log over. OrdoMQ uses one folder, so it rejects a comma. */
-const oneFolder = writtenPath
+const storePath = pathValue
   .refine(
     (path) => !path.includes(","),
     "a store cannot be spread over folders; name one, without a comma, and if a broker has run with this value, move there what it stored under the whole text as one path",
@@ -75,8 +75,8 @@ export const brokerSchema = z.object({
   brokerIP1: host.optional(),
   advertisedPort: port.optional(),
   httpPort: portOrOff.optional(),
-  storePathRootDir: oneFolder.prefault("~/store"),
-  storePathCommitLog: oneFolder.optional(),
+  storePathRootDir: storePath.prefault("~/store"),
+  storePathCommitLog: storePath.optional(),
   mappedFileSizeCommitLog: wholeNumber(64 * 1024, 4096 * MIB).default(1024 * MIB),
   fileReservedTime: decimal(0, 1_000_000).default(72),
   deleteWhen: parsedBy(parseHours).prefault("04"),
@@ -144,5 +144,5 @@ export const BROKER_SAFETY_KEYS: readonly (keyof BrokerValues)[] = [
 
 export const BROKER_KEYS = {
   schema: brokerSchema,
-  inert: [...INERT_BROKER_KEYS, ...Object.keys(UNSUPPORTED_BROKER_KEYS)],
+  ignored: [...IGNORED_BROKER_KEYS, ...Object.keys(UNSUPPORTED_BROKER_KEYS)],
 };

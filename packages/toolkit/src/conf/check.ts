@@ -3,7 +3,7 @@ import type { BrokerConfig } from "@ordomq/broker";
 import type { NameServerConfig } from "@ordomq/namesrv";
 import { isLoopback, parseAddress } from "@ordomq/protocol";
 import { detectAddress } from "./broker-conf.js";
-import { SCOPES } from "./scopes.js";
+import { KEY_SCOPES } from "./scopes.js";
 
 export interface ConfFile {
   readonly path: string;
@@ -25,7 +25,7 @@ export interface Finding {
 }
 
 const MUST_AGREE = new Set(["brokerClusterName", "dLegerGroup", "enableDLegerCommitLog", "aclEnable"]);
-const SHARED_KEYS = Object.entries(SCOPES).flatMap(([key, scope]) => (scope === "node" ? [] : key));
+const SHARED_KEYS = Object.entries(KEY_SCOPES).flatMap(([key, scope]) => (scope === "node" ? [] : key));
 
 const error = (message: string): Finding => ({ level: "error", message });
 const warning = (message: string): Finding => ({ level: "warning", message });
@@ -33,7 +33,7 @@ const warning = (message: string): Finding => ({ level: "warning", message });
 export function checkTogether(files: readonly ConfFile[], nameServers: readonly NameServerFile[] = []): Finding[] {
   const groups = [...groupBy(files, ({ config }) => [config.brokerName]).values()];
   return [
-    ...groups.flatMap(checkGroup),
+    ...groups.flatMap(checkBrokerGroup),
     ...checkNames(files),
     ...checkMachines(files),
     ...nameServers.flatMap((each) => checkNameServer(each, files)),
@@ -49,12 +49,12 @@ function checkNameServer({ path, config: { tcp, security } }: NameServerFile, fi
     const remedy = 'run "ordo secure" on it, or set aclEnable=false, and give it no loopback bindAddress';
     return [error(`${path} listens on ${tcp.host} alone, out of reach of ${pathsOf(remote)}; ${remedy}`)];
   }
-  const unlike = users.filter(({ config }) => (config.security.aclFile === null) !== (security.aclFile === null));
-  return unlike.length === 0 ? [] : [error(`aclEnable differs between ${path} and ${pathsOf(unlike)}`)];
+  const mismatched = users.filter(({ config }) => (config.security.aclFile === null) !== (security.aclFile === null));
+  return mismatched.length === 0 ? [] : [error(`aclEnable differs between ${path} and ${pathsOf(mismatched)}`)];
 }
 
-function checkGroup(files: readonly ConfFile[]): Finding[] {
-  const ids = clashes(files, ({ config }) => [config.nodeId]).map(([id, paths]) =>
+function checkBrokerGroup(files: readonly ConfFile[]): Finding[] {
+  const ids = collisions(files, ({ config }) => [config.nodeId]).map(([id, paths]) =>
     error(`${paths} are each node ${id} of ${files[0]?.config.brokerName}`),
   );
   const settings = SHARED_KEYS.flatMap((key) => {
@@ -113,8 +113,8 @@ function checkMasters(files: readonly ConfFile[]): Finding[] {
 function checkNames(files: readonly ConfFile[]): Finding[] {
   const peersOf = ({ config }: ConfFile): string[] =>
     config.mode === "raft" ? [[config.peerAddress, ...config.peers.values()].toSorted().join(";")] : [];
-  return [...groupBy(files, peersOf).values()].flatMap((alike) => {
-    const difference = differenceIn(alike, ({ config }) => config.brokerName);
+  return [...groupBy(files, peersOf).values()].flatMap((samePeers) => {
+    const difference = differenceIn(samePeers, ({ config }) => config.brokerName);
     return difference === null
       ? []
       : error(`brokerName differs between nodes with the same dLegerPeers: ${difference}`);
@@ -128,17 +128,17 @@ function checkNames(files: readonly ConfFile[]): Finding[] {
 function checkMachines(files: readonly ConfFile[]): Finding[] {
   const hostOf = ({ config }: ConfFile): string =>
     parseAddress(config.peerAddress).host.replace(/^localhost$/, "127.0.0.1");
-  const placed = files.filter(
+  const located = files.filter(
     (file) =>
       file.config.mode === "raft" || file.config.bindAddress === hostOf(file) || hostOf(file) !== detectAddress(),
   );
-  return [...groupBy(placed, (file) => [hostOf(file)])].flatMap(([host, neighbours]) => [
-    ...clashes(neighbours, ({ config }) =>
+  return [...groupBy(located, (file) => [hostOf(file)])].flatMap(([host, onSameHost]) => [
+    ...collisions(onSameHost, ({ config }) =>
       [config.listenPort, config.peerPort, config.httpPort].flatMap((port) => port?.toString() ?? []),
     ).map(([port, paths]) =>
       error(`${paths} use port ${port} on ${host} more than once; httpPort is listenPort + 1 unless it is set`),
     ),
-    ...clashes(neighbours, ({ config }) => [config.storeDirectory]).map(([store, paths]) =>
+    ...collisions(onSameHost, ({ config }) => [config.storeDirectory]).map(([store, paths]) =>
       error(`${paths} have the same store on ${host}: ${store}`),
     ),
   ]);
@@ -154,7 +154,7 @@ function pathsOf(files: readonly ConfFile[]): string {
   return [...new Set(files.map(({ path }) => path))].join(" and ");
 }
 
-function clashes(files: readonly ConfFile[], keysOf: (file: ConfFile) => string[]): [key: string, paths: string][] {
+function collisions(files: readonly ConfFile[], keysOf: (file: ConfFile) => string[]): [key: string, paths: string][] {
   return [...groupBy(files, keysOf)]
     .filter(([, users]) => users.length > 1)
     .map(([key, users]) => [key, pathsOf(users)]);

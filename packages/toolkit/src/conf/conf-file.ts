@@ -7,23 +7,23 @@ import { decodeTextFile, quoted } from "@ordomq/protocol";
 import { Pair, parseLines, stringify } from "dot-properties";
 import { closest, distance } from "fastest-levenshtein";
 import type { z } from "zod";
-import { CHILD_FLAG } from "../signals.js";
+import { EXIT_WITH_PARENT_VARIABLE } from "../signals.js";
 import { cannotRead, CliError } from "../terminal.js";
 
 export type Environment = Readonly<Record<string, string | undefined>>;
 
 const VARIABLE_PREFIX = "ORDO_";
-const MOST_INERT_KEYS_NAMED = 12;
+const MAX_IGNORED_KEYS_LISTED = 12;
 /**
  * A dump of RocketMQ's settings can be used as a conf file. These patterns match the log prefix that `mqbroker -p` puts
  * before each key, and the heading with which `mqadmin getBrokerConfig` names a server.
  */
-const PRINTED = { prefix: /^[\d-]{10} [\d\\:,]+ INFO main - /gm, heading: /^={12}.*={12}/gm } as const;
+const ROCKETMQ_DUMP = { prefix: /^[\d-]{10} [\d\\:,]+ INFO main - /gm, heading: /^={12}.*={12}/gm } as const;
 
 export interface ConfSpec<Shape extends z.ZodRawShape> {
   readonly schema: z.ZodObject<Shape>;
   /** RocketMQ keys that are accepted and have no effect. */
-  readonly inert: readonly string[];
+  readonly ignored: readonly string[];
   /** These variables override the file. For example, `ORDO_LISTEN_PORT` overrides `listenPort`. */
   readonly environment?: Environment | undefined;
 }
@@ -46,12 +46,12 @@ export interface Conf<Values> {
 }
 
 /** Keys match in any case, with or without dots and underscores, and in the "corrected" spellings that people use. */
-function fold(key: string): string {
+function normalizeKey(key: string): string {
   return key.toLowerCase().replaceAll(/[_.]/g, "").replace("dledger", "dleger").replace("maped", "mapped");
 }
 
 export function isConfVariable(name: string): boolean {
-  return name.startsWith(VARIABLE_PREFIX) && name !== CHILD_FLAG;
+  return name.startsWith(VARIABLE_PREFIX) && name !== EXIT_WITH_PARENT_VARIABLE;
 }
 
 export async function readConfText(path: string): Promise<string> {
@@ -74,27 +74,27 @@ export function parseConf<Shape extends z.ZodRawShape>(
   content: string,
   spec: ConfSpec<Shape>,
 ): Conf<z.infer<z.ZodObject<Shape>>> {
-  if ((content.match(PRINTED.heading)?.length ?? 0) > 1)
+  if ((content.match(ROCKETMQ_DUMP.heading)?.length ?? 0) > 1)
     throw new CliError(`${path}: it holds the settings of several servers; keep those under one "====" line`);
-  const text = content.replaceAll(PRINTED.prefix, "").replaceAll(PRINTED.heading, "");
-  const known = new Map([...Object.keys(spec.schema.shape), ...spec.inert].map((key) => [fold(key), key]));
-  const places = new Map<string, string>();
+  const text = content.replaceAll(ROCKETMQ_DUMP.prefix, "").replaceAll(ROCKETMQ_DUMP.heading, "");
+  const known = new Map([...Object.keys(spec.schema.shape), ...spec.ignored].map((key) => [normalizeKey(key), key]));
+  const locations = new Map<string, string>();
   const given = new Map<string, string>();
   const unknown: UnknownKey[] = [];
-  const place = (key: string): string => places.get(key) ?? path;
-  const problem = (key: string, what: string): CliError => new CliError(`${place(key)}: ${key} ${what}`);
+  const locationOf = (key: string): string => locations.get(key) ?? path;
+  const problem = (key: string, what: string): CliError => new CliError(`${locationOf(key)}: ${key} ${what}`);
   const nearestTo = (written: string): string | null => {
-    const nearest = closest(fold(written), [...known.keys()]);
-    const similar = distance(fold(written), nearest) <= Math.max(2, nearest.length / 4);
+    const nearest = closest(normalizeKey(written), [...known.keys()]);
+    const similar = distance(normalizeKey(written), nearest) <= Math.max(2, nearest.length / 4);
     // A full-width ＝ or ： is not a separator, so the value ends up in the key. Only the key's start is compared then.
-    return known.get(similar ? nearest : fold(/^[\w.]*/.exec(written)?.[0] ?? "")) ?? null;
+    return known.get(similar ? nearest : normalizeKey(/^[\w.]*/.exec(written)?.[0] ?? "")) ?? null;
   };
-  const take = (written: string, value: string, where: string): void => {
-    const key = known.get(fold(written));
-    places.set(key ?? written, where);
+  const addEntry = (written: string, value: string, where: string): void => {
+    const key = known.get(normalizeKey(written));
+    locations.set(key ?? written, where);
     if (key === undefined) unknown.push({ key: written, value, nearest: nearestTo(written) });
     else if (value === "") given.delete(key);
-    else if (spec.inert.includes(key) || !value.includes("\uFFFD")) given.set(key, value);
+    else if (spec.ignored.includes(key) || !value.includes("\uFFFD")) given.set(key, value);
     else throw problem(key, "has bytes that are not UTF-8; save the file as UTF-8");
   };
 
@@ -106,7 +106,7 @@ export function parseConf<Shape extends z.ZodRawShape>(
     // A Windows path can end in a backslash, and so can a character in GBK.
     const swallowed = continued
       .map((line) => /^\s*([\w.]+)\s*(?:[=:]|\s\S)/.exec(line)?.[1] ?? "")
-      .find((key) => known.has(fold(key)));
+      .find((key) => known.has(normalizeKey(key)));
     if (swallowed !== undefined) {
       throw new CliError(
         `${where}: the line ends in a backslash, which makes ${swallowed} a part of its value; remove the backslash`,
@@ -116,12 +116,12 @@ export function parseConf<Shape extends z.ZodRawShape>(
       throw new CliError(`${where}: ${nearestTo(written)} is followed by a full-width sign; write a plain =`);
     }
     // Java would take a trailing comment as part of the value. No value here can sensibly hold " #".
-    take(written, node.value.replace(/(^|\s)#.*$/s, "").trim(), where);
+    addEntry(written, node.value.replace(/(^|\s)#.*$/s, "").trim(), where);
   }
   for (const [name, value = ""] of Object.entries(spec.environment ?? {}).filter(([each]) => isConfVariable(each))) {
     const written = name.slice(VARIABLE_PREFIX.length);
     // Kubernetes makes variables such as ORDO_SERVICE_HOST for a service of that name.
-    if (nearestTo(written) !== null) take(written, value.trim(), `the variable ${name}`);
+    if (nearestTo(written) !== null) addEntry(written, value.trim(), `the variable ${name}`);
   }
 
   const parsed = spec.schema.safeParse(Object.fromEntries(given));
@@ -131,19 +131,22 @@ export function parseConf<Shape extends z.ZodRawShape>(
     throw problem(key, `is ${quoted(given.get(key))}, but ${issue?.message}`);
   }
   const warnings = unknown.map(
-    ({ key, nearest }) => `${place(key)}: unknown key ${quoted(key)}${nearest ? `; did you mean ${nearest}?` : ""}`,
+    ({ key, nearest }) =>
+      `${locationOf(key)}: unknown key ${quoted(key)}${nearest ? `; did you mean ${nearest}?` : ""}`,
   );
-  const inert = [...given.keys()].filter((key) => spec.inert.includes(key));
-  const more = inert.splice(MOST_INERT_KEYS_NAMED).length;
-  if (inert.length > 0)
-    warnings.push(`${path}: these keys have no effect here: ${inert.join(", ")}${more > 0 ? ` and ${more} more` : ""}`);
+  const ignored = [...given.keys()].filter((key) => spec.ignored.includes(key));
+  const more = ignored.splice(MAX_IGNORED_KEYS_LISTED).length;
+  if (ignored.length > 0)
+    warnings.push(
+      `${path}: these keys have no effect here: ${ignored.join(", ")}${more > 0 ? ` and ${more} more` : ""}`,
+    );
   return { values: parsed.data, given, warnings, unknown, problem };
 }
 
 /** Throws if an unknown key looks like a misspelling of one of `keys`, whose defaults must not silently apply. */
-export function refuseSlips(conf: Conf<unknown>, keys: readonly string[]): void {
-  const slip = conf.unknown.find(
+export function rejectTypos(conf: Conf<unknown>, keys: readonly string[]): void {
+  const typo = conf.unknown.find(
     ({ nearest }) => nearest !== null && keys.includes(nearest) && !conf.given.has(nearest),
   );
-  if (slip) throw conf.problem(slip.key, `is not a key; did you mean ${slip.nearest}?`);
+  if (typo) throw conf.problem(typo.key, `is not a key; did you mean ${typo.nearest}?`);
 }

@@ -32,7 +32,7 @@ export function isNameServerFile(path: string): boolean {
   return basename(path).toLowerCase().startsWith("namesrv");
 }
 
-export function summariseConf(path: string, text: string): ConfSummary {
+export function summarizeConf(path: string, text: string): ConfSummary {
   // An empty file may be a failed copy. With the security keys appended, it would start as a single node.
   if (text.trim() === "") throw new CliError(`${path} is empty; for the default settings, put a comment in it`);
   const { values, given, unknown } = parseConf(path, text, BROKER_KEYS);

@@ -3,7 +3,7 @@ import type { BrokerConfig } from "@ordomq/broker";
 import { parseAddress, type Setting } from "@ordomq/protocol";
 import { type BrokerValues, DEFAULT_DELAY_LEVELS } from "./broker-keys.js";
 import type { Conf } from "./conf-file.js";
-import { SCOPES } from "./scopes.js";
+import { KEY_SCOPES } from "./scopes.js";
 
 /**
  * Returns every effective key except the key password, with its resolved value, sorted by name. Written to a conf file,
@@ -45,11 +45,11 @@ export function effectiveSettings(
     brokerId: raft ? undefined : config.nodeId.slice(1),
     brokerRole: raft ? undefined : values.brokerRole,
   };
-  const ownKeys = new Set(Object.entries(SCOPES).flatMap(([key, scope]) => (scope === "node" ? key : [])));
-  const stated = (key: string): boolean => given.has(key) || key === "brokerName" || key === "namesrvAddr";
+  const ownKeys = new Set(Object.entries(KEY_SCOPES).flatMap(([key, scope]) => (scope === "node" ? key : [])));
+  const isExplicit = (key: string): boolean => given.has(key) || key === "brokerName" || key === "namesrvAddr";
   return Object.entries(texts)
     .flatMap(([key, text]) =>
-      text === undefined ? [] : { key, value: String(text), shared: !ownKeys.has(key) && stated(key) },
+      text === undefined ? [] : { key, value: String(text), shared: !ownKeys.has(key) && isExplicit(key) },
     )
     .toSorted((a, b) => (a.key.toLowerCase() < b.key.toLowerCase() ? -1 : 1));
 }

@@ -16,10 +16,10 @@ export function isWildcard(host: string): boolean {
 export function checkExposure(conf: Conf<unknown>, hosts: readonly NamedHost[]): void {
   const [source, host] = hosts.find(([, each]) => each !== undefined && !isLoopback(each)) ?? [];
   if (source !== undefined && !conf.given.has("aclEnable"))
-    throw undecidedAccess(conf, source, `names ${host}, so this server must listen beyond loopback`);
+    throw aclNotSetError(conf, source, `names ${host}, so this server must listen beyond loopback`);
 }
 
-export function undecidedAccess(conf: Conf<unknown>, source: string, reason: string): CliError {
+export function aclNotSetError(conf: Conf<unknown>, source: string, reason: string): CliError {
   const remedies =
     'run "ordo secure" on the conf files of all servers, which sets up TLS and access control, or set aclEnable=false to let in whoever can connect';
   return conf.problem(source, `${reason}, but aclEnable is not set; ${remedies}`);

@@ -20,7 +20,7 @@ const SHARED = namesIn(
   writeBufferLowWaterMark`,
 );
 
-export const INERT_BROKER_KEYS = namesIn(
+export const IGNORED_BROKER_KEYS = namesIn(
   ...SHARED,
   // Accounts come from a file, and no call is exempt from logging in.
   `aclCacheExpiredSecond aclCacheMaxNum aclCacheRefreshSecond authConfigPath authenticationWhitelist
@@ -128,7 +128,7 @@ export const INERT_BROKER_KEYS = namesIn(
   travelCqFileNumWhenGetMessage wakeCommitWhenPutMessage wakeFlushWhenPutMessage warmMapedFileEnable writeWithoutMmap`,
 );
 
-export const INERT_NAME_SERVER_KEYS = namesIn(
+export const IGNORED_NAME_SERVER_KEYS = namesIn(
   ...SHARED,
   // A name server stores nothing, and a strict topic's queues stay in its route while their broker is down.
   `clientRequestThreadPoolNums clientRequestThreadPoolQueueCapacity configBlackList configStorePath

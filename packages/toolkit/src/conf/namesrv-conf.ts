@@ -6,9 +6,9 @@ import { z } from "zod";
 import { CliError } from "../terminal.js";
 import { type Environment, parseConf } from "./conf-file.js";
 import { checkExposure, LOOPBACK } from "./exposure.js";
-import { INERT_NAME_SERVER_KEYS } from "./inert-keys.js";
+import { IGNORED_NAME_SERVER_KEYS } from "./inert-keys.js";
 import { securityOf, securitySchema } from "./security-keys.js";
-import { refuseUnsupported, UNSUPPORTED_NAME_SERVER_KEYS } from "./unsupported-keys.js";
+import { rejectUnsupported, UNSUPPORTED_NAME_SERVER_KEYS } from "./unsupported-keys.js";
 import { host, port, portOrOff } from "./values.js";
 
 export const DEFAULT_NAME_SERVER_PORT = 9876;
@@ -39,15 +39,15 @@ export function parseNameServerConf(
   flags: NameServerFlags = DEFAULT_NAME_SERVER_FLAGS,
   environment?: Environment,
 ): { config: NameServerConfig; warnings: string[] } {
-  const inert = [...INERT_NAME_SERVER_KEYS, ...Object.keys(UNSUPPORTED_NAME_SERVER_KEYS)];
-  const conf = parseConf(path, text, { schema: nameServerSchema, inert, environment });
-  refuseUnsupported(conf, UNSUPPORTED_NAME_SERVER_KEYS);
+  const ignored = [...IGNORED_NAME_SERVER_KEYS, ...Object.keys(UNSUPPORTED_NAME_SERVER_KEYS)];
+  const conf = parseConf(path, text, { schema: nameServerSchema, ignored, environment });
+  rejectUnsupported(conf, UNSUPPORTED_NAME_SERVER_KEYS);
   const { values, warnings } = conf;
   const security = securityOf(path, conf);
   const bindAddress = values.bindAddress ?? (values.aclEnable === undefined ? LOOPBACK : "0.0.0.0");
   const tcp = { host: flags.tcpAddress?.host || bindAddress, port: flags.tcpAddress?.port ?? values.listenPort };
-  const usual = DEFAULT_HTTP_PORT + tcp.port - DEFAULT_NAME_SERVER_PORT;
-  const httpPort = flags.httpAddress?.port ?? values.httpPort ?? (usual >= 1024 ? usual : null);
+  const defaultHttpPort = DEFAULT_HTTP_PORT + tcp.port - DEFAULT_NAME_SERVER_PORT;
+  const httpPort = flags.httpAddress?.port ?? values.httpPort ?? (defaultHttpPort >= 1024 ? defaultHttpPort : null);
   if (httpPort === null)
     warnings.push(`there is no HTTP interface, since port ${tcp.port} gives it no default port; set httpPort`);
   if (httpPort === tcp.port) throw new CliError(`the HTTP port must differ from the name server's own, ${tcp.port}`);

@@ -5,7 +5,7 @@ import type { BrokerConfig } from "@ordomq/broker";
 import { parseBrokerConf } from "./broker-conf.js";
 import { BROKER_KEYS } from "./broker-keys.js";
 import { parseConf } from "./conf-file.js";
-import { SCOPES } from "./scopes.js";
+import { KEY_SCOPES } from "./scopes.js";
 
 export interface PortableSettings {
   readonly settings: Record<string, string>;
@@ -19,12 +19,12 @@ export interface PortableSettings {
 /** Returns the keys of portable scope. The file may be a complete conf file or a fragment. */
 export function portableSettings(path: string, text: string): PortableSettings {
   const { given, values, warnings } = parseConf(path, text, BROKER_KEYS);
-  const keys = Object.entries(SCOPES).map(([key, scope]) => [key, scope === "portable"] as const);
+  const keys = Object.entries(KEY_SCOPES).map(([key, scope]) => [key, scope === "portable"] as const);
   const settings = Object.fromEntries(
     [...given].filter(([name]) => keys.some(([key, portable]) => portable && key === name)),
   );
   // The other keys are unset after the file's own lines, so that an error still names its line.
-  const others = [...keys.flatMap(([key, portable]) => (portable ? [] : key)), ...BROKER_KEYS.inert];
+  const others = [...keys.flatMap(([key, portable]) => (portable ? [] : key)), ...BROKER_KEYS.ignored];
   const unset = others.map((key) => `${key}=`);
   const { config } = parseBrokerConf(path, [text, "", ...unset, "enableDLegerCommitLog=false"].join("\n"));
   return { settings, config, members: values.dLegerPeers?.size ?? 1, warnings };

@@ -5,7 +5,7 @@ import type { BrokerValues } from "./broker-keys.js";
  * "group" key should be the same on all nodes of a broker group. A "portable" key should be too, and it also makes
  * sense in a temporary local cluster.
  */
-export const SCOPES: Readonly<Record<keyof BrokerValues, "node" | "group" | "portable">> = {
+export const KEY_SCOPES: Readonly<Record<keyof BrokerValues, "node" | "group" | "portable">> = {
   listenPort: "node",
   bindAddress: "node",
   brokerIP1: "node",

@@ -6,12 +6,12 @@ import { dirname, join, resolve } from "node:path";
 import type { SecurityConfig } from "@ordomq/access";
 import { PLAIN_PORT } from "@ordomq/protocol";
 import { z } from "zod";
-import { type Conf, refuseSlips } from "./conf-file.js";
-import { directory as file, flag, oneOf, wholeNumber, writtenPath } from "./values.js";
+import { type Conf, rejectTypos } from "./conf-file.js";
+import { absolutePath as file, flag, oneOf, wholeNumber, pathValue } from "./values.js";
 
 export const securitySchema = z.object({
   aclEnable: flag.optional(),
-  secretsDir: writtenPath.optional(),
+  secretsDir: pathValue.optional(),
   aclFile: file.optional(),
   clusterSecretFile: file.optional(),
   maxConnections: wholeNumber(1, 1_000_000).default(PLAIN_PORT.maxConnections),
@@ -57,13 +57,13 @@ export function secretsDirOf(path: string, { secretsDir }: SecurityValues): stri
   return secretsDir === undefined ? undefined : resolve(dirname(path), secretsDir);
 }
 
-export function securityOf(path: string, stated: Conf<SecurityValues>): SecurityConfig {
-  const folder = secretsDirOf(path, stated.values);
+export function securityOf(path: string, explicit: Conf<SecurityValues>): SecurityConfig {
+  const folder = secretsDirOf(path, explicit.values);
   const files = folder ? Object.entries(SECRET_FILES).map(([key, name]) => [key, join(folder, name)] as const) : [];
-  const conf: Conf<SecurityValues> = { ...stated, values: { ...Object.fromEntries(files), ...stated.values } };
+  const conf: Conf<SecurityValues> = { ...explicit, values: { ...Object.fromEntries(files), ...explicit.values } };
   const { aclEnable, aclFile, clusterSecretFile = null, maxConnections } = conf.values;
-  refuseSlips(conf, SAFETY_KEYS);
-  refuseUnknownSwitches(conf);
+  rejectTypos(conf, SAFETY_KEYS);
+  rejectUnknownSwitches(conf);
   if (aclEnable && clusterSecretFile === null) {
     const remedy = 'run "ordo secure" on the conf files of all servers';
     throw conf.problem(
@@ -87,7 +87,7 @@ export function securityOf(path: string, stated: Conf<SecurityValues>): Security
  * Rejects other programs' security switches, such as enableACL or sslEnabled. They resemble no known key, so the check
  * for misspellings misses them.
  */
-function refuseUnknownSwitches(conf: Conf<SecurityValues>): void {
+function rejectUnknownSwitches(conf: Conf<SecurityValues>): void {
   const { aclEnable, "tls.server.mode": mode } = conf.values;
   for (const { key, value } of conf.unknown) {
     if (value.toLowerCase() !== "true") continue;
@@ -104,12 +104,12 @@ function tlsOf(conf: Conf<SecurityValues>): SecurityConfig["tls"] {
   const mode = values["tls.server.mode"];
   const needsClientCertificate = values["tls.server.need.client.auth"] === "require";
   if (mode === "disabled") {
-    const asks = {
+    const tlsRequests = {
       "tls.peer.mode": values["tls.peer.mode"] === "enforcing",
       "tls.enable": values["tls.enable"],
       "tls.server.need.client.auth": needsClientCertificate,
     };
-    const [key] = Object.entries(asks).find(([, asked]) => asked) ?? [];
+    const [key] = Object.entries(tlsRequests).find(([, requested]) => requested) ?? [];
     if (key !== undefined) throw conf.problem(key, "asks for TLS, so tls.server.mode must be permissive or enforcing");
     const certificate = ["tls.server.certPath", "secretsDir"].find((each) => conf.given.has(each));
     if (certificate !== undefined && !conf.given.has("tls.server.mode"))

@@ -1,7 +1,7 @@
 /** This module has the schemas for conf values. Each error message completes the sentence "KEY is VALUE, but ...". */
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
-import { bareHost, isHost, messageOf } from "@ordomq/protocol";
+import { stripBrackets, isHost, messageOf } from "@ordomq/protocol";
 import { z } from "zod";
 
 export function parsedBy<T>(parse: (text: string) => T): z.ZodType<T, string> {
@@ -15,15 +15,14 @@ export function parsedBy<T>(parse: (text: string) => T): z.ZodType<T, string> {
   });
 }
 
-export function wholeNumber(least: number, most: number): z.ZodType<number, string> {
-  const inRange = (text: string): boolean => /^\+?\d+$/.test(text) && Number(text) >= least && Number(text) <= most;
-  return z.string().refine(inRange, `it must be a whole number from ${least} to ${most}`).transform(Number);
+export function wholeNumber(min: number, max: number): z.ZodType<number, string> {
+  const inRange = (text: string): boolean => /^\+?\d+$/.test(text) && Number(text) >= min && Number(text) <= max;
+  return z.string().refine(inRange, `it must be a whole number from ${min} to ${max}`).transform(Number);
 }
 
-export function decimal(least: number, most: number): z.ZodType<number, string> {
-  const inRange = (text: string): boolean =>
-    /^\d+(\.\d+)?$/.test(text) && Number(text) >= least && Number(text) <= most;
-  return z.string().refine(inRange, `it must be a number from ${least} to ${most}`).transform(Number);
+export function decimal(min: number, max: number): z.ZodType<number, string> {
+  const inRange = (text: string): boolean => /^\d+(\.\d+)?$/.test(text) && Number(text) >= min && Number(text) <= max;
+  return z.string().refine(inRange, `it must be a number from ${min} to ${max}`).transform(Number);
 }
 
 export function oneOf<const Choice extends string>(...choices: Choice[]): z.ZodType<Choice, string> {
@@ -43,11 +42,11 @@ export const name = z
 
 export const host = z
   .string()
-  .transform(bareHost)
+  .transform(stripBrackets)
   .refine(isHost, "it must be an IP address or a host name, without a port");
 
 /** A path with `~` expanded. The result may still be relative. */
-export const writtenPath = z
+export const pathValue = z
   .string()
   .refine(
     (text) => !/^[a-z]:|\\/i.test(text),
@@ -59,4 +58,4 @@ export const writtenPath = z
   )
   .transform((text) => (/^~(\/|$)/.test(text) ? join(homedir(), text.slice(1)) : text));
 
-export const directory = writtenPath.transform((path) => resolve(path));
+export const absolutePath = pathValue.transform((path) => resolve(path));

@@ -20,7 +20,7 @@ const MAX_TRIES = 1000;
 export async function freePort(): Promise<number> {
   for (let tries = 0; tries < MAX_TRIES; tries++) {
     const port = 2 * randomInt(RANGE.from / 2, RANGE.to / 2);
-    if ((await claim(port)) && (await isFree(port)) && (await isFree(port + 1))) return port;
+    if ((await reservePort(port)) && (await isFree(port)) && (await isFree(port + 1))) return port;
   }
   throw new CliError(`no loopback port from ${RANGE.from} to ${RANGE.to} is free`);
 }
@@ -29,7 +29,7 @@ export async function freePort(): Promise<number> {
  * Reserves a TCP port by binding the UDP port of the same number until this process ends. Other processes then skip the
  * port even while its node is down.
  */
-async function claim(port: number): Promise<boolean> {
+async function reservePort(port: number): Promise<boolean> {
   const socket = createSocket("udp4").bind(port, "127.0.0.1").unref();
   if ((await once(socket, "listening").catch(() => null)) !== null) return true;
   socket.close();

@@ -62,10 +62,14 @@ export class LocalCluster {
     const { brokerName, nameServerPorts = [0], nodes = 3 } = options;
     const cluster = new LocalCluster(options);
     await mkdir(options.directory, { recursive: true });
-    for (const [i, wanted] of nameServerPorts.entries()) {
-      const listenPort = wanted || (await freePort());
+    for (const [i, requestedPort] of nameServerPorts.entries()) {
+      const listenPort = requestedPort || (await freePort());
       const server = cluster.#serverOf("the name server", "namesrv", `namesrv-${i}`);
-      await writeConf(server, { listenPort, httpPort: wanted ? "" : await freePort(), ...options.nameServerSettings });
+      await writeConf(server, {
+        listenPort,
+        httpPort: requestedPort ? "" : await freePort(),
+        ...options.nameServerSettings,
+      });
       cluster.#nameServerPorts.set(`namesrv-${i}`, listenPort);
       cluster.nameServers.push(server);
     }
@@ -138,8 +142,8 @@ export class LocalCluster {
     for (const server of [...this.brokers, ...this.nameServers]) await server.stop(signal);
   }
 
-  #serverOf(name: string, command: "namesrv" | "broker", stem: string): ServerProcess {
-    const path = join(this.#options.directory, stem);
+  #serverOf(name: string, command: "namesrv" | "broker", baseName: string): ServerProcess {
+    const path = join(this.#options.directory, baseName);
     return new ServerProcess(name, path, [this.#options.ordoPath, command, "-c", `${path}.conf`]);
   }
 

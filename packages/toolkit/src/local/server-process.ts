@@ -2,7 +2,7 @@ import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
 import { appendFileSync, closeSync, openSync } from "node:fs";
 import { isConfVariable } from "../conf/conf-file.js";
-import { CHILD_FLAG } from "../signals.js";
+import { EXIT_WITH_PARENT_VARIABLE } from "../signals.js";
 import { CliError } from "../terminal.js";
 
 const MAX_ERROR_CHARS = 4000;
@@ -19,10 +19,10 @@ export class ServerProcess {
   #running: { readonly child: ChildProcess; readonly exit: Promise<number | null> } | null = null;
 
   /** The conf file and the log are `basePath` plus ".conf" and ".log". `args` are the arguments for Node. */
-  constructor(name: string, stem: string, args: readonly string[]) {
+  constructor(name: string, basePath: string, args: readonly string[]) {
     this.name = name;
-    this.confPath = `${stem}.conf`;
-    this.logPath = `${stem}.log`;
+    this.confPath = `${basePath}.conf`;
+    this.logPath = `${basePath}.log`;
     this.#args = args;
   }
 
@@ -45,17 +45,17 @@ export class ServerProcess {
       // ORDO_ variables are removed, so that only the conf file decides the server's store and ports.
       env: {
         ...Object.fromEntries(Object.entries(process.env).filter(([name]) => !isConfVariable(name))),
-        [CHILD_FLAG]: "1",
+        [EXIT_WITH_PARENT_VARIABLE]: "1",
       },
     });
     closeSync(log);
-    let complaint = "";
+    let stderrTail = "";
     child.stderr?.setEncoding("utf8").on("data", (text: string) => {
-      complaint = (complaint + text).slice(-MAX_ERROR_CHARS);
+      stderrTail = (stderrTail + text).slice(-MAX_ERROR_CHARS);
       appendFileSync(this.logPath, text);
     });
     const exit = new Promise<number | null>((resolve) => {
-      child.on("error", (error) => (complaint = error.message));
+      child.on("error", (error) => (stderrTail = error.message));
       child.once("close", (code) => {
         this.#running = null;
         resolve(code);
@@ -63,7 +63,7 @@ export class ServerProcess {
     });
     this.#running = { child, exit };
     if (!Array.isArray(await Promise.race([once(child, "message"), exit]))) {
-      throw new CliError(`${this.name} did not start: ${complaint.replace(/^ordo: /, "").trim()}`);
+      throw new CliError(`${this.name} did not start: ${stderrTail.replace(/^ordo: /, "").trim()}`);
     }
   }
 
