@@ -23,6 +23,9 @@ importers:
       '@types/node':
         specifier: ^20.19.43
         version: 20.19.43
+      async-mutex:
+        specifier: ^0.5.0
+        version: 0.5.0
       classic-level:
         specifier: ^3.0.0
         version: 3.0.0
@@ -41,6 +44,9 @@ importers:
       hono:
         specifier: ^4.13.28
         version: 4.13.28
+      lru-cache:
+        specifier: ^11.2.2
+        version: 11.6.8
       pino:
         specifier: ^10.4.0
         version: 10.4.0
@@ -132,33 +138,48 @@ importers:
       '@ordomq/commitlog':
         specifier: workspace:*
         version: link:../packages/commitlog
+      '@ordomq/conf':
+        specifier: workspace:*
+        version: link:../packages/conf
+      '@ordomq/local-cluster':
+        specifier: workspace:*
+        version: link:../packages/local-cluster
       '@ordomq/namesrv':
         specifier: workspace:*
         version: link:../packages/namesrv
       '@ordomq/protocol':
         specifier: workspace:*
         version: link:../packages/protocol
-      '@ordomq/toolkit':
+      '@ordomq/runtime':
         specifier: workspace:*
-        version: link:../packages/toolkit
+        version: link:../packages/runtime
+      '@ordomq/terminal':
+        specifier: workspace:*
+        version: link:../packages/terminal
+      '@ordomq/transport':
+        specifier: workspace:*
+        version: link:../packages/transport
 
-  packages/access:
+  packages/auth:
     dependencies:
       '@ordomq/protocol':
         specifier: workspace:*
         version: link:../protocol
+      '@ordomq/runtime':
+        specifier: workspace:*
+        version: link:../runtime
+      '@ordomq/transport':
+        specifier: workspace:*
+        version: link:../transport
 
   packages/broker:
     dependencies:
-      '@ordomq/access':
+      '@ordomq/auth':
         specifier: workspace:*
-        version: link:../access
+        version: link:../auth
       '@ordomq/commitlog':
         specifier: workspace:*
         version: link:../commitlog
-      '@ordomq/gateway':
-        specifier: workspace:*
-        version: link:../gateway
       '@ordomq/metrics':
         specifier: workspace:*
         version: link:../metrics
@@ -168,12 +189,18 @@ importers:
       '@ordomq/raft':
         specifier: workspace:*
         version: link:../raft
+      '@ordomq/runtime':
+        specifier: workspace:*
+        version: link:../runtime
+      '@ordomq/transport':
+        specifier: workspace:*
+        version: link:../transport
 
   packages/cli:
     dependencies:
-      '@ordomq/access':
+      '@ordomq/auth':
         specifier: workspace:*
-        version: link:../access
+        version: link:../auth
       '@ordomq/broker':
         specifier: workspace:*
         version: link:../broker
@@ -183,27 +210,51 @@ importers:
       '@ordomq/commitlog':
         specifier: workspace:*
         version: link:../commitlog
+      '@ordomq/conf':
+        specifier: workspace:*
+        version: link:../conf
       '@ordomq/console':
         specifier: workspace:*
         version: link:../console
       '@ordomq/jepsen-like-tests':
         specifier: workspace:*
         version: link:../../jepsen-like-tests
+      '@ordomq/local-cluster':
+        specifier: workspace:*
+        version: link:../local-cluster
       '@ordomq/namesrv':
         specifier: workspace:*
         version: link:../namesrv
       '@ordomq/protocol':
         specifier: workspace:*
         version: link:../protocol
-      '@ordomq/toolkit':
+      '@ordomq/runtime':
         specifier: workspace:*
-        version: link:../toolkit
+        version: link:../runtime
+      '@ordomq/server':
+        specifier: workspace:*
+        version: link:../server
+      '@ordomq/terminal':
+        specifier: workspace:*
+        version: link:../terminal
+      '@ordomq/transport':
+        specifier: workspace:*
+        version: link:../transport
 
   packages/client:
     dependencies:
       '@ordomq/protocol':
         specifier: workspace:*
         version: link:../protocol
+      '@ordomq/routing':
+        specifier: workspace:*
+        version: link:../routing
+      '@ordomq/runtime':
+        specifier: workspace:*
+        version: link:../runtime
+      '@ordomq/transport':
+        specifier: workspace:*
+        version: link:../transport
 
   packages/commitlog:
     dependencies:
@@ -211,69 +262,158 @@ importers:
         specifier: workspace:*
         version: link:../raft
 
-  packages/console:
+  packages/conf:
     dependencies:
-      '@ordomq/access':
+      '@ordomq/auth':
         specifier: workspace:*
-        version: link:../access
-      '@ordomq/client':
-        specifier: workspace:*
-        version: link:../client
-      '@ordomq/protocol':
-        specifier: workspace:*
-        version: link:../protocol
-
-  packages/gateway:
-    dependencies:
-      '@ordomq/access':
-        specifier: workspace:*
-        version: link:../access
-      '@ordomq/client':
-        specifier: workspace:*
-        version: link:../client
-      '@ordomq/protocol':
-        specifier: workspace:*
-        version: link:../protocol
-
-  packages/metrics:
-    dependencies:
-      '@ordomq/access':
-        specifier: workspace:*
-        version: link:../access
-
-  packages/namesrv:
-    dependencies:
-      '@ordomq/access':
-        specifier: workspace:*
-        version: link:../access
-      '@ordomq/metrics':
-        specifier: workspace:*
-        version: link:../metrics
-      '@ordomq/protocol':
-        specifier: workspace:*
-        version: link:../protocol
-
-  packages/protocol: {}
-
-  packages/raft: {}
-
-  packages/toolkit:
-    dependencies:
-      '@ordomq/access':
-        specifier: workspace:*
-        version: link:../access
+        version: link:../auth
       '@ordomq/broker':
         specifier: workspace:*
         version: link:../broker
-      '@ordomq/client':
-        specifier: workspace:*
-        version: link:../client
       '@ordomq/namesrv':
         specifier: workspace:*
         version: link:../namesrv
       '@ordomq/protocol':
         specifier: workspace:*
         version: link:../protocol
+      '@ordomq/runtime':
+        specifier: workspace:*
+        version: link:../runtime
+      '@ordomq/terminal':
+        specifier: workspace:*
+        version: link:../terminal
+      '@ordomq/transport':
+        specifier: workspace:*
+        version: link:../transport
+
+  packages/console:
+    dependencies:
+      '@ordomq/auth':
+        specifier: workspace:*
+        version: link:../auth
+      '@ordomq/client':
+        specifier: workspace:*
+        version: link:../client
+      '@ordomq/protocol':
+        specifier: workspace:*
+        version: link:../protocol
+      '@ordomq/transport':
+        specifier: workspace:*
+        version: link:../transport
+
+  packages/frontends:
+    dependencies:
+      '@ordomq/auth':
+        specifier: workspace:*
+        version: link:../auth
+      '@ordomq/client':
+        specifier: workspace:*
+        version: link:../client
+      '@ordomq/protocol':
+        specifier: workspace:*
+        version: link:../protocol
+      '@ordomq/routing':
+        specifier: workspace:*
+        version: link:../routing
+      '@ordomq/runtime':
+        specifier: workspace:*
+        version: link:../runtime
+      '@ordomq/transport':
+        specifier: workspace:*
+        version: link:../transport
+
+  packages/local-cluster:
+    dependencies:
+      '@ordomq/client':
+        specifier: workspace:*
+        version: link:../client
+      '@ordomq/conf':
+        specifier: workspace:*
+        version: link:../conf
+      '@ordomq/terminal':
+        specifier: workspace:*
+        version: link:../terminal
+
+  packages/metrics:
+    dependencies:
+      '@ordomq/auth':
+        specifier: workspace:*
+        version: link:../auth
+
+  packages/namesrv:
+    dependencies:
+      '@ordomq/auth':
+        specifier: workspace:*
+        version: link:../auth
+      '@ordomq/metrics':
+        specifier: workspace:*
+        version: link:../metrics
+      '@ordomq/protocol':
+        specifier: workspace:*
+        version: link:../protocol
+      '@ordomq/runtime':
+        specifier: workspace:*
+        version: link:../runtime
+      '@ordomq/transport':
+        specifier: workspace:*
+        version: link:../transport
+
+  packages/protocol: {}
+
+  packages/raft: {}
+
+  packages/routing:
+    dependencies:
+      '@ordomq/protocol':
+        specifier: workspace:*
+        version: link:../protocol
+      '@ordomq/runtime':
+        specifier: workspace:*
+        version: link:../runtime
+      '@ordomq/transport':
+        specifier: workspace:*
+        version: link:../transport
+
+  packages/runtime: {}
+
+  packages/server:
+    dependencies:
+      '@ordomq/auth':
+        specifier: workspace:*
+        version: link:../auth
+      '@ordomq/broker':
+        specifier: workspace:*
+        version: link:../broker
+      '@ordomq/commitlog':
+        specifier: workspace:*
+        version: link:../commitlog
+      '@ordomq/frontends':
+        specifier: workspace:*
+        version: link:../frontends
+      '@ordomq/runtime':
+        specifier: workspace:*
+        version: link:../runtime
+      '@ordomq/transport':
+        specifier: workspace:*
+        version: link:../transport
+
+  packages/terminal:
+    dependencies:
+      '@ordomq/protocol':
+        specifier: workspace:*
+        version: link:../protocol
+      '@ordomq/transport':
+        specifier: workspace:*
+        version: link:../transport
+
+  packages/transport:
+    dependencies:
+      '@ordomq/protocol':
+        specifier: workspace:*
+        version: link:../protocol
+      '@ordomq/runtime':
+        specifier: workspace:*
+        version: link:../runtime
 
 packages:
 
@@ -1084,6 +1224,9 @@ packages:
     resolution: {integrity: sha512-Z7tMw1ytTXt5jqMcOP+OQteU1VuNK9Y02uuJtKQ1Sv69jXQKKg5cibLwGJow8yzZP+eAc18EmLGPal0bp36rvQ==}
     engines: {node: '>=8'}
 
+  async-mutex@0.5.0:
+    resolution: {integrity: sha512-1A94B18jkJ3DYq284ohPxoXbfTA5HsQ7/Mf4DEhcyLx3Bz27Rh59iScbB6EPiP+B+joue6YCxcMXSbFC1tZKwA==}
+
   atomic-sleep@1.0.0:
     resolution: {integrity: sha512-kNOjDqAh7px0XWNI+4QbzoiR/nTkHAWNud2uvnJquD1/x5a7EQZMJT0AczqK0Qn67oY/TTQ1LbUKajZpp3I9tQ==}
     engines: {node: '>=8.0.0'}
@@ -1376,6 +1519,10 @@ packages:
 
   lru-cache@10.4.3:
     resolution: {integrity: sha512-JNAzZcXrCt42VGLuYz0zfAzDfAvJWW6AfYlDBQyDV5DClI2m5sAmK+OIO7s59XfsRsWHp02jAJrRadPRGTt6SQ==}
+
+  lru-cache@11.6.8:
+    resolution: {integrity: sha512-i5hM0ZXY5JtjWdztpdosleuUR+K6aeGoSVFH/Z7lDjIqUnnBtE/2HtDUvlunLvWM1o/iGRUmjzV6mN1iDgtCyA==}
+    engines: {node: 20 || >=22}
 
   maybe-combine-errors@1.0.0:
     resolution: {integrity: sha512-eefp6IduNPT6fVdwPp+1NgD0PML1NU5P6j1Mj5nz1nidX8/sWY7119WL8vTAHgqfsY74TzW0w1XPgdYEKkGZ5A==}
@@ -2311,6 +2458,10 @@ snapshots:
 
   astral-regex@2.0.0: {}
 
+  async-mutex@0.5.0:
+    dependencies:
+      tslib: 2.9.1
+
   atomic-sleep@1.0.0: {}
 
   balanced-match@1.0.2: {}
@@ -2578,6 +2729,8 @@ snapshots:
   long@5.3.2: {}
 
   lru-cache@10.4.3: {}
+
+  lru-cache@11.6.8: {}
 
   maybe-combine-errors@1.0.0: {}
 

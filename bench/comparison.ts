@@ -3,12 +3,12 @@
  */
 import { join } from "node:path";
 import type { LoadGenerator } from "../packages/cli/src/bench/load.js";
-import type { BenchTopic, BenchCluster } from "./contenders/contender.js";
-import { startNats } from "./contenders/nats.js";
-import { OrdoMQ } from "./contenders/ordomq.js";
-import { startRabbitMQ } from "./contenders/rabbitmq.js";
+import type { BenchCluster, BenchTopic } from "./clusters/bench-cluster.js";
+import { startNats } from "./clusters/nats.js";
+import { OrdoMQ } from "./clusters/ordomq.js";
+import { startRabbitMQ } from "./clusters/rabbitmq.js";
 import { finished, KIB, outageMs, ROUND_MS, sendFor, startLoad } from "./measures.js";
-import { interleaved, checkTarget, show } from "./report.js";
+import { checkTarget, interleaved, show } from "./report.js";
 
 const NAMES = ["OrdoMQ", "NATS", "RabbitMQ"] as const;
 const PACKED = 64;

@@ -5,9 +5,9 @@
 import { randomBytes } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Client } from "ordomq";
-import { OrdoMQ } from "./contenders/ordomq.js";
+import { OrdoMQ } from "./clusters/ordomq.js";
 import { peakMegabytes } from "./measures.js";
-import { beginBenchmark } from "./scratch.js";
+import { beginBenchmark } from "./setup.js";
 
 const PENDING = 1_000_000;
 const BODY = randomBytes(1024);

@@ -1,9 +1,9 @@
 /** This script is the entry point of `npm run bench`. docs/performance.md describes the method. */
-import { integerFlag } from "@ordomq/toolkit";
+import { integerFlag } from "@ordomq/terminal";
 import { Argument, Command } from "commander";
-import { idle, otherOutages, saturation, scale } from "./alone.js";
 import { compareDrains, compareKills, compareSends, startComparedClusters } from "./comparison.js";
-import { beginBenchmark } from "./scratch.js";
+import { idle, otherOutages, saturation, scale } from "./ordomq-only.js";
+import { beginBenchmark } from "./setup.js";
 
 const COMPARED = { sends: compareSends, drains: compareDrains, kills: compareKills };
 const ORDOMQ_ONLY = { outages: otherOutages, idle, scale, saturation };

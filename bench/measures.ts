@@ -2,9 +2,9 @@
 import { execFileSync } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
-import type { LocalCluster } from "@ordomq/toolkit";
+import type { LocalCluster } from "@ordomq/local-cluster";
 import { LoadGenerator } from "../packages/cli/src/bench/load.js";
-import type { BenchTopic } from "./contenders/contender.js";
+import type { BenchTopic } from "./clusters/bench-cluster.js";
 
 export const KIB = 1024;
 export const ROUND_MS = 3000;

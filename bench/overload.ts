@@ -5,9 +5,9 @@
 import { readFileSync } from "node:fs";
 import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
 import { type Client, connect, type Producer } from "ordomq";
-import { OrdoMQ } from "./contenders/ordomq.js";
+import { OrdoMQ } from "./clusters/ordomq.js";
 import { KIB, sendFor } from "./measures.js";
-import { beginBenchmark } from "./scratch.js";
+import { beginBenchmark } from "./setup.js";
 
 const CLIENTS = 1000;
 const FACTOR = 10;

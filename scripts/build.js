@@ -43,7 +43,7 @@ function linkInnerPackages(file) {
 
 run("buf", ["generate"], join(root, "packages", "protocol"));
 const rocketMqSchema = realpathSync(join(root, "node_modules", "rocketmq-client-nodejs", "proto"));
-run("buf", ["generate", rocketMqSchema], join(root, "packages", "gateway"));
+run("buf", ["generate", rocketMqSchema], join(root, "packages", "frontends"));
 rmSync(dist, { recursive: true, force: true });
 run("tsc", ["-p", "tsconfig.build.json"], root);
 for (const name of readdirSync(join(dist, "packages"))) renameSync(join(dist, "packages", name), join(dist, name));

@@ -1,6 +1,6 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { expect } from "chai";
-import { HEADER, checkedAfter, validEvents } from "./support.js";
+import { checkedAfter, HEADER, validEvents } from "./support.js";
 
 const judged = (change) => checkedAfter(validEvents(), change);
 

@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { connect, createServer } from "node:net";
+import { CLIENTS } from "@ordomq/local-cluster";
 import { expect } from "chai";
-import { CLIENTS } from "../../packages/toolkit/src/index.js";
 import { cleanups, until } from "../../test/support/basics.js";
 import { startCluster } from "../../test/support/processes.js";
 import { Proxies } from "../src/chaos/proxies.js";

@@ -1,5 +1,5 @@
 import { expect } from "chai";
-import { RunProgress } from "../src/history/tally.js";
+import { RunProgress } from "../src/history/run-progress.js";
 import { checkedAfter } from "./support.js";
 
 const NODES = ["n0", "n1"];

@@ -3,7 +3,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 
-export { seededRandom } from "../../jepsen-like-tests/src/random.js";
+export { seededRandom } from "../../jepsen-like-tests/src/util/random.js";
 
 /** `SEED=7 RUNS=5000 npx mocha ...` runs the property tests further than CI does. */
 export function propertyRuns(numRuns) {

@@ -1,7 +1,7 @@
 import { cpSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { freePort } from "@ordomq/local-cluster";
 import { expect } from "chai";
-import { freePort } from "../../packages/toolkit/src/index.js";
 import { scratchDirectory } from "./basics.js";
 
 const LOOPBACK = "127.0.0.1";

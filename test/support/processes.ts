@@ -1,8 +1,8 @@
 import { spawn } from "node:child_process";
 import { fileURLToPath } from "node:url";
+import { connect } from "@ordomq/client";
+import { LocalCluster } from "@ordomq/local-cluster";
 import { expect } from "chai";
-import { LocalCluster } from "../../packages/toolkit/src/index.js";
-import { connect } from "../../packages/client/src/index.js";
 import { scratchDirectory } from "./basics.js";
 
 export const ROOT = fileURLToPath(new URL("../..", import.meta.url));

@@ -4,7 +4,7 @@ import { Client as GrpcClient, credentials, Metadata } from "@grpc/grpc-js";
 import { ConsumeResult, FilterExpression, Producer, PushConsumer, SimpleConsumer } from "rocketmq-client-nodejs";
 import logging from "rocketmq-client-nodejs/dist/client/Logger.js";
 import definitions from "rocketmq-client-nodejs/proto/apache/rocketmq/v2/definition_pb.js";
-import { Code, MessagingServiceService } from "../../packages/gateway/src/schema.js";
+import { Code, MessagingServiceService } from "../../packages/frontends/src/rocketmq-grpc/schema.js";
 import { until } from "./basics.js";
 import { keysOf } from "./secrets.js";
 

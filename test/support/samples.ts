@@ -1,8 +1,8 @@
 import { cpSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { connect } from "@ordomq/client";
+import { freePort } from "@ordomq/local-cluster";
 import { expect } from "chai";
-import { connect } from "../../packages/client/src/index.js";
-import { freePort } from "../../packages/toolkit/src/index.js";
 import { scratchDirectory, until } from "./basics.js";
 import { launchOrdo, ROOT } from "./processes.js";
 

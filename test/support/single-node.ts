@@ -1,5 +1,5 @@
-import { connect } from "../../packages/client/src/index.js";
-import { LocalCluster } from "../../packages/toolkit/src/index.js";
+import { connect } from "@ordomq/client";
+import { LocalCluster } from "@ordomq/local-cluster";
 import { scratchDirectory, until } from "./basics.js";
 import { launch, ORDO } from "./processes.js";
 

@@ -1,7 +1,7 @@
 /** Requests that the servers take, as a start for spoiling them. */
 import { gzipSync } from "node:zlib";
-import { encodeRecord, LOG_FORMAT, planTopic, PROTOCOL_VERSION } from "../../packages/protocol/src/index.js";
-import { rawMessage, rawReceive, named } from "./rocketmq.js";
+import { encodeRecord, LOG_FORMAT, planTopic, PROTOCOL_VERSION } from "@ordomq/protocol";
+import { named, rawMessage, rawReceive } from "./rocketmq.js";
 
 export const header = { protocolVersion: PROTOCOL_VERSION, brokerName: "shop" };
 export const topicOf = (name, brokerName = "shop") => ({

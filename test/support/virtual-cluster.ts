@@ -1,6 +1,6 @@
+import { Client } from "@ordomq/client";
 import { Cluster } from "../../jepsen-like-tests/src/virtual/cluster.js";
 import { VirtualNode } from "../../jepsen-like-tests/src/virtual/node.js";
-import { Client } from "../../packages/client/src/index.js";
 
 /** The simulator's cluster, with shorthands for scripted tests. */
 export class VirtualCluster extends Cluster {

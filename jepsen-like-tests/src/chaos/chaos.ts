@@ -5,28 +5,20 @@
 import { randomInt } from "node:crypto";
 import { mkdir, readdir, rm } from "node:fs/promises";
 import { join, resolve } from "node:path";
-import {
-  cannotWrite,
-  CliError,
-  pluralize,
-  printNote,
-  portableSettings,
-  readConfText,
-  printLine,
-  stopRequested,
-} from "@ordomq/toolkit";
+import { portableSettings, readConfText } from "@ordomq/conf";
+import { cannotWrite, CliError, pluralize, printLine, printNote, stopRequested } from "@ordomq/terminal";
 import { check } from "../checkers/check.js";
 import { type Event, headerOf } from "../history/events.js";
 import { HistoryWriter, readHistory } from "../history/file.js";
-import { RunProgress } from "../history/tally.js";
-import { nodeNamed } from "../numbering.js";
-import { reportVerdict } from "../report/conclude.js";
-import { KEEP_ALL, retentionSettings } from "../retention.js";
-import { findLibrary } from "../rocketmq/library.js";
+import { nodeNamed } from "../history/numbering.js";
+import { RunProgress } from "../history/run-progress.js";
+import { reportVerdict } from "../report/verdict.js";
+import { KEEP_ALL, retentionSettings } from "../workloads/retention.js";
+import { findLibrary } from "../workloads/rocketmq/library.js";
 import { type ChaosWorkloadName, workloadOf } from "../workloads/workloads.js";
+import { ChaosCluster } from "./chaos-cluster.js";
 import { ALL_FAULTS, CHAOS_NODES, type ChaosFaultName, ROCKETMQ_FAULTS } from "./fault-names.js";
 import { KEEP_MS } from "./faults.js";
-import { ChaosCluster } from "./rig.js";
 import { run } from "./run.js";
 
 /** The checkers keep about 500 bytes for each observation of a message: its send, delivery and read from each node. */

@@ -3,12 +3,13 @@
  * and it writes its history events to standard output.
  */
 import { writeFileSync } from "node:fs";
-import { GrpcNetwork, systemClock, systemRandomness } from "@ordomq/protocol";
-import { notifyParentReady, stopRequested } from "@ordomq/toolkit";
+import { systemClock, systemRandomness } from "@ordomq/runtime";
+import { notifyParentReady, stopRequested } from "@ordomq/terminal";
+import { GrpcNetwork } from "@ordomq/transport";
 import { recorder } from "../history/events.js";
-import { loadLibrary } from "../rocketmq/library.js";
-import { startFifoReceiver } from "../rocketmq/receiver.js";
 import { startReceiver } from "../workloads/receiver.js";
+import { loadLibrary } from "../workloads/rocketmq/library.js";
+import { startFifoReceiver } from "../workloads/rocketmq/receiver.js";
 import { preciseNowMs } from "./run-clock.js";
 
 /** If the path of RocketMQ's client is given, the addresses are its access points. Otherwise they are name servers. */

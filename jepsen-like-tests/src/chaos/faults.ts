@@ -1,13 +1,13 @@
 /** Implements each fault of `ordo chaos` on real processes, proxies and files. */
 import { rm } from "node:fs/promises";
-import { CLIENTS } from "@ordomq/toolkit";
-import { between, partitionAround, type PARTITIONS } from "../cuts.js";
-import { oneOf, type Random, logUniform } from "../random.js";
-import type { Membership } from "../roster.js";
+import { CLIENTS } from "@ordomq/local-cluster";
+import type { Membership } from "../nemesis/membership.js";
+import { between, partitionAround, type PARTITIONS } from "../nemesis/partitions.js";
+import { logUniform, oneOf, type Random } from "../util/random.js";
+import type { ChaosCluster } from "./chaos-cluster.js";
 import type { ChaosFaultName } from "./fault-names.js";
-import { corruptFile } from "./file-damage.js";
-import type { ChaosCluster } from "./rig.js";
-import type { SupervisedProcess, Undo } from "./supervised.js";
+import { corruptFile } from "./file-corruption.js";
+import type { SupervisedProcess, Undo } from "./supervised-process.js";
 
 /** How long messages are kept in a run with the fault `behind`. */
 export const KEEP_MS = 3000;

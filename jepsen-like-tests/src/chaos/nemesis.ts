@@ -1,10 +1,10 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { BrokerConfig } from "@ordomq/broker";
-import type { RunProgress } from "../history/tally.js";
-import { oneOf, type Random, seededRandom, shuffled, logUniform } from "../random.js";
+import type { RunProgress } from "../history/run-progress.js";
+import { logUniform, oneOf, type Random, seededRandom, shuffled } from "../util/random.js";
+import type { ChaosCluster } from "./chaos-cluster.js";
 import type { ChaosFaultName } from "./fault-names.js";
-import { FAULTS, type ActiveFault } from "./faults.js";
-import type { ChaosCluster } from "./rig.js";
+import { type ActiveFault, FAULTS } from "./faults.js";
 
 /** Under these faults no majority is running, connected and reachable by the clients. */
 const OUTAGES: readonly ChaosFaultName[] = ["kill-all", "ring", "lost-acks"];

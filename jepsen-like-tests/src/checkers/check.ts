@@ -1,6 +1,6 @@
 /** Runs every checker on a history, and decides whether the run passes, fails or is inconclusive. */
 import { eventsOf, type History } from "../history/events.js";
-import { type FaultSpan, faultSpansOf } from "./bites.js";
+import { runnerAnomalies, twoLeadersInATerm } from "./cluster.js";
 import {
   acksFromFencedOwners,
   neverDelivered,
@@ -8,11 +8,11 @@ import {
   progressMovingBackwards,
   skipsBetweenAssignments,
 } from "./delivery.js";
-import { featureCoverageGaps, featureAnomalies } from "./exercise/check.js";
 import { earlyExpiries, startsMovingBackwards } from "./expiry.js";
-import { type Anomaly, type Checker, IndexedHistory } from "./facts.js";
-import { runnerAnomalies, twoLeadersInATerm } from "./group.js";
-import { killCoverageGaps } from "./kills.js";
+import { type FaultSpan, faultSpansOf } from "./fault-effects.js";
+import { featureAnomalies, featureCoverageGaps } from "./features/check.js";
+import { type Anomaly, type Checker, IndexedHistory } from "./indexed-history.js";
+import { killCoverageGaps } from "./kill-coverage.js";
 import { messageGroupsHandledOutOfOrder } from "./message-groups.js";
 import { gaps, reorderings } from "./order.js";
 import {

@@ -1,6 +1,6 @@
 /** Checks ordered delivery to one orderly consumer group. No check compares the clocks of two processes. */
 import { type EventOf, eventsOf } from "../history/events.js";
-import { type Anomaly, type IndexedHistory, grouped, placeOf } from "./facts.js";
+import { type Anomaly, grouped, type IndexedHistory, placeOf } from "./indexed-history.js";
 
 type Report = EventOf<"grant" | "progress">;
 

@@ -4,7 +4,7 @@
  */
 import { type Event, eventsOf } from "../history/events.js";
 import { isClockUnreliable } from "./clocks.js";
-import { type Anomaly, type IndexedHistory, grouped, placeOf } from "./facts.js";
+import { type Anomaly, grouped, type IndexedHistory, placeOf } from "./indexed-history.js";
 
 /** Log time can be this far behind the sender's clock, since readings of the peers' clocks take time to arrive. */
 const CLOCK_SLACK_MS = 100;

@@ -1,6 +1,6 @@
 /** Checks ordered delivery to RocketMQ's push consumers, which receive single messages (POP) and own no queues. */
 import { type EventOf, eventsOf } from "../history/events.js";
-import { type Anomaly, type IndexedHistory, grouped, placeOf, type Observation } from "./facts.js";
+import { type Anomaly, grouped, type IndexedHistory, type Observation, placeOf } from "./indexed-history.js";
 
 type Delivery = EventOf<"deliver">;
 

@@ -1,6 +1,6 @@
 /** Checks strict order: within a key, across producers, and with no gap until the key is resumed. */
 import type { Event, EventOf } from "../history/events.js";
-import { type Anomaly, type IndexedHistory, placeOf, type Observation } from "./facts.js";
+import { type Anomaly, type IndexedHistory, type Observation, placeOf } from "./indexed-history.js";
 
 function placesOf(history: IndexedHistory): Map<number | null, Observation> {
   const places = new Map<number | null, Observation>();

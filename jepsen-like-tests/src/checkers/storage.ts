@@ -1,7 +1,7 @@
 /** Checks storage: acknowledged messages are durable and stored once, refused ones are absent, and replicas agree. */
 import { eventsOf } from "../history/events.js";
 import { isClockUnreliable } from "./clocks.js";
-import { type Anomaly, type IndexedHistory, grouped, placeOf, type Observation } from "./facts.js";
+import { type Anomaly, grouped, type IndexedHistory, type Observation, placeOf } from "./indexed-history.js";
 
 /**
  * A delivery counts as much as a receipt, since nothing may be delivered that can still be lost. Messages before a

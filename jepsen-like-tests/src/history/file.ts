@@ -1,6 +1,6 @@
 /** Writes and reads a history as JSON Lines: the header, then one event on each line. */
 import { closeSync, openSync, writeFileSync } from "node:fs";
-import { CliError, readLines } from "@ordomq/toolkit";
+import { CliError, readLines } from "@ordomq/terminal";
 import { z } from "zod";
 import {
   type Event,

@@ -1,6 +1,6 @@
 /** Computes the summary figures of a run, for the terminal and the HTML report. */
-import { latenciesOf, quantile } from "../checkers/bites.js";
 import type { CheckResult } from "../checkers/check.js";
+import { latenciesOf, quantile } from "../checkers/fault-effects.js";
 import { eventsOf } from "../history/events.js";
 
 const number = (value: number | null): string => (value === null ? "-" : Math.round(value).toLocaleString("en-US"));

@@ -2,8 +2,8 @@
 import { createHash } from "node:crypto";
 import { readFile } from "node:fs/promises";
 import { createRequire } from "node:module";
-import { pluralize } from "@ordomq/toolkit";
-import type { Finding, CheckResult } from "../checkers/check.js";
+import { pluralize } from "@ordomq/terminal";
+import type { CheckResult, Finding } from "../checkers/check.js";
 import { eventsOf, type Header } from "../history/events.js";
 import { SCRIPT, STYLE } from "./assets.js";
 import { figuresOf } from "./figures.js";

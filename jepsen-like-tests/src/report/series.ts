@@ -1,7 +1,7 @@
 /** Computes the time series that the HTML report draws: latency, throughput and leaders. */
-import { latenciesOf, quantile } from "../checkers/bites.js";
 import type { CheckResult } from "../checkers/check.js";
-import { grouped } from "../checkers/facts.js";
+import { latenciesOf, quantile } from "../checkers/fault-effects.js";
+import { grouped } from "../checkers/indexed-history.js";
 import { eventsOf } from "../history/events.js";
 
 const MAX_POINTS = 800;

@@ -1,11 +1,11 @@
 /** Implements the simulator's disk faults: slow, failing and full disks, and corrupted or lost files. */
 import { BLOCK_BYTES } from "@ordomq/commitlog";
-import { between } from "../cuts.js";
-import { byteToCorrupt, fileToCorrupt, minorityOf } from "../damage.js";
-import { oneOf, type Random, shuffled, logUniform } from "../random.js";
+import { byteToCorrupt, fileToCorrupt, minorityOf } from "../nemesis/corruption.js";
+import { between } from "../nemesis/partitions.js";
+import { logUniform, oneOf, type Random, shuffled } from "../util/random.js";
+import type { Undo } from "../virtual/network.js";
 import type { VirtualNode } from "../virtual/node.js";
-import type { Undo } from "../virtual/wires.js";
-import { type Fault, type ActiveFault, faultOn } from "./fault.js";
+import { type ActiveFault, type Fault, faultOn } from "./fault.js";
 import type { Machine } from "./machine.js";
 
 /** Corrupts a node's store. Returns a description, or null if there was nothing to corrupt. */

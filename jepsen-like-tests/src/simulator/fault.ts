@@ -1,8 +1,8 @@
 /** Defines the interface that every fault of the simulator implements. */
-import type { Random } from "../random.js";
-import type { Undo } from "../virtual/wires.js";
+import type { Random } from "../util/random.js";
+import type { Undo } from "../virtual/network.js";
 import type { Machine } from "./machine.js";
-import type { Simulation } from "./scene.js";
+import type { Simulation } from "./simulation.js";
 
 /** A fault that has begun. */
 export interface ActiveFault {

@@ -1,9 +1,9 @@
 import { messageOf } from "@ordomq/protocol";
 import { recordLogLine } from "../history/broker-log.js";
 import type { Recorder } from "../history/events.js";
+import type { Undo } from "../virtual/network.js";
 import type { VirtualNode } from "../virtual/node.js";
 import type { Process } from "../virtual/process.js";
-import type { Undo } from "../virtual/wires.js";
 import type { World } from "../virtual/world.js";
 
 const RESTART_AFTER_MS = 300;

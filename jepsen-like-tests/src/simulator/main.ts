@@ -5,17 +5,17 @@ import { mkdir, readFile, writeFile } from "node:fs/promises";
 import { availableParallelism } from "node:os";
 import { join } from "node:path";
 import { messageOf } from "@ordomq/protocol";
-import { cannotRead, CliError, pluralize, printNote, printLine, integerFlag } from "@ordomq/toolkit";
+import { cannotRead, CliError, integerFlag, pluralize, printLine, printNote } from "@ordomq/terminal";
 import { Command, Option } from "commander";
 import { z } from "zod";
 import { check } from "../checkers/check.js";
 import { HistoryWriter } from "../history/file.js";
-import { reportVerdict } from "../report/conclude.js";
+import { reportVerdict } from "../report/verdict.js";
 import { WORKLOAD_NAMES, type WorkloadName } from "../workloads/workloads.js";
 import { type Schedule, scheduleOf, scheduleSchema } from "./schedule.js";
 import { passes, shrink } from "./shrink.js";
-import { digestOf, outcomeSchema, SweepSummary } from "./survey.js";
 import { simulate } from "./simulate.js";
+import { digestOf, outcomeSchema, SweepSummary } from "./sweep.js";
 
 interface Options {
   readonly seed?: number;

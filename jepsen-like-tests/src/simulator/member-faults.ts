@@ -1,6 +1,6 @@
 /** Implements the simulator's membership changes and transfers of leadership. */
-import { oneOf } from "../random.js";
-import type { Fault, ActiveFault } from "./fault.js";
+import { oneOf } from "../util/random.js";
+import type { ActiveFault, Fault } from "./fault.js";
 
 /** A membership change has no undo. It is retried until it is committed, however long the step lasts. */
 function membershipChange(detail: string | null): ActiveFault | null {

@@ -1,9 +1,9 @@
-import type { Timer } from "@ordomq/protocol";
-import { oneOf, type Random, seededRandom } from "../random.js";
+import type { Timer } from "@ordomq/runtime";
+import { oneOf, type Random, seededRandom } from "../util/random.js";
 import type { ActiveFault } from "./fault.js";
 import type { Machine } from "./machine.js";
-import type { Simulation } from "./scene.js";
 import { FAULTS, type FaultStep } from "./schedule.js";
+import type { Simulation } from "./simulation.js";
 
 interface TrackedFault extends ActiveFault {
   readonly id: number;

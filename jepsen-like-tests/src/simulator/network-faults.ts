@@ -2,11 +2,11 @@
  * Implements the simulator's network faults: partitions, delays, resets, and lost, duplicated or reordered messages.
  */
 import { PeerFrame, ProduceRequest } from "@ordomq/protocol";
-import { isMessage } from "../codecs.js";
-import { partitionAround, type PARTITIONS } from "../cuts.js";
-import { oneOf, type Random, logUniform } from "../random.js";
-import type { Packet } from "../virtual/wires.js";
-import { type Fault, type ActiveFault, faultOn } from "./fault.js";
+import { partitionAround, type PARTITIONS } from "../nemesis/partitions.js";
+import { isMessage } from "../util/codecs.js";
+import { logUniform, oneOf, type Random } from "../util/random.js";
+import type { Packet } from "../virtual/network.js";
+import { type ActiveFault, type Fault, faultOn } from "./fault.js";
 
 /**
  * Raft's messages and a producer's batches must survive loss, duplication and reordering. The other streams rely on TCP

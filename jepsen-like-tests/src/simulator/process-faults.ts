@@ -1,8 +1,8 @@
 /** Implements the simulator's faults of processes and clocks: crashes, pauses, power cuts and clock jumps. */
-import { oneOf, logUniform } from "../random.js";
+import { logUniform, oneOf } from "../util/random.js";
+import type { Undo } from "../virtual/network.js";
 import type { Process } from "../virtual/process.js";
-import type { Undo } from "../virtual/wires.js";
-import { type Fault, type ActiveFault, faultOn } from "./fault.js";
+import { type ActiveFault, type Fault, faultOn } from "./fault.js";
 
 const HOUR_MS = 3_600_000;
 const TEN_YEARS_MS = 10 * 365 * 86_400_000;

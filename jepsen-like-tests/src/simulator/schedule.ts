@@ -1,13 +1,13 @@
 /** Defines a schedule, which determines a whole simulated run. fast-check generates and shrinks schedules. */
 import * as fc from "fast-check";
 import { z } from "zod";
-import { FEATURES } from "../exercises/exercises.js";
+import { FEATURES } from "../workloads/features/features.js";
 import { namesOf, WORKLOAD_NAMES, type WorkloadName } from "../workloads/workloads.js";
 import { DISK_FAULTS } from "./disk-faults.js";
 import { MEMBER_FAULTS } from "./member-faults.js";
 import { NETWORK_FAULTS } from "./network-faults.js";
 import { PROCESS_FAULTS } from "./process-faults.js";
-import { TRIGGER_POINTS } from "./scene.js";
+import { TRIGGER_POINTS } from "./simulation.js";
 
 export const FAULTS = { ...PROCESS_FAULTS, ...NETWORK_FAULTS, ...DISK_FAULTS, ...MEMBER_FAULTS };
 

@@ -3,21 +3,21 @@
  * phase.
  */
 import { messageOf } from "@ordomq/protocol";
-import { FeatureWorkload } from "../exercises/drill.js";
-import { WorkloadEnv } from "../exercises/venue.js";
-import { runFinalPhase, requireProgress, type FinalPhaseContext } from "../finale.js";
+import { type FinalPhaseContext, requireProgress, runFinalPhase } from "../final-phase/final-phase.js";
 import { type Event, headerOf, type History, recorder } from "../history/events.js";
-import { RunProgress } from "../history/tally.js";
-import { KEEP_ALL, retentionSettings, watchMinOffsets } from "../retention.js";
+import { RunProgress } from "../history/run-progress.js";
+import { eventually, sleep } from "../util/waiting.js";
 import { Cluster } from "../virtual/cluster.js";
-import { eventually, sleep } from "../waiting.js";
+import { FeatureWorkload } from "../workloads/features/feature-workload.js";
+import { WorkloadEnv } from "../workloads/features/workload-env.js";
+import { MetadataWorkload } from "../workloads/metadata-workload.js";
+import { KEEP_ALL, retentionSettings, watchMinOffsets } from "../workloads/retention.js";
 import { Sender } from "../workloads/sender.js";
-import { MetadataWorkload } from "../workloads/side-topics.js";
 import { Traffic } from "../workloads/traffic.js";
 import { TOPIC, type Workload, workloadOf } from "../workloads/workloads.js";
 import { Nemesis } from "./nemesis.js";
-import { BROKER_NAME, Simulation } from "./scene.js";
 import type { Schedule } from "./schedule.js";
+import { BROKER_NAME, Simulation } from "./simulation.js";
 
 /** This limit of virtual time is far beyond any run that makes progress. */
 const RUN_LIMIT_MS = 1_800_000;

@@ -1,6 +1,6 @@
 import { basename, dirname } from "node:path";
 import type { Disk, DiskFile, DiskSpace } from "@ordomq/commitlog";
-import type { Random } from "../random.js";
+import type { Random } from "../util/random.js";
 import { MemoryFile, readError } from "./memory-file.js";
 
 /** The disk awaits this before each operation, which decides their durations and how concurrent ones interleave. */

@@ -1,4 +1,4 @@
-import type { Random } from "../random.js";
+import type { Random } from "../util/random.js";
 
 const SECTOR_BYTES = 512;
 

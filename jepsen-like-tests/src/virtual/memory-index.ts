@@ -1,5 +1,5 @@
 import type { Edit, IndexStore, Pair } from "@ordomq/broker";
-import type { Random } from "../random.js";
+import type { Random } from "../util/random.js";
 
 /** Simulates the index store. Like LevelDB, it can lose its newest unsynced writes in a power cut, each atomically. */
 export class MemoryIndexStore implements IndexStore {

@@ -1,7 +1,7 @@
 import { Broker, storeOptionsOf } from "@ordomq/broker";
-import { CommitLog, Ballast, type StoreLocation } from "@ordomq/commitlog";
+import { Ballast, CommitLog, type StoreLocation } from "@ordomq/commitlog";
+import { parseBrokerConf } from "@ordomq/conf";
 import type { NodeStatus } from "@ordomq/protocol";
-import { parseBrokerConf } from "@ordomq/toolkit";
 import { pino } from "pino";
 import { MemoryDisk } from "./memory-disk.js";
 import { MemoryIndexStore } from "./memory-index.js";

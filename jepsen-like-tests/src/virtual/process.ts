@@ -1,5 +1,6 @@
-import type { Environment, Network, Timer } from "@ordomq/protocol";
-import type { Host, VirtualNetwork } from "./wires.js";
+import type { Timer } from "@ordomq/runtime";
+import type { Environment, Network } from "@ordomq/transport";
+import type { Host, VirtualNetwork } from "./network.js";
 
 const EPOCH_MS = Date.UTC(2030, 0, 1);
 

@@ -1,5 +1,6 @@
-import { type Codec, encode, OrdoError, type Stream, type StreamListener } from "@ordomq/protocol";
-import type { Host, Pipe, VirtualNetwork } from "./wires.js";
+import { type Codec, encode, OrdoError } from "@ordomq/protocol";
+import type { Stream, StreamListener } from "@ordomq/transport";
+import type { Host, Pipe, VirtualNetwork } from "./network.js";
 
 export function unreachable(name: string): OrdoError {
   return new OrdoError("UNAVAILABLE", `cannot reach ${name}`);

@@ -1,15 +1,8 @@
-import {
-  type Method,
-  type Network,
-  OrdoError,
-  type Router,
-  type Stream,
-  type StreamListener,
-  toOrdoError,
-} from "@ordomq/protocol";
+import { OrdoError, toOrdoError } from "@ordomq/protocol";
+import type { Method, Network, Router, Stream, StreamListener } from "@ordomq/transport";
+import { type Host, VirtualNetwork } from "./network.js";
 import { Process } from "./process.js";
 import { Socket, unreachable } from "./socket.js";
-import { type Host, VirtualNetwork } from "./wires.js";
 
 interface Server {
   readonly owner: Process;

@@ -1,10 +1,11 @@
 /** Implements the orderly consumer of the main traffic, which records its assignments, deliveries and acks. */
 import { Client, OrdoError } from "@ordomq/client";
-import { ConsumeReply, ConsumeRequest, encode, type Environment, type Network } from "@ordomq/protocol";
-import { isMessage } from "../codecs.js";
+import { ConsumeReply, ConsumeRequest, encode } from "@ordomq/protocol";
+import type { Environment, Network } from "@ordomq/transport";
 import type { Recorder } from "../history/events.js";
-import { queueOf } from "../numbering.js";
-import { sleep } from "../waiting.js";
+import { queueOf } from "../history/numbering.js";
+import { isMessage } from "../util/codecs.js";
+import { sleep } from "../util/waiting.js";
 import { valueOf } from "./bodies.js";
 import { GROUP, TOPIC } from "./workloads.js";
 

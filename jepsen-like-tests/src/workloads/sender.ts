@@ -1,6 +1,6 @@
 import { OrdoError, type Producer } from "@ordomq/client";
 import type { Recorder } from "../history/events.js";
-import { queueOf } from "../numbering.js";
+import { queueOf } from "../history/numbering.js";
 import { bodyOf } from "./bodies.js";
 import type { Place, TrafficSender } from "./traffic.js";
 import { TOPIC } from "./workloads.js";

@@ -1,6 +1,6 @@
-import type { Clock, Timer } from "@ordomq/protocol";
-import { oneOf, type Random, logUniform } from "../random.js";
-import { eventually } from "../waiting.js";
+import type { Clock, Timer } from "@ordomq/runtime";
+import { logUniform, oneOf, type Random } from "../util/random.js";
+import { eventually } from "../util/waiting.js";
 import type { Workload } from "./workloads.js";
 
 const MARKER_BYTES = 40;

@@ -1,5 +1,5 @@
 /** Lists the workloads that the flag `--workload` of both runners chooses from. */
-import { type Feature, FEATURES } from "../exercises/exercises.js";
+import { type Feature, FEATURES } from "./features/features.js";
 
 export const TOPIC = "chaos";
 export const GROUP = "chaos";

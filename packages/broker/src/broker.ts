@@ -1,41 +1,39 @@
-import { type CommitLog, lastKnownMembers, type Ballast, StoreError } from "@ordomq/commitlog";
+import { type Ballast, type CommitLog, lastKnownMembers, StoreError } from "@ordomq/commitlog";
 import {
-  coalesced,
   type DiskUsage,
-  type Environment,
   isDeadLetterTopic,
   messageOf,
-  applyNameServerChanges,
   type NodeReport,
   type NodeStatus,
   PERM,
   PROTOCOL_VERSION,
   type Registration,
-  type Router,
   type Topic,
 } from "@ordomq/protocol";
 import { type LogIndex, type RaftStatus, votersOf } from "@ordomq/raft";
+import { coalesced } from "@ordomq/runtime";
+import { applyNameServerChanges, type Environment, type Router } from "@ordomq/transport";
 import type { Logger } from "pino";
+import { recordForeignTopics } from "./admin/topics.js";
 import type { BrokerConfig } from "./config.js";
-import type { NodeContext } from "./context.js";
-import type { IndexStore } from "./indexes/index-store.js";
+import { LeaderServices } from "./leader-services.js";
 import { serveClients, type ServingNode } from "./leader/client-services.js";
-import { LeaderServices } from "./leader/office.js";
-import { Timestamper } from "./leader/stamper.js";
-import { Leadership } from "./leader/tenure.js";
-import { recordForeignTopics } from "./leader/topic-admin.js";
+import { Leadership } from "./leader/leadership.js";
+import { Timestamper } from "./leader/timestamper.js";
 import { Readiness } from "./monitoring/readiness.js";
-import { BrokerStats } from "./monitoring/tally.js";
-import { joinGroup } from "./peers/joining.js";
-import { MASTER_ID, type DiscoveryHost, discoverMaster } from "./peers/kin.js";
-import { Peers, type PeersHost } from "./peers/peers.js";
-import { MessageReader } from "./reading/queue-reader.js";
+import type { NodeContext } from "./node-context.js";
 import { type RegisteredNode, Registrars } from "./registrar.js";
-import { Applier } from "./replica/applier.js";
-import { DiskMonitor } from "./replica/disk-watch.js";
-import { SlidingWindowLimit } from "./replica/repair-limit.js";
-import { Replica } from "./replica/replica.js";
+import { Applier } from "./replication/applier.js";
+import { DiskMonitor } from "./replication/disk-monitor.js";
+import { joinGroup } from "./replication/peers/join-group.js";
+import { discoverMaster, type DiscoveryHost, MASTER_ID } from "./replication/peers/peer-discovery.js";
+import { Peers, type PeersHost } from "./replication/peers/peers.js";
+import { Replica } from "./replication/replica.js";
+import { SlidingWindowLimit } from "./replication/sliding-window-limit.js";
 import type { StateEvent } from "./state/observer.js";
+import { BrokerStats } from "./stats.js";
+import type { IndexStore } from "./storage/indexes/index-store.js";
+import { MessageReader } from "./storage/message-reader.js";
 
 /** In ten minutes, to a preferred leader that keeps giving leadership up. */
 const MAX_PREFERRED_TRANSFERS = 2;

@@ -1,4 +1,4 @@
-import type { SecurityConfig } from "@ordomq/access";
+import type { SecurityConfig } from "@ordomq/auth";
 import type { CommitLogOptions } from "@ordomq/commitlog";
 import type { Setting } from "@ordomq/protocol";
 import type { NodeId } from "@ordomq/raft";

@@ -1,7 +1,7 @@
 export { Broker, type BrokerParts } from "./broker.js";
 export { type BrokerConfig, storeOptionsOf } from "./config.js";
-export type { Edit, IndexStore, Pair } from "./indexes/index-store.js";
-export { brokerHttpInterface } from "./monitoring/monitor.js";
-export { copyLog, isUnfinishedCopy, openBackup, type LogPage, pagesOf } from "./offline/copy.js";
-export { summarizeStore, openForRecovery, forceNewCluster, type StoreSummary } from "./offline/recover.js";
-export { checkStoreFormat, type RunningBroker, startBroker } from "./start-broker.js";
+export { brokerHttpInterface, BrokerMonitor } from "./monitoring/broker-monitor.js";
+export { copyLog, isUnfinishedCopy, type LogPage, openBackup, pagesOf } from "./offline/copy-log.js";
+export { forceNewCluster, openForRecovery, type StoreSummary, summarizeStore } from "./offline/force-new-cluster.js";
+export type { Edit, IndexStore, Pair } from "./storage/indexes/index-store.js";
+export { INDEX_DESCRIPTORS, LevelStore } from "./storage/indexes/level-store.js";

@@ -1,12 +1,7 @@
-import {
-  Condition,
-  NameServerDefinition,
-  type Registration,
-  type Stream,
-  type Timer,
-  type Topic,
-} from "@ordomq/protocol";
-import type { NodeContext } from "./context.js";
+import { NameServerDefinition, type Registration, type Topic } from "@ordomq/protocol";
+import { Condition, type Timer } from "@ordomq/runtime";
+import type { Stream } from "@ordomq/transport";
+import type { NodeContext } from "./node-context.js";
 
 const REGISTER_EVERY_MS = 30_000;
 const RETRY_MS = { first: 100, most: 1000 } as const;

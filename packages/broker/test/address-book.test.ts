@@ -1,5 +1,5 @@
 import { expect } from "chai";
-import { AddressBook } from "../src/peers/address-book.js";
+import { AddressBook } from "../src/replication/peers/address-book.js";
 
 describe("the address book", () => {
   it("of two running stores with one id, takes the one at the member's address, whichever came first", () => {

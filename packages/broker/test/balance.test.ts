@@ -1,8 +1,8 @@
 import { expect } from "chai";
 import * as fc from "fast-check";
 import { propertyRuns } from "../../../test/support/basics.js";
-import { balance } from "../src/delivery/balance.js";
-import { GroupLoad } from "../src/delivery/group-load.js";
+import { balance } from "../src/consume/membership/balance.js";
+import { GroupLoad } from "../src/consume/membership/group-load.js";
 
 const IDS = ["a", "b", "c", "d", "e"];
 

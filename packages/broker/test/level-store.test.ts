@@ -2,8 +2,8 @@ import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect } from "chai";
 import { cleanups, scratchDirectory } from "../../../test/support/basics.js";
-import { Indexes } from "../src/indexes/indexes.js";
-import { LevelStore } from "../src/indexes/level-store.js";
+import { Indexes } from "../src/storage/indexes/indexes.js";
+import { LevelStore } from "../src/storage/indexes/level-store.js";
 
 const queue = { topic: "orders", topicId: 2, queueId: 0 };
 const runs = Array.from({ length: 2000 }, (_, i) => ({

@@ -1,5 +1,5 @@
 import { expect } from "chai";
-import { MajorityClock } from "../src/peers/majority-clock.js";
+import { MajorityClock } from "../src/replication/peers/majority-clock.js";
 
 const NOW_MS = 1_000_000;
 

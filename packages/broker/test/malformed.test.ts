@@ -2,7 +2,7 @@ import { StoreError } from "@ordomq/commitlog";
 import { expect } from "chai";
 import * as fc from "fast-check";
 import { propertyRuns, seededRandom } from "../../../test/support/basics.js";
-import { byteEdit, Mutator } from "../../../test/support/mangle.js";
+import { byteEdit, Mutator } from "../../../test/support/mutate.js";
 import { topicOf } from "../../../test/support/valid-requests.js";
 import { decodeCommand, encodeCommand } from "../src/state/command.js";
 import { StateMachine } from "../src/state/state-machine.js";

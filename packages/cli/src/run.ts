@@ -1,8 +1,8 @@
 /** This module parses the arguments, runs the chosen command, and turns an error into a message and exit code 1. */
 import { messageOf } from "@ordomq/protocol";
-import { escapeControlChars, errnoCode } from "@ordomq/toolkit";
-import { normalizeAdminArguments } from "./mqadmin/arguments.js";
-import { createProgram, withDoubleDashes } from "./program.js";
+import { errnoCode, escapeControlChars } from "@ordomq/terminal";
+import { normalizeAdminArguments } from "./command-line/mqadmin/arguments.js";
+import { createProgram, withDoubleDashes } from "./command-line/program.js";
 
 /** These errors are printed as a plain message. Any other error is a bug, and keeps its stack trace. */
 const EXPECTED = new Set(["CliError", "OrdoError", "StoreError", "ListenError", "SecurityError"]);

@@ -1,5 +1,5 @@
 import { expect } from "chai";
-import { DeliveryAudit, countAnomalies } from "../src/demo/audit.js";
+import { countAnomalies, DeliveryAudit } from "../src/demo/audit.js";
 
 const events = ["a0", "b0", "a1"].map((body) => ({ orderKey: body[0], body: Buffer.from(body) }));
 

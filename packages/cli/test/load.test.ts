@@ -1,5 +1,5 @@
 import { expect } from "chai";
-import { LoadGenerator, LatencyHistogram } from "../src/bench/load.js";
+import { LatencyHistogram, LoadGenerator } from "../src/bench/load.js";
 
 describe("a benchmark's load", () => {
   it("at a fixed rate, has each send due on its own schedule, however late the earlier ones are", async () => {

@@ -1,8 +1,8 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { readLines } from "@ordomq/terminal";
 import { expect } from "chai";
 import { cleanups, failureOf, scratchDirectory } from "../../../test/support/basics.js";
-import { readLines } from "../../toolkit/src/index.js";
 import { toMessage } from "../src/commands/produce-line.js";
 
 const messageOf = (line, options = {}) => toMessage(Buffer.from(line), { topic: "t", jsonl: true, ...options });

@@ -1,7 +1,8 @@
-import { type Environment, GrpcNetwork, parseAddressList, systemClock, systemRandomness } from "@ordomq/protocol";
+import { closeCluster, type Cluster, openCluster } from "@ordomq/routing";
+import { systemClock, systemRandomness } from "@ordomq/runtime";
+import { type Environment, GrpcNetwork, parseAddressList } from "@ordomq/transport";
 import { z } from "zod";
 import { Admin } from "./admin/admin.js";
-import { closeCluster, type Cluster, openCluster } from "./cluster/cluster.js";
 import { PullConsumer, type PullConsumerOptions } from "./consumer/pull-consumer.js";
 import {
   type BatchConsumerOptions,

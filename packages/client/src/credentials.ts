@@ -1,6 +1,7 @@
 /** The credentials and TLS options of `connect`, and their conversion to the transport's dial options. */
 import { createSecureContext } from "node:tls";
-import { type DialOptions, messageOf, OrdoError, type TlsDialOptions } from "@ordomq/protocol";
+import { messageOf, OrdoError } from "@ordomq/protocol";
+import type { DialOptions, TlsDialOptions } from "@ordomq/transport";
 import { z } from "zod";
 
 /** TLS settings for the connections to name servers and brokers. Certificates and keys are PEM text, not file paths. */

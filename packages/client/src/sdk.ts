@@ -3,8 +3,8 @@
 /** The public API of the `ordomq` package: everything that applications can import. */
 export { type ErrorCode, OrdoError, type Outcome } from "@ordomq/protocol";
 export type { Admin } from "./admin/admin.js";
-export type { CallOptions, Placement } from "./admin/calls.js";
-export type { DeleteGroupOptions, GroupSettingsInfo, UpdateGroupOptions } from "./admin/group-settings.js";
+export type { CallOptions, Placement } from "./admin/admin-call.js";
+export type { DeleteGroupOptions, GroupSettingsInfo, UpdateGroupOptions } from "./admin/consumer-group-settings.js";
 export type {
   Connections,
   DeadLetterOptions,
@@ -15,9 +15,9 @@ export type {
   QueueProgress,
   RedriveOptions,
   RedriveResult,
-} from "./admin/groups.js";
-export type { ResetOptions } from "./admin/reset.js";
-export type { AddNodeOptions, BrokerOptions, MemberOptions, RaftStatus } from "./admin/members.js";
+} from "./admin/consumer-groups.js";
+export type { ResetOptions } from "./admin/reset-offset.js";
+export type { AddNodeOptions, BrokerOptions, MemberOptions, RaftStatus } from "./admin/raft-members.js";
 export type { FindMessageOptions, FindMessagesOptions, FoundMessage, ReadMessagesOptions } from "./admin/messages.js";
 export type { BrokerSettings, BrokerStatus, NameServerOptions, NodeInfo, NodeOptions } from "./admin/nodes.js";
 export type { ResizeTopicOptions, UpdateTopicOptions } from "./admin/topic-change.js";
@@ -30,10 +30,10 @@ export type {
   TopicOptions,
   TopicRoute,
 } from "./admin/topics.js";
-export type { MessageTrack, TrackMessageOptions } from "./admin/tracks.js";
+export type { MessageTrack, TrackMessageOptions } from "./admin/track-message.js";
 export type { TransactionOptions, UndecidedTransaction, UndecidedTransactionsOptions } from "./admin/transactions.js";
 export { Client, connect, type ConnectOptions } from "./client.js";
-export type { QueueChoice } from "./cluster/queue-choice.js";
+export type { QueueChoice } from "@ordomq/routing";
 export type { HandlerContext } from "./consumer/handler-pool.js";
 export type { ConsumerOptions, TopicFilter } from "./consumer/options.js";
 export type { PollOptions, PullConsumer, PullConsumerOptions, SeekOptions } from "./consumer/pull-consumer.js";
@@ -47,7 +47,7 @@ export type {
 export type { Message, MessageContent, QueueName, StoredMessage } from "./message.js";
 export type { Place, Time } from "./options.js";
 export type { Transaction, TransactionChecker, Verdict } from "./producer/decisions.js";
-export type { OutgoingMessage, Receipt } from "./producer/message.js";
-export type { ResumeResult } from "./producer/order-key.js";
+export type { OutgoingMessage, Receipt } from "./producer/outgoing-message.js";
+export type { ResumeResult } from "./producer/key-table.js";
 export type { Producer, ProducerOptions } from "./producer/producer.js";
 export type { TlsOptions } from "./credentials.js";

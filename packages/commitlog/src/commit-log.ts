@@ -1,8 +1,8 @@
 import {
+  type ClusterIdentity,
   comparePoints,
   decodeMembers,
   type Entry,
-  type ClusterIdentity,
   type HardState,
   type LogIndex,
   type LogPoint,
@@ -11,13 +11,13 @@ import {
   type Write,
 } from "@ordomq/raft";
 import { type Checkpoint, readCheckpoint, writeCheckpoint } from "./checkpoint.js";
-import { type StoreOwner, verifyOrInitStore } from "./claim.js";
 import { GroupCommit } from "./group-commit.js";
-import { type StoreIdentity, lastKnownMembers, writeIdentity } from "./identity.js";
+import { lastKnownMembers, type StoreIdentity, writeIdentity } from "./identity.js";
 import { SegmentedLog } from "./segmented-log.js";
-import { readSnapshot, writeSnapshot } from "./start-file.js";
-import { StoreCorrupted, RereadFailed, unreadable } from "./store-error.js";
+import { readSnapshot, writeSnapshot } from "./snapshot-file.js";
+import { RereadFailed, StoreCorrupted, unreadable } from "./store-error.js";
 import { pathOf, snapshotPath } from "./store-files.js";
+import { type StoreOwner, verifyOrInitStore } from "./store-owner.js";
 import { lostVote, VoteFile } from "./vote-file.js";
 
 const MAX_SCAN_ATTEMPTS = 3;

@@ -1,7 +1,7 @@
 /** Reads and writes the identity file, which says which node of which broker group a store belongs to. */
-import { initialMembers, type ClusterIdentity, type LogIndex, type Member, type NodeId } from "@ordomq/raft";
+import { type ClusterIdentity, initialMembers, type LogIndex, type Member, type NodeId } from "@ordomq/raft";
 import { z } from "zod";
-import { type ReadFailure, readWrapped, replaceFile, parseVerified, wrap } from "./envelope.js";
+import { parseVerified, type ReadFailure, readWrapped, replaceFile, wrap } from "./envelope.js";
 import { foreignLog } from "./store-error.js";
 import { identityPaths, type StoreLocation } from "./store-files.js";
 

@@ -1,12 +1,12 @@
 /** The durable store of one replica: the Raft log in segment files, the vote, the snapshot and the identity. */
 
+export { Ballast } from "./ballast.js";
 export type { Checkpoint } from "./checkpoint.js";
 export { CommitLog, type CommitLogOptions } from "./commit-log.js";
 export { BLOCK_BYTES, type Disk, type DiskFile, type DiskSpace, overriding } from "./disk.js";
-export { type StoreIdentity, lastKnownMembers, readIdentities } from "./identity.js";
+export { lastKnownMembers, readIdentities, type StoreIdentity } from "./identity.js";
 export { nodeDisk } from "./node-disk.js";
 export { restrictToOwner } from "./owner-only.js";
-export { Ballast } from "./reserve.js";
 export { explainFullDisk, isShortage } from "./shortage.js";
 export { StoreCorrupted, StoreError } from "./store-error.js";
 export type { StoreLocation } from "./store-files.js";

@@ -1,10 +1,10 @@
 import { dirname, join } from "node:path";
 import type { Entry, LogIndex, LogPoint } from "@ordomq/raft";
 import { type Disk, type DiskFile, readUpToBadBlock, withFile } from "./disk.js";
-import { ENVELOPE_BYTES, readWrapped, replaceFile, parseVerified, unwrap, wrap } from "./envelope.js";
+import { ENVELOPE_BYTES, parseVerified, readWrapped, replaceFile, unwrap, wrap } from "./envelope.js";
 import { FRAME_HEADER_BYTES, frameEntry, frameHeader, frameLength, holdsFrameHeader } from "./frame.js";
-import { type SparseIndexEntry, SegmentIndex } from "./segment-map.js";
-import { foreignLog, StoreCorrupted, RereadFailed } from "./store-error.js";
+import { SegmentIndex, type SparseIndexEntry } from "./segment-index.js";
+import { foreignLog, RereadFailed, StoreCorrupted } from "./store-error.js";
 
 const STORE_ID_BYTES = 32;
 const HEADER_BYTES = ENVELOPE_BYTES + 6 + STORE_ID_BYTES;

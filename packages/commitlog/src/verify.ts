@@ -2,9 +2,9 @@
 import type { Entry, HardState, LogIndex, LogPoint, Snapshot } from "@ordomq/raft";
 import { readCheckpoint } from "./checkpoint.js";
 import { describeReadFailure, type ReadFailure } from "./envelope.js";
-import { type StoreIdentity, readIdentities } from "./identity.js";
+import { readIdentities, type StoreIdentity } from "./identity.js";
 import { SegmentedLog } from "./segmented-log.js";
-import { readSnapshot } from "./start-file.js";
+import { readSnapshot } from "./snapshot-file.js";
 import { pathOf, snapshotPath, type StoreLocation } from "./store-files.js";
 import { lostVote, VoteFile } from "./vote-file.js";
 

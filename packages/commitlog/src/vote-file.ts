@@ -7,7 +7,7 @@
  */
 import type { HardState, LogPoint } from "@ordomq/raft";
 import { BLOCK_BYTES, type Disk, type DiskFile, readUpToBadBlock, withFile } from "./disk.js";
-import { type ReadFailure, replaceFile, parseVerified, unwrap, wrap } from "./envelope.js";
+import { parseVerified, type ReadFailure, replaceFile, unwrap, wrap } from "./envelope.js";
 import { StoreCorrupted } from "./store-error.js";
 
 const COPY_BYTES = BLOCK_BYTES;

@@ -3,16 +3,16 @@ import { closeSync, openSync, promises as fs, readFileSync, writeFileSync } from
 import { join } from "node:path";
 import { crc32 } from "node:zlib";
 import { expect } from "chai";
+import { MemoryDisk } from "../../../jepsen-like-tests/src/virtual/memory-disk.js";
 import { cleanups, failureOf, scratchDirectory, seededRandom } from "../../../test/support/basics.js";
 import { lockDirectory, nodeDisk } from "../src/index.js";
-import { MemoryDisk } from "../../../jepsen-like-tests/src/virtual/memory-disk.js";
 import {
   append,
+  CLUSTER_IDENTITY,
   entries,
   entry,
   FIRST_SEGMENT,
   flip,
-  CLUSTER_IDENTITY,
   killedStore,
   LOSE_ALL,
   open,

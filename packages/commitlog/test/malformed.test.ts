@@ -3,13 +3,13 @@ import { expect } from "chai";
 import * as fc from "fast-check";
 import { MemoryDisk } from "../../../jepsen-like-tests/src/virtual/memory-disk.js";
 import { propertyRuns } from "../../../test/support/basics.js";
-import { byteEdit } from "../../../test/support/mangle.js";
+import { byteEdit } from "../../../test/support/mutate.js";
 import { readCheckpoint } from "../src/checkpoint.js";
 import { unwrap, wrap } from "../src/envelope.js";
 import { readIdentities, StoreError, verifyStore } from "../src/index.js";
-import { readSnapshot, writeSnapshot } from "../src/start-file.js";
+import { readSnapshot, writeSnapshot } from "../src/snapshot-file.js";
 import { VoteFile } from "../src/vote-file.js";
-import { append, entries, FIRST_SEGMENT, CLUSTER_IDENTITY, open, readAll } from "./support.js";
+import { append, CLUSTER_IDENTITY, entries, FIRST_SEGMENT, open, readAll } from "./support.js";
 
 const SMALL = { segmentBytes: 600 };
 const HARD_STATE = { term: 1, vote: "n1", recovering: false, repairTarget: null };

@@ -1,8 +1,8 @@
 import { isDeepStrictEqual } from "node:util";
 import { expect } from "chai";
 import * as fc from "fast-check";
-import { propertyRuns, seededRandom } from "../../../test/support/basics.js";
 import { MemoryDisk } from "../../../jepsen-like-tests/src/virtual/memory-disk.js";
+import { propertyRuns, seededRandom } from "../../../test/support/basics.js";
 import { entry, open, readAll } from "./support.js";
 
 const write = fc.record({

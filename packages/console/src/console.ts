@@ -1,10 +1,10 @@
 /** This module starts the web console: an HTTP server that serves the pages and calls the cluster through the SDK. */
-import { type SecurityLog, HttpServer, Security, type TlsFiles } from "@ordomq/access";
+import { HttpServer, Security, type SecurityLog, type TlsFiles } from "@ordomq/auth";
 import type { ConnectOptions } from "@ordomq/client";
-import { type Endpoint, formatAddress, isLoopback, PLAIN_PORT } from "@ordomq/protocol";
+import { type Endpoint, formatAddress, isLoopback, PLAIN_PORT } from "@ordomq/transport";
 import { readAssets } from "./assets.js";
-import { consoleApp, type AccessPolicy } from "./http.js";
-import { SessionStore } from "./viewers.js";
+import { type AccessPolicy, consoleApp } from "./http.js";
+import { SessionStore } from "./sessions.js";
 
 export interface ConsoleConfig extends AccessPolicy {
   /** Port 0 picks a free one. */

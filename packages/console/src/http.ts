@@ -1,15 +1,16 @@
 /** This module defines the console's HTTP routes, with their security headers, access checks and error responses. */
 import { isIP } from "node:net";
-import { type SecurityLog, type HttpApp, type HttpContext, isLocal } from "@ordomq/access";
-import { stripBrackets, type ErrorCode, isLoopback, OrdoError, quoted, toOrdoError } from "@ordomq/protocol";
+import { type HttpApp, type HttpContext, isLocal, type SecurityLog } from "@ordomq/auth";
+import { type ErrorCode, OrdoError, quoted, toOrdoError } from "@ordomq/protocol";
+import { isLoopback, stripBrackets } from "@ordomq/transport";
 import { Hono } from "hono";
 import { bodyLimit } from "hono/body-limit";
 import { z } from "zod";
 import { ACTIONS } from "./api/actions.js";
-import { argumentsOf, type ApiCall } from "./api/call.js";
+import { type ApiCall, argumentsOf } from "./api/call.js";
 import { VIEWS } from "./api/views.js";
 import type { Asset } from "./assets.js";
-import type { Session, SessionStore } from "./viewers.js";
+import type { Session, SessionStore } from "./sessions.js";
 
 export interface AccessPolicy {
   /** The host names that browsers may use for the console, besides localhost and IP addresses. */

@@ -2,18 +2,18 @@
 import { render, type VNode } from "preact";
 import { useEffect, useState } from "preact/hooks";
 import { events, signOut, useView } from "./api.js";
+import { Dialog } from "./components/form.js";
+import { Empty, Title } from "./components/layout.js";
+import { Notice } from "./components/notice.js";
 import { ClusterPage } from "./pages/cluster.js";
+import { GroupPage } from "./pages/consumer-group.js";
+import { GroupsPage } from "./pages/consumer-groups.js";
 import { DeadLettersPage } from "./pages/dead-letters.js";
-import { GroupPage } from "./pages/group.js";
-import { GroupsPage } from "./pages/groups.js";
 import { MessagePage } from "./pages/message.js";
 import { MessagesPage } from "./pages/messages.js";
 import { SignInPage } from "./pages/sign-in.js";
 import { TopicPage } from "./pages/topic.js";
 import { TopicsPage } from "./pages/topics.js";
-import { Dialog } from "./parts/form.js";
-import { Empty, Title } from "./parts/layout.js";
-import { Notice } from "./parts/notice.js";
 import { hrefOf, type PageName, type PageProps, useRoute } from "./route.js";
 
 /** Each route has its component and the menu item to highlight. */

@@ -1,2 +1,2 @@
-export { counter, type MetricFamily, gauge, type Labels, Metrics, type Sample } from "./metrics.js";
+export { counter, gauge, type Labels, type MetricFamily, Metrics, type Sample } from "./metrics.js";
 export { type Monitored, serveMonitoring } from "./routes.js";

@@ -1,5 +1,5 @@
 /** This module serves the monitoring routes of a server: /ping, /healthz, /readyz and /metrics. */
-import type { HttpContext, Routes } from "@ordomq/access";
+import type { HttpContext, Routes } from "@ordomq/auth";
 import { CONTENT_TYPE, type MetricFamily, type Metrics } from "./metrics.js";
 
 /** What a server provides to its monitoring routes. Anyone may read the reasons, so they must not contain names. */

@@ -2,9 +2,11 @@
  * This module serves the name server's HTTP API. It follows that of nsqlookupd, whose "producer" is a broker here and
  * whose "channel" is a consumer group.
  */
-import { type Authorizer, authorizedRoutes, type HttpApp, type HttpContext as Context } from "@ordomq/access";
+import { authorizedRoutes, type Authorizer, type HttpApp, type HttpContext as Context } from "@ordomq/auth";
 import { type Monitored, serveMonitoring } from "@ordomq/metrics";
-import { checkName, type Clock, formatAddress, OrdoError, parseAddress, sleep } from "@ordomq/protocol";
+import { checkName, OrdoError } from "@ordomq/protocol";
+import { type Clock, sleep } from "@ordomq/runtime";
+import { formatAddress, parseAddress } from "@ordomq/transport";
 import { HTTPException } from "hono/http-exception";
 import type { Logger } from "pino";
 import type { ListedNode, RouteTable } from "./route-table.js";

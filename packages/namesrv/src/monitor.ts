@@ -1,5 +1,5 @@
-import { type MetricFamily, gauge, type Metrics, type Monitored } from "@ordomq/metrics";
-import type { Clock } from "@ordomq/protocol";
+import { gauge, type MetricFamily, type Metrics, type Monitored } from "@ordomq/metrics";
+import type { Clock } from "@ordomq/runtime";
 import type { RouteTable } from "./route-table.js";
 
 /**

@@ -1,7 +1,8 @@
 /** This module starts a name server: it wires the route table to a gRPC port and an HTTP port. */
-import { authorizedRouter, HttpServer, Security, type SecurityConfig } from "@ordomq/access";
+import { authorizedRouter, HttpServer, Security, type SecurityConfig } from "@ordomq/auth";
 import { Metrics } from "@ordomq/metrics";
-import { type DialOptions, type Endpoint, GrpcServer, reserveDescriptors, systemClock } from "@ordomq/protocol";
+import { systemClock } from "@ordomq/runtime";
+import { type DialOptions, type Endpoint, GrpcServer, reserveDescriptors } from "@ordomq/transport";
 import type { Logger } from "pino";
 import { type BrokerAdmin, httpInterface } from "./http.js";
 import { Monitor } from "./monitor.js";

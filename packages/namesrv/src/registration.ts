@@ -1,5 +1,6 @@
 /** This module validates a broker's registration, whose content is passed on to every client. */
-import { checkName, checkProtocolVersion, LIMITS, OrdoError, parseAddress, type Registration } from "@ordomq/protocol";
+import { checkName, checkProtocolVersion, LIMITS, OrdoError, type Registration } from "@ordomq/protocol";
+import { parseAddress } from "@ordomq/transport";
 
 const MAX_NAME_LENGTH = 255;
 /** The limit on members, on added name servers and on removed name servers. */

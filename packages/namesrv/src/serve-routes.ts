@@ -1,5 +1,7 @@
 /** This module serves the NameServer gRPC service from a route table, and expires brokers that stop registering. */
-import { type Clock, every, NameServerDefinition, type Registration, type Router, type Timer } from "@ordomq/protocol";
+import { NameServerDefinition, type Registration } from "@ordomq/protocol";
+import { type Clock, every, type Timer } from "@ordomq/runtime";
+import type { Router } from "@ordomq/transport";
 import type { Logger } from "pino";
 import { checkRegistration } from "./registration.js";
 import { RouteTable } from "./route-table.js";

@@ -1,5 +1,5 @@
-import { expect } from "chai";
 import { planTopic } from "@ordomq/protocol";
+import { expect } from "chai";
 import { RouteTable } from "../src/route-table.js";
 
 const topic = (name) => ({ ...planTopic(name, "strict", [{ brokerName: "shop", queues: 4 }]), open: true });

@@ -1,7 +1,7 @@
 import { expect } from "chai";
 import * as fc from "fast-check";
 import { propertyRuns } from "../../../test/support/basics.js";
-import { byteEdit } from "../../../test/support/mangle.js";
+import { byteEdit } from "../../../test/support/mutate.js";
 import {
   checkBatch,
   decodeRecord,

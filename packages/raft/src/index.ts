@@ -1,6 +1,6 @@
 /** The Raft core: a pure state machine with no I/O, timers or promises. Start reading at raft.ts. */
 
-export { Bootstrap, type InitialMember, type ClusterIdentity, type IntroduceReply } from "./formation.js";
+export { Bootstrap, type ClusterIdentity, type InitialMember, type IntroduceReply } from "./bootstrap.js";
 export { invariant } from "./invariant.js";
 export { comparePoints, entryCost } from "./log.js";
 export { decodeMembers, encodeMembers, initialMembers, votersOf } from "./members.js";
@@ -14,13 +14,13 @@ export type {
   HardState,
   LogIndex,
   LogPoint,
-  Snapshot,
   Member,
   Message,
   NodeId,
   RaftConfig,
   RaftStatus,
   RestoredState,
+  Snapshot,
   Term,
   Write,
 } from "./types.js";

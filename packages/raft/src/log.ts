@@ -1,7 +1,7 @@
 import { invariant } from "./invariant.js";
 import { decodeMembers, votersOf } from "./members.js";
 import { TermStarts } from "./term-starts.js";
-import type { Entry, LogIndex, LogPoint, Snapshot, Member, NodeId, RestoredState, Term } from "./types.js";
+import type { Entry, LogIndex, LogPoint, Member, NodeId, RestoredState, Snapshot, Term } from "./types.js";
 
 /** Every entry is charged this much beyond its data, so that limits in bytes also bound a flood of tiny entries. */
 const ENTRY_OVERHEAD_BYTES = 256;

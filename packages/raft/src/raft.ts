@@ -4,7 +4,6 @@
  * The host feeds it ticks, messages and completions, then calls `takeEffects` and carries out what it returns.
  * Nothing here reads a clock, and no safety rests on how ticks are timed.
  */
-import { VoteTracker } from "./ballot.js";
 import { invariant } from "./invariant.js";
 import { Leader } from "./leader.js";
 import { comparePoints, RaftLog } from "./log.js";
@@ -16,7 +15,6 @@ import type {
   HardState,
   LogIndex,
   LogPoint,
-  Snapshot,
   Member,
   Message,
   MessageBody,
@@ -25,9 +23,11 @@ import type {
   RaftConfig,
   RaftStatus,
   RestoredState,
+  Snapshot,
   Term,
   VoteDecision,
 } from "./types.js";
+import { VoteTracker } from "./vote-tracker.js";
 import { supersedes, WriteQueue } from "./write-queue.js";
 
 type Role =

@@ -1,4 +1,4 @@
-import type { Effect, Entry, HardState, LogIndex, Snapshot, Message } from "./types.js";
+import type { Effect, Entry, HardState, LogIndex, Message, Snapshot } from "./types.js";
 
 interface PendingWrite {
   readonly id: number;

@@ -1,6 +1,6 @@
-import { checkInstance, checkName, checkProtocolVersion, type RequestHeader, OrdoError } from "@ordomq/protocol";
+import { checkInstance, checkName, checkProtocolVersion, OrdoError, type RequestHeader } from "@ordomq/protocol";
 import type { BrokerConfig } from "../config.js";
-import type { LeaderContext } from "./desk.js";
+import type { LeaderContext } from "./leader-context.js";
 
 export function checkHeader(header: RequestHeader | undefined, { brokerName }: BrokerConfig): void {
   checkProtocolVersion(header?.protocolVersion ?? 0);

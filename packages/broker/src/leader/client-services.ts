@@ -1,34 +1,33 @@
 import {
   BrokerDefinition,
-  type RequestHeader,
-  type Method,
   type NodeReport,
   type NodeStatus,
   OperatorDefinition,
   OrdoError,
-  type Router,
+  type RequestHeader,
 } from "@ordomq/protocol";
-import type { NodeContext } from "../context.js";
-import { ConsumerStream } from "../delivery/consumer-stream.js";
-import { deadLetterOnRequest, redrive } from "../delivery/dead-letters.js";
-import { removeGroup, reset, updateGroup } from "../delivery/group-admin.js";
-import { reportProgress } from "../delivery/progress-report.js";
-import { awaitTopic } from "../delivery/subscribe.js";
-import { track } from "../delivery/tracks.js";
-import { decide, decideTransaction } from "../held/decide.js";
-import { listUndecided } from "../held/undecided.js";
-import { getGroup } from "../lending/terms.js";
-import { find, read } from "../reading/look-ups.js";
-import type { MessageReader } from "../reading/queue-reader.js";
+import type { Method, Router } from "@ordomq/transport";
+import { changeNameServers, setWritable } from "../admin/broker-group-settings.js";
+import { changeMember, raftReport, transferLeader } from "../admin/members.js";
+import { readLog } from "../admin/read-log.js";
+import { createTopic, getTopic, listTopics, removeTopic, topicStatus, updateTopic } from "../admin/topics.js";
+import { deadLetterOnRequest, redrive } from "../consume/admin/dead-letters.js";
+import { removeGroup, reset, updateGroup } from "../consume/admin/group-admin.js";
+import { track } from "../consume/admin/message-track.js";
+import { reportProgress } from "../consume/admin/progress-report.js";
+import { ConsumerStream } from "../consume/consumer-stream.js";
+import { awaitTopic } from "../consume/membership/subscribe.js";
+import { getGroup } from "../consume/pop/group-config.js";
+import type { LeaderServices } from "../leader-services.js";
+import type { NodeContext } from "../node-context.js";
+import { findOriginals } from "../produce/deduplicate.js";
+import { ProducerStream } from "../produce/producer-stream.js";
+import { decide, decideTransaction } from "../scheduled/decide.js";
+import { listUndecided } from "../scheduled/undecided.js";
+import { find, read } from "../storage/lookups.js";
+import type { MessageReader } from "../storage/message-reader.js";
 import { checkHeader, checkNames } from "./checks.js";
-import { findOriginals } from "./duplicates.js";
-import { changeNameServers, setWritable } from "./group-settings.js";
-import { readLog } from "./log-pages.js";
-import { changeMember, raftReport, transferLeader } from "./member-admin.js";
-import type { LeaderServices } from "./office.js";
-import { ProducerStream } from "./producer-stream.js";
-import { notLeader } from "./tenure.js";
-import { createTopic, getTopic, listTopics, removeTopic, topicStatus, updateTopic } from "./topic-admin.js";
+import { notLeader } from "./leadership.js";
 
 export interface ServingNode {
   readonly status: NodeStatus;

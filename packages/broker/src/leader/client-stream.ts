@@ -1,5 +1,7 @@
-import { type Clock, coalesced, type OrdoError, type Stream, type StreamListener, toOrdoError } from "@ordomq/protocol";
-import { notLeader, type LeadershipListener, type Leadership } from "./tenure.js";
+import { type OrdoError, toOrdoError } from "@ordomq/protocol";
+import { type Clock, coalesced } from "@ordomq/runtime";
+import type { Stream, StreamListener } from "@ordomq/transport";
+import { type Leadership, type LeadershipListener, notLeader } from "./leadership.js";
 
 /**
  * The leader's end of a client's stream. Replies gather into one frame a turn, reading stops while the client does

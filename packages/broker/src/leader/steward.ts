@@ -1,10 +1,11 @@
-import { every, LIMITS, type MemberReport, OrdoError, type Timer } from "@ordomq/protocol";
+import { LIMITS, type MemberReport, OrdoError } from "@ordomq/protocol";
 import { type NodeId, quorumOf } from "@ordomq/raft";
-import type { NodeContext } from "../context.js";
-import { logFormatOf } from "../peers/handshake.js";
+import { every, type Timer } from "@ordomq/runtime";
+import type { NodeContext } from "../node-context.js";
+import { logFormatOf } from "../replication/peers/handshake.js";
 import { type Change, formatOf } from "../state/command.js";
-import type { NodeServices } from "./premises.js";
-import { inBackground, type LeadershipListener, type Leadership } from "./tenure.js";
+import { inBackground, type Leadership, type LeadershipListener } from "./leadership.js";
+import type { NodeServices } from "./node-services.js";
 
 const LOOK_EVERY_MS = 250;
 /** How long the preferred leader must have kept up before it is handed leadership. */

@@ -1,7 +1,7 @@
 /** This module computes each consumer group's backlog in each topic from the state machine. */
 import type { StateMachine } from "../state/state-machine.js";
 import type { Subscription } from "../state/subscriptions.js";
-import { subscriptionKey } from "./tally.js";
+import { subscriptionKey } from "../stats.js";
 
 /** The progress of one consumer group in one topic. */
 export interface Backlog {

@@ -1,5 +1,6 @@
-import { Condition, OrdoError } from "@ordomq/protocol";
-import type { NodeContext } from "../context.js";
+import { OrdoError } from "@ordomq/protocol";
+import { Condition } from "@ordomq/runtime";
+import type { NodeContext } from "../node-context.js";
 
 /** How long a scrape waits for the index. */
 export const SEARCH_MS = 500;

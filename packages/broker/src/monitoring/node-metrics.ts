@@ -1,5 +1,5 @@
 /** This module builds the metrics that every broker node reports about itself. */
-import { counter, type MetricFamily, gauge, type Labels } from "@ordomq/metrics";
+import { counter, gauge, type Labels, type MetricFamily } from "@ordomq/metrics";
 import type { Broker } from "../broker.js";
 
 const ROLES = ["leader", "follower", "candidate", "learner"] as const;

@@ -1,10 +1,10 @@
-import type { NodeContext } from "../context.js";
-import type { LeaderServices } from "../leader/office.js";
-import type { Peers } from "../peers/peers.js";
-import type { Applier } from "../replica/applier.js";
-import type { DiskMonitor } from "../replica/disk-watch.js";
-import type { Replica } from "../replica/replica.js";
-import { ReplicationLagTracker } from "./pace.js";
+import type { LeaderServices } from "../leader-services.js";
+import type { NodeContext } from "../node-context.js";
+import type { Applier } from "../replication/applier.js";
+import type { DiskMonitor } from "../replication/disk-monitor.js";
+import type { Peers } from "../replication/peers/peers.js";
+import type { Replica } from "../replication/replica.js";
+import { ReplicationLagTracker } from "./replication-lag.js";
 
 const STEADY_HEARTBEATS = 5;
 

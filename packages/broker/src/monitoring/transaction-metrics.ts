@@ -1,7 +1,7 @@
-import { type MetricFamily, gauge } from "@ordomq/metrics";
-import { NEVER_MS } from "../indexes/held-index.js";
-import { undecided } from "../held/undecided.js";
-import type { LeaderServices } from "../leader/office.js";
+import { gauge, type MetricFamily } from "@ordomq/metrics";
+import type { LeaderServices } from "../leader-services.js";
+import { undecided } from "../scheduled/undecided.js";
+import { NEVER_MS } from "../storage/indexes/scheduled-index.js";
 import { BoundedSearch } from "./bounded-search.js";
 
 /** Of each reason. */

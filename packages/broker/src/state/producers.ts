@@ -6,10 +6,10 @@
  * past all that the producer has used, so that no attempt still on its way can be stored afterwards.
  */
 import {
-  type SequenceState,
+  type FenceQueue,
   LIMITS,
   type ProducerSessionState,
-  type FenceQueue,
+  type SequenceState,
   type StoreBatch,
 } from "@ordomq/protocol";
 import { type Refused, refused, type Result } from "./result.js";

@@ -1,4 +1,4 @@
-import { type ErrorCode, OrdoError, type QueueOffset, type RedrivenLetter, type BatchReceipt } from "@ordomq/protocol";
+import { type BatchReceipt, type ErrorCode, OrdoError, type QueueOffset, type RedrivenLetter } from "@ordomq/protocol";
 
 const CLIPPED_CHARACTERS = 300;
 

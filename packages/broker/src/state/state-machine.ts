@@ -3,28 +3,28 @@ import {
   type ChangeTopic,
   type DeadLetter,
   deadLetterTopic,
+  type DeleteGroup,
   FIELD,
   fieldOf,
-  type DeleteGroup,
-  type ScheduledMessage,
   type HostedTopic,
   isDeadLetterTopic,
   LOG_FORMAT,
-  type TruncatePrefix,
   type NameServerChanges,
   type PostponeChecks,
   type Redrive,
   type ReleaseScheduled,
-  StateSnapshot,
+  type ScheduledMessage,
   splitRecords,
+  StateSnapshot,
   type StoreBatch,
   type Subscribe,
   type Topic,
+  type TruncatePrefix,
 } from "@ordomq/protocol";
 import type { LogIndex } from "@ordomq/raft";
 import { COMMAND_FORMAT_VERSION, type DecodedCommand, decodeStored, FormatTooNew } from "./command.js";
-import { ConsumerGroups } from "./groups.js";
-import { InFlightMessages } from "./loans.js";
+import { ConsumerGroups } from "./consumer-groups.js";
+import { InFlightMessages } from "./in-flight-messages.js";
 import { LogTime } from "./log-time.js";
 import type { StateObserver } from "./observer.js";
 import { Producers } from "./producers.js";

@@ -3,13 +3,13 @@ import type {
   AssignQueues,
   ExpireInstance,
   HostedTopic,
-  TopicSubscribers,
   ResetProgress,
   Subscribe,
   Subscription as SavedSubscription,
   SubscriptionOptions,
+  TopicSubscribers,
 } from "@ordomq/protocol";
-import { QueueConsumeState } from "./progress.js";
+import { QueueConsumeState } from "./queue-consume-state.js";
 import { DONE, type Refused, refused, type Result } from "./result.js";
 
 const REMEMBERED_REQUESTS = 16;

@@ -1,9 +1,10 @@
 import { randomBytes } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Client, Message } from "@ordomq/client";
-import { OrdoError, systemRandomness } from "@ordomq/protocol";
-import { CliError, pluralize, printNote, printLine, stopRequested } from "@ordomq/toolkit";
-import { LoadGenerator, LatencyHistogram, type Percentiles } from "../bench/load.js";
+import { OrdoError } from "@ordomq/protocol";
+import { systemRandomness } from "@ordomq/runtime";
+import { CliError, pluralize, printLine, printNote, stopRequested } from "@ordomq/terminal";
+import { LatencyHistogram, LoadGenerator, type Percentiles } from "../bench/load.js";
 import { type ClientOptions, withClient } from "./with-client.js";
 
 /** How long the consumer may be without a message that is known to be stored. */

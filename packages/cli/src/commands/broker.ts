@@ -1,18 +1,12 @@
 import { setFlagsFromString } from "node:v8";
-import { startBroker, storeOptionsOf } from "@ordomq/broker";
+import { storeOptionsOf } from "@ordomq/broker";
 import { StoreError } from "@ordomq/commitlog";
+import { formatConf, parseBrokerConf } from "@ordomq/conf";
 import { messageOf } from "@ordomq/protocol";
-import {
-  notifyParentReady,
-  CliError,
-  formatConf,
-  printNote,
-  parseBrokerConf,
-  stopRequested,
-  errnoCode,
-} from "@ordomq/toolkit";
+import { startBroker } from "@ordomq/server";
+import { CliError, errnoCode, notifyParentReady, printNote, stopRequested } from "@ordomq/terminal";
 import { VERSION } from "../version.js";
-import { readServerConf, createLogger, type ServerOptions } from "./server.js";
+import { createLogger, readServerConf, type ServerOptions } from "./server.js";
 
 /** A hung disk must not keep a node that has been told to stop. Its store is safe at any moment. */
 const STOP_TIMEOUT_MS = 20_000;

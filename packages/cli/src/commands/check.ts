@@ -1,18 +1,16 @@
 import { existsSync } from "node:fs";
-import { coversHost, parseAccounts, readSecurityFiles, type SecurityConfig, SecurityError } from "@ordomq/access";
-import { parseAddress } from "@ordomq/protocol";
+import { coversHost, parseAccounts, readSecurityFiles, type SecurityConfig, SecurityError } from "@ordomq/auth";
 import {
   checkTogether,
-  CliError,
   type ConfFile,
-  pluralize,
   type Finding,
   isNameServerFile,
   type NameServerFile,
   parseBrokerConf,
   parseNameServerConf,
-  printLine,
-} from "@ordomq/toolkit";
+} from "@ordomq/conf";
+import { CliError, pluralize, printLine } from "@ordomq/terminal";
+import { parseAddress } from "@ordomq/transport";
 import { readServerConf } from "./server.js";
 
 /** It leaves the environment out, which is this shell's and not each node's. */

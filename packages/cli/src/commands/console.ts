@@ -1,6 +1,6 @@
 /** `ordo console` serves the web console until it is told to stop. */
 import { startConsole } from "@ordomq/console";
-import { notifyParentReady, CliError, printLine, stopRequested } from "@ordomq/toolkit";
+import { CliError, notifyParentReady, printLine, stopRequested } from "@ordomq/terminal";
 import { createLogger } from "./server.js";
 import { type TlsFlags, tlsOf } from "./with-client.js";
 

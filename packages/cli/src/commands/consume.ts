@@ -2,7 +2,7 @@
 import { isUtf8 } from "node:buffer";
 import type { Message, MessageContent, Place } from "@ordomq/client";
 import { messageOf } from "@ordomq/protocol";
-import { CliError, printNote, escapeControlChars, stopRequested, errnoCode } from "@ordomq/toolkit";
+import { CliError, errnoCode, escapeControlChars, printNote, stopRequested } from "@ordomq/terminal";
 import { type ClientOptions, withClient } from "./with-client.js";
 
 export interface ConsumeOptions extends ClientOptions {

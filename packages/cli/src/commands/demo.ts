@@ -1,7 +1,8 @@
 import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { CliError, pluralize, LocalCluster, printLine, stopRequested } from "@ordomq/toolkit";
+import { LocalCluster } from "@ordomq/local-cluster";
+import { CliError, pluralize, printLine, stopRequested } from "@ordomq/terminal";
 import { countAnomalies } from "../demo/audit.js";
 import { fileEvents, orderEvents } from "../demo/events.js";
 import { type DemoResult, runScenario } from "../demo/scenario.js";

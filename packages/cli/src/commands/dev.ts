@@ -3,9 +3,10 @@ import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { type RunningConsole, startConsole } from "@ordomq/console";
-import { ListenError } from "@ordomq/protocol";
-import { LocalCluster, printNote, printLine, stopRequested } from "@ordomq/toolkit";
-import { DEFAULT_CONSOLE_PORT } from "../options.js";
+import { LocalCluster } from "@ordomq/local-cluster";
+import { printLine, printNote, stopRequested } from "@ordomq/terminal";
+import { ListenError } from "@ordomq/transport";
+import { DEFAULT_CONSOLE_PORT } from "../command-line/shared-options.js";
 import { ORDO_PATH } from "../ordo-path.js";
 import { withClient } from "./with-client.js";
 

@@ -1,9 +1,10 @@
 import type { Admin } from "@ordomq/client";
+import { type NameServerFlags, parseNameServerConf } from "@ordomq/conf";
 import { startNameServer } from "@ordomq/namesrv";
-import { localAddressOf } from "@ordomq/protocol";
-import { notifyParentReady, type NameServerFlags, parseNameServerConf, stopRequested } from "@ordomq/toolkit";
+import { notifyParentReady, stopRequested } from "@ordomq/terminal";
+import { localAddressOf } from "@ordomq/transport";
 import { VERSION } from "../version.js";
-import { readServerConf, createLogger, type ServerOptions } from "./server.js";
+import { createLogger, readServerConf, type ServerOptions } from "./server.js";
 import { withClientOn } from "./with-client.js";
 
 const DEADLINE_MS = 10_000;

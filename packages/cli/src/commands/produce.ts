@@ -1,7 +1,7 @@
 /** `ordo produce` sends one message for each input line. After a failure, it reports which lines were not stored. */
 import type { Producer } from "@ordomq/client";
 import { checkName, messageOf, toOrdoError } from "@ordomq/protocol";
-import { CliError, pluralize, printNote, readLines, stopRequested } from "@ordomq/toolkit";
+import { CliError, pluralize, printNote, readLines, stopRequested } from "@ordomq/terminal";
 import { type LineOptions, toMessage } from "./produce-line.js";
 import { type ClientOptions, withClient } from "./with-client.js";
 

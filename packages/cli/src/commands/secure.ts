@@ -1,21 +1,18 @@
 import { constants, existsSync } from "node:fs";
 import { access, appendFile, readFile } from "node:fs/promises";
 import { dirname, isAbsolute, join, relative, resolve } from "node:path";
-import { readSecurityFiles } from "@ordomq/access";
-import { isHost } from "@ordomq/protocol";
+import { readSecurityFiles } from "@ordomq/auth";
 import {
-  cannotWrite,
-  CliError,
   type ConfSummary,
   formatConf,
   isNameServerFile,
-  printNote,
   parseNameServerConf,
   readConfText,
-  printLine,
   SECRET_FILES,
   summarizeConf,
-} from "@ordomq/toolkit";
+} from "@ordomq/conf";
+import { cannotWrite, CliError, printLine, printNote } from "@ordomq/terminal";
+import { isHost } from "@ordomq/transport";
 import { ClusterSecrets, type SecretsSummary } from "../secure/cluster-secrets.js";
 import { namesForRocketMqClients } from "../secure/rocketmq-names.js";
 

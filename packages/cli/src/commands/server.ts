@@ -1,5 +1,6 @@
 /** What the commands that run a server share. */
-import { CliError, readConfText } from "@ordomq/toolkit";
+import { readConfText } from "@ordomq/conf";
+import { CliError } from "@ordomq/terminal";
 import { type Logger, pino, stdTimeFunctions } from "pino";
 import { logDestination } from "./log-destination.js";
 

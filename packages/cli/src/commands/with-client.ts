@@ -1,8 +1,9 @@
 /** This module connects a command to a cluster, using the flags for name servers, TLS and credentials. */
 import { readFile } from "node:fs/promises";
 import { Client, type ConnectOptions, dialOptionsOf } from "@ordomq/client";
-import { type DialOptions, GrpcNetwork, systemClock, systemRandomness } from "@ordomq/protocol";
-import { cannotRead, CliError } from "@ordomq/toolkit";
+import { systemClock, systemRandomness } from "@ordomq/runtime";
+import { cannotRead, CliError } from "@ordomq/terminal";
+import { type DialOptions, GrpcNetwork } from "@ordomq/transport";
 
 export interface TlsFlags {
   readonly tls?: boolean;

@@ -1,5 +1,5 @@
 /** This module provides the messages that `ordo demo` sends: generated order events, or the lines of a file. */
-import { CliError, pluralize, readLines } from "@ordomq/toolkit";
+import { CliError, pluralize, readLines } from "@ordomq/terminal";
 import type { DemoEvent } from "./audit.js";
 
 const ORDERS = 100;

@@ -1,9 +1,10 @@
 /** This module runs the failover scenario of `ordo demo` on a local cluster. */
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Client, Producer } from "@ordomq/client";
+import { type LocalCluster, poll } from "@ordomq/local-cluster";
 import { messageOf } from "@ordomq/protocol";
-import { CliError, pluralize, type LocalCluster, poll, printLine } from "@ordomq/toolkit";
-import { DeliveryAudit, type DemoEvent, type AuditResult } from "./audit.js";
+import { CliError, pluralize, printLine } from "@ordomq/terminal";
+import { type AuditResult, DeliveryAudit, type DemoEvent } from "./audit.js";
 
 const TOPIC = "orders";
 /** The stream is paced to last about this long, so that the kill falls in the middle of steady traffic. */

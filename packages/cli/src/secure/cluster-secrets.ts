@@ -5,8 +5,9 @@
  */
 import { createPrivateKey, randomBytes, X509Certificate } from "node:crypto";
 import { basename, dirname, join, resolve } from "node:path";
-import { coversHost, parseAccounts } from "@ordomq/access";
-import { CliError, SECRET_FILES } from "@ordomq/toolkit";
+import { coversHost, parseAccounts } from "@ordomq/auth";
+import { SECRET_FILES } from "@ordomq/conf";
+import { CliError } from "@ordomq/terminal";
 import { isSeq, parseDocument } from "yaml";
 import { PrivateFolder } from "./private-folder.js";
 import { hostsOf, issue, newAuthority, newKey } from "./x509.js";

@@ -1,7 +1,8 @@
 import { existsSync } from "node:fs";
 import { chmod, chown, mkdir, rename, stat, writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { cannotWrite, readConfText, printLine } from "@ordomq/toolkit";
+import { readConfText } from "@ordomq/conf";
+import { cannotWrite, printLine } from "@ordomq/terminal";
 
 /** A folder whose files only their owner may read. It prints a line for each file that it writes. */
 export class PrivateFolder {

@@ -1,7 +1,8 @@
 /** This module computes the extra names that a server certificate needs so that RocketMQ's clients accept it. */
 import { lookup } from "node:dns/promises";
-import { formatAddress } from "@ordomq/protocol";
-import { type ConfSummary, printNote } from "@ordomq/toolkit";
+import type { ConfSummary } from "@ordomq/conf";
+import { printNote } from "@ordomq/terminal";
+import { formatAddress } from "@ordomq/transport";
 
 /**
  * RocketMQ's clients are given a broker's IP address even if its conf has a host name. The Python client checks the

@@ -1,16 +1,16 @@
 import type { LogPage } from "@ordomq/protocol";
-import type { Cluster } from "../cluster/cluster.js";
-import type { Receipt } from "../producer/message.js";
-import type { Placement } from "./calls.js";
-import * as settings from "./group-settings.js";
-import * as groups from "./groups.js";
-import * as members from "./members.js";
+import type { Cluster } from "@ordomq/routing";
+import type { Receipt } from "../producer/outgoing-message.js";
+import type { Placement } from "./admin-call.js";
+import * as settings from "./consumer-group-settings.js";
+import * as groups from "./consumer-groups.js";
 import * as messages from "./messages.js";
 import * as nodes from "./nodes.js";
-import * as reset from "./reset.js";
+import * as members from "./raft-members.js";
+import * as reset from "./reset-offset.js";
 import * as changes from "./topic-change.js";
 import * as topics from "./topics.js";
-import * as tracks from "./tracks.js";
+import * as tracks from "./track-message.js";
 import * as transactions from "./transactions.js";
 
 /**

@@ -8,12 +8,11 @@ import {
   LIMITS,
   recordEnd,
 } from "@ordomq/protocol";
+import { type Cluster, type QueueChoice, resolveQueue } from "@ordomq/routing";
 import { z } from "zod";
-import type { Cluster } from "../cluster/cluster.js";
-import { type QueueChoice, resolveQueue } from "../cluster/queue-choice.js";
 import { decodeMessageAt, type QueueName, type StoredMessage } from "../message.js";
 import * as option from "../options.js";
-import { startCall, callSchema, type AdminCall } from "./calls.js";
+import { type AdminCall, callSchema, startCall } from "./admin-call.js";
 
 const { methods } = BrokerDefinition;
 

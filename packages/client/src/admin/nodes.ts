@@ -3,30 +3,28 @@
  * list.
  */
 import {
-  formatAddress,
   type BrokerGroupRoute,
   type Member,
   NameServerDefinition,
   type NodeReport,
   OperatorDefinition,
   OrdoError,
-  parseAddress,
   quoted,
   type Role,
 } from "@ordomq/protocol";
+import { type Cluster, withWriteOutcome } from "@ordomq/routing";
+import { formatAddress, parseAddress } from "@ordomq/transport";
 import { z } from "zod";
-import type { Cluster } from "../cluster/cluster.js";
-import { withWriteOutcome } from "../trouble.js";
 import {
+  type AdminCall,
   beforeWriting,
-  startCall,
   type CallOptions,
   callSchema,
-  type AdminCall,
   type Placement,
   placementSchema,
+  startCall,
   writeToEach,
-} from "./calls.js";
+} from "./admin-call.js";
 
 const { methods } = OperatorDefinition;
 const NODE_TIMEOUT_MS = 2000;

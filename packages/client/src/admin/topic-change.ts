@@ -10,15 +10,14 @@ import {
   planTopic,
   type Shard,
   shardOf,
-  type Topic,
   toOrdoError,
+  type Topic,
 } from "@ordomq/protocol";
+import { type Cluster, toWriteError, withWriteOutcome } from "@ordomq/routing";
 import { z } from "zod";
-import type { Cluster } from "../cluster/cluster.js";
 import * as option from "../options.js";
-import { withWriteOutcome, toWriteError } from "../trouble.js";
-import { startCall, AdminCall, type Placement } from "./calls.js";
-import { TopicMetadataByGroup, NO_OVERRIDES } from "./topic-copies.js";
+import { AdminCall, type Placement, startCall } from "./admin-call.js";
+import { NO_OVERRIDES, TopicMetadataByGroup } from "./topic-metadata.js";
 import { chooseHosts, DEFAULT_QUEUES, infoOf, type TopicInfo, type TopicOptions, topicSchema } from "./topics.js";
 
 /** The least time that a broker group gets to answer whether the topic is drained. */

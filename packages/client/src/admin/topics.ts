@@ -12,22 +12,21 @@ import {
   sameSettings,
   type Topic,
 } from "@ordomq/protocol";
+import { type Cluster, withWriteOutcome } from "@ordomq/routing";
 import { z } from "zod";
-import type { Cluster } from "../cluster/cluster.js";
 import type { QueueName } from "../message.js";
 import * as option from "../options.js";
-import { withWriteOutcome } from "../trouble.js";
 import {
+  type AdminCall,
   beforeWriting,
-  startCall,
   type CallOptions,
   callSchema,
-  type AdminCall,
   type Placement,
   placementSchema,
+  startCall,
   writeToEach,
-} from "./calls.js";
-import { TopicMetadataByGroup } from "./topic-copies.js";
+} from "./admin-call.js";
+import { TopicMetadataByGroup } from "./topic-metadata.js";
 
 const { methods } = OperatorDefinition;
 

@@ -1,11 +1,10 @@
 /** The admin calls that list undecided transactions, and commit or roll them back. */
 import { BrokerDefinition, checkName, LIMITS, OrdoError, quoted } from "@ordomq/protocol";
+import { type Cluster, withWriteOutcome } from "@ordomq/routing";
 import { z } from "zod";
-import type { Cluster } from "../cluster/cluster.js";
 import { firstWithOutcome, receiptOfDecision } from "../producer/decisions.js";
-import type { Receipt } from "../producer/message.js";
-import { withWriteOutcome } from "../trouble.js";
-import { beforeWriting, startCall, type CallOptions, callSchema } from "./calls.js";
+import type { Receipt } from "../producer/outgoing-message.js";
+import { beforeWriting, type CallOptions, callSchema, startCall } from "./admin-call.js";
 
 export interface UndecidedTransactionsOptions extends CallOptions {
   topic?: string | undefined;

@@ -1,23 +1,18 @@
 import {
   BrokerDefinition,
-  Condition,
-  coalesced,
   type ConsumeReply,
   type ConsumeRequest,
   type ConsumerHello,
-  every,
   isTransient,
-  OrdoError,
   type Ordering,
+  OrdoError,
   type QueueEvent,
-  type Timer,
   type Topic,
 } from "@ordomq/protocol";
-import type { BrokerGroup } from "../cluster/broker-group.js";
-import type { Cluster } from "../cluster/cluster.js";
-import { type LeaderStreamHandler, LeaderStream } from "../cluster/leader-stream.js";
+import { type BrokerGroup, type Cluster, LeaderStream, type LeaderStreamHandler } from "@ordomq/routing";
+import { coalesced, Condition, every, type Timer } from "@ordomq/runtime";
 import { type EventSink, FollowerReader } from "./follower-reader.js";
-import { ProcessQueue, type ProcessQueueOptions, type ProcessQueueSession } from "./holding.js";
+import { ProcessQueue, type ProcessQueueOptions, type ProcessQueueSession } from "./process-queue.js";
 
 const PING_EVERY_MS = 500;
 const LEAVE_TIMEOUT_MS = 2000;

@@ -1,12 +1,6 @@
-import {
-  BrokerDefinition,
-  type Clock,
-  type Delivery,
-  type OrdoError,
-  type QueueEvent,
-  toOrdoError,
-} from "@ordomq/protocol";
-import type { BrokerGroup } from "../cluster/broker-group.js";
+import { BrokerDefinition, type Delivery, type OrdoError, type QueueEvent, toOrdoError } from "@ordomq/protocol";
+import type { BrokerGroup } from "@ordomq/routing";
+import type { Clock } from "@ordomq/runtime";
 
 const READ_DEADLINE_MS = 10_000;
 

@@ -1,9 +1,9 @@
-import { type Clock, messageOf, OrdoError, type Timer } from "@ordomq/protocol";
-import type { TimeSlicer } from "../cluster/turns.js";
+import { messageOf, OrdoError } from "@ordomq/protocol";
+import type { ErrorReporter, TimeSlicer } from "@ordomq/routing";
+import type { Clock, Timer } from "@ordomq/runtime";
 import { describeQueue, type Message } from "../message.js";
-import type { ErrorReporter } from "../trouble.js";
-import type { DispatchQueue } from "./inbox.js";
-import type { InFlightMessage, InvalidationReason } from "./ticket.js";
+import type { DispatchQueue } from "./dispatch-queue.js";
+import type { InFlightMessage, InvalidationReason } from "./in-flight-message.js";
 
 /** The pool runs one handler call for each this many calls that wait or run. */
 const BACKLOG_PER_HANDLER = 4;

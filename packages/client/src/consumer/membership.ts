@@ -1,11 +1,9 @@
-import { type Filter, OrdoError, type QueueAddress, type Topic, toOrdoError } from "@ordomq/protocol";
-import type { Cluster } from "../cluster/cluster.js";
-import { type QueueChoice, resolveQueue } from "../cluster/queue-choice.js";
+import { type Filter, OrdoError, type QueueAddress, toOrdoError, type Topic } from "@ordomq/protocol";
+import { type Cluster, createErrorReporter, type ErrorReporter, type QueueChoice, resolveQueue } from "@ordomq/routing";
 import type { QueueName } from "../message.js";
 import { positionOf } from "../options.js";
-import { type ErrorReporter, createErrorReporter } from "../trouble.js";
 import { ConsumerSession } from "./consumer-session.js";
-import { DispatchQueue } from "./inbox.js";
+import { DispatchQueue } from "./dispatch-queue.js";
 import { type ConsumerSettings, filtersOf, orderingOf } from "./options.js";
 
 const TOPIC_POLL_MS = 500;

@@ -6,13 +6,13 @@ import {
   defaultOrderingOf,
   type Filter,
   LIMITS,
-  type OrdoError,
   type Ordering,
+  type OrdoError,
   type Topic,
 } from "@ordomq/protocol";
+import { type ErrorReporter, invalidArgument } from "@ordomq/routing";
 import { z } from "zod";
 import { callback, deadlineMs, delayMs, type Place, place, retries } from "../options.js";
-import { invalidArgument, type ErrorReporter } from "../trouble.js";
 
 const MAX_TOPICS = 256;
 

@@ -1,15 +1,14 @@
-import { BrokerDefinition, Condition, LIMITS, OrdoError } from "@ordomq/protocol";
+import { BrokerDefinition, LIMITS, OrdoError } from "@ordomq/protocol";
+import { type Cluster, type QueueChoice, withWriteOutcome } from "@ordomq/routing";
+import { Condition } from "@ordomq/runtime";
 import { z } from "zod";
-import type { Cluster } from "../cluster/cluster.js";
-import type { QueueChoice } from "../cluster/queue-choice.js";
 import { describeQueue, type Message, type QueueName } from "../message.js";
 import * as option from "../options.js";
-import { withWriteOutcome } from "../trouble.js";
 import type { ConsumerSession } from "./consumer-session.js";
+import type { InFlightMessage } from "./in-flight-message.js";
 import { Membership } from "./membership.js";
 import { type ConsumerOptions, consumerSchema } from "./options.js";
 import { PullLeases } from "./pull-leases.js";
-import type { InFlightMessage } from "./ticket.js";
 
 export interface PullConsumerOptions extends ConsumerOptions {
   /** Consumes exactly these queues of `topic`, instead of a balanced share. */

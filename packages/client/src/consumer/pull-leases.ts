@@ -1,6 +1,7 @@
-import { type Clock, OrdoError, type Timer } from "@ordomq/protocol";
+import { OrdoError } from "@ordomq/protocol";
+import type { Clock, Timer } from "@ordomq/runtime";
 import { describeQueue, type Message } from "../message.js";
-import type { InFlightMessage } from "./ticket.js";
+import type { InFlightMessage } from "./in-flight-message.js";
 
 interface Lease {
   readonly inFlight: InFlightMessage;

@@ -1,6 +1,6 @@
 import { LIMITS, OrdoError, quoted } from "@ordomq/protocol";
+import type { Cluster } from "@ordomq/routing";
 import { z } from "zod";
-import type { Cluster } from "../cluster/cluster.js";
 import type { Message, QueueName } from "../message.js";
 import { milliseconds, parseOptions } from "../options.js";
 import { type HandlerContext, HandlerPool, type PoolLimits } from "./handler-pool.js";

@@ -1,9 +1,10 @@
-import { Condition, coalesced, type OrdoError } from "@ordomq/protocol";
-import type { Cluster } from "../cluster/cluster.js";
+import type { OrdoError } from "@ordomq/protocol";
+import type { Cluster } from "@ordomq/routing";
+import { coalesced, Condition } from "@ordomq/runtime";
+import { findOriginals } from "./dedup-lookup.js";
 import type { KeyBlock } from "./key-block.js";
-import { bufferedBytesOf, sendError } from "./ledger.js";
-import type { Receipt } from "./message.js";
-import { findOriginals } from "./originals.js";
+import type { Receipt } from "./outgoing-message.js";
+import { bufferedBytesOf, sendError } from "./pending-sends.js";
 import type { SendRequest } from "./send.js";
 
 const LOOKUP_TIMEOUT_MS = 5000;

@@ -1,21 +1,19 @@
 import {
   asBuffer,
   BrokerDefinition,
-  type TransactionCheck,
-  decodeRecord,
   type DecideReply,
   type DecideRequest,
-  type ScheduledOutcome,
+  decodeRecord,
   messageOf,
   OrdoError,
   quoted,
+  type ScheduledOutcome,
   toOrdoError,
+  type TransactionCheck,
 } from "@ordomq/protocol";
-import type { BrokerGroup } from "../cluster/broker-group.js";
-import type { Cluster } from "../cluster/cluster.js";
+import { type BrokerGroup, type Cluster, type ErrorReporter, invalidArgument, withWriteOutcome } from "@ordomq/routing";
 import type { MessageContent } from "../message.js";
-import { withWriteOutcome, invalidArgument, type ErrorReporter } from "../trouble.js";
-import { isNonEmptyString, type Receipt } from "./message.js";
+import { isNonEmptyString, type Receipt } from "./outgoing-message.js";
 
 /**
  * Bounds the checks that run at once. It is more than the leaders of a few broker groups ask for together. Without it,

@@ -1,22 +1,18 @@
 import {
   BrokerDefinition,
-  type TransactionCheck,
-  coalesced,
-  every,
   isTransient,
-  type TargetQueue as LaneName,
   LIMITS,
   OrdoError,
   type ProduceReply,
   type ProduceRequest,
   type ProduceResult,
-  type Timer,
+  type TargetQueue as LaneName,
+  type TransactionCheck,
 } from "@ordomq/protocol";
-import type { BrokerGroup } from "../cluster/broker-group.js";
-import type { Cluster } from "../cluster/cluster.js";
-import { type LeaderStreamHandler, LeaderStream } from "../cluster/leader-stream.js";
-import { QueueSender, type SenderSession, type FrameWriter } from "./lane.js";
-import type { PendingSends } from "./ledger.js";
+import { type BrokerGroup, type Cluster, LeaderStream, type LeaderStreamHandler } from "@ordomq/routing";
+import { coalesced, every, type Timer } from "@ordomq/runtime";
+import type { PendingSends } from "./pending-sends.js";
+import { type FrameWriter, QueueSender, type SenderSession } from "./queue-sender.js";
 
 /** The most bytes that may be in flight to one broker group's leader. */
 const WINDOW_BYTES = 8 * 1024 * 1024;

@@ -1,23 +1,22 @@
 import { checkInstance, checkName, OrdoError, quoted, toOrdoError } from "@ordomq/protocol";
+import { type Cluster, createErrorReporter, type ErrorReporter, invalidArgument } from "@ordomq/routing";
 import { z } from "zod";
-import type { Cluster } from "../cluster/cluster.js";
 import * as option from "../options.js";
-import { invalidArgument, type ErrorReporter, createErrorReporter } from "../trouble.js";
 import { BlockedSends, type OrderKeyRef } from "./blocked-sends.js";
 import { Decisions, type Transaction, type TransactionChecker } from "./decisions.js";
 import type { KeyBlock, SendRef } from "./key-block.js";
-import { type PendingSends, sendError } from "./ledger.js";
+import type { OrderKey, ResumeResult } from "./key-table.js";
 import {
+  checkBatch,
   delayOf,
   encodeMessage,
   isNonEmptyString,
-  checkBatch,
   type OutgoingMessage,
   queueChoiceOf,
   type Receipt,
-} from "./message.js";
-import type { OrderKey, ResumeResult } from "./order-key.js";
-import { RecordAccumulator } from "./outbox.js";
+} from "./outgoing-message.js";
+import { type PendingSends, sendError } from "./pending-sends.js";
+import { RecordAccumulator } from "./record-accumulator.js";
 import type { SendRequest } from "./send.js";
 
 const MIB = 1024 * 1024;

@@ -1,8 +1,8 @@
-import { type TransactionCheck, OrdoError, toOrdoError } from "@ordomq/protocol";
-import type { Cluster } from "../cluster/cluster.js";
-import { sendError } from "./ledger.js";
-import type { Receipt } from "./message.js";
-import { RecordAccumulator } from "./outbox.js";
+import { OrdoError, toOrdoError, type TransactionCheck } from "@ordomq/protocol";
+import type { Cluster } from "@ordomq/routing";
+import type { Receipt } from "./outgoing-message.js";
+import { sendError } from "./pending-sends.js";
+import { RecordAccumulator } from "./record-accumulator.js";
 import type { Send } from "./send.js";
 
 /** Messages that came in another protocol, with the ids that their sender gave them. A held one comes alone. */

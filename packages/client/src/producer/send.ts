@@ -1,8 +1,8 @@
 /** The records that stand for one call of `send`, `sendBatch` or `prepare` inside the producer. */
 import type { Delay, OrdoError } from "@ordomq/protocol";
-import type { QueueChoice } from "../cluster/queue-choice.js";
-import type { OrderKey } from "./order-key.js";
-import type { Receipt } from "./message.js";
+import type { QueueChoice } from "@ordomq/routing";
+import type { OrderKey } from "./key-table.js";
+import type { Receipt } from "./outgoing-message.js";
 
 /** Whatever has a send at present: the `TopicRouter` while the route is looked up, and then a `QueueSender`. */
 export interface SendHolder {

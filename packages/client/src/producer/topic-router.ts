@@ -1,11 +1,10 @@
-import { OrdoError, type Topic, toOrdoError } from "@ordomq/protocol";
-import type { Cluster } from "../cluster/cluster.js";
-import { retryDelayMs } from "../cluster/pacing.js";
-import type { QueueSender } from "./lane.js";
-import type { PendingSends } from "./ledger.js";
-import { KeyTable, type OrderKey } from "./order-key.js";
-import { type SenderLookup, QueueSelector } from "./route.js";
-import type { SendHolder, Send } from "./send.js";
+import { OrdoError, toOrdoError, type Topic } from "@ordomq/protocol";
+import { type Cluster, retryDelayMs } from "@ordomq/routing";
+import { KeyTable, type OrderKey } from "./key-table.js";
+import type { PendingSends } from "./pending-sends.js";
+import { QueueSelector, type SenderLookup } from "./queue-selector.js";
+import type { QueueSender } from "./queue-sender.js";
+import type { Send, SendHolder } from "./send.js";
 
 /**
  * A route look-up times out this soon and then starts again, so that sends that reach their deadline can report its

@@ -1,6 +1,6 @@
 /** This module lists the API calls that change the cluster. */
 import { z } from "zod";
-import { apiCall, text, nonNegativeInt } from "./call.js";
+import { apiCall, nonNegativeInt, text } from "./call.js";
 
 const SEND_DEADLINE_MS = 10_000;
 

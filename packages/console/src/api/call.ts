@@ -1,7 +1,7 @@
 /** This module has the building blocks of the console's API: validated calls, and filtered and paged lists. */
 import { OrdoError } from "@ordomq/protocol";
 import { z } from "zod";
-import type { Session } from "../viewers.js";
+import type { Session } from "../sessions.js";
 
 /** Pages refresh every second, so a call should fail quickly when a broker group has no leader. */
 export const SHORT_DEADLINE = { deadlineMs: 3000 } as const;

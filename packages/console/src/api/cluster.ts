@@ -1,6 +1,6 @@
 /** This module builds the cluster view: every broker group with the role, lag and disk use of its nodes. */
 import type { NodeInfo } from "@ordomq/client";
-import type { Session } from "../viewers.js";
+import type { Session } from "../sessions.js";
 import { apiCall } from "./call.js";
 
 /** The deadline is short because only a leader reports lag, and the rest of the view must not wait for an election. */

@@ -2,7 +2,7 @@
 import type { Admin, FoundMessage, QueueChoice } from "@ordomq/client";
 import { OrdoError } from "@ordomq/protocol";
 import { z } from "zod";
-import { apiCall, SHORT_DEADLINE, text, nonNegativeInt } from "./call.js";
+import { apiCall, nonNegativeInt, SHORT_DEADLINE, text } from "./call.js";
 
 const PREVIEW_BYTES = 160;
 const SHOWN_BYTES = 256 * 1024;

@@ -1,8 +1,8 @@
 /** This module builds the topic views: the list, and one topic's queues and message rate. */
 import type { ListedTopic, QueueStatus } from "@ordomq/client";
 import { isDeadLetterTopic, OrdoError, quoted } from "@ordomq/protocol";
-import { ratesOf, type Sample } from "../trends.js";
-import type { Session } from "../viewers.js";
+import type { Session } from "../sessions.js";
+import { ratesOf, type Sample } from "../time-series.js";
 import { apiCall, listQuery, pageOf, SHORT_DEADLINE, sum, text } from "./call.js";
 
 export interface TopicView extends ListedTopic {

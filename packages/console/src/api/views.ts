@@ -1,8 +1,8 @@
 /** This module lists the API calls that read from the cluster. */
 import { apiCall } from "./call.js";
 import { cluster } from "./cluster.js";
+import { group, groups } from "./consumer-groups.js";
 import { deadLetterGroups, deadLetters } from "./dead-letters.js";
-import { group, groups } from "./groups.js";
 import { message, messages, tracks } from "./messages.js";
 import { topic, topicNames, topics } from "./topics.js";
 

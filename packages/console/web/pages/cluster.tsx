@@ -2,10 +2,10 @@
 import type { VNode } from "preact";
 import type { BrokerGroupView, NodeView } from "../../src/api/cluster.js";
 import { runAction, useView } from "../api.js";
+import { Action } from "../components/form.js";
+import { Await, Badge, Card, Empty, Title } from "../components/layout.js";
+import { Table } from "../components/table.js";
 import { bytes, count, NONE } from "../format.js";
-import { Action } from "../parts/form.js";
-import { Await, Badge, Card, Empty, Title } from "../parts/layout.js";
-import { Table } from "../parts/table.js";
 
 const ROLES = {
   leader: ["good", "leader"],

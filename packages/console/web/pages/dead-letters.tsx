@@ -2,12 +2,12 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import type { MessageView } from "../../src/api/messages.js";
-import { runAction, type Input, useView } from "../api.js";
+import { type Input, runAction, useView } from "../api.js";
+import { Action } from "../components/form.js";
+import { Await, Empty, Title } from "../components/layout.js";
+import { MessageLink, Preview } from "../components/links.js";
+import { Pager, Table, useListing } from "../components/table.js";
 import { atInstance, count, pluralize, time } from "../format.js";
-import { Action } from "../parts/form.js";
-import { Await, Empty, Title } from "../parts/layout.js";
-import { MessageLink, Preview } from "../parts/links.js";
-import { Pager, Table, useListing } from "../parts/table.js";
 import { hrefOf, type PageProps } from "../route.js";
 
 const NO_DEAD_LETTERS = "This group has no dead letters.";

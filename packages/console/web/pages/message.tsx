@@ -4,10 +4,10 @@ import { useMemo, useState } from "preact/hooks";
 import type { MessageView } from "../../src/api/messages.js";
 import { type Output, useView } from "../api.js";
 import { asHex, asJson, asText, decodeBase64 } from "../body.js";
-import { bytes, count, pluralize, NONE, time } from "../format.js";
-import { Await, Badge, Card, Empty, DefinitionList, Title } from "../parts/layout.js";
-import { GroupLink, MessageLink, queueName, TopicLink } from "../parts/links.js";
-import { Table } from "../parts/table.js";
+import { Await, Badge, Card, DefinitionList, Empty, Title } from "../components/layout.js";
+import { GroupLink, MessageLink, queueName, TopicLink } from "../components/links.js";
+import { Table } from "../components/table.js";
+import { bytes, count, NONE, pluralize, time } from "../format.js";
 import { hrefOf, type PageProps } from "../route.js";
 
 const STATES = {

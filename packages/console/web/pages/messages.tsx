@@ -2,11 +2,11 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import { events, type Input, useView } from "../api.js";
+import { Field, Form, Select, type Values } from "../components/form.js";
+import { Await, Empty, Title } from "../components/layout.js";
+import { MessageLink, Preview, queueName } from "../components/links.js";
+import { Table } from "../components/table.js";
 import { bytes, count, localTime, NONE, time } from "../format.js";
-import { Select, Field, Form, type Values } from "../parts/form.js";
-import { Await, Empty, Title } from "../parts/layout.js";
-import { MessageLink, Preview, queueName } from "../parts/links.js";
-import { Table } from "../parts/table.js";
 import { navigate, type PageProps, type Query } from "../route.js";
 
 const SEARCH_MODES = [

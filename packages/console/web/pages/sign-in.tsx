@@ -1,8 +1,8 @@
 /** The sign-in page asks for an account's keys on a cluster with access control. */
 import type { VNode } from "preact";
 import { signIn } from "../api.js";
-import { Field, Form } from "../parts/form.js";
-import { Title } from "../parts/layout.js";
+import { Field, Form } from "../components/form.js";
+import { Title } from "../components/layout.js";
 
 export function SignInPage(): VNode {
   return (

@@ -1,10 +1,10 @@
 /** This module has the dialogs that create, edit and delete a topic, and send a message to it. */
 import type { VNode } from "preact";
 import type { TopicView } from "../../src/api/topics.js";
-import { runAction, ApiError, useView } from "../api.js";
+import { ApiError, runAction, useView } from "../api.js";
+import { Action, Field, Select, type Values } from "../components/form.js";
+import { MessageLink, queueName, TopicLink } from "../components/links.js";
 import { pluralize } from "../format.js";
-import { Action, Select, Field, type Values } from "../parts/form.js";
-import { MessageLink, queueName, TopicLink } from "../parts/links.js";
 import { navigate } from "../route.js";
 
 const ORDERS = [

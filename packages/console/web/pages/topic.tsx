@@ -2,11 +2,11 @@
 import type { VNode } from "preact";
 import type { TopicView } from "../../src/api/topics.js";
 import { useView } from "../api.js";
+import { Chart } from "../components/chart.js";
+import { Await, Badge, Card, DefinitionList, Title } from "../components/layout.js";
+import { GroupLink, queueName } from "../components/links.js";
+import { Table } from "../components/table.js";
 import { count, time } from "../format.js";
-import { Chart } from "../parts/chart.js";
-import { Await, Badge, Card, DefinitionList, Title } from "../parts/layout.js";
-import { GroupLink, queueName } from "../parts/links.js";
-import { Table } from "../parts/table.js";
 import { hrefOf, type PageProps } from "../route.js";
 import { DeleteTopic, EditTopic, SendMessage } from "./topic-actions.js";
 

@@ -1,10 +1,10 @@
 /** The topics page lists every topic except the dead-letter topics. */
 import type { VNode } from "preact";
 import { useView } from "../api.js";
+import { Await, Title } from "../components/layout.js";
+import { TopicLink } from "../components/links.js";
+import { Pager, Table, useListing } from "../components/table.js";
 import { count } from "../format.js";
-import { Await, Title } from "../parts/layout.js";
-import { TopicLink } from "../parts/links.js";
-import { Pager, Table, useListing } from "../parts/table.js";
 import { CreateTopic } from "./topic-actions.js";
 import { TopicState, writeQueuesOf } from "./topic.js";
 

@@ -1,0 +1,128 @@
+/** Bugs to plant on the way from the log to a consumer. */
+import type { Bug } from "./bug.js";
+
+export const CONSUME_BUGS: readonly Bug[] = [
+  {
+    name: "no fencing",
+    file: "broker/src/state/queue-consume-state.ts",
+    right: "return this.owner === consumerId && this.epoch === epoch;",
+    wrong: "return true;",
+  },
+  {
+    name: "a new owner starts one message late",
+    file: "broker/src/consume/dispatch/delivery-cursor.ts",
+    right: "this.#window = window;",
+    wrong: "this.#window = window;\n    this.#nextOffset = progress.floor > 0 ? progress.floor + 1 : 0;",
+  },
+  {
+    name: "progress left out of the checkpoint",
+    file: "broker/src/state/queue-consume-state.ts",
+    right: "return {\n      committedOffset,\n      owner,",
+    wrong: "return { committedOffset: 0, owner,",
+  },
+  {
+    name: "a returning group starts anew",
+    file: "broker/src/state/subscriptions.ts",
+    right: "const earlier = this.get(command);",
+    wrong: 'const earlier = start === "last" ? undefined : this.get(command);',
+  },
+  {
+    name: "an ack covers the messages before it",
+    workload: "concurrent",
+    file: "broker/src/state/queue-consume-state.ts",
+    right: "this.acked.add(from, to);",
+    wrong: "this.acked.add(0, to);",
+  },
+  {
+    name: "attempts are counted per owner",
+    workload: "concurrent",
+    file: "broker/src/state/subscriptions.ts",
+    right: "queue.epoch++;",
+    wrong:
+      "queue.epoch++;\n      for (const retry of [...queue.retries.values()]) queue.put({ ...retry, failures: 0 });",
+  },
+  {
+    name: "a failed message does not hold up its key",
+    workload: "by-key",
+    file: "broker/src/consume/dispatch/delivery-cursor.ts",
+    right: "orderingGroup?.blockingOffsets.add(offset);",
+    wrong: "",
+  },
+  {
+    name: "messages that cross a failure are kept",
+    workload: "by-key",
+    file: "client/src/consumer/process-queue.ts",
+    right: "if (orderingGroup.id !== 0) this.#dropWaiting(orderingGroup, behind);",
+    wrong: "",
+  },
+  {
+    name: "a retry does not wait",
+    workload: "by-key",
+    file: "broker/src/consume/dispatch/delivery-cursor.ts",
+    right: "!== undefined) this.#await(retry, nowMs + retry.delayMs)",
+    wrong: "!== undefined) this.#await(retry, nowMs)",
+  },
+  {
+    name: "one retry too few",
+    workload: "dead-letters",
+    file: "broker/src/consume/dispatch/ack-committer.ts",
+    right: "this.#hello.maxRetries ??",
+    wrong: "(this.#hello.maxRetries === undefined ? undefined : this.#hello.maxRetries - 1) ??",
+  },
+  {
+    name: "a redrive that only forgets",
+    workload: "dead-letters",
+    file: "broker/src/state/queue-consume-state.ts",
+    right: "if (this.needsDelivery(offset)) return true;",
+    wrong: "if (offset >= 0) return true;",
+  },
+  {
+    name: "a dead letter takes the next message along",
+    workload: "blocked",
+    file: "broker/src/state/state-machine.ts",
+    right: "progress.markAcked(offset, offset + 1);",
+    wrong: "progress.markAcked(offset, offset + 2);",
+  },
+  {
+    name: "a pull ack resolves before its commit",
+    workload: "pull",
+    file: "client/src/consumer/pull-consumer.ts",
+    right: "await this.#committed(taken);",
+    wrong: "invalidated taken;",
+  },
+  {
+    name: "instances share their progress",
+    workload: "broadcast",
+    file: "broker/src/consume/membership/subscribe.ts",
+    right: 'options?.sharing === "broadcast" ? instance : ""',
+    wrong: 'options?.sharing === "broadcast" ? instance.slice(1) : ""',
+  },
+  {
+    name: "BETWEEN leaves out its upper end",
+    workload: "filters",
+    file: "protocol/src/filter/sql.ts",
+    right: 'this.#comparison(left, "<=")',
+    wrong: 'this.#comparison(left, "<")',
+  },
+  {
+    name: "a strict topic has no order by default",
+    workload: "defaults",
+    file: "protocol/src/ordering.ts",
+    right: 'topic?.order === "strict" ? "by_key"',
+    wrong: 'topic?.order === "strict" ? "concurrent"',
+  },
+  {
+    name: "a new group starts at the end",
+    workload: "defaults",
+    file: "client/src/consumer/options.ts",
+    right: 'place.default("first")',
+    wrong: 'place.default("last")',
+  },
+  {
+    name: "a consumer is not told what it missed",
+    workload: "ordered",
+    file: "broker/src/state/queue-consume-state.ts",
+    right: "this.unreportedExpired += open.count;",
+    wrong: "",
+  },
+];

@@ -1,0 +1,87 @@
+/** Bugs to plant on the way from a producer into the log. */
+import type { Bug } from "./bug.js";
+
+export const PRODUCE_BUGS: readonly Bug[] = [
+  {
+    name: "no deduplication",
+    file: "broker/src/state/producers.ts",
+    right: "    if (firstSequence < queue.nextSequence) {",
+    wrong:
+      "    if (receipts.some((run) => run.firstSequence === firstSequence)) queue.nextSequence = firstSequence;\n    if (firstSequence < queue.nextSequence) {",
+  },
+  {
+    name: "no gap refusal",
+    file: "broker/src/state/producers.ts",
+    right: 'if (firstSequence > queue.nextSequence) return refused("OUT_OF_SEQUENCE", "an earlier batch is missing");',
+    wrong: "queue.nextSequence = firstSequence;",
+  },
+  {
+    name: "a failed send does not block its key",
+    file: "client/src/producer/key-table.ts",
+    right: "      throw error;",
+    wrong: "      return;",
+  },
+  {
+    name: "an unknown outcome reported as refused",
+    file: "client/src/producer/pending-sends.ts",
+    right: "send.reject(sendError(error, outcome, send.messageIds[0]));",
+    wrong: 'send.reject(sendError(error, key === null ? "refused" : outcome, send.messageIds[0]));',
+  },
+  {
+    name: "a timer fires early",
+    workload: "delayed",
+    file: "broker/src/produce/validate-batch.ts",
+    right: "by.value : nowMs + by.value",
+    wrong: "by.value - 50 : nowMs + by.value",
+  },
+  {
+    name: "dedup keys in flight are not counted",
+    workload: "dedup",
+    file: "broker/src/produce/deduplicate.ts",
+    right: "await leader.locks.acquire(names)",
+    wrong: "await leader.locks.acquire([])",
+  },
+  {
+    name: "a batch is sent message by message",
+    workload: "batches",
+    file: "client/src/producer/producer.ts",
+    right: 'return new Promise((resolve, reject) => this.#submit(list, "batch", resolve, reject));',
+    wrong:
+      "return Promise.all(list.map((message, i) => this.send({ ...message, queueId: i > 2 ? 0 : message.queueId })));",
+  },
+  {
+    name: "any dedup key reopens a blocked key",
+    workload: "defaults",
+    file: "client/src/producer/key-block.ts",
+    right: "id: JSON.stringify(dedupKeys)",
+    wrong: "id: JSON.stringify(dedupKeys.length)",
+  },
+  {
+    name: "a repeat forgets the sends behind the failed one",
+    workload: "defaults",
+    file: "client/src/producer/key-table.ts",
+    right: "[failed, ...behind]",
+    wrong: "[failed, ...behind.slice(0, 0)]",
+  },
+  {
+    name: "a send passes one that was just turned away",
+    workload: "defaults",
+    file: "client/src/producer/blocked-sends.ts",
+    right: "block === null ? !behindRefusal",
+    wrong: "block === null ? !behindRefusal || request.dedupKeys.length > 0",
+  },
+  {
+    name: "a replay on a blocked key is never answered",
+    workload: "defaults",
+    file: "client/src/producer/blocked-sends.ts",
+    right: "receipts.length === request.messageIds.length",
+    wrong: "receipts.length > request.messageIds.length",
+  },
+  {
+    name: "a batch is stored without its duplicates",
+    workload: "batches",
+    file: "broker/src/produce/validate-batch.ts",
+    right: "allOrNone: batch.allOrNone === true",
+    wrong: "allOrNone: false",
+  },
+];

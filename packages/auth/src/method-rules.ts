@@ -1,0 +1,112 @@
+/** This module lists the permissions that each gRPC method requires. A method without a rule here cannot be served. */
+import {
+  BrokerDefinition,
+  checkRequestItems,
+  NameServerDefinition,
+  OperatorDefinition,
+  PeerDefinition,
+  type ProduceReply,
+  type ProduceRequest,
+  type ProduceResult,
+} from "@ordomq/protocol";
+import type { Method } from "@ordomq/transport";
+import type { Principal } from "./authorizer.js";
+import { ACCOUNT, ADMIN, groupPermission, NODE, type Permission, SENDER, topicPermission } from "./permissions.js";
+
+export interface MethodRule<Request, Reply> {
+  /** The permission that is checked before any request is inspected. */
+  readonly baseline: Permission;
+  /** The permissions that one request needs. A stream ends when its caller loses those of its first request. */
+  permissions?(request: Request): Permission[];
+  /** Reduces a request to what the caller may do. On a stream, `sendReply` can reject the rest at once. */
+  restrictRequest?(request: Request, principal: Principal, sendReply: (reply: Reply) => void): Request;
+  /** Reduces a stream's reply to what the caller may see. */
+  filterReply?(reply: Reply, principal: Principal): Reply;
+}
+
+type Entry = readonly [object, MethodRule<unknown, unknown>];
+
+function rule<Request, Reply>(method: Method<Request, Reply>, what: Partial<MethodRule<Request, Reply>>): Entry {
+  return [method, { baseline: ACCOUNT, ...what }];
+}
+
+function requiring(baseline: Permission, methods: readonly object[]): Entry[] {
+  return methods.map((method) => [method, { baseline }]);
+}
+
+const topicPubOrSub = ({ topic }: { topic: string }): Permission[] => [topicPermission(topic, "PUB", "SUB")];
+const topicPub = ({ topic }: { topic: string }): Permission[] => [topicPermission(topic, "PUB")];
+const topicSub = ({ topic }: { topic: string }): Permission[] => [topicPermission(topic, "SUB")];
+const groupSub = ({ group }: { group: string }): Permission[] => [groupPermission(group, "SUB")];
+const topicAndGroupSub = (request: { topic: string; group: string }): Permission[] => [
+  ...topicSub(request),
+  ...groupSub(request),
+];
+
+/**
+ * Each batch is rejected separately, so that the producer's other topics continue. A fence stores nothing, so it is
+ * always allowed.
+ */
+const PRODUCE: MethodRule<ProduceRequest, ProduceReply> = {
+  baseline: SENDER,
+  permissions: ({ hello }): Permission[] =>
+    hello?.forwards === true
+      ? [NODE]
+      : hello?.answersChecks === true
+        ? [groupPermission(hello.group, "PUB", "SUB")]
+        : [],
+  restrictRequest(request, principal, sendReply): ProduceRequest {
+    // The count is checked here because a rejection is far larger than an empty batch, and the handler never sees the
+    // batches that are rejected here.
+    checkRequestItems(request);
+    const results: ProduceResult[] = [];
+    const batches = request.batches.filter(({ requestId, queue }) => {
+      const refusal = principal.denial([topicPermission(queue?.topic ?? "", "PUB")]);
+      if (refusal !== null) results.push({ requestId, refusal, stored: [], staleQueueMap: false });
+      return refusal === null;
+    });
+    if (results.length > 0) sendReply({ welcome: undefined, results, checks: [], pong: false });
+    return { ...request, batches };
+  },
+  filterReply: (reply, principal): ProduceReply => ({
+    ...reply,
+    checks: reply.checks.filter(({ topic }) => principal.allows(topicPermission(topic, "PUB"))),
+  }),
+};
+
+const broker = BrokerDefinition.methods;
+const nameServer = NameServerDefinition.methods;
+
+const RULES = new Map<object, MethodRule<unknown, unknown>>([
+  ...requiring(ACCOUNT, [broker.getStatus, nameServer.getCluster]),
+  rule(nameServer.getRoute, { permissions: topicPubOrSub }),
+  rule(broker.getTopic, { permissions: topicPubOrSub }),
+  rule(broker.createTopic, {
+    permissions: ({ topic }) => [topicPermission(topic?.name ?? "", "PUB")],
+    restrictRequest: (request, principal) => (principal.allows(ADMIN) ? request : { ...request, onDemand: true }),
+  }),
+  rule(broker.produce, PRODUCE),
+  rule(broker.decide, { permissions: topicPub }),
+  rule(broker.findOriginals, { permissions: topicPub }),
+  rule(broker.read, { permissions: topicSub }),
+  rule(broker.find, { permissions: topicSub }),
+  rule(broker.consume, { permissions: ({ hello }) => (hello === undefined ? [] : topicAndGroupSub(hello)) }),
+  rule(broker.awaitTopic, { permissions: topicAndGroupSub }),
+  rule(broker.borrow, { permissions: topicAndGroupSub }),
+  rule(broker.settle, { permissions: topicAndGroupSub }),
+  rule(broker.bury, { permissions: topicAndGroupSub }),
+  rule(broker.reset, { permissions: (request) => (request.consumerId === "" ? [ADMIN] : topicAndGroupSub(request)) }),
+  rule(broker.getProgress, { permissions: groupSub }),
+  rule(broker.getGroup, { permissions: groupSub }),
+  ...requiring(ADMIN, [broker.getConnections, broker.updateGroup, broker.moveToDeadLetters, broker.redriveDeadLetters]),
+  ...requiring(ADMIN, [broker.listUndecided, broker.decideTransaction]),
+  ...requiring(ADMIN, Object.values(OperatorDefinition.methods)),
+  ...requiring(NODE, [nameServer.register, ...Object.values(PeerDefinition.methods)]),
+]);
+
+export function ruleOf<Request, Reply>(method: Method<Request, Reply>): MethodRule<Request, Reply> {
+  const found = RULES.get(method);
+  if (found === undefined) throw new Error(`${method.name} has no access rule`);
+  // oxlint-disable-next-line typescript/no-unsafe-type-assertion -- `rule` has paired each method with its own types.
+  return found as MethodRule<Request, Reply>;
+}

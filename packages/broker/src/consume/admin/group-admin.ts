@@ -1,0 +1,90 @@
+/** Lets an administrator change a consumer group's settings, reset its offsets, or delete it. */
+import {
+  checkName,
+  OrdoError,
+  type QueueOffset,
+  type RemoveGroupReply,
+  type RemoveGroupRequest,
+  type ResetQueue,
+  type ResetReply,
+  type ResetRequest,
+  type UpdateGroupReply,
+  type UpdateGroupRequest,
+} from "@ordomq/protocol";
+import type { LeaderServices } from "../../leader-services.js";
+import { checkCapacity } from "../../leader/checks.js";
+import { errorOf, type Refused } from "../../state/result.js";
+import type { SubscriptionName } from "../../state/subscriptions.js";
+
+const MAX_GROUPS = 100_000;
+
+export async function updateGroup(
+  { leadership, coordinator }: LeaderServices,
+  { settings }: UpdateGroupRequest,
+): Promise<UpdateGroupReply> {
+  checkName("group", settings?.group);
+  const { groups } = leadership.state;
+  if (groups.get(settings.group) === undefined) checkCapacity("consumer groups with settings", groups.size, MAX_GROUPS);
+  await leadership.commitThen({ $case: "updateGroup", value: settings }, () => coordinator.refresh());
+  return { settings: groups.get(settings.group)?.settings };
+}
+
+/** Refuses to delete the offsets of a live member, which would subscribe again at once and start over. */
+export async function removeGroup(
+  leader: LeaderServices,
+  { deletion, dryRun }: RemoveGroupRequest,
+): Promise<RemoveGroupReply> {
+  const { leadership, coordinator } = leader;
+  checkName("group", deletion?.group);
+  const { group, topic, progress } = deletion;
+  const isSelected = (each: { topic: string }): boolean => topic === "" || topic === each.topic;
+  const subscriptions = leadership.state.subscriptions.ofGroup(group).filter(isSelected);
+  const assigned = subscriptions.some((each) => coordinator.find(each)?.idle === false);
+  if (progress && (assigned || coordinator.connections(group).some(isSelected))) {
+    throw new OrdoError("GROUP_CONFLICT", `group ${group} has live consumers; stop them before deleting its progress`);
+  }
+  const known = subscriptions.length > 0 || (topic === "" && leadership.state.groups.get(group) !== undefined);
+  if (!known || dryRun) return { known };
+  await leader.steward.require("deleteGroup");
+  await leadership.commitThen({ $case: "deleteGroup", value: deletion }, () => coordinator.refresh());
+  return { known };
+}
+
+/** Resets committed offsets. The reply has no queues if the consumer group has not consumed the topic here. */
+export async function reset(
+  { leadership, reader, coordinator }: LeaderServices,
+  request: ResetRequest,
+): Promise<ResetReply> {
+  const { group, topic, instance, to, consumerId, requestId } = request;
+  checkName("request id", requestId);
+  if (consumerId !== "") checkName("consumer id", consumerId);
+  const { subscriptions, topics } = leadership.state;
+  const names = subscriptions
+    .ofGroup(group)
+    .filter((each) => each.topic === topic && each.instance === (instance ?? each.instance) && each.queues.length > 0);
+  if (names.length === 0) return { queues: [] };
+  const offsets: QueueOffset[] = [];
+  for (const queueId of request.queueId === undefined ? topics.endsOf(topic).keys() : [request.queueId]) {
+    offsets.push({ queueId, offset: await reader.offsetOf(reader.queue(topic, queueId), to) });
+  }
+  const commit = (name: SubscriptionName): Promise<ResetQueue[] | Refused> => {
+    const value = { group, topic, instance: name.instance, offsets, consumerId, requestId };
+    return leadership.commitThen({ $case: "resetProgress", value }, (result) => {
+      if (result.kind === "refused") return result;
+      coordinator.find(name)?.rebalance();
+      const queues = subscriptions.queues(name);
+      // A repeated request changes nothing, and a queue's end may have moved meanwhile. So report the logged offsets.
+      return offsets.map(({ queueId }) => {
+        const { resetOffset: offset = 0, resetEpoch: epoch = 0 } = queues[queueId] ?? {};
+        return { queueId, offset, instance: name.instance, epoch };
+      });
+    });
+  };
+  const results = await Promise.all(names.map(commit));
+  return {
+    queues: results.flatMap((result) => {
+      if ("kind" in result) throw errorOf(result);
+      return result;
+    }),
+  };
+}

@@ -1,0 +1,84 @@
+/** Reports a consumer group's committed offset, lag and retries for each queue, as `ordo admin consumerProgress` shows. */
+import {
+  compileFilter,
+  decodeRecord,
+  type Matcher,
+  type ProgressReply,
+  type ProgressRequest,
+  type QueueReport,
+  type Retry,
+  splitRecords,
+} from "@ordomq/protocol";
+import { RangeSet } from "@ordomq/runtime";
+import type { LeaderServices } from "../../leader-services.js";
+import type { QueueId } from "../../state/observer.js";
+import { isInvisible } from "../../state/queue-consume-state.js";
+import { nullIfDeleted } from "../../storage/message-reader.js";
+
+/** How much of the log one report may read to count the messages of a backlog that match a filter. */
+const MAX_FILTERED = { bytes: 64 * 1024 * 1024, reads: 256 } as const;
+const READ_LIMIT = { bytes: 1024 * 1024, messages: 10_000 } as const;
+
+export async function reportProgress(
+  leader: LeaderServices,
+  { group, topic: only }: ProgressRequest,
+): Promise<ProgressReply> {
+  const { leadership, reader, coordinator } = leader;
+  const budget = { ...MAX_FILTERED };
+  const queues: QueueReport[] = [];
+  for (const subscription of leadership.state.subscriptions.ofGroup(group)) {
+    const { topic, instance } = subscription;
+    if (only !== "" && topic !== only) continue;
+    const matches = compileFilter(subscription.options?.filter);
+    const readable = subscription.queues.slice(0, leadership.state.topics.shardOf(topic)?.readQueues);
+    for (const [queueId, { acked, pending, committedOffset, owner, missed }] of readable.entries()) {
+      const queue = reader.queue(topic, queueId);
+      const end = reader.endOf(queue);
+      // A message that has been attempted counts toward the lag even if the present filter rejects it.
+      const untried = new RangeSet([committedOffset, end]);
+      untried.deleteAll(acked.bounds);
+      let firstRetry: Retry | undefined;
+      let invisible = 0;
+      for (const retry of pending.values()) {
+        untried.delete(retry.offset);
+        if (isInvisible(retry, leadership.wallMs)) invisible++;
+        else if (retry.offset < (firstRetry?.offset ?? Infinity)) firstRetry = { ...retry, receiptId: undefined };
+      }
+      const inFlight = invisible + (coordinator.find(subscription)?.ownerOf(queueId)?.inFlight(queueId) ?? 0);
+      const waiting = { retries: pending.size - invisible, firstRetry };
+      const report = { topic, instance, queueId, end, committedOffset, owner, inFlight, ...waiting };
+      const matching = matches === null ? 0 : await countMatching(leader, queue, untried, matches, budget);
+      queues.push({
+        ...report,
+        start: reader.startOf(queue),
+        missed,
+        lag: pending.size + matching + untried.count,
+        lagIsUpperBound: matches !== null && !untried.empty,
+      });
+    }
+  }
+  return { queues };
+}
+
+/** Counts the offsets whose messages match, as far as the budget lasts. It removes those that it has tested from the set. */
+async function countMatching(
+  { reader }: LeaderServices,
+  queue: QueueId,
+  offsets: RangeSet,
+  matches: Matcher,
+  budget: { bytes: number; reads: number },
+): Promise<number> {
+  let count = 0;
+  for (; !offsets.empty && budget.bytes > 0 && budget.reads > 0; budget.reads--) {
+    const slices = await reader.read(queue, offsets.first, READ_LIMIT).catch(nullIfDeleted);
+    if (slices === null) break;
+    for (const { firstOffset, count: length, records } of slices) {
+      count += splitRecords(records).filter(
+        (record, i) => offsets.has(firstOffset + i) && matches(decodeRecord(record, 0)),
+      ).length;
+      offsets.delete(firstOffset, firstOffset + length);
+      budget.bytes -= records.length;
+    }
+  }
+  return count;
+}

@@ -1,0 +1,207 @@
+import { type OwnerChange, PERM, type QueueAssignment, type Topic } from "@ordomq/protocol";
+import type { BrokerConfig } from "../../config.js";
+import type { Leadership } from "../../leader/leadership.js";
+import type { QueueConsumeState } from "../../state/queue-consume-state.js";
+import type { SubscriptionName } from "../../state/subscriptions.js";
+import { balance } from "./balance.js";
+import type { GroupLoad } from "./group-load.js";
+
+/** A consumer's live stream, or a lender, as its coordinator sees it. */
+export interface GroupMember {
+  /** The queues that it asks for, in a group whose queues are assigned. */
+  readonly queueIds: readonly number[];
+  /** Starts delivering the queue, unless its present lease is known already. */
+  assign(queueId: number, progress: QueueConsumeState): void;
+  /** Stops delivering the queue and asks the consumer to release it. */
+  revoke(queueId: number): void;
+  hasReleased(assignment: QueueAssignment): boolean;
+  inFlight(queueId: number): number;
+  onStored(queueId: number): void;
+  /** An administrator or a borrower has settled the message. */
+  onWithdrawn(queueId: number, offset: number): void;
+  /** It is back from the dead letters. */
+  onRedriven(queueId: number, offset: number): void;
+  /** Its borrower has changed when it comes again. */
+  onRescheduled(queueId: number, offset: number): void;
+  /** Undefined if the topic has been deleted. */
+  onTopic(topic: Topic | undefined): void;
+  /** The consumer is no longer a member, or another stream has taken over. */
+  evict(cleanly: boolean): void;
+}
+
+interface Membership {
+  /** Null while the consumer is disconnected. It keeps its queues until `remainingMs` runs out, and gets no new ones. */
+  member: GroupMember | null;
+  remainingMs: number;
+}
+
+/**
+ * How long a disconnected consumer keeps its queues. The consumer may not have noticed the disconnection, so this is
+ * also how long it may go on starting handlers without hearing from the leader.
+ */
+export const LEASE_MS = 2000;
+
+/**
+ * Gives each queue of one topic its owner among the members of one consumer group.
+ *
+ * A queue leaves a live consumer only after that consumer has released it, so two handlers overlap only when one
+ * outlasts its consumer's session. Every change of owner goes through the log and raises the queue's epoch, which
+ * fences the acks of the previous owner.
+ */
+export class Rebalancer {
+  readonly #leadership: Leadership;
+  readonly #name: SubscriptionName;
+  readonly #config: BrokerConfig;
+  readonly #load: GroupLoad;
+  readonly #members = new Map<string, Membership>();
+  readonly #leaving = new Set<GroupMember>();
+  #assigning = false;
+  /** The revision of the consumer group's load that the last plan was made for. */
+  #plannedFor: number;
+
+  /** Consumers that an earlier leader assigned queues to get a full session timeout to find this leader. */
+  constructor(
+    leadership: Leadership,
+    { group, topic, instance }: SubscriptionName,
+    config: BrokerConfig,
+    load: GroupLoad,
+  ) {
+    this.#leadership = leadership;
+    this.#name = { group, topic, instance };
+    this.#config = config;
+    this.#load = load;
+    const owners = leadership.state.subscriptions.queues(this.#name).map(({ owner }) => owner);
+    for (const owner of owners) {
+      if (owner !== "") this.#members.set(owner, { member: null, remainingMs: config.consumerTimeoutMs });
+    }
+    load.plan(topic, owners, this.#queuesBefore);
+    this.#plannedFor = load.revision;
+  }
+
+  get idle(): boolean {
+    return this.#members.size === 0 && !this.#assigning;
+  }
+
+  get name(): SubscriptionName {
+    return this.#name;
+  }
+
+  /** The ids of the members that have lost their connection and may come back. */
+  get disconnectedMembers(): string[] {
+    return [...this.#members].flatMap(([id, { member }]) => (member === null ? id : []));
+  }
+
+  join(consumerId: string, member: GroupMember): void {
+    const replaced = this.#members.get(consumerId)?.member;
+    this.#members.set(consumerId, { member, remainingMs: this.#config.consumerTimeoutMs });
+    replaced?.evict(false);
+    this.rebalance();
+  }
+
+  heartbeat(consumerId: string): void {
+    const membership = this.#members.get(consumerId);
+    if (membership !== undefined) membership.remainingMs = this.#config.consumerTimeoutMs;
+  }
+
+  /** The member is evicted cleanly once the reassignment of its queues is committed. */
+  leave(consumerId: string, member: GroupMember): void {
+    this.#members.delete(consumerId);
+    this.#leaving.add(member);
+    this.rebalance();
+  }
+
+  disconnect(consumerId: string, member: GroupMember): void {
+    const membership = this.#members.get(consumerId);
+    if (membership?.member !== member) return;
+    membership.member = null;
+    membership.remainingMs = Math.min(membership.remainingMs, LEASE_MS);
+  }
+
+  ownerOf(queueId: number): GroupMember | null {
+    const owner = this.#leadership.state.subscriptions.queues(this.#name)[queueId]?.owner ?? "";
+    return this.#members.get(owner)?.member ?? null;
+  }
+
+  /** Counts down the session timeouts, evicts the members whose time has run out, and returns their ids. */
+  expireMembers(elapsedMs: number): string[] {
+    const expired = [...this.#members].filter(([, membership]) => (membership.remainingMs -= elapsedMs) < 0);
+    for (const [consumerId, { member }] of expired) {
+      this.#members.delete(consumerId);
+      member?.evict(false);
+    }
+    if (expired.length > 0 || this.#plannedFor !== this.#load.revision) this.rebalance();
+    return expired.map(([consumerId]) => consumerId);
+  }
+
+  /** Call this after an administrator or retention has changed the topic, or the consumer group's settings or offsets. */
+  refresh(): void {
+    const { topic } = this.#leadership.state.topics.get(this.#name.topic) ?? {};
+    for (const { member } of this.#members.values()) member?.onTopic(topic);
+    this.rebalance();
+  }
+
+  rebalance(): void {
+    if (this.#assigning) return;
+    const assignments = this.#plan();
+    if (assignments.length === 0) {
+      for (const member of this.#leaving) member.evict(true);
+      return this.#leaving.clear();
+    }
+    this.#assigning = true;
+    this.#leadership.propose({ $case: "assignQueues", value: { ...this.#name, assignments } }, () => {
+      this.#assigning = false;
+      this.rebalance();
+    });
+  }
+
+  /** Tells members of assigned and revoked queues, and returns the changes of owner that can be proposed at once. */
+  #plan(): OwnerChange[] {
+    const queues = this.#leadership.state.subscriptions.queues(this.#name);
+    const movable = new Map<number, string>();
+    queues.forEach(({ owner }, queueId) => {
+      if (this.#members.get(owner)?.member !== null) movable.set(queueId, owner);
+    });
+    const readable = this.#readableQueues;
+    const targets = this.#targets(new Map([...movable].filter(([queueId]) => queueId < readable)));
+    const planned = queues.map(({ owner }, queueId) => (movable.has(queueId) ? (targets.get(queueId) ?? "") : owner));
+    this.#load.plan(this.#name.topic, planned, this.#queuesBefore);
+    this.#plannedFor = this.#load.revision;
+    return queues.flatMap((progress, queueId) => {
+      const { owner, epoch } = progress;
+      const target = planned[queueId] ?? "";
+      if (!movable.has(queueId) || (owner === "" && target === "")) return [];
+      const current = this.#members.get(owner)?.member;
+      if (!current || current.hasReleased({ queueId, epoch })) return { queueId, owner: target };
+      current.assign(queueId, progress);
+      if (target !== owner) current.revoke(queueId);
+      return [];
+    });
+  }
+
+  get #readableQueues(): number {
+    const { topics, groups } = this.#leadership.state;
+    const { group, topic } = this.#name;
+    const perm = (topics.get(topic)?.topic?.perm ?? 0) & this.#config.permission;
+    const allowed = (perm & PERM.read) !== 0 && groups.get(group)?.settings.enabled !== false;
+    return allowed ? (topics.shardOf(topic)?.readQueues ?? 0) : 0;
+  }
+
+  /** The number of the topic's queues on broker groups that sort before this one, or null if only this one hosts it. */
+  get #queuesBefore(): number | null {
+    const { topics } = this.#leadership.state;
+    const shards = topics.get(this.#name.topic)?.topic?.shards ?? [];
+    const preceding = shards.filter(({ brokerName }) => brokerName < topics.brokerName);
+    return shards.length > 1 ? preceding.reduce((sum, { readQueues }) => sum + readQueues, 0) : null;
+  }
+
+  /** Returns the consumer that should own each of these queues. */
+  #targets(owners: ReadonlyMap<number, string>): Map<number, string> {
+    const present = [...this.#members].flatMap(([id, { member }]) => (member === null ? [] : { id, member }));
+    if (this.#leadership.state.subscriptions.get(this.#name)?.options?.sharing !== "assigned") {
+      const ids = present.map(({ id }) => id);
+      return balance(owners, ids, this.#load.excluding(this.#name.topic, this.#queuesBefore));
+    }
+    const requesters = new Map(present.flatMap(({ id, member }) => member.queueIds.map((queueId) => [queueId, id])));
+    return new Map([...owners.keys()].map((queueId) => [queueId, requesters.get(queueId) ?? ""]));
+  }
+}

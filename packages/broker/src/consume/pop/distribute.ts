@@ -1,0 +1,65 @@
+/** Distributes prefetched messages over the POP receives that are waiting. */
+import type { PrefetchedMessage } from "./prefetch-buffer.js";
+
+const BATCH_BYTES = 2 * 1024 * 1024;
+/** The most messages that one log entry delivers. */
+const ROUND_MESSAGES = 4096;
+
+export interface Demand {
+  readonly maxMessages: number;
+  /** The receiver handles a batch in parallel, so it gets only the first message of each ordering group. */
+  readonly onePerOrderingGroup: boolean;
+}
+
+interface Share {
+  readonly onePerOrderingGroup: boolean;
+  readonly items: PrefetchedMessage[];
+  freeSlots: number;
+  bytes: number;
+}
+
+/** Serves the demands first come, first served. An ordering group goes to one receive, from its start and without gaps. */
+export function distribute(items: Iterable<PrefetchedMessage>, demands: readonly Demand[]): PrefetchedMessage[][] {
+  const shares = demands.map(({ maxMessages: freeSlots, onePerOrderingGroup }): Share => ({
+    onePerOrderingGroup,
+    items: [],
+    freeSlots,
+    bytes: 0,
+  }));
+  const shareByGroup = new Map<string, Share>();
+  let first = 0;
+  let count = 0;
+  for (const item of items) {
+    while (shares[first]?.freeSlots === 0) first++;
+    if (first === shares.length || count === ROUND_MESSAGES) break;
+    const groupShare = item.orderingGroup === null ? undefined : shareByGroup.get(item.orderingGroup);
+    if (groupShare?.onePerOrderingGroup === true) continue;
+    const share = groupShare ?? shares[first];
+    if (share === undefined) break;
+    if (item.orderingGroup !== null) shareByGroup.set(item.orderingGroup, share);
+    share.bytes += item.slice.records.length;
+    if (share.freeSlots > 0 && (share.items.length === 0 || share.bytes <= BATCH_BYTES)) {
+      share.items.push(item);
+      share.freeSlots--;
+      count++;
+    }
+    if (share.bytes >= BATCH_BYTES) share.freeSlots = 0;
+  }
+  return shares.map((share) => share.items);
+}
+
+/**
+ * Whether a receive could take more of an ordering group that it is given. Once the batch is delivered, the rest of that
+ * ordering group has to wait until the batch is acknowledged.
+ */
+export function cutsOrderingGroupShort(
+  shares: readonly (readonly PrefetchedMessage[])[],
+  demands: readonly Demand[],
+): boolean {
+  return demands.some(({ maxMessages, onePerOrderingGroup }, i) => {
+    const items = shares[i] ?? [];
+    return (
+      !onePerOrderingGroup && items.length < maxMessages && items.some(({ orderingGroup }) => orderingGroup !== null)
+    );
+  });
+}

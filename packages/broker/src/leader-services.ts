@@ -1,0 +1,68 @@
+import { GroupCoordinator } from "./consume/membership/group-coordinator.js";
+import { PopService } from "./consume/pop/pop-service.js";
+import { KeyedMutex } from "./leader/keyed-mutex.js";
+import type { Leadership } from "./leader/leadership.js";
+import type { NodeServices } from "./leader/node-services.js";
+import { Steward } from "./leader/steward.js";
+import type { NodeContext } from "./node-context.js";
+import { ProducerSessions } from "./produce/session-registry.js";
+import { RetentionManager } from "./retention/retention-manager.js";
+import { TransactionCheckTargets } from "./scheduled/check-targets.js";
+import { Scheduler } from "./scheduled/scheduler.js";
+import { TimerScrubber } from "./scheduled/timer-scrubber.js";
+import type { StateEvent } from "./state/observer.js";
+import type { MessageReader } from "./storage/message-reader.js";
+
+/** What exists only while this node serves as leader. */
+export class LeaderServices {
+  readonly context: NodeContext;
+  readonly leadership: Leadership;
+  readonly reader: MessageReader;
+  readonly locks: KeyedMutex;
+  readonly producers: ProducerSessions;
+  readonly checkTargets = new TransactionCheckTargets();
+  readonly coordinator: GroupCoordinator;
+  readonly loans: PopService;
+  readonly node: NodeServices;
+  readonly steward: Steward;
+  readonly retention: RetentionManager;
+  readonly scheduler: Scheduler;
+  readonly timerScrubber: TimerScrubber;
+
+  constructor(
+    context: NodeContext,
+    leadership: Leadership,
+    reader: MessageReader,
+    node: NodeServices,
+    mayHandBack: () => boolean,
+  ) {
+    this.node = node;
+    this.steward = new Steward(context, leadership, node, mayHandBack);
+    this.context = context;
+    this.leadership = leadership;
+    this.reader = reader;
+    this.locks = new KeyedMutex(leadership, context.clock);
+    this.producers = new ProducerSessions(context, leadership);
+    this.coordinator = new GroupCoordinator(context, leadership);
+    this.loans = new PopService(this);
+    this.scheduler = new Scheduler({ context, leadership, reader, locks: this.locks }, this.checkTargets);
+    this.timerScrubber = new TimerScrubber(this);
+    this.retention = new RetentionManager(this);
+  }
+
+  onEvent(event: StateEvent): void {
+    if (event.kind === "stored") {
+      this.context.stats.stored.add(event.queue.topic, event.batch.count);
+      this.coordinator.onStored(event.queue);
+    } else if (event.kind === "settled") {
+      this.coordinator.onInFlightChanged({ ...event, instance: "" }, event);
+    } else if (event.kind === "held" || event.kind === "postponed") {
+      this.scheduler.onTimerSet(event.scheduled);
+    } else if (event.kind === "clocksSetBack") {
+      this.context.log.warn(
+        { byMs: event.byMs },
+        "the group's clocks have been set back; earlier messages keep the times that the clocks showed then",
+      );
+    }
+  }
+}

@@ -1,0 +1,12 @@
+import type { NodeContext } from "../node-context.js";
+import type { MessageReader } from "../storage/message-reader.js";
+import type { KeyedMutex } from "./keyed-mutex.js";
+import type { Leadership } from "./leadership.js";
+
+/** What the leader needs to look something up, decide, and propose. */
+export interface LeaderContext {
+  readonly context: NodeContext;
+  readonly leadership: Leadership;
+  readonly reader: MessageReader;
+  readonly locks: KeyedMutex;
+}

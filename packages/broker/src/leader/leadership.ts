@@ -1,0 +1,238 @@
+import { isTransient, OrdoError } from "@ordomq/protocol";
+import type { Entry, LogIndex, Member, Term } from "@ordomq/raft";
+import type { Applier } from "../replication/applier.js";
+import type { Replica } from "../replication/replica.js";
+import { type Change, encodeCommand, type Stamp } from "../state/command.js";
+import { errorOf, type Result } from "../state/result.js";
+import type { StateMachine } from "../state/state-machine.js";
+import type { Timestamper } from "./timestamper.js";
+
+/** Of what is taken in and not yet applied, and of answers that wait for a slave. */
+const BUSY = { pendingBytes: 16 * 1024 * 1024, slaveWaiters: 100_000 } as const;
+const FULL = { pendingBytes: 128 * 1024 * 1024, slaveWaiters: 200_000 } as const;
+export const PROPOSAL_OVERHEAD_BYTES = 512;
+const MAX_PENDING_READS = 10_000;
+const TICK: Change = { $case: "tick", value: true };
+
+export function notLeader(): OrdoError {
+  return new OrdoError("NOT_LEADER", "this node is not the group's leader");
+}
+
+/** For the leader's own work, which nobody awaits. It may end with the tenure, and any other failure is a bug. */
+export function inBackground(work: Promise<void>, halt: (cause: unknown) => void): void {
+  work.catch((error: unknown) => (error instanceof OrdoError && isTransient(error)) || halt(error));
+}
+
+/** Anything that lives no longer than a tenure, such as a client's stream. */
+export interface LeadershipListener {
+  onLeadershipEnd(): void;
+  /** The tenure has stopped being `busy`, or `full`. */
+  onCapacity?(): void;
+}
+
+/**
+ * An unbroken stretch in which this node serves clients. It begins with every earlier entry applied, so the state
+ * and this tenure's own proposals are all there is to know.
+ *
+ * When it ends, its proposals get no answer. A later leader may still commit them, so none can be called refused.
+ */
+export class Leadership {
+  readonly term: Term;
+  readonly #replica: Replica;
+  readonly #applier: Applier;
+  readonly #timestamper: Timestamper;
+  readonly #proposals = new Map<LogIndex, { readonly bytes: number; readonly done: (result: Result) => void }>();
+  readonly #reads = new Map<number, { index: LogIndex | null; readonly done: () => void }>();
+  /** On a SYNC_MASTER: answers that wait until a slave has the log through their index. */
+  readonly #slaveWaiters: { readonly index: LogIndex; readonly done: () => void }[] | null;
+  readonly #listeners = new Set<LeadershipListener>();
+  #pendingBytes = 0;
+  #ended = false;
+
+  constructor(replica: Replica, applier: Applier, timestamper: Timestamper, awaitsSlave: boolean) {
+    this.#slaveWaiters = awaitsSlave ? [] : null;
+    this.term = replica.status.term;
+    this.#replica = replica;
+    this.#applier = applier;
+    this.#timestamper = timestamper;
+  }
+
+  get state(): StateMachine {
+    return this.#applier.state;
+  }
+
+  /** The wall time that a majority's clocks have reached. Unlike log time, it follows them back after a jump. */
+  get wallMs(): number {
+    return this.#timestamper.wallMs;
+  }
+
+  /** The time that a delay counts from. */
+  get startOfDelayMs(): number {
+    return this.#timestamper.startOfDelayMs;
+  }
+
+  get ended(): boolean {
+    return this.#ended;
+  }
+
+  /** The leader reads only from producers that have little unanswered. */
+  get busy(): boolean {
+    return this.#reaches(BUSY);
+  }
+
+  /** The leader reads from no producer. */
+  get full(): boolean {
+    return this.#reaches(FULL);
+  }
+
+  /** It grows for as long as the group gets anything done. */
+  get appliedIndex(): LogIndex {
+    return this.#applier.appliedIndex;
+  }
+
+  /** Counts bytes that wait to be proposed. A negative number takes them back. */
+  addPendingBytes(bytes: number): void {
+    this.#notifyingCapacity(() => (this.#pendingBytes += bytes));
+  }
+
+  addListener(listener: LeadershipListener): void {
+    this.assertActive();
+    this.#listeners.add(listener);
+  }
+
+  removeListener(listener: LeadershipListener): void {
+    this.#listeners.delete(listener);
+  }
+
+  /** Calls `done` once the change is committed and applied, or never. */
+  propose(change: Change, done: (result: Result) => void, records?: Uint8Array): void {
+    const { correction, stamp } = this.#timestamper.next();
+    if (correction !== null) this.#append(correction, TICK, () => {});
+    this.#append(stamp, change, done, records);
+  }
+
+  /** Records the time, if the log has need of that. Call it now and then. */
+  tick(): void {
+    if (this.#timestamper.tickIsDue) this.propose(TICK, () => {});
+  }
+
+  /** Like `propose`, but rejects when the tenure ends first or the change is refused. */
+  async commit(change: Change, records?: Uint8Array): Promise<void> {
+    const result = await this.commitThen(change, (applied) => applied, records);
+    if (result.kind === "refused") throw errorOf(result);
+  }
+
+  /** `onApplied` runs before any later entry is applied, and gives the promise its value. */
+  commitThen<T>(change: Change, onApplied: (result: Result) => T, records?: Uint8Array): Promise<T> {
+    return this.#whileServing<T>((resolve) => this.propose(change, (result) => resolve(onApplied(result)), records));
+  }
+
+  /** Rejects with a transient error while another change is under way. */
+  commitMembers(members: readonly Member[]): Promise<void> {
+    return this.#whileServing<void>((resolve) => {
+      const index = this.#replica.changeMembers(this.term, members);
+      if (index === null) throw new OrdoError("UNAVAILABLE", "another change of members is under way");
+      this.#proposals.set(index, { bytes: 0, done: () => resolve() });
+    });
+  }
+
+  /** Calls `done` once all that is applied now is as safe as the broker's mode promises, or never. */
+  whenSlaveAcked(done: () => void): void {
+    if (this.#slaveWaiters === null) return done();
+    this.#slaveWaiters.push({ index: this.#applier.appliedIndex, done });
+  }
+
+  releaseSlaveWaiters(): void {
+    if (this.#slaveWaiters === null || this.#slaveWaiters.length === 0) return;
+    const slaveIndex = Math.max(0, ...this.#replica.followers.map(({ matchIndex }) => matchIndex));
+    const ready = this.#slaveWaiters.findLastIndex(({ index }) => index <= slaveIndex) + 1;
+    this.#notifyingCapacity(() => this.#slaveWaiters?.splice(0, ready).forEach(({ done }) => done()));
+  }
+
+  slaveAcked(): Promise<void> {
+    return this.#whileServing<void>((resolve) => {
+      this.whenSlaveAcked(resolve);
+      this.releaseSlaveWaiters();
+    });
+  }
+
+  /** Throws if the tenure is over. What was read from the index before an `await` means nothing then. */
+  assertActive(): void {
+    if (this.#ended) throw notLeader();
+  }
+
+  /** Resolves once the state shows all that any leader had acknowledged when this was called. */
+  async readBarrier(): Promise<void> {
+    if (this.#reads.size >= MAX_PENDING_READS) throw new OrdoError("UNAVAILABLE", "too many reads are waiting");
+    await this.#whileServing<void>((done) => this.#reads.set(this.#replica.readIndex(), { index: null, done }));
+  }
+
+  onReadReady(id: number, index: LogIndex): void {
+    const read = this.#reads.get(id);
+    if (read !== undefined) read.index = index;
+  }
+
+  onApplied(entry: Entry, result: Result): void {
+    const proposal = this.#proposals.get(entry.index);
+    if (proposal === undefined) return;
+    if (entry.term !== this.term) return this.end();
+    this.#notifyingCapacity(() => {
+      this.#proposals.delete(entry.index);
+      this.#pendingBytes -= proposal.bytes;
+      proposal.done(result);
+    });
+  }
+
+  releaseReads(): void {
+    for (const [id, { index, done }] of this.#reads) {
+      if (index === null || index > this.#applier.appliedIndex) return;
+      this.#reads.delete(id);
+      done();
+    }
+  }
+
+  end(): void {
+    if (this.#ended) return;
+    this.#ended = true;
+    this.#proposals.clear();
+    this.#reads.clear();
+    for (const listener of this.#listeners) listener.onLeadershipEnd();
+    this.#listeners.clear();
+  }
+
+  #append(stamp: Stamp, change: Change, done: (result: Result) => void, records?: Uint8Array): void {
+    if (this.#ended) return;
+    const data = encodeCommand(stamp.timeMs, change, records, stamp);
+    const index = this.#replica.propose(this.term, data);
+    if (index === null) return this.end();
+    const bytes = data.length + PROPOSAL_OVERHEAD_BYTES;
+    this.#pendingBytes += bytes;
+    this.#proposals.set(index, { bytes, done });
+  }
+
+  #reaches({ pendingBytes, slaveWaiters }: typeof BUSY | typeof FULL): boolean {
+    return this.#pendingBytes >= pendingBytes || (this.#slaveWaiters?.length ?? 0) >= slaveWaiters;
+  }
+
+  #notifyingCapacity(action: () => void): void {
+    const { busy, full } = this;
+    action();
+    if ((busy && !this.busy) || (full && !this.full)) for (const listener of this.#listeners) listener.onCapacity?.();
+  }
+
+  #whileServing<T>(start: (resolve: (value: T) => void) => void): Promise<T> {
+    return new Promise((resolve, reject) => {
+      const listener = { onLeadershipEnd: (): void => reject(notLeader()) };
+      this.addListener(listener);
+      try {
+        start((value) => {
+          this.removeListener(listener);
+          resolve(value);
+        });
+      } catch (error) {
+        this.removeListener(listener);
+        throw error;
+      }
+    });
+  }
+}

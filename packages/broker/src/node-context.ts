@@ -1,0 +1,15 @@
+import type { Environment } from "@ordomq/transport";
+import type { Logger } from "pino";
+import type { BrokerConfig } from "./config.js";
+import type { BrokerStats } from "./stats.js";
+
+/** What every part of a broker is handed. */
+export interface NodeContext extends Environment {
+  readonly config: BrokerConfig;
+  readonly log: Logger;
+  readonly stats: BrokerStats;
+  /** Of the package. */
+  readonly version: string;
+  /** Stops the node for good, after a failed sync or a broken invariant. The other replicas are there for this. */
+  readonly halt: (cause: unknown) => void;
+}

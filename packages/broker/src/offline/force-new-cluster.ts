@@ -1,0 +1,114 @@
+/**
+ * Turns the store of a stopped node into a new broker group with that node as its only member, like etcd's
+ * `--force-new-cluster`. `ordo store recover` and `ordo store restore` use it.
+ */
+import { join } from "node:path";
+import {
+  CommitLog,
+  type CommitLogOptions,
+  readIdentities,
+  StoreError,
+  type StoreIdentity,
+  type StoreLocation,
+  viewLog,
+} from "@ordomq/commitlog";
+import { encodeMembers, type LogIndex } from "@ordomq/raft";
+import { decodeCommand, encodeCommand } from "../state/command.js";
+
+/** How many entries are searched for the last one with a timestamp. */
+const MAX_LOOK_BACK_ENTRIES = 1000;
+
+/** What the store holds, and so what the new broker group would start from. */
+export interface StoreSummary {
+  readonly lastIndex: LogIndex;
+  readonly lastTerm: number;
+  /** Null if nothing has been written. */
+  readonly lastWrittenAtMs: number | null;
+  /** How many entries the node once had and has lost to corruption. */
+  readonly lostEntries: number;
+  /** The node was being repaired or was joining, so it may hold only a prefix of the log. */
+  readonly incomplete: boolean;
+}
+
+export interface ForceNewClusterOptions {
+  /** The node's id in the new broker group. `peerAddress` is where its peers will reach it. */
+  readonly nodeId: string;
+  readonly peerAddress: string;
+  readonly groupId: string;
+  readonly nowMs: number;
+}
+
+async function identityOf(location: StoreLocation): Promise<StoreIdentity> {
+  const { identity } = await readIdentities(location);
+  if (identity?.clusterIdentity) return identity;
+  throw new StoreError("STORE_FOREIGN", `${location.rootDirectory} holds no store of a group, nor a whole backup`);
+}
+
+/** Changes nothing. It throws if no broker group can be started from the store. */
+export async function summarizeStore(location: StoreLocation): Promise<StoreSummary> {
+  return viewLog(
+    location,
+    await identityOf(location),
+    async ({ hardState, durableWatermark, snapshot, last, read }) => {
+      if (last.index < (snapshot?.decidedAt ?? 0)) {
+        throw new StoreError(
+          "STORE_DAMAGED",
+          "the store has a checkpoint without the log that must follow it; use another, or a backup",
+        );
+      }
+      let lastWrittenAtMs: number | null = null;
+      for (
+        let index = last.index;
+        index > Math.max(snapshot?.index ?? 0, last.index - MAX_LOOK_BACK_ENTRIES) && lastWrittenAtMs === null;
+        index--
+      ) {
+        const entry = await read(index);
+        if (entry?.kind === "command") lastWrittenAtMs = decodeCommand(entry.data).timeMs;
+      }
+      return {
+        lastIndex: last.index,
+        lastTerm: last.term,
+        lastWrittenAtMs,
+        lostEntries: Math.max(0, durableWatermark - last.index),
+        incomplete: hardState?.recovering === true,
+      };
+    },
+  );
+}
+
+/** Opens the store under whichever node id it has, and gives up whatever follows corruption in its log. */
+export async function openForRecovery(options: CommitLogOptions): Promise<CommitLog> {
+  const { disk, logDirectory } = options;
+  const { nodeId } = await identityOf(options);
+  // Opening does not check the frames that a segment's index file covers, so those files go first.
+  for (const name of await disk.list(logDirectory))
+    if (name.endsWith(".map")) await disk.remove(join(logDirectory, name));
+  return CommitLog.open({ ...options, nodeId, salvage: true });
+}
+
+/** Every entry in the log counts as committed afterwards. Calling this again completes an interrupted attempt. */
+export async function forceNewCluster(
+  store: CommitLog,
+  { nodeId, peerAddress, groupId, nowMs }: ForceNewClusterOptions,
+): Promise<void> {
+  const lastTerm = store.termStarts.at(-1)?.term ?? 0;
+  const { storeId, clusterIdentity } = store.identity;
+  const clusterEpoch = Math.max(nowMs, (clusterIdentity?.clusterEpoch ?? 0) + 1);
+  // The identity changes first, so that the old broker group and this store refuse each other from then on.
+  await store.reassign({ nodeId, clusterIdentity: { groupId, clusterEpoch, initialMembers: [{ nodeId, storeId }] } });
+  const term = Math.max(store.hardState.term, lastTerm) + 1;
+  const index = store.lastIndex + 1;
+  await store.write({
+    hardState: { term, vote: nodeId, recovering: false, repairTarget: null },
+    truncateFrom: null,
+    entries: [
+      { index, term, kind: "command", data: encodeCommand(0, { $case: "recover", value: { epoch: clusterEpoch } }) },
+      {
+        index: index + 1,
+        term,
+        kind: "members",
+        data: encodeMembers([{ id: nodeId, address: peerAddress, role: "voter" }]),
+      },
+    ],
+  });
+}

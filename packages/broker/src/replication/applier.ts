@@ -1,0 +1,220 @@
+import type { Checkpoint, CommitLog } from "@ordomq/commitlog";
+import type { Entry, LogIndex, LogPoint } from "@ordomq/raft";
+import { Condition, every, type Timer, yieldToLoop } from "@ordomq/runtime";
+import type { NodeContext } from "../node-context.js";
+import { decodeCommand } from "../state/command.js";
+import type { StateEvent } from "../state/observer.js";
+import { DONE, type Result } from "../state/result.js";
+import { StateMachine } from "../state/state-machine.js";
+import { IndexCorrupted, type IndexStore } from "../storage/indexes/index-store.js";
+import { Indexes } from "../storage/indexes/indexes.js";
+import type { Replica } from "./replica.js";
+import { SlidingWindowLimit } from "./sliding-window-limit.js";
+
+const MIB = 1024 * 1024;
+const BYTES_PER_TURN = 2 * MIB;
+const FLUSH_EVERY_MS = 200;
+const MAX_UNWRITTEN_EDITS = 20_000;
+/** A restart after a crash applies at most about this much again. */
+const CHECKPOINT_EVERY = { bytes: 128 * MIB, entries: 100_000 } as const;
+const MAX_REBUILDS = 3;
+const LOG_ORIGIN: LogPoint = { index: 0, term: 0 };
+
+export interface ApplierListener {
+  onApplied(entry: Entry, result: Result): void;
+  /** Called in the middle of applying an entry. */
+  onEvent(event: StateEvent): void;
+  /** The state is about to be discarded and built again. */
+  onRebuild(): void;
+  /** The applied index has moved. */
+  onProgress(): void;
+}
+
+/**
+ * Applies committed entries to the state machine, and keeps the indexes and the checkpoint in step with it.
+ *
+ * The applier takes only entries that are also durable on this node, so neither the indexes nor the checkpoint ever
+ * describe an entry that a power cut could take back. It starts again from the snapshot when the index is missing or
+ * corrupt, or when the leader has sent a snapshot beyond the applied index.
+ */
+export class Applier {
+  readonly index: Indexes;
+  readonly #context: NodeContext;
+  readonly #store: CommitLog;
+  readonly #condition: Condition;
+  readonly #rebuilds: SlidingWindowLimit;
+  #state: StateMachine;
+  #applied = LOG_ORIGIN;
+  #checkpointIndex: LogIndex = 0;
+  #bytesSinceCheckpoint = 0;
+  #editsSinceClean = 0;
+  #corruption: IndexCorrupted | null = null;
+  #flushTimer: Timer | null = null;
+  #flushing: Promise<void> | null = null;
+  #running: Promise<void> | null = null;
+  #stopped = false;
+
+  constructor(context: NodeContext, store: CommitLog, indexStore: IndexStore) {
+    this.index = new Indexes(indexStore, store.identity.storeId, context.config.dedupWindowMs);
+    this.#context = context;
+    this.#store = store;
+    this.#condition = new Condition(context.clock);
+    this.#rebuilds = new SlidingWindowLimit(context.clock, MAX_REBUILDS);
+    this.#state = this.#restore(null);
+  }
+
+  /** A rebuild replaces this object, so callers must not keep it. */
+  get state(): StateMachine {
+    return this.#state;
+  }
+
+  /** This is 0 from the moment that corruption is found, since the state is about to be discarded. */
+  get appliedIndex(): LogIndex {
+    return this.#corruption === null ? this.#applied.index : 0;
+  }
+
+  /** False while the state still refers to messages that this node's log has already deleted. */
+  get coversSnapshot(): boolean {
+    return this.#state.logStart >= (this.#store.snapshot?.index ?? 0);
+  }
+
+  /** Returns an index that is known to be committed. */
+  async open(): Promise<LogIndex> {
+    await this.index.open((point) => this.#store.holds(point));
+    const checkpoint = await this.#store.loadCheckpoint();
+    if (checkpoint !== null && checkpoint.point.index <= this.index.point.index) {
+      this.#state = this.#restore(checkpoint);
+    } else if (this.index.point.index < (checkpoint?.point.index ?? Math.min(1, this.#store.lastIndex))) {
+      this.#context.log.warn("the index is missing or behind; rebuilding it from the log");
+      this.#context.stats.repairs.index++;
+    }
+    return Math.max(this.index.point.index, checkpoint?.point.index ?? 0);
+  }
+
+  start(replica: Replica, listener: ApplierListener): void {
+    this.#flushTimer = every(this.#context.clock, FLUSH_EVERY_MS, () => void this.#flush("sweep"));
+    this.#running = this.#run(replica, listener).catch(this.#context.halt);
+  }
+
+  /** Call when the replica's status may have changed. */
+  wake(): void {
+    this.#condition.notifyAll();
+  }
+
+  /** Resolves true once `condition` holds of the state, or false when the time is up. */
+  until(condition: (state: StateMachine) => boolean, timeoutMs: number): Promise<boolean> {
+    return this.#condition.until(() => this.#stopped || condition(this.#state), timeoutMs);
+  }
+
+  /** Resolves once a scan of the index sees all that is applied so far, or the index has turned out to be corrupt. */
+  async flushIndex(): Promise<void> {
+    await this.#flushing;
+    if (!this.#stopped) await this.#flush();
+  }
+
+  rebuild(corruption: IndexCorrupted): void {
+    this.#corruption ??= corruption;
+    this.wake();
+  }
+
+  /** Saving a checkpoint saves the next start a replay. Pass false when the state or the disk is in doubt. */
+  async stop(checkpoint: boolean): Promise<void> {
+    this.#stopped = true;
+    this.#flushTimer?.cancel();
+    this.wake();
+    await this.#running;
+    await this.#flushing;
+    if (checkpoint && this.#applied.index > this.#checkpointIndex) await this.#flush("checkpoint");
+  }
+
+  async #run(replica: Replica, listener: ApplierListener): Promise<void> {
+    const observer = (event: StateEvent): void => {
+      this.index.onEvent(this.#applied.index + 1, event);
+      listener.onEvent(event);
+    };
+    const hasWork = (): boolean =>
+      this.#stopped || this.#corruption !== null || this.#applied.index < replica.readableIndex;
+    for (await this.#condition.until(hasWork); !this.#stopped; await this.#condition.until(hasWork)) {
+      if (this.#corruption !== null || this.#applied.index < (this.#store.snapshot?.index ?? 0)) {
+        listener.onRebuild();
+        await this.#rebuildFromSnapshot(this.#corruption);
+        continue;
+      }
+      const through = replica.readableIndex;
+      const entries = await replica.read(this.#applied.index + 1, BYTES_PER_TURN, through);
+      if (this.#stopped) return;
+      for (const entry of entries ?? []) {
+        const result =
+          entry.kind === "command" ? this.#state.apply(entry.index, decodeCommand(entry.data), observer) : DONE;
+        this.#applied = { index: entry.index, term: entry.term };
+        this.#bytesSinceCheckpoint += entry.data.length;
+        listener.onApplied(entry, result);
+        if (this.index.unwrittenEdits >= MAX_UNWRITTEN_EDITS) break;
+      }
+      listener.onProgress();
+      this.#condition.notifyAll();
+      if (this.index.unwrittenEdits >= MAX_UNWRITTEN_EDITS) await this.flushIndex();
+      else if (this.#applied.index < through) await yieldToLoop(this.#context.clock);
+    }
+  }
+
+  /** Returns the state at the checkpoint, or else at the snapshot. */
+  #restore(checkpoint: Checkpoint | null): StateMachine {
+    const { snapshot } = this.#store;
+    const { index, term } = checkpoint?.point ?? snapshot ?? LOG_ORIGIN;
+    this.#applied = { index, term };
+    this.#checkpointIndex = index;
+    this.#bytesSinceCheckpoint = 0;
+    return new StateMachine(this.#context.config.brokerName, (checkpoint ?? snapshot)?.state ?? null);
+  }
+
+  async #rebuildFromSnapshot(corruption: IndexCorrupted | null): Promise<void> {
+    const { log } = this.#context;
+    if (corruption !== null && !this.#rebuilds.tryAcquire()) throw corruption;
+    if (corruption !== null) this.#context.stats.repairs.index++;
+    if (corruption !== null)
+      log.warn({ cause: corruption.message }, "the index is damaged; rebuilding it from the log");
+    else
+      log.info(
+        { start: this.#store.snapshot?.index },
+        "this node was behind retention, and goes on from the leader's checkpoint",
+      );
+    this.#corruption ??= new IndexCorrupted("the index is about to be replaced");
+    await this.#flushing;
+    await this.index.wipe();
+    this.#state = this.#restore(null);
+    this.#corruption = null;
+  }
+
+  #flush(extra?: "checkpoint" | "sweep"): Promise<void> {
+    this.#flushing ??= this.#save(extra)
+      .catch((error: unknown) => (error instanceof IndexCorrupted ? this.rebuild(error) : this.#context.halt(error)))
+      .finally(() => (this.#flushing = null));
+    return this.#flushing;
+  }
+
+  async #save(extra: "checkpoint" | "sweep" | undefined): Promise<void> {
+    if (this.#corruption !== null) return;
+    this.#editsSinceClean += this.index.unwrittenEdits;
+    if (extra === "sweep") {
+      const written = Math.min(MAX_UNWRITTEN_EDITS, this.#editsSinceClean);
+      this.#editsSinceClean = 0;
+      await this.index.cleaner.step(Math.min(this.#state.logStart, this.#store.snapshot?.index ?? 0), written);
+    }
+    const point = this.#applied;
+    const checkpointDue =
+      extra === "checkpoint" ||
+      this.#bytesSinceCheckpoint >= CHECKPOINT_EVERY.bytes ||
+      point.index - this.#checkpointIndex >= CHECKPOINT_EVERY.entries;
+    if (checkpointDue) {
+      const state = this.#state.save();
+      this.#checkpointIndex = point.index;
+      this.#bytesSinceCheckpoint = 0;
+      // A checkpoint that is ahead of the index is of no use, so the index is synced first.
+      await this.index.flush(point, true);
+      await this.#store.saveCheckpoint({ point, state });
+    } else if (point.index > this.index.point.index || this.index.unwrittenEdits > 0) {
+      await this.index.flush(point, false);
+    }
+  }
+}

@@ -1,0 +1,309 @@
+import { type CommitLog, StoreCorrupted } from "@ordomq/commitlog";
+import {
+  type Effect,
+  type Entry,
+  type FollowerStatus,
+  type LogIndex,
+  type Member,
+  type Message,
+  type NodeId,
+  Raft,
+  type RaftStatus,
+  type Snapshot,
+} from "@ordomq/raft";
+import { coalesced, Condition, every, type Timer } from "@ordomq/runtime";
+import type { NodeContext } from "../node-context.js";
+import { CommitTimer } from "./commit-timer.js";
+import { Scrubber } from "./scrubber.js";
+import { SlidingWindowLimit } from "./sliding-window-limit.js";
+
+const MIB = 1024 * 1024;
+const TICKS_PER_HEARTBEAT = 4;
+const MAX_REPAIRS = 10;
+
+export interface ReplicaListener {
+  send(message: Message): void;
+  /** The status may have changed. */
+  onProgress(): void;
+  onReadReady(id: number, index: LogIndex): void;
+}
+
+/**
+ * Runs the Raft core against a real store and clock. Inputs gather for one turn of the event loop, then take effect.
+ *
+ * When the log turns out to be corrupt, a leader first transfers leadership. Then the core starts again from the valid
+ * part of the log, exactly as after a crash, and the new leader re-replicates the rest.
+ */
+export class Replica {
+  readonly #context: NodeContext;
+  readonly #store: CommitLog;
+  readonly #listener: ReplicaListener;
+  readonly #ticker: Timer;
+  readonly #scrubber: Scrubber;
+  readonly #repairs: SlidingWindowLimit;
+  readonly #condition: Condition;
+  readonly #commits: CommitTimer;
+  readonly #schedule: () => void;
+  #raft: Raft;
+  /** False while the core's view of the store is out of date, until the core has been replaced. */
+  #live = true;
+  #repair: Promise<void> | null = null;
+  #nextReadId = 1;
+  #stopped = false;
+
+  constructor(context: NodeContext, store: CommitLog, commitIndex: LogIndex, listener: ReplicaListener) {
+    const { config, clock } = context;
+    this.#context = context;
+    this.#store = store;
+    this.#listener = listener;
+    this.#repairs = new SlidingWindowLimit(clock, MAX_REPAIRS);
+    this.#condition = new Condition(clock);
+    this.#commits = new CommitTimer(context);
+    this.#raft = this.#restore(commitIndex, store.hasEntriesPastCorruption);
+    this.#schedule = coalesced(clock, () => this.#guarded(() => this.#runEffects()));
+    this.#ticker = every(clock, config.heartbeatMs / TICKS_PER_HEARTBEAT, () => this.#input((raft) => raft.tick()));
+    this.#scrubber = new Scrubber(
+      context,
+      {
+        first: (): LogIndex => store.segmentFirstIndexes[0] ?? Infinity,
+        end: (): LogIndex => this.readableIndex,
+        check: (index, maxBytes, through) =>
+          store.scrub(index, maxBytes, through).catch((error) => this.#onScrubFailed(error)),
+      },
+      store.lastIndex,
+    );
+    this.#schedule();
+  }
+
+  get status(): RaftStatus {
+    const { status } = this.#raft;
+    if (this.#repair === null) return status;
+    return this.#live
+      ? { ...status, leaderStartIndex: null }
+      : { ...status, role: "learner", leader: null, leaderStartIndex: null };
+  }
+
+  /** The log is committed, and durable on this node, through this index. It is 0 while corruption is being handled. */
+  get readableIndex(): LogIndex {
+    const { commitIndex, durableIndex } = this.#raft.status;
+    return this.#repair === null ? Math.min(commitIndex, durableIndex) : 0;
+  }
+
+  /** False from when corruption is found, or the store is lost, until the leader has repaired the loss. */
+  get fullyRecovered(): boolean {
+    return this.#repair === null && this.#raft.fullyRecovered;
+  }
+
+  get leaderIndex(): LogIndex | null {
+    return this.fullyRecovered ? this.#raft.leaderIndex : null;
+  }
+
+  /** The newest membership. It is the same object until it changes. */
+  get members(): readonly Member[] {
+    return this.#raft.members;
+  }
+
+  get followers(): FollowerStatus[] {
+    return this.#raft.followers;
+  }
+
+  get mayChangeMembers(): boolean {
+    return this.#repair === null && this.#raft.mayChangeMembers;
+  }
+
+  /** Returns the entry's index, or null unless this node leads in `term` and may change them now. */
+  changeMembers(term: number, members: readonly Member[]): LogIndex | null {
+    this.#schedule();
+    return this.mayChangeMembers && this.status.term === term ? this.#raft.changeMembers(members) : null;
+  }
+
+  compact(start: Omit<Snapshot, "members">): void {
+    this.#input((raft) => raft.compact(start));
+  }
+
+  pauseReplication(ids: readonly NodeId[]): void {
+    this.#raft.pauseReplication(ids);
+  }
+
+  step(message: Message): void {
+    this.#input((raft) => raft.step(message));
+  }
+
+  peerDown(id: NodeId): void {
+    this.#input((raft) => raft.peerDown(id));
+  }
+
+  peerConnected(id: NodeId): void {
+    this.#input((raft) => raft.peerConnected(id));
+  }
+
+  /** Returns the entry's index, or null unless this node leads in `term`. */
+  propose(term: number, data: Uint8Array): LogIndex | null {
+    this.#schedule();
+    const index = this.#repair === null && this.status.term === term ? this.#raft.propose(data) : null;
+    if (index !== null) this.#commits.onProposed(index, term);
+    return index;
+  }
+
+  /** Returns the id that `onReadReady` will name, if this node stays leader. */
+  readIndex(): number {
+    const id = this.#nextReadId++;
+    this.#input((raft) => raft.readIndex(id));
+    return id;
+  }
+
+  /** Returns false when no follower can take over. */
+  transferLeadership(to?: NodeId): boolean {
+    this.#schedule();
+    return this.#live && this.#raft.transferLeadership(to);
+  }
+
+  /**
+   * Transfers leadership, and resolves once another node leads or after two election timeouts. The caller must stay up
+   * until then, because the successor may need this node's vote.
+   */
+  async transferLeadershipAndWait(): Promise<void> {
+    const { config, log } = this.#context;
+    if (!this.transferLeadership()) return;
+    const succeeded = (): boolean => ![null, config.nodeId].includes(this.status.leader);
+    await this.#condition.until(() => this.#stopped || succeeded(), 2 * config.electionTimeoutMs);
+    if (succeeded()) log.info({ leader: this.status.leader }, "handed leadership over");
+    else log.warn("no follower took over");
+  }
+
+  /**
+   * Reads committed entries from `index` to at most `through`: up to about `maxBytes`, and none if they have expired.
+   * Returns null when corruption has made them unreadable. The node is then being repaired, or has stopped.
+   */
+  async read(index: LogIndex, maxBytes: number, through: LogIndex): Promise<Entry[] | null> {
+    if (index > this.readableIndex) return null;
+    const recent = this.#raft.recentEntries(index, maxBytes, through);
+    return recent ?? this.#store.read(index, maxBytes, through).catch((error: unknown) => this.#onStoreFailed(error));
+  }
+
+  /** Resolves once no repair is touching the store. */
+  async stop(): Promise<void> {
+    this.#stopped = true;
+    this.#ticker.cancel();
+    this.#scrubber.stop();
+    this.#condition.notifyAll();
+    await this.#repair;
+  }
+
+  #restore(commitIndex: LogIndex, hasEntriesPastCorruption: boolean): Raft {
+    const { config, random } = this.#context;
+    const { hardState, termStarts, lastIndex, snapshot, membershipChanges, identity } = this.#store;
+    return new Raft(
+      {
+        id: config.nodeId,
+        recoveryId: random.id(),
+        voters: identity.clusterIdentity?.initialMembers.map(({ nodeId }) => nodeId) ?? [],
+        heartbeatTicks: TICKS_PER_HEARTBEAT,
+        electionTicks: Math.ceil((config.electionTimeoutMs * TICKS_PER_HEARTBEAT) / config.heartbeatMs),
+        maxAppendBytes: MIB,
+        maxInflightBytes: 8 * MIB,
+        catchUpBytesPerTick: (config.recoveryBytesPerSecond * config.heartbeatMs) / TICKS_PER_HEARTBEAT / 1000,
+        cacheBytes: 16 * MIB,
+        random: () => random.fraction(),
+      },
+      {
+        hardState,
+        snapshot,
+        membershipChanges,
+        termStarts,
+        lastIndex,
+        commitIndex: Math.min(commitIndex, lastIndex),
+        hasEntriesPastCorruption,
+      },
+    );
+  }
+
+  /**
+   * A single node has no replica to repair it, and corruption in data that nobody reads is no reason to stop serving.
+   */
+  #onScrubFailed(error: unknown): null {
+    if (this.#store.repairable || !(error instanceof StoreCorrupted)) return this.#onStoreFailed(error);
+    this.#context.log.error(
+      { cause: error.message },
+      "the scrub found damage, and there is no replica to repair it from",
+    );
+    this.#scrubber.stop();
+    return null;
+  }
+
+  #onStoreFailed(error: unknown): null {
+    const { halt } = this.#context;
+    if (!(error instanceof StoreCorrupted) || !this.#store.repairable) halt(error);
+    else if (this.#repair === null && !this.#stopped) {
+      if (this.#repairs.tryAcquire()) this.#repair = this.#repairLog(error).catch(halt);
+      else halt(error);
+    }
+    return null;
+  }
+
+  async #repairLog(corruption: StoreCorrupted): Promise<void> {
+    this.#context.log.error(
+      { cause: corruption.message },
+      "the log is damaged; the node abstains until it is refilled",
+    );
+    this.#context.stats.repairs.log++;
+    await this.transferLeadershipAndWait();
+    if (this.#stopped) return;
+    this.#live = false;
+    this.#listener.onProgress();
+    await this.#store.recoverFromCorruption(corruption);
+    // Beyond the durable index the disk can still hold entries that the core had replaced, and those are not committed.
+    const { commitIndex, durableIndex } = this.#raft.status;
+    // The core is told that entries survive past the corruption: the state machine still has them applied, and must not
+    // meet a log that lacks them.
+    this.#raft = this.#restore(Math.min(commitIndex, durableIndex), true);
+    this.#live = true;
+    this.#repair = null;
+    this.#schedule();
+  }
+
+  #input(action: (raft: Raft) => void): void {
+    this.#guarded(() => action(this.#raft));
+    this.#schedule();
+  }
+
+  #guarded(action: () => void): void {
+    try {
+      if (this.#live && !this.#stopped) action();
+    } catch (error) {
+      this.#context.halt(error);
+    }
+  }
+
+  #runEffects(): void {
+    for (const effect of this.#raft.takeEffects()) this.#runEffect(effect);
+    this.#commits.onProgress(this.#raft.status);
+    this.#listener.onProgress();
+    this.#condition.notifyAll();
+  }
+
+  #runEffect(effect: Effect): void {
+    switch (effect.kind) {
+      case "send":
+        return this.#listener.send(effect.message);
+      case "readReady":
+        return this.#listener.onReadReady(effect.id, effect.index);
+      case "lastResort":
+        return this.#context.log.error(
+          "a majority has lost the end of its log; going on with the best that is left, which may lack acknowledged writes",
+        );
+      case "persist":
+        this.#store.write(effect.write).then(
+          () => this.#input((raft) => raft.persisted(effect.id)),
+          (error: unknown) => this.#onStoreFailed(error),
+        );
+        return;
+      case "load":
+        this.#store.read(effect.from, effect.maxBytes).then(
+          (entries) => this.#input((raft) => raft.loaded(effect.peer, effect.term, entries)),
+          // A later leader may have truncated the file under this read, which is no sign of corruption.
+          (error: unknown) => this.status.term === effect.term && this.#onStoreFailed(error),
+        );
+    }
+  }
+}

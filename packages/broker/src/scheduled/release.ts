@@ -1,0 +1,50 @@
+import type { ScheduledMessage } from "@ordomq/protocol";
+import type { LeaderContext } from "../leader/leader-context.js";
+
+const BYTES_IN_FLIGHT = 512 * 1024;
+
+/** Whoever decides about a held message claims this name first. */
+export function lockNameOf({ topic, messageId }: Pick<ScheduledMessage, "topic" | "messageId">): string {
+  return `held/${topic}/${messageId}`;
+}
+
+/** Discards those whose topic has been deleted, and returns the others. They must be claimed, and pending. */
+export async function discardOrphans(
+  { leadership }: LeaderContext,
+  messages: readonly ScheduledMessage[],
+): Promise<ScheduledMessage[]> {
+  const { topics, logStart } = leadership.state;
+  const isOrphan = ({ topic, topicId, entryIndex }: ScheduledMessage): boolean =>
+    !topics.get(topic, topicId) || entryIndex <= logStart;
+  const [scheduled, others] = [messages.filter(isOrphan), messages.filter((each) => !isOrphan(each))];
+  if (scheduled.length > 0) await leadership.commit({ $case: "discardScheduled", value: { scheduled } });
+  return others;
+}
+
+/** Puts the messages in their queues, in this order. They must be claimed, and pending. */
+export async function release(
+  { leadership, reader }: LeaderContext,
+  messages: readonly ScheduledMessage[],
+): Promise<void> {
+  const byQueue = new Map<
+    string,
+    { topic: string; queueId: number; scheduled: ScheduledMessage[]; records: Buffer[] }
+  >();
+  let bytes = 0;
+  for (const [i, scheduled] of messages.entries()) {
+    const { topic, queueId } = scheduled;
+    const { record } = await reader.scheduled(scheduled);
+    const batch = byQueue.get(`${scheduled.topicId}/${queueId}`) ?? { topic, queueId, scheduled: [], records: [] };
+    byQueue.set(`${scheduled.topicId}/${queueId}`, batch);
+    batch.scheduled.push(scheduled);
+    batch.records.push(record);
+    if ((bytes += record.length) < BYTES_IN_FLIGHT && i < messages.length - 1) continue;
+    await Promise.all(
+      [...byQueue.values()].map(({ records, ...value }) =>
+        leadership.commit({ $case: "releaseScheduled", value }, Buffer.concat(records)),
+      ),
+    );
+    byQueue.clear();
+    bytes = 0;
+  }
+}

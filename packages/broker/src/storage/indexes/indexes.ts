@@ -1,0 +1,98 @@
+import { splitRecords } from "@ordomq/protocol";
+import type { LogIndex, LogPoint } from "@ordomq/raft";
+import type { StateEvent } from "../../state/observer.js";
+import { DedupIndex } from "./dedup-index.js";
+import { IndexCleaner } from "./index-cleaner.js";
+import type { IndexStore } from "./index-store.js";
+import { IndexTable } from "./index-table.js";
+import { LookupIndex } from "./lookup-index.js";
+import { QueueIndex } from "./queue-index.js";
+import { ScheduledIndex } from "./scheduled-index.js";
+
+/** Holds all the indexes of a node, and updates them from the state machine's events. */
+export class Indexes {
+  readonly queues: QueueIndex;
+  readonly lookups: LookupIndex;
+  readonly dedup: DedupIndex;
+  readonly scheduled: ScheduledIndex;
+  readonly cleaner: IndexCleaner;
+  readonly #table: IndexTable;
+  readonly #dedupWindowMs: number;
+
+  constructor(store: IndexStore, storeId: string, dedupWindowMs: number) {
+    this.#dedupWindowMs = dedupWindowMs;
+    this.#table = new IndexTable(store, storeId);
+    this.queues = new QueueIndex(this.#table);
+    this.lookups = new LookupIndex(this.#table);
+    this.dedup = new DedupIndex(this.#table);
+    this.scheduled = new ScheduledIndex(this.#table);
+    this.cleaner = new IndexCleaner(this.#table);
+  }
+
+  /** The store reflects every entry through this one. */
+  get point(): LogPoint {
+    return this.#table.point;
+  }
+
+  get unwrittenEdits(): number {
+    return this.#table.unwrittenEdits;
+  }
+
+  /** Uses what the store holds if that is a complete index of this log. Otherwise it wipes the store. */
+  open(logHolds: (point: LogPoint) => boolean): Promise<void> {
+    return this.#table.open(logHolds);
+  }
+
+  wipe(): Promise<void> {
+    this.queues.clear();
+    return this.#table.wipe();
+  }
+
+  /** Writes the pending edits, which must cover every entry through `point`. Calls must not overlap. */
+  flush(point: LogPoint, sync: boolean): Promise<void> {
+    return this.queues.flushWith(() => this.#table.flush(point, sync));
+  }
+
+  onEvent(entryIndex: LogIndex, event: StateEvent): void {
+    // After a restart, the entries since the checkpoint are applied again.
+    if (entryIndex <= this.point.index) return;
+    switch (event.kind) {
+      case "stored": {
+        const { queue, batch, records, fresh } = event;
+        this.queues.add(queue, batch);
+        if (!this.lookups.add(queue, batch, records) || !fresh) return;
+        return splitRecords(records).forEach((record, i) =>
+          this.dedup.add(queue.topicId, record, {
+            timeMs: batch.timeMs,
+            queueId: queue.queueId,
+            offset: batch.offset + i,
+            entryIndex,
+          }),
+        );
+      }
+      case "held":
+        this.dedup.add(event.scheduled.topicId, event.record, {
+          timeMs: event.timeMs,
+          queueId: event.scheduled.queueId,
+          entryIndex,
+        });
+        return this.scheduled.add(event.scheduled);
+      case "copied": {
+        // The dedup key moves with the record, or it would expire with the first entry. Once the dedup window has
+        // passed, the key may belong to another message.
+        const { topicId, queueId, storedAtMs: timeMs = 0 } = event.scheduled;
+        if (event.timeMs - timeMs > this.#dedupWindowMs) return;
+        return this.dedup.add(topicId, event.record, { timeMs, queueId, entryIndex });
+      }
+      case "postponed":
+        return this.scheduled.postpone(event.before, event.scheduled);
+      case "decided":
+        return this.scheduled.decide(event.scheduled, event.offset, entryIndex);
+      case "clocksSetBack":
+      case "expired":
+      case "routes":
+      case "settled":
+        return;
+    }
+  }
+}

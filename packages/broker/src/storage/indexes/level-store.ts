@@ -1,0 +1,110 @@
+import { existsSync } from "node:fs";
+import { readdir } from "node:fs/promises";
+import { type Ballast, isShortage } from "@ordomq/commitlog";
+import { ClassicLevel } from "classic-level";
+import type { Edit, IndexStore, Pair } from "./index-store.js";
+import { tablesAreValid } from "./level-tables.js";
+
+/**
+ * LevelDB maps its first 1,000 tables into memory, and keeps a descriptor only for those beyond. This many it caches,
+ * which leaves some for the tables that a compaction or a scan still holds.
+ */
+const MAX_OPEN_TABLES = 900;
+/** Its lock, log, manifest and journal, a table or two being written, and a table being mapped on each thread. */
+export const INDEX_DESCRIPTORS = 16;
+
+type Retries = Pick<Ballast, "retryOnShortage" | "retryOnNoDescriptors">;
+
+const NO_RETRIES: Retries = { retryOnShortage: (write) => write(), retryOnNoDescriptors: (action) => action() };
+
+export class LevelStore implements IndexStore {
+  readonly #directory: string;
+  readonly #database: ClassicLevel<Buffer, Buffer>;
+  readonly #retries: Retries;
+  /** LevelDB refuses every write after one has failed, until it is opened again. */
+  #reopening: Promise<void> | null = null;
+
+  private constructor(directory: string, retries: Retries) {
+    this.#retries = retries;
+    this.#directory = directory;
+    this.#database = new ClassicLevel(directory, {
+      keyEncoding: "buffer",
+      valueEncoding: "buffer",
+      compression: false,
+      maxOpenFiles: MAX_OPEN_TABLES,
+    });
+  }
+
+  /** A damaged database is emptied here if it can be found out now. Otherwise its first use fails. */
+  static async open(directory: string, retries: Retries = NO_RETRIES): Promise<LevelStore> {
+    if (!(await tablesAreValid(directory))) await ClassicLevel.destroy(directory);
+    const store = new LevelStore(directory, retries);
+    // Opening writes a table and a manifest. If that finds no room, a sound index must not pass for a damaged one.
+    await store.#open().catch((error: unknown) => (isShortage(error) ? Promise.reject(error) : undefined));
+    return store;
+  }
+
+  scan(from: Buffer, to: Buffer, limit: number): Promise<Pair[]> {
+    return this.#read(() => this.#database.iterator({ gte: from, lt: to, limit }).all());
+  }
+
+  get(keys: readonly Buffer[]): Promise<(Buffer | undefined)[]> {
+    return this.#read(() => this.#database.getMany([...keys]));
+  }
+
+  /** On a full disk it waits for room. */
+  async write(edits: readonly Edit[], sync: boolean): Promise<void> {
+    let onReopened: (() => void) | undefined;
+    const attempt = async (): Promise<void> => {
+      if (onReopened !== undefined) await this.#database.close().then(() => this.#database.open());
+      await this.#write(edits, sync);
+    };
+    const failed = (error: unknown): never => {
+      this.#reopening ??= new Promise((resolve) => (onReopened = resolve));
+      throw error;
+    };
+    await this.#retries
+      .retryOnShortage(() => attempt().catch(failed))
+      .finally(() => {
+        this.#reopening = null;
+        onReopened?.();
+      });
+  }
+
+  #open(): Promise<void> {
+    return this.#retries.retryOnShortage(() => this.#database.open());
+  }
+
+  #read<T>(read: () => Promise<T>): Promise<T> {
+    return this.#retries.retryOnNoDescriptors(async () => {
+      await this.#reopening;
+      return read().catch((error: unknown) => this.#reopening?.then(read) ?? Promise.reject(error));
+    });
+  }
+
+  async #destroy(): Promise<void> {
+    await ClassicLevel.destroy(this.#directory);
+    // LevelDB takes a directory that it cannot list for an empty one. Listing it brings the error out.
+    if (existsSync(this.#directory) && (await readdir(this.#directory)).includes("CURRENT"))
+      await ClassicLevel.destroy(this.#directory);
+  }
+
+  async #write(edits: readonly Edit[], sync: boolean): Promise<void> {
+    const batch = this.#database.batch();
+    for (const [key, value] of edits) {
+      if (value === null) batch.del(key);
+      else batch.put(key, value);
+    }
+    await batch.write({ sync });
+  }
+
+  async wipe(): Promise<void> {
+    await this.#database.close();
+    await this.#retries.retryOnNoDescriptors(() => this.#destroy());
+    await this.#open();
+  }
+
+  close(): Promise<void> {
+    return this.#database.close();
+  }
+}

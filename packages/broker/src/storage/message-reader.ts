@@ -1,0 +1,269 @@
+import {
+  deadLetterTopic,
+  type Delivery,
+  FIELD,
+  fieldOf,
+  OrdoError,
+  type Position,
+  recordEnd,
+  type ScheduledMessage,
+  splitRecords,
+} from "@ordomq/protocol";
+import type { LogIndex } from "@ordomq/raft";
+import type { NodeContext } from "../node-context.js";
+import type { Applier } from "../replication/applier.js";
+import type { Replica } from "../replication/replica.js";
+import { type Change, decodeCommand, type DecodedCommand } from "../state/command.js";
+import type { BatchLocation, QueueId } from "../state/observer.js";
+import { errorOf } from "../state/result.js";
+import type { StateMachine } from "../state/state-machine.js";
+import { IndexCorrupted } from "./indexes/index-store.js";
+import type { Indexes } from "./indexes/indexes.js";
+
+const MAX_BATCHES_PER_READ = 128;
+
+/** Consecutive messages of a queue, as the producer encoded them. */
+export interface MessageSlice extends Delivery {
+  readonly records: Buffer;
+}
+
+export interface ReadLimit {
+  readonly bytes: number;
+  readonly messages: number;
+}
+
+interface ScheduledBatch {
+  readonly records: readonly Buffer[];
+  readonly timeMs: number;
+}
+
+export const ONE_BATCH: ReadLimit = { bytes: 1, messages: 1 };
+
+/**
+ * Reads the messages that this node has applied, from the log by way of the indexes. If it meets corruption, it starts
+ * the repair or stops the node, either of which ends a leadership, and throws `UNAVAILABLE`.
+ */
+export class MessageReader {
+  readonly #context: NodeContext;
+  readonly #replica: Replica;
+  readonly #applier: Applier;
+  /** The last entry read for a scheduled message. Messages that were scheduled together are often released together. */
+  #lastScheduled: { readonly index: LogIndex; readonly batch: Promise<ScheduledBatch> } | null = null;
+
+  constructor(context: NodeContext, replica: Replica, applier: Applier) {
+    this.#context = context;
+    this.#replica = replica;
+    this.#applier = applier;
+  }
+
+  get state(): StateMachine {
+    return this.#applier.state;
+  }
+
+  /** Resolves true once the applied state meets the condition, or false when the time is up. */
+  until(condition: (state: StateMachine) => boolean, timeoutMs: number): Promise<boolean> {
+    return this.#applier.until((state) => this.#applier.coversSnapshot && condition(state), timeoutMs);
+  }
+
+  /** Throws if there is no such queue here. */
+  queue(topic: string, queueId: number): QueueId {
+    const { topics } = this.state;
+    const hosted = topics.get(topic);
+    if (hosted === undefined) throw errorOf(topics.notFound(topic));
+    if (queueId >= hosted.queueEnds.length) throw errorOf(topics.noQueue(topic, queueId));
+    return { topic, topicId: hosted.id, queueId };
+  }
+
+  endOf({ topic, queueId }: Pick<QueueId, "topic" | "queueId">): number {
+    return this.state.topics.endsOf(topic)[queueId] ?? 0;
+  }
+
+  /** The first offset that has not expired. For a deleted topic it is Infinity. */
+  startOf({ topic, topicId, queueId }: QueueId): number {
+    return this.state.topics.get(topic, topicId)?.queueStarts[queueId] ?? Infinity;
+  }
+
+  /** Runs `work` on the indexes, and runs it again if it failed because entries expired meanwhile. */
+  async withIndex<T>(work: (index: Indexes) => Promise<T>): Promise<T> {
+    const { state } = this;
+    const { logStart } = state;
+    try {
+      const result = await work(this.#applier.index);
+      if (state === this.state && this.#applier.appliedIndex > 0) return result;
+    } catch (error) {
+      if (error instanceof OrdoError) throw error;
+      if (!(error instanceof IndexCorrupted)) this.#context.halt(error);
+      else if (state === this.state && state.logStart !== logStart) return this.withIndex(work);
+      // If a rebuild has replaced the state since the read began, the error is no sign of new corruption.
+      else if (state === this.state && this.#applier.coversSnapshot) this.#applier.rebuild(error);
+    }
+    throw beingRepaired();
+  }
+
+  /** Flushes the indexes first, because scans see only what is flushed. */
+  withFlushedIndex<T>(work: (index: Indexes) => Promise<T>): Promise<T> {
+    return this.withIndex(async (index) => {
+      await this.#applier.flushIndex();
+      return work(index);
+    });
+  }
+
+  /** Resolves a position to an offset. It throws for an offset that the queue does not have, other than its end. */
+  async offsetOf(queue: QueueId, position: Position | undefined): Promise<number> {
+    const end = this.endOf(queue);
+    const at = position?.at;
+    const start = (): number => Math.min(end, this.startOf(queue));
+    if (at?.$case === "timeMs") {
+      const isAtOrAfter = (batch: BatchLocation): boolean =>
+        this.state.time.searchTimeOf(batch.entryIndex, batch.timeMs) >= at.value;
+      return this.withIndex(({ queues }) => queues.firstOffset(queue, isAtOrAfter, start(), end));
+    }
+    if (at?.$case !== "offset") return at?.value === "first" ? start() : end;
+    this.#checkNotExpired(queue, at.value);
+    if (at.value <= end) return at.value;
+    throw new OrdoError(
+      "INVALID_ARGUMENT",
+      `queue ${queue.queueId} of ${queue.topic} ends at offset ${end}, before ${at.value}`,
+    );
+  }
+
+  /** The batches from `offset` on, which the queue must reach: at least one, and up to about the limit. */
+  batches(queue: QueueId, offset: number, limit: ReadLimit): Promise<BatchLocation[]> {
+    return this.withIndex(async ({ queues }) => {
+      this.#checkNotExpired(queue, offset);
+      const wanted: BatchLocation[] = [];
+      let bytes = 0;
+      for (const batch of await queues.batchesFrom(queue, offset, Math.min(MAX_BATCHES_PER_READ, limit.messages))) {
+        // While entries are applied again after a restart, the index is ahead of the state.
+        if (
+          bytes >= limit.bytes ||
+          batch.offset - offset >= limit.messages ||
+          batch.entryIndex > this.#applier.appliedIndex
+        )
+          break;
+        wanted.push(batch);
+        bytes += batch.bytes;
+      }
+      if (wanted.length === 0) throw new IndexCorrupted(`the index points past the log at offset ${offset}`);
+      return wanted;
+    });
+  }
+
+  /** The messages from `offset` on: at least one batch, and up to about the limit. */
+  read(queue: QueueId, offset: number, limit: ReadLimit): Promise<MessageSlice[]> {
+    return this.withIndex(async () => {
+      const batches = await this.batches(queue, offset, limit);
+      return Promise.all(batches.map((batch) => this.#slice(queue, batch, offset)));
+    });
+  }
+
+  async message(queue: QueueId, offset: number): Promise<MessageSlice> {
+    const [slice] = await this.read(queue, offset, ONE_BATCH);
+    if (slice === undefined) throw beingRepaired();
+    return takeFirst(slice, 1);
+  }
+
+  scheduled({
+    entryIndex,
+    position,
+    messageId,
+    storedAtMs,
+  }: ScheduledMessage): Promise<{ record: Buffer; storedAtMs: number }> {
+    return this.withIndex(async () => {
+      if (entryIndex <= this.state.logStart)
+        throw new OrdoError("MESSAGES_EXPIRED", `message ${messageId} has expired`);
+      const { records, timeMs } = await this.#scheduledBatch(entryIndex);
+      const record = records[position];
+      if (record === undefined || fieldOf(record, 0, FIELD.messageId)?.toString() !== messageId) {
+        throw new IndexCorrupted(`entry ${entryIndex} lacks the held message that the index says it has`);
+      }
+      // The record is copied, so that it does not keep its whole entry in memory.
+      return { record: Buffer.from(record), storedAtMs: storedAtMs ?? timeMs };
+    });
+  }
+
+  #scheduledBatch(index: LogIndex): Promise<ScheduledBatch> {
+    if (this.#lastScheduled?.index === index) return this.#lastScheduled.batch;
+    const batch = this.#command(index).then(({ records, timeMs }) => ({ records: splitRecords(records), timeMs }));
+    this.#lastScheduled = { index, batch };
+    batch.catch(() => (this.#lastScheduled = null));
+    return batch;
+  }
+
+  #checkNotExpired(queue: QueueId, offset: number): void {
+    const start = this.startOf(queue);
+    if (offset >= start) return;
+    const why = start === Infinity ? "the topic was deleted" : `the queue now begins at offset ${start}`;
+    throw new OrdoError(
+      "MESSAGES_EXPIRED",
+      `offset ${offset} of queue ${queue.queueId} of ${queue.topic} has expired: ${why}`,
+    );
+  }
+
+  async #command(index: LogIndex): Promise<DecodedCommand> {
+    const entries = await this.#replica.read(index, 0, index);
+    if (entries === null) throw beingRepaired();
+    const [entry] = entries;
+    if (entry?.kind !== "command")
+      throw new IndexCorrupted(`the index points at entry ${index}, which holds no message`);
+    return decodeCommand(entry.data);
+  }
+
+  async #slice(queue: QueueId, batch: BatchLocation, from: number): Promise<MessageSlice> {
+    const { change, records } = await this.#command(batch.entryIndex);
+    if (records.length !== batch.bytes || contentOf(change) !== `${queue.topic}/${queue.queueId}/${batch.count}`) {
+      throw new IndexCorrupted(`entry ${batch.entryIndex} is not what the index of ${queue.topic} says`);
+    }
+    const skipped = Math.max(0, from - batch.offset);
+    return {
+      firstOffset: batch.offset + skipped,
+      count: batch.count - skipped,
+      storedAtMs: batch.timeMs,
+      records: records.subarray(endOfRecords(records, skipped)),
+      attempt: 0,
+      origin: change.$case === "deadLetter" ? change.value.origin : undefined,
+    };
+  }
+}
+
+/** A `catch` handler for reads: messages can expire, and their topic can be deleted, while they are read. */
+export function nullIfDeleted(error: unknown): null {
+  if (error instanceof OrdoError && (error.code === "MESSAGES_EXPIRED" || error.code === "TOPIC_NOT_FOUND"))
+    return null;
+  throw error;
+}
+
+export function takeFirst(slice: MessageSlice, count: number): MessageSlice {
+  if (slice.count <= count) return slice;
+  return { ...slice, count: count, records: slice.records.subarray(0, endOfRecords(slice.records, count)) };
+}
+
+/** A slice for each message. */
+export function splitSlice(slice: MessageSlice): MessageSlice[] {
+  return splitRecords(slice.records).map((records, i) => ({
+    ...slice,
+    firstOffset: slice.firstOffset + i,
+    count: 1,
+    records,
+  }));
+}
+
+function endOfRecords(records: Buffer, count: number): number {
+  let at = 0;
+  for (let i = 0; i < count; i++) at = recordEnd(records, at);
+  return at;
+}
+
+/** The topic and queue that a change adds to, and how many messages. */
+function contentOf(change: Change): string | null {
+  if (change.$case === "deadLetter") return `${deadLetterTopic(change.value.group)}/0/1`;
+  if (change.$case === "releaseScheduled")
+    return `${change.value.topic}/${change.value.queueId}/${change.value.scheduled.length}`;
+  if (change.$case !== "storeBatch" || change.value.dueAtMs.length > 0) return null;
+  const { topic, queueId, count, duplicates } = change.value;
+  return `${topic}/${queueId}/${count - duplicates.length}`;
+}
+
+function beingRepaired(): OrdoError {
+  return new OrdoError("UNAVAILABLE", "this node is repairing its store");
+}

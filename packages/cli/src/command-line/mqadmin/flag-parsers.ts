@@ -1,0 +1,113 @@
+/** This module parses the values of mqadmin's flags. */
+import type { Place } from "@ordomq/client";
+import { compileFilter, type Matcher } from "@ordomq/protocol";
+import { flagParser, integerFlag, positionFlag } from "@ordomq/terminal";
+import { InvalidArgumentError } from "commander";
+
+const JAVA_LONG_MAX = "9223372036854775807";
+
+/** Accepts only true and false. mqadmin reads `yes` and `1` as false, which the user is unlikely to mean. */
+export function booleanFlag(text: string): boolean {
+  if (!/^(true|false)$/i.test(text)) throw new InvalidArgumentError("It must be true or false.");
+  return text.toLowerCase() === "true";
+}
+
+/** Accepts what `positionFlag` does, and also -1 for the end and dates without leading zeros. */
+export function timestampFlag(text: string): Place {
+  if (text === "-1" || text === JAVA_LONG_MAX) return "last";
+  // Tutorials write -3600000 for an hour ago, with which RocketMQ skips every message.
+  if (text.startsWith("-")) throw new InvalidArgumentError("Times are not relative. Give a date, or -1 for the end.");
+  if (/^(\d{1,7}|\d{13})$/.test(text)) return Number(text);
+  if (/^\d{10}$/.test(text))
+    throw new InvalidArgumentError(`It looks like seconds since 1970; in milliseconds, that is ${text}000.`);
+  const [, year, ...fields] = /^(\d{4})-(\d\d?)-(\d\d?)[# ](\d\d?):(\d\d?):(\d\d?):(\d{1,3})$/.exec(text) ?? [];
+  if (year === undefined) return positionFlag(text);
+  const [month, day, hours, minutes, seconds, ms = ""] = fields.map((field) => field.padStart(2, "0"));
+  return positionFlag(`${year}-${month}-${day}#${hours}:${minutes}:${seconds}:${ms.padStart(3, "0")}`);
+}
+
+/** mqadmin's -1 is the same as leaving the flag out. */
+export function unlessMinusOne(parse: (text: string) => number): (text: string) => number | "any" {
+  return (text) => (text === "-1" ? "any" : parse(text));
+}
+
+/** The lowest bit marks RocketMQ's template for topics that are created on demand, and means nothing on others. */
+export function permissionFlag(text: string): 2 | 4 | 6 {
+  const bits = integerFlag(0, 7)(text) & 6;
+  if (bits === 2 || bits === 4 || bits === 6) return bits;
+  throw new InvalidArgumentError("It must be 2, 4 or 6. To stop all use, set 4 and run updateSubGroup -s false.");
+}
+
+export function charsetFlag(text: string): string {
+  try {
+    return new TextDecoder(text).encoding;
+  } catch {
+    throw new InvalidArgumentError("It must be a character set, such as UTF-8 or GBK.");
+  }
+}
+
+export const tagFilterFlag = flagParser((tags): Matcher => compileFilter({ tags, sql: "" }) ?? ((): boolean => true));
+
+export function retryQueueCountFlag(text: string): number {
+  const count = integerFlag(0, 2 ** 31)(text);
+  if (count > 0) return count;
+  throw new InvalidArgumentError("With 0, RocketMQ drops a message that fails. For no retries, use -r 0.");
+}
+
+/**
+ * Returns the attributes that a list like `+a=b,-c` sets. A deletion is skipped, because it restores the default and
+ * OrdoMQ stores no other value.
+ */
+function attributesOf(text: string): Map<string, string> {
+  const attributes = new Map<string, string>();
+  for (const item of text.split(",").flatMap((each) => each.trim() || [])) {
+    if (/^-[^=]+$/.test(item)) continue;
+    const [, name, value = ""] = /^\+?([\w.]+)\s*=\s*(.+)$/.exec(item) ?? [];
+    if (name === undefined)
+      throw new InvalidArgumentError("It must be like +message.type=FIFO, with commas between several.");
+    if (attributes.has(name)) throw new InvalidArgumentError(`It sets ${name} twice.`);
+    attributes.set(name, value.toUpperCase());
+  }
+  return attributes;
+}
+
+/** For each attribute, the table has the supported values and the reason why others are not supported. */
+const TOPIC_ATTRIBUTES = new Map([
+  [
+    "message.type",
+    {
+      values: ["FIFO", "NORMAL", "DELAY", "TRANSACTION", "MIXED", "UNSPECIFIED"],
+      reason: "There are no topics of other types, such as LITE or PRIORITY.",
+    },
+  ],
+  ["queue.type", { values: ["SIMPLECQ", "BATCHCQ"], reason: "Every queue takes both single messages and batches." }],
+  [
+    "cleanup.policy",
+    { values: ["DELETE"], reason: "No topic is compacted: a key's last message expires like any other." },
+  ],
+  ["reserve.time", { values: ["-1"], reason: "Every topic is kept for the brokers' fileReservedTime." }],
+]);
+
+export interface TopicAttributes {
+  readonly messageType: string | undefined;
+}
+
+export function topicAttributesFlag(text: string): TopicAttributes {
+  const attributes = attributesOf(text);
+  for (const [name, value] of attributes) {
+    const known = TOPIC_ATTRIBUTES.get(name);
+    if (known === undefined)
+      throw new InvalidArgumentError(
+        `A topic has no attribute ${name}; it has ${[...TOPIC_ATTRIBUTES.keys()].join(", ")}.`,
+      );
+    if (!known.values.includes(value))
+      throw new InvalidArgumentError(`${name} must be ${known.values.join(" or ")}. ${known.reason}`);
+  }
+  return { messageType: attributes.get("message.type") };
+}
+
+export function groupAttributesFlag(text: string): string {
+  const [name] = attributesOf(text).keys();
+  if (name === undefined) return text;
+  throw new InvalidArgumentError(`A consumer group has no attributes, so ${name} would have no effect.`);
+}

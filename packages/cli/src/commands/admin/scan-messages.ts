@@ -1,0 +1,86 @@
+/**
+ * This module runs `printMsg` and `consumeMessage`, which read a topic queue by queue and change no consumer offset.
+ */
+import type { Admin, Client, FoundMessage, Place, QueueStatus } from "@ordomq/client";
+import { LIMITS, type Matcher } from "@ordomq/protocol";
+import { CliError } from "@ordomq/terminal";
+import { type BodyOptions, msOf, showMessages } from "./message-table.js";
+import { type AdminOptions, brokerNameOf, type CommandOutput, deadlineOf } from "./output.js";
+
+/** This limits memory, because all messages are collected before they are printed. */
+const MAX_BODY_BYTES = 256 * 1024 * 1024;
+
+export interface ScanOptions extends AdminOptions, BodyOptions {
+  readonly topic: string;
+  readonly beginTimestamp: Place;
+  readonly endTimestamp: Place;
+  readonly brokerName?: string;
+  readonly queueId?: number;
+  readonly offset?: number;
+  readonly subExpression?: Matcher;
+}
+
+export function printMsg({ admin }: Client, options: ScanOptions & { maxNum: number }): Promise<CommandOutput> {
+  return print(admin, options, options.maxNum, "-m");
+}
+
+export function consumeMessage(
+  { admin }: Client,
+  options: ScanOptions & { MessageNumber: number },
+): Promise<CommandOutput> {
+  if (options.offset !== undefined && options.queueId === undefined)
+    throw new CliError("-o needs a queue, given with -i");
+  return print(admin, options, options.MessageNumber, "-c");
+}
+
+async function print(admin: Admin, options: ScanOptions, max: number, maxFlag: string): Promise<CommandOutput> {
+  if (msOf(options.beginTimestamp) > msOf(options.endTimestamp))
+    throw new CliError("the begin time is after the end time");
+  const messages: FoundMessage[] = [];
+  let bytes = 0;
+  for (const queue of await queuesOf(admin, options)) {
+    for await (const message of scan(admin, queue, options)) {
+      if (messages.length === max)
+        return showMessages(messages, options, [`There are more; raise ${maxFlag}, or narrow the times.`]);
+      if (bytes > MAX_BODY_BYTES)
+        return showMessages(messages, options, ["There are more than fit at once; narrow the times."]);
+      // A body is a view of its page's buffer. The copy keeps one matching message from retaining the whole page.
+      messages.push({ ...message, body: Buffer.from(message.body) });
+      bytes += message.body.length;
+    }
+  }
+  return showMessages(messages, options);
+}
+
+async function queuesOf(admin: Admin, options: ScanOptions): Promise<QueueStatus[]> {
+  const { topic, queueId } = options;
+  const brokerName = await brokerNameOf(admin, options.brokerName);
+  const { shards } = await admin.topicRoute({ topic, ...deadlineOf(options) });
+  const queues = (await admin.topicStatus({ topic, ...deadlineOf(options) })).filter(
+    (queue) =>
+      queue.brokerName === (brokerName ?? queue.brokerName) &&
+      queue.queueId === (queueId ?? queue.queueId) &&
+      shards.some((shard) => shard.brokerName === queue.brokerName && queue.queueId < shard.readQueues),
+  );
+  if (queueId !== undefined && queues.length > 1)
+    throw new CliError(`topic ${topic} is on several broker groups, so -i needs -b`);
+  if (queues.length > 0) return queues;
+  const which = `${queueId === undefined ? "" : ` ${queueId}`}${brokerName === undefined ? "" : ` on ${brokerName}`}`;
+  throw new CliError(`topic ${topic} has no queue${which}; see ordo admin topicStatus`);
+}
+
+/** The scan stops at the offset where the queue ended when the command began, however fast the queue grows. */
+async function* scan(admin: Admin, queue: QueueStatus, options: ScanOptions): AsyncGenerator<FoundMessage> {
+  const { topic, brokerName, queueId, minOffset, maxOffset } = queue;
+  const { beginTimestamp, endTimestamp, subExpression: matches } = options;
+  if (minOffset >= maxOffset) return;
+  const read = (start: { from: Place } | { offset: number }, max: number): Promise<FoundMessage[]> =>
+    admin.readMessages({ topic, brokerName, queueId, ...start, max, ...deadlineOf(options) });
+  const offsetAt = async (from: Place): Promise<number> => (await read({ from }, 1))[0]?.offset ?? maxOffset;
+  const end = endTimestamp === "last" ? maxOffset : Math.min(maxOffset, await offsetAt(msOf(endTimestamp) + 1));
+  for (let offset = Math.max(await offsetAt(beginTimestamp), options.offset ?? 0); offset < end;) {
+    const page = await read({ offset }, Math.min(LIMITS.foundMessages, end - offset));
+    yield* page.filter((message) => message.offset < end && (matches?.(message) ?? true));
+    offset = (page.at(-1)?.offset ?? end) + 1;
+  }
+}

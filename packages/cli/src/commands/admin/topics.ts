@@ -1,0 +1,168 @@
+/** This module runs the admin commands for topics. */
+import type { Admin, Client, TopicInfo, UpdateTopicOptions } from "@ordomq/client";
+import { isDeadLetterTopic, PERM, toOrdoError } from "@ordomq/protocol";
+import { escapeControlChars, stopRequested } from "@ordomq/terminal";
+import type { TopicAttributes } from "../../command-line/mqadmin/flag-parsers.js";
+import {
+  type AdminOptions,
+  type CommandOutput,
+  deadlineOf,
+  formatTime,
+  placementOf,
+  type PlacementOptions,
+  table,
+} from "./output.js";
+
+export interface TopicOptions extends PlacementOptions {
+  readonly topic: string;
+}
+
+export interface UpdateOptions extends TopicOptions {
+  readonly readQueueNums?: number;
+  readonly writeQueueNums?: number;
+  readonly perm?: 2 | 4 | 6;
+  readonly attributes?: TopicAttributes;
+  readonly order?: boolean;
+  readonly force?: boolean;
+  readonly allowReorder?: boolean;
+}
+
+function showQueueMap(result: TopicInfo): CommandOutput {
+  const text = table(result.shards, {
+    TOPIC: () => result.topic,
+    BROKER: (shard) => shard.brokerName,
+    WRITE: (shard) => shard.queues,
+    READ: (shard) => shard.readQueues,
+    PERM: () => result.perm,
+    ORDER: () => result.order,
+  });
+  return { result, text };
+}
+
+export async function updateTopic({ admin }: Client, options: UpdateOptions): Promise<CommandOutput> {
+  const { topic, readQueueNums: readQueues, writeQueueNums: writeQueues, perm, force, allowReorder } = options;
+  // RocketMQ 4 hides dead letters until this command makes them readable.
+  if (isDeadLetterTopic(topic) && ((perm ?? PERM.read) & PERM.read) !== 0)
+    return { result: null, text: "", notes: [`Nothing was changed: ${topic} is readable once it has a dead letter.`] };
+  // Every topic accepts every message type, so a type other than FIFO does not make a strict topic normal.
+  const type = options.attributes?.messageType;
+  const order = type === "FIFO" || options.order ? "strict" : options.order === false ? "normal" : undefined;
+  const change = {
+    ...(await placementOf(admin, options)),
+    topic,
+    readQueues,
+    writeQueues,
+    perm,
+    order,
+    force,
+    allowReorder,
+  } as const;
+  const result = await admin.updateTopic(change).catch((error: unknown) => resizeIfUnused(admin, change, error));
+  const staysStrict = result.order === "strict" && type !== undefined && type !== "FIFO" && !options.order;
+  return {
+    ...showQueueMap(result),
+    notes: staysStrict ? [`${topic} stays strict, and takes ${type} messages too.`] : [],
+  };
+}
+
+/**
+ * Retries a refused update as a resize. Scripts often create a topic with one `-b` after another, which changes a
+ * strict topic's queue map. A topic that has never had a message has nothing to drain, and the resize's pause guards
+ * against a producer that starts at that moment.
+ */
+async function resizeIfUnused(admin: Admin, change: UpdateTopicOptions, refusal: unknown): Promise<TopicInfo> {
+  if (toOrdoError(refusal).code !== "UNSAFE_CHANGE" || change.order === "normal") throw refusal;
+  const { topic, cluster, brokerNames, deadlineMs } = change;
+  if ((await admin.topicStatus({ topic, deadlineMs })).some(({ maxOffset }) => maxOffset > 0)) throw refusal;
+  const { shards } = await admin.topicRoute({ topic, deadlineMs });
+  const queues = change.writeQueues ?? change.readQueues ?? Math.max(...shards.map((shard) => shard.queues));
+  await admin.resizeTopic({ topic, cluster, brokerNames, queues, deadlineMs });
+  return admin.updateTopic(change);
+}
+
+export async function resizeTopic(
+  { admin }: Client,
+  options: TopicOptions & { queues: number; drainTimeout: number },
+): Promise<CommandOutput> {
+  const { topic, queues, drainTimeout } = options;
+  const interrupt = new AbortController();
+  void stopRequested().then(() => interrupt.abort());
+  const result = await admin.resizeTopic({
+    ...(await placementOf(admin, options)),
+    topic,
+    queues,
+    drainTimeoutMs: drainTimeout * 1000,
+    signal: interrupt.signal,
+  });
+  const hasOldQueues = result.shards.some((shard) => shard.queues === queues && shard.readQueues > queues);
+  const notes = hasOldQueues
+    ? [`The old queues stay readable, since they hold unconsumed messages. Later, run updateTopic with -r ${queues}.`]
+    : [];
+  return { ...showQueueMap(result), notes };
+}
+
+export async function deleteTopic(
+  { admin }: Client,
+  options: TopicOptions & { force?: boolean },
+): Promise<CommandOutput> {
+  const result = await admin.deleteTopic({
+    ...(await placementOf(admin, options)),
+    topic: options.topic,
+    force: options.force,
+  });
+  return { result, text: table(result.brokerNames, { TOPIC: () => options.topic, "DELETED ON": (name) => name }) };
+}
+
+export async function topicList(
+  { admin }: Client,
+  options: AdminOptions & { clusterModel?: boolean | string },
+): Promise<CommandOutput> {
+  const result = await admin.topicList(deadlineOf(options));
+  const notes = result.flatMap(({ topic, incompleteOn, paused }) => {
+    if (incompleteOn.length > 0)
+      return `The last change of ${topic} has not reached ${incompleteOn.join(", ")}; run it again.`;
+    return paused ? `${topic} is paused; run resizeTopic again, or reopen it with updateTopic.` : [];
+  });
+  if (options.clusterModel === undefined)
+    return { result, text: result.map(({ topic }) => escapeControlChars(topic)).join("\n"), notes };
+  const text = table(result, {
+    CLUSTER: (row) => row.clusterNames.join(","),
+    TOPIC: (row) => row.topic,
+    ORDER: (row) => row.order,
+    BROKERS: (row) => row.shards.map(({ brokerName }) => brokerName).join(","),
+    "CONSUMER GROUPS": (row) => row.consumerGroups.join(","),
+  });
+  return { result, text, notes };
+}
+
+export async function topicRoute({ admin }: Client, options: TopicOptions): Promise<CommandOutput> {
+  const result = await admin.topicRoute({ topic: options.topic, ...deadlineOf(options) });
+  const rows = result.shards.map((shard) => ({
+    ...shard,
+    broker: result.brokers.find(({ brokerName }) => brokerName === shard.brokerName),
+  }));
+  const text = table(rows, {
+    CLUSTER: (row) => row.broker?.clusterName,
+    BROKER: (row) => row.brokerName,
+    WRITE: (row) => row.queues,
+    READ: (row) => row.readQueues,
+    PERM: () => (result.paused ? `${result.perm}, paused` : result.perm),
+    ORDER: () => result.order,
+    LEADER: (row) => row.broker?.leaderId,
+    NODES: (row) => row.broker?.nodes.map(({ nodeId, address }) => `${nodeId}-${address}`).join(";"),
+  });
+  return { result, text };
+}
+
+export async function topicStatus({ admin }: Client, options: TopicOptions): Promise<CommandOutput> {
+  const result = await admin.topicStatus({ topic: options.topic, ...deadlineOf(options) });
+  const text = table(result, {
+    BROKER: (queue) => queue.brokerName,
+    QUEUE: (queue) => queue.queueId,
+    "MIN OFFSET": (queue) => queue.minOffset,
+    "MAX OFFSET": (queue) => queue.maxOffset,
+    HELD: (queue) => queue.held,
+    "LAST STORED": (queue) => formatTime(queue.lastStoredAtMs),
+  });
+  return { result, text };
+}

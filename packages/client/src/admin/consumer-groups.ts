@@ -1,0 +1,255 @@
+/** The admin calls for a consumer group's progress, connections and dead letters. */
+import { BrokerDefinition, describeFilter, OrdoError, type Retry } from "@ordomq/protocol";
+import {
+  type BrokerGroup,
+  type Cluster,
+  type QueueChoice,
+  resolveQueue,
+  toWriteError,
+  withWriteOutcome,
+} from "@ordomq/routing";
+import { z } from "zod";
+import { describeQueue, type QueueName } from "../message.js";
+import * as option from "../options.js";
+import { type AdminCall, beforeWriting, type CallOptions, callSchema, startCall, writeToEach } from "./admin-call.js";
+
+const { methods } = BrokerDefinition;
+
+export interface GroupOptions extends CallOptions {
+  group: string;
+}
+
+export interface ProgressOptions extends GroupOptions {
+  topic?: string;
+}
+
+export interface DeadLetterOptions extends GroupOptions, QueueChoice {
+  topic: string;
+  /** The message to move. By default, the queue's first failed message, or else its first unacknowledged one. */
+  offset?: number;
+  /** Required if the consumer group broadcasts. */
+  instance?: string;
+}
+
+export interface RedriveOptions extends GroupOptions {
+  /** Only the dead letters from this topic. */
+  topic?: string;
+  /** Only the dead letter with this id. */
+  messageId?: string;
+}
+
+export interface RedriveResult {
+  redriven: number;
+  /**
+   * How many dead letters were not redriven, because the original message or the broadcasting instance has expired, or
+   * the queue has too many retries waiting.
+   */
+  left: number;
+}
+
+export interface QueuePosition extends QueueName {
+  /** Empty unless the consumer group broadcasts. */
+  instance: string;
+  offset: number;
+}
+
+/** A message that has failed and waits for its retry. */
+export interface Failing {
+  offset: number;
+  attempts: number;
+  reason: string;
+  retryAtMs: number;
+}
+
+/** A consumer group's progress in one queue. */
+export interface QueueProgress extends QueueName {
+  /** Empty unless the consumer group broadcasts. */
+  instance: string;
+  /** The offset that the queue's next message will get. */
+  brokerOffset: number;
+  /** The first offset that has not expired. */
+  minOffset: number;
+  /** How many messages retention deleted before the consumer group consumed them. */
+  missed: number;
+  /** The committed offset: every message before it has been acknowledged. */
+  consumerOffset: number;
+  /** How many unacknowledged messages match the consumer group's filter. */
+  lag: number;
+  /**
+   * False if there were too many messages to test against the filter. `lag` then counts the untested ones as matching.
+   */
+  lagIsExact: boolean;
+  inFlight: number;
+  /** How many messages have failed and wait for a retry. */
+  retrying: number;
+  /** The first message that waits for a retry. In an orderly consumer group it blocks its queue or key. */
+  failing: Failing | null;
+  /** The id of the consumer that the queue is assigned to. */
+  owner: string | null;
+}
+
+export interface Connections {
+  /** One for each consumer, topic and broker group. */
+  consumers: {
+    consumerId: string;
+    instance: string;
+    topic: string;
+    brokerName: string;
+    queueIds: number[];
+    orderly: boolean | "key";
+    broadcast: boolean;
+    filter: string;
+  }[];
+  /** One for each producer and broker group that it is connected to. */
+  producers: { instance: string; brokerName: string; checksTransactions: boolean }[];
+}
+
+const text = z.string().optional();
+export const groupSchema = callSchema.extend({ group: option.validName("group") });
+const progressSchema = groupSchema.extend({ topic: text });
+const redriveSchema = groupSchema.extend({ topic: text, messageId: z.string().min(1).optional() });
+const deadLetterSchema = groupSchema.extend({
+  topic: z.string(),
+  brokerName: text,
+  queueId: option.queueId,
+  offset: option.offset.optional(),
+  instance: z.string().default(""),
+});
+
+export async function consumerProgress(cluster: Cluster, options: ProgressOptions): Promise<QueueProgress[]> {
+  const [call, { group, topic }] = startCall(cluster, "consumerProgress", progressSchema, options);
+  const groups = await call.brokerGroupsOfTopic(topic);
+  return (await Promise.all(groups.map((each) => progressOn(call, each, group, topic ?? "")))).flat();
+}
+
+export async function progressOn(
+  call: AdminCall,
+  brokerGroup: BrokerGroup,
+  group: string,
+  only: string,
+): Promise<QueueProgress[]> {
+  const { queues } = await call.callLeader(brokerGroup, methods.getProgress, {
+    header: brokerGroup.header,
+    group,
+    topic: only,
+  });
+  return queues.map(
+    ({
+      topic,
+      instance,
+      queueId,
+      start,
+      end,
+      missed,
+      committedOffset,
+      lag,
+      lagIsUpperBound,
+      inFlight,
+      retries,
+      firstRetry,
+      owner,
+    }) => ({
+      topic,
+      brokerName: brokerGroup.name,
+      queueId,
+      instance,
+      brokerOffset: end,
+      minOffset: start,
+      missed,
+      consumerOffset: committedOffset,
+      lag,
+      lagIsExact: !lagIsUpperBound,
+      inFlight,
+      retrying: retries,
+      failing: failingOf(firstRetry),
+      owner: owner || null,
+    }),
+  );
+}
+
+export function failingOf(retry: Retry | undefined): Failing | null {
+  return retry
+    ? { offset: retry.offset, attempts: retry.failures, reason: retry.reason, retryAtMs: retry.dueAtMs }
+    : null;
+}
+
+export async function connections(cluster: Cluster, options: GroupOptions): Promise<Connections> {
+  const [call, { group }] = startCall(cluster, "connections", groupSchema, options);
+  const replies = await call.callEachLeader(await call.brokerGroupsIn({}), methods.getConnections, (header) => ({
+    header,
+    group,
+  }));
+  return {
+    consumers: replies.flatMap(({ group: { name: brokerName }, consumers }) =>
+      consumers.map(({ options, ...consumer }) => ({
+        ...consumer,
+        brokerName,
+        orderly: options?.ordering === "by_key" ? ("key" as const) : options?.ordering === "by_queue",
+        broadcast: options?.sharing === "broadcast",
+        filter: describeFilter(options?.filter),
+      })),
+    ),
+    producers: replies.flatMap(({ group: { name: brokerName }, producers }) =>
+      producers.map(({ instance, answersChecks }) => ({ instance, brokerName, checksTransactions: answersChecks })),
+    ),
+  };
+}
+
+export function deadLetter(cluster: Cluster, options: DeadLetterOptions): Promise<QueuePosition> {
+  return withWriteOutcome(async () => {
+    const [call, settings] = startCall(cluster, "deadLetter", deadLetterSchema, options);
+    const { group, topic, instance } = settings;
+    const { brokerName, queueId } = resolveQueue(
+      await cluster.topics.require(topic, call.deadlineAtMs),
+      settings,
+      "read",
+    );
+    const brokerGroup = cluster.directory.group(brokerName);
+    // The offset is chosen before the write, so that a retry of the write cannot move the next message too.
+    const blocking = async (): Promise<number> => {
+      const rows = await beforeWriting(progressOn(call, brokerGroup, group, topic));
+      const row = rows.find((each) => each.queueId === queueId && each.instance === instance);
+      if (row === undefined) throw notSubscribed(group, topic, instance || (rows.length > 0 ? "" : undefined));
+      if (row.failing !== null || row.consumerOffset < row.brokerOffset)
+        return row.failing?.offset ?? row.consumerOffset;
+      throw new OrdoError("MESSAGE_NOT_FOUND", `group ${group} has acknowledged all of ${describeQueue(row)}`);
+    };
+    const position = { topic, queueId, instance, offset: settings.offset ?? (await blocking()) };
+    await call.callLeader(brokerGroup, methods.moveToDeadLetters, {
+      ...position,
+      header: brokerGroup.header,
+      group,
+      requestId: cluster.random.id(),
+    });
+    return { ...position, brokerName };
+  });
+}
+
+export function redrive(cluster: Cluster, options: RedriveOptions): Promise<RedriveResult> {
+  return withWriteOutcome(async () => {
+    const [call, { group, topic, messageId = "" }] = startCall(cluster, "redrive", redriveSchema, options);
+    const result = { redriven: 0, left: 0 };
+    await writeToEach(`redriving for group ${group}`, await call.brokerGroupsOfTopic(topic), async (each) => {
+      // The first reply fixes the end of the range. Otherwise messages that fail again at once would never let it end.
+      let range: { fromOffset: number; toOffset?: number } = { fromOffset: 0 };
+      while (range.fromOffset < (range.toOffset ?? Infinity)) {
+        const request = { header: each.header, group, topic: topic ?? "", messageId, ...range };
+        const { redriven, left, nextOffset, toOffset } = await call
+          .callLeader(each, methods.redriveDeadLetters, request)
+          .catch((cause: unknown) => Promise.reject(toWriteError(cause, result.redriven > 0 ? "unknown" : undefined)));
+        result.redriven += redriven;
+        result.left += left;
+        range = { fromOffset: nextOffset, toOffset };
+      }
+    });
+    return result;
+  });
+}
+
+/** An empty `instance` means that one was required and not given. */
+export function notSubscribed(group: string, topic: string, instance: string | undefined): OrdoError {
+  if (instance === "")
+    return new OrdoError("INVALID_ARGUMENT", `group ${group} broadcasts, so say which instance is meant`);
+  const who = instance === undefined ? `group ${group}` : `instance ${instance} of group ${group}`;
+  return new OrdoError("GROUP_NOT_FOUND", `${who} has not consumed topic ${topic}`);
+}

@@ -1,0 +1,168 @@
+/** The admin call that moves a consumer group's progress. */
+import { BrokerDefinition, OperatorDefinition, OrdoError, type Position } from "@ordomq/protocol";
+import { type BrokerGroup, type Cluster, resolveQueue, toWriteError, withWriteOutcome } from "@ordomq/routing";
+import { z } from "zod";
+import * as option from "../options.js";
+import { type AdminCall, beforeWriting, startCall, writeToEach } from "./admin-call.js";
+import { type GroupOptions, groupSchema, notSubscribed, progressOn, type QueuePosition } from "./consumer-groups.js";
+
+const { methods } = BrokerDefinition;
+
+export interface ResetOptions extends GroupOptions {
+  topic: string;
+  /** Where the consumer group continues. Give this or `offset`. */
+  to?: option.Place | undefined;
+  /** The offset at which the consumer group continues. It needs `queueId`. */
+  offset?: number | undefined;
+  /** Only this instance of a broadcasting consumer group. */
+  instance?: string | undefined;
+  /** Only the queues of this broker group. */
+  brokerName?: string | undefined;
+  /** Only this queue. */
+  queueId?: number | undefined;
+  /**
+   * Only moves backwards. A queue in which the consumer group has not got that far is left alone, so no message is
+   * skipped.
+   */
+  rewindOnly?: boolean | undefined;
+  /** Accepts a consumer group that no broker knows yet. Without this it is refused, since its name may be misspelt. */
+  createGroup?: boolean | undefined;
+}
+
+const schema = groupSchema
+  .extend({
+    topic: z.string(),
+    to: option.place.optional(),
+    offset: option.offset.optional(),
+    instance: z.string().optional(),
+    brokerName: z.string().optional(),
+    queueId: option.queueId.optional(),
+    rewindOnly: z.boolean().default(false),
+    createGroup: z.boolean().default(false),
+  })
+  .refine(({ offset, queueId }) => offset === undefined || queueId !== undefined, "an offset needs a queueId");
+
+type Settings = z.infer<typeof schema>;
+
+/** What one reset request moves, and where to. Without an instance or a queue id, it applies to all. */
+interface ResetTarget {
+  readonly instance: string | undefined;
+  readonly queueId: number | undefined;
+  readonly to: Position;
+}
+
+export function resetOffset(cluster: Cluster, options: ResetOptions): Promise<QueuePosition[]> {
+  return withWriteOutcome(async () => {
+    const [call, settings] = startCall(cluster, "resetOffset", schema, options);
+    const { group, topic, instance, queueId, rewindOnly } = settings;
+    const target = {
+      instance,
+      queueId,
+      to: option.exactPositionOf("resetOffset takes offset or to", settings.offset, settings.to),
+    };
+    const hosts = await hostsOf(call, settings);
+    const reset = (brokerGroup: BrokerGroup): Promise<QueuePosition[]> =>
+      (rewindOnly ? rewind : commit)(call, brokerGroup, settings, target);
+    const what = `resetting group ${group}`;
+    const answers = await writeToEach(what, hosts, reset);
+    const positions = answers.flat();
+    const unconsumed = hosts.filter((_, i) => answers[i]?.length === 0);
+    // Each instance of a broadcasting consumer group has its own progress, so there is no shared progress to create.
+    const broadcasts = instance !== undefined || positions.some((position) => position.instance !== "");
+    if (positions.length === 0 && (broadcasts || !(settings.createGroup || (await exists(call, group)))))
+      throw notSubscribed(group, topic, instance);
+    if (broadcasts) return positions;
+    const started = await writeToEach(what, unconsumed, async (brokerGroup) => {
+      // A position that the queue does not have must be refused before the consumer group is subscribed.
+      if (queueId !== undefined) await beforeWriting(offsetAt(call, brokerGroup, topic, queueId, target.to));
+      await call.callLeader(brokerGroup, methods.awaitTopic, {
+        header: brokerGroup.header,
+        group,
+        topic,
+        instance: "",
+      });
+      return reset(brokerGroup);
+    }).catch((cause: unknown) => Promise.reject(toWriteError(cause, positions.length > 0 ? "unknown" : undefined)));
+    return [...positions, ...started.flat()];
+  });
+}
+
+async function hostsOf(call: AdminCall, { topic, brokerName, queueId }: Settings): Promise<readonly BrokerGroup[]> {
+  const hosts = await call.brokerGroupsOfTopic(topic);
+  if (queueId !== undefined)
+    resolveQueue(await call.cluster.topics.require(topic, call.deadlineAtMs), { brokerName, queueId }, "read");
+  const chosen = hosts.filter(({ name }) => name === (brokerName ?? name));
+  if (chosen.length > 0) return chosen;
+  throw new OrdoError("INVALID_ARGUMENT", `topic ${topic} is on ${hosts.map(({ name }) => name).join(", ")} alone`);
+}
+
+async function exists(call: AdminCall, group: string): Promise<boolean> {
+  const answers = await beforeWriting(
+    call.callEachLeader(await call.brokerGroupsIn({}), OperatorDefinition.methods.removeGroup, (header) => ({
+      header,
+      deletion: { group, topic: "", progress: false },
+      dryRun: true,
+    })),
+  );
+  return answers.some(({ known }) => known);
+}
+
+/** Resets on one broker group. Returns no positions if the consumer group has not consumed the topic there. */
+async function commit(
+  call: AdminCall,
+  brokerGroup: BrokerGroup,
+  { group, topic }: Settings,
+  target: ResetTarget,
+): Promise<QueuePosition[]> {
+  const request = {
+    header: brokerGroup.header,
+    group,
+    topic,
+    ...target,
+    consumerId: "",
+    requestId: call.cluster.random.id(),
+  };
+  const { queues } = await call.callLeader(brokerGroup, methods.reset, request);
+  return queues.map(({ queueId, instance, offset }) => ({
+    topic,
+    brokerName: brokerGroup.name,
+    queueId,
+    instance,
+    offset,
+  }));
+}
+
+/**
+ * Resets only the queues that are past the target. Consuming only moves progress forward, so a queue that is past the
+ * target when it is read is still past it when it is reset.
+ */
+async function rewind(
+  call: AdminCall,
+  brokerGroup: BrokerGroup,
+  settings: Settings,
+  target: ResetTarget,
+): Promise<QueuePosition[]> {
+  const { group, topic } = settings;
+  const positions: QueuePosition[] = [];
+  for (const { queueId, instance, consumerOffset } of await progressOn(call, brokerGroup, group, topic)) {
+    if (queueId !== (target.queueId ?? queueId) || instance !== (target.instance ?? instance)) continue;
+    const offset = await offsetAt(call, brokerGroup, topic, queueId, target.to);
+    if (offset < consumerOffset) {
+      const to: Position = { at: { $case: "offset", value: offset } };
+      positions.push(...(await commit(call, brokerGroup, settings, { instance, queueId, to })));
+    } else positions.push({ topic, brokerName: brokerGroup.name, queueId, instance, offset: consumerOffset });
+  }
+  return positions;
+}
+
+/** The offset of the message at a position, or Infinity at the end of the queue. */
+async function offsetAt(
+  call: AdminCall,
+  brokerGroup: BrokerGroup,
+  topic: string,
+  queueId: number,
+  from: Position,
+): Promise<number> {
+  const request = { header: brokerGroup.header, topic, queueId, from, maxMessages: 1, fromReplica: false };
+  return (await call.callLeader(brokerGroup, methods.read, request)).deliveries[0]?.firstOffset ?? Infinity;
+}

@@ -1,0 +1,61 @@
+import { type InFlightMessage, isReady, type OrderingGroup } from "./in-flight-message.js";
+
+/**
+ * The ordering groups, from all of a consumer's queues, that have a message ready to start. They are served
+ * round-robin.
+ */
+export class DispatchQueue {
+  /** The number of waiting messages in all ordering groups. The process queues update it. */
+  waiting = 0;
+  onReady: () => void = () => {};
+  #ready = new Set<OrderingGroup>();
+  /**
+   * Ordering groups whose queue may not start handlers at present. They keep their order, so that each is served
+   * however short the session's lease is.
+   */
+  readonly #stalled = new Set<OrderingGroup>();
+
+  /** At most this many calls of `take` could succeed now. */
+  get available(): number {
+    const [first] = this.#ready;
+    return first?.id === 0 ? Math.max(this.waiting, this.#ready.size) : this.#ready.size;
+  }
+
+  offer(orderingGroup: OrderingGroup): void {
+    if (!isReady(orderingGroup)) return;
+    this.#ready.add(orderingGroup);
+    this.onReady();
+  }
+
+  remove(orderingGroup: OrderingGroup): void {
+    this.#ready.delete(orderingGroup);
+    this.#stalled.delete(orderingGroup);
+  }
+
+  /** Call when a queue's `mayStart` may have become true. */
+  resume(): void {
+    if (this.#stalled.size === 0) return;
+    this.#ready = new Set([...this.#stalled, ...this.#ready]);
+    this.#stalled.clear();
+    this.onReady();
+  }
+
+  /**
+   * Takes messages from the front of the next ready ordering group; `count` says how many. Returns none if no ordering
+   * group is ready.
+   */
+  take(count: (waiting: readonly InFlightMessage[]) => number): InFlightMessage[] {
+    for (const orderingGroup of this.#ready) {
+      this.#ready.delete(orderingGroup);
+      if (!isReady(orderingGroup)) continue;
+      if (!orderingGroup.ackTarget.mayStart) {
+        this.#stalled.add(orderingGroup);
+        continue;
+      }
+      const taken = orderingGroup.ackTarget.take(orderingGroup, count(orderingGroup.waiting));
+      if (isReady(orderingGroup)) this.#ready.add(orderingGroup);
+      return taken;
+    }
+    return [];
+  }
+}

@@ -1,0 +1,303 @@
+import {
+  type AckResult,
+  asBuffer,
+  type ConsumeRequest,
+  type Delivery,
+  keyHashOf,
+  LIMITS,
+  type Ordering,
+  orderingGroupOf,
+  OrdoError,
+  type QueueAssigned,
+  type QueueEvent,
+  recordEnd,
+} from "@ordomq/protocol";
+import type { ErrorReporter } from "@ordomq/routing";
+import { type Clock, RangeSet, type Timer } from "@ordomq/runtime";
+import { decodeMessageAt, describeQueue, type QueueName } from "../message.js";
+import type { DispatchQueue } from "./dispatch-queue.js";
+import type { AckTarget, InFlightMessage, InvalidationReason, OrderingGroup } from "./in-flight-message.js";
+import { PendingAcks } from "./pending-acks.js";
+
+/** After a revocation, how long handlers of unordered messages may delay the release of the queue. */
+const REVOCATION_GRACE_MS = 700;
+
+export interface ProcessQueueOptions {
+  readonly clock: Clock;
+  readonly dispatchQueue: DispatchQueue;
+  readonly report: ErrorReporter;
+}
+
+/** What a `ProcessQueue` needs of its consumer session. */
+export interface ProcessQueueSession {
+  readonly ordering: Ordering;
+  /**
+   * The application asked for order, so a revoked queue waits even for the handlers of messages that have no order key.
+   */
+  readonly orderly: boolean;
+  readonly mayStart: boolean;
+  /** Called when the process queue may have something for `drainAcks`, or may have drained. */
+  onProgress(processQueue: ProcessQueue): void;
+}
+
+/**
+ * A consumer's state for one assigned queue, like RocketMQ's ProcessQueue: the messages that wait for a handler, those
+ * that the application has, and the acks and failures that the leader has not committed yet.
+ *
+ * The state belongs to one assignment epoch. It survives a reconnect within that epoch, so no handled message is
+ * handled again. A new epoch invalidates all of it.
+ */
+export class ProcessQueue implements AckTarget {
+  readonly queue: QueueName;
+  readonly #options: ProcessQueueOptions;
+  readonly #session: ProcessQueueSession;
+  readonly #orderingGroups = new Map<number, OrderingGroup>();
+  /** The messages that the application has and that are still valid, by offset. */
+  readonly #inFlight = new Map<number, InFlightMessage>();
+  /** How many messages the application has, including invalidated ones. */
+  #taken = 0;
+  #pendingAcks = new PendingAcks();
+  #epoch = 0;
+  #lastLossReported = -1;
+  #phase: "granted" | "revoked" | "ungranted" = "ungranted";
+  #graceTimer: Timer | null = null;
+  #wasDisconnected = false;
+  /**
+   * The total of expired messages as of the last grant. A grant's `missed` counts from the last ack, so it can include
+   * messages that were reported already.
+   */
+  #missedTotal = 0;
+
+  constructor(queue: QueueName, options: ProcessQueueOptions, session: ProcessQueueSession) {
+    this.queue = queue;
+    this.#options = options;
+    this.#session = session;
+  }
+
+  get mayStart(): boolean {
+    return this.#session.mayStart;
+  }
+
+  get ordering(): Ordering {
+    return this.#session.ordering;
+  }
+
+  get assigned(): boolean {
+    return this.#phase !== "ungranted";
+  }
+
+  /** True when the application has no message, and the leader has committed every ack and failure. */
+  get drained(): boolean {
+    return this.#taken === 0 && this.#pendingAcks.empty;
+  }
+
+  onEvent({ epoch, what }: QueueEvent): void {
+    if (what?.$case === "assigned" && epoch >= this.#epoch) return this.#onGranted(epoch, what.value);
+    if (what === undefined || epoch !== this.#epoch) return;
+    if (what.$case === "delivered") return this.#onDelivered(what.value);
+    if (what.$case === "acked") this.#onAcked(what.value);
+    else if (what.$case === "failed") this.#pendingAcks.onFailed(what.value);
+    else if (what.$case === "withdrawn") this.#onWithdrawn(what.value);
+    else if (what.$case === "revoked") this.#onRevoked();
+    if (this.#phase === "revoked") this.#session.onProgress(this);
+  }
+
+  /** Called when the connection is lost. The assignment may be lost too, so nothing starts until the next grant. */
+  suspend(): void {
+    this.#setPhase("ungranted");
+    this.#pendingAcks.markAllUnsent();
+    this.#wasDisconnected = true;
+  }
+
+  /** The consumer has closed, so nothing that the application still has can be acknowledged. */
+  close(): void {
+    this.#invalidate(() => true, "closed");
+  }
+
+  /** Called when a seek has begun this epoch. Its grant may not have arrived yet. */
+  onReset(epoch: number): void {
+    if (epoch > this.#epoch) this.#beginAssignment(epoch, "reset");
+  }
+
+  /** Adds the unsent acks and failures to the request, and the release of a revoked queue once it has drained. */
+  drainAcks(request: ConsumeRequest): void {
+    const assignment = { queueId: this.queue.queueId, epoch: this.#epoch };
+    const { ranges, failures } = this.#pendingAcks.takeUnsent();
+    // The leader answers even an empty ack, which tells a running handler whether its queue has moved meanwhile.
+    const probeAssignment = this.#wasDisconnected && this.#inFlight.size > 0;
+    this.#wasDisconnected = false;
+    if (ranges.length > 0 || probeAssignment) request.acks.push({ ...assignment, nextOffset: 0, ranges });
+    request.failures.push(...failures);
+    const unordered = this.#session.orderly ? 0 : (this.#orderingGroups.get(0)?.takenCount ?? 0);
+    if (this.#phase !== "revoked" || this.#inFlight.size > 0 || this.#taken > unordered || !this.#pendingAcks.empty)
+      return;
+    this.#setPhase("ungranted");
+    request.releases.push(assignment);
+  }
+
+  take(orderingGroup: OrderingGroup, count: number): InFlightMessage[] {
+    const selected = orderingGroup.waiting.splice(0, count);
+    for (const inFlight of selected) this.#inFlight.set(inFlight.message.offset, inFlight);
+    orderingGroup.takenCount += selected.length;
+    this.#taken += selected.length;
+    this.#options.dispatchQueue.waiting -= selected.length;
+    return selected;
+  }
+
+  acknowledge(inFlight: InFlightMessage): void {
+    const { offset, epoch } = inFlight.message;
+    if (inFlight.invalidated === null) this.#pendingAcks.acknowledge(offset);
+    else if (inFlight.invalidated === "lost") this.#reportLoss(epoch, offset);
+    this.drop(inFlight);
+  }
+
+  fail(inFlight: InFlightMessage, why: string, delayMs: number | undefined): void {
+    const { message, keyHash, orderingGroup, invalidated } = inFlight;
+    if (invalidated === null) {
+      const { queueId, epoch, offset, attempt } = message;
+      const reason = why.slice(0, LIMITS.reasonLength);
+      this.#pendingAcks.fail({ queueId, epoch, offset, attempt, keyHash, delayMs, reason }, orderingGroup.id);
+      const behind = (other: InFlightMessage): boolean =>
+        orderingGroup.id !== 0 && other.orderingGroup === orderingGroup && other.message.offset > offset;
+      if (orderingGroup.id !== 0) this.#dropWaiting(orderingGroup, behind);
+      if (orderingGroup.id !== 0 && orderingGroup.takenCount > 1) this.#invalidate(behind, "overtaken");
+    }
+    this.drop(inFlight);
+  }
+
+  requeue(inFlight: InFlightMessage): void {
+    if (inFlight.invalidated === null && this.#phase === "granted") {
+      inFlight.orderingGroup.waiting.unshift({ ...inFlight });
+      this.#options.dispatchQueue.waiting++;
+    }
+    this.drop(inFlight);
+  }
+
+  drop({ message, orderingGroup, invalidated }: InFlightMessage): void {
+    if (invalidated === null) this.#inFlight.delete(message.offset);
+    orderingGroup.takenCount--;
+    this.#taken--;
+    this.#updateReadiness(orderingGroup);
+    this.#session.onProgress(this);
+  }
+
+  /** A grant of the current epoch keeps the state, so a change of leader makes the application handle nothing twice. */
+  #onGranted(epoch: number, { reset, acked, redriven, missed, missedTotal, committedOffset }: QueueAssigned): void {
+    if (epoch > this.#epoch) this.#beginAssignment(epoch, reset ? "reset" : "lost");
+    // The event that a message was withdrawn can be lost with a connection, so compare with what is acknowledged.
+    const settled = new RangeSet(acked);
+    for (const offset of redriven) settled.delete(offset);
+    this.#invalidate(({ message }) => settled.has(message.offset), "withdrawn");
+    this.#setPhase("granted");
+    const since = missedTotal - this.#missedTotal;
+    this.#reportExpiry(since < 0 ? missed : Math.min(missed, since), committedOffset);
+    this.#missedTotal = missedTotal;
+  }
+
+  #reportExpiry(missed: number, floor: number): void {
+    if (missed === 0) return;
+    const problem = `retention deleted ${missed} unconsumed ${missed === 1 ? "message" : "messages"} of ${describeQueue(this.queue)}`;
+    this.#options.report(
+      new OrdoError("MESSAGES_EXPIRED", `${problem}; the group goes on from offset ${floor}`, { missed }),
+    );
+  }
+
+  #onDelivered(delivery: Delivery): void {
+    if (this.#phase !== "granted") return;
+    const { dispatchQueue } = this.#options;
+    const pendingAcks = this.#pendingAcks;
+    const records = asBuffer(delivery.records);
+    for (let at = 0, offset = delivery.firstOffset; at < records.length; at = recordEnd(records, at), offset++) {
+      const keyHash = keyHashOf(records, at);
+      const id = orderingGroupOf(this.ordering, keyHash);
+      if (this.#inFlight.has(offset) || pendingAcks.has(offset) || pendingAcks.isBehindFailure(offset, id)) continue;
+      const orderingGroup = this.#orderingGroups.get(id) ?? { id, ackTarget: this, waiting: [], takenCount: 0 };
+      const message = decodeMessageAt(this.queue, delivery, records, at, offset, this.#epoch);
+      dispatchQueue.waiting++;
+      if (
+        orderingGroup.waiting.push({
+          message,
+          keyHash,
+          orderingGroup,
+          pendingAcks,
+          invalidated: null,
+          onInvalidated: null,
+        }) > 1
+      )
+        continue;
+      this.#orderingGroups.set(id, orderingGroup);
+      dispatchQueue.offer(orderingGroup);
+    }
+    dispatchQueue.onReady();
+  }
+
+  #onAcked({ ranges, fenced }: AckResult): void {
+    if (fenced) return this.#endAssignment("lost");
+    this.#pendingAcks.onAcked(ranges);
+  }
+
+  #onWithdrawn(offset: number): void {
+    const hasOffset = ({ message }: InFlightMessage): boolean => message.offset === offset;
+    for (const orderingGroup of this.#orderingGroups.values()) this.#dropWaiting(orderingGroup, hasOffset);
+    this.#invalidate(hasOffset, "withdrawn");
+  }
+
+  #onRevoked(): void {
+    this.#setPhase("revoked");
+    if (this.#session.orderly || this.#inFlight.size === 0) return;
+    this.#graceTimer = this.#options.clock.after(REVOCATION_GRACE_MS, () => {
+      this.#invalidate(({ orderingGroup }) => orderingGroup.id === 0, "lost");
+      this.#session.onProgress(this);
+    });
+  }
+
+  #beginAssignment(epoch: number, reason: InvalidationReason): void {
+    this.#endAssignment(reason);
+    this.#epoch = epoch;
+  }
+
+  #endAssignment(reason: InvalidationReason): void {
+    const pendingAcks = this.#pendingAcks;
+    if (reason === "lost" && pendingAcks.firstAck < Infinity) this.#reportLoss(this.#epoch, pendingAcks.firstAck);
+    pendingAcks.invalidated = true;
+    this.#pendingAcks = new PendingAcks();
+    this.#setPhase("ungranted");
+    this.#invalidate(() => true, reason);
+  }
+
+  #setPhase(phase: "granted" | "revoked" | "ungranted"): void {
+    this.#phase = phase;
+    this.#graceTimer?.cancel();
+    for (const orderingGroup of this.#orderingGroups.values()) this.#dropWaiting(orderingGroup, () => true);
+  }
+
+  #dropWaiting(orderingGroup: OrderingGroup, matches: (inFlight: InFlightMessage) => boolean): void {
+    const kept = orderingGroup.waiting.filter((inFlight) => !matches(inFlight));
+    this.#options.dispatchQueue.waiting -= orderingGroup.waiting.length - kept.length;
+    orderingGroup.waiting = kept;
+    if (kept.length === 0) this.#updateReadiness(orderingGroup);
+  }
+
+  /** Marks all the messages before it calls any listener, since a listener may return other messages. */
+  #invalidate(matches: (inFlight: InFlightMessage) => boolean, reason: InvalidationReason): void {
+    const selected = [...this.#inFlight.values()].filter(matches);
+    for (const inFlight of selected) {
+      this.#inFlight.delete(inFlight.message.offset);
+      inFlight.invalidated = reason;
+    }
+    for (const inFlight of selected) inFlight.onInvalidated?.(reason);
+  }
+
+  #updateReadiness(orderingGroup: OrderingGroup): void {
+    if (orderingGroup.waiting.length > 0) return this.#options.dispatchQueue.offer(orderingGroup);
+    this.#options.dispatchQueue.remove(orderingGroup);
+    if (orderingGroup.takenCount === 0) this.#orderingGroups.delete(orderingGroup.id);
+  }
+
+  #reportLoss(epoch: number, offset: number): void {
+    if (epoch <= this.#lastLossReported) return;
+    this.#lastLossReported = epoch;
+    const problem = `${describeQueue(this.queue)} moved before its messages from offset ${offset} were acknowledged`;
+    this.#options.report(new OrdoError("QUEUE_LOST", `${problem}; they may be delivered again`));
+  }
+}

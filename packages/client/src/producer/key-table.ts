@@ -1,0 +1,178 @@
+import { OrdoError, quoted } from "@ordomq/protocol";
+import { KeyBlock, type SendRef } from "./key-block.js";
+import type { Receipt } from "./outgoing-message.js";
+import type { QueueSender } from "./queue-sender.js";
+import type { Send } from "./send.js";
+
+/**
+ * The final outcomes of a key's sends that failed with `outcome: "unknown"`. Each list is in the order of the `send`
+ * calls.
+ */
+export interface ResumeResult {
+  /** Receipts of the messages that were stored after all. Do not send these again. */
+  stored: Receipt[];
+  /** Ids of the messages that are not stored, and never will be. It is safe to send these again. */
+  notStored: string[];
+  /**
+   * Ids of the messages whose outcome cannot be learnt, because the producer was disconnected until its session
+   * expired.
+   */
+  unknown: string[];
+}
+
+/** An order key that has undecided sends, or is blocked. */
+export interface OrderKey {
+  readonly name: string;
+  readonly table: KeyTable;
+  /** In call order. */
+  readonly undecided: Set<Send>;
+  /** The key stays with this sender while it has sends, so that a change of route cannot let a later send overtake. */
+  sender: QueueSender | null;
+  block: KeyBlock | null;
+  /**
+   * Collects what `resume` returns. It is set from the first failure until the key is resumed, or the failed message is
+   * stored after all.
+   */
+  resumeResult: ResumeResult | null;
+  /** The number of `resume` calls that wait. The key accepts no resend meanwhile. */
+  resuming: number;
+}
+
+const MAX_BLOCKED_KEYS = 100_000;
+
+/**
+ * The order keys that one producer is using on one topic. On a strict topic, the table blocks a key when one of its
+ * sends fails, so that no later send is stored ahead of the failed one.
+ */
+export class KeyTable {
+  readonly #topic: string;
+  readonly #blocks: boolean;
+  readonly #keys = new Map<string, OrderKey>();
+  /**
+   * Sends that were still undecided behind a failure when the application began to resend them. The SDK retries none of
+   * these.
+   */
+  readonly #superseded = new WeakMap<Send, OrdoError>();
+  /** The topic counts as strict until its route says otherwise. */
+  #strict = true;
+  #blockedCount = 0;
+  #overflowed = false;
+
+  constructor(topic: string, blocks: boolean) {
+    this.#topic = topic;
+    this.#blocks = blocks;
+  }
+
+  get empty(): boolean {
+    return this.#keys.size === 0;
+  }
+
+  get strict(): boolean {
+    return this.#strict;
+  }
+
+  setStrict(strict: boolean): void {
+    this.#strict = strict;
+    if (!strict) for (const key of this.#keys.values()) this.unblock(key);
+  }
+
+  undecided(): Send[] {
+    return [...this.#keys.values()].flatMap((key) => [...key.undecided]);
+  }
+
+  find(name: string): OrderKey | undefined {
+    return this.#keys.get(name);
+  }
+
+  /**
+   * Returns the key for a new send, or throws if the send must be refused. A blocked key accepts only resends of its
+   * missing messages, in order.
+   */
+  admit(name: string, dedupKeys: readonly string[] = []): OrderKey {
+    if (this.#overflowed && this.#strict) {
+      const problem = `over ${MAX_BLOCKED_KEYS} keys of topic ${this.#topic} were blocked at once`;
+      throw new OrdoError("LIMIT_EXCEEDED", `${problem}, so this producer sends no more keys there; make a new one`);
+    }
+    let key = this.#keys.get(name);
+    if (key?.block) this.#admitResend(key, key.block, dedupKeys);
+    if (key === undefined)
+      this.#keys.set(
+        name,
+        (key = { name, table: this, undecided: new Set(), sender: null, block: null, resumeResult: null, resuming: 0 }),
+      );
+    return key;
+  }
+
+  /** The reason not to retry the send, if an earlier send of its key has failed. */
+  refusalOf(send: Send): OrdoError | null {
+    const block = send.key?.block;
+    return this.#superseded.get(send) ?? (block && block.serial < send.serial ? block.error : null);
+  }
+
+  /** The failure of a superseded send blocks nothing, since the key already waits for its resend. */
+  isSuperseded(send: Send): boolean {
+    return this.#superseded.has(send);
+  }
+
+  /** Blocks the key at a send that has failed. Returns true if that blocks later sends that were not blocked before. */
+  block(key: OrderKey, { serial, dedupKeys }: SendRef, cause: OrdoError): boolean {
+    const laterSerial = key.block?.serial ?? Infinity;
+    if (!this.#blocks || !this.#strict || laterSerial <= serial) return false;
+    // The same batch would be refused again, so a resend cannot unblock the key.
+    const failed = { serial, dedupKeys: cause.code === "PARTLY_DUPLICATE" ? [] : dedupKeys };
+    const behind = [...key.undecided].filter(
+      (send) => send.serial > serial && send.serial < laterSerial && !this.isSuperseded(send),
+    );
+    if (key.block === null && ++this.#blockedCount >= MAX_BLOCKED_KEYS) this.#overflowed = true;
+    key.block = new KeyBlock(
+      `order key ${quoted(key.name)} of topic ${this.#topic}`,
+      cause,
+      [failed, ...behind],
+      key.block,
+    );
+    key.resumeResult ??= { stored: [], notStored: [], unknown: [] };
+    return true;
+  }
+
+  /**
+   * A send that has failed as unknown and has no dedup key still needs `resume`, since nothing else tells the
+   * application its outcome.
+   */
+  onStored(key: OrderKey, send: Send, acknowledged: boolean): void {
+    if (acknowledged || send.dedupKeys.length > 0) key.block?.onStored(send);
+    if (key.block?.cleared) this.#clearBlock(key);
+    if (key.block === null && !this.isSuperseded(send)) key.resumeResult = null;
+  }
+
+  unblock(key: OrderKey): void {
+    this.#clearBlock(key);
+    key.resumeResult = null;
+    this.deleteIfIdle(key);
+  }
+
+  deleteIfIdle(key: OrderKey): void {
+    if (key.block === null && key.undecided.size === 0) this.#keys.delete(key.name);
+  }
+
+  /**
+   * A resend goes to the same queue as the first attempt, and that queue is fenced first. So the resend is either
+   * stored in the first attempt's place, or found to be its duplicate.
+   */
+  #admitResend(key: OrderKey, block: KeyBlock, dedupKeys: readonly string[]): void {
+    const { error } = block;
+    if (!block.expectsNext(dedupKeys)) {
+      block.onRefused(dedupKeys);
+      throw error;
+    }
+    for (const send of block.serial === Infinity ? [] : key.undecided) {
+      if (send.serial >= block.serial && !this.isSuperseded(send)) this.#superseded.set(send, error);
+    }
+    block.onResent(dedupKeys);
+    if (block.cleared) this.#clearBlock(key);
+  }
+
+  #clearBlock(key: OrderKey): void {
+    if (key.block !== null) this.#blockedCount--;
+    key.block = null;
+  }
+}

@@ -1,0 +1,302 @@
+import {
+  type Batch as WireBatch,
+  type BatchReceipt,
+  batchTooLarge,
+  bodyTooLarge,
+  type ErrorCode,
+  type Fence,
+  LIMITS,
+  OrdoError,
+  type ProduceResult,
+  recordBodyBytes,
+  type TargetQueue as LaneName,
+  toErrorCode,
+} from "@ordomq/protocol";
+import { type Receipt, receiptOfDuplicate } from "./outgoing-message.js";
+import type { PendingSends } from "./pending-sends.js";
+import type { Send, SendHolder } from "./send.js";
+
+interface Batch {
+  readonly firstSequence: number;
+  readonly sends: readonly Send[];
+  /** The number of messages, each of which takes one sequence number. */
+  readonly count: number;
+  /** Why the leader refused the batch, if trying again would not help. */
+  refusal: OrdoError | null;
+}
+
+/** Adds requests to the session's next frame. Each `onResult` is called once, unless the connection is lost first. */
+export interface FrameWriter {
+  readonly maxBodyBytes: number;
+  /** False while the session waits for its in-flight batches, after which a new session replaces it. */
+  readonly takesNewBatches: boolean;
+  sendBatch(batch: Omit<WireBatch, "requestId">, onResult: (result: ProduceResult) => void): void;
+  sendFence(seal: Omit<Fence, "requestId">, onResult: (result: ProduceResult) => void): void;
+}
+
+/** What a `QueueSender` needs of its producer session. */
+export interface SenderSession {
+  readonly brokerName: string;
+  readonly problem: string;
+  /** True when the broker group has had no reachable leader for longer than a failover takes. */
+  readonly down: boolean;
+  /** Schedules a call of the sender's `transmit`. */
+  markReady(lane: QueueSender): void;
+  /** Hands back, in order, sends that the queue does not accept at present. No attempt of theirs can be stored. */
+  readonly onDetour: (lane: QueueSender, sends: readonly Send[], refusal: OrdoError) => void;
+  /** Reports that the topic has a new queue map, although this queue still accepts sends. */
+  readonly onStaleLayout: (lane: QueueSender) => void;
+}
+
+/** After a refusal with one of these codes, the sends may still be stored in another queue, or later. */
+const REROUTE_CODES: readonly ErrorCode[] = [
+  "TOPIC_NOT_FOUND",
+  "LAYOUT_CHANGED",
+  "TOPIC_PAUSED",
+  "NOT_WRITABLE",
+  "DISK_FULL",
+];
+
+/**
+ * Sends one producer's messages to one queue, so that each is stored at most once and in order.
+ *
+ * A send gets its sequence numbers when it first goes out in a batch. From then on it may be stored, so the batch is
+ * resent unchanged on each new connection. The broker stores a batch once, and only after all earlier ones.
+ *
+ * When a batch is refused or a send in it times out, the sender fences the queue. The reply lists the batches that are
+ * stored, and guarantees that no other ever will be. The sends of those others can then safely fail as refused, or go
+ * out again under new sequence numbers.
+ */
+export class QueueSender implements SendHolder {
+  readonly #queue: LaneName;
+  readonly #session: SenderSession;
+  readonly #pendingSends: PendingSends;
+  /** Sends from a batch that was refused as invalid. Each is resent alone, so that only the one at fault fails. */
+  #sendAlone: WeakSet<Send> | null = null;
+  #waiting = new Set<Send>();
+  #batches: Batch[] = [];
+  /** How many of the in-flight batches have gone out on the current connection. */
+  #transmitted = 0;
+  #nextSequence = 0;
+  #fence: "due" | "sent" | null = null;
+  #rerouteCause: OrdoError | null = null;
+
+  constructor(name: LaneName, session: SenderSession, pendingSends: PendingSends) {
+    this.#queue = name;
+    this.#session = session;
+    this.#pendingSends = pendingSends;
+  }
+
+  get queue(): LaneName {
+    return this.#queue;
+  }
+
+  get brokerName(): string {
+    return this.#session.brokerName;
+  }
+
+  get problem(): string {
+    return this.#session.problem;
+  }
+
+  get down(): boolean {
+    return this.#session.down;
+  }
+
+  /** The sends that are in no batch. No attempt of theirs can be stored. */
+  get waiting(): ReadonlySet<Send> {
+    return this.#waiting;
+  }
+
+  get idle(): boolean {
+    return this.#waiting.size === 0 && this.drained;
+  }
+
+  /** True when no batch or fence is in flight. */
+  get drained(): boolean {
+    return this.#batches.length === 0 && this.#fence === null;
+  }
+
+  /** True once the sender has used sequence numbers in the current session. */
+  get hasUsedSequences(): boolean {
+    return this.#nextSequence > 0;
+  }
+
+  enqueue(send: Send): void {
+    send.holder = this;
+    this.#waiting.add(send);
+    this.#session.markReady(this);
+  }
+
+  withdraw(send: Send): boolean {
+    return this.#waiting.delete(send);
+  }
+
+  /**
+   * Removes and returns the waiting sends. Returns none while a batch is in flight, since they could then overtake it.
+   */
+  takeWaiting(): Send[] {
+    if (this.#batches.length > 0) return [];
+    const sends = [...this.#waiting];
+    this.#waiting.clear();
+    return sends;
+  }
+
+  requestFence(): void {
+    this.#fence ??= "due";
+    this.#session.markReady(this);
+  }
+
+  /** Writes one batch or fence, if one is due. Returns true when there may be more. */
+  transmit(writer: FrameWriter): boolean {
+    if (this.#fence === "due") {
+      this.#fence = "sent";
+      writer.sendFence({ queue: this.#queue, nextSequence: this.#nextSequence }, ({ stored }) =>
+        this.#onFenced(stored),
+      );
+    }
+    const batch = this.#fence === null ? (this.#batches[this.#transmitted] ?? this.#formBatch(writer)) : null;
+    if (batch === null) return false;
+    this.#transmitted++;
+    const { firstSequence, sends, count } = batch;
+    const resolvedBelow = this.#batches[0]?.firstSequence ?? firstSequence;
+    const records = Buffer.concat(sends.map((send) => send.records));
+    const kind = sends[0] && kindOf(sends[0]);
+    const delays = kind === "delayed" ? sends.flatMap(({ hold }) => (hold === "transaction" ? [] : (hold ?? []))) : [];
+    const allOrNone = sends.some(isDeduplicatedBatch) || undefined;
+    writer.sendBatch(
+      { queue: this.#queue, firstSequence, count, resolvedBelow, records, delays, half: kind === "half", allOrNone },
+      (result) => this.#onResult(batch, result),
+    );
+    return true;
+  }
+
+  onDisconnected(): void {
+    this.#transmitted = 0;
+    if (this.#fence !== null) this.#fence = "due";
+  }
+
+  /** The broker has forgotten the session, and with it which batches it stored. Their outcome cannot be learnt. */
+  onSessionExpired(error: OrdoError): void {
+    for (const { sends } of this.#batches.splice(0))
+      for (const send of sends) this.#pendingSends.onOutcomeLost(send, error);
+    this.onNewSession();
+  }
+
+  /** Starts the sequence numbers again from 0. No batch may be in flight. */
+  onNewSession(): void {
+    this.#transmitted = this.#nextSequence = 0;
+    this.#fence = this.#rerouteCause = null;
+  }
+
+  refuseWaiting(error: OrdoError): void {
+    for (const send of this.#waiting) if (this.withdraw(send)) this.#pendingSends.onNotStored(send, error);
+  }
+
+  #formBatch({ maxBodyBytes, takesNewBatches }: FrameWriter): Batch | null {
+    if (!takesNewBatches || this.#batches.length >= LIMITS.unresolvedBatches) return null;
+    const sends: Send[] = [];
+    const dedupKeys = new Set<string>();
+    let count = 0;
+    let bytes = 0;
+    for (const send of this.#waiting) {
+      if (sends[0] !== undefined && !this.#mayShareBatch(sends[0], send)) break;
+      // The leader detects a duplicate only of an earlier batch, so one batch must not have a dedup key twice.
+      if (count + send.messageIds.length > LIMITS.batchMessages || send.dedupKeys.some((key) => dedupKeys.has(key)))
+        break;
+      this.#waiting.delete(send);
+      const tooLarge = sizeError(send, maxBodyBytes);
+      if (tooLarge !== null) {
+        this.#pendingSends.onNotStored(send, tooLarge);
+        continue;
+      }
+      sends.push(send);
+      for (const key of send.dedupKeys) dedupKeys.add(key);
+      count += send.messageIds.length;
+      if ((bytes += send.records.length) >= LIMITS.batchBytes) break;
+    }
+    if (sends.length === 0) return null;
+    const batch = { firstSequence: this.#nextSequence, sends, count, refusal: null };
+    this.#nextSequence += count;
+    this.#batches.push(batch);
+    return batch;
+  }
+
+  #mayShareBatch(first: Send, next: Send): boolean {
+    if (this.#sendAlone !== null && (this.#sendAlone.has(first) || this.#sendAlone.has(next))) return false;
+    return kindOf(first) === kindOf(next) && !isDeduplicatedBatch(first) && !isDeduplicatedBatch(next);
+  }
+
+  #onResult(batch: Batch, { stored: [run], refusal, staleQueueMap }: ProduceResult): void {
+    const position = this.#batches.indexOf(batch);
+    if (position < 0) return;
+    if (run !== undefined) {
+      this.#batches.splice(position, 1);
+      this.#transmitted--;
+      this.#reportStored(batch, run);
+      if (this.#waiting.size > 0) this.#session.markReady(this);
+      if (staleQueueMap) this.#session.onStaleLayout(this);
+      return;
+    }
+    // This attempt was refused, but an earlier one may be stored or still in flight. Only a fence can tell.
+    const code = toErrorCode(refusal?.code ?? "");
+    const error = new OrdoError(code, refusal?.message ?? "");
+    if (REROUTE_CODES.includes(code)) this.#rerouteCause = error;
+    else if (code === "INVALID_ARGUMENT" && batch.sends.length > 1)
+      for (const send of batch.sends) (this.#sendAlone ??= new WeakSet()).add(send);
+    // A batch behind a missing one is not at fault, and `#formBatch` singles out a message that is too large.
+    else if (code !== "OUT_OF_SEQUENCE" && code !== "MESSAGE_TOO_LARGE") batch.refusal = error;
+    this.requestFence();
+  }
+
+  #onFenced(stored: readonly BatchReceipt[]): void {
+    const runs = new Map(stored.map((run) => [run.firstSequence, run]));
+    const toResend: Send[] = [];
+    for (const batch of this.#batches.splice(0)) {
+      const run = runs.get(batch.firstSequence);
+      if (run !== undefined) this.#reportStored(batch, run);
+      else for (const send of batch.sends) if (this.#pendingSends.onNotStored(send, batch.refusal)) toResend.push(send);
+    }
+    this.#waiting = new Set([...toResend, ...this.#waiting]);
+    const rerouteCause = this.#rerouteCause;
+    this.#transmitted = 0;
+    this.#fence = this.#rerouteCause = null;
+    if (rerouteCause === null) this.#session.markReady(this);
+    else this.#session.onDetour(this, this.takeWaiting(), rerouteCause);
+  }
+
+  #reportStored({ sends }: Batch, run: BatchReceipt): void {
+    const { brokerName } = this.#session;
+    const duplicates = new Map(run.duplicates.map((duplicate) => [duplicate.position, duplicate]));
+    let position = 0;
+    let nextOffset = run.offset;
+    for (const send of sends) {
+      const receipts = send.messageIds.map((messageId): Receipt => {
+        const earlier = duplicates.get(position++);
+        if (earlier !== undefined) return receiptOfDuplicate(brokerName, earlier);
+        return { messageId, brokerName, queueId: this.#queue.queueId, offset: send.hold === null ? nextOffset++ : -1 };
+      });
+      this.#pendingSends.onStored(send, receipts);
+    }
+  }
+}
+
+/** All sends of a batch must be of one kind. */
+function kindOf({ hold }: Send): "plain" | "half" | "delayed" {
+  if (hold === null) return "plain";
+  return hold === "transaction" ? "half" : "delayed";
+}
+
+/**
+ * Whether the send is a `sendBatch` with dedup keys. Its messages must be all new or all duplicates, which the leader
+ * can check only if they share their batch with no other send.
+ */
+function isDeduplicatedBatch({ messageIds, dedupKeys }: Send): boolean {
+  return messageIds.length > 1 && dedupKeys.length > 0;
+}
+
+function sizeError({ messageIds, records }: Send, maxBodyBytes: number): OrdoError | null {
+  if (messageIds.length > 1) return records.length > maxBodyBytes ? batchTooLarge(records.length, maxBodyBytes) : null;
+  const bodyBytes = recordBodyBytes(records, 0);
+  return bodyBytes > maxBodyBytes ? bodyTooLarge(bodyBytes, maxBodyBytes) : null;
+}

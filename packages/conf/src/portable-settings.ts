@@ -1,0 +1,31 @@
+/**
+ * This module extracts the settings of a broker's conf file that `ordo chaos -c` can apply to its own local cluster.
+ */
+import type { BrokerConfig } from "@ordomq/broker";
+import { parseBrokerConf } from "./broker-conf.js";
+import { BROKER_KEYS } from "./broker-keys.js";
+import { parseConf } from "./conf-file.js";
+import { KEY_SCOPES } from "./key-scopes.js";
+
+export interface PortableSettings {
+  readonly settings: Record<string, string>;
+  /** The configuration of a single broker with those settings. */
+  readonly config: BrokerConfig;
+  /** How many nodes the file lists. */
+  readonly members: number;
+  readonly warnings: string[];
+}
+
+/** Returns the keys of portable scope. The file may be a complete conf file or a fragment. */
+export function portableSettings(path: string, text: string): PortableSettings {
+  const { given, values, warnings } = parseConf(path, text, BROKER_KEYS);
+  const keys = Object.entries(KEY_SCOPES).map(([key, scope]) => [key, scope === "portable"] as const);
+  const settings = Object.fromEntries(
+    [...given].filter(([name]) => keys.some(([key, portable]) => portable && key === name)),
+  );
+  // The other keys are unset after the file's own lines, so that an error still names its line.
+  const others = [...keys.flatMap(([key, portable]) => (portable ? [] : key)), ...BROKER_KEYS.ignored];
+  const unset = others.map((key) => `${key}=`);
+  const { config } = parseBrokerConf(path, [text, "", ...unset, "enableDLegerCommitLog=false"].join("\n"));
+  return { settings, config, members: values.dLegerPeers?.size ?? 1, warnings };
+}

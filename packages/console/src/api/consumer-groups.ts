@@ -1,0 +1,69 @@
+/** This module builds the consumer group views: the list, and one consumer group's lag, queues and consumers. */
+import type { Connections, QueueProgress } from "@ordomq/client";
+import { OrdoError, quoted } from "@ordomq/protocol";
+import type { Session } from "../sessions.js";
+import type { Sample } from "../time-series.js";
+import { apiCall, listQuery, pageOf, SHORT_DEADLINE, sum, text } from "./call.js";
+
+export interface QueueView extends QueueProgress {
+  /**
+   * What a failing message blocks. This is unknown while no connected consumer shows the consumer group's ordering
+   * mode.
+   */
+  blocks: "queue" | "key" | "nothing" | "unknown";
+}
+
+export interface ConsumerGroupView {
+  group: string;
+  topics: string[];
+  lag: number;
+  lagIsExact: boolean;
+  lags: readonly Sample[];
+  queues: QueueView[];
+  consumers: Connections["consumers"];
+}
+
+export const groups = apiCall(listQuery, async (viewer, wanted) => {
+  const names = new Set(
+    (await viewer.client.admin.topicList(SHORT_DEADLINE)).flatMap(({ consumerGroups }) => consumerGroups),
+  );
+  return pageOf(
+    [...names].toSorted().map((name) => [name, null] as const),
+    wanted,
+    async (name) => {
+      const { queues, consumers, lags: _, ...row } = await describe(viewer, name);
+      const instances = new Set(consumers.map(({ consumerId }) => consumerId)).size;
+      return { ...row, instances, failing: sum(queues, ({ retrying }) => retrying) };
+    },
+  );
+});
+
+export const group = apiCall({ group: text }, async (viewer, { group: name }) => {
+  const view = await describe(viewer, name);
+  if (view.queues.length > 0 || view.consumers.length > 0) return view;
+  throw new OrdoError("GROUP_NOT_FOUND", `group ${quoted(name)} has not consumed any topic`);
+});
+
+async function describe({ client: { admin }, timeSeries }: Session, name: string): Promise<ConsumerGroupView> {
+  const options = { group: name, ...SHORT_DEADLINE };
+  const [progress, { consumers }] = await Promise.all([admin.consumerProgress(options), admin.connections(options)]);
+  const orderings = new Map(consumers.map(({ topic, orderly }) => [topic, orderly]));
+  return {
+    group: name,
+    topics: [...new Set(progress.map(({ topic }) => topic))],
+    lag: lagOf(progress),
+    lagIsExact: progress.every(({ lagIsExact }) => lagIsExact),
+    lags: timeSeries.of(`group ${name}`, lagOf(progress), () => admin.consumerProgress(options).then(lagOf)),
+    queues: progress.map((queue) => ({ ...queue, blocks: blockedBy(orderings.get(queue.topic)) })),
+    consumers,
+  };
+}
+
+function blockedBy(orderly: boolean | "key" | undefined): QueueView["blocks"] {
+  if (orderly === undefined) return "unknown";
+  return orderly === "key" ? "key" : orderly ? "queue" : "nothing";
+}
+
+function lagOf(queues: readonly QueueProgress[]): number {
+  return sum(queues, ({ lag }) => lag);
+}

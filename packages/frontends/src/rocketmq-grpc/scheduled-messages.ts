@@ -1,0 +1,50 @@
+/**
+ * Handles EndTransaction and RecallMessage, which decide the outcome of a half message or a delayed message. A
+ * transaction id and a recall handle are both the message id, so any node can honour them at any time.
+ */
+import { decideOnAnyBrokerGroup } from "@ordomq/client";
+import { forwardedProducerGroup, quoted } from "@ordomq/protocol";
+import type { Caller } from "./caller.js";
+import type { GatewayContext } from "./context.js";
+import {
+  Code,
+  type EndTransactionRequest,
+  type EndTransactionResponse,
+  type RecallMessageRequest,
+  type RecallMessageResponse,
+  TransactionResolution,
+} from "./schema.js";
+import { OK, StatusError } from "./status.js";
+
+export async function endTransaction(
+  { backend }: GatewayContext,
+  caller: Caller,
+  { topic: resource, transactionId, messageId: otherwise, resolution }: EndTransactionRequest,
+): Promise<EndTransactionResponse> {
+  const release = resolution === TransactionResolution.COMMIT;
+  if (!release && resolution !== TransactionResolution.ROLLBACK)
+    throw new StatusError(Code.BAD_REQUEST, "a transaction ends with COMMIT or ROLLBACK");
+  const { name: topic } = await backend.topic(caller.topic(resource), caller.deadlineAtMs);
+  const messageId = transactionId || otherwise;
+  const request = { topic, messageId, transactionGroup: forwardedProducerGroup(topic), release };
+  const outcome = await decideOnAnyBrokerGroup(backend.cluster, request, caller.deadlineAtMs);
+  if (outcome === (release ? "released" : "discarded")) return { status: OK };
+  if (outcome === undefined)
+    throw new StatusError(Code.INVALID_TRANSACTION_ID, `topic ${topic} has no transaction ${quoted(messageId)}`);
+  const problem = `transaction ${messageId} was ${release ? "rolled back" : "committed"} first, and that stands`;
+  throw new StatusError(Code.BAD_REQUEST, problem);
+}
+
+export async function recallMessage(
+  { backend }: GatewayContext,
+  caller: Caller,
+  { topic: resource, recallHandle: messageId }: RecallMessageRequest,
+): Promise<RecallMessageResponse> {
+  const { name: topic } = await backend.topic(caller.topic(resource), caller.deadlineAtMs);
+  const request = { topic, messageId, transactionGroup: "", release: false };
+  const outcome = await decideOnAnyBrokerGroup(backend.cluster, request, caller.deadlineAtMs);
+  if (outcome === "discarded") return { status: OK, messageId };
+  if (outcome === undefined)
+    throw new StatusError(Code.NOT_FOUND, `topic ${topic} has no delayed message ${quoted(messageId)}`);
+  throw new StatusError(Code.BAD_REQUEST, `message ${messageId} is in its queue already`);
+}

@@ -1,0 +1,90 @@
+/**
+ * Handles SendMessage: translates the messages, stores them through the forwarding producer, and builds the receipts.
+ */
+import type { Receipt, RelayedSend } from "@ordomq/client";
+import { asBuffer, BrokerDefinition, decodeRecord, LIMITS, OrdoError, quoted } from "@ordomq/protocol";
+import type { Caller } from "./caller.js";
+import type { GatewayContext } from "./context.js";
+import { extensionsOf } from "./extensions.js";
+import { toForwardedSend } from "./incoming.js";
+import {
+  Code,
+  type SendMessageRequest,
+  type SendMessageResponse,
+  type SendResultEntry,
+  type Status,
+} from "./schema.js";
+import { OK, StatusError } from "./status.js";
+
+/** With less time left than this, the client's own next attempt does better than one more from the gateway. */
+const MIN_RETRY_MS = 1000;
+
+/** The messages of one call are stored together or not at all, so they all have the call's status. */
+export async function sendMessage(
+  context: GatewayContext,
+  caller: Caller,
+  { messages }: SendMessageRequest,
+): Promise<SendMessageResponse> {
+  const { config, backend, clients } = context;
+  const send = await toForwardedSend(caller, messages, config.maxBodyBytes);
+  const { topic, messageIds, hold } = send;
+  await backend.topic(topic, caller.deadlineAtMs);
+  clients.of(caller).addPublishedTopic(topic, messages[0]?.topic, hold === "transaction");
+  const receipts = await store(context, caller, send);
+  const conflict = receipts.find((receipt, i) => receipt.messageId !== messageIds[i]);
+  if (conflict !== undefined && !(await isRepeatedTransaction(context, caller, send, conflict.brokerName))) {
+    const problem = `topic ${topic} has had a delayed or transactional message with the id ${quoted(messageIds[0])}`;
+    throw new StatusError(Code.ILLEGAL_MESSAGE_ID, problem);
+  }
+  const entries = messageIds.map((messageId, i): SendResultEntry => {
+    const recallHandle = hold === null || hold === "transaction" ? "" : messageId;
+    const offset = Math.max(0, receipts[i]?.offset ?? 0);
+    return { status: OK, messageId, transactionId: messageId, offset, recallHandle };
+  });
+  return { status: OK, entries };
+}
+
+/** The entries of the answer to a call that has failed. */
+export function failedEntries({ messages }: SendMessageRequest, status: Status): SendResultEntry[] {
+  return messages.slice(0, LIMITS.batchMessages).map(({ systemProperties }) => {
+    const messageId = systemProperties?.messageId ?? "";
+    return { status, messageId, transactionId: messageId, offset: 0, recallHandle: "" };
+  });
+}
+
+/** Holds the call through an election, by sending again while the client's deadline allows. */
+async function store({ backend }: GatewayContext, caller: Caller, send: RelayedSend): Promise<Receipt[]> {
+  for (let first = true; first || (!caller.cancelled && caller.remainingMs > 0); first = false) {
+    try {
+      if (!caller.cancelled) return await backend.relay.send(send);
+    } catch (error) {
+      const retryable =
+        error instanceof OrdoError && (error.code === "DEADLINE_EXCEEDED" || error.code === "SESSION_EXPIRED");
+      if (!retryable || caller.remainingMs < MIN_RETRY_MS) throw error;
+    }
+  }
+  throw new OrdoError("DEADLINE_EXCEEDED", "the client has stopped waiting");
+}
+
+/**
+ * The leader keeps one scheduled message under an id. If that message has this send's sender and body, and has not been
+ * rolled back, this send is a retry of it.
+ */
+async function isRepeatedTransaction(
+  { backend }: GatewayContext,
+  caller: Caller,
+  { topic, messageIds: [messageId = ""], records, hold }: RelayedSend,
+  brokerName: string,
+): Promise<boolean> {
+  if (hold !== "transaction") return false;
+  const brokers = await backend.group(brokerName);
+  const by = { $case: "messageId", value: messageId } as const;
+  const request = { header: brokers.header, topic, by, fromMs: 0, toMs: 0, maxMessages: 1, fromReplica: false };
+  const [scheduled] = (await brokers.call(BrokerDefinition.methods.find, request, caller.deadlineAtMs)).found;
+  if (scheduled?.delivery === undefined || scheduled.fate === "discarded") return false;
+  const stored = asBuffer(scheduled.delivery.records);
+  return (
+    extensionsOf(stored).sender === extensionsOf(records).sender &&
+    Buffer.compare(decodeRecord(stored, 0).body, decodeRecord(records, 0).body) === 0
+  );
+}

@@ -1,0 +1,4 @@
+export { freePort } from "./free-ports.js";
+export { CLIENTS, LocalCluster, type LocalClusterOptions } from "./local-cluster.js";
+export { poll } from "./poll.js";
+export { ServerProcess } from "./server-process.js";

@@ -1,0 +1,1 @@
+export { checkStoreFormat, type RunningBroker, startBroker } from "./start-broker.js";

@@ -1,0 +1,137 @@
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { authorizedRouter, HttpServer, Security } from "@ordomq/auth";
+import {
+  Broker,
+  type BrokerConfig,
+  brokerHttpInterface,
+  BrokerMonitor,
+  INDEX_DESCRIPTORS,
+  LevelStore,
+  storeOptionsOf,
+} from "@ordomq/broker";
+import {
+  Ballast,
+  CommitLog,
+  explainFullDisk,
+  lockStore,
+  nodeDisk,
+  readIdentities,
+  restrictToOwner,
+  STORE_DESCRIPTORS,
+  type StoreLocation,
+} from "@ordomq/commitlog";
+import { Gateway } from "@ordomq/frontends";
+import { systemClock, systemRandomness } from "@ordomq/runtime";
+import { GrpcNetwork, GrpcServer, processDescriptors, reserveDescriptors, ThrottledLogger } from "@ordomq/transport";
+import type { Logger } from "pino";
+
+const ROOM_POLL_MS = 1000;
+
+export interface RunningBroker {
+  /** Resolves with the cause if the node stops itself. It must still be stopped. */
+  readonly halted: Promise<unknown>;
+  /** Hands leadership over, then frees the ports and the store. */
+  stop(): Promise<void>;
+}
+
+/** Refuses a store of a newer format, before even its lock is written to. */
+export async function checkStoreFormat(directories: Omit<StoreLocation, "disk">): Promise<void> {
+  await readIdentities({ ...directories, disk: nodeDisk });
+}
+
+/** Runs a broker on this machine's disk, clock and network. If it cannot start, it leaves nothing open. */
+export async function startBroker(config: BrokerConfig, log: Logger, version: string): Promise<RunningBroker> {
+  const { storeDirectory, logDirectory, bindAddress: host } = config;
+  const closers: (() => Promise<void> | void)[] = [];
+  let running = false;
+  const stop = async (): Promise<void> => {
+    running = false;
+    const close = closers.pop();
+    if (close !== undefined) await Promise.resolve().then(close).finally(stop);
+  };
+  try {
+    closers.push(reserveDescriptors(STORE_DESCRIPTORS + INDEX_DESCRIPTORS, config.security.maxConnections, log));
+    const security = await Security.open(config.security, [host], log);
+    closers.push(() => security.close());
+    const directories = { rootDirectory: storeDirectory, logDirectory };
+    await checkStoreFormat(directories);
+    const lock = await lockStore(directories);
+    closers.push(() => lock.release());
+    const monitor = new BrokerMonitor(config, version);
+    const http = new HttpServer(brokerHttpInterface(security.authorizer, monitor), security.policyOf("http"), log);
+    closers.push(
+      () => monitor.metrics.close(),
+      () => http.close(),
+    );
+    if (config.httpPort !== null) await http.listen({ host, port: config.httpPort }, "httpPort");
+    // A node that is starting or stopping does not wait for room.
+    const waitToRetry = (): Promise<void> => (running ? sleep(ROOM_POLL_MS) : Promise.reject(new Error("not running")));
+    const complaints = new ThrottledLogger(log);
+    const reserve = new Ballast({
+      disk: monitor.timed(nodeDisk),
+      ...lock.ballast,
+      bytes: config.retention.reserveBytes,
+      waitToRetry,
+      freeDescriptors: (): void => {
+        complaints.warn({}, "the store found no free file descriptor; it waits, and clients' connections are closed");
+        processDescriptors.noteShortage();
+      },
+    });
+    const store = await CommitLog.open({
+      ...storeOptionsOf(config),
+      disk: reserve.disk,
+      newStoreId: systemRandomness.id(),
+    });
+    closers.push(() => store.close());
+    const exposed = await restrictToOwner(directories);
+    if (exposed.length > 0)
+      log.warn(
+        { paths: exposed.slice(0, 5) },
+        "other users may read files of the store, and this user cannot change that",
+      );
+    const indexStore = await LevelStore.open(join(storeDirectory, "index"), reserve);
+    const network = new GrpcNetwork(security.dialOptions);
+    const clientServer = new GrpcServer(log, security.policyOf("grpc"));
+    const peerServer = config.peerPort === null ? clientServer : new GrpcServer(log, security.policyOf("grpc"));
+    const clientRouter = authorizedRouter(clientServer, security.authorizer);
+    const peerRouter = peerServer === clientServer ? clientRouter : authorizedRouter(peerServer, security.authorizer);
+    closers.push(
+      () => indexStore.close(),
+      () => network.close(),
+      () => peerServer.close(),
+      () => clientServer.close(),
+    );
+
+    let onHalt: (cause: unknown) => void;
+    const halted = new Promise<unknown>((resolve) => (onHalt = resolve));
+    const broker = await Broker.open({
+      config,
+      log,
+      clock: systemClock,
+      random: systemRandomness,
+      network,
+      version,
+      store,
+      reserve,
+      indexStore,
+      clientRouter,
+      peerRouter,
+      onHalt: (cause) => onHalt(cause),
+    });
+    monitor.watch(broker);
+    const gateway = new Gateway(clientServer, security, config, broker, log);
+    closers.push(() => gateway.close());
+    await clientServer.listen({ host, port: config.listenPort }, "listenPort");
+    if (config.peerPort !== null)
+      await peerServer.listen({ host, port: config.peerPort }, "the peer port in dLegerPeers");
+    closers.push(() => broker.stop());
+    running = true;
+    broker.start();
+    log.info({ address: config.advertisedAddress, store: storeDirectory, entries: store.lastIndex }, "broker started");
+    return { halted, stop };
+  } catch (error) {
+    await stop().catch(() => {});
+    throw explainFullDisk(error, storeDirectory);
+  }
+}

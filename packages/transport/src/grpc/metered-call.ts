@@ -1,0 +1,168 @@
+import { constants, type ServerHttp2Stream } from "node:http2";
+import type { Readable } from "node:stream";
+import { ServerInterceptingCall, type ServerInterceptingCallInterface, status } from "@grpc/grpc-js";
+import { OrdoError } from "@ordomq/protocol";
+import { CountingReader } from "./counting-reader.js";
+import { InboundFrameLimiter } from "./inbound-frame-limiter.js";
+import type { MemoryBudget } from "./memory-budget.js";
+import type { MethodPolicy } from "./method-policy.js";
+import { toStatus } from "./wire.js";
+
+/** Estimates of what a decoded value and a queued write take. */
+const VALUE_BYTES = 64;
+const WRITE_OVERHEAD_BYTES = 512;
+
+type Listener = Parameters<ServerInterceptingCallInterface["start"]>[0];
+
+export interface CallHost {
+  /** Set if the call is not to be served. */
+  readonly rejection: OrdoError | null;
+  /** With this much unsent, a call is congested. */
+  congestionBytes(): number;
+  budget(): MemoryBudget;
+  /** Whether a repeatable reply that carries this much may be sent. If not, `requestRetry` is called later. */
+  admitReply(bytes: number): boolean;
+  onReceived(bytes: number): void;
+  /** The call may hold this much more than it did. */
+  onGrowth(bytes: number): void;
+}
+
+/**
+ * One call, between HTTP/2 and its handler. grpc-js queues 16 messages each way whatever their size. This keeps both
+ * of those queues empty, so that all that a call holds can be counted in bytes.
+ */
+export class MeteredCall extends ServerInterceptingCall {
+  readonly frameLimiter: InboundFrameLimiter;
+  readonly #stream: ServerHttp2Stream;
+  readonly #policy: MethodPolicy;
+  readonly #host: CallHost;
+  #listener: Listener | null = null;
+  #handlerStream: Readable | null = null;
+  #readDeferred = false;
+  #decodedBytes = 0;
+  #writes = 0;
+  #congested = false;
+
+  constructor(next: ServerInterceptingCallInterface, stream: ServerHttp2Stream, policy: MethodPolicy, host: CallHost) {
+    super(next);
+    this.#stream = stream;
+    this.#policy = policy;
+    this.#host = host;
+    this.frameLimiter = new InboundFrameLimiter(stream, policy, {
+      budget: () => host.budget(),
+      onBytes: (bytes) => host.onReceived(bytes),
+      onStillReceiving: () => this.#sendKeepalive(),
+      reject: (error) => this.#reject(error),
+    });
+  }
+
+  /** It stays so until all has been sent. */
+  get congested(): boolean {
+    return this.#congested;
+  }
+
+  /** The memory that it takes outside any budget. */
+  get bufferedBytes(): number {
+    return this.frameLimiter.bufferedBytes + this.#decodedBytes + this.#unsentBytes;
+  }
+
+  get #unsentBytes(): number {
+    return this.#policy.peer ? 0 : this.#stream.writableLength + this.#writes * WRITE_OVERHEAD_BYTES;
+  }
+
+  /** Reads nothing while the handler's end of the call is paused, and has it emit `drain` when congestion ends. */
+  attach(handlerStream: Readable): void {
+    this.#handlerStream = handlerStream;
+    handlerStream.on("resume", () => this.#readDeferred && this.startRead());
+  }
+
+  requestRetry(): void {
+    this.#reject(new OrdoError("UNAVAILABLE", "the connection had no room for the reply"));
+  }
+
+  override start(listener: Listener): void {
+    if (this.#host.rejection !== null) return this.#reject(this.#host.rejection);
+    this.#listener = listener;
+    super.start({
+      onReceiveMetadata: (metadata) => listener.onReceiveMetadata(metadata),
+      onReceiveMessage: (frame: Buffer) => this.#deliver(frame),
+      onReceiveHalfClose: () => this.#listener?.onReceiveHalfClose(),
+      onCancel: () => this.#cancel(),
+    });
+  }
+
+  override startRead(): void {
+    this.#readDeferred = this.#handlerStream?.isPaused() === true;
+    if (this.#readDeferred) return;
+    if (this.#policy.streaming) this.#decodedBytes = 0;
+    super.startRead();
+  }
+
+  override sendMessage(message: unknown, callback: () => void): void {
+    if (this.#policy.peer) return super.sendMessage(message, callback);
+    if (this.#policy.idempotent && !this.#host.admitReply(payloadBytes(message))) return;
+    this.frameLimiter.noteProgress();
+    const bytesBefore = this.#unsentBytes;
+    this.#writes++;
+    super.sendMessage(message, () => {
+      if (--this.#writes > 0 || !this.#congested) return;
+      this.#congested = false;
+      this.#handlerStream?.emit("drain");
+    });
+    this.#congested ||= this.#unsentBytes >= this.#host.congestionBytes();
+    this.#host.onGrowth(this.#unsentBytes - bytesBefore);
+    callback();
+  }
+
+  #deliver(frame: Buffer): void {
+    if (this.#listener === null) return;
+    const reader = new CountingReader(frame, this.#policy.values);
+    let request: unknown;
+    try {
+      request = this.#policy.decode(reader);
+    } catch (error) {
+      return this.#reject(
+        error instanceof OrdoError ? error : new OrdoError("INVALID_ARGUMENT", "a malformed request"),
+      );
+    }
+    this.frameLimiter.onFrameDelivered();
+    this.#decodedBytes = reader.values * VALUE_BYTES;
+    this.#host.onGrowth(this.#decodedBytes);
+    this.#listener.onReceiveMessage(request);
+  }
+
+  #sendKeepalive(): void {
+    const { keepaliveReply } = this.#policy;
+    if (keepaliveReply !== null && this.#writes === 0 && this.#stream.writable)
+      this.sendMessage(keepaliveReply, () => {});
+  }
+
+  #cancel(): void {
+    const listener = this.#listener;
+    this.#listener = null;
+    this.frameLimiter.stop();
+    listener?.onCancel();
+  }
+
+  #reject(error: OrdoError): void {
+    const headersSent = this.#stream.headersSent;
+    this.sendStatus({ ...toStatus(error), code: REJECTION_CODES[error.code] ?? status.INVALID_ARGUMENT });
+    // A caller that reads nothing would never get the status, and would keep what its room was lent for.
+    if (headersSent && this.#writes > 0) this.#stream.destroy();
+    else if (!headersSent) this.#stream.close(constants.NGHTTP2_NO_ERROR);
+    this.#cancel();
+  }
+}
+
+/** Encoding a large reply to learn its size would take the very time and memory that are to be saved. */
+function payloadBytes(value: unknown): number {
+  if (value instanceof Uint8Array) return value.length;
+  if (typeof value !== "object" || value === null) return 0;
+  return Object.values(value).reduce((sum: number, field: unknown) => sum + payloadBytes(field), 0);
+}
+
+/** For callers that do not know our trailer. */
+const REJECTION_CODES: Readonly<Record<string, status>> = {
+  LIMIT_EXCEEDED: status.RESOURCE_EXHAUSTED,
+  UNAVAILABLE: status.UNAVAILABLE,
+};

@@ -1,0 +1,80 @@
+import { cpSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { crc32 } from "node:zlib";
+import { expect } from "chai";
+import { contentsOf } from "../fixtures/contents.js";
+import { cleanups } from "../support/basics.js";
+import { expectOneError, ROOT } from "../support/processes.js";
+import { withSamples } from "../support/samples.js";
+
+const FIXTURES = join(ROOT, "test/fixtures");
+const NAMES = readdirSync(FIXTURES).filter((name) => name.startsWith("store-"));
+
+describe("a store that an earlier version wrote", () => {
+  const defer = cleanups();
+  const withFixture = async (name) => {
+    const samples = await withSamples(defer, "single");
+    const store = join(samples.cwd, "data/single/broker");
+    cpSync(join(FIXTURES, name, "store"), store, { recursive: true });
+    samples.env.ORDO_FILE_RESERVED_TIME = "1000000";
+    return { ...samples, store, ...JSON.parse(readFileSync(join(FIXTURES, name, "contents.json"), "utf8")) };
+  };
+
+  for (const name of NAMES) {
+    for (const disposables of ["with", "without"]) {
+      it(`${name} opens whole, ${disposables} its index and checkpoint`, async () => {
+        const { store, contents, halfId, ordo, startAll } = await withFixture(name);
+        expect((await ordo("store", "verify", store)).stdout).to.contain("OK: nothing is damaged");
+        if (disposables === "without")
+          for (const part of ["index", "ordo.checkpoint"]) rmSync(join(store, part), { recursive: true });
+        const client = await startAll();
+        expect(await contentsOf(client.admin)).to.deep.equal(contents);
+        expect(await client.admin.findMessage({ topic: "orders", messageId: halfId })).to.include({
+          state: "prepared",
+        });
+        const { offset } = await client.producer().send({ topic: "orders", queueId: 0, body: "later" });
+        expect(offset).to.equal(contents.queues.find(({ topic }) => topic === "orders").maxOffset);
+      });
+    }
+  }
+
+  it("that is cut short starts only after ordo store recover --yes, which says what is lost", async () => {
+    const { store, ordo, startAll } = await withFixture(NAMES[0]);
+    const segment = join(
+      store,
+      "commitlog",
+      readdirSync(join(store, "commitlog")).findLast((name) => name.endsWith(".log")),
+    );
+    writeFileSync(segment, readFileSync(segment).subarray(0, -10));
+    const conf = ["-c", "configs/single/broker.conf"];
+    const asked = await ordo("store", "recover", ...conf);
+    expect(asked.stdout).to.contain("1 later entry is lost");
+    expectOneError(asked, "nothing was done");
+    expectOneError(await ordo("broker", ...conf), "is sound only through entry");
+    expect((await ordo("store", "recover", "--yes", ...conf)).code).to.equal(0);
+    expect(await (await startAll()).admin.findMessages({ topic: "orders", key: "invoice-5" })).to.have.length(1);
+  });
+
+  it("is refused untouched if its format is newer", async () => {
+    const { store, ordo } = await withFixture(NAMES[0]);
+    for (const path of ["ordo.identity", "commitlog/ordo.owner"].map((part) => join(store, part))) {
+      const bytes = readFileSync(path);
+      bytes.writeUInt32LE(99, 4);
+      bytes.writeUInt32LE(crc32(bytes.subarray(0, -4)), bytes.length - 4);
+      writeFileSync(path, bytes);
+    }
+    const files = () =>
+      readdirSync(store, { recursive: true, withFileTypes: true }).map((entry) => [
+        entry.name,
+        entry.isFile() && crc32(readFileSync(join(entry.parentPath, entry.name))),
+      ]);
+    const before = files();
+    const conf = ["-c", "configs/single/broker.conf"];
+    for (const args of [
+      ["broker", ...conf],
+      ["store", "recover", "--yes", ...conf],
+    ])
+      expectOneError(await ordo(...args), "has format version 99");
+    expect(files()).to.deep.equal(before);
+  });
+});

@@ -1,0 +1,38 @@
+import { expect } from "chai";
+import { VirtualCluster } from "../support/virtual-cluster.js";
+
+describe("what a consumer is told of expiry", () => {
+  it("adds up to what its group missed, though the answer to an ack was lost between two expiries", async () => {
+    const settings = { fileReservedTime: 0.0003, deleteWhen: "*", cleanResourceInterval: 100 };
+    const cluster = await VirtualCluster.start({ settings });
+    await cluster.createTopic("orders", { queues: 1 });
+    const { admin } = cluster.client;
+    const producer = cluster.client.producer();
+    const send = (bytes) => cluster.run(producer.send({ topic: "orders", body: Buffer.alloc(bytes) }));
+    const expire = async (count) => {
+      for (let i = 0; i < count; i++) await send(70_000);
+      await send(1);
+      await cluster.pass(3000);
+    };
+    const options = { group: "billing", topic: "orders", orderly: true, from: "first" };
+    await cluster.run((await cluster.run(cluster.client.pushConsumer(options, () => {}))).close());
+    await expire(2);
+
+    const client = await cluster.connect("consumer");
+    const told = [];
+    const onError = ({ missed }) => missed === undefined || told.push(missed);
+    let cuts;
+    await cluster.run(
+      client.pushConsumer({ ...options, onError }, () => {
+        cuts ??= cluster.nodes.map(({ name }) => cluster.block(name, "consumer"));
+      }),
+    );
+    await cluster.until("a message is handled", () => cuts);
+    await expire(5);
+    cluster.reset("consumer");
+    cluster.heal();
+    await cluster.until("the consumer is told again", () => told.length > 1);
+    const [{ missed }] = await cluster.run(admin.consumerProgress({ group: "billing" }));
+    expect([told, missed]).to.deep.equal([[2, 5], 7]);
+  });
+});

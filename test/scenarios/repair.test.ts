@@ -1,0 +1,183 @@
+import { verifyStore } from "@ordomq/commitlog";
+import { expect } from "chai";
+import { startWithMessages } from "../support/with-messages.js";
+
+const SEGMENT = "/store/commitlog/00000000000000000001.log";
+const flip = (at) => (bytes) => ((bytes[at] ^= 1), bytes);
+const NO_SCRUB = { settings: { scrubBytesPerSecond: 0 } };
+
+async function expectWhole(cluster, node) {
+  await cluster.until(
+    "it is whole",
+    () => node.running && node.status.role !== "learner" && node.status.commitIndex > 0,
+  );
+  await cluster.pass(1000);
+  const { findings, validThrough } = await verifyStore(node.location);
+  expect(findings).to.deep.equal([]);
+  expect(validThrough).to.equal((await cluster.leader()).store.lastIndex);
+}
+
+/** Afterwards nothing is cached, so reads go to the disk. */
+async function restartAll(cluster) {
+  for (const node of cluster.nodes) await cluster.run(node.stop());
+  await cluster.startNodes(cluster.nodes);
+  return cluster.leader();
+}
+
+describe("self-repair", () => {
+  for (const [what, corruption] of Object.entries({
+    "a flipped bit in its log": (disk) => disk.corruption(SEGMENT, flip(2000)),
+    "bytes cut from its log": (disk) => disk.corruption(SEGMENT, (bytes) => bytes.subarray(0, 2000)),
+    "a flipped bit in a segment's header": (disk) => disk.corruption(SEGMENT, flip(14)),
+    "a sector that cannot be read": (disk) => disk.names.get(SEGMENT).badBytes.add(2000),
+    "a vote block that cannot be read": (disk) => disk.names.get("/store/ordo.vote").badBytes.add(0),
+    "no segment": (disk) => disk.lose(SEGMENT),
+    "a vote file cut short": (disk) => disk.corruption("/store/ordo.vote", (bytes) => bytes.subarray(0, 10)),
+    "a flipped bit in its identity": (disk) => disk.corruption("/store/ordo.identity", flip(20)),
+    "a flipped bit in its checkpoint": (disk) => disk.corruption("/store/ordo.checkpoint", flip(30)),
+    "bytes cut from its checkpoint": (disk) =>
+      disk.corruption("/store/ordo.checkpoint", (bytes) => bytes.subarray(0, 30)),
+  })) {
+    it(`a node that returns with ${what} becomes whole, and the damage does not spread`, async () => {
+      const { cluster, send, sent, leader: damaged } = await startWithMessages();
+      await cluster.run(damaged.stop());
+      corruption(damaged.disk);
+      await cluster.startNodes([damaged]);
+      await send();
+      await cluster.pass(15_000);
+      await cluster.run(damaged.stop());
+      await cluster.startNodes([damaged]);
+      for (const node of cluster.nodes) await expectWhole(cluster, node);
+      expect(await cluster.bodies()).to.deep.equal(sent);
+    });
+  }
+
+  it("a leader that meets damage on a read delivers none of it, hands over, and is refilled", async () => {
+    const { cluster, sent } = await startWithMessages(NO_SCRUB);
+    const leader = await restartAll(cluster);
+    leader.disk.corruption(SEGMENT, flip(2000));
+    expect(await cluster.bodies()).to.deep.equal(sent);
+    expect(leader.logged(/handed leadership over/)).to.not.deep.equal([]);
+    expect(await cluster.leader()).to.not.equal(leader);
+    await expectWhole(cluster, leader);
+  });
+
+  it("a leader that meets damage while it refills a follower passes none on", async () => {
+    const { cluster, sent } = await startWithMessages({ nodes: 5, ...NO_SCRUB });
+    const leader = await restartAll(cluster);
+    leader.disk.corruption(SEGMENT, flip(2000));
+    const [wiped] = cluster.others(leader);
+    wiped.kill();
+    wiped.wipe();
+    await cluster.startNodes([wiped]);
+    for (const node of [wiped, leader]) await expectWhole(cluster, node);
+    expect(await cluster.bodies()).to.deep.equal(sent);
+  });
+
+  it("the scrub finds damage that nobody reads, and the leader and term stay", async () => {
+    const { cluster, leader } = await startWithMessages();
+    const { term } = leader.status;
+    const [follower] = cluster.others(leader);
+    follower.disk.corruption(SEGMENT, flip(2000));
+    await cluster.until("it is found", () => follower.logged(/the log is damaged/).length > 0);
+    await expectWhole(cluster, follower);
+    expect(leader.status).to.include({ role: "leader", term });
+  });
+
+  it("a node that lost acknowledged entries does not elect one that never had them", async () => {
+    const { cluster, send, sent, leader } = await startWithMessages();
+    const [damaged, behind] = cluster.others(leader);
+    behind.kill();
+    const length = damaged.disk.contents().get(SEGMENT).length / 2;
+    await send();
+    leader.kill();
+    damaged.kill();
+    damaged.disk.corruption(SEGMENT, (bytes) => bytes.subarray(0, length));
+    await cluster.startNodes([damaged, behind]);
+    await cluster.pass(20_000);
+    expect([damaged.status.serving, behind.status.serving]).to.deep.equal([false, false]);
+    await cluster.startNodes([leader]);
+    expect(await cluster.bodies()).to.deep.equal(sent);
+  });
+
+  for (const block of [0, 1, 2, 3]) {
+    it(`a lost last entry does not pass for a torn one when block ${block} of the vote file is lost too`, async () => {
+      const { cluster, send, sent, leader } = await startWithMessages(NO_SCRUB);
+      const [damaged, behind] = cluster.others(leader);
+      behind.kill();
+      await send();
+      leader.kill();
+      damaged.kill();
+      damaged.disk.corruption(SEGMENT, (bytes) => flip(bytes.length - 1)(bytes));
+      damaged.disk.corruption("/store/ordo.vote", (bytes) => bytes.fill(0, 4096 * block, 4096 * (block + 1)));
+      await cluster.startNodes([damaged, behind]);
+      await cluster.pass(10_000);
+      await cluster.startNodes([leader]);
+      expect(await cluster.bodies()).to.deep.equal(sent);
+    });
+  }
+
+  it("damage that interrupts the truncation of a deposed leader's tail does not make that tail committed", async () => {
+    const { cluster, send, sent, leader: deposed } = await startWithMessages(NO_SCRUB);
+    const ghost = await cluster.connect("ghost");
+    await cluster.createTopic("haunted");
+    const producer = ghost.producer();
+    const haunt = () => producer.send({ topic: "haunted", body: "x".repeat(20_000) });
+    await cluster.run(haunt());
+    await cluster.pass(500);
+    const agreed = deposed.store.lastIndex;
+    cluster.isolate(deposed);
+    for (let i = 0; i < 6; i++) await cluster.pass(5).then(() => void haunt());
+    ghost.process.kill();
+    await cluster.leader(cluster.others(deposed));
+    for (let i = 0; i < 20; i++) await send();
+    await cluster.run(deposed.stop());
+    await cluster.startNodes([deposed]);
+    deposed.disk.corruption(SEGMENT, (bytes) => bytes.subarray(0, -10));
+    cluster.heal();
+    await cluster.until("it is found", () => deposed.logged(/the log is damaged/).length > 0);
+    cluster.isolate(deposed);
+    await cluster.pass(1000);
+    expect(deposed.status.commitIndex).to.be.at.most(agreed);
+    cluster.heal();
+    await expectWhole(cluster, deposed);
+    expect(await cluster.bodies()).to.deep.equal(sent);
+  });
+
+  it("the scrub comes round again while the log grows faster than it reads", async () => {
+    const { cluster, producer, leader } = await startWithMessages({ settings: { scrubBytesPerSecond: 2000 } });
+    const [follower] = cluster.others(leader);
+    const found = () => follower.logged(/the log is damaged/).length > 0;
+    for (let second = 0; second < 200 && !found(); second++) {
+      if (second === 20) follower.disk.corruption(SEGMENT, flip(2000));
+      await cluster.run(producer.send({ topic: "orders", body: "x".repeat(2500) }));
+      await cluster.pass(1000);
+    }
+    expect(found()).to.equal(true);
+  });
+
+  it("a node whose disk keeps going bad stops", async () => {
+    const { cluster, leader } = await startWithMessages();
+    const [follower] = cluster.others(leader);
+    follower.mayHalt = true;
+    for (let round = 0; round < 11; round++) {
+      await expectWhole(cluster, follower);
+      follower.disk.corruption(SEGMENT, flip(2000));
+      await cluster.until("it is found", () => follower.logged(/the log is damaged/).length > round || follower.halted);
+    }
+    expect(follower.halted.code).to.equal("STORE_DAMAGED");
+  });
+
+  it("a single node reports what the scrub finds and serves on, but stops rather than deliver it", async () => {
+    const { cluster, send } = await startWithMessages({ nodes: 1 });
+    const node = await restartAll(cluster);
+    node.disk.corruption(SEGMENT, flip(2000));
+    await cluster.until("it is found", () => node.logged(/no replica to repair it from/).length > 0);
+    await send();
+    node.mayHalt = true;
+    const got = [];
+    void cluster.client.pushConsumer({ group: "g", topic: "orders", from: "first" }, ({ body }) => got.push(body));
+    await cluster.until("it stops", () => node.halted);
+    expect(got.length).to.be.below(30);
+  });
+});
