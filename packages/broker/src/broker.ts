@@ -35,8 +35,8 @@ import { BrokerStats } from "./stats.js";
 import type { IndexStore } from "./storage/indexes/index-store.js";
 import { MessageReader } from "./storage/message-reader.js";
 
-/** In ten minutes, to a preferred leader that keeps giving leadership up. */
-const MAX_PREFERRED_TRANSFERS = 2;
+/** How often in ten minutes this node transfers its leadership without an urgent need. */
+const MAX_OPTIONAL_TRANSFERS = 2;
 
 export interface BrokerParts extends Environment {
   readonly config: BrokerConfig;
@@ -61,7 +61,7 @@ export class Broker implements ServingNode, PeersHost, RegisteredNode, Discovery
   readonly #reregister: () => void;
   readonly #registrars: Registrars;
   readonly #disk: DiskMonitor;
-  readonly #preferredTransfers: SlidingWindowLimit;
+  readonly #transferLimit: SlidingWindowLimit;
   readonly #readiness: Readiness;
   readonly #openedAtMs: number;
   /** The last term whose election is counted, or was over before this node started. */
@@ -91,7 +91,7 @@ export class Broker implements ServingNode, PeersHost, RegisteredNode, Discovery
     this.#registrars = new Registrars(this.#context, this);
     this.#reregister = coalesced(clock, () => this.#registrars.register());
     this.#disk = new DiskMonitor(this.#context, parts.reserve);
-    this.#preferredTransfers = new SlidingWindowLimit(clock, MAX_PREFERRED_TRANSFERS);
+    this.#transferLimit = new SlidingWindowLimit(clock, MAX_OPTIONAL_TRANSFERS);
     this.#applier = new Applier(this.#context, store, indexStore);
     this.#peers = new Peers(this.#context, store, this);
     this.#readiness = new Readiness(this.#context, this.#applier, this.#peers, this.#disk);
@@ -99,7 +99,7 @@ export class Broker implements ServingNode, PeersHost, RegisteredNode, Discovery
     serveClients(parts.clientRouter, this.#context, this);
   }
 
-  /** Loads the node's state and registers its handlers. It stays passive until `snapshot`. */
+  /** Loads the node's state and registers its handlers. It stays passive until `start`. */
   static async open(parts: BrokerParts): Promise<Broker> {
     const { mode, nodeId, storeDirectory } = parts.config;
     const voters = votersOf(lastKnownMembers(parts.store.identity));
@@ -298,11 +298,15 @@ export class Broker implements ServingNode, PeersHost, RegisteredNode, Discovery
     this.#serveFrom = null;
     const timestamper = new Timestamper(this.#applier.state, context.clock, this.#peers.clock);
     const leadership = new Leadership(replica, this.#applier, timestamper, context.config.mode === "syncMaster");
-    const node = { store: this.#store, replica, peers: this.#peers, disk: this.#disk };
+    const node = {
+      store: this.#store,
+      replica,
+      peers: this.#peers,
+      disk: this.#disk,
+      transferLimit: this.#transferLimit,
+    };
     const reader = new MessageReader(context, replica, this.#applier);
-    this.#leaderServices = new LeaderServices(context, leadership, reader, node, () =>
-      this.#preferredTransfers.tryAcquire(),
-    );
+    this.#leaderServices = new LeaderServices(context, leadership, reader, node);
     context.log.info({ term }, "serving as leader");
     this.#reregister();
   }

@@ -1,9 +1,10 @@
 import { GroupCoordinator } from "./consume/membership/group-coordinator.js";
 import { PopService } from "./consume/pop/pop-service.js";
+import type { FeatureGate } from "./leader/feature-gate.js";
 import { KeyedMutex } from "./leader/keyed-mutex.js";
 import type { Leadership } from "./leader/leadership.js";
+import { MemberMonitor } from "./leader/member-monitor.js";
 import type { NodeServices } from "./leader/node-services.js";
-import { Steward } from "./leader/steward.js";
 import type { NodeContext } from "./node-context.js";
 import { ProducerSessions } from "./produce/session-registry.js";
 import { RetentionManager } from "./retention/retention-manager.js";
@@ -24,20 +25,16 @@ export class LeaderServices {
   readonly coordinator: GroupCoordinator;
   readonly loans: PopService;
   readonly node: NodeServices;
-  readonly steward: Steward;
+  readonly monitor: MemberMonitor;
+  readonly features: FeatureGate;
   readonly retention: RetentionManager;
   readonly scheduler: Scheduler;
   readonly timerScrubber: TimerScrubber;
 
-  constructor(
-    context: NodeContext,
-    leadership: Leadership,
-    reader: MessageReader,
-    node: NodeServices,
-    mayHandBack: () => boolean,
-  ) {
+  constructor(context: NodeContext, leadership: Leadership, reader: MessageReader, node: NodeServices) {
     this.node = node;
-    this.steward = new Steward(context, leadership, node, mayHandBack);
+    this.monitor = new MemberMonitor(context, leadership, node);
+    this.features = this.monitor.features;
     this.context = context;
     this.leadership = leadership;
     this.reader = reader;

@@ -5,20 +5,20 @@ import type { LeaderServices } from "../leader-services.js";
 import { MAX_NAME_SERVER_CHANGES } from "../state/state-machine.js";
 
 export async function setWritable(
-  { leadership, steward }: LeaderServices,
+  { leadership, features }: LeaderServices,
   { writable }: SetWritableRequest,
 ): Promise<EmptyReply> {
-  await steward.require("setWritable");
+  await features.require("setWritable");
   await leadership.commit({ $case: "setWritable", value: writable });
   return {};
 }
 
 export async function changeNameServers(
-  { leadership, steward }: LeaderServices,
+  { leadership, features }: LeaderServices,
   { changes }: ChangeNameServersRequest,
 ): Promise<EmptyReply> {
   const [added = [], removed = []] = [changes?.added, changes?.removed].map((addresses = []) => checkedList(addresses));
-  await steward.require("changeNameServers");
+  await features.require("changeNameServers");
   await leadership.commit({ $case: "changeNameServers", value: { added, removed } });
   return {};
 }

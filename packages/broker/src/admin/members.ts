@@ -11,10 +11,10 @@ import { type Member, type NodeId, quorumOf } from "@ordomq/raft";
 import { normalizeAddress } from "@ordomq/transport";
 import type { LeaderServices } from "../leader-services.js";
 import { checkCapacity } from "../leader/checks.js";
-import { canLead } from "../leader/steward.js";
+import { canLead } from "../leader/member-reports.js";
 import { checkNodeId } from "../replication/peers/handshake.js";
 
-export function raftReport({ context: { config }, leadership, steward, node }: LeaderServices): RaftReport {
+export function raftReport({ context: { config }, leadership, monitor, node }: LeaderServices): RaftReport {
   const { term, commitIndex } = node.replica.status;
   const settings = config.settings.filter(({ shared }) => shared);
   return {
@@ -22,7 +22,7 @@ export function raftReport({ context: { config }, leadership, steward, node }: L
     term,
     commitIndex,
     logFormat: leadership.state.format,
-    members: steward.members,
+    members: monitor.members(),
     settings,
   };
 }
@@ -31,12 +31,12 @@ export async function changeMember(
   leader: LeaderServices,
   { member, remove }: ChangeMemberRequest,
 ): Promise<RaftReport> {
-  const { leadership, context, node, steward } = leader;
+  const { leadership, context, node, monitor } = leader;
   const { id = "", address = "", role = "voter" } = member ?? {};
   checkNodeId(id);
   // Until it is committed, the answer to a repeat of the last request could still turn out wrong.
   if (!node.replica.mayChangeMembers) throw new OrdoError("UNAVAILABLE", "another change of members is under way");
-  const reported = new Map(steward.members.map((each) => [each.member?.id, each.member?.address ?? ""]));
+  const reported = new Map(monitor.members().map((each) => [each.member?.id, each.member?.address ?? ""]));
   const members = node.replica.members.map((each) => ({
     ...each,
     address: each.address || (reported.get(each.id) ?? ""),
@@ -59,7 +59,7 @@ export async function changeMember(
 export function transferLeader(leader: LeaderServices, { nodeId }: TransferRequest): RaftReport {
   const { config } = leader.context;
   if (nodeId === config.nodeId) return raftReport(leader);
-  const target = leader.steward.members.find(({ member }) => member?.id === nodeId);
+  const target = leader.monitor.members().find(({ member }) => member?.id === nodeId);
   if (target === undefined)
     throw new OrdoError("INVALID_ARGUMENT", `${config.brokerName} has no member ${quoted(nodeId)}`);
   if (!canLead(target)) {
@@ -70,7 +70,7 @@ export function transferLeader(leader: LeaderServices, { nodeId }: TransferReque
           ? "has a full disk"
           : "does not answer";
     throw new OrdoError(
-      leader.steward.settled ? "UNSAFE_CHANGE" : "UNAVAILABLE",
+      leader.monitor.hasChecked ? "UNSAFE_CHANGE" : "UNAVAILABLE",
       `${nodeId} cannot lead, since it ${why}`,
     );
   }
@@ -101,13 +101,13 @@ function validatedMember(
 
 /** A leader is removed by its successor. */
 function checkRemoval(leader: LeaderServices, id: NodeId): void {
-  const voters = leader.steward.members.filter(({ member }) => member?.role === "voter" && member.id !== id);
+  const voters = leader.monitor.members().filter(({ member }) => member?.role === "voter" && member.id !== id);
   const live = voters.filter(({ reachable, recovering }) => reachable && !recovering);
   if (voters.length === 0) throw new OrdoError("UNSAFE_CHANGE", `${id} is the group's only voter`);
   if (live.length < quorumOf(voters.length)) {
     const silent = voters.filter((each) => !live.includes(each)).map(({ member }) => member?.id);
     const problem = `without ${id} the group would have no majority, since ${silent.join(", ")} cannot vote now`;
-    throw new OrdoError(leader.steward.settled ? "UNSAFE_CHANGE" : "UNAVAILABLE", problem);
+    throw new OrdoError(leader.monitor.hasChecked ? "UNSAFE_CHANGE" : "UNAVAILABLE", problem);
   }
   if (id === leader.context.config.nodeId) transferLeadership(leader, undefined);
 }

@@ -98,12 +98,12 @@ function checkOnDemand({ name, shards, perm, paused }: Topic, { brokerName, auto
 }
 
 export async function updateTopic(leader: LeaderServices, { change, dryRun }: UpdateTopicRequest): Promise<EmptyReply> {
-  const { leadership, context, steward, coordinator } = leader;
+  const { leadership, context, features, coordinator } = leader;
   // A change can take the topic off this group.
   const known = leadership.state.topics.get(change?.topic?.name ?? "") !== undefined;
   const topic = checkedTopic(change?.topic, known ? null : context.config.brokerName);
   const value = { topic, force: change?.force === true, allowReorder: change?.allowReorder === true };
-  await steward.require("changeTopic");
+  await features.require("changeTopic");
   return withCapacityLock(leader, async () => {
     checkTopicCapacity(leadership, topic);
     const refusal = refusalOfChange(leadership.state, value);
@@ -119,19 +119,19 @@ export async function updateTopic(leader: LeaderServices, { change, dryRun }: Up
 }
 
 export async function removeTopic(
-  { leadership, steward, coordinator }: LeaderServices,
+  { leadership, features, coordinator }: LeaderServices,
   { topic, revision }: RemoveTopicRequest,
 ): Promise<EmptyReply> {
   checkName("topic", topic);
   if (revision !== leadership.state.topics.get(topic)?.topic?.revision) checkRevision(revision);
-  await steward.require("deleteTopic");
+  await features.require("deleteTopic");
   await leadership.commitThen({ $case: "deleteTopic", value: { topic, revision } }, () => coordinator.refresh(topic));
   return {};
 }
 
 /** Records other groups' topics, and their changes. They get no queues here. */
 export async function recordForeignTopics(
-  { leadership, context, steward }: LeaderServices,
+  { leadership, context, features }: LeaderServices,
   offered: readonly Topic[],
 ): Promise<void> {
   const { topics } = leadership.state;
@@ -143,7 +143,7 @@ export async function recordForeignTopics(
     if (known === undefined) {
       await leadership.commit({ $case: "createTopic", value: topic });
     } else if (known.revision < topic.revision) {
-      await steward.require("changeTopic");
+      await features.require("changeTopic");
       await leadership.commit({ $case: "changeTopic", value: { topic, force: false, allowReorder: false } });
     }
   }

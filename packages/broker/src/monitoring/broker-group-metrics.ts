@@ -108,9 +108,9 @@ function onlineConsumers({ coordinator }: LeaderServices, backlogs: readonly Bac
   return counts;
 }
 
-function replicaMetrics({ steward, node }: LeaderServices, own: Labels): MetricFamily[] {
+function replicaMetrics({ monitor, node }: LeaderServices, own: Labels): MetricFamily[] {
   const { commitIndex } = node.replica.status;
-  const replicas = steward.members.map(({ member, ...report }) => ({
+  const replicas = monitor.members().map(({ member, ...report }) => ({
     labels: { ...own, replica: member?.id ?? "", seat: member?.role ?? "" },
     ...report,
   }));

@@ -53,6 +53,6 @@ export class Readiness {
     if (seat === undefined || seat === "joining") return "not yet a full member";
     if (!this.#reachedByVoters) return "not yet reached by the other members";
     if (role === "leader" && leaderServices === null) return "taking or handing over leadership";
-    return leaderServices?.steward.lacksSlave === true ? "no slave in reach" : null;
+    return leaderServices?.monitor.slaves.lacksSlave === true ? "no slave in reach" : null;
   }
 }

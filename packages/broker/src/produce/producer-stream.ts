@@ -90,7 +90,7 @@ export class ProducerStream extends ClientStream<ProduceRequest, ProduceReply> i
     if (hello === null) throw new OrdoError("INVALID_ARGUMENT", "a producer must greet, and wait for the welcome");
     checkRequestItems({ batches, fences });
     this.#heardAtMs = this.#leader.context.clock.now();
-    this.#leader.steward.checkSlave();
+    this.#leader.monitor.slaves.checkSlave();
     if (ping) this.reply.pong = true;
     if (answersFor !== undefined && hello.forwards)
       this.#answerFor(checkedTopics(answersFor.topics).map(forwardedProducerGroup));
@@ -114,9 +114,9 @@ export class ProducerStream extends ClientStream<ProduceRequest, ProduceReply> i
   }
 
   protected async welcome(hello: ProducerHello): Promise<void> {
-    const { context, producers, steward } = this.#leader;
+    const { context, producers, monitor } = this.#leader;
     checkHeader(hello.header, context.config);
-    steward.checkSlave();
+    monitor.slaves.checkSlave();
     if (hello.group !== "") checkName("group", hello.group);
     if (hello.instance !== "") checkInstance(hello.instance);
     const sessionId = await producers.open(hello.sessionId);
@@ -151,7 +151,7 @@ export class ProducerStream extends ClientStream<ProduceRequest, ProduceReply> i
       answer(refused(error.code, error.message));
     };
     try {
-      this.#leader.steward.checkRoom();
+      this.#leader.monitor.diskGuard.checkSpace();
       const admission = validateBatch(this.#leader, hello, lane, batch);
       if (!admission.needsDedup) return this.#inTurn(() => propose(admission), bytes);
       this.#inTurn(

@@ -45,10 +45,10 @@ export class RetentionManager implements LeadershipListener {
 
   /** Returns how many checks' time to rest. */
   async #step(): Promise<number> {
-    const { leadership, context, steward, node } = this.#leader;
+    const { leadership, context, features, monitor, node } = this.#leader;
     const { keepMs, hours, urgentPercent, forcedPercent } = context.config.retention;
     const nowMs = leadership.wallMs;
-    const disks = steward.members.filter(({ reachable }) => reachable);
+    const disks = monitor.members().filter(({ reachable }) => reachable);
     const usedPercent = Math.max(...disks.map(({ disk }) => disk?.usedPercent ?? 0));
     const forced = usedPercent >= forcedPercent;
     if (!forced && usedPercent < urgentPercent && !hours.includes(new Date(nowMs).getHours())) return 1;
@@ -72,7 +72,7 @@ export class RetentionManager implements LeadershipListener {
     }
     const through = expired ?? (forced ? ends[0] : undefined);
     if (through === undefined) return 1;
-    await steward.require("truncatePrefix");
+    await features.require("truncatePrefix");
     // Held messages are appended again before their segment goes. A disk that ran out midway could commit nothing more.
     if (segments === 0 && (await truncatePrefix(this.#leader, through, true)).keptBytes > spareBytes) {
       context.log.warn(

@@ -45,7 +45,7 @@ export async function removeGroup(
   }
   const known = subscriptions.length > 0 || (topic === "" && leadership.state.groups.get(group) !== undefined);
   if (!known || dryRun) return { known };
-  await leader.steward.require("deleteGroup");
+  await leader.features.require("deleteGroup");
   await leadership.commitThen({ $case: "deleteGroup", value: deletion }, () => coordinator.refresh());
   return { known };
 }

@@ -79,7 +79,7 @@ export class PopService {
         const messages = await this.#propose(request, admitted);
         return admitted.filter((_, i) => (messages[i]?.length ?? 0) > 0);
       };
-      await this.#leader.steward.require("updateInFlight");
+      await this.#leader.features.require("updateInFlight");
       const effective = new Set(await this.#ackOrder.admit(request, updates, commit));
       return { accepted: updates.map((update) => effective.has(update) || isDone(update)) };
     });
@@ -180,7 +180,7 @@ export class PopService {
   }
 
   async #commit(groupTopic: GroupTopic, updates: InFlightUpdate[]): Promise<UpdatedMessages> {
-    await this.#leader.steward.require("updateInFlight");
+    await this.#leader.features.require("updateInFlight");
     return this.#propose(groupTopic, updates);
   }
 

@@ -124,9 +124,9 @@ export class PopSubscription implements PrefetchListener, LeadershipListener {
   }
 
   async #join(): Promise<void> {
-    const { leadership, steward, coordinator } = this.#leader;
+    const { leadership, features, coordinator } = this.#leader;
     const { hello } = this.connection;
-    await steward.require("popDeliver");
+    await features.require("popDeliver");
     await subscribe(this.#leader, hello);
     if (this.#closed !== null) return;
     // A deletion of the topic that was logged around the subscription has told only those who had joined by then.
