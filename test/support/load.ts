@@ -2,11 +2,11 @@ import { expect } from "chai";
 import { until as waitUntil } from "./basics.js";
 
 /**
- * Sends on 16 keys of the topic "orders" without awaiting, while the orderly group "billing" consumes.
+ * Sends on 16 keys of the topic "orders" without awaiting, while the orderly consumer group "billing" consumes.
  * `finish` checks that no send failed, and that each key's messages were stored once and first handled in order.
  */
 async function startLoad({ client, every, until }, { handle = (_message): unknown => null, ...options } = {}) {
-  const load = { sent: 0, stored: 0, failures: [], handled: new Map(), places: new Set() };
+  const load = { sent: 0, sentByKey: {}, stored: 0, failures: [], handled: new Map(), places: new Set() };
   const producer = client.producer(options);
   const misordered = [];
   const last = new Map();
@@ -25,7 +25,9 @@ async function startLoad({ client, every, until }, { handle = (_message): unknow
   );
   const stop = every(() => {
     const number = load.sent++;
-    producer.send({ topic: "orders", orderKey: `key-${number % 16}`, body: `${number}`.padEnd(200) }).then(
+    const orderKey = `key-${number % 16}`;
+    (load.sentByKey[orderKey] ??= []).push(number);
+    producer.send({ topic: "orders", orderKey, body: `${number}`.padEnd(200) }).then(
       () => load.stored++,
       (error) => load.failures.push(error),
     );
