@@ -12,7 +12,7 @@ importers:
         specifier: ^2.17.0
         version: 2.17.0
       '@grpc/grpc-js':
-        specifier: ~1.14.7
+        specifier: 1.14.7
         version: 1.14.7
       '@hono/node-server':
         specifier: ^1.19.20
