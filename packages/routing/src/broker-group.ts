@@ -24,6 +24,8 @@ export interface Leader {
   readonly term: number;
 }
 
+type Attempt<Reply> = (leaderAddress: string, timeoutMs: number) => Promise<Reply>;
+
 export function isNewer(leader: Leader, than: Leader): boolean {
   return (leader.clusterEpoch - than.clusterEpoch || leader.term - than.term) > 0;
 }
@@ -141,7 +143,7 @@ export class BrokerGroup {
 
   /** Calls the leader, and retries through elections until the deadline. The method must be safe to repeat. */
   call<Request, Reply>(method: Method<Request, Reply>, request: Request, deadlineAtMs: number): Promise<Reply> {
-    return this.#call(method, request, deadlineAtMs, null);
+    return this.retryOnLeader(this.#attemptOf(method, request), deadlineAtMs);
   }
 
   /** Like `call`, but a slave answers while its master is down. */
@@ -151,16 +153,16 @@ export class BrokerGroup {
     deadlineAtMs: number,
   ): Promise<Reply> {
     const callSlave = (): Promise<Reply> => this.callReplica(method, { ...request, fromReplica: true }, deadlineAtMs);
-    return this.#call(method, request, deadlineAtMs, callSlave);
+    return this.retryOnLeader(this.#attemptOf(method, request), deadlineAtMs, callSlave);
   }
 
-  async #call<Request, Reply>(
-    method: Method<Request, Reply>,
-    request: Request,
+  /** Runs `attempt` against the current leader, again after each transient error, until the deadline. */
+  async retryOnLeader<Reply>(
+    attempt: Attempt<Reply>,
     deadlineAtMs: number,
-    callSlave: (() => Promise<Reply>) | null,
+    callSlave: (() => Promise<Reply>) | null = null,
   ): Promise<Reply> {
-    const { clock, network } = this.#environment;
+    const { clock } = this.#environment;
     const startedAtMs = clock.now();
     let attempts = 0;
     let lastError: OrdoError | null = null;
@@ -174,7 +176,7 @@ export class BrokerGroup {
       } else {
         try {
           const timeoutMs = Math.min(deadlineAtMs - clock.now(), FIRST_CALL_TIMEOUT_MS * ++attempts);
-          return await network.call(leader.address, method, request, timeoutMs);
+          return await attempt(leader.address, timeoutMs);
         } catch (error) {
           lastError = toOrdoError(error);
           if (!isTransient(lastError)) throw isRefusedAtPort(lastError) ? withOutcome(lastError, attempts - 1) : error;
@@ -222,6 +224,10 @@ export class BrokerGroup {
     }
   }
 
+  #attemptOf<Request, Reply>(method: Method<Request, Reply>, request: Request): Attempt<Reply> {
+    return (address, timeoutMs) => this.#environment.network.call(address, method, request, timeoutMs);
+  }
+
   #allAddresses(): Set<string> {
     return new Set([...this.#addresses.nameServers.values(), ...this.#addresses.brokers.values()]);
   }
@@ -251,7 +257,7 @@ export class BrokerGroup {
     if (this.#lifetime.closed) return;
     const { clusterEpoch, term, serving, commitIndex } = status;
     if (!this.#acceptClusterEpoch(clusterEpoch))
-      return void this.#lastAnswers.set(address, `${status.nodeId} is of a group that has been replaced`);
+      return void this.#lastAnswers.set(address, `${status.nodeId} is of a broker group that has been replaced`);
     this.#hasSlave ||= status.slave;
     // A removed node never hears of later members, so only the most up-to-date list counts.
     if (serving || commitIndex >= this.#commitIndex) {

@@ -1,5 +1,7 @@
+/** Finds routes, topics and leaders, for the SDK and for brokers that forward calls. */
 export type { BrokerGroup } from "./broker-group.js";
 export { closeCluster, type Cluster, openCluster } from "./cluster.js";
+export { callDecide, type Decision, decideOnAnyBrokerGroup, firstWithOutcome } from "./decide.js";
 export {
   createErrorReporter,
   type ErrorReporter,
