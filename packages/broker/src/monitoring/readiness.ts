@@ -5,6 +5,7 @@ import type { DiskMonitor } from "../replication/disk-monitor.js";
 import type { Peers } from "../replication/peers/peers.js";
 import type { Replica } from "../replication/replica.js";
 import { ReplicationLagTracker } from "./replication-lag.js";
+import type { MonitoredLeader } from "./sources.js";
 
 const STEADY_HEARTBEATS = 5;
 
@@ -39,20 +40,24 @@ export class Readiness {
   /**
    * Returns null if the node is ready. The reason is served without authentication, so it must reveal nothing private.
    */
-  whyNot(replica: Replica | null, leaderServices: LeaderServices | null): string | null {
+  notReadyReason(replica: Replica | null, serving: Pick<MonitoredLeader, "lacksSlave"> | null): string | null {
     const { nodeId, mode } = this.#context.config;
     if (replica === null) return "waiting to form or join its group";
     const { leader, role } = replica.status;
-    const seat = replica.members.find(({ id }) => id === nodeId)?.role;
+    const memberRole = replica.members.find(({ id }) => id === nodeId)?.role;
     const { full, critical } = this.#disk.usage;
     if (!replica.fullyRecovered) return "being refilled";
     if (leader === null) return mode === "slave" ? "no master in reach" : "no leader known";
     // The leader sends no entries to a node whose disk is this full, so the node cannot measure its lag.
     if (full && critical) return "no room on its disk";
     if (!this.#lag.keepsUp) return "catching up";
-    if (seat === undefined || seat === "joining") return "not yet a full member";
+    if (memberRole === undefined || memberRole === "joining") return "not yet a full member";
     if (!this.#reachedByVoters) return "not yet reached by the other members";
-    if (role === "leader" && leaderServices === null) return "taking or handing over leadership";
-    return leaderServices?.monitor.slaves.lacksSlave === true ? "no slave in reach" : null;
+    if (role === "leader" && serving === null) return "taking or handing over leadership";
+    return serving?.lacksSlave === true ? "no slave in reach" : null;
+  }
+
+  whyNot(replica: Replica | null, leaderServices: LeaderServices | null): string | null {
+    return this.notReadyReason(replica, leaderServices?.monitor.slaves ?? null);
   }
 }

@@ -1,0 +1,32 @@
+/** This module declares what the monitoring folder reads from a node, so that it does not depend on `Broker`. */
+import type { DiskUsage, MemberReport, NodeReport, NodeStatus } from "@ordomq/protocol";
+import type { Leadership } from "../leader/leadership.js";
+import type { NodeContext } from "../node-context.js";
+import type { BrokerStats } from "../stats.js";
+import type { MessageReader } from "../storage/message-reader.js";
+
+/** What every node reports about itself. */
+export interface MonitoredNode {
+  readonly halted: boolean;
+  readonly notReadyReason: string | null;
+  readonly status: NodeStatus;
+  readonly report: NodeReport;
+  readonly disk: DiskUsage;
+  readonly stats: BrokerStats;
+  /** Null unless the node is serving as leader. */
+  readonly monitoredLeader: MonitoredLeader | null;
+}
+
+/** What a serving leader reports about its broker group. */
+export interface MonitoredLeader {
+  readonly context: NodeContext;
+  readonly leadership: Pick<Leadership, "state" | "ended" | "wallMs">;
+  readonly reader: Pick<MessageReader, "queue" | "endOf" | "batches">;
+  /** True on a SYNC_MASTER that can reach no slave. */
+  readonly lacksSlave: boolean;
+  members(): readonly MemberReport[];
+  /** Returns the topic of each connected consumer of the consumer group. */
+  consumerTopics(group: string): readonly string[];
+  /** Yields the half messages that no transaction check will decide, scanning about `maxTimers` of each kind at most. */
+  undecidedTransactions(maxTimers: number): AsyncIterable<{ readonly dueAtMs: number }>;
+}
