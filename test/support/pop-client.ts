@@ -1,12 +1,16 @@
+/**
+ * Makes the POP calls of a front end directly, so that a test can receive and acknowledge single messages in virtual
+ * time.
+ */
 import { asBuffer, BrokerDefinition, decodeRecord, OperatorDefinition } from "@ordomq/protocol";
 import { openCluster } from "@ordomq/routing";
 
 export const ACK = { $case: "acknowledge", value: true };
-export const GIVE_BACK = { $case: "release", value: true };
+export const RELEASE = { $case: "release", value: true };
 export const postpone = (value) => ({ $case: "postponeMs", value });
 export const renew = (value) => ({ $case: "renewMs", value });
 
-/** What a gateway has of a client, in a process of its own. */
+/** Opens the routing layer in a process of its own, as a front end that forwards would. */
 export async function openRouting(cluster, name) {
   const { environment } = cluster.spawn(name);
   const link = openCluster(environment, cluster.nameServerAddresses);
@@ -14,7 +18,10 @@ export async function openRouting(cluster, name) {
   return link;
 }
 
-/** Calls the leader of "shop" for the group "billing" and the topic "orders". Its promises need the cluster to run. */
+/**
+ * Calls the leader of "shop" for the consumer group "billing" and the topic "orders". The promises resolve only while
+ * the cluster runs. The RPC methods are `Borrow` (receive), `Settle` (update) and `Bury` (dead-letter).
+ */
 export async function popClientAt(cluster, name) {
   const { directory, clock } = await openRouting(cluster, name);
   const shop = directory.group("shop");
@@ -24,10 +31,10 @@ export async function popClientAt(cluster, name) {
   const placeOf = ({ queueId, offset }) => (offset === undefined ? undefined : { queueId, offset });
   return {
     call,
-    /** In one step, unlike `admin.deleteTopic`. */
+    /** Deletes the topic in one step, unlike `admin.deleteTopic`. */
     removeTopic: () =>
       shop.call(OperatorDefinition.methods.removeTopic, { ...subject, revision: 1 }, clock.now() + 60_000),
-    async borrow(receiptId, fields = {}) {
+    async receive(receiptId, fields = {}) {
       const usual = { invisibleMs: 60_000, renewable: false, maxMessages: 32, waitMs: 500 };
       const { messages } = await call("borrow", { ...usual, receiptId, ...fields });
       return messages.map(({ queueId, delivery: { firstOffset: offset, attempt, records } }) => {
@@ -35,12 +42,12 @@ export async function popClientAt(cluster, name) {
         return { receiptId, queueId, offset, attempt, orderKey };
       });
     },
-    /** With a loan id and no offset, it settles the whole loan. */
-    async settle(message, action, fields = {}) {
+    /** Acks, postpones, renews or releases a message, or without an offset every message of the receipt. */
+    async update(message, action, fields = {}) {
       const updates = [{ receiptId: message.receiptId, message: placeOf(message), action, reason: "" }];
       return (await call("settle", { updates, ...fields })).accepted[0];
     },
-    bury: (message, fields = {}) =>
+    deadLetter: (message, fields = {}) =>
       call("bury", { receiptId: message.receiptId, message: placeOf(message), attempts: 0, ...fields }),
   };
 }

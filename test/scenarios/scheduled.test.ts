@@ -1,3 +1,4 @@
+/** Tests scheduled messages in virtual time: delayed messages, and the half messages of transactions. */
 import { expect } from "chai";
 import { TransactionMetrics } from "../../packages/broker/src/monitoring/transaction-metrics.js";
 import { failureOf } from "../support/basics.js";
