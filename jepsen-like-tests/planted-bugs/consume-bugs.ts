@@ -88,7 +88,7 @@ export const CONSUME_BUGS: readonly Bug[] = [
     workload: "pull",
     file: "client/src/consumer/pull-consumer.ts",
     right: "await this.#committed(taken);",
-    wrong: "invalidated taken;",
+    wrong: "void taken;",
   },
   {
     name: "instances share their progress",
