@@ -1,3 +1,3 @@
-export type { BrokerAdmin } from "./http.js";
+/** This package is the name server, with which brokers register and from which clients get routes. */
 export { type NameServerConfig, type RunningNameServer, startNameServer } from "./name-server.js";
 export { serveRoutes } from "./serve-routes.js";

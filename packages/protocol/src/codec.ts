@@ -1,6 +1,5 @@
 /** This module encodes protobuf messages, and reuses one writer between calls. */
 import { BinaryWriter } from "@bufbuild/protobuf/wire";
-import { asBuffer } from "./record.js";
 
 /** The encoder and decoder that ts-proto generates for each message. */
 export interface Codec<T> {
@@ -19,4 +18,9 @@ export function encode<T>(codec: Codec<T>, message: T): Buffer {
   const bytes = codec.encode(message, writer).finish();
   if (bytes.length <= MAX_CACHED_BYTES) cachedWriter = writer;
   return asBuffer(bytes);
+}
+
+/** Views the bytes as a `Buffer`, without copying them. */
+export function asBuffer(bytes: Uint8Array): Buffer {
+  return Buffer.isBuffer(bytes) ? bytes : Buffer.from(bytes.buffer, bytes.byteOffset, bytes.byteLength);
 }

@@ -1,4 +1,5 @@
-export { type Codec, encode } from "./codec.js";
+/** This package defines what clients and servers must agree on: schemas, records, errors, limits, names and filters. */
+export { asBuffer, type Codec, encode } from "./codec.js";
 export {
   type ErrorCode,
   invalid,
@@ -20,24 +21,18 @@ export * from "./generated/ordomq/v1/namesrv.js";
 export * from "./generated/ordomq/v1/operator.js";
 export * from "./generated/ordomq/v1/peer.js";
 export * from "./generated/ordomq/v1/pop.js";
+export { batchTooLarge, bodyTooLarge, checkRequestItems, LIMITS, RETRY_DEFAULTS } from "./limits.js";
+export { type LoginCredentials, loginProof, NONCE_BYTES, secretsEqual } from "./login.js";
+export { applyNameServerChanges } from "./name-server-changes.js";
 export {
-  batchTooLarge,
-  bodyTooLarge,
   checkInstance,
   checkName,
-  checkProtocolVersion,
-  checkRequestItems,
   checkWritableTopic,
   deadLetterGroup,
   deadLetterTopic,
   forwardedProducerGroup,
   isDeadLetterTopic,
-  LIMITS,
-  LOG_FORMAT,
-  PROTOCOL_VERSION,
-  RETRY_DEFAULTS,
-} from "./limits.js";
-export { type LoginCredentials, type LoginExchange, loginProof, NONCE_BYTES, secretsEqual } from "./login.js";
+} from "./names.js";
 export { defaultOrderingOf, orderingGroupOf } from "./ordering.js";
 export {
   describeQueueMap,
@@ -52,7 +47,6 @@ export {
   slotOfKey,
 } from "./queue-map.js";
 export {
-  asBuffer,
   type BatchFlags,
   checkBatch,
   decodeRecord,
@@ -66,3 +60,4 @@ export {
   splitRecords,
   visitFields,
 } from "./record.js";
+export { checkProtocolVersion, LOG_FORMAT, PROTOCOL_VERSION } from "./versions.js";

@@ -1,15 +1,7 @@
-/** This module holds the protocol's versions, size limits and naming rules, and the checks that enforce them. */
-import { OrdoError, quoted } from "./errors.js";
+/** This module holds the size limits and retry defaults that clients and servers share, and their errors. */
+import { OrdoError } from "./errors.js";
 
 const MIB = 1024 * 1024;
-
-/** A caller sends this version in the first message of every call. */
-export const PROTOCOL_VERSION = 1;
-/** A server supports every version from this one up to its own. */
-const OLDEST_PROTOCOL_VERSION = 1;
-
-/** The newest log format that this release can apply. A broker group uses a format only once all its members can. */
-export const LOG_FORMAT = 4;
 
 export const LIMITS = {
   /** The upper bound of the `maxMessageSize` setting. */
@@ -62,69 +54,6 @@ export const LIMITS = {
 
 /** These defaults are the same as RocketMQ's. */
 export const RETRY_DEFAULTS = { maxRetries: 16, firstRetryLevel: 3, orderlyRetryMs: 1000 } as const;
-
-const NAME_LENGTHS = {
-  topic: 127,
-  group: 255,
-  "consumer id": 255,
-  "layout id": 64,
-  "loan id": 64,
-  "request id": 64,
-} as const;
-const DEAD_LETTER_PREFIX = "%DLQ%";
-
-/**
- * Names a consumer group's dead-letter topic. That topic has one queue in every broker group, exists without being
- * created, and is written only by the brokers.
- */
-export function deadLetterTopic(group: string): string {
-  return DEAD_LETTER_PREFIX + group;
-}
-
-/** The consumer group that a dead-letter topic belongs to. */
-export function deadLetterGroup(topic: string): string {
-  return topic.slice(DEAD_LETTER_PREFIX.length);
-}
-
-export function isDeadLetterTopic(topic: string): boolean {
-  return topic.startsWith(DEAD_LETTER_PREFIX);
-}
-
-/** The producer group that owns the transactions that a front end forwards to this topic. */
-export function forwardedProducerGroup(topic: string): string {
-  return `%RELAY%${topic}`;
-}
-
-export function checkWritableTopic(topic: unknown): asserts topic is string {
-  checkName("topic", topic);
-  if (!isDeadLetterTopic(topic)) return;
-  throw new OrdoError("INVALID_ARGUMENT", `topic ${topic} holds dead letters, and only the brokers write to it`);
-}
-
-/** Instance names allow more characters than other names, because they are often host names. */
-export function checkInstance(name: unknown): asserts name is string {
-  if (typeof name === "string" && /^[%|\w.@:-]{1,255}$/.test(name)) return;
-  const rule = "1 to 255 letters, digits or the characters - _ % | . @ :";
-  throw new OrdoError("INVALID_ARGUMENT", `an instance must be ${rule}, not ${quoted(name)}`);
-}
-
-export function checkName(kind: keyof typeof NAME_LENGTHS, name: unknown): asserts name is string {
-  if (typeof name === "string" && /^[%|\w-]+$/.test(name)) {
-    const maxLength = kind === "topic" && isDeadLetterTopic(name) ? DEAD_LETTER_PREFIX.length + NAME_LENGTHS.group : 0;
-    if (name.length <= (maxLength || NAME_LENGTHS[kind])) return;
-  }
-  const rule = `1 to ${NAME_LENGTHS[kind]} letters, digits or the characters - _ % |`;
-  throw new OrdoError("INVALID_ARGUMENT", `a ${kind} must be ${rule}, not ${quoted(name)}`);
-}
-
-export function checkProtocolVersion(version: number): void {
-  if (version >= OLDEST_PROTOCOL_VERSION && version <= PROTOCOL_VERSION) return;
-  const problem = `the caller speaks protocol version ${version}, and this server speaks ${PROTOCOL_VERSION}`;
-  throw new OrdoError(
-    "UNSUPPORTED_VERSION",
-    `${problem}; upgrade the ${version > PROTOCOL_VERSION ? "server" : "caller"}`,
-  );
-}
 
 export function checkRequestItems({ batches, fences }: Record<"batches" | "fences", readonly unknown[]>): void {
   if (batches.length + fences.length <= LIMITS.requestItems) return;

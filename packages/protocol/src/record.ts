@@ -40,10 +40,6 @@ export interface MessageRecord extends RecordHeader {
   readonly body: Buffer;
 }
 
-export function asBuffer(bytes: Uint8Array): Buffer {
-  return Buffer.isBuffer(bytes) ? bytes : Buffer.from(bytes.buffer, bytes.byteOffset, bytes.byteLength);
-}
-
 export function encodeRecord(header: RecordHeader, body: string | Uint8Array, extensions?: string): Buffer {
   const fields: [type: number, text: string][] = [[FIELD.messageId, header.messageId]];
   if (header.orderKey !== undefined) fields.push([FIELD.orderKey, header.orderKey]);

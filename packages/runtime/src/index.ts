@@ -1,14 +1,7 @@
-export {
-  type Clock,
-  coalesced,
-  Condition,
-  every,
-  type Randomness,
-  sleep,
-  systemClock,
-  systemRandomness,
-  type Timer,
-  yieldToLoop,
-} from "./clock.js";
+/** This package holds the general-purpose basics that know nothing about messaging. */
+export { type Clock, systemClock, type Timer } from "./clock.js";
+export { Condition } from "./condition.js";
+export { type Randomness, systemRandomness } from "./randomness.js";
 export { RangeSet } from "./range-set.js";
+export { coalesced, every, sleep, yieldToLoop } from "./scheduling.js";
 export { decodeTextFile } from "./text-file.js";

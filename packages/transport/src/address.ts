@@ -55,13 +55,3 @@ export function parseAddressList(list: string): string[] {
   if (addresses.length === 0) throw new OrdoError("INVALID_ARGUMENT", `${quoted(list)} holds no address`);
   return [...new Set(addresses)];
 }
-
-/** Applies an administrator's changes to the configured name servers. The result is never empty. */
-export function applyNameServerChanges(
-  configured: readonly string[],
-  changes: { readonly added: readonly string[]; readonly removed: readonly string[] } | undefined,
-): string[] {
-  const { added = [], removed = [] } = changes ?? {};
-  const addresses = new Set([...configured.filter((address) => !removed.includes(address)), ...added]);
-  return addresses.size > 0 ? [...addresses] : [...configured];
-}

@@ -1,5 +1,6 @@
+/** This package carries calls between processes: the `Network` interface, its gRPC form, and the listening ports. */
+export { applyNameServerChanges } from "@ordomq/protocol";
 export {
-  applyNameServerChanges,
   type Endpoint,
   formatAddress,
   isHost,
@@ -11,10 +12,10 @@ export {
   splitList,
   stripBrackets,
 } from "./address.js";
-export type { DialOptions, TlsDialOptions } from "./grpc/connection.js";
-export { GrpcNetwork } from "./grpc/grpc-network.js";
-export { GrpcServer } from "./grpc/grpc-server.js";
-export { pathOf, SERVICES } from "./grpc/wire.js";
+export type { DialOptions, TlsDialOptions } from "./grpc/client/client-connection.js";
+export { GrpcNetwork } from "./grpc/client/grpc-network.js";
+export { GrpcServer } from "./grpc/server/grpc-server.js";
+export { pathOf, SERVICES } from "./grpc/services.js";
 export type { Environment, Method, Network, Router, Stream, StreamListener } from "./network.js";
 export { listen, ListenError } from "./port/listen.js";
 export { PLAIN_PORT, Port, type PortPolicy, type PortTls } from "./port/port.js";

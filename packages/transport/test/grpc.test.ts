@@ -7,7 +7,7 @@ import { connectivityState } from "@grpc/grpc-js";
 import { BrokerDefinition, NameServerDefinition, OrdoError } from "@ordomq/protocol";
 import { expect } from "chai";
 import { cleanups, failureOf, until } from "../../../test/support/basics.js";
-import { Connection } from "../src/grpc/connection.js";
+import { ClientConnection } from "../src/grpc/client/client-connection.js";
 import { GrpcNetwork, GrpcServer } from "../src/index.js";
 
 const { getRoute, register } = NameServerDefinition.methods;
@@ -52,7 +52,7 @@ describe("gRPC", () => {
   it("a connection works again after grpc-js has idled it", async () => {
     const server = new GrpcServer(QUIET);
     defer(() => server.close());
-    const connection = new Connection(
+    const connection = new ClientConnection(
       `127.0.0.1:${await server.listen({ host: "127.0.0.1", port: 0 }, "listenPort")}`,
       { tls: null, login: null },
     );

@@ -5,7 +5,7 @@ import { Metadata, status } from "@grpc/grpc-js";
 import { BrokerDefinition, encode, isTransient, LIMITS, PeerDefinition } from "@ordomq/protocol";
 import { expect } from "chai";
 import { cleanups, failureOf, until } from "../../../test/support/basics.js";
-import { fromStatus } from "../src/grpc/wire.js";
+import { fromStatus } from "../src/grpc/status.js";
 import { GrpcNetwork, GrpcServer, pathOf, PLAIN_PORT } from "../src/index.js";
 
 const { awaitTopic, consume, produce, read } = BrokerDefinition.methods;

@@ -1,5 +1,5 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
-import type { Connection } from "./connection.js";
+import type { ClientConnection } from "./client-connection.js";
 
 /** How long before a call's deadline the server is probed at most, and how long it gets to answer at least. */
 const PROBE_MS = { maxLead: 2000, minWait: 700 } as const;
@@ -10,11 +10,11 @@ const PROBE_MS = { maxLead: 2000, minWait: 700 } as const;
  * the probe, the check closes the connection, which fails all its calls.
  */
 export class LivenessCheck {
-  readonly #connection: Connection;
+  readonly #connection: ClientConnection;
   readonly #timer: NodeJS.Timeout;
   #probedAtMs: number | null = null;
 
-  constructor(connection: Connection, timeoutMs: number) {
+  constructor(connection: ClientConnection, timeoutMs: number) {
     this.#connection = connection;
     this.#timer = setTimeout(() => this.#probe(), timeoutMs - Math.min(timeoutMs / 2, PROBE_MS.maxLead));
   }

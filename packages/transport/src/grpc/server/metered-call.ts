@@ -2,11 +2,11 @@ import { constants, type ServerHttp2Stream } from "node:http2";
 import type { Readable } from "node:stream";
 import { ServerInterceptingCall, type ServerInterceptingCallInterface, status } from "@grpc/grpc-js";
 import { OrdoError } from "@ordomq/protocol";
+import { toStatus } from "../status.js";
 import { CountingReader } from "./counting-reader.js";
 import { InboundFrameLimiter } from "./inbound-frame-limiter.js";
 import type { MemoryBudget } from "./memory-budget.js";
 import type { MethodPolicy } from "./method-policy.js";
-import { toStatus } from "./wire.js";
 
 /** Estimates of what a decoded value and a queued write take. */
 const VALUE_BYTES = 64;

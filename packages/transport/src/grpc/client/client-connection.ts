@@ -29,10 +29,12 @@ import {
   secretsEqual,
   toOrdoError,
 } from "@ordomq/protocol";
-import { parseAddress } from "../address.js";
-import type { Method, Stream, StreamListener } from "../network.js";
-import { processDescriptors } from "../port/process-descriptors.js";
-import { CallStream, COMMON_OPTIONS, deserializer, fromStatus, isServerStatus, pathOf, serializer } from "./wire.js";
+import { parseAddress } from "../../address.js";
+import type { Method, Stream, StreamListener } from "../../network.js";
+import { processDescriptors } from "../../port/process-descriptors.js";
+import { CallStream } from "../call-stream.js";
+import { COMMON_OPTIONS, deserializer, pathOf, serializer } from "../services.js";
+import { fromStatus, isServerStatus } from "../status.js";
 
 export interface TlsDialOptions {
   readonly context: SecureContext;
@@ -107,7 +109,7 @@ class AbortableResolver implements experimental.Resolver {
 
 experimental.registerResolver(SCHEME, AbortableResolver);
 
-export class Connection {
+export class ClientConnection {
   readonly client: Client;
   /** Null once calls can go ahead. Until then it resolves with why they never can, or with null. */
   pendingLogin: Promise<OrdoError | null> | null = null;

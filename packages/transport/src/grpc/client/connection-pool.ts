@@ -1,8 +1,8 @@
-import { Connection, type DialOptions } from "./connection.js";
+import { ClientConnection, type DialOptions } from "./client-connection.js";
 
 /** A connection that is in use until `release` is called. Calling that again does nothing. */
 export interface PooledConnection {
-  readonly connection: Connection;
+  readonly connection: ClientConnection;
   readonly release: () => void;
 }
 
@@ -12,8 +12,8 @@ export interface PooledConnection {
 export class ConnectionPool {
   readonly #dialOptions: DialOptions;
   readonly #keepsIdle: boolean;
-  readonly #current = new Map<string, Connection>();
-  readonly #users = new Map<Connection, number>();
+  readonly #current = new Map<string, ClientConnection>();
+  readonly #users = new Map<ClientConnection, number>();
 
   /** With `keepsIdle`, a healthy connection stays open between uses. */
   constructor(dialOptions: DialOptions, { keepsIdle }: { readonly keepsIdle: boolean }) {
@@ -40,19 +40,19 @@ export class ConnectionPool {
     this.#current.clear();
   }
 
-  #connectionTo(address: string, maxSilenceMs: number): Connection {
+  #connectionTo(address: string, maxSilenceMs: number): ClientConnection {
     const known = this.#current.get(address);
     if (known !== undefined) {
       known.stale ||= performance.now() - known.lastReceivedAtMs >= maxSilenceMs;
       if (!known.stale) return known;
       this.#closeIfUnused(address, known);
     }
-    const connection = new Connection(address, this.#dialOptions);
+    const connection = new ClientConnection(address, this.#dialOptions);
     this.#current.set(address, connection);
     return connection;
   }
 
-  #closeIfUnused(address: string, connection: Connection): void {
+  #closeIfUnused(address: string, connection: ClientConnection): void {
     if (this.#users.get(connection) !== 0) return;
     this.#users.delete(connection);
     if (this.#current.get(address) === connection) this.#current.delete(address);

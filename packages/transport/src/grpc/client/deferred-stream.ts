@@ -1,5 +1,5 @@
 import type { OrdoError } from "@ordomq/protocol";
-import type { Stream } from "../network.js";
+import type { Stream } from "../../network.js";
 
 /**
  * This stream can be used while its connection is still logging in, and queues messages until then. The queue stays

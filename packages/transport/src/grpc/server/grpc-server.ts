@@ -13,15 +13,17 @@ import {
   type UntypedServiceImplementation,
 } from "@grpc/grpc-js";
 import { OrdoError, toOrdoError } from "@ordomq/protocol";
-import type { Endpoint } from "../address.js";
-import type { Method, Router, Stream, StreamListener } from "../network.js";
-import { PLAIN_PORT, Port, type PortPolicy } from "../port/port.js";
-import type { ServerConnection } from "../port/server-connection.js";
-import type { ServerLog } from "../port/throttled-logger.js";
+import type { Endpoint } from "../../address.js";
+import type { Method, Router, Stream, StreamListener } from "../../network.js";
+import { PLAIN_PORT, Port, type PortPolicy } from "../../port/port.js";
+import type { ServerConnection } from "../../port/server-connection.js";
+import type { ServerLog } from "../../port/throttled-logger.js";
+import { CallStream } from "../call-stream.js";
+import { COMMON_OPTIONS, deserializer, pathOf, serializer } from "../services.js";
+import { toStatus } from "../status.js";
 import { MAX_UNAUTHENTICATED_CALLS, MemoryLimiter } from "./memory-limiter.js";
 import type { MeteredCall } from "./metered-call.js";
 import { type MethodPolicy, methodPolicyOf } from "./method-policy.js";
-import { CallStream, COMMON_OPTIONS, deserializer, pathOf, serializer, toStatus } from "./wire.js";
 
 /** Frames are decoded by their `MeteredCall`. */
 const undecoded = (frame: Buffer): Buffer => frame;

@@ -1,7 +1,7 @@
 /** This module says, for each gRPC method, how large its requests may be and how the server meters its calls. */
 import type { BinaryReader } from "@bufbuild/protobuf/wire";
 import { BrokerDefinition, LIMITS, NameServerDefinition, PeerDefinition, ProduceReply } from "@ordomq/protocol";
-import { pathOf } from "./wire.js";
+import { pathOf } from "../services.js";
 
 const MIB = 1024 * 1024;
 

@@ -1,11 +1,11 @@
 /** This module implements the client side of `Network` on gRPC. */
 import { BrokerDefinition, OrdoError } from "@ordomq/protocol";
-import type { Method, Network, Stream, StreamListener } from "../network.js";
+import type { Method, Network, Stream, StreamListener } from "../../network.js";
+import { CallTimeoutError } from "../status.js";
+import type { DialOptions } from "./client-connection.js";
 import { ConnectionPool } from "./connection-pool.js";
-import type { DialOptions } from "./connection.js";
 import { DeferredStream } from "./deferred-stream.js";
 import { LivenessCheck } from "./liveness-check.js";
-import { CallTimeoutError } from "./wire.js";
 
 /**
  * A leader answers each consumer twice a second. A connection that is silent for this long may be dead, so a new stream

@@ -1,0 +1,69 @@
+/** This module adapts a bidirectional grpc-js call to the `Stream` interface, on the client and on the server. */
+import type { OrdoError } from "@ordomq/protocol";
+import type { Stream, StreamListener } from "../network.js";
+
+interface Call<Outgoing, Incoming> {
+  readonly writableNeedDrain: boolean;
+  write(message: Outgoing): boolean;
+  pause(): unknown;
+  resume(): unknown;
+  on(event: "data" | "drain", listener: (message: Incoming) => void): unknown;
+}
+
+/** Either end of a gRPC stream. */
+export class CallStream<Outgoing, Incoming> implements Stream<Outgoing> {
+  readonly #call: Call<Outgoing, Incoming>;
+  readonly #finish: (error: OrdoError | undefined) => void;
+  readonly #sendQueue: { readonly congested: boolean } | null;
+  #listener: StreamListener<Incoming> | null = null;
+  #closed = false;
+
+  /** `sendQueue` is where messages wait, if not in the call. */
+  constructor(
+    call: Call<Outgoing, Incoming>,
+    finish: (error: OrdoError | undefined) => void,
+    sendQueue: { readonly congested: boolean } | null = null,
+  ) {
+    this.#sendQueue = sendQueue;
+    this.#call = call;
+    this.#finish = finish;
+  }
+
+  get congested(): boolean {
+    return this.#call.writableNeedDrain || this.#sendQueue?.congested === true;
+  }
+
+  /** `guard` wraps each call of the listener. */
+  listen(listener: StreamListener<Incoming>, guard: (action: () => void) => void): void {
+    if (!this.#closed) this.#listener = listener;
+    this.#call.on("data", (message: Incoming) => guard(() => this.#listener?.onMessage(message)));
+    this.#call.on("drain", () => guard(() => this.#listener?.onDrain?.()));
+  }
+
+  send(message: Outgoing): void {
+    if (!this.#closed) this.#call.write(message);
+  }
+
+  pause(): void {
+    if (!this.#closed) this.#call.pause();
+  }
+
+  resume(): void {
+    this.#call.resume();
+  }
+
+  close(error?: OrdoError): void {
+    if (this.#closed) return;
+    this.#closed = true;
+    this.#listener = null;
+    this.#call.resume();
+    this.#finish(error);
+  }
+
+  /** Closes the stream and tells the listener. */
+  end(error: OrdoError | null): void {
+    const listener = this.#listener;
+    this.close(error ?? undefined);
+    listener?.onClose(error);
+  }
+}
