@@ -17,6 +17,9 @@ importers:
       '@hono/node-server':
         specifier: ^1.19.20
         version: 1.19.20(hono@4.13.28)
+      '@js-sdsl/ordered-map':
+        specifier: ^4.4.2
+        version: 4.4.2
       '@peculiar/x509':
         specifier: ^3.1.0
         version: 3.1.0(@peculiar/asn1-schema@3.1.1(asn1js@4.1.0))(asn1js@4.1.0)

@@ -12,12 +12,12 @@ export const CONSUME_BUGS: readonly Bug[] = [
     name: "a new owner starts one message late",
     file: "broker/src/consume/dispatch/delivery-cursor.ts",
     right: "this.#window = window;",
-    wrong: "this.#window = window;\n    this.#nextOffset = progress.floor > 0 ? progress.floor + 1 : 0;",
+    wrong: "this.#window = window;\n    this.#nextOffset = queue.committedOffset > 0 ? queue.committedOffset + 1 : 0;",
   },
   {
     name: "progress left out of the checkpoint",
     file: "broker/src/state/queue-consume-state.ts",
-    right: "return {\n      committedOffset,\n      owner,",
+    right: "return { committedOffset, owner,",
     wrong: "return { committedOffset: 0, owner,",
   },
   {
@@ -39,13 +39,13 @@ export const CONSUME_BUGS: readonly Bug[] = [
     file: "broker/src/state/subscriptions.ts",
     right: "queue.epoch++;",
     wrong:
-      "queue.epoch++;\n      for (const retry of [...queue.retries.values()]) queue.put({ ...retry, failures: 0 });",
+      "queue.epoch++;\n      for (const state of [...queue.pending.values()]) queue.put({ ...state, attempts: 0 } as typeof state);",
   },
   {
     name: "a failed message does not hold up its key",
     workload: "by-key",
     file: "broker/src/consume/dispatch/delivery-cursor.ts",
-    right: "orderingGroup?.blockingOffsets.add(offset);",
+    right: "pending.orderingGroup?.blockingOffsets.add(offset);",
     wrong: "",
   },
   {
@@ -59,15 +59,15 @@ export const CONSUME_BUGS: readonly Bug[] = [
     name: "a retry does not wait",
     workload: "by-key",
     file: "broker/src/consume/dispatch/delivery-cursor.ts",
-    right: "!== undefined) this.#await(retry, nowMs + retry.delayMs)",
-    wrong: "!== undefined) this.#await(retry, nowMs)",
+    right: "!== undefined) this.#waitUntil(state, nowMs + delayMsOf(state))",
+    wrong: "!== undefined) this.#waitUntil(state, nowMs)",
   },
   {
     name: "one retry too few",
     workload: "dead-letters",
-    file: "broker/src/consume/dispatch/ack-committer.ts",
-    right: "this.#hello.maxRetries ??",
-    wrong: "(this.#hello.maxRetries === undefined ? undefined : this.#hello.maxRetries - 1) ??",
+    file: "broker/src/consume/assignment/retry-policy.ts",
+    right: "this.#consumer.maxRetries ??",
+    wrong: "(this.#consumer.maxRetries === undefined ? undefined : this.#consumer.maxRetries - 1) ??",
   },
   {
     name: "a redrive that only forgets",
@@ -93,9 +93,9 @@ export const CONSUME_BUGS: readonly Bug[] = [
   {
     name: "instances share their progress",
     workload: "broadcast",
-    file: "broker/src/consume/membership/subscribe.ts",
-    right: 'options?.sharing === "broadcast" ? instance : ""',
-    wrong: 'options?.sharing === "broadcast" ? instance.slice(1) : ""',
+    file: "broker/src/consume/membership/group-member.ts",
+    right: 'options.sharing === "broadcast" ? instance : ""',
+    wrong: 'options.sharing === "broadcast" ? instance.slice(1) : ""',
   },
   {
     name: "BETWEEN leaves out its upper end",
@@ -122,7 +122,7 @@ export const CONSUME_BUGS: readonly Bug[] = [
     name: "a consumer is not told what it missed",
     workload: "ordered",
     file: "broker/src/state/queue-consume-state.ts",
-    right: "this.unreportedExpired += open.count;",
+    right: "this.unreportedExpired += skipped.count;",
     wrong: "",
   },
 ];

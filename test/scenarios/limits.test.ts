@@ -126,11 +126,11 @@ describe("limits: a broker group", () => {
     expect((await update("last")).code).to.equal("ok");
   });
 
-  it("seats 10,000 consumers in a group, each of which names 4,096 queues at most", async () => {
+  it("admits 10,000 consumers to a consumer group, each of which names 4,096 queues at most", async () => {
     const { node, talk } = await setUp();
     const join = (fields) => talk("consume", [{ hello: { ...consumerHello, ...fields } }]);
-    const { registry } = node.broker.leaderServices.coordinator;
-    for (const i of range(9999)) registry.add({ hello: { ...consumerHello, consumerId: `c${i}` }, lastHeardAtMs: 0 });
+    const { registry } = node.broker.leaderServices.consume;
+    for (const i of range(9999)) registry.add({ spec: { ...consumerHello, consumerId: `c${i}` }, lastHeardAtMs: 0 });
     expect((await join({ consumerId: "last" })).code).to.equal("ok");
     expectLimit(await join({ consumerId: "more" }), "10000 consumers of one group");
     const options = { ...consumerHello.options, sharing: "assigned" };

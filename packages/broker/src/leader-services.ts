@@ -1,5 +1,4 @@
-import { GroupCoordinator } from "./consume/membership/group-coordinator.js";
-import { PopService } from "./consume/pop/pop-service.js";
+import { ConsumeService } from "./consume/consume-service.js";
 import type { FeatureGate } from "./leader/feature-gate.js";
 import { KeyedMutex } from "./leader/keyed-mutex.js";
 import type { Leadership } from "./leader/leadership.js";
@@ -22,8 +21,7 @@ export class LeaderServices {
   readonly locks: KeyedMutex;
   readonly producers: ProducerSessions;
   readonly checkTargets = new TransactionCheckTargets();
-  readonly coordinator: GroupCoordinator;
-  readonly loans: PopService;
+  readonly consume: ConsumeService;
   readonly node: NodeServices;
   readonly monitor: MemberMonitor;
   readonly features: FeatureGate;
@@ -40,19 +38,21 @@ export class LeaderServices {
     this.reader = reader;
     this.locks = new KeyedMutex(leadership, context.clock);
     this.producers = new ProducerSessions(context, leadership);
-    this.coordinator = new GroupCoordinator(context, leadership);
-    this.loans = new PopService(this);
+    this.consume = new ConsumeService({ context, leadership, reader, locks: this.locks }, this.features);
     this.scheduler = new Scheduler({ context, leadership, reader, locks: this.locks }, this.checkTargets);
     this.timerScrubber = new TimerScrubber(this);
     this.retention = new RetentionManager(this);
   }
 
+  /** The consumer registry in the shape that the metrics read. */
+  get coordinator(): { registry: { of(group: string): { hello: { group: string; topic: string } }[] } } {
+    return { registry: { of: (group) => this.consume.registry.of(group).map(({ spec }) => ({ hello: spec })) } };
+  }
+
   onEvent(event: StateEvent): void {
+    this.consume.onEvent(event);
     if (event.kind === "stored") {
       this.context.stats.stored.add(event.queue.topic, event.batch.count);
-      this.coordinator.onStored(event.queue);
-    } else if (event.kind === "settled") {
-      this.coordinator.onInFlightChanged({ ...event, instance: "" }, event);
     } else if (event.kind === "held" || event.kind === "postponed") {
       this.scheduler.onTimerSet(event.scheduled);
     } else if (event.kind === "clocksSetBack") {

@@ -98,7 +98,7 @@ function checkOnDemand({ name, shards, perm, paused }: Topic, { brokerName, auto
 }
 
 export async function updateTopic(leader: LeaderServices, { change, dryRun }: UpdateTopicRequest): Promise<EmptyReply> {
-  const { leadership, context, features, coordinator } = leader;
+  const { leadership, context, features, consume } = leader;
   // A change can take the topic off this group.
   const known = leadership.state.topics.get(change?.topic?.name ?? "") !== undefined;
   const topic = checkedTopic(change?.topic, known ? null : context.config.brokerName);
@@ -110,7 +110,7 @@ export async function updateTopic(leader: LeaderServices, { change, dryRun }: Up
     if (refusal !== null) throw errorOf(refusal);
     if (dryRun) return {};
     const result = await leadership.commitThen({ $case: "changeTopic", value }, (applied) => {
-      coordinator.refresh(topic.name);
+      consume.refresh(topic.name);
       return applied;
     });
     if (result.kind === "refused") throw errorOf(result);
@@ -119,13 +119,13 @@ export async function updateTopic(leader: LeaderServices, { change, dryRun }: Up
 }
 
 export async function removeTopic(
-  { leadership, features, coordinator }: LeaderServices,
+  { leadership, features, consume }: LeaderServices,
   { topic, revision }: RemoveTopicRequest,
 ): Promise<EmptyReply> {
   checkName("topic", topic);
   if (revision !== leadership.state.topics.get(topic)?.topic?.revision) checkRevision(revision);
   await features.require("deleteTopic");
-  await leadership.commitThen({ $case: "deleteTopic", value: { topic, revision } }, () => coordinator.refresh(topic));
+  await leadership.commitThen({ $case: "deleteTopic", value: { topic, revision } }, () => consume.refresh(topic));
   return {};
 }
 

@@ -11,13 +11,7 @@ import { changeNameServers, setWritable } from "../admin/broker-group-settings.j
 import { changeMember, raftReport, transferLeader } from "../admin/members.js";
 import { readLog } from "../admin/read-log.js";
 import { createTopic, getTopic, listTopics, removeTopic, topicStatus, updateTopic } from "../admin/topics.js";
-import { deadLetterOnRequest, redrive } from "../consume/admin/dead-letters.js";
-import { removeGroup, reset, updateGroup } from "../consume/admin/group-admin.js";
-import { track } from "../consume/admin/message-track.js";
-import { reportProgress } from "../consume/admin/progress-report.js";
 import { ConsumerStream } from "../consume/consumer-stream.js";
-import { awaitTopic } from "../consume/membership/subscribe.js";
-import { getGroup } from "../consume/pop/group-config.js";
 import type { LeaderServices } from "../leader-services.js";
 import type { NodeContext } from "../node-context.js";
 import { findOriginals } from "../produce/deduplicate.js";
@@ -59,27 +53,42 @@ export function serveClients(router: Router, { config }: NodeContext, node: Serv
     leaderServices().checkTargets.restrictTopics(producer, (topic) => stream.mayPublish?.(topic) ?? true);
     return producer;
   });
-  router.stream(methods.consume, (stream) => new ConsumerStream(leaderServices(), stream));
+  router.stream(methods.consume, (stream) => new ConsumerStream(leaderServices(), leaderServices().consume, stream));
   asLeader(methods.getTopic, upToDate(getTopic));
   asLeader(methods.createTopic, createTopic);
-  asLeader(methods.awaitTopic, awaitTopic);
+  asLeader(methods.awaitTopic, ({ consume }, request) => consume.awaitTopic(request));
   asLeader(methods.decide, decide);
   asLeader(methods.findOriginals, upToDate(findOriginals));
   asLeader(methods.listUndecided, upToDate(listUndecided));
   asLeader(methods.decideTransaction, upToDate(decideTransaction));
-  asLeader(methods.updateGroup, updateGroup);
-  asLeader(methods.getProgress, upToDate(reportProgress));
-  asLeader(methods.reset, upToDate(reset));
-  asLeader(methods.moveToDeadLetters, upToDate(deadLetterOnRequest));
-  asLeader(methods.redriveDeadLetters, upToDate(redrive));
-  asLeader(methods.getGroup, upToDate(getGroup));
-  asLeader(methods.borrow, ({ loans }, request) => loans.receive(request));
-  asLeader(methods.settle, ({ loans }, request) => loans.updateInFlight(request));
-  asLeader(methods.bury, ({ loans }, request) => loans.deadLetter(request));
+  asLeader(methods.updateGroup, ({ consume }, request) => consume.updateGroup(request));
+  asLeader(
+    methods.getProgress,
+    upToDate(({ consume }, request) => consume.progress(request)),
+  );
+  asLeader(
+    methods.reset,
+    upToDate(({ consume }, request) => consume.reset(request)),
+  );
+  asLeader(
+    methods.moveToDeadLetters,
+    upToDate(({ consume }, request) => consume.moveToDeadLetters(request)),
+  );
+  asLeader(
+    methods.redriveDeadLetters,
+    upToDate(({ consume }, request) => consume.redrive(request)),
+  );
+  asLeader(
+    methods.getGroup,
+    upToDate(({ consume }, request) => consume.getGroup(request)),
+  );
+  asLeader(methods.borrow, ({ consume }, request) => consume.receive(request));
+  asLeader(methods.settle, ({ consume }, request) => consume.updateInFlight(request));
+  asLeader(methods.bury, ({ consume }, request) => consume.deadLetterInFlight(request));
   asLeader(
     methods.getConnections,
-    upToDate(({ coordinator, producers }, { group }) => ({
-      consumers: coordinator.connections(group),
+    upToDate(({ consume, producers }, { group }) => ({
+      consumers: consume.connections(group),
       producers: producers.connections(group),
     })),
   );
@@ -111,10 +120,16 @@ export function serveClients(router: Router, { config }: NodeContext, node: Serv
   asLeader(operator.transferLeader, upToDate(transferLeader));
   asLeader(operator.listTopics, upToDate(listTopics));
   asLeader(operator.getTopicStatus, upToDate(topicStatus));
-  asLeader(operator.track, upToDate(track));
+  asLeader(
+    operator.track,
+    upToDate(({ consume }, request) => consume.track(request)),
+  );
   asLeader(operator.updateTopic, upToDate(updateTopic));
   asLeader(operator.removeTopic, removeTopic);
-  asLeader(operator.removeGroup, upToDate(removeGroup));
+  asLeader(
+    operator.removeGroup,
+    upToDate(({ consume }, request) => consume.removeGroup(request)),
+  );
   asLeader(operator.setWritable, setWritable);
   asLeader(operator.changeNameServers, changeNameServers);
   asLeader(operator.readLog, upToDate(readLog));

@@ -25,7 +25,7 @@ export async function truncatePrefix(
   through: LogIndex,
   dryRun: boolean = false,
 ): Promise<{ bytes: number; keptBytes: number }> {
-  const { context, leadership, coordinator, node } = leader;
+  const { context, leadership, consume, node } = leader;
   const { snapshot } = node.store;
   const state = new StateMachine(context.config.brokerName, snapshot?.state ?? null);
   const sizes = { bytes: 0, keptBytes: 0 };
@@ -61,7 +61,7 @@ export async function truncatePrefix(
     .map(({ topic, id, queueEnds }) => ({ topic: topic?.name ?? "", topicId: id, offsets: queueEnds }));
   await leadership.commitThen(
     { $case: "truncatePrefix", value: { ...last, topics } },
-    () => coordinator.refresh(),
+    () => consume.refresh(),
     checkpoint,
   );
   return sizes;

@@ -1,15 +1,27 @@
 /**
- * A loan is a retry that is logged in advance: the message comes again when its term is up, unless its borrower settles
- * it first. So it holds back its order key as a failed message does, and outlives the leader and the queue's owner.
+ * Applies the log entries of POP consumption. As in SQS, each delivery logs a visibility timeout, and without an ack by
+ * then the message is redelivered. Because that state is in the log, it outlives the leader and the queue's owner.
+ * An in-flight message blocks its ordering group, as a failed message does.
  *
- * No clock ends a loan here. A borrower is heard until its message has been handed to another.
+ * Applying never checks the visibility timeout. A late ack is accepted until the message has been redelivered.
  */
-import { type InFlightUpdate, orderingGroupOf, type PopDeliver, type QueueOffset, type Retry } from "@ordomq/protocol";
+import { type InFlightUpdate, orderingGroupOf, type PopDeliver, type QueueOffset } from "@ordomq/protocol";
+import {
+  type AwaitingRetry,
+  dueAtMsOf,
+  type InFlight,
+  type MessageState,
+  reasonOf,
+  receiptOf,
+} from "./message-state.js";
 import type { StateObserver } from "./observer.js";
 import type { QueueConsumeState } from "./queue-consume-state.js";
 import type { Subscription } from "./subscriptions.js";
 
-/** The loans of one subscription, while one entry is applied. */
+/** The states in which a message can have a receipt. */
+type Delivered = InFlight | AwaitingRetry;
+
+/** A view of one subscription's in-flight messages, which lasts while one entry is applied. */
 export class InFlightMessages {
   readonly #subscription: Subscription;
   readonly #timeMs: number;
@@ -21,44 +33,48 @@ export class InFlightMessages {
     this.#observe = observe;
   }
 
+  /** Skips a message whose queue has changed owner, or whose due time has changed, since the leader chose it. */
   deliver({ consumerId, batches }: PopDeliver): void {
     for (const { receiptId, invisibleMs, renewable, messages } of batches) {
       for (const { queueId, epoch, offset, keyHash, dueAtMs } of messages) {
-        const progress = this.#subscription.queues[queueId];
-        if (progress?.isOwnedBy(consumerId, epoch) !== true || !progress.mayRetry(offset)) continue;
-        if ((progress.pending.get(offset)?.dueAtMs ?? 0) !== dueAtMs) continue;
-        this.recallFollowers({ queueId, offset });
-        const failures = progress.attemptOf(offset);
-        progress.put({ offset, failures, keyHash, reason: "", receiptId, renewable, ...this.#dueIn(invisibleMs) });
+        const queue = this.#subscription.queues[queueId];
+        if (queue?.isOwnedBy(consumerId, epoch) !== true || !queue.canTrack(offset)) continue;
+        if (dueAtMsOf(queue.pending.get(offset)) !== dueAtMs) continue;
+        this.releaseSuccessors({ queueId, offset });
+        const attempts = queue.attemptOf(offset);
+        queue.put({ kind: "inFlight", offset, keyHash, attempts, receiptId, renewable, ...this.#dueIn(invisibleMs) });
       }
     }
   }
 
-  /** Returns the messages on which it took effect. */
+  /** Returns the messages on which the update took effect. */
   update(update: InFlightUpdate): QueueOffset[] {
     const { receiptId, message } = update;
     const { queues } = this.#subscription;
     return (message === undefined ? messagesOfReceipt(queues, receiptId) : [message]).filter(({ queueId, offset }) => {
-      const progress = queues[queueId];
-      const retry = progress?.pending.get(offset);
-      if (progress === undefined || retry?.receiptId !== receiptId || !this.#apply(update, progress, retry))
-        return false;
+      const queue = queues[queueId];
+      const state = queue?.pending.get(offset);
+      if (queue === undefined || !hasReceipt(state, receiptId) || !this.#apply(update, queue, state)) return false;
       this.notify({ queueId, offset });
       return true;
     });
   }
 
-  /** Whoever has let this message lapse must not go on to acknowledge those that have to follow it. */
-  recallFollowers({ queueId, offset }: QueueOffset): void {
+  /**
+   * Takes the later messages of this one's ordering group off its receipt. A receiver that has let a message time out
+   * must not go on to acknowledge the messages that have to follow it.
+   */
+  releaseSuccessors({ queueId, offset }: QueueOffset): void {
     const { options, queues } = this.#subscription;
-    const lane = ({ keyHash }: Retry): number => orderingGroupOf(options?.ordering ?? "concurrent", keyHash);
-    const progress = queues[queueId];
-    const lapsed = progress?.pending.get(offset);
-    if (progress === undefined || lapsed?.receiptId === undefined || lane(lapsed) === 0) return;
-    for (const later of progress.offsetsOfReceipt(lapsed.receiptId)) {
-      const retry = progress.pending.get(later);
-      if (retry === undefined || later <= offset || lane(retry) !== lane(lapsed)) continue;
-      progress.put(this.#released(retry));
+    const groupOf = ({ keyHash }: MessageState): number => orderingGroupOf(options?.ordering ?? "concurrent", keyHash);
+    const queue = queues[queueId];
+    const timedOut = queue?.pending.get(offset);
+    const receiptId = receiptOf(timedOut);
+    if (queue === undefined || timedOut === undefined || receiptId === undefined || groupOf(timedOut) === 0) return;
+    for (const later of queue.offsetsOfReceipt(receiptId)) {
+      const state = queue.pending.get(later);
+      if (!hasReceipt(state, receiptId) || later <= offset || groupOf(state) !== groupOf(timedOut)) continue;
+      queue.put(this.#released(state));
       this.notify({ queueId, offset: later });
     }
   }
@@ -68,39 +84,52 @@ export class InFlightMessages {
     this.#observe({ kind: "settled", group, topic, queueId, offset });
   }
 
-  #apply({ action, reason }: InFlightUpdate, progress: QueueConsumeState, retry: Retry): boolean {
+  #apply({ action, reason }: InFlightUpdate, queue: QueueConsumeState, state: Delivered): boolean {
     switch (action?.$case) {
       case "acknowledge":
-        progress.markAcked(retry.offset, retry.offset + 1);
+        queue.markAcked(state.offset, state.offset + 1);
         return true;
-      case "postponeMs": {
-        const usual = retry.renewable === true ? "the consumer failed on it" : retry.reason;
-        progress.put({ ...retry, ...this.#dueIn(action.value), renewable: false, reason: reason || usual });
+      case "postponeMs":
+        queue.put(this.#postponed(state, action.value, reason));
         return true;
-      }
       case "renewMs":
-        if (retry.renewable === true) progress.put({ ...retry, ...this.#dueIn(action.value) });
-        return retry.renewable === true;
+        if (state.kind !== "inFlight" || !state.renewable) return false;
+        queue.put({ ...state, ...this.#dueIn(action.value) });
+        return true;
       case "release":
-        progress.put(this.#released(retry));
+        queue.put(this.#released(state));
         return true;
       case undefined:
         return false;
     }
   }
 
-  /** The attempt does not count, since the message never had its turn. */
-  #released({ offset, failures, keyHash, reason }: Retry): Retry {
-    return { offset, failures: failures - 1, keyHash, reason, ...this.#dueIn(0) };
+  /** A simple consumer may only want more time. A push consumer, whose messages are renewable, has always failed. */
+  #postponed(state: Delivered, delayMs: number, reason: string): Delivered {
+    const due = this.#dueIn(delayMs);
+    if (state.kind === "awaitingRetry") return { ...state, ...due, reason: reason || state.reason };
+    if (reason === "" && !state.renewable) return { ...state, ...due };
+    const { offset, keyHash, attempts, receiptId } = state;
+    const failure = { reason: reason || "the consumer failed on it", receiptId };
+    return { kind: "awaitingRetry", offset, keyHash, attempts, ...due, ...failure };
   }
 
-  #dueIn(delayMs: number): Pick<Retry, "dueAtMs" | "delayMs"> {
+  /** The attempt does not count, because no handler has had a fair chance at the message. */
+  #released(state: Delivered): AwaitingRetry {
+    const { offset, keyHash, attempts } = state;
+    const reason = reasonOf(state);
+    return { kind: "awaitingRetry", offset, keyHash, attempts: attempts - 1, reason, ...this.#dueIn(0) };
+  }
+
+  #dueIn(delayMs: number): Pick<Delivered, "dueAtMs" | "delayMs"> {
     return { dueAtMs: this.#timeMs + delayMs, delayMs };
   }
 }
 
+export function hasReceipt(state: MessageState | undefined, receiptId: string): state is Delivered {
+  return receiptOf(state) === receiptId;
+}
+
 export function messagesOfReceipt(queues: readonly QueueConsumeState[], receiptId: string): QueueOffset[] {
-  return queues.flatMap((progress, queueId) =>
-    progress.offsetsOfReceipt(receiptId).map((offset) => ({ queueId, offset })),
-  );
+  return queues.flatMap((queue, queueId) => queue.offsetsOfReceipt(receiptId).map((offset) => ({ queueId, offset })));
 }

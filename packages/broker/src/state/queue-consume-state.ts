@@ -1,48 +1,47 @@
-import type { Ack, Failure, QueueConsumeSnapshot, Retry } from "@ordomq/protocol";
+import type { Ack, Failure, QueueConsumeSnapshot } from "@ordomq/protocol";
 import { RangeSet } from "@ordomq/runtime";
+import { attemptsOf, fromRetry, type MessageState, receiptOf, toRetry } from "./message-state.js";
 
-/** With this many messages of a queue waiting for a retry, or set aside behind one, delivery goes no further. */
+/** Delivery of new messages stops while this many of a queue are pending, or deferred behind one that is. */
 export const MAX_WAITING = 10_000;
-/** What only a faulty consumer can reach. Beyond it an ack or a failure is ignored, and its message comes again. */
+/** Only a faulty consumer reaches this limit. Beyond it an ack or a failure is ignored, and the message is redelivered. */
 const MAX_TRACKED = 4 * MAX_WAITING;
 
-/** How far one group has come in one queue, and who may go on. */
+/**
+ * The replicated state of one consumer group in one queue: which offsets are acknowledged, which messages are in
+ * flight, awaiting a retry or redriven, and which consumer owns the queue.
+ */
 export class QueueConsumeState {
+  /** The id of the consumer that the queue is assigned to, or "" for none. */
   owner: string;
+  /** Rises with each assignment and each reset. Acks from an earlier epoch are fenced. */
   epoch: number;
+  /** The epoch that the last reset or expiry began. */
   resetEpoch: number;
   resetOffset: number;
+  /** The number of messages that retention deleted before the consumer group acknowledged them. */
   missed: number;
+  /** The part of `missed` that has expired since the last ack. The queue's next owner is told of it. */
   unreportedExpired: number;
   acked: RangeSet;
-  /** A redriven dead letter is here although it is acknowledged, so that the floor never falls. */
-  readonly #pending = new Map<number, Retry>();
-  /** The offsets of the retries that are on each loan. */
+  /** A redriven message is pending although it stays in `acked`, so that the committed offset never falls. */
+  readonly #pending = new Map<number, MessageState>();
+  /** The pending offsets of each POP receipt. */
   readonly #byReceipt = new Map<string, Set<number>>();
 
   constructor(saved: Partial<QueueConsumeSnapshot> & Pick<QueueConsumeSnapshot, "committedOffset" | "epoch">) {
-    const {
-      committedOffset,
-      epoch,
-      owner = "",
-      resetEpoch = 0,
-      resetOffset = 0,
-      missed = 0,
-      unreportedExpired = 0,
-      acked = [],
-      retries = [],
-    } = saved;
-    this.resetOffset = resetOffset;
-    this.missed = missed;
-    this.unreportedExpired = unreportedExpired;
-    this.owner = owner;
-    this.epoch = epoch;
-    this.resetEpoch = resetEpoch;
-    this.acked = new RangeSet([0, committedOffset, ...acked]);
-    for (const retry of retries) this.put(retry);
+    this.owner = saved.owner ?? "";
+    this.epoch = saved.epoch;
+    this.resetEpoch = saved.resetEpoch ?? 0;
+    this.resetOffset = saved.resetOffset ?? 0;
+    this.missed = saved.missed ?? 0;
+    this.unreportedExpired = saved.unreportedExpired ?? 0;
+    this.acked = new RangeSet([0, saved.committedOffset, ...(saved.acked ?? [])]);
+    for (const retry of saved.retries ?? []) this.put(fromRetry(retry));
   }
 
-  get pending(): ReadonlyMap<number, Readonly<Retry>> {
+  /** The messages that are in flight, awaiting a retry or redriven, by offset. */
+  get pending(): ReadonlyMap<number, MessageState> {
     return this.#pending;
   }
 
@@ -54,33 +53,25 @@ export class QueueConsumeState {
   save(): QueueConsumeSnapshot {
     const { committedOffset, owner, epoch, resetEpoch, resetOffset, missed, unreportedExpired } = this;
     const acked = this.acked.bounds.slice(committedOffset > 0 ? 2 : 0);
-    return {
-      committedOffset,
-      owner,
-      epoch,
-      resetEpoch,
-      resetOffset,
-      missed,
-      unreportedExpired,
-      acked,
-      retries: [...this.pending.values()],
-    };
+    const retries = [...this.#pending.values()].map(toRetry);
+    return { committedOffset, owner, epoch, resetEpoch, resetOffset, missed, unreportedExpired, acked, retries };
   }
 
-  /** Whether the message is still to be handled. */
+  /** Whether the consumer group has yet to finish with the message. */
   needsDelivery(offset: number): boolean {
-    return !this.acked.has(offset) || this.pending.has(offset);
+    return !this.acked.has(offset) || this.#pending.has(offset);
   }
 
   /** The number of the next attempt at the message. */
   attemptOf(offset: number): number {
-    return (this.pending.get(offset)?.failures ?? 0) + 1;
+    return attemptsOf(this.#pending.get(offset)) + 1;
   }
 
   isOwnedBy(consumerId: string, epoch: number): boolean {
     return this.owner === consumerId && this.epoch === epoch;
   }
 
+  /** Applies a consumer's ack. `end` is the queue's end offset. */
   acknowledge({ nextOffset, ranges }: Ack, end: number): void {
     this.unreportedExpired = 0;
     for (const [from, to] of RangeSet.pairs([0, nextOffset, ...ranges])) {
@@ -91,61 +82,67 @@ export class QueueConsumeState {
 
   markAcked(from: number, to: number): void {
     this.acked.add(from, to);
-    for (const offset of keysWithin(this.pending, from, to)) this.#drop(offset);
+    for (const offset of keysWithin(this.#pending, from, to)) this.#drop(offset);
   }
 
+  /** Applies a consumer's failure. A repeated report has an old attempt number, and changes nothing. */
   fail({ offset, attempt, keyHash, delayMs = 0, reason }: Failure, end: number, timeMs: number): void {
-    if (offset >= end || !this.mayRetry(offset) || attempt !== this.attemptOf(offset)) return;
-    this.put({ offset, failures: attempt, dueAtMs: timeMs + delayMs, delayMs, keyHash, reason });
+    if (offset >= end || !this.canTrack(offset) || attempt !== this.attemptOf(offset)) return;
+    this.put({ kind: "awaitingRetry", offset, keyHash, attempts: attempt, dueAtMs: timeMs + delayMs, delayMs, reason });
   }
 
-  mayRetry(offset: number): boolean {
-    return this.needsDelivery(offset) && (this.pending.size < MAX_TRACKED || this.pending.has(offset));
+  /** Whether the message may be given a state. */
+  canTrack(offset: number): boolean {
+    return this.needsDelivery(offset) && (this.#pending.size < MAX_TRACKED || this.#pending.has(offset));
   }
 
-  put(retry: Retry): void {
-    const { offset, receiptId } = retry;
+  put(state: MessageState): void {
+    const { offset } = state;
     this.#drop(offset);
-    this.#pending.set(offset, retry);
-    if (receiptId !== undefined)
-      this.#byReceipt.set(receiptId, (this.#byReceipt.get(receiptId) ?? new Set<number>()).add(offset));
+    this.#pending.set(offset, state);
+    const receiptId = receiptOf(state);
+    if (receiptId === undefined) return;
+    this.#byReceipt.set(receiptId, (this.#byReceipt.get(receiptId) ?? new Set<number>()).add(offset));
   }
 
-  /** In order. */
+  /** The offsets are in ascending order. */
   offsetsOfReceipt(receiptId: string): number[] {
     return [...(this.#byReceipt.get(receiptId) ?? [])].toSorted((a, b) => a - b);
   }
 
-  /** Returns false when too many retries are waiting. */
+  /** Has a dead letter's original delivered again. Returns false if too many messages are pending. */
   redrive(offset: number, keyHash: number): boolean {
     if (this.needsDelivery(offset)) return true;
-    if (this.pending.size >= MAX_WAITING) return false;
-    this.put({ offset, failures: 0, dueAtMs: 0, delayMs: 0, keyHash, reason: "" });
+    if (this.#pending.size >= MAX_WAITING) return false;
+    this.put({ kind: "redriven", offset, keyHash });
     return true;
   }
 
-  /** A new epoch fences the acks of what was delivered before. A redriven message stays, since it cannot be redriven again. */
+  /**
+   * Moves the committed offset, and begins a new epoch to fence the acks of earlier deliveries.
+   * A redriven message below the offset stays pending, because it cannot be redriven again.
+   */
   reset(offset: number): void {
-    for (const each of this.pending.keys()) if (each >= offset || !this.acked.has(each)) this.#drop(each);
+    for (const each of this.#pending.keys()) if (each >= offset || !this.acked.has(each)) this.#drop(each);
     this.acked = new RangeSet([0, offset]);
     this.resetEpoch = ++this.epoch;
     this.resetOffset = offset;
   }
 
-  /** The queue begins at this offset now. If that skips a message, a new epoch has its owner go on from there. */
+  /** Retention has moved the queue's start. If that skips a message, a new epoch makes the owner go on from there. */
   expireBefore(start: number): void {
-    const open = new RangeSet([this.committedOffset, start]);
-    open.deleteAll(this.acked.bounds);
-    for (const offset of keysWithin(this.pending, 0, start)) open.add(offset);
-    if (open.empty) return;
-    this.missed += open.count;
-    this.unreportedExpired += open.count;
+    const skipped = new RangeSet([this.committedOffset, start]);
+    skipped.deleteAll(this.acked.bounds);
+    for (const offset of keysWithin(this.#pending, 0, start)) skipped.add(offset);
+    if (skipped.empty) return;
+    this.missed += skipped.count;
+    this.unreportedExpired += skipped.count;
     this.markAcked(0, start);
     this.resetEpoch = ++this.epoch;
   }
 
   #drop(offset: number): void {
-    const { receiptId } = this.#pending.get(offset) ?? {};
+    const receiptId = receiptOf(this.#pending.get(offset));
     this.#pending.delete(offset);
     if (receiptId === undefined) return;
     this.#byReceipt.get(receiptId)?.delete(offset);
@@ -153,12 +150,7 @@ export class QueueConsumeState {
   }
 }
 
-/** Whether the message is with a borrower, who has neither failed on it nor run out of time. */
-export function isInvisible({ receiptId, reason, dueAtMs }: Retry, wallMs: number): boolean {
-  return receiptId !== undefined && reason === "" && dueAtMs > wallMs;
-}
-
-/** The map's keys from `from` up to `to`, in time that depends on the smaller of the two. */
+/** The map's keys from `from` up to `to`. The time taken follows the smaller of the map and the range. */
 export function keysWithin(map: ReadonlyMap<number, unknown>, from: number, to: number): number[] {
   if (to - from > map.size) return [...map.keys()].filter((key) => key >= from && key < to);
   const keys: number[] = [];

@@ -24,7 +24,7 @@ import {
 import type { LogIndex } from "@ordomq/raft";
 import { COMMAND_FORMAT_VERSION, type DecodedCommand, decodeStored, FormatTooNew } from "./command.js";
 import { ConsumerGroups } from "./consumer-groups.js";
-import { InFlightMessages } from "./in-flight-messages.js";
+import { hasReceipt, InFlightMessages } from "./in-flight-messages.js";
 import { LogTime } from "./log-time.js";
 import type { StateObserver } from "./observer.js";
 import { Producers } from "./producers.js";
@@ -246,7 +246,7 @@ export class StateMachine {
     const queues = this.subscriptions.queues(command);
     for (const failure of command.instance === "" ? command.failures : []) {
       if (queues[failure.queueId]?.isOwnedBy(command.consumerId, failure.epoch))
-        this.#inFlightOf(command, step)?.recallFollowers(failure);
+        this.#inFlightOf(command, step)?.releaseSuccessors(failure);
     }
     this.subscriptions.acknowledge(command, this.topics.endsOf(command.topic), this.time.clockMs);
     return DONE;
@@ -395,8 +395,8 @@ export class StateMachine {
     const progress = subscription?.queues[queueId];
     if (subscription === undefined || progress === undefined) return notSubscribed({ group, topic, instance });
     if (receiptId !== undefined) {
-      const retry = progress.pending.get(offset);
-      if (retry?.receiptId !== receiptId || (dueAtMs !== undefined && dueAtMs !== retry.dueAtMs)) return DONE;
+      const state = progress.pending.get(offset);
+      if (!hasReceipt(state, receiptId) || (dueAtMs !== undefined && dueAtMs !== state.dueAtMs)) return DONE;
     } else if (requestId === "") {
       if (!progress.isOwnedBy(consumerId, epoch) || attempts !== progress.attemptOf(offset)) return DONE;
     } else if (subscription.requestIds.includes(requestId)) {
@@ -409,7 +409,7 @@ export class StateMachine {
     if (letters.queueEnds.length === 0) return this.topics.notFound(deadLetterTopic(group));
     if (requestId !== "") rememberRequest(subscription, requestId);
     const inFlight = receiptId === undefined ? undefined : this.#inFlightOf(subscription, step);
-    if (consumerId !== "") inFlight?.recallFollowers(origin);
+    if (consumerId !== "") inFlight?.releaseSuccessors(origin);
     progress.markAcked(offset, offset + 1);
     inFlight?.notify(origin);
     this.#enqueue(letters, 0, 1, step);

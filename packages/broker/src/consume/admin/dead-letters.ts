@@ -11,33 +11,36 @@ import {
   type RedriveReply,
   type RedriveRequest,
 } from "@ordomq/protocol";
-import type { LeaderServices } from "../../leader-services.js";
+import type { LeaderContext } from "../../leader/leader-context.js";
+import { attemptsOf, reasonOf } from "../../state/message-state.js";
 import { errorOf } from "../../state/result.js";
 import { notSubscribed } from "../../state/subscriptions.js";
 import { type MessageReader, type MessageSlice, nullIfDeleted } from "../../storage/message-reader.js";
+import type { GroupCoordinator } from "../membership/group-coordinator.js";
 
 const REDRIVE_LIMIT = { bytes: 4 * 1024 * 1024, messages: 128 } as const;
 
-export async function deadLetterOnRequest(
-  leader: LeaderServices,
-  request: DeadLetterRequest,
+export async function moveToDeadLetters(
+  { leadership, reader }: LeaderContext,
+  coordinator: GroupCoordinator,
+  request: Omit<DeadLetterRequest, "header">,
 ): Promise<DeadLetterReply> {
-  const { leadership, reader, coordinator } = leader;
   const { group, topic, instance, queueId, offset, requestId } = request;
   checkName("request id", requestId);
   const queue = reader.queue(topic, queueId);
-  const progress = leadership.state.subscriptions.queues(request)[queueId];
-  if (progress === undefined) throw errorOf(notSubscribed(request));
+  const consumeState = leadership.state.subscriptions.queues(request)[queueId];
+  if (consumeState === undefined) throw errorOf(notSubscribed(request));
   if (offset >= reader.endOf(queue))
     throw new OrdoError("MESSAGE_NOT_FOUND", `queue ${queueId} of ${topic} has no offset ${offset}`);
   const { records } = await reader.message(queue, offset);
-  const { failures: attempts = 0, reason = "" } = progress.pending.get(offset) ?? {};
-  const origin = { topic, instance, queueId, offset, attempts, reason: reason || "moved by an administrator" };
+  const state = consumeState.pending.get(offset);
+  const reason = reasonOf(state) || "moved by an administrator";
+  const origin = { topic, instance, queueId, offset, attempts: attemptsOf(state), reason };
   const result = await leadership.commitThen(
     { $case: "deadLetter", value: { group, origin, consumerId: "", epoch: 0, requestId } },
     (applied) => {
       // If the request is a repeat, the message may have been redriven meanwhile, and then must not be withdrawn.
-      if (applied.kind === "done" && !progress.needsDelivery(offset))
+      if (applied.kind === "done" && !consumeState.needsDelivery(offset))
         coordinator.find(request)?.ownerOf(queueId)?.onWithdrawn(queueId, offset);
       return applied;
     },
@@ -48,8 +51,9 @@ export async function deadLetterOnRequest(
 }
 
 export async function redrive(
-  { leadership, reader, coordinator }: LeaderServices,
-  request: RedriveRequest,
+  { leadership, reader }: LeaderContext,
+  coordinator: GroupCoordinator,
+  request: Omit<RedriveRequest, "header">,
 ): Promise<RedriveReply> {
   const { group, topic, messageId, fromOffset } = request;
   checkName("group", group);

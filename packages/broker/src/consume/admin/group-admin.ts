@@ -11,16 +11,19 @@ import {
   type UpdateGroupReply,
   type UpdateGroupRequest,
 } from "@ordomq/protocol";
-import type { LeaderServices } from "../../leader-services.js";
 import { checkCapacity } from "../../leader/checks.js";
+import type { FeatureGate } from "../../leader/feature-gate.js";
+import type { LeaderContext } from "../../leader/leader-context.js";
 import { errorOf, type Refused } from "../../state/result.js";
 import type { SubscriptionName } from "../../state/subscriptions.js";
+import type { GroupCoordinator } from "../membership/group-coordinator.js";
 
 const MAX_GROUPS = 100_000;
 
 export async function updateGroup(
-  { leadership, coordinator }: LeaderServices,
-  { settings }: UpdateGroupRequest,
+  { leadership }: LeaderContext,
+  coordinator: GroupCoordinator,
+  { settings }: Omit<UpdateGroupRequest, "header">,
 ): Promise<UpdateGroupReply> {
   checkName("group", settings?.group);
   const { groups } = leadership.state;
@@ -31,10 +34,11 @@ export async function updateGroup(
 
 /** Refuses to delete the offsets of a live member, which would subscribe again at once and start over. */
 export async function removeGroup(
-  leader: LeaderServices,
-  { deletion, dryRun }: RemoveGroupRequest,
+  { leadership }: LeaderContext,
+  coordinator: GroupCoordinator,
+  features: FeatureGate,
+  { deletion, dryRun }: Omit<RemoveGroupRequest, "header">,
 ): Promise<RemoveGroupReply> {
-  const { leadership, coordinator } = leader;
   checkName("group", deletion?.group);
   const { group, topic, progress } = deletion;
   const isSelected = (each: { topic: string }): boolean => topic === "" || topic === each.topic;
@@ -45,15 +49,16 @@ export async function removeGroup(
   }
   const known = subscriptions.length > 0 || (topic === "" && leadership.state.groups.get(group) !== undefined);
   if (!known || dryRun) return { known };
-  await leader.features.require("deleteGroup");
+  await features.require("deleteGroup");
   await leadership.commitThen({ $case: "deleteGroup", value: deletion }, () => coordinator.refresh());
   return { known };
 }
 
 /** Resets committed offsets. The reply has no queues if the consumer group has not consumed the topic here. */
 export async function reset(
-  { leadership, reader, coordinator }: LeaderServices,
-  request: ResetRequest,
+  { leadership, reader }: LeaderContext,
+  coordinator: GroupCoordinator,
+  request: Omit<ResetRequest, "header">,
 ): Promise<ResetReply> {
   const { group, topic, instance, to, consumerId, requestId } = request;
   checkName("request id", requestId);

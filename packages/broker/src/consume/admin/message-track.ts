@@ -10,10 +10,11 @@ import {
   type TrackRequest,
 } from "@ordomq/protocol";
 import type { LeaderContext } from "../../leader/leader-context.js";
+import { toReportedRetry } from "../../state/message-state.js";
 
 export async function track(
   { leadership: { state }, reader }: LeaderContext,
-  { topic, queueId, offset }: TrackRequest,
+  { topic, queueId, offset }: Omit<TrackRequest, "header">,
 ): Promise<TrackReply> {
   const queue = reader.queue(topic, queueId);
   if (offset >= reader.endOf(queue))
@@ -23,17 +24,15 @@ export async function track(
     .ofTopic(topic)
     .slice(0, LIMITS.foundMessages)
     .flatMap(({ group, instance, options, queues }): Track[] => {
-      const progress = queues[queueId];
-      if (progress === undefined) return [];
-      const retry = progress.pending.get(offset);
-      // A first loan is a retry that is logged in advance.
-      const lent = retry?.receiptId !== undefined && retry.reason === "";
+      const consumeState = queues[queueId];
+      if (consumeState === undefined) return [];
+      const pending = consumeState.pending.get(offset);
       return [
         {
           subscriber: { group, instance },
-          unacked: progress.needsDelivery(offset),
+          unacked: consumeState.needsDelivery(offset),
           matches: compileFilter(options?.filter)?.(record) ?? true,
-          retry: retry === undefined || lent ? undefined : { ...retry, receiptId: undefined },
+          retry: pending === undefined || pending.kind === "inFlight" ? undefined : toReportedRetry(pending),
           hasDeadLetters: state.topics.get(deadLetterTopic(group)) !== undefined,
         },
       ];

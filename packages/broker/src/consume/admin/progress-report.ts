@@ -10,20 +10,22 @@ import {
   splitRecords,
 } from "@ordomq/protocol";
 import { RangeSet } from "@ordomq/runtime";
-import type { LeaderServices } from "../../leader-services.js";
+import type { LeaderContext } from "../../leader/leader-context.js";
+import { isInvisible, toReportedRetry } from "../../state/message-state.js";
 import type { QueueId } from "../../state/observer.js";
-import { isInvisible } from "../../state/queue-consume-state.js";
 import { nullIfDeleted } from "../../storage/message-reader.js";
+import type { GroupCoordinator } from "../membership/group-coordinator.js";
 
 /** How much of the log one report may read to count the messages of a backlog that match a filter. */
 const MAX_FILTERED = { bytes: 64 * 1024 * 1024, reads: 256 } as const;
 const READ_LIMIT = { bytes: 1024 * 1024, messages: 10_000 } as const;
 
 export async function reportProgress(
-  leader: LeaderServices,
-  { group, topic: only }: ProgressRequest,
+  leader: LeaderContext,
+  coordinator: GroupCoordinator,
+  { group, topic: only }: Omit<ProgressRequest, "header">,
 ): Promise<ProgressReply> {
-  const { leadership, reader, coordinator } = leader;
+  const { leadership, reader } = leader;
   const budget = { ...MAX_FILTERED };
   const queues: QueueReport[] = [];
   for (const subscription of leadership.state.subscriptions.ofGroup(group)) {
@@ -39,10 +41,10 @@ export async function reportProgress(
       untried.deleteAll(acked.bounds);
       let firstRetry: Retry | undefined;
       let invisible = 0;
-      for (const retry of pending.values()) {
-        untried.delete(retry.offset);
-        if (isInvisible(retry, leadership.wallMs)) invisible++;
-        else if (retry.offset < (firstRetry?.offset ?? Infinity)) firstRetry = { ...retry, receiptId: undefined };
+      for (const state of pending.values()) {
+        untried.delete(state.offset);
+        if (isInvisible(state, leadership.wallMs)) invisible++;
+        else if (state.offset < (firstRetry?.offset ?? Infinity)) firstRetry = toReportedRetry(state);
       }
       const inFlight = invisible + (coordinator.find(subscription)?.ownerOf(queueId)?.inFlight(queueId) ?? 0);
       const waiting = { retries: pending.size - invisible, firstRetry };
@@ -62,7 +64,7 @@ export async function reportProgress(
 
 /** Counts the offsets whose messages match, as far as the budget lasts. It removes those that it has tested from the set. */
 async function countMatching(
-  { reader }: LeaderServices,
+  { reader }: LeaderContext,
   queue: QueueId,
   offsets: RangeSet,
   matches: Matcher,

@@ -1,57 +1,43 @@
-import {
-  type Ack,
-  type AckResult,
-  type ConsumerHello,
-  type Failure,
-  isDeadLetterTopic,
-  LIMITS,
-  orderingGroupOf,
-  type QueueAssignment,
-  RETRY_DEFAULTS,
-} from "@ordomq/protocol";
+import type { Ack, AckResult, Failure, QueueAssignment } from "@ordomq/protocol";
 import { RangeSet } from "@ordomq/runtime";
 import type { LeaderContext } from "../../leader/leader-context.js";
 import { inBackground } from "../../leader/leadership.js";
-import { delayOfLevel } from "../../produce/validate-batch.js";
 import type { QueueConsumeState } from "../../state/queue-consume-state.js";
 import type { SubscriptionName } from "../../state/subscriptions.js";
 import { nullIfDeleted } from "../../storage/message-reader.js";
-import { subscriptionOf } from "../membership/subscribe.js";
 
 const FAILURES_PER_ENTRY = 1000;
 export const DEAD_LETTER_BYTES_IN_FLIGHT = 1024 * 1024;
 
-/** Each is called as the entry is applied, before any later one. */
+/** Each method is called while the entry is applied, before any later entry is. */
 export interface AckListener {
   onAcked(assignment: QueueAssignment, result: AckResult): void;
+  /** The message awaits its retry, or has become a dead letter. */
   onFailed(failure: Failure): void;
 }
 
 /**
- * Commits what one consumer reports, and decides when a failed message comes again or becomes a dead letter.
- * Reports gather while the last ones commit, so a consumer has one round in flight however fast it works.
+ * Commits the acks, failures and dead letters of one queue owner to the log. New ones gather while the last batch
+ * commits, so an owner has one batch in flight however fast it works.
  */
 export class AckCommitter {
   readonly #leader: LeaderContext;
-  readonly #hello: ConsumerHello;
   readonly #name: SubscriptionName;
-  readonly #listener: AckListener;
-  readonly #defaultOrdering: boolean;
+  readonly #consumerId: string;
+  readonly #listener: AckListener | undefined;
   readonly #acks = new Map<string, QueueAssignment & { readonly offsets: RangeSet }>();
-  readonly #failures: Failure[] = [];
+  readonly #failures: { readonly failure: Failure; readonly next: "retry" | "deadLetter" }[] = [];
   #waitingRanges = 0;
   #running = false;
 
-  /** `defaultOrdering` says that the consumer itself chose no ordering, whatever its group has inherited. */
-  constructor(leader: LeaderContext, hello: ConsumerHello, listener: AckListener, defaultOrdering: boolean = true) {
-    this.#defaultOrdering = defaultOrdering;
+  constructor(leader: LeaderContext, name: SubscriptionName, consumerId: string, listener?: AckListener) {
     this.#leader = leader;
-    this.#hello = hello;
-    this.#name = subscriptionOf(hello);
+    this.#name = name;
+    this.#consumerId = consumerId;
     this.#listener = listener;
   }
 
-  /** The ranges and failures that wait for the next round. */
+  /** The number of ranges and failures that wait for the next batch. */
   get backlog(): number {
     return this.#acks.size + this.#waitingRanges + this.#failures.length;
   }
@@ -66,33 +52,9 @@ export class AckCommitter {
     this.#wake();
   }
 
-  fail(failure: Failure): void {
-    const delayMs = Math.min(LIMITS.delayMs, failure.delayMs ?? this.#defaultDelayMs(failure));
-    this.#failures.push({ ...failure, delayMs, reason: failure.reason.slice(0, LIMITS.reasonLength) });
+  fail(failure: Failure, next: "retry" | "deadLetter"): void {
+    this.#failures.push({ failure, next });
     this.#wake();
-  }
-
-  /** A group that did not ask for order is orderly only for the messages that have one. */
-  #isOrderly({ keyHash }: Failure): boolean {
-    const ordering = this.#hello.options?.ordering ?? "concurrent";
-    const asked =
-      !this.#defaultOrdering || this.#leader.leadership.state.groups.get(this.#name.group)?.settings.orderly === true;
-    return asked ? ordering !== "concurrent" : orderingGroupOf(ordering, keyHash) !== 0;
-  }
-
-  /** A dead letter does not become one again, or a group that fails on them would copy them for ever. */
-  #maxRetries(failure: Failure): number {
-    if (isDeadLetterTopic(this.#name.topic)) return Infinity;
-    const { settings } = this.#leader.leadership.state.groups.get(this.#name.group) ?? {};
-    const usual = this.#isOrderly(failure) ? Infinity : RETRY_DEFAULTS.maxRetries;
-    return settings?.maxRetries ?? this.#hello.maxRetries ?? usual;
-  }
-
-  #defaultDelayMs(failure: Failure): number {
-    const { delayLevelsMs } = this.#leader.context.config;
-    return this.#isOrderly(failure)
-      ? RETRY_DEFAULTS.orderlyRetryMs
-      : delayOfLevel(RETRY_DEFAULTS.firstRetryLevel + failure.attempt - 1, delayLevelsMs);
   }
 
   #wake(): void {
@@ -102,7 +64,7 @@ export class AckCommitter {
   }
 
   async #run(): Promise<void> {
-    // The rest of the request joins this round.
+    // The rest of the caller's request joins this batch.
     await Promise.resolve();
     while (this.backlog > 0) {
       const acks = [...this.#acks.values()].map(({ offsets, ...assignment }) => ({
@@ -113,19 +75,16 @@ export class AckCommitter {
       const failures = this.#failures.splice(0, FAILURES_PER_ENTRY);
       this.#acks.clear();
       this.#waitingRanges = 0;
-      const exhausted = new Set(failures.filter((failure) => failure.attempt > this.#maxRetries(failure)));
-      await this.#commit(
-        acks,
-        failures.filter((failure) => !exhausted.has(failure)),
-      );
-      await this.#deadLetter([...exhausted]);
+      const retries = failures.flatMap(({ failure, next }) => (next === "retry" ? failure : []));
+      await this.#commit(acks, retries);
+      await this.#deadLetter(failures.flatMap(({ failure, next }) => (next === "deadLetter" ? failure : [])));
     }
     this.#running = false;
   }
 
   async #commit(acks: Ack[], failures: Failure[]): Promise<void> {
     if (acks.length + failures.length === 0) return;
-    const value = { ...this.#name, consumerId: this.#hello.consumerId, acks, failures };
+    const value = { ...this.#name, consumerId: this.#consumerId, acks, failures };
     await this.#leader.leadership.commitThen({ $case: "acknowledge", value }, () => {
       for (const ack of acks) this.#reportAck(ack, ack.ranges);
       for (const failure of failures) this.#reportFailure(failure);
@@ -139,14 +98,14 @@ export class AckCommitter {
     const commit = ([failure, record]: [Failure, Buffer]): Promise<void> => {
       const { queueId, epoch, offset, attempt: attempts, reason } = failure;
       const origin = { topic, instance, queueId, offset, attempts, reason };
-      const value = { group, origin, consumerId: this.#hello.consumerId, epoch, requestId: "" };
+      const value = { group, origin, consumerId: this.#consumerId, epoch, requestId: "" };
       return leadership.commitThen({ $case: "deadLetter", value }, () => this.#reportFailure(failure), record);
     };
     let bytes = 0;
     const read = async ({ queueId, offset }: Failure): Promise<Buffer> =>
       (await reader.message(reader.queue(topic, queueId), offset)).records;
     for (const failure of failures) {
-      // The topic may have been made anew since the report. A read beyond its end would pass for damage to the index.
+      // The topic may have been recreated since the failure. A read beyond its end would look like index corruption.
       const exists = this.#owns(failure) && failure.offset < reader.endOf({ topic, queueId: failure.queueId });
       const records = exists ? await read(failure).catch(nullIfDeleted) : null;
       if (records === null) this.#reportFailure(failure);
@@ -159,23 +118,20 @@ export class AckCommitter {
 
   #reportAck(assignment: QueueAssignment, ranges: number[]): void {
     const fenced = !this.#owns(assignment);
-    this.#listener.onAcked(assignment, {
-      committedOffset: this.#progressOf(assignment)?.committedOffset ?? 0,
-      ranges: fenced ? [] : ranges,
-      fenced,
-    });
+    const committedOffset = this.#queueOf(assignment)?.committedOffset ?? 0;
+    this.#listener?.onAcked(assignment, { committedOffset, ranges: fenced ? [] : ranges, fenced });
   }
 
   #reportFailure(failure: Failure): void {
-    if (this.#owns(failure)) this.#listener.onFailed(failure);
+    if (this.#owns(failure)) this.#listener?.onFailed(failure);
     else this.#reportAck(failure, []);
   }
 
   #owns(assignment: QueueAssignment): boolean {
-    return this.#progressOf(assignment)?.isOwnedBy(this.#hello.consumerId, assignment.epoch) === true;
+    return this.#queueOf(assignment)?.isOwnedBy(this.#consumerId, assignment.epoch) === true;
   }
 
-  #progressOf({ queueId }: QueueAssignment): QueueConsumeState | undefined {
+  #queueOf({ queueId }: QueueAssignment): QueueConsumeState | undefined {
     return this.#leader.leadership.state.subscriptions.queues(this.#name)[queueId];
   }
 }

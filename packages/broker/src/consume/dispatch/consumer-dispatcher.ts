@@ -1,6 +1,5 @@
 import {
   compileFilter,
-  type ConsumerHello,
   decodeRecord,
   type Delivery,
   keyHashOf,
@@ -9,103 +8,118 @@ import {
   type Ordering,
   type QueueAssignment,
   recordEnd,
+  type SubscriptionOptions,
 } from "@ordomq/protocol";
 import { type Timer, yieldToLoop } from "@ordomq/runtime";
 import type { LeaderContext } from "../../leader/leader-context.js";
 import { inBackground } from "../../leader/leadership.js";
+import { subscriptionKey } from "../../stats.js";
 import type { QueueId } from "../../state/observer.js";
 import type { QueueConsumeState } from "../../state/queue-consume-state.js";
-import { subscriptionKey } from "../../stats.js";
-import { type MessageSlice, nullIfDeleted, type ReadLimit } from "../../storage/message-reader.js";
+import { type ReadLimit, type MessageSlice, nullIfDeleted } from "../../storage/message-reader.js";
 import { DeliveryCursor } from "./delivery-cursor.js";
 
 const MIB = 1024 * 1024;
 const WINDOW_BYTES = { queue: 4 * MIB, consumer: 64 * MIB } as const;
-/** Charged for each message's bookkeeping, so that a limit in bytes also bounds tiny messages on many queues. */
+/** Each message is charged this much on top, so that a limit in bytes also bounds tiny messages on many queues. */
 const MESSAGE_OVERHEAD_BYTES = 256;
 const READ_BYTES = MIB / 2;
-/** A read takes a whole batch from the log, so it waits until this part of the window is free. */
+/** A read takes a whole batch from the log, so it waits until this fraction of the window is free. */
 const REFILL_SHARE = 1 / 8;
-/** Queues that are read at once, so that one is sent while another waits for the disk. */
+/** This many queues are read at once, so that one is dispatched while another waits for the disk. */
 const MAX_READ_LOOPS = 3;
 const NO_RECORDS = Buffer.alloc(0);
 
+export interface DispatchSpec {
+  readonly group: string;
+  readonly topic: string;
+  readonly options: SubscriptionOptions;
+  /** How many unacknowledged messages of one queue the owner will hold. */
+  readonly prefetch: number;
+  /** Deliveries carry no records, because the consumer reads those from a follower. */
+  readonly offsetsOnly?: boolean;
+}
+
 export interface DeliverySink {
-  /** False while the stream is congested, and for good once it has closed. */
-  hasRoom(): boolean;
+  /** While this is false nothing is read. Call `wake` when it turns true. */
+  hasCapacity(): boolean;
   deliver(assignment: QueueAssignment, delivery: Delivery): void;
-  /** These offsets do not match the consumer's filter. */
+  /** These offsets do not match the filter, and are to be acknowledged without a delivery. */
   skip(assignment: QueueAssignment, from: number, to: number): void;
 }
 
-/** A slice, or one without its records, whose size is then an estimate. */
+/** `bytesEach` estimates the size of a message when the batch comes without its records. */
 type ReadBatch = MessageSlice & { readonly bytesEach?: number };
 
-/** Sends one consumer the messages of the queues that it holds, in turn and within its windows. */
+/**
+ * Reads the queues of one owner round-robin, and pushes their messages to the owner's sink within its window.
+ * It keeps a delivery cursor for each assigned queue. Consumer sessions and POP subscriptions each have a dispatcher.
+ */
 export class ConsumerDispatcher {
   readonly #leader: LeaderContext;
-  readonly #hello: ConsumerHello;
+  readonly #spec: DispatchSpec;
   readonly #ordering: Ordering;
   readonly #matches: Matcher | null;
   readonly #sink: DeliverySink;
   readonly #cursors = new Map<number, DeliveryCursor>();
   readonly #released = new Set<number>();
   readonly #window: { readonly queueMessages: number; queueBytes: number; usedBytes: number };
-  /** Queues that may have something to send, in the order of their turns. */
+  /** The queues that may have something to dispatch, in the order in which they will be read. */
   readonly #readyQueues = new Set<number>();
-  readonly #retryTimers = new Map<number, { readonly atMs: number; readonly timer: Timer }>();
-  /** Queues that are having their turn, and whether each has been woken since. */
+  /** The queues that are being read, and whether each has been woken since its read began. */
   readonly #activeQueues = new Map<number, boolean>();
+  readonly #retryTimers = new Map<number, { readonly atMs: number; readonly timer: Timer }>();
   #readLoops = 0;
 
-  constructor(leader: LeaderContext, hello: ConsumerHello, sink: DeliverySink) {
+  constructor(leader: LeaderContext, spec: DispatchSpec, sink: DeliverySink) {
     this.#leader = leader;
-    this.#hello = hello;
-    this.#ordering = hello.options?.ordering ?? "concurrent";
-    this.#matches = compileFilter(hello.options?.filter);
+    this.#spec = spec;
+    this.#ordering = spec.options.ordering;
+    this.#matches = compileFilter(spec.options.filter);
     this.#sink = sink;
-    const queueMessages = Math.min(LIMITS.prefetch, Math.max(1, hello.prefetch));
+    const queueMessages = Math.min(LIMITS.prefetch, Math.max(1, spec.prefetch));
     this.#window = { queueMessages, queueBytes: WINDOW_BYTES.queue, usedBytes: 0 };
   }
 
-  /** More may be about to come. */
+  /** Whether a read is under way, so that more deliveries may be about to come. */
   get reading(): boolean {
     return this.#readLoops > 0;
   }
 
-  /** The queue's feed: that of its newest lease, or of the given one. */
+  /** The cursor of the queue's newest assignment. If an epoch is given, the assignment must have that epoch. */
   cursorOf(queueId: number, epoch?: number): DeliveryCursor | undefined {
     const cursor = this.#cursors.get(queueId);
     return epoch === undefined || cursor?.epoch === epoch ? cursor : undefined;
   }
 
-  /** Returns false when the lease was known already. */
-  start(queueId: number, progress: QueueConsumeState): boolean {
+  /** Starts delivering the queue. Returns false if its present assignment was known already. */
+  start(queueId: number, queue: QueueConsumeState): boolean {
     const old = this.#cursors.get(queueId);
-    if (old?.epoch === progress.epoch) return false;
+    if (old?.epoch === queue.epoch) return false;
     const { context, leadership } = this.#leader;
     old?.clear();
-    this.#cursors.set(
-      queueId,
-      new DeliveryCursor(progress, this.#ordering, this.#window, context.clock.now(), leadership.wallMs),
-    );
+    const cursor = new DeliveryCursor(queue, this.#ordering, this.#window, context.clock.now(), leadership.wallMs);
+    this.#cursors.set(queueId, cursor);
     this.#released.delete(queueId);
     this.#shareWindow();
     this.wake(queueId);
     return true;
   }
 
-  release(assignments: readonly QueueAssignment[]): void {
-    for (const { queueId, epoch } of assignments) {
-      const cursor = this.cursorOf(queueId, epoch);
-      if (cursor === undefined) continue;
-      cursor.clear();
-      cursor.phase = "released";
-      this.#released.add(queueId);
-      this.#shareWindow();
-    }
+  release({ queueId, epoch }: QueueAssignment): void {
+    const cursor = this.cursorOf(queueId, epoch);
+    if (cursor === undefined) return;
+    cursor.clear();
+    cursor.phase = "released";
+    this.#released.add(queueId);
+    this.#shareWindow();
   }
 
+  hasReleased({ queueId, epoch }: QueueAssignment): boolean {
+    return this.cursorOf(queueId, epoch)?.phase === "released";
+  }
+
+  /** Goes on with the queues that are ready. A given queue is marked as ready first. */
   wake(queueId?: number): void {
     if (queueId !== undefined && this.#activeQueues.has(queueId)) this.#activeQueues.set(queueId, true);
     else if (queueId !== undefined) this.#readyQueues.add(queueId);
@@ -118,7 +132,7 @@ export class ConsumerDispatcher {
     for (const { timer } of this.#retryTimers.values()) timer.cancel();
   }
 
-  /** An even share, so that queues whose handlers are stuck cannot take the room of the others. */
+  /** Each queue gets an even share, so that queues whose handlers are stuck cannot use up the others' window. */
   #shareWindow(): void {
     const assigned = this.#cursors.size - this.#released.size;
     this.#window.queueBytes = Math.min(WINDOW_BYTES.queue, WINDOW_BYTES.consumer / (2 * assigned));
@@ -126,10 +140,10 @@ export class ConsumerDispatcher {
 
   async #runReadLoop(): Promise<void> {
     this.#readLoops++;
-    // A wake comes in the middle of applying an entry. The reader may look only once that is done.
+    // `wake` is called in the middle of applying an entry. The reader may look at the state only once that is done.
     await Promise.resolve();
     for (const queueId of this.#readyQueues) {
-      if (!this.#sink.hasRoom() || this.#window.usedBytes >= WINDOW_BYTES.consumer) break;
+      if (!this.#sink.hasCapacity() || this.#window.usedBytes >= WINDOW_BYTES.consumer) break;
       this.#readyQueues.delete(queueId);
       this.#activeQueues.set(queueId, false);
       const more = await this.#dispatchQueue(queueId);
@@ -139,31 +153,31 @@ export class ConsumerDispatcher {
     this.#readLoops--;
   }
 
-  /** Returns true when the queue should have another turn. */
+  /** Dispatches what one read gives. Returns true if the queue should be read again. */
   async #dispatchQueue(queueId: number): Promise<boolean> {
     const { context, reader } = this.#leader;
     const cursor = this.#cursors.get(queueId);
     if (cursor?.delivering !== true) return false;
     cursor.releaseDueRetries(context.clock.now());
     this.#setRetryTimer(queueId, cursor.nextRetryAtMs);
-    const queue = reader.queue(this.#hello.topic, queueId);
+    const queue = reader.queue(this.#spec.topic, queueId);
     const offset = cursor.next(reader.endOf(queue));
     if (offset === null || cursor.freeSlots < Math.max(1, REFILL_SHARE * this.#window.queueMessages)) return false;
-    const readsEveryRecord = this.#matches !== null || this.#ordering === "by_key";
-    const messages = Math.min(cursor.readAhead, readsEveryRecord ? Infinity : cursor.freeSlots);
+    const mayPassOver = this.#matches !== null || this.#ordering === "by_key";
+    const messages = Math.min(cursor.readAhead, mayPassOver ? Infinity : cursor.freeSlots);
     const batches = await this.#fetch(queue, offset, { bytes: READ_BYTES, messages }).catch(nullIfDeleted);
     if (this.#cursors.get(queueId) !== cursor || !cursor.delivering) return true;
     if (batches === null) return cursor.forgetBefore(reader.startOf(queue));
     for (const batch of batches) if (!this.#dispatchBatch(queue, cursor, batch)) break;
-    // Messages that are passed over fill no window, so nothing else would make this loop give way.
-    if (readsEveryRecord) await yieldToLoop(context.clock);
+    // Filtered and deferred messages fill no window, so nothing else would make this loop yield.
+    if (mayPassOver) await yieldToLoop(context.clock);
     return true;
   }
 
-  async #fetch(queue: QueueId, offset: number, room: ReadLimit): Promise<ReadBatch[]> {
+  async #fetch(queue: QueueId, offset: number, limit: ReadLimit): Promise<ReadBatch[]> {
     const { reader } = this.#leader;
-    if (!this.#hello.offsetsOnly) return reader.read(queue, offset, room);
-    return (await reader.batches(queue, offset, room)).map(
+    if (this.#spec.offsetsOnly !== true) return reader.read(queue, offset, limit);
+    return (await reader.batches(queue, offset, limit)).map(
       ({ offset: firstOffset, count, bytes, timeMs: storedAtMs }) => ({
         firstOffset,
         count,
@@ -176,15 +190,12 @@ export class ConsumerDispatcher {
     );
   }
 
-  /** Deals with those of the messages that the feed asks for. Returns false if it will ask for none that lie beyond. */
-  #dispatchBatch(
-    queue: QueueId,
-    cursor: DeliveryCursor,
-    { firstOffset, count, storedAtMs, records, origin, bytesEach }: ReadBatch,
-  ): boolean {
+  /** Dispatches the batch's messages that the cursor asks for. Returns false if it will ask for none beyond the batch. */
+  #dispatchBatch(queue: QueueId, cursor: DeliveryCursor, batch: ReadBatch): boolean {
+    const { firstOffset, count, storedAtMs, records, origin, bytesEach } = batch;
     const assignment = { queueId: queue.queueId, epoch: cursor.epoch };
     const end = this.#leader.reader.endOf(queue);
-    /** Neighbours with the same verdict. Attempt 0 stands for those to skip, and -1 for those to pass. */
+    /** Consecutive messages with the same verdict. Attempt 0 stands for those to skip, and -1 for those to pass over. */
     let range = { offset: firstOffset, at: 0, attempt: -1 };
     let offset = firstOffset;
     let at = 0;
@@ -192,15 +203,10 @@ export class ConsumerDispatcher {
       const { attempt } = range;
       if (attempt === 0) this.#sink.skip(assignment, range.offset, offset);
       if (attempt > 0) {
-        const place = { firstOffset: range.offset, count: offset - range.offset };
-        this.#leader.context.stats.delivered.add(subscriptionKey(this.#hello), place.count);
-        this.#sink.deliver(assignment, {
-          ...place,
-          storedAtMs,
-          records: records.subarray(range.at, at),
-          attempt,
-          origin,
-        });
+        const offsets = { firstOffset: range.offset, count: offset - range.offset };
+        const delivery = { ...offsets, storedAtMs, records: records.subarray(range.at, at), attempt, origin };
+        this.#leader.context.stats.delivered.add(subscriptionKey(this.#spec), delivery.count);
+        this.#sink.deliver(assignment, delivery);
       }
       range = { offset, at, attempt: next };
     };
@@ -213,7 +219,7 @@ export class ConsumerDispatcher {
         const keyHash = this.#ordering === "by_key" ? keyHashOf(records, at) : 0;
         const matches = this.#matches?.(decodeRecord(records, at)) ?? true;
         const verdict = cursor.visit(offset, (bytesEach ?? nextAt - at) + MESSAGE_OVERHEAD_BYTES, keyHash, matches);
-        if (verdict !== "pass") attempt = verdict === "send" ? cursor.progress.attemptOf(offset) : 0;
+        if (verdict !== "pass") attempt = verdict === "send" ? cursor.queue.attemptOf(offset) : 0;
       }
       if (attempt !== range.attempt) endRange(attempt);
       at = nextAt;

@@ -1,84 +1,104 @@
 /**
- * One lease on one stream: decides which offset of the queue goes to the consumer next. It does no I/O.
+ * The delivery cursor decides which offset of one queue goes to the queue's owner next. It lasts for one assignment, and
+ * does no I/O. The owner is either a consumer's session or the prefetch buffer of POP.
  *
- * A cursor moves over what is unacknowledged. A message that fails waits for its retry, and is a *gate* in its lane: the
- * lane's later messages are *parked*, as offsets alone, until it is acknowledged. So a failing key takes up none of the
- * consumer's window. Nor does a slow one, beyond its share.
+ * The cursor moves forward over the unacknowledged offsets. A message that is in flight with a POP receiver, awaits a
+ * retry or is redriven blocks the later messages of its ordering group until it is acknowledged. The cursor defers those:
+ * it keeps only their offsets, and has them read again later. So a failing key takes up none of the owner's window, and
+ * a slow key no more than its share.
  */
-import { type Failure, type Ordering, orderingGroupOf, type Retry } from "@ordomq/protocol";
+import { type Failure, type Ordering, orderingGroupOf } from "@ordomq/protocol";
 import { RangeSet } from "@ordomq/runtime";
+import { delayMsOf, dueAtMsOf, type MessageState } from "../../state/message-state.js";
 import { keysWithin, MAX_WAITING, type QueueConsumeState } from "../../state/queue-consume-state.js";
 import { RetrySchedule } from "./retry-schedule.js";
 
-/** One key may have this part of a queue's window. */
+/** One key may use this fraction of a queue's window. */
 const KEY_SHARE = 1 / 4;
 
-/** What a consumer may have received and not acknowledged. Its feeds share this. */
+/** Limits how much an owner may have been dispatched and not acknowledged. All cursors of one owner share a window. */
 export interface Window {
   readonly queueMessages: number;
   readonly queueBytes: number;
   usedBytes: number;
 }
 
+/** The messages of a queue that must be handled in order: those of one key, or all of them. */
 interface OrderingGroup {
   readonly id: number;
   readonly blockingOffsets: RangeSet;
   readonly deferred: RangeSet;
-  sent: number;
-  sentBytes: number;
+  readonly dispatched: Set<number>;
+  dispatchedBytes: number;
+  /** The size of the last message seen, as an estimate for the deferred ones. */
   lastBytes: number;
 }
 
+/** The message has this state in the log. It blocks its ordering group, and is dispatched again when it is due. */
+interface Pending {
+  readonly kind: MessageState["kind"];
+  readonly orderingGroup: OrderingGroup | null;
+}
+
+/** The owner has the message, which counts against the window. The log knows nothing of this state. */
+interface Dispatched {
+  readonly kind: "dispatched";
+  readonly orderingGroup: OrderingGroup | null;
+  readonly bytes: number;
+  /** The part of `bytes` that counts against this queue's window. */
+  readonly charge: number;
+  /** Set for a redelivery, which goes on blocking its ordering group. */
+  pending: Pending | null;
+}
+
+type TrackedMessage = Pending | Dispatched;
+
 export class DeliveryCursor {
-  readonly progress: QueueConsumeState;
+  readonly queue: QueueConsumeState;
   readonly epoch: number;
   phase: "delivering" | "revoked" | "released" = "delivering";
   readonly #ordering: Ordering;
   readonly #window: Window;
   readonly #schedule = new RetrySchedule();
-  /** What the consumer has. */
-  readonly #sent = new Map<
-    number,
-    { readonly bytes: number; readonly charge: number; readonly orderingGroup: OrderingGroup | null }
-  >();
-  /** The lane of every offset that has failed and is not acknowledged. */
-  readonly #failed = new Map<number, OrderingGroup | null>();
+  readonly #messages = new Map<number, TrackedMessage>();
   readonly #orderingGroups = new Map<number, OrderingGroup>();
-  /** Lanes that may be able to go on with what they have parked. */
+  /** The ordering groups that may be able to go on with their deferred messages. */
   readonly #unblockCandidates = new Set<OrderingGroup>();
-  /** To be looked at before the cursor goes on. */
+  /** Offsets to visit again before the cursor moves on. */
   readonly #revisits = new RangeSet();
   #nextOffset = 0;
-  /** Earlier leases have left retries up to here. The cursor must reach them, however many there are. */
+  /** Earlier assignments have left pending messages up to here. The cursor must reach them, however many there are. */
   #pendingEnd = 0;
-  #sentBytes = 0;
+  #pendingCount = 0;
+  #dispatchedCount = 0;
+  #chargedBytes = 0;
   #deferredRanges = 0;
 
-  /** `nowMs` is monotonic, and `wallMs` is the same instant by the group's clock. */
-  constructor(progress: QueueConsumeState, ordering: Ordering, window: Window, nowMs: number, wallMs: number) {
-    this.progress = progress;
-    this.epoch = progress.epoch;
+  /** `nowMs` is monotonic, and `wallMs` is the same instant by the broker group's wall clock. */
+  constructor(queue: QueueConsumeState, ordering: Ordering, window: Window, nowMs: number, wallMs: number) {
+    this.queue = queue;
+    this.epoch = queue.epoch;
     this.#ordering = ordering;
     this.#window = window;
-    for (const retry of [...progress.pending.values()].toSorted((a, b) => a.dueAtMs - b.dueAtMs)) {
-      this.#await(retry, nowMs + Math.min(retry.delayMs, retry.dueAtMs - wallMs));
+    for (const state of queue.pending.values()) {
+      this.#waitUntil(state, nowMs + Math.min(delayMsOf(state), dueAtMsOf(state) - wallMs));
     }
   }
 
   get delivering(): boolean {
-    return this.phase === "delivering" && this.progress.epoch === this.epoch;
+    return this.phase === "delivering" && this.queue.epoch === this.epoch;
   }
 
-  get inFlight(): number {
-    return this.#sent.size;
+  get dispatchedCount(): number {
+    return this.#dispatchedCount;
   }
 
-  /** How many more messages the consumer can take. One message may pass the limit in bytes. */
+  /** How many more messages the owner can take. The last one may exceed the limit in bytes. */
   get freeSlots(): number {
-    return this.#sentBytes < this.#window.queueBytes ? this.#window.queueMessages - this.#sent.size : 0;
+    return this.#chargedBytes < this.#window.queueBytes ? this.#window.queueMessages - this.#dispatchedCount : 0;
   }
 
-  /** How far it pays to read ahead of the next offset. */
+  /** How many messages are worth reading, from the next offset on. */
   get readAhead(): number {
     return this.#revisits.empty ? Infinity : this.#revisits.end - this.#revisits.first;
   }
@@ -87,33 +107,38 @@ export class DeliveryCursor {
     return this.#schedule.nextAtMs;
   }
 
-  /** Whether the consumer has this message. */
-  hasSent(offset: number): boolean {
-    return this.#sent.has(offset);
+  /** Undefined for a message that is new, deferred or acknowledged. */
+  stateOf(offset: number): TrackedMessage["kind"] | undefined {
+    return this.#messages.get(offset)?.kind;
   }
 
   releaseDueRetries(nowMs: number): void {
-    for (const offset of this.#schedule.takeDue(nowMs)) this.#revisit(offset);
+    for (const offset of this.#schedule.takeDue(nowMs)) {
+      // The cursor comes to an unacknowledged offset ahead of it anyway.
+      if (offset < this.#nextOffset || this.queue.acked.has(offset)) this.#revisits.add(offset);
+    }
   }
 
-  /** The offset to `visit` next, or null while there is none. */
+  /** The offset to `visit` next, or null while there is none. `end` is the queue's end offset. */
   next(end: number): number | null {
     if (this.#revisits.empty) this.#resumeDeferred();
     if (!this.#revisits.empty) return this.#revisits.first;
-    const nextOffset = (this.#nextOffset = this.progress.acked.nextMissing(this.#nextOffset));
-    if (nextOffset >= end) return null;
-    if (nextOffset >= this.#pendingEnd && this.#failed.size + this.#deferredRanges >= MAX_WAITING) return null;
-    // With one lane, there is nothing to find behind a gate.
-    const only = this.#ordering === "by_queue" ? this.#orderingGroups.get(orderingGroupOf("by_queue", 0)) : undefined;
-    return only !== undefined && isBlocked(only, nextOffset) ? null : nextOffset;
+    const offset = (this.#nextOffset = this.queue.acked.nextMissing(this.#nextOffset));
+    if (offset >= end) return null;
+    if (offset >= this.#pendingEnd && this.#pendingCount + this.#deferredRanges >= MAX_WAITING) return null;
+    // If the whole queue is one ordering group, nothing behind a blocking message can be delivered.
+    const whole = this.#ordering === "by_queue" ? this.#orderingGroups.get(orderingGroupOf("by_queue", 0)) : undefined;
+    return whole !== undefined && isBlocked(whole, offset) ? null : offset;
   }
 
-  /** Says what to do with the message that `next` named. One that does not match the filter is to be acknowledged. */
+  /** Says what to do with the message that `next` named. `matches` is the verdict of the subscription's filter. */
   visit(offset: number, bytes: number, keyHash: number, matches: boolean): "send" | "acknowledge" | "pass" {
     if (this.#revisits.empty) this.#nextOffset = offset + 1;
     else this.#revisits.delete(offset);
-    if (!this.progress.needsDelivery(offset) || this.#sent.has(offset) || this.#schedule.has(offset)) return "pass";
-    if (!matches && !this.#failed.has(offset)) return "acknowledge";
+    const pending = this.#messages.get(offset) ?? null;
+    if (!this.queue.needsDelivery(offset) || pending?.kind === "dispatched" || this.#schedule.has(offset))
+      return "pass";
+    if (!matches && pending === null) return "acknowledge";
     const orderingGroup = this.#orderingGroupOf(keyHash);
     if (orderingGroup !== null) {
       orderingGroup.lastBytes = bytes;
@@ -121,121 +146,125 @@ export class DeliveryCursor {
         this.#editDeferred(orderingGroup, (deferred) => deferred.add(offset));
         return "pass";
       }
-      orderingGroup.sent++;
-      orderingGroup.sentBytes += bytes;
+      orderingGroup.dispatched.add(offset);
+      orderingGroup.dispatchedBytes += bytes;
     }
-    // Where messages can pass each other, a large one that is slow must leave room for them.
+    // Where messages may overtake each other, a large and slow one must leave room for the others.
     const charge =
       this.#ordering === "by_queue" ? bytes : Math.min(bytes, Math.ceil(KEY_SHARE * this.#window.queueBytes));
-    this.#sent.set(offset, { bytes, charge, orderingGroup });
-    this.#count(bytes, charge);
+    this.#messages.set(offset, { kind: "dispatched", orderingGroup, bytes, charge, pending });
+    this.#count(1, bytes, charge);
     return "send";
   }
 
   /** These offsets have been acknowledged, or moved to the dead letters. */
   onAcked(from: number, to: number): void {
-    for (const offset of keysWithin(this.#sent, from, to)) this.#takeBack(offset);
-    for (const offset of keysWithin(this.#failed, from, to)) {
-      const orderingGroup = this.#failed.get(offset);
-      this.#failed.delete(offset);
+    for (const offset of keysWithin(this.#messages, from, to)) {
+      this.#undispatch(offset);
+      const pending = this.#messages.get(offset);
+      if (pending === undefined) continue;
+      this.#messages.delete(offset);
+      this.#pendingCount--;
       this.#schedule.delete(offset);
-      orderingGroup?.blockingOffsets.delete(offset);
-      if (orderingGroup) this.#unblockCandidates.add(orderingGroup);
+      pending.orderingGroup?.blockingOffsets.delete(offset);
+      if (pending.orderingGroup !== null) this.#unblockCandidates.add(pending.orderingGroup);
     }
   }
 
-  /** A failure has been committed. The consumer has dropped that message, and the later ones of its lane. */
-  onFailed({ offset, keyHash, delayMs = 0 }: Pick<Failure, "offset" | "keyHash" | "delayMs">, nowMs: number): void {
+  /**
+   * Takes a message back from the owner, with the later ones of its ordering group, and follows its state in the log.
+   * Call this once an entry about the message is applied: a consumer's failure, a POP delivery, or a dead letter.
+   * If the entry has left the message unacknowledged and without a state, the message waits for `delayMs`.
+   */
+  takeBack({ offset, keyHash, delayMs = 0 }: Pick<Failure, "offset" | "keyHash" | "delayMs">, nowMs: number): void {
     const orderingGroup = this.#orderingGroupOf(keyHash);
-    this.#takeBack(offset);
+    this.#undispatch(offset);
     if (orderingGroup !== null) {
-      const later =
-        orderingGroup.sent === 0
-          ? []
-          : [...this.#sent].filter(([other, sent]) => other > offset && sent.orderingGroup === orderingGroup);
-      for (const [other] of later) {
-        this.#takeBack(other);
-        this.#editDeferred(orderingGroup, (deferred) => deferred.add(other));
+      for (const later of orderingGroup.dispatched) {
+        if (later < offset) continue;
+        this.#undispatch(later);
+        this.#editDeferred(orderingGroup, (deferred) => deferred.add(later));
       }
       this.#unblockCandidates.add(orderingGroup);
     }
-    const retry = this.progress.pending.get(offset);
-    if (retry !== undefined) this.#await(retry, nowMs + retry.delayMs);
-    else if (this.progress.needsDelivery(offset)) this.#await({ offset, keyHash }, nowMs + delayMs);
+    const state = this.queue.pending.get(offset);
+    if (state !== undefined) this.#waitUntil(state, nowMs + delayMsOf(state));
+    else if (this.queue.needsDelivery(offset))
+      this.#waitUntil({ kind: "awaitingRetry", offset, keyHash }, nowMs + delayMs);
     else this.onAcked(offset, offset + 1);
   }
 
-  /** A borrower has changed the time at which its message comes again. That is too late if the consumer has it. */
+  /** A POP receiver has changed the time at which its message is due. That comes too late if the owner has it. */
   onRescheduled(offset: number, nowMs: number): void {
-    const retry = this.progress.pending.get(offset);
-    if (retry === undefined || this.#sent.has(offset)) return;
+    const state = this.queue.pending.get(offset);
+    if (state === undefined || this.stateOf(offset) === "dispatched") return;
     this.#schedule.delete(offset);
-    this.#await(retry, nowMs + retry.delayMs);
+    this.#waitUntil(state, nowMs + delayMsOf(state));
   }
 
-  /** A dead letter has been redriven. */
   onRedriven(offset: number, nowMs: number): void {
-    const retry = this.progress.pending.get(offset);
-    if (retry !== undefined && !this.#failed.has(offset)) this.#await(retry, nowMs);
+    const state = this.queue.pending.get(offset);
+    if (state !== undefined && pendingOf(this.#messages.get(offset)) === null) this.#waitUntil(state, nowMs);
   }
 
-  /** These offsets have expired, and were acknowledged. Returns whether there may be more to do. */
+  /** Retention has deleted and acknowledged the offsets before `start`. Returns whether there may be more to deliver. */
   forgetBefore(start: number): boolean {
     if (start === Infinity) return false;
     this.#revisits.delete(0, start);
     return true;
   }
 
-  /** The consumer has nothing of this lease any more. */
+  /** The owner has dropped all messages of this assignment, so they stop counting against its window. */
   clear(): void {
-    for (const offset of this.#sent.keys()) this.#takeBack(offset);
+    for (const offset of this.#messages.keys()) this.#undispatch(offset);
   }
 
-  #await({ offset, keyHash }: Pick<Retry, "offset" | "keyHash">, untilMs: number): void {
-    const orderingGroup = this.#failed.get(offset) ?? this.#orderingGroupOf(keyHash);
-    orderingGroup?.blockingOffsets.add(offset);
-    this.#failed.set(offset, orderingGroup);
+  #waitUntil({ kind, offset, keyHash }: Pick<MessageState, "kind" | "offset" | "keyHash">, untilMs: number): void {
+    const tracked = this.#messages.get(offset);
+    const earlier = pendingOf(tracked);
+    const pending = { kind, orderingGroup: earlier?.orderingGroup ?? this.#orderingGroupOf(keyHash) };
+    pending.orderingGroup?.blockingOffsets.add(offset);
+    if (earlier === null) this.#pendingCount++;
+    if (tracked?.kind === "dispatched") tracked.pending = pending;
+    else this.#messages.set(offset, pending);
     this.#schedule.add(offset, untilMs);
-    if (!this.progress.acked.has(offset)) this.#pendingEnd = Math.max(this.#pendingEnd, offset + 1);
+    if (!this.queue.acked.has(offset)) this.#pendingEnd = Math.max(this.#pendingEnd, offset + 1);
   }
 
-  /** The cursor will come to any other offset in its turn. */
-  #revisit(offset: number): void {
-    if (offset < this.#nextOffset || this.progress.acked.has(offset)) this.#revisits.add(offset);
-  }
-
-  #takeBack(offset: number): void {
-    const sent = this.#sent.get(offset);
-    if (sent === undefined) return;
-    const { bytes, charge, orderingGroup } = sent;
-    this.#sent.delete(offset);
-    this.#count(-bytes, -charge);
+  #undispatch(offset: number): void {
+    const tracked = this.#messages.get(offset);
+    if (tracked?.kind !== "dispatched") return;
+    const { orderingGroup, bytes, charge, pending } = tracked;
+    if (pending === null) this.#messages.delete(offset);
+    else this.#messages.set(offset, pending);
+    this.#count(-1, -bytes, -charge);
     if (orderingGroup === null) return;
-    orderingGroup.sent--;
-    orderingGroup.sentBytes -= bytes;
+    orderingGroup.dispatched.delete(offset);
+    orderingGroup.dispatchedBytes -= bytes;
     this.#unblockCandidates.add(orderingGroup);
   }
 
-  /** Takes no more than a lane has room for, since each offset has to be read to be parked again. */
+  /** Resumes no more than an ordering group has room for, because a message must be read before it is deferred again. */
   #resumeDeferred(): void {
     for (const orderingGroup of this.#unblockCandidates) {
-      const { id, blockingOffsets, deferred, lastBytes } = orderingGroup;
+      const { id, blockingOffsets, deferred, dispatched, lastBytes } = orderingGroup;
       if (deferred.empty || blockingOffsets.first < deferred.first || this.#fullness(orderingGroup) > 1 / 2) {
         this.#unblockCandidates.delete(orderingGroup);
-        if (deferred.empty && blockingOffsets.empty && orderingGroup.sent === 0) this.#orderingGroups.delete(id);
+        if (deferred.empty && blockingOffsets.empty && dispatched.size === 0) this.#orderingGroups.delete(id);
         continue;
       }
       const { queueMessages, queueBytes } = this.#window;
       const share = (this.#ordering === "by_key" ? KEY_SHARE / 2 : 1) * Math.min(queueMessages, queueBytes / lastBytes);
-      const most = blockingOffsets.has(deferred.first) ? 1 : Math.ceil(share);
-      this.#editDeferred(orderingGroup, () => this.#revisits.addAll(deferred.take(most)));
+      const limit = blockingOffsets.has(deferred.first) ? 1 : Math.ceil(share);
+      this.#editDeferred(orderingGroup, () => this.#revisits.addAll(deferred.take(limit)));
     }
   }
 
-  /** 1 when a key has its share of the window. */
-  #fullness({ sent, sentBytes }: OrderingGroup): number {
+  /** Returns 1 when a key uses all of its share of the window. */
+  #fullness({ dispatched, dispatchedBytes }: OrderingGroup): number {
+    if (this.#ordering !== "by_key") return 0;
     const { queueMessages, queueBytes } = this.#window;
-    return this.#ordering === "by_key" ? Math.max(sent / queueMessages, sentBytes / queueBytes) / KEY_SHARE : 0;
+    return Math.max(dispatched.size / queueMessages, dispatchedBytes / queueBytes) / KEY_SHARE;
   }
 
   #orderingGroupOf(keyHash: number): OrderingGroup | null {
@@ -243,14 +272,8 @@ export class DeliveryCursor {
     if (id === 0) return null;
     let orderingGroup = this.#orderingGroups.get(id);
     if (orderingGroup === undefined) {
-      orderingGroup = {
-        id,
-        blockingOffsets: new RangeSet(),
-        deferred: new RangeSet(),
-        sent: 0,
-        sentBytes: 0,
-        lastBytes: 1,
-      };
+      const [blockingOffsets, deferred] = [new RangeSet(), new RangeSet()];
+      orderingGroup = { id, blockingOffsets, deferred, dispatched: new Set(), dispatchedBytes: 0, lastBytes: 1 };
       this.#orderingGroups.set(id, orderingGroup);
     }
     return orderingGroup;
@@ -262,13 +285,18 @@ export class DeliveryCursor {
     this.#deferredRanges += deferred.ranges;
   }
 
-  #count(bytes: number, charge: number): void {
-    this.#sentBytes += charge;
+  #count(messages: number, bytes: number, charge: number): void {
+    this.#dispatchedCount += messages;
+    this.#chargedBytes += charge;
     this.#window.usedBytes += bytes;
   }
 }
 
-/** Whether an earlier message of the lane is still to be sent, or has failed and is not acknowledged. */
+function pendingOf(tracked: TrackedMessage | undefined): Pending | null {
+  return tracked?.kind === "dispatched" ? tracked.pending : (tracked ?? null);
+}
+
+/** Whether an earlier message of the ordering group is pending or deferred. */
 function isBlocked({ blockingOffsets, deferred }: OrderingGroup, offset: number): boolean {
   return blockingOffsets.first < offset || deferred.first < offset;
 }

@@ -1,42 +1,48 @@
-interface Wait {
-  readonly offset: number;
-  readonly untilMs: number;
-}
+import { OrderedMap } from "@js-sdsl/ordered-map";
 
-/** The offsets of one queue that wait for a retry, by the monotonic clock. */
+type Wait = readonly [untilMs: number, offset: number];
+
+/**
+ * Holds the offsets of one queue that wait for their redelivery, by the monotonic clock.
+ * The waits are in a search tree rather than a heap, because every POP ack removes one before it is due.
+ */
 export class RetrySchedule {
-  /** Soonest first. */
-  readonly #waits: Wait[] = [];
+  readonly #soonestFirst = new OrderedMap<Wait, null>([], (a, b) => a[0] - b[0] || a[1] - b[1]);
   readonly #byOffset = new Map<number, Wait>();
 
   get nextAtMs(): number {
-    return this.#waits[0]?.untilMs ?? Infinity;
+    return this.#soonest?.[0] ?? Infinity;
   }
 
   has(offset: number): boolean {
     return this.#byOffset.has(offset);
   }
 
-  /** A wait that has begun is not changed. */
+  /** An offset that is waiting already keeps its time. */
   add(offset: number, untilMs: number): void {
     if (this.has(offset)) return;
-    const wait = { offset, untilMs };
+    const wait: Wait = [untilMs, offset];
     this.#byOffset.set(offset, wait);
-    this.#waits.splice(this.#waits.findLastIndex((other) => other.untilMs <= untilMs) + 1, 0, wait);
+    this.#soonestFirst.setElement(wait, null);
   }
 
   delete(offset: number): void {
     const wait = this.#byOffset.get(offset);
     if (wait === undefined) return;
     this.#byOffset.delete(offset);
-    this.#waits.splice(this.#waits.indexOf(wait), 1);
+    this.#soonestFirst.eraseElementByKey(wait);
   }
 
   takeDue(nowMs: number): number[] {
-    if (this.nextAtMs > nowMs) return [];
-    const later = this.#waits.findIndex(({ untilMs }) => untilMs > nowMs);
-    const due = this.#waits.splice(0, later < 0 ? Infinity : later).map(({ offset }) => offset);
-    for (const offset of due) this.#byOffset.delete(offset);
+    const due: number[] = [];
+    for (let wait = this.#soonest; wait !== undefined && wait[0] <= nowMs; wait = this.#soonest) {
+      due.push(wait[1]);
+      this.delete(wait[1]);
+    }
     return due;
+  }
+
+  get #soonest(): Wait | undefined {
+    return this.#soonestFirst.front()?.[0];
   }
 }

@@ -1,33 +1,10 @@
-import { type OwnerChange, PERM, type QueueAssignment, type Topic } from "@ordomq/protocol";
+import { type OwnerChange, PERM } from "@ordomq/protocol";
 import type { BrokerConfig } from "../../config.js";
 import type { Leadership } from "../../leader/leadership.js";
-import type { QueueConsumeState } from "../../state/queue-consume-state.js";
 import type { SubscriptionName } from "../../state/subscriptions.js";
 import { balance } from "./balance.js";
 import type { GroupLoad } from "./group-load.js";
-
-/** A consumer's live stream, or a lender, as its coordinator sees it. */
-export interface GroupMember {
-  /** The queues that it asks for, in a group whose queues are assigned. */
-  readonly queueIds: readonly number[];
-  /** Starts delivering the queue, unless its present lease is known already. */
-  assign(queueId: number, progress: QueueConsumeState): void;
-  /** Stops delivering the queue and asks the consumer to release it. */
-  revoke(queueId: number): void;
-  hasReleased(assignment: QueueAssignment): boolean;
-  inFlight(queueId: number): number;
-  onStored(queueId: number): void;
-  /** An administrator or a borrower has settled the message. */
-  onWithdrawn(queueId: number, offset: number): void;
-  /** It is back from the dead letters. */
-  onRedriven(queueId: number, offset: number): void;
-  /** Its borrower has changed when it comes again. */
-  onRescheduled(queueId: number, offset: number): void;
-  /** Undefined if the topic has been deleted. */
-  onTopic(topic: Topic | undefined): void;
-  /** The consumer is no longer a member, or another stream has taken over. */
-  evict(cleanly: boolean): void;
-}
+import type { GroupMember } from "./group-member.js";
 
 interface Membership {
   /** Null while the consumer is disconnected. It keeps its queues until `remainingMs` runs out, and gets no new ones. */
@@ -166,13 +143,13 @@ export class Rebalancer {
     const planned = queues.map(({ owner }, queueId) => (movable.has(queueId) ? (targets.get(queueId) ?? "") : owner));
     this.#load.plan(this.#name.topic, planned, this.#queuesBefore);
     this.#plannedFor = this.#load.revision;
-    return queues.flatMap((progress, queueId) => {
-      const { owner, epoch } = progress;
+    return queues.flatMap((queue, queueId) => {
+      const { owner, epoch } = queue;
       const target = planned[queueId] ?? "";
       if (!movable.has(queueId) || (owner === "" && target === "")) return [];
       const current = this.#members.get(owner)?.member;
       if (!current || current.hasReleased({ queueId, epoch })) return { queueId, owner: target };
-      current.assign(queueId, progress);
+      current.assign(queueId, queue);
       if (target !== owner) current.revoke(queueId);
       return [];
     });

@@ -1,96 +1,64 @@
+/** Records a consumer group's subscription to a topic in the log, within the limits of the broker group. */
 import {
   type AwaitTopicReply,
   type AwaitTopicRequest,
   checkInstance,
   checkName,
-  compileFilter,
-  type ConsumerHello,
   deadLetterTopic,
   isDeadLetterTopic,
-  LIMITS,
   OrdoError,
+  type Position,
   type Subscribe,
 } from "@ordomq/protocol";
-import { checkCapacity, checkHeader, checkSubscribedQueues, withCapacityLock } from "../../leader/checks.js";
+import { checkCapacity, checkSubscribedQueues, withCapacityLock } from "../../leader/checks.js";
 import type { LeaderContext } from "../../leader/leader-context.js";
+import type { Leadership } from "../../leader/leadership.js";
 import { errorOf } from "../../state/result.js";
 import type { StateMachine } from "../../state/state-machine.js";
-import { type SubscriptionName, weightOf } from "../../state/subscriptions.js";
-import { inheritedOrdering } from "./inherited-ordering.js";
+import { weightOf } from "../../state/subscriptions.js";
+import { type MemberSpec, subscriptionOf } from "./group-member.js";
 
-/** One for each consumer group and topic, or each instance of a broadcasting group. */
-const MAX_SUBSCRIPTIONS = 100_000;
+export const MAX_SUBSCRIPTIONS = 100_000;
 const MAX_TOPICS_WITH_DEAD_LETTERS = 110_000;
 
-export function subscriptionOf({ group, topic, instance, options }: ConsumerHello): SubscriptionName {
-  return { group, topic, instance: options?.sharing === "broadcast" ? instance : "" };
-}
-
-/** The hello with the ordering that holds for it, if the consumer has left that to the leader. */
-export function withOrdering(state: StateMachine, hello: ConsumerHello): ConsumerHello {
-  if (hello.options?.defaultOrdering !== true) return hello;
-  const options = { ...hello.options, ...inheritedOrdering(state, subscriptionOf(hello)) };
-  // The leader does not read the messages of a consumer that reads from a follower, so it cannot tell their keys apart.
-  if (hello.offsetsOnly && options.ordering === "by_key") options.ordering = "by_queue";
-  return { ...hello, options };
-}
-
-export function checkHello({ context, leadership }: LeaderContext, hello: ConsumerHello): void {
-  const { consumerId, instance, options, offsetsOnly, queueIds } = hello;
-  checkHeader(hello.header, context.config);
-  checkName("consumer id", consumerId);
-  checkName("group", hello.group);
-  checkName("topic", hello.topic);
-  if (queueIds.length > LIMITS.queuesPerShard)
-    throw new OrdoError("LIMIT_EXCEEDED", `a consumer names at most ${LIMITS.queuesPerShard} queues`);
-  if (options === undefined) throw new OrdoError("INVALID_ARGUMENT", "a consumer must say how it consumes");
-  if (instance !== "" || options.sharing === "broadcast") checkInstance(instance);
-  if (queueIds.length > 0 && options.sharing !== "assigned")
-    throw new OrdoError("INVALID_ARGUMENT", "only an assigned consumer names queues");
-  const { orderly, broadcast } = leadership.state.groups.get(hello.group)?.settings ?? {};
-  if (orderly === true && options.ordering === "concurrent") {
-    throw new OrdoError("GROUP_CONFLICT", `group ${hello.group} is set to take only orderly consumers`);
-  }
-  if (broadcast === false && options.sharing === "broadcast") {
-    throw new OrdoError("GROUP_CONFLICT", `group ${hello.group} is set to take no broadcasting consumers`);
-  }
-  const readsEveryRecord = compileFilter(options.filter) !== null || options.ordering === "by_key";
-  if (!offsetsOnly) return;
-  if (readsEveryRecord)
-    throw new OrdoError("INVALID_ARGUMENT", "a consumer that reads from a follower can have no filter or order by key");
-  if (context.config.followerReads) return;
-  throw new OrdoError("FOLLOWER_READS_OFF", `${context.config.brokerName} does not have slaveReadEnable=true`);
-}
-
-/** Even a known group goes through the log, so that a deposed leader cannot welcome anyone. */
-export async function subscribe(leader: LeaderContext, hello: ConsumerHello): Promise<void> {
+/**
+ * `start` counts only if the consumer group has never consumed the topic.
+ * Even a known subscription goes through the log, so that a deposed leader cannot accept a member.
+ */
+export async function subscribe(leader: LeaderContext, spec: MemberSpec, start: Position | undefined): Promise<void> {
   const { leadership, reader } = leader;
-  const { topic, start, options, queueIds } = hello;
-  const name = subscriptionOf(hello);
+  const { topic, options, queueIds } = spec;
+  const name = subscriptionOf(spec);
   const offsets: number[] = [];
   if (start?.at?.$case === "timeMs" && leadership.state.subscriptions.queues(name).length === 0) {
     for (const queueId of leadership.state.topics.endsOf(topic).keys()) {
       offsets.push(await reader.offsetOf(reader.queue(topic, queueId), start));
     }
   }
-  if (!isDeadLetterTopic(topic) && leadership.state.topics.get(topic) === undefined) {
-    await leadership.readBarrier();
-    if (leadership.state.topics.get(topic) === undefined) throw errorOf(leadership.state.topics.notFound(topic));
-  }
+  await requireTopic(leadership, topic);
   await commit(leader, { ...name, start: start?.at?.value === "first" ? "first" : "last", offsets, options });
+  // This throws if the member asks for a queue that does not exist.
   for (const queueId of queueIds) reader.queue(topic, queueId);
 }
 
+/** Subscribes to a topic that may not exist yet, from its first message. */
 export async function awaitTopic(
   leader: LeaderContext,
-  { group, topic, instance }: AwaitTopicRequest,
+  { group, topic, instance }: Omit<AwaitTopicRequest, "header">,
 ): Promise<AwaitTopicReply> {
   if (instance !== "") checkInstance(instance);
   await commit(leader, { group, topic, instance, start: "first", offsets: [], options: undefined });
   return {};
 }
 
-/** Throws unless the group exists, or may be created on demand. */
+/** Throws unless the topic exists. A dead-letter topic is created by its first subscription. */
+export async function requireTopic(leadership: Leadership, topic: string): Promise<void> {
+  if (isDeadLetterTopic(topic) || leadership.state.topics.get(topic) !== undefined) return;
+  await leadership.readBarrier();
+  if (leadership.state.topics.get(topic) === undefined) throw errorOf(leadership.state.topics.notFound(topic));
+}
+
+/** Throws unless the consumer group exists, or may be created on demand. */
 export async function requireGroup({ leadership, context }: LeaderContext, group: string): Promise<void> {
   checkName("group", group);
   const { subscriptions, groups } = leadership.state;
@@ -122,7 +90,7 @@ function addedWeight({ subscriptions, topics }: StateMachine, command: Subscribe
   return earlier === undefined ? weight : weight - weightOf(earlier.queues.length, earlier.options);
 }
 
-/** Dead letters outlive their group, and none may be refused. So the limit on their topics is met here. */
+/** Dead letters outlive their consumer group, and none may be refused. So the limit on their topics is checked here. */
 function checkSubscriptionCapacity({ subscriptions, topics }: StateMachine, { group, topic }: Subscribe): void {
   checkCapacity("subscriptions", subscriptions.size, MAX_SUBSCRIPTIONS);
   const deadLetters = isDeadLetterTopic(topic) ? topic : deadLetterTopic(group);

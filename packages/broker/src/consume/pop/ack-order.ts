@@ -71,13 +71,13 @@ export class AckOrder {
   #blocked(groupTopic: GroupTopic, receiptId: string, queueId: number, together: ReadonlySet<string>): Set<number> {
     const { group, topic } = groupTopic;
     const { options, queues = [] } = this.#state.subscriptions.get({ group, topic, instance: "" }) ?? {};
-    const progress = queues[queueId];
+    const queue = queues[queueId];
     const blockedGroups = new Set<number>();
     const blocked = new Set<number>();
-    for (const offset of progress?.offsetsOfReceipt(receiptId) ?? []) {
+    for (const offset of queue?.offsetsOfReceipt(receiptId) ?? []) {
       const orderingGroup = orderingGroupOf(
         options?.ordering ?? "concurrent",
-        progress?.pending.get(offset)?.keyHash ?? 0,
+        queue?.pending.get(offset)?.keyHash ?? 0,
       );
       const name = nameOf(groupTopic, receiptId, queueId, offset);
       if (blockedGroups.has(orderingGroup)) blocked.add(offset);

@@ -1,6 +1,6 @@
 import {
   checkName,
-  type ConsumerHello,
+  compileFilter,
   type DeadLetterInFlightReply,
   type DeadLetterInFlightRequest,
   type InFlightUpdate,
@@ -16,97 +16,109 @@ import {
   type UpdateInFlightReply,
   type UpdateInFlightRequest,
 } from "@ordomq/protocol";
-import type { LeaderServices } from "../../leader-services.js";
+import type { FeatureGate } from "../../leader/feature-gate.js";
+import type { LeaderContext } from "../../leader/leader-context.js";
+import { hasReceipt } from "../../state/in-flight-messages.js";
+import { attemptsOf, type MessageState } from "../../state/message-state.js";
 import type { QueueConsumeState } from "../../state/queue-consume-state.js";
 import { errorOf } from "../../state/result.js";
 import { keyOf } from "../../state/subscriptions.js";
 import { nullIfDeleted } from "../../storage/message-reader.js";
-import { conflictOf } from "../membership/consumer-registry.js";
-import { RECENTLY_HEARD_MS } from "../membership/group-coordinator.js";
-import { checkHello, subscriptionOf } from "../membership/subscribe.js";
+import { conflictOf, groupConflict } from "../membership/conflicts.js";
+import type { FilterGuard } from "../membership/filter-guard.js";
+import { type GroupCoordinator, RECENTLY_HEARD_MS } from "../membership/group-coordinator.js";
+import { requireTopic } from "../membership/subscribe.js";
 import { AckOrder } from "./ack-order.js";
-import { FilterGuard } from "./filter-guard.js";
-import { type GroupTopic, helloOf, isOrderly, maxAttemptsOf } from "./group-config.js";
-import { PopSubscription } from "./pop-subscription.js";
+import { type GroupTopic, isOrderly, maxAttemptsOf, popOptions, popSubscriptionName } from "./group-config.js";
+import { POP_CONSUMER_ID, PopSubscription } from "./pop-subscription.js";
 
-/** A caller cannot be seen to go away, so it must keep asking. */
+/** The leader cannot see a receiver go away, so a receiver must keep asking. */
 const MAX_WAIT_MS = 1000;
 const MAX_CALLS = 20_000;
 
-/** For each settlement, the messages on which it took effect. */
+/** For each update, the messages on which it took effect. */
 type UpdatedMessages = readonly (readonly QueueOffset[])[];
 
-/** Answers the calls of those who consume without a session. */
+/**
+ * Answers the calls of POP receivers: receive, ack, change invisible time, and dead-letter. As in RocketMQ's POP and in
+ * SQS, a receiver has no session and owns no queue. Each message that it gets is invisible to the others for a time.
+ */
 export class PopService {
-  readonly filters: FilterGuard;
-  readonly #leader: LeaderServices;
+  readonly #leader: LeaderContext;
+  readonly #coordinator: GroupCoordinator;
+  readonly #filters: FilterGuard;
+  readonly #features: FeatureGate;
   readonly #subscriptions = new Map<string, PopSubscription>();
   readonly #ackOrder: AckOrder;
   #calls = 0;
 
-  constructor(leader: LeaderServices) {
+  constructor(leader: LeaderContext, coordinator: GroupCoordinator, filters: FilterGuard, features: FeatureGate) {
     this.#leader = leader;
-    this.filters = new FilterGuard(leader.leadership, leader.context.clock);
+    this.#coordinator = coordinator;
+    this.#filters = filters;
+    this.#features = features;
     this.#ackOrder = new AckOrder(leader.context.clock, leader.leadership.state);
   }
 
-  receive(request: ReceiveRequest): Promise<ReceiveReply> {
+  receive(request: Omit<ReceiveRequest, "header">): Promise<ReceiveReply> {
     const { receiptId, invisibleMs, maxMessages, waitMs } = request;
     return this.#serve(request, async () => {
       checkName("loan id", receiptId);
       checkInvisibleTime(invisibleMs);
       if (maxMessages < 1 || maxMessages > LIMITS.popMessages)
-        throw invalid(`a loan has 1 to ${LIMITS.popMessages} messages, not ${maxMessages}`);
-      await this.#requireTopic(request.topic);
-      const subscription = this.#subscriptionFor(helloOf(this.#leader.leadership.state, request));
-      this.filters.onReceive(subscription.connection.hello);
-      const answer = await subscription.receive({ ...request, waitMs: Math.min(waitMs, MAX_WAIT_MS) });
-      return { messages: answer === "repeat" ? await this.#repeat(request) : answer };
+        throw invalid(`a receive asks for 1 to ${LIMITS.popMessages} messages, not ${maxMessages}`);
+      // A subscription that began before the topic's order was known would deliver in no order.
+      await requireTopic(this.#leader.leadership, request.topic);
+      const subscription = this.#subscriptionFor(request);
+      this.#filters.onReceive(subscription.connection.spec);
+      const result = await subscription.receive({ ...request, waitMs: Math.min(waitMs, MAX_WAIT_MS) });
+      return { messages: result === "repeat" ? await this.#repeat(request) : result };
     });
   }
 
-  updateInFlight(request: UpdateInFlightRequest): Promise<UpdateInFlightReply> {
+  updateInFlight(request: Omit<UpdateInFlightRequest, "header">): Promise<UpdateInFlightReply> {
     return this.#serve(request, async () => {
       if (request.updates.length > LIMITS.popMessages)
-        throw new OrdoError("LIMIT_EXCEEDED", `a call may hold at most ${LIMITS.popMessages} settlements`);
+        throw new OrdoError("LIMIT_EXCEEDED", `a call may hold at most ${LIMITS.popMessages} updates`);
       const updates = request.updates
-        .map(checked)
-        .map((each) => (request.backoff ? this.#withBackoff(request, each) : each));
-      const isDone = ({ action, message }: InFlightUpdate): boolean =>
+        .map(validated)
+        .map((update) => (request.backoff ? this.#withBackoff(request, update) : update));
+      const isAckedAlready = ({ action, message }: InFlightUpdate): boolean =>
         action?.$case === "acknowledge" &&
-        this.#progressOf(request, message)?.needsDelivery(message?.offset ?? 0) === false;
+        this.#queueOf(request, message)?.needsDelivery(message?.offset ?? 0) === false;
       const commit = async (admitted: InFlightUpdate[]): Promise<InFlightUpdate[]> => {
         const messages = await this.#propose(request, admitted);
         return admitted.filter((_, i) => (messages[i]?.length ?? 0) > 0);
       };
-      await this.#leader.features.require("updateInFlight");
+      await this.#features.require("updateInFlight");
       const effective = new Set(await this.#ackOrder.admit(request, updates, commit));
-      return { accepted: updates.map((update) => effective.has(update) || isDone(update)) };
+      return { accepted: updates.map((update) => effective.has(update) || isAckedAlready(update)) };
     });
   }
 
-  deadLetter(request: DeadLetterInFlightRequest): Promise<DeadLetterInFlightReply> {
+  /** Does nothing if the message has been redelivered or acknowledged meanwhile. */
+  deadLetter(request: Omit<DeadLetterInFlightRequest, "header">): Promise<DeadLetterInFlightReply> {
     const { leadership, reader } = this.#leader;
     const { group, topic, receiptId, message } = request;
     return this.#serve(request, async () => {
       await leadership.readBarrier();
-      const retry = this.#progressOf(request, message)?.pending.get(message?.offset ?? 0);
-      if (message === undefined || retry?.receiptId !== receiptId) return {};
+      const state = this.#stateOf(request, message);
+      if (message === undefined || !hasReceipt(state, receiptId)) return {};
       if (isDeadLetterTopic(topic)) {
-        // A dead letter does not become one again. It is lent anew, before those that must follow it.
+        // A dead letter does not become one again. It is redelivered, ahead of the messages that must follow it.
         const action = { $case: "release", value: true } as const;
-        await this.#commit(request, [checked({ receiptId, message: undefined, action, reason: "" })]);
+        await this.#commit(request, [validated({ receiptId, message: undefined, action, reason: "" })]);
         return {};
       }
-      if (maxAttemptsOf(leadership.state, request, retry.keyHash) === Infinity) {
-        // The borrower has run out of attempts, and the group has not: the message goes on blocking its key.
+      if (maxAttemptsOf(leadership.state, request, state.keyHash) === Infinity) {
+        // The client has run out of attempts, but the consumer group has no limit. The message goes on blocking its key.
         const action = { $case: "postponeMs", value: RETRY_DEFAULTS.orderlyRetryMs } as const;
         await this.#commit(request, [{ receiptId, message, action, reason: "the consumer failed on it" }]);
         return {};
       }
       const slice = await reader.message(reader.queue(topic, message.queueId), message.offset).catch(nullIfDeleted);
       if (slice === null) return {};
-      const attempts = Math.max(retry.failures, request.attempts);
+      const attempts = Math.max(state.attempts, request.attempts);
       const origin = { topic, instance: "", ...message, attempts, reason: "the consumer gave up on it" };
       const value = { group, origin, consumerId: "", epoch: 0, requestId: "", receiptId };
       const result = await leadership.commitThen({ $case: "deadLetter", value }, (applied) => applied, slice.records);
@@ -118,53 +130,54 @@ export class PopService {
   async #serve<Reply>({ group, topic }: GroupTopic, work: () => Promise<Reply>): Promise<Reply> {
     checkName("group", group);
     checkName("topic", topic);
-    if (this.#calls >= MAX_CALLS) throw new OrdoError("LIMIT_EXCEEDED", `${MAX_CALLS} calls of borrowers are waiting`);
+    if (this.#calls >= MAX_CALLS)
+      throw new OrdoError("LIMIT_EXCEEDED", `${MAX_CALLS} calls of POP receivers are waiting`);
     this.#calls++;
     return work().finally(() => this.#calls--);
   }
 
-  /** A client has one backoff for all its messages. One that holds up its key comes again sooner. */
+  /** A client has one backoff for all its messages. A message that blocks its key is retried sooner than that. */
   #withBackoff(groupTopic: GroupTopic, update: InFlightUpdate): InFlightUpdate {
     const { action, message } = update;
-    const retry = this.#progressOf(groupTopic, message)?.pending.get(message?.offset ?? 0);
+    const state = this.#stateOf(groupTopic, message);
     if (
       action?.$case !== "postponeMs" ||
-      !retry ||
-      !isOrderly(this.#leader.leadership.state, groupTopic, retry.keyHash)
+      !state ||
+      !isOrderly(this.#leader.leadership.state, groupTopic, state.keyHash)
     )
       return update;
     return { ...update, action: { ...action, value: Math.min(action.value, RETRY_DEFAULTS.orderlyRetryMs) } };
   }
 
-  /** A lender that began before its topic's order was known would lend in no order. */
-  async #requireTopic(topic: string): Promise<void> {
-    const { leadership } = this.#leader;
-    if (isDeadLetterTopic(topic) || leadership.state.topics.get(topic) !== undefined) return;
-    await leadership.readBarrier();
-    if (leadership.state.topics.get(topic) === undefined) throw errorOf(leadership.state.topics.notFound(topic));
-  }
-
-  /** A group's filter changes once nobody borrows with the old one. Its ordering changes with its settings. */
-  #subscriptionFor(hello: ConsumerHello): PopSubscription {
-    const key = keyOf(subscriptionOf(hello));
+  /**
+   * Finds the request's subscription, or opens one. A subscription is replaced when the consumer group's ordering has
+   * changed, or when the request has another filter and nobody receives with the old one.
+   */
+  #subscriptionFor(request: Omit<ReceiveRequest, "header">): PopSubscription {
+    const name = popSubscriptionName(request);
+    const options = popOptions(this.#leader.leadership.state, request);
+    const spec = { ...name, consumerId: POP_CONSUMER_ID, options, queueIds: [] };
+    const key = keyOf(name);
     const present = this.#subscriptions.get(key);
-    const conflict = present && conflictOf(hello, present.connection.hello);
+    const conflict = present === undefined ? null : conflictOf(spec, present.connection.spec);
     if (present !== undefined && conflict === null) return present;
-    checkHello(this.#leader, hello);
-    this.filters.check(hello, "borrower");
-    if (present !== undefined && present.connection.hello.options?.ordering === hello.options?.ordering) {
-      // The present lender's filter may not be in the log yet, where `filters` would have seen it.
+    // An invalid filter must be refused before the present subscription is closed.
+    compileFilter(options.filter);
+    this.#filters.check(spec, "pop");
+    if (conflict !== null && present?.connection.spec.options.ordering === options.ordering) {
+      // The present subscription's filter may not be in the log yet, which is where the filter guard looks.
       const live = this.#leader.context.clock.now() - present.connection.lastHeardAtMs < RECENTLY_HEARD_MS;
-      if (live) throw new OrdoError("GROUP_CONFLICT", `group ${hello.group} refuses this consumer: ${conflict}`);
+      if (live) throw groupConflict(spec.group, conflict);
     }
     present?.close();
-    const subscription = new PopSubscription(this.#leader, hello, () => this.#subscriptions.delete(key));
+    const forget = (): void => void this.#subscriptions.delete(key);
+    const subscription = new PopSubscription(this.#leader, this.#coordinator, this.#features, spec, forget);
     this.#subscriptions.set(key, subscription);
     return subscription;
   }
 
-  /** The answer to the first request was lost. The loan's term begins anew. */
-  async #repeat(request: ReceiveRequest): Promise<PopMessage[]> {
+  /** The answer to the first request was lost. The same messages are returned, and their invisible time starts again. */
+  async #repeat(request: Omit<ReceiveRequest, "header">): Promise<PopMessage[]> {
     const { reader } = this.#leader;
     const { topic, receiptId, invisibleMs, renewable } = request;
     const action: InFlightUpdate["action"] = { $case: renewable ? "renewMs" : "postponeMs", value: invisibleMs };
@@ -172,7 +185,8 @@ export class PopService {
     const received: PopMessage[] = [];
     for (const message of messages) {
       const { queueId, offset } = message;
-      const attempt = this.#progressOf(request, message)?.pending.get(offset)?.failures ?? 1;
+      const state = this.#stateOf(request, message);
+      const attempt = state === undefined ? 1 : attemptsOf(state);
       const slice = await reader.message(reader.queue(topic, queueId), offset).catch(nullIfDeleted);
       if (slice !== null) received.push({ queueId, delivery: { ...slice, attempt } });
     }
@@ -180,7 +194,7 @@ export class PopService {
   }
 
   async #commit(groupTopic: GroupTopic, updates: InFlightUpdate[]): Promise<UpdatedMessages> {
-    await this.#leader.features.require("updateInFlight");
+    await this.#features.require("updateInFlight");
     return this.#propose(groupTopic, updates);
   }
 
@@ -191,17 +205,21 @@ export class PopService {
     );
   }
 
-  #progressOf({ group, topic }: GroupTopic, message: QueueOffset | undefined): QueueConsumeState | undefined {
-    return this.#leader.leadership.state.subscriptions.queues({ group, topic, instance: "" })[message?.queueId ?? -1];
+  #queueOf(groupTopic: GroupTopic, message: QueueOffset | undefined): QueueConsumeState | undefined {
+    return this.#leader.leadership.state.subscriptions.queues(popSubscriptionName(groupTopic))[message?.queueId ?? -1];
+  }
+
+  #stateOf(groupTopic: GroupTopic, message: QueueOffset | undefined): MessageState | undefined {
+    return this.#queueOf(groupTopic, message)?.pending.get(message?.offset ?? 0);
   }
 }
 
-function checked(update: InFlightUpdate): InFlightUpdate {
+function validated(update: InFlightUpdate): InFlightUpdate {
   const { receiptId, action, message, reason } = update;
   checkName("loan id", receiptId);
-  if (action === undefined) throw invalid("a settlement is empty");
+  if (action === undefined) throw invalid("an update of an in-flight message has no action");
   if (action.$case === "postponeMs" || action.$case === "renewMs") checkInvisibleTime(action.value);
-  if (action.$case === "release" && message !== undefined) throw invalid("a loan is given back whole");
+  if (action.$case === "release" && message !== undefined) throw invalid("a receipt's messages are released together");
   return { ...update, reason: reason.slice(0, LIMITS.reasonLength) };
 }
 

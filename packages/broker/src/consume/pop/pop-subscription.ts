@@ -1,121 +1,175 @@
 import {
-  type ConsumerHello,
+  type Delivery,
   OrdoError,
-  type PopBatchMessage,
-  type PopMessage,
+  type Position,
+  type QueueAssignment,
   type ReceiveRequest,
-  toOrdoError,
   type Topic,
+  toOrdoError,
 } from "@ordomq/protocol";
-import { coalesced, every, type Timer } from "@ordomq/runtime";
-import type { LeaderServices } from "../../leader-services.js";
-import { inBackground, type LeadershipListener, notLeader } from "../../leader/leadership.js";
-import { messagesOfReceipt } from "../../state/in-flight-messages.js";
+import { every, type Timer } from "@ordomq/runtime";
+import type { FeatureGate } from "../../leader/feature-gate.js";
+import type { LeaderContext } from "../../leader/leader-context.js";
+import { type LeadershipListener, notLeader } from "../../leader/leadership.js";
+import type { QueueConsumeState } from "../../state/queue-consume-state.js";
 import { errorOf } from "../../state/result.js";
-import { DEAD_LETTER_BYTES_IN_FLIGHT } from "../dispatch/ack-committer.js";
+import { AckCommitter } from "../dispatch/ack-committer.js";
+import { ConsumerDispatcher } from "../dispatch/consumer-dispatcher.js";
 import type { MemberConnection } from "../membership/consumer-registry.js";
+import type { GroupCoordinator } from "../membership/group-coordinator.js";
+import { type GroupMember, type MemberSpec, subscriptionOf } from "../membership/group-member.js";
 import type { Rebalancer } from "../membership/rebalancer.js";
-import { subscribe, subscriptionOf } from "../membership/subscribe.js";
-import { cutsOrderingGroupShort, distribute } from "./distribute.js";
-import { maxAttemptsOf, POP_CONSUMER_ID } from "./group-config.js";
-import { PopPrefetchBuffer, type PrefetchedMessage, type PrefetchListener } from "./prefetch-buffer.js";
+import { subscribe } from "../membership/subscribe.js";
+import { PopPrefetchBuffer, type PrefetchedMessage } from "./prefetch-buffer.js";
+import { type MessageSource, ReceiveQueue, type ReceiveResult } from "./receive-queue.js";
 
+/** The owner that the log records for POP. It is the same under every leader, so a new leader goes on at once. */
+export const POP_CONSUMER_ID = "rocketmq-clients";
+/** The window of each queue. A key may use a quarter, which fills the batch that RocketMQ's clients ask for. */
+const PREFETCH = 128;
+const START: Position = { at: { $case: "edge", value: "first" } };
 const TICK_MS = 250;
-/** With no borrower for this long, the lender leaves its queues to the group's other members. */
+/** After this long without a receive, the subscription leaves its queues to the consumer group's other members. */
 const IDLE_MS = 5000;
-/** How long a round waits for a read that may fill a batch, and how often it looks. */
-const LINGER_MS = { most: 100, step: 2 } as const;
-
-/** "repeat" if the loan has been made already. */
-export type ReceiveResult = PopMessage[] | "repeat";
-
-interface PendingReceive {
-  readonly request: ReceiveRequest;
-  readonly resolve: (answer: ReceiveResult) => void;
-  readonly reject: (error: unknown) => void;
-  readonly timer: Timer;
-}
 
 /**
- * Stands in a consumer group for all who borrow from one topic. It holds queues as any member does, and hands their
- * messages on through the log. One round is in flight at a time, so each sees the loans of the last.
+ * Serves all POP receivers of one consumer group and topic. It is the sibling of a consumer's session: it owns queues and
+ * reads them through delivery cursors. But it prefetches into a buffer, and logs each delivery with a visibility timeout.
  */
-export class PopSubscription implements PrefetchListener, LeadershipListener {
+export class PopSubscription implements GroupMember, MessageSource, LeadershipListener {
   readonly connection: MemberConnection;
-  readonly #leader: LeaderServices;
+  readonly queueIds: readonly number[] = [];
+  readonly #leader: LeaderContext;
+  readonly #coordinator: GroupCoordinator;
+  readonly #dispatcher: ConsumerDispatcher;
   readonly #buffer: PopPrefetchBuffer;
+  readonly #receives: ReceiveQueue;
   readonly #joined: Promise<void>;
   readonly #ticker: Timer;
-  readonly #scheduleRound: () => void;
   readonly #onClosed: () => void;
-  /** By loan id, in the order in which they came. */
-  readonly #waiting = new Map<string, PendingReceive>();
   #rebalancer: Rebalancer | null = null;
-  #delivering = false;
-  #linger: { readonly untilMs: number; readonly timer: Timer } | null = null;
   #closed: OrdoError | null = null;
 
-  /** Throws if it does not fit the group. */
-  constructor(leader: LeaderServices, hello: ConsumerHello, onClosed: () => void) {
-    const { context, leadership, coordinator } = leader;
+  /** Throws if the spec conflicts with the consumer group's other members. */
+  constructor(
+    leader: LeaderContext,
+    coordinator: GroupCoordinator,
+    features: FeatureGate,
+    spec: MemberSpec,
+    onClosed: () => void,
+  ) {
+    const { context, leadership } = leader;
     leadership.assertActive();
-    this.connection = coordinator.connection(hello);
+    this.connection = coordinator.register(spec);
     this.#leader = leader;
+    this.#coordinator = coordinator;
     this.#onClosed = onClosed;
-    this.#buffer = new PopPrefetchBuffer(leader, hello, this);
-    this.#scheduleRound = coalesced(context.clock, () => inBackground(this.#deliver(), context.halt));
+    this.#buffer = new PopPrefetchBuffer(spec.options.ordering);
+    this.#receives = new ReceiveQueue(leader, spec, this);
+    const acks = new AckCommitter(leader, subscriptionOf(spec), spec.consumerId);
+    this.#dispatcher = new ConsumerDispatcher(
+      leader,
+      { ...spec, prefetch: PREFETCH },
+      {
+        // While no receive waits, nothing is read, and so the filter acknowledges nothing.
+        hasCapacity: (): boolean => this.#receives.hasWaiting,
+        deliver: (assignment, delivery): void => this.#prefetch(assignment, delivery),
+        skip: (assignment, from, to): void => acks.acknowledge(assignment, [from, to]),
+      },
+    );
     this.#ticker = every(context.clock, TICK_MS, () => this.#tick());
     leadership.addListener(this);
-    this.#joined = this.#join().catch((error: unknown) => this.close(toOrdoError(error)));
+    this.#joined = this.#join(features).catch((error: unknown) => this.close(toOrdoError(error)));
   }
 
-  get hasDemand(): boolean {
-    return this.#waiting.size > 0;
+  get reading(): boolean {
+    return this.#dispatcher.reading;
   }
 
-  async receive(request: ReceiveRequest): Promise<ReceiveResult> {
-    const { clock } = this.#leader.context;
-    const { receiptId, waitMs } = request;
+  async receive(request: Omit<ReceiveRequest, "header">): Promise<ReceiveResult> {
     await this.#joined;
     if (this.#closed !== null) throw this.#closed;
-    this.connection.lastHeardAtMs = clock.now();
-    this.#takeWaiting(receiptId)?.resolve([]);
-    return new Promise((resolve, reject) => {
-      const timer = clock.after(waitMs, () => this.#takeWaiting(receiptId)?.resolve([]));
-      this.#waiting.set(receiptId, { request, resolve, reject, timer });
-      this.#buffer.refill();
-      this.#scheduleRound();
-    });
+    this.connection.lastHeardAtMs = this.#nowMs;
+    const result = this.#receives.add(request);
+    this.#dispatcher.wake();
+    return result;
   }
 
-  /** Those who wait get the error. The loans stand. */
-  close(error: OrdoError = new OrdoError("UNAVAILABLE", "the group's lender has left")): void {
+  /** The waiting receives get the error. Messages that are in flight stay so. */
+  close(error: OrdoError = new OrdoError("UNAVAILABLE", "the consumer group's POP subscription has closed")): void {
     if (this.#closed !== null) return;
     this.#closed = error;
     this.#onClosed();
     this.#ticker.cancel();
-    this.#linger?.timer.cancel();
-    this.#buffer.close();
-    for (const receiptId of this.#waiting.keys()) this.#takeWaiting(receiptId)?.reject(error);
+    this.#dispatcher.close();
+    this.#buffer.clear();
+    this.#receives.rejectAll(error);
     this.#leader.leadership.removeListener(this);
-    this.#leader.coordinator.registry.remove(this.connection);
-    this.#rebalancer?.leave(POP_CONSUMER_ID, this.#buffer);
+    this.#coordinator.registry.remove(this.connection);
+    this.#rebalancer?.leave(POP_CONSUMER_ID, this);
   }
 
-  onPrefetched(): void {
-    this.#scheduleRound();
+  messages(): Iterable<PrefetchedMessage> {
+    return this.#buffer.messages();
   }
 
-  onReleased(): void {
+  takeBack({ queueId, offset, keyHash, cursor }: PrefetchedMessage): void {
+    cursor.takeBack({ offset, keyHash }, this.#nowMs);
+    this.#dispatcher.wake(queueId);
+  }
+
+  assign(queueId: number, queue: QueueConsumeState): void {
+    if (this.#dispatcher.start(queueId, queue)) this.#buffer.dropQueue(queueId);
+  }
+
+  /** The queue is released at once, because its next owner finds the in-flight messages in the replicated state. */
+  revoke(queueId: number): void {
+    const cursor = this.#dispatcher.cursorOf(queueId);
+    if (cursor?.phase !== "delivering") return;
+    this.#dispatcher.release({ queueId, epoch: cursor.epoch });
+    this.#buffer.dropQueue(queueId);
     this.#leader.context.clock.defer(() => this.#closed ?? this.#rebalancer?.rebalance());
   }
 
-  onTopic(topic: Topic | undefined): void {
-    if (topic === undefined)
-      this.close(errorOf(this.#leader.leadership.state.topics.notFound(this.connection.hello.topic)));
+  hasReleased(assignment: QueueAssignment): boolean {
+    return this.#dispatcher.hasReleased(assignment);
   }
 
-  onEvicted(): void {
+  /** No receiver has seen a prefetched message, and the log records all the others. */
+  inFlight(): number {
+    return 0;
+  }
+
+  onStored(queueId: number): void {
+    this.#dispatcher.wake(queueId);
+  }
+
+  onWithdrawn(queueId: number, offset: number): void {
+    this.#dispatcher.cursorOf(queueId)?.onAcked(offset, offset + 1);
+    this.#dispatcher.wake(queueId);
+  }
+
+  /** The later messages of the key must leave the buffer, or one batch could hold them ahead of the redriven one. */
+  onRedriven(queueId: number, offset: number): void {
+    this.onRescheduled(queueId, offset);
+  }
+
+  /** Unlike a consumer, the buffer can always give a message back. */
+  onRescheduled(queueId: number, offset: number): void {
+    const cursor = this.#dispatcher.cursorOf(queueId);
+    const state = cursor?.queue.pending.get(offset);
+    if (cursor === undefined || state === undefined) return;
+    cursor.takeBack(state, this.#nowMs);
+    cursor.onRescheduled(offset, this.#nowMs);
+    this.#dispatcher.wake(queueId);
+  }
+
+  onTopic(topic: Topic | undefined): void {
+    if (topic !== undefined) return;
+    this.close(errorOf(this.#leader.leadership.state.topics.notFound(this.connection.spec.topic)));
+  }
+
+  evict(): void {
     this.close();
   }
 
@@ -123,140 +177,34 @@ export class PopSubscription implements PrefetchListener, LeadershipListener {
     this.close(notLeader());
   }
 
-  async #join(): Promise<void> {
-    const { leadership, features, coordinator } = this.#leader;
-    const { hello } = this.connection;
+  get #nowMs(): number {
+    return this.#leader.context.clock.now();
+  }
+
+  async #join(features: FeatureGate): Promise<void> {
+    const { spec } = this.connection;
     await features.require("popDeliver");
-    await subscribe(this.#leader, hello);
+    await subscribe(this.#leader, spec, START);
     if (this.#closed !== null) return;
-    // A deletion of the topic that was logged around the subscription has told only those who had joined by then.
-    const { topics, subscriptions } = leadership.state;
-    if (topics.get(hello.topic) === undefined) return this.onTopic(undefined);
-    if (subscriptions.get(subscriptionOf(hello)) === undefined) return this.close();
-    this.#rebalancer = coordinator.rebalancerOf(subscriptionOf(hello));
-    this.#rebalancer.join(POP_CONSUMER_ID, this.#buffer);
+    // If the topic was deleted around the time of the subscription, only the members that had joined were told.
+    const { topics, subscriptions } = this.#leader.leadership.state;
+    if (topics.get(spec.topic) === undefined) return this.onTopic(undefined);
+    if (subscriptions.get(subscriptionOf(spec)) === undefined) return this.close();
+    this.#rebalancer = this.#coordinator.rebalancerOf(subscriptionOf(spec));
+    this.#rebalancer.join(POP_CONSUMER_ID, this);
+  }
+
+  #prefetch({ queueId, epoch }: QueueAssignment, delivery: Delivery): void {
+    const cursor = this.#dispatcher.cursorOf(queueId, epoch);
+    if (cursor === undefined) return;
+    this.#buffer.add(queueId, cursor, delivery);
+    this.#receives.scheduleRound();
   }
 
   #tick(): void {
-    const nowMs = this.#leader.context.clock.now();
-    if (this.hasDemand || this.#rebalancer === null) this.connection.lastHeardAtMs = nowMs;
+    const nowMs = this.#nowMs;
+    if (this.#receives.hasWaiting || this.#rebalancer === null) this.connection.lastHeardAtMs = nowMs;
     this.#rebalancer?.heartbeat(POP_CONSUMER_ID);
-    if (nowMs - this.connection.lastHeardAtMs >= IDLE_MS && !this.#delivering) this.close();
+    if (nowMs - this.connection.lastHeardAtMs >= IDLE_MS && !this.#receives.delivering) this.close();
   }
-
-  #takeWaiting(receiptId: string): PendingReceive | undefined {
-    const receive = this.#waiting.get(receiptId);
-    this.#waiting.delete(receiptId);
-    receive?.timer.cancel();
-    return receive;
-  }
-
-  async #deliver(): Promise<void> {
-    if (this.#delivering) return;
-    this.#delivering = true;
-    for (let entries = this.#round(); entries.length > 0; entries = this.#round()) await Promise.all(entries);
-    this.#delivering = false;
-  }
-
-  #round(): Promise<void>[] {
-    const queues = this.#leader.leadership.state.subscriptions.queues(subscriptionOf(this.connection.hello));
-    for (const [receiptId, { request }] of this.#waiting) {
-      const delivered = messagesOfReceipt(queues, receiptId).some(
-        ({ queueId, offset }) => queues[queueId]?.pending.get(offset)?.renewable === request.renewable,
-      );
-      if (delivered) this.#takeWaiting(receiptId)?.resolve("repeat");
-    }
-    const receives = [...this.#waiting.values()];
-    const linger = this.#linger;
-    this.#linger = null;
-    linger?.timer.cancel();
-    if (receives.length === 0) return [];
-    const exhausted: PrefetchedMessage[] = [];
-    const demands = receives.map(({ request: { maxMessages, renewable, onePerKey } }) => ({
-      maxMessages,
-      onePerOrderingGroup: renewable || onePerKey,
-    }));
-    const shares = distribute(this.#deliverable(exhausted), demands);
-    if (this.#buffer.filling && cutsOrderingGroupShort(shares, demands) && this.#lingers(linger?.untilMs)) return [];
-    const allocations = receives.map((receive, i) => ({ receive, items: shares[i] ?? [] }));
-    const filled = allocations.filter(({ items }) => items.length > 0);
-    return [...exhausted.map((item) => this.#deadLetter(item)), ...(filled.length > 0 ? [this.#commit(filled)] : [])];
-  }
-
-  /** Returns false once the round has waited long enough. */
-  #lingers(untilMs = this.#leader.context.clock.now() + LINGER_MS.most): boolean {
-    const { clock } = this.#leader.context;
-    if (clock.now() >= untilMs) return false;
-    this.#linger = { untilMs, timer: clock.after(LINGER_MS.step, this.#scheduleRound) };
-    return true;
-  }
-
-  /** Sets aside the items whose last attempt has lapsed. */
-  *#deliverable(exhausted: PrefetchedMessage[]): Generator<PrefetchedMessage> {
-    const { state } = this.#leader.leadership;
-    let bytes = 0;
-    for (const item of this.#buffer.items()) {
-      const retry = item.cursor.progress.pending.get(item.offset);
-      if (retry?.receiptId === undefined || retry.failures < maxAttemptsOf(state, this.connection.hello, item.keyHash))
-        yield item;
-      else if (bytes < DEAD_LETTER_BYTES_IN_FLIGHT) {
-        exhausted.push(item);
-        bytes += item.slice.records.length;
-      }
-    }
-  }
-
-  #deadLetter(item: PrefetchedMessage): Promise<void> {
-    const { group, topic } = this.connection.hello;
-    const { queueId, offset, cursor, slice } = item;
-    const { failures: attempts = 0, reason = "", receiptId, dueAtMs } = cursor.progress.pending.get(offset) ?? {};
-    const origin = { topic, instance: "", queueId, offset, attempts, reason: reason || "not acknowledged in time" };
-    const value = {
-      group,
-      origin,
-      consumerId: POP_CONSUMER_ID,
-      epoch: cursor.epoch,
-      requestId: "",
-      receiptId,
-      dueAtMs,
-    };
-    const done = (): void => this.#buffer.takeBack(item);
-    return this.#leader.leadership.commitThen({ $case: "deadLetter", value }, done, slice.records);
-  }
-
-  async #commit(
-    allocations: readonly { readonly receive: PendingReceive; readonly items: readonly PrefetchedMessage[] }[],
-  ): Promise<void> {
-    const { group, topic } = this.connection.hello;
-    const batches = allocations.map(({ receive: { request }, items }) => {
-      const { receiptId, invisibleMs, renewable } = request;
-      this.#takeWaiting(receiptId);
-      return { receiptId, invisibleMs, renewable, messages: items.map(batchMessageOf) };
-    });
-    const answer = (): void => {
-      for (const { receive, items } of allocations) {
-        // From the back, or the feed would set each aside behind the one before, and have to read it again.
-        for (const item of items.toReversed()) this.#buffer.takeBack(item);
-        receive.resolve(items.flatMap((item) => popMessageOf(item, receive.request.receiptId)));
-      }
-    };
-    try {
-      await this.#leader.leadership.commitThen(
-        { $case: "popDeliver", value: { group, topic, consumerId: POP_CONSUMER_ID, batches } },
-        answer,
-      );
-    } catch (error) {
-      for (const { receive } of allocations) receive.reject(error);
-    }
-  }
-}
-
-function batchMessageOf({ queueId, offset, keyHash, cursor }: PrefetchedMessage): PopBatchMessage {
-  return { queueId, epoch: cursor.epoch, offset, keyHash, dueAtMs: cursor.progress.pending.get(offset)?.dueAtMs ?? 0 };
-}
-
-/** Nothing, if the log has not put the item on that loan. */
-function popMessageOf({ queueId, offset, slice, cursor }: PrefetchedMessage, receiptId: string): PopMessage | [] {
-  const retry = cursor.progress.pending.get(offset);
-  return retry?.receiptId === receiptId ? { queueId, delivery: { ...slice, attempt: retry.failures } } : [];
 }

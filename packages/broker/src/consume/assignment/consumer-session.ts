@@ -1,0 +1,276 @@
+import {
+  type Ack,
+  type AckResult,
+  type Failure,
+  invalid,
+  LIMITS,
+  OrdoError,
+  type QueueAssignment,
+  type Topic,
+  toOrdoError,
+} from "@ordomq/protocol";
+import { RangeSet } from "@ordomq/runtime";
+import type { LeaderContext } from "../../leader/leader-context.js";
+import { type LeadershipListener, notLeader } from "../../leader/leadership.js";
+import type { QueueConsumeState } from "../../state/queue-consume-state.js";
+import { errorOf } from "../../state/result.js";
+import { AckCommitter, type AckListener } from "../dispatch/ack-committer.js";
+import { ConsumerDispatcher } from "../dispatch/consumer-dispatcher.js";
+import type { MemberConnection } from "../membership/consumer-registry.js";
+import type { FilterGuard } from "../membership/filter-guard.js";
+import type { GroupCoordinator } from "../membership/group-coordinator.js";
+import { type GroupMember, subscriptionOf } from "../membership/group-member.js";
+import { LEASE_MS, type Rebalancer } from "../membership/rebalancer.js";
+import { subscribe } from "../membership/subscribe.js";
+import { type ConsumerSpec, memberSpecOf, validateConsumer } from "./consumer-spec.js";
+import { RetryPolicy } from "./retry-policy.js";
+import type { ConsumerSession, ConsumerSessionListener } from "./session-api.js";
+
+/** This is more uncommitted acks and failures than a consumer can have messages. */
+const MAX_BACKLOG = 300_000;
+const MAX_RANGES_PER_ACK = 4 * LIMITS.prefetch;
+
+/** The parts that exist from when the consumer has joined until it leaves or disconnects. */
+interface Joined {
+  readonly connection: MemberConnection;
+  readonly rebalancer: Rebalancer;
+  readonly dispatcher: ConsumerDispatcher;
+  readonly acks: AckCommitter;
+  readonly retryPolicy: RetryPolicy;
+}
+
+/**
+ * The leader's session with one push or pull consumer of one topic. It joins the consumer group, delivers the queues
+ * that are assigned to the consumer, and commits the consumer's acks and failures. It knows no wire protocol.
+ */
+export class LocalConsumerSession implements ConsumerSession, GroupMember, AckListener, LeadershipListener {
+  readonly #leader: LeaderContext;
+  readonly #coordinator: GroupCoordinator;
+  readonly #consumer: ConsumerSpec;
+  /** Null once the session is closed. */
+  #listener: ConsumerSessionListener | null;
+  #connection: MemberConnection | null = null;
+  #joined: Joined | null = null;
+  #reportedTopic: Topic | undefined;
+
+  /** Throws if the leadership has ended. Any other refusal reaches the listener. */
+  constructor(
+    leader: LeaderContext,
+    coordinator: GroupCoordinator,
+    filters: FilterGuard,
+    consumer: ConsumerSpec,
+    listener: ConsumerSessionListener,
+  ) {
+    this.#leader = leader;
+    this.#coordinator = coordinator;
+    this.#consumer = consumer;
+    this.#listener = listener;
+    leader.leadership.addListener(this);
+    this.#join(filters).catch((error: unknown) => this.#end(toOrdoError(error)));
+  }
+
+  get queueIds(): readonly number[] {
+    return this.#consumer.queueIds;
+  }
+
+  heartbeat(): void {
+    const { connection, rebalancer } = this.#requireJoined();
+    connection.lastHeardAtMs = this.#nowMs;
+    rebalancer.heartbeat(this.#consumer.consumerId);
+  }
+
+  acknowledge(ack: Ack): void {
+    const joined = this.#requireJoined();
+    if (ack.ranges.length > 2 * MAX_RANGES_PER_ACK)
+      throw invalid(`an ack may have at most ${MAX_RANGES_PER_ACK} ranges`);
+    const end = ack.ranges.reduce((most, bound) => Math.max(most, bound), ack.nextOffset);
+    this.#checkReport(joined, ack, end);
+    joined.acks.acknowledge(ack, [0, ack.nextOffset, ...ack.ranges]);
+  }
+
+  fail(failure: Failure): void {
+    const joined = this.#requireJoined();
+    const { acks, retryPolicy } = joined;
+    this.#checkReport(joined, failure, failure.offset + 1);
+    acks.fail(
+      { ...failure, delayMs: retryPolicy.delayMs(failure), reason: failure.reason.slice(0, LIMITS.reasonLength) },
+      retryPolicy.isExhausted(failure) ? "deadLetter" : "retry",
+    );
+  }
+
+  release(assignments: readonly QueueAssignment[]): void {
+    const { dispatcher, rebalancer } = this.#requireJoined();
+    if (assignments.length === 0) return;
+    for (const assignment of assignments) dispatcher.release(assignment);
+    rebalancer.rebalance();
+    dispatcher.wake();
+  }
+
+  leave(): void {
+    const { rebalancer } = this.#requireJoined();
+    this.#stopDelivering();
+    rebalancer.leave(this.#consumer.consumerId, this);
+  }
+
+  resume(): void {
+    this.#joined?.dispatcher.wake();
+  }
+
+  close(): void {
+    if (this.#listener === null) return;
+    this.#listener = null;
+    this.#leader.leadership.removeListener(this);
+    this.#joined?.rebalancer.disconnect(this.#consumer.consumerId, this);
+    this.#stopDelivering();
+  }
+
+  assign(queueId: number, queue: QueueConsumeState): void {
+    if (this.#joined?.dispatcher.start(queueId, queue) !== true) return;
+    const { epoch, committedOffset, acked } = queue;
+    this.#listener?.onAssigned(
+      { queueId, epoch },
+      {
+        committedOffset,
+        reset: epoch === queue.resetEpoch,
+        acked: [...acked.bounds],
+        // A redriven message that has failed again has another state, but is still pending although it is acknowledged.
+        redriven: [...queue.pending.keys()].filter((offset) => acked.has(offset)),
+        missed: queue.unreportedExpired,
+        missedTotal: queue.missed,
+      },
+    );
+  }
+
+  revoke(queueId: number): void {
+    const cursor = this.#joined?.dispatcher.cursorOf(queueId);
+    if (cursor?.phase !== "delivering") return;
+    cursor.phase = "revoked";
+    this.#listener?.onRevoked({ queueId, epoch: cursor.epoch });
+  }
+
+  hasReleased(assignment: QueueAssignment): boolean {
+    return this.#joined?.dispatcher.hasReleased(assignment) === true;
+  }
+
+  inFlight(queueId: number): number {
+    return this.#joined?.dispatcher.cursorOf(queueId)?.dispatchedCount ?? 0;
+  }
+
+  onStored(queueId: number): void {
+    this.#joined?.dispatcher.wake(queueId);
+  }
+
+  onWithdrawn(queueId: number, offset: number): void {
+    const cursor = this.#joined?.dispatcher.cursorOf(queueId);
+    if (cursor === undefined) return;
+    cursor.onAcked(offset, offset + 1);
+    this.#listener?.onWithdrawn({ queueId, epoch: cursor.epoch }, offset);
+    this.#joined?.dispatcher.wake(queueId);
+  }
+
+  onRedriven(queueId: number, offset: number): void {
+    this.#joined?.dispatcher.cursorOf(queueId)?.onRedriven(offset, this.#nowMs);
+    this.#joined?.dispatcher.wake(queueId);
+  }
+
+  onRescheduled(queueId: number, offset: number): void {
+    this.#joined?.dispatcher.cursorOf(queueId)?.onRescheduled(offset, this.#nowMs);
+    this.#joined?.dispatcher.wake(queueId);
+  }
+
+  onTopic(topic: Topic | undefined): void {
+    const { state } = this.#leader.leadership;
+    if (topic === undefined) return this.#end(errorOf(state.topics.notFound(this.#consumer.topic)));
+    // The consumer inherits its ordering from the topic or from the consumer group's settings, and must join again.
+    if (memberSpecOf(state, this.#consumer).options.ordering !== this.#connection?.spec.options.ordering)
+      return this.#end(new OrdoError("UNAVAILABLE", "the group's ordering has changed"));
+    if (topic === this.#reportedTopic) return;
+    this.#reportedTopic = topic;
+    this.#listener?.onTopicChanged(topic);
+  }
+
+  evict(cleanly: boolean): void {
+    this.#end(cleanly ? undefined : new OrdoError("UNAVAILABLE", "the consumer's session has ended"));
+  }
+
+  onAcked({ queueId, epoch }: QueueAssignment, result: AckResult): void {
+    const cursor = this.#joined?.dispatcher.cursorOf(queueId, epoch);
+    for (const [from, to] of RangeSet.pairs(result.ranges)) cursor?.onAcked(from, to);
+    this.#listener?.onAcked({ queueId, epoch }, result);
+    this.#joined?.dispatcher.wake(queueId);
+  }
+
+  onFailed(failure: Failure): void {
+    const { queueId, epoch, offset } = failure;
+    this.#joined?.dispatcher.cursorOf(queueId, epoch)?.takeBack(failure, this.#nowMs);
+    this.#listener?.onFailed({ queueId, epoch }, offset);
+    this.#joined?.dispatcher.wake(queueId);
+  }
+
+  onLeadershipEnd(): void {
+    this.#end(notLeader());
+  }
+
+  get #nowMs(): number {
+    return this.#leader.context.clock.now();
+  }
+
+  async #join(filters: FilterGuard): Promise<void> {
+    const leader = this.#leader;
+    const consumer = this.#consumer;
+    const spec = validateConsumer(leader.leadership.state, leader.context.config, consumer);
+    const { consumerId, options } = spec;
+    const name = subscriptionOf(spec);
+    filters.check(spec, "session");
+    const connection = (this.#connection = this.#coordinator.register(spec));
+    await subscribe(leader, spec, consumer.start);
+    if (this.#listener === null) return;
+    // Entries that were applied together with the subscription may have deleted it, or its topic.
+    if (leader.leadership.state.subscriptions.get(name) === undefined)
+      throw new OrdoError("UNAVAILABLE", "the subscription was deleted as it was made");
+    const rebalancer = this.#coordinator.rebalancerOf(name);
+    const acks = new AckCommitter(leader, name, consumerId, this);
+    const dispatcher = new ConsumerDispatcher(
+      leader,
+      { ...consumer, options },
+      {
+        hasCapacity: (): boolean => this.#joined !== null && this.#listener?.congested === false,
+        deliver: (assignment, delivery): void => this.#listener?.onMessages(assignment, delivery),
+        skip: (assignment, from, to): void => acks.acknowledge(assignment, [from, to]),
+      },
+    );
+    const retryPolicy = new RetryPolicy(leader, consumer, options.ordering);
+    this.#joined = { connection, rebalancer, dispatcher, acks, retryPolicy };
+    this.#listener.onOpened({ leaseMs: LEASE_MS, ordering: options.ordering });
+    rebalancer.join(consumerId, this);
+    this.onTopic(leader.leadership.state.topics.get(spec.topic)?.topic);
+  }
+
+  #requireJoined(): Joined {
+    if (this.#joined === null) throw invalid("the consumer has not joined yet, or has left");
+    return this.#joined;
+  }
+
+  /** Throws if an ack or a failure reaches beyond the queue's end, or if too many wait to be committed. */
+  #checkReport({ connection: { spec }, acks }: Joined, { queueId, epoch }: QueueAssignment, end: number): void {
+    const { topics, subscriptions } = this.#leader.leadership.state;
+    if (end > (topics.endsOf(spec.topic)[queueId] ?? -1)) {
+      // An earlier assignment can date from before the topic was recreated, or the broker group was restored.
+      const stale = epoch < (subscriptions.queues(subscriptionOf(spec))[queueId]?.epoch ?? 0);
+      if (!stale) throw invalid(`queue ${queueId} does not reach offset ${end}`);
+    }
+    if (acks.backlog >= MAX_BACKLOG) throw new OrdoError("UNAVAILABLE", "too many acks are waiting");
+  }
+
+  #stopDelivering(): void {
+    this.#joined?.dispatcher.close();
+    this.#joined = null;
+    if (this.#connection !== null) this.#coordinator.registry.remove(this.#connection);
+  }
+
+  #end(error?: OrdoError): void {
+    const listener = this.#listener;
+    this.close();
+    listener?.onClosed(error);
+  }
+}

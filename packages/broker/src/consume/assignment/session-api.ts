@@ -1,0 +1,57 @@
+/**
+ * Defines how a front end talks with the session of one push or pull consumer. The front end translates its wire
+ * protocol into calls of `ConsumerSession`, and the calls of `ConsumerSessionListener` back into its wire protocol.
+ */
+import type {
+  Ack,
+  AckResult,
+  Delivery,
+  Failure,
+  Ordering,
+  OrdoError,
+  QueueAssigned,
+  QueueAssignment,
+  Topic,
+} from "@ordomq/protocol";
+
+/**
+ * The first five methods throw an `OrdoError` on bad input, before `onOpened` and after `leave`.
+ * The front end then ends its connection and calls `close`.
+ */
+export interface ConsumerSession {
+  /** Renews the consumer's lease on its queues. Call this whenever the consumer is heard from. */
+  heartbeat(): void;
+  /** `onAcked` follows once the ack is committed. */
+  acknowledge(ack: Ack): void;
+  /** `onFailed` follows once the retry or the dead letter is committed. */
+  fail(failure: Failure): void;
+  /** Gives up revoked queues whose handlers have ended and whose acks are committed. */
+  release(assignments: readonly QueueAssignment[]): void;
+  /** Gives up every queue. `onClosed` follows, without an error, once that is committed. */
+  leave(): void;
+  /** Goes on delivering after the listener has been congested. */
+  resume(): void;
+  /** The connection has ended. The consumer keeps its queues for the lease time, and the listener hears no more. */
+  close(): void;
+}
+
+/** No method is called before `openConsumer` has returned, or after `onClosed`. */
+export interface ConsumerSessionListener {
+  /** While this is true the session starts no reads. Call `resume` when it turns false. */
+  readonly congested: boolean;
+  /** The consumer has joined. It keeps its queues for `leaseMs` after each heartbeat, and must keep this ordering. */
+  onOpened(session: { readonly leaseMs: number; readonly ordering: Ordering }): void;
+  onAssigned(assignment: QueueAssignment, state: QueueAssigned): void;
+  /** The consumer should finish its handlers and release the queue. */
+  onRevoked(assignment: QueueAssignment): void;
+  onMessages(assignment: QueueAssignment, delivery: Delivery): void;
+  onAcked(assignment: QueueAssignment, result: AckResult): void;
+  /** The leader has taken this message back, with the later ones of its ordering group. */
+  onFailed(assignment: QueueAssignment, offset: number): void;
+  /** An administrator or a POP receiver has finished with this message, so the consumer should drop it. */
+  onWithdrawn(assignment: QueueAssignment, offset: number): void;
+  /** Follows `onOpened`, and each change of the topic. */
+  onTopicChanged(topic: Topic): void;
+  /** The broker has ended the session. There is no error if the consumer asked to leave. */
+  onClosed(error?: OrdoError): void;
+}

@@ -1,0 +1,140 @@
+import type {
+  AwaitTopicReply,
+  AwaitTopicRequest,
+  ConsumerConnection,
+  DeadLetterInFlightReply,
+  DeadLetterInFlightRequest,
+  DeadLetterReply,
+  DeadLetterRequest,
+  GetGroupReply,
+  GetGroupRequest,
+  ProgressReply,
+  ProgressRequest,
+  ReceiveReply,
+  ReceiveRequest,
+  RedriveReply,
+  RedriveRequest,
+  RemoveGroupReply,
+  RemoveGroupRequest,
+  ResetReply,
+  ResetRequest,
+  TrackReply,
+  TrackRequest,
+  UpdateGroupReply,
+  UpdateGroupRequest,
+  UpdateInFlightReply,
+  UpdateInFlightRequest,
+} from "@ordomq/protocol";
+import type { FeatureGate } from "../leader/feature-gate.js";
+import type { LeaderContext } from "../leader/leader-context.js";
+import type { StateEvent } from "../state/observer.js";
+import { moveToDeadLetters, redrive } from "./admin/dead-letters.js";
+import { removeGroup, reset, updateGroup } from "./admin/group-admin.js";
+import { track } from "./admin/message-track.js";
+import { reportProgress } from "./admin/progress-report.js";
+import { LocalConsumerSession } from "./assignment/consumer-session.js";
+import type { ConsumerSpec } from "./assignment/consumer-spec.js";
+import type { ConsumerSession, ConsumerSessionListener } from "./assignment/session-api.js";
+import type { ConsumerRegistry } from "./membership/consumer-registry.js";
+import { FilterGuard } from "./membership/filter-guard.js";
+import { GroupCoordinator } from "./membership/group-coordinator.js";
+import { awaitTopic } from "./membership/subscribe.js";
+import { getGroup } from "./pop/group-config.js";
+import { PopService } from "./pop/pop-service.js";
+
+/**
+ * The entry point to everything that a leader does for consumers. It lives as long as one leadership.
+ *
+ * There are two ways to consume. In `assignment/`, a push or pull consumer has a session and owns whole queues. In
+ * `pop/`, a receiver gets single messages with a visibility timeout. Both get their queues from `membership/`, and their
+ * messages from the delivery cursors in `dispatch/`. The operations of administrators are in `admin/`.
+ *
+ * A method that can answer without a write relies on its caller to pass the leadership's read barrier first.
+ */
+export class ConsumeService {
+  readonly #leader: LeaderContext;
+  readonly #features: FeatureGate;
+  readonly #coordinator: GroupCoordinator;
+  readonly #filters: FilterGuard;
+  readonly #pop: PopService;
+
+  constructor(leader: LeaderContext, features: FeatureGate) {
+    const { context, leadership } = leader;
+    this.#leader = leader;
+    this.#features = features;
+    this.#coordinator = new GroupCoordinator(context, leadership);
+    this.#filters = new FilterGuard(leadership, context.clock);
+    this.#pop = new PopService(leader, this.#coordinator, this.#filters, features);
+  }
+
+  get registry(): ConsumerRegistry {
+    return this.#coordinator.registry;
+  }
+
+  /** Returns at once. The listener then hears `onOpened`, or `onClosed` with the reason for a refusal. */
+  openConsumer(consumer: ConsumerSpec, listener: ConsumerSessionListener): ConsumerSession {
+    return new LocalConsumerSession(this.#leader, this.#coordinator, this.#filters, consumer, listener);
+  }
+
+  awaitTopic(request: Omit<AwaitTopicRequest, "header">): Promise<AwaitTopicReply> {
+    return awaitTopic(this.#leader, request);
+  }
+
+  receive(request: Omit<ReceiveRequest, "header">): Promise<ReceiveReply> {
+    return this.#pop.receive(request);
+  }
+
+  updateInFlight(request: Omit<UpdateInFlightRequest, "header">): Promise<UpdateInFlightReply> {
+    return this.#pop.updateInFlight(request);
+  }
+
+  deadLetterInFlight(request: Omit<DeadLetterInFlightRequest, "header">): Promise<DeadLetterInFlightReply> {
+    return this.#pop.deadLetter(request);
+  }
+
+  getGroup(request: Omit<GetGroupRequest, "header">): Promise<GetGroupReply> {
+    return getGroup(this.#leader, request);
+  }
+
+  updateGroup(request: Omit<UpdateGroupRequest, "header">): Promise<UpdateGroupReply> {
+    return updateGroup(this.#leader, this.#coordinator, request);
+  }
+
+  removeGroup(request: Omit<RemoveGroupRequest, "header">): Promise<RemoveGroupReply> {
+    return removeGroup(this.#leader, this.#coordinator, this.#features, request);
+  }
+
+  reset(request: Omit<ResetRequest, "header">): Promise<ResetReply> {
+    return reset(this.#leader, this.#coordinator, request);
+  }
+
+  moveToDeadLetters(request: Omit<DeadLetterRequest, "header">): Promise<DeadLetterReply> {
+    return moveToDeadLetters(this.#leader, this.#coordinator, request);
+  }
+
+  redrive(request: Omit<RedriveRequest, "header">): Promise<RedriveReply> {
+    return redrive(this.#leader, this.#coordinator, request);
+  }
+
+  progress(request: Omit<ProgressRequest, "header">): Promise<ProgressReply> {
+    return reportProgress(this.#leader, this.#coordinator, request);
+  }
+
+  track(request: Omit<TrackRequest, "header">): Promise<TrackReply> {
+    return track(this.#leader, request);
+  }
+
+  connections(group: string): ConsumerConnection[] {
+    return this.#coordinator.connections(group);
+  }
+
+  /** Call this once an entry is applied that changes which queues may be read, or from which offset. */
+  refresh(topic?: string): void {
+    this.#coordinator.refresh(topic);
+  }
+
+  onEvent(event: StateEvent): void {
+    if (event.kind === "stored") this.#coordinator.onStored(event.queue);
+    else if (event.kind === "settled") this.#coordinator.onInFlightChanged({ ...event, instance: "" }, event);
+  }
+}

@@ -1,0 +1,202 @@
+import { type OrdoError, type PopBatchMessage, type PopMessage, type ReceiveRequest } from "@ordomq/protocol";
+import { coalesced, type Timer } from "@ordomq/runtime";
+import type { LeaderContext } from "../../leader/leader-context.js";
+import { inBackground } from "../../leader/leadership.js";
+import { hasReceipt, messagesOfReceipt } from "../../state/in-flight-messages.js";
+import { attemptsOf, dueAtMsOf, reasonOf, receiptOf } from "../../state/message-state.js";
+import { DEAD_LETTER_BYTES_IN_FLIGHT } from "../dispatch/ack-committer.js";
+import type { MemberSpec } from "../membership/group-member.js";
+import { cutsOrderingGroupShort, distribute } from "./distribute.js";
+import { maxAttemptsOf, popSubscriptionName } from "./group-config.js";
+import type { PrefetchedMessage } from "./prefetch-buffer.js";
+
+/** How long a round waits for a read that may fill a batch, and how often it checks. */
+const LINGER_MS = { max: 100, step: 2 } as const;
+
+/** "repeat" means that messages have been delivered under the request's receipt already. */
+export type ReceiveResult = PopMessage[] | "repeat";
+
+export interface MessageSource {
+  /** Whether more messages may be about to come. */
+  readonly reading: boolean;
+  messages(): Iterable<PrefetchedMessage>;
+  /** An entry about the message has been applied, with or without effect. */
+  takeBack(message: PrefetchedMessage): void;
+}
+
+interface PendingReceive {
+  readonly request: Omit<ReceiveRequest, "header">;
+  readonly resolve: (result: ReceiveResult) => void;
+  readonly reject: (error: unknown) => void;
+  readonly timer: Timer;
+}
+
+interface Allocation {
+  readonly receive: PendingReceive;
+  readonly messages: readonly PrefetchedMessage[];
+}
+
+/**
+ * Holds the long polls of one POP subscription, and answers them in rounds. A round distributes the prefetched messages,
+ * logs them as in flight, and answers once that is committed. One round runs at a time, so each sees the last one's result.
+ */
+export class ReceiveQueue {
+  readonly #leader: LeaderContext;
+  readonly #spec: MemberSpec;
+  readonly #source: MessageSource;
+  /** The receives by receipt id, oldest first. */
+  readonly #waiting = new Map<string, PendingReceive>();
+  readonly scheduleRound: () => void;
+  #delivering = false;
+  #linger: { readonly untilMs: number; readonly timer: Timer } | null = null;
+
+  constructor(leader: LeaderContext, spec: MemberSpec, source: MessageSource) {
+    const { clock, halt } = leader.context;
+    this.#leader = leader;
+    this.#spec = spec;
+    this.#source = source;
+    this.scheduleRound = coalesced(clock, () => inBackground(this.#runRounds(), halt));
+  }
+
+  get hasWaiting(): boolean {
+    return this.#waiting.size > 0;
+  }
+
+  get delivering(): boolean {
+    return this.#delivering;
+  }
+
+  /** A request replaces a waiting one with the same receipt, which ends without messages. */
+  add(request: Omit<ReceiveRequest, "header">): Promise<ReceiveResult> {
+    const { receiptId, waitMs } = request;
+    this.#takeWaiting(receiptId)?.resolve([]);
+    return new Promise((resolve, reject) => {
+      const timer = this.#leader.context.clock.after(waitMs, () => this.#takeWaiting(receiptId)?.resolve([]));
+      this.#waiting.set(receiptId, { request, resolve, reject, timer });
+      this.scheduleRound();
+    });
+  }
+
+  rejectAll(error: OrdoError): void {
+    this.#linger?.timer.cancel();
+    for (const receiptId of this.#waiting.keys()) this.#takeWaiting(receiptId)?.reject(error);
+  }
+
+  #takeWaiting(receiptId: string): PendingReceive | undefined {
+    const receive = this.#waiting.get(receiptId);
+    this.#waiting.delete(receiptId);
+    receive?.timer.cancel();
+    return receive;
+  }
+
+  async #runRounds(): Promise<void> {
+    if (this.#delivering) return;
+    this.#delivering = true;
+    for (let commits = this.#round(); commits.length > 0; commits = this.#round()) await Promise.all(commits);
+    this.#delivering = false;
+  }
+
+  #round(): Promise<void>[] {
+    this.#answerRepeats();
+    const receives = [...this.#waiting.values()];
+    const linger = this.#linger;
+    this.#linger = null;
+    linger?.timer.cancel();
+    if (receives.length === 0) return [];
+    const exhausted: PrefetchedMessage[] = [];
+    const demands = receives.map(({ request: { maxMessages, renewable, onePerKey } }) => ({
+      maxMessages,
+      onePerOrderingGroup: renewable || onePerKey,
+    }));
+    const shares = distribute(this.#deliverable(exhausted), demands);
+    if (this.#source.reading && cutsOrderingGroupShort(shares, demands) && this.#lingers(linger?.untilMs)) return [];
+    const allocations = receives
+      .map((receive, i) => ({ receive, messages: shares[i] ?? [] }))
+      .filter(({ messages }) => messages.length > 0);
+    const deadLetters = exhausted.map((message) => this.#deadLetter(message));
+    return allocations.length > 0 ? [...deadLetters, this.#deliver(allocations)] : deadLetters;
+  }
+
+  /** A push consumer's message stops being renewable when it fails, and then does not count for a repeat. */
+  #answerRepeats(): void {
+    const queues = this.#leader.leadership.state.subscriptions.queues(popSubscriptionName(this.#spec));
+    for (const [receiptId, { request }] of this.#waiting) {
+      const delivered = messagesOfReceipt(queues, receiptId).some(({ queueId, offset }) => {
+        const state = queues[queueId]?.pending.get(offset);
+        return (state?.kind === "inFlight" && state.renewable) === request.renewable;
+      });
+      if (delivered) this.#takeWaiting(receiptId)?.resolve("repeat");
+    }
+  }
+
+  /** Returns false once the round has waited long enough. */
+  #lingers(untilMs = this.#leader.context.clock.now() + LINGER_MS.max): boolean {
+    const { clock } = this.#leader.context;
+    if (clock.now() >= untilMs) return false;
+    this.#linger = { untilMs, timer: clock.after(LINGER_MS.step, this.scheduleRound) };
+    return true;
+  }
+
+  /** Lists the prefetched messages, but moves those whose last attempt has timed out to `exhausted`. */
+  *#deliverable(exhausted: PrefetchedMessage[]): Generator<PrefetchedMessage> {
+    const { leadership } = this.#leader;
+    let bytes = 0;
+    for (const message of this.#source.messages()) {
+      const state = message.cursor.queue.pending.get(message.offset);
+      const hasAttemptsLeft =
+        receiptOf(state) === undefined ||
+        attemptsOf(state) < maxAttemptsOf(leadership.state, this.#spec, message.keyHash);
+      if (hasAttemptsLeft) yield message;
+      else if (bytes < DEAD_LETTER_BYTES_IN_FLIGHT) {
+        exhausted.push(message);
+        bytes += message.slice.records.length;
+      }
+    }
+  }
+
+  #deadLetter(message: PrefetchedMessage): Promise<void> {
+    const { group, topic, consumerId } = this.#spec;
+    const { queueId, offset, cursor, slice } = message;
+    const state = cursor.queue.pending.get(offset);
+    const reason = reasonOf(state) || "not acknowledged in time";
+    const origin = { topic, instance: "", queueId, offset, attempts: attemptsOf(state), reason };
+    const lastAttempt = { receiptId: receiptOf(state), dueAtMs: dueAtMsOf(state) };
+    const value = { group, origin, consumerId, epoch: cursor.epoch, requestId: "", ...lastAttempt };
+    const done = (): void => this.#source.takeBack(message);
+    return this.#leader.leadership.commitThen({ $case: "deadLetter", value }, done, slice.records);
+  }
+
+  async #deliver(allocations: readonly Allocation[]): Promise<void> {
+    const { group, topic, consumerId } = this.#spec;
+    const batches = allocations.map(({ receive: { request }, messages }) => {
+      const { receiptId, invisibleMs, renewable } = request;
+      this.#takeWaiting(receiptId);
+      return { receiptId, invisibleMs, renewable, messages: messages.map(batchMessageOf) };
+    });
+    const answer = (): void => {
+      for (const { receive, messages } of allocations) {
+        // The last message goes first, or the cursor would defer each behind the one before, and read it again.
+        for (const message of messages.toReversed()) this.#source.takeBack(message);
+        receive.resolve(messages.flatMap((message) => popMessageOf(message, receive.request.receiptId)));
+      }
+    };
+    try {
+      await this.#leader.leadership.commitThen(
+        { $case: "popDeliver", value: { group, topic, consumerId, batches } },
+        answer,
+      );
+    } catch (error) {
+      for (const { receive } of allocations) receive.reject(error);
+    }
+  }
+}
+
+function batchMessageOf({ queueId, offset, keyHash, cursor }: PrefetchedMessage): PopBatchMessage {
+  return { queueId, epoch: cursor.epoch, offset, keyHash, dueAtMs: dueAtMsOf(cursor.queue.pending.get(offset)) };
+}
+
+/** Returns nothing if applying the entry has not put the message in flight under this receipt. */
+function popMessageOf({ queueId, offset, slice, cursor }: PrefetchedMessage, receiptId: string): PopMessage | [] {
+  const state = cursor.queue.pending.get(offset);
+  return hasReceipt(state, receiptId) ? { queueId, delivery: { ...slice, attempt: state.attempts } } : [];
+}
