@@ -1,3 +1,4 @@
+/** Drives the console of a real broker group in Chromium. */
 import { expect } from "chai";
 import { cleanups, scratchDirectory, until } from "../support/basics.js";
 import { openBrowser, openPage, startConsole } from "../support/browser.js";

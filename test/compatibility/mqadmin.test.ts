@@ -1,3 +1,4 @@
+/** Runs the command lines of RocketMQ's mqadmin through `ordo admin`, against real broker groups. */
 import { connect } from "@ordomq/client";
 import { LocalCluster } from "@ordomq/local-cluster";
 import { expect } from "chai";

@@ -1,3 +1,4 @@
+/** Runs RocketMQ's own Node client against real processes, while nodes are killed, paused and partitioned. */
 import { appendFileSync, readFileSync } from "node:fs";
 import { expect } from "chai";
 import { Proxies } from "../../jepsen-like-tests/src/chaos/proxies.js";
@@ -100,9 +101,9 @@ describe("rocketmq-client-nodejs through failures", () => {
     await admin.createTopic({ topic: "deals", queues: 1 });
     const leader = await cluster.leader(client);
     const rocket = new RocketMq(defer, addressOf(cluster.brokers.find((server) => server !== leader)));
-    let settled = false;
+    let decided = false;
     const { COMMIT, TRANSACTION_RESOLUTION_UNSPECIFIED: UNSURE } = TransactionResolution;
-    const check = ({ body }) => (settled && body.includes("orphan") ? COMMIT : UNSURE);
+    const check = ({ body }) => (decided && body.includes("orphan") ? COMMIT : UNSURE);
     const producer = await rocket.producer("deals", { checker: { check } });
     const consumer = await rocket.simple("deals", "deals");
     for (const text of ["acknowledged", "given up"]) await producer.say(text);
@@ -120,7 +121,7 @@ describe("rocketmq-client-nodejs through failures", () => {
       transaction.commit(),
       producer.recallMessage("deals", delayed.recallHandle),
     ]);
-    settled = true;
+    decided = true;
     const rest = await consumer.take(4);
     expect(rest.map(({ body, deliveryAttempt }) => `${body} ${deliveryAttempt}`)).to.have.members([
       "given up 2",
@@ -133,7 +134,7 @@ describe("rocketmq-client-nodejs through failures", () => {
     expect((await admin.topicStatus({ topic: "deals" }))[0]).to.include({ held: 0, maxOffset: 5 });
   });
 
-  it("a single call is held through the election that follows a frozen leader (long)", async () => {
+  it("a single call waits through the election that follows a frozen leader (long)", async () => {
     const { cluster, client } = await startCluster(defer);
     await client.admin.createTopic({ topic: "orders", queues: 1 });
     const leader = await cluster.leader(client);
@@ -221,21 +222,21 @@ describe("rocketmq-client-nodejs against a topic on two groups", () => {
   });
 
   it("a transaction and a recall are decided through a node of any group", async () => {
-    await client.admin.createTopic({ topic: "held", queues: 1 });
-    const producer = await rocket.producer("held", { checker: { check: () => 0 } });
+    await client.admin.createTopic({ topic: "scheduled", queues: 1 });
+    const producer = await rocket.producer("scheduled", { checker: { check: () => 0 } });
     for (let i = 0; i < 20; i++) {
       const { transactionId, messageId } = await producer.say(`${i}`, {}, producer.beginTransaction());
-      const end = { topic: named("held"), messageId, transactionId, source: 1, traceContext: "", resolution: 1 };
+      const end = { topic: named("scheduled"), messageId, transactionId, source: 1, traceContext: "", resolution: 1 };
       expect((await ask("endTransaction", end)).status.code).to.equal(Code.OK);
-      await producer.recallMessage("held", (await producer.say("never", { delay: 600_000 })).recallHandle);
+      await producer.recallMessage("scheduled", (await producer.say("never", { delay: 600_000 })).recallHandle);
     }
-    const queues = await client.admin.topicStatus({ topic: "held" });
+    const queues = await client.admin.topicStatus({ topic: "scheduled" });
     expect(queues.map(({ held, maxOffset }) => held === 0 && maxOffset > 0)).to.eql([true, true]);
     expect(queues[0].maxOffset + queues[1].maxOffset).to.equal(20);
   });
 
   it("a group that nobody has made is refused where groups are not created on demand", async () => {
-    expect((await failureOf(rocket.simple("stranger", "wide"))).cause.code).to.equal(Code.CONSUMER_GROUP_NOT_FOUND);
+    expect((await failureOf(rocket.simple("unknown", "wide"))).cause.code).to.equal(Code.CONSUMER_GROUP_NOT_FOUND);
   });
 });
 

@@ -1,3 +1,4 @@
+/** Makes raw gRPC calls with the headers and habits of RocketMQ's client for each language, with access control on. */
 /** Each test sends what the named client's source sends, and expects what that client can read. */
 import { once } from "node:events";
 import { connect as connectHttp2 } from "node:http2";
@@ -168,7 +169,7 @@ describe("RocketMQ's clients in each language, with access control", () => {
     expect(commands[0].value.transactionId).to.equal(half.systemProperties.messageId);
   });
 
-  it("Python's push consumer is not told that a handle has lapsed, which would keep the message in its cache", async () => {
+  it("Python's push consumer is not told that a handle has expired, which would keep the message in its cache", async () => {
     const ack = async (language, receiptHandle) => {
       const request = { group: named("billing"), topic: named("orders"), entries: [{ messageId: "", receiptHandle }] };
       return (await speaking(language)("ackMessage", request)).status.code;

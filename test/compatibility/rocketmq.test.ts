@@ -1,3 +1,4 @@
+/** Runs RocketMQ's own Node client, and raw calls where it has none, against a real broker group. */
 import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
@@ -26,7 +27,7 @@ const MIB = 1024 * 1024;
 
 describe("rocketmq-client-nodejs against a real group", () => {
   const atEnd = cleanups(after);
-  let cluster, client, admin, rocket, bare;
+  let cluster, client, admin, rocket, raw;
 
   before(async () => {
     const settings = {
@@ -40,7 +41,7 @@ describe("rocketmq-client-nodejs against a real group", () => {
     const leader = await cluster.leader(client);
     const follower = addressOf(cluster.brokers.find((server) => server !== leader));
     rocket = new RocketMq(atEnd, follower);
-    bare = rawClient(atEnd, follower);
+    raw = rawClient(atEnd, follower);
   });
 
   const topic = (name, options = {}) => admin.createTopic({ topic: name, queues: 4, ...options });
@@ -52,7 +53,7 @@ describe("rocketmq-client-nodejs against a real group", () => {
       return letters.length >= count && letters;
     });
 
-  it("is the release whose ways the gateway knows", () => {
+  it("is the release that the RocketMQ front end is tested with", () => {
     const manifest = readFileSync(new URL("../../node_modules/rocketmq-client-nodejs/package.json", import.meta.url));
     expect(JSON.parse(manifest.toString()).version).to.equal("1.0.8");
   });
@@ -92,14 +93,14 @@ describe("rocketmq-client-nodejs against a real group", () => {
       expect(message.properties.get("__SHARDINGKEY")).to.equal("order-1");
     }
     expect(received[0].bornHost).to.not.equal("");
-    const [, last] = messagesIn(await bare("receiveMessage", rawReceive("crossing-bare", "crossing")));
+    const [, last] = messagesIn(await raw("receiveMessage", rawReceive("crossing-raw", "crossing")));
     expect(last.userProperties.get("__proto__")).to.equal("x");
   });
 
   it("a compressed body arrives plain, and one too large for the client's frame is compressed for it", async () => {
     await topic("bodies", { queues: 1 });
     const send = async (body) =>
-      (await bare("sendMessage", { messages: [rawMessage("bodies", body, { bodyEncoding: 2 })] })).status.code;
+      (await raw("sendMessage", { messages: [rawMessage("bodies", body, { bodyEncoding: 2 })] })).status.code;
     expect(await send(gzipSync("squeezed"))).to.equal(Code.OK);
     expect(await send("not gzip")).to.equal(Code.MESSAGE_CORRUPTED);
     expect(await send(gzipSync(Buffer.alloc(7 * MIB)))).to.equal(Code.MESSAGE_BODY_TOO_LARGE);
@@ -140,7 +141,7 @@ describe("rocketmq-client-nodejs against a real group", () => {
   it("a batch is stored in one piece and once, or not at all", async () => {
     await topic("batches", { order: "strict" });
     const one = (body, system = {}) => rawMessage("batches", body, system);
-    const send = (...messages) => bare("sendMessage", { messages });
+    const send = (...messages) => raw("sendMessage", { messages });
     const stored = async () => (await admin.topicStatus({ topic: "batches" })).map((q) => q.maxOffset + q.held);
     const fifo = (messageGroup) => ({ messageGroup, messageType: MessageType.FIFO });
     const good = one("good");
@@ -303,7 +304,7 @@ describe("rocketmq-client-nodejs against a real group", () => {
     const finished = new Promise((resolve) => (finish = resolve));
     atEnd(() => finish());
     const { seen } = await rocket.push("slow", "slow", ({ body }) => body.toString() === "timer" || finished);
-    await until("the first lease would have ended", () => seen.length > 1);
+    await until("the first invisible time would have ended", () => seen.length > 1);
     expect(textsOf(seen)).to.eql(["slow", "timer"]);
     finish();
     await drained("slow");
@@ -320,16 +321,16 @@ describe("rocketmq-client-nodejs against a real group", () => {
     expect(await poll(one, "first")).to.eql(["one 1"]);
     expect(await poll(other, "first")).to.eql(["one 1"]);
     await other("notifyClientTermination", {});
-    expect(await poll(bare, "first")).to.eql(["one 2"]);
+    expect(await poll(raw, "first")).to.eql(["one 2"]);
   });
 
   it("one call acknowledges several messages, and says which handles are no good", async () => {
     await topic("acks", { queues: 1 });
     for (const body of ["a", "b"]) await client.producer().send({ topic: "acks", body });
-    const received = messagesIn(await bare("receiveMessage", rawReceive("acks", "acks")));
+    const received = messagesIn(await raw("receiveMessage", rawReceive("acks", "acks")));
     const [a, b] = received.map(({ systemProperties }) => systemProperties.receiptHandle);
     const entries = [a, "nonsense", b].map((receiptHandle) => ({ messageId: "", receiptHandle }));
-    const reply = await bare("ackMessage", { group: named("acks"), topic: named("acks"), entries });
+    const reply = await raw("ackMessage", { group: named("acks"), topic: named("acks"), entries });
     expect(reply.status.code).to.equal(Code.MULTIPLE_RESULTS);
     expect(reply.entries.map(({ status }) => status.code)).to.eql([Code.OK, Code.INVALID_RECEIPT_HANDLE, Code.OK]);
     await drained("acks");
@@ -378,22 +379,22 @@ describe("rocketmq-client-nodejs against a real group", () => {
     const received = await (await rocket.simple("deals", "deals")).take(2);
     expect(textsOf(received)).to.eql(["done", "orphan yes"]);
     expect(received[0].properties.get("__transactionId__")).to.equal(done.receipt.transactionId);
-    await until("nothing is held", async () => (await admin.topicStatus({ topic: "deals" }))[0].held === 0);
+    await until("no half message is left", async () => (await admin.topicStatus({ topic: "deals" }))[0].held === 0);
     expect([...checked]).to.have.members(orphans.map(({ receipt }) => receipt.transactionId));
   });
 
-  it("a second held message with one id is refused, so that a decision cannot hit the wrong one", async () => {
+  it("a second scheduled message with one id is refused, so that a decision cannot hit the wrong one", async () => {
     await topic("twins");
     const half = (body) => rawMessage("twins", body, { messageId: "same", messageType: MessageType.TRANSACTION });
-    const replies = await Promise.all(["a", "b"].map((body) => bare("sendMessage", { messages: [half(body)] })));
+    const replies = await Promise.all(["a", "b"].map((body) => raw("sendMessage", { messages: [half(body)] })));
     expect(replies.map(({ status }) => status.code)).to.have.members([Code.OK, Code.ILLEGAL_MESSAGE_ID]);
     const end = { topic: named("twins"), messageId: "same", transactionId: "same", source: 1, traceContext: "" };
-    expect((await bare("endTransaction", { ...end, resolution: COMMIT })).status.code).to.equal(Code.OK);
-    const received = messagesIn(await bare("receiveMessage", rawReceive("twins", "twins")));
+    expect((await raw("endTransaction", { ...end, resolution: COMMIT })).status.code).to.equal(Code.OK);
+    const received = messagesIn(await raw("receiveMessage", rawReceive("twins", "twins")));
     expect(textsOf(received)).to.eql([replies[0].status.code === Code.OK ? "a" : "b"]);
   });
 
-  it("a client's repeat of a transaction, as Go's and Python's make it, is held once, unless it was rolled back", async () => {
+  it("a client's repeat of a transaction, as Go's and Python's make it, is stored once, unless it was rolled back", async () => {
     await topic("resent", { queues: 1 });
     const messages = [rawMessage("resent", "half", { messageId: "same", messageType: MessageType.TRANSACTION })];
     const codeFrom = async (ask) => (await ask("sendMessage", { messages })).status.code;
@@ -402,8 +403,8 @@ describe("rocketmq-client-nodejs against a real group", () => {
     expect(await codeFrom(twin)).to.equal(Code.ILLEGAL_MESSAGE_ID);
     expect((await admin.topicStatus({ topic: "resent" }))[0].held).to.equal(1);
     const end = { topic: named("resent"), messageId: "same", transactionId: "same", source: 1, traceContext: "" };
-    await bare("endTransaction", { ...end, resolution: ROLLBACK });
-    expect(await codeFrom(bare)).to.equal(Code.ILLEGAL_MESSAGE_ID);
+    await raw("endTransaction", { ...end, resolution: ROLLBACK });
+    expect(await codeFrom(raw)).to.equal(Code.ILLEGAL_MESSAGE_ID);
   });
 
   it("namespaces keep topics and groups apart", async () => {
@@ -429,7 +430,7 @@ describe("rocketmq-client-nodejs against a real group", () => {
     const { messageQueue, group } = rawReceive("odd", "odd");
     const lite = { action: 0, topic: named("odd"), group, liteTopicSet: [] };
     const codeOf = async (name, request) => {
-      const [reply] = [await bare(name, request)].flat();
+      const [reply] = [await raw(name, request)].flat();
       return (reply.status ?? reply.content.value).code;
     };
     const send = (...args) => ["sendMessage", { messages: [rawMessage(...args)] }];
@@ -476,13 +477,13 @@ describe("rocketmq-client-nodejs against a real group", () => {
     const newer = await addressesFor({ "x-mq-language": "HTTP", "x-mq-client-version": "1.1.0" });
     expect(newer).to.have.length(1);
     expect(cluster.brokers.map(addressOf)).to.include(newer[0]);
-    const { command } = await bare("telemetry", rawSettings("routed"));
+    const { command } = await raw("telemetry", rawSettings("routed"));
     expect(command.value.backoffPolicy).to.nested.include({ maxAttempts: 17, "strategy.value.next[0].seconds": 1 });
   });
 
   it("a push consumer of an orderly group is not told to handle a receive in sequence", async () => {
     await admin.updateGroup({ group: "sorted", orderly: true });
-    const told = async () => (await bare("telemetry", rawSettings("sorted"))).command.value.pubSub.value.fifo;
+    const told = async () => (await raw("telemetry", rawSettings("sorted"))).command.value.pubSub.value.fifo;
     await until("every member is known to keep order for it", async () => (await told()) === false);
   });
 

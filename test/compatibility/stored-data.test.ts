@@ -1,3 +1,4 @@
+/** Opens a store of each format so far, kept in test/fixtures, on a real broker. */
 import { cpSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { crc32 } from "node:zlib";
@@ -22,7 +23,7 @@ describe("a store that an earlier version wrote", () => {
 
   for (const name of NAMES) {
     for (const disposables of ["with", "without"]) {
-      it(`${name} opens whole, ${disposables} its index and checkpoint`, async () => {
+      it(`${name} opens with all its content, ${disposables} its index and checkpoint`, async () => {
         const { store, contents, halfId, ordo, startAll } = await withFixture(name);
         expect((await ordo("store", "verify", store)).stdout).to.contain("OK: nothing is damaged");
         if (disposables === "without")

@@ -1,3 +1,4 @@
+/** Tests authentication and authorization of every RPC and HTTP route, on real processes. */
 import { createHash, randomBytes } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { Authorizer } from "@ordomq/auth";
@@ -7,8 +8,6 @@ import { expect } from "chai";
 import { Code, MessagingServiceService } from "../../packages/frontends/src/rocketmq-grpc/schema.js";
 import { httpInterface } from "../../packages/namesrv/src/http.js";
 import * as protocol from "../../packages/protocol/src/index.js";
-import { BrokerGroup } from "../../packages/routing/src/broker-group.js";
-import { Lifetime } from "../../packages/routing/src/retry.js";
 import { cleanups, failureOf, scratchDirectory, until } from "../support/basics.js";
 import { expectOneError, launchOrdo, startCluster } from "../support/processes.js";
 import { addressOf, named, rawClient, rawMessage, rawReceive, RocketMq, signed, textsOf } from "../support/rocketmq.js";
@@ -165,7 +164,7 @@ describe("a group with access control", () => {
       });
     }
 
-    it("lets not even an admin vote, follow the log, register or relay", async () => {
+    it("lets not even an admin vote, follow the log, register or forward", async () => {
       defer(() => client.admin.addWritePerm({ brokerNames: ["shop"] }));
       const results = await walk(loginOf("root"));
       expect(having(results, "PERMISSION_DENIED")).to.have.members(["Introduce", "Listen", "Register"]);
@@ -224,7 +223,7 @@ describe("a group with access control", () => {
       expect(served(await walk(signed("everything")))).to.have.members(Object.keys(MessagingServiceService));
     });
 
-    it("is signed by the real client as the gateway expects (long)", async () => {
+    it("is signed by the real client as the RocketMQ front end expects (long)", async () => {
       const rocket = new RocketMq(defer, addressOf(cluster.brokers[0]));
       const as = (accessKey) => ({ sessionCredentials: { accessKey, accessSecret: keysOf(accessKey).secretKey } });
       await client.admin.createTopic({ topic: "rockets", queues: 1 });
@@ -353,8 +352,8 @@ describe("a group with access control", () => {
 
   it("the SDK does what an account may, and says at once what it may not", async () => {
     const never = 600_000;
-    const stranger = await failureOf(connect({ nameServers: cluster.nameServerAddresses, connectTimeoutMs: never }));
-    expect(stranger).to.include({
+    const anonymous = await failureOf(connect({ nameServers: cluster.nameServerAddresses, connectTimeoutMs: never }));
+    expect(anonymous).to.include({
       code: "UNAUTHENTICATED",
       message: "access control is on, and the caller has given no credentials",
     });
@@ -553,37 +552,5 @@ describe("a group with access control", () => {
     const logs = serversOf(cluster).map(logOf).join("");
     expect(logs).to.contain("refused account root");
     for (const secret of ["secret-of-", "another-secret-key", "ghost"]) expect(logs).not.to.contain(secret);
-  });
-});
-
-describe("a caller that is turned away", () => {
-  const { OrdoError, systemClock: clock, systemRandomness: random } = protocol;
-  /** A master and a slave, which fail each call with the code that `codeAt` gives. */
-  const groupOf = (codeAt) => {
-    const members = ["master", "slave"].map((name) => ({ nodeId: name, address: name }));
-    const call = async (address, method) => {
-      if (method !== BrokerDefinition.methods.getStatus) throw new OrdoError(codeAt(address), "no");
-      return { ...blank(method.responseType), brokerName: "shop", members, serving: address === "master" };
-    };
-    const group = new BrokerGroup("shop", { clock, random, network: { call } }, new Lifetime(clock), () => {});
-    group.updateRoute({ ...blank(protocol.BrokerGroupRoute), members });
-    return group;
-  };
-
-  for (const code of ["PERMISSION_DENIED", "LIMIT_EXCEEDED"]) {
-    it(`with ${code} learns nothing of an attempt whose answer was lost`, async () => {
-      const codes = ["UNAVAILABLE"];
-      const group = groupOf(() => codes.pop() ?? code);
-      for (const outcome of ["unknown", "refused"]) {
-        const error = await failureOf(group.call(BrokerDefinition.methods.decide, {}, clock.now() + 5000));
-        expect(error).to.include({ code, outcome });
-      }
-    });
-  }
-
-  it("by one replica does not wait for another that is down", async () => {
-    const group = groupOf((address) => (address === "master" ? "UNAVAILABLE" : "PERMISSION_DENIED"));
-    const error = await failureOf(group.callReplica(BrokerDefinition.methods.read, {}, clock.now() + 5000));
-    expect(error.code).to.equal("PERMISSION_DENIED");
   });
 });

@@ -1,3 +1,4 @@
+/** Tests `ordo admin` and the name server's HTTP interface, on real processes. */
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { connect } from "@ordomq/client";

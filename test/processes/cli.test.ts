@@ -1,3 +1,4 @@
+/** Tests the `ordo` command as a user runs it: servers, produce, consume, dev and demo. */
 import { once } from "node:events";
 import { appendFileSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { createServer } from "node:net";

@@ -1,3 +1,4 @@
+/** Tests the HTTP routes of the console's server, without a browser. */
 import { once } from "node:events";
 import { request as httpRequest } from "node:http";
 import { request as httpsRequest } from "node:https";

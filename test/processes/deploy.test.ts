@@ -1,3 +1,4 @@
+/** Checks the files in deploy/, and runs their commands as plain processes on loopback. */
 import { X509Certificate } from "node:crypto";
 import { cpSync, readFileSync } from "node:fs";
 import { get as getOverTls } from "node:https";

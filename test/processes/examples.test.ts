@@ -1,3 +1,4 @@
+/** Runs each program in examples/ against `ordo dev`, and compares what it prints. */
 import { readdirSync, readFileSync } from "node:fs";
 import { expect } from "chai";
 import { cleanups, until } from "../support/basics.js";

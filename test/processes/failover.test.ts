@@ -1,3 +1,4 @@
+/** Kills, stops and pauses real brokers under load, and checks that nothing is lost or reordered. */
 import { readFileSync, rmSync, truncateSync } from "node:fs";
 import { join } from "node:path";
 import { expect } from "chai";
@@ -125,7 +126,7 @@ describe("real processes", () => {
   });
 
   it("with two nodes down sends fail honestly, and resume tells the truth once they return (long)", async () => {
-    // The long timeout keeps the lone leader in office while the first send reaches it, however slow the machine.
+    // The long timeout keeps the lone leader from stepping down while the first send reaches it, however slow the machine.
     const { cluster, client } = await start({ settings: { electionTimeoutMs: 2500 } });
     const producer = client.producer({ deadlineMs: 4000 });
     const send = (orderKey, i) => producer.send({ topic: "orders", orderKey, body: String(i) });
@@ -157,7 +158,7 @@ describe("real processes", () => {
     expect(log[1]).to.include({ queueId: stored[0].queueId, offset: stored[0].offset });
   });
 
-  it("a leader that gets SIGTERM under load hands over, and one that freezes is replaced; no send fails", async () => {
+  it("a leader that gets SIGTERM under load transfers leadership, and one that freezes is replaced; no send fails", async () => {
     const { cluster, client } = await start();
     const producer = client.producer();
     const load = { sent: 0, running: true };
@@ -185,33 +186,33 @@ describe("real processes", () => {
     );
   });
 
-  it("a node with a shortened log is refilled with no operator, and ordo store verify says so before and after (long)", async () => {
+  it("a node with a shortened log is repaired with no operator, and ordo store verify says so before and after (long)", async () => {
     const { cluster, client, directory } = await start();
     const producer = client.producer();
     await Promise.all(range(0, 1000).map((i) => producer.send(message(i))));
-    const damaged = await cluster.leader(client);
-    const store = join(directory, `store-${damaged.name}`);
+    const corrupted = await cluster.leader(client);
+    const store = join(directory, `store-${corrupted.name}`);
     const verify = (...args) => launchOrdo(defer, ["store", "verify", ...args]).done;
-    expectOneError(await verify(store), `is locked by process ${damaged.pid}`);
+    expectOneError(await verify(store), `is locked by process ${corrupted.pid}`);
     expectOneError(await verify(directory), "holds no OrdoMQ store");
     expectOneError(await verify(join(directory, "typo")), "there is no such directory");
-    await damaged.stop("SIGKILL");
+    await corrupted.stop("SIGKILL");
     truncateSync(join(store, "commitlog", "00000000000000000001.log"), 50_000);
     const before = await verify(store);
     expect(before.stdout).to.match(/Damaged .*1\.log is sound only through entry \d+.*\n.*the leader refills it/);
     expect(before.code).to.equal(1);
 
-    await cluster.start([damaged]);
-    const refilled = ({ nodeId, role, commitIndex }) =>
-      nodeId === damaged.name && role === "follower" && commitIndex > 0;
-    await until("it votes again", async () => (await client.admin.clusterList()).some(refilled));
+    await cluster.start([corrupted]);
+    const repaired = ({ nodeId, role, commitIndex }) =>
+      nodeId === corrupted.name && role === "follower" && commitIndex > 0;
+    await until("it votes again", async () => (await client.admin.clusterList()).some(repaired));
     await (await cluster.leader(client)).stop("SIGKILL");
     expectInKeyOrder(
       (await drain(client, "audit")).map(({ i }) => i),
       0,
       1000,
     );
-    await damaged.stop("SIGKILL");
+    await corrupted.stop("SIGKILL");
     const after = await verify(store, "--json");
     expect([JSON.parse(after.stdout).findings, after.code]).to.deep.equal([[], 0]);
   });

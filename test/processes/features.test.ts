@@ -1,3 +1,4 @@
+/** Runs each feature of the SDK once against real processes, most of them through a failover. */
 /** Each feature of the messaging model on a real 3-node group, through a kill -9 of its leader. */
 import { expect } from "chai";
 import { cleanups, failureOf, until } from "../support/basics.js";

@@ -1,3 +1,4 @@
+/** Tests backpressure on producers and consumers. */
 import { BrokerDefinition, ConsumerHello, PROTOCOL_VERSION } from "@ordomq/protocol";
 import { GrpcNetwork } from "@ordomq/transport";
 import { expect } from "chai";

@@ -1,3 +1,4 @@
+/** Runs a real broker on a small file system that is really full. */
 import { spawnSync } from "node:child_process";
 import { existsSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
@@ -38,7 +39,7 @@ describe("a file system that is really full (long)", () => {
     const send = (body) => node.client.producer().send({ topic: "orders", body });
     for (let i = 0; i < 50; i++) await send(`${i}`);
     const reserved = () => statSync(join(store, "ordo.reserve"), { throwIfNoEntry: false })?.size ?? 0;
-    await until("the reserve is whole", () => reserved() === RESERVE_BYTES);
+    await until("the reserve has its full size", () => reserved() === RESERVE_BYTES);
     return { ...node, ...disk, store, broker, send, reserved };
   }
 

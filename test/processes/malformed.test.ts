@@ -1,3 +1,4 @@
+/** Sends random and mutated requests to every RPC of real servers. */
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { createServer } from "node:net";
@@ -14,10 +15,10 @@ import { header, topicOf, validFrames } from "../support/valid-requests.js";
 
 const { BrokerDefinition, NameServerDefinition, OperatorDefinition, PeerDefinition } = protocol;
 const CALLS_AT_ONCE = 12;
-/** The gateway holds a call for as long as its deadline allows, so there a missed one says nothing. */
-const DEADLINE_MS = { ours: 60_000, gateway: 1200 };
+/** The RocketMQ front end keeps a call waiting for as long as its deadline allows, so there a missed one says nothing. */
+const DEADLINE_MS = { ours: 60_000, rocketMq: 1200 };
 /** The topic "kept" is not among them, so no request can rightly harm it. */
-const WORDS = ["fuzz", "spare-0", "borrowers", "waiters", "makers", "loan", "shop", "%DLQ%borrowers"];
+const WORDS = ["fuzz", "spare-0", "receivers", "waiters", "makers", "receipt", "shop", "%DLQ%receivers"];
 
 const METHODS = [
   ...[BrokerDefinition, OperatorDefinition, PeerDefinition, NameServerDefinition].flatMap((service) =>
@@ -64,7 +65,7 @@ function isOffLimits(method, frame, address) {
 /** Every kind of call is a stream on the wire. Each frame is given a moment to be answered before the next. */
 async function converse(channel, method, frames) {
   const metadata = Metadata.fromHttp2Headers({ "x-mq-client-id": "fuzz", "x-mq-language": "JAVA" });
-  const deadline = Date.now() + DEADLINE_MS[method.service === "MessagingService" ? "gateway" : "ours"];
+  const deadline = Date.now() + DEADLINE_MS[method.service === "MessagingService" ? "rocketMq" : "ours"];
   const call = channel.makeBidiStreamRequest(method.path, (bytes) => bytes, method.decodeReply, metadata, { deadline });
   const replies = [];
   call.on("error", () => {}).on("data", (reply) => replies.push(reply));
@@ -168,7 +169,7 @@ describe("malformed requests to real servers (long)", () => {
 
     const random = seededRandom(seed);
     const mutator = new Mutator(seed, random, WORDS);
-    const spoilers = {
+    const mutations = {
       valid: (frame) => frame,
       undecodable: (frame) => Buffer.concat([mutator.bytes(frame), Buffer.from([0x0a, 0x7f])]),
       "bytes edited": (frame) => mutator.bytes(frame),
@@ -177,7 +178,7 @@ describe("malformed requests to real servers (long)", () => {
       mutated: (frame) => mutator.message(frame),
       "mutated twice": (frame) => mutator.message(mutator.message(frame)),
     };
-    const kinds = [...Object.keys(spoilers), "mutated", "mutated"];
+    const kinds = [...Object.keys(mutations), "mutated", "mutated"];
     const faults = [];
     const served = new Set();
 
@@ -193,7 +194,7 @@ describe("malformed requests to real servers (long)", () => {
             (fields) => method.encode({ ...blank, ...fields }),
           );
           const at = mutator.pick([0, frames.length - 1, frames.length - 1]);
-          frames[at] = spoilers[kind](frames[at]);
+          frames[at] = mutations[kind](frames[at]);
           const anyNode = random() < (method.service === "MessagingService" ? 1 : 0.1) && kind !== "valid";
           const target = targets[method.service] ?? addressOf(anyNode ? mutator.pick(cluster.brokers) : node);
           return { method, kind, frames, target, turn: random() };
@@ -250,7 +251,7 @@ describe("malformed requests to real servers (long)", () => {
         ["kept", 0],
         ["fuzz", 0],
         ["fuzz", 1],
-        ["%DLQ%borrowers", 0],
+        ["%DLQ%receivers", 0],
       ];
       const historyOf = (node) => Promise.all(queues.map(([topic, queueId]) => contentsOf(node, topic, queueId)));
       await leader();

@@ -1,3 +1,4 @@
+/** Tests the metrics, probes and alert rules with a real Prometheus and promtool. */
 import { copyFileSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { freePort } from "@ordomq/local-cluster";
@@ -147,7 +148,7 @@ describe("a monitored group of real processes (long)", () => {
     const leader = await cluster.leader(client);
     const [behind, other] = cluster.brokers.filter((each) => each !== leader);
     await behind.stop("SIGTERM");
-    // The leader keeps 16 MiB in memory. The rest takes minutes at this group's refill rate.
+    // The leader keeps 16 MiB in memory. The rest takes minutes at this broker group's catch-up rate.
     const producer = client.producer();
     for (let i = 0; i < 32; i++) await producer.send({ topic: "007", body: Buffer.alloc(1 << 20) });
     await behind.start();
@@ -157,12 +158,12 @@ describe("a monitored group of real processes (long)", () => {
       Number(/^ordomq_event_loop_delay_seconds_count.* (\d+)$/m.exec((await probe(behind, "/metrics")).text)[1]);
     await until("it follows", async () => (await probe(behind, "/readyz")).text === "catching up");
     // A node with nothing to catch up on would be ready well within these 30 turns of its 50 ms timer.
-    const mark = await loopProbes();
-    await until("it has run for a while", async () => (await loopProbes()) > mark + 30);
+    const probesBefore = await loopProbes();
+    await until("it has run for a while", async () => (await loopProbes()) > probesBefore + 30);
     expect(await probe(behind, "/readyz")).to.deep.equal({ status: 503, text: "catching up" });
     expect((await probe(behind, "/healthz")).status).to.equal(200);
 
-    // A leader that needs it for a majority refills it at full speed.
+    // A leader that needs it for a majority replicates to it at full speed.
     const [{ commitIndex }] = await client.admin.raftStatus();
     await other.stop("SIGKILL");
     await allReady([httpAddressOf(behind)]);

@@ -1,3 +1,4 @@
+/** Runs real servers with a low limit on open files. */
 import { spawnSync } from "node:child_process";
 import { connect } from "@ordomq/client";
 import { expect } from "chai";

@@ -1,3 +1,4 @@
+/** Runs `ordo` as process 1 of a PID namespace, where signals have no default action, as in a container. */
 import { execFileSync, spawnSync } from "node:child_process";
 import { closeSync, constants, openSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { join } from "node:path";

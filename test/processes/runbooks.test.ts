@@ -1,3 +1,4 @@
+/** Runs the commands of each section of docs/runbooks.md, as they are written, on real processes. */
 import { mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect } from "chai";
@@ -19,8 +20,11 @@ describe("the runbooks, as they are written (long)", () => {
   const defer = cleanups();
   const tried = new Set();
 
-  /** `before` makes the bad day. Afterwards the message from before must be there, and the same producer must work. */
-  function runbook(title, { folder = "", before = (_day): unknown => null, after = (_day): unknown => null } = {}) {
+  /** `before` causes the incident. Afterwards the message from before must be there, and the same producer must work. */
+  function runbook(
+    title,
+    { folder = "", before = (_incident): unknown => null, after = (_incident): unknown => null } = {},
+  ) {
     tried.add(title);
     it(title, async () => {
       const samples = await withSamples(defer, folder);
@@ -43,8 +47,8 @@ describe("the runbooks, as they are written (long)", () => {
       await client.admin.createTopic({ topic: "orders", queues: 1, order: "strict" });
       await send("before");
       await caughtUp("n0");
-      const day = { ...samples, client, destroy, members, output: "" };
-      await before(day);
+      const incident = { ...samples, client, destroy, members, output: "" };
+      await before(incident);
 
       mkdirSync(join(cwd, "bin"));
       writeFileSync(join(cwd, "bin/ordo"), `#!/bin/sh\nexec "${process.execPath}" "${ORDO}" "$@"\n`, { mode: 0o755 });
@@ -63,13 +67,13 @@ describe("the runbooks, as they are written (long)", () => {
             input: "",
           }).done;
           expect(code, `${line}\n${stderr}`).to.equal(line.endsWith("exits with 1") ? 1 : 0);
-          day.output += stdout;
+          incident.output += stdout;
         }
       }
       await send("after");
       const stored = await client.admin.readMessages({ topic: "orders", queueId: 0, from: "first" });
       expect(stored.map(({ body }) => body.toString())).to.deep.equal(["before", "after"]);
-      await after(day);
+      await after(incident);
     });
   }
   const hasMembers =
@@ -81,11 +85,11 @@ describe("the runbooks, as they are written (long)", () => {
   runbook("A lost machine", { before: ({ destroy }) => destroy("n1"), after: hasMembers("n0", "n2", "n3") });
   runbook("A lost majority", {
     before: ({ destroy }) => Promise.all([destroy("n1"), destroy("n2")]),
-    after: async (day) => {
-      expect(day.output)
+    after: async (incident) => {
+      expect(incident.output)
         .to.match(/Last entry +\d+, of term \d+/)
         .and.to.contain("Whatever the group acknowledged after that is lost");
-      await hasMembers("n0", "n1", "n2")(day);
+      await hasMembers("n0", "n1", "n2")(incident);
     },
   });
   runbook("A lost master", { folder: "master-slave", before: ({ destroy }) => destroy("master") });
@@ -94,16 +98,16 @@ describe("the runbooks, as they are written (long)", () => {
       expect((await client.admin.getBrokerConfig())[0].settings.fileReservedTime).to.equal("24"),
   });
   runbook("A stuck consumer", {
-    before: async (day) => {
+    before: async (incident) => {
       const handle = ({ attempt, offset }) =>
         offset === 0 && attempt < 1000 ? Promise.reject(new Error("bad invoice")) : null;
-      await day.client.pushConsumer(
+      await incident.client.pushConsumer(
         { group: "billing", topic: "orders", orderly: true, from: "first", onError: () => {} },
         handle,
       );
       await until(
         "it is stuck",
-        async () => (await day.client.admin.consumerProgress({ group: "billing" }))[0].failing,
+        async () => (await incident.client.admin.consumerProgress({ group: "billing" }))[0].failing,
       );
     },
     after: ({ output }) =>

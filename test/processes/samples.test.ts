@@ -1,3 +1,4 @@
+/** Starts real servers from the sample conf files in configs/. */
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect } from "chai";

@@ -1,3 +1,4 @@
+/** Tests `ordo secure`, which makes the certificates and secrets of a cluster. */
 import { X509Certificate } from "node:crypto";
 import { chmodSync, cpSync, mkdirSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
@@ -267,12 +268,12 @@ describe("ordo secure", () => {
     defer(() => client.close());
     await client.admin.createTopic({ topic: "orders", queues: 2, order: "strict" });
     const load = await startRealLoad(defer, client);
-    const whole = async () => {
+    const healthy = async () => {
       const [status] = await client.admin.raftStatus().catch(() => []);
       return status?.members.every(({ reachable, role }) => reachable && role !== "learner");
     };
     for (const step of [3, 4])
-      await roll(linesOf(step), () => until("the group is whole", whole).then(load.progresses));
+      await roll(linesOf(step), () => until("the broker group is healthy", healthy).then(load.progresses));
     await load.finish();
     const refusal = await failureOf(connect({ nameServers: cluster.nameServerAddresses }));
     expect(refusal.message).to.contain("TLS");

@@ -1,3 +1,4 @@
+/** Checks the file permissions of real stores and backups. */
 import { chmodSync, readdirSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { expect } from "chai";
@@ -10,7 +11,7 @@ const pathsIn = (directory) => [
 ];
 const openToOthers = (directory) => pathsIn(directory).filter((path) => (statSync(path).mode & 0o077) !== 0);
 
-describe("the rights to a store", () => {
+describe("the permissions of a store", () => {
   const defer = cleanups();
 
   it("are its owner's alone under umask 0: when new, once opened, as a backup and when restored (long)", async () => {

@@ -1,3 +1,4 @@
+/** Tests TLS on every port of real servers. */
 import { once } from "node:events";
 import { appendFileSync, writeFileSync } from "node:fs";
 import { request as httpRequest } from "node:http";
@@ -106,7 +107,7 @@ describe("TLS", () => {
       const program = `
         const { Producer } = require("rocketmq-client-nodejs");
         const producer = new Producer({ endpoints: process.argv[1], namespace: "", sslEnabled: true, topic: "rockets" });
-        producer.startup().then(() => producer.send({ topic: "rockets", body: Buffer.from("sealed") })).then(() => process.exit());`;
+        producer.startup().then(() => producer.send({ topic: "rockets", body: Buffer.from("encrypted") })).then(() => process.exit());`;
       const env = { ...process.env, GRPC_DEFAULT_SSL_ROOTS_FILE_PATH: ca.certPath, HOME: scratchDirectory(defer) };
       const sent = await launch(
         defer,
@@ -127,7 +128,7 @@ describe("TLS", () => {
         "--from",
         "first",
       ]);
-      await until("it arrives", () => consumer.stdout.includes("sealed"));
+      await until("it arrives", () => consumer.stdout.includes("encrypted"));
     });
 
     it("takes new certificates without a restart, and keeps the old while the new do not fit", async () => {

@@ -1,3 +1,4 @@
+/** Checks that `ordo store verify` rejects a backup that was interrupted. */
 import { join } from "node:path";
 import { copyLog } from "@ordomq/broker";
 import { nodeDisk } from "@ordomq/commitlog";

@@ -1,3 +1,4 @@
+/** Tests a broker group in virtual time: bootstrap, failover, restarts, and clients that break the protocol. */
 import { BrokerDefinition, encodeRecord, PROTOCOL_VERSION } from "@ordomq/protocol";
 import { expect } from "chai";
 import { failureOf } from "../support/basics.js";
@@ -27,7 +28,7 @@ describe("broker: forming a group", () => {
     for (const node of nodes) expect(node.logged(/disagree on dLegerGroup/)).to.not.deep.equal([]);
   });
 
-  it("a founder that is wiped while the others are joining does not found a second group", async () => {
+  it("the bootstrapping node, if wiped while the others are joining, does not bootstrap a second broker group", async () => {
     const cluster = new VirtualCluster();
     cluster.startNameServer("ns0");
     const [founder, ...others] = cluster.addGroup("shop", 3);
@@ -56,7 +57,7 @@ describe("broker: forming a group", () => {
     expect(await cluster.bodies()).to.deep.equal(sent);
   });
 
-  it("a node with a wiped store is refilled, and then carries the group", async () => {
+  it("a node with a wiped store is replicated to again, and then carries the broker group", async () => {
     const { cluster, send, sent, leader } = await startWithMessages();
     const [wiped] = cluster.others(leader);
     wiped.kill();
@@ -90,7 +91,7 @@ describe("broker: failover", () => {
     await cluster.run(producer.send({ topic: "orders", body: "" }), 100);
   });
 
-  it("hands over before it stops", async () => {
+  it("transfers leadership before it stops", async () => {
     const { cluster, leader } = await startWithMessages();
     await cluster.run(leader.stop());
     expect(leader.logged(/handed leadership over/)).to.have.length(1);
@@ -127,7 +128,7 @@ describe("broker: failover", () => {
     await cluster.run(Promise.all(sends), 250);
   });
 
-  it("a leader whose disk is far slower than its followers' hands over", async () => {
+  it("a leader whose disk is far slower than its followers' transfers leadership", async () => {
     const { cluster, send, leader } = await startWithMessages();
     leader.diskMs = 700;
     await send();
@@ -179,7 +180,7 @@ describe("broker: failover", () => {
     expect(await cluster.bodies()).to.deep.equal(sent);
   });
 
-  it("a leader whose disk hangs gives way", async () => {
+  it("a leader whose disk hangs steps down", async () => {
     const { cluster, send, leader } = await startWithMessages();
     leader.diskMs = 1e9;
     await send();
@@ -314,7 +315,7 @@ describe("broker: restarts and the index", () => {
   }
 
   const runKeys = (pairs) => [...pairs.keys()].filter((key) => key.startsWith("71"));
-  for (const [what, damage] of Object.entries({
+  for (const [what, corrupt] of Object.entries({
     "is deleted": (pairs) => pairs.clear(),
     "has lost its tail": (pairs) =>
       runKeys(pairs)
@@ -327,7 +328,7 @@ describe("broker: restarts and the index", () => {
     it(`rebuilds the same offsets when the index ${what}`, async () => {
       const { cluster, sent, leader } = await startWithMessages({ nodes: 1 });
       await cluster.run(leader.stop());
-      damage(leader.index.pairs);
+      corrupt(leader.index.pairs);
       await cluster.startNodes([leader]);
       const messages = await cluster.readAll();
       expect(messages.map(({ offset, body }) => `${offset}=${body}`)).to.deep.equal(
@@ -337,7 +338,7 @@ describe("broker: restarts and the index", () => {
     });
   }
 
-  it("a leader that finds its index damaged hands over while it rebuilds", async () => {
+  it("a leader that finds its index corrupted transfers leadership while it rebuilds", async () => {
     const { cluster, sent, leader } = await startWithMessages();
     leader.index.pairs.delete(runKeys(leader.index.pairs)[0]);
     expect(await cluster.bodies()).to.deep.equal(sent);

@@ -1,3 +1,4 @@
+/** Tests timestamps after the clocks of a whole broker group were wrong, in virtual time. */
 import { expect } from "chai";
 import { bodies, setUp } from "../support/orders.js";
 
@@ -112,13 +113,13 @@ describe("after all clocks were wrong and have been corrected", () => {
     await free.setClocks(-8 * HOUR, [await free.cluster.leader()]);
     const sentMs = await free.send("a");
     expect((await free.cluster.readAll())[0].storedAtMs - sentMs).to.be.within(-50, 50);
-    const held = await withClocks({ maxLogFormat: 3 });
-    await held.setClocks(8 * HOUR);
-    await held.send("fast");
-    await held.setClocks(0);
-    await held.send("a");
-    const [fast, next] = await held.cluster.readAll();
+    const oldFormat = await withClocks({ maxLogFormat: 3 });
+    await oldFormat.setClocks(8 * HOUR);
+    await oldFormat.send("fast");
+    await oldFormat.setClocks(0);
+    await oldFormat.send("a");
+    const [fast, next] = await oldFormat.cluster.readAll();
     expect(next.storedAtMs).to.be.at.least(fast.storedAtMs);
-    expect([...free.warnings(), ...held.warnings()]).to.deep.equal([]);
+    expect([...free.warnings(), ...oldFormat.warnings()]).to.deep.equal([]);
   });
 });

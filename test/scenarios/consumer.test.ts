@@ -1,3 +1,4 @@
+/** Tests a push consumer's committed offsets and queue assignments, in virtual time. */
 import { expect } from "chai";
 import { failureOf } from "../support/basics.js";
 import { offsets, range, setUp } from "../support/orders.js";

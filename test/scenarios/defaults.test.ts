@@ -1,3 +1,4 @@
+/** Tests what producers and consumers do when they are given no options, in virtual time. */
 import { LIMITS } from "@ordomq/protocol";
 import { expect } from "chai";
 import { failureOf } from "../support/basics.js";

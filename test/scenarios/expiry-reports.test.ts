@@ -1,3 +1,4 @@
+/** Tests how a consumer is told of messages that expired before it read them, in virtual time. */
 import { expect } from "chai";
 import { VirtualCluster } from "../support/virtual-cluster.js";
 

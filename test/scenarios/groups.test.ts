@@ -1,3 +1,4 @@
+/** Tests consumer groups in virtual time: clustering, broadcasting, start positions, resets and filters. */
 import { expect } from "chai";
 import { failureOf } from "../support/basics.js";
 import { bodies, never, offsets, range, setUp } from "../support/orders.js";
@@ -28,16 +29,16 @@ describe("consumer groups: clustering", () => {
     for (const topic of topics) await cluster.createTopic(topic, { queues: 1 });
     const members = [];
     for (const name of "abc") members.push(await join(name, undefined, { topics }));
-    const held = async (ms) => {
+    const assignmentsAfter = async (ms) => {
       await cluster.pass(ms);
       return members.map(({ consumer }) => consumer.assignment.map(({ topic }) => topic).toSorted());
     };
-    const before = await held(1000);
+    const before = await assignmentsAfter(1000);
     expect(before.map(({ length }) => length)).to.deep.equal([4, 4, 4]);
     await failOver();
-    expect(await held(3000)).to.deep.equal(before);
+    expect(await assignmentsAfter(3000)).to.deep.equal(before);
     await cluster.run(members.shift().consumer.close());
-    const after = await held(1000);
+    const after = await assignmentsAfter(1000);
     expect(after.map(({ length }) => length)).to.deep.equal([6, 6]);
     after.forEach((list, i) => expect(list).to.include.members(before[i + 1]));
   });

@@ -1,3 +1,4 @@
+/** Tests how a push consumer runs handlers, in virtual time: concurrency, timeouts, failures and order by key. */
 import { expect } from "chai";
 import { attempts, bodies, failing, never, offsets, range, setUp } from "../support/orders.js";
 

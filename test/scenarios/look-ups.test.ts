@@ -1,3 +1,4 @@
+/** Tests finding messages by offset, key, id and time, in virtual time. */
 import { expect } from "chai";
 import { failureOf } from "../support/basics.js";
 import { bodies, offsets, range, setUp } from "../support/orders.js";

@@ -1,3 +1,4 @@
+/** Tests that a delayed message survives the loss of its record in the timer index, in virtual time. */
 import { expect } from "chai";
 import { bodies, setUp } from "../support/orders.js";
 

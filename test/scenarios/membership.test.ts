@@ -1,3 +1,4 @@
+/** Tests membership changes, transfers of leadership and mixed log formats, in virtual time. */
 import { BrokerDefinition, LOG_FORMAT } from "@ordomq/protocol";
 import { expect } from "chai";
 import { failureOf } from "../support/basics.js";
@@ -134,7 +135,7 @@ describe("members", () => {
     expect((await send(1))[0].offset).to.equal(0);
   });
 
-  it("the founder of a group that has grown founds no second one after losing its disk", async () => {
+  it("the node that bootstrapped a broker group that has grown bootstraps no second one after losing its disk", async () => {
     const cluster = await VirtualCluster.start({ nodes: 1 });
     const [founder] = cluster.nodes;
     await cluster.createTopic("orders", { queues: 1 });
@@ -183,8 +184,8 @@ describe("members", () => {
 
   it("a node of another group is refused, and so is another node's store", async () => {
     const { cluster, admin, send } = await setUp();
-    const [stranger] = await cluster.startGroup("stock", 3);
-    await admin("addNode", { brokerName: "shop", nodeId: "n7", address: `${stranger.name}:40911` });
+    const [foreign] = await cluster.startGroup("stock", 3);
+    await admin("addNode", { brokerName: "shop", nodeId: "n7", address: `${foreign.name}:40911` });
     await cluster.pass(3000);
     await send(1);
     expect((await admin("raftStatus", { brokerNames: ["shop"] }))[0].members.at(-1)).to.include({
@@ -222,7 +223,7 @@ describe("leadership", () => {
     await cluster.leader([preferred]);
   });
 
-  it("a preferred leader whose fsync hangs steps down, and is not handed leadership back", async () => {
+  it("a preferred leader whose fsync hangs steps down, and does not get leadership back", async () => {
     const { cluster } = await setUp(4, { preferredLeaderId: "n2" });
     const preferred = await cluster.leader([cluster.nodes[2]]);
     const load = await startVirtualLoad(cluster);

@@ -1,3 +1,4 @@
+/** Tests the values of the metrics through failovers and repairs, in virtual time. */
 import { expect } from "chai";
 import { BacklogAges } from "../../packages/broker/src/monitoring/backlog-ages.js";
 import { brokerGroupMetrics, MAX_LISTED } from "../../packages/broker/src/monitoring/broker-group-metrics.js";

@@ -1,3 +1,4 @@
+/** Tests masters and slaves, and the recovery of a Raft broker group that has lost its majority, in virtual time. */
 import { forceNewCluster, openForRecovery } from "@ordomq/broker";
 import { expect } from "chai";
 import { failureOf } from "../support/basics.js";

@@ -1,3 +1,4 @@
+/** Tests a producer's retries, failures and backpressure, in virtual time. */
 import { OrdoError } from "@ordomq/client";
 import { expect } from "chai";
 import { failureOf } from "../support/basics.js";

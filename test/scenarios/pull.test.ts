@@ -1,3 +1,4 @@
+/** Tests the pull consumer, and reading from followers, in virtual time. */
 import { expect } from "chai";
 import { failureOf } from "../support/basics.js";
 import { attempts, offsets, range, setUp } from "../support/orders.js";

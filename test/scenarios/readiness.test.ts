@@ -1,3 +1,4 @@
+/** Tests when a broker reports that it is ready, in virtual time. */
 import { expect } from "chai";
 import { Monitor } from "../../packages/namesrv/src/monitor.js";
 import { startVirtualLoad } from "../support/load.js";
@@ -15,7 +16,7 @@ async function readyGroup(settings = {}) {
   return { cluster, leader, followers: cluster.others(leader) };
 }
 
-/** More than a leader keeps in memory, so that a node which missed it is refilled at the set rate. */
+/** More than a leader keeps in memory, so that a node which missed it catches up at the set rate. */
 async function sendMuch(cluster) {
   const producer = cluster.client.producer();
   for (let i = 0; i < 24; i++)
@@ -23,7 +24,7 @@ async function sendMuch(cluster) {
 }
 
 describe("a broker's readiness", () => {
-  const SLOW_REFILL = {
+  const SLOW_CATCH_UP = {
     recoveryBytesPerSecond: 1 << 20,
     mappedFileSizeCommitLog: 1 << 22,
     diskSpaceWarningLevelRatio: 99,
@@ -65,7 +66,7 @@ describe("a broker's readiness", () => {
         cluster,
         leader,
         followers: [node],
-      } = await readyGroup(SLOW_REFILL);
+      } = await readyGroup(SLOW_CATCH_UP);
       leave(cluster, node);
       await sendMuch(cluster);
       await cluster.pass(6000);
@@ -110,7 +111,7 @@ describe("a broker's readiness", () => {
     await ready(cluster);
   });
 
-  it("waits for a lost store to be refilled", async () => {
+  it("waits for a lost store to be replicated again", async () => {
     const {
       cluster,
       leader,

@@ -1,3 +1,4 @@
+/** Tests how a blocked key is unblocked by sending the failed message again with its dedup key, in virtual time. */
 import { expect } from "chai";
 import { failureOf } from "../support/basics.js";
 import { range, setUp } from "../support/orders.js";
@@ -84,7 +85,7 @@ describe("a blocked key, and the failed message sent again with its dedup key", 
     });
   }
 
-  it("a new message does not pass one that has yet to be told that it is turned away", async () => {
+  it("a new message does not pass one that has yet to be told that it is refused", async () => {
     const { cluster, send, outcomes } = await withOutages();
     await cluster.run(failureOf(send("a", { body: 17 })));
     expect(await outcomes(send("b"))).to.deep.equal(["KEY_BLOCKED"]);
@@ -93,7 +94,7 @@ describe("a blocked key, and the failed message sent again with its dedup key", 
     expect(await cluster.bodies()).to.deep.equal(["warm", "a", "b", "c", "d"]);
   });
 
-  it("reopens the key although it was stored the first time, and another message was turned away since", async () => {
+  it("reopens the key although it was stored the first time, and another message was refused since", async () => {
     const { cluster, send, cut, mend, outcomes } = await withOutages();
     cut("replies");
     await cluster.run(failureOf(send("a")));
@@ -102,7 +103,7 @@ describe("a blocked key, and the failed message sent again with its dedup key", 
     expect(await outcomes(send("a"), send("b"))).to.deep.equal(["duplicate", "stored"]);
   });
 
-  it("once another producer has stored it, the first message that was turned away takes its place", async () => {
+  it("once another producer has stored it, the first message that was refused takes its place", async () => {
     const { cluster, send, cut, mend, outcomes } = await withOutages();
     cut("requests");
     await cluster.run(failureOf(send("paid")));
@@ -140,7 +141,7 @@ describe("a blocked key, and the failed message sent again with its dedup key", 
     expect(await cluster.bodies()).to.deep.equal(["warm", "a", "b"]);
   });
 
-  it("a send that waits for its look-up is turned away before resume resolves, and flush waits for it", async () => {
+  it("a send that waits for its look-up is refused before resume resolves, and flush waits for it", async () => {
     const { cluster, producer, send, cut } = await withOutages();
     await cluster.run(failureOf(send("a", { body: 17 })));
     cut("requests");
@@ -173,7 +174,7 @@ describe("a blocked key, and the failed message sent again with its dedup key", 
     expect(await outcomes(send("c"))).to.deep.equal(["stored"]);
   });
 
-  it("ready() holds a loop back until it has heard that its sends are turned away", async () => {
+  it("ready() holds a loop back until it has heard that its sends are refused", async () => {
     const { cluster, producer, send } = await withOutages();
     await cluster.run(failureOf(send("a", { body: 17 })));
     const loop = { sent: 0, failed: false };
@@ -219,7 +220,7 @@ describe("a blocked key, and the failed message sent again with its dedup key", 
     expect(stored.map(({ messageId }) => messageId)).to.include(b.messageId);
   });
 
-  it("a handler that sends very many at once gets through at its next attempt, whatever else was turned away", async () => {
+  it("a handler that sends very many at once gets through at its next attempt, whatever else was refused", async () => {
     const { cluster, send, cut, mend, outcomes } = await withOutages();
     const all = range(0, 1110).map(String);
     await outcomes(...all.slice(0, 1100).map((body) => send(body)));

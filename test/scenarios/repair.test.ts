@@ -1,3 +1,4 @@
+/** Tests how a node finds and repairs corruption of its store, in virtual time. */
 import { verifyStore } from "@ordomq/commitlog";
 import { expect } from "chai";
 import { startWithMessages } from "../support/with-messages.js";
@@ -6,9 +7,9 @@ const SEGMENT = "/store/commitlog/00000000000000000001.log";
 const flip = (at) => (bytes) => ((bytes[at] ^= 1), bytes);
 const NO_SCRUB = { settings: { scrubBytesPerSecond: 0 } };
 
-async function expectWhole(cluster, node) {
+async function expectRecovered(cluster, node) {
   await cluster.until(
-    "it is whole",
+    "it has recovered",
     () => node.running && node.status.role !== "learner" && node.status.commitIndex > 0,
   );
   await cluster.pass(1000);
@@ -25,7 +26,7 @@ async function restartAll(cluster) {
 }
 
 describe("self-repair", () => {
-  for (const [what, corruption] of Object.entries({
+  for (const [what, corrupt] of Object.entries({
     "a flipped bit in its log": (disk) => disk.corruption(SEGMENT, flip(2000)),
     "bytes cut from its log": (disk) => disk.corruption(SEGMENT, (bytes) => bytes.subarray(0, 2000)),
     "a flipped bit in a segment's header": (disk) => disk.corruption(SEGMENT, flip(14)),
@@ -38,31 +39,31 @@ describe("self-repair", () => {
     "bytes cut from its checkpoint": (disk) =>
       disk.corruption("/store/ordo.checkpoint", (bytes) => bytes.subarray(0, 30)),
   })) {
-    it(`a node that returns with ${what} becomes whole, and the damage does not spread`, async () => {
-      const { cluster, send, sent, leader: damaged } = await startWithMessages();
-      await cluster.run(damaged.stop());
-      corruption(damaged.disk);
-      await cluster.startNodes([damaged]);
+    it(`a node that returns with ${what} recovers, and the corruption does not spread`, async () => {
+      const { cluster, send, sent, leader: corrupted } = await startWithMessages();
+      await cluster.run(corrupted.stop());
+      corrupt(corrupted.disk);
+      await cluster.startNodes([corrupted]);
       await send();
       await cluster.pass(15_000);
-      await cluster.run(damaged.stop());
-      await cluster.startNodes([damaged]);
-      for (const node of cluster.nodes) await expectWhole(cluster, node);
+      await cluster.run(corrupted.stop());
+      await cluster.startNodes([corrupted]);
+      for (const node of cluster.nodes) await expectRecovered(cluster, node);
       expect(await cluster.bodies()).to.deep.equal(sent);
     });
   }
 
-  it("a leader that meets damage on a read delivers none of it, hands over, and is refilled", async () => {
+  it("a leader that finds corruption on a read delivers none of it, transfers leadership, and is repaired", async () => {
     const { cluster, sent } = await startWithMessages(NO_SCRUB);
     const leader = await restartAll(cluster);
     leader.disk.corruption(SEGMENT, flip(2000));
     expect(await cluster.bodies()).to.deep.equal(sent);
     expect(leader.logged(/handed leadership over/)).to.not.deep.equal([]);
     expect(await cluster.leader()).to.not.equal(leader);
-    await expectWhole(cluster, leader);
+    await expectRecovered(cluster, leader);
   });
 
-  it("a leader that meets damage while it refills a follower passes none on", async () => {
+  it("a leader that finds corruption while a follower catches up passes none on", async () => {
     const { cluster, sent } = await startWithMessages({ nodes: 5, ...NO_SCRUB });
     const leader = await restartAll(cluster);
     leader.disk.corruption(SEGMENT, flip(2000));
@@ -70,32 +71,32 @@ describe("self-repair", () => {
     wiped.kill();
     wiped.wipe();
     await cluster.startNodes([wiped]);
-    for (const node of [wiped, leader]) await expectWhole(cluster, node);
+    for (const node of [wiped, leader]) await expectRecovered(cluster, node);
     expect(await cluster.bodies()).to.deep.equal(sent);
   });
 
-  it("the scrub finds damage that nobody reads, and the leader and term stay", async () => {
+  it("the scrub finds corruption that nobody reads, and the leader and term stay", async () => {
     const { cluster, leader } = await startWithMessages();
     const { term } = leader.status;
     const [follower] = cluster.others(leader);
     follower.disk.corruption(SEGMENT, flip(2000));
     await cluster.until("it is found", () => follower.logged(/the log is damaged/).length > 0);
-    await expectWhole(cluster, follower);
+    await expectRecovered(cluster, follower);
     expect(leader.status).to.include({ role: "leader", term });
   });
 
   it("a node that lost acknowledged entries does not elect one that never had them", async () => {
     const { cluster, send, sent, leader } = await startWithMessages();
-    const [damaged, behind] = cluster.others(leader);
+    const [corrupted, behind] = cluster.others(leader);
     behind.kill();
-    const length = damaged.disk.contents().get(SEGMENT).length / 2;
+    const length = corrupted.disk.contents().get(SEGMENT).length / 2;
     await send();
     leader.kill();
-    damaged.kill();
-    damaged.disk.corruption(SEGMENT, (bytes) => bytes.subarray(0, length));
-    await cluster.startNodes([damaged, behind]);
+    corrupted.kill();
+    corrupted.disk.corruption(SEGMENT, (bytes) => bytes.subarray(0, length));
+    await cluster.startNodes([corrupted, behind]);
     await cluster.pass(20_000);
-    expect([damaged.status.serving, behind.status.serving]).to.deep.equal([false, false]);
+    expect([corrupted.status.serving, behind.status.serving]).to.deep.equal([false, false]);
     await cluster.startNodes([leader]);
     expect(await cluster.bodies()).to.deep.equal(sent);
   });
@@ -103,21 +104,21 @@ describe("self-repair", () => {
   for (const block of [0, 1, 2, 3]) {
     it(`a lost last entry does not pass for a torn one when block ${block} of the vote file is lost too`, async () => {
       const { cluster, send, sent, leader } = await startWithMessages(NO_SCRUB);
-      const [damaged, behind] = cluster.others(leader);
+      const [corrupted, behind] = cluster.others(leader);
       behind.kill();
       await send();
       leader.kill();
-      damaged.kill();
-      damaged.disk.corruption(SEGMENT, (bytes) => flip(bytes.length - 1)(bytes));
-      damaged.disk.corruption("/store/ordo.vote", (bytes) => bytes.fill(0, 4096 * block, 4096 * (block + 1)));
-      await cluster.startNodes([damaged, behind]);
+      corrupted.kill();
+      corrupted.disk.corruption(SEGMENT, (bytes) => flip(bytes.length - 1)(bytes));
+      corrupted.disk.corruption("/store/ordo.vote", (bytes) => bytes.fill(0, 4096 * block, 4096 * (block + 1)));
+      await cluster.startNodes([corrupted, behind]);
       await cluster.pass(10_000);
       await cluster.startNodes([leader]);
       expect(await cluster.bodies()).to.deep.equal(sent);
     });
   }
 
-  it("damage that interrupts the truncation of a deposed leader's tail does not make that tail committed", async () => {
+  it("corruption that interrupts the truncation of a deposed leader's tail does not make that tail committed", async () => {
     const { cluster, send, sent, leader: deposed } = await startWithMessages(NO_SCRUB);
     const ghost = await cluster.connect("ghost");
     await cluster.createTopic("haunted");
@@ -140,7 +141,7 @@ describe("self-repair", () => {
     await cluster.pass(1000);
     expect(deposed.status.commitIndex).to.be.at.most(agreed);
     cluster.heal();
-    await expectWhole(cluster, deposed);
+    await expectRecovered(cluster, deposed);
     expect(await cluster.bodies()).to.deep.equal(sent);
   });
 
@@ -161,7 +162,7 @@ describe("self-repair", () => {
     const [follower] = cluster.others(leader);
     follower.mayHalt = true;
     for (let round = 0; round < 11; round++) {
-      await expectWhole(cluster, follower);
+      await expectRecovered(cluster, follower);
       follower.disk.corruption(SEGMENT, flip(2000));
       await cluster.until("it is found", () => follower.logged(/the log is damaged/).length > round || follower.halted);
     }

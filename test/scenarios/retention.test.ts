@@ -1,3 +1,4 @@
+/** Tests retention and full disks, in virtual time. */
 import { expect } from "chai";
 import { failureOf } from "../support/basics.js";
 import { startVirtualLoad } from "../support/load.js";
@@ -133,7 +134,7 @@ describe("retention", () => {
   }
 
   for (const how of ["was down", "lost its disk", "lost its index"]) {
-    it(`a follower that ${how} while retention went on is refilled, and has the same offsets`, async () => {
+    it(`a follower that ${how} while retention went on catches up from a snapshot, and has the same offsets`, async () => {
       const { cluster, fill, queue, admin } = await withRetention();
       const leader = await cluster.leader();
       const [absent] = cluster.others(leader);
@@ -154,10 +155,10 @@ describe("retention", () => {
     });
   }
 
-  it("refills at refillBytesPerSecond while live traffic goes on", async () => {
+  it("a follower catches up at refillBytesPerSecond while live traffic goes on", async () => {
     const { cluster, fill, send } = await withRetention({ fileReservedTime: 72, recoveryBytesPerSecond: 100_000 });
     await fill(400);
-    // What the leader still has in memory costs its disk nothing, and is not held back.
+    // What the leader still has in memory costs its disk nothing, and is not throttled.
     for (const node of cluster.nodes) node.kill();
     await cluster.startNodes(cluster.nodes);
     const leader = await cluster.leader();
@@ -171,7 +172,7 @@ describe("retention", () => {
     await send(1);
     expect(cluster.nowMs - beganAtMs).to.be.below(5050);
     expect(absent.store.lastIndex).to.be.below(leader.store.lastIndex / 2);
-    await cluster.until("it is refilled", () => absent.store.lastIndex === leader.store.lastIndex);
+    await cluster.until("it has caught up", () => absent.store.lastIndex === leader.store.lastIndex);
     expect(cluster.nowMs - beganAtMs).to.be.within(20_000, 60_000);
   });
 

@@ -1,3 +1,4 @@
+/** Tests the retries of failed messages, dead letters and redrives, in virtual time. */
 import { expect } from "chai";
 import { failureOf } from "../support/basics.js";
 import { attempts, bodies, failing, never, offsets, range, setUp } from "../support/orders.js";

@@ -1,3 +1,4 @@
+/** Tests the routes that name servers give, and the creation of topics, in virtual time. */
 import { NameServerDefinition } from "@ordomq/protocol";
 import { expect } from "chai";
 import { failureOf } from "../support/basics.js";

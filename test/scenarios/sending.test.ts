@@ -1,3 +1,4 @@
+/** Tests the choice of a queue, atomic batches and dedup keys, in virtual time. */
 import { expect } from "chai";
 import { failureOf } from "../support/basics.js";
 import { bodies, offsets, range, setUp } from "../support/orders.js";

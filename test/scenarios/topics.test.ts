@@ -1,10 +1,11 @@
+/** Tests changes to topics and to the settings of consumer groups, in virtual time. */
 import { expect } from "chai";
 import { failureOf } from "../support/basics.js";
 import { startVirtualLoad } from "../support/load.js";
 import { never, range, setUp } from "../support/orders.js";
 import { VirtualCluster } from "../support/virtual-cluster.js";
 
-const layoutOf = ({ shards }) =>
+const queueMapOf = ({ shards }) =>
   shards.map(({ brokerName, queues, readQueues }) => `${brokerName} ${queues}/${readQueues}`);
 const placesOf = (receipts) =>
   [...new Set(receipts.map(({ brokerName, queueId }) => `${brokerName}/${queueId}`))].toSorted();
@@ -55,7 +56,7 @@ describe("a topic on several groups", () => {
     expect((await cluster.admin("topicList"))[0].incompleteOn).to.deep.equal(["stock"]);
     cluster.reset("operator", stock[0].name);
     cluster.heal();
-    expect(layoutOf(await operate("updateTopic", { writeQueues: 4 }))).to.deep.equal(["shop 4/4", "stock 4/4"]);
+    expect(queueMapOf(await operate("updateTopic", { writeQueues: 4 }))).to.deep.equal(["shop 4/4", "stock 4/4"]);
     expect((await cluster.admin("topicList"))[0].incompleteOn).to.deep.equal([]);
   });
 
@@ -63,7 +64,7 @@ describe("a topic on several groups", () => {
     const { cluster, stock, operate } = await twoGroups("normal");
     for (const node of stock) node.kill();
     expect((await failureOf(operate("updateTopic", { writeQueues: 4, deadlineMs: 3000 }))).outcome).to.equal("refused");
-    expect(layoutOf(await cluster.admin("topicRoute", { topic: "orders" }))).to.deep.equal(["shop 2/2", "stock 2/2"]);
+    expect(queueMapOf(await cluster.admin("topicRoute", { topic: "orders" }))).to.deep.equal(["shop 2/2", "stock 2/2"]);
   });
 
   it("grows onto a new group, whose messages reach running and stopped consumers from the first", async () => {
@@ -118,7 +119,7 @@ describe("queue counts and permissions", () => {
     const pull = await cluster.run(cluster.client.pullConsumer({ group: "billing", topic: "orders" }));
     await cluster.run(pull.close());
     await send(8);
-    expect(layoutOf(await operate("updateTopic", { writeQueues: 1 }))).to.deep.equal(["shop 1/2", "stock 1/2"]);
+    expect(queueMapOf(await operate("updateTopic", { writeQueues: 1 }))).to.deep.equal(["shop 1/2", "stock 1/2"]);
     expect(placesOf(await send(8))).to.deep.equal(["shop/0", "stock/0"]);
     const error = await failureOf(operate("updateTopic", { readQueues: 1 }));
     expect(error).to.include({ code: "NOT_DRAINED", outcome: "refused" });
@@ -130,7 +131,7 @@ describe("queue counts and permissions", () => {
     );
     await cluster.pass(2000);
     expect(got).to.have.length(14);
-    expect(layoutOf(await operate("updateTopic", { readQueues: 1 }))).to.deep.equal(["shop 1/1", "stock 1/1"]);
+    expect(queueMapOf(await operate("updateTopic", { readQueues: 1 }))).to.deep.equal(["shop 1/1", "stock 1/1"]);
   });
 
   it("a dead letter from a queue that is no longer read is left where it is", async () => {
@@ -171,7 +172,7 @@ describe("queue counts and permissions", () => {
   });
 });
 
-describe("a strict topic's layout", () => {
+describe("a strict topic's queue map", () => {
   it("changes only while it is write-protected and drained, or with allowReorder", async () => {
     const { cluster, send, join, admin } = await setUp(2);
     await cluster.run((await join("a")).consumer.close());
@@ -185,8 +186,8 @@ describe("a strict topic's layout", () => {
     expect((await failureOf(grow(4))).message).to.contain("not drained by group billing");
     await join("b");
     await cluster.pass(1000);
-    expect(layoutOf(await grow(4, { perm: 6 }))).to.deep.equal(["shop 4/4"]);
-    expect(layoutOf(await grow(5, { allowReorder: true }))).to.deep.equal(["shop 5/5"]);
+    expect(queueMapOf(await grow(4, { perm: 6 }))).to.deep.equal(["shop 4/4"]);
+    expect(queueMapOf(await grow(5, { allowReorder: true }))).to.deep.equal(["shop 5/5"]);
   });
 
   it("resizeTopic fails no send and reorders no key, with a slow consumer, a failover and a new group", async () => {
@@ -194,15 +195,15 @@ describe("a strict topic's layout", () => {
     const handle = ({ queueId }) => new Promise((resolve) => cluster.schedule(queueId === 0 ? 90 : 1, resolve));
     const load = await startVirtualLoad(cluster, { handle });
     await cluster.pass(2000);
-    expect(layoutOf(await operate("resizeTopic", { queues: 5 }))).to.deep.equal(["shop 5/5", "stock 5/5"]);
+    expect(queueMapOf(await operate("resizeTopic", { queues: 5 }))).to.deep.equal(["shop 5/5", "stock 5/5"]);
     await load.progresses();
     const leader = await cluster.leader();
     cluster.schedule(2, () => leader.kill());
-    expect(layoutOf(await operate("resizeTopic", { queues: 2 }))).to.deep.equal(["shop 2/2", "stock 2/2"]);
+    expect(queueMapOf(await operate("resizeTopic", { queues: 2 }))).to.deep.equal(["shop 2/2", "stock 2/2"]);
     await cluster.startGroup("third", 1);
     await operate("resizeTopic", { queues: 2, cluster: "DefaultCluster" });
     await load.progresses();
-    expect(layoutOf(await operate("resizeTopic", { queues: 0, brokerNames: ["stock"] }))).to.deep.equal([
+    expect(queueMapOf(await operate("resizeTopic", { queues: 0, brokerNames: ["stock"] }))).to.deep.equal([
       "shop 2/2",
       "third 2/2",
     ]);
@@ -221,14 +222,14 @@ describe("a strict topic's layout", () => {
     expect(cluster.nowMs - beganAtMs).to.be.within(4500, 5000);
     expect(await cluster.run(resize)).to.include({ code: "NOT_DRAINED", outcome: "refused" });
     const [topic] = await admin("topicList");
-    expect([topic.paused, layoutOf(topic)]).to.deep.equal([false, ["shop 2/2"]]);
+    expect([topic.paused, queueMapOf(topic)]).to.deep.equal([false, ["shop 2/2"]]);
   });
 
   it("resizeTopic keeps queues readable that a concurrent group still needs", async () => {
     const { cluster, send, join, admin } = await setUp(4);
     await cluster.run((await join("a", undefined, { orderly: false })).consumer.close());
     await send(8);
-    expect(layoutOf(await admin("resizeTopic", { topic: "orders", queues: 2 }))).to.deep.equal(["shop 2/4"]);
+    expect(queueMapOf(await admin("resizeTopic", { topic: "orders", queues: 2 }))).to.deep.equal(["shop 2/4"]);
   });
 
   for (const step of [1, 2, 3]) {
@@ -248,7 +249,7 @@ describe("a strict topic's layout", () => {
   }
 });
 
-describe("a topic change that meets trouble", () => {
+describe("a topic change that is interrupted", () => {
   it("a resize onto a group that cannot take the consumers pauses nothing", async () => {
     const { cluster, join, admin } = await setUp();
     await join("a");
@@ -294,7 +295,7 @@ describe("a topic change that meets trouble", () => {
       expect((await failureOf(operate(call, options))).message).to.contain("is on stock, which is not registered");
     }
     expect(
-      layoutOf(await operate("updateTopic", { brokerNames: ["stock"], readQueues: 0, force: true })),
+      queueMapOf(await operate("updateTopic", { brokerNames: ["stock"], readQueues: 0, force: true })),
     ).to.deep.equal(["shop 2/2"]);
     expect(placesOf(await send(4))).to.deep.equal(["shop/0", "shop/1"]);
   });

@@ -1,3 +1,4 @@
+/** Provides the helpers that most tests use: waiting, clean-up, temporary folders and the seeds of property tests. */
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";

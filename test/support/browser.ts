@@ -1,3 +1,4 @@
+/** Starts the console and a headless Chromium for the browser tests. */
 import { join } from "node:path";
 import { chromium } from "playwright-core";
 import { until } from "./basics.js";

@@ -1,3 +1,4 @@
+/** Runs an ordered producer and consumer in the background of a test, in real or in virtual time. */
 import { expect } from "chai";
 import { until as waitUntil } from "./basics.js";
 
@@ -33,8 +34,8 @@ async function startLoad({ client, every, until }, { handle = (_message): unknow
     );
   });
   const progresses = () => {
-    const mark = load.sent + 20;
-    return until("more sends are stored", () => load.stored > mark || load.failures.length > 0);
+    const target = load.sent + 20;
+    return until("more sends are stored", () => load.stored > target || load.failures.length > 0);
   };
   const finish = async () => {
     await progresses();

@@ -1,3 +1,4 @@
+/** Calls the HTTP probes of real servers. */
 import { until } from "./basics.js";
 import { confValue } from "./secrets.js";
 

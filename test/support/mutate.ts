@@ -1,8 +1,8 @@
-/** Spoils bytes and protobuf messages. It knows no schema, so it suits any message. */
+/** Mutates bytes and protobuf messages, for fuzz tests. The code knows no schema, so it suits any message. */
 import { BinaryReader, BinaryWriter, WireType } from "@bufbuild/protobuf/wire";
 import * as fc from "fast-check";
 
-/** A function that gives a spoilt copy of some bytes. */
+/** Generates a function that returns a mutated copy of some bytes. */
 export const byteEdit = fc
   .tuple(
     fc.constantFrom("replace", "insert", "remove", "cut", "fill", "all"),

@@ -1,3 +1,4 @@
+/** Maps the servers of a deployment onto this machine, so that a test can run them as plain processes. */
 import { cpSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { freePort } from "@ordomq/local-cluster";

@@ -1,3 +1,4 @@
+/** Starts real `ordo` processes from dist/, and ends them after the test. */
 import { spawn } from "node:child_process";
 import { fileURLToPath } from "node:url";
 import { connect } from "@ordomq/client";
@@ -24,7 +25,7 @@ export function launch(defer, command, args, { input = null, ...options } = {}) 
 
 export const launchOrdo = (defer, args, options?) => launch(defer, process.execPath, [ORDO, ...args], options);
 
-/** Real processes, and a client. */
+/** Starts a name server and a broker group as real processes, and connects a client. */
 export async function startCluster(defer, { credentials = {}, ...options } = {}) {
   const directory = scratchDirectory(defer);
   const cluster = await LocalCluster.prepare({ directory, brokerName: "shop", ordoPath: ORDO, ...options });

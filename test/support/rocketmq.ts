@@ -1,3 +1,4 @@
+/** Wraps RocketMQ's Node client for tests, and builds raw requests of its gRPC protocol. */
 import { createHmac } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { Client as GrpcClient, credentials, Metadata } from "@grpc/grpc-js";
@@ -54,7 +55,7 @@ export class RocketMq {
 
   /**
    * The client opens a broken telemetry stream again even after its shutdown, and crashes if a stream that it has let go
-   * of breaks. So this waits for whole streams before, and for their ends after.
+   * of breaks. So this waits until no stream is broken before the shutdown, and until all have ended after it.
    */
   async stop(client) {
     const telemetry = this.#clients.get(client);
@@ -109,7 +110,7 @@ export function rawClient(defer, address, headers = {}, ca?) {
   const client = new GrpcClient(address, trust, { "grpc.use_local_subchannel_pool": 1 });
   defer(() => client.close());
   const metadata = new Metadata();
-  for (const [name, value] of Object.entries({ "x-mq-client-id": "bare", "x-mq-language": "JAVA", ...headers }))
+  for (const [name, value] of Object.entries({ "x-mq-client-id": "raw", "x-mq-language": "JAVA", ...headers }))
     for (const each of [value].flat()) metadata.add(name, each);
   return (name, request) => {
     const { path, requestSerialize, responseDeserialize, requestStream, responseStream } =

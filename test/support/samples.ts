@@ -1,3 +1,4 @@
+/** Runs the sample conf files in configs/ on free ports. */
 import { cpSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { connect } from "@ordomq/client";

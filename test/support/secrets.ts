@@ -1,3 +1,4 @@
+/** Makes certificates, accounts and secrets for the tests of TLS and access control. */
 import { execFileSync } from "node:child_process";
 import { readFileSync, renameSync, writeFileSync } from "node:fs";
 import { join } from "node:path";

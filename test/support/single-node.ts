@@ -1,3 +1,4 @@
+/** Runs a single real broker under shell settings such as a umask or a ulimit. */
 import { connect } from "@ordomq/client";
 import { LocalCluster } from "@ordomq/local-cluster";
 import { scratchDirectory, until } from "./basics.js";

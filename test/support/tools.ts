@@ -1,3 +1,4 @@
+/** Finds the outside programs that some tests need. */
 import { existsSync } from "node:fs";
 import { delimiter, join } from "node:path";
 

@@ -1,4 +1,4 @@
-/** Requests that the servers take, as a start for spoiling them. */
+/** Builds a valid request for every RPC, as the starting point for tests that mutate requests or exceed limits. */
 import { gzipSync } from "node:zlib";
 import { encodeRecord, LOG_FORMAT, planTopic, PROTOCOL_VERSION } from "@ordomq/protocol";
 import { named, rawMessage, rawReceive } from "./rocketmq.js";
@@ -54,8 +54,8 @@ function ourFields(address, leaderId, serial) {
   const place = { queueId: 0, offset: serial % 4 };
   const first = { at: { $case: "edge", value: "first" } };
   const [delayed, half] = [`delayed-${serial % 40}`, `half-${serial % 40}`];
-  const lease = { queueId: 0, epoch: 1 };
-  const failure = { ...lease, keyHash: 1, delayMs: 1, reason: "no" };
+  const assignment = { queueId: 0, epoch: 1 };
+  const failure = { ...assignment, keyHash: 1, delayMs: 1, reason: "no" };
   const peer = {
     ...header,
     logFormat: LOG_FORMAT,
@@ -82,7 +82,7 @@ function ourFields(address, leaderId, serial) {
     Consume: [
       { hello: { ...consumerHello, group: `readers-${serial}` } },
       {
-        acks: [{ ...lease, nextOffset: 1, ranges: [3, 4] }],
+        acks: [{ ...assignment, nextOffset: 1, ranges: [3, 4] }],
         failures: [1, 2].map((attempt) => ({ ...failure, offset: 1, attempt })),
         releases: [{ queueId: 1, epoch: 1 }],
         ping: 1,
@@ -93,12 +93,12 @@ function ourFields(address, leaderId, serial) {
     ListUndecided: { group: "makers", maxTransactions: 4 },
     FindOriginals: { dedupKeys: ["d", "e"] },
     Find: { by: serial % 2 ? { $case: "key", value: "k" } : { $case: "messageId", value: delayed }, toMs: 2 ** 50 },
-    UpdateGroup: { settings: { group: "borrowers", maxRetries: 1, orderly: serial % 2 === 0, clearMaxRetries: false } },
+    UpdateGroup: { settings: { group: "receivers", maxRetries: 1, orderly: serial % 2 === 0, clearMaxRetries: false } },
     Reset: { to: serial % 2 ? first : { at: { $case: "timeMs", value: 1 } } },
     MoveToDeadLetters: { offset: serial % 50 },
     Borrow: { filter: { tags: "*", sql: "" }, invisibleMs: 20, waitMs: 10 },
     Settle: {
-      updates: [{ receiptId: "loan", message: place, action: { $case: "postponeMs", value: 1 }, reason: "no" }],
+      updates: [{ receiptId: "receipt", message: place, action: { $case: "postponeMs", value: 1 }, reason: "no" }],
     },
     Bury: { message: place, attempts: 1 },
     ChangeMember: { member: { id: "spare", address, role: "reader" }, remove: serial % 2 === 0 },
@@ -125,14 +125,14 @@ function ourFields(address, leaderId, serial) {
       topicSubscribers: [{ topic: "far", groups: ["readers"] }],
     },
   };
-  const names = { topic: "fuzz", group: "borrowers", receiptId: "loan", requestId: `request-${serial}` };
+  const names = { topic: "fuzz", group: "receivers", receiptId: "receipt", requestId: `request-${serial}` };
   return { special, usual: { header, ...names, ...place, from: first, maxMessages: 4, writable: true } };
 }
 
 function rocketMqFields(serial) {
   const brief = { seconds: 0, nanos: 20e6 };
   const id = (kind) => `${kind}-${serial % 40}`;
-  const receiptHandle = `1:0:${serial % 4}:loan:shop`;
+  const receiptHandle = `1:0:${serial % 4}:receipt:shop`;
   const filter = { type: 2, expression: "n > 0" };
   const later = { seconds: Math.floor(Date.now() / 1000) + (serial % 2) * 60, nanos: 0 };
   const plain = { messageId: `id-${serial}`, tag: "t", keys: ["k"], bornTimestamp: later, traceContext: "trace" };
@@ -142,7 +142,7 @@ function rocketMqFields(serial) {
     rawMessage("fuzz", "body", { messageId: id("later"), messageType: 3, deliveryTimestamp: later }),
     rawMessage("fuzz", "body", { messageId: id("open"), messageType: 4 }),
   ][serial % 4];
-  const subscription = { group: named("borrowers"), subscriptions: [{ topic: named("fuzz"), expression: filter }] };
+  const subscription = { group: named("receivers"), subscriptions: [{ topic: named("fuzz"), expression: filter }] };
   const pubSub =
     serial % 2
       ? { $case: "subscription", value: subscription }
@@ -155,6 +155,6 @@ function rocketMqFields(serial) {
     RecallMessage: { recallHandle: id("later") },
     Telemetry: { command: { $case: "settings", value: { clientType: 1, pubSub } } },
   };
-  const receive = rawReceive("borrowers", "fuzz", { invisibleDuration: brief, longPollingTimeout: brief });
+  const receive = rawReceive("receivers", "fuzz", { invisibleDuration: brief, longPollingTimeout: brief });
   return { special, usual: { ...receive, topic: named("fuzz"), receiptHandle, deliveryAttempt: 1 } };
 }

@@ -1,6 +1,6 @@
 import { VirtualCluster } from "./virtual-cluster.js";
 
-/** A group whose one-queue topic holds "0" to "29", each in an entry of its own. */
+/** Starts a virtual broker group whose one-queue topic holds "0" to "29", each in an entry of its own. */
 export async function startWithMessages(options = {}) {
   const cluster = await VirtualCluster.start(options);
   await cluster.createTopic("orders", { queues: 1 });
