@@ -3,5 +3,5 @@ export { type Clock, systemClock, type Timer } from "./clock.js";
 export { Condition } from "./condition.js";
 export { type Randomness, systemRandomness } from "./randomness.js";
 export { RangeSet } from "./range-set.js";
-export { coalesced, every, sleep, yieldToLoop } from "./scheduling.js";
+export { coalesced, every, sleep, withTimeout, yieldToLoop } from "./scheduling.js";
 export { decodeTextFile } from "./text-file.js";

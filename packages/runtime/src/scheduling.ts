@@ -35,3 +35,11 @@ export function coalesced(clock: Clock, action: () => void): () => void {
     scheduled = true;
   };
 }
+
+/** Settles as `work` does, or resolves with undefined if that takes over `ms`. The work itself is not cancelled. */
+export function withTimeout<T>(clock: Clock, ms: number, work: Promise<T>): Promise<T | undefined> {
+  return new Promise((resolve, reject) => {
+    const timer = clock.after(ms, () => resolve(undefined));
+    void work.then(resolve, reject).finally(() => timer.cancel());
+  });
+}
