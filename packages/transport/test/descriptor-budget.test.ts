@@ -126,7 +126,7 @@ describe("the budget of file descriptors", () => {
       });
       await status();
       await open(listen);
-      await open(produce, { hello: { ...blank(ProducerHello), relays: true } });
+      await open(produce, { hello: { ...blank(ProducerHello), forwards: true } });
     });
 
     it("lets a peer in past connections that say nothing (long)", async () => {

@@ -2,12 +2,9 @@ import { subscribe, unsubscribe } from "node:diagnostics_channel";
 import { once } from "node:events";
 import { createServer } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
-import { promisify } from "node:util";
-import { connectivityState } from "@grpc/grpc-js";
 import { BrokerDefinition, NameServerDefinition, OrdoError } from "@ordomq/protocol";
 import { expect } from "chai";
 import { cleanups, failureOf, until } from "../../../test/support/basics.js";
-import { ClientConnection } from "../src/grpc/client/client-connection.js";
 import { GrpcNetwork, GrpcServer } from "../src/index.js";
 
 const { getRoute, register } = NameServerDefinition.methods;
@@ -47,24 +44,6 @@ describe("gRPC", () => {
     expect(await call(getRoute, { topic: "bug" })).to.include({ code: "INTERNAL" });
     expect(bugs).to.have.length(1);
     expect((await call(BrokerDefinition.methods.getStatus, {})).message).to.contain("another kind of server");
-  });
-
-  it("a connection works again after grpc-js has idled it", async () => {
-    const server = new GrpcServer(QUIET);
-    defer(() => server.close());
-    const connection = new ClientConnection(
-      `127.0.0.1:${await server.listen({ host: "127.0.0.1", port: 0 }, "listenPort")}`,
-      { tls: null, login: null },
-    );
-    defer(() => connection.close());
-    const ready = promisify((done) =>
-      connection.client.waitForReady(Date.now() + 30_000, (error) => done(error, null)),
-    );
-    await ready();
-    // What half an hour without a call does.
-    Object(connection.client.getChannel()).internalChannel.enterIdle();
-    expect(connection.client.getChannel().getConnectivityState(false)).to.equal(connectivityState.IDLE);
-    await ready();
   });
 
   it("fails a call and a stream to a port that refuses, and then dials no more", async () => {

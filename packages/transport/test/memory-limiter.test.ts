@@ -288,7 +288,7 @@ describe("the limits of a gRPC port", () => {
     const { address, network, polls } = await serve({ guarded: true });
     const calls = times(100, () => network.call(address, awaitTopic, blank(awaitTopic.requestType), 60_000));
     await until("the first have come", () => polls.length >= 16);
-    polls[0].answerCheck({});
+    polls[0].answer({});
     await calls[0];
     await until("one more has come", () => polls.length >= 17);
     expect(polls).to.have.length(17);

@@ -10,7 +10,6 @@ interface Call<Outgoing, Incoming> {
   on(event: "data" | "drain", listener: (message: Incoming) => void): unknown;
 }
 
-/** Either end of a gRPC stream. */
 export class CallStream<Outgoing, Incoming> implements Stream<Outgoing> {
   readonly #call: Call<Outgoing, Incoming>;
   readonly #finish: (error: OrdoError | undefined) => void;
@@ -18,7 +17,7 @@ export class CallStream<Outgoing, Incoming> implements Stream<Outgoing> {
   #listener: StreamListener<Incoming> | null = null;
   #closed = false;
 
-  /** `sendQueue` is where messages wait, if not in the call. */
+  /** `finish` ends the underlying call. `sendQueue` reports congestion if unsent messages wait outside the call. */
   constructor(
     call: Call<Outgoing, Incoming>,
     finish: (error: OrdoError | undefined) => void,
@@ -60,7 +59,7 @@ export class CallStream<Outgoing, Incoming> implements Stream<Outgoing> {
     this.#finish(error);
   }
 
-  /** Closes the stream and tells the listener. */
+  /** Closes the stream and, unlike `close`, notifies the listener. */
   end(error: OrdoError | null): void {
     const listener = this.#listener;
     this.close(error ?? undefined);

@@ -1,7 +1,7 @@
 /** This module maps the methods of OrdoMQ's services to gRPC paths and codecs, for both clients and servers. */
+import type { MethodDefinition } from "@grpc/grpc-js";
 import {
   BrokerDefinition,
-  type Codec,
   encode,
   GateDefinition,
   LIMITS,
@@ -9,6 +9,7 @@ import {
   OperatorDefinition,
   PeerDefinition,
 } from "@ordomq/protocol";
+import type { Method } from "../network.js";
 
 export const COMMON_OPTIONS = {
   "grpc.max_receive_message_length": LIMITS.frameBytes,
@@ -29,10 +30,19 @@ export function pathOf(method: { readonly name: string }): string {
   return path;
 }
 
-export function serializer<T>(codec: Codec<T>): (message: T) => Buffer {
-  return (message: T): Buffer => encode(codec, message);
-}
-
-export function deserializer<T>(codec: Codec<T>): (bytes: Buffer) => T {
-  return (bytes: Buffer): T => codec.decode(bytes);
+/** Describes a method in the form that grpc-js takes. */
+export function definitionOf<Request, Reply>(
+  method: Method<Request, Reply>,
+  kind: "unary" | "bidi",
+): MethodDefinition<Request, Reply> {
+  const { requestType, responseType } = method;
+  return {
+    path: pathOf(method),
+    requestStream: kind === "bidi",
+    responseStream: kind === "bidi",
+    requestSerialize: (request): Buffer => encode(requestType, request),
+    requestDeserialize: (bytes): Request => requestType.decode(bytes),
+    responseSerialize: (reply): Buffer => encode(responseType, reply),
+    responseDeserialize: (bytes): Reply => responseType.decode(bytes),
+  };
 }

@@ -1,21 +1,15 @@
 /**
- * A gRPC channel whose socket really closes.
- *
- * grpc-js closes gracefully, and so waits for the other side. Every dial of a frozen or unreachable server would leave
- * a socket behind, and one that is still connecting would keep the process alive. grpc-js hands the address from a
- * resolver to `net.connect` as it is, so ours adds an abort signal to it. That is not a documented promise of
- * grpc-js, which is why its minor version is pinned.
+ * A client connection is one gRPC channel to one server. It logs in once, and is marked stale instead of reconnecting,
+ * since a login holds only for the socket that it was made on.
  */
 import { randomBytes } from "node:crypto";
 import { isIP } from "node:net";
 import { checkServerIdentity, type SecureContext } from "node:tls";
 import {
   type ChannelCredentials,
-  type ChannelOptions,
-  Client,
+  type Client,
   connectivityState,
   credentials,
-  experimental,
   status,
   type StatusObject,
 } from "@grpc/grpc-js";
@@ -33,34 +27,35 @@ import { parseAddress } from "../../address.js";
 import type { Method, Stream, StreamListener } from "../../network.js";
 import { processDescriptors } from "../../port/process-descriptors.js";
 import { CallStream } from "../call-stream.js";
-import { COMMON_OPTIONS, deserializer, pathOf, serializer } from "../services.js";
+import { createAbortableClient } from "../grpc-js-internals.js";
+import { COMMON_OPTIONS, definitionOf } from "../services.js";
 import { fromStatus, isServerStatus } from "../status.js";
 
 export interface TlsDialOptions {
   readonly context: SecureContext;
-  /** What the certificates must be made out to. Default: the host that is dialled. */
+  /** The name that the server's certificate must cover. The default is the host of the address. */
   readonly serverName?: string | undefined;
-  /** The SHA-256 fingerprint of a certificate that fits any host. A node calls itself on loopback. */
+  /** The SHA-256 fingerprint of the node's own certificate, which is valid for any host, such as loopback. */
   readonly ownFingerprint?: string | undefined;
 }
 
-/** Read anew for each connection. */
+/** These options are read again for each connection, so new connections use reloaded certificates and secrets. */
 export interface DialOptions {
   readonly tls: TlsDialOptions | null;
   readonly login: LoginCredentials | null;
 }
 
 const LOGIN_TIMEOUT_MS = 10_000;
-/** No server has this method. Its refusal needs no login and no handler, and shows that the server is there. */
+/**
+ * No server has this method. Its UNIMPLEMENTED status needs no login and no handler, and shows that the server is up.
+ */
 const PROBE_PATH = "/ordomq.v1.Gate/Probe";
 const PROBE_TIMEOUT_MS = 10_000;
-const SCHEME = "ordomq";
-const SIGNAL_OPTION = "ordomq.signal";
 
 const CHANNEL_OPTIONS = {
   ...COMMON_OPTIONS,
   "grpc-node.flow_control_window": 8 * 1024 * 1024,
-  // Callers decide when to redial and what is safe to repeat.
+  // Callers decide when to reconnect and what is safe to retry.
   "grpc.use_local_subchannel_pool": 1,
   "grpc.enable_retries": 0,
   "grpc.enable_http_proxy": 0,
@@ -68,55 +63,17 @@ const CHANNEL_OPTIONS = {
 
 const identity = (bytes: Buffer): Buffer => bytes;
 
-class AbortableResolver implements experimental.Resolver {
-  readonly #answer: () => void;
-  #state: "unasked" | "asked" | "answered" = "unasked";
-
-  constructor(target: experimental.GrpcUri, listener: experimental.ResolverListener, options: ChannelOptions) {
-    const signal: unknown = options[SIGNAL_OPTION];
-    const address = {
-      ...parseAddress(target.path),
-      // A channel that is closed after a failed dial still dials once more, and `net.connect` goes ahead with a signal
-      // that has already aborted. Throwing here fails that dial before it has a socket.
-      get signal(): unknown {
-        if (signal instanceof AbortSignal) signal.throwIfAborted();
-        return signal;
-      },
-    };
-    this.#answer = (): void => void listener(experimental.statusOrFromValue([{ addresses: [address] }]), {}, null, "");
-  }
-
-  static getDefaultAuthority(target: experimental.GrpcUri): string {
-    return target.path;
-  }
-
-  /** Answers once. After a failed dial grpc-js asks again on every answer, which would never end. */
-  updateResolution(): void {
-    if (this.#state !== "unasked") return;
-    this.#state = "asked";
-    process.nextTick(() => {
-      if (this.#state !== "asked") return;
-      this.#state = "answered";
-      this.#answer();
-    });
-  }
-
-  /** Also called when the channel goes idle. Its next call then needs an answer anew. */
-  destroy(): void {
-    this.#state = "unasked";
-  }
-}
-
-experimental.registerResolver(SCHEME, AbortableResolver);
-
 export class ClientConnection {
-  readonly client: Client;
-  /** Null once calls can go ahead. Until then it resolves with why they never can, or with null. */
+  /** Null once calls can proceed. Until then, this promise resolves with the login's error, or with null on success. */
   pendingLogin: Promise<OrdoError | null> | null = null;
-  /** It is to take no new call. grpc-js would dial again without logging in, or refuse calls through its own backoff. */
+  /**
+   * A stale connection must take no new calls. grpc-js would reconnect without logging in, or would fail calls during
+   * its own backoff.
+   */
   stale = false;
-  /** When the server last sent anything, or else when it was dialled. */
+  /** When the server last sent anything, or else when the connection was created. */
   lastReceivedAtMs = performance.now();
+  readonly #client: Client;
   readonly #address: string;
   readonly #abort = new AbortController();
   readonly #cancels = new Set<() => void>();
@@ -127,12 +84,11 @@ export class ClientConnection {
     const host = tls?.serverName ?? parseAddress(address).host;
     const options = {
       ...CHANNEL_OPTIONS,
-      [SIGNAL_OPTION]: this.#abort.signal,
       // grpc-js always sends a server name, and TLS allows no IP address there.
       ...(tls === null ? {} : { "grpc.ssl_target_name_override": isIP(host) === 0 ? host : "ordomq.invalid" }),
     };
     this.#address = address;
-    this.client = new Client(`${SCHEME}:${address}`, credentialsOf(host, tls), options);
+    this.#client = createAbortableClient(address, credentialsOf(host, tls), options, this.#abort.signal);
     this.#abort.signal.addEventListener("abort", processDescriptors.trackOutbound());
     const failed = (error: unknown): OrdoError => {
       this.stale = true;
@@ -143,7 +99,7 @@ export class ClientConnection {
 
   get connected(): boolean {
     return (
-      !this.#abort.signal.aborted && this.client.getChannel().getConnectivityState(false) === connectivityState.READY
+      !this.#abort.signal.aborted && this.#client.getChannel().getConnectivityState(false) === connectivityState.READY
     );
   }
 
@@ -152,10 +108,11 @@ export class ClientConnection {
       if (this.#abort.signal.aborted)
         throw new OrdoError("UNAVAILABLE", `the connection to ${this.#address} has been closed`);
       const cancel = (): void => call.cancel();
-      const call = this.client.makeUnaryRequest(
-        pathOf(method),
-        serializer(method.requestType),
-        deserializer(method.responseType),
+      const { path, requestSerialize, responseDeserialize } = definitionOf(method, "unary");
+      const call = this.#client.makeUnaryRequest(
+        path,
+        requestSerialize,
+        responseDeserialize,
         request,
         { deadline },
         (failure, reply) => {
@@ -176,11 +133,8 @@ export class ClientConnection {
     listener: StreamListener<Reply>,
     onEnded: () => void,
   ): Stream<Request> {
-    const call = this.client.makeBidiStreamRequest(
-      pathOf(method),
-      serializer(method.requestType),
-      deserializer(method.responseType),
-    );
+    const { path, requestSerialize, responseDeserialize } = definitionOf(method, "bidi");
+    const call = this.#client.makeBidiStreamRequest(path, requestSerialize, responseDeserialize);
     let closedLocally = false;
     const stream = new CallStream<Request, Reply>(call, () => {
       closedLocally = true;
@@ -194,19 +148,19 @@ export class ClientConnection {
     call.on("status", (result: StatusObject) => {
       if (closedLocally) return;
       const error = result.code === status.OK ? null : this.#noteFailure(result);
-      // The last messages are still on their way through the stream's buffer.
+      // The status event comes before the last messages have left the readable stream's buffer.
       setImmediate(() => stream.end(error));
     });
     return stream;
   }
 
-  /** Asks the server for a sign of life, which moves `lastReceivedAtMs`. */
+  /** Sends a probe. The server's answer updates `lastReceivedAtMs`. */
   probe(): void {
     if (this.#probing || (this.stale && !this.connected)) return;
     this.#probing = true;
     const options = { deadline: Date.now() + PROBE_TIMEOUT_MS };
     const cancel = (): void => call.cancel();
-    const call = this.client.makeUnaryRequest(PROBE_PATH, identity, identity, Buffer.alloc(0), options, (failure) => {
+    const call = this.#client.makeUnaryRequest(PROBE_PATH, identity, identity, Buffer.alloc(0), options, (failure) => {
       this.#cancels.delete(cancel);
       this.#probing = false;
       if (failure?.code === status.UNIMPLEMENTED) this.lastReceivedAtMs = performance.now();
@@ -214,21 +168,22 @@ export class ClientConnection {
     this.#cancels.add(cancel);
   }
 
-  /** Calls that are under way fail. */
+  /** Closes the socket at once. Calls in progress fail. */
   close(): void {
     this.stale = true;
     for (const cancel of this.#cancels) cancel();
-    this.client.close();
+    this.#client.close();
     this.#abort.abort();
   }
 
   #noteFailure(failure: StatusObject): OrdoError {
     const error = fromStatus(this.#address, failure);
     if (isServerStatus(failure)) this.lastReceivedAtMs = performance.now();
-    // A deadline does not tell a slow handler from a silent server.
+    // A timeout alone does not tell a slow handler from an unresponsive server. `LivenessCheck` decides that.
     else if (failure.code !== status.DEADLINE_EXCEEDED) this.stale = true;
     if (!this.#loggedIn || error.code !== "UNAUTHENTICATED") return error;
-    // A login can lapse, as when its secret is replaced. The next connection shows whether that is for good.
+    // A login can become invalid, as when its secret is rotated. The next connection's login shows whether that is
+    // permanent.
     this.stale = true;
     return new OrdoError("UNAVAILABLE", error.message);
   }
@@ -243,7 +198,7 @@ export class ClientConnection {
     if (mutual && !secretsEqual(proof, loginProof("server", secret, exchange)))
       throw new OrdoError("UNAUTHENTICATED", `${this.#address} does not know the cluster secret (clusterSecretFile)`);
     this.#loggedIn = true;
-    this.client.getChannel().watchConnectivityState(connectivityState.READY, Infinity, () => (this.stale = true));
+    this.#client.getChannel().watchConnectivityState(connectivityState.READY, Infinity, () => (this.stale = true));
   }
 }
 

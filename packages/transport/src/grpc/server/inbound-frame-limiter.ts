@@ -8,6 +8,7 @@
  */
 import type { ServerHttp2Stream } from "node:http2";
 import { OrdoError } from "@ordomq/protocol";
+import { discardRequests, observeRequests } from "../grpc-js-internals.js";
 import type { MemoryBudget, Reservation } from "./memory-budget.js";
 import type { MethodPolicy } from "./method-policy.js";
 
@@ -53,9 +54,7 @@ export class InboundFrameLimiter {
     this.#stream = stream;
     this.#policy = policy;
     this.#host = host;
-    stream.prependListener("data", (chunk: Buffer) => this.#scan(chunk));
-    // grpc-js resumes the stream when the handler wants a frame and none is queued. No byte flows before this is heard.
-    stream.on("resume", () => this.#applyBackpressure());
+    observeRequests(stream, { onChunk: (chunk) => this.#scan(chunk), onResume: () => this.#applyBackpressure() });
     stream.once("close", () => this.#release());
   }
 
@@ -93,7 +92,7 @@ export class InboundFrameLimiter {
   stop(): void {
     this.#stopped = true;
     this.#release();
-    this.#stream.removeAllListeners("data").resume();
+    discardRequests(this.#stream);
   }
 
   #scan(chunk: Buffer): void {

@@ -4,7 +4,7 @@
  * connections together buffer too much, the one with the most is closed.
  */
 import type { ServerHttp2Session, ServerHttp2Stream } from "node:http2";
-import type { ServerInterceptingCallInterface } from "@grpc/grpc-js";
+import type { Metadata, ServerInterceptingCallInterface } from "@grpc/grpc-js";
 import { OrdoError, toOrdoError } from "@ordomq/protocol";
 import { coalesced, systemClock } from "@ordomq/runtime";
 import type { ServerConnection } from "../../port/server-connection.js";
@@ -20,9 +20,7 @@ const SWEEP_MS = 1000;
 
 /** A front end's single connection to a leader carries the long polls of all its clients. */
 const MAX_CALLS = { connection: 12_000, server: 30_000 } as const;
-/**
- * Each connection gets this many calls even when the server is full, so that a node can always log in and replicate.
- */
+/** Each connection gets this many calls even on a full server, so that a node can always log in and replicate. */
 const GUARANTEED_CALLS = 4;
 /**
  * This limit is announced as an HTTP/2 setting, so clients queue further calls. A burst of calls on a new connection
@@ -50,7 +48,7 @@ const WINDOW = { defaultBytes: 64 * KIB, wideBytes: MIB, thresholdBytes: 128 * K
 
 interface TrackedConnection {
   readonly session: ServerHttp2Session;
-  readonly connection: Pick<ServerConnection, "peer" | "unauthenticated" | "socket" | "beginCall">;
+  readonly connection: ServerConnection;
   readonly calls: Set<MeteredCall>;
   readonly replies: LargeReplyLimiter;
   /** Whether the connection is still limited to `MAX_UNAUTHENTICATED_CALLS`. */
@@ -59,9 +57,15 @@ interface TrackedConnection {
   receivedBytes: number;
 }
 
+export interface TrackedCall {
+  readonly call: MeteredCall;
+  readonly connection: ServerConnection;
+}
+
 export class MemoryLimiter {
   readonly #throttledLog: ThrottledLogger;
   readonly #connections = new Map<object | undefined, TrackedConnection>();
+  readonly #callsByMetadata = new WeakMap<Metadata, TrackedCall>();
   readonly #wideWindows = new Set<TrackedConnection>();
   readonly #producers = new MemoryBudget(BUDGET_BYTES.producers);
   readonly #others = new MemoryBudget(BUDGET_BYTES.others);
@@ -76,7 +80,7 @@ export class MemoryLimiter {
     this.#throttledLog = new ThrottledLogger(log);
   }
 
-  addConnection(session: ServerHttp2Session, connection: TrackedConnection["connection"]): void {
+  addConnection(session: ServerHttp2Session, connection: ServerConnection): void {
     const tracked: TrackedConnection = {
       session,
       connection,
@@ -99,6 +103,8 @@ export class MemoryLimiter {
     const tracked = this.#connections.get(stream.session);
     const call: MeteredCall = new MeteredCall(next, stream, policy, {
       rejection: this.#admit(tracked, stream, policy),
+      onMetadata: (metadata) =>
+        tracked && this.#callsByMetadata.set(metadata, { call, connection: tracked.connection }),
       congestionBytes: () =>
         this.#auditedBytes > CONGESTION_BYTES.tightAbove ? CONGESTION_BYTES.tight : CONGESTION_BYTES.normal,
       budget: () =>
@@ -123,6 +129,11 @@ export class MemoryLimiter {
     });
     this.#onGrowth(this.#wideWindows.has(tracked) ? WINDOW.wideBytes : WINDOW.defaultBytes);
     return call;
+  }
+
+  /** Finds a call by the metadata object that its handler was given. */
+  findCall(metadata: Metadata): TrackedCall | undefined {
+    return this.#callsByMetadata.get(metadata);
   }
 
   close(): void {

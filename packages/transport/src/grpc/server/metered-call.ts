@@ -1,35 +1,40 @@
+/** This module is the server interceptor that counts, in bytes, the memory that one gRPC call uses. */
 import { constants, type ServerHttp2Stream } from "node:http2";
 import type { Readable } from "node:stream";
-import { ServerInterceptingCall, type ServerInterceptingCallInterface, status } from "@grpc/grpc-js";
+import { type Metadata, ServerInterceptingCall, type ServerInterceptingCallInterface, status } from "@grpc/grpc-js";
 import { OrdoError } from "@ordomq/protocol";
+import { unsentReplyBytes } from "../grpc-js-internals.js";
 import { toStatus } from "../status.js";
 import { CountingReader } from "./counting-reader.js";
 import { InboundFrameLimiter } from "./inbound-frame-limiter.js";
 import type { MemoryBudget } from "./memory-budget.js";
 import type { MethodPolicy } from "./method-policy.js";
 
-/** Estimates of what a decoded value and a queued write take. */
+/** Estimates of the memory that a decoded value and a queued write use. */
 const VALUE_BYTES = 64;
 const WRITE_OVERHEAD_BYTES = 512;
 
 type Listener = Parameters<ServerInterceptingCallInterface["start"]>[0];
 
+/** What a call needs from the server's `MemoryLimiter`. */
 export interface CallHost {
-  /** Set if the call is not to be served. */
+  /** Called with the metadata object that the call's handler will get. */
+  onMetadata(metadata: Metadata): void;
+  /** The error to reject the call with, or null if it may be served. */
   readonly rejection: OrdoError | null;
-  /** With this much unsent, a call is congested. */
+  /** The number of unsent bytes at which the call counts as congested. */
   congestionBytes(): number;
   budget(): MemoryBudget;
-  /** Whether a repeatable reply that carries this much may be sent. If not, `requestRetry` is called later. */
+  /** Whether an idempotent method's reply of this size may be sent. If not, `requestRetry` is called later. */
   admitReply(bytes: number): boolean;
   onReceived(bytes: number): void;
-  /** The call may hold this much more than it did. */
+  /** Called when the call's memory use may have grown by `bytes`. */
   onGrowth(bytes: number): void;
 }
 
 /**
- * One call, between HTTP/2 and its handler. grpc-js queues 16 messages each way whatever their size. This keeps both
- * of those queues empty, so that all that a call holds can be counted in bytes.
+ * A handler's stream queues up to 16 messages in each direction, whatever their size. This interceptor keeps both
+ * queues empty, so that everything that the call buffers can be counted.
  */
 export class MeteredCall extends ServerInterceptingCall {
   readonly frameLimiter: InboundFrameLimiter;
@@ -56,21 +61,24 @@ export class MeteredCall extends ServerInterceptingCall {
     });
   }
 
-  /** It stays so until all has been sent. */
+  /** Once a call is congested, it stays so until all its replies have been sent. */
   get congested(): boolean {
     return this.#congested;
   }
 
-  /** The memory that it takes outside any budget. */
+  /** The memory that the call uses outside any budget. */
   get bufferedBytes(): number {
     return this.frameLimiter.bufferedBytes + this.#decodedBytes + this.#unsentBytes;
   }
 
   get #unsentBytes(): number {
-    return this.#policy.peer ? 0 : this.#stream.writableLength + this.#writes * WRITE_OVERHEAD_BYTES;
+    return this.#policy.peer ? 0 : unsentReplyBytes(this.#stream) + this.#writes * WRITE_OVERHEAD_BYTES;
   }
 
-  /** Reads nothing while the handler's end of the call is paused, and has it emit `drain` when congestion ends. */
+  /**
+   * From here on, the call reads nothing while the handler's stream is paused, and emits `drain` on it after
+   * congestion.
+   */
   attach(handlerStream: Readable): void {
     this.#handlerStream = handlerStream;
     handlerStream.on("resume", () => this.#readDeferred && this.startRead());
@@ -84,7 +92,10 @@ export class MeteredCall extends ServerInterceptingCall {
     if (this.#host.rejection !== null) return this.#reject(this.#host.rejection);
     this.#listener = listener;
     super.start({
-      onReceiveMetadata: (metadata) => listener.onReceiveMetadata(metadata),
+      onReceiveMetadata: (metadata) => {
+        this.#host.onMetadata(metadata);
+        listener.onReceiveMetadata(metadata);
+      },
       onReceiveMessage: (frame: Buffer) => this.#deliver(frame),
       onReceiveHalfClose: () => this.#listener?.onReceiveHalfClose(),
       onCancel: () => this.#cancel(),
@@ -147,21 +158,23 @@ export class MeteredCall extends ServerInterceptingCall {
   #reject(error: OrdoError): void {
     const headersSent = this.#stream.headersSent;
     this.sendStatus({ ...toStatus(error), code: REJECTION_CODES[error.code] ?? status.INVALID_ARGUMENT });
-    // A caller that reads nothing would never get the status, and would keep what its room was lent for.
+    // A caller that reads nothing would never get the status, and its unsent replies would stay in memory.
     if (headersSent && this.#writes > 0) this.#stream.destroy();
     else if (!headersSent) this.#stream.close(constants.NGHTTP2_NO_ERROR);
     this.#cancel();
   }
 }
 
-/** Encoding a large reply to learn its size would take the very time and memory that are to be saved. */
+/**
+ * Estimates a reply's size from its byte fields. Encoding it would cost the time and memory that the limit is to save.
+ */
 function payloadBytes(value: unknown): number {
   if (value instanceof Uint8Array) return value.length;
   if (typeof value !== "object" || value === null) return 0;
   return Object.values(value).reduce((sum: number, field: unknown) => sum + payloadBytes(field), 0);
 }
 
-/** For callers that do not know our trailer. */
+/** The gRPC status codes for callers that do not know the `ordo-code` trailer. */
 const REJECTION_CODES: Readonly<Record<string, status>> = {
   LIMIT_EXCEEDED: status.RESOURCE_EXHAUSTED,
   UNAVAILABLE: status.UNAVAILABLE,
