@@ -79,9 +79,9 @@ export const CONSUME_BUGS: readonly Bug[] = [
   {
     name: "a dead letter takes the next message along",
     workload: "blocked",
-    file: "broker/src/state/state-machine.ts",
-    right: "progress.markAcked(offset, offset + 1);",
-    wrong: "progress.markAcked(offset, offset + 2);",
+    file: "broker/src/state/consumer-commands.ts",
+    right: "queue.markAcked(offset, offset + 1);",
+    wrong: "queue.markAcked(offset, offset + 2);",
   },
   {
     name: "a pull ack resolves before its commit",

@@ -1,20 +1,8 @@
 import {
-  type Acknowledge,
   type ChangeTopic,
-  type DeadLetter,
-  deadLetterTopic,
-  type DeleteGroup,
-  FIELD,
-  fieldOf,
-  type HostedTopic,
   isDeadLetterTopic,
   LOG_FORMAT,
   type NameServerChanges,
-  type PostponeChecks,
-  type Redrive,
-  type ReleaseScheduled,
-  type ScheduledMessage,
-  splitRecords,
   StateSnapshot,
   type StoreBatch,
   type Subscribe,
@@ -22,19 +10,19 @@ import {
   type TruncatePrefix,
 } from "@ordomq/protocol";
 import type { LogIndex } from "@ordomq/raft";
+import type { ApplyContext } from "./apply-context.js";
 import { COMMAND_FORMAT_VERSION, type DecodedCommand, decodeStored, FormatTooNew } from "./command.js";
+import { ConsumerCommands } from "./consumer-commands.js";
 import { ConsumerGroups } from "./consumer-groups.js";
-import { hasReceipt, InFlightMessages } from "./in-flight-messages.js";
 import { LogTime } from "./log-time.js";
+import { MessageCommands } from "./message-commands.js";
 import type { StateObserver } from "./observer.js";
 import { Producers } from "./producers.js";
 import { DONE, type Refused, refused, type Result } from "./result.js";
-import { notSubscribed, rememberRequest, Subscriptions } from "./subscriptions.js";
+import { Subscriptions } from "./subscriptions.js";
 import { refusalOfChange } from "./topic-change.js";
 import { Topics } from "./topics.js";
 
-/** Redriving some dead letters and not others leaves gaps, and each is remembered. */
-const MAX_REDRIVEN_RANGES = 100_000;
 export const MAX_NAME_SERVER_CHANGES = 64;
 
 const ROUTE_CHANGES = new Set<DecodedCommand["change"]["$case"]>([
@@ -46,18 +34,12 @@ const ROUTE_CHANGES = new Set<DecodedCommand["change"]["$case"]>([
   "changeNameServers",
 ]);
 
-/** The entry that is being applied. */
-interface ApplyContext {
-  readonly index: LogIndex;
-  readonly records: Buffer;
-  readonly observe: StateObserver;
-}
-
 /**
- * What the log adds up to. Applying is synchronous and deterministic: it reads no index, clock or setting that can
- * differ between replicas, and no command that a leader proposes can make it throw.
+ * The replicated state of a broker group: its topics, producer sessions, subscriptions and settings. It is built by
+ * applying the log's commands in order, and is saved in checkpoints.
  *
- * Held messages are too many to keep here. The leader finds them in its index, and its word on them is taken.
+ * Applying is synchronous and deterministic. It reads no index, clock or setting that can differ between replicas, and
+ * no command that a leader proposes can make it throw.
  */
 export class StateMachine {
   readonly topics: Topics;
@@ -65,7 +47,8 @@ export class StateMachine {
   readonly subscriptions: Subscriptions;
   readonly groups: ConsumerGroups;
   readonly time: LogTime;
-  #scheduledMessages: number;
+  readonly #messages: MessageCommands;
+  readonly #consumers: ConsumerCommands;
   #logStart: LogIndex;
   #format: number;
   #writeProtected: boolean;
@@ -79,7 +62,6 @@ export class StateMachine {
     );
     if (!known || snapshot.format > LOG_FORMAT) throw new FormatTooNew("checkpoint");
     this.time = new LogTime(snapshot);
-    this.#scheduledMessages = snapshot.scheduledMessages;
     this.#logStart = snapshot.logStart;
     this.#format = Math.max(1, snapshot.format);
     this.#writeProtected = snapshot.writeProtected;
@@ -88,19 +70,21 @@ export class StateMachine {
     this.producers = new Producers(snapshot.producers);
     this.subscriptions = new Subscriptions(snapshot.subscriptions, snapshot.lastEpoch);
     this.groups = new ConsumerGroups(snapshot.groups);
+    this.#messages = new MessageCommands(this.topics, snapshot.scheduledMessages);
+    this.#consumers = new ConsumerCommands(this.topics, this.subscriptions, this.groups);
   }
 
-  /** Delayed and half messages that are neither released nor discarded. */
+  /** The number of delayed and half messages that are neither released nor discarded. */
   get scheduledMessages(): number {
-    return this.#scheduledMessages;
+    return this.#messages.scheduledCount;
   }
 
-  /** The entries through this one have expired. */
+  /** Retention has deleted the entries through this index. */
   get logStart(): LogIndex {
     return this.#logStart;
   }
 
-  /** The newest log format that every member can apply. */
+  /** The newest log format that every node of the broker group can apply. */
   get format(): number {
     return this.#format;
   }
@@ -121,7 +105,7 @@ export class StateMachine {
       subscriptions: this.subscriptions.save(),
       groups: this.groups.save(),
       lastEpoch: this.subscriptions.lastEpoch,
-      scheduledMessages: this.#scheduledMessages,
+      scheduledMessages: this.#messages.scheduledCount,
       logStart: this.#logStart,
       format: this.#format,
       writeProtected: this.#writeProtected,
@@ -135,7 +119,7 @@ export class StateMachine {
     const { change, records } = command;
     const byMs = this.time.advance(index, command);
     if (byMs > 0) observe({ kind: "clocksSetBack", byMs });
-    const step = { index, records, observe };
+    const entry = { index, timeMs: this.time.clockMs, records, observe };
     if (ROUTE_CHANGES.has(change.$case)) observe({ kind: "routes" });
     switch (change.$case) {
       case "createTopic":
@@ -148,7 +132,7 @@ export class StateMachine {
         if (isDeadLetterTopic(change.value.topic)) this.groups.ofDeadLetterTopic(change.value.topic)?.redriven.take();
         return DONE;
       case "deleteGroup":
-        return this.#deleteGroup(change.value);
+        return this.#consumers.deleteGroup(change.value);
       case "setWritable":
         this.#writeProtected = !change.value;
         return DONE;
@@ -164,15 +148,9 @@ export class StateMachine {
         this.subscriptions.raiseEpochs(change.value.epoch);
         return DONE;
       case "truncatePrefix":
-        return this.#truncatePrefix(change.value, step);
+        return this.#truncatePrefix(change.value, entry);
       case "rewritePending":
-        splitRecords(records).forEach((record, position) => {
-          const before = change.value.scheduled[position];
-          if (before === undefined) return;
-          observe({ kind: "postponed", before, scheduled: { ...before, entryIndex: index, position }, record });
-          observe({ kind: "copied", scheduled: before, record, timeMs: this.time.clockMs });
-        });
-        return DONE;
+        return this.#messages.rewritePending(change.value, entry);
       case "openProducer":
         this.producers.open(change.value.sessionId);
         return DONE;
@@ -180,30 +158,22 @@ export class StateMachine {
         for (const sessionId of change.value.sessionIds) this.producers.close(sessionId);
         return DONE;
       case "storeBatch":
-        return this.producers.storeInSequence(change.value, () => this.#store(change.value, step));
+        return this.producers.storeInSequence(change.value, () => this.#store(change.value, entry));
       case "fenceQueue":
         return this.producers.fence(change.value);
       case "releaseScheduled":
-        return this.#release(change.value, step);
+        return this.#messages.release(change.value, entry);
       case "discardScheduled":
-        for (const scheduled of change.value.scheduled) this.#decide(scheduled, null, step);
-        return DONE;
+        return this.#messages.discard(change.value, entry);
       case "postponeChecks":
-        return this.#postpone(change.value, step);
+        return this.#messages.postponeChecks(change.value, entry);
       case "subscribe":
-        if (isDeadLetterTopic(change.value.topic)) this.topics.ensureLocal(change.value.topic, index);
-        if (this.subscriptions.get(change.value) === undefined) observe({ kind: "routes" });
-        this.subscriptions.subscribe(
-          this.#inFormat(change.value),
-          this.topics.get(change.value.topic),
-          this.time.logMs,
-        );
-        return DONE;
+        return this.#subscribe(change.value, entry);
       case "assignQueues":
         this.subscriptions.assign(change.value, this.time.logMs);
         return DONE;
       case "acknowledge":
-        return this.#acknowledge(change.value, step);
+        return this.#consumers.acknowledge(change.value, entry);
       case "resetProgress":
         return this.subscriptions.reset(change.value, this.topics.get(change.value.topic));
       case "expireInstance":
@@ -213,42 +183,24 @@ export class StateMachine {
         this.groups.update(change.value);
         return DONE;
       case "deadLetter":
-        return this.#deadLetter(change.value, step);
+        return this.#consumers.deadLetter(change.value, entry);
       case "redrive":
-        return this.#redrive(change.value);
+        return this.#consumers.redrive(change.value);
       case "popDeliver":
-        this.#inFlightOf(change.value, step)?.deliver(change.value);
-        return DONE;
-      case "updateInFlight": {
-        const inFlight = this.#inFlightOf(change.value, step);
-        return { kind: "settled", messages: change.value.updates.map((each) => inFlight?.update(each) ?? []) };
-      }
+        return this.#consumers.popDeliver(change.value, entry);
+      case "updateInFlight":
+        return this.#consumers.updateInFlight(change.value, entry);
     }
   }
 
-  /** Before log format 4, some member may not know of `defaultOrdering`, and so no member keeps it. */
-  #inFormat(command: Subscribe): Subscribe {
-    const { options } = command;
-    return this.#format >= 4 || options === undefined
-      ? command
-      : { ...command, options: { ...options, defaultOrdering: undefined } };
-  }
-
-  #inFlightOf(
-    { group, topic }: { readonly group: string; readonly topic: string },
-    { observe }: ApplyContext,
-  ): InFlightMessages | undefined {
-    const subscription = this.subscriptions.get({ group, topic, instance: "" });
-    return subscription && new InFlightMessages(subscription, this.time.clockMs, observe);
-  }
-
-  #acknowledge(command: Acknowledge, step: ApplyContext): Result {
-    const queues = this.subscriptions.queues(command);
-    for (const failure of command.instance === "" ? command.failures : []) {
-      if (queues[failure.queueId]?.isOwnedBy(command.consumerId, failure.epoch))
-        this.#inFlightOf(command, step)?.releaseSuccessors(failure);
-    }
-    this.subscriptions.acknowledge(command, this.topics.endsOf(command.topic), this.time.clockMs);
+  #subscribe(command: Subscribe, { index, observe }: ApplyContext): Result {
+    const { topic } = command;
+    if (isDeadLetterTopic(topic)) this.topics.ensureLocal(topic, index);
+    if (this.subscriptions.get(command) === undefined) observe({ kind: "routes" });
+    // Before log format 4, some node may not know of `defaultOrdering`, and so no node keeps it.
+    const options =
+      this.#format >= 4 ? command.options : command.options && { ...command.options, defaultOrdering: undefined };
+    this.subscriptions.subscribe({ ...command, options }, this.topics.get(topic), this.time.logMs);
     return DONE;
   }
 
@@ -263,14 +215,6 @@ export class StateMachine {
     const refusal = refusalOfChange(this, change);
     if (refusal === null && change.topic !== undefined) this.subscriptions.grow(this.topics.put(change.topic, index));
     return refusal ?? DONE;
-  }
-
-  #deleteGroup({ group, progress, topic }: DeleteGroup): Result {
-    if (topic === "") this.groups.forgetSettings(group);
-    for (const subscription of progress ? this.subscriptions.ofGroup(group) : []) {
-      if (topic === "" || topic === subscription.topic) this.subscriptions.delete(subscription);
-    }
-    return DONE;
   }
 
   #changeNameServers({ added, removed }: NameServerChanges): Result {
@@ -305,129 +249,9 @@ export class StateMachine {
     return DONE;
   }
 
-  #store(batch: StoreBatch, step: ApplyContext): number | Refused {
-    const { topic, queueMapId, queueId, count, duplicates, transactionGroup } = batch;
+  #store(batch: StoreBatch, entry: ApplyContext): number | Refused {
     if (this.#writeProtected)
       return refused("NOT_WRITABLE", `broker group ${this.topics.brokerName} is write-protected`);
-    const hosted = this.topics.writable(topic, queueMapId, queueId);
-    if ("kind" in hosted) return hosted;
-    if (batch.dueAtMs.length === 0) return this.#enqueue(hosted, queueId, count - duplicates.length, step, true);
-    splitRecords(step.records).forEach((record, position) => {
-      const messageId = fieldOf(record, 0, FIELD.messageId)?.toString() ?? "";
-      const dueAtMs = batch.dueAtMs[position] ?? 0;
-      const scheduled = {
-        topic,
-        queueId,
-        messageId,
-        entryIndex: step.index,
-        position,
-        dueAtMs,
-        transactionGroup,
-        checks: 0,
-        topicId: hosted.id,
-        storedAtMs: this.time.clockMs,
-      };
-      this.#countScheduled(scheduled, 1);
-      step.observe({ kind: "held", scheduled, record, timeMs: this.time.clockMs });
-    });
-    return 0;
-  }
-
-  /** Adds the entry's records to the queue, which must exist, and returns the offset of the first. */
-  #enqueue(
-    hosted: HostedTopic,
-    queueId: number,
-    count: number,
-    { index, records, observe }: ApplyContext,
-    fresh = false,
-  ): number {
-    const offset = hosted.queueEnds[queueId] ?? 0;
-    if (count === 0) return offset;
-    hosted.queueEnds[queueId] = offset + count;
-    const queue = { topic: hosted.topic?.name ?? "", topicId: hosted.id, queueId };
-    const batch = { offset, count, bytes: records.length, entryIndex: index, timeMs: this.time.clockMs };
-    observe({ kind: "stored", queue, batch, records, fresh });
-    return offset;
-  }
-
-  /** Messages whose topic has been deleted are discarded. */
-  #release({ topic, queueId, scheduled }: ReleaseScheduled, step: ApplyContext): Result {
-    const hosted = this.topics.get(topic, scheduled[0]?.topicId);
-    const offset = hosted === undefined ? null : this.#enqueue(hosted, queueId, scheduled.length, step);
-    const records = splitRecords(step.records);
-    scheduled.forEach((each, i) => {
-      const record = records[i];
-      this.#decide(each, offset === null ? null : offset + i, step);
-      if (record !== undefined) step.observe({ kind: "copied", scheduled: each, record, timeMs: this.time.clockMs });
-    });
-    return DONE;
-  }
-
-  #decide(scheduled: ScheduledMessage, offset: number | null, { observe }: ApplyContext): void {
-    this.#countScheduled(scheduled, -1);
-    observe({ kind: "decided", scheduled, offset });
-  }
-
-  #countScheduled({ topic, topicId, queueId }: ScheduledMessage, change: number): void {
-    const counts = this.topics.get(topic, topicId)?.queueScheduled ?? [];
-    counts[queueId] = (counts[queueId] ?? 0) + change;
-    this.#scheduledMessages += change;
-  }
-
-  #postpone({ scheduled, dueAtMs, counted }: PostponeChecks, { observe }: ApplyContext): Result {
-    for (const before of scheduled) {
-      observe({
-        kind: "postponed",
-        before,
-        scheduled: { ...before, dueAtMs, checks: before.checks + Number(counted) },
-      });
-    }
-    return DONE;
-  }
-
-  #deadLetter(
-    { group, origin, consumerId, epoch, requestId, receiptId, dueAtMs }: DeadLetter,
-    step: ApplyContext,
-  ): Result {
-    if (origin === undefined) return DONE;
-    const { topic, instance, queueId, offset, attempts } = origin;
-    const subscription = this.subscriptions.get({ group, topic, instance });
-    const progress = subscription?.queues[queueId];
-    if (subscription === undefined || progress === undefined) return notSubscribed({ group, topic, instance });
-    if (receiptId !== undefined) {
-      const state = progress.pending.get(offset);
-      if (!hasReceipt(state, receiptId) || (dueAtMs !== undefined && dueAtMs !== state.dueAtMs)) return DONE;
-    } else if (requestId === "") {
-      if (!progress.isOwnedBy(consumerId, epoch) || attempts !== progress.attemptOf(offset)) return DONE;
-    } else if (subscription.requestIds.includes(requestId)) {
-      return DONE;
-    }
-    if (!progress.needsDelivery(offset)) {
-      return refused("ALREADY_DECIDED", `group ${group} has acknowledged offset ${offset} of queue ${queueId} already`);
-    }
-    const letters = this.topics.ensureLocal(deadLetterTopic(group), step.index);
-    if (letters.queueEnds.length === 0) return this.topics.notFound(deadLetterTopic(group));
-    if (requestId !== "") rememberRequest(subscription, requestId);
-    const inFlight = receiptId === undefined ? undefined : this.#inFlightOf(subscription, step);
-    if (consumerId !== "") inFlight?.releaseSuccessors(origin);
-    progress.markAcked(offset, offset + 1);
-    inFlight?.notify(origin);
-    this.#enqueue(letters, 0, 1, step);
-    return DONE;
-  }
-
-  #redrive({ group, letters }: Redrive): Result {
-    const { redriven } = this.groups.ensure(group);
-    const accepted = letters.filter(({ offset, origin, keyHash }) => {
-      if (origin === undefined || redriven.has(offset)) return false;
-      if (redriven.ranges >= MAX_REDRIVEN_RANGES && redriven.nextMissing(0) !== offset) return false;
-      if (origin.queueId >= (this.topics.shardOf(origin.topic)?.readQueues ?? 0)) return false;
-      const progress = this.subscriptions.queues({ group, ...origin })[origin.queueId];
-      if (origin.offset < (this.topics.get(origin.topic)?.queueStarts[origin.queueId] ?? Infinity)) return false;
-      if (progress?.redrive(origin.offset, keyHash) !== true) return false;
-      redriven.add(offset);
-      return true;
-    });
-    return { kind: "redriven", letters: accepted };
+    return this.#messages.store(batch, entry);
   }
 }

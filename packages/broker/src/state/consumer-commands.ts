@@ -1,0 +1,122 @@
+import {
+  type Acknowledge,
+  type DeadLetter,
+  deadLetterTopic,
+  type DeleteGroup,
+  type PopDeliver,
+  type Redrive,
+  type UpdateInFlight,
+} from "@ordomq/protocol";
+import type { ApplyContext } from "./apply-context.js";
+import type { ConsumerGroups } from "./consumer-groups.js";
+import { hasReceipt, InFlightMessages } from "./in-flight-messages.js";
+import { enqueue } from "./message-commands.js";
+import { DONE, refused, type Result } from "./result.js";
+import { notSubscribed, rememberRequest, type Subscriptions } from "./subscriptions.js";
+import type { Topics } from "./topics.js";
+
+/** Redriving some dead letters and not others leaves gaps, and each gap takes space in the state. */
+const MAX_REDRIVEN_RANGES = 100_000;
+
+/**
+ * Applies the commands that change what a consumer group has yet to handle: acks and failures, POP deliveries, dead
+ * letters, redrives, and the deletion of its offsets.
+ */
+export class ConsumerCommands {
+  readonly #topics: Topics;
+  readonly #subscriptions: Subscriptions;
+  readonly #groups: ConsumerGroups;
+
+  constructor(topics: Topics, subscriptions: Subscriptions, groups: ConsumerGroups) {
+    this.#topics = topics;
+    this.#subscriptions = subscriptions;
+    this.#groups = groups;
+  }
+
+  /** A message that a consumer fails on may have timed out at a POP receiver before, which still has its successors. */
+  acknowledge(command: Acknowledge, entry: ApplyContext): Result {
+    const queues = this.#subscriptions.queues(command);
+    for (const failure of command.instance === "" ? command.failures : []) {
+      if (queues[failure.queueId]?.isOwnedBy(command.consumerId, failure.epoch))
+        this.#inFlightOf(command, entry)?.releaseSuccessors(failure);
+    }
+    this.#subscriptions.acknowledge(command, this.#topics.endsOf(command.topic), entry.timeMs);
+    return DONE;
+  }
+
+  popDeliver(command: PopDeliver, entry: ApplyContext): Result {
+    this.#inFlightOf(command, entry)?.deliver(command);
+    return DONE;
+  }
+
+  updateInFlight(command: UpdateInFlight, entry: ApplyContext): Result {
+    const inFlight = this.#inFlightOf(command, entry);
+    return { kind: "settled", messages: command.updates.map((update) => inFlight?.update(update) ?? []) };
+  }
+
+  /**
+   * Acknowledges a message and appends it to the consumer group's dead-letter topic. The command has no effect if it is
+   * stale or a repeat. That shows by the receipt for POP, the epoch and attempt for a consumer, and the request id for
+   * an administrator.
+   */
+  deadLetter(command: DeadLetter, entry: ApplyContext): Result {
+    const { group, origin, consumerId, epoch, requestId, receiptId, dueAtMs } = command;
+    if (origin === undefined) return DONE;
+    const { topic, instance, queueId, offset, attempts } = origin;
+    const subscription = this.#subscriptions.get({ group, topic, instance });
+    const queue = subscription?.queues[queueId];
+    if (subscription === undefined || queue === undefined) return notSubscribed({ group, topic, instance });
+    if (receiptId !== undefined) {
+      const state = queue.pending.get(offset);
+      if (!hasReceipt(state, receiptId) || (dueAtMs !== undefined && dueAtMs !== state.dueAtMs)) return DONE;
+    } else if (requestId === "") {
+      if (!queue.isOwnedBy(consumerId, epoch) || attempts !== queue.attemptOf(offset)) return DONE;
+    } else if (subscription.requestIds.includes(requestId)) {
+      return DONE;
+    }
+    if (!queue.needsDelivery(offset)) {
+      return refused("ALREADY_DECIDED", `group ${group} has acknowledged offset ${offset} of queue ${queueId} already`);
+    }
+    const deadLetters = this.#topics.ensureLocal(deadLetterTopic(group), entry.index);
+    if (deadLetters.queueEnds.length === 0) return this.#topics.notFound(deadLetterTopic(group));
+    if (requestId !== "") rememberRequest(subscription, requestId);
+    const inFlight = receiptId === undefined ? undefined : this.#inFlightOf(subscription, entry);
+    if (consumerId !== "") inFlight?.releaseSuccessors(origin);
+    queue.markAcked(offset, offset + 1);
+    inFlight?.notify(origin);
+    enqueue(deadLetters, 0, 1, entry);
+    return DONE;
+  }
+
+  /** Leaves out a dead letter that was redriven before, or whose original its consumer group can no longer read. */
+  redrive({ group, letters }: Redrive): Result {
+    const { redriven } = this.#groups.ensure(group);
+    const accepted = letters.filter(({ offset, origin, keyHash }) => {
+      if (origin === undefined || redriven.has(offset)) return false;
+      if (redriven.ranges >= MAX_REDRIVEN_RANGES && redriven.nextMissing(0) !== offset) return false;
+      if (origin.queueId >= (this.#topics.shardOf(origin.topic)?.readQueues ?? 0)) return false;
+      const queue = this.#subscriptions.queues({ group, ...origin })[origin.queueId];
+      if (origin.offset < (this.#topics.get(origin.topic)?.queueStarts[origin.queueId] ?? Infinity)) return false;
+      if (queue?.redrive(origin.offset, keyHash) !== true) return false;
+      redriven.add(offset);
+      return true;
+    });
+    return { kind: "redriven", letters: accepted };
+  }
+
+  deleteGroup({ group, progress, topic }: DeleteGroup): Result {
+    if (topic === "") this.#groups.forgetSettings(group);
+    for (const subscription of progress ? this.#subscriptions.ofGroup(group) : []) {
+      if (topic === "" || topic === subscription.topic) this.#subscriptions.delete(subscription);
+    }
+    return DONE;
+  }
+
+  #inFlightOf(
+    { group, topic }: { readonly group: string; readonly topic: string },
+    { timeMs, observe }: ApplyContext,
+  ): InFlightMessages | undefined {
+    const subscription = this.#subscriptions.get({ group, topic, instance: "" });
+    return subscription && new InFlightMessages(subscription, timeMs, observe);
+  }
+}
