@@ -7,7 +7,7 @@ import { GroupLoad } from "../src/consume/membership/group-load.js";
 const IDS = ["a", "b", "c", "d", "e"];
 
 describe("balancing queues", () => {
-  it("is even, settles at once, and takes a queue only from a consumer that has too many", () => {
+  it("is even, is stable at once, and takes a queue only from a consumer that has too many", () => {
     fc.assert(
       fc.property(
         fc.array(fc.constantFrom("", ...IDS), { maxLength: 20 }),
@@ -29,7 +29,7 @@ describe("balancing queues", () => {
     );
   });
 
-  it("comes to rest even over all of a group's topics and broker groups, and within each topic", () => {
+  it("converges to even totals over all of a consumer group's topics and broker groups, and within each topic", () => {
     const owners = fc.array(fc.constantFrom("", ...IDS), { minLength: 1, maxLength: 7 });
     const layouts = (brokers) =>
       fc.array(fc.array(owners, { minLength: brokers, maxLength: brokers }), { maxLength: 12 });

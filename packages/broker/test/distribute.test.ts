@@ -8,8 +8,8 @@ const itemsOf = (specs) =>
   specs.map(([orderingGroup, length], offset) => ({ offset, orderingGroup, slice: { records: { length } } }));
 const bytesOf = (share) => share.reduce((sum, { slice }) => sum + slice.records.length, 0);
 
-describe("allotting messages to borrowers", () => {
-  it("gives the start of a lane to one borrower, keeps to each one's limits, and always serves the first", () => {
+describe("distributing messages over POP receives", () => {
+  it("gives the start of an ordering group to one receive, keeps to each one's limits, and always serves the first", () => {
     const size = fc.oneof(fc.integer({ min: 1, max: 1000 }), fc.constantFrom(MIB / 2, MIB, 2 * MIB, 3 * MIB));
     fc.assert(
       fc.property(
@@ -24,15 +24,15 @@ describe("allotting messages to borrowers", () => {
           expect(new Set(shares.flat()).size).to.equal(shares.flat().length);
           for (const [i, share] of shares.entries()) {
             expect(share.length).to.be.at.most(wanted[i].maxMessages);
-            const lanes = share.flatMap(({ orderingGroup }) => orderingGroup ?? []);
-            if (wanted[i].onePerOrderingGroup) expect(lanes).to.deep.equal([...new Set(lanes)]);
+            const orderingGroups = share.flatMap(({ orderingGroup }) => orderingGroup ?? []);
+            if (wanted[i].onePerOrderingGroup) expect(orderingGroups).to.deep.equal([...new Set(orderingGroups)]);
             if (share.length > 1) expect(bytesOf(share)).to.be.at.most(2 * MIB);
           }
           for (const orderingGroup of ["a", "b", "c"]) {
-            const inLane = (some) => some.filter((item) => item.orderingGroup === orderingGroup);
-            const [part = [], ...others] = shares.map(inLane).filter(({ length }) => length > 0);
+            const inOrderingGroup = (some) => some.filter((item) => item.orderingGroup === orderingGroup);
+            const [part = [], ...others] = shares.map(inOrderingGroup).filter(({ length }) => length > 0);
             expect(others).to.deep.equal([]);
-            expect(part).to.deep.equal(inLane(items).slice(0, part.length));
+            expect(part).to.deep.equal(inOrderingGroup(items).slice(0, part.length));
           }
           if (wanted.length > 0) expect(shares[0][0]).to.equal(items[0]);
         },
@@ -41,7 +41,7 @@ describe("allotting messages to borrowers", () => {
     );
   });
 
-  it("fills one borrower before the next, up to what one entry takes", () => {
+  it("fills one receive before the next, up to what one entry takes", () => {
     const items = itemsOf(Array.from({ length: 6000 }, () => [null, 10]));
     const shares = distribute(
       items,

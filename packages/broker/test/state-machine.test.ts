@@ -4,7 +4,7 @@ import { decodeCommand, encodeCommand } from "../src/state/command.js";
 import { StateMachine } from "../src/state/state-machine.js";
 
 const topic = planTopic("orders", "strict", [{ brokerName: "shop", queues: 2 }]);
-const lane = { sessionId: "s", topic: "orders", queueMapId: topic.queueMapId, queueId: 0 };
+const targetQueue = { sessionId: "s", topic: "orders", queueMapId: topic.queueMapId, queueId: 0 };
 const billing = { group: "billing", topic: "orders", instance: "" };
 const ignored = () => {};
 
@@ -21,7 +21,7 @@ function machine() {
   apply("openProducer", { sessionId: "s" });
   const store = (firstSequence, count, resolvedBelow = 0) =>
     apply("storeBatch", {
-      ...lane,
+      ...targetQueue,
       firstSequence,
       count,
       resolvedBelow,
@@ -50,16 +50,16 @@ describe("the state machine", () => {
     expect(length()).to.equal(6);
   });
 
-  it("stores nothing below a seal, and the seal says what was stored before it", () => {
+  it("stores nothing below a fence, and the fence says what was stored before it", () => {
     const { apply, store } = machine();
     store(0, 3);
-    expect(apply("sealLane", { ...lane, nextSequence: 10 })).to.deep.equal([0]);
+    expect(apply("fenceQueue", { ...targetQueue, nextSequence: 10 })).to.deep.equal([0]);
     expect([store(3, 7), store(10, 1)]).to.deep.equal(["OUT_OF_SEQUENCE", [3]]);
-    apply("sealLane", { ...lane, nextSequence: 10 });
-    expect(store(11, 1), "a late copy of the seal takes nothing back").to.deep.equal([4]);
+    apply("fenceQueue", { ...targetQueue, nextSequence: 10 });
+    expect(store(11, 1), "a late copy of the fence takes nothing back").to.deep.equal([4]);
   });
 
-  it("keeps receipts until they are settled, and no more than a window of them", () => {
+  it("keeps receipts until the producer has resolved them, and no more than a window of them", () => {
     const { store, length } = machine();
     for (let i = 0; i < 1024; i++) store(i, 1);
     expect([store(0, 1), store(1024, 1)]).to.deep.equal([[0], "LIMIT_EXCEEDED"]);
@@ -93,7 +93,7 @@ describe("the state machine", () => {
     return { apply, progress, subscribe, assign, ack, fail };
   }
 
-  it("takes acks only from the present lease, and never moves progress back or past the end", () => {
+  it("takes acks only from the present assignment, and never moves the committed offset back or past the end", () => {
     const { subscribe, assign, ack } = subscribed();
     expect([ack("a", 1, 4), ack("a", 1, 2), ack("a", 1, 11), ack("b", 1, 6)]).to.deep.equal([4, 4, 4, 4]);
     assign("b");
@@ -102,12 +102,12 @@ describe("the state machine", () => {
     expect([ack("a", 1, 6), ack("a", 3, 6)]).to.deep.equal([4, 6]);
   });
 
-  it("raises the floor once the gaps below acknowledged ranges are filled", () => {
+  it("raises the committed offset once the gaps below acknowledged ranges are filled", () => {
     const { ack } = subscribed();
     expect([ack("a", 1, 0, [1, 3, 5, 8]), ack("a", 1, 0, [0, 1]), ack("a", 1, 0, [3, 5])]).to.deep.equal([0, 3, 8]);
   });
 
-  it("counts each failure once, and none from another lease or after an ack", () => {
+  it("counts each failure once, and none from another assignment or after an ack", () => {
     const { ack, fail } = subscribed();
     expect([fail(2, 1), fail(2, 1), fail(2, 5), fail(2, 2, 7), fail(2, 2)]).to.deep.equal([2, 2, 2, 2, 3]);
     ack("a", 1, 3);
