@@ -1,3 +1,4 @@
+/** Runs `ordo chaos` and `ordo chaos check` as a user does. */
 import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect } from "chai";
@@ -48,11 +49,11 @@ describe("ordo chaos", () => {
     expectOneError(await chaos("--out", out).done, "is not empty");
   });
 
-  it("replaces nodes and refills them from checkpoints, with a topic over two groups (long)", async () => {
+  it("replaces nodes and installs snapshots, with a topic over two broker groups (long)", async () => {
     const out = scratchDirectory(defer);
     const faults = ["--faults", "behind,replace-node"];
     const run = chaos("--seed", "1", "--groups", "2", "--duration", "10m", ...faults, "--out", out);
-    for (const sign of [/ n\d+ has been removed/, / n(10)?[012] goes on from a checkpoint/]) {
+    for (const sign of [/ n\d+ has been removed/, / n(10)?[012] has installed a snapshot/]) {
       await until(`it reports ${sign}`, () => sign.test(run.stderr));
     }
     run.child.kill("SIGINT");

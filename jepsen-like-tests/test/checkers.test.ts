@@ -1,18 +1,19 @@
+/** Gives each checker of the main traffic histories that it must pass, and histories that it must fail. */
 import { readdirSync, readFileSync } from "node:fs";
 import { expect } from "chai";
 import { checkedAfter, HEADER, validEvents } from "./support.js";
 
-const judged = (change) => checkedAfter(validEvents(), change);
+const checked = (change) => checkedAfter(validEvents(), change);
 
 const LAST = { type: "readingBegins" };
 const send = (value, fields = {}) => ({ type: "send", producer: "p0", key: "k", value, ...fields });
 const fail = (value, outcome) => ({ type: "fail", value, outcome, code: "DEADLINE_EXCEEDED" });
-const lease = (consumer, epoch, offset) => ({ consumer, queue: 0, epoch, offset });
+const assignment = (consumer, epoch, offset) => ({ consumer, queue: 0, epoch, offset });
 
 /** Adds messages to the end of the queue, on every replica, and has them delivered. */
 function append({ all, before }, ...values) {
   for (const read of all({ type: "read" })) read.values.push(...values);
-  before(LAST, ...values.map((value, i) => ({ type: "deliver", ...lease("c1", 2, 60 + i), value })));
+  before(LAST, ...values.map((value, i) => ({ type: "deliver", ...assignment("c1", 2, 60 + i), value })));
 }
 
 /** Messages are kept for 1 s, and at `atMs` the replicas are found to begin at offset 40. */
@@ -41,7 +42,7 @@ function secondGroup(h, ...contents) {
     LAST,
     send(61, { key: null }),
     { type: "ack", ...place },
-    { type: "deliver", ...lease("c0", 1, 0), ...place },
+    { type: "deliver", ...assignment("c0", 1, 0), ...place },
   );
   h.before(LAST, { type: "leader", node: "n100", term: 2, group: 1 });
   for (const [i, values] of contents.entries()) {
@@ -75,10 +76,10 @@ describe("checkers", () => {
     "a flawless run": () => {},
     "a send of unknown outcome that was stored": (h) => (h.before(LAST, send(61), fail(61, "unknown")), append(h, 61)),
     "a send of unknown outcome that was not": (h) => h.before(LAST, send(61), fail(61, "unknown")),
-    "a send of unknown outcome that is stored and delivered after the last mark": (h) =>
+    "a send of unknown outcome that is stored and delivered after the last marker": (h) =>
       h.before(LAST, send(61, { key: null }), fail(61, "unknown"), {
         type: "deliver",
-        ...lease("c1", 2, 60),
+        ...assignment("c1", 2, 60),
         value: 61,
       }),
     "a key that goes on after a resume": (h) => {
@@ -97,13 +98,17 @@ describe("checkers", () => {
     ),
     "a redelivery from the first unacknowledged message": (h) => {
       h.drop({ type: "progress", offset: 60 });
-      h.before(LAST, { type: "grant", ...lease("c0", 3, 59) }, { type: "deliver", ...lease("c0", 3, 59), value: 60 });
+      h.before(
+        LAST,
+        { type: "grant", ...assignment("c0", 3, 59) },
+        { type: "deliver", ...assignment("c0", 3, 59), value: 60 },
+      );
     },
     "a paused owner's late handler, whose ack is fenced": (h) =>
       h.before(
         LAST,
-        { type: "deliver", ...lease("c0", 1, 30), value: 31 },
-        { type: "progress", ...lease("c0", 1, 60), fenced: true },
+        { type: "deliver", ...assignment("c0", 1, 30), value: 31 },
+        { type: "progress", ...assignment("c0", 1, 60), fenced: true },
       ),
     "messages that expired when they were old enough": (h) => expire(h),
     "a skip over what the consumer was told it missed": (h) => skip(h, 10),
@@ -112,10 +117,10 @@ describe("checkers", () => {
       h.drop({ source: "n1" });
       h.before(LAST, { type: "member", node: "n1", change: "removed" });
     },
-    "the same lease from a new leader": (h) =>
-      h.before({ type: "deliver", offset: 10 }, { type: "grant", ...lease("c0", 1, 10) }),
+    "the same assignment from a new leader": (h) =>
+      h.before({ type: "deliver", offset: 10 }, { type: "grant", ...assignment("c0", 1, 10) }),
   })) {
-    it(`pass ${what}`, () => expect(judged(change)).to.deep.include({ verdict: "pass", findings: [] }));
+    it(`pass ${what}`, () => expect(checked(change)).to.deep.include({ verdict: "pass", findings: [] }));
   }
 
   for (const [what, kinds, change] of [
@@ -129,7 +134,7 @@ describe("checkers", () => {
       ["lost write", "inconsistent offsets"],
       (h) => (
         h.before(LAST, send(61, { key: null })),
-        h.before(LAST, { type: "deliver", ...lease("c0", 1, 30), value: 61 })
+        h.before(LAST, { type: "deliver", ...assignment("c0", 1, 30), value: 61 })
       ),
     ],
     ["a topic that is gone", ["lost write"], (h) => (h.one({ type: "lookedUp" }).found = false)],
@@ -163,7 +168,7 @@ describe("checkers", () => {
       ["reordering"],
       (h) => {
         const reads = HEADER.nodes.map((source) => ({ type: "read", source, queue: 1, offset: 0, values: [61] }));
-        h.before(LAST, send(61), { type: "deliver", ...lease("c1", 1, 0), queue: 1, value: 61 }, ...reads);
+        h.before(LAST, send(61), { type: "deliver", ...assignment("c1", 1, 0), queue: 1, value: 61 }, ...reads);
       },
     ],
     [
@@ -209,19 +214,23 @@ describe("checkers", () => {
     [
       "a handler that goes back",
       ["reordering"],
-      (h) => h.before(LAST, { type: "deliver", ...lease("c1", 2, 40), value: 41 }),
+      (h) => h.before(LAST, { type: "deliver", ...assignment("c1", 2, 40), value: 41 }),
     ],
-    ["one lease in two hands", ["two owners"], (h) => h.before(LAST, { type: "grant", ...lease("c0", 2, 60) })],
+    [
+      "one assignment with two owners",
+      ["two owners"],
+      (h) => h.before(LAST, { type: "grant", ...assignment("c0", 2, 60) }),
+    ],
     ["progress that falls", ["progress moved backwards"], (h) => (h.one({ type: "progress", offset: 10 }).offset = 3)],
     [
-      "a lease that starts before what was committed",
+      "an assignment that starts before what was committed",
       ["progress moved backwards", "ack from a fenced owner"],
-      (h) => h.before(LAST, { type: "grant", ...lease("c2", 3, 59) }),
+      (h) => h.before(LAST, { type: "grant", ...assignment("c2", 3, 59) }),
     ],
     [
       "an ack from an earlier epoch",
       ["ack from a fenced owner"],
-      (h) => h.before({ type: "deliver", offset: 30 }, { type: "progress", ...lease("c1", 1, 30), fenced: false }),
+      (h) => h.before({ type: "deliver", offset: 30 }, { type: "progress", ...assignment("c1", 1, 30), fenced: false }),
     ],
     ["a last message that nobody gets", ["never delivered"], (h) => h.drop({ type: "deliver", offset: 59 })],
     ["messages that expired too young", ["expired early"], (h) => expire(h, 500)],
@@ -256,14 +265,14 @@ describe("checkers", () => {
     ["what the runner saw", ["crash"], (h) => h.before(LAST, { type: "trouble", kind: "crash", detail: "n0" })],
   ]) {
     it(`find ${what}`, () => {
-      const { verdict, findings } = judged(change);
+      const { verdict, findings } = checked(change);
       expect([verdict, findings.map(({ kind }) => kind)]).to.deep.equal(["fail", kinds]);
       for (const { examples } of findings) expect(examples[0].evidence).to.not.deep.equal([]);
     });
   }
 
-  for (const [doubt, change] of Object.entries({
-    "too little was acknowledged": (h) =>
+  for (const [gap, change] of Object.entries({
+    "too few sends were acknowledged": (h) =>
       h
         .all({ type: "ack" })
         .slice(20)
@@ -273,16 +282,16 @@ describe("checkers", () => {
       h.one({ type: "leader", term: 2 }).t = h.one({ type: "end" }).t;
       h.drop({ type: "grant" });
     },
-    "while the faults went on: 0 sends": (h) => (h.one({ type: "faultEnd" }).t = 3),
+    "during the faults: 0 of": (h) => (h.one({ type: "faultEnd" }).t = 3),
     "was cut short": (h) => h.before(LAST, { type: "interrupted" }),
     "cut short": (h) => h.drop({ type: "end" }),
     "not every replica was read back: n2": (h) => h.before(LAST, { type: "member", node: "n2", change: "added" }),
     "not every replica was read back: n1": (h) => h.drop({ source: "n1" }),
   })) {
-    it(`call a run inconclusive: ${doubt}`, () => {
-      const { verdict, coverageGaps } = judged(change);
+    it(`call a run inconclusive: ${gap}`, () => {
+      const { verdict, coverageGaps } = checked(change);
       expect([verdict, coverageGaps.length]).to.deep.equal(["inconclusive", 1]);
-      expect(coverageGaps[0]).to.contain(doubt);
+      expect(coverageGaps[0]).to.contain(gap);
     });
   }
 });

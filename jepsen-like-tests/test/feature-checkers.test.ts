@@ -1,3 +1,4 @@
+/** Gives the checkers of the feature workloads histories that they must pass, and histories that they must fail. */
 import { expect } from "chai";
 import { check } from "../src/checkers/check.js";
 import { HEADER, validEvents } from "./support.js";
@@ -16,8 +17,8 @@ const handle = (value, fields = {}) => ({
   ...fields,
 });
 
-/** Judges a flawless exercise after `change` has edited it. Message v, from 1 to 12, is at offset v - 1 and time 10 v. */
-function judged(change) {
+/** Checks a flawless feature workload after `change` has edited it. Message v, from 1 to 12, is at offset v - 1 and time 10 v. */
+function checked(change) {
   let events = [{ type: "exercise", audiences: ["g"], ordering: "queue", maxRetries: null, retryDelayMs: 100 }];
   for (let value = 1; value <= 12; value++) {
     events.push(
@@ -50,19 +51,19 @@ const reset = (h, offset) =>
   h.add({ type: "reset", id: 0, toMs: 120 }, { type: "wasReset", id: 0, places: [{ queue: 0, offset }] });
 const found = (h, ...values) =>
   h.add({ type: "found", value: 3, by: "key", places: values.map((value) => ({ value, ...placeOf(value) })) });
-const buried = (h, attempts) => (
+const deadLettered = (h, attempts) => (
   h.set("exercise", undefined, { maxRetries: 1 }),
   h.add({ type: "deadLetter", value: 3, ...placeOf(3), attempts })
 );
 
-describe("checkers of the exercises", () => {
+describe("checkers of the feature workloads", () => {
   for (const [what, kinds, change] of [
-    ["a flawless exercise", [], () => {}],
+    ["a flawless run", [], () => {}],
     ["a retry on time", [], (h) => failsOnce(h, {})],
     ["a committed transaction", [], (h) => half(h, { type: "decide", release: true })],
     ["a reset that is honoured", [], (h) => (reset(h, 11), h.add(handle(12, { epoch: 2 })))],
     ["a true look-up", [], (h) => found(h, 3)],
-    ["a dead letter at its limit", [], (h) => buried(h, 2)],
+    ["a dead letter at its limit", [], (h) => deadLettered(h, 2)],
     ["a lost message", ["lost write"], (h) => h.drop(12, "content", "handle")],
     [
       "a second copy",
@@ -71,13 +72,13 @@ describe("checkers of the exercises", () => {
     ],
     ["a refused message that is stored", ["refused write seen"], (h) => h.set("offered", 3, { outcome: "refused" })],
     [
-      "a batch with a stranger in it",
+      "a batch with another message in it",
       ["broken batch"],
       (h) => [3, 5].map((value) => h.set("offer", value, { batch: 3, queue: value === 3 ? 0 : 1 })),
     ],
     ["a half message that nobody committed", ["decision did not stand"], (h) => half(h)],
     [
-      "a rollback that won in vain",
+      "a rollback that succeeded but had no effect",
       ["decision did not stand"],
       (h) => half(h, { type: "decide", release: true }, { type: "decided", release: false, won: true }),
     ],
@@ -85,7 +86,7 @@ describe("checkers of the exercises", () => {
     ["an early retry", ["delivered early"], (h) => failsOnce(h, { wallMs: 12_050 })],
     ["an attempt that is not counted", ["wrong retry"], (h) => failsOnce(h, { attempt: 1 })],
     ["an attempt that is counted twice", ["wrong retry"], (h) => failsOnce(h, { attempt: 3 })],
-    ["a dead letter before its limit", ["wrong dead letter"], (h) => buried(h, 1)],
+    ["a dead letter before its limit", ["wrong dead letter"], (h) => deadLettered(h, 1)],
     ["a look-up that misses", ["wrong look-up"], (h) => found(h)],
     ["a look-up that finds too much", ["wrong look-up"], (h) => found(h, 3, 4)],
     ["a message that the filter should have stopped", ["filter ignored"], (h) => h.set("offer", 3, { wanted: false })],
@@ -108,12 +109,14 @@ describe("checkers of the exercises", () => {
     ["a reset that brings nothing again", ["wrong reset"], (h) => reset(h, 11)],
   ]) {
     it(`${kinds.length === 0 ? "pass" : "find"} ${what}`, () => {
-      const { verdict, findings } = judged(change);
+      const { verdict, findings } = checked(change);
       expect([verdict, findings.map(({ kind }) => kind)]).to.deep.equal([kinds.length === 0 ? "pass" : "fail", kinds]);
     });
   }
 
-  it("call an exercise that was not audited inconclusive", () => {
-    expect(judged((h) => h.drop(undefined, "audited")).coverageGaps).to.deep.equal(["the exercise was not audited"]);
+  it("call a workload whose topics were not read back inconclusive", () => {
+    expect(checked((h) => h.drop(undefined, "audited")).coverageGaps).to.deep.equal([
+      "the feature workload's topics were not read back",
+    ]);
   });
 });

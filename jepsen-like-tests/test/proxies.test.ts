@@ -1,3 +1,4 @@
+/** Tests the TCP proxies through which `ordo chaos` partitions and delays links. */
 import { once } from "node:events";
 import { connect, createServer } from "node:net";
 import { CLIENTS } from "@ordomq/local-cluster";
@@ -31,7 +32,7 @@ describe("proxies", () => {
     return { proxies, a, b, heard };
   }
 
-  it("hold one direction of a cut link, and then pass on its bytes and its close in order", async () => {
+  it("buffer one direction of a blocked link, and then pass on its bytes and its close in order", async () => {
     const { proxies, a, b, heard } = await linked();
     const heal = proxies.block("a", "b");
     a.write("x".repeat(10_000_000));
@@ -46,7 +47,7 @@ describe("proxies", () => {
     expect(heard.b).to.have.length(10_000_002);
   });
 
-  it("lose what they hold when a link is severed", async () => {
+  it("lose what they have buffered when a link is severed", async () => {
     const { proxies, a, b, heard } = await linked();
     const heal = proxies.block("b", "a");
     b.write("ack");

@@ -1,3 +1,4 @@
+/** Tests the checkers on histories of RocketMQ's clients, which have weaker guarantees than the SDK. */
 import { expect } from "chai";
 import { RunProgress } from "../src/history/run-progress.js";
 import { checkedAfter } from "./support.js";
@@ -33,7 +34,7 @@ function validEvents() {
   return events;
 }
 
-const judged = (change) => checkedAfter(validEvents(), change);
+const checked = (change) => checkedAfter(validEvents(), change);
 
 function append({ all, before }, ...values) {
   for (const read of all({ type: "read" })) read.values.push(...values);
@@ -57,10 +58,10 @@ describe("the checkers, on a run of RocketMQ's clients,", () => {
       h.before(LAST, send(81), fail(81), ...acked(82, 80));
       append(h, 82, 81);
     },
-    "messages that are lent again": (h) => h.before(LAST, deliver(77, 76, 2), deliver(79, 78, 2)),
+    "messages that are redelivered": (h) => h.before(LAST, deliver(77, 76, 2), deliver(79, 78, 2)),
   })) {
     it(`pass ${what}`, () => {
-      const { verdict, findings, coverageGaps } = judged(change);
+      const { verdict, findings, coverageGaps } = checked(change);
       expect({ verdict, findings, coverageGaps }).to.deep.equal({ verdict: "pass", findings: [], coverageGaps: [] });
     });
   }
@@ -84,24 +85,25 @@ describe("the checkers, on a run of RocketMQ's clients,", () => {
     ["a last message that nobody gets", ["never delivered"], (h) => h.drop({ type: "deliver", value: 79 })],
   ]) {
     it(`find ${what}`, () => {
-      const { verdict, findings } = judged(change);
+      const { verdict, findings } = checked(change);
       expect([verdict, findings.map(({ kind }) => kind)]).to.deep.equal(["fail", kinds]);
     });
   }
 
   const late = (events) => events.filter(({ value }) => value > 40);
-  for (const [doubt, change] of Object.entries({
+  for (const [gap, change] of Object.entries({
     "not every node was killed: n1": (h) => (h.one({ type: "fault", id: 1 }).detail = "n0"),
-    "no kill brought a new leader": (h) => (h.drop({ type: "leader" }), h.before(LAST, send(81), fail(81))),
-    "p1 did not go on after kill 2, of n1": (h) =>
+    "no kill caused an election": (h) => (h.drop({ type: "leader" }), h.before(LAST, send(81), fail(81))),
+    "p1 made no progress after kill 2, of n1": (h) =>
       late(h.all({ producer: "p1" })).forEach(({ value }) => h.drop({ type: "ack", value })),
-    "the consumers did not go on after kill 1, of n0": (h) => h.all({ type: "deliver" }).forEach((d) => (d.t += 500)),
+    "the consumers made no progress after kill 1, of n0": (h) =>
+      h.all({ type: "deliver" }).forEach((d) => (d.t += 500)),
     "fewer than two consumers handled messages once every node had been killed": (h) =>
       late(h.all({ type: "deliver" })).forEach((delivery) => (delivery.consumer = "c0")),
   })) {
-    it(`call it inconclusive: ${doubt}`, () => {
-      const { verdict, coverageGaps } = judged(change);
-      expect([verdict, coverageGaps]).to.deep.equal(["inconclusive", [doubt]]);
+    it(`call it inconclusive: ${gap}`, () => {
+      const { verdict, coverageGaps } = checked(change);
+      expect([verdict, coverageGaps]).to.deep.equal(["inconclusive", [gap]]);
     });
   }
 

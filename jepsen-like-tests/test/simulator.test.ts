@@ -1,3 +1,6 @@
+/**
+ * Tests the simulator itself: exact replay, each fault, sweeps, shrinking, and that the planted bugs fit the source.
+ */
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect } from "chai";
@@ -29,7 +32,7 @@ describe("simulator", () => {
     expect(other).to.not.deep.equal(first);
   });
 
-  it("keeps every promise under each fault in turn, with 3 nodes and with 5 (long)", async () => {
+  it("keeps every guarantee under each fault in turn, with 3 nodes and with 5 (long)", async () => {
     for (const nodes of [3, 5]) {
       const steps = Object.keys(FAULTS).map((fault, lot) => ({
         afterMs: 1500,
@@ -51,12 +54,12 @@ describe("simulator", () => {
       };
       const { verdict, findings, faults } = check(await simulate(schedule));
       expect({ verdict, findings }).to.deep.equal({ verdict: "pass", findings: [] });
-      // Damage is passed over while it would leave no undamaged majority.
+      // A corruption is skipped if it would leave no healthy majority.
       if (nodes === 5) expect(faults.map(({ kind }) => kind)).to.include.members(Object.keys(FAULTS));
     }
   });
 
-  it("replaces the leader, and refills a crashed, a wiped and a new node from a checkpoint", async () => {
+  it("replaces the leader, and installs a snapshot on a crashed, a wiped and a new node", async () => {
     const steps = [
       { afterMs: 0, fault: "crash", aim: "leader", durationMs: 4000, lot: 1 },
       { afterMs: 5000, fault: "wipe", aim: "leader", durationMs: 100, lot: 2 },
@@ -75,9 +78,9 @@ describe("simulator", () => {
       .and.not.include(replaced);
   });
 
-  it("transfers checkpoints, changes members and tells consumers of expiry in the course of a sweep (long)", async () => {
+  it("installs snapshots, changes members and reports expiry to consumers in the course of a sweep (long)", async () => {
     const { code, stdout } = await run("--seeds", "20", "--jobs", "1", "--workload", "ordered");
-    for (const what of ["members changed", "checkpoints transferred", "expiries told"]) {
+    for (const what of ["membership changes", "snapshots installed", "expiries reported"]) {
       expect(stdout).to.match(new RegExp(` [1-9]\\d* ${what}`));
     }
     expect(code, stdout).to.not.equal(1);

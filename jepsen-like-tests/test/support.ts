@@ -1,3 +1,4 @@
+/** Builds a history without anomalies, which the tests of the checkers then edit. */
 import { check } from "../src/checkers/check.js";
 import { headerOf } from "../src/history/events.js";
 
@@ -14,12 +15,13 @@ export function validEvents() {
   add("created", { name: "topic side-0" });
   for (let offset = 0; offset < COUNT; offset++) {
     const value = offset + 1;
-    const lease = offset < COUNT / 2 ? { consumer: "c0", queue: 0, epoch: 1 } : { consumer: "c1", queue: 0, epoch: 2 };
-    if (offset % (COUNT / 2) === 0) add("grant", { ...lease, offset });
+    const assignment =
+      offset < COUNT / 2 ? { consumer: "c0", queue: 0, epoch: 1 } : { consumer: "c1", queue: 0, epoch: 2 };
+    if (offset % (COUNT / 2) === 0) add("grant", { ...assignment, offset });
     add("send", { producer: "p0", key: "k", value });
     add("ack", { value, queue: 0, offset });
-    add("deliver", { ...lease, offset, value });
-    add("progress", { ...lease, offset: offset + 1, fenced: false });
+    add("deliver", { ...assignment, offset, value });
+    add("progress", { ...assignment, offset: offset + 1, fenced: false });
   }
   add("faultEnd", { id: 0 });
   add("lookedUp", { name: "topic side-0", found: true });
@@ -32,7 +34,7 @@ export function validEvents() {
   return events;
 }
 
-/** Judges a run after `change` has edited it. */
+/** Checks a run after `change` has edited it. */
 export function checkedAfter(events, change) {
   const matches = (fields) => (event) => Object.entries(fields).every(([name, value]) => event[name] === value);
   const all = (fields) => events.filter(matches(fields));

@@ -68,10 +68,10 @@ export async function chaos(options: ChaosOptions, ordoPath: string): Promise<vo
 
   for (const warning of warnings) printNote(warning);
   printLine(
-    `Seed ${seed}: ${groups > 1 ? `${groups} groups of ` : ""}${nodes} nodes, workload ${options.workload} at ${rate} a second, ${pluralize(faults.length, "kind")} of fault, ${duration} s`,
+    `Seed ${seed}: ${groups > 1 ? `${groups} broker groups of ` : ""}${nodes} nodes, workload ${options.workload} at ${rate} a second, ${pluralize(faults.length, "kind")} of fault, ${duration} s`,
   );
   const tried = Object.entries(settings).map(([key, value]) => `${key}=${value}`);
-  if (conf !== undefined) printLine(`Trying ${tried.join(" ") || "the defaults"}`);
+  if (conf !== undefined) printLine(`Settings: ${tried.join(" ") || "the defaults"}`);
   const historyPath = join(out, "history.jsonl");
   const ids = Array.from({ length: groups * nodes }, (_, i) => nodeNamed(Math.floor(i / nodes), i % nodes));
   const writer = new HistoryWriter(
@@ -107,15 +107,15 @@ export async function chaos(options: ChaosOptions, ordoPath: string): Promise<vo
       progress.add(event);
       if (event.type === "fault") show(`${event.kind}: ${event.detail}`);
       else if (event.type === "member") show(`${event.node} has been ${event.change}`);
-      else if (event.type === "checkpoint") show(`${event.node} goes on from a checkpoint`);
-      else if (event.type === "readingBegins") show("reading each replica back");
+      else if (event.type === "checkpoint") show(`${event.node} has installed a snapshot`);
+      else if (event.type === "readingBegins") show("final phase: reading each replica back");
       else if (event.type === "readBack") show(`${event.source} has been read`);
       else if (event.type === "trouble") show(`${event.kind.toUpperCase()}: ${event.detail}`);
       if (event.type === "trouble") stop.abort();
     },
   );
   void stopRequested().then(() => {
-    printNote("Ending the faults early, and checking what has been done. Ctrl-C again quits.");
+    printNote("Healing the faults early, and checking the history so far. Press Ctrl-C again to quit.");
     if (!stop.signal.aborted) cluster.record({ type: "interrupted" });
     stop.abort();
     for (const signal of ["SIGINT", "SIGTERM"]) process.once(signal, quit);

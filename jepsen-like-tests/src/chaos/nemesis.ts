@@ -75,7 +75,7 @@ export class Nemesis {
         this.#cluster.record({
           type: "trouble",
           kind: "no progress",
-          detail: `under ${kinds.join()} alone, not every queue took a send`,
+          detail: `under ${kinds.join()} alone, not every queue stored a new message`,
         });
       }
       for (const [id, { undo }] of active) {

@@ -31,7 +31,7 @@ export class SupervisedProcess {
     this.#starting = this.#withTimeout(this.#process.start());
     await this.#starting;
     void this.#process.exit.then(
-      (code) => this.#downCount === 0 && this.#recordCrash(`ended by itself, with ${code ?? "a signal"}`),
+      (code) => this.#downCount === 0 && this.#recordCrash(`exited unexpectedly, with ${code ?? "a signal"}`),
     );
   }
 

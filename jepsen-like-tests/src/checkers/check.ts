@@ -96,7 +96,7 @@ function coverageGapsOf(history: IndexedHistory, founders: readonly string[], fa
   const sent = [...history.sends.values()].filter(during).length;
   const acked = history.receipts.filter(({ event }) => during(event)).length;
   if (acked < Math.max(ENOUGH_ACKED.count, ENOUGH_ACKED.share * sent)) {
-    coverageGaps.push(`too little was acknowledged while the faults went on: ${acked} sends, with ${sent} made`);
+    coverageGaps.push(`too few sends were acknowledged during the faults: ${acked} of ${sent}`);
   }
   if (faults.every(({ effects }) => effects.length === 0)) coverageGaps.push("no fault had any effect");
   const nodes = new Set(founders);

@@ -12,7 +12,7 @@ export function* pollSkips(history: IndexedHistory): Iterable<Anomaly> {
     let last: EventOf<"grant" | "deliver"> | undefined;
     for (const event of assignment) {
       if (last !== undefined && last.consumer !== event.consumer) {
-        const summary = `${last.consumer} and ${event.consumer} both held queue ${event.queue} in epoch ${event.epoch}`;
+        const summary = `${last.consumer} and ${event.consumer} both owned queue ${event.queue} in epoch ${event.epoch}`;
         yield { kind: "two owners", summary, evidence: [last, event] };
         break;
       }
@@ -20,7 +20,7 @@ export function* pollSkips(history: IndexedHistory): Iterable<Anomaly> {
       if (event.type === "grant" && last !== undefined) continue;
       const expected = last === undefined ? event.offset : last.offset + Number(last.type === "deliver");
       if (last !== undefined && event.offset !== expected) {
-        const summary = `${event.consumer} was given ${placeOf(event)} when offset ${expected} was due`;
+        const summary = `${event.consumer} was given ${placeOf(event)} when offset ${expected} was expected`;
         yield { kind: event.offset > expected ? "poll skip" : "reordering", summary, evidence: [last, event] };
       }
       last = event;
@@ -71,7 +71,7 @@ export function* progressMovingBackwards(history: IndexedHistory): Iterable<Anom
 }
 
 function wentBack(earlier: Report, later: Report): Anomaly {
-  const summary = `the progress of queue ${later.queue} went from offset ${earlier.offset} back to ${later.offset}`;
+  const summary = `the committed offset of queue ${later.queue} went from offset ${earlier.offset} back to ${later.offset}`;
   return { kind: "progress moved backwards", summary, evidence: [earlier, later] };
 }
 
@@ -107,7 +107,7 @@ export function* neverDelivered(history: IndexedHistory): Iterable<Anomaly> {
   for (const seen of history.observations()) {
     if (accounted.has(seen.value) || history.firstNotMissed(seen.queue, seen.offset) > seen.offset) continue;
     accounted.add(seen.value);
-    const summary = `message ${seen.value}, at ${placeOf(seen)}, reached no consumer of the group`;
+    const summary = `message ${seen.value}, at ${placeOf(seen)}, reached no consumer of the consumer group`;
     yield { kind: "never delivered", summary, evidence: history.evidenceOf(seen.value, seen) };
   }
 }

@@ -51,7 +51,7 @@ export function* startsMovingBackwards(history: IndexedHistory): Iterable<Anomal
     for (const [queue, start] of starts) {
       const event = reported.find((each) => each.queue === queue && each.offset > start);
       if (event === undefined) continue;
-      const summary = `queue ${queue} was said to begin at offset ${event.offset}, and ${name} has it from offset ${start}`;
+      const summary = `queue ${queue} was reported to begin at offset ${event.offset}, and ${name} has it from offset ${start}`;
       yield { kind: "false expiry", summary, evidence: [event] };
     }
   }

@@ -44,11 +44,11 @@ export function faultSpansOf(history: IndexedHistory, endMs: number): FaultSpan[
   const limitMs = Math.max(SLOW_SEND.ms, SLOW_SEND.factor * usualMs);
   const candidates: [effect: string, timesMs: number[]][] = [
     ["new leader", eventsOf(events, "leader").map(({ t }) => t)],
-    ["sends held up", latencies.filter(({ ms }) => ms > limitMs).map(({ sentAtMs }) => sentAtMs + limitMs)],
+    ["slow sends", latencies.filter(({ ms }) => ms > limitMs).map(({ sentAtMs }) => sentAtMs + limitMs)],
     ["sends failed", eventsOf(events, "fail").map(({ t }) => t)],
-    ["queues granted anew", eventsOf(events, "grant").map(({ t }) => t)],
-    ["members changed", eventsOf(events, "member").map(({ t }) => t)],
-    ["checkpoint transferred", eventsOf(events, "checkpoint").map(({ t }) => t)],
+    ["queues reassigned", eventsOf(events, "grant").map(({ t }) => t)],
+    ["membership changed", eventsOf(events, "member").map(({ t }) => t)],
+    ["snapshot installed", eventsOf(events, "checkpoint").map(({ t }) => t)],
     ["store repaired", eventsOf(events, "repair").map(({ t }) => t)],
   ];
   const readBackFromMs = eventsOf(events, "readingBegins")[0]?.t ?? Infinity;

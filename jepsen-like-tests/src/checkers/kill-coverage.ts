@@ -17,7 +17,7 @@ export function killCoverageGaps(
   if (notKilled.length > 0) return [`not every node was killed: ${notKilled.join(", ")}`];
   const coverageGaps = kills.some(({ effects }) => effects.includes("new leader"))
     ? []
-    : ["no kill brought a new leader"];
+    : ["no kill caused an election"];
   const producers = new Set([...history.sends.values()].map(({ producer }) => producer));
   const acked = history.receipts.flatMap(({ value }) => history.sends.get(value ?? -1) ?? []);
   const deliveries = eventsOf(history.events, "deliver");
@@ -26,7 +26,7 @@ export function killCoverageGaps(
     const served = new Set(acked.filter(isAfterKill).map(({ producer }) => producer));
     const idle = [...producers].filter((producer) => !served.has(producer));
     if (!deliveries.some(isAfterKill)) idle.push("the consumers");
-    if (idle.length > 0) coverageGaps.push(`${idle.join(", ")} did not go on after kill ${i + 1}, of ${detail}`);
+    if (idle.length > 0) coverageGaps.push(`${idle.join(", ")} made no progress after kill ${i + 1}, of ${detail}`);
   }
   // One consumer can do the work of both, and hide that the other is stuck on a node that has died.
   const allKilledAtMs = Math.max(...firstKills.values());

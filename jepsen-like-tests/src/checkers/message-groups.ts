@@ -30,7 +30,7 @@ export function* messageGroupsHandledOutOfOrder(history: IndexedHistory): Iterab
         const summary = `${what} when nobody had handled message ${previous.value}, which is stored before it`;
         yield { kind: "reordering", summary, evidence: [...history.evidenceOf(previous.value, previous), delivery] };
       } else if (furthest && delivery.offset < furthest.offset && handled.has(place) && !redelivered.has(place)) {
-        const summary = `${what} again after message ${furthest.value}, and not as a further attempt`;
+        const summary = `${what} again after message ${furthest.value}, though it was not redelivered`;
         yield { kind: "reordering", summary, evidence: [furthest, delivery] };
       }
       handled.add(place);

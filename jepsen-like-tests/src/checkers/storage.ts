@@ -61,7 +61,7 @@ export function* refusedWritesSeen(history: IndexedHistory): Iterable<Anomaly> {
     const refusal = seen.value === null ? undefined : history.refusals.get(seen.value);
     if (refusal === undefined || reported.has(seen.value)) continue;
     reported.add(seen.value);
-    const summary = `message ${seen.value} was said never to be stored, and is at ${placeOf(seen)}`;
+    const summary = `message ${seen.value} was reported as not stored, and is at ${placeOf(seen)}`;
     yield { kind: "refused write seen", summary, evidence: history.evidenceOf(seen.value, refusal, seen) };
   }
 }
@@ -94,7 +94,7 @@ export function* inconsistentOffsets(history: IndexedHistory): Iterable<Anomaly>
       const expected = ends.get(seen.queue) ?? history.startOf(name, seen.queue);
       ends.set(seen.queue, seen.offset + 1);
       if (seen.offset === expected) continue;
-      const summary = `${name} gave ${placeOf(seen)} where offset ${expected} was due`;
+      const summary = `${name} gave ${placeOf(seen)} where offset ${expected} was expected`;
       yield { kind, summary, evidence: history.evidenceOf(null, seen) };
     }
     const byValue = new Map(replica.map((seen) => [seen.value, seen]));

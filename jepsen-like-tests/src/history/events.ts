@@ -16,7 +16,7 @@ const count = z.int().min(0);
 const text = z.string();
 const t = z.number().min(0).max(1e10);
 const stored = { value: count, queue: count, offset: count };
-const lease = { consumer: text, queue: count, epoch: count, offset: count };
+const assignment = { consumer: text, queue: count, epoch: count, offset: count };
 
 /** In a feature workload, queues are numbered across its topics. */
 const place = { queue: count, offset: count };
@@ -51,11 +51,11 @@ export const eventSchema = z.discriminatedUnion("type", [
     notStored: z.array(count),
   }),
   /** A consumer was assigned a queue, to start at `offset`. */
-  z.object({ type: z.literal("grant"), t, ...lease }),
+  z.object({ type: z.literal("grant"), t, ...assignment }),
   /** A handler ran. `value` is null when the message is not intact. */
-  z.object({ type: z.literal("deliver"), t, ...lease, value: count.nullable() }),
+  z.object({ type: z.literal("deliver"), t, ...assignment, value: count.nullable() }),
   /** The answer to a consumer's ack: the committed offset, and whether the ack was ignored. */
-  z.object({ type: z.literal("progress"), t, ...lease, fenced: z.boolean() }),
+  z.object({ type: z.literal("progress"), t, ...assignment, fenced: z.boolean() }),
   /** The faults are over. Nodes are restarted from here on, so that each can be read. */
   z.object({ type: z.literal("readingBegins"), t }),
   /** Messages at consecutive offsets, read from the start of the topic. */
@@ -122,7 +122,7 @@ export const eventSchema = z.discriminatedUnion("type", [
     type: z.literal("handle"),
     t,
     audience: text,
-    ...lease,
+    ...assignment,
     value: count.nullable(),
     attempt: count,
     succeeds: z.boolean(),

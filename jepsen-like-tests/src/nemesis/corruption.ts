@@ -67,7 +67,7 @@ export class CorruptedNodes {
         hardState?.recovering === false &&
         !hardState.repairTarget &&
         validThrough >= through;
-      return replicated ? null : "it has not been refilled";
+      return replicated ? null : "its log has not been replicated again";
     } catch (error) {
       return String(error);
     }

@@ -207,11 +207,11 @@ export class Membership {
       if (result !== null) return result;
       await sleep(this.#host.clock, RETRY_DELAY_MS);
     }
-    throw new Error("it was given up");
+    throw new Error("the retries have run out");
   }
 
   #recordUnexpected(error: unknown): void {
-    const detail = `a change of the members or the leader of ${this.brokerName} failed: ${String(error)}`;
+    const detail = `a membership change or a transfer of leadership in ${this.brokerName} failed: ${String(error)}`;
     if (!this.#closed) this.#host.record({ type: "trouble", kind: "unexpected error", detail });
   }
 }

@@ -26,8 +26,8 @@ export function figuresOf({ history, faults }: CheckResult): [what: string, figu
     ["Faults", `${number(faults.length)}, of which ${number(effective)} had an effect`],
     ["Leaders elected", number(eventsOf(events, "leader").length)],
     ["Repairs", number(eventsOf(events, "repair").length)],
-    ["Members changed", number(eventsOf(events, "member").length)],
-    ["Checkpoints sent", number(eventsOf(events, "checkpoint").length)],
+    ["Membership changes", number(eventsOf(events, "member").length)],
+    ["Snapshots installed", number(eventsOf(events, "checkpoint").length)],
     ["Replicas read back", [...replicas.keys()].toSorted().join(", ") || "none"],
   ];
 }

@@ -42,7 +42,7 @@ ${findings.map(findingSection).join("\n")}
 <p class="hint">Faults are shaded; point at one to name it. Drag to zoom, and double-click to zoom out.</p>
 <p id="pointed"></p>
 <div id="latency"></div>
-<h2>Messages a second</h2>
+<h2>Messages per second</h2>
 <div id="throughput"></div>
 <h2>Leaders by term</h2>
 <div id="terms"></div>
@@ -54,13 +54,13 @@ ${table(
 </details>
 <h2>Faults</h2>
 ${table(
-  ["At", "For", "Fault", "Where", "Seen meanwhile"],
+  ["At", "For", "Fault", "Where", "Effects"],
   faults.map(({ fromMs, toMs, kind, detail, effects }) => [
     seconds(fromMs),
     seconds(toMs - fromMs),
     kind,
     detail,
-    effects.join(", ") || "nothing",
+    effects.join(", ") || "none",
   ]),
 )}
 <script type="application/json" id="series">${JSON.stringify(seriesOf(result)).replaceAll("<", "\\u003c")}</script>

@@ -70,7 +70,7 @@ async function sweep({ from, seeds, jobs, bail, workload }: Options): Promise<vo
       worker.send({ seed, workload });
       const answer: unknown[] = await once(worker, "message", { signal: died.signal }).catch(() => {
         next = Infinity;
-        throw new CliError(`seed ${seed} brought its process down`);
+        throw new CliError(`seed ${seed} crashed its worker process`);
       });
       const outcome = outcomeSchema.parse(answer[0]);
       summary.add(outcome);

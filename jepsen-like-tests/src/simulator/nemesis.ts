@@ -21,9 +21,9 @@ export class Nemesis {
     this.#simulation = simulation;
   }
 
-  async begin({ fault, aim, forMs, lot }: FaultStep): Promise<void> {
+  async begin({ fault, aim, forMs, lot: seed }: FaultStep): Promise<void> {
     const simulation = this.#simulation;
-    const random = seededRandom(lot);
+    const random = seededRandom(seed);
     if (aim === "leader" || aim === "any") {
       return this.#inject(
         fault,
@@ -44,10 +44,10 @@ export class Nemesis {
 
   /**
    * Heals a majority with valid stores, and leaves as many faults as it can on the other nodes. Returns that majority.
-   * The fault `parting` is injected into the leader if a majority remains without it, and otherwise into a corrupted
+   * The fault `permanent` is injected into the leader if a majority remains without it, and otherwise into a corrupted
    * node.
    */
-  async healMajority(parting: FaultStep["fault"] | null): Promise<string[]> {
+  async healMajority(permanent: FaultStep["fault"] | null): Promise<string[]> {
     const simulation = this.#simulation;
     const max = simulation.membership.faultTolerance;
     for (const trigger of this.#triggers) trigger.cancel();
@@ -60,10 +60,10 @@ export class Nemesis {
       return more.size <= max;
     };
     const { random } = simulation.cluster;
-    if (parting !== null) {
+    if (permanent !== null) {
       const leader = simulation.leader(random);
       const targets = tryLeaveImpaired([leader.name]) ? [leader.name] : [...impaired];
-      if (targets.length > 0) await this.#inject(parting, simulation.machine(oneOf(random, targets)), random, null);
+      if (targets.length > 0) await this.#inject(permanent, simulation.machine(oneOf(random, targets)), random, null);
     }
     for (const active of [...this.#active].toReversed()) {
       if (tryLeaveImpaired(active.affectedNodes)) active.expiry?.cancel();

@@ -14,10 +14,10 @@ function freeze(process: Process): Undo {
 }
 
 export const PROCESS_FAULTS = {
-  crash: (_scene, target): ActiveFault => faultOn(target, target.takeDown("kill")),
-  stop: (_scene, target): ActiveFault => faultOn(target, target.takeDown("stop")),
-  pause: (_scene, target): ActiveFault => faultOn(target, freeze(target.node.process)),
-  "power-cut": (_scene, target): ActiveFault => faultOn(target, target.takeDown("powerCut")),
+  crash: (_simulation, target): ActiveFault => faultOn(target, target.takeDown("kill")),
+  stop: (_simulation, target): ActiveFault => faultOn(target, target.takeDown("stop")),
+  pause: (_simulation, target): ActiveFault => faultOn(target, freeze(target.node.process)),
+  "power-cut": (_simulation, target): ActiveFault => faultOn(target, target.takeDown("powerCut")),
   blackout: ({ machines }): ActiveFault => ({
     detail: "every node",
     affectedNodes: null,
@@ -39,7 +39,7 @@ export const PROCESS_FAULTS = {
     );
     return { detail: "each new leader", affectedNodes: null, undo: [(): void => trigger.cancel()] };
   },
-  "clock-jump": (_scene, target, random): ActiveFault => {
+  "clock-jump": (_simulation, target, random): ActiveFault => {
     const { process } = target.node;
     process.wallSkewMs = logUniform(random, 100, TEN_YEARS_MS) * (random() < 0.5 ? -1 : 1);
     return faultOn(target, () => (process.wallSkewMs = 0), `by ${process.wallSkewMs} ms`);

@@ -46,7 +46,7 @@ export class RaftInvariantChecker {
       this.#record({
         type: "trouble",
         kind,
-        detail: `${node} ${detail} in term ${claimed.term}, and restarted without that`,
+        detail: `${node} ${detail} in term ${claimed.term}, and had forgotten that after a restart`,
       });
     if (term < claimed.term || (claimed.vote !== null && vote !== claimed.vote)) {
       broken("forgotten vote", claimed.vote === null ? "took part" : `voted for ${claimed.vote}`);

@@ -13,7 +13,7 @@ export const FAULTS = { ...PROCESS_FAULTS, ...NETWORK_FAULTS, ...DISK_FAULTS, ..
 
 const FAULT_NAMES = namesOf(FAULTS);
 const TARGETS = ["leader", "any", ...TRIGGER_POINTS] as const;
-/** The faults of which one stays on the leader throughout the liveness phase. */
+/** The faults that a majority must be able to work around for as long as they last. */
 const PERMANENT_FAULTS = [
   "crash",
   "pause",
@@ -46,6 +46,7 @@ export const scheduleSchema = z.strictObject({
   /** The retention time. A feature workload ignores it, since it is checked against all that it stored. */
   keepMs: ms.nullable().default(null),
   steps: z.array(stepSchema).max(1000),
+  /** The fault that stays on the leader throughout the liveness phase. */
   parting: z.enum(PERMANENT_FAULTS).nullable(),
 });
 
@@ -54,7 +55,7 @@ export type Step = z.infer<typeof stepSchema>;
 export type FaultStep = Extract<Step, { fault: string }>;
 
 const afterMs = fc.oneof(fc.nat(30), fc.nat(900));
-const lot = fc.noShrink(fc.nat(9999));
+const faultSeed = fc.noShrink(fc.nat(9999));
 
 const step: fc.Arbitrary<Step> = fc.oneof(
   { weight: 1, arbitrary: fc.record({ afterMs, send: fc.integer({ min: 1, max: 60 }) }) },
@@ -65,7 +66,7 @@ const step: fc.Arbitrary<Step> = fc.oneof(
       fault: fc.constantFrom(...FAULT_NAMES, ...namesOf(MEMBER_FAULTS)),
       aim: fc.constantFrom("leader", "any", ...TARGETS),
       forMs: fc.oneof(fc.nat(100), fc.nat(2000), fc.nat(5000)),
-      lot,
+      lot: faultSeed,
     }),
   },
 );

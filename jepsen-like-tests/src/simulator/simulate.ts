@@ -3,7 +3,8 @@
  * phase.
  */
 import { messageOf } from "@ordomq/protocol";
-import { type FinalPhaseContext, requireProgress, runFinalPhase } from "../final-phase/final-phase.js";
+import type { FinalPhaseContext } from "../final-phase/context.js";
+import { requireProgress, runFinalPhase } from "../final-phase/final-phase.js";
 import { type Event, headerOf, type History, recorder } from "../history/events.js";
 import { RunProgress } from "../history/run-progress.js";
 import { eventually, sleep } from "../util/waiting.js";

@@ -33,11 +33,11 @@ export async function outcomeOf(seed: number, workload?: WorkloadName): Promise<
     faults: faults.length,
     "leaders elected": eventsOf(recorded.events, "leader").length,
     repairs: eventsOf(recorded.events, "repair").length,
-    "members changed": eventsOf(recorded.events, "member").length,
-    "checkpoints transferred": eventsOf(recorded.events, "checkpoint").length,
-    "expiries told to consumers": eventsOf(recorded.events, "missed").length,
+    "membership changes": eventsOf(recorded.events, "member").length,
+    "snapshots installed": eventsOf(recorded.events, "checkpoint").length,
+    "expiries reported to consumers": eventsOf(recorded.events, "missed").length,
     "sends stored": history.receipts.length,
-    "messages handled in exercises": eventsOf(recorded.events, "handle").length,
+    "messages handled in feature workloads": eventsOf(recorded.events, "handle").length,
     "sends of unknown outcome": eventsOf(recorded.events, "fail").filter(({ outcome }) => outcome === "unknown").length,
   };
   return { verdict, reasons: verdict === "fail" ? anomalies : [...coverageGaps], totals };

@@ -83,7 +83,7 @@ export class MetadataWorkload {
       this.#record({
         type: "trouble",
         kind: "unexpected error",
-        detail: `looking up a topic or group failed: ${String(error)}`,
+        detail: `looking up a topic or a consumer group failed: ${String(error)}`,
       }),
     );
     await Promise.all([producer.close(), this.#producer.close()]);

@@ -24,7 +24,7 @@ export class Sender implements TrafficSender {
   }
 
   /** Whether every send has been answered, and no key is blocked. */
-  get settled(): boolean {
+  get idle(): boolean {
     return this.#unanswered === 0 && this.#resuming.size === 0;
   }
 
@@ -81,7 +81,7 @@ export class Sender implements TrafficSender {
 
   #take(messageId: string): number {
     const value = this.#unknownOutcome.get(messageId);
-    if (value === undefined) throw new Error(`it reports on message ${messageId}, whose fate was not in doubt`);
+    if (value === undefined) throw new Error(`it reports on message ${messageId}, whose outcome was not unknown`);
     this.#unknownOutcome.delete(messageId);
     return value;
   }

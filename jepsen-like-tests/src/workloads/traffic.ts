@@ -15,7 +15,8 @@ export interface Place {
 
 /** A producer that records what it does. */
 export interface TrafficSender {
-  readonly settled: boolean;
+  /** Whether every send has ended. */
+  readonly idle: boolean;
   /** Resolves with where the message is stored, or with null if that is not known. */
   send(value: number, key: string | undefined, bytes: number): Promise<Place | null>;
 }
@@ -36,8 +37,8 @@ export class Traffic {
     this.#random = random;
   }
 
-  get settled(): boolean {
-    return this.#senders.every((sender) => sender.settled);
+  get idle(): boolean {
+    return this.#senders.every((sender) => sender.idle);
   }
 
   /** Sends `rate` messages a second, about `burstSize` at a time, whether or not they are answered. */

@@ -38,7 +38,7 @@ export function* featureAnomalies({ events }: IndexedHistory): Iterable<Anomaly>
 
 export function featureCoverageGaps({ events }: IndexedHistory): string[] {
   if (eventsOf(events, "exercise").length === 0) return [];
-  if (eventsOf(events, "audited").length === 0) return ["the exercise was not audited"];
+  if (eventsOf(events, "audited").length === 0) return ["the feature workload's topics were not read back"];
   const handled = eventsOf(events, "handle").length;
-  return handled < ENOUGH_HANDLED ? [`the exercise's consumers handled only ${handled} messages`] : [];
+  return handled < ENOUGH_HANDLED ? [`the feature workload's consumers handled only ${handled} messages`] : [];
 }

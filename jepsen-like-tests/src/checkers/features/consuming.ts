@@ -95,12 +95,18 @@ export function* wrongRetries(history: FeatureHistory): Iterable<Anomaly> {
       const last = sorted[i - 1];
       // A pull consumer's lease on a message can also expire while the consumer is paused.
       if (attempt > Math.min(maxRetries ?? Infinity, pulled ? handles.length - 1 : failures) + 1) {
-        yield history.anomaly(kind, value, `came for attempt ${attempt}, after ${failures} failures`, handle);
+        yield history.anomaly(kind, value, `was delivered as attempt ${attempt}, after ${failures} failures`, handle);
       }
       const redriven = maxRetries !== null && attempt === 1 && (history.deadLetters.has(value) || !history.audited);
       if (last === undefined || startsOver || redriven) continue;
       if (attempt < last.attempt + Number(epoch === last.epoch)) {
-        yield history.anomaly(kind, value, `came for attempt ${attempt} after attempt ${last.attempt}`, last, handle);
+        yield history.anomaly(
+          kind,
+          value,
+          `was delivered as attempt ${attempt} after attempt ${last.attempt}`,
+          last,
+          handle,
+        );
       } else if (epoch === last.epoch && handle.wallMs - last.wallMs < retryDelayMs - 1 && !history.clockUnreliable) {
         yield history.anomaly(
           "delivered early",
@@ -142,7 +148,7 @@ export function* deliveredAfterItsAck(history: FeatureHistory): Iterable<Anomaly
       yield history.anomaly(
         "progress moved backwards",
         event.value,
-        "came again after its ack was committed",
+        "was redelivered after its ack was committed",
         ack,
         event,
       );
@@ -172,7 +178,7 @@ export function* wrongResets(history: FeatureHistory): Iterable<Anomaly> {
         yield history.anomaly(
           "wrong reset",
           wrong.value,
-          "is on the wrong side of a reset, or did not come again",
+          "is on the wrong side of a reset, or was not redelivered",
           reset,
           answer,
           wrong,

@@ -30,7 +30,7 @@ export class FeatureHistory {
   /** Builds an anomaly about a message. The evidence begins with the message's send. */
   anomaly(kind: string, value: number | null, problem: string, ...evidence: (Event | undefined)[]): Anomaly {
     const events = [this.sends.get(value), ...evidence].flatMap((event) => event ?? []);
-    return { kind, summary: `message ${value} of the exercise ${problem}`, evidence: events };
+    return { kind, summary: `message ${value} of the feature workload ${problem}`, evidence: events };
   }
 }
 

@@ -108,7 +108,7 @@ export function* overriddenDecisions(history: FeatureHistory): Iterable<Anomaly>
       yield history.anomaly(kind, value, `${state}, and was never committed`, content);
     const acknowledged = eventsOf(events, "offered").find(({ outcome }) => outcome === "done");
     if (acknowledged !== undefined && content === undefined && !asked(false) && !history.clockUnreliable) {
-      yield history.anomaly("lost write", value, "was held, and never entered its queue", acknowledged);
+      yield history.anomaly("lost write", value, "was scheduled, and never entered its queue", acknowledged);
     }
   }
 }
@@ -117,7 +117,7 @@ export function* earlyDeliveries(history: FeatureHistory): Iterable<Anomaly> {
   for (const handle of history.clockUnreliable ? [] : history.handles) {
     const earlyMs = (history.sends.get(handle.value)?.dueAtMs ?? 0) - handle.wallMs;
     if (earlyMs > 0)
-      yield history.anomaly("delivered early", handle.value, `came ${earlyMs} ms before its time`, handle);
+      yield history.anomaly("delivered early", handle.value, `was delivered ${earlyMs} ms before it was due`, handle);
   }
 }
 

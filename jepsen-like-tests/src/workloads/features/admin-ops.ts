@@ -26,7 +26,7 @@ export class AdminOps {
   /** With `draining`, runs only the operations that the consumer group needs in order to catch up. */
   async runOne(draining: boolean): Promise<void> {
     const { adminOp } = this.#env.feature;
-    const failed = this.#env.errorHandler(`the chore ${adminOp}`, "ALREADY_DECIDED");
+    const failed = this.#env.errorHandler(`the admin operation ${adminOp}`, "ALREADY_DECIDED");
     if (adminOp === "redrive") await this.#admin.redrive({ group: GROUP, deadlineMs }).catch(failed);
     else if (adminOp === "dead-letter") await this.#unblock().catch(failed);
     else if (adminOp === "decide") await this.#decideTransactions().catch(failed);

@@ -59,7 +59,7 @@ export class FeatureWorkload {
     });
     if (feature.defaults) {
       featureWorkload.#producers.sendOne();
-      await eventually(environment.clock, LONG_TIMEOUT_MS, () => featureWorkload.#producers.settled);
+      await eventually(environment.clock, LONG_TIMEOUT_MS, () => featureWorkload.#producers.idle);
     }
     await featureWorkload.#consumers.start();
     featureWorkload.#repeat(EVERY_MS.send, () => featureWorkload.#producers.sendOne());
@@ -82,10 +82,10 @@ export class FeatureWorkload {
     const { clock } = environment;
     let loopsEnded = false;
     void Promise.all(this.#loops).then(() => (loopsEnded = true));
-    const stalled = (what: string): void =>
-      record({ type: "trouble", kind: "no progress", detail: `in the exercise, ${what}` });
-    if (!(await eventually(clock, progressTimeoutMs, () => loopsEnded && this.#producers.settled)))
-      return stalled("calls stayed unanswered");
+    const recordNoProgress = (what: string): void =>
+      record({ type: "trouble", kind: "no progress", detail: `in the feature workload, ${what}` });
+    if (!(await eventually(clock, progressTimeoutMs, () => loopsEnded && this.#producers.idle)))
+      return recordNoProgress("calls stayed unanswered");
     if (this.#env.feature.adminOp === "look-up") await this.#producers.sendTimed(LOOKED_UP_AT_THE_END / 2);
     // The checkers report any scheduled message that is still undecided after this wait.
     await eventually(clock, progressTimeoutMs, () => this.#scheduledAreDecided());
@@ -102,7 +102,7 @@ export class FeatureWorkload {
     };
     const ends = new Map<number, number>();
     if (!(await eventually(clock, progressTimeoutMs, caughtUp)))
-      return stalled(`the consumers did not catch up: ${lagging}`);
+      return recordNoProgress(`the consumers did not catch up: ${lagging}`);
     await this.#recordContent(ends);
     for (const stored of this.#producers.stored.filter(({ offset }) => offset >= 0).slice(-LOOKED_UP_AT_THE_END))
       await this.#adminOps.lookUp(stored);
@@ -123,7 +123,7 @@ export class FeatureWorkload {
         await action();
       }
     };
-    this.#loops.push(loop().catch(this.#env.errorHandler("the exercise")));
+    this.#loops.push(loop().catch(this.#env.errorHandler("the feature workload")));
   }
 
   /** Whether the last scheduled messages are decided. Each one that is decided is removed from `stored`. */

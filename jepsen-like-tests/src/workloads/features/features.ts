@@ -41,7 +41,7 @@ export const FEATURES = {
     failures: 2,
   },
   defaults: {
-    description: "consumers that set nothing on strict topics, and senders that repeat what failed, with dedup keys",
+    description: "consumers that set nothing on strict topics, and senders that retry failed sends with dedup keys",
     sends: "repeats",
     defaults: true,
     failures: 2,
@@ -53,13 +53,13 @@ export const FEATURES = {
     adminOp: "redrive",
   },
   blocked: {
-    description: "orderly queues that block until an administrator steps in",
+    description: "orderly queues that block until an administrator dead-letters a message",
     push: { orderly: true },
     failures: Infinity,
     adminOp: "dead-letter",
   },
   pull: {
-    description: "pull consumers on followers that ack, refuse, extend and let leases expire",
+    description: "pull consumers on followers that ack, nack, extend and let leases expire",
     pull: { readFrom: "follower" },
     failures: 2,
     settings: { slaveReadEnable: "true" },
@@ -70,7 +70,7 @@ export const FEATURES = {
     failures: 1,
   },
   filters: { description: "a tag filter on one topic and SQL on another", push: { orderly: true }, filtered: true },
-  resets: { description: "a group that is reset by time while it runs", adminOp: "reset" },
+  resets: { description: "a consumer group that is reset by time while it runs", adminOp: "reset" },
   delayed: { description: "delayed messages, some cancelled as they come due", sends: "delayed" },
   transactions: {
     description: "transactions that are decided, left to a check, or both at once",
@@ -83,7 +83,7 @@ export const FEATURES = {
     adminOp: "decide",
     settings: { transactionTimeOut: 200, transactionCheckInterval: 200, transactionCheckMax: 2 },
   },
-  dedup: { description: "producers that die and send everything again, with dedup keys", sends: "dedup" },
+  dedup: { description: "producers that crash and send everything again, with dedup keys", sends: "dedup" },
   batches: { description: "atomic batches to chosen queues, some of which repeat a dedup key", sends: "batches" },
   "look-ups": { description: "look-ups by id, key, offset and time", adminOp: "look-up" },
 } as const satisfies Record<string, Feature>;

@@ -75,7 +75,7 @@ export class WorkloadConsumers {
     const options = {
       group: GROUP,
       topics: filtered ? FILTERED_TOPICS : TOPICS,
-      instance: instance,
+      instance,
       ...(defaults ? {} : { from: "first" }),
       retryDelayMs: RETRY_DELAY_MS,
       deadlineMs: LONG_TIMEOUT_MS,

@@ -51,7 +51,7 @@ export class WorkloadProducers {
     this.#producer = this.#open();
   }
 
-  get settled(): boolean {
+  get idle(): boolean {
     return this.#unanswered.size === 0;
   }
 
@@ -79,7 +79,9 @@ export class WorkloadProducers {
       await sleep(clock, 200);
       const value = this.#nextValue++;
       const message = this.#message(value, { sentAtMs: clock.wallNow() });
-      await this.#send(await this.#producer, value, message).catch(this.#env.errorHandler("an exercise's send"));
+      await this.#send(await this.#producer, value, message).catch(
+        this.#env.errorHandler("a send of the feature workload"),
+      );
     }
   }
 
@@ -115,7 +117,7 @@ export class WorkloadProducers {
   }
 
   #attemptBy(producer: Producer): Attempt {
-    const failed = this.#env.errorHandler("an exercise's send", "KEY_BLOCKED");
+    const failed = this.#env.errorHandler("a send of the feature workload", "KEY_BLOCKED");
     return async (value): Promise<boolean> => (await this.#send(producer, value).catch(failed)) !== null;
   }
 
@@ -123,7 +125,7 @@ export class WorkloadProducers {
     const unanswered = this.#unanswered;
     const done: Promise<unknown> = this.#producer
       .then(work)
-      .catch(this.#env.errorHandler("an exercise's send", "KEY_BLOCKED", "PARTLY_DUPLICATE"))
+      .catch(this.#env.errorHandler("a send of the feature workload", "KEY_BLOCKED", "PARTLY_DUPLICATE"))
       .finally(() => unanswered.delete(done));
     unanswered.add(done);
   }

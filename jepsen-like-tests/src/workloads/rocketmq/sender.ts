@@ -24,7 +24,7 @@ export class FifoSender implements TrafficSender {
     this.#record = record;
   }
 
-  get settled(): boolean {
+  get idle(): boolean {
     return this.#chains.size === 0;
   }
 
