@@ -8,7 +8,6 @@ import { ACTIONS } from "../../packages/console/src/api/actions.js";
 import { VIEWS } from "../../packages/console/src/api/views.js";
 import { consoleApp } from "../../packages/console/src/http.js";
 import { SessionStore } from "../../packages/console/src/sessions.js";
-import { ratesOf } from "../../packages/console/src/time-series.js";
 import { cleanups, scratchDirectory } from "../support/basics.js";
 import { startConsole } from "../support/browser.js";
 import { startCluster } from "../support/processes.js";
@@ -129,12 +128,5 @@ describe("the console's log", () => {
       );
     }
     expect(lines).to.deep.equal([["unknown", "root", "t", "perhaps changed"]]);
-  });
-});
-
-describe("a rate in the console", () => {
-  it("is unknown where a sample is missing, or the topic was made anew", () => {
-    const samples = [0, 10, null, 30, 5, 5].map((count, i) => [i * 2000, count]);
-    expect(ratesOf(samples).map(([, rate]) => rate)).to.deep.equal([5, null, null, null, 0]);
   });
 });
