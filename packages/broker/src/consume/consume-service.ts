@@ -135,6 +135,6 @@ export class ConsumeService {
 
   onEvent(event: StateEvent): void {
     if (event.kind === "stored") this.#coordinator.onStored(event.queue);
-    else if (event.kind === "settled") this.#coordinator.onInFlightChanged({ ...event, instance: "" }, event);
+    else if (event.kind === "inFlightChanged") this.#coordinator.onInFlightChanged({ ...event, instance: "" }, event);
   }
 }

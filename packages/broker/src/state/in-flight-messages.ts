@@ -81,7 +81,7 @@ export class InFlightMessages {
 
   notify({ queueId, offset }: QueueOffset): void {
     const { group, topic } = this.#subscription;
-    this.#observe({ kind: "settled", group, topic, queueId, offset });
+    this.#observe({ kind: "inFlightChanged", group, topic, queueId, offset });
   }
 
   #apply({ action, reason }: InFlightUpdate, queue: QueueConsumeState, state: Delivered): boolean {

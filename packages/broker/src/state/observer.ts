@@ -45,7 +45,7 @@ export type StateEvent =
   | { readonly kind: "decided"; readonly scheduled: ScheduledMessage; readonly offset: number | null }
   /** A message that was in flight with a POP receiver is acknowledged, dead-lettered, or due at another time. */
   | {
-      readonly kind: "settled";
+      readonly kind: "inFlightChanged";
       readonly group: string;
       readonly topic: string;
       readonly queueId: number;

@@ -91,7 +91,7 @@ export class Indexes {
       case "clocksSetBack":
       case "expired":
       case "routes":
-      case "settled":
+      case "inFlightChanged":
         return;
     }
   }
