@@ -7,6 +7,7 @@ const NAME_LENGTHS = {
   "consumer id": 255,
   "layout id": 64,
   "loan id": 64,
+  "receipt id": 64,
   "request id": 64,
 } as const;
 const DEAD_LETTER_PREFIX = "%DLQ%";
