@@ -19,7 +19,7 @@ const BUGS = [...RAFT_BUGS, ...STORAGE_BUGS, ...PRODUCE_BUGS, ...SCHEDULED_BUGS,
 const ROOT = fileURLToPath(new URL("../..", import.meta.url));
 const SOURCES = ["packages", "jepsen-like-tests", "scripts", "package.json", "tsconfig.json", "tsconfig.build.json"];
 const SIMULATOR = "dist/jepsen-like-tests/src/simulator/main.js";
-const MOST_SEEDS = 1000;
+const MAX_SEEDS = 1000;
 const LIMIT_MS = 900_000;
 
 function node(cwd: string, ...args: string[]): { passed: boolean; output: string } {
@@ -32,11 +32,11 @@ function build(scratch: string): void {
   if (!passed) throw new Error(`the scratch copy does not build:\n${output}`);
 }
 
-/** Returns how the bug was caught. What catches it must also pass without it. */
-function hunt(scratch: string, { workload }: Bug): string | null {
+/** Returns the seed and the anomalies that catch the bug, or null. That seed must pass without the bug. */
+function search(scratch: string, { workload }: Bug): string | null {
   const only = workload === undefined ? [] : ["--workload", workload];
   build(scratch);
-  const { output } = node(scratch, SIMULATOR, "--bail", "--seeds", String(MOST_SEEDS), ...only);
+  const { output } = node(scratch, SIMULATOR, "--bail", "--seeds", String(MAX_SEEDS), ...only);
   const [first] = [...output.matchAll(/^seed (\d+): fail: (.*)$/gm)].toSorted((a, b) => Number(a[1]) - Number(b[1]));
   const [, seed, reasons = ""] = first ?? [];
   if (seed === undefined && output.includes(" 0 failed")) return null;
@@ -50,7 +50,7 @@ function hunt(scratch: string, { workload }: Bug): string | null {
     .join(", ")}`;
 }
 
-/** Returns what takes the bug out again. */
+/** Plants a bug, and returns a function that removes it. */
 function plant(scratch: string, { name, file, right, wrong }: Bug): () => void {
   const path = join(scratch, "packages", file);
   const source = readFileSync(path, "utf8");
@@ -60,14 +60,14 @@ function plant(scratch: string, { name, file, right, wrong }: Bug): () => void {
   return (): void => writeFileSync(path, source);
 }
 
-function huntAll(scratch: string, bugs: readonly Bug[]): void {
+function searchAll(scratch: string, bugs: readonly Bug[]): void {
   let caught = 0;
   for (const bug of bugs) {
     const undo = plant(scratch, bug);
-    const how = hunt(scratch, bug);
+    const how = search(scratch, bug);
     undo();
     if (how !== null) caught++;
-    console.log(`${how === null ? "MISSED" : "caught"}  ${bug.name.padEnd(50)}${how ?? ""}`);
+    console.log(`${how === null ? "MISSED" : "caught"}  ${bug.name.padEnd(52)}${how ?? ""}`);
   }
   console.log(`${caught} of ${bugs.length} planted bugs were caught.`);
   if (caught < bugs.length) process.exitCode = 1;
@@ -99,7 +99,7 @@ try {
       filter: (path) => basename(path) !== "node_modules",
     });
   symlinkSync(join(ROOT, "node_modules"), join(scratch, "node_modules"));
-  (values["build-only"] === true ? buildAll : huntAll)(scratch, bugs);
+  (values["build-only"] === true ? buildAll : searchAll)(scratch, bugs);
 } finally {
   rmSync(scratch, { recursive: true, force: true });
 }

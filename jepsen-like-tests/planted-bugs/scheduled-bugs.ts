@@ -3,7 +3,7 @@ import type { Bug } from "./bug.js";
 
 export const SCHEDULED_BUGS: readonly Bug[] = [
   {
-    name: "a timer and a cancellation do not take turns",
+    name: "a timer races a cancellation without a lock",
     workload: "delayed",
     file: "broker/src/scheduled/scheduler.ts",
     right: "due.map(lockNameOf)",
