@@ -1,3 +1,4 @@
+/** Tests the limits that brokers and name servers enforce, in virtual time. */
 import {
   BrokerDefinition,
   encodeRecord,
@@ -14,16 +15,16 @@ const METHODS = { ...BrokerDefinition.methods, ...OperatorDefinition.methods, ..
 const range = (count) => Array.from({ length: count }, (_, i) => i);
 const wide = (name, queues = LIMITS.queuesPerShard) => planTopic(name, "normal", [{ brokerName: "shop", queues }]);
 
-/** A single node with the topic "fuzz", and a caller that is held to none of the SDK's own checks. */
+/** A single node with the topic "fuzz", and a caller that bypasses the SDK's own checks. */
 async function setUp(settings = {}) {
   const cluster = await VirtualCluster.start({ nodes: 1, settings });
   const [node] = cluster.nodes;
   const { network } = cluster.spawn("raw").environment;
   const address = `${node.name}:10911`;
-  const whole = (name, fields) => ({ ...METHODS[name].requestType.decode(Buffer.alloc(0)), header, ...fields });
+  const fullRequest = (name, fields) => ({ ...METHODS[name].requestType.decode(Buffer.alloc(0)), header, ...fields });
   const OK = { code: "ok", message: "" };
   const start = (name, fields) =>
-    network.call(address, METHODS[name], whole(name, fields), 600_000).then(
+    network.call(address, METHODS[name], fullRequest(name, fields), 600_000).then(
       () => OK,
       (error) => error,
     );
@@ -35,7 +36,7 @@ async function setUp(settings = {}) {
     const stream = network.open(to, METHODS[name], listener);
     let answer;
     for (const fields of frames) {
-      stream.send(whole(name, fields));
+      stream.send(fullRequest(name, fields));
       answer = await cluster.until("it answers", () => heard.shift());
     }
     return answer;
@@ -91,7 +92,7 @@ describe("limits: a broker group", () => {
     expect((await call("createTopic", { topic: wide("last", 1) })).code, "a repeat").to.equal("ok");
   });
 
-  it("bounds the size of all layouts, and words a conflict with a large one briefly", async () => {
+  it("bounds the size of all queue maps, and reports a conflict with a large one briefly", async () => {
     const { call, state } = await setUp();
     const shards = ["shop", ...range(1023).map((i) => `far-${i}`)].map((brokerName) => ({ brokerName, queues: 1 }));
     const spread = planTopic("spread", "normal", shards);
