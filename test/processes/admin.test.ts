@@ -36,7 +36,10 @@ describe("ordo admin", () => {
     await text(`addWritePerm -b ${address}`);
     expect(await json("sendMessage -t guarded -p x")).to.include({ offset: 0 });
     expectOneError(await run("wipeWritePerm"), "needs a broker group or a cluster");
-    expectOneError(await run("brokerStatus -b nobody"), 'no broker group "nobody" is registered; there is broker-a');
+    expectOneError(
+      await run("brokerStatus -b nobody"),
+      'no broker group "nobody" is registered; the registered ones are: broker-a',
+    );
   });
 
   it("creates, changes, describes and deletes a topic", async () => {

@@ -179,7 +179,7 @@ describe("producer: failures", () => {
   it("names what is wrong with a message", async () => {
     const { producer, failures } = await warmProducer();
     for (const [message, words] of [
-      [undefined, "a message is an object"],
+      [undefined, "a message must be an object"],
       [{ topic: "no spaces", body: "" }, '"no spaces"'],
       [{ topic: "orders" }, "body must be a string or a Uint8Array, not undefined"],
       [{ topic: "orders", body: "", orderkey: "k" }, 'no field "orderkey"'],

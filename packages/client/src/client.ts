@@ -1,8 +1,9 @@
-import { closeCluster, type Cluster, openCluster } from "@ordomq/routing";
+import { closeCluster, openCluster } from "@ordomq/routing";
 import { systemClock, systemRandomness } from "@ordomq/runtime";
 import { type Environment, GrpcNetwork, parseAddressList } from "@ordomq/transport";
 import { z } from "zod";
 import { Admin } from "./admin/admin.js";
+import type { ClientContext } from "./client-context.js";
 import { PullConsumer, type PullConsumerOptions } from "./consumer/pull-consumer.js";
 import {
   type BatchConsumerOptions,
@@ -13,7 +14,9 @@ import {
 } from "./consumer/push-consumer.js";
 import { type Credentials, credentialsShape, dialOptionsOf } from "./credentials.js";
 import { milliseconds, parseOptions } from "./options.js";
-import { Producer, type ProducerOptions } from "./producer/producer.js";
+import type { ProducerOptions } from "./producer/options.js";
+import { Producer } from "./producer/producer.js";
+import { TimeSlicer } from "./time-slicer.js";
 
 export interface ConnectOptions extends Credentials {
   /** The name servers' `host:port` addresses, as an array or as one string separated by `;`. */
@@ -44,13 +47,13 @@ export async function connect(options: ConnectOptions): Promise<Client> {
 export class Client {
   /** Manages topics, consumer groups and brokers, and looks messages up. */
   readonly admin: Admin;
-  readonly #cluster: Cluster;
+  readonly #context: ClientContext;
   readonly #children = new Set<Producer | PushConsumer | PullConsumer>();
   #closing: Promise<void> | null = null;
 
   private constructor(environment: Environment, addresses: readonly string[]) {
-    this.#cluster = openCluster(environment, addresses);
-    this.admin = new Admin(this.#cluster);
+    this.#context = { ...openCluster(environment, addresses), timeSlicer: new TimeSlicer(environment.clock) };
+    this.admin = new Admin(this.#context);
   }
 
   /** Like `connect`, but with a given clock, randomness and network, for simulations. Applications use `connect`. */
@@ -58,7 +61,7 @@ export class Client {
     const { nameServers, connectTimeoutMs } = parseOptions("connect", optionsSchema, options);
     const client = new Client(environment, parseAddressList([nameServers].flat().join(";")));
     try {
-      await client.#cluster.directory.connect(environment.clock.now() + connectTimeoutMs);
+      await client.#context.directory.connect(environment.clock.now() + connectTimeoutMs);
       return client;
     } catch (error) {
       await client.close();
@@ -68,8 +71,8 @@ export class Client {
 
   /** Creates a producer. It connects to a broker group when it first sends there. */
   producer(options: ProducerOptions = {}): Producer {
-    this.#cluster.lifetime.throwIfClosed();
-    const producer: Producer = new Producer(this.#cluster, options, () => this.#children.delete(producer));
+    this.#context.lifetime.throwIfClosed();
+    const producer: Producer = new Producer(this.#context, options, () => this.#children.delete(producer));
     this.#children.add(producer);
     return producer;
   }
@@ -88,8 +91,8 @@ export class Client {
    */
   pushConsumer(options: BatchConsumerOptions, handler: BatchHandler): Promise<PushConsumer>;
   async pushConsumer(options: PushConsumerOptions, handler: Handler | BatchHandler): Promise<PushConsumer> {
-    this.#cluster.lifetime.throwIfClosed();
-    const consumer: PushConsumer = new PushConsumer(this.#cluster, options, handler, () =>
+    this.#context.lifetime.throwIfClosed();
+    const consumer: PushConsumer = new PushConsumer(this.#context, options, handler, () =>
       this.#children.delete(consumer),
     );
     this.#children.add(consumer);
@@ -102,8 +105,8 @@ export class Client {
    * subscription is committed, so every message sent afterwards is delivered to the consumer group at least once.
    */
   async pullConsumer(options: PullConsumerOptions): Promise<PullConsumer> {
-    this.#cluster.lifetime.throwIfClosed();
-    const consumer: PullConsumer = new PullConsumer(this.#cluster, options, () => this.#children.delete(consumer));
+    this.#context.lifetime.throwIfClosed();
+    const consumer: PullConsumer = new PullConsumer(this.#context, options, () => this.#children.delete(consumer));
     this.#children.add(consumer);
     await PullConsumer.start(consumer);
     return consumer;
@@ -121,7 +124,7 @@ export class Client {
         const closing = consumers.length > 0 ? consumers : [...this.#children];
         results.push(...(await Promise.allSettled(closing.map((child) => child.close()))));
       }
-      closeCluster(this.#cluster);
+      closeCluster(this.#context);
       for (const result of results) if (result.status === "rejected") throw result.reason;
     })();
     return this.#closing;

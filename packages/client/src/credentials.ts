@@ -51,7 +51,7 @@ export const credentialsShape = {
 
 export function dialOptionsOf({ accessKey, secretKey, tls = false }: Credentials): DialOptions {
   if ((accessKey === undefined) !== (secretKey === undefined))
-    throw new OrdoError("INVALID_ARGUMENT", "accessKey and secretKey go together");
+    throw new OrdoError("INVALID_ARGUMENT", "accessKey and secretKey must be given together");
   return {
     tls: tls === false ? null : tlsDialOptionsOf(tls === true ? {} : tls),
     login: accessKey === undefined || secretKey === undefined ? null : { accessKey, secret: secretKey, mutual: false },
@@ -63,15 +63,15 @@ function tlsDialOptionsOf({ passphrase, serverName, ...texts }: TlsOptions): Tls
     text === undefined ? text : Buffer.from(text),
   );
   if ((cert === undefined) !== (key === undefined))
-    throw new OrdoError("INVALID_ARGUMENT", "tls.cert and tls.key go together");
+    throw new OrdoError("INVALID_ARGUMENT", "tls.cert and tls.key must be given together");
   try {
     // OpenSSL would accept any other text as an empty list of authorities.
-    if (ca?.includes("-----BEGIN ") === false) throw new Error("tls.ca holds no certificate");
+    if (ca?.includes("-----BEGIN ") === false) throw new Error("tls.ca contains no certificate");
     return { context: createSecureContext({ ca, cert, key, passphrase }), serverName };
   } catch (error) {
     throw new OrdoError(
       "INVALID_ARGUMENT",
-      `the TLS authorities, certificate and key must be PEM text, and fit each other (${messageOf(error)})`,
+      `the TLS authorities, certificate and key must be PEM text, and match each other (${messageOf(error)})`,
     );
   }
 }

@@ -19,7 +19,8 @@ export type {
 export type { ResetOptions } from "./admin/reset-offset.js";
 export type { AddNodeOptions, BrokerOptions, MemberOptions, RaftStatus } from "./admin/raft-members.js";
 export type { FindMessageOptions, FindMessagesOptions, FoundMessage, ReadMessagesOptions } from "./admin/messages.js";
-export type { BrokerSettings, BrokerStatus, NameServerOptions, NodeInfo, NodeOptions } from "./admin/nodes.js";
+export type { NameServerOptions } from "./admin/name-servers.js";
+export type { BrokerSettings, BrokerStatus, NodeInfo, NodeOptions } from "./admin/nodes.js";
 export type { ResizeTopicOptions, UpdateTopicOptions } from "./admin/topic-change.js";
 export type {
   CreateTopicOptions,
@@ -46,8 +47,9 @@ export type {
 } from "./consumer/push-consumer.js";
 export type { Message, MessageContent, QueueName, StoredMessage } from "./message.js";
 export type { Place, Time } from "./options.js";
-export type { Transaction, TransactionChecker, Verdict } from "./producer/decisions.js";
+export type { Transaction, TransactionChecker, Verdict } from "./producer/transactions.js";
 export type { OutgoingMessage, Receipt } from "./producer/outgoing-message.js";
 export type { ResumeResult } from "./producer/key-table.js";
-export type { Producer, ProducerOptions } from "./producer/producer.js";
+export type { ProducerOptions } from "./producer/options.js";
+export type { Producer } from "./producer/producer.js";
 export type { TlsOptions } from "./credentials.js";

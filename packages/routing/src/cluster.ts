@@ -3,7 +3,6 @@ import type { Environment } from "@ordomq/transport";
 import { BrokerDirectory } from "./broker-directory.js";
 import { NameServers } from "./name-servers.js";
 import { Lifetime } from "./retry.js";
-import { TimeSlicer } from "./time-slicer.js";
 import { TopicCatalog } from "./topic-catalog.js";
 
 /** The environment, the name servers, the broker groups and the topics, which all users of one client share. */
@@ -12,7 +11,6 @@ export interface Cluster extends Environment {
   readonly nameServers: NameServers;
   readonly directory: BrokerDirectory;
   readonly topics: TopicCatalog;
-  readonly timeSlicer: TimeSlicer;
 }
 
 export function openCluster(environment: Environment, addresses: readonly string[]): Cluster {
@@ -21,7 +19,7 @@ export function openCluster(environment: Environment, addresses: readonly string
   const nameServers = new NameServers(environment, addresses);
   const directory = new BrokerDirectory(environment, lifetime, nameServers);
   const topics = new TopicCatalog(clock, directory, nameServers);
-  return { ...environment, lifetime, nameServers, directory, topics, timeSlicer: new TimeSlicer(clock) };
+  return { ...environment, lifetime, nameServers, directory, topics };
 }
 
 export function closeCluster({ lifetime, directory, network }: Cluster): void {

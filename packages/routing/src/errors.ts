@@ -1,23 +1,7 @@
+/** Builds the errors of failed writes. Each has an `outcome` that says whether the write may have been stored. */
 import { OrdoError, type Outcome, toOrdoError } from "@ordomq/protocol";
 
-export type ErrorReporter = (error: OrdoError) => void;
-
-/** For trouble that the SDK works through by itself. Without `onError`, each new kind becomes a process warning. */
-export function createErrorReporter(onError: ErrorReporter | undefined): ErrorReporter {
-  let lastWarning = "";
-  return (error): void => {
-    // Called apart from the SDK's own work, so that a callback that throws cannot derail it.
-    if (onError !== undefined) return queueMicrotask(() => onError(error));
-    if (error.message !== lastWarning) process.emitWarning(error.message, { type: "OrdoWarning", code: error.code });
-    lastWarning = error.message;
-  };
-}
-
-export function invalidArgument(problem: string): OrdoError {
-  return new OrdoError("INVALID_ARGUMENT", problem);
-}
-
-/** Gives a failed write its outcome. One that a leader answered was refused, unless `outcome` says otherwise. */
+/** Gives a failed write its outcome. A write that a leader answered was refused, unless `outcome` says otherwise. */
 export function toWriteError(cause: unknown, outcome?: Outcome): OrdoError {
   const error = toOrdoError(cause);
   const { code, message, messageId } = error;
@@ -27,7 +11,10 @@ export function toWriteError(cause: unknown, outcome?: Outcome): OrdoError {
   });
 }
 
-/** The error for a change that takes a write on several broker groups. A rival's change keeps its own code. */
+/**
+ * The error for a change that writes to several broker groups and has failed on some. A conflict with a concurrent
+ * change keeps the code `TOPIC_CONFLICT`.
+ */
 export function partlyDoneError(
   what: string,
   reached: readonly string[],
@@ -43,6 +30,7 @@ export function partlyDoneError(
   });
 }
 
+/** Runs a write, and makes sure that its error has an outcome. */
 export async function withWriteOutcome<T>(write: () => Promise<T>): Promise<T> {
   try {
     return await write();

@@ -2,16 +2,8 @@
 export type { BrokerGroup } from "./broker-group.js";
 export { closeCluster, type Cluster, openCluster } from "./cluster.js";
 export { callDecide, type Decision, decideOnAnyBrokerGroup, firstWithOutcome } from "./decide.js";
-export {
-  createErrorReporter,
-  type ErrorReporter,
-  invalidArgument,
-  partlyDoneError,
-  toWriteError,
-  withWriteOutcome,
-} from "./errors.js";
+export { partlyDoneError, toWriteError, withWriteOutcome } from "./errors.js";
 export { LeaderStream, type LeaderStreamHandler } from "./leader-stream.js";
 export { type QueueChoice, resolveQueue } from "./queue-choice.js";
 export { retryDelayMs } from "./retry.js";
-export { TimeSlicer } from "./time-slicer.js";
 export type { LeaderTopicCopies } from "./topic-catalog.js";

@@ -73,12 +73,12 @@ export class AdminCall {
   }
 
   /** The broker group with this name. The name may be left out if there is only one broker group. */
-  async group(brokerName: string | undefined): Promise<BrokerGroup> {
+  async brokerGroup(brokerName: string | undefined): Promise<BrokerGroup> {
     const groups = await this.brokerGroupsIn({ brokerNames: brokerName === undefined ? undefined : [brokerName] });
     if (groups[0] !== undefined && groups.length === 1) return groups[0];
     throw new OrdoError(
       "INVALID_ARGUMENT",
-      `say which broker group is meant: ${groups.map(({ name }) => name).join(", ")}`,
+      `specify a broker group, one of: ${groups.map(({ name }) => name).join(", ")}`,
     );
   }
 
@@ -132,6 +132,6 @@ export async function writeToEach<T>(
 function notRegistered(what: string, name: string | undefined, known: readonly string[]): OrdoError {
   return new OrdoError(
     "INVALID_ARGUMENT",
-    `no ${what} ${quoted(name)} is registered; there is ${[...new Set(known)].join(", ")}`,
+    `no ${what} ${quoted(name)} is registered; the registered ones are: ${[...new Set(known)].join(", ")}`,
   );
 }

@@ -1,12 +1,13 @@
-import type { LogPage } from "@ordomq/protocol";
 import type { Cluster } from "@ordomq/routing";
 import type { Receipt } from "../producer/outgoing-message.js";
 import type { Placement } from "./admin-call.js";
 import * as settings from "./consumer-group-settings.js";
 import * as groups from "./consumer-groups.js";
 import * as messages from "./messages.js";
+import { changeNameServer, type NameServerOptions } from "./name-servers.js";
 import * as nodes from "./nodes.js";
 import * as members from "./raft-members.js";
+import { type LogPage, readLog } from "./read-log.js";
 import * as reset from "./reset-offset.js";
 import * as changes from "./topic-change.js";
 import * as topics from "./topics.js";
@@ -99,13 +100,13 @@ export class Admin {
   /**
    * Adds a running name server: every broker registers with it, and every client uses it. The change survives restarts.
    */
-  addNameServer(options: nodes.NameServerOptions): Promise<{ nameServers: string[] }> {
-    return nodes.changeNameServer(this.#cluster, "add", options);
+  addNameServer(options: NameServerOptions): Promise<{ nameServers: string[] }> {
+    return changeNameServer(this.#cluster, "add", options);
   }
 
   /** Makes brokers and clients stop using a name server. Removing the last one is refused. */
-  removeNameServer(options: nodes.NameServerOptions): Promise<{ nameServers: string[] }> {
-    return nodes.changeNameServer(this.#cluster, "remove", options);
+  removeNameServer(options: NameServerOptions): Promise<{ nameServers: string[] }> {
+    return changeNameServer(this.#cluster, "remove", options);
   }
 
   /** Lists each broker group's Raft members, as its leader sees them. */
@@ -139,7 +140,7 @@ export class Admin {
    * admin backup` stores them.
    */
   readLog(options: members.BrokerOptions = {}): Promise<{ brokerName: string; pages: AsyncIterable<LogPage> }> {
-    return members.readLog(this.#cluster, options);
+    return readLog(this.#cluster, options);
   }
 
   /** Creates a consumer group, or changes its settings. */

@@ -71,7 +71,7 @@ export function updateGroup(cluster: Cluster, options: UpdateGroupOptions): Prom
       broadcast,
       enabled,
     };
-    return writeToEach(`changing group ${group}`, await call.brokerGroupsIn(placement), async (each) => {
+    return writeToEach(`changing consumer group ${group}`, await call.brokerGroupsIn(placement), async (each) => {
       const { settings } = await call.callLeader(each, BrokerDefinition.methods.updateGroup, {
         header: each.header,
         settings: change,
@@ -109,9 +109,9 @@ export function deleteGroup(cluster: Cluster, options: DeleteGroupOptions): Prom
     if (groups.length === 0)
       throw new OrdoError(
         "GROUP_NOT_FOUND",
-        `group ${group} ${topic === "" ? "does not exist" : `has not consumed topic ${topic}`}`,
+        `consumer group ${group} ${topic === "" ? "does not exist" : `has not consumed topic ${topic}`}`,
       );
-    await writeToEach(`deleting group ${group}`, groups, (each) =>
+    await writeToEach(`deleting consumer group ${group}`, groups, (each) =>
       call.callLeader(each, removeGroup, { header: each.header, deletion, dryRun: false }),
     );
     return { brokerNames: groups.map(({ name }) => name) };

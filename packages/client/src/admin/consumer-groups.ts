@@ -212,7 +212,7 @@ export function deadLetter(cluster: Cluster, options: DeadLetterOptions): Promis
       if (row === undefined) throw notSubscribed(group, topic, instance || (rows.length > 0 ? "" : undefined));
       if (row.failing !== null || row.consumerOffset < row.brokerOffset)
         return row.failing?.offset ?? row.consumerOffset;
-      throw new OrdoError("MESSAGE_NOT_FOUND", `group ${group} has acknowledged all of ${describeQueue(row)}`);
+      throw new OrdoError("MESSAGE_NOT_FOUND", `consumer group ${group} has acknowledged all of ${describeQueue(row)}`);
     };
     const position = { topic, queueId, instance, offset: settings.offset ?? (await blocking()) };
     await call.callLeader(brokerGroup, methods.moveToDeadLetters, {
@@ -229,7 +229,7 @@ export function redrive(cluster: Cluster, options: RedriveOptions): Promise<Redr
   return withWriteOutcome(async () => {
     const [call, { group, topic, messageId = "" }] = startCall(cluster, "redrive", redriveSchema, options);
     const result = { redriven: 0, left: 0 };
-    await writeToEach(`redriving for group ${group}`, await call.brokerGroupsOfTopic(topic), async (each) => {
+    await writeToEach(`redriving for consumer group ${group}`, await call.brokerGroupsOfTopic(topic), async (each) => {
       // The first reply fixes the end of the range. Otherwise messages that fail again at once would never let it end.
       let range: { fromOffset: number; toOffset?: number } = { fromOffset: 0 };
       while (range.fromOffset < (range.toOffset ?? Infinity)) {
@@ -249,7 +249,7 @@ export function redrive(cluster: Cluster, options: RedriveOptions): Promise<Redr
 /** An empty `instance` means that one was required and not given. */
 export function notSubscribed(group: string, topic: string, instance: string | undefined): OrdoError {
   if (instance === "")
-    return new OrdoError("INVALID_ARGUMENT", `group ${group} broadcasts, so say which instance is meant`);
-  const who = instance === undefined ? `group ${group}` : `instance ${instance} of group ${group}`;
+    return new OrdoError("INVALID_ARGUMENT", `consumer group ${group} broadcasts, so specify an instance`);
+  const who = instance === undefined ? `consumer group ${group}` : `instance ${instance} of consumer group ${group}`;
   return new OrdoError("GROUP_NOT_FOUND", `${who} has not consumed topic ${topic}`);
 }

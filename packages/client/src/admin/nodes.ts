@@ -1,11 +1,7 @@
-/**
- * The admin calls for the status and settings of nodes, the write permission of broker groups, and the name server
- * list.
- */
+/** The admin calls for the status and settings of nodes, and the write permission of broker groups. */
 import {
   type BrokerGroupRoute,
   type Member,
-  NameServerDefinition,
   type NodeReport,
   OperatorDefinition,
   OrdoError,
@@ -13,22 +9,11 @@ import {
   type Role,
 } from "@ordomq/protocol";
 import { type Cluster, withWriteOutcome } from "@ordomq/routing";
-import { formatAddress, parseAddress } from "@ordomq/transport";
 import { z } from "zod";
-import {
-  type AdminCall,
-  beforeWriting,
-  type CallOptions,
-  callSchema,
-  type Placement,
-  placementSchema,
-  startCall,
-  writeToEach,
-} from "./admin-call.js";
+import { type AdminCall, type Placement, placementSchema, startCall, writeToEach } from "./admin-call.js";
 
 const { methods } = OperatorDefinition;
 const NODE_TIMEOUT_MS = 2000;
-const POLL_MS = 100;
 
 export interface NodeInfo {
   clusterName: string;
@@ -78,12 +63,7 @@ export interface BrokerSettings extends NodeName {
   settings: Record<string, string> | null;
 }
 
-export interface NameServerOptions extends CallOptions {
-  address: string;
-}
-
 const nodeSchema = placementSchema.extend({ address: z.string().optional() });
-const nameServerSchema = callSchema.extend({ address: z.string() });
 
 const UNREACHABLE = { role: "unreachable", term: null, commitIndex: null, slave: false } as const;
 
@@ -181,45 +161,5 @@ export function setWritable(
       call.callLeader(each, methods.setWritable, { header: each.header, writable }),
     );
     return { brokerNames: groups.map(({ name }) => name) };
-  });
-}
-
-export function changeNameServer(
-  cluster: Cluster,
-  how: "add" | "remove",
-  options: NameServerOptions,
-): Promise<{ nameServers: string[] }> {
-  return withWriteOutcome(async () => {
-    const { nameServers, directory, network, lifetime, clock } = cluster;
-    const [call, settings] = startCall(cluster, `${how}NameServer`, nameServerSchema, options);
-    const address = formatAddress(parseAddress(settings.address));
-    const groups = await call.brokerGroupsIn({});
-    const listsAll = async (at: string): Promise<boolean> => {
-      const listed = await network.call(at, NameServerDefinition.methods.getCluster, {}, NODE_TIMEOUT_MS);
-      return groups.every(({ name }) => listed.groups.some(({ brokerName }) => brokerName === name));
-    };
-    if (how === "add") {
-      await beforeWriting(listsAll(address));
-    } else {
-      const others = nameServers.addresses.filter((other) => other !== address);
-      if (!(await Promise.all(others.map((other) => listsAll(other).catch(() => false)))).includes(true)) {
-        throw new OrdoError(
-          "UNSAFE_CHANGE",
-          `no name server but ${address} is known to list every broker group; add one first`,
-        );
-      }
-    }
-    const changes = { added: how === "add" ? [address] : [], removed: how === "add" ? [] : [address] };
-    await writeToEach("changing the name servers", groups, (each) =>
-      call.callLeader(each, methods.changeNameServers, { header: each.header, changes }),
-    );
-    const done = async (): Promise<boolean> => {
-      await directory.refresh().catch(() => {});
-      return how === "add"
-        ? nameServers.addresses.includes(address) && listsAll(address).catch(() => false)
-        : !nameServers.addresses.includes(address);
-    };
-    while (!(await done()) && clock.now() < call.deadlineAtMs) await lifetime.sleep(POLL_MS);
-    return { nameServers: nameServers.addresses.toSorted() };
   });
 }

@@ -1,17 +1,9 @@
-/** The admin calls for one broker group's Raft members, leader and log. */
-import {
-  type LogPage,
-  type MemberReport,
-  OperatorDefinition,
-  OrdoError,
-  quoted,
-  type RaftReport,
-} from "@ordomq/protocol";
+/** The admin calls for one broker group's Raft members and its leader. */
+import { type MemberReport, OperatorDefinition, OrdoError, quoted, type RaftReport } from "@ordomq/protocol";
 import { type BrokerGroup, type Cluster, withWriteOutcome } from "@ordomq/routing";
 import { formatAddress, isLoopback, parseAddress } from "@ordomq/transport";
 import { z } from "zod";
 import {
-  AdminCall,
   beforeWriting,
   type CallOptions,
   callSchema,
@@ -72,7 +64,7 @@ export interface RaftStatus {
   }[];
 }
 
-const brokerSchema = callSchema.extend({ brokerName: z.string().optional() });
+export const brokerSchema = callSchema.extend({ brokerName: z.string().optional() });
 const memberSchema = brokerSchema.extend({ nodeId: z.string() });
 const addSchema = memberSchema.extend({
   address: z.string(),
@@ -124,12 +116,16 @@ export function addNode(cluster: Cluster, options: AddNodeOptions): Promise<Raft
     const peer = parseAddress(settings.address);
     if (listenPort === peer.port)
       throw new OrdoError("INVALID_ARGUMENT", "listenPort must differ from the port for peers");
-    const group = await call.group(settings.brokerName);
+    const brokerGroup = await call.brokerGroup(settings.brokerName);
     const route = (await beforeWriting(cluster.directory.refresh())).find(
-      ({ brokerName }) => brokerName === group.name,
+      ({ brokerName }) => brokerName === brokerGroup.name,
     );
     const member = { id: nodeId, address: formatAddress(peer), role: readReplica ? "reader" : "voter" } as const;
-    const report = await call.callLeader(group, methods.changeMember, { header: group.header, member, remove: false });
+    const report = await call.callLeader(brokerGroup, methods.changeMember, {
+      header: brokerGroup.header,
+      member,
+      remove: false,
+    });
     const neighbours = (route?.members ?? []).flatMap((each) =>
       each.address === "" || each.nodeId === nodeId ? [] : parseAddress(each.address),
     );
@@ -145,10 +141,10 @@ export function addNode(cluster: Cluster, options: AddNodeOptions): Promise<Raft
       [isLoopback(peer.host) ? "bindAddress" : "brokerIP1"]: peer.host,
       listenPort:
         listenPort ?? Math.max(10_911, ...neighbours.map(({ host, port }) => (host === peer.host ? port + 10 : 0))),
-      storePathRootDir: settings.storeDirectory ?? `~/store-${group.name}-${nodeId}`,
+      storePathRootDir: settings.storeDirectory ?? `~/store-${brokerGroup.name}-${nodeId}`,
     };
     return {
-      ...statusOf(group, report),
+      ...statusOf(brokerGroup, report),
       conf: Object.entries(conf)
         .map(([key, value]) => `${key}=${value}\n`)
         .join(""),
@@ -159,46 +155,28 @@ export function addNode(cluster: Cluster, options: AddNodeOptions): Promise<Raft
 export function removeNode(cluster: Cluster, options: MemberOptions): Promise<RaftStatus> {
   return withWriteOutcome(async () => {
     const [call, { brokerName, nodeId }] = startCall(cluster, "removeNode", memberSchema, options);
-    const group = await call.group(brokerName);
-    const { header } = group;
-    const { members } = await beforeWriting(call.callLeader(group, methods.getRaftStatus, { header }));
+    const brokerGroup = await call.brokerGroup(brokerName);
+    const { header } = brokerGroup;
+    const { members } = await beforeWriting(call.callLeader(brokerGroup, methods.getRaftStatus, { header }));
     const member = members.find((each) => each.member?.id === nodeId)?.member;
     if (member === undefined) {
       const ids = members.map((each) => each.member?.id).join(", ");
-      throw new OrdoError("INVALID_ARGUMENT", `${group.name} has no member ${quoted(nodeId)}; it has ${ids}`);
+      throw new OrdoError("INVALID_ARGUMENT", `${brokerGroup.name} has no member ${quoted(nodeId)}; it has ${ids}`);
     }
-    return statusOf(group, await call.callLeader(group, methods.changeMember, { header, member, remove: true }));
+    return statusOf(
+      brokerGroup,
+      await call.callLeader(brokerGroup, methods.changeMember, { header, member, remove: true }),
+    );
   });
 }
 
 export function transferLeader(cluster: Cluster, options: MemberOptions): Promise<RaftStatus> {
   return withWriteOutcome(async () => {
     const [call, { brokerName, nodeId }] = startCall(cluster, "transferLeader", memberSchema, options);
-    const group = await call.group(brokerName);
-    return statusOf(group, await call.callLeader(group, methods.transferLeader, { header: group.header, nodeId }));
+    const brokerGroup = await call.brokerGroup(brokerName);
+    return statusOf(
+      brokerGroup,
+      await call.callLeader(brokerGroup, methods.transferLeader, { header: brokerGroup.header, nodeId }),
+    );
   });
-}
-
-/** The deadline applies to each page separately. */
-export async function readLog(
-  cluster: Cluster,
-  options: BrokerOptions,
-): Promise<{ brokerName: string; pages: AsyncIterable<LogPage> }> {
-  const [call, { brokerName, deadlineMs }] = startCall(cluster, "readLog", brokerSchema, options);
-  const group = await call.group(brokerName);
-  async function* pages(): AsyncIterable<LogPage> {
-    let range = { fromIndex: 0, throughIndex: 0 };
-    while (range.fromIndex <= range.throughIndex) {
-      const page = await new AdminCall(cluster, deadlineMs).callLeader(group, methods.readLog, {
-        header: group.header,
-        ...range,
-      });
-      yield page;
-      range = {
-        fromIndex: (page.entries.at(-1)?.index ?? Infinity) + 1,
-        throughIndex: range.throughIndex || page.throughIndex,
-      };
-    }
-  }
-  return { brokerName: group.name, pages: pages() };
 }

@@ -63,7 +63,7 @@ export function resetOffset(cluster: Cluster, options: ResetOptions): Promise<Qu
     const hosts = await hostsOf(call, settings);
     const reset = (brokerGroup: BrokerGroup): Promise<QueuePosition[]> =>
       (rewindOnly ? rewind : commit)(call, brokerGroup, settings, target);
-    const what = `resetting group ${group}`;
+    const what = `resetting consumer group ${group}`;
     const answers = await writeToEach(what, hosts, reset);
     const positions = answers.flat();
     const unconsumed = hosts.filter((_, i) => answers[i]?.length === 0);
@@ -93,7 +93,7 @@ async function hostsOf(call: AdminCall, { topic, brokerName, queueId }: Settings
     resolveQueue(await call.cluster.topics.require(topic, call.deadlineAtMs), { brokerName, queueId }, "read");
   const chosen = hosts.filter(({ name }) => name === (brokerName ?? name));
   if (chosen.length > 0) return chosen;
-  throw new OrdoError("INVALID_ARGUMENT", `topic ${topic} is on ${hosts.map(({ name }) => name).join(", ")} alone`);
+  throw new OrdoError("INVALID_ARGUMENT", `topic ${topic} is only on ${hosts.map(({ name }) => name).join(", ")}`);
 }
 
 async function exists(call: AdminCall, group: string): Promise<boolean> {

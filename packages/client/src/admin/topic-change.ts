@@ -159,6 +159,6 @@ function plan(name: string, before: Topic | undefined, hosts: readonly string[],
     return { ...planTopic(name, order, shards), perm, open: before !== undefined };
   throw new OrdoError(
     "INVALID_ARGUMENT",
-    `topic ${name} needs a write queue in some group; to stop sends, set its perm to 4`,
+    `topic ${name} needs a write queue in at least one broker group; to stop sends, set its perm to 4`,
   );
 }

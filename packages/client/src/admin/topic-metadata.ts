@@ -87,7 +87,8 @@ export class TopicMetadataByGroup {
   checkHosts(isGone: (brokerName: string) => boolean): void {
     const unregistered = this.#unregistered.find((name) => !isGone(name));
     if (unregistered === undefined) return;
-    const remedy = "start it; if it is gone for good, force the topic's deletion, or read and write counts of 0 there";
+    const remedy =
+      "start it; if it is gone for good, use force to delete the topic, or to set its read and write queues there to 0";
     throw new OrdoError(
       "UNAVAILABLE",
       `topic ${this.#newest?.name} is on ${unregistered}, which is not registered; ${remedy}`,

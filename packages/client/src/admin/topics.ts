@@ -114,7 +114,7 @@ export async function chooseHosts(call: AdminCall, placement: Placement, topic: 
   const groups = await call.brokerGroupsIn(placement);
   const clusters = new Set(groups.map(({ clusterName }) => clusterName));
   if (named || clusters.size === 1) return groups.map(({ name }) => name);
-  throw new OrdoError("INVALID_ARGUMENT", `say which cluster the topic is for: ${[...clusters].join(", ")}`);
+  throw new OrdoError("INVALID_ARGUMENT", `specify the topic's cluster, one of: ${[...clusters].join(", ")}`);
 }
 
 export function createTopic(cluster: Cluster, options: CreateTopicOptions): Promise<TopicInfo> {
@@ -148,19 +148,19 @@ export function deleteTopic(cluster: Cluster, options: DeleteTopicOptions): Prom
   return withWriteOutcome(async () => {
     const [call, { topic: name, force, ...placement }] = startCall(cluster, "deleteTopic", deleteSchema, options);
     const selected = await call.brokerGroupsIn(placement);
-    const copies = await TopicMetadataByGroup.fetch(call, name);
-    if (copies.newest === undefined) throw new OrdoError("TOPIC_NOT_FOUND", `topic ${name} does not exist`);
-    copies.checkHosts(() => force);
-    const hosts = copies.hosts.map(([group]) => group);
+    const metadata = await TopicMetadataByGroup.fetch(call, name);
+    if (metadata.newest === undefined) throw new OrdoError("TOPIC_NOT_FOUND", `topic ${name} does not exist`);
+    metadata.checkHosts(() => force);
+    const hosts = metadata.hosts.map(([group]) => group);
     const unselected = hosts.find((host) => !selected.includes(host));
     if (unselected !== undefined) {
-      const remedy = "to take it off one group, set its read and write queues there to 0";
+      const remedy = "to remove it from one broker group, set its read and write queues there to 0";
       throw new OrdoError(
         "INVALID_ARGUMENT",
-        `topic ${name} is on ${unselected.name} too, and is deleted only as a whole; ${remedy}`,
+        `topic ${name} is on ${unselected.name} too, and can only be deleted from all its broker groups; ${remedy}`,
       );
     }
-    const { revision } = copies;
+    const { revision } = metadata;
     cluster.topics.invalidate(name);
     // Every broker group is told, since one with no record of the topic may be about to get one from a name server.
     await writeToEach(`deleting topic ${name}`, await call.brokerGroupsIn({}), (each) =>

@@ -1,9 +1,9 @@
 /** The admin calls that list undecided transactions, and commit or roll them back. */
 import { BrokerDefinition, checkName, LIMITS, OrdoError, quoted } from "@ordomq/protocol";
-import { type Cluster, withWriteOutcome } from "@ordomq/routing";
+import { type Cluster, firstWithOutcome, withWriteOutcome } from "@ordomq/routing";
 import { z } from "zod";
-import { firstWithOutcome, receiptOfDecision } from "../producer/decisions.js";
 import type { Receipt } from "../producer/outgoing-message.js";
+import { receiptOfDecision } from "../producer/transactions.js";
 import { beforeWriting, type CallOptions, callSchema, startCall } from "./admin-call.js";
 
 export interface UndecidedTransactionsOptions extends CallOptions {

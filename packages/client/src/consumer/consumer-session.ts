@@ -10,7 +10,7 @@ import {
   type Topic,
 } from "@ordomq/protocol";
 import { type BrokerGroup, type Cluster, LeaderStream, type LeaderStreamHandler } from "@ordomq/routing";
-import { coalesced, Condition, every, type Timer } from "@ordomq/runtime";
+import { type Clock, coalesced, Condition, every, type Timer } from "@ordomq/runtime";
 import { type EventSink, FollowerReader } from "./follower-reader.js";
 import { ProcessQueue, type ProcessQueueOptions, type ProcessQueueSession } from "./process-queue.js";
 
@@ -32,6 +32,7 @@ const emptyRequest = (): ConsumeRequest => ({
 });
 
 export interface SessionOptions extends ProcessQueueOptions {
+  readonly clock: Clock;
   /** Called with the topic as this broker group has it, or with null if the broker group does not have it. */
   readonly onTopic: (topic: Topic | null) => void;
 }
@@ -72,13 +73,18 @@ export class ConsumerSession
   #refusal: OrdoError | null = null;
   #phase: "consuming" | "closing" | "leaving" | "left" = "consuming";
 
-  constructor(cluster: Cluster, group: BrokerGroup, hello: Omit<ConsumerHello, "header">, options: SessionOptions) {
-    this.brokerGroup = group;
-    this.#hello = { ...hello, header: group.header };
+  constructor(
+    cluster: Cluster,
+    brokerGroup: BrokerGroup,
+    hello: Omit<ConsumerHello, "header">,
+    options: SessionOptions,
+  ) {
+    this.brokerGroup = brokerGroup;
+    this.#hello = { ...hello, header: brokerGroup.header };
     this.#ordering = hello.options?.ordering ?? "concurrent";
     this.#options = options;
     this.changed = new Condition(cluster.clock);
-    this.#stream = new LeaderStream(cluster, group, BrokerDefinition.methods.consume, this);
+    this.#stream = new LeaderStream(cluster, brokerGroup, BrokerDefinition.methods.consume, this);
     this.#scheduleFlush = coalesced(cluster.clock, () => this.#flush());
     this.#pinger = every(cluster.clock, PING_EVERY_MS, () => this.#sendPing());
     this.#stream.connectIfNeeded();
@@ -214,10 +220,8 @@ export class ConsumerSession
     let request = emptyRequest();
     for (const processQueue of this.#queuesToFlush) {
       processQueue.drainAcks(request);
-      if (
-        request.acks.reduce((count, { ranges }) => count + ranges.length, request.failures.length) < MAX_ACKS_PER_FRAME
-      )
-        continue;
+      const ackCount = request.acks.reduce((count, { ranges }) => count + ranges.length, request.failures.length);
+      if (ackCount < MAX_ACKS_PER_FRAME) continue;
       this.#stream.send(request);
       request = emptyRequest();
     }

@@ -1,7 +1,8 @@
 import { messageOf, OrdoError } from "@ordomq/protocol";
-import type { ErrorReporter, TimeSlicer } from "@ordomq/routing";
 import type { Clock, Timer } from "@ordomq/runtime";
+import type { ErrorReporter } from "../error-reporter.js";
 import { describeQueue, type Message } from "../message.js";
+import type { TimeSlicer } from "../time-slicer.js";
 import type { DispatchQueue } from "./dispatch-queue.js";
 import type { InFlightMessage, InvalidationReason } from "./in-flight-message.js";
 
@@ -49,7 +50,7 @@ export interface PoolOptions {
 }
 
 interface CallResult {
-  readonly outcome: "succeeded" | "void" | { readonly cause: unknown };
+  readonly outcome: "succeeded" | "invalidated" | { readonly cause: unknown };
   /** The handler's promise, if the pool abandoned the call before it ended. */
   readonly running: Promise<unknown> | null;
 }
@@ -156,15 +157,15 @@ export class HandlerPool {
         (cause: unknown) => end({ cause }),
       );
       const onInvalidated = (reason: InvalidationReason): void => {
-        if (reason === "withdrawn" || reason === "closed") end("void", running);
-        else timers.push(clock.after(INVALIDATION_GRACE_MS, () => end("void", running)));
+        if (reason === "withdrawn" || reason === "closed") end("invalidated", running);
+        else timers.push(clock.after(INVALIDATION_GRACE_MS, () => end("invalidated", running)));
         const code = reason === "closed" ? "CLOSED" : "QUEUE_LOST";
-        HandlerCall.abort(call, new OrdoError(code, `the handler was given up, since ${INVALIDATION_TEXTS[reason]}`));
+        HandlerCall.abort(call, new OrdoError(code, `the handler was aborted, because ${INVALIDATION_TEXTS[reason]}`));
       };
       for (const inFlight of batch) inFlight.onInvalidated = onInvalidated;
       if (timeoutMs === undefined) return;
       const timeOut = (): void => {
-        const cause = new OrdoError("DEADLINE_EXCEEDED", `it took over ${timeoutMs} ms (handlerTimeoutMs)`);
+        const cause = new OrdoError("DEADLINE_EXCEEDED", `the handler took over ${timeoutMs} ms (handlerTimeoutMs)`);
         end({ cause }, running);
         HandlerCall.abort(call, cause);
       };
@@ -176,7 +177,7 @@ export class HandlerPool {
     if (outcome === "succeeded")
       return batch.forEach((inFlight) => inFlight.orderingGroup.ackTarget.acknowledge(inFlight));
     // If one message of a batch was invalidated, the others have not failed.
-    if (outcome === "void")
+    if (outcome === "invalidated")
       return batch.toReversed().forEach((inFlight) => inFlight.orderingGroup.ackTarget.requeue(inFlight));
     const reason = messageOf(outcome.cause);
     const failed = batch.find(({ invalidated }) => invalidated === null)?.message;
@@ -191,7 +192,7 @@ export class HandlerPool {
       this.#abandoned++;
       return void running.then(() => this.#abandoned--);
     }
-    const problem = `over ${MAX_ABANDONED} handlers that were given up have not ended, and each further one blocks its place`;
+    const problem = `over ${MAX_ABANDONED} aborted handler calls are still running, so each further one takes up a slot of maxConcurrency`;
     this.#options.report(new OrdoError("LIMIT_EXCEEDED", problem));
     await running;
   }

@@ -1,5 +1,6 @@
 import { type Filter, OrdoError, type QueueAddress, toOrdoError, type Topic } from "@ordomq/protocol";
-import { type Cluster, createErrorReporter, type ErrorReporter, type QueueChoice, resolveQueue } from "@ordomq/routing";
+import { type Cluster, type QueueChoice, resolveQueue } from "@ordomq/routing";
+import { createErrorReporter, type ErrorReporter } from "../error-reporter.js";
 import type { QueueName } from "../message.js";
 import { positionOf } from "../options.js";
 import { ConsumerSession } from "./consumer-session.js";

@@ -5,13 +5,14 @@ import {
   compileFilter,
   defaultOrderingOf,
   type Filter,
+  invalid,
   LIMITS,
   type Ordering,
   type OrdoError,
   type Topic,
 } from "@ordomq/protocol";
-import { type ErrorReporter, invalidArgument } from "@ordomq/routing";
 import { z } from "zod";
+import type { ErrorReporter } from "../error-reporter.js";
 import { callback, deadlineMs, delayMs, type Place, place, retries } from "../options.js";
 
 const MAX_TOPICS = 256;
@@ -66,7 +67,7 @@ export interface ConsumerOptions extends TopicFilter {
   onError?: (error: OrdoError) => void;
 }
 
-const expression = z.string().min(1, "expected an expression, and not an empty one").optional();
+const expression = z.string().min(1, "expected a non-empty expression").optional();
 const filter = { tags: expression, sql: expression };
 
 export const consumerSchema = z.strictObject({
@@ -114,17 +115,17 @@ export function filtersOf({
 }: ConsumerSettings): Map<string, Filter> {
   checkName("group", group);
   if (broadcast && instance === undefined) {
-    throw invalidArgument("a broadcasting consumer needs an instance name, under which the brokers keep its progress");
+    throw invalid("a broadcasting consumer needs an instance name, under which the brokers keep its progress");
   }
   if (instance !== undefined) checkInstance(instance);
   if (topics !== undefined && (topic ?? tags ?? sql) !== undefined) {
-    throw invalidArgument("topics takes the place of topic, tags and sql; give each topic its filter there");
+    throw invalid("topics cannot be combined with topic, tags or sql; put each topic's filter inside topics");
   }
   const filters = new Map<string, Filter>();
   for (const each of topics ?? [{ topic, tags, sql }]) {
     const wanted: TopicFilter & { topic: string | undefined } = typeof each === "string" ? { topic: each } : each;
     checkName("topic", wanted.topic);
-    if (filters.has(wanted.topic)) throw invalidArgument(`topics has ${wanted.topic} twice`);
+    if (filters.has(wanted.topic)) throw invalid(`topics lists ${wanted.topic} twice`);
     filters.set(wanted.topic, { tags: wanted.tags ?? "", sql: wanted.sql ?? "" });
     compileFilter(filters.get(wanted.topic));
   }

@@ -12,8 +12,8 @@ import {
   type QueueEvent,
   recordEnd,
 } from "@ordomq/protocol";
-import type { ErrorReporter } from "@ordomq/routing";
 import { type Clock, RangeSet, type Timer } from "@ordomq/runtime";
+import type { ErrorReporter } from "../error-reporter.js";
 import { decodeMessageAt, describeQueue, type QueueName } from "../message.js";
 import type { DispatchQueue } from "./dispatch-queue.js";
 import type { AckTarget, InFlightMessage, InvalidationReason, OrderingGroup } from "./in-flight-message.js";
@@ -22,8 +22,11 @@ import { PendingAcks } from "./pending-acks.js";
 /** After a revocation, how long handlers of unordered messages may delay the release of the queue. */
 const REVOCATION_GRACE_MS = 700;
 
+/** A revoked queue starts no more handlers, and is released once it has drained. */
+type Phase = "assigned" | "revoked" | "unassigned";
+
 export interface ProcessQueueOptions {
-  readonly clock: Clock;
+  readonly clock: Pick<Clock, "after">;
   readonly dispatchQueue: DispatchQueue;
   readonly report: ErrorReporter;
 }
@@ -59,11 +62,11 @@ export class ProcessQueue implements AckTarget {
   #pendingAcks = new PendingAcks();
   #epoch = 0;
   #lastLossReported = -1;
-  #phase: "granted" | "revoked" | "ungranted" = "ungranted";
+  #phase: Phase = "unassigned";
   #graceTimer: Timer | null = null;
   #wasDisconnected = false;
   /**
-   * The total of expired messages as of the last grant. A grant's `missed` counts from the last ack, so it can include
+   * The total of expired messages as of the last `assigned` event. That event's `missed` counts from the last ack, so it can include
    * messages that were reported already.
    */
   #missedTotal = 0;
@@ -83,7 +86,7 @@ export class ProcessQueue implements AckTarget {
   }
 
   get assigned(): boolean {
-    return this.#phase !== "ungranted";
+    return this.#phase !== "unassigned";
   }
 
   /** True when the application has no message, and the leader has committed every ack and failure. */
@@ -92,7 +95,7 @@ export class ProcessQueue implements AckTarget {
   }
 
   onEvent({ epoch, what }: QueueEvent): void {
-    if (what?.$case === "assigned" && epoch >= this.#epoch) return this.#onGranted(epoch, what.value);
+    if (what?.$case === "assigned" && epoch >= this.#epoch) return this.#onAssigned(epoch, what.value);
     if (what === undefined || epoch !== this.#epoch) return;
     if (what.$case === "delivered") return this.#onDelivered(what.value);
     if (what.$case === "acked") this.#onAcked(what.value);
@@ -102,9 +105,9 @@ export class ProcessQueue implements AckTarget {
     if (this.#phase === "revoked") this.#session.onProgress(this);
   }
 
-  /** Called when the connection is lost. The assignment may be lost too, so nothing starts until the next grant. */
+  /** Called when the connection is lost. The assignment may be lost too, so nothing starts until the next `assigned` event. */
   suspend(): void {
-    this.#setPhase("ungranted");
+    this.#setPhase("unassigned");
     this.#pendingAcks.markAllUnsent();
     this.#wasDisconnected = true;
   }
@@ -114,13 +117,13 @@ export class ProcessQueue implements AckTarget {
     this.#invalidate(() => true, "closed");
   }
 
-  /** Called when a seek has begun this epoch. Its grant may not have arrived yet. */
+  /** Called when a seek has begun this epoch. Its `assigned` event may not have arrived yet. */
   onReset(epoch: number): void {
     if (epoch > this.#epoch) this.#beginAssignment(epoch, "reset");
   }
 
   /** Adds the unsent acks and failures to the request, and the release of a revoked queue once it has drained. */
-  drainAcks(request: ConsumeRequest): void {
+  drainAcks(request: Pick<ConsumeRequest, "acks" | "failures" | "releases">): void {
     const assignment = { queueId: this.queue.queueId, epoch: this.#epoch };
     const { ranges, failures } = this.#pendingAcks.takeUnsent();
     // The leader answers even an empty ack, which tells a running handler whether its queue has moved meanwhile.
@@ -131,7 +134,7 @@ export class ProcessQueue implements AckTarget {
     const unordered = this.#session.orderly ? 0 : (this.#orderingGroups.get(0)?.takenCount ?? 0);
     if (this.#phase !== "revoked" || this.#inFlight.size > 0 || this.#taken > unordered || !this.#pendingAcks.empty)
       return;
-    this.#setPhase("ungranted");
+    this.#setPhase("unassigned");
     request.releases.push(assignment);
   }
 
@@ -151,11 +154,11 @@ export class ProcessQueue implements AckTarget {
     this.drop(inFlight);
   }
 
-  fail(inFlight: InFlightMessage, why: string, delayMs: number | undefined): void {
+  fail(inFlight: InFlightMessage, cause: string, delayMs: number | undefined): void {
     const { message, keyHash, orderingGroup, invalidated } = inFlight;
     if (invalidated === null) {
       const { queueId, epoch, offset, attempt } = message;
-      const reason = why.slice(0, LIMITS.reasonLength);
+      const reason = cause.slice(0, LIMITS.reasonLength);
       this.#pendingAcks.fail({ queueId, epoch, offset, attempt, keyHash, delayMs, reason }, orderingGroup.id);
       const behind = (other: InFlightMessage): boolean =>
         orderingGroup.id !== 0 && other.orderingGroup === orderingGroup && other.message.offset > offset;
@@ -166,7 +169,7 @@ export class ProcessQueue implements AckTarget {
   }
 
   requeue(inFlight: InFlightMessage): void {
-    if (inFlight.invalidated === null && this.#phase === "granted") {
+    if (inFlight.invalidated === null && this.#phase === "assigned") {
       inFlight.orderingGroup.waiting.unshift({ ...inFlight });
       this.#options.dispatchQueue.waiting++;
     }
@@ -181,29 +184,31 @@ export class ProcessQueue implements AckTarget {
     this.#session.onProgress(this);
   }
 
-  /** A grant of the current epoch keeps the state, so a change of leader makes the application handle nothing twice. */
-  #onGranted(epoch: number, { reset, acked, redriven, missed, missedTotal, committedOffset }: QueueAssigned): void {
+  /** An event for the current epoch keeps the state, so a change of leader makes the application handle nothing twice. */
+  #onAssigned(epoch: number, { reset, acked, redriven, missed, missedTotal, committedOffset }: QueueAssigned): void {
     if (epoch > this.#epoch) this.#beginAssignment(epoch, reset ? "reset" : "lost");
     // The event that a message was withdrawn can be lost with a connection, so compare with what is acknowledged.
-    const settled = new RangeSet(acked);
-    for (const offset of redriven) settled.delete(offset);
-    this.#invalidate(({ message }) => settled.has(message.offset), "withdrawn");
-    this.#setPhase("granted");
+    const acknowledged = new RangeSet(acked);
+    for (const offset of redriven) acknowledged.delete(offset);
+    this.#invalidate(({ message }) => acknowledged.has(message.offset), "withdrawn");
+    this.#setPhase("assigned");
     const since = missedTotal - this.#missedTotal;
     this.#reportExpiry(since < 0 ? missed : Math.min(missed, since), committedOffset);
     this.#missedTotal = missedTotal;
   }
 
-  #reportExpiry(missed: number, floor: number): void {
+  #reportExpiry(missed: number, committedOffset: number): void {
     if (missed === 0) return;
     const problem = `retention deleted ${missed} unconsumed ${missed === 1 ? "message" : "messages"} of ${describeQueue(this.queue)}`;
     this.#options.report(
-      new OrdoError("MESSAGES_EXPIRED", `${problem}; the group goes on from offset ${floor}`, { missed }),
+      new OrdoError("MESSAGES_EXPIRED", `${problem}; the group goes on from offset ${committedOffset}`, {
+        missed,
+      }),
     );
   }
 
   #onDelivered(delivery: Delivery): void {
-    if (this.#phase !== "granted") return;
+    if (this.#phase !== "assigned") return;
     const { dispatchQueue } = this.#options;
     const pendingAcks = this.#pendingAcks;
     const records = asBuffer(delivery.records);
@@ -214,17 +219,8 @@ export class ProcessQueue implements AckTarget {
       const orderingGroup = this.#orderingGroups.get(id) ?? { id, ackTarget: this, waiting: [], takenCount: 0 };
       const message = decodeMessageAt(this.queue, delivery, records, at, offset, this.#epoch);
       dispatchQueue.waiting++;
-      if (
-        orderingGroup.waiting.push({
-          message,
-          keyHash,
-          orderingGroup,
-          pendingAcks,
-          invalidated: null,
-          onInvalidated: null,
-        }) > 1
-      )
-        continue;
+      const inFlight = { message, keyHash, orderingGroup, pendingAcks, invalidated: null, onInvalidated: null };
+      if (orderingGroup.waiting.push(inFlight) > 1) continue;
       this.#orderingGroups.set(id, orderingGroup);
       dispatchQueue.offer(orderingGroup);
     }
@@ -261,11 +257,11 @@ export class ProcessQueue implements AckTarget {
     if (reason === "lost" && pendingAcks.firstAck < Infinity) this.#reportLoss(this.#epoch, pendingAcks.firstAck);
     pendingAcks.invalidated = true;
     this.#pendingAcks = new PendingAcks();
-    this.#setPhase("ungranted");
+    this.#setPhase("unassigned");
     this.#invalidate(() => true, reason);
   }
 
-  #setPhase(phase: "granted" | "revoked" | "ungranted"): void {
+  #setPhase(phase: Phase): void {
     this.#phase = phase;
     this.#graceTimer?.cancel();
     for (const orderingGroup of this.#orderingGroups.values()) this.#dropWaiting(orderingGroup, () => true);

@@ -1,7 +1,8 @@
 import { BrokerDefinition, LIMITS, OrdoError } from "@ordomq/protocol";
-import { type Cluster, type QueueChoice, withWriteOutcome } from "@ordomq/routing";
+import { type QueueChoice, withWriteOutcome } from "@ordomq/routing";
 import { Condition } from "@ordomq/runtime";
 import { z } from "zod";
+import type { ClientContext } from "../client-context.js";
 import { describeQueue, type Message, type QueueName } from "../message.js";
 import * as option from "../options.js";
 import type { ConsumerSession } from "./consumer-session.js";
@@ -56,7 +57,7 @@ const optionsSchema = consumerSchema
   })
   .refine(
     ({ queues, topics, broadcast }) => queues === undefined || (topics === undefined && !broadcast),
-    "queues goes with topic, and not with topics or broadcast",
+    "queues requires topic, and cannot be combined with topics or broadcast",
   );
 
 const pollSchema = z.strictObject({
@@ -80,18 +81,18 @@ const seekSchema = z.strictObject({
  * `ack` or `nack`, or `leaseMs` passes. Get one from `client.pullConsumer()`.
  */
 export class PullConsumer implements AsyncIterable<Message> {
-  readonly #cluster: Cluster;
+  readonly #context: ClientContext;
   readonly #settings: z.infer<typeof optionsSchema>;
   readonly #membership: Membership;
   readonly #leases: PullLeases;
   readonly #changed: Condition;
 
-  constructor(cluster: Cluster, options: PullConsumerOptions, onClosed: () => void) {
+  constructor(context: ClientContext, options: PullConsumerOptions, onClosed: () => void) {
     this.#settings = option.parseOptions("a pull consumer", optionsSchema, options);
-    this.#cluster = cluster;
-    this.#membership = new Membership(cluster, this.#settings, onClosed);
-    this.#leases = new PullLeases(cluster.clock);
-    this.#changed = new Condition(cluster.clock);
+    this.#context = context;
+    this.#membership = new Membership(context, this.#settings, onClosed);
+    this.#leases = new PullLeases(context.clock);
+    this.#changed = new Condition(context.clock);
     this.#membership.dispatchQueue.onReady = (): void => this.#changed.notifyAll();
   }
 
@@ -116,7 +117,7 @@ export class PullConsumer implements AsyncIterable<Message> {
    */
   async poll(options: PollOptions = {}): Promise<Message[]> {
     const { max, waitMs, signal } = option.parseOptions("poll", pollSchema, options);
-    const { clock, timeSlicer } = this.#cluster;
+    const { clock, timeSlicer } = this.#context;
     const membership = this.#membership;
     this.#checkOpen();
     const untilMs = clock.now() + waitMs;
@@ -178,9 +179,9 @@ export class PullConsumer implements AsyncIterable<Message> {
     this.#leases.extend(message, option.parseOptions("extend", option.milliseconds, ms, "refused"));
     const session = this.#sessionOf(message);
     const inFlight = this.#leases.check(message, null);
-    const held = (): boolean => session.mayStart && session.processQueues.get(message.queueId)?.assigned === true;
+    const assigned = (): boolean => session.mayStart && session.processQueues.get(message.queueId)?.assigned === true;
     const confirmed = await session.changed.until(
-      () => held() || inFlight.invalidated !== null || this.#membership.closed,
+      () => assigned() || inFlight.invalidated !== null || this.#membership.closed,
       Math.min(ms, this.#settings.deadlineMs),
     );
     this.#leases.check(message, "acknowledged");
@@ -203,13 +204,13 @@ export class PullConsumer implements AsyncIterable<Message> {
     return withWriteOutcome(async () => {
       const { queueId, offset, to, ...where } = option.parseOptions("seek", seekSchema, options);
       const position = option.exactPositionOf("seek takes offset or to", offset, to);
-      const { clock, random } = this.#cluster;
+      const { clock, random } = this.#context;
       const { group, deadlineMs } = this.#settings;
       const { consumerId, instance } = this.#membership;
       const deadlineAtMs = clock.now() + deadlineMs;
       if (this.#membership.closed) throw new OrdoError("CLOSED", "the consumer is closed", { outcome: "refused" });
       const session = this.#sessionOf(where);
-      // A queue is granted a moment after the consumer has joined.
+      // A queue is assigned a moment after the consumer has joined.
       await session.changed.until(
         () => session.processQueues.get(queueId)?.assigned === true || this.#membership.closed,
         Math.min(ASSIGNMENT_WAIT_MS, deadlineMs),
@@ -227,7 +228,7 @@ export class PullConsumer implements AsyncIterable<Message> {
       };
       const [reset] = (await session.brokerGroup.call(BrokerDefinition.methods.reset, request, deadlineAtMs)).queues;
       if (reset === undefined)
-        throw new OrdoError("QUEUE_LOST", `this consumer does not hold queue ${queueId} of ${session.topic}`);
+        throw new OrdoError("QUEUE_LOST", `queue ${queueId} of ${session.topic} is not assigned to this consumer`);
       session.processQueues.get(queueId)?.onReset(reset.epoch);
       session.changed.notifyAll();
       return reset.offset;
@@ -256,7 +257,7 @@ export class PullConsumer implements AsyncIterable<Message> {
   }
 
   async #committed(taken: readonly InFlightMessage[]): Promise<void> {
-    const { clock } = this.#cluster;
+    const { clock } = this.#context;
     const deadlineAtMs = clock.now() + this.#settings.deadlineMs;
     for (const { message, pendingAcks } of taken) {
       if (!pendingAcks.has(message.offset)) continue;
@@ -280,7 +281,10 @@ export class PullConsumer implements AsyncIterable<Message> {
     );
     if (session !== undefined && other === undefined) return session;
     const known = this.#membership.sessions.map((each) => `${each.topic} on ${each.brokerGroup.name}`).join(", ");
-    throw new OrdoError("INVALID_ARGUMENT", `topic and brokerName must name one of what this consumer reads: ${known}`);
+    throw new OrdoError(
+      "INVALID_ARGUMENT",
+      `topic and brokerName must identify one of this consumer's subscriptions: ${known}`,
+    );
   }
 
   #checkOpen(): void {

@@ -41,14 +41,14 @@ export class PullLeases {
     if (inFlight.invalidated === "withdrawn")
       throw refusal("ALREADY_DECIDED", `${which} was moved to the dead letters`);
     if (inFlight.invalidated === "lost")
-      throw refusal("QUEUE_LOST", `${which} is no longer this consumer's, since its queue moved`);
+      throw refusal("QUEUE_LOST", `${which} cannot be acknowledged, because its queue moved to another consumer`);
     if (inFlight.invalidated === "reset")
       throw refusal("QUEUE_LOST", `${which} was delivered before its queue was reset`);
     const why =
       inFlight.invalidated === "overtaken"
         ? "an earlier message failed"
-        : `it was ${ended === "expired" ? "not acknowledged in time" : "given back"}`;
-    throw refusal("LEASE_EXPIRED", `the lease on ${which} is over, since ${why}`);
+        : `it was ${ended === "expired" ? "not acknowledged in time" : "rejected with nack or released by close"}`;
+    throw refusal("LEASE_EXPIRED", `the lease on ${which} has ended, because ${why}`);
   }
 
   acknowledge(message: Message): void {
@@ -94,7 +94,10 @@ export class PullLeases {
   #find(message: Message): Lease {
     const lease = this.#byMessage.get(message);
     if (lease !== undefined) return lease;
-    throw refusal("INVALID_ARGUMENT", "that is not a message from this consumer; pass the very object that it gave");
+    throw refusal(
+      "INVALID_ARGUMENT",
+      "that is not a message from this consumer; pass the same object that poll returned",
+    );
   }
 }
 

@@ -1,6 +1,6 @@
 import { LIMITS, OrdoError, quoted } from "@ordomq/protocol";
-import type { Cluster } from "@ordomq/routing";
 import { z } from "zod";
+import type { ClientContext } from "../client-context.js";
 import type { Message, QueueName } from "../message.js";
 import { milliseconds, parseOptions } from "../options.js";
 import { type HandlerContext, HandlerPool, type PoolLimits } from "./handler-pool.js";
@@ -62,12 +62,17 @@ const optionsSchema = consumerSchema
 export class PushConsumer {
   readonly #membership: Membership;
 
-  constructor(cluster: Cluster, options: PushConsumerOptions, handler: Handler | BatchHandler, onClosed: () => void) {
+  constructor(
+    context: ClientContext,
+    options: PushConsumerOptions,
+    handler: Handler | BatchHandler,
+    onClosed: () => void,
+  ) {
     const settings = parseOptions("a push consumer", optionsSchema, options);
     const { orderly, batchSize, retryDelayMs } = settings;
-    const membership = new Membership(cluster, settings, onClosed);
+    const membership = new Membership(context, settings, onClosed);
     if (typeof handler !== "function")
-      throw new OrdoError("INVALID_ARGUMENT", `a handler is a function, not ${quoted(handler)}`);
+      throw new OrdoError("INVALID_ARGUMENT", `a handler must be a function, not ${quoted(handler)}`);
     const maxConcurrency = settings.maxConcurrency ?? Math.max(DEFAULTS.maxConcurrency, settings.minConcurrency ?? 0);
     const limitsOf = (ordered: boolean): PoolLimits => ({
       minConcurrency: settings.minConcurrency ?? (ordered ? maxConcurrency : DEFAULTS.minConcurrency),
@@ -75,8 +80,8 @@ export class PushConsumer {
     });
     this.#membership = membership;
     const pool = new HandlerPool({
-      clock: cluster.clock,
-      timeSlicer: cluster.timeSlicer,
+      clock: context.clock,
+      timeSlicer: context.timeSlicer,
       dispatchQueue: membership.dispatchQueue,
       report: (error): void => membership.report(error),
       handle: (messages, context): unknown =>

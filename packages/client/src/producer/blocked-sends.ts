@@ -1,13 +1,10 @@
 import type { OrdoError } from "@ordomq/protocol";
-import type { Cluster } from "@ordomq/routing";
-import { coalesced, Condition } from "@ordomq/runtime";
-import { findOriginals } from "./dedup-lookup.js";
+import { type Clock, coalesced, Condition } from "@ordomq/runtime";
+import type { TimeSlicer } from "../time-slicer.js";
 import type { KeyBlock } from "./key-block.js";
 import type { Receipt } from "./outgoing-message.js";
 import { bufferedBytesOf, sendError } from "./pending-sends.js";
 import type { SendRequest } from "./send.js";
-
-const LOOKUP_TIMEOUT_MS = 5000;
 
 export interface OrderKeyRef {
   readonly topic: string;
@@ -15,8 +12,10 @@ export interface OrderKeyRef {
 }
 
 export interface BlockedSendsOptions {
-  readonly cluster: Cluster;
-  readonly deadlineMs: number;
+  readonly clock: Clock;
+  readonly timeSlicer: TimeSlicer;
+  /** Resolves with the receipts of the messages that are stored under these dedup keys, by dedup key. */
+  readonly findStored: (key: OrderKeyRef, dedupKeys: readonly string[]) => Promise<Map<string, Receipt>>;
   /** How many more bytes the producer may buffer, not counting the sends that wait here. */
   readonly freeBytes: () => number;
   readonly blockOf: (key: OrderKeyRef) => KeyBlock | null;
@@ -63,8 +62,8 @@ export class BlockedSends {
 
   constructor(options: BlockedSendsOptions) {
     this.#options = options;
-    this.#changed = new Condition(options.cluster.clock);
-    this.#scheduleNotify = coalesced(options.cluster.clock, () => this.#changed.notifyAll());
+    this.#changed = new Condition(options.clock);
+    this.#scheduleNotify = coalesced(options.clock, () => this.#changed.notifyAll());
   }
 
   /** The memory that the waiting sends take. */
@@ -106,7 +105,7 @@ export class BlockedSends {
       this.#refuse(backlog, waiting.request);
       this.#release(waiting);
     }
-    await this.#options.cluster.timeSlicer.nextSlice();
+    await this.#options.timeSlicer.nextSlice();
   }
 
   /** Resolves once every send that waits here at the time of the call has been resolved, refused or passed on. */
@@ -136,7 +135,7 @@ export class BlockedSends {
 
   async #drain(backlog: KeyBacklog): Promise<void> {
     do {
-      await this.#options.cluster.timeSlicer.nextSlice();
+      await this.#options.timeSlicer.nextSlice();
       backlog.refusedThisTick = false;
       this.#decideWhile(backlog, ({ request }) => !this.#needsLookUp(backlog, request), null);
       if (backlog.waiting.length === 0) break;
@@ -153,14 +152,13 @@ export class BlockedSends {
 
   /** The receipts of the messages that are already stored, by dedup key. Null if the brokers cannot be asked. */
   async #lookUp(backlog: KeyBacklog): Promise<Map<string, Receipt> | null> {
-    const { cluster, deadlineMs, blockOf } = this.#options;
+    const { findStored, blockOf } = this.#options;
     const block = blockOf(backlog);
     const wanted = new Set([
       ...backlog.waiting.flatMap(({ request }) => request.dedupKeys),
       ...(block?.unconfirmedDedupKeys ?? []),
     ]);
-    const deadlineAtMs = cluster.clock.now() + Math.min(LOOKUP_TIMEOUT_MS, deadlineMs);
-    const originals = await findOriginals(cluster, backlog, [...wanted], deadlineAtMs).catch(() => null);
+    const originals = await findStored(backlog, [...wanted]).catch(() => null);
     if (originals !== null) block?.markStored((dedupKey) => originals.has(dedupKey));
     return originals;
   }
@@ -182,13 +180,13 @@ export class BlockedSends {
   /** Sends, resolves or refuses one send. Returns false if it is refused. */
   #decide(backlog: KeyBacklog, waiting: BlockedSend, originals: Map<string, Receipt> | null): boolean {
     const { request, behindRefusal } = waiting;
-    const { blockOf, accept, cluster } = this.#options;
+    const { blockOf, accept, clock } = this.#options;
     const block = blockOf(backlog);
     const admitted = block === null ? !behindRefusal : block.expectsNext(request.dedupKeys);
     const receipts = request.dedupKeys.flatMap((dedupKey) => originals?.get(dedupKey) ?? []);
     if (!admitted && receipts.length === request.messageIds.length) {
       // The caller may make a new send as soon as this one resolves, so it must see this turn's refusals first.
-      cluster.clock.defer(() => {
+      clock.defer(() => {
         request.resolve(receipts);
         this.#release(waiting);
       });

@@ -1,7 +1,11 @@
 import { OrdoError, quoted } from "@ordomq/protocol";
-import type { Send } from "./send.js";
 
-export type SendRef = Pick<Send, "serial" | "dedupKeys">;
+/** What identifies a send within its order key. */
+export interface SendRef {
+  /** Rises with each call of the producer. */
+  readonly serial: number;
+  readonly dedupKeys: readonly string[];
+}
 
 /**
  * A send that is missing from the key's order. A resend is recognized by its dedup keys, so only `resume` gets past a

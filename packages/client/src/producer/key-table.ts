@@ -1,8 +1,6 @@
 import { OrdoError, quoted } from "@ordomq/protocol";
 import { KeyBlock, type SendRef } from "./key-block.js";
 import type { Receipt } from "./outgoing-message.js";
-import type { QueueSender } from "./queue-sender.js";
-import type { Send } from "./send.js";
 
 /**
  * The final outcomes of a key's sends that failed with `outcome: "unknown"`. Each list is in the order of the `send`
@@ -20,14 +18,20 @@ export interface ResumeResult {
   unknown: string[];
 }
 
-/** An order key that has undecided sends, or is blocked. */
-export interface OrderKey {
+/** The sender of the queue that an order key's sends go to. */
+export interface PinnedSender<S> {
+  readonly down: boolean;
+  enqueue(send: S): void;
+}
+
+/** An order key that has undecided sends, or is blocked. `S` is the producer's record of a send. */
+export interface OrderKey<S extends SendRef> {
   readonly name: string;
-  readonly table: KeyTable;
+  readonly table: KeyTable<S>;
   /** In call order. */
-  readonly undecided: Set<Send>;
+  readonly undecided: Set<S>;
   /** The key stays with this sender while it has sends, so that a change of route cannot let a later send overtake. */
-  sender: QueueSender | null;
+  sender: PinnedSender<S> | null;
   block: KeyBlock | null;
   /**
    * Collects what `resume` returns. It is set from the first failure until the key is resumed, or the failed message is
@@ -44,15 +48,15 @@ const MAX_BLOCKED_KEYS = 100_000;
  * The order keys that one producer is using on one topic. On a strict topic, the table blocks a key when one of its
  * sends fails, so that no later send is stored ahead of the failed one.
  */
-export class KeyTable {
+export class KeyTable<S extends SendRef> {
   readonly #topic: string;
   readonly #blocks: boolean;
-  readonly #keys = new Map<string, OrderKey>();
+  readonly #keys = new Map<string, OrderKey<S>>();
   /**
    * Sends that were still undecided behind a failure when the application began to resend them. The SDK retries none of
    * these.
    */
-  readonly #superseded = new WeakMap<Send, OrdoError>();
+  readonly #superseded = new WeakMap<S, OrdoError>();
   /** The topic counts as strict until its route says otherwise. */
   #strict = true;
   #blockedCount = 0;
@@ -76,11 +80,11 @@ export class KeyTable {
     if (!strict) for (const key of this.#keys.values()) this.unblock(key);
   }
 
-  undecided(): Send[] {
+  undecided(): S[] {
     return [...this.#keys.values()].flatMap((key) => [...key.undecided]);
   }
 
-  find(name: string): OrderKey | undefined {
+  find(name: string): OrderKey<S> | undefined {
     return this.#keys.get(name);
   }
 
@@ -88,10 +92,13 @@ export class KeyTable {
    * Returns the key for a new send, or throws if the send must be refused. A blocked key accepts only resends of its
    * missing messages, in order.
    */
-  admit(name: string, dedupKeys: readonly string[] = []): OrderKey {
+  admit(name: string, dedupKeys: readonly string[] = []): OrderKey<S> {
     if (this.#overflowed && this.#strict) {
       const problem = `over ${MAX_BLOCKED_KEYS} keys of topic ${this.#topic} were blocked at once`;
-      throw new OrdoError("LIMIT_EXCEEDED", `${problem}, so this producer sends no more keys there; make a new one`);
+      throw new OrdoError(
+        "LIMIT_EXCEEDED",
+        `${problem}, so this producer accepts no more order keys for it; create a new producer`,
+      );
     }
     let key = this.#keys.get(name);
     if (key?.block) this.#admitResend(key, key.block, dedupKeys);
@@ -104,18 +111,17 @@ export class KeyTable {
   }
 
   /** The reason not to retry the send, if an earlier send of its key has failed. */
-  refusalOf(send: Send): OrdoError | null {
-    const block = send.key?.block;
+  refusalOf({ block }: OrderKey<S>, send: S): OrdoError | null {
     return this.#superseded.get(send) ?? (block && block.serial < send.serial ? block.error : null);
   }
 
   /** The failure of a superseded send blocks nothing, since the key already waits for its resend. */
-  isSuperseded(send: Send): boolean {
+  isSuperseded(send: S): boolean {
     return this.#superseded.has(send);
   }
 
   /** Blocks the key at a send that has failed. Returns true if that blocks later sends that were not blocked before. */
-  block(key: OrderKey, { serial, dedupKeys }: SendRef, cause: OrdoError): boolean {
+  block(key: OrderKey<S>, { serial, dedupKeys }: SendRef, cause: OrdoError): boolean {
     const laterSerial = key.block?.serial ?? Infinity;
     if (!this.#blocks || !this.#strict || laterSerial <= serial) return false;
     // The same batch would be refused again, so a resend cannot unblock the key.
@@ -138,19 +144,19 @@ export class KeyTable {
    * A send that has failed as unknown and has no dedup key still needs `resume`, since nothing else tells the
    * application its outcome.
    */
-  onStored(key: OrderKey, send: Send, acknowledged: boolean): void {
+  onStored(key: OrderKey<S>, send: S, acknowledged: boolean): void {
     if (acknowledged || send.dedupKeys.length > 0) key.block?.onStored(send);
     if (key.block?.cleared) this.#clearBlock(key);
     if (key.block === null && !this.isSuperseded(send)) key.resumeResult = null;
   }
 
-  unblock(key: OrderKey): void {
+  unblock(key: OrderKey<S>): void {
     this.#clearBlock(key);
     key.resumeResult = null;
     this.deleteIfIdle(key);
   }
 
-  deleteIfIdle(key: OrderKey): void {
+  deleteIfIdle(key: OrderKey<S>): void {
     if (key.block === null && key.undecided.size === 0) this.#keys.delete(key.name);
   }
 
@@ -158,7 +164,7 @@ export class KeyTable {
    * A resend goes to the same queue as the first attempt, and that queue is fenced first. So the resend is either
    * stored in the first attempt's place, or found to be its duplicate.
    */
-  #admitResend(key: OrderKey, block: KeyBlock, dedupKeys: readonly string[]): void {
+  #admitResend(key: OrderKey<S>, block: KeyBlock, dedupKeys: readonly string[]): void {
     const { error } = block;
     if (!block.expectsNext(dedupKeys)) {
       block.onRefused(dedupKeys);
@@ -171,7 +177,7 @@ export class KeyTable {
     if (block.cleared) this.#clearBlock(key);
   }
 
-  #clearBlock(key: OrderKey): void {
+  #clearBlock(key: OrderKey<S>): void {
     if (key.block !== null) this.#blockedCount--;
     key.block = null;
   }

@@ -2,8 +2,8 @@
  * The message that an application sends and the receipt that it gets back, with the checks and the encoding of a
  * message.
  */
-import { type Delay, type Duplicate, encodeRecord, LIMITS, type OrdoError, quoted } from "@ordomq/protocol";
-import { invalidArgument, type QueueChoice } from "@ordomq/routing";
+import { type Delay, type Duplicate, encodeRecord, invalid, LIMITS, type OrdoError, quoted } from "@ordomq/protocol";
+import type { QueueChoice } from "@ordomq/routing";
 import type { Time } from "../options.js";
 
 /** A message to send. Unknown fields are refused. */
@@ -71,8 +71,7 @@ const NO_PROPERTIES = {};
  */
 export function encodeMessage(message: OutgoingMessage, messageId: string, bornAtMs: number): Buffer {
   for (const field in message) {
-    if (!FIELDS.has(field))
-      throw invalidArgument(`a message has no field ${quoted(field)}; it has ${[...FIELDS].join(", ")}`);
+    if (!FIELDS.has(field)) throw invalid(`a message has no field ${quoted(field)}; it has ${[...FIELDS].join(", ")}`);
   }
   const { body, orderKey, tag, keys = NO_KEYS, properties = NO_PROPERTIES, dedupKey } = message;
   if (typeof body !== "string" && !(body instanceof Uint8Array))
@@ -104,7 +103,7 @@ export function queueChoiceOf({ queueId, brokerName }: OutgoingMessage): QueueCh
 
 export function delayOf({ delayMs, delayLevel, deliverAt }: OutgoingMessage, nowMs: number): Delay | null {
   const given = Number(delayMs !== undefined) + Number(delayLevel !== undefined) + Number(deliverAt !== undefined);
-  if (given > 1) throw invalidArgument("a message has at most one of delayMs, delayLevel and deliverAt");
+  if (given > 1) throw invalid("a message may have at most one of delayMs, delayLevel and deliverAt");
   if (delayMs !== undefined) {
     if (!isWithin(delayMs, LIMITS.delayMs))
       throw fieldError("delayMs", `from 0 to ${LIMITS.delayMs}, which is 3 days`, delayMs);
@@ -126,7 +125,7 @@ export function delayOf({ delayMs, delayLevel, deliverAt }: OutgoingMessage, now
 export function checkBatch(messages: readonly OutgoingMessage[]): OutgoingMessage {
   const [first] = messages;
   if (first === undefined || messages.length > LIMITS.batchMessages) {
-    throw invalidArgument(`a batch has 1 to ${LIMITS.batchMessages} messages, not ${messages.length}`);
+    throw invalid(`a batch must have 1 to ${LIMITS.batchMessages} messages, not ${messages.length}`);
   }
   const dedupKeys = new Set<string>();
   for (const message of messages) {
@@ -134,11 +133,10 @@ export function checkBatch(messages: readonly OutgoingMessage[]): OutgoingMessag
       (field) => message?.[field] !== first?.[field],
     );
     if (differing !== undefined)
-      throw invalidArgument(`a batch goes to one queue, so its messages must have the same ${differing}`);
-    if (delayOf(message, Infinity) !== null) throw invalidArgument("a batch cannot be delayed");
+      throw invalid(`a batch goes to one queue, so its messages must have the same ${differing}`);
+    if (delayOf(message, Infinity) !== null) throw invalid("a batch cannot be delayed");
     if (message.dedupKey === undefined) continue;
-    if (dedupKeys.has(message.dedupKey))
-      throw invalidArgument(`a batch has the dedupKey ${quoted(message.dedupKey)} twice`);
+    if (dedupKeys.has(message.dedupKey)) throw invalid(`a batch has the dedupKey ${quoted(message.dedupKey)} twice`);
     dedupKeys.add(message.dedupKey);
   }
   return first;
@@ -162,5 +160,5 @@ function isWithin(value: unknown, max: number): boolean {
 }
 
 function fieldError(field: string, kind: string, value: unknown): OrdoError {
-  return invalidArgument(`a message's ${field} must be ${kind}, not ${quoted(value)}`);
+  return invalid(`a message's ${field} must be ${kind}, not ${quoted(value)}`);
 }

@@ -1,7 +1,7 @@
 import { OrdoError, type Outcome } from "@ordomq/protocol";
 import { type Clock, Condition, type Timer } from "@ordomq/runtime";
 import type { Receipt } from "./outgoing-message.js";
-import type { Send } from "./send.js";
+import type { Send, SendOutcomes } from "./send.js";
 
 /** Counted for each send's bookkeeping, so that a limit in bytes also bounds a flood of tiny messages. */
 const SEND_OVERHEAD_BYTES = 512;
@@ -23,7 +23,7 @@ export function sendError(
  * promises of accepted sends settle here, so this is where a failure blocks its order key and where each error gets its
  * outcome.
  */
-export class PendingSends {
+export class PendingSends implements SendOutcomes {
   /** Notified when sends are reported or decided. */
   readonly changed: Condition;
   readonly #clock: Clock;
@@ -72,12 +72,8 @@ export class PendingSends {
     this.#release(send);
   }
 
-  /**
-   * Records that no attempt of the send is or will be stored. Returns true when the caller should resend it under new
-   * sequence numbers.
-   */
   onNotStored(send: Send, refusal: OrdoError | null): boolean {
-    const error = send.key?.table.refusalOf(send) ?? refusal;
+    const error = send.key?.table.refusalOf(send.key, send) ?? refusal;
     if (!this.#unreported.has(send)) send.key?.resumeResult?.notStored.push(...send.messageIds);
     else if (error === null) return true;
     else this.#fail(send, error, "refused");
@@ -85,7 +81,6 @@ export class PendingSends {
     return false;
   }
 
-  /** Records that an attempt may be stored, and that there is no way left to find out. */
   onOutcomeLost(send: Send, cause: OrdoError): void {
     if (this.#unreported.has(send)) this.#fail(send, cause, "unknown");
     send.key?.resumeResult?.unknown.push(...send.messageIds);

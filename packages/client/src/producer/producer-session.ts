@@ -6,7 +6,7 @@ import {
   type ProduceReply,
   type ProduceRequest,
   type ProduceResult,
-  type TargetQueue as LaneName,
+  type TargetQueue,
   type TransactionCheck,
 } from "@ordomq/protocol";
 import { type BrokerGroup, type Cluster, LeaderStream, type LeaderStreamHandler } from "@ordomq/routing";
@@ -33,7 +33,7 @@ const emptyRequest = (): ProduceRequest => ({
   answersFor: undefined,
 });
 
-export interface SessionOptions extends Pick<SenderSession, "onDetour" | "onStaleLayout"> {
+export interface SessionOptions extends Pick<SenderSession, "onReroute" | "onStaleQueueMap"> {
   readonly pendingSends: PendingSends;
   /** The producer group and the producer's instance name. Each may be empty. */
   readonly group: string;
@@ -47,7 +47,7 @@ export interface SessionOptions extends Pick<SenderSession, "onDetour" | "onStal
    * Answers a transaction check, and never rejects. If it is set, the session stays connected even with nothing to
    * send.
    */
-  readonly onCheck: ((group: BrokerGroup, check: TransactionCheck) => Promise<void>) | null;
+  readonly onCheck: ((brokerGroup: BrokerGroup, check: TransactionCheck) => Promise<void>) | null;
 }
 
 /**
@@ -69,8 +69,8 @@ export class ProducerSession implements LeaderStreamHandler<ProduceRequest, Prod
     number,
     { readonly bytes: number; readonly onResult: (result: ProduceResult) => void }
   >();
-  readonly onDetour: SenderSession["onDetour"];
-  readonly onStaleLayout: SenderSession["onStaleLayout"];
+  readonly onReroute: SenderSession["onReroute"];
+  readonly onStaleQueueMap: SenderSession["onStaleQueueMap"];
   #unansweredBytes = 0;
   #usedQueues = 0;
   #nextRequestId = 1;
@@ -82,13 +82,13 @@ export class ProducerSession implements LeaderStreamHandler<ProduceRequest, Prod
   #down = false;
   #closing = false;
 
-  constructor(cluster: Cluster, group: BrokerGroup, options: SessionOptions) {
-    this.#brokerGroup = group;
+  constructor(cluster: Cluster, brokerGroup: BrokerGroup, options: SessionOptions) {
+    this.#brokerGroup = brokerGroup;
     this.#options = options;
     this.#pendingSends = options.pendingSends;
-    this.onDetour = options.onDetour;
-    this.onStaleLayout = options.onStaleLayout;
-    this.#stream = new LeaderStream(cluster, group, BrokerDefinition.methods.produce, this);
+    this.onReroute = options.onReroute;
+    this.onStaleQueueMap = options.onStaleQueueMap;
+    this.#stream = new LeaderStream(cluster, brokerGroup, BrokerDefinition.methods.produce, this);
     this.#scheduleFlush = coalesced(cluster.clock, () => this.#flush());
     // An idle stream learns that the leader has been replaced only when a ping goes unanswered.
     this.#pinger = options.onCheck === null ? null : every(cluster.clock, PING_EVERY_MS, () => this.#ping());
@@ -118,9 +118,9 @@ export class ProducerSession implements LeaderStreamHandler<ProduceRequest, Prod
     return this.#welcome === null || this.#unanswered.size > 0 || this.#pinged;
   }
 
-  sender(name: LaneName): QueueSender {
-    const key = `${name.topic}/${name.queueMapId}/${name.queueId}`;
-    const sender = this.#senders.get(key) ?? new QueueSender(name, this, this.#pendingSends);
+  senderOf(queue: TargetQueue): QueueSender {
+    const key = `${queue.topic}/${queue.queueMapId}/${queue.queueId}`;
+    const sender = this.#senders.get(key) ?? new QueueSender(queue, this, this.#pendingSends);
     this.#senders.set(key, sender);
     return sender;
   }
@@ -259,8 +259,8 @@ export class ProducerSession implements LeaderStreamHandler<ProduceRequest, Prod
       sendBatch: (batch, onResult): void => {
         frame.batches.push({ ...batch, requestId: track(batch.records.length + REQUEST_OVERHEAD_BYTES, onResult) });
       },
-      sendFence: (seal, onResult): void =>
-        void frame.fences.push({ ...seal, requestId: track(REQUEST_OVERHEAD_BYTES, onResult) }),
+      sendFence: (fence, onResult): void =>
+        void frame.fences.push({ ...fence, requestId: track(REQUEST_OVERHEAD_BYTES, onResult) }),
     };
     for (const sender of this.#readySenders) {
       if (this.#unansweredBytes >= WINDOW_BYTES) break;

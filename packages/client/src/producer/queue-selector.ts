@@ -1,5 +1,6 @@
-import { type QueueAddress, queuesOf, slotOfKey, type Topic } from "@ordomq/protocol";
-import { invalidArgument, resolveQueue } from "@ordomq/routing";
+import { invalid, type QueueAddress, queuesOf, slotOfKey, type Topic } from "@ordomq/protocol";
+import { resolveQueue } from "@ordomq/routing";
+import type { PinnedSender } from "./key-table.js";
 import type { QueueSender } from "./queue-sender.js";
 import type { Send } from "./send.js";
 
@@ -46,12 +47,12 @@ export class QueueSelector {
   }
 
   /** Returns the sender for the send's queue, or throws if the send must be refused. */
-  select({ key, queue, hold, dedupKeys }: Send): QueueSender {
+  select({ key, queue, hold, dedupKeys }: Send): PinnedSender<Send> {
     const { topic, senders } = this;
     const strict = key !== null && topic.order === "strict";
     if (strict && (queue !== null || hold !== null)) {
       const what = queue === null ? "a delay or a transaction" : "a queueId";
-      throw invalidArgument(
+      throw invalid(
         `topic ${topic.name} is strictly ordered, and ${what} would take a message out of its orderKey's order`,
       );
     }
@@ -86,8 +87,8 @@ function senderForDedupKeys(
   dedupKeys: readonly string[],
 ): QueueSender {
   if (dedupKeys.length === 1 || topic.shards.length === 1) return senderByHash(senders, first);
-  throw invalidArgument(
-    `topic ${topic.name} lies on several broker groups, so a batch with dedup keys needs an orderKey or a queue`,
+  throw invalid(
+    `topic ${topic.name} is on several broker groups, so a batch with dedup keys needs an orderKey or a queue`,
   );
 }
 

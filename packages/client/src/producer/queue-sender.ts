@@ -9,12 +9,11 @@ import {
   OrdoError,
   type ProduceResult,
   recordBodyBytes,
-  type TargetQueue as LaneName,
+  type TargetQueue,
   toErrorCode,
 } from "@ordomq/protocol";
 import { type Receipt, receiptOfDuplicate } from "./outgoing-message.js";
-import type { PendingSends } from "./pending-sends.js";
-import type { Send, SendHolder } from "./send.js";
+import type { Send, SendHolder, SendOutcomes } from "./send.js";
 
 interface Batch {
   readonly firstSequence: number;
@@ -31,7 +30,7 @@ export interface FrameWriter {
   /** False while the session waits for its in-flight batches, after which a new session replaces it. */
   readonly takesNewBatches: boolean;
   sendBatch(batch: Omit<WireBatch, "requestId">, onResult: (result: ProduceResult) => void): void;
-  sendFence(seal: Omit<Fence, "requestId">, onResult: (result: ProduceResult) => void): void;
+  sendFence(fence: Omit<Fence, "requestId">, onResult: (result: ProduceResult) => void): void;
 }
 
 /** What a `QueueSender` needs of its producer session. */
@@ -41,11 +40,11 @@ export interface SenderSession {
   /** True when the broker group has had no reachable leader for longer than a failover takes. */
   readonly down: boolean;
   /** Schedules a call of the sender's `transmit`. */
-  markReady(lane: QueueSender): void;
+  markReady(sender: QueueSender): void;
   /** Hands back, in order, sends that the queue does not accept at present. No attempt of theirs can be stored. */
-  readonly onDetour: (lane: QueueSender, sends: readonly Send[], refusal: OrdoError) => void;
+  readonly onReroute: (sender: QueueSender, sends: readonly Send[], refusal: OrdoError) => void;
   /** Reports that the topic has a new queue map, although this queue still accepts sends. */
-  readonly onStaleLayout: (lane: QueueSender) => void;
+  readonly onStaleQueueMap: (sender: QueueSender) => void;
 }
 
 /** After a refusal with one of these codes, the sends may still be stored in another queue, or later. */
@@ -68,9 +67,9 @@ const REROUTE_CODES: readonly ErrorCode[] = [
  * out again under new sequence numbers.
  */
 export class QueueSender implements SendHolder {
-  readonly #queue: LaneName;
+  readonly #queue: TargetQueue;
   readonly #session: SenderSession;
-  readonly #pendingSends: PendingSends;
+  readonly #outcomes: SendOutcomes;
   /** Sends from a batch that was refused as invalid. Each is resent alone, so that only the one at fault fails. */
   #sendAlone: WeakSet<Send> | null = null;
   #waiting = new Set<Send>();
@@ -81,13 +80,13 @@ export class QueueSender implements SendHolder {
   #fence: "due" | "sent" | null = null;
   #rerouteCause: OrdoError | null = null;
 
-  constructor(name: LaneName, session: SenderSession, pendingSends: PendingSends) {
-    this.#queue = name;
+  constructor(queue: TargetQueue, session: SenderSession, outcomes: SendOutcomes) {
+    this.#queue = queue;
     this.#session = session;
-    this.#pendingSends = pendingSends;
+    this.#outcomes = outcomes;
   }
 
-  get queue(): LaneName {
+  get queue(): TargetQueue {
     return this.#queue;
   }
 
@@ -179,7 +178,7 @@ export class QueueSender implements SendHolder {
   /** The broker has forgotten the session, and with it which batches it stored. Their outcome cannot be learnt. */
   onSessionExpired(error: OrdoError): void {
     for (const { sends } of this.#batches.splice(0))
-      for (const send of sends) this.#pendingSends.onOutcomeLost(send, error);
+      for (const send of sends) this.#outcomes.onOutcomeLost(send, error);
     this.onNewSession();
   }
 
@@ -190,7 +189,7 @@ export class QueueSender implements SendHolder {
   }
 
   refuseWaiting(error: OrdoError): void {
-    for (const send of this.#waiting) if (this.withdraw(send)) this.#pendingSends.onNotStored(send, error);
+    for (const send of this.#waiting) if (this.withdraw(send)) this.#outcomes.onNotStored(send, error);
   }
 
   #formBatch({ maxBodyBytes, takesNewBatches }: FrameWriter): Batch | null {
@@ -207,7 +206,7 @@ export class QueueSender implements SendHolder {
       this.#waiting.delete(send);
       const tooLarge = sizeError(send, maxBodyBytes);
       if (tooLarge !== null) {
-        this.#pendingSends.onNotStored(send, tooLarge);
+        this.#outcomes.onNotStored(send, tooLarge);
         continue;
       }
       sends.push(send);
@@ -227,15 +226,15 @@ export class QueueSender implements SendHolder {
     return kindOf(first) === kindOf(next) && !isDeduplicatedBatch(first) && !isDeduplicatedBatch(next);
   }
 
-  #onResult(batch: Batch, { stored: [run], refusal, staleQueueMap }: ProduceResult): void {
+  #onResult(batch: Batch, { stored: [receipt], refusal, staleQueueMap }: ProduceResult): void {
     const position = this.#batches.indexOf(batch);
     if (position < 0) return;
-    if (run !== undefined) {
+    if (receipt !== undefined) {
       this.#batches.splice(position, 1);
       this.#transmitted--;
-      this.#reportStored(batch, run);
+      this.#reportStored(batch, receipt);
       if (this.#waiting.size > 0) this.#session.markReady(this);
-      if (staleQueueMap) this.#session.onStaleLayout(this);
+      if (staleQueueMap) this.#session.onStaleQueueMap(this);
       return;
     }
     // This attempt was refused, but an earlier one may be stored or still in flight. Only a fence can tell.
@@ -250,33 +249,33 @@ export class QueueSender implements SendHolder {
   }
 
   #onFenced(stored: readonly BatchReceipt[]): void {
-    const runs = new Map(stored.map((run) => [run.firstSequence, run]));
+    const receipts = new Map(stored.map((receipt) => [receipt.firstSequence, receipt]));
     const toResend: Send[] = [];
     for (const batch of this.#batches.splice(0)) {
-      const run = runs.get(batch.firstSequence);
-      if (run !== undefined) this.#reportStored(batch, run);
-      else for (const send of batch.sends) if (this.#pendingSends.onNotStored(send, batch.refusal)) toResend.push(send);
+      const receipt = receipts.get(batch.firstSequence);
+      if (receipt !== undefined) this.#reportStored(batch, receipt);
+      else for (const send of batch.sends) if (this.#outcomes.onNotStored(send, batch.refusal)) toResend.push(send);
     }
     this.#waiting = new Set([...toResend, ...this.#waiting]);
     const rerouteCause = this.#rerouteCause;
     this.#transmitted = 0;
     this.#fence = this.#rerouteCause = null;
     if (rerouteCause === null) this.#session.markReady(this);
-    else this.#session.onDetour(this, this.takeWaiting(), rerouteCause);
+    else this.#session.onReroute(this, this.takeWaiting(), rerouteCause);
   }
 
-  #reportStored({ sends }: Batch, run: BatchReceipt): void {
+  #reportStored({ sends }: Batch, batchReceipt: BatchReceipt): void {
     const { brokerName } = this.#session;
-    const duplicates = new Map(run.duplicates.map((duplicate) => [duplicate.position, duplicate]));
+    const duplicates = new Map(batchReceipt.duplicates.map((duplicate) => [duplicate.position, duplicate]));
     let position = 0;
-    let nextOffset = run.offset;
+    let nextOffset = batchReceipt.offset;
     for (const send of sends) {
       const receipts = send.messageIds.map((messageId): Receipt => {
         const earlier = duplicates.get(position++);
         if (earlier !== undefined) return receiptOfDuplicate(brokerName, earlier);
         return { messageId, brokerName, queueId: this.#queue.queueId, offset: send.hold === null ? nextOffset++ : -1 };
       });
-      this.#pendingSends.onStored(send, receipts);
+      this.#outcomes.onStored(send, receipts);
     }
   }
 }

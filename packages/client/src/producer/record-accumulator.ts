@@ -38,13 +38,13 @@ export class RecordAccumulator {
       relays: session.relay !== null,
       deadlineMs,
       senderFor: ({ name: topic, queueMapId }, { brokerName, queueId }) =>
-        this.#sessionWith(brokerName).sender({ topic, queueMapId, queueId }),
+        this.#sessionWith(brokerName).senderOf({ topic, queueMapId, queueId }),
     };
     this.#sessionOptions = {
       ...session,
       pendingSends,
-      onDetour: (sender, sends, refusal): void => this.#router(sender.queue.topic).reclaim(sender, sends, refusal),
-      onStaleLayout: (sender): void => this.#routers.get(sender.queue.topic)?.onStaleLayout(sender),
+      onReroute: (sender, sends, refusal): void => this.#router(sender.queue.topic).reclaim(sender, sends, refusal),
+      onStaleQueueMap: (sender): void => this.#routers.get(sender.queue.topic)?.onStaleQueueMap(sender),
       onDownChanged: (): void => this.#routers.forEach((router) => router.reroute()),
       isRouted: (topic): boolean => this.#routers.has(topic),
     };
@@ -74,7 +74,7 @@ export class RecordAccumulator {
     if (this.#topicsOverflowed)
       throw new OrdoError(
         "LIMIT_EXCEEDED",
-        `this producer has had unfinished sends or blocked keys on ${LIMITS.producerTopics} topics at once, and takes no other topic; make a new one`,
+        `this producer has had unfinished sends or blocked keys on ${LIMITS.producerTopics} topics at once, and accepts no further topic; create a new producer`,
       );
     return this.#router(topic);
   }

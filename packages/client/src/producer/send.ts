@@ -4,6 +4,8 @@ import type { QueueChoice } from "@ordomq/routing";
 import type { OrderKey } from "./key-table.js";
 import type { Receipt } from "./outgoing-message.js";
 
+export const NO_DEDUP_KEYS: readonly string[] = [];
+
 /** Whatever has a send at present: the `TopicRouter` while the route is looked up, and then a `QueueSender`. */
 export interface SendHolder {
   /** Why the holder's sends are not getting through, for error messages. */
@@ -33,7 +35,7 @@ export interface Send {
   /** One for each message. */
   readonly messageIds: readonly string[];
   readonly records: Buffer;
-  readonly key: OrderKey | null;
+  readonly key: OrderKey<Send> | null;
   /** Sends that share a dedup key must go to the same broker group, but in different batches. */
   readonly dedupKeys: readonly string[];
   readonly queue: QueueChoice | null;
@@ -43,4 +45,17 @@ export interface Send {
   readonly resolve: (receipts: Receipt[]) => void;
   readonly reject: (error: OrdoError) => void;
   holder: SendHolder;
+}
+
+/** Is told what became of each send. */
+export interface SendOutcomes {
+  /** Records that the send is durably stored. There is one receipt for each of its messages. */
+  onStored(send: Send, receipts: Receipt[]): void;
+  /**
+   * Records that no attempt of the send is or will be stored. Returns true when the caller should resend it under new
+   * sequence numbers.
+   */
+  onNotStored(send: Send, refusal: OrdoError | null): boolean;
+  /** Records that an attempt may be stored, and that there is no way left to find out. */
+  onOutcomeLost(send: Send, cause: OrdoError): void;
 }

@@ -1,6 +1,6 @@
 import { OrdoError, toOrdoError, type Topic } from "@ordomq/protocol";
 import { type Cluster, retryDelayMs } from "@ordomq/routing";
-import { KeyTable, type OrderKey } from "./key-table.js";
+import { KeyTable, type OrderKey, type PinnedSender } from "./key-table.js";
 import type { PendingSends } from "./pending-sends.js";
 import { QueueSelector, type SenderLookup } from "./queue-selector.js";
 import type { QueueSender } from "./queue-sender.js";
@@ -33,7 +33,7 @@ export interface RouterOptions {
  * order while it has none, and passes each send to the `QueueSender` of its queue.
  */
 export class TopicRouter implements SendHolder {
-  readonly keys: KeyTable;
+  readonly keys: KeyTable<Send>;
   problem: string;
   readonly #name: string;
   readonly #options: RouterOptions;
@@ -66,7 +66,7 @@ export class TopicRouter implements SendHolder {
    * Returns the key for a new send, or throws if the key is blocked. The route is looked up even then, since the block
    * is cleared if the topic turns out not to be strict.
    */
-  admit(orderKey: string, dedupKeys?: readonly string[]): OrderKey {
+  admit(orderKey: string, dedupKeys?: readonly string[]): OrderKey<Send> {
     this.ensureRoute();
     return this.keys.admit(orderKey, dedupKeys);
   }
@@ -81,7 +81,7 @@ export class TopicRouter implements SendHolder {
       return this.ensureRoute();
     }
     if (this.#options.cluster.clock.now() >= this.#refreshAtMs) this.#refreshPeriodically();
-    let sender: QueueSender;
+    let sender: PinnedSender<Send>;
     try {
       sender = this.#selector.select(send);
     } catch (error) {
@@ -95,12 +95,12 @@ export class TopicRouter implements SendHolder {
    * to any queue.
    */
   reroute(): void {
-    const route = this.#selector;
-    if (route === null) return;
-    route.avoid([...this.#refusing, ...this.#options.cluster.topics.avoidedGroups(this.#name)]);
-    if (route.senders.every(({ down }) => down)) return;
-    const sends = route.senders.flatMap((sender) =>
-      sender.down ? [...sender.waiting].filter((send) => route.isMovable(send)) : [],
+    const selector = this.#selector;
+    if (selector === null) return;
+    selector.avoid([...this.#refusing, ...this.#options.cluster.topics.avoidedGroups(this.#name)]);
+    if (selector.senders.every(({ down }) => down)) return;
+    const sends = selector.senders.flatMap((sender) =>
+      sender.down ? [...sender.waiting].filter((send) => selector.isMovable(send)) : [],
     );
     for (const send of sends.toSorted(bySerial)) if (send.holder.withdraw(send)) this.route(send);
   }
@@ -110,17 +110,17 @@ export class TopicRouter implements SendHolder {
    * another queue.
    */
   reclaim(sender: QueueSender, sends: readonly Send[], refusal: OrdoError): void {
-    const route = this.#selector;
+    const selector = this.#selector;
     this.#addWaiting(sender, sends);
     if (
-      route?.topic.queueMapId === sender.queue.queueMapId &&
+      selector?.topic.queueMapId === sender.queue.queueMapId &&
       (refusal.code === "NOT_WRITABLE" || refusal.code === "DISK_FULL")
     ) {
       this.#refusing.add(sender.brokerName);
       this.reroute();
-      const stuck = sends.filter((send) => !route.isMovable(send) || !route.hasAvailableQueue);
+      const stuck = sends.filter((send) => !selector.isMovable(send) || !selector.hasAvailableQueue);
       for (const send of stuck) if (this.withdraw(send)) this.#options.pendingSends.onNotStored(send, refusal);
-    } else if (route === null || route.topic.queueMapId === sender.queue.queueMapId) {
+    } else if (selector === null || selector.topic.queueMapId === sender.queue.queueMapId) {
       this.#selector = null;
       this.#rejectedBy = sender.brokerName;
       this.problem = refusal.message;
@@ -129,7 +129,7 @@ export class TopicRouter implements SendHolder {
     this.#routeWaiting();
   }
 
-  onStaleLayout({ queue, brokerName }: QueueSender): void {
+  onStaleQueueMap({ queue, brokerName }: QueueSender): void {
     if (this.#selector?.topic.queueMapId !== queue.queueMapId) return;
     const { topics, directory, clock } = this.#options.cluster;
     void this.#refresh(() => topics.findAt(directory.group(brokerName), this.#name, clock.now() + LOOKUP_TIMEOUT_MS));
@@ -163,22 +163,23 @@ export class TopicRouter implements SendHolder {
   }
 
   /** Fetches the topic again. The current route stays in use meanwhile, and if the fetch fails. */
-  async #refresh(ask: () => Promise<Topic | null | undefined>): Promise<void> {
+  async #refresh(fetchTopic: () => Promise<Topic | null | undefined>): Promise<void> {
     if (this.#refreshing) return;
     this.#refreshing = true;
-    const topic = await ask().catch(() => null);
-    const route = this.#selector;
+    const topic = await fetchTopic().catch(() => null);
+    const selector = this.#selector;
     this.#refreshing = false;
-    if (!topic || route === null) return;
-    if (topic.revision <= route.topic.revision || topic.queueMapId === route.topic.queueMapId) return this.reroute();
+    if (!topic || selector === null) return;
+    if (topic.revision <= selector.topic.revision || topic.queueMapId === selector.topic.queueMapId)
+      return this.reroute();
     this.#selector = null;
-    for (const sender of route.senders) this.#addWaiting(sender, sender.takeWaiting());
+    for (const sender of selector.senders) this.#addWaiting(sender, sender.takeWaiting());
     this.ensureRoute();
   }
 
   async #lookUp(): Promise<void> {
     const { cluster, pendingSends, relays, deadlineMs } = this.#options;
-    const wanted = (): boolean => {
+    const shouldCreate = (): boolean => {
       if (relays) throw new OrdoError("TOPIC_NOT_FOUND", `topic ${this.#name} does not exist`);
       return this.#waiting.size > 0;
     };
@@ -186,7 +187,7 @@ export class TopicRouter implements SendHolder {
     for (let attempt = 1; attempt === 1 || this.#waiting.size > 0; attempt++) {
       try {
         const deadlineAtMs = cluster.clock.now() + Math.min(LOOKUP_TIMEOUT_MS, deadlineMs / 2) * attempt;
-        const topic = await this.#find(deadlineAtMs, wanted);
+        const topic = await this.#find(deadlineAtMs, shouldCreate);
         if (topic?.order === "strict" && !this.keys.strict) await this.#becomeStrict();
         if (topic !== null) this.#useTopic(topic);
       } catch (cause) {
@@ -199,13 +200,13 @@ export class TopicRouter implements SendHolder {
     pendingSends.changed.notifyAll();
   }
 
-  async #find(deadlineAtMs: number, wanted: () => boolean): Promise<Topic | null> {
+  async #find(deadlineAtMs: number, shouldCreate: () => boolean): Promise<Topic | null> {
     const { topics, directory, lifetime, clock } = this.#options.cluster;
     const rejectedBy = this.#rejectedBy;
     if (rejectedBy === null) {
-      const known = topics.cached(this.#name);
-      if (known === undefined) this.#refreshAtMs = clock.now() + REFRESH_EVERY_MS;
-      return known ?? topics.find(this.#name, deadlineAtMs, wanted);
+      const cached = topics.cached(this.#name);
+      if (cached === undefined) this.#refreshAtMs = clock.now() + REFRESH_EVERY_MS;
+      return cached ?? topics.find(this.#name, deadlineAtMs, shouldCreate);
     }
     this.#rejectedBy = null;
     if (clock.now() > this.#rejections.lastAtMs + LOOKUP_TIMEOUT_MS) this.#rejections.sinceMs = clock.now();
@@ -217,7 +218,7 @@ export class TopicRouter implements SendHolder {
         directory.group(rejectedBy),
         this.#name,
         clock.now() + LOOKUP_TIMEOUT_MS,
-        wanted,
+        shouldCreate,
       );
       if (topic?.paused !== true || this.#waiting.size === 0) return topic;
     }

@@ -21,7 +21,7 @@ export class TimeSlicer {
     });
   }
 
-  /** The slice is used up, and no handler may start before the next. */
+  /** True when the slice is used up. No handler may start before the next. */
   get exhausted(): boolean {
     return this.#clock.now() >= this.#endsAtMs;
   }
