@@ -4,26 +4,26 @@ import type { Bug } from "./bug.js";
 export const RAFT_BUGS: readonly Bug[] = [
   {
     name: "follower accepts before its write is durable",
-    file: "raft/src/raft.ts",
-    right: 'this.#sendAfterPersist(from, { kind: "appendAccepted", matchIndex,',
-    wrong: 'this.#send(from, { kind: "appendAccepted", matchIndex,',
+    file: "raft/src/follower.ts",
+    right: 'state.sendAfterPersist(from, { kind: "appendAccepted", matchIndex,',
+    wrong: 'state.send(from, { kind: "appendAccepted", matchIndex,',
   },
   {
     name: "vote not persisted",
-    file: "raft/src/raft.ts",
-    right: "this.#saveHardState({ vote: request.from });",
-    wrong: "this.#hardState = { ...this.#hardState, vote: request.from };",
+    file: "raft/src/raft-state.ts",
+    right: "this.#writes.save(this.#hardState);",
+    wrong: 'if (Object.keys(change).join() !== "vote") this.#writes.save(this.#hardState);',
   },
   {
     name: "two votes in a term",
-    file: "raft/src/raft.ts",
+    file: "raft/src/election.ts",
     right: "const canVote = vote === null || vote === request.from;",
     wrong: "const canVote = true;",
   },
   {
     name: "vote for a shorter log",
-    file: "raft/src/raft.ts",
-    right: "if (recovering || comparePoints(last, this.#log.last) < 0)",
+    file: "raft/src/election.ts",
+    right: "if (recovering || comparePoints(last, this.#state.log.last) < 0)",
     wrong: "if (recovering)",
   },
   {
@@ -40,22 +40,22 @@ export const RAFT_BUGS: readonly Bug[] = [
   },
   {
     name: "a shortened node voting by what it has left",
-    file: "raft/src/raft.ts",
-    right: 'return this.#hasEntriesPastCorruption ? "refused" : "conceded";',
+    file: "raft/src/election.ts",
+    right: 'return this.#state.hasEntriesPastCorruption ? "refused" : "grantedIfUnanimous";',
     wrong: 'return "granted";',
   },
   {
     name: "a leader with a hung disk stays",
     file: "raft/src/raft.ts",
     right:
-      "if (!role.leader.tick() || hung) this.#becomeFollower(null);\n      else if (role.leader.diskLagging && !role.leader.transferring) this.transferLeadership();",
-    wrong: "if (!role.leader.tick()) this.#becomeFollower(null);",
+      "if (!leader.tick() || hung) this.#election.becomeFollower(null);\n    else if (leader.diskLagging && !leader.transferring) this.transferLeadership();",
+    wrong: "if (!leader.tick()) this.#election.becomeFollower(null);",
   },
   {
     name: "a checkpoint forgets the changes of members",
     workload: "ordered",
-    file: "raft/src/raft.ts",
+    file: "raft/src/raft-state.ts",
     right: "members: log.membersAt(snapshot.index)",
-    wrong: "members: initialMembers(this.#config.voters)",
+    wrong: "members: initialMembers(this.config.voters)",
   },
 ];

@@ -52,7 +52,8 @@ const storedIdentitySchema = z.object({
 
 type StoredIdentity = z.infer<typeof storedIdentitySchema>;
 
-function toStored({
+/** The identity with the JSON keys that the file has. */
+export function toStoredIdentity({
   storeId,
   groupName,
   nodeId,
@@ -79,7 +80,7 @@ function toStored({
   };
 }
 
-function fromStored(stored: StoredIdentity): StoreIdentity {
+function fromStoredIdentity(stored: StoredIdentity): StoreIdentity {
   const { storeId, groupName, nodeId, [KEY.cluster]: cluster, [KEY.membership]: membership } = stored;
   const identity: StoreIdentity = {
     storeId,
@@ -120,11 +121,11 @@ export async function readIdentities(location: StoreLocation): Promise<IdentityC
 
 function parseIdentity(payload: Buffer): StoreIdentity {
   const parsed = storedIdentitySchema.safeParse(JSON.parse(payload.toString()));
-  if (parsed.success) return fromStored(parsed.data);
+  if (parsed.success) return fromStoredIdentity(parsed.data);
   throw new Error(`it has a bad ${parsed.error.issues[0]?.path.join(".") || "form"}`);
 }
 
 export async function writeIdentity(location: StoreLocation, identity: StoreIdentity): Promise<void> {
-  const content = wrap("OMQI", Buffer.from(JSON.stringify(toStored(identity))));
+  const content = wrap("OMQI", Buffer.from(JSON.stringify(toStoredIdentity(identity))));
   for (const path of identityPaths(location)) await replaceFile(location.disk, path, content);
 }

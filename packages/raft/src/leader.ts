@@ -2,29 +2,8 @@ import { entryCost, type RaftLog } from "./log.js";
 import { encodeMembers } from "./members.js";
 import { Progress } from "./progress.js";
 import { reachedByQuorum } from "./quorum.js";
-import type {
-  Effect,
-  Entry,
-  FollowerStatus,
-  LogIndex,
-  Member,
-  MessageBody,
-  MessageOf,
-  NodeId,
-  RaftConfig,
-  Term,
-} from "./types.js";
-
-export interface LeaderOptions {
-  readonly config: RaftConfig;
-  readonly term: Term;
-  readonly log: RaftLog;
-  /** The peers to which replication is paused. */
-  readonly paused: ReadonlySet<NodeId>;
-  readonly append: (kind: Entry["kind"], data: Uint8Array) => LogIndex;
-  readonly send: (to: NodeId, body: MessageBody) => void;
-  readonly emit: (effect: Effect) => void;
-}
+import type { RaftState } from "./raft-state.js";
+import type { Entry, FollowerStatus, LogIndex, Member, MessageOf, NodeId } from "./types.js";
 
 type Reply = MessageOf<"appendAccepted" | "appendRefused" | "heartbeatReply">;
 
@@ -37,7 +16,9 @@ const NO_DATA = new Uint8Array(0);
 export class Leader {
   /** The index of the no-op that opened this term. */
   readonly firstIndex: LogIndex;
-  readonly #options: LeaderOptions;
+  readonly #state: RaftState;
+  /** The peers to which replication is paused. */
+  readonly #paused: ReadonlySet<NodeId>;
   readonly #log: RaftLog;
   readonly #peers = new Map<NodeId, Progress>();
   readonly #reads: { readonly id: number; readonly round: number }[] = [];
@@ -52,10 +33,11 @@ export class Leader {
   #localSyncTarget = { index: 0, sinceTick: 0 };
   #transfer: { readonly to: NodeId; readonly untilTick: number; timeoutNowSent: boolean } | null = null;
 
-  constructor(options: LeaderOptions) {
-    this.#options = options;
-    this.#log = options.log;
-    this.firstIndex = options.append("noop", NO_DATA);
+  constructor(state: RaftState, paused: ReadonlySet<NodeId>) {
+    this.#state = state;
+    this.#paused = paused;
+    this.#log = state.log;
+    this.firstIndex = state.appendOwn("noop", NO_DATA);
     this.#appendedBytes = this.#log.appendedBytes;
     this.#trackMembers(this.firstIndex);
   }
@@ -80,12 +62,12 @@ export class Leader {
 
   /** The leader's disk is a whole election timeout behind the majority's, so another node would serve sooner. */
   get diskLagging(): boolean {
-    return this.#ticks - this.#localSyncTarget.sinceTick > this.#options.config.electionTicks;
+    return this.#ticks - this.#localSyncTarget.sinceTick > this.#state.config.electionTicks;
   }
 
   /** Returns false when a majority has been silent for a whole election timeout. */
   tick(): boolean {
-    const { heartbeatTicks, electionTicks } = this.#options.config;
+    const { heartbeatTicks, electionTicks } = this.#state.config;
     this.#ticks++;
     if (this.#log.durableIndex >= this.#localSyncTarget.index)
       this.#localSyncTarget = { index: this.#log.commitIndex, sinceTick: this.#ticks };
@@ -102,7 +84,7 @@ export class Leader {
   }
 
   changeMembers(members: readonly Member[]): LogIndex {
-    const index = this.#options.append("members", encodeMembers(members));
+    const index = this.#state.appendOwn("members", encodeMembers(members));
     this.#trackMembers(index);
     return index;
   }
@@ -122,13 +104,13 @@ export class Leader {
         id,
         round: this.#recencyRank(peer),
         match: peer.matchIndex,
-        tieBreaker: this.#options.config.random(),
+        tieBreaker: this.#state.config.random(),
       }))
       .toSorted((a, b) => b.round - a.round || b.match - a.match || a.tieBreaker - b.tieBreaker);
     if (best === undefined) return false;
     this.#transfer = {
       to: best.id,
-      untilTick: this.#ticks + this.#options.config.electionTicks,
+      untilTick: this.#ticks + this.#state.config.electionTicks,
       timeoutNowSent: false,
     };
     return true;
@@ -190,12 +172,12 @@ export class Leader {
     const transfer = this.#transfer;
     if (transfer?.timeoutNowSent === false && this.#peers.get(transfer.to)?.matchIndex === this.#log.lastIndex) {
       transfer.timeoutNowSent = true;
-      this.#options.send(transfer.to, { kind: "timeoutNow" });
+      this.#state.send(transfer.to, { kind: "timeoutNow" });
     }
   }
 
   get #isVoter(): boolean {
-    return this.#log.membership.voters.includes(this.#options.config.id);
+    return this.#log.membership.voters.includes(this.#state.config.id);
   }
 
   /**
@@ -211,7 +193,7 @@ export class Leader {
    * longest log and no right to campaign, it could block an election.
    */
   #trackMembers(nextIndex: LogIndex): void {
-    const ids = this.#log.membership.members.map(({ id }) => id).filter((id) => id !== this.#options.config.id);
+    const ids = this.#log.membership.members.map(({ id }) => id).filter((id) => id !== this.#state.config.id);
     for (const id of this.#peers.keys()) if (!ids.includes(id)) this.#peers.delete(id);
     for (const id of ids) if (!this.#peers.has(id)) this.#peers.set(id, new Progress(nextIndex));
   }
@@ -221,7 +203,7 @@ export class Leader {
     const needed = Math.max(this.#recentCommitIndex, this.firstIndex, index);
     this.#recentCommitIndex = this.#log.commitIndex;
     const ready = members.find(({ id, role }) => {
-      if (!this.#isVoter) return id === this.#options.config.id;
+      if (!this.#isVoter) return id === this.#state.config.id;
       const peer = role === "joining" ? this.#peers.get(id) : undefined;
       return peer?.recovery === null && peer.matchIndex >= needed && this.#isReachable(peer);
     });
@@ -231,13 +213,13 @@ export class Leader {
 
   /** Each budget includes the log's growth since the last tick, so that a follower catches up under any load. */
   #grantCatchUpBudgets(): void {
-    const bytes = this.#options.config.catchUpBytesPerTick + this.#log.appendedBytes - this.#appendedBytes;
+    const bytes = this.#state.config.catchUpBytesPerTick + this.#log.appendedBytes - this.#appendedBytes;
     this.#appendedBytes = this.#log.appendedBytes;
     for (const peer of this.#peers.values()) peer.catchUpBudgetBytes = Math.min(bytes, peer.catchUpBudgetBytes + bytes);
   }
 
   #isReachable({ lastReplyTick }: Progress): boolean {
-    return this.#ticks - lastReplyTick <= this.#options.config.electionTicks;
+    return this.#ticks - lastReplyTick <= this.#state.config.electionTicks;
   }
 
   /** Whether this voter is needed to commit, because the voters that are caught up are no majority. */
@@ -258,7 +240,7 @@ export class Leader {
     if (this.#reads.length === 0 || this.#log.commitIndex < this.firstIndex) return;
     const confirmed = this.#reachedByQuorum(this.#round, (peer) => peer.round);
     for (const { id } of this.#reads.splice(0, this.#reads.findLastIndex((read) => read.round <= confirmed) + 1)) {
-      this.#options.emit({ kind: "readReady", id, index: this.#log.commitIndex });
+      this.#state.emit({ kind: "readReady", id, index: this.#log.commitIndex });
     }
   }
 
@@ -268,7 +250,7 @@ export class Leader {
     for (const [id, peer] of this.#peers) {
       const commitIndex =
         peer.matchIndex < this.#log.snapshotIndex ? 0 : Math.min(peer.matchIndex, this.#log.commitIndex);
-      this.#options.send(id, {
+      this.#state.send(id, {
         kind: "heartbeat",
         commitIndex,
         commitTerm: this.#log.termAt(commitIndex),
@@ -279,15 +261,15 @@ export class Leader {
   }
 
   #replicate(id: NodeId, peer: Progress): void {
-    const { config, term, emit } = this.#options;
+    const { config, term } = this.#state;
     if (peer.nextIndex <= this.#log.snapshotIndex)
       return this.#isReachable(peer) ? this.#sendSnapshot(id, peer) : undefined;
-    const paused = this.#options.paused.has(id) && !this.#isNeeded(id);
+    const paused = this.#paused.has(id) && !this.#isNeeded(id);
     // Replication to this follower is paused, so it never sees the retention entry. Send the snapshot so that it can
     // delete old segments.
     if (paused && peer.sentSnapshotIndex < this.#log.snapshotIndex) {
       peer.sentSnapshotIndex = this.#log.snapshotIndex;
-      this.#options.send(id, { kind: "install", snapshot: this.#log.snapshot ?? undefined });
+      this.#state.send(id, { kind: "installSnapshot", snapshot: this.#log.snapshot ?? undefined });
     }
     if (peer.probe === "due") {
       peer.probe = "sent";
@@ -306,14 +288,14 @@ export class Leader {
       } else {
         if (peer.catchUpBudgetBytes <= 0 && !this.#isNeeded(id)) return;
         peer.loading = true;
-        emit({ kind: "load", peer: id, term, from: peer.nextIndex, maxBytes: config.maxAppendBytes });
+        this.#state.emit({ kind: "load", peer: id, term, from: peer.nextIndex, maxBytes: config.maxAppendBytes });
       }
     }
   }
 
   /** If the snapshot is lost on the way, the follower refuses the next probe, and the snapshot is sent again. */
   #sendSnapshot(id: NodeId, peer: Progress): void {
-    this.#options.send(id, { kind: "install", snapshot: this.#log.snapshot ?? undefined });
+    this.#state.send(id, { kind: "installSnapshot", snapshot: this.#log.snapshot ?? undefined });
     peer.probeAt(this.#log.snapshotIndex);
     peer.probe = "sent";
   }
@@ -322,7 +304,7 @@ export class Leader {
     const previousIndex = peer.nextIndex - 1;
     if (previousIndex < this.#log.snapshotIndex) return;
     const previousTerm = this.#log.termAt(previousIndex);
-    this.#options.send(id, {
+    this.#state.send(id, {
       kind: "append",
       previousIndex,
       previousTerm,
@@ -349,7 +331,7 @@ export class Leader {
     } else if (peer.recovery?.recoveryId !== recoveryId && peer.finishedRecoveryId !== recoveryId) {
       // The condition skips a late reply from a finished recovery: by then, a majority may need this follower.
       this.#resetMatch(peer);
-      peer.recovery = { recoveryId, barrierIndex: this.#options.append("noop", NO_DATA) };
+      peer.recovery = { recoveryId, barrierIndex: this.#state.appendOwn("noop", NO_DATA) };
     }
   }
 

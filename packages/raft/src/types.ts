@@ -54,7 +54,7 @@ export interface HardState {
  * candidate that has all of its remaining entries but may lack the lost ones. That vote counts only if every voter
  * answers and none refuses, which shows that no better log is left anywhere.
  */
-export type VoteDecision = "refused" | "granted" | "conceded";
+export type VoteDecision = "refused" | "granted" | "grantedIfUnanimous";
 
 /** Part of every reply to a leader: the sender's `recoveryId` while it is recovering, otherwise empty. */
 interface RecoveryStatus {
@@ -74,7 +74,7 @@ export type MessageBody =
       readonly entries: Entry[];
     }
   /** Goes to a follower that needs entries which the leader has compacted. It is answered like an append. */
-  | { readonly kind: "install"; readonly snapshot: Snapshot | undefined }
+  | { readonly kind: "installSnapshot"; readonly snapshot: Snapshot | undefined }
   | ({ readonly kind: "appendAccepted"; readonly matchIndex: LogIndex } & RecoveryStatus)
   | ({
       readonly kind: "appendRefused";
@@ -119,7 +119,7 @@ export type Effect =
       readonly maxBytes: number;
     }
   /** The node won with the best log that is left, though a majority once had more. Tell the operator. */
-  | { readonly kind: "lastResort" }
+  | { readonly kind: "uncleanElection" }
   /** The read may be answered once `index` is applied. */
   | { readonly kind: "readReady"; readonly id: number; readonly index: LogIndex };
 

@@ -19,7 +19,7 @@ export class VoteTracker {
   record(from: NodeId, decision: VoteDecision): boolean {
     this.#decisions.set(from, decision);
     if (this.#voters.every((id) => (this.#decisions.get(id) ?? "refused") !== "refused")) return true;
-    return this.grantedByMajority && this.#decisions.get(this.#self) !== "conceded";
+    return this.grantedByMajority && this.#decisions.get(this.#self) !== "grantedIfUnanimous";
   }
 
   get grantedByMajority(): boolean {

@@ -136,7 +136,7 @@ class Node {
     const effects = this.raft.takeEffects();
     for (const effect of effects) {
       if (effect.kind === "send") this.cluster.post(effect.message);
-      if (effect.kind === "lastResort") this.cluster.uncleanElections++;
+      if (effect.kind === "uncleanElection") this.cluster.uncleanElections++;
       if (effect.kind === "load") this.loads.push(effect);
       if (effect.kind === "persist") {
         this.writes.push(effect);
@@ -261,7 +261,7 @@ export class Cluster {
     }
     for (const entry of log.slice(node.checkedCommit, commitIndex)) {
       this.committed[entry.index - 1] ??= { entry, seenIn: term };
-      expect(same(this.committed[entry.index - 1].baseline, entry), `state machine safety at ${entry.index}`).to.equal(
+      expect(same(this.committed[entry.index - 1].entry, entry), `state machine safety at ${entry.index}`).to.equal(
         true,
       );
     }

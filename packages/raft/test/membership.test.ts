@@ -142,7 +142,7 @@ describe("raft: the log's start", () => {
     cluster.run(
       2 * ELECTION_TICKS,
       cluster.nodes,
-      ({ kind, to }) => kind !== "install" || to !== followers[0].id || ++installs > 1,
+      ({ kind, to }) => kind !== "installSnapshot" || to !== followers[0].id || ++installs > 1,
     );
     expect([installs, followers[0].applied, roleOf(followers[0], reader)]).to.deep.equal([
       2,

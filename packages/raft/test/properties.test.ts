@@ -90,7 +90,7 @@ describe("raft: random schedules", () => {
           for (let i = 0; i < spares; i++) cluster.addNode(false);
           steps.forEach((each, serial) => play(cluster, each, serial, spares > 0));
           seen.changes += cluster.committed.filter(({ entry }) => entry.kind === "members").length;
-          seen.installs += cluster.sent.filter(({ kind }) => kind === "install").length;
+          seen.installs += cluster.sent.filter(({ kind }) => kind === "installSnapshot").length;
           seen.runs++;
           seen.terms += cluster.leaders.size;
           seen.commits += cluster.committed.length;

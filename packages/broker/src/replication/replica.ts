@@ -288,7 +288,7 @@ export class Replica {
         return this.#listener.send(effect.message);
       case "readReady":
         return this.#listener.onReadReady(effect.id, effect.index);
-      case "lastResort":
+      case "uncleanElection":
         return this.#context.log.error(
           "a majority has lost the end of its log; going on with the best that is left, which may lack acknowledged writes",
         );

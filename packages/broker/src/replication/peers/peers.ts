@@ -130,9 +130,9 @@ export class Peers implements LocalNode {
   }
 
   send(message: Message): void {
-    const stream = this.#outbound[message.kind === "append" || message.kind === "install" ? "bulk" : "control"].get(
-      message.to,
-    );
+    const stream = this.#outbound[
+      message.kind === "append" || message.kind === "installSnapshot" ? "bulk" : "control"
+    ].get(message.to);
     // Raft's window bounds the entries on their way. Everything else is sent again if it still matters.
     if (stream?.congested === true && (message.kind !== "append" || message.entries.length === 0)) return;
     stream?.send(toFrame(message));
