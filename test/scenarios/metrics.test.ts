@@ -142,7 +142,7 @@ describe("a node's counts", () => {
     const counts = () => ({ elections: other.broker.stats.elections, ...leader.broker.stats.repairs });
     expect(counts()).to.deep.equal({ elections: 1, log: 0, index: 0 });
     await cluster.run(leader.stop());
-    leader.disk.corruption("/store/commitlog/00000000000000000001.log", (bytes) => ((bytes[2000] ^= 1), bytes));
+    leader.disk.corrupt("/store/commitlog/00000000000000000001.log", (bytes) => ((bytes[2000] ^= 1), bytes));
     await cluster.startNodes([leader]);
     await cluster.until(
       "it has been repaired",

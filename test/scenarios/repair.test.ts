@@ -27,17 +27,16 @@ async function restartAll(cluster) {
 
 describe("self-repair", () => {
   for (const [what, corrupt] of Object.entries({
-    "a flipped bit in its log": (disk) => disk.corruption(SEGMENT, flip(2000)),
-    "bytes cut from its log": (disk) => disk.corruption(SEGMENT, (bytes) => bytes.subarray(0, 2000)),
-    "a flipped bit in a segment's header": (disk) => disk.corruption(SEGMENT, flip(14)),
+    "a flipped bit in its log": (disk) => disk.corrupt(SEGMENT, flip(2000)),
+    "bytes cut from its log": (disk) => disk.corrupt(SEGMENT, (bytes) => bytes.subarray(0, 2000)),
+    "a flipped bit in a segment's header": (disk) => disk.corrupt(SEGMENT, flip(14)),
     "a sector that cannot be read": (disk) => disk.names.get(SEGMENT).badBytes.add(2000),
     "a vote block that cannot be read": (disk) => disk.names.get("/store/ordo.vote").badBytes.add(0),
     "no segment": (disk) => disk.lose(SEGMENT),
-    "a vote file cut short": (disk) => disk.corruption("/store/ordo.vote", (bytes) => bytes.subarray(0, 10)),
-    "a flipped bit in its identity": (disk) => disk.corruption("/store/ordo.identity", flip(20)),
-    "a flipped bit in its checkpoint": (disk) => disk.corruption("/store/ordo.checkpoint", flip(30)),
-    "bytes cut from its checkpoint": (disk) =>
-      disk.corruption("/store/ordo.checkpoint", (bytes) => bytes.subarray(0, 30)),
+    "a vote file cut short": (disk) => disk.corrupt("/store/ordo.vote", (bytes) => bytes.subarray(0, 10)),
+    "a flipped bit in its identity": (disk) => disk.corrupt("/store/ordo.identity", flip(20)),
+    "a flipped bit in its checkpoint": (disk) => disk.corrupt("/store/ordo.checkpoint", flip(30)),
+    "bytes cut from its checkpoint": (disk) => disk.corrupt("/store/ordo.checkpoint", (bytes) => bytes.subarray(0, 30)),
   })) {
     it(`a node that returns with ${what} recovers, and the corruption does not spread`, async () => {
       const { cluster, send, sent, leader: corrupted } = await startWithMessages();
@@ -56,7 +55,7 @@ describe("self-repair", () => {
   it("a leader that finds corruption on a read delivers none of it, transfers leadership, and is repaired", async () => {
     const { cluster, sent } = await startWithMessages(NO_SCRUB);
     const leader = await restartAll(cluster);
-    leader.disk.corruption(SEGMENT, flip(2000));
+    leader.disk.corrupt(SEGMENT, flip(2000));
     expect(await cluster.bodies()).to.deep.equal(sent);
     expect(leader.logged(/handed leadership over/)).to.not.deep.equal([]);
     expect(await cluster.leader()).to.not.equal(leader);
@@ -66,7 +65,7 @@ describe("self-repair", () => {
   it("a leader that finds corruption while a follower catches up passes none on", async () => {
     const { cluster, sent } = await startWithMessages({ nodes: 5, ...NO_SCRUB });
     const leader = await restartAll(cluster);
-    leader.disk.corruption(SEGMENT, flip(2000));
+    leader.disk.corrupt(SEGMENT, flip(2000));
     const [wiped] = cluster.others(leader);
     wiped.kill();
     wiped.wipe();
@@ -79,7 +78,7 @@ describe("self-repair", () => {
     const { cluster, leader } = await startWithMessages();
     const { term } = leader.status;
     const [follower] = cluster.others(leader);
-    follower.disk.corruption(SEGMENT, flip(2000));
+    follower.disk.corrupt(SEGMENT, flip(2000));
     await cluster.until("it is found", () => follower.logged(/the log is damaged/).length > 0);
     await expectRecovered(cluster, follower);
     expect(leader.status).to.include({ role: "leader", term });
@@ -93,7 +92,7 @@ describe("self-repair", () => {
     await send();
     leader.kill();
     corrupted.kill();
-    corrupted.disk.corruption(SEGMENT, (bytes) => bytes.subarray(0, length));
+    corrupted.disk.corrupt(SEGMENT, (bytes) => bytes.subarray(0, length));
     await cluster.startNodes([corrupted, behind]);
     await cluster.pass(20_000);
     expect([corrupted.status.serving, behind.status.serving]).to.deep.equal([false, false]);
@@ -109,8 +108,8 @@ describe("self-repair", () => {
       await send();
       leader.kill();
       corrupted.kill();
-      corrupted.disk.corruption(SEGMENT, (bytes) => flip(bytes.length - 1)(bytes));
-      corrupted.disk.corruption("/store/ordo.vote", (bytes) => bytes.fill(0, 4096 * block, 4096 * (block + 1)));
+      corrupted.disk.corrupt(SEGMENT, (bytes) => flip(bytes.length - 1)(bytes));
+      corrupted.disk.corrupt("/store/ordo.vote", (bytes) => bytes.fill(0, 4096 * block, 4096 * (block + 1)));
       await cluster.startNodes([corrupted, behind]);
       await cluster.pass(10_000);
       await cluster.startNodes([leader]);
@@ -134,7 +133,7 @@ describe("self-repair", () => {
     for (let i = 0; i < 20; i++) await send();
     await cluster.run(deposed.stop());
     await cluster.startNodes([deposed]);
-    deposed.disk.corruption(SEGMENT, (bytes) => bytes.subarray(0, -10));
+    deposed.disk.corrupt(SEGMENT, (bytes) => bytes.subarray(0, -10));
     cluster.heal();
     await cluster.until("it is found", () => deposed.logged(/the log is damaged/).length > 0);
     cluster.isolate(deposed);
@@ -150,7 +149,7 @@ describe("self-repair", () => {
     const [follower] = cluster.others(leader);
     const found = () => follower.logged(/the log is damaged/).length > 0;
     for (let second = 0; second < 200 && !found(); second++) {
-      if (second === 20) follower.disk.corruption(SEGMENT, flip(2000));
+      if (second === 20) follower.disk.corrupt(SEGMENT, flip(2000));
       await cluster.run(producer.send({ topic: "orders", body: "x".repeat(2500) }));
       await cluster.pass(1000);
     }
@@ -163,7 +162,7 @@ describe("self-repair", () => {
     follower.mayHalt = true;
     for (let round = 0; round < 11; round++) {
       await expectRecovered(cluster, follower);
-      follower.disk.corruption(SEGMENT, flip(2000));
+      follower.disk.corrupt(SEGMENT, flip(2000));
       await cluster.until("it is found", () => follower.logged(/the log is damaged/).length > round || follower.halted);
     }
     expect(follower.halted.code).to.equal("STORE_DAMAGED");
@@ -172,7 +171,7 @@ describe("self-repair", () => {
   it("a single node reports what the scrub finds and serves on, but stops rather than deliver it", async () => {
     const { cluster, send } = await startWithMessages({ nodes: 1 });
     const node = await restartAll(cluster);
-    node.disk.corruption(SEGMENT, flip(2000));
+    node.disk.corrupt(SEGMENT, flip(2000));
     await cluster.until("it is found", () => node.logged(/no replica to repair it from/).length > 0);
     await send();
     node.mayHalt = true;

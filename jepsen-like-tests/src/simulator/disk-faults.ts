@@ -22,19 +22,19 @@ function toFile(corrupt: (node: VirtualNode, path: string, at: number, random: R
 }
 
 const flipBit = toFile(({ disk }, path, at, random) => {
-  disk.corruption(path, (bytes) => bytes.fill(bytes.readUInt8(at) ^ (1 << Math.floor(random() * 8)), at, at + 1));
+  disk.corrupt(path, (bytes) => bytes.fill(bytes.readUInt8(at) ^ (1 << Math.floor(random() * 8)), at, at + 1));
   return `at byte ${at}`;
 });
 
 const truncate = toFile(({ disk }, path, at) => {
-  disk.corruption(path, (bytes) => bytes.subarray(0, at));
+  disk.corrupt(path, (bytes) => bytes.subarray(0, at));
   return `to ${at} bytes`;
 });
 
 const loseBlock = toFile(({ disk }, path, at, random) => {
   const start = at - (at % BLOCK_BYTES);
   const unreadable = random() < 0.5;
-  disk.corruption(path, (bytes) => bytes.fill(0, start, Math.min(bytes.length, start + BLOCK_BYTES)));
+  disk.corrupt(path, (bytes) => bytes.fill(0, start, Math.min(bytes.length, start + BLOCK_BYTES)));
   if (unreadable) disk.names.get(path)?.badBytes.add(at);
   return `${unreadable ? "is unreadable" : "is zeros"} from byte ${start}`;
 });

@@ -51,7 +51,7 @@ export class MemoryDisk implements Disk {
     for (const file of new Set(this.names.values())) file.powerCut(random);
   }
 
-  corruption(path: string, change: (bytes: Buffer) => Uint8Array): void {
+  corrupt(path: string, change: (bytes: Buffer) => Uint8Array): void {
     const file = this.#fileAt(path);
     file.replace(change(Buffer.from(file.content)));
   }

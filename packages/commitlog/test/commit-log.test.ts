@@ -99,7 +99,7 @@ describe("commitlog", () => {
     const older = Buffer.from(disk.names.get(FIRST_SEGMENT).content);
     for (let index = 3; index <= 50; index++) await append(log, [entry(index)]);
     await log.close();
-    disk.corruption(FIRST_SEGMENT, () => older);
+    disk.corrupt(FIRST_SEGMENT, () => older);
     const again = await open(disk, { segmentBytes: 100_000_000, repairable: true });
     expect([again.lastIndex, again.corruption.length]).to.deep.equal([2, 1]);
   });
@@ -140,7 +140,7 @@ describe("commitlog", () => {
 
   it("drops a torn tail and goes on", async () => {
     const disk = await killedStore();
-    disk.corruption(FIRST_SEGMENT, (bytes) => Buffer.concat([bytes, bytes.subarray(-128, -30)]));
+    disk.corrupt(FIRST_SEGMENT, (bytes) => Buffer.concat([bytes, bytes.subarray(-128, -30)]));
     await append(await open(disk), [entry(11)]);
     disk.powerCut(LOSE_ALL);
     expect(await readAll(await open(disk))).to.deep.equal(entries(11));
@@ -177,7 +177,7 @@ describe("commitlog", () => {
   ]) {
     it(`with no replica to refill it, refuses ${what}, and leaves it as it is`, async () => {
       const disk = await killedStore();
-      disk.corruption(path, change);
+      disk.corrupt(path, change);
       expect((await expectRefusedUntouched(disk, "STORE_DAMAGED")).message).to.contain(path);
     });
   }
@@ -196,8 +196,8 @@ describe("commitlog", () => {
   it("does not forget its vote or its mark over a lost block", async () => {
     for (const copy of [0, 1, 2, 3]) {
       const disk = await killedStore();
-      disk.corruption("/store/ordo.vote", (bytes) => bytes.fill(0, copy * 4096, (copy + 1) * 4096));
-      disk.corruption(FIRST_SEGMENT, (bytes) => bytes.subarray(0, -128));
+      disk.corrupt("/store/ordo.vote", (bytes) => bytes.fill(0, copy * 4096, (copy + 1) * 4096));
+      disk.corrupt(FIRST_SEGMENT, (bytes) => bytes.subarray(0, -128));
       await expectRefusedUntouched(disk, "STORE_DAMAGED");
     }
   });
@@ -205,7 +205,7 @@ describe("commitlog", () => {
   it("verifies on read what it did not scan at start", async () => {
     const disk = await killedStore();
     await (await open(disk)).close();
-    disk.corruption(FIRST_SEGMENT, flip(-200));
+    disk.corrupt(FIRST_SEGMENT, flip(-200));
     const log = await open(disk);
     expect(await log.read(8, 0)).to.deep.equal([entry(8)]);
     expect((await failureOf(log.read(9, 0))).message).to.match(/fails its checksum at byte \d+ \(entry 9\)/);
@@ -216,8 +216,8 @@ describe("commitlog", () => {
     const first = await open(disk);
     await first.saveCheckpoint({ point: { index: 5, term: 1 }, state: Buffer.from("state") });
     await first.close();
-    disk.corruption(FIRST_SEGMENT.replace(".log", ".map"), flip(14));
-    disk.corruption("/store/ordo.checkpoint", flip(-6));
+    disk.corrupt(FIRST_SEGMENT.replace(".log", ".map"), flip(14));
+    disk.corrupt("/store/ordo.checkpoint", flip(-6));
     const log = await open(disk);
     expect(await log.loadCheckpoint()).to.equal(null);
     expect(await readAll(log)).to.deep.equal(entries(10));
@@ -238,7 +238,7 @@ describe("commitlog", () => {
 
   it("refuses a newer format", async () => {
     const disk = await killedStore();
-    disk.corruption("/store/ordo.identity", (bytes) => {
+    disk.corrupt("/store/ordo.identity", (bytes) => {
       bytes.writeUInt32LE(2, 4);
       bytes.writeUInt32LE(crc32(bytes.subarray(0, -4)), bytes.length - 4);
       return bytes;

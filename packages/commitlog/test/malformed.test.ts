@@ -48,7 +48,7 @@ describe("commitlog: malformed files", () => {
       const store = await fullStore();
       // A vote file that has lost its newer slot whole looks like a torn write, so the log's tail must not go with it.
       const paths = [...store.disk.names.keys()].filter((path) => hits.length === 1 || !path.endsWith("vote"));
-      for (const [file, edit] of hits) store.disk.corruption(paths[file % paths.length], edit);
+      for (const [file, edit] of hits) store.disk.corrupt(paths[file % paths.length], edit);
       await unlessRefused(verifyStore(store));
       const log = await unlessRefused(open(store.disk, SMALL));
       const read = log && (await unlessRefused(readAll(log)));
@@ -71,7 +71,7 @@ describe("commitlog: malformed files", () => {
     const property = async (edit) => {
       const store = await fullStore();
       await writeSnapshot(store, START);
-      store.disk.corruption(
+      store.disk.corrupt(
         [...store.disk.names.keys()].find((path) => path.includes("start")),
         edit,
       );
@@ -93,7 +93,7 @@ describe("commitlog: malformed files", () => {
         const store = await fullStore();
         if (magic === "OMQB") await writeSnapshot(store, START);
         const path = [...store.disk.names.keys()].find((each) => pattern.test(each));
-        store.disk.corruption(path, (bytes) => {
+        store.disk.corrupt(path, (bytes) => {
           const spoilt = wrap(magic, edit(unwrap(magic, bytes, path)));
           return Buffer.concat([spoilt, bytes.subarray(spoilt.length)]);
         });

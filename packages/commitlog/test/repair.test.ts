@@ -22,7 +22,7 @@ describe("commitlog: a damaged store that other replicas can refill", () => {
   ]) {
     it(`after ${what}, keeps what is sound, owes the rest, and destroys nothing until it is refilled`, async () => {
       const disk = await killedStore(entries(10), SMALL);
-      disk.corruption(path, change);
+      disk.corrupt(path, change);
       const before = segmentsOf(disk);
       expect((await verify(disk)).findings).to.have.length(1);
       expect((await open(disk, REFILLABLE)).corruption.map((each) => each.path)).to.deep.equal([path]);
@@ -49,7 +49,7 @@ describe("commitlog: a damaged store that other replicas can refill", () => {
   it("sheds damage that a read meets, while open", async () => {
     const disk = await killedStore(entries(10), SMALL);
     const log = await open(disk, REFILLABLE);
-    disk.corruption(segment(1), flip(-200));
+    disk.corrupt(segment(1), flip(-200));
     await log.recoverFromCorruption(await failureOf(log.read(3, 0)));
     expect(log.lastIndex).to.equal(2);
     expect(log.hardState.repairTarget).to.deep.equal({ index: 10, term: 1 });
@@ -67,7 +67,7 @@ describe("commitlog: a damaged store that other replicas can refill", () => {
 
   it("keeps its log when it has lost its vote, and counts as recovering", async () => {
     const disk = await killedStore();
-    disk.corruption("/store/ordo.vote", (bytes) => bytes.subarray(0, 100));
+    disk.corrupt("/store/ordo.vote", (bytes) => bytes.subarray(0, 100));
     const log = await open(disk, REFILLABLE);
     expect(log.hardState).to.deep.equal({ term: 1, vote: null, recovering: true, repairTarget: null });
     expect(await readAll(log)).to.deep.equal(entries(10));
@@ -76,7 +76,7 @@ describe("commitlog: a damaged store that other replicas can refill", () => {
   it("restores either copy of its identity from the other, even alone", async () => {
     const disk = await killedStore();
     for (const path of ["/store/ordo.identity", "/store/commitlog/ordo.owner"]) {
-      disk.corruption(path, flip(20));
+      disk.corrupt(path, flip(20));
       expect((await verify(disk)).findings).to.deep.equal([{ path, problem: "fails its checksum", local: true }]);
       expect(await open(disk)).to.include({ lastIndex: 10 });
     }
@@ -108,7 +108,7 @@ describe("commitlog: a damaged store that other replicas can refill", () => {
     const property = async (file, makeChange, at, dieAfter, seed) => {
       const disk = await killedStore(entries(10), SMALL);
       const paths = [...disk.names.keys()];
-      disk.corruption(paths[file % paths.length], makeChange(at));
+      disk.corrupt(paths[file % paths.length], makeChange(at));
       const repair = async () => {
         const log = await open(disk, REFILLABLE);
         const { repairTarget, recovering } = log.hardState;
