@@ -50,13 +50,13 @@ export function consoleApp(
   const app: HttpApp = new Hono();
   const trusted = (c: HttpContext): boolean => policy.allowRemote || isLocal(c);
   const sessionOf = async (c: HttpContext): Promise<Session> => {
-    const viewer = await sessions.of(tokenOf(c));
-    if (viewer.account === null && !trusted(c)) {
+    const session = await sessions.of(tokenOf(c));
+    if (session.account === null && !trusted(c)) {
       const remedy = "set aclEnable=true on the cluster, or start the console with --allow-remote";
       throw new OrdoError("PERMISSION_DENIED", `without access control, the console serves loopback only; ${remedy}`);
     }
     c.env.connection.markAuthenticated("client");
-    return viewer;
+    return session;
   };
   let calls = 0;
 
@@ -82,15 +82,15 @@ export function consoleApp(
   };
   for (const [name, action] of Object.entries<ApiCall<unknown, unknown>>(ACTIONS)) {
     post(name, async (c, input) => {
-      const viewer = await sessionOf(c);
+      const session = await sessionOf(c);
       const logAs = (message: string): void => {
         const { topic, group, brokerName } = z.looseObject({}).parse(input);
         log.info(
-          { action: name, account: viewer.account, client: c.env.connection.peer, topic, group, brokerName },
+          { action: name, account: session.account, client: c.env.connection.peer, topic, group, brokerName },
           message,
         );
       };
-      const result = await action.run(viewer, input).catch((error: unknown) => {
+      const result = await action.run(session, input).catch((error: unknown) => {
         if (toOrdoError(error).outcome === "unknown") logAs("perhaps changed");
         throw error;
       });
@@ -130,6 +130,6 @@ function checkHost(hostname: string, { publicHosts }: AccessPolicy): void {
   if (isLoopback(host) || isIP(host) !== 0 || publicHosts.some((each) => each.toLowerCase() === host)) return;
   throw new OrdoError(
     "PERMISSION_DENIED",
-    `the console does not go by the name ${quoted(host)}; add it with --public-host`,
+    `the console does not accept the host name ${quoted(host)}; add it with --public-host`,
   );
 }

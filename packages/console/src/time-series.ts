@@ -1,37 +1,32 @@
+/** This module samples the numbers that the console's charts show, because the brokers keep no history of them. */
+import { LRUCache } from "lru-cache";
+
 const SAMPLE_EVERY_MS = 2000;
-/** How far back a trend goes, and how long it is kept up after it was last asked for. */
+/** A series covers this much time, and it is dropped once nobody has read it for as long. */
 const WINDOW_MS = 15 * 60_000;
 const MAX_SERIES = 100;
 
-/** The value is null where the cluster did not answer. */
+/** The value is null if the cluster did not answer. */
 export type Sample = readonly [atMs: number, value: number | null];
 
 interface TimeSeries {
   readonly measure: () => Promise<number>;
   samples: Sample[];
-  readAtMs: number;
   measuring: boolean;
 }
 
-/** The recent past of the numbers that a user has looked at. The brokers keep none. */
+/** Holds the series that one user has read recently, and adds a sample to each every two seconds. */
 export class TimeSeriesCache {
-  /** The one that was asked for longest ago comes first. */
-  readonly #timeSeries = new Map<string, TimeSeries>();
-  readonly #timer = setInterval(() => this.#sample(), SAMPLE_EVERY_MS);
+  readonly #series = new LRUCache<string, TimeSeries>({ max: MAX_SERIES, ttl: WINDOW_MS, updateAgeOnGet: true });
+  readonly #timer = setInterval(() => this.#sampleAll(), SAMPLE_EVERY_MS);
 
-  /** `now` is the first sample of a trend that is new. */
-  of(name: string, now: number, measure: () => Promise<number>): readonly Sample[] {
-    const series = this.#timeSeries.get(name) ?? {
-      measure,
-      samples: [[Date.now(), now]],
-      readAtMs: 0,
-      measuring: false,
-    };
-    series.readAtMs = Date.now();
-    this.#timeSeries.delete(name);
-    this.#timeSeries.set(name, series);
-    const [oldest = ""] = this.#timeSeries.keys();
-    if (this.#timeSeries.size > MAX_SERIES) this.#timeSeries.delete(oldest);
+  /** Returns the samples of a series. A new series starts with `current`, and gets its later samples from `measure`. */
+  of(name: string, current: number, measure: () => Promise<number>): readonly Sample[] {
+    let series = this.#series.get(name);
+    if (series === undefined) {
+      series = { measure, samples: [[Date.now(), current]], measuring: false };
+      this.#series.set(name, series);
+    }
     return series.samples;
   }
 
@@ -39,17 +34,17 @@ export class TimeSeriesCache {
     clearInterval(this.#timer);
   }
 
-  #sample(): void {
-    for (const [name, series] of this.#timeSeries) {
-      if (Date.now() - series.readAtMs > WINDOW_MS) this.#timeSeries.delete(name);
-      // Two samples close together would give a wild rate.
-      else if (!series.measuring && Math.abs(Date.now() - (series.samples.at(-1)?.[0] ?? 0)) >= SAMPLE_EVERY_MS / 2)
-        void extend(series);
+  #sampleAll(): void {
+    this.#series.purgeStale();
+    for (const series of this.#series.values()) {
+      // Two samples close together would give an erratic rate.
+      const sinceLastMs = Math.abs(Date.now() - (series.samples.at(-1)?.[0] ?? 0));
+      if (!series.measuring && sinceLastMs >= SAMPLE_EVERY_MS / 2) void addSample(series);
     }
   }
 }
 
-async function extend(series: TimeSeries): Promise<void> {
+async function addSample(series: TimeSeries): Promise<void> {
   series.measuring = true;
   const value = await series.measure().catch(() => null);
   const nowMs = Date.now();
@@ -57,7 +52,7 @@ async function extend(series: TimeSeries): Promise<void> {
   series.measuring = false;
 }
 
-/** How fast a count has grown, per second. A count that falls belongs to a topic that was made anew. */
+/** Turns samples of a counter into rates per second. A counter falls if its topic was recreated, and that gives no rate. */
 export function ratesOf(samples: readonly Sample[]): Sample[] {
   return samples.slice(1).map(([atMs, count], i) => {
     const [beforeMs = 0, before = null] = samples[i] ?? [];

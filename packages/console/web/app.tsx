@@ -6,8 +6,8 @@ import { Dialog } from "./components/form.js";
 import { Empty, Title } from "./components/layout.js";
 import { Notice } from "./components/notice.js";
 import { ClusterPage } from "./pages/cluster.js";
-import { GroupPage } from "./pages/consumer-group.js";
-import { GroupsPage } from "./pages/consumer-groups.js";
+import { ConsumerGroupPage } from "./pages/consumer-group.js";
+import { ConsumerGroupsPage } from "./pages/consumer-groups.js";
 import { DeadLettersPage } from "./pages/dead-letters.js";
 import { MessagePage } from "./pages/message.js";
 import { MessagesPage } from "./pages/messages.js";
@@ -21,8 +21,8 @@ const PAGES: Readonly<Record<PageName, readonly [(props: PageProps) => VNode, Pa
   cluster: [ClusterPage, "cluster"],
   topics: [TopicsPage, "topics"],
   topic: [TopicPage, "topics"],
-  groups: [GroupsPage, "groups"],
-  group: [GroupPage, "groups"],
+  groups: [ConsumerGroupsPage, "groups"],
+  group: [ConsumerGroupPage, "groups"],
   messages: [MessagesPage, "messages"],
   message: [MessagePage, "messages"],
   "dead-letters": [DeadLettersPage, "dead-letters"],

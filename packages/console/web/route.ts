@@ -27,6 +27,11 @@ export function useRoute(): { page: string; query: Query } {
     addEventListener("hashchange", follow);
     return (): void => removeEventListener("hashchange", follow);
   }, []);
+  return parseRoute(hash);
+}
+
+/** Parses a URL fragment, as `hrefOf` writes it. An empty fragment means the cluster page. */
+export function parseRoute(hash: string): { page: string; query: Query } {
   const [, page = "", query] = /^#?\/?([^?]*)\??(.*)$/.exec(hash) ?? [];
   return { page: page || "cluster", query: Object.fromEntries(new URLSearchParams(query)) };
 }

@@ -11,15 +11,15 @@ export const PAGE_ROWS = 25;
 export interface ApiCall<Input, Output> {
   /** This field is never set. It only carries the input type. */
   readonly input?: Input;
-  run(viewer: Session, input: unknown): Promise<Output>;
+  run(session: Session, input: unknown): Promise<Output>;
 }
 
 export function apiCall<Shape extends z.ZodRawShape, Output>(
   shape: Shape,
-  run: (viewer: Session, input: z.output<z.ZodObject<Shape>>) => Promise<Output> | Output,
+  run: (session: Session, input: z.output<z.ZodObject<Shape>>) => Promise<Output> | Output,
 ): ApiCall<z.input<z.ZodObject<Shape>>, Output> {
   const schema = z.object(shape);
-  return { run: async (viewer, input) => run(viewer, argumentsOf(schema, input)) };
+  return { run: async (session, input) => run(session, argumentsOf(schema, input)) };
 }
 
 export function argumentsOf<T>(schema: z.ZodType<T>, input: unknown): T {
@@ -42,19 +42,19 @@ export interface Page<Row> {
 }
 
 /** A list can shrink while a user reads it, so a page number past the end gives the last page. */
-export function pagingOf(rows: number, wanted: number): { page: number; pages: number } {
+export function pagingOf(rows: number, requestedPage: number): { page: number; pages: number } {
   const pages = Math.ceil(rows / PAGE_ROWS);
-  return { page: Math.max(0, Math.min(wanted, pages - 1)), pages };
+  return { page: Math.max(0, Math.min(requestedPage, pages - 1)), pages };
 }
 
 /** Calls `describe` only for the rows on the requested page, since each row costs calls to the brokers. */
 export async function pageOf<Item, Row>(
   items: readonly (readonly [name: string, item: Item])[],
-  { filter, page: wanted }: { filter: string; page: number },
+  { filter, page: requestedPage }: { filter: string; page: number },
   describe: (name: string, item: Item) => Promise<Row>,
 ): Promise<Page<Row>> {
   const matching = items.filter(([name]) => name.toLowerCase().includes(filter.trim().toLowerCase()));
-  const { page, pages } = pagingOf(matching.length, wanted);
+  const { page, pages } = pagingOf(matching.length, requestedPage);
   const shown = matching.slice(page * PAGE_ROWS, (page + 1) * PAGE_ROWS);
   return {
     rows: await Promise.all(shown.map(([name, item]) => describe(name, item))),

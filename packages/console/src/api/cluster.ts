@@ -23,13 +23,13 @@ export interface BrokerGroupView {
   nodes: NodeView[];
 }
 
-export const cluster = apiCall({}, async (viewer): Promise<BrokerGroupView[]> => {
-  const nodes = await viewer.client.admin.clusterList();
+export const cluster = apiCall({}, async (session): Promise<BrokerGroupView[]> => {
+  const nodes = await session.client.admin.clusterList();
   const names = [...new Set(nodes.map(({ brokerName }) => brokerName))];
   return Promise.all(
     names.map((name) =>
       describeBrokerGroup(
-        viewer,
+        session,
         name,
         nodes.filter(({ brokerName }) => brokerName === name),
       ),

@@ -23,25 +23,25 @@ export interface ConsumerGroupView {
   consumers: Connections["consumers"];
 }
 
-export const groups = apiCall(listQuery, async (viewer, wanted) => {
+export const groups = apiCall(listQuery, async (session, query) => {
   const names = new Set(
-    (await viewer.client.admin.topicList(SHORT_DEADLINE)).flatMap(({ consumerGroups }) => consumerGroups),
+    (await session.client.admin.topicList(SHORT_DEADLINE)).flatMap(({ consumerGroups }) => consumerGroups),
   );
   return pageOf(
     [...names].toSorted().map((name) => [name, null] as const),
-    wanted,
+    query,
     async (name) => {
-      const { queues, consumers, lags: _, ...row } = await describe(viewer, name);
+      const { queues, consumers, lags: _, ...row } = await describe(session, name);
       const instances = new Set(consumers.map(({ consumerId }) => consumerId)).size;
       return { ...row, instances, failing: sum(queues, ({ retrying }) => retrying) };
     },
   );
 });
 
-export const group = apiCall({ group: text }, async (viewer, { group: name }) => {
-  const view = await describe(viewer, name);
+export const group = apiCall({ group: text }, async (session, { group: name }) => {
+  const view = await describe(session, name);
   if (view.queues.length > 0 || view.consumers.length > 0) return view;
-  throw new OrdoError("GROUP_NOT_FOUND", `group ${quoted(name)} has not consumed any topic`);
+  throw new OrdoError("GROUP_NOT_FOUND", `consumer group ${quoted(name)} has not consumed any topic`);
 });
 
 async function describe({ client: { admin }, timeSeries }: Session, name: string): Promise<ConsumerGroupView> {

@@ -5,11 +5,11 @@ import { deadLetterGroup, deadLetterTopic, isDeadLetterTopic } from "@ordomq/pro
 import { apiCall, listQuery, nonNegativeInt, PAGE_ROWS, pageOf, pagingOf, SHORT_DEADLINE, sum, text } from "./call.js";
 import { type MessageView, readViews } from "./messages.js";
 
-export const deadLetterGroups = apiCall(listQuery, async ({ client: { admin } }, wanted) => {
+export const deadLetterGroups = apiCall(listQuery, async ({ client: { admin } }, query) => {
   const topics = (await admin.topicList(SHORT_DEADLINE)).map(({ topic }) => topic).filter(isDeadLetterTopic);
   return pageOf(
     topics.map((topic) => [deadLetterGroup(topic), topic] as const),
-    wanted,
+    query,
     async (group, topic) => {
       const queues = await admin.topicStatus({ topic, ...SHORT_DEADLINE });
       const lastAtMs = Math.max(0, ...queues.map(({ lastStoredAtMs }) => lastStoredAtMs ?? 0)) || null;
@@ -21,11 +21,11 @@ export const deadLetterGroups = apiCall(listQuery, async ({ client: { admin } },
 /** Each page holds the next newest dead letters from every broker group. */
 export const deadLetters = apiCall(
   { group: text, page: nonNegativeInt.default(0) },
-  async ({ client: { admin } }, { group, page: wanted }) => {
+  async ({ client: { admin } }, { group, page: requestedPage }) => {
     const topic = deadLetterTopic(group);
     const queues = await admin.topicStatus({ topic, ...SHORT_DEADLINE });
     const sizes = queues.map(({ minOffset, maxOffset }) => maxOffset - minOffset);
-    const { page, pages } = pagingOf(Math.max(0, ...sizes), wanted);
+    const { page, pages } = pagingOf(Math.max(0, ...sizes), requestedPage);
     const rows: MessageView[] = [];
     for (const { brokerName, queueId, minOffset, maxOffset } of queues) {
       const end = maxOffset - page * PAGE_ROWS;

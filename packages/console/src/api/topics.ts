@@ -17,22 +17,22 @@ export const topicNames = apiCall({}, async ({ client }) =>
   (await client.admin.topicList(SHORT_DEADLINE)).map((each) => each.topic),
 );
 
-export const topics = apiCall(listQuery, async (viewer, wanted) => {
-  const all = (await viewer.client.admin.topicList(SHORT_DEADLINE)).filter((each) => !isDeadLetterTopic(each.topic));
+export const topics = apiCall(listQuery, async (session, query) => {
+  const all = (await session.client.admin.topicList(SHORT_DEADLINE)).filter((each) => !isDeadLetterTopic(each.topic));
   return pageOf(
     all.map((each) => [each.topic, each] as const),
-    wanted,
+    query,
     async (_, listed) => {
-      const { queues: _queues, rates, ...row } = await describe(viewer, listed);
+      const { queues: _queues, rates, ...row } = await describe(session, listed);
       return { ...row, rate: rates.at(-1)?.[1] ?? null };
     },
   );
 });
 
-export const topic = apiCall({ topic: text }, async (viewer, { topic: name }) => {
-  const listed = (await viewer.client.admin.topicList(SHORT_DEADLINE)).find((each) => each.topic === name);
+export const topic = apiCall({ topic: text }, async (session, { topic: name }) => {
+  const listed = (await session.client.admin.topicList(SHORT_DEADLINE)).find((each) => each.topic === name);
   if (listed === undefined) throw new OrdoError("TOPIC_NOT_FOUND", `topic ${quoted(name)} does not exist`);
-  return describe(viewer, listed);
+  return describe(session, listed);
 });
 
 async function describe({ client, timeSeries }: Session, listed: ListedTopic): Promise<TopicView> {

@@ -24,15 +24,15 @@ interface SelectProps {
   readonly name: string;
   readonly options: readonly (readonly [value: string, text: string])[];
   readonly initial?: string | undefined;
-  readonly onChoice?: (value: string) => void;
+  readonly onSelect?: (value: string) => void;
 }
 
 /** The component holds the selection in its state, so that it survives the re-rendering of a live page. */
-export function Select({ name, options, initial, onChoice }: SelectProps): VNode {
+export function Select({ name, options, initial, onSelect }: SelectProps): VNode {
   const [chosen, setChosen] = useState(initial ?? options[0]?.[0]);
   const choose = (value: string): void => {
     setChosen(value);
-    onChoice?.(value);
+    onSelect?.(value);
   };
   return (
     <select name={name} value={chosen} onChange={(event) => choose(event.currentTarget.value)}>

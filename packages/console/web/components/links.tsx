@@ -12,7 +12,7 @@ export function TopicLink({ topic }: { topic: string }): VNode {
   return <a href={hrefOf("topic", { topic })}>{topic}</a>;
 }
 
-export function GroupLink({ group }: { group: string }): VNode {
+export function ConsumerGroupLink({ group }: { group: string }): VNode {
   return <a href={hrefOf("group", { group })}>{group}</a>;
 }
 

@@ -79,24 +79,24 @@ export function Pager({
 }
 
 interface Listing {
-  readonly wanted: { filter: string; page: number };
+  readonly listQuery: { filter: string; page: number };
   readonly filterBox: VNode;
   readonly setPage: (page: number) => void;
 }
 
 /** Holds the filter text and the page number of a list. */
 export function useListing(): Listing {
-  const [wanted, setWanted] = useState({ filter: "", page: 0 });
+  const [listQuery, setListQuery] = useState({ filter: "", page: 0 });
   return {
-    wanted,
+    listQuery,
     filterBox: (
       <input
         type="search"
         aria-label="Filter by name"
         placeholder="Filter by name"
-        onInput={(event) => setWanted({ filter: event.currentTarget.value, page: 0 })}
+        onInput={(event) => setListQuery({ filter: event.currentTarget.value, page: 0 })}
       />
     ),
-    setPage: (page): void => setWanted({ ...wanted, page }),
+    setPage: (page): void => setListQuery({ ...listQuery, page }),
   };
 }

@@ -64,7 +64,7 @@ function BrokerGroupCard({ brokerName, clusterName, leaderId, term, writable, no
         `${(await runAction("transferLeader", { brokerName, nodeId })).leaderId} now leads ${brokerName}.`
       }
     >
-      <p>Sends wait for a moment while {leaderId} hands over, and none is lost.</p>
+      <p>Sends pause briefly while {leaderId} transfers leadership, and none is lost.</p>
     </Action>
   );
   return (
@@ -72,7 +72,7 @@ function BrokerGroupCard({ brokerName, clusterName, leaderId, term, writable, no
       <Table
         rows={nodes}
         keyOf={({ nodeId }) => nodeId}
-        empty="This group has no members."
+        empty="This broker group has no members."
         columns={[
           ["Node", ({ nodeId }) => <strong>{nodeId}</strong>],
           ["Role", ({ role }) => <Badge tone={ROLES[role][0]}>{ROLES[role][1]}</Badge>],

@@ -29,7 +29,7 @@ export function lagOf({ lag, lagIsExact }: Pick<QueueView, "lag" | "lagIsExact">
   return `${lagIsExact ? "" : "up to "}${count(lag)}`;
 }
 
-export function GroupPage({ query: { group = "" } }: PageProps): VNode {
+export function ConsumerGroupPage({ query: { group = "" } }: PageProps): VNode {
   const view = useView("group", { group });
   return (
     <>
@@ -58,7 +58,7 @@ function Failures({ group, queues }: ConsumerGroupView): VNode | null {
   if (rows.length === 0) return null;
   const deadLetterAction = ({ topic, brokerName, instance, queueId, offset }: (typeof rows)[number]): VNode => (
     <Action
-      label="Give up"
+      label="Dead-letter"
       title={`Move offset ${offset} to the dead letters?`}
       submit="Move to dead letters"
       danger
@@ -70,7 +70,7 @@ function Failures({ group, queues }: ConsumerGroupView): VNode | null {
     >
       <p>
         {group}
-        {atInstance({ instance })} goes on without this message of {topic}. If you redrive it later, it comes out of
+        {atInstance({ instance })} continues without this message of {topic}. If you redrive it later, it comes out of
         order.
       </p>
     </Action>
@@ -141,18 +141,18 @@ function Queues({ queues, consumers }: ConsumerGroupView): VNode {
       <Table
         rows={queues}
         keyOf={keyOf}
-        empty="The group's topics do not exist yet."
+        empty="The consumer group's topics do not exist yet."
         columns={[
           ["Topic", ({ topic }) => topic],
           ["Queue", queueName],
           [
-            "Held by",
+            "Owner",
             ({ owner, instance }) =>
               names.get(owner ?? "") ?? (
                 <Badge tone="warn">{instance === "" ? "nobody" : `${instance}, offline`}</Badge>
               ),
           ],
-          ["Oldest open offset", oldestUnacknowledged, "number"],
+          ["Oldest unacknowledged", oldestUnacknowledged, "number"],
           ["End", ({ brokerOffset }) => count(brokerOffset), "number"],
           ["Lag", lagOf, "number"],
           ["In flight", ({ inFlight }) => count(inFlight), "number"],
@@ -174,7 +174,9 @@ function Reset({ group, topics, queues }: ConsumerGroupView): VNode {
   return (
     <Action label="Reset" title={`Reset ${group}?`} submit="Reset offsets" danger run={run}>
       <p>Going back delivers messages again. Going forward skips them.</p>
-      {queues.some(({ instance }) => instance !== "") && <p>The group broadcasts, and every instance is reset.</p>}
+      {queues.some(({ instance }) => instance !== "") && (
+        <p>The consumer group is in broadcast mode, so every instance is reset.</p>
+      )}
       <Field label="Topic">
         <Select name="topic" options={topics.map((topic) => [topic, topic])} />
       </Field>
@@ -188,8 +190,8 @@ function ResetTarget(): VNode {
   const [now] = useState(() => localTime(Date.now()));
   return (
     <>
-      <Field label="Go on from">
-        <Select name="to" options={RESET_TARGETS} onChoice={setPlace} />
+      <Field label="Continue from">
+        <Select name="to" options={RESET_TARGETS} onSelect={setPlace} />
       </Field>
       {place === "time" && (
         <Field label="Local time">

@@ -2,25 +2,29 @@
 import type { VNode } from "preact";
 import { useView } from "../api.js";
 import { Await, Badge, Title } from "../components/layout.js";
-import { GroupLink, TopicLink } from "../components/links.js";
+import { ConsumerGroupLink, TopicLink } from "../components/links.js";
 import { Pager, Table, useListing } from "../components/table.js";
 import { count } from "../format.js";
 import { lagOf } from "./consumer-group.js";
 
-export function GroupsPage(): VNode {
-  const { wanted, filterBox, setPage } = useListing();
+export function ConsumerGroupsPage(): VNode {
+  const { listQuery, filterBox, setPage } = useListing();
   return (
     <>
       <Title text="Consumer groups">{filterBox}</Title>
-      <Await view={useView("groups", wanted)}>
+      <Await view={useView("groups", listQuery)}>
         {(page) => (
           <div class="card">
             <Table
               rows={page.rows}
               keyOf={({ group }) => group}
-              empty={wanted.filter === "" ? "No group has consumed a topic yet." : "No group has that in its name."}
+              empty={
+                listQuery.filter === ""
+                  ? "No consumer group has consumed a topic yet."
+                  : "No consumer group has that in its name."
+              }
               columns={[
-                ["Group", ({ group }) => <GroupLink group={group} />],
+                ["Consumer group", ({ group }) => <ConsumerGroupLink group={group} />],
                 ["State", (row) => <State {...row} />],
                 ["Topics", ({ topics }) => topics.map((topic) => <TopicLink key={topic} topic={topic} />)],
                 ["Instances", ({ instances }) => count(instances), "number"],

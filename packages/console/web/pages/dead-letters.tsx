@@ -10,25 +10,27 @@ import { Pager, Table, useListing } from "../components/table.js";
 import { atInstance, count, pluralize, time } from "../format.js";
 import { hrefOf, type PageProps } from "../route.js";
 
-const NO_DEAD_LETTERS = "This group has no dead letters.";
+const NO_DEAD_LETTERS = "This consumer group has no dead letters.";
 
 export function DeadLettersPage({ query: { group } }: PageProps): VNode {
   return group === undefined ? <ConsumerGroupList /> : <DeadLetterList key={group} group={group} />;
 }
 
 function ConsumerGroupList(): VNode {
-  const { wanted, filterBox, setPage } = useListing();
+  const { listQuery, filterBox, setPage } = useListing();
   return (
     <>
       <Title text="Dead letters">{filterBox}</Title>
-      <Await view={useView("deadLetterGroups", wanted)}>
+      <Await view={useView("deadLetterGroups", listQuery)}>
         {(page) => (
           <div class="card">
             <Table
               rows={page.rows}
               keyOf={({ group }) => group}
               empty={
-                wanted.filter === "" ? "No group has dead letters." : "No group with dead letters has that in its name."
+                listQuery.filter === ""
+                  ? "No consumer group has dead letters."
+                  : "No consumer group with dead letters has that in its name."
               }
               columns={[
                 ["Consumer group", ({ group }) => <a href={hrefOf("dead-letters", { group })}>{group}</a>],
@@ -51,7 +53,7 @@ function DeadLetterList({ group }: { group: string }): VNode {
   const redriveOne = ({ messageId, origin }: MessageView): VNode => (
     <Redrive
       label="Redrive"
-      what={origin?.instance ? "this message for each instance that gave it up" : "this dead letter"}
+      what={origin?.instance ? "this message for each instance that dead-lettered it" : "this dead letter"}
       input={{ group, topic: origin?.topic, messageId }}
     />
   );
@@ -72,7 +74,7 @@ function DeadLetterList({ group }: { group: string }): VNode {
                 empty={NO_DEAD_LETTERS}
                 columns={[
                   ["Id", (row) => <MessageLink to={row} />],
-                  ["Given up", ({ storedAtMs }) => time(storedAtMs)],
+                  ["Dead-lettered", ({ storedAtMs }) => time(storedAtMs)],
                   ["From", ({ origin }) => origin && `${origin.topic}${atInstance(origin)}`],
                   ["Attempts", ({ origin }) => count(origin?.attempts ?? null), "number"],
                   ["Why", ({ origin }) => origin?.reason, "wide"],

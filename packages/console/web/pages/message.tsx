@@ -5,14 +5,14 @@ import type { MessageView } from "../../src/api/messages.js";
 import { type Output, useView } from "../api.js";
 import { asHex, asJson, asText, decodeBase64 } from "../body.js";
 import { Await, Badge, Card, DefinitionList, Empty, Title } from "../components/layout.js";
-import { GroupLink, MessageLink, queueName, TopicLink } from "../components/links.js";
+import { ConsumerGroupLink, MessageLink, queueName, TopicLink } from "../components/links.js";
 import { Table } from "../components/table.js";
 import { bytes, count, NONE, pluralize, time } from "../format.js";
 import { hrefOf, type PageProps } from "../route.js";
 
 const STATES = {
   waiting: ["plain", "waiting or being handled"],
-  retrying: ["bad", "to come again"],
+  retrying: ["bad", "awaiting retry"],
   done: ["good", "done"],
   filtered: ["plain", "filtered out"],
 } as const;
@@ -119,13 +119,13 @@ function Tracks({ topic, brokerName, queueId, offset }: MessageView): VNode {
           <Table
             rows={tracks}
             keyOf={({ group, instance }) => `${group} ${instance}`}
-            empty="No group consumes this topic."
+            empty="No consumer group consumes this topic."
             columns={[
               [
                 "Consumer group",
                 ({ group, instance }) => (
                   <>
-                    <GroupLink group={group} /> {instance}
+                    <ConsumerGroupLink group={group} /> {instance}
                   </>
                 ),
               ],

@@ -58,7 +58,7 @@ function Search({ query }: { query: Query }): VNode {
         ))}
       </datalist>
       <Field label="Search by">
-        <Select name="by" options={SEARCH_MODES} initial={by} onChoice={setBy} />
+        <Select name="by" options={SEARCH_MODES} initial={by} onSelect={setBy} />
       </Field>
       {by === "time" && (
         <Field label="From (local time)">

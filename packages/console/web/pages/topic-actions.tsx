@@ -96,7 +96,7 @@ export function EditTopic({ of: { topic, order, perm, shards } }: { of: TopicVie
         <>
           <QueueCount name="queues" label="Queues in each broker group" initial={queues} />
           <p class="faint">
-            Changing them pauses sends, for up to 20 s, until the orderly groups have drained the topic.
+            Changing them pauses sends, for up to 20 s, until the orderly consumer groups have drained the topic.
           </p>
         </>
       ) : (
@@ -124,7 +124,7 @@ export function DeleteTopic({ of: { topic, messages } }: { of: TopicView }): VNo
   };
   return (
     <Action label="Delete" title={`Delete ${topic}?`} submit="Delete topic" danger run={run}>
-      <p>This deletes its {pluralize(messages, "message")} and every group's progress on it, for good.</p>
+      <p>This permanently deletes its {pluralize(messages, "message")} and every consumer group's progress on it.</p>
       <Field label="Type the topic's name to confirm">
         <input name="name" required autocomplete="off" />
       </Field>

@@ -4,7 +4,7 @@ import type { TopicView } from "../../src/api/topics.js";
 import { useView } from "../api.js";
 import { Chart } from "../components/chart.js";
 import { Await, Badge, Card, DefinitionList, Title } from "../components/layout.js";
-import { GroupLink, queueName } from "../components/links.js";
+import { ConsumerGroupLink, queueName } from "../components/links.js";
 import { Table } from "../components/table.js";
 import { count, time } from "../format.js";
 import { hrefOf, type PageProps } from "../route.js";
@@ -54,7 +54,7 @@ function Details(view: TopicView): VNode {
               "Consumer groups",
               consumerGroups.length === 0
                 ? "none"
-                : consumerGroups.map((group) => <GroupLink key={group} group={group} />),
+                : consumerGroups.map((group) => <ConsumerGroupLink key={group} group={group} />),
             ],
           ]}
         />

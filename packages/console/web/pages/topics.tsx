@@ -9,20 +9,20 @@ import { CreateTopic } from "./topic-actions.js";
 import { TopicState, writeQueuesOf } from "./topic.js";
 
 export function TopicsPage(): VNode {
-  const { wanted, filterBox, setPage } = useListing();
+  const { listQuery, filterBox, setPage } = useListing();
   return (
     <>
       <Title text="Topics">
         {filterBox}
         <CreateTopic />
       </Title>
-      <Await view={useView("topics", wanted)}>
+      <Await view={useView("topics", listQuery)}>
         {(page) => (
           <div class="card">
             <Table
               rows={page.rows}
               keyOf={({ topic }) => topic}
-              empty={wanted.filter === "" ? "There are no topics yet." : "No topic has that in its name."}
+              empty={listQuery.filter === "" ? "There are no topics yet." : "No topic has that in its name."}
               columns={[
                 ["Topic", ({ topic }) => <TopicLink topic={topic} />],
                 ["Order", ({ order }) => order],
