@@ -61,7 +61,7 @@ export async function otherOutages(directory: string, rounds: number): Promise<v
 
 /** This benchmark reads /proc, so it needs Linux. */
 export function idle(directory: string): Promise<void> {
-  console.log("\nAn idle group");
+  console.log("\nAn idle broker group");
   return withBrokerGroup(join(directory, "idle"), {}, async (group) => {
     await sendFor(ROUND_MS, await group.open("idle"), 1024);
     await sleep(IDLE_MS / 2);

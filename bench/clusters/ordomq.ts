@@ -58,7 +58,7 @@ export class OrdoMQ implements BenchCluster {
 
   async waitUntilInSync(): Promise<void> {
     await eventually(
-      "the replicas are abreast",
+      "the replicas are in sync",
       async () => {
         const nodes = await this.client.admin.brokerStatus();
         return (

@@ -32,9 +32,9 @@ describe("the console, in Chromium", () => {
     await page.sees("There are no topics yet.");
     await page.picture("empty");
     await page.applyChanges("Consumer groups");
-    await page.sees("No group has consumed a topic yet.");
+    await page.sees("No consumer group has consumed a topic yet.");
     await page.applyChanges("Dead letters");
-    await page.sees("No group has dead letters.");
+    await page.sees("No consumer group has dead letters.");
     await page.goto(`${own.url}#/topic?topic=${encodeURIComponent(MARKUP)}`);
     await page.getByRole("alert").filter({ hasText: "does not exist" }).waitFor();
     expect(await page.getByRole("heading").textContent()).to.equal(`Topic ${MARKUP}`);
@@ -194,10 +194,10 @@ describe("the console, in Chromium", () => {
     await page.getByRole("img", { name: "Lag: 7 now" }).waitFor();
     await page.picture("group");
 
-    await page.button("Give up").click();
+    await page.button("Dead-letter").click();
     await page.confirm("Cancel");
     expect(seen).to.deep.equal(["created"]);
-    await page.button("Give up").click();
+    await page.button("Dead-letter").click();
     await page.confirm("Move to dead letters");
     await until("the queue goes on", () => seen.length === 7);
     await page.applyChanges("Dead letters");
@@ -216,7 +216,7 @@ describe("the console, in Chromium", () => {
     await page.applyChanges("Consumer groups");
     await page.applyChanges("billing");
     await page.button("Reset").click();
-    await page.field("Go on from").selectOption("first");
+    await page.field("Continue from").selectOption("first");
     await page.confirm("Reset offsets");
     await until("all come again", () => seen.length === 16);
     expect(seen.slice(8, 11)).to.deep.equal(["created", "poison", "shipped"]);
@@ -249,7 +249,7 @@ describe("the console, in Chromium", () => {
       );
     await client.producer().send({ topic: "prices", body: "poison" });
     const page = await open("group?group=caches");
-    await page.button("Give up", page.row("offset 0 at instance west")).click();
+    await page.button("Dead-letter", page.row("offset 0 at instance west")).click();
     await page.sees("caches at instance west goes on without");
     await page.confirm("Move to dead letters");
     await page.sees("Moved offset 0");
@@ -259,7 +259,7 @@ describe("the console, in Chromium", () => {
     await page.sees("Reset 1 queue of prices");
     await page.applyChanges("Its dead letters");
     await page.button("Redrive", page.row("prices at instance west")).click();
-    await page.sees("for each instance that gave it up");
+    await page.sees("for each instance that dead-lettered it");
     await page.sees("unless it was redriven before");
   });
 

@@ -25,7 +25,7 @@ describe("a store that an earlier version wrote", () => {
     for (const disposables of ["with", "without"]) {
       it(`${name} opens with all its content, ${disposables} its index and checkpoint`, async () => {
         const { store, contents, halfId, ordo, startAll } = await withFixture(name);
-        expect((await ordo("store", "verify", store)).stdout).to.contain("OK: nothing is damaged");
+        expect((await ordo("store", "verify", store)).stdout).to.contain("OK: nothing is corrupt");
         if (disposables === "without")
           for (const part of ["index", "ordo.checkpoint"]) rmSync(join(store, part), { recursive: true });
         const client = await startAll();

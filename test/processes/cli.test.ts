@@ -209,7 +209,7 @@ describe("ordo", () => {
 
     it("fails when a send does (long)", async () => {
       const run = await ordo(["demo", "-"], { input: `a\nb\n${"x".repeat(5_000_000)}\n` });
-      expectOneError(run, "the demo found 1 fault; message 3: the message body has 5000000 bytes");
+      expectOneError(run, "the demo found 1 anomaly; message 3: the message body has 5000000 bytes");
     });
 
     it("takes its servers with it even when it is killed (long)", async () => {

@@ -199,7 +199,9 @@ describe("real processes", () => {
     await corrupted.stop("SIGKILL");
     truncateSync(join(store, "commitlog", "00000000000000000001.log"), 50_000);
     const before = await verify(store);
-    expect(before.stdout).to.match(/Damaged .*1\.log is sound only through entry \d+.*\n.*the leader refills it/);
+    expect(before.stdout).to.match(
+      /Corrupt .*1\.log is sound only through entry \d+.*\n.*the leader repairs its store/,
+    );
     expect(before.code).to.equal(1);
 
     await cluster.start([corrupted]);

@@ -96,7 +96,7 @@ describe("a file system that is really full (long)", () => {
     const { broker, fill, ordo, conf, store, reserved, start, client } = await running();
     await broker.stop("SIGKILL");
     fill();
-    expect((await ordo("store", "verify", store)).stdout).to.contain("OK: nothing is damaged");
+    expect((await ordo("store", "verify", store)).stdout).to.contain("OK: nothing is corrupt");
     expect(reserved()).to.be.above(RESERVE_BYTES / 2);
     fill();
     expect((await ordo("store", "recover", "--yes", ...conf)).stdout).to.contain("is now the only member");

@@ -88,7 +88,7 @@ describe("the runbooks, as they are written (long)", () => {
     after: async (incident) => {
       expect(incident.output)
         .to.match(/Last entry +\d+, of term \d+/)
-        .and.to.contain("Whatever the group acknowledged after that is lost");
+        .and.to.contain("Whatever the broker group acknowledged after that is lost");
       await hasMembers("n0", "n1", "n2")(incident);
     },
   });

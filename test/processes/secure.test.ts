@@ -167,7 +167,7 @@ describe("ordo secure", () => {
   });
 
   for (const [words, files, options] of [
-    ["sets tls.server.certPath, which would outrank", { "namesrv.conf": "tls.server.certPath=/a.pem" }],
+    ["sets tls.server.certPath, which would override", { "namesrv.conf": "tls.server.certPath=/a.pem" }],
     ["sets aclFile", { "namesrv.conf": "aclFile=/a.yml" }],
     ["plain_acl.yml would go unused", { "plain_acl.yml": "accounts: []" }],
     ["is not the conf file of a broker", { "namesrv.conf": "accounts:\n  - accessKey: shop" }],

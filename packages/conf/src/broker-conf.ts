@@ -5,10 +5,11 @@ import { join } from "node:path";
 import type { BrokerConfig } from "@ordomq/broker";
 import { quoted } from "@ordomq/protocol";
 import { formatAddress, parseAddress, parseAddressList } from "@ordomq/transport";
-import { BROKER_KEYS, BROKER_SAFETY_KEYS, type BrokerValues, READ_AND_WRITE } from "./broker-keys.js";
+import { BROKER_SAFETY_KEYS, brokerSchema, type BrokerValues, READ_AND_WRITE } from "./broker-keys.js";
 import { type Conf, type Environment, parseConf, rejectTypos } from "./conf-file.js";
 import { effectiveSettings } from "./effective-settings.js";
 import { aclNotSetError, checkExposure, isWildcard, LOOPBACK, type NamedHost } from "./exposure.js";
+import { IGNORED_BROKER_KEYS } from "./ignored-keys.js";
 import { DEFAULT_NAME_SERVER } from "./namesrv-conf.js";
 import { securityOf } from "./security-keys.js";
 import { rejectUnsupported, UNSUPPORTED_BROKER_KEYS } from "./unsupported-keys.js";
@@ -26,6 +27,12 @@ export interface ConfSources {
   readonly flag?: readonly string[] | undefined;
   readonly environment?: Environment | undefined;
 }
+
+/** Every key that a broker's conf file may have. */
+export const BROKER_KEYS = {
+  schema: brokerSchema,
+  ignored: [...IGNORED_BROKER_KEYS, ...Object.keys(UNSUPPORTED_BROKER_KEYS)],
+};
 
 const RAFT_KEYS = [
   "dLegerPeers",
@@ -145,7 +152,7 @@ function raftMembership(conf: Conf<BrokerValues>): Membership {
   }
   if (members.size < 3) {
     conf.warnings.push(
-      `dLegerPeers lists ${members.size === 1 ? "one node" : "two nodes"}: the group cannot fail over; that takes three or more`,
+      `dLegerPeers lists ${members.size === 1 ? "one node" : "two nodes"}: the broker group cannot fail over; that takes three or more`,
     );
   }
   const { preferredLeaderId, dLegerJoin: joins } = conf.values;
@@ -153,7 +160,7 @@ function raftMembership(conf: Conf<BrokerValues>): Membership {
     conf.warnings.push(`preferredLeaderId is ${quoted(preferredLeaderId)}, which is not among dLegerPeers`);
   }
   if (joins && members.size === 1)
-    throw conf.problem("dLegerPeers", "must list the group's members too, since dLegerJoin is true");
+    throw conf.problem("dLegerPeers", "must list the broker group's members too, since dLegerJoin is true");
   const own = parseAddress(ownAddress);
   const peers = new Map([...members].filter(([id]) => id !== nodeId));
   return {

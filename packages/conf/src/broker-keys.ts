@@ -1,12 +1,10 @@
 /** This module declares every key of a broker's conf file, with its type, range and default. */
 import { resolve } from "node:path";
 import { LIMITS, LOG_FORMAT, PERM, quoted } from "@ordomq/protocol";
-import { decimal, flag, host, name, oneOf, parsedBy, pathValue, port, portOrOff, wholeNumber } from "@ordomq/terminal";
 import { formatAddress, parseAddress, parseAddressList, splitList } from "@ordomq/transport";
 import { z } from "zod";
-import { IGNORED_BROKER_KEYS } from "./ignored-keys.js";
 import { securitySchema } from "./security-keys.js";
-import { UNSUPPORTED_BROKER_KEYS } from "./unsupported-keys.js";
+import { decimal, flag, host, name, oneOf, parsedBy, pathValue, port, portOrOff, wholeNumber } from "./values.js";
 
 const MIB = 1024 * 1024;
 const UNIT_MS = { ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 } as const;
@@ -133,8 +131,3 @@ export const BROKER_SAFETY_KEYS: readonly (keyof BrokerValues)[] = [
   "brokerPermission",
   "rejectTransactionMessage",
 ];
-
-export const BROKER_KEYS = {
-  schema: brokerSchema,
-  ignored: [...IGNORED_BROKER_KEYS, ...Object.keys(UNSUPPORTED_BROKER_KEYS)],
-};

@@ -60,6 +60,15 @@ export async function readConfText(path: string): Promise<string> {
   return decodeTextFile(bytes);
 }
 
+/** Reads the file that a server's `-c` names. With no file, the text is empty and every key has its default. */
+export async function readServerConf(configFile: string | undefined): Promise<[path: string, text: string]> {
+  if (configFile === undefined) return ["the default settings", ""];
+  const text = await readConfText(configFile);
+  // An empty file may be a failed copy, which must not turn a member of a broker group into a single node.
+  if (text.trim() === "") throw new CliError(`${configFile} is empty; leave out -c for the default settings`);
+  return [configFile, text];
+}
+
 export function formatConf(settings: Readonly<Record<string, string | number | boolean>>): string {
   const texts = Object.entries(settings).map(([key, value]) => [key, String(value)]);
   return `${stringify(texts, { keySep: "=", lineWidth: null, latin1: false })}\n`;

@@ -90,7 +90,7 @@ function checkPeers(files: readonly ConfFile[]): Finding[] {
   return [
     ...(difference === null
       ? []
-      : [error(`the ids in dLegerPeers differ, so a new group would not form: ${difference}`)]),
+      : [error(`the ids in dLegerPeers differ, so a new broker group would not form: ${difference}`)]),
     ...addresses,
     ...(absent.length === 0
       ? []

@@ -1,5 +1,6 @@
+/** This package reads the conf files of brokers and name servers, validates them, and turns them into configuration. */
 export { parseBrokerConf } from "./broker-conf.js";
-export { formatConf, isConfVariable, readConfText } from "./conf-file.js";
+export { formatConf, isConfVariable, readConfText, readServerConf } from "./conf-file.js";
 export { type ConfSummary, isNameServerFile, summarizeConf } from "./conf-summary.js";
 export { checkTogether, type ConfFile, type Finding, type NameServerFile } from "./cross-check.js";
 export {

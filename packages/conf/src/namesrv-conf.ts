@@ -1,7 +1,7 @@
 /** This module turns a name server's conf file and command-line flags into a `NameServerConfig`. */
 import { hostname } from "node:os";
 import type { NameServerConfig } from "@ordomq/namesrv";
-import { CliError, host, port, portOrOff } from "@ordomq/terminal";
+import { CliError } from "@ordomq/terminal";
 import type { Endpoint } from "@ordomq/transport";
 import { z } from "zod";
 import { type Environment, parseConf } from "./conf-file.js";
@@ -9,6 +9,7 @@ import { checkExposure, LOOPBACK } from "./exposure.js";
 import { IGNORED_NAME_SERVER_KEYS } from "./ignored-keys.js";
 import { securityOf, securitySchema } from "./security-keys.js";
 import { rejectUnsupported, UNSUPPORTED_NAME_SERVER_KEYS } from "./unsupported-keys.js";
+import { host, port, portOrOff } from "./values.js";
 
 export const DEFAULT_NAME_SERVER_PORT = 9876;
 export const DEFAULT_NAME_SERVER = `127.0.0.1:${DEFAULT_NAME_SERVER_PORT}`;

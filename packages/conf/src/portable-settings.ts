@@ -2,8 +2,7 @@
  * This module extracts the settings of a broker's conf file that `ordo chaos -c` can apply to its own local cluster.
  */
 import type { BrokerConfig } from "@ordomq/broker";
-import { parseBrokerConf } from "./broker-conf.js";
-import { BROKER_KEYS } from "./broker-keys.js";
+import { BROKER_KEYS, parseBrokerConf } from "./broker-conf.js";
 import { parseConf } from "./conf-file.js";
 import { KEY_SCOPES } from "./key-scopes.js";
 

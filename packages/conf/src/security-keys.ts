@@ -4,22 +4,22 @@
  */
 import { dirname, join, resolve } from "node:path";
 import type { SecurityConfig } from "@ordomq/auth";
-import { absolutePath as file, flag, oneOf, pathValue, wholeNumber } from "@ordomq/terminal";
 import { PLAIN_PORT } from "@ordomq/transport";
 import { z } from "zod";
 import { type Conf, rejectTypos } from "./conf-file.js";
+import { absolutePath, flag, oneOf, pathValue, wholeNumber } from "./values.js";
 
 export const securitySchema = z.object({
   aclEnable: flag.optional(),
   secretsDir: pathValue.optional(),
-  aclFile: file.optional(),
-  clusterSecretFile: file.optional(),
+  aclFile: absolutePath.optional(),
+  clusterSecretFile: absolutePath.optional(),
   maxConnections: wholeNumber(1, 1_000_000).default(PLAIN_PORT.maxConnections),
   "tls.server.mode": oneOf("disabled", "permissive", "enforcing").default("disabled"),
-  "tls.server.certPath": file.optional(),
-  "tls.server.keyPath": file.optional(),
+  "tls.server.certPath": absolutePath.optional(),
+  "tls.server.keyPath": absolutePath.optional(),
   "tls.server.keyPassword": z.string().optional(),
-  "tls.server.trustCertPath": file.optional(),
+  "tls.server.trustCertPath": absolutePath.optional(),
   "tls.server.need.client.auth": oneOf("none", "optional", "require").default("none"),
   "tls.peer.mode": oneOf("permissive", "enforcing").optional(),
   "tls.enable": flag.optional(),
@@ -137,7 +137,10 @@ function tlsOf(conf: Conf<SecurityValues>): SecurityConfig["tls"] {
   const mustDial = enforcedForNodes || mode === "enforcing";
   const dials = values["tls.enable"] ?? mustDial;
   if (!dials && mustDial)
-    throw conf.problem("tls.enable", "is false, but this node would then refuse its own calls, and so would its like");
+    throw conf.problem(
+      "tls.enable",
+      "is false, but this node would then refuse its own calls, and so would other nodes with this conf",
+    );
   if (enforcedForNodes && trustCertPath === undefined)
     conf.warnings.push("tls.server.trustCertPath is not set, so nodes are not asked for their certificates");
   const keyPassword = values["tls.server.keyPassword"];

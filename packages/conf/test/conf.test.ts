@@ -88,9 +88,11 @@ describe("broker conf files", () => {
   });
 
   it("warn of a group that cannot fail over, of unknown keys, and of keys that do nothing", () => {
-    expect(parse(`${SAMPLE}dLegerPeers=n0-a:1`).warnings.join()).to.contain("one node: the group cannot fail over");
+    expect(parse(`${SAMPLE}dLegerPeers=n0-a:1`).warnings.join()).to.contain(
+      "one node: the broker group cannot fail over",
+    );
     expect(parse(`${SAMPLE}dLegerPeers=n0-a:1;n1-b:1`).warnings.join()).to.contain(
-      "two nodes: the group cannot fail over",
+      "two nodes: the broker group cannot fail over",
     );
     expect(parse("listenPrt=1\nflushDiskType=ASYNC_FLUSH").warnings).to.deep.equal([
       'b.conf:1: unknown key "listenPrt"; did you mean listenPort?',

@@ -79,7 +79,7 @@ describe("RocketMQ's keys", () => {
       expect(broker(text).warnings.join()).to.contain("no effect");
   });
 
-  it("count as variables too, and aclEnable=false does not outrank RocketMQ 5's switch", () => {
+  it("count as variables too, and aclEnable=false does not override RocketMQ 5's switch", () => {
     expect(() => broker("", { ORDO_AUTHENTICATION_ENABLED: "true" })).to.throw("asks for access control");
     expect(() => broker("aclEnable=false\nauthorizationEnabled=true")).to.throw("asks for access control");
     const ofClients = ["ACCESS_KEY", "SECRET_KEY", "TLS_CA", "TLS_CERT", "TLS_KEY"].map((name) => [

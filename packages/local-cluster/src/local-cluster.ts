@@ -130,7 +130,9 @@ export class LocalCluster {
       );
     });
     if (leader !== undefined) return leader;
-    throw new CliError(`the group elected no leader; see ${this.brokers.map(({ logPath }) => logPath).join(", ")}`);
+    throw new CliError(
+      `the broker group elected no leader; see ${this.brokers.map(({ logPath }) => logPath).join(", ")}`,
+    );
   }
 
   /**

@@ -1,12 +1,5 @@
-export {
-  durationFlag,
-  endpointFlag,
-  flagParser,
-  hostListFlag,
-  integerFlag,
-  POSITION_FORMATS,
-  positionFlag,
-} from "./flags.js";
+/** This package has what command-line programs share: flag parsers, line input, stop signals and safe output. */
+export { flagParser, integerFlag } from "./flags.js";
 export { readLines } from "./lines.js";
 export { EXIT_WITH_PARENT_VARIABLE, notifyParentReady, stopRequested } from "./signals.js";
 export {
@@ -19,16 +12,3 @@ export {
   printLine,
   printNote,
 } from "./terminal.js";
-export {
-  absolutePath,
-  decimal,
-  flag,
-  host,
-  name,
-  oneOf,
-  parsedBy,
-  pathValue,
-  port,
-  portOrOff,
-  wholeNumber,
-} from "./values.js";

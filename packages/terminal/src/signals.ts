@@ -17,8 +17,8 @@ export function stopRequested(): Promise<string> {
     };
     for (const signal of SIGNALS) process.on(signal, stop);
     if (process.env[EXIT_WITH_PARENT_VARIABLE] === undefined || process.send === undefined) return;
-    if (!process.connected) return stop("the parent has gone");
-    process.once("disconnect", () => stop("the parent has gone"));
+    if (!process.connected) return stop("the parent process ended");
+    process.once("disconnect", () => stop("the parent process ended"));
     process.channel?.unref();
   });
 }

@@ -1,9 +1,10 @@
 /** This module declares the subcommands of `ordo admin` and their flags, which follow RocketMQ's mqadmin. */
 import { LIMITS } from "@ordomq/protocol";
-import { integerFlag, POSITION_FORMATS } from "@ordomq/terminal";
+import { integerFlag } from "@ordomq/terminal";
 import type { Command, Option } from "commander";
-import type { AdminOptions } from "../commands/admin/output.js";
+import type { AdminOptions } from "../commands/admin/options.js";
 import type { AdminCommand } from "../commands/admin/run-admin.js";
+import { POSITION_FORMATS } from "./flag-parsers.js";
 import {
   booleanFlag,
   charsetFlag,
@@ -40,12 +41,12 @@ function withTimeRangeOptions(command: Command, beginFlag: string): Command {
   return command
     .requiredOption(TOPIC)
     .option(`${beginFlag}, --beginTimestamp <time>`, POSITION_FORMATS, timestampFlag, "first")
-    .option("-e, --endTimestamp <time>", "likewise", timestampFlag, "last");
+    .option("-e, --endTimestamp <time>", "in the same forms", timestampFlag, "last");
 }
 
 /** mqadmin needs this flag only to route light message queues, which OrdoMQ does not have. */
 function routingCluster(flags: string = "-c, --cluster <cluster>"): Option {
-  return ignoredOption(flags, "the topic or the group says which brokers are meant");
+  return ignoredOption(flags, "the topic or the consumer group determines the brokers");
 }
 
 export function addAdminCommand(program: Command): void {
@@ -65,41 +66,41 @@ export function addAdminCommand(program: Command): void {
       );
 
   admin.commandsGroup("Brokers:");
-  withPlacementOptions(add("clusterList", "list every node, with the role that it reports now"))
-    .option("-i, --interval <seconds>", "again and again, until Ctrl-C", integerFlag(1, 86_400))
+  withPlacementOptions(add("clusterList", "list every node, with its current role"))
+    .option("-i, --interval <seconds>", "repeat at this interval until Ctrl-C", integerFlag(1, 86_400))
     .addOption(ignoredOption("-m, --moreStats", "the counts of messages are among the brokers' metrics"));
   withPlacementOptions(add("brokerStatus", "show each node's log, disk and version"));
   withPlacementOptions(add("getBrokerConfig", "show each node's effective settings"));
-  withPlacementOptions(add("wipeWritePerm", "have broker groups refuse sends"));
-  withPlacementOptions(add("addWritePerm", "have them take sends again"));
-  add("backup", "copy a running group's log, with all that it has acknowledged, to a new directory")
+  withPlacementOptions(add("wipeWritePerm", "make broker groups refuse sends"));
+  withPlacementOptions(add("addWritePerm", "make broker groups accept sends again"));
+  add("backup", "copy a running broker group's log, with all that it has acknowledged, to a new directory")
     .option(BROKER, ONE_BROKER_GROUP)
     .requiredOption("-d, --directory <directory>");
-  add("addNameServer", "have every broker and client use one more name server").requiredOption(
+  add("addNameServer", "make every broker and client use one more name server").requiredOption(
     "-a, --address <host:port>",
   );
-  add("removeNameServer", "have every broker and client stop using a name server").requiredOption(
+  add("removeNameServer", "make every broker and client stop using a name server").requiredOption(
     "-a, --address <host:port>",
   );
 
   admin.commandsGroup("Raft:");
   const withMemberOptions = (command: Command): Command =>
     command.option(BROKER, ONE_BROKER_GROUP).requiredOption("-i, --nodeId <id>", "as in dLegerPeers");
-  withPlacementOptions(add("raftStatus", "show each group's members, as its leader sees them"));
+  withPlacementOptions(add("raftStatus", "show each broker group's members, as its leader sees them"));
   withMemberOptions(add("addNode", "add a member, or record a member's new address, and print its conf"))
     .requiredOption("-a, --address <host:port>", "where its peers reach it, as in dLegerPeers")
-    .option("--read-replica", "it never votes or leads")
-    .option("--listenPort <port>", "for its conf", integerFlag(1, 65_535))
+    .option("--read-replica", "the node never votes or leads")
+    .option("--listenPort <port>", "listenPort for its conf", integerFlag(1, 65_535))
     .option("--store <directory>", "storePathRootDir for its conf");
   withMemberOptions(add("removeNode", "remove a member, unless the rest would have no majority"));
-  withMemberOptions(add("transferLeader", "hand leadership to a member"));
+  withMemberOptions(add("transferLeader", "transfer leadership to a member"));
 
   admin.commandsGroup("Topics:");
   withPlacementOptions(
     add("updateTopic", "create a topic or change it; what is left out stays as it was").requiredOption(TOPIC),
   )
-    .option("-r, --readQueueNums <n>", "queues in each group that consumers use (for a new topic: 8)", queueCount)
-    .option("-w, --writeQueueNums <n>", "those of them that producers use", queueCount)
+    .option("-r, --readQueueNums <n>", "read queues in each broker group (for a new topic: 8)", queueCount)
+    .option("-w, --writeQueueNums <n>", "write queues in each broker group", queueCount)
     .option("-p, --perm <perm>", "2 for writing, 4 for reading, 6 for both", permissionFlag)
     .option(
       "-a, --attributes <list>",
@@ -107,36 +108,38 @@ export function addAdminCommand(program: Command): void {
       topicAttributesFlag,
     )
     .option("-o, --order <true|false>", "true for strict order", booleanFlag)
-    .option("--force", "lower the read count even over messages that are not consumed, or on a group that is gone")
-    .option("--allow-reorder", "change a strict topic's layout even while it is written to, or not drained")
+    .option("--force", "lower the read queue count even if messages are unconsumed, or a broker group is gone")
+    .option("--allow-reorder", "change a strict topic's queues even while it is written to, or not drained")
     .addOption(ignoredOption("-u, --unit <true|false>", "there are no units", booleanFlag))
-    .addOption(ignoredOption("-s, --hasUnitSub <true|false>", "likewise", booleanFlag));
+    .addOption(ignoredOption("-s, --hasUnitSub <true|false>", "there are no units", booleanFlag));
   withPlacementOptions(
     add(
       "resizeTopic",
       "change a topic's queues and keep each key's order: pause, drain, resize, reopen",
     ).requiredOption(TOPIC),
   )
-    .requiredOption("-q, --queues <n>", "in each group", queueCount)
+    .requiredOption("-q, --queues <n>", "in each broker group", queueCount)
     .option(
       "--drain-timeout <seconds>",
-      "how long producers wait for the orderly groups at most",
+      "the longest that producers wait for orderly consumer groups to drain the topic",
       integerFlag(1, 86_400),
       20,
     );
   withPlacementOptions(
-    add("deleteTopic", "delete a topic, with its messages and every group's progress on it").requiredOption(TOPIC),
-  ).option("--force", "even if one of its groups is gone");
+    add("deleteTopic", "delete a topic, with its messages and every consumer group's progress on it").requiredOption(
+      TOPIC,
+    ),
+  ).option("--force", "even if one of its broker groups is gone");
   add("topicList", "list the topics").option(
     "-c, --clusterModel [word]",
-    "with their clusters and groups; a word after it is ignored",
+    "with their clusters, broker groups and consumer groups; a word after it is ignored",
   );
-  add("topicRoute", "show a topic's layout and brokers")
+  add("topicRoute", "show a topic's queue counts and brokers")
     .requiredOption(TOPIC)
     .addOption(ignoredOption("-l, --list", "it is a table unless --json is given"));
   add("topicStatus", "show each queue's offsets").requiredOption(TOPIC).addOption(routingCluster());
 
-  admin.commandsGroup("Consumer and producer groups:");
+  admin.commandsGroup("Consumer groups and producer groups:");
   withPlacementOptions(
     add("updateSubGroup", "create a consumer group or change it; what is left out stays as it was").requiredOption(
       GROUP,
@@ -157,17 +160,26 @@ export function addAdminCommand(program: Command): void {
     )
     .addOption(ignoredOption("-q, --retryQueueNums <n>", "a retry stays in its own queue", retryQueueCountFlag))
     .addOption(ignoredOption("-i, --brokerId <id>", "each consumer chooses whether it reads from a follower"))
-    .addOption(ignoredOption("-w, --whichBrokerWhenConsumeSlowly <id>", "likewise"))
+    .addOption(
+      ignoredOption(
+        "-w, --whichBrokerWhenConsumeSlowly <id>",
+        "each consumer chooses whether it reads from a follower",
+      ),
+    )
     .addOption(
       ignoredOption("-a, --notifyConsumerIdsChanged <true|false>", "the brokers always rebalance at once", booleanFlag),
     )
     .addOption(
-      ignoredOption("--attributes <list>", "a group has none, so only deleting one is taken", groupAttributesFlag),
+      ignoredOption(
+        "--attributes <list>",
+        "a consumer group has no attributes, so only a deletion is accepted",
+        groupAttributesFlag,
+      ),
     )
     .addOption(
       unsupportedOption(
         "-p, --groupRetryPolicy <json>",
-        "a group has no delays of its own; retries follow the brokers' messageDelayLevel, or the consumer's options",
+        "a consumer group has no delays of its own; retries follow the brokers' messageDelayLevel, or the consumer's options",
       ),
     );
   withPlacementOptions(add("deleteSubGroup", "delete a consumer group's settings").requiredOption(GROUP)).option(
@@ -175,26 +187,26 @@ export function addAdminCommand(program: Command): void {
     "and its progress",
     booleanFlag,
   );
-  add("consumerProgress", "show how far a group is on each queue, and what blocks it")
-    .option(GROUP, "(default: every group)")
+  add("consumerProgress", "show a consumer group's offset and lag in each queue, and what blocks the queue")
+    .option(GROUP, "(default: every consumer group)")
     .option(TOPIC)
     .addOption(ignoredOption("-s, --showClientIP [true|false]", "each queue's owner is always shown", booleanFlag))
     .addOption(routingCluster());
-  add("consumerConnection", "list a group's live consumers")
+  add("consumerConnection", "list a consumer group's connected consumers")
     .requiredOption(GROUP)
     .option(TOPIC)
     .option(BROKER, "only on this broker group");
-  add("consumerStatus", "show the queues that each live consumer holds, and how far it is with them")
+  add("consumerStatus", "show each connected consumer's assigned queues, and its offsets in them")
     .requiredOption(GROUP)
     .option("-i, --clientId <id>", "only the consumer with this id or instance name")
     .option(BROKER, "only on this broker group")
     .addOption(
       ignoredOption("-s, --jstack [true|false]", "brokers do not look into a consumer's process", booleanFlag),
     );
-  add("producerConnection", "list a group's live producers")
+  add("producerConnection", "list a producer group's connected producers")
     .requiredOption("-g, --producerGroup <group>")
     .option(TOPIC, "only on this topic's broker groups");
-  add("resetOffsetByTime", "move a group's progress, while it runs or not")
+  add("resetOffsetByTime", "move a consumer group's offsets, whether or not its consumers are running")
     .requiredOption("-g, --group <group>")
     .requiredOption(TOPIC)
     .option("-s, --timestamp <time>", POSITION_FORMATS, timestampFlag)
@@ -202,17 +214,17 @@ export function addAdminCommand(program: Command): void {
     .option(BROKER, "only this broker group's queues")
     .option("-q, --queue <id>", "only this queue", unlessMinusOne(queueId))
     .option("-o, --offset <offset>", "with -q, this offset instead of a time", unlessMinusOne(offset))
-    .option("--instance <name>", "in a broadcasting group, only this one")
+    .option("--instance <name>", "in broadcast mode, only this instance")
     .addOption(routingCluster("-c, --cluster [cluster]"))
     .addOption(ignoredOption("--cplus", "every client is reset in the same way"));
-  add("deadLetter", "move the message that blocks a queue to the group's dead letters")
+  add("deadLetter", "move the message that blocks a queue to the consumer group's dead letters")
     .requiredOption(GROUP)
     .requiredOption(TOPIC)
     .option(BROKER, ONE_BROKER_GROUP)
     .requiredOption("-i, --queueId <id>", "the queue", queueId)
     .option("-o, --offset <offset>", "(default: the first that has failed, or else is unacknowledged)", offset)
-    .option("--instance <name>", "needed in a broadcasting group");
-  add("redrive", "have a group get its dead letters again")
+    .option("--instance <name>", "required in broadcast mode");
+  add("redrive", "deliver its dead letters to a consumer group again")
     .requiredOption(GROUP)
     .option(TOPIC, "only those from this topic")
     .option("-i, --msgId <id>", "only this one");
@@ -222,7 +234,11 @@ export function addAdminCommand(program: Command): void {
     .option(TOPIC, "(default: every topic is searched)")
     .requiredOption("-i, --msgId <ids>", "separated by commas")
     .option(BODY_FORMAT, CHARSET, charsetFlag)
-    .option("-s, --sendMessage <true|false>", "true sends a copy of it to its topic, for every group", booleanFlag)
+    .option(
+      "-s, --sendMessage <true|false>",
+      "true sends a copy of it to its topic, for every consumer group",
+      booleanFlag,
+    )
     .addOption(routingCluster())
     .addOption(ignoredOption("-g, --consumerGroup <group>", "mqadmin uses it only with -d"))
     .addOption(ignoredOption("-u, --unitName <name>", "there are no units"))
@@ -242,14 +258,17 @@ export function addAdminCommand(program: Command): void {
     .requiredOption("-i, --queueId <id>", "the queue", queueId)
     .requiredOption("-o, --offset <offset>", "the offset", offset)
     .option(BODY_FORMAT, CHARSET, charsetFlag);
-  withTimeRangeOptions(add("printMsg", "show a topic's messages, queue by queue, and change no group's progress"), "-b")
+  withTimeRangeOptions(
+    add("printMsg", "show a topic's messages, queue by queue, and change no consumer group's offsets"),
+    "-b",
+  )
     .option("-m, --maxNum <n>", "print at most this many", integerFlag(1, MAX_PRINTED), 10_000)
     .option("-s, --subExpression <tags>", 'only messages with one of these tags, like "A || B"', tagFilterFlag)
     .option("-c, --charsetName <charset>", CHARSET, charsetFlag)
     .option("-d, --printBody <true|false>", "false leaves the bodies out", booleanFlag)
     .addOption(unsupportedOption("-l, --lmqParentTopic <topic>", "there are no light message queues"));
   withTimeRangeOptions(
-    add("consumeMessage", "show the first messages of a topic or a queue, and change no group's progress"),
+    add("consumeMessage", "show the first messages of a topic or a queue, and change no consumer group's offsets"),
     "-s",
   )
     .option("-b, --brokerName <broker>", "only this broker group's queues")

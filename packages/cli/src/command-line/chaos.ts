@@ -15,7 +15,7 @@ import { quoted } from "@ordomq/protocol";
 import { integerFlag } from "@ordomq/terminal";
 import { splitList } from "@ordomq/transport";
 import { type Command, InvalidArgumentError, Option } from "commander";
-import { ORDO_PATH } from "../ordo-path.js";
+import { ORDO_PATH } from "../package-info.js";
 import { durationOption } from "./shared-options.js";
 
 const FAULT_NAMES = namesOf(CHAOS_FAULTS);
@@ -38,12 +38,12 @@ function helpSection(title: string, entries: readonly (readonly [string, string]
 export function addChaosCommand(program: Command): void {
   const chaos = program
     .command("chaos")
-    .description("run real broker groups under faults, on loopback, and check every promise")
+    .description("run real broker groups under faults, on loopback, and check every guarantee")
     .option("--seed <n>", "chooses the faults and the sends (default: random)", integerFlag(0, 2 ** 31 - 1))
-    .addOption(durationOption("how long the faults go on, as 90s or 20m", 90))
+    .addOption(durationOption("how long the faults last, as 90s or 20m", 90))
     .option(
       "--nodes <n>",
-      "nodes in each group (default: 3, or as many as --conf lists)",
+      "nodes in each broker group (default: 3, or as many as --conf lists)",
       integerFlag(CHAOS_NODES.min, CHAOS_NODES.max),
     )
     .option("--groups <n>", "broker groups that share the topic", integerFlag(CHAOS_GROUPS.min, CHAOS_GROUPS.max), 1)

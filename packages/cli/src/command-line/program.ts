@@ -3,36 +3,25 @@
  * a server does not load the code of other commands.
  */
 import { DEFAULT_NAME_SERVER_FLAGS, DEFAULT_NAME_SERVER_PORT } from "@ordomq/conf";
-import {
-  durationFlag,
-  endpointFlag,
-  hostListFlag,
-  integerFlag,
-  POSITION_FORMATS,
-  positionFlag,
-} from "@ordomq/terminal";
+import type { SecureOptions } from "@ordomq/server";
+import { integerFlag } from "@ordomq/terminal";
 import { Argument, Command, Option } from "commander";
 import type { BenchMode, BenchOptions } from "../commands/bench.js";
 import type { BrokerOptions } from "../commands/broker.js";
 import type { ConsoleOptions } from "../commands/console.js";
 import type { ConsumeOptions } from "../commands/consume.js";
+import { DEFAULT_CONSOLE_PORT } from "../commands/default-ports.js";
 import type { DevOptions } from "../commands/dev.js";
 import type { NameServerOptions } from "../commands/namesrv.js";
 import type { ProduceOptions } from "../commands/produce.js";
-import type { SecureOptions } from "../commands/secure.js";
 import type { RecoverOptions } from "../commands/store-recover.js";
 import type { VerifyOptions } from "../commands/store-verify.js";
 import { MAX_EVENTS } from "../demo/events.js";
-import { VERSION } from "../version.js";
+import { VERSION } from "../package-info.js";
 import { addAdminCommand } from "./admin.js";
 import { addChaosCommand } from "./chaos.js";
-import {
-  clientCommand,
-  clusterCommand,
-  DEFAULT_CONSOLE_PORT,
-  durationOption,
-  nameServersOption,
-} from "./shared-options.js";
+import { durationFlag, endpointFlag, hostListFlag, POSITION_FORMATS, positionFlag } from "./flag-parsers.js";
+import { clientCommand, clusterCommand, durationOption, nameServersOption } from "./shared-options.js";
 
 /** Rewrites `-verbose` to `--verbose` and so on for `ordo namesrv`, which takes nsqlookupd's Go-style flags. */
 export function withDoubleDashes(args: readonly string[]): string[] {
@@ -57,7 +46,7 @@ export function createProgram(): Command {
 
   program
     .command("demo")
-    .description("stream messages through a real 3-node group, kill its leader, and check what arrives")
+    .description("stream messages through a real 3-node broker group, kill its leader, and check what arrives")
     .argument("[file]", "send this file's lines instead of order events")
     .option("--count <n>", "how many order events", integerFlag(1, MAX_EVENTS), 20_000)
     .action(async (file: string | undefined, options: { count: number }) =>
@@ -66,7 +55,7 @@ export function createProgram(): Command {
 
   program
     .command("dev")
-    .description("run a name server, a 3-node group and the console on loopback, until Ctrl-C")
+    .description("run a name server, a 3-node broker group and the console on loopback, until Ctrl-C")
     .option("--dir <directory>", "keep the stores, conf files and logs here (default: a temporary folder)")
     .option(
       "--port <port>",
@@ -113,12 +102,12 @@ export function createProgram(): Command {
         .default(DEFAULT_NAME_SERVER_FLAGS.tombstoneLifetime, "45s"),
     )
     .addOption(new Option("--verbose", "the same as --log-level debug").implies({ logLevel: "debug" }))
-    .action(async (options: NameServerOptions) => (await import("../commands/namesrv.js")).runNameServer(options));
+    .action(async (options: NameServerOptions) => (await import("../commands/namesrv.js")).namesrv(options));
 
   serverCommand(program, "broker", "run one broker node; with no conf file, a durable single node")
     .addOption(nameServersOption())
     .option("-p, --printConfigItem", "print the effective settings as key=value lines, and exit")
-    .action(async (options: BrokerOptions) => (await import("../commands/broker.js")).runBroker(options));
+    .action(async (options: BrokerOptions) => (await import("../commands/broker.js")).broker(options));
 
   program
     .command("check")
@@ -128,12 +117,12 @@ export function createProgram(): Command {
 
   program
     .command("secure")
-    .description("make a cluster's certificates, secret and admin account, and switch them on in its conf files")
+    .description("make a cluster's certificates, secret and admin account, and enable them in its conf files")
     .argument("[files...]", "the conf files of its brokers and name servers")
     .option("--dir <directory>", "where secrets/ and operator-secrets/ are kept (default: beside the conf files)")
     .option("--host <hosts>", "more names or addresses by which servers are called, separated by commas", hostListFlag)
     .option("--renew", "issue the certificate again, even with over a year left")
-    .option("--permissive", "for a running cluster: go on serving callers without TLS or an account")
+    .option("--permissive", "for a running cluster: keep serving callers without TLS or an account")
     .action(async (files: string[], options: SecureOptions) =>
       (await import("../commands/secure.js")).secure(files, options),
     );
@@ -161,7 +150,7 @@ export function createProgram(): Command {
     .requiredOption("-g, --group <group>", "consumer group")
     .option("--orderly", "handle each queue's messages in order (default on a strict topic: each key's)")
     .option("--no-orderly", "handle messages in any order, even on a strict topic")
-    .option("--from <where>", `where a new group starts: ${POSITION_FORMATS}`, positionFlag, "first")
+    .option("--from <where>", `where a new consumer group starts: ${POSITION_FORMATS}`, positionFlag, "first")
     .option("--tags <tags>", 'only messages with one of these tags, like "A || B"')
     .option("--sql <condition>", "only messages whose properties meet this SQL92 condition")
     .option("--broadcast <instance>", "get every message, and keep the progress under this name")
@@ -178,7 +167,7 @@ export function createProgram(): Command {
     .option("-t, --topic <topic>", "created as a strict topic with 8 queues if it does not exist", "ordo-bench")
     .option("--size <bytes>", "of each body", integerFlag(8, 64 * 2 ** 20), 1024)
     .option("--keys <n>", "order keys", integerFlag(1, 1_000_000), 1000)
-    .option("--in-flight <n>", "keep this many sends unanswered", integerFlag(1, 100_000), 1024)
+    .option("--in-flight <n>", "keep this many sends in flight", integerFlag(1, 100_000), 1024)
     .addOption(
       new Option("--rate <n>", "or start this many a second, and count latency from when each was due")
         .argParser(integerFlag(1, 10_000_000))
@@ -196,7 +185,7 @@ export function createProgram(): Command {
 
   store
     .command("verify")
-    .description("check every entry and file of a stopped node's store, and change none; exits with 1 on damage")
+    .description("check every entry and file of a stopped node's store, and change none; exits with 1 on corruption")
     .argument("<directory>", "the node's storePathRootDir")
     .option("--commitlog <directory>", "its storePathCommitLog, if that is elsewhere")
     .option("--json", "print JSON")
@@ -207,15 +196,15 @@ export function createProgram(): Command {
   store
     .command("recover")
     .description(
-      "have a stopped node go on as a group of its own: after a majority is lost for good, or to promote a slave",
+      "make a stopped node the only member of a new broker group: after a permanent loss of the majority, or to promote a slave",
     )
     .requiredOption("-c, --configFile <file>", "the conf file that the node will start with")
     .option("--yes", "do it; without this, only say what it would keep and what may be lost")
-    .action(async (options: RecoverOptions) => (await import("../commands/store-recover.js")).recoverStore(options));
+    .action(async (options: RecoverOptions) => (await import("../commands/store-recover.js")).recover(options));
 
   store
     .command("restore")
-    .description("make a node's empty store from a backup, as a group of its own")
+    .description("fill a node's empty store from a backup, as the only member of a new broker group")
     .argument("<backup>", "a directory that `ordo admin backup` wrote")
     .requiredOption("-c, --configFile <file>", "the conf file that the node will start with")
     .action(async (backup: string, options: RecoverOptions) =>

@@ -4,8 +4,6 @@ import { flagParser } from "@ordomq/terminal";
 import { parseAddressList } from "@ordomq/transport";
 import { type Command, InvalidArgumentError, Option } from "commander";
 
-export const DEFAULT_CONSOLE_PORT = 8080;
-
 export function nameServersOption(): Option {
   return new Option("-n, --namesrvAddr <addresses>", "name servers, as host:port separated by ;").argParser(
     flagParser(parseAddressList),
@@ -19,8 +17,12 @@ export function clusterCommand(parent: Command, name: string, description: strin
     .command(name)
     .description(description)
     .addOption(nameServers)
-    .addOption(securityOption("--tls", "use TLS, and trust the usual authorities"))
-    .addOption(securityOption("--tls-ca <file>", "use TLS, and trust these authorities").env("ORDO_TLS_CA"))
+    .addOption(securityOption("--tls", "use TLS, and trust Node's built-in certificate authorities"))
+    .addOption(
+      securityOption("--tls-ca <file>", "use TLS, and trust the certificate authorities in this file").env(
+        "ORDO_TLS_CA",
+      ),
+    )
     .addOption(securityOption("--tls-cert <file>", "a client certificate").env("ORDO_TLS_CERT"))
     .addOption(securityOption("--tls-key <file>", "its private key").env("ORDO_TLS_KEY"));
 }
@@ -29,7 +31,9 @@ export function clusterCommand(parent: Command, name: string, description: strin
 export function clientCommand(parent: Command, name: string, description: string): Command {
   return clusterCommand(parent, name, description)
     .addOption(securityOption("--access-key <key>", "the account to log in as").env("ORDO_ACCESS_KEY"))
-    .addOption(securityOption("--secret-key-file <file>", "holds its secret key, unless ORDO_SECRET_KEY does"));
+    .addOption(
+      securityOption("--secret-key-file <file>", "a file with its secret key (default: the value of ORDO_SECRET_KEY)"),
+    );
 }
 
 function securityOption(flags: string, description: string): Option {

@@ -1,3 +1,4 @@
+/** `ordo bench` puts load on a running cluster, and prints throughput and latency. */
 import { randomBytes } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Client, Message } from "@ordomq/client";
@@ -7,7 +8,7 @@ import { CliError, pluralize, printLine, printNote, stopRequested } from "@ordom
 import { LatencyHistogram, LoadGenerator, type Percentiles } from "../bench/load.js";
 import { type ClientOptions, withClient } from "./with-client.js";
 
-/** How long the consumer may be without a message that is known to be stored. */
+/** The run fails if the consumer receives nothing for this long while stored messages are outstanding. */
 const CONSUME_IDLE_TIMEOUT_MS = 30_000;
 const QUEUES = 8;
 
@@ -19,7 +20,7 @@ export interface BenchOptions extends ClientOptions {
   readonly keys: number;
   readonly inFlight: number;
   readonly rate?: number;
-  /** In seconds. */
+  /** The duration is in seconds. */
   readonly duration: number;
   readonly json?: boolean;
 }
@@ -99,7 +100,7 @@ async function send(client: Client, mode: BenchMode, options: BenchOptions, ende
   return withConsumer(client, topic, "last", onMessage, run);
 }
 
-/** Consumes what the topic holds now. */
+/** Consumes the messages that the topic holds when the command starts. */
 async function drain(client: Client, { topic }: BenchOptions, ended: Promise<unknown>): Promise<Result> {
   const backlog = (await client.admin.topicStatus({ topic })).reduce(
     (sum, queue) => sum + queue.maxOffset - queue.minOffset,
@@ -128,7 +129,7 @@ async function drain(client: Client, { topic }: BenchOptions, ended: Promise<unk
   );
 }
 
-/** The consumer is orderly, and alone in a group that is deleted afterwards. */
+/** Runs an orderly consumer in a new consumer group, and deletes the consumer group afterwards. */
 async function withConsumer(
   client: Client,
   topic: string,

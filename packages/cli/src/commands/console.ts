@@ -1,7 +1,7 @@
 /** `ordo console` serves the web console until it is told to stop. */
 import { startConsole } from "@ordomq/console";
+import { createLogger } from "@ordomq/server";
 import { CliError, notifyParentReady, printLine, stopRequested } from "@ordomq/terminal";
-import { createLogger } from "./server.js";
 import { type TlsFlags, tlsOf } from "./with-client.js";
 
 export interface ConsoleOptions extends TlsFlags {

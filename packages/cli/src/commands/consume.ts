@@ -1,8 +1,8 @@
 /** `ordo consume` prints a topic's messages, one on each line, and acknowledges them. */
-import { isUtf8 } from "node:buffer";
-import type { Message, MessageContent, Place } from "@ordomq/client";
+import type { Message, Place } from "@ordomq/client";
 import { messageOf } from "@ordomq/protocol";
 import { CliError, errnoCode, escapeControlChars, printNote, stopRequested } from "@ordomq/terminal";
+import { messageToJson } from "./message-json.js";
 import { type ClientOptions, withClient } from "./with-client.js";
 
 export interface ConsumeOptions extends ClientOptions {
@@ -63,13 +63,8 @@ export function consume(options: ConsumeOptions): Promise<void> {
 }
 
 function render(message: Message, json: boolean): string | Buffer {
-  if (json) return `${JSON.stringify(fieldsOf(message))}\n`;
+  if (json) return `${JSON.stringify(messageToJson(message))}\n`;
   return process.stdout.isTTY
     ? `${escapeControlChars(message.body.toString())}\n`
     : Buffer.concat([message.body, NEWLINE]);
-}
-
-/** For JSON. */
-export function fieldsOf({ body, ...fields }: MessageContent): object {
-  return { ...fields, ...(isUtf8(body) ? { body: body.toString() } : { bodyBase64: body.toString("base64") }) };
 }

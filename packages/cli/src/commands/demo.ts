@@ -1,3 +1,4 @@
+/** `ordo demo` runs the failover scenario on a temporary local cluster, and prints the result. */
 import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -6,7 +7,7 @@ import { CliError, pluralize, printLine, stopRequested } from "@ordomq/terminal"
 import { countAnomalies } from "../demo/audit.js";
 import { fileEvents, orderEvents } from "../demo/events.js";
 import { type DemoResult, runScenario } from "../demo/scenario.js";
-import { ORDO_PATH } from "../ordo-path.js";
+import { ORDO_PATH } from "../package-info.js";
 import { withClient } from "./with-client.js";
 
 export async function demo(file: string | undefined, { count }: { readonly count: number }): Promise<void> {
@@ -29,9 +30,8 @@ export async function demo(file: string | undefined, { count }: { readonly count
   }
 }
 
-function report(observed: DemoResult): void {
-  const { outageMs, sent, failed, received, lost, duplicated, outOfOrder, altered, redelivered, firstFailure } =
-    observed;
+function report(result: DemoResult): void {
+  const { outageMs, sent, failed, received, lost, duplicated, outOfOrder, altered, redelivered, firstFailure } = result;
   const counts = { sent, failed, received, lost, duplicated, "out of order": outOfOrder, altered, redelivered };
   printLine();
   printLine(
@@ -39,10 +39,10 @@ function report(observed: DemoResult): void {
   );
   for (const [label, count] of Object.entries(counts)) printLine(`  ${label.padEnd(14)}${count}`);
   printLine();
-  const faults = countAnomalies(observed);
-  if (faults > 0)
+  const anomalies = countAnomalies(result);
+  if (anomalies > 0)
     throw new CliError(
-      `the demo found ${pluralize(faults, "fault")}${firstFailure === null ? "" : `; ${firstFailure}`}`,
+      `the demo found ${pluralize(anomalies, "anomaly", "anomalies")}${firstFailure === null ? "" : `; ${firstFailure}`}`,
     );
   printLine("OK: every acknowledged message was stored once, and received in order.");
 }

@@ -6,8 +6,8 @@ import { type RunningConsole, startConsole } from "@ordomq/console";
 import { LocalCluster } from "@ordomq/local-cluster";
 import { printLine, printNote, stopRequested } from "@ordomq/terminal";
 import { ListenError } from "@ordomq/transport";
-import { DEFAULT_CONSOLE_PORT } from "../command-line/shared-options.js";
-import { ORDO_PATH } from "../ordo-path.js";
+import { ORDO_PATH } from "../package-info.js";
+import { DEFAULT_CONSOLE_PORT } from "./default-ports.js";
 import { withClient } from "./with-client.js";
 
 export interface DevOptions {

@@ -1,30 +1,15 @@
-import type { Admin } from "@ordomq/client";
-import { type NameServerFlags, parseNameServerConf } from "@ordomq/conf";
-import { startNameServer } from "@ordomq/namesrv";
-import { notifyParentReady, stopRequested } from "@ordomq/terminal";
-import { localAddressOf } from "@ordomq/transport";
-import { VERSION } from "../version.js";
-import { createLogger, readServerConf, type ServerOptions } from "./server.js";
-import { withClientOn } from "./with-client.js";
+/** `ordo namesrv` runs a name server. */
+import { type NameServerFlags, parseNameServerConf, readServerConf } from "@ordomq/conf";
+import { createLogger, loadNameServer } from "@ordomq/server";
+import { VERSION } from "../package-info.js";
 
-const DEADLINE_MS = 10_000;
+export interface NameServerOptions extends NameServerFlags {
+  readonly configFile?: string;
+  readonly logLevel: string;
+}
 
-export interface NameServerOptions extends ServerOptions, NameServerFlags {}
-
-export async function runNameServer(options: NameServerOptions): Promise<void> {
-  const stopping = stopRequested();
+export async function namesrv(options: NameServerOptions): Promise<void> {
   const { config, warnings } = parseNameServerConf(...(await readServerConf(options.configFile)), options, process.env);
-  const log = createLogger(options.logLevel, {}, warnings);
-  const server = await startNameServer(config, log, VERSION, (dialOptions) => {
-    const asNode = (use: (admin: Admin) => Promise<unknown>): Promise<unknown> =>
-      withClientOn([localAddressOf(config.tcp)], dialOptions, ({ admin }) => use(admin));
-    return {
-      deleteTopic: (topic) => asNode((admin) => admin.deleteTopic({ topic, deadlineMs: DEADLINE_MS })),
-      deleteProgress: (topic, group) => asNode((admin) => admin.deleteGroup({ topic, group, deadlineMs: DEADLINE_MS })),
-    };
-  });
-  notifyParentReady();
-  log.info({ reason: await stopping }, "stopping");
-  await server.stop();
-  log.info("stopped");
+  const { runNameServer } = await loadNameServer();
+  await runNameServer(config, createLogger(options.logLevel, {}, warnings), VERSION);
 }

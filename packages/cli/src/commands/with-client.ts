@@ -1,9 +1,7 @@
 /** This module connects a command to a cluster, using the flags for name servers, TLS and credentials. */
 import { readFile } from "node:fs/promises";
-import { Client, type ConnectOptions, dialOptionsOf } from "@ordomq/client";
-import { systemClock, systemRandomness } from "@ordomq/runtime";
+import { type Client, connect, type ConnectOptions } from "@ordomq/client";
 import { cannotRead, CliError } from "@ordomq/terminal";
-import { type DialOptions, GrpcNetwork } from "@ordomq/transport";
 
 export interface TlsFlags {
   readonly tls?: boolean;
@@ -19,16 +17,8 @@ export interface ClientOptions extends TlsFlags {
 }
 
 export async function withClient<T>(options: ClientOptions, use: (client: Client) => Promise<T>): Promise<T> {
-  return withClientOn(options.namesrvAddr, dialOptionsOf(await credentialsOf(options)), use);
-}
-
-export async function withClientOn<T>(
-  nameServers: readonly string[],
-  dialOptions: DialOptions,
-  use: (client: Client) => Promise<T>,
-): Promise<T> {
-  const environment = { clock: systemClock, random: systemRandomness, network: new GrpcNetwork(dialOptions) };
-  const client = await Client.open({ nameServers, connectTimeoutMs: 2000 }, environment);
+  const credentials = await credentialsOf(options);
+  const client = await connect({ nameServers: options.namesrvAddr, connectTimeoutMs: 2000, ...credentials });
   try {
     return await use(client);
   } finally {
@@ -37,9 +27,7 @@ export async function withClientOn<T>(
 }
 
 /** No flag takes the secret key itself, since every user of a machine can see a command line. */
-export async function credentialsOf(
-  options: ClientOptions,
-): Promise<Pick<ConnectOptions, "accessKey" | "secretKey" | "tls">> {
+async function credentialsOf(options: ClientOptions): Promise<Pick<ConnectOptions, "accessKey" | "secretKey" | "tls">> {
   const { accessKey, secretKeyFile } = options;
   const tls = await tlsOf(options);
   if (!accessKey) {

@@ -1,8 +1,10 @@
 /** This module parses the values of mqadmin's flags. */
 import type { Place } from "@ordomq/client";
 import { compileFilter, type Matcher } from "@ordomq/protocol";
-import { flagParser, integerFlag, positionFlag } from "@ordomq/terminal";
+import { flagParser, integerFlag } from "@ordomq/terminal";
 import { InvalidArgumentError } from "commander";
+import type { TopicAttributes } from "../../commands/admin/topics.js";
+import { positionFlag } from "../flag-parsers.js";
 
 const JAVA_LONG_MAX = "9223372036854775807";
 
@@ -87,10 +89,6 @@ const TOPIC_ATTRIBUTES = new Map([
   ],
   ["reserve.time", { values: ["-1"], reason: "Every topic is kept for the brokers' fileReservedTime." }],
 ]);
-
-export interface TopicAttributes {
-  readonly messageType: string | undefined;
-}
 
 export function topicAttributesFlag(text: string): TopicAttributes {
   const attributes = attributesOf(text);

@@ -7,21 +7,21 @@ import { closest, distance } from "fastest-levenshtein";
 const ADVICE: readonly (readonly [names: string, advice: string])[] = [
   ["updateTopicPerm", "use updateTopic -t TOPIC -p PERM, which keeps the rest"],
   ["updateTopicList", "run updateTopic for each topic"],
-  ["updateOrderConf", "use updateTopic -o true; a strict topic's layout is its order conf"],
+  ["updateOrderConf", "use updateTopic -o true; a strict topic's queue map is its order conf"],
   [
     "updateStaticTopic remappingStaticTopic",
     "use updateTopic -o true for keys that stay put, and resizeTopic to move them",
   ],
   ["topicClusterList", "use topicRoute -t TOPIC"],
   ["cleanUnusedTopic", "use deleteTopic, which leaves nothing behind"],
-  ["updateSubGroupList", "run updateSubGroup for each group"],
+  ["updateSubGroupList", "run updateSubGroup for each consumer group"],
   ["getConsumerConfig", "use updateSubGroup -g GROUP with no other flag, which prints the settings"],
   ["setConsumeMode", "none is needed, since each consumer chooses how it consumes; see consumerConnection"],
   ["skipAccumulatedMessage", "use resetOffsetByTime -s last"],
   ["cloneGroupOffset", "read the offsets with consumerProgress, and set each with resetOffsetByTime -b -q -o"],
   [
     "statsAll brokerConsumeStats",
-    "use consumerProgress for every group's lag; the rates are among the brokers' metrics",
+    "use consumerProgress for every consumer group's lag; the rates are among the brokers' metrics",
   ],
   ["startMonitoring exportMetrics", "scrape the brokers' /metrics, or use consumerProgress"],
   ["allocateMQ", "the brokers allocate the queues; consumerConnection shows how"],
@@ -30,7 +30,7 @@ const ADVICE: readonly (readonly [names: string, advice: string])[] = [
   ["queryMsgByUniqueKey", "use queryMsgById; a message has one id"],
   [
     "queryMsgTraceById",
-    "no trace is stored; use queryMsgById, or ordo console for how far each group is with a message",
+    "no trace is stored; use queryMsgById, or ordo console for a message's state in each consumer group",
   ],
   ["printMsgByQueue queryCq", "use consumeMessage -t TOPIC -b BROKER -i QUEUE"],
   ["sendMsgStatus checkMsgSendRT clusterRT", "use sendMessage for one send, or ordo bench for latencies"],
@@ -58,7 +58,7 @@ const ADVICE: readonly (readonly [names: string, advice: string])[] = [
   ["haStatus getSyncStateSet getBrokerEpoch getControllerMetaData", "use raftStatus"],
   [
     "getControllerConfig updateControllerConfig",
-    "there is no controller, since each group elects its leader; see raftStatus",
+    "there is no controller, since each broker group elects its leader; see raftStatus",
   ],
   ["electMaster", "use transferLeader"],
   ["addBroker", "use addNode, and start the node with ordo broker"],

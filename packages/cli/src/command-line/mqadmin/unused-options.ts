@@ -4,7 +4,7 @@ import { Option } from "commander";
 
 /** Declares a flag that is accepted and has no effect, because ignoring it is harmless. */
 export function ignoredOption(flags: string, reason: string, parse?: (text: string) => unknown): Option {
-  const option = new Option(flags, reason).helpGroup("Taken as mqadmin takes them, with no effect:");
+  const option = new Option(flags, reason).helpGroup("Accepted for compatibility with mqadmin, with no effect:");
   return parse === undefined ? option : option.argParser(parse);
 }
 

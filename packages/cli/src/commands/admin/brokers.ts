@@ -3,16 +3,8 @@ import type { Admin, BrokerStatus, Client, NodeOptions, RaftStatus } from "@ordo
 import { formatConf } from "@ordomq/conf";
 import { escapeControlChars, pluralize } from "@ordomq/terminal";
 import { nodeAt } from "./node-address.js";
-import {
-  type AdminOptions,
-  brokerNameOf,
-  type Cell,
-  type CommandOutput,
-  deadlineOf,
-  placementOf,
-  type PlacementOptions,
-  table,
-} from "./output.js";
+import { type AdminOptions, brokerNameOf, deadlineOf, placementOf, type PlacementOptions } from "./options.js";
+import { type Cell, type CommandOutput, table } from "./output.js";
 
 export interface MemberOptions extends PlacementOptions {
   readonly nodeId: string;
@@ -169,11 +161,12 @@ export async function addNode(client: Client, options: AddNodeOptions): Promise<
 export async function removeNode(client: Client, options: MemberOptions): Promise<CommandOutput> {
   const result = await client.admin.removeNode(await memberOf(client, options));
   const voters = result.members.filter(({ role }) => role === "leader" || role === "follower").length;
-  const warning = voters < 3 ? [`With ${pluralize(voters, "voter")} the group cannot fail over; add a node.`] : [];
+  const warning =
+    voters < 3 ? [`With ${pluralize(voters, "voter")} the broker group cannot fail over; add a node.`] : [];
   return {
     result,
     text: membersTable([result]),
-    notes: [`${options.nodeId} is no member any more; stop it.`, ...warning],
+    notes: [`${options.nodeId} is no longer a member; stop it.`, ...warning],
   };
 }
 

@@ -1,15 +1,8 @@
 /** This module runs the admin commands for consumer groups, and `producerConnection` for producer groups. */
 import type { Admin, Client, Connections, Place, QueuePosition, QueueProgress } from "@ordomq/client";
 import { CliError, pluralize } from "@ordomq/terminal";
-import {
-  brokerNameOf,
-  type Cell,
-  type CommandOutput,
-  deadlineOf,
-  placementOf,
-  type PlacementOptions,
-  table,
-} from "./output.js";
+import { brokerNameOf, deadlineOf, placementOf, type PlacementOptions } from "./options.js";
+import { type Cell, type CommandOutput, table } from "./output.js";
 
 export interface GroupOptions extends PlacementOptions {
   readonly groupName: string;
@@ -54,7 +47,9 @@ export async function updateSubGroup({ admin }: Client, options: UpdateOptions):
   if (options.consumeMessageOrderly === false)
     notes.push("With -o false, consumers that do not ask for order handle even a strict topic's keys out of order.");
   if (typeof options.retryMaxTimes === "number" && options.consumeMessageOrderly !== false)
-    notes.push("After these retries a message is a dead letter, and an orderly consumer goes on to its key's next.");
+    notes.push(
+      "After these retries a message is a dead letter, and an orderly consumer continues with the next message of its key.",
+    );
   return { result, text, notes };
 }
 
@@ -88,7 +83,7 @@ export async function consumerProgress(
     );
   }
   if (result.length === 0 && groupName !== undefined)
-    throw new CliError(`group ${groupName} has not consumed ${topic ?? "any topic"}`);
+    throw new CliError(`consumer group ${groupName} has not consumed ${topic ?? "any topic"}`);
   const text = table(result, {
     GROUP: (row) => (row.instance === "" ? row.group : `${row.group}@${row.instance}`),
     TOPIC: (row) => row.topic,
@@ -131,7 +126,9 @@ export async function consumerStatus(
     ({ consumerId, instance }) => clientId === undefined || clientId === consumerId || clientId === instance,
   );
   if (consumers.length === 0 && clientId !== undefined)
-    throw new CliError(`no consumer ${clientId} of group ${group} is connected; see ordo admin consumerConnection`);
+    throw new CliError(
+      `consumer group ${group} has no connected consumer ${clientId}; see ordo admin consumerConnection`,
+    );
   const progress = await admin.consumerProgress({ group, ...deadlineOf(options) });
   const result = consumers.map((consumer) => ({
     ...consumer,
@@ -157,7 +154,7 @@ export async function consumerStatus(
     RETRYING: ({ queue }) => queue?.retrying,
     FAILING: ({ queue }) => queue && describeFailing(queue),
   });
-  return { result, text, notes: result.length === 0 ? [`No consumer of group ${group} is connected.`] : [] };
+  return { result, text, notes: result.length === 0 ? [`Consumer group ${group} has no connected consumer.`] : [] };
 }
 
 export async function consumerConnection({ admin }: Client, options: GroupOptions): Promise<CommandOutput> {
@@ -175,7 +172,7 @@ export async function consumerConnection({ admin }: Client, options: GroupOption
   return {
     result,
     text,
-    notes: result.length === 0 ? [`No consumer of group ${options.groupName} is connected.`] : [],
+    notes: result.length === 0 ? [`Consumer group ${options.groupName} has no connected consumer.`] : [],
   };
 }
 
@@ -192,7 +189,7 @@ export async function producerConnection(
     BROKER: (row) => row.brokerName,
     "CHECKS TRANSACTIONS": (row) => row.checksTransactions,
   });
-  return { result, text, notes: result.length === 0 ? [`No producer of group ${group} is connected.`] : [] };
+  return { result, text, notes: result.length === 0 ? [`Producer group ${group} has no connected producer.`] : [] };
 }
 
 function showPositions(positions: readonly QueuePosition[]): string {
@@ -208,7 +205,8 @@ export async function resetOffsetByTime({ admin }: Client, options: ResetOptions
   const { group, topic, timestamp, instance } = options;
   const [queueId, offset] = [options.queue, options.offset].map((value) => (value === "any" ? undefined : value));
   if (offset !== undefined && queueId === undefined) throw new CliError("-o needs a queue, given with -q");
-  if (offset === undefined && timestamp === undefined) throw new CliError("say where to, with -s, or with -q and -o");
+  if (offset === undefined && timestamp === undefined)
+    throw new CliError("give the new position with -s, or with -q and -o");
   const before = await admin.consumerProgress({ group, topic, ...deadlineOf(options) });
   const result = await admin.resetOffset({
     group,
@@ -222,7 +220,7 @@ export async function resetOffsetByTime({ admin }: Client, options: ResetOptions
     createGroup: true,
     ...deadlineOf(options),
   });
-  const newGroupNote = `Group ${group} has not consumed ${topic} yet, and will start here. If the name is misspelt, run deleteSubGroup -r.`;
+  const newGroupNote = `Consumer group ${group} has not consumed ${topic} yet, and will start here. If the name is misspelt, run deleteSubGroup -r.`;
   return { result, text: showPositions(result), notes: before.length === 0 ? [newGroupNote] : [] };
 }
 

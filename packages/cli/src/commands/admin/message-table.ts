@@ -1,7 +1,7 @@
 /** This module formats messages and send receipts as the output of admin commands. */
 import type { FoundMessage, Place, Receipt } from "@ordomq/client";
 import { LIMITS } from "@ordomq/protocol";
-import { fieldsOf } from "../consume.js";
+import { messageToJson } from "../message-json.js";
 import { type CommandOutput, formatTime, table } from "./output.js";
 
 const SHOWN_BODY_BYTES = 1024;
@@ -34,7 +34,7 @@ export function showMessages(
     ...(printBody ? { BODY: shownBody } : {}),
   });
   return {
-    result: messages.map(printBody ? fieldsOf : (message): object => ({ ...message, body: undefined })),
+    result: messages.map(printBody ? messageToJson : (message): object => ({ ...message, body: undefined })),
     text,
     notes,
   };

@@ -4,7 +4,8 @@ import type { Admin, Client, FoundMessage, Place, Receipt } from "@ordomq/client
 import { isDeadLetterTopic } from "@ordomq/protocol";
 import { CliError } from "@ordomq/terminal";
 import { type BodyOptions, msOf, showMessages, showReceipts } from "./message-table.js";
-import { type AdminOptions, brokerNameOf, type CommandOutput, deadlineOf } from "./output.js";
+import { type AdminOptions, brokerNameOf, deadlineOf } from "./options.js";
+import type { CommandOutput } from "./output.js";
 
 /** A broker group truncates its reply to a look-up at this size. */
 const MAX_REPLY_BYTES = 4 * 1024 * 1024;

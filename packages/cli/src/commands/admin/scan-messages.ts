@@ -5,7 +5,8 @@ import type { Admin, Client, FoundMessage, Place, QueueStatus } from "@ordomq/cl
 import { LIMITS, type Matcher } from "@ordomq/protocol";
 import { CliError } from "@ordomq/terminal";
 import { type BodyOptions, msOf, showMessages } from "./message-table.js";
-import { type AdminOptions, brokerNameOf, type CommandOutput, deadlineOf } from "./output.js";
+import { type AdminOptions, brokerNameOf, deadlineOf } from "./options.js";
+import type { CommandOutput } from "./output.js";
 
 /** This limits memory, because all messages are collected before they are printed. */
 const MAX_BODY_BYTES = 256 * 1024 * 1024;

@@ -2,19 +2,15 @@
 import type { Admin, Client, TopicInfo, UpdateTopicOptions } from "@ordomq/client";
 import { isDeadLetterTopic, PERM, toOrdoError } from "@ordomq/protocol";
 import { escapeControlChars, stopRequested } from "@ordomq/terminal";
-import type { TopicAttributes } from "../../command-line/mqadmin/flag-parsers.js";
-import {
-  type AdminOptions,
-  type CommandOutput,
-  deadlineOf,
-  formatTime,
-  placementOf,
-  type PlacementOptions,
-  table,
-} from "./output.js";
+import { type AdminOptions, deadlineOf, placementOf, type PlacementOptions } from "./options.js";
+import { type CommandOutput, formatTime, table } from "./output.js";
 
 export interface TopicOptions extends PlacementOptions {
   readonly topic: string;
+}
+
+export interface TopicAttributes {
+  readonly messageType: string | undefined;
 }
 
 export interface UpdateOptions extends TopicOptions {

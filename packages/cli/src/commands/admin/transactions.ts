@@ -1,7 +1,8 @@
 /** This module runs the admin commands that list, commit and roll back transactions that no producer decides. */
 import type { Client } from "@ordomq/client";
 import { showReceipts } from "./message-table.js";
-import { type AdminOptions, type CommandOutput, deadlineOf, formatTime, table } from "./output.js";
+import { type AdminOptions, deadlineOf } from "./options.js";
+import { type CommandOutput, formatTime, table } from "./output.js";
 
 export interface ListOptions extends AdminOptions {
   readonly topic?: string;

@@ -2,14 +2,17 @@ import { existsSync } from "node:fs";
 import { chmod, chown, mkdir, rename, stat, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { readConfText } from "@ordomq/conf";
-import { cannotWrite, printLine } from "@ordomq/terminal";
+import { cannotWrite } from "@ordomq/terminal";
+import type { Reporter } from "./reporter.js";
 
-/** A folder whose files only their owner may read. It prints a line for each file that it writes. */
+/** A folder whose files only their owner may read. It reports each file that it writes. */
 export class PrivateFolder {
   readonly path: string;
+  readonly #reporter: Reporter;
 
-  constructor(path: string) {
+  constructor(path: string, reporter: Reporter) {
     this.path = path;
+    this.#reporter = reporter;
   }
 
   pathOf(name: string): string {
@@ -28,7 +31,7 @@ export class PrivateFolder {
   async ensure(name: string, make: () => string | Promise<string>): Promise<string> {
     if (!this.has(name)) {
       await this.#create(name, await make());
-      printLine(`Made     ${this.pathOf(name)}`);
+      this.#reporter.created(this.pathOf(name));
     }
     return this.read(name);
   }
@@ -48,7 +51,7 @@ export class PrivateFolder {
     await chmod(this.pathOf(temporary), mode);
     if (process.getuid?.() === 0) await chown(this.pathOf(temporary), uid, gid);
     await rename(this.pathOf(temporary), path);
-    printLine(`Changed  ${path}`);
+    this.#reporter.changed(path);
   }
 
   async #create(name: string, text: string): Promise<void> {

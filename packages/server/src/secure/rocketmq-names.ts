@@ -1,20 +1,20 @@
 /** This module computes the extra names that a server certificate needs so that RocketMQ's clients accept it. */
 import { lookup } from "node:dns/promises";
 import type { ConfSummary } from "@ordomq/conf";
-import { printNote } from "@ordomq/terminal";
 import { formatAddress } from "@ordomq/transport";
+import type { Reporter } from "./reporter.js";
 
 /**
  * RocketMQ's clients are given a broker's IP address even if its conf has a host name. The Python client checks the
  * certificate against a whole comma-separated address list, and a route lists either all members of a broker group or
  * all but one.
  */
-export async function namesForRocketMqClients(confs: readonly ConfSummary[]): Promise<string[]> {
+export async function namesForRocketMqClients(confs: readonly ConfSummary[], reporter: Reporter): Promise<string[]> {
   const names: string[] = [];
   const groups = new Map<string | undefined, string[]>();
   for (const { values, advertisedHost } of confs) {
     if (advertisedHost === undefined) continue;
-    const ips = await addressesOf(advertisedHost);
+    const ips = await addressesOf(advertisedHost, reporter);
     names.push(...ips);
     const group = values.brokerName ?? values.dLegerGroup;
     const address = ips
@@ -26,9 +26,9 @@ export async function namesForRocketMqClients(confs: readonly ConfSummary[]): Pr
   return [...names, ...lists.flatMap((list) => (list.length > 1 ? list.join(",") : []))];
 }
 
-async function addressesOf(host: string): Promise<string[]> {
+async function addressesOf(host: string, reporter: Reporter): Promise<string[]> {
   const found = await lookup(host, { all: true }).catch(() => []);
   if (found.length === 0)
-    printNote(`warning: ${host} does not resolve here; for RocketMQ's clients, add its IP address with --host`);
+    reporter.warn(`${host} does not resolve here; for RocketMQ's clients, add its IP address with --host`);
   return found.toSorted((a, b) => a.family - b.family).map(({ address }) => address);
 }

@@ -10,6 +10,7 @@ import { SECRET_FILES } from "@ordomq/conf";
 import { CliError } from "@ordomq/terminal";
 import { isSeq, parseDocument } from "yaml";
 import { PrivateFolder } from "./private-folder.js";
+import type { Reporter } from "./reporter.js";
 import { hostsOf, issue, newAuthority, newKey } from "./x509.js";
 
 const {
@@ -30,10 +31,13 @@ export interface SecretsRequest {
 }
 
 export interface SecretsSummary {
+  readonly serversFolder: string;
+  readonly operatorFolder: string;
   readonly hosts: readonly string[];
   readonly validTo: Date;
   /** True if a file that servers read has been written. */
   readonly changed: boolean;
+  /** The path of a shell script that exports the admin's credentials. */
   readonly adminVariables: string;
 }
 
@@ -43,9 +47,9 @@ export class ClusterSecrets {
   /** This folder stays with the operator. It holds the authority's key and the admin's credentials. */
   readonly operator: PrivateFolder;
 
-  constructor(secretsDir: string) {
-    this.servers = new PrivateFolder(secretsDir);
-    this.operator = new PrivateFolder(join(dirname(secretsDir), `operator-${basename(resolve(secretsDir))}`));
+  constructor(secretsDir: string, reporter: Reporter) {
+    this.servers = new PrivateFolder(secretsDir, reporter);
+    this.operator = new PrivateFolder(join(dirname(secretsDir), `operator-${basename(resolve(secretsDir))}`), reporter);
   }
 
   get exist(): boolean {
@@ -78,6 +82,8 @@ export class ClusterSecrets {
     const exports = Object.entries(variables).map(([name, value]) => `export ${name}=${shellQuote(value)}\n`);
     if (admin.isNew || !operator.has(ADMIN_VARIABLES)) await operator.write(ADMIN_VARIABLES, exports.join(""));
     return {
+      serversFolder: servers.path,
+      operatorFolder: operator.path,
       hosts: hostsOf(certificate),
       validTo: new Date(certificateIn(certificate).validTo),
       changed: before !== (await this.#serversFiles()),
@@ -154,7 +160,7 @@ function parseOrExplain<T>(path: string, parse: () => T): T {
   try {
     return parse();
   } catch (cause) {
-    throw new CliError(`${path} is damaged or encrypted; put a sound copy back`, { cause });
+    throw new CliError(`${path} is corrupt or encrypted; restore a valid copy`, { cause });
   }
 }
 

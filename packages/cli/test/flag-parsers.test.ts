@@ -1,5 +1,5 @@
 import { expect } from "chai";
-import { positionFlag } from "../src/flags.js";
+import { positionFlag } from "../src/command-line/flag-parsers.js";
 
 describe("a time on the command line", () => {
   it("is read in each of its forms, as local time unless it has a zone", () => {

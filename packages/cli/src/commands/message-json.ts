@@ -1,0 +1,7 @@
+/** This module gives a message the form in which `--json` prints it. */
+import { isUtf8 } from "node:buffer";
+import type { MessageContent } from "@ordomq/client";
+
+export function messageToJson({ body, ...fields }: MessageContent): object {
+  return { ...fields, ...(isUtf8(body) ? { body: body.toString() } : { bodyBase64: body.toString("base64") }) };
+}

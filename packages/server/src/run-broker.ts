@@ -1,0 +1,58 @@
+/** This module runs a broker as the main job of a process: it starts the node, and stops it on a signal or a halt. */
+import { setFlagsFromString } from "node:v8";
+import { type BrokerConfig, storeOptionsOf } from "@ordomq/broker";
+import { StoreError } from "@ordomq/commitlog";
+import { messageOf } from "@ordomq/protocol";
+import { CliError, errnoCode, notifyParentReady, stopRequested } from "@ordomq/terminal";
+import type { Logger } from "pino";
+import { startBroker } from "./start-broker.js";
+
+/** A node that has not stopped by then kills itself, since its disk may be hung. Its store survives a kill at any time. */
+const STOP_TIMEOUT_MS = 20_000;
+
+/** Resolves once the node has stopped on request. Rejects if it could not start, halted, or failed while stopping. */
+export async function runBroker(config: BrokerConfig, log: Logger, version: string): Promise<void> {
+  // V8 counts message buffers against the headroom above the live heap, and a broker's live heap is small. With the
+  // default headroom, a leader under load runs several full collections a second.
+  setFlagsFromString("--heap-growing-percent=300");
+  const stopping = stopRequested();
+  // The timer is armed here because the disk may hang while the node is still starting.
+  void stopping.then(() => startKillTimer(log));
+
+  const broker = await startBroker(config, log, version).catch((error: unknown) =>
+    Promise.reject(withRemedy(error, config)),
+  );
+  notifyParentReady();
+  const end = await Promise.race([stopping, broker.halted.then((cause) => ({ cause }))]);
+  if (typeof end === "string") log.info({ reason: end }, "stopping");
+  else {
+    log.fatal({ cause: messageOf(end.cause) }, "the node cannot continue safely, and is stopping");
+    startKillTimer(log);
+  }
+  const stopFailure = await broker.stop().then(
+    () => null,
+    (cause: unknown) => ({ cause }),
+  );
+  const failure = typeof end === "string" ? stopFailure : end;
+  if (failure !== null) throw withRemedy(failure.cause, config);
+  log.info("stopped");
+}
+
+function startKillTimer(log: Logger): void {
+  setTimeout(() => {
+    log.fatal("stopping takes too long; the disk may be hung");
+    // process.exit would wait for the thread that is blocked on the disk.
+    process.kill(process.pid, "SIGKILL");
+  }, STOP_TIMEOUT_MS).unref();
+}
+
+/** Turns a failure of the store into a message that tells the operator what to do. Other errors pass unchanged. */
+function withRemedy(error: unknown, config: BrokerConfig): unknown {
+  if (errnoCode(error) !== "")
+    return new CliError(`cannot use the store ${config.storeDirectory}: ${messageOf(error)}`);
+  if (!(error instanceof StoreError) || error.code !== "STORE_DAMAGED") return error;
+  const remedy = storeOptionsOf(config).repairable
+    ? "The store keeps getting corrupted, so replace the disk; the leader re-replicates an empty store"
+    : "Restore a backup, or keep the valid part with `ordo store recover`";
+  return new CliError(`${error.message}. ${remedy}`);
+}
