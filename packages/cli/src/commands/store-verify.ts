@@ -1,5 +1,5 @@
 /** `ordo store verify` checks a stopped node's store, and prints each corrupt file with the remedy. */
-import type { StoreReport } from "@ordomq/commitlog";
+import { type StoreReport, toStoredIdentity } from "@ordomq/commitlog";
 import { loadStoreTools } from "@ordomq/server";
 import { pluralize, printLine } from "@ordomq/terminal";
 
@@ -36,7 +36,7 @@ export async function verify(directory: string, { commitlog, json }: VerifyOptio
 /** Scripts read these keys, so they do not follow the names in the code. */
 function toJson({ identity, hardState, validThrough, findings }: StoreReport): object {
   return {
-    identity,
+    identity: identity && toStoredIdentity(identity),
     hardState: hardState && {
       term: hardState.term,
       vote: hardState.vote,
