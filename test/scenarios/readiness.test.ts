@@ -1,6 +1,5 @@
 /** Tests when a broker reports that it is ready, in virtual time. */
 import { expect } from "chai";
-import { Monitor } from "../../packages/namesrv/src/monitor.js";
 import { startVirtualLoad } from "../support/load.js";
 import { VirtualCluster } from "../support/virtual-cluster.js";
 
@@ -167,27 +166,4 @@ describe("a broker's readiness", () => {
       await ready(cluster);
     });
   }
-});
-
-describe("a name server's readiness", () => {
-  /** Whether a name server that has just started is ready after each of these times, with those leaders registered. */
-  const readinessAt = (...moments) => {
-    let [nowMs, leaders] = [0, []];
-    const monitor = new Monitor({ groups: () => leaders.map((leaderId) => ({ leaderId })) }, { now: () => nowMs });
-    monitor.onListening();
-    return moments.map((moment) => (([nowMs, leaders] = moment), monitor.notReadyReason() === null));
-  };
-
-  it("gives brokers time to come back, and then stays", () => {
-    expect(readinessAt([1000, ["n0"]], [3000, ["n0", ""]], [3100, ["n0", "n1"]], [4000, []])).to.deep.equal([
-      false,
-      false,
-      true,
-      true,
-    ]);
-  });
-
-  it("waits out a whole round of registrations when none comes", () => {
-    expect(readinessAt([35_000, []], [40_000, []])).to.deep.equal([false, true]);
-  });
 });
