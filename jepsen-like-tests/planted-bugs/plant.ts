@@ -9,13 +9,7 @@ import { basename, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { parseArgs } from "node:util";
 import type { Bug } from "./bug.js";
-import { CONSUME_BUGS } from "./consume-bugs.js";
-import { PRODUCE_BUGS } from "./produce-bugs.js";
-import { RAFT_BUGS } from "./raft-bugs.js";
-import { SCHEDULED_BUGS } from "./scheduled-bugs.js";
-import { STORAGE_BUGS } from "./storage-bugs.js";
-
-const BUGS = [...RAFT_BUGS, ...STORAGE_BUGS, ...PRODUCE_BUGS, ...SCHEDULED_BUGS, ...CONSUME_BUGS];
+import { BUGS } from "./bugs.js";
 const ROOT = fileURLToPath(new URL("../..", import.meta.url));
 const SOURCES = ["packages", "jepsen-like-tests", "scripts", "package.json", "tsconfig.json", "tsconfig.build.json"];
 const SIMULATOR = "dist/jepsen-like-tests/src/simulator/main.js";

@@ -13,7 +13,7 @@ import { GROUP, TOPIC } from "./workloads.js";
 export const LONG_TIMEOUT_MS = 600_000;
 /** Some handlers take a while, so that faults find them running. */
 const SLOW_HANDLERS = { share: 0.05, maxMs: 30 } as const;
-const EXPIRY = /queue (?<queueId>\d+) .*? (?<brokerName>[\w-]+); the group goes on from offset (?<offset>\d+)$/;
+const EXPIRY = /queue (?<queueId>\d+) .*? (?<brokerName>[\w-]+); .* from offset (?<offset>\d+)$/;
 
 /** Simulates a handler's work. Returns null if the work takes no time. */
 export function simulateWork({ clock, random }: Pick<Environment, "clock" | "random">): Promise<void> | null {
