@@ -39,6 +39,14 @@ describe("a store that an earlier version wrote", () => {
     }
   }
 
+  it("is described by ordo store verify --json with the keys that scripts read", async () => {
+    const { store, ordo } = await withFixture(NAMES[0]);
+    const report = JSON.parse((await ordo("store", "verify", store, "--json")).stdout);
+    expect(report).to.have.keys("identity", "hardState", "soundThrough", "findings");
+    expect(report.hardState).to.have.keys("term", "vote", "recovering", "owed");
+    expect(report.identity.founding).to.have.keys("groupId", "incarnation", "founders");
+  });
+
   it("that is cut short starts only after ordo store recover --yes, which says what is lost", async () => {
     const { store, ordo, startAll } = await withFixture(NAMES[0]);
     const segment = join(

@@ -1,5 +1,5 @@
 import { expect } from "chai";
-import { BROKER_KEYS } from "../src/broker-keys.js";
+import { BROKER_KEYS } from "../src/broker-conf.js";
 import { parseBrokerConf, parseNameServerConf, portableSettings } from "../src/index.js";
 import { UNSUPPORTED_BROKER_KEYS, UNSUPPORTED_NAME_SERVER_KEYS } from "../src/unsupported-keys.js";
 
