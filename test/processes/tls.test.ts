@@ -161,7 +161,7 @@ describe("TLS", () => {
     it("names a file that keeps a server from starting", async () => {
       const path = join(scratchDirectory(defer), "namesrv.conf");
       for (const [changes, words] of [
-        [{ "tls.server.keyPassword": "wrong" }, "tls.server.keyPassword does not open it"],
+        [{ "tls.server.keyPassword": "wrong" }, "tls.server.keyPassword does not decrypt it"],
         [{ "tls.server.keyPath": `${own.keyPath}.gone` }, "there is no such file"],
         [{ "tls.server.trustCertPath": own.keyPath }, "holds no certificate"],
       ]) {

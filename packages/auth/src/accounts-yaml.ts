@@ -61,7 +61,9 @@ export function parseAccountsText(path: string, saved: string): AccountsText {
   try {
     content = document.toJS();
   } catch {
-    throw new SecurityError(`${path}: an alias leads nowhere, or too far; put quotes round a value that starts with *`);
+    throw new SecurityError(
+      `${path}: a YAML alias is undefined or expands too far; put quotes around a value that starts with *`,
+    );
   }
   const problemAt: AccountsText["problemAt"] = (steps, key, what) => {
     const node = [steps, steps.slice(0, -1)].map((each) => document.getIn(each, true)).find(isNode);
@@ -75,5 +77,5 @@ function hintFor({ code }: YAMLError): string {
   if (code === "TAB_AS_INDENT") return "indent with spaces";
   if (code === "DUPLICATE_KEY") return "remove one of the two, or start the next account with a dash";
   if (code === "MULTIPLE_DOCS") return "remove the line of three dashes, and keep one list of accounts";
-  return "check the indentation, and put quotes round a value that starts with a sign such as % or !";
+  return "check the indentation, and put quotes around a value that starts with a sign such as % or !";
 }

@@ -69,7 +69,8 @@ function authorizeStream<Request, Reply>(
     listener.onClose(error);
   };
   const sendReply = (reply: Reply): void => {
-    if (stream.congested) throw new OrdoError("UNAVAILABLE", "the caller does not read its refusals");
+    if (stream.congested)
+      throw new OrdoError("UNAVAILABLE", "the caller is not reading the replies to its rejected requests");
     stream.send(reply);
   };
   if (open) unwatch = authorizer.watch(recheck);

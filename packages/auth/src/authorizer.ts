@@ -119,7 +119,7 @@ export class Authorizer {
       if (nodeRequirement === "certificate" && !connection.hasTrustedCertificate)
         return new OrdoError(
           "UNAUTHENTICATED",
-          "a node must show a certificate from an authority in tls.server.trustCertPath",
+          "a node must present a certificate from an authority in tls.server.trustCertPath",
         );
     }
     if (accounts === null) return null;

@@ -38,7 +38,9 @@ export function coversHost(certificate: X509Certificate, host: string): boolean 
 export function expiryWarnings(path: string, { validTo }: X509Certificate): string[] {
   const leftMs = Date.parse(validTo) - Date.now();
   if (leftMs > WARN_WITHIN_MS) return [];
-  return [`${path} ${leftMs < 0 ? "expired" : "expires"} on ${validTo}; "ordo secure" renews one that it made`];
+  return [
+    `${path} ${leftMs < 0 ? "expired" : "expires"} on ${validTo}; "ordo secure" can renew a certificate that it created`,
+  ];
 }
 
 function parseCertificates(files: TlsFiles, cert: string, key: string, ca: string | undefined): Parsed<Certificates> {
@@ -55,7 +57,7 @@ function parseCertificates(files: TlsFiles, cert: string, key: string, ca: strin
     const problem = /mismatch/.test(String(error))
       ? `is not the key of ${certPath}`
       : key.includes("ENCRYPTED")
-        ? "is encrypted, and tls.server.keyPassword does not open it"
+        ? "is encrypted, and tls.server.keyPassword does not decrypt it"
         : `holds no private key in PEM form that TLS can use with ${certPath}`;
     throw new SecurityError(`${keyPath} ${problem}`);
   }
@@ -70,7 +72,7 @@ function firstCertificate(path: string, text: string): X509Certificate {
       .map((part) => new X509Certificate(part));
     if (first !== undefined) return first;
   } catch {
-    throw new SecurityError(`${path} holds a damaged certificate`);
+    throw new SecurityError(`${path} holds a corrupt certificate`);
   }
   throw new SecurityError(`${path} holds no certificate in PEM form`);
 }

@@ -29,7 +29,8 @@ export function serveLogins(
   server.unary(login, ({ accessKey, nonce: callerNonce, proof }, connection) => {
     const serverNonce = nonces.get(connection);
     // grpc-js reconnects by itself if the socket closes between the two calls.
-    if (serverNonce === undefined) throw new OrdoError("UNAVAILABLE", "this connection has had no challenge");
+    if (serverNonce === undefined)
+      throw new OrdoError("UNAVAILABLE", "this connection has not requested a login challenge");
     if (serverNonce === null) throw new OrdoError("UNAUTHENTICATED", "a connection has one attempt to log in");
     nonces.set(connection, null);
     const exchange = { accessKey, serverNonce, callerNonce };

@@ -151,7 +151,7 @@ function parseSecrets(path: string, text: string): Parsed<readonly string[]> {
   if (secrets.every((secret) => secret.length >= MIN_CLUSTER_SECRET_LENGTH && !/^#|\s/.test(secret)))
     return { value: secrets, warnings: [] };
   const rule = `each line must be a secret of at least ${MIN_CLUSTER_SECRET_LENGTH} characters, without spaces or comments`;
-  throw new SecurityError(`${path}: ${rule}; 64 random hex digits are a good one`);
+  throw new SecurityError(`${path}: ${rule}; 64 random hex digits make a good secret`);
 }
 
 function rulesOf({ tls }: SecurityConfig, { accounts, secrets }: Files): AuthorizerRules {

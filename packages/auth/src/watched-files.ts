@@ -65,7 +65,7 @@ export class WatchedFiles<T> {
 
 async function readText(path: string): Promise<string> {
   const bytes = await readFile(path).catch((error: NodeJS.ErrnoException) => {
-    const reason = { ENOENT: "there is no such file", EACCES: "this user may not", EISDIR: "it is a folder" }[
+    const reason = { ENOENT: "there is no such file", EACCES: "permission denied", EISDIR: "it is a folder" }[
       error.code ?? ""
     ];
     throw new SecurityError(`cannot read ${path}: ${reason ?? error.code}`);

@@ -140,7 +140,7 @@ describe("an accounts file", () => {
     ["accessKey: operator", "accessKey: shop", "acl.yml:17: an earlier account has the same accessKey"],
     ['    secretKey: "hunter2"\n', "", "acl.yml:17: an account needs a secretKey"],
     ['"hunter2"', "!hunter2 x", "acl.yml:18: this is not valid YAML"],
-    ['"hunter2"', "*hunter2", "put quotes round a value that starts with *"],
+    ['"hunter2"', "*hunter2", "put quotes around a value that starts with *"],
     ["admin: true", "admin: yes", "acl.yml:19: admin must be true or false"],
     ["admin: true", "admin: true\n    admin: false", "acl.yml:20: this is not valid YAML (duplicate key)"],
   ]) {

@@ -53,9 +53,9 @@ describe("a server without access control", () => {
       expect(await statusOf("POST", "/change", headers)).to.equal(403);
 
     const connection = { socket: { remoteAddress: "192.0.2.1" } };
-    const fromAfar = async (method, path) =>
+    const fromRemote = async (method, path) =>
       (await routes.app.request(`http://127.0.0.1${path}`, { method }, { connection })).status;
-    expect([await fromAfar("GET", "/view"), await fromAfar("POST", "/change")]).to.deep.equal([200, 403]);
+    expect([await fromRemote("GET", "/view"), await fromRemote("POST", "/change")]).to.deep.equal([200, 403]);
   });
 
   it("refuses a client beyond maxConnections, but no node, and has room again when one leaves", async () => {

@@ -52,12 +52,12 @@ export class Monitor implements Monitored {
     return [
       gauge(
         "ordomq_namesrv_registered_nodes",
-        "Nodes of the group that are registered here",
+        "Nodes of the broker group that are registered here",
         groups.map(({ labels, nodes }) => [labels, nodes]),
       ),
       gauge(
         "ordomq_namesrv_leader_known",
-        "1 if the group's newest registration is a leader's",
+        "1 if the broker group's newest registration is a leader's",
         groups.map(({ labels, hasLeader }) => [labels, hasLeader]),
       ),
       gauge("ordomq_namesrv_topics", "Topics that have a route here", [[{}, this.#table.topics().length]]),

@@ -21,7 +21,7 @@ export function checkRegistration(registration: Registration): void {
   }
   for (const { name, queueMapId, shards } of topics) {
     checkName("topic", name);
-    checkName("layout id", queueMapId);
+    checkName("queue map id", queueMapId);
     checkAtMost(LIMITS.shards, "broker groups in a topic", shards.length);
     checkNames(shards.map((shard) => shard.brokerName));
     for (const { queues, readQueues } of shards)

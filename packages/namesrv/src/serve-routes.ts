@@ -24,7 +24,7 @@ export function serveRoutes(
       checkRegistration(registration);
       const { brokerName, nodeId, address, isLeader, term, leaving } = registration;
       if (table.register(registration, clock.now())) log.info({ brokerName, nodeId, address }, "broker registered");
-      else log.debug({ brokerName, nodeId, isLeader, term, leaving }, "heard from a broker");
+      else log.debug({ brokerName, nodeId, isLeader, term, leaving }, "broker heartbeat");
       if (stream.congested) return;
       const superseded = table.isSuperseded(registration);
       // The interval follows the timeout, so that a short timeout does not expire a healthy broker.
@@ -39,7 +39,8 @@ export function serveRoutes(
     onClose(): void {},
   }));
   const scan = every(clock, Math.min(SCAN_EVERY_MS, brokerTimeoutMs / 3), () => {
-    for (const node of table.expire(clock.now() - brokerTimeoutMs)) log.warn(node, "dropped a silent broker");
+    for (const node of table.expire(clock.now() - brokerTimeoutMs))
+      log.warn(node, "removed a broker whose heartbeat timed out");
   });
   return { table, scan };
 }

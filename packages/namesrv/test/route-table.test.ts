@@ -35,7 +35,7 @@ describe("the route table", () => {
     }
   });
 
-  it("ends a tombstone with its lifetime, or when the group drops the topic, and never shortens the layout", () => {
+  it("ends a tombstone with its lifetime, or when the broker group drops the topic, and never shortens the queue map", () => {
     const leader = (appliedIndex, topics) => node("n0", { isLeader: true, appliedIndex, topics });
     const table = tableOf(leader(1, [topic("orders")]));
     table.tombstone(leader(), "orders", 45_000);
@@ -51,7 +51,7 @@ describe("the route table", () => {
     expect(tableOf(node("n0", { isLeader: true }), node("n1", { term: 2 })).groups()[0].leaderId).to.equal("");
   });
 
-  it("puts a group that was founded anew before the old one, however far that had got", () => {
+  it("prefers a later cluster epoch, whatever the term and log index of the earlier one", () => {
     const old = node("n0", { isLeader: true, term: 9, appliedIndex: 900, topics: [topic("old")] });
     const table = tableOf(old, node("n1", { isLeader: true, clusterEpoch: 6 }), old);
     expect(table.groups()[0].leaderId).to.equal("n1");
@@ -63,12 +63,12 @@ describe("the route table", () => {
     expect(table.groups()[0].members.map(({ address }) => address)).to.deep.equal(["n0:1", "moved:2", ""]);
   });
 
-  it("offers a group the strict topics that it lacks, of its own cluster alone", () => {
+  it("offers a broker group the strict topics that it lacks, of its own cluster alone", () => {
     const host = node("n0", { topics: [topic("orders"), { ...topic("loose"), order: "normal" }] });
     const offered = (more) => {
-      const asker = node("n0", { brokerName: "stock", ...more });
-      return tableOf(host, asker)
-        .foreignTopics(asker)
+      const registration = node("n0", { brokerName: "stock", ...more });
+      return tableOf(host, registration)
+        .foreignTopics(registration)
         .map(({ name }) => name);
     };
     expect([offered({}), offered({ topics: [topic("orders")] }), offered({ clusterName: "Other" })]).to.deep.equal([
@@ -78,7 +78,7 @@ describe("the route table", () => {
     ]);
   });
 
-  it("keeps a group's topics until its last node is dropped", () => {
+  it("keeps a broker group's topics until its last node is dropped", () => {
     const table = tableOf(node("n0", { appliedIndex: 9, topics: [topic("orders")] }), node("n1"));
     expect(table.expire(1)).to.deep.equal([{ brokerName: "shop", nodeId: "n0" }]);
     expect(table.route("orders").topic.name).to.equal("orders");
@@ -94,7 +94,7 @@ describe("the route table's limits", () => {
     expect(table.register(node("n0"), 0)).to.equal(false);
   });
 
-  it("are five million rows, and a group that leaves makes room", () => {
+  it("are five million rows, and a broker group that leaves makes room", () => {
     const topicSubscribers = Array.from({ length: 1000 }, (_, i) => ({
       topic: `t${i}`,
       groups: Array(2999).fill("g"),

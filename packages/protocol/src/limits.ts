@@ -57,7 +57,7 @@ export const RETRY_DEFAULTS = { maxRetries: 16, firstRetryLevel: 3, orderlyRetry
 
 export function checkRequestItems({ batches, fences }: Record<"batches" | "fences", readonly unknown[]>): void {
   if (batches.length + fences.length <= LIMITS.requestItems) return;
-  throw new OrdoError("LIMIT_EXCEEDED", `a request may hold at most ${LIMITS.requestItems} batches and seals`);
+  throw new OrdoError("LIMIT_EXCEEDED", `a request may hold at most ${LIMITS.requestItems} batches and fences`);
 }
 
 export function bodyTooLarge(bodyBytes: number, maxBodyBytes: number): OrdoError {

@@ -6,6 +6,7 @@ const NAME_LENGTHS = {
   group: 255,
   "consumer id": 255,
   "layout id": 64,
+  "queue map id": 64,
   "loan id": 64,
   "receipt id": 64,
   "request id": 64,

@@ -182,7 +182,7 @@ export function checkBatch(records: Buffer, count: number, maxBodyBytes: number)
   let at = 0;
   for (let i = 0; i < count; i++, at = recordEnd(records, at)) {
     if (at + FIXED_BYTES > records.length || recordEnd(records, at) > records.length) {
-      throw malformed(`record ${i} is cut short`);
+      throw malformed(`record ${i} is truncated`);
     }
     if (records.readUInt16LE(at) !== RECORD_FORMAT_VERSION) throw malformed(`record ${i} has an unknown format`);
     if (recordBodyBytes(records, at) > maxBodyBytes) throw bodyTooLarge(recordBodyBytes(records, at), maxBodyBytes);

@@ -38,13 +38,13 @@ describe("the budget of file descriptors", () => {
     expect(new DescriptorBudget(() => Infinity).pinnable).to.equal(Infinity);
   });
 
-  it("counts nodes and dials against the clients' streams, and has room again when one ends", () => {
+  it("counts nodes and outbound connections against the clients' streams, and has room again when one ends", () => {
     const { budget, stream } = scene();
-    const hangUp = budget.trackOutbound();
+    const releaseOutbound = budget.trackOutbound();
     stream("peer", "node");
     const ends = times(38, (i) => stream(i));
     expect(() => stream("late")).to.throw(/120 open files/);
-    for (const free of [hangUp, ends[0]]) {
+    for (const free of [releaseOutbound, ends[0]]) {
       free();
       stream("next");
       expect(() => stream("late")).to.throw(/120 open files/);
@@ -64,7 +64,7 @@ describe("the budget of file descriptors", () => {
     for (const descriptor of [busy, usedLast, usedFirst]) descriptor.markAuthenticated("client");
     busy.beginCall(false);
     usedLast.beginCall(false)();
-    expect(times(87, () => accept("stranger"))).not.to.contain(null);
+    expect(times(87, () => accept("unauthenticated"))).not.to.contain(null);
     expect(accept("one too many")).to.equal(null);
     expect(closed).to.deep.equal(["used first", "used last"]);
   });
@@ -77,7 +77,7 @@ describe("the budget of file descriptors", () => {
     expect(accept("flood", flooded)).to.equal(null);
   });
 
-  it("frees descriptors when they have run out all the same, but no node's, and lets no client take them back", () => {
+  it("frees descriptors when they run out despite the budget, but no node's, and lets no client take them back", () => {
     const { budget, closed, stream } = scene();
     times(4, () => stream("peer", "node"));
     times(36, (i) => stream(i));
@@ -116,7 +116,7 @@ describe("the budget of file descriptors", () => {
       return { server, port, open, status: () => network.call(`127.0.0.1:${port}`, getStatus, {}, 60_000) };
     }
 
-    it("tells the next client why, and serves unary calls, more consumers of a client, peers and gateways", async () => {
+    it("tells the next client why, and serves unary calls, more consumers of a client, peers and forwarding nodes", async () => {
       const { open, status } = await fill();
       await open(consume);
       expect(await failureOf(open(produce))).to.include({
@@ -129,7 +129,7 @@ describe("the budget of file descriptors", () => {
       await open(produce, { hello: { ...blank(ProducerHello), forwards: true } });
     });
 
-    it("lets a peer in past connections that say nothing (long)", async () => {
+    it("accepts a peer although silent connections fill the port (long)", async () => {
       const { server, port, open } = await fill();
       const sockets = times(100, () => connect(port, "127.0.0.1").on("error", () => {}));
       defer(() => sockets.forEach((socket) => socket.destroy()));

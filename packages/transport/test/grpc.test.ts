@@ -13,7 +13,7 @@ const QUIET = { warn: () => {}, error: () => {} };
 
 describe("gRPC", () => {
   const defer = cleanups();
-  const dialler = () => {
+  const newNetwork = () => {
     const network = new GrpcNetwork();
     defer(() => network.close());
     return network;
@@ -27,7 +27,7 @@ describe("gRPC", () => {
     return sockets;
   };
 
-  it("carries an error's code and any text, tells of a bug, and knows a server of another kind", async () => {
+  it("carries an error's code and any text, logs a bug, and recognizes a server of another kind", async () => {
     const bugs = [];
     const server = new GrpcServer({ ...QUIET, error: ({ err }) => bugs.push(err) });
     defer(() => server.close());
@@ -35,7 +35,7 @@ describe("gRPC", () => {
       throw topic === "bug" ? new TypeError("oops") : new OrdoError("TOPIC_NOT_FOUND", topic);
     });
     const address = `localhost:${await server.listen({ host: "localhost", port: 0 }, "listenPort")}`;
-    const network = dialler();
+    const network = newNetwork();
     const call = (method, request) => failureOf(network.call(address, method, request, 60_000));
     expect(await call(getRoute, { topic: "订单 100%\n" })).to.include({
       code: "TOPIC_NOT_FOUND",
@@ -46,12 +46,12 @@ describe("gRPC", () => {
     expect((await call(BrokerDefinition.methods.getStatus, {})).message).to.contain("another kind of server");
   });
 
-  it("fails a call and a stream to a port that refuses, and then dials no more", async () => {
+  it("fails a call and a stream to a port that refuses, and does not reconnect", async () => {
     const server = new GrpcServer(QUIET);
     const address = `127.0.0.1:${await server.listen({ host: "127.0.0.1", port: 0 }, "listenPort")}`;
     await server.close();
-    const network = dialler();
-    const dialled = watchSockets();
+    const network = newNetwork();
+    const sockets = watchSockets();
     const errors = await Promise.all([
       failureOf(network.call(address, getRoute, { topic: "" }, 60_000)),
       new Promise((resolve) => network.open(address, register, { onMessage() {}, onClose: resolve })),
@@ -60,7 +60,7 @@ describe("gRPC", () => {
       expect(error).to.include({ code: "UNAVAILABLE", message: `cannot reach ${address} (ECONNREFUSED)` });
     // Timers fire in order, so this one comes after grpc-js's backoff of at most 1.2 s.
     await sleep(1500);
-    expect(dialled).to.have.length(2);
+    expect(sockets).to.have.length(2);
   });
 
   it("leaves no socket open to a server that never answers", async () => {
@@ -68,15 +68,15 @@ describe("gRPC", () => {
     const server = createServer({ pauseOnConnect: true }, (socket) => accepted.push(socket));
     await once(server.listen(0, "127.0.0.1"), "listening");
     defer(() => (accepted.forEach((socket) => socket.destroy()), server.close()));
-    const dialled = watchSockets();
+    const sockets = watchSockets();
 
     const address = `127.0.0.1:${Object(server.address()).port}`;
-    const network = dialler();
+    const network = newNetwork();
     network.open(address, register, { onMessage() {}, onClose() {} });
     const call = failureOf(network.call(address, getRoute, { topic: "" }, 60_000));
-    await until("both have connected", () => dialled.filter(({ bytesWritten }) => bytesWritten > 0).length === 2);
+    await until("both have connected", () => sockets.filter(({ bytesWritten }) => bytesWritten > 0).length === 2);
     network.close();
     await call;
-    expect(dialled.map(({ destroyed }) => destroyed)).to.deep.equal([true, true]);
+    expect(sockets.map(({ destroyed }) => destroyed)).to.deep.equal([true, true]);
   });
 });

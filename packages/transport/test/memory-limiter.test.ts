@@ -39,26 +39,26 @@ describe("the limits of a gRPC port", () => {
 
   /** `streams` lists the calls of `produce`, `consume` and `listen`. Each pauses after a frame while `pausing` is set. */
   async function serve({ guarded = false, pausing = false } = {}) {
-    const scene = { warnings: [], streams: [], polls: [], pausing };
+    const fixture = { warnings: [], streams: [], polls: [], pausing };
     const server = new GrpcServer(
-      { warn: (_, text) => scene.warnings.push(text), error: () => {} },
+      { warn: (_, text) => fixture.warnings.push(text), error: () => {} },
       guarded ? PLAIN_PORT : undefined,
     );
     defer(() => server.close());
     for (const method of [produce, consume, listen])
       server.stream<unknown, unknown>(method, (stream) => {
         const call = { stream, frames: 0, drains: 0, closed: false };
-        scene.streams.push(call);
+        fixture.streams.push(call);
         return {
           onMessage() {
             call.frames++;
-            if (scene.pausing) stream.pause();
+            if (fixture.pausing) stream.pause();
           },
           onDrain: () => call.drains++,
           onClose: () => void (call.closed = true),
         };
       });
-    server.unary(awaitTopic, (_, connection) => new Promise((answer) => scene.polls.push({ answer, connection })));
+    server.unary(awaitTopic, (_, connection) => new Promise((answer) => fixture.polls.push({ answer, connection })));
     const records = Buffer.alloc(4 * MIB);
     const delivery = { firstOffset: 0, count: 1, storedAtMs: 0, records, attempt: 0, origin: undefined };
     server.unary(read, ({ maxMessages }) => ({ deliveries: times(maxMessages, () => delivery) }));
@@ -82,8 +82,8 @@ describe("the limits of a gRPC port", () => {
       await once(session, "remoteSettings");
       return session;
     };
-    const frames = () => scene.streams.reduce((sum, call) => sum + call.frames, 0);
-    return Object.assign(scene, { address, network, dial, frames, delivery });
+    const frames = () => fixture.streams.reduce((sum, call) => sum + call.frames, 0);
+    return Object.assign(fixture, { address, network, dial, frames, delivery });
   }
 
   /** A call that reads no reply. `outcome` resolves with its status. */
@@ -163,55 +163,55 @@ describe("the limits of a gRPC port", () => {
   });
 
   it("paused producers hold one budget of large frames, while small frames and other calls pass", async () => {
-    const scene = await serve({ pausing: true });
-    const session = await scene.dial();
+    const fixture = await serve({ pausing: true });
+    const session = await fixture.dial();
     const frame = filler(4 * MIB);
     times(12, () => open(session, produce, Buffer.concat([frame, frame])));
-    await until("the budget is used up", () => scene.frames() >= 8);
+    await until("the budget is used up", () => fixture.frames() >= 8);
     open(session, produce, filler(64 * KIB));
-    await until("a small frame has passed", () => scene.streams[12]?.frames === 1);
+    await until("a small frame has passed", () => fixture.streams[12]?.frames === 1);
     expect(await open(session, read, frame).resume().outcome).to.include({ status: status.OK });
-    expect(scene.streams.map(({ frames }) => frames).toSorted()).to.deep.equal([
+    expect(fixture.streams.map(({ frames }) => frames).toSorted()).to.deep.equal([
       ...times(4, () => 0),
       ...times(9, () => 1),
     ]);
 
-    const first = scene.streams.find(({ frames }) => frames === 1);
+    const first = fixture.streams.find(({ frames }) => frames === 1);
     first.stream.resume();
-    await until("its room has gone on", () => scene.frames() === 10);
+    await until("its reservation has passed to another", () => fixture.frames() === 10);
     expect(first.frames, "those who waited come first").to.equal(1);
-    scene.pausing = false;
-    for (const { stream } of scene.streams) stream.resume();
-    await until("every frame is handled", () => scene.frames() === 25);
+    fixture.pausing = false;
+    for (const { stream } of fixture.streams) stream.resume();
+    await until("every frame is handled", () => fixture.frames() === 25);
   });
 
-  it("a producer whose frame waits for room gets empty replies meanwhile", async () => {
+  it("a producer whose frame waits for the budget gets empty replies meanwhile", async () => {
     const session = await (await serve()).dial();
     const stalled = open(session, produce, prefix(32 * MIB));
     await roundTrip(session);
-    const heard = [];
-    open(session, produce, filler(MIB)).on("data", (bytes) => heard.push(bytes));
-    await until("two have come", () => heard.length >= 2);
-    expect(heard.slice(0, 2)).to.deep.equal([prefix(0), prefix(0)]);
+    const received = [];
+    open(session, produce, filler(MIB)).on("data", (bytes) => received.push(bytes));
+    await until("two have come", () => received.length >= 2);
+    expect(received.slice(0, 2)).to.deep.equal([prefix(0), prefix(0)]);
     expect(stalled.readableLength, "one that has stopped sending is told nothing").to.equal(0);
   });
 
-  it("the empty replies go on while those with room are spoken to, and stop once they are not (long)", async () => {
-    const scene = await serve({ pausing: true });
-    const session = await scene.dial();
+  it("the empty replies continue while calls with a reservation get replies, and stop when they get none (long)", async () => {
+    const fixture = await serve({ pausing: true });
+    const session = await fixture.dial();
     open(session, produce, filler(32 * MIB)).resume();
-    await until("its frame is handled", () => scene.frames() === 1);
-    const speaker = setInterval(() => scene.streams[0].stream.send(blank(produce.responseType)), 50);
-    defer(() => clearInterval(speaker));
-    let [heard, lastReceivedAtMs] = [0, 0];
-    open(session, produce, filler(MIB)).on("data", () => ([heard, lastReceivedAtMs] = [heard + 1, Date.now()]));
-    await until("four have come", () => heard >= 4);
-    clearInterval(speaker);
-    await until("the SDK would look for another leader", () => Date.now() - lastReceivedAtMs > 600 || heard > 8);
-    expect(heard).to.be.at.most(8);
+    await until("its frame is handled", () => fixture.frames() === 1);
+    const replyTimer = setInterval(() => fixture.streams[0].stream.send(blank(produce.responseType)), 50);
+    defer(() => clearInterval(replyTimer));
+    let [received, lastReceivedAtMs] = [0, 0];
+    open(session, produce, filler(MIB)).on("data", () => ([received, lastReceivedAtMs] = [received + 1, Date.now()]));
+    await until("four have come", () => received >= 4);
+    clearInterval(replyTimer);
+    await until("the SDK would look for another leader", () => Date.now() - lastReceivedAtMs > 600 || received > 8);
+    expect(received).to.be.at.most(8);
   });
 
-  it("drops large replies beyond a connection's room, and has their callers ask again as room comes", async () => {
+  it("drops large replies beyond a connection's limit, and has their callers retry as capacity frees up", async () => {
     const { dial, warnings } = await serve();
     const session = await dial();
     await roundTrip(session);
@@ -240,20 +240,20 @@ describe("the limits of a gRPC port", () => {
     expect(call.rstCode).to.equal(constants.NGHTTP2_ENHANCE_YOUR_CALM);
   });
 
-  it("strangers cannot use up the clients' budget", async () => {
-    const scene = await serve({ guarded: true });
-    const [unauthenticated, client] = [await scene.dial(), await scene.dial()];
+  it("unauthenticated connections cannot use up the clients' budget", async () => {
+    const fixture = await serve({ guarded: true });
+    const [unauthenticated, client] = [await fixture.dial(), await fixture.dial()];
     open(client, awaitTopic, prefix(0));
-    (await until("the client has called", () => scene.polls[0])).connection.markAuthenticated("client");
+    (await until("the client has called", () => fixture.polls[0])).connection.markAuthenticated("client");
     open(unauthenticated, produce, prefix(LIMITS.frameBytes));
     await roundTrip(unauthenticated);
     const waiting = open(unauthenticated, produce, filler(4 * MIB));
     open(client, produce, filler(4 * MIB));
-    await until("a frame is handled", () => scene.frames() === 1);
-    expect([scene.streams[0].closed, waiting.writableLength > 0]).to.deep.equal([false, true]);
+    await until("a frame is handled", () => fixture.frames() === 1);
+    expect([fixture.streams[0].closed, waiting.writableLength > 0]).to.deep.equal([false, true]);
   });
 
-  it("a stalled frame loses its room to one that waits (long)", async () => {
+  it("a stalled frame loses its reservation to one that waits (long)", async () => {
     const [contended, quiet] = [await serve(), await serve()];
     open(await quiet.dial(), produce, prefix(32 * MIB));
     const session = await contended.dial();
@@ -284,7 +284,7 @@ describe("the limits of a gRPC port", () => {
     await until("the place is taken", () => busy(sessions[64]));
   });
 
-  it("a stranger's calls beyond 16 wait until it is known", async () => {
+  it("a connection's calls beyond 16 wait until it is authenticated", async () => {
     const { address, network, polls } = await serve({ guarded: true });
     const calls = times(100, () => network.call(address, awaitTopic, blank(awaitTopic.requestType), 60_000));
     await until("the first have come", () => polls.length >= 16);
@@ -321,7 +321,7 @@ describe("the limits of a gRPC port", () => {
       text: "this port serves at most 30000 calls at once",
     });
     open(await dial(), listen, prefix(0));
-    await until("the peer is heard", () => frames() === 1);
+    await until("the peer is received", () => frames() === 1);
     first.destroy();
     await until("there is room again", async () => (await roundTrip(third)).status === status.OK);
   });
@@ -340,7 +340,7 @@ describe("the limits of a gRPC port", () => {
 
   it("closes the connection with the most unread replies, such as a RocketMQ reader's, and never a peer's (long)", async () => {
     const { dial, streams, warnings } = await serve();
-    const [peer, hoarder, slow] = [await dial(), await dial(), await dial()];
+    const [peer, nonReader, slow] = [await dial(), await dial(), await dial()];
     open(peer, listen, prefix(0));
     const { stream } = await until("the peer listens", () => streams[0]);
     const entries = [{ index: 1, term: 1, kind: "command", data: Buffer.alloc(32 * MIB) }];
@@ -348,9 +348,9 @@ describe("the limits of a gRPC port", () => {
     times(10, () => stream.send({ ...blank(listen.responseType), body: { $case: "append", value } }));
     const request = framed(encode(read.requestType, { ...blank(read.requestType), maxMessages: 1 }));
     const late = times(8, () => open(slow, read, request));
-    await Promise.all([slow, hoarder].map(roundTrip));
-    times(62, () => open(hoarder, read, prefix(0), { ":path": RECEIVE_PATH }));
-    await until("the hoarder is cut off", () => hoarder.destroyed);
+    await Promise.all([slow, nonReader].map(roundTrip));
+    times(62, () => open(nonReader, read, prefix(0), { ":path": RECEIVE_PATH }));
+    await until("the connection that reads nothing is closed", () => nonReader.destroyed);
     for (const call of late) expect(await call.resume().outcome).to.include({ status: status.OK });
     expect([streams[0].closed, warnings.length]).to.deep.equal([false, 1]);
   });

@@ -21,19 +21,19 @@ describe("a connection that calls share", () => {
 
   /** `getCluster` waits in `polls`, and `getRoute` fails with the code that it is given. A proxy counts connections. */
   async function serve(login = null) {
-    const scene = { polls: [], streams: [], links: [] };
+    const fixture = { polls: [], streams: [], links: [] };
     const server = new GrpcServer({ warn() {}, error() {} });
     defer(() => server.close());
     server.unary(GateDefinition.methods.challenge, () => ({ nonce: new Uint8Array(32) }));
     server.unary(GateDefinition.methods.login, () => ({ proof: new Uint8Array() }));
-    server.unary(getCluster, () => new Promise((answer) => scene.polls.push(() => answer({ groups: [] }))));
+    server.unary(getCluster, () => new Promise((answer) => fixture.polls.push(() => answer({ groups: [] }))));
     server.unary(getRoute, ({ topic }) => {
       throw new OrdoError(topic === "UNAUTHENTICATED" ? topic : "UNAVAILABLE", "from the handler");
     });
     for (const method of [consume, produce])
       server.stream<unknown, unknown>(method, (stream) => {
         const served = { stream, closed: false };
-        scene.streams.push(served);
+        fixture.streams.push(served);
         return { onMessage: () => stream.send(blank(method.responseType)), onClose: () => void (served.closed = true) };
       });
     const port = await server.listen({ host: "127.0.0.1", port: 0 }, "listenPort");
@@ -42,33 +42,33 @@ describe("a connection that calls share", () => {
       near.pipe(far).pipe(near);
       const cut = () => (near.destroy(), far.destroy());
       for (const socket of [near, far]) socket.on("error", cut).on("close", cut);
-      scene.links.push({ near, cut, silence: () => (near.unpipe().resume(), far.unpipe().resume()) });
+      fixture.links.push({ near, cut, silence: () => (near.unpipe().resume(), far.unpipe().resume()) });
     });
     await once(proxy.listen(0, "127.0.0.1"), "listening");
     const network = new GrpcNetwork({ tls: null, login });
-    defer(() => (network.close(), proxy.close(), scene.links.forEach(({ cut }) => cut())));
+    defer(() => (network.close(), proxy.close(), fixture.links.forEach(({ cut }) => cut())));
     const address = `127.0.0.1:${Object(proxy.address()).port}`;
     const call = (method, request, timeoutMs = 60_000) => network.call(address, method, request, timeoutMs);
     const poll = async () => {
       const outcome = call(getCluster, {}).catch((error) => error);
-      const count = scene.polls.length;
-      return { outcome, answer: await until("the poll has arrived", () => scene.polls[count]) };
+      const count = fixture.polls.length;
+      return { outcome, answer: await until("the poll has arrived", () => fixture.polls[count]) };
     };
     const open = async (method) => {
-      const heard = { replies: 0, end: undefined };
+      const received = { replies: 0, end: undefined };
       const stream = network.open(address, method, {
-        onMessage: () => void (heard.replies += 1),
-        onClose: (error) => void (heard.end = error),
+        onMessage: () => void (received.replies += 1),
+        onClose: (error) => void (received.end = error),
       });
       const ask = () => {
-        const before = heard.replies;
+        const before = received.replies;
         stream.send(blank(method.requestType));
-        return until("the stream is answered", () => heard.replies > before);
+        return until("the stream is answered", () => received.replies > before);
       };
       await ask();
-      return { stream, heard, ask, served: scene.streams.at(-1) };
+      return { stream, received, ask, served: fixture.streams.at(-1) };
     };
-    return Object.assign(scene, { call, poll, open });
+    return Object.assign(fixture, { call, poll, open });
   }
 
   it("outlives a handler's UNAVAILABLE", async () => {
@@ -90,7 +90,7 @@ describe("a connection that calls share", () => {
     expect(links).to.have.length(1);
   });
 
-  it("is closed by the first deadline that passes in silence, and the next call dials anew (long)", async () => {
+  it("is closed by the first deadline that passes in silence, and the next call reconnects (long)", async () => {
     const { call, poll, links } = await serve();
     const { outcome } = await poll();
     links[0].silence();
@@ -100,7 +100,7 @@ describe("a connection that calls share", () => {
     await until("the silent connection is closed", () => links[0].near.destroyed);
   });
 
-  it("lets its calls finish when its login has lapsed, and is closed after the last", async () => {
+  it("lets its calls finish when its login has become invalid, and is closed after the last", async () => {
     const { call, poll, links } = await serve({ accessKey: "shop", secret: "secret", mutual: false });
     const { outcome, answer } = await poll();
     expect(await failureOf(call(getRoute, { topic: "UNAUTHENTICATED" }))).to.include({ code: "UNAVAILABLE" });
@@ -118,7 +118,7 @@ describe("a connection that calls share", () => {
     expect(links).to.have.length(1);
     refused.served.stream.close(new OrdoError("UNAVAILABLE", "from the handler"));
     leaving.stream.close();
-    await until("both have ended", () => refused.heard.end && leaving.served.closed);
+    await until("both have ended", () => refused.received.end && leaving.served.closed);
     await Promise.all(consumers.map(({ ask }) => ask()));
     for (const { stream } of consumers) stream.close();
     await until("the connection is closed", () => links[0].near.destroyed);
@@ -144,7 +144,7 @@ describe("a connection that calls share", () => {
     for (let i = 0; i < 5; i++) await Promise.all([other.ask(), producer.ask()]);
     expect([paused.served.stream.congested, unread.stream.congested]).to.deep.equal([true, true]);
     paused.stream.resume();
-    await until("the paused one has all", () => paused.heard.replies === 501);
+    await until("the paused one has all", () => paused.received.replies === 501);
   });
 
   it("takes no new consumer once it has been silent (long)", async () => {

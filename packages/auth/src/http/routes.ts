@@ -34,11 +34,11 @@ export function authorizedRoutes(authorizer: Authorizer): Routes {
     (c): Promise<Response> | Response => {
       try {
         if (changes && !authorizer.enabled && !isLocal(c))
-          throw new OrdoError("PERMISSION_DENIED", "without access control, changes are taken from loopback only");
+          throw new OrdoError("PERMISSION_DENIED", "without access control, changes are accepted only from loopback");
         if (authorizer.loopbackOnly && !authorizer.enabled && !hasLocalHost(c))
           throw new OrdoError(
             "PERMISSION_DENIED",
-            "this server is for its own machine; call it as localhost or by address",
+            "this server accepts only local requests; use localhost or a loopback address as the host",
           );
         authorizer
           .principal(c.env.connection, authorizer.enabled ? authenticate(c, authorizer, digestAuth) : null)
@@ -87,7 +87,7 @@ function authenticate(c: HttpContext, authorizer: Authorizer, digestAuth: Digest
     : digestAuth.parseCredentials(rest, c.req.method, c.env.target);
   if (accessKey === "") return null;
   const identity = authorizer.authenticate(c.env.connection, accessKey, verify);
-  if (!markUsed()) throw new StaleDigest("UNAUTHENTICATED", "this Digest answer is too old, or has been used");
+  if (!markUsed()) throw new StaleDigest("UNAUTHENTICATED", "this Digest response has expired or has been used before");
   return identity;
 }
 

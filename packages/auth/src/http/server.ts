@@ -31,7 +31,7 @@ export class HttpServer {
           return Response.json({ message: connection.code, detail: connection.message }, { status: 403 });
         if (request.method !== "GET" && request.method !== "HEAD" && isCrossSite(request))
           return Response.json(
-            { message: "FORBIDDEN", detail: "a page of another site may change nothing here" },
+            { message: "FORBIDDEN", detail: "cross-site requests may not change anything" },
             { status: 403 },
           );
         return app.fetch(request, { connection, target: incoming.url ?? "" });

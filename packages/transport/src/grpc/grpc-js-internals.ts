@@ -162,9 +162,12 @@ class AbortableResolver implements experimental.Resolver {
 experimental.registerResolver(SCHEME, AbortableResolver);
 
 const TLS_PROBLEMS = [
-  [/before secure TLS connection|wrong version number/, "it hung up during the TLS handshake, and may not serve TLS"],
+  [
+    /before secure TLS connection|wrong version number/,
+    "it closed the connection during the TLS handshake, and may not serve TLS",
+  ],
   [/altnames|is not cert's CN/, "its TLS certificate is for another host"],
-  [/certificate has expired|certificate is not yet valid/, "its TLS certificate is out of date"],
+  [/certificate has expired|certificate is not yet valid/, "its TLS certificate has expired or is not yet valid"],
   [/self.signed|unable to (verify|get)|certificate signature/, "its TLS certificate is not from a trusted authority"],
 ] as const;
 

@@ -45,7 +45,10 @@ export class ConnectionTable {
     const descriptor = this.#budget.accept(this, () => this.#close(connection));
     if (descriptor === null) {
       const limit = `the limit of ${this.#budget.limit} open files (ulimit -n)`;
-      this.#throttledLog.warn({ client: peer }, `more connections come at once than fit ${limit}, and some are closed`);
+      this.#throttledLog.warn(
+        { client: peer },
+        `closing some new connections, because too many arrive at once for ${limit}`,
+      );
       return null;
     }
     const connection: MutableConnection = {

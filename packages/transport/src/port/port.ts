@@ -69,7 +69,7 @@ export class Port {
     return this.#table.size;
   }
 
-  /** New connections are closed unless `filter` returns true. */
+  /** New connections are closed unless `acceptFilter` returns true. */
   setAcceptFilter(acceptFilter: (socket: Socket) => boolean): void {
     this.#acceptFilter = acceptFilter;
   }
@@ -138,7 +138,10 @@ export class Port {
     // Node reports a resumed session as authorized even if it began without a certificate.
     connection.hasTrustedCertificate = socket.authorized && socket.getPeerX509Certificate() !== undefined;
     if (certificates === "required" && !connection.hasTrustedCertificate)
-      this.#reject(connection, "this port needs a client certificate that it trusts, and the caller has shown none");
+      this.#reject(
+        connection,
+        "this port needs a client certificate that it trusts, and the caller has presented none",
+      );
     this.#serve(socket, connection);
   }
 

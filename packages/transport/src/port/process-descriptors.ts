@@ -21,7 +21,7 @@ export function reserveDescriptors(files: number, maxConnections: number, log: S
   if (pinnable < maxConnections)
     log.warn(
       {},
-      `the limit of ${limit} open files leaves room for ${pinnable} lasting connections; ${RAISE_THE_LIMIT}`,
+      `the limit of ${limit} open files leaves room for ${pinnable} long-lived connections; ${RAISE_THE_LIMIT}`,
     );
   return release;
 }

@@ -118,7 +118,7 @@ export class ClientConnection {
         (failure, reply) => {
           this.#cancels.delete(cancel);
           if (reply === undefined)
-            return reject(failure ? this.#noteFailure(failure) : new OrdoError("INTERNAL", "an empty reply"));
+            return reject(failure ? this.#noteFailure(failure) : new OrdoError("INTERNAL", "the server sent no reply"));
           this.lastReceivedAtMs = performance.now();
           resolve(reply);
         },

@@ -1,5 +1,6 @@
 /** This module implements the client side of `Network` on gRPC. */
 import { BrokerDefinition, OrdoError } from "@ordomq/protocol";
+import { systemClock, withTimeout } from "@ordomq/runtime";
 import type { Method, Network, Stream, StreamListener } from "../../network.js";
 import { CallTimeoutError } from "../status.js";
 import type { DialOptions } from "./client-connection.js";
@@ -90,9 +91,11 @@ export class GrpcNetwork implements Network {
   }
 }
 
-function awaitLogin(timeoutMs: number, address: string, login: Promise<OrdoError | null>): Promise<OrdoError | null> {
-  return new Promise((resolve) => {
-    const timer = setTimeout(() => resolve(new CallTimeoutError(address)), Math.ceil(timeoutMs));
-    void login.then(resolve).finally(() => clearTimeout(timer));
-  });
+async function awaitLogin(
+  timeoutMs: number,
+  address: string,
+  login: Promise<OrdoError | null>,
+): Promise<OrdoError | null> {
+  const result = await withTimeout(systemClock, timeoutMs, login);
+  return result === undefined ? new CallTimeoutError(address) : result;
 }

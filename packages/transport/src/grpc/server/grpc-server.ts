@@ -125,7 +125,9 @@ export class GrpcServer implements Router {
         }
       };
       call.on("end", () => stream.end(null));
-      call.on("cancelled", () => stream.end(new OrdoError("UNAVAILABLE", "the caller went away")));
+      call.on("cancelled", () =>
+        stream.end(new OrdoError("UNAVAILABLE", "the caller cancelled the call or disconnected")),
+      );
       guard(() => stream.listen(accept(stream, this.connectionOf(call)), guard));
     };
     this.#addMethod(definitionOf(method, "bidi"), handler);

@@ -205,7 +205,7 @@ export class MemoryLimiter {
       this.#auditedBytes -= bytes;
       this.#throttledLog.warn(
         { client: tracked.connection.peer, bytes },
-        "clients leave too much unread or unfinished, and the connection with the most was closed",
+        "unread replies and unfinished requests use too much memory; closed the connection with the most",
       );
       tracked.session.destroy();
       tracked.connection.socket.destroy();

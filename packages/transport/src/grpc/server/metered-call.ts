@@ -85,7 +85,7 @@ export class MeteredCall extends ServerInterceptingCall {
   }
 
   requestRetry(): void {
-    this.#reject(new OrdoError("UNAVAILABLE", "the connection had no room for the reply"));
+    this.#reject(new OrdoError("UNAVAILABLE", "too many large replies were in flight on this connection; try again"));
   }
 
   override start(listener: Listener): void {
@@ -133,7 +133,7 @@ export class MeteredCall extends ServerInterceptingCall {
       request = this.#policy.decode(reader);
     } catch (error) {
       return this.#reject(
-        error instanceof OrdoError ? error : new OrdoError("INVALID_ARGUMENT", "a malformed request"),
+        error instanceof OrdoError ? error : new OrdoError("INVALID_ARGUMENT", "the request is malformed"),
       );
     }
     this.frameLimiter.onFrameDelivered();
