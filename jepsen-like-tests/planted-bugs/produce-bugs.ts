@@ -7,7 +7,7 @@ export const PRODUCE_BUGS: readonly Bug[] = [
     file: "broker/src/state/producers.ts",
     right: "    if (firstSequence < queue.nextSequence) {",
     wrong:
-      "    if (receipts.some((run) => run.firstSequence === firstSequence)) queue.nextSequence = firstSequence;\n    if (firstSequence < queue.nextSequence) {",
+      "    if (receipts.some((each) => each.firstSequence === firstSequence)) queue.nextSequence = firstSequence;\n    if (firstSequence < queue.nextSequence) {",
   },
   {
     name: "a gap in a producer's sequence is accepted",

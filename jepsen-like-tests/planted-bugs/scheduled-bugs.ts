@@ -26,8 +26,8 @@ export const SCHEDULED_BUGS: readonly Bug[] = [
   {
     name: "a transaction is discarded after its last check",
     workload: "undecided",
-    file: "broker/src/scheduled/scheduler.ts",
-    right: "postpone(spent, NEVER_MS, false)",
-    wrong: 'leadership.commit({ $case: "discardHeld", value: { scheduled: spent } })',
+    file: "broker/src/scheduled/transaction-checker.ts",
+    right: "postpone(exhausted, NEVER_MS, false)",
+    wrong: 'leadership.commit({ $case: "discardHeld", value: { scheduled: exhausted } })',
   },
 ];

@@ -2,12 +2,12 @@
 import { createHash, randomBytes } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { Authorizer } from "@ordomq/auth";
-import { brokerHttpInterface } from "@ordomq/broker";
 import { connect } from "@ordomq/client";
 import { expect } from "chai";
 import { Code, MessagingServiceService } from "../../packages/frontends/src/rocketmq-grpc/schema.js";
 import { httpInterface } from "../../packages/namesrv/src/http.js";
 import * as protocol from "../../packages/protocol/src/index.js";
+import { brokerHttpInterface } from "../../packages/server/src/http-interface.js";
 import { cleanups, failureOf, scratchDirectory, until } from "../support/basics.js";
 import { expectOneError, launchOrdo, startCluster } from "../support/processes.js";
 import { addressOf, named, rawClient, rawMessage, rawReceive, RocketMq, signed, textsOf } from "../support/rocketmq.js";

@@ -9,7 +9,7 @@ import { startWithMessages } from "../support/with-messages.js";
 async function scrape(cluster, ages = new BacklogAges()) {
   const running = cluster.nodes.filter((node) => node.running);
   const families = (
-    await cluster.run(Promise.all(running.map(({ broker }) => brokerGroupMetrics(broker.leaderServices, ages))))
+    await cluster.run(Promise.all(running.map(({ broker }) => brokerGroupMetrics(broker.monitoredLeader, ages))))
   ).flat();
   return (name, wanted = {}) =>
     families

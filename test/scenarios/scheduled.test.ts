@@ -248,7 +248,9 @@ describe("transactions", () => {
       ...retention,
     });
     const counts = async () => {
-      const [{ samples }] = await run(new TransactionMetrics().collect((await cluster.leader()).broker.leaderServices));
+      const [{ samples }] = await run(
+        new TransactionMetrics().collect((await cluster.leader()).broker.monitoredLeader),
+      );
       return Object.fromEntries(samples.map(([{ reason }, count]) => [reason, count]));
     };
     const app = await start("a");

@@ -1,6 +1,7 @@
 import { Broker, storeOptionsOf } from "@ordomq/broker";
 import { Ballast, CommitLog, type StoreLocation } from "@ordomq/commitlog";
 import { parseBrokerConf } from "@ordomq/conf";
+import { serveNativeGrpc } from "@ordomq/frontends";
 import type { NodeStatus } from "@ordomq/protocol";
 import { pino } from "pino";
 import { MemoryDisk } from "./memory-disk.js";
@@ -72,7 +73,7 @@ export class VirtualNode {
       this.broker === null
         ? Promise.reject(new Error("starting"))
         : new Promise((resolve) => environment.clock.after(1000, resolve));
-    const reserve = new Ballast({
+    const ballast = new Ballast({
       disk: this.disk,
       directory: "/store",
       bytes: config.retention.reserveBytes,
@@ -80,7 +81,7 @@ export class VirtualNode {
     });
     this.store = await CommitLog.open({
       ...storeOptionsOf(config),
-      disk: reserve.disk,
+      disk: ballast.disk,
       newStoreId: environment.random.id(),
     });
     this.onOpened?.(this.store);
@@ -95,9 +96,8 @@ export class VirtualNode {
       log: pino({ base: null, timestamp: false }, { write }),
       version: "virtual",
       store: this.store,
-      reserve,
+      ballast,
       indexStore: this.index,
-      clientRouter,
       peerRouter:
         config.peerPort === null ? clientRouter : this.#world.listen(`${this.name}:${config.peerPort}`, this.process),
       onHalt: (cause) => {
@@ -107,6 +107,7 @@ export class VirtualNode {
         this.onHalt?.(cause);
       },
     });
+    serveNativeGrpc(clientRouter, this.broker.api, environment.clock);
     this.broker.start();
   }
 

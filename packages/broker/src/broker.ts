@@ -1,5 +1,6 @@
 import { type Ballast, type CommitLog, lastKnownMembers, StoreError } from "@ordomq/commitlog";
 import {
+  applyNameServerChanges,
   type DiskUsage,
   isDeadLetterTopic,
   messageOf,
@@ -12,15 +13,16 @@ import {
 } from "@ordomq/protocol";
 import { type LogIndex, type RaftStatus, votersOf } from "@ordomq/raft";
 import { coalesced } from "@ordomq/runtime";
-import { applyNameServerChanges, type Environment, type Router } from "@ordomq/transport";
+import type { Environment, Router } from "@ordomq/transport";
 import type { Logger } from "pino";
-import { recordForeignTopics } from "./admin/topics.js";
+import type { LocalBrokerApi } from "./api/broker-api.js";
+import { createLocalBrokerApi, type ServingNode } from "./api/local-broker-api.js";
 import type { BrokerConfig } from "./config.js";
 import { LeaderServices } from "./leader-services.js";
-import { serveClients, type ServingNode } from "./leader/client-services.js";
 import { Leadership } from "./leader/leadership.js";
 import { Timestamper } from "./leader/timestamper.js";
 import { Readiness } from "./monitoring/readiness.js";
+import type { MonitoredLeader } from "./monitoring/sources.js";
 import type { NodeContext } from "./node-context.js";
 import { type RegisteredNode, Registrars } from "./registrar.js";
 import { Applier } from "./replication/applier.js";
@@ -43,17 +45,21 @@ export interface BrokerParts extends Environment {
   readonly log: Logger;
   readonly version: string;
   readonly store: CommitLog;
-  /** Its disk is the store's. */
-  readonly reserve: Ballast;
+  /** The store must use the ballast's disk. */
+  readonly ballast: Ballast;
   readonly indexStore: IndexStore;
-  readonly clientRouter: Router;
   readonly peerRouter: Router;
-  /** The node has stopped taking part, for good. Called at most once. */
+  /** Called at most once, when the node has stopped itself for good. */
   readonly onHalt: (cause: unknown) => void;
 }
 
-/** One node of a broker group. It reaches the world only through the parts that it is given. */
+/**
+ * One node of a broker group. It owns the node's replica, peers and state, and starts the leader's services whenever the
+ * node becomes the leader. It is handed its clock, network and disk, so the simulator runs this same class.
+ */
 export class Broker implements ServingNode, PeersHost, RegisteredNode, DiscoveryHost {
+  /** What the front ends call. It is valid for the whole life of the node. */
+  readonly api: LocalBrokerApi;
   readonly #context: NodeContext;
   readonly #store: CommitLog;
   readonly #applier: Applier;
@@ -90,16 +96,16 @@ export class Broker implements ServingNode, PeersHost, RegisteredNode, Discovery
     this.#openedAtMs = clock.now();
     this.#registrars = new Registrars(this.#context, this);
     this.#reregister = coalesced(clock, () => this.#registrars.register());
-    this.#disk = new DiskMonitor(this.#context, parts.reserve);
+    this.#disk = new DiskMonitor(this.#context, parts.ballast);
     this.#transferLimit = new SlidingWindowLimit(clock, MAX_OPTIONAL_TRANSFERS);
     this.#applier = new Applier(this.#context, store, indexStore);
     this.#peers = new Peers(this.#context, store, this);
     this.#readiness = new Readiness(this.#context, this.#applier, this.#peers, this.#disk);
     this.#peers.serve(parts.peerRouter);
-    serveClients(parts.clientRouter, this.#context, this);
+    this.api = createLocalBrokerApi(config, this);
   }
 
-  /** Loads the node's state and registers its handlers. It stays passive until `start`. */
+  /** Loads the node's state and registers the handlers for its peers. The node stays passive until `start`. */
   static async open(parts: BrokerParts): Promise<Broker> {
     const { mode, nodeId, storeDirectory } = parts.config;
     const voters = votersOf(lastKnownMembers(parts.store.identity));
@@ -130,10 +136,14 @@ export class Broker implements ServingNode, PeersHost, RegisteredNode, Discovery
     return this.#phase === "halted";
   }
 
-  /** Why another node of the group must not be taken down yet, or null. */
+  /** Why another node of the broker group must not be taken down yet, or null. */
   get notReadyReason(): string | null {
     if (this.stopped) return this.halted ? "halted" : "stopping";
-    return this.#readiness.whyNot(this.#replica, this.leaderServices);
+    return this.#readiness.notReadyReason(this.#replica, this.monitoredLeader);
+  }
+
+  get monitoredLeader(): MonitoredLeader | null {
+    return this.leaderServices?.monitored ?? null;
   }
 
   get stats(): BrokerStats {
@@ -202,7 +212,7 @@ export class Broker implements ServingNode, PeersHost, RegisteredNode, Discovery
     this.#starting = this.#joinAndRun().catch(this.#context.halt);
   }
 
-  /** Hands leadership over if it can, says goodbye to the name servers, and leaves the stores ready to be closed. */
+  /** Transfers leadership if it can, unregisters from the name servers, and leaves the stores ready to be closed. */
   async stop(): Promise<void> {
     if (this.#phase === "running") {
       this.#phase = "leaving";
@@ -290,14 +300,20 @@ export class Broker implements ServingNode, PeersHost, RegisteredNode, Discovery
     if (this.#serveFrom?.term !== term) this.#serveFrom = { term, index: lastIndex, sinceMs: nowMs };
     const { index, sinceMs } = this.#serveFrom;
     if (this.#applier.appliedIndex < index) {
-      // A node that is rebuilding its index has a whole log, and so can win an election long before it can serve.
+      // A node that is rebuilding its index has a complete log, and so can win an election long before it can serve.
       if (Math.min(commitIndex, durableIndex) < index) this.#serveFrom = { term, index, sinceMs: nowMs };
       else if (nowMs - sinceMs > context.config.electionTimeoutMs) replica.transferLeadership();
       return;
     }
     this.#serveFrom = null;
     const timestamper = new Timestamper(this.#applier.state, context.clock, this.#peers.clock);
-    const leadership = new Leadership(replica, this.#applier, timestamper, context.config.mode === "syncMaster");
+    const leadership = new Leadership(
+      replica,
+      this.#applier,
+      timestamper,
+      context.clock,
+      context.config.mode === "syncMaster",
+    );
     const node = {
       store: this.#store,
       replica,
@@ -337,9 +353,10 @@ export class Broker implements ServingNode, PeersHost, RegisteredNode, Discovery
     const { leaderServices } = this;
     if (leaderServices === null || this.#recordingTopics) return;
     this.#recordingTopics = true;
-    recordForeignTopics(leaderServices, topics)
+    leaderServices.topics
+      .recordForeign(topics)
       .catch((error: unknown) =>
-        this.#context.log.warn({ cause: messageOf(error) }, "cannot record another group's topic"),
+        this.#context.log.warn({ cause: messageOf(error) }, "cannot record another broker group's topic"),
       )
       .finally(() => (this.#recordingTopics = false));
   }

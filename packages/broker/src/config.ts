@@ -1,3 +1,4 @@
+/** The settings of one broker node. The `conf` package reads them from a conf file. */
 import type { SecurityConfig } from "@ordomq/auth";
 import type { CommitLogOptions } from "@ordomq/commitlog";
 import type { Setting } from "@ordomq/protocol";
@@ -5,14 +6,14 @@ import type { NodeId } from "@ordomq/raft";
 
 export interface RetentionConfig {
   readonly keepMs: number;
-  /** The local hours in which what has expired is deleted. */
+  /** The hours of the local day in which expired messages are deleted. */
   readonly hours: readonly number[];
   readonly checkEveryMs: number;
-  /** From this use of a disk on, it is deleted at any hour. */
+  /** From this disk use on, expired messages are deleted at any hour. */
   readonly urgentPercent: number;
-  /** From this on, the oldest segment goes whatever its age. */
+  /** From this disk use on, the oldest segment is deleted whatever its age. */
   readonly forcedPercent: number;
-  /** From this on, sends are refused. */
+  /** From this disk use on, sends are refused. */
   readonly fullPercent: number;
   readonly reserveBytes: number;
 }
@@ -20,22 +21,22 @@ export interface RetentionConfig {
 export interface BrokerConfig {
   readonly clusterName: string;
   readonly brokerName: string;
-  /** dLegerGroup. Members of a group must agree on it. */
+  /** dLegerGroup. The members of a broker group must agree on it. */
   readonly groupName: string;
   readonly nodeId: NodeId;
   readonly mode: "raft" | "master" | "syncMaster" | "slave";
-  /** The others in dLegerPeers, and where this node reaches them. The log says who the members are. */
+  /** The addresses of the other nodes in dLegerPeers. The log, not this list, says who the members are. */
   readonly peers: ReadonlyMap<NodeId, string>;
   /** Where other nodes reach this one. */
   readonly peerAddress: string;
-  /** A new store waits for a group that exists, and never forms one. */
+  /** With an empty store, the node waits to join an existing broker group and never bootstraps one. */
   readonly joins: boolean;
   readonly preferredLeader: NodeId | null;
   readonly recoveryBytesPerSecond: number;
-  /** The group is not to go beyond this log format. */
+  /** The broker group must not move beyond this log format. */
   readonly maxLogFormat: number;
   readonly retention: RetentionConfig;
-  /** Every key's value, for administrators. */
+  /** The value of every conf key, for administrators to inspect. */
   readonly settings: readonly Setting[];
   readonly security: SecurityConfig;
   readonly httpPort: number | null;
@@ -61,18 +62,23 @@ export interface BrokerConfig {
   readonly heartbeatMs: number;
   readonly electionTimeoutMs: number;
   readonly consumerTimeoutMs: number;
-  /** Whether a consumer group needs no creating. */
+  /** Whether a consumer group is created when it first subscribes. */
   readonly autoCreateGroups: boolean;
   readonly followerReads: boolean;
   /** How long the progress of an absent instance of a broadcasting group is kept. */
   readonly instanceExpiryMs: number;
   readonly dedupWindowMs: number;
-  /** From level 1 on. */
+  /** The delay of each level, starting with level 1. */
   readonly delayLevelsMs: readonly number[];
   readonly transactions: { readonly firstCheckMs: number; readonly checkEveryMs: number; readonly maxChecks: number };
 }
 
-/** The ids in dLegerPeers. */
+/** As in RocketMQ, a level beyond the last counts as the last. */
+export function delayOfLevel(level: number, levelsMs: readonly number[]): number {
+  return levelsMs[Math.min(level, levelsMs.length) - 1] ?? 0;
+}
+
+/** The node ids in dLegerPeers. */
 export function membersOf({ nodeId, peers }: BrokerConfig): NodeId[] {
   return [nodeId, ...peers.keys()].toSorted();
 }

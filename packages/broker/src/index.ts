@@ -1,7 +1,10 @@
+export type { BrokerApi, LocalBrokerApi, Operation } from "./api/broker-api.js";
 export { Broker, type BrokerParts } from "./broker.js";
 export { type BrokerConfig, storeOptionsOf } from "./config.js";
-export { brokerHttpInterface, BrokerMonitor } from "./monitoring/broker-monitor.js";
+export type { ConsumerSession, ConsumerSessionListener } from "./consume/assignment/session-api.js";
+export { BrokerMonitor } from "./monitoring/broker-monitor.js";
 export { copyLog, isUnfinishedCopy, type LogPage, openBackup, pagesOf } from "./offline/copy-log.js";
 export { forceNewCluster, openForRecovery, type StoreSummary, summarizeStore } from "./offline/force-new-cluster.js";
+export type { AppendResult, ProducerListener, ProducerSession } from "./produce/producer-session.js";
 export type { Edit, IndexStore, Pair } from "./storage/indexes/index-store.js";
 export { INDEX_DESCRIPTORS, LevelStore } from "./storage/indexes/level-store.js";

@@ -1,64 +1,86 @@
+import { BrokerGroupAdmin } from "./admin/broker-group-admin.js";
+import { MemberAdmin } from "./admin/member-admin.js";
+import { TopicAdmin } from "./admin/topic-admin.js";
 import { ConsumeService } from "./consume/consume-service.js";
-import type { FeatureGate } from "./leader/feature-gate.js";
 import { KeyedMutex } from "./leader/keyed-mutex.js";
-import type { Leadership } from "./leader/leadership.js";
+import { inBackground, type Leadership } from "./leader/leadership.js";
 import { MemberMonitor } from "./leader/member-monitor.js";
 import type { NodeServices } from "./leader/node-services.js";
+import type { MonitoredLeader } from "./monitoring/sources.js";
 import type { NodeContext } from "./node-context.js";
-import { ProducerSessions } from "./produce/session-registry.js";
+import { ProduceService } from "./produce/produce-service.js";
 import { RetentionManager } from "./retention/retention-manager.js";
-import { TransactionCheckTargets } from "./scheduled/check-targets.js";
-import { Scheduler } from "./scheduled/scheduler.js";
-import { TimerScrubber } from "./scheduled/timer-scrubber.js";
+import { ScheduledService } from "./scheduled/scheduled-service.js";
 import type { StateEvent } from "./state/observer.js";
 import type { MessageReader } from "./storage/message-reader.js";
 
-/** What exists only while this node serves as leader. */
+/**
+ * Builds the services that run while this node is the leader, and hands each the few parts that it needs. They all end
+ * with the leadership. Only `Broker` and the local API hold this object; no service does.
+ */
 export class LeaderServices {
-  readonly context: NodeContext;
   readonly leadership: Leadership;
   readonly reader: MessageReader;
-  readonly locks: KeyedMutex;
-  readonly producers: ProducerSessions;
-  readonly checkTargets = new TransactionCheckTargets();
+  readonly produce: ProduceService;
   readonly consume: ConsumeService;
-  readonly node: NodeServices;
-  readonly monitor: MemberMonitor;
-  readonly features: FeatureGate;
-  readonly retention: RetentionManager;
-  readonly scheduler: Scheduler;
-  readonly timerScrubber: TimerScrubber;
+  readonly scheduled: ScheduledService;
+  readonly topics: TopicAdmin;
+  readonly members: MemberAdmin;
+  readonly brokerGroup: BrokerGroupAdmin;
+  readonly #context: NodeContext;
+  readonly #node: NodeServices;
+  readonly #monitor: MemberMonitor;
 
   constructor(context: NodeContext, leadership: Leadership, reader: MessageReader, node: NodeServices) {
-    this.node = node;
-    this.monitor = new MemberMonitor(context, leadership, node);
-    this.features = this.monitor.features;
-    this.context = context;
+    const leader = { context, leadership, reader, locks: new KeyedMutex(leadership, context.clock) };
+    const monitor = new MemberMonitor(context, leadership, node);
+    const { features, members, diskGuard, slaves } = monitor;
     this.leadership = leadership;
     this.reader = reader;
-    this.locks = new KeyedMutex(leadership, context.clock);
-    this.producers = new ProducerSessions(context, leadership);
-    this.consume = new ConsumeService({ context, leadership, reader, locks: this.locks }, this.features);
-    this.scheduler = new Scheduler({ context, leadership, reader, locks: this.locks }, this.checkTargets);
-    this.timerScrubber = new TimerScrubber(this);
-    this.retention = new RetentionManager(this);
+    this.consume = new ConsumeService(leader, features);
+    this.scheduled = new ScheduledService(leader);
+    this.produce = new ProduceService({ leader, checkTargets: this.scheduled.checkTargets, diskGuard, slaves });
+    this.topics = new TopicAdmin(leader, features, (topic) => this.consume.refresh(topic));
+    this.members = new MemberAdmin(leader, node.replica, monitor);
+    this.brokerGroup = new BrokerGroupAdmin(leadership, features, node.store, node.replica);
+    this.#context = context;
+    this.#node = node;
+    this.#monitor = monitor;
+    const retention = new RetentionManager({
+      leader,
+      node,
+      features,
+      members,
+      onTruncated: () => this.consume.refresh(),
+    });
+    inBackground(retention.run(), context.halt);
   }
 
-  /** The consumer registry in the shape that the metrics read. */
-  get coordinator(): { registry: { of(group: string): { hello: { group: string; topic: string } }[] } } {
-    return { registry: { of: (group) => this.consume.registry.of(group).map(({ spec }) => ({ hello: spec })) } };
+  /** What the metrics and the readiness check read. */
+  get monitored(): MonitoredLeader {
+    return {
+      context: this.#context,
+      leadership: this.leadership,
+      reader: this.reader,
+      lacksSlave: this.#monitor.slaves.lacksSlave,
+      commitIndex: this.#node.replica.status.commitIndex,
+      disk: this.#node.disk.usage,
+      members: this.#monitor.members,
+      consumerTopics: (group) => this.consume.registry.of(group).map(({ spec }) => spec.topic),
+      undecidedTransactions: (maxTimers) => this.scheduled.undecided.scan(maxTimers),
+    };
   }
 
+  /** Called in the middle of applying an entry. */
   onEvent(event: StateEvent): void {
     this.consume.onEvent(event);
+    this.scheduled.onEvent(event);
     if (event.kind === "stored") {
-      this.context.stats.stored.add(event.queue.topic, event.batch.count);
-    } else if (event.kind === "held" || event.kind === "postponed") {
-      this.scheduler.onTimerSet(event.scheduled);
+      this.#context.stats.stored.add(event.queue.topic, event.batch.count);
     } else if (event.kind === "clocksSetBack") {
-      this.context.log.warn(
+      this.#context.log.warn(
         { byMs: event.byMs },
-        "the group's clocks have been set back; earlier messages keep the times that the clocks showed then",
+        "the broker group's clocks have been set back; earlier messages keep the times that the clocks showed then",
       );
     }
   }

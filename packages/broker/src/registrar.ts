@@ -14,7 +14,7 @@ export interface RegisteredNode {
   onForeignTopics(topics: readonly Topic[]): void;
 }
 
-/** A registrar for each of the node's name servers, as that list changes. */
+/** Registers this node with each of its name servers, and follows changes to that list. */
 export class Registrars {
   readonly #context: NodeContext;
   readonly #node: RegisteredNode;
@@ -50,16 +50,16 @@ export class Registrars {
   }
 }
 
-/** Keeps one name server told of this node: at start, on every change, every 30 s, and when it comes back. */
+/** Registers this node with one name server: at start, on every change, every 30 s, and after a reconnect. */
 class Registrar {
   readonly #context: NodeContext;
   readonly #address: string;
   readonly #node: RegisteredNode;
-  readonly #changes: Condition;
+  readonly #answered: Condition;
   #heartbeat: Timer | null = null;
   #stream: Stream<Registration> | null = null;
-  /** Runs while an answer or a redial is awaited. One registration is under way at a time. */
-  #waiting: Timer | null = null;
+  /** Set while an answer or a reconnect is awaited. Only one registration is in flight at a time. */
+  #timeout: Timer | null = null;
   #retryMs: number = RETRY_MS.first;
   #stale = false;
   #leaving = false;
@@ -70,12 +70,12 @@ class Registrar {
     this.#context = context;
     this.#address = address;
     this.#node = node;
-    this.#changes = new Condition(context.clock);
+    this.#answered = new Condition(context.clock);
     this.register();
   }
 
   register(): void {
-    this.#stale = this.#waiting !== null;
+    this.#stale = this.#timeout !== null;
     if (this.#stale) return;
     const { network, clock } = this.#context;
     this.#stream ??= network.open(this.#address, NameServerDefinition.methods.register, {
@@ -86,25 +86,25 @@ class Registrar {
             this.register(),
           );
         if (superseded && !this.#superseded) {
-          const problem = "a later group has this brokerName, so clients are not sent here; stop this node";
+          const problem = "a newer broker group has this brokerName, so clients are not sent here; stop this node";
           this.#context.log.error({ nameServer: this.#address }, problem);
         }
         this.#superseded = superseded;
         this.#onAnswer();
         this.#node.onForeignTopics(foreignTopics);
       },
-      onClose: (error): void => this.#onLost(error?.message ?? "it hung up"),
+      onClose: (error): void => this.#onDisconnected(error?.message ?? "it closed the connection"),
     });
     this.#stream.send({ ...this.#node.describe(), leaving: this.#leaving });
-    this.#waiting = clock.after(ANSWER_TIMEOUT_MS, () => this.#onLost("no answer in time"));
+    this.#timeout = clock.after(ANSWER_TIMEOUT_MS, () => this.#onDisconnected("no answer in time"));
   }
 
   async stop(): Promise<void> {
     this.#heartbeat?.cancel();
     this.#leaving = true;
     if (this.#stream !== null) this.register();
-    await this.#changes.until(() => this.#stream === null || this.#waiting === null, UNREGISTER_TIMEOUT_MS);
-    this.#waiting?.cancel();
+    await this.#answered.until(() => this.#stream === null || this.#timeout === null, UNREGISTER_TIMEOUT_MS);
+    this.#timeout?.cancel();
     this.#stream?.close();
   }
 
@@ -113,25 +113,25 @@ class Registrar {
       this.#context.log.info({ nameServer: this.#address }, "registered with a name server");
     this.#reachable = true;
     this.#retryMs = RETRY_MS.first;
-    this.#waiting?.cancel();
-    this.#waiting = null;
+    this.#timeout?.cancel();
+    this.#timeout = null;
     if (this.#stale) this.register();
-    this.#changes.notifyAll();
+    this.#answered.notifyAll();
   }
 
-  #onLost(cause: string): void {
+  #onDisconnected(cause: string): void {
     const { clock, log } = this.#context;
     if (this.#reachable !== false)
       log.warn({ nameServer: this.#address, cause }, "cannot register with a name server; retrying");
     this.#reachable = false;
     this.#stream?.close();
     this.#stream = null;
-    this.#waiting?.cancel();
-    this.#waiting = clock.after(this.#retryMs, () => {
-      this.#waiting = null;
+    this.#timeout?.cancel();
+    this.#timeout = clock.after(this.#retryMs, () => {
+      this.#timeout = null;
       this.register();
     });
     this.#retryMs = Math.min(RETRY_MS.most, this.#retryMs * 2);
-    this.#changes.notifyAll();
+    this.#answered.notifyAll();
   }
 }

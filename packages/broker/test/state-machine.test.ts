@@ -15,7 +15,7 @@ function machine() {
   const apply = ($case, value) => {
     state = new StateMachine("shop", state.save());
     const result = state.apply(++index, decodeCommand(encodeCommand(index, { $case, value })), ignored);
-    return result.code ?? result.runs?.map(({ offset }) => offset);
+    return result.code ?? result.receipts?.map(({ offset }) => offset);
   };
   apply("createTopic", topic);
   apply("openProducer", { sessionId: "s" });

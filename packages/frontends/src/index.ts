@@ -1,3 +1,4 @@
-/** The front end for RocketMQ 5's gRPC protocol. */
+/** The wire protocols that a broker serves. Each folder translates one of them into calls of `BrokerApi`. */
+export { serveNativeGrpc } from "./native-grpc/serve.js";
 export { Gateway } from "./rocketmq-grpc/gateway.js";
 export type { GatewayConfig, HostNode } from "./rocketmq-grpc/host.js";

@@ -1,10 +1,10 @@
+/** The composition root of a broker process: it opens the store, and wires the broker to its front ends and ports. */
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { authorizedRouter, HttpServer, Security } from "@ordomq/auth";
 import {
   Broker,
   type BrokerConfig,
-  brokerHttpInterface,
   BrokerMonitor,
   INDEX_DESCRIPTORS,
   LevelStore,
@@ -21,17 +21,18 @@ import {
   STORE_DESCRIPTORS,
   type StoreLocation,
 } from "@ordomq/commitlog";
-import { Gateway } from "@ordomq/frontends";
+import { Gateway, serveNativeGrpc } from "@ordomq/frontends";
 import { systemClock, systemRandomness } from "@ordomq/runtime";
 import { GrpcNetwork, GrpcServer, processDescriptors, reserveDescriptors, ThrottledLogger } from "@ordomq/transport";
 import type { Logger } from "pino";
+import { brokerHttpInterface } from "./http-interface.js";
 
-const ROOM_POLL_MS = 1000;
+const DISK_POLL_MS = 1000;
 
 export interface RunningBroker {
   /** Resolves with the cause if the node stops itself. It must still be stopped. */
   readonly halted: Promise<unknown>;
-  /** Hands leadership over, then frees the ports and the store. */
+  /** Transfers leadership, then frees the ports and the store. */
   stop(): Promise<void>;
 }
 
@@ -65,22 +66,22 @@ export async function startBroker(config: BrokerConfig, log: Logger, version: st
       () => http.close(),
     );
     if (config.httpPort !== null) await http.listen({ host, port: config.httpPort }, "httpPort");
-    // A node that is starting or stopping does not wait for room.
-    const waitToRetry = (): Promise<void> => (running ? sleep(ROOM_POLL_MS) : Promise.reject(new Error("not running")));
-    const complaints = new ThrottledLogger(log);
-    const reserve = new Ballast({
+    // A node that is starting or stopping does not wait for disk space.
+    const waitToRetry = (): Promise<void> => (running ? sleep(DISK_POLL_MS) : Promise.reject(new Error("not running")));
+    const throttledLog = new ThrottledLogger(log);
+    const ballast = new Ballast({
       disk: monitor.timed(nodeDisk),
       ...lock.ballast,
       bytes: config.retention.reserveBytes,
       waitToRetry,
       freeDescriptors: (): void => {
-        complaints.warn({}, "the store found no free file descriptor; it waits, and clients' connections are closed");
+        throttledLog.warn({}, "the store found no free file descriptor; it waits, and clients' connections are closed");
         processDescriptors.noteShortage();
       },
     });
     const store = await CommitLog.open({
       ...storeOptionsOf(config),
-      disk: reserve.disk,
+      disk: ballast.disk,
       newStoreId: systemRandomness.id(),
     });
     closers.push(() => store.close());
@@ -90,7 +91,7 @@ export async function startBroker(config: BrokerConfig, log: Logger, version: st
         { paths: exposed.slice(0, 5) },
         "other users may read files of the store, and this user cannot change that",
       );
-    const indexStore = await LevelStore.open(join(storeDirectory, "index"), reserve);
+    const indexStore = await LevelStore.open(join(storeDirectory, "index"), ballast);
     const network = new GrpcNetwork(security.dialOptions);
     const clientServer = new GrpcServer(log, security.policyOf("grpc"));
     const peerServer = config.peerPort === null ? clientServer : new GrpcServer(log, security.policyOf("grpc"));
@@ -113,13 +114,13 @@ export async function startBroker(config: BrokerConfig, log: Logger, version: st
       network,
       version,
       store,
-      reserve,
+      ballast,
       indexStore,
-      clientRouter,
       peerRouter,
       onHalt: (cause) => onHalt(cause),
     });
     monitor.watch(broker);
+    serveNativeGrpc(clientRouter, broker.api, systemClock);
     const gateway = new Gateway(clientServer, security, config, broker, log);
     closers.push(() => gateway.close());
     await clientServer.listen({ host, port: config.listenPort }, "listenPort");

@@ -2,29 +2,29 @@ import { type Clock, Condition } from "@ordomq/runtime";
 import type { Leadership, LeadershipListener } from "./leadership.js";
 
 /**
- * Makes the leader's decisions about one name take turns. Whoever looks a name up in the index and then proposes holds
- * it until that entry is applied, so the next look-up misses nothing that is in flight.
+ * A mutex for each name, such as a dedup key. Code that looks a name up in the index and then proposes an entry holds
+ * the lock until that entry is applied, so that the next look-up of the name misses nothing that is in flight.
  */
 export class KeyedMutex implements LeadershipListener {
   readonly #leadership: Leadership;
-  readonly #changes: Condition;
+  readonly #unlocked: Condition;
   readonly #locked = new Set<string>();
 
   constructor(leadership: Leadership, clock: Clock) {
     this.#leadership = leadership;
-    this.#changes = new Condition(clock);
+    this.#unlocked = new Condition(clock);
     leadership.addListener(this);
   }
 
-  /** Takes all the names at once, so that two callers cannot wait for each other. Resolves with their release. */
+  /** Locks all the names at once, so that two callers cannot deadlock. Resolves with the function that unlocks them. */
   async acquire(names: readonly string[]): Promise<() => void> {
     const free = (): boolean => this.#leadership.ended || !names.some((name) => this.#locked.has(name));
-    while (!free()) await this.#changes.until(free);
+    while (!free()) await this.#unlocked.until(free);
     this.#leadership.assertActive();
     for (const name of names) this.#locked.add(name);
     return (): void => {
       for (const name of names) this.#locked.delete(name);
-      this.#changes.notifyAll();
+      this.#unlocked.notifyAll();
     };
   }
 
@@ -34,6 +34,6 @@ export class KeyedMutex implements LeadershipListener {
   }
 
   onLeadershipEnd(): void {
-    this.#changes.notifyAll();
+    this.#unlocked.notifyAll();
   }
 }

@@ -3,7 +3,7 @@ import type { MessageReader } from "../storage/message-reader.js";
 import type { KeyedMutex } from "./keyed-mutex.js";
 import type { Leadership } from "./leadership.js";
 
-/** What the leader needs to look something up, decide, and propose. */
+/** What each of the leader's services needs to look something up, decide, and propose an entry. */
 export interface LeaderContext {
   readonly context: NodeContext;
   readonly leadership: Leadership;

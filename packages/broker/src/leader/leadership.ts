@@ -1,5 +1,6 @@
 import { isTransient, OrdoError } from "@ordomq/protocol";
 import type { Entry, LogIndex, Member, Term } from "@ordomq/raft";
+import { type Clock, Condition } from "@ordomq/runtime";
 import type { Applier } from "../replication/applier.js";
 import type { Replica } from "../replication/replica.js";
 import { type Change, encodeCommand, type Stamp } from "../state/command.js";
@@ -7,7 +8,7 @@ import { errorOf, type Result } from "../state/result.js";
 import type { StateMachine } from "../state/state-machine.js";
 import type { Timestamper } from "./timestamper.js";
 
-/** Of what is taken in and not yet applied, and of answers that wait for a slave. */
+/** Limits on the bytes that are accepted and not yet applied, and on the answers that wait for a slave. */
 const BUSY = { pendingBytes: 16 * 1024 * 1024, slaveWaiters: 100_000 } as const;
 const FULL = { pendingBytes: 128 * 1024 * 1024, slaveWaiters: 200_000 } as const;
 export const PROPOSAL_OVERHEAD_BYTES = 512;
@@ -15,26 +16,28 @@ const MAX_PENDING_READS = 10_000;
 const TICK: Change = { $case: "tick", value: true };
 
 export function notLeader(): OrdoError {
-  return new OrdoError("NOT_LEADER", "this node is not the group's leader");
+  return new OrdoError("NOT_LEADER", "this node is not the leader of its broker group");
 }
 
-/** For the leader's own work, which nobody awaits. It may end with the tenure, and any other failure is a bug. */
+/** Runs work of the leader that nobody awaits. The work may fail when leadership ends; any other failure halts the node. */
 export function inBackground(work: Promise<void>, halt: (cause: unknown) => void): void {
   work.catch((error: unknown) => (error instanceof OrdoError && isTransient(error)) || halt(error));
 }
 
-/** Anything that lives no longer than a tenure, such as a client's stream. */
+/** Anything that must end when the leadership does, such as a client's session. */
 export interface LeadershipListener {
   onLeadershipEnd(): void;
-  /** The tenure has stopped being `busy`, or `full`. */
+  /** The leader has stopped being `busy`, or `full`. */
   onCapacity?(): void;
 }
 
 /**
- * An unbroken stretch in which this node serves clients. It begins with every earlier entry applied, so the state
- * and this tenure's own proposals are all there is to know.
+ * One unbroken period in which this node serves as leader. The leader's services propose entries and make linearizable
+ * reads through it. It begins once every earlier entry is applied, so the state and its own proposals are all there is
+ * to know.
  *
- * When it ends, its proposals get no answer. A later leader may still commit them, so none can be called refused.
+ * When a leadership ends, its open proposals get no result. A later leader may still commit them, so none of them may be
+ * reported as refused.
  */
 export class Leadership {
   readonly term: Term;
@@ -46,15 +49,17 @@ export class Leadership {
   /** On a SYNC_MASTER: answers that wait until a slave has the log through their index. */
   readonly #slaveWaiters: { readonly index: LogIndex; readonly done: () => void }[] | null;
   readonly #listeners = new Set<LeadershipListener>();
+  readonly #endedCondition: Condition;
   #pendingBytes = 0;
   #ended = false;
 
-  constructor(replica: Replica, applier: Applier, timestamper: Timestamper, awaitsSlave: boolean) {
+  constructor(replica: Replica, applier: Applier, timestamper: Timestamper, clock: Clock, awaitsSlave: boolean) {
     this.#slaveWaiters = awaitsSlave ? [] : null;
     this.term = replica.status.term;
     this.#replica = replica;
     this.#applier = applier;
     this.#timestamper = timestamper;
+    this.#endedCondition = new Condition(clock);
   }
 
   get state(): StateMachine {
@@ -75,17 +80,17 @@ export class Leadership {
     return this.#ended;
   }
 
-  /** The leader reads only from producers that have little unanswered. */
+  /** While busy, the leader reads only from producers that have few unanswered bytes. */
   get busy(): boolean {
     return this.#reaches(BUSY);
   }
 
-  /** The leader reads from no producer. */
+  /** While full, the leader reads from no producer. */
   get full(): boolean {
     return this.#reaches(FULL);
   }
 
-  /** It grows for as long as the group gets anything done. */
+  /** Grows for as long as the broker group makes progress. */
   get appliedIndex(): LogIndex {
     return this.#applier.appliedIndex;
   }
@@ -104,6 +109,11 @@ export class Leadership {
     this.#listeners.delete(listener);
   }
 
+  /** Resolves true after `ms`, or false as soon as the leadership ends. */
+  async sleep(ms: number): Promise<boolean> {
+    return !(await this.#endedCondition.until(() => this.#ended, ms));
+  }
+
   /** Calls `done` once the change is committed and applied, or never. */
   propose(change: Change, done: (result: Result) => void, records?: Uint8Array): void {
     const { correction, stamp } = this.#timestamper.next();
@@ -111,12 +121,12 @@ export class Leadership {
     this.#append(stamp, change, done, records);
   }
 
-  /** Records the time, if the log has need of that. Call it now and then. */
+  /** Proposes an empty entry if the log needs a fresh timestamp. Call it periodically. */
   tick(): void {
     if (this.#timestamper.tickIsDue) this.propose(TICK, () => {});
   }
 
-  /** Like `propose`, but rejects when the tenure ends first or the change is refused. */
+  /** Like `propose`, but rejects if the leadership ends first or the change is refused. */
   async commit(change: Change, records?: Uint8Array): Promise<void> {
     const result = await this.commitThen(change, (applied) => applied, records);
     if (result.kind === "refused") throw errorOf(result);
@@ -136,7 +146,7 @@ export class Leadership {
     });
   }
 
-  /** Calls `done` once all that is applied now is as safe as the broker's mode promises, or never. */
+  /** On a SYNC_MASTER, calls `done` once a slave has all that is applied now, or never. Elsewhere it calls it at once. */
   whenSlaveAcked(done: () => void): void {
     if (this.#slaveWaiters === null) return done();
     this.#slaveWaiters.push({ index: this.#applier.appliedIndex, done });
@@ -156,12 +166,12 @@ export class Leadership {
     });
   }
 
-  /** Throws if the tenure is over. What was read from the index before an `await` means nothing then. */
+  /** Throws if the leadership has ended. Whatever was read from the index before an `await` may be stale then. */
   assertActive(): void {
     if (this.#ended) throw notLeader();
   }
 
-  /** Resolves once the state shows all that any leader had acknowledged when this was called. */
+  /** Raft's read index: resolves once the state shows all that any leader had acknowledged before the call. */
   async readBarrier(): Promise<void> {
     if (this.#reads.size >= MAX_PENDING_READS) throw new OrdoError("UNAVAILABLE", "too many reads are waiting");
     await this.#whileServing<void>((done) => this.#reads.set(this.#replica.readIndex(), { index: null, done }));
@@ -198,6 +208,7 @@ export class Leadership {
     this.#reads.clear();
     for (const listener of this.#listeners) listener.onLeadershipEnd();
     this.#listeners.clear();
+    this.#endedCondition.notifyAll();
   }
 
   #append(stamp: Stamp, change: Change, done: (result: Result) => void, records?: Uint8Array): void {

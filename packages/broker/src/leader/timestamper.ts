@@ -3,20 +3,20 @@ import type { MajorityClock } from "../replication/peers/majority-clock.js";
 import { formatOf, type Stamp } from "../state/command.js";
 import type { StateMachine } from "../state/state-machine.js";
 
-/** Less than this can be the readings of the peers' clocks coming and going. */
-const LEAST_LEAP_MS = 5000;
-const LONGEST_TICK_MS = 60_000;
+/** A smaller change is not a jump of the clocks: it can come from peers' readings arriving and expiring. */
+const MIN_LEAP_MS = 5000;
+const MAX_TICK_INTERVAL_MS = 60_000;
 
-/** Gives one leader's entries their times, which `LogTime` describes. */
+/** Gives each entry that the leader proposes its timestamps. state/log-time.ts explains what they mean. */
 export class Timestamper {
   readonly #state: StateMachine;
   readonly #clock: Clock;
   readonly #majority: MajorityClock;
   #logMs: number;
   #clockMs: number;
-  /** By the monotonic clock. */
+  /** When the last entry was stamped, by the monotonic clock. */
   #stampedAtMs: number;
-  /** The majority's clock less the monotonic one, as of the last stamp. Null until a majority's clocks are heard. */
+  /** The majority's clock minus the monotonic one, at the last stamp. Null until a majority's clocks are known. */
   #offsetMs: number | null;
 
   constructor(state: StateMachine, clock: Clock, majority: MajorityClock) {
@@ -26,7 +26,7 @@ export class Timestamper {
     this.#logMs = state.time.logMs;
     this.#clockMs = state.time.clockMs;
     this.#stampedAtMs = clock.now();
-    this.#offsetMs = this.#presentOffsetMs;
+    this.#offsetMs = this.#currentOffsetMs;
   }
 
   /** The wall time that a majority's clocks have reached. */
@@ -40,17 +40,17 @@ export class Timestamper {
   }
 
   /**
-   * Whether the log should record the time even if nothing else happens: when the clocks have moved in a step, and
-   * now and then until they have made up for a step back, so that an idle stretch does not look like a leap.
+   * Whether the log needs a timestamp even if nothing else happens. It does when the clocks have jumped. After a step
+   * back it also does periodically, until they have made up for it, so that idle time does not look like a jump forward.
    */
   get tickIsDue(): boolean {
     const step = this.#state.time.openStep;
     const passedMs = this.#nextClockMs - this.#clockMs;
-    const everyMs = step === undefined ? Infinity : Math.min(LONGEST_TICK_MS, (step.fromMs - step.toMs) / 4);
+    const everyMs = step === undefined ? Infinity : Math.min(MAX_TICK_INTERVAL_MS, (step.fromMs - step.toMs) / 4);
     return passedMs < 0 || passedMs > everyMs || this.#leapMs > 0;
   }
 
-  /** If the clocks have been set back, `correction` must enter the log first. It says when the last entry truly was. */
+  /** If the clocks have been set back, `correction` must enter the log first. It gives the true time of the last entry. */
   next(): { readonly stamp: Stamp; readonly correction: Stamp | null } {
     const clockMs = this.#nextClockMs;
     const nowMs = this.#clock.now();
@@ -58,7 +58,7 @@ export class Timestamper {
     const correction = clockMs < this.#clockMs ? this.#stampAt(Math.max(0, clockMs - idleMs)) : null;
     const stamp = this.#stampAt(clockMs, this.#leapMs);
     this.#stampedAtMs = nowMs;
-    this.#offsetMs = this.#presentOffsetMs ?? this.#offsetMs;
+    this.#offsetMs = this.#currentOffsetMs ?? this.#offsetMs;
     return { correction, stamp };
   }
 
@@ -71,14 +71,14 @@ export class Timestamper {
     return this.#recordsSteps ? nextMs : Math.max(nextMs, this.#clockMs);
   }
 
-  get #presentOffsetMs(): number | null {
+  get #currentOffsetMs(): number | null {
     const { wallMs } = this;
     return wallMs === 0 ? null : wallMs - this.#clock.now();
   }
 
   get #leapMs(): number {
-    const leapMs = Math.round((this.#presentOffsetMs ?? -Infinity) - (this.#offsetMs ?? Infinity));
-    return this.#recordsSteps && leapMs > LEAST_LEAP_MS ? leapMs : 0;
+    const leapMs = Math.round((this.#currentOffsetMs ?? -Infinity) - (this.#offsetMs ?? Infinity));
+    return this.#recordsSteps && leapMs > MIN_LEAP_MS ? leapMs : 0;
   }
 
   #stampAt(clockMs: number, leapMs: number = 0): Stamp {

@@ -1,4 +1,4 @@
-import type { LeaderServices } from "../leader-services.js";
+import type { MonitoredLeader } from "./sources.js";
 import { ONE_BATCH } from "../storage/message-reader.js";
 import type { Backlog } from "./backlogs.js";
 import { BoundedSearch, SEARCH_MS } from "./bounded-search.js";
@@ -11,15 +11,15 @@ export class BacklogAges {
   readonly #search = new BoundedSearch();
 
   /** In milliseconds. When the budget ends, a backlog has the age of the queues that were seen, or none. */
-  async of(leaderServices: LeaderServices, backlogs: readonly Backlog[]): Promise<Map<Backlog, number>> {
+  async of(leader: MonitoredLeader, backlogs: readonly Backlog[]): Promise<Map<Backlog, number>> {
     const ages = new Map(backlogs.filter(({ lag }) => lag === 0).map((backlog) => [backlog, 0]));
-    await this.#search.run(leaderServices.context, () => search(leaderServices, backlogs, ages));
+    await this.#search.run(leader.context, () => search(leader, backlogs, ages));
     return ages;
   }
 }
 
 async function search(
-  { leadership, reader, context: { clock } }: LeaderServices,
+  { leadership, reader, context: { clock } }: MonitoredLeader,
   backlogs: readonly Backlog[],
   ages: Map<Backlog, number>,
 ): Promise<void> {

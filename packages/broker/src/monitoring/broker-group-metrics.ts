@@ -1,7 +1,7 @@
 /** The series that describe a whole group. Only the serving leader has any, so that a sum counts each once. */
 import { gauge, type Labels, type MetricFamily, type Sample } from "@ordomq/metrics";
 import { deadLetterGroup, isDeadLetterTopic, isHostedBy } from "@ordomq/protocol";
-import type { LeaderServices } from "../leader-services.js";
+import type { MonitoredLeader } from "./sources.js";
 import { subscriptionKey } from "../stats.js";
 import type { BacklogAges } from "./backlog-ages.js";
 import { type Backlog, backlogsOf } from "./backlogs.js";
@@ -11,17 +11,14 @@ export const MAX_LISTED = 2000;
 /** rocketmq-exporter gives the ordinals of RocketMQ's MessageModel. */
 const MESSAGE_MODEL = { broadcasting: "0", clustering: "1" } as const;
 
-export async function brokerGroupMetrics(
-  leaderServices: LeaderServices | null,
-  ages: BacklogAges,
-): Promise<MetricFamily[]> {
-  if (leaderServices === null) return [];
-  const { leadership, context, node } = leaderServices;
+export async function brokerGroupMetrics(leader: MonitoredLeader | null, ages: BacklogAges): Promise<MetricFamily[]> {
+  if (leader === null) return [];
+  const { leadership, context } = leader;
   const { config, stats } = context;
   const own = { cluster: config.clusterName, broker: config.brokerName };
   const allBacklogs = backlogsOf(leadership.state);
   const backlogs = allBacklogs.slice(0, MAX_LISTED);
-  const ageOf = await ages.of(leaderServices, backlogs);
+  const ageOf = await ages.of(leader, backlogs);
   if (leadership.ended) return [];
 
   const sizes = leadership.state.topics
@@ -36,7 +33,7 @@ export async function brokerGroupMetrics(
   const allDeadLetterTopics = sizes.filter(({ topic }) => isDeadLetterTopic(topic));
   const [topics, deadLetterTopics] = [allTopics.slice(0, MAX_LISTED), allDeadLetterTopics.slice(0, MAX_LISTED)];
   const labelsOf = ({ subscription: { topic, group } }: Backlog): Labels => ({ ...own, topic, group });
-  const online = onlineConsumers(leaderServices, backlogs);
+  const online = onlineConsumers(leader, backlogs);
   const ofBroker = (value: number): Sample[] => [[{ ...own, brokerIP: config.advertisedAddress }, value]];
   return [
     gauge(
@@ -84,7 +81,7 @@ export async function brokerGroupMetrics(
     gauge(
       "rocketmq_brokeruntime_commitlog_disk_ratio",
       "Used share of the leader's disk",
-      ofBroker(node.disk.usage.usedPercent / 100),
+      ofBroker(leader.disk.usedPercent / 100),
     ),
     gauge("ordomq_held_messages", "Delayed and half messages that are pending", [
       [own, leadership.state.scheduledMessages],
@@ -94,23 +91,23 @@ export async function brokerGroupMetrics(
       [{ ...own, kind: "backlogs" }, allBacklogs.length - backlogs.length],
       [{ ...own, kind: "ages" }, backlogs.length - ageOf.size],
     ]),
-    ...replicaMetrics(leaderServices, own),
+    ...replicaMetrics(leader, own),
   ];
 }
 
 /** By `subscriptionKey`. */
-function onlineConsumers({ coordinator }: LeaderServices, backlogs: readonly Backlog[]): Map<string, number> {
+function onlineConsumers(leader: MonitoredLeader, backlogs: readonly Backlog[]): Map<string, number> {
   const counts = new Map<string, number>();
   for (const group of new Set(backlogs.map(({ subscription }) => subscription.group))) {
-    for (const key of coordinator.registry.of(group).map(({ hello }) => subscriptionKey(hello)))
+    for (const key of leader.consumerTopics(group).map((topic) => subscriptionKey({ group, topic })))
       counts.set(key, (counts.get(key) ?? 0) + 1);
   }
   return counts;
 }
 
-function replicaMetrics({ monitor, node }: LeaderServices, own: Labels): MetricFamily[] {
-  const { commitIndex } = node.replica.status;
-  const replicas = monitor.members().map(({ member, ...report }) => ({
+function replicaMetrics(leader: MonitoredLeader, own: Labels): MetricFamily[] {
+  const { commitIndex } = leader;
+  const replicas = leader.members().map(({ member, ...report }) => ({
     labels: { ...own, replica: member?.id ?? "", seat: member?.role ?? "" },
     ...report,
   }));

@@ -1,6 +1,5 @@
-import { authorizedRoutes, type Authorizer, type HttpApp } from "@ordomq/auth";
 import type { Disk } from "@ordomq/commitlog";
-import { type Labels, type MetricFamily, Metrics, type Monitored, serveMonitoring } from "@ordomq/metrics";
+import { type Labels, type MetricFamily, Metrics, type Monitored } from "@ordomq/metrics";
 import type { Broker } from "../broker.js";
 import type { BrokerConfig } from "../config.js";
 import { BacklogAges } from "./backlog-ages.js";
@@ -8,12 +7,6 @@ import { brokerGroupMetrics } from "./broker-group-metrics.js";
 import { nodeMetrics } from "./node-metrics.js";
 import { timedDisk } from "./timed-disk.js";
 import { TransactionMetrics } from "./transaction-metrics.js";
-
-export function brokerHttpInterface(gate: Authorizer, monitor: Monitored): HttpApp {
-  const routes = authorizedRoutes(gate);
-  serveMonitoring(routes, monitor);
-  return routes.app;
-}
 
 /** A broker's health and metrics. It answers before there is a broker, since a large store takes long to open. */
 export class BrokerMonitor implements Monitored {
@@ -51,14 +44,8 @@ export class BrokerMonitor implements Monitored {
   async collect(): Promise<MetricFamily[]> {
     const broker = this.#broker;
     if (broker === null) return [];
-    const { leaderServices } = broker;
-    const ofGroup = await Promise.all([
-      brokerGroupMetrics(leaderServices, this.#ages),
-      this.#transactions.collect(leaderServices),
-    ]);
-    return [
-      ...(leaderServices?.leadership.ended === false ? ofGroup.flat() : []),
-      ...nodeMetrics(broker, this.#labels),
-    ];
+    const leader = broker.monitoredLeader;
+    const ofGroup = await Promise.all([brokerGroupMetrics(leader, this.#ages), this.#transactions.collect(leader)]);
+    return [...(leader?.leadership.ended === false ? ofGroup.flat() : []), ...nodeMetrics(broker, this.#labels)];
   }
 }

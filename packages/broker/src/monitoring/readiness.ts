@@ -1,4 +1,3 @@
-import type { LeaderServices } from "../leader-services.js";
 import type { NodeContext } from "../node-context.js";
 import type { Applier } from "../replication/applier.js";
 import type { DiskMonitor } from "../replication/disk-monitor.js";
@@ -55,9 +54,5 @@ export class Readiness {
     if (!this.#reachedByVoters) return "not yet reached by the other members";
     if (role === "leader" && serving === null) return "taking or handing over leadership";
     return serving?.lacksSlave === true ? "no slave in reach" : null;
-  }
-
-  whyNot(replica: Replica | null, leaderServices: LeaderServices | null): string | null {
-    return this.notReadyReason(replica, leaderServices?.monitor.slaves ?? null);
   }
 }

@@ -24,6 +24,8 @@ export interface MonitoredLeader {
   readonly reader: Pick<MessageReader, "queue" | "endOf" | "batches">;
   /** True on a SYNC_MASTER that can reach no slave. */
   readonly lacksSlave: boolean;
+  readonly commitIndex: number;
+  readonly disk: DiskUsage;
   members(): readonly MemberReport[];
   /** Returns the topic of each connected consumer of the consumer group. */
   consumerTopics(group: string): readonly string[];

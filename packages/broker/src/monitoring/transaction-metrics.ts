@@ -1,6 +1,5 @@
 import { gauge, type MetricFamily } from "@ordomq/metrics";
-import type { LeaderServices } from "../leader-services.js";
-import { undecided } from "../scheduled/undecided.js";
+import type { MonitoredLeader } from "./sources.js";
 import { NEVER_MS } from "../storage/indexes/scheduled-index.js";
 import { BoundedSearch } from "./bounded-search.js";
 
@@ -13,12 +12,12 @@ export class TransactionMetrics {
   /** A scrape that the index is too slow for repeats these, so that an alert does not flap. */
   #counts = { exhausted: 0, unattended: 0 };
 
-  async collect(leaderServices: LeaderServices | null): Promise<MetricFamily[]> {
-    if (leaderServices === null) return [];
-    const { clusterName: cluster, brokerName: broker } = leaderServices.context.config;
-    await this.#search.run(leaderServices.context, async () => {
+  async collect(leader: MonitoredLeader | null): Promise<MetricFamily[]> {
+    if (leader === null) return [];
+    const { clusterName: cluster, brokerName: broker } = leader.context.config;
+    await this.#search.run(leader.context, async () => {
       const counts = { exhausted: 0, unattended: 0 };
-      for await (const { dueAtMs } of undecided(leaderServices, MAX_COUNTED)) {
+      for await (const { dueAtMs } of leader.undecidedTransactions(MAX_COUNTED)) {
         counts[dueAtMs >= NEVER_MS ? "exhausted" : "unattended"]++;
       }
       this.#counts = counts;

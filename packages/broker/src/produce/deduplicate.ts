@@ -1,3 +1,7 @@
+/**
+ * Deduplicates sends by their dedup keys, which the leader looks up in its index before it proposes a batch. A producer's
+ * own retries need no key: state/producers.ts drops those by their sequence numbers.
+ */
 import {
   type Duplicate,
   FIELD,
@@ -20,21 +24,21 @@ interface Named<Name> {
 }
 
 /**
- * Takes out the messages whose dedup keys are stored already, and those that would be held under an id that is taken.
- * Keys and ids stay claimed until `release` is called, which must wait until the batch is applied: it may yet be
- * refused, and then they are free again.
+ * Removes the messages whose dedup keys are stored already, and scheduled messages whose ids are in use. The keys and ids
+ * stay locked until `unlock` is called. Call it only once the entry is applied, since the state machine may still refuse
+ * the batch, and its keys are then free again.
  */
 export async function withoutDuplicates(
   leader: LeaderContext,
   { command, records, allOrNone }: ValidatedBatch,
-): Promise<ValidatedBatch & { readonly release: () => void }> {
+): Promise<ValidatedBatch & { readonly unlock: () => void }> {
   const { topic, queueId, dueAtMs } = command;
   const parts = splitRecords(records);
   const keys = parts.flatMap((record, position) => {
     const name = fieldOf(record, 0, FIELD.dedupKey);
     return name === null ? [] : { position, name };
   });
-  // The SDK never makes one id twice, but a relayed message comes with whichever its sender chose.
+  // The SDK never makes one id twice, but a forwarded message has whatever id its sender chose.
   const ids = parts.flatMap((record, position) => {
     if (dueAtMs.length === 0 || fieldOf(record, 0, FIELD.extensions) === null) return [];
     return { position, name: fieldOf(record, 0, FIELD.messageId)?.toString() ?? "" };
@@ -45,7 +49,7 @@ export async function withoutDuplicates(
   ];
   if (new Set(names).size < names.length)
     throw new OrdoError("INVALID_ARGUMENT", "two messages of one batch have the same dedup key or id");
-  const release = await leader.locks.acquire(names);
+  const unlock = await leader.locks.acquire(names);
   const topicId = leader.leadership.state.topics.get(topic)?.id ?? 0;
   const idConflicts = (await findUsedIds(leader, topicId, ids)).map(({ position }) => ({
     position,
@@ -55,7 +59,7 @@ export async function withoutDuplicates(
   const found = [...idConflicts, ...(await findByDedupKeys(leader, topicId, keys))];
   const dropped = new Map<number, Duplicate>(found.map((duplicate) => [duplicate.position, duplicate]));
   if (allOrNone && dropped.size > 0 && dropped.size < parts.length) {
-    release();
+    unlock();
     const key = quoted(keys.find(({ position }) => dropped.has(position))?.name.toString());
     const problem = `${dropped.size} of the batch's ${parts.length} messages ${dropped.size === 1 ? "is" : "are"} stored already`;
     throw new OrdoError("PARTLY_DUPLICATE", `${problem} (dedupKey ${key}), and a batch is stored whole or not at all`);
@@ -66,13 +70,13 @@ export async function withoutDuplicates(
     records: dropped.size === 0 ? records : Buffer.concat(parts.filter(kept)),
     needsDedup: true,
     allOrNone,
-    release,
+    unlock,
   };
 }
 
 export async function findOriginals(
   leader: LeaderContext,
-  { topic, dedupKeys }: FindOriginalsRequest,
+  { topic, dedupKeys }: Omit<FindOriginalsRequest, "header">,
 ): Promise<FindOriginalsReply> {
   if (dedupKeys.length > LIMITS.batchMessages)
     throw new OrdoError("LIMIT_EXCEEDED", `a look-up takes at most ${LIMITS.batchMessages} dedup keys`);
@@ -88,7 +92,7 @@ async function findByDedupKeys(
   keys: readonly Named<Buffer>[],
 ): Promise<Duplicate[]> {
   const originals = await reader.withIndex(async ({ dedup, scheduled }) => {
-    // A message that was cancelled must not keep its replacement out.
+    // A cancelled message must not make its replacement a duplicate.
     const unlessCancelled = async (original: Original | null): Promise<Original | null> => {
       if (original === null || original.entryIndex <= leadership.state.logStart) return null;
       const delayed = original.offset === undefined;
@@ -98,7 +102,8 @@ async function findByDedupKeys(
     return Promise.all((await dedup.find(topicId, names)).map(unlessCancelled));
   });
   const { time } = leadership.state;
-  // After a step back the clocks may leap at any moment, and what was stamped meanwhile is placed only once the log knows.
+  // Clocks that were set back may jump forward again at any moment. Until the log records that jump, messages from the
+  // time between look old by the wall clock, so the window is measured from the last timestamp in the log.
   const sinceMs = (time.openStep === undefined ? leadership.wallMs : time.clockMs) - context.config.dedupWindowMs;
   return keys.flatMap(({ position }, i): Duplicate | [] => {
     const original = originals[i];

@@ -1,8 +1,9 @@
-/** What the leader settles about a batch before it proposes it: that it is sound, and when it is due. */
+/** Checks a producer's batch before the leader proposes it, and works out when its scheduled messages are due. */
 import {
   asBuffer,
   type Batch,
   checkBatch,
+  checkName,
   type Delay,
   forwardedProducerGroup,
   invalid,
@@ -10,38 +11,48 @@ import {
   LIMITS,
   OrdoError,
   PERM,
-  type ProducerHello,
   type StoreBatch,
   type TargetQueue,
 } from "@ordomq/protocol";
+import { delayOfLevel } from "../config.js";
 import type { LeaderContext } from "../leader/leader-context.js";
+import type { ProducerOptions } from "./producer-session.js";
 
-/** The SDK holds a time to the limit by its own clock, which may be ahead. */
+/** Leaves room to add a batch's count and stay a safe integer. */
+const MAX_SEQUENCE = 2 ** 52;
+/** The SDK checks a due time against the limit by its own clock, which may be ahead of the brokers' clocks. */
 const CLOCK_SLACK_MS = 24 * 3_600_000;
 
 export interface ValidatedBatch {
   readonly command: StoreBatch;
   readonly records: Buffer;
-  /** Only a look-up can tell whether its messages are new. */
+  /** The batch has dedup keys or message ids that must be looked up in the index. */
   readonly needsDedup: boolean;
-  /** It is refused if only some of them are. */
+  /** The batch is refused if some of its messages are duplicates and others are not. */
   readonly allOrNone: boolean;
 }
 
-/** Throws the batch's refusal. */
+export function validateQueue(queue: TargetQueue | undefined, sequence: number): TargetQueue {
+  checkName("topic", queue?.topic);
+  checkName("layout id", queue.queueMapId);
+  if (sequence > MAX_SEQUENCE) throw invalid(`a sequence number may be at most ${MAX_SEQUENCE}`);
+  return queue;
+}
+
+/** Throws an `OrdoError` that says why the batch is refused. */
 export function validateBatch(
   leader: LeaderContext,
-  hello: ProducerHello,
-  lane: TargetQueue,
-  batch: Batch,
+  producer: ProducerOptions,
+  queue: TargetQueue,
+  batch: Omit<Batch, "requestId">,
 ): ValidatedBatch {
   const { config } = leader.context;
-  const { sessionId } = hello;
-  const group = hello.forwards ? forwardedProducerGroup(lane.topic) : hello.group;
+  const { sessionId } = producer;
+  const group = producer.forwards ? forwardedProducerGroup(queue.topic) : producer.group;
   const { firstSequence, count, resolvedBelow, delays, half } = batch;
   const records = asBuffer(batch.records);
   const { orderKeys, dedupKeys, extensions } = checkBatch(records, count, config.maxBodyBytes);
-  if (isDeadLetterTopic(lane.topic)) throw invalid("only the brokers write dead letters");
+  if (isDeadLetterTopic(queue.topic)) throw invalid("only the brokers write dead letters");
   if ((config.permission & PERM.write) === 0)
     throw new OrdoError("NOT_WRITABLE", `the brokerPermission of ${config.brokerName} allows no sends`);
   if (half && config.rejectTransactions)
@@ -52,8 +63,8 @@ export function validateBatch(
   }
   let dueAtMs: number[] = [];
   if (half || delays.length > 0) {
-    if (orderKeys && leader.leadership.state.topics.get(lane.topic)?.topic?.order === "strict") {
-      throw invalid(`topic ${lane.topic} is strictly ordered, so a message with an order key cannot be held back`);
+    if (orderKeys && leader.leadership.state.topics.get(queue.topic)?.topic?.order === "strict") {
+      throw invalid(`topic ${queue.topic} is strictly ordered, so a message with an order key cannot be held back`);
     }
     const nowMs = leader.leadership.startOfDelayMs;
     dueAtMs = half
@@ -61,14 +72,9 @@ export function validateBatch(
       : delays.map((delay) => dueTimeOf(delay, nowMs, config.delayLevelsMs));
   }
   const numbers = { firstSequence, count, resolvedBelow };
-  const command = { sessionId, ...lane, ...numbers, dueAtMs, transactionGroup: half ? group : "", duplicates: [] };
+  const command = { sessionId, ...queue, ...numbers, dueAtMs, transactionGroup: half ? group : "", duplicates: [] };
   const needsDedup = dedupKeys || (extensions && dueAtMs.length > 0);
   return { command, records, needsDedup, allOrNone: batch.allOrNone === true };
-}
-
-/** As in RocketMQ, a level beyond the last counts as the last. */
-export function delayOfLevel(level: number, levelsMs: readonly number[]): number {
-  return levelsMs[Math.min(level, levelsMs.length) - 1] ?? 0;
 }
 
 function dueTimeOf({ by }: Delay, nowMs: number, levelsMs: readonly number[]): number {

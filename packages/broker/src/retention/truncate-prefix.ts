@@ -1,8 +1,13 @@
+/**
+ * Deletes a prefix of the log, behind a snapshot. The leader applies the expiring entries once more, to a scratch state.
+ * That gives the snapshot, and shows the pending scheduled messages, which it must first copy to the end of the log.
+ */
 import { LIMITS, OrdoError, type ScheduledMessage } from "@ordomq/protocol";
 import type { LogIndex } from "@ordomq/raft";
 import { yieldToLoop } from "@ordomq/runtime";
-import type { LeaderServices } from "../leader-services.js";
+import type { LeaderContext } from "../leader/leader-context.js";
 import { notLeader } from "../leader/leadership.js";
+import type { NodeServices } from "../leader/node-services.js";
 import { discardOrphans, lockNameOf } from "../scheduled/release.js";
 import { decodeCommand } from "../state/command.js";
 import type { StateEvent } from "../state/observer.js";
@@ -15,17 +20,22 @@ interface ScheduledRecord {
   readonly record: Buffer;
 }
 
-/**
- * Has the entries through this one expire. It applies them once more, to a state of its own, which gives the checkpoint
- * for the new start, and shows each held message that must first be moved out of them. A dry run only
- * finds the sizes.
- */
+export interface Truncation {
+  /** The last entry to delete. */
+  readonly through: LogIndex;
+  /** Only measure the sizes. */
+  readonly dryRun: boolean;
+  /** Called as the truncation is applied, before any later entry is. */
+  readonly onApplied: () => void;
+}
+
+/** Resolves with the size of the entries, and the size of the scheduled messages that were copied out of them. */
 export async function truncatePrefix(
-  leader: LeaderServices,
-  through: LogIndex,
-  dryRun: boolean = false,
+  leader: LeaderContext,
+  node: Pick<NodeServices, "store" | "replica">,
+  { through, dryRun, onApplied }: Truncation,
 ): Promise<{ bytes: number; keptBytes: number }> {
-  const { context, leadership, consume, node } = leader;
+  const { context, leadership } = leader;
   const { snapshot } = node.store;
   const state = new StateMachine(context.config.brokerName, snapshot?.state ?? null);
   const sizes = { bytes: 0, keptBytes: 0 };
@@ -33,7 +43,7 @@ export async function truncatePrefix(
   while (last.index < through) {
     const entries = await node.replica.read(last.index + 1, READ_BYTES, through);
     if (entries === null || leadership.ended) throw notLeader();
-    // This node was still letting go of what expired in the last step.
+    // This node is still deleting what expired in the last step.
     if (entries.length === 0) return sizes;
     const scheduled: ScheduledRecord[] = [];
     const observe = (event: StateEvent): void => {
@@ -59,11 +69,7 @@ export async function truncatePrefix(
   const topics = state.topics
     .all()
     .map(({ topic, id, queueEnds }) => ({ topic: topic?.name ?? "", topicId: id, offsets: queueEnds }));
-  await leadership.commitThen(
-    { $case: "truncatePrefix", value: { ...last, topics } },
-    () => consume.refresh(),
-    checkpoint,
-  );
+  await leadership.commitThen({ $case: "truncatePrefix", value: { ...last, topics } }, onApplied, checkpoint);
   return sizes;
 }
 
@@ -71,15 +77,15 @@ function locationOf({ entryIndex, position }: ScheduledMessage): string {
   return `${entryIndex}/${position}`;
 }
 
-/** Appends those again that are still pending in these very entries, and returns their size. */
-function rewritePending(leader: LeaderServices, stored: readonly ScheduledRecord[], dryRun: boolean): Promise<number> {
+/** Appends a copy of each message that is still pending at this location in the log, and returns their total size. */
+function rewritePending(leader: LeaderContext, stored: readonly ScheduledRecord[], dryRun: boolean): Promise<number> {
   const { leadership, reader, locks } = leader;
   const records = new Map(stored.map((each) => [locationOf(each.scheduled), each]));
   return locks.runExclusive(
     stored.map(({ scheduled }) => lockNameOf(scheduled)),
     async () => {
       const timers = await reader.withIndex(async ({ scheduled: index }) => {
-        // One that has lost its timer would be taken for decided, and expire.
+        // A message that has lost its timer would look decided, and would expire.
         await index.verifyTimers(stored.map(({ scheduled }) => scheduled));
         // A half message's timer moves with each check.
         const current = async ({ scheduled }: ScheduledRecord): Promise<ScheduledMessage> =>

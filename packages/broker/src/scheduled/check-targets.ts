@@ -1,24 +1,18 @@
 import type { ScheduledMessage, TransactionCheck } from "@ordomq/protocol";
 
-/** A connected producer that answers for its group's transactions. */
+/** A connected producer that answers the transaction checks of its producer group. */
 export interface TransactionCheckTarget {
-  /** False while it is silent, or has too many questions open. */
-  readonly canTakeCheck: boolean;
+  /** False while the producer is silent or has too many open checks, and for a topic that it may not send to. */
+  canTakeCheck(topic: string): boolean;
   sendCheck(check: Omit<TransactionCheck, "id">): void;
 }
 
-/** What settles who can be asked about a transaction. */
+/** The producer group and topic that select a producer for a transaction check. */
 export type CheckKey = Pick<ScheduledMessage, "transactionGroup" | "topic">;
 
-/** Who can be asked about a producer group's transactions. */
+/** The producers that can be asked about each producer group's transactions. */
 export class TransactionCheckTargets {
   readonly #byGroup = new Map<string, Set<TransactionCheckTarget>>();
-  readonly #scopes = new WeakMap<TransactionCheckTarget, (topic: string) => boolean>();
-
-  /** A check that a producer has no right to answer would still count against the transaction. */
-  restrictTopics(target: TransactionCheckTarget, covers: (topic: string) => boolean): void {
-    this.#scopes.set(target, covers);
-  }
 
   add(group: string, target: TransactionCheckTarget): void {
     this.#byGroup.set(group, (this.#byGroup.get(group) ?? new Set()).add(target));
@@ -30,15 +24,13 @@ export class TransactionCheckTargets {
     if (targets?.size === 0) this.#byGroup.delete(group);
   }
 
-  hasTarget(checkKey: CheckKey): boolean {
-    return this.choose(checkKey, 0) !== undefined;
+  hasTarget(key: CheckKey): boolean {
+    return this.choose(key, 0) !== undefined;
   }
 
-  /** Successive turns go to different producers, so that one that is stuck cannot use up a transaction's checks. */
+  /** Successive turns go to different producers, so that a stuck one cannot use up a transaction's checks. */
   choose({ transactionGroup, topic }: CheckKey, turn: number): TransactionCheckTarget | undefined {
-    const eligible = [...(this.#byGroup.get(transactionGroup) ?? [])].filter(
-      (target) => target.canTakeCheck && this.#scopes.get(target)?.(topic) !== false,
-    );
+    const eligible = [...(this.#byGroup.get(transactionGroup) ?? [])].filter((target) => target.canTakeCheck(topic));
     return eligible[turn % eligible.length];
   }
 }

@@ -1,52 +1,60 @@
-import { type DecideReply, type DecideRequest, OrdoError, quoted } from "@ordomq/protocol";
+/** Commits or rolls back a transaction, or cancels a delayed message. The first decision about a message stands. */
+import { type DecideReply, type DecideRequest, invalid, quoted } from "@ordomq/protocol";
 import type { LeaderContext } from "../leader/leader-context.js";
 import type { ScheduledState } from "../storage/indexes/scheduled-index.js";
 import { lockNameOf, release } from "./release.js";
 
-/** Commits or rolls back a transaction of any producer group. */
-export async function decideTransaction(leader: LeaderContext, request: DecideRequest): Promise<DecideReply> {
-  const { leadership, reader, context } = leader;
-  const { topic, messageId } = request;
-  const state = await reader.withIndex(({ scheduled }) =>
-    scheduled.find(leadership.state.topics.get(topic)?.id ?? 0, messageId),
-  );
-  const group = state?.scheduled.transactionGroup;
-  if (group === "") throw new OrdoError("INVALID_ARGUMENT", `message ${quoted(messageId)} is a delayed message`);
-  const reply = await decide(leader, { ...request, transactionGroup: group ?? "" });
-  if (state?.outcome === "pending")
-    context.log.info({ topic, messageId, group, fate: reply.outcome }, "an administrator has decided a transaction");
+type Decision = Omit<DecideRequest, "header">;
+
+/** Decides for a producer, which may cancel a delayed message or decide a transaction of its own producer group. */
+export function decide(leader: LeaderContext, decision: Decision): Promise<DecideReply> {
+  return decideOnce(leader, decision, ({ scheduled: { transactionGroup: group } }) => {
+    if (group === decision.transactionGroup && !(decision.release && group === "")) return;
+    const kind = group === "" ? "a delayed message" : `a transaction of producer group ${group}`;
+    throw invalid(`message ${quoted(decision.messageId)} is ${kind}`);
+  });
+}
+
+/** Decides for an administrator, who may decide a transaction of any producer group. */
+export async function decideTransaction(leader: LeaderContext, decision: Decision): Promise<DecideReply> {
+  const { topic, messageId } = decision;
+  let decidedFor: string | undefined;
+  const reply = await decideOnce(leader, decision, ({ scheduled, outcome }) => {
+    if (scheduled.transactionGroup === "") throw invalid(`message ${quoted(messageId)} is a delayed message`);
+    if (outcome === "pending") decidedFor = scheduled.transactionGroup;
+  });
+  const details = { topic, messageId, group: decidedFor, outcome: reply.outcome };
+  if (decidedFor !== undefined) leader.context.log.info(details, "an administrator has decided a transaction");
   return reply;
 }
 
-/** Commits or rolls back a transaction, or cancels a delayed message. Answers with whichever decision came first. */
-export function decide(leader: LeaderContext, request: DecideRequest): Promise<DecideReply> {
+/** `validate` throws if the caller may not decide the message that was found. */
+function decideOnce(
+  leader: LeaderContext,
+  decision: Decision,
+  validate: (state: ScheduledState) => void,
+): Promise<DecideReply> {
   const { leadership, reader, locks } = leader;
-  const { topic, messageId, transactionGroup } = request;
-  const look = (): Promise<ScheduledState | null> =>
+  const lookUp = (): Promise<ScheduledState | null> =>
     reader.withIndex(async ({ scheduled: index }) => {
-      const state = await index.find(leadership.state.topics.get(topic)?.id ?? 0, messageId);
+      const state = await index.find(leadership.state.topics.get(decision.topic)?.id ?? 0, decision.messageId);
       if (state?.outcome === "pending") await index.verifyTimers([state.scheduled]);
       return state;
     });
-  return locks.runExclusive([lockNameOf(request)], async () => {
-    let state = await look();
+  return locks.runExclusive([lockNameOf(decision)], async (): Promise<DecideReply> => {
+    let state = await lookUp();
     if (state === null) {
+      // A deposed leader must not say that there is no such message.
       await leadership.readBarrier();
       return { outcome: undefined, queueId: 0, offset: 0 };
     }
+    validate(state);
     const { scheduled } = state;
-    if (scheduled.transactionGroup !== transactionGroup || (request.release && transactionGroup === "")) {
-      const kind =
-        scheduled.transactionGroup === ""
-          ? "a delayed message"
-          : `a transaction of group ${scheduled.transactionGroup}`;
-      throw new OrdoError("INVALID_ARGUMENT", `message ${quoted(messageId)} is ${kind}`);
-    }
     if (state.outcome === "pending") {
-      await (request.release
+      await (decision.release
         ? release(leader, [scheduled])
         : leadership.commit({ $case: "discardScheduled", value: { scheduled: [scheduled] } }));
-      state = (await look()) ?? state;
+      state = (await lookUp()) ?? state;
     }
     await leadership.slaveAcked();
     return { outcome: state.outcome, queueId: scheduled.queueId, offset: state.offset };

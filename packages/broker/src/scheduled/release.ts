@@ -1,14 +1,15 @@
-import type { ScheduledMessage } from "@ordomq/protocol";
+/** Ends the wait of scheduled messages: puts them in their queues, or discards those whose topic is gone. */
+import type { ReleaseScheduled, ScheduledMessage } from "@ordomq/protocol";
 import type { LeaderContext } from "../leader/leader-context.js";
 
 const BYTES_IN_FLIGHT = 512 * 1024;
 
-/** Whoever decides about a held message claims this name first. */
+/** Whoever decides a scheduled message locks this name first. */
 export function lockNameOf({ topic, messageId }: Pick<ScheduledMessage, "topic" | "messageId">): string {
-  return `held/${topic}/${messageId}`;
+  return `scheduled/${topic}/${messageId}`;
 }
 
-/** Discards those whose topic has been deleted, and returns the others. They must be claimed, and pending. */
+/** Discards the messages whose topic or entry has been deleted, and returns the others. All must be locked and pending. */
 export async function discardOrphans(
   { leadership }: LeaderContext,
   messages: readonly ScheduledMessage[],
@@ -21,15 +22,12 @@ export async function discardOrphans(
   return others;
 }
 
-/** Puts the messages in their queues, in this order. They must be claimed, and pending. */
+/** Puts the messages in their queues, in this order. All must be locked and pending. */
 export async function release(
   { leadership, reader }: LeaderContext,
   messages: readonly ScheduledMessage[],
 ): Promise<void> {
-  const byQueue = new Map<
-    string,
-    { topic: string; queueId: number; scheduled: ScheduledMessage[]; records: Buffer[] }
-  >();
+  const byQueue = new Map<string, ReleaseScheduled & { records: Buffer[] }>();
   let bytes = 0;
   for (const [i, scheduled] of messages.entries()) {
     const { topic, queueId } = scheduled;

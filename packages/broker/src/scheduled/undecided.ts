@@ -1,50 +1,56 @@
-/** The transactions that no check will decide: they have used up their checks, or no producer is there to ask. */
 import { LIMITS, type ListUndecidedReply, type ListUndecidedRequest, type ScheduledMessage } from "@ordomq/protocol";
-import type { LeaderServices } from "../leader-services.js";
+import type { LeaderContext } from "../leader/leader-context.js";
 import { firstTimerAt, NEVER_MS, type TimerPosition } from "../storage/indexes/scheduled-index.js";
+import type { TransactionCheckTargets } from "./check-targets.js";
+import type { TransactionChecker } from "./transaction-checker.js";
 
 const TIMERS_PER_SCAN = 1024;
 
-/** Those that have used up their checks come first. */
-export async function listUndecided(
-  leader: LeaderServices,
-  request: ListUndecidedRequest,
-): Promise<ListUndecidedReply> {
-  const most = Math.min(request.maxTransactions, LIMITS.foundMessages);
-  const reply: ListUndecidedReply = { transactions: [] };
-  for await (const scheduled of undecided(leader, Infinity)) {
-    if (reply.transactions.length >= most) break;
-    const { topic, queueId, messageId, transactionGroup: group, checks, storedAtMs = 0, dueAtMs } = scheduled;
-    if (topic !== (request.topic || topic) || group !== (request.group || group)) continue;
-    reply.transactions.push({ topic, queueId, messageId, group, checks, storedAtMs, exhausted: dueAtMs >= NEVER_MS });
-  }
-  return reply;
-}
+/** Finds the transactions that no check will decide: they have used up their checks, or no producer is there to ask. */
+export class UndecidedTransactions {
+  readonly #leader: LeaderContext;
+  readonly #checker: TransactionChecker;
+  readonly #targets: TransactionCheckTargets;
 
-/** For each of the two kinds, it looks at no more than about `mostTimers`. */
-export async function* undecided(leader: LeaderServices, mostTimers: number): AsyncIterable<ScheduledMessage> {
-  const { leadership, scheduler, checkTargets } = leader;
-  if (leadership.state.scheduledMessages === 0) return;
-  const isLive = ({ topic, topicId, transactionGroup }: ScheduledMessage): boolean =>
-    transactionGroup !== "" && leadership.state.topics.get(topic, topicId) !== undefined;
-  for await (const scheduled of timers(leader, firstTimerAt(NEVER_MS), Infinity, mostTimers)) {
-    if (isLive(scheduled)) yield scheduled;
+  constructor(leader: LeaderContext, checker: TransactionChecker, targets: TransactionCheckTargets) {
+    this.#leader = leader;
+    this.#checker = checker;
+    this.#targets = targets;
   }
-  for await (const scheduled of timers(leader, scheduler.firstParked, leadership.wallMs, mostTimers)) {
-    if (isLive(scheduled) && !checkTargets.hasTarget(scheduled)) yield scheduled;
-  }
-}
 
-async function* timers(
-  { reader }: LeaderServices,
-  first: TimerPosition | null,
-  byMs: number,
-  most: number,
-): AsyncIterable<ScheduledMessage> {
-  for (let from = first, seen = 0; from !== null && seen < most; seen += TIMERS_PER_SCAN) {
-    const start: TimerPosition = from;
-    const page = await reader.withFlushedIndex(({ scheduled }) => scheduled.due(start, byMs, TIMERS_PER_SCAN));
-    yield* page.messages;
-    from = page.next;
+  async list(request: Omit<ListUndecidedRequest, "header">): Promise<ListUndecidedReply> {
+    const limit = Math.min(request.maxTransactions, LIMITS.foundMessages);
+    const reply: ListUndecidedReply = { transactions: [] };
+    for await (const message of this.scan(Infinity)) {
+      if (reply.transactions.length >= limit) break;
+      const { topic, queueId, messageId, transactionGroup: group, checks, storedAtMs = 0, dueAtMs } = message;
+      if (topic !== (request.topic || topic) || group !== (request.group || group)) continue;
+      reply.transactions.push({ topic, queueId, messageId, group, checks, storedAtMs, exhausted: dueAtMs >= NEVER_MS });
+    }
+    return reply;
+  }
+
+  /** Yields those that have used up their checks first. For each of the two kinds it reads about `maxTimers` at most. */
+  async *scan(maxTimers: number): AsyncIterable<ScheduledMessage> {
+    const { leadership } = this.#leader;
+    if (leadership.state.scheduledMessages === 0) return;
+    const isLive = ({ topic, topicId, transactionGroup }: ScheduledMessage): boolean =>
+      transactionGroup !== "" && leadership.state.topics.get(topic, topicId) !== undefined;
+    for await (const message of this.#timers(firstTimerAt(NEVER_MS), Infinity, maxTimers)) {
+      if (isLive(message)) yield message;
+    }
+    for await (const message of this.#timers(this.#checker.firstDeferred, leadership.wallMs, maxTimers)) {
+      if (isLive(message) && !this.#targets.hasTarget(message)) yield message;
+    }
+  }
+
+  async *#timers(first: TimerPosition | null, dueByMs: number, limit: number): AsyncIterable<ScheduledMessage> {
+    const { reader } = this.#leader;
+    for (let from = first, seen = 0; from !== null && seen < limit; seen += TIMERS_PER_SCAN) {
+      const start: TimerPosition = from;
+      const page = await reader.withFlushedIndex(({ scheduled }) => scheduled.due(start, dueByMs, TIMERS_PER_SCAN));
+      yield* page.messages;
+      from = page.next;
+    }
   }
 }

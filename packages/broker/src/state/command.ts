@@ -1,4 +1,4 @@
-/** An entry's data: format version (u8), command length (u32), the protobuf `Command`, then any records. */
+/** Encodes a log entry's data: the format version (u8), the command's length (u32), the `Command`, then any records. */
 import { StoreError } from "@ordomq/commitlog";
 import { asBuffer, Command, encode, LOG_FORMAT, messageOf } from "@ordomq/protocol";
 
@@ -26,7 +26,7 @@ export class FormatTooNew extends StoreError {
   }
 }
 
-/** The store has checked the bytes, so those that do not decode were written that way. */
+/** The store has verified the checksum, so bytes that do not decode were written that way and cannot be repaired. */
 export function decodeStored<T>(part: string, decode: () => T): T {
   try {
     return decode();

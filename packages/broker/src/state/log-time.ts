@@ -7,8 +7,9 @@ const MAX_STEPS = 1000;
 type Saved = Pick<StateSnapshot, "timeMs" | "behindMs" | "clockSteps">;
 
 /**
- * The two times of the log. Log time never goes back, so that no wrong clock can have anything deleted early. Clock
- * time is what the group's clocks showed, and follows them when they are set back. Messages are stamped with it.
+ * Tracks the two times that the log carries. Log time never goes back, and retention uses it, so that a wrong clock
+ * deletes nothing early. Clock time is what the broker group's clocks showed, and falls when they are set back. Messages
+ * are stamped with clock time.
  */
 export class LogTime {
   #logMs: number;
@@ -29,7 +30,7 @@ export class LogTime {
     return this.#clockMs;
   }
 
-  /** The last step back that stands, until the clocks have made up for it. */
+  /** The last step back that was not undone, for as long as the clocks have not made up for it. */
   get openStep(): Readonly<ClockStep> | undefined {
     const step = this.#lastEffectiveStep;
     return step !== undefined && this.#clockMs < step.fromMs ? step : undefined;
@@ -39,7 +40,7 @@ export class LogTime {
     return { timeMs: this.#logMs, behindMs: this.#logMs - this.#clockMs, clockSteps: this.#steps };
   }
 
-  /** Takes the times of the next entry. Returns how far the clocks were set back before it, which is mostly 0. */
+  /** Advances to the next entry. Returns how far the clocks were set back before it, which is usually 0. */
   advance(index: LogIndex, { timeMs, behindMs, leapMs }: Omit<Stamp, "clockUncertaintyMs">): number {
     // An entry that was written offline has no time.
     if (timeMs < this.#logMs) return 0;
@@ -52,7 +53,7 @@ export class LogTime {
     }
     for (let leftMs = leapMs, step = this.#lastEffectiveStep; step !== undefined; step = this.#lastEffectiveStep) {
       const sizeMs = step.fromMs - step.toMs;
-      // No leader sees a leap that comes while the group is down. A gap in the stamps that spans the step stands for one.
+      // No leader sees a jump forward while the broker group is down, so a gap in the stamps that spans the step counts as one.
       const spanned = fromMs < step.fromMs && toMs >= step.fromMs && toMs - fromMs > sizeMs / 2;
       if (!spanned && Math.abs(leftMs - sizeMs) >= sizeMs / 2) break;
       step.undone = true;
@@ -61,7 +62,7 @@ export class LogTime {
     return 0;
   }
 
-  /** The entries through this one have expired. */
+  /** Forgets the steps among the expired entries, through `index`. */
   expire(index: LogIndex): void {
     this.#steps = this.#steps.filter((step) => step.index > index || step === this.#steps.at(-1));
   }

@@ -2,7 +2,7 @@
  * Stores each producer's batches once and in order.
  *
  * A producer numbers its messages on each queue and never reuses a number. A batch is stored only if it starts at the
- * next number. A repeat gets the first receipt, and a batch after a missing one is refused. A seal moves the next number
+ * next number. A retry gets the first receipt, and a batch after a gap is refused. A fence moves the next number
  * past all that the producer has used, so that no attempt still on its way can be stored afterwards.
  */
 import {
@@ -32,7 +32,7 @@ export class Producers {
     return this.#sessions.size;
   }
 
-  /** Of all sessions. */
+  /** The number of queues over all sessions. */
   get queues(): number {
     return this.#queueCount;
   }
@@ -58,34 +58,37 @@ export class Producers {
     this.#sessions.delete(sessionId);
   }
 
-  /** Calls `store` if the batch is the next in its lane. `store` returns the batch's first offset, or refuses it. */
+  /** Calls `store` if the batch is the next for its queue. `store` returns the batch's first offset, or refuses it. */
   storeInSequence(batch: StoreBatch, store: () => number | Refused): Result {
     const queue = this.#sequenceStateOf(batch);
     if ("kind" in queue) return queue;
     const { firstSequence, count, resolvedBelow, duplicates } = batch;
     const { receipts } = queue;
     if (firstSequence < queue.nextSequence) {
-      const first = receipts.find((run) => run.firstSequence === firstSequence && run.count === count);
-      return first ? { kind: "receipts", runs: [first] } : refused("OUT_OF_SEQUENCE", "the batch's numbers are sealed");
+      const first = receipts.find((receipt) => receipt.firstSequence === firstSequence && receipt.count === count);
+      return first
+        ? { kind: "receipts", receipts: [first] }
+        : refused("OUT_OF_SEQUENCE", "the batch's sequence numbers are fenced");
     }
     if (firstSequence > queue.nextSequence) return refused("OUT_OF_SEQUENCE", "an earlier batch is missing");
     while (receipts[0] !== undefined && receipts[0].firstSequence + receipts[0].count <= resolvedBelow)
       receipts.shift();
-    if (receipts.length >= LIMITS.unresolvedBatches) return refused("LIMIT_EXCEEDED", "too many batches are unsettled");
+    if (receipts.length >= LIMITS.unresolvedBatches)
+      return refused("LIMIT_EXCEEDED", "too many batches are unresolved");
     const offset = store();
     if (typeof offset !== "number") return offset;
-    const run = { firstSequence, count, offset, duplicates };
-    receipts.push(run);
+    const receipt = { firstSequence, count, offset, duplicates };
+    receipts.push(receipt);
     queue.nextSequence += count;
-    return { kind: "receipts", runs: [run] };
+    return { kind: "receipts", receipts: [receipt] };
   }
 
   fence(fence: FenceQueue): Result {
     const queue = this.#sequenceStateOf(fence);
-    // A lane that cannot be opened has stored nothing, and never will.
-    if ("kind" in queue) return queue.code === "LIMIT_EXCEEDED" ? { kind: "receipts", runs: [] } : queue;
+    // A session that is at its limit of queues has stored nothing in this one, and never will.
+    if ("kind" in queue) return queue.code === "LIMIT_EXCEEDED" ? { kind: "receipts", receipts: [] } : queue;
     queue.nextSequence = Math.max(queue.nextSequence, fence.nextSequence);
-    return { kind: "receipts", runs: [...queue.receipts] };
+    return { kind: "receipts", receipts: [...queue.receipts] };
   }
 
   #sequenceStateOf({ sessionId, topic, queueMapId, queueId }: SessionQueueRef): SequenceState | Refused {

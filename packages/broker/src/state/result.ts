@@ -1,3 +1,4 @@
+/** The result of applying one command. */
 import { type BatchReceipt, type ErrorCode, OrdoError, type QueueOffset, type RedrivenLetter } from "@ordomq/protocol";
 
 const CLIPPED_CHARACTERS = 300;
@@ -8,10 +9,10 @@ export interface Refused {
   readonly message: string;
 }
 
-/** What applying a command came to. Every replica reaches the same one; the leader passes it on. */
+/** Every replica reaches the same result, and the leader passes it on to the caller. */
 export type Result =
   | { readonly kind: "done" }
-  | { readonly kind: "receipts"; readonly runs: BatchReceipt[] }
+  | { readonly kind: "receipts"; readonly receipts: BatchReceipt[] }
   | { readonly kind: "redriven"; readonly letters: readonly RedrivenLetter[] }
   /** For each settlement, the messages on which it took effect. */
   | { readonly kind: "settled"; readonly messages: readonly (readonly QueueOffset[])[] }
@@ -23,7 +24,7 @@ export function refused(code: ErrorCode, message: string): Refused {
   return { kind: "refused", code, message };
 }
 
-/** For a part of an error's message that a client has chosen. gRPC drops a reply whose trailers are too large. */
+/** Shortens client-supplied text for an error message. gRPC drops a reply whose trailers are too large. */
 export function clipped(text: string): string {
   const characters = Array.from(text.slice(0, 2 * CLIPPED_CHARACTERS + 1));
   return characters.length > CLIPPED_CHARACTERS ? `${characters.slice(0, CLIPPED_CHARACTERS).join("")}...` : text;

@@ -1,3 +1,4 @@
+/** Decides whether a change of a topic's queues would reorder keys or hide unconsumed messages. */
 import {
   type ChangeTopic,
   type HostedTopic,
@@ -16,7 +17,7 @@ interface State {
   readonly subscriptions: Subscriptions;
 }
 
-/** Why this group cannot take the change now, or null if it can. */
+/** Returns why this broker group cannot accept the change now, or null if it can. */
 export function refusalOfChange({ topics, subscriptions }: State, change: ChangeTopic): Refused | null {
   const { topic, force, allowReorder } = change;
   const hosted = topic && topics.get(topic.name);
@@ -73,7 +74,7 @@ function refusalToHide(
   return refused("NOT_DRAINED", `${problem}; lower the write count first and let the rest drain, or force it`);
 }
 
-/** Names a few of the groups that have not acknowledged all of these queues. Empty if there is none. */
+/** Names a few of the consumer groups that have not acknowledged all of these queues. Empty if there is none. */
 function laggingGroups(
   { queueEnds, queueStarts }: HostedTopic,
   queueIds: readonly number[],

@@ -14,13 +14,13 @@ import { clipped, DONE, type Refused, refused, type Result } from "./result.js";
 const REMEMBERED_DELETIONS = 10_000;
 
 /**
- * The topics that this group knows, and how long its queues are. Another group's topic has no queues here.
+ * The topics that this broker group knows, and the offsets of their queues. Another broker group's topic has no queues here.
  * A queue that a topic no longer uses keeps its offsets, and goes on from them if it is used again.
  */
 export class Topics {
   readonly brokerName: string;
   readonly #byName: Map<string, HostedTopic>;
-  /** The last revision of each, so that a late copy from another group cannot bring it back. */
+  /** The last revision of each deleted topic, so that a late copy from another broker group cannot bring it back. */
   readonly #deleted: Map<string, number>;
 
   constructor(brokerName: string, topics: readonly HostedTopic[], deleted: readonly DeleteTopic[]) {
@@ -37,7 +37,7 @@ export class Topics {
     return [...this.#deleted].map(([topic, revision]) => ({ topic, revision }));
   }
 
-  /** With an id, only if the topic has not been deleted and made anew. */
+  /** With an id, returns the topic only if it has not been deleted and recreated since. */
   get(name: string, id?: number): HostedTopic | undefined {
     const hosted = this.#byName.get(name);
     return id === undefined || hosted?.id === id ? hosted : undefined;
@@ -60,7 +60,7 @@ export class Topics {
     return [...this.#byName.values()];
   }
 
-  /** Creating a topic again with the same layout changes nothing, except that it can open it. */
+  /** Creating a topic again with the same queue map changes nothing, except that it can open it. */
   create(topic: Topic, index: LogIndex): Result {
     const existing = this.#byName.get(topic.name)?.topic;
     if (existing === undefined) {
@@ -96,15 +96,16 @@ export class Topics {
     if (this.#deleted.size > REMEMBERED_DELETIONS) this.#deleted.delete(oldest);
   }
 
-  /** A topic of one queue that each group keeps by itself, and tells no name server of. */
+  /** Creates a topic of one queue that belongs to this broker group alone, and that no name server learns of. */
   ensureLocal(name: string, index: LogIndex): HostedTopic {
     const shards = [{ brokerName: this.brokerName, queues: 1 }];
     return this.get(name) ?? this.put({ ...planTopic(name, "normal", shards), open: true }, index);
   }
 
   /**
-   * The topic, if it takes a send to this queue. It need not be open here: clients use a layout once any group has
-   * opened it. Only a strict topic insists on its layout, so that a normal one takes sends all through a change.
+   * Returns the topic if it accepts a send to this queue. It need not be open here, since clients use a queue map once
+   * any broker group has opened it. Only a strict topic requires the current queue map, so a normal one accepts sends
+   * throughout a change.
    */
   writable(name: string, queueMapId: string, queueId: number): HostedTopic | Refused {
     const hosted = this.#byName.get(name);

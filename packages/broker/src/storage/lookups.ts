@@ -39,7 +39,7 @@ function limitConcurrency<T>(reader: MessageReader, lookUp: () => Promise<T>): P
 }
 
 /** Reads messages from a position in a queue. The reply is empty if that position is the queue's end. */
-export async function read(reader: MessageReader, request: ReadRequest): Promise<ReadReply> {
+export async function read(reader: MessageReader, request: Omit<ReadRequest, "header">): Promise<ReadReply> {
   const { topic, queueId, from, fromReplica } = request;
   if (fromReplica) {
     // A replica that lags must not report its own end as the end of the queue.
@@ -56,7 +56,7 @@ export async function read(reader: MessageReader, request: ReadRequest): Promise
 
 async function readQueue(
   reader: MessageReader,
-  { topic, queueId, from, maxMessages }: ReadRequest,
+  { topic, queueId, from, maxMessages }: Omit<ReadRequest, "header">,
 ): Promise<ReadReply> {
   const queue = reader.queue(topic, queueId);
   let offset = await reader.offsetOf(queue, from);
@@ -72,7 +72,7 @@ async function readQueue(
   return { deliveries };
 }
 
-export async function find(reader: MessageReader, request: FindRequest): Promise<FindReply> {
+export async function find(reader: MessageReader, request: Omit<FindRequest, "header">): Promise<FindReply> {
   const { topic, fromReplica } = request;
   if (fromReplica && !(await reader.until(({ topics }) => topics.get(topic) !== undefined, REPLICA_WAIT_MS))) {
     throw new OrdoError("UNAVAILABLE", `this node does not have topic ${topic} yet`);
@@ -82,7 +82,7 @@ export async function find(reader: MessageReader, request: FindRequest): Promise
 
 async function search(
   reader: MessageReader,
-  { topic, by, fromMs, toMs, maxMessages }: FindRequest,
+  { topic, by, fromMs, toMs, maxMessages }: Omit<FindRequest, "header">,
 ): Promise<FindReply> {
   if (by === undefined) throw new OrdoError("INVALID_ARGUMENT", "a look-up needs a message id or a key");
   const topicId = reader.state.topics.get(topic)?.id ?? 0;

@@ -11,7 +11,7 @@ import {
   type UpdateGroupReply,
   type UpdateGroupRequest,
 } from "@ordomq/protocol";
-import { checkCapacity } from "../../leader/checks.js";
+import { checkCapacity } from "../../leader/capacity.js";
 import type { FeatureGate } from "../../leader/feature-gate.js";
 import type { LeaderContext } from "../../leader/leader-context.js";
 import { errorOf, type Refused } from "../../state/result.js";

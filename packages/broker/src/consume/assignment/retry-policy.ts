@@ -8,7 +8,7 @@ import {
   RETRY_DEFAULTS,
 } from "@ordomq/protocol";
 import type { LeaderContext } from "../../leader/leader-context.js";
-import { delayOfLevel } from "../../produce/validate-batch.js";
+import { delayOfLevel } from "../../config.js";
 import type { ConsumerSpec } from "./consumer-spec.js";
 
 /** Decides when a message that a push or pull consumer has failed on is retried, and when it becomes a dead letter. */

@@ -1,6 +1,6 @@
 import { type ConsumerConnection, OrdoError, type QueueOffset } from "@ordomq/protocol";
 import { every, type Timer } from "@ordomq/runtime";
-import { checkCapacity } from "../../leader/checks.js";
+import { checkCapacity } from "../../leader/capacity.js";
 import type { Leadership, LeadershipListener } from "../../leader/leadership.js";
 import type { NodeContext } from "../../node-context.js";
 import type { QueueId } from "../../state/observer.js";

@@ -10,7 +10,7 @@ import {
   type Position,
   type Subscribe,
 } from "@ordomq/protocol";
-import { checkCapacity, checkSubscribedQueues, withCapacityLock } from "../../leader/checks.js";
+import { checkCapacity, checkSubscribedQueues, withCapacityLock } from "../../leader/capacity.js";
 import type { LeaderContext } from "../../leader/leader-context.js";
 import type { Leadership } from "../../leader/leadership.js";
 import { errorOf } from "../../state/result.js";

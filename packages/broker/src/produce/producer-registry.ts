@@ -1,23 +1,26 @@
-import { OrdoError, type ProducerConnection, type ProducerHello } from "@ordomq/protocol";
+import { OrdoError, type ProducerConnection } from "@ordomq/protocol";
 import { every, type Timer } from "@ordomq/runtime";
-import { checkCapacity } from "../leader/checks.js";
+import { checkCapacity } from "../leader/capacity.js";
 import type { Leadership, LeadershipListener } from "../leader/leadership.js";
 import type { NodeContext } from "../node-context.js";
+import type { ProducerOptions } from "./producer-session.js";
 
 const MAX_SESSIONS = 100_000;
-/** No session is opened from here on. One that is open may add its own share, since a seal must not be refused. */
+/** At this many queues no new session is opened. An open one may still add queues, since a fence must never be refused. */
 const MAX_SESSION_QUEUES = 1_000_000;
 /** How long a producer may be away and still learn what became of its unanswered sends. */
 const SESSION_TIMEOUT_MS = 3_600_000;
 const SWEEP_EVERY_MS = 60_000;
 
-/** Opens producers' sessions, and closes those that have been without a stream for too long. */
-export class ProducerSessions implements LeadershipListener {
+/** Opens producers' sessions, knows which are connected, and closes those that have been disconnected for too long. */
+export class ProducerRegistry implements LeadershipListener {
   readonly #context: NodeContext;
   readonly #leadership: Leadership;
-  /** The hello of each stream, with its session's id filled in. */
-  readonly #streams = new Set<ProducerHello>();
-  /** Counted in sweeps, so that a pause of this process expires nobody. A new leader starts every count afresh. */
+  readonly #connected = new Set<ProducerOptions>();
+  /**
+   * How long each session has been disconnected. Counting sweeps, and not time, means that a pause of this process
+   * expires no session. A new leader starts every count at zero.
+   */
   #idleSweeps = new Map<string, number>();
   readonly #sweeper: Timer;
 
@@ -44,18 +47,18 @@ export class ProducerSessions implements LeadershipListener {
     return sessionId;
   }
 
-  attach(hello: ProducerHello): void {
-    this.#streams.add(hello);
-    this.#idleSweeps.delete(hello.sessionId);
+  attach(producer: ProducerOptions): void {
+    this.#connected.add(producer);
+    this.#idleSweeps.delete(producer.sessionId);
   }
 
-  detach(hello: ProducerHello): void {
-    this.#streams.delete(hello);
+  detach(producer: ProducerOptions): void {
+    this.#connected.delete(producer);
   }
 
   connections(group: string): ProducerConnection[] {
-    const ofGroup = [...this.#streams].filter((hello) => hello.group === group);
-    return [...new Map(ofGroup.map((hello) => [hello.sessionId, hello])).values()];
+    const ofGroup = [...this.#connected].filter((producer) => producer.group === group);
+    return [...new Map(ofGroup.map((producer) => [producer.sessionId, producer])).values()];
   }
 
   onLeadershipEnd(): void {
@@ -63,7 +66,7 @@ export class ProducerSessions implements LeadershipListener {
   }
 
   #sweep(): void {
-    const present = new Set([...this.#streams].map(({ sessionId }) => sessionId));
+    const present = new Set([...this.#connected].map(({ sessionId }) => sessionId));
     const absent = this.#leadership.state.producers.ids().filter((id) => !present.has(id));
     this.#idleSweeps = new Map(absent.map((id) => [id, (this.#idleSweeps.get(id) ?? 0) + 1]));
     const sessionIds = absent.filter((id) => (this.#idleSweeps.get(id) ?? 0) * SWEEP_EVERY_MS > SESSION_TIMEOUT_MS);

@@ -1,0 +1,86 @@
+/** Validates a topic's settings, and checks that the broker group has capacity for it. */
+import {
+  checkWritableTopic,
+  isDeadLetterTopic,
+  isHostedBy,
+  LIMITS,
+  OrdoError,
+  PERM,
+  planTopic,
+  type Topic,
+} from "@ordomq/protocol";
+import type { BrokerConfig } from "../config.js";
+import { checkCapacity, checkSubscribedQueues } from "../leader/capacity.js";
+import type { StateMachine } from "../state/state-machine.js";
+
+/** A recreated topic counts on from its last revision, and a checkpoint can hold only safe integers. */
+const MAX_REVISION = 2 ** 48;
+const MAX_TOPICS = 10_000;
+const MAX_QUEUES = 200_000;
+/** Every queue map is in each checkpoint, and in each registration with a name server. */
+const MAX_SHARDS = 200_000;
+const MAX_BROKER_NAME_LENGTH = 255;
+
+/** Any client that may send can have a topic auto-created, so it must have exactly the default settings. */
+export function checkAutoCreate(
+  { name, shards, perm, paused }: Topic,
+  { brokerName, autoCreateQueues }: BrokerConfig,
+): void {
+  const missing = (reason: string): OrdoError =>
+    new OrdoError("TOPIC_NOT_FOUND", `topic ${name} does not exist, and ${reason}`);
+  if (autoCreateQueues === 0) throw missing("autoCreateTopicEnable is off");
+  const { queues, readQueues } = shards.find((shard) => shard.brokerName === brokerName) ?? {};
+  if (queues !== autoCreateQueues || readQueues !== autoCreateQueues || perm !== PERM.write + PERM.read || paused)
+    throw missing(`only an admin can create it on ${brokerName} with other than the default settings`);
+}
+
+export function checkTopicCapacity({ topics, subscriptions }: StateMachine, topic: Topic): void {
+  const before = topics.get(topic.name)?.topic;
+  const counted = topics.all().filter((hosted) => !isDeadLetterTopic(hosted.topic?.name ?? ""));
+  if (before === undefined) checkCapacity("topics", counted.length, MAX_TOPICS);
+  const shards = counted.reduce((sum, hosted) => sum + (hosted.topic?.shards.length ?? 0), 0);
+  const addedShards = topic.shards.length - (before?.shards.length ?? 0);
+  if (addedShards > 0) checkCapacity("broker groups over all topics' layouts", shards, MAX_SHARDS, addedShards);
+  const wanted = topic.shards.find(({ brokerName }) => brokerName === topics.brokerName)?.readQueues ?? 0;
+  const added = wanted - topics.endsOf(topic.name).length;
+  if (added <= 0) return;
+  const subscribers = subscriptions.ofTopic(topic.name).length;
+  if (subscribers > 0) checkSubscribedQueues(subscriptions.weight, added * subscribers);
+  checkCapacity(
+    "queues",
+    counted.reduce((sum, { queueEnds }) => sum + queueEnds.length, 0),
+    MAX_QUEUES,
+    added,
+  );
+}
+
+export function checkRevision(revision: number): void {
+  if (revision > MAX_REVISION)
+    throw new OrdoError("INVALID_ARGUMENT", `a topic's revision may be at most ${MAX_REVISION}`);
+}
+
+/** Returns the topic in its canonical form. The broker group `host`, if given, must be one of those that host it. */
+export function validateTopic(topic: Topic | undefined, host: string | null): Topic {
+  checkWritableTopic(topic?.name);
+  const { name, order, queueMapId, shards, open, perm, revision, paused } = topic;
+  const invalid = (problem: string): OrdoError => new OrdoError("INVALID_ARGUMENT", `topic ${name} ${problem}`);
+  checkRevision(revision);
+  const names = new Set(shards.map(({ brokerName }) => brokerName));
+  if (names.size !== shards.length || shards.length > LIMITS.shards)
+    throw invalid("has too many or repeated broker groups");
+  for (const { brokerName, queues, readQueues } of shards) {
+    if (brokerName === "" || brokerName.length > MAX_BROKER_NAME_LENGTH)
+      throw invalid("names an impossible broker group");
+    if (readQueues > LIMITS.queuesPerShard)
+      throw invalid(`may have at most ${LIMITS.queuesPerShard} queues on a broker group`);
+    if (queues > readQueues)
+      throw invalid(`would have ${queues} write queues on ${brokerName}, and only ${readQueues} that are read`);
+  }
+  if (shards.every(({ queues }) => queues === 0))
+    throw invalid("needs a write queue in some broker group; to stop sends, set its perm to 4");
+  if (![PERM.write, PERM.read, PERM.write + PERM.read].includes(perm)) throw invalid("must have a perm of 2, 4 or 6");
+  if (host !== null && !isHostedBy(topic, host)) throw invalid(`has no queues on ${host}`);
+  const planned = planTopic(name, order, shards);
+  if (planned.queueMapId !== queueMapId) throw invalid("has a layout id that does not match its layout");
+  return { ...planned, open, perm, revision, paused };
+}

@@ -1,0 +1,88 @@
+/**
+ * What a broker group can do, in no wire protocol's terms. A front end translates its protocol into these calls.
+ *
+ * The local form (local-broker-api.ts) serves a call on this node, and fails with NOT_LEADER unless this node leads. The
+ * forwarding form (forwarding/) runs on any node: it uses the local form on the leader, and otherwise calls the leader.
+ */
+import type * as protocol from "@ordomq/protocol";
+import type { ConsumerSpec } from "../consume/assignment/consumer-spec.js";
+import type { ConsumerSession, ConsumerSessionListener } from "../consume/assignment/session-api.js";
+import type { ProducerListener, ProducerOptions, ProducerSession } from "../produce/producer-session.js";
+
+/**
+ * Every operation is safe to repeat, and sees every change that was acknowledged before it began. The forwarding form
+ * repeats it, through elections, until `deadlineAtMs` on the monotonic clock. The local form makes one attempt.
+ */
+export type Operation<Request, Reply> = (request: Omit<Request, "header">, deadlineAtMs: number) => Promise<Reply>;
+
+export interface ProduceApi {
+  /** Opens or resumes a session, through which a producer appends batches once each and in order. */
+  readonly openProducer: (options: ProducerOptions, listener: ProducerListener) => Promise<ProducerSession>;
+  /** Commits or rolls back a producer's transaction, or cancels a delayed message. The first decision stands. */
+  readonly decide: Operation<protocol.DecideRequest, protocol.DecideReply>;
+  /** Finds the stored messages that have the given dedup keys. */
+  readonly findOriginals: Operation<protocol.FindOriginalsRequest, protocol.FindOriginalsReply>;
+}
+
+export interface ConsumeApi {
+  /** Subscribes a consumer group to a topic that may not exist yet, from its first message. */
+  readonly awaitTopic: Operation<protocol.AwaitTopicRequest, protocol.AwaitTopicReply>;
+  /** Gives the settings that a consumer group's POP receivers must follow. */
+  readonly getGroup: Operation<protocol.GetGroupRequest, protocol.GetGroupReply>;
+  /** POP: takes messages, and hides each from its consumer group until its invisible time ends. */
+  readonly receive: Operation<protocol.ReceiveRequest, protocol.ReceiveReply>;
+  /** POP: acknowledges received messages, changes their invisible time, or gives them back. */
+  readonly updateInFlight: Operation<protocol.UpdateInFlightRequest, protocol.UpdateInFlightReply>;
+  /** POP: moves a received message to the dead letters. */
+  readonly deadLetterInFlight: Operation<protocol.DeadLetterInFlightRequest, protocol.DeadLetterInFlightReply>;
+}
+
+/** `read` and `find` with `fromReplica` are served by any node, from what that node has applied. */
+export interface QueryApi {
+  readonly getTopic: Operation<protocol.GetTopicRequest, protocol.GetTopicReply>;
+  /** Fetches consecutive messages of one queue, with no consumer group. */
+  readonly read: Operation<protocol.ReadRequest, protocol.ReadReply>;
+  /** Looks messages up by id or by key. */
+  readonly find: Operation<protocol.FindRequest, protocol.FindReply>;
+  /** Says what each consumer group has done with a message. */
+  readonly track: Operation<protocol.TrackRequest, protocol.TrackReply>;
+}
+
+export interface AdminApi {
+  readonly createTopic: Operation<protocol.CreateTopicRequest, protocol.Topic>;
+  readonly updateTopic: Operation<protocol.UpdateTopicRequest, protocol.EmptyReply>;
+  readonly removeTopic: Operation<protocol.RemoveTopicRequest, protocol.EmptyReply>;
+  readonly listTopics: Operation<protocol.BrokerGroupRequest, protocol.TopicList>;
+  readonly getTopicStatus: Operation<protocol.GetTopicRequest, protocol.TopicStatus>;
+  /** Creates a consumer group, or changes its settings. */
+  readonly updateGroup: Operation<protocol.UpdateGroupRequest, protocol.UpdateGroupReply>;
+  readonly removeGroup: Operation<protocol.RemoveGroupRequest, protocol.RemoveGroupReply>;
+  readonly getProgress: Operation<protocol.ProgressRequest, protocol.ProgressReply>;
+  readonly getConnections: Operation<protocol.ConnectionsRequest, protocol.ConnectionsReply>;
+  /** Sets a consumer group's committed offsets. */
+  readonly reset: Operation<protocol.ResetRequest, protocol.ResetReply>;
+  readonly moveToDeadLetters: Operation<protocol.DeadLetterRequest, protocol.DeadLetterReply>;
+  readonly redriveDeadLetters: Operation<protocol.RedriveRequest, protocol.RedriveReply>;
+  /** Lists the transactions that no check will decide. */
+  readonly listUndecided: Operation<protocol.ListUndecidedRequest, protocol.ListUndecidedReply>;
+  /** Commits or rolls back a transaction of any producer group. */
+  readonly decideTransaction: Operation<protocol.DecideRequest, protocol.DecideReply>;
+  readonly getRaftStatus: Operation<protocol.BrokerGroupRequest, protocol.RaftReport>;
+  readonly changeMember: Operation<protocol.ChangeMemberRequest, protocol.RaftReport>;
+  readonly transferLeader: Operation<protocol.TransferRequest, protocol.RaftReport>;
+  readonly setWritable: Operation<protocol.SetWritableRequest, protocol.EmptyReply>;
+  readonly changeNameServers: Operation<protocol.ChangeNameServersRequest, protocol.EmptyReply>;
+  /** Reads a page of the committed log, for a backup. */
+  readonly readLog: Operation<protocol.ReadLogRequest, protocol.LogPage>;
+}
+
+export interface BrokerApi extends ProduceApi, ConsumeApi, QueryApi, AdminApi {}
+
+/** The local form adds what is bound to this very node. */
+export interface LocalBrokerApi extends BrokerApi {
+  readonly brokerName: string;
+  readonly getStatus: () => protocol.NodeStatus;
+  readonly getReport: () => protocol.NodeReport;
+  /** Opens the session of a push or pull consumer, which is assigned whole queues. Throws unless this node leads. */
+  readonly openConsumer: (consumer: ConsumerSpec, listener: ConsumerSessionListener) => ConsumerSession;
+}

@@ -1,0 +1,203 @@
+import {
+  type Batch,
+  checkName,
+  type Fence,
+  forwardedProducerGroup,
+  isTransient,
+  LIMITS,
+  OrdoError,
+  toOrdoError,
+} from "@ordomq/protocol";
+import type { Timer } from "@ordomq/runtime";
+import type { DiskGuard } from "../leader/disk-guard.js";
+import type { LeaderContext } from "../leader/leader-context.js";
+import { type Leadership, type LeadershipListener, notLeader, PROPOSAL_OVERHEAD_BYTES } from "../leader/leadership.js";
+import type { SlaveRegistry } from "../leader/slave-registry.js";
+import type { TransactionCheckTargets } from "../scheduled/check-targets.js";
+import { refused, type Result } from "../state/result.js";
+import { CheckChannel } from "./check-channel.js";
+import { withoutDuplicates } from "./deduplicate.js";
+import type { AppendResult, ProducerListener, ProducerOptions, ProducerSession } from "./producer-session.js";
+import { ProposalQueue } from "./proposal-queue.js";
+import type { ProducerRegistry } from "./producer-registry.js";
+import { validateBatch, type ValidatedBatch, validateQueue } from "./validate-batch.js";
+
+const MAX_QUEUED_PROPOSALS = 64;
+/** A producer may have this much unanswered while the leader is busy, so that a flood delays only those who cause it. */
+const FAIR_SHARE_BYTES = 32 * 1024;
+/** After 400 ms of silence the SDK asks every member for a new leader. Many producers doing so would overload them. */
+const KEEPALIVE_EVERY_MS = 250;
+/** A leader that has applied nothing for this long is stuck. It sends no keepalives, so its producers look elsewhere. */
+const STUCK_AFTER_MS = 1000;
+
+/** The parts of the leader that a producer's session uses. */
+export interface SessionDependencies {
+  readonly leader: LeaderContext;
+  readonly registry: ProducerRegistry;
+  readonly checkTargets: TransactionCheckTargets;
+  readonly diskGuard: DiskGuard;
+  readonly slaves: SlaveRegistry;
+}
+
+/**
+ * A producer's session on the leader. It validates each batch, drops messages whose dedup keys are stored already,
+ * proposes the batches in call order, and reports each result once the entry is applied.
+ */
+export class LocalProducerSession implements ProducerSession, LeadershipListener {
+  readonly #dependencies: SessionDependencies;
+  readonly #leadership: Leadership;
+  readonly #options: ProducerOptions;
+  readonly #listener: ProducerListener;
+  readonly #proposals: ProposalQueue;
+  readonly #checks: CheckChannel;
+  #unansweredBytes = 0;
+  #keepalive: Timer | null = null;
+  #closed = false;
+
+  /** The session that `options` names must be in the log. */
+  constructor(dependencies: SessionDependencies, options: ProducerOptions, listener: ProducerListener) {
+    const { leader, registry, checkTargets } = dependencies;
+    this.#dependencies = dependencies;
+    this.#leadership = leader.leadership;
+    this.#options = options;
+    this.#listener = listener;
+    this.#proposals = new ProposalQueue(leader.leadership, {
+      onProgress: (): void => this.onCapacity(),
+      onError: (error): void => this.#close(toOrdoError(error)),
+    });
+    this.#checks = new CheckChannel(checkTargets, leader.context.clock, listener);
+    leader.leadership.addListener(this);
+    registry.attach(options);
+    if (options.answersChecks && !options.forwards) this.#checks.answerFor([options.group]);
+  }
+
+  get sessionId(): string {
+    return this.#options.sessionId;
+  }
+
+  get maxBodyBytes(): number {
+    return this.#dependencies.leader.context.config.maxBodyBytes;
+  }
+
+  /** Only producers get backpressure. A consumer has at most one entry in flight, and must be heard to keep its queues. */
+  get mustWait(): boolean {
+    const overloaded = this.#unansweredBytes >= FAIR_SHARE_BYTES ? this.#leadership.busy : this.#leadership.full;
+    return overloaded || this.#proposals.length > MAX_QUEUED_PROPOSALS;
+  }
+
+  heartbeat(): void {
+    this.#checks.heartbeat();
+    this.#dependencies.slaves.checkSlave();
+  }
+
+  append(batch: Omit<Batch, "requestId">, done: (result: AppendResult) => void): void {
+    if (this.#closed) return;
+    const { leader, diskGuard } = this.#dependencies;
+    const queue = validateQueue(batch.queue, batch.firstSequence);
+    const bytes = batch.records.length;
+    const respond = this.#trackRequest(bytes, done);
+    const propose = ({ command, records }: ValidatedBatch, unlock?: () => void): void => {
+      const onApplied = (result: Result): void => {
+        unlock?.();
+        respond(result, this.#leadership.state.topics.get(queue.topic)?.topic?.queueMapId !== queue.queueMapId);
+      };
+      this.#leadership.propose({ $case: "storeBatch", value: command }, onApplied, records);
+    };
+    const refuse = (error: unknown): void => {
+      if (!(error instanceof OrdoError) || isTransient(error)) throw error;
+      respond(refused(error.code, error.message));
+    };
+    try {
+      diskGuard.checkSpace();
+      const validated = validateBatch(leader, this.#options, queue, batch);
+      if (!validated.needsDedup) return this.#proposals.add(() => propose(validated), bytes);
+      this.#proposals.add(
+        () => withoutDuplicates(leader, validated).then((rest) => propose(rest, rest.unlock), refuse),
+        bytes,
+      );
+    } catch (error) {
+      refuse(error);
+    }
+  }
+
+  fence({ queue, nextSequence }: Omit<Fence, "requestId">, done: (result: AppendResult) => void): void {
+    if (this.#closed) return;
+    const value = { sessionId: this.sessionId, ...validateQueue(queue, nextSequence), nextSequence };
+    const respond = this.#trackRequest(0, done);
+    this.#proposals.add(() => this.#leadership.propose({ $case: "fenceQueue", value }, respond));
+  }
+
+  answerChecksFor(topics: readonly string[]): void {
+    if (this.#closed || !this.#options.forwards) return;
+    if (topics.length > LIMITS.producerTopics)
+      throw new OrdoError("LIMIT_EXCEEDED", `a producer may use at most ${LIMITS.producerTopics} topics`);
+    for (const topic of topics) checkName("topic", topic);
+    this.#checks.answerFor(topics.map(forwardedProducerGroup));
+  }
+
+  finishCheck(id: number): void {
+    this.#checks.finish(id);
+  }
+
+  end(): void {
+    if (this.#closed) return;
+    const value = { sessionIds: [this.sessionId] };
+    this.#proposals.add(() => this.#leadership.propose({ $case: "closeProducers", value }, () => this.#close(null)));
+  }
+
+  disconnect(): void {
+    if (this.#closed) return;
+    this.#closed = true;
+    this.#leadership.removeListener(this);
+    this.#keepalive?.cancel();
+    this.#proposals.clear();
+    this.#dependencies.registry.detach(this.#options);
+    this.#checks.answerFor([]);
+  }
+
+  onCapacity(): void {
+    if (!this.#closed) this.#listener.onCapacity();
+  }
+
+  onLeadershipEnd(): void {
+    this.#close(notLeader());
+  }
+
+  #close(error: OrdoError | null): void {
+    if (this.#closed) return;
+    this.disconnect();
+    this.#listener.onClosed(error);
+  }
+
+  /** Counts a request as unanswered, and returns the function that answers it. */
+  #trackRequest(
+    recordBytes: number,
+    done: (result: AppendResult) => void,
+  ): (result: Result, staleQueueMap?: boolean) => void {
+    const bytes = recordBytes + PROPOSAL_OVERHEAD_BYTES;
+    this.#unansweredBytes += bytes;
+    if (this.#keepalive === null) this.#scheduleKeepalive(0);
+    return (result: Result, staleQueueMap: boolean = false): void => {
+      const stored = result.kind === "receipts" ? result.receipts : [];
+      const refusal = result.kind === "refused" ? result : undefined;
+      const respond = (): void => {
+        this.#unansweredBytes -= bytes;
+        if (!this.#closed) done({ stored, refusal, staleQueueMap });
+        this.onCapacity();
+      };
+      if (refusal === undefined) this.#leadership.whenSlaveAcked(respond);
+      else respond();
+    };
+  }
+
+  #scheduleKeepalive(stuckMs: number): void {
+    const { appliedIndex } = this.#leadership;
+    this.#keepalive = this.#dependencies.leader.context.clock.after(KEEPALIVE_EVERY_MS, () => {
+      this.#keepalive = null;
+      if (this.#unansweredBytes === 0) return;
+      const nowStuckMs = this.#leadership.appliedIndex > appliedIndex ? 0 : stuckMs + KEEPALIVE_EVERY_MS;
+      this.#scheduleKeepalive(nowStuckMs);
+      if (nowStuckMs < STUCK_AFTER_MS && !this.#listener.congested) this.#listener.onKeepalive();
+    });
+  }
+}

@@ -1,0 +1,38 @@
+import {
+  checkInstance,
+  checkName,
+  type FindOriginalsReply,
+  type FindOriginalsRequest,
+  type ProducerConnection,
+} from "@ordomq/protocol";
+import { findOriginals } from "./deduplicate.js";
+import { LocalProducerSession, type SessionDependencies } from "./local-producer-session.js";
+import { ProducerRegistry } from "./producer-registry.js";
+import type { ProducerListener, ProducerOptions, ProducerSession } from "./producer-session.js";
+
+/** The leader's service for producers. */
+export class ProduceService {
+  readonly #dependencies: SessionDependencies;
+
+  constructor(dependencies: Omit<SessionDependencies, "registry">) {
+    const { context, leadership } = dependencies.leader;
+    this.#dependencies = { ...dependencies, registry: new ProducerRegistry(context, leadership) };
+  }
+
+  async openProducer(options: ProducerOptions, listener: ProducerListener): Promise<ProducerSession> {
+    const { slaves, registry } = this.#dependencies;
+    slaves.checkSlave();
+    if (options.group !== "") checkName("group", options.group);
+    if (options.instance !== "") checkInstance(options.instance);
+    const sessionId = await registry.open(options.sessionId);
+    return new LocalProducerSession(this.#dependencies, { ...options, sessionId }, listener);
+  }
+
+  findOriginals(request: Omit<FindOriginalsRequest, "header">): Promise<FindOriginalsReply> {
+    return findOriginals(this.#dependencies.leader, request);
+  }
+
+  connections(group: string): ProducerConnection[] {
+    return this.#dependencies.registry.connections(group);
+  }
+}

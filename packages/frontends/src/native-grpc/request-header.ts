@@ -1,0 +1,7 @@
+import { checkProtocolVersion, OrdoError, type RequestHeader } from "@ordomq/protocol";
+
+/** Throws unless the caller speaks a supported version and means this broker group. An address can pass to another. */
+export function checkHeader(header: RequestHeader | undefined, brokerName: string): void {
+  checkProtocolVersion(header?.protocolVersion ?? 0);
+  if (header?.brokerName !== brokerName) throw new OrdoError("NOT_LEADER", `this node belongs to ${brokerName}`);
+}

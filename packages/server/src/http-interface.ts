@@ -1,0 +1,9 @@
+/** The routes that a broker serves on its httpPort. */
+import { type Authorizer, authorizedRoutes, type HttpApp } from "@ordomq/auth";
+import { type Monitored, serveMonitoring } from "@ordomq/metrics";
+
+export function brokerHttpInterface(authorizer: Authorizer, monitor: Monitored): HttpApp {
+  const routes = authorizedRoutes(authorizer);
+  serveMonitoring(routes, monitor);
+  return routes.app;
+}
