@@ -2,8 +2,7 @@
 import { BrokerDefinition, ConsumerHello, PROTOCOL_VERSION } from "@ordomq/protocol";
 import { GrpcNetwork } from "@ordomq/transport";
 import { expect } from "chai";
-import { Turnstile } from "../../packages/broker/src/storage/turnstile.js";
-import { cleanups, failureOf, until } from "../support/basics.js";
+import { cleanups, until } from "../support/basics.js";
 import { offsets, range, setUp } from "../support/orders.js";
 import { startCluster } from "../support/processes.js";
 
@@ -123,20 +122,5 @@ describe("flow control", () => {
     stream.resume();
     await until("it has read what was sent", () => ended);
     expect(delivered).to.be.within(1, 239);
-  });
-
-  it("look-ups run a few at once and in order, and are refused when too many wait", async () => {
-    const turnstile = new Turnstile(2, 2);
-    const ends = [];
-    const lookUps = range(0, 4).map((i) =>
-      turnstile.pass(() => new Promise((resolve, reject) => ends.push({ i, resolve, reject }))),
-    );
-    expect(await failureOf(turnstile.pass(async () => {}))).to.include({ code: "UNAVAILABLE" });
-    expect(ends).to.have.length(2);
-    ends[0].reject(new Error("damaged"));
-    await failureOf(lookUps[0]);
-    ends[1].resolve();
-    await until("the others have begun", () => ends.length === 4);
-    expect(ends.map(({ i }) => i)).to.deep.equal([0, 1, 2, 3]);
   });
 });

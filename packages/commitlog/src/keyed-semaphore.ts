@@ -1,40 +1,42 @@
-/** Lets tasks run for only so many different keys at once. Tasks of one key share a permit, and keys wait in turn. */
+import { Semaphore } from "async-mutex";
+
+interface SharedPermit {
+  readonly acquired: Promise<unknown>;
+  granted: boolean;
+  tasks: number;
+}
+
+/** Limits how many different keys have tasks running at once. The tasks of one key share a permit. */
 export class KeyedSemaphore<Key> {
-  readonly #permits: number;
-  /** The number of tasks of each. */
-  readonly #running = new Map<Key, number>();
-  readonly #waiting = new Map<Key, (() => void)[]>();
+  readonly #semaphore: Semaphore;
+  /** The newest permit of each key, granted or still waiting. */
+  readonly #permits = new Map<Key, SharedPermit>();
 
   constructor(permits: number) {
-    this.#permits = permits;
+    this.#semaphore = new Semaphore(permits);
   }
 
   async run<T>(key: Key, task: () => Promise<T>): Promise<T> {
-    const tasks = this.#running.get(key);
-    // A key whose tasks always overlap would keep its permit for ever, so they too wait while others do.
-    if (this.#waiting.size === 0 && (tasks !== undefined || this.#running.size < this.#permits)) {
-      this.#running.set(key, (tasks ?? 0) + 1);
-    } else {
-      await new Promise<void>((start) => {
-        if (this.#waiting.get(key)?.push(start) === undefined) this.#waiting.set(key, [start]);
-      });
-    }
+    const permit = this.#permitFor(key);
+    permit.tasks++;
     try {
+      await permit.acquired;
       return await task();
     } finally {
-      this.#finish(key);
+      if (--permit.tasks === 0) {
+        if (this.#permits.get(key) === permit) this.#permits.delete(key);
+        this.#semaphore.release();
+      }
     }
   }
 
-  #finish(finished: Key): void {
-    const left = (this.#running.get(finished) ?? 1) - 1;
-    if (left > 0) this.#running.set(finished, left);
-    else this.#running.delete(finished);
-    for (const [key, starts] of this.#waiting) {
-      if (!this.#running.has(key) && this.#running.size >= this.#permits) return;
-      this.#waiting.delete(key);
-      this.#running.set(key, (this.#running.get(key) ?? 0) + starts.length);
-      for (const start of starts) start();
-    }
+  #permitFor(key: Key): SharedPermit {
+    const current = this.#permits.get(key);
+    // A key whose tasks always overlap would keep its permit for ever. So while none is free, it queues for a new one.
+    if (current !== undefined && !(current.granted && this.#semaphore.isLocked())) return current;
+    const acquired = this.#semaphore.acquire().then(() => (permit.granted = true));
+    const permit: SharedPermit = { acquired, granted: false, tasks: 0 };
+    this.#permits.set(key, permit);
+    return permit;
   }
 }

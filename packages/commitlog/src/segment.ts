@@ -232,15 +232,14 @@ export class Segment {
   }
 
   /**
-   * Frees the file handle and the index in memory, and returns false if they are in use. The next use loads them again.
+   * Frees the file handle and the index in memory, unless they are in use. The next use loads them again.
    */
-  async release(): Promise<boolean> {
-    if (this.#users > 0) return false;
+  async release(): Promise<void> {
+    if (this.#users > 0) return;
     const opening = this.#file;
     this.#file = this.#segmentIndex = null;
     const file = await opening?.catch(() => null);
     await file?.close();
-    return true;
   }
 
   async #use<T>(action: (file: DiskFile, segmentIndex: SegmentIndex) => Promise<T>): Promise<T> {

@@ -1,4 +1,5 @@
 import { type Entry, invariant, type LogIndex, type LogPoint, TermStarts } from "@ordomq/raft";
+import { LRUCache } from "lru-cache";
 import { FRAME_HEADER_BYTES } from "./frame.js";
 import { KeyedSemaphore } from "./keyed-semaphore.js";
 import { listSegments, Segment, type SegmentOptions } from "./segment.js";
@@ -26,8 +27,8 @@ export class SegmentedLog {
   #snapshotPoint: LogPoint = { index: 0, term: 0 };
   /** Segments that the snapshot covers completely, and that are yet to be removed. */
   readonly #expired: Segment[] = [];
-  /** In order of last use. */
-  readonly #open = new Set<Segment>();
+  /** The older segments that were used most recently, and are kept open. */
+  readonly #open = new LRUCache<Segment, Segment>({ max: OPEN_SEGMENTS });
   readonly #inUse = new KeyedSemaphore<Segment>(SEGMENTS_IN_USE);
   /** Segments that lie beyond corruption. This is null once they and any torn tail have been removed. */
   #detached: Segment[] | null = [];
@@ -156,15 +157,15 @@ export class SegmentedLog {
 
   /** Call this once the snapshot is durable. The log must hold the snapshot's last entry, or end before it. */
   compactTo(snapshotPoint: LogPoint): void {
-    const held = this.holds(snapshotPoint);
-    const expired = held
+    const holdsPoint = this.holds(snapshotPoint);
+    const expired = holdsPoint
       ? this.#segments.findLastIndex(({ firstIndex }) => firstIndex <= snapshotPoint.index + 1)
       : Infinity;
     for (const segment of this.#segments.splice(0, expired)) {
       this.#open.delete(segment);
       this.#expired.push(segment);
     }
-    if (!held) this.#termStarts.truncateFrom(1);
+    if (!holdsPoint) this.#termStarts.truncateFrom(1);
     this.#termStarts.compactTo(snapshotPoint);
     this.#membershipChanges = this.#membershipChanges.filter(({ index }) => index > snapshotPoint.index);
     this.#snapshotPoint = snapshotPoint;
@@ -256,11 +257,9 @@ export class SegmentedLog {
 
   async #touch(segment: Segment): Promise<void> {
     if (segment === this.#segments.at(-1) || segment.firstIndex < (this.#segments[0]?.firstIndex ?? Infinity)) return;
-    this.#open.delete(segment);
-    this.#open.add(segment);
-    for (const oldest of this.#open) {
-      if (this.#open.size <= OPEN_SEGMENTS) return;
-      if (await oldest.release()) this.#open.delete(oldest);
-    }
+    const evicted = this.#open.size === OPEN_SEGMENTS && !this.#open.has(segment) ? this.#open.pop() : undefined;
+    this.#open.set(segment, segment);
+    // A segment that is being read stays open. That read ends with a call of this method, which caches it again.
+    await evicted?.release();
   }
 }

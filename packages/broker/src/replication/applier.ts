@@ -8,6 +8,7 @@ import { DONE, type Result } from "../state/result.js";
 import { StateMachine } from "../state/state-machine.js";
 import { IndexCorrupted, type IndexStore } from "../storage/indexes/index-store.js";
 import { Indexes } from "../storage/indexes/indexes.js";
+import type { AppliedState } from "../storage/message-reader.js";
 import type { Replica } from "./replica.js";
 import { SlidingWindowLimit } from "./sliding-window-limit.js";
 
@@ -37,7 +38,7 @@ export interface ApplierListener {
  * describe an entry that a power cut could take back. It starts again from the snapshot when the index is missing or
  * corrupt, or when the leader has sent a snapshot beyond the applied index.
  */
-export class Applier {
+export class Applier implements AppliedState {
   readonly index: Indexes;
   readonly #context: NodeContext;
   readonly #store: CommitLog;
@@ -92,7 +93,7 @@ export class Applier {
   }
 
   start(replica: Replica, listener: ApplierListener): void {
-    this.#flushTimer = every(this.#context.clock, FLUSH_EVERY_MS, () => void this.#flush("sweep"));
+    this.#flushTimer = every(this.#context.clock, FLUSH_EVERY_MS, () => void this.#flush("clean"));
     this.#running = this.#run(replica, listener).catch(this.#context.halt);
   }
 
@@ -186,17 +187,17 @@ export class Applier {
     this.#corruption = null;
   }
 
-  #flush(extra?: "checkpoint" | "sweep"): Promise<void> {
+  #flush(extra?: "checkpoint" | "clean"): Promise<void> {
     this.#flushing ??= this.#save(extra)
       .catch((error: unknown) => (error instanceof IndexCorrupted ? this.rebuild(error) : this.#context.halt(error)))
       .finally(() => (this.#flushing = null));
     return this.#flushing;
   }
 
-  async #save(extra: "checkpoint" | "sweep" | undefined): Promise<void> {
+  async #save(extra: "checkpoint" | "clean" | undefined): Promise<void> {
     if (this.#corruption !== null) return;
     this.#editsSinceClean += this.index.unwrittenEdits;
-    if (extra === "sweep") {
+    if (extra === "clean") {
       const written = Math.min(MAX_UNWRITTEN_EDITS, this.#editsSinceClean);
       this.#editsSinceClean = 0;
       await this.index.cleaner.step(Math.min(this.#state.logStart, this.#store.snapshot?.index ?? 0), written);

@@ -13,6 +13,7 @@ import {
 } from "@ordomq/raft";
 import { coalesced, Condition, every, type Timer } from "@ordomq/runtime";
 import type { NodeContext } from "../node-context.js";
+import type { CommittedLog } from "../storage/message-reader.js";
 import { CommitTimer } from "./commit-timer.js";
 import { Scrubber } from "./scrubber.js";
 import { SlidingWindowLimit } from "./sliding-window-limit.js";
@@ -34,7 +35,7 @@ export interface ReplicaListener {
  * When the log turns out to be corrupt, a leader first transfers leadership. Then the core starts again from the valid
  * part of the log, exactly as after a crash, and the new leader re-replicates the rest.
  */
-export class Replica {
+export class Replica implements CommittedLog {
   readonly #context: NodeContext;
   readonly #store: CommitLog;
   readonly #listener: ReplicaListener;
@@ -117,8 +118,8 @@ export class Replica {
     return this.mayChangeMembers && this.status.term === term ? this.#raft.changeMembers(members) : null;
   }
 
-  compact(start: Omit<Snapshot, "members">): void {
-    this.#input((raft) => raft.compact(start));
+  compact(snapshot: Omit<Snapshot, "members">): void {
+    this.#input((raft) => raft.compact(snapshot));
   }
 
   pauseReplication(ids: readonly NodeId[]): void {

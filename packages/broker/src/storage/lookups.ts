@@ -22,21 +22,10 @@ import {
   splitSlice,
   takeFirst,
 } from "./message-reader.js";
-import { Turnstile } from "./turnstile.js";
 
 /** A reply ends with the message that takes it past this size. */
 const REPLY_BYTES = 4 * 1024 * 1024;
 const REPLICA_WAIT_MS = 500;
-/** Each running lookup gathers its reply in memory. */
-const MAX_LOOK_UPS = { running: 8, waiting: 10_000 } as const;
-
-const turnstiles = new WeakMap<MessageReader, Turnstile>();
-
-function limitConcurrency<T>(reader: MessageReader, lookUp: () => Promise<T>): Promise<T> {
-  const turnstile = turnstiles.get(reader) ?? new Turnstile(MAX_LOOK_UPS.running, MAX_LOOK_UPS.waiting);
-  turnstiles.set(reader, turnstile);
-  return turnstile.pass(lookUp);
-}
 
 /** Reads messages from a position in a queue. The reply is empty if that position is the queue's end. */
 export async function read(reader: MessageReader, request: Omit<ReadRequest, "header">): Promise<ReadReply> {
@@ -51,7 +40,7 @@ export async function read(reader: MessageReader, request: Omit<ReadRequest, "he
   } else if (isDeadLetterTopic(topic) && reader.state.topics.get(topic) === undefined) {
     return { deliveries: [] };
   }
-  return limitConcurrency(reader, () => readQueue(reader, request));
+  return reader.lookupLimiter.run(() => readQueue(reader, request));
 }
 
 async function readQueue(
@@ -77,7 +66,7 @@ export async function find(reader: MessageReader, request: Omit<FindRequest, "he
   if (fromReplica && !(await reader.until(({ topics }) => topics.get(topic) !== undefined, REPLICA_WAIT_MS))) {
     throw new OrdoError("UNAVAILABLE", `this node does not have topic ${topic} yet`);
   }
-  return limitConcurrency(reader, () => search(reader, request));
+  return reader.lookupLimiter.run(() => search(reader, request));
 }
 
 async function search(
@@ -126,8 +115,9 @@ async function describeScheduled(
 ): Promise<Found> {
   const { topic, queueId } = scheduled;
   const half = scheduled.transactionGroup !== "";
-  const about = { queueId, fate: outcome, half, dueAtMs: half ? 0 : scheduled.dueAtMs };
-  if (outcome === "released") return { ...about, delivery: await reader.message(reader.queue(topic, queueId), offset) };
+  const common = { queueId, fate: outcome, half, dueAtMs: half ? 0 : scheduled.dueAtMs };
+  if (outcome === "released")
+    return { ...common, delivery: await reader.message(reader.queue(topic, queueId), offset) };
   const { record: records, storedAtMs } = await reader.scheduled(scheduled);
-  return { ...about, delivery: { firstOffset: 0, count: 1, storedAtMs, records, attempt: 0, origin: undefined } };
+  return { ...common, delivery: { firstOffset: 0, count: 1, storedAtMs, records, attempt: 0, origin: undefined } };
 }

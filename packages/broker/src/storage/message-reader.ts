@@ -9,18 +9,39 @@ import {
   type ScheduledMessage,
   splitRecords,
 } from "@ordomq/protocol";
-import type { LogIndex } from "@ordomq/raft";
-import type { NodeContext } from "../node-context.js";
-import type { Applier } from "../replication/applier.js";
-import type { Replica } from "../replication/replica.js";
+import type { Entry, LogIndex } from "@ordomq/raft";
 import { type Change, decodeCommand, type DecodedCommand } from "../state/command.js";
 import type { BatchLocation, QueueId } from "../state/observer.js";
 import { errorOf } from "../state/result.js";
 import type { StateMachine } from "../state/state-machine.js";
 import { IndexCorrupted } from "./indexes/index-store.js";
 import type { Indexes } from "./indexes/indexes.js";
+import { LookupLimiter } from "./lookup-limiter.js";
 
 const MAX_BATCHES_PER_READ = 128;
+/** Each running lookup gathers its reply in memory. */
+const MAX_LOOKUPS = { running: 8, waiting: 10_000 } as const;
+
+/** What the reader needs of the replicated log. `Replica` implements it. */
+export interface CommittedLog {
+  /** Returns null when corruption has made the entries unreadable. */
+  read(index: LogIndex, maxBytes: number, through: LogIndex): Promise<Entry[] | null>;
+}
+
+/** What the reader needs of the state machine and the indexes. `Applier` implements it. */
+export interface AppliedState {
+  /** A rebuild replaces this object. */
+  readonly state: StateMachine;
+  readonly index: Indexes;
+  /** This is 0 while the index is known to be corrupt. */
+  readonly appliedIndex: LogIndex;
+  /** False while the state still refers to messages that the log has already deleted. */
+  readonly coversSnapshot: boolean;
+  until(condition: (state: StateMachine) => boolean, timeoutMs: number): Promise<boolean>;
+  flushIndex(): Promise<void>;
+  /** Discards the state and the indexes, and builds them again from the log. */
+  rebuild(corruption: IndexCorrupted): void;
+}
 
 /** Consecutive messages of a queue, as the producer encoded them. */
 export interface MessageSlice extends Delivery {
@@ -44,25 +65,27 @@ export const ONE_BATCH: ReadLimit = { bytes: 1, messages: 1 };
  * the repair or stops the node, either of which ends a leadership, and throws `UNAVAILABLE`.
  */
 export class MessageReader {
-  readonly #context: NodeContext;
-  readonly #replica: Replica;
-  readonly #applier: Applier;
+  /** Bounds the lookups that clients run on this reader. */
+  readonly lookupLimiter = new LookupLimiter(MAX_LOOKUPS.running, MAX_LOOKUPS.waiting);
+  readonly #halt: (cause: unknown) => void;
+  readonly #log: CommittedLog;
+  readonly #applied: AppliedState;
   /** The last entry read for a scheduled message. Messages that were scheduled together are often released together. */
   #lastScheduled: { readonly index: LogIndex; readonly batch: Promise<ScheduledBatch> } | null = null;
 
-  constructor(context: NodeContext, replica: Replica, applier: Applier) {
-    this.#context = context;
-    this.#replica = replica;
-    this.#applier = applier;
+  constructor({ halt }: { readonly halt: (cause: unknown) => void }, log: CommittedLog, applied: AppliedState) {
+    this.#halt = halt;
+    this.#log = log;
+    this.#applied = applied;
   }
 
   get state(): StateMachine {
-    return this.#applier.state;
+    return this.#applied.state;
   }
 
   /** Resolves true once the applied state meets the condition, or false when the time is up. */
   until(condition: (state: StateMachine) => boolean, timeoutMs: number): Promise<boolean> {
-    return this.#applier.until((state) => this.#applier.coversSnapshot && condition(state), timeoutMs);
+    return this.#applied.until((state) => this.#applied.coversSnapshot && condition(state), timeoutMs);
   }
 
   /** Throws if there is no such queue here. */
@@ -88,14 +111,14 @@ export class MessageReader {
     const { state } = this;
     const { logStart } = state;
     try {
-      const result = await work(this.#applier.index);
-      if (state === this.state && this.#applier.appliedIndex > 0) return result;
+      const result = await work(this.#applied.index);
+      if (state === this.state && this.#applied.appliedIndex > 0) return result;
     } catch (error) {
       if (error instanceof OrdoError) throw error;
-      if (!(error instanceof IndexCorrupted)) this.#context.halt(error);
+      if (!(error instanceof IndexCorrupted)) this.#halt(error);
       else if (state === this.state && state.logStart !== logStart) return this.withIndex(work);
       // If a rebuild has replaced the state since the read began, the error is no sign of new corruption.
-      else if (state === this.state && this.#applier.coversSnapshot) this.#applier.rebuild(error);
+      else if (state === this.state && this.#applied.coversSnapshot) this.#applied.rebuild(error);
     }
     throw beingRepaired();
   }
@@ -103,7 +126,7 @@ export class MessageReader {
   /** Flushes the indexes first, because scans see only what is flushed. */
   withFlushedIndex<T>(work: (index: Indexes) => Promise<T>): Promise<T> {
     return this.withIndex(async (index) => {
-      await this.#applier.flushIndex();
+      await this.#applied.flushIndex();
       return work(index);
     });
   }
@@ -138,7 +161,7 @@ export class MessageReader {
         if (
           bytes >= limit.bytes ||
           batch.offset - offset >= limit.messages ||
-          batch.entryIndex > this.#applier.appliedIndex
+          batch.entryIndex > this.#applied.appliedIndex
         )
           break;
         wanted.push(batch);
@@ -175,7 +198,7 @@ export class MessageReader {
       const { records, timeMs } = await this.#scheduledBatch(entryIndex);
       const record = records[position];
       if (record === undefined || fieldOf(record, 0, FIELD.messageId)?.toString() !== messageId) {
-        throw new IndexCorrupted(`entry ${entryIndex} lacks the held message that the index says it has`);
+        throw new IndexCorrupted(`entry ${entryIndex} lacks the scheduled message that the index says it has`);
       }
       // The record is copied, so that it does not keep its whole entry in memory.
       return { record: Buffer.from(record), storedAtMs: storedAtMs ?? timeMs };
@@ -201,7 +224,7 @@ export class MessageReader {
   }
 
   async #command(index: LogIndex): Promise<DecodedCommand> {
-    const entries = await this.#replica.read(index, 0, index);
+    const entries = await this.#log.read(index, 0, index);
     if (entries === null) throw beingRepaired();
     const [entry] = entries;
     if (entry?.kind !== "command")
@@ -235,7 +258,7 @@ export function nullIfDeleted(error: unknown): null {
 
 export function takeFirst(slice: MessageSlice, count: number): MessageSlice {
   if (slice.count <= count) return slice;
-  return { ...slice, count: count, records: slice.records.subarray(0, endOfRecords(slice.records, count)) };
+  return { ...slice, count, records: slice.records.subarray(0, endOfRecords(slice.records, count)) };
 }
 
 /** A slice for each message. */
@@ -254,7 +277,7 @@ function endOfRecords(records: Buffer, count: number): number {
   return at;
 }
 
-/** The topic and queue that a change adds to, and how many messages. */
+/** The topic and queue that a command adds to, and how many messages. */
 function contentOf(change: Change): string | null {
   if (change.$case === "deadLetter") return `${deadLetterTopic(change.value.group)}/0/1`;
   if (change.$case === "releaseScheduled")

@@ -1,6 +1,7 @@
 import { type DiskUsage, OrdoError, type PeerHello } from "@ordomq/protocol";
 import type { Member, NodeId } from "@ordomq/raft";
 import type { Clock } from "@ordomq/runtime";
+import { LRUCache } from "lru-cache";
 
 /** A node that has sent a keepalive within this time counts as running. */
 const RUNNING_MS = 3000;
@@ -17,8 +18,8 @@ export class AddressBook {
   /** The peer addresses from the conf file. A slave gets its master's from the name servers. */
   readonly configured: Map<NodeId, string>;
   readonly #clock: Clock;
-  /** The one that was met last comes last. */
-  readonly #known = new Map<NodeId, PeerInfo>();
+  /** The peers that have sent a hello most recently. */
+  readonly #known = new LRUCache<NodeId, PeerInfo>({ max: MAX_KNOWN_PEERS });
 
   constructor(clock: Clock, configured: ReadonlyMap<NodeId, string>) {
     this.#clock = clock;
@@ -26,7 +27,7 @@ export class AddressBook {
   }
 
   get(id: NodeId): PeerInfo | undefined {
-    return this.#known.get(id);
+    return this.#known.peek(id);
   }
 
   /**
@@ -55,10 +56,7 @@ export class AddressBook {
         `two nodes have the id ${from}: ${before.hello.peerAddress} and ${peerAddress}`,
       );
     }
-    this.#known.delete(from);
     this.#known.set(from, { hello, disk: before?.disk, lastSeenMs: before?.lastSeenMs ?? -Infinity });
-    const [oldest = ""] = this.#known.keys();
-    if (this.#known.size > MAX_KNOWN_PEERS) this.#known.delete(oldest);
   }
 
   onKeepalive(id: NodeId, disk: DiskUsage | undefined): void {

@@ -5,6 +5,7 @@
  * it.
  * Value: count, bytes, entry index, clock time.
  */
+import { LRUCache } from "lru-cache";
 import type { BatchLocation, QueueId } from "../../state/observer.js";
 import { IndexCorrupted, type Pair } from "./index-store.js";
 import { type IndexTable, MAX_U48, numberAt, pack } from "./index-table.js";
@@ -17,7 +18,7 @@ export class QueueIndex {
   #unwritten = new Map<string, BatchLocation[]>();
   #writing = new Map<string, BatchLocation[]>();
   /** The last scan of each of a few queues. A reader takes a few batches at a time, and comes back for the next. */
-  #scanCache = new Map<string, BatchLocation[]>();
+  #scanCache = newScanCache();
 
   constructor(table: IndexTable) {
     this.#table = table;
@@ -42,7 +43,8 @@ export class QueueIndex {
   clear(): void {
     this.#unwritten = new Map();
     this.#writing = new Map();
-    this.#scanCache = new Map();
+    // A scan that is under way keeps the old cache, so it cannot put batches of the wiped index into this one.
+    this.#scanCache = newScanCache();
   }
 
   /** Consecutive batches, the first of which holds `offset`. The queue must reach that far. */
@@ -59,10 +61,8 @@ export class QueueIndex {
     if (next > offset || !batches.every((batch) => (next += batch.count) === batch.offset + batch.count)) {
       throw new IndexCorrupted(`the index of ${queue.topic} queue ${queue.queueId} has a gap from offset ${offset} on`);
     }
-    scanCache.delete(name);
     if (batches.length > 1) scanCache.set(name, batches);
-    const [oldest = ""] = scanCache.keys();
-    if (scanCache.size > CACHED_SCANS) scanCache.delete(oldest);
+    else scanCache.delete(name);
     return batches;
   }
 
@@ -85,6 +85,10 @@ export class QueueIndex {
     }
     return low;
   }
+}
+
+function newScanCache(): LRUCache<string, BatchLocation[]> {
+  return new LRUCache({ max: CACHED_SCANS });
 }
 
 function nameOf({ topicId, queueId }: QueueId): string {
