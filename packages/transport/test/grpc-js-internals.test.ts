@@ -11,7 +11,14 @@ import { createServer } from "node:net";
 import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
 import { createSecureContext, createServer as createTlsServer } from "node:tls";
 import { gzipSync } from "node:zlib";
-import { connectivityState, credentials, Server, ServerInterceptingCall, status } from "@grpc/grpc-js";
+import {
+  connectivityState,
+  credentials,
+  Server,
+  ServerInterceptingCall,
+  status,
+  type StatusObject,
+} from "@grpc/grpc-js";
 import { expect } from "chai";
 import { cleanups, scratchDirectory, until } from "../../../test/support/basics.js";
 import { authority } from "../../../test/support/secrets.js";
@@ -91,7 +98,9 @@ describe("what the transport relies on in grpc-js:", () => {
     const close = () => (client.close(), abort.abort());
     defer(close);
     const call = () =>
-      new Promise<any>((resolve) => client.makeUnaryRequest(PATH, identity, identity, Buffer.alloc(0), resolve));
+      new Promise<StatusObject>((resolve) =>
+        client.makeUnaryRequest(PATH, identity, identity, Buffer.alloc(0), resolve),
+      );
     return { client, call, close };
   }
 
