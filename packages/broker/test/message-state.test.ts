@@ -18,7 +18,7 @@ const STORED = {
 
 describe("a message's state in a checkpoint", () => {
   for (const [name, [retry, kind]] of Object.entries(STORED)) {
-    it(`loads ${name} as ${kind}, and saves the same bytes`, () => {
+    it(`loads ${name} in the right state, and saves the same bytes`, () => {
       const bytes = encode(Retry, retry);
       const state = fromRetry(Retry.decode(bytes));
       expect(state.kind).to.equal(kind);

@@ -1,4 +1,6 @@
-/** Defines which messages of a queue a consumer group must handle in order. The broker and the SDK share these rules. */
+/**
+ * Defines which messages of a queue a consumer group must handle in order. The broker and the SDK share these rules.
+ */
 import type { Ordering, Topic } from "./generated/ordomq/v1/common.js";
 
 /** The ordering of a new consumer group when neither a consumer nor an administrator has chosen one. */

@@ -46,8 +46,8 @@ import { PopService } from "./pop/pop-service.js";
  * The entry point to everything that a leader does for consumers. It lives as long as one leadership.
  *
  * There are two ways to consume. In `assignment/`, a push or pull consumer has a session and owns whole queues. In
- * `pop/`, a receiver gets single messages with a visibility timeout. Both get their queues from `membership/`, and their
- * messages from the delivery cursors in `dispatch/`. The operations of administrators are in `admin/`.
+ * `pop/`, a receiver gets single messages with a visibility timeout. Both get their queues from `membership/`, and
+ * their messages from the delivery cursors in `dispatch/`. The operations of administrators are in `admin/`.
  *
  * A method that can answer without a write relies on its caller to pass the leadership's read barrier first.
  */

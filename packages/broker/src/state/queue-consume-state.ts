@@ -4,7 +4,9 @@ import { attemptsOf, fromRetry, type MessageState, receiptOf, toRetry } from "./
 
 /** Delivery of new messages stops while this many of a queue are pending, or deferred behind one that is. */
 export const MAX_WAITING = 10_000;
-/** Only a faulty consumer reaches this limit. Beyond it an ack or a failure is ignored, and the message is redelivered. */
+/**
+ * Only a faulty consumer reaches this limit. Beyond it an ack or a failure is ignored, and the message is redelivered.
+ */
 const MAX_TRACKED = 4 * MAX_WAITING;
 
 /**

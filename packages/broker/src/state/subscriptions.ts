@@ -44,8 +44,8 @@ export function rememberRequest({ requestIds }: Subscription, requestId: string)
 }
 
 /**
- * Holds the replicated subscriptions, each with the consume state of every queue of its topic. There is one subscription
- * for each consumer group and topic, and in a broadcasting consumer group one for each instance.
+ * Holds the replicated subscriptions, each with the consume state of every queue of its topic. There is one
+ * subscription for each consumer group and topic, and in a broadcasting consumer group one for each instance.
  */
 export class Subscriptions {
   readonly #byGroup = new Map<string, Map<string, Subscription>>();
@@ -159,7 +159,9 @@ export class Subscriptions {
     if (subscription !== undefined && isAbandoned(subscription, command.idleSinceMs)) this.delete(subscription);
   }
 
-  /** Every subscription gets all messages of a queue that is added to its topic, and of a topic that it has waited for. */
+  /**
+   * Every subscription gets all messages of a queue that is added to its topic, and of a topic that it has waited for.
+   */
   grow({ topic, queueStarts }: HostedTopic): void {
     for (const subscription of this.ofTopic(topic?.name ?? "")) {
       const { queues } = subscription;
@@ -170,7 +172,9 @@ export class Subscriptions {
     }
   }
 
-  /** A subscription with a live owner waits for a new topic of that name, as if it had been made before there was one. */
+  /**
+   * A subscription with a live owner waits for a new topic of that name, as if it had been made before there was one.
+   */
   forgetTopic(topic: string): void {
     for (const subscription of this.ofTopic(topic)) {
       this.delete(subscription);
@@ -181,9 +185,9 @@ export class Subscriptions {
   /** Ends every assignment. */
   raiseEpochs(least: number): void {
     this.#lastEpoch = Math.max(this.#lastEpoch, least);
-    for (const progress of this.all().flatMap(({ queues }) => queues)) {
-      progress.epoch = Math.max(progress.epoch + 1, least);
-      progress.owner = "";
+    for (const queue of this.all().flatMap(({ queues }) => queues)) {
+      queue.epoch = Math.max(queue.epoch + 1, least);
+      queue.owner = "";
     }
   }
 

@@ -1,4 +1,6 @@
-/** Lets an administrator move a message to a consumer group's dead letters, and redrive dead letters to their queues. */
+/**
+ * Lets an administrator move a message to a consumer group's dead letters, and redrive dead letters to their queues.
+ */
 import {
   checkName,
   type DeadLetterReply,

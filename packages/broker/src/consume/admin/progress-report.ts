@@ -1,4 +1,6 @@
-/** Reports a consumer group's committed offset, lag and retries for each queue, as `ordo admin consumerProgress` shows. */
+/**
+ * Reports a consumer group's committed offset, lag and retries for each queue, as `ordo admin consumerProgress` shows.
+ */
 import {
   compileFilter,
   decodeRecord,
@@ -62,7 +64,10 @@ export async function reportProgress(
   return { queues };
 }
 
-/** Counts the offsets whose messages match, as far as the budget lasts. It removes those that it has tested from the set. */
+/**
+ * Counts the offsets whose messages match, as far as the budget lasts. It removes those that it has tested from the
+ * set.
+ */
 async function countMatching(
   { reader }: LeaderContext,
   queue: QueueId,

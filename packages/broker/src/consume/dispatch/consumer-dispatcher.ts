@@ -190,12 +190,16 @@ export class ConsumerDispatcher {
     );
   }
 
-  /** Dispatches the batch's messages that the cursor asks for. Returns false if it will ask for none beyond the batch. */
+  /**
+   * Dispatches the batch's messages that the cursor asks for. Returns false if it will ask for none beyond the batch.
+   */
   #dispatchBatch(queue: QueueId, cursor: DeliveryCursor, batch: ReadBatch): boolean {
     const { firstOffset, count, storedAtMs, records, origin, bytesEach } = batch;
     const assignment = { queueId: queue.queueId, epoch: cursor.epoch };
     const end = this.#leader.reader.endOf(queue);
-    /** Consecutive messages with the same verdict. Attempt 0 stands for those to skip, and -1 for those to pass over. */
+    /**
+     * Consecutive messages with the same verdict. Attempt 0 stands for those to skip, and -1 for those to pass over.
+     */
     let range = { offset: firstOffset, at: 0, attempt: -1 };
     let offset = firstOffset;
     let at = 0;

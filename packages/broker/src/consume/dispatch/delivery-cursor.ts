@@ -1,11 +1,11 @@
 /**
- * The delivery cursor decides which offset of one queue goes to the queue's owner next. It lasts for one assignment, and
- * does no I/O. The owner is either a consumer's session or the prefetch buffer of POP.
+ * The delivery cursor decides which offset of one queue goes to the queue's owner next. It lasts for one assignment,
+ * and does no I/O. The owner is either a consumer's session or the prefetch buffer of POP.
  *
  * The cursor moves forward over the unacknowledged offsets. A message that is in flight with a POP receiver, awaits a
- * retry or is redriven blocks the later messages of its ordering group until it is acknowledged. The cursor defers those:
- * it keeps only their offsets, and has them read again later. So a failing key takes up none of the owner's window, and
- * a slow key no more than its share.
+ * retry or is redriven blocks the later messages of its ordering group until it is acknowledged. The cursor defers
+ * those: it keeps only their offsets, and has them read again later. So a failing key takes up none of the owner's
+ * window, and a slow key no more than its share.
  */
 import { type Failure, type Ordering, orderingGroupOf } from "@ordomq/protocol";
 import { RangeSet } from "@ordomq/runtime";
@@ -207,7 +207,9 @@ export class DeliveryCursor {
     if (state !== undefined && pendingOf(this.#messages.get(offset)) === null) this.#waitUntil(state, nowMs);
   }
 
-  /** Retention has deleted and acknowledged the offsets before `start`. Returns whether there may be more to deliver. */
+  /**
+   * Retention has deleted and acknowledged the offsets before `start`. Returns whether there may be more to deliver.
+   */
   forgetBefore(start: number): boolean {
     if (start === Infinity) return false;
     this.#revisits.delete(0, start);
@@ -244,7 +246,9 @@ export class DeliveryCursor {
     this.#unblockCandidates.add(orderingGroup);
   }
 
-  /** Resumes no more than an ordering group has room for, because a message must be read before it is deferred again. */
+  /**
+   * Resumes no more than an ordering group has room for, because a message must be read before it is deferred again.
+   */
   #resumeDeferred(): void {
     for (const orderingGroup of this.#unblockCandidates) {
       const { id, blockingOffsets, deferred, dispatched, lastBytes } = orderingGroup;

@@ -12,13 +12,16 @@ const IN_USE_MS = 60_000;
 
 /**
  * Keeps a subscription's filter from changing while POP receivers may still be using it. A message that the filter
- * rejects is acknowledged for the whole consumer group, so two filters that took turns would lose each other's messages.
+ * rejects is acknowledged for the whole consumer group, so two filters that took turns would lose each other's
+ * messages.
  */
 export class FilterGuard {
   readonly #leadership: Leadership;
   readonly #clock: Clock;
   readonly #beganAtMs: number;
-  /** The time of each subscription's last receive. With `maxSize`, unlike `max`, the cache allocates nothing up front. */
+  /**
+   * The time of each subscription's last receive. With `maxSize`, unlike `max`, the cache allocates nothing up front.
+   */
   readonly #receivedAtMs = new LRUCache<string, number>({
     maxSize: MAX_SUBSCRIPTIONS,
     sizeCalculation: (): number => 1,

@@ -7,7 +7,9 @@ import type { GroupLoad } from "./group-load.js";
 import type { GroupMember } from "./group-member.js";
 
 interface Membership {
-  /** Null while the consumer is disconnected. It keeps its queues until `remainingMs` runs out, and gets no new ones. */
+  /**
+   * Null while the consumer is disconnected. It keeps its queues until `remainingMs` runs out, and gets no new ones.
+   */
   member: GroupMember | null;
   remainingMs: number;
 }
@@ -110,7 +112,9 @@ export class Rebalancer {
     return expired.map(([consumerId]) => consumerId);
   }
 
-  /** Call this after an administrator or retention has changed the topic, or the consumer group's settings or offsets. */
+  /**
+   * Call this after an administrator or retention has changed the topic, or the consumer group's settings or offsets.
+   */
   refresh(): void {
     const { topic } = this.#leadership.state.topics.get(this.#name.topic) ?? {};
     for (const { member } of this.#members.values()) member?.onTopic(topic);

@@ -67,7 +67,9 @@ export class AckOrder {
     return new Set(updates.filter(isEarly));
   }
 
-  /** The receipt's offsets that follow, in their ordering group, one whose ack is neither proposed nor in `together`. */
+  /**
+   * The receipt's offsets that follow, in their ordering group, one whose ack is neither proposed nor in `together`.
+   */
   #blocked(groupTopic: GroupTopic, receiptId: string, queueId: number, together: ReadonlySet<string>): Set<number> {
     const { group, topic } = groupTopic;
     const { options, queues = [] } = this.#state.subscriptions.get({ group, topic, instance: "" }) ?? {};

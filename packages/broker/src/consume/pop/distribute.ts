@@ -13,53 +13,57 @@ export interface Demand {
 
 interface Share {
   readonly onePerOrderingGroup: boolean;
-  readonly items: PrefetchedMessage[];
+  readonly messages: PrefetchedMessage[];
   freeSlots: number;
   bytes: number;
 }
 
-/** Serves the demands first come, first served. An ordering group goes to one receive, from its start and without gaps. */
-export function distribute(items: Iterable<PrefetchedMessage>, demands: readonly Demand[]): PrefetchedMessage[][] {
+/**
+ * Serves the demands first come, first served. An ordering group goes to one receive, from its start and without gaps.
+ */
+export function distribute(messages: Iterable<PrefetchedMessage>, demands: readonly Demand[]): PrefetchedMessage[][] {
   const shares = demands.map(({ maxMessages: freeSlots, onePerOrderingGroup }): Share => ({
     onePerOrderingGroup,
-    items: [],
+    messages: [],
     freeSlots,
     bytes: 0,
   }));
   const shareByGroup = new Map<string, Share>();
   let first = 0;
   let count = 0;
-  for (const item of items) {
+  for (const message of messages) {
     while (shares[first]?.freeSlots === 0) first++;
     if (first === shares.length || count === ROUND_MESSAGES) break;
-    const groupShare = item.orderingGroup === null ? undefined : shareByGroup.get(item.orderingGroup);
+    const groupShare = message.orderingGroup === null ? undefined : shareByGroup.get(message.orderingGroup);
     if (groupShare?.onePerOrderingGroup === true) continue;
     const share = groupShare ?? shares[first];
     if (share === undefined) break;
-    if (item.orderingGroup !== null) shareByGroup.set(item.orderingGroup, share);
-    share.bytes += item.slice.records.length;
-    if (share.freeSlots > 0 && (share.items.length === 0 || share.bytes <= BATCH_BYTES)) {
-      share.items.push(item);
+    if (message.orderingGroup !== null) shareByGroup.set(message.orderingGroup, share);
+    share.bytes += message.slice.records.length;
+    if (share.freeSlots > 0 && (share.messages.length === 0 || share.bytes <= BATCH_BYTES)) {
+      share.messages.push(message);
       share.freeSlots--;
       count++;
     }
     if (share.bytes >= BATCH_BYTES) share.freeSlots = 0;
   }
-  return shares.map((share) => share.items);
+  return shares.map((share) => share.messages);
 }
 
 /**
- * Whether a receive could take more of an ordering group that it is given. Once the batch is delivered, the rest of that
- * ordering group has to wait until the batch is acknowledged.
+ * Whether a receive could take more of an ordering group that it is given. Once the batch is delivered, the rest of
+ * that ordering group has to wait until the batch is acknowledged.
  */
 export function cutsOrderingGroupShort(
   shares: readonly (readonly PrefetchedMessage[])[],
   demands: readonly Demand[],
 ): boolean {
   return demands.some(({ maxMessages, onePerOrderingGroup }, i) => {
-    const items = shares[i] ?? [];
+    const messages = shares[i] ?? [];
     return (
-      !onePerOrderingGroup && items.length < maxMessages && items.some(({ orderingGroup }) => orderingGroup !== null)
+      !onePerOrderingGroup &&
+      messages.length < maxMessages &&
+      messages.some(({ orderingGroup }) => orderingGroup !== null)
     );
   });
 }

@@ -111,7 +111,8 @@ export class PopService {
         return {};
       }
       if (maxAttemptsOf(leadership.state, request, state.keyHash) === Infinity) {
-        // The client has run out of attempts, but the consumer group has no limit. The message goes on blocking its key.
+        // The client has run out of attempts, but the consumer group has no limit. The message goes on blocking its
+        // key.
         const action = { $case: "postponeMs", value: RETRY_DEFAULTS.orderlyRetryMs } as const;
         await this.#commit(request, [{ receiptId, message, action, reason: "the consumer failed on it" }]);
         return {};
@@ -176,7 +177,9 @@ export class PopService {
     return subscription;
   }
 
-  /** The answer to the first request was lost. The same messages are returned, and their invisible time starts again. */
+  /**
+   * The answer to the first request was lost. The same messages are returned, and their invisible time starts again.
+   */
   async #repeat(request: Omit<ReceiveRequest, "header">): Promise<PopMessage[]> {
     const { reader } = this.#leader;
     const { topic, receiptId, invisibleMs, renewable } = request;

@@ -33,8 +33,9 @@ const TICK_MS = 250;
 const IDLE_MS = 5000;
 
 /**
- * Serves all POP receivers of one consumer group and topic. It is the sibling of a consumer's session: it owns queues and
- * reads them through delivery cursors. But it prefetches into a buffer, and logs each delivery with a visibility timeout.
+ * Serves all POP receivers of one consumer group and topic. It is the sibling of a consumer's session: it owns queues
+ * and reads them through delivery cursors. But it prefetches into a buffer, and logs each delivery with a visibility
+ * timeout.
  */
 export class PopSubscription implements GroupMember, MessageSource, LeadershipListener {
   readonly connection: MemberConnection;

@@ -36,7 +36,9 @@ export class PopPrefetchBuffer {
     }
   }
 
-  /** Lists each queue's messages in order. For fairness, the queue that comes first in one call comes last in the next. */
+  /**
+   * Lists each queue's messages in order. For fairness, the queue that comes first in one call comes last in the next.
+   */
   *messages(): Generator<PrefetchedMessage> {
     const queues = [...this.#byQueue];
     for (const [queueId, buffered] of queues.slice(0, 1)) {

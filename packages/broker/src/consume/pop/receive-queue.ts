@@ -37,8 +37,9 @@ interface Allocation {
 }
 
 /**
- * Holds the long polls of one POP subscription, and answers them in rounds. A round distributes the prefetched messages,
- * logs them as in flight, and answers once that is committed. One round runs at a time, so each sees the last one's result.
+ * Holds the long polls of one POP subscription, and answers them in rounds. A round distributes the prefetched
+ * messages, logs them as in flight, and answers once that is committed. One round runs at a time, so each sees the last
+ * one's result.
  */
 export class ReceiveQueue {
   readonly #leader: LeaderContext;
