@@ -18,9 +18,8 @@ import type { Logger } from "pino";
 import type { LocalBrokerApi } from "./api/broker-api.js";
 import { createLocalBrokerApi, type ServingNode } from "./api/local-broker-api.js";
 import type { BrokerConfig } from "./config.js";
-import { LeaderServices } from "./leader-services.js";
-import { Leadership } from "./leader/leadership.js";
-import { Timestamper } from "./leader/timestamper.js";
+import { LeaderLifecycle } from "./leader-lifecycle.js";
+import type { LeaderServices } from "./leader-services.js";
 import { Readiness } from "./monitoring/readiness.js";
 import type { MonitoredLeader } from "./monitoring/sources.js";
 import type { NodeContext } from "./node-context.js";
@@ -31,14 +30,10 @@ import { joinGroup } from "./replication/peers/join-group.js";
 import { discoverMaster, type DiscoveryHost, MASTER_ID } from "./replication/peers/peer-discovery.js";
 import { Peers, type PeersHost } from "./replication/peers/peers.js";
 import { Replica } from "./replication/replica.js";
-import { SlidingWindowLimit } from "./replication/sliding-window-limit.js";
 import type { StateEvent } from "./state/observer.js";
 import { BrokerStats } from "./stats.js";
 import type { IndexStore } from "./storage/indexes/index-store.js";
 import { MessageReader } from "./storage/message-reader.js";
-
-/** How often in ten minutes this node transfers its leadership without an urgent need. */
-const MAX_OPTIONAL_TRANSFERS = 2;
 
 export interface BrokerParts extends Environment {
   readonly config: BrokerConfig;
@@ -67,17 +62,14 @@ export class Broker implements ServingNode, PeersHost, RegisteredNode, Discovery
   readonly #reregister: () => void;
   readonly #registrars: Registrars;
   readonly #disk: DiskMonitor;
-  readonly #transferLimit: SlidingWindowLimit;
   readonly #readiness: Readiness;
   readonly #openedAtMs: number;
   /** The last term whose election is counted, or was over before this node started. */
   #countedTerm: number;
   #replica: Replica | null = null;
   #reader: MessageReader | null = null;
-  #leaderServices: LeaderServices | null = null;
+  #leader: LeaderLifecycle | null = null;
   #knownCommitIndex: LogIndex = 0;
-  /** While leading but not yet serving: how far the log must be applied first. */
-  #serveFrom: { readonly term: number; readonly index: LogIndex; readonly sinceMs: number } | null = null;
   #lastSeen: Pick<RaftStatus, "role" | "term" | "leader"> | null = null;
   #recordingTopics = false;
   #starting: Promise<void> | null = null;
@@ -97,7 +89,6 @@ export class Broker implements ServingNode, PeersHost, RegisteredNode, Discovery
     this.#registrars = new Registrars(this.#context, this);
     this.#reregister = coalesced(clock, () => this.#registrars.register());
     this.#disk = new DiskMonitor(this.#context, parts.ballast);
-    this.#transferLimit = new SlidingWindowLimit(clock, MAX_OPTIONAL_TRANSFERS);
     this.#applier = new Applier(this.#context, store, indexStore);
     this.#peers = new Peers(this.#context, store, this);
     this.#readiness = new Readiness(this.#context, this.#applier, this.#peers, this.#disk);
@@ -121,7 +112,7 @@ export class Broker implements ServingNode, PeersHost, RegisteredNode, Discovery
   }
 
   get leaderServices(): LeaderServices | null {
-    return this.#leaderServices?.leadership.ended === false ? this.#leaderServices : null;
+    return this.#leader?.services ?? null;
   }
 
   get reader(): MessageReader | null {
@@ -255,12 +246,18 @@ export class Broker implements ServingNode, PeersHost, RegisteredNode, Discovery
     });
     this.#replica = replica;
     this.#reader = new MessageReader(this.#context, replica, this.#applier);
+    this.#leader = new LeaderLifecycle(context, this.#applier, {
+      store: this.#store,
+      replica,
+      peers: this.#peers,
+      disk: this.#disk,
+    });
     this.#peers.connect(replica);
     this.#applier.start(replica, {
       onApplied: (entry, result): void => this.leaderServices?.leadership.onApplied(entry, result),
       onEvent: (event): void => this.#onEvent(replica, event),
       onRebuild: (): void => {
-        this.leaderServices?.leadership.end();
+        this.#leader?.end();
         replica.transferLeadership();
       },
       onProgress,
@@ -278,53 +275,9 @@ export class Broker implements ServingNode, PeersHost, RegisteredNode, Discovery
     const status = replica.status;
     this.#logRoleChange(status);
     this.#peers.refreshMembers();
-    if (status.leaderStartIndex === null || this.leaderServices?.leadership.term !== status.term)
-      this.leaderServices?.leadership.end();
-    this.#startServingWhenReady(replica, status);
-    this.leaderServices?.leadership.releaseReads();
-    this.leaderServices?.leadership.releaseSlaveWaiters();
+    if (this.#leader?.update(status, this.#phase === "running")) this.#reregister();
     this.#readiness.onProgress(replica, status.term);
     this.#applier.wake();
-  }
-
-  #startServingWhenReady(
-    replica: Replica,
-    { leaderStartIndex, term, lastIndex, commitIndex, durableIndex }: RaftStatus,
-  ): void {
-    if (leaderStartIndex === null || this.leaderServices !== null || this.#phase !== "running") {
-      this.#serveFrom = null;
-      return;
-    }
-    const context = this.#context;
-    const nowMs = context.clock.now();
-    if (this.#serveFrom?.term !== term) this.#serveFrom = { term, index: lastIndex, sinceMs: nowMs };
-    const { index, sinceMs } = this.#serveFrom;
-    if (this.#applier.appliedIndex < index) {
-      // A node that is rebuilding its index has a complete log, and so can win an election long before it can serve.
-      if (Math.min(commitIndex, durableIndex) < index) this.#serveFrom = { term, index, sinceMs: nowMs };
-      else if (nowMs - sinceMs > context.config.electionTimeoutMs) replica.transferLeadership();
-      return;
-    }
-    this.#serveFrom = null;
-    const timestamper = new Timestamper(this.#applier.state, context.clock, this.#peers.clock);
-    const leadership = new Leadership(
-      replica,
-      this.#applier,
-      timestamper,
-      context.clock,
-      context.config.mode === "syncMaster",
-    );
-    const node = {
-      store: this.#store,
-      replica,
-      peers: this.#peers,
-      disk: this.#disk,
-      transferLimit: this.#transferLimit,
-    };
-    const reader = new MessageReader(context, replica, this.#applier);
-    this.#leaderServices = new LeaderServices(context, leadership, reader, node);
-    context.log.info({ term }, "serving as leader");
-    this.#reregister();
   }
 
   #logRoleChange({ role, term, leader }: RaftStatus): void {
@@ -342,7 +295,7 @@ export class Broker implements ServingNode, PeersHost, RegisteredNode, Discovery
 
   #shutDown(phase: "stopped" | "halted"): void {
     this.#phase = phase;
-    this.leaderServices?.leadership.end();
+    this.#leader?.end();
     void this.#replica?.stop();
     this.#peers.close();
     this.#disk.stop();

@@ -34,7 +34,7 @@ export interface ValidatedBatch {
 
 export function validateQueue(queue: TargetQueue | undefined, sequence: number): TargetQueue {
   checkName("topic", queue?.topic);
-  checkName("layout id", queue.queueMapId);
+  checkName("queue map id", queue.queueMapId);
   if (sequence > MAX_SEQUENCE) throw invalid(`a sequence number may be at most ${MAX_SEQUENCE}`);
   return queue;
 }
