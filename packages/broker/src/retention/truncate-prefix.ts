@@ -47,7 +47,7 @@ export async function truncatePrefix(
     if (entries.length === 0) return sizes;
     const scheduled: ScheduledRecord[] = [];
     const observe = (event: StateEvent): void => {
-      if ((event.kind === "held" || event.kind === "postponed") && event.record)
+      if ((event.kind === "scheduled" || event.kind === "postponed") && event.record)
         scheduled.push({ scheduled: event.scheduled, record: event.record });
     };
     for (const { index, term, kind, data } of entries) {

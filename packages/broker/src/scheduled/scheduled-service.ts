@@ -36,6 +36,6 @@ export class ScheduledService {
   }
 
   onEvent(event: StateEvent): void {
-    if (event.kind === "held" || event.kind === "postponed") this.#scheduler.onTimerSet(event.scheduled);
+    if (event.kind === "scheduled" || event.kind === "postponed") this.#scheduler.onTimerSet(event.scheduled);
   }
 }

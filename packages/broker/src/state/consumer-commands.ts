@@ -51,7 +51,7 @@ export class ConsumerCommands {
 
   updateInFlight(command: UpdateInFlight, entry: ApplyContext): Result {
     const inFlight = this.#inFlightOf(command, entry);
-    return { kind: "settled", messages: command.updates.map((update) => inFlight?.update(update) ?? []) };
+    return { kind: "updated", messages: command.updates.map((update) => inFlight?.update(update) ?? []) };
   }
 
   /**

@@ -54,7 +54,7 @@ export class MessageCommands {
         storedAtMs: timeMs,
       };
       this.#count(scheduled, 1);
-      observe({ kind: "held", scheduled, record, timeMs });
+      observe({ kind: "scheduled", scheduled, record, timeMs });
     });
     return 0;
   }

@@ -27,7 +27,7 @@ export type StateEvent =
       readonly fresh: boolean;
     }
   | {
-      readonly kind: "held";
+      readonly kind: "scheduled";
       readonly scheduled: ScheduledMessage;
       readonly record: Buffer;
       readonly timeMs: number;

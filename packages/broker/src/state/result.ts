@@ -15,7 +15,7 @@ export type Result =
   | { readonly kind: "receipts"; readonly receipts: BatchReceipt[] }
   | { readonly kind: "redriven"; readonly letters: readonly RedrivenLetter[] }
   /** For each settlement, the messages on which it took effect. */
-  | { readonly kind: "settled"; readonly messages: readonly (readonly QueueOffset[])[] }
+  | { readonly kind: "updated"; readonly messages: readonly (readonly QueueOffset[])[] }
   | Refused;
 
 export const DONE: Result = { kind: "done" };

@@ -63,7 +63,7 @@ export class PopService {
   receive(request: Omit<ReceiveRequest, "header">): Promise<ReceiveReply> {
     const { receiptId, invisibleMs, maxMessages, waitMs } = request;
     return this.#serve(request, async () => {
-      checkName("loan id", receiptId);
+      checkName("receipt id", receiptId);
       checkInvisibleTime(invisibleMs);
       if (maxMessages < 1 || maxMessages > LIMITS.popMessages)
         throw invalid(`a receive asks for 1 to ${LIMITS.popMessages} messages, not ${maxMessages}`);
@@ -204,7 +204,7 @@ export class PopService {
   #propose({ group, topic }: GroupTopic, updates: InFlightUpdate[]): Promise<UpdatedMessages> {
     return this.#leader.leadership.commitThen(
       { $case: "updateInFlight", value: { group, topic, updates } },
-      (result) => (result.kind === "settled" ? result.messages : []),
+      (result) => (result.kind === "updated" ? result.messages : []),
     );
   }
 
@@ -219,7 +219,7 @@ export class PopService {
 
 function validated(update: InFlightUpdate): InFlightUpdate {
   const { receiptId, action, message, reason } = update;
-  checkName("loan id", receiptId);
+  checkName("receipt id", receiptId);
   if (action === undefined) throw invalid("an update of an in-flight message has no action");
   if (action.$case === "postponeMs" || action.$case === "renewMs") checkInvisibleTime(action.value);
   if (action.$case === "release" && message !== undefined) throw invalid("a receipt's messages are released together");

@@ -70,7 +70,7 @@ export class Indexes {
           }),
         );
       }
-      case "held":
+      case "scheduled":
         this.dedup.add(event.scheduled.topicId, event.record, {
           timeMs: event.timeMs,
           queueId: event.scheduled.queueId,
