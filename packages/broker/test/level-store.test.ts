@@ -78,6 +78,11 @@ describe("the index on LevelDB", () => {
         table,
         readFileSync(table).map((byte, at, all) => (at === all.length - 200 ? ~byte : byte)),
       ),
+    "a flipped bit in a key, for which LevelDB would report no error": ({ table }) => {
+      const bytes = readFileSync(table);
+      bytes[bytes.indexOf(Buffer.from("q\0\0\0\0\0\x02")) + 6] ^= 1;
+      writeFileSync(table, bytes);
+    },
     "a table cut short": ({ table }) => writeFileSync(table, readFileSync(table).subarray(0, -100)),
     "a torn list of its files": ({ directory }) => writeFileSync(join(directory, "CURRENT"), "MANI"),
   })) {

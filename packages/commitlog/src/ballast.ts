@@ -20,7 +20,8 @@ export interface BallastOptions {
 }
 
 /**
- * A ballast file keeps disk space for acks, votes and checkpoints when something else fills the disk.
+ * A ballast file, `ordo.reserve`, keeps disk space for acks, votes and checkpoints when something else fills the disk.
+ * The manual and `diskReserveBytes` call it the reserve.
  *
  * A write that finds no space deletes the file and tries again, and after that it waits for space. An operation that
  * finds no file descriptor waits too. A failed write or open can be retried safely, which a failed fsync cannot. The

@@ -1,3 +1,12 @@
+/**
+ * Keeps a second process out of a store, with a kernel lock that ends with its process however that dies.
+ *
+ * Node has no file locks, so the lock is the `fcntl` lock of an empty LevelDB in `ordo.lock/`. A replacement would have
+ * to conflict with that lock, which brokers of every release hold, and to install without a compiler wherever
+ * classic-level does. No library does both. A pid file or proper-lockfile takes no kernel lock, and goes stale after a
+ * kill. os-lock is compiled at install. fs-native-extensions takes a lock that conflicts, but has no binary for musl
+ * (Alpine), and its version 1.6.0 crashes Node 20 on import.
+ */
 import { readdir, readFile, rm, stat, truncate, writeFile } from "node:fs/promises";
 import { join, relative } from "node:path";
 import { ClassicLevel } from "classic-level";
@@ -9,9 +18,9 @@ import { explainFullDisk, isOutOfSpace } from "./shortage.js";
 import { StoreError } from "./store-error.js";
 import { ballastPath, type StoreLocation } from "./store-files.js";
 
-/** The most files that a store has open: its log's, four for each lock, the vote, the checkpoint and the reserve. */
+/** The most files that a store has open: its log's, four for each lock, the vote, the checkpoint and the ballast. */
 export const STORE_DESCRIPTORS = LOG_DESCRIPTORS + 2 * 4 + 4;
-/** A lock takes a few blocks. If this much is not enough, it takes twice as much, and so on. */
+/** How much ballast a lock gives up on a full disk. If this is not enough, it gives up twice as much, and so on. */
 const FIRST_CUT_BYTES = 128 * 1024;
 
 export interface StoreLock {
@@ -19,7 +28,7 @@ export interface StoreLock {
 }
 
 export interface LockedStore extends StoreLock {
-  /** Where the store keeps its reserves. */
+  /** The directories that need a ballast file. */
   readonly ballast: { readonly directory: string; readonly logDirectory: string | undefined };
 }
 
@@ -47,11 +56,8 @@ export async function lockStore({ rootDirectory, logDirectory }: Omit<StoreLocat
 }
 
 /**
- * Keeps other processes out of a directory. Node has no file locks, and a pid file goes stale; an empty LevelDB
- * holds a kernel lock, which ends with its process however that dies.
- *
- * LevelDB takes that lock before its first write. So if it fails for want of room, no process was running on the store,
- * and the room may come from the reserve in `ballastDirectory`.
+ * Locks one directory. LevelDB takes its lock before its first write. So if opening fails for lack of space, no process
+ * was running on the store, and the space may come from the ballast in `ballastDirectory`.
  */
 export async function lockDirectory(directory: string, ballastDirectory = directory): Promise<StoreLock> {
   const restoreUmask = setOwnerOnlyUmask();
@@ -78,8 +84,8 @@ async function openLock(directory: string): Promise<ClassicLevel> {
   try {
     await database.open().catch(async (error: unknown) => {
       if (isLocked(error)) throw error;
-      // A power cut can tear LevelDB's own files, and on a full disk their room is of use. LOCK must stay: if a rival
-      // has just locked it, a new file of that name would let both in.
+      // A power cut can tear LevelDB's own files, and on a full disk their space is needed. LOCK must stay: if another
+      // process has just locked it, a new file of that name would let both in.
       for (const name of await readdir(location).catch(() => []))
         if (name !== "LOCK") await rm(join(location, name), { force: true });
       await database.open();
@@ -90,20 +96,23 @@ async function openLock(directory: string): Promise<ClassicLevel> {
     const who = /^\d+$/.test(holder) ? `process ${holder}` : "another process";
     throw new StoreError("STORE_LOCKED", `the store ${directory} is locked by ${who}; each broker needs its own store`);
   }
-  // It only names the process in that message. The last one may be another user's.
+  // The holder file only names the process in that message. The previous file may belong to another user.
   await rm(holderPath, { force: true })
     .then(() => writeFile(holderPath, String(process.pid)))
     .catch(() => {});
   return database;
 }
 
-/** False if none was left. The rest stays, since a command that only reads the store should not cost it its reserve. */
+/**
+ * Shrinks the ballast file, and returns false if there is none. The rest of the file stays, since a command that only
+ * reads the store should not cost the store its ballast.
+ */
 async function shrinkBallast(directory: string, bytes: number): Promise<boolean> {
   const path = ballastPath(directory);
   const found = await stat(path).catch(() => null);
   if (found === null) return false;
   if (found.size <= bytes) await rm(path, { force: true });
-  // A file system that copies on write needs room even to shorten a file.
+  // A copy-on-write file system needs space even to shorten a file.
   else await truncate(path, found.size - bytes).catch(() => rm(path, { force: true }));
   return true;
 }

@@ -1,3 +1,7 @@
+/**
+ * Implements `IndexStore` on LevelDB. Operations wait out a shortage of disk space or file descriptors, so that a
+ * shortage is not mistaken for corruption.
+ */
 import { existsSync } from "node:fs";
 import { readdir } from "node:fs/promises";
 import { type Ballast, isShortage } from "@ordomq/commitlog";
@@ -6,11 +10,14 @@ import type { Edit, IndexStore, Pair } from "./index-store.js";
 import { tablesAreValid } from "./level-tables.js";
 
 /**
- * LevelDB maps its first 1,000 tables into memory, and keeps a descriptor only for those beyond. This many it caches,
- * which leaves some for the tables that a compaction or a scan still holds.
+ * How many tables LevelDB caches. It maps the first 1,000 into memory, and keeps a file descriptor only for those
+ * beyond. The rest of the 1,000 are for tables that a compaction or a scan still holds.
  */
 const MAX_OPEN_TABLES = 900;
-/** Its lock, log, manifest and journal, a table or two being written, and a table being mapped on each thread. */
+/**
+ * The most files that LevelDB has open: its lock, info log, manifest and write-ahead log, a table or two being written,
+ * and a table being mapped on each thread.
+ */
 export const INDEX_DESCRIPTORS = 16;
 
 type Retries = Pick<Ballast, "retryOnShortage" | "retryOnNoDescriptors">;
@@ -35,11 +42,11 @@ export class LevelStore implements IndexStore {
     });
   }
 
-  /** A damaged database is emptied here if it can be found out now. Otherwise its first use fails. */
+  /** A database with a corrupt table is emptied here. With any other corruption, the first use of the store fails. */
   static async open(directory: string, retries: Retries = NO_RETRIES): Promise<LevelStore> {
     if (!(await tablesAreValid(directory))) await ClassicLevel.destroy(directory);
     const store = new LevelStore(directory, retries);
-    // Opening writes a table and a manifest. If that finds no room, a sound index must not pass for a damaged one.
+    // Opening writes a table and a manifest. If that finds no space, a valid index must not be taken for corrupt.
     await store.#open().catch((error: unknown) => (isShortage(error) ? Promise.reject(error) : undefined));
     return store;
   }
@@ -52,7 +59,7 @@ export class LevelStore implements IndexStore {
     return this.#read(() => this.#database.getMany([...keys]));
   }
 
-  /** On a full disk it waits for room. */
+  /** On a full disk, the write waits for space. */
   async write(edits: readonly Edit[], sync: boolean): Promise<void> {
     let onReopened: (() => void) | undefined;
     const attempt = async (): Promise<void> => {

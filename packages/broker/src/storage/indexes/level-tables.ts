@@ -1,26 +1,24 @@
 /**
- * Checks LevelDB's table files against their own block checksums.
+ * Checks LevelDB's table files against their own block checksums, before LevelDB opens them.
  *
- * classic-level never has LevelDB verify them, and LevelDB aborts the whole process on some damaged blocks. Unchecked,
- * one bad sector in a disposable index would crash the node at every start.
+ * LevelDB verifies those checksums only with its options `paranoid_checks` and `verify_checksums`, and classic-level
+ * sets neither and offers no way to. An unverified block does harm in two ways. A zeroed sector usually makes LevelDB
+ * abort the process, so a disposable index would crash the node at every start. A flipped bit in a key makes the record
+ * vanish without any error, and with it a timer or a dedup key, which the checksums in our own values cannot show. So
+ * the check runs at every start: a marker that asks for it only after a crash would catch the first kind alone.
  *
- * A table ends with a footer that locates its meta block and its index block; the index block locates the data blocks.
- * Each block is followed by a compression type and a masked CRC-32C of both.
+ * A table ends with a footer that locates its meta block and its index block, and the index block locates the data
+ * blocks. Each block is followed by a compression type and a masked CRC-32C of both.
  */
 import { readdir, readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { BinaryReader } from "@bufbuild/protobuf/wire";
+import crc32c from "crc-32/crc32c.js";
 
 const FOOTER_BYTES = 48;
 const FOOTER_MAGIC = "57fb808b247547db";
 const TRAILER_BYTES = 5;
 const CRC_MASK = 0xa282ead8;
-
-const CRC_TABLE = Int32Array.from({ length: 256 }, (_, byte) => {
-  let crc = byte;
-  for (let bit = 0; bit < 8; bit++) crc = (crc >>> 1) ^ (crc & 1 ? 0x82f63b78 : 0);
-  return crc;
-});
 
 export async function tablesAreValid(directory: string): Promise<boolean> {
   for (const name of await readdir(directory).catch(() => [])) {
@@ -37,7 +35,7 @@ function isValid(table: Buffer): boolean {
     checkedBlock(table, footer);
     const index = checkedBlock(table, footer);
     const restarts = index.readUInt32LE(index.length - 4);
-    // Each entry has three lengths, the part of its key that the one before lacks, and the place of a data block.
+    // Each entry has three lengths, the part of its key that the one before lacks, and the handle of a data block.
     for (const entries = new BinaryReader(index.subarray(0, -4 * (restarts + 1))); entries.pos < entries.len;) {
       const [, keyBytes] = [entries.uint32(), entries.uint32(), entries.uint32()];
       entries.pos += keyBytes;
@@ -49,14 +47,12 @@ function isValid(table: Buffer): boolean {
   }
 }
 
-/** The block whose offset and size `handle` reads next. Throws when it fails its checksum. */
+/** Reads a block handle, which is an offset and a size, and returns that block. Throws if it fails its checksum. */
 function checkedBlock(table: Buffer, handle: BinaryReader): Buffer {
   const start = handle.uint32();
   const end = start + handle.uint32();
   const stored = table.readUInt32LE(end + TRAILER_BYTES - 4);
-  let crc = -1;
-  for (let at = start; at <= end; at++) crc = (crc >>> 8) ^ (CRC_TABLE[(crc ^ (table[at] ?? 0)) & 0xff] ?? 0);
-  crc = ~crc;
+  const crc = crc32c.buf(table.subarray(start, end + 1));
   if ((((crc >>> 15) | (crc << 17)) + CRC_MASK) >>> 0 !== stored) throw new Error("a block fails its checksum");
   return table.subarray(start, end);
 }
