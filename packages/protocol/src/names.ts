@@ -5,9 +5,7 @@ const NAME_LENGTHS = {
   topic: 127,
   group: 255,
   "consumer id": 255,
-  "layout id": 64,
   "queue map id": 64,
-  "loan id": 64,
   "receipt id": 64,
   "request id": 64,
 } as const;
