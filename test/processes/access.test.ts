@@ -3,6 +3,7 @@ import { createHash, randomBytes } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { Authorizer } from "@ordomq/auth";
 import { connect } from "@ordomq/client";
+import { GrpcNetwork, GrpcServer, SERVICES } from "@ordomq/transport";
 import { expect } from "chai";
 import { Code, MessagingServiceService } from "../../packages/frontends/src/rocketmq-grpc/schema.js";
 import { httpInterface } from "../../packages/namesrv/src/http.js";
@@ -22,7 +23,7 @@ import {
   serversOf,
 } from "../support/secrets.js";
 
-const { BrokerDefinition, GateDefinition, GrpcNetwork, NameServerDefinition, PeerDefinition, loginProof } = protocol;
+const { BrokerDefinition, GateDefinition, NameServerDefinition, PeerDefinition, loginProof } = protocol;
 
 const ACCOUNTS = {
   root: { admin: true },
@@ -112,7 +113,7 @@ describe("a group with access control", () => {
     const walk = async (login) => {
       const network = networkOf(login);
       const results = {};
-      for (const service of protocol.SERVICES.filter((each) => each !== GateDefinition)) {
+      for (const service of SERVICES.filter((each) => each !== GateDefinition)) {
         for (const method of Object.values(service.methods)) {
           const [address, request] = [addressFor(service), requestOf(method)];
           const answer = method.requestStream
@@ -135,7 +136,7 @@ describe("a group with access control", () => {
 
     it("is in the list that this walks", () => {
       const defined = Object.values(protocol).filter((each) => each?.fullName?.startsWith("ordomq."));
-      expect(protocol.SERVICES).to.have.members(defined);
+      expect(SERVICES).to.have.members(defined);
     });
 
     for (const [what, login] of Object.entries({
@@ -339,7 +340,7 @@ describe("a group with access control", () => {
   });
 
   it("a node trusts no server that lacks the cluster secret", async () => {
-    const impostor = new protocol.GrpcServer({ warn() {}, error() {} });
+    const impostor = new GrpcServer({ warn() {}, error() {} });
     defer(() => impostor.close());
     impostor.unary(GateDefinition.methods.challenge, () => ({ nonce: randomBytes(32) }));
     impostor.unary(GateDefinition.methods.login, ({ proof }) => ({ proof }));

@@ -78,7 +78,7 @@ describe("TLS", () => {
         [peer, PeerDefinition.methods.listen, PeerHello],
         [cluster.nameServerAddresses[0], NameServerDefinition.methods.register, Registration],
       ];
-      const [foreign, trusted] = [otherCa.take("foreign"), ca.take("trusted")].map(({ cert, key }) => ({
+      const [foreign, trusted] = [otherCa.issue("foreign"), ca.issue("trusted")].map(({ cert, key }) => ({
         ...tls,
         cert,
         key,
@@ -138,7 +138,7 @@ describe("TLS", () => {
         defer(() => socket.destroy());
         return socket.getPeerCertificate().subject.CN;
       };
-      const renewed = ca.take("renewed", { password: PASSWORD });
+      const renewed = ca.issue("renewed", { password: PASSWORD });
       await replaceFiles(cluster, { [own.certPath]: renewed.cert }, "is not the key of");
       for (const server of serversOf(cluster)) expect(await shown(server)).to.equal("node");
       await replaceFiles(cluster, { [own.keyPath]: renewed.key });

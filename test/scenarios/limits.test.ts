@@ -148,9 +148,9 @@ describe("limits: a broker group", () => {
     expect(producers.queues).to.equal(2);
     producers.close(producers.ids()[0]);
     expect(producers.queues).to.equal(0);
-    pretend(producers, "lanes", 1_000_000);
+    pretend(producers, "queues", 1_000_000);
     expectLimit(await talk("produce", [hello]), "1000000 queues over all producer sessions");
-    pretend(producers, "lanes", 0);
+    pretend(producers, "queues", 0);
     for (const i of range(99_999)) producers.open(`s${i}`);
     expect((await talk("produce", [hello])).code).to.equal("ok");
     expectLimit(await talk("produce", [hello]), "100000 producer sessions");
