@@ -59,7 +59,7 @@ describe("a store that an earlier version wrote", () => {
     const asked = await ordo("store", "recover", ...conf);
     expect(asked.stdout).to.contain("1 later entry is lost");
     expectOneError(asked, "nothing was done");
-    expectOneError(await ordo("broker", ...conf), "is sound only through entry");
+    expectOneError(await ordo("broker", ...conf), "is valid only through entry");
     expect((await ordo("store", "recover", "--yes", ...conf)).code).to.equal(0);
     expect(await (await startAll()).admin.findMessages({ topic: "orders", key: "invoice-5" })).to.have.length(1);
   });

@@ -169,7 +169,7 @@ describe("real processes", () => {
     await progress();
     const first = await cluster.leader(client);
     expect(await first.stop("SIGTERM")).to.equal(0);
-    expect(readFileSync(first.logPath, "utf8")).to.contain("handed leadership over");
+    expect(readFileSync(first.logPath, "utf8")).to.contain("transferred leadership");
     await cluster.start([first]);
     await progress();
     const second = await cluster.leader(client);
@@ -200,7 +200,7 @@ describe("real processes", () => {
     truncateSync(join(store, "commitlog", "00000000000000000001.log"), 50_000);
     const before = await verify(store);
     expect(before.stdout).to.match(
-      /Corrupt .*1\.log is sound only through entry \d+.*\n.*the leader repairs its store/,
+      /Corrupt .*1\.log is valid only through entry \d+.*\n.*the leader repairs its store/,
     );
     expect(before.code).to.equal(1);
 

@@ -135,7 +135,7 @@ describe("malformed requests to real servers (long)", () => {
 
     function expectAllWell() {
       const lines = servers.flatMap(({ logPath }) => readFileSync(logPath, "utf8").split("\n"));
-      expect(lines.filter((line) => /"level":[56]0|is damaged|^[^{]/.test(line))).to.deep.equal([]);
+      expect(lines.filter((line) => /"level":[56]0|is corrupt|^[^{]/.test(line))).to.deep.equal([]);
       expect(servers.filter(({ pid }) => pid === undefined).map(({ name }) => name)).to.deep.equal([]);
     }
 

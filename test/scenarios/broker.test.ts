@@ -94,7 +94,7 @@ describe("broker: failover", () => {
   it("transfers leadership before it stops", async () => {
     const { cluster, leader } = await startWithMessages();
     await cluster.run(leader.stop());
-    expect(leader.logged(/handed leadership over/)).to.have.length(1);
+    expect(leader.logged(/transferred leadership/)).to.have.length(1);
     expect(cluster.others(leader).map(({ status }) => status.role)).to.include("leader");
   });
 

@@ -295,7 +295,7 @@ describe("versions", () => {
     await cluster.startNodes([late]);
     await cluster.pass(5000);
     expect(late.store.lastIndex).to.equal(0);
-    const told = new RegExp(`n3 applies log format 1, and the group has reached ${LOG_FORMAT}; upgrade it`);
+    const told = new RegExp(`n3 applies log format 1, and the broker group has reached ${LOG_FORMAT}; upgrade it`);
     expect(late.logged(told)).to.not.have.length(0);
   });
 

@@ -57,7 +57,7 @@ describe("self-repair", () => {
     const leader = await restartAll(cluster);
     leader.disk.corrupt(SEGMENT, flip(2000));
     expect(await cluster.bodies()).to.deep.equal(sent);
-    expect(leader.logged(/handed leadership over/)).to.not.deep.equal([]);
+    expect(leader.logged(/transferred leadership/)).to.not.deep.equal([]);
     expect(await cluster.leader()).to.not.equal(leader);
     await expectRecovered(cluster, leader);
   });
@@ -79,7 +79,7 @@ describe("self-repair", () => {
     const { term } = leader.status;
     const [follower] = cluster.others(leader);
     follower.disk.corrupt(SEGMENT, flip(2000));
-    await cluster.until("it is found", () => follower.logged(/the log is damaged/).length > 0);
+    await cluster.until("it is found", () => follower.logged(/the log is corrupt/).length > 0);
     await expectRecovered(cluster, follower);
     expect(leader.status).to.include({ role: "leader", term });
   });
@@ -135,7 +135,7 @@ describe("self-repair", () => {
     await cluster.startNodes([deposed]);
     deposed.disk.corrupt(SEGMENT, (bytes) => bytes.subarray(0, -10));
     cluster.heal();
-    await cluster.until("it is found", () => deposed.logged(/the log is damaged/).length > 0);
+    await cluster.until("it is found", () => deposed.logged(/the log is corrupt/).length > 0);
     cluster.isolate(deposed);
     await cluster.pass(1000);
     expect(deposed.status.commitIndex).to.be.at.most(agreed);
@@ -147,7 +147,7 @@ describe("self-repair", () => {
   it("the scrub comes round again while the log grows faster than it reads", async () => {
     const { cluster, producer, leader } = await startWithMessages({ settings: { scrubBytesPerSecond: 2000 } });
     const [follower] = cluster.others(leader);
-    const found = () => follower.logged(/the log is damaged/).length > 0;
+    const found = () => follower.logged(/the log is corrupt/).length > 0;
     for (let second = 0; second < 200 && !found(); second++) {
       if (second === 20) follower.disk.corrupt(SEGMENT, flip(2000));
       await cluster.run(producer.send({ topic: "orders", body: "x".repeat(2500) }));
@@ -163,7 +163,7 @@ describe("self-repair", () => {
     for (let round = 0; round < 11; round++) {
       await expectRecovered(cluster, follower);
       follower.disk.corrupt(SEGMENT, flip(2000));
-      await cluster.until("it is found", () => follower.logged(/the log is damaged/).length > round || follower.halted);
+      await cluster.until("it is found", () => follower.logged(/the log is corrupt/).length > round || follower.halted);
     }
     expect(follower.halted.code).to.equal("STORE_DAMAGED");
   });

@@ -10,7 +10,7 @@ const lineSchema = z.object({
   cause: z.string().optional(),
 });
 
-const REPAIRS = /^(repairing the store|the log is damaged|the index is|this store replaces a lost one)/;
+const REPAIRS = /^(repairing the store|the log is corrupt|the index is|this store replaces a lost one)/;
 
 /** Records what a line of a broker's log adds to the history, if anything. */
 export function recordLogLine(node: string, line: string, record: Recorder, group: number = 0): void {

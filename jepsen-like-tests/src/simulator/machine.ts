@@ -56,7 +56,7 @@ export class Machine {
   /** A node may halt when a sync fails, or when its disk is full as it starts. Corruption must not halt it. */
   #onFailure(cause: unknown): void {
     const message = messageOf(cause);
-    const expected = this.badReads ? /^(EIO|the store is damaged)/ : /^EIO.*sync/;
+    const expected = this.badReads ? /^(EIO|the store is corrupt)/ : /^EIO.*sync/;
     if (expected.test(message) || (this.node.broker === null && message.startsWith("ENOSPC")))
       this.#world.schedule(RESTART_AFTER_MS, () => this.ensureRunning());
     else this.#record({ type: "trouble", kind: "crash", detail: `${this.name}: ${message}` });

@@ -6,7 +6,7 @@ import { Indexes } from "../src/storage/indexes/indexes.js";
 import { LevelStore } from "../src/storage/indexes/level-store.js";
 
 const queue = { topic: "orders", topicId: 2, queueId: 0 };
-const runs = Array.from({ length: 2000 }, (_, i) => ({
+const batches = Array.from({ length: 2000 }, (_, i) => ({
   offset: 3 * i,
   count: 3,
   bytes: 100,
@@ -24,14 +24,14 @@ async function reopened(directory, use) {
 describe("the index on LevelDB", () => {
   const defer = cleanups();
 
-  /** Opening a second time moves the runs from LevelDB's own log into a table. */
+  /** Opening a second time moves the batches from LevelDB's own log into a table. */
   async function filled() {
     const directory = scratchDirectory(defer);
     await reopened(directory, (index) => {
-      for (const run of runs) index.queues.add(queue, run);
+      for (const batch of batches) index.queues.add(queue, batch);
       return index.flush({ index: 2000, term: 1 }, true);
     });
-    expect(await reopened(directory, (index) => index.queues.batchesFrom(queue, 4, 5000))).to.deep.equal(runs.slice(1));
+    expect(await reopened(directory, (index) => index.queues.batchesFrom(queue, 4, 5000))).to.deep.equal(batches.slice(1));
     return {
       directory,
       table: join(
@@ -42,7 +42,7 @@ describe("the index on LevelDB", () => {
   }
   const pointOf = (directory) => reopened(directory, async (index) => index.point.index);
 
-  it("is kept when it is sound, even beside a table that a crash left half written", async () => {
+  it("is kept when it is valid, even beside a table that a crash left half written", async () => {
     const { directory, table } = await filled();
     writeFileSync(join(directory, "999999.ldb"), readFileSync(table).subarray(0, 5000));
     expect(await pointOf(directory)).to.equal(2000);
@@ -53,7 +53,7 @@ describe("the index on LevelDB", () => {
       const directory = scratchDirectory(defer);
       await reopened(directory, async (index) => {
         for (const part of [0, 1, 2]) {
-          for (const run of runs.slice(660 * part, 660 * part + 660)) index.queues.add(queue, run);
+          for (const batch of batches.slice(660 * part, 660 * part + 660)) index.queues.add(queue, batch);
           await index.flush({ index: 660 * part + 660, term: 1 }, true);
         }
       });
@@ -71,7 +71,7 @@ describe("the index on LevelDB", () => {
     });
   }
 
-  for (const [what, damage] of Object.entries({
+  for (const [what, corrupt] of Object.entries({
     "a zeroed sector in a table": ({ table }) => writeFileSync(table, readFileSync(table).fill(0, 20_480, 20_992)),
     "a flipped byte in a table's own index": ({ table }) =>
       writeFileSync(
@@ -88,7 +88,7 @@ describe("the index on LevelDB", () => {
   })) {
     it(`starts afresh after ${what}`, async () => {
       const files = await filled();
-      damage(files);
+      corrupt(files);
       expect(await pointOf(files.directory)).to.equal(0);
     });
   }

@@ -19,6 +19,6 @@ export function writeCheckpoint(location: StoreLocation, { point, state }: Check
 export async function readCheckpoint(location: StoreLocation): Promise<Checkpoint | ReadFailure> {
   const payload = await readWrapped(location.disk, pathOf(location, "checkpoint"), "OMQC");
   if (typeof payload === "string") return payload;
-  if (payload.length < 12) return "unsound";
+  if (payload.length < 12) return "corrupt";
   return { point: { index: payload.readUIntLE(0, 6), term: payload.readUIntLE(6, 6) }, state: payload.subarray(12) };
 }

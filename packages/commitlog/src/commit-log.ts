@@ -103,7 +103,7 @@ export class CommitLog {
       votes = await VoteFile.open(disk, votePath);
       const store = new CommitLog(options, identity, votes, log, snapshot);
       await store.#activate(log);
-      if (found === "unsound") await disk.remove(snapshotPath(options));
+      if (found === "corrupt") await disk.remove(snapshotPath(options));
       store.#corruption = loss === null ? corruption : [...corruption, loss];
       return store;
     } catch (error) {

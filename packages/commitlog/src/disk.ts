@@ -1,7 +1,8 @@
 /**
- * The file system operations that a store needs, so that the simulator can replace them. Nothing is durable until its
- * file and its directory are synced.
+ * Defines the file system interface of a store, so that the simulator can replace it, and helpers for reading files.
  */
+
+/** Nothing is durable until its file and its directory are synced. */
 export interface Disk {
   /** Creates the directory and its parents, durably. */
   makeDirectory(path: string): Promise<void>;

@@ -15,10 +15,10 @@ export const ENVELOPE_BYTES = HEADER_BYTES + 4;
 export type Magic = "OMQI" | "OMQV" | "OMQL" | "OMQS" | "OMQC" | "OMQB";
 
 /** Why a small file could not be read. */
-export type ReadFailure = "missing" | "unsound" | "unreadable";
+export type ReadFailure = "missing" | "corrupt" | "unreadable";
 
-export function describeReadFailure(lost: ReadFailure): string {
-  return { missing: "is missing", unsound: "fails its checksum", unreadable: "cannot be read" }[lost];
+export function describeReadFailure(failure: ReadFailure): string {
+  return { missing: "is missing", corrupt: "fails its checksum", unreadable: "cannot be read" }[failure];
 }
 
 export function wrap(magic: Magic, payload: Uint8Array): Buffer {
@@ -49,7 +49,7 @@ export async function readWrapped(disk: Disk, path: string, magic: Magic): Promi
   const content = await withFile(disk, path, async (file): Promise<Buffer | ReadFailure> => {
     const size = await file.size();
     const bytes = await readUpToBadBlock(file, 0, size);
-    return bytes.length < size ? "unreadable" : (unwrap(magic, bytes, path) ?? "unsound");
+    return bytes.length < size ? "unreadable" : (unwrap(magic, bytes, path) ?? "corrupt");
   });
   return content ?? "missing";
 }
@@ -65,7 +65,7 @@ export function parseVerified<T>(path: string, parse: () => T): T {
     const [why] = String(error instanceof Error ? error.message : error).split("\n");
     throw new StoreError(
       "STORE_DAMAGED",
-      `the store is damaged: ${path} has a sound checksum, and makes no sense (${why})`,
+      `the store is corrupt: ${path} has a valid checksum, but cannot be parsed (${why})`,
     );
   }
 }

@@ -122,7 +122,7 @@ export async function readIdentities(location: StoreLocation): Promise<IdentityC
 function parseIdentity(payload: Buffer): StoreIdentity {
   const parsed = storedIdentitySchema.safeParse(JSON.parse(payload.toString()));
   if (parsed.success) return fromStoredIdentity(parsed.data);
-  throw new Error(`it has a bad ${parsed.error.issues[0]?.path.join(".") || "form"}`);
+  throw new Error(`it has an invalid ${parsed.error.issues[0]?.path.join(".") || "structure"}`);
 }
 
 export async function writeIdentity(location: StoreLocation, identity: StoreIdentity): Promise<void> {

@@ -30,7 +30,7 @@ class NodeFile implements DiskFile {
     const { bytesWritten } = await this.#handle.writev(chunks, position);
     if (bytesWritten === total) return;
     // A disk that fills midway reports a short write and no error. Writing the rest brings the error out.
-    if (bytesWritten === 0) throw new Error(`the disk took none of ${total} bytes`);
+    if (bytesWritten === 0) throw new Error(`the disk wrote none of ${total} bytes`);
     await this.write(position + bytesWritten, [Buffer.concat(chunks).subarray(bytesWritten)]);
   }
 

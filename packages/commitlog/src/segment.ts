@@ -4,11 +4,11 @@ import { type Disk, type DiskFile, readUpToBadBlock, withFile } from "./disk.js"
 import { ENVELOPE_BYTES, parseVerified, readWrapped, replaceFile, unwrap, wrap } from "./envelope.js";
 import { FRAME_HEADER_BYTES, frameEntry, frameHeader, frameLength, holdsFrameHeader } from "./frame.js";
 import { SegmentIndex, type SparseIndexEntry } from "./segment-index.js";
+import { endsInZeros, scan, SCAN_CHUNK_BYTES } from "./segment-scan.js";
 import { foreignLog, RereadFailed, StoreCorrupted } from "./store-error.js";
 
 const STORE_ID_BYTES = 32;
 const HEADER_BYTES = ENVELOPE_BYTES + 6 + STORE_ID_BYTES;
-const SCAN_CHUNK_BYTES = 4 * 1024 * 1024;
 /**
  * A sync that does not grow its file avoids a write to the file system's journal. So a small append writes zeros after
  * its entries, an eighth of the segment's size. A large append does not, since each byte would be written twice.
@@ -285,7 +285,7 @@ export class Segment {
   #checkHeader(bytes: Buffer): void {
     const header = unwrap("OMQL", bytes, this.path);
     if (header === null || header.length < 6 || header.readUIntLE(0, 6) !== this.firstIndex)
-      throw new StoreCorrupted(this.path, "has no sound header");
+      throw new StoreCorrupted(this.path, "has no valid header");
     if (header.toString("latin1", 6).replaceAll("\0", "") !== this.#options.storeId) throw foreignLog(this.path);
   }
 
@@ -303,32 +303,4 @@ export class Segment {
   #corruptedAt(index: LogIndex, position: number): StoreCorrupted {
     return new StoreCorrupted(this.path, `fails its checksum at byte ${position} (entry ${index})`);
   }
-}
-
-/** Extends the index over every valid frame that follows its end. */
-async function scan(file: DiskFile, size: number, segmentIndex: SegmentIndex): Promise<void> {
-  for (let wanted = SCAN_CHUNK_BYTES; segmentIndex.end.position < size;) {
-    const remaining = size - segmentIndex.end.position;
-    const bytes = await readUpToBadBlock(file, segmentIndex.end.position, Math.min(wanted, remaining));
-    let at = 0;
-    let length = frameLength(bytes, at, segmentIndex.end.index);
-    if (length === null || length > remaining) return;
-    while (length !== null && at + length <= bytes.length) {
-      const entry = frameEntry(bytes, at, length);
-      if (entry === null) return;
-      segmentIndex.add(entry, length);
-      at += length;
-      length = frameLength(bytes, at, segmentIndex.end.index);
-    }
-    if (at === 0 && bytes.length < Math.min(wanted, remaining)) return;
-    wanted = Math.max(SCAN_CHUNK_BYTES, length ?? 0);
-  }
-}
-
-/** Whether the file has lost the last frames that its index lists, and is only long enough because of its padding. */
-async function endsInZeros(file: DiskFile, size: number, segmentIndex: SegmentIndex): Promise<boolean> {
-  if (size === segmentIndex.end.position) return false;
-  const tail = new SegmentIndex(segmentIndex.span(segmentIndex.end.index - 1, 0).from);
-  await scan(file, segmentIndex.end.position, tail);
-  return tail.end.index < segmentIndex.end.index;
 }

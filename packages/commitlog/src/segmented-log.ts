@@ -98,7 +98,7 @@ export class SegmentedLog {
    */
   checkReaches(durableWatermark: LogPoint): StoreCorrupted | null {
     if (this.reaches(durableWatermark)) return null;
-    const problem = `is sound only through entry ${this.lastIndex}, but it was durable through entry ${durableWatermark.index}`;
+    const problem = `is valid only through entry ${this.lastIndex}, but it was durable through entry ${durableWatermark.index}`;
     return this.#unreadable ?? new StoreCorrupted(this.#segments.at(-1)?.path ?? this.#options.directory, problem);
   }
 

@@ -28,7 +28,7 @@ export async function readSnapshot(location: StoreLocation): Promise<Snapshot | 
 
 function decodeSnapshot(payload: Buffer): Snapshot {
   const stateAt = HEADER_BYTES + payload.readUInt32LE(18);
-  if (stateAt > payload.length) throw new Error("it is cut short");
+  if (stateAt > payload.length) throw new Error("it is truncated");
   return {
     index: payload.readUIntLE(0, 6),
     term: payload.readUIntLE(6, 6),

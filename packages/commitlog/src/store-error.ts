@@ -19,7 +19,7 @@ export class StoreCorrupted extends StoreError {
   readonly problem: string;
 
   constructor(path: string, problem: string) {
-    super("STORE_DAMAGED", `the store is damaged: ${path} ${problem}`);
+    super("STORE_DAMAGED", `the store is corrupt: ${path} ${problem}`);
     this.path = path;
     this.problem = problem;
   }

@@ -34,10 +34,11 @@ export async function verifyOrInitStore(storeOwner: StoreOwner): Promise<Verifie
       lost.some(({ reason }) => reason !== "missing"),
     );
   if (identity.groupName !== storeOwner.groupName || identity.nodeId !== storeOwner.nodeId) {
-    const place = lost[0]?.path === pathOf(storeOwner, "identity") ? storeOwner.logDirectory : storeOwner.rootDirectory;
-    const owner = `node ${identity.nodeId} of group ${identity.groupName}`;
-    const other = `node ${storeOwner.nodeId} of group ${storeOwner.groupName}`;
-    throw new StoreError("STORE_FOREIGN", `the store ${place} belongs to ${owner}, not to ${other}`);
+    const directory =
+      lost[0]?.path === pathOf(storeOwner, "identity") ? storeOwner.logDirectory : storeOwner.rootDirectory;
+    const owner = `node ${identity.nodeId} of broker group ${identity.groupName}`;
+    const other = `node ${storeOwner.nodeId} of broker group ${storeOwner.groupName}`;
+    throw new StoreError("STORE_FOREIGN", `the store ${directory} belongs to ${owner}, not to ${other}`);
   }
   // In a new store, a missing copy is no corruption: a power cut can come between writing the two copies.
   return { identity, corruption: identity.clusterIdentity === null ? [] : corruption };

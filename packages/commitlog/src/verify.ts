@@ -81,7 +81,7 @@ export async function verifyStore(location: StoreLocation): Promise<StoreReport>
   }));
   const vote = await VoteFile.read(disk, pathOf(location, "vote"));
   const checkpoint = await readCheckpoint(location);
-  if (checkpoint === "unsound" || checkpoint === "unreadable") {
+  if (checkpoint === "corrupt" || checkpoint === "unreadable") {
     findings.push({ path: pathOf(location, "checkpoint"), problem: describeReadFailure(checkpoint), local: true });
   }
   const hardState = typeof vote === "string" ? null : vote.hardState;
@@ -89,7 +89,7 @@ export async function verifyStore(location: StoreLocation): Promise<StoreReport>
 
   const { log, snapshot } = await inspectAll(location, identity);
   await log.release();
-  if (snapshot === "unsound" || snapshot === "unreadable") {
+  if (snapshot === "corrupt" || snapshot === "unreadable") {
     findings.push({ path: snapshotPath(location), problem: describeReadFailure(snapshot), local: log.lastIndex > 0 });
   }
   const loss = typeof vote === "string" ? lostVote(pathOf(location, "vote")) : log.checkReaches(vote.durableWatermark);

@@ -46,16 +46,16 @@ export class VoteFile {
         : Promise.all([0, 1, 2, 3].map((i) => readUpToBadBlock(file, i * COPY_BYTES, COPY_BYTES))),
     );
     if (blocks === null) return "missing";
-    if (blocks.length === 0) return "unsound";
+    if (blocks.length === 0) return "corrupt";
     if (blocks.every((block) => block.length === 0)) return "unreadable";
     const records: VoteRecord[] = [];
     for (const slot of [blocks.slice(0, 2), blocks.slice(2)]) {
       const copies = slot.flatMap((block) => unwrap("OMQV", block, path) ?? []);
       // An unreadable slot may hold the newest record. A torn slot can be ignored, since its write never completed.
-      if (copies.length === 0 && slot.some((block) => block.length === 0)) return "unsound";
+      if (copies.length === 0 && slot.some((block) => block.length === 0)) return "corrupt";
       records.push(...copies.map((copy) => parseVerified(path, () => decodeRecord(copy))));
     }
-    return records.toSorted((a, b) => b.sequence - a.sequence)[0] ?? "unsound";
+    return records.toSorted((a, b) => b.sequence - a.sequence)[0] ?? "corrupt";
   }
 
   /** Opens the file and rewrites the record that it finds, which may have been only in the page cache. */
@@ -128,7 +128,7 @@ function encodeSlot({ sequence, hardState, durableWatermark }: VoteRecord): Buff
 }
 
 function decodeRecord(payload: Buffer): VoteRecord {
-  if (payload.length < 37) throw new Error("it is cut short");
+  if (payload.length < 37) throw new Error("it is truncated");
   const number = (i: number): number => payload.readUIntLE(i * 6, 6);
   return {
     sequence: number(0),

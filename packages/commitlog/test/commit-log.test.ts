@@ -31,7 +31,7 @@ async function expectRefusedUntouched(disk, code, options = {}) {
 describe("commitlog", () => {
   const defer = cleanups();
 
-  it("keeps entries, term, vote, founding and checkpoint on a real disk", async () => {
+  it("keeps entries, term, vote, cluster identity and checkpoint on a real disk", async () => {
     const rootDirectory = join(scratchDirectory(defer), "a", "b");
     const options = { rootDirectory, logDirectory: join(rootDirectory, "commitlog"), segmentBytes: 100_000 };
     const hardState = { term: 2, vote: "nœud", recovering: false, repairTarget: { index: 9000, term: 2 } };
@@ -53,7 +53,7 @@ describe("commitlog", () => {
     expect(await log.read(777, 0)).to.deep.equal([written[776]]);
   });
 
-  it("writes zeros ahead of small appends, and takes none for an entry or for damage after a power cut", async () => {
+  it("writes zeros ahead of small appends, and takes none for an entry or for corruption after a power cut", async () => {
     const options = { segmentBytes: 2_000_000 };
     for (let seed = 1; seed <= 20; seed++) {
       const disk = new MemoryDisk();
@@ -90,7 +90,7 @@ describe("commitlog", () => {
     expect(disk.freeBytes).to.be.within(899_000, 899_900);
   });
 
-  it("finds at start that a segment has zeros where its map has entries", async () => {
+  it("finds at start that a segment has zeros where its index file has entries", async () => {
     const disk = new MemoryDisk();
     const log = await open(disk, { segmentBytes: 100_000_000 });
     await log.join(CLUSTER_IDENTITY, false);
@@ -175,7 +175,7 @@ describe("commitlog", () => {
     ["a flipped bit in a segment's header", FIRST_SEGMENT, flip(5)],
     ["a vote file cut short", "/store/ordo.vote", (bytes) => bytes.subarray(0, 4096)],
   ]) {
-    it(`with no replica to refill it, refuses ${what}, and leaves it as it is`, async () => {
+    it(`with no replica to repair it, refuses ${what}, and leaves it as it is`, async () => {
       const disk = await killedStore();
       disk.corrupt(path, change);
       expect((await expectRefusedUntouched(disk, "STORE_DAMAGED")).message).to.contain(path);
@@ -193,7 +193,7 @@ describe("commitlog", () => {
     }
   });
 
-  it("does not forget its vote or its mark over a lost block", async () => {
+  it("does not forget its vote or its durable watermark over a lost block", async () => {
     for (const copy of [0, 1, 2, 3]) {
       const disk = await killedStore();
       disk.corrupt("/store/ordo.vote", (bytes) => bytes.fill(0, copy * 4096, (copy + 1) * 4096));
@@ -211,7 +211,7 @@ describe("commitlog", () => {
     expect((await failureOf(log.read(9, 0))).message).to.match(/fails its checksum at byte \d+ \(entry 9\)/);
   });
 
-  it("does without a damaged map or checkpoint", async () => {
+  it("does without a corrupt segment index or checkpoint", async () => {
     const disk = await killedStore();
     const first = await open(disk);
     await first.saveCheckpoint({ point: { index: 5, term: 1 }, state: Buffer.from("state") });
@@ -223,10 +223,10 @@ describe("commitlog", () => {
     expect(await readAll(log)).to.deep.equal(entries(10));
   });
 
-  it("refuses the store of another node or group", async () => {
+  it("refuses the store of another node or broker group", async () => {
     const disk = await killedStore();
     const error = await expectRefusedUntouched(disk, "STORE_FOREIGN", { nodeId: "n1" });
-    expect(error.message).to.contain("belongs to node n0 of group shop, not to node n1");
+    expect(error.message).to.contain("belongs to node n0 of broker group shop, not to node n1");
     await expectRefusedUntouched(disk, "STORE_FOREIGN", { groupName: "other" });
   });
 

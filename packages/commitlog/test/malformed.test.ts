@@ -14,12 +14,12 @@ import { append, CLUSTER_IDENTITY, entries, FIRST_SEGMENT, open, readAll } from 
 const SMALL = { segmentBytes: 600 };
 const HARD_STATE = { term: 1, vote: "n1", recovering: false, repairTarget: null };
 const CHECKPOINT = { point: { index: 5, term: 1 }, state: Buffer.from("the state") };
-const START = { index: 2, term: 1, decidedAt: 9, members: initialMembers(["n0"]), state: Buffer.from("earlier") };
+const SNAPSHOT = { index: 2, term: 1, decidedAt: 9, members: initialMembers(["n0"]), state: Buffer.from("earlier") };
 const WRITTEN = entries(12).with(2, {
   index: 3,
   term: 1,
   kind: "members",
-  data: Buffer.from(encodeMembers(START.members)),
+  data: Buffer.from(encodeMembers(SNAPSHOT.members)),
 });
 
 async function fullStore() {
@@ -42,7 +42,7 @@ const unlessRefused = (work) =>
   });
 
 describe("commitlog: malformed files", () => {
-  it("a single node's store with any files spoilt is refused, or has all that was written", async () => {
+  it("a single node's store with any files corrupted is refused, or has all that was written", async () => {
     const outcomes = new Set();
     const property = async (hits) => {
       const store = await fullStore();
@@ -67,15 +67,15 @@ describe("commitlog: malformed files", () => {
     expect(outcomes.size).to.equal(2);
   });
 
-  it("a spoilt start file is lost, and never read as another", async () => {
+  it("a corrupted snapshot file is lost, and never read as another", async () => {
     const property = async (edit) => {
       const store = await fullStore();
-      await writeSnapshot(store, START);
+      await writeSnapshot(store, SNAPSHOT);
       store.disk.corrupt(
         [...store.disk.names.keys()].find((path) => path.includes("start")),
         edit,
       );
-      expect(["unsound", START]).to.deep.include(await readSnapshot(store));
+      expect(["corrupt", SNAPSHOT]).to.deep.include(await readSnapshot(store));
     };
     await fc.assert(fc.asyncProperty(byteEdit, property), propertyRuns(100));
   });
@@ -84,18 +84,18 @@ describe("commitlog: malformed files", () => {
     ["identity", "OMQI", /identity/, readIdentities],
     ["vote file", "OMQV", /vote/, ({ disk }) => VoteFile.read(disk, "/store/ordo.vote")],
     ["checkpoint", "OMQC", /checkpoint/, readCheckpoint],
-    ["start file", "OMQB", /start/, (store) => readSnapshot(store)],
+    ["snapshot file", "OMQB", /start/, (store) => readSnapshot(store)],
     ["segment's header", "OMQL", new RegExp(`^${FIRST_SEGMENT}$`), verifyStore],
     ["segment's map", "OMQS", /\.map$/, async ({ disk }) => readAll(await open(disk, SMALL))],
   ]) {
-    it(`nonsense under a sound checksum in the ${what} is read, or refused in plain words`, async () => {
+    it(`nonsense under a valid checksum in the ${what} is read, or refused in plain words`, async () => {
       const property = async (edit) => {
         const store = await fullStore();
-        if (magic === "OMQB") await writeSnapshot(store, START);
+        if (magic === "OMQB") await writeSnapshot(store, SNAPSHOT);
         const path = [...store.disk.names.keys()].find((each) => pattern.test(each));
         store.disk.corrupt(path, (bytes) => {
-          const spoilt = wrap(magic, edit(unwrap(magic, bytes, path)));
-          return Buffer.concat([spoilt, bytes.subarray(spoilt.length)]);
+          const edited = wrap(magic, edit(unwrap(magic, bytes, path)));
+          return Buffer.concat([edited, bytes.subarray(edited.length)]);
         });
         const result = await unlessRefused(read(store));
         if (magic === "OMQS") expect([null, WRITTEN]).to.deep.include(result);

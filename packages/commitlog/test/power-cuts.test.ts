@@ -45,7 +45,7 @@ async function live(log, writes, history) {
   await log.close();
 }
 
-/** The store may stand anywhere between the last acknowledged write and the last one issued, but nowhere else. */
+/** The store may be anywhere between the last acknowledged write and the last one issued, but nowhere else. */
 function expectBetween(found, { states, acknowledged }) {
   const possible = states.slice(acknowledged);
   expect(possible.map((state) => state.hardState)).to.deep.include(found.hardState);
@@ -57,7 +57,7 @@ function expectBetween(found, { states, acknowledged }) {
 }
 
 describe("commitlog: power cuts", () => {
-  it("never loses an acknowledged write, invents one, or takes a power cut for damage", async () => {
+  it("never loses an acknowledged write, invents one, or takes a power cut for corruption", async () => {
     let cutMidWrite = 0;
     await fc.assert(
       fc.asyncProperty(

@@ -5,12 +5,12 @@ import { StoreCorrupted, verifyStore } from "../src/index.js";
 import { append, entries, entry, FIRST_SEGMENT, flip, killedStore, LOSE_ALL, open, readAll } from "./support.js";
 
 const SMALL = { segmentBytes: 500 };
-const REFILLABLE = { ...SMALL, repairable: true, newStoreId: "store-b" };
+const REPAIRABLE = { ...SMALL, repairable: true, newStoreId: "store-b" };
 const segment = (firstIndex) => `/store/commitlog/${String(firstIndex).padStart(20, "0")}.log`;
 const verify = (disk) => verifyStore({ disk, rootDirectory: "/store", logDirectory: "/store/commitlog" });
 const segmentsOf = (disk) => new Map([...disk.contents()].filter(([path]) => path.endsWith(".log")));
 
-describe("commitlog: a damaged store that other replicas can refill", () => {
+describe("commitlog: a corrupt store that other replicas can repair", () => {
   // Ten entries of 128 bytes lie in segments that begin at entries 1, 5 and 9.
   for (const [what, path, change, kept, hasEntriesPastCorruption] of [
     ["a cut at a record boundary", segment(9), (bytes) => bytes.subarray(0, -128), 9, false],
@@ -20,15 +20,15 @@ describe("commitlog: a damaged store that other replicas can refill", () => {
     ["a flipped bit in the first header", segment(1), flip(5), 0, true],
     ["an emptied last segment", segment(9), (bytes) => bytes.subarray(0, 0), 8, false],
   ]) {
-    it(`after ${what}, keeps what is sound, owes the rest, and destroys nothing until it is refilled`, async () => {
+    it(`after ${what}, keeps what is valid, records a repair target, and destroys nothing until it is repaired`, async () => {
       const disk = await killedStore(entries(10), SMALL);
       disk.corrupt(path, change);
       const before = segmentsOf(disk);
       expect((await verify(disk)).findings).to.have.length(1);
-      expect((await open(disk, REFILLABLE)).corruption.map((each) => each.path)).to.deep.equal([path]);
+      expect((await open(disk, REPAIRABLE)).corruption.map((each) => each.path)).to.deep.equal([path]);
       disk.powerCut(LOSE_ALL);
 
-      const log = await open(disk, REFILLABLE);
+      const log = await open(disk, REPAIRABLE);
       expect(log).to.include({ lastIndex: kept, hasEntriesPastCorruption });
       expect(log.hardState).to.deep.equal({
         term: 1,
@@ -38,17 +38,17 @@ describe("commitlog: a damaged store that other replicas can refill", () => {
       });
       expect(segmentsOf(disk)).to.deep.equal(before);
 
-      const refill = [1, 2, 3, 4, 5].map((n) => entry(kept + n, 2, 70));
-      await append(log, refill);
+      const resent = [1, 2, 3, 4, 5].map((n) => entry(kept + n, 2, 70));
+      await append(log, resent);
       disk.powerCut(LOSE_ALL);
-      expect(await readAll(await open(disk, REFILLABLE))).to.deep.equal([...entries(kept), ...refill]);
+      expect(await readAll(await open(disk, REPAIRABLE))).to.deep.equal([...entries(kept), ...resent]);
       expect((await verify(disk)).findings).to.deep.equal([]);
     });
   }
 
-  it("sheds damage that a read meets, while open", async () => {
+  it("ends the log before corruption that a read meets, while open", async () => {
     const disk = await killedStore(entries(10), SMALL);
-    const log = await open(disk, REFILLABLE);
+    const log = await open(disk, REPAIRABLE);
     disk.corrupt(segment(1), flip(-200));
     await log.recoverFromCorruption(await failureOf(log.read(3, 0)));
     expect(log.lastIndex).to.equal(2);
@@ -59,7 +59,7 @@ describe("commitlog: a damaged store that other replicas can refill", () => {
 
   it("finds by scrubbing a file that was deleted while open", async () => {
     const disk = await killedStore();
-    const log = await open(disk, REFILLABLE);
+    const log = await open(disk, REPAIRABLE);
     await disk.remove(FIRST_SEGMENT);
     expect(await log.read(1, 0)).to.have.length(1);
     expect((await failureOf(log.scrub(1, 0, 10))).message).to.contain("is missing");
@@ -68,7 +68,7 @@ describe("commitlog: a damaged store that other replicas can refill", () => {
   it("keeps its log when it has lost its vote, and counts as recovering", async () => {
     const disk = await killedStore();
     disk.corrupt("/store/ordo.vote", (bytes) => bytes.subarray(0, 100));
-    const log = await open(disk, REFILLABLE);
+    const log = await open(disk, REPAIRABLE);
     expect(log.hardState).to.deep.equal({ term: 1, vote: null, recovering: true, repairTarget: null });
     expect(await readAll(log)).to.deep.equal(entries(10));
   });
@@ -85,22 +85,22 @@ describe("commitlog: a damaged store that other replicas can refill", () => {
 
   it("does not take another node's log for its own when its root is empty", async () => {
     const disk = await killedStore();
-    const error = await failureOf(open(disk, { ...REFILLABLE, rootDirectory: "/other", nodeId: "n1" }));
+    const error = await failureOf(open(disk, { ...REPAIRABLE, rootDirectory: "/other", nodeId: "n1" }));
     expect(error.message).to.contain("/store/commitlog belongs to node n0");
   });
 
-  it("sets aside a log whose owner nothing names, and starts as a store that had a past", async () => {
+  it("sets aside a log whose owner nothing names, and starts as a recovering store", async () => {
     const disk = await killedStore();
     const bytes = disk.contents().get(FIRST_SEGMENT);
     for (const path of ["/store/ordo.identity", "/store/commitlog/ordo.owner"]) await disk.remove(path);
     expect((await failureOf(open(disk))).code).to.equal("STORE_DAMAGED");
-    const log = await open(disk, REFILLABLE);
+    const log = await open(disk, REPAIRABLE);
     expect(log.identity).to.include({ storeId: "store-b", clusterIdentity: null });
     expect(log.hardState.recovering).to.equal(true);
     expect(disk.contents().get(`${FIRST_SEGMENT}.unowned`)).to.equal(bytes);
   });
 
-  it("never forgets what it owes, whichever file is hit and wherever power fails during the repair", async () => {
+  it("never forgets its repair target, whichever file is hit and wherever power fails during the repair", async () => {
     const change = fc.constantFrom(
       (at) => (bytes) => flip(at % bytes.length)(bytes),
       (at) => (bytes) => bytes.subarray(0, at % bytes.length),
@@ -110,7 +110,7 @@ describe("commitlog: a damaged store that other replicas can refill", () => {
       const paths = [...disk.names.keys()];
       disk.corrupt(paths[file % paths.length], makeChange(at));
       const repair = async () => {
-        const log = await open(disk, REFILLABLE);
+        const log = await open(disk, REPAIRABLE);
         const { repairTarget, recovering } = log.hardState;
         expect(recovering || log.lastIndex === 10 || repairTarget?.index === 10).to.equal(true);
         const corruption = await readAll(log).catch((error) => error);
@@ -153,7 +153,7 @@ describe("commitlog: reads that fail and later work", () => {
     });
   }
 
-  it("never vouches for an entry that is not durable, nor concedes one that is intact, whichever read fails", async () => {
+  it("never acknowledges an entry that is not durable, nor gives up one that is intact, whichever read fails", async () => {
     const outcomes = new Set();
     for (let first = 0; first < 12; first++) {
       for (const count of [1, 2]) {
@@ -177,7 +177,7 @@ describe("commitlog: reads that fail and later work", () => {
     expect([...outcomes]).to.include.members([0, 11]);
   });
 
-  it("opens, and owes what it lost, when a sector goes bad between the scan and the rewriting of the tail", async () => {
+  it("opens, and records a repair target, when a sector goes bad between the scan and the rewriting of the tail", async () => {
     const disk = await killedStore();
     const killed = await open(disk);
     await append(killed, [entry(11)]);

@@ -29,7 +29,7 @@ describe("a store that is short of descriptors", () => {
     expect(most).to.be.at.most(LOG_DESCRIPTORS);
   });
 
-  it("loses nothing, and keeps its reserve, when every open fails twice with EMFILE", async () => {
+  it("loses nothing, and keeps its ballast, when every open fails twice with EMFILE", async () => {
     const disk = new MemoryDisk();
     const counts = { opens: 0, freed: 0 };
     const scarce = wrapped(disk, (name, call) =>
@@ -56,7 +56,7 @@ describe("a store that is short of descriptors", () => {
   });
 });
 
-describe("the reserve", () => {
+describe("the ballast", () => {
   async function filled() {
     const disk = new MemoryDisk();
     await disk.makeDirectory("/store/log");

@@ -27,8 +27,8 @@ function membershipOf(index: LogIndex, members: Member[]): Membership {
 }
 
 /**
- * The core's view of the log: the term of every entry, and the newest entries themselves.
- * An entry stays in memory at least until it is durable, so every entry is either here or on disk.
+ * The Raft core's view of the log: the term of every entry, the memberships, and the newest entries themselves. An
+ * entry stays in memory at least until it is durable, so every entry is either here or on disk.
  */
 export class RaftLog {
   readonly #cacheBytes: number;
@@ -113,19 +113,19 @@ export class RaftLog {
    * Makes the log begin after the snapshot. If the log does not hold the snapshot's last entry, the whole log is
    * dropped, and nothing is durable until the snapshot is.
    */
-  applySnapshot(start: Snapshot): void {
-    if (!this.holds(start.index, start.term)) {
+  applySnapshot(snapshot: Snapshot): void {
+    if (!this.holds(snapshot.index, snapshot.term)) {
       this.#termStarts.truncateFrom(1);
       this.#membershipChanges = [];
       this.#recent = [];
       this.#recentBytes = this.#durableIndex = 0;
-      this.#lastIndex = start.index;
+      this.#lastIndex = snapshot.index;
     }
-    this.#snapshot = start;
-    this.#termStarts.compactTo(start);
-    this.#baseMembership = membershipOf(start.index, start.members);
-    this.#membershipChanges = this.#membershipChanges.filter(({ index }) => index > start.index);
-    this.commitThrough(start.index);
+    this.#snapshot = snapshot;
+    this.#termStarts.compactTo(snapshot);
+    this.#baseMembership = membershipOf(snapshot.index, snapshot.members);
+    this.#membershipChanges = this.#membershipChanges.filter(({ index }) => index > snapshot.index);
+    this.commitThrough(snapshot.index);
   }
 
   /** The last index at or before `index` at which this log could agree with one that has `term` there. */

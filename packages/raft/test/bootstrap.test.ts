@@ -10,14 +10,14 @@ const answer = (nodeId, askedBy, clusterIdentity?) => ({
   clusterIdentity,
 });
 
-function found() {
+function bootstrapped() {
   const first = forming("n0");
   first.onReply(answer("n1", "store-n0"));
   first.onReply(answer("n2", "store-n0"));
   return first.outcome(7).clusterIdentity;
 }
 
-describe("raft: forming a group", () => {
+describe("raft: bootstrap", () => {
   it("waits for every member, and says for whom", () => {
     const first = forming("n0");
     first.onReply(answer("n1", "store-n0"));
@@ -32,8 +32,8 @@ describe("raft: forming a group", () => {
     expect(second.outcome(7)).to.equal(null);
   });
 
-  it("takes a listed store for a founder, and any other for the replacement of a lost one", () => {
-    const clusterIdentity = found();
+  it("takes a listed store for an initial member, and any other for the replacement of a lost one", () => {
+    const clusterIdentity = bootstrapped();
     for (const [storeId, recovering] of [
       ["store-n2", false],
       ["replacement", true],

@@ -12,7 +12,7 @@ const emptyDisk = (recovering) => ({
   snapshot: null,
 });
 
-/** The log stays whole, for the checks. A start that replaces it brings the entries that it stands for. */
+/** The model disk never compacts, so the checks see every entry. A snapshot's state is the entries that it replaces. */
 function applyWrite(disk, { hardState, truncateFrom, snapshot, entries }) {
   if (hardState) disk.hardState = hardState;
   if (truncateFrom !== null) disk.log.splice(truncateFrom - 1);
@@ -68,7 +68,7 @@ class Node {
     this.restart();
   }
 
-  /** Restarts with only the first `kept` entries, as the store does after damage. */
+  /** Restarts with only the first `kept` entries, as the store does after corruption. */
   shorten(kept, hasEntriesPastCorruption = false) {
     const { hardState, log } = this.disk;
     const [repairTarget] = [log.at(-1), hardState.repairTarget].filter(Boolean).toSorted((a, b) => comparePoints(b, a));
@@ -106,7 +106,7 @@ class Node {
     this.act((raft) => raft.compact(snapshot));
   }
 
-  /** Gives the other node this seat, or removes it. */
+  /** Gives the other node this role, or removes it. */
   setRole({ id }, role) {
     const others = this.raft.members.filter((member) => member.id !== id);
     return this.act((raft) => raft.changeMembers(role === null ? others : [...others, { id, address: "", role }]));
@@ -158,7 +158,10 @@ class Node {
   }
 }
 
-/** A group on a hand-cranked network and disks. Raft's safety properties are checked after every step. */
+/**
+ * A Raft group whose network and disks advance only when a test says so. Raft's safety properties are checked after
+ * every step.
+ */
 export class Cluster {
   inFlight = [];
   sent = [];
@@ -185,7 +188,7 @@ export class Cluster {
     for (const id of voters) this.nodes.push(new Node(this, id));
   }
 
-  /** A node with a new store, which is no member yet. A real one cannot know that it has promised nothing. */
+  /** A node with a new store, which is not a member yet. A real one cannot know that it has never voted. */
   addNode(recovering = true) {
     const node = new Node(this, `n${this.nodes.length}`);
     this.nodes.push(node);

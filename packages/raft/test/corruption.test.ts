@@ -5,19 +5,19 @@ const LONG = 20 * ELECTION_TICKS;
 const leaders = (cluster) => cluster.nodes.filter(({ status }) => status.role === "leader");
 
 /** "old" is on every node, and "new" is committed on the leader and the holder alone. */
-function groupWithLaggard() {
+function withLaggingNode() {
   const cluster = new Cluster();
   const leader = cluster.electLeader();
-  const [holder, laggard] = cluster.others(leader);
+  const [holder, lagging] = cluster.others(leader);
   leader.propose("old");
   cluster.run(2);
-  cluster.isolate(laggard);
+  cluster.isolate(lagging);
   leader.propose("new");
   cluster.run(2);
   expect(leader.applied).to.deep.equal(["old", "new"]);
   cluster.heal();
-  laggard.restart();
-  return { cluster, leader, holder, laggard };
+  lagging.restart();
+  return { cluster, leader, holder, lagging };
 }
 
 const loseLastEntry = (node, hasEntriesPastCorruption?) =>
@@ -25,7 +25,7 @@ const loseLastEntry = (node, hasEntriesPastCorruption?) =>
 
 describe("raft: a node whose log has been shortened", () => {
   it("neither leads nor helps a worse log to lead, until the node with the entries is back", () => {
-    const { cluster, leader, holder } = groupWithLaggard();
+    const { cluster, leader, holder } = withLaggingNode();
     cluster.isolate(leader);
     loseLastEntry(holder);
     cluster.run(LONG);
@@ -40,19 +40,19 @@ describe("raft: a node whose log has been shortened", () => {
     expect(cluster.uncleanElections).to.equal(0);
   });
 
-  it("votes for a log that reaches what it owes, so one sound node can refill it and go on", () => {
-    const { cluster, leader, holder, laggard } = groupWithLaggard();
-    cluster.isolate(laggard);
+  it("votes for a log that reaches its repair target, so one intact node can repair it and go on", () => {
+    const { cluster, leader, holder, lagging } = withLaggingNode();
+    cluster.isolate(lagging);
     leader.shorten(0, true);
     expect(cluster.electLeader()).to.equal(holder);
     expect(holder.applied).to.deep.equal(["old", "new"]);
   });
 
   it("lets the best log that is left win once every member answers, and says so", () => {
-    const { cluster, leader, holder, laggard } = groupWithLaggard();
+    const { cluster, leader, holder, lagging } = withLaggingNode();
     for (const node of [leader, holder]) loseLastEntry(node);
     cluster.committed.pop();
-    cluster.isolate(laggard);
+    cluster.isolate(lagging);
     cluster.run(LONG);
     expect(leaders(cluster)).to.deep.equal([]);
 
@@ -63,8 +63,8 @@ describe("raft: a node whose log has been shortened", () => {
     expect(cluster.uncleanElections).to.equal(1);
   });
 
-  it("lets no worse log win while entries survive beyond the damage", () => {
-    const { cluster, leader, holder } = groupWithLaggard();
+  it("lets no worse log win while entries survive beyond the corruption", () => {
+    const { cluster, leader, holder } = withLaggingNode();
     loseLastEntry(leader);
     holder.shorten(1, true);
     cluster.run(LONG);

@@ -14,16 +14,20 @@ function started(entries = 0, config = {}) {
 describe("raft: membership", () => {
   it("a new node counts toward no quorum until it has caught up, and then does", () => {
     const { cluster, leader, followers } = started(20);
-    const fresh = cluster.addNode();
-    fresh.autoSync = false;
-    leader.setRole(fresh, "joining");
+    const newNode = cluster.addNode();
+    newNode.autoSync = false;
+    leader.setRole(newNode, "joining");
     cluster.isolate(followers[0]);
     cluster.run(ELECTION_TICKS);
-    expect(roleOf(leader, fresh)).to.equal("joining");
-    fresh.autoSync = true;
+    expect(roleOf(leader, newNode)).to.equal("joining");
+    newNode.autoSync = true;
     cluster.run(2 * ELECTION_TICKS);
-    expect([roleOf(leader, fresh), fresh.status.role, fresh.applied.length]).to.deep.equal(["voter", "follower", 20]);
-    cluster.isolate(fresh);
+    expect([roleOf(leader, newNode), newNode.status.role, newNode.applied.length]).to.deep.equal([
+      "voter",
+      "follower",
+      20,
+    ]);
+    cluster.isolate(newNode);
     leader.propose("needs three of four");
     cluster.settle();
     expect(leader.applied).to.have.length(20);
@@ -33,17 +37,17 @@ describe("raft: membership", () => {
     function joining() {
       const { cluster, leader, followers } = started(5);
       cluster.isolate(followers[0]);
-      const fresh = cluster.addNode();
-      leader.setRole(fresh, "joining");
+      const newNode = cluster.addNode();
+      leader.setRole(newNode, "joining");
       cluster.settle();
-      return { cluster, leader, fresh };
+      return { cluster, leader, newNode };
     }
 
     it("a new node stays counted when a reply from before its promotion arrives late", () => {
-      const { cluster, leader, fresh } = joining();
-      const late = cluster.sent.findLast(({ from }) => from === fresh.id);
+      const { cluster, leader, newNode } = joining();
+      const late = cluster.sent.findLast(({ from }) => from === newNode.id);
       cluster.run(ELECTION_TICKS);
-      expect([late.recoveryId === "", roleOf(leader, fresh)]).to.deep.equal([false, "voter"]);
+      expect([late.recoveryId === "", roleOf(leader, newNode)]).to.deep.equal([false, "voter"]);
       cluster.deliver(late);
       leader.propose("after");
       cluster.run(ELECTION_TICKS);
@@ -51,21 +55,21 @@ describe("raft: membership", () => {
     });
 
     it("a new node is not promoted while a restart would leave it recovering", () => {
-      const { cluster, leader, fresh } = joining();
+      const { cluster, leader, newNode } = joining();
       cluster.run(2 * ELECTION_TICKS, cluster.nodes, ({ readmittedId }) => {
-        if (readmittedId) fresh.autoSync = false;
+        if (readmittedId) newNode.autoSync = false;
         return true;
       });
-      expect(fresh.corrupted).to.equal(true);
-      fresh.restart();
-      fresh.autoSync = true;
+      expect(newNode.corrupted).to.equal(true);
+      newNode.restart();
+      newNode.autoSync = true;
       leader.propose("after");
       cluster.run(2 * ELECTION_TICKS);
-      expect([roleOf(leader, fresh), leader.applied.at(-1)]).to.deep.equal(["voter", "after"]);
+      expect([roleOf(leader, newNode), leader.applied.at(-1)]).to.deep.equal(["voter", "after"]);
     });
   });
 
-  it("a reader gets the log, and neither commits, stands nor is handed leadership", () => {
+  it("a reader gets the log, and neither commits, campaigns nor is given leadership", () => {
     const { cluster, leader } = started();
     const reader = cluster.addNode();
     leader.setRole(reader, "reader");
@@ -101,22 +105,22 @@ describe("raft: membership", () => {
   it("a joining node with the best log leads when a promotion that it never got makes its vote needed", () => {
     const { cluster, leader, followers } = started();
     const [successor, other] = followers;
-    const fresh = cluster.addNode();
-    leader.setRole(fresh, "joining");
-    const unpromoted = ({ from }) => from !== leader.id || roleOf(leader, fresh) === "joining";
+    const newNode = cluster.addNode();
+    leader.setRole(newNode, "joining");
+    const unpromoted = ({ from }) => from !== leader.id || roleOf(leader, newNode) === "joining";
     cluster.run(ELECTION_TICKS, cluster.nodes, unpromoted);
-    expect([roleOf(leader, fresh), roleOf(fresh, fresh)]).to.deep.equal(["voter", "joining"]);
+    expect([roleOf(leader, newNode), roleOf(newNode, newNode)]).to.deep.equal(["voter", "joining"]);
     cluster.isolate(leader);
     other.act((raft) => raft.peerDown(leader.id));
     cluster.inFlight.length = 0;
-    cluster.run(2 * ELECTION_TICKS, [successor], ({ kind, to }) => kind !== "append" || to === fresh.id);
-    expect(fresh.view.log.at(-1).term).to.be.above(other.view.log.at(-1).term);
+    cluster.run(2 * ELECTION_TICKS, [successor], ({ kind, to }) => kind !== "append" || to === newNode.id);
+    expect(newNode.view.log.at(-1).term).to.be.above(other.view.log.at(-1).term);
     cluster.heal();
     cluster.isolate(successor);
-    expect(cluster.electLeader([leader, other, fresh])).to.equal(fresh);
-    fresh.propose("a");
+    expect(cluster.electLeader([leader, other, newNode])).to.equal(newNode);
+    newNode.propose("a");
     cluster.run(ELECTION_TICKS);
-    expect([roleOf(leader, fresh), leader.applied]).to.deep.equal(["voter", ["a"]]);
+    expect([roleOf(leader, newNode), leader.applied]).to.deep.equal(["voter", ["a"]]);
   });
 
   it("a node that was removed, and does not know, disturbs nobody", () => {
@@ -128,8 +132,8 @@ describe("raft: membership", () => {
   });
 });
 
-describe("raft: the log's start", () => {
-  it("a follower that is behind it gets the start, with the members, even if the first copy is lost", () => {
+describe("raft: snapshots", () => {
+  it("a follower that is behind the snapshot gets it, with the members, even if the first copy is lost", () => {
     const { cluster, leader, followers } = started();
     cluster.isolate(followers[0]);
     const reader = cluster.addNode();
@@ -151,7 +155,7 @@ describe("raft: the log's start", () => {
     ]);
   });
 
-  it("a refill is throttled, gains on any load, and is not throttled once commits wait for it", () => {
+  it("catching up is throttled, gains on any load, and is not throttled once commits wait for it", () => {
     const { cluster, leader, followers } = started(0, { catchUpBytesPerTick: 520 });
     const [behind, other] = followers;
     cluster.isolate(behind);

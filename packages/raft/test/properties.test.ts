@@ -13,7 +13,7 @@ const schedule = fc.array(
     step(5, "tick"),
     step(6, "propose"),
     step(2, "run"),
-    step(2, "stand"),
+    step(2, "campaign"),
     step(2, "read"),
     step(2, "drop"),
     step(1, "repeat"),
@@ -24,7 +24,7 @@ const schedule = fc.array(
     step(1, "cut"),
     step(1, "isolate"),
     step(2, "heal"),
-    step(1, "gone"),
+    step(1, "peerDown"),
     step(1, "transfer"),
     step(2, "compact"),
     step(4, "setRole"),
@@ -40,9 +40,9 @@ function play(cluster, { kind, a, b }, serial, changing) {
   const leader = leaders[a % leaders.length] ?? node;
   // While members change there are always three voters or more.
   const corrupted = nodes.filter((each) => each === node || each.corrupted).length;
-  const mayBeDamaged = corrupted < (changing ? 3 : nodes.length) / 2;
+  const mayBeCorrupted = corrupted < (changing ? 3 : nodes.length) / 2;
   const roles = new Map(leader.raft.members.map(({ id, role }) => [id, role]));
-  const spare =
+  const removable =
     other !== leader &&
     (roles.get(other.id) !== "voter" || [...roles.values()].filter((role) => role === "voter").length > 3);
   const actions = {
@@ -55,26 +55,26 @@ function play(cluster, { kind, a, b }, serial, changing) {
     run: () => cluster.run(b % (2 * ELECTION_TICKS)),
     propose: () => leader.propose(`v${serial}`),
     read: () => leader.read(),
-    stand: () =>
+    campaign: () =>
       node.act((raft) => raft.step({ kind: "timeoutNow", from: other.id, to: node.id, term: node.status.term })),
     crash: () => node.restart(),
-    wipe: () => mayBeDamaged && node.wipe(),
-    shorten: () => mayBeDamaged && node.shorten(Math.max(0, node.disk.log.length - 1 - (b % 7)), b % 2 === 0),
-    forgetVote: () => mayBeDamaged && node.forgetVote(),
+    wipe: () => mayBeCorrupted && node.wipe(),
+    shorten: () => mayBeCorrupted && node.shorten(Math.max(0, node.disk.log.length - 1 - (b % 7)), b % 2 === 0),
+    forgetVote: () => mayBeCorrupted && node.forgetVote(),
     cut: () => cluster.cuts.add(`${node.id}>${other.id}`),
     isolate: () => cluster.isolate(leader),
     compact: () => node.compact(Math.max(1, node.status.commitIndex - (b % 3))),
     setRole: () =>
-      changing && spare && leader.setRole(other, roles.has(other.id) ? null : a % 5 === 0 ? "reader" : "joining"),
+      changing && removable && leader.setRole(other, roles.has(other.id) ? null : a % 5 === 0 ? "reader" : "joining"),
     heal: () => cluster.heal(),
-    gone: () => node.act((raft) => raft.peerDown(other.id)),
+    peerDown: () => node.act((raft) => raft.peerDown(other.id)),
     transfer: () => leader.act((raft) => raft.transferLeadership(other.id)),
   };
   actions[kind]();
 }
 
 describe("raft: random schedules", () => {
-  for (const [size, spares] of [
+  for (const [size, extraNodes] of [
     [1, 0],
     [2, 0],
     [3, 0],
@@ -82,13 +82,13 @@ describe("raft: random schedules", () => {
     [5, 0],
     [3, 3],
   ]) {
-    it(`a group of ${size}${spares ? " whose members change" : ""} keeps election safety, log matching, leader completeness and state machine safety`, () => {
+    it(`a group of ${size}${extraNodes ? " whose members change" : ""} keeps election safety, log matching, leader completeness and state machine safety`, () => {
       const seen = { runs: 0, terms: 0, commits: 0, changes: 0, installs: 0 };
       fc.assert(
         fc.property(fc.integer(), schedule, (seed, steps) => {
           const cluster = new Cluster({ size, seed });
-          for (let i = 0; i < spares; i++) cluster.addNode(false);
-          steps.forEach((each, serial) => play(cluster, each, serial, spares > 0));
+          for (let i = 0; i < extraNodes; i++) cluster.addNode(false);
+          steps.forEach((each, serial) => play(cluster, each, serial, extraNodes > 0));
           seen.changes += cluster.committed.filter(({ entry }) => entry.kind === "members").length;
           seen.installs += cluster.sent.filter(({ kind }) => kind === "installSnapshot").length;
           seen.runs++;
@@ -111,7 +111,7 @@ describe("raft: random schedules", () => {
       expect(seen.terms / seen.runs, "leaders in an average run").to.be.above(2);
       expect(seen.commits / seen.runs, "commits in an average run").to.be.above(5);
       if (size > 2) expect(seen.installs / seen.runs, "installs in an average run").to.be.above(0.2);
-      if (spares > 0) expect(seen.changes / seen.runs, "changes in an average run").to.be.above(2);
+      if (extraNodes > 0) expect(seen.changes / seen.runs, "changes in an average run").to.be.above(2);
     });
   }
 });

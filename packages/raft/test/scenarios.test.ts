@@ -9,8 +9,8 @@ function ledCluster(options = {}) {
   return { cluster, leader, followers: cluster.others(leader) };
 }
 
-/** Makes `node` stand for the next term at once, as a leadership transfer would. */
-function stand(cluster, node) {
+/** Makes `node` campaign for the next term at once, as a leadership transfer would. */
+function campaign(cluster, node) {
   const from = cluster.others(node)[0].id;
   node.act((raft) => raft.step({ kind: "timeoutNow", from, to: node.id, term: node.status.term }));
 }
@@ -56,10 +56,10 @@ describe("raft: elections", () => {
     expect(leader.propose("late")).to.equal(null);
   });
 
-  it("a node with a higher term is not stranded", () => {
+  it("a node with a higher term rejoins the group", () => {
     const { cluster, followers } = ledCluster();
     cluster.isolate(followers[0]);
-    stand(cluster, followers[0]);
+    campaign(cluster, followers[0]);
     cluster.run(LONG);
     cluster.heal();
     cluster.run(LONG);
@@ -89,7 +89,7 @@ describe("raft: elections", () => {
     const [candidate, voter, absent] = cluster.nodes;
     cluster.isolate(absent);
     candidate.autoSync = voter.autoSync = false;
-    stand(cluster, candidate);
+    campaign(cluster, candidate);
     cluster.settle();
     expect(cluster.sent).to.deep.equal([]);
     candidate.sync();
@@ -104,12 +104,12 @@ describe("raft: elections", () => {
     const cluster = new Cluster();
     const [first, voter, second] = cluster.nodes;
     cluster.isolate(second);
-    stand(cluster, first);
+    campaign(cluster, first);
     cluster.settle((message) => message.kind !== "append");
     voter.restart();
     cluster.heal();
     cluster.isolate(first);
-    stand(cluster, second);
+    campaign(cluster, second);
     cluster.settle();
     expect(second.status).to.include({ role: "candidate", term: first.status.term });
   });
@@ -168,7 +168,7 @@ describe("raft: replication", () => {
     leader.restart();
     cluster.heal();
     cluster.isolate(followers[1]);
-    stand(cluster, leader);
+    campaign(cluster, leader);
     const withoutNoop = (message) => !message.entries?.some((entry) => entry.kind === "noop");
     cluster.run(ELECTION_TICKS - 1, [leader], withoutNoop);
     expect(followers[0].disk.log).to.have.length(2);
@@ -177,14 +177,14 @@ describe("raft: replication", () => {
     expect(leader.applied).to.deep.equal(["old"]);
   });
 
-  it("a write that completes behind a truncation does not vouch for the entries that replace it", () => {
+  it("a write that completes behind a truncation does not acknowledge the entries that replace it", () => {
     const { cluster, leader, followers } = ledCluster();
     cluster.isolate(leader);
     leader.autoSync = false;
     for (const value of ["x", "y", "z"]) leader.propose(value);
     cluster.settle();
     cluster.heal();
-    stand(cluster, followers[0]);
+    campaign(cluster, followers[0]);
     cluster.settle();
     followers[0].propose("kept");
     cluster.settle();
@@ -207,7 +207,7 @@ describe("raft: replication", () => {
     expect(followers[0].applied).to.have.length(20);
   });
 
-  it("a heartbeat reply unsticks a window whose appends were all lost", () => {
+  it("a heartbeat reply reopens a window whose appends were all lost", () => {
     const { cluster, leader } = ledCluster({ maxInflightBytes: 1000 });
     for (let i = 0; i < 20; i++) leader.propose(`v${i}`);
     cluster.settle(() => false);
@@ -230,7 +230,7 @@ describe("raft: reads and transfer", () => {
   it("a deposed leader that does not know it yet answers no read", () => {
     const { cluster, leader, followers } = ledCluster();
     cluster.isolate(leader);
-    stand(cluster, followers[0]);
+    campaign(cluster, followers[0]);
     cluster.settle();
     followers[0].propose("newer");
     cluster.settle();
@@ -240,7 +240,7 @@ describe("raft: reads and transfer", () => {
     expect(read.index).to.equal(null);
   });
 
-  it("brings the target up to date, then hands over", () => {
+  it("brings the target up to date, then transfers leadership", () => {
     const { cluster, leader, followers } = ledCluster();
     cluster.isolate(followers[0]);
     leader.propose("a");
@@ -274,7 +274,7 @@ describe("raft: reads and transfer", () => {
 });
 
 describe("raft: a node that lost its store", () => {
-  it("is refilled, and then counts again", () => {
+  it("gets the log again, and then counts again", () => {
     const { cluster, leader, followers } = ledCluster();
     leader.propose("a");
     cluster.run(3);
@@ -296,7 +296,7 @@ describe("raft: a node that lost its store", () => {
     cluster.isolate(leader);
     followers[0].wipe();
     cluster.run(LONG);
-    stand(cluster, followers[1]);
+    campaign(cluster, followers[1]);
     cluster.settle();
     expect(cluster.leaders.size).to.equal(1);
     cluster.heal();
@@ -304,10 +304,10 @@ describe("raft: a node that lost its store", () => {
     for (const node of cluster.nodes) expect(node.applied).to.deep.equal(["a"]);
   });
 
-  it("does not make a majority for a deposed leader that refills it", () => {
+  it("does not make a majority for a deposed leader that sends it the log", () => {
     const { cluster, leader, followers } = ledCluster();
     cluster.isolate(leader);
-    stand(cluster, followers[0]);
+    campaign(cluster, followers[0]);
     cluster.settle();
     followers[0].propose("kept");
     cluster.settle();

@@ -68,7 +68,7 @@ export async function openBackup(options: CommitLogOptions): Promise<CommitLog> 
   const { identity, findings } = await verifyStore(options);
   const corruption = findings.find(({ local }) => !local);
   if (corruption !== undefined)
-    throw new StoreError("STORE_DAMAGED", `the backup is damaged: ${corruption.path} ${corruption.problem}`);
+    throw new StoreError("STORE_DAMAGED", `the backup is corrupt: ${corruption.path} ${corruption.problem}`);
   if (identity?.nodeId !== IDS.done)
     throw new StoreError("STORE_FOREIGN", `${options.rootDirectory} holds no finished backup`);
   return CommitLog.open({ ...options, nodeId: IDS.done, repairable: false });

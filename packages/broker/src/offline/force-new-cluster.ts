@@ -41,7 +41,10 @@ export interface ForceNewClusterOptions {
 async function identityOf(location: StoreLocation): Promise<StoreIdentity> {
   const { identity } = await readIdentities(location);
   if (identity?.clusterIdentity) return identity;
-  throw new StoreError("STORE_FOREIGN", `${location.rootDirectory} holds no store of a group, nor a whole backup`);
+  throw new StoreError(
+    "STORE_FOREIGN",
+    `${location.rootDirectory} holds neither the store of a broker group nor a finished backup`,
+  );
 }
 
 /** Changes nothing. It throws if no broker group can be started from the store. */
@@ -53,7 +56,7 @@ export async function summarizeStore(location: StoreLocation): Promise<StoreSumm
       if (last.index < (snapshot?.decidedAt ?? 0)) {
         throw new StoreError(
           "STORE_DAMAGED",
-          "the store has a checkpoint without the log that must follow it; use another, or a backup",
+          "the store has a snapshot without the log that must follow it; use another store, or a backup",
         );
       }
       let lastWrittenAtMs: number | null = null;

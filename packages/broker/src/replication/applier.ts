@@ -174,11 +174,11 @@ export class Applier implements AppliedState {
     if (corruption !== null && !this.#rebuilds.tryAcquire()) throw corruption;
     if (corruption !== null) this.#context.stats.repairs.index++;
     if (corruption !== null)
-      log.warn({ cause: corruption.message }, "the index is damaged; rebuilding it from the log");
+      log.warn({ cause: corruption.message }, "the index is corrupt; rebuilding it from the log");
     else
       log.info(
-        { start: this.#store.snapshot?.index },
-        "this node was behind retention, and goes on from the leader's checkpoint",
+        { snapshotIndex: this.#store.snapshot?.index },
+        "this node was behind retention, and has installed the leader's snapshot",
       );
     this.#corruption ??= new IndexCorrupted("the index is about to be replaced");
     await this.#flushing;

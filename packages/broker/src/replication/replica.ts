@@ -168,8 +168,8 @@ export class Replica implements CommittedLog {
     if (!this.transferLeadership()) return;
     const succeeded = (): boolean => ![null, config.nodeId].includes(this.status.leader);
     await this.#condition.until(() => this.#stopped || succeeded(), 2 * config.electionTimeoutMs);
-    if (succeeded()) log.info({ leader: this.status.leader }, "handed leadership over");
-    else log.warn("no follower took over");
+    if (succeeded()) log.info({ leader: this.status.leader }, "transferred leadership");
+    else log.warn("the leadership transfer timed out");
   }
 
   /**
@@ -226,7 +226,7 @@ export class Replica implements CommittedLog {
     if (this.#store.repairable || !(error instanceof StoreCorrupted)) return this.#onStoreFailed(error);
     this.#context.log.error(
       { cause: error.message },
-      "the scrub found damage, and there is no replica to repair it from",
+      "the scrub found corruption, and there is no replica to repair it from",
     );
     this.#scrubber.stop();
     return null;
@@ -245,7 +245,7 @@ export class Replica implements CommittedLog {
   async #repairLog(corruption: StoreCorrupted): Promise<void> {
     this.#context.log.error(
       { cause: corruption.message },
-      "the log is damaged; the node abstains until it is refilled",
+      "the log is corrupt; the node is a learner until the leader has repaired it",
     );
     this.#context.stats.repairs.log++;
     await this.transferLeadershipAndWait();
@@ -291,7 +291,7 @@ export class Replica implements CommittedLog {
         return this.#listener.onReadReady(effect.id, effect.index);
       case "uncleanElection":
         return this.#context.log.error(
-          "a majority has lost the end of its log; going on with the best that is left, which may lack acknowledged writes",
+          "a majority has lost the end of its log; this node leads with the best remaining log, which may lack acknowledged writes",
         );
       case "persist":
         this.#store.write(effect.write).then(

@@ -77,11 +77,13 @@ export function checkHello(hello: PeerHello, { config, identity: { clusterIdenti
   if (hello.from === config.nodeId) problems.push(`two nodes have the id ${hello.from}`);
   if (hello.groupId !== "" && clusterIdentity !== null && hello.groupId !== clusterIdentity.groupId) {
     const remedy = "after a recovery, every other node needs an empty store";
-    problems.push(`the stores of ${hello.from} and ${config.nodeId} belong to different groups of one name; ${remedy}`);
+    problems.push(
+      `the stores of ${hello.from} and ${config.nodeId} belong to different broker groups with the same name; ${remedy}`,
+    );
   }
   if (problems[0] !== undefined) throw new OrdoError("INVALID_ARGUMENT", problems[0]);
   if (hello.logFormat < groupFormat) {
-    const problem = `${hello.from} applies log format ${hello.logFormat}, and the group has reached ${groupFormat}`;
+    const problem = `${hello.from} applies log format ${hello.logFormat}, and the broker group has reached ${groupFormat}`;
     throw new OrdoError("UNSUPPORTED_VERSION", `${problem}; upgrade it, and remove any maxLogFormat from its conf`);
   }
 }

@@ -1,3 +1,4 @@
+/** Bootstraps or joins the broker group, for a node that starts with a new store. */
 import type { CommitLog } from "@ordomq/commitlog";
 import { messageOf, PeerDefinition } from "@ordomq/protocol";
 import { Bootstrap, type NodeId } from "@ordomq/raft";
@@ -13,10 +14,7 @@ const ASK_TIMEOUT_MS = 2000;
 const FIRST_REPORT_MS = 1000;
 const REPORT_EVERY_MS = 10_000;
 
-/**
- * Bootstraps or joins the broker group for a node with a new store. It asks the peers until the cluster identity is
- * known, and records that in the store. It returns early if the node is stopped.
- */
+/** Asks the peers until the cluster identity is known, and records it in the store. Returns early if the node stops. */
 export async function joinGroup(
   context: NodeContext,
   store: CommitLog,
@@ -64,18 +62,20 @@ export async function joinGroup(
     }
     if (outcome !== null) {
       await store.join(outcome.clusterIdentity, outcome.recovering);
-      if (outcome.recovering && config.joins) log.info("the node has found its group, and is filled by the leader");
-      else if (outcome.recovering) log.warn("this store replaces a lost one; the node votes again once it is refilled");
-      else log.info({ members: membersOf(config) }, "the group has formed");
+      if (outcome.recovering && config.joins)
+        log.info("the node has joined its broker group, and is receiving the log from the leader");
+      else if (outcome.recovering)
+        log.warn("this store replaces a lost one; the node votes again once it has caught up with the leader");
+      else log.info({ members: membersOf(config) }, "the broker group has formed");
       return;
     }
     if (clock.now() >= reportAtMs) {
       reportAtMs = clock.now() + REPORT_EVERY_MS;
       const awaited = bootstrap.awaitedMembers.length > 0 ? bootstrap.awaitedMembers : membersOf(config).slice(0, 1);
-      const forming = `waiting for ${awaited.join(", ")}: a group first forms once all of its members have started`;
+      const bootstrapping = `waiting for ${awaited.join(", ")}: a broker group first forms once all of its members have started`;
       const message = config.joins
-        ? `waiting for ${config.mode === "slave" ? "the master" : "a member of the group"} to answer`
-        : forming;
+        ? `waiting for ${config.mode === "slave" ? "the master" : "a member of the broker group"} to answer`
+        : bootstrapping;
       log.warn({ problems: Object.fromEntries(problems) }, message);
     }
     for (const [id, address] of peers.addressBook.configured) if (!asking.has(id)) void ask(id, address);

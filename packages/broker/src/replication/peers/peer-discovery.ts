@@ -32,11 +32,11 @@ export interface DiscoveryHost {
 export async function discoverMaster(
   context: NodeContext,
   host: DiscoveryHost,
-  lost: () => boolean,
+  hasNoMaster: () => boolean,
   onFound: (address: string) => void,
 ): Promise<void> {
   for (; !host.stopped; await sleep(context.clock, POLL_INTERVAL_MS)) {
-    const master = lost()
+    const master = hasNoMaster()
       ? (await discoverPeers(context, host.nameServers)).find(({ nodeId }) => nodeId === MASTER_ID)
       : undefined;
     if (master !== undefined) onFound(master.address);

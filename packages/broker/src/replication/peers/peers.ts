@@ -97,11 +97,12 @@ export class Peers implements LocalNode {
     router.unary(PeerDefinition.methods.introduce, (hello) => {
       this.#onHello(hello);
       // During a join, the store is no longer new, and its cluster identity is not durable yet.
-      if (this.#store.joining) throw new OrdoError("UNAVAILABLE", "the peer is joining its group");
+      if (this.#store.joining) throw new OrdoError("UNAVAILABLE", "the peer is joining its broker group");
       const { nodeId, storeId, clusterIdentity } = this.#store.identity;
       if (clusterIdentity === null && this.#store.hardState.recovering)
         throw new OrdoError("UNAVAILABLE", "the peer has lost its store");
-      if (clusterIdentity === null && this.config.joins) throw new OrdoError("UNAVAILABLE", "the peer forms no group");
+      if (clusterIdentity === null && this.config.joins)
+        throw new OrdoError("UNAVAILABLE", "the peer is waiting to join an existing broker group");
       return { nodeId, storeId, askedBy: hello.storeId, clusterIdentity: clusterIdentity ?? undefined };
     });
     router.stream(PeerDefinition.methods.listen, (stream) => this.#accept(stream));
@@ -130,9 +131,8 @@ export class Peers implements LocalNode {
   }
 
   send(message: Message): void {
-    const stream = this.#outbound[
-      message.kind === "append" || message.kind === "installSnapshot" ? "bulk" : "control"
-    ].get(message.to);
+    const channel = message.kind === "append" || message.kind === "installSnapshot" ? "bulk" : "control";
+    const stream = this.#outbound[channel].get(message.to);
     // Raft's window bounds the entries on their way. Everything else is sent again if it still matters.
     if (stream?.congested === true && (message.kind !== "append" || message.entries.length === 0)) return;
     stream?.send(toFrame(message));
@@ -152,9 +152,12 @@ export class Peers implements LocalNode {
     if (config.mode !== "raft" || ids === undefined || ids.join() === were?.join()) return;
     const listed = membersOf(config);
     if (!ids.includes(config.nodeId)) {
-      log.warn({ members: ids }, "this node is no member as far as it knows; it waits for `ordo admin addNode`");
+      log.warn(
+        { members: ids },
+        "this node is not a member according to its log; it is waiting for `ordo admin addNode`",
+      );
     } else if (ids.join() !== listed.join()) {
-      log.warn({ members: ids, listed }, "dLegerPeers is out of date; the members in the log count");
+      log.warn({ members: ids, listed }, "dLegerPeers is out of date; the membership in the log takes precedence");
     }
   }
 
@@ -188,14 +191,14 @@ export class Peers implements LocalNode {
     const { config, log } = this.#context;
     let problem: string | null = "";
     const reportProblem = (next: string): void => {
-      if (problem !== next) log.warn({ peer: id, cause: next }, "no link from a peer");
+      if (problem !== next) log.warn({ peer: id, cause: next }, "no connection to a peer");
       problem = next;
     };
     const link = (channel: PeerChannel): InboundLink =>
       new InboundLink(this.#context, address, () => helloTo(id, channel, this), {
         onUp: (): void => {
           replica.peerConnected(id);
-          if (channel === "control" && problem !== null) log.info({ peer: id }, "linked to a peer");
+          if (channel === "control" && problem !== null) log.info({ peer: id }, "connected to a peer");
           if (channel === "control") problem = null;
         },
         onFrame: ({ body, term, wallMs, disk }): void => {
@@ -207,7 +210,7 @@ export class Peers implements LocalNode {
         onDialFailed: (error): void => {
           if (channel !== "control") return;
           replica.peerDown(id);
-          reportProblem(error?.message ?? "the peer hung up");
+          reportProblem(error?.message ?? "the peer closed the connection");
         },
         onSilent: (): void => {
           reportProblem("the peer is silent");
@@ -222,13 +225,13 @@ export class Peers implements LocalNode {
     let caller: PeerHello | null = null;
     return {
       onMessage: (hello): void => {
-        if (caller !== null) throw new OrdoError("INVALID_ARGUMENT", "a peer greets once");
+        if (caller !== null) throw new OrdoError("INVALID_ARGUMENT", "a peer may send only one hello on a stream");
         this.#onHello(hello);
         if (this.#replica === null || hello.groupId === "")
           throw new OrdoError("UNAVAILABLE", "the peer has not joined yet");
         const streams = this.#outbound[hello.channel];
         if (streams.size >= MAX_CALLERS && !this.#members.some(({ id }) => id === hello.from)) {
-          throw new OrdoError("LIMIT_EXCEEDED", "too many nodes that are no members are connected");
+          throw new OrdoError("LIMIT_EXCEEDED", "too many nodes that are not members are connected");
         }
         caller = hello;
         streams.get(hello.from)?.close();

@@ -1,12 +1,13 @@
+/**
+ * The interface between the indexes and their key-value store, which is LevelDB in a broker and a map in the simulator.
+ */
+
 export type Pair = readonly [key: Buffer, value: Buffer];
 
 /** A null value deletes its key. */
 export type Edit = readonly [key: Buffer, value: Buffer | null];
 
-/**
- * The sorted key-value store under the indexes. It may lose or corrupt anything, since the log can rebuild all that it
- * holds.
- */
+/** A sorted key-value store. It may lose or corrupt anything, since the log can rebuild all that it holds. */
 export interface IndexStore {
   /** Pairs with `from <= key < to`, in order. */
   scan(from: Buffer, to: Buffer, limit: number): Promise<Pair[]>;
@@ -20,5 +21,5 @@ export interface IndexStore {
 
 /** The index does not agree with the log, or cannot be used. */
 export class IndexCorrupted extends Error {
-  override readonly name = "IndexDamaged";
+  override readonly name = "IndexCorrupted";
 }

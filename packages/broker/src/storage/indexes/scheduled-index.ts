@@ -85,7 +85,7 @@ export class ScheduledIndex {
     // An entry that was applied between the two reads may have decided or postponed them.
     const missing = new Set(suspects.map((each) => timerKey(each).toString("hex")));
     if ((await this.#pendingAmong(suspects)).some((each) => missing.has(timerKey(each).toString("hex"))))
-      throw new IndexCorrupted("a held message has lost its timer");
+      throw new IndexCorrupted("a scheduled message has lost its timer");
   }
 
   /** The messages among these whose timers are still set for the same time. */
