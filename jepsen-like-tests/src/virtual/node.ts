@@ -1,4 +1,4 @@
-import { Broker, storeOptionsOf } from "@ordomq/broker";
+import { Broker, type BrokerConfig, ClusterApi, storeOptionsOf } from "@ordomq/broker";
 import { Ballast, CommitLog, type StoreLocation } from "@ordomq/commitlog";
 import { parseBrokerConf } from "@ordomq/conf";
 import { serveNativeGrpc } from "@ordomq/frontends";
@@ -24,6 +24,8 @@ export class VirtualNode {
   process: Process;
   store: CommitLog | null = null;
   broker: Broker | null = null;
+  /** What a front end on this node would be handed. */
+  clusterApi: ClusterApi | null = null;
   /** Why the node stopped itself. Unless `mayHalt` is set, that fails the run. */
   halted: unknown = null;
   mayHalt = false;
@@ -42,6 +44,12 @@ export class VirtualNode {
     this.settings = settings;
     this.process = world.spawn(name);
     this.process.kill();
+  }
+
+  /** The settings, as a broker would read them now. */
+  get config(): BrokerConfig {
+    const text = Object.entries({ aclEnable: false, ...this.settings }).map(([key, value]) => `${key}=${value}`);
+    return parseBrokerConf(this.name, text.join("\n")).config;
   }
 
   get status(): NodeStatus {
@@ -64,9 +72,8 @@ export class VirtualNode {
   }
 
   async start(): Promise<void> {
-    const text = Object.entries({ aclEnable: false, ...this.settings }).map(([key, value]) => `${key}=${value}`);
-    const { config } = parseBrokerConf(this.name, text.join("\n"));
-    this.broker = null;
+    const { config } = this;
+    this.broker = this.clusterApi = null;
     this.process = this.#world.spawn(this.name);
     const { environment } = this.process;
     const waitToRetry = (): Promise<void> =>
@@ -108,6 +115,7 @@ export class VirtualNode {
       },
     });
     serveNativeGrpc(clientRouter, this.broker.api, environment.clock);
+    this.clusterApi = new ClusterApi(environment, config, this.broker);
     this.broker.start();
   }
 

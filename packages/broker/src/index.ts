@@ -1,4 +1,7 @@
 export type { BrokerApi, LocalBrokerApi, Operation } from "./api/broker-api.js";
+export { ClusterApi } from "./api/forwarding/cluster-api.js";
+export type { ForwardingBrokerApi } from "./api/forwarding/forwarding-broker-api.js";
+export type { ForwardedSend, SendReceipt } from "./api/forwarding/pending-send.js";
 export { Broker, type BrokerParts } from "./broker.js";
 export { type BrokerConfig, storeOptionsOf } from "./config.js";
 export type { ConsumerSession, ConsumerSessionListener } from "./consume/assignment/session-api.js";

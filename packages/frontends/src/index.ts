@@ -1,4 +1,3 @@
 /** The wire protocols that a broker serves. Each folder translates one of them into calls of `BrokerApi`. */
 export { serveNativeGrpc } from "./native-grpc/serve.js";
 export { Gateway } from "./rocketmq-grpc/gateway.js";
-export type { GatewayConfig, HostNode } from "./rocketmq-grpc/host.js";

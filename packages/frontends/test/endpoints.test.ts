@@ -1,6 +1,7 @@
 import { expect } from "chai";
 import { assignmentTargets, routeTargets } from "../src/rocketmq-grpc/endpoints.js";
 import { MemberProbe } from "../src/rocketmq-grpc/member-probe.js";
+import { virtualTime } from "./support.js";
 
 const HOSTS = ["10.0.0.1", "10.0.0.2", "10.0.0.3", "10.0.0.4", "10.0.0.5"];
 const CLIENT_IDS = Array.from({ length: 40 }, (_, i) => `host@${i}`);
@@ -105,9 +106,12 @@ describe("the addresses in a route", () => {
   });
 
   it("do not lead to a node that is cut off, although it finds all others down", async () => {
-    const statusOf = async (address) => address === A || Promise.reject(new Error("no answer"));
+    const memberStatus = async (address) => address === A || Promise.reject(new Error("no answer"));
     const downFor = async (leaderless, addresses) => [
-      ...(await new MemberProbe({ leaderless }).downIn({ addresses, statusOf })),
+      ...(await new MemberProbe(virtualTime().clock, { leaderless }).downIn({
+        memberAddresses: () => addresses,
+        memberStatus,
+      })),
     ];
     expect(await downFor(true, [A, B, C])).to.deep.equal([]);
     expect(await downFor(false, [A, B])).to.deep.equal([B]);

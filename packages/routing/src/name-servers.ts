@@ -1,4 +1,5 @@
 import {
+  applyNameServerChanges,
   type BrokerGroupRoute,
   isAuthError,
   type NameServerChanges,
@@ -7,7 +8,7 @@ import {
   type Route,
   toOrdoError,
 } from "@ordomq/protocol";
-import { applyNameServerChanges, type Environment } from "@ordomq/transport";
+import type { Environment } from "@ordomq/transport";
 
 const TIMEOUT_MS = 1500;
 

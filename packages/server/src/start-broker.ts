@@ -6,6 +6,7 @@ import {
   Broker,
   type BrokerConfig,
   BrokerMonitor,
+  ClusterApi,
   INDEX_DESCRIPTORS,
   LevelStore,
   storeOptionsOf,
@@ -121,8 +122,16 @@ export async function startBroker(config: BrokerConfig, log: Logger, version: st
     });
     monitor.watch(broker);
     serveNativeGrpc(clientRouter, broker.api, systemClock);
-    const gateway = new Gateway(clientServer, security, config, broker, log);
-    closers.push(() => gateway.close());
+    // Forwarded calls get connections of their own, so that they never delay the node's Raft traffic or heartbeats.
+    const forwarding = { clock: systemClock, random: systemRandomness, network: new GrpcNetwork(security.dialOptions) };
+    const cluster = new ClusterApi(forwarding, config, broker);
+    const { clock, random } = forwarding;
+    const gateway = new Gateway(clientServer, security, { config, log, clock, random, cluster });
+    closers.push(
+      () => forwarding.network.close(),
+      () => cluster.close(),
+      () => gateway.close(),
+    );
     await clientServer.listen({ host, port: config.listenPort }, "listenPort");
     if (config.peerPort !== null)
       await peerServer.listen({ host, port: config.peerPort }, "the peer port in dLegerPeers");

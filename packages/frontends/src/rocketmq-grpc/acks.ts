@@ -1,5 +1,5 @@
 /** Handles AckMessage, ChangeInvisibleDuration and ForwardMessageToDeadLetterQueue, which act on in-flight messages. */
-import { BrokerDefinition, type InFlightUpdate, LIMITS } from "@ordomq/protocol";
+import { type InFlightUpdate, LIMITS } from "@ordomq/protocol";
 import type { Caller } from "./caller.js";
 import type { GatewayContext } from "./context.js";
 import { isRenewable, parseHandle, type ReceiptHandle } from "./receipt-handle.js";
@@ -14,9 +14,9 @@ import {
   type Status,
 } from "./schema.js";
 import { isExpected, OK, overallStatus, StatusError, statusOf } from "./status.js";
-import { invisibleMsOf, settle, type SubscriptionRef } from "./subscription-ref.js";
+import { invisibleMsOf, type SubscriptionRef, updateInFlight } from "./subscription-ref.js";
 
-type Subject = Pick<AckMessageRequest, "group" | "topic">;
+type GroupAndTopic = Pick<AckMessageRequest, "group" | "topic">;
 
 const HANDLE_EXPIRED: Status = {
   code: Code.INVALID_RECEIPT_HANDLE,
@@ -65,26 +65,13 @@ export async function forwardToDeadLetters(
   request: ForwardMessageToDeadLetterQueueRequest,
 ): Promise<ForwardMessageToDeadLetterQueueResponse> {
   const handle = parseHandle(request.receiptHandle);
-  await withRenewalUpdate(
-    context,
-    caller,
-    request,
-    handle.brokerName,
-    [handle],
-    async ({ brokerName, group, topic }) => {
-      const brokers = await context.backend.group(brokerName);
-      const attempts = Math.max(0, request.deliveryAttempt);
-      const deadLetter = {
-        header: brokers.header,
-        group,
-        topic,
-        receiptId: handle.receiptId,
-        message: handle.message,
-        attempts,
-      };
-      await brokers.call(BrokerDefinition.methods.bury, deadLetter, caller.deadlineAtMs);
-    },
-  );
+  const { brokerName, receiptId, message } = handle;
+  const subscription = subscriptionOf(caller, request, brokerName);
+  const { group, topic } = subscription;
+  const attempts = Math.max(0, request.deliveryAttempt);
+  const brokerGroup = await context.cluster.brokerGroup(brokerName);
+  await brokerGroup.deadLetterInFlight({ group, topic, receiptId, message, attempts }, caller.deadlineAtMs);
+  updateRenewals(context, caller, subscription, [handle]);
   return { status: OK };
 }
 
@@ -92,7 +79,7 @@ export async function forwardToDeadLetters(
 async function updateEach(
   context: GatewayContext,
   caller: Caller,
-  subject: Subject,
+  request: GroupAndTopic,
   receiptHandles: readonly string[],
   action: InFlightUpdate["action"],
 ): Promise<Status[]> {
@@ -109,9 +96,10 @@ async function updateEach(
   for (const [brokerName, handles] of byGroup) {
     const updates = handles.map(({ receiptId, message }) => ({ receiptId, message, action }));
     try {
-      const accepted = await withRenewalUpdate(context, caller, subject, brokerName, handles, (subscription) =>
-        settle(context.backend, subscription, updates, caller.deadlineAtMs, { backoff: handles.every(isRenewable) }),
-      );
+      const subscription = subscriptionOf(caller, request, brokerName);
+      const options = { backoff: handles.every(isRenewable) };
+      const accepted = await updateInFlight(context.cluster, subscription, updates, caller.deadlineAtMs, options);
+      updateRenewals(context, caller, subscription, handles);
       for (const [i, handle] of handles.entries()) {
         // Python's push consumer keeps a message whose handle is refused in its cache, and stops when that is full.
         if (accepted[i] === true || (caller.language === "PYTHON" && isRenewable(handle)))
@@ -125,17 +113,17 @@ async function updateEach(
   return statuses;
 }
 
-async function withRenewalUpdate<T>(
+function subscriptionOf(caller: Caller, { group, topic }: GroupAndTopic, brokerName: string): SubscriptionRef {
+  return { brokerName, group: caller.group(group), topic: caller.topic(topic) };
+}
+
+/** The push consumer is done with these messages, so they need no more renewal. */
+function updateRenewals(
   { clients }: GatewayContext,
   caller: Caller,
-  subject: Subject,
-  brokerName: string,
+  subscription: SubscriptionRef,
   handles: readonly ReceiptHandle[],
-  work: (subscription: SubscriptionRef) => Promise<T>,
-): Promise<T> {
-  const subscription = { brokerName, group: caller.group(subject.group), topic: caller.topic(subject.topic) };
-  const result = await work(subscription);
+): void {
   for (const { receiptId, message } of handles.filter(isRenewable))
     clients.of(caller).renewals.onAckOrChange(subscription, receiptId, message);
-  return result;
 }

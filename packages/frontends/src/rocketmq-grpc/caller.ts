@@ -3,7 +3,7 @@ import { createHash } from "node:crypto";
 import type { Deadline, Metadata } from "@grpc/grpc-js";
 import type { Principal } from "@ordomq/auth";
 import { checkName, deadLetterGroup, deadLetterTopic, isDeadLetterTopic, quoted } from "@ordomq/protocol";
-import { systemClock } from "@ordomq/runtime";
+import type { Clock } from "@ordomq/runtime";
 import { Code, type Resource } from "./schema.js";
 import { StatusError, withStatusCode } from "./status.js";
 
@@ -34,14 +34,19 @@ export class Caller {
   /** When the answer must leave, by the monotonic clock. */
   readonly deadlineAtMs: number;
   readonly principal: Principal;
+  /** When the call arrived, in milliseconds since 1970. */
+  readonly arrivedAtMs: number;
+  readonly #clock: Clock;
   readonly #call: Call;
 
-  constructor(call: Call, pass: Principal, secure: boolean) {
+  constructor(clock: Clock, call: Call, principal: Principal, secure: boolean) {
+    this.#clock = clock;
     this.#call = call;
     this.secure = secure;
-    this.principal = pass;
-    const leftMs = Number(call.getDeadline()) - Date.now() - RETURN_TRIP_MS;
-    this.deadlineAtMs = systemClock.now() + Math.min(leftMs, MAX_CALL_MS);
+    this.principal = principal;
+    this.arrivedAtMs = clock.wallNow();
+    const leftMs = Number(call.getDeadline()) - this.arrivedAtMs - RETURN_TRIP_MS;
+    this.deadlineAtMs = clock.now() + Math.min(leftMs, MAX_CALL_MS);
     this.language = this.header("x-mq-language");
     this.dialect = dialectOf(call);
   }
@@ -56,7 +61,7 @@ export class Caller {
   }
 
   get remainingMs(): number {
-    return this.deadlineAtMs - systemClock.now();
+    return this.deadlineAtMs - this.#clock.now();
   }
 
   header(name: string): string {

@@ -1,5 +1,6 @@
+import type { ClusterApi } from "@ordomq/broker";
 import { asBuffer, decodeRecord, LIMITS, OrdoError, type TransactionCheck } from "@ordomq/protocol";
-import type { Backend } from "./backend.js";
+import type { Clock } from "@ordomq/runtime";
 import type { Caller } from "./caller.js";
 import { toMessage } from "./outgoing.js";
 import { RemoteClient } from "./remote-client.js";
@@ -8,14 +9,19 @@ const MAX_CLIENTS = 50_000;
 
 /** Tracks the RocketMQ clients that use this node, renews their messages, and passes transaction checks on to them. */
 export class ClientRegistry {
-  readonly #backend: Backend;
+  readonly #clock: Clock;
+  readonly #cluster: ClusterApi;
+  readonly #onError: (error: unknown) => void;
   readonly #byId = new Map<string, RemoteClient>();
   /** The producers of each topic, as of the last tick. */
   #producers = new Map<string, RemoteClient[]>();
   #nextProducer = 0;
 
-  constructor(backend: Backend) {
-    this.#backend = backend;
+  /** `onError` hears of a transaction check that could not be passed on. */
+  constructor(clock: Clock, cluster: ClusterApi, onError: (error: unknown) => void) {
+    this.#clock = clock;
+    this.#cluster = cluster;
+    this.#onError = onError;
   }
 
   of(caller: Caller): RemoteClient {
@@ -24,7 +30,7 @@ export class ClientRegistry {
     if (known !== undefined) return known;
     if (this.#byId.size >= MAX_CLIENTS)
       throw new OrdoError("LIMIT_EXCEEDED", `a node serves at most ${MAX_CLIENTS} RocketMQ clients`);
-    const client = new RemoteClient(this.#backend, caller);
+    const client = new RemoteClient(this.#clock, this.#cluster, caller);
     this.#byId.set(id, client);
     return client;
   }
@@ -47,14 +53,15 @@ export class ClientRegistry {
     const topics = [...producers.keys()];
     const same = topics.length === this.#producers.size && topics.every((topic) => this.#producers.has(topic));
     this.#producers = producers;
-    if (!same) this.#backend.relay.answerFor(topics);
+    if (!same)
+      this.#cluster.answerChecks({ topics, onCheck: (check) => this.#forwardCheck(check).catch(this.#onError) });
   }
 
   /**
    * Passes a check on to one producer. Only some of a topic's producers may have a transaction checker, so every second
    * check goes to one that is known to have one.
    */
-  async forwardCheck({ topic, queueId, attempt, record }: TransactionCheck): Promise<void> {
+  async #forwardCheck({ topic, queueId, attempt, record }: TransactionCheck): Promise<void> {
     const all = (this.#producers.get(topic) ?? []).filter((client) => client.canAnswerChecks(topic));
     const withChecker = all.filter(({ publishedTopics }) => publishedTopics.get(topic)?.hasChecker);
     const pool = attempt % 2 === 1 && withChecker.length > 0 ? withChecker : all;

@@ -1,5 +1,5 @@
 import type { Socket } from "node:net";
-import { systemClock } from "@ordomq/runtime";
+import type { Clock } from "@ordomq/runtime";
 import type { Port } from "@ordomq/transport";
 
 /** Longer than an election takes, and short enough to leave a send one of its three attempts. */
@@ -15,14 +15,16 @@ const REFUSE_MS = 2000;
  * their hosts.
  */
 export class ConnectionDrainer {
+  readonly #clock: Clock;
   readonly #sockets = new Set<Socket>();
   readonly #refusedHosts = new Set<string | undefined>();
   #refuseUntilMs = 0;
   #leaderlessMs = 0;
 
-  constructor(port: Port) {
+  constructor(clock: Clock, port: Pick<Port, "setAcceptFilter">) {
+    this.#clock = clock;
     port.setAcceptFilter(
-      ({ remoteAddress }) => systemClock.now() >= this.#refuseUntilMs || !this.#refusedHosts.has(remoteAddress),
+      ({ remoteAddress }) => this.#clock.now() >= this.#refuseUntilMs || !this.#refusedHosts.has(remoteAddress),
     );
   }
 
@@ -42,7 +44,7 @@ export class ConnectionDrainer {
 
   drain(): void {
     this.#leaderlessMs = 0;
-    this.#refuseUntilMs = systemClock.now() + REFUSE_MS;
+    this.#refuseUntilMs = this.#clock.now() + REFUSE_MS;
     this.#refusedHosts.clear();
     for (const socket of this.#sockets) {
       this.#refusedHosts.add(socket.remoteAddress);

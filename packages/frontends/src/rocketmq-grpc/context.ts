@@ -1,16 +1,24 @@
+/** The services that the gateway's call handlers share. */
+import type { BrokerConfig, ClusterApi } from "@ordomq/broker";
+import type { Clock, Randomness } from "@ordomq/runtime";
 import type { Logger } from "pino";
-import type { Backend } from "./backend.js";
 import type { ClientRegistry } from "./client-registry.js";
-import type { GatewayConfig } from "./host.js";
 import type { MemberProbe } from "./member-probe.js";
 import type { OwnCertificate } from "./own-certificate.js";
 import type { Resolver } from "./resolver.js";
 
-/** The services that the gateway's call handlers share. */
-export interface GatewayContext {
+export type GatewayConfig = Pick<BrokerConfig, "advertisedAddress" | "maxBodyBytes" | "delayLevelsMs">;
+
+/** What the server hands to the gateway. */
+export interface GatewayParts {
   readonly config: GatewayConfig;
   readonly log: Logger;
-  readonly backend: Backend;
+  readonly clock: Clock;
+  readonly random: Randomness;
+  readonly cluster: ClusterApi;
+}
+
+export interface GatewayContext extends GatewayParts {
   readonly clients: ClientRegistry;
   readonly resolver: Resolver;
   readonly probe: MemberProbe;

@@ -1,14 +1,11 @@
 import { ACCOUNT, type Permission, type Security } from "@ordomq/auth";
 import { OrdoError } from "@ordomq/protocol";
-import { every, systemClock, type Timer } from "@ordomq/runtime";
-import type { GrpcServer, Port } from "@ordomq/transport";
-import type { Logger } from "pino";
-import { Backend } from "./backend.js";
+import { every, type Timer } from "@ordomq/runtime";
+import type { GrpcServer } from "@ordomq/transport";
 import { type Call, Caller, headerOf } from "./caller.js";
 import { ClientRegistry } from "./client-registry.js";
 import { ConnectionDrainer } from "./connection-drainer.js";
-import type { GatewayContext } from "./context.js";
-import type { GatewayConfig, HostNode } from "./host.js";
+import type { GatewayContext, GatewayParts } from "./context.js";
 import { MemberProbe } from "./member-probe.js";
 import { OwnCertificate } from "./own-certificate.js";
 import { Resolver } from "./resolver.js";
@@ -22,50 +19,55 @@ const MAX_CALLS = 10_000;
 
 /**
  * Serves RocketMQ 5's gRPC clients on a broker's client port. The gateway authenticates each call and hands it to its
- * handler. It starts no timer and opens no connection until the first client calls.
+ * handler. It starts no timer until the first client calls.
  */
 export class Gateway implements CallHost {
-  readonly #config: GatewayConfig;
-  readonly #node: HostNode;
-  readonly #log: Logger;
+  readonly #context: GatewayContext;
   readonly #drainer: ConnectionDrainer;
-  readonly #port: Port;
+  readonly #server: GrpcServer;
   readonly #security: Security;
-  #running: { readonly context: GatewayContext; readonly ticker: Timer } | null = null;
+  #ticker: Timer | null = null;
   #calls = 0;
   #warnedOfNewerClient = false;
   #closed = false;
 
-  constructor(server: GrpcServer, security: Security, config: GatewayConfig, node: HostNode, log: Logger) {
+  constructor(server: GrpcServer, security: Security, parts: GatewayParts) {
+    const { clock, cluster } = parts;
     this.#security = security;
-    this.#config = config;
-    this.#node = node;
-    this.#log = log;
-    this.#drainer = new ConnectionDrainer(server.port);
-    this.#port = server.port;
-    server.addService(MessagingServiceService, messagingService(this));
+    this.#context = {
+      ...parts,
+      clients: new ClientRegistry(clock, cluster, (error) => void this.toStatus(error)),
+      resolver: new Resolver(clock),
+      probe: new MemberProbe(clock, cluster),
+      certificate: new OwnCertificate(security.policyOf("grpc").tls),
+    };
+    this.#drainer = new ConnectionDrainer(clock, server.port);
+    this.#server = server;
+    server.addService(MessagingServiceService, messagingService(clock, this));
   }
 
   admit(call: Call, permissions: (caller: Caller) => Permission[]): readonly [GatewayContext, Caller] {
     if (this.#closed) throw new OrdoError("CLOSED", "this node is stopping");
-    const connection = this.#port.connectionOf(call.getPeer());
+    const context = this.#context;
+    const { clock, clients, log } = context;
+    const connection = this.#server.connectionOf(call);
     const { authorizer } = this.#security;
     const principal = authorizer.principal(
       connection,
-      authenticate(authorizer, connection, (name) => headerOf(call, name)),
+      authenticate(authorizer, connection, (name) => headerOf(call, name), clock.wallNow()),
     );
     principal.check([ACCOUNT]);
-    const caller = new Caller(call, principal, connection.secure);
+    const caller = new Caller(clock, call, principal, connection.secure);
     principal.check(permissions(caller));
-    const { context } = (this.#running ??= this.#start());
+    this.#ticker ??= every(clock, TICK_MS, () => this.#tick());
     this.#drainer.track(connection.socket);
-    context.clients.of(caller).recordCall(principal);
+    clients.of(caller).recordCall(principal);
     if (caller.dialect === "newer node" && !this.#warnedOfNewerClient) {
       this.#warnedOfNewerClient = true;
       const version = caller.header("x-mq-client-version").slice(0, 40);
-      this.#log.warn(
+      log.warn(
         { version },
-        "an untested rocketmq-client-nodejs gets one address per group, and cannot fail over",
+        "an untested rocketmq-client-nodejs gets one address per broker group, and cannot fail over",
       );
     }
     return [context, caller];
@@ -89,37 +91,27 @@ export class Gateway implements CallHost {
   toStatus(error: unknown, call?: Call): Status {
     if (call && headerOf(call, "authorization") !== "" && isNodeUnauthenticated(error, call))
       return wrongSignatureStatus(error);
-    if (!isExpected(error)) this.#log.error({ err: error }, "a request failed");
+    if (!isExpected(error)) this.#context.log.error({ err: error }, "a request failed");
     return statusOf(error);
   }
 
-  /** Closes the connections first, since a client that is refused here would use up its attempts at once. */
-  async close(): Promise<void> {
+  /** Closes the clients' connections, since a client that was refused here would use up its attempts at once. */
+  close(): void {
     this.#closed = true;
-    if (this.#running === null) return;
-    const { context, ticker } = this.#running;
-    ticker.cancel();
-    context.clients.stopRenewing();
-    this.#drainer.drain();
-    await context.backend.close();
+    this.#ticker?.cancel();
+    this.#drain();
   }
 
-  #start(): { context: GatewayContext; ticker: Timer } {
-    const config = this.#config;
-    const log = this.#log;
-    const backend = new Backend(config, this.#security.dialOptions, this.#node, (check) =>
-      clients.forwardCheck(check).catch((error: unknown) => void this.toStatus(error)),
-    );
-    const clients: ClientRegistry = new ClientRegistry(backend);
-    const ticker = every(systemClock, TICK_MS, () => {
-      clients.tick();
-      if (!this.#drainer.tick(TICK_MS, this.#node.leaderless)) return;
-      log.warn("this node knows of no leader, and sends its RocketMQ clients on to the others");
-      clients.stopRenewing();
-      this.#drainer.drain();
-    });
-    const probe = new MemberProbe(this.#node);
-    const certificate = new OwnCertificate(this.#security.policyOf("grpc").tls);
-    return { context: { config, log, backend, clients, resolver: new Resolver(), probe, certificate }, ticker };
+  #tick(): void {
+    const { clients, cluster, log } = this.#context;
+    clients.tick();
+    if (!this.#drainer.tick(TICK_MS, cluster.leaderless)) return;
+    log.warn("this node knows of no leader, and sends its RocketMQ clients on to the others");
+    this.#drain();
+  }
+
+  #drain(): void {
+    this.#context.clients.stopRenewing();
+    this.#drainer.drain();
   }
 }

@@ -1,7 +1,7 @@
 /** Validates the messages of a SendMessage call, and translates them into OrdoMQ's records. */
 import { promisify } from "node:util";
 import { unzip } from "node:zlib";
-import type { RelayedSend } from "@ordomq/client";
+import type { ForwardedSend } from "@ordomq/broker";
 import {
   batchTooLarge,
   bodyTooLarge,
@@ -31,7 +31,7 @@ export async function toForwardedSend(
   caller: Caller,
   messages: readonly Message[],
   maxBodyBytes: number,
-): Promise<RelayedSend> {
+): Promise<ForwardedSend> {
   const [head, ...rest] = messages;
   if (head === undefined || messages.length > LIMITS.batchMessages)
     throw new StatusError(
@@ -45,7 +45,7 @@ export async function toForwardedSend(
   let bytes = first.records.length;
   for (const message of rest) {
     const next = await translate(caller, message, maxBodyBytes);
-    if (first.hold !== null || next.hold !== null)
+    if (first.schedule !== null || next.schedule !== null)
       throw new StatusError(Code.UNSUPPORTED, "a delayed or transactional message must be sent alone, not in a batch");
     if (next.topic !== first.topic || next.orderKey !== first.orderKey)
       throw new StatusError(
@@ -62,7 +62,7 @@ export async function toForwardedSend(
   return { ...first, messageIds: [...messageIds], records: Buffer.concat(parts) };
 }
 
-async function translate(caller: Caller, message: Message, maxBodyBytes: number): Promise<RelayedSend> {
+async function translate(caller: Caller, message: Message, maxBodyBytes: number): Promise<ForwardedSend> {
   const { systemProperties: system, userProperties } = message;
   const topic = caller.topic(message.topic);
   withStatusCode(Code.ILLEGAL_TOPIC, () => checkWritableTopic(topic));
@@ -77,8 +77,8 @@ async function translate(caller: Caller, message: Message, maxBodyBytes: number)
   if (keys.length > LIMITS.keys || keys.includes(""))
     throw new StatusError(Code.ILLEGAL_MESSAGE_KEY, `a message has at most ${LIMITS.keys} keys, and none is empty`);
   const orderKey = system.messageGroup || undefined;
-  const hold = holdOf(system);
-  const transaction = hold === "transaction" || undefined;
+  const schedule = scheduleOf(system, caller.arrivedAtMs);
+  const transaction = schedule === "transaction" || undefined;
   const header = {
     messageId,
     orderKey,
@@ -88,21 +88,24 @@ async function translate(caller: Caller, message: Message, maxBodyBytes: number)
     // A client retries a send under the same id, but two clients can draw the same id, so the dedup key includes the
     // client. A transaction takes no dedup key.
     dedupKey: transaction ? undefined : `rmq-${caller.scopedId(messageId)}`,
-    bornAtMs: bornTimestamp === undefined ? Date.now() : Math.min(LIMITS.timeMs, toMs(bornTimestamp)),
+    bornAtMs: bornTimestamp === undefined ? caller.arrivedAtMs : Math.min(LIMITS.timeMs, toMs(bornTimestamp)),
   };
   const extensions = encodeExtensions({
     bornHost: system.bornHost || undefined,
     traceContext: system.traceContext,
-    deliverAtMs: hold === "transaction" ? undefined : hold?.by?.value,
+    deliverAtMs: schedule === "transaction" ? undefined : schedule?.by?.value,
     transaction,
     sender: transaction && caller.scopedId(""),
   });
   const body = await plainBody(message.body, system.bodyEncoding, maxBodyBytes);
   const records = withStatusCode(Code.MESSAGE_PROPERTIES_TOO_LARGE, () => encodeRecord(header, body, extensions));
-  return { topic, messageIds: [messageId], orderKey, records, hold };
+  return { topic, messageIds: [messageId], orderKey, records, schedule };
 }
 
-function holdOf({ messageType, messageGroup, deliveryTimestamp, liteTopic }: SystemProperties): RelayedSend["hold"] {
+function scheduleOf(
+  { messageType, messageGroup, deliveryTimestamp, liteTopic }: SystemProperties,
+  nowMs: number,
+): ForwardedSend["schedule"] {
   if (!KNOWN_TYPES.includes(messageType) || liteTopic)
     throw new StatusError(
       Code.UNSUPPORTED,
@@ -119,7 +122,7 @@ function holdOf({ messageType, messageGroup, deliveryTimestamp, liteTopic }: Sys
   }
   if (deliveryTimestamp === undefined) return messageType === MessageType.TRANSACTION ? "transaction" : null;
   const atMs = Math.max(0, toMs(deliveryTimestamp));
-  if (atMs <= Date.now() + LIMITS.delayMs) return { by: { $case: "atMs", value: atMs } };
+  if (atMs <= nowMs + LIMITS.delayMs) return { by: { $case: "atMs", value: atMs } };
   throw new StatusError(Code.ILLEGAL_DELIVERY_TIME, "a message can be delayed by at most 3 days");
 }
 

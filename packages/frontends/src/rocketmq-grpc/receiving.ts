@@ -1,17 +1,9 @@
 /**
  * Handles ReceiveMessage: one long poll, served by short receive requests to the leaders of the topic's broker groups.
  */
-import {
-  asBuffer,
-  BrokerDefinition,
-  decodeRecord,
-  LIMITS,
-  OrdoError,
-  type PopMessage,
-  type ReceiveRequest,
-} from "@ordomq/protocol";
-import type { BrokerGroup } from "@ordomq/routing";
-import { systemClock, systemRandomness } from "@ordomq/runtime";
+import type { ForwardingBrokerApi } from "@ordomq/broker";
+import { asBuffer, decodeRecord, LIMITS, OrdoError, type PopMessage, type ReceiveRequest } from "@ordomq/protocol";
+import { sleep } from "@ordomq/runtime";
 import type { Caller } from "./caller.js";
 import type { GatewayContext } from "./context.js";
 import { filterOf } from "./filters.js";
@@ -21,7 +13,7 @@ import { formatHandle, RECEIPT_KIND } from "./receipt-handle.js";
 import { PUSH_INVISIBLE_MS } from "./renewals.js";
 import { Code, type Message, type ReceiveMessageRequest } from "./schema.js";
 import { StatusError } from "./status.js";
-import { invisibleMsOf, settle, type SubscriptionRef } from "./subscription-ref.js";
+import { invisibleMsOf, type SubscriptionRef, updateInFlight } from "./subscription-ref.js";
 import { fromMs, toMs } from "./time.js";
 
 const DEFAULT_POLL_MS = 20_000;
@@ -46,7 +38,7 @@ export async function receiveMessage(
   caller: Caller,
   request: ReceiveMessageRequest,
 ): Promise<Message[]> {
-  const { clients } = context;
+  const { clients, random } = context;
   const { messageQueue, batchSize, autoRenew: renewable, attemptId, longPollingTimeout } = request;
   if (batchSize < 1) throw new StatusError(Code.BAD_REQUEST, `a batch has at least 1 message, not ${batchSize}`);
   const pollMs = longPollingTimeout === undefined ? DEFAULT_POLL_MS : toMs(longPollingTimeout);
@@ -56,7 +48,7 @@ export async function receiveMessage(
     topic: caller.topic(messageQueue?.topic),
     filter: filterOf(request.filterExpression),
     // A client that got no answer asks again with the same attempt id, and is then given the same messages.
-    receiptId: RECEIPT_KIND[renewable ? "renewable" : "fixed"] + caller.scopedId(attemptId || systemRandomness.id()),
+    receiptId: RECEIPT_KIND[renewable ? "renewable" : "fixed"] + caller.scopedId(attemptId || random.id()),
     invisibleMs: renewable ? PUSH_INVISIBLE_MS : invisibleMsOf(request.invisibleDuration),
     renewable,
     // Go's simple consumer hides a refused ack, so its application cannot stop at a message that failed.
@@ -73,7 +65,7 @@ export async function receiveMessage(
   // The caller may have lost its rights while it waited.
   const denial = caller.principal.denial(consumes(caller, { group: request.group, topic: messageQueue?.topic }));
   if (denial !== null) {
-    await giveBack(context, subscription, receiptId);
+    await release(context, subscription, receiptId);
     throw denial;
   }
   const messages = await Promise.all(
@@ -82,61 +74,67 @@ export async function receiveMessage(
   if (renewable && !caller.cancelled)
     clients.of(caller).onDelivered(subscription, receiptId, received.length, caller.peer);
   // A client that sent an attempt id may have the same messages through another node by now, so they stay in flight.
-  if (caller.cancelled && !attemptId) await giveBack(context, subscription, receiptId);
+  if (caller.cancelled && !attemptId) await release(context, subscription, receiptId);
   return messages.flat();
 }
 
-async function giveBack({ backend }: GatewayContext, subscription: SubscriptionRef, receiptId: string): Promise<void> {
-  await settle(
-    backend,
+/** Makes the messages of a receive visible again at once. */
+async function release(
+  { clock, cluster }: GatewayContext,
+  subscription: SubscriptionRef,
+  receiptId: string,
+): Promise<void> {
+  await updateInFlight(
+    cluster,
     subscription,
     [{ receiptId, action: { $case: "release", value: true } }],
-    systemClock.now() + CLEANUP_TIMEOUT_MS,
+    clock.now() + CLEANUP_TIMEOUT_MS,
   );
 }
 
 /** A push consumer polls each broker group separately. A simple consumer has one poll, which must cover them all. */
 async function sourcesOf(
-  { backend }: GatewayContext,
+  { cluster }: GatewayContext,
   caller: Caller,
   { topic, renewable }: ReceiveQuery,
   named: string,
-): Promise<BrokerGroup[]> {
-  if (renewable) return [await backend.group(named)];
-  const { shards } = await backend.topic(topic, caller.deadlineAtMs);
-  const names = shards.map(({ brokerName }) => brokerName);
-  const first = Math.max(0, names.indexOf(named));
-  return [...names.slice(first), ...names.slice(0, first)].map((name) => backend.cluster.directory.group(name));
+): Promise<ForwardingBrokerApi[]> {
+  if (renewable) return [await cluster.brokerGroup(named)];
+  const groups = await cluster.brokerGroupsOf(topic, caller.deadlineAtMs);
+  const first = Math.max(
+    0,
+    groups.findIndex(({ brokerName }) => brokerName === named),
+  );
+  return [...groups.slice(first), ...groups.slice(0, first)];
 }
 
 async function poll(
-  { backend }: GatewayContext,
+  { clock, cluster }: GatewayContext,
   caller: Caller,
-  sources: readonly BrokerGroup[],
+  sources: readonly ForwardingBrokerApi[],
   query: ReceiveQuery,
   pollMs: number,
 ): Promise<{ brokerName: string; received: PopMessage[] }> {
-  const { clock, lifetime, topics } = backend.cluster;
   const startedAtMs = clock.now();
   const singleSource = sources.length === 1;
   /** The error of the last request to each broker group, if it failed. */
-  const failures = new Map<BrokerGroup, OrdoError>();
+  const failures = new Map<ForwardingBrokerApi, OrdoError>();
   const inConflict = (): boolean => [...failures.values()].some(({ code }) => code === "GROUP_CONFLICT");
   for (let round = 0; !caller.cancelled && (round === 0 || caller.remainingMs > LAST_REQUEST_MS); round++) {
     const source = sources[round % sources.length];
     const leftMs = startedAtMs + (inConflict() ? CONFLICT_GRACE_MS : pollMs) - clock.now();
     if (source === undefined || (leftMs <= 0 && round >= sources.length)) break;
     const wantedMs = singleSource ? Math.min(WAIT_MS.most, leftMs, caller.remainingMs - LAST_REQUEST_MS) : 0;
-    const request = { ...query, header: source.header, waitMs: Math.ceil(Math.max(WAIT_MS.least, wantedMs)) };
+    const request = { ...query, waitMs: Math.ceil(Math.max(WAIT_MS.least, wantedMs)) };
     const deadlineAtMs = Math.min(caller.deadlineAtMs, singleSource ? Infinity : clock.now() + PER_GROUP_TIMEOUT_MS);
     try {
-      const { messages } = await source.call(BrokerDefinition.methods.borrow, request, deadlineAtMs);
-      if (messages.length > 0) return { brokerName: source.name, received: messages };
+      const { messages } = await source.receive(request, deadlineAtMs);
+      if (messages.length > 0) return { brokerName: source.brokerName, received: messages };
       failures.delete(source);
     } catch (error) {
       if (!(error instanceof OrdoError)) throw error;
-      if (error.code === "TOPIC_NOT_FOUND") topics.invalidate(query.topic);
-      if (error.code === "GROUP_CONFLICT") await lifetime.sleep(WAIT_MS.least);
+      if (error.code === "TOPIC_NOT_FOUND") cluster.invalidateTopic(query.topic);
+      if (error.code === "GROUP_CONFLICT") await sleep(clock, WAIT_MS.least);
       else if (error.code !== "DEADLINE_EXCEEDED") throw error;
       failures.set(source, error);
     }
@@ -151,7 +149,7 @@ async function poll(
  * dead letter.
  */
 async function translate(
-  { backend, log }: GatewayContext,
+  { clock, cluster, log }: GatewayContext,
   caller: Caller,
   { messageQueue }: ReceiveMessageRequest,
   subscription: SubscriptionRef,
@@ -162,9 +160,9 @@ async function translate(
   const { firstOffset: offset, storedAtMs, attempt, origin } = delivery;
   const record = asBuffer(delivery.records);
   const messageId = (): string => decodeRecord(record, 0).messageId;
-  const place = { queueId, offset };
+  const position = { queueId, offset };
   const message = await toMessage(record, messageQueue?.topic, caller.dialect, {
-    receiptHandle: formatHandle({ brokerName: subscription.brokerName, receiptId, message: place }),
+    receiptHandle: formatHandle({ brokerName: subscription.brokerName, receiptId, message: position }),
     queueId,
     queueOffset: offset,
     storeTimestamp: fromMs(storedAtMs),
@@ -178,13 +176,13 @@ async function translate(
   });
   if (message !== null) return [message];
   const reason = "too large for rocketmq-client-nodejs, which takes 4 MiB at most";
-  log.warn({ ...subscription, ...place, messageId: messageId() }, `a message is ${reason}`);
+  log.warn({ ...subscription, ...position, messageId: messageId() }, `a message is ${reason}`);
   const action = { $case: "postponeMs", value: UNDELIVERABLE_RETRY_MS } as const;
-  await settle(
-    backend,
+  await updateInFlight(
+    cluster,
     subscription,
-    [{ receiptId, message: place, action, reason }],
-    systemClock.now() + CLEANUP_TIMEOUT_MS,
+    [{ receiptId, message: position, action, reason }],
+    clock.now() + CLEANUP_TIMEOUT_MS,
   );
   return [];
 }

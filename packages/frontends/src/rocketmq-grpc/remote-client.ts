@@ -1,6 +1,6 @@
 import { type Principal, topicPermission } from "@ordomq/auth";
-import { systemClock } from "@ordomq/runtime";
-import type { Backend } from "./backend.js";
+import type { ClusterApi } from "@ordomq/broker";
+import type { Clock } from "@ordomq/runtime";
 import type { Caller, Dialect } from "./caller.js";
 import { Renewals } from "./renewals.js";
 import type { Resource, TelemetryCommand } from "./schema.js";
@@ -34,18 +34,21 @@ export class RemoteClient {
   readonly dialect: Dialect;
   readonly renewals: Renewals;
   readonly publishedTopics = new Map<string, PublishedTopic>();
+  readonly #clock: Clock;
   readonly #streams = new Set<TelemetryStream>();
   readonly #silentAfterMs: number;
   /** The principal of the client's last call. */
   #principal: Principal | null = null;
-  #lastCallAtMs = systemClock.now();
+  #lastCallAtMs: number;
   /** The client's last telemetry stream has ended, and it has made no call since. */
   #disconnected = false;
 
-  constructor(backend: Backend, { dialect, language }: Pick<Caller, "dialect" | "language">) {
+  constructor(clock: Clock, cluster: ClusterApi, { dialect, language }: Pick<Caller, "dialect" | "language">) {
+    this.#clock = clock;
+    this.#lastCallAtMs = clock.now();
     this.dialect = dialect;
     this.#silentAfterMs = MISSED_HEARTBEATS * (language === "RUST" ? HEARTBEAT_MS.rust : HEARTBEAT_MS.usual);
-    this.renewals = new Renewals(backend);
+    this.renewals = new Renewals(clock, cluster);
   }
 
   get live(): boolean {
@@ -62,7 +65,7 @@ export class RemoteClient {
   }
 
   get #silent(): boolean {
-    return systemClock.now() - this.#lastCallAtMs >= this.#silentAfterMs;
+    return this.#clock.now() - this.#lastCallAtMs >= this.#silentAfterMs;
   }
 
   /** A check reveals the message, and the answer decides it, so the client must have the right to send to the topic. */
@@ -72,7 +75,7 @@ export class RemoteClient {
 
   recordCall(principal: Principal): void {
     this.#principal = principal;
-    this.#lastCallAtMs = systemClock.now();
+    this.#lastCallAtMs = this.#clock.now();
     this.#disconnected = false;
   }
 

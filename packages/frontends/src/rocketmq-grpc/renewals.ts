@@ -2,10 +2,10 @@
  * Renews the invisible time of a push consumer's in-flight messages. RocketMQ's push consumers leave that to the
  * server.
  */
+import type { ClusterApi } from "@ordomq/broker";
 import { LIMITS, type QueueOffset } from "@ordomq/protocol";
-import { systemClock } from "@ordomq/runtime";
-import type { Backend } from "./backend.js";
-import { settle, type SubscriptionRef } from "./subscription-ref.js";
+import type { Clock } from "@ordomq/runtime";
+import { type SubscriptionRef, updateInFlight } from "./subscription-ref.js";
 
 /** How long a push consumer's messages stay invisible once nobody renews them, as when the renewing node has died. */
 export const PUSH_INVISIBLE_MS = 30_000;
@@ -27,13 +27,15 @@ interface Receipt {
 
 /** Keeps invisible the messages that one push consumer has received and has not yet acknowledged or failed. */
 export class Renewals {
-  readonly #backend: Backend;
+  readonly #clock: Clock;
+  readonly #cluster: ClusterApi;
   readonly #receipts = new Map<string, Receipt>();
   /** By subscription: the last receipt, until the client polls again, and the connection that it went out on. */
   readonly #unconfirmed = new Map<string, { readonly receiptId: string; readonly peer: string }>();
 
-  constructor(backend: Backend) {
-    this.#backend = backend;
+  constructor(clock: Clock, cluster: ClusterApi) {
+    this.#clock = clock;
+    this.#cluster = cluster;
   }
 
   onDelivered(subscription: SubscriptionRef, receiptId: string, size: number, peer: string): void {
@@ -61,7 +63,7 @@ export class Renewals {
   }
 
   renewDue(): void {
-    const nowMs = systemClock.now();
+    const nowMs = this.#clock.now();
     for (const [receiptId, { sinceMs }] of this.#receipts)
       if (nowMs - sinceMs > MAX_RENEWAL_MS) this.#receipts.delete(receiptId);
     const due = [...this.#receipts].filter(([, { renewAtMs }]) => renewAtMs <= nowMs);
@@ -81,7 +83,7 @@ export class Renewals {
   }
 
   #add(subscription: SubscriptionRef, receiptId: string, size: number, renewInMs: number): void {
-    const sinceMs = systemClock.now();
+    const sinceMs = this.#clock.now();
     if (this.#receipts.size >= MAX_RECEIPTS) return;
     this.#receipts.set(receiptId, { subscription, sinceMs, size, finished: new Set(), renewAtMs: sinceMs + renewInMs });
   }
@@ -94,7 +96,7 @@ export class Renewals {
       const call = calls.get(key) ?? { subscription, receiptIds: [] };
       calls.set(key, call);
       call.receiptIds.push(receiptId);
-      receipt.renewAtMs = systemClock.now() + againInMs;
+      receipt.renewAtMs = this.#clock.now() + againInMs;
     }
     for (const { subscription, receiptIds } of calls.values()) {
       while (receiptIds.length > 0)
@@ -108,9 +110,8 @@ export class Renewals {
       receiptId,
       action: { $case: "renewMs", value: invisibleMs } as const,
     }));
-    const accepted = await settle(this.#backend, subscription, updates, systemClock.now() + CALL_TIMEOUT_MS).catch(
-      () => [],
-    );
+    const deadlineAtMs = this.#clock.now() + CALL_TIMEOUT_MS;
+    const accepted = await updateInFlight(this.#cluster, subscription, updates, deadlineAtMs).catch(() => []);
     for (const [i, receiptId] of receiptIds.entries()) if (accepted[i] === false) this.#receipts.delete(receiptId);
   }
 }

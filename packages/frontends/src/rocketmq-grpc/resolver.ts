@@ -1,7 +1,6 @@
 import { lookup } from "node:dns/promises";
 import { isIP } from "node:net";
-import { setTimeout as sleep } from "node:timers/promises";
-import { systemClock } from "@ordomq/runtime";
+import { type Clock, withTimeout } from "@ordomq/runtime";
 
 const CACHE_MS = 10_000;
 const LOOK_UP_TIMEOUT_MS = 1000;
@@ -19,21 +18,26 @@ interface Entry {
  */
 export class Resolver {
   readonly #entries = new Map<string, Entry>();
+  readonly #clock: Clock;
+
+  constructor(clock: Clock) {
+    this.#clock = clock;
+  }
 
   /** The last answer stands while a name does not resolve. Returns null if the name has never resolved. */
   async ipOf(host: string): Promise<string | null> {
     if (isIP(host) !== 0) return host;
     const entry = this.#entries.get(host) ?? { ip: null, staleAtMs: 0, lookingUp: Promise.resolve() };
     this.#entries.set(host, entry);
-    if (systemClock.now() >= entry.staleAtMs) entry.lookingUp = refresh(host, entry);
-    await Promise.race([entry.lookingUp, sleep(LOOK_UP_TIMEOUT_MS, null, { ref: false })]);
+    if (this.#clock.now() >= entry.staleAtMs) entry.lookingUp = refresh(this.#clock, host, entry);
+    await withTimeout(this.#clock, LOOK_UP_TIMEOUT_MS, entry.lookingUp);
     return entry.ip;
   }
 }
 
-async function refresh(host: string, entry: Entry): Promise<void> {
+async function refresh(clock: Clock, host: string, entry: Entry): Promise<void> {
   entry.staleAtMs = Infinity;
   const found = await lookup(host, { all: true }).catch(() => []);
   entry.ip = (found.find(({ family }) => family === 4) ?? found[0])?.address ?? entry.ip;
-  entry.staleAtMs = systemClock.now() + CACHE_MS;
+  entry.staleAtMs = clock.now() + CACHE_MS;
 }

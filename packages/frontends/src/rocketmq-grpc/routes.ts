@@ -64,7 +64,7 @@ async function queuesOf(
   resource: Resource | undefined,
   targetsOf: typeof routeTargets,
 ): Promise<MessageQueue[]> {
-  const topic = await context.backend.freshTopic(caller.topic(resource), caller.deadlineAtMs);
+  const topic = await context.cluster.freshTopic(caller.topic(resource), caller.deadlineAtMs);
   const { dialect, language, secure } = caller;
   const client = {
     dialect,
@@ -96,8 +96,8 @@ function permissionOf({ perm }: Topic, { queues, readQueues }: Shard): Permissio
 }
 
 async function membersOf(context: GatewayContext, client: ClientTraits, brokerName: string): Promise<Member[]> {
-  const { config, backend, resolver, probe } = context;
-  const group = await backend.group(brokerName).catch(() => null);
+  const { config, cluster, resolver, probe } = context;
+  const group = await cluster.brokerGroup(brokerName).catch(() => null);
   if (group === null) return [];
   const probing = needsProbe(client) ? probe.downIn(group) : null;
   const resolve = async (address: string): Promise<Member[]> => {
@@ -106,7 +106,7 @@ async function membersOf(context: GatewayContext, client: ClientTraits, brokerNa
     const down = (await probing)?.has(address) ?? false;
     return ip === null ? [] : [{ host: ip, port, down, local: address === config.advertisedAddress }];
   };
-  const found = (await Promise.all(group.addresses.map(resolve))).flat();
+  const found = (await Promise.all(group.memberAddresses().map(resolve))).flat();
   const v4 = found.some(({ host }) => isIPv4(host));
   return found.filter(({ host }) => isIPv4(host) === v4);
 }

@@ -2,7 +2,6 @@
  * Handles EndTransaction and RecallMessage, which decide the outcome of a half message or a delayed message. A
  * transaction id and a recall handle are both the message id, so any node can honour them at any time.
  */
-import { decideOnAnyBrokerGroup } from "@ordomq/client";
 import { forwardedProducerGroup, quoted } from "@ordomq/protocol";
 import type { Caller } from "./caller.js";
 import type { GatewayContext } from "./context.js";
@@ -17,17 +16,17 @@ import {
 import { OK, StatusError } from "./status.js";
 
 export async function endTransaction(
-  { backend }: GatewayContext,
+  { cluster }: GatewayContext,
   caller: Caller,
-  { topic: resource, transactionId, messageId: otherwise, resolution }: EndTransactionRequest,
+  { topic: resource, transactionId, messageId: halfMessageId, resolution }: EndTransactionRequest,
 ): Promise<EndTransactionResponse> {
   const release = resolution === TransactionResolution.COMMIT;
   if (!release && resolution !== TransactionResolution.ROLLBACK)
     throw new StatusError(Code.BAD_REQUEST, "a transaction ends with COMMIT or ROLLBACK");
-  const { name: topic } = await backend.topic(caller.topic(resource), caller.deadlineAtMs);
-  const messageId = transactionId || otherwise;
+  const topic = caller.topic(resource);
+  const messageId = transactionId || halfMessageId;
   const request = { topic, messageId, transactionGroup: forwardedProducerGroup(topic), release };
-  const outcome = await decideOnAnyBrokerGroup(backend.cluster, request, caller.deadlineAtMs);
+  const outcome = await cluster.decide(request, caller.deadlineAtMs);
   if (outcome === (release ? "released" : "discarded")) return { status: OK };
   if (outcome === undefined)
     throw new StatusError(Code.INVALID_TRANSACTION_ID, `topic ${topic} has no transaction ${quoted(messageId)}`);
@@ -36,13 +35,13 @@ export async function endTransaction(
 }
 
 export async function recallMessage(
-  { backend }: GatewayContext,
+  { cluster }: GatewayContext,
   caller: Caller,
   { topic: resource, recallHandle: messageId }: RecallMessageRequest,
 ): Promise<RecallMessageResponse> {
-  const { name: topic } = await backend.topic(caller.topic(resource), caller.deadlineAtMs);
+  const topic = caller.topic(resource);
   const request = { topic, messageId, transactionGroup: "", release: false };
-  const outcome = await decideOnAnyBrokerGroup(backend.cluster, request, caller.deadlineAtMs);
+  const outcome = await cluster.decide(request, caller.deadlineAtMs);
   if (outcome === "discarded") return { status: OK, messageId };
   if (outcome === undefined)
     throw new StatusError(Code.NOT_FOUND, `topic ${topic} has no delayed message ${quoted(messageId)}`);

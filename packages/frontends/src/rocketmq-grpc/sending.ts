@@ -1,8 +1,8 @@
 /**
  * Handles SendMessage: translates the messages, stores them through the forwarding producer, and builds the receipts.
  */
-import type { Receipt, RelayedSend } from "@ordomq/client";
-import { asBuffer, BrokerDefinition, decodeRecord, LIMITS, OrdoError, quoted } from "@ordomq/protocol";
+import type { ForwardedSend, SendReceipt } from "@ordomq/broker";
+import { asBuffer, decodeRecord, LIMITS, OrdoError, quoted } from "@ordomq/protocol";
 import type { Caller } from "./caller.js";
 import type { GatewayContext } from "./context.js";
 import { extensionsOf } from "./extensions.js";
@@ -16,6 +16,8 @@ import {
 } from "./schema.js";
 import { OK, StatusError } from "./status.js";
 
+/** Just under the 3 s that RocketMQ's clients give a call, so that a send is not stored long after they gave up. */
+const SEND_TIMEOUT_MS = 2500;
 /** With less time left than this, the client's own next attempt does better than one more from the gateway. */
 const MIN_RETRY_MS = 1000;
 
@@ -25,11 +27,11 @@ export async function sendMessage(
   caller: Caller,
   { messages }: SendMessageRequest,
 ): Promise<SendMessageResponse> {
-  const { config, backend, clients } = context;
+  const { config, cluster, clients } = context;
   const send = await toForwardedSend(caller, messages, config.maxBodyBytes);
-  const { topic, messageIds, hold } = send;
-  await backend.topic(topic, caller.deadlineAtMs);
-  clients.of(caller).addPublishedTopic(topic, messages[0]?.topic, hold === "transaction");
+  const { topic, messageIds, schedule } = send;
+  await cluster.topic(topic, caller.deadlineAtMs);
+  clients.of(caller).addPublishedTopic(topic, messages[0]?.topic, schedule === "transaction");
   const receipts = await store(context, caller, send);
   const conflict = receipts.find((receipt, i) => receipt.messageId !== messageIds[i]);
   if (conflict !== undefined && !(await isRepeatedTransaction(context, caller, send, conflict.brokerName))) {
@@ -37,7 +39,7 @@ export async function sendMessage(
     throw new StatusError(Code.ILLEGAL_MESSAGE_ID, problem);
   }
   const entries = messageIds.map((messageId, i): SendResultEntry => {
-    const recallHandle = hold === null || hold === "transaction" ? "" : messageId;
+    const recallHandle = schedule === null || schedule === "transaction" ? "" : messageId;
     const offset = Math.max(0, receipts[i]?.offset ?? 0);
     return { status: OK, messageId, transactionId: messageId, offset, recallHandle };
   });
@@ -53,10 +55,10 @@ export function failedEntries({ messages }: SendMessageRequest, status: Status):
 }
 
 /** Holds the call through an election, by sending again while the client's deadline allows. */
-async function store({ backend }: GatewayContext, caller: Caller, send: RelayedSend): Promise<Receipt[]> {
+async function store({ clock, cluster }: GatewayContext, caller: Caller, send: ForwardedSend): Promise<SendReceipt[]> {
   for (let first = true; first || (!caller.cancelled && caller.remainingMs > 0); first = false) {
     try {
-      if (!caller.cancelled) return await backend.relay.send(send);
+      if (!caller.cancelled) return await cluster.send(send, clock.now() + SEND_TIMEOUT_MS);
     } catch (error) {
       const retryable =
         error instanceof OrdoError && (error.code === "DEADLINE_EXCEEDED" || error.code === "SESSION_EXPIRED");
@@ -71,16 +73,16 @@ async function store({ backend }: GatewayContext, caller: Caller, send: RelayedS
  * rolled back, this send is a retry of it.
  */
 async function isRepeatedTransaction(
-  { backend }: GatewayContext,
+  { cluster }: GatewayContext,
   caller: Caller,
-  { topic, messageIds: [messageId = ""], records, hold }: RelayedSend,
+  { topic, messageIds: [messageId = ""], records, schedule }: ForwardedSend,
   brokerName: string,
 ): Promise<boolean> {
-  if (hold !== "transaction") return false;
-  const brokers = await backend.group(brokerName);
+  if (schedule !== "transaction") return false;
+  const brokerGroup = await cluster.brokerGroup(brokerName);
   const by = { $case: "messageId", value: messageId } as const;
-  const request = { header: brokers.header, topic, by, fromMs: 0, toMs: 0, maxMessages: 1, fromReplica: false };
-  const [scheduled] = (await brokers.call(BrokerDefinition.methods.find, request, caller.deadlineAtMs)).found;
+  const request = { topic, by, fromMs: 0, toMs: 0, maxMessages: 1, fromReplica: false };
+  const [scheduled] = (await brokerGroup.find(request, caller.deadlineAtMs)).found;
   if (scheduled?.delivery === undefined || scheduled.fate === "discarded") return false;
   const stored = asBuffer(scheduled.delivery.records);
   return (

@@ -5,6 +5,7 @@
 import type { handleUnaryCall, ServerWritableStream } from "@grpc/grpc-js";
 import type { Permission } from "@ordomq/auth";
 import { ackMessage, changeInvisibleDuration, forwardToDeadLetters } from "./acks.js";
+import type { Clock } from "@ordomq/runtime";
 import type { Call, Caller } from "./caller.js";
 import type { GatewayContext } from "./context.js";
 import {
@@ -50,7 +51,7 @@ export interface CallHost {
   toStatus(error: unknown, call: Call): Status;
 }
 
-export function messagingService(host: CallHost): MessagingServiceServer {
+export function messagingService(clock: Clock, host: CallHost): MessagingServiceServer {
   /** `failureFields` gives the fields, beside the status, of the answer to a call that failed. */
   const unary =
     <Request, Reply extends { status: Status | undefined }>(
@@ -80,7 +81,7 @@ export function messagingService(host: CallHost): MessagingServiceServer {
       );
       call.write({ content: { $case: "status", value: messages.length > 0 ? OK : NO_MESSAGE } });
       for (const value of messages) call.write({ content: { $case: "message", value } });
-      call.write({ content: { $case: "deliveryTimestamp", value: fromMs(Date.now()) } });
+      call.write({ content: { $case: "deliveryTimestamp", value: fromMs(clock.wallNow()) } });
     } catch (error) {
       call.write({ content: { $case: "status", value: host.toStatus(error, call) } });
     }

@@ -1,9 +1,7 @@
 /**
  * Answers the settings that a client sends on its telemetry stream. The client then works by the values in the answer.
  */
-import { BrokerDefinition, type GetGroupReply, RETRY_DEFAULTS } from "@ordomq/protocol";
-import type { BrokerGroup } from "@ordomq/routing";
-import { systemClock } from "@ordomq/runtime";
+import { type GetGroupReply, RETRY_DEFAULTS } from "@ordomq/protocol";
 import { consumePolicy, sendPolicy } from "./backoff.js";
 import type { Caller } from "./caller.js";
 import type { GatewayContext } from "./context.js";
@@ -67,14 +65,11 @@ function forProducer({ config, clients }: GatewayContext, caller: Caller, { topi
  * that.
  */
 async function forConsumer(context: GatewayContext, caller: Caller, subscription: Subscription): Promise<Answer> {
-  const { config, backend } = context;
+  const { config, clock, cluster } = context;
   for (const { expression } of subscription.subscriptions) filterOf(expression);
   const group = caller.group(subscription.group);
-  const { orderly, maxRetries, onePerKey } = await groupConfigAt(
-    backend.home,
-    group,
-    systemClock.now() + GROUP_LOOK_UP_MS,
-  );
+  const deadlineAtMs = clock.now() + GROUP_LOOK_UP_MS;
+  const { orderly, maxRetries, onePerKey } = await cluster.ownBrokerGroup.getGroup({ group }, deadlineAtMs);
   const fifo = orderly && !(onePerKey && (await othersDeliverOnePerKey(context, caller, subscription)));
   const levels = config.delayLevelsMs.slice(Math.min(RETRY_DEFAULTS.firstRetryLevel, config.delayLevelsMs.length) - 1);
   const delaysMs = orderly ? [RETRY_DEFAULTS.orderlyRetryMs] : levels;
@@ -85,29 +80,24 @@ async function forConsumer(context: GatewayContext, caller: Caller, subscription
  * Asks the other broker groups that hold the consumer's topics. One that does not answer in time may not be upgraded.
  */
 async function othersDeliverOnePerKey(
-  { backend }: GatewayContext,
+  { clock, cluster }: GatewayContext,
   caller: Caller,
   subscription: Subscription,
 ): Promise<boolean> {
-  const deadlineAtMs = systemClock.now() + OTHER_GROUPS_LOOK_UP_MS;
+  const deadlineAtMs = clock.now() + OTHER_GROUPS_LOOK_UP_MS;
   const group = caller.group(subscription.group);
   const names = new Set(subscription.subscriptions.map(({ topic }) => caller.topic(topic)));
   const ask = async (): Promise<GetGroupReply[]> => {
-    const topics = await Promise.all([...names].map((name) => backend.topic(name, deadlineAtMs)));
-    const others = new Set(topics.flatMap(({ shards }) => shards.map(({ brokerName }) => brokerName)));
-    others.delete(backend.home.name);
-    return Promise.all(
-      [...others].map((name) => groupConfigAt(backend.cluster.directory.group(name), group, deadlineAtMs)),
+    const others = new Set(
+      (await Promise.all([...names].map((name) => cluster.brokerGroupsOf(name, deadlineAtMs)))).flat(),
     );
+    others.delete(cluster.ownBrokerGroup);
+    return Promise.all([...others].map((brokerGroup) => brokerGroup.getGroup({ group }, deadlineAtMs)));
   };
   return ask().then(
     (replies) => replies.every(({ onePerKey }) => onePerKey),
     () => false,
   );
-}
-
-function groupConfigAt(brokers: BrokerGroup, group: string, deadlineAtMs: number): Promise<GetGroupReply> {
-  return brokers.call(BrokerDefinition.methods.getGroup, { header: brokers.header, group }, deadlineAtMs);
 }
 
 /** The client is told not to validate message types. The gateway does, and answers with the protocol's status. */

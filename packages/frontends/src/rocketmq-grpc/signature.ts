@@ -16,6 +16,7 @@ export function authenticate(
   authorizer: Authorizer,
   connection: ServerConnection,
   header: (name: string) => string,
+  wallNowMs: number,
 ): Identity | null {
   const authorization = authorizer.enabled ? header("authorization") : "";
   // The Go client follows the key with a region and a service.
@@ -27,7 +28,7 @@ export function authenticate(
     secretsEqual(signature, createHmac("sha1", secret).update(time).digest("hex")),
   );
   const signedAtMs = Date.parse(time.replace(/^(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)Z$/, "$1-$2-$3T$4:$5:$6Z"));
-  if (Math.abs(Date.now() - signedAtMs) <= CLOCK_SLACK_MS) return identity;
+  if (Math.abs(wallNowMs - signedAtMs) <= CLOCK_SLACK_MS) return identity;
   throw new OrdoError("UNAUTHENTICATED", "the signed x-mq-date-time is not within a day of this server's clock");
 }
 

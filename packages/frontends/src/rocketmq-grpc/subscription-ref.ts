@@ -1,6 +1,6 @@
 /** Names a subscription at one broker group, and updates its in-flight messages there. */
-import { BrokerDefinition, type InFlightUpdate, LIMITS, type UpdateInFlightRequest } from "@ordomq/protocol";
-import type { Backend } from "./backend.js";
+import type { ClusterApi } from "@ordomq/broker";
+import { type InFlightUpdate, LIMITS, type UpdateInFlightRequest } from "@ordomq/protocol";
 import { Code, type Duration } from "./schema.js";
 import { StatusError } from "./status.js";
 import { toMs } from "./time.js";
@@ -13,17 +13,16 @@ export interface SubscriptionRef {
 }
 
 /** Acks in-flight messages or changes their invisible time. Resolves with whether the leader applied each update. */
-export async function settle(
-  backend: Backend,
+export async function updateInFlight(
+  cluster: Pick<ClusterApi, "brokerGroup">,
   { brokerName, group, topic }: SubscriptionRef,
   updates: readonly (Pick<InFlightUpdate, "receiptId" | "action"> & Partial<InFlightUpdate>)[],
   deadlineAtMs: number,
   { backoff = false }: Partial<Pick<UpdateInFlightRequest, "backoff">> = {},
 ): Promise<boolean[]> {
-  const brokers = await backend.group(brokerName);
-  const whole = updates.map((each) => ({ message: undefined, reason: "", ...each }));
-  const request = { header: brokers.header, group, topic, updates: whole, backoff };
-  return (await brokers.call(BrokerDefinition.methods.settle, request, deadlineAtMs)).accepted;
+  const brokerGroup = await cluster.brokerGroup(brokerName);
+  const filled = updates.map((update) => ({ message: undefined, reason: "", ...update }));
+  return (await brokerGroup.updateInFlight({ group, topic, updates: filled, backoff }, deadlineAtMs)).accepted;
 }
 
 export function invisibleMsOf(duration: Duration | undefined): number {

@@ -1,0 +1,51 @@
+/** Pairs each operation of the broker API with the method of the native protocol that carries it between nodes. */
+import { BrokerDefinition, OperatorDefinition, type RequestHeader } from "@ordomq/protocol";
+import type { Method } from "@ordomq/transport";
+import type { BrokerApi } from "../broker-api.js";
+
+type Operations = Omit<BrokerApi, "openProducer">;
+type Call<Body, Reply> = (request: Body, deadlineAtMs: number) => Promise<Reply>;
+
+/** Gives an operation, from its method and from a function that picks the same operation out of another API. */
+export type OperationMapper = <Body, Reply>(
+  method: Method<NoInfer<Body> & { header: RequestHeader | undefined }, NoInfer<Reply>>,
+  operationOf: (api: BrokerApi) => Call<Body, Reply>,
+) => Call<Body, Reply>;
+
+/** Calls `map` for each operation. The compiler finds one that is missing here, or is paired with a wrong type. */
+export function mapOperations(map: OperationMapper): Operations {
+  const [broker, operator] = [BrokerDefinition.methods, OperatorDefinition.methods];
+  return {
+    decide: map(broker.decide, (api) => api.decide),
+    findOriginals: map(broker.findOriginals, (api) => api.findOriginals),
+    awaitTopic: map(broker.awaitTopic, (api) => api.awaitTopic),
+    getGroup: map(broker.getGroup, (api) => api.getGroup),
+    receive: map(broker.borrow, (api) => api.receive),
+    updateInFlight: map(broker.settle, (api) => api.updateInFlight),
+    deadLetterInFlight: map(broker.bury, (api) => api.deadLetterInFlight),
+    getTopic: map(broker.getTopic, (api) => api.getTopic),
+    read: map(broker.read, (api) => api.read),
+    find: map(broker.find, (api) => api.find),
+    createTopic: map(broker.createTopic, (api) => api.createTopic),
+    updateGroup: map(broker.updateGroup, (api) => api.updateGroup),
+    getProgress: map(broker.getProgress, (api) => api.getProgress),
+    getConnections: map(broker.getConnections, (api) => api.getConnections),
+    reset: map(broker.reset, (api) => api.reset),
+    moveToDeadLetters: map(broker.moveToDeadLetters, (api) => api.moveToDeadLetters),
+    redriveDeadLetters: map(broker.redriveDeadLetters, (api) => api.redriveDeadLetters),
+    listUndecided: map(broker.listUndecided, (api) => api.listUndecided),
+    decideTransaction: map(broker.decideTransaction, (api) => api.decideTransaction),
+    track: map(operator.track, (api) => api.track),
+    updateTopic: map(operator.updateTopic, (api) => api.updateTopic),
+    removeTopic: map(operator.removeTopic, (api) => api.removeTopic),
+    listTopics: map(operator.listTopics, (api) => api.listTopics),
+    getTopicStatus: map(operator.getTopicStatus, (api) => api.getTopicStatus),
+    removeGroup: map(operator.removeGroup, (api) => api.removeGroup),
+    getRaftStatus: map(operator.getRaftStatus, (api) => api.getRaftStatus),
+    changeMember: map(operator.changeMember, (api) => api.changeMember),
+    transferLeader: map(operator.transferLeader, (api) => api.transferLeader),
+    setWritable: map(operator.setWritable, (api) => api.setWritable),
+    changeNameServers: map(operator.changeNameServers, (api) => api.changeNameServers),
+    readLog: map(operator.readLog, (api) => api.readLog),
+  };
+}

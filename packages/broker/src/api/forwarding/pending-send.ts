@@ -1,0 +1,89 @@
+/** One forwarded send, from the call until its promise settles, and the outcome that it reports at its deadline. */
+import { type Delay, OrdoError, type Outcome } from "@ordomq/protocol";
+import type { Clock, Timer } from "@ordomq/runtime";
+
+/** Messages that came in another protocol, with the ids that their sender gave them. They are stored all or none. */
+export interface ForwardedSend {
+  readonly topic: string;
+  readonly messageIds: readonly string[];
+  readonly orderKey: string | undefined;
+  /** One encoded record for each id. The leader recognises a repeat by the records' dedup keys. */
+  readonly records: Buffer;
+  /** Makes the message a delayed or a half message. Such a message must be sent alone. */
+  readonly schedule: Delay | "transaction" | null;
+}
+
+/** Where a message is stored. For a duplicate, the fields describe the original. */
+export interface SendReceipt {
+  readonly messageId: string;
+  readonly brokerName: string;
+  readonly queueId: number;
+  /** -1 for a scheduled message, which gets its offset when it is released. */
+  readonly offset: number;
+  readonly duplicate: boolean;
+}
+
+/** The part of the producer that has a send at the moment: its topic's router, or its queue's sender. */
+export interface SendOwner {
+  /** Why the owner's sends are not getting through. */
+  readonly problem: string;
+  /** Drops a send that is waiting. Returns false if the send is in flight, and so may be stored. */
+  withdraw(send: PendingSend): boolean;
+}
+
+export class PendingSend {
+  readonly request: ForwardedSend;
+  /** Rises with each call. */
+  readonly serial: number;
+  readonly receipts: Promise<SendReceipt[]>;
+  owner: SendOwner;
+  /** Whether the send must have a batch to itself. */
+  alone: boolean;
+  readonly #timer: Timer;
+  #resolve: (receipts: SendReceipt[]) => void = () => {};
+  #reject: (error: OrdoError) => void = () => {};
+  #settled = false;
+
+  constructor(request: ForwardedSend, serial: number, owner: SendOwner, clock: Clock, deadlineAtMs: number) {
+    this.request = request;
+    this.serial = serial;
+    this.owner = owner;
+    // The leader can require messages to be all new or all duplicates only of a whole batch.
+    this.alone = request.messageIds.length > 1;
+    this.receipts = new Promise((resolve, reject) => ([this.#resolve, this.#reject] = [resolve, reject]));
+    const timeoutMs = Math.max(0, Math.round(deadlineAtMs - clock.now()));
+    this.#timer = clock.after(timeoutMs, () => {
+      const error = new OrdoError(
+        "DEADLINE_EXCEEDED",
+        `not acknowledged within ${timeoutMs} ms: ${this.owner.problem}`,
+      );
+      this.fail(error, this.owner.withdraw(this) ? "refused" : "unknown");
+    });
+  }
+
+  /** Once this is true, the send must not go out again. */
+  get settled(): boolean {
+    return this.#settled;
+  }
+
+  succeed(receipts: SendReceipt[]): void {
+    this.#settle();
+    this.#resolve(receipts);
+  }
+
+  fail({ code, message, cause }: OrdoError, outcome: Outcome): void {
+    this.#settle();
+    this.#reject(new OrdoError(code, message, { outcome, messageId: this.request.messageIds[0], cause }));
+  }
+
+  #settle(): void {
+    this.#settled = true;
+    this.#timer.cancel();
+  }
+}
+
+/** Empties `waiting`, and fails its sends. None of them is in flight, so none can be stored. */
+export function refuseAll(waiting: Set<PendingSend>, error: OrdoError): void {
+  for (const send of waiting) send.fail(error, "refused");
+  waiting.clear();
+}
