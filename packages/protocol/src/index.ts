@@ -47,7 +47,6 @@ export {
   slotOfKey,
 } from "./queue-map.js";
 export {
-  type BatchFlags,
   checkBatch,
   decodeRecord,
   encodeRecord,

@@ -1,5 +1,4 @@
 /** This package carries calls between processes: the `Network` interface, its gRPC form, and the listening ports. */
-export { applyNameServerChanges } from "@ordomq/protocol";
 export {
   type Endpoint,
   formatAddress,
@@ -18,7 +17,7 @@ export { GrpcServer } from "./grpc/server/grpc-server.js";
 export { pathOf, SERVICES } from "./grpc/services.js";
 export type { Environment, Method, Network, Router, Stream, StreamListener } from "./network.js";
 export { listen, ListenError } from "./port/listen.js";
-export { PLAIN_PORT, Port, type PortPolicy, type PortTls } from "./port/port.js";
+export { PLAIN_PORT, Port, type PortPolicy } from "./port/port.js";
 export { processDescriptors, reserveDescriptors } from "./port/process-descriptors.js";
 export type { ServerConnection } from "./port/server-connection.js";
 export { type ServerLog, ThrottledLogger } from "./port/throttled-logger.js";

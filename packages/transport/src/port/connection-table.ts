@@ -34,8 +34,8 @@ export class ConnectionTable {
 
   /**
    * Returns null if no descriptor is available, or if another connection has the same remote address and port. That can
-   * happen when the other connection goes to a different local address, and a call identifies its connection only by
-   * the remote end.
+   * happen when the other connection goes to a different local address, and a TLS socket is matched to its connection
+   * only by the remote end.
    */
   add(socket: Socket): MutableConnection | null {
     const peer = peerOf(socket);

@@ -74,9 +74,9 @@ export class Port {
     this.#acceptFilter = acceptFilter;
   }
 
-  /** Finds a connection by its socket or remote address. Throws if the connection has closed or has been rejected. */
-  connectionOf(peer: string | Socket): ServerConnection {
-    const connection = this.#table.find(typeof peer === "string" ? peer : peerOf(peer));
+  /** Finds a connection by its socket. Throws if the connection has closed or has been rejected. */
+  connectionOf(socket: Socket): ServerConnection {
+    const connection = this.#table.find(peerOf(socket));
     if (connection === undefined) throw new OrdoError("UNAVAILABLE", "the connection has ended");
     if (connection.rejection !== null) throw connection.rejection;
     return connection;
