@@ -174,7 +174,7 @@ for (const role of ["the leader", "a follower"]) {
       };
       const sending = sendUntilResized();
       await cluster.pass(20);
-      await admin("updateTopic", { topic: "orders", writeQueues: 4 });
+      await admin("resizeTopic", { topic: "orders", queues: 4 });
       resizing = false;
       await cluster.run(sending);
       const stored = (await cluster.run(Promise.all(receipts))).flat();
