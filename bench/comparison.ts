@@ -19,7 +19,7 @@ type Name = (typeof NAMES)[number];
 
 export interface ComparedClusters {
   /** Runs `use` on a new topic of the named cluster. */
-  on<T>(name: Name, use: (channel: BenchTopic) => Promise<T>): Promise<T>;
+  on<T>(name: Name, use: (topic: BenchTopic) => Promise<T>): Promise<T>;
   stop(): Promise<void>;
 }
 
@@ -33,17 +33,17 @@ export async function startComparedClusters(directory: string): Promise<Compared
   console.log(
     "An ack is an fsync on a majority in OrdoMQ and RabbitMQ. In NATS it is a write on a majority, with no fsync.",
   );
-  let topics = 0;
+  let topicCount = 0;
   const compared: ComparedClusters = {
     async on(name, use) {
-      const channel = await clusters[name].open(`bench${topics++}`);
-      const result = await use(channel);
-      await channel.close();
+      const topic = await clusters[name].open(`bench${topicCount++}`);
+      const result = await use(topic);
+      await topic.close();
       return result;
     },
     stop: () => Promise.all(NAMES.map((name) => clusters[name].stop())).then(() => {}),
   };
-  for (const name of NAMES) await compared.on(name, (channel) => sendFor(ROUND_MS, channel, 1024));
+  for (const name of NAMES) await compared.on(name, (topic) => sendFor(ROUND_MS, topic, 1024));
   return compared;
 }
 
@@ -57,9 +57,9 @@ function showAll(samples: (name: Name) => number[]): Record<Name, number> {
 
 export async function compareSends(compared: ComparedClusters, rounds: number): Promise<void> {
   const run = (name: Name, inFlight: number, bytes: number): Promise<LoadGenerator> =>
-    compared.on(name, async (channel) => {
-      await sendFor(WARM_UP_MS, channel, inFlight, bytes);
-      return sendFor(ROUND_MS, channel, inFlight, bytes);
+    compared.on(name, async (topic) => {
+      await sendFor(WARM_UP_MS, topic, inFlight, bytes);
+      return sendFor(ROUND_MS, topic, inFlight, bytes);
     });
   for (const [inFlight, bytes, overNats, overRabbit] of [
     [1024, KIB, 2, 3],
@@ -84,10 +84,10 @@ export async function compareSends(compared: ComparedClusters, rounds: number): 
   checkTarget("OrdoMQ / RabbitMQ", p50.OrdoMQ / p50.RabbitMQ, "at most", 1);
 }
 
-async function drainRate(channel: BenchTopic): Promise<number> {
-  await finished(startLoad(channel, 1024, KIB, BACKLOG));
+async function drainRate(topic: BenchTopic): Promise<number> {
+  await finished(startLoad(topic, 1024, KIB, BACKLOG));
   const startedAtMs = performance.now();
-  await channel.drain(BACKLOG);
+  await topic.drain(BACKLOG);
   return (BACKLOG * 1000) / (performance.now() - startedAtMs);
 }
 
@@ -100,15 +100,15 @@ export async function compareDrains(compared: ComparedClusters, rounds: number):
 export async function compareKills(compared: ComparedClusters, rounds: number): Promise<void> {
   console.log("\nOutage in ms, kill -9 of the leader");
   const outages = showAll(
-    await interleaved(2 * rounds, NAMES, (name) => compared.on(name, (channel) => outageAfter("SIGKILL", channel))),
+    await interleaved(2 * rounds, NAMES, (name) => compared.on(name, (topic) => outageAfter("SIGKILL", topic))),
   );
   checkTarget("OrdoMQ / RabbitMQ", outages.OrdoMQ / outages.RabbitMQ, "at most", 1);
 }
 
-export async function outageAfter(signal: NodeJS.Signals, channel: BenchTopic): Promise<number> {
-  const leader = await channel.leader();
-  const ms = await outageMs(channel, () => leader.signal(signal));
+export async function outageAfter(signal: NodeJS.Signals, topic: BenchTopic): Promise<number> {
+  const leader = await topic.leader();
+  const ms = await outageMs(topic, () => leader.signal(signal));
   await leader.restart();
-  await channel.waitUntilInSync();
+  await topic.waitUntilInSync();
   return ms;
 }

@@ -10,9 +10,9 @@ export const KIB = 1024;
 export const ROUND_MS = 3000;
 const OUTAGE_IN_FLIGHT = 64;
 
-export function startLoad(channel: BenchTopic, inFlight: number, bytes: number = KIB, limit?: number): LoadGenerator {
+export function startLoad(topic: BenchTopic, inFlight: number, bytes: number = KIB, limit?: number): LoadGenerator {
   const body = randomBytes(bytes);
-  return new LoadGenerator((n) => channel.send(n, body), { inFlight }, limit);
+  return new LoadGenerator((n) => topic.send(n, body), { inFlight }, limit);
 }
 
 export async function finished(load: LoadGenerator, when: Promise<unknown> = load.done): Promise<LoadGenerator> {
@@ -22,21 +22,16 @@ export async function finished(load: LoadGenerator, when: Promise<unknown> = loa
   return load;
 }
 
-export function sendFor(
-  ms: number,
-  channel: BenchTopic,
-  inFlight: number,
-  bytes: number = KIB,
-): Promise<LoadGenerator> {
-  return finished(startLoad(channel, inFlight, bytes), sleep(ms));
+export function sendFor(ms: number, topic: BenchTopic, inFlight: number, bytes: number = KIB): Promise<LoadGenerator> {
+  return finished(startLoad(topic, inFlight, bytes), sleep(ms));
 }
 
 /**
  * Returns the longest gap between two acknowledgements, from the fault until sends that began well after it are
  * acknowledged.
  */
-export async function outageMs(channel: BenchTopic, injectFault: () => void): Promise<number> {
-  const load = startLoad(channel, OUTAGE_IN_FLIGHT);
+export async function outageMs(topic: BenchTopic, injectFault: () => void): Promise<number> {
+  const load = startLoad(topic, OUTAGE_IN_FLIGHT);
   await sleep(700 + 300 * Math.random());
   load.longestGapMs = 0;
   injectFault();

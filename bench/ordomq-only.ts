@@ -29,8 +29,8 @@ async function withBrokerGroup<T>(
 export async function otherOutages(directory: string, rounds: number): Promise<void> {
   console.log("\nOutage of OrdoMQ in ms");
   await withBrokerGroup(join(directory, "signals"), {}, async (group) => {
-    const channel = await group.open("outages");
-    const samples = await interleaved(rounds, ["SIGTERM", "SIGSTOP"], (signal) => outageAfter(signal, channel));
+    const topic = await group.open("outages");
+    const samples = await interleaved(rounds, ["SIGTERM", "SIGSTOP"], (signal) => outageAfter(signal, topic));
     checkTarget("its median", show("SIGTERM of the leader", samples("SIGTERM")), "at most", 150);
     checkTarget("its median", show("frozen leader", samples("SIGSTOP")), "at most", 1500);
   });
@@ -39,18 +39,18 @@ export async function otherOutages(directory: string, rounds: number): Promise<v
     join(directory, "cuts"),
     { route: (from, to, port) => proxies.add(from, to, port) },
     async (group) => {
-      const channel = await group.open("outages");
+      const topic = await group.open("outages");
       const samples = await interleaved(rounds, ["cut"], async () => {
         const { name } = await group.cluster.leader(group.client);
         const others = group.cluster.brokers.filter((other) => other.name !== name);
         const unblocks: (() => void)[] = [];
-        const ms = await outageMs(channel, () =>
+        const ms = await outageMs(topic, () =>
           unblocks.push(
             ...others.flatMap((other) => [proxies.block(name, other.name), proxies.block(other.name, name)]),
           ),
         );
         for (const unblock of unblocks) unblock();
-        await channel.waitUntilInSync();
+        await topic.waitUntilInSync();
         return ms;
       });
       checkTarget("its median", show("leader cut off from its followers", samples("cut")), "at most", 1500);
@@ -108,20 +108,20 @@ function compareSizes(directory: string, rounds: number, title: string, sizes: r
   return withBrokerGroup(join(directory, "small"), {}, (small) =>
     withBrokerGroup(join(directory, "large"), {}, async (large) => {
       const groups = { small, large };
-      const channels = {
+      const topics = {
         large: await large.open("sized", sizes[1].queues),
         small: await small.open("sized", sizes[0].queues),
       };
-      await finished(startLoad(channels.large, 1024, KIB, sizes[1].messages));
-      await finished(startLoad(channels.small, 1024, KIB, sizes[0].messages));
+      await finished(startLoad(topics.large, 1024, KIB, sizes[1].messages));
+      await finished(startLoad(topics.small, 1024, KIB, sizes[0].messages));
       const loaded = await interleaved(rounds, ["small", "large"], async (size) => {
-        const round = sendFor(ROUND_MS, channels[size], 1024);
+        const round = sendFor(ROUND_MS, topics[size], 1024);
         return { megabytes: await peakMegabytes(groups[size].cluster, round), rate: (await round).rate };
       });
       const restarts = await interleaved(rounds, ["small", "large"], async (size) => {
         const { cluster, client } = groups[size];
         // These sends give each restart a different stretch of log to replay after its checkpoint.
-        await sendFor(ROUND_MS / 2, channels[size], 1024);
+        await sendFor(ROUND_MS / 2, topics[size], 1024);
         const leader = await cluster.leader(client);
         const follower = cluster.brokers.find((node) => node !== leader);
         await follower?.stop("SIGKILL");
@@ -154,10 +154,10 @@ export function saturation(directory: string): Promise<void> {
     join(directory, "saturated"),
     { settings: { fileReservedTime: 0.017, deleteWhen: "*" } },
     async (group) => {
-      const channel = await group.open("saturated");
+      const topic = await group.open("saturated");
       const termOf = async (): Promise<number> => (await group.client.admin.raftStatus())[0]?.term ?? NaN;
       const term = await termOf();
-      const run = sendFor(SATURATION_MS, channel, 1024);
+      const run = sendFor(SATURATION_MS, topic, 1024);
       checkTarget("MB, the largest broker at its peak", await peakMegabytes(group.cluster, run), "at most", 250);
       show("sends/s", [(await run).rate]);
       show("p99.9 in ms", [(await run).latencies.percentiles.p999]);

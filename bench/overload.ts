@@ -109,9 +109,9 @@ const termNow = async (): Promise<number> =>
 const body = Buffer.alloc(BODY_BYTES);
 const group = await OrdoMQ.start(beginBenchmark());
 const { cluster, client } = group;
-const channel = await group.open("measure");
-await sendFor(MEASURE_MS / 2, channel, 1024, BODY_BYTES);
-const sustainable = Math.round((await sendFor(MEASURE_MS, channel, 1024, BODY_BYTES)).rate);
+const topic = await group.open("measure");
+await sendFor(MEASURE_MS / 2, topic, 1024, BODY_BYTES);
+const sustainable = Math.round((await sendFor(MEASURE_MS, topic, 1024, BODY_BYTES)).rate);
 console.log(`Sustainable: ${sustainable} sends/s of ${BODY_BYTES} bytes`);
 
 await client.admin.createTopic({ topic: TOPIC, queues: 8, order: "strict" });
@@ -170,12 +170,12 @@ console.log(
   `Acknowledged ${total(({ acknowledged }) => acknowledged)}, at ${Math.round((inTime * 1000) / FLOOD_MS)} a second; ${total(({ failed }) => failed)} failed`,
 );
 console.log(`Acknowledged for one client: ${Math.min(...shares)} to ${Math.max(...shares)}`);
-const verdicts = [
+const checks = [
   [termAfter === termBefore, `the term stays: ${termBefore}, then ${termAfter}`],
   [Math.min(...shares) > 1, "every client is served"],
   [missing === 0 && misplaced === 0, `all is stored in order: ${missing} missing, ${misplaced} out of place`],
   [peak(0, Infinity) < BOUNDS.megabytes, `under ${BOUNDS.megabytes} MB: ${peak(0, Infinity)}`],
   [peak(2 / 3, 1) <= BOUNDS.growth * peak(0, 2 / 3), `memory levels off: ${peak(0, 2 / 3)} MB, then ${peak(2 / 3, 1)}`],
 ] as const;
-for (const [met, text] of verdicts) console.log(`${met ? "met   " : "MISSED"}  ${text}`);
-if (verdicts.some(([met]) => !met)) process.exitCode = 1;
+for (const [met, text] of checks) console.log(`${met ? "met   " : "MISSED"}  ${text}`);
+if (checks.some(([met]) => !met)) process.exitCode = 1;

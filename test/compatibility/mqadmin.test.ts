@@ -177,7 +177,7 @@ describe("mqadmin's command lines, on two broker groups", () => {
       /w1 +stuck +true +no filter +b +1 +1 +2 .*offset 1, .*database down/.test(await status()),
     );
     expect(await status()).not.to.match(/no filter +a /);
-    expect(await problemOf("consumerStatus -g blocked -i w2")).to.contain("no consumer w2");
+    expect(await problemOf("consumerStatus -g blocked -i w2")).to.contain("no connected consumer w2");
     await consumer.close();
     await run("deadLetter -g blocked -t stuck -b b -i 1");
     await run("resetOffsetByTime -g blocked -t stuck -b a -s 0");

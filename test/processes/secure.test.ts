@@ -189,8 +189,8 @@ describe("ordo secure", () => {
     ["operator-secrets", null, "their authority"],
     ["secrets", null, "cluster.secret is missing; copy it back"],
     ["secrets/plain_acl.yml", null, "plain_acl.yml is missing; copy it back"],
-    ["operator-secrets/authority.pem", "", "authority.pem is damaged"],
-    ["secrets/node.key", "", "node.key is damaged"],
+    ["operator-secrets/authority.pem", "", "authority.pem is corrupt"],
+    ["secrets/node.key", "", "node.key is corrupt"],
     ["secrets/ca.pem", "", "does not hold the authority"],
   ]) {
     it(`makes nothing that running servers would not know, once ${name} is lost`, async () => {

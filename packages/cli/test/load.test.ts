@@ -16,7 +16,7 @@ describe("a benchmark's load", () => {
     expect(load.latencies.percentiles.max).to.be.at.least(19);
   });
 
-  it("keeps so many in flight, and stops at the first failure", async () => {
+  it("keeps a fixed number in flight, and stops at the first failure", async () => {
     let [open, most] = [0, 0];
     const send = async (n) => {
       most = Math.max(most, ++open);
@@ -30,9 +30,9 @@ describe("a benchmark's load", () => {
   });
 
   it("reports percentiles in milliseconds", () => {
-    const meter = new LatencyHistogram();
-    for (let ms = 1; ms <= 1000; ms++) meter.record(ms);
+    const histogram = new LatencyHistogram();
+    for (let ms = 1; ms <= 1000; ms++) histogram.record(ms);
     for (const [name, ms] of Object.entries({ p50: 500, p99: 990, max: 1000 }))
-      expect(meter.percentiles[name]).to.be.closeTo(ms, 1);
+      expect(histogram.percentiles[name]).to.be.closeTo(ms, 1);
   });
 });

@@ -13,7 +13,7 @@ describe("conf files, checked against each other", () => {
     expect(findings(member(0), member(1), member(2))).to.deep.equal([]);
   });
 
-  for (const [slip, finding] of Object.entries({
+  for (const [mistake, finding] of Object.entries({
     "brokerName=shop-b": "error: brokerName differs between nodes with the same dLegerPeers",
     "dLegerGroup=other": "error: dLegerGroup differs: shop in 0.conf and 1.conf, but other in 2.conf",
     "dLegerPeers=n0-a:40911;n2-c:40911": "error: the ids in dLegerPeers differ",
@@ -23,8 +23,8 @@ describe("conf files, checked against each other", () => {
     "aclEnable=true\nclusterSecretFile=s": "error: aclEnable differs: false in 0.conf and 1.conf, but true in 2.conf",
     "fileReservedTime=48": "warning: fileReservedTime differs",
   })) {
-    it(`show ${JSON.stringify(slip)}`, () =>
-      void expect(findings(member(0), member(1), member(2, slip)).join("\n")).to.contain(finding));
+    it(`show ${JSON.stringify(mistake)}`, () =>
+      void expect(findings(member(0), member(1), member(2, mistake)).join("\n")).to.contain(finding));
   }
 
   it("may not share a port or a store on one machine", () => {
@@ -34,7 +34,7 @@ describe("conf files, checked against each other", () => {
     ).to.deep.equal(["error: 0.conf and 1.conf use port 10912", "error: 0.conf and 1.conf have the same store"]);
   });
 
-  it("say who is missing", () => {
+  it("name the nodes that have no file", () => {
     expect(findings(member(0))).to.deep.equal(["warning: no file was given for n1, n2 of shop"]);
     expect(findings("brokerName=a\nbrokerRole=SYNC_MASTER").join()).to.contain("takes no sends without a slave");
   });

@@ -35,10 +35,10 @@ describe("the conf reference", () => {
   }
 
   it("lists the keys that stop a start, and gives true examples of those that have no effect", () => {
-    const [, inert, refused] = section("RocketMQ's other keys").split("\n### ");
+    const [, ignored, refused] = section("RocketMQ's other keys").split("\n### ");
     const keys = Object.keys({ ...UNSUPPORTED_BROKER_KEYS, ...UNSUPPORTED_NAME_SERVER_KEYS });
     expect(rowsIn(refused).map(([key]) => key)).to.have.members(keys);
-    const examples = rowsIn(inert).map(([key]) => key);
+    const examples = rowsIn(ignored).map(([key]) => key);
     expect(examples).to.have.length.above(10);
     expect(IGNORED_BROKER_KEYS).to.include.members(examples);
   });

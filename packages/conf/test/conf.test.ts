@@ -63,7 +63,7 @@ describe("broker conf files", () => {
     expect(chosen.map(({ config }) => config.nameServers)).to.deep.equal([flag, ["127.0.0.1:9876"], ["environment:1"]]);
   });
 
-  it("give way to environment variables, whose errors name the variable", () => {
+  it("are overridden by environment variables, whose errors name the variable", () => {
     const environment = { ORDO_LISTEN_PORT: "1234", ORDO_dLegerSelfId: "n1", ORDO_SERVICE_HOST: "x", LISTEN_PORT: "1" };
     expect(parse(SAMPLE, { environment }).config).to.include({ listenPort: 1234, nodeId: "n1" });
     expect(() => parse(SAMPLE, { environment: { ORDO_LISTEN_PORT: "x" } })).to.throw(
@@ -87,7 +87,7 @@ describe("broker conf files", () => {
     }
   });
 
-  it("warn of a group that cannot fail over, of unknown keys, and of keys that do nothing", () => {
+  it("warn of a broker group that cannot fail over, of unknown keys, and of keys that do nothing", () => {
     expect(parse(`${SAMPLE}dLegerPeers=n0-a:1`).warnings.join()).to.contain(
       "one node: the broker group cannot fail over",
     );

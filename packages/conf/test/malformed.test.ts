@@ -28,25 +28,25 @@ describe("malformed conf files", () => {
     ["broker-n0.conf", (text) => parseBrokerConf("my.conf", text)],
     ["namesrv.conf", (text) => parseNameServerConf("my.conf", text, FLAGS)],
   ]) {
-    it(`${sample} with bytes spoilt and odd lines added gives sane settings, or one line that says what is wrong`, () => {
+    it(`${sample} with corrupted bytes and odd lines added gives sane settings, or one line that says what is wrong`, () => {
       const bytes = readFileSync(new URL(`../../../configs/${sample}`, import.meta.url));
-      const verdicts = new Set();
+      const outcomes = new Set();
       const property = (edits, lines) => {
         const spoilt = new TextDecoder().decode(edits.reduce((before, edit) => edit(before), bytes));
         let config;
         try {
           ({ config } = parse([spoilt, ...lines].join("\n")));
         } catch (error) {
-          verdicts.add("refused");
+          outcomes.add("refused");
           expect(error, error.stack).to.be.instanceOf(CliError);
           return void expect(error.message).to.match(/^(my\.conf|the HTTP port)[^\n]*$/);
         }
-        verdicts.add("read");
+        outcomes.add("read");
         expect(numbersIn(config).filter((number) => !(number >= 0))).to.deep.equal([]);
       };
       const few = { maxLength: 2 };
       fc.assert(fc.property(fc.array(byteEdit, few), fc.array(line, few), property), propertyRuns(400));
-      expect(verdicts.size).to.equal(2);
+      expect(outcomes.size).to.equal(2);
     });
   }
 });

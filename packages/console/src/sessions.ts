@@ -1,4 +1,6 @@
-/** This module keeps the sessions of the console's users. Each session has its own SDK client, logged in as that user. */
+/**
+ * This module keeps the sessions of the console's users. Each session has its own SDK client, logged in as that user.
+ */
 import { randomBytes } from "node:crypto";
 import { type Client, connect, type ConnectOptions } from "@ordomq/client";
 import { OrdoError } from "@ordomq/protocol";
@@ -40,7 +42,9 @@ export class SessionStore {
     this.#connect = connectClient;
   }
 
-  /** Without a valid token, the caller gets the shared anonymous session, which a cluster with access control refuses. */
+  /**
+   * Without a valid token, the caller gets the shared anonymous session, which a cluster with access control refuses.
+   */
   async of(token: string | undefined): Promise<Session> {
     const session = this.#byToken.peek(token ?? "");
     if (session !== undefined) return session;

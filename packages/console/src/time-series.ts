@@ -52,7 +52,9 @@ async function addSample(series: TimeSeries): Promise<void> {
   series.measuring = false;
 }
 
-/** Turns samples of a counter into rates per second. A counter falls if its topic was recreated, and that gives no rate. */
+/**
+ * Turns samples of a counter into rates per second. A counter falls if its topic was recreated, and that gives no rate.
+ */
 export function ratesOf(samples: readonly Sample[]): Sample[] {
   return samples.slice(1).map(([atMs, count], i) => {
     const [beforeMs = 0, before = null] = samples[i] ?? [];

@@ -1,5 +1,5 @@
 import { expect } from "chai";
-import fc from "fast-check";
+import * as fc from "fast-check";
 import { asHex, asJson, asText, decodeBase64 } from "../web/body.js";
 
 describe("a message body in the console", () => {

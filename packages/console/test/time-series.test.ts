@@ -1,5 +1,5 @@
 import { expect } from "chai";
-import { TimeSeriesCache } from "../src/time-series.js";
+import { ratesOf, TimeSeriesCache } from "../src/time-series.js";
 import { fakeTime } from "./support.js";
 
 const WINDOW_MS = 15 * 60_000;
@@ -63,5 +63,12 @@ describe("the console's time series", () => {
     cache.close();
     await advance(4000, 2000);
     expect(read("lag")).to.deep.equal([0]);
+  });
+});
+
+describe("a rate in the console", () => {
+  it("is unknown where a sample is missing, or the topic was recreated", () => {
+    const samples = [0, 10, null, 30, 5, 5].map((count, i) => [i * 2000, count]);
+    expect(ratesOf(samples).map(([, rate]) => rate)).to.deep.equal([5, null, null, null, 0]);
   });
 });

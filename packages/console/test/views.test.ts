@@ -108,9 +108,9 @@ describe("the console's view of", () => {
 
     it("merges the queues in a search by time, and refuses a topic with over 256 queues", async () => {
       const input = { topic: "t", by: "time", fromMs: "10" };
-      const { found } = await view("messages", topicWith(Array(10).fill([0, 80])), input);
+      const { found } = await view("messages", topicWith(range(0, 10).map(() => [0, 80])), input);
       expect(found.map(({ storedAtMs }) => storedAtMs)).to.deep.equal(range(10, 60));
-      const error = await rejectionOf(view("messages", topicWith(Array(257).fill([0, 0])), input));
+      const error = await rejectionOf(view("messages", topicWith(range(0, 257).map(() => [0, 0])), input));
       expect(error.code).to.equal("LIMIT_EXCEEDED");
     });
 

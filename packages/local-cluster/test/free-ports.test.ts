@@ -11,7 +11,7 @@ describe("free ports", () => {
   it("are not given to two processes, although nothing listens on them yet", async () => {
     const own = await Promise.all(Array.from({ length: COUNT }, freePort));
     const program = `
-      import { freePort } from "./dist/toolkit/src/local/free-ports.js";
+      import { freePort } from "./dist/local-cluster/src/free-ports.js";
       console.log(JSON.stringify(await Promise.all(Array.from({ length: ${COUNT} }, freePort))));`;
     const { stdout } = await launch(defer, process.execPath, ["--input-type=module", "-e", program], { cwd: ROOT })
       .done;

@@ -1,4 +1,6 @@
-/** This module checks a cluster's conf files, accounts files and secrets without starting a server, for `ordo check`. */
+/**
+ * This module checks a cluster's conf files, accounts files and secrets without starting a server, for `ordo check`.
+ */
 import { existsSync } from "node:fs";
 import { coversHost, parseAccounts, readSecurityFiles, type SecurityConfig, SecurityError } from "@ordomq/auth";
 import type { BrokerConfig } from "@ordomq/broker";

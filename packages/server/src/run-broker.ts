@@ -7,7 +7,9 @@ import { CliError, errnoCode, notifyParentReady, stopRequested } from "@ordomq/t
 import type { Logger } from "pino";
 import { startBroker } from "./start-broker.js";
 
-/** A node that has not stopped by then kills itself, since its disk may be hung. Its store survives a kill at any time. */
+/**
+ * A node that has not stopped by then kills itself, since its disk may be hung. Its store survives a kill at any time.
+ */
 const STOP_TIMEOUT_MS = 20_000;
 
 /** Resolves once the node has stopped on request. Rejects if it could not start, halted, or failed while stopping. */

@@ -1,16 +1,19 @@
-import type { MonitoredLeader } from "./sources.js";
 import { ONE_BATCH } from "../storage/message-reader.js";
 import type { Backlog } from "./backlogs.js";
 import { BoundedSearch, SEARCH_MS } from "./bounded-search.js";
+import type { MonitoredLeader } from "./sources.js";
 
-/** What one scrape may spend on the index. */
+/** One scrape may spend this many look-ups and this much time on the index. */
 const BUDGET = { lookUps: 1024, ms: SEARCH_MS } as const;
 
-/** Finds how old the oldest message of each backlog is. */
+/** Finds the age of the oldest unacknowledged message in each backlog. */
 export class BacklogAges {
   readonly #search = new BoundedSearch();
 
-  /** In milliseconds. When the budget ends, a backlog has the age of the queues that were seen, or none. */
+  /**
+   * Returns the ages in milliseconds. If the budget runs out, an age covers only the queues that were read, and a
+   * backlog with no such queue is omitted.
+   */
   async of(leader: MonitoredLeader, backlogs: readonly Backlog[]): Promise<Map<Backlog, number>> {
     const ages = new Map(backlogs.filter(({ lag }) => lag === 0).map((backlog) => [backlog, 0]));
     await this.#search.run(leader.context, () => search(leader, backlogs, ages));
@@ -33,8 +36,8 @@ async function search(
       let ageMs = 0;
       if (committedOffset < reader.endOf({ topic, queueId })) {
         lookUps++;
-        const [run] = await reader.batches(reader.queue(topic, queueId), committedOffset, ONE_BATCH);
-        ageMs = leadership.wallMs - (run?.timeMs ?? Infinity);
+        const [batch] = await reader.batches(reader.queue(topic, queueId), committedOffset, ONE_BATCH);
+        ageMs = leadership.wallMs - (batch?.timeMs ?? Infinity);
       }
       ages.set(backlog, Math.max(ages.get(backlog) ?? 0, ageMs));
     }

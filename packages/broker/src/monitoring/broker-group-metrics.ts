@@ -1,14 +1,17 @@
-/** The series that describe a whole group. Only the serving leader has any, so that a sum counts each once. */
+/**
+ * This module builds the metrics that describe a whole broker group. Only the serving leader reports them, so that a
+ * sum over all nodes counts each once.
+ */
 import { gauge, type Labels, type MetricFamily, type Sample } from "@ordomq/metrics";
 import { deadLetterGroup, isDeadLetterTopic, isHostedBy } from "@ordomq/protocol";
-import type { MonitoredLeader } from "./sources.js";
 import { subscriptionKey } from "../stats.js";
 import type { BacklogAges } from "./backlog-ages.js";
 import { type Backlog, backlogsOf } from "./backlogs.js";
+import type { MonitoredLeader } from "./sources.js";
 
-/** Of topics, of dead-letter topics and of backlogs: the largest so many each. */
+/** A scrape lists only this many of the largest topics, dead-letter topics and backlogs each. */
 export const MAX_LISTED = 2000;
-/** rocketmq-exporter gives the ordinals of RocketMQ's MessageModel. */
+/** The label has the ordinal of RocketMQ's MessageModel, as in rocketmq-exporter. */
 const MESSAGE_MODEL = { broadcasting: "0", clustering: "1" } as const;
 
 export async function brokerGroupMetrics(leader: MonitoredLeader | null, ages: BacklogAges): Promise<MetricFamily[]> {
@@ -95,7 +98,7 @@ export async function brokerGroupMetrics(leader: MonitoredLeader | null, ages: B
   ];
 }
 
-/** By `subscriptionKey`. */
+/** Counts the connected consumers by `subscriptionKey`. */
 function onlineConsumers(leader: MonitoredLeader, backlogs: readonly Backlog[]): Map<string, number> {
   const counts = new Map<string, number>();
   for (const group of new Set(backlogs.map(({ subscription }) => subscription.group))) {

@@ -1,20 +1,23 @@
 import type { Disk } from "@ordomq/commitlog";
 import { type Labels, type MetricFamily, Metrics, type Monitored } from "@ordomq/metrics";
-import type { Broker } from "../broker.js";
 import type { BrokerConfig } from "../config.js";
 import { BacklogAges } from "./backlog-ages.js";
 import { brokerGroupMetrics } from "./broker-group-metrics.js";
 import { nodeMetrics } from "./node-metrics.js";
+import type { MonitoredNode } from "./sources.js";
 import { timedDisk } from "./timed-disk.js";
 import { TransactionMetrics } from "./transaction-metrics.js";
 
-/** A broker's health and metrics. It answers before there is a broker, since a large store takes long to open. */
+/**
+ * Answers a broker's health checks and metric scrapes. The monitor exists before the broker does, so that it can answer
+ * while a large store is still opening.
+ */
 export class BrokerMonitor implements Monitored {
   readonly metrics: Metrics;
   readonly #labels: Labels;
   readonly #ages = new BacklogAges();
   readonly #transactions = new TransactionMetrics();
-  #broker: Broker | null = null;
+  #broker: MonitoredNode | null = null;
 
   constructor({ clusterName, brokerName, nodeId }: BrokerConfig, version: string) {
     // Kubernetes' service discovery commonly gives every target a label called "node".
@@ -22,13 +25,13 @@ export class BrokerMonitor implements Monitored {
     this.metrics = new Metrics(this.#labels, version);
   }
 
-  /** Call once. */
+  /** Wraps the disk so that its syncs are timed. Call this only once, since it registers a histogram. */
   timed(disk: Disk): Disk {
     return timedDisk(disk, this.metrics.latency("ordomq_fsync_seconds", "Syncs of the store's files"));
   }
 
-  /** Call once. */
-  watch(broker: Broker): void {
+  /** Starts to report on the opened broker. Call this only once, since it registers a histogram. */
+  watch(broker: MonitoredNode): void {
     this.#broker = broker;
     broker.stats.onCommit = this.metrics.latency("ordomq_raft_commit_seconds", "From a proposal to its commit");
   }
@@ -45,7 +48,10 @@ export class BrokerMonitor implements Monitored {
     const broker = this.#broker;
     if (broker === null) return [];
     const leader = broker.monitoredLeader;
-    const ofGroup = await Promise.all([brokerGroupMetrics(leader, this.#ages), this.#transactions.collect(leader)]);
-    return [...(leader?.leadership.ended === false ? ofGroup.flat() : []), ...nodeMetrics(broker, this.#labels)];
+    const ofBrokerGroup = await Promise.all([
+      brokerGroupMetrics(leader, this.#ages),
+      this.#transactions.collect(leader),
+    ]);
+    return [...(leader?.leadership.ended === false ? ofBrokerGroup.flat() : []), ...nodeMetrics(broker, this.#labels)];
   }
 }

@@ -1,10 +1,10 @@
 /** This module builds the metrics that every broker node reports about itself. */
 import { counter, gauge, type Labels, type MetricFamily } from "@ordomq/metrics";
-import type { Broker } from "../broker.js";
+import type { MonitoredNode } from "./sources.js";
 
 const ROLES = ["leader", "follower", "candidate", "learner"] as const;
 
-export function nodeMetrics({ report, status, stats, disk }: Broker, labels: Labels): MetricFamily[] {
+export function nodeMetrics({ report, status, stats, disk }: MonitoredNode, labels: Labels): MetricFamily[] {
   const one = (name: string, help: string, value: number | boolean): MetricFamily =>
     gauge(name, help, [[labels, value]]);
   return [

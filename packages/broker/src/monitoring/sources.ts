@@ -29,6 +29,8 @@ export interface MonitoredLeader {
   members(): readonly MemberReport[];
   /** Returns the topic of each connected consumer of the consumer group. */
   consumerTopics(group: string): readonly string[];
-  /** Yields the half messages that no transaction check will decide, scanning about `maxTimers` of each kind at most. */
+  /**
+   * Yields the half messages that no transaction check will decide, scanning about `maxTimers` of each kind at most.
+   */
   undecidedTransactions(maxTimers: number): AsyncIterable<{ readonly dueAtMs: number }>;
 }

@@ -1,31 +1,31 @@
 import { gauge, type MetricFamily } from "@ordomq/metrics";
-import type { MonitoredLeader } from "./sources.js";
 import { NEVER_MS } from "../storage/indexes/scheduled-index.js";
 import { BoundedSearch } from "./bounded-search.js";
+import type { MonitoredLeader } from "./sources.js";
 
-/** Of each reason. */
+/** A scrape counts about this many transactions at most for each reason. */
 const MAX_COUNTED = 4096;
 
-/** Counts the transactions that no check will decide. Only the serving leader has the series. */
+/** Counts the transactions that no check will decide. Only the serving leader reports this metric. */
 export class TransactionMetrics {
   readonly #search = new BoundedSearch();
-  /** A scrape that the index is too slow for repeats these, so that an alert does not flap. */
-  #counts = { exhausted: 0, unattended: 0 };
+  /** If the index is too slow, a scrape repeats the previous counts, so that an alert does not flap. */
+  #counts = { exhausted: 0, noProducer: 0 };
 
   async collect(leader: MonitoredLeader | null): Promise<MetricFamily[]> {
     if (leader === null) return [];
     const { clusterName: cluster, brokerName: broker } = leader.context.config;
     await this.#search.run(leader.context, async () => {
-      const counts = { exhausted: 0, unattended: 0 };
+      const counts = { exhausted: 0, noProducer: 0 };
       for await (const { dueAtMs } of leader.undecidedTransactions(MAX_COUNTED)) {
-        counts[dueAtMs >= NEVER_MS ? "exhausted" : "unattended"]++;
+        counts[dueAtMs >= NEVER_MS ? "exhausted" : "noProducer"]++;
       }
       this.#counts = counts;
     });
     return [
       gauge("ordomq_undecided_transactions", "Transactions that no check will decide", [
         [{ cluster, broker, reason: "checks_exhausted" }, this.#counts.exhausted],
-        [{ cluster, broker, reason: "no_producer" }, this.#counts.unattended],
+        [{ cluster, broker, reason: "no_producer" }, this.#counts.noProducer],
       ]),
     ];
   }

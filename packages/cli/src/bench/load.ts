@@ -6,7 +6,9 @@ import { build, type Histogram } from "hdr-histogram-js";
 /** At a fixed rate, a send waits while this many are in flight. The wait counts toward its latency. */
 const MAX_IN_FLIGHT = 100_000;
 
-/** Sends message number `n`, which was due at `dueAtMs` on `performance.now()`, and resolves once it is acknowledged. */
+/**
+ * Sends message number `n`, which was due at `dueAtMs` on `performance.now()`, and resolves once it is acknowledged.
+ */
 export type Sender = (n: number, dueAtMs: number) => Promise<unknown>;
 
 /**

@@ -160,17 +160,17 @@ function throughputOf(count: number, startedAtMs: number): Throughput {
 }
 
 async function withProgress(
-  meter: { readonly count: number; readonly percentiles?: Percentiles },
+  progress: { readonly count: number; readonly percentiles?: Percentiles },
   work: Promise<unknown>,
 ): Promise<void> {
   const startedAtMs = performance.now();
   let last = { count: 0, atMs: startedAtMs };
   const timer = setInterval(() => {
-    const { perSecond } = throughputOf(meter.count - last.count, last.atMs);
-    last = { count: meter.count, atMs: performance.now() };
+    const { perSecond } = throughputOf(progress.count - last.count, last.atMs);
+    last = { count: progress.count, atMs: performance.now() };
     const seconds = `${Math.round((last.atMs - startedAtMs) / 1000)}s`;
     printNote(
-      `${seconds.padStart(5)} ${Math.round(perSecond).toLocaleString("en-US").padStart(9)}/s${meter.percentiles ? `   so far ${describe(meter.percentiles)}` : ""}`,
+      `${seconds.padStart(5)} ${Math.round(perSecond).toLocaleString("en-US").padStart(9)}/s${progress.percentiles ? `   so far ${describe(progress.percentiles)}` : ""}`,
     );
   }, 1000);
   await work.finally(() => clearInterval(timer));

@@ -1,6 +1,6 @@
 /** This module defines the output of an admin command, and formats its tables. */
 import { escapeControlChars } from "@ordomq/terminal";
-import { getBorderCharacters, table as layOut } from "table";
+import { getBorderCharacters, table as renderTable } from "table";
 
 export type Cell = string | number | boolean | null | undefined;
 
@@ -19,7 +19,7 @@ export function table<Row>(rows: readonly Row[], columns: Readonly<Record<string
     columnDefault: { paddingLeft: 0, paddingRight: 2 },
     drawHorizontalLine: (): boolean => false,
   };
-  return layOut(cells, style)
+  return renderTable(cells, style)
     .trimEnd()
     .split("\n")
     .map((line) => line.trimEnd())
