@@ -14,7 +14,7 @@ export type Result =
   | { readonly kind: "done" }
   | { readonly kind: "receipts"; readonly receipts: BatchReceipt[] }
   | { readonly kind: "redriven"; readonly letters: readonly RedrivenLetter[] }
-  /** For each settlement, the messages on which it took effect. */
+  /** For each update of in-flight messages, the messages on which it took effect. */
   | { readonly kind: "updated"; readonly messages: readonly (readonly QueueOffset[])[] }
   | Refused;
 
