@@ -99,7 +99,7 @@ describe("what the transport relies on in grpc-js:", () => {
     defer(close);
     const call = () =>
       new Promise<StatusObject>((resolve) =>
-        client.makeUnaryRequest(PATH, identity, identity, Buffer.alloc(0), resolve),
+        client.makeUnaryRequest(PATH, identity, identity, Buffer.alloc(0), (error) => resolve(error)),
       );
     return { client, call, close };
   }
