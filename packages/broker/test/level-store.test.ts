@@ -31,7 +31,9 @@ describe("the index on LevelDB", () => {
       for (const batch of batches) index.queues.add(queue, batch);
       return index.flush({ index: 2000, term: 1 }, true);
     });
-    expect(await reopened(directory, (index) => index.queues.batchesFrom(queue, 4, 5000))).to.deep.equal(batches.slice(1));
+    expect(await reopened(directory, (index) => index.queues.batchesFrom(queue, 4, 5000))).to.deep.equal(
+      batches.slice(1),
+    );
     return {
       directory,
       table: join(
