@@ -38,7 +38,7 @@ describe("simulator", () => {
         afterMs: 1500,
         fault,
         aim: "leader",
-        durationMs: 1200,
+        forMs: 1200,
         lot,
       }));
       const schedule = {
@@ -61,10 +61,10 @@ describe("simulator", () => {
 
   it("replaces the leader, and installs a snapshot on a crashed, a wiped and a new node", async () => {
     const steps = [
-      { afterMs: 0, fault: "crash", aim: "leader", durationMs: 4000, lot: 1 },
-      { afterMs: 5000, fault: "wipe", aim: "leader", durationMs: 100, lot: 2 },
-      { afterMs: 2000, fault: "replace-node", aim: "leader", durationMs: 0, lot: 3 },
-      { afterMs: 2000, fault: "add-read-replica", aim: "any", durationMs: 0, lot: 4 },
+      { afterMs: 0, fault: "crash", aim: "leader", forMs: 4000, lot: 1 },
+      { afterMs: 5000, fault: "wipe", aim: "leader", forMs: 100, lot: 2 },
+      { afterMs: 2000, fault: "replace-node", aim: "leader", forMs: 0, lot: 3 },
+      { afterMs: 2000, fault: "add-read-replica", aim: "any", forMs: 0, lot: 4 },
     ];
     const schedule = { ...scheduleOf(1, "ordered"), nodes: 3, fsyncMs: 1, keepMs: 300, steps, parting: null };
     const { verdict, findings, faults, history } = check(await simulate(schedule));

@@ -73,8 +73,8 @@ export const DISK_FAULTS = {
     if (random() < 0.5) return faultOn(target, slowed(target.node, ms), `${ms} ms`);
     return { detail: `every node ${ms} ms`, affectedNodes: null, undo: machines.map(({ node }) => slowed(node, ms)) };
   },
-  "hung-fsync": (_scene, target): ActiveFault => faultOn(target, slowed(target.node, Infinity)),
-  "failed-fsync": (_scene, target): ActiveFault => {
+  "hung-fsync": (_simulation, target): ActiveFault => faultOn(target, slowed(target.node, Infinity)),
+  "failed-fsync": (_simulation, target): ActiveFault => {
     target.node.disk.failSyncs = true;
     return faultOn(target, () => (target.node.disk.failSyncs = false));
   },
@@ -105,7 +105,7 @@ export const DISK_FAULTS = {
   "lost-block": corruptionFault(loseBlock, 0.5),
   "lost-file": corruptionFault(loseFile, 0.3),
   wipe: corruptionFault(wipe, 0),
-  "index-damage": (_scene, target, random): ActiveFault | null => {
+  "index-damage": (_simulation, target, random): ActiveFault | null => {
     const { pairs } = target.node.index;
     // The broker can notice a missing record only in the indexes of offsets and timers, and in the index point.
     const keys = [...pairs.keys()].filter((key) => "pqtw".includes(Buffer.from(key, "hex").toString("latin1", 0, 1)));
