@@ -33,26 +33,26 @@ export const RAFT_BUGS: readonly Bug[] = [
     wrong: "this.#log.commitThrough(index);",
   },
   {
-    name: "a wiped node voting",
+    name: "a wiped node votes",
     file: "raft/src/bootstrap.ts",
     right: "recovering: !clusterIdentity.initialMembers.some(({ storeId }) => storeId === this.#self.storeId)",
     wrong: "recovering: false",
   },
   {
-    name: "a shortened node voting by what it has left",
+    name: "a corrupted node votes by its truncated log",
     file: "raft/src/election.ts",
     right: 'return this.#state.hasEntriesPastCorruption ? "refused" : "grantedIfUnanimous";',
     wrong: 'return "granted";',
   },
   {
-    name: "a leader with a hung disk stays",
+    name: "a leader with a hung disk does not step down",
     file: "raft/src/raft.ts",
     right:
       "if (!leader.tick() || hung) this.#election.becomeFollower(null);\n    else if (leader.diskLagging && !leader.transferring) this.transferLeadership();",
     wrong: "if (!leader.tick()) this.#election.becomeFollower(null);",
   },
   {
-    name: "a checkpoint forgets the changes of members",
+    name: "a snapshot omits membership changes",
     workload: "ordered",
     file: "raft/src/raft-state.ts",
     right: "members: log.membersAt(snapshot.index)",
