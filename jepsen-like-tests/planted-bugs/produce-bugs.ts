@@ -84,4 +84,11 @@ export const PRODUCE_BUGS: readonly Bug[] = [
     right: "allOrNone: batch.allOrNone === true",
     wrong: "allOrNone: false",
   },
+  {
+    name: "a forwarded batch is sent again though stored",
+    workload: "pop",
+    file: "broker/src/api/forwarding/queue-sender.ts",
+    right: "const receipt = receipts.get(batch.firstSequence);",
+    wrong: "const receipt = receipts.get(this.#nextSequence);",
+  },
 ];

@@ -95,6 +95,8 @@ export const eventSchema = z.discriminatedUnion("type", [
     retryDelayMs: count,
     /** Each key's messages are sent in the order of their values, and must be stored so. */
     strict: z.boolean().optional(),
+    /** The consumers receive by POP, where a delivery uses up an attempt even if it is lost or comes late. */
+    pop: z.boolean().optional(),
   }),
   /** A message is sent, perhaps not for the first time. `wanted` is false if the filter must reject it. */
   z.object({

@@ -133,7 +133,9 @@ async function setUp(schedule: Schedule, simulation: Simulation, progress: RunPr
     const process = cluster.spawn("app");
     simulation.producers.push(process);
     featureWorkload = await FeatureWorkload.start(
-      new WorkloadEnv(workload.feature, process.environment, cluster.nameServerAddresses, record),
+      new WorkloadEnv(workload.feature, process.environment, cluster.nameServerAddresses, record, () =>
+        simulation.machines.map(({ node }) => node),
+      ),
     );
   }
   const client = await simulation.connect(cluster.spawn("admin"));

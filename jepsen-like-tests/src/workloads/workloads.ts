@@ -57,7 +57,11 @@ export const WORKLOAD_NAMES: readonly WorkloadName[] = [...namesOf(TRAFFIC), ...
 
 export type ChaosWorkloadName = WorkloadName | "rocketmq";
 
-export const CHAOS_WORKLOAD_NAMES: readonly ChaosWorkloadName[] = [...WORKLOAD_NAMES, "rocketmq"];
+/** `pop` calls the nodes in process, so only the simulator has it. Real nodes get those calls from `rocketmq`. */
+export const CHAOS_WORKLOAD_NAMES: readonly ChaosWorkloadName[] = [
+  ...WORKLOAD_NAMES.filter((name) => name !== "pop"),
+  "rocketmq",
+];
 
 /** A feature workload runs beside some ordered traffic, which shows whether the faults have an effect. */
 export function workloadOf(name: ChaosWorkloadName): Workload {

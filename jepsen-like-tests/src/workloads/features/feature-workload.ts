@@ -13,6 +13,7 @@ import {
   RETRY_DELAY_MS,
   TOPICS,
 } from "./features.js";
+import { PopClients } from "./pop-clients.js";
 import { WorkloadConsumers } from "./workload-consumers.js";
 import type { WorkloadEnv } from "./workload-env.js";
 import { WorkloadProducers } from "./workload-producers.js";
@@ -29,6 +30,7 @@ export class FeatureWorkload {
   readonly #admin: Admin;
   readonly #producers: WorkloadProducers;
   readonly #consumers: WorkloadConsumers;
+  readonly #popClients: PopClients;
   readonly #adminOps: AdminOps;
   readonly #loops: Promise<unknown>[] = [];
   #stopped = false;
@@ -38,6 +40,7 @@ export class FeatureWorkload {
     this.#admin = admin;
     this.#producers = new WorkloadProducers(env);
     this.#consumers = new WorkloadConsumers(env);
+    this.#popClients = new PopClients(env);
     this.#adminOps = new AdminOps(env, admin, this.#producers.stored);
   }
 
@@ -56,7 +59,13 @@ export class FeatureWorkload {
       maxRetries: feature.push?.maxRetries ?? null,
       retryDelayMs: feature.pull ? 0 : RETRY_DELAY_MS,
       strict: feature.defaults,
+      pop: feature.pop,
     });
+    if (feature.pop) {
+      featureWorkload.#popClients.startConsumers();
+      featureWorkload.#repeat(EVERY_MS.send, () => featureWorkload.#popClients.sendOne());
+      return featureWorkload;
+    }
     if (feature.defaults) {
       featureWorkload.#producers.sendOne();
       await eventually(environment.clock, LONG_TIMEOUT_MS, () => featureWorkload.#producers.idle);
@@ -84,7 +93,9 @@ export class FeatureWorkload {
     void Promise.all(this.#loops).then(() => (loopsEnded = true));
     const recordNoProgress = (what: string): void =>
       record({ type: "trouble", kind: "no progress", detail: `in the feature workload, ${what}` });
-    if (!(await eventually(clock, progressTimeoutMs, () => loopsEnded && this.#producers.idle)))
+    if (
+      !(await eventually(clock, progressTimeoutMs, () => loopsEnded && this.#producers.idle && this.#popClients.idle))
+    )
       return recordNoProgress("calls stayed unanswered");
     if (this.#env.feature.adminOp === "look-up") await this.#producers.sendTimed(LOOKED_UP_AT_THE_END / 2);
     // The checkers report any scheduled message that is still undecided after this wait.
@@ -111,6 +122,7 @@ export class FeatureWorkload {
 
   close(): void {
     this.stop();
+    this.#popClients.close();
     this.#env.close();
   }
 

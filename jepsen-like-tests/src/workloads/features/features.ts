@@ -19,6 +19,8 @@ export interface Feature {
   readonly defaults?: true;
   readonly push?: Partial<PushConsumerOptions> & { readonly batchSize?: number };
   readonly pull?: Partial<PullConsumerOptions>;
+  /** The clients use no SDK. They send and receive through the forwarding API of the nodes. */
+  readonly pop?: true;
   readonly filtered?: true;
   /** How often every fifth message fails. */
   readonly failures?: number;
@@ -86,6 +88,11 @@ export const FEATURES = {
   dedup: { description: "producers that crash and send everything again, with dedup keys", sends: "dedup" },
   batches: { description: "atomic batches to chosen queues, some of which repeat a dedup key", sends: "batches" },
   "look-ups": { description: "look-ups by id, key, offset and time", adminOp: "look-up" },
+  pop: {
+    description: "sends and POP receives through the forwarding API of random nodes, on strict topics",
+    defaults: true,
+    pop: true,
+  },
 } as const satisfies Record<string, Feature>;
 
 export function orderingOf({ push, defaults }: Feature): "key" | "queue" | "none" {

@@ -1,6 +1,7 @@
 import { type ErrorCode, OrdoError } from "@ordomq/client";
 import type { Environment } from "@ordomq/transport";
 import type { Recorder } from "../../history/events.js";
+import type { VirtualNode } from "../../virtual/node.js";
 import { CrashableClient } from "./crashable-client.js";
 import type { Feature } from "./features.js";
 
@@ -9,10 +10,19 @@ export class WorkloadEnv {
   readonly feature: Feature;
   readonly environment: Environment;
   readonly record: Recorder;
+  /** The current members. Only the simulator has them in this process. */
+  readonly nodes: () => readonly VirtualNode[];
   readonly #nameServers: readonly string[];
   readonly #apps = new Set<CrashableClient>();
 
-  constructor(feature: Feature, environment: Environment, nameServers: readonly string[], record: Recorder) {
+  constructor(
+    feature: Feature,
+    environment: Environment,
+    nameServers: readonly string[],
+    record: Recorder,
+    nodes: () => readonly VirtualNode[] = () => [],
+  ) {
+    this.nodes = nodes;
     this.feature = feature;
     this.environment = environment;
     this.#nameServers = nameServers;
