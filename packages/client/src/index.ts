@@ -1,5 +1,3 @@
 /** What OrdoMQ's other packages may import from the SDK. Applications get only what sdk.ts exports. */
 export { dialOptionsOf } from "./credentials.js";
-export { decideOnAnyBrokerGroup } from "@ordomq/routing";
-export { Relay, type RelayedSend } from "./producer/relay.js";
 export * from "./sdk.js";

@@ -48,8 +48,9 @@ export type {
 export type { Message, MessageContent, QueueName, StoredMessage } from "./message.js";
 export type { Place, Time } from "./options.js";
 export type { Transaction, TransactionChecker, Verdict } from "./producer/transactions.js";
-export type { OutgoingMessage, Receipt } from "./producer/outgoing-message.js";
+export type { OutgoingMessage } from "./producer/outgoing-message.js";
 export type { ResumeResult } from "./producer/key-table.js";
 export type { ProducerOptions } from "./producer/options.js";
 export type { Producer } from "./producer/producer.js";
+export type { Receipt } from "./receipt.js";
 export type { TlsOptions } from "./credentials.js";

@@ -10,7 +10,7 @@ const KEY = { topic: "orders", orderKey: "a" };
 /** The send with the dedup key "failed" has blocked the key, and the one with "behind" was pending behind it. */
 function blockedKey({ stored = [], freeBytes = Infinity } = {}) {
   const clock = new ManualClock();
-  const keys = new KeyTable(KEY.topic, true);
+  const keys = new KeyTable(KEY.topic);
   const key = keys.admit(KEY.orderKey);
   const events = [];
   key.undecided.add({ serial: 2, dedupKeys: ["behind"] });

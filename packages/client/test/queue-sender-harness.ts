@@ -42,7 +42,7 @@ class SequenceCheck {
 export class SenderHarness {
   clock = new ManualClock();
   pendingSends = new PendingSends(this.clock, DEADLINE_MS);
-  keys = new KeyTable("orders", true);
+  keys = new KeyTable("orders");
   /** The ids of the stored messages, by offset. */
   log = [];
   /** Every call of `send`, each with the `results` that its promise would have settled with. */
@@ -91,7 +91,7 @@ export class SenderHarness {
       key: orderKey === undefined ? null : this.keys.admit(orderKey),
       dedupKeys: dedupKey === undefined ? [] : messageIds.map((_, i) => `${dedupKey}-${i}`),
       queue: null,
-      hold: schedule,
+      schedule,
       deadlineAtMs: this.clock.now() + DEADLINE_MS,
       resolve: settle,
       reject: settle,

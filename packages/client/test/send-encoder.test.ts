@@ -50,7 +50,7 @@ describe("SendEncoder", () => {
 
   it("reads each form of delay", () => {
     const delays = [{ delayMs: 0.5 }, { delayLevel: 2 }, { deliverAt: new Date(7) }, { delayLevel: 0 }];
-    expect(delays.map((delay) => encode([{ ...MESSAGE, ...delay }]).hold?.by)).to.deep.equal([
+    expect(delays.map((delay) => encode([{ ...MESSAGE, ...delay }]).schedule?.by)).to.deep.equal([
       { $case: "afterMs", value: 1 },
       { $case: "level", value: 2 },
       { $case: "atMs", value: 7 },

@@ -1,5 +1,5 @@
 import type { Cluster } from "@ordomq/routing";
-import type { Receipt } from "../producer/outgoing-message.js";
+import type { Receipt } from "../receipt.js";
 import type { Placement } from "./admin-call.js";
 import * as settings from "./consumer-group-settings.js";
 import * as groups from "./consumer-groups.js";

@@ -2,8 +2,7 @@
 import { BrokerDefinition, checkName, LIMITS, OrdoError, quoted } from "@ordomq/protocol";
 import { type Cluster, firstWithOutcome, withWriteOutcome } from "@ordomq/routing";
 import { z } from "zod";
-import type { Receipt } from "../producer/outgoing-message.js";
-import { receiptOfDecision } from "../producer/transactions.js";
+import { type Receipt, receiptOfDecision } from "../receipt.js";
 import { beforeWriting, type CallOptions, callSchema, startCall } from "./admin-call.js";
 
 export interface UndecidedTransactionsOptions extends CallOptions {

@@ -201,7 +201,7 @@ export class ProcessQueue implements AckTarget {
     if (missed === 0) return;
     const problem = `retention deleted ${missed} unconsumed ${missed === 1 ? "message" : "messages"} of ${describeQueue(this.queue)}`;
     this.#options.report(
-      new OrdoError("MESSAGES_EXPIRED", `${problem}; the group goes on from offset ${committedOffset}`, {
+      new OrdoError("MESSAGES_EXPIRED", `${problem}; the consumer group continues from offset ${committedOffset}`, {
         missed,
       }),
     );

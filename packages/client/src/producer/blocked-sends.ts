@@ -1,8 +1,8 @@
 import type { OrdoError } from "@ordomq/protocol";
 import { type Clock, coalesced, Condition } from "@ordomq/runtime";
+import type { Receipt } from "../receipt.js";
 import type { TimeSlicer } from "../time-slicer.js";
 import type { KeyBlock } from "./key-block.js";
-import type { Receipt } from "./outgoing-message.js";
 import { bufferedBytesOf, sendError } from "./pending-sends.js";
 import type { SendRequest } from "./send.js";
 

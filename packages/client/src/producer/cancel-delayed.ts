@@ -1,6 +1,7 @@
 import { invalid, OrdoError, quoted } from "@ordomq/protocol";
 import { type Cluster, decideOnAnyBrokerGroup, withWriteOutcome } from "@ordomq/routing";
-import { isNonEmptyString, type Receipt } from "./outgoing-message.js";
+import type { Receipt } from "../receipt.js";
+import { isNonEmptyString } from "./outgoing-message.js";
 
 /** Implements `producer.cancel`. Given only a message id, it asks every broker group of the topic. */
 export function cancelDelayed(

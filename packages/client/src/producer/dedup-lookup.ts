@@ -1,6 +1,6 @@
 import { BrokerDefinition, LIMITS, queuesOf, slotOfKey } from "@ordomq/protocol";
 import type { Cluster } from "@ordomq/routing";
-import { type Receipt, receiptOfDuplicate } from "./outgoing-message.js";
+import { type Receipt, receiptOfDuplicate } from "../receipt.js";
 
 const LOOKUP_TIMEOUT_MS = 5000;
 

@@ -1,6 +1,6 @@
 import { OrdoError, quoted } from "@ordomq/protocol";
+import type { Receipt } from "../receipt.js";
 import { KeyBlock, type SendRef } from "./key-block.js";
-import type { Receipt } from "./outgoing-message.js";
 
 /**
  * The final outcomes of a key's sends that failed with `outcome: "unknown"`. Each list is in the order of the `send`
@@ -50,7 +50,6 @@ const MAX_BLOCKED_KEYS = 100_000;
  */
 export class KeyTable<S extends SendRef> {
   readonly #topic: string;
-  readonly #blocks: boolean;
   readonly #keys = new Map<string, OrderKey<S>>();
   /**
    * Sends that were still undecided behind a failure when the application began to resend them. The SDK retries none of
@@ -62,9 +61,8 @@ export class KeyTable<S extends SendRef> {
   #blockedCount = 0;
   #overflowed = false;
 
-  constructor(topic: string, blocks: boolean) {
+  constructor(topic: string) {
     this.#topic = topic;
-    this.#blocks = blocks;
   }
 
   get empty(): boolean {
@@ -123,7 +121,7 @@ export class KeyTable<S extends SendRef> {
   /** Blocks the key at a send that has failed. Returns true if that blocks later sends that were not blocked before. */
   block(key: OrderKey<S>, { serial, dedupKeys }: SendRef, cause: OrdoError): boolean {
     const laterSerial = key.block?.serial ?? Infinity;
-    if (!this.#blocks || !this.#strict || laterSerial <= serial) return false;
+    if (!this.#strict || laterSerial <= serial) return false;
     // The same batch would be refused again, so a resend cannot unblock the key.
     const failed = { serial, dedupKeys: cause.code === "PARTLY_DUPLICATE" ? [] : dedupKeys };
     const behind = [...key.undecided].filter(

@@ -1,8 +1,5 @@
-/**
- * The message that an application sends and the receipt that it gets back, with the checks and the encoding of a
- * message.
- */
-import { type Delay, type Duplicate, encodeRecord, invalid, LIMITS, type OrdoError, quoted } from "@ordomq/protocol";
+/** The message that an application sends, with its validation and its encoding as a record. */
+import { type Delay, encodeRecord, invalid, LIMITS, type OrdoError, quoted } from "@ordomq/protocol";
 import type { QueueChoice } from "@ordomq/routing";
 import type { Time } from "../options.js";
 
@@ -37,25 +34,6 @@ export interface OutgoingMessage {
   delayLevel?: number | undefined;
   /** Delays the message until this time. Give at most one of `delayMs`, `delayLevel` and `deliverAt`. */
   deliverAt?: Time | undefined;
-}
-
-/** Says where a message is durably stored. */
-export interface Receipt {
-  messageId: string;
-  /** The broker group that stores the message. */
-  brokerName: string;
-  queueId: number;
-  /** The message's position in its queue. It is -1 for a delayed message, which gets its offset when it is due. */
-  offset: number;
-  /**
-   * Set if an earlier message has the same `dedupKey`. Nothing new was stored, and the other fields describe the
-   * earlier message.
-   */
-  duplicate?: true;
-}
-
-export function receiptOfDuplicate(brokerName: string, { messageId, queueId, offset = -1 }: Duplicate): Receipt {
-  return { messageId, brokerName, queueId, offset, duplicate: true };
 }
 
 const FIELDS = new Set([

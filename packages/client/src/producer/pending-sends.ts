@@ -1,6 +1,6 @@
 import { OrdoError, type Outcome } from "@ordomq/protocol";
 import { type Clock, Condition, type Timer } from "@ordomq/runtime";
-import type { Receipt } from "./outgoing-message.js";
+import type { Receipt } from "../receipt.js";
 import type { Send, SendOutcomes } from "./send.js";
 
 /** Counted for each send's bookkeeping, so that a limit in bytes also bounds a flood of tiny messages. */

@@ -38,8 +38,6 @@ export interface SessionOptions extends Pick<SenderSession, "onReroute" | "onSta
   /** The producer group and the producer's instance name. Each may be empty. */
   readonly group: string;
   readonly instance: string;
-  /** Set if the producer sends for others. */
-  readonly relay: { readonly answersFor: readonly string[] } | null;
   readonly onDownChanged: () => void;
   /** False once no router refers to the topic's senders. */
   readonly isRouted: (topic: string) => boolean;
@@ -138,15 +136,8 @@ export class ProducerSession implements LeaderStreamHandler<ProduceRequest, Prod
     this.#scheduleFlush();
   }
 
-  /** Call when the topics that a relay answers for have changed. */
-  announceTopics(): void {
-    const { relay } = this.#options;
-    if (relay === null || this.#welcome === null || this.#closing) return;
-    this.#stream.send({ ...emptyRequest(), answersFor: { topics: [...relay.answersFor] } });
-  }
-
   hello(): ProduceRequest {
-    const { group, instance, onCheck, relay } = this.#options;
+    const { group, instance, onCheck } = this.#options;
     const { header } = this.#brokerGroup;
     return {
       ...emptyRequest(),
@@ -156,7 +147,7 @@ export class ProducerSession implements LeaderStreamHandler<ProduceRequest, Prod
         group,
         instance,
         answersChecks: onCheck !== null,
-        forwards: relay !== null,
+        forwards: false,
       },
     };
   }
@@ -168,7 +159,6 @@ export class ProducerSession implements LeaderStreamHandler<ProduceRequest, Prod
       this.#welcome = welcome;
       this.#lastError = null;
       this.#sessionId = welcome.sessionId;
-      this.announceTopics();
     }
     for (const check of checks) void this.#answerCheck(check);
     for (const result of results) {

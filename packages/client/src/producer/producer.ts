@@ -1,10 +1,11 @@
 import { OrdoError, toOrdoError } from "@ordomq/protocol";
 import type { ClientContext } from "../client-context.js";
 import { createErrorReporter } from "../error-reporter.js";
+import type { Receipt } from "../receipt.js";
 import { cancelDelayed } from "./cancel-delayed.js";
 import type { ResumeResult } from "./key-table.js";
 import { parseProducerOptions, type ProducerOptions } from "./options.js";
-import type { OutgoingMessage, Receipt } from "./outgoing-message.js";
+import type { OutgoingMessage } from "./outgoing-message.js";
 import { sendError } from "./pending-sends.js";
 import { RecordAccumulator } from "./record-accumulator.js";
 import type { SendRequest } from "./send.js";
@@ -45,7 +46,6 @@ export class Producer {
       strictOnly,
       deadlineMs,
       maxBufferedBytes,
-      relay: null,
       onCheck: checkTransaction
         ? (from, check): Promise<void> => this.#transactions.answerCheck(from, check, checkTransaction, report)
         : null,

@@ -47,10 +47,10 @@ export class QueueSelector {
   }
 
   /** Returns the sender for the send's queue, or throws if the send must be refused. */
-  select({ key, queue, hold, dedupKeys }: Send): PinnedSender<Send> {
+  select({ key, queue, schedule, dedupKeys }: Send): PinnedSender<Send> {
     const { topic, senders } = this;
     const strict = key !== null && topic.order === "strict";
-    if (strict && (queue !== null || hold !== null)) {
+    if (strict && (queue !== null || schedule !== null)) {
       const what = queue === null ? "a delay or a transaction" : "a queueId";
       throw invalid(
         `topic ${topic.name} is strictly ordered, and ${what} would take a message out of its orderKey's order`,

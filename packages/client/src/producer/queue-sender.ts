@@ -12,7 +12,7 @@ import {
   type TargetQueue,
   toErrorCode,
 } from "@ordomq/protocol";
-import { type Receipt, receiptOfDuplicate } from "./outgoing-message.js";
+import { type Receipt, receiptOfDuplicate } from "../receipt.js";
 import type { Send, SendHolder, SendOutcomes } from "./send.js";
 
 interface Batch {
@@ -161,7 +161,8 @@ export class QueueSender implements SendHolder {
     const resolvedBelow = this.#batches[0]?.firstSequence ?? firstSequence;
     const records = Buffer.concat(sends.map((send) => send.records));
     const kind = sends[0] && kindOf(sends[0]);
-    const delays = kind === "delayed" ? sends.flatMap(({ hold }) => (hold === "transaction" ? [] : (hold ?? []))) : [];
+    const delays =
+      kind === "delayed" ? sends.flatMap(({ schedule }) => (schedule === "transaction" ? [] : (schedule ?? []))) : [];
     const allOrNone = sends.some(isDeduplicatedBatch) || undefined;
     writer.sendBatch(
       { queue: this.#queue, firstSequence, count, resolvedBelow, records, delays, half: kind === "half", allOrNone },
@@ -273,7 +274,12 @@ export class QueueSender implements SendHolder {
       const receipts = send.messageIds.map((messageId): Receipt => {
         const earlier = duplicates.get(position++);
         if (earlier !== undefined) return receiptOfDuplicate(brokerName, earlier);
-        return { messageId, brokerName, queueId: this.#queue.queueId, offset: send.hold === null ? nextOffset++ : -1 };
+        return {
+          messageId,
+          brokerName,
+          queueId: this.#queue.queueId,
+          offset: send.schedule === null ? nextOffset++ : -1,
+        };
       });
       this.#outcomes.onStored(send, receipts);
     }
@@ -281,9 +287,9 @@ export class QueueSender implements SendHolder {
 }
 
 /** All sends of a batch must be of one kind. */
-function kindOf({ hold }: Send): "plain" | "half" | "delayed" {
-  if (hold === null) return "plain";
-  return hold === "transaction" ? "half" : "delayed";
+function kindOf({ schedule }: Send): "plain" | "half" | "delayed" {
+  if (schedule === null) return "plain";
+  return schedule === "transaction" ? "half" : "delayed";
 }
 
 /**

@@ -5,7 +5,7 @@ import { ProducerSession, type SessionOptions } from "./producer-session.js";
 import type { Send } from "./send.js";
 import { type RouterOptions, TopicRouter } from "./topic-router.js";
 
-export interface AccumulatorOptions extends Pick<SessionOptions, "group" | "instance" | "relay" | "onCheck"> {
+export interface AccumulatorOptions extends Pick<SessionOptions, "group" | "instance" | "onCheck"> {
   readonly strictOnly: boolean;
   readonly deadlineMs: number;
   readonly maxBufferedBytes: number;
@@ -24,6 +24,7 @@ export class RecordAccumulator {
   readonly #unwatch: (() => void) | null;
   readonly #routers = new Map<string, TopicRouter>();
   readonly #sessions = new Map<string, ProducerSession>();
+  /** True once the producer has had too many busy topics at once. It then accepts no new topic. */
   #topicsOverflowed = false;
 
   constructor(cluster: Cluster, { strictOnly, deadlineMs, maxBufferedBytes, ...session }: AccumulatorOptions) {
@@ -35,7 +36,6 @@ export class RecordAccumulator {
       cluster,
       pendingSends,
       strictOnly,
-      relays: session.relay !== null,
       deadlineMs,
       senderFor: ({ name: topic, queueMapId }, { brokerName, queueId }) =>
         this.#sessionWith(brokerName).senderOf({ topic, queueMapId, queueId }),
@@ -50,11 +50,6 @@ export class RecordAccumulator {
     };
     this.#unwatch =
       session.onCheck && cluster.directory.onGroups((groups) => groups.forEach(({ name }) => this.#sessionWith(name)));
-  }
-
-  /** True once the producer has had too many busy topics at once. It then accepts no new topic. */
-  get topicLimitReached(): boolean {
-    return this.#topicsOverflowed;
   }
 
   findRouter(topic: string): TopicRouter | undefined {
@@ -83,17 +78,12 @@ export class RecordAccumulator {
   append(router: TopicRouter, request: Omit<Send, "deadlineAtMs" | "holder">): void {
     if (this.pendingSends.bytes + bufferedBytesOf(request.records) > this.maxBufferedBytes) {
       const problem = `unacknowledged sends would take over ${this.maxBufferedBytes} bytes`;
-      const remedy = this.#routerOptions.relays ? "" : " (maxBufferedBytes); await producer.ready() between sends";
-      throw new OrdoError("BUFFER_FULL", problem + remedy);
+      throw new OrdoError("BUFFER_FULL", `${problem} (maxBufferedBytes); await producer.ready() between sends`);
     }
     const deadlineAtMs = this.#cluster.clock.now() + this.#routerOptions.deadlineMs;
     const send: Send = Object.assign(request, { deadlineAtMs, holder: router });
     this.pendingSends.add(send);
     router.route(send);
-  }
-
-  announceTopics(): void {
-    for (const session of this.#sessions.values()) session.announceTopics();
   }
 
   /**

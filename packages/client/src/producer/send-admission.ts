@@ -1,10 +1,11 @@
 import { checkName, invalid, OrdoError, quoted, toOrdoError } from "@ordomq/protocol";
 import type { ClientContext } from "../client-context.js";
+import type { Receipt } from "../receipt.js";
 import { BlockedSends, type OrderKeyRef } from "./blocked-sends.js";
 import { findOriginals } from "./dedup-lookup.js";
 import type { KeyBlock, SendRef } from "./key-block.js";
 import type { OrderKey, ResumeResult } from "./key-table.js";
-import { isNonEmptyString, type OutgoingMessage, type Receipt } from "./outgoing-message.js";
+import { isNonEmptyString, type OutgoingMessage } from "./outgoing-message.js";
 import { sendError } from "./pending-sends.js";
 import type { RecordAccumulator } from "./record-accumulator.js";
 import { NO_DEDUP_KEYS, type Send, type SendRequest } from "./send.js";
@@ -78,14 +79,24 @@ export class SendAdmission {
     return result;
   }
 
-  #accept({ topic, orderKey, messageIds, records, dedupKeys, queue, hold, resolve, reject }: SendRequest): void {
+  #accept({ topic, orderKey, messageIds, records, dedupKeys, queue, schedule, resolve, reject }: SendRequest): void {
     const serial = ++this.#lastSerial;
     let key: OrderKey<Send> | null = null;
     try {
       const router = this.#accumulator.routerOf(topic);
       const mayBeResend = orderKey !== undefined && !router.keys.find(orderKey)?.resuming;
       key = orderKey === undefined ? null : router.admit(orderKey, mayBeResend ? dedupKeys : NO_DEDUP_KEYS);
-      this.#accumulator.append(router, { serial, messageIds, records, key, dedupKeys, queue, hold, resolve, reject });
+      this.#accumulator.append(router, {
+        serial,
+        messageIds,
+        records,
+        key,
+        dedupKeys,
+        queue,
+        schedule,
+        resolve,
+        reject,
+      });
     } catch (cause) {
       const error = toOrdoError(cause);
       if (key !== null) blockKey(key, { serial, dedupKeys }, error);

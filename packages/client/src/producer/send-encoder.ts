@@ -62,8 +62,8 @@ export class SendEncoder {
       throw invalid("a transaction needs a producer with a group and checkTransaction");
     if (kind === "half" && (delay !== null || dedupKeys.length > 0))
       throw invalid("a transaction cannot have a delay or a dedupKey");
-    const hold = kind === "half" ? "transaction" : delay;
-    return { topic, orderKey, messageIds, records, dedupKeys, queue, hold, resolve, reject };
+    const schedule = kind === "half" ? "transaction" : delay;
+    return { topic, orderKey, messageIds, records, dedupKeys, queue, schedule, resolve, reject };
   }
 }
 

@@ -1,8 +1,8 @@
 /** The records that stand for one call of `send`, `sendBatch` or `prepare` inside the producer. */
 import type { Delay, OrdoError } from "@ordomq/protocol";
 import type { QueueChoice } from "@ordomq/routing";
+import type { Receipt } from "../receipt.js";
 import type { OrderKey } from "./key-table.js";
-import type { Receipt } from "./outgoing-message.js";
 
 export const NO_DEDUP_KEYS: readonly string[] = [];
 
@@ -40,7 +40,7 @@ export interface Send {
   readonly dedupKeys: readonly string[];
   readonly queue: QueueChoice | null;
   /** Set for a scheduled message, which does not enter its queue at once. */
-  readonly hold: Delay | "transaction" | null;
+  readonly schedule: Delay | "transaction" | null;
   readonly deadlineAtMs: number;
   readonly resolve: (receipts: Receipt[]) => void;
   readonly reject: (error: OrdoError) => void;

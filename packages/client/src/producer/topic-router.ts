@@ -22,8 +22,6 @@ export interface RouterOptions {
   readonly cluster: Cluster;
   readonly pendingSends: PendingSends;
   readonly strictOnly: boolean;
-  /** The sends are those of others. A failure then blocks no key, and no topic is created on demand. */
-  readonly relays: boolean;
   readonly deadlineMs: number;
   readonly senderFor: SenderLookup;
 }
@@ -50,7 +48,7 @@ export class TopicRouter implements SendHolder {
   #lookingUp = false;
 
   constructor(name: string, options: RouterOptions) {
-    this.keys = new KeyTable(name, !options.relays);
+    this.keys = new KeyTable(name);
     this.problem = `the route of topic ${name} is still being looked up`;
     this.#name = name;
     this.#options = options;
@@ -178,11 +176,8 @@ export class TopicRouter implements SendHolder {
   }
 
   async #lookUp(): Promise<void> {
-    const { cluster, pendingSends, relays, deadlineMs } = this.#options;
-    const shouldCreate = (): boolean => {
-      if (relays) throw new OrdoError("TOPIC_NOT_FOUND", `topic ${this.#name} does not exist`);
-      return this.#waiting.size > 0;
-    };
+    const { cluster, pendingSends, deadlineMs } = this.#options;
+    const shouldCreate = (): boolean => this.#waiting.size > 0;
     this.#lookingUp = true;
     for (let attempt = 1; attempt === 1 || this.#waiting.size > 0; attempt++) {
       try {

@@ -1,6 +1,5 @@
 import {
   asBuffer,
-  type DecideReply,
   type DecideRequest,
   decodeRecord,
   messageOf,
@@ -12,7 +11,7 @@ import {
 import { type BrokerGroup, callDecide, type Cluster, withWriteOutcome } from "@ordomq/routing";
 import type { ErrorReporter } from "../error-reporter.js";
 import type { MessageContent } from "../message.js";
-import type { Receipt } from "./outgoing-message.js";
+import { type Receipt, receiptOfDecision } from "../receipt.js";
 
 /**
  * Bounds the checks that run at once. It is more than the leaders of a few broker groups ask for together. Without it,
@@ -116,19 +115,4 @@ export class Transactions {
       return receiptOfDecision(request, brokerGroup.name, reply);
     });
   }
-}
-
-/**
- * Turns the reply to a commit or rollback into a receipt. Throws if the transaction is unknown, or ended the other way.
- */
-export function receiptOfDecision(
-  { messageId, release }: Pick<DecideRequest, "messageId" | "release">,
-  brokerName: string,
-  { outcome, queueId, offset }: DecideReply,
-): Receipt {
-  if (outcome === (release ? "released" : "discarded")) return { messageId, brokerName, queueId, offset };
-  if (outcome === undefined)
-    throw new OrdoError("MESSAGE_NOT_FOUND", `${brokerName} has no transaction ${quoted(messageId)}`, { messageId });
-  const problem = `transaction ${messageId} was already ${release ? "rolled back" : "committed"}`;
-  throw new OrdoError("ALREADY_DECIDED", problem, { messageId });
 }
