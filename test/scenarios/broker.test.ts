@@ -362,7 +362,7 @@ describe("broker: restarts and the index", () => {
 
 describe("broker: a client that breaks the protocol", () => {
   const header = { protocolVersion: PROTOCOL_VERSION, brokerName: "shop" };
-  const header = { messageId: "m", keys: [], properties: {}, bornAtMs: 0 };
+  const fields = { messageId: "m", keys: [], properties: {}, bornAtMs: 0 };
 
   async function rawProducer(cluster, hello = { header, sessionId: "" }) {
     const heard = [];
@@ -381,7 +381,7 @@ describe("broker: a client that breaks the protocol", () => {
     const { queueMapId } = leader.broker.leaderServices.leadership.state.topics.get("orders").topic;
     const { ask } = await rawProducer(cluster);
     const queue = { topic: "orders", queueMapId, queueId: 0 };
-    const records = encodeRecord(header, "x");
+    const records = encodeRecord(fields, "x");
     for (const [change, code] of [
       [{ records: records.subarray(0, -1) }, "INVALID_ARGUMENT"],
       [{ count: 2 }, "INVALID_ARGUMENT"],
@@ -390,11 +390,11 @@ describe("broker: a client that breaks the protocol", () => {
       [{ delays: [{ by: { $case: "afterMs", value: 2 ** 50 } }] }, "INVALID_ARGUMENT"],
       [{ delays: [1, 2].map((value) => ({ by: { $case: "level", value } })) }, "INVALID_ARGUMENT"],
       [
-        { delays: [{ by: { $case: "level", value: 1 } }], records: encodeRecord({ ...header, orderKey: "k" }, "") },
+        { delays: [{ by: { $case: "level", value: 1 } }], records: encodeRecord({ ...fields, orderKey: "k" }, "") },
         "INVALID_ARGUMENT",
       ],
       [
-        { count: 2, records: Buffer.concat([1, 2].map(() => encodeRecord({ ...header, dedupKey: "d" }, ""))) },
+        { count: 2, records: Buffer.concat([1, 2].map(() => encodeRecord({ ...fields, dedupKey: "d" }, ""))) },
         "INVALID_ARGUMENT",
       ],
       [{ queue: { ...queue, topic: "%DLQ%billing" } }, "INVALID_ARGUMENT"],
