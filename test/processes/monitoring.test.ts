@@ -52,7 +52,7 @@ describe("a monitored group of real processes (long)", () => {
   const ready = () => allReady(serversOf(cluster).map(httpAddressOf));
 
   before(async () => {
-    ({ cluster, client } = await startCluster(atEnd, { settings: { recoveryBytesPerSecond: 65_536 } }));
+    ({ cluster, client } = await startCluster(atEnd, { settings: { refillBytesPerSecond: 65_536 } }));
     await client.admin.createTopic({ topic: "orders", queues: 4, order: "strict" });
     await client.admin.createTopic({ topic: "007", queues: 1 });
     const producer = client.producer();

@@ -112,7 +112,7 @@ describe("a master and its slave", () => {
     expect((await send("5")).offset).to.equal(5);
     await cluster.until("the consumer has it", () => got.at(-1).offset === 5);
     expect(await cluster.bodies()).to.deep.equal(["0", "1", "2", "3", "4", "5"]);
-    expect(master.logged(/a later group has this brokerName/)).to.have.length(1);
+    expect(master.logged(/a newer broker group has this brokerName/)).to.have.length(1);
   });
 
   it("a master that lost its disk does not serve empty topics while its slave has the messages", async () => {

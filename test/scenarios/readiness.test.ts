@@ -24,7 +24,7 @@ async function sendMuch(cluster) {
 
 describe("a broker's readiness", () => {
   const SLOW_CATCH_UP = {
-    recoveryBytesPerSecond: 1 << 20,
+    refillBytesPerSecond: 1 << 20,
     mappedFileSizeCommitLog: 1 << 22,
     diskSpaceWarningLevelRatio: 99,
   };

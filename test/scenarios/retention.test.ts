@@ -156,7 +156,7 @@ describe("retention", () => {
   }
 
   it("a follower catches up at refillBytesPerSecond while live traffic goes on", async () => {
-    const { cluster, fill, send } = await withRetention({ fileReservedTime: 72, recoveryBytesPerSecond: 100_000 });
+    const { cluster, fill, send } = await withRetention({ fileReservedTime: 72, refillBytesPerSecond: 100_000 });
     await fill(400);
     // What the leader still has in memory costs its disk nothing, and is not throttled.
     for (const node of cluster.nodes) node.kill();
