@@ -111,7 +111,8 @@ export class SenderHarness {
       sendBatch: (batch, onResult) => this.requests.push({ batch, onResult, apply: () => broker.store(batch) }),
       sendFence: (fence, onResult) => this.requests.push({ fence, onResult, apply: () => broker.fence(fence) }),
     };
-    for (let i = 0; i < max && this.#ready; i++) {
+    for (let i = 0; i < max; i++) {
+      if (!this.#ready) break;
       this.#ready = false;
       if (this.sender.transmit(writer)) this.#ready = true;
     }

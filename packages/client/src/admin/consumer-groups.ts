@@ -181,12 +181,12 @@ export async function connections(cluster: Cluster, options: GroupOptions): Prom
   }));
   return {
     consumers: replies.flatMap(({ group: { name: brokerName }, consumers }) =>
-      consumers.map(({ options, ...consumer }) => ({
+      consumers.map(({ options: subscription, ...consumer }) => ({
         ...consumer,
         brokerName,
-        orderly: options?.ordering === "by_key" ? ("key" as const) : options?.ordering === "by_queue",
-        broadcast: options?.sharing === "broadcast",
-        filter: describeFilter(options?.filter),
+        orderly: subscription?.ordering === "by_key" ? ("key" as const) : subscription?.ordering === "by_queue",
+        broadcast: subscription?.sharing === "broadcast",
+        filter: describeFilter(subscription?.filter),
       })),
     ),
     producers: replies.flatMap(({ group: { name: brokerName }, producers }) =>

@@ -84,8 +84,8 @@ export class PushConsumer {
       timeSlicer: context.timeSlicer,
       dispatchQueue: membership.dispatchQueue,
       report: (error): void => membership.report(error),
-      handle: (messages, context): unknown =>
-        Reflect.apply(handler, undefined, [batchSize === undefined ? messages[0] : messages, context]),
+      handle: (messages, handlerContext): unknown =>
+        Reflect.apply(handler, undefined, [batchSize === undefined ? messages[0] : messages, handlerContext]),
       maxConcurrency,
       batchSize: batchSize ?? 1,
       limits: { unordered: limitsOf(Boolean(orderly)), ordered: limitsOf(true) },
