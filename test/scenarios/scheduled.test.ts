@@ -330,7 +330,7 @@ describe("transactions", () => {
     expect((await failureOf(producer.prepare({ topic: "orders", body: "" }))).message).to.contain("checkTransaction");
     const { messageId } = await (await start("a")).prepare("");
     expect((await run(failureOf(producer.cancel("orders", messageId)))).message).to.contain(
-      "a transaction of group checkout",
+      "a transaction of producer group checkout",
     );
   });
 });
