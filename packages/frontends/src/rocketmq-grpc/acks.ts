@@ -21,8 +21,8 @@ type GroupAndTopic = Pick<AckMessageRequest, "group" | "topic">;
 const HANDLE_EXPIRED: Status = {
   code: Code.INVALID_RECEIPT_HANDLE,
   message:
-    "the message's invisible time ran out and it has been delivered again, or an earlier message of its message group " +
-    "is not acknowledged, or its consumer group was reset",
+    "the message's invisible time ran out and it has been delivered again, or an earlier message of its message " +
+    "group is not acknowledged, or its consumer group was reset",
 };
 
 export async function ackMessage(

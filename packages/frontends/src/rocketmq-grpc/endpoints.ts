@@ -78,11 +78,11 @@ function forGo(client: ClientTraits, members: readonly Member[]): Target[] {
 }
 
 /**
- * Python sorts a list and dials from the top, so its clients are spread by leaving out some of the first addresses. Enough
- * remain that one is up whenever a majority is. It opens its telemetry stream again at once only for a list that is new
- * to it, so the list changes when the node that has the stream is down.
+ * The Python client sorts a list and dials from the top, so these clients are spread by leaving out some of the first
+ * addresses. Enough remain that one is up whenever a majority is. The client reopens its telemetry stream at once only
+ * for a list that is new to it, so the list changes when the node that has the stream is down.
  *
- * With TLS, it checks a certificate against the whole list as one name.
+ * With TLS, the client checks a certificate against the whole list as one name.
  */
 function forPython({ clientId, secure, certificate }: ClientTraits, members: readonly Member[]): Endpoints | null {
   const sorted = members.toSorted((a, b) => (textOf(a) < textOf(b) ? -1 : 1));
@@ -93,8 +93,8 @@ function forPython({ clientId, secure, certificate }: ClientTraits, members: rea
 }
 
 /**
- * The Node client joins the addresses with commas and hands that to gRPC as one name, which is a list only with a prefix.
- * A later release may add the prefix itself, so it gets one address, which works either way.
+ * The Node client joins the addresses with commas and hands that to gRPC as one name, which gRPC reads as a list only
+ * if it has a prefix. A later release may add the prefix itself, so it gets one address, which works either way.
  */
 function forNode({ dialect }: ClientTraits, { scheme, addresses }: Endpoints): Endpoints {
   const v4 = scheme === AddressScheme.IPv4;

@@ -106,7 +106,7 @@ export class ClusterApi {
     return decideOnAnyBrokerGroup(this.#start().routing, decision, deadlineAtMs);
   }
 
-  /** Has the leaders send the checks of these topics' forwarded transactions here. It replaces the last subscription. */
+  /** Has the leaders send the checks of these topics' forwarded transactions here, in place of any earlier topics. */
   answerChecks(checks: CheckSubscription): void {
     this.#start().producer.answerChecks(checks);
   }

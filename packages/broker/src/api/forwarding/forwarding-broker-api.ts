@@ -1,4 +1,6 @@
-/** The forwarding form of the broker API: each call goes to the broker group's leader, wherever and whenever that is. */
+/**
+ * The forwarding form of the broker API. Each call goes to the broker group's leader, and waits through an election.
+ */
 import type { NodeStatus, OrdoError } from "@ordomq/protocol";
 import type { Cluster } from "@ordomq/routing";
 import type { BrokerApi } from "../broker-api.js";

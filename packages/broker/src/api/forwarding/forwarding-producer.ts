@@ -1,9 +1,9 @@
 /**
  * Sends messages on behalf of clients that number nothing themselves, from any node.
  *
- * A send goes to its topic's `TopicRouter`, which picks the queue, then to that queue's `QueueSender`, which batches it,
- * and then out on the session of a `BrokerGroupProducer`. Such clients keep their own order by awaiting their sends, so
- * a failure blocks no order key, as it would in the SDK.
+ * A send goes to its topic's `TopicRouter`, which picks the queue, then to that queue's `QueueSender`, which batches
+ * it, and then out on the session of a `BrokerGroupProducer`. Such clients keep their own order by awaiting their
+ * sends, so a failure blocks no order key, as it would in the SDK.
  */
 import { checkWritableTopic, LIMITS, OrdoError, toOrdoError } from "@ordomq/protocol";
 import type { Cluster } from "@ordomq/routing";
