@@ -5,8 +5,8 @@ import { launch, ROOT } from "../../../test/support/processes.js";
 /** It takes every descriptor before a read of a table that is not open, and before writes that need a new journal. */
 const PROGRAM = `
 import { closeSync, openSync } from "node:fs";
-import { LevelStore } from "${ROOT}dist/broker/src/indexes/level-store.js";
-import { nodeDisk, Reserve } from "${ROOT}dist/commitlog/src/index.js";
+import { LevelStore } from "${ROOT}dist/broker/src/storage/indexes/level-store.js";
+import { nodeDisk, Ballast } from "${ROOT}dist/commitlog/src/index.js";
 
 const directory = process.argv[1];
 const taken = [];
@@ -17,14 +17,14 @@ const takeAll = () => {
 };
 let shortages = 0;
 const freeDescriptors = () => (shortages++, taken.splice(0).forEach((descriptor) => closeSync(descriptor)));
-const reserve = new Reserve({ disk: nodeDisk, directory, bytes: 0, rest: async () => {}, freeDescriptors });
+const ballast = new Ballast({ disk: nodeDisk, directory, bytes: 0, waitToRetry: async () => {}, freeDescriptors });
 const keys = Array.from({ length: 12 }, (_, i) => Buffer.from([i]));
 const put = (store, key) => store.write([[key, Buffer.alloc(1 << 20)]], false);
 
-const first = await LevelStore.open(directory, reserve);
+const first = await LevelStore.open(directory, ballast);
 await put(first, keys[0]).finally(() => first.close());
-await (await LevelStore.open(directory, reserve)).close();
-const store = await LevelStore.open(directory, reserve);
+await (await LevelStore.open(directory, ballast)).close();
+const store = await LevelStore.open(directory, ballast);
 takeAll();
 await store.get([keys[0]]);
 const inRead = shortages;
