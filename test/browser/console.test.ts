@@ -31,16 +31,16 @@ describe("the console, in Chromium", () => {
     const page = await openPage(browser, defer, `${own.url}#/topics`);
     await page.sees("There are no topics yet.");
     await page.picture("empty");
-    await page.applyChanges("Consumer groups");
+    await page.follow("Consumer groups");
     await page.sees("No consumer group has consumed a topic yet.");
-    await page.applyChanges("Dead letters");
+    await page.follow("Dead letters");
     await page.sees("No consumer group has dead letters.");
     await page.goto(`${own.url}#/topic?topic=${encodeURIComponent(MARKUP)}`);
     await page.getByRole("alert").filter({ hasText: "does not exist" }).waitFor();
     expect(await page.getByRole("heading").textContent()).to.equal(`Topic ${MARKUP}`);
 
     own.run.child.kill("SIGSTOP");
-    await page.applyChanges("Cluster");
+    await page.follow("Cluster");
     await page.sees("Loading…");
     own.run.child.kill("SIGCONT");
     await page.sees("Led by");
@@ -95,7 +95,7 @@ describe("the console, in Chromium", () => {
     expect((await topicNamed("parcels")).shards).to.deep.equal([{ brokerName: "shop", queues: 3, readQueues: 3 }]);
 
     await page.button("Delete").click();
-    await page.sees("This deletes its 1 message");
+    await page.sees("This permanently deletes its 1 message");
     await page.field("Type the topic's name").fill("parcel");
     await page.confirm("Delete topic");
     await page.sees("That is not the topic's name.");
@@ -149,7 +149,7 @@ describe("the console, in Chromium", () => {
 
     await page.goBack();
     await search("Message id", "Message id", marked.messageId);
-    await page.applyChanges(marked.messageId);
+    await page.follow(marked.messageId);
     expect(await page.locator("pre").textContent()).to.equal(MARKUP);
     expect(await page.getByText(MARKUP, { exact: true }).count()).to.equal(4);
     expect(await page.locator("main img, main b").count()).to.equal(0);
@@ -172,7 +172,7 @@ describe("the console, in Chromium", () => {
     await until("it is shown as sent", async () => (await page.locator("pre").textContent()) === json);
   });
 
-  it("shows what blocks an orderly queue and why, gives up on it, redrives it and resets the group", async () => {
+  it("shows what blocks an orderly queue and why, dead-letters it, redrives it and resets the consumer group", async () => {
     await admin.createTopic({ topic: "orders", queues: 4, order: "strict" });
     const producer = client.producer();
     const send = (body, orderKey = "order-17") => producer.send({ topic: "orders", orderKey, body });
@@ -187,7 +187,7 @@ describe("the console, in Chromium", () => {
     const page = await open("groups");
     await page.row("billing", "1 failing").waitFor();
     await page.picture("groups");
-    await page.applyChanges("billing");
+    await page.follow("billing");
     await page.row("offset 1", "blocks its queue", `no such customer ${MARKUP}`).waitFor();
     await page.row("billing-1", "orderly", "shop / 0, 1, 2, 3").waitFor();
     for (let i = 0; i < 5; i++) await send(`more ${i}`);
@@ -200,21 +200,21 @@ describe("the console, in Chromium", () => {
     await page.button("Dead-letter").click();
     await page.confirm("Move to dead letters");
     await until("the queue goes on", () => seen.length === 7);
-    await page.applyChanges("Dead letters");
-    await page.applyChanges("billing");
+    await page.follow("Dead letters");
+    await page.follow("billing");
     await page.row("orders", "poison").waitFor();
     await page.picture("dead-letters");
     await page.row("poison").getByRole("link").click();
-    await page.applyChanges("orders, offset 1");
-    await page.applyChanges("among its dead letters");
+    await page.follow("orders, offset 1");
+    await page.follow("among its dead letters");
     broken = false;
     await page.button("Redrive").click();
     await page.confirm("Redrive");
     await page.sees("Redrove 1 message.");
     await until("it comes again", () => seen.at(-1) === "poison");
 
-    await page.applyChanges("Consumer groups");
-    await page.applyChanges("billing");
+    await page.follow("Consumer groups");
+    await page.follow("billing");
     await page.button("Reset").click();
     await page.field("Continue from").selectOption("first");
     await page.confirm("Reset offsets");
@@ -222,10 +222,10 @@ describe("the console, in Chromium", () => {
     expect(seen.slice(8, 11)).to.deep.equal(["created", "poison", "shipped"]);
 
     await page.button("Dismiss").click();
-    await page.applyChanges("Topics");
+    await page.follow("Topics");
     await page.row("orders", "strict").waitFor();
     await page.picture("topics");
-    await page.applyChanges("orders");
+    await page.follow("orders");
     const rate = page.getByRole("img", { name: /^Messages per second: [1-9]/ });
     await until("a rate shows", async () => (await send("more", String(Math.random()))) && rate.isVisible());
     await page.picture("topic");
@@ -241,7 +241,7 @@ describe("the console, in Chromium", () => {
     expect((await topicNamed("counts")).shards).to.deep.equal([{ brokerName: "shop", queues: 2, readQueues: 4 }]);
   });
 
-  it("says which instances of a broadcasting group an action is for (long)", async () => {
+  it("says which instances of a broadcasting consumer group an action is for (long)", async () => {
     await admin.createTopic({ topic: "prices", queues: 1 });
     for (const instance of ["east", "west"])
       await consume({ group: "caches", topic: "prices", broadcast: true, orderly: true, instance }, () =>
@@ -250,14 +250,14 @@ describe("the console, in Chromium", () => {
     await client.producer().send({ topic: "prices", body: "poison" });
     const page = await open("group?group=caches");
     await page.button("Dead-letter", page.row("offset 0 at instance west")).click();
-    await page.sees("caches at instance west goes on without");
+    await page.sees("caches at instance west continues without");
     await page.confirm("Move to dead letters");
     await page.sees("Moved offset 0");
     await page.button("Reset").click();
     await page.sees("every instance is reset");
     await page.confirm("Reset offsets");
     await page.sees("Reset 1 queue of prices");
-    await page.applyChanges("Its dead letters");
+    await page.follow("Its dead letters");
     await page.button("Redrive", page.row("prices at instance west")).click();
     await page.sees("for each instance that dead-lettered it");
     await page.sees("unless it was redriven before");
@@ -326,7 +326,7 @@ describe("the console, in Chromium", () => {
     await signIn(keysOf("shop"));
     await page.sees("Account shop is not an admin.");
     expect(await page.content()).not.to.contain("salaries");
-    await page.applyChanges("Cluster");
+    await page.follow("Cluster");
     await page.sees("Led by n0");
 
     await replaceFiles(secured.cluster, { [settings.aclFile]: accountsText({ root: accounts.root }) });

@@ -18,7 +18,7 @@ describe("the console's formatting", () => {
     expect([time(null), time(NaN), time(Number.MAX_SAFE_INTEGER)]).to.deep.equal([NONE, NONE, NONE]);
   });
 
-  it("names an instance only in broadcast mode", () => {
+  it("names an instance only in broadcasting mode", () => {
     expect(["", "web-1"].map((instance) => atInstance({ instance }))).to.deep.equal(["", " at instance web-1"]);
   });
 });

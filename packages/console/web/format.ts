@@ -10,7 +10,7 @@ export function pluralize(value: number, noun: string): string {
   return `${count(value)} ${noun}${value === 1 ? "" : "s"}`;
 }
 
-/** Returns "" unless the consumer group is in broadcast mode. */
+/** Returns "" unless the consumer group is in broadcasting mode. */
 export function atInstance({ instance }: { readonly instance: string }): string {
   return instance && ` at instance ${instance}`;
 }

@@ -12,7 +12,7 @@ export interface Backlog {
 }
 
 /**
- * Returns the backlogs, largest first, without reading the disk. A consumer group in broadcast mode has the backlog of
+ * Returns the backlogs, largest first, without reading the disk. A consumer group in broadcasting mode has the backlog of
  * its slowest instance.
  */
 export function backlogsOf({ subscriptions, topics }: StateMachine): Backlog[] {

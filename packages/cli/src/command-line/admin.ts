@@ -214,7 +214,7 @@ export function addAdminCommand(program: Command): void {
     .option(BROKER, "only this broker group's queues")
     .option("-q, --queue <id>", "only this queue", unlessMinusOne(queueId))
     .option("-o, --offset <offset>", "with -q, this offset instead of a time", unlessMinusOne(offset))
-    .option("--instance <name>", "in broadcast mode, only this instance")
+    .option("--instance <name>", "in broadcasting mode, only this instance")
     .addOption(routingCluster("-c, --cluster [cluster]"))
     .addOption(ignoredOption("--cplus", "every client is reset in the same way"));
   add("deadLetter", "move the message that blocks a queue to the consumer group's dead letters")
@@ -223,7 +223,7 @@ export function addAdminCommand(program: Command): void {
     .option(BROKER, ONE_BROKER_GROUP)
     .requiredOption("-i, --queueId <id>", "the queue", queueId)
     .option("-o, --offset <offset>", "(default: the first that has failed, or else is unacknowledged)", offset)
-    .option("--instance <name>", "required in broadcast mode");
+    .option("--instance <name>", "required in broadcasting mode");
   add("redrive", "deliver its dead letters to a consumer group again")
     .requiredOption(GROUP)
     .option(TOPIC, "only those from this topic")

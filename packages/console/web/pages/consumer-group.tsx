@@ -175,7 +175,7 @@ function Reset({ group, topics, queues }: ConsumerGroupView): VNode {
     <Action label="Reset" title={`Reset ${group}?`} submit="Reset offsets" danger run={run}>
       <p>Going back delivers messages again. Going forward skips them.</p>
       {queues.some(({ instance }) => instance !== "") && (
-        <p>The consumer group is in broadcast mode, so every instance is reset.</p>
+        <p>The consumer group is in broadcasting mode, so every instance is reset.</p>
       )}
       <Field label="Topic">
         <Select name="topic" options={topics.map((topic) => [topic, topic])} />
