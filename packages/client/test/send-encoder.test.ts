@@ -74,7 +74,7 @@ describe("SendEncoder", () => {
     ["checkTransaction", [{}], "half", { answersChecks: false }],
     ["needs an orderKey or a queueId", [{}], "message", { strictOnly: true }],
   ]) {
-    it(`refuses a send with an error that says: ${String(text)}`, () => {
+    it(`refuses a send with an error that says ${JSON.stringify(text)}`, () => {
       const messages = fields.map((each) => ({ ...MESSAGE, ...each }));
       const { code, message } = thrownBy(() => encode(messages, kind, options));
       expect(code).to.equal("INVALID_ARGUMENT");
