@@ -4,9 +4,10 @@ import { readFileSync } from "node:fs";
 import { createServer } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Client, credentials, Metadata, status } from "@grpc/grpc-js";
+import * as protocol from "@ordomq/protocol";
+import { GrpcNetwork, parseAddress } from "@ordomq/transport";
 import { expect } from "chai";
 import { Code, MessagingServiceService } from "../../packages/frontends/src/rocketmq-grpc/schema.js";
-import * as protocol from "../../packages/protocol/src/index.js";
 import { cleanups, propertyRuns, seededRandom, until } from "../support/basics.js";
 import { Mutator } from "../support/mutate.js";
 import { startCluster } from "../support/processes.js";
@@ -15,7 +16,7 @@ import { header, topicOf, validFrames } from "../support/valid-requests.js";
 
 const { BrokerDefinition, NameServerDefinition, OperatorDefinition, PeerDefinition } = protocol;
 const CALLS_AT_ONCE = 12;
-/** The RocketMQ front end keeps a call waiting for as long as its deadline allows, so there a missed one says nothing. */
+/** The RocketMQ front end lets a call wait until its deadline, so there a missed deadline says nothing. */
 const DEADLINE_MS = { ours: 60_000, rocketMq: 1200 };
 /** The topic "kept" is not among them, so no request can rightly harm it. */
 const WORDS = ["fuzz", "spare-0", "receivers", "waiters", "makers", "receipt", "shop", "%DLQ%receivers"];
@@ -57,7 +58,7 @@ function textsIn(value) {
 /** Whether the request may have a server dial a port that is not ours, or rightly take the group away. */
 function isOffLimits(method, frame, address) {
   const request = attempt(() => method.decode(frame));
-  if (textsIn(request).some((text) => text !== address && attempt(() => protocol.parseAddress(text)))) return true;
+  if (textsIn(request).some((text) => text !== address && attempt(() => parseAddress(text)))) return true;
   const posesAsMember = /^n\d$/.test(request?.member?.id ?? (method.service === "Peer" ? request?.from : ""));
   return posesAsMember || (method.service === "NameServer" && request?.brokerName === "shop");
 }
@@ -112,7 +113,7 @@ describe("malformed requests to real servers (long)", () => {
     defer(() => sink.close());
     await once(sink, "listening");
     const address = `127.0.0.1:${sink.address().port}`;
-    const network = new protocol.GrpcNetwork();
+    const network = new GrpcNetwork();
     defer(() => network.close());
     const ask = (node, method, fields = {}) => {
       const blank = method.requestType.decode(Buffer.alloc(0));

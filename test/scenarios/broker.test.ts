@@ -31,16 +31,16 @@ describe("broker: forming a group", () => {
   it("the bootstrapping node, if wiped while the others are joining, does not bootstrap a second broker group", async () => {
     const cluster = new VirtualCluster();
     cluster.startNameServer("ns0");
-    const [founder, ...others] = cluster.addGroup("shop", 3);
+    const [bootstrapper, ...others] = cluster.addGroup("shop", 3);
     await cluster.startNodes(cluster.nodes);
     for (const node of others) node.diskMs = 100;
     await cluster.until("they are joining", () => others.every(({ store }) => store.joining));
-    founder.kill();
-    founder.wipe();
-    await cluster.startNodes([founder]);
+    bootstrapper.kill();
+    bootstrapper.wipe();
+    await cluster.startNodes([bootstrapper]);
     await cluster.until(
-      "it has been refilled",
-      () => founder.status.commitIndex > 0 && founder.status.role === "follower",
+      "it has caught up",
+      () => bootstrapper.status.commitIndex > 0 && bootstrapper.status.role === "follower",
     );
   });
 

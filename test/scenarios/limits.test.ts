@@ -160,12 +160,12 @@ describe("limits: a broker group", () => {
     const { talk } = await setUp({ maxMessageSize: 1_000_000 });
     const refusalOf = async (...records) =>
       (await talk("produce", [{ hello: producerHello }, { batches: [batchOf(0, 0, records)] }])).results[0].refusal;
-    const header = { messageId: "id", keys: [], properties: {}, bornAtMs: 0 };
-    const largest = encodeRecord({ ...header, tag: "t".repeat(65_000) }, Buffer.alloc(1_000_000));
-    expect(await refusalOf(encodeRecord(header, Buffer.alloc(LIMITS.batchBytes - 20)), largest)).to.equal(undefined);
+    const fields = { messageId: "id", keys: [], properties: {}, bornAtMs: 0 };
+    const largest = encodeRecord({ ...fields, tag: "t".repeat(65_000) }, Buffer.alloc(1_000_000));
+    expect(await refusalOf(encodeRecord(fields, Buffer.alloc(LIMITS.batchBytes - 20)), largest)).to.equal(undefined);
     expect(await refusalOf(largest, largest)).to.include({ code: "MESSAGE_TOO_LARGE" });
     // The key becomes a property's name, and the name that follows becomes its value.
-    const record = encodeRecord({ ...header, keys: ["k".repeat(40_000), "v"] }, "");
+    const record = encodeRecord({ ...fields, keys: ["k".repeat(40_000), "v"] }, "");
     record[19] = 5;
     record[19 + 3 + 40_000] = 6;
     expect((await refusalOf(record)).message).to.contain("properties take 40001 bytes");

@@ -137,7 +137,7 @@ describe("members", () => {
 
   it("the node that bootstrapped a broker group that has grown bootstraps no second one after losing its disk", async () => {
     const cluster = await VirtualCluster.start({ nodes: 1 });
-    const [founder] = cluster.nodes;
+    const [bootstrapper] = cluster.nodes;
     await cluster.createTopic("orders", { queues: 1 });
     await cluster.run(cluster.client.producer().send({ topic: "orders", body: "kept" }));
     for (const nodeId of ["n1", "n2"]) {
@@ -145,11 +145,11 @@ describe("members", () => {
       await cluster.startNodes([fresh]);
       await votes(cluster, fresh);
     }
-    founder.kill();
-    founder.wipe();
-    await cluster.startNodes([founder]);
+    bootstrapper.kill();
+    bootstrapper.wipe();
+    await cluster.startNodes([bootstrapper]);
     await cluster.pass(15_000);
-    expect(founder.logged(/other nodes of shop have data; list them in dLegerPeers/)).to.not.have.length(0);
+    expect(bootstrapper.logged(/other nodes of shop have data; list them in dLegerPeers/)).to.not.have.length(0);
     expect(await cluster.bodies()).to.deep.equal(["kept"]);
   });
 

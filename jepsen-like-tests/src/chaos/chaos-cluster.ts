@@ -167,8 +167,8 @@ export class ChaosCluster {
   }
 
   #membershipOf(group: number): Membership {
-    const founders = Array.from({ length: this.#options.nodes }, (_, i) => nodeNamed(group, i));
-    return new Membership(brokerNamed(group), group, founders, {
+    const initialMembers = Array.from({ length: this.#options.nodes }, (_, i) => nodeNamed(group, i));
+    return new Membership(brokerNamed(group), group, initialMembers, {
       clock: systemClock,
       record: this.record,
       minVoters: CHAOS_NODES.min,

@@ -88,7 +88,11 @@ export function check({ header, events }: History): CheckResult {
   return { verdict, findings: [...byKind.values()], coverageGaps, faults, endMs, history };
 }
 
-function coverageGapsOf(history: IndexedHistory, founders: readonly string[], faults: readonly FaultSpan[]): string[] {
+function coverageGapsOf(
+  history: IndexedHistory,
+  initialMembers: readonly string[],
+  faults: readonly FaultSpan[],
+): string[] {
   const coverageGaps: string[] = [];
   const fromMs = faults[0]?.fromMs ?? 0;
   const toMs = faults.reduce((latest, fault) => Math.max(latest, fault.toMs), faults.length === 0 ? Infinity : 0);
@@ -99,12 +103,12 @@ function coverageGapsOf(history: IndexedHistory, founders: readonly string[], fa
     coverageGaps.push(`too few sends were acknowledged during the faults: ${acked} of ${sent}`);
   }
   if (faults.every(({ effects }) => effects.length === 0)) coverageGaps.push("no fault had any effect");
-  const nodes = new Set(founders);
+  const nodes = new Set(initialMembers);
   for (const { node, change } of eventsOf(history.events, "member")) nodes[change === "added" ? "add" : "delete"](node);
   const unread = [...nodes].filter((node) => !history.replicas.has(node));
   if (!history.ended || history.events.some(({ type }) => type === "interrupted"))
     coverageGaps.push("the run was cut short");
   else if (unread.length > 0 || history.replicas.size === 0)
     coverageGaps.push(`not every replica was read back: ${unread.join(", ")}`);
-  return [...coverageGaps, ...killCoverageGaps(history, founders, faults), ...featureCoverageGaps(history)];
+  return [...coverageGaps, ...killCoverageGaps(history, initialMembers, faults), ...featureCoverageGaps(history)];
 }

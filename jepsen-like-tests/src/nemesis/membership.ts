@@ -48,13 +48,13 @@ export class Membership {
   #removing = true;
   #closed = false;
 
-  constructor(brokerName: string, group: number, founders: readonly string[], host: MembershipHost) {
+  constructor(brokerName: string, group: number, initialMembers: readonly string[], host: MembershipHost) {
     this.brokerName = brokerName;
     this.group = group;
     this.#host = host;
-    this.#nodes = new Set(founders);
-    this.#voters = new Set(founders);
-    this.#namesUsed = founders.length;
+    this.#nodes = new Set(initialMembers);
+    this.#voters = new Set(initialMembers);
+    this.#namesUsed = initialMembers.length;
     this.corruptedNodes = new CorruptedNodes(this, (node) => host.locate(node));
   }
 

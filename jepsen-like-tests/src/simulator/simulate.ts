@@ -65,7 +65,7 @@ export async function simulate(schedule: Schedule, onLog?: (line: string) => voi
     ...(keepMs === null ? {} : retentionSettings(keepMs)),
     ...workloadOf(schedule.workload).feature?.settings,
   };
-  const founders = cluster.addGroup(BROKER_NAME, schedule.nodes, settings, (id) => id);
+  const initialMembers = cluster.addGroup(BROKER_NAME, schedule.nodes, settings, (id) => id);
   const simulation = new Simulation(cluster, record, (node) => {
     node.slowSyncs.add({ ms: schedule.fsyncMs });
     if (onLog) node.logListeners.push((line) => onLog(`${cluster.nowMs.toFixed(1)} ${node.name} ${line.trim()}`));
@@ -81,7 +81,7 @@ export async function simulate(schedule: Schedule, onLog?: (line: string) => voi
   const header = headerOf({
     runner: "simulator",
     seed: schedule.chance,
-    nodes: founders.map(({ name }) => name),
+    nodes: initialMembers.map(({ name }) => name),
     workload: schedule.workload,
   });
   return { header, events };

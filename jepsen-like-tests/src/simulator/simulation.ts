@@ -54,8 +54,8 @@ export class Simulation {
     this.clock = cluster.spawn("test").environment.clock;
     this.#raftChecker = new RaftInvariantChecker(record);
     this.#configureNode = configureNode;
-    const founders = cluster.nodes.map((node) => this.#install(node).name);
-    this.membership = new Membership(BROKER_NAME, 0, founders, {
+    const initialMembers = cluster.nodes.map((node) => this.#install(node).name);
+    this.membership = new Membership(BROKER_NAME, 0, initialMembers, {
       clock: this.clock,
       record,
       // Two voters tolerate no fault, so most such runs would store too little to show anything.

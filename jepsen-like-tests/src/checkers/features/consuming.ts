@@ -87,8 +87,8 @@ export function* wrongRetries(history: FeatureHistory): Iterable<Anomaly> {
   const kind = "wrong retry";
   const startsOver = history.events.some(({ type }) => type === "reset");
   const pulled = retryDelayMs === 0;
-  const attempts = history.settings.pop ? [] : history.handles;
-  for (const handles of grouped(attempts, (handle) => `${handle.audience} ${placeOf(handle)}`)) {
+  const counted = history.settings.pop ? [] : history.handles;
+  for (const handles of grouped(counted, (handle) => `${handle.audience} ${placeOf(handle)}`)) {
     const sorted = byEpoch(handles);
     const failures = handles.filter(({ succeeds }) => !succeeds).length;
     for (const [i, handle] of sorted.entries()) {

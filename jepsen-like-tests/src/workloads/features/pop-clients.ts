@@ -51,8 +51,10 @@ export class PopClients {
     const key = repeats ? `k${value % KEYS}` : `once${value}`;
     this.#busyKeys.add(key);
     const send = async (): Promise<void> => {
-      while (!(await this.#send(value, key, repeats)) && repeats && !this.#closed)
+      while (!(await this.#send(value, key, repeats))) {
+        if (!repeats || this.#closed) break;
         await sleep(this.#env.environment.clock, RETRY_DELAY_MS);
+      }
       this.#busyKeys.delete(key);
     };
     send().catch(this.#env.errorHandler("a forwarded send"));
@@ -84,7 +86,7 @@ export class PopClients {
     }
   }
 
-  /** Every fifth message fails at its first attempt. Half of those are given back, and the others time out. */
+  /** Every fifth message fails at its first attempt. Half of those are postponed, and the others time out. */
   async #consume(topic: string, consumer: string): Promise<void> {
     const { record, environment } = this.#env;
     const failed = this.#env.errorHandler("a POP consumer's call");
@@ -120,7 +122,7 @@ export class PopClients {
     const nodes = this.#env.nodes();
     const { clusterApi, process } = nodes[Math.floor(this.#env.random() * nodes.length)] ?? {};
     if (!clusterApi || process?.alive !== true) return Promise.resolve(undefined);
-    // The call runs on the node's own turn, so that a paused node holds it.
+    // The call runs on the node's own turn, so that it waits while the node is paused.
     const answer = new Promise<T>((resolve) =>
       process.later(0, () => resolve(call(clusterApi, process.environment.clock.now() + CALL_MS))),
     );
