@@ -31,7 +31,7 @@ export function decodeStored<T>(part: string, decode: () => T): T {
   try {
     return decode();
   } catch (error) {
-    throw new StoreError("STORE_DAMAGED", `the store is damaged: ${part} makes no sense (${messageOf(error)})`);
+    throw new StoreError("STORE_DAMAGED", `the store is corrupt: ${part} cannot be parsed (${messageOf(error)})`);
   }
 }
 

@@ -102,7 +102,7 @@ async function filterCandidates(
     for (const single of slices?.flatMap(splitSlice) ?? []) {
       if (!matches(decodeRecord(single.records, 0))) continue;
       const delivery = { ...single, records: Buffer.from(single.records) };
-      found.push({ queueId, delivery, fate: "released", half: false, dueAtMs: 0 });
+      found.push({ queueId, delivery, outcome: "released", half: false, dueAtMs: 0 });
       if (found.length >= limit || (bytes += single.records.length) >= REPLY_BYTES) return found;
     }
   }
@@ -115,7 +115,7 @@ async function describeScheduled(
 ): Promise<Found> {
   const { topic, queueId } = scheduled;
   const half = scheduled.transactionGroup !== "";
-  const common = { queueId, fate: outcome, half, dueAtMs: half ? 0 : scheduled.dueAtMs };
+  const common = { queueId, outcome, half, dueAtMs: half ? 0 : scheduled.dueAtMs };
   if (outcome === "released")
     return { ...common, delivery: await reader.message(reader.queue(topic, queueId), offset) };
   const { record: records, storedAtMs } = await reader.scheduled(scheduled);

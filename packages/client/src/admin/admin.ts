@@ -1,3 +1,4 @@
+import type { LogPage } from "@ordomq/protocol";
 import type { Cluster } from "@ordomq/routing";
 import type { Receipt } from "../receipt.js";
 import type { Placement } from "./admin-call.js";
@@ -7,7 +8,7 @@ import * as messages from "./messages.js";
 import { changeNameServer, type NameServerOptions } from "./name-servers.js";
 import * as nodes from "./nodes.js";
 import * as members from "./raft-members.js";
-import { type LogPage, readLog } from "./read-log.js";
+import { readLog } from "./read-log.js";
 import * as reset from "./reset-offset.js";
 import * as changes from "./topic-change.js";
 import * as topics from "./topics.js";

@@ -117,7 +117,7 @@ async function find(call: AdminCall, request: Omit<FindRequest, "header" | "from
           ? messagesOf({ topic, brokerName: group.name, queueId: each.queueId }, each.delivery)
           : [];
         if (message === undefined) return [];
-        const offset = each.fate === "released" ? message.offset : -1;
+        const offset = each.outcome === "released" ? message.offset : -1;
         return { ...message, offset, state: stateOf(each), dueAtMs: each.dueAtMs || undefined };
       });
     }),
@@ -139,8 +139,8 @@ function messagesOf(queue: QueueName, delivery: Delivery): FoundMessage[] {
   return messages;
 }
 
-function stateOf({ fate, half }: Found): FoundMessage["state"] {
-  if (fate === "released") return "stored";
-  if (fate === "pending") return half ? "prepared" : "delayed";
+function stateOf({ outcome, half }: Found): FoundMessage["state"] {
+  if (outcome === "released") return "stored";
+  if (outcome === "pending") return half ? "prepared" : "delayed";
   return half ? "rolledBack" : "cancelled";
 }

@@ -1,16 +1,8 @@
 /** The admin call that reads a broker group's Raft log, for backups. */
-import { type LogPage as WirePage, OperatorDefinition, type RaftMember, type Snapshot } from "@ordomq/protocol";
+import { type LogPage, OperatorDefinition } from "@ordomq/protocol";
 import type { Cluster } from "@ordomq/routing";
 import { AdminCall, startCall } from "./admin-call.js";
 import { type BrokerOptions, brokerSchema } from "./raft-members.js";
-
-type StartMember = Omit<RaftMember, "role"> & { seat: RaftMember["role"] };
-
-/** Consecutive entries of a broker group's log. */
-export interface LogPage extends WirePage {
-  /** Where the log starts, on the first page if any entry has expired. It is `snapshot` with each `role` as `seat`. */
-  start: (Omit<Snapshot, "members"> & { members: StartMember[] }) | undefined;
-}
 
 /** The deadline applies to each page separately. */
 export async function readLog(
@@ -30,7 +22,7 @@ export async function readLog(
           ...range,
         },
       );
-      yield { ...page, start: startOf(page) };
+      yield page;
       range = {
         fromIndex: (page.entries.at(-1)?.index ?? Infinity) + 1,
         throughIndex: range.throughIndex || page.throughIndex,
@@ -38,10 +30,4 @@ export async function readLog(
     }
   }
   return { brokerName: brokerGroup.name, pages: pages() };
-}
-
-function startOf({ snapshot }: WirePage): LogPage["start"] {
-  return (
-    snapshot && { ...snapshot, members: snapshot.members.map(({ role, ...member }) => ({ ...member, seat: role })) }
-  );
 }

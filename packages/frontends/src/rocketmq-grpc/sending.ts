@@ -83,7 +83,7 @@ async function isRepeatedTransaction(
   const by = { $case: "messageId", value: messageId } as const;
   const request = { topic, by, fromMs: 0, toMs: 0, maxMessages: 1, fromReplica: false };
   const [scheduled] = (await brokerGroup.find(request, caller.deadlineAtMs)).found;
-  if (scheduled?.delivery === undefined || scheduled.fate === "discarded") return false;
+  if (scheduled?.delivery === undefined || scheduled.outcome === "discarded") return false;
   const stored = asBuffer(scheduled.delivery.records);
   return (
     extensionsOf(stored).sender === extensionsOf(records).sender &&
