@@ -147,6 +147,9 @@ importers:
       '@ordomq/conf':
         specifier: workspace:*
         version: link:../packages/conf
+      '@ordomq/frontends':
+        specifier: workspace:*
+        version: link:../packages/frontends
       '@ordomq/local-cluster':
         specifier: workspace:*
         version: link:../packages/local-cluster
@@ -195,6 +198,9 @@ importers:
       '@ordomq/raft':
         specifier: workspace:*
         version: link:../raft
+      '@ordomq/routing':
+        specifier: workspace:*
+        version: link:../routing
       '@ordomq/runtime':
         specifier: workspace:*
         version: link:../runtime
@@ -204,9 +210,6 @@ importers:
 
   packages/cli:
     dependencies:
-      '@ordomq/auth':
-        specifier: workspace:*
-        version: link:../auth
       '@ordomq/broker':
         specifier: workspace:*
         version: link:../broker
@@ -228,9 +231,6 @@ importers:
       '@ordomq/local-cluster':
         specifier: workspace:*
         version: link:../local-cluster
-      '@ordomq/namesrv':
-        specifier: workspace:*
-        version: link:../namesrv
       '@ordomq/protocol':
         specifier: workspace:*
         version: link:../protocol
@@ -312,15 +312,12 @@ importers:
       '@ordomq/auth':
         specifier: workspace:*
         version: link:../auth
-      '@ordomq/client':
+      '@ordomq/broker':
         specifier: workspace:*
-        version: link:../client
+        version: link:../broker
       '@ordomq/protocol':
         specifier: workspace:*
         version: link:../protocol
-      '@ordomq/routing':
-        specifier: workspace:*
-        version: link:../routing
       '@ordomq/runtime':
         specifier: workspace:*
         version: link:../runtime
@@ -390,15 +387,33 @@ importers:
       '@ordomq/broker':
         specifier: workspace:*
         version: link:../broker
+      '@ordomq/client':
+        specifier: workspace:*
+        version: link:../client
       '@ordomq/commitlog':
         specifier: workspace:*
         version: link:../commitlog
+      '@ordomq/conf':
+        specifier: workspace:*
+        version: link:../conf
       '@ordomq/frontends':
         specifier: workspace:*
         version: link:../frontends
+      '@ordomq/metrics':
+        specifier: workspace:*
+        version: link:../metrics
+      '@ordomq/namesrv':
+        specifier: workspace:*
+        version: link:../namesrv
+      '@ordomq/protocol':
+        specifier: workspace:*
+        version: link:../protocol
       '@ordomq/runtime':
         specifier: workspace:*
         version: link:../runtime
+      '@ordomq/terminal':
+        specifier: workspace:*
+        version: link:../terminal
       '@ordomq/transport':
         specifier: workspace:*
         version: link:../transport
@@ -408,9 +423,6 @@ importers:
       '@ordomq/protocol':
         specifier: workspace:*
         version: link:../protocol
-      '@ordomq/transport':
-        specifier: workspace:*
-        version: link:../transport
 
   packages/transport:
     dependencies:
