@@ -3,6 +3,7 @@ import { ClusterApi } from "@ordomq/broker";
 import { asBuffer, decodeRecord, encodeRecord, forwardedProducerGroup } from "@ordomq/protocol";
 import { failureOf } from "../support/basics.js";
 import { offsets, range, setUp } from "../support/orders.js";
+import { recoverOn } from "../support/recovery.js";
 
 const TIMEOUT_MS = 2500;
 const USUAL_SEND = {
@@ -187,6 +188,35 @@ for (const role of ["the leader", "a follower"]) {
           expect(offsets(part)).to.deep.equal(offsets(part).toSorted((a, b) => a - b));
       }
       expect(await cluster.bodies()).to.have.length(stored.length);
+    });
+
+    it("moves waiting sends off an unreachable broker group once the topic has left it", async () => {
+      const { cluster, admin, node, send } = await start();
+      const [stock] = await cluster.startGroup("stock", 1);
+      await cluster.createTopic("events", { queues: 1, order: "normal" });
+      cluster.partition(node.name, stock.name);
+      const sendAll = (ids) => Promise.all(ids.map((id) => send(id, { topic: "events", timeoutMs: 8000 })));
+      const waiting = sendAll(range(0, 10));
+      await cluster.pass(500);
+      await admin("updateTopic", { topic: "events", brokerNames: ["stock"], writeQueues: 0 });
+      await cluster.run(Promise.all([waiting, sendAll(range(10, 20))]));
+      expect(await cluster.bodies("events")).to.have.members(range(0, 20).map(String));
+    });
+
+    it("leaves a leader that still runs once a forced recovery has replaced its broker group", async () => {
+      const { cluster, leader, node, api, send, deadline } = await start();
+      await cluster.run(send("before"));
+      await cluster.pass(500);
+      const [survivor] = cluster.others(leader, node);
+      await recoverOn(cluster, survivor, survivor.config.nodeId, `${survivor.name}:40911`);
+      await cluster.startNodes([survivor]);
+      await cluster.pass(2000);
+      await cluster.run(api.freshTopic("orders", deadline()));
+      await cluster.pass(100);
+      expect([leader.status.serving, survivor.status.serving]).to.deep.equal([true, true]);
+      await cluster.run(send("after"));
+      for (const replaced of cluster.others(survivor)) replaced.kill();
+      expect(await cluster.bodies()).to.deep.equal(["before", "after"]);
     });
 
     it("reports an unknown outcome when its session has expired, and opens another", async () => {

@@ -1,9 +1,9 @@
 /** Tests masters and slaves, and the recovery of a Raft broker group that has lost its majority, in virtual time. */
-import { forceNewCluster, openForRecovery } from "@ordomq/broker";
 import { expect } from "chai";
 import { failureOf } from "../support/basics.js";
 import { startVirtualLoad } from "../support/load.js";
 import { bodies, range, setUp } from "../support/orders.js";
+import { recoverOn } from "../support/recovery.js";
 import { VirtualCluster } from "../support/virtual-cluster.js";
 
 async function masterAndSlave(brokerRole) {
@@ -20,26 +20,6 @@ async function masterAndSlave(brokerRole) {
   const producer = cluster.client.producer({ deadlineMs: 10_000 });
   const send = (body) => cluster.run(producer.send({ topic: "orders", body, keys: [body] }));
   return { cluster, master, slave, send };
-}
-
-/** What `ordo store recover` does. */
-async function recoverOn(cluster, node, nodeId, peerAddress) {
-  node.kill();
-  node.process = cluster.spawn(node.name);
-  const options = {
-    ...node.location,
-    disk: node.disk,
-    groupName: "shop",
-    segmentBytes: 65_536,
-    nodeId,
-    newStoreId: "unused",
-  };
-  const store = await cluster.run(openForRecovery(options));
-  await cluster.run(
-    forceNewCluster(store, { nodeId, peerAddress, groupId: "reborn", nowMs: node.process.environment.clock.wallNow() }),
-  );
-  await cluster.run(store.close());
-  node.kill();
 }
 
 describe("a master and its slave", () => {

@@ -26,10 +26,6 @@ export interface Leader {
 
 type Attempt<Reply> = (leaderAddress: string, timeoutMs: number) => Promise<Reply>;
 
-export function isNewer(leader: Leader, than: Leader): boolean {
-  return (leader.clusterEpoch - than.clusterEpoch || leader.term - than.term) > 0;
-}
-
 /**
  * The client of one broker group. It finds the leader by asking the members themselves, so that a failover waits on no
  * name server, and it retries calls until a leader answers them.
@@ -109,6 +105,13 @@ export class BrokerGroup {
   onLeaderFound(listener: () => void): () => void {
     this.#leaderListeners.add(listener);
     return (): void => void this.#leaderListeners.delete(listener);
+  }
+
+  /** Whether the known leader has a later cluster epoch or term than `earlier`. */
+  isReplaced(earlier: Leader | null): boolean {
+    const leader = this.#leader;
+    if (leader === null || earlier === null) return false;
+    return (leader.clusterEpoch - earlier.clusterEpoch || leader.term - earlier.term) > 0;
   }
 
   forgetLeader(leader: Leader): void {

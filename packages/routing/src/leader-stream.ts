@@ -5,7 +5,7 @@
 import { OrdoError } from "@ordomq/protocol";
 import type { Timer } from "@ordomq/runtime";
 import type { Environment, Method, Stream } from "@ordomq/transport";
-import { type BrokerGroup, isNewer, type Leader } from "./broker-group.js";
+import type { BrokerGroup, Leader } from "./broker-group.js";
 import { retryDelayMs } from "./retry.js";
 
 const TICK_MS = 100;
@@ -91,7 +91,7 @@ export class LeaderStream<Request, Reply> {
   #followLeader(): void {
     const leader = this.#group.leader;
     if (leader === null || this.#closed) return;
-    if (this.#connection !== null && isNewer(leader, this.#connection.leader))
+    if (this.#connection !== null && this.#group.isReplaced(this.#connection.leader))
       this.reconnect(new OrdoError("NOT_LEADER", "there is a newer leader"));
     if (this.#connection !== null || !this.#handler.needsConnection) return;
     const stream = this.#environment.network.open(leader.address, this.#method, {

@@ -5,6 +5,7 @@ import type { NodeStatus, OrdoError } from "@ordomq/protocol";
 import type { Cluster } from "@ordomq/routing";
 import type { BrokerApi } from "../broker-api.js";
 import { mapOperations } from "./operation-methods.js";
+import { openOwnLeaderSession } from "./own-leader-session.js";
 import { RemoteProducerSession } from "./remote-producer-session.js";
 
 /** Opening a session gives up this soon, so that its reason is known before the deadline of the sends that wait. */
@@ -39,7 +40,7 @@ export function forwardingBrokerApi(
       group.retryOnLeader(
         (address) =>
           address === node.address
-            ? node.api.openProducer(options, listener)
+            ? openOwnLeaderSession(node.api, group, options, listener)
             : RemoteProducerSession.open(routing, group, options, listener),
         routing.clock.now() + OPEN_TIMEOUT_MS,
       ),

@@ -85,8 +85,7 @@ export class TopicRouter implements SendOwner, RouteListener {
       this.#refusedBy = brokerName;
       this.problem = refusal.message;
     }
-    for (const send of sends) this.#dispatched.delete(send);
-    this.#routeAgain([...sends, ...this.#waiting].toSorted((a, b) => a.serial - b.serial));
+    this.#routeAgain(sends);
   }
 
   onStaleQueueMap({ queue, brokerName }: QueueSender): void {
@@ -95,9 +94,17 @@ export class TopicRouter implements SendOwner, RouteListener {
     void this.#refresh(() => topics.findAt(directory.group(brokerName), this.#name, clock.now() + LOOK_UP_MS));
   }
 
-  #routeAgain(sends: readonly PendingSend[]): void {
+  /** Routes the waiting sends, together with these that have come back from their queues, in call order. */
+  #routeAgain(returned: readonly PendingSend[]): void {
+    const sends = [...returned, ...this.#waiting].toSorted((a, b) => a.serial - b.serial);
+    for (const send of returned) this.#dispatched.delete(send);
     this.#waiting = new Set();
     for (const send of sends) this.route(send);
+  }
+
+  /** Takes back the sends that have not gone out, since their broker group may be down and not be needed any more. */
+  #recall(): void {
+    this.#routeAgain([...this.#dispatched].filter((send) => send.owner.withdraw(send)));
   }
 
   /** Drops the route if the topic has a newer queue map. The route stays in use meanwhile, and if the request fails. */
@@ -108,7 +115,9 @@ export class TopicRouter implements SendOwner, RouteListener {
     const found = await request().catch(() => null);
     this.#refreshing = false;
     const used = this.#route?.topic;
-    if (found && used && found.revision > used.revision && found.queueMapId !== used.queueMapId) this.#route = null;
+    if (!found || !used || found.revision <= used.revision || found.queueMapId === used.queueMapId) return;
+    this.#route = null;
+    this.#recall();
   }
 
   async #lookUp(): Promise<void> {
@@ -144,11 +153,13 @@ export class TopicRouter implements SendOwner, RouteListener {
   }
 
   async #adopt(topic: Topic): Promise<void> {
-    // A new queue map can move a key. Its earlier sends must settle or come back first, or later ones would pass them.
-    if (topic.order === "strict" && topic.queueMapId !== this.#lastQueueMapId)
-      while (this.#dispatched.size > 0) await this.#routing.lifetime.sleep(POLL_MS);
+    if (topic.queueMapId !== this.#lastQueueMapId) {
+      this.#recall();
+      // A new queue map can move a key. Its sends in flight must settle or come back first, or later ones would pass.
+      while (topic.order === "strict" && this.#dispatched.size > 0) await this.#routing.lifetime.sleep(POLL_MS);
+    }
     this.#lastQueueMapId = topic.queueMapId;
     this.#route = { topic, queues: queuesOf(topic) };
-    this.#routeAgain([...this.#waiting]);
+    this.#routeAgain([]);
   }
 }
