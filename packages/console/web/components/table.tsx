@@ -1,4 +1,4 @@
-/** This module has the table and pager components, and the state of a filtered list. */
+/** This module has the table and pager components. */
 import type { ComponentChildren, VNode } from "preact";
 import { useState } from "preact/hooks";
 import type { Page } from "../../src/api/call.js";
@@ -76,27 +76,4 @@ export function Pager({
       </button>
     </nav>
   );
-}
-
-interface Listing {
-  readonly listQuery: { filter: string; page: number };
-  readonly filterBox: VNode;
-  readonly setPage: (page: number) => void;
-}
-
-/** Holds the filter text and the page number of a list. */
-export function useListing(): Listing {
-  const [listQuery, setListQuery] = useState({ filter: "", page: 0 });
-  return {
-    listQuery,
-    filterBox: (
-      <input
-        type="search"
-        aria-label="Filter by name"
-        placeholder="Filter by name"
-        onInput={(event) => setListQuery({ filter: event.currentTarget.value, page: 0 })}
-      />
-    ),
-    setPage: (page): void => setListQuery({ ...listQuery, page }),
-  };
 }

@@ -1,41 +1,28 @@
 /** The consumer groups page lists every consumer group with its state and lag. */
 import type { VNode } from "preact";
 import { useView } from "../api.js";
-import { Await, Badge, Title } from "../components/layout.js";
+import { Badge } from "../components/layout.js";
 import { ConsumerGroupLink, TopicLink } from "../components/links.js";
-import { Pager, Table, useListing } from "../components/table.js";
+import { ListPage } from "../components/list-page.js";
 import { count } from "../format.js";
 import { lagOf } from "./consumer-group.js";
 
 export function ConsumerGroupsPage(): VNode {
-  const { listQuery, filterBox, setPage } = useListing();
   return (
-    <>
-      <Title text="Consumer groups">{filterBox}</Title>
-      <Await view={useView("groups", listQuery)}>
-        {(page) => (
-          <div class="card">
-            <Table
-              rows={page.rows}
-              keyOf={({ group }) => group}
-              empty={
-                listQuery.filter === ""
-                  ? "No consumer group has consumed a topic yet."
-                  : "No consumer group has that in its name."
-              }
-              columns={[
-                ["Consumer group", ({ group }) => <ConsumerGroupLink group={group} />],
-                ["State", (row) => <State {...row} />],
-                ["Topics", ({ topics }) => topics.map((topic) => <TopicLink key={topic} topic={topic} />)],
-                ["Instances", ({ instances }) => count(instances), "number"],
-                ["Lag", lagOf, "number"],
-              ]}
-            />
-            <Pager of={page} onPageChange={setPage} />
-          </div>
-        )}
-      </Await>
-    </>
+    <ListPage
+      title="Consumer groups"
+      useRows={(query) => useView("groups", query)}
+      keyOf={({ group }) => group}
+      empty="No consumer group has consumed a topic yet."
+      noMatch="No consumer group has that in its name."
+      columns={[
+        ["Consumer group", ({ group }) => <ConsumerGroupLink group={group} />],
+        ["State", (row) => <State {...row} />],
+        ["Topics", ({ topics }) => topics.map((topic) => <TopicLink key={topic} topic={topic} />)],
+        ["Instances", ({ instances }) => count(instances), "number"],
+        ["Lag", lagOf, "number"],
+      ]}
+    />
   );
 }
 

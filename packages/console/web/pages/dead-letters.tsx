@@ -6,7 +6,8 @@ import { type Input, runAction, useView } from "../api.js";
 import { Action } from "../components/form.js";
 import { Await, Empty, Title } from "../components/layout.js";
 import { MessageLink, Preview } from "../components/links.js";
-import { Pager, Table, useListing } from "../components/table.js";
+import { ListPage } from "../components/list-page.js";
+import { Pager, Table } from "../components/table.js";
 import { atInstance, count, pluralize, time } from "../format.js";
 import { hrefOf, type PageProps } from "../route.js";
 
@@ -17,32 +18,19 @@ export function DeadLettersPage({ query: { group } }: PageProps): VNode {
 }
 
 function ConsumerGroupList(): VNode {
-  const { listQuery, filterBox, setPage } = useListing();
   return (
-    <>
-      <Title text="Dead letters">{filterBox}</Title>
-      <Await view={useView("deadLetterGroups", listQuery)}>
-        {(page) => (
-          <div class="card">
-            <Table
-              rows={page.rows}
-              keyOf={({ group }) => group}
-              empty={
-                listQuery.filter === ""
-                  ? "No consumer group has dead letters."
-                  : "No consumer group with dead letters has that in its name."
-              }
-              columns={[
-                ["Consumer group", ({ group }) => <a href={hrefOf("dead-letters", { group })}>{group}</a>],
-                ["Dead letters", ({ letters }) => count(letters), "number"],
-                ["Newest", ({ lastAtMs }) => time(lastAtMs), "number"],
-              ]}
-            />
-            <Pager of={page} onPageChange={setPage} />
-          </div>
-        )}
-      </Await>
-    </>
+    <ListPage
+      title="Dead letters"
+      useRows={(query) => useView("deadLetterGroups", query)}
+      keyOf={({ group }) => group}
+      empty="No consumer group has dead letters."
+      noMatch="No consumer group with dead letters has that in its name."
+      columns={[
+        ["Consumer group", ({ group }) => <a href={hrefOf("dead-letters", { group })}>{group}</a>],
+        ["Dead letters", ({ letters }) => count(letters), "number"],
+        ["Newest", ({ lastAtMs }) => time(lastAtMs), "number"],
+      ]}
+    />
   );
 }
 
