@@ -75,7 +75,7 @@ describe("ordo", () => {
 
     await succeeds(["produce", ...n, "-t", "orders", "-k", "k"], { input: "\uFEFFone\r\n\r\n二\nthree" });
     const shrink = ["admin", "updateTopic", ...n, "-t", "orders", "-w", "2"];
-    expectOneError(await ordo(shrink), "another layout would move the keys of strict topic orders");
+    expectOneError(await ordo(shrink), "another queue map would move the keys of strict topic orders");
     const consume = ["consume", ...n, "-t", "orders", "-g", "g", "--orderly", "--from", "first", "--max"];
     expect(await succeeds([...consume, "3"])).to.equal("one\n\n二\n");
     const fields = { orderKey: "k", body: "paid", tag: "payment", keys: ["invoice-9"], properties: { region: "eu" } };

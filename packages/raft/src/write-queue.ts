@@ -61,11 +61,11 @@ export class WriteQueue {
 
   /** Holds the message until all changes so far are durable. The queue must not be idle. */
   holdUntilDurable(message: Message): void {
-    const held = (this.#dirty ? undefined : this.#pending.at(-1)?.onceDurable) ?? this.#onceDurable;
+    const pendingMessages = (this.#dirty ? undefined : this.#pending.at(-1)?.onceDurable) ?? this.#onceDurable;
     // One message of a kind for each peer keeps this list short while a disk hangs.
-    const earlier = held.findIndex((other) => other.kind === message.kind && other.to === message.to);
-    if (earlier < 0) held.push(message);
-    else if (!supersedes(held[earlier], message)) held[earlier] = message;
+    const earlier = pendingMessages.findIndex((other) => other.kind === message.kind && other.to === message.to);
+    if (earlier < 0) pendingMessages.push(message);
+    else if (!supersedes(pendingMessages[earlier], message)) pendingMessages[earlier] = message;
   }
 
   /** Turns what has gathered into one write. `lastIndex` is where the log ends once that write is done. */

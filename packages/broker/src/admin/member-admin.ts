@@ -89,10 +89,10 @@ export class MemberAdmin {
   /** A leader never removes itself. It transfers leadership, and its successor gets the retry. */
   #checkRemoval(id: NodeId): void {
     const voters = this.#monitor.members().filter((each) => isVoter(each) && each.member?.id !== id);
-    if (voters.length === 0) throw new OrdoError("UNSAFE_CHANGE", `${id} is the group's only voter`);
+    if (voters.length === 0) throw new OrdoError("UNSAFE_CHANGE", `${id} is the broker group's only voter`);
     const absent = idsOf(voters.filter((each) => !canVoteNow(each)));
     if (voters.length - absent.length < quorumOf(voters.length))
-      throw this.#unsafe(`without ${id} the group would have no majority, since ${absent.join(", ")} cannot vote now`);
+      throw this.#unsafe(`without ${id} the broker group would have no majority, since ${absent.join(", ")} cannot vote now`);
     if (id === this.#leader.context.config.nodeId) this.#transferLeadership(undefined);
   }
 

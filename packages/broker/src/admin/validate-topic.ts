@@ -40,7 +40,7 @@ export function checkTopicCapacity({ topics, subscriptions }: StateMachine, topi
   if (before === undefined) checkCapacity("topics", counted.length, MAX_TOPICS);
   const shards = counted.reduce((sum, hosted) => sum + (hosted.topic?.shards.length ?? 0), 0);
   const addedShards = topic.shards.length - (before?.shards.length ?? 0);
-  if (addedShards > 0) checkCapacity("broker groups over all topics' layouts", shards, MAX_SHARDS, addedShards);
+  if (addedShards > 0) checkCapacity("broker groups over all topics' queue maps", shards, MAX_SHARDS, addedShards);
   const wanted = topic.shards.find(({ brokerName }) => brokerName === topics.brokerName)?.readQueues ?? 0;
   const added = wanted - topics.endsOf(topic.name).length;
   if (added <= 0) return;
@@ -81,6 +81,6 @@ export function validateTopic(topic: Topic | undefined, host: string | null): To
   if (![PERM.write, PERM.read, PERM.write + PERM.read].includes(perm)) throw invalid("must have a perm of 2, 4 or 6");
   if (host !== null && !isHostedBy(topic, host)) throw invalid(`has no queues on ${host}`);
   const planned = planTopic(name, order, shards);
-  if (planned.queueMapId !== queueMapId) throw invalid("has a layout id that does not match its layout");
+  if (planned.queueMapId !== queueMapId) throw invalid("has a queue map id that does not match its queues");
   return { ...planned, open, perm, revision, paused };
 }

@@ -8,7 +8,7 @@ export interface ProducerOptions {
   readonly instance: string;
   /** The producer answers the transaction checks of its producer group. */
   readonly answersChecks: boolean;
-  /** The producer sends for clients that have no producer group. Their transactions belong to one group per topic. */
+  /** The producer sends for clients that have no producer group. Their transactions share one for each topic. */
   readonly forwards: boolean;
 }
 

@@ -42,7 +42,7 @@ function refusalToReorder(
   brokerName: string,
   subscribers: readonly Subscription[],
 ): Refused | null {
-  const problem = `another layout would move the keys of strict topic ${topic.name}`;
+  const problem = `another queue map would move the keys of strict topic ${topic.name}`;
   if (!topic.paused && (topic.perm & PERM.write) !== 0) {
     return refused(
       "UNSAFE_CHANGE",
@@ -67,7 +67,7 @@ function refusalToHide(
   const { queueEnds, queueStarts, queueScheduled } = hosted;
   let what = laggingGroups(hosted, queueIds, subscribers).replace(/^(?=.)/, "messages that are not consumed by ");
   if (subscribers.length === 0 && queueIds.some((id) => queueEnds[id] !== queueStarts[id]))
-    what = "messages that no group has consumed";
+    what = "messages that no consumer group has consumed";
   if (queueIds.some((id) => queueScheduled[id] !== 0)) what ||= "delayed or transactional messages";
   if (what === "") return null;
   const problem = `${readQueues} read queues of ${hosted.topic?.name} on ${brokerName} would hide ${what}`;

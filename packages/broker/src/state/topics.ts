@@ -115,7 +115,7 @@ export class Topics {
     if ((perm & PERM.write) === 0) return refused("NOT_WRITABLE", `topic ${name} is write-protected`);
     const exists = queueId < (this.shardOf(name)?.queues ?? 0);
     if (hosted.topic.queueMapId !== queueMapId && (order === "strict" || !exists)) {
-      return refused("LAYOUT_CHANGED", `topic ${name} has another layout now`);
+      return refused("LAYOUT_CHANGED", `topic ${name} has another queue map now`);
     }
     return exists ? hosted : this.noQueue(name, queueId);
   }
