@@ -65,7 +65,7 @@ export const CONSUME_BUGS: readonly Bug[] = [
   {
     name: "one retry too few",
     workload: "dead-letters",
-    file: "broker/src/consume/assignment/retry-policy.ts",
+    file: "broker/src/consume/session/retry-policy.ts",
     right: "this.#consumer.maxRetries ??",
     wrong: "(this.#consumer.maxRetries === undefined ? undefined : this.#consumer.maxRetries - 1) ??",
   },

@@ -18,7 +18,9 @@ import {
   textsOf,
 } from "../support/rocketmq.js";
 
-/** gRPC leaves an address that refused it alone for two backoffs, of up to 1.2 s and 1.92 s. No server can shorten that. */
+/**
+ * gRPC leaves an address that refused it alone for two backoffs, of up to 1.2 s and 1.92 s. No server can shorten that.
+ */
 const CLIENT_BACKOFF_MS = 3200;
 const KEYS = ["a", "b", "c", "d"];
 

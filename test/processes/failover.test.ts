@@ -126,7 +126,8 @@ describe("real processes", () => {
   });
 
   it("with two nodes down sends fail honestly, and resume tells the truth once they return (long)", async () => {
-    // The long timeout keeps the lone leader from stepping down while the first send reaches it, however slow the machine.
+    // The long timeout keeps the lone leader from stepping down while the first send reaches it, however slow the
+    // machine.
     const { cluster, client } = await start({ settings: { electionTimeoutMs: 2500 } });
     const producer = client.producer({ deadlineMs: 4000 });
     const send = (orderKey, i) => producer.send({ topic: "orders", orderKey, body: String(i) });

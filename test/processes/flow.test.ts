@@ -13,7 +13,10 @@ const MIB = 1024 * 1024;
 describe("flow control", () => {
   const defer = cleanups();
 
-  /** Producers that flood, with `first` in their first messages, and a leader whose followers do not answer until `release`. */
+  /**
+   * Producers that flood, with `first` in their first messages, and a leader whose followers do not answer until
+   * `release`.
+   */
   async function flooded({ producers = 4, messages = 30, bodyBytes = MIB / 4, first = {} } = {}) {
     const maxMessageSize = Math.max(MIB, bodyBytes);
     const { cluster, producer } = await setUp(1, { mappedFileSizeCommitLog: 8 * maxMessageSize, maxMessageSize });

@@ -1,4 +1,6 @@
-/** Runs the code for a blocked key from docs/recovery.md against real brokers. The scenarios run the rest of the page. */
+/**
+ * Runs the code for a blocked key from docs/recovery.md against real brokers. The scenarios run the rest of the page.
+ */
 import { expect } from "chai";
 import { cleanups } from "../support/basics.js";
 import { startCluster } from "../support/processes.js";

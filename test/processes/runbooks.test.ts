@@ -20,7 +20,9 @@ describe("the runbooks, as they are written (long)", () => {
   const defer = cleanups();
   const tried = new Set();
 
-  /** `before` causes the incident. Afterwards the message from before must be there, and the same producer must work. */
+  /**
+   * `before` causes the incident. Afterwards the message from before must be there, and the same producer must work.
+   */
   function runbook(
     title,
     { folder = "", before = (_incident): unknown => null, after = (_incident): unknown => null } = {},

@@ -24,7 +24,9 @@ function cycleIn(edges) {
   return edges.map(([from]) => visit(from, [])).find(Boolean) ?? null;
 }
 
-/** Lifts an import to the two siblings, files or folders, that it runs between. Any cycle of files shows among those. */
+/**
+ * Lifts an import to the two siblings, files or folders, that it runs between. Any cycle of files shows among those.
+ */
 function betweenSiblings([from, to]) {
   const [a, b] = [from.split(sep), to.split(sep)];
   const depth = a.findIndex((part, i) => part !== b[i]) + 1;

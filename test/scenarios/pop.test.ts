@@ -393,7 +393,9 @@ describe("POP under faults", () => {
     it(`keeps each key's order and delivers everything (SEED=${seed} RUNS=1)`, () => runUnderFaults(seed));
 });
 
-/** Runs receivers that lose replies, stall and give up, with an SDK consumer among them at times, while leaders fail. */
+/**
+ * Runs receivers that lose replies, stall and give up, with an SDK consumer among them at times, while leaders fail.
+ */
 async function runUnderFaults(seed) {
   const { cluster, admin, send, sleep, join, progress } = await setUp(1 + (seed % 3), {}, seed);
   const chance = (share) => cluster.random() < share;

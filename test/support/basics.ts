@@ -28,7 +28,9 @@ export async function until(what, condition) {
   throw new Error(`gave up waiting until ${what}`);
 }
 
-/** Call inside `describe`. Returns `defer`, whose actions run after the current test, or in another hook, last first. */
+/**
+ * Call inside `describe`. Returns `defer`, whose actions run after the current test, or in another hook, last first.
+ */
 export function cleanups(hook = afterEach) {
   const actions = [];
   hook(async () => {

@@ -1,7 +1,7 @@
 /**
- * Reads the files in deploy/ into servers: `{ hosts, args, env, conf, volume, secrets, probes }`. `hosts` are the names by
- * which its platform would find the server, `secrets` the folder where it would find those, and `probes` the programs or
- * URLs by which it would check it.
+ * Reads the files in deploy/ into servers: `{ hosts, args, env, conf, volume, secrets, probes }`. `hosts` are the names
+ * by which its platform would find the server, `secrets` the folder where it would find those, and `probes` the
+ * programs or URLs by which it would check it.
  */
 import { readFileSync } from "node:fs";
 import { join } from "node:path";

@@ -1,4 +1,6 @@
-/** Sets up the usual fixture of a virtual-time test: a broker group, a topic, a producer and ways to start consumers. */
+/**
+ * Sets up the usual fixture of a virtual-time test: a broker group, a topic, a producer and ways to start consumers.
+ */
 import { VirtualCluster } from "./virtual-cluster.js";
 
 export const range = (from, to) => Array.from({ length: to - from }, (_, i) => from + i);
@@ -8,7 +10,10 @@ export const attempts = (messages) => messages.map(({ offset, attempt }) => `${o
 export const never = () => new Promise(() => {});
 export const failing = () => Promise.reject(new Error("database down"));
 
-/** Starts a virtual broker group with the strict topic "orders", a producer, and ways to join the consumer group "billing". */
+/**
+ * Starts a virtual broker group with the strict topic "orders", a producer, and ways to join the consumer group
+ * "billing".
+ */
 export async function setUp(queues = 1, settings = {}, seed = 1) {
   const cluster = await VirtualCluster.start({ settings, seed });
   await cluster.createTopic("orders", { queues });

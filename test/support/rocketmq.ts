@@ -54,8 +54,8 @@ export class RocketMq {
   }
 
   /**
-   * The client opens a broken telemetry stream again even after its shutdown, and crashes if a stream that it has let go
-   * of breaks. So this waits until no stream is broken before the shutdown, and until all have ended after it.
+   * The client opens a broken telemetry stream again even after its shutdown, and crashes if a stream that it has let
+   * go of breaks. So this waits until no stream is broken before the shutdown, and until all have ended after it.
    */
   async stop(client) {
     const telemetry = this.#clients.get(client);

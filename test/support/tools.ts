@@ -2,7 +2,9 @@
 import { existsSync } from "node:fs";
 import { delimiter, join } from "node:path";
 
-/** The path of the first of these programs on PATH. Without one the tests are skipped, unless CI_REQUIRE_TOOLS is set. */
+/**
+ * The path of the first of these programs on PATH. Without one the tests are skipped, unless CI_REQUIRE_TOOLS is set.
+ */
 export function needs(context, ...names) {
   const folders = (process.env.PATH ?? "").split(delimiter);
   const path = names.flatMap((name) => folders.map((folder) => join(folder, name))).find((each) => existsSync(each));

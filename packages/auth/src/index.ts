@@ -1,4 +1,6 @@
-/** This package authenticates and authorizes the callers of gRPC and HTTP ports, and loads accounts and certificates. */
+/**
+ * This package authenticates and authorizes the callers of gRPC and HTTP ports, and loads accounts and certificates.
+ */
 export { parseAccounts } from "./accounts-file.js";
 export { authorizedRouter } from "./authorized-router.js";
 export { Authorizer, type Identity, type Principal } from "./authorizer.js";

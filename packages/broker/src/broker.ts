@@ -49,8 +49,8 @@ export interface BrokerParts extends Environment {
 }
 
 /**
- * One node of a broker group. It owns the node's replica, peers and state, and starts the leader's services whenever the
- * node becomes the leader. It is handed its clock, network and disk, so the simulator runs this same class.
+ * One node of a broker group. It owns the node's replica, peers and state, and starts the leader's services whenever
+ * the node becomes the leader. It is handed its clock, network and disk, so the simulator runs this same class.
  */
 export class Broker implements ServingNode, PeersHost, RegisteredNode, DiscoveryHost {
   /** What the front ends call. It is valid for the whole life of the node. */

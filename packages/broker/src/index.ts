@@ -1,10 +1,11 @@
+/** One node of a broker group, with its API, settings, monitoring and offline tools. */
 export type { BrokerApi, LocalBrokerApi, Operation } from "./api/broker-api.js";
 export { ClusterApi } from "./api/forwarding/cluster-api.js";
 export type { ForwardingBrokerApi } from "./api/forwarding/forwarding-broker-api.js";
 export type { ForwardedSend, SendReceipt } from "./api/forwarding/pending-send.js";
 export { Broker, type BrokerParts } from "./broker.js";
 export { type BrokerConfig, storeOptionsOf } from "./config.js";
-export type { ConsumerSession, ConsumerSessionListener } from "./consume/assignment/session-api.js";
+export type { ConsumerSession, ConsumerSessionListener } from "./consume/session/session-api.js";
 export { BrokerMonitor } from "./monitoring/broker-monitor.js";
 export { copyLog, isUnfinishedCopy, type LogPage, openBackup, pagesOf } from "./offline/copy-log.js";
 export { forceNewCluster, openForRecovery, type StoreSummary, summarizeStore } from "./offline/force-new-cluster.js";

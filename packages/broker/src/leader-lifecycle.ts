@@ -12,8 +12,8 @@ import { MessageReader } from "./storage/message-reader.js";
 const MAX_OPTIONAL_TRANSFERS = 2;
 
 /**
- * Starts the leader's services once this node has won an election and applied its whole log, and ends them when the node
- * loses its leadership.
+ * Starts the leader's services once this node has won an election and applied its whole log, and ends them when the
+ * node loses its leadership.
  */
 export class LeaderLifecycle {
   readonly #context: NodeContext;

@@ -34,22 +34,22 @@ export class LeaderServices {
   constructor(context: NodeContext, leadership: Leadership, reader: MessageReader, node: NodeServices) {
     const leader = { context, leadership, reader, locks: new KeyedMutex(leadership, context.clock) };
     const monitor = new MemberMonitor(context, leadership, node);
-    const { features, members, diskGuard, slaves } = monitor;
+    const { logFormat, members, diskGuard, slaves } = monitor;
     this.leadership = leadership;
     this.reader = reader;
-    this.consume = new ConsumeService(leader, features);
+    this.consume = new ConsumeService(leader, logFormat);
     this.scheduled = new ScheduledService(leader);
     this.produce = new ProduceService({ leader, checkTargets: this.scheduled.checkTargets, diskGuard, slaves });
-    this.topics = new TopicAdmin(leader, features, (topic) => this.consume.refresh(topic));
+    this.topics = new TopicAdmin(leader, logFormat, (topic) => this.consume.refresh(topic));
     this.members = new MemberAdmin(leader, node.replica, monitor);
-    this.brokerGroup = new BrokerGroupAdmin(leadership, features, node.store, node.replica);
+    this.brokerGroup = new BrokerGroupAdmin(leadership, logFormat, node.store, node.replica);
     this.#context = context;
     this.#node = node;
     this.#monitor = monitor;
     const retention = new RetentionManager({
       leader,
       node,
-      features,
+      logFormat,
       members,
       onTruncated: () => this.consume.refresh(),
     });

@@ -8,6 +8,7 @@ import { pathOf, snapshotPath, type StoreLocation } from "./store-files.js";
 import { VoteFile } from "./vote-file.js";
 
 export interface StoreOwner extends StoreLocation {
+  /** The broker group's `brokerName`, and not its `dLegerGroup`. */
   readonly groupName: string;
   readonly nodeId: NodeId;
   /** Up to 32 random ASCII characters, used if the store turns out to be new. */

@@ -51,7 +51,10 @@ describe("what the transport relies on in grpc-js:", () => {
     return `127.0.0.1:${server.address().port}`;
   }
 
-  /** Each entry of `calls` has the HTTP/2 `stream`, grpc-js's own `call` on it, and the `messages` that it has passed on. */
+  /**
+   * Each entry of `calls` has the HTTP/2 `stream`, grpc-js's own `call` on it, and the `messages` that it has passed
+   * on.
+   */
   async function serve() {
     const [sessions, calls] = [[], []];
     const interceptor = (_, call) => {

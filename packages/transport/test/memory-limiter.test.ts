@@ -37,7 +37,9 @@ function filler(bytes) {
 describe("the limits of a gRPC port", () => {
   const defer = cleanups();
 
-  /** `streams` lists the calls of `produce`, `consume` and `listen`. Each pauses after a frame while `pausing` is set. */
+  /**
+   * `streams` lists the calls of `produce`, `consume` and `listen`. Each pauses after a frame while `pausing` is set.
+   */
   async function serve({ guarded = false, pausing = false } = {}) {
     const fixture = { warnings: [], streams: [], polls: [], pausing };
     const server = new GrpcServer(

@@ -9,7 +9,7 @@ import {
   type SetWritableRequest,
 } from "@ordomq/protocol";
 import { normalizeAddress } from "@ordomq/transport";
-import type { FeatureGate } from "../leader/feature-gate.js";
+import type { LogFormatGate } from "../leader/log-format-gate.js";
 import { type Leadership, notLeader } from "../leader/leadership.js";
 import type { Replica } from "../replication/replica.js";
 import { MAX_NAME_SERVER_CHANGES } from "../state/state-machine.js";
@@ -19,31 +19,33 @@ const PAGE_BYTES = 4 * 1024 * 1024;
 /** An administrator's operations on the broker group as a whole: write protection, its name servers, and backups. */
 export class BrokerGroupAdmin {
   readonly #leadership: Leadership;
-  readonly #features: FeatureGate;
+  readonly #logFormat: LogFormatGate;
   readonly #store: CommitLog;
   readonly #replica: Replica;
 
-  constructor(leadership: Leadership, features: FeatureGate, store: CommitLog, replica: Replica) {
+  constructor(leadership: Leadership, logFormat: LogFormatGate, store: CommitLog, replica: Replica) {
     this.#leadership = leadership;
-    this.#features = features;
+    this.#logFormat = logFormat;
     this.#store = store;
     this.#replica = replica;
   }
 
   async setWritable({ writable }: Omit<SetWritableRequest, "header">): Promise<EmptyReply> {
-    await this.#features.require("setWritable");
+    await this.#logFormat.require("setWritable");
     await this.#leadership.commit({ $case: "setWritable", value: writable });
     return {};
   }
 
   async changeNameServers({ changes }: Omit<ChangeNameServersRequest, "header">): Promise<EmptyReply> {
     const value = { added: validateAddresses(changes?.added), removed: validateAddresses(changes?.removed) };
-    await this.#features.require("changeNameServers");
+    await this.#logFormat.require("changeNameServers");
     await this.#leadership.commit({ $case: "changeNameServers", value });
     return {};
   }
 
-  /** Reads a page of the log for a backup. Committed entries never change, so any later leader can give the next page. */
+  /**
+   * Reads a page of the log for a backup. Committed entries never change, so any later leader can give the next page.
+   */
   async readLog(request: Omit<ReadLogRequest, "header">): Promise<LogPage> {
     const { readableIndex } = this.#replica;
     const snapshot = request.fromIndex === 0 ? (this.#store.snapshot ?? undefined) : undefined;

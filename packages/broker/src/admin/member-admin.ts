@@ -77,7 +77,7 @@ export class MemberAdmin {
   /** Returns the member as it enters the log. A new voter is a learner until it has caught up. */
   #validate(before: Member | undefined, others: readonly Member[], { id, address, role }: Member): Member {
     const { mode, brokerName } = this.#leader.context.config;
-    if (mode !== "raft") throw invalid(`${brokerName} is no Raft group; a slave joins by itself when it starts`);
+    if (mode !== "raft") throw invalid(`${brokerName} is not a Raft group; a slave joins by itself when it starts`);
     const sameAddress = others.find((other) => other.address === address);
     if (sameAddress !== undefined) throw invalid(`${address} is the address of ${sameAddress.id}`);
     if (before === undefined) checkCapacity("members", others.length, LIMITS.members);
@@ -92,7 +92,9 @@ export class MemberAdmin {
     if (voters.length === 0) throw new OrdoError("UNSAFE_CHANGE", `${id} is the broker group's only voter`);
     const absent = idsOf(voters.filter((each) => !canVoteNow(each)));
     if (voters.length - absent.length < quorumOf(voters.length))
-      throw this.#unsafe(`without ${id} the broker group would have no majority, since ${absent.join(", ")} cannot vote now`);
+      throw this.#unsafe(
+        `without ${id} the broker group would have no majority, since ${absent.join(", ")} cannot vote now`,
+      );
     if (id === this.#leader.context.config.nodeId) this.#transferLeadership(undefined);
   }
 

@@ -12,7 +12,7 @@ import {
   type UpdateTopicRequest,
 } from "@ordomq/protocol";
 import { withCapacityLock } from "../leader/capacity.js";
-import type { FeatureGate } from "../leader/feature-gate.js";
+import type { LogFormatGate } from "../leader/log-format-gate.js";
 import type { LeaderContext } from "../leader/leader-context.js";
 import { errorOf } from "../state/result.js";
 import { refusalOfChange } from "../state/topic-change.js";
@@ -22,13 +22,13 @@ import { checkAutoCreate, checkRevision, checkTopicCapacity, validateTopic } fro
 /** Creates, changes, deletes and describes this broker group's copy of each topic. */
 export class TopicAdmin {
   readonly #leader: LeaderContext;
-  readonly #features: FeatureGate;
+  readonly #logFormat: LogFormatGate;
   readonly #onChanged: (topic: string) => void;
 
   /** `onChanged` is called as a change or deletion is applied, before any later entry is. */
-  constructor(leader: LeaderContext, features: FeatureGate, onChanged: (topic: string) => void) {
+  constructor(leader: LeaderContext, logFormat: LogFormatGate, onChanged: (topic: string) => void) {
     this.#leader = leader;
-    this.#features = features;
+    this.#logFormat = logFormat;
     this.#onChanged = onChanged;
   }
 
@@ -82,7 +82,7 @@ export class TopicAdmin {
     const known = leadership.state.topics.get(change?.topic?.name ?? "") !== undefined;
     const topic = validateTopic(change?.topic, known ? null : context.config.brokerName);
     const value = { topic, force: change?.force === true, allowReorder: change?.allowReorder === true };
-    await this.#features.require("changeTopic");
+    await this.#logFormat.require("changeTopic");
     return withCapacityLock(this.#leader, async () => {
       checkTopicCapacity(leadership.state, topic);
       const refusal = refusalOfChange(leadership.state, value);
@@ -101,14 +101,14 @@ export class TopicAdmin {
     const { leadership } = this.#leader;
     checkName("topic", topic);
     if (revision !== leadership.state.topics.get(topic)?.topic?.revision) checkRevision(revision);
-    await this.#features.require("deleteTopic");
+    await this.#logFormat.require("deleteTopic");
     await leadership.commitThen({ $case: "deleteTopic", value: { topic, revision } }, () => this.#onChanged(topic));
     return {};
   }
 
   /**
-   * Records the topics of other broker groups, which get no queues here. A strict topic is then not created a second time
-   * while its hosts are down.
+   * Records the topics of other broker groups, which get no queues here. A strict topic is then not created a second
+   * time while its hosts are down.
    */
   async recordForeign(offered: readonly Topic[]): Promise<void> {
     const { leadership, context } = this.#leader;
@@ -121,7 +121,7 @@ export class TopicAdmin {
       if (known === undefined) {
         await leadership.commit({ $case: "createTopic", value: topic });
       } else if (known.revision < topic.revision) {
-        await this.#features.require("changeTopic");
+        await this.#logFormat.require("changeTopic");
         await leadership.commit({ $case: "changeTopic", value: { topic, force: false, allowReorder: false } });
       }
     }

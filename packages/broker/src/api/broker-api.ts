@@ -1,12 +1,13 @@
 /**
  * What a broker group can do, in no wire protocol's terms. A front end translates its protocol into these calls.
  *
- * The local form (local-broker-api.ts) serves a call on this node, and fails with NOT_LEADER unless this node leads. The
- * forwarding form (forwarding/) runs on any node: it uses the local form on the leader, and otherwise calls the leader.
+ * The local form (local-broker-api.ts) serves a call on this node, and fails with NOT_LEADER unless this node leads.
+ * The forwarding form (forwarding/) runs on any node: it uses the local form on the leader, and otherwise calls the
+ * leader.
  */
 import type * as protocol from "@ordomq/protocol";
-import type { ConsumerSpec } from "../consume/assignment/consumer-spec.js";
-import type { ConsumerSession, ConsumerSessionListener } from "../consume/assignment/session-api.js";
+import type { ConsumerSpec } from "../consume/session/consumer-spec.js";
+import type { ConsumerSession, ConsumerSessionListener } from "../consume/session/session-api.js";
 import type { ProducerListener, ProducerOptions, ProducerSession } from "../produce/producer-session.js";
 
 /**
@@ -63,7 +64,7 @@ export interface AdminApi {
   readonly reset: Operation<protocol.ResetRequest, protocol.ResetReply>;
   readonly moveToDeadLetters: Operation<protocol.DeadLetterRequest, protocol.DeadLetterReply>;
   readonly redriveDeadLetters: Operation<protocol.RedriveRequest, protocol.RedriveReply>;
-  /** Lists the transactions that no check will decide. */
+  /** Lists the transactions that have used up their checks, or have no producer to ask. */
   readonly listUndecided: Operation<protocol.ListUndecidedRequest, protocol.ListUndecidedReply>;
   /** Commits or rolls back a transaction of any producer group. */
   readonly decideTransaction: Operation<protocol.DecideRequest, protocol.DecideReply>;
@@ -78,7 +79,7 @@ export interface AdminApi {
 
 export interface BrokerApi extends ProduceApi, ConsumeApi, QueryApi, AdminApi {}
 
-/** The local form adds what is bound to this very node. */
+/** The local form adds the calls that cannot be forwarded. */
 export interface LocalBrokerApi extends BrokerApi {
   readonly brokerName: string;
   readonly getStatus: () => protocol.NodeStatus;

@@ -25,16 +25,16 @@ import type {
   UpdateInFlightReply,
   UpdateInFlightRequest,
 } from "@ordomq/protocol";
-import type { FeatureGate } from "../leader/feature-gate.js";
+import type { LogFormatGate } from "../leader/log-format-gate.js";
 import type { LeaderContext } from "../leader/leader-context.js";
 import type { StateEvent } from "../state/observer.js";
 import { moveToDeadLetters, redrive } from "./admin/dead-letters.js";
 import { removeGroup, reset, updateGroup } from "./admin/group-admin.js";
 import { track } from "./admin/message-track.js";
 import { reportProgress } from "./admin/progress-report.js";
-import { LocalConsumerSession } from "./assignment/consumer-session.js";
-import type { ConsumerSpec } from "./assignment/consumer-spec.js";
-import type { ConsumerSession, ConsumerSessionListener } from "./assignment/session-api.js";
+import { LocalConsumerSession } from "./session/consumer-session.js";
+import type { ConsumerSpec } from "./session/consumer-spec.js";
+import type { ConsumerSession, ConsumerSessionListener } from "./session/session-api.js";
 import type { ConsumerRegistry } from "./membership/consumer-registry.js";
 import { FilterGuard } from "./membership/filter-guard.js";
 import { GroupCoordinator } from "./membership/group-coordinator.js";
@@ -45,7 +45,7 @@ import { PopService } from "./pop/pop-service.js";
 /**
  * The entry point to everything that a leader does for consumers. It lives as long as one leadership.
  *
- * There are two ways to consume. In `assignment/`, a push or pull consumer has a session and owns whole queues. In
+ * There are two ways to consume. In `session/`, a push or pull consumer has a session and owns whole queues. In
  * `pop/`, a receiver gets single messages with a visibility timeout. Both get their queues from `membership/`, and
  * their messages from the delivery cursors in `dispatch/`. The operations of administrators are in `admin/`.
  *
@@ -53,18 +53,18 @@ import { PopService } from "./pop/pop-service.js";
  */
 export class ConsumeService {
   readonly #leader: LeaderContext;
-  readonly #features: FeatureGate;
+  readonly #logFormat: LogFormatGate;
   readonly #coordinator: GroupCoordinator;
   readonly #filters: FilterGuard;
   readonly #pop: PopService;
 
-  constructor(leader: LeaderContext, features: FeatureGate) {
+  constructor(leader: LeaderContext, logFormat: LogFormatGate) {
     const { context, leadership } = leader;
     this.#leader = leader;
-    this.#features = features;
+    this.#logFormat = logFormat;
     this.#coordinator = new GroupCoordinator(context, leadership);
     this.#filters = new FilterGuard(leadership, context.clock);
-    this.#pop = new PopService(leader, this.#coordinator, this.#filters, features);
+    this.#pop = new PopService(leader, this.#coordinator, this.#filters, logFormat);
   }
 
   get registry(): ConsumerRegistry {
@@ -101,7 +101,7 @@ export class ConsumeService {
   }
 
   removeGroup(request: Omit<RemoveGroupRequest, "header">): Promise<RemoveGroupReply> {
-    return removeGroup(this.#leader, this.#coordinator, this.#features, request);
+    return removeGroup(this.#leader, this.#coordinator, this.#logFormat, request);
   }
 
   reset(request: Omit<ResetRequest, "header">): Promise<ResetReply> {

@@ -3,7 +3,9 @@ import { quorumOf } from "@ordomq/raft";
 import type { Replica } from "../replication/replica.js";
 import { canVoteNow, idsOf, isVoter } from "./member-reports.js";
 
-/** Refuses sends while no majority of the voters has disk space, and stops replicating to disks that are nearly full. */
+/**
+ * Refuses sends while no majority of the voters has disk space, and stops replicating to disks that are nearly full.
+ */
 export class DiskGuard {
   readonly #brokerName: string;
   readonly #replica: Replica;

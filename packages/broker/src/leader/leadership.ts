@@ -19,7 +19,9 @@ export function notLeader(): OrdoError {
   return new OrdoError("NOT_LEADER", "this node is not the leader of its broker group");
 }
 
-/** Runs work of the leader that nobody awaits. The work may fail when leadership ends; any other failure halts the node. */
+/**
+ * Runs work of the leader that nobody awaits. The work may fail when leadership ends; any other failure halts the node.
+ */
 export function inBackground(work: Promise<void>, halt: (cause: unknown) => void): void {
   work.catch((error: unknown) => (error instanceof OrdoError && isTransient(error)) || halt(error));
 }
@@ -36,8 +38,8 @@ export interface LeadershipListener {
  * reads through it. It begins once every earlier entry is applied, so the state and its own proposals are all there is
  * to know.
  *
- * When a leadership ends, its open proposals get no result. A later leader may still commit them, so none of them may be
- * reported as refused.
+ * When a leadership ends, its open proposals get no result. A later leader may still commit them, so none of them may
+ * be reported as refused.
  */
 export class Leadership {
   readonly term: Term;
@@ -146,7 +148,9 @@ export class Leadership {
     });
   }
 
-  /** On a SYNC_MASTER, calls `done` once a slave has all that is applied now, or never. Elsewhere it calls it at once. */
+  /**
+   * On a SYNC_MASTER, calls `done` once a slave has all that is applied now, or never. Elsewhere it calls it at once.
+   */
   whenSlaveAcked(done: () => void): void {
     if (this.#slaveWaiters === null) return done();
     this.#slaveWaiters.push({ index: this.#applier.appliedIndex, done });

@@ -2,7 +2,7 @@ import type { MemberReport } from "@ordomq/protocol";
 import { every, type Timer } from "@ordomq/runtime";
 import type { NodeContext } from "../node-context.js";
 import { DiskGuard } from "./disk-guard.js";
-import { FeatureGate } from "./feature-gate.js";
+import { LogFormatGate } from "./log-format-gate.js";
 import { LeaderBalancer } from "./leader-balancer.js";
 import { inBackground, type Leadership, type LeadershipListener } from "./leadership.js";
 import { type MemberReports, reportMembers } from "./member-reports.js";
@@ -11,10 +11,12 @@ import { SlaveRegistry } from "./slave-registry.js";
 
 const CHECK_EVERY_MS = 250;
 
-/** Checks the members of the broker group four times a second, and updates the parts of the leader that depend on them. */
+/**
+ * Checks the members of the broker group four times a second, and updates the parts of the leader that depend on them.
+ */
 export class MemberMonitor implements LeadershipListener {
   readonly members: MemberReports;
-  readonly features: FeatureGate;
+  readonly logFormat: LogFormatGate;
   readonly diskGuard: DiskGuard;
   readonly slaves: SlaveRegistry;
   readonly #context: NodeContext;
@@ -25,7 +27,7 @@ export class MemberMonitor implements LeadershipListener {
 
   constructor(context: NodeContext, leadership: Leadership, node: NodeServices) {
     this.members = (): MemberReport[] => reportMembers(context.config, node);
-    this.features = new FeatureGate(leadership, this.members, context.log);
+    this.logFormat = new LogFormatGate(leadership, this.members, context.log);
     this.diskGuard = new DiskGuard(context.config.brokerName, node.replica);
     this.slaves = new SlaveRegistry(context, node);
     this.#context = context;
@@ -35,7 +37,7 @@ export class MemberMonitor implements LeadershipListener {
     leadership.addListener(this);
     this.diskGuard.update(this.members());
     // The first clients of a new broker group should find it in the newest log format.
-    inBackground(this.features.raiseFormat(), context.halt);
+    inBackground(this.logFormat.raiseFormat(), context.halt);
   }
 
   /** Before the first check, a healthy follower may not have answered this leader yet. */
@@ -50,7 +52,7 @@ export class MemberMonitor implements LeadershipListener {
 
   #check(): void {
     const members = this.members();
-    inBackground(this.features.raiseFormat(), this.#context.halt);
+    inBackground(this.logFormat.raiseFormat(), this.#context.halt);
     this.#leadership.tick();
     this.slaves.addNewSlave(this.#leadership.term);
     this.diskGuard.update(members);

@@ -19,7 +19,9 @@ export class SlaveRegistry {
     return config.mode === "syncMaster" && !this.#node.replica.followers.some(({ reachable }) => reachable);
   }
 
-  /** A send to a SYNC_MASTER without a slave could only end as unknown. This transient error keeps its producer waiting. */
+  /**
+   * A send to a SYNC_MASTER without a slave could only end as unknown. This transient error keeps its producer waiting.
+   */
   checkSlave(): void {
     if (!this.lacksSlave) return;
     const { brokerName } = this.#context.config;

@@ -41,7 +41,8 @@ export class Timestamper {
 
   /**
    * Whether the log needs a timestamp even if nothing else happens. It does when the clocks have jumped. After a step
-   * back it also does periodically, until they have made up for it, so that idle time does not look like a jump forward.
+   * back it also does periodically, until they have made up for it, so that idle time does not look like a jump
+   * forward.
    */
   get tickIsDue(): boolean {
     const step = this.#state.time.openStep;
@@ -50,7 +51,9 @@ export class Timestamper {
     return passedMs < 0 || passedMs > everyMs || this.#leapMs > 0;
   }
 
-  /** If the clocks have been set back, `correction` must enter the log first. It gives the true time of the last entry. */
+  /**
+   * If the clocks have been set back, `correction` must enter the log first. It gives the true time of the last entry.
+   */
   next(): { readonly stamp: Stamp; readonly correction: Stamp | null } {
     const clockMs = this.#nextClockMs;
     const nowMs = this.#clock.now();

@@ -12,8 +12,8 @@ export interface Backlog {
 }
 
 /**
- * Returns the backlogs, largest first, without reading the disk. A consumer group in broadcasting mode has the backlog of
- * its slowest instance.
+ * Returns the backlogs, largest first, without reading the disk. A consumer group in broadcasting mode has the backlog
+ * of its slowest instance.
  */
 export function backlogsOf({ subscriptions, topics }: StateMachine): Backlog[] {
   const slowest = new Map<string, Backlog>();

@@ -5,7 +5,9 @@ import type { ProducerListener } from "./producer-session.js";
 
 /** How many checks one producer may leave unanswered. */
 const MAX_OPEN_CHECKS = { count: 1000, bytes: 16 * 1024 * 1024 } as const;
-/** A producer that answers checks sends a heartbeat every second. A frozen one must not use up a transaction's checks. */
+/**
+ * A producer that answers checks sends a heartbeat every second. A frozen one must not use up a transaction's checks.
+ */
 const SILENT_AFTER_MS = 2500;
 
 /** Sends transaction checks to one producer, for as long as that producer is responsive. */

@@ -1,6 +1,6 @@
 /**
- * Deduplicates sends by their dedup keys, which the leader looks up in its index before it proposes a batch. A producer's
- * own retries need no key: state/producers.ts drops those by their sequence numbers.
+ * Deduplicates sends by their dedup keys, which the leader looks up in its index before it proposes a batch. A
+ * producer's own retries need no key: state/producers.ts drops those by their sequence numbers.
  */
 import {
   type Duplicate,
@@ -24,9 +24,9 @@ interface Named<Name> {
 }
 
 /**
- * Removes the messages whose dedup keys are stored already, and scheduled messages whose ids are in use. The keys and ids
- * stay locked until `unlock` is called. Call it only once the entry is applied, since the state machine may still refuse
- * the batch, and its keys are then free again.
+ * Removes the messages whose dedup keys are stored already, and scheduled messages whose ids are in use. The keys and
+ * ids stay locked until `unlock` is called. Call `unlock` only after the entry is applied, since the state machine may
+ * still refuse the batch, and its keys are then free again.
  */
 export async function withoutDuplicates(
   leader: LeaderContext,

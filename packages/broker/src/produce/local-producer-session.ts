@@ -23,11 +23,15 @@ import type { ProducerRegistry } from "./producer-registry.js";
 import { validateBatch, type ValidatedBatch, validateQueue } from "./validate-batch.js";
 
 const MAX_QUEUED_PROPOSALS = 64;
-/** A producer may have this much unanswered while the leader is busy, so that a flood delays only those who cause it. */
+/**
+ * A producer may have this much unanswered while the leader is busy, so that a flood delays only those who cause it.
+ */
 const FAIR_SHARE_BYTES = 32 * 1024;
 /** After 400 ms of silence the SDK asks every member for a new leader. Many producers doing so would overload them. */
 const KEEPALIVE_EVERY_MS = 250;
-/** A leader that has applied nothing for this long is stuck. It sends no keepalives, so its producers look elsewhere. */
+/**
+ * A leader that has applied nothing for this long is stuck. It sends no keepalives, so its producers look elsewhere.
+ */
 const STUCK_AFTER_MS = 1000;
 
 /** The parts of the leader that a producer's session uses. */
@@ -79,7 +83,9 @@ export class LocalProducerSession implements ProducerSession, LeadershipListener
     return this.#dependencies.leader.context.config.maxBodyBytes;
   }
 
-  /** Only producers get backpressure. A consumer has at most one entry in flight, and must be heard to keep its queues. */
+  /**
+   * Only producers get backpressure. A consumer has at most one entry in flight, and must be heard to keep its queues.
+   */
   get mustWait(): boolean {
     const overloaded = this.#unansweredBytes >= FAIR_SHARE_BYTES ? this.#leadership.busy : this.#leadership.full;
     return overloaded || this.#proposals.length > MAX_QUEUED_PROPOSALS;

@@ -6,7 +6,9 @@ import type { NodeContext } from "../node-context.js";
 import type { ProducerOptions } from "./producer-session.js";
 
 const MAX_SESSIONS = 100_000;
-/** At this many queues no new session is opened. An open one may still add queues, since a fence must never be refused. */
+/**
+ * At this many queues no new session is opened. An open one may still add queues, since a fence must never be refused.
+ */
 const MAX_SESSION_QUEUES = 1_000_000;
 /** How long a producer may be away and still learn what became of its unanswered sends. */
 const SESSION_TIMEOUT_MS = 3_600_000;

@@ -25,7 +25,9 @@ export interface ProducerListener {
   onKeepalive(): void;
   /** The session's `mustWait` may have become false. */
   onCapacity(): void;
-  /** Batches with no result yet may or may not be stored. The error is null after `end`. `disconnect` does not call it. */
+  /**
+   * Batches with no result yet may or may not be stored. The error is null after `end`. `disconnect` does not call it.
+   */
   onClosed(error: OrdoError | null): void;
 }
 

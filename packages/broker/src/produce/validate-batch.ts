@@ -64,7 +64,9 @@ export function validateBatch(
   let dueAtMs: number[] = [];
   if (half || delays.length > 0) {
     if (orderKeys && leader.leadership.state.topics.get(queue.topic)?.topic?.order === "strict") {
-      throw invalid(`topic ${queue.topic} is strictly ordered, so a message with an order key cannot be delayed or transactional`);
+      throw invalid(
+        `topic ${queue.topic} is strictly ordered, so a message with an order key cannot be delayed or transactional`,
+      );
     }
     const nowMs = leader.leadership.startOfDelayMs;
     dueAtMs = half

@@ -112,7 +112,7 @@ export class Replica implements CommittedLog {
     return this.#repair === null && this.#raft.mayChangeMembers;
   }
 
-  /** Returns the entry's index, or null unless this node leads in `term` and may change them now. */
+  /** Returns the entry's index, or null unless this node leads in `term` and may change the members now. */
   changeMembers(term: number, members: readonly Member[]): LogIndex | null {
     this.#schedule();
     return this.mayChangeMembers && this.status.term === term ? this.#raft.changeMembers(members) : null;
@@ -256,7 +256,7 @@ export class Replica implements CommittedLog {
     // Beyond the durable index the disk can still hold entries that the core had replaced, and those are not committed.
     const { commitIndex, durableIndex } = this.#raft.status;
     // The core is told that entries survive past the corruption: the state machine still has them applied, and must not
-    // meet a log that lacks them.
+    // run against a log that lacks them.
     this.#raft = this.#restore(Math.min(commitIndex, durableIndex), true);
     this.#live = true;
     this.#repair = null;

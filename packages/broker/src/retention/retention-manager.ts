@@ -1,6 +1,6 @@
 import { type DiskUsage, messageOf, OrdoError } from "@ordomq/protocol";
 import type { LogIndex } from "@ordomq/raft";
-import type { FeatureGate } from "../leader/feature-gate.js";
+import type { LogFormatGate } from "../leader/log-format-gate.js";
 import type { LeaderContext } from "../leader/leader-context.js";
 import type { MemberReports } from "../leader/member-reports.js";
 import type { NodeServices } from "../leader/node-services.js";
@@ -15,13 +15,16 @@ const CLOCK_SLACK_MS = 10_000;
 export interface RetentionDependencies {
   readonly leader: LeaderContext;
   readonly node: Pick<NodeServices, "store" | "replica">;
-  readonly features: FeatureGate;
+  readonly logFormat: LogFormatGate;
   readonly members: MemberReports;
   /** Called as a truncation is applied, before any later entry is. */
   readonly onTruncated: () => void;
 }
 
-/** Decides when the oldest segments of the log are deleted. The decision is a log entry, so every replica deletes the same. */
+/**
+ * Decides when the oldest segments of the log are deleted. The decision is a log entry, so every replica deletes the
+ * same.
+ */
 export class RetentionManager {
   readonly #dependencies: RetentionDependencies;
   #lastProblem = "";
@@ -48,7 +51,7 @@ export class RetentionManager {
 
   /** Deletes what is due. Returns how many check intervals to wait before the next step. */
   async #step(): Promise<number> {
-    const { leader, node, features, members, onTruncated: onApplied } = this.#dependencies;
+    const { leader, node, logFormat, members, onTruncated: onApplied } = this.#dependencies;
     const { leadership, context } = leader;
     const { keepMs, hours, urgentPercent, forcedPercent } = context.config.retention;
     const nowMs = leadership.wallMs;
@@ -69,11 +72,11 @@ export class RetentionManager {
     }
     const through = expired ?? (forced ? segmentEnds[0] : undefined);
     if (through === undefined) return 1;
-    await features.require("truncatePrefix");
+    await logFormat.require("truncatePrefix");
     const truncate = (dryRun: boolean): ReturnType<typeof truncatePrefix> =>
       truncatePrefix(leader, node, { through, dryRun, onApplied });
-    // Pending scheduled messages are copied before their segment is deleted. A disk that filled up during the copy could
-    // not commit the deletion.
+    // Pending scheduled messages are copied before their segment is deleted. A disk that filled up during the copy
+    // could not commit the deletion.
     if (segments === 0 && (await truncate(true)).keptBytes > spareBytes) {
       context.log.warn(
         { through },

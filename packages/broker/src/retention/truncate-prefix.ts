@@ -1,6 +1,7 @@
 /**
- * Deletes a prefix of the log, behind a snapshot. The leader applies the expiring entries once more, to a scratch state.
- * That gives the snapshot, and shows the pending scheduled messages, which it must first copy to the end of the log.
+ * Deletes a prefix of the log, behind a snapshot. The leader applies the expiring entries once more, to a scratch
+ * state. That gives the snapshot, and shows the pending scheduled messages, which it must first copy to the end of the
+ * log.
  */
 import { LIMITS, OrdoError, type ScheduledMessage } from "@ordomq/protocol";
 import type { LogIndex } from "@ordomq/raft";

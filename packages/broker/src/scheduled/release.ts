@@ -9,7 +9,9 @@ export function lockNameOf({ topic, messageId }: Pick<ScheduledMessage, "topic" 
   return `scheduled/${topic}/${messageId}`;
 }
 
-/** Discards the messages whose topic or entry has been deleted, and returns the others. All must be locked and pending. */
+/**
+ * Discards the messages whose topic or entry has been deleted, and returns the others. All must be locked and pending.
+ */
 export async function discardOrphans(
   { leadership }: LeaderContext,
   messages: readonly ScheduledMessage[],

@@ -23,7 +23,9 @@ export async function scrubTimers(leader: LeaderContext): Promise<void> {
   }
 }
 
-/** If each leader began at the first message, a broker group that often changes its leader would never reach the last. */
+/**
+ * If each leader began at the first message, a broker group that often changes its leader would never reach the last.
+ */
 function randomStart({ context: { random }, leadership }: LeaderContext): ScheduledId {
   const topics = leadership.state.topics.all();
   return { topicId: topics[Math.floor(random.fraction() * topics.length)]?.id ?? 0, messageId: random.id() };

@@ -30,7 +30,9 @@ export class UndecidedTransactions {
     return reply;
   }
 
-  /** Yields those that have used up their checks first. For each of the two kinds it reads about `maxTimers` at most. */
+  /**
+   * Yields those that have used up their checks first. For each of the two kinds it reads about `maxTimers` at most.
+   */
   async *scan(maxTimers: number): AsyncIterable<ScheduledMessage> {
     const { leadership } = this.#leader;
     if (leadership.state.scheduledMessages === 0) return;

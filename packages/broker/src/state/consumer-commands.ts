@@ -33,7 +33,10 @@ export class ConsumerCommands {
     this.#groups = groups;
   }
 
-  /** A message that a consumer fails on may have timed out at a POP receiver before, which still has its successors. */
+  /**
+   * Applies acks and failures. If a failed message had timed out at a POP receiver, the later messages of its ordering
+   * group are removed from that receiver's receipt.
+   */
   acknowledge(command: Acknowledge, entry: ApplyContext): Result {
     const queues = this.#subscriptions.queues(command);
     for (const failure of command.instance === "" ? command.failures : []) {
@@ -56,8 +59,8 @@ export class ConsumerCommands {
 
   /**
    * Acknowledges a message and appends it to the consumer group's dead-letter topic. The command has no effect if it is
-   * stale or a repeat. That shows by the receipt for POP, the epoch and attempt for a consumer, and the request id for
-   * an administrator.
+   * stale or a repeat. That is detected by the receipt for POP, the epoch and attempt for a consumer, and the request
+   * id for an administrator.
    */
   deadLetter(command: DeadLetter, entry: ApplyContext): Result {
     const { group, origin, consumerId, epoch, requestId, receiptId, dueAtMs } = command;

@@ -8,8 +8,8 @@ type Saved = Pick<StateSnapshot, "timeMs" | "behindMs" | "clockSteps">;
 
 /**
  * Tracks the two times that the log carries. Log time never goes back, and retention uses it, so that a wrong clock
- * deletes nothing early. Clock time is what the broker group's clocks showed, and falls when they are set back. Messages
- * are stamped with clock time.
+ * deletes nothing early. Clock time is what the broker group's clocks showed, and falls when they are set back.
+ * Messages are stamped with clock time.
  */
 export class LogTime {
   #logMs: number;
@@ -53,7 +53,8 @@ export class LogTime {
     }
     for (let leftMs = leapMs, step = this.#lastEffectiveStep; step !== undefined; step = this.#lastEffectiveStep) {
       const sizeMs = step.fromMs - step.toMs;
-      // No leader sees a jump forward while the broker group is down, so a gap in the stamps that spans the step counts as one.
+      // No leader sees a jump forward while the broker group is down, so a gap in the stamps that spans the step counts
+      // as one.
       const spanned = fromMs < step.fromMs && toMs >= step.fromMs && toMs - fromMs > sizeMs / 2;
       if (!spanned && Math.abs(leftMs - sizeMs) >= sizeMs / 2) break;
       step.undone = true;
@@ -68,8 +69,8 @@ export class LogTime {
   }
 
   /**
-   * The time by which a search places an entry with this stamp. It never falls from one entry to the next: an entry is no
-   * later than any correction that came after it, and no earlier than a wrong step back that came before it.
+   * The time by which a search places an entry with this stamp. It never falls from one entry to the next: an entry is
+   * no later than any correction that came after it, and no earlier than a wrong step back that came before it.
    */
   searchTimeOf(index: LogIndex, stampMs: number): number {
     let [earliestMs, latestMs] = [0, Infinity];

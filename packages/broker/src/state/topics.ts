@@ -14,8 +14,8 @@ import { clipped, DONE, type Refused, refused, type Result } from "./result.js";
 const REMEMBERED_DELETIONS = 10_000;
 
 /**
- * The topics that this broker group knows, and the offsets of their queues. Another broker group's topic has no queues here.
- * A queue that a topic no longer uses keeps its offsets, and goes on from them if it is used again.
+ * The topics that this broker group knows, and the offsets of their queues. Another broker group's topic has no queues
+ * here. A queue that a topic no longer uses keeps its offsets, and goes on from them if it is used again.
  */
 export class Topics {
   readonly brokerName: string;

@@ -1,3 +1,4 @@
+/** Reads applied messages from the log, by way of the indexes. */
 import {
   deadLetterTopic,
   type Delivery,

@@ -126,12 +126,12 @@ export async function progressOn(
   call: AdminCall,
   brokerGroup: BrokerGroup,
   group: string,
-  only: string,
+  topicFilter: string,
 ): Promise<QueueProgress[]> {
   const { queues } = await call.callLeader(brokerGroup, methods.getProgress, {
     header: brokerGroup.header,
     group,
-    topic: only,
+    topic: topicFilter,
   });
   return queues.map(
     ({

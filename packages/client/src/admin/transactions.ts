@@ -65,14 +65,14 @@ export async function undecidedTransactions(
 }
 
 /**
- * Commits the transaction if `release` is true, and otherwise rolls it back. After a rollback the receipt's offset is
+ * Commits the transaction if `commit` is true, and otherwise rolls it back. After a rollback the receipt's offset is
  * meaningless.
  */
-export function decideTransaction(cluster: Cluster, release: boolean, options: TransactionOptions): Promise<Receipt> {
+export function decideTransaction(cluster: Cluster, commit: boolean, options: TransactionOptions): Promise<Receipt> {
   return withWriteOutcome(async () => {
-    const what = release ? "commitTransaction" : "rollbackTransaction";
+    const what = commit ? "commitTransaction" : "rollbackTransaction";
     const [call, { topic, messageId }] = startCall(cluster, what, decisionSchema, options);
-    const request = { topic, messageId, transactionGroup: "", release };
+    const request = { topic, messageId, transactionGroup: "", release: commit };
     const groups = await beforeWriting(call.brokerGroupsOfTopic(topic));
     const answers = groups.map(async (group) => ({
       ...(await call.callLeader(group, BrokerDefinition.methods.decideTransaction, {

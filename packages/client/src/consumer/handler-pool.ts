@@ -1,3 +1,4 @@
+/** Runs a push consumer's handler calls, and acknowledges or fails each message by the result. */
 import { messageOf, OrdoError } from "@ordomq/protocol";
 import type { Clock, Timer } from "@ordomq/runtime";
 import type { ErrorReporter } from "../error-reporter.js";

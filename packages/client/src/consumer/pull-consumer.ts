@@ -1,3 +1,4 @@
+/** The pull consumer, which leases messages to an application that polls, and its options. */
 import { BrokerDefinition, LIMITS, OrdoError } from "@ordomq/protocol";
 import { type QueueChoice, withWriteOutcome } from "@ordomq/routing";
 import { Condition } from "@ordomq/runtime";

@@ -96,7 +96,9 @@ export function discardRequests(stream: ServerHttp2Stream): void {
   stream.removeAllListeners("data").resume();
 }
 
-/** The size of a call's unsent replies. grpc-js's `sendMessage` writes to the stream at once, with no queue of its own. */
+/**
+ * The size of a call's unsent replies. grpc-js's `sendMessage` writes to the stream at once, with no queue of its own.
+ */
 export function unsentReplyBytes(stream: ServerHttp2Stream): number {
   return stream.writableLength;
 }
@@ -178,7 +180,9 @@ export function connectFailureReason({ details }: StatusObject): string {
   );
 }
 
-/** Only the text identifies this failure. grpc-js gives the same code to a congested connection, where a retry helps. */
+/**
+ * Only the text identifies this failure. grpc-js gives the same code to a congested connection, where a retry helps.
+ */
 export function isMessageTooLarge({ code, details }: StatusObject): boolean {
   return code === status.RESOURCE_EXHAUSTED && /larger than/.test(details);
 }

@@ -12,7 +12,7 @@ import {
   type UpdateGroupRequest,
 } from "@ordomq/protocol";
 import { checkCapacity } from "../../leader/capacity.js";
-import type { FeatureGate } from "../../leader/feature-gate.js";
+import type { LogFormatGate } from "../../leader/log-format-gate.js";
 import type { LeaderContext } from "../../leader/leader-context.js";
 import { errorOf, type Refused } from "../../state/result.js";
 import type { SubscriptionName } from "../../state/subscriptions.js";
@@ -36,7 +36,7 @@ export async function updateGroup(
 export async function removeGroup(
   { leadership }: LeaderContext,
   coordinator: GroupCoordinator,
-  features: FeatureGate,
+  logFormat: LogFormatGate,
   { deletion, dryRun }: Omit<RemoveGroupRequest, "header">,
 ): Promise<RemoveGroupReply> {
   checkName("group", deletion?.group);
@@ -49,7 +49,7 @@ export async function removeGroup(
   }
   const known = subscriptions.length > 0 || (topic === "" && leadership.state.groups.get(group) !== undefined);
   if (!known || dryRun) return { known };
-  await features.require("deleteGroup");
+  await logFormat.require("deleteGroup");
   await leadership.commitThen({ $case: "deleteGroup", value: deletion }, () => coordinator.refresh());
   return { known };
 }

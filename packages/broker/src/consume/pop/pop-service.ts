@@ -16,7 +16,7 @@ import {
   type UpdateInFlightReply,
   type UpdateInFlightRequest,
 } from "@ordomq/protocol";
-import type { FeatureGate } from "../../leader/feature-gate.js";
+import type { LogFormatGate } from "../../leader/log-format-gate.js";
 import type { LeaderContext } from "../../leader/leader-context.js";
 import { hasReceipt } from "../../state/in-flight-messages.js";
 import { attemptsOf, type MessageState } from "../../state/message-state.js";
@@ -47,16 +47,16 @@ export class PopService {
   readonly #leader: LeaderContext;
   readonly #coordinator: GroupCoordinator;
   readonly #filters: FilterGuard;
-  readonly #features: FeatureGate;
+  readonly #logFormat: LogFormatGate;
   readonly #subscriptions = new Map<string, PopSubscription>();
   readonly #ackOrder: AckOrder;
   #calls = 0;
 
-  constructor(leader: LeaderContext, coordinator: GroupCoordinator, filters: FilterGuard, features: FeatureGate) {
+  constructor(leader: LeaderContext, coordinator: GroupCoordinator, filters: FilterGuard, logFormat: LogFormatGate) {
     this.#leader = leader;
     this.#coordinator = coordinator;
     this.#filters = filters;
-    this.#features = features;
+    this.#logFormat = logFormat;
     this.#ackOrder = new AckOrder(leader.context.clock, leader.leadership.state);
   }
 
@@ -90,7 +90,7 @@ export class PopService {
         const messages = await this.#propose(request, admitted);
         return admitted.filter((_, i) => (messages[i]?.length ?? 0) > 0);
       };
-      await this.#features.require("updateInFlight");
+      await this.#logFormat.require("updateInFlight");
       const effective = new Set(await this.#ackOrder.admit(request, updates, commit));
       return { accepted: updates.map((update) => effective.has(update) || isAckedAlready(update)) };
     });
@@ -172,7 +172,7 @@ export class PopService {
     }
     present?.close();
     const forget = (): void => void this.#subscriptions.delete(key);
-    const subscription = new PopSubscription(this.#leader, this.#coordinator, this.#features, spec, forget);
+    const subscription = new PopSubscription(this.#leader, this.#coordinator, this.#logFormat, spec, forget);
     this.#subscriptions.set(key, subscription);
     return subscription;
   }
@@ -197,7 +197,7 @@ export class PopService {
   }
 
   async #commit(groupTopic: GroupTopic, updates: InFlightUpdate[]): Promise<UpdatedMessages> {
-    await this.#features.require("updateInFlight");
+    await this.#logFormat.require("updateInFlight");
     return this.#propose(groupTopic, updates);
   }
 

@@ -8,7 +8,7 @@ import {
   toOrdoError,
 } from "@ordomq/protocol";
 import { every, type Timer } from "@ordomq/runtime";
-import type { FeatureGate } from "../../leader/feature-gate.js";
+import type { LogFormatGate } from "../../leader/log-format-gate.js";
 import type { LeaderContext } from "../../leader/leader-context.js";
 import { type LeadershipListener, notLeader } from "../../leader/leadership.js";
 import type { QueueConsumeState } from "../../state/queue-consume-state.js";
@@ -55,7 +55,7 @@ export class PopSubscription implements GroupMember, MessageSource, LeadershipLi
   constructor(
     leader: LeaderContext,
     coordinator: GroupCoordinator,
-    features: FeatureGate,
+    logFormat: LogFormatGate,
     spec: MemberSpec,
     onClosed: () => void,
   ) {
@@ -80,7 +80,7 @@ export class PopSubscription implements GroupMember, MessageSource, LeadershipLi
     );
     this.#ticker = every(context.clock, TICK_MS, () => this.#tick());
     leadership.addListener(this);
-    this.#joined = this.#join(features).catch((error: unknown) => this.close(toOrdoError(error)));
+    this.#joined = this.#join(logFormat).catch((error: unknown) => this.close(toOrdoError(error)));
   }
 
   get reading(): boolean {
@@ -182,9 +182,9 @@ export class PopSubscription implements GroupMember, MessageSource, LeadershipLi
     return this.#leader.context.clock.now();
   }
 
-  async #join(features: FeatureGate): Promise<void> {
+  async #join(logFormat: LogFormatGate): Promise<void> {
     const { spec } = this.connection;
-    await features.require("popDeliver");
+    await logFormat.require("popDeliver");
     await subscribe(this.#leader, spec, START);
     if (this.#closed !== null) return;
     // If the topic was deleted around the time of the subscription, only the members that had joined were told.

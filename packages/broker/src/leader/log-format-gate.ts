@@ -8,7 +8,7 @@ import type { MemberReports } from "./member-reports.js";
  * Keeps a command out of the log until every member can apply it, which makes a rolling upgrade safe. It raises the
  * broker group's log format to the newest one that all members support.
  */
-export class FeatureGate {
+export class LogFormatGate {
   readonly #leadership: Leadership;
   readonly #members: MemberReports;
   readonly #log: Logger;
@@ -28,7 +28,7 @@ export class FeatureGate {
     if (this.#leadership.state.format >= formatOf(kind) || behind === undefined) return;
     const why = behind.logFormat === 0 ? "has not been heard from" : `applies only format ${behind.logFormat}`;
     const problem = `that needs log format ${formatOf(kind)} on every member, and ${behind.member?.id} ${why}`;
-    throw new OrdoError("UNSUPPORTED_VERSION", `${problem}; upgrade it, lift its maxLogFormat, or remove it`);
+    throw new OrdoError("UNSUPPORTED_VERSION", `${problem}; upgrade it, raise its maxLogFormat, or remove it`);
   }
 
   /** Does nothing unless every member supports a newer format than the one in use. */
