@@ -11,7 +11,7 @@ import type { LocalBrokerApi } from "../broker-api.js";
 import type { CheckSubscription } from "./broker-group-producer.js";
 import { type ForwardingBrokerApi, forwardingBrokerApi } from "./forwarding-broker-api.js";
 import { DEFAULT_PRODUCER_LIMITS, ForwardingProducer, type ProducerLimits } from "./forwarding-producer.js";
-import { InProcessNetwork } from "./in-process-network.js";
+import { LocalFirstNetwork } from "./local-first-network.js";
 import type { ForwardedSend, SendReceipt } from "./pending-send.js";
 
 /** How long `freshTopic` waits for the name servers, if it has an older copy to give. */
@@ -123,7 +123,7 @@ export class ClusterApi {
     if (this.#running !== null) return this.#running;
     if (this.#closed) throw new OrdoError("CLOSED", "this node is stopping", { outcome: "refused" });
     const { advertisedAddress, nodeId } = this.#config;
-    const network = new InProcessNetwork(this.#environment, advertisedAddress, this.#node.api);
+    const network = new LocalFirstNetwork(this.#environment, advertisedAddress, this.#node.api);
     const routing = openCluster({ ...this.#environment, network }, this.#node.nameServers);
     const options = { ...this.#limits, instance: `gateway-${nodeId}` };
     this.#updateOwnGroup(routing);

@@ -22,7 +22,7 @@ export interface ForwardingBrokerApi extends BrokerApi {
   problemAfter(lastError: OrdoError | null): string;
 }
 
-/** `routing` must use an `InProcessNetwork`, which serves the operations when the leader is `node`. */
+/** `routing` must use a `LocalFirstNetwork`, which serves the operations when the leader is `node`. */
 export function forwardingBrokerApi(
   routing: Cluster,
   brokerName: string,

@@ -2,7 +2,7 @@
  * Opens a producer session in process, when this node is the leader, and closes it if a newer leader is found.
  *
  * A local session ends by itself only with this node's leadership. But after a forced recovery on another node, this
- * node can go on leading a broker group that has been replaced, and would acknowledge sends into a log that nobody reads.
+ * node can go on leading a broker group that has been replaced, and would acknowledge sends into an abandoned log.
  */
 import { OrdoError } from "@ordomq/protocol";
 import type { BrokerGroup } from "@ordomq/routing";

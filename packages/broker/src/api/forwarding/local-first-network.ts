@@ -10,7 +10,7 @@ import { mapOperations } from "./operation-methods.js";
 
 type Handler<Request, Reply> = (request: Request, deadlineAtMs: number) => Promise<Reply>;
 
-export class InProcessNetwork implements Network {
+export class LocalFirstNetwork implements Network {
   readonly #clock: Clock;
   readonly #network: Network;
   readonly #ownAddress: string;
@@ -38,7 +38,7 @@ export class InProcessNetwork implements Network {
     // oxlint-disable-next-line typescript/no-unsafe-type-assertion -- Each handler is stored under its own method.
     const handler = this.#handlers.get(method) as Handler<Request, Reply> | undefined;
     if (handler === undefined) throw new Error(`the local broker API has no operation for ${method.name}`);
-    // Without this, a caller that repeats a call whose answer is at hand would keep the node from all other work.
+    // Without this, a caller that repeats a call that resolves at once would starve the event loop.
     await yieldToLoop(this.#clock);
     const reply = await withTimeout(this.#clock, timeoutMs, handler(request, this.#clock.now() + timeoutMs));
     if (reply === undefined) throw new OrdoError("UNAVAILABLE", `this node, ${address}, gave no answer in time`);
