@@ -3,7 +3,8 @@ import type { Connections, QueueProgress } from "@ordomq/client";
 import { OrdoError, quoted } from "@ordomq/protocol";
 import type { Session } from "../sessions.js";
 import type { Sample } from "../time-series.js";
-import { apiCall, listQuery, pageOf, SHORT_DEADLINE, sum, text } from "./call.js";
+import { apiCall, SHORT_DEADLINE, sum, text } from "./call.js";
+import { listQuery, pageOf } from "./paging.js";
 
 export interface QueueView extends QueueProgress {
   /**

@@ -2,7 +2,8 @@
  * This module builds the dead-letter views: the consumer groups that have dead letters, and the dead letters of one.
  */
 import { deadLetterGroup, deadLetterTopic, isDeadLetterTopic } from "@ordomq/protocol";
-import { apiCall, listQuery, nonNegativeInt, PAGE_ROWS, pageOf, pagingOf, SHORT_DEADLINE, sum, text } from "./call.js";
+import { apiCall, nonNegativeInt, SHORT_DEADLINE, sum, text } from "./call.js";
+import { listQuery, PAGE_ROWS, pageOf, pagingOf } from "./paging.js";
 import { type MessageView, readViews } from "./messages.js";
 
 export const deadLetterGroups = apiCall(listQuery, async ({ client: { admin } }, query) => {

@@ -3,7 +3,8 @@ import type { ListedTopic, QueueStatus } from "@ordomq/client";
 import { isDeadLetterTopic, OrdoError, quoted } from "@ordomq/protocol";
 import type { Session } from "../sessions.js";
 import { ratesOf, type Sample } from "../time-series.js";
-import { apiCall, listQuery, pageOf, SHORT_DEADLINE, sum, text } from "./call.js";
+import { apiCall, SHORT_DEADLINE, sum, text } from "./call.js";
+import { listQuery, pageOf } from "./paging.js";
 
 export interface TopicView extends ListedTopic {
   queues: QueueStatus[];

@@ -1,7 +1,7 @@
 /** This component is a page that shows one table, which the server filters by name and splits into pages. */
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
-import type { Page } from "../../src/api/call.js";
+import type { Page } from "../../src/api/paging.js";
 import type { Loaded } from "../api.js";
 import { Await, Title, type WithChildren } from "./layout.js";
 import { type Column, Pager, Table } from "./table.js";

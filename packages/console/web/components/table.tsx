@@ -1,7 +1,7 @@
 /** This module has the table and pager components. */
 import type { ComponentChildren, VNode } from "preact";
 import { useState } from "preact/hooks";
-import type { Page } from "../../src/api/call.js";
+import type { Page } from "../../src/api/paging.js";
 import { count } from "../format.js";
 import { Empty } from "./layout.js";
 
