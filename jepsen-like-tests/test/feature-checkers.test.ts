@@ -17,7 +17,10 @@ const handle = (value, fields = {}) => ({
   ...fields,
 });
 
-/** Checks a flawless feature workload after `change` has edited it. Message v, from 1 to 12, is at offset v - 1 and time 10 v. */
+/**
+ * Checks a flawless feature workload after `change` has edited it. Message v, from 1 to 12, is at offset v - 1 and time
+ * 10 v.
+ */
 function checked(change) {
   let events = [{ type: "exercise", audiences: ["g"], ordering: "queue", maxRetries: null, retryDelayMs: 100 }];
   for (let value = 1; value <= 12; value++) {

@@ -1,3 +1,4 @@
+/** Holds the imports to the layers of docs/architecture.md. */
 import { existsSync, readdirSync } from "node:fs";
 import { dirname, join, relative, resolve, sep } from "node:path";
 import { expect } from "chai";

@@ -1,3 +1,4 @@
+/** Checks the links of the manual, and that the README lists every page. */
 import { existsSync, readdirSync } from "node:fs";
 import { dirname, join, relative, resolve } from "node:path";
 import { expect } from "chai";

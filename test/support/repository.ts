@@ -1,3 +1,4 @@
+/** Reads the files of the repository itself. */
 import { readdirSync, readFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { ROOT } from "./processes.js";

@@ -176,7 +176,7 @@ export class ChaosCluster {
         this.admin === null ? Promise.reject(new Error("there is no client")) : Promise.resolve(this.admin),
       locate: (node) => this.locate(node),
       prepare: async (node) => {
-        if (this.#cluster === null) throw new Error("the rig is not prepared");
+        if (this.#cluster === null) throw new Error("the cluster is not prepared");
         const { server, address } = await this.#cluster.addNode(brokerNamed(group), node);
         this.#supervise(server, group);
         return { address };

@@ -1,3 +1,4 @@
+/** The loopback TCP proxies through which a chaos run injects network faults. */
 import { once } from "node:events";
 import { connect, createServer, type Server, type Socket } from "node:net";
 

@@ -1,4 +1,6 @@
-/** Drives one `QueueSender`, with the real `PendingSends` and `KeyTable`, against a model of a broker and its network. */
+/**
+ * Drives one `QueueSender`, with the real `PendingSends` and `KeyTable`, against a model of a broker and its network.
+ */
 import { decodeRecord, OrdoError, splitRecords } from "@ordomq/protocol";
 import { KeyTable } from "../src/producer/key-table.js";
 import { encodeMessage } from "../src/producer/outgoing-message.js";

@@ -143,7 +143,9 @@ describe("QueueSender, under random faults", () => {
     return fc.array(fc.oneof(...steps), { maxLength: 120, size: "max" });
   }
 
-  /** Plays the schedule, heals the network, and lets every lost request arrive. Each call gets the `resumes` before it. */
+  /**
+   * Plays the schedule, heals the network, and lets every lost request arrive. Each call gets the `resumes` before it.
+   */
   function play(schedule) {
     const harness = new SenderHarness();
     const resumed = { a: [], b: [] };

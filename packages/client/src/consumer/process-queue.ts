@@ -66,8 +66,8 @@ export class ProcessQueue implements AckTarget {
   #graceTimer: Timer | null = null;
   #wasDisconnected = false;
   /**
-   * The total of expired messages as of the last `assigned` event. That event's `missed` counts from the last ack, so it can include
-   * messages that were reported already.
+   * The total of expired messages as of the last `assigned` event. That event's `missed` counts from the last ack, so
+   * it can include messages that were reported already.
    */
   #missedTotal = 0;
 
@@ -105,7 +105,10 @@ export class ProcessQueue implements AckTarget {
     if (this.#phase === "revoked") this.#session.onProgress(this);
   }
 
-  /** Called when the connection is lost. The assignment may be lost too, so nothing starts until the next `assigned` event. */
+  /**
+   * Called when the connection is lost. The assignment may be lost too, so nothing starts until the next `assigned`
+   * event.
+   */
   suspend(): void {
     this.#setPhase("unassigned");
     this.#pendingAcks.markAllUnsent();
@@ -184,7 +187,9 @@ export class ProcessQueue implements AckTarget {
     this.#session.onProgress(this);
   }
 
-  /** An event for the current epoch keeps the state, so a change of leader makes the application handle nothing twice. */
+  /**
+   * An event for the current epoch keeps the state, so a change of leader makes the application handle nothing twice.
+   */
   #onAssigned(epoch: number, { reset, acked, redriven, missed, missedTotal, committedOffset }: QueueAssigned): void {
     if (epoch > this.#epoch) this.#beginAssignment(epoch, reset ? "reset" : "lost");
     // The event that a message was withdrawn can be lost with a connection, so compare with what is acknowledged.

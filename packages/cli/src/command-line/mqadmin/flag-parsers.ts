@@ -33,7 +33,7 @@ export function unlessMinusOne(parse: (text: string) => number): (text: string) 
   return (text) => (text === "-1" ? "any" : parse(text));
 }
 
-/** The lowest bit marks RocketMQ's template for topics that are created on demand, and means nothing on others. */
+/** Parses a topic's `perm`. It ignores PERM_INHERIT, the lowest bit, which RocketMQ uses only on its template topic. */
 export function permissionFlag(text: string): 2 | 4 | 6 {
   const bits = integerFlag(0, 7)(text) & 6;
   if (bits === 2 || bits === 4 || bits === 6) return bits;
