@@ -1,8 +1,9 @@
 /** One node of a broker group, with its API, settings, monitoring and offline tools. */
-export type { BrokerApi, LocalBrokerApi, Operation } from "./api/broker-api.js";
+export type { BrokerApi, LocalBrokerApi } from "./api/broker-api.js";
 export { ClusterApi } from "./api/forwarding/cluster-api.js";
 export type { ForwardingBrokerApi } from "./api/forwarding/forwarding-broker-api.js";
 export type { ForwardedSend, SendReceipt } from "./api/forwarding/pending-send.js";
+export { forEachOperation } from "./api/operation-methods.js";
 export { Broker, type BrokerParts } from "./broker.js";
 export { type BrokerConfig, storeOptionsOf } from "./config.js";
 export type { ConsumerSession, ConsumerSessionListener } from "./consume/session/session-api.js";

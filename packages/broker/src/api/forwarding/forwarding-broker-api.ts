@@ -4,7 +4,7 @@
 import type { NodeStatus, OrdoError } from "@ordomq/protocol";
 import type { Cluster } from "@ordomq/routing";
 import type { BrokerApi } from "../broker-api.js";
-import { mapOperations } from "./operation-methods.js";
+import { mapOperations } from "../operation-methods.js";
 import { openOwnLeaderSession } from "./own-leader-session.js";
 import { RemoteProducerSession } from "./remote-producer-session.js";
 

@@ -6,7 +6,7 @@ import { BrokerDefinition, OrdoError } from "@ordomq/protocol";
 import { type Clock, withTimeout, yieldToLoop } from "@ordomq/runtime";
 import type { Environment, Method, Network, Stream, StreamListener } from "@ordomq/transport";
 import type { LocalBrokerApi } from "../broker-api.js";
-import { mapOperations } from "./operation-methods.js";
+import { forEachOperation } from "../operation-methods.js";
 
 type Handler<Request, Reply> = (request: Request, deadlineAtMs: number) => Promise<Reply>;
 
@@ -22,10 +22,7 @@ export class LocalFirstNetwork implements Network {
     this.#network = network;
     this.#ownAddress = ownAddress;
     this.#handlers.set(BrokerDefinition.methods.getStatus, () => Promise.resolve(api.getStatus()));
-    mapOperations((method, operationOf) => {
-      this.#handlers.set(method, operationOf(api));
-      return operationOf(api);
-    });
+    forEachOperation(api, (method, operation) => this.#handlers.set(method, operation));
   }
 
   async call<Request, Reply>(

@@ -1,7 +1,7 @@
-/** Pairs each operation of the broker API with the method of the native protocol that carries it between nodes. */
+/** Pairs each operation of the broker API with the method of the native protocol that carries it. */
 import { BrokerDefinition, OperatorDefinition, type RequestHeader } from "@ordomq/protocol";
 import type { Method } from "@ordomq/transport";
-import type { BrokerApi } from "../broker-api.js";
+import type { BrokerApi } from "./broker-api.js";
 
 type Operations = Omit<BrokerApi, "openProducer">;
 type Call<Body, Reply> = (request: Body, deadlineAtMs: number) => Promise<Reply>;
@@ -48,4 +48,19 @@ export function mapOperations(map: OperationMapper): Operations {
     changeNameServers: map(operator.changeNameServers, (api) => api.changeNameServers),
     readLog: map(operator.readLog, (api) => api.readLog),
   };
+}
+
+/** Calls `visit` for each operation of `api`, in order to serve it under its method. */
+export function forEachOperation(
+  api: BrokerApi,
+  visit: <Body, Reply>(
+    method: Method<Body & { header: RequestHeader | undefined }, Reply>,
+    operation: Call<Body, Reply>,
+  ) => void,
+): void {
+  mapOperations((method, operationOf) => {
+    const operation = operationOf(api);
+    visit(method, operation);
+    return operation;
+  });
 }
