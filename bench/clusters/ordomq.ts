@@ -1,10 +1,10 @@
 /** This module runs a three-node OrdoMQ broker group for the benchmarks. */
 import { fileURLToPath } from "node:url";
 import { LocalCluster, type LocalClusterOptions } from "@ordomq/local-cluster";
+// The benchmarks use the built package, as applications do.
 import { type Client, connect } from "ordomq";
 import { versionOf } from "../report.js";
 import { type BenchCluster, type BenchNode, type BenchTopic, eventually, KEYS, QUEUES } from "./bench-cluster.js";
-// The benchmarks use the built package, as applications do.
 
 const ORDO_PATH = fileURLToPath(new URL("../../dist/cli/src/main.js", import.meta.url));
 const ORDER_KEYS = Array.from({ length: KEYS }, (_, i) => `key-${i}`);
