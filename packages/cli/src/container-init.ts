@@ -9,7 +9,8 @@ const FORWARDED_SIGNALS = ["SIGHUP", "SIGINT", "SIGQUIT", "SIGTERM"] as const;
  * when its disk hangs, and Ctrl-C would stop no command.
  */
 export function runAsContainerInit(): void {
-  // The child is detached, so it gets a terminal's Ctrl-C only once, from here. A second SIGINT would end it at once.
+  // The child is detached, so a terminal's Ctrl-C reaches it only through this process. Otherwise it would get two
+  // SIGINTs, and the second would kill it before it had stopped cleanly.
   const child = spawn(process.execPath, [...process.execArgv, ...process.argv.slice(1)], {
     stdio: "inherit",
     detached: true,

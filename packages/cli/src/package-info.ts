@@ -7,5 +7,5 @@ const manifest: unknown = JSON.parse(readFileSync(new URL("../../../package.json
 
 export const VERSION = z.object({ version: z.string() }).parse(manifest).version;
 
-/** The commands that start a local cluster run their servers from this file. */
+/** The path of the compiled `ordo` command, with which a local cluster starts its servers. */
 export const ORDO_PATH = fileURLToPath(new URL("main.js", import.meta.url));

@@ -74,8 +74,8 @@ export function parseBrokerConf(
   const bindAddress = bindAddressOf(conf, membership, hostsIn(source, nameServers));
   const advertisedHost = values.brokerIP1 ?? (isWildcard(bindAddress) ? detectAddress() : bindAddress);
   const advertisedAddress = formatAddress({ host: advertisedHost, port: values.advertisedPort ?? values.listenPort });
-  const next = values.listenPort + 1;
-  const httpPort = values.httpPort ?? (next <= 65_535 && next !== membership.peerPort ? next : "off");
+  const nextPort = values.listenPort + 1;
+  const httpPort = values.httpPort ?? (nextPort <= 65_535 && nextPort !== membership.peerPort ? nextPort : "off");
   if (httpPort === "off" && values.httpPort === undefined)
     conf.warnings.push("there are no metrics or health checks, since listenPort + 1 cannot be used; set httpPort");
   const config: Omit<BrokerConfig, "settings"> = {

@@ -82,7 +82,7 @@ export const brokerSchema = z.object({
   maxMessageSize: wholeNumber(1, LIMITS.bodyBytes).default(4 * MIB),
   autoCreateTopicEnable: flag.default(true),
   defaultTopicQueueNums: wholeNumber(1, LIMITS.queuesPerShard).default(8),
-  // RocketMQ also has the bits 1, inherit, and 8, priority, which mean nothing for a broker.
+  // RocketMQ also has the bits 1 (inherit) and 8 (priority). They mean nothing for a broker, and are ignored.
   brokerPermission: wholeNumber(0, 15).default(READ_AND_WRITE),
   rejectTransactionMessage: flag.default(false),
   enableDLegerCommitLog: flag.optional(),

@@ -45,7 +45,10 @@ export interface Conf<Values> {
   problem(key: string, problem: string): CliError;
 }
 
-/** Keys match in any case, with or without dots and underscores, and in the "corrected" spellings that people use. */
+/**
+ * Keys match in any case and with or without dots and underscores. RocketMQ's own misspellings, "dLeger" and "maped",
+ * also match "dLedger" and "mapped".
+ */
 function normalizeKey(key: string): string {
   return key.toLowerCase().replaceAll(/[_.]/g, "").replace("dledger", "dleger").replace("maped", "mapped");
 }
@@ -112,7 +115,8 @@ export function parseConf<Shape extends z.ZodRawShape>(
     const written = node.key.trim();
     const where = `${path}:${text.slice(0, node.range[0]).split(/\r\n|\r|\n/).length}`;
     const [, ...continued] = text.slice(node.range[0], node.range[3]).split(/\r\n|\r|\n/);
-    // A Windows path can end in a backslash, and so can a character in GBK.
+    // A trailing backslash continues the value on the next line. It can be accidental: a Windows path can end in one,
+    // and so can the bytes of a GBK character.
     const swallowed = continued
       .map((line) => /^\s*([\w.]+)\s*(?:[=:]|\s\S)/.exec(line)?.[1] ?? "")
       .find((key) => known.has(normalizeKey(key)));
@@ -129,7 +133,8 @@ export function parseConf<Shape extends z.ZodRawShape>(
   }
   for (const [name, value = ""] of Object.entries(spec.environment ?? {}).filter(([each]) => isConfVariable(each))) {
     const written = name.slice(VARIABLE_PREFIX.length);
-    // Kubernetes makes variables such as ORDO_SERVICE_HOST for a service of that name.
+    // A variable that resembles no key is skipped without a warning, because Kubernetes sets variables such as
+    // ORDO_SERVICE_HOST for a service named "ordo".
     if (nearestTo(written) !== null) addEntry(written, value.trim(), `the variable ${name}`);
   }
 

@@ -38,17 +38,17 @@ export function summarizeConf(path: string, text: string): ConfSummary {
   const { values, given, unknown } = parseConf(path, text, BROKER_KEYS);
   if (given.size === 0 && unknown.length > 0)
     throw new CliError(`${path} is not the conf file of a broker or a name server: it sets none of their keys`);
-  const own = [values.brokerIP1, values.bindAddress].flatMap((host) => (!host || isWildcard(host) ? [] : host));
+  const ownHosts = [values.brokerIP1, values.bindAddress].flatMap((host) => (!host || isWildcard(host) ? [] : host));
   const addresses = [...(values.namesrvAddr ?? []), ...(values.dLegerPeers?.values() ?? [])];
-  const detectsAddress = own.length === 0 && !isNameServerFile(path);
+  const detectsAddress = ownHosts.length === 0 && !isNameServerFile(path);
   return {
     path,
     values,
     hosts: [
-      ...(detectsAddress ? [detectAddress(), hostname()] : own),
+      ...(detectsAddress ? [detectAddress(), hostname()] : ownHosts),
       ...addresses.map((address) => parseAddress(address).host),
     ],
-    advertisedHost: isNameServerFile(path) ? undefined : (own[0] ?? detectAddress()),
+    advertisedHost: isNameServerFile(path) ? undefined : (ownHosts[0] ?? detectAddress()),
     detectsAddress,
     secretsDir: secretsDirOf(path, values),
     fileKeys: Object.keys(SECRET_FILES).filter((key) => given.has(key)),

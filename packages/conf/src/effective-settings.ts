@@ -7,8 +7,8 @@ import type { Conf } from "./conf-file.js";
 import { KEY_SCOPES } from "./key-scopes.js";
 
 /**
- * Returns every effective key except the key password, with its resolved value, sorted by name. Written to a conf file,
- * the settings give the same configuration.
+ * Returns every effective setting except `tls.server.keyPassword`, with its resolved value, sorted by key. Written to a
+ * conf file, the settings give the same configuration.
  */
 export function effectiveSettings(
   { values, given }: Conf<BrokerValues>,

@@ -12,7 +12,10 @@ export function isWildcard(host: string): boolean {
   return host === "0.0.0.0" || host === "::";
 }
 
-/** `hosts` are the addresses that the server is told to bind or, if it has none, the hosts that it must talk to. */
+/**
+ * Throws if one of `hosts` is not loopback and `aclEnable` is not set. `hosts` are the server's configured bind
+ * addresses or, if it has none, the hosts that it must talk to.
+ */
 export function checkExposure(conf: Conf<unknown>, hosts: readonly NamedHost[]): void {
   const [source, host] = hosts.find(([, each]) => each !== undefined && !isLoopback(each)) ?? [];
   if (source !== undefined && !conf.given.has("aclEnable"))

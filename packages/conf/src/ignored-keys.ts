@@ -5,7 +5,7 @@ function namesIn(...lists: string[]): string[] {
 }
 
 const SHARED = namesIn(
-  // A server has one certificate, and always checks the servers that it calls.
+  // These TLS keys are not needed: a server has one certificate, and always verifies the servers that it calls.
   `tls.client.authServer tls.client.certPath tls.client.keyPassword tls.client.keyPath tls.client.trustCertPath
   tls.server.authClient tls.test.mode.enable`,
   // These keys tune Netty's threads, buffers and timeouts.

@@ -22,7 +22,10 @@ export const nameServerSchema = z.object({
   ...securitySchema.shape,
 });
 
-/** The name server takes these flags of nsqlookupd. They override the conf file. An empty host means `bindAddress`. */
+/**
+ * These flags have the names that NSQ's nsqlookupd uses. They override the conf file. An empty host means
+ * `bindAddress`.
+ */
 export interface NameServerFlags {
   readonly tcpAddress?: Endpoint | undefined;
   readonly httpAddress?: Endpoint | undefined;

@@ -15,14 +15,14 @@ export interface PortableSettings {
   readonly warnings: string[];
 }
 
-/** Returns the keys of portable scope. The file may be a complete conf file or a fragment. */
+/** Returns the settings that `KEY_SCOPES` marks as "portable". The file may be a complete conf file or a fragment. */
 export function portableSettings(path: string, text: string): PortableSettings {
   const { given, values, warnings } = parseConf(path, text, BROKER_KEYS);
   const keys = Object.entries(KEY_SCOPES).map(([key, scope]) => [key, scope === "portable"] as const);
   const settings = Object.fromEntries(
     [...given].filter(([name]) => keys.some(([key, portable]) => portable && key === name)),
   );
-  // The other keys are unset after the file's own lines, so that an error still names its line.
+  // The other keys are unset by appending `key=` lines, so that an error still gives the right line of the file.
   const others = [...keys.flatMap(([key, portable]) => (portable ? [] : key)), ...BROKER_KEYS.ignored];
   const unset = others.map((key) => `${key}=`);
   const { config } = parseBrokerConf(path, [text, "", ...unset, "enableDLegerCommitLog=false"].join("\n"));

@@ -13,7 +13,7 @@ export interface UnsupportedRule<Values> {
 
 type RuleTable<Values> = Readonly<Record<string, UnsupportedRule<Values>>>;
 
-/** Java reads "yes" as false, but whoever wrote it meant true. */
+/** Any value but "false" counts as on. Java reads "yes" as false, but whoever wrote it meant true. */
 const isOn = (text: string): boolean => text.toLowerCase() !== "false";
 const isOff = (text: string): boolean => text.toLowerCase() !== "true";
 const isSet = (): boolean => true;
@@ -146,7 +146,7 @@ export const UNSUPPORTED_NAME_SERVER_KEYS: RuleTable<SecurityValues> = {
   enableTopicList: HIDDEN_TOPICS,
 };
 
-/** A near misspelling of a key in the table is treated as that key. */
+/** Throws if the conf asks for an unsupported feature. A near misspelling of a key in `table` counts as that key. */
 export function rejectUnsupported<Values>(conf: Conf<Values>, table: RuleTable<Values>): void {
   for (const [key, { applies, problem }] of Object.entries(table)) {
     const text = conf.given.get(key);

@@ -2,7 +2,7 @@
 import { LRUCache } from "lru-cache";
 
 const SAMPLE_EVERY_MS = 2000;
-/** A series covers this much time, and it is dropped once nobody has read it for as long. */
+/** A series covers this much time. It is also dropped once nobody has read it for this long. */
 const WINDOW_MS = 15 * 60_000;
 const MAX_SERIES = 100;
 
@@ -53,7 +53,8 @@ async function addSample(series: TimeSeries): Promise<void> {
 }
 
 /**
- * Turns samples of a counter into rates per second. A counter falls if its topic was recreated, and that gives no rate.
+ * Turns samples of a counter into rates per second. The rate is null where the counter fell, as it does when its topic
+ * is recreated.
  */
 export function ratesOf(samples: readonly Sample[]): Sample[] {
   return samples.slice(1).map(([atMs, count], i) => {

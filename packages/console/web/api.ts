@@ -9,7 +9,7 @@ type Calls = typeof VIEWS & typeof ACTIONS;
 export type Input<Name extends keyof Calls> = NonNullable<Calls[Name]["input"]>;
 export type Output<Name extends keyof Calls> = Awaited<ReturnType<Calls[Name]["run"]>>;
 
-const TOKEN = "ordomq.token";
+const TOKEN_STORAGE_KEY = "ordomq.token";
 const POLL_INTERVAL_MS = 1000;
 const VIEW_TIMEOUT_MS = 20_000;
 
@@ -30,7 +30,7 @@ export function toApiError(error: unknown): ApiError {
 }
 
 async function request<T>(path: string, init: RequestInit): Promise<T> {
-  const token = localStorage.getItem(TOKEN);
+  const token = localStorage.getItem(TOKEN_STORAGE_KEY);
   const headers = {
     "content-type": "application/json",
     ...(token === null ? {} : { authorization: `Bearer ${token}` }),
@@ -62,13 +62,13 @@ export function runAction<Name extends keyof typeof ACTIONS>(name: Name, input: 
 }
 
 export async function signIn(accessKey: string, secretKey: string): Promise<void> {
-  localStorage.setItem(TOKEN, (await post<{ token: string }>("signIn", { accessKey, secretKey })).token);
+  localStorage.setItem(TOKEN_STORAGE_KEY, (await post<{ token: string }>("signIn", { accessKey, secretKey })).token);
   events.dispatchEvent(new Event("session"));
 }
 
 export async function signOut(): Promise<void> {
   await post("signOut", {}).catch(() => {});
-  localStorage.removeItem(TOKEN);
+  localStorage.removeItem(TOKEN_STORAGE_KEY);
   events.dispatchEvent(new Event("session"));
 }
 
@@ -95,16 +95,16 @@ export function useView<Name extends keyof typeof VIEWS>(
   const [state, setState] = useState<Loaded<Output<Name>> & { path?: string }>({});
   useEffect(() => {
     let timer: number | undefined;
-    let latest = 0;
+    let latestRequestId = 0;
     const load = async (): Promise<void> => {
-      const requestId = ++latest;
+      const requestId = ++latestRequestId;
       const loaded: Loaded<Output<Name>> = await request<Output<Name>>(path, {
         signal: AbortSignal.timeout(VIEW_TIMEOUT_MS),
       }).then(
         (data) => ({ data }),
         (error: unknown) => ({ failure: toApiError(error) }),
       );
-      if (requestId !== latest) return;
+      if (requestId !== latestRequestId) return;
       const gone = loaded.failure?.code.endsWith("NOT_FOUND") === true;
       setState((before) => ({ data: before.path === path && !gone ? before.data : undefined, ...loaded, path }));
       if (live || (loaded.failure !== undefined && isTransient(loaded.failure)))
@@ -112,13 +112,13 @@ export function useView<Name extends keyof typeof VIEWS>(
     };
     const reload = (): void => {
       clearTimeout(timer);
-      if (!document.hidden || latest === 0) void load();
+      if (!document.hidden || latestRequestId === 0) void load();
       else timer = window.setTimeout(reload, POLL_INTERVAL_MS);
     };
     reload();
     events.addEventListener("change", reload);
     return (): void => {
-      latest = -1;
+      latestRequestId = -1;
       clearTimeout(timer);
       events.removeEventListener("change", reload);
     };

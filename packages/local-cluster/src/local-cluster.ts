@@ -1,3 +1,4 @@
+/** This module writes the conf files of a cluster on loopback, and starts and stops its server processes. */
 import { mkdir, rename, writeFile } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import type { Admin } from "@ordomq/client";
@@ -9,7 +10,7 @@ import { ServerProcess } from "./server-process.js";
 
 const LEADER_TIMEOUT_MS = 60_000;
 
-/** The `route` option is called with this name as `from` for all clients. */
+/** The `from` argument of the `route` option when the caller is a client. All clients share this name. */
 export const CLIENTS = "clients";
 
 export interface LocalClusterOptions {
@@ -159,10 +160,10 @@ export class LocalCluster {
   }
 
   async #writeConfs(brokerName: string): Promise<void> {
-    const group = [...this.#nodes].filter(([, node]) => node.brokerName === brokerName);
-    for (const [id, { server, listenPort, httpPort, joins }] of group) {
+    const members = [...this.#nodes].filter(([, node]) => node.brokerName === brokerName);
+    for (const [id, { server, listenPort, httpPort, joins }] of members) {
       const advertisedPort = await this.#route(CLIENTS, id, listenPort);
-      const peers = group.map(async ([to, { peerPort }]) => `${to}-127.0.0.1:${await this.#route(id, to, peerPort)}`);
+      const peers = members.map(async ([to, { peerPort }]) => `${to}-127.0.0.1:${await this.#route(id, to, peerPort)}`);
       await writeConf(server, {
         brokerName,
         listenPort,
@@ -175,7 +176,7 @@ export class LocalCluster {
         dLegerGroup: brokerName,
         dLegerSelfId: id,
         ...(joins ? { dLegerJoin: true } : {}),
-        // A developer's disk is often fuller than a server's should be.
+        // A developer's disk is often over 90% full, where the default setting would refuse sends.
         diskSpaceWarningLevelRatio: 99,
         ...this.#settings,
       });

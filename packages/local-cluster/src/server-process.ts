@@ -73,6 +73,7 @@ export class ServerProcess {
   /** Resolves once the process has ended. */
   stop(signal: "SIGTERM" | "SIGKILL"): Promise<number | null> {
     this.signal(signal);
+    // A process that SIGSTOP has paused cannot handle SIGTERM until it is resumed.
     this.signal("SIGCONT");
     return this.exit;
   }

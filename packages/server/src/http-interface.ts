@@ -1,4 +1,4 @@
-/** The routes that a broker serves on its httpPort. */
+/** This module defines the HTTP routes that a broker serves on its httpPort: metrics and health checks. */
 import { type Authorizer, authorizedRoutes, type HttpApp } from "@ordomq/auth";
 import { type Monitored, serveMonitoring } from "@ordomq/metrics";
 

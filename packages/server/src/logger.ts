@@ -19,7 +19,7 @@ export function createLogger(level: string, base: object, warnings: readonly str
 function standardOutput(): DestinationStream {
   const output = destination({ sync: true, maxLength: MAX_UNWRITTEN_BYTES });
   output.on("error", () => {});
-  // The stream retries its buffer only after a write that fits, and an empty write always does.
+  // The stream retries its buffered lines only after a write that fits in `maxLength`. An empty write always fits.
   output.on("drop", () => output.write(""));
   return output;
 }

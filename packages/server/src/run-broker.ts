@@ -8,7 +8,8 @@ import type { Logger } from "pino";
 import { startBroker } from "./start-broker.js";
 
 /**
- * A node that has not stopped by then kills itself, since its disk may be hung. Its store survives a kill at any time.
+ * A node that takes longer than this to stop kills itself, since its disk may be hung. Its store survives a kill at any
+ * time.
  */
 const STOP_TIMEOUT_MS = 20_000;
 

@@ -11,8 +11,8 @@ const DEADLINE_MS = 10_000;
 
 export async function runNameServer(config: NameServerConfig, log: Logger, version: string): Promise<void> {
   const stopping = stopRequested();
-  // The HTTP interface deletes topics and progress on the brokers. It does so through an admin client that finds them
-  // at this name server, and that authenticates as a node.
+  // The HTTP interface can delete topics and consumer groups' progress, which are stored on the brokers. It uses an
+  // admin client that finds the brokers through this name server, and that authenticates as a node.
   const server = await startNameServer(config, log, version, (dialOptions) => {
     const withAdmin = async (use: (admin: Admin) => Promise<unknown>): Promise<unknown> => {
       const client = await Client.open(

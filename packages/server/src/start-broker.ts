@@ -31,13 +31,13 @@ import { brokerHttpInterface } from "./http-interface.js";
 const DISK_POLL_MS = 1000;
 
 export interface RunningBroker {
-  /** Resolves with the cause if the node stops itself. It must still be stopped. */
+  /** Resolves with the cause if the node halts because it cannot continue safely. The caller must still call `stop`. */
   readonly halted: Promise<unknown>;
   /** Transfers leadership, then frees the ports and the store. */
   stop(): Promise<void>;
 }
 
-/** Refuses a store of a newer format, before even its lock is written to. */
+/** Throws if the store has a newer format. It runs before the lock is taken, so such a store is never written to. */
 export async function checkStoreFormat(directories: Omit<StoreLocation, "disk">): Promise<void> {
   await readIdentities({ ...directories, disk: nodeDisk });
 }

@@ -1,6 +1,8 @@
 /** This module tells a process when to stop, and lets a child process tell its parent that it is ready. */
 
-/** A local cluster sets this variable for the servers that it starts, so that they stop however their parent ends. */
+/**
+ * A local cluster sets this variable for its servers, so that they stop when their parent ends, even if it is killed.
+ */
 export const EXIT_WITH_PARENT_VARIABLE = "ORDO_EXIT_WITH_PARENT";
 
 const SIGNALS = ["SIGINT", "SIGTERM"] as const;

@@ -11,9 +11,7 @@ const MAX_IN_FLIGHT = 100_000;
  */
 export type Sender = (n: number, dueAtMs: number) => Promise<unknown>;
 
-/**
- * The load either keeps a fixed number of sends in flight (closed loop) or starts a fixed number a second (open loop).
- */
+/** The load keeps a fixed number of sends in flight (closed loop), or starts `rate` sends per second (open loop). */
 export type LoadProfile = { readonly inFlight: number } | { readonly rate: number };
 
 export interface Percentiles {
@@ -66,7 +64,7 @@ export class LoadGenerator {
     this.done = "rate" in profile ? this.#atRate(profile.rate) : this.#inLoops(profile.inFlight);
   }
 
-  /** Acknowledged sends a second, from the start to the last of them. */
+  /** Acknowledged sends per second, from the start of the load to the latest acknowledgement. */
   get rate(): number {
     return (this.latencies.count * 1000) / (this.#lastAckAtMs - this.#startedAtMs) || 0;
   }

@@ -8,7 +8,7 @@ export const endpointFlag = flagParser((text): Endpoint =>
   /^:\d+$/.test(text) ? { ...parseAddress(`host${text}`), host: "" } : parseAddress(text),
 );
 
-/** Parses a list of hosts. The flag may be repeated, and `earlier` has the hosts that it has given so far. */
+/** Parses a list of hosts. The flag may be repeated, and `earlier` has the hosts from its previous occurrences. */
 export function hostListFlag(text: string, earlier: readonly string[] = []): string[] {
   const hosts = splitList(text).map(stripBrackets);
   if (hosts.length > 0 && hosts.every(isHost)) return [...earlier, ...hosts];

@@ -83,7 +83,7 @@ async function send(client: Client, mode: BenchMode, options: BenchOptions, ende
       throw new CliError(`${pluralize(load.failed, "send")} failed: ${load.firstFailure}`);
     const acknowledged = { count: load.latencies.count, perSecond: load.rate, latencyMs: load.latencies.percentiles };
     if (mode === "produce") return { acknowledged };
-    await untilCounted(
+    await waitForCount(
       () => arrivals.count,
       acknowledged.count,
       () => false,
@@ -118,7 +118,7 @@ async function drain(client: Client, { topic }: BenchOptions, ended: Promise<unk
     async (close) => {
       await withProgress(
         state,
-        untilCounted(
+        waitForCount(
           () => state.count,
           backlog,
           () => state.over,
@@ -147,7 +147,7 @@ async function withConsumer(
   );
 }
 
-async function untilCounted(count: () => number, total: number, isOver: () => boolean): Promise<void> {
+async function waitForCount(count: () => number, total: number, isOver: () => boolean): Promise<void> {
   for (let last = { count: 0, atMs: performance.now() }; count() < total && !isOver(); await sleep(1)) {
     if (count() > last.count) last = { count: count(), atMs: performance.now() };
     if (performance.now() - last.atMs > CONSUME_IDLE_TIMEOUT_MS)

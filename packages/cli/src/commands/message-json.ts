@@ -1,4 +1,4 @@
-/** This module gives a message the form in which `--json` prints it. */
+/** This module converts a message to the object that `--json` prints. */
 import { isUtf8 } from "node:buffer";
 import type { MessageContent } from "@ordomq/client";
 

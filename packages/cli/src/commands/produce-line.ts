@@ -25,7 +25,7 @@ export function toMessage(line: Buffer, { topic, jsonl, key, tag }: LineOptions)
   const keyOr = (fallback: string | undefined): string | undefined => (key === false ? undefined : (key ?? fallback));
   if (!jsonl) return { topic, orderKey: keyOr(DEFAULT_ORDER_KEY), tag, body: line };
   if (!isUtf8(line)) throw new Error("it is not UTF-8; save the file as UTF-8");
-  // This also drops the byte order mark of each file that `cat` has joined.
+  // `trim` also drops a byte order mark, which appears in the middle of the input when `cat` has joined files.
   const text = line.toString().trim();
   if (text === "") return null;
   // Database exports write null for a missing column, so null counts as absent.

@@ -10,8 +10,8 @@ export interface ProduceOptions extends ClientOptions, LineOptions {
 }
 
 /**
- * The report lists the lines that failed. Reading stops at the first failure, so the lists are bounded by the sends in
- * flight.
+ * `refused` and `unknown` hold the numbers of the failed lines, by outcome. Reading stops at the first failure, so both
+ * lists are bounded by the number of sends in flight.
  */
 interface Report {
   lines: number;

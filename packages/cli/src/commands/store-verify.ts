@@ -33,7 +33,7 @@ export async function verify(directory: string, { commitlog, json }: VerifyOptio
     printLine(`Delete ${path} first, or the repair may wait until a read or the scrub finds the corruption.`);
 }
 
-/** Scripts read these keys, so they do not follow the names in the code. */
+/** Scripts depend on these JSON keys, so `owed` and `soundThrough` differ from the field names in the code. */
 function toJson({ identity, hardState, validThrough, findings }: StoreReport): object {
   return {
     identity: identity && toStoredIdentity(identity),

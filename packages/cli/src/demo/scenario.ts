@@ -65,7 +65,7 @@ export async function runScenario(
   await leader.exit;
   printLine(`${(await cluster.leader(client)).name} has taken over. Restarting ${leader.name}.`);
   await cluster.start([leader]);
-  // Once a key's end marker has arrived, so has everything that was stored for the key, second copies included.
+  // Each key gets an end marker. Once that has arrived, so has every message stored for the key, even a duplicate.
   for (const orderKey of keys) await producer.resume(TOPIC, orderKey);
   await Promise.all([...keys].map((orderKey) => producer.send({ topic: TOPIC, orderKey, tag: "end", body: "" })));
   for (let seen = -1; unfinishedKeys.size > 0 && seen < deliveries;) {

@@ -1,4 +1,4 @@
-/** Defines a call of the console's API, whose input is validated. */
+/** This module has the helpers that define a call of the console's API and validate its input. */
 import { OrdoError } from "@ordomq/protocol";
 import { z } from "zod";
 import type { Session } from "../sessions.js";

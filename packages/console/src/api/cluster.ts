@@ -37,7 +37,7 @@ export const cluster = apiCall({}, async (session): Promise<BrokerGroupView[]> =
   );
 });
 
-/** An account without admin rights sees only the roles. */
+/** Lag, disk use and version need admin rights, so they are null for other accounts. */
 async function describeBrokerGroup(
   { client: { admin } }: Session,
   brokerName: string,
@@ -50,14 +50,14 @@ async function describeBrokerGroup(
     leader === undefined ? [] : admin.raftStatus(placement).catch(() => []),
     admin.brokerStatus(placement).catch(() => []),
   ]);
-  const describe = ({ nodeId, address, role, term: own, commitIndex }: NodeInfo): NodeView => {
+  const describe = ({ nodeId, address, role, term: nodeTerm, commitIndex }: NodeInfo): NodeView => {
     const member = raft?.members.find((each) => each.nodeId === nodeId);
     const status = statuses.find((each) => each.nodeId === nodeId)?.status ?? null;
     return {
       nodeId,
       address,
       role: role === "learner" && member?.role === "readReplica" ? member.role : role,
-      term: own,
+      term: nodeTerm,
       commitIndex,
       // A new leader knows nothing of a node that has not answered it yet.
       lag: member?.reachable === true ? member.lag : null,

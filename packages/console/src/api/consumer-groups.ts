@@ -8,8 +8,8 @@ import { listQuery, pageOf } from "./paging.js";
 
 export interface QueueView extends QueueProgress {
   /**
-   * What a failing message blocks. This is unknown while no connected consumer shows the consumer group's ordering
-   * mode.
+   * What a failing message blocks. That depends on the consumers' `orderly` setting, so it is "unknown" while no
+   * consumer of the topic is connected.
    */
   blocks: "queue" | "key" | "nothing" | "unknown";
 }

@@ -19,7 +19,7 @@ export const deadLetterGroups = apiCall(listQuery, async ({ client: { admin } },
   );
 });
 
-/** Each page holds the next newest dead letters from every broker group. */
+/** Lists dead letters, newest first. A page holds up to `PAGE_ROWS` of them from each broker group. */
 export const deadLetters = apiCall(
   { group: text, page: nonNegativeInt.default(0) },
   async ({ client: { admin } }, { group, page: requestedPage }) => {

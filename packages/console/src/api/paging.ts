@@ -1,4 +1,4 @@
-/** Filters and pages the lists of the console's API. */
+/** This module filters the lists of the console's API by name, and splits them into pages. */
 import { nonNegativeInt, text } from "./call.js";
 
 export const PAGE_ROWS = 25;

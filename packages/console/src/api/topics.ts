@@ -42,7 +42,7 @@ async function describe({ client, timeSeries }: Session, listed: ListedTopic): P
   const queues = await status().catch((error: unknown) =>
     listed.incompleteOn.length > 0 ? [] : Promise.reject(error),
   );
-  const counts = timeSeries.of(`topic ${listed.topic}`, everStored(queues), () => status().then(everStored));
+  const counts = timeSeries.of(`topic ${listed.topic}`, totalEverStored(queues), () => status().then(totalEverStored));
   return {
     ...listed,
     queues,
@@ -51,6 +51,6 @@ async function describe({ client, timeSeries }: Session, listed: ListedTopic): P
   };
 }
 
-function everStored(queues: readonly QueueStatus[]): number {
+function totalEverStored(queues: readonly QueueStatus[]): number {
   return sum(queues, ({ maxOffset }) => maxOffset);
 }

@@ -84,7 +84,7 @@ export function EditTopic({ of: { topic, order, perm, shards } }: { of: TopicVie
       topic,
       order: orderOf(values) === order ? undefined : orderOf(values),
       perm: ([2, 4, 6] as const).find((each) => each === changed("perm", perm)),
-      // If it were omitted, the write queue count would rise with the read queue count.
+      // A new read queue count is always sent with a write queue count, which would otherwise rise to match it.
       writeQueues: writeQueues ?? (read === undefined ? undefined : Math.min(read, Number(values("writeQueues")))),
       readQueues: read,
     });

@@ -1,4 +1,4 @@
-/** This module writes the log that a running broker group streams out into a new backup directory. */
+/** This module writes a running broker group's log, which arrives in pages, to a new backup directory. */
 import { join, resolve } from "node:path";
 import { copyLog } from "@ordomq/broker";
 import { nodeDisk } from "@ordomq/commitlog";

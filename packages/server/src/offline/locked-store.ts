@@ -9,7 +9,7 @@ import {
 } from "@ordomq/commitlog";
 import { checkStoreFormat } from "../start-broker.js";
 
-/** `open` is given a disk that frees the store's ballast file when it is full. */
+/** `open` is given a `disk` that deletes the store's ballast file (its reserved space) when it runs out of space. */
 export async function withLockedStore<Options extends StoreLocation, T>(
   options: Options,
   open: (options: Options) => Promise<CommitLog>,

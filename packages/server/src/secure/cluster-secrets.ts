@@ -1,7 +1,7 @@
 /**
  * This module creates whichever of a cluster's secrets are missing, and keeps those that exist. The certificate
  * authority is created after the cluster secret and the accounts file. So if the authority exists and one of those two
- * does not, that file has been lost, and the cause is not an interrupted first run.
+ * files does not, the file was lost: an interrupted first run cannot leave that state.
  */
 import { createPrivateKey, randomBytes, X509Certificate } from "node:crypto";
 import { basename, dirname, join, resolve } from "node:path";
@@ -59,7 +59,7 @@ export class ClusterSecrets {
   async make({ hosts, nameServers, renew }: SecretsRequest): Promise<SecretsSummary> {
     const { servers, operator } = this;
     this.#rejectPartialSecrets();
-    const before = await this.#serversFiles();
+    const before = await this.#readServerFiles();
     const admin = await this.#ensureAdmin();
     await servers.ensure(CLUSTER_SECRET, () => `${randomBytes(32).toString("hex")}\n`);
     const authority = await operator.ensure(AUTHORITY, newAuthority);
@@ -86,7 +86,7 @@ export class ClusterSecrets {
       operatorFolder: operator.path,
       hosts: hostsOf(certificate),
       validTo: new Date(certificateIn(certificate).validTo),
-      changed: before !== (await this.#serversFiles()),
+      changed: before !== (await this.#readServerFiles()),
       adminVariables: operator.pathOf(ADMIN_VARIABLES),
     };
   }
@@ -106,7 +106,7 @@ export class ClusterSecrets {
     }
   }
 
-  async #serversFiles(): Promise<string> {
+  async #readServerFiles(): Promise<string> {
     const names = Object.values(SECRET_FILES).filter((name) => this.servers.has(name));
     return (await Promise.all(names.map((name) => this.servers.read(name)))).join();
   }
@@ -142,8 +142,8 @@ export class ClusterSecrets {
       const old = parseOrExplain(servers.pathOf(CERTIFICATE), () => certificateIn(text));
       const added = hosts.filter((host) => !coversHost(old, host));
       const validLongEnough = Date.parse(old.validTo) > Date.now() + RENEW_WITHIN_MS;
-      const fits = old.verify(issuer.publicKey) && old.checkPrivateKey(privateKey);
-      if (added.length === 0 && validLongEnough && fits && !renew) return text;
+      const matchesAuthorityAndKey = old.verify(issuer.publicKey) && old.checkPrivateKey(privateKey);
+      if (added.length === 0 && validLongEnough && matchesAuthorityAndKey && !renew) return text;
       names = [...hostsOf(text), ...added];
     }
     const certificate = await issue(authority, key, names);

@@ -5,9 +5,9 @@ import { formatAddress } from "@ordomq/transport";
 import type { Reporter } from "./reporter.js";
 
 /**
- * RocketMQ's clients are given a broker's IP address even if its conf has a host name. The Python client checks the
- * certificate against a whole comma-separated address list, and a route lists either all members of a broker group or
- * all but one.
+ * Returns each broker's IP addresses, because RocketMQ's clients are given those even if the conf has a host name. It
+ * also returns comma-separated address lists, because the Python client checks the certificate against a route's whole
+ * list. A route lists either all members of a broker group or all but one.
  */
 export async function namesForRocketMqClients(confs: readonly ConfSummary[], reporter: Reporter): Promise<string[]> {
   const names: string[] = [];

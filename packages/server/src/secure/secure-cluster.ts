@@ -17,7 +17,7 @@ import { ClusterSecrets, type SecretsSummary } from "./cluster-secrets.js";
 import type { Reporter } from "./reporter.js";
 import { namesForRocketMqClients } from "./rocketmq-names.js";
 
-/** Health checks and commands on a server's own machine use these. */
+/** The certificate always covers these hosts, for health checks and commands on a server's own machine. */
 const LOCAL_HOSTS = ["localhost", "127.0.0.1", "::1"];
 
 export interface SecureOptions {

@@ -37,16 +37,16 @@ function commandOf(admin: Command, written: string): Command {
 }
 
 function normalizeFlags(command: Command, args: readonly string[]): string[] {
-  const normal: string[] = [];
+  const normalized: string[] = [];
   const given = new Map<Option, string>();
-  // The last word of a line from Windows ends in CR.
+  // A script with Windows line endings can leave a lone CR as the last argument.
   const words = args.filter((word, i) => i < args.length - 1 || word !== "\r");
   for (let word = words.shift(); word !== undefined; word = words.shift()) {
     if (/^[\u2010-\u2015\u2212]/.test(word))
       throw new CliError(`${word} starts with a typographic dash; type a plain - instead`);
     const { option, attached } = flagOf(command, word);
     if (option === undefined) {
-      normal.push(word.trim());
+      normalized.push(word.trim());
       continue;
     }
     const takesNext =
@@ -55,12 +55,12 @@ function normalizeFlags(command: Command, args: readonly string[]): string[] {
     // An unset shell variable leaves the next flag where the value was meant to be.
     if (value === undefined && option.required) throw new CliError(`${option.flags} has no value`);
     const flag = `${option.long}${value === undefined ? "" : `=${option.name() === "body" ? value : unquoted(value.trim())}`}`;
-    // mqadmin would take the first, and most programs the last.
+    // Conflicting values are rejected, since mqadmin would use the first and most programs would use the last.
     if (flag !== (given.get(option) ?? flag)) throw new CliError(`${option.flags} is given twice, with two values`);
     given.set(option, flag);
-    normal.push(flag);
+    normalized.push(flag);
   }
-  return normal;
+  return normalized;
 }
 
 /** Recognizes `-t`, `-t=x`, `-tx`, `--topic=x`, `-topic`, and an unambiguous prefix such as `--top`. */

@@ -17,7 +17,7 @@ export function booleanFlag(text: string): boolean {
 /** Accepts what `positionFlag` does, and also -1 for the end and dates without leading zeros. */
 export function timestampFlag(text: string): Place {
   if (text === "-1" || text === JAVA_LONG_MAX) return "last";
-  // Tutorials write -3600000 for an hour ago, with which RocketMQ skips every message.
+  // Some tutorials write -3600000 to mean an hour ago, but that value makes RocketMQ skip every message.
   if (text.startsWith("-")) throw new InvalidArgumentError("Times are not relative. Give a date, or -1 for the end.");
   if (/^(\d{1,7}|\d{13})$/.test(text)) return Number(text);
   if (/^\d{10}$/.test(text))
@@ -28,7 +28,7 @@ export function timestampFlag(text: string): Place {
   return positionFlag(`${year}-${month}-${day}#${hours}:${minutes}:${seconds}:${ms.padStart(3, "0")}`);
 }
 
-/** mqadmin's -1 is the same as leaving the flag out. */
+/** Wraps a parser so that -1 gives "any", because mqadmin treats -1 as if the flag were left out. */
 export function unlessMinusOne(parse: (text: string) => number): (text: string) => number | "any" {
   return (text) => (text === "-1" ? "any" : parse(text));
 }

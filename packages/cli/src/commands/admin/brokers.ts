@@ -37,7 +37,7 @@ export async function clusterList({ admin }: Client, options: PlacementOptions):
   return { result, text, notes: result.length === 0 ? [`No broker${which} is registered.`] : [] };
 }
 
-/** For these commands, an address in `-b` selects that one node and not its whole broker group. */
+/** Selects the nodes to query. An address in `-b` selects that one node, and a name selects a whole broker group. */
 async function nodesOf(admin: Admin, options: PlacementOptions): Promise<NodeOptions> {
   const { clusterName: cluster, brokerAddr: broker } = options;
   const which =

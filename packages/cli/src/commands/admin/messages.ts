@@ -40,7 +40,7 @@ export async function queryMsgById(client: Client, options: IdOptions): Promise<
   return options.msgId.includes(",") ? shown : { ...shown, result: shown.result[0] };
 }
 
-/** Dead-letter topics come last, because a dead letter has the same id as its original. */
+/** Lists the topics in search order. Dead-letter topics come last, because a dead letter has its original's id. */
 async function everyTopic(admin: Admin, options: AdminOptions): Promise<string[]> {
   const topics = (await admin.topicList(deadlineOf(options))).map(({ topic }) => topic);
   return topics.toSorted((a, b) => Number(isDeadLetterTopic(a)) - Number(isDeadLetterTopic(b)));

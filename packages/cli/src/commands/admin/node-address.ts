@@ -8,8 +8,9 @@ import { parseAddress } from "@ordomq/transport";
 const THIS_MACHINE = "this machine";
 
 /**
- * mqadmin dials the address of `-b`, so scripts write it in any way that reaches the node: `localhost:10911` on the
- * node's own machine, or a host name where the node registered an IP address.
+ * Returns the node at `address`, which need not be spelled as the node registered it. mqadmin dials the address of
+ * `-b`, so scripts use any form that reaches the node: `localhost:10911` on the node's own machine, or a host name for
+ * a node that registered an IP address.
  */
 export async function nodeAt(admin: Admin, address: string): Promise<NodeInfo> {
   const nodes = (await admin.clusterList()).filter((node) => node.address !== "");

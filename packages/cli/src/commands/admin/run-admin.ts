@@ -12,11 +12,11 @@ import * as groups from "./consumer-groups.js";
 import * as messages from "./messages.js";
 import type { AdminOptions } from "./options.js";
 import type { CommandOutput } from "./output.js";
-import * as queues from "./scan-messages.js";
+import * as scanMessages from "./scan-messages.js";
 import * as topics from "./topics.js";
 import * as transactions from "./transactions.js";
 
-const COMMANDS = { backup, ...brokers, ...groups, ...messages, ...queues, ...topics, ...transactions };
+const COMMANDS = { backup, ...brokers, ...groups, ...messages, ...scanMessages, ...topics, ...transactions };
 
 export type AdminCommand = keyof typeof COMMANDS;
 
@@ -29,7 +29,7 @@ export function runAdmin(name: AdminCommand, options: AdminOptions): Promise<voi
   const handler: Handler = { run: COMMANDS[name] };
   const { interval, json } = options;
   return withClient(options, async (client) => {
-    const once = async (): Promise<boolean> => print(await handler.run(client, options).catch(explain), json);
+    const once = async (): Promise<boolean> => print(await handler.run(client, options).catch(explainRetryTopic), json);
     if (interval === undefined) {
       await once();
       return;
@@ -41,7 +41,8 @@ export function runAdmin(name: AdminCommand, options: AdminOptions): Promise<voi
   });
 }
 
-function explain(error: unknown): never {
+/** Rethrows the error, with a hint if the command named one of RocketMQ's %RETRY% topics, which OrdoMQ lacks. */
+function explainRetryTopic(error: unknown): never {
   if (!(error instanceof OrdoError && error.code === "TOPIC_NOT_FOUND" && error.message.includes("%RETRY%")))
     throw error;
   throw new CliError(

@@ -22,7 +22,7 @@ export interface ScanOptions extends AdminOptions, BodyOptions {
 }
 
 export function printMsg({ admin }: Client, options: ScanOptions & { maxNum: number }): Promise<CommandOutput> {
-  return print(admin, options, options.maxNum, "-m");
+  return collectMessages(admin, options, options.maxNum, "-m");
 }
 
 export function consumeMessage(
@@ -31,10 +31,15 @@ export function consumeMessage(
 ): Promise<CommandOutput> {
   if (options.offset !== undefined && options.queueId === undefined)
     throw new CliError("-o needs a queue, given with -i");
-  return print(admin, options, options.MessageNumber, "-c");
+  return collectMessages(admin, options, options.MessageNumber, "-c");
 }
 
-async function print(admin: Admin, options: ScanOptions, max: number, maxFlag: string): Promise<CommandOutput> {
+async function collectMessages(
+  admin: Admin,
+  options: ScanOptions,
+  max: number,
+  maxFlag: string,
+): Promise<CommandOutput> {
   if (msOf(options.beginTimestamp) > msOf(options.endTimestamp))
     throw new CliError("the begin time is after the end time");
   const messages: FoundMessage[] = [];

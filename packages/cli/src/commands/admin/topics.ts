@@ -37,7 +37,7 @@ function showQueueMap(result: TopicInfo): CommandOutput {
 
 export async function updateTopic({ admin }: Client, options: UpdateOptions): Promise<CommandOutput> {
   const { topic, readQueueNums: readQueues, writeQueueNums: writeQueues, perm, force, allowReorder } = options;
-  // RocketMQ 4 hides dead letters until this command makes them readable.
+  // Scripts for RocketMQ 4 run this command to make dead letters readable. In OrdoMQ they always are.
   if (isDeadLetterTopic(topic) && ((perm ?? PERM.read) & PERM.read) !== 0)
     return { result: null, text: "", notes: [`Nothing was changed: ${topic} is readable once it has a dead letter.`] };
   // Every topic accepts every message type, so a type other than FIFO does not make a strict topic normal.
@@ -62,9 +62,9 @@ export async function updateTopic({ admin }: Client, options: UpdateOptions): Pr
 }
 
 /**
- * Retries a refused update as a resize. Scripts often create a topic with one `-b` after another, which changes a
- * strict topic's queue map. A topic that has never had a message has nothing to drain, and the resize's pause guards
- * against a producer that starts at that moment.
+ * Retries a refused update as a resize, if the topic has never had a message. Scripts often create a topic on one
+ * broker group at a time (`-b`), which changes a strict topic's queue map. An unused topic has nothing to drain, and
+ * the resize pauses sends, in case a producer starts at that moment.
  */
 async function resizeIfUnused(admin: Admin, change: UpdateTopicOptions, refusal: unknown): Promise<TopicInfo> {
   if (toOrdoError(refusal).code !== "UNSAFE_CHANGE" || change.order === "normal") throw refusal;
