@@ -1,3 +1,4 @@
+/** The top-level object of a broker node. It connects the store, the Raft replica, the state machine and the API. */
 import { type Ballast, type CommitLog, lastKnownMembers, StoreError } from "@ordomq/commitlog";
 import {
   applyNameServerChanges,
@@ -64,7 +65,7 @@ export class Broker implements ServingNode, PeersHost, RegisteredNode, Discovery
   readonly #disk: DiskMonitor;
   readonly #readiness: Readiness;
   readonly #openedAtMs: number;
-  /** The last term whose election is counted, or was over before this node started. */
+  /** The last term counted in `stats.elections`. It starts at the stored term, so earlier elections are left out. */
   #countedTerm: number;
   #replica: Replica | null = null;
   #reader: MessageReader | null = null;
@@ -301,7 +302,7 @@ export class Broker implements ServingNode, PeersHost, RegisteredNode, Discovery
     this.#disk.stop();
   }
 
-  /** Whatever is not recorded now is offered again at the next registration. */
+  /** Topics that are not recorded now are not lost: the name server sends them again at the next registration. */
   onForeignTopics(topics: readonly Topic[]): void {
     const { leaderServices } = this;
     if (leaderServices === null || this.#recordingTopics) return;

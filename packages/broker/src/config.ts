@@ -9,11 +9,11 @@ export interface RetentionConfig {
   /** The hours of the local day in which expired messages are deleted. */
   readonly hours: readonly number[];
   readonly checkEveryMs: number;
-  /** From this disk use on, expired messages are deleted at any hour. */
+  /** At or above this disk usage, expired messages are deleted at any hour. */
   readonly urgentPercent: number;
-  /** From this disk use on, the oldest segment is deleted whatever its age. */
+  /** At or above this disk usage, the oldest segment is deleted whatever its age. */
   readonly forcedPercent: number;
-  /** From this disk use on, sends are refused. */
+  /** At or above this disk usage, sends are refused. */
   readonly fullPercent: number;
   readonly reserveBytes: number;
 }
@@ -54,7 +54,7 @@ export interface BrokerConfig {
   /** 0 switches the scrub off. */
   readonly scrubBytesPerSecond: number;
   readonly maxBodyBytes: number;
-  /** The queues of a topic that is created on demand, or 0 when none may be. */
+  /** How many queues an auto-created topic gets, or 0 if topics are not auto-created. */
   readonly autoCreateQueues: number;
   /** Bits as in a topic's `perm`: 2 lets clients send and 4 lets them read. A topic allows what both allow. */
   readonly permission: number;
@@ -65,7 +65,7 @@ export interface BrokerConfig {
   /** Whether a consumer group is created when it first subscribes. */
   readonly autoCreateGroups: boolean;
   readonly followerReads: boolean;
-  /** How long the progress of an absent instance of a broadcasting group is kept. */
+  /** How long the progress of an absent instance of a broadcasting consumer group is kept. */
   readonly instanceExpiryMs: number;
   readonly dedupWindowMs: number;
   /** The delay of each level, starting with level 1. */

@@ -8,7 +8,7 @@ import type { Applier } from "./replication/applier.js";
 import { SlidingWindowLimit } from "./replication/sliding-window-limit.js";
 import { MessageReader } from "./storage/message-reader.js";
 
-/** How often in ten minutes this node transfers its leadership without an urgent need. */
+/** How many non-urgent leadership transfers this node may start in ten minutes. */
 const MAX_OPTIONAL_TRANSFERS = 2;
 
 /**

@@ -61,7 +61,7 @@ class Registrar {
   /** Set while an answer or a reconnect is awaited. Only one registration is in flight at a time. */
   #timeout: Timer | null = null;
   #retryMs: number = RETRY_MS.first;
-  #stale = false;
+  #registerAgain = false;
   #leaving = false;
   #superseded = false;
   #reachable: boolean | null = null;
@@ -75,8 +75,8 @@ class Registrar {
   }
 
   register(): void {
-    this.#stale = this.#timeout !== null;
-    if (this.#stale) return;
+    this.#registerAgain = this.#timeout !== null;
+    if (this.#registerAgain) return;
     const { network, clock } = this.#context;
     this.#stream ??= network.open(this.#address, NameServerDefinition.methods.register, {
       onMessage: ({ foreignTopics, superseded, heartbeatIntervalMs }): void => {
@@ -115,7 +115,7 @@ class Registrar {
     this.#retryMs = RETRY_MS.first;
     this.#timeout?.cancel();
     this.#timeout = null;
-    if (this.#stale) this.register();
+    if (this.#registerAgain) this.register();
     this.#answered.notifyAll();
   }
 

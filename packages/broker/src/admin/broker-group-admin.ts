@@ -44,7 +44,7 @@ export class BrokerGroupAdmin {
   }
 
   /**
-   * Reads a page of the log for a backup. Committed entries never change, so any later leader can give the next page.
+   * Reads a page of the log for a backup. Committed entries never change, so a later leader can serve the next page.
    */
   async readLog(request: Omit<ReadLogRequest, "header">): Promise<LogPage> {
     const { readableIndex } = this.#replica;
@@ -52,7 +52,7 @@ export class BrokerGroupAdmin {
     if (readableIndex === 0) throw notLeader();
     const from = request.fromIndex || (snapshot?.index ?? 0) + 1;
     const throughIndex = Math.min(request.throughIndex || Infinity, readableIndex);
-    // Without this check, the empty read of such a page would be blamed on retention.
+    // Without this check, the read below would return no entries, and that would be reported as MESSAGES_EXPIRED.
     if (request.fromIndex > throughIndex)
       throw invalid(`a page from entry ${from} cannot end at entry ${throughIndex}`);
     const entries = await this.#replica.read(from, PAGE_BYTES, throughIndex);

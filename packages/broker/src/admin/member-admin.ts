@@ -45,7 +45,7 @@ export class MemberAdmin {
     const { leadership, context } = this.#leader;
     const { id = "", address = "", role = "voter" } = member ?? {};
     checkNodeId(id);
-    // Until the last change is committed, the answer to a retry of its request could still turn out wrong.
+    // The previous change may still be rolled back until it commits, so a retry of it must not report success yet.
     if (!this.#replica.mayChangeMembers) throw new OrdoError("UNAVAILABLE", "another change of members is under way");
     const addresses = new Map(this.#monitor.members().map((each) => [each.member?.id, each.member?.address ?? ""]));
     const members = this.#replica.members.map((each) => ({
@@ -74,7 +74,7 @@ export class MemberAdmin {
     throw this.#unsafe(`${nodeId} cannot lead, since it ${target.reachable ? "has a full disk" : "does not answer"}`);
   }
 
-  /** Returns the member as it enters the log. A new voter is a learner until it has caught up. */
+  /** Returns the member in the form that is written to the log. A new voter is a learner until it has caught up. */
   #validate(before: Member | undefined, others: readonly Member[], { id, address, role }: Member): Member {
     const { mode, brokerName } = this.#leader.context.config;
     if (mode !== "raft") throw invalid(`${brokerName} is not a Raft group; a slave joins by itself when it starts`);

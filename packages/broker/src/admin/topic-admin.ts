@@ -108,7 +108,7 @@ export class TopicAdmin {
 
   /**
    * Records the topics of other broker groups, which get no queues here. A strict topic is then not created a second
-   * time while its hosts are down.
+   * time while the broker groups that host it are down.
    */
   async recordForeign(offered: readonly Topic[]): Promise<void> {
     const { leadership, context } = this.#leader;

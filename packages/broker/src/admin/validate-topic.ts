@@ -13,7 +13,7 @@ import type { BrokerConfig } from "../config.js";
 import { checkCapacity, checkSubscribedQueues } from "../leader/capacity.js";
 import type { StateMachine } from "../state/state-machine.js";
 
-/** A recreated topic counts on from its last revision, and a checkpoint can hold only safe integers. */
+/** A recreated topic continues from the deleted topic's last revision, and a checkpoint can hold only safe integers. */
 const MAX_REVISION = 2 ** 48;
 const MAX_TOPICS = 10_000;
 const MAX_QUEUES = 200_000;

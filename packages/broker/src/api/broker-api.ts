@@ -1,5 +1,6 @@
 /**
- * What a broker group can do, in no wire protocol's terms. A front end translates its protocol into these calls.
+ * The operations of a broker group, independent of any wire protocol. A front end translates its protocol into these
+ * calls.
  *
  * The local form (local-broker-api.ts) serves a call on this node, and fails with NOT_LEADER unless this node leads.
  * The forwarding form (forwarding/) runs on any node: it uses the local form on the leader, and otherwise calls the
@@ -19,7 +20,7 @@ export type Operation<Request, Reply> = (request: Omit<Request, "header">, deadl
 export interface ProduceApi {
   /** Opens or resumes a session, through which a producer appends batches once each and in order. */
   readonly openProducer: (options: ProducerOptions, listener: ProducerListener) => Promise<ProducerSession>;
-  /** Commits or rolls back a producer's transaction, or cancels a delayed message. The first decision stands. */
+  /** Commits or rolls back a producer's transaction, or cancels a delayed message. The first decision is final. */
   readonly decide: Operation<protocol.DecideRequest, protocol.DecideReply>;
   /** Finds the stored messages that have the given dedup keys. */
   readonly findOriginals: Operation<protocol.FindOriginalsRequest, protocol.FindOriginalsReply>;
@@ -28,11 +29,11 @@ export interface ProduceApi {
 export interface ConsumeApi {
   /** Subscribes a consumer group to a topic that may not exist yet, from its first message. */
   readonly awaitTopic: Operation<protocol.AwaitTopicRequest, protocol.AwaitTopicReply>;
-  /** Gives the settings that a consumer group's POP receivers must follow. */
+  /** Returns the settings that a consumer group's POP receivers must follow. */
   readonly getGroup: Operation<protocol.GetGroupRequest, protocol.GetGroupReply>;
   /** POP: takes messages, and hides each from its consumer group until its invisible time ends. */
   readonly receive: Operation<protocol.ReceiveRequest, protocol.ReceiveReply>;
-  /** POP: acknowledges received messages, changes their invisible time, or gives them back. */
+  /** POP: acknowledges received messages, changes their invisible time, or makes them visible again. */
   readonly updateInFlight: Operation<protocol.UpdateInFlightRequest, protocol.UpdateInFlightReply>;
   /** POP: moves a received message to the dead letters. */
   readonly deadLetterInFlight: Operation<protocol.DeadLetterInFlightRequest, protocol.DeadLetterInFlightReply>;

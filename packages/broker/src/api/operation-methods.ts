@@ -6,7 +6,7 @@ import type { BrokerApi } from "./broker-api.js";
 type Operations = Omit<BrokerApi, "openProducer">;
 type Call<Body, Reply> = (request: Body, deadlineAtMs: number) => Promise<Reply>;
 
-/** Gives an operation, from its method and from a function that picks the same operation out of another API. */
+/** Builds an operation from its RPC method and from a function that picks the same operation out of another API. */
 export type OperationMapper = <Body, Reply>(
   method: Method<NoInfer<Body> & { header: RequestHeader | undefined }, NoInfer<Reply>>,
   operationOf: (api: BrokerApi) => Call<Body, Reply>,

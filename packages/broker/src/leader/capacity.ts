@@ -8,7 +8,7 @@ export function checkCapacity(what: string, count: number, limit: number, added:
   if (count + added > limit) throw new OrdoError("LIMIT_EXCEEDED", `a broker group holds at most ${limit} ${what}`);
 }
 
-/** In `weight`, each subscription counts once, once more for each of its queues, and for the length of its filter. */
+/** Each subscription adds to `weight`: 1 for itself, 1 for each of its queues, and more for a long filter. */
 export function checkSubscribedQueues(weight: number, added: number): void {
   checkCapacity("queues over all consumer groups", weight, MAX_SUBSCRIBED_QUEUES, added);
 }

@@ -4,7 +4,7 @@ import type { NodeContext } from "../node-context.js";
 import { canLead, idsOf, isVoter } from "./member-reports.js";
 import type { NodeServices } from "./node-services.js";
 
-/** How long the reason for a transfer that is not urgent must have held. */
+/** How long the reason for a non-urgent transfer must persist before the transfer starts. */
 const STEADY_MS = 5000;
 
 /** Transfers leadership to a member that should lead instead: the preferred leader, or one with disk space. */
@@ -13,7 +13,7 @@ export class LeaderBalancer {
   readonly #node: NodeServices;
   #preferredReadyMs = 0;
   #blockedMs = 0;
-  /** As of the previous update. A follower that has this entry is keeping up. */
+  /** The commit index at the previous update. A follower that has this entry is keeping up. */
   #commitIndex = Infinity;
 
   constructor(context: NodeContext, node: NodeServices) {
@@ -55,7 +55,7 @@ export class LeaderBalancer {
   }
 }
 
-/** A voter that is out of reach may have space. */
+/** An unreachable voter counts as one that may have space. */
 function majorityMayHaveSpace(members: readonly MemberReport[]): boolean {
   const voters = members.filter(isVoter);
   return voters.filter(({ reachable, disk }) => !reachable || disk?.full !== true).length >= quorumOf(voters.length);

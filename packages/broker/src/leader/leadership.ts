@@ -1,3 +1,4 @@
+/** The leader's access to Raft for one period of leadership: proposals, linearizable reads and backpressure. */
 import { isTransient, OrdoError } from "@ordomq/protocol";
 import type { Entry, LogIndex, Member, Term } from "@ordomq/raft";
 import { type Clock, Condition } from "@ordomq/runtime";
@@ -35,8 +36,7 @@ export interface LeadershipListener {
 
 /**
  * One unbroken period in which this node serves as leader. The leader's services propose entries and make linearizable
- * reads through it. It begins once every earlier entry is applied, so the state and its own proposals are all there is
- * to know.
+ * reads through it. It begins once every earlier entry is applied, so the only unapplied entries are its own proposals.
  *
  * When a leadership ends, its open proposals get no result. A later leader may still commit them, so none of them may
  * be reported as refused.
@@ -73,7 +73,7 @@ export class Leadership {
     return this.#timestamper.wallMs;
   }
 
-  /** The time that a delay counts from. */
+  /** The time from which a message's delay is measured. */
   get startOfDelayMs(): number {
     return this.#timestamper.startOfDelayMs;
   }
@@ -97,7 +97,7 @@ export class Leadership {
     return this.#applier.appliedIndex;
   }
 
-  /** Counts bytes that wait to be proposed. A negative number takes them back. */
+  /** Counts bytes that wait to be proposed toward backpressure. Pass a negative number when they stop waiting. */
   addPendingBytes(bytes: number): void {
     this.#notifyingCapacity(() => (this.#pendingBytes += bytes));
   }
@@ -116,7 +116,7 @@ export class Leadership {
     return !(await this.#endedCondition.until(() => this.#ended, ms));
   }
 
-  /** Calls `done` once the change is committed and applied, or never. */
+  /** Calls `done` once the change is committed and applied. It is never called if the leadership ends first. */
   propose(change: Change, done: (result: Result) => void, records?: Uint8Array): void {
     const { correction, stamp } = this.#timestamper.next();
     if (correction !== null) this.#append(correction, TICK, () => {});
@@ -139,7 +139,7 @@ export class Leadership {
     return this.#whileServing<T>((resolve) => this.propose(change, (result) => resolve(onApplied(result)), records));
   }
 
-  /** Rejects with a transient error while another change is under way. */
+  /** Commits a new membership. Rejects with a transient error while another membership change is under way. */
   commitMembers(members: readonly Member[]): Promise<void> {
     return this.#whileServing<void>((resolve) => {
       const index = this.#replica.changeMembers(this.term, members);
@@ -149,7 +149,8 @@ export class Leadership {
   }
 
   /**
-   * On a SYNC_MASTER, calls `done` once a slave has all that is applied now, or never. Elsewhere it calls it at once.
+   * On a SYNC_MASTER, calls `done` once a slave has every entry applied so far, which may never happen. In other modes,
+   * calls `done` at once.
    */
   whenSlaveAcked(done: () => void): void {
     if (this.#slaveWaiters === null) return done();

@@ -20,7 +20,8 @@ export class SlaveRegistry {
   }
 
   /**
-   * A send to a SYNC_MASTER without a slave could only end as unknown. This transient error keeps its producer waiting.
+   * Throws on a SYNC_MASTER without a slave, where a send could only end with an unknown outcome. The error is
+   * transient, so the producer waits.
    */
   checkSlave(): void {
     if (!this.lacksSlave) return;

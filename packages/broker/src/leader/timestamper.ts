@@ -34,15 +34,15 @@ export class Timestamper {
     return this.#majority.now();
   }
 
-  /** The time that a delay counts from. */
+  /** The time from which a message's delay is measured. */
   get startOfDelayMs(): number {
     return this.#majority.startOfDelay(this.#clockMs);
   }
 
   /**
-   * Whether the log needs a timestamp even if nothing else happens. It does when the clocks have jumped. After a step
-   * back it also does periodically, until they have made up for it, so that idle time does not look like a jump
-   * forward.
+   * Whether the log needs a timestamp even if nothing else happens. It needs one when the clocks have jumped. After a
+   * step back it also needs one periodically, until the clocks regain their earlier time, so that idle time does not
+   * look like a jump forward.
    */
   get tickIsDue(): boolean {
     const step = this.#state.time.openStep;

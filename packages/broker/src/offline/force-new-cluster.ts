@@ -47,7 +47,7 @@ async function identityOf(location: StoreLocation): Promise<StoreIdentity> {
   );
 }
 
-/** Changes nothing. It throws if no broker group can be started from the store. */
+/** Reads the store without changing it. Throws if no broker group can be started from the store. */
 export async function summarizeStore(location: StoreLocation): Promise<StoreSummary> {
   return viewLog(
     location,
@@ -79,11 +79,11 @@ export async function summarizeStore(location: StoreLocation): Promise<StoreSumm
   );
 }
 
-/** Opens the store under whichever node id it has, and gives up whatever follows corruption in its log. */
+/** Opens the store under whichever node id it has, and discards whatever follows corruption in its log. */
 export async function openForRecovery(options: CommitLogOptions): Promise<CommitLog> {
   const { disk, logDirectory } = options;
   const { nodeId } = await identityOf(options);
-  // Opening does not check the frames that a segment's index file covers, so those files go first.
+  // Opening does not check the frames that a segment's index file covers, so those files are deleted first.
   for (const name of await disk.list(logDirectory))
     if (name.endsWith(".map")) await disk.remove(join(logDirectory, name));
   return CommitLog.open({ ...options, nodeId, salvage: true });

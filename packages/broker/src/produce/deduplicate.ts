@@ -102,8 +102,8 @@ async function findByDedupKeys(
     return Promise.all((await dedup.find(topicId, names)).map(unlessCancelled));
   });
   const { time } = leadership.state;
-  // Clocks that were set back may jump forward again at any moment. Until the log records that jump, messages from the
-  // time between look old by the wall clock, so the window is measured from the last timestamp in the log.
+  // Clocks that were set back may jump forward again at any moment. Until the log records that jump, messages stored
+  // since the step back look old by the wall clock, so the window is measured from the last timestamp in the log.
   const sinceMs = (time.openStep === undefined ? leadership.wallMs : time.clockMs) - context.config.dedupWindowMs;
   return keys.flatMap(({ position }, i): Duplicate | [] => {
     const original = originals[i];

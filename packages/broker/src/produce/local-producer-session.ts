@@ -1,3 +1,4 @@
+/** The leader's side of a producer session, which turns the producer's batches into log entries. */
 import {
   type Batch,
   checkName,
@@ -24,13 +25,15 @@ import { validateBatch, type ValidatedBatch, validateQueue } from "./validate-ba
 
 const MAX_QUEUED_PROPOSALS = 64;
 /**
- * A producer may have this much unanswered while the leader is busy, so that a flood delays only those who cause it.
+ * A producer may have this much unanswered while the leader is busy, so that backpressure slows only the producers that
+ * cause the load.
  */
 const FAIR_SHARE_BYTES = 32 * 1024;
 /** After 400 ms of silence the SDK asks every member for a new leader. Many producers doing so would overload them. */
 const KEEPALIVE_EVERY_MS = 250;
 /**
- * A leader that has applied nothing for this long is stuck. It sends no keepalives, so its producers look elsewhere.
+ * A leader that has applied nothing for this long is stuck. It sends no keepalives, so its producers look for a new
+ * leader.
  */
 const STUCK_AFTER_MS = 1000;
 
@@ -84,7 +87,8 @@ export class LocalProducerSession implements ProducerSession, LeadershipListener
   }
 
   /**
-   * Only producers get backpressure. A consumer has at most one entry in flight, and must be heard to keep its queues.
+   * Only producers get backpressure. A consumer has at most one entry in flight, and loses its queues if the leader
+   * stops reading its heartbeats.
    */
   get mustWait(): boolean {
     const overloaded = this.#unansweredBytes >= FAIR_SHARE_BYTES ? this.#leadership.busy : this.#leadership.full;

@@ -7,7 +7,8 @@ import type { ProducerOptions } from "./producer-session.js";
 
 const MAX_SESSIONS = 100_000;
 /**
- * At this many queues no new session is opened. An open one may still add queues, since a fence must never be refused.
+ * Once all sessions together have used this many queues, no new session is opened. An open session may still add
+ * queues, since a fence must never be refused.
  */
 const MAX_SESSION_QUEUES = 1_000_000;
 /** How long a producer may be away and still learn what became of its unanswered sends. */
@@ -20,8 +21,8 @@ export class ProducerRegistry implements LeadershipListener {
   readonly #leadership: Leadership;
   readonly #connected = new Set<ProducerOptions>();
   /**
-   * How long each session has been disconnected. Counting sweeps, and not time, means that a pause of this process
-   * expires no session. A new leader starts every count at zero.
+   * For how many sweeps each session has been disconnected. Counting sweeps, and not time, means that a pause of this
+   * process expires no session. A new leader starts every count at zero.
    */
   #idleSweeps = new Map<string, number>();
   readonly #sweeper: Timer;

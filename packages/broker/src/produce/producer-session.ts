@@ -8,7 +8,9 @@ export interface ProducerOptions {
   readonly instance: string;
   /** The producer answers the transaction checks of its producer group. */
   readonly answersChecks: boolean;
-  /** The producer sends for clients that have no producer group. Their transactions share one for each topic. */
+  /**
+   * The producer sends for clients that have no producer group. Their transactions get one producer group per topic.
+   */
   readonly forwards: boolean;
 }
 
@@ -16,7 +18,7 @@ export type AppendResult = Omit<ProduceResult, "requestId">;
 
 /** The producer's side of a session. */
 export interface ProducerListener {
-  /** True while the producer is not taking what it is sent. */
+  /** True while the producer is not reading what the leader sends it. */
   readonly congested: boolean;
   /** The leader asks a producer only about transactions that it has the right to decide. */
   mayPublish(topic: string): boolean;
@@ -26,7 +28,8 @@ export interface ProducerListener {
   /** The session's `mustWait` may have become false. */
   onCapacity(): void;
   /**
-   * Batches with no result yet may or may not be stored. The error is null after `end`. `disconnect` does not call it.
+   * The session has closed. Batches with no result yet may or may not be stored. The error is null after `end`.
+   * `disconnect` does not trigger this callback.
    */
   onClosed(error: OrdoError | null): void;
 }
@@ -37,7 +40,7 @@ export interface ProducerSession {
   readonly maxBodyBytes: number;
   /** While this is true, the caller must stop appending. */
   readonly mustWait: boolean;
-  /** Call it once the session is open, before each group of other calls, and every second while answering checks. */
+  /** Call it once the session is open, before each burst of other calls, and every second while answering checks. */
   heartbeat(): void;
   /** Calls `done` once the batch is committed or refused, or never if the session closes first. */
   append(batch: Omit<Batch, "requestId">, done: (result: AppendResult) => void): void;

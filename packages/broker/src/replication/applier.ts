@@ -1,3 +1,4 @@
+/** Applies the committed log to the state machine, and maintains the indexes and the checkpoint. */
 import type { Checkpoint, CommitLog } from "@ordomq/commitlog";
 import type { Entry, LogIndex, LogPoint } from "@ordomq/raft";
 import { Condition, every, type Timer, yieldToLoop } from "@ordomq/runtime";
@@ -16,7 +17,7 @@ const MIB = 1024 * 1024;
 const BYTES_PER_TURN = 2 * MIB;
 const FLUSH_EVERY_MS = 200;
 const MAX_UNWRITTEN_EDITS = 20_000;
-/** A restart after a crash applies at most about this much again. */
+/** A restart after a crash replays at most about this much of the log. */
 const CHECKPOINT_EVERY = { bytes: 128 * MIB, entries: 100_000 } as const;
 const MAX_REBUILDS = 3;
 const LOG_ORIGIN: LogPoint = { index: 0, term: 0 };
@@ -79,7 +80,7 @@ export class Applier implements AppliedState {
     return this.#state.logStart >= (this.#store.snapshot?.index ?? 0);
   }
 
-  /** Returns an index that is known to be committed. */
+  /** Opens the indexes and loads the checkpoint. Returns a log index that is known to be committed. */
   async open(): Promise<LogIndex> {
     await this.index.open((point) => this.#store.holds(point));
     const checkpoint = await this.#store.loadCheckpoint();
@@ -102,7 +103,7 @@ export class Applier implements AppliedState {
     this.#condition.notifyAll();
   }
 
-  /** Resolves true once `condition` holds of the state, or false when the time is up. */
+  /** Resolves true once the state satisfies `condition` or the applier has stopped, or false when the time is up. */
   until(condition: (state: StateMachine) => boolean, timeoutMs: number): Promise<boolean> {
     return this.#condition.until(() => this.#stopped || condition(this.#state), timeoutMs);
   }
@@ -118,7 +119,7 @@ export class Applier implements AppliedState {
     this.wake();
   }
 
-  /** Saving a checkpoint saves the next start a replay. Pass false when the state or the disk is in doubt. */
+  /** With `checkpoint`, the next start needs no replay. Pass false if the state or the disk may be corrupt. */
   async stop(checkpoint: boolean): Promise<void> {
     this.#stopped = true;
     this.#flushTimer?.cancel();

@@ -21,8 +21,8 @@ export class CommitTimer {
 
   onProgress({ term, commitIndex }: RaftStatus): void {
     const { stats, clock } = this.#context;
-    const open = this.#waiting.findIndex((entry) => entry.term === term && entry.index > commitIndex);
-    for (const entry of this.#waiting.splice(0, open < 0 ? Infinity : open)) {
+    const firstUncommitted = this.#waiting.findIndex((entry) => entry.term === term && entry.index > commitIndex);
+    for (const entry of this.#waiting.splice(0, firstUncommitted < 0 ? Infinity : firstUncommitted)) {
       if (entry.term === term) stats.onCommit?.(clock.now() - entry.sinceMs);
     }
   }

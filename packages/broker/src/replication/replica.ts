@@ -1,3 +1,4 @@
+/** Drives the Raft core: passes it messages and ticks, and performs the sends and disk writes that it asks for. */
 import { type CommitLog, StoreCorrupted } from "@ordomq/commitlog";
 import {
   type Effect,
@@ -30,7 +31,8 @@ export interface ReplicaListener {
 }
 
 /**
- * Runs the Raft core against a real store and clock. Inputs gather for one turn of the event loop, then take effect.
+ * Runs the Raft core against a real store and clock. The effects of all inputs in one turn of the event loop run
+ * together.
  *
  * When the log turns out to be corrupt, a leader first transfers leadership. Then the core starts again from the valid
  * part of the log, exactly as after a crash, and the new leader re-replicates the rest.

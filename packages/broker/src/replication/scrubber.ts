@@ -21,7 +21,7 @@ export class Scrubber {
   readonly #context: NodeContext;
   readonly #log: ScrubTarget;
   #next: LogIndex;
-  /** A pass ends where the log did when it began, or it would never catch up with a busy log. */
+  /** The end of the log when this pass began. Without a fixed end, a pass over a busy log would never finish. */
   #passEnd: LogIndex | null = null;
   #timer: Timer | null = null;
 

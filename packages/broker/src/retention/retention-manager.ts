@@ -23,7 +23,7 @@ export interface RetentionDependencies {
 
 /**
  * Decides when the oldest segments of the log are deleted. The decision is a log entry, so every replica deletes the
- * same.
+ * same prefix.
  */
 export class RetentionManager {
   readonly #dependencies: RetentionDependencies;
@@ -119,6 +119,6 @@ export class RetentionManager {
  * are ignored, unless every disk is nearly full.
  */
 function spareBytesOf(disks: readonly DiskUsage[]): number {
-  const written = disks.every(({ critical }) => critical) ? disks : disks.filter(({ critical }) => !critical);
-  return Math.min(...written.map(({ freeBytes }) => freeBytes)) / 2;
+  const replicated = disks.every(({ critical }) => critical) ? disks : disks.filter(({ critical }) => !critical);
+  return Math.min(...replicated.map(({ freeBytes }) => freeBytes)) / 2;
 }

@@ -1,7 +1,7 @@
 /**
  * Deletes a prefix of the log, behind a snapshot. The leader applies the expiring entries once more, to a scratch
- * state. That gives the snapshot, and shows the pending scheduled messages, which it must first copy to the end of the
- * log.
+ * state. That yields the snapshot and finds the pending scheduled messages, which the leader must first copy to the end
+ * of the log.
  */
 import { LIMITS, OrdoError, type ScheduledMessage } from "@ordomq/protocol";
 import type { LogIndex } from "@ordomq/raft";
@@ -99,7 +99,7 @@ function rewritePending(leader: LeaderContext, stored: readonly ScheduledRecord[
         timers.filter((scheduled) => records.has(locationOf(scheduled))),
       );
       const scheduled = [...new Map(pending.map((each) => [locationOf(each), each])).values()];
-      // An index that an older release wrote lacks the time.
+      // An index that an older release wrote has no `storedAtMs`.
       for (const each of scheduled) each.storedAtMs ??= records.get(locationOf(each))?.scheduled.storedAtMs;
       const bytes = Buffer.concat(scheduled.flatMap((each) => records.get(locationOf(each))?.record ?? []));
       if (scheduled.length > 0 && !dryRun)

@@ -1,4 +1,4 @@
-/** Commits or rolls back a transaction, or cancels a delayed message. The first decision about a message stands. */
+/** Commits or rolls back a transaction, or cancels a delayed message. The first decision about a message is final. */
 import { type DecideReply, type DecideRequest, invalid, quoted } from "@ordomq/protocol";
 import type { LeaderContext } from "../leader/leader-context.js";
 import type { ScheduledState } from "../storage/indexes/scheduled-index.js";

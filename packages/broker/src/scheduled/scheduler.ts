@@ -82,10 +82,10 @@ export class Scheduler implements LeadershipListener {
     const { reader } = this.#leader;
     const page = await reader.withFlushedIndex(({ scheduled }) => scheduled.due(from, Infinity, TIMERS_PER_ROUND));
     // Timers from `#next` on were not deferred. They fire when they are due, even if the clock has been set back.
-    const skipped = page.messages.filter((timer) => isBefore(timer, this.#next ?? firstTimerAt(NEVER_MS)));
-    if (skipped.length === page.messages.length && page.next !== null)
+    const deferred = page.messages.filter((timer) => isBefore(timer, this.#next ?? firstTimerAt(NEVER_MS)));
+    if (deferred.length === page.messages.length && page.next !== null)
       this.#checker.deferFrom({ ...page.next, transactionGroup: from.transactionGroup, topic: from.topic });
-    await this.#fire(skipped.filter((timer) => keyOf(timer) === keyOf(from)));
+    await this.#fire(deferred.filter((timer) => keyOf(timer) === keyOf(from)));
   }
 
   async #fire(timers: readonly ScheduledMessage[]): Promise<void> {

@@ -24,7 +24,8 @@ export async function scrubTimers(leader: LeaderContext): Promise<void> {
 }
 
 /**
- * If each leader began at the first message, a broker group that often changes its leader would never reach the last.
+ * Picks a random starting point. If each leader began at the first message, a broker group that often changes its
+ * leader would never reach the last.
  */
 function randomStart({ context: { random }, leadership }: LeaderContext): ScheduledId {
   const topics = leadership.state.topics.all();

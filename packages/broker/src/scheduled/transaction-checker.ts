@@ -35,7 +35,7 @@ export class TransactionChecker {
     return first;
   }
 
-  /** Returns true if the message is a transaction that no producer can be asked about now, and that is remembered. */
+  /** Defers the check of a transaction that no producer can be asked about now. Returns true if it was deferred. */
   tryDefer(message: ScheduledMessage): boolean {
     const { context, leadership } = this.#leader;
     if (message.transactionGroup === "" || message.checks >= context.config.transactions.maxChecks) return false;
@@ -62,7 +62,9 @@ export class TransactionChecker {
     this.#deferred.clear();
   }
 
-  /** Sends a check for each transaction, and logs when its next one is due. They must be locked and pending. */
+  /**
+   * Sends a check for each transaction, and logs when its next one is due. The transactions must be locked and pending.
+   */
   async check(transactions: readonly ScheduledMessage[]): Promise<void> {
     const { context, leadership, reader } = this.#leader;
     const { checkEveryMs, maxChecks } = context.config.transactions;

@@ -31,7 +31,8 @@ export class UndecidedTransactions {
   }
 
   /**
-   * Yields those that have used up their checks first. For each of the two kinds it reads about `maxTimers` at most.
+   * Yields the transactions that have used up their checks, then those with no producer to ask. It reads at most about
+   * `maxTimers` timers for each kind.
    */
   async *scan(maxTimers: number): AsyncIterable<ScheduledMessage> {
     const { leadership } = this.#leader;

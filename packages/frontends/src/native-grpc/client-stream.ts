@@ -9,7 +9,7 @@ interface StreamRequest {
 
 /**
  * The server's end of a producer's or consumer's stream. The stream opens with a hello. Replies are gathered into one
- * frame for each turn of the event loop, and reading pauses while the client does not take its replies.
+ * frame for each turn of the event loop, and reading pauses while the client does not read its replies.
  */
 export abstract class ClientStream<Request extends StreamRequest, Reply> implements StreamListener<Request> {
   readonly #stream: Stream<Reply>;
@@ -34,7 +34,7 @@ export abstract class ClientStream<Request extends StreamRequest, Reply> impleme
   /** Called once, whichever side has closed the stream. */
   protected abstract onEnded(): void;
 
-  /** True while the client is not taking its replies. */
+  /** True while the client is not reading its replies. */
   get congested(): boolean {
     return this.#stream.congested;
   }

@@ -84,16 +84,16 @@ async function updateEach(
   action: InFlightUpdate["action"],
 ): Promise<Status[]> {
   const statuses = receiptHandles.map(() => HANDLE_EXPIRED);
-  const byGroup = new Map<string, (ReceiptHandle & { readonly position: number })[]>();
+  const byBrokerGroup = new Map<string, (ReceiptHandle & { readonly position: number })[]>();
   for (const [position, text] of receiptHandles.entries()) {
     try {
       const handle = { ...parseHandle(text), position };
-      byGroup.set(handle.brokerName, [...(byGroup.get(handle.brokerName) ?? []), handle]);
+      byBrokerGroup.set(handle.brokerName, [...(byBrokerGroup.get(handle.brokerName) ?? []), handle]);
     } catch (error) {
       statuses[position] = statusOf(error);
     }
   }
-  for (const [brokerName, handles] of byGroup) {
+  for (const [brokerName, handles] of byBrokerGroup) {
     const updates = handles.map(({ receiptId, message }) => ({ receiptId, message, action }));
     try {
       const subscription = subscriptionOf(caller, request, brokerName);
@@ -117,7 +117,7 @@ function subscriptionOf(caller: Caller, { group, topic }: GroupAndTopic, brokerN
   return { brokerName, group: caller.group(group), topic: caller.topic(topic) };
 }
 
-/** The push consumer is done with these messages, so they need no more renewal. */
+/** Records that the push consumer is done with these messages, so they need no more renewal. */
 function updateRenewals(
   { clients }: GatewayContext,
   caller: Caller,

@@ -9,9 +9,9 @@ const MAX_INT32 = 2 ** 31 - 1;
 
 type Client = Pick<Caller, "dialect" | "language">;
 
-/** The producers of Java, C# and Node fail on a list of delays, and C++ reads nothing else. */
+/** The producers of Java, C# and Node fail on a list of delays, and the C++ producer reads only such a list. */
 export function sendPolicy(client: Client): RetryPolicy {
-  const strategy = client.language === "CPP" ? listOf(SEND_DELAYS_MS) : curveOf(client, SEND_DELAYS_MS);
+  const strategy = client.language === "CPP" ? listOf(SEND_DELAYS_MS) : exponentialOf(client, SEND_DELAYS_MS);
   return { maxAttempts: SEND_ATTEMPTS, strategy };
 }
 
@@ -22,7 +22,7 @@ export function consumePolicy(client: Client, maxRetries: number, delaysMs: read
   const maxAttempts = Math.min(MAX_INT32, maxRetries + 1);
   if (client.language === "PYTHON")
     return { maxAttempts, strategy: listOf(delaysMs.map((ms) => Math.ceil(ms / 1000) * 1000)) };
-  return { maxAttempts, strategy: client.dialect === "standard" ? listOf(delaysMs) : curveOf(client, delaysMs) };
+  return { maxAttempts, strategy: client.dialect === "standard" ? listOf(delaysMs) : exponentialOf(client, delaysMs) };
 }
 
 function listOf(delaysMs: readonly number[]): RetryPolicy["strategy"] {
@@ -30,10 +30,10 @@ function listOf(delaysMs: readonly number[]): RetryPolicy["strategy"] {
 }
 
 /**
- * An exponential backoff from the first delay to the last, in as many steps as the list has. The Node client takes the
- * seconds of a delay for milliseconds.
+ * An exponential backoff from the first delay to the last, in as many steps as the list has. The Node client misreads
+ * the seconds of a delay as milliseconds.
  */
-function curveOf({ dialect }: Client, delaysMs: readonly number[]): RetryPolicy["strategy"] {
+function exponentialOf({ dialect }: Client, delaysMs: readonly number[]): RetryPolicy["strategy"] {
   const [firstMs = 0] = delaysMs;
   const lastMs = Math.max(firstMs, delaysMs.at(-1) ?? 0);
   const multiplier = firstMs > 0 && lastMs > firstMs ? (lastMs / firstMs) ** (1 / (delaysMs.length - 1)) : 1;

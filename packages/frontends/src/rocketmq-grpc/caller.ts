@@ -1,4 +1,4 @@
-/** Reads from a gRPC call who makes it: the client's language, id, namespace and deadline. */
+/** Identifies the client behind a gRPC call: the client's language, id, namespace and deadline. */
 import { createHash } from "node:crypto";
 import type { Deadline, Metadata } from "@grpc/grpc-js";
 import type { Principal } from "@ordomq/auth";
@@ -31,7 +31,7 @@ export class Caller {
   readonly language: string;
   /** Whether the connection uses TLS. */
   readonly secure: boolean;
-  /** When the answer must leave, by the monotonic clock. */
+  /** When the answer must be sent, by the monotonic clock. */
   readonly deadlineAtMs: number;
   readonly principal: Principal;
   /** When the call arrived, in milliseconds since 1970. */
@@ -111,7 +111,8 @@ export class Caller {
 
 /**
  * The Go client adds all its headers again on each retry. HTTP/2 joins those of one name with commas, except that it
- * keeps only the first `authorization`. So the first of each belong together.
+ * keeps only the first `authorization`. So the first value of each header is used, since those values come from the
+ * same attempt.
  */
 export function headerOf({ metadata }: Call, name: string): string {
   const value = metadata.get(name)[0]?.toString() ?? "";

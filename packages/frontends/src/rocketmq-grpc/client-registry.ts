@@ -7,7 +7,10 @@ import { RemoteClient } from "./remote-client.js";
 
 const MAX_CLIENTS = 50_000;
 
-/** Tracks the RocketMQ clients that use this node, renews their messages, and passes transaction checks on to them. */
+/**
+ * Tracks the RocketMQ clients that use this node, renews the invisible time of their messages, and passes transaction
+ * checks on to them.
+ */
 export class ClientRegistry {
   readonly #clock: Clock;
   readonly #cluster: ClusterApi;
@@ -17,7 +20,7 @@ export class ClientRegistry {
   #producers = new Map<string, RemoteClient[]>();
   #nextProducer = 0;
 
-  /** `onError` hears of a transaction check that could not be passed on. */
+  /** `onError` is called when a transaction check cannot be passed on. */
   constructor(clock: Clock, cluster: ClusterApi, onError: (error: unknown) => void) {
     this.#clock = clock;
     this.#cluster = cluster;

@@ -10,9 +10,9 @@ const REFUSE_MS = 2000;
 /**
  * Moves RocketMQ clients off a node that has no leader.
  *
- * Such a client stays with a node for as long as its connection lasts, and then tries the same address list from the
- * top. So a node that is cut off from its broker group closes their connections, and for a moment refuses new ones from
- * their hosts.
+ * Such a client stays with a node for as long as its connection lasts, and then tries the same address list from its
+ * start. So a node that is cut off from its broker group closes their connections, and for a moment refuses new ones
+ * from their hosts.
  */
 export class ConnectionDrainer {
   readonly #clock: Clock;

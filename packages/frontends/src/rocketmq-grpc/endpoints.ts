@@ -78,9 +78,9 @@ function forGo(client: ClientTraits, members: readonly Member[]): Target[] {
 }
 
 /**
- * The Python client sorts a list and dials from the top, so these clients are spread by leaving out some of the first
- * addresses. Enough remain that one is up whenever a majority is. The client reopens its telemetry stream at once only
- * for a list that is new to it, so the list changes when the node that has the stream is down.
+ * The Python client sorts a list and dials its addresses in order, so these clients are spread by leaving out some of
+ * the first addresses. Enough remain that one is up whenever a majority is. The client reopens its telemetry stream at
+ * once only for a list that is new to it, so the list changes when the node that has the stream is down.
  *
  * With TLS, the client checks a certificate against the whole list as one name.
  */

@@ -43,7 +43,7 @@ export class MemberProbe {
       addresses.map((address) => group.memberStatus(address).then(() => down.delete(address))),
     );
     await withTimeout(this.#clock, PROBE_TIMEOUT_MS, probes);
-    // A node that is cut off finds all others down, and would otherwise send every client to itself.
+    // A node that is cut off finds all other members down, and would otherwise send every client to itself.
     return new Set(this.#node.leaderless && 2 * down.size >= addresses.length ? [] : down);
   }
 }

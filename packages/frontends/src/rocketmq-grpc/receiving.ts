@@ -23,8 +23,8 @@ const DEFAULT_POLL_MS = 20_000;
 const WAIT_MS = { least: 200, most: 1000 } as const;
 /** The last request to a leader must be answered before the client's deadline. */
 const LAST_REQUEST_MS = 700;
-/** How long one of several broker groups may keep a consumer from the others. */
-const PER_GROUP_TIMEOUT_MS = 1200;
+/** How long a poll waits for one broker group before it moves on to the next. */
+const SOURCE_TIMEOUT_MS = 1200;
 /** An application that changes its own filter conflicts with its old filter for a moment. */
 const CONFLICT_GRACE_MS = 2500;
 const UNDELIVERABLE_RETRY_MS = 10_000;
@@ -56,9 +56,9 @@ export async function receiveMessage(
     maxMessages: Math.min(batchSize, LIMITS.popMessages),
   };
   const { group, topic, receiptId } = query;
-  const named = messageQueue?.broker?.name ?? "";
-  if (renewable) clients.of(caller).renewals.onPoll({ brokerName: named, group, topic }, caller.peer);
-  const sources = await sourcesOf(context, caller, query, named);
+  const requestedBrokerName = messageQueue?.broker?.name ?? "";
+  if (renewable) clients.of(caller).renewals.onPoll({ brokerName: requestedBrokerName, group, topic }, caller.peer);
+  const sources = await sourcesOf(context, caller, query, requestedBrokerName);
   const { brokerName, received } = await poll(context, caller, sources, query, pollMs);
   if (received.length === 0) return [];
   const subscription = { brokerName, group, topic };
@@ -97,13 +97,13 @@ async function sourcesOf(
   { cluster }: GatewayContext,
   caller: Caller,
   { topic, renewable }: ReceiveQuery,
-  named: string,
+  requestedBrokerName: string,
 ): Promise<ForwardingBrokerApi[]> {
-  if (renewable) return [await cluster.brokerGroup(named)];
+  if (renewable) return [await cluster.brokerGroup(requestedBrokerName)];
   const groups = await cluster.brokerGroupsOf(topic, caller.deadlineAtMs);
   const first = Math.max(
     0,
-    groups.findIndex(({ brokerName }) => brokerName === named),
+    groups.findIndex(({ brokerName }) => brokerName === requestedBrokerName),
   );
   return [...groups.slice(first), ...groups.slice(0, first)];
 }
@@ -126,7 +126,7 @@ async function poll(
     if (source === undefined || (leftMs <= 0 && round >= sources.length)) break;
     const wantedMs = singleSource ? Math.min(WAIT_MS.most, leftMs, caller.remainingMs - LAST_REQUEST_MS) : 0;
     const request = { ...query, waitMs: Math.ceil(Math.max(WAIT_MS.least, wantedMs)) };
-    const deadlineAtMs = Math.min(caller.deadlineAtMs, singleSource ? Infinity : clock.now() + PER_GROUP_TIMEOUT_MS);
+    const deadlineAtMs = Math.min(caller.deadlineAtMs, singleSource ? Infinity : clock.now() + SOURCE_TIMEOUT_MS);
     try {
       const { messages } = await source.receive(request, deadlineAtMs);
       if (messages.length > 0) return { brokerName: source.brokerName, received: messages };
@@ -145,8 +145,8 @@ async function poll(
 }
 
 /**
- * A message that is too large for the client has been delivered alone. It counts as failed, and in the end becomes a
- * dead letter.
+ * Translates one received message. A message that is too large for the client is left out of the answer. It counts as
+ * failed, and eventually becomes a dead letter. The leader delivers such a message alone.
  */
 async function translate(
   { clock, cluster, log }: GatewayContext,

@@ -1,3 +1,4 @@
+/** The state that the gateway keeps for each RocketMQ client that calls this node. */
 import { type Principal, topicPermission } from "@ordomq/auth";
 import type { ClusterApi } from "@ordomq/broker";
 import type { Clock } from "@ordomq/runtime";

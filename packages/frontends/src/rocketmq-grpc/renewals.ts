@@ -30,7 +30,7 @@ export class Renewals {
   readonly #clock: Clock;
   readonly #cluster: ClusterApi;
   readonly #receipts = new Map<string, Receipt>();
-  /** By subscription: the last receipt, until the client polls again, and the connection that it went out on. */
+  /** By subscription: the last receipt and the connection that it went out on, kept until the client polls again. */
   readonly #unconfirmed = new Map<string, { readonly receiptId: string; readonly peer: string }>();
 
   constructor(clock: Clock, cluster: ClusterApi) {
@@ -55,7 +55,10 @@ export class Renewals {
       this.#receipts.delete(last.receiptId);
   }
 
-  /** A receipt that is new to this node came through another. The client has its messages, so this node renews them. */
+  /**
+   * A receipt that this node does not know was delivered through another node. The client has its messages, so this
+   * node renews them.
+   */
   onAckOrChange(subscription: SubscriptionRef, receiptId: string, { queueId, offset }: QueueOffset): void {
     const receipt = this.#receipts.get(receiptId);
     if (receipt === undefined) this.#add(subscription, receiptId, LIMITS.popMessages, 0);

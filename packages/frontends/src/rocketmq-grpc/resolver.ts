@@ -24,7 +24,7 @@ export class Resolver {
     this.#clock = clock;
   }
 
-  /** The last answer stands while a name does not resolve. Returns null if the name has never resolved. */
+  /** Keeps returning the last address while a name fails to resolve. Returns null if the name has never resolved. */
   async ipOf(host: string): Promise<string | null> {
     if (isIP(host) !== 0) return host;
     const entry = this.#entries.get(host) ?? { ip: null, staleAtMs: 0, lookingUp: Promise.resolve() };

@@ -35,8 +35,8 @@ export async function queryRoute(
 
 /**
  * The Node client asks three times for a route that is refused, and then reports a routing error. It reports wrong
- * credentials as such only if they are refused on its telemetry stream. So it is sent there, with a route that holds
- * nothing but what it asked with.
+ * credentials as such only if they are refused on its telemetry stream. So this route leads it on to that stream. The
+ * route only echoes the request, and reveals nothing about the cluster.
  */
 export function routeToRefusal({ topic, endpoints }: QueryRouteRequest): QueryRouteResponse {
   const broker = { name: "", id: 0, endpoints };

@@ -18,7 +18,9 @@ import { OK, StatusError } from "./status.js";
 
 /** Just under the 3 s that RocketMQ's clients give a call, so that a send is not stored long after they gave up. */
 const SEND_TIMEOUT_MS = 2500;
-/** With less time left than this, the client's own next attempt does better than one more from the gateway. */
+/**
+ * With less time left than this, the client's own next attempt is more likely to succeed than a retry by the gateway.
+ */
 const MIN_RETRY_MS = 1000;
 
 /** The messages of one call are stored together or not at all, so they all have the call's status. */
@@ -54,7 +56,7 @@ export function failedEntries({ messages }: SendMessageRequest, status: Status):
   });
 }
 
-/** Holds the call through an election, by sending again while the client's deadline allows. */
+/** Stores the send. It retries while the client's deadline allows, so that the call survives an election. */
 async function store({ clock, cluster }: GatewayContext, caller: Caller, send: ForwardedSend): Promise<SendReceipt[]> {
   for (let first = true; first || (!caller.cancelled && caller.remainingMs > 0); first = false) {
     try {

@@ -1,6 +1,4 @@
-/**
- * Answers the settings that a client sends on its telemetry stream. The client then works by the values in the answer.
- */
+/** Answers the settings that a client sends on its telemetry stream. The client then uses the values in the answer. */
 import { type GetGroupReply, RETRY_DEFAULTS } from "@ordomq/protocol";
 import { consumePolicy, sendPolicy } from "./backoff.js";
 import type { Caller } from "./caller.js";
@@ -60,9 +58,9 @@ function forProducer({ config, clients }: GatewayContext, caller: Caller, { topi
 
 /**
  * A push consumer that is told `fifo` handles one receive's messages in sequence, whatever their keys, and retries by
- * its own count. Go's goes on past a failure meanwhile. So the leaders keep order themselves, topic by topic, by
- * delivering one message of a key at a time. The client is told `fifo` only if some broker group is not known to do
- * that.
+ * its own count. The Go client also continues past a failed message while it retries it. So the leaders keep order
+ * themselves, topic by topic, by delivering one message of a key at a time. The client is told `fifo` only if some
+ * broker group is not known to do that.
  */
 async function forConsumer(context: GatewayContext, caller: Caller, subscription: Subscription): Promise<Answer> {
   const { config, clock, cluster } = context;
@@ -77,7 +75,8 @@ async function forConsumer(context: GatewayContext, caller: Caller, subscription
 }
 
 /**
- * Asks the other broker groups that hold the consumer's topics. One that does not answer in time may not be upgraded.
+ * Asks the other broker groups that hold the consumer's topics. One that does not answer in time is assumed to run an
+ * older release.
  */
 async function othersDeliverOnePerKey(
   { clock, cluster }: GatewayContext,

@@ -37,8 +37,8 @@ export function isNodeUnauthenticated(error: unknown, call: Call): error is Ordo
 }
 
 /**
- * The status that Node applications know from RocketMQ. It has both of RocketMQ's phrases, so that nobody learns which
- * access keys exist.
+ * The status that Node applications get from RocketMQ for wrong credentials. The message has RocketMQ's phrases for
+ * both an unknown key and a wrong signature, so it does not reveal which access keys exist.
  */
 export function wrongSignatureStatus({ message }: OrdoError): Status {
   const known = "Username is not matched, or Check signature failed for accessKey";

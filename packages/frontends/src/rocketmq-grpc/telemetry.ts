@@ -68,14 +68,15 @@ export function serveTelemetry(
 function refuse(call: TelemetryCall, settings: Settings, status: Status): "ended" | "open" {
   const client = { dialect: dialectOf(call), language: headerOf(call, "x-mq-language") };
   const leaderless = status.code === Code.HA_NOT_AVAILABLE;
-  // The Node client fails its start on a status. It reopens a stream that has ended again and again, even after its
-  // shutdown, which is right only while there is no leader.
+  // An error status makes the Node client's start fail. If the stream ends, that client keeps reopening it, even after
+  // its shutdown. So the stream is ended only while there is no leader, when retrying is useful.
   if (client.dialect !== "standard" && !leaderless) {
     call.write({ status, command: undefined }, () => call.resume());
     return "open";
   }
   if (!leaderless) call.write({ status, command: undefined });
-  // Only settings end the Python client's start. It logs the stream's error, and its calls get the same refusal.
+  // The Python client's start blocks until it gets settings. It logs the stream's error, and its calls get the same
+  // refusal.
   if (client.language === "PYTHON")
     call.write({ status: OK, command: { $case: "settings", value: genericSettings(client, settings) } });
   const code = leaderless ? grpcStatus.UNAVAILABLE : GRPC_CODES[Math.floor(status.code / 100)];

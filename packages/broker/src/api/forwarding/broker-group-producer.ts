@@ -39,7 +39,7 @@ export class BrokerGroupProducer implements QueueSenderHost {
   readonly #scheduleFlush: () => void;
   readonly #heartbeats: Timer;
   readonly #disconnects: Condition;
-  /** Set from the moment that the session is asked for, until it is lost. Events for any other listener are stale. */
+  /** Set from when the session is requested until it is lost. Events for any other listener are stale. */
   #listener: ProducerListener | null = null;
   #session: ProducerSession | null = null;
   #sessionId = "";
@@ -79,14 +79,14 @@ export class BrokerGroupProducer implements QueueSenderHost {
     this.#scheduleFlush();
   }
 
-  /** While there are topics, the session stays open even with nothing to send. */
+  /** While `checks` lists any topic, the session stays open even with nothing to send. */
   answerChecks(checks: CheckSubscription): void {
     this.#checks = checks;
     this.#useSession((session) => session.answerChecksFor(checks.topics));
     this.#scheduleFlush();
   }
 
-  /** Ends the session at the broker group too, if its leader is in reach. Otherwise the session expires there. */
+  /** Ends the session at the broker group too, if its leader is reachable. Otherwise the session expires there. */
   async close(): Promise<void> {
     this.#closed = true;
     this.#heartbeats.cancel();
@@ -112,7 +112,7 @@ export class BrokerGroupProducer implements QueueSenderHost {
         if (result.refusal?.code !== "SESSION_EXPIRED") return done(result);
         this.#disconnect(new OrdoError("SESSION_EXPIRED", result.refusal.message));
       };
-    const outlet: Parameters<QueueSender["transmit"]>[0] = {
+    const guardedSession: Parameters<QueueSender["transmit"]>[0] = {
       maxBodyBytes: session.maxBodyBytes,
       append: (batch, done) => session.append(batch, unlessLost(done)),
       fence: (fence, done) => session.fence(fence, unlessLost(done)),
@@ -122,7 +122,7 @@ export class BrokerGroupProducer implements QueueSenderHost {
       if (session !== this.#session || session.mustWait) return;
       const wasUsed = sender.used;
       this.#due.delete(sender);
-      if (sender.transmit(outlet, !exhausted)) this.#due.add(sender);
+      if (sender.transmit(guardedSession, !exhausted)) this.#due.add(sender);
       else if (sender.idle) this.#unschedule(sender);
       if (sender.used && !wasUsed) this.#usedQueues++;
     }
@@ -186,7 +186,7 @@ export class BrokerGroupProducer implements QueueSenderHost {
     });
   }
 
-  /** No batch is unresolved, so no send depends on the old session. */
+  /** Call this only when no batch is unresolved, so that no send depends on the old session. */
   #replaceSession(session: ProducerSession): void {
     session.end();
     this.#session = null;
@@ -195,7 +195,7 @@ export class BrokerGroupProducer implements QueueSenderHost {
     this.#disconnect(null);
   }
 
-  /** For an idle sender. One that has used no numbers of this session is dropped. */
+  /** Removes an idle sender from the schedule, and drops it if it has used no sequence numbers in this session. */
   #unschedule(sender: QueueSender): void {
     this.#due.delete(sender);
     if (!sender.used) this.#senders.delete(keyOf(sender.queue));

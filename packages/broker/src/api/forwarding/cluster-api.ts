@@ -14,7 +14,7 @@ import { DEFAULT_PRODUCER_LIMITS, ForwardingProducer, type ProducerLimits } from
 import { LocalFirstNetwork } from "./local-first-network.js";
 import type { ForwardedSend, SendReceipt } from "./pending-send.js";
 
-/** How long `freshTopic` waits for the name servers, if it has an older copy to give. */
+/** How long `freshTopic` waits for the name servers, if it has a cached copy to fall back on. */
 const REFRESH_TIMEOUT_MS = 500;
 
 type NodeConfig = Pick<BrokerConfig, "clusterName" | "brokerName" | "nodeId" | "advertisedAddress" | "maxBodyBytes">;
@@ -38,7 +38,7 @@ export class ClusterApi {
   readonly #config: NodeConfig;
   readonly #node: LocalNode;
   readonly #limits: ProducerLimits;
-  readonly #groups = new Map<string, ForwardingBrokerApi>();
+  readonly #brokerGroupApis = new Map<string, ForwardingBrokerApi>();
   #running: Running | null = null;
   #closed = false;
 
@@ -74,12 +74,15 @@ export class ClusterApi {
     return shards.map(({ brokerName }) => this.#apiOf(brokerName));
   }
 
-  /** May give an old copy. A leader refuses a call for which that matters. */
+  /** May return a stale copy. If that matters for a call, the leader refuses the call. */
   async topic(name: string, deadlineAtMs: number): Promise<Topic> {
     return this.#cachedTopic(name) ?? this.#start().routing.topics.require(name, deadlineAtMs);
   }
 
-  /** The topic as the name servers have it, if they answer soon. It also updates this broker group's members. */
+  /**
+   * Refreshes the topic from the name servers, and falls back on the cached copy if they do not answer soon. It also
+   * refreshes the member list of this node's broker group.
+   */
   async freshTopic(name: string, deadlineAtMs: number): Promise<Topic> {
     const { routing } = this.#start();
     this.#updateOwnGroup(routing);
@@ -106,7 +109,10 @@ export class ClusterApi {
     return decideOnAnyBrokerGroup(this.#start().routing, decision, deadlineAtMs);
   }
 
-  /** Has the leaders send the checks of these topics' forwarded transactions here, in place of any earlier topics. */
+  /**
+   * Asks the leaders to send this node the checks of these topics' forwarded transactions. Each call replaces the
+   * previous list of topics.
+   */
   answerChecks(checks: CheckSubscription): void {
     this.#start().producer.answerChecks(checks);
   }
@@ -134,16 +140,16 @@ export class ClusterApi {
 
   #apiOf(brokerName: string): ForwardingBrokerApi {
     const api =
-      this.#groups.get(brokerName) ??
+      this.#brokerGroupApis.get(brokerName) ??
       forwardingBrokerApi(this.#start().routing, brokerName, {
         address: this.#config.advertisedAddress,
         api: this.#node.api,
       });
-    this.#groups.set(brokerName, api);
+    this.#brokerGroupApis.set(brokerName, api);
     return api;
   }
 
-  /** This node's own copy enters the cache if it is newer, so that its own topics need no name server. */
+  /** Caches this node's own copy of the topic if that is newer, so that locally hosted topics need no name server. */
   #cachedTopic(name: string): Topic | undefined {
     if (isDeadLetterTopic(name)) return undefined;
     const { topics } = this.#start().routing;

@@ -8,7 +8,7 @@ import { mapOperations } from "../operation-methods.js";
 import { openOwnLeaderSession } from "./own-leader-session.js";
 import { RemoteProducerSession } from "./remote-producer-session.js";
 
-/** Opening a session gives up this soon, so that its reason is known before the deadline of the sends that wait. */
+/** Kept short, so that the reason for a failed open is known before the waiting sends reach their deadlines. */
 const OPEN_TIMEOUT_MS = 1000;
 
 /** One broker group, as any node sees it. */

@@ -1,9 +1,9 @@
 /**
- * Sends messages on behalf of clients that number nothing themselves, from any node.
+ * Sends messages on behalf of clients that use no sequence numbers, from any node.
  *
  * A send goes to its topic's `TopicRouter`, which picks the queue, then to that queue's `QueueSender`, which batches
  * it, and then out on the session of a `BrokerGroupProducer`. Such clients keep their own order by awaiting their
- * sends, so a failure blocks no order key, as it would in the SDK.
+ * sends, so, unlike in the SDK, a failed send does not block its order key.
  */
 import { checkWritableTopic, LIMITS, OrdoError, toOrdoError } from "@ordomq/protocol";
 import type { Cluster } from "@ordomq/routing";
@@ -20,7 +20,7 @@ const SEND_OVERHEAD_BYTES = 512;
 export interface ProducerLimits extends Pick<SessionOptions, "queuesPerSession"> {
   /** The memory for unsettled sends. Beyond it, sends are refused with BUFFER_FULL. */
   readonly maxBufferedBytes: number;
-  /** The topics that keep a router and a cached route. Idle ones make room for new ones. */
+  /** How many topics may have a router and a cached route. Idle topics are evicted to make room for new ones. */
   readonly maxTopics: number;
 }
 
@@ -83,7 +83,7 @@ export class ForwardingProducer {
     }
   }
 
-  /** Has the leaders of all broker groups send the transaction checks of these topics here, and those of no others. */
+  /** Asks the leaders of all broker groups to send this node the transaction checks of exactly these topics. */
   answerChecks(checks: CheckSubscription): void {
     if (this.#closed) return;
     this.#checks = checks;
@@ -120,7 +120,7 @@ export class ForwardingProducer {
     return router;
   }
 
-  /** The producer lives as long as its node, while topics come and go. */
+  /** The producer lives as long as its node, so without eviction it would keep a router for every topic ever used. */
   #dropIdleRouters(): void {
     for (const [topic, router] of this.#routers)
       if (router.idle && this.#routers.delete(topic)) this.#routing.topics.invalidate(topic);

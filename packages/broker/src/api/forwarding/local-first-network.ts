@@ -14,7 +14,7 @@ export class LocalFirstNetwork implements Network {
   readonly #clock: Clock;
   readonly #network: Network;
   readonly #ownAddress: string;
-  /** By method. */
+  /** The local handler of each RPC method. */
   readonly #handlers = new Map<object, Handler<never, unknown>>();
 
   constructor({ clock, network }: Environment, ownAddress: string, api: LocalBrokerApi) {

@@ -9,7 +9,7 @@ import type { BrokerGroup } from "@ordomq/routing";
 import type { ProducerListener, ProducerOptions, ProducerSession } from "../../produce/producer-session.js";
 import type { BrokerApi } from "../broker-api.js";
 
-/** This node must be the leader that `group` knows at this moment. */
+/** Call this only while `group` has this node as its known leader. */
 export async function openOwnLeaderSession(
   api: BrokerApi,
   group: BrokerGroup,

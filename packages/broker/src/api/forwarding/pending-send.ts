@@ -33,7 +33,7 @@ export interface SendOwner {
 
 export class PendingSend {
   readonly request: ForwardedSend;
-  /** Rises with each call. */
+  /** The position of the send in call order. */
   readonly serial: number;
   readonly receipts: Promise<SendReceipt[]>;
   owner: SendOwner;
@@ -48,7 +48,7 @@ export class PendingSend {
     this.request = request;
     this.serial = serial;
     this.owner = owner;
-    // The leader can require messages to be all new or all duplicates only of a whole batch.
+    // The leader's all-or-none check for duplicates covers a whole batch, so a send of several messages needs its own.
     this.alone = request.messageIds.length > 1;
     this.receipts = new Promise((resolve, reject) => ([this.#resolve, this.#reject] = [resolve, reject]));
     const timeoutMs = Math.max(0, Math.round(deadlineAtMs - clock.now()));

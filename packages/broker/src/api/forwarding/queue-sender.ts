@@ -39,7 +39,7 @@ export interface RouteListener {
 export interface QueueSenderHost {
   readonly brokerName: string;
   readonly problem: string;
-  /** Has `transmit` called soon. */
+  /** Schedules a call of the sender's `transmit`. */
   schedule(sender: QueueSender): void;
 }
 
@@ -76,7 +76,10 @@ export class QueueSender implements SendOwner {
     return this.#waiting.size === 0 && !this.unresolved;
   }
 
-  /** Whether the session has numbers of this queue. If so, no other sender may take this one's place in it. */
+  /**
+   * Whether this sender has used sequence numbers in the current session. If so, it must be kept, because a new sender
+   * for the queue would start again from 0.
+   */
   get used(): boolean {
     return this.#nextSequence > 0;
   }
@@ -137,7 +140,7 @@ export class QueueSender implements SendOwner {
     this.onNewSession();
   }
 
-  /** A new session numbers from 0. No batch may be in flight. */
+  /** Sequence numbers restart from 0 in a new session. No batch may be in flight. */
   onNewSession(): void {
     this.#nextSequence = 0;
     this.#fence = this.#topicChange = null;
@@ -184,7 +187,7 @@ export class QueueSender implements SendOwner {
   /** Fails the batch's sends, unless another attempt can succeed. */
   #onRefused({ sends }: SentBatch, error: OrdoError): void {
     if (TOPIC_CHANGES.includes(error.code)) this.#topicChange = error;
-    // Each send goes out alone next, so that only the one at fault fails.
+    // Each send goes out alone next, so that only the invalid one fails.
     else if (MESSAGE_FAULTS.includes(error.code) && sends.length > 1) for (const send of sends) send.alone = true;
     // OUT_OF_SEQUENCE only means that an earlier batch was refused.
     else if (error.code !== "OUT_OF_SEQUENCE") for (const send of sends) send.fail(error, "refused");

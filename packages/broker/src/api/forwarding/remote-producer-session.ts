@@ -1,6 +1,6 @@
 /**
- * A producer session with a leader on another node, over a Produce stream. The calls of one turn go out as one frame.
- * Like a local session, it ends with that leader, and its caller then resumes it by id.
+ * A producer session with a leader on another node, over a Produce stream. The calls of one event-loop turn go out as
+ * one frame. Like a local session, it ends with that leader, and its caller then resumes it by id.
  */
 import {
   type Batch,
@@ -24,7 +24,10 @@ const WINDOW_BYTES = 8 * 1024 * 1024;
 /** With `ITEM_OVERHEAD_BYTES`, this also keeps a frame under the leader's limit on batches and fences. */
 const FRAME_BYTES = 256 * 1024;
 const ITEM_OVERHEAD_BYTES = 256;
-/** A pong ends the silence by which a stuck leader is noticed, so a ping goes out only after a pause in the frames. */
+/**
+ * A ping goes out only after this long without a frame. A stuck leader is detected by its silence, and pongs would hide
+ * that silence.
+ */
 const PING_AFTER_MS = 500;
 
 type Done = (result: AppendResult) => void;
@@ -138,7 +141,7 @@ export class RemoteProducerSession implements ProducerSession, LeaderStreamHandl
     if (results.length === 0 && this.#unanswered.size > 0) this.#listener.onKeepalive();
   }
 
-  /** Nobody else holds a session that is still opening or already ending, so it must stop by itself with its node. */
+  /** No caller holds a session that is still opening or already ending, so it must close itself when the node stops. */
   onSilence(): void {
     if (this.#routing.lifetime.closed) this.onLost(new OrdoError("CLOSED", "this node is stopping"));
   }

@@ -15,7 +15,10 @@ import { type Cluster, retryDelayMs } from "@ordomq/routing";
 import { type PendingSend, refuseAll, type SendOwner } from "./pending-send.js";
 import type { QueueSender, RouteListener } from "./queue-sender.js";
 
-/** A look-up gives up this soon, to leave its reason for the sends whose deadline comes. Each next one gets longer. */
+/**
+ * The timeout of the first look-up; each retry gets a longer one. It is short, so that a send that reaches its deadline
+ * can report why the look-up failed.
+ */
 const LOOK_UP_MS = 1250;
 const POLL_MS = 50;
 /** How often the name servers are asked about the topic while sends go on. */
@@ -36,7 +39,7 @@ export class TopicRouter implements SendOwner, RouteListener {
   readonly #dispatched = new Set<PendingSend>();
   #route: { readonly topic: Topic; readonly queues: readonly QueueAddress[] } | null = null;
   #lastQueueMapId = "";
-  /** The broker group that refused the last route, and is asked for the next. */
+  /** The broker group that refused the last route. The next look-up asks its leader. */
   #refusedBy: string | null = null;
   readonly #refusals = { firstAtMs: 0, lastAtMs: -Infinity };
   #refreshAtMs = 0;
@@ -54,7 +57,10 @@ export class TopicRouter implements SendOwner, RouteListener {
     return this.#dispatched.size === 0 && !this.#lookingUp && !this.#refreshing;
   }
 
-  /** A send without an order key goes to the queue of its first id, so that a repeat meets its original there. */
+  /**
+   * A send without an order key goes to the queue of its first id, so that a retry reaches the same queue and is
+   * deduplicated there.
+   */
   route(send: PendingSend): void {
     if (this.#route === null) {
       send.owner = this;
@@ -94,7 +100,7 @@ export class TopicRouter implements SendOwner, RouteListener {
     void this.#refresh(() => topics.findAt(directory.group(brokerName), this.#name, clock.now() + LOOK_UP_MS));
   }
 
-  /** Routes the waiting sends, together with these that have come back from their queues, in call order. */
+  /** Routes the waiting sends, together with those that have come back from their queues, in call order. */
   #routeAgain(returned: readonly PendingSend[]): void {
     const sends = [...returned, ...this.#waiting].toSorted((a, b) => a.serial - b.serial);
     for (const send of returned) this.#dispatched.delete(send);
@@ -143,7 +149,7 @@ export class TopicRouter implements SendOwner, RouteListener {
     this.#refusedBy = null;
     if (clock.now() > this.#refusals.lastAtMs + REFUSALS_APART_MS) this.#refusals.firstAtMs = clock.now();
     this.#refusals.lastAtMs = clock.now();
-    // Each refusal costs the log a fence, so broker groups that keep disagreeing are tried less and less often.
+    // Each refusal adds a fence entry to the log, so broker groups that keep disagreeing are tried less and less often.
     await lifetime.sleep(Math.max(POLL_MS, retryDelayMs(clock.now() - this.#refusals.firstAtMs)));
     for (; ; await lifetime.sleep(POLL_MS)) {
       const topic = await topics.findAt(directory.group(refusedBy), this.#name, clock.now() + timeoutMs);
@@ -155,7 +161,8 @@ export class TopicRouter implements SendOwner, RouteListener {
   async #adopt(topic: Topic): Promise<void> {
     if (topic.queueMapId !== this.#lastQueueMapId) {
       this.#recall();
-      // A new queue map can move a key. Its sends in flight must settle or come back first, or later ones would pass.
+      // A new queue map can move a key. Its sends in flight must settle or come back first, or later sends could
+      // overtake them.
       while (topic.order === "strict" && this.#dispatched.size > 0) await this.#routing.lifetime.sleep(POLL_MS);
     }
     this.#lastQueueMapId = topic.queueMapId;

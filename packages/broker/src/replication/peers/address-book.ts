@@ -31,8 +31,8 @@ export class AddressBook {
   }
 
   /**
-   * Returns a peer's address, or empty if it is unknown. This node's conf file takes precedence over the log, and for a
-   * slave the address that it reports does.
+   * Returns a peer's address, or empty if it is unknown. The order of precedence is this node's conf file, the
+   * membership in the log, and the address that the peer reports. For a slave, the log is skipped.
    */
   peerAddressOf(id: NodeId, members: readonly Member[]): string {
     const { kind, peerAddress = "" } = this.get(id)?.hello ?? {};

@@ -55,7 +55,7 @@ export function helloTo(to: NodeId, channel: PeerChannel, self: LocalNode): Peer
   };
 }
 
-/** Throws unless the caller is configured for this very broker group. It need not be a member yet. */
+/** Throws unless the caller is configured for the same broker group as this node. It need not be a member yet. */
 export function checkHello(hello: PeerHello, { config, identity: { clusterIdentity }, groupFormat }: LocalNode): void {
   checkProtocolVersion(hello.protocolVersion);
   checkNodeId(hello.from);

@@ -65,7 +65,8 @@ export class InboundLink {
       },
       onClose: (error): void => {
         this.#stream = null;
-        // Redialling at once tells a dead process from a dropped connection, and failover waits on the answer.
+        // Redial at once: the result distinguishes a dead process from a dropped connection, and failover depends on
+        // it.
         this.#redialMs = this.#answered ? 0 : Math.min(REDIAL_MS.max, Math.max(REDIAL_MS.initial, this.#redialMs * 2));
         this.#redial = this.#context.clock.after(this.#redialMs, () => this.dial());
         if (!this.#answered) this.#listener.onDialFailed(error);

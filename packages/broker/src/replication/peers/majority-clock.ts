@@ -66,10 +66,13 @@ export class MajorityClock {
     return Math.max(0, Math.ceil(Math.min(upperBound, ...readings.filter((ms) => ms >= lowerBound))));
   }
 
-  /** How much later than `timeMs` the true time may be: up to the time that a majority's clocks have not passed. */
+  /**
+   * How much later than `timeMs` the true time may be: the bound is the earliest time that a majority's clocks have not
+   * passed.
+   */
   uncertaintyOf(timeMs: number): number {
     // A slow link makes the peers' clocks seem to be behind. This node's clock is then the right one.
-    const [majorityMs, ownMs] = [this.#latest(), this.#clock.wallNow()];
+    const [majorityMs, ownMs] = [this.#majorityUpperBound(), this.#clock.wallNow()];
     const latest = ownMs - majorityMs < TRANSIT_MS ? Math.max(majorityMs, ownMs) : majorityMs;
     return latest - timeMs > LOG_LEAD_MS ? Math.ceil(latest - timeMs) : 0;
   }
@@ -78,11 +81,11 @@ export class MajorityClock {
   stampAfter(lastMs: number): number {
     const nowMs = this.now();
     if (nowMs >= lastMs) return nowMs;
-    const latest = Math.round(this.#latest());
+    const latest = Math.round(this.#majorityUpperBound());
     return nowMs > 0 && lastMs - latest > TRANSIT_MS ? latest : lastMs;
   }
 
-  #latest(): number {
+  #majorityUpperBound(): number {
     const readings = this.#readings();
     const newest = Math.max(...readings);
     return -reachedByQuorum(readings.map((ms) => (ms === -Infinity ? -newest : -ms)));

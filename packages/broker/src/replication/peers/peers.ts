@@ -1,3 +1,4 @@
+/** Manages this node's connections to the other nodes of its broker group. */
 import type { CommitLog } from "@ordomq/commitlog";
 import {
   type DiskUsage,
@@ -133,7 +134,8 @@ export class Peers implements LocalNode {
   send(message: Message): void {
     const channel = message.kind === "append" || message.kind === "installSnapshot" ? "bulk" : "control";
     const stream = this.#outbound[channel].get(message.to);
-    // Raft's window bounds the entries on their way. Everything else is sent again if it still matters.
+    // On a congested stream, only appends with entries are sent, since Raft's in-flight window already bounds them. Any
+    // other message is dropped, and is sent again if it is still needed.
     if (stream?.congested === true && (message.kind !== "append" || message.entries.length === 0)) return;
     stream?.send(toFrame(message));
   }
@@ -148,8 +150,8 @@ export class Peers implements LocalNode {
 
   #reportMembers(before: readonly RaftMember[]): void {
     const { config, log } = this.#context;
-    const [were, ids] = [before, this.#members].map((members) => members.map(({ id }) => id).toSorted());
-    if (config.mode !== "raft" || ids === undefined || ids.join() === were?.join()) return;
+    const [idsBefore, ids] = [before, this.#members].map((members) => members.map(({ id }) => id).toSorted());
+    if (config.mode !== "raft" || ids === undefined || ids.join() === idsBefore?.join()) return;
     const listed = membersOf(config);
     if (!ids.includes(config.nodeId)) {
       log.warn(
@@ -166,7 +168,7 @@ export class Peers implements LocalNode {
     if (replica === null) return;
     const { nodeId } = this.config;
     const own = this.#members.find(({ id }) => id === nodeId);
-    // Two nodes of which neither can lead have nothing to say to each other.
+    // Only a voter needs to hear from a read replica or a slave, since only a voter can lead.
     const members = this.#members.flatMap(({ id, role }) => (role === "reader" && own?.role !== "voter" ? [] : id));
     const wanted = new Set([
       ...members,

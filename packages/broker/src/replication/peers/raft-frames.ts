@@ -2,8 +2,8 @@
 import type { PeerFrame } from "@ordomq/protocol";
 import type { Message, NodeId } from "@ordomq/raft";
 
-// The schema gives each kind of Raft message the same name and fields. The compiler checks that in the two type
-// assertions below, but cannot follow a kind and its fields through one expression, hence the casts.
+// The schema gives each kind of Raft message the same name and fields. The compiler checks that in the two conversions
+// below, but cannot follow a kind and its fields through one expression, hence the casts.
 type Body = NonNullable<PeerFrame["body"]>;
 type BodyFor<M> = M extends Message ? { $case: M["kind"]; value: M } : never;
 type MessageFor<B> = B extends Body ? B["value"] & { kind: B["$case"]; from: NodeId; to: NodeId; term: number } : never;
