@@ -6,7 +6,8 @@ export { ALL_FAULTS, CHAOS_FAULTS, CHAOS_GROUPS, CHAOS_NODES, type ChaosFaultNam
 export { CHAOS_WORKLOAD_NAMES, namesOf, workloadOf } from "./workloads/workloads.js";
 
 /**
- * Loads the runner on demand. Every `ordo` command imports this file for its help, and a broker should not load more.
+ * Loads the runner on demand. Every `ordo` command imports this file for the help text, and a broker should not have to
+ * load the runner too.
  */
 export function loadChaos(): Promise<typeof runner> {
   return import("./chaos/chaos.js");

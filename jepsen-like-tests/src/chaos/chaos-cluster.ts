@@ -1,3 +1,4 @@
+/** Sets up the cluster of an `ordo chaos` run: name servers, brokers and consumers as real processes on loopback. */
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import type { Admin } from "@ordomq/client";
@@ -132,8 +133,8 @@ export class ChaosCluster {
     for (const [i, name] of CONSUMERS.entries()) {
       const addresses = libraryPath === null ? this.nameServerAddresses : this.accessPoints.slice(i);
       const args = [CONSUMER_PATH, name, String(this.#originMs), libraryPath ?? "", directory, ...addresses];
-      // RocketMQ's consumers have no epochs that order their deliveries. They append to one file, which gives the
-      // order.
+      // RocketMQ's consumers have no epochs that order their deliveries. So they all append to one file, whose lines
+      // give the order.
       const stem = libraryPath === null ? `consumer-${name}` : "consumers";
       const consumer = new ServerProcess(name, join(directory, stem), args);
       this.consumers.push(new SupervisedProcess(name, consumer, this.record));

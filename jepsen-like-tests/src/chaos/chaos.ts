@@ -70,8 +70,8 @@ export async function chaos(options: ChaosOptions, ordoPath: string): Promise<vo
   printLine(
     `Seed ${seed}: ${groups > 1 ? `${groups} broker groups of ` : ""}${nodes} nodes, workload ${options.workload} at ${rate} a second, ${pluralize(faults.length, "kind")} of fault, ${duration} s`,
   );
-  const tried = Object.entries(settings).map(([key, value]) => `${key}=${value}`);
-  if (conf !== undefined) printLine(`Settings: ${tried.join(" ") || "the defaults"}`);
+  const settingPairs = Object.entries(settings).map(([key, value]) => `${key}=${value}`);
+  if (conf !== undefined) printLine(`Settings: ${settingPairs.join(" ") || "the defaults"}`);
   const historyPath = join(out, "history.jsonl");
   const ids = Array.from({ length: groups * nodes }, (_, i) => nodeNamed(Math.floor(i / nodes), i % nodes));
   const writer = new HistoryWriter(
@@ -144,7 +144,7 @@ export async function chaos(options: ChaosOptions, ordoPath: string): Promise<vo
 
 function faultsOf({ workload, faults }: ChaosOptions): readonly ChaosFaultName[] {
   if (workload !== "rocketmq") {
-    // A feature workload is checked against all that it stored, so its messages must not expire.
+    // A feature workload is checked against every message that it stored, so its messages must not expire.
     return (faults ?? ALL_FAULTS).filter((name) => name !== "behind" || workloadOf(workload).feature === undefined);
   }
   if (faults === undefined) return ["kill-each"];

@@ -32,7 +32,7 @@ export const CHAOS_FAULTS = {
 
 export type ChaosFaultName = keyof typeof CHAOS_FAULTS;
 
-/** Among other faults, `kill-each` would add nothing to `kill`. */
+/** Leaves out `kill-each`, which adds nothing to `kill` when it is mixed with other faults. */
 export const ALL_FAULTS: readonly ChaosFaultName[] = namesOf(CHAOS_FAULTS).filter((name) => name !== "kill-each");
 
 /**

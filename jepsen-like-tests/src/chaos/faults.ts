@@ -11,7 +11,7 @@ import type { SupervisedProcess, Undo } from "./supervised-process.js";
 
 /** How long messages are kept in a run with the fault `behind`. */
 export const KEEP_MS = 3000;
-/** Time for a segment to fill, and for the leader to delete it. */
+/** The time that a segment needs to fill up and be deleted by the leader. */
 const DELETION_MS = 3000;
 
 export interface FaultContext {

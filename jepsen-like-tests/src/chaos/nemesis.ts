@@ -46,7 +46,7 @@ export class Nemesis {
 
   /**
    * Injects faults until `signal` aborts, and resolves soon afterwards with every fault healed. A single fault that
-   * leaves a healthy majority lasts until `serves` has reported whether the broker group still takes sends.
+   * leaves a healthy majority lasts until `serves` has reported whether every queue still accepts sends.
    */
   async run(signal: AbortSignal, serves: () => Promise<boolean>): Promise<void> {
     const random = this.#random;

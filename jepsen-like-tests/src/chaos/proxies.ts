@@ -18,7 +18,7 @@ class Flow {
   readonly #link: Link;
   readonly #source: Socket;
   readonly #sink: Socket;
-  /** A null chunk stands for the close of the connection. */
+  /** A null chunk represents the close of the connection. */
   readonly #buffered: { readonly chunk: Buffer | null; readonly dueAtMs: number }[] = [];
   #bufferedBytes = 0;
   #timer: NodeJS.Timeout | undefined;
@@ -74,7 +74,9 @@ export class Proxies {
   readonly #servers: Server[] = [];
   readonly #links = new Map<string, Link>();
 
-  /** Returns the port at which `from` is to reach the `port` of `to`. */
+  /**
+   * Starts a proxy in front of `port`, on which `to` listens. Returns the proxy's port, which `from` must connect to.
+   */
   async add(from: string, to: string, port: number): Promise<number> {
     const server = createServer({ noDelay: true }, (caller) => {
       const callee = connect({ host: HOST, port, noDelay: true });

@@ -25,13 +25,19 @@ import type { ChaosCluster } from "./chaos-cluster.js";
 import type { ChaosFaultName } from "./fault-names.js";
 import { Nemesis } from "./nemesis.js";
 
-/** One producer outlasts any fault, and the other times out during most, so that failed sends are tested too. */
+/**
+ * The deadline of p0 is longer than any fault. That of p1 expires during most faults, so that failed sends are tested
+ * too.
+ */
 const DEADLINES_MS = { p0: 30_000, p1: 1000 } as const;
 /** The same two producers for RocketMQ's client, which by default makes three attempts of 3 s. */
 const ROCKETMQ_PRODUCERS = [{}, { requestTimeout: 1000, maxAttempts: 1 }] as const;
 const BURST_SIZE = 3;
 const NEW_TOPIC_EVERY_MS = 5000;
-/** Allows for two passes of the scrubber over a log of tiny entries, each of which costs it more than its size. */
+/**
+ * Allows for two passes of the scrubber over a log of tiny entries, each of which counts for more than its size against
+ * the scrubber's rate limit.
+ */
 const SCRUB_BYTES_PER_LOG_BYTE = 8;
 
 export interface RunPlan {

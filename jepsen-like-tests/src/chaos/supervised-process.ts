@@ -61,7 +61,10 @@ export class SupervisedProcess {
     return (): void => this.#process.signal("SIGCONT");
   }
 
-  /** Kills the process without waiting. A runner calls this as it exits, since a paused process would stay behind. */
+  /**
+   * Kills the process without waiting. The runner calls this as it exits, since a paused process would otherwise
+   * outlive it.
+   */
   killNow(): void {
     this.#process.signal("SIGKILL");
   }

@@ -16,7 +16,7 @@ export class Tail {
       const bytes = CHUNK.subarray(0, readSync(this.#file, CHUNK, 0, CHUNK.length, this.#position));
       const end = bytes.lastIndexOf(0x0a) + 1;
       if (end === 0 && bytes.length < CHUNK.length) return;
-      // A line that fills the whole chunk is no history event, and is skipped.
+      // A line that fills the whole chunk is too long to be a history event, and is skipped.
       this.#position += end || bytes.length;
       yield* bytes.toString("utf8", 0, end).split("\n").slice(0, -1);
     }

@@ -50,8 +50,8 @@ const CHECKERS: readonly Checker[] = [
 
 const EXAMPLES_PER_KIND = 50;
 /**
- * From the start of its first fault to the end of its last, a run needs this many acknowledged sends, and this share of
- * all its sends.
+ * Between the start of its first fault and the end of its last, a run needs at least `count` acknowledged sends, and at
+ * least `share` of the number of sends made in that time.
  */
 const ENOUGH_ACKED = { count: 50, share: 0.05 } as const;
 

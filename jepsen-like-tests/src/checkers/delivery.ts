@@ -4,7 +4,10 @@ import { type Anomaly, grouped, type IndexedHistory, placeOf } from "./indexed-h
 
 type Report = EventOf<"grant" | "progress">;
 
-/** Within one assignment, handlers must run on consecutive offsets, starting at the one that was granted. */
+/**
+ * Within one assignment, handlers must run on consecutive offsets, starting at the offset that came with the
+ * assignment.
+ */
 export function* pollSkips(history: IndexedHistory): Iterable<Anomaly> {
   if (history.rocketMq) return;
   const events = eventsOf(history.events, "grant", "deliver");
@@ -16,7 +19,7 @@ export function* pollSkips(history: IndexedHistory): Iterable<Anomaly> {
         yield { kind: "two owners", summary, evidence: [last, event] };
         break;
       }
-      // A new leader grants the same assignment again, and the consumer continues where it was.
+      // A new leader announces the same assignment again, and the consumer continues where it was.
       if (event.type === "grant" && last !== undefined) continue;
       const expected = last === undefined ? event.offset : last.offset + Number(last.type === "deliver");
       if (last !== undefined && event.offset !== expected) {

@@ -6,7 +6,10 @@ import { type Event, eventsOf } from "../history/events.js";
 import { isClockUnreliable } from "./clocks.js";
 import { type Anomaly, grouped, type IndexedHistory, placeOf } from "./indexed-history.js";
 
-/** Log time can be this far behind the sender's clock, since readings of the peers' clocks take time to arrive. */
+/**
+ * An entry's timestamp can be this far behind the sender's clock, since readings of the peers' clocks take time to
+ * arrive.
+ */
 const CLOCK_SLACK_MS = 100;
 
 interface Start {
@@ -23,8 +26,8 @@ function startsOf({ events }: IndexedHistory): Start[] {
 }
 
 /**
- * Finds messages that expired too soon. A run with several clock jumps is skipped, since a majority may have agreed on
- * any time.
+ * Finds messages that expired too soon. A run is skipped if several clocks jumped, since a majority may then have
+ * agreed on a wrong time.
  */
 export function* earlyExpiries(history: IndexedHistory): Iterable<Anomaly> {
   const keepMs = eventsOf(history.events, "retention")[0]?.keepMs ?? Infinity;
@@ -32,10 +35,14 @@ export function* earlyExpiries(history: IndexedHistory): Iterable<Anomaly> {
   for (const starts of grouped(startsOf(history), ({ queue }) => queue)) {
     const byTime = starts.toSorted((a, b) => a.event.t - b.event.t);
     const receipts = history.receipts.filter(({ queue }) => queue === starts[0]?.queue);
-    let passed = 0;
+    let expiredCount = 0;
     const byOffset = receipts.toSorted((a, b) => a.offset - b.offset);
     for (const { offset, event } of byTime) {
-      for (let next = byOffset[passed]; next !== undefined && next.offset < offset; next = byOffset[++passed]) {
+      for (
+        let next = byOffset[expiredCount];
+        next !== undefined && next.offset < offset;
+        next = byOffset[++expiredCount]
+      ) {
         const ageMs = event.t - (history.sends.get(next.value ?? -1)?.t ?? -Infinity);
         if (ageMs + CLOCK_SLACK_MS >= keepMs) continue;
         const summary = `message ${next.value}, at ${placeOf(next)}, had expired ${Math.round(ageMs)} ms after it was sent`;

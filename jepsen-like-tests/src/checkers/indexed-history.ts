@@ -1,4 +1,4 @@
-/** Defines what a checker takes, an indexed history, and what it yields, anomalies. */
+/** Defines the input of a checker, which is an indexed history, and its output, which is anomalies. */
 import type { Event, EventOf } from "../history/events.js";
 
 export interface Anomaly {

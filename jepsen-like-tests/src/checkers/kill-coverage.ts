@@ -1,6 +1,6 @@
 /**
- * A run whose only fault is `kill-each` is meant to show that clients survive the loss of any node. This file finds the
- * reasons why such a run did not show that.
+ * A run whose only fault is `kill-each` is meant to show that clients survive the loss of any node. This file lists
+ * what such a run failed to cover.
  */
 import { eventsOf } from "../history/events.js";
 import type { FaultSpan } from "./fault-effects.js";

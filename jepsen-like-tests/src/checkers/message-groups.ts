@@ -5,8 +5,8 @@ import { type Anomaly, grouped, type IndexedHistory, type Observation, placeOf }
 type Delivery = EventOf<"deliver">;
 
 /**
- * No message may be handled before the previous one of its message group. A handler may go back only to a message that
- * was redelivered, as when its consumer has died. The history has the deliveries of all consumers in true order.
+ * No message may be handled before the previous one of its message group. An earlier message may be handled again only
+ * if it was redelivered, as when its consumer has died. The history has the deliveries of all consumers in true order.
  */
 export function* messageGroupsHandledOutOfOrder(history: IndexedHistory): Iterable<Anomaly> {
   if (!history.rocketMq) return;

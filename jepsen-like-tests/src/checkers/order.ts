@@ -42,7 +42,8 @@ export function* reorderings(history: IndexedHistory): Iterable<Anomaly> {
 }
 
 /**
- * Finds a stored message that follows a missing one of its key. RocketMQ's clients may continue after a failed send.
+ * Finds a stored message that follows a missing one of its key. RocketMQ's clients are exempt, since they may continue
+ * after a failed send.
  */
 export function* gaps(history: IndexedHistory): Iterable<Anomaly> {
   if (history.rocketMq) return;

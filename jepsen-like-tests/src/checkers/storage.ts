@@ -4,8 +4,8 @@ import { isClockUnreliable } from "./clocks.js";
 import { type Anomaly, grouped, type IndexedHistory, type Observation, placeOf } from "./indexed-history.js";
 
 /**
- * A delivery counts as much as a receipt, since nothing may be delivered that can still be lost. Messages before a
- * queue's first offset are checked by `earlyExpiries`.
+ * Finds acknowledged or delivered messages that a replica lacks. Deliveries count too, since nothing may be delivered
+ * that can still be lost. Messages before a queue's first offset are checked by `earlyExpiries`.
  */
 export function* lostWrites(history: IndexedHistory): Iterable<Anomaly> {
   const replicas = [...history.replicas].map(([name, seen]) => ({
@@ -100,7 +100,7 @@ export function* inconsistentOffsets(history: IndexedHistory): Iterable<Anomaly>
     const byValue = new Map(replica.map((seen) => [seen.value, seen]));
     for (const receipt of history.receipts) {
       const seen = byValue.get(receipt.value);
-      // A receipt for a place that is taken by another message has been reported above.
+      // A receipt for an offset that holds another message has been reported above.
       if (seen === undefined || receipt.offset < (ends.get(receipt.queue) ?? 0)) continue;
       const summary = `message ${seen.value} has a receipt for ${placeOf(receipt)}, and ${name} has it at ${placeOf(seen)}`;
       yield { kind, summary, evidence: history.evidenceOf(seen.value, receipt, seen) };

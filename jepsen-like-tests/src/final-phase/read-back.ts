@@ -11,7 +11,10 @@ import { type FinalPhaseContext, recordNoProgress } from "./context.js";
 const VALUES_PER_EVENT = 1000;
 const TRIES_PER_NODE = 4;
 
-/** Only a leader serves a push consumer, so each node is made the leader in turn. */
+/**
+ * Reads every replica of a broker group. The push consumer that reads them uses only the leader, so each node is made
+ * the leader in turn.
+ */
 export async function readBackAll(
   context: FinalPhaseContext,
   membership: Membership,

@@ -37,7 +37,7 @@ export const eventSchema = z.discriminatedUnion("type", [
    * its attempt, from 1. The deliveries of all consumers are in their true order.
    */
   z.object({ type: z.literal("rocketmq"), t }),
-  /** `key` is null for a message that has no place in any order. */
+  /** A producer sends a message. `key` is its order key, or null if it has none. */
   z.object({ type: z.literal("send"), t, producer: text, key: text.nullable(), value: count }),
   z.object({ type: z.literal("ack"), t, ...stored }),
   z.object({ type: z.literal("fail"), t, value: count, outcome: z.enum(["refused", "unknown"]), code: text }),
@@ -68,32 +68,36 @@ export const eventSchema = z.discriminatedUnion("type", [
     values: z.array(count.nullable()),
   }),
   /**
-   * The reads from this source are the whole of one replica, after the last send. `starts` has the queues of its broker
-   * group, each with its first offset. Without that it has every queue, from offset 0.
+   * The `read` events from this source cover one whole replica, and were made after the last send. `starts` lists the
+   * queues of the replica's broker group, each with its first offset. If `starts` is absent, the replica has every
+   * queue, from offset 0.
    */
   z.object({ type: z.literal("readBack"), t, source: text, starts: z.array(z.object(place)).optional() }),
   /** Messages may expire once they are this old. */
   z.object({ type: z.literal("retention"), t, keepMs: count }),
   /** An administrator was told that the queue begins at this offset. */
   z.object({ type: z.literal("start"), t, ...place }),
-  /** A consumer was told that so many messages before this offset expired unconsumed. */
+  /** A consumer was told that `count` messages before `offset` expired unconsumed. */
   z.object({ type: z.literal("missed"), t, consumer: text, ...place, count }),
   /** A node that was behind retention has installed its leader's snapshot. */
   z.object({ type: z.literal("checkpoint"), t, node: text }),
   z.object({ type: z.literal("member"), t, node: text, change: z.enum(["added", "removed"]) }),
-  /** A topic, a consumer group or a dedup key was acknowledged; and whether it was there at the end. */
+  /**
+   * `created` says that the creation of a topic, a consumer group or a dedup key was acknowledged. `lookedUp` says
+   * whether it still existed at the end.
+   */
   z.object({ type: z.literal("created"), t, name: text }),
   z.object({ type: z.literal("lookedUp"), t, name: text, found: z.boolean(), expires: z.boolean().optional() }),
-  /** A feature workload begins, whose consumers have these settings. */
+  /** A feature workload begins. The fields are the settings of its clients. */
   z.object({
     type: z.literal("exercise"),
     t,
     audiences: z.array(text),
     ordering: z.enum(["none", "queue", "key"]),
     maxRetries: count.nullable(),
-    /** 0 for pull consumers, whose leases expire without a wait. */
+    /** This is 0 for pull consumers, since a message whose lease expires is redelivered at once. */
     retryDelayMs: count,
-    /** Each key's messages are sent in the order of their values, and must be stored so. */
+    /** Each key's messages are sent in the order of their values, and must be stored in that order. */
     strict: z.boolean().optional(),
     /** The consumers receive by POP, where a delivery uses up an attempt even if it is lost or comes late. */
     pop: z.boolean().optional(),
@@ -110,13 +114,18 @@ export const eventSchema = z.discriminatedUnion("type", [
     /** The time of the send, by the sender's clock. It is set only after the faults, when every clock is right. */
     sentAtMs: z.number().optional(),
     half: z.boolean().optional(),
-    /** The value of the first message of its atomic batch, and the queue that was chosen. */
+    /**
+     * For a message of an atomic batch, the value of the batch's first message, and the queue that the sender chose.
+     */
     batch: count.optional(),
     queue: count.optional(),
   }),
   /** The send has ended. A scheduled message has no offset. */
   z.object({ type: z.literal("offered"), t, value: count, outcome, queue: count.optional(), offset: count.optional() }),
-  /** A commit, a rollback or a cancellation is requested; and whether it took effect. */
+  /**
+   * `decide` says that a commit (`release` is true), a rollback or a cancellation was requested. `decided` says whether
+   * it took effect (`won`).
+   */
   z.object({ type: z.literal("decide"), t, value: count, release: z.boolean() }),
   z.object({ type: z.literal("decided"), t, value: count, release: z.boolean(), won: z.boolean() }),
   /** A consumer begins to handle a message, and has planned to succeed or to fail. */
@@ -132,10 +141,12 @@ export const eventSchema = z.discriminatedUnion("type", [
   }),
   /** A pull consumer's ack has resolved. */
   z.object({ type: z.literal("confirmed"), t, value: count, epoch: count }),
-  /** The consumer group is reset to a time; and the resulting offset of each queue. */
+  /**
+   * `reset` says that a reset of the consumer group to a time was requested. `wasReset` gives the resulting offsets.
+   */
   z.object({ type: z.literal("reset"), t, id: count, toMs: z.number() }),
   z.object({ type: z.literal("wasReset"), t, id: count, places: z.array(z.object(place)) }),
-  /** A stored message was looked up. By time, `atMs` is what was asked for. */
+  /** A stored message was looked up. In a look-up by time, `atMs` is the requested time. */
   z.object({
     type: z.literal("found"),
     t,
@@ -144,7 +155,10 @@ export const eventSchema = z.discriminatedUnion("type", [
     atMs: z.number().optional(),
     places: z.array(z.object({ ...place, value: count.nullable() })),
   }),
-  /** The final phase read a message of the workload's topics, or a dead letter, whose place is that of its origin. */
+  /**
+   * The final phase read a message of the workload's topics, or a dead letter. A dead letter has the queue and offset
+   * of its original message.
+   */
   z.object({ type: z.literal("content"), t, ...place, value: count.nullable(), storedAtMs: z.number() }),
   z.object({ type: z.literal("deadLetter"), t, ...place, value: count.nullable(), attempts: count }),
   /** The workload's consumer group has no lag, and the content of its topics has been recorded. */

@@ -1,4 +1,4 @@
-/** A history numbers nodes and queues across its broker groups: those of the second group begin at 100. */
+/** A history numbers nodes and queues across its broker groups: those of the second broker group begin at 100. */
 export const NUMBERS_PER_GROUP = 100;
 
 export function nodeNamed(group: number, position: number): string {

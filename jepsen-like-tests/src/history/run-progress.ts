@@ -4,7 +4,7 @@ import type { Event } from "./events.js";
 export class RunProgress {
   acked = 0;
   failed = 0;
-  /** For each broker group, the leader of the highest term so far. It may have been lost since. */
+  /** For each broker group, the leader of the highest term so far. That node may no longer be the leader. */
   readonly leaders = new Map<number, { readonly node: string; readonly term: number }>();
   readonly #delivered = new Map<number, number>();
   /**

@@ -30,7 +30,8 @@ export class CorruptedNodes {
   }
 
   /**
-   * Verifies the stores again, and returns the nodes that are still corrupted. It only reads, so they may be running.
+   * Verifies the stores again, and returns the nodes that are still corrupted. Verifying only reads the files, so the
+   * nodes may be running.
    */
   async refresh(): Promise<string[]> {
     for (const node of this.corrupted) {
@@ -43,7 +44,7 @@ export class CorruptedNodes {
 
   /**
    * Counts a node as corrupted, or returns false if that would leave no healthy majority. Calls must not overlap. The
-   * node has recovered once its log is valid as far as it is at this call, and through the index `atLeast`.
+   * node has recovered once its log is valid through both its current last valid index and the index `atLeast`.
    */
   async tryAdd(node: string, atLeast: number = 0): Promise<boolean> {
     await this.refresh();

@@ -10,7 +10,7 @@ import { CorruptedNodes, minorityOf } from "./corruption.js";
 const MAX_NODES = 7;
 const DEADLINE_MS = 2000;
 const RETRY_DELAY_MS = 150;
-/** Longer than any fault lasts. */
+/** This many tries take longer than any fault lasts. */
 const MAX_TRIES = 4000;
 /** The errors that faults can explain. */
 const TRANSIENT_ERRORS: readonly ErrorCode[] = [
@@ -45,7 +45,7 @@ export class Membership {
   readonly #readReplicas = new Map<string, string>();
   #namesUsed: number;
   #busy = false;
-  #removing = true;
+  #removalsAllowed = true;
   #closed = false;
 
   constructor(brokerName: string, group: number, initialMembers: readonly string[], host: MembershipHost) {
@@ -72,7 +72,10 @@ export class Membership {
     return !this.#busy && this.#voters.size === this.#nodes.size;
   }
 
-  /** Like `remove` and `replace`, returns a description of the change that has begun, or null if it is not possible. */
+  /**
+   * Begins to add a node. Like `remove` and `replace`, it returns a description of the change, or null if the change is
+   * not possible.
+   */
   add(role: "voter" | "readReplica"): string | null {
     const node = this.#nextName();
     return node === null ? null : this.#begin(node, () => this.#add(node, role));
@@ -97,7 +100,7 @@ export class Membership {
   transferLeader(nodeId: string): void {
     this.#host
       .admin()
-      .then((admin) => admin.transferLeader({ ...this.#call, nodeId }))
+      .then((admin) => admin.transferLeader({ ...this.#callOptions, nodeId }))
       .catch(
         (error: unknown) => isOneOf(error, [...TRANSIENT_ERRORS, "INVALID_ARGUMENT"]) || this.#recordUnexpected(error),
       );
@@ -109,8 +112,8 @@ export class Membership {
     if (!(await idle())) return false;
     this.#begin("", async () => {
       for (const [nodeId, address] of this.#readReplicas) {
-        await this.#retry((admin) => admin.addNode({ ...this.#call, nodeId, address }));
-        await this.#awaitVote(nodeId);
+        await this.#retry((admin) => admin.addNode({ ...this.#callOptions, nodeId, address }));
+        await this.#awaitPromotion(nodeId);
       }
     });
     return idle();
@@ -118,14 +121,14 @@ export class Membership {
 
   /** Forbids further removals. A replacement that has not reached its removal skips it. */
   stopRemoving(): void {
-    this.#removing = false;
+    this.#removalsAllowed = false;
   }
 
   close(): void {
     this.#closed = true;
   }
 
-  get #call(): { brokerName: string; deadlineMs: number } {
+  get #callOptions(): { brokerName: string; deadlineMs: number } {
     return { brokerName: this.brokerName, deadlineMs: DEADLINE_MS };
   }
 
@@ -136,7 +139,7 @@ export class Membership {
 
   /** The corrupted nodes must remain a minority after the removal. */
   #mayRemove(node: string): boolean {
-    if (!this.#removing) return false;
+    if (!this.#removalsAllowed) return false;
     if (!this.#voters.has(node)) return this.#nodes.has(node);
     const left = this.#voters.size - 1;
     const corrupted = this.corruptedNodes.corrupted.filter((other) => other !== node);
@@ -157,31 +160,33 @@ export class Membership {
     this.#namesUsed++;
     const place = await this.#host.prepare(nodeId);
     const readReplica = role === "readReplica";
-    const { conf } = await this.#retry((admin) => admin.addNode({ ...this.#call, ...place, nodeId, readReplica }));
+    const { conf } = await this.#retry((admin) =>
+      admin.addNode({ ...this.#callOptions, ...place, nodeId, readReplica }),
+    );
     await this.#host.start(nodeId, conf);
     this.#nodes.add(nodeId);
     this.#host.record({ type: "member", node: nodeId, change: "added" });
     if (readReplica) this.#readReplicas.set(nodeId, place.address);
-    else await this.#awaitVote(nodeId);
+    else await this.#awaitPromotion(nodeId);
   }
 
-  async #awaitVote(node: string): Promise<void> {
-    const votes = ({ members }: RaftStatus): boolean =>
+  async #awaitPromotion(node: string): Promise<void> {
+    const isVoter = ({ members }: RaftStatus): boolean =>
       members.some(({ nodeId, role }) => nodeId === node && (role === "follower" || role === "leader"));
-    await this.#retry(async (admin) => ((await this.#isCommitted(admin, votes)) ? true : null));
+    await this.#retry(async (admin) => ((await this.#isCommitted(admin, isVoter)) ? true : null));
     this.#voters.add(node);
   }
 
   async #remove(node: string): Promise<void> {
     this.#voters.delete(node);
-    const lacks = ({ members }: RaftStatus): boolean => members.every(({ nodeId }) => nodeId !== node);
+    const isRemoved = ({ members }: RaftStatus): boolean => members.every(({ nodeId }) => nodeId !== node);
     await this.#retry(async (admin) => {
       try {
-        return await admin.removeNode({ ...this.#call, nodeId: node });
+        return await admin.removeNode({ ...this.#callOptions, nodeId: node });
       } catch (error) {
         // An earlier try has removed the node, but that change may not be committed yet.
         if (!isOneOf(error, ["INVALID_ARGUMENT"])) throw error;
-        return (await this.#isCommitted(admin, lacks)) ? true : null;
+        return (await this.#isCommitted(admin, isRemoved)) ? true : null;
       }
     });
     this.#nodes.delete(node);
@@ -190,12 +195,15 @@ export class Membership {
     await this.#host.retire(node);
   }
 
-  /** A status shows a change before it is committed. A request to add an existing voter is answered only afterwards. */
+  /**
+   * Whether a committed membership satisfies `predicate`. `raftStatus` shows a change before it is committed, so this
+   * also asks to add an existing voter, a request that is answered only after the commit.
+   */
   async #isCommitted(admin: Admin, predicate: (status: RaftStatus) => boolean): Promise<boolean> {
     const [status] = await admin.raftStatus({ brokerNames: [this.brokerName], deadlineMs: DEADLINE_MS });
     const voter = status?.members.find(({ nodeId, address }) => this.#voters.has(nodeId) && address !== "");
     if (status === undefined || voter === undefined || !predicate(status)) return false;
-    return predicate(await admin.addNode({ ...this.#call, nodeId: voter.nodeId, address: voter.address }));
+    return predicate(await admin.addNode({ ...this.#callOptions, nodeId: voter.nodeId, address: voter.address }));
   }
 
   async #retry<T>(attempt: (admin: Admin) => Promise<T | null>): Promise<T> {

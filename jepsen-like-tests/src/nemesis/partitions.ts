@@ -10,7 +10,7 @@ export interface Partition {
   readonly affectedNodes: readonly string[];
 }
 
-/** `order` is every node, with the target first. */
+/** Builds a partition. `order` lists every node, with the target first. */
 type Shape = (order: readonly string[], random: Random) => Partition;
 
 export function between(side: readonly string[], other: readonly string[]): Partition["links"] {

@@ -78,7 +78,10 @@ export const DISK_FAULTS = {
     target.node.disk.failSyncs = true;
     return faultOn(target, () => (target.node.disk.failSyncs = false));
   },
-  /** Other programs have filled a large disk, so it still counts as full when the node has freed what it can. */
+  /**
+   * Other programs have filled a large disk, so it still counts as full after the node has freed all the space that it
+   * can.
+   */
   "full-disk": ({ machines }, target, random): ActiveFault => {
     const fill = ({ node: { disk } }: Machine): Undo => {
       Object.assign(disk, { freeBytes: logUniform(random, 1, 200_000), foreignBytes: 2 ** 30 });
@@ -107,7 +110,8 @@ export const DISK_FAULTS = {
   wipe: corruptionFault(wipe, 0),
   "index-damage": (_simulation, target, random): ActiveFault | null => {
     const { pairs } = target.node.index;
-    // The broker can notice a missing record only in the indexes of offsets and timers, and in the index point.
+    // The broker can notice a missing record only in the indexes of offsets and timers, and in the record of how far
+    // the log has been indexed.
     const keys = [...pairs.keys()].filter((key) => "pqtw".includes(Buffer.from(key, "hex").toString("latin1", 0, 1)));
     if (keys.length === 0) return null;
     pairs.delete(oneOf(random, keys));
@@ -125,18 +129,18 @@ export const DISK_FAULTS = {
       machines.filter((machine) => machine !== leader),
     );
     const behind = followers.splice(0, minorityOf(machines.length)).map(({ name }) => name);
-    const holders = [leader, ...followers];
-    const amnesiac = oneOf(random, holders);
+    const upToDate = [leader, ...followers];
+    const victim = oneOf(random, upToDate);
     const undo = between(
       behind,
-      holders.map(({ name }) => name),
+      upToDate.map(({ name }) => name),
     ).map(([from, to]) => cluster.block(from, to));
     let over = false;
     const crashAndForget = async (): Promise<void> => {
-      if (over || !(await corruptedNodes.tryAdd(amnesiac.name))) return;
-      const restart = amnesiac.takeDown("kill");
-      oneOf(random, [wipe, truncate, flipBit, loseBlock])(amnesiac.node, random);
-      const crashes = holders.filter((machine) => machine !== amnesiac).map((machine) => machine.takeDown("kill"));
+      if (over || !(await corruptedNodes.tryAdd(victim.name))) return;
+      const restart = victim.takeDown("kill");
+      oneOf(random, [wipe, truncate, flipBit, loseBlock])(victim.node, random);
+      const crashes = upToDate.filter((machine) => machine !== victim).map((machine) => machine.takeDown("kill"));
       for (const heal of undo.splice(0, undo.length, ...crashes)) heal();
       restart();
     };
@@ -148,6 +152,6 @@ export const DISK_FAULTS = {
       over = true;
       for (const each of undo) each();
     };
-    return { detail: `${amnesiac.name} forgets what ${behind.join(" ")} never had`, affectedNodes: null, undo: [end] };
+    return { detail: `${victim.name} forgets what ${behind.join(" ")} never had`, affectedNodes: null, undo: [end] };
   },
 } satisfies Record<string, Fault>;

@@ -37,7 +37,10 @@ export class Machine {
     });
   }
 
-  /** Takes the node down until the undo. A node that is still stopping at the undo, or is stopped twice, is killed. */
+  /**
+   * Takes the node down until the returned function is called. A node that is still stopping by then, or is stopped
+   * twice, is killed.
+   */
   takeDown(how: "kill" | "powerCut" | "stop"): Undo {
     const { node } = this;
     const { process } = node;

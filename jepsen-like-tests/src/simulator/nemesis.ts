@@ -35,9 +35,9 @@ export class Nemesis {
     const trigger = simulation.trigger(aim, (target) => {
       trigger.cancel();
       // The message that fired the trigger is handled first.
-      const strike = (): void =>
+      const inject = (): void =>
         void this.#inject(fault, target, random, forMs).catch((error: unknown) => simulation.cluster.fail(error));
-      this.#triggers.add(simulation.cluster.schedule(0, strike));
+      this.#triggers.add(simulation.cluster.schedule(0, inject));
     });
     this.#triggers.add(trigger);
   }
@@ -78,12 +78,12 @@ export class Nemesis {
 
   async #inject(kind: FaultStep["fault"], target: Machine, random: Random, forMs: number | null): Promise<void> {
     const simulation = this.#simulation;
-    const strike = await FAULTS[kind](simulation, target, random);
-    if (strike === null) return;
+    const injected = await FAULTS[kind](simulation, target, random);
+    if (injected === null) return;
     const expiry = forMs === null ? null : simulation.cluster.schedule(forMs, () => this.#end(active));
-    const active: TrackedFault = { ...strike, id: this.#count++, expiry };
+    const active: TrackedFault = { ...injected, id: this.#count++, expiry };
     this.#active.add(active);
-    simulation.record({ type: "fault", id: active.id, kind, detail: strike.detail });
+    simulation.record({ type: "fault", id: active.id, kind, detail: injected.detail });
   }
 
   #end(active: TrackedFault): void {

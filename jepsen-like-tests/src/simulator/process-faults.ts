@@ -23,7 +23,7 @@ export const PROCESS_FAULTS = {
     affectedNodes: null,
     undo: machines.map((machine) => machine.takeDown("powerCut")),
   }),
-  /** Each leader is lost before it has spread much of its log, so the logs come to differ. */
+  /** Each new leader is killed or isolated before it has replicated much of its log, so that the logs diverge. */
   "leader-churn": (simulation, _target, random): ActiveFault => {
     const { cluster } = simulation;
     const takeOut = (name: string): void => {

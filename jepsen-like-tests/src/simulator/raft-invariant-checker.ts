@@ -4,6 +4,7 @@ import type { Recorder } from "../history/events.js";
 import { isMessage } from "../util/codecs.js";
 import type { Packet } from "../virtual/network.js";
 
+/** What a node has told its peers in one term, and so must still know after a restart. */
 interface Claimed {
   readonly term: number;
   vote: string | null;

@@ -43,10 +43,12 @@ export const scheduleSchema = z.strictObject({
   workload: z.literal(WORKLOAD_NAMES),
   fsyncMs: ms,
   deadlineMs: ms.min(1),
-  /** The retention time. A feature workload ignores it, since it is checked against all that it stored. */
+  /** The retention time. A feature workload ignores it, since it is checked against every message that it stored. */
   keepMs: ms.nullable().default(null),
   steps: z.array(stepSchema).max(1000),
-  /** The fault that stays on the leader throughout the liveness phase. */
+  /**
+   * The fault that lasts throughout the liveness phase. It hits the leader if a healthy majority remains without it.
+   */
   parting: z.enum(PERMANENT_FAULTS).nullable(),
 });
 
@@ -86,7 +88,7 @@ export const schedules: fc.Arbitrary<Schedule> = fc.record({
   keepMs: fc.constantFrom(null, 300, 1000, 2500),
 });
 
-/** Without this, fast-check would favour small values in a first run, and every seed here is a first run. */
+/** Without `unbiased`, fast-check would favour small values in a first run, and every seed here is a first run. */
 export function parametersOf(seed: number): { seed: number; numRuns: number; unbiased: boolean } {
   return { seed, numRuns: 1, unbiased: true };
 }

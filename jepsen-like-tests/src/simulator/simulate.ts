@@ -70,7 +70,7 @@ export async function simulate(schedule: Schedule, onLog?: (line: string) => voi
     node.slowSyncs.add({ ms: schedule.fsyncMs });
     if (onLog) node.logListeners.push((line) => onLog(`${cluster.nowMs.toFixed(1)} ${node.name} ${line.trim()}`));
   });
-  // Outside a simulation, this would end a broker or an application.
+  // Outside a simulation, an uncaught exception would end a broker or an application.
   const onUncaught = (error: unknown): void => cluster.fail(error);
   process.on("uncaughtException", onUncaught);
   await cluster.run(runSchedule(schedule, simulation, progress), RUN_LIMIT_MS).catch((error: unknown) => {

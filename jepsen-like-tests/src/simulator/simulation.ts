@@ -1,3 +1,4 @@
+/** Holds the state of one simulated run, and fires the triggers that time a fault to a Raft or produce message. */
 import { Client } from "@ordomq/client";
 import { PeerFrame, ProduceReply } from "@ordomq/protocol";
 import type { Clock, Timer } from "@ordomq/runtime";
@@ -45,7 +46,7 @@ export class Simulation {
   readonly #configureNode: (node: VirtualNode) => void;
   #operator: Promise<Client> | null = null;
   #consumersStarted = 0;
-  #ledTerm = 0;
+  #highestLeaderTerm = 0;
 
   /** `configureNode` is called for each node, before its first start. */
   constructor(cluster: Cluster, record: Recorder, configureNode: (node: VirtualNode) => void) {
@@ -157,8 +158,8 @@ export class Simulation {
     const { term, body } = message;
     if (body?.$case === "appendAccepted") return "accepted";
     if (body?.$case === "voteReply" && body.value.decision !== "refused") return "voted";
-    if (body?.$case !== "append" || term <= this.#ledTerm) return null;
-    this.#ledTerm = term;
+    if (body?.$case !== "append" || term <= this.#highestLeaderTerm) return null;
+    this.#highestLeaderTerm = term;
     return "elected";
   }
 }

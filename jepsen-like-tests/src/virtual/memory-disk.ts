@@ -3,7 +3,9 @@ import type { Disk, DiskFile, DiskSpace } from "@ordomq/commitlog";
 import type { Random } from "../util/random.js";
 import { MemoryFile, readError } from "./memory-file.js";
 
-/** The disk awaits this before each operation, which decides their durations and how concurrent ones interleave. */
+/**
+ * The disk awaits this hook before each operation. The hook decides how long operations take, and how they interleave.
+ */
 export type Pause = (operation: "sync" | "other") => Promise<void>;
 
 /**
@@ -46,7 +48,7 @@ export class MemoryDisk implements Disk {
 
   powerCut(random: Random): void {
     this.kill();
-    for (const path of this.#allPaths()) if (random() < 0.5) this.#keepName(path);
+    for (const path of this.#allPaths()) if (random() < 0.5) this.#persistName(path);
     this.names = new Map(this.#durableNames);
     for (const file of new Set(this.names.values())) file.powerCut(random);
   }
@@ -86,7 +88,7 @@ export class MemoryDisk implements Disk {
 
   syncDirectory(directory: string): Promise<void> {
     return this.#operate(() => {
-      for (const path of this.#allPaths()) if (dirname(path) === directory) this.#keepName(path);
+      for (const path of this.#allPaths()) if (dirname(path) === directory) this.#persistName(path);
     }, "sync");
   }
 
@@ -136,7 +138,7 @@ export class MemoryDisk implements Disk {
     return new Set([...this.names.keys(), ...this.#durableNames.keys()]);
   }
 
-  #keepName(path: string): void {
+  #persistName(path: string): void {
     if (this.names.has(path)) this.#durableNames.set(path, this.#fileAt(path));
     else this.#durableNames.delete(path);
   }

@@ -1,3 +1,4 @@
+/** Simulates one file of a `MemoryDisk`, with torn writes, failed fsyncs and unreadable bytes. */
 import type { Random } from "../util/random.js";
 
 const SECTOR_BYTES = 512;
@@ -74,7 +75,7 @@ export class MemoryFile {
     this.#dirty.clear();
   }
 
-  /** The unsynced length, and each unsynced sector, survives or not. */
+  /** Decides at random which unsynced sectors survive, and how much of an unsynced change of length does. */
   powerCut(random: Random): void {
     const lengths = [this.#durable.view.length, this.content.length];
     const [shorter, longer] = [Math.min(...lengths), Math.max(...lengths)];

@@ -1,3 +1,4 @@
+/** Simulates a network in virtual time, whose links can be blocked, delayed, reset and tampered with. */
 import type { Timer } from "@ordomq/runtime";
 import { Scheduler } from "./scheduler.js";
 
@@ -50,14 +51,17 @@ export class VirtualNetwork extends Scheduler {
   readonly #tamperers = new Set<Tamperer>();
   readonly #watchers: ((packet: Packet) => void)[] = [];
 
-  /** Delays what `from` sends to `to` until the undo, as on a TCP connection whose packets are dropped. */
+  /**
+   * Delays what `from` sends to `to` until the returned function is called, as on a TCP connection whose packets are
+   * dropped.
+   */
   block(from: string, to: string): Undo {
     const { blocks } = this.#link(from, to);
     const token = {};
     blocks.add(token);
     return (): void => {
       blocks.delete(token);
-      for (const pipe of this.#pipes) this.#flow(pipe);
+      for (const pipe of this.#pipes) this.#scheduleDelivery(pipe);
     };
   }
 
@@ -68,7 +72,7 @@ export class VirtualNetwork extends Scheduler {
 
   heal(): void {
     for (const { blocks } of this.#links.values()) blocks.clear();
-    for (const pipe of this.#pipes) this.#flow(pipe);
+    for (const pipe of this.#pipes) this.#scheduleDelivery(pipe);
   }
 
   delay(from: string, to: string, ms: number): Undo {
@@ -87,7 +91,7 @@ export class VirtualNetwork extends Scheduler {
     this.#watchers.push(watcher);
   }
 
-  /** Resets the connections of a process, or only those with one other. Messages in transit are lost. */
+  /** Resets the connections of a process, or only those between it and `other`. Messages in transit are lost. */
   reset(name: string, other: string = name): void {
     this.#break(({ from, to }) => [name, other].every((end) => from.name === end || to.name === end));
   }
@@ -97,7 +101,7 @@ export class VirtualNetwork extends Scheduler {
     this.#break(({ from, to }) => to.name === name && from.name === other);
   }
 
-  /** The next connection that carries a matching message goes dead from then on, and neither end is told. */
+  /** The next pipe that carries a matching message drops that message and all later ones, and neither end is told. */
   mute(from: string, to: string, matches: (message: unknown) => boolean): void {
     this.#link(from, to).mute = matches;
   }
@@ -114,18 +118,21 @@ export class VirtualNetwork extends Scheduler {
 
   pausePipe(pipe: Pipe, paused: boolean): void {
     pipe.paused = paused;
-    this.#flow(pipe);
+    this.#scheduleDelivery(pipe);
   }
 
   congested(pipe: Pipe): boolean {
     return pipe.queue.length >= CONGESTED_AT;
   }
 
-  /** Runs `arrive` at the far end, after all that was sent before. Connections open and close this way. */
+  /**
+   * Runs `arrive` at the far end, after everything that was sent before has arrived. Connections open and close this
+   * way.
+   */
   signal(pipe: Pipe, arrive: () => void): void {
     if (!this.#pipes.has(pipe)) return;
     pipe.queue.push(arrive);
-    this.#flow(pipe);
+    this.#scheduleDelivery(pipe);
   }
 
   /** Like `signal`, for a message, which can be watched and tampered with. */
@@ -165,17 +172,17 @@ export class VirtualNetwork extends Scheduler {
     }
   }
 
-  #flow(pipe: Pipe): void {
-    if (pipe.moving || !isOpen(pipe)) return;
+  #scheduleDelivery(pipe: Pipe): void {
+    if (pipe.moving || !canDeliver(pipe)) return;
     pipe.moving = true;
     pipe.to.later(0.2 + this.random() + pipe.link.delayMs, () => {
-      for (let count = pipe.queue.length; count > 0 && isOpen(pipe); count--) pipe.queue.shift()?.();
+      for (let count = pipe.queue.length; count > 0 && canDeliver(pipe); count--) pipe.queue.shift()?.();
       pipe.moving = false;
-      this.#flow(pipe);
+      this.#scheduleDelivery(pipe);
     });
   }
 }
 
-function isOpen({ queue, paused, link }: Pipe): boolean {
+function canDeliver({ queue, paused, link }: Pipe): boolean {
   return queue.length > 0 && !paused && link.blocks.size === 0;
 }

@@ -13,7 +13,7 @@ export type Settings = Record<string, string | number | boolean>;
 
 const HUNG_POLL_MS = 20;
 
-/** One machine of a group. Its disk outlives its processes. */
+/** Simulates the machine of one broker. Its disk outlives its processes. */
 export class VirtualNode {
   readonly name: string;
   /** The conf file, which is read at each start. */
@@ -24,14 +24,17 @@ export class VirtualNode {
   process: Process;
   store: CommitLog | null = null;
   broker: Broker | null = null;
-  /** What a front end on this node would be handed. */
+  /** The API that a protocol front end on this node would call. */
   clusterApi: ClusterApi | null = null;
   /** Why the node stopped itself. Unless `mayHalt` is set, that fails the run. */
   halted: unknown = null;
   mayHalt = false;
   /** How long each disk operation takes. */
   diskMs = 0.05;
-  /** Each makes a sync take that much longer, on average. At Infinity it hangs until that one is removed. */
+  /**
+   * Each element adds its `ms` to the average time of a sync. An element with Infinity makes syncs hang until it is
+   * removed.
+   */
   readonly slowSyncs = new Set<{ readonly ms: number }>();
   readonly logListeners: ((line: string) => void)[] = [];
   onOpened: ((store: CommitLog) => void) | null = null;
@@ -61,7 +64,7 @@ export class VirtualNode {
     return this.process.alive && this.broker !== null;
   }
 
-  /** The store as it is now, to be read without any time passing. */
+  /** A view of the current store, which can be read without any virtual time passing. */
   get location(): StoreLocation {
     return { disk: this.disk.view(), rootDirectory: "/store", logDirectory: "/store/commitlog" };
   }
@@ -130,7 +133,7 @@ export class VirtualNode {
     this.index.powerCut(this.#world.random);
   }
 
-  /** As SIGTERM does. It never resolves if the node is killed meanwhile. */
+  /** Stops the node gracefully, as SIGTERM does. The promise never resolves if the node is killed meanwhile. */
   async stop(): Promise<void> {
     const { broker, store, process } = this;
     try {

@@ -54,7 +54,7 @@ export class Process implements Host {
     this.#network.reset(this.name);
   }
 
-  /** Makes the code that is running take this long. Nothing else of the process runs meanwhile. */
+  /** Simulates `ms` of synchronous work. Nothing else in the process runs meanwhile. */
   busyFor(ms: number): void {
     this.#busyUntilMs = this.environment.clock.now() + ms;
   }

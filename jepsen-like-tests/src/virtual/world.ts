@@ -34,7 +34,7 @@ export class World extends VirtualNetwork {
             const answer = async (): Promise<void> => stream.send(await handle(request));
             answer().then(
               () => stream.close(),
-              (error: unknown) => stream.close(this.#expected(error)),
+              (error: unknown) => stream.close(this.#toExpectedError(error)),
             );
           },
           onClose: IGNORE,
@@ -54,7 +54,7 @@ export class World extends VirtualNetwork {
       try {
         action();
       } catch (cause) {
-        const error = this.#expected(cause);
+        const error = this.#toExpectedError(cause);
         stream.close(error);
         listener?.onClose(error);
       }
@@ -106,7 +106,7 @@ export class World extends VirtualNetwork {
   }
 
   /** A handler may throw only an `OrdoError`. Anything else is a bug, and fails the run. */
-  #expected(error: unknown): OrdoError {
+  #toExpectedError(error: unknown): OrdoError {
     if (!(error instanceof OrdoError)) this.fail(error);
     return toOrdoError(error);
   }

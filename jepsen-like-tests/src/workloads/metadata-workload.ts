@@ -1,3 +1,4 @@
+/** Checks that topics, consumer groups and dedup keys survive the faults. */
 import { type Client, OrdoError, type Producer } from "@ordomq/client";
 import type { Clock } from "@ordomq/runtime";
 import type { Recorder } from "../history/events.js";
@@ -52,7 +53,7 @@ export class MetadataWorkload {
     const { admin } = this.#client;
     const producer = this.#client.producer({ deadlineMs: progressTimeoutMs });
     const lookUp = async ([topic, subscribed]: [string, boolean]): Promise<void> => {
-      // Other settings are refused only if the topic exists.
+      // Creating the topic with another number of queues is refused only if the topic still exists.
       const error = await admin.createTopic({ topic, queues: 2, deadlineMs: progressTimeoutMs }).then(
         () => null,
         (cause: unknown) => cause,

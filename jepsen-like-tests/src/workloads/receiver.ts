@@ -11,7 +11,7 @@ import { GROUP, TOPIC } from "./workloads.js";
 
 /** Longer than any fault lasts. */
 export const LONG_TIMEOUT_MS = 600_000;
-/** Some handlers take a while, so that faults find them running. */
+/** Some handlers take a while, so that faults can occur while they run. */
 const SLOW_HANDLERS = { share: 0.05, maxMs: 30 } as const;
 const EXPIRY = /queue (?<queueId>\d+) .*? (?<brokerName>[\w-]+); .* from offset (?<offset>\d+)$/;
 

@@ -1,4 +1,6 @@
-/** Supports runs in which messages expire within seconds: it has their settings, and records each expiry. */
+/**
+ * Supports runs in which messages expire within seconds: it provides their broker settings, and records each expiry.
+ */
 import type { Admin } from "@ordomq/client";
 import type { Clock } from "@ordomq/runtime";
 import type { Recorder } from "../history/events.js";

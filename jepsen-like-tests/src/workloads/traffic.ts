@@ -5,7 +5,7 @@ import type { Workload } from "./workloads.js";
 
 const MARKER_BYTES = 40;
 
-/** For each queue, the offset of a marker message that is stored. */
+/** For each queue, the offset of a stored marker: a message without a key, sent to show that the queue takes writes. */
 export type MarkerOffsets = ReadonlyMap<number, number>;
 
 export interface Place {

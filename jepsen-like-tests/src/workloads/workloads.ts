@@ -11,7 +11,7 @@ export interface Workload {
   /** The number of order keys, which all producers share. With none, messages spread over the queues. */
   readonly keys: number;
   readonly bodyBytes: readonly [min: number, max: number];
-  /** Sends a second in `ordo chaos`. */
+  /** The default number of sends per second in `ordo chaos`. */
   readonly rate: number;
   readonly feature?: Feature;
 }

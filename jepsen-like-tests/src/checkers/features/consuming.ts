@@ -85,7 +85,7 @@ export function* handledOutOfOrder(history: FeatureHistory): Iterable<Anomaly> {
 export function* wrongRetries(history: FeatureHistory): Iterable<Anomaly> {
   const { maxRetries, retryDelayMs } = history.settings;
   const kind = "wrong retry";
-  const startsOver = history.events.some(({ type }) => type === "reset");
+  const hasResets = history.events.some(({ type }) => type === "reset");
   const pulled = retryDelayMs === 0;
   const counted = history.settings.pop ? [] : history.handles;
   for (const handles of grouped(counted, (handle) => `${handle.audience} ${placeOf(handle)}`)) {
@@ -99,7 +99,7 @@ export function* wrongRetries(history: FeatureHistory): Iterable<Anomaly> {
         yield history.anomaly(kind, value, `was delivered as attempt ${attempt}, after ${failures} failures`, handle);
       }
       const redriven = maxRetries !== null && attempt === 1 && (history.deadLetters.has(value) || !history.audited);
-      if (last === undefined || startsOver || redriven) continue;
+      if (last === undefined || hasResets || redriven) continue;
       if (attempt < last.attempt + Number(epoch === last.epoch)) {
         yield history.anomaly(
           kind,
@@ -157,7 +157,10 @@ export function* deliveredAfterItsAck(history: FeatureHistory): Iterable<Anomaly
   }
 }
 
-/** A reset must move to the first message of its time, and every message from there on must be handled after it. */
+/**
+ * A reset must move each queue to the first message stored at or after the requested time. Every message from there on
+ * must be handled after the reset.
+ */
 export function* wrongResets(history: FeatureHistory): Iterable<Anomaly> {
   const events =
     history.audited && !history.clockUnreliable ? eventsOf(history.events, "reset", "wasReset", "handle") : [];

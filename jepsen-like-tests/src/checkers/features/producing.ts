@@ -4,11 +4,15 @@ import { clockFaultsOf } from "../clocks.js";
 import { type Anomaly, grouped, placeOf } from "../indexed-history.js";
 import type { FeatureHistory } from "./feature-history.js";
 
-/** Readings of the peers' clocks take time to arrive, and the brokers ignore a step back of a few seconds. */
+/**
+ * How far a message's timestamp may be from the time of its send. Readings of the peers' clocks take time to arrive,
+ * and the brokers ignore a clock that steps back by a few seconds.
+ */
 const STAMP_SLACK_MS = { early: 100, late: 60_000 } as const;
 
 /**
- * A message with a dedup key may be sent several times. It must be stored once, at the place that every receipt gives.
+ * A message with a dedup key may be sent several times. It must be stored once, at the queue and offset that every
+ * receipt gives.
  */
 export function* storedOnce(history: FeatureHistory): Iterable<Anomaly> {
   for (const content of history.contents) {
@@ -87,8 +91,8 @@ export function* brokenBatches(history: FeatureHistory): Iterable<Anomaly> {
 }
 
 /**
- * The first decision on a scheduled message must stand, a later one must be refused, and every scheduled message must
- * be decided in the end.
+ * The first decision on a scheduled message must be final, a later one must be refused, and every scheduled message
+ * must be decided in the end.
  */
 export function* overriddenDecisions(history: FeatureHistory): Iterable<Anomaly> {
   if (!history.audited) return;

@@ -28,13 +28,13 @@ export class AdminOps {
     const { adminOp } = this.#env.feature;
     const failed = this.#env.errorHandler(`the admin operation ${adminOp}`, "ALREADY_DECIDED");
     if (adminOp === "redrive") await this.#admin.redrive({ group: GROUP, deadlineMs }).catch(failed);
-    else if (adminOp === "dead-letter") await this.#unblock().catch(failed);
+    else if (adminOp === "dead-letter") await this.#deadLetterFailingMessages().catch(failed);
     else if (adminOp === "decide") await this.#decideTransactions().catch(failed);
     else if (adminOp === undefined || draining || this.#stored.length === 0) return;
-    const among = adminOp === "reset" ? this.#stored.slice(-RECENT) : this.#stored;
-    if (adminOp === "look-up") await this.lookUp(oneOf(() => this.#env.random(), among)).catch(failed);
+    const candidates = adminOp === "reset" ? this.#stored.slice(-RECENT) : this.#stored;
+    if (adminOp === "look-up") await this.lookUp(oneOf(() => this.#env.random(), candidates)).catch(failed);
     else if (adminOp === "reset" && this.#env.random() < 0.3)
-      await this.#reset(oneOf(() => this.#env.random(), among)).catch(failed);
+      await this.#reset(oneOf(() => this.#env.random(), candidates)).catch(failed);
   }
 
   async lookUp({ topic, value, messageId, queueId, offset }: Stored): Promise<void> {
@@ -55,7 +55,7 @@ export class AdminOps {
     );
   }
 
-  async #unblock(): Promise<void> {
+  async #deadLetterFailingMessages(): Promise<void> {
     for (const { topic, queueId, failing } of await this.#admin.consumerProgress({ group: GROUP, deadlineMs })) {
       if (failing !== null)
         await this.#admin.deadLetter({ group: GROUP, topic, queueId, offset: failing.offset, deadlineMs });

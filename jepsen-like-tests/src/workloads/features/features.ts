@@ -15,14 +15,14 @@ export const LONG_TIMEOUT_MS = 600_000;
 export interface Feature {
   readonly description: string;
   readonly sends?: "keyed" | "delayed" | "transactions" | "dedup" | "batches" | "repeats";
-  /** The topics are strict, and the consumers set no ordering and no start. They join once there are messages. */
+  /** The topics are strict, and the consumers set neither `orderly` nor `from`. They join once there are messages. */
   readonly defaults?: true;
   readonly push?: Partial<PushConsumerOptions> & { readonly batchSize?: number };
   readonly pull?: Partial<PullConsumerOptions>;
   /** The clients use no SDK. They send and receive through the forwarding API of the nodes. */
   readonly pop?: true;
   readonly filtered?: true;
-  /** How often every fifth message fails. */
+  /** How many times every fifth message fails before it succeeds. With Infinity, every 25th message always fails. */
   readonly failures?: number;
   /** The admin operation that is repeated throughout the run. */
   readonly adminOp?: "redrive" | "dead-letter" | "reset" | "look-up" | "decide";

@@ -1,6 +1,6 @@
 /**
- * The clients of the workload `pop`. Like RocketMQ's, they number nothing and keep no session: each call goes to the
- * forwarding API of a random node, which may be the leader, a follower, or about to die.
+ * Implements the clients of the workload `pop`. Like RocketMQ's, they have no sequence numbers and no session. Each
+ * call goes to the forwarding API of a random node, which may be the leader, a follower, or about to die.
  */
 import type { ClusterApi } from "@ordomq/broker";
 import { asBuffer, decodeRecord, encodeRecord, type InFlightUpdate, OrdoError } from "@ordomq/protocol";
@@ -122,7 +122,7 @@ export class PopClients {
     const nodes = this.#env.nodes();
     const { clusterApi, process } = nodes[Math.floor(this.#env.random() * nodes.length)] ?? {};
     if (!clusterApi || process?.alive !== true) return Promise.resolve(undefined);
-    // The call runs on the node's own turn, so that it waits while the node is paused.
+    // The call runs as a task of the node's process, so that it waits while the node is paused.
     const answer = new Promise<T>((resolve) =>
       process.later(0, () => resolve(call(clusterApi, process.environment.clock.now() + CALL_MS))),
     );

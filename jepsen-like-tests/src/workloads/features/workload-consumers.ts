@@ -22,7 +22,7 @@ export class WorkloadConsumers {
   readonly names: readonly string[];
   readonly #env: WorkloadEnv;
   readonly #instances = new Map<string, CrashableClient>();
-  /** How often each message has failed, by consumer group or broadcasting instance, and value. */
+  /** How many times each message has failed. The key is the consumer group or broadcasting instance, and the value. */
   readonly #failures = new Map<string, number>();
   #started = 0;
 
@@ -113,7 +113,7 @@ export class WorkloadConsumers {
   }
 
   async #pull(puller: PullConsumer, app: CrashableClient, begin: (message: Message) => boolean): Promise<void> {
-    const late = this.#env.errorHandler("a pull consumer's call", "QUEUE_LOST", "LEASE_EXPIRED");
+    const onCallError = this.#env.errorHandler("a pull consumer's call", "QUEUE_LOST", "LEASE_EXPIRED");
     const work = async (message: Message): Promise<void> => {
       // Half of the failures are leases that expire.
       if (!begin(message)) return message.attempt % 2 === 0 ? puller.nack(message) : undefined;
@@ -124,7 +124,7 @@ export class WorkloadConsumers {
       await puller.ack(message);
       this.#env.record({ type: "confirmed", value: valueOf(message) ?? 0, epoch: message.epoch });
     };
-    for await (const message of puller) work(message).catch(late);
+    for await (const message of puller) work(message).catch(onCallError);
   }
 
   #fails(audience: string, message: Message): boolean {

@@ -1,3 +1,4 @@
+/** Implements the sends of the feature workloads: keyed, delayed, transactional, deduplicated and batched. */
 import { OrdoError, type OutgoingMessage, type Producer, type Receipt, type Verdict } from "@ordomq/client";
 import type { EventOf } from "../../history/events.js";
 import { oneOf } from "../../util/random.js";
@@ -20,7 +21,7 @@ import type { WorkloadEnv } from "./workload-env.js";
 const BODY_BYTES = 40;
 const KEYS = 6;
 const MAX_DELAY_MS = 1500;
-const RESENT = 8;
+const RESENT_AFTER_RESTART = 8;
 
 type Details = Partial<Pick<EventOf<"offer">, "dueAtMs" | "half" | "batch" | "queue" | "sentAtMs">>;
 
@@ -97,7 +98,7 @@ export class WorkloadProducers {
     const { clock } = this.#app.environment;
     for (const retrier of this.#retriers) this.#track((producer) => retrier.restart(this.#attemptBy(producer), clock));
     if (this.#env.feature.sends !== "dedup") return;
-    for (let value = Math.max(1, this.#nextValue - RESENT); value < this.#nextValue; value++) {
+    for (let value = Math.max(1, this.#nextValue - RESENT_AFTER_RESTART); value < this.#nextValue; value++) {
       for (let copy = 0; copy < 2; copy++) this.#track((producer) => this.#send(producer, value));
     }
   }
@@ -211,8 +212,8 @@ export class WorkloadProducers {
 }
 
 /**
- * Whether the application commits (null if it never decides), and whether its transaction check does. Every combination
- * occurs.
+ * Plans a transaction: whether the application commits it (null if it never decides), and whether its transaction check
+ * does. Every combination occurs.
  */
 function planOf(value: number): { commits: boolean | null; checkCommits: boolean } {
   return { commits: [true, false, null][value % 3] ?? null, checkCommits: value % 4 < 2 };

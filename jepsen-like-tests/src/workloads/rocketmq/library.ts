@@ -16,7 +16,7 @@ export function findLibrary(): string {
     try {
       return createRequire(from).resolve(NAME);
     } catch {
-      // The client may be in the other place.
+      // The client may still be found in the next location.
     }
   }
   throw new CliError(

@@ -18,7 +18,7 @@ export async function startFifoReceiver(
 ): Promise<void> {
   const consume = async (message: MessageView): Promise<ConsumeResult> => {
     const { body, messageGroup: orderKey = "", offset = 0, deliveryAttempt: epoch = 0 } = message;
-    // The event comes last, so that a handler which began before this one had ended is seen to overtake it.
+    // The event is recorded after the work, so that a later handler that overlaps this one shows as a reordering.
     await simulateWork({ clock, random });
     const queue = slotOfKey(orderKey, ROCKETMQ.queues);
     record({ type: "deliver", consumer, queue, epoch, offset, value: valueOf({ body, orderKey }) });

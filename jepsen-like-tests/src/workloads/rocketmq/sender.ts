@@ -4,7 +4,7 @@ import type { Place, TrafficSender } from "../traffic.js";
 import { ROCKETMQ } from "../workloads.js";
 import type { ProducerThread } from "./producer-thread.js";
 
-/** The limit of waiting sends in one message group. Further messages are not sent. */
+/** The most sends that may wait in one message group. Further messages are not sent. */
 const MAX_WAITING = 8;
 const CODE_CHARS = 120;
 
