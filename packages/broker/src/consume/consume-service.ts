@@ -1,3 +1,4 @@
+/** Routes the requests of consumers, and of their administrators, to the code in this folder. */
 import type {
   AwaitTopicReply,
   AwaitTopicRequest,
@@ -71,7 +72,7 @@ export class ConsumeService {
     return this.#coordinator.registry;
   }
 
-  /** Returns at once. The listener then hears `onOpened`, or `onClosed` with the reason for a refusal. */
+  /** Returns at once. The listener later gets `onOpened`, or `onClosed` with the reason for a refusal. */
   openConsumer(consumer: ConsumerSpec, listener: ConsumerSessionListener): ConsumerSession {
     return new LocalConsumerSession(this.#leader, this.#coordinator, this.#filters, consumer, listener);
   }
@@ -128,7 +129,7 @@ export class ConsumeService {
     return this.#coordinator.connections(group);
   }
 
-  /** Call this once an entry is applied that changes which queues may be read, or from which offset. */
+  /** Call this after applying an entry that changes which queues may be read, or from which offset. */
   refresh(topic?: string): void {
     this.#coordinator.refresh(topic);
   }

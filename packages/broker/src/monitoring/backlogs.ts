@@ -1,4 +1,4 @@
-/** This module computes each consumer group's backlog in each topic from the state machine. */
+/** Computes each consumer group's backlog in each topic from the state machine. */
 import type { StateMachine } from "../state/state-machine.js";
 import type { Subscription } from "../state/subscriptions.js";
 import { subscriptionKey } from "../stats.js";

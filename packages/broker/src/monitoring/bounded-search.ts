@@ -13,20 +13,20 @@ export class BoundedSearch {
   #searching = false;
 
   /**
-   * Resolves when the search ends, or after `SEARCH_MS`. While an earlier search runs, this resolves at once and starts
-   * none.
+   * Resolves when the search ends, or after `SEARCH_MS`. If an earlier search is still running, this resolves at once
+   * without calling `search`.
    */
   async run({ clock, log }: NodeContext, search: () => Promise<void>): Promise<void> {
     if (this.#searching) return;
     this.#searching = true;
-    const changes = new Condition(clock);
+    const searchEnded = new Condition(clock);
     void search()
       // An OrdoError is expected: the reader has handled any corruption, and expired or deleted data is just omitted.
       .catch((error: unknown) => error instanceof OrdoError || log.warn({ err: error }, "cannot search for a metric"))
       .finally(() => {
         this.#searching = false;
-        changes.notifyAll();
+        searchEnded.notifyAll();
       });
-    await changes.until(() => !this.#searching, SEARCH_MS);
+    await searchEnded.until(() => !this.#searching, SEARCH_MS);
   }
 }

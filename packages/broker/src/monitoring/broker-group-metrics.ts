@@ -1,6 +1,6 @@
 /**
- * This module builds the metrics that describe a whole broker group. Only the serving leader reports them, so that a
- * sum over all nodes counts each once.
+ * Builds the metrics that describe a whole broker group. Only the serving leader reports them, so that a sum over all
+ * nodes counts each once.
  */
 import { gauge, type Labels, type MetricFamily, type Sample } from "@ordomq/metrics";
 import { deadLetterGroup, isDeadLetterTopic, isHostedBy } from "@ordomq/protocol";
@@ -9,7 +9,7 @@ import type { BacklogAges } from "./backlog-ages.js";
 import { type Backlog, backlogsOf } from "./backlogs.js";
 import type { MonitoredLeader } from "./sources.js";
 
-/** A scrape lists only this many of the largest topics, dead-letter topics and backlogs each. */
+/** A scrape lists at most this many topics, dead-letter topics and backlogs of each kind, choosing the largest. */
 export const MAX_LISTED = 2000;
 /** The label has the ordinal of RocketMQ's MessageModel, as in rocketmq-exporter. */
 const MESSAGE_MODEL = { broadcasting: "0", clustering: "1" } as const;

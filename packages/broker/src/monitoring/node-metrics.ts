@@ -1,4 +1,4 @@
-/** This module builds the metrics that every broker node reports about itself. */
+/** Builds the metrics that every broker node reports about itself. */
 import { counter, gauge, type Labels, type MetricFamily } from "@ordomq/metrics";
 import type { MonitoredNode } from "./sources.js";
 

@@ -14,7 +14,7 @@ export class ReplicationLagTracker {
   readonly #steadyMs: number;
   #target: { readonly index: LogIndex; readonly term: Term; readonly setAtMs: number } | null = null;
   #reached = { index: 0, setAtMs: -Infinity };
-  #closeSinceMs = Infinity;
+  #lowLagSinceMs = Infinity;
   #caughtUp = false;
 
   /**
@@ -36,14 +36,14 @@ export class ReplicationLagTracker {
     const rebuilding = appliedIndex < this.#reached.index;
     if (rebuilding || nowMs - this.#reached.setAtMs > LAG_MS.fallenBehind) {
       this.#caughtUp = false;
-      this.#closeSinceMs = Infinity;
+      this.#lowLagSinceMs = Infinity;
     }
     // A target is dropped when the term changes, because the new leader's log may never reach it.
     if (leaderIndex === null || this.#target?.term !== term) this.#target = null;
     if (this.#target !== null && !rebuilding && appliedIndex >= this.#target.index) {
       const { setAtMs } = this.#target;
-      this.#closeSinceMs = nowMs - setAtMs > LAG_MS.caughtUp ? Infinity : Math.min(this.#closeSinceMs, setAtMs);
-      this.#caughtUp ||= setAtMs - this.#closeSinceMs >= this.#steadyMs;
+      this.#lowLagSinceMs = nowMs - setAtMs > LAG_MS.caughtUp ? Infinity : Math.min(this.#lowLagSinceMs, setAtMs);
+      this.#caughtUp ||= setAtMs - this.#lowLagSinceMs >= this.#steadyMs;
       this.#reached = this.#target;
       this.#target = null;
     }

@@ -1,4 +1,4 @@
-/** This module declares what the monitoring folder reads from a node, so that it does not depend on `Broker`. */
+/** Declares what the monitoring folder reads from a node, so that the folder does not depend on `Broker`. */
 import type { DiskUsage, MemberReport, NodeReport, NodeStatus } from "@ordomq/protocol";
 import type { Leadership } from "../leader/leadership.js";
 import type { NodeContext } from "../node-context.js";
@@ -30,7 +30,8 @@ export interface MonitoredLeader {
   /** Returns the topic of each connected consumer of the consumer group. */
   consumerTopics(group: string): readonly string[];
   /**
-   * Yields the half messages that no transaction check will decide, scanning about `maxTimers` of each kind at most.
+   * Yields the half messages that no transaction check will decide, because their checks are used up or no producer can
+   * answer. It scans at most about `maxTimers` timers for each of the two reasons.
    */
   undecidedTransactions(maxTimers: number): AsyncIterable<{ readonly dueAtMs: number }>;
 }

@@ -3,7 +3,7 @@ import { NEVER_MS } from "../storage/indexes/scheduled-index.js";
 import { BoundedSearch } from "./bounded-search.js";
 import type { MonitoredLeader } from "./sources.js";
 
-/** A scrape counts about this many transactions at most for each reason. */
+/** A scrape stops counting at about this many transactions for each value of the `reason` label. */
 const MAX_COUNTED = 4096;
 
 /** Counts the transactions that no check will decide. Only the serving leader reports this metric. */

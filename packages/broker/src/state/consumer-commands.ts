@@ -59,8 +59,8 @@ export class ConsumerCommands {
 
   /**
    * Acknowledges a message and appends it to the consumer group's dead-letter topic. The command has no effect if it is
-   * stale or a repeat. That is detected by the receipt for POP, the epoch and attempt for a consumer, and the request
-   * id for an administrator.
+   * stale or a repeat. A POP command is checked by its receipt, a consumer's by its epoch and attempt, and an
+   * administrator's by its request id.
    */
   deadLetter(command: DeadLetter, entry: ApplyContext): Result {
     const { group, origin, consumerId, epoch, requestId, receiptId, dueAtMs } = command;

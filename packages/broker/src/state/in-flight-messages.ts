@@ -104,7 +104,10 @@ export class InFlightMessages {
     }
   }
 
-  /** A simple consumer may only want more time. A push consumer, whose messages are renewable, has always failed. */
+  /**
+   * A simple consumer may postpone a message just to get more time, so that is a failure only if it gives a reason. A
+   * push consumer, whose messages are renewable, postpones only after a failure.
+   */
   #postponed(state: Delivered, delayMs: number, reason: string): Delivered {
     const due = this.#dueIn(delayMs);
     if (state.kind === "awaitingRetry") return { ...state, ...due, reason: reason || state.reason };
@@ -114,7 +117,7 @@ export class InFlightMessages {
     return { kind: "awaitingRetry", offset, keyHash, attempts, ...due, ...failure };
   }
 
-  /** The attempt does not count, because no handler has had a fair chance at the message. */
+  /** Makes the message due at once. The attempt does not count, because the message itself has not failed. */
   #released(state: Delivered): AwaitingRetry {
     const { offset, keyHash, attempts } = state;
     const reason = reasonOf(state);

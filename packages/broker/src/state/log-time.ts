@@ -10,6 +10,9 @@ type Saved = Pick<StateSnapshot, "timeMs" | "behindMs" | "clockSteps">;
  * Tracks the two times that the log carries. Log time never goes back, and retention uses it, so that a wrong clock
  * deletes nothing early. Clock time is what the broker group's clocks showed, and falls when they are set back.
  * Messages are stamped with clock time.
+ *
+ * Each fall of clock time is recorded as a step. A step is taken to be a correction of the clocks, unless they later
+ * jump forward by about as much. Then the step was itself the error, and is marked as undone.
  */
 export class LogTime {
   #logMs: number;
@@ -30,7 +33,7 @@ export class LogTime {
     return this.#clockMs;
   }
 
-  /** The last step back that was not undone, for as long as the clocks have not made up for it. */
+  /** The last step back that was not undone, until clock time has returned to where it was before that step. */
   get openStep(): Readonly<ClockStep> | undefined {
     const step = this.#lastEffectiveStep;
     return step !== undefined && this.#clockMs < step.fromMs ? step : undefined;
@@ -53,8 +56,8 @@ export class LogTime {
     }
     for (let leftMs = leapMs, step = this.#lastEffectiveStep; step !== undefined; step = this.#lastEffectiveStep) {
       const sizeMs = step.fromMs - step.toMs;
-      // No leader sees a jump forward while the broker group is down, so a gap in the stamps that spans the step counts
-      // as one.
+      // No leader can report a jump forward that happens while the broker group is down. So a gap between two
+      // timestamps counts as such a jump if it ends beyond the step's `fromMs` and is over half the step's size.
       const spanned = fromMs < step.fromMs && toMs >= step.fromMs && toMs - fromMs > sizeMs / 2;
       if (!spanned && Math.abs(leftMs - sizeMs) >= sizeMs / 2) break;
       step.undone = true;
@@ -63,14 +66,15 @@ export class LogTime {
     return 0;
   }
 
-  /** Forgets the steps among the expired entries, through `index`. */
+  /** Forgets the steps at entries through `index`, which have expired. The newest step is always kept. */
   expire(index: LogIndex): void {
     this.#steps = this.#steps.filter((step) => step.index > index || step === this.#steps.at(-1));
   }
 
   /**
-   * The time by which a search places an entry with this stamp. It never falls from one entry to the next: an entry is
-   * no later than any correction that came after it, and no earlier than a wrong step back that came before it.
+   * The time that a search by timestamp uses for this entry. It never falls from one entry to the next, so a binary
+   * search works. It is the entry's timestamp, but no later than the `toMs` of a later step that was a correction, and
+   * no earlier than the `fromMs` of an earlier step that was undone.
    */
   searchTimeOf(index: LogIndex, stampMs: number): number {
     let [earliestMs, latestMs] = [0, Infinity];

@@ -1,5 +1,5 @@
 /**
- * Defines the replicated state of a message that a consumer group has yet to finish with, although it is not new.
+ * Defines the replicated state of a pending message: one that is in flight, awaiting a retry or redriven.
  *
  * A message has no state until a consumer reports a failure, a POP receiver gets it, or an administrator redrives it.
  * An ack or a move to the dead letters removes the state. Checkpoints and replies hold every state as a `Retry`.
@@ -16,7 +16,7 @@ interface Attempted extends Identity {
   readonly attempts: number;
   /** When the message is delivered again, by the broker group's wall clock. */
   readonly dueAtMs: number;
-  /** How long before `dueAtMs` that time was set. A new leader waits no longer than this, whatever its clock shows. */
+  /** The delay from which `dueAtMs` was computed. A new leader waits no longer than this, whatever its clock shows. */
   readonly delayMs: number;
 }
 

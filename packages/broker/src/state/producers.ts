@@ -2,8 +2,8 @@
  * Stores each producer's batches once and in order.
  *
  * A producer numbers its messages on each queue and never reuses a number. A batch is stored only if it starts at the
- * next number. A retry gets the first receipt, and a batch after a gap is refused. A fence moves the next number
- * past all that the producer has used, so that no attempt still on its way can be stored afterwards.
+ * next number. A retry gets the receipt of the original batch, and a batch after a gap is refused. A fence moves the
+ * next number past all that the producer has used, so that no attempt still on its way can be stored afterwards.
  */
 import {
   type FenceQueue,

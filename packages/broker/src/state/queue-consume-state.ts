@@ -2,10 +2,11 @@ import type { Ack, Failure, QueueConsumeSnapshot } from "@ordomq/protocol";
 import { RangeSet } from "@ordomq/runtime";
 import { attemptsOf, fromRetry, type MessageState, receiptOf, toRetry } from "./message-state.js";
 
-/** Delivery of new messages stops while this many of a queue are pending, or deferred behind one that is. */
+/** Delivery of new messages stops once a queue has this many pending messages and ranges of deferred ones in total. */
 export const MAX_WAITING = 10_000;
 /**
- * Only a faulty consumer reaches this limit. Beyond it an ack or a failure is ignored, and the message is redelivered.
+ * The most acked ranges, and the most pending messages, that a queue tracks. Only a faulty consumer reaches this limit.
+ * Beyond it an ack or a failure is ignored, and the message is redelivered.
  */
 const MAX_TRACKED = 4 * MAX_WAITING;
 
@@ -18,7 +19,7 @@ export class QueueConsumeState {
   owner: string;
   /** Rises with each assignment and each reset. Acks from an earlier epoch are fenced. */
   epoch: number;
-  /** The epoch that the last reset or expiry began. */
+  /** The epoch that began with the last reset, or when retention last deleted unacknowledged messages. */
   resetEpoch: number;
   resetOffset: number;
   /** The number of messages that retention deleted before the consumer group acknowledged them. */
@@ -112,7 +113,7 @@ export class QueueConsumeState {
     return [...(this.#byReceipt.get(receiptId) ?? [])].toSorted((a, b) => a - b);
   }
 
-  /** Has a dead letter's original delivered again. Returns false if too many messages are pending. */
+  /** Marks a dead letter's original for redelivery. Returns false if too many messages are pending. */
   redrive(offset: number, keyHash: number): boolean {
     if (this.needsDelivery(offset)) return true;
     if (this.#pending.size >= MAX_WAITING) return false;
@@ -152,7 +153,7 @@ export class QueueConsumeState {
   }
 }
 
-/** The map's keys from `from` up to `to`. The time taken follows the smaller of the map and the range. */
+/** The map's keys with `from <= key < to`. This iterates over the map or the range, whichever is smaller. */
 export function keysWithin(map: ReadonlyMap<number, unknown>, from: number, to: number): number[] {
   if (to - from > map.size) return [...map.keys()].filter((key) => key >= from && key < to);
   const keys: number[] = [];

@@ -1,3 +1,4 @@
+/** Defines the Raft state machine, which routes each committed command to the part of the state that it changes. */
 import {
   type ChangeTopic,
   isDeadLetterTopic,
@@ -197,7 +198,7 @@ export class StateMachine {
     const { topic } = command;
     if (isDeadLetterTopic(topic)) this.topics.ensureLocal(topic, index);
     if (this.subscriptions.get(command) === undefined) observe({ kind: "routes" });
-    // Before log format 4, some node may not know of `defaultOrdering`, and so no node keeps it.
+    // Before log format 4, some node may not know `defaultOrdering`. All nodes drop it, so that their states agree.
     const options =
       this.#format >= 4 ? command.options : command.options && { ...command.options, defaultOrdering: undefined };
     this.subscriptions.subscribe({ ...command, options }, this.topics.get(topic), this.time.logMs);

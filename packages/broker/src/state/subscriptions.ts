@@ -1,3 +1,4 @@
+/** The part of the replicated state that records each consumer group's progress in each topic. */
 import type {
   Acknowledge,
   AssignQueues,
@@ -104,7 +105,7 @@ export class Subscriptions {
     return this.get(name)?.queues ?? [];
   }
 
-  /** The start position counts only the first time. A subscription that is older than its topic starts at offset 0. */
+  /** The start position applies only the first time. A subscription that is older than its topic starts at offset 0. */
   subscribe(command: Subscribe, hosted: HostedTopic | undefined, timeMs: number): void {
     const { group, topic, instance, start, offsets } = command;
     const earlier = this.get(command);
@@ -160,7 +161,8 @@ export class Subscriptions {
   }
 
   /**
-   * Every subscription gets all messages of a queue that is added to its topic, and of a topic that it has waited for.
+   * Adds the topic's new queues to each of its subscriptions, starting at their first message. That includes all queues
+   * of a new topic that a subscription was waiting for.
    */
   grow({ topic, queueStarts }: HostedTopic): void {
     for (const subscription of this.ofTopic(topic?.name ?? "")) {
@@ -173,7 +175,8 @@ export class Subscriptions {
   }
 
   /**
-   * A subscription with a live owner waits for a new topic of that name, as if it had been made before there was one.
+   * Deletes the subscriptions of a deleted topic. One that still has a queue owner is kept without queues, and waits
+   * for a new topic of that name.
    */
   forgetTopic(topic: string): void {
     for (const subscription of this.ofTopic(topic)) {

@@ -60,7 +60,7 @@ export class Topics {
     return [...this.#byName.values()];
   }
 
-  /** Creating a topic again with the same queue map changes nothing, except that it can open it. */
+  /** Creating a topic again with the same queue map changes nothing, except that it can set the topic's `open` flag. */
   create(topic: Topic, index: LogIndex): Result {
     const existing = this.#byName.get(topic.name)?.topic;
     if (existing === undefined) {
@@ -103,9 +103,9 @@ export class Topics {
   }
 
   /**
-   * Returns the topic if it accepts a send to this queue. It need not be open here, since clients use a queue map once
-   * any broker group has opened it. Only a strict topic requires the current queue map, so a normal one accepts sends
-   * throughout a change.
+   * Returns the topic if it accepts a send to this queue. The topic's `open` flag need not be set here, since clients
+   * use a queue map once any broker group has opened it. Only a strict topic requires the current queue map, so a
+   * normal one accepts sends throughout a change.
    */
   writable(name: string, queueMapId: string, queueId: number): HostedTopic | Refused {
     const hosted = this.#byName.get(name);

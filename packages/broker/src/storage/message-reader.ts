@@ -62,8 +62,8 @@ interface ScheduledBatch {
 export const ONE_BATCH: ReadLimit = { bytes: 1, messages: 1 };
 
 /**
- * Reads the messages that this node has applied, from the log by way of the indexes. If it meets corruption, it starts
- * the repair or stops the node, either of which ends a leadership, and throws `UNAVAILABLE`.
+ * Reads the messages that this node has applied, from the log by way of the indexes. On finding corruption, it starts a
+ * repair or stops the node, and throws `UNAVAILABLE`. A leader loses its leadership in either case.
  */
 export class MessageReader {
   /** Bounds the lookups that clients run on this reader. */
@@ -151,7 +151,7 @@ export class MessageReader {
     );
   }
 
-  /** The batches from `offset` on, which the queue must reach: at least one, and up to about the limit. */
+  /** The batches from `offset` on: at least one, and up to about the limit. `offset` must be below the queue's end. */
   batches(queue: QueueId, offset: number, limit: ReadLimit): Promise<BatchLocation[]> {
     return this.withIndex(async ({ queues }) => {
       this.#checkNotExpired(queue, offset);

@@ -61,14 +61,17 @@ export async function redrive(
   checkName("group", group);
   const end = reader.endOf({ topic: deadLetterTopic(group), queueId: 0 });
   const toOffset = Math.min(end, request.toOffset ?? end);
-  const done = leadership.state.groups.get(group)?.redriven;
+  const alreadyRedriven = leadership.state.groups.get(group)?.redriven;
   const from = Math.max(fromOffset, leadership.state.topics.get(deadLetterTopic(group))?.queueStarts[0] ?? 0);
-  const first = done?.nextMissing(from) ?? from;
+  const first = alreadyRedriven?.nextMissing(from) ?? from;
   if (first >= toOffset) return { redriven: 0, left: 0, nextOffset: toOffset, toOffset };
   const read = await reader.read(reader.queue(deadLetterTopic(group), 0), first, REDRIVE_LIMIT);
   const slices = read.filter(({ firstOffset }) => firstOffset < toOffset);
   const wanted = slices
-    .filter(({ firstOffset, origin }) => done?.has(firstOffset) !== true && (topic === "" || topic === origin?.topic))
+    .filter(
+      ({ firstOffset, origin }) =>
+        alreadyRedriven?.has(firstOffset) !== true && (topic === "" || topic === origin?.topic),
+    )
     .filter(({ records }) => messageId === "" || messageId === decodeRecord(records, 0).messageId);
   const letters: RedrivenLetter[] = [];
   for (const letter of wanted) {
@@ -90,7 +93,10 @@ export async function redrive(
   });
 }
 
-/** Compares the records, because a topic that was deleted and created again has other messages at the same offsets. */
+/**
+ * Whether the dead letter's original is still in its queue. The records are compared, because a topic that was deleted
+ * and created again has other messages at the same offsets.
+ */
 async function hasOriginal(reader: MessageReader, { origin, records }: MessageSlice): Promise<boolean> {
   if (origin === undefined || origin.offset >= reader.endOf(origin)) return false;
   return (await reader.message(reader.queue(origin.topic, origin.queueId), origin.offset)).records.equals(records);

@@ -1,4 +1,4 @@
-/** Reports how far each consumer group is with one message, as RocketMQ's message track does. */
+/** Reports whether each consumer group has consumed a given message, as RocketMQ's message track does. */
 import {
   compileFilter,
   deadLetterTopic,

@@ -65,8 +65,8 @@ export async function reportProgress(
 }
 
 /**
- * Counts the offsets whose messages match, as far as the budget lasts. It removes those that it has tested from the
- * set.
+ * Counts the messages at `offsets` that match the filter, until the budget runs out. Each offset that has been tested
+ * is removed from `offsets`.
  */
 async function countMatching(
   { reader }: LeaderContext,

@@ -9,7 +9,7 @@ import { nullIfDeleted } from "../../storage/message-reader.js";
 const FAILURES_PER_ENTRY = 1000;
 export const DEAD_LETTER_BYTES_IN_FLIGHT = 1024 * 1024;
 
-/** Each method is called while the entry is applied, before any later entry is. */
+/** Each method is called while the log entry that it reports is applied, before any later entry. */
 export interface AckListener {
   onAcked(assignment: QueueAssignment, result: AckResult): void;
   /** The message awaits its retry, or has become a dead letter. */
@@ -17,8 +17,8 @@ export interface AckListener {
 }
 
 /**
- * Commits the acks, failures and dead letters of one queue owner to the log. New ones gather while the last batch
- * commits, so an owner has one batch in flight however fast it works.
+ * Commits the acks, failures and dead letters of one queue owner to the log. New ones accumulate while the previous
+ * batch commits, so an owner has at most one batch in flight, however fast it works.
  */
 export class AckCommitter {
   readonly #leader: LeaderContext;
@@ -64,7 +64,7 @@ export class AckCommitter {
   }
 
   async #run(): Promise<void> {
-    // The rest of the caller's request joins this batch.
+    // Waiting for a microtask lets the other acks and failures of the caller's request join this batch.
     await Promise.resolve();
     while (this.backlog > 0) {
       const acks = [...this.#acks.values()].map(({ offsets, ...assignment }) => ({

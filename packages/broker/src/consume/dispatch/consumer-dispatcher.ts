@@ -1,3 +1,4 @@
+/** Reads messages from the log and pushes them, with flow control, to the owner of their queues. */
 import {
   compileFilter,
   decodeRecord,
@@ -21,7 +22,7 @@ import { DeliveryCursor } from "./delivery-cursor.js";
 
 const MIB = 1024 * 1024;
 const WINDOW_BYTES = { queue: 4 * MIB, consumer: 64 * MIB } as const;
-/** Each message is charged this much on top, so that a limit in bytes also bounds tiny messages on many queues. */
+/** This is added to each message's size, so that a limit in bytes also bounds tiny messages on many queues. */
 const MESSAGE_OVERHEAD_BYTES = 256;
 const READ_BYTES = MIB / 2;
 /** A read takes a whole batch from the log, so it waits until this fraction of the window is free. */
@@ -92,7 +93,7 @@ export class ConsumerDispatcher {
     return epoch === undefined || cursor?.epoch === epoch ? cursor : undefined;
   }
 
-  /** Starts delivering the queue. Returns false if its present assignment was known already. */
+  /** Starts delivering the queue. Returns false, and does nothing, if it was already started in the same epoch. */
   start(queueId: number, queue: QueueConsumeState): boolean {
     const old = this.#cursors.get(queueId);
     if (old?.epoch === queue.epoch) return false;
@@ -119,7 +120,7 @@ export class ConsumerDispatcher {
     return this.cursorOf(queueId, epoch)?.phase === "released";
   }
 
-  /** Goes on with the queues that are ready. A given queue is marked as ready first. */
+  /** Resumes reading the queues that are ready. If `queueId` is given, that queue is marked as ready first. */
   wake(queueId?: number): void {
     if (queueId !== undefined && this.#activeQueues.has(queueId)) this.#activeQueues.set(queueId, true);
     else if (queueId !== undefined) this.#readyQueues.add(queueId);
@@ -153,7 +154,7 @@ export class ConsumerDispatcher {
     this.#readLoops--;
   }
 
-  /** Dispatches what one read gives. Returns true if the queue should be read again. */
+  /** Reads the queue once and dispatches the messages. Returns true if the queue should be read again. */
   async #dispatchQueue(queueId: number): Promise<boolean> {
     const { context, reader } = this.#leader;
     const cursor = this.#cursors.get(queueId);
@@ -198,7 +199,8 @@ export class ConsumerDispatcher {
     const assignment = { queueId: queue.queueId, epoch: cursor.epoch };
     const end = this.#leader.reader.endOf(queue);
     /**
-     * Consecutive messages with the same verdict. Attempt 0 stands for those to skip, and -1 for those to pass over.
+     * The current run of consecutive messages with the same verdict. A positive `attempt` means deliver, 0 means
+     * acknowledge without a delivery, and -1 means neither.
      */
     let range = { offset: firstOffset, at: 0, attempt: -1 };
     let offset = firstOffset;

@@ -1,11 +1,11 @@
 /**
  * The delivery cursor decides which offset of one queue goes to the queue's owner next. It lasts for one assignment,
- * and does no I/O. The owner is either a consumer's session or the prefetch buffer of POP.
+ * and does no I/O. The owner is either a consumer's session or a POP subscription.
  *
- * The cursor moves forward over the unacknowledged offsets. A message that is in flight with a POP receiver, awaits a
- * retry or is redriven blocks the later messages of its ordering group until it is acknowledged. The cursor defers
- * those: it keeps only their offsets, and has them read again later. So a failing key takes up none of the owner's
- * window, and a slow key no more than its share.
+ * The cursor moves forward over the unacknowledged offsets. A message is pending if it is in flight with a POP
+ * receiver, awaits a retry or is redriven. Until it is acknowledged, it blocks the later messages of its ordering
+ * group. The cursor defers those: it keeps only their offsets, and asks for them to be read again later. So a failing
+ * key takes up none of the owner's window, and a slow key no more than its share.
  */
 import { type Failure, type Ordering, orderingGroupOf } from "@ordomq/protocol";
 import { RangeSet } from "@ordomq/runtime";
@@ -16,7 +16,7 @@ import { RetrySchedule } from "./retry-schedule.js";
 /** One key may use this fraction of a queue's window. */
 const KEY_SHARE = 1 / 4;
 
-/** Limits how much an owner may have been dispatched and not acknowledged. All cursors of one owner share a window. */
+/** Limits the messages that are dispatched to an owner and unacknowledged. All cursors of one owner share a window. */
 export interface Window {
   readonly queueMessages: number;
   readonly queueBytes: number;
@@ -34,13 +34,13 @@ interface OrderingGroup {
   lastBytes: number;
 }
 
-/** The message has this state in the log. It blocks its ordering group, and is dispatched again when it is due. */
+/** A message that has a `MessageState` in the log. It blocks its ordering group, and is dispatched again when due. */
 interface Pending {
   readonly kind: MessageState["kind"];
   readonly orderingGroup: OrderingGroup | null;
 }
 
-/** The owner has the message, which counts against the window. The log knows nothing of this state. */
+/** The owner has the message, which counts against the window. This state is not recorded in the log. */
 interface Dispatched {
   readonly kind: "dispatched";
   readonly orderingGroup: OrderingGroup | null;
@@ -67,7 +67,10 @@ export class DeliveryCursor {
   /** Offsets to visit again before the cursor moves on. */
   readonly #revisits = new RangeSet();
   #nextOffset = 0;
-  /** Earlier assignments have left pending messages up to here. The cursor must reach them, however many there are. */
+  /**
+   * The offset after the highest unacknowledged one that has been pending, perhaps since an earlier assignment.
+   * `MAX_WAITING` does not stop the cursor below it, because the cursor must reach every pending message.
+   */
   #pendingEnd = 0;
   #pendingCount = 0;
   #dispatchedCount = 0;
@@ -114,7 +117,7 @@ export class DeliveryCursor {
 
   releaseDueRetries(nowMs: number): void {
     for (const offset of this.#schedule.takeDue(nowMs)) {
-      // The cursor comes to an unacknowledged offset ahead of it anyway.
+      // An unacknowledged offset ahead of the cursor needs no revisit, because the cursor will reach it anyway.
       if (offset < this.#nextOffset || this.queue.acked.has(offset)) this.#revisits.add(offset);
     }
   }
@@ -131,7 +134,10 @@ export class DeliveryCursor {
     return whole !== undefined && isBlocked(whole, offset) ? null : offset;
   }
 
-  /** Says what to do with the message that `next` named. `matches` is the verdict of the subscription's filter. */
+  /**
+   * Decides what to do with the message at the offset that `next` returned. `matches` is the verdict of the
+   * subscription's filter. "pass" means that the message is neither sent nor acknowledged now.
+   */
   visit(offset: number, bytes: number, keyHash: number, matches: boolean): "send" | "acknowledge" | "pass" {
     if (this.#revisits.empty) this.#nextOffset = offset + 1;
     else this.#revisits.delete(offset);
@@ -172,9 +178,10 @@ export class DeliveryCursor {
   }
 
   /**
-   * Takes a message back from the owner, with the later ones of its ordering group, and follows its state in the log.
-   * Call this once an entry about the message is applied: a consumer's failure, a POP delivery, or a dead letter.
-   * If the entry has left the message unacknowledged and without a state, the message waits for `delayMs`.
+   * Takes a message back from the owner, with the later ones of its ordering group, and then reschedules or forgets it
+   * according to its replicated state. Call this after applying an entry about the message: a consumer's failure, a POP
+   * delivery, or a dead letter. If the entry has left the message unacknowledged and without a state, the message waits
+   * for `delayMs`.
    */
   takeBack({ offset, keyHash, delayMs = 0 }: Pick<Failure, "offset" | "keyHash" | "delayMs">, nowMs: number): void {
     const orderingGroup = this.#orderingGroupOf(keyHash);
@@ -194,7 +201,7 @@ export class DeliveryCursor {
     else this.onAcked(offset, offset + 1);
   }
 
-  /** A POP receiver has changed the time at which its message is due. That comes too late if the owner has it. */
+  /** A POP receiver has changed its message's due time. This is ignored if the message is already dispatched again. */
   onRescheduled(offset: number, nowMs: number): void {
     const state = this.queue.pending.get(offset);
     if (state === undefined || this.stateOf(offset) === "dispatched") return;
@@ -247,7 +254,8 @@ export class DeliveryCursor {
   }
 
   /**
-   * Resumes no more than an ordering group has room for, because a message must be read before it is deferred again.
+   * Schedules deferred messages to be read again, but only as many as their ordering group has room for. Any more would
+   * be read from the log only to be deferred again.
    */
   #resumeDeferred(): void {
     for (const orderingGroup of this.#unblockCandidates) {

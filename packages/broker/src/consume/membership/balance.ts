@@ -29,8 +29,8 @@ export function balance(
   for (const [queueId, owner] of owners) (queuesByConsumer.get(owner) ?? free).push(queueId);
   const { before } = otherLoad;
   const rotation = before === null ? 0 : before % queuesByConsumer.size;
-  // The remainder goes to the consumers with the least other load. Ties follow the rotation, or else the present
-  // owners.
+  // The remainder goes to the consumers with the least other load. Ties are broken by the rotation or, if there is
+  // none, in favor of the consumers that own the most queues now.
   const shares = [...[...queuesByConsumer].slice(rotation), ...[...queuesByConsumer].slice(0, rotation)]
     .map(([id, queues]) => ({ id, queues, load: otherLoad.loadOf(id) }))
     .toSorted((a, b) => a.load - b.load || (before === null ? b.queues.length - a.queues.length : 0))

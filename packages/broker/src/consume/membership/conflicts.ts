@@ -3,7 +3,7 @@ import { describeFilter, OrdoError, type SubscriptionOptions } from "@ordomq/pro
 import { clipped } from "../../state/result.js";
 import type { MemberSpec } from "./group-member.js";
 
-/** The options are missing in a subscription that has only waited for its topic. */
+/** `options` is undefined for a subscription that only `awaitTopic` has recorded, with no member yet. */
 type Candidate = Pick<MemberSpec, "topic" | "instance" | "queueIds"> & {
   readonly options: SubscriptionOptions | undefined;
 };

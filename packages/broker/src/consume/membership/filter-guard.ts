@@ -7,7 +7,7 @@ import { filterConflictOf, groupConflict } from "./conflicts.js";
 import { type MemberSpec, subscriptionOf } from "./group-member.js";
 import { MAX_SUBSCRIPTIONS } from "./subscribe.js";
 
-/** A POP receiver has no session, and may pause for this long between receives. */
+/** A filter counts as in use for this long after a receive. POP receivers have no session, and may pause this long. */
 const IN_USE_MS = 60_000;
 
 /**

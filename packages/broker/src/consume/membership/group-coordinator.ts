@@ -91,7 +91,7 @@ export class GroupCoordinator implements LeadershipListener {
     return rebalancer;
   }
 
-  /** Call this once an entry is applied that changes which queues may be read, or from which offset. */
+  /** Call this after applying an entry that changes which queues may be read, or from which offset. */
   refresh(topic?: string): void {
     for (const rebalancers of topic === undefined ? this.#byTopic.values() : [this.#byTopic.get(topic)]) {
       for (const rebalancer of rebalancers?.values() ?? []) rebalancer.refresh();

@@ -29,7 +29,7 @@ export class GroupLoad {
     return this.#revision;
   }
 
-  /** The load of all topics but this one. `before` is this topic's own part of `OtherLoad.before`. */
+  /** The load of all topics except `topic`. `before` is that topic's own part of `OtherLoad.before`. */
   excluding(topic: string, before: number | null): OtherLoad {
     const own = this.#plans.get(topic);
     const ownBefore = own?.before ?? null;

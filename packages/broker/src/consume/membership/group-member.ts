@@ -20,7 +20,7 @@ export interface MemberSpec {
 /** What the leader tells a member about the queues that it owns. */
 export interface GroupMember {
   readonly queueIds: readonly number[];
-  /** Starts delivering the queue, unless its present assignment is known already. */
+  /** Starts delivering the queue, unless the member already has it in the same epoch. */
   assign(queueId: number, queue: QueueConsumeState): void;
   /** Stops delivering the queue. The queue gets its next owner once the member has released it. */
   revoke(queueId: number): void;

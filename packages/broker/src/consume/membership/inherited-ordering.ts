@@ -6,8 +6,8 @@ import type { SubscriptionName } from "../../state/subscriptions.js";
 export type OrderingOptions = Pick<SubscriptionOptions, "ordering" | "defaultOrdering">;
 
 /**
- * An administrator's setting for the consumer group counts first. Next comes the ordering that an earlier member chose
- * for the topic, so that old and new members agree during a rolling deploy. If no member has ever chosen one, the
+ * An administrator's setting for the consumer group takes precedence. Next comes the ordering that an earlier member
+ * chose for the topic, so that old and new members agree during a rolling deploy. If no member has ever chosen one, the
  * topic's order decides.
  */
 export function inheritedOrdering(state: StateMachine, name: SubscriptionName): OrderingOptions {

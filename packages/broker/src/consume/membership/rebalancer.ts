@@ -21,9 +21,9 @@ interface Membership {
 export const LEASE_MS = 2000;
 
 /**
- * Gives each queue of one topic its owner among the members of one consumer group.
+ * Assigns each queue of one topic to a member of one consumer group.
  *
- * A queue leaves a live consumer only after that consumer has released it, so two handlers overlap only when one
+ * A queue is taken from a live consumer only after that consumer has released it, so two handlers overlap only when one
  * outlasts its consumer's session. Every change of owner goes through the log and raises the queue's epoch, which
  * fences the acks of the previous owner.
  */
@@ -177,12 +177,12 @@ export class Rebalancer {
 
   /** Returns the consumer that should own each of these queues. */
   #targets(owners: ReadonlyMap<number, string>): Map<number, string> {
-    const present = [...this.#members].flatMap(([id, { member }]) => (member === null ? [] : { id, member }));
+    const connected = [...this.#members].flatMap(([id, { member }]) => (member === null ? [] : { id, member }));
     if (this.#leadership.state.subscriptions.get(this.#name)?.options?.sharing !== "assigned") {
-      const ids = present.map(({ id }) => id);
+      const ids = connected.map(({ id }) => id);
       return balance(owners, ids, this.#load.excluding(this.#name.topic, this.#queuesBefore));
     }
-    const requesters = new Map(present.flatMap(({ id, member }) => member.queueIds.map((queueId) => [queueId, id])));
+    const requesters = new Map(connected.flatMap(({ id, member }) => member.queueIds.map((queueId) => [queueId, id])));
     return new Map([...owners.keys()].map((queueId) => [queueId, requesters.get(queueId) ?? ""]));
   }
 }

@@ -22,8 +22,8 @@ export const MAX_SUBSCRIPTIONS = 100_000;
 const MAX_TOPICS_WITH_DEAD_LETTERS = 110_000;
 
 /**
- * `start` counts only if the consumer group has never consumed the topic.
- * Even a known subscription goes through the log, so that a deposed leader cannot accept a member.
+ * `start` applies only if the consumer group has never consumed the topic. Even an existing subscription goes through
+ * the log, so that a deposed leader cannot accept a member.
  */
 export async function subscribe(leader: LeaderContext, spec: MemberSpec, start: Position | undefined): Promise<void> {
   const { leadership, reader } = leader;
@@ -90,7 +90,10 @@ function addedWeight({ subscriptions, topics }: StateMachine, command: Subscribe
   return earlier === undefined ? weight : weight - weightOf(earlier.queues.length, earlier.options);
 }
 
-/** Dead letters outlive their consumer group, and none may be refused. So the limit on their topics is checked here. */
+/**
+ * Also checks the limit on dead-letter topics. Those outlive their consumer groups, so they need a limit, and it cannot
+ * be checked later because a dead letter must never be refused.
+ */
 function checkSubscriptionCapacity({ subscriptions, topics }: StateMachine, { group, topic }: Subscribe): void {
   checkCapacity("subscriptions", subscriptions.size, MAX_SUBSCRIPTIONS);
   const deadLetters = isDeadLetterTopic(topic) ? topic : deadLetterTopic(group);

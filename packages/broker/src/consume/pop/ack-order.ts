@@ -7,10 +7,10 @@ import type { GroupTopic } from "./group-config.js";
 const REORDER_WAIT_MS = 500;
 
 /**
- * Lets a POP ack into the log only behind the acks of the earlier messages in its ordering group.
+ * Holds a POP ack back until the acks of the earlier messages in its ordering group have been proposed.
  *
- * One batch of a simple consumer can hold "paid" and "shipped" of one key. If the consumer failed on "paid" and could
- * acknowledge "shipped", then "paid" would be redelivered alone, and be the last message that it handles.
+ * One batch of a RocketMQ simple consumer can hold the messages "paid" and "shipped" of one key. If the consumer failed
+ * on "paid" and could acknowledge "shipped", then "paid" would be redelivered alone, and be handled last.
  */
 export class AckOrder {
   readonly #clock: Clock;
@@ -41,10 +41,10 @@ export class AckOrder {
     while (waiting.length > 0 && (await this.#proposals.until(anyIsReady, deadlineAtMs - this.#clock.now()))) {
       const early = this.#early(groupTopic, waiting);
       const admitted = waiting.filter((update) => !early.has(update));
-      const names = namesOf(groupTopic, admitted);
+      const ids = ackedIdsOf(groupTopic, admitted);
       waiting = [...early];
-      this.#count(names, 1);
-      const committed = commit(admitted).finally(() => this.#count(names, -1));
+      this.#count(ids, 1);
+      const committed = commit(admitted).finally(() => this.#count(ids, -1));
       // The commit may fail while other updates still wait. The caller gets that error from `Promise.all` below.
       committed.catch(() => {});
       commits.push(committed);
@@ -55,58 +55,59 @@ export class AckOrder {
 
   /** The acks that must wait, even if all the other updates were to be proposed together now. */
   #early(groupTopic: GroupTopic, updates: readonly InFlightUpdate[]): Set<InFlightUpdate> {
-    const together = new Set(namesOf(groupTopic, updates));
+    const together = new Set(ackedIdsOf(groupTopic, updates));
     const found = new Map<string, ReadonlySet<number>>();
     const isEarly = ({ receiptId, message, action }: InFlightUpdate): boolean => {
       if (action?.$case !== "acknowledge" || message === undefined) return false;
-      const name = nameOf(groupTopic, receiptId, message.queueId);
-      const blocked = found.get(name) ?? this.#blocked(groupTopic, receiptId, message.queueId, together);
-      found.set(name, blocked);
+      const id = idOf(groupTopic, receiptId, message.queueId);
+      const blocked = found.get(id) ?? this.#blocked(groupTopic, receiptId, message.queueId, together);
+      found.set(id, blocked);
       return blocked.has(message.offset);
     };
     return new Set(updates.filter(isEarly));
   }
 
   /**
-   * The receipt's offsets that follow, in their ordering group, one whose ack is neither proposed nor in `together`.
+   * The receipt's offsets that cannot be acknowledged yet, because an earlier message of their ordering group has an
+   * ack that is neither proposed nor in `together`.
    */
   #blocked(groupTopic: GroupTopic, receiptId: string, queueId: number, together: ReadonlySet<string>): Set<number> {
     const { group, topic } = groupTopic;
     const { options, queues = [] } = this.#state.subscriptions.get({ group, topic, instance: "" }) ?? {};
     const queue = queues[queueId];
-    const blockedGroups = new Set<number>();
+    const blockedOrderingGroups = new Set<number>();
     const blocked = new Set<number>();
     for (const offset of queue?.offsetsOfReceipt(receiptId) ?? []) {
       const orderingGroup = orderingGroupOf(
         options?.ordering ?? "concurrent",
         queue?.pending.get(offset)?.keyHash ?? 0,
       );
-      const name = nameOf(groupTopic, receiptId, queueId, offset);
-      if (blockedGroups.has(orderingGroup)) blocked.add(offset);
-      else if (orderingGroup !== 0 && !this.#proposed.has(name) && !together.has(name))
-        blockedGroups.add(orderingGroup);
+      const id = idOf(groupTopic, receiptId, queueId, offset);
+      if (blockedOrderingGroups.has(orderingGroup)) blocked.add(offset);
+      else if (orderingGroup !== 0 && !this.#proposed.has(id) && !together.has(id))
+        blockedOrderingGroups.add(orderingGroup);
     }
     return blocked;
   }
 
-  #count(names: readonly string[], change: number): void {
-    for (const name of names) {
-      const count = (this.#proposed.get(name) ?? 0) + change;
-      if (count > 0) this.#proposed.set(name, count);
-      else this.#proposed.delete(name);
+  #count(ids: readonly string[], change: number): void {
+    for (const id of ids) {
+      const count = (this.#proposed.get(id) ?? 0) + change;
+      if (count > 0) this.#proposed.set(id, count);
+      else this.#proposed.delete(id);
     }
   }
 }
 
-/** The names of the messages that these updates acknowledge one by one. */
-function namesOf(groupTopic: GroupTopic, updates: readonly InFlightUpdate[]): string[] {
+/** The ids of the messages that these updates acknowledge individually, rather than as a whole receipt. */
+function ackedIdsOf(groupTopic: GroupTopic, updates: readonly InFlightUpdate[]): string[] {
   return updates.flatMap(({ receiptId, message, action }) =>
     action?.$case === "acknowledge" && message !== undefined
-      ? nameOf(groupTopic, receiptId, message.queueId, message.offset)
+      ? idOf(groupTopic, receiptId, message.queueId, message.offset)
       : [],
   );
 }
 
-function nameOf({ group, topic }: GroupTopic, receiptId: string, queueId?: number, offset?: number): string {
+function idOf({ group, topic }: GroupTopic, receiptId: string, queueId?: number, offset?: number): string {
   return `${group}/${topic}/${receiptId}/${queueId}/${offset}`;
 }

@@ -19,7 +19,8 @@ interface Share {
 }
 
 /**
- * Serves the demands first come, first served. An ordering group goes to one receive, from its start and without gaps.
+ * Serves the demands in arrival order. The messages of one ordering group all go to the same receive, starting with the
+ * first and without gaps.
  */
 export function distribute(messages: Iterable<PrefetchedMessage>, demands: readonly Demand[]): PrefetchedMessage[][] {
   const shares = demands.map(({ maxMessages: freeSlots, onePerOrderingGroup }): Share => ({
@@ -28,17 +29,17 @@ export function distribute(messages: Iterable<PrefetchedMessage>, demands: reado
     freeSlots,
     bytes: 0,
   }));
-  const shareByGroup = new Map<string, Share>();
+  const shareByOrderingGroup = new Map<string, Share>();
   let first = 0;
   let count = 0;
   for (const message of messages) {
     while (shares[first]?.freeSlots === 0) first++;
     if (first === shares.length || count === ROUND_MESSAGES) break;
-    const groupShare = message.orderingGroup === null ? undefined : shareByGroup.get(message.orderingGroup);
-    if (groupShare?.onePerOrderingGroup === true) continue;
-    const share = groupShare ?? shares[first];
+    const earlierShare = message.orderingGroup === null ? undefined : shareByOrderingGroup.get(message.orderingGroup);
+    if (earlierShare?.onePerOrderingGroup === true) continue;
+    const share = earlierShare ?? shares[first];
     if (share === undefined) break;
-    if (message.orderingGroup !== null) shareByGroup.set(message.orderingGroup, share);
+    if (message.orderingGroup !== null) shareByOrderingGroup.set(message.orderingGroup, share);
     share.bytes += message.slice.records.length;
     if (share.freeSlots > 0 && (share.messages.length === 0 || share.bytes <= BATCH_BYTES)) {
       share.messages.push(message);
@@ -51,8 +52,8 @@ export function distribute(messages: Iterable<PrefetchedMessage>, demands: reado
 }
 
 /**
- * Whether a receive could take more of an ordering group that it is given. Once the batch is delivered, the rest of
- * that ordering group has to wait until the batch is acknowledged.
+ * Whether a receive has room for more messages of an ordering group in its batch. If so, waiting for them pays: once
+ * the batch is delivered, the rest of that ordering group has to wait until the batch is acknowledged.
  */
 export function cutsOrderingGroupShort(
   shares: readonly (readonly PrefetchedMessage[])[],

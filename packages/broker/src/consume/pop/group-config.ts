@@ -1,6 +1,6 @@
 /**
- * Decides the ordering and the retry limit for POP receivers. They say nothing about how they consume, so the consumer
- * group's settings, its earlier members and the topic decide.
+ * Decides the ordering and the retry limit for POP receivers. Their requests carry neither, so the consumer group's
+ * settings, its earlier members and the topic decide.
  */
 import {
   type GetGroupReply,
@@ -17,7 +17,7 @@ import type { SubscriptionName } from "../../state/subscriptions.js";
 import { inheritedOrdering } from "../membership/inherited-ordering.js";
 import { requireGroup } from "../membership/subscribe.js";
 
-/** A node that applies only an earlier log format gives a push consumer several messages of one key in a batch. */
+/** From this log format on, every node that may lead gives a push consumer at most one message per key in a batch. */
 const ONE_PER_KEY_FORMAT = 4;
 
 export type GroupTopic = Pick<ReceiveRequest, "group" | "topic">;
@@ -47,7 +47,7 @@ export function isOrderly(state: StateMachine, groupTopic: GroupTopic, keyHash: 
   return orderingGroupOf(inheritedOrdering(state, popSubscriptionName(groupTopic)).ordering, keyHash) !== 0;
 }
 
-/** An orderly message is retried for ever unless the consumer group has a limit. A dead letter always is. */
+/** An orderly message has no retry limit unless the consumer group sets one. A dead letter never has one. */
 export function maxAttemptsOf(state: StateMachine, groupTopic: GroupTopic, keyHash: number): number {
   if (isDeadLetterTopic(groupTopic.topic)) return Infinity;
   const defaultLimit = isOrderly(state, groupTopic, keyHash) ? Infinity : RETRY_DEFAULTS.maxRetries;

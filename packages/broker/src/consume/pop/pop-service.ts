@@ -1,3 +1,4 @@
+/** Handles the RPCs of POP consumption on the leader. */
 import {
   checkName,
   compileFilter,
@@ -32,7 +33,7 @@ import { AckOrder } from "./ack-order.js";
 import { type GroupTopic, isOrderly, maxAttemptsOf, popOptions, popSubscriptionName } from "./group-config.js";
 import { POP_CONSUMER_ID, PopSubscription } from "./pop-subscription.js";
 
-/** The leader cannot see a receiver go away, so a receiver must keep asking. */
+/** Long polls are kept short, because the leader cannot tell when a receiver has gone away. */
 const MAX_WAIT_MS = 1000;
 const MAX_CALLS = 20_000;
 
@@ -105,14 +106,14 @@ export class PopService {
       const state = this.#stateOf(request, message);
       if (message === undefined || !hasReceipt(state, receiptId)) return {};
       if (isDeadLetterTopic(topic)) {
-        // A dead letter does not become one again. It is redelivered, ahead of the messages that must follow it.
+        // A dead letter is never dead-lettered again. It is redelivered, ahead of the messages that must follow it.
         const action = { $case: "release", value: true } as const;
         await this.#commit(request, [validated({ receiptId, message: undefined, action, reason: "" })]);
         return {};
       }
       if (maxAttemptsOf(leadership.state, request, state.keyHash) === Infinity) {
-        // The client has run out of attempts, but the consumer group has no limit. The message goes on blocking its
-        // key.
+        // The client has run out of attempts, but the consumer group has no retry limit. So the message is retried, and
+        // goes on blocking its key.
         const action = { $case: "postponeMs", value: RETRY_DEFAULTS.orderlyRetryMs } as const;
         await this.#commit(request, [{ receiptId, message, action, reason: "the consumer failed on it" }]);
         return {};
@@ -137,7 +138,9 @@ export class PopService {
     return work().finally(() => this.#calls--);
   }
 
-  /** A client has one backoff for all its messages. A message that blocks its key is retried sooner than that. */
+  /**
+   * Shortens the backoff of an orderly message, because it blocks its key. A client uses one backoff for all messages.
+   */
   #withBackoff(groupTopic: GroupTopic, update: InFlightUpdate): InFlightUpdate {
     const { action, message } = update;
     const state = this.#stateOf(groupTopic, message);
@@ -166,7 +169,7 @@ export class PopService {
     compileFilter(options.filter);
     this.#filters.check(spec, "pop");
     if (conflict !== null && present?.connection.spec.options.ordering === options.ordering) {
-      // The present subscription's filter may not be in the log yet, which is where the filter guard looks.
+      // The filter guard sees only filters that are in the log, and the present subscription's may not be there yet.
       const live = this.#leader.context.clock.now() - present.connection.lastHeardAtMs < RECENTLY_HEARD_MS;
       if (live) throw groupConflict(spec.group, conflict);
     }
@@ -177,9 +180,7 @@ export class PopService {
     return subscription;
   }
 
-  /**
-   * The answer to the first request was lost. The same messages are returned, and their invisible time starts again.
-   */
+  /** Answers a repeated receive, whose first reply was lost, with the same messages. Their invisible time restarts. */
   async #repeat(request: Omit<ReceiveRequest, "header">): Promise<PopMessage[]> {
     const { reader } = this.#leader;
     const { topic, receiptId, invisibleMs, renewable } = request;

@@ -1,3 +1,4 @@
+/** Defines the member of a consumer group that owns queues on behalf of its POP receivers. */
 import {
   type Delivery,
   OrdoError,
@@ -23,7 +24,7 @@ import { subscribe } from "../membership/subscribe.js";
 import { PopPrefetchBuffer, type PrefetchedMessage } from "./prefetch-buffer.js";
 import { type MessageSource, ReceiveQueue, type ReceiveResult } from "./receive-queue.js";
 
-/** The owner that the log records for POP. It is the same under every leader, so a new leader goes on at once. */
+/** The queue owner that the log records for POP. Every leader uses the same id, so a new one can deliver at once. */
 export const POP_CONSUMER_ID = "rocketmq-clients";
 /** The window of each queue. A key may use a quarter, which fills the batch that RocketMQ's clients ask for. */
 const PREFETCH = 128;
@@ -33,8 +34,8 @@ const TICK_MS = 250;
 const IDLE_MS = 5000;
 
 /**
- * Serves all POP receivers of one consumer group and topic. It is the sibling of a consumer's session: it owns queues
- * and reads them through delivery cursors. But it prefetches into a buffer, and logs each delivery with a visibility
+ * Serves all POP receivers of one consumer group and topic. Like a consumer's session, it owns queues and reads them
+ * through delivery cursors. Unlike a session, it prefetches into a buffer, and logs each delivery with a visibility
  * timeout.
  */
 export class PopSubscription implements GroupMember, MessageSource, LeadershipListener {
@@ -96,7 +97,7 @@ export class PopSubscription implements GroupMember, MessageSource, LeadershipLi
     return result;
   }
 
-  /** The waiting receives get the error. Messages that are in flight stay so. */
+  /** Rejects the waiting receives with the error. Messages that are in flight remain in flight. */
   close(error: OrdoError = new OrdoError("UNAVAILABLE", "the consumer group's POP subscription has closed")): void {
     if (this.#closed !== null) return;
     this.#closed = error;
@@ -136,7 +137,9 @@ export class PopSubscription implements GroupMember, MessageSource, LeadershipLi
     return this.#dispatcher.hasReleased(assignment);
   }
 
-  /** No receiver has seen a prefetched message, and the log records all the others. */
+  /**
+   * Always 0, because no receiver has seen a prefetched message, and the log records every delivered one as in flight.
+   */
   inFlight(): number {
     return 0;
   }
@@ -155,7 +158,7 @@ export class PopSubscription implements GroupMember, MessageSource, LeadershipLi
     this.onRescheduled(queueId, offset);
   }
 
-  /** Unlike a consumer, the buffer can always give a message back. */
+  /** A prefetched message can always be taken back from the buffer, unlike one that was sent to a consumer. */
   onRescheduled(queueId: number, offset: number): void {
     const cursor = this.#dispatcher.cursorOf(queueId);
     const state = cursor?.queue.pending.get(offset);
@@ -187,7 +190,7 @@ export class PopSubscription implements GroupMember, MessageSource, LeadershipLi
     await logFormat.require("popDeliver");
     await subscribe(this.#leader, spec, START);
     if (this.#closed !== null) return;
-    // If the topic was deleted around the time of the subscription, only the members that had joined were told.
+    // Deleting a topic notifies only the members that have joined, so check for a deletion during `subscribe`.
     const { topics, subscriptions } = this.#leader.leadership.state;
     if (topics.get(spec.topic) === undefined) return this.onTopic(undefined);
     if (subscriptions.get(subscriptionOf(spec)) === undefined) return this.close();

@@ -15,7 +15,7 @@ export interface PrefetchedMessage {
 /** Holds the messages that a POP subscription has read ahead and not yet delivered to a receiver. */
 export class PopPrefetchBuffer {
   readonly #ordering: Ordering;
-  /** The messages by queue and offset. One counts only while its cursor says that it is dispatched. */
+  /** The messages by queue and offset. A message is valid only while its cursor has it in the state "dispatched". */
   readonly #byQueue = new Map<number, Map<number, PrefetchedMessage>>();
 
   constructor(ordering: Ordering) {

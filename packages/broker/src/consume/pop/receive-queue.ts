@@ -1,3 +1,4 @@
+/** Matches waiting POP receives with prefetched messages, and commits each delivery to the log. */
 import { type OrdoError, type PopBatchMessage, type PopMessage, type ReceiveRequest } from "@ordomq/protocol";
 import { coalesced, type Timer } from "@ordomq/runtime";
 import type { LeaderContext } from "../../leader/leader-context.js";
@@ -118,7 +119,10 @@ export class ReceiveQueue {
     return allocations.length > 0 ? [...deadLetters, this.#deliver(allocations)] : deadLetters;
   }
 
-  /** A push consumer's message stops being renewable when it fails, and then does not count for a repeat. */
+  /**
+   * Resolves with "repeat" each waiting receive whose receipt already has messages. A push consumer's message stops
+   * being renewable when it fails, and from then on is ignored here.
+   */
   #answerRepeats(): void {
     const queues = this.#leader.leadership.state.subscriptions.queues(popSubscriptionName(this.#spec));
     for (const [receiptId, { request }] of this.#waiting) {
@@ -130,7 +134,7 @@ export class ReceiveQueue {
     }
   }
 
-  /** Returns false once the round has waited long enough. */
+  /** Schedules another round shortly and returns true, or returns false if the round has waited long enough. */
   #lingers(untilMs = this.#leader.context.clock.now() + LINGER_MS.max): boolean {
     const { clock } = this.#leader.context;
     if (clock.now() >= untilMs) return false;
@@ -176,7 +180,8 @@ export class ReceiveQueue {
     });
     const answer = (): void => {
       for (const { receive, messages } of allocations) {
-        // The last message goes first, or the cursor would defer each behind the one before, and read it again.
+        // Take the messages back in reverse order. Otherwise the cursor would defer each one behind its predecessor,
+        // and read it again.
         for (const message of messages.toReversed()) this.#source.takeBack(message);
         receive.resolve(messages.flatMap((message) => popMessageOf(message, receive.request.receiptId)));
       }

@@ -1,3 +1,4 @@
+/** Implements `ConsumerSession` on the leader, for push and pull consumers. */
 import {
   type Ack,
   type AckResult,
@@ -26,7 +27,7 @@ import { type ConsumerSpec, memberSpecOf, validateConsumer } from "./consumer-sp
 import { RetryPolicy } from "./retry-policy.js";
 import type { ConsumerSession, ConsumerSessionListener } from "./session-api.js";
 
-/** This is more uncommitted acks and failures than a consumer can have messages. */
+/** The limit on uncommitted acks and failures. It exceeds the number of messages that a consumer can hold. */
 const MAX_BACKLOG = 300_000;
 const MAX_RANGES_PER_ACK = 4 * LIMITS.prefetch;
 
@@ -133,7 +134,8 @@ export class LocalConsumerSession implements ConsumerSession, GroupMember, AckLi
         committedOffset,
         reset: epoch === queue.resetEpoch,
         acked: [...acked.bounds],
-        // A redriven message that has failed again has another state, but is still pending although it is acknowledged.
+        // Testing for the state "redriven" would miss a redriven message that has failed again. Every redriven message
+        // is both pending and acknowledged.
         redriven: [...queue.pending.keys()].filter((offset) => acked.has(offset)),
         missed: queue.unreportedExpired,
         missedTotal: queue.missed,
@@ -181,7 +183,7 @@ export class LocalConsumerSession implements ConsumerSession, GroupMember, AckLi
   onTopic(topic: Topic | undefined): void {
     const { state } = this.#leader.leadership;
     if (topic === undefined) return this.#end(errorOf(state.topics.notFound(this.#consumer.topic)));
-    // The consumer inherits its ordering from the topic or from the consumer group's settings, and must join again.
+    // If the ordering that the consumer inherits from the topic or its consumer group has changed, it must rejoin.
     if (memberSpecOf(state, this.#consumer).options.ordering !== this.#connection?.spec.options.ordering)
       return this.#end(new OrdoError("UNAVAILABLE", "the group's ordering has changed"));
     if (topic === this.#reportedTopic) return;

@@ -27,7 +27,7 @@ export interface ConsumerSpec extends Omit<MemberSpec, "options"> {
   readonly offsetsOnly: boolean;
 }
 
-/** The consumer as a member of its consumer group. If it has left the ordering to the leader, this decides it. */
+/** Describes the consumer as a member of its consumer group, and decides its ordering if it has not chosen one. */
 export function memberSpecOf(state: StateMachine, consumer: ConsumerSpec): MemberSpec {
   const { group, topic, consumerId, instance, queueIds, options } = consumer;
   if (options === undefined) throw invalid("a consumer must say how it consumes");

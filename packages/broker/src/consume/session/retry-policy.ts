@@ -24,12 +24,12 @@ export class RetryPolicy {
     this.#ordering = ordering;
   }
 
-  /** The consumer's own delay counts first. */
+  /** A delay that the consumer has asked for overrides the default. */
   delayMs(failure: Failure): number {
     return Math.min(LIMITS.delayMs, failure.delayMs ?? this.#defaultDelayMs(failure));
   }
 
-  /** A dead letter does not become one again, or a consumer group that fails on them would copy them for ever. */
+  /** A dead letter is never dead-lettered again, or a consumer group that fails on it would copy it for ever. */
   isExhausted(failure: Failure): boolean {
     if (isDeadLetterTopic(this.#consumer.topic)) return false;
     const defaultLimit = this.#isOrderly(failure) ? Infinity : RETRY_DEFAULTS.maxRetries;

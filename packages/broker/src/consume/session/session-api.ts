@@ -15,8 +15,8 @@ import type {
 } from "@ordomq/protocol";
 
 /**
- * The first five methods throw an `OrdoError` on bad input, before `onOpened` and after `leave`.
- * The front end then ends its connection and calls `close`.
+ * `heartbeat`, `acknowledge`, `fail`, `release` and `leave` throw an `OrdoError` on bad input, or if they are called
+ * before `onOpened` or after `leave`. The front end then ends its connection and calls `close`.
  */
 export interface ConsumerSession {
   /** Renews the consumer's lease on its queues. Call this whenever the consumer is heard from. */
@@ -31,7 +31,7 @@ export interface ConsumerSession {
   leave(): void;
   /** Goes on delivering after the listener has been congested. */
   resume(): void;
-  /** The connection has ended. The consumer keeps its queues for the lease time, and the listener hears no more. */
+  /** The connection has ended. The consumer keeps its queues for the lease time. The listener is not called again. */
   close(): void;
 }
 

@@ -28,8 +28,8 @@ export class IndexCleaner {
   }
 
   /**
-   * No flush may overlap a step. A step reads twice as many records as were written since the last, so cleaning keeps
-   * up.
+   * No flush may overlap a step. A step scans twice as many records as were written since the previous step, so that
+   * cleaning keeps up with writing.
    */
   async step(snapshotIndex: LogIndex, written: number): Promise<void> {
     if (this.#pass === null && snapshotIndex <= this.#cleanedThrough) return;

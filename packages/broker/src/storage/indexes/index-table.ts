@@ -51,7 +51,7 @@ export function numberAt(bytes: Buffer, position: number): number {
 export class IndexTable {
   readonly #store: IndexStore;
   readonly #storeId: string;
-  /** The edits by key, as Latin-1. `get` is served from these two maps until the store has them. */
+  /** The edits, by their key decoded as Latin-1. `get` is served from these two maps until the store has the edits. */
   #unwritten = new Map<string, Edit>();
   #writing = new Map<string, Edit>();
   #point: LogPoint = { index: 0, term: 0 };

@@ -10,8 +10,8 @@ import type { Edit, IndexStore, Pair } from "./index-store.js";
 import { tablesAreValid } from "./level-tables.js";
 
 /**
- * How many tables LevelDB caches. It maps the first 1,000 into memory, and keeps a file descriptor only for those
- * beyond. The rest of the 1,000 are for tables that a compaction or a scan still holds.
+ * How many tables LevelDB caches. It memory-maps up to 1,000 tables, and keeps a file descriptor open for each further
+ * one. This limit stays below 1,000 to leave room for tables that a compaction or a scan still holds.
  */
 const MAX_OPEN_TABLES = 900;
 /**
@@ -91,7 +91,7 @@ export class LevelStore implements IndexStore {
 
   async #destroy(): Promise<void> {
     await ClassicLevel.destroy(this.#directory);
-    // LevelDB takes a directory that it cannot list for an empty one. Listing it brings the error out.
+    // LevelDB's destroy treats a directory that it cannot list as empty. Listing it here throws the hidden error.
     if (existsSync(this.#directory) && (await readdir(this.#directory)).includes("CURRENT"))
       await ClassicLevel.destroy(this.#directory);
   }

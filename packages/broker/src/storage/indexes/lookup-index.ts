@@ -1,11 +1,11 @@
 /**
- * Finds the batches that may hold a message id or a key. The caller checks their records.
+ * Finds the batches that may hold a message id or a look-up key. The caller checks their records.
  *
  * Key: "i" or "k", topic id, the search term's length, the search term, clock time, entry index.
  * Value: queue id, the batch's first offset.
  *
- * The search term of an id leaves out its last two characters. Clients count their ids up, so a batch needs a few
- * records here rather than one for each message.
+ * The search term of an id leaves out its last two characters. Clients generate consecutive ids, so a batch needs only
+ * a few index records rather than one for each message.
  */
 import { FIELD, recordEnd, visitFields } from "@ordomq/protocol";
 import type { BatchLocation, QueueId } from "../../state/observer.js";

@@ -1,9 +1,10 @@
 /**
  * Finds the log entries that hold a queue's offsets, like RocketMQ's ConsumeQueue but with one record for each batch.
  *
- * Key: "q", topic id, queue id, the batch's last offset, so that a scan from any offset starts at the batch that holds
- * it.
+ * Key: "q", topic id, queue id, the batch's last offset.
  * Value: count, bytes, entry index, clock time.
+ *
+ * Because the key has the last offset, a scan from any offset starts at the batch that holds that offset.
  */
 import { LRUCache } from "lru-cache";
 import type { BatchLocation, QueueId } from "../../state/observer.js";
