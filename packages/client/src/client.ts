@@ -1,3 +1,4 @@
+/** The SDK's entry point: `connect`, and the `Client` that creates producers and consumers. */
 import { closeCluster, openCluster } from "@ordomq/routing";
 import { systemClock, systemRandomness } from "@ordomq/runtime";
 import { type Environment, GrpcNetwork, parseAddressList } from "@ordomq/transport";

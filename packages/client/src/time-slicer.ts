@@ -21,7 +21,7 @@ export class TimeSlicer {
     });
   }
 
-  /** True when the slice is used up. No handler may start before the next. */
+  /** True when the slice is used up. No handler may start until the next slice begins. */
   get exhausted(): boolean {
     return this.#clock.now() >= this.#endsAtMs;
   }

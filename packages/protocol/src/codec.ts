@@ -11,7 +11,10 @@ const MAX_CACHED_BYTES = 4 * 1024 * 1024;
 
 let cachedWriter: BinaryWriter | null = null;
 
-/** A new writer would copy its buffer at each doubling up to the frame's size. The cached one has already grown. */
+/**
+ * Encodes a message with the cached writer, whose buffer has already grown. A new writer would copy its buffer at each
+ * doubling, up to the frame's size.
+ */
 export function encode<T>(codec: Codec<T>, message: T): Buffer {
   const writer = cachedWriter ?? new BinaryWriter();
   cachedWriter = null;

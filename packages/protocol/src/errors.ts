@@ -60,7 +60,7 @@ export class OrdoError extends Error {
   readonly code: ErrorCode;
   /** Whether the write may have been stored. Every failed write has it. */
   readonly outcome: Outcome | undefined;
-  /** The id of a failed send's message, to match it with what `resume` reports. */
+  /** The message id of a failed send. Use it to find the send in the result of `resume`. */
   readonly messageId: string | undefined;
   /** For an invalid filter, the position of the offending character in the expression, counted from 1. */
   readonly position: number | undefined;

@@ -165,7 +165,7 @@ export function keyHashOf(records: Buffer, at: number): number {
   return key === null ? 0 : crc32(key) || 1;
 }
 
-/** Whether any record of a batch has each of the fields that change how the batch is handled. */
+/** The header fields that change how a batch is handled. A flag is true if any record of the batch has that field. */
 export interface BatchFlags {
   orderKeys: boolean;
   dedupKeys: boolean;

@@ -45,7 +45,7 @@ export class BrokerDirectory {
     for (const route of routes) this.group(route.brokerName).updateRoute(route);
   }
 
-  /** For a caller that is a member of the broker group, and so knows its route without a name server. */
+  /** Sets the route of the caller's own broker group, which a broker knows without asking a name server. */
   updateOwnGroup(route: BrokerGroupRoute): void {
     this.updateRoutes([route]);
     if (this.#registered.length === 0) this.#registered = [this.group(route.brokerName)];
@@ -76,7 +76,7 @@ export class BrokerDirectory {
     return (): void => void this.#listeners.delete(listener);
   }
 
-  /** Resolves as soon as one name server answers, without waiting out a frozen one. */
+  /** Resolves as soon as one name server answers, without waiting for a frozen one to time out. */
   async connect(deadlineAtMs: number): Promise<void> {
     const { clock } = this.#environment;
     for (const startedAtMs = clock.now(); ; await this.#lifetime.sleep(retryDelayMs(clock.now() - startedAtMs))) {
@@ -105,7 +105,10 @@ export class BrokerDirectory {
     this.#refresher.cancel();
   }
 
-  /** If all name servers have been replaced, only the brokers know the new addresses, so they are polled. */
+  /**
+   * If all name servers have been replaced, only the brokers know the new addresses, so the brokers are polled when no
+   * name server has a route.
+   */
   async #refreshPeriodically(): Promise<void> {
     const routes = await this.refresh().catch(() => []);
     if (routes.length === 0 && !this.#lifetime.closed) for (const group of this.#registered) group.pollMembers();

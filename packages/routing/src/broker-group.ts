@@ -1,3 +1,4 @@
+/** Finds the leader of one broker group, and makes calls to that leader or to a follower. */
 import {
   BrokerDefinition,
   type BrokerGroupRoute,
@@ -27,8 +28,8 @@ export interface Leader {
 type Attempt<Reply> = (leaderAddress: string, timeoutMs: number) => Promise<Reply>;
 
 /**
- * The client of one broker group. It finds the leader by asking the members themselves, so that a failover waits on no
- * name server, and it retries calls until a leader answers them.
+ * The client of one broker group. It finds the leader by asking the members themselves, so that a failover does not
+ * depend on a name server, and it retries calls until a leader answers them.
  */
 export class BrokerGroup {
   readonly name: string;
@@ -235,7 +236,7 @@ export class BrokerGroup {
     return new Set([...this.#addresses.nameServers.values(), ...this.#addresses.brokers.values()]);
   }
 
-  /** Each client draws its own order, so that the followers share the reads. */
+  /** Each client picks its own random order, so that the followers share the reads. */
   #replicasInOrder(): string[] {
     const addresses = this.#allAddresses();
     this.#replicas = this.#replicas.filter((address) => addresses.delete(address));
@@ -292,12 +293,14 @@ export class BrokerGroup {
   }
 }
 
-/** Whether the server refused the call before any handler saw it: for its credentials, or because the port is full. */
+/** Whether the server refused the call before any handler saw it, because of its credentials or a limit of the port. */
 function isRefusedAtPort(error: OrdoError): boolean {
   return isAuthError(error) || error.code === "LIMIT_EXCEEDED";
 }
 
-/** A refusal at the port says nothing of earlier attempts, so the outcome is unknown if there were any. */
+/**
+ * A refusal before any handler ran says nothing about earlier attempts, so the outcome is unknown if there were any.
+ */
 function withOutcome({ code, message }: OrdoError, earlierAttempts: number): OrdoError {
   return new OrdoError(code, message, { outcome: earlierAttempts > 0 ? "unknown" : "refused" });
 }

@@ -1,7 +1,10 @@
 /** Builds the errors of failed writes. Each has an `outcome` that says whether the write may have been stored. */
 import { OrdoError, type Outcome, toOrdoError } from "@ordomq/protocol";
 
-/** Gives a failed write its outcome. A write that a leader answered was refused, unless `outcome` says otherwise. */
+/**
+ * Gives a failed write its outcome. It uses `outcome` if given, or else the error's own. With neither, the write counts
+ * as refused, or as unknown if the client closed.
+ */
 export function toWriteError(cause: unknown, outcome?: Outcome): OrdoError {
   const error = toOrdoError(cause);
   const { code, message, messageId } = error;

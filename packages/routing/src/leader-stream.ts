@@ -12,7 +12,8 @@ const TICK_MS = 100;
 /** After this much silence, the other members are asked whether there is a newer leader. */
 const SUSPECT_AFTER_MS = 400;
 /**
- * After this much silence, the connection is replaced. The time doubles, since a slow link can be silent for long too.
+ * After this much silence, the connection is replaced. The time doubles with each such reconnect, since a slow link can
+ * also be silent for a long time.
  */
 const RECONNECT_AFTER_MS = { first: 10_000, most: 160_000 } as const;
 
@@ -24,11 +25,11 @@ export interface LeaderStreamHandler<Request, Reply> {
   /** Returns the first request of a new connection. */
   hello(): Request;
   onReply(reply: Reply): void;
-  /** No leader has answered for this long, although a connection or a reply was needed. */
+  /** Called when no leader has answered for `waitedMs`, although a connection or a reply was needed. */
   onSilence?(waitedMs: number): void;
   /**
-   * The connection has ended or was denied, and what was sent on it may or may not have arrived. `error` is null after
-   * a clean end.
+   * Called when the connection has ended or was denied. What was sent on it may or may not have arrived. `error` is
+   * null after a clean end.
    */
   onLost(error: OrdoError | null): void;
 }

@@ -14,7 +14,7 @@ const TIMEOUT_MS = 1500;
 
 /**
  * The client of the name servers. They do not talk to each other, and one that has just restarted knows nothing yet, so
- * a missing answer from one sends the question on to the others.
+ * when one has no answer, this client asks the others.
  */
 export class NameServers {
   readonly #environment: Environment;

@@ -1,7 +1,7 @@
 /** Resolves a queue that the application named to its broker group and queue id. */
 import { describeQueueMap, OrdoError, type QueueAddress, quoted, type Topic } from "@ordomq/protocol";
 
-/** One queue of a topic. `brokerName` is needed only if the topic lies on several broker groups. */
+/** One queue of a topic. `brokerName` is needed only if the topic is on several broker groups. */
 export interface QueueChoice {
   brokerName?: string | undefined;
   queueId: number;

@@ -2,7 +2,9 @@
 import { OrdoError } from "@ordomq/protocol";
 import { type Clock, Condition } from "@ordomq/runtime";
 
-/** Retries slow down as an outage goes on, and add about an eighth to its length at most. */
+/**
+ * The wait before the next retry. It grows as an outage goes on, and lengthens the outage by about an eighth at most.
+ */
 export function retryDelayMs(waitedMs: number): number {
   return Math.min(500, Math.max(10, waitedMs / 8));
 }

@@ -1,3 +1,4 @@
+/** Looks up, caches and creates topics for a client. */
 import {
   type AwaitTopicRequest,
   BrokerDefinition,
@@ -50,14 +51,14 @@ export class TopicCatalog {
     return this.#cached.get(name)?.topic;
   }
 
-  /** The broker groups that should get no message that can go elsewhere, as a name server last said. */
+  /** The broker groups to avoid for messages that may go to any queue, as a name server last reported them. */
   avoidedGroups(name: string): readonly string[] {
     return this.#cached.get(name)?.avoid ?? [];
   }
 
   /**
-   * Finds an open topic. If there is none and the brokers create topics on demand, this creates a strict topic if
-   * `shouldCreate` says so at that moment, and otherwise returns null.
+   * Finds an open topic. If there is none and the brokers create topics on demand, this calls `shouldCreate`, and then
+   * either creates a strict topic or returns null.
    */
   async find(name: string, deadlineAtMs: number, shouldCreate: () => boolean = () => false): Promise<Topic | null> {
     if (isDeadLetterTopic(name)) {
@@ -84,7 +85,10 @@ export class TopicCatalog {
     return this.cached(name);
   }
 
-  /** Like `find`, after a broker group has contradicted the cached copy. That broker group's answer counts. */
+  /**
+   * Like `find`, but asks this broker group first, and trusts its answer. Use it when the broker group has contradicted
+   * the cached copy.
+   */
   async findAt(
     group: BrokerGroup,
     name: string,
@@ -126,7 +130,7 @@ export class TopicCatalog {
     try {
       return await this.create(planTopic(name, "strict", shards), deadlineAtMs, true);
     } catch (error) {
-      // Another client created the topic first, with other settings. Those settings stand.
+      // Another client created the topic first, with other settings. Its settings are kept.
       const existing =
         toOrdoError(error).code === "TOPIC_CONFLICT" ? (await this.askLeaders(name, deadlineAtMs)).topic : undefined;
       if (existing === undefined) throw error;
@@ -155,9 +159,9 @@ export class TopicCatalog {
   }
 
   /**
-   * Has every broker group accept the queue map, and only then opens the topic. The broker groups go in order of name,
-   * so of two competing queue maps, one fails at the first broker group that they share. Calling this again completes
-   * an attempt that was cut short.
+   * Has every broker group accept the queue map, and only then opens the topic. The broker groups are written in order
+   * of name, so of two competing queue maps, one fails at the first broker group that they share. Calling this again
+   * completes an attempt that was cut short.
    */
   async create(topic: Topic, deadlineAtMs: number, onDemand: boolean): Promise<Topic> {
     const written = new Set<string>();

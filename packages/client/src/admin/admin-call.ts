@@ -46,7 +46,7 @@ export class AdminCall {
     this.deadlineAtMs = cluster.clock.now() + deadlineMs;
   }
 
-  /** The broker groups that host the topic, or without a topic all that are registered. */
+  /** The broker groups that host the topic, or all registered broker groups if no topic is given. */
   async brokerGroupsOfTopic(topic: string | undefined): Promise<readonly BrokerGroup[]> {
     const { directory, topics } = this.cluster;
     if (topic === undefined) return this.brokerGroupsIn({});
@@ -108,8 +108,8 @@ export function beforeWriting<T>(step: Promise<T>): Promise<T> {
 }
 
 /**
- * Writes to each broker group. If one fails, the outcome is unknown unless all refused. `what` begins the error
- * message, as in "deleting topic T".
+ * Writes to each broker group. If any write fails, this throws, and the outcome is unknown unless every broker group
+ * refused. `what` begins the error message, as in "deleting topic T".
  */
 export async function writeToEach<T>(
   what: string,

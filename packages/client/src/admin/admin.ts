@@ -137,8 +137,8 @@ export class Admin {
   }
 
   /**
-   * Reads a broker group's log in pages. They cover all that was acknowledged before the first page is requested. `ordo
-   * admin backup` stores them.
+   * Reads a broker group's log in pages. `ordo admin backup` stores these pages. They cover everything that was
+   * acknowledged before the first page was requested.
    */
   readLog(options: members.BrokerOptions = {}): Promise<{ brokerName: string; pages: AsyncIterable<LogPage> }> {
     return readLog(this.#cluster, options);

@@ -206,7 +206,7 @@ export function deadLetter(cluster: Cluster, options: DeadLetterOptions): Promis
     );
     const brokerGroup = cluster.directory.group(brokerName);
     // The offset is chosen before the write, so that a retry of the write cannot move the next message too.
-    const blocking = async (): Promise<number> => {
+    const findBlockingOffset = async (): Promise<number> => {
       const rows = await beforeWriting(progressOn(call, brokerGroup, group, topic));
       const row = rows.find((each) => each.queueId === queueId && each.instance === instance);
       if (row === undefined) throw notSubscribed(group, topic, instance || (rows.length > 0 ? "" : undefined));
@@ -214,7 +214,7 @@ export function deadLetter(cluster: Cluster, options: DeadLetterOptions): Promis
         return row.failing?.offset ?? row.consumerOffset;
       throw new OrdoError("MESSAGE_NOT_FOUND", `consumer group ${group} has acknowledged all of ${describeQueue(row)}`);
     };
-    const position = { topic, queueId, instance, offset: settings.offset ?? (await blocking()) };
+    const position = { topic, queueId, instance, offset: settings.offset ?? (await findBlockingOffset()) };
     await call.callLeader(brokerGroup, methods.moveToDeadLetters, {
       ...position,
       header: brokerGroup.header,
@@ -230,7 +230,8 @@ export function redrive(cluster: Cluster, options: RedriveOptions): Promise<Redr
     const [call, { group, topic, messageId = "" }] = startCall(cluster, "redrive", redriveSchema, options);
     const result = { redriven: 0, left: 0 };
     await writeToEach(`redriving for consumer group ${group}`, await call.brokerGroupsOfTopic(topic), async (each) => {
-      // The first reply fixes the end of the range. Otherwise messages that fail again at once would never let it end.
+      // The first reply fixes the end of the range. Otherwise redriven messages that fail again at once would keep
+      // extending the range.
       let range: { fromOffset: number; toOffset?: number } = { fromOffset: 0 };
       while (range.fromOffset < (range.toOffset ?? Infinity)) {
         const request = { header: each.header, group, topic: topic ?? "", messageId, ...range };

@@ -19,7 +19,7 @@ export interface NodeInfo {
   clusterName: string;
   brokerName: string;
   nodeId: string;
-  /** As in RocketMQ: 0 for the leader, K + 1 for follower nK, and a slave's own. */
+  /** As in RocketMQ: 0 for the leader, K + 1 for the follower with node id nK, and a slave's own `brokerId`. */
   brokerId: number;
   /** Empty for a node that has never been heard from. */
   address: string;

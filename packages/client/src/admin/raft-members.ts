@@ -126,7 +126,7 @@ export function addNode(cluster: Cluster, options: AddNodeOptions): Promise<Raft
       member,
       remove: false,
     });
-    const neighbours = (route?.members ?? []).flatMap((each) =>
+    const otherAddresses = (route?.members ?? []).flatMap((each) =>
       each.address === "" || each.nodeId === nodeId ? [] : parseAddress(each.address),
     );
     const conf = {
@@ -140,7 +140,7 @@ export function addNode(cluster: Cluster, options: AddNodeOptions): Promise<Raft
       dLegerJoin: true,
       [isLoopback(peer.host) ? "bindAddress" : "brokerIP1"]: peer.host,
       listenPort:
-        listenPort ?? Math.max(10_911, ...neighbours.map(({ host, port }) => (host === peer.host ? port + 10 : 0))),
+        listenPort ?? Math.max(10_911, ...otherAddresses.map(({ host, port }) => (host === peer.host ? port + 10 : 0))),
       storePathRootDir: settings.storeDirectory ?? `~/store-${brokerGroup.name}-${nodeId}`,
     };
     return {

@@ -21,8 +21,8 @@ export interface ResetOptions extends GroupOptions {
   /** Only this queue. */
   queueId?: number | undefined;
   /**
-   * Only moves backwards. A queue in which the consumer group has not got that far is left alone, so no message is
-   * skipped.
+   * Only moves backwards. A queue in which the consumer group has not reached the target is left alone, so no message
+   * is skipped.
    */
   rewindOnly?: boolean | undefined;
   /** Accepts a consumer group that no broker knows yet. Without this it is refused, since its name may be misspelt. */
@@ -44,7 +44,10 @@ const schema = groupSchema
 
 type Settings = z.infer<typeof schema>;
 
-/** What one reset request moves, and where to. Without an instance or a queue id, it applies to all. */
+/**
+ * What one reset request moves, and where to. An undefined instance means every instance, and an undefined queue id
+ * every queue.
+ */
 interface ResetTarget {
   readonly instance: string | undefined;
   readonly queueId: number | undefined;
@@ -62,14 +65,14 @@ export function resetOffset(cluster: Cluster, options: ResetOptions): Promise<Qu
     };
     const hosts = await hostsOf(call, settings);
     const reset = (brokerGroup: BrokerGroup): Promise<QueuePosition[]> =>
-      (rewindOnly ? rewind : commit)(call, brokerGroup, settings, target);
+      (rewindOnly ? rewind : resetOn)(call, brokerGroup, settings, target);
     const what = `resetting consumer group ${group}`;
     const answers = await writeToEach(what, hosts, reset);
     const positions = answers.flat();
     const unconsumed = hosts.filter((_, i) => answers[i]?.length === 0);
     // Each instance of a broadcasting consumer group has its own progress, so there is no shared progress to create.
     const broadcasts = instance !== undefined || positions.some((position) => position.instance !== "");
-    if (positions.length === 0 && (broadcasts || !(settings.createGroup || (await exists(call, group)))))
+    if (positions.length === 0 && (broadcasts || !(settings.createGroup || (await consumerGroupExists(call, group)))))
       throw notSubscribed(group, topic, instance);
     if (broadcasts) return positions;
     const started = await writeToEach(what, unconsumed, async (brokerGroup) => {
@@ -96,7 +99,7 @@ async function hostsOf(call: AdminCall, { topic, brokerName, queueId }: Settings
   throw new OrdoError("INVALID_ARGUMENT", `topic ${topic} is only on ${hosts.map(({ name }) => name).join(", ")}`);
 }
 
-async function exists(call: AdminCall, group: string): Promise<boolean> {
+async function consumerGroupExists(call: AdminCall, group: string): Promise<boolean> {
   const answers = await beforeWriting(
     call.callEachLeader(await call.brokerGroupsIn({}), OperatorDefinition.methods.removeGroup, (header) => ({
       header,
@@ -108,7 +111,7 @@ async function exists(call: AdminCall, group: string): Promise<boolean> {
 }
 
 /** Resets on one broker group. Returns no positions if the consumer group has not consumed the topic there. */
-async function commit(
+async function resetOn(
   call: AdminCall,
   brokerGroup: BrokerGroup,
   { group, topic }: Settings,
@@ -149,7 +152,7 @@ async function rewind(
     const offset = await offsetAt(call, brokerGroup, topic, queueId, target.to);
     if (offset < consumerOffset) {
       const to: Position = { at: { $case: "offset", value: offset } };
-      positions.push(...(await commit(call, brokerGroup, settings, { instance, queueId, to })));
+      positions.push(...(await resetOn(call, brokerGroup, settings, { instance, queueId, to })));
     } else positions.push({ topic, brokerName: brokerGroup.name, queueId, instance, offset: consumerOffset });
   }
   return positions;

@@ -32,8 +32,8 @@ export interface UpdateTopicOptions extends TopicOptions, Placement {
   /** The number of queues that producers use. A lower `readQueues` is raised to match. */
   writeQueues?: number | undefined;
   /**
-   * The number of queues that consumers use. `writeQueues` follows it if that is higher, or if the two were equal. 0
-   * removes the topic from a broker group.
+   * The number of queues that consumers use. If `writeQueues` is left out, it is set to this number too when it was
+   * higher than this, or equal to the old `readQueues`. A value of 0 removes the topic from a broker group.
    */
   readQueues?: number | undefined;
   /** 2 allows only sending, 4 only consuming, and 6 both. */
@@ -97,22 +97,22 @@ export function resizeTopic(cluster: Cluster, options: ResizeTopicOptions): Prom
     const before = metadata.newest;
     if (before === undefined) throw new OrdoError("TOPIC_NOT_FOUND", `topic ${name} does not exist`);
     const hosts = await chooseHosts(call, settings, before);
-    const rewritten = plan(name, before, hosts, { writeQueues: queues });
+    const writeResized = plan(name, before, hosts, { writeQueues: queues });
     const step = (): AdminCall => new AdminCall(cluster, deadlineMs);
     metadata.checkHosts(() => false);
-    if (before.order === "strict" && !metadata.haveQueueMap(rewritten)) {
-      await metadata.subscribeOnNewHosts(call, rewritten);
+    if (before.order === "strict" && !metadata.haveQueueMap(writeResized)) {
+      await metadata.subscribeOnNewHosts(call, writeResized);
       const untilMs = cluster.clock.now() + drainTimeoutMs;
       const whilePaused = (): AdminCall =>
         new AdminCall(cluster, Math.min(deadlineMs, Math.max(DRAIN_ANSWER_MS, untilMs - cluster.clock.now())));
       try {
         await metadata.pause(whilePaused());
         for (; ; await cluster.lifetime.sleep(DRAIN_POLL_MS)) {
-          const error = await metadata.check(whilePaused(), rewritten, NO_OVERRIDES).catch(toOrdoError);
+          const error = await metadata.check(whilePaused(), writeResized, NO_OVERRIDES).catch(toOrdoError);
           if (error === undefined) break;
           if (error.code !== "NOT_DRAINED" || cluster.clock.now() >= untilMs || signal?.aborted === true) throw error;
         }
-        await metadata.change(step(), { ...rewritten, paused: true }, NO_OVERRIDES);
+        await metadata.change(step(), { ...writeResized, paused: true }, NO_OVERRIDES);
       } catch (cause) {
         // If only some broker groups have the new queue map, the topic must stay paused.
         const mayReopen = metadata.haveQueueMap(before) && !cluster.lifetime.closed;
@@ -123,10 +123,14 @@ export function resizeTopic(cluster: Cluster, options: ResizeTopicOptions): Prom
         );
       }
     }
-    const shrunk = plan(name, await metadata.change(step(), rewritten, NO_OVERRIDES), hosts, { readQueues: queues });
+    const fullyResized = plan(name, await metadata.change(step(), writeResized, NO_OVERRIDES), hosts, {
+      readQueues: queues,
+    });
     // Queues that take no more sends stay readable while any consumer group still needs them.
-    const refusal = await metadata.check(step(), shrunk, NO_OVERRIDES).catch(toOrdoError);
-    return infoOf(refusal?.code === "NOT_DRAINED" ? rewritten : await metadata.change(step(), shrunk, NO_OVERRIDES));
+    const refusal = await metadata.check(step(), fullyResized, NO_OVERRIDES).catch(toOrdoError);
+    return infoOf(
+      refusal?.code === "NOT_DRAINED" ? writeResized : await metadata.change(step(), fullyResized, NO_OVERRIDES),
+    );
   });
 }
 

@@ -81,8 +81,8 @@ export class TopicMetadataByGroup {
   }
 
   /**
-   * Throws if a broker group that hosts the topic is not registered, unless `isGone` says that the change leaves it
-   * behind on purpose.
+   * Throws if a broker group that hosts the topic is not registered, unless `isGone` says that the caller has chosen to
+   * go ahead without that broker group.
    */
   checkHosts(isGone: (brokerName: string) => boolean): void {
     const unregistered = this.#unregistered.find((name) => !isGone(name));
@@ -141,8 +141,8 @@ export class TopicMetadataByGroup {
   }
 
   /**
-   * Subscribes the topic's consumer groups on its new broker groups before those get any message, so that the consumer
-   * groups miss none.
+   * Subscribes the topic's consumer groups on its new broker groups before any message is sent there, so that the
+   * consumer groups miss none.
    */
   subscribeOnNewHosts(call: AdminCall, wanted: Topic): Promise<void> {
     return beforeWriting(this.#subscribeOnNewHosts(call, wanted, this.#targetsOf(wanted)));

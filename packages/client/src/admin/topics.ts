@@ -45,7 +45,10 @@ export interface CreateTopicOptions extends TopicOptions, Placement {
 }
 
 export interface DeleteTopicOptions extends TopicOptions, Placement {
-  /** Deletes the topic even if one of its broker groups is not registered. If that one returns, so does the topic. */
+  /**
+   * Deletes the topic even if one of its broker groups is not registered. If that broker group comes back, the topic
+   * reappears.
+   */
   force?: boolean | undefined;
 }
 
@@ -85,7 +88,7 @@ export interface QueueStatus extends QueueName {
   /** The offset that the next message will get. */
   maxOffset: number;
   lastStoredAtMs: number | null;
-  /** The number of delayed and half messages that are bound for the queue. */
+  /** The number of delayed and half messages that are waiting to enter the queue. */
   held: number;
 }
 
@@ -162,7 +165,8 @@ export function deleteTopic(cluster: Cluster, options: DeleteTopicOptions): Prom
     }
     const { revision } = metadata;
     cluster.topics.invalidate(name);
-    // Every broker group is told, since one with no record of the topic may be about to get one from a name server.
+    // The deletion goes to every broker group, since one that does not know the topic may be about to learn of it from
+    // a name server.
     await writeToEach(`deleting topic ${name}`, await call.brokerGroupsIn({}), (each) =>
       call.callLeader(each, methods.removeTopic, { header: each.header, topic: name, revision }),
     );

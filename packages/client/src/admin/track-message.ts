@@ -18,8 +18,9 @@ export interface MessageTrack {
   /** Empty unless the consumer group broadcasts. */
   instance: string;
   /**
-   * `"waiting"` includes a message that is being handled. `"done"` includes one that the consumer group started after,
-   * was reset past, or gave up on. `"filtered"` refers to the consumer group's current filter.
+   * `"waiting"` includes a message that is being handled. `"done"` includes a message that the consumer group skipped,
+   * by its start position or a reset, or moved to the dead letters. `"filtered"` refers to the consumer group's current
+   * filter.
    */
   state: "waiting" | "retrying" | "done" | "filtered";
   failing: Failing | null;
@@ -52,11 +53,11 @@ export async function trackMessage(cluster: Cluster, options: TrackMessageOption
   const results: MessageTrack[] = [];
   for (const { subscriber, unacked, matches, retry, hasDeadLetters } of tracks) {
     const { group = "", instance = "" } = subscriber ?? {};
-    const letter = hasDeadLetters
+    const deadLetter = hasDeadLetters
       ? await findMessage(cluster, { topic: deadLetterTopic(group), messageId, deadlineMs })
       : null;
     const state = retry !== undefined ? "retrying" : !matches ? "filtered" : unacked ? "waiting" : "done";
-    const deadLettered = letter?.origin?.topic === topic && letter.origin.instance === instance;
+    const deadLettered = deadLetter?.origin?.topic === topic && deadLetter.origin.instance === instance;
     results.push({ group, instance, state, failing: failingOf(retry), deadLettered });
   }
   return results;

@@ -1,3 +1,4 @@
+/** A consumer's side of the Consume stream to one broker group: deliveries, acks and the lease on its queues. */
 import {
   BrokerDefinition,
   type ConsumeReply,
@@ -18,7 +19,8 @@ const PING_EVERY_MS = 500;
 const LEAVE_TIMEOUT_MS = 2000;
 
 /**
- * A frame ends after the queue whose acks and failures take it past this count, so it stays far below a broker's limit.
+ * A frame is sent once it has this many acks and failures, so that it stays far below a broker's limit. One queue's
+ * acks are never split, so a frame can exceed this count.
  */
 const MAX_ACKS_PER_FRAME = 1000;
 
@@ -103,6 +105,7 @@ export class ConsumerSession
     return this.#ordering;
   }
 
+  /** True only if the application asked for an order itself, and did not get it by default. */
   get orderly(): boolean {
     return this.#hello.options?.defaultOrdering !== true && this.#ordering !== "concurrent";
   }

@@ -10,8 +10,8 @@ export class DispatchQueue {
   onReady: () => void = () => {};
   #ready = new Set<OrderingGroup>();
   /**
-   * Ordering groups whose queue may not start handlers at present. They keep their order, so that each is served
-   * however short the session's lease is.
+   * Ordering groups whose queue may not start handlers at present. They keep their place in the round-robin order, so
+   * that none starves even if the session's lease keeps running out.
    */
   readonly #stalled = new Set<OrderingGroup>();
 

@@ -7,9 +7,12 @@ import type { TimeSlicer } from "../time-slicer.js";
 import type { DispatchQueue } from "./dispatch-queue.js";
 import type { InFlightMessage, InvalidationReason } from "./in-flight-message.js";
 
-/** The pool runs one handler call for each this many calls that wait or run. */
+/** The pool's concurrency is the backlog, counted in waiting and running handler calls, divided by this number. */
 const BACKLOG_PER_HANDLER = 4;
-/** The most abandoned calls that may run outside the pool. Each further one keeps its pool slot until it ends. */
+/**
+ * A call is abandoned when the pool stops waiting for it, after a timeout or an invalidation. Up to this many abandoned
+ * calls may keep running without a pool slot. Any further one keeps its slot until it ends.
+ */
 const MAX_ABANDONED = 256;
 
 /** How long a call whose message is invalidated may delay the next message of its queue or key. */
@@ -121,7 +124,10 @@ export class HandlerPool {
     this.#workers--;
   }
 
-  /** A message that has failed before is handled alone, so that it takes no other with it to the dead letters. */
+  /**
+   * A message that has failed before is handled alone, so that its failures do not send other messages to the dead
+   * letters too.
+   */
   #batchLength(waiting: readonly InFlightMessage[]): number {
     const byKey = waiting[0]?.orderingGroup.ackTarget.ordering === "by_key";
     const max = Math.min(this.#options.batchSize, waiting.length);

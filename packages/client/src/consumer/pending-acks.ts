@@ -3,13 +3,13 @@ import { RangeSet } from "@ordomq/runtime";
 
 /** The acks and failures of one assignment of a queue that the leader has not committed yet. */
 export class PendingAcks {
-  /** True once the assignment has ended, so what is still here will never be committed. */
+  /** True once the assignment has ended, so the remaining acks and failures will never be committed. */
   invalidated = false;
   readonly #acks = new RangeSet();
   readonly #unsentAcks = new RangeSet();
   readonly #failures = new Map<number, { readonly failure: Failure; readonly orderingGroupId: number }>();
   #unsentFailures: Failure[] = [];
-  /** The failed offsets of each ordering group, but for the unordered one. */
+  /** The failed offsets of each ordering group, except the unordered one (id 0). */
   readonly #failedByOrderingGroup = new Map<number, RangeSet>();
 
   get empty(): boolean {

@@ -1,3 +1,4 @@
+/** Tracks the messages of one assigned queue inside a consumer, from their delivery until their acks are committed. */
 import {
   type AckResult,
   asBuffer,
@@ -35,7 +36,8 @@ export interface ProcessQueueOptions {
 export interface ProcessQueueSession {
   readonly ordering: Ordering;
   /**
-   * The application asked for order, so a revoked queue waits even for the handlers of messages that have no order key.
+   * True if the application asked for order. A revoked queue then waits even for the handlers of messages that have no
+   * order key.
    */
   readonly orderly: boolean;
   readonly mayStart: boolean;
@@ -187,12 +189,11 @@ export class ProcessQueue implements AckTarget {
     this.#session.onProgress(this);
   }
 
-  /**
-   * An event for the current epoch keeps the state, so a change of leader makes the application handle nothing twice.
-   */
+  /** An `assigned` event for the current epoch keeps the state, so no message is handled twice after a failover. */
   #onAssigned(epoch: number, { reset, acked, redriven, missed, missedTotal, committedOffset }: QueueAssigned): void {
     if (epoch > this.#epoch) this.#beginAssignment(epoch, reset ? "reset" : "lost");
-    // The event that a message was withdrawn can be lost with a connection, so compare with what is acknowledged.
+    // A `withdrawn` event can be lost with its connection, so treat every message that the leader lists as acknowledged
+    // as withdrawn.
     const acknowledged = new RangeSet(acked);
     for (const offset of redriven) acknowledged.delete(offset);
     this.#invalidate(({ message }) => acknowledged.has(message.offset), "withdrawn");
@@ -279,7 +280,9 @@ export class ProcessQueue implements AckTarget {
     if (kept.length === 0) this.#updateReadiness(orderingGroup);
   }
 
-  /** Marks all the messages before it calls any listener, since a listener may return other messages. */
+  /**
+   * Marks all the messages before it calls any listener, since a listener may hand other messages back to this queue.
+   */
   #invalidate(matches: (inFlight: InFlightMessage) => boolean, reason: InvalidationReason): void {
     const selected = [...this.#inFlight.values()].filter(matches);
     for (const inFlight of selected) {

@@ -146,8 +146,9 @@ export class PullConsumer implements AsyncIterable<Message> {
   }
 
   /**
-   * Acknowledges messages. Resolves once the acks are durably committed, so only a reset delivers the messages to the
-   * consumer group again. If the lease on any of the messages has ended, it rejects and acknowledges none.
+   * Acknowledges messages. Resolves once the acks are durably committed, after which the consumer group gets the
+   * messages again only if its progress is reset. If the lease on any of the messages has ended, it rejects and
+   * acknowledges none.
    */
   async ack(messages: Message | readonly Message[]): Promise<void> {
     const list = [messages].flat();

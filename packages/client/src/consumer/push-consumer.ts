@@ -1,3 +1,4 @@
+/** The push consumer, which calls the application's handler for each message, and its options. */
 import { LIMITS, OrdoError, quoted } from "@ordomq/protocol";
 import { z } from "zod";
 import type { ClientContext } from "../client-context.js";

@@ -1,3 +1,4 @@
+/** Holds new sends on a blocked order key until each is known to be a duplicate, the expected resend, or neither. */
 import type { OrdoError } from "@ordomq/protocol";
 import { type Clock, coalesced, Condition } from "@ordomq/runtime";
 import type { Receipt } from "../receipt.js";
@@ -44,11 +45,11 @@ interface KeyBacklog extends OrderKeyRef {
 }
 
 /**
- * Buffers new sends on blocked order keys that a resend can unblock.
+ * Buffers new sends whose order key is blocked, if a resend can unblock that key.
  *
- * A handler that is retried first resends messages that are already stored, and only then the one that failed. Only a
- * look-up of their dedup keys at the leader can tell the two apart. So each key's sends wait here in call order. Each
- * is then resolved as a duplicate, sent, or refused.
+ * When a consumer's handler is retried, it repeats all its sends: first the messages that are already stored, and only
+ * then the one that failed. Only a look-up of their dedup keys at the leader can tell the two apart. So each key's
+ * sends wait here in call order. Each is then resolved as a duplicate, sent, or refused.
  */
 export class BlockedSends {
   readonly #options: BlockedSendsOptions;
@@ -165,11 +166,11 @@ export class BlockedSends {
 
   #decideWhile(
     backlog: KeyBacklog,
-    isDue: (next: BlockedSend) => boolean,
+    canDecide: (next: BlockedSend) => boolean,
     originals: Map<string, Receipt> | null,
   ): void {
     let [count, refused] = [0, false];
-    for (let next = backlog.waiting[0]; next !== undefined && isDue(next); next = backlog.waiting[++count]) {
+    for (let next = backlog.waiting[0]; next !== undefined && canDecide(next); next = backlog.waiting[++count]) {
       next.behindRefusal ||= refused;
       if (!this.#decide(backlog, next, originals)) refused = true;
     }

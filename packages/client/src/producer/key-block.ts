@@ -8,8 +8,8 @@ export interface SendRef {
 }
 
 /**
- * A send that is missing from the key's order. A resend is recognized by its dedup keys, so only `resume` gets past a
- * gap that has none.
+ * A send that is missing from the key's order. A resend is recognized by its dedup keys, so a gap without dedup keys
+ * can be cleared only by `resume`.
  */
 interface Gap extends SendRef {
   readonly id: string;
@@ -17,7 +17,10 @@ interface Gap extends SendRef {
   stored: boolean;
 }
 
-/** The most entries in each of `#missing` and `#refused`. One gap without dedup keys stands for all further ones. */
+/**
+ * The most entries in each of `#missing` and `#refused`. Any further gaps are recorded together, as one gap without
+ * dedup keys.
+ */
 const MAX_GAPS = 1024;
 
 /**
@@ -45,10 +48,10 @@ export class KeyBlock {
   /**
    * `sends` begins with the send that failed. `later` is the key's existing block, if a later send has failed first.
    */
-  constructor(subject: string, cause: OrdoError, sends: readonly SendRef[], later: KeyBlock | null) {
+  constructor(keyDescription: string, cause: OrdoError, sends: readonly SendRef[], later: KeyBlock | null) {
     const missing = [...sends.slice(0, MAX_GAPS + 1).map(gapOf), ...(later === null ? [] : later.#missing)];
     this.serial = sends[0]?.serial ?? 0;
-    this.#keyDescription = subject;
+    this.#keyDescription = keyDescription;
     this.#cause = cause;
     this.#missing = missing.length > MAX_GAPS ? [...missing.slice(0, MAX_GAPS), unknownGap()] : missing;
     this.#refused = later === null ? new Map<string, Gap>() : later.#refused;
@@ -80,8 +83,9 @@ export class KeyBlock {
   }
 
   /**
-   * Whether a send with these dedup keys is the next to be resent. It must be the first gap, or have only stored
-   * messages before it. Those occur when a handler's queue moved to another process, whose producer sent them.
+   * Whether a send with these dedup keys is the next to be resent. It must be the first gap, or follow only gaps that
+   * turned out to be stored. That happens when a handler's queue moved to another process, whose producer sent those
+   * messages.
    */
   expectsNext(dedupKeys: readonly string[]): boolean {
     const { id } = gapOf({ serial: -1, dedupKeys });

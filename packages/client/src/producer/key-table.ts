@@ -1,3 +1,4 @@
+/** Tracks a producer's order keys on one topic: the sends of each key, and whether a failure has blocked it. */
 import { OrdoError, quoted } from "@ordomq/protocol";
 import type { Receipt } from "../receipt.js";
 import { KeyBlock, type SendRef } from "./key-block.js";
@@ -139,8 +140,8 @@ export class KeyTable<S extends SendRef> {
   }
 
   /**
-   * A send that has failed as unknown and has no dedup key still needs `resume`, since nothing else tells the
-   * application its outcome.
+   * Records that a send is stored. If it had failed with outcome `"unknown"` and has no dedup key, its key stays
+   * blocked until `resume`, since nothing else tells the application its outcome.
    */
   onStored(key: OrderKey<S>, send: S, acknowledged: boolean): void {
     if (acknowledged || send.dedupKeys.length > 0) key.block?.onStored(send);

@@ -3,7 +3,10 @@ import { type Clock, Condition, type Timer } from "@ordomq/runtime";
 import type { Receipt } from "../receipt.js";
 import type { Send, SendOutcomes } from "./send.js";
 
-/** Counted for each send's bookkeeping, so that a limit in bytes also bounds a flood of tiny messages. */
+/**
+ * Each send counts this much extra for its bookkeeping, so that a limit in bytes also bounds the number of tiny
+ * messages.
+ */
 const SEND_OVERHEAD_BYTES = 512;
 
 export function bufferedBytesOf(records: Buffer): number {
@@ -24,7 +27,7 @@ export function sendError(
  * outcome.
  */
 export class PendingSends implements SendOutcomes {
-  /** Notified when sends are reported or decided. */
+  /** Notified when sends are reported or decided. `Send` defines both words. */
   readonly changed: Condition;
   readonly #clock: Clock;
   readonly #deadlineMs: number;
@@ -118,7 +121,8 @@ export class PendingSends implements SendOutcomes {
     this.#unreported.delete(send);
     send.reject(sendError(error, outcome, send.messageIds[0]));
     if (key === null || key.table.isSuperseded(send) || !key.table.block(key, send, error)) return;
-    // Later sends that have gone out can be stored only if this one is. The queue's fence decides them.
+    // Later sends that have gone out can be stored only if this one is. The reply to the queue's fence gives their
+    // outcome.
     for (const later of key.undecided) {
       if (later.serial > serial && later.holder.withdraw(later)) this.onNotStored(later, null);
     }

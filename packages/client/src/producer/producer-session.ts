@@ -1,3 +1,4 @@
+/** A producer's side of the Produce stream to one broker group: framing, flow control and reconnection. */
 import {
   BrokerDefinition,
   isTransient,
@@ -19,7 +20,10 @@ const WINDOW_BYTES = 8 * 1024 * 1024;
 const REQUEST_OVERHEAD_BYTES = 256;
 const FRAME_BYTES = 256 * 1024;
 const CLOSE_TIMEOUT_MS = 1000;
-/** This is longer than a failover takes, so that a failover moves no key of a normal topic to another broker group. */
+/**
+ * A broker group counts as down after this much silence. That is longer than a failover takes, so a failover moves no
+ * key of a normal topic to another broker group.
+ */
 const DOWN_AFTER_MS = 2000;
 const PING_EVERY_MS = 1000;
 

@@ -75,7 +75,7 @@ export class Producer {
    * for each, once they are fsynced on a majority of the broker group.
    *
    * The messages must have the same topic, and the same `orderKey` or `queueId` if they have one. If only some of them
-   * are duplicates, the batch is refused with `PARTLY_DUPLICATE`. In all else a batch behaves as one `send`, and its
+   * are duplicates, the batch is refused with `PARTLY_DUPLICATE`. Otherwise a batch behaves like one `send`, and its
    * error names the first message.
    */
   sendBatch(messages: readonly OutgoingMessage[]): Promise<Receipt[]> {
@@ -118,7 +118,7 @@ export class Producer {
     const { pendingSends } = this.#accumulator;
     const limit = Math.min(READY_BELOW_BYTES, this.#accumulator.maxBufferedBytes / 2);
     if (blockedSends.bytes >= Math.min(limit, MIB)) await blockedSends.drained();
-    // Sends with an unknown outcome keep their memory until a leader answers. Waiting for those could take for ever.
+    // Sends with an unknown outcome keep their memory until a leader answers. Waiting for those could take forever.
     await pendingSends.changed.until(() => pendingSends.bytes < limit || pendingSends.firstUnreported === Infinity);
   }
 

@@ -1,3 +1,4 @@
+/** Batches a producer's sends to one queue, gives them sequence numbers, and fences the queue after a failure. */
 import {
   type Batch as WireBatch,
   type BatchReceipt,
@@ -63,8 +64,8 @@ const REROUTE_CODES: readonly ErrorCode[] = [
  * resent unchanged on each new connection. The broker stores a batch once, and only after all earlier ones.
  *
  * When a batch is refused or a send in it times out, the sender fences the queue. The reply lists the batches that are
- * stored, and guarantees that no other ever will be. The sends of those others can then safely fail as refused, or go
- * out again under new sequence numbers.
+ * stored, and guarantees that no other ever will be. The sends of the other batches can then safely fail as refused, or
+ * go out again under new sequence numbers.
  */
 export class QueueSender implements SendHolder {
   readonly #queue: TargetQueue;
@@ -244,7 +245,8 @@ export class QueueSender implements SendHolder {
     if (REROUTE_CODES.includes(code)) this.#rerouteCause = error;
     else if (code === "INVALID_ARGUMENT" && batch.sends.length > 1)
       for (const send of batch.sends) (this.#sendAlone ??= new WeakSet()).add(send);
-    // A batch behind a missing one is not at fault, and `#formBatch` singles out a message that is too large.
+    // These two codes do not fail the batch. `OUT_OF_SEQUENCE` means that an earlier batch is missing, and after
+    // `MESSAGE_TOO_LARGE`, `#formBatch` refuses only the send that is too large.
     else if (code !== "OUT_OF_SEQUENCE" && code !== "MESSAGE_TOO_LARGE") batch.refusal = error;
     this.requestFence();
   }

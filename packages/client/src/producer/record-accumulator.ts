@@ -12,8 +12,8 @@ export interface AccumulatorOptions extends Pick<SessionOptions, "group" | "inst
 }
 
 /**
- * Buffers one producer's sends within its memory limit, and owns what carries them: a `TopicRouter` for each topic, and
- * a `ProducerSession` for each broker group.
+ * Buffers one producer's sends within its memory limit, and owns the objects that deliver them: a `TopicRouter` for
+ * each topic, and a `ProducerSession` for each broker group.
  */
 export class RecordAccumulator {
   readonly pendingSends: PendingSends;

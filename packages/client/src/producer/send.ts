@@ -1,4 +1,4 @@
-/** The records that stand for one call of `send`, `sendBatch` or `prepare` inside the producer. */
+/** The types that represent one call of `send`, `sendBatch` or `prepare` inside the producer. */
 import type { Delay, OrdoError } from "@ordomq/protocol";
 import type { QueueChoice } from "@ordomq/routing";
 import type { Receipt } from "../receipt.js";
@@ -6,7 +6,7 @@ import type { OrderKey } from "./key-table.js";
 
 export const NO_DEDUP_KEYS: readonly string[] = [];
 
-/** Whatever has a send at present: the `TopicRouter` while the route is looked up, and then a `QueueSender`. */
+/** The object in which a send waits: the `TopicRouter` while the route is looked up, and then a `QueueSender`. */
 export interface SendHolder {
   /** Why the holder's sends are not getting through, for error messages. */
   readonly problem: string;
@@ -47,7 +47,7 @@ export interface Send {
   holder: SendHolder;
 }
 
-/** Is told what became of each send. */
+/** Receives the final outcome of each send. */
 export interface SendOutcomes {
   /** Records that the send is durably stored. There is one receipt for each of its messages. */
   onStored(send: Send, receipts: Receipt[]): void;

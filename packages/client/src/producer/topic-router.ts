@@ -1,3 +1,4 @@
+/** Looks up a topic's route for a producer, and passes each send to the sender of its queue. */
 import { OrdoError, toOrdoError, type Topic } from "@ordomq/protocol";
 import { type Cluster, retryDelayMs } from "@ordomq/routing";
 import { KeyTable, type OrderKey, type PinnedSender } from "./key-table.js";
@@ -7,8 +8,8 @@ import type { QueueSender } from "./queue-sender.js";
 import type { Send, SendHolder } from "./send.js";
 
 /**
- * A route look-up times out this soon and then starts again, so that sends that reach their deadline can report its
- * error.
+ * The timeout of a first route look-up. It is short, and the look-up is then repeated, so that a send that reaches its
+ * deadline can say why the look-up failed.
  */
 const LOOKUP_TIMEOUT_MS = 5000;
 /** The least wait before asking a broker group that has rejected the route for a new one. */
@@ -27,8 +28,8 @@ export interface RouterOptions {
 }
 
 /**
- * Routes one producer's sends to one topic. It looks the topic's queue map up and keeps it fresh, buffers sends in call
- * order while it has none, and passes each send to the `QueueSender` of its queue.
+ * Routes one producer's sends to one topic. It looks up the topic's queue map and keeps it fresh, buffers sends in call
+ * order while it has no queue map, and passes each send to the `QueueSender` of its queue.
  */
 export class TopicRouter implements SendHolder {
   readonly keys: KeyTable<Send>;

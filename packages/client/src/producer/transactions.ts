@@ -1,3 +1,4 @@
+/** A producer's side of transactions: commit, rollback, and the answers to the brokers' transaction checks. */
 import {
   asBuffer,
   type DecideRequest,
@@ -14,8 +15,8 @@ import type { MessageContent } from "../message.js";
 import { type Receipt, receiptOfDecision } from "../receipt.js";
 
 /**
- * Bounds the checks that run at once. It is more than the leaders of a few broker groups ask for together. Without it,
- * calls of a checker that hangs would pile up across reconnects.
+ * Bounds the checks that run at once. Without a bound, calls of a checker that hangs would pile up across reconnects.
+ * The bound is higher than what the leaders of a few broker groups request together.
  */
 const MAX_RUNNING_CHECKS = 10_000;
 

@@ -122,8 +122,8 @@ class Parser {
   }
 
   /**
-   * Parses the right operand. A literal determines the type as which a property is read. Two properties are compared as
-   * text for equality, and as numbers for order.
+   * Parses the right operand. A property is converted to the type of the literal that it is compared with. Two
+   * properties are compared as text for equality, and as numbers for order.
    */
   #comparison(left: Operand, comparison: Comparison): Predicate {
     const right = this.#operand();
