@@ -23,7 +23,8 @@ export function missingPermission(account: Account, permission: Permission): str
   if (permission.kind === "topic" || permission.kind === "group") {
     const { kind, name, actions } = permission;
     const { byName, byDefault } = account[kind];
-    // A dead-letter topic holds messages from all topics of a consumer group, so a default must not grant access to it.
+    // A dead-letter topic holds messages from all topics of a consumer group, so the default permission does not apply
+    // to it.
     const fallback = kind === "topic" && isDeadLetterTopic(name) ? [] : byDefault;
     const granted = byName.get(name) ?? (account.admin ? actions : fallback);
     if (actions.some((action) => granted.includes(action))) return null;

@@ -52,7 +52,10 @@ function suggestKey(written: string, keys: readonly string[]): string | null {
   return `${meant} does not belong at this depth, beside ${keys[0]}; check the indentation`;
 }
 
-/** White lists are ignored, but a wrongly indented one must not swallow the lines below it, which may deny access. */
+/**
+ * White lists are ignored. They are still validated, because wrong indentation can make the lines below one a part of
+ * it, and those lines may deny access.
+ */
 function whiteList(key: string): z.ZodType<string | string[] | undefined> {
   const rule = `${key} holds only addresses; check the indentation below it, and that no key is missing`;
   const address = z.string(rule).regex(/^[^=]*$/, rule);

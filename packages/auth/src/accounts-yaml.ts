@@ -1,6 +1,6 @@
 /**
- * This module parses the YAML of an accounts file, as editors save it and as people copy it from web pages. No error
- * shows the text of a line.
+ * This module parses the YAML of an accounts file, and tolerates or explains what editors and copying from web pages do
+ * to the text. No error shows the text of a line.
  */
 import { isMap, isNode, isScalar, LineCounter, parse, parseDocument, visit, type YAMLError } from "yaml";
 import { SecurityError } from "./watched-files.js";

@@ -36,8 +36,8 @@ function authorizeStream<Request, Reply>(
   authorizer: Authorizer,
   principal: Principal,
 ): StreamListener<Request> {
-  // Only the first request tells a forwarding producer, which is a node, from a client. So the connection is marked as
-  // authenticated at that request, and not here.
+  // Only the first request shows whether the caller is a client or a node that forwards sends. So the connection is
+  // marked as authenticated at that request, and not here.
   const denial = principal.denial([rule.baseline]);
   if (denial !== null) throw denial;
   let receivedFirst = false;

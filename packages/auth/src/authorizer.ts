@@ -30,7 +30,7 @@ export interface Principal {
 }
 
 const NO_CREDENTIALS = "access control is on, and the caller has given no credentials";
-/** Both cases get the same message, so that nobody can learn which access keys exist. */
+/** An unknown access key and a wrong secret get the same message, so that nobody can learn which access keys exist. */
 const WRONG_CREDENTIALS = "the access key is unknown, or the secret key is wrong";
 const WRONG_CLUSTER_SECRET = "the caller does not know the cluster secret (clusterSecretFile)";
 
@@ -41,8 +41,8 @@ export class Authorizer {
   readonly #throttledLog: ThrottledLogger;
   readonly #watchers = new Set<() => void>();
 
-  constructor(rules: AuthorizerRules, log: ServerLog, local: boolean) {
-    this.loopbackOnly = local;
+  constructor(rules: AuthorizerRules, log: ServerLog, loopbackOnly: boolean) {
+    this.loopbackOnly = loopbackOnly;
     this.#rules = rules;
     this.#throttledLog = new ThrottledLogger(log);
   }
@@ -58,7 +58,7 @@ export class Authorizer {
   authenticate(connection: ServerConnection, accessKey: string, verify: (secret: string) => boolean): Identity | null {
     const secrets = this.#secretsOf(accessKey);
     if (secrets === null) return null;
-    // An unknown access key must take as long as a known one.
+    // Rejecting an unknown access key must take as long as rejecting a wrong secret.
     if (secrets.length === 0) verify(accessKey);
     const secret = secrets.find(verify);
     if (secret !== undefined) return { accessKey, secret };

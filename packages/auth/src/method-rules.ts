@@ -16,7 +16,10 @@ import { ACCOUNT, ADMIN, groupPermission, NODE, type Permission, SENDER, topicPe
 export interface MethodRule<Request, Reply> {
   /** The permission that is checked before any request is inspected. */
   readonly baseline: Permission;
-  /** The permissions that one request needs. A stream ends when its caller loses those of its first request. */
+  /**
+   * The permissions that one request needs. A stream ends when its caller loses the permissions that its first request
+   * needed.
+   */
   permissions?(request: Request): Permission[];
   /** Reduces a request to what the caller may do. On a stream, `sendReply` can reject the rest at once. */
   restrictRequest?(request: Request, principal: Principal, sendReply: (reply: Reply) => void): Request;
@@ -24,13 +27,16 @@ export interface MethodRule<Request, Reply> {
   filterReply?(reply: Reply, principal: Principal): Reply;
 }
 
-type Entry = readonly [object, MethodRule<unknown, unknown>];
+type RuleEntry = readonly [object, MethodRule<unknown, unknown>];
 
-function rule<Request, Reply>(method: Method<Request, Reply>, what: Partial<MethodRule<Request, Reply>>): Entry {
-  return [method, { baseline: ACCOUNT, ...what }];
+function rule<Request, Reply>(
+  method: Method<Request, Reply>,
+  overrides: Partial<MethodRule<Request, Reply>>,
+): RuleEntry {
+  return [method, { baseline: ACCOUNT, ...overrides }];
 }
 
-function requiring(baseline: Permission, methods: readonly object[]): Entry[] {
+function requiring(baseline: Permission, methods: readonly object[]): RuleEntry[] {
   return methods.map((method) => [method, { baseline }]);
 }
 
@@ -44,8 +50,8 @@ const topicAndGroupSub = (request: { topic: string; group: string }): Permission
 ];
 
 /**
- * Each batch is rejected separately, so that the producer's other topics continue. A fence stores nothing, so it is
- * always allowed.
+ * Each batch is rejected separately, so that the producer's other topics continue. A request to fence earlier sends
+ * stores no message, so it is always allowed.
  */
 const PRODUCE: MethodRule<ProduceRequest, ProduceReply> = {
   baseline: SENDER,
@@ -56,8 +62,8 @@ const PRODUCE: MethodRule<ProduceRequest, ProduceReply> = {
         ? [groupPermission(hello.group, "PUB", "SUB")]
         : [],
   restrictRequest(request, principal, sendReply): ProduceRequest {
-    // The count is checked here because a rejection is far larger than an empty batch, and the handler never sees the
-    // batches that are rejected here.
+    // The number of batches is checked here because a rejection is far larger than an empty batch, and the handler
+    // never sees the batches that are rejected here.
     checkRequestItems(request);
     const results: ProduceResult[] = [];
     const batches = request.batches.filter(({ requestId, queue }) => {

@@ -19,7 +19,7 @@ export interface SecurityConfig {
   /** Null while access control is off. */
   readonly aclFile: string | null;
   readonly clusterSecretFile: string | null;
-  /** The folder that holds the files, unless the conf names them one by one. */
+  /** The folder that holds the files, unless the conf file names them one by one. */
   readonly secretsDir?: string | undefined;
   readonly tls:
     | (TlsFiles & {

@@ -48,8 +48,8 @@ export class WatchedFiles<T> {
   }
 
   /**
-   * Returns true if there is a new value, and throws once for each invalid content. Two consecutive polls must read the
-   * same content, so that a half-written file is not loaded.
+   * Returns true if there is a new value, and throws once for each invalid version of the files. Two consecutive polls
+   * must read the same content, so that a half-written file is not loaded.
    */
   async poll(): Promise<boolean> {
     const texts = await Promise.all(this.paths.map(readText)).catch(messageOf);

@@ -24,8 +24,8 @@ export interface BallastOptions {
  * The manual and `diskReserveBytes` call it the reserve.
  *
  * A write that finds no space deletes the file and tries again, and after that it waits for space. An operation that
- * finds no file descriptor waits too. A failed write or open can be retried safely, which a failed fsync cannot. The
- * caller must hold the store's lock.
+ * finds no file descriptor waits too. A failed write or open is safe to retry, unlike a failed fsync. The caller must
+ * hold the store's lock.
  */
 export class Ballast {
   /** The same disk, with writes that wait for space, and opens that wait for a file descriptor. */

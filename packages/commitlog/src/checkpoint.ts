@@ -1,9 +1,12 @@
-/** Reads and writes the checkpoint file, which saves a restart from replaying the whole log. It is disposable. */
+/**
+ * Reads and writes the checkpoint file, which saves a restart from replaying the whole log. The file can be deleted
+ * safely.
+ */
 import type { LogPoint } from "@ordomq/raft";
 import { type ReadFailure, readWrapped, replaceFile, wrap } from "./envelope.js";
 import { pathOf, type StoreLocation } from "./store-files.js";
 
-/** The state machine as it stood once the entry at `point` was applied. */
+/** The state machine just after the entry at `point` was applied. */
 export interface Checkpoint {
   readonly point: LogPoint;
   readonly state: Uint8Array;

@@ -1,3 +1,4 @@
+/** Opens a replica's store, recovers it from corruption, and serves Raft's reads and writes. */
 import {
   type ClusterIdentity,
   comparePoints,
@@ -64,9 +65,9 @@ export class CommitLog {
   }
 
   /**
-   * Opens or creates a store. All that the store then reports is durable, and its hard state records what was lost to
-   * corruption. A store is refused untouched if it is another node's, has a newer format, or is corrupt and cannot be
-   * repaired.
+   * Opens or creates a store. Everything that the store then reports is durable, and its hard state records what was
+   * lost to corruption. This throws, and changes nothing, if the store is another node's, has a newer format, or is
+   * corrupt and cannot be repaired.
    */
   static open(options: CommitLogOptions): Promise<CommitLog> {
     return retryOnRereadFailure(() => CommitLog.#open(options));
@@ -122,7 +123,10 @@ export class CommitLog {
     return this.#corruption;
   }
 
-  /** Entries up to the repair target survive on the disk beyond the corruption, or a lost entry changed the members. */
+  /**
+   * Whether entries up to the repair target survive on the disk beyond the corruption, or one of the lost entries was a
+   * membership change.
+   */
   get hasEntriesPastCorruption(): boolean {
     return this.#hasEntriesPastCorruption;
   }
@@ -175,7 +179,8 @@ export class CommitLog {
   /** Records the identity of the broker group that this store belongs to. */
   async join(clusterIdentity: ClusterIdentity, recovering: boolean): Promise<void> {
     this.#joining = true;
-    // In the other order, a power cut in between would leave a replacement store that believes it may vote.
+    // The hard state is written before the identity. Otherwise a power cut between the two would leave a replacement
+    // store that believes it may vote.
     await this.write({
       hardState: { term: 0, vote: null, recovering, repairTarget: null },
       truncateFrom: null,
@@ -213,7 +218,7 @@ export class CommitLog {
   }
 
   /**
-   * Ends the log before the corruption that a read or a write has met, as reopening the store would. No read or write
+   * Ends the log before the corruption that a read or a write has found, as reopening the store would. No read or write
    * may begin until this resolves.
    */
   async recoverFromCorruption({ path }: StoreCorrupted): Promise<void> {
@@ -232,7 +237,7 @@ export class CommitLog {
     return writeCheckpoint(this.#options, checkpoint);
   }
 
-  /** Returns null when there is no valid checkpoint of this log. Replaying the log can always replace it. */
+  /** Returns null when there is no valid checkpoint of this log. The caller can always replay the log instead. */
   async loadCheckpoint(): Promise<Checkpoint | null> {
     const checkpoint = await readCheckpoint(this.#options);
     return typeof checkpoint !== "string" && this.holds(checkpoint.point) ? checkpoint : null;
@@ -249,8 +254,8 @@ export class CommitLog {
   }
 
   /**
-   * Makes an inspected log durable and starts using it. If the log is short, the repair target is saved before the
-   * durable watermark is lowered.
+   * Makes an inspected log durable and starts using it. If the log ends before the durable watermark, the repair target
+   * is saved before the durable watermark is lowered.
    */
   async #activate(log: SegmentedLog): Promise<void> {
     this.#log = log;
@@ -266,7 +271,7 @@ export class CommitLog {
     // Raft will acknowledge these entries without another write, so the watermark must cover them.
     await votes.saveWatermark(log.pointAt(log.lastIndex));
     const { repairTarget } = votes.hardState;
-    // A node that does not know who the members are cannot tell that all of them have answered.
+    // A node that does not know who the members are cannot tell whether a vote is unanimous.
     const lostMembership = (this.#identity.lastMembership?.index ?? 0) > log.lastIndex;
     this.#hasEntriesPastCorruption =
       repairTarget !== null && (lostMembership || (await log.hasEntriesPastEnd(repairTarget.index)));
@@ -282,7 +287,7 @@ export class CommitLog {
         this.#removeExpired();
       },
       saveMembership: async (change): Promise<void> => {
-        // A log that is being repaired receives the older membership entries again.
+        // A log that is being repaired receives older membership entries again. They must not replace the newest one.
         const { recovering, repairTarget } = this.hardState;
         if ((recovering || repairTarget !== null) && change.index < (this.#identity.lastMembership?.index ?? 0)) return;
         const members = "members" in change ? change.members : decodeMembers(change.data);
@@ -322,7 +327,10 @@ function isRepairable({ repairable, salvage }: CommitLogOptions, identity: Store
   return salvage === true || (mayHaveOthers && (identity.clusterIdentity === null || others.length > 0));
 }
 
-/** A sector can go bad between the scan and the rewriting of the log's tail. The next scan ends the log there. */
+/**
+ * A sector can go bad between the scan and the rewriting of the log's tail. This retries, and the new scan ends the log
+ * at that sector.
+ */
 async function retryOnRereadFailure<T>(scanAndSync: () => Promise<T>): Promise<T> {
   for (let tries = 1; ; tries++) {
     try {

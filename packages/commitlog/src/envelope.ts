@@ -1,5 +1,5 @@
 /**
- * Encodes and checks the envelope that begins every file of a store. The small files hold nothing else.
+ * Encodes and checks the envelope that begins every file of a store. Metadata files hold nothing but envelopes.
  *
  * Layout: magic (4 ASCII bytes), format version (u32), payload length (u32), payload, CRC-32 of all before it (u32).
  */
@@ -14,7 +14,7 @@ export const ENVELOPE_BYTES = HEADER_BYTES + 4;
 
 export type Magic = "OMQI" | "OMQV" | "OMQL" | "OMQS" | "OMQC" | "OMQB";
 
-/** Why a small file could not be read. */
+/** Why a metadata file could not be read. */
 export type ReadFailure = "missing" | "corrupt" | "unreadable";
 
 export function describeReadFailure(failure: ReadFailure): string {
@@ -70,7 +70,9 @@ export function parseVerified<T>(path: string, parse: () => T): T {
   }
 }
 
-/** After a power cut the file has its old content or the new, never a mixture. */
+/**
+ * Replaces a file atomically and durably. After a power cut the file has its old content or the new, never a mixture.
+ */
 export async function replaceFile(disk: Disk, path: string, content: Uint8Array): Promise<void> {
   const temporary = `${path}.tmp`;
   const file = await disk.create(temporary);

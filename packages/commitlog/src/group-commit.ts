@@ -17,7 +17,7 @@ export interface MetadataFiles {
 }
 
 /**
- * Makes writes durable in order, and shares each fsync among all writes that queued during the one before.
+ * Makes writes durable in order, and shares each fsync among all writes that were queued during the previous fsync.
  *
  * A write passes two stages: its entries are synced, and then the durable watermark that covers them. In that order no
  * power cut can leave a log short of its watermark, so a short log always means corruption. The stages overlap: the
@@ -59,11 +59,11 @@ export class GroupCommit {
   }
 
   async #writeLog(): Promise<void> {
-    for (let group = this.#takeGroup(); group.length > 0; group = this.#takeGroup()) {
-      const waiters = group.map(({ waiter }) => waiter);
+    for (let batch = this.#takeBatch(); batch.length > 0; batch = this.#takeBatch()) {
+      const waiters = batch.map(({ waiter }) => waiter);
       try {
-        await this.#prepare(group[0]?.write);
-        const entries = group.flatMap(({ write }) => write.entries);
+        await this.#prepare(batch[0]?.write);
+        const entries = batch.flatMap(({ write }) => write.entries);
         const change = entries.findLast(({ kind }) => kind === "members");
         if (change !== undefined) await this.#metadata.saveMembership(change);
         await this.#log.append(entries);
@@ -80,7 +80,7 @@ export class GroupCommit {
   }
 
   /** Takes the next write, and the writes after it that only append. */
-  #takeGroup(): { readonly write: Write; readonly waiter: Waiter }[] {
+  #takeBatch(): { readonly write: Write; readonly waiter: Waiter }[] {
     const end = this.#queued.findIndex(({ write }, i) => i > 0 && !onlyAppends(write));
     return this.#queued.splice(0, end < 0 ? this.#queued.length : end);
   }
@@ -95,7 +95,7 @@ export class GroupCommit {
     const { snapshot } = write;
     if (snapshot === undefined) return;
     if (!this.#log.holds(snapshot)) {
-      // After a power cut, old entries beyond the snapshot index would seem to follow the snapshot.
+      // Truncate first. Otherwise, after a power cut, old entries beyond the snapshot would seem to follow it.
       await this.#truncate(Math.min(snapshot.index, this.#log.lastIndex + 1));
       await this.#metadata.saveMembership(snapshot);
     }

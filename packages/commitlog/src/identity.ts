@@ -11,7 +11,7 @@ export interface StoreIdentity {
   readonly nodeId: NodeId;
   /** Null until the node has bootstrapped or joined its broker group. */
   readonly clusterIdentity: ClusterIdentity | null;
-  /** The last membership entry that the log has held. Kept here, it is still known when the log is corrupt. */
+  /** The last membership entry that the log has held. This copy survives corruption of the log. */
   readonly lastMembership?: { readonly index: LogIndex; readonly members: Member[] } | undefined;
 }
 
@@ -102,7 +102,7 @@ function fromStoredIdentity(stored: StoredIdentity): StoreIdentity {
 }
 
 export interface IdentityCopies {
-  /** The better of the two copies, or null when both are lost. */
+  /** A valid copy, preferably one that has a cluster identity. Null when both copies are lost. */
   readonly identity: StoreIdentity | null;
   readonly lost: readonly { readonly path: string; readonly reason: ReadFailure }[];
 }

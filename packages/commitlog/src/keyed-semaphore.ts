@@ -32,7 +32,8 @@ export class KeyedSemaphore<Key> {
 
   #permitFor(key: Key): SharedPermit {
     const current = this.#permits.get(key);
-    // A key whose tasks always overlap would keep its permit for ever. So while none is free, it queues for a new one.
+    // A key whose tasks always overlap would keep its permit for ever. So while no permit is free, a new task of that
+    // key queues for a new permit.
     if (current !== undefined && !(current.granted && this.#semaphore.isLocked())) return current;
     const acquired = this.#semaphore.acquire().then(() => (permit.granted = true));
     const permit: SharedPermit = { acquired, granted: false, tasks: 0 };

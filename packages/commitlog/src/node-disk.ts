@@ -29,7 +29,7 @@ class NodeFile implements DiskFile {
     const total = chunks.reduce((sum, chunk) => sum + chunk.length, 0);
     const { bytesWritten } = await this.#handle.writev(chunks, position);
     if (bytesWritten === total) return;
-    // A disk that fills midway reports a short write and no error. Writing the rest brings the error out.
+    // A disk that fills midway reports a short write and no error. Writing the rest raises the error.
     if (bytesWritten === 0) throw new Error(`the disk wrote none of ${total} bytes`);
     await this.write(position + bytesWritten, [Buffer.concat(chunks).subarray(bytesWritten)]);
   }

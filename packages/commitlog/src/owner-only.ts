@@ -26,10 +26,10 @@ export function setOwnerOnlyUmask(): () => void {
 }
 
 /**
- * Removes all permissions of group and others from a store's files. Returns the paths that others can still read.
+ * Removes the Unix permissions for group and others from a store's files. Returns the paths that others can still read.
  *
- * A store's directory may be someone else's, as a mount point is, or hold more than the store, as a home directory
- * does. Such a directory stays as it is, and shows others nothing but file names.
+ * A store's directory may belong to another user (a mount point), or hold other files too (a home directory). Such a
+ * directory keeps its mode, so other users can list the file names but cannot read the files.
  */
 export async function restrictToOwner({ rootDirectory, logDirectory }: Omit<StoreLocation, "disk">): Promise<string[]> {
   // Windows does not keep permissions in the mode.
@@ -40,10 +40,10 @@ export async function restrictToOwner({ rootDirectory, logDirectory }: Omit<Stor
     const isShared = names.some(
       (name) => !isOwn(name) && name !== "lost+found" && join(directory, name) !== logDirectory,
     );
-    const closed = !isShared && (await restrict(directory));
+    const directoryRestricted = !isShared && (await restrict(directory));
     for (const name of names.filter(isOwn)) {
       const path = join(directory, name);
-      if (!(await restrict(path)) && !closed) exposed.push(path);
+      if (!(await restrict(path)) && !directoryRestricted) exposed.push(path);
       if (LEVELDB_FOLDERS.has(name))
         for (const file of await readdir(path).catch(() => [])) await restrict(join(path, file));
     }
@@ -60,10 +60,10 @@ async function restrict(path: string): Promise<boolean> {
   try {
     const { mode, uid } = await stat(path);
     if ((mode & OTHERS) === 0) return true;
-    // Root could change another user's file, and so shut out a service that reaches it through its group.
+    // Root could change another user's file, which would lock out a service that has access through its Unix group.
     if (uid !== process.geteuid?.() || (mode & STICKY) !== 0) return false;
     await chmod(path, mode & 0o7777 & ~OTHERS);
-    // Some network file systems take a mode and ignore it.
+    // Some network file systems accept a mode and ignore it.
     return ((await stat(path)).mode & OTHERS) === 0;
   } catch (error) {
     // Retention and LevelDB may remove files concurrently.

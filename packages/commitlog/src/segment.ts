@@ -1,3 +1,4 @@
+/** Reads, appends to and truncates one segment file of the log, and maintains its index file. */
 import { dirname, join } from "node:path";
 import type { Entry, LogIndex, LogPoint } from "@ordomq/raft";
 import { type Disk, type DiskFile, readUpToBadBlock, withFile } from "./disk.js";
@@ -10,8 +11,8 @@ import { foreignLog, RereadFailed, StoreCorrupted } from "./store-error.js";
 const STORE_ID_BYTES = 32;
 const HEADER_BYTES = ENVELOPE_BYTES + 6 + STORE_ID_BYTES;
 /**
- * A sync that does not grow its file avoids a write to the file system's journal. So a small append writes zeros after
- * its entries, an eighth of the segment's size. A large append does not, since each byte would be written twice.
+ * A sync that does not grow its file avoids a write to the file system's journal. So a small append pads the file with
+ * zeros, up to an eighth of its current size. A large append does not, since each byte would be written twice.
  */
 const ZEROS = Buffer.alloc(1024 * 1024);
 const SMALL_APPEND_BYTES = 128 * 1024;
@@ -38,8 +39,8 @@ export async function listSegments(disk: Disk, directory: string): Promise<LogIn
 }
 
 /**
- * One file of the log. An index file (`.map`) beside it saves a scan at start. The index file is disposable, and only
- * ever describes frames that are durable.
+ * One file of the log. An index file (`.map`) beside it saves a scan at start. The index file can be deleted safely,
+ * and describes only frames that are durable.
  */
 export class Segment {
   readonly firstIndex: LogIndex;
@@ -108,7 +109,7 @@ export class Segment {
   /** Whether entry `first`, or the header of a later entry up to `last`, lies beyond the valid frames. */
   async hasEntriesPastEnd(first: LogIndex, last: LogIndex): Promise<boolean> {
     const found = await withFile(this.#options.disk, this.path, async (file) => {
-      // The read that ended the log may have been the only bad one.
+      // The read error that ended the log may have been transient, so entry `first` is read again.
       const { position } = this.#end;
       const firstLength = frameLength(await readUpToBadBlock(file, position, FRAME_HEADER_BYTES), 0, first);
       if (
@@ -119,7 +120,7 @@ export class Segment {
       for (let at = this.#end.position, size = await file.size(); at < size; at += SCAN_CHUNK_BYTES) {
         const length = Math.min(SCAN_CHUNK_BYTES + FRAME_HEADER_BYTES, size - at);
         const bytes = await readUpToBadBlock(file, at, length);
-        // What cannot be read now may be read again later.
+        // Bytes that are unreadable now may hold entries and become readable later.
         if (bytes.length < length || holdsFrameHeader(bytes, first + 1, last)) return true;
       }
       return false;
@@ -157,14 +158,17 @@ export class Segment {
     });
   }
 
-  /** Resolves once the entries are durable. The segment will take no entry beyond `fullBytes`. */
+  /**
+   * Resolves once the entries are durable. `fullBytes` is the size at which the segment is full, so no padding goes
+   * beyond it.
+   */
   append(entries: readonly Entry[], fullBytes: number): Promise<void> {
     return this.#use(async (file, segmentIndex) => {
       const chunks = entries.flatMap((entry) => [frameHeader(entry), entry.data]);
       const end = chunks.reduce((sum, chunk) => sum + chunk.length, this.bytes);
-      const small = Math.min(SMALL_APPEND_BYTES, fullBytes / 32);
+      const smallAppendBytes = Math.min(SMALL_APPEND_BYTES, fullBytes / 32);
       const padding = Math.min(ZEROS.length, Math.floor(end / 8), fullBytes - end);
-      if (end > this.#paddedTo && end - this.bytes < small && padding >= small) {
+      if (end > this.#paddedTo && end - this.bytes < smallAppendBytes && padding >= smallAppendBytes) {
         this.#paddedTo = end + padding;
         const { freeBytes } = await this.#options.disk.space(this.#options.directory);
         if (freeBytes >= MIN_FREE_BYTES_TO_PAD) chunks.push(ZEROS.subarray(0, padding));
@@ -217,7 +221,7 @@ export class Segment {
     this.#indexedBytes = this.#end.position;
   }
 
-  /** The next inspection then checks every frame. */
+  /** Deletes the index file, so that the next inspection checks every frame. */
   async removeIndex(): Promise<void> {
     await this.#options.disk.remove(this.#indexPath);
     await this.#options.disk.syncDirectory(dirname(this.path));

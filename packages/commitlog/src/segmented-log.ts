@@ -30,7 +30,7 @@ export class SegmentedLog {
   /** The older segments that were used most recently, and are kept open. */
   readonly #open = new LRUCache<Segment, Segment>({ max: OPEN_SEGMENTS });
   readonly #inUse = new KeyedSemaphore<Segment>(SEGMENTS_IN_USE);
-  /** Segments that lie beyond corruption. This is null once they and any torn tail have been removed. */
+  /** Segments that lie beyond corruption. Null once those segments and any torn tail have been removed. */
   #detached: Segment[] | null = [];
   #unreadable: StoreCorrupted | null = null;
 
@@ -41,7 +41,7 @@ export class SegmentedLog {
 
   /**
    * Finds the valid entries that follow the snapshot without a gap, and changes nothing. Whatever follows them stays on
-   * the disk until the log is first changed, so a node that no leader repairs has destroyed nothing.
+   * the disk until the log is first changed, so nothing is deleted before a leader begins to repair the node.
    */
   static async inspect(
     options: SegmentOptions,
@@ -110,7 +110,7 @@ export class SegmentedLog {
     return false;
   }
 
-  /** Makes the whole log durable, given that it is so before `index`. */
+  /** Makes the whole log durable, given that the entries before `index` already are. */
   async makeDurableFrom(index: LogIndex): Promise<void> {
     await this.#options.disk.syncDirectory(this.#options.directory);
     // A segment is synced before the next is created, so only the last can hold unsynced bytes.

@@ -1,5 +1,5 @@
 /**
- * Recognizes the errors that end when disk space or a file descriptor is free again. LevelDB gives them no codes, so
+ * Recognizes the errors that are caused by a lack of disk space or file descriptors. LevelDB gives them no codes, so
  * their texts are matched.
  */
 import { StoreError } from "./store-error.js";

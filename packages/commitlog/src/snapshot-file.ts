@@ -1,7 +1,7 @@
 /**
  * Reads and writes `ordo.start`, the snapshot after which the log begins.
  *
- * Payload: index, term and the deciding entry's index (u48 each), the members' length (u32), the members, the state.
+ * Payload: index, term and `decidedAt` (u48 each), the members' length (u32), the members, the state.
  */
 import { decodeMembers, encodeMembers, type Snapshot } from "@ordomq/raft";
 import { parseVerified, type ReadFailure, readWrapped, replaceFile, wrap } from "./envelope.js";

@@ -10,7 +10,7 @@ export interface StoreLocation {
 }
 
 export function pathOf({ rootDirectory }: StoreLocation, file: "identity" | "vote" | "checkpoint"): string {
-  // RocketMQ keeps a file named "checkpoint" in the same default directory.
+  // The prefix avoids a clash with RocketMQ's file "checkpoint", which has the same default directory.
   return join(rootDirectory, `ordo.${file}`);
 }
 
@@ -19,7 +19,7 @@ export function snapshotPath({ logDirectory }: StoreLocation): string {
   return join(logDirectory, "ordo.start");
 }
 
-/** The identity is kept twice, so that a log says whose it is even when the root directory is lost. */
+/** The identity is kept twice, so that the log's owner is known even when the root directory is lost. */
 export function identityPaths(location: StoreLocation): [string, string] {
   return [pathOf(location, "identity"), join(location.logDirectory, "ordo.owner")];
 }

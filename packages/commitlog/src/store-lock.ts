@@ -1,5 +1,5 @@
 /**
- * Keeps a second process out of a store, with a kernel lock that ends with its process however that dies.
+ * Keeps a second process out of a store, with a lock that the kernel releases however its process ends.
  *
  * Node has no file locks, so the lock is the `fcntl` lock of an empty LevelDB in `ordo.lock/`. A replacement would have
  * to conflict with that lock, which brokers of every release hold, and to install without a compiler wherever
@@ -20,8 +20,8 @@ import { ballastPath, type StoreLocation } from "./store-files.js";
 
 /** The most files that a store has open: its log's, four for each lock, the vote, the checkpoint and the ballast. */
 export const STORE_DESCRIPTORS = LOG_DESCRIPTORS + 2 * 4 + 4;
-/** How much ballast a lock gives up on a full disk. If this is not enough, it gives up twice as much, and so on. */
-const FIRST_CUT_BYTES = 128 * 1024;
+/** How much of the ballast is freed to take a lock on a full disk. The amount doubles on each retry. */
+const FIRST_SHRINK_BYTES = 128 * 1024;
 
 export interface StoreLock {
   release(): Promise<void>;
@@ -32,7 +32,10 @@ export interface LockedStore extends StoreLock {
   readonly ballast: { readonly directory: string; readonly logDirectory: string | undefined };
 }
 
-/** The log's directory has its own lock, since two conf files can differ in their root and still share it. */
+/**
+ * The log's directory has its own lock, since two conf files can name different root directories and the same log
+ * directory.
+ */
 export async function lockStore({ rootDirectory, logDirectory }: Omit<StoreLocation, "disk">): Promise<LockedStore> {
   const locks = [await lockDirectory(rootDirectory)];
   const release = async (): Promise<void> => {
@@ -62,12 +65,12 @@ export async function lockStore({ rootDirectory, logDirectory }: Omit<StoreLocat
 export async function lockDirectory(directory: string, ballastDirectory = directory): Promise<StoreLock> {
   const restoreUmask = setOwnerOnlyUmask();
   try {
-    for (let cutBytes = FIRST_CUT_BYTES; ; cutBytes *= 2) {
+    for (let shrinkBytes = FIRST_SHRINK_BYTES; ; shrinkBytes *= 2) {
       try {
         const database = await openLock(directory);
         return { release: () => database.close().finally(restoreUmask) };
       } catch (error) {
-        if (!isOutOfSpace(error) || !(await shrinkBallast(ballastDirectory, cutBytes))) throw error;
+        if (!isOutOfSpace(error) || !(await shrinkBallast(ballastDirectory, shrinkBytes))) throw error;
       }
     }
   } catch (error) {
@@ -85,7 +88,7 @@ async function openLock(directory: string): Promise<ClassicLevel> {
     await database.open().catch(async (error: unknown) => {
       if (isLocked(error)) throw error;
       // A power cut can tear LevelDB's own files, and on a full disk their space is needed. LOCK must stay: if another
-      // process has just locked it, a new file of that name would let both in.
+      // process has just locked it, a new file of that name would let both processes hold a lock.
       for (const name of await readdir(location).catch(() => []))
         if (name !== "LOCK") await rm(join(location, name), { force: true });
       await database.open();
@@ -96,7 +99,8 @@ async function openLock(directory: string): Promise<ClassicLevel> {
     const who = /^\d+$/.test(holder) ? `process ${holder}` : "another process";
     throw new StoreError("STORE_LOCKED", `the store ${directory} is locked by ${who}; each broker needs its own store`);
   }
-  // The holder file only names the process in that message. The previous file may belong to another user.
+  // The holder file only supplies the process id for the STORE_LOCKED message. The old one is removed first, since it
+  // may belong to another user.
   await rm(holderPath, { force: true })
     .then(() => writeFile(holderPath, String(process.pid)))
     .catch(() => {});
@@ -105,7 +109,7 @@ async function openLock(directory: string): Promise<ClassicLevel> {
 
 /**
  * Shrinks the ballast file, and returns false if there is none. The rest of the file stays, since a command that only
- * reads the store should not cost the store its ballast.
+ * reads the store should not delete all of its ballast.
  */
 async function shrinkBallast(directory: string, bytes: number): Promise<boolean> {
   const path = ballastPath(directory);

@@ -41,7 +41,7 @@ export async function verifyOrInitStore(storeOwner: StoreOwner): Promise<Verifie
     const other = `node ${storeOwner.nodeId} of broker group ${storeOwner.groupName}`;
     throw new StoreError("STORE_FOREIGN", `the store ${directory} belongs to ${owner}, not to ${other}`);
   }
-  // In a new store, a missing copy is no corruption: a power cut can come between writing the two copies.
+  // In a new store, a missing copy is not corruption: a power cut can come between writing the two copies.
   return { identity, corruption: identity.clusterIdentity === null ? [] : corruption };
 }
 

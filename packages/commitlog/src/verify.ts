@@ -28,7 +28,7 @@ export interface LogView {
   readonly identity: StoreIdentity;
   /** Null if the vote file is lost. */
   readonly hardState: HardState | null;
-  /** The log once reached this far. */
+  /** The highest index that the log is known to have held durably. */
   readonly durableWatermark: LogIndex;
   readonly snapshot: Snapshot | null;
   readonly last: LogPoint;

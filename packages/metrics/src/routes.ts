@@ -2,7 +2,10 @@
 import type { HttpContext, Routes } from "@ordomq/auth";
 import { CONTENT_TYPE, type MetricFamily, type Metrics } from "./metrics.js";
 
-/** What a server provides to its monitoring routes. Anyone may read the reasons, so they must not contain names. */
+/**
+ * What a server provides to its monitoring routes. The reasons are served without authentication, so they must not
+ * contain names.
+ */
 export interface Monitored {
   readonly metrics: Metrics;
   /** Why the process should be restarted, or null if it is healthy. */

@@ -1,8 +1,8 @@
 /**
- * This module serves the name server's HTTP API. It follows that of nsqlookupd, whose "producer" is a broker here and
- * whose "channel" is a consumer group.
+ * This module serves the name server's HTTP API. The API is modelled on NSQ's nsqlookupd, whose "producer" is a broker
+ * here and whose "channel" is a consumer group.
  */
-import { authorizedRoutes, type Authorizer, type HttpApp, type HttpContext as Context } from "@ordomq/auth";
+import { authorizedRoutes, type Authorizer, type HttpApp, type HttpContext } from "@ordomq/auth";
 import { type Monitored, serveMonitoring } from "@ordomq/metrics";
 import { checkName, OrdoError } from "@ordomq/protocol";
 import { type Clock, sleep } from "@ordomq/runtime";
@@ -37,7 +37,7 @@ export function httpInterface(options: HttpOptions): HttpApp {
   const routes = authorizedRoutes(authorizer);
   const { app } = routes;
   let deletions = 0;
-  const remove = async (c: Context, deletion: () => Promise<unknown>, gone: () => boolean): Promise<Response> => {
+  const remove = async (c: HttpContext, deletion: () => Promise<unknown>, gone: () => boolean): Promise<Response> => {
     if (deletions >= MAX_CONCURRENT_DELETIONS) throw new HTTPException(429, { message: "TOO_MANY_REQUESTS" });
     deletions++;
     try {
@@ -118,13 +118,13 @@ function ignoreTopicNotFound(error: unknown): void {
   if (!(error instanceof OrdoError) || error.code !== "TOPIC_NOT_FOUND") throw error;
 }
 
-function argument(c: Context, key: "topic" | "channel" | "node"): string {
+function argument(c: HttpContext, key: "topic" | "channel" | "node"): string {
   const value = c.req.query(key);
   if (value) return value;
   throw new HTTPException(400, { message: `MISSING_ARG_${key.toUpperCase()}` });
 }
 
-function checkedName(c: Context, key: "topic" | "channel"): string {
+function checkedName(c: HttpContext, key: "topic" | "channel"): string {
   const value = argument(c, key);
   try {
     checkName(key === "topic" ? key : "group", value);

@@ -4,8 +4,8 @@ import type { RouteTable } from "./route-table.js";
 
 /**
  * Bounds on how long a new name server waits for registrations. A broker that saw its connection close registers again
- * within a second. A broker that did not, as when the machine was lost, notices at its next registration, up to 30 s
- * later, which then takes 5 s to time out.
+ * within a second. If the name server's machine was lost, a broker sees no close. Its next registration comes up to 30
+ * s later, and takes 5 s to time out.
  */
 const GRACE_MS = { min: 3000, max: 40_000 } as const;
 

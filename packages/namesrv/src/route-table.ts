@@ -89,8 +89,8 @@ export class RouteTable {
       this.#groups.set(brokerName, group);
     }
     if (this.isSuperseded(registration)) return false;
-    // A node with an empty store must not replace a node that has the same id and holds data. It would then fail to
-    // discover that node, and would bootstrap a new broker group of the same name with a later cluster epoch.
+    // A node with an empty store must not replace a node that has the same id and holds data. The empty node would then
+    // fail to discover the other, and would bootstrap a new broker group of the same name with a later cluster epoch.
     const existing = group.nodes.get(nodeId)?.registration ?? registration;
     if (clusterEpoch === 0 && existing.clusterEpoch > 0 && existing.address !== registration.address) return false;
     group.nodes.set(nodeId, {
@@ -134,7 +134,10 @@ export class RouteTable {
     return [...this.#groups.keys()].toSorted().flatMap((brokerName) => this.#describe(brokerName));
   }
 
-  /** The queue map stays complete even if some broker groups are to be avoided, since a strict key must not move. */
+  /**
+   * The queue map stays complete even if some broker groups are to be avoided, since a key of a strict topic must not
+   * move to another queue.
+   */
   route(name: string, nowMs: number): Route {
     const topic = newestTopic([...this.#groups.values()].flatMap(({ topics }) => topics.get(name) ?? []));
     const groups = topic?.shards.flatMap(({ brokerName }) => this.#describe(brokerName)) ?? [];
@@ -183,14 +186,16 @@ export class RouteTable {
     const known = this.#groups.get(brokerName)?.topics;
     const isNewer = ({ name, order, revision }: Topic): boolean =>
       revision > (known?.get(name)?.revision ?? (order === "strict" ? -1 : Infinity));
-    const sameCluster = [...this.#groups].filter(([host]) => this.#describe(host)[0]?.clusterName === clusterName);
-    return sameCluster.flatMap(([host, { topics }]) =>
+    const sameCluster = [...this.#groups].filter(
+      ([otherName]) => this.#describe(otherName)[0]?.clusterName === clusterName,
+    );
+    return sameCluster.flatMap(([otherName, { topics }]) =>
       [...topics.values()].filter(
         (topic) =>
           topic.open &&
           known !== undefined &&
           isNewer(topic) &&
-          isHostedBy(topic, host) &&
+          isHostedBy(topic, otherName) &&
           !isHostedBy(topic, brokerName) &&
           !this.#hosts(brokerName, topic.name),
       ),

@@ -1,6 +1,7 @@
 /**
- * Bootstraps a Raft group, and tells its first start from the restart of a node that has lost its disk. Both begin with
- * an empty store, but the second node has forgotten votes and entries, and two such nodes would elect an empty log.
+ * Bootstraps a Raft group, and distinguishes its first start from the restart of a node that has lost its disk. Both
+ * begin with an empty store, but the second node has forgotten votes and entries, and two such nodes could elect a
+ * leader with an empty log.
  *
  * The member with the lowest id creates the cluster identity, once every other member has reported that its store is
  * new. The identity lists the ids of those stores. The other members copy it from any member that has it. A store that
@@ -53,7 +54,8 @@ export class Bootstrap {
 
   /**
    * Returns null until the cluster identity is known. The host must make the outcome durable before it tells a peer or
-   * starts Raft. A store that is known to replace another passes a null epoch, and never creates an identity.
+   * starts Raft. For a store that is known to replace a lost one, pass a null epoch, so that it never creates an
+   * identity.
    */
   outcome(clusterEpoch: number | null): { clusterIdentity: ClusterIdentity; recovering: boolean } | null {
     const clusterIdentity = this.#learned ?? this.#createIdentity(clusterEpoch);

@@ -30,7 +30,7 @@ export class Election {
   readonly #timer: ElectionTimer;
   #role: Role = { kind: "follower", leader: null };
   #electionsSinceLeader = 0;
-  /** Since the last leader, a candidate with a worse log has asked this node for a vote, which it cannot give. */
+  /** Whether this node has refused a pre-vote to a candidate with a worse log since it last knew a leader. */
   #blocksElection = false;
 
   constructor(state: RaftState, peers: PeerHints) {
@@ -134,8 +134,9 @@ export class Election {
   }
 
   /**
-   * Whether this node may campaign. A joining node can have the best log while only others hold its promotion. They
-   * then need its vote and cannot get it, so it campaigns itself, though its own vote does not count.
+   * Whether this node may campaign. A joining node can have the best log and still lack the entry that promotes it.
+   * Nodes that hold that entry need its vote, which it refuses because their logs are worse. So the joining node
+   * campaigns itself, though its own vote does not count.
    */
   get #canCampaign(): boolean {
     const { config, log, fullyRecovered, diskHung } = this.#state;
@@ -155,7 +156,7 @@ export class Election {
 
   #startPreVote(fastRounds: number): void {
     const { config, voters, fullyRecovered } = this.#state;
-    // A shortened log can win only when every voter answers, and a fast round means that one is down.
+    // A node that lost entries can win only when every voter answers, and a fast round means that a voter is down.
     if (!this.#canCampaign || (fastRounds > 0 && !fullyRecovered)) return this.becomeFollower(null);
     this.#role = { kind: "preCandidate", votes: new VoteTracker(voters, config.id), fastRounds };
     if (fastRounds > 0) this.#timer.restartFast();

@@ -4,7 +4,10 @@ import type { LogIndex, LogPoint, MessageOf } from "./types.js";
 /** The follower's side of replication: it applies the current leader's appends, snapshots and heartbeats to the log. */
 export class Follower {
   readonly #state: RaftState;
-  /** The furthest that an append has shown the leader's log to reach. Heartbeats tell only what this node holds. */
+  /**
+   * The furthest that an append has shown the leader's log to reach. Heartbeats cannot show it, since their commit
+   * index is capped at what this node holds.
+   */
   #leaderLastPoint: LogPoint | null = null;
 
   constructor(state: RaftState) {

@@ -200,12 +200,12 @@ export class Leader {
 
   #promote(): void {
     const { members, index } = this.#log.membership;
-    const needed = Math.max(this.#recentCommitIndex, this.firstIndex, index);
+    const requiredIndex = Math.max(this.#recentCommitIndex, this.firstIndex, index);
     this.#recentCommitIndex = this.#log.commitIndex;
     const ready = members.find(({ id, role }) => {
       if (!this.#isVoter) return id === this.#state.config.id;
       const peer = role === "joining" ? this.#peers.get(id) : undefined;
-      return peer?.recovery === null && peer.matchIndex >= needed && this.#isReachable(peer);
+      return peer?.recovery === null && peer.matchIndex >= requiredIndex && this.#isReachable(peer);
     });
     if (ready === undefined || !this.#membershipCommitted) return;
     this.changeMembers(members.map((member) => (member === ready ? { ...member, role: "voter" } : member)));
@@ -222,7 +222,7 @@ export class Leader {
     return this.#ticks - lastReplyTick <= this.#state.config.electionTicks;
   }
 
-  /** Whether this voter is needed to commit, because the voters that are caught up are no majority. */
+  /** Whether this voter is needed to commit, because the voters that are caught up do not form a majority. */
   #isNeeded(id: NodeId): boolean {
     const caughtUp = (peer: Progress): number =>
       Number(this.#isReachable(peer) && peer.matchIndex >= this.#log.commitIndex);
@@ -231,7 +231,7 @@ export class Leader {
 
   #advanceCommit(): void {
     const index = this.#reachedByQuorum(this.#log.durableIndex, (peer) => peer.matchIndex);
-    // An entry of an earlier term can sit on a majority and still be overwritten by a later leader.
+    // An entry of an earlier term can be stored on a majority and still be overwritten by a later leader.
     if (index >= this.firstIndex) this.#log.commitThrough(index);
   }
 
@@ -317,13 +317,13 @@ export class Leader {
   }
 
   /**
-   * Tracks a follower that has lost its store. With its old store, it may have voted for a leader that has already
-   * replaced this one, so re-replicating the log to it proves nothing. An entry that commits without that follower
-   * proves that there is no such leader.
+   * Tracks a follower that has lost its store. Before the loss, it may have voted for a newer leader, so re-replicating
+   * the log is not enough to readmit it. A barrier entry must also commit without that follower, which proves that
+   * there is no newer leader.
    */
   #trackRecovery(peer: Progress, recoveryId: string): void {
     if (recoveryId === "") {
-      // A reply from the lost store can arrive late, so the follower's word alone is not enough.
+      // A reply from before the store was lost can arrive late, so an empty id does not prove that recovery has ended.
       const readmitted = this.#readmittedId(peer);
       if (readmitted === "") return;
       peer.finishedRecoveryId = readmitted;

@@ -1,3 +1,4 @@
+/** The in-memory part of the Raft log, and helpers that compare log positions and measure entries. */
 import { invariant } from "./invariant.js";
 import { decodeMembers, votersOf } from "./members.js";
 import { TermStarts } from "./term-starts.js";

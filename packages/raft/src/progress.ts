@@ -63,7 +63,10 @@ export class Progress {
     this.#inflightBytes = 0;
   }
 
-  /** Call on each heartbeat reply. True when something has gone unanswered since the reply before. */
+  /**
+   * Call on each heartbeat reply. Returns true if an append or probe has been waiting since the previous heartbeat
+   * reply, with no progress.
+   */
   checkStalled(): boolean {
     const awaiting = this.probe === "sent" || this.matchIndex + 1 < this.nextIndex;
     const stalled = awaiting && this.#matchAtLastHeartbeat === this.matchIndex;

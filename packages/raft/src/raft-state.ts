@@ -35,8 +35,8 @@ export class RaftState {
   #effects: Effect[] = [];
   #ticks = 0;
   /**
-   * The end of this node's recovery is not durable yet. If the leader heard of it early, it might count on a node that
-   * a restart would put back into recovery.
+   * The end of this node's recovery is not durable yet. Until it is, the leader must not hear of it, or it would count
+   * the node toward quorums although a restart would put the node back into recovery.
    */
   #savingReadmission = false;
 

@@ -128,7 +128,7 @@ export class Raft {
     return this.#leader?.transfer(to, this.#peers.down) ?? false;
   }
 
-  /** The peer's connection closed and a redial failed. This only speeds up an election, so it may be wrong. */
+  /** The peer's connection closed and a redial failed. The hint only speeds up an election, so a wrong one is safe. */
   peerDown(id: NodeId): void {
     this.#peers.down.add(id);
     this.#election.onPeerDown(id);
@@ -167,8 +167,8 @@ export class Raft {
       message.kind === "preVote" || (message.kind === "preVoteReply" && message.decision !== "refused");
     if (!namesFutureTerm && message.term > this.#state.term) this.#election.onHigherTerm(message.term);
     if (namesFutureTerm || message.term === this.#state.term) return this.#dispatch(message);
-    // This node's higher term keeps it from following the sender, and pre-vote keeps it from deposing the sender.
-    // Unless it answers with its term, it stays cut off for ever.
+    // This node's higher term keeps it from following the sender, and pre-vote keeps it from deposing the sender. So
+    // this node answers with its term, or it would stay cut off for ever.
     if (message.kind === "append" || message.kind === "heartbeat" || message.kind === "vote") {
       this.#state.send(message.from, { kind: "voteReply", decision: "refused" });
     }

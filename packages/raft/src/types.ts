@@ -32,7 +32,9 @@ export interface Snapshot extends LogPoint {
   readonly members: Member[];
   /** The host's state machine at that point. */
   readonly state: Uint8Array;
-  /** The index of the entry that decided on this snapshot. The state is of no use without the log up to there. */
+  /**
+   * The index of the retention entry that called for this snapshot. The state is usable only with the log up to there.
+   */
   readonly decidedAt: LogIndex;
 }
 
@@ -118,7 +120,7 @@ export type Effect =
       readonly from: LogIndex;
       readonly maxBytes: number;
     }
-  /** The node won with the best log that is left, though a majority once had more. Tell the operator. */
+  /** The node won through conditional votes, so committed entries may have been lost. Tell the operator. */
   | { readonly kind: "uncleanElection" }
   /** The read may be answered once `index` is applied. */
   | { readonly kind: "readReady"; readonly id: number; readonly index: LogIndex };
@@ -130,12 +132,15 @@ export interface RaftConfig {
   /** The voters with which the Raft group was bootstrapped. The log has every change since. */
   readonly voters: readonly NodeId[];
   readonly heartbeatTicks: number;
-  /** A follower waits between one and one and a half of these for a silent leader. */
+  /** The minimum election timeout. Each actual timeout is a random 1 to 1.5 times this. */
   readonly electionTicks: number;
   readonly maxAppendBytes: number;
   /** How many bytes of entries may be in flight to one follower. */
   readonly maxInflightBytes: number;
-  /** How much a follower that is far behind may gain on the log in a tick, while commits do not need it. */
+  /**
+   * How many bytes a follower that is far behind may get from disk in each tick, beyond the log's growth. The limit
+   * does not apply while commits need that follower.
+   */
   readonly catchUpBytesPerTick: number;
   /** How much of the durable log stays in memory. */
   readonly cacheBytes: number;

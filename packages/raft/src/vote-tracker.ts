@@ -14,7 +14,8 @@ export class VoteTracker {
 
   /**
    * Records a voter's answer, and returns true once the round is won. A candidate wins with the grants of a majority,
-   * or when every voter has answered and none refused, which shows that no voter has a better log.
+   * or when every voter has answered and none refused, which shows that no voter has a better log. A candidate whose
+   * own vote is conditional can win only in the second way.
    */
   record(from: NodeId, decision: VoteDecision): boolean {
     this.#decisions.set(from, decision);

@@ -46,8 +46,8 @@ export class WriteQueue {
   truncateFrom(index: LogIndex): void {
     this.#entries = this.#entries.filter((entry) => entry.index < index);
     this.#truncateFrom = Math.min(this.#truncateFrom ?? index, index);
-    // These writes began under an earlier leader and will complete with this truncation queued behind them.
-    // Their completion says nothing about the entries that replace theirs.
+    // These writes began under an earlier leader and will complete with this truncation queued behind them. Their
+    // completion must not mark the new entries at the same indexes as durable.
     for (const write of this.#pending) write.lastIndex = Math.min(write.lastIndex, index - 1);
   }
 
@@ -68,7 +68,9 @@ export class WriteQueue {
     else if (!supersedes(pendingMessages[earlier], message)) pendingMessages[earlier] = message;
   }
 
-  /** Turns what has gathered into one write. `lastIndex` is where the log ends once that write is done. */
+  /**
+   * Turns the changes since the last call into one write. `lastIndex` is where the log ends once that write is done.
+   */
   take(lastIndex: LogIndex, tick: number): Effect | null {
     if (!this.#dirty) return null;
     const id = this.#nextId++;

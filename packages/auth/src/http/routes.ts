@@ -30,10 +30,10 @@ export function authorizedRoutes(authorizer: Authorizer): Routes {
     for (const path of paths) app.all(path, (c) => c.json({ message: "METHOD_NOT_ALLOWED" }, 405, { allow: method }));
   };
   const guard =
-    (changes: boolean, handle: Handler): Handler =>
+    (changesState: boolean, handle: Handler): Handler =>
     (c): Promise<Response> | Response => {
       try {
-        if (changes && !authorizer.enabled && !isLocal(c))
+        if (changesState && !authorizer.enabled && !isLocal(c))
           throw new OrdoError("PERMISSION_DENIED", "without access control, changes are accepted only from loopback");
         if (authorizer.loopbackOnly && !authorizer.enabled && !hasLocalHost(c))
           throw new OrdoError(
@@ -42,7 +42,7 @@ export function authorizedRoutes(authorizer: Authorizer): Routes {
           );
         authorizer
           .principal(c.env.connection, authorizer.enabled ? authenticate(c, authorizer, digestAuth) : null)
-          .check([changes ? ADMIN : ACCOUNT]);
+          .check([changesState ? ADMIN : ACCOUNT]);
       } catch (error) {
         return errorResponse(c, toOrdoError(error), digestAuth);
       }
@@ -58,7 +58,8 @@ export function authorizedRoutes(authorizer: Authorizer): Routes {
 }
 
 /**
- * Detects DNS rebinding: a web page whose name resolves to this machine also calls from loopback, but under that name.
+ * Whether the request is addressed to a loopback host. This guards against DNS rebinding: a web page whose domain
+ * resolves to this machine also calls from loopback, but with its domain in the Host header.
  */
 function hasLocalHost({ req }: HttpContext): boolean {
   return isLoopback(stripBrackets(new URL(req.url).hostname));

@@ -3,7 +3,7 @@
  * resolver API, the way in which grpc-js drives an HTTP/2 stream, and the texts of its errors.
  *
  * Any release may change these, so package.json pins the exact version. test/grpc-js-internals.test.ts has a test for
- * each reliance. Run it first when you upgrade grpc-js.
+ * each of them. Run it first when you upgrade grpc-js.
  */
 import type { IncomingHttpHeaders, ServerHttp2Session, ServerHttp2Stream } from "node:http2";
 import { Server as NetServer, type Socket } from "node:net";
@@ -70,7 +70,8 @@ const TIMEOUT_UNITS_MS: Readonly<Partial<Record<string, number>>> = { H: 3_600_0
 function removeHarmfulHeaders(headers: IncomingHttpHeaders): void {
   // The server rejects a compressed frame, but grpc-js would still begin to inflate it.
   delete headers["grpc-encoding"];
-  // grpc-js truncates a timeout to 32 bits, which turns the 60 years of RocketMQ's Java client into a past deadline.
+  // grpc-js truncates a timeout to 32 bits, which turns the 60-year timeout of RocketMQ's Java client into a past
+  // deadline.
   const [, count, unit = ""] = /^(\d{1,8})([HMS])$/.exec(String(headers["grpc-timeout"])) ?? [];
   if (Number(count) * (TIMEOUT_UNITS_MS[unit] ?? 0) >= 2 ** 31) delete headers["grpc-timeout"];
 }

@@ -8,8 +8,8 @@ const CODE_TRAILER = "ordo-code";
 export function toStatus({ code, message }: OrdoError): StatusObject {
   const metadata = new Metadata();
   metadata.set(CODE_TRAILER, code);
-  // The text is shortened because oversized trailers are never sent. The round trip through a buffer replaces half of a
-  // surrogate pair, which grpc-js cannot encode.
+  // The text is shortened because oversized trailers are never sent. The round trip through a buffer replaces any lone
+  // surrogate, which grpc-js cannot encode.
   const details = Buffer.from(message.slice(0, 4000)).toString();
   return { code: status.FAILED_PRECONDITION, details, metadata };
 }

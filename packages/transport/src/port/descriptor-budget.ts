@@ -175,8 +175,8 @@ export class DescriptorBudget {
   }
 
   /**
-   * Picks a connection to evict: an idle one, or else one past its grace period, or else the newest one on a port that
-   * has more than its share.
+   * Picks a connection to evict: an idle one, or else one past its grace period, or else the newest one of another port
+   * that has more new connections than `port` would have.
    */
   #victimFor(port: object): AcceptedSocket | undefined {
     const graceFromMs = performance.now() - GRACE_MS;

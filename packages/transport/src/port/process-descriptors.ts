@@ -2,7 +2,10 @@
 import { DescriptorBudget, RAISE_THE_LIMIT } from "./descriptor-budget.js";
 import type { ServerLog } from "./throttled-logger.js";
 
-/** Node raises the soft limit to the hard limit at startup. Only its diagnostic report shows it, and not on Windows. */
+/**
+ * Node raises the soft limit to the hard limit at startup. Only Node's diagnostic report shows the limit, and on
+ * Windows it shows none.
+ */
 function readOpenFileLimit(): number {
   const report: { userLimits?: { open_files?: { soft: number | "unlimited" } } } = process.report.getReport();
   const soft = report.userLimits?.open_files?.soft;

@@ -35,7 +35,10 @@ export interface TlsDialOptions {
   readonly context: SecureContext;
   /** The name that the server's certificate must cover. The default is the host of the address. */
   readonly serverName?: string | undefined;
-  /** The SHA-256 fingerprint of the node's own certificate, which is valid for any host, such as loopback. */
+  /**
+   * The SHA-256 fingerprint of the node's own certificate. That certificate skips the host name check, so that the node
+   * can call itself on loopback.
+   */
   readonly ownFingerprint?: string | undefined;
 }
 
@@ -61,7 +64,7 @@ const CHANNEL_OPTIONS = {
   "grpc.enable_http_proxy": 0,
 } as const;
 
-const identity = (bytes: Buffer): Buffer => bytes;
+const rawBytes = (bytes: Buffer): Buffer => bytes;
 
 export class ClientConnection {
   /** Null once calls can proceed. Until then, this promise resolves with the login's error, or with null on success. */
@@ -160,7 +163,7 @@ export class ClientConnection {
     this.#probing = true;
     const options = { deadline: Date.now() + PROBE_TIMEOUT_MS };
     const cancel = (): void => call.cancel();
-    const call = this.#client.makeUnaryRequest(PROBE_PATH, identity, identity, Buffer.alloc(0), options, (failure) => {
+    const call = this.#client.makeUnaryRequest(PROBE_PATH, rawBytes, rawBytes, Buffer.alloc(0), options, (failure) => {
       this.#cancels.delete(cancel);
       this.#probing = false;
       if (failure?.code === status.UNIMPLEMENTED) this.lastReceivedAtMs = performance.now();

@@ -10,7 +10,7 @@ import { LivenessCheck } from "./liveness-check.js";
 
 /**
  * A leader answers each consumer twice a second. A connection that is silent for this long may be dead, so a new stream
- * must not join it.
+ * must not use it.
  */
 const MAX_SHARED_SILENCE_MS = 1500;
 

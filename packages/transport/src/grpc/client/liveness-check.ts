@@ -1,13 +1,13 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
 import type { ClientConnection } from "./client-connection.js";
 
-/** How long before a call's deadline the server is probed at most, and how long it gets to answer at least. */
+/** The server is probed at most `maxLead` before a call's deadline, and gets at least `minWait` to answer. */
 const PROBE_MS = { maxLead: 2000, minWait: 700 } as const;
 
 /**
- * A liveness check tells a slow handler from an unresponsive server within the deadline of one call. When the call
- * nears its deadline, the check probes the connection. If the call then times out and nothing has been received since
- * the probe, the check closes the connection, which fails all its calls.
+ * A liveness check distinguishes a slow handler from an unresponsive server within the deadline of one call. When the
+ * call nears its deadline, the check probes the connection. If the call then times out and nothing has been received
+ * since the probe, the check closes the connection, which fails all its calls.
  */
 export class LivenessCheck {
   readonly #connection: ClientConnection;

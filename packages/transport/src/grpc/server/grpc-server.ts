@@ -54,7 +54,7 @@ export class GrpcServer implements Router {
   readonly #authenticates: boolean;
 
   /**
-   * `log` gets the callers that the port rejects, and anything but an `OrdoError` that a handler throws. With a
+   * `log` records the callers that the port rejects, and any error from a handler that is not an `OrdoError`. With a
    * `policy`, a connection stays unauthenticated until a handler calls its `markAuthenticated`.
    */
   constructor(log: ServerLog, policy?: PortPolicy) {

@@ -2,9 +2,9 @@
  * This module limits the large replies to idempotent calls that one connection has in flight.
  *
  * One message can complete hundreds of a front end's long polls at once. Encoding all those replies would stall the
- * leader until an election starts and would get the connection closed, and every retry would do the same. So a reply
- * that exceeds the limit is dropped. Its caller is told to retry only once there is capacity, since each attempt reads
- * the messages again.
+ * leader long enough to start an election, and would make the memory limiter close the connection. Every retry would do
+ * the same. So a reply that exceeds the limit is dropped. Its caller is told to retry only once there is capacity,
+ * since each attempt reads the messages again.
  */
 const SMALL_BYTES = 64 * 1024;
 const MAX_IN_FLIGHT_BYTES = 32 * 1024 * 1024;

@@ -30,13 +30,16 @@ export const MAX_UNAUTHENTICATED_CALLS = 16;
 const MAX_HEADER_BYTES = 16 * KIB;
 
 /**
- * The budgets are separate because a RocketMQ send keeps its reservation until the front end has forwarded it as a
- * producer. One shared budget could deadlock.
+ * The budgets are separate because a RocketMQ send keeps its reservation until the front end has forwarded it on a
+ * produce stream, which needs a reservation too. One shared budget could deadlock.
  */
 const BUDGET_BYTES = { producers: 32 * MIB, others: 64 * MIB, unauthenticated: 32 * MIB } as const;
-/** Each connection's allowance covers a paused producer. `server` bounds the sum of what they buffer beyond it. */
+/**
+ * Each connection may buffer `allowance`, which is enough for a paused producer. `server` bounds the total that all
+ * connections buffer beyond their allowances.
+ */
 const BUFFERED_BYTES = { allowance: 256 * KIB, server: 256 * MIB } as const;
-const AUDIT_EVERY_BYTES = 16 * MIB;
+const RECOUNT_EVERY_BYTES = 16 * MIB;
 /** Once the server buffers `tightAbove`, streams become congested sooner, so that many slow readers fit in memory. */
 const CONGESTION_BYTES = { normal: 4 * MIB, tight: 64 * KIB, tightAbove: 32 * MIB } as const;
 
@@ -70,10 +73,10 @@ export class MemoryLimiter {
   readonly #producers = new MemoryBudget(BUDGET_BYTES.producers);
   readonly #others = new MemoryBudget(BUDGET_BYTES.others);
   readonly #unauthenticated = new MemoryBudget(BUDGET_BYTES.unauthenticated);
-  readonly #scheduleAudit = coalesced(systemClock, () => this.#audit());
+  readonly #scheduleRecount = coalesced(systemClock, () => this.#recount());
   readonly #sweeper = setInterval(() => this.#sweep(), SWEEP_MS).unref();
   #calls = 0;
-  #auditedBytes = 0;
+  #bytesOverAllowance = 0;
   #growthBytes = 0;
 
   constructor(log: ServerLog) {
@@ -106,14 +109,14 @@ export class MemoryLimiter {
       onMetadata: (metadata) =>
         tracked && this.#callsByMetadata.set(metadata, { call, connection: tracked.connection }),
       congestionBytes: () =>
-        this.#auditedBytes > CONGESTION_BYTES.tightAbove ? CONGESTION_BYTES.tight : CONGESTION_BYTES.normal,
+        this.#bytesOverAllowance > CONGESTION_BYTES.tightAbove ? CONGESTION_BYTES.tight : CONGESTION_BYTES.normal,
       budget: () =>
         tracked?.connection.unauthenticated !== false
           ? this.#unauthenticated
           : policy.produces
             ? this.#producers
             : this.#others,
-      // A call that has already ended would never release its share.
+      // A call that has already ended would never release its reply's bytes from the limiter.
       admitReply: (bytes) => tracked?.calls.has(call) === true && tracked.replies.admit(call, bytes),
       onReceived: (bytes) => tracked && this.#onReceived(tracked, bytes),
       onGrowth: (bytes) => this.#onGrowth(bytes),
@@ -160,7 +163,7 @@ export class MemoryLimiter {
   }
 
   #onReceived(tracked: TrackedConnection, bytes: number): void {
-    // By the next turn a handler has seen these bytes, and may have authenticated the connection.
+    // By the next turn of the event loop, a handler has seen these bytes, and may have authenticated the connection.
     if (tracked.restricted) setImmediate(() => this.#liftCallLimit(tracked));
     if ((tracked.receivedBytes += bytes) < WINDOW.thresholdBytes || this.#wideWindows.size >= WINDOW.wideConnections)
       return;
@@ -177,7 +180,7 @@ export class MemoryLimiter {
   }
 
   #onGrowth(bytes: number): void {
-    if ((this.#growthBytes += bytes) >= AUDIT_EVERY_BYTES) this.#scheduleAudit();
+    if ((this.#growthBytes += bytes) >= RECOUNT_EVERY_BYTES) this.#scheduleRecount();
   }
 
   #sweep(): void {
@@ -187,22 +190,23 @@ export class MemoryLimiter {
       this.#liftCallLimit(tracked);
       for (const { frameLimiter } of tracked.calls) frameLimiter.tick(SWEEP_MS);
     }
-    this.#audit();
+    this.#recount();
   }
 
-  #audit(): void {
+  /** Recounts what each connection buffers, and closes the largest ones until the total is within the limit. */
+  #recount(): void {
     const overAllowance: { readonly tracked: TrackedConnection; readonly bytes: number }[] = [];
-    this.#auditedBytes = this.#growthBytes = 0;
+    this.#bytesOverAllowance = this.#growthBytes = 0;
     for (const tracked of this.#connections.values()) {
       let bytes = -BUFFERED_BYTES.allowance;
       for (const call of tracked.calls) bytes += call.bufferedBytes;
       if (bytes <= 0 || tracked.session.destroyed) continue;
       overAllowance.push({ tracked, bytes });
-      this.#auditedBytes += bytes;
+      this.#bytesOverAllowance += bytes;
     }
     for (const { tracked, bytes } of overAllowance.toSorted((a, b) => b.bytes - a.bytes)) {
-      if (this.#auditedBytes <= BUFFERED_BYTES.server) return;
-      this.#auditedBytes -= bytes;
+      if (this.#bytesOverAllowance <= BUFFERED_BYTES.server) return;
+      this.#bytesOverAllowance -= bytes;
       this.#throttledLog.warn(
         { client: tracked.connection.peer, bytes },
         "unread replies and unfinished requests use too much memory; closed the connection with the most",

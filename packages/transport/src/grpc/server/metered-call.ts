@@ -166,7 +166,8 @@ export class MeteredCall extends ServerInterceptingCall {
 }
 
 /**
- * Estimates a reply's size from its byte fields. Encoding it would cost the time and memory that the limit is to save.
+ * Estimates a reply's size from its byte fields. Encoding it would cost the time and memory that the limit is meant to
+ * save.
  */
 function payloadBytes(value: unknown): number {
   if (value instanceof Uint8Array) return value.length;
