@@ -3,7 +3,7 @@ import { existsSync } from "node:fs";
 import { readdir } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import { isUnfinishedCopy } from "@ordomq/broker";
-import { lockDirectory, nodeDisk, type StoreReport, verifyStore } from "@ordomq/commitlog";
+import { lastKnownMembers, lockDirectory, nodeDisk, type StoreReport, verifyStore } from "@ordomq/commitlog";
 import { CliError, errnoCode } from "@ordomq/terminal";
 
 export type Diagnosis =
@@ -34,12 +34,13 @@ export async function verifyStoppedStore(
   return { report, diagnosis: diagnose(report) };
 }
 
-function diagnose({ identity, hardState, findings }: StoreReport): Diagnosis {
+export function diagnose({ identity, hardState, findings }: StoreReport): Diagnosis {
   if (isUnfinishedCopy(identity)) return { kind: "unfinishedCopy" };
   if (findings.length === 0)
     return { kind: hardState?.recovering === true || hardState?.repairTarget ? "validButRecovering" : "valid" };
   if (findings.every(({ local }) => local)) return { kind: "repairsItself" };
-  if (identity?.clusterIdentity?.initialMembers.length === 1) return { kind: "needsBackup" };
+  const voters = identity === null ? [] : lastKnownMembers(identity).filter(({ role }) => role === "voter");
+  if (voters.length === 1 && voters[0]?.id === identity?.nodeId) return { kind: "needsBackup" };
   const indexes = findings.flatMap(({ path }) => (path.endsWith(".log") ? path.replace(/log$/, "map") : []));
   return { kind: "needsLeader", segmentIndexes: indexes.filter((path) => existsSync(path)) };
 }

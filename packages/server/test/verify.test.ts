@@ -1,0 +1,29 @@
+/** Checks the advice that `ordo store verify` gives for a corrupt log. */
+import { expect } from "chai";
+import { diagnose } from "../src/offline/verify.js";
+
+/**
+ * The store of node n0, whose broker group began with the nodes `initial` and has the voters `current`, if those
+ * differ.
+ */
+function adviceFor(initial, current = null) {
+  const identity = {
+    nodeId: "n0",
+    clusterIdentity: { initialMembers: initial.map((nodeId) => ({ nodeId })) },
+    lastMembership: current && { index: 9, members: current.map((id) => ({ id, role: "voter" })) },
+  };
+  return diagnose({ identity, findings: [{ path: "1.log", local: false }] }).kind;
+}
+
+describe("the advice for a corrupt log", () => {
+  it("is a backup if the node is the only voter, however its broker group began", () => {
+    expect(adviceFor(["n0"])).to.equal("needsBackup");
+    expect(adviceFor(["n0", "n1", "n2"], ["n0"])).to.equal("needsBackup");
+  });
+
+  it("is a repair by the leader if there is another voter, also after a forced recovery or on a slave", () => {
+    expect(adviceFor(["n0", "n1", "n2"])).to.equal("needsLeader");
+    expect(adviceFor(["n0"], ["n0", "n1", "n2"])).to.equal("needsLeader");
+    expect(adviceFor(["master"])).to.equal("needsLeader");
+  });
+});
