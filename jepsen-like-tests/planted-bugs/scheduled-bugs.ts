@@ -28,6 +28,6 @@ export const SCHEDULED_BUGS: readonly Bug[] = [
     workload: "undecided",
     file: "broker/src/scheduled/transaction-checker.ts",
     right: "postpone(exhausted, NEVER_MS, false)",
-    wrong: 'leadership.commit({ $case: "discardHeld", value: { scheduled: exhausted } })',
+    wrong: 'leadership.commit({ $case: "discardScheduled", value: { scheduled: exhausted } })',
   },
 ];

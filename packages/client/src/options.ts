@@ -51,7 +51,7 @@ export function exactPositionOf(
 ): Position {
   if (at !== undefined && other === undefined) return { at: { $case: "offset", value: at } };
   if (at === undefined && other !== undefined) return positionOf(other);
-  throw new OrdoError("INVALID_ARGUMENT", `${what}, but not both`);
+  throw new OrdoError("INVALID_ARGUMENT", `${what}, ${at === undefined ? "and has neither" : "but not both"}`);
 }
 
 export function validName(kind: "topic" | "group"): z.ZodType<string> {

@@ -52,7 +52,7 @@ function parsePeers(list: string): Map<string, string> {
 const storePath = pathValue
   .refine(
     (path) => !path.includes(","),
-    "a store cannot be spread over folders; name one, without a comma, and if a broker has run with this value, move there what it stored under the whole text as one path",
+    "a store cannot be spread over folders; name one, without a comma. A broker that has run with this value made one folder with the comma in its name: move that folder",
   )
   .transform((path) => resolve(path));
 

@@ -74,7 +74,7 @@ export class RaftState {
 
   /** A term or vote is not durable yet. */
   get savingHardState(): boolean {
-    return this.#writes.savingState;
+    return this.#writes.savingHardState;
   }
 
   get diskHung(): boolean {
@@ -147,7 +147,7 @@ export class RaftState {
   persisted(id: number): void {
     const { durableIndex, released } = this.#writes.complete(id);
     this.log.markDurable(durableIndex);
-    this.#savingReadmission &&= this.#writes.savingState;
+    this.#savingReadmission &&= this.#writes.savingHardState;
     for (const message of released) if (message.term === this.term) this.#deliver(message);
     this.#clearRepairTarget();
   }

@@ -26,7 +26,7 @@ export class WriteQueue {
   }
 
   /** A term or vote is not durable yet. */
-  get savingState(): boolean {
+  get savingHardState(): boolean {
     return this.#hardState !== null || this.#pending.some((write) => write.savesState);
   }
 

@@ -261,7 +261,7 @@ export class BrokerGroup {
     if (this.#lifetime.closed) return;
     const { clusterEpoch, term, serving, commitIndex } = status;
     if (!this.#acceptClusterEpoch(clusterEpoch))
-      return void this.#lastAnswers.set(address, `${status.nodeId} is of a broker group that has been replaced`);
+      return void this.#lastAnswers.set(address, `${status.nodeId} belongs to a broker group that has been replaced`);
     this.#hasSlave ||= status.slave;
     // A removed node never hears of later members, so only the most up-to-date list counts.
     if (serving || commitIndex >= this.#commitIndex) {

@@ -98,7 +98,10 @@ export class Producers {
     let queue = queues.get(key);
     if (queue === undefined) {
       if (queues.size >= LIMITS.producerQueues) {
-        return refused("LIMIT_EXCEEDED", `a producer may use at most ${LIMITS.producerQueues} queues of one group`);
+        return refused(
+          "LIMIT_EXCEEDED",
+          `a producer may use at most ${LIMITS.producerQueues} queues of one broker group`,
+        );
       }
       queue = { key, nextSequence: 0, receipts: [] };
       queues.set(key, queue);

@@ -100,7 +100,7 @@ export function delayOf({ delayMs, delayLevel, deliverAt }: OutgoingMessage, now
 }
 
 /** Throws unless the messages can be stored together. Returns the first, whose fields select the queue for all. */
-export function checkBatch(messages: readonly OutgoingMessage[]): OutgoingMessage {
+export function checkOutgoingBatch(messages: readonly OutgoingMessage[]): OutgoingMessage {
   const [first] = messages;
   if (first === undefined || messages.length > LIMITS.batchMessages) {
     throw invalid(`a batch must have 1 to ${LIMITS.batchMessages} messages, not ${messages.length}`);

@@ -1,7 +1,7 @@
 import { invalid, quoted } from "@ordomq/protocol";
 import type { Clock, Randomness } from "@ordomq/runtime";
 import {
-  checkBatch,
+  checkOutgoingBatch,
   delayOf,
   encodeMessage,
   isNonEmptyString,
@@ -46,7 +46,7 @@ export class SendEncoder {
     kind: SendKind,
     { messageIds, dedupKeys, resolve, reject }: Pick<SendRequest, "messageIds" | "dedupKeys" | "resolve" | "reject">,
   ): SendRequest {
-    const first = kind === "batch" ? checkBatch(messages) : messages[0];
+    const first = kind === "batch" ? checkOutgoingBatch(messages) : messages[0];
     if (typeof first !== "object" || first === null) throw invalid(`a message must be an object, not ${quoted(first)}`);
     const { topic, orderKey } = first;
     const nowMs = this.#clock.wallNow();

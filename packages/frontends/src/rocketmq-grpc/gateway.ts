@@ -11,7 +11,7 @@ import { OwnCertificate } from "./own-certificate.js";
 import { Resolver } from "./resolver.js";
 import { MessagingServiceService, type Status } from "./schema.js";
 import { type CallHost, messagingService } from "./service.js";
-import { authenticate, isNodeUnauthenticated, wrongSignatureStatus } from "./signature.js";
+import { authenticate, isUnauthenticatedNodeJsClient, wrongSignatureStatus } from "./signature.js";
 import { isExpected, statusOf } from "./status.js";
 
 const TICK_MS = 500;
@@ -89,7 +89,7 @@ export class Gateway implements CallHost {
   }
 
   toStatus(error: unknown, call?: Call): Status {
-    if (call && headerOf(call, "authorization") !== "" && isNodeUnauthenticated(error, call))
+    if (call && headerOf(call, "authorization") !== "" && isUnauthenticatedNodeJsClient(error, call))
       return wrongSignatureStatus(error);
     if (!isExpected(error)) this.#context.log.error({ err: error }, "a request failed");
     return statusOf(error);

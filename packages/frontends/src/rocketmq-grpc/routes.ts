@@ -38,7 +38,7 @@ export async function queryRoute(
  * credentials as such only if they are refused on its telemetry stream. So this route leads it on to that stream. The
  * route only echoes the request, and reveals nothing about the cluster.
  */
-export function routeToRefusal({ topic, endpoints }: QueryRouteRequest): QueryRouteResponse {
+export function routeToTelemetry({ topic, endpoints }: QueryRouteRequest): QueryRouteResponse {
   const broker = { name: "", id: 0, endpoints };
   const queue = { topic, id: 0, permission: Permission.READ_WRITE, broker, acceptMessageTypes: MESSAGE_TYPES };
   return { status: OK, messageQueues: [queue] };

@@ -30,7 +30,7 @@ export async function endTransaction(
   if (outcome === (release ? "released" : "discarded")) return { status: OK };
   if (outcome === undefined)
     throw new StatusError(Code.INVALID_TRANSACTION_ID, `topic ${topic} has no transaction ${quoted(messageId)}`);
-  const problem = `transaction ${messageId} was ${release ? "rolled back" : "committed"} first, and that stands`;
+  const problem = `transaction ${messageId} was ${release ? "rolled back" : "committed"} first, and that decision is final`;
   throw new StatusError(Code.BAD_REQUEST, problem);
 }
 

@@ -18,7 +18,7 @@ import {
   usesTopic,
 } from "./permissions.js";
 import { receiveMessage } from "./receiving.js";
-import { queryAssignment, queryRoute, routeToRefusal } from "./routes.js";
+import { queryAssignment, queryRoute, routeToTelemetry } from "./routes.js";
 import { endTransaction, recallMessage } from "./scheduled-messages.js";
 import {
   Code,
@@ -32,7 +32,7 @@ import {
   type UpdateOffsetResponse,
 } from "./schema.js";
 import { failedEntries, sendMessage } from "./sending.js";
-import { isNodeUnauthenticated } from "./signature.js";
+import { isUnauthenticatedNodeJsClient } from "./signature.js";
 import { OK, StatusError } from "./status.js";
 import { serveTelemetry } from "./telemetry.js";
 import { fromMs } from "./time.js";
@@ -97,8 +97,8 @@ export function messagingService(clock: Clock, host: CallHost): MessagingService
           (context, caller) => queryRoute(context, caller, call.request),
         )
         .catch((error: unknown) =>
-          isNodeUnauthenticated(error, call)
-            ? routeToRefusal(call.request)
+          isUnauthenticatedNodeJsClient(error, call)
+            ? routeToTelemetry(call.request)
             : { messageQueues: [], status: host.toStatus(error, call) },
         )
         .then((answer) => reply(null, answer)),

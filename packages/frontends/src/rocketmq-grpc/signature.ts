@@ -32,7 +32,7 @@ export function authenticate(
   throw new OrdoError("UNAUTHENTICATED", "the signed x-mq-date-time is not within a day of this server's clock");
 }
 
-export function isNodeUnauthenticated(error: unknown, call: Call): error is OrdoError {
+export function isUnauthenticatedNodeJsClient(error: unknown, call: Call): error is OrdoError {
   return error instanceof OrdoError && error.code === "UNAUTHENTICATED" && dialectOf(call) !== "standard";
 }
 

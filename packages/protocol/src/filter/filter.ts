@@ -45,6 +45,11 @@ function parseTags(expression: string): Set<string> | null {
   if (tags.some((tag) => tag !== "*" && !tag.includes("|"))) return new Set(tags);
   const [first] = tags;
   if (first === undefined) throw badFilter(expression, expression.length, "expected a tag");
-  if (first === "*") throw badFilter(expression, expression.indexOf("*"), `${quoted("*")} stands alone, for every tag`);
+  if (first === "*")
+    throw badFilter(
+      expression,
+      expression.indexOf("*"),
+      `${quoted("*")} matches every tag, so it cannot be combined with others`,
+    );
   throw badFilter(expression, expression.indexOf(first) + first.indexOf("|"), "tags are joined by ||");
 }

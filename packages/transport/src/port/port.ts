@@ -140,7 +140,7 @@ export class Port {
     if (certificates === "required" && !connection.hasTrustedCertificate)
       this.#reject(
         connection,
-        "this port needs a client certificate that it trusts, and the caller has presented none",
+        "this port needs a client certificate that it trusts, and the caller has presented no such certificate",
       );
     this.#serve(socket, connection);
   }

@@ -49,7 +49,7 @@ export class FilterGuard {
     if (conflict === null) return;
     const usedAtMs = this.#receivedAtMs.peek(keyOf(name)) ?? (kind === "pop" ? this.#beganAtMs : -Infinity);
     if (this.#clock.now() - usedAtMs >= IN_USE_MS && !this.#hasInvisibleMessages(subscription)) return;
-    const remedy = `the filter can change once the old one has had no receive for ${IN_USE_MS / 1000} s, and no message out`;
+    const remedy = `the filter can change once the old one has had no receive for ${IN_USE_MS / 1000} s, and no message is in flight`;
     throw groupConflict(newcomer.group, `${conflict}; ${remedy}`);
   }
 

@@ -185,7 +185,7 @@ export class LocalConsumerSession implements ConsumerSession, GroupMember, AckLi
     if (topic === undefined) return this.#end(errorOf(state.topics.notFound(this.#consumer.topic)));
     // If the ordering that the consumer inherits from the topic or its consumer group has changed, it must rejoin.
     if (memberSpecOf(state, this.#consumer).options.ordering !== this.#connection?.spec.options.ordering)
-      return this.#end(new OrdoError("UNAVAILABLE", "the group's ordering has changed"));
+      return this.#end(new OrdoError("UNAVAILABLE", "the consumer group's ordering has changed"));
     if (topic === this.#reportedTopic) return;
     this.#reportedTopic = topic;
     this.#listener?.onTopicChanged(topic);
