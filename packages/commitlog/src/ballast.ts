@@ -33,6 +33,7 @@ export class Ballast {
   readonly #options: BallastOptions;
   readonly #paths: string[];
   #refillsUntilCheck = 0;
+  #waitingWrites = 0;
 
   constructor(options: BallastOptions) {
     const { disk, directory, logDirectory } = options;
@@ -65,7 +66,8 @@ export class Ballast {
   /** Writes the ballast files again if they were deleted. Call this only while the disk has plenty of space. */
   async refill(): Promise<void> {
     const { disk, bytes } = this.#options;
-    if (bytes === 0 || this.#refillsUntilCheck-- > 0) return;
+    // A refill would take back the space that was freed for a waiting write, before each of its retries.
+    if (bytes === 0 || this.#waitingWrites > 0 || this.#refillsUntilCheck-- > 0) return;
     this.#refillsUntilCheck = REFILLS_PER_CHECK;
     try {
       for (const path of this.#paths) {
@@ -87,8 +89,17 @@ export class Ballast {
         if (!isTransient(error) || retries >= MAX_RETRIES) throw error;
         if (isOutOfSpace(error)) await this.#release();
         else this.#options.freeDescriptors?.();
-        if (retries > 0) await this.#options.waitToRetry().catch(() => Promise.reject(error));
+        if (retries > 0) await this.#waitToRetry().catch(() => Promise.reject(error));
       }
+    }
+  }
+
+  async #waitToRetry(): Promise<void> {
+    this.#waitingWrites++;
+    try {
+      await this.#options.waitToRetry();
+    } finally {
+      this.#waitingWrites--;
     }
   }
 
