@@ -241,6 +241,7 @@ export class Broker implements ServingNode, PeersHost, RegisteredNode, Discovery
     if (this.stopped) return;
     const onProgress = (): void => this.#onProgress(replica);
     const replica: Replica = new Replica(this.#context, this.#store, this.#knownCommitIndex, {
+      beforeEffects: (): void => {},
       send: (message): void => this.#peers.send(message),
       onReadReady: (id, index): void => this.leaderServices?.leadership.onReadReady(id, index),
       onProgress,

@@ -212,6 +212,15 @@ export class CommitLog {
     return this.#tracked(this.#log.read(index, maxBytes, through));
   }
 
+  /**
+   * Reads `length` bytes from `start` of a durable entry's data, without reading a large entry whole. The bytes are not
+   * verified, so the caller needs a checksum of its own. The result is null if they cannot be read for any reason. After
+   * that, or after a mismatch, the caller calls `read`, which reports the cause.
+   */
+  readRange(index: LogIndex, start: number, length: number): Promise<Buffer | null> {
+    return this.#tracked(this.#log.readRange(index, start, length));
+  }
+
   /** Like `read`, but it also notices a segment file that was deleted or has lost its header. */
   scrub(index: LogIndex, maxBytes: number, through: LogIndex): Promise<Entry[]> {
     return this.#tracked(this.#log.checkSegmentAt(index).then(() => this.#log.read(index, maxBytes, through)));

@@ -199,6 +199,24 @@ export class Segment {
     });
   }
 
+  /** Unverified bytes of an entry's data, in one read of the file. The result is null if the entry lacks them. */
+  readRange(index: LogIndex, start: number, length: number): Promise<Buffer | null> {
+    return this.#use(async (file, segmentIndex) => {
+      const { from, to } = segmentIndex.span(index, 0);
+      const offset = FRAME_HEADER_BYTES + start;
+      // A large entry is alone in its span, so its position is known. A span of several entries is small.
+      if (to.index === from.index + 1) {
+        if (from.position + offset + length > to.position) return null;
+        const bytes = await file.read(from.position + offset, length);
+        return bytes.length === length ? bytes : null;
+      }
+      const span = await file.read(from.position, to.position - from.position);
+      const at = this.#skip(span, from, index);
+      const available = Math.min(frameLength(span, at, index) ?? 0, span.length - at);
+      return offset + length <= available ? span.subarray(at + offset, at + offset + length) : null;
+    });
+  }
+
   truncateFrom(index: LogIndex): Promise<void> {
     return this.#use(async (file, segmentIndex) => {
       const { from, to } = segmentIndex.span(index, 0);

@@ -185,6 +185,19 @@ export class SegmentedLog {
     return segment === this.#segments.at(-1) ? read() : this.#inUse.run(segment, read);
   }
 
+  /** See `CommitLog.readRange`. */
+  async readRange(index: LogIndex, start: number, length: number): Promise<Buffer | null> {
+    const segment = this.#segments.findLast(({ firstIndex }) => firstIndex <= index);
+    if (segment === undefined || index > this.lastIndex) return null;
+    const read = (): Promise<Buffer | null> =>
+      segment.readRange(index, start, length).finally(() => this.#touch(segment));
+    try {
+      return await (segment === this.#segments.at(-1) ? read() : this.#inUse.run(segment, read));
+    } catch {
+      return null;
+    }
+  }
+
   /** Checks the file that begins with entry `index`, if one does. */
   async checkSegmentAt(index: LogIndex): Promise<void> {
     await this.#segments.find(({ firstIndex }) => firstIndex === index)?.checkFile();

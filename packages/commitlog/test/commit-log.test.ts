@@ -53,6 +53,23 @@ describe("commitlog", () => {
     expect(await log.read(777, 0)).to.deep.equal([written[776]]);
   });
 
+  it("reads a range of an entry's data, and returns null for one that the log does not have", async () => {
+    const written = [100, 0, 300, 200_000, 50, 9000, 9000, 17_000, 10].map((bytes, i) => entry(i + 1, 1, bytes));
+    const options = { segmentBytes: 205_000 };
+    const disk = await killedStore(written, options);
+    const log = await open(disk, options);
+    for (const { index, data } of written) {
+      const start = Math.floor(data.length / 3);
+      const length = data.length - start;
+      expect(await log.readRange(index, start, length)).to.deep.equal(data.subarray(start));
+      expect(await log.readRange(index, start, length + 1)).to.equal(null);
+    }
+    expect(await log.readRange(written.length + 1, 0, 1)).to.equal(null);
+    disk.corrupt(FIRST_SEGMENT, (bytes) => bytes.subarray(0, 60));
+    expect(await log.readRange(3, 0, 1)).to.equal(null);
+    expect(await log.readRange(4, 0, 1)).to.equal(null);
+  });
+
   it("writes zeros ahead of small appends, and takes none for an entry or for corruption after a power cut", async () => {
     const options = { segmentBytes: 2_000_000 };
     for (let seed = 1; seed <= 20; seed++) {

@@ -152,6 +152,11 @@ export class RaftLog {
     return entries;
   }
 
+  recentEntry(index: LogIndex): Entry | null {
+    const position = index - this.#firstRecentIndex;
+    return position < 0 ? null : (this.#recent[position] ?? null);
+  }
+
   append(entry: Entry): void {
     const lastTerm = this.#termStarts.termAt(this.#lastIndex);
     invariant(entry.index === this.#lastIndex + 1 && entry.term >= lastTerm, "entry does not follow the log");

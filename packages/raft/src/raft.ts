@@ -85,6 +85,11 @@ export class Raft {
     return this.#state.log.recent(from, maxBytes, through);
   }
 
+  /** One entry, if it is still in memory. */
+  recentEntry(index: LogIndex): Entry | null {
+    return this.#state.log.recentEntry(index);
+  }
+
   /** Returns the entry's index, or null on a node that takes no proposals. The entry can be lost until it commits. */
   propose(data: Uint8Array): LogIndex | null {
     return this.#leader?.transferring === false ? this.#state.appendOwn("command", data) : null;

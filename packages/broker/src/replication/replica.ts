@@ -24,6 +24,8 @@ const TICKS_PER_HEARTBEAT = 4;
 const MAX_REPAIRS = 10;
 
 export interface ReplicaListener {
+  /** Called at the start of each run of effects. What it proposes goes out in that same run. */
+  beforeEffects(): void;
   send(message: Message): void;
   /** The status may have changed. */
   onProgress(): void;
@@ -52,6 +54,7 @@ export class Replica implements CommittedLog {
   #live = true;
   #repair: Promise<void> | null = null;
   #nextReadId = 1;
+  #inBeforeEffects = false;
   #stopped = false;
 
   constructor(context: NodeContext, store: CommitLog, commitIndex: LogIndex, listener: ReplicaListener) {
@@ -140,9 +143,14 @@ export class Replica implements CommittedLog {
     this.#input((raft) => raft.peerConnected(id));
   }
 
+  /** Schedules a run of effects, and so a call of `beforeEffects`. */
+  wake(): void {
+    this.#schedule();
+  }
+
   /** Returns the entry's index, or null unless this node leads in `term`. */
   propose(term: number, data: Uint8Array): LogIndex | null {
-    this.#schedule();
+    if (!this.#inBeforeEffects) this.#schedule();
     const index = this.#repair === null && this.status.term === term ? this.#raft.propose(data) : null;
     if (index !== null) this.#commits.onProposed(index, term);
     return index;
@@ -182,6 +190,20 @@ export class Replica implements CommittedLog {
     if (index > this.readableIndex) return null;
     const recent = this.#raft.recentEntries(index, maxBytes, through);
     return recent ?? this.#store.read(index, maxBytes, through).catch((error: unknown) => this.#onStoreFailed(error));
+  }
+
+  /** A committed entry, or null unless it is readable and still in memory. */
+  recentEntry(index: LogIndex): Entry | null {
+    return index > this.readableIndex ? null : this.#raft.recentEntry(index);
+  }
+
+  /** Part of a committed entry's data, which is not verified. See `CommitLog.readRange`. */
+  readRange(index: LogIndex, start: number, length: number): Promise<Buffer | null> {
+    if (index > this.readableIndex) return Promise.resolve(null);
+    const data = this.#raft.recentEntry(index)?.data;
+    if (data === undefined) return this.#store.readRange(index, start, length);
+    const fits = start + length <= data.length;
+    return Promise.resolve(fits ? Buffer.from(data.buffer, data.byteOffset + start, length) : null);
   }
 
   /** Resolves once no repair is touching the store. */
@@ -279,6 +301,9 @@ export class Replica implements CommittedLog {
   }
 
   #runEffects(): void {
+    this.#inBeforeEffects = true;
+    this.#listener.beforeEffects();
+    this.#inBeforeEffects = false;
     for (const effect of this.#raft.takeEffects()) this.#runEffect(effect);
     this.#commits.onProgress(this.#raft.status);
     this.#listener.onProgress();
