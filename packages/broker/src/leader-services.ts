@@ -6,6 +6,7 @@ import { KeyedMutex } from "./leader/keyed-mutex.js";
 import { inBackground, type Leadership } from "./leader/leadership.js";
 import { MemberMonitor } from "./leader/member-monitor.js";
 import type { NodeServices } from "./leader/node-services.js";
+import { WorkScheduler } from "./leader/work-scheduler.js";
 import type { MonitoredLeader } from "./monitoring/sources.js";
 import type { NodeContext } from "./node-context.js";
 import { ProduceService } from "./produce/produce-service.js";
@@ -32,7 +33,8 @@ export class LeaderServices {
   readonly #monitor: MemberMonitor;
 
   constructor(context: NodeContext, leadership: Leadership, reader: MessageReader, node: NodeServices) {
-    const leader = { context, leadership, reader, locks: new KeyedMutex(leadership, context.clock) };
+    const locks = new KeyedMutex(leadership, context.clock);
+    const leader = { context, leadership, reader, locks, scheduler: new WorkScheduler(context, leadership) };
     const monitor = new MemberMonitor(context, leadership, node);
     const { logFormat, members, diskGuard, slaves } = monitor;
     this.leadership = leadership;

@@ -2,6 +2,7 @@ import type { NodeContext } from "../node-context.js";
 import type { MessageReader } from "../storage/message-reader.js";
 import type { KeyedMutex } from "./keyed-mutex.js";
 import type { Leadership } from "./leadership.js";
+import type { WorkScheduler } from "./work-scheduler.js";
 
 /** What each of the leader's services needs to look something up, decide, and propose an entry. */
 export interface LeaderContext {
@@ -9,4 +10,5 @@ export interface LeaderContext {
   readonly leadership: Leadership;
   readonly reader: MessageReader;
   readonly locks: KeyedMutex;
+  readonly scheduler: WorkScheduler;
 }
