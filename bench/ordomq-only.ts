@@ -1,32 +1,16 @@
 /** This module has the benchmarks that measure only OrdoMQ: outages, idle cost, scaling and saturation. */
-import { readFileSync } from "node:fs";
-import { rm } from "node:fs/promises";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Proxies } from "../jepsen-like-tests/src/chaos/proxies.js";
-import { OrdoMQ } from "./clusters/ordomq.js";
+import { withBrokerGroup } from "./clusters/ordomq.js";
 import { outageAfter } from "./comparison.js";
-import { finished, KIB, outageMs, peakMegabytes, ROUND_MS, sendFor, startLoad } from "./measures.js";
+import { finished, KIB, outageMs, peakMegabytes, processorMs, ROUND_MS, sendFor, startLoad } from "./measures.js";
 import { checkTarget, interleaved, show } from "./report.js";
+import type { BenchOptions } from "./setup.js";
 
 const IDLE_MS = 20_000;
-const SATURATION_MS = 600_000;
-/** The length of the clock tick in which /proc reports processor time. */
-const TICK_MS = 10;
 
-async function withBrokerGroup<T>(
-  directory: string,
-  options: Parameters<typeof OrdoMQ.start>[1],
-  use: (group: OrdoMQ) => Promise<T>,
-): Promise<T> {
-  const group = await OrdoMQ.start(directory, options);
-  const result = await use(group);
-  await group.stop();
-  await rm(directory, { recursive: true });
-  return result;
-}
-
-export async function otherOutages(directory: string, rounds: number): Promise<void> {
+export async function otherOutages(directory: string, { rounds }: BenchOptions): Promise<void> {
   console.log("\nOutage of OrdoMQ in ms");
   await withBrokerGroup(join(directory, "signals"), {}, async (group) => {
     const topic = await group.open("outages");
@@ -65,23 +49,19 @@ export function idle(directory: string): Promise<void> {
   return withBrokerGroup(join(directory, "idle"), {}, async (group) => {
     await sendFor(ROUND_MS, await group.open("idle"), 1024);
     await sleep(IDLE_MS / 2);
-    const usedMs = (): number[] =>
-      group.cluster.brokers.map(({ pid }) => {
-        const [user, system] = readFileSync(`/proc/${pid}/stat`, "utf8").split(") ")[1]?.split(" ").slice(11, 13) ?? [];
-        return (Number(user) + Number(system)) * TICK_MS;
-      });
+    const usedMs = (): number[] => group.cluster.brokers.map(processorMs);
     const before = usedMs();
     await sleep(IDLE_MS);
     checkTarget(
       "% of a core, on the busiest node",
       (100 * Math.max(...usedMs().map((ms, i) => ms - (before[i] ?? 0)))) / IDLE_MS,
       "at most",
-      2,
+      1.5,
     );
   });
 }
 
-export async function scale(directory: string, rounds: number): Promise<void> {
+export async function scale(directory: string, { rounds }: BenchOptions): Promise<void> {
   await compareSizes(directory, rounds, "1 and 10 million stored messages", [
     { messages: 1e6, queues: 8 },
     { messages: 1e7, queues: 8 },
@@ -148,20 +128,19 @@ function compareSizes(directory: string, rounds: number, title: string, sizes: r
 }
 
 /** Retention keeps one minute of messages, since ten minutes would take some 100 GB. That adds to the leader's work. */
-export function saturation(directory: string): Promise<void> {
-  console.log("\n10 minutes at saturation");
+export function saturation(directory: string, { saturationSeconds }: BenchOptions): Promise<void> {
+  console.log(`\n${saturationSeconds} s at saturation`);
   return withBrokerGroup(
     join(directory, "saturated"),
     { settings: { fileReservedTime: 0.017, deleteWhen: "*" } },
     async (group) => {
       const topic = await group.open("saturated");
-      const termOf = async (): Promise<number> => (await group.client.admin.raftStatus())[0]?.term ?? NaN;
-      const term = await termOf();
-      const run = sendFor(SATURATION_MS, topic, 1024);
-      checkTarget("MB, the largest broker at its peak", await peakMegabytes(group.cluster, run), "at most", 250);
+      const term = await group.term();
+      const run = sendFor(saturationSeconds * 1000, topic, 1024);
+      checkTarget("MB, the largest broker at its peak", await peakMegabytes(group.cluster, run), "at most", 200);
       show("sends/s", [(await run).rate]);
       show("p99.9 in ms", [(await run).latencies.percentiles.p999]);
-      checkTarget("elections", (await termOf()) - term, "at most", 0);
+      checkTarget("elections", (await group.term()) - term, "at most", 0);
     },
   );
 }

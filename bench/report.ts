@@ -24,6 +24,17 @@ export function show(label: string, samples: readonly number[]): number {
   return median(samples);
 }
 
+/** Prints a measure under two conditions, and returns the ratio of the second's median to the first's. */
+export function showPair<Name extends string>(
+  title: string,
+  [base, other]: readonly [Name, Name],
+  samples: (name: Name) => number[],
+): number {
+  console.log(`\n${title}`);
+  const baseline = show(base, samples(base));
+  return show(other, samples(other)) / baseline;
+}
+
 /** Prints whether a value meets its target. A miss sets the exit code to 1. */
 export function checkTarget(label: string, value: number, bound: "at least" | "at most", target: number): void {
   const met = bound === "at least" ? value >= target : value <= target;

@@ -9,6 +9,13 @@ import { setTimeout as sleep } from "node:timers/promises";
 export const QUEUES = 8;
 export const KEYS = 1000;
 
+const ORDER_KEYS = Array.from({ length: KEYS }, (_, i) => `key-${i}`);
+
+/** Returns the order key of message number `n`. */
+export function orderKeyOf(n: number): string {
+  return ORDER_KEYS[n % KEYS] ?? "";
+}
+
 /** A running cluster of one of the compared brokers, with three replicas on loopback. */
 export interface BenchCluster {
   /** The versions of the server and of its client library. */
@@ -23,6 +30,8 @@ export interface BenchTopic {
   send(n: number, body: Buffer): Promise<unknown>;
   /** Consumes the first `count` messages in order, and resolves once their acks are confirmed. */
   drain(count: number): Promise<void>;
+  /** Passes each message's body to `handle`, in order, and acknowledges it. Resolves with a function that ends this. */
+  subscribe(handle: (body: Uint8Array) => void): Promise<() => Promise<unknown>>;
   leader(): Promise<BenchNode>;
   /** Resolves once all three replicas are in sync. */
   waitUntilInSync(): Promise<void>;

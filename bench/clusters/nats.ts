@@ -4,7 +4,7 @@ import { mkdir } from "node:fs/promises";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { freePort } from "@ordomq/local-cluster";
-import { AckPolicy, connect, StorageType } from "nats";
+import { AckPolicy, connect, type ConsumerMessages, StorageType } from "nats";
 import { versionOf } from "../report.js";
 import {
   type BenchCluster,
@@ -73,21 +73,31 @@ export async function startNats(directory: string): Promise<BenchCluster> {
         .catch((error: unknown) =>
           tries === 0 ? Promise.reject(error) : sleep(50).then(() => send(n, body, tries - 1)),
         );
+    const consume = async (): Promise<ConsumerMessages> => {
+      await manager.consumers.add(name, {
+        durable_name: "drain",
+        ack_policy: AckPolicy.All,
+        max_ack_pending: 4 * WINDOW,
+      });
+      return (await connection.jetstream().consumers.get(name, "drain")).consume({ max_messages: WINDOW });
+    };
     return {
       send: (n, body) => send(n, body),
       async drain(count: number): Promise<void> {
-        await manager.consumers.add(name, {
-          durable_name: "drain",
-          ack_policy: AckPolicy.All,
-          max_ack_pending: 4 * WINDOW,
-        });
-        const messages = await (
-          await connection.jetstream().consumers.get(name, "drain")
-        ).consume({ max_messages: WINDOW });
-        for await (const message of messages) {
+        for await (const message of await consume()) {
           if (--count === 0) return message.ackAck().then(() => {});
           if (count % ACK_EVERY === 0) message.ack();
         }
+      },
+      async subscribe(handle): Promise<() => Promise<unknown>> {
+        const messages = await consume();
+        const reading = (async (): Promise<void> => {
+          for await (const message of messages) {
+            handle(message.data);
+            if (message.seq % ACK_EVERY === 0) message.ack();
+          }
+        })();
+        return () => Promise.all([messages.close(), reading]);
       },
       leader: async (): Promise<BenchNode> => servers[await leader()] ?? Promise.reject(new Error("no such server")),
       async waitUntilInSync(): Promise<void> {

@@ -88,6 +88,16 @@ export async function startRabbitMQ(directory: string): Promise<BenchCluster> {
         });
         await consumer.close();
       },
+      async subscribe(handle): Promise<() => Promise<unknown>> {
+        const consumer = await connection.createChannel();
+        await consumer.prefetch(PREFETCH);
+        await consumer.consume(name, (message) => {
+          if (message === null) return;
+          handle(message.content);
+          if (message.fields.deliveryTag % ACK_EVERY === 0) consumer.ack(message, true);
+        });
+        return () => consumer.close();
+      },
       /** The client moves to a follower first, whose channel outlives the leader and sends again by itself. */
       async leader(): Promise<BenchNode> {
         const index = await eventually("the queue has a leader", async () => {
