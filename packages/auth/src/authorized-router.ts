@@ -52,6 +52,8 @@ function authorizeStream<Request, Reply>(
     get congested(): boolean {
       return stream.congested;
     },
+    connection: stream.connection,
+    whenSent: (done): void => (stream.whenSent === undefined ? done() : stream.whenSent(done)),
     send: (reply): void => stream.send(rule.filterReply?.(reply, principal) ?? reply),
     mayPublish: (topic): boolean => principal.allows(topicPermission(topic, "PUB")),
     pause: (): void => stream.pause(),

@@ -1,5 +1,5 @@
 /** This package defines what clients and servers must agree on: schemas, records, errors, limits, names and filters. */
-export { asBuffer, type Codec, encode } from "./codec.js";
+export { asBuffer, type Codec, decode, encode, encodeChunks, NumberReader } from "./codec.js";
 export {
   type ErrorCode,
   invalid,

@@ -16,7 +16,15 @@ export interface Method<Request, Reply> {
 export interface Stream<Outgoing> {
   /** True while the other end is not keeping up. Further messages are then buffered in memory. */
   readonly congested: boolean;
+  /** On a gRPC server, this is the same object for all the streams of one connection. */
+  readonly connection?: object | undefined;
+  /** The message's `bytes` fields may go to the socket uncopied, so they must never change afterwards. */
   send(message: Outgoing): void;
+  /**
+   * On a gRPC server, calls `done` once every message sent so far has been written to the socket, which may be at once.
+   * It may never call `done` if the stream ends first.
+   */
+  whenSent?(done: () => void): void;
   pause(): void;
   resume(): void;
   /** Closes the stream without notifying its own listener. On a server, `error` is sent to the caller. */

@@ -23,6 +23,8 @@ import { expect } from "chai";
 import { cleanups, scratchDirectory, until } from "../../../test/support/basics.js";
 import { authority } from "../../../test/support/secrets.js";
 import {
+  acceptsFrames,
+  asSerialized,
   connectFailureReason,
   createAbortableClient,
   discardRequests,
@@ -214,6 +216,36 @@ describe("what the transport relies on in grpc-js:", () => {
       request.resume();
       await until("all are sent", () => sent === 3);
       expect(unsentReplyBytes(stream)).to.equal(0);
+    });
+  });
+
+  describe("each side", () => {
+    const chunked = (...texts) => asSerialized(texts.map((text) => Buffer.from(text)));
+
+    it("frames a serialized message by its length and its copy method alone", async () => {
+      const { address, calls } = await serve();
+      const stream = clientOf(address).client.makeBidiStreamRequest(PATH, identity, String);
+      stream.on("error", () => {}).write(chunked("re", "quest"));
+      const { call, handler, messages } = await until("the call has arrived", () => calls[0]);
+      call.startRead();
+      expect(await until("the message is passed on", () => messages[0])).to.equal("request");
+      handler.write(chunked("re", "ply"));
+      expect(await once(stream, "data")).to.deep.equal(["reply"]);
+    });
+
+    it("takes frames that are written straight to the stream, between the first reply and the status", async () => {
+      const { address, calls } = await serve();
+      const client = clientOf(address).client.makeBidiStreamRequest(PATH, identity, String);
+      const { call, stream } = await until("the call has arrived", () => calls[0]);
+      const accepted = [acceptsFrames(stream)];
+      call.sendMessage(Buffer.from("a"), () => {});
+      accepted.push(acceptsFrames(stream));
+      stream.cork();
+      stream.write(frame("b"));
+      call.sendMessage(Buffer.from("c"), () => {});
+      call.sendStatus({ code: status.OK, details: "" });
+      expect([...accepted, acceptsFrames(stream)]).to.deep.equal([false, true, false]);
+      expect(await client.toArray()).to.deep.equal(["a", "b", "c"]);
     });
   });
 

@@ -10,19 +10,28 @@ interface Call<Outgoing, Incoming> {
   on(event: "data" | "drain", listener: (message: Incoming) => void): unknown;
 }
 
+/** Where a server's unsent messages wait, outside the call. */
+interface SendQueue {
+  readonly congested: boolean;
+  whenSent(done: () => void): void;
+}
+
 export class CallStream<Outgoing, Incoming> implements Stream<Outgoing> {
+  readonly connection: object | undefined;
   readonly #call: Call<Outgoing, Incoming>;
   readonly #finish: (error: OrdoError | undefined) => void;
-  readonly #sendQueue: { readonly congested: boolean } | null;
+  readonly #sendQueue: SendQueue | null;
   #listener: StreamListener<Incoming> | null = null;
   #closed = false;
 
-  /** `finish` ends the underlying call. `sendQueue` reports congestion if unsent messages wait outside the call. */
+  /** `finish` ends the underlying call. Only a server has a `sendQueue` and a `connection`. */
   constructor(
     call: Call<Outgoing, Incoming>,
     finish: (error: OrdoError | undefined) => void,
-    sendQueue: { readonly congested: boolean } | null = null,
+    sendQueue: SendQueue | null = null,
+    connection?: object,
   ) {
+    this.connection = connection;
     this.#sendQueue = sendQueue;
     this.#call = call;
     this.#finish = finish;
@@ -41,6 +50,11 @@ export class CallStream<Outgoing, Incoming> implements Stream<Outgoing> {
 
   send(message: Outgoing): void {
     if (!this.#closed) this.#call.write(message);
+  }
+
+  whenSent(done: () => void): void {
+    if (this.#sendQueue === null) done();
+    else this.#sendQueue.whenSent(done);
   }
 
   pause(): void {

@@ -1,6 +1,6 @@
 /**
  * This module holds all that OrdoMQ uses of @grpc/grpc-js beyond its public API: one private field, the experimental
- * resolver API, the way in which grpc-js drives an HTTP/2 stream, and the texts of its errors.
+ * resolver API, the ways in which grpc-js frames a message and drives an HTTP/2 stream, and the texts of its errors.
  *
  * Any release may change these, so package.json pins the exact version. test/grpc-js-internals.test.ts has a test for
  * each of them. Run it first when you upgrade grpc-js.
@@ -102,6 +102,35 @@ export function discardRequests(stream: ServerHttp2Stream): void {
  */
 export function unsentReplyBytes(stream: ServerHttp2Stream): number {
   return stream.writableLength;
+}
+
+/**
+ * Whether a reply's frame may be written straight to the call's stream. grpc-js sends the headers with a call's first
+ * reply. After that it keeps no state about replies, and ends the stream to send the status.
+ */
+export function acceptsFrames(stream: ServerHttp2Stream): boolean {
+  return stream.headersSent && stream.writable && !stream.closed && !stream.destroyed;
+}
+
+/**
+ * Presents the chunks of a message as the result of a serializer. grpc-js only reads that result's length, and has it
+ * copy itself into a frame. So the chunks are copied once, and not first joined.
+ */
+export function asSerialized(chunks: readonly Uint8Array[]): Buffer {
+  const [first] = chunks;
+  if (chunks.length === 1 && Buffer.isBuffer(first)) return first;
+  const length = chunks.reduce((bytes, chunk) => bytes + chunk.length, 0);
+  const copy = (frame: Uint8Array, from: number = 0): number => {
+    let at = from;
+    for (const chunk of chunks) {
+      frame.set(chunk, at);
+      at += chunk.length;
+    }
+    return length;
+  };
+  const serialized: Pick<Buffer, "length" | "byteLength" | "copy"> = { length, byteLength: length, copy };
+  // oxlint-disable-next-line typescript/no-unsafe-type-assertion -- grpc-js uses no other member, as a test checks.
+  return serialized as Buffer;
 }
 
 const SCHEME = "ordomq";

@@ -2,7 +2,8 @@
 import type { MethodDefinition } from "@grpc/grpc-js";
 import {
   BrokerDefinition,
-  encode,
+  decode,
+  encodeChunks,
   GateDefinition,
   LIMITS,
   NameServerDefinition,
@@ -10,6 +11,7 @@ import {
   PeerDefinition,
 } from "@ordomq/protocol";
 import type { Method } from "../network.js";
+import { asSerialized } from "./grpc-js-internals.js";
 
 export const COMMON_OPTIONS = {
   "grpc.max_receive_message_length": LIMITS.frameBytes,
@@ -40,9 +42,9 @@ export function definitionOf<Request, Reply>(
     path: pathOf(method),
     requestStream: kind === "bidi",
     responseStream: kind === "bidi",
-    requestSerialize: (request): Buffer => encode(requestType, request),
+    requestSerialize: (request): Buffer => asSerialized(encodeChunks(requestType, request)),
     requestDeserialize: (bytes): Request => requestType.decode(bytes),
-    responseSerialize: (reply): Buffer => encode(responseType, reply),
-    responseDeserialize: (bytes): Reply => responseType.decode(bytes),
+    responseSerialize: (reply): Buffer => asSerialized(encodeChunks(responseType, reply)),
+    responseDeserialize: (bytes): Reply => decode(responseType, bytes),
   };
 }

@@ -1,12 +1,11 @@
-import { BinaryReader } from "@bufbuild/protobuf/wire";
-import { OrdoError } from "@ordomq/protocol";
+import { NumberReader, OrdoError } from "@ordomq/protocol";
 
 /**
  * This protobuf reader limits how many values a request may contain. Two bytes of protobuf can decode to a whole
  * object, so a frame's size does not bound its decoded size. The reader counts varints, since every field starts with
  * one and every packed number in our protocols is one.
  */
-export class CountingReader extends BinaryReader {
+export class CountingReader extends NumberReader {
   values = 0;
   readonly #maxValues: number;
 

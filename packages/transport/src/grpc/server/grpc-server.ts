@@ -15,7 +15,7 @@ import {
   type UntypedHandleCall,
   type UntypedServiceImplementation,
 } from "@grpc/grpc-js";
-import { OrdoError, toOrdoError } from "@ordomq/protocol";
+import { type Codec, OrdoError, toOrdoError } from "@ordomq/protocol";
 import type { Endpoint } from "../../address.js";
 import type { Method, Router, Stream, StreamListener } from "../../network.js";
 import { PLAIN_PORT, Port, type PortPolicy } from "../../port/port.js";
@@ -109,14 +109,15 @@ export class GrpcServer implements Router {
     accept: (stream: Stream<Reply>, connection: ServerConnection) => StreamListener<Request>,
   ): void {
     const handler = (call: ServerDuplexStream<Request, Reply>): void => {
-      const metered = this.#limiter.findCall(call.metadata)?.call;
+      const tracked = this.#limiter.findCall(call.metadata);
+      const metered = tracked?.call;
       metered?.attach(call);
       const finish = (error: OrdoError | undefined): void => {
         if (call.cancelled) return;
         if (error === undefined) call.end();
         else call.emit("error", toStatus(error));
       };
-      const stream = new CallStream<Reply, Request>(call, finish, metered);
+      const stream = new CallStream<Reply, Request>(call, finish, metered, tracked?.connection);
       const guard = (action: () => void): void => {
         try {
           action();
@@ -130,7 +131,7 @@ export class GrpcServer implements Router {
       );
       guard(() => stream.listen(accept(stream, this.connectionOf(call)), guard));
     };
-    this.#addMethod(definitionOf(method, "bidi"), handler);
+    this.#addMethod(definitionOf(method, "bidi"), handler, method.responseType);
   }
 
   listen(endpoint: Endpoint, setting: string): Promise<number> {
@@ -143,9 +144,13 @@ export class GrpcServer implements Router {
     return this.port.close();
   }
 
-  #addMethod<Request, Reply>(method: MethodDefinition<Request, Reply>, handler: UntypedHandleCall): void {
+  #addMethod<Request, Reply>(
+    method: MethodDefinition<Request, Reply>,
+    handler: UntypedHandleCall,
+    replyType: Codec<Reply> | null = null,
+  ): void {
     const { path, requestStream, requestDeserialize } = method;
-    this.#policies.set(path, methodPolicyOf(path, requestStream, requestDeserialize));
+    this.#policies.set(path, methodPolicyOf(path, requestStream, requestDeserialize, replyType));
     this.#grpc.addService({ method: { ...method, requestDeserialize: undecoded } }, { method: handler });
   }
 

@@ -11,9 +11,8 @@ import { OrdoError } from "@ordomq/protocol";
 import { discardRequests, observeRequests } from "../grpc-js-internals.js";
 import type { MemoryBudget, Reservation } from "./memory-budget.js";
 import type { MethodPolicy } from "./method-policy.js";
+import { PREFIX_BYTES } from "./reply-frame.js";
 
-/** A gRPC frame starts with a compression flag (u8) and its length (u32). */
-const PREFIX_BYTES = 5;
 /** Frames up to this size need no reservation, so that acks, pings and small sends never wait behind a flood. */
 const SMALL_FRAME_BYTES = 64 * 1024;
 /** While other requests wait for the budget, a frame must grow by `bytes`, or be completed, in each period of `ms`. */

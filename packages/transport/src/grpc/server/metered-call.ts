@@ -2,17 +2,23 @@
 import { constants, type ServerHttp2Stream } from "node:http2";
 import type { Readable } from "node:stream";
 import { type Metadata, ServerInterceptingCall, type ServerInterceptingCallInterface, status } from "@grpc/grpc-js";
-import { OrdoError } from "@ordomq/protocol";
-import { unsentReplyBytes } from "../grpc-js-internals.js";
+import { encodeChunks, OrdoError } from "@ordomq/protocol";
+import { acceptsFrames, unsentReplyBytes } from "../grpc-js-internals.js";
 import { toStatus } from "../status.js";
 import { CountingReader } from "./counting-reader.js";
 import { InboundFrameLimiter } from "./inbound-frame-limiter.js";
 import type { MemoryBudget } from "./memory-budget.js";
 import type { MethodPolicy } from "./method-policy.js";
+import { frameOf } from "./reply-frame.js";
 
 /** Estimates of the memory that a decoded value and a queued write use. */
 const VALUE_BYTES = 64;
 const WRITE_OVERHEAD_BYTES = 512;
+/**
+ * This many of a peer's frames may be unsent before the next one waits in the handler's stream. A write takes a turn of
+ * the event loop to complete, so frames that each waited for the one before would go out one in each turn.
+ */
+const MAX_PEER_WRITES = 8;
 
 type Listener = Parameters<ServerInterceptingCallInterface["start"]>[0];
 
@@ -45,7 +51,11 @@ export class MeteredCall extends ServerInterceptingCall {
   #handlerStream: Readable | null = null;
   #readDeferred = false;
   #decodedBytes = 0;
+  /** The number of replies that have not yet been written to the socket. */
   #writes = 0;
+  #finishedWrites = 0;
+  /** Each callback of `whenSent`, with the value of `#finishedWrites` that it waits for. */
+  readonly #sentWaiters: { readonly writes: number; readonly done: () => void }[] = [];
   #congested = false;
 
   constructor(next: ServerInterceptingCallInterface, stream: ServerHttp2Stream, policy: MethodPolicy, host: CallHost) {
@@ -84,6 +94,12 @@ export class MeteredCall extends ServerInterceptingCall {
     handlerStream.on("resume", () => this.#readDeferred && this.startRead());
   }
 
+  /** Calls `done` once every reply so far has been written to the socket. */
+  whenSent(done: () => void): void {
+    if (this.#writes === 0) done();
+    else this.#sentWaiters.push({ writes: this.#finishedWrites + this.#writes, done });
+  }
+
   requestRetry(): void {
     this.#reject(new OrdoError("UNAVAILABLE", "too many large replies were in flight on this connection; try again"));
   }
@@ -110,19 +126,54 @@ export class MeteredCall extends ServerInterceptingCall {
   }
 
   override sendMessage(message: unknown, callback: () => void): void {
-    if (this.#policy.peer) return super.sendMessage(message, callback);
+    if (this.#policy.peer) {
+      if (this.#writes >= MAX_PEER_WRITES) return this.#write(message, callback);
+      this.#write(message, () => {});
+      return callback();
+    }
     if (this.#policy.idempotent && !this.#host.admitReply(payloadBytes(message))) return;
     this.frameLimiter.noteProgress();
     const bytesBefore = this.#unsentBytes;
-    this.#writes++;
-    super.sendMessage(message, () => {
-      if (--this.#writes > 0 || !this.#congested) return;
+    this.#write(message, () => {
+      if (this.#writes > 0 || !this.#congested) return;
       this.#congested = false;
       this.#handlerStream?.emit("drain");
     });
     this.#congested ||= this.#unsentBytes >= this.#host.congestionBytes();
     this.#host.onGrowth(this.#unsentBytes - bytesBefore);
     callback();
+  }
+
+  /** grpc-js would copy the whole reply into a new buffer, so a stream's replies are framed here. */
+  #write(message: unknown, onWritten: () => void): void {
+    const stream = this.#stream;
+    const finish = (error?: Error | null): void => {
+      // A write fails only when the stream has been destroyed, which cancels the call.
+      if (error) return;
+      this.#writes--;
+      this.#finishedWrites++;
+      while (this.#sentWaiters[0]?.writes === this.#finishedWrites) this.#sentWaiters.shift()?.done();
+      onWritten();
+    };
+    this.#writes++;
+    const buffers = acceptsFrames(stream) ? this.#frame(message) : null;
+    if (buffers === null) return super.sendMessage(message, finish);
+    // The stream starts one write at a time, so the replies of one tick are gathered into one.
+    if (stream.writableCorked === 0) {
+      stream.cork();
+      process.nextTick(() => stream.uncork());
+    }
+    for (const [i, buffer] of buffers.entries()) stream.write(buffer, i === buffers.length - 1 ? finish : undefined);
+  }
+
+  /** Returns null for a reply that grpc-js must frame. If the reply cannot be encoded, grpc-js then ends the call. */
+  #frame(message: unknown): Uint8Array[] | null {
+    const { replyType } = this.#policy;
+    try {
+      return replyType && frameOf(encodeChunks(replyType, message));
+    } catch {
+      return null;
+    }
   }
 
   #deliver(frame: Buffer): void {

@@ -1,6 +1,13 @@
 /** This module says, for each gRPC method, how large its requests may be and how the server meters its calls. */
 import type { BinaryReader } from "@bufbuild/protobuf/wire";
-import { BrokerDefinition, LIMITS, NameServerDefinition, PeerDefinition, ProduceReply } from "@ordomq/protocol";
+import {
+  BrokerDefinition,
+  type Codec,
+  LIMITS,
+  NameServerDefinition,
+  PeerDefinition,
+  ProduceReply,
+} from "@ordomq/protocol";
 import { pathOf } from "../services.js";
 
 const MIB = 1024 * 1024;
@@ -21,6 +28,8 @@ export interface MethodPolicy {
   readonly peer: boolean;
   readonly streaming: boolean;
   readonly decode: (reader: BinaryReader) => unknown;
+  /** The codec of a stream's replies, if the server frames them itself. Otherwise grpc-js does. */
+  readonly replyType: Codec<unknown> | null;
 }
 
 const DEFAULTS = {
@@ -53,7 +62,8 @@ export function methodPolicyOf(
   path: string,
   streaming: boolean,
   deserialize: (bytes: Buffer) => unknown,
+  replyType: Codec<unknown> | null,
 ): MethodPolicy {
   const decode = (reader: BinaryReader): unknown => Reflect.apply(deserialize, undefined, [reader]);
-  return { ...DEFAULTS, ...OVERRIDES.get(path), streaming, decode };
+  return { ...DEFAULTS, ...OVERRIDES.get(path), streaming, decode, replyType };
 }
