@@ -118,8 +118,15 @@ export class WorkloadProducers {
   }
 
   #attemptBy(producer: Producer): Attempt {
-    const failed = this.#env.errorHandler("a send of the feature workload", "KEY_BLOCKED");
-    return async (value): Promise<boolean> => (await this.#send(producer, value).catch(failed)) !== null;
+    const onError = this.#env.errorHandler("a send of the feature workload", "KEY_BLOCKED");
+    return (value) =>
+      this.#send(producer, value).then(
+        () => "stored",
+        (error: unknown) => {
+          onError(error);
+          return error instanceof OrdoError && error.code !== "KEY_BLOCKED" ? "failed" : "blocked";
+        },
+      );
   }
 
   #track(work: (producer: Producer) => Promise<unknown>): void {
