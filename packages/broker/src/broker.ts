@@ -3,7 +3,6 @@ import { type Ballast, type CommitLog, lastKnownMembers, StoreError } from "@ord
 import {
   applyNameServerChanges,
   type DiskUsage,
-  isDeadLetterTopic,
   messageOf,
   type NodeReport,
   type NodeStatus,
@@ -24,6 +23,7 @@ import type { LeaderServices } from "./leader-services.js";
 import { Readiness } from "./monitoring/readiness.js";
 import type { MonitoredLeader } from "./monitoring/sources.js";
 import type { NodeContext } from "./node-context.js";
+import type { AppliedRoutes, Routes } from "./registered-routes.js";
 import { type RegisteredNode, Registrars } from "./registrar.js";
 import { Applier } from "./replication/applier.js";
 import { DiskMonitor } from "./replication/disk-monitor.js";
@@ -61,6 +61,7 @@ export class Broker implements ServingNode, PeersHost, RegisteredNode, Discovery
   readonly #applier: Applier;
   readonly #peers: Peers;
   readonly #reregister: () => void;
+  readonly #registerRoutes: () => void;
   readonly #registrars: Registrars;
   readonly #disk: DiskMonitor;
   readonly #readiness: Readiness;
@@ -88,7 +89,8 @@ export class Broker implements ServingNode, PeersHost, RegisteredNode, Discovery
     this.#store = store;
     this.#openedAtMs = clock.now();
     this.#registrars = new Registrars(this.#context, this);
-    this.#reregister = coalesced(clock, () => this.#registrars.register());
+    this.#reregister = coalesced(clock, () => this.#registrars.register("full"));
+    this.#registerRoutes = coalesced(clock, () => this.#registrars.register("increment"));
     this.#disk = new DiskMonitor(this.#context, parts.ballast);
     this.#applier = new Applier(this.#context, store, indexStore);
     this.#peers = new Peers(this.#context, store, this);
@@ -152,6 +154,10 @@ export class Broker implements ServingNode, PeersHost, RegisteredNode, Discovery
 
   get nameServers(): string[] {
     return applyNameServerChanges(this.#context.config.nameServers, this.#applier.state.nameServers);
+  }
+
+  get applied(): AppliedRoutes {
+    return this.#applier;
   }
 
   get status(): NodeStatus {
@@ -267,7 +273,7 @@ export class Broker implements ServingNode, PeersHost, RegisteredNode, Discovery
   }
 
   #onEvent(replica: Replica, event: StateEvent): void {
-    if (event.kind === "routes") this.#reregister();
+    if (event.kind === "routes") this.#registerRoutes();
     else if (event.kind === "expired") replica.compact(event.start);
     else this.leaderServices?.onEvent(event);
   }
@@ -303,7 +309,7 @@ export class Broker implements ServingNode, PeersHost, RegisteredNode, Discovery
     this.#disk.stop();
   }
 
-  /** Topics that are not recorded now are not lost: the name server sends them again at the next registration. */
+  /** Topics that are not recorded now are not lost: the name server sends them again at the next full registration. */
   onForeignTopics(topics: readonly Topic[]): void {
     const { leaderServices } = this;
     if (leaderServices === null || this.#recordingTopics) return;
@@ -316,10 +322,9 @@ export class Broker implements ServingNode, PeersHost, RegisteredNode, Discovery
       .finally(() => (this.#recordingTopics = false));
   }
 
-  describe(): Omit<Registration, "leaving"> {
+  describe(): Omit<Registration, "leaving" | keyof Routes> {
     const { clusterName, advertisedAddress: address, httpPort, hostname } = this.#context.config;
     const { brokerName, nodeId, role, term, members, clusterEpoch, nameServers } = this.status;
-    const { subscriptions } = this.#applier.state;
     return {
       protocolVersion: PROTOCOL_VERSION,
       clusterName,
@@ -331,15 +336,10 @@ export class Broker implements ServingNode, PeersHost, RegisteredNode, Discovery
       version: this.#context.version,
       writeProtected: this.#writeProtected,
       nameServers,
-      topicSubscribers: subscriptions.topicSubscribers(),
       clusterEpoch,
       term,
       isLeader: role === "leader",
-      appliedIndex: this.#applier.appliedIndex,
       members,
-      topics: this.#applier.state.topics
-        .all()
-        .flatMap(({ topic }) => (topic && !isDeadLetterTopic(topic.name) ? topic : [])),
     };
   }
 }

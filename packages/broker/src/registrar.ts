@@ -1,16 +1,28 @@
-import { NameServerDefinition, type Registration, type Topic } from "@ordomq/protocol";
+import { NameServerDefinition, type Registration, type RegistrationReply, type Topic } from "@ordomq/protocol";
 import { Condition, type Timer } from "@ordomq/runtime";
 import type { Stream } from "@ordomq/transport";
 import type { NodeContext } from "./node-context.js";
+import {
+  allRoutes,
+  type AppliedRoutes,
+  changedRoutes,
+  cursorOf,
+  type Routes,
+  type RoutesCursor,
+} from "./registered-routes.js";
 
 const REGISTER_EVERY_MS = 30_000;
 const RETRY_MS = { first: 100, most: 1000 } as const;
 const ANSWER_TIMEOUT_MS = 5000;
 const UNREGISTER_TIMEOUT_MS = 500;
 
+/** A full registration lists every topic and subscription, and an increment only those that have changed. */
+type RegistrationKind = "full" | "increment";
+
 export interface RegisteredNode {
   readonly nameServers: readonly string[];
-  describe(): Omit<Registration, "leaving">;
+  readonly applied: AppliedRoutes;
+  describe(): Omit<Registration, "leaving" | keyof Routes>;
   onForeignTopics(topics: readonly Topic[]): void;
 }
 
@@ -28,14 +40,14 @@ export class Registrars {
 
   start(): void {
     this.#running = true;
-    this.register();
+    this.register("full");
   }
 
-  register(): void {
+  register(kind: RegistrationKind): void {
     if (!this.#running) return;
     const addresses = this.#node.nameServers;
     for (const [address, registrar] of this.#byAddress) {
-      if (addresses.includes(address)) registrar.register();
+      if (addresses.includes(address)) registrar.register(kind);
       else if (this.#byAddress.delete(address)) void registrar.stop();
     }
     for (const address of addresses.filter((each) => !this.#byAddress.has(each))) {
@@ -50,7 +62,10 @@ export class Registrars {
   }
 }
 
-/** Registers this node with one name server: at start, on every change, every 30 s, and after a reconnect. */
+/**
+ * Registers this node with one name server: in full at start, every 30 s, after a reconnect and when its role or its
+ * members change, and by an increment when the routes change.
+ */
 class Registrar {
   readonly #context: NodeContext;
   readonly #address: string;
@@ -61,6 +76,9 @@ class Registrar {
   /** Set while an answer or a reconnect is awaited. Only one registration is in flight at a time. */
   #timeout: Timer | null = null;
   #retryMs: number = RETRY_MS.first;
+  /** What the last registration described, or null if the next one must be full. */
+  #cursor: RoutesCursor | null = null;
+  #sentKind: RegistrationKind = "full";
   #registerAgain = false;
   #leaving = false;
   #superseded = false;
@@ -71,52 +89,60 @@ class Registrar {
     this.#address = address;
     this.#node = node;
     this.#answered = new Condition(context.clock);
-    this.register();
+    this.register("full");
   }
 
-  register(): void {
+  register(kind: RegistrationKind): void {
+    if (kind === "full") this.#cursor = null;
     this.#registerAgain = this.#timeout !== null;
     if (this.#registerAgain) return;
     const { network, clock } = this.#context;
     this.#stream ??= network.open(this.#address, NameServerDefinition.methods.register, {
-      onMessage: ({ foreignTopics, superseded, heartbeatIntervalMs }): void => {
-        this.#heartbeat?.cancel();
-        if (!this.#leaving)
-          this.#heartbeat = clock.after(Math.min(heartbeatIntervalMs || Infinity, REGISTER_EVERY_MS), () =>
-            this.register(),
-          );
-        if (superseded && !this.#superseded) {
-          const problem = "a newer broker group has this brokerName, so clients are not sent here; stop this node";
-          this.#context.log.error({ nameServer: this.#address }, problem);
-        }
-        this.#superseded = superseded;
-        this.#onAnswer();
-        this.#node.onForeignTopics(foreignTopics);
-      },
+      onMessage: (reply): void => this.#onReply(reply),
       onClose: (error): void => this.#onDisconnected(error?.message ?? "it closed the connection"),
     });
-    this.#stream.send({ ...this.#node.describe(), leaving: this.#leaving });
+    const { applied } = this.#node;
+    const routes = (this.#cursor && changedRoutes(applied, this.#cursor)) ?? allRoutes(applied);
+    this.#cursor = cursorOf(applied);
+    this.#sentKind = routes.increment === undefined ? "full" : "increment";
+    this.#stream.send({ ...this.#node.describe(), ...routes, leaving: this.#leaving });
     this.#timeout = clock.after(ANSWER_TIMEOUT_MS, () => this.#onDisconnected("no answer in time"));
   }
 
   async stop(): Promise<void> {
     this.#heartbeat?.cancel();
     this.#leaving = true;
-    if (this.#stream !== null) this.register();
+    if (this.#stream !== null) this.register("increment");
     await this.#answered.until(() => this.#stream === null || this.#timeout === null, UNREGISTER_TIMEOUT_MS);
     this.#timeout?.cancel();
     this.#stream?.close();
   }
 
-  #onAnswer(): void {
-    if (this.#reachable !== true)
-      this.#context.log.info({ nameServer: this.#address }, "registered with a name server");
+  #onReply({ foreignTopics, superseded, heartbeatIntervalMs, takesIncrements }: RegistrationReply): void {
+    const { clock, log } = this.#context;
+    // Increments do not put off the next full registration, because only its reply brings the foreign topics.
+    if (this.#sentKind === "full" && !this.#leaving) {
+      this.#heartbeat?.cancel();
+      const afterMs = Math.min(heartbeatIntervalMs || Infinity, REGISTER_EVERY_MS);
+      this.#heartbeat = clock.after(afterMs, () => this.register("full"));
+    }
+    if (!takesIncrements) {
+      this.#cursor = null;
+      this.#registerAgain ||= this.#sentKind === "increment";
+    }
+    if (superseded && !this.#superseded) {
+      const problem = "a newer broker group has this brokerName, so clients are not sent here; stop this node";
+      log.error({ nameServer: this.#address }, problem);
+    }
+    this.#superseded = superseded;
+    if (this.#reachable !== true) log.info({ nameServer: this.#address }, "registered with a name server");
     this.#reachable = true;
     this.#retryMs = RETRY_MS.first;
     this.#timeout?.cancel();
     this.#timeout = null;
-    if (this.#registerAgain) this.register();
+    if (this.#registerAgain) this.register("increment");
     this.#answered.notifyAll();
+    this.#node.onForeignTopics(foreignTopics);
   }
 
   #onDisconnected(cause: string): void {
@@ -129,7 +155,7 @@ class Registrar {
     this.#timeout?.cancel();
     this.#timeout = clock.after(this.#retryMs, () => {
       this.#timeout = null;
-      this.register();
+      this.register("full");
     });
     this.#retryMs = Math.min(RETRY_MS.most, this.#retryMs * 2);
     this.#answered.notifyAll();

@@ -8,15 +8,13 @@ import {
   type Route,
   type Topic,
 } from "@ordomq/protocol";
+import { rowsOf, TopicTable } from "./topic-table.js";
 
 const MAX_NODES = 10_000;
-/**
- * The limit on rows over all broker groups. Each topic, each broker group in its queue map, and each consumer group
- * that consumes it is one row.
- */
+/** The limit on the rows of all broker groups' topic tables together. */
 const MAX_ROWS = 5_000_000;
 
-export type NodeRecord = Omit<Registration, "topics" | "topicSubscribers">;
+export type NodeRecord = Omit<Registration, "topics" | "topicSubscribers" | "increment">;
 
 interface LiveNode {
   readonly registration: NodeRecord;
@@ -35,9 +33,7 @@ interface BrokerGroupEntry {
   readonly nodes: Map<string, LiveNode>;
   /** The log index that the fields below reflect. */
   appliedIndex: number;
-  rows: number;
-  topics: ReadonlyMap<string, Topic>;
-  consumerGroups: ReadonlyMap<string, readonly string[]>;
+  readonly table: TopicTable;
   settings: Pick<Registration, "writeProtected" | "nameServers">;
 }
 
@@ -52,8 +48,16 @@ interface BrokerGroupEntry {
 export class RouteTable {
   readonly #groups = new Map<string, BrokerGroupEntry>();
 
-  /** Returns true when the node was not known. */
-  register({ topics, topicSubscribers, ...registration }: Registration, nowMs: number): boolean {
+  /** Whether the registration is an increment that begins after the log index which this table has reached. */
+  leavesGap({ brokerName, clusterEpoch, increment, leaving }: Registration): boolean {
+    const group = this.#groups.get(brokerName);
+    const reached = group === undefined || clusterEpoch > group.clusterEpoch ? 0 : group.appliedIndex;
+    return !leaving && (increment?.sinceIndex ?? 0) > reached;
+  }
+
+  /** Returns true when the node was not known. The registration must leave no gap. */
+  register({ topics, topicSubscribers, increment, ...registration }: Registration, nowMs: number): boolean {
+    const routes = { topics, topicSubscribers, increment };
     const { brokerName, nodeId, clusterEpoch, appliedIndex } = registration;
     let group = this.#groups.get(brokerName);
     const known = group?.nodes.has(nodeId) === true;
@@ -65,11 +69,9 @@ export class RouteTable {
     if (!known && [...this.#groups.values()].reduce((sum, { nodes }) => sum + nodes.size, 0) >= MAX_NODES) {
       throw new OrdoError("LIMIT_EXCEEDED", `a name server holds at most ${MAX_NODES} brokers`);
     }
-    const rows =
-      topics.reduce((sum, { shards }) => sum + 1 + shards.length, 0) +
-      topicSubscribers.reduce((sum, { groups }) => sum + 1 + groups.length, 0);
-    const added = rows - (group?.rows ?? 0);
-    if (added > 0 && [...this.#groups.values()].reduce((sum, each) => sum + each.rows, added) > MAX_ROWS) {
+    // All rows of an increment count as new. If that is too many, the broker reconnects and registers in full.
+    const added = rowsOf(routes) - (increment === undefined ? (group?.table.rows ?? 0) : 0);
+    if (added > 0 && [...this.#groups.values()].reduce((sum, each) => sum + each.table.rows, added) > MAX_ROWS) {
       throw new OrdoError(
         "LIMIT_EXCEEDED",
         `a name server holds at most ${MAX_ROWS} topics, hosts of topics and consumer groups`,
@@ -81,9 +83,7 @@ export class RouteTable {
         clusterEpoch,
         nodes: new Map(bootstrapping),
         appliedIndex: 0,
-        rows: 0,
-        topics: new Map(),
-        consumerGroups: new Map(),
+        table: new TopicTable(),
         settings: registration,
       };
       this.#groups.set(brokerName, group);
@@ -100,9 +100,7 @@ export class RouteTable {
     });
     if (appliedIndex > group.appliedIndex) {
       group.appliedIndex = appliedIndex;
-      group.rows = rows;
-      group.topics = new Map(topics.map((topic) => [topic.name, topic]));
-      group.consumerGroups = new Map(topicSubscribers.map(({ topic, groups }) => [topic, groups]));
+      group.table.apply(routes);
       group.settings = registration;
       for (const { tombstones } of group.nodes.values()) {
         for (const topic of tombstones.keys()) if (!this.#hosts(brokerName, topic)) tombstones.delete(topic);
@@ -139,7 +137,7 @@ export class RouteTable {
    * move to another queue.
    */
   route(name: string, nowMs: number): Route {
-    const topic = newestTopic([...this.#groups.values()].flatMap(({ topics }) => topics.get(name) ?? []));
+    const topic = newestTopic([...this.#groups.values()].flatMap(({ table }) => table.topics.get(name) ?? []));
     const groups = topic?.shards.flatMap(({ brokerName }) => this.#describe(brokerName)) ?? [];
     const isAvoided = ({ brokerName, leaderId }: BrokerGroupRoute): boolean => {
       const group = this.#groups.get(brokerName);
@@ -149,14 +147,12 @@ export class RouteTable {
   }
 
   topics(): string[] {
-    return [...new Set([...this.#groups.values()].flatMap(({ topics }) => [...topics.keys()]))].toSorted();
+    return [...new Set([...this.#groups.values()].flatMap(({ table }) => [...table.topics.keys()]))].toSorted();
   }
 
   /** The consumer groups that have progress on the topic. */
   consumerGroupsOf(topic: string): string[] {
-    return [
-      ...new Set([...this.#groups.values()].flatMap(({ consumerGroups }) => consumerGroups.get(topic) ?? [])),
-    ].toSorted();
+    return [...new Set([...this.#groups.values()].flatMap(({ table }) => table.consumerGroupsOf(topic)))].toSorted();
   }
 
   /** How many nodes of the broker group are registered. */
@@ -168,7 +164,7 @@ export class RouteTable {
   nodes(nowMs: number): ListedNode[] {
     return this.groups().flatMap(({ brokerName, members }) => {
       const group = this.#groups.get(brokerName);
-      const names = [...(group?.topics.keys() ?? [])].filter((name) => this.#hosts(brokerName, name)).toSorted();
+      const names = [...(group?.table.topics.keys() ?? [])].filter((name) => this.#hosts(brokerName, name)).toSorted();
       return members
         .flatMap(({ nodeId }) => group?.nodes.get(nodeId) ?? [])
         .map(({ registration, tombstones }) => ({
@@ -183,14 +179,14 @@ export class RouteTable {
    * it has no record of, and any topic of which its record is older.
    */
   foreignTopics({ clusterName, brokerName }: Registration): Topic[] {
-    const known = this.#groups.get(brokerName)?.topics;
+    const known = this.#groups.get(brokerName)?.table.topics;
     const isNewer = ({ name, order, revision }: Topic): boolean =>
       revision > (known?.get(name)?.revision ?? (order === "strict" ? -1 : Infinity));
     const sameCluster = [...this.#groups].filter(
-      ([otherName]) => this.#describe(otherName)[0]?.clusterName === clusterName,
+      ([otherName]) => otherName !== brokerName && this.#describe(otherName)[0]?.clusterName === clusterName,
     );
-    return sameCluster.flatMap(([otherName, { topics }]) =>
-      [...topics.values()].filter(
+    return sameCluster.flatMap(([otherName, { table }]) =>
+      [...table.topics.values()].filter(
         (topic) =>
           topic.open &&
           known !== undefined &&
@@ -230,7 +226,7 @@ export class RouteTable {
   }
 
   #hosts(brokerName: string, name: string): boolean {
-    const topic = this.#groups.get(brokerName)?.topics.get(name);
+    const topic = this.#groups.get(brokerName)?.table.topics.get(name);
     return topic !== undefined && isHostedBy(topic, brokerName);
   }
 

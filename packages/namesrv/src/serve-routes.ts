@@ -22,17 +22,22 @@ export function serveRoutes(
   router.stream(register, (stream) => ({
     onMessage(registration: Registration): void {
       checkRegistration(registration);
-      const { brokerName, nodeId, address, isLeader, term, leaving } = registration;
-      if (table.register(registration, clock.now())) log.info({ brokerName, nodeId, address }, "broker registered");
+      const { brokerName, nodeId, address, isLeader, term, leaving, increment } = registration;
+      const leavesGap = table.leavesGap(registration);
+      if (!leavesGap && table.register(registration, clock.now()))
+        log.info({ brokerName, nodeId, address }, "broker registered");
       else log.debug({ brokerName, nodeId, isLeader, term, leaving }, "broker heartbeat");
       if (stream.congested) return;
       const superseded = table.isSuperseded(registration);
       // The interval follows the timeout, so that a short timeout does not expire a healthy broker.
       const heartbeatIntervalMs = Math.ceil(brokerTimeoutMs / 3);
+      // Finding foreign topics takes a look at every topic, so it is done only for a registration that lists them all.
+      const offersTopics = isLeader && !superseded && increment === undefined;
       stream.send({
         superseded,
         heartbeatIntervalMs,
-        foreignTopics: isLeader && !superseded ? table.foreignTopics(registration) : [],
+        foreignTopics: offersTopics ? table.foreignTopics(registration) : [],
+        takesIncrements: !leavesGap,
       });
     },
     // A broker that loses this connection may still be serving. It is removed only when it times out or unregisters.

@@ -95,10 +95,8 @@ describe("the route table's limits", () => {
   });
 
   it("are five million rows, and a broker group that leaves makes room", () => {
-    const topicSubscribers = Array.from({ length: 1000 }, (_, i) => ({
-      topic: `t${i}`,
-      groups: Array(2999).fill("g"),
-    }));
+    const groups = Array.from({ length: 2999 }, (_, i) => `g${i}`);
+    const topicSubscribers = Array.from({ length: 1000 }, (_, i) => ({ topic: `t${i}`, groups }));
     const table = tableOf(node("n0", { topicSubscribers }), node("n0", { topicSubscribers, appliedIndex: 2 }));
     const other = node("n0", { brokerName: "far", topicSubscribers });
     expect(() => table.register(other, 0)).to.throw("at most 5000000 topics");

@@ -1,14 +1,5 @@
 /** Validates a topic's settings, and checks that the broker group has capacity for it. */
-import {
-  checkWritableTopic,
-  isDeadLetterTopic,
-  isHostedBy,
-  LIMITS,
-  OrdoError,
-  PERM,
-  planTopic,
-  type Topic,
-} from "@ordomq/protocol";
+import { checkWritableTopic, isHostedBy, LIMITS, OrdoError, PERM, planTopic, type Topic } from "@ordomq/protocol";
 import type { BrokerConfig } from "../config.js";
 import { checkCapacity, checkSubscribedQueues } from "../leader/capacity.js";
 import type { StateMachine } from "../state/state-machine.js";
@@ -17,7 +8,7 @@ import type { StateMachine } from "../state/state-machine.js";
 const MAX_REVISION = 2 ** 48;
 const MAX_TOPICS = 10_000;
 const MAX_QUEUES = 200_000;
-/** Every queue map is in each checkpoint, and in each registration with a name server. */
+/** Every queue map is in each checkpoint, and in each full registration with a name server. */
 const MAX_SHARDS = 200_000;
 const MAX_BROKER_NAME_LENGTH = 255;
 
@@ -36,22 +27,17 @@ export function checkAutoCreate(
 
 export function checkTopicCapacity({ topics, subscriptions }: StateMachine, topic: Topic): void {
   const before = topics.get(topic.name)?.topic;
-  const counted = topics.all().filter((hosted) => !isDeadLetterTopic(hosted.topic?.name ?? ""));
-  if (before === undefined) checkCapacity("topics", counted.length, MAX_TOPICS);
-  const shards = counted.reduce((sum, hosted) => sum + (hosted.topic?.shards.length ?? 0), 0);
+  const { totals } = topics;
+  if (before === undefined) checkCapacity("topics", totals.topics, MAX_TOPICS);
   const addedShards = topic.shards.length - (before?.shards.length ?? 0);
-  if (addedShards > 0) checkCapacity("broker groups over all topics' queue maps", shards, MAX_SHARDS, addedShards);
+  if (addedShards > 0)
+    checkCapacity("broker groups over all topics' queue maps", totals.shards, MAX_SHARDS, addedShards);
   const wanted = topic.shards.find(({ brokerName }) => brokerName === topics.brokerName)?.readQueues ?? 0;
   const added = wanted - topics.endsOf(topic.name).length;
   if (added <= 0) return;
   const subscribers = subscriptions.ofTopic(topic.name).length;
   if (subscribers > 0) checkSubscribedQueues(subscriptions.weight, added * subscribers);
-  checkCapacity(
-    "queues",
-    counted.reduce((sum, { queueEnds }) => sum + queueEnds.length, 0),
-    MAX_QUEUES,
-    added,
-  );
+  checkCapacity("queues", totals.queues, MAX_QUEUES, added);
 }
 
 export function checkRevision(revision: number): void {

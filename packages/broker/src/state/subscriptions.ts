@@ -11,6 +11,7 @@ import type {
   TopicSubscribers,
 } from "@ordomq/protocol";
 import { QueueConsumeState } from "./queue-consume-state.js";
+import { RecentChanges } from "./recent-changes.js";
 import { DONE, type Refused, refused, type Result } from "./result.js";
 
 const REMEMBERED_REQUESTS = 16;
@@ -49,6 +50,8 @@ export function rememberRequest({ requestIds }: Subscription, requestId: string)
  * subscription for each consumer group and topic, and in a broadcasting consumer group one for each instance.
  */
 export class Subscriptions {
+  /** The subscriptions that were added or deleted. */
+  readonly changes = new RecentChanges<SubscriptionName>();
   readonly #byGroup = new Map<string, Map<string, Subscription>>();
   readonly #byTopic = new Map<string, Map<string, Subscription>>();
   #weight = 0;
@@ -95,6 +98,13 @@ export class Subscriptions {
       topic,
       groups: [...new Set(this.ofTopic(topic).map(({ group }) => group))],
     }));
+  }
+
+  /** Whether the consumer group, or any of its broadcasting instances, has a subscription to the topic. */
+  consumes({ group, topic }: SubscriptionName): boolean {
+    return (
+      this.get({ group, topic, instance: "" }) !== undefined || this.ofGroup(group).some((each) => each.topic === topic)
+    );
   }
 
   get(name: SubscriptionName): Subscription | undefined {
@@ -195,7 +205,8 @@ export class Subscriptions {
   }
 
   delete(subscription: Subscription): void {
-    const { group, topic, queues, options } = subscription;
+    const { group, topic, instance, queues, options } = subscription;
+    this.changes.record({ group, topic, instance });
     for (const { epoch } of queues) this.#lastEpoch = Math.max(this.#lastEpoch, epoch);
     this.#weight -= weightOf(queues.length, options);
     this.#size--;
@@ -209,8 +220,9 @@ export class Subscriptions {
   }
 
   #put(subscription: Subscription): void {
-    const { group, topic, queues, options } = subscription;
+    const { group, topic, instance, queues, options } = subscription;
     const earlier = this.get(subscription);
+    if (earlier === undefined) this.changes.record({ group, topic, instance });
     this.#weight += weightOf(queues.length, options);
     if (earlier === undefined) this.#size++;
     else this.#weight -= weightOf(earlier.queues.length, earlier.options);

@@ -2,6 +2,7 @@ import {
   type DeleteTopic,
   describeQueueMap,
   type HostedTopic,
+  isDeadLetterTopic,
   PERM,
   planTopic,
   type Shard,
@@ -9,9 +10,17 @@ import {
   type Topic,
 } from "@ordomq/protocol";
 import type { LogIndex } from "@ordomq/raft";
+import { RecentChanges } from "./recent-changes.js";
 import { clipped, DONE, type Refused, refused, type Result } from "./result.js";
 
 const REMEMBERED_DELETIONS = 10_000;
+
+/** The sums that the limits of a broker group apply to. Dead-letter topics are left out. */
+export interface TopicTotals {
+  topics: number;
+  shards: number;
+  queues: number;
+}
 
 /**
  * The topics that this broker group knows, and the offsets of their queues. Another broker group's topic has no queues
@@ -19,6 +28,9 @@ const REMEMBERED_DELETIONS = 10_000;
  */
 export class Topics {
   readonly brokerName: string;
+  /** The names of the topics that were created, changed or deleted. */
+  readonly changes = new RecentChanges<string>();
+  readonly #totals: TopicTotals = { topics: 0, shards: 0, queues: 0 };
   readonly #byName: Map<string, HostedTopic>;
   /** The last revision of each deleted topic, so that a late copy from another broker group cannot bring it back. */
   readonly #deleted: Map<string, number>;
@@ -27,6 +39,11 @@ export class Topics {
     this.brokerName = brokerName;
     this.#byName = new Map(topics.map((hosted) => [hosted.topic?.name ?? "", hosted]));
     this.#deleted = new Map(deleted.map(({ topic, revision }) => [topic, revision]));
+    for (const hosted of topics) this.#count(hosted, 1);
+  }
+
+  get totals(): Readonly<TopicTotals> {
+    return this.#totals;
   }
 
   get size(): number {
@@ -67,6 +84,7 @@ export class Topics {
       this.put({ ...topic, revision: Math.max(topic.revision, (this.#deleted.get(topic.name) ?? -1) + 1) }, index);
     } else if (existing.queueMapId === topic.queueMapId) {
       existing.open ||= topic.open;
+      this.changes.record(topic.name);
     } else {
       return refused(
         "TOPIC_CONFLICT",
@@ -77,6 +95,7 @@ export class Topics {
   }
 
   put(topic: Topic, index: LogIndex): HostedTopic {
+    this.#count(this.get(topic.name), -1);
     const hosted = this.get(topic.name) ?? { id: index, topic, queueEnds: [], queueStarts: [], queueScheduled: [] };
     const queues = shardOf(topic, this.brokerName)?.readQueues ?? 0;
     hosted.topic = topic;
@@ -84,12 +103,16 @@ export class Topics {
       while (numbers.length < queues) numbers.push(0);
     }
     this.#byName.set(topic.name, hosted);
+    this.#count(hosted, 1);
+    this.changes.record(topic.name);
     return hosted;
   }
 
   delete({ topic, revision }: DeleteTopic): void {
     const last = Math.max(revision, this.get(topic)?.topic?.revision ?? 0, this.#deleted.get(topic) ?? 0);
+    this.#count(this.get(topic), -1);
     this.#byName.delete(topic);
+    this.changes.record(topic);
     this.#deleted.delete(topic);
     this.#deleted.set(topic, last);
     const [oldest = ""] = this.#deleted.keys();
@@ -126,5 +149,13 @@ export class Topics {
 
   notFound(name: string): Refused {
     return refused("TOPIC_NOT_FOUND", `topic ${name} does not exist on ${this.brokerName}`);
+  }
+
+  /** Adds a topic to the totals, or takes it out of them. */
+  #count(hosted: HostedTopic | undefined, sign: 1 | -1): void {
+    if (hosted?.topic === undefined || isDeadLetterTopic(hosted.topic.name)) return;
+    this.#totals.topics += sign;
+    this.#totals.shards += sign * hosted.topic.shards.length;
+    this.#totals.queues += sign * hosted.queueEnds.length;
   }
 }
