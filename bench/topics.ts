@@ -30,18 +30,20 @@ export function manyTopics(directory: string, { topics }: BenchOptions): Promise
       const before = { nameServers: usedMs("nameServers"), brokers: usedMs("brokers") };
       const { latencies } = await create(SAMPLE, 1);
       return {
-        p50: show(`p50 in ms, after ${existing} topics`, [latencies.percentiles.p50]),
+        p50: show(`p50 in ms, from ${existing} topics on`, [latencies.percentiles.p50]),
         nameServerMs: show("  processor ms of the name server", [
           (usedMs("nameServers") - before.nameServers) / SAMPLE,
         ]),
         brokersMs: show("  processor ms of the three brokers", [(usedMs("brokers") - before.brokers) / SAMPLE]),
       };
     };
-    // The first topics warm the new processes up.
-    await create(SAMPLE, 1);
-    const few = await sample();
-    await create(topics - topicCount, FILLING_AT_ONCE);
+    await create(topics - 2 * SAMPLE, FILLING_AT_ONCE);
+    await create(2 * SAMPLE, 1);
     const many = await sample();
+    // The few come last, since new processes are slow at first, which would hide a cost that grows.
+    const deleteOne = (): Promise<unknown> => client.admin.deleteTopic({ topic: `topic${--topicCount}` });
+    await finished(new LoadGenerator(deleteOne, { inFlight: FILLING_AT_ONCE }, topicCount));
+    const few = await sample();
     checkTarget("the ratio of the times", many.p50 / few.p50, "at most", 1.5);
     checkTarget("the ratio for the name server", many.nameServerMs / few.nameServerMs, "at most", 1.5);
     show("the ratio for the brokers", [many.brokersMs / few.brokersMs]);
