@@ -33,6 +33,22 @@ export const RAFT_BUGS: readonly Bug[] = [
     wrong: "this.#log.commitThrough(index);",
   },
   {
+    name: "a majority's syncs commit without watermarks",
+    file: "raft/src/leader.ts",
+    right: "this.#log.commitThrough(this.#syncedByEveryVoter());",
+    wrong: "this.#log.commitThrough(this.#reachedByQuorum(this.#log.durableIndex, (peer) => peer.matchIndex));",
+  },
+  {
+    name: "a watermark is written before its entries are synced",
+    file: "commitlog/src/group-commit.ts",
+    right: "await this.#log.append(entries);",
+    wrong: `await this.#watermarkStage;
+        const { index, term } = entries.at(-1) ?? this.#synced;
+        if (index > this.#synced.index) await this.#votes.saveWatermark({ index, term });
+        for (const { resolve } of batch) resolve();
+        await this.#log.append(entries);`,
+  },
+  {
     name: "a wiped node votes",
     file: "raft/src/bootstrap.ts",
     right: "recovering: !clusterIdentity.initialMembers.some(({ storeId }) => storeId === this.#self.storeId)",

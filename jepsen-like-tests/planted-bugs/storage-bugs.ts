@@ -17,8 +17,9 @@ export const STORAGE_BUGS: readonly Bug[] = [
   {
     name: "delivery before commit",
     file: "broker/src/replication/replica.ts",
-    right: "this.#repair === null ? Math.min(commitIndex, durableIndex) : 0",
-    wrong: 'this.#repair === null ? Math.min(this.status.role === "leader" ? Infinity : commitIndex, durableIndex) : 0',
+    right: "this.#repair === null ? this.#raft.readableIndex : 0",
+    wrong:
+      'this.#repair !== null ? 0 : this.status.role === "leader" ? this.status.durableIndex : this.#raft.readableIndex',
   },
   {
     name: "no checksum on read",

@@ -1,5 +1,5 @@
 /** Chooses what to corrupt in a store, and keeps corruption to a minority of the voters, as the guarantees require. */
-import { type StoreLocation, verifyStore } from "@ordomq/commitlog";
+import { type StoreLocation, verifyStore, viewLog } from "@ordomq/commitlog";
 import { logUniform, oneOf, type Random } from "../util/random.js";
 
 export function minorityOf(nodes: number): number {
@@ -44,7 +44,8 @@ export class CorruptedNodes {
 
   /**
    * Counts a node as corrupted, or returns false if that would leave no healthy majority. Calls must not overlap. The
-   * node has recovered once its log is valid through both its current last valid index and the index `atLeast`.
+   * node has recovered once its log is valid and durable through both its current last valid index and the index
+   * `atLeast`. That also covers a node which has lost entries past its watermark, and does not know it.
    */
   async tryAdd(node: string, atLeast: number = 0): Promise<boolean> {
     await this.refresh();
@@ -67,7 +68,10 @@ export class CorruptedNodes {
         identity?.clusterIdentity &&
         hardState?.recovering === false &&
         !hardState.repairTarget &&
-        validThrough >= through;
+        validThrough >= through &&
+        // Valid entries past the watermark may be only in the page cache.
+        (through === 0 ||
+          (await viewLog(this.#locate(node), identity, async (log) => log.durableWatermark >= through)));
       return replicated ? null : "its log has not been replicated again";
     } catch (error) {
       return String(error);

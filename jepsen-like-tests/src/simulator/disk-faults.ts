@@ -6,6 +6,7 @@ import { logUniform, oneOf, type Random, shuffled } from "../util/random.js";
 import type { Undo } from "../virtual/network.js";
 import type { VirtualNode } from "../virtual/node.js";
 import { type ActiveFault, type Fault, faultOn } from "./fault.js";
+import { lostTail } from "./lost-tail.js";
 import type { Machine } from "./machine.js";
 
 /** Corrupts a node's store. Returns a description, or null if there was nothing to corrupt. */
@@ -108,6 +109,7 @@ export const DISK_FAULTS = {
   "lost-block": corruptionFault(loseBlock, 0.5),
   "lost-file": corruptionFault(loseFile, 0.3),
   wipe: corruptionFault(wipe, 0),
+  "lost-tail": lostTail,
   "index-damage": (_simulation, target, random): ActiveFault | null => {
     const { pairs } = target.node.index;
     // The broker can notice a missing record only in the indexes of offsets and timers, and in the record of how far

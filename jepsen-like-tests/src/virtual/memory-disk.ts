@@ -5,8 +5,9 @@ import { MemoryFile, readError } from "./memory-file.js";
 
 /**
  * The disk awaits this hook before each operation. The hook decides how long operations take, and how they interleave.
+ * For an operation on an open file, it gets the path by which that was opened.
  */
-export type Pause = (operation: "sync" | "other") => Promise<void>;
+export type Pause = (operation: "sync" | "other", path?: string) => Promise<void>;
 
 /**
  * Simulates a disk on which only synced data is durable. At a power cut each unsynced sector, file length and directory
@@ -99,13 +100,13 @@ export class MemoryDisk implements Disk {
   }
 
   open(path: string): Promise<DiskFile | null> {
-    return this.#operate(() => (this.names.has(path) ? this.#handle(this.#fileAt(path)) : null));
+    return this.#operate(() => (this.names.has(path) ? this.#handle(path) : null));
   }
 
   create(path: string): Promise<DiskFile> {
     return this.#operate(() => {
       this.names.set(path, new MemoryFile());
-      return this.#handle(this.#fileAt(path));
+      return this.#handle(path);
     });
   }
 
@@ -143,18 +144,24 @@ export class MemoryDisk implements Disk {
     else this.#durableNames.delete(path);
   }
 
-  async #operate<T>(action: () => T, operation: "sync" | "other" = "other", boot: number = this.#boot): Promise<T> {
-    await this.#pause(operation);
+  async #operate<T>(
+    action: () => T,
+    operation: "sync" | "other" = "other",
+    boot: number = this.#boot,
+    path?: string,
+  ): Promise<T> {
+    await this.#pause(operation, path);
     if (boot === this.#boot && this.dieAfter-- > 0) return action();
     if (boot === this.#boot) this.#onDeath?.();
     return new Promise(() => {});
   }
 
-  #handle(file: MemoryFile): DiskFile {
+  #handle(path: string): DiskFile {
+    const file = this.#fileAt(path);
     const boot = this.#boot;
     let closed = false;
     const operate = <T>(action: () => T, operation?: "sync"): Promise<T> =>
-      closed ? Promise.reject(new Error("EBADF: bad file descriptor")) : this.#operate(action, operation, boot);
+      closed ? Promise.reject(new Error("EBADF: bad file descriptor")) : this.#operate(action, operation, boot, path);
     this.openFiles++;
     return {
       size: () => operate(() => file.content.length),

@@ -18,7 +18,7 @@ export class VirtualNode {
   readonly name: string;
   /** The conf file, which is read at each start. */
   readonly settings: Settings;
-  readonly disk = new MemoryDisk((operation) => this.#diskPause(operation));
+  readonly disk = new MemoryDisk((operation, path) => this.#diskPause(operation, path));
   readonly index = new MemoryIndexStore();
   readonly logs: string[] = [];
   process: Process;
@@ -36,6 +36,8 @@ export class VirtualNode {
    * removed.
    */
   readonly slowSyncs = new Set<{ readonly ms: number }>();
+  /** While this is above zero, operations on the vote file hang, so the durable watermark falls behind the log. */
+  voteFileStalls = 0;
   readonly logListeners: ((line: string) => void)[] = [];
   onOpened: ((store: CommitLog) => void) | null = null;
   onHalt: ((cause: unknown) => void) | null = null;
@@ -148,9 +150,10 @@ export class VirtualNode {
     return this.logs.filter((line) => pattern.test(line));
   }
 
-  async #diskPause(operation: "sync" | "other"): Promise<void> {
+  async #diskPause(operation: "sync" | "other", path?: string): Promise<void> {
     const { process } = this;
     const wait = (ms: number): Promise<void> => new Promise((resolve) => process.later(ms, resolve));
+    while (this.voteFileStalls > 0 && path === "/store/ordo.vote") await wait(HUNG_POLL_MS);
     if (operation !== "sync") return wait(this.diskMs);
     const syncMs = (): number => [...this.slowSyncs].reduce((sum, { ms }) => sum + ms, 0);
     while (syncMs() === Infinity) await wait(HUNG_POLL_MS);

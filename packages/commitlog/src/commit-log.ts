@@ -198,9 +198,25 @@ export class CommitLog {
     await writeIdentity(this.#options, this.#identity);
   }
 
-  /** Resolves, in call order, once the write would survive a power cut. After one failure, every write fails. */
+  /**
+   * Resolves, in call order, once the write would survive a power cut and the durable watermark covers it. After one
+   * failure, every write fails.
+   */
   write(write: Write): Promise<void> {
     return this.#removalFailure === null ? this.#writer.write(write) : Promise.reject(this.#removalFailure.cause);
+  }
+
+  /**
+   * Like a `write` of these entries, but it resolves one sync sooner, because it does not raise the durable watermark.
+   * Until something else does, corruption of the entries looks like a torn write at the next start.
+   */
+  append(entries: readonly Entry[]): Promise<void> {
+    return this.#removalFailure === null ? this.#writer.append(entries) : Promise.reject(this.#removalFailure.cause);
+  }
+
+  /** Resolves once the durable watermark covers every `append` that has resolved by now. */
+  raiseWatermark(): Promise<void> {
+    return this.#writer.raiseWatermark();
   }
 
   /**
@@ -234,6 +250,8 @@ export class CommitLog {
     await this.#drain();
     const { failure } = this.#writer;
     if (failure !== null && !(failure.cause instanceof StoreCorrupted)) throw failure.cause;
+    // The node may have applied all that it has synced, so the repair target must reach that far.
+    await this.#writer.saveWatermark();
     await retryOnRereadFailure(async () => {
       await this.#log.release();
       await this.#log.discardIndexOf(path);
@@ -255,7 +273,9 @@ export class CommitLog {
   async close(): Promise<void> {
     await this.#drain();
     try {
-      if (this.#writer.failure === null) await this.#log.saveIndex();
+      if (this.#writer.failure !== null) return;
+      await this.#writer.saveWatermark();
+      await this.#log.saveIndex();
     } finally {
       await this.#log.release();
       await this.#votes.close();

@@ -7,6 +7,11 @@ interface Waiter {
   readonly reject: (error: unknown) => void;
 }
 
+interface QueuedWrite extends Waiter {
+  readonly write: Write;
+  readonly awaitsWatermark: boolean;
+}
+
 /** Saves the parts of a write that go to files other than the segments and the vote file. */
 export interface MetadataFiles {
   saveSnapshot(snapshot: Snapshot): Promise<void>;
@@ -21,15 +26,16 @@ export interface MetadataFiles {
  *
  * A write passes two stages: its entries are synced, and then the durable watermark that covers them. In that order no
  * power cut can leave a log short of its watermark, so a short log always means corruption. The stages overlap: the
- * watermark of one batch of writes syncs while the entries of the next do.
+ * watermark of one batch of writes syncs while the entries of the next do. An `append` passes only the first stage.
  */
 export class GroupCommit {
   readonly #log: SegmentedLog;
   readonly #votes: VoteFile;
   readonly #metadata: MetadataFiles;
-  #queued: { readonly write: Write; readonly waiter: Waiter }[] = [];
+  #queued: QueuedWrite[] = [];
   #awaitingWatermark: Waiter[] = [];
-  #nextWatermark: LogPoint;
+  /** The last entry that is synced, and that no truncation is about to remove. */
+  #synced: LogPoint;
   #logStage: Promise<void> | null = null;
   #watermarkStage: Promise<void> | null = null;
   #failure: { readonly cause: unknown } | null = null;
@@ -38,7 +44,7 @@ export class GroupCommit {
     this.#metadata = metadata;
     this.#log = log;
     this.#votes = votes;
-    this.#nextWatermark = votes.durableWatermark;
+    this.#synced = votes.durableWatermark;
   }
 
   get failure(): { readonly cause: unknown } | null {
@@ -47,20 +53,45 @@ export class GroupCommit {
 
   /** After one write has failed, so does every later one: a failed fsync cannot be retried. */
   write(write: Write): Promise<void> {
+    return this.#enqueue(write, true);
+  }
+
+  /** Resolves once the entries are synced, and leaves the watermark where it is. */
+  append(entries: readonly Entry[]): Promise<void> {
+    return this.#enqueue({ hardState: null, truncateFrom: null, entries }, false);
+  }
+
+  /** Resolves once the watermark covers every entry that is synced by now. */
+  raiseWatermark(): Promise<void> {
     return new Promise((resolve, reject) => {
       if (this.#failure !== null) throw this.#failure.cause;
-      this.#queued.push({ write, waiter: { resolve, reject } });
-      this.#logStage ??= this.#writeLog();
+      this.#awaitingWatermark.push({ resolve, reject });
+      this.#watermarkStage ??= this.#writeWatermarks();
     });
+  }
+
+  /**
+   * Does the work of `raiseWatermark` at once, even after a write has met corruption in the log. Call it only while no
+   * other watermark is being written.
+   */
+  async saveWatermark(): Promise<void> {
+    if (this.#synced.index > this.#votes.durableWatermark.index) await this.#votes.saveWatermark(this.#synced);
   }
 
   async idle(): Promise<void> {
     while (this.#logStage !== null || this.#watermarkStage !== null) await (this.#logStage ?? this.#watermarkStage);
   }
 
+  #enqueue(write: Write, awaitsWatermark: boolean): Promise<void> {
+    return new Promise((resolve, reject) => {
+      if (this.#failure !== null) throw this.#failure.cause;
+      this.#queued.push({ write, awaitsWatermark, resolve, reject });
+      this.#logStage ??= this.#writeLog();
+    });
+  }
+
   async #writeLog(): Promise<void> {
     for (let batch = this.#takeBatch(); batch.length > 0; batch = this.#takeBatch()) {
-      const waiters = batch.map(({ waiter }) => waiter);
       try {
         await this.#prepare(batch[0]?.write);
         const entries = batch.flatMap(({ write }) => write.entries);
@@ -69,26 +100,29 @@ export class GroupCommit {
         await this.#log.append(entries);
         if (this.#failure !== null) throw this.#failure.cause;
       } catch (cause) {
-        this.#fail(cause, waiters);
+        this.#fail(cause, batch);
         break;
       }
-      this.#nextWatermark = this.#log.pointAt(this.#log.lastIndex);
-      this.#awaitingWatermark = this.#awaitingWatermark.concat(waiters);
-      this.#watermarkStage ??= this.#writeWatermarks();
+      this.#synced = this.#log.pointAt(this.#log.lastIndex);
+      for (const queued of batch) {
+        if (queued.awaitsWatermark) this.#awaitingWatermark.push(queued);
+        else queued.resolve();
+      }
+      if (this.#awaitingWatermark.length > 0) this.#watermarkStage ??= this.#writeWatermarks();
     }
     this.#logStage = null;
   }
 
   /** Takes the next write, and the writes after it that only append. */
-  #takeBatch(): { readonly write: Write; readonly waiter: Waiter }[] {
+  #takeBatch(): QueuedWrite[] {
     const end = this.#queued.findIndex(({ write }, i) => i > 0 && !onlyAppends(write));
     return this.#queued.splice(0, end < 0 ? this.#queued.length : end);
   }
 
   async #prepare(write: Write | undefined): Promise<void> {
     if (write === undefined || onlyAppends(write)) return;
-    await this.#watermarkStage;
-    if (this.#failure !== null) throw this.#failure.cause;
+    // Once the watermark has caught up, its stage has nothing to write, so this stage has the vote file to itself.
+    await this.raiseWatermark();
     if (write.hardState !== null) await this.#votes.saveHardState(write.hardState);
     if (write.truncateFrom !== null && write.truncateFrom <= this.#log.lastIndex)
       await this.#truncate(write.truncateFrom);
@@ -106,7 +140,8 @@ export class GroupCommit {
 
   async #truncate(from: number): Promise<void> {
     // The watermark is lowered first, or a power cut during the truncation would look like corruption.
-    await this.#votes.saveWatermark(this.#log.pointAt(from - 1));
+    this.#synced = this.#log.pointAt(from - 1);
+    await this.#votes.saveWatermark(this.#synced);
     await this.#log.truncateFrom(from);
   }
 
@@ -114,9 +149,7 @@ export class GroupCommit {
     while (this.#awaitingWatermark.length > 0) {
       const waiters = this.#awaitingWatermark.splice(0);
       try {
-        await (this.#nextWatermark.index === this.#votes.durableWatermark.index
-          ? Promise.resolve()
-          : this.#votes.saveWatermark(this.#nextWatermark));
+        await this.saveWatermark();
         for (const { resolve } of waiters) resolve();
       } catch (cause) {
         this.#fail(cause, waiters);
@@ -127,7 +160,7 @@ export class GroupCommit {
 
   #fail(cause: unknown, waiters: Waiter[]): void {
     this.#failure ??= { cause };
-    const queued = this.#queued.splice(0).map(({ waiter }) => waiter);
+    const queued = this.#queued.splice(0);
     for (const { reject } of [...waiters, ...this.#awaitingWatermark.splice(0), ...queued]) reject(this.#failure.cause);
   }
 }

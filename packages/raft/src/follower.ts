@@ -19,8 +19,9 @@ export class Follower {
     return this.#leaderLastPoint?.term === this.#state.term ? this.#leaderLastPoint.index : null;
   }
 
-  onAppend({ from, previousIndex, previousTerm, commitIndex, entries }: MessageOf<"append">): void {
+  onAppend({ from, previousIndex, previousTerm, commitIndex, entries, watermarkMayTrail }: MessageOf<"append">): void {
     const state = this.#state;
+    state.watermarkMayTrail = watermarkMayTrail;
     const { log, term, recoveryId } = state;
     const matchIndex = previousIndex + entries.length;
     this.#leaderLastPoint = { index: Math.max(this.leaderIndex ?? 0, commitIndex, matchIndex), term };

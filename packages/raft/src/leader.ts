@@ -5,7 +5,7 @@ import { reachedByQuorum } from "./quorum.js";
 import type { RaftState } from "./raft-state.js";
 import type { Entry, FollowerStatus, LogIndex, Member, MessageOf, NodeId } from "./types.js";
 
-type Reply = MessageOf<"appendAccepted" | "appendRefused" | "heartbeatReply">;
+type Reply = MessageOf<"appendSynced" | "appendAccepted" | "appendRefused" | "heartbeatReply">;
 
 const NO_DATA = new Uint8Array(0);
 
@@ -31,6 +31,9 @@ export class Leader {
   #recentCommitIndex = Infinity;
   /** A commit index that the leader's own disk has not reached yet, and the tick at which it was sampled. */
   #localSyncTarget = { index: 0, sinceTick: 0 };
+  #commitIndexAtLastTick = 0;
+  /** At the last tick, some voter had not synced what was committed a tick earlier. */
+  #someVoterLate = false;
   #transfer: { readonly to: NodeId; readonly untilTick: number; timeoutNowSent: boolean } | null = null;
 
   constructor(state: RaftState, paused: ReadonlySet<NodeId>) {
@@ -71,6 +74,8 @@ export class Leader {
     this.#ticks++;
     if (this.#log.durableIndex >= this.#localSyncTarget.index)
       this.#localSyncTarget = { index: this.#log.commitIndex, sinceTick: this.#ticks };
+    this.#someVoterLate = this.#syncedByEveryVoter() < this.#commitIndexAtLastTick;
+    this.#commitIndexAtLastTick = this.#log.commitIndex;
     if (this.#transfer !== null && this.#ticks >= this.#transfer.untilTick) this.#transfer = null;
     this.#grantCatchUpBudgets();
     if (this.#ticks % heartbeatTicks === 0) {
@@ -133,6 +138,9 @@ export class Leader {
     peer.recentlyActive = true;
     peer.lastReplyTick = this.#ticks;
     switch (reply.kind) {
+      case "appendSynced":
+        if (reply.matchIndex <= this.#log.lastIndex) peer.synced(reply.matchIndex);
+        break;
       case "appendAccepted":
         if (reply.matchIndex <= this.#log.lastIndex) peer.accepted(reply.matchIndex);
         break;
@@ -166,6 +174,8 @@ export class Leader {
   /** Advances the commit index, sends what is due and releases reads, for all inputs since the last call. */
   flush(): void {
     this.#advanceCommit();
+    // While a voter is late, commits depend on the watermarks of the others, so those must not wait.
+    this.#state.watermarkMayTrail = this.#mayCommitBySyncs && !this.#someVoterLate;
     if (this.#heartbeatDue) this.#broadcastHeartbeat();
     for (const [id, peer] of this.#peers) this.#replicate(id, peer);
     this.#releaseReads();
@@ -186,6 +196,16 @@ export class Leader {
    */
   get #membershipCommitted(): boolean {
     return !this.transferring && this.#log.commitIndex >= Math.max(this.firstIndex, this.#log.membership.index);
+  }
+
+  /**
+   * Whether an entry that every voter has synced is committed. A sole voter has no other copy to make up for a loss. A
+   * membership must be under the watermarks of a majority first, or a voter that lost it unawares could form a majority
+   * of an earlier membership with nodes that were removed.
+   */
+  get #mayCommitBySyncs(): boolean {
+    const { voters, index } = this.#log.membership;
+    return voters.length > 1 && this.#log.commitIndex >= Math.max(this.firstIndex, index);
   }
 
   /**
@@ -229,10 +249,20 @@ export class Leader {
     return this.#log.membership.voters.includes(id) && this.#reachedByQuorum(1, caughtUp) === 0;
   }
 
+  /**
+   * An entry is committed once every majority is sure to have a voter that refuses a candidate without it, even after
+   * corruption on a minority. That holds if a majority has the entry under its watermarks, since such a voter knows of
+   * its loss. It also holds if every voter has synced the entry, since every majority then has an intact copy.
+   */
   #advanceCommit(): void {
-    const index = this.#reachedByQuorum(this.#log.durableIndex, (peer) => peer.matchIndex);
+    const index = this.#reachedByQuorum(this.#log.watermarkIndex, (peer) => peer.watermarkIndex);
     // An entry of an earlier term can be stored on a majority and still be overwritten by a later leader.
     if (index >= this.firstIndex) this.#log.commitThrough(index);
+    if (this.#mayCommitBySyncs) this.#log.commitThrough(this.#syncedByEveryVoter());
+  }
+
+  #syncedByEveryVoter(): LogIndex {
+    return Math.min(...this.#valuesOfVoters(this.#log.durableIndex, (peer) => peer.matchIndex));
   }
 
   #releaseReads(): void {
@@ -310,6 +340,7 @@ export class Leader {
       previousTerm,
       commitIndex: this.#log.commitIndex,
       entries,
+      watermarkMayTrail: this.#state.watermarkMayTrail && this.#log.membership.voters.includes(id),
     });
     if (entries.length === 0) return;
     const bytes = entries.reduce((sum, entry) => sum + entryCost(entry), 0);
@@ -335,14 +366,14 @@ export class Leader {
     }
   }
 
-  #readmittedId({ recovery, matchIndex }: Progress): string {
+  #readmittedId({ recovery, watermarkIndex }: Progress): string {
     if (recovery === null) return "";
-    return Math.min(matchIndex, this.#log.commitIndex) >= recovery.barrierIndex ? recovery.recoveryId : "";
+    return Math.min(watermarkIndex, this.#log.commitIndex) >= recovery.barrierIndex ? recovery.recoveryId : "";
   }
 
   #resetMatch(peer: Progress): void {
     peer.probeAt(peer.nextIndex - 1);
-    peer.matchIndex = 0;
+    peer.matchIndex = peer.watermarkIndex = 0;
   }
 
   /** Followers that answered either of the last two heartbeats rank alike, and above the others. */
@@ -351,11 +382,16 @@ export class Leader {
   }
 
   #reachedByQuorum(own: number, valueOf: (peer: Progress) => number): number {
+    return reachedByQuorum(this.#valuesOfVoters(own, valueOf));
+  }
+
+  /** One value for each voter. That of a recovering voter is 0. */
+  #valuesOfVoters(own: number, valueOf: (peer: Progress) => number): number[] {
     const values = this.#isVoter ? [own] : [];
     for (const id of this.#log.membership.voters) {
       const peer = this.#peers.get(id);
       if (peer !== undefined) values.push(peer.recovery === null ? valueOf(peer) : 0);
     }
-    return reachedByQuorum(values);
+    return values;
   }
 }

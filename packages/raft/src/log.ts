@@ -42,6 +42,7 @@ export class RaftLog {
   #recentBytes = 0;
   #lastIndex: LogIndex;
   #durableIndex: LogIndex;
+  #watermarkIndex: LogIndex;
   #commitIndex: LogIndex;
 
   constructor(restored: RestoredState, initialMembers: Member[], cacheBytes: number) {
@@ -49,7 +50,7 @@ export class RaftLog {
     this.#cacheBytes = cacheBytes;
     this.#termStarts = new TermStarts(restored.termStarts);
     this.#lastIndex = restored.lastIndex;
-    this.#durableIndex = restored.lastIndex;
+    this.#durableIndex = this.#watermarkIndex = restored.lastIndex;
     this.#snapshot = restored.snapshot;
     this.#commitIndex = Math.max(restored.commitIndex, this.snapshotIndex);
     this.#baseMembership = membershipOf(this.snapshotIndex, restored.snapshot?.members ?? initialMembers);
@@ -85,8 +86,14 @@ export class RaftLog {
     return { index: this.#lastIndex, term: this.termAt(this.#lastIndex) };
   }
 
+  /** The log is synced through this index. */
   get durableIndex(): LogIndex {
     return this.#durableIndex;
+  }
+
+  /** The durable watermark. If corruption takes an entry through this index, the node will know that it had it. */
+  get watermarkIndex(): LogIndex {
+    return this.#watermarkIndex;
   }
 
   get commitIndex(): LogIndex {
@@ -119,7 +126,7 @@ export class RaftLog {
       this.#termStarts.truncateFrom(1);
       this.#membershipChanges = [];
       this.#recent = [];
-      this.#recentBytes = this.#durableIndex = 0;
+      this.#recentBytes = this.#durableIndex = this.#watermarkIndex = 0;
       this.#lastIndex = snapshot.index;
     }
     this.#snapshot = snapshot;
@@ -177,11 +184,17 @@ export class RaftLog {
     this.#membershipChanges = this.#membershipChanges.filter((change) => change.index < index);
     this.#lastIndex = index - 1;
     this.#durableIndex = Math.min(this.#durableIndex, this.#lastIndex);
+    this.#watermarkIndex = Math.min(this.#watermarkIndex, this.#lastIndex);
   }
 
   commitThrough(index: LogIndex): void {
     invariant(index <= this.#lastIndex, "committing beyond the log", { index });
     this.#commitIndex = Math.max(this.#commitIndex, index);
+  }
+
+  raiseWatermark(index: LogIndex): void {
+    this.#watermarkIndex = Math.max(this.#watermarkIndex, index);
+    this.markDurable(index);
   }
 
   markDurable(index: LogIndex): void {

@@ -4,6 +4,8 @@ import type { LogIndex } from "./types.js";
 export class Progress {
   /** The follower's log is durable and equal to the leader's through this index. */
   matchIndex: LogIndex = 0;
+  /** The follower's durable watermark covers its log through this index, which is at most `matchIndex`. */
+  watermarkIndex: LogIndex = 0;
   nextIndex: LogIndex;
   /** While probing, the leader sends one empty append at a time to find where the logs agree. */
   probe: "due" | "sent" | null = null;
@@ -26,7 +28,7 @@ export class Progress {
 
   #inflight: { readonly lastIndex: LogIndex; readonly bytes: number }[] = [];
   #inflightBytes = 0;
-  #matchAtLastHeartbeat: LogIndex | null = null;
+  #watermarkAtLastHeartbeat: LogIndex | null = null;
 
   constructor(nextIndex: LogIndex) {
     this.nextIndex = nextIndex;
@@ -43,6 +45,11 @@ export class Progress {
   }
 
   accepted(matchIndex: LogIndex): void {
+    this.watermarkIndex = Math.max(this.watermarkIndex, matchIndex);
+    this.synced(matchIndex);
+  }
+
+  synced(matchIndex: LogIndex): void {
     this.matchIndex = Math.max(this.matchIndex, matchIndex);
     if (this.matchIndex + 1 >= this.nextIndex) {
       this.nextIndex = this.matchIndex + 1;
@@ -57,6 +64,7 @@ export class Progress {
   /** Gives up on what is in flight and asks whether the follower's log reaches `index`. */
   probeAt(index: LogIndex): void {
     this.matchIndex = Math.min(this.matchIndex, index);
+    this.watermarkIndex = Math.min(this.watermarkIndex, index);
     this.nextIndex = index + 1;
     this.probe = "due";
     this.#inflight = [];
@@ -65,12 +73,12 @@ export class Progress {
 
   /**
    * Call on each heartbeat reply. Returns true if an append or probe has been waiting since the previous heartbeat
-   * reply, with no progress.
+   * reply, with no progress. An append that is only synced still waits, since the follower may have lost it unawares.
    */
   checkStalled(): boolean {
-    const awaiting = this.probe === "sent" || this.matchIndex + 1 < this.nextIndex;
-    const stalled = awaiting && this.#matchAtLastHeartbeat === this.matchIndex;
-    this.#matchAtLastHeartbeat = awaiting ? this.matchIndex : null;
+    const awaiting = this.probe === "sent" || this.watermarkIndex + 1 < this.nextIndex;
+    const stalled = awaiting && this.#watermarkAtLastHeartbeat === this.watermarkIndex;
+    this.#watermarkAtLastHeartbeat = awaiting ? this.watermarkIndex : null;
     return stalled;
   }
 }

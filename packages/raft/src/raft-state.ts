@@ -29,6 +29,8 @@ export class RaftState {
   readonly log: RaftLog;
   /** See `RestoredState.hasEntriesPastCorruption`. */
   readonly hasEntriesPastCorruption: boolean;
+  /** Whether the leader, which may be this node, lets the durable watermark trail the appends. */
+  watermarkMayTrail = false;
   readonly #onOwnMessage: (message: Message) => void;
   readonly #writes = new WriteQueue();
   #hardState: HardState;
@@ -132,7 +134,7 @@ export class RaftState {
     this.#deliver({ ...body, from: this.config.id, to, term });
   }
 
-  /** Sends a message that asserts this node's term, vote or log, once those are durable. */
+  /** Sends a message that asserts this node's term, vote or log, once those are persisted. */
   sendAfterPersist(to: NodeId, body: MessageBody): void {
     const message: Message = { ...body, from: this.config.id, to, term: this.term };
     if (this.#writes.idle) this.#deliver(message);
@@ -143,10 +145,18 @@ export class RaftState {
     this.#effects.push(effect);
   }
 
-  /** Records that every write up to `id` is durable, and sends the messages that waited for that. */
-  persisted(id: number): void {
-    const { durableIndex, released } = this.#writes.complete(id);
+  /** Records that every write up to `id` is durable, and tells the leader so ahead of the watermark. */
+  synced(id: number): void {
+    const { durableIndex, held } = this.#writes.synced(id);
     this.log.markDurable(durableIndex);
+    for (const { to, term, matchIndex, recoveryId } of held)
+      if (term === this.term) this.send(to, { kind: "appendSynced", matchIndex, recoveryId });
+  }
+
+  /** Records that every write up to `id` is under the watermark, and sends the messages that waited for that. */
+  persisted(id: number): void {
+    const { watermarkIndex, released } = this.#writes.complete(id);
+    this.log.raiseWatermark(watermarkIndex);
     this.#savingReadmission &&= this.#writes.savingHardState;
     for (const message of released) if (message.term === this.term) this.#deliver(message);
     this.#clearRepairTarget();
@@ -155,18 +165,18 @@ export class RaftState {
   takeEffects(): Effect[] {
     const effects = this.#effects;
     this.#effects = [];
-    const persist = this.#writes.take(this.log.lastIndex, this.#ticks);
+    const persist = this.#writes.take(this.log.lastIndex, this.#ticks, this.watermarkMayTrail);
     if (persist !== null) effects.push(persist);
     return effects;
   }
 
   /**
-   * Clears the repair target once the durable log reaches it. A log that ends in a later term also qualifies, since it
+   * Clears the repair target once the watermark reaches it. A log that ends in a later term also qualifies, since it
    * holds every entry up to the target that was committed.
    */
   #clearRepairTarget(): void {
     const { repairTarget } = this.#hardState;
-    const index = this.log.durableIndex;
+    const index = this.log.watermarkIndex;
     if (repairTarget !== null && comparePoints({ index, term: this.log.termAt(index) }, repairTarget) >= 0)
       this.saveHardState({ repairTarget: null });
   }

@@ -54,6 +54,12 @@ export class Raft {
     };
   }
 
+  /** The log is committed, and durable on this node, through this index. */
+  get readableIndex(): LogIndex {
+    const { log } = this.#state;
+    return Math.min(log.commitIndex, log.durableIndex);
+  }
+
   /** False while the node has lost its vote or a part of its log. */
   get fullyRecovered(): boolean {
     return this.#state.fullyRecovered;
@@ -145,7 +151,12 @@ export class Raft {
     this.#leader?.reconnected(id);
   }
 
-  /** Every write up to `id` is durable. */
+  /** Every write up to `id` is durable. Call this only for a write whose watermark may trail. */
+  synced(id: number): void {
+    this.#state.synced(id);
+  }
+
+  /** Every write up to `id` is durable, and under the durable watermark. */
   persisted(id: number): void {
     this.#state.persisted(id);
   }
@@ -210,6 +221,7 @@ export class Raft {
       case "heartbeat":
         this.#election.becomeFollower(message.from);
         return this.#follower.onHeartbeat(message);
+      case "appendSynced":
       case "appendAccepted":
       case "appendRefused":
       case "heartbeatReply":

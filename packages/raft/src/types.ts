@@ -74,9 +74,14 @@ export type MessageBody =
       readonly previousTerm: Term;
       readonly commitIndex: LogIndex;
       readonly entries: Entry[];
+      /** The follower may put off its durable watermark, and must then send `appendSynced` without waiting for it. */
+      readonly watermarkMayTrail: boolean;
     }
   /** Goes to a follower that needs entries which the leader has compacted. It is answered like an append. */
   | { readonly kind: "installSnapshot"; readonly snapshot: Snapshot | undefined }
+  /** The entries are synced. Corruption could still take them without the follower noticing. */
+  | ({ readonly kind: "appendSynced"; readonly matchIndex: LogIndex } & RecoveryStatus)
+  /** The entries are synced, and under the follower's durable watermark. */
   | ({ readonly kind: "appendAccepted"; readonly matchIndex: LogIndex } & RecoveryStatus)
   | ({
       readonly kind: "appendRefused";
@@ -110,8 +115,11 @@ export interface Write {
 export type Effect =
   /** Send the message. The network may lose, repeat or reorder it. */
   | { readonly kind: "send"; readonly message: Message }
-  /** Make the write durable after every earlier write, then call `persisted(id)`. */
-  | { readonly kind: "persist"; readonly id: number; readonly write: Write }
+  /**
+   * Make the write durable after every earlier write, raise the durable watermark over it, then call `persisted(id)`.
+   * With `watermarkMayTrail` the write only appends. Call `synced(id)` once it is durable, and raise the watermark soon.
+   */
+  | { readonly kind: "persist"; readonly id: number; readonly write: Write; readonly watermarkMayTrail: boolean }
   /** Read entries that have left memory, then call `loaded(peer, term, entries)`. */
   | {
       readonly kind: "load";
@@ -148,7 +156,7 @@ export interface RaftConfig {
   readonly random: () => number;
 }
 
-/** What the store held when the node started. All of it must be durable. */
+/** What the store held when the node started. All of it must be durable, and under the durable watermark. */
 export interface RestoredState {
   readonly hardState: HardState;
   readonly snapshot: Snapshot | null;

@@ -1,16 +1,18 @@
-import type { Effect, Entry, HardState, LogIndex, Message, Snapshot } from "./types.js";
+import type { Effect, Entry, HardState, LogIndex, Message, MessageOf, Snapshot } from "./types.js";
 
 interface PendingWrite {
   readonly id: number;
   readonly startedTick: number;
   readonly savesState: boolean;
   lastIndex: LogIndex;
+  /** The write is durable, and waits only for the watermark. */
+  synced: boolean;
   readonly onceDurable: Message[];
 }
 
 /**
  * Gathers changes to the log and the hard state into writes for the host. It also holds back each message that depends
- * on those changes until they are durable.
+ * on those changes until they are durable and under the durable watermark.
  */
 export class WriteQueue {
   #hardState: HardState | null = null;
@@ -71,9 +73,10 @@ export class WriteQueue {
   /**
    * Turns the changes since the last call into one write. `lastIndex` is where the log ends once that write is done.
    */
-  take(lastIndex: LogIndex, tick: number): Effect | null {
+  take(lastIndex: LogIndex, tick: number, watermarkMayTrail: boolean): Effect | null {
     if (!this.#dirty) return null;
     const id = this.#nextId++;
+    const onlyAppends = this.#hardState === null && this.#truncateFrom === null && this.#snapshot === undefined;
     const write = {
       hardState: this.#hardState,
       truncateFrom: this.#truncateFrom,
@@ -85,6 +88,7 @@ export class WriteQueue {
       startedTick: tick,
       savesState: write.hardState !== null,
       lastIndex,
+      synced: false,
       onceDurable: this.#onceDurable,
     });
     this.#hardState = null;
@@ -92,13 +96,27 @@ export class WriteQueue {
     this.#snapshot = undefined;
     this.#entries = [];
     this.#onceDurable = [];
-    return { kind: "persist", id, write };
+    return { kind: "persist", id, write, watermarkMayTrail: watermarkMayTrail && onlyAppends };
+  }
+
+  /** Notes that every write up to `id` is synced. Returns the replies to appends that go on waiting for the watermark. */
+  synced(id: number): { durableIndex: LogIndex; held: MessageOf<"appendAccepted">[] } {
+    let durableIndex = 0;
+    const held: MessageOf<"appendAccepted">[] = [];
+    for (const write of this.#pending) {
+      if (write.id > id) break;
+      if (write.synced) continue;
+      write.synced = true;
+      durableIndex = write.lastIndex;
+      for (const message of write.onceDurable) if (message.kind === "appendAccepted") held.push(message);
+    }
+    return { durableIndex, held };
   }
 
   /** Completes every write up to `id`. */
-  complete(id: number): { durableIndex: LogIndex; released: Message[] } {
+  complete(id: number): { watermarkIndex: LogIndex; released: Message[] } {
     const done = this.#pending.splice(0, this.#pending.findLastIndex((write) => write.id <= id) + 1);
-    return { durableIndex: done.at(-1)?.lastIndex ?? 0, released: done.flatMap((write) => write.onceDurable) };
+    return { watermarkIndex: done.at(-1)?.lastIndex ?? 0, released: done.flatMap((write) => write.onceDurable) };
   }
 
   get #dirty(): boolean {
@@ -113,7 +131,6 @@ export class WriteQueue {
 
 /** Whether `a` acknowledges more than `b` in the same term, so that `b` need not be sent. */
 export function supersedes(a: Message | undefined, b: Message): boolean {
-  return (
-    a?.kind === "appendAccepted" && b.kind === "appendAccepted" && a.term === b.term && a.matchIndex > b.matchIndex
-  );
+  if (a?.kind !== "appendAccepted" && a?.kind !== "appendSynced") return false;
+  return b.kind === a.kind && a.term === b.term && a.matchIndex > b.matchIndex;
 }

@@ -10,6 +10,7 @@ const emptyDisk = (recovering) => ({
   hardState: { term: 0, vote: null, recovering, repairTarget: null },
   log: [],
   snapshot: null,
+  watermark: 0,
 });
 
 /** The model disk never compacts, so the checks see every entry. A snapshot's state is the entries that it replaces. */
@@ -28,6 +29,10 @@ class Node {
   lastMembership = 0;
   /** While false, writes wait for `sync()`. */
   autoSync = true;
+  /** While false, trailing watermarks wait for `raiseWatermark()`. */
+  autoWatermark = true;
+  /** The last entry that the node has lost without knowing it. */
+  lostUnawares = { index: 0, term: 0 };
   reads = new Map();
 
   constructor(cluster, id) {
@@ -44,6 +49,8 @@ class Node {
   restart() {
     const { hardState, log, snapshot } = this.disk;
     const kept = log.slice(Math.max(0, (snapshot?.index ?? 0) - 1));
+    this.disk.watermark = log.length;
+    this.syncedId = null;
     this.writes = [];
     this.loads = [];
     this.view = { hardState, log: [...log] };
@@ -80,6 +87,17 @@ class Node {
     this.restart();
   }
 
+  /** Restarts without the entries past its watermark, which the store takes for a torn write. */
+  loseTail() {
+    const { log, watermark } = this.disk;
+    if (watermark < log.length && comparePoints(log.at(-1), this.lostUnawares) > 0) this.lostUnawares = log.at(-1);
+    this.cluster.committedEntriesLost += log
+      .slice(watermark)
+      .filter((entry) => same(entry, this.cluster.committed[entry.index - 1]?.entry)).length;
+    log.length = watermark;
+    this.restart();
+  }
+
   /** Restarts with its log, but without its term and vote. */
   forgetVote() {
     this.disk.hardState = { term: this.disk.log.at(-1)?.term ?? 0, vote: null, recovering: true, repairTarget: null };
@@ -87,7 +105,9 @@ class Node {
   }
 
   get corrupted() {
-    return this.disk.hardState.recovering || this.disk.hardState.repairTarget !== null;
+    const { hardState, log } = this.disk;
+    const lacksLostEntries = comparePoints(log.at(-1) ?? { index: 0, term: 0 }, this.lostUnawares) < 0;
+    return hardState.recovering || hardState.repairTarget !== null || lacksLostEntries;
   }
 
   act(action) {
@@ -121,15 +141,24 @@ class Node {
   }
 
   sync(count = Infinity) {
-    for (const { id, write } of this.writes.splice(0, count)) {
+    for (const { id, write, watermarkMayTrail } of this.writes.splice(0, count)) {
       applyWrite(this.disk, write);
-      this.act((raft) => raft.persisted(id));
+      this.syncedId = id;
+      if (watermarkMayTrail) this.act((raft) => raft.synced(id));
+      if (!watermarkMayTrail || this.autoWatermark) this.raiseWatermark();
     }
     for (const { peer, term, from, maxBytes } of this.loads.splice(0)) {
       const entries =
         from <= this.disk.snapshot?.index ? [] : this.disk.log.slice(from - 1, from + Math.floor(maxBytes / 512));
       this.act((raft) => raft.loaded(peer, term, entries));
     }
+  }
+
+  raiseWatermark() {
+    const id = this.syncedId;
+    this.syncedId = null;
+    this.disk.watermark = this.disk.log.length;
+    if (id !== null) this.act((raft) => raft.persisted(id));
   }
 
   pump() {
@@ -170,6 +199,8 @@ export class Cluster {
   committed = [];
   leaders = new Map();
   uncleanElections = 0;
+  /** How many committed entries `loseTail` has taken from a node. */
+  committedEntriesLost = 0;
   nodes = [];
 
   constructor({ size = 3, seed = 1, ...config } = {}) {

@@ -12,14 +12,16 @@ const schedule = fc.array(
     step(6, "sync"),
     step(5, "tick"),
     step(6, "propose"),
-    step(2, "run"),
-    step(2, "campaign"),
+    step(3, "run"),
+    step(3, "campaign"),
     step(2, "read"),
     step(2, "drop"),
     step(1, "repeat"),
     step(1, "crash"),
     step(1, "wipe"),
     step(2, "shorten"),
+    step(3, "watermark"),
+    step(3, "loseTail"),
     step(1, "forgetVote"),
     step(1, "cut"),
     step(1, "isolate"),
@@ -60,6 +62,16 @@ function play(cluster, { kind, a, b }, serial, changing) {
     crash: () => node.restart(),
     wipe: () => mayBeCorrupted && node.wipe(),
     shorten: () => mayBeCorrupted && node.shorten(Math.max(0, node.disk.log.length - 1 - (b % 7)), b % 2 === 0),
+    watermark: () => nodes.forEach((each, i) => (b >> i) % 2 === 1 && each.raiseWatermark()),
+    // An entry gets as far as it can without any trailing watermark. Then a node loses it, and the leader may be cut off.
+    loseTail: () => {
+      if (b % 2 === 0) cluster.cut(leader, other);
+      leader.propose(`v${serial}`);
+      cluster.settle();
+      if (nodes.filter((each) => each === node || each.corrupted).length < (changing ? 3 : nodes.length) / 2)
+        node.loseTail();
+      if (b % 3 === 0) cluster.isolate(leader);
+    },
     forgetVote: () => mayBeCorrupted && node.forgetVote(),
     cut: () => cluster.cuts.add(`${node.id}>${other.id}`),
     isolate: () => cluster.isolate(leader),
@@ -83,19 +95,25 @@ describe("raft: random schedules", () => {
     [3, 3],
   ]) {
     it(`a group of ${size}${extraNodes ? " whose members change" : ""} keeps election safety, log matching, leader completeness and state machine safety`, () => {
-      const seen = { runs: 0, terms: 0, commits: 0, changes: 0, installs: 0 };
+      const seen = { runs: 0, terms: 0, commits: 0, changes: 0, installs: 0, lost: 0 };
       fc.assert(
         fc.property(fc.integer(), schedule, (seed, steps) => {
           const cluster = new Cluster({ size, seed });
           for (let i = 0; i < extraNodes; i++) cluster.addNode(false);
+          for (const node of cluster.nodes) node.autoWatermark = false;
           steps.forEach((each, serial) => play(cluster, each, serial, extraNodes > 0));
           seen.changes += cluster.committed.filter(({ entry }) => entry.kind === "members").length;
           seen.installs += cluster.sent.filter(({ kind }) => kind === "installSnapshot").length;
+          seen.lost += cluster.committedEntriesLost;
           seen.runs++;
           seen.terms += cluster.leaders.size;
           seen.commits += cluster.committed.length;
 
           cluster.heal();
+          for (const node of cluster.nodes) {
+            node.autoWatermark = true;
+            node.raiseWatermark();
+          }
           cluster.run(5 * ELECTION_TICKS);
           const leader = cluster.electLeader();
           leader.propose("last");
@@ -111,6 +129,7 @@ describe("raft: random schedules", () => {
       expect(seen.terms / seen.runs, "leaders in an average run").to.be.above(2);
       expect(seen.commits / seen.runs, "commits in an average run").to.be.above(5);
       if (size > 2) expect(seen.installs / seen.runs, "installs in an average run").to.be.above(0.2);
+      if (size > 2) expect(seen.lost / seen.runs, "committed entries lost in an average run").to.be.above(0.1);
       if (extraNodes > 0) expect(seen.changes / seen.runs, "changes in an average run").to.be.above(2);
     });
   }

@@ -16,6 +16,7 @@ import { coalesced, Condition, every, type Timer } from "@ordomq/runtime";
 import type { NodeContext } from "../node-context.js";
 import type { CommittedLog } from "../storage/message-reader.js";
 import { CommitTimer } from "./commit-timer.js";
+import { LogWriter } from "./log-writer.js";
 import { Scrubber } from "./scrubber.js";
 import { SlidingWindowLimit } from "./sliding-window-limit.js";
 
@@ -50,6 +51,8 @@ export class Replica implements CommittedLog {
   readonly #commits: CommitTimer;
   readonly #schedule: () => void;
   #raft: Raft;
+  /** Each core numbers its writes from the start, so each has its own writer. */
+  #writer: LogWriter;
   /** False while the core's view of the store is out of date, until the core has been replaced. */
   #live = true;
   #repair: Promise<void> | null = null;
@@ -66,6 +69,7 @@ export class Replica implements CommittedLog {
     this.#condition = new Condition(clock);
     this.#commits = new CommitTimer(context);
     this.#raft = this.#restore(commitIndex, store.hasEntriesPastCorruption);
+    this.#writer = this.#newWriter();
     this.#schedule = coalesced(clock, () => this.#guarded(() => this.#runEffects()));
     this.#ticker = every(clock, config.heartbeatMs / TICKS_PER_HEARTBEAT, () => this.#input((raft) => raft.tick()));
     this.#scrubber = new Scrubber(
@@ -91,8 +95,7 @@ export class Replica implements CommittedLog {
 
   /** The log is committed, and durable on this node, through this index. It is 0 while corruption is being handled. */
   get readableIndex(): LogIndex {
-    const { commitIndex, durableIndex } = this.#raft.status;
-    return this.#repair === null ? Math.min(commitIndex, durableIndex) : 0;
+    return this.#repair === null ? this.#raft.readableIndex : 0;
   }
 
   /** False from when corruption is found, or the store is lost, until the leader has repaired the loss. */
@@ -210,6 +213,7 @@ export class Replica implements CommittedLog {
   async stop(): Promise<void> {
     this.#stopped = true;
     this.#ticker.cancel();
+    this.#writer.stop();
     this.#scrubber.stop();
     this.#condition.notifyAll();
     await this.#repair;
@@ -241,6 +245,14 @@ export class Replica implements CommittedLog {
         hasEntriesPastCorruption,
       },
     );
+  }
+
+  #newWriter(): LogWriter {
+    return new LogWriter(this.#store, this.#context.clock, {
+      onSynced: (id): void => this.#input((raft) => raft.synced(id)),
+      onPersisted: (id): void => this.#input((raft) => raft.persisted(id)),
+      onFailed: (error): void => void this.#onStoreFailed(error),
+    });
   }
 
   /**
@@ -275,13 +287,15 @@ export class Replica implements CommittedLog {
     await this.transferLeadershipAndWait();
     if (this.#stopped) return;
     this.#live = false;
+    this.#writer.stop();
     this.#listener.onProgress();
     await this.#store.recoverFromCorruption(corruption);
     // Beyond the durable index the disk can still hold entries that the core had replaced, and those are not committed.
-    const { commitIndex, durableIndex } = this.#raft.status;
+    const { readableIndex } = this.#raft;
     // The core is told that entries survive past the corruption: the state machine still has them applied, and must not
     // run against a log that lacks them.
-    this.#raft = this.#restore(Math.min(commitIndex, durableIndex), true);
+    this.#raft = this.#restore(readableIndex, true);
+    this.#writer = this.#newWriter();
     this.#live = true;
     this.#repair = null;
     this.#schedule();
@@ -321,11 +335,7 @@ export class Replica implements CommittedLog {
           "a majority has lost the end of its log; this node leads with the best remaining log, which may lack acknowledged writes",
         );
       case "persist":
-        this.#store.write(effect.write).then(
-          () => this.#input((raft) => raft.persisted(effect.id)),
-          (error: unknown) => this.#onStoreFailed(error),
-        );
-        return;
+        return this.#writer.persist(effect);
       case "load":
         this.#store.read(effect.from, effect.maxBytes).then(
           (entries) => this.#input((raft) => raft.loaded(effect.peer, effect.term, entries)),
