@@ -37,9 +37,22 @@ export const PRODUCE_BUGS: readonly Bug[] = [
   {
     name: "dedup keys in flight are not counted",
     workload: "dedup",
-    file: "broker/src/produce/deduplicate.ts",
-    right: "await leader.locks.acquire(names)",
-    wrong: "await leader.locks.acquire([])",
+    file: "broker/src/produce/proposal-queue.ts",
+    right: "locks.acquire(checks.flatMap(({ lockNames }) => lockNames))",
+    wrong: "locks.acquire([])",
+  },
+  {
+    name: "dedup keys of one frame are not compared",
+    workload: "dedup",
+    file: "broker/src/produce/proposal-queue.ts",
+    right: "if (count > 0 && proposal.dedup",
+    wrong: "if (count < 0 && proposal.dedup",
+  },
+  {
+    name: "an operation gets its neighbour's result",
+    file: "broker/src/leader/leadership.ts",
+    right: "callbacks: proposals.map(({ done }) => done)",
+    wrong: "callbacks: proposals.map(({ done }) => done).toReversed()",
   },
   {
     name: "a batch is sent message by message",

@@ -247,7 +247,7 @@ export class Broker implements ServingNode, PeersHost, RegisteredNode, Discovery
     if (this.stopped) return;
     const onProgress = (): void => this.#onProgress(replica);
     const replica: Replica = new Replica(this.#context, this.#store, this.#knownCommitIndex, {
-      beforeEffects: (): void => {},
+      beforeEffects: (): void => this.leaderServices?.leadership.closeEntry(),
       send: (message): void => this.#peers.send(message),
       onReadReady: (id, index): void => this.leaderServices?.leadership.onReadReady(id, index),
       onProgress,

@@ -4,7 +4,7 @@ import * as fc from "fast-check";
 import { propertyRuns, seededRandom } from "../../../test/support/basics.js";
 import { byteEdit, Mutator } from "../../../test/support/mutate.js";
 import { topicOf } from "../../../test/support/valid-requests.js";
-import { decodeCommand, encodeCommand } from "../src/state/command.js";
+import { decodeEntry, encodeShared, encodeSingle } from "../src/state/entry-data.js";
 import { StateMachine } from "../src/state/state-machine.js";
 
 const billing = { group: "billing", topic: "orders", instance: "" };
@@ -25,7 +25,7 @@ const ENTRIES = Object.entries({
     failures: [{ ...lease, offset: 2, attempt: 1, keyHash: 7, delayMs: 5, reason: "no" }],
   },
   deleteTopic: { topic: "gone", revision: 3 },
-}).map(([$case, value]) => encodeCommand(1, { $case, value }));
+}).map(([$case, value]) => encodeSingle({ timeMs: 1 }, { $case, value }));
 
 /** Every verdict must turn up. */
 function check(property, ...arbitraries) {
@@ -46,7 +46,7 @@ function check(property, ...arbitraries) {
 describe("the state machine: malformed bytes", () => {
   it("a spoilt checkpoint is refused in plain words, or gives a state that can be saved and read again", () => {
     const state = new StateMachine("shop", null);
-    ENTRIES.forEach((data, i) => state.apply(i + 1, decodeCommand(data), () => {}));
+    ENTRIES.forEach((data, i) => state.apply(i + 1, decodeEntry(data), () => {}));
     const saved = Buffer.from(state.save());
     const { seed } = propertyRuns(0);
     const mutator = new Mutator(seed, seededRandom(seed), []);
@@ -58,8 +58,12 @@ describe("the state machine: malformed bytes", () => {
     check(property, byteEdit, fc.boolean());
   });
 
-  it("a spoilt entry is refused in plain words, or has a change", () => {
-    const property = (data, edit) => void expect(decodeCommand(edit(data)).change.$case).to.be.a("string");
+  it("a spoilt entry is refused in plain words, or has changes", () => {
+    const property = (data, edit) => {
+      for (const { change } of decodeEntry(edit(data)).operations) expect(change.$case).to.be.a("string");
+    };
+    const operations = ENTRIES.flatMap((data) => [...decodeEntry(data).operations, ...decodeEntry(data).operations]);
     check(property, fc.constantFrom(...ENTRIES), byteEdit);
+    check(property, fc.constant(encodeShared(decodeEntry(ENTRIES[0]), operations)), byteEdit);
   });
 });

@@ -1,6 +1,6 @@
 import { planTopic } from "@ordomq/protocol";
 import { expect } from "chai";
-import { decodeCommand, encodeCommand } from "../src/state/command.js";
+import { decodeEntry, encodeSingle } from "../src/state/entry-data.js";
 import { StateMachine } from "../src/state/state-machine.js";
 
 const topic = planTopic("orders", "strict", [{ brokerName: "shop", queues: 2 }]);
@@ -14,7 +14,13 @@ function machine() {
   let index = 0;
   const apply = ($case, value) => {
     state = new StateMachine("shop", state.save());
-    const result = state.apply(++index, decodeCommand(encodeCommand(index, { $case, value })), ignored);
+    let result;
+    state.apply(
+      ++index,
+      decodeEntry(encodeSingle({ timeMs: index }, { $case, value })),
+      ignored,
+      (it) => (result = it),
+    );
     return result.code ?? result.receipts?.map(({ offset }) => offset);
   };
   apply("createTopic", topic);
@@ -125,8 +131,8 @@ describe("the state machine", () => {
   });
 
   it("stops at a command of a newer release, rather than skip it", () => {
-    const newerFormat = encodeCommand(1, { $case: "openProducer", value: { sessionId: "s" } }).fill(2, 0, 1);
+    const newerFormat = encodeSingle({ timeMs: 1 }, { $case: "openProducer", value: { sessionId: "s" } }).fill(3, 0, 1);
     const unknownChange = Buffer.from("0103000000fa0100", "hex");
-    for (const data of [newerFormat, unknownChange]) expect(() => decodeCommand(data)).to.throw("newer OrdoMQ");
+    for (const data of [newerFormat, unknownChange]) expect(() => decodeEntry(data)).to.throw("newer OrdoMQ");
   });
 });

@@ -170,6 +170,8 @@ export interface BatchFlags {
   orderKeys: boolean;
   dedupKeys: boolean;
   extensions: boolean;
+  /** The number of look-up keys and dedup keys, each of which becomes an index record. */
+  indexedKeys: number;
 }
 
 /** Throws unless `records` is exactly `count` well-formed records within the limits. It reads no body. */
@@ -178,7 +180,7 @@ export function checkBatch(records: Buffer, count: number, maxBodyBytes: number)
   // An atomic batch may be as large as one body, and can follow other records. With a higher limit, the log entry might
   // not fit in the frame that replicates it to a follower.
   const maxBytes = LIMITS.batchBytes + FIXED_BYTES + LIMITS.recordHeaderBytes + maxBodyBytes;
-  const flags = { orderKeys: false, dedupKeys: false, extensions: false };
+  const flags = { orderKeys: false, dedupKeys: false, extensions: false, indexedKeys: 0 };
   let at = 0;
   for (let i = 0; i < count; i++, at = recordEnd(records, at)) {
     if (at + FIXED_BYTES > records.length || recordEnd(records, at) > records.length) {
@@ -209,6 +211,7 @@ function hasValidFields(records: Buffer, at: number, flags: BatchFlags): boolean
     if (type === FIELD.propertyName || type === FIELD.propertyValue) propertiesBytes += bytes;
     flags.orderKeys ||= type === FIELD.orderKey;
     flags.dedupKeys ||= type === FIELD.dedupKey;
+    if (type === FIELD.key || type === FIELD.dedupKey) flags.indexedKeys++;
     flags.extensions ||= type === FIELD.extensions;
     if ((type === FIELD.messageId) !== (previous === 0)) return false;
     if ((type === FIELD.propertyValue) !== (previous === FIELD.propertyName)) return false;

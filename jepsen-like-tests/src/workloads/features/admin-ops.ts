@@ -3,7 +3,7 @@ import type { EventOf } from "../../history/events.js";
 import { oneOf } from "../../util/random.js";
 import { valueOf } from "../bodies.js";
 import { recordDecision } from "./decisions.js";
-import { GROUP, queueNumberOf } from "./features.js";
+import { GROUP, queueNumberOf, sharedKeyOf } from "./features.js";
 import type { WorkloadEnv } from "./workload-env.js";
 import type { Stored } from "./workload-producers.js";
 
@@ -46,6 +46,11 @@ export class AdminOps {
     const message = await admin.findMessage({ topic, messageId, deadlineMs });
     recordFound("id", message === null ? [] : [message]);
     recordFound("key", await admin.findMessages({ topic, key: `v${value}`, deadlineMs }));
+    const neighbours = await admin.findMessages({ topic, key: sharedKeyOf(value), deadlineMs });
+    recordFound(
+      "key",
+      neighbours.filter((each) => valueOf(each) === value),
+    );
     recordFound("offset", await admin.readMessages({ topic, queueId, offset, max: 1, deadlineMs }));
     if (message === null) return;
     recordFound(

@@ -71,7 +71,7 @@ export class FeatureWorkload {
       await eventually(environment.clock, LONG_TIMEOUT_MS, () => featureWorkload.#producers.idle);
     }
     await featureWorkload.#consumers.start();
-    featureWorkload.#repeat(EVERY_MS.send, () => featureWorkload.#producers.sendOne());
+    featureWorkload.#repeat(EVERY_MS.send, () => featureWorkload.#producers.sendSome());
     // A new producer has no blocked keys, so frequent restarts would hide one that stays blocked.
     featureWorkload.#repeat(EVERY_MS.producerRestart * (feature.sends === "repeats" ? 3 : 1), () =>
       featureWorkload.#producers.restart(),

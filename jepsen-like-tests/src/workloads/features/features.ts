@@ -109,6 +109,11 @@ export function queueNumbered(queue: number): { topic: string; queueId: number }
   return { topic: TOPICS[Math.floor(queue / QUEUES_PER_TOPIC)] ?? "", queueId: queue % QUEUES_PER_TOPIC };
 }
 
+/** A look-up key that neighbouring messages share, though they go to different queues. */
+export function sharedKeyOf(value: number): string {
+  return `near${Math.floor(value / 8)}`;
+}
+
 /** Whether the filters of the workload `filters` must pass this message. */
 export function isWanted(value: number): boolean {
   return value % 3 !== 0;

@@ -13,6 +13,7 @@ import {
   queueNumbered,
   queueNumberOf,
   QUEUES_PER_TOPIC,
+  sharedKeyOf,
   TOPICS,
 } from "./features.js";
 import { type Attempt, RetryingSender, STYLES } from "./retrying-sender.js";
@@ -22,6 +23,7 @@ const BODY_BYTES = 40;
 const KEYS = 6;
 const MAX_DELAY_MS = 1500;
 const RESENT_AFTER_RESTART = 8;
+const BURST = { chance: 0.1, sends: 6 } as const;
 
 type Details = Partial<Pick<EventOf<"offer">, "dueAtMs" | "half" | "batch" | "queue" | "sentAtMs">>;
 
@@ -54,6 +56,12 @@ export class WorkloadProducers {
 
   get idle(): boolean {
     return this.#unanswered.size === 0;
+  }
+
+  /** Now and then several sends go out in one turn, so that they share a frame and a log entry. */
+  sendSome(): void {
+    const count = this.#env.random() < BURST.chance ? BURST.sends : 1;
+    for (let i = 0; i < count; i++) this.sendOne();
   }
 
   sendOne(): void {
@@ -147,7 +155,7 @@ export class WorkloadProducers {
       body: bodyOf(value, orderKey, BODY_BYTES),
       orderKey,
       tag: `t${value % 3}`,
-      keys: [`v${value}`],
+      keys: [`v${value}`, sharedKeyOf(value)],
       properties: { rest: String(value % 3) },
       dedupKey: sends === "dedup" || sends === "repeats" ? `d${value}` : undefined,
     };

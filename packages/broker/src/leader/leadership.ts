@@ -4,17 +4,26 @@ import type { Entry, LogIndex, Member, Term } from "@ordomq/raft";
 import { type Clock, Condition } from "@ordomq/runtime";
 import type { Applier } from "../replication/applier.js";
 import type { Replica } from "../replication/replica.js";
-import { type Change, encodeCommand, type Stamp } from "../state/command.js";
+import { type Change, isShareable, SHARED_ENTRY_FORMAT, type Stamp } from "../state/command.js";
+import { encodeShared, encodeSingle, NO_RECORDS } from "../state/entry-data.js";
 import { errorOf, type Result } from "../state/result.js";
 import type { StateMachine } from "../state/state-machine.js";
+import { costOf, EntryBuilder, OPERATION_OVERHEAD_BYTES, type Proposal } from "./entry-builder.js";
 import type { Timestamper } from "./timestamper.js";
 
 /** Limits on the bytes that are accepted and not yet applied, and on the answers that wait for a slave. */
 const BUSY = { pendingBytes: 16 * 1024 * 1024, slaveWaiters: 100_000 } as const;
 const FULL = { pendingBytes: 128 * 1024 * 1024, slaveWaiters: 200_000 } as const;
-export const PROPOSAL_OVERHEAD_BYTES = 512;
 const MAX_PENDING_READS = 10_000;
 const TICK: Change = { $case: "tick", value: true };
+
+/** A proposed entry that is not completely applied. */
+interface PendingEntry {
+  /** One for each operation, in order. */
+  readonly callbacks: readonly Proposal["done"][];
+  readonly bytes: number;
+  appliedCount: number;
+}
 
 export function notLeader(): OrdoError {
   return new OrdoError("NOT_LEADER", "this node is not the leader of its broker group");
@@ -46,7 +55,8 @@ export class Leadership {
   readonly #replica: Replica;
   readonly #applier: Applier;
   readonly #timestamper: Timestamper;
-  readonly #proposals = new Map<LogIndex, { readonly bytes: number; readonly done: (result: Result) => void }>();
+  readonly #nextEntry = new EntryBuilder();
+  readonly #pendingEntries = new Map<LogIndex, PendingEntry>();
   readonly #reads = new Map<number, { index: LogIndex | null; readonly done: () => void }>();
   /** On a SYNC_MASTER: answers that wait until a slave has the log through their index. */
   readonly #slaveWaiters: { readonly index: LogIndex; readonly done: () => void }[] | null;
@@ -97,9 +107,15 @@ export class Leadership {
     return this.#applier.appliedIndex;
   }
 
+  /** The index edits that this node has yet to write. */
+  get unwrittenEdits(): number {
+    return this.#applier.index.unwrittenEdits;
+  }
+
   /** Counts bytes that wait to be proposed toward backpressure. Pass a negative number when they stop waiting. */
   addPendingBytes(bytes: number): void {
-    this.#notifyingCapacity(() => (this.#pendingBytes += bytes));
+    if (bytes >= 0 || !this.busy) this.#pendingBytes += bytes;
+    else this.#notifyingCapacity(() => (this.#pendingBytes += bytes));
   }
 
   addListener(listener: LeadershipListener): void {
@@ -116,11 +132,27 @@ export class Leadership {
     return !(await this.#endedCondition.until(() => this.#ended, ms));
   }
 
-  /** Calls `done` once the change is committed and applied. It is never called if the leadership ends first. */
-  propose(change: Change, done: (result: Result) => void, records?: Uint8Array): void {
-    const { correction, stamp } = this.#timestamper.next();
-    if (correction !== null) this.#append(correction, TICK, () => {});
-    this.#append(stamp, change, done, records);
+  /**
+   * Calls `done` once the change is committed and applied, or never if the leadership ends first. Changes are applied in
+   * call order. The sends and acks of one turn of the event loop share an entry.
+   */
+  propose(change: Change, done: (result: Result) => void, records: Uint8Array = NO_RECORDS): void {
+    if (this.#ended) return;
+    const proposal = { change, records, done };
+    const shares = isShareable(change) && this.state.format >= SHARED_ENTRY_FORMAT;
+    this.#pendingBytes += costOf(proposal);
+    if (!shares || !this.#nextEntry.hasRoomFor(records)) this.closeEntry();
+    if (!shares) return this.#append([proposal], (stamp) => encodeSingle(stamp, change, records));
+    if (this.#nextEntry.empty) this.#replica.wake();
+    this.#nextEntry.add(proposal);
+    if (this.#nextEntry.full) this.closeEntry();
+  }
+
+  /** Hands the gathered operations to Raft, as one entry. Call it before each run of Raft's effects. */
+  closeEntry(): void {
+    if (this.#nextEntry.empty) return;
+    const proposals = this.#nextEntry.take();
+    this.#append(proposals, (stamp) => encodeShared(stamp, proposals));
   }
 
   /** Proposes an empty entry if the log needs a fresh timestamp. Call it periodically. */
@@ -134,7 +166,7 @@ export class Leadership {
     if (result.kind === "refused") throw errorOf(result);
   }
 
-  /** `onApplied` runs before any later entry is applied, and gives the promise its value. */
+  /** `onApplied` runs before any later change is applied, and gives the promise its value. */
   commitThen<T>(change: Change, onApplied: (result: Result) => T, records?: Uint8Array): Promise<T> {
     return this.#whileServing<T>((resolve) => this.propose(change, (result) => resolve(onApplied(result)), records));
   }
@@ -142,9 +174,10 @@ export class Leadership {
   /** Commits a new membership. Rejects with a transient error while another membership change is under way. */
   commitMembers(members: readonly Member[]): Promise<void> {
     return this.#whileServing<void>((resolve) => {
+      this.closeEntry();
       const index = this.#replica.changeMembers(this.term, members);
       if (index === null) throw new OrdoError("UNAVAILABLE", "another change of members is under way");
-      this.#proposals.set(index, { bytes: 0, done: () => resolve() });
+      this.#pendingEntries.set(index, { callbacks: [(): void => resolve()], bytes: 0, appliedCount: 0 });
     });
   }
 
@@ -187,15 +220,15 @@ export class Leadership {
     if (read !== undefined) read.index = index;
   }
 
+  /** Call it after each operation of the entry, in order. */
   onApplied(entry: Entry, result: Result): void {
-    const proposal = this.#proposals.get(entry.index);
-    if (proposal === undefined) return;
+    const pending = this.#pendingEntries.get(entry.index);
+    if (pending === undefined) return;
     if (entry.term !== this.term) return this.end();
-    this.#notifyingCapacity(() => {
-      this.#proposals.delete(entry.index);
-      this.#pendingBytes -= proposal.bytes;
-      proposal.done(result);
-    });
+    pending.callbacks[pending.appliedCount++]?.(result);
+    if (pending.appliedCount < pending.callbacks.length) return;
+    this.#pendingEntries.delete(entry.index);
+    this.addPendingBytes(-pending.bytes);
   }
 
   releaseReads(): void {
@@ -209,21 +242,25 @@ export class Leadership {
   end(): void {
     if (this.#ended) return;
     this.#ended = true;
-    this.#proposals.clear();
+    this.#nextEntry.take();
+    this.#pendingEntries.clear();
     this.#reads.clear();
     for (const listener of this.#listeners) listener.onLeadershipEnd();
     this.#listeners.clear();
     this.#endedCondition.notifyAll();
   }
 
-  #append(stamp: Stamp, change: Change, done: (result: Result) => void, records?: Uint8Array): void {
+  #append(proposals: readonly Proposal[], encode: (stamp: Stamp) => Buffer): void {
     if (this.#ended) return;
-    const data = encodeCommand(stamp.timeMs, change, records, stamp);
+    const { correction, stamp } = this.#timestamper.next();
+    if (correction !== null) this.#replica.propose(this.term, encodeSingle(correction, TICK));
+    const data = encode(stamp);
     const index = this.#replica.propose(this.term, data);
     if (index === null) return this.end();
-    const bytes = data.length + PROPOSAL_OVERHEAD_BYTES;
-    this.#pendingBytes += bytes;
-    this.#proposals.set(index, { bytes, done });
+    // The commands count from here on, since their size was not known before.
+    const bytes = data.length + proposals.length * OPERATION_OVERHEAD_BYTES;
+    this.#pendingBytes += proposals.reduce((rest, proposal) => rest - costOf(proposal), bytes);
+    this.#pendingEntries.set(index, { callbacks: proposals.map(({ done }) => done), bytes, appliedCount: 0 });
   }
 
   #reaches({ pendingBytes, slaveWaiters }: typeof BUSY | typeof FULL): boolean {

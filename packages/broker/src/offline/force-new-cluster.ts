@@ -13,7 +13,7 @@ import {
   viewLog,
 } from "@ordomq/commitlog";
 import { encodeMembers, type LogIndex } from "@ordomq/raft";
-import { decodeCommand, encodeCommand } from "../state/command.js";
+import { decodeEntry, encodeSingle } from "../state/entry-data.js";
 
 /** How many entries are searched for the last one with a timestamp. */
 const MAX_LOOK_BACK_ENTRIES = 1000;
@@ -66,7 +66,7 @@ export async function summarizeStore(location: StoreLocation): Promise<StoreSumm
         index--
       ) {
         const entry = await read(index);
-        if (entry?.kind === "command") lastWrittenAtMs = decodeCommand(entry.data).timeMs;
+        if (entry?.kind === "command") lastWrittenAtMs = decodeEntry(entry.data).timeMs;
       }
       return {
         lastIndex: last.index,
@@ -105,7 +105,7 @@ export async function forceNewCluster(
     hardState: { term, vote: nodeId, recovering: false, repairTarget: null },
     truncateFrom: null,
     entries: [
-      { index, term, kind: "command", data: encodeCommand(0, { $case: "recover", value: { epoch: clusterEpoch } }) },
+      { index, term, kind: "command", data: encodeSingle({}, { $case: "recover", value: { epoch: clusterEpoch } }) },
       {
         index: index + 1,
         term,

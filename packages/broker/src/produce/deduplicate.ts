@@ -11,67 +11,89 @@ import {
   LIMITS,
   OrdoError,
   quoted,
+  recordEnd,
   splitRecords,
 } from "@ordomq/protocol";
 import type { LeaderContext } from "../leader/leader-context.js";
 import { lockNameOf } from "../scheduled/release.js";
-import type { Original } from "../storage/indexes/dedup-index.js";
+import type { Operation } from "../state/entry-data.js";
+import type { DedupKey, Original } from "../storage/indexes/dedup-index.js";
 import type { ValidatedBatch } from "./validate-batch.js";
 
-interface Named<Name> {
-  readonly position: number;
-  readonly name: Name;
+/** What the leader must look up for one batch. A position is that of a message in the batch. */
+export interface DedupCheck {
+  readonly batch: ValidatedBatch;
+  readonly keys: readonly { readonly position: number; readonly key: Buffer }[];
+  /** The SDK never makes one id twice, but a forwarded scheduled message has whatever id its sender chose. */
+  readonly ids: readonly { readonly position: number; readonly messageId: string }[];
+  /** The caller locks these before the look-up. */
+  readonly lockNames: readonly string[];
+}
+
+/** Throws if the batch has a dedup key or an id twice. */
+export function dedupCheckOf(batch: ValidatedBatch): DedupCheck {
+  const { records, command } = batch;
+  const { topic, dueAtMs } = command;
+  const keys = [];
+  const ids = [];
+  const lockNames = [];
+  for (let at = 0, position = 0; at < records.length; at = recordEnd(records, at), position++) {
+    const key = fieldOf(records, at, FIELD.dedupKey);
+    if (key !== null) {
+      keys.push({ position, key });
+      lockNames.push(`dedup/${topic}/${key.toString("latin1")}`);
+    }
+    if (dueAtMs.length > 0 && fieldOf(records, at, FIELD.extensions) !== null) {
+      const messageId = fieldOf(records, at, FIELD.messageId)?.toString() ?? "";
+      ids.push({ position, messageId });
+      lockNames.push(lockNameOf({ topic, messageId }));
+    }
+  }
+  if (lockNames.length > 1 && new Set(lockNames).size < lockNames.length)
+    throw new OrdoError("INVALID_ARGUMENT", "two messages of one batch have the same dedup key or id");
+  return { batch, keys, ids, lockNames };
 }
 
 /**
- * Removes the messages whose dedup keys are stored already, and scheduled messages whose ids are in use. The keys and
- * ids stay locked until `unlock` is called. Call `unlock` only after the entry is applied, since the state machine may
- * still refuse the batch, and its keys are then free again.
+ * Finds the messages whose dedup keys are stored already, and scheduled messages whose ids are in use, with one read of
+ * the index for all the keys. The result has only the batches that hold such messages.
  */
-export async function withoutDuplicates(
+export async function findDuplicates(
   leader: LeaderContext,
-  { command, records, allOrNone }: ValidatedBatch,
-): Promise<ValidatedBatch & { readonly unlock: () => void }> {
-  const { topic, queueId, dueAtMs } = command;
-  const parts = splitRecords(records);
-  const keys = parts.flatMap((record, position) => {
-    const name = fieldOf(record, 0, FIELD.dedupKey);
-    return name === null ? [] : { position, name };
-  });
-  // The SDK never makes one id twice, but a forwarded message has whatever id its sender chose.
-  const ids = parts.flatMap((record, position) => {
-    if (dueAtMs.length === 0 || fieldOf(record, 0, FIELD.extensions) === null) return [];
-    return { position, name: fieldOf(record, 0, FIELD.messageId)?.toString() ?? "" };
-  });
-  const names = [
-    ...keys.map(({ name }) => `dedup/${topic}/${name.toString("latin1")}`),
-    ...ids.map(({ name: messageId }) => lockNameOf({ topic, messageId })),
-  ];
-  if (new Set(names).size < names.length)
-    throw new OrdoError("INVALID_ARGUMENT", "two messages of one batch have the same dedup key or id");
-  const unlock = await leader.locks.acquire(names);
-  const topicId = leader.leadership.state.topics.get(topic)?.id ?? 0;
-  const idConflicts = (await findUsedIds(leader, topicId, ids)).map(({ position }) => ({
-    position,
-    messageId: "",
-    queueId,
-  }));
-  const found = [...idConflicts, ...(await findByDedupKeys(leader, topicId, keys))];
-  const dropped = new Map<number, Duplicate>(found.map((duplicate) => [duplicate.position, duplicate]));
-  if (allOrNone && dropped.size > 0 && dropped.size < parts.length) {
-    unlock();
-    const key = quoted(keys.find(({ position }) => dropped.has(position))?.name.toString());
-    const problem = `${dropped.size} of the batch's ${parts.length} messages ${dropped.size === 1 ? "is" : "are"} stored already`;
-    throw new OrdoError("PARTLY_DUPLICATE", `${problem} (dedupKey ${key}), and a batch is stored whole or not at all`);
+  checks: readonly DedupCheck[],
+): Promise<Map<DedupCheck, Duplicate[]>> {
+  const found = new Map<DedupCheck, Duplicate[]>();
+  const add = (check: DedupCheck, duplicate: Duplicate): void => {
+    if (found.get(check)?.push(duplicate) === undefined) found.set(check, [duplicate]);
+  };
+  const keys = [];
+  for (const check of checks) {
+    const { topic, queueId } = check.batch.command;
+    const topicId = topicIdOf(leader, topic);
+    for (const { position, key } of check.keys) keys.push({ topicId, key, position, check });
+    if (check.ids.length === 0) continue;
+    const states = await leader.reader.withIndex(({ scheduled }) =>
+      Promise.all(check.ids.map(({ messageId }) => scheduled.find(topicId, messageId))),
+    );
+    for (const { position } of check.ids.filter((_, i) => states[i] !== null))
+      add(check, { position, messageId: "", queueId });
+  }
+  for (const [{ check }, duplicate] of await findByDedupKeys(leader, keys)) add(check, duplicate);
+  return found;
+}
+
+/** The operation that stores the rest of the batch, or the reason to refuse the batch. */
+export function withoutDuplicates({ batch, keys }: DedupCheck, found: readonly Duplicate[]): Operation | OrdoError {
+  const { command, records, allOrNone } = batch;
+  const dropped = new Map(found.map((duplicate) => [duplicate.position, duplicate]));
+  if (allOrNone && dropped.size < command.count) {
+    const key = quoted(keys.find(({ position }) => dropped.has(position))?.key.toString());
+    const problem = `${dropped.size} of the batch's ${command.count} messages ${dropped.size === 1 ? "is" : "are"} stored already`;
+    return new OrdoError("PARTLY_DUPLICATE", `${problem} (dedupKey ${key}), and a batch is stored whole or not at all`);
   }
   const kept = (_: unknown, position: number): boolean => !dropped.has(position);
-  return {
-    command: { ...command, duplicates: [...dropped.values()], dueAtMs: dueAtMs.filter(kept) },
-    records: dropped.size === 0 ? records : Buffer.concat(parts.filter(kept)),
-    needsDedup: true,
-    allOrNone,
-    unlock,
-  };
+  const value = { ...command, duplicates: [...dropped.values()], dueAtMs: command.dueAtMs.filter(kept) };
+  return { change: { $case: "storeBatch", value }, records: Buffer.concat(splitRecords(records).filter(kept)) };
 }
 
 export async function findOriginals(
@@ -80,46 +102,36 @@ export async function findOriginals(
 ): Promise<FindOriginalsReply> {
   if (dedupKeys.length > LIMITS.batchMessages)
     throw new OrdoError("LIMIT_EXCEEDED", `a look-up takes at most ${LIMITS.batchMessages} dedup keys`);
-  const keys = dedupKeys.map((key, position) => ({ position, name: Buffer.from(key) }));
-  const originals = await findByDedupKeys(leader, leader.leadership.state.topics.get(topic)?.id ?? 0, keys);
+  const topicId = topicIdOf(leader, topic);
+  const keys = dedupKeys.map((key, position) => ({ topicId, key: Buffer.from(key), position }));
+  const found = await findByDedupKeys(leader, keys);
   await leader.leadership.slaveAcked();
-  return { originals };
+  return { originals: found.map(([, duplicate]) => duplicate) };
 }
 
-async function findByDedupKeys(
+function topicIdOf({ leadership }: LeaderContext, topic: string): number {
+  return leadership.state.topics.get(topic)?.id ?? 0;
+}
+
+/** Pairs each key that is stored within the dedup window with its original. */
+async function findByDedupKeys<Key extends DedupKey & { readonly position: number }>(
   { context, leadership, reader }: LeaderContext,
-  topicId: number,
-  keys: readonly Named<Buffer>[],
-): Promise<Duplicate[]> {
+  keys: readonly Key[],
+): Promise<[Key, Duplicate][]> {
   const originals = await reader.withIndex(async ({ dedup, scheduled }) => {
     // A cancelled message must not make its replacement a duplicate.
-    const unlessCancelled = async (original: Original | null): Promise<Original | null> => {
-      if (original === null || original.entryIndex <= leadership.state.logStart) return null;
-      const delayed = original.offset === undefined;
-      return delayed && (await scheduled.find(topicId, original.messageId))?.outcome === "discarded" ? null : original;
-    };
-    const names = keys.map(({ name }) => name);
-    return Promise.all((await dedup.find(topicId, names)).map(unlessCancelled));
+    const counts = async ([{ topicId }, { entryIndex, offset, messageId }]: [Key, Original]): Promise<boolean> =>
+      entryIndex > leadership.state.logStart &&
+      (offset !== undefined || (await scheduled.find(topicId, messageId))?.outcome !== "discarded");
+    const stored = await dedup.find(keys);
+    const counted = await Promise.all(stored.map(counts));
+    return stored.filter((_, i) => counted[i]);
   });
   const { time } = leadership.state;
   // Clocks that were set back may jump forward again at any moment. Until the log records that jump, messages stored
   // since the step back look old by the wall clock, so the window is measured from the last timestamp in the log.
   const sinceMs = (time.openStep === undefined ? leadership.wallMs : time.clockMs) - context.config.dedupWindowMs;
-  return keys.flatMap(({ position }, i): Duplicate | [] => {
-    const original = originals[i];
-    if (!original || Math.max(original.timeMs, time.searchTimeOf(original.entryIndex, original.timeMs)) < sinceMs)
-      return [];
-    return { position, messageId: original.messageId, queueId: original.queueId, offset: original.offset };
-  });
-}
-
-async function findUsedIds(
-  { reader }: LeaderContext,
-  topicId: number,
-  ids: readonly Named<string>[],
-): Promise<Named<string>[]> {
-  const states = await reader.withIndex(({ scheduled }) =>
-    Promise.all(ids.map(({ name }) => scheduled.find(topicId, name))),
-  );
-  return ids.filter((_, i) => states[i] !== null);
+  return originals
+    .filter(([, { timeMs, entryIndex }]) => Math.max(timeMs, time.searchTimeOf(entryIndex, timeMs)) >= sinceMs)
+    .map(([key, { messageId, queueId, offset }]) => [key, { position: key.position, messageId, queueId, offset }]);
 }

@@ -7,23 +7,29 @@ import {
   isTransient,
   LIMITS,
   OrdoError,
+  type TargetQueue,
   toOrdoError,
 } from "@ordomq/protocol";
 import type { Timer } from "@ordomq/runtime";
 import type { DiskGuard } from "../leader/disk-guard.js";
+import { OPERATION_OVERHEAD_BYTES, type Proposal } from "../leader/entry-builder.js";
 import type { LeaderContext } from "../leader/leader-context.js";
-import { type Leadership, type LeadershipListener, notLeader, PROPOSAL_OVERHEAD_BYTES } from "../leader/leadership.js";
+import { type Leadership, type LeadershipListener, notLeader } from "../leader/leadership.js";
 import type { SlaveRegistry } from "../leader/slave-registry.js";
 import type { TransactionCheckTargets } from "../scheduled/check-targets.js";
+import type { Change } from "../state/command.js";
+import { NO_RECORDS } from "../state/entry-data.js";
 import { refused, type Result } from "../state/result.js";
+import type { Admission } from "./admission.js";
 import { CheckChannel } from "./check-channel.js";
-import { withoutDuplicates } from "./deduplicate.js";
+import { dedupCheckOf } from "./deduplicate.js";
 import type { AppendResult, ProducerListener, ProducerOptions, ProducerSession } from "./producer-session.js";
 import { ProposalQueue } from "./proposal-queue.js";
 import type { ProducerRegistry } from "./producer-registry.js";
-import { validateBatch, type ValidatedBatch, validateQueue } from "./validate-batch.js";
+import { validateBatch, validateQueue } from "./validate-batch.js";
 
-const MAX_QUEUED_PROPOSALS = 64;
+/** The leader stops reading from a producer that has this much waiting to be proposed. */
+const MAX_WAITING_BYTES = 2 * 1024 * 1024;
 /**
  * A producer may have this much unanswered while the leader is busy, so that backpressure slows only the producers that
  * cause the load.
@@ -40,6 +46,7 @@ const STUCK_AFTER_MS = 1000;
 /** The parts of the leader that a producer's session uses. */
 export interface SessionDependencies {
   readonly leader: LeaderContext;
+  readonly admission: Admission;
   readonly registry: ProducerRegistry;
   readonly checkTargets: TransactionCheckTargets;
   readonly diskGuard: DiskGuard;
@@ -63,12 +70,12 @@ export class LocalProducerSession implements ProducerSession, LeadershipListener
 
   /** The session that `options` names must be in the log. */
   constructor(dependencies: SessionDependencies, options: ProducerOptions, listener: ProducerListener) {
-    const { leader, registry, checkTargets } = dependencies;
+    const { leader, admission, registry, checkTargets } = dependencies;
     this.#dependencies = dependencies;
     this.#leadership = leader.leadership;
     this.#options = options;
     this.#listener = listener;
-    this.#proposals = new ProposalQueue(leader.leadership, {
+    this.#proposals = new ProposalQueue(leader, admission, {
       onProgress: (): void => this.onCapacity(),
       onError: (error): void => this.#close(toOrdoError(error)),
     });
@@ -92,7 +99,7 @@ export class LocalProducerSession implements ProducerSession, LeadershipListener
    */
   get mustWait(): boolean {
     const overloaded = this.#unansweredBytes >= FAIR_SHARE_BYTES ? this.#leadership.busy : this.#leadership.full;
-    return overloaded || this.#proposals.length > MAX_QUEUED_PROPOSALS;
+    return overloaded || this.#proposals.waitingBytes > MAX_WAITING_BYTES;
   }
 
   heartbeat(): void {
@@ -104,37 +111,23 @@ export class LocalProducerSession implements ProducerSession, LeadershipListener
     if (this.#closed) return;
     const { leader, diskGuard } = this.#dependencies;
     const queue = validateQueue(batch.queue, batch.firstSequence);
-    const bytes = batch.records.length;
-    const respond = this.#trackRequest(bytes, done);
-    const propose = ({ command, records }: ValidatedBatch, unlock?: () => void): void => {
-      const onApplied = (result: Result): void => {
-        unlock?.();
-        respond(result, this.#leadership.state.topics.get(queue.topic)?.topic?.queueMapId !== queue.queueMapId);
-      };
-      this.#leadership.propose({ $case: "storeBatch", value: command }, onApplied, records);
-    };
-    const refuse = (error: unknown): void => {
-      if (!(error instanceof OrdoError) || isTransient(error)) throw error;
-      respond(refused(error.code, error.message));
-    };
+    const respond = this.#trackRequest(batch.records.length, done, queue);
     try {
       diskGuard.checkSpace();
       const validated = validateBatch(leader, this.#options, queue, batch);
-      if (!validated.needsDedup) return this.#proposals.add(() => propose(validated), bytes);
-      this.#proposals.add(
-        () => withoutDuplicates(leader, validated).then((rest) => propose(rest, rest.unlock), refuse),
-        bytes,
-      );
+      const { command: value, records, edits, needsDedup } = validated;
+      const dedup = needsDedup ? dedupCheckOf(validated) : null;
+      this.#proposals.add({ change: { $case: "storeBatch", value }, records, done: respond, edits, dedup });
     } catch (error) {
-      refuse(error);
+      if (!(error instanceof OrdoError) || isTransient(error)) throw error;
+      respond(refused(error.code, error.message));
     }
   }
 
   fence({ queue, nextSequence }: Omit<Fence, "requestId">, done: (result: AppendResult) => void): void {
     if (this.#closed) return;
     const value = { sessionId: this.sessionId, ...validateQueue(queue, nextSequence), nextSequence };
-    const respond = this.#trackRequest(0, done);
-    this.#proposals.add(() => this.#leadership.propose({ $case: "fenceQueue", value }, respond));
+    this.#propose({ $case: "fenceQueue", value }, this.#trackRequest(0, done));
   }
 
   answerChecksFor(topics: readonly string[]): void {
@@ -152,7 +145,7 @@ export class LocalProducerSession implements ProducerSession, LeadershipListener
   end(): void {
     if (this.#closed) return;
     const value = { sessionIds: [this.sessionId] };
-    this.#proposals.add(() => this.#leadership.propose({ $case: "closeProducers", value }, () => this.#close(null)));
+    this.#propose({ $case: "closeProducers", value }, () => this.#close(null));
   }
 
   disconnect(): void {
@@ -179,21 +172,25 @@ export class LocalProducerSession implements ProducerSession, LeadershipListener
     this.#listener.onClosed(error);
   }
 
-  /** Counts a request as unanswered, and returns the function that answers it. */
-  #trackRequest(
-    recordBytes: number,
-    done: (result: AppendResult) => void,
-  ): (result: Result, staleQueueMap?: boolean) => void {
-    const bytes = recordBytes + PROPOSAL_OVERHEAD_BYTES;
+  #propose(change: Change, done: (result: Result) => void): void {
+    this.#proposals.add({ change, records: NO_RECORDS, done, edits: 0, dedup: null });
+  }
+
+  /** Counts a request as unanswered, and returns the function that answers it. `queue` is that of a batch. */
+  #trackRequest(recordBytes: number, done: (result: AppendResult) => void, queue?: TargetQueue): Proposal["done"] {
+    const bytes = recordBytes + OPERATION_OVERHEAD_BYTES;
     this.#unansweredBytes += bytes;
     if (this.#keepalive === null) this.#scheduleKeepalive(0);
-    return (result: Result, staleQueueMap: boolean = false): void => {
+    return (result): void => {
       const stored = result.kind === "receipts" ? result.receipts : [];
       const refusal = result.kind === "refused" ? result : undefined;
+      const staleQueueMap =
+        queue !== undefined && this.#leadership.state.topics.get(queue.topic)?.topic?.queueMapId !== queue.queueMapId;
       const respond = (): void => {
+        const wasHeavy = this.#unansweredBytes >= FAIR_SHARE_BYTES;
         this.#unansweredBytes -= bytes;
         if (!this.#closed) done({ stored, refusal, staleQueueMap });
-        this.onCapacity();
+        if (wasHeavy && this.#unansweredBytes < FAIR_SHARE_BYTES) this.onCapacity();
       };
       if (refusal === undefined) this.#leadership.whenSlaveAcked(respond);
       else respond();

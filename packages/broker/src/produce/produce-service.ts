@@ -5,6 +5,7 @@ import {
   type FindOriginalsRequest,
   type ProducerConnection,
 } from "@ordomq/protocol";
+import { Admission } from "./admission.js";
 import { findOriginals } from "./deduplicate.js";
 import { LocalProducerSession, type SessionDependencies } from "./local-producer-session.js";
 import { ProducerRegistry } from "./producer-registry.js";
@@ -14,9 +15,10 @@ import type { ProducerListener, ProducerOptions, ProducerSession } from "./produ
 export class ProduceService {
   readonly #dependencies: SessionDependencies;
 
-  constructor(dependencies: Omit<SessionDependencies, "registry">) {
+  constructor(dependencies: Omit<SessionDependencies, "admission" | "registry">) {
     const { context, leadership } = dependencies.leader;
-    this.#dependencies = { ...dependencies, registry: new ProducerRegistry(context, leadership) };
+    const admission = new Admission(leadership, context.clock);
+    this.#dependencies = { ...dependencies, admission, registry: new ProducerRegistry(context, leadership) };
   }
 
   async openProducer(options: ProducerOptions, listener: ProducerListener): Promise<ProducerSession> {

@@ -1,59 +1,162 @@
-import type { Leadership } from "../leader/leadership.js";
+import { OrdoError } from "@ordomq/protocol";
+import { costOf, type Proposal } from "../leader/entry-builder.js";
+import type { LeaderContext } from "../leader/leader-context.js";
+import { refused } from "../state/result.js";
+import type { Admission, Cost } from "./admission.js";
+import { type DedupCheck, findDuplicates, withoutDuplicates } from "./deduplicate.js";
 
-/** A step proposes one entry. It returns a promise if it must first look something up. */
-type Step = () => Promise<void> | void;
+/** A producer's turn ends with the proposal that reaches either of these. */
+const PER_TURN = { bytes: 256 * 1024, edits: 1024 } as const;
+/** What the scheduler is charged, in its units of about a microsecond. */
+const WORK = { perProposal: 2, perByte: 1 / 2048, perEdit: 3 } as const;
+
+export interface QueuedProposal extends Proposal {
+  /** The index edits that it causes beyond the few that every batch does. */
+  readonly edits: number;
+  /** Set for a batch whose messages may be stored already. */
+  readonly dedup: DedupCheck | null;
+}
+
+/** Proposals that are admitted together, and whose dedup keys are looked up together. */
+interface Run extends Cost {
+  readonly proposals: readonly QueuedProposal[];
+}
 
 export interface ProposalQueueListener {
-  /** A look-up has ended, so the queue has become shorter. */
+  /** The queue has become shorter. */
   onProgress(): void;
-  /** A look-up has failed. No later step runs. */
+  /** A look-up has failed. Nothing later is proposed. */
   onError(error: unknown): void;
 }
 
 /**
- * Keeps one producer's proposals in call order. While the leader looks up a batch's dedup keys, everything behind that
- * batch waits here, and its bytes count toward the leader's backpressure.
+ * Proposes one producer's changes in call order, taking turns with the other producers. They wait here for their turn,
+ * for admission, and while the leader looks up the dedup keys of those ahead. Their bytes count toward the leader's
+ * backpressure meanwhile.
  */
 export class ProposalQueue {
-  readonly #leadership: Leadership;
+  readonly #leader: LeaderContext;
+  readonly #admission: Admission;
   readonly #listener: ProposalQueueListener;
-  readonly #steps: { readonly bytes: number; readonly run: Step }[] = [];
+  readonly #admitted = { bytes: 0, edits: 0 };
+  #waiting: QueuedProposal[] = [];
+  #waitingBytes = 0;
+  /** The queue waits for its turn, for admission or for a look-up, and will go on by itself. */
+  #active = false;
 
-  constructor(leadership: Leadership, listener: ProposalQueueListener) {
-    this.#leadership = leadership;
+  constructor(leader: LeaderContext, admission: Admission, listener: ProposalQueueListener) {
+    this.#leader = leader;
+    this.#admission = admission;
     this.#listener = listener;
   }
 
-  get length(): number {
-    return this.#steps.length;
+  get waitingBytes(): number {
+    return this.#waitingBytes;
   }
 
-  /** Runs the step at once if no other is waiting. */
-  add(run: Step, bytes: number = 0): void {
-    this.#leadership.addPendingBytes(bytes);
-    if (this.#steps.push({ bytes, run }) === 1) this.#runSteps();
+  /** Nothing is proposed before the caller returns, so the batches of one frame are handled together. */
+  add(proposal: QueuedProposal): void {
+    this.#waiting.push(proposal);
+    this.#addWaitingBytes(costOf(proposal));
+    if (!this.#active) this.#continue();
   }
 
   clear(): void {
-    for (const { bytes } of this.#steps.splice(0)) this.#leadership.addPendingBytes(-bytes);
+    this.#waiting = [];
+    this.#addWaitingBytes(-this.#waitingBytes);
   }
 
-  #runSteps(): void {
-    for (let step = this.#steps[0]; step !== undefined; step = this.#steps[0]) {
-      const pending = step.run();
-      if (pending instanceof Promise) {
-        const resume = (): void => {
-          this.#finishStep();
-          this.#runSteps();
-          this.#listener.onProgress();
-        };
-        return void pending.then(resume, (error: unknown) => this.#listener.onError(error));
-      }
-      this.#finishStep();
+  #continue(): void {
+    this.#active = this.#waiting.length > 0;
+    if (this.#active) this.#leader.scheduler.enqueue("produce", this, () => this.#takeTurn());
+  }
+
+  #takeTurn(): number {
+    const run = this.#admitRun();
+    const { proposals, bytes, edits } = run;
+    if (proposals.some(({ dedup }) => dedup !== null)) {
+      this.#deduplicateAndPropose(run).catch((error: unknown) => this.#listener.onError(error));
+    } else if (proposals.length > 0) {
+      this.#propose(proposals, () => this.#release(run));
+    } else if (this.#waiting.length > 0) {
+      this.#admission.wait(() => this.#continue());
+    } else {
+      this.#active = false;
     }
+    return proposals.length * WORK.perProposal + bytes * WORK.perByte + edits * WORK.perEdit;
   }
 
-  #finishStep(): void {
-    this.#leadership.addPendingBytes(-(this.#steps.shift()?.bytes ?? 0));
+  /** A run ends before a batch that repeats one of its dedup keys, since that batch must see the first one's outcome. */
+  #admitRun(): Run {
+    const lockNames = new Set<string>();
+    let [count, bytes, edits] = [0, 0, 0];
+    for (const proposal of this.#waiting) {
+      if (bytes >= PER_TURN.bytes || edits >= PER_TURN.edits) break;
+      if (count > 0 && proposal.dedup?.lockNames.some((name) => lockNames.has(name))) break;
+      const cost = { bytes: costOf(proposal), edits: proposal.edits };
+      if (!this.#admission.tryAdmit(cost, this.#admitted)) break;
+      proposal.dedup?.lockNames.forEach((name) => lockNames.add(name));
+      this.#admitted.bytes += cost.bytes;
+      this.#admitted.edits += cost.edits;
+      bytes += cost.bytes;
+      edits += cost.edits;
+      count++;
+    }
+    this.#addWaitingBytes(-bytes);
+    return { proposals: this.#waiting.splice(0, count), bytes, edits };
+  }
+
+  /**
+   * The dedup keys stay locked until the batches are applied. The index lacks them until then, and the state machine may
+   * still refuse a batch, which leaves its keys free.
+   */
+  async #deduplicateAndPropose(run: Run): Promise<void> {
+    const checks = run.proposals.flatMap(({ dedup }) => dedup ?? []);
+    const unlock = await this.#leader.locks.acquire(checks.flatMap(({ lockNames }) => lockNames));
+    const finish = (): void => {
+      unlock();
+      this.#release(run);
+    };
+    const duplicates = await findDuplicates(this.#leader, checks).catch((error: unknown) => {
+      finish();
+      throw error;
+    });
+    const proposals = run.proposals.flatMap((proposal): Proposal | [] => {
+      const { dedup, done } = proposal;
+      const found = dedup && duplicates.get(dedup);
+      if (!found) return proposal;
+      const rest = withoutDuplicates(dedup, found);
+      if (!(rest instanceof OrdoError)) return { ...rest, done };
+      done(refused(rest.code, rest.message));
+      return [];
+    });
+    this.#propose(proposals, finish);
+  }
+
+  #propose(proposals: readonly Proposal[], onApplied: () => void): void {
+    const { leadership } = this.#leader;
+    const last = proposals.at(-1);
+    for (const proposal of proposals) {
+      const { change, done, records } = proposal;
+      const doneWithAll: Proposal["done"] = (result) => {
+        onApplied();
+        done(result);
+      };
+      leadership.propose(change, proposal === last ? doneWithAll : done, records);
+    }
+    if (last === undefined) onApplied();
+    this.#continue();
+    this.#listener.onProgress();
+  }
+
+  #release(run: Run): void {
+    this.#admitted.bytes -= run.bytes;
+    this.#admitted.edits -= run.edits;
+    this.#admission.release(run);
+  }
+
+  #addWaitingBytes(bytes: number): void {
+    this.#waitingBytes += bytes;
+    this.#leader.leadership.addPendingBytes(bytes);
   }
 }

@@ -26,6 +26,8 @@ const CLOCK_SLACK_MS = 24 * 3_600_000;
 export interface ValidatedBatch {
   readonly command: StoreBatch;
   readonly records: Buffer;
+  /** The index edits that its look-up keys, dedup keys and timers cost each replica. */
+  readonly edits: number;
   /** The batch has dedup keys or message ids that must be looked up in the index. */
   readonly needsDedup: boolean;
   /** The batch is refused if some of its messages are duplicates and others are not. */
@@ -51,7 +53,7 @@ export function validateBatch(
   const group = producer.forwards ? forwardedProducerGroup(queue.topic) : producer.group;
   const { firstSequence, count, resolvedBelow, delays, half } = batch;
   const records = asBuffer(batch.records);
-  const { orderKeys, dedupKeys, extensions } = checkBatch(records, count, config.maxBodyBytes);
+  const { orderKeys, dedupKeys, extensions, indexedKeys } = checkBatch(records, count, config.maxBodyBytes);
   if (isDeadLetterTopic(queue.topic)) throw invalid("only the brokers write dead letters");
   if ((config.permission & PERM.write) === 0)
     throw new OrdoError("NOT_WRITABLE", `the brokerPermission of ${config.brokerName} allows no sends`);
@@ -73,10 +75,22 @@ export function validateBatch(
       ? Array.from({ length: count }, () => nowMs + config.transactions.firstCheckMs)
       : delays.map((delay) => dueTimeOf(delay, nowMs, config.delayLevelsMs));
   }
-  const numbers = { firstSequence, count, resolvedBelow };
-  const command = { sessionId, ...queue, ...numbers, dueAtMs, transactionGroup: half ? group : "", duplicates: [] };
+  const command = {
+    sessionId,
+    topic: queue.topic,
+    queueMapId: queue.queueMapId,
+    queueId: queue.queueId,
+    firstSequence,
+    count,
+    resolvedBelow,
+    dueAtMs,
+    transactionGroup: half ? group : "",
+    duplicates: [],
+  };
   const needsDedup = dedupKeys || (extensions && dueAtMs.length > 0);
-  return { command, records, needsDedup, allOrNone: batch.allOrNone === true };
+  // A scheduled message has a timer and an outcome. A forwarded message has an id that may share no record with others.
+  const edits = indexedKeys + 2 * dueAtMs.length + (extensions ? count : 0);
+  return { command, records, edits, needsDedup, allOrNone: batch.allOrNone === true };
 }
 
 function dueTimeOf({ by }: Delay, nowMs: number, levelsMs: readonly number[]): number {

@@ -3,7 +3,7 @@ import type { Checkpoint, CommitLog } from "@ordomq/commitlog";
 import type { Entry, LogIndex, LogPoint } from "@ordomq/raft";
 import { Condition, every, type Timer, yieldToLoop } from "@ordomq/runtime";
 import type { NodeContext } from "../node-context.js";
-import { decodeCommand } from "../state/command.js";
+import { decodeEntry } from "../state/entry-data.js";
 import type { StateEvent } from "../state/observer.js";
 import { DONE, type Result } from "../state/result.js";
 import { StateMachine } from "../state/state-machine.js";
@@ -14,15 +14,20 @@ import type { Replica } from "./replica.js";
 import { SlidingWindowLimit } from "./sliding-window-limit.js";
 
 const MIB = 1024 * 1024;
-const BYTES_PER_TURN = 2 * MIB;
+/** The applier yields to the event loop after the entry that reaches one of these. */
+const PER_TURN = { bytes: 2 * MIB, operations: 2048, edits: 4096 } as const;
 const FLUSH_EVERY_MS = 200;
-const MAX_UNWRITTEN_EDITS = 20_000;
+/** With this many unwritten edits, a flush starts ahead of its time. */
+const FLUSH_AT_EDITS = 8192;
+/** With this many, applying waits for the index store. The leader holds back the sends that cause edits before that. */
+const MAX_UNWRITTEN_EDITS = 32_768;
 /** A restart after a crash replays at most about this much of the log. */
-const CHECKPOINT_EVERY = { bytes: 128 * MIB, entries: 100_000 } as const;
+const CHECKPOINT_EVERY = { bytes: 128 * MIB, operations: 200_000 } as const;
 const MAX_REBUILDS = 3;
 const LOG_ORIGIN: LogPoint = { index: 0, term: 0 };
 
 export interface ApplierListener {
+  /** Called after each operation of an entry, in order, and once for an entry that has none. */
   onApplied(entry: Entry, result: Result): void;
   /** Called in the middle of applying an entry. */
   onEvent(event: StateEvent): void;
@@ -48,7 +53,7 @@ export class Applier implements AppliedState {
   #state: StateMachine;
   #applied = LOG_ORIGIN;
   #checkpointIndex: LogIndex = 0;
-  #bytesSinceCheckpoint = 0;
+  #sinceCheckpoint = { bytes: 0, operations: 0 };
   #editsSinceClean = 0;
   #corruption: IndexCorrupted | null = null;
   #flushTimer: Timer | null = null;
@@ -130,10 +135,6 @@ export class Applier implements AppliedState {
   }
 
   async #run(replica: Replica, listener: ApplierListener): Promise<void> {
-    const observer = (event: StateEvent): void => {
-      this.index.onEvent(this.#applied.index + 1, event);
-      listener.onEvent(event);
-    };
     const hasWork = (): boolean =>
       this.#stopped || this.#corruption !== null || this.#applied.index < replica.readableIndex;
     for (await this.#condition.until(hasWork); !this.#stopped; await this.#condition.until(hasWork)) {
@@ -143,21 +144,35 @@ export class Applier implements AppliedState {
         continue;
       }
       const through = replica.readableIndex;
-      const entries = await replica.read(this.#applied.index + 1, BYTES_PER_TURN, through);
+      const entries = await replica.read(this.#applied.index + 1, PER_TURN.bytes, through);
       if (this.#stopped) return;
+      const lastEdit = this.index.unwrittenEdits + PER_TURN.edits;
+      const lastOperation = this.#sinceCheckpoint.operations + PER_TURN.operations;
       for (const entry of entries ?? []) {
-        const result =
-          entry.kind === "command" ? this.#state.apply(entry.index, decodeCommand(entry.data), observer) : DONE;
-        this.#applied = { index: entry.index, term: entry.term };
-        this.#bytesSinceCheckpoint += entry.data.length;
-        listener.onApplied(entry, result);
-        if (this.index.unwrittenEdits >= MAX_UNWRITTEN_EDITS) break;
+        this.#apply(entry, listener);
+        if (this.index.unwrittenEdits >= lastEdit || this.#sinceCheckpoint.operations >= lastOperation) break;
       }
+      if (this.index.unwrittenEdits >= FLUSH_AT_EDITS) void this.#flush("clean");
       listener.onProgress();
       this.#condition.notifyAll();
       if (this.index.unwrittenEdits >= MAX_UNWRITTEN_EDITS) await this.flushIndex();
       else if (this.#applied.index < through) await yieldToLoop(this.#context.clock);
     }
+  }
+
+  #apply(entry: Entry, listener: ApplierListener): void {
+    const { index, term, kind, data } = entry;
+    const decoded = kind === "command" ? decodeEntry(data) : null;
+    // The listeners run between the operations, and what they read must count the entry as applied.
+    this.#applied = { index, term };
+    this.#sinceCheckpoint.bytes += data.length;
+    this.#sinceCheckpoint.operations += decoded?.operations.length ?? 1;
+    if (decoded === null) return listener.onApplied(entry, DONE);
+    const observe = (event: StateEvent): void => {
+      this.index.onEvent(index, event);
+      listener.onEvent(event);
+    };
+    this.#state.apply(index, decoded, observe, (result) => listener.onApplied(entry, result));
   }
 
   /** Returns the state at the checkpoint, or else at the snapshot. */
@@ -166,7 +181,7 @@ export class Applier implements AppliedState {
     const { index, term } = checkpoint?.point ?? snapshot ?? LOG_ORIGIN;
     this.#applied = { index, term };
     this.#checkpointIndex = index;
-    this.#bytesSinceCheckpoint = 0;
+    this.#sinceCheckpoint = { bytes: 0, operations: 0 };
     return new StateMachine(this.#context.config.brokerName, (checkpoint ?? snapshot)?.state ?? null);
   }
 
@@ -191,8 +206,14 @@ export class Applier implements AppliedState {
   #flush(extra?: "checkpoint" | "clean"): Promise<void> {
     this.#flushing ??= this.#save(extra)
       .catch((error: unknown) => (error instanceof IndexCorrupted ? this.rebuild(error) : this.#context.halt(error)))
-      .finally(() => (this.#flushing = null));
+      .finally(() => this.#onFlushed());
     return this.#flushing;
+  }
+
+  #onFlushed(): void {
+    this.#flushing = null;
+    if (this.#stopped || this.#corruption !== null) return;
+    if (this.index.unwrittenEdits >= FLUSH_AT_EDITS) void this.#flush("clean");
   }
 
   async #save(extra: "checkpoint" | "clean" | undefined): Promise<void> {
@@ -206,12 +227,12 @@ export class Applier implements AppliedState {
     const point = this.#applied;
     const checkpointDue =
       extra === "checkpoint" ||
-      this.#bytesSinceCheckpoint >= CHECKPOINT_EVERY.bytes ||
-      point.index - this.#checkpointIndex >= CHECKPOINT_EVERY.entries;
+      this.#sinceCheckpoint.bytes >= CHECKPOINT_EVERY.bytes ||
+      this.#sinceCheckpoint.operations >= CHECKPOINT_EVERY.operations;
     if (checkpointDue) {
       const state = this.#state.save();
       this.#checkpointIndex = point.index;
-      this.#bytesSinceCheckpoint = 0;
+      this.#sinceCheckpoint = { bytes: 0, operations: 0 };
       // A checkpoint that is ahead of the index is of no use, so the index is synced first.
       await this.index.flush(point, true);
       await this.#store.saveCheckpoint({ point, state });

@@ -4,7 +4,7 @@ import type { LogFormatGate } from "../leader/log-format-gate.js";
 import type { LeaderContext } from "../leader/leader-context.js";
 import type { MemberReports } from "../leader/member-reports.js";
 import type { NodeServices } from "../leader/node-services.js";
-import { decodeCommand } from "../state/command.js";
+import { decodeEntry } from "../state/entry-data.js";
 import { truncatePrefix } from "./truncate-prefix.js";
 
 const MAX_SEGMENTS_PER_STEP = 8;
@@ -104,7 +104,7 @@ export class RetentionManager {
       const entries = (await node.replica.read(from, 4096, node.replica.readableIndex)) ?? [];
       const command = entries.find(({ kind }) => kind === "command");
       if (command !== undefined) {
-        const { timeMs, clockUncertaintyMs } = decodeCommand(command.data);
+        const { timeMs, clockUncertaintyMs } = decodeEntry(command.data);
         // An upper bound that still lies in the future came from a fast clock.
         return timeMs + clockUncertaintyMs > leadership.wallMs + CLOCK_SLACK_MS ? timeMs : timeMs + clockUncertaintyMs;
       }

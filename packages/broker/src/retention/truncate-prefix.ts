@@ -10,7 +10,7 @@ import type { LeaderContext } from "../leader/leader-context.js";
 import { notLeader } from "../leader/leadership.js";
 import type { NodeServices } from "../leader/node-services.js";
 import { discardOrphans, lockNameOf } from "../scheduled/release.js";
-import { decodeCommand } from "../state/command.js";
+import { decodeEntry } from "../state/entry-data.js";
 import type { StateEvent } from "../state/observer.js";
 import { StateMachine } from "../state/state-machine.js";
 
@@ -52,7 +52,7 @@ export async function truncatePrefix(
         scheduled.push({ scheduled: event.scheduled, record: event.record });
     };
     for (const { index, term, kind, data } of entries) {
-      if (kind === "command") state.apply(index, decodeCommand(data), observe);
+      if (kind === "command") state.apply(index, decodeEntry(data), observe);
       sizes.bytes += data.length;
       last = { index, term };
     }

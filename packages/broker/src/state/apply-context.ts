@@ -1,8 +1,10 @@
 import type { LogIndex } from "@ordomq/raft";
+import type { RecordsRange } from "./entry-data.js";
 import type { StateObserver } from "./observer.js";
 
-/** Describes the log entry that the state machine is applying, apart from its command. */
-export interface ApplyContext {
+/** Describes the operation that the state machine is applying, apart from its command. */
+export interface ApplyContext extends RecordsRange {
+  /** The index of the operation's log entry. */
   readonly index: LogIndex;
   /** The broker group's wall clock, as the entry records it. */
   readonly timeMs: number;

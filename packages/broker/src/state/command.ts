@@ -1,9 +1,9 @@
-/** Encodes a log entry's data: the format version (u8), the command's length (u32), the `Command`, then any records. */
+/** Says which log format each kind of command needs, and which commands may share a log entry. */
 import { StoreError } from "@ordomq/commitlog";
-import { asBuffer, Command, encode, LOG_FORMAT, messageOf } from "@ordomq/protocol";
+import { type Command, isDeadLetterTopic, messageOf } from "@ordomq/protocol";
 
-export const COMMAND_FORMAT_VERSION = 1;
-const PREFIX_BYTES = 5;
+/** From this log format on, an entry may hold many operations. */
+export const SHARED_ENTRY_FORMAT = 5;
 
 export type Change = NonNullable<Command["change"]>;
 
@@ -20,6 +20,16 @@ const NEEDS_FORMAT: Partial<Record<Change["$case"], number>> = {
   tick: 4,
 };
 
+const SHAREABLE = new Set<Change["$case"]>([
+  "openProducer",
+  "closeProducers",
+  "fenceQueue",
+  "assignQueues",
+  "acknowledge",
+  "popDeliver",
+  "updateInFlight",
+]);
+
 export class FormatTooNew extends StoreError {
   constructor(part: string) {
     super("STORE_TOO_NEW", `the ${part} is from a newer OrdoMQ; upgrade this node`);
@@ -31,6 +41,7 @@ export function decodeStored<T>(part: string, decode: () => T): T {
   try {
     return decode();
   } catch (error) {
+    if (error instanceof FormatTooNew) throw error;
     throw new StoreError("STORE_DAMAGED", `the store is corrupt: ${part} cannot be parsed (${messageOf(error)})`);
   }
 }
@@ -39,39 +50,13 @@ export function formatOf(kind: Change["$case"]): number {
   return NEEDS_FORMAT[kind] ?? 1;
 }
 
+/**
+ * Whether the command may share an entry with others. Only the frequent ones do. Many of the rest need an entry index
+ * of their own, because it becomes the id of a topic or the location of a scheduled message.
+ */
+export function isShareable(change: Change): boolean {
+  if (change.$case === "subscribe") return !isDeadLetterTopic(change.value.topic);
+  return change.$case === "storeBatch" ? change.value.dueAtMs.length === 0 : SHAREABLE.has(change.$case);
+}
+
 export type Stamp = Pick<Command, "timeMs" | "clockUncertaintyMs" | "behindMs" | "leapMs">;
-
-export interface DecodedCommand extends Readonly<Stamp> {
-  readonly change: Change;
-  readonly records: Buffer;
-}
-
-export function encodeCommand(
-  timeMs: number,
-  change: Change,
-  records: Uint8Array = new Uint8Array(0),
-  { clockUncertaintyMs = 0, behindMs = 0, leapMs = 0 }: Partial<Omit<Stamp, "timeMs">> = {},
-): Buffer {
-  const command = encode(Command, { timeMs, clockUncertaintyMs, behindMs, leapMs, change });
-  const data = Buffer.allocUnsafe(PREFIX_BYTES + command.length + records.length);
-  data.writeUInt8(COMMAND_FORMAT_VERSION, 0);
-  data.writeUInt32LE(command.length, 1);
-  data.set(command, PREFIX_BYTES);
-  data.set(records, PREFIX_BYTES + command.length);
-  return data;
-}
-
-/** Throws on a command that only a newer release knows. Skipping it would make this replica differ from the others. */
-export function decodeCommand(bytes: Uint8Array): DecodedCommand {
-  const data = asBuffer(bytes);
-  if (data[0] === COMMAND_FORMAT_VERSION) {
-    const end = data.length < PREFIX_BYTES ? Infinity : PREFIX_BYTES + data.readUInt32LE(1);
-    const { timeMs, clockUncertaintyMs, behindMs, leapMs, change } = decodeStored("an entry of the log", () => {
-      if (end > data.length) throw new Error("it is cut short");
-      return Command.decode(data.subarray(PREFIX_BYTES, end));
-    });
-    const known = change !== undefined && (change.$case !== "raiseFormat" || change.value <= LOG_FORMAT);
-    if (known) return { timeMs, clockUncertaintyMs, behindMs, leapMs, change, records: data.subarray(end) };
-  }
-  throw new FormatTooNew("log");
-}

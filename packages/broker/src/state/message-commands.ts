@@ -108,19 +108,19 @@ export class MessageCommands {
   }
 }
 
-/** Adds the entry's records to the queue, which must exist, and returns the offset of the first. */
+/** Adds the operation's records to the queue, which must exist, and returns the offset of the first. */
 export function enqueue(
   hosted: HostedTopic,
   queueId: number,
   count: number,
-  { index, timeMs, records, observe }: ApplyContext,
+  { index, timeMs, records, position, checksum, observe }: ApplyContext,
   fresh: boolean = false,
 ): number {
   const offset = hosted.queueEnds[queueId] ?? 0;
   if (count === 0) return offset;
   hosted.queueEnds[queueId] = offset + count;
   const queue = { topic: hosted.topic?.name ?? "", topicId: hosted.id, queueId };
-  const batch = { offset, count, bytes: records.length, entryIndex: index, timeMs };
+  const batch = { offset, count, bytes: records.length, entryIndex: index, timeMs, position, checksum };
   observe({ kind: "stored", queue, batch, records, fresh });
   return offset;
 }

@@ -1,9 +1,10 @@
 /** Defines the events that applying a log entry emits for the indexes, the leader's services and the name servers. */
 import type { ScheduledMessage } from "@ordomq/protocol";
 import type { LogIndex, Snapshot } from "@ordomq/raft";
+import type { RecordsRange } from "./entry-data.js";
 
 /** Locates consecutive messages of a queue that are stored in one log entry. */
-export interface BatchLocation {
+export interface BatchLocation extends RecordsRange {
   readonly offset: number;
   readonly count: number;
   readonly bytes: number;

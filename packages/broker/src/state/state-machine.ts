@@ -12,9 +12,10 @@ import {
 } from "@ordomq/protocol";
 import type { LogIndex } from "@ordomq/raft";
 import type { ApplyContext } from "./apply-context.js";
-import { COMMAND_FORMAT_VERSION, type DecodedCommand, decodeStored, FormatTooNew } from "./command.js";
+import { type Change, decodeStored, FormatTooNew } from "./command.js";
 import { ConsumerCommands } from "./consumer-commands.js";
 import { ConsumerGroups } from "./consumer-groups.js";
+import type { DecodedEntry } from "./entry-data.js";
 import { LogTime } from "./log-time.js";
 import { MessageCommands } from "./message-commands.js";
 import type { StateObserver } from "./observer.js";
@@ -25,8 +26,9 @@ import { refusalOfChange } from "./topic-change.js";
 import { Topics } from "./topics.js";
 
 export const MAX_NAME_SERVER_CHANGES = 64;
+const STATE_FORMAT_VERSION = 1;
 
-const ROUTE_CHANGES = new Set<DecodedCommand["change"]["$case"]>([
+const ROUTE_CHANGES = new Set<Change["$case"]>([
   "createTopic",
   "changeTopic",
   "deleteTopic",
@@ -57,7 +59,7 @@ export class StateMachine {
 
   /** `saved` is what `save` returned, or null for the state before the first entry. */
   constructor(brokerName: string, saved: Uint8Array | null) {
-    const known = saved === null || saved[0] === COMMAND_FORMAT_VERSION;
+    const known = saved === null || saved[0] === STATE_FORMAT_VERSION;
     const snapshot = decodeStored("the checkpoint", () =>
       StateSnapshot.decode((known && saved?.subarray(1)) || new Uint8Array(0)),
     );
@@ -113,14 +115,22 @@ export class StateMachine {
       nameServers: this.#nameServers,
       deletedTopics: this.topics.deleted,
     });
-    return Buffer.concat([Uint8Array.of(COMMAND_FORMAT_VERSION), snapshot.finish()]);
+    return Buffer.concat([Uint8Array.of(STATE_FORMAT_VERSION), snapshot.finish()]);
   }
 
-  apply(index: LogIndex, command: DecodedCommand, observe: StateObserver): Result {
-    const { change, records } = command;
-    const byMs = this.time.advance(index, command);
+  /** Applies the entry's operations in order, and calls `onResult` after each, before the next is applied. */
+  apply(index: LogIndex, entry: DecodedEntry, observe: StateObserver, onResult?: (result: Result) => void): void {
+    const byMs = this.time.advance(index, entry);
     if (byMs > 0) observe({ kind: "clocksSetBack", byMs });
-    const entry = { index, timeMs: this.time.clockMs, records, observe };
+    const timeMs = this.time.clockMs;
+    for (const { change, records, position, checksum } of entry.operations) {
+      const result = this.#applyChange(change, { index, timeMs, records, position, checksum, observe });
+      onResult?.(result);
+    }
+  }
+
+  #applyChange(change: Change, entry: ApplyContext): Result {
+    const { index, observe } = entry;
     if (ROUTE_CHANGES.has(change.$case)) observe({ kind: "routes" });
     switch (change.$case) {
       case "createTopic":

@@ -1,7 +1,5 @@
 /** Reads applied messages from the log, by way of the indexes. */
 import {
-  deadLetterTopic,
-  type Delivery,
   FIELD,
   fieldOf,
   OrdoError,
@@ -10,24 +8,21 @@ import {
   type ScheduledMessage,
   splitRecords,
 } from "@ordomq/protocol";
-import type { Entry, LogIndex } from "@ordomq/raft";
-import { type Change, decodeCommand, type DecodedCommand } from "../state/command.js";
+import type { LogIndex } from "@ordomq/raft";
 import type { BatchLocation, QueueId } from "../state/observer.js";
 import { errorOf } from "../state/result.js";
 import type { StateMachine } from "../state/state-machine.js";
+import { BatchReader, beingRepaired, type MessageSlice } from "./batch-reader.js";
+import type { CommittedLog } from "./entry-cache.js";
 import { IndexCorrupted } from "./indexes/index-store.js";
 import type { Indexes } from "./indexes/indexes.js";
 import { LookupLimiter } from "./lookup-limiter.js";
 
-const MAX_BATCHES_PER_READ = 128;
+export type { CommittedLog, MessageSlice };
+
+const MAX_BATCHES_PER_READ = 512;
 /** Each running lookup gathers its reply in memory. */
 const MAX_LOOKUPS = { running: 8, waiting: 10_000 } as const;
-
-/** What the reader needs of the replicated log. `Replica` implements it. */
-export interface CommittedLog {
-  /** Returns null when corruption has made the entries unreadable. */
-  read(index: LogIndex, maxBytes: number, through: LogIndex): Promise<Entry[] | null>;
-}
 
 /** What the reader needs of the state machine and the indexes. `Applier` implements it. */
 export interface AppliedState {
@@ -42,11 +37,6 @@ export interface AppliedState {
   flushIndex(): Promise<void>;
   /** Discards the state and the indexes, and builds them again from the log. */
   rebuild(corruption: IndexCorrupted): void;
-}
-
-/** Consecutive messages of a queue, as the producer encoded them. */
-export interface MessageSlice extends Delivery {
-  readonly records: Buffer;
 }
 
 export interface ReadLimit {
@@ -69,14 +59,14 @@ export class MessageReader {
   /** Bounds the lookups that clients run on this reader. */
   readonly lookupLimiter = new LookupLimiter(MAX_LOOKUPS.running, MAX_LOOKUPS.waiting);
   readonly #halt: (cause: unknown) => void;
-  readonly #log: CommittedLog;
+  readonly #batches: BatchReader;
   readonly #applied: AppliedState;
   /** The last entry read for a scheduled message. Messages that were scheduled together are often released together. */
   #lastScheduled: { readonly index: LogIndex; readonly batch: Promise<ScheduledBatch> } | null = null;
 
   constructor({ halt }: { readonly halt: (cause: unknown) => void }, log: CommittedLog, applied: AppliedState) {
     this.#halt = halt;
-    this.#log = log;
+    this.#batches = new BatchReader(log);
     this.#applied = applied;
   }
 
@@ -155,19 +145,8 @@ export class MessageReader {
   batches(queue: QueueId, offset: number, limit: ReadLimit): Promise<BatchLocation[]> {
     return this.withIndex(async ({ queues }) => {
       this.#checkNotExpired(queue, offset);
-      const wanted: BatchLocation[] = [];
-      let bytes = 0;
-      for (const batch of await queues.batchesFrom(queue, offset, Math.min(MAX_BATCHES_PER_READ, limit.messages))) {
-        // While entries are applied again after a restart, the index is ahead of the state.
-        if (
-          bytes >= limit.bytes ||
-          batch.offset - offset >= limit.messages ||
-          batch.entryIndex > this.#applied.appliedIndex
-        )
-          break;
-        wanted.push(batch);
-        bytes += batch.bytes;
-      }
+      const batches = await queues.batchesFrom(queue, offset, Math.min(MAX_BATCHES_PER_READ, limit.messages));
+      const wanted = this.#within(batches, offset, limit);
       if (wanted.length === 0) throw new IndexCorrupted(`the index points past the log at offset ${offset}`);
       return wanted;
     });
@@ -176,9 +155,21 @@ export class MessageReader {
   /** The messages from `offset` on: at least one batch, and up to about the limit. */
   read(queue: QueueId, offset: number, limit: ReadLimit): Promise<MessageSlice[]> {
     return this.withIndex(async () => {
-      const batches = await this.batches(queue, offset, limit);
-      return Promise.all(batches.map((batch) => this.#slice(queue, batch, offset)));
+      const slices = await this.#batches.read(queue, await this.batches(queue, offset, limit));
+      return slices.map((slice) => skipTo(slice, offset));
     });
+  }
+
+  /**
+   * Like `read`, but it returns only what is in memory, or null if that is nothing. The first slice is a whole batch, so
+   * it may begin before `offset`.
+   */
+  readCached(queue: QueueId, offset: number, limit: ReadLimit): MessageSlice[] | null {
+    if (offset < this.startOf(queue)) return null;
+    const maxBatches = Math.min(MAX_BATCHES_PER_READ, limit.messages);
+    const batches = this.#applied.index.queues.cachedBatchesFrom(queue, offset, maxBatches);
+    const slices = this.#batches.readCached(queue, this.#within(batches ?? [], offset, limit));
+    return slices.length === 0 ? null : slices;
   }
 
   async message(queue: QueueId, offset: number): Promise<MessageSlice> {
@@ -208,7 +199,9 @@ export class MessageReader {
 
   #scheduledBatch(index: LogIndex): Promise<ScheduledBatch> {
     if (this.#lastScheduled?.index === index) return this.#lastScheduled.batch;
-    const batch = this.#command(index).then(({ records, timeMs }) => ({ records: splitRecords(records), timeMs }));
+    const batch = this.#batches
+      .readSingle(index)
+      .then(({ records, timeMs }) => ({ records: splitRecords(records), timeMs }));
     this.#lastScheduled = { index, batch };
     batch.catch(() => (this.#lastScheduled = null));
     return batch;
@@ -224,29 +217,17 @@ export class MessageReader {
     );
   }
 
-  async #command(index: LogIndex): Promise<DecodedCommand> {
-    const entries = await this.#log.read(index, 0, index);
-    if (entries === null) throw beingRepaired();
-    const [entry] = entries;
-    if (entry?.kind !== "command")
-      throw new IndexCorrupted(`the index points at entry ${index}, which holds no message`);
-    return decodeCommand(entry.data);
-  }
-
-  async #slice(queue: QueueId, batch: BatchLocation, from: number): Promise<MessageSlice> {
-    const { change, records } = await this.#command(batch.entryIndex);
-    if (records.length !== batch.bytes || contentOf(change) !== `${queue.topic}/${queue.queueId}/${batch.count}`) {
-      throw new IndexCorrupted(`entry ${batch.entryIndex} is not what the index of ${queue.topic} says`);
+  /** The leading batches that are within the limit, and that this node has applied. */
+  #within(batches: readonly BatchLocation[], offset: number, limit: ReadLimit): BatchLocation[] {
+    // While entries are applied again after a restart, the index is ahead of the state.
+    const { appliedIndex } = this.#applied;
+    let [count, bytes] = [0, 0];
+    for (const batch of batches) {
+      if (bytes >= limit.bytes || batch.offset - offset >= limit.messages || batch.entryIndex > appliedIndex) break;
+      bytes += batch.bytes;
+      count++;
     }
-    const skipped = Math.max(0, from - batch.offset);
-    return {
-      firstOffset: batch.offset + skipped,
-      count: batch.count - skipped,
-      storedAtMs: batch.timeMs,
-      records: records.subarray(endOfRecords(records, skipped)),
-      attempt: 0,
-      origin: change.$case === "deadLetter" ? change.value.origin : undefined,
-    };
+    return batches.slice(0, count);
   }
 }
 
@@ -260,6 +241,13 @@ export function nullIfDeleted(error: unknown): null {
 export function takeFirst(slice: MessageSlice, count: number): MessageSlice {
   if (slice.count <= count) return slice;
   return { ...slice, count, records: slice.records.subarray(0, endOfRecords(slice.records, count)) };
+}
+
+function skipTo(slice: MessageSlice, offset: number): MessageSlice {
+  const skipped = offset - slice.firstOffset;
+  if (skipped <= 0) return slice;
+  const records = slice.records.subarray(endOfRecords(slice.records, skipped));
+  return { ...slice, firstOffset: offset, count: slice.count - skipped, records };
 }
 
 /** A slice for each message. */
@@ -276,18 +264,4 @@ function endOfRecords(records: Buffer, count: number): number {
   let at = 0;
   for (let i = 0; i < count; i++) at = recordEnd(records, at);
   return at;
-}
-
-/** The topic and queue that a command adds to, and how many messages. */
-function contentOf(change: Change): string | null {
-  if (change.$case === "deadLetter") return `${deadLetterTopic(change.value.group)}/0/1`;
-  if (change.$case === "releaseScheduled")
-    return `${change.value.topic}/${change.value.queueId}/${change.value.scheduled.length}`;
-  if (change.$case !== "storeBatch" || change.value.dueAtMs.length > 0) return null;
-  const { topic, queueId, count, duplicates } = change.value;
-  return `${topic}/${queueId}/${count - duplicates.length}`;
-}
-
-function beingRepaired(): OrdoError {
-  return new OrdoError("UNAVAILABLE", "this node is repairing its store");
 }

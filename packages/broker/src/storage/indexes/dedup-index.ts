@@ -7,6 +7,11 @@
 import { type Duplicate, FIELD, fieldOf } from "@ordomq/protocol";
 import { type IndexTable, numberAt, pack } from "./index-table.js";
 
+export interface DedupKey {
+  readonly topicId: number;
+  readonly key: Buffer;
+}
+
 export interface Original extends Omit<Duplicate, "position"> {
   readonly timeMs: number;
   readonly entryIndex: number;
@@ -31,18 +36,24 @@ export class DedupIndex {
     this.#table.put(pack("d", topicId, key), pack(timeMs, queueId, offset + 1, entryIndex, messageId));
   }
 
-  async find(topicId: number, keys: readonly Buffer[]): Promise<(Original | null)[]> {
-    const values = await this.#table.get(keys.map((key) => pack("d", topicId, key)));
-    return values.map((value) => {
-      if (value === null) return null;
-      const offset = numberAt(value, 2) === 0 ? undefined : numberAt(value, 2) - 1;
-      return {
-        timeMs: numberAt(value, 0),
-        queueId: numberAt(value, 1),
-        offset,
-        entryIndex: numberAt(value, 3),
-        messageId: value.toString("utf8", 24),
-      };
+  /** Pairs each key that is stored with its newest message. */
+  async find<Key extends DedupKey>(keys: readonly Key[]): Promise<[Key, Original][]> {
+    const values = await this.#table.get(keys.map(({ topicId, key }) => pack("d", topicId, key)));
+    const found: [Key, Original][] = [];
+    keys.forEach((key, i) => {
+      const value = values[i];
+      if (value) found.push([key, originalOf(value)]);
     });
+    return found;
   }
+}
+
+function originalOf(value: Buffer): Original {
+  return {
+    timeMs: numberAt(value, 0),
+    queueId: numberAt(value, 1),
+    offset: numberAt(value, 2) === 0 ? undefined : numberAt(value, 2) - 1,
+    entryIndex: numberAt(value, 3),
+    messageId: value.toString("utf8", 24),
+  };
 }

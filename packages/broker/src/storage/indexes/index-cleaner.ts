@@ -1,6 +1,7 @@
 import type { LogIndex } from "@ordomq/raft";
 import type { Pair } from "./index-store.js";
 import { type IndexTable, numberAt, pack } from "./index-table.js";
+import { lastEntryOf } from "./queue-index.js";
 
 const MIN_STEP_RECORDS = 1000;
 const [FIRST_KEY, END_KEY] = [pack("d"), pack("r")];
@@ -11,7 +12,7 @@ const ENTRY_OF: Readonly<Record<string, (pair: Pair) => LogIndex>> = {
   h: ([, value]) => numberAt(value, 2),
   i: ([key]) => numberAt(key.subarray(-6), 0),
   k: ([key]) => numberAt(key.subarray(-6), 0),
-  q: ([, value]) => numberAt(value, 2),
+  q: ([, value]) => lastEntryOf(value),
 };
 
 /**

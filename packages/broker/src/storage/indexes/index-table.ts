@@ -15,7 +15,9 @@ import type { LogPoint } from "@ordomq/raft";
 import { z } from "zod";
 import { type Edit, IndexCorrupted, type IndexStore, type Pair } from "./index-store.js";
 
-const INDEX_FORMAT_VERSION = 2;
+const INDEX_FORMAT_VERSION = 3;
+/** The records of version 2 are valid in version 3, so an upgrade rebuilds nothing. A rollback does. */
+const OLDEST_INDEX_FORMAT_VERSION = 2;
 const POINT_KEY = Buffer.from("p");
 const EMPTY = Buffer.alloc(0);
 const CHECKSUM_BYTES = 4;
@@ -23,7 +25,7 @@ const CHECKSUM_BYTES = 4;
 export const MAX_U48 = 2 ** 48 - 1;
 
 const pointSchema = z.object({
-  version: z.literal(INDEX_FORMAT_VERSION),
+  version: z.number().min(OLDEST_INDEX_FORMAT_VERSION).max(INDEX_FORMAT_VERSION),
   storeId: z.string(),
   index: z.number(),
   term: z.number(),
@@ -38,8 +40,19 @@ export function pack(...parts: readonly (number | string | Buffer)[]): Buffer {
   let at = 0;
   for (const part of parts) {
     if (typeof part === "number") at = bytes.writeUIntBE(part, at, 6);
-    else at += typeof part === "string" ? bytes.write(part, at) : part.copy(bytes, at);
+    else if (typeof part === "string") at += bytes.write(part, at);
+    else {
+      bytes.set(part, at);
+      at += part.length;
+    }
   }
+  return bytes;
+}
+
+export function packNumbers(numbers: readonly number[]): Buffer {
+  const bytes = Buffer.allocUnsafe(6 * numbers.length);
+  let at = 0;
+  for (const number of numbers) at = bytes.writeUIntBE(number, at, 6);
   return bytes;
 }
 
@@ -89,6 +102,14 @@ export class IndexTable {
 
   put(key: Buffer, value: Buffer): void {
     this.#unwritten.set(key.toString("latin1"), [key, withChecksum(key, value)]);
+  }
+
+  /** Adds `item` to the key's value, unless that ends with it. The key must not have been in an earlier flush. */
+  append(key: Buffer, item: Buffer): void {
+    const name = key.toString("latin1");
+    const before = this.#unwritten.get(name)?.[1]?.subarray(0, -CHECKSUM_BYTES);
+    if (before?.subarray(-item.length).equals(item)) return;
+    this.#unwritten.set(name, [key, withChecksum(key, before === undefined ? item : Buffer.concat([before, item]))]);
   }
 
   delete(key: Buffer): void {
@@ -147,7 +168,8 @@ export class IndexTable {
 
 function withChecksum(key: Buffer, value: Buffer): Buffer {
   const bytes = Buffer.allocUnsafe(value.length + CHECKSUM_BYTES);
-  bytes.writeUInt32BE(checksum(key, value), value.copy(bytes));
+  bytes.set(value);
+  bytes.writeUInt32BE(checksum(key, value), value.length);
   return bytes;
 }
 

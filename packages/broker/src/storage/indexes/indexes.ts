@@ -9,6 +9,9 @@ import { LookupIndex } from "./lookup-index.js";
 import { QueueIndex } from "./queue-index.js";
 import { ScheduledIndex } from "./scheduled-index.js";
 
+/** About this many batches cost as much as one record of the table. */
+const BATCHES_PER_EDIT = 4;
+
 /** Holds all the indexes of a node, and updates them from the state machine's events. */
 export class Indexes {
   readonly queues: QueueIndex;
@@ -34,8 +37,10 @@ export class Indexes {
     return this.#table.point;
   }
 
+  /** Measures the memory and the work that wait for the next flush. */
   get unwrittenEdits(): number {
-    return this.#table.unwrittenEdits;
+    const batchEdits = Math.ceil(this.queues.unwrittenBatches / BATCHES_PER_EDIT);
+    return this.#table.unwrittenEdits + this.lookups.unwrittenIds + batchEdits;
   }
 
   /** Uses what the store holds if that is a complete index of this log. Otherwise it wipes the store. */
@@ -45,11 +50,13 @@ export class Indexes {
 
   wipe(): Promise<void> {
     this.queues.clear();
+    this.lookups.clear();
     return this.#table.wipe();
   }
 
   /** Writes the pending edits, which must cover every entry through `point`. Calls must not overlap. */
   flush(point: LogPoint, sync: boolean): Promise<void> {
+    this.lookups.putIds();
     return this.queues.flushWith(() => this.#table.flush(point, sync));
   }
 

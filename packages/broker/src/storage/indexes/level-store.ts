@@ -4,6 +4,7 @@
  */
 import { existsSync } from "node:fs";
 import { readdir } from "node:fs/promises";
+import { setImmediate } from "node:timers/promises";
 import { type Ballast, isShortage } from "@ordomq/commitlog";
 import { ClassicLevel } from "classic-level";
 import type { Edit, IndexStore, Pair } from "./index-store.js";
@@ -19,6 +20,9 @@ const MAX_OPEN_TABLES = 900;
  * and a table being mapped on each thread.
  */
 export const INDEX_DESCRIPTORS = 16;
+
+/** A large write is gathered over several turns of the event loop, so that it delays no heartbeat and no send. */
+const EDITS_PER_TURN = 2048;
 
 type Retries = Pick<Ballast, "retryOnShortage" | "retryOnNoDescriptors">;
 
@@ -101,6 +105,7 @@ export class LevelStore implements IndexStore {
     for (const [key, value] of edits) {
       if (value === null) batch.del(key);
       else batch.put(key, value);
+      if (batch.length % EDITS_PER_TURN === 0) await setImmediate();
     }
     await batch.write({ sync });
   }
