@@ -1,5 +1,5 @@
 /** Identifies the client behind a gRPC call: the client's language, id, namespace and deadline. */
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 import type { Deadline, Metadata } from "@grpc/grpc-js";
 import type { Principal } from "@ordomq/auth";
 import { checkName, deadLetterGroup, deadLetterTopic, isDeadLetterTopic, quoted } from "@ordomq/protocol";
@@ -38,6 +38,7 @@ export class Caller {
   readonly arrivedAtMs: number;
   readonly #clock: Clock;
   readonly #call: Call;
+  #id: string | null = null;
 
   constructor(clock: Clock, call: Call, principal: Principal, secure: boolean) {
     this.#clock = clock;
@@ -49,6 +50,11 @@ export class Caller {
     this.deadlineAtMs = clock.now() + Math.min(leftMs, MAX_CALL_MS);
     this.language = this.header("x-mq-language");
     this.dialect = dialectOf(call);
+  }
+
+  /** Identifies the client among those of all accounts. A call needs it several times, and hashes it once. */
+  get id(): string {
+    return (this.#id ??= this.scopedId(""));
   }
 
   get cancelled(): boolean {
@@ -72,10 +78,7 @@ export class Caller {
   scopedId(name: string): string {
     const clientId = this.header("x-mq-client-id");
     if (clientId === "") throw new StatusError(Code.CLIENT_ID_REQUIRED, "the call has no x-mq-client-id");
-    return createHash("sha256")
-      .update(`${this.principal.accessKey ?? ""}\n${clientId}\n${name}`)
-      .digest("base64url")
-      .slice(0, 22);
+    return hash("sha256", `${this.principal.accessKey ?? ""}\n${clientId}\n${name}`, "base64url").slice(0, 22);
   }
 
   /** In a namespace, `orders` is the topic `namespace%orders`, and `%DLQ%billing` is `%DLQ%namespace%billing`. */

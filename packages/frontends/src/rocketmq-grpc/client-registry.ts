@@ -28,7 +28,7 @@ export class ClientRegistry {
   }
 
   of(caller: Caller): RemoteClient {
-    const id = caller.scopedId("");
+    const { id } = caller;
     const known = this.#byId.get(id);
     if (known !== undefined) return known;
     if (this.#byId.size >= MAX_CLIENTS)

@@ -95,7 +95,7 @@ async function translate(caller: Caller, message: Message, maxBodyBytes: number)
     traceContext: system.traceContext,
     deliverAtMs: schedule === "transaction" ? undefined : schedule?.by?.value,
     transaction,
-    sender: transaction && caller.scopedId(""),
+    sender: transaction && caller.id,
   });
   const body = await plainBody(message.body, system.bodyEncoding, maxBodyBytes);
   const records = withStatusCode(Code.MESSAGE_PROPERTIES_TOO_LARGE, () => encodeRecord(header, body, extensions));

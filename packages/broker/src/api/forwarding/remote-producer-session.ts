@@ -1,5 +1,5 @@
 /**
- * A producer session with a leader on another node, over a Produce stream. The calls of one event-loop turn go out as
+ * A producer session with a leader on another node, over a Produce stream. Calls that are made together go out as
  * one frame. Like a local session, it ends with that leader, and its caller then resumes it by id.
  */
 import {
@@ -11,7 +11,6 @@ import {
   type ProduceRequest,
 } from "@ordomq/protocol";
 import { type BrokerGroup, type Cluster, LeaderStream, type LeaderStreamHandler } from "@ordomq/routing";
-import { coalesced } from "@ordomq/runtime";
 import type {
   AppendResult,
   ProducerListener,
@@ -41,7 +40,6 @@ export class RemoteProducerSession implements ProducerSession, LeaderStreamHandl
   readonly #hello: ProduceRequest["hello"];
   readonly #listener: ProducerListener;
   readonly #stream: LeaderStream<ProduceRequest, ProduceReply>;
-  readonly #scheduleFlush: () => void;
   readonly #unanswered = new Map<number, { readonly bytes: number; readonly done: Done }>();
   /** Set until the leader's welcome. */
   #opening: { resolve(session: ProducerSession): void; reject(error: OrdoError): void } | null = null;
@@ -59,7 +57,6 @@ export class RemoteProducerSession implements ProducerSession, LeaderStreamHandl
     this.#hello = { ...options, header: group.header };
     this.#listener = listener;
     this.#stream = new LeaderStream(routing, group, BrokerDefinition.methods.produce, this);
-    this.#scheduleFlush = coalesced(routing.clock, () => this.#flush());
   }
 
   /** Connects to the node that `group` knows as its leader at this moment. */
@@ -164,7 +161,8 @@ export class RemoteProducerSession implements ProducerSession, LeaderStreamHandl
   }
 
   #nextFrame(): ProduceRequest {
-    this.#scheduleFlush();
+    // The caller has gathered the sends of a whole turn of the event loop, so the frame does not wait for another.
+    if (this.#frame === null) queueMicrotask(() => this.#flush());
     return (this.#frame ??= emptyFrame());
   }
 
