@@ -26,7 +26,8 @@ describe("flow control", () => {
     await cluster.run(Promise.all([producer, ...flooders].map((each) => each.send({ topic, body: "hello" }))));
     const taken = { flood: 0, modest: 0 };
     cluster.watch(({ from, codec, message }) => {
-      if (codec === produce.requestType) taken[from === "app" ? "modest" : "flood"] += Object(message).batches.length;
+      if (codec === produce.requestType)
+        taken[from === "app" ? "modest" : "flood"] += Object(message).packed?.requestIds.length ?? 0;
     });
     const slow = { ms: Infinity };
     for (const node of cluster.others(leader)) node.slowSyncs.add(slow);

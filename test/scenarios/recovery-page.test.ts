@@ -159,7 +159,7 @@ describe("the code in the manual's page on recovery", () => {
     // The debit of "second" reaches the leader, and nothing comes back.
     let cut = false;
     cluster.watch(({ from, message }) => {
-      if (cut || from !== "worker" || !(message?.batches?.length > 0)) return;
+      if (cut || from !== "worker" || !(message?.packed?.counts?.length > 0)) return;
       cut = true;
       for (const { name } of cluster.nodes) cluster.block(name, "worker");
     });

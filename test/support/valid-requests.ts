@@ -1,6 +1,6 @@
 /** Builds a valid request for every RPC, as the starting point for tests that mutate requests or exceed limits. */
 import { gzipSync } from "node:zlib";
-import { encodeRecord, LOG_FORMAT, planTopic, PROTOCOL_VERSION } from "@ordomq/protocol";
+import { BatchPacker, encodeRecord, LOG_FORMAT, planTopic, PROTOCOL_VERSION } from "@ordomq/protocol";
 import { named, rawMessage, rawReceive } from "./rocketmq.js";
 
 export const header = { protocolVersion: PROTOCOL_VERSION, brokerName: "shop" };
@@ -72,12 +72,18 @@ function ourFields(address, leaderId, serial) {
     batchOf(1, 0, [recordOf(`c-${serial}`), recordOf(delayed)], { delays: [after(1), after(60_000)] }),
     batchOf(1, 2, [recordOf(half)], { half: true }),
   ];
+  const packer = new BatchPacker();
+  for (const firstSequence of [5, 6]) {
+    const parts = [recordOf(`p${firstSequence}-${serial}`)];
+    packer.add(10 + firstSequence, { queue: batches[0].queue, firstSequence, count: 1, resolvedBelow: 0, parts });
+  }
   const special = {
     CreateTopic: { topic: topicOf(`spare-${serial % 3}`) },
     AwaitTopic: { topic: `spare-${serial % 3}`, group: "waiters" },
     Produce: [
       { hello: producerHello },
       { batches, fences: [{ requestId: 9, queue: batches[0].queue, nextSequence: 5 }], checked: [1], ping: true },
+      { packed: packer.finish() },
     ],
     Consume: [
       { hello: { ...consumerHello, group: `readers-${serial}` } },

@@ -13,7 +13,8 @@ import { type ActiveFault, type Fault, faultOn } from "./fault.js";
  * to keep their messages complete and in order.
  */
 function mayBeTamperedWith({ codec, message }: Packet): boolean {
-  if (isMessage(ProduceRequest, codec, message)) return message.batches.length > 0 && message.fences.length === 0;
+  if (isMessage(ProduceRequest, codec, message))
+    return (message.packed !== undefined || message.batches.length > 0) && message.fences.length === 0;
   return isMessage(PeerFrame, codec, message);
 }
 

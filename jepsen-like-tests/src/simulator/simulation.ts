@@ -153,7 +153,8 @@ export class Simulation {
   }
 
   #triggerPointOf({ codec, message }: Packet): TriggerPoint | null {
-    if (isMessage(ProduceReply, codec, message)) return message.results.length > 0 ? "acknowledged" : null;
+    if (isMessage(ProduceReply, codec, message))
+      return message.packed !== undefined || message.results.length > 0 ? "acknowledged" : null;
     if (!isMessage(PeerFrame, codec, message)) return null;
     const { term, body } = message;
     if (body?.$case === "appendAccepted") return "accepted";

@@ -8,6 +8,7 @@ import {
   type ProduceReply,
   type ProduceRequest,
   type ProduceResult,
+  unpackBatches,
 } from "@ordomq/protocol";
 import type { Method } from "@ordomq/transport";
 import type { Principal } from "./authorizer.js";
@@ -65,14 +66,19 @@ const PRODUCE: MethodRule<ProduceRequest, ProduceReply> = {
     // The number of batches is checked here because a rejection is far larger than an empty batch, and the handler
     // never sees the batches that are rejected here.
     checkRequestItems(request);
+    const { packed } = request;
+    // Packed batches stay packed unless one of them must be rejected.
+    const unpacks = packed?.queueMaps.some(({ topic }) => !principal.allows(topicPermission(topic, "PUB"))) === true;
     const results: ProduceResult[] = [];
-    const batches = request.batches.filter(({ requestId, queue }) => {
-      const refusal = principal.denial([topicPermission(queue?.topic ?? "", "PUB")]);
-      if (refusal !== null) results.push({ requestId, refusal, stored: [], staleQueueMap: false });
-      return refusal === null;
-    });
+    const batches = (unpacks ? [...unpackBatches(packed), ...request.batches] : request.batches).filter(
+      ({ requestId, queue }) => {
+        const refusal = principal.denial([topicPermission(queue?.topic ?? "", "PUB")]);
+        if (refusal !== null) results.push({ requestId, refusal, stored: [], staleQueueMap: false });
+        return refusal === null;
+      },
+    );
     if (results.length > 0) sendReply({ welcome: undefined, results, checks: [], pong: false });
-    return { ...request, batches };
+    return { ...request, batches, packed: unpacks ? undefined : packed };
   },
   filterReply: (reply, principal): ProduceReply => ({
     ...reply,

@@ -22,11 +22,11 @@ class SequenceCheck {
     this.log = log;
   }
 
-  store({ firstSequence, count, resolvedBelow, records }) {
+  store({ firstSequence, count, resolvedBelow, parts }) {
     const earlier = this.#receipts.find((receipt) => receipt.firstSequence === firstSequence);
     if (earlier?.count === count) return { stored: [earlier] };
     if (firstSequence !== this.#nextSequence) return refusalOf("OUT_OF_SEQUENCE");
-    const decoded = splitRecords(records).map((record) => decodeRecord(record, 0));
+    const decoded = splitRecords(Buffer.concat(parts)).map((record) => decodeRecord(record, 0));
     if (decoded.some(({ tag }) => tag === "invalid")) return refusalOf("INVALID_ARGUMENT");
     const receipt = { firstSequence, count, offset: this.log.length, duplicates: [] };
     this.#receipts = [...this.#receipts.filter((each) => each.firstSequence + each.count > resolvedBelow), receipt];
@@ -67,6 +67,7 @@ export class SenderHarness {
       problem: "no reply",
       down: false,
       markReady: () => (this.#ready = true),
+      onQueueUsed: () => {},
       onStaleQueueMap: () => {},
       onReroute: (sender, sends, { code }) => {
         this.reroutes.push([code, sends.flatMap(({ messageIds }) => messageIds)]);
@@ -77,7 +78,7 @@ export class SenderHarness {
   );
 
   /** One call of `send`, or with `count` of `sendBatch`. The messages are named m0, m1 and so on. */
-  send({ orderKey, count = 1, body = "", tag, dedupKey, schedule = null } = {}) {
+  send({ orderKey, count = 1, body = "", tag, dedupKey, lookupKeys = 0, schedule = null } = {}) {
     const messageIds = Array.from({ length: count }, () => `m${this.#messageCount++}`);
     const call = { messageIds, orderKey, results: [] };
     const settle = (result) => call.results.push(result);
@@ -92,6 +93,7 @@ export class SenderHarness {
       records: Buffer.concat(messageIds.map((id) => encodeMessage({ topic: "orders", body, orderKey, tag }, id, 0))),
       key: orderKey === undefined ? null : this.keys.admit(orderKey),
       dedupKeys: dedupKey === undefined ? [] : messageIds.map((_, i) => `${dedupKey}-${i}`),
+      lookupKeys,
       queue: null,
       schedule,
       deadlineAtMs: this.clock.now() + DEADLINE_MS,

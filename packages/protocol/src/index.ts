@@ -21,7 +21,7 @@ export * from "./generated/ordomq/v1/namesrv.js";
 export * from "./generated/ordomq/v1/operator.js";
 export * from "./generated/ordomq/v1/peer.js";
 export * from "./generated/ordomq/v1/pop.js";
-export { batchTooLarge, bodyTooLarge, checkRequestItems, LIMITS, RETRY_DEFAULTS } from "./limits.js";
+export { batchTooLarge, bodyTooLarge, LIMITS, RETRY_DEFAULTS } from "./limits.js";
 export { type LoginCredentials, loginProof, NONCE_BYTES, secretsEqual } from "./login.js";
 export { applyNameServerChanges } from "./name-server-changes.js";
 export {
@@ -34,6 +34,7 @@ export {
   isDeadLetterTopic,
 } from "./names.js";
 export { defaultOrderingOf, orderingGroupOf } from "./ordering.js";
+export { BatchPacker, checkRequestItems, joinParts, type PlainBatch, unpackBatches } from "./packed-batches.js";
 export {
   describeQueueMap,
   isHostedBy,

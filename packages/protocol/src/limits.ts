@@ -55,11 +55,6 @@ export const LIMITS = {
 /** These defaults are the same as RocketMQ's. */
 export const RETRY_DEFAULTS = { maxRetries: 16, firstRetryLevel: 3, orderlyRetryMs: 1000 } as const;
 
-export function checkRequestItems({ batches, fences }: Record<"batches" | "fences", readonly unknown[]>): void {
-  if (batches.length + fences.length <= LIMITS.requestItems) return;
-  throw new OrdoError("LIMIT_EXCEEDED", `a request may hold at most ${LIMITS.requestItems} batches and fences`);
-}
-
 export function bodyTooLarge(bodyBytes: number, maxBodyBytes: number): OrdoError {
   const problem = `the message body has ${bodyBytes} bytes, over the limit of ${maxBodyBytes}`;
   return new OrdoError("MESSAGE_TOO_LARGE", `${problem} (the brokers' maxMessageSize)`);

@@ -41,31 +41,18 @@ export interface MessageRecord extends RecordHeader {
 }
 
 export function encodeRecord(header: RecordHeader, body: string | Uint8Array, extensions?: string): Buffer {
-  const fields: [type: number, text: string][] = [[FIELD.messageId, header.messageId]];
-  if (header.orderKey !== undefined) fields.push([FIELD.orderKey, header.orderKey]);
-  if (header.tag !== undefined) fields.push([FIELD.tag, header.tag]);
-  if (header.dedupKey !== undefined) fields.push([FIELD.dedupKey, header.dedupKey]);
-  if (extensions !== undefined) fields.push([FIELD.extensions, extensions]);
-  if (header.keys.length > LIMITS.keys) {
-    throw new OrdoError(
-      "MESSAGE_TOO_LARGE",
-      `the message has ${header.keys.length} keys, over the limit of ${LIMITS.keys}`,
-    );
-  }
-  for (const key of header.keys) fields.push([FIELD.key, key]);
-  for (const [name, value] of Object.entries(header.properties)) {
-    fields.push([FIELD.propertyName, name], [FIELD.propertyValue, value]);
-  }
-  let headerBytes = 0;
+  const { messageId, orderKey, tag, dedupKey, keys } = header;
+  if (keys.length > LIMITS.keys)
+    throw new OrdoError("MESSAGE_TOO_LARGE", `the message has ${keys.length} keys, over the limit of ${LIMITS.keys}`);
+  const properties = Object.entries(header.properties);
   let propertiesBytes = 0;
-  for (const [type, text] of fields) {
-    const bytes = Buffer.byteLength(text);
-    headerBytes += FIELD_PREFIX_BYTES + bytes;
-    if (type === FIELD.propertyName || type === FIELD.propertyValue) propertiesBytes += bytes;
-  }
+  for (const [name, value] of properties) propertiesBytes += Buffer.byteLength(name) + Buffer.byteLength(value);
+  let headerBytes = propertiesBytes + 2 * FIELD_PREFIX_BYTES * properties.length;
+  headerBytes += sizeOf(messageId) + sizeOf(orderKey) + sizeOf(tag) + sizeOf(dedupKey) + sizeOf(extensions);
+  for (const key of keys) headerBytes += sizeOf(key);
   checkHeaderSize("properties", propertiesBytes, LIMITS.propertiesBytes);
   checkHeaderSize("order key, tag, keys and properties", headerBytes, LIMITS.recordHeaderBytes);
-  const bodyBytes = Buffer.byteLength(body);
+  const bodyBytes = typeof body === "string" ? Buffer.byteLength(body) : body.length;
   if (bodyBytes > LIMITS.bodyBytes) throw bodyTooLarge(bodyBytes, LIMITS.bodyBytes);
 
   const record = Buffer.allocUnsafe(FIXED_BYTES + headerBytes + bodyBytes);
@@ -73,16 +60,34 @@ export function encodeRecord(header: RecordHeader, body: string | Uint8Array, ex
   record.writeUInt16LE(headerBytes, 2);
   record.writeUInt32LE(bodyBytes, 4);
   record.writeUIntLE(Math.max(0, header.bornAtMs), 8, 6);
-  let at = FIXED_BYTES;
-  for (const [type, text] of fields) {
-    const bytes = record.write(text, at + FIELD_PREFIX_BYTES);
-    record[at] = type;
-    record.writeUInt16LE(bytes, at + 1);
-    at += FIELD_PREFIX_BYTES + bytes;
+  let at = writeField(record, FIXED_BYTES, FIELD.messageId, messageId);
+  at = writeField(record, at, FIELD.orderKey, orderKey);
+  at = writeField(record, at, FIELD.tag, tag);
+  at = writeField(record, at, FIELD.dedupKey, dedupKey);
+  at = writeField(record, at, FIELD.extensions, extensions);
+  for (const key of keys) at = writeField(record, at, FIELD.key, key);
+  for (const [name, value] of properties) {
+    at = writeField(record, at, FIELD.propertyName, name);
+    at = writeField(record, at, FIELD.propertyValue, value);
   }
   if (typeof body === "string") record.write(body, at);
   else record.set(body, at);
   return record;
+}
+
+/** The bytes that a header field takes. */
+function sizeOf(text: string | undefined): number {
+  return text === undefined ? 0 : FIELD_PREFIX_BYTES + Buffer.byteLength(text);
+}
+
+/** Writes a header field, if there is a text for it. Returns the position after it. */
+function writeField(record: Buffer, at: number, type: number, text: string | undefined): number {
+  if (text === undefined) return at;
+  const bytes = record.write(text, at + FIELD_PREFIX_BYTES);
+  record[at] = type;
+  record[at + 1] = bytes & 0xff;
+  record[at + 2] = bytes >>> 8;
+  return at + FIELD_PREFIX_BYTES + bytes;
 }
 
 export function recordBodyBytes(records: Buffer, at: number): number {

@@ -2,6 +2,7 @@
 import { OrdoError, quoted } from "@ordomq/protocol";
 import type { Receipt } from "../receipt.js";
 import { KeyBlock, type SendRef } from "./key-block.js";
+import { LinkedList } from "./linked-list.js";
 
 /**
  * The final outcomes of a key's sends that failed with `outcome: "unknown"`. Each list is in the order of the `send`
@@ -30,7 +31,7 @@ export interface OrderKey<S extends SendRef> {
   readonly name: string;
   readonly table: KeyTable<S>;
   /** In call order. */
-  readonly undecided: Set<S>;
+  readonly undecided: LinkedList<S>;
   /** The key stays with this sender while it has sends, so that a change of route cannot let a later send overtake. */
   sender: PinnedSender<S> | null;
   block: KeyBlock | null;
@@ -70,6 +71,10 @@ export class KeyTable<S extends SendRef> {
     return this.#keys.size === 0;
   }
 
+  get hasBlockedKey(): boolean {
+    return this.#blockedCount > 0;
+  }
+
   get strict(): boolean {
     return this.#strict;
   }
@@ -80,7 +85,7 @@ export class KeyTable<S extends SendRef> {
   }
 
   undecided(): S[] {
-    return [...this.#keys.values()].flatMap((key) => [...key.undecided]);
+    return [...this.#keys.values()].flatMap((key) => key.undecided.toArray());
   }
 
   find(name: string): OrderKey<S> | undefined {
@@ -104,7 +109,15 @@ export class KeyTable<S extends SendRef> {
     if (key === undefined)
       this.#keys.set(
         name,
-        (key = { name, table: this, undecided: new Set(), sender: null, block: null, resumeResult: null, resuming: 0 }),
+        (key = {
+          name,
+          table: this,
+          undecided: new LinkedList(),
+          sender: null,
+          block: null,
+          resumeResult: null,
+          resuming: 0,
+        }),
       );
     return key;
   }
@@ -125,9 +138,9 @@ export class KeyTable<S extends SendRef> {
     if (!this.#strict || laterSerial <= serial) return false;
     // The same batch would be refused again, so a resend cannot unblock the key.
     const failed = { serial, dedupKeys: cause.code === "PARTLY_DUPLICATE" ? [] : dedupKeys };
-    const behind = [...key.undecided].filter(
-      (send) => send.serial > serial && send.serial < laterSerial && !this.isSuperseded(send),
-    );
+    const behind = key.undecided
+      .toArray()
+      .filter((send) => send.serial > serial && send.serial < laterSerial && !this.isSuperseded(send));
     if (key.block === null && ++this.#blockedCount >= MAX_BLOCKED_KEYS) this.#overflowed = true;
     key.block = new KeyBlock(
       `order key ${quoted(key.name)} of topic ${this.#topic}`,
@@ -169,7 +182,7 @@ export class KeyTable<S extends SendRef> {
       block.onRefused(dedupKeys);
       throw error;
     }
-    for (const send of block.serial === Infinity ? [] : key.undecided) {
+    for (const send of block.serial === Infinity ? [] : key.undecided.toArray()) {
       if (send.serial >= block.serial && !this.isSuperseded(send)) this.#superseded.set(send, error);
     }
     block.onResent(dedupKeys);

@@ -1,6 +1,7 @@
 import { OrdoError, type Outcome } from "@ordomq/protocol";
 import { type Clock, Condition, type Timer } from "@ordomq/runtime";
 import type { Receipt } from "../receipt.js";
+import { LinkedList } from "./linked-list.js";
 import type { Send, SendOutcomes } from "./send.js";
 
 /**
@@ -32,7 +33,7 @@ export class PendingSends implements SendOutcomes {
   readonly #clock: Clock;
   readonly #deadlineMs: number;
   /** In call order, which is also the order of their deadlines. */
-  readonly #unreported = new Set<Send>();
+  readonly #unreported = new LinkedList<Send>();
   #bytes = 0;
   #timer: Timer | null = null;
 
@@ -49,35 +50,32 @@ export class PendingSends implements SendOutcomes {
 
   /** The serial of the oldest send whose promise has not settled, or Infinity if there is none. */
   get firstUnreported(): number {
-    for (const { serial } of this.#unreported) return serial;
-    return Infinity;
+    return this.#unreported.first?.serial ?? Infinity;
   }
 
   isReported(send: Send): boolean {
-    return !this.#unreported.has(send);
+    return !this.#unreported.has(send.unreportedLink);
   }
 
   add(send: Send): void {
-    this.#unreported.add(send);
-    send.key?.undecided.add(send);
+    send.unreportedLink = this.#unreported.add(send);
+    send.undecidedLink = send.key?.undecided.add(send) ?? null;
     this.#bytes += bufferedBytesOf(send.records);
     this.#timer ??= this.#clock.after(this.#deadlineMs, () => this.#expire());
   }
 
   onStored(send: Send, receipts: Receipt[]): void {
-    // The application knows a failed send by the id that it was given, even if it turns out to be a duplicate.
-    const underOwnId = (receipt: Receipt, i: number): Receipt => ({ ...receipt, messageId: send.messageIds[i] ?? "" });
     const { key } = send;
-    const acknowledged = this.#unreported.delete(send);
+    const acknowledged = this.#unreported.delete(send.unreportedLink);
     if (acknowledged) send.resolve(receipts);
-    else key?.resumeResult?.stored.push(...receipts.map(underOwnId));
+    else key?.resumeResult?.stored.push(...underOwnIds(send, receipts));
     if (key?.resumeResult) key.table.onStored(key, send, acknowledged);
     this.#release(send);
   }
 
   onNotStored(send: Send, refusal: OrdoError | null): boolean {
     const error = send.key?.table.refusalOf(send.key, send) ?? refusal;
-    if (!this.#unreported.has(send)) send.key?.resumeResult?.notStored.push(...send.messageIds);
+    if (this.isReported(send)) send.key?.resumeResult?.notStored.push(...send.messageIds);
     else if (error === null) return true;
     else this.#fail(send, error, "refused");
     this.#release(send);
@@ -85,7 +83,7 @@ export class PendingSends implements SendOutcomes {
   }
 
   onOutcomeLost(send: Send, cause: OrdoError): void {
-    if (this.#unreported.has(send)) this.#fail(send, cause, "unknown");
+    if (!this.isReported(send)) this.#fail(send, cause, "unknown");
     send.key?.resumeResult?.unknown.push(...send.messageIds);
     this.#release(send);
   }
@@ -97,7 +95,7 @@ export class PendingSends implements SendOutcomes {
   #expire(): void {
     this.#timer = null;
     const nowMs = this.#clock.now();
-    for (const send of this.#unreported) {
+    for (let send = this.#unreported.first; send !== undefined; send = this.#unreported.first) {
       if (send.deadlineAtMs > nowMs) {
         this.#timer = this.#clock.after(send.deadlineAtMs - nowMs, () => this.#expire());
         break;
@@ -118,19 +116,24 @@ export class PendingSends implements SendOutcomes {
 
   #fail(send: Send, error: OrdoError, outcome: Outcome): void {
     const { key, serial } = send;
-    this.#unreported.delete(send);
+    this.#unreported.delete(send.unreportedLink);
     send.reject(sendError(error, outcome, send.messageIds[0]));
     if (key === null || key.table.isSuperseded(send) || !key.table.block(key, send, error)) return;
     // Later sends that have gone out can be stored only if this one is. The reply to the queue's fence gives their
     // outcome.
-    for (const later of key.undecided) {
+    for (const later of key.undecided.toArray()) {
       if (later.serial > serial && later.holder.withdraw(later)) this.onNotStored(later, null);
     }
   }
 
   #release(send: Send): void {
     this.#bytes -= bufferedBytesOf(send.records);
-    send.key?.undecided.delete(send);
+    send.key?.undecided.delete(send.undecidedLink);
     send.key?.table.deleteIfIdle(send.key);
   }
+}
+
+/** The application knows a failed send by the ids that it was given, even if it turns out to be a duplicate. */
+function underOwnIds({ messageIds }: Send, receipts: readonly Receipt[]): Receipt[] {
+  return receipts.map((receipt, i) => ({ ...receipt, messageId: messageIds[i] ?? "" }));
 }

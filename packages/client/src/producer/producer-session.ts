@@ -4,21 +4,21 @@ import {
   isTransient,
   LIMITS,
   OrdoError,
+  type PackedReceipts,
   type ProduceReply,
   type ProduceRequest,
-  type ProduceResult,
+  type ProducerWelcome,
   type TargetQueue,
   type TransactionCheck,
 } from "@ordomq/protocol";
 import { type BrokerGroup, type Cluster, LeaderStream, type LeaderStreamHandler } from "@ordomq/routing";
 import { coalesced, every, type Timer } from "@ordomq/runtime";
+import { emptyRequest, FrameBuilder } from "./frame-builder.js";
 import type { PendingSends } from "./pending-sends.js";
-import { type FrameWriter, QueueSender, type SenderSession } from "./queue-sender.js";
+import { QueueSender, type SenderSession } from "./queue-sender.js";
+import { ReadySenders } from "./ready-senders.js";
+import { UnansweredRequests } from "./unanswered-requests.js";
 
-/** The most bytes that may be in flight to one broker group's leader. */
-const WINDOW_BYTES = 8 * 1024 * 1024;
-const REQUEST_OVERHEAD_BYTES = 256;
-const FRAME_BYTES = 256 * 1024;
 const CLOSE_TIMEOUT_MS = 1000;
 /**
  * A broker group counts as down after this much silence. That is longer than a failover takes, so a failover moves no
@@ -26,16 +26,6 @@ const CLOSE_TIMEOUT_MS = 1000;
  */
 const DOWN_AFTER_MS = 2000;
 const PING_EVERY_MS = 1000;
-
-const emptyRequest = (): ProduceRequest => ({
-  hello: undefined,
-  batches: [],
-  fences: [],
-  close: false,
-  ping: false,
-  checked: [],
-  answersFor: undefined,
-});
 
 export interface SessionOptions extends Pick<SenderSession, "onReroute" | "onStaleQueueMap"> {
   readonly pendingSends: PendingSends;
@@ -65,20 +55,14 @@ export class ProducerSession implements LeaderStreamHandler<ProduceRequest, Prod
   readonly #stream: LeaderStream<ProduceRequest, ProduceReply>;
   readonly #scheduleFlush: () => void;
   readonly #senders = new Map<string, QueueSender>();
-  /** The senders that may have something to send, in round-robin order. */
-  readonly #readySenders = new Set<QueueSender>();
-  readonly #unanswered = new Map<
-    number,
-    { readonly bytes: number; readonly onResult: (result: ProduceResult) => void }
-  >();
+  readonly #unanswered = new UnansweredRequests();
+  readonly #readySenders = new ReadySenders(this.#unanswered);
   readonly onReroute: SenderSession["onReroute"];
   readonly onStaleQueueMap: SenderSession["onStaleQueueMap"];
-  #unansweredBytes = 0;
   #usedQueues = 0;
-  #nextRequestId = 1;
   #sessionId = "";
   /** Nothing goes out before a leader's welcome, so a send that never reached a leader can safely fail as refused. */
-  #welcome: { readonly maxBodyBytes: number } | null = null;
+  #welcome: ProducerWelcome | null = null;
   #lastError: OrdoError | null = null;
   #pinged = false;
   #down = false;
@@ -111,13 +95,11 @@ export class ProducerSession implements LeaderStreamHandler<ProduceRequest, Prod
 
   get needsConnection(): boolean {
     if (this.#closing) return false;
-    if (this.#down || this.#options.onCheck !== null) return true;
-    for (const sender of this.#readySenders) if (!sender.idle) return true;
-    return false;
+    return this.#down || this.#options.onCheck !== null || !this.#readySenders.allIdle;
   }
 
   get awaitingReply(): boolean {
-    return this.#welcome === null || this.#unanswered.size > 0 || this.#pinged;
+    return this.#welcome === null || !this.#unanswered.empty || this.#pinged;
   }
 
   senderOf(queue: TargetQueue): QueueSender {
@@ -140,6 +122,10 @@ export class ProducerSession implements LeaderStreamHandler<ProduceRequest, Prod
     this.#scheduleFlush();
   }
 
+  onQueueUsed(): void {
+    this.#usedQueues++;
+  }
+
   hello(): ProduceRequest {
     const { group, instance, onCheck } = this.#options;
     const { header } = this.#brokerGroup;
@@ -156,7 +142,7 @@ export class ProducerSession implements LeaderStreamHandler<ProduceRequest, Prod
     };
   }
 
-  onReply({ welcome, results, checks, pong }: ProduceReply): void {
+  onReply({ welcome, packed, results, checks, pong }: ProduceReply): void {
     if (pong || welcome !== undefined) this.#pinged = false;
     this.#setDown(false);
     if (welcome !== undefined) {
@@ -165,13 +151,11 @@ export class ProducerSession implements LeaderStreamHandler<ProduceRequest, Prod
       this.#sessionId = welcome.sessionId;
     }
     for (const check of checks) void this.#answerCheck(check);
+    if (packed !== undefined) this.#onReceipts(packed);
     for (const result of results) {
       if (result.refusal?.code === "SESSION_EXPIRED")
         return this.#stream.reconnect(new OrdoError("SESSION_EXPIRED", result.refusal.message));
-      const request = this.#unanswered.get(result.requestId);
-      this.#unanswered.delete(result.requestId);
-      this.#unansweredBytes -= request?.bytes ?? 0;
-      request?.onResult(result);
+      this.#unanswered.take(result.requestId)?.onResult(result);
     }
     this.#scheduleFlush();
     this.#pendingSends.changed.notifyAll();
@@ -185,7 +169,6 @@ export class ProducerSession implements LeaderStreamHandler<ProduceRequest, Prod
     this.#welcome = null;
     this.#lastError = error;
     this.#unanswered.clear();
-    this.#unansweredBytes = 0;
     if (error?.code === "SESSION_EXPIRED") [this.#sessionId, this.#usedQueues] = ["", 0];
     for (const sender of this.#senders.values()) {
       sender.onDisconnected();
@@ -203,6 +186,16 @@ export class ProducerSession implements LeaderStreamHandler<ProduceRequest, Prod
     if (this.#welcome !== null) this.#stream.send({ ...emptyRequest(), close: true });
     await this.#pendingSends.changed.until(() => this.#welcome === null, CLOSE_TIMEOUT_MS);
     this.#stream.close();
+  }
+
+  #onReceipts({ requestIds, offsets }: PackedReceipts): void {
+    offsets.forEach((offset, i) => {
+      const requestId = requestIds[i] ?? 0;
+      const request = this.#unanswered.take(requestId);
+      if (request === null) return;
+      const receipt = { firstSequence: request.firstSequence, count: request.count, offset, duplicates: [] };
+      request.onResult({ requestId, stored: [receipt], refusal: undefined, staleQueueMap: false });
+    });
   }
 
   #renewOnceDrained(): void {
@@ -236,39 +229,19 @@ export class ProducerSession implements LeaderStreamHandler<ProduceRequest, Prod
   #flush(): void {
     if (this.#closing) return;
     if (this.#welcome === null) return this.#stream.connectIfNeeded();
-    let frame = emptyRequest();
-    let frameBytes = 0;
-    const track = (bytes: number, onResult: (result: ProduceResult) => void): number => {
-      frameBytes += bytes;
-      this.#unansweredBytes += bytes;
-      this.#unanswered.set(this.#nextRequestId, { bytes, onResult });
-      return this.#nextRequestId++;
-    };
     // The brokers keep a session's sequence numbers for every queue that it has used, even of deleted topics. So a new
     // session must replace this one before it reaches their limit.
     const needsRenewal = this.#usedQueues >= LIMITS.producerQueues / 2;
-    const writer: FrameWriter = {
+    const frames = new FrameBuilder({
       maxBodyBytes: this.#welcome.maxBodyBytes,
+      takesPacked: this.#welcome.takesPacked,
       takesNewBatches: !needsRenewal,
-      sendBatch: (batch, onResult): void => {
-        frame.batches.push({ ...batch, requestId: track(batch.records.length + REQUEST_OVERHEAD_BYTES, onResult) });
-      },
-      sendFence: (fence, onResult): void =>
-        void frame.fences.push({ ...fence, requestId: track(REQUEST_OVERHEAD_BYTES, onResult) }),
-    };
-    for (const sender of this.#readySenders) {
-      if (this.#unansweredBytes >= WINDOW_BYTES) break;
-      this.#readySenders.delete(sender);
-      const { hasUsedSequences } = sender;
-      if (sender.transmit(writer)) this.#readySenders.add(sender);
-      if (sender.hasUsedSequences && !hasUsedSequences) this.#usedQueues++;
-      if (frameBytes < FRAME_BYTES) continue;
-      this.#stream.send(frame);
-      frame = emptyRequest();
-      frameBytes = 0;
-    }
-    if (frameBytes > 0) this.#stream.send(frame);
-    if (needsRenewal && this.#unanswered.size === 0) this.#renewOnceDrained();
+      unanswered: this.#unanswered,
+      send: (frame): void => this.#stream.send(frame),
+    });
+    this.#readySenders.transmit(frames);
+    frames.flush();
+    if (needsRenewal && this.#unanswered.empty) this.#renewOnceDrained();
     this.#pendingSends.changed.notifyAll();
   }
 }

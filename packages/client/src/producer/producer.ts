@@ -66,7 +66,7 @@ export class Producer {
    */
   send(message: OutgoingMessage): Promise<Receipt> {
     return new Promise((resolve, reject) =>
-      this.#submit([message], "message", ([receipt]) => receipt && resolve(receipt), reject),
+      this.#submit([message], "message", (receipts) => receipts[0] && resolve(receipts[0]), reject),
     );
   }
 

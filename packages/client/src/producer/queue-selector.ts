@@ -57,7 +57,7 @@ export class QueueSelector {
       );
     }
     if (queue !== null) return this.#senderFor(topic, resolveQueue(topic, queue, "write"));
-    const [dedupKey] = dedupKeys;
+    const dedupKey = dedupKeys[0];
     if (key === null)
       return dedupKey === undefined
         ? nth(this.#preferred, this.#roundRobin++ % this.#preferred.length)

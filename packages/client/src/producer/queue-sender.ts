@@ -8,29 +8,44 @@ import {
   type Fence,
   LIMITS,
   OrdoError,
+  type PlainBatch,
   type ProduceResult,
   recordBodyBytes,
   type TargetQueue,
   toErrorCode,
 } from "@ordomq/protocol";
 import { type Receipt, receiptOfDuplicate } from "../receipt.js";
+import { type Link, LinkedList } from "./linked-list.js";
 import type { Send, SendHolder, SendOutcomes } from "./send.js";
+
+/**
+ * A batch, and a frame, is closed once its messages have this many `keys`. Each key costs every replica an index record,
+ * and the leader can put other producers' sends only between batches.
+ */
+export const MAX_LOOKUP_KEYS = 2000;
 
 interface Batch {
   readonly firstSequence: number;
   readonly sends: readonly Send[];
   /** The number of messages, each of which takes one sequence number. */
   readonly count: number;
+  readonly bytes: number;
+  readonly lookupKeys: number;
   /** Why the leader refused the batch, if trying again would not help. */
   refusal: OrdoError | null;
 }
+
+/** One attempt to store a batch. `bytes` is the size of all its parts. */
+export type OutgoingBatch = PlainBatch &
+  Pick<WireBatch, "delays" | "half" | "allOrNone"> &
+  Pick<Batch, "bytes" | "lookupKeys">;
 
 /** Adds requests to the session's next frame. Each `onResult` is called once, unless the connection is lost first. */
 export interface FrameWriter {
   readonly maxBodyBytes: number;
   /** False while the session waits for its in-flight batches, after which a new session replaces it. */
   readonly takesNewBatches: boolean;
-  sendBatch(batch: Omit<WireBatch, "requestId">, onResult: (result: ProduceResult) => void): void;
+  sendBatch(batch: OutgoingBatch, onResult: (result: ProduceResult) => void): void;
   sendFence(fence: Omit<Fence, "requestId">, onResult: (result: ProduceResult) => void): void;
 }
 
@@ -42,6 +57,8 @@ export interface SenderSession {
   readonly down: boolean;
   /** Schedules a call of the sender's `transmit`. */
   markReady(sender: QueueSender): void;
+  /** Reports that a sender has used its first sequence numbers in the current session. */
+  onQueueUsed(): void;
   /** Hands back, in order, sends that the queue does not accept at present. No attempt of theirs can be stored. */
   readonly onReroute: (sender: QueueSender, sends: readonly Send[], refusal: OrdoError) => void;
   /** Reports that the topic has a new queue map, although this queue still accepts sends. */
@@ -68,12 +85,14 @@ const REROUTE_CODES: readonly ErrorCode[] = [
  * go out again under new sequence numbers.
  */
 export class QueueSender implements SendHolder {
+  /** The sender's place among its session's `ReadySenders`. */
+  readyLink: Link<QueueSender> | null = null;
   readonly #queue: TargetQueue;
   readonly #session: SenderSession;
   readonly #outcomes: SendOutcomes;
   /** Sends from a batch that was refused as invalid. Each is resent alone, so that only the one at fault fails. */
   #sendAlone: WeakSet<Send> | null = null;
-  #waiting = new Set<Send>();
+  readonly #waiting = new LinkedList<Send>();
   #batches: Batch[] = [];
   /** How many of the in-flight batches have gone out on the current connection. */
   #transmitted = 0;
@@ -104,8 +123,14 @@ export class QueueSender implements SendHolder {
   }
 
   /** The sends that are in no batch. No attempt of theirs can be stored. */
-  get waiting(): ReadonlySet<Send> {
-    return this.#waiting;
+  get waiting(): readonly Send[] {
+    return this.#waiting.toArray();
+  }
+
+  /** The size of the batch that `transmit` would resend, or else of the first send of a new batch. */
+  get nextBytes(): number {
+    if (this.#fence !== null) return 0;
+    return this.#batches[this.#transmitted]?.bytes ?? this.#waiting.first?.records.length ?? 0;
   }
 
   get idle(): boolean {
@@ -124,22 +149,19 @@ export class QueueSender implements SendHolder {
 
   enqueue(send: Send): void {
     send.holder = this;
-    this.#waiting.add(send);
+    send.waitingLink = this.#waiting.add(send);
     this.#session.markReady(this);
   }
 
   withdraw(send: Send): boolean {
-    return this.#waiting.delete(send);
+    return this.#waiting.delete(send.waitingLink);
   }
 
   /**
    * Removes and returns the waiting sends. Returns none while a batch is in flight, since they could then overtake it.
    */
   takeWaiting(): Send[] {
-    if (this.#batches.length > 0) return [];
-    const sends = [...this.#waiting];
-    this.#waiting.clear();
-    return sends;
+    return this.#batches.length > 0 ? [] : this.#waiting.takeAll();
   }
 
   requestFence(): void {
@@ -158,18 +180,29 @@ export class QueueSender implements SendHolder {
     const batch = this.#fence === null ? (this.#batches[this.#transmitted] ?? this.#formBatch(writer)) : null;
     if (batch === null) return false;
     this.#transmitted++;
-    const { firstSequence, sends, count } = batch;
+    const { firstSequence, sends, count, bytes, lookupKeys } = batch;
     const resolvedBelow = this.#batches[0]?.firstSequence ?? firstSequence;
-    const records = Buffer.concat(sends.map((send) => send.records));
+    const parts = sends.map((send) => send.records);
     const kind = sends[0] && kindOf(sends[0]);
     const delays =
       kind === "delayed" ? sends.flatMap(({ schedule }) => (schedule === "transaction" ? [] : (schedule ?? []))) : [];
     const allOrNone = sends.some(isDeduplicatedBatch) || undefined;
     writer.sendBatch(
-      { queue: this.#queue, firstSequence, count, resolvedBelow, records, delays, half: kind === "half", allOrNone },
+      {
+        queue: this.#queue,
+        firstSequence,
+        count,
+        resolvedBelow,
+        parts,
+        bytes,
+        lookupKeys,
+        delays,
+        half: kind === "half",
+        allOrNone,
+      },
       (result) => this.#onResult(batch, result),
     );
-    return true;
+    return this.#transmitted < this.#batches.length || this.#waiting.size > 0;
   }
 
   onDisconnected(): void {
@@ -191,33 +224,36 @@ export class QueueSender implements SendHolder {
   }
 
   refuseWaiting(error: OrdoError): void {
-    for (const send of this.#waiting) if (this.withdraw(send)) this.#outcomes.onNotStored(send, error);
+    for (const send of this.waiting) if (this.withdraw(send)) this.#outcomes.onNotStored(send, error);
   }
 
   #formBatch({ maxBodyBytes, takesNewBatches }: FrameWriter): Batch | null {
     if (!takesNewBatches || this.#batches.length >= LIMITS.unresolvedBatches) return null;
     const sends: Send[] = [];
-    const dedupKeys = new Set<string>();
+    let dedupKeys: Set<string> | null = null;
     let count = 0;
     let bytes = 0;
-    for (const send of this.#waiting) {
+    let lookupKeys = 0;
+    for (let send = this.#waiting.first; send !== undefined; send = this.#waiting.first) {
       if (sends[0] !== undefined && !this.#mayShareBatch(sends[0], send)) break;
       // The leader detects a duplicate only of an earlier batch, so one batch must not have a dedup key twice.
-      if (count + send.messageIds.length > LIMITS.batchMessages || send.dedupKeys.some((key) => dedupKeys.has(key)))
-        break;
-      this.#waiting.delete(send);
+      if (count + send.messageIds.length > LIMITS.batchMessages || hasAny(dedupKeys, send.dedupKeys)) break;
+      this.#waiting.shift();
       const tooLarge = sizeError(send, maxBodyBytes);
       if (tooLarge !== null) {
         this.#outcomes.onNotStored(send, tooLarge);
         continue;
       }
       sends.push(send);
-      for (const key of send.dedupKeys) dedupKeys.add(key);
+      for (const key of send.dedupKeys) (dedupKeys ??= new Set()).add(key);
       count += send.messageIds.length;
-      if ((bytes += send.records.length) >= LIMITS.batchBytes) break;
+      bytes += send.records.length;
+      lookupKeys += send.lookupKeys;
+      if (bytes >= LIMITS.batchBytes || lookupKeys >= MAX_LOOKUP_KEYS) break;
     }
     if (sends.length === 0) return null;
-    const batch = { firstSequence: this.#nextSequence, sends, count, refusal: null };
+    if (!this.hasUsedSequences) this.#session.onQueueUsed();
+    const batch = { firstSequence: this.#nextSequence, sends, count, bytes, lookupKeys, refusal: null };
     this.#nextSequence += count;
     this.#batches.push(batch);
     return batch;
@@ -225,14 +261,18 @@ export class QueueSender implements SendHolder {
 
   #mayShareBatch(first: Send, next: Send): boolean {
     if (this.#sendAlone !== null && (this.#sendAlone.has(first) || this.#sendAlone.has(next))) return false;
+    // A send that fills a batch by itself starts a new one, so that the sends before it need not wait for it.
+    if (next.records.length >= LIMITS.batchBytes) return false;
     return kindOf(first) === kindOf(next) && !isDeduplicatedBatch(first) && !isDeduplicatedBatch(next);
   }
 
-  #onResult(batch: Batch, { stored: [receipt], refusal, staleQueueMap }: ProduceResult): void {
+  #onResult(batch: Batch, { stored, refusal, staleQueueMap }: ProduceResult): void {
+    const receipt = stored[0];
     const position = this.#batches.indexOf(batch);
     if (position < 0) return;
     if (receipt !== undefined) {
-      this.#batches.splice(position, 1);
+      if (position === 0) this.#batches.shift();
+      else this.#batches.splice(position, 1);
       this.#transmitted--;
       this.#reportStored(batch, receipt);
       if (this.#waiting.size > 0) this.#session.markReady(this);
@@ -259,7 +299,7 @@ export class QueueSender implements SendHolder {
       if (receipt !== undefined) this.#reportStored(batch, receipt);
       else for (const send of batch.sends) if (this.#outcomes.onNotStored(send, batch.refusal)) toResend.push(send);
     }
-    this.#waiting = new Set([...toResend, ...this.#waiting]);
+    for (const send of [...toResend, ...this.#waiting.takeAll()]) send.waitingLink = this.#waiting.add(send);
     const rerouteCause = this.#rerouteCause;
     this.#transmitted = 0;
     this.#fence = this.#rerouteCause = null;
@@ -269,12 +309,15 @@ export class QueueSender implements SendHolder {
 
   #reportStored({ sends }: Batch, batchReceipt: BatchReceipt): void {
     const { brokerName } = this.#session;
-    const duplicates = new Map(batchReceipt.duplicates.map((duplicate) => [duplicate.position, duplicate]));
+    const duplicates =
+      batchReceipt.duplicates.length === 0
+        ? null
+        : new Map(batchReceipt.duplicates.map((duplicate) => [duplicate.position, duplicate]));
     let position = 0;
     let nextOffset = batchReceipt.offset;
     for (const send of sends) {
       const receipts = send.messageIds.map((messageId): Receipt => {
-        const earlier = duplicates.get(position++);
+        const earlier = duplicates?.get(position++);
         if (earlier !== undefined) return receiptOfDuplicate(brokerName, earlier);
         return {
           messageId,
@@ -302,8 +345,13 @@ function isDeduplicatedBatch({ messageIds, dedupKeys }: Send): boolean {
   return messageIds.length > 1 && dedupKeys.length > 0;
 }
 
+function hasAny(set: ReadonlySet<string> | null, keys: readonly string[]): boolean {
+  return set !== null && keys.some((key) => set.has(key));
+}
+
 function sizeError({ messageIds, records }: Send, maxBodyBytes: number): OrdoError | null {
-  if (messageIds.length > 1) return records.length > maxBodyBytes ? batchTooLarge(records.length, maxBodyBytes) : null;
+  if (records.length <= maxBodyBytes) return null;
+  if (messageIds.length > 1) return batchTooLarge(records.length, maxBodyBytes);
   const bodyBytes = recordBodyBytes(records, 0);
   return bodyBytes > maxBodyBytes ? bodyTooLarge(bodyBytes, maxBodyBytes) : null;
 }

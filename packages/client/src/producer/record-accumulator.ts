@@ -2,7 +2,7 @@ import { checkWritableTopic, LIMITS, OrdoError } from "@ordomq/protocol";
 import type { Cluster } from "@ordomq/routing";
 import { bufferedBytesOf, PendingSends } from "./pending-sends.js";
 import { ProducerSession, type SessionOptions } from "./producer-session.js";
-import type { Send } from "./send.js";
+import type { Send, SendRequest } from "./send.js";
 import { type RouterOptions, TopicRouter } from "./topic-router.js";
 
 export interface AccumulatorOptions extends Pick<SessionOptions, "group" | "instance" | "onCheck"> {
@@ -75,15 +75,32 @@ export class RecordAccumulator {
   }
 
   /** Accepts a send and starts its deadline. Throws `BUFFER_FULL` if there is no room for it. */
-  append(router: TopicRouter, request: Omit<Send, "deadlineAtMs" | "holder">): void {
+  append(router: TopicRouter, request: SendRequest, serial: number, key: Send["key"]): void {
     if (this.pendingSends.bytes + bufferedBytesOf(request.records) > this.maxBufferedBytes) {
       const problem = `unacknowledged sends would take over ${this.maxBufferedBytes} bytes`;
       throw new OrdoError("BUFFER_FULL", `${problem} (maxBufferedBytes); await producer.ready() between sends`);
     }
-    const deadlineAtMs = this.#cluster.clock.now() + this.#routerOptions.deadlineMs;
-    const send: Send = Object.assign(request, { deadlineAtMs, holder: router });
+    const nowMs = this.#cluster.clock.now();
+    // The fields are listed because spreading the request would take several times as long.
+    const send: Send = {
+      serial,
+      messageIds: request.messageIds,
+      records: request.records,
+      key,
+      dedupKeys: request.dedupKeys,
+      lookupKeys: request.lookupKeys,
+      queue: request.queue,
+      schedule: request.schedule,
+      deadlineAtMs: nowMs + this.#routerOptions.deadlineMs,
+      resolve: request.resolve,
+      reject: request.reject,
+      holder: router,
+      waitingLink: null,
+      unreportedLink: null,
+      undecidedLink: null,
+    };
     this.pendingSends.add(send);
-    router.route(send);
+    router.route(send, nowMs);
   }
 
   /**

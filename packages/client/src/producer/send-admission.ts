@@ -73,40 +73,31 @@ export class SendAdmission {
     if (!decided()) {
       if (isClosing()) throw new OrdoError("CLOSED", "the producer is closed");
       const problem = `order key ${quoted(orderKey)} cannot be resumed until the outcome of its sends is known`;
-      throw new OrdoError("DEADLINE_EXCEEDED", `${problem}: ${[...key.undecided][0]?.holder.problem ?? ""}`);
+      throw new OrdoError("DEADLINE_EXCEEDED", `${problem}: ${key.undecided.first?.holder.problem ?? ""}`);
     }
     if (key.resumeResult === result) key.table.unblock(key);
     return result;
   }
 
-  #accept({ topic, orderKey, messageIds, records, dedupKeys, queue, schedule, resolve, reject }: SendRequest): void {
+  #accept(request: SendRequest): void {
+    const { topic, orderKey, dedupKeys } = request;
     const serial = ++this.#lastSerial;
     let key: OrderKey<Send> | null = null;
     try {
       const router = this.#accumulator.routerOf(topic);
-      const mayBeResend = orderKey !== undefined && !router.keys.find(orderKey)?.resuming;
+      const mayBeResend = orderKey !== undefined && router.keys.hasBlockedKey && !router.keys.find(orderKey)?.resuming;
       key = orderKey === undefined ? null : router.admit(orderKey, mayBeResend ? dedupKeys : NO_DEDUP_KEYS);
-      this.#accumulator.append(router, {
-        serial,
-        messageIds,
-        records,
-        key,
-        dedupKeys,
-        queue,
-        schedule,
-        resolve,
-        reject,
-      });
+      this.#accumulator.append(router, request, serial, key);
     } catch (cause) {
       const error = toOrdoError(cause);
       if (key !== null) blockKey(key, { serial, dedupKeys }, error);
-      reject(sendError(error, "refused", messageIds[0]));
+      request.reject(sendError(error, "refused", request.messageIds[0]));
     }
   }
 
   #mustWait(ref: OrderKeyRef): boolean {
     const router = this.#accumulator.findRouter(ref.topic);
-    const key = router?.keys.find(ref.orderKey);
+    const key = router?.keys.hasBlockedKey === true ? router.keys.find(ref.orderKey) : undefined;
     // The route is needed even for a blocked key, since the block is cleared if the topic turns out not to be strict.
     if (key?.block) router?.ensureRoute();
     return this.blockedSends.has(ref) || (key?.block?.clearableByResend === true && key.resuming === 0);

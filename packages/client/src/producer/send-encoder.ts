@@ -10,6 +10,8 @@ import {
 } from "./outgoing-message.js";
 import { NO_DEDUP_KEYS, type SendRequest } from "./send.js";
 
+const HEX_BYTES = Array.from({ length: 256 }, (_, byte) => byte.toString(16).padStart(2, "0"));
+
 /** Which of `send`, `sendBatch` and `prepare` was called. */
 export type SendKind = "message" | "batch" | "half";
 
@@ -26,6 +28,8 @@ export class SendEncoder {
   readonly #options: EncoderOptions;
   readonly #idPrefix: string;
   #idCount = 0;
+  /** The latest id without its last two digits. */
+  #idStem = "";
 
   constructor({ clock, random }: { readonly clock: Clock; readonly random: Randomness }, options: EncoderOptions) {
     this.#clock = clock;
@@ -35,9 +39,7 @@ export class SendEncoder {
 
   /** Ids are given out before validation, so that the error for an invalid message has one too. */
   nextIds(count: number): string[] {
-    const ids: string[] = [];
-    while (ids.length < count) ids.push(this.#idPrefix + (++this.#idCount).toString(16).padStart(12, "0"));
-    return ids;
+    return count === 1 ? [this.#nextId()] : Array.from({ length: count }, () => this.#nextId());
   }
 
   /** Throws if the messages must be refused. */
@@ -50,8 +52,12 @@ export class SendEncoder {
     if (typeof first !== "object" || first === null) throw invalid(`a message must be an object, not ${quoted(first)}`);
     const { topic, orderKey } = first;
     const nowMs = this.#clock.wallNow();
-    const parts = messages.map((message, i) => encodeMessage(message, messageIds[i] ?? "", nowMs));
-    const records = parts.length === 1 && parts[0] !== undefined ? parts[0] : Buffer.concat(parts);
+    const records =
+      messages.length === 1
+        ? encodeMessage(first, messageIds[0] ?? "", nowMs)
+        : Buffer.concat(messages.map((message, i) => encodeMessage(message, messageIds[i] ?? "", nowMs)));
+    let lookupKeys = 0;
+    for (const { keys } of messages) lookupKeys += keys?.length ?? 0;
     const delay = delayOf(first, nowMs);
     const queue = queueChoiceOf(first);
     if (this.#options.strictOnly && orderKey === undefined && queue === null)
@@ -63,12 +69,25 @@ export class SendEncoder {
     if (kind === "half" && (delay !== null || dedupKeys.length > 0))
       throw invalid("a transaction cannot have a delay or a dedupKey");
     const schedule = kind === "half" ? "transaction" : delay;
-    return { topic, orderKey, messageIds, records, dedupKeys, queue, schedule, resolve, reject };
+    return { topic, orderKey, messageIds, records, dedupKeys, lookupKeys, queue, schedule, resolve, reject };
+  }
+
+  /** An id is the producer's prefix and a count in 12 hexadecimal digits. Formatting a number is slow, so it is rare. */
+  #nextId(): string {
+    const lowByte = ++this.#idCount % 256;
+    if (lowByte === 0 || this.#idStem === "")
+      this.#idStem =
+        this.#idPrefix +
+        Math.floor(this.#idCount / 256)
+          .toString(16)
+          .padStart(10, "0");
+    return this.#idStem + (HEX_BYTES[lowByte] ?? "");
   }
 }
 
 /** The messages have not been validated yet, so any of them may be malformed. */
 export function dedupKeysOf(messages: readonly (OutgoingMessage | undefined)[]): readonly string[] {
-  if (messages.every((message) => message?.dedupKey === undefined)) return NO_DEDUP_KEYS;
-  return messages.map((message) => message?.dedupKey).filter(isNonEmptyString);
+  if (messages.length !== 1) return messages.map((message) => message?.dedupKey).filter(isNonEmptyString);
+  const dedupKey = messages[0]?.dedupKey;
+  return isNonEmptyString(dedupKey) ? [dedupKey] : NO_DEDUP_KEYS;
 }

@@ -3,6 +3,7 @@ import type { Delay, OrdoError } from "@ordomq/protocol";
 import type { QueueChoice } from "@ordomq/routing";
 import type { Receipt } from "../receipt.js";
 import type { OrderKey } from "./key-table.js";
+import type { Link } from "./linked-list.js";
 
 export const NO_DEDUP_KEYS: readonly string[] = [];
 
@@ -20,7 +21,7 @@ export interface SendHolder {
 }
 
 /** A call that has been validated and encoded, but not yet accepted into the buffer. */
-export interface SendRequest extends Omit<Send, "serial" | "key" | "deadlineAtMs" | "holder"> {
+export interface SendRequest extends Omit<Send, "serial" | "key" | "deadlineAtMs" | "holder" | `${string}Link`> {
   readonly topic: string;
   readonly orderKey: string | undefined;
 }
@@ -38,6 +39,8 @@ export interface Send {
   readonly key: OrderKey<Send> | null;
   /** Sends that share a dedup key must go to the same broker group, but in different batches. */
   readonly dedupKeys: readonly string[];
+  /** How many `keys` its messages have together. Each costs every replica an index record. */
+  readonly lookupKeys: number;
   readonly queue: QueueChoice | null;
   /** Set for a scheduled message, which does not enter its queue at once. */
   readonly schedule: Delay | "transaction" | null;
@@ -45,6 +48,10 @@ export interface Send {
   readonly resolve: (receipts: Receipt[]) => void;
   readonly reject: (error: OrdoError) => void;
   holder: SendHolder;
+  /** The send's places among its holder's waiting sends, the unreported sends, and its key's undecided sends. */
+  waitingLink: Link<Send> | null;
+  unreportedLink: Link<Send> | null;
+  undecidedLink: Link<Send> | null;
 }
 
 /** Receives the final outcome of each send. */

@@ -74,12 +74,12 @@ export class TopicRouter implements SendHolder {
     if (this.#selector === null && !this.#lookingUp) void this.#lookUp();
   }
 
-  route(send: Send): void {
+  route(send: Send, nowMs: number = this.#options.cluster.clock.now()): void {
     if (this.#selector === null) {
       this.#waiting.add(send);
       return this.ensureRoute();
     }
-    if (this.#options.cluster.clock.now() >= this.#refreshAtMs) this.#refreshPeriodically();
+    if (nowMs >= this.#refreshAtMs) this.#refreshPeriodically();
     let sender: PinnedSender<Send>;
     try {
       sender = this.#selector.select(send);
@@ -99,7 +99,7 @@ export class TopicRouter implements SendHolder {
     selector.avoid([...this.#refusing, ...this.#options.cluster.topics.avoidedGroups(this.#name)]);
     if (selector.senders.every(({ down }) => down)) return;
     const sends = selector.senders.flatMap((sender) =>
-      sender.down ? [...sender.waiting].filter((send) => selector.isMovable(send)) : [],
+      sender.down ? sender.waiting.filter((send) => selector.isMovable(send)) : [],
     );
     for (const send of sends.toSorted(bySerial)) if (send.holder.withdraw(send)) this.route(send);
   }

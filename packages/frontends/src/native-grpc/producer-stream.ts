@@ -7,6 +7,7 @@ import {
   type ProduceRequest,
   type ProducerHello,
   type TransactionCheck,
+  unpackBatches,
 } from "@ordomq/protocol";
 import type { Clock } from "@ordomq/runtime";
 import type { Stream } from "@ordomq/transport";
@@ -50,7 +51,7 @@ export class ProducerStream extends ClientStream<ProduceRequest, ProduceReply> i
   }
 
   protected emptyReply(): ProduceReply {
-    return { welcome: undefined, results: [], checks: [], pong: false };
+    return { welcome: undefined, results: [], checks: [], pong: false, packed: undefined };
   }
 
   protected async onHello(hello: ProducerHello): Promise<void> {
@@ -58,18 +59,21 @@ export class ProducerStream extends ClientStream<ProduceRequest, ProduceReply> i
     if (this.closed) return session.disconnect();
     this.#session = session;
     session.heartbeat();
-    this.nextReply().welcome = { sessionId: session.sessionId, maxBodyBytes: session.maxBodyBytes };
+    this.nextReply().welcome = { sessionId: session.sessionId, maxBodyBytes: session.maxBodyBytes, takesPacked: true };
     this.updateFlowControl();
   }
 
-  protected onRequest({ batches, fences, close, ping, checked, answersFor }: ProduceRequest): void {
+  protected onRequest(request: ProduceRequest): void {
+    const { packed, batches, fences, close, ping, checked, answersFor } = request;
     const session = this.#session;
     if (session === null) throw invalid("a producer must send a hello, and wait for the welcome");
-    checkRequestItems({ batches, fences });
+    checkRequestItems(request);
+    const unpacked = packed === undefined ? [] : unpackBatches(packed);
     session.heartbeat();
     if (ping) this.nextReply().pong = true;
     if (answersFor !== undefined) session.answerChecksFor(answersFor.topics);
     for (const id of checked) session.finishCheck(id);
+    for (const batch of unpacked) session.append(batch, this.#packingResponderTo(batch.requestId));
     for (const batch of batches) session.append(batch, this.#responderTo(batch.requestId));
     for (const fence of fences) session.fence(fence, this.#responderTo(fence.requestId));
     if (close) session.end();
@@ -80,6 +84,23 @@ export class ProducerStream extends ClientStream<ProduceRequest, ProduceReply> i
   }
 
   #responderTo(requestId: number): (result: AppendResult) => void {
-    return (result): void => void this.nextReply().results.push({ requestId, ...result });
+    return (result): void => this.#respond(requestId, result);
+  }
+
+  #packingResponderTo(requestId: number): (result: AppendResult) => void {
+    return (result): void => {
+      const reply = this.nextReply();
+      const receipt = result.stored[0];
+      // The producer reads the packed receipts first. Behind a result that is not packed, one would overtake it.
+      if (receipt === undefined || receipt.duplicates.length > 0 || result.staleQueueMap || reply.results.length > 0)
+        return this.#respond(requestId, result);
+      reply.packed ??= { requestIds: [], offsets: [] };
+      reply.packed.requestIds.push(requestId);
+      reply.packed.offsets.push(receipt.offset);
+    };
+  }
+
+  #respond(requestId: number, { stored, refusal, staleQueueMap }: AppendResult): void {
+    this.nextReply().results.push({ requestId, stored, refusal, staleQueueMap });
   }
 }
