@@ -93,8 +93,11 @@ export class GroupCommit {
   async #writeLog(): Promise<void> {
     for (let batch = this.#takeBatch(); batch.length > 0; batch = this.#takeBatch()) {
       try {
-        await this.#prepare(batch[0]?.write);
-        const entries = batch.flatMap(({ write }) => write.entries);
+        const first = batch[0]?.write;
+        // An append reaches the thread pool with no await on the way, or other work of this turn would go ahead of it.
+        if (first !== undefined && !onlyAppends(first)) await this.#prepare(first);
+        const entries: Entry[] = [];
+        for (const { write } of batch) for (const entry of write.entries) entries.push(entry);
         const change = entries.findLast(({ kind }) => kind === "members");
         if (change !== undefined) await this.#metadata.saveMembership(change);
         await this.#log.append(entries);
@@ -119,8 +122,7 @@ export class GroupCommit {
     return this.#queued.splice(0, end < 0 ? this.#queued.length : end);
   }
 
-  async #prepare(write: Write | undefined): Promise<void> {
-    if (write === undefined || onlyAppends(write)) return;
+  async #prepare(write: Write): Promise<void> {
     // Once the watermark has caught up, its stage has nothing to write, so this stage has the vote file to itself.
     await this.raiseWatermark();
     if (write.hardState !== null) await this.#votes.saveHardState(write.hardState);

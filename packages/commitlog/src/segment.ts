@@ -28,6 +28,11 @@ export interface SegmentOptions {
   readonly trustIndexFiles: boolean;
 }
 
+interface OpenSegment {
+  readonly file: DiskFile;
+  readonly segmentIndex: SegmentIndex;
+}
+
 export function segmentPath(directory: string, firstIndex: LogIndex): string {
   return join(directory, `${String(firstIndex).padStart(20, "0")}.log`);
 }
@@ -47,8 +52,9 @@ export class Segment {
   readonly path: string;
   readonly #options: SegmentOptions;
   readonly #indexPath: string;
-  #file: Promise<DiskFile> | null = null;
-  #segmentIndex: SegmentIndex | null = null;
+  #opening: Promise<OpenSegment> | null = null;
+  /** The result of `#opening`, so that a use of an open segment begins without an await. */
+  #opened: OpenSegment | null = null;
   #users = 0;
   #indexedBytes = HEADER_BYTES;
   #end: SparseIndexEntry;
@@ -164,7 +170,8 @@ export class Segment {
    */
   append(entries: readonly Entry[], fullBytes: number): Promise<void> {
     return this.#use(async (file, segmentIndex) => {
-      const chunks = entries.flatMap((entry) => [frameHeader(entry), entry.data]);
+      const chunks: Uint8Array[] = [];
+      for (const entry of entries) chunks.push(frameHeader(entry), entry.data);
       const end = chunks.reduce((sum, chunk) => sum + chunk.length, this.bytes);
       const smallAppendBytes = Math.min(SMALL_APPEND_BYTES, fullBytes / 32);
       const padding = Math.min(ZEROS.length, Math.floor(end / 8), fullBytes - end);
@@ -258,24 +265,23 @@ export class Segment {
    */
   async release(): Promise<void> {
     if (this.#users > 0) return;
-    const opening = this.#file;
-    this.#file = this.#segmentIndex = null;
-    const file = await opening?.catch(() => null);
-    await file?.close();
+    const opening = this.#opening;
+    this.#opening = this.#opened = null;
+    const opened = await opening?.catch(() => null);
+    await opened?.file.close();
   }
 
   async #use<T>(action: (file: DiskFile, segmentIndex: SegmentIndex) => Promise<T>): Promise<T> {
     this.#users++;
     try {
-      const file = await (this.#file ??= this.#open());
-      if (this.#segmentIndex === null) throw new Error(`${this.path} was released while in use`);
-      return await action(file, this.#segmentIndex);
+      const { file, segmentIndex } = (this.#opened ??= await (this.#opening ??= this.#open()));
+      return await action(file, segmentIndex);
     } finally {
       this.#users--;
     }
   }
 
-  async #open(): Promise<DiskFile> {
+  async #open(): Promise<OpenSegment> {
     const file = await this.#options.disk.open(this.path);
     if (file === null) throw new StoreCorrupted(this.path, "is missing");
     try {
@@ -296,8 +302,7 @@ export class Segment {
       await scan(file, size, segmentIndex);
       if (this.#inspected && segmentIndex.end.index < this.nextIndex)
         throw this.#corruptedAt(segmentIndex.end.index, segmentIndex.end.position);
-      this.#segmentIndex = segmentIndex;
-      return file;
+      return { file, segmentIndex };
     } catch (error) {
       await file.close();
       throw error;

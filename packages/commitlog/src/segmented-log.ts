@@ -125,15 +125,17 @@ export class SegmentedLog {
       "appended entries do not follow the log",
     );
     for (let rest = entries; rest.length > 0;) {
-      const segment = await this.#segmentWithRoom();
+      const segment = this.#segmentWithRoom() ?? (await this.#addSegment());
       let bytes = segment.bytes;
       const lastToFit = rest.findIndex(
         (entry) => (bytes += FRAME_HEADER_BYTES + entry.data.length) >= this.#segmentBytes,
       );
       const part = lastToFit < 0 ? rest : rest.slice(0, lastToFit + 1);
       await segment.append(part, this.#segmentBytes);
-      for (const entry of part) this.#termStarts.add(entry);
-      this.#membershipChanges.push(...part.filter(({ kind }) => kind === "members"));
+      for (const entry of part) {
+        this.#termStarts.add(entry);
+        if (entry.kind === "members") this.#membershipChanges.push(entry);
+      }
       if (segment.unindexedBytes >= SAVE_INDEX_EVERY_BYTES) await segment.saveIndex();
       rest = rest.slice(part.length);
     }
@@ -257,9 +259,13 @@ export class SegmentedLog {
     this.#detached = null;
   }
 
-  async #segmentWithRoom(): Promise<Segment> {
+  #segmentWithRoom(): Segment | null {
     const last = this.#segments.at(-1);
-    if (last !== undefined && (last.bytes < this.#segmentBytes || last.nextIndex === last.firstIndex)) return last;
+    return last !== undefined && (last.bytes < this.#segmentBytes || last.nextIndex === last.firstIndex) ? last : null;
+  }
+
+  async #addSegment(): Promise<Segment> {
+    const last = this.#segments.at(-1);
     await last?.saveIndex();
     const segment = new Segment(this.#options, this.lastIndex + 1);
     await segment.create();

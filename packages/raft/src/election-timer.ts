@@ -19,6 +19,10 @@ export class ElectionTimer {
     return this.#elapsedTicks < this.#config.electionTicks;
   }
 
+  get remainingTicks(): number {
+    return this.#timeoutTicks - this.#elapsedTicks;
+  }
+
   /** Returns true when the timeout has passed. */
   tick(): boolean {
     return ++this.#elapsedTicks >= this.#timeoutTicks;

@@ -49,6 +49,10 @@ export class Election {
     return role.kind === "leader" ? this.#state.config.id : role.kind === "follower" ? role.leader : null;
   }
 
+  get ticksUntilTimeout(): number {
+    return this.#timer.remainingTicks;
+  }
+
   /** A sole voter has no leader to wait for, so it campaigns at once. */
   start(): void {
     if (this.#state.voters.length === 1) this.#startPreVote(0);

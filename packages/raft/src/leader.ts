@@ -68,6 +68,15 @@ export class Leader {
     return this.#ticks - this.#localSyncTarget.sinceTick > this.#state.config.electionTicks;
   }
 
+  /** While every member has the whole log, and it has not grown since the last tick, only heartbeats are due. */
+  get ticksUntilDue(): number {
+    const { lastIndex, watermarkIndex } = this.#log;
+    if (this.transferring || this.#commitIndexAtLastTick < lastIndex || watermarkIndex < lastIndex) return 1;
+    for (const peer of this.#peers.values()) if (peer.matchIndex < lastIndex) return 1;
+    const { heartbeatTicks } = this.#state.config;
+    return heartbeatTicks - (this.#ticks % heartbeatTicks);
+  }
+
   /** Returns false when a majority has been silent for a whole election timeout. */
   tick(): boolean {
     const { heartbeatTicks, electionTicks } = this.#state.config;

@@ -131,12 +131,12 @@ export class RaftState {
   }
 
   send(to: NodeId, body: MessageBody, term: Term = this.term): void {
-    this.#deliver({ ...body, from: this.config.id, to, term });
+    this.#deliver(this.#address(body, to, term));
   }
 
   /** Sends a message that asserts this node's term, vote or log, once those are persisted. */
   sendAfterPersist(to: NodeId, body: MessageBody): void {
-    const message: Message = { ...body, from: this.config.id, to, term: this.term };
+    const message = this.#address(body, to, this.term);
     if (this.#writes.idle) this.#deliver(message);
     else this.#writes.holdUntilDurable(message);
   }
@@ -179,6 +179,11 @@ export class RaftState {
     const index = this.log.watermarkIndex;
     if (repairTarget !== null && comparePoints({ index, term: this.log.termAt(index) }, repairTarget) >= 0)
       this.saveHardState({ repairTarget: null });
+  }
+
+  /** The spread comes last, because V8 builds an object that begins with one up to seven times more slowly. */
+  #address(body: MessageBody, to: NodeId, term: Term): Message {
+    return { from: this.config.id, to, term, ...body };
   }
 
   #deliver(message: Message): void {

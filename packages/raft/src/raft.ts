@@ -60,6 +60,14 @@ export class Raft {
     return Math.min(log.commitIndex, log.durableIndex);
   }
 
+  /**
+   * How many ticks from now the first one comes that cannot wait. The host may sleep until then, if it passes in the
+   * ticks that have gone by before any other input.
+   */
+  get ticksUntilDue(): number {
+    return Math.max(1, this.#leader?.ticksUntilDue ?? this.#election.ticksUntilTimeout);
+  }
+
   /** False while the node has lost its vote or a part of its log. */
   get fullyRecovered(): boolean {
     return this.#state.fullyRecovered;

@@ -20,6 +20,7 @@ export class CommitTimer {
   }
 
   onProgress({ term, commitIndex }: RaftStatus): void {
+    if (this.#waiting.length === 0) return;
     const { stats, clock } = this.#context;
     const firstUncommitted = this.#waiting.findIndex((entry) => entry.term === term && entry.index > commitIndex);
     for (const entry of this.#waiting.splice(0, firstUncommitted < 0 ? Infinity : firstUncommitted)) {

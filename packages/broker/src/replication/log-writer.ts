@@ -6,7 +6,7 @@ import type { Clock, Timer } from "@ordomq/runtime";
  * Trailing watermarks begin at least this far apart. It is also the most that a commit is delayed by a voter that falls
  * behind, until the leader notices.
  */
-const WATERMARK_INTERVAL_MS = 5;
+const WATERMARK_INTERVAL_MS = 10;
 
 /** The ids are those of the `persist` effects, and each stands for all earlier ones too. */
 export interface WriteListener {

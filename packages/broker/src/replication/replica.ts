@@ -12,20 +12,23 @@ import {
   type RaftStatus,
   type Snapshot,
 } from "@ordomq/raft";
-import { coalesced, Condition, every, type Timer } from "@ordomq/runtime";
+import { coalesced, Condition } from "@ordomq/runtime";
 import type { NodeContext } from "../node-context.js";
 import type { CommittedLog } from "../storage/message-reader.js";
 import { CommitTimer } from "./commit-timer.js";
 import { LogWriter } from "./log-writer.js";
 import { Scrubber } from "./scrubber.js";
 import { SlidingWindowLimit } from "./sliding-window-limit.js";
+import { Ticker } from "./ticker.js";
 
 const MIB = 1024 * 1024;
 const TICKS_PER_HEARTBEAT = 4;
+/** The ticker sleeps for at most this share of the election timeout, which is the most that a pause can count for. */
+const MAX_SLEEP_SHARE = 1 / 4;
 const MAX_REPAIRS = 10;
 
 export interface ReplicaListener {
-  /** Called at the start of each run of effects. What it proposes goes out in that same run. */
+  /** Called before the run of effects that ends a turn. What it proposes goes out in that same run. */
   beforeEffects(): void;
   send(message: Message): void;
   /** The status may have changed. */
@@ -34,8 +37,8 @@ export interface ReplicaListener {
 }
 
 /**
- * Runs the Raft core against a real store and clock. The effects of all inputs in one turn of the event loop run
- * together.
+ * Runs the Raft core against a real store and clock. The effects of the broker's own calls run together at the end of
+ * the event loop's turn. Those of a message, a tick or a finished write run at once, since an ack may wait for them.
  *
  * When the log turns out to be corrupt, a leader first transfers leadership. Then the core starts again from the valid
  * part of the log, exactly as after a crash, and the new leader re-replicates the rest.
@@ -44,7 +47,8 @@ export class Replica implements CommittedLog {
   readonly #context: NodeContext;
   readonly #store: CommitLog;
   readonly #listener: ReplicaListener;
-  readonly #ticker: Timer;
+  readonly #ticker: Ticker;
+  readonly #electionTicks: number;
   readonly #scrubber: Scrubber;
   readonly #repairs: SlidingWindowLimit;
   readonly #condition: Condition;
@@ -58,6 +62,7 @@ export class Replica implements CommittedLog {
   #repair: Promise<void> | null = null;
   #nextReadId = 1;
   #inBeforeEffects = false;
+  #effectsQueued = false;
   #stopped = false;
 
   constructor(context: NodeContext, store: CommitLog, commitIndex: LogIndex, listener: ReplicaListener) {
@@ -65,13 +70,14 @@ export class Replica implements CommittedLog {
     this.#context = context;
     this.#store = store;
     this.#listener = listener;
+    this.#electionTicks = Math.ceil((config.electionTimeoutMs * TICKS_PER_HEARTBEAT) / config.heartbeatMs);
     this.#repairs = new SlidingWindowLimit(clock, MAX_REPAIRS);
     this.#condition = new Condition(clock);
     this.#commits = new CommitTimer(context);
     this.#raft = this.#restore(commitIndex, store.hasEntriesPastCorruption);
     this.#writer = this.#newWriter();
-    this.#schedule = coalesced(clock, () => this.#guarded(() => this.#runEffects()));
-    this.#ticker = every(clock, config.heartbeatMs / TICKS_PER_HEARTBEAT, () => this.#input((raft) => raft.tick()));
+    this.#schedule = coalesced(clock, () => this.#guarded(() => this.#endTurn()));
+    this.#ticker = new Ticker(clock, config.heartbeatMs / TICKS_PER_HEARTBEAT, (count) => this.#onTicks(count));
     this.#scrubber = new Scrubber(
       context,
       {
@@ -127,7 +133,7 @@ export class Replica implements CommittedLog {
   }
 
   compact(snapshot: Omit<Snapshot, "members">): void {
-    this.#input((raft) => raft.compact(snapshot));
+    this.#request((raft) => raft.compact(snapshot));
   }
 
   pauseReplication(ids: readonly NodeId[]): void {
@@ -146,7 +152,7 @@ export class Replica implements CommittedLog {
     this.#input((raft) => raft.peerConnected(id));
   }
 
-  /** Schedules a run of effects, and so a call of `beforeEffects`. */
+  /** Schedules a run of effects for the end of the turn, and so a call of `beforeEffects`. */
   wake(): void {
     this.#schedule();
   }
@@ -162,13 +168,14 @@ export class Replica implements CommittedLog {
   /** Returns the id that `onReadReady` will name, if this node stays leader. */
   readIndex(): number {
     const id = this.#nextReadId++;
-    this.#input((raft) => raft.readIndex(id));
+    this.#request((raft) => raft.readIndex(id));
     return id;
   }
 
   /** Returns false when no follower can take over. */
   transferLeadership(to?: NodeId): boolean {
     this.#schedule();
+    this.#ticker.catchUp();
     return this.#live && this.#raft.transferLeadership(to);
   }
 
@@ -212,7 +219,7 @@ export class Replica implements CommittedLog {
   /** Resolves once no repair is touching the store. */
   async stop(): Promise<void> {
     this.#stopped = true;
-    this.#ticker.cancel();
+    this.#ticker.stop();
     this.#writer.stop();
     this.#scrubber.stop();
     this.#condition.notifyAll();
@@ -228,7 +235,7 @@ export class Replica implements CommittedLog {
         recoveryId: random.id(),
         voters: identity.clusterIdentity?.initialMembers.map(({ nodeId }) => nodeId) ?? [],
         heartbeatTicks: TICKS_PER_HEARTBEAT,
-        electionTicks: Math.ceil((config.electionTimeoutMs * TICKS_PER_HEARTBEAT) / config.heartbeatMs),
+        electionTicks: this.#electionTicks,
         maxAppendBytes: MIB,
         maxInflightBytes: 8 * MIB,
         catchUpBytesPerTick: (config.recoveryBytesPerSecond * config.heartbeatMs) / TICKS_PER_HEARTBEAT / 1000,
@@ -301,9 +308,34 @@ export class Replica implements CommittedLog {
     this.#schedule();
   }
 
-  #input(action: (raft: Raft) => void): void {
+  /** Passes on a call of the broker's. */
+  #request(action: (raft: Raft) => void): void {
     this.#guarded(() => action(this.#raft));
     this.#schedule();
+  }
+
+  /** Passes on an event from the network or the disk. */
+  #input(action: (raft: Raft) => void): void {
+    this.#ticker.catchUp();
+    this.#guarded(() => action(this.#raft));
+    this.#queueEffects();
+  }
+
+  #onTicks(count: number): void {
+    this.#guarded(() => {
+      for (let i = 0; i < count; i++) this.#raft.tick();
+    });
+    this.#queueEffects();
+  }
+
+  /** The effects run in a microtask, so that the writes which shared a sync also share a reply. */
+  #queueEffects(): void {
+    if (this.#effectsQueued) return;
+    this.#effectsQueued = true;
+    void Promise.resolve().then(() => {
+      this.#effectsQueued = false;
+      return this.#guarded(() => this.#runEffects());
+    });
   }
 
   #guarded(action: () => void): void {
@@ -314,11 +346,17 @@ export class Replica implements CommittedLog {
     }
   }
 
-  #runEffects(): void {
+  #endTurn(): void {
+    this.#ticker.catchUp();
     this.#inBeforeEffects = true;
     this.#listener.beforeEffects();
     this.#inBeforeEffects = false;
+    this.#runEffects();
+  }
+
+  #runEffects(): void {
     for (const effect of this.#raft.takeEffects()) this.#runEffect(effect);
+    this.#ticker.sleep(Math.min(this.#raft.ticksUntilDue, Math.floor(this.#electionTicks * MAX_SLEEP_SHARE)));
     this.#commits.onProgress(this.#raft.status);
     this.#listener.onProgress();
     this.#condition.notifyAll();

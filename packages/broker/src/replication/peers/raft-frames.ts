@@ -15,6 +15,7 @@ export function toFrame(message: Message): PeerFrame {
 }
 
 export function toMessage(body: Body, term: number, from: NodeId, to: NodeId): Message {
+  // The spread comes last, because V8 builds an object that begins with one up to seven times more slowly.
   // oxlint-disable-next-line typescript/no-unsafe-type-assertion
-  return { ...body.value, kind: body.$case, from, to, term } as MessageFor<Body>;
+  return { kind: body.$case, from, to, term, ...body.value } as MessageFor<Body>;
 }
