@@ -15,6 +15,12 @@ export const CONSUME_BUGS: readonly Bug[] = [
     wrong: "this.#window = window;\n    this.#nextOffset = queue.committedOffset > 0 ? queue.committedOffset + 1 : 0;",
   },
   {
+    name: "the scheduler drops a task whose client has one waiting",
+    file: "broker/src/leader/work-scheduler.ts",
+    right: "if (waiting !== undefined) return void waiting.tasks.push(task);",
+    wrong: "if (waiting !== undefined) return;",
+  },
+  {
     name: "the checkpoint omits the committed offset",
     file: "broker/src/state/queue-consume-state.ts",
     right: "return { committedOffset, owner,",

@@ -45,6 +45,9 @@ export class Socket {
       get congested(): boolean {
         return congested();
       },
+      // All of a real client's consumer streams share one connection.
+      connection: this.#out.to,
+      whenSent: (done): void => this.#network.signal(this.#out, () => this.#out.from.later(0, done)),
       send: (message): void => {
         const bytes = encode(codec, message);
         if (!this.#closed) this.#network.carry(this.#out, codec, message, () => this.#arrive(bytes));

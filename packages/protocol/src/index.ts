@@ -33,7 +33,7 @@ export {
   forwardedProducerGroup,
   isDeadLetterTopic,
 } from "./names.js";
-export { defaultOrderingOf, orderingGroupOf } from "./ordering.js";
+export { defaultOrderingOf, hashOfKey, orderingGroupOf } from "./ordering.js";
 export { BatchPacker, checkRequestItems, joinParts, type PlainBatch, unpackBatches } from "./packed-batches.js";
 export {
   describeQueueMap,

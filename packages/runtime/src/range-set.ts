@@ -49,7 +49,10 @@ export class RangeSet {
   }
 
   add(from: number, to: number = from + 1): void {
-    this.#setRange(from, to, 0);
+    const last = this.#bounds.length - 1;
+    // Acks mostly come in order, and extending the last range needs no search or allocation.
+    if (last > 0 && from === this.#bounds[last] && to > from) this.#bounds[last] = to;
+    else this.#setRange(from, to, 0);
   }
 
   delete(from: number, to: number = from + 1): void {

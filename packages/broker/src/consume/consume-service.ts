@@ -39,7 +39,6 @@ import type { ConsumerSession, ConsumerSessionListener } from "./session/session
 import type { ConsumerRegistry } from "./membership/consumer-registry.js";
 import { FilterGuard } from "./membership/filter-guard.js";
 import { GroupCoordinator } from "./membership/group-coordinator.js";
-import { awaitTopic } from "./membership/subscribe.js";
 import { getGroup } from "./pop/group-config.js";
 import { PopService } from "./pop/pop-service.js";
 
@@ -63,7 +62,7 @@ export class ConsumeService {
     const { context, leadership } = leader;
     this.#leader = leader;
     this.#logFormat = logFormat;
-    this.#coordinator = new GroupCoordinator(context, leadership);
+    this.#coordinator = new GroupCoordinator(leader);
     this.#filters = new FilterGuard(leadership, context.clock);
     this.#pop = new PopService(leader, this.#coordinator, this.#filters, logFormat);
   }
@@ -78,7 +77,7 @@ export class ConsumeService {
   }
 
   awaitTopic(request: Omit<AwaitTopicRequest, "header">): Promise<AwaitTopicReply> {
-    return awaitTopic(this.#leader, request);
+    return this.#coordinator.subscriber.awaitTopic(request);
   }
 
   receive(request: Omit<ReceiveRequest, "header">): Promise<ReceiveReply> {
@@ -129,9 +128,10 @@ export class ConsumeService {
     return this.#coordinator.connections(group);
   }
 
-  /** Call this after applying an entry that changes which queues may be read, or from which offset. */
+  /** Call this as a change of the topic is applied, or without a topic after retention has moved offsets. */
   refresh(topic?: string): void {
-    this.#coordinator.refresh(topic);
+    if (topic === undefined) this.#coordinator.rebalanceAll();
+    else this.#coordinator.refreshTopic(topic);
   }
 
   onEvent(event: StateEvent): void {

@@ -117,6 +117,36 @@ export class WorkScheduler implements LeadershipListener {
     });
   }
 
+  /**
+   * Visits the items in as many tasks as that takes, and then calls `done`. `visit` returns its work, as a task does.
+   * An iterator over a map or a set follows the changes that are made between two tasks.
+   */
+  forEach<T>(
+    kind: Exclude<WorkKind, "read">,
+    client: ClientId,
+    items: Iterator<T>,
+    visit: (item: T) => number,
+    done?: () => void,
+  ): void {
+    const task = (): number => {
+      let work = 0;
+      for (let next = items.next(); next.done !== true; next = items.next()) {
+        if ((work += visit(next.value)) < QUANTUM) continue;
+        this.enqueue(kind, client, task);
+        return work;
+      }
+      done?.();
+      return work;
+    };
+    this.enqueue(kind, client, task);
+  }
+
+  /** A client that holds nothing may always read, so clients that have stopped reading their replies block no other. */
+  mayRead(client: ClientId): boolean {
+    const held = this.#heldByClient.get(client) ?? 0;
+    return held === 0 || (held < READ_BUDGET_BYTES.client && !this.memoryIsTight);
+  }
+
   /** Counts bytes against the memory budget. Pass a negative number to give them back. */
   hold(client: ClientId, bytes: number): void {
     const held = (this.#heldByClient.get(client) ?? 0) + bytes;
@@ -124,7 +154,7 @@ export class WorkScheduler implements LeadershipListener {
     if (held === 0) this.#heldByClient.delete(client);
     else this.#heldByClient.set(client, held);
     const flow = this.#awaitingMemory.get(client);
-    if (flow === undefined || !this.#mayRead(client)) return;
+    if (flow === undefined || !this.mayRead(client)) return;
     this.#awaitingMemory.delete(client);
     this.#makeRunnable(this.#flows.read, flow);
   }
@@ -132,12 +162,6 @@ export class WorkScheduler implements LeadershipListener {
   onLeadershipEnd(): void {
     this.#ended = true;
     for (const reject of this.#awaitingTurn) reject(notLeader());
-  }
-
-  /** A client that holds nothing may always read, so clients that have stopped reading their replies block no other. */
-  #mayRead(client: ClientId): boolean {
-    const held = this.#heldByClient.get(client) ?? 0;
-    return held === 0 || (held < READ_BUDGET_BYTES.client && !this.memoryIsTight);
   }
 
   #makeRunnable(kindFlow: KindFlow, flow: ClientFlow): void {
@@ -166,7 +190,7 @@ export class WorkScheduler implements LeadershipListener {
   #serve(kindFlow: KindFlow): void {
     const flow = kindFlow.runnable.current();
     if (flow === undefined) return;
-    if (kindFlow === this.#flows.read && !this.#mayRead(flow.client)) {
+    if (kindFlow === this.#flows.read && !this.mayRead(flow.client)) {
       kindFlow.runnable.removeCurrent();
       this.#awaitingMemory.set(flow.client, flow);
       return;

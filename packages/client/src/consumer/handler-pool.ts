@@ -59,6 +59,8 @@ interface CallResult {
   readonly running: Promise<unknown> | null;
 }
 
+const SUCCEEDED: CallResult = { outcome: "succeeded", running: null };
+
 /** Creates the abort signal on first use, since most handlers never read it and creating one is slow. */
 class HandlerCall implements HandlerContext {
   #controller: AbortController | null = null;
@@ -102,12 +104,13 @@ export class HandlerPool {
 
   async #work(): Promise<void> {
     const { timeSlicer, dispatchQueue, limits } = this.#options;
+    const batchLength = (waiting: readonly InFlightMessage[]): number => this.#batchLength(waiting);
     this.#workers++;
     // A handler never starts synchronously inside the call that delivered its message.
     await timeSlicer.nextSlice();
     for (;;) {
       while (timeSlicer.exhausted) await timeSlicer.nextSlice();
-      const batch = this.#workers > this.#limit ? [] : dispatchQueue.take((waiting) => this.#batchLength(waiting));
+      const batch = this.#workers > this.#limit ? [] : dispatchQueue.take(batchLength);
       if (batch.length === 0) break;
       const { minConcurrency, timeoutMs } = batch[0]?.orderingGroup.id === 0 ? limits.unordered : limits.ordered;
       this.#minConcurrency = Math.max(this.#minConcurrency, minConcurrency);
@@ -129,6 +132,7 @@ export class HandlerPool {
    * letters too.
    */
   #batchLength(waiting: readonly InFlightMessage[]): number {
+    if (this.#options.batchSize === 1) return 1;
     const byKey = waiting[0]?.orderingGroup.ackTarget.ordering === "by_key";
     const max = Math.min(this.#options.batchSize, waiting.length);
     for (let i = 0; i < max; i++) {
@@ -139,9 +143,29 @@ export class HandlerPool {
     return max;
   }
 
-  #call(batch: readonly InFlightMessage[], timeoutMs: number | undefined): Promise<CallResult> {
-    const { clock, handle } = this.#options;
+  /** A handler that returns no promise costs no promise or closure here. */
+  #call(batch: readonly InFlightMessage[], timeoutMs: number | undefined): CallResult | Promise<CallResult> {
     const call = new HandlerCall();
+    let result: unknown;
+    try {
+      result = this.#options.handle(
+        batch.map(({ message }) => message),
+        call,
+      );
+    } catch (cause) {
+      return { outcome: { cause }, running: null };
+    }
+    if (result === null || (typeof result !== "object" && typeof result !== "function")) return SUCCEEDED;
+    return this.#awaitResult(batch, call, result, timeoutMs);
+  }
+
+  #awaitResult(
+    batch: readonly InFlightMessage[],
+    call: HandlerCall,
+    result: unknown,
+    timeoutMs: number | undefined,
+  ): Promise<CallResult> {
+    const { clock } = this.#options;
     return new Promise((resolve) => {
       const timers: Timer[] = [];
       const end = (outcome: CallResult["outcome"], running: CallResult["running"] = null): void => {
@@ -149,16 +173,6 @@ export class HandlerPool {
         for (const inFlight of batch) inFlight.onInvalidated = null;
         resolve({ outcome, running });
       };
-      let result: unknown;
-      try {
-        result = handle(
-          batch.map(({ message }) => message),
-          call,
-        );
-      } catch (cause) {
-        return end({ cause });
-      }
-      if (result === null || (typeof result !== "object" && typeof result !== "function")) return end("succeeded");
       const running = Promise.resolve(result).then(
         () => end("succeeded"),
         (cause: unknown) => end({ cause }),

@@ -1,6 +1,6 @@
 /** A delivered message inside a consumer, and the ordering group in which it waits for a handler. */
-import type { Ordering } from "@ordomq/protocol";
-import type { Message } from "../message.js";
+import type { Delivery, Ordering } from "@ordomq/protocol";
+import { decodeMessageAt, type Message, type QueueName } from "../message.js";
 import type { PendingAcks } from "./pending-acks.js";
 
 /**
@@ -27,15 +27,58 @@ export interface AckTarget {
   drop(inFlight: InFlightMessage): void;
 }
 
-/** One delivery of one message. */
-export interface InFlightMessage {
-  readonly message: Message;
-  readonly keyHash: number;
+/** What the messages of one delivery have in common. */
+export interface DeliveredBatch {
+  readonly queue: QueueName;
+  readonly epoch: number;
+  readonly delivery: Delivery;
+  readonly records: Buffer;
+}
+
+/**
+ * One delivery of one message. Its record is decoded on first use, so that a message that waits for a handler is one
+ * small object, and the decoded one is seldom old enough for the garbage collector to move it.
+ */
+export class InFlightMessage {
+  invalidated: InvalidationReason | null = null;
+  /** Set by whoever takes the message. */
+  onInvalidated: ((reason: InvalidationReason) => void) | null = null;
+  readonly offset: number;
   readonly orderingGroup: OrderingGroup;
   readonly pendingAcks: PendingAcks;
-  invalidated: InvalidationReason | null;
-  /** Set by whoever takes the message. */
-  onInvalidated: ((reason: InvalidationReason) => void) | null;
+  /** This is the batch until the record is decoded, so a decoded message does not keep its frame in memory. */
+  #content: DeliveredBatch | Message;
+  readonly #at: number;
+
+  /** The record starts at byte `at` of the batch. */
+  constructor(
+    content: DeliveredBatch | Message,
+    at: number,
+    offset: number,
+    orderingGroup: OrderingGroup,
+    pendingAcks: PendingAcks,
+  ) {
+    this.#content = content;
+    this.#at = at;
+    this.offset = offset;
+    this.orderingGroup = orderingGroup;
+    this.pendingAcks = pendingAcks;
+  }
+
+  get message(): Message {
+    return this.decode();
+  }
+
+  decode(): Message {
+    if ("offset" in this.#content) return this.#content;
+    const { queue, delivery, records, epoch } = this.#content;
+    return (this.#content = decodeMessageAt(queue, delivery, records, this.#at, this.offset, epoch));
+  }
+
+  /** The same delivery, as if nobody had taken it. */
+  renewed(): InFlightMessage {
+    return new InFlightMessage(this.#content, this.#at, this.offset, this.orderingGroup, this.pendingAcks);
+  }
 }
 
 /**

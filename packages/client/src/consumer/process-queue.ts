@@ -4,6 +4,7 @@ import {
   asBuffer,
   type ConsumeRequest,
   type Delivery,
+  hashOfKey,
   keyHashOf,
   LIMITS,
   type Ordering,
@@ -15,13 +16,18 @@ import {
 } from "@ordomq/protocol";
 import { type Clock, RangeSet, type Timer } from "@ordomq/runtime";
 import type { ErrorReporter } from "../error-reporter.js";
-import { decodeMessageAt, describeQueue, type QueueName } from "../message.js";
+import { describeQueue, type QueueName } from "../message.js";
 import type { DispatchQueue } from "./dispatch-queue.js";
-import type { AckTarget, InFlightMessage, InvalidationReason, OrderingGroup } from "./in-flight-message.js";
+import { type AckTarget, InFlightMessage, type InvalidationReason, type OrderingGroup } from "./in-flight-message.js";
 import { PendingAcks } from "./pending-acks.js";
 
 /** After a revocation, how long handlers of unordered messages may delay the release of the queue. */
 const REVOCATION_GRACE_MS = 700;
+/**
+ * A message that waits undecoded keeps its whole frame in memory. So a delivery is decoded on arrival if it is less than
+ * this fraction of its frame.
+ */
+const MIN_FRAME_SHARE = 1 / 16;
 
 /** A revoked queue starts no more handlers, and is released once it has drained. */
 type Phase = "assigned" | "revoked" | "unassigned";
@@ -144,8 +150,10 @@ export class ProcessQueue implements AckTarget {
   }
 
   take(orderingGroup: OrderingGroup, count: number): InFlightMessage[] {
-    const selected = orderingGroup.waiting.splice(0, count);
-    for (const inFlight of selected) this.#inFlight.set(inFlight.message.offset, inFlight);
+    // `splice` moves all the messages that remain, which `shift` does not.
+    const first = count === 1 ? orderingGroup.waiting.shift() : undefined;
+    const selected = first === undefined ? orderingGroup.waiting.splice(0, count) : [first];
+    for (const inFlight of selected) this.#inFlight.set(inFlight.offset, inFlight);
     orderingGroup.takenCount += selected.length;
     this.#taken += selected.length;
     this.#options.dispatchQueue.waiting -= selected.length;
@@ -153,20 +161,21 @@ export class ProcessQueue implements AckTarget {
   }
 
   acknowledge(inFlight: InFlightMessage): void {
-    const { offset, epoch } = inFlight.message;
+    const { offset } = inFlight;
     if (inFlight.invalidated === null) this.#pendingAcks.acknowledge(offset);
-    else if (inFlight.invalidated === "lost") this.#reportLoss(epoch, offset);
+    else if (inFlight.invalidated === "lost") this.#reportLoss(inFlight.message.epoch, offset);
     this.drop(inFlight);
   }
 
   fail(inFlight: InFlightMessage, cause: string, delayMs: number | undefined): void {
-    const { message, keyHash, orderingGroup, invalidated } = inFlight;
+    const { message, orderingGroup, invalidated } = inFlight;
     if (invalidated === null) {
       const { queueId, epoch, offset, attempt } = message;
+      const keyHash = this.ordering === "by_key" ? orderingGroup.id : hashOfKey(message.orderKey);
       const reason = cause.slice(0, LIMITS.reasonLength);
       this.#pendingAcks.fail({ queueId, epoch, offset, attempt, keyHash, delayMs, reason }, orderingGroup.id);
       const behind = (other: InFlightMessage): boolean =>
-        orderingGroup.id !== 0 && other.orderingGroup === orderingGroup && other.message.offset > offset;
+        orderingGroup.id !== 0 && other.orderingGroup === orderingGroup && other.offset > offset;
       if (orderingGroup.id !== 0) this.#dropWaiting(orderingGroup, behind);
       if (orderingGroup.id !== 0 && orderingGroup.takenCount > 1) this.#invalidate(behind, "overtaken");
     }
@@ -175,14 +184,14 @@ export class ProcessQueue implements AckTarget {
 
   requeue(inFlight: InFlightMessage): void {
     if (inFlight.invalidated === null && this.#phase === "assigned") {
-      inFlight.orderingGroup.waiting.unshift({ ...inFlight });
+      inFlight.orderingGroup.waiting.unshift(inFlight.renewed());
       this.#options.dispatchQueue.waiting++;
     }
     this.drop(inFlight);
   }
 
-  drop({ message, orderingGroup, invalidated }: InFlightMessage): void {
-    if (invalidated === null) this.#inFlight.delete(message.offset);
+  drop({ offset, orderingGroup, invalidated }: InFlightMessage): void {
+    if (invalidated === null) this.#inFlight.delete(offset);
     orderingGroup.takenCount--;
     this.#taken--;
     this.#updateReadiness(orderingGroup);
@@ -196,7 +205,7 @@ export class ProcessQueue implements AckTarget {
     // as withdrawn.
     const acknowledged = new RangeSet(acked);
     for (const offset of redriven) acknowledged.delete(offset);
-    this.#invalidate(({ message }) => acknowledged.has(message.offset), "withdrawn");
+    this.#invalidate(({ offset }) => acknowledged.has(offset), "withdrawn");
     this.#setPhase("assigned");
     const since = missedTotal - this.#missedTotal;
     this.#reportExpiry(since < 0 ? missed : Math.min(missed, since), committedOffset);
@@ -218,14 +227,17 @@ export class ProcessQueue implements AckTarget {
     const { dispatchQueue } = this.#options;
     const pendingAcks = this.#pendingAcks;
     const records = asBuffer(delivery.records);
+    const batch = { queue: this.queue, epoch: this.#epoch, delivery, records };
+    const { ordering } = this;
+    // The few messages of a slow key could wait in as many frames, long after the rest of each has been handled.
+    const decodeNow = ordering === "by_key" || records.length < MIN_FRAME_SHARE * records.buffer.byteLength;
     for (let at = 0, offset = delivery.firstOffset; at < records.length; at = recordEnd(records, at), offset++) {
-      const keyHash = keyHashOf(records, at);
-      const id = orderingGroupOf(this.ordering, keyHash);
+      const id = orderingGroupOf(ordering, ordering === "by_key" ? keyHashOf(records, at) : 0);
       if (this.#inFlight.has(offset) || pendingAcks.has(offset) || pendingAcks.isBehindFailure(offset, id)) continue;
       const orderingGroup = this.#orderingGroups.get(id) ?? { id, ackTarget: this, waiting: [], takenCount: 0 };
-      const message = decodeMessageAt(this.queue, delivery, records, at, offset, this.#epoch);
+      const inFlight = new InFlightMessage(batch, at, offset, orderingGroup, pendingAcks);
+      if (decodeNow) inFlight.decode();
       dispatchQueue.waiting++;
-      const inFlight = { message, keyHash, orderingGroup, pendingAcks, invalidated: null, onInvalidated: null };
       if (orderingGroup.waiting.push(inFlight) > 1) continue;
       this.#orderingGroups.set(id, orderingGroup);
       dispatchQueue.offer(orderingGroup);
@@ -239,7 +251,7 @@ export class ProcessQueue implements AckTarget {
   }
 
   #onWithdrawn(offset: number): void {
-    const hasOffset = ({ message }: InFlightMessage): boolean => message.offset === offset;
+    const hasOffset = (inFlight: InFlightMessage): boolean => inFlight.offset === offset;
     for (const orderingGroup of this.#orderingGroups.values()) this.#dropWaiting(orderingGroup, hasOffset);
     this.#invalidate(hasOffset, "withdrawn");
   }
@@ -286,7 +298,7 @@ export class ProcessQueue implements AckTarget {
   #invalidate(matches: (inFlight: InFlightMessage) => boolean, reason: InvalidationReason): void {
     const selected = [...this.#inFlight.values()].filter(matches);
     for (const inFlight of selected) {
-      this.#inFlight.delete(inFlight.message.offset);
+      this.#inFlight.delete(inFlight.offset);
       inFlight.invalidated = reason;
     }
     for (const inFlight of selected) inFlight.onInvalidated?.(reason);

@@ -4,6 +4,7 @@ import {
   type ConsumeRequest,
   type ConsumerHello,
   invalid,
+  type OrdoError,
   type QueueAssignment,
   type QueueEvent,
 } from "@ordomq/protocol";
@@ -11,18 +12,18 @@ import type { Clock } from "@ordomq/runtime";
 import type { Stream } from "@ordomq/transport";
 import { ClientStream } from "./client-stream.js";
 
-/** A frame goes out early once its records are this large. */
-const FRAME_BYTES = 512 * 1024;
-
 /** Translates between the frames of one `Consume` stream and the consumer's session in the broker. */
 export class ConsumerStream extends ClientStream<ConsumeRequest, ConsumeReply> {
   readonly #api: LocalBrokerApi;
+  readonly #stream: Stream<ConsumeReply>;
   #session: ConsumerSession | null = null;
-  #frameBytes = 0;
+  #hasReply = false;
+  #writeScheduled = false;
 
   constructor(stream: Stream<ConsumeReply>, api: LocalBrokerApi, clock: Clock) {
     super(stream, api.brokerName, clock);
     this.#api = api;
+    this.#stream = stream;
   }
 
   override onDrain(): void {
@@ -31,7 +32,7 @@ export class ConsumerStream extends ClientStream<ConsumeRequest, ConsumeReply> {
   }
 
   protected emptyReply(): ConsumeReply {
-    this.#frameBytes = 0;
+    this.#hasReply = true;
     return { welcome: undefined, pong: 0, events: [], topic: undefined };
   }
 
@@ -54,19 +55,41 @@ export class ConsumerStream extends ClientStream<ConsumeRequest, ConsumeReply> {
     this.#session?.close();
   }
 
+  protected override close(error: OrdoError | null): void {
+    this.#write();
+    super.close(error);
+  }
+
+  /** A frame without messages waits for its turn in the leader's scheduler, and gathers further events meanwhile. */
+  protected override flush(): void {
+    if (!this.#hasReply || this.#writeScheduled) return;
+    this.#writeScheduled = true;
+    this.#session?.scheduleWrite(() => {
+      this.#writeScheduled = false;
+      this.#write();
+    });
+  }
+
+  #write(): void {
+    this.#hasReply = false;
+    super.flush();
+  }
+
   #listener(): ConsumerSessionListener {
     const isCongested = (): boolean => this.congested;
     return {
+      connection: this.#stream.connection,
       get congested(): boolean {
         return isCongested();
       },
       onOpened: (welcome): void => void (this.nextReply().welcome = welcome),
       onAssigned: (assignment, value): void => this.#emit(assignment, { $case: "assigned", value }),
       onRevoked: (assignment): void => this.#emit(assignment, { $case: "revoked", value: true }),
-      onMessages: (assignment, value): void => {
-        this.#emit(assignment, { $case: "delivered", value });
-        this.#frameBytes += value.records.length;
-        if (this.#frameBytes >= FRAME_BYTES) this.flush();
+      onMessages: (assignment, value): void => this.#emit(assignment, { $case: "delivered", value }),
+      flush: (onSent): void => {
+        this.#write();
+        if (this.#stream.whenSent === undefined) onSent();
+        else this.#stream.whenSent(onSent);
       },
       onAcked: (assignment, value): void => this.#emit(assignment, { $case: "acked", value }),
       onFailed: (assignment, value): void => this.#emit(assignment, { $case: "failed", value }),

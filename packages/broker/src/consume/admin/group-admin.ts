@@ -28,7 +28,9 @@ export async function updateGroup(
   checkName("group", settings?.group);
   const { groups } = leadership.state;
   if (groups.get(settings.group) === undefined) checkCapacity("consumer groups with settings", groups.size, MAX_GROUPS);
-  await leadership.commitThen({ $case: "updateGroup", value: settings }, () => coordinator.refresh());
+  await leadership.commitThen({ $case: "updateGroup", value: settings }, () =>
+    coordinator.refreshGroup(settings.group),
+  );
   return { settings: groups.get(settings.group)?.settings };
 }
 
@@ -50,7 +52,7 @@ export async function removeGroup(
   const known = subscriptions.length > 0 || (topic === "" && leadership.state.groups.get(group) !== undefined);
   if (!known || dryRun) return { known };
   await logFormat.require("deleteGroup");
-  await leadership.commitThen({ $case: "deleteGroup", value: deletion }, () => coordinator.refresh());
+  await leadership.commitThen({ $case: "deleteGroup", value: deletion }, () => coordinator.refreshGroup(group));
   return { known };
 }
 

@@ -19,7 +19,7 @@ import { nullIfDeleted } from "../../storage/message-reader.js";
 import type { GroupCoordinator } from "../membership/group-coordinator.js";
 
 /** How much of the log one report may read to count the messages of a backlog that match a filter. */
-const MAX_FILTERED = { bytes: 64 * 1024 * 1024, reads: 256 } as const;
+const MAX_FILTERED = { bytes: 64 * 1024 * 1024, reads: 2048 } as const;
 const READ_LIMIT = { bytes: 1024 * 1024, messages: 10_000 } as const;
 
 export async function reportProgress(

@@ -2,11 +2,14 @@ import type { Ack, AckResult, Failure, QueueAssignment } from "@ordomq/protocol"
 import { RangeSet } from "@ordomq/runtime";
 import type { LeaderContext } from "../../leader/leader-context.js";
 import { inBackground } from "../../leader/leadership.js";
+import type { ClientId } from "../../leader/work-scheduler.js";
 import type { QueueConsumeState } from "../../state/queue-consume-state.js";
 import type { SubscriptionName } from "../../state/subscriptions.js";
 import { nullIfDeleted } from "../../storage/message-reader.js";
 
 const FAILURES_PER_ENTRY = 1000;
+/** The work of proposing and applying each part of a batch, in the scheduler's units. */
+const WORK = { batch: 30, ack: 5, range: 1, failure: 10, deadLetter: 100 } as const;
 export const DEAD_LETTER_BYTES_IN_FLIGHT = 1024 * 1024;
 
 /** Each method is called while the log entry that it reports is applied, before any later entry. */
@@ -22,6 +25,7 @@ export interface AckListener {
  */
 export class AckCommitter {
   readonly #leader: LeaderContext;
+  readonly #client: ClientId;
   readonly #name: SubscriptionName;
   readonly #consumerId: string;
   readonly #listener: AckListener | undefined;
@@ -30,8 +34,15 @@ export class AckCommitter {
   #waitingRanges = 0;
   #running = false;
 
-  constructor(leader: LeaderContext, name: SubscriptionName, consumerId: string, listener?: AckListener) {
+  constructor(
+    leader: LeaderContext,
+    client: ClientId,
+    name: SubscriptionName,
+    consumerId: string,
+    listener?: AckListener,
+  ) {
     this.#leader = leader;
+    this.#client = client;
     this.#name = name;
     this.#consumerId = consumerId;
     this.#listener = listener;
@@ -58,28 +69,33 @@ export class AckCommitter {
   }
 
   #wake(): void {
-    if (this.#running) return;
+    if (this.#running || this.backlog === 0) return;
     this.#running = true;
-    inBackground(this.#run(), this.#leader.context.halt);
+    // The task never runs at once, so the other acks and failures of the caller's request join this batch.
+    this.#leader.scheduler.enqueue("consume", this.#client, () => {
+      const failures = Math.min(FAILURES_PER_ENTRY, this.#failures.length);
+      const work = WORK.batch + WORK.ack * this.#acks.size + WORK.range * this.#waitingRanges + WORK.failure * failures;
+      inBackground(this.#commitBatch(), this.#leader.context.halt);
+      return work;
+    });
   }
 
-  async #run(): Promise<void> {
-    // Waiting for a microtask lets the other acks and failures of the caller's request join this batch.
-    await Promise.resolve();
-    while (this.backlog > 0) {
-      const acks = [...this.#acks.values()].map(({ offsets, ...assignment }) => ({
-        ...assignment,
-        nextOffset: 0,
-        ranges: offsets.take(),
-      }));
-      const failures = this.#failures.splice(0, FAILURES_PER_ENTRY);
-      this.#acks.clear();
-      this.#waitingRanges = 0;
-      const retries = failures.flatMap(({ failure, next }) => (next === "retry" ? failure : []));
-      await this.#commit(acks, retries);
-      await this.#deadLetter(failures.flatMap(({ failure, next }) => (next === "deadLetter" ? failure : [])));
-    }
+  async #commitBatch(): Promise<void> {
+    const acks = [...this.#acks.values()].map(({ queueId, epoch, offsets }) => ({
+      queueId,
+      epoch,
+      nextOffset: 0,
+      ranges: offsets.take(),
+    }));
+    const failures = this.#failures.splice(0, FAILURES_PER_ENTRY);
+    this.#acks.clear();
+    this.#waitingRanges = 0;
+    const retries = failures.flatMap(({ failure, next }) => (next === "retry" ? failure : []));
+    const deadLetters = failures.flatMap(({ failure, next }) => (next === "deadLetter" ? failure : []));
+    await this.#commit(acks, retries);
+    if (deadLetters.length > 0) await this.#deadLetter(deadLetters);
     this.#running = false;
+    this.#wake();
   }
 
   async #commit(acks: Ack[], failures: Failure[]): Promise<void> {
@@ -92,7 +108,7 @@ export class AckCommitter {
   }
 
   async #deadLetter(failures: readonly Failure[]): Promise<void> {
-    const { leadership, reader } = this.#leader;
+    const { leadership, reader, scheduler } = this.#leader;
     const { group, topic, instance } = this.#name;
     const letters: [Failure, Buffer][] = [];
     const commit = ([failure, record]: [Failure, Buffer]): Promise<void> => {
@@ -105,6 +121,7 @@ export class AckCommitter {
     const read = async ({ queueId, offset }: Failure): Promise<Buffer> =>
       (await reader.message(reader.queue(topic, queueId), offset)).records;
     for (const failure of failures) {
+      await scheduler.turn("consume", this.#client, WORK.deadLetter);
       // The topic may have been recreated since the failure. A read beyond its end would look like index corruption.
       const exists = this.#owns(failure) && failure.offset < reader.endOf({ topic, queueId: failure.queueId });
       const records = exists ? await read(failure).catch(nullIfDeleted) : null;

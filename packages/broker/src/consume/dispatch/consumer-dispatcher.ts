@@ -11,9 +11,10 @@ import {
   recordEnd,
   type SubscriptionOptions,
 } from "@ordomq/protocol";
-import { type Timer, yieldToLoop } from "@ordomq/runtime";
+import type { Timer } from "@ordomq/runtime";
 import type { LeaderContext } from "../../leader/leader-context.js";
 import { inBackground } from "../../leader/leadership.js";
+import type { ClientId } from "../../leader/work-scheduler.js";
 import { subscriptionKey } from "../../stats.js";
 import type { QueueId } from "../../state/observer.js";
 import type { QueueConsumeState } from "../../state/queue-consume-state.js";
@@ -24,14 +25,30 @@ const MIB = 1024 * 1024;
 const WINDOW_BYTES = { queue: 4 * MIB, consumer: 64 * MIB } as const;
 /** This is added to each message's size, so that a limit in bytes also bounds tiny messages on many queues. */
 const MESSAGE_OVERHEAD_BYTES = 256;
-const READ_BYTES = MIB / 2;
+/** One task reads about this much. While the leader's memory budget is used up, it reads less. */
+const READ_BYTES = { normal: MIB / 2, tight: MIB / 16 } as const;
 /** A read takes a whole batch from the log, so it waits until this fraction of the window is free. */
 const REFILL_SHARE = 1 / 8;
-/** This many queues are read at once, so that one is dispatched while another waits for the disk. */
-const MAX_READ_LOOPS = 3;
+/** This many queues are read from the disk at once, so that one is dispatched while another waits. */
+const MAX_DISK_READS = 3;
+/** The work of each part of dispatching, in the scheduler's units. A byte is copied into a frame and to the socket. */
+const WORK = {
+  queue: 2,
+  diskRead: 50,
+  delivery: 2,
+  message: 0.1,
+  byte: 0.0005,
+  keyHash: 0.2,
+  filter: 1,
+  filterCharacter: 0.02,
+} as const;
+/** A task starts on no further queue after this much work, and stops in the middle of a batch after that much. */
+const TASK_WORK = { enough: 500, most: 2000 } as const;
 const NO_RECORDS = Buffer.alloc(0);
 
 export interface DispatchSpec {
+  /** Whose share of the scheduler and of its memory budget the reads use. */
+  readonly client: ClientId;
   readonly group: string;
   readonly topic: string;
   readonly options: SubscriptionOptions;
@@ -45,6 +62,11 @@ export interface DeliverySink {
   /** While this is false nothing is read. Call `wake` when it turns true. */
   hasCapacity(): boolean;
   deliver(assignment: QueueAssignment, delivery: Delivery): void;
+  /**
+   * Ends a run of deliveries whose records have this size. The sink counts them against the scheduler's memory budget for
+   * as long as it keeps them. Returns the work that it has done.
+   */
+  flush(bytes: number): number;
   /** These offsets do not match the filter, and are to be acknowledged without a delivery. */
   skip(assignment: QueueAssignment, from: number, to: number): void;
 }
@@ -52,31 +74,58 @@ export interface DeliverySink {
 /** `bytesEach` estimates the size of a message when the batch comes without its records. */
 type ReadBatch = MessageSlice & { readonly bytesEach?: number };
 
+/** Consecutive messages of a batch that have the same verdict. They start at `offset`, and at byte `at` of the batch. */
+interface Run {
+  readonly offset: number;
+  readonly at: number;
+  /** The number of the attempt if the messages are delivered, and otherwise `ACKNOWLEDGE` or `NEITHER`. */
+  readonly attempt: number;
+}
+
+const ACKNOWLEDGE = 0;
+const NEITHER = -1;
+
+/** What one task has done so far. */
+interface Progress {
+  work: number;
+  bytes: number;
+  deliveries: number;
+}
+
 /**
  * Reads the queues of one owner round-robin, and pushes their messages to the owner's sink within its window.
  * It keeps a delivery cursor for each assigned queue. Consumer sessions and POP subscriptions each have a dispatcher.
+ *
+ * All of its work runs in tasks of the leader's scheduler. It has at most one task waiting to read, so the dispatchers of
+ * one client take turns.
  */
 export class ConsumerDispatcher {
   readonly #leader: LeaderContext;
   readonly #spec: DispatchSpec;
   readonly #ordering: Ordering;
   readonly #matches: Matcher | null;
+  readonly #workPerMessage: number;
+  readonly #statsKey: string;
   readonly #sink: DeliverySink;
   readonly #cursors = new Map<number, DeliveryCursor>();
   readonly #released = new Set<number>();
   readonly #window: { readonly queueMessages: number; queueBytes: number; usedBytes: number };
   /** The queues that may have something to dispatch, in the order in which they will be read. */
   readonly #readyQueues = new Set<number>();
-  /** The queues that are being read, and whether each has been woken since its read began. */
-  readonly #activeQueues = new Map<number, boolean>();
+  /** The queues that are being read from the disk. Each becomes ready again when its read has been dispatched. */
+  readonly #activeQueues = new Set<number>();
   readonly #retryTimers = new Map<number, { readonly atMs: number; readonly timer: Timer }>();
-  #readLoops = 0;
+  #scheduled = false;
 
   constructor(leader: LeaderContext, spec: DispatchSpec, sink: DeliverySink) {
     this.#leader = leader;
     this.#spec = spec;
     this.#ordering = spec.options.ordering;
     this.#matches = compileFilter(spec.options.filter);
+    const { tags = "", sql = "" } = spec.options.filter ?? {};
+    const filterWork = this.#matches === null ? 0 : WORK.filter + WORK.filterCharacter * (tags.length + sql.length);
+    this.#workPerMessage = WORK.message + filterWork + (this.#ordering === "by_key" ? WORK.keyHash : 0);
+    this.#statsKey = subscriptionKey(spec);
     this.#sink = sink;
     const queueMessages = Math.min(LIMITS.prefetch, Math.max(1, spec.prefetch));
     this.#window = { queueMessages, queueBytes: WINDOW_BYTES.queue, usedBytes: 0 };
@@ -84,7 +133,12 @@ export class ConsumerDispatcher {
 
   /** Whether a read is under way, so that more deliveries may be about to come. */
   get reading(): boolean {
-    return this.#readLoops > 0;
+    return this.#activeQueues.size > 0 || (this.#scheduled && this.#leader.scheduler.mayRead(this.#spec.client));
+  }
+
+  /** The size of the messages that the owner has and has not acknowledged, with an overhead for each. */
+  get dispatchedBytes(): number {
+    return this.#window.usedBytes;
   }
 
   /** The cursor of the queue's newest assignment. If an epoch is given, the assignment must have that epoch. */
@@ -122,14 +176,15 @@ export class ConsumerDispatcher {
 
   /** Resumes reading the queues that are ready. If `queueId` is given, that queue is marked as ready first. */
   wake(queueId?: number): void {
-    if (queueId !== undefined && this.#activeQueues.has(queueId)) this.#activeQueues.set(queueId, true);
-    else if (queueId !== undefined) this.#readyQueues.add(queueId);
-    while (this.#readLoops < Math.min(MAX_READ_LOOPS, this.#activeQueues.size + this.#readyQueues.size))
-      inBackground(this.#runReadLoop(), this.#leader.context.halt);
+    if (queueId !== undefined && !this.#activeQueues.has(queueId)) this.#readyQueues.add(queueId);
+    if (this.#scheduled || this.#readyQueues.size === 0) return;
+    this.#scheduled = true;
+    this.#leader.scheduler.enqueue("read", this.#spec.client, () => this.#readQueues());
   }
 
   close(): void {
     this.#cursors.clear();
+    this.#readyQueues.clear();
     for (const { timer } of this.#retryTimers.values()) timer.cancel();
   }
 
@@ -139,40 +194,79 @@ export class ConsumerDispatcher {
     this.#window.queueBytes = Math.min(WINDOW_BYTES.queue, WINDOW_BYTES.consumer / (2 * assigned));
   }
 
-  async #runReadLoop(): Promise<void> {
-    this.#readLoops++;
-    // `wake` is called in the middle of applying an entry. The reader may look at the state only once that is done.
-    await Promise.resolve();
+  /** Reads the ready queues in turn, until the task has done enough. What is in memory goes out in a single flush. */
+  #readQueues(): number {
+    const { scheduler } = this.#leader;
+    const progress = { work: 0, bytes: 0, deliveries: 0 };
+    const maxBytes = scheduler.memoryIsTight ? READ_BYTES.tight : READ_BYTES.normal;
+    this.#scheduled = false;
     for (const queueId of this.#readyQueues) {
       if (!this.#sink.hasCapacity() || this.#window.usedBytes >= WINDOW_BYTES.consumer) break;
+      if (this.#activeQueues.size >= MAX_DISK_READS) break;
+      if (progress.work >= TASK_WORK.enough || progress.bytes >= maxBytes || !scheduler.mayRead(this.#spec.client)) {
+        this.wake();
+        break;
+      }
       this.#readyQueues.delete(queueId);
-      this.#activeQueues.set(queueId, false);
-      const more = await this.#dispatchQueue(queueId);
-      if (more || this.#activeQueues.get(queueId) === true) this.#readyQueues.add(queueId);
-      this.#activeQueues.delete(queueId);
+      this.#readQueue(queueId, maxBytes, progress);
     }
-    this.#readLoops--;
+    return this.#finishTask(progress);
   }
 
-  /** Reads the queue once and dispatches the messages. Returns true if the queue should be read again. */
-  async #dispatchQueue(queueId: number): Promise<boolean> {
+  /** Dispatches the queue's next messages if they are in memory, and otherwise starts to read them from the disk. */
+  #readQueue(queueId: number, maxBytes: number, progress: Progress): void {
     const { context, reader } = this.#leader;
     const cursor = this.#cursors.get(queueId);
-    if (cursor?.delivering !== true) return false;
-    cursor.releaseDueRetries(context.clock.now());
-    this.#setRetryTimer(queueId, cursor.nextRetryAtMs);
+    progress.work += WORK.queue;
+    if (cursor?.delivering !== true) return;
+    if (cursor.nextRetryAtMs < Infinity) {
+      cursor.releaseDueRetries(context.clock.now());
+      this.#setRetryTimer(queueId, cursor.nextRetryAtMs);
+    }
     const queue = reader.queue(this.#spec.topic, queueId);
     const offset = cursor.next(reader.endOf(queue));
-    if (offset === null || cursor.freeSlots < Math.max(1, REFILL_SHARE * this.#window.queueMessages)) return false;
+    if (offset === null || cursor.freeSlots < Math.max(1, REFILL_SHARE * this.#window.queueMessages)) return;
     const mayPassOver = this.#matches !== null || this.#ordering === "by_key";
-    const messages = Math.min(cursor.readAhead, mayPassOver ? Infinity : cursor.freeSlots);
-    const batches = await this.#fetch(queue, offset, { bytes: READ_BYTES, messages }).catch(nullIfDeleted);
-    if (this.#cursors.get(queueId) !== cursor || !cursor.delivering) return true;
-    if (batches === null) return cursor.forgetBefore(reader.startOf(queue));
-    for (const batch of batches) if (!this.#dispatchBatch(queue, cursor, batch)) break;
-    // Filtered and deferred messages fill no window, so nothing else would make this loop yield.
-    if (mayPassOver) await yieldToLoop(context.clock);
-    return true;
+    const wanted = Math.min(cursor.readAhead, mayPassOver ? Infinity : cursor.freeSlots);
+    const limit = { bytes: maxBytes, messages: Math.min(wanted, Math.ceil(TASK_WORK.most / this.#workPerMessage)) };
+    const cached = this.#spec.offsetsOnly === true ? null : reader.readCached(queue, offset, limit);
+    if (cached !== null) return this.#dispatch(queue, cursor, cached, progress);
+    progress.work += WORK.diskRead;
+    inBackground(this.#readFromDisk(queue, cursor, offset, limit), context.halt);
+  }
+
+  async #readFromDisk(queue: QueueId, cursor: DeliveryCursor, offset: number, limit: ReadLimit): Promise<void> {
+    const { reader, scheduler } = this.#leader;
+    const { client } = this.#spec;
+    const { queueId } = queue;
+    this.#activeQueues.add(queueId);
+    scheduler.hold(client, limit.bytes);
+    const batches = await this.#fetch(queue, offset, limit).catch(nullIfDeleted);
+    // This task frees memory, so it must not be of the kind that waits for memory.
+    scheduler.run("consume", client, () => {
+      const progress = { work: WORK.queue, bytes: 0, deliveries: 0 };
+      this.#activeQueues.delete(queueId);
+      if (this.#cursors.get(queueId) !== cursor || !cursor.delivering) this.#readyQueues.add(queueId);
+      else if (batches !== null) this.#dispatch(queue, cursor, batches, progress);
+      else if (cursor.forgetBefore(reader.startOf(queue))) this.#readyQueues.add(queueId);
+      scheduler.hold(client, -limit.bytes);
+      this.wake();
+      return this.#finishTask(progress);
+    });
+  }
+
+  #finishTask({ work, bytes, deliveries }: Progress): number {
+    return deliveries === 0 ? work : work + this.#sink.flush(bytes);
+  }
+
+  #dispatch(queue: QueueId, cursor: DeliveryCursor, batches: readonly ReadBatch[], progress: Progress): void {
+    const assignment = { queueId: queue.queueId, epoch: cursor.epoch };
+    const end = this.#leader.reader.endOf(queue);
+    const dispatchedBefore = cursor.dispatchedCount;
+    for (const batch of batches) if (!this.#dispatchBatch(assignment, cursor, batch, end, progress)) break;
+    const delivered = cursor.dispatchedCount - dispatchedBefore;
+    if (delivered > 0) this.#leader.context.stats.delivered.add(this.#statsKey, delivered);
+    this.#readyQueues.add(queue.queueId);
   }
 
   async #fetch(queue: QueueId, offset: number, limit: ReadLimit): Promise<ReadBatch[]> {
@@ -192,46 +286,68 @@ export class ConsumerDispatcher {
   }
 
   /**
-   * Dispatches the batch's messages that the cursor asks for. Returns false if it will ask for none beyond the batch.
+   * Dispatches the batch's messages that the cursor asks for. Returns false if it stops before the end of the batch.
+   * `end` is the queue's end offset.
    */
-  #dispatchBatch(queue: QueueId, cursor: DeliveryCursor, batch: ReadBatch): boolean {
-    const { firstOffset, count, storedAtMs, records, origin, bytesEach } = batch;
-    const assignment = { queueId: queue.queueId, epoch: cursor.epoch };
-    const end = this.#leader.reader.endOf(queue);
-    /**
-     * The current run of consecutive messages with the same verdict. A positive `attempt` means deliver, 0 means
-     * acknowledge without a delivery, and -1 means neither.
-     */
-    let range = { offset: firstOffset, at: 0, attempt: -1 };
+  #dispatchBatch(
+    assignment: QueueAssignment,
+    cursor: DeliveryCursor,
+    batch: ReadBatch,
+    end: number,
+    progress: Progress,
+  ): boolean {
+    const { firstOffset, count, records, bytesEach } = batch;
+    let run: Run = { offset: firstOffset, at: 0, attempt: NEITHER };
     let offset = firstOffset;
     let at = 0;
-    const endRange = (next: number): void => {
-      const { attempt } = range;
-      if (attempt === 0) this.#sink.skip(assignment, range.offset, offset);
-      if (attempt > 0) {
-        const offsets = { firstOffset: range.offset, count: offset - range.offset };
-        const delivery = { ...offsets, storedAtMs, records: records.subarray(range.at, at), attempt, origin };
-        this.#leader.context.stats.delivered.add(subscriptionKey(this.#spec), delivery.count);
-        this.#sink.deliver(assignment, delivery);
-      }
-      range = { offset, at, attempt: next };
-    };
-    for (; offset < firstOffset + count; offset++) {
+    for (; offset < firstOffset + count && progress.work < TASK_WORK.most; offset++) {
       const wanted = cursor.freeSlots > 0 ? cursor.next(end) : null;
       if (wanted === null || wanted < offset) break;
       const nextAt = bytesEach === undefined ? recordEnd(records, at) : 0;
-      let attempt = -1;
+      let attempt = NEITHER;
       if (wanted === offset) {
         const keyHash = this.#ordering === "by_key" ? keyHashOf(records, at) : 0;
         const matches = this.#matches?.(decodeRecord(records, at)) ?? true;
         const verdict = cursor.visit(offset, (bytesEach ?? nextAt - at) + MESSAGE_OVERHEAD_BYTES, keyHash, matches);
-        if (verdict !== "pass") attempt = verdict === "send" ? cursor.queue.attemptOf(offset) : 0;
+        if (verdict !== "pass") attempt = verdict === "send" ? cursor.queue.attemptOf(offset) : ACKNOWLEDGE;
+        progress.work += this.#workPerMessage;
       }
-      if (attempt !== range.attempt) endRange(attempt);
+      if (attempt !== run.attempt) {
+        this.#endRun(assignment, batch, run, offset, at, progress);
+        run = { offset, at, attempt };
+      }
       at = nextAt;
     }
-    endRange(-1);
+    this.#endRun(assignment, batch, run, offset, at, progress);
     return offset === firstOffset + count;
+  }
+
+  /** Passes a run to the sink. It ends before `endOffset`, whose record starts at byte `endAt` of the batch. */
+  #endRun(
+    assignment: QueueAssignment,
+    batch: ReadBatch,
+    run: Run,
+    endOffset: number,
+    endAt: number,
+    progress: Progress,
+  ): void {
+    const { offset: firstOffset, at, attempt } = run;
+    if (attempt === NEITHER) return;
+    progress.work += WORK.delivery;
+    if (attempt === ACKNOWLEDGE) return this.#sink.skip(assignment, firstOffset, endOffset);
+    const { storedAtMs, origin } = batch;
+    const records = endAt - at === batch.records.length ? batch.records : batch.records.subarray(at, endAt);
+    progress.work += WORK.byte * records.length;
+    progress.bytes += records.length;
+    progress.deliveries++;
+    this.#sink.deliver(assignment, {
+      firstOffset,
+      count: endOffset - firstOffset,
+      storedAtMs,
+      records,
+      attempt,
+      origin,
+    });
   }
 
   #setRetryTimer(queueId: number, atMs: number): void {

@@ -11,25 +11,25 @@ import { type Failure, type Ordering, orderingGroupOf } from "@ordomq/protocol";
 import { RangeSet } from "@ordomq/runtime";
 import { delayMsOf, dueAtMsOf, type MessageState } from "../../state/message-state.js";
 import { keysWithin, MAX_WAITING, type QueueConsumeState } from "../../state/queue-consume-state.js";
+import { DispatchedMessages, type QueueWindow } from "./dispatched-messages.js";
 import { RetrySchedule } from "./retry-schedule.js";
 
 /** One key may use this fraction of a queue's window. */
 const KEY_SHARE = 1 / 4;
 
 /** Limits the messages that are dispatched to an owner and unacknowledged. All cursors of one owner share a window. */
-export interface Window {
-  readonly queueMessages: number;
-  readonly queueBytes: number;
+export interface Window extends QueueWindow {
   usedBytes: number;
 }
 
-/** The messages of a queue that must be handled in order: those of one key, or all of them. */
+/**
+ * The messages of a queue that must be handled in order: those of one key, or all of them. The cursor has this record
+ * only while some of them are pending or deferred.
+ */
 interface OrderingGroup {
   readonly id: number;
   readonly blockingOffsets: RangeSet;
   readonly deferred: RangeSet;
-  readonly dispatched: Set<number>;
-  dispatchedBytes: number;
   /** The size of the last message seen, as an estimate for the deferred ones. */
   lastBytes: number;
 }
@@ -40,19 +40,6 @@ interface Pending {
   readonly orderingGroup: OrderingGroup | null;
 }
 
-/** The owner has the message, which counts against the window. This state is not recorded in the log. */
-interface Dispatched {
-  readonly kind: "dispatched";
-  readonly orderingGroup: OrderingGroup | null;
-  readonly bytes: number;
-  /** The part of `bytes` that counts against this queue's window. */
-  readonly charge: number;
-  /** Set for a redelivery, which goes on blocking its ordering group. */
-  pending: Pending | null;
-}
-
-type TrackedMessage = Pending | Dispatched;
-
 export class DeliveryCursor {
   readonly queue: QueueConsumeState;
   readonly epoch: number;
@@ -60,7 +47,9 @@ export class DeliveryCursor {
   readonly #ordering: Ordering;
   readonly #window: Window;
   readonly #schedule = new RetrySchedule();
-  readonly #messages = new Map<number, TrackedMessage>();
+  readonly #pending = new Map<number, Pending>();
+  /** These count against the window, and are not recorded in the log. One that is redelivered is pending as well. */
+  readonly #dispatched: DispatchedMessages;
   readonly #orderingGroups = new Map<number, OrderingGroup>();
   /** The ordering groups that may be able to go on with their deferred messages. */
   readonly #unblockCandidates = new Set<OrderingGroup>();
@@ -72,9 +61,6 @@ export class DeliveryCursor {
    * `MAX_WAITING` does not stop the cursor below it, because the cursor must reach every pending message.
    */
   #pendingEnd = 0;
-  #pendingCount = 0;
-  #dispatchedCount = 0;
-  #chargedBytes = 0;
   #deferredRanges = 0;
 
   /** `nowMs` is monotonic, and `wallMs` is the same instant by the broker group's wall clock. */
@@ -83,8 +69,10 @@ export class DeliveryCursor {
     this.epoch = queue.epoch;
     this.#ordering = ordering;
     this.#window = window;
+    this.#dispatched = new DispatchedMessages(ordering === "by_key");
     for (const state of queue.pending.values()) {
-      this.#waitUntil(state, nowMs + Math.min(delayMsOf(state), dueAtMsOf(state) - wallMs));
+      // The log's times are rounded down to a millisecond, which must not make a retry early.
+      this.#waitUntil(state, nowMs + Math.min(delayMsOf(state), dueAtMsOf(state) + 1 - wallMs));
     }
   }
 
@@ -93,12 +81,15 @@ export class DeliveryCursor {
   }
 
   get dispatchedCount(): number {
-    return this.#dispatchedCount;
+    return this.#dispatched.count;
   }
 
   /** How many more messages the owner can take. The last one may exceed the limit in bytes. */
   get freeSlots(): number {
-    return this.#chargedBytes < this.#window.queueBytes ? this.#window.queueMessages - this.#dispatchedCount : 0;
+    const { queueMessages, queueBytes } = this.#window;
+    // Where messages may overtake each other, a large and slow one must leave room for the others.
+    const cap = this.#ordering === "by_queue" ? queueBytes : Math.ceil(KEY_SHARE * queueBytes);
+    return this.#dispatched.bytesCappedAt(cap) < queueBytes ? queueMessages - this.#dispatched.count : 0;
   }
 
   /** How many messages are worth reading, from the next offset on. */
@@ -111,8 +102,8 @@ export class DeliveryCursor {
   }
 
   /** Undefined for a message that is new, deferred or acknowledged. */
-  stateOf(offset: number): TrackedMessage["kind"] | undefined {
-    return this.#messages.get(offset)?.kind;
+  stateOf(offset: number): Pending["kind"] | "dispatched" | undefined {
+    return this.#dispatched.has(offset) ? "dispatched" : this.#pending.get(offset)?.kind;
   }
 
   releaseDueRetries(nowMs: number): void {
@@ -124,13 +115,13 @@ export class DeliveryCursor {
 
   /** The offset to `visit` next, or null while there is none. `end` is the queue's end offset. */
   next(end: number): number | null {
-    if (this.#revisits.empty) this.#resumeDeferred();
+    if (this.#revisits.empty && this.#unblockCandidates.size > 0) this.#resumeDeferred();
     if (!this.#revisits.empty) return this.#revisits.first;
     const offset = (this.#nextOffset = this.queue.acked.nextMissing(this.#nextOffset));
     if (offset >= end) return null;
-    if (offset >= this.#pendingEnd && this.#pendingCount + this.#deferredRanges >= MAX_WAITING) return null;
+    if (offset >= this.#pendingEnd && this.#pending.size + this.#deferredRanges >= MAX_WAITING) return null;
     // If the whole queue is one ordering group, nothing behind a blocking message can be delivered.
-    const whole = this.#ordering === "by_queue" ? this.#orderingGroups.get(orderingGroupOf("by_queue", 0)) : undefined;
+    const whole = this.#ordering === "by_queue" ? this.#findOrderingGroup(0) : undefined;
     return whole !== undefined && isBlocked(whole, offset) ? null : offset;
   }
 
@@ -141,39 +132,33 @@ export class DeliveryCursor {
   visit(offset: number, bytes: number, keyHash: number, matches: boolean): "send" | "acknowledge" | "pass" {
     if (this.#revisits.empty) this.#nextOffset = offset + 1;
     else this.#revisits.delete(offset);
-    const pending = this.#messages.get(offset) ?? null;
-    if (!this.queue.needsDelivery(offset) || pending?.kind === "dispatched" || this.#schedule.has(offset))
+    const isPending = this.#pending.size > 0 && this.#pending.has(offset);
+    if (!this.queue.needsDelivery(offset) || this.#dispatched.has(offset)) return "pass";
+    if (isPending && this.#schedule.has(offset)) return "pass";
+    if (!matches && !isPending) return "acknowledge";
+    const orderingGroup = this.#findOrderingGroup(keyHash);
+    if (orderingGroup !== undefined) orderingGroup.lastBytes = bytes;
+    if (
+      (orderingGroup !== undefined && isBlocked(orderingGroup, offset)) ||
+      this.#shareOf(keyHash, KEY_SHARE) >= KEY_SHARE
+    ) {
+      this.#defer(offset, keyHash, bytes);
       return "pass";
-    if (!matches && pending === null) return "acknowledge";
-    const orderingGroup = this.#orderingGroupOf(keyHash);
-    if (orderingGroup !== null) {
-      orderingGroup.lastBytes = bytes;
-      if (isBlocked(orderingGroup, offset) || this.#fullness(orderingGroup) >= 1) {
-        this.#editDeferred(orderingGroup, (deferred) => deferred.add(offset));
-        return "pass";
-      }
-      orderingGroup.dispatched.add(offset);
-      orderingGroup.dispatchedBytes += bytes;
     }
-    // Where messages may overtake each other, a large and slow one must leave room for the others.
-    const charge =
-      this.#ordering === "by_queue" ? bytes : Math.min(bytes, Math.ceil(KEY_SHARE * this.#window.queueBytes));
-    this.#messages.set(offset, { kind: "dispatched", orderingGroup, bytes, charge, pending });
-    this.#count(1, bytes, charge);
+    this.#dispatched.add(offset, bytes, keyHash);
+    this.#window.usedBytes += bytes;
     return "send";
   }
 
   /** These offsets have been acknowledged, or moved to the dead letters. */
   onAcked(from: number, to: number): void {
-    for (const offset of keysWithin(this.#messages, from, to)) {
-      this.#undispatch(offset);
-      const pending = this.#messages.get(offset);
-      if (pending === undefined) continue;
-      this.#messages.delete(offset);
-      this.#pendingCount--;
+    this.#undispatch(from, to);
+    for (const offset of keysWithin(this.#pending, from, to)) {
+      const orderingGroup = this.#pending.get(offset)?.orderingGroup ?? null;
+      this.#pending.delete(offset);
       this.#schedule.delete(offset);
-      pending.orderingGroup?.blockingOffsets.delete(offset);
-      if (pending.orderingGroup !== null) this.#unblockCandidates.add(pending.orderingGroup);
+      orderingGroup?.blockingOffsets.delete(offset);
+      if (orderingGroup !== null) this.#unblockCandidates.add(orderingGroup);
     }
   }
 
@@ -187,8 +172,7 @@ export class DeliveryCursor {
     const orderingGroup = this.#orderingGroupOf(keyHash);
     this.#undispatch(offset);
     if (orderingGroup !== null) {
-      for (const later of orderingGroup.dispatched) {
-        if (later < offset) continue;
+      for (const later of this.#dispatched.offsetsFrom(offset, keyHash)) {
         this.#undispatch(later);
         this.#editDeferred(orderingGroup, (deferred) => deferred.add(later));
       }
@@ -211,7 +195,7 @@ export class DeliveryCursor {
 
   onRedriven(offset: number, nowMs: number): void {
     const state = this.queue.pending.get(offset);
-    if (state !== undefined && pendingOf(this.#messages.get(offset)) === null) this.#waitUntil(state, nowMs);
+    if (state !== undefined && !this.#pending.has(offset)) this.#waitUntil(state, nowMs);
   }
 
   /**
@@ -225,32 +209,34 @@ export class DeliveryCursor {
 
   /** The owner has dropped all messages of this assignment, so they stop counting against its window. */
   clear(): void {
-    for (const offset of this.#messages.keys()) this.#undispatch(offset);
+    this.#undispatch(0, Infinity);
   }
 
   #waitUntil({ kind, offset, keyHash }: Pick<MessageState, "kind" | "offset" | "keyHash">, untilMs: number): void {
-    const tracked = this.#messages.get(offset);
-    const earlier = pendingOf(tracked);
-    const pending = { kind, orderingGroup: earlier?.orderingGroup ?? this.#orderingGroupOf(keyHash) };
+    const pending = { kind, orderingGroup: this.#pending.get(offset)?.orderingGroup ?? this.#orderingGroupOf(keyHash) };
     pending.orderingGroup?.blockingOffsets.add(offset);
-    if (earlier === null) this.#pendingCount++;
-    if (tracked?.kind === "dispatched") tracked.pending = pending;
-    else this.#messages.set(offset, pending);
+    this.#pending.set(offset, pending);
     this.#schedule.add(offset, untilMs);
     if (!this.queue.acked.has(offset)) this.#pendingEnd = Math.max(this.#pendingEnd, offset + 1);
   }
 
-  #undispatch(offset: number): void {
-    const tracked = this.#messages.get(offset);
-    if (tracked?.kind !== "dispatched") return;
-    const { orderingGroup, bytes, charge, pending } = tracked;
-    if (pending === null) this.#messages.delete(offset);
-    else this.#messages.set(offset, pending);
-    this.#count(-1, -bytes, -charge);
+  #undispatch(from: number, to: number = from + 1): void {
+    const onRemoved = (keyHash: number, bytes: number): void => {
+      const orderingGroup = this.#findOrderingGroup(keyHash);
+      if (orderingGroup === undefined) return;
+      orderingGroup.lastBytes = bytes;
+      this.#unblockCandidates.add(orderingGroup);
+    };
+    const bytesBefore = this.#dispatched.bytes;
+    this.#dispatched.remove(from, to, this.#orderingGroups.size > 0 ? onRemoved : undefined);
+    this.#window.usedBytes -= bytesBefore - this.#dispatched.bytes;
+  }
+
+  #defer(offset: number, keyHash: number, bytes: number): void {
+    const orderingGroup = this.#orderingGroupOf(keyHash);
     if (orderingGroup === null) return;
-    orderingGroup.dispatched.delete(offset);
-    orderingGroup.dispatchedBytes -= bytes;
-    this.#unblockCandidates.add(orderingGroup);
+    orderingGroup.lastBytes = bytes;
+    this.#editDeferred(orderingGroup, (deferred) => deferred.add(offset));
   }
 
   /**
@@ -259,10 +245,14 @@ export class DeliveryCursor {
    */
   #resumeDeferred(): void {
     for (const orderingGroup of this.#unblockCandidates) {
-      const { id, blockingOffsets, deferred, dispatched, lastBytes } = orderingGroup;
-      if (deferred.empty || blockingOffsets.first < deferred.first || this.#fullness(orderingGroup) > 1 / 2) {
+      const { id, blockingOffsets, deferred, lastBytes } = orderingGroup;
+      if (
+        deferred.empty ||
+        blockingOffsets.first < deferred.first ||
+        this.#shareOf(id, KEY_SHARE / 2) > KEY_SHARE / 2
+      ) {
         this.#unblockCandidates.delete(orderingGroup);
-        if (deferred.empty && blockingOffsets.empty && dispatched.size === 0) this.#orderingGroups.delete(id);
+        if (deferred.empty && blockingOffsets.empty) this.#orderingGroups.delete(id);
         continue;
       }
       const { queueMessages, queueBytes } = this.#window;
@@ -272,20 +262,23 @@ export class DeliveryCursor {
     }
   }
 
-  /** Returns 1 when a key uses all of its share of the window. */
-  #fullness({ dispatched, dispatchedBytes }: OrderingGroup): number {
-    if (this.#ordering !== "by_key") return 0;
-    const { queueMessages, queueBytes } = this.#window;
-    return Math.max(dispatched.size / queueMessages, dispatchedBytes / queueBytes) / KEY_SHARE;
+  /** Messages without a key, and those of a queue that is not ordered by key, have no share to keep to. */
+  #shareOf(keyHash: number, threshold: number): number {
+    return keyHash === 0 ? 0 : this.#dispatched.shareOf(keyHash, this.#window, threshold);
   }
 
+  #findOrderingGroup(keyHash: number): OrderingGroup | undefined {
+    if (this.#orderingGroups.size === 0) return undefined;
+    return this.#orderingGroups.get(orderingGroupOf(this.#ordering, keyHash));
+  }
+
+  /** Finds the key's ordering group, or creates it. Returns null for a message that has no order. */
   #orderingGroupOf(keyHash: number): OrderingGroup | null {
     const id = orderingGroupOf(this.#ordering, keyHash);
     if (id === 0) return null;
     let orderingGroup = this.#orderingGroups.get(id);
     if (orderingGroup === undefined) {
-      const [blockingOffsets, deferred] = [new RangeSet(), new RangeSet()];
-      orderingGroup = { id, blockingOffsets, deferred, dispatched: new Set(), dispatchedBytes: 0, lastBytes: 1 };
+      orderingGroup = { id, blockingOffsets: new RangeSet(), deferred: new RangeSet(), lastBytes: 1 };
       this.#orderingGroups.set(id, orderingGroup);
     }
     return orderingGroup;
@@ -296,16 +289,6 @@ export class DeliveryCursor {
     edit(deferred);
     this.#deferredRanges += deferred.ranges;
   }
-
-  #count(messages: number, bytes: number, charge: number): void {
-    this.#dispatchedCount += messages;
-    this.#chargedBytes += charge;
-    this.#window.usedBytes += bytes;
-  }
-}
-
-function pendingOf(tracked: TrackedMessage | undefined): Pending | null {
-  return tracked?.kind === "dispatched" ? tracked.pending : (tracked ?? null);
 }
 
 /** Whether an earlier message of the ordering group is pending or deferred. */

@@ -14,6 +14,10 @@ export class ConsumerRegistry {
     return [...(this.#byGroup.get(group) ?? [])];
   }
 
+  sizeOf(group: string): number {
+    return this.#byGroup.get(group)?.size ?? 0;
+  }
+
   add(connection: MemberConnection): void {
     const { group } = connection.spec;
     this.#byGroup.set(group, (this.#byGroup.get(group) ?? new Set()).add(connection));

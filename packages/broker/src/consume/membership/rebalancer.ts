@@ -1,6 +1,8 @@
 import { type OwnerChange, PERM } from "@ordomq/protocol";
 import type { BrokerConfig } from "../../config.js";
+import type { LeaderContext } from "../../leader/leader-context.js";
 import type { Leadership } from "../../leader/leadership.js";
+import type { WorkScheduler } from "../../leader/work-scheduler.js";
 import type { SubscriptionName } from "../../state/subscriptions.js";
 import { balance } from "./balance.js";
 import type { GroupLoad } from "./group-load.js";
@@ -19,6 +21,10 @@ interface Membership {
  * also how long it may go on starting handlers without hearing from the leader.
  */
 export const LEASE_MS = 2000;
+/** The work of making a plan and of acting on it, in the scheduler's units. */
+const WORK = { plan: 40, queue: 3, member: 2 } as const;
+/** All rebalancers together are one client of the scheduler. Each has at most one task waiting, so they take turns. */
+const CLIENT = "rebalancing";
 
 /**
  * Assigns each queue of one topic to a member of one consumer group.
@@ -29,23 +35,25 @@ export const LEASE_MS = 2000;
  */
 export class Rebalancer {
   readonly #leadership: Leadership;
+  readonly #scheduler: WorkScheduler;
   readonly #name: SubscriptionName;
   readonly #config: BrokerConfig;
   readonly #load: GroupLoad;
   readonly #members = new Map<string, Membership>();
   readonly #leaving = new Set<GroupMember>();
   #assigning = false;
+  #scheduled = false;
   /** The revision of the consumer group's load that the last plan was made for. */
   #plannedFor: number;
 
   /** Consumers that an earlier leader assigned queues to get a full session timeout to find this leader. */
   constructor(
-    leadership: Leadership,
+    { context: { config }, leadership, scheduler }: LeaderContext,
     { group, topic, instance }: SubscriptionName,
-    config: BrokerConfig,
     load: GroupLoad,
   ) {
     this.#leadership = leadership;
+    this.#scheduler = scheduler;
     this.#name = { group, topic, instance };
     this.#config = config;
     this.#load = load;
@@ -58,7 +66,11 @@ export class Rebalancer {
   }
 
   get idle(): boolean {
-    return this.#members.size === 0 && !this.#assigning;
+    return this.#members.size === 0 && !this.#assigning && !this.#scheduled;
+  }
+
+  get size(): number {
+    return this.#members.size;
   }
 
   get name(): SubscriptionName {
@@ -101,15 +113,23 @@ export class Rebalancer {
     return this.#members.get(owner)?.member ?? null;
   }
 
+  /** Tells the owners of these queues that they have new messages. */
+  onStored(queueIds: readonly number[]): void {
+    const queues = this.#leadership.state.subscriptions.queues(this.#name);
+    for (const queueId of queueIds) this.#members.get(queues[queueId]?.owner ?? "")?.member?.onStored(queueId);
+  }
+
   /** Counts down the session timeouts, evicts the members whose time has run out, and returns their ids. */
   expireMembers(elapsedMs: number): string[] {
-    const expired = [...this.#members].filter(([, membership]) => (membership.remainingMs -= elapsedMs) < 0);
-    for (const [consumerId, { member }] of expired) {
+    const expired: string[] = [];
+    for (const [consumerId, membership] of this.#members) {
+      if ((membership.remainingMs -= elapsedMs) >= 0) continue;
+      expired.push(consumerId);
       this.#members.delete(consumerId);
-      member?.evict(false);
+      membership.member?.evict(false);
     }
     if (expired.length > 0 || this.#plannedFor !== this.#load.revision) this.rebalance();
-    return expired.map(([consumerId]) => consumerId);
+    return expired;
   }
 
   /**
@@ -121,7 +141,19 @@ export class Rebalancer {
     this.rebalance();
   }
 
+  /** Schedules a new plan. All changes until then, such as many members that join together, share that plan. */
   rebalance(): void {
+    if (this.#assigning || this.#scheduled) return;
+    this.#scheduled = true;
+    this.#scheduler.enqueue("consume", CLIENT, () => {
+      this.#scheduled = false;
+      this.#reassign();
+      const queues = this.#leadership.state.subscriptions.queues(this.#name).length;
+      return WORK.plan + WORK.queue * queues + WORK.member * this.#members.size;
+    });
+  }
+
+  #reassign(): void {
     if (this.#assigning) return;
     const assignments = this.#plan();
     if (assignments.length === 0) {

@@ -20,7 +20,6 @@ import type { MemberConnection } from "../membership/consumer-registry.js";
 import type { GroupCoordinator } from "../membership/group-coordinator.js";
 import { type GroupMember, type MemberSpec, subscriptionOf } from "../membership/group-member.js";
 import type { Rebalancer } from "../membership/rebalancer.js";
-import { subscribe } from "../membership/subscribe.js";
 import { PopPrefetchBuffer, type PrefetchedMessage } from "./prefetch-buffer.js";
 import { type MessageSource, ReceiveQueue, type ReceiveResult } from "./receive-queue.js";
 
@@ -32,11 +31,13 @@ const START: Position = { at: { $case: "edge", value: "first" } };
 const TICK_MS = 250;
 /** After this long without a receive, the subscription leaves its queues to the consumer group's other members. */
 const IDLE_MS = 5000;
+/** The work of joining the consumer group, in the scheduler's units. */
+const JOIN_WORK = 200;
 
 /**
  * Serves all POP receivers of one consumer group and topic. Like a consumer's session, it owns queues and reads them
  * through delivery cursors. Unlike a session, it prefetches into a buffer, and logs each delivery with a visibility
- * timeout.
+ * timeout. Its receivers have no connection to the leader, so it is itself a client of the scheduler.
  */
 export class PopSubscription implements GroupMember, MessageSource, LeadershipListener {
   readonly connection: MemberConnection;
@@ -51,6 +52,7 @@ export class PopSubscription implements GroupMember, MessageSource, LeadershipLi
   readonly #onClosed: () => void;
   #rebalancer: Rebalancer | null = null;
   #closed: OrdoError | null = null;
+  #heldBytes = 0;
 
   /** Throws if the spec conflicts with the consumer group's other members. */
   constructor(
@@ -68,14 +70,19 @@ export class PopSubscription implements GroupMember, MessageSource, LeadershipLi
     this.#onClosed = onClosed;
     this.#buffer = new PopPrefetchBuffer(spec.options.ordering);
     this.#receives = new ReceiveQueue(leader, spec, this);
-    const acks = new AckCommitter(leader, subscriptionOf(spec), spec.consumerId);
+    const acks = new AckCommitter(leader, this, subscriptionOf(spec), spec.consumerId);
     this.#dispatcher = new ConsumerDispatcher(
       leader,
-      { ...spec, prefetch: PREFETCH },
+      { ...spec, prefetch: PREFETCH, client: this },
       {
         // While no receive waits, nothing is read, and so the filter acknowledges nothing.
         hasCapacity: (): boolean => this.#receives.hasWaiting,
         deliver: (assignment, delivery): void => this.#prefetch(assignment, delivery),
+        flush: (): number => {
+          this.#countBuffer();
+          this.#receives.scheduleRound();
+          return 0;
+        },
         skip: (assignment, from, to): void => acks.acknowledge(assignment, [from, to]),
       },
     );
@@ -105,6 +112,7 @@ export class PopSubscription implements GroupMember, MessageSource, LeadershipLi
     this.#ticker.cancel();
     this.#dispatcher.close();
     this.#buffer.clear();
+    this.#countBuffer();
     this.#receives.rejectAll(error);
     this.#leader.leadership.removeListener(this);
     this.#coordinator.registry.remove(this.connection);
@@ -117,11 +125,12 @@ export class PopSubscription implements GroupMember, MessageSource, LeadershipLi
 
   takeBack({ queueId, offset, keyHash, cursor }: PrefetchedMessage): void {
     cursor.takeBack({ offset, keyHash }, this.#nowMs);
-    this.#dispatcher.wake(queueId);
+    this.#wake(queueId);
   }
 
   assign(queueId: number, queue: QueueConsumeState): void {
     if (this.#dispatcher.start(queueId, queue)) this.#buffer.dropQueue(queueId);
+    this.#countBuffer();
   }
 
   /** The queue is released at once, because its next owner finds the in-flight messages in the replicated state. */
@@ -130,7 +139,8 @@ export class PopSubscription implements GroupMember, MessageSource, LeadershipLi
     if (cursor?.phase !== "delivering") return;
     this.#dispatcher.release({ queueId, epoch: cursor.epoch });
     this.#buffer.dropQueue(queueId);
-    this.#leader.context.clock.defer(() => this.#closed ?? this.#rebalancer?.rebalance());
+    this.#countBuffer();
+    this.#rebalancer?.rebalance();
   }
 
   hasReleased(assignment: QueueAssignment): boolean {
@@ -145,12 +155,12 @@ export class PopSubscription implements GroupMember, MessageSource, LeadershipLi
   }
 
   onStored(queueId: number): void {
-    this.#dispatcher.wake(queueId);
+    this.#wake(queueId);
   }
 
   onWithdrawn(queueId: number, offset: number): void {
     this.#dispatcher.cursorOf(queueId)?.onAcked(offset, offset + 1);
-    this.#dispatcher.wake(queueId);
+    this.#wake(queueId);
   }
 
   /** The later messages of the key must leave the buffer, or one batch could hold them ahead of the redriven one. */
@@ -165,7 +175,7 @@ export class PopSubscription implements GroupMember, MessageSource, LeadershipLi
     if (cursor === undefined || state === undefined) return;
     cursor.takeBack(state, this.#nowMs);
     cursor.onRescheduled(offset, this.#nowMs);
-    this.#dispatcher.wake(queueId);
+    this.#wake(queueId);
   }
 
   onTopic(topic: Topic | undefined): void {
@@ -188,7 +198,8 @@ export class PopSubscription implements GroupMember, MessageSource, LeadershipLi
   async #join(logFormat: LogFormatGate): Promise<void> {
     const { spec } = this.connection;
     await logFormat.require("popDeliver");
-    await subscribe(this.#leader, spec, START);
+    await this.#leader.scheduler.turn("consume", this, JOIN_WORK);
+    await this.#coordinator.subscriber.subscribe(spec, START);
     if (this.#closed !== null) return;
     // Deleting a topic notifies only the members that have joined, so check for a deletion during `subscribe`.
     const { topics, subscriptions } = this.#leader.leadership.state;
@@ -202,7 +213,19 @@ export class PopSubscription implements GroupMember, MessageSource, LeadershipLi
     const cursor = this.#dispatcher.cursorOf(queueId, epoch);
     if (cursor === undefined) return;
     this.#buffer.add(queueId, cursor, delivery);
-    this.#receives.scheduleRound();
+  }
+
+  /** Call this whenever messages may have left the buffer, or the queue may have more to read. */
+  #wake(queueId: number): void {
+    this.#countBuffer();
+    this.#dispatcher.wake(queueId);
+  }
+
+  /** The dispatched messages are exactly those in the buffer, and they count against the memory budget. */
+  #countBuffer(): void {
+    const bytes = this.#closed === null ? this.#dispatcher.dispatchedBytes : 0;
+    this.#leader.scheduler.hold(this, bytes - this.#heldBytes);
+    this.#heldBytes = bytes;
   }
 
   #tick(): void {

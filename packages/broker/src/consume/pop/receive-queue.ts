@@ -13,10 +13,13 @@ import type { PrefetchedMessage } from "./prefetch-buffer.js";
 
 /** How long a round waits for a read that may fill a batch, and how often it checks. */
 const LINGER_MS = { max: 100, step: 2 } as const;
+/** The work of a round, with applying its entry and answering its receives, in the scheduler's units. */
+const WORK = { round: 30, receive: 5, answer: 100, message: 8, deadLetter: 100 } as const;
 
 /** "repeat" means that messages have been delivered under the request's receipt already. */
 export type ReceiveResult = PopMessage[] | "repeat";
 
+/** The source is also the client for which the scheduler runs the rounds. */
 export interface MessageSource {
   /** Whether more messages may be about to come. */
   readonly reading: boolean;
@@ -37,6 +40,13 @@ interface Allocation {
   readonly messages: readonly PrefetchedMessage[];
 }
 
+interface Round {
+  readonly commits: readonly Promise<void>[];
+  readonly work: number;
+}
+
+const EMPTY_ROUND: Round = { commits: [], work: 0 };
+
 /**
  * Holds the long polls of one POP subscription, and answers them in rounds. A round distributes the prefetched
  * messages, logs them as in flight, and answers once that is committed. One round runs at a time, so each sees the last
@@ -53,11 +63,10 @@ export class ReceiveQueue {
   #linger: { readonly untilMs: number; readonly timer: Timer } | null = null;
 
   constructor(leader: LeaderContext, spec: MemberSpec, source: MessageSource) {
-    const { clock, halt } = leader.context;
     this.#leader = leader;
     this.#spec = spec;
     this.#source = source;
-    this.scheduleRound = coalesced(clock, () => inBackground(this.#runRounds(), halt));
+    this.scheduleRound = coalesced(leader.context.clock, () => this.#startRound());
   }
 
   get hasWaiting(): boolean {
@@ -91,32 +100,47 @@ export class ReceiveQueue {
     return receive;
   }
 
-  async #runRounds(): Promise<void> {
+  #startRound(): void {
     if (this.#delivering) return;
+    const { context, scheduler } = this.#leader;
     this.#delivering = true;
-    for (let commits = this.#round(); commits.length > 0; commits = this.#round()) await Promise.all(commits);
-    this.#delivering = false;
+    scheduler.run("consume", this.#source, () => {
+      const work = WORK.round + WORK.receive * this.#waiting.size;
+      const round = this.#round();
+      this.#delivering = round.commits.length > 0;
+      if (this.#delivering) inBackground(this.#finishRound(round.commits), context.halt);
+      return work + round.work;
+    });
   }
 
-  #round(): Promise<void>[] {
+  async #finishRound(commits: readonly Promise<void>[]): Promise<void> {
+    await Promise.all(commits);
+    this.#delivering = false;
+    this.#startRound();
+  }
+
+  #round(): Round {
     this.#answerRepeats();
     const receives = [...this.#waiting.values()];
     const linger = this.#linger;
     this.#linger = null;
     linger?.timer.cancel();
-    if (receives.length === 0) return [];
+    if (receives.length === 0) return EMPTY_ROUND;
     const exhausted: PrefetchedMessage[] = [];
     const demands = receives.map(({ request: { maxMessages, renewable, onePerKey } }) => ({
       maxMessages,
       onePerOrderingGroup: renewable || onePerKey,
     }));
     const shares = distribute(this.#deliverable(exhausted), demands);
-    if (this.#source.reading && cutsOrderingGroupShort(shares, demands) && this.#lingers(linger?.untilMs)) return [];
+    if (this.#source.reading && cutsOrderingGroupShort(shares, demands) && this.#lingers(linger?.untilMs))
+      return EMPTY_ROUND;
     const allocations = receives
       .map((receive, i) => ({ receive, messages: shares[i] ?? [] }))
       .filter(({ messages }) => messages.length > 0);
-    const deadLetters = exhausted.map((message) => this.#deadLetter(message));
-    return allocations.length > 0 ? [...deadLetters, this.#deliver(allocations)] : deadLetters;
+    const commits = exhausted.map((message) => this.#deadLetter(message));
+    if (allocations.length > 0) commits.push(this.#deliver(allocations));
+    const work = allocations.reduce((sum, { messages }) => sum + WORK.answer + WORK.message * messages.length, 0);
+    return { commits, work: work + WORK.deadLetter * exhausted.length };
   }
 
   /**

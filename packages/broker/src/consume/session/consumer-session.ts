@@ -13,6 +13,7 @@ import {
 import { RangeSet } from "@ordomq/runtime";
 import type { LeaderContext } from "../../leader/leader-context.js";
 import { type LeadershipListener, notLeader } from "../../leader/leadership.js";
+import type { ClientId } from "../../leader/work-scheduler.js";
 import type { QueueConsumeState } from "../../state/queue-consume-state.js";
 import { errorOf } from "../../state/result.js";
 import { AckCommitter, type AckListener } from "../dispatch/ack-committer.js";
@@ -22,7 +23,6 @@ import type { FilterGuard } from "../membership/filter-guard.js";
 import type { GroupCoordinator } from "../membership/group-coordinator.js";
 import { type GroupMember, subscriptionOf } from "../membership/group-member.js";
 import { LEASE_MS, type Rebalancer } from "../membership/rebalancer.js";
-import { subscribe } from "../membership/subscribe.js";
 import { type ConsumerSpec, memberSpecOf, validateConsumer } from "./consumer-spec.js";
 import { RetryPolicy } from "./retry-policy.js";
 import type { ConsumerSession, ConsumerSessionListener } from "./session-api.js";
@@ -30,6 +30,8 @@ import type { ConsumerSession, ConsumerSessionListener } from "./session-api.js"
 /** The limit on uncommitted acks and failures. It exceeds the number of messages that a consumer can hold. */
 const MAX_BACKLOG = 300_000;
 const MAX_RANGES_PER_ACK = 4 * LIMITS.prefetch;
+/** The work of each step, in the scheduler's units. */
+const WORK = { register: 100, join: 100, frame: 50 } as const;
 
 /** The parts that exist from when the consumer has joined until it leaves or disconnects. */
 interface Joined {
@@ -48,6 +50,9 @@ export class LocalConsumerSession implements ConsumerSession, GroupMember, AckLi
   readonly #leader: LeaderContext;
   readonly #coordinator: GroupCoordinator;
   readonly #consumer: ConsumerSpec;
+  readonly #client: ClientId;
+  /** The bytes that this session has counted against the memory budget. */
+  #unsentBytes = 0;
   /** Null once the session is closed. */
   #listener: ConsumerSessionListener | null;
   #connection: MemberConnection | null = null;
@@ -66,8 +71,14 @@ export class LocalConsumerSession implements ConsumerSession, GroupMember, AckLi
     this.#coordinator = coordinator;
     this.#consumer = consumer;
     this.#listener = listener;
+    this.#client = listener.connection ?? this;
     leader.leadership.addListener(this);
-    this.#join(filters).catch((error: unknown) => this.#end(toOrdoError(error)));
+    leader.scheduler.enqueue("consume", this.#client, () => {
+      if (this.#listener === null) return 0;
+      this.#join(filters).catch((error: unknown) => this.#end(toOrdoError(error)));
+      // A newcomer is compared with each member of its consumer group.
+      return WORK.register + coordinator.registry.sizeOf(consumer.group);
+    });
   }
 
   get queueIds(): readonly number[] {
@@ -117,8 +128,16 @@ export class LocalConsumerSession implements ConsumerSession, GroupMember, AckLi
     this.#joined?.dispatcher.wake();
   }
 
+  scheduleWrite(write: () => void): void {
+    this.#leader.scheduler.run("consume", this.#client, () => {
+      write();
+      return WORK.frame;
+    });
+  }
+
   close(): void {
     if (this.#listener === null) return;
+    this.#holdUnsent(-this.#unsentBytes);
     this.#listener = null;
     this.#leader.leadership.removeListener(this);
     this.#joined?.rebalancer.disconnect(this.#consumer.consumerId, this);
@@ -225,19 +244,21 @@ export class LocalConsumerSession implements ConsumerSession, GroupMember, AckLi
     const name = subscriptionOf(spec);
     filters.check(spec, "session");
     const connection = (this.#connection = this.#coordinator.register(spec));
-    await subscribe(leader, spec, consumer.start);
+    await this.#coordinator.subscriber.subscribe(spec, consumer.start);
+    await leader.scheduler.turn("consume", this.#client, WORK.join);
     if (this.#listener === null) return;
-    // Entries that were applied together with the subscription may have deleted it, or its topic.
+    // Entries that were applied since the subscription's may have deleted it, or its topic.
     if (leader.leadership.state.subscriptions.get(name) === undefined)
       throw new OrdoError("UNAVAILABLE", "the subscription was deleted as it was made");
     const rebalancer = this.#coordinator.rebalancerOf(name);
-    const acks = new AckCommitter(leader, name, consumerId, this);
+    const acks = new AckCommitter(leader, this.#client, name, consumerId, this);
     const dispatcher = new ConsumerDispatcher(
       leader,
-      { ...consumer, options },
+      { ...consumer, options, client: this.#client },
       {
         hasCapacity: (): boolean => this.#joined !== null && this.#listener?.congested === false,
         deliver: (assignment, delivery): void => this.#listener?.onMessages(assignment, delivery),
+        flush: (bytes): number => this.#flush(bytes),
         skip: (assignment, from, to): void => acks.acknowledge(assignment, [from, to]),
       },
     );
@@ -246,6 +267,20 @@ export class LocalConsumerSession implements ConsumerSession, GroupMember, AckLi
     this.#listener.onOpened({ leaseMs: LEASE_MS, ordering: options.ordering });
     rebalancer.join(consumerId, this);
     this.onTopic(leader.leadership.state.topics.get(spec.topic)?.topic);
+  }
+
+  #flush(bytes: number): number {
+    if (this.#listener?.flush === undefined) return 0;
+    this.#holdUnsent(bytes);
+    this.#listener.flush(() => this.#holdUnsent(-bytes));
+    return WORK.frame;
+  }
+
+  /** Closing gives back all bytes at once, since a connection that has ended reports no more writes. */
+  #holdUnsent(bytes: number): void {
+    if (this.#listener === null) return;
+    this.#unsentBytes += bytes;
+    this.#leader.scheduler.hold(this.#client, bytes);
   }
 
   #requireJoined(): Joined {

@@ -31,12 +31,22 @@ export interface ConsumerSession {
   leave(): void;
   /** Goes on delivering after the listener has been congested. */
   resume(): void;
+  /**
+   * Calls `write` when the leader's scheduler has room for this client, which is usually at once. A front end writes its
+   * frames in it, so that an event that concerns thousands of sessions does not hold up the leader.
+   */
+  scheduleWrite(write: () => void): void;
   /** The connection has ended. The consumer keeps its queues for the lease time. The listener is not called again. */
   close(): void;
 }
 
 /** No method is called before `openConsumer` has returned, or after `onClosed`. */
 export interface ConsumerSessionListener {
+  /**
+   * Sessions with the same connection are one client to the leader's scheduler, and share that client's turns and memory.
+   * A session without one is a client of its own.
+   */
+  readonly connection?: object | undefined;
   /** While this is true the session starts no reads. Call `resume` when it turns false. */
   readonly congested: boolean;
   /** The consumer has joined. It keeps its queues for `leaseMs` after each heartbeat, and must keep this ordering. */
@@ -45,6 +55,11 @@ export interface ConsumerSessionListener {
   /** The consumer should finish its handlers and release the queue. */
   onRevoked(assignment: QueueAssignment): void;
   onMessages(assignment: QueueAssignment, delivery: Delivery): void;
+  /**
+   * Follows one or more calls of `onMessages`. The listener writes those messages, and calls `onSent` once they have left
+   * the process. Until then they count against the leader's memory budget. Without this method, they never count.
+   */
+  flush?(onSent: () => void): void;
   onAcked(assignment: QueueAssignment, result: AckResult): void;
   /** The leader has taken this message back, with the later ones of its ordering group. */
   onFailed(assignment: QueueAssignment, offset: number): void;
