@@ -3,9 +3,9 @@ import { Condition } from "@ordomq/runtime";
 import type { LeaderContext } from "../leader/leader-context.js";
 import { inBackground, type LeadershipListener } from "../leader/leadership.js";
 import { IndexCorrupted } from "../storage/indexes/index-store.js";
-import { firstTimerAt, NEVER_MS, type TimerPosition } from "../storage/indexes/scheduled-index.js";
+import { firstTimerAt, isBefore, NEVER_MS, type TimerPosition } from "../storage/indexes/scheduled-index.js";
 import { discardOrphans, lockNameOf, release } from "./release.js";
-import { type DeferredChecks, isBefore, keyOf, type TransactionChecker } from "./transaction-checker.js";
+import { type DeferredChecks, keyOf, type TransactionChecker } from "./transaction-checker.js";
 
 const TIMERS_PER_ROUND = 256;
 /** Timers are due by the wall clock, which can jump while the scheduler sleeps. */

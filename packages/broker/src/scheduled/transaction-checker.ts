@@ -1,6 +1,6 @@
 import type { ScheduledMessage } from "@ordomq/protocol";
 import type { LeaderContext } from "../leader/leader-context.js";
-import { NEVER_MS, type TimerPosition } from "../storage/indexes/scheduled-index.js";
+import { isBefore, NEVER_MS, type TimerPosition } from "../storage/indexes/scheduled-index.js";
 import type { CheckKey, TransactionCheckTargets } from "./check-targets.js";
 
 const MAX_DEFERRED_KEYS = 10_000;
@@ -95,10 +95,6 @@ export class TransactionChecker {
       );
     }
   }
-}
-
-export function isBefore(a: TimerPosition, b: TimerPosition): boolean {
-  return (a.dueAtMs - b.dueAtMs || a.entryIndex - b.entryIndex || a.position - b.position) < 0;
 }
 
 export function keyOf({ transactionGroup, topic }: CheckKey): string {

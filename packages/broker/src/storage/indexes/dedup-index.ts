@@ -24,15 +24,16 @@ export class DedupIndex {
     this.#table = table;
   }
 
-  /** Does nothing for a record without a dedup key. */
+  /** Indexes the record that starts at `at`, if it has a dedup key. */
   add(
     topicId: number,
-    record: Buffer,
+    records: Buffer,
+    at: number,
     { timeMs, queueId, offset = -1, entryIndex }: Omit<Original, "messageId">,
   ): void {
-    const key = fieldOf(record, 0, FIELD.dedupKey);
+    const key = fieldOf(records, at, FIELD.dedupKey);
     if (key === null) return;
-    const messageId = fieldOf(record, 0, FIELD.messageId) ?? "";
+    const messageId = fieldOf(records, at, FIELD.messageId) ?? Buffer.alloc(0);
     this.#table.put(pack("d", topicId, key), pack(timeMs, queueId, offset + 1, entryIndex, messageId));
   }
 

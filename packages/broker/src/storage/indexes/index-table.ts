@@ -9,9 +9,9 @@
  * leaves the key "w" + 0 for good, and each write replaces the key "w" + the last serial number with the next. If a
  * write was lost, the table has other "w" keys than those two.
  */
-import { crc32 } from "node:zlib";
 import { messageOf } from "@ordomq/protocol";
 import type { LogPoint } from "@ordomq/raft";
+import CRC32 from "crc-32";
 import { z } from "zod";
 import { type Edit, IndexCorrupted, type IndexStore, type Pair } from "./index-store.js";
 
@@ -32,15 +32,18 @@ const pointSchema = z.object({
   serial: z.number(),
 });
 
+/** The first byte of a key, which names its index. */
+type Letter = "d" | "h" | "i" | "k" | "q" | "r" | "t" | "w" | "x";
+
 /** Concatenates the parts of a key or value. A number takes six bytes. */
-export function pack(...parts: readonly (number | string | Buffer)[]): Buffer {
+export function pack(...parts: readonly (number | Letter | Uint8Array)[]): Buffer {
   let length = 0;
-  for (const part of parts) length += typeof part === "number" ? 6 : Buffer.byteLength(part);
+  for (const part of parts) length += typeof part === "number" ? 6 : part.length;
   const bytes = Buffer.allocUnsafe(length);
   let at = 0;
   for (const part of parts) {
-    if (typeof part === "number") at = bytes.writeUIntBE(part, at, 6);
-    else if (typeof part === "string") at += bytes.write(part, at);
+    if (typeof part === "number") at = writeNumber(bytes, at, part);
+    else if (typeof part === "string") bytes[at++] = part.charCodeAt(0);
     else {
       bytes.set(part, at);
       at += part.length;
@@ -52,7 +55,7 @@ export function pack(...parts: readonly (number | string | Buffer)[]): Buffer {
 export function packNumbers(numbers: readonly number[]): Buffer {
   const bytes = Buffer.allocUnsafe(6 * numbers.length);
   let at = 0;
-  for (const number of numbers) at = bytes.writeUIntBE(number, at, 6);
+  for (const number of numbers) at = writeNumber(bytes, at, number);
   return bytes;
 }
 
@@ -149,7 +152,7 @@ export class IndexTable {
     this.put(pack("w", serial), EMPTY);
     this.put(
       POINT_KEY,
-      pack(JSON.stringify({ version: INDEX_FORMAT_VERSION, storeId: this.#storeId, index, term, serial })),
+      Buffer.from(JSON.stringify({ version: INDEX_FORMAT_VERSION, storeId: this.#storeId, index, term, serial })),
     );
     this.#writing = this.#unwritten;
     this.#unwritten = new Map();
@@ -166,6 +169,18 @@ export class IndexTable {
   }
 }
 
+/** This is `writeUIntBE` without its checks, which cost more than the rest of an index record. */
+function writeNumber(bytes: Buffer, at: number, number: number): number {
+  const high = Math.floor(number / 2 ** 32);
+  bytes[at] = high >>> 8;
+  bytes[at + 1] = high;
+  bytes[at + 2] = number >>> 24;
+  bytes[at + 3] = number >>> 16;
+  bytes[at + 4] = number >>> 8;
+  bytes[at + 5] = number;
+  return at + 6;
+}
+
 function withChecksum(key: Buffer, value: Buffer): Buffer {
   const bytes = Buffer.allocUnsafe(value.length + CHECKSUM_BYTES);
   bytes.set(value);
@@ -179,9 +194,9 @@ function verified(key: Buffer, bytes: Buffer): Buffer {
   throw new IndexCorrupted("an index record fails its checksum");
 }
 
+/** For so few bytes, a checksum in JavaScript is quicker than a call into zlib. */
 function checksum(key: Buffer, value: Buffer): number {
-  // zlib returns 0 for an empty buffer that has no backing memory, whatever the initial value.
-  return value.length === 0 ? crc32(key) : crc32(value, crc32(key));
+  return CRC32.buf(value, CRC32.buf(key)) >>> 0;
 }
 
 function asCorruption(cause: unknown): never {

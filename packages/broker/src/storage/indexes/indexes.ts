@@ -1,4 +1,4 @@
-import { splitRecords } from "@ordomq/protocol";
+import { recordEnd } from "@ordomq/protocol";
 import type { LogIndex, LogPoint } from "@ordomq/raft";
 import type { StateEvent } from "../../state/observer.js";
 import { DedupIndex } from "./dedup-index.js";
@@ -68,17 +68,13 @@ export class Indexes {
         const { queue, batch, records, fresh } = event;
         this.queues.add(queue, batch);
         if (!this.lookups.add(queue, batch, records) || !fresh) return;
-        return splitRecords(records).forEach((record, i) =>
-          this.dedup.add(queue.topicId, record, {
-            timeMs: batch.timeMs,
-            queueId: queue.queueId,
-            offset: batch.offset + i,
-            entryIndex,
-          }),
-        );
+        const [{ topicId, queueId }, { timeMs }] = [queue, batch];
+        for (let at = 0, offset = batch.offset; at < records.length; at = recordEnd(records, at), offset++)
+          this.dedup.add(topicId, records, at, { timeMs, queueId, offset, entryIndex });
+        return;
       }
       case "scheduled":
-        this.dedup.add(event.scheduled.topicId, event.record, {
+        this.dedup.add(event.scheduled.topicId, event.record, 0, {
           timeMs: event.timeMs,
           queueId: event.scheduled.queueId,
           entryIndex,
@@ -89,7 +85,7 @@ export class Indexes {
         // passed, the key may belong to another message.
         const { topicId, queueId, storedAtMs: timeMs = 0 } = event.scheduled;
         if (event.timeMs - timeMs > this.#dedupWindowMs) return;
-        return this.dedup.add(topicId, event.record, { timeMs, queueId, entryIndex });
+        return this.dedup.add(topicId, event.record, 0, { timeMs, queueId, entryIndex });
       }
       case "postponed":
         return this.scheduled.postpone(event.before, event.scheduled);

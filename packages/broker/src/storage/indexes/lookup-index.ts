@@ -119,7 +119,7 @@ export class LookupIndex {
   }
 }
 
-function prefixOf(letter: string, topicId: number, term: Buffer): Buffer {
+function prefixOf(letter: "i" | "k", topicId: number, term: Buffer): Buffer {
   return pack(letter, topicId, term.length, term.subarray(0, MAX_TERM_BYTES));
 }
 

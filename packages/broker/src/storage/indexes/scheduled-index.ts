@@ -39,6 +39,10 @@ export function firstTimerAt(dueAtMs: number): TimerPosition {
   return { dueAtMs, entryIndex: 0, position: 0 };
 }
 
+export function isBefore(a: TimerPosition, b: TimerPosition): boolean {
+  return (a.dueAtMs - b.dueAtMs || a.entryIndex - b.entryIndex || a.position - b.position) < 0;
+}
+
 export class ScheduledIndex {
   readonly #table: IndexTable;
 
@@ -121,7 +125,7 @@ function pendingOf(states: readonly ScheduledState[]): ScheduledMessage[] {
 }
 
 function outcomeKey({ topicId, messageId }: ScheduledId): Buffer {
-  return pack("h", topicId, messageId);
+  return pack("h", topicId, Buffer.from(messageId));
 }
 
 function timerKey({ dueAtMs, entryIndex, position }: TimerPosition): Buffer {
