@@ -1,7 +1,7 @@
 import { VirtualCluster } from "./virtual-cluster.js";
 
 /** Starts a virtual broker group whose one-queue topic holds "0" to "29", each in an entry of its own. */
-export async function startWithMessages(options = {}) {
+export async function startWithMessages({ pauseMs = 0, ...options } = {}) {
   const cluster = await VirtualCluster.start(options);
   await cluster.createTopic("orders", { queues: 1 });
   const producer = cluster.client.producer();
@@ -11,7 +11,10 @@ export async function startWithMessages(options = {}) {
     await cluster.run(producer.send({ topic: "orders", orderKey: "k", body }));
     sent.push(body);
   };
-  while (sent.length < 30) await send();
+  while (sent.length < 30) {
+    await send();
+    if (pauseMs > 0) await cluster.pass(pauseMs);
+  }
   await cluster.pass(500);
   return { cluster, producer, send, sent, leader: await cluster.leader() };
 }

@@ -6,12 +6,14 @@ import { Indexes } from "../src/storage/indexes/indexes.js";
 import { LevelStore } from "../src/storage/indexes/level-store.js";
 
 const queue = { topic: "orders", topicId: 2, queueId: 0 };
-const batches = Array.from({ length: 2000 }, (_, i) => ({
+const batches = Array.from({ length: 3000 }, (_, i) => ({
   offset: 3 * i,
   count: 3,
   bytes: 100,
   entryIndex: i + 1,
   timeMs: i,
+  position: 33,
+  checksum: i,
 }));
 
 async function reopened(directory, use) {
@@ -31,8 +33,8 @@ describe("the index on LevelDB", () => {
       for (const batch of batches) index.queues.add(queue, batch);
       return index.flush({ index: 2000, term: 1 }, true);
     });
-    expect(await reopened(directory, (index) => index.queues.batchesFrom(queue, 4, 5000))).to.deep.equal(
-      batches.slice(1),
+    expect(await reopened(directory, (index) => index.queues.batchesFrom(queue, 4, 100))).to.deep.equal(
+      batches.slice(1, 101),
     );
     return {
       directory,
@@ -55,8 +57,8 @@ describe("the index on LevelDB", () => {
       const directory = scratchDirectory(defer);
       await reopened(directory, async (index) => {
         for (const part of [0, 1, 2]) {
-          for (const batch of batches.slice(660 * part, 660 * part + 660)) index.queues.add(queue, batch);
-          await index.flush({ index: 660 * part + 660, term: 1 }, true);
+          for (const batch of batches.slice(1000 * part, 1000 * part + 1000)) index.queues.add(queue, batch);
+          await index.flush({ index: 1000 * part + 1000, term: 1 }, true);
         }
       });
       const log = join(
@@ -68,7 +70,7 @@ describe("the index on LevelDB", () => {
       writeFileSync(log, bytes.fill(0xff, 32_768 * lost + 9000, 32_768 * lost + 9010));
       const store = await LevelStore.open(directory);
       const [point] = await store.get([Buffer.from("p")]).finally(() => store.close());
-      expect(String(point), "the last write survives").to.contain('"index":1980');
+      expect(String(point), "the last write survives").to.contain('"index":3000');
       expect(await pointOf(directory)).to.equal(0);
     });
   }

@@ -1,7 +1,7 @@
 /** Applies the committed log to the state machine, and maintains the indexes and the checkpoint. */
 import type { Checkpoint, CommitLog } from "@ordomq/commitlog";
 import type { Entry, LogIndex, LogPoint } from "@ordomq/raft";
-import { Condition, every, type Timer, yieldToLoop } from "@ordomq/runtime";
+import { Condition, type Timer, yieldToLoop } from "@ordomq/runtime";
 import type { NodeContext } from "../node-context.js";
 import { decodeEntry } from "../state/entry-data.js";
 import type { StateEvent } from "../state/observer.js";
@@ -16,7 +16,7 @@ import { SlidingWindowLimit } from "./sliding-window-limit.js";
 const MIB = 1024 * 1024;
 /** The applier yields to the event loop after the entry that reaches one of these. */
 const PER_TURN = { bytes: 2 * MIB, operations: 2048, edits: 4096 } as const;
-const FLUSH_EVERY_MS = 200;
+const FLUSH_AFTER_MS = 200;
 /** With this many unwritten edits, a flush starts ahead of its time. */
 const FLUSH_AT_EDITS = 8192;
 /** With this many, applying waits for the index store. The leader holds back the sends that cause edits before that. */
@@ -99,7 +99,7 @@ export class Applier implements AppliedState {
   }
 
   start(replica: Replica, listener: ApplierListener): void {
-    this.#flushTimer = every(this.#context.clock, FLUSH_EVERY_MS, () => void this.#flush("clean"));
+    this.#scheduleFlush();
     this.#running = this.#run(replica, listener).catch(this.#context.halt);
   }
 
@@ -152,7 +152,7 @@ export class Applier implements AppliedState {
         this.#apply(entry, listener);
         if (this.index.unwrittenEdits >= lastEdit || this.#sinceCheckpoint.operations >= lastOperation) break;
       }
-      if (this.index.unwrittenEdits >= FLUSH_AT_EDITS) void this.#flush("clean");
+      this.#scheduleFlush();
       listener.onProgress();
       this.#condition.notifyAll();
       if (this.index.unwrittenEdits >= MAX_UNWRITTEN_EDITS) await this.flushIndex();
@@ -206,14 +206,23 @@ export class Applier implements AppliedState {
   #flush(extra?: "checkpoint" | "clean"): Promise<void> {
     this.#flushing ??= this.#save(extra)
       .catch((error: unknown) => (error instanceof IndexCorrupted ? this.rebuild(error) : this.#context.halt(error)))
-      .finally(() => this.#onFlushed());
+      .finally(() => {
+        this.#flushing = null;
+        this.#scheduleFlush();
+      });
     return this.#flushing;
   }
 
-  #onFlushed(): void {
-    this.#flushing = null;
+  /** An idle node sets no timer. */
+  #scheduleFlush(): void {
     if (this.#stopped || this.#corruption !== null) return;
-    if (this.index.unwrittenEdits >= FLUSH_AT_EDITS) void this.#flush("clean");
+    const { unwrittenEdits, point, cleaner } = this.index;
+    if (unwrittenEdits >= FLUSH_AT_EDITS) return void this.#flush("clean");
+    if (this.#applied.index <= point.index && cleaner.isDoneThrough(this.#state.logStart)) return;
+    this.#flushTimer ??= this.#context.clock.after(FLUSH_AFTER_MS, () => {
+      this.#flushTimer = null;
+      void this.#flush("clean");
+    });
   }
 
   async #save(extra: "checkpoint" | "clean" | undefined): Promise<void> {

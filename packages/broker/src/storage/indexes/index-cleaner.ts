@@ -28,12 +28,16 @@ export class IndexCleaner {
     this.#table = table;
   }
 
+  isDoneThrough(snapshotIndex: LogIndex): boolean {
+    return this.#pass === null && snapshotIndex <= this.#cleanedThrough;
+  }
+
   /**
    * No flush may overlap a step. A step scans twice as many records as were written since the previous step, so that
    * cleaning keeps up with writing.
    */
   async step(snapshotIndex: LogIndex, written: number): Promise<void> {
-    if (this.#pass === null && snapshotIndex <= this.#cleanedThrough) return;
+    if (this.isDoneThrough(snapshotIndex)) return;
     const pass = (this.#pass ??= { from: FIRST_KEY, through: snapshotIndex });
     const pairs = await this.#table.scan(pass.from, END_KEY, Math.max(MIN_STEP_RECORDS, 2 * written));
     for (const pair of pairs) {
