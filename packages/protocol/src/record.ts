@@ -13,6 +13,7 @@ import { batchTooLarge, bodyTooLarge, LIMITS } from "./limits.js";
 const RECORD_FORMAT_VERSION = 1;
 const FIXED_BYTES = 14;
 const FIELD_PREFIX_BYTES = 3;
+const MAX_SHORT_TEXT = 40;
 /** The types of header fields. A property is a name field followed by a value field. */
 export const FIELD = {
   messageId: 1,
@@ -83,11 +84,22 @@ function sizeOf(text: string | undefined): number {
 /** Writes a header field, if there is a text for it. Returns the position after it. */
 function writeField(record: Buffer, at: number, type: number, text: string | undefined): number {
   if (text === undefined) return at;
-  const bytes = record.write(text, at + FIELD_PREFIX_BYTES);
+  const bytes = writeText(record, at + FIELD_PREFIX_BYTES, text);
   record[at] = type;
   record[at + 1] = bytes & 0xff;
   record[at + 2] = bytes >>> 8;
   return at + FIELD_PREFIX_BYTES + bytes;
+}
+
+/** Writes UTF-8, and returns its size. Ids and most keys are short ASCII, for which a loop beats a native call. */
+function writeText(record: Buffer, at: number, text: string): number {
+  if (text.length > MAX_SHORT_TEXT) return record.write(text, at);
+  for (let i = 0; i < text.length; i++) {
+    const code = text.charCodeAt(i);
+    if (code >= 0x80) return record.write(text, at);
+    record[at + i] = code;
+  }
+  return text.length;
 }
 
 export function recordBodyBytes(records: Buffer, at: number): number {
