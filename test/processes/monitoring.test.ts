@@ -157,9 +157,9 @@ describe("a monitored group of real processes (long)", () => {
     const loopProbes = async () =>
       Number(/^ordomq_event_loop_delay_seconds_count.* (\d+)$/m.exec((await probe(behind, "/metrics")).text)[1]);
     await until("it follows", async () => (await probe(behind, "/readyz")).text === "catching up");
-    // A node with nothing to catch up on would be ready well within these 30 turns of its 50 ms timer.
+    // A node with nothing to catch up on would be ready well within these 8 turns of its 200 ms timer.
     const probesBefore = await loopProbes();
-    await until("it has run for a while", async () => (await loopProbes()) > probesBefore + 30);
+    await until("it has run for a while", async () => (await loopProbes()) > probesBefore + 8);
     expect(await probe(behind, "/readyz")).to.deep.equal({ status: 503, text: "catching up" });
     expect((await probe(behind, "/healthz")).status).to.equal(200);
 

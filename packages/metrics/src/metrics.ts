@@ -14,7 +14,8 @@ export interface MetricFamily {
 
 export const CONTENT_TYPE: string = Registry.PROMETHEUS_CONTENT_TYPE;
 const BUCKETS_SECONDS = [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10];
-const LOOP_PROBE_MS = 50;
+/** Each probe wakes the process, and an idle server does little else. */
+const LOOP_PROBE_MS = 200;
 
 export function gauge(name: string, help: string, samples: readonly Sample[]): MetricFamily {
   return { kind: "gauge", name, help, samples };

@@ -8,6 +8,8 @@ import type { Entry, FollowerStatus, LogIndex, Member, MessageOf, NodeId } from 
 type Reply = MessageOf<"appendSynced" | "appendAccepted" | "appendRefused" | "heartbeatReply">;
 
 const NO_DATA = new Uint8Array(0);
+/** An idle leader skips heartbeats only if an election timeout still has this many. */
+const MIN_IDLE_HEARTBEATS = 4;
 
 /**
  * The leader's side of Raft for one term: replication, commitment, read index, promotion of joining members and
@@ -24,6 +26,8 @@ export class Leader {
   readonly #reads: { readonly id: number; readonly round: number }[] = [];
   #round = 0;
   #heartbeatDue = false;
+  /** The lowest commit index that the last round of heartbeats carried. */
+  #announcedCommitIndex = 0;
   #ticks = 0;
   /** The log's `appendedBytes` at the last tick. */
   #appendedBytes: number;
@@ -68,13 +72,11 @@ export class Leader {
     return this.#ticks - this.#localSyncTarget.sinceTick > this.#state.config.electionTicks;
   }
 
-  /** While every member has the whole log, and it has not grown since the last tick, only heartbeats are due. */
+  /** An idle leader has nothing due but its next heartbeat. */
   get ticksUntilDue(): number {
-    const { lastIndex, watermarkIndex } = this.#log;
-    if (this.transferring || this.#commitIndexAtLastTick < lastIndex || watermarkIndex < lastIndex) return 1;
-    for (const peer of this.#peers.values()) if (peer.matchIndex < lastIndex) return 1;
-    const { heartbeatTicks } = this.#state.config;
-    return heartbeatTicks - (this.#ticks % heartbeatTicks);
+    if (!this.#isIdle) return 1;
+    const interval = this.#heartbeatInterval;
+    return interval - (this.#ticks % interval);
   }
 
   /** Returns false when a majority has been silent for a whole election timeout. */
@@ -88,7 +90,7 @@ export class Leader {
     if (this.#transfer !== null && this.#ticks >= this.#transfer.untilTick) this.#transfer = null;
     this.#grantCatchUpBudgets();
     if (this.#ticks % heartbeatTicks === 0) {
-      this.#heartbeatDue = true;
+      this.#heartbeatDue ||= this.#ticks % this.#heartbeatInterval === 0;
       this.#promote();
     }
     if (this.#ticks % electionTicks !== 0) return true;
@@ -195,6 +197,22 @@ export class Leader {
     }
   }
 
+  /** Every member has the whole log, and all of it was committed at the last tick. */
+  get #isIdle(): boolean {
+    const { lastIndex, watermarkIndex } = this.#log;
+    if (this.transferring || this.#commitIndexAtLastTick < lastIndex || watermarkIndex < lastIndex) return false;
+    for (const peer of this.#peers.values()) if (peer.matchIndex < lastIndex) return false;
+    return true;
+  }
+
+  /** Heartbeats are most of an idle node's work, so the leader skips every other one while they carry no news. */
+  get #heartbeatInterval(): number {
+    const { heartbeatTicks, electionTicks } = this.#state.config;
+    const maySkip = 2 * heartbeatTicks * MIN_IDLE_HEARTBEATS <= electionTicks;
+    const noNews = this.#announcedCommitIndex === this.#log.lastIndex && this.#isIdle;
+    return maySkip && noNews ? 2 * heartbeatTicks : heartbeatTicks;
+  }
+
   get #isVoter(): boolean {
     return this.#log.membership.voters.includes(this.#state.config.id);
   }
@@ -286,9 +304,11 @@ export class Leader {
   #broadcastHeartbeat(): void {
     this.#heartbeatDue = false;
     this.#round++;
+    this.#announcedCommitIndex = this.#log.commitIndex;
     for (const [id, peer] of this.#peers) {
       const commitIndex =
         peer.matchIndex < this.#log.snapshotIndex ? 0 : Math.min(peer.matchIndex, this.#log.commitIndex);
+      this.#announcedCommitIndex = Math.min(this.#announcedCommitIndex, commitIndex);
       this.#state.send(id, {
         kind: "heartbeat",
         commitIndex,

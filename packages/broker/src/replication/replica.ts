@@ -24,7 +24,7 @@ import { Ticker } from "./ticker.js";
 const MIB = 1024 * 1024;
 const TICKS_PER_HEARTBEAT = 4;
 /** The ticker sleeps for at most this share of the election timeout, which is the most that a pause can count for. */
-const MAX_SLEEP_SHARE = 1 / 4;
+const MAX_SLEEP_SHARE = 1 / 3;
 const MAX_REPAIRS = 10;
 
 export interface ReplicaListener {
