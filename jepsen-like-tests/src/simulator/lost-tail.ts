@@ -30,7 +30,7 @@ async function destroyTail({ disk, location }: VirtualNode): Promise<void> {
 
 function stallWatermark({ node }: Machine): Undo {
   node.voteFileStalls++;
-  return (): void => void node.voteFileStalls--;
+  return (): void => void (node.voteFileStalls -= 1);
 }
 
 /**

@@ -153,7 +153,7 @@ export class VirtualNode {
   async #diskPause(operation: "sync" | "other", path?: string): Promise<void> {
     const { process } = this;
     const wait = (ms: number): Promise<void> => new Promise((resolve) => process.later(ms, resolve));
-    while (this.voteFileStalls > 0 && path === "/store/ordo.vote") await wait(HUNG_POLL_MS);
+    if (path === "/store/ordo.vote") while (this.voteFileStalls > 0) await wait(HUNG_POLL_MS);
     if (operation !== "sync") return wait(this.diskMs);
     const syncMs = (): number => [...this.slowSyncs].reduce((sum, { ms }) => sum + ms, 0);
     while (syncMs() === Infinity) await wait(HUNG_POLL_MS);
