@@ -268,7 +268,10 @@ export class Broker implements ServingNode, PeersHost, RegisteredNode, Discovery
         this.#leader?.end();
         replica.transferLeadership();
       },
-      onProgress,
+      onProgress: (): void => {
+        replica.onApplied(this.#applier.appliedIndex);
+        onProgress();
+      },
     });
   }
 

@@ -199,11 +199,24 @@ export class RaftLog {
 
   markDurable(index: LogIndex): void {
     this.#durableIndex = Math.max(this.#durableIndex, index);
-    if (this.#recentBytes <= this.#cacheBytes) return;
+    this.#evict(this.#durableIndex, this.#cacheBytes, 0);
+  }
+
+  /** Keeps in memory the entry at `index`, all later ones, and at most `keptBytes` of the durable ones before it. */
+  releaseBefore(index: LogIndex, keptBytes: number): void {
+    if (this.#recentBytes <= keptBytes) return;
+    const later = this.#recent.slice(Math.max(0, index - this.#firstRecentIndex));
+    const laterBytes = later.reduce((sum, entry) => sum + entryCost(entry), 0);
+    this.#evict(Math.min(index - 1, this.#durableIndex), keptBytes, laterBytes);
+  }
+
+  /** Drops the oldest entries, up to `through`, if the entries in memory take over `limitBytes + exemptBytes`. */
+  #evict(through: LogIndex, limitBytes: number, exemptBytes: number): void {
+    if (this.#recentBytes - exemptBytes <= limitBytes) return;
     // Evicting well below the limit spreads the cost of shifting the array over many entries.
     let evicted = 0;
     for (const entry of this.#recent) {
-      if (entry.index > this.#durableIndex || this.#recentBytes <= this.#cacheBytes * 0.75) break;
+      if (entry.index > through || this.#recentBytes - exemptBytes <= limitBytes * 0.75) break;
       this.#recentBytes -= entryCost(entry);
       evicted++;
     }

@@ -99,6 +99,11 @@ export class Raft {
     return this.#state.log.recent(from, maxBytes, through);
   }
 
+  /** Lets go of the entries before `index` that are in memory, except for the newest `keptBytes` of them. */
+  releaseBefore(index: LogIndex, keptBytes: number): void {
+    this.#state.log.releaseBefore(index, keptBytes);
+  }
+
   /** One entry, if it is still in memory. */
   recentEntry(index: LogIndex): Entry | null {
     return this.#state.log.recentEntry(index);

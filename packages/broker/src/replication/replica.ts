@@ -22,6 +22,11 @@ import { SlidingWindowLimit } from "./sliding-window-limit.js";
 import { Ticker } from "./ticker.js";
 
 const MIB = 1024 * 1024;
+/**
+ * How much of the applied log stays in memory, for the consumers that keep up. Under load, an entry that stayed longer
+ * would outlive two collections of V8's young generation, and only a full collection would then free its bytes.
+ */
+const APPLIED_CACHE_BYTES = 4 * MIB;
 const TICKS_PER_HEARTBEAT = 4;
 /** The ticker sleeps for at most this share of the election timeout, which is the most that a pause can count for. */
 const MAX_SLEEP_SHARE = 1 / 3;
@@ -200,6 +205,11 @@ export class Replica implements CommittedLog {
     if (index > this.readableIndex) return null;
     const recent = this.#raft.recentEntries(index, maxBytes, through);
     return recent ?? this.#store.read(index, maxBytes, through).catch((error: unknown) => this.#onStoreFailed(error));
+  }
+
+  /** Call this when the applied index has moved. */
+  onApplied(index: LogIndex): void {
+    this.#raft.releaseBefore(index, APPLIED_CACHE_BYTES);
   }
 
   /** A committed entry, or null unless it is readable and still in memory. */
