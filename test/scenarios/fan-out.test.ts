@@ -112,6 +112,15 @@ describe("a leader with many consumer groups", () => {
     expect(client.messages).to.equal(100);
   });
 
+  it("keeps what one client has not acknowledged within the client's window, and starves none of its consumers", async () => {
+    const { cluster, send } = await setUp(1, { mappedFileSizeCommitLog: 4 * MIB });
+    const client = await connect(cluster, "idle", 400);
+    await send(30, () => ({ body: Buffer.alloc(50_000) }));
+    await cluster.pass(500);
+    expect(client.bytes).to.be.within(128 * MIB, 192 * MIB);
+    expect(Math.min(...client.sessions.map((session) => session.inFlight(0)))).to.be.above(5);
+  });
+
   it("takes them all back after a failover, and each gets every message once, in order", async () => {
     const { cluster, send, failOver } = await setUp(1);
     const client = await cluster.connect("many");

@@ -33,6 +33,7 @@ import { moveToDeadLetters, redrive } from "./admin/dead-letters.js";
 import { removeGroup, reset, updateGroup } from "./admin/group-admin.js";
 import { track } from "./admin/message-track.js";
 import { reportProgress } from "./admin/progress-report.js";
+import { ClientWindow } from "./dispatch/delivery-window.js";
 import { LocalConsumerSession } from "./session/consumer-session.js";
 import type { ConsumerSpec } from "./session/consumer-spec.js";
 import type { ConsumerSession, ConsumerSessionListener } from "./session/session-api.js";
@@ -57,6 +58,7 @@ export class ConsumeService {
   readonly #coordinator: GroupCoordinator;
   readonly #filters: FilterGuard;
   readonly #pop: PopService;
+  readonly #windowByConnection = new WeakMap<object, ClientWindow>();
 
   constructor(leader: LeaderContext, logFormat: LogFormatGate) {
     const { context, leadership } = leader;
@@ -73,7 +75,10 @@ export class ConsumeService {
 
   /** Returns at once. The listener later gets `onOpened`, or `onClosed` with the reason for a refusal. */
   openConsumer(consumer: ConsumerSpec, listener: ConsumerSessionListener): ConsumerSession {
-    return new LocalConsumerSession(this.#leader, this.#coordinator, this.#filters, consumer, listener);
+    const connection = listener.connection ?? listener;
+    const window = this.#windowByConnection.get(connection) ?? new ClientWindow();
+    this.#windowByConnection.set(connection, window);
+    return new LocalConsumerSession(this.#leader, this.#coordinator, this.#filters, consumer, listener, window);
   }
 
   awaitTopic(request: Omit<AwaitTopicRequest, "header">): Promise<AwaitTopicReply> {

@@ -4,7 +4,6 @@ import {
   decodeRecord,
   type Delivery,
   keyHashOf,
-  LIMITS,
   type Matcher,
   type Ordering,
   type QueueAssignment,
@@ -20,9 +19,9 @@ import type { QueueId } from "../../state/observer.js";
 import type { QueueConsumeState } from "../../state/queue-consume-state.js";
 import { type ReadLimit, type MessageSlice, nullIfDeleted } from "../../storage/message-reader.js";
 import { DeliveryCursor } from "./delivery-cursor.js";
+import { type ClientWindow, DeliveryWindow } from "./delivery-window.js";
 
 const MIB = 1024 * 1024;
-const WINDOW_BYTES = { queue: 4 * MIB, consumer: 64 * MIB } as const;
 /** This is added to each message's size, so that a limit in bytes also bounds tiny messages on many queues. */
 const MESSAGE_OVERHEAD_BYTES = 256;
 /** One task reads about this much. While the leader's memory budget is used up, it reads less. */
@@ -49,6 +48,7 @@ const NO_RECORDS = Buffer.alloc(0);
 export interface DispatchSpec {
   /** Whose share of the scheduler and of its memory budget the reads use. */
   readonly client: ClientId;
+  readonly clientWindow: ClientWindow;
   readonly group: string;
   readonly topic: string;
   readonly options: SubscriptionOptions;
@@ -109,7 +109,7 @@ export class ConsumerDispatcher {
   readonly #sink: DeliverySink;
   readonly #cursors = new Map<number, DeliveryCursor>();
   readonly #released = new Set<number>();
-  readonly #window: { readonly queueMessages: number; queueBytes: number; usedBytes: number };
+  readonly #window: DeliveryWindow;
   /** The queues that may have something to dispatch, in the order in which they will be read. */
   readonly #readyQueues = new Set<number>();
   /** The queues that are being read from the disk. Each becomes ready again when its read has been dispatched. */
@@ -127,8 +127,7 @@ export class ConsumerDispatcher {
     this.#workPerMessage = WORK.message + filterWork + (this.#ordering === "by_key" ? WORK.keyHash : 0);
     this.#statsKey = subscriptionKey(spec);
     this.#sink = sink;
-    const queueMessages = Math.min(LIMITS.prefetch, Math.max(1, spec.prefetch));
-    this.#window = { queueMessages, queueBytes: WINDOW_BYTES.queue, usedBytes: 0 };
+    this.#window = new DeliveryWindow(spec.prefetch, spec.clientWindow);
   }
 
   /** Whether a read is under way, so that more deliveries may be about to come. */
@@ -183,15 +182,16 @@ export class ConsumerDispatcher {
   }
 
   close(): void {
+    for (const cursor of this.#cursors.values()) cursor.clear();
     this.#cursors.clear();
+    this.#released.clear();
+    this.#shareWindow();
     this.#readyQueues.clear();
     for (const { timer } of this.#retryTimers.values()) timer.cancel();
   }
 
-  /** Each queue gets an even share, so that queues whose handlers are stuck cannot use up the others' window. */
   #shareWindow(): void {
-    const assigned = this.#cursors.size - this.#released.size;
-    this.#window.queueBytes = Math.min(WINDOW_BYTES.queue, WINDOW_BYTES.consumer / (2 * assigned));
+    this.#window.share(this.#cursors.size - this.#released.size);
   }
 
   /** Reads the ready queues in turn, until the task has done enough. What is in memory goes out in a single flush. */
@@ -200,8 +200,9 @@ export class ConsumerDispatcher {
     const progress = { work: 0, bytes: 0, deliveries: 0 };
     const maxBytes = scheduler.memoryIsTight ? READ_BYTES.tight : READ_BYTES.normal;
     this.#scheduled = false;
+    this.#shareWindow();
     for (const queueId of this.#readyQueues) {
-      if (!this.#sink.hasCapacity() || this.#window.usedBytes >= WINDOW_BYTES.consumer) break;
+      if (!this.#sink.hasCapacity() || this.#window.full) break;
       if (this.#activeQueues.size >= MAX_DISK_READS) break;
       if (progress.work >= TASK_WORK.enough || progress.bytes >= maxBytes || !scheduler.mayRead(this.#spec.client)) {
         this.wake();

@@ -16,6 +16,7 @@ import type { QueueConsumeState } from "../../state/queue-consume-state.js";
 import { errorOf } from "../../state/result.js";
 import { AckCommitter } from "../dispatch/ack-committer.js";
 import { ConsumerDispatcher } from "../dispatch/consumer-dispatcher.js";
+import { ClientWindow } from "../dispatch/delivery-window.js";
 import type { MemberConnection } from "../membership/consumer-registry.js";
 import type { GroupCoordinator } from "../membership/group-coordinator.js";
 import { type GroupMember, type MemberSpec, subscriptionOf } from "../membership/group-member.js";
@@ -73,7 +74,7 @@ export class PopSubscription implements GroupMember, MessageSource, LeadershipLi
     const acks = new AckCommitter(leader, this, subscriptionOf(spec), spec.consumerId);
     this.#dispatcher = new ConsumerDispatcher(
       leader,
-      { ...spec, prefetch: PREFETCH, client: this },
+      { ...spec, prefetch: PREFETCH, client: this, clientWindow: new ClientWindow() },
       {
         // While no receive waits, nothing is read, and so the filter acknowledges nothing.
         hasCapacity: (): boolean => this.#receives.hasWaiting,
@@ -223,7 +224,7 @@ export class PopSubscription implements GroupMember, MessageSource, LeadershipLi
 
   /** The dispatched messages are exactly those in the buffer, and they count against the memory budget. */
   #countBuffer(): void {
-    const bytes = this.#closed === null ? this.#dispatcher.dispatchedBytes : 0;
+    const bytes = this.#dispatcher.dispatchedBytes;
     this.#leader.scheduler.hold(this, bytes - this.#heldBytes);
     this.#heldBytes = bytes;
   }

@@ -18,6 +18,7 @@ import type { QueueConsumeState } from "../../state/queue-consume-state.js";
 import { errorOf } from "../../state/result.js";
 import { AckCommitter, type AckListener } from "../dispatch/ack-committer.js";
 import { ConsumerDispatcher } from "../dispatch/consumer-dispatcher.js";
+import type { ClientWindow } from "../dispatch/delivery-window.js";
 import type { MemberConnection } from "../membership/consumer-registry.js";
 import type { FilterGuard } from "../membership/filter-guard.js";
 import type { GroupCoordinator } from "../membership/group-coordinator.js";
@@ -51,6 +52,7 @@ export class LocalConsumerSession implements ConsumerSession, GroupMember, AckLi
   readonly #coordinator: GroupCoordinator;
   readonly #consumer: ConsumerSpec;
   readonly #client: ClientId;
+  readonly #clientWindow: ClientWindow;
   /** The bytes that this session has counted against the memory budget. */
   #unsentBytes = 0;
   /** Null once the session is closed. */
@@ -66,12 +68,14 @@ export class LocalConsumerSession implements ConsumerSession, GroupMember, AckLi
     filters: FilterGuard,
     consumer: ConsumerSpec,
     listener: ConsumerSessionListener,
+    clientWindow: ClientWindow,
   ) {
     this.#leader = leader;
     this.#coordinator = coordinator;
     this.#consumer = consumer;
     this.#listener = listener;
     this.#client = listener.connection ?? this;
+    this.#clientWindow = clientWindow;
     leader.leadership.addListener(this);
     leader.scheduler.enqueue("consume", this.#client, () => {
       if (this.#listener === null) return 0;
@@ -254,7 +258,7 @@ export class LocalConsumerSession implements ConsumerSession, GroupMember, AckLi
     const acks = new AckCommitter(leader, this.#client, name, consumerId, this);
     const dispatcher = new ConsumerDispatcher(
       leader,
-      { ...consumer, options, client: this.#client },
+      { ...consumer, options, client: this.#client, clientWindow: this.#clientWindow },
       {
         hasCapacity: (): boolean => this.#joined !== null && this.#listener?.congested === false,
         deliver: (assignment, delivery): void => this.#listener?.onMessages(assignment, delivery),
