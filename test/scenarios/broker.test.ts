@@ -314,6 +314,9 @@ describe("broker: restarts and the index", () => {
     });
   }
 
+  // The index is flushed during each pause, so each message has a record of its own.
+  const pauseMs = 250;
+  const ALL = { bytes: Infinity, messages: 100 };
   const runKeys = (pairs) => [...pairs.keys()].filter((key) => key.startsWith("71"));
   for (const [what, corrupt] of Object.entries({
     "is deleted": (pairs) => pairs.clear(),
@@ -326,7 +329,7 @@ describe("broker: restarts and the index", () => {
     "has two records swapped": (pairs) => pairs.set(runKeys(pairs)[7], pairs.get(runKeys(pairs)[8])),
   })) {
     it(`rebuilds the same offsets when the index ${what}`, async () => {
-      const { cluster, sent, leader } = await startWithMessages({ nodes: 1 });
+      const { cluster, sent, leader } = await startWithMessages({ nodes: 1, pauseMs });
       await cluster.run(leader.stop());
       corrupt(leader.index.pairs);
       await cluster.startNodes([leader]);
@@ -339,11 +342,13 @@ describe("broker: restarts and the index", () => {
   }
 
   it("a leader that finds its index corrupted transfers leadership while it rebuilds", async () => {
-    const { cluster, sent, leader } = await startWithMessages();
+    const { cluster, sent, leader } = await startWithMessages({ pauseMs });
     leader.index.pairs.delete(runKeys(leader.index.pairs)[0]);
     expect(await cluster.bodies()).to.deep.equal(sent);
     expect(await cluster.leader()).to.not.equal(leader);
-    expect(runKeys(leader.index.pairs)).to.have.length(30);
+    expect(
+      await cluster.run(leader.broker.reader.batches(leader.broker.reader.queue("orders", 0), 0, ALL)),
+    ).to.have.length(30);
   });
 
   it("starts from its checkpoint, and still drops a repeat from before it", async () => {

@@ -20,6 +20,8 @@ export class Producers {
   readonly #sessions = new Map<string, Map<string, SequenceState>>();
 
   #queueCount = 0;
+  /** The states that were last used for one session and topic, by queue id. A log entry has many such batches in a row. */
+  #recent: { readonly ref: SessionQueueRef; readonly queues: Map<number, SequenceState> } | null = null;
 
   constructor(sessions: readonly ProducerSessionState[]) {
     for (const { sessionId, queues } of sessions) {
@@ -56,6 +58,7 @@ export class Producers {
   close(sessionId: string): void {
     this.#queueCount -= this.#sessions.get(sessionId)?.size ?? 0;
     this.#sessions.delete(sessionId);
+    this.#recent = null;
   }
 
   /** Calls `store` if the batch is the next for its queue. `store` returns the batch's first offset, or refuses it. */
@@ -91,7 +94,22 @@ export class Producers {
     return { kind: "receipts", receipts: [...queue.receipts] };
   }
 
-  #sequenceStateOf({ sessionId, topic, queueMapId, queueId }: SessionQueueRef): SequenceState | Refused {
+  #sequenceStateOf(ref: SessionQueueRef): SequenceState | Refused {
+    let recent = this.#recent;
+    if (
+      recent?.ref.sessionId !== ref.sessionId ||
+      recent.ref.topic !== ref.topic ||
+      recent.ref.queueMapId !== ref.queueMapId
+    )
+      recent = this.#recent = { ref, queues: new Map() };
+    const known = recent.queues.get(ref.queueId);
+    if (known !== undefined) return known;
+    const found = this.#findOrCreate(ref);
+    if (!("kind" in found)) recent.queues.set(ref.queueId, found);
+    return found;
+  }
+
+  #findOrCreate({ sessionId, topic, queueMapId, queueId }: SessionQueueRef): SequenceState | Refused {
     const queues = this.#sessions.get(sessionId);
     if (queues === undefined) return refused("SESSION_EXPIRED", "the producer's session has expired");
     const key = `${topic}/${queueMapId}/${queueId}`;

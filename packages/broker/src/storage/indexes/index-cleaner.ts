@@ -1,7 +1,7 @@
 import type { LogIndex } from "@ordomq/raft";
+import { lastEntryOf } from "./batch-list.js";
 import type { Pair } from "./index-store.js";
 import { type IndexTable, numberAt, pack } from "./index-table.js";
-import { lastEntryOf } from "./queue-index.js";
 
 const MIN_STEP_RECORDS = 1000;
 const [FIRST_KEY, END_KEY] = [pack("d"), pack("r")];
