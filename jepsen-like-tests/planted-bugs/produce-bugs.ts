@@ -28,6 +28,12 @@ export const PRODUCE_BUGS: readonly Bug[] = [
     wrong: 'send.reject(sendError(error, key === null ? "refused" : outcome, send.messageIds[0]));',
   },
   {
+    name: "packed receipts swap their offsets",
+    file: "frontends/src/native-grpc/producer-stream.ts",
+    right: "reply.packed.offsets.push(receipt.offset);",
+    wrong: "reply.packed.offsets.unshift(receipt.offset);",
+  },
+  {
     name: "a timer fires early",
     workload: "delayed",
     file: "broker/src/produce/validate-batch.ts",
