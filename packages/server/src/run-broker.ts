@@ -1,10 +1,10 @@
 /** This module runs a broker as the main job of a process: it starts the node, and stops it on a signal or a halt. */
-import { setFlagsFromString } from "node:v8";
 import { type BrokerConfig, storeOptionsOf } from "@ordomq/broker";
 import { StoreError } from "@ordomq/commitlog";
 import { messageOf } from "@ordomq/protocol";
 import { CliError, errnoCode, notifyParentReady, stopRequested } from "@ordomq/terminal";
 import type { Logger } from "pino";
+import { limitHeapGrowth } from "./heap-growth.js";
 import { startBroker } from "./start-broker.js";
 
 /**
@@ -15,9 +15,7 @@ const STOP_TIMEOUT_MS = 20_000;
 
 /** Resolves once the node has stopped on request. Rejects if it could not start, halted, or failed while stopping. */
 export async function runBroker(config: BrokerConfig, log: Logger, version: string): Promise<void> {
-  // V8 counts message buffers against the headroom above the live heap, and a broker's live heap is small. With the
-  // default headroom, a leader under load runs several full collections a second.
-  setFlagsFromString("--heap-growing-percent=300");
+  limitHeapGrowth();
   const stopping = stopRequested();
   // The timer is armed here because the disk may hang while the node is still starting.
   void stopping.then(() => startKillTimer(log));
