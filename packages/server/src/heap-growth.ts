@@ -8,7 +8,7 @@ const MIN_PERCENT = 50;
 const MAX_PERCENT = 300;
 
 /** Returns the percentage by which an old generation of this size may grow. */
-export function growingPercent(oldBytes: number): number {
+function growingPercent(oldBytes: number): number {
   return Math.round(Math.min(MAX_PERCENT, Math.max(MIN_PERCENT, (100 * HEADROOM_BYTES) / oldBytes)));
 }
 
