@@ -10,7 +10,7 @@ const EVENTS = ["Opened", "Revoked", "Acked", "Failed", "Withdrawn", "TopicChang
  * Opens the sessions of `count` consumer groups on one connection, through the leader's API. The connection counts what
  * they get. While it is `stalled`, their writes wait in `unsent`.
  */
-async function connect(cluster, name, count, { stalled = false, filter = undefined } = {}) {
+async function connect(cluster, name, count, { stalled = false, tags = "" } = {}) {
   const { broker } = await cluster.leader();
   const connection = { stalled, unsent: [], assigned: 0, frames: 0, messages: 0, bytes: 0, sessions: [] };
   const listener = {
@@ -28,7 +28,7 @@ async function connect(cluster, name, count, { stalled = false, filter = undefin
       else onSent();
     },
   };
-  const options = { ordering: "by_queue", sharing: "balanced", filter };
+  const options = { ordering: "by_queue", sharing: "balanced", filter: { tags, sql: "" } };
   const spec = { topic: "orders", consumerId: "only", instance: "", queueIds: [], options, prefetch: 1000 };
   connection.sessions = range(0, count).map((i) =>
     broker.api.openConsumer({ ...spec, group: `${name}-${i}` }, listener),
@@ -70,7 +70,7 @@ describe("a leader with many consumer groups", () => {
 
   it("scans in slices for filters that match nothing", async () => {
     const { cluster, producer } = await setUp(1);
-    await connect(cluster, "picky", 50, { filter: { tags: "rare", sql: "" } });
+    await connect(cluster, "picky", 50, { tags: "rare" });
     const { reader, leadership } = (await cluster.leader()).broker.leaderServices;
     const readCached = reader.readCached.bind(reader);
     let scanned = 0;

@@ -1,4 +1,5 @@
 import { type InFlightMessage, isReady, type OrderingGroup } from "./in-flight-message.js";
+import { LinkedQueue } from "./linked-queue.js";
 
 /**
  * The ordering groups, from all of a consumer's queues, that have a message ready to start. They are served
@@ -8,7 +9,7 @@ export class DispatchQueue {
   /** The number of waiting messages in all ordering groups. The process queues update it. */
   waiting = 0;
   onReady: () => void = () => {};
-  #ready = new Set<OrderingGroup>();
+  readonly #ready = new LinkedQueue<OrderingGroup>();
   /**
    * Ordering groups whose queue may not start handlers at present. They keep their place in the round-robin order, so
    * that none starves even if the session's lease keeps running out.
@@ -17,25 +18,24 @@ export class DispatchQueue {
 
   /** At most this many calls of `take` could succeed now. */
   get available(): number {
-    const [first] = this.#ready;
-    return first?.id === 0 ? Math.max(this.waiting, this.#ready.size) : this.#ready.size;
+    return this.#ready.first?.id === 0 ? Math.max(this.waiting, this.#ready.size) : this.#ready.size;
   }
 
   offer(orderingGroup: OrderingGroup): void {
     if (!isReady(orderingGroup)) return;
-    this.#ready.add(orderingGroup);
+    this.#ready.push(orderingGroup);
     this.onReady();
   }
 
   remove(orderingGroup: OrderingGroup): void {
-    this.#ready.delete(orderingGroup);
+    this.#ready.remove(orderingGroup);
     this.#stalled.delete(orderingGroup);
   }
 
   /** Call when a queue's `mayStart` may have become true. */
   resume(): void {
     if (this.#stalled.size === 0) return;
-    this.#ready = new Set([...this.#stalled, ...this.#ready]);
+    for (const orderingGroup of [...this.#stalled].toReversed()) this.#ready.unshift(orderingGroup);
     this.#stalled.clear();
     this.onReady();
   }
@@ -45,15 +45,15 @@ export class DispatchQueue {
    * group is ready.
    */
   take(count: (waiting: readonly InFlightMessage[]) => number): InFlightMessage[] {
-    for (const orderingGroup of this.#ready) {
-      this.#ready.delete(orderingGroup);
+    for (let orderingGroup = this.#ready.first; orderingGroup !== null; orderingGroup = this.#ready.first) {
+      this.#ready.remove(orderingGroup);
       if (!isReady(orderingGroup)) continue;
       if (!orderingGroup.ackTarget.mayStart) {
         this.#stalled.add(orderingGroup);
         continue;
       }
       const taken = orderingGroup.ackTarget.take(orderingGroup, count(orderingGroup.waiting));
-      if (isReady(orderingGroup)) this.#ready.add(orderingGroup);
+      if (isReady(orderingGroup)) this.#ready.push(orderingGroup);
       return taken;
     }
     return [];

@@ -1,6 +1,7 @@
 /** A delivered message inside a consumer, and the ordering group in which it waits for a handler. */
-import type { Delivery, Ordering } from "@ordomq/protocol";
+import { asBuffer, type Delivery, type Ordering } from "@ordomq/protocol";
 import { decodeMessageAt, type Message, type QueueName } from "../message.js";
+import type { Linked } from "./linked-queue.js";
 import type { PendingAcks } from "./pending-acks.js";
 
 /**
@@ -28,11 +29,22 @@ export interface AckTarget {
 }
 
 /** What the messages of one delivery have in common. */
-export interface DeliveredBatch {
-  readonly queue: QueueName;
-  readonly epoch: number;
-  readonly delivery: Delivery;
+export class DeliveredBatch {
   readonly records: Buffer;
+  readonly #queue: QueueName;
+  readonly #epoch: number;
+  readonly #delivery: Delivery;
+
+  constructor(queue: QueueName, epoch: number, delivery: Delivery) {
+    this.records = asBuffer(delivery.records);
+    this.#queue = queue;
+    this.#epoch = epoch;
+    this.#delivery = delivery;
+  }
+
+  decode(at: number, offset: number): Message {
+    return decodeMessageAt(this.#queue, this.#delivery, this.records, at, offset, this.#epoch);
+  }
 }
 
 /**
@@ -70,9 +82,8 @@ export class InFlightMessage {
   }
 
   decode(): Message {
-    if ("offset" in this.#content) return this.#content;
-    const { queue, delivery, records, epoch } = this.#content;
-    return (this.#content = decodeMessageAt(queue, delivery, records, this.#at, this.offset, epoch));
+    if (this.#content instanceof DeliveredBatch) this.#content = this.#content.decode(this.#at, this.offset);
+    return this.#content;
   }
 
   /** The same delivery, as if nobody had taken it. */
@@ -85,7 +96,7 @@ export class InFlightMessage {
  * Messages of one queue that are handled one at a time, in order: the whole queue, or one key hash. The ordering group
  * with id 0 has the messages that need no order, and runs them concurrently.
  */
-export interface OrderingGroup {
+export interface OrderingGroup extends Linked<OrderingGroup> {
   readonly id: number;
   readonly ackTarget: AckTarget;
   waiting: InFlightMessage[];

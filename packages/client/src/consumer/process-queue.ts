@@ -1,7 +1,6 @@
 /** Tracks the messages of one assigned queue inside a consumer, from their delivery until their acks are committed. */
 import {
   type AckResult,
-  asBuffer,
   type ConsumeRequest,
   type Delivery,
   hashOfKey,
@@ -18,7 +17,13 @@ import { type Clock, RangeSet, type Timer } from "@ordomq/runtime";
 import type { ErrorReporter } from "../error-reporter.js";
 import { describeQueue, type QueueName } from "../message.js";
 import type { DispatchQueue } from "./dispatch-queue.js";
-import { type AckTarget, InFlightMessage, type InvalidationReason, type OrderingGroup } from "./in-flight-message.js";
+import {
+  type AckTarget,
+  DeliveredBatch,
+  InFlightMessage,
+  type InvalidationReason,
+  type OrderingGroup,
+} from "./in-flight-message.js";
 import { PendingAcks } from "./pending-acks.js";
 
 /** After a revocation, how long handlers of unordered messages may delay the release of the queue. */
@@ -226,15 +231,15 @@ export class ProcessQueue implements AckTarget {
     if (this.#phase !== "assigned") return;
     const { dispatchQueue } = this.#options;
     const pendingAcks = this.#pendingAcks;
-    const records = asBuffer(delivery.records);
-    const batch = { queue: this.queue, epoch: this.#epoch, delivery, records };
+    const batch = new DeliveredBatch(this.queue, this.#epoch, delivery);
+    const { records } = batch;
     const { ordering } = this;
     // The few messages of a slow key could wait in as many frames, long after the rest of each has been handled.
     const decodeNow = ordering === "by_key" || records.length < MIN_FRAME_SHARE * records.buffer.byteLength;
     for (let at = 0, offset = delivery.firstOffset; at < records.length; at = recordEnd(records, at), offset++) {
       const id = orderingGroupOf(ordering, ordering === "by_key" ? keyHashOf(records, at) : 0);
       if (this.#inFlight.has(offset) || pendingAcks.has(offset) || pendingAcks.isBehindFailure(offset, id)) continue;
-      const orderingGroup = this.#orderingGroups.get(id) ?? { id, ackTarget: this, waiting: [], takenCount: 0 };
+      const orderingGroup = this.#orderingGroups.get(id) ?? this.#newOrderingGroup(id);
       const inFlight = new InFlightMessage(batch, at, offset, orderingGroup, pendingAcks);
       if (decodeNow) inFlight.decode();
       dispatchQueue.waiting++;
@@ -243,6 +248,10 @@ export class ProcessQueue implements AckTarget {
       dispatchQueue.offer(orderingGroup);
     }
     dispatchQueue.onReady();
+  }
+
+  #newOrderingGroup(id: number): OrderingGroup {
+    return { id, ackTarget: this, waiting: [], takenCount: 0, previous: null, next: null };
   }
 
   #onAcked({ ranges, fenced }: AckResult): void {

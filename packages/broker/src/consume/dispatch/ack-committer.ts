@@ -1,5 +1,5 @@
 import type { Ack, AckResult, Failure, QueueAssignment } from "@ordomq/protocol";
-import { RangeSet } from "@ordomq/runtime";
+import { RangeSet, type Timer } from "@ordomq/runtime";
 import type { LeaderContext } from "../../leader/leader-context.js";
 import { inBackground } from "../../leader/leadership.js";
 import type { ClientId } from "../../leader/work-scheduler.js";
@@ -8,12 +8,19 @@ import type { SubscriptionName } from "../../state/subscriptions.js";
 import { nullIfDeleted } from "../../storage/message-reader.js";
 
 const FAILURES_PER_ENTRY = 1000;
+/**
+ * While an owner's window is still being filled, its acks are committed only this often. The owner does not need their
+ * room yet, and an entry costs the three nodes as much as delivering a few hundred messages does.
+ */
+const GATHER_MS = 10;
 /** The work of proposing and applying each part of a batch, in the scheduler's units. */
 const WORK = { batch: 30, ack: 5, range: 1, failure: 10, deadLetter: 100 } as const;
 export const DEAD_LETTER_BYTES_IN_FLIGHT = 1024 * 1024;
 
 /** Each method is called while the log entry that it reports is applied, before any later entry. */
 export interface AckListener {
+  /** Whether messages are being read for the owner. Call the committer's `wake` when this turns false. */
+  readonly reading: boolean;
   onAcked(assignment: QueueAssignment, result: AckResult): void;
   /** The message awaits its retry, or has become a dead letter. */
   onFailed(failure: Failure): void;
@@ -33,6 +40,8 @@ export class AckCommitter {
   readonly #failures: { readonly failure: Failure; readonly next: "retry" | "deadLetter" }[] = [];
   #waitingRanges = 0;
   #running = false;
+  #lastBatchAtMs = -Infinity;
+  #gatherTimer: Timer | null = null;
 
   constructor(
     leader: LeaderContext,
@@ -60,16 +69,30 @@ export class AckCommitter {
     this.#waitingRanges -= waiting.offsets.ranges;
     waiting.offsets.addAll(ranges);
     this.#waitingRanges += waiting.offsets.ranges;
-    this.#wake();
+    this.wake();
   }
 
   fail(failure: Failure, next: "retry" | "deadLetter"): void {
     this.#failures.push({ failure, next });
-    this.#wake();
+    this.wake();
   }
 
-  #wake(): void {
+  /** Starts the next batch, unless one is in flight or the acks may gather for longer. */
+  wake(): void {
     if (this.#running || this.backlog === 0) return;
+    const { clock } = this.#leader.context;
+    const waitMs = this.#lastBatchAtMs + GATHER_MS - clock.now();
+    if (waitMs > 0 && this.#failures.length === 0 && this.#listener?.reading === true) {
+      this.#gatherTimer ??= clock.after(waitMs, () => this.#startBatch());
+    } else {
+      this.#startBatch();
+    }
+  }
+
+  #startBatch(): void {
+    this.#gatherTimer?.cancel();
+    this.#gatherTimer = null;
+    this.#lastBatchAtMs = this.#leader.context.clock.now();
     this.#running = true;
     // The task never runs at once, so the other acks and failures of the caller's request join this batch.
     this.#leader.scheduler.enqueue("consume", this.#client, () => {
@@ -95,7 +118,7 @@ export class AckCommitter {
     await this.#commit(acks, retries);
     if (deadLetters.length > 0) await this.#deadLetter(deadLetters);
     this.#running = false;
-    this.#wake();
+    this.wake();
   }
 
   async #commit(acks: Ack[], failures: Failure[]): Promise<void> {

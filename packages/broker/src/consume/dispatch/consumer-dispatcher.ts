@@ -67,6 +67,8 @@ export interface DeliverySink {
    * as long as it keeps them. Returns the work that it has done.
    */
   flush(bytes: number): number;
+  /** `reading` has turned false. */
+  onIdle?(): void;
   /** These offsets do not match the filter, and are to be acknowledged without a delivery. */
   skip(assignment: QueueAssignment, from: number, to: number): void;
 }
@@ -257,7 +259,9 @@ export class ConsumerDispatcher {
   }
 
   #finishTask({ work, bytes, deliveries }: Progress): number {
-    return deliveries === 0 ? work : work + this.#sink.flush(bytes);
+    const flushWork = deliveries === 0 ? 0 : this.#sink.flush(bytes);
+    if (!this.reading) this.#sink.onIdle?.();
+    return work + flushWork;
   }
 
   #dispatch(queue: QueueId, cursor: DeliveryCursor, batches: readonly ReadBatch[], progress: Progress): void {

@@ -89,6 +89,10 @@ export class LocalConsumerSession implements ConsumerSession, GroupMember, AckLi
     return this.#consumer.queueIds;
   }
 
+  get reading(): boolean {
+    return this.#joined?.dispatcher.reading === true;
+  }
+
   heartbeat(): void {
     const { connection, rebalancer } = this.#requireJoined();
     connection.lastHeardAtMs = this.#nowMs;
@@ -263,6 +267,7 @@ export class LocalConsumerSession implements ConsumerSession, GroupMember, AckLi
         hasCapacity: (): boolean => this.#joined !== null && this.#listener?.congested === false,
         deliver: (assignment, delivery): void => this.#listener?.onMessages(assignment, delivery),
         flush: (bytes): number => this.#flush(bytes),
+        onIdle: (): void => acks.wake(),
         skip: (assignment, from, to): void => acks.acknowledge(assignment, [from, to]),
       },
     );
