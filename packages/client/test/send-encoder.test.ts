@@ -48,6 +48,17 @@ describe("SendEncoder", () => {
     expect(messages.map((message) => String(message.body))).to.deep.equal(["a", "x"]);
   });
 
+  it("counts its ids up in 12 hexadecimal digits", () => {
+    const ids = new SendEncoder({ clock, random }, {}).nextIds(5000);
+    expect(ids).to.deep.equal(ids.map((_, i) => `0123456789abcdef0123${(i + 1).toString(16).padStart(12, "0")}`));
+  });
+
+  it("counts the look-up keys of all its messages", () => {
+    expect(
+      encode([{ ...MESSAGE, keys: ["a", "b"] }, MESSAGE, { ...MESSAGE, keys: ["a"] }], "batch").lookupKeys,
+    ).to.equal(3);
+  });
+
   it("reads each form of delay", () => {
     const delays = [{ delayMs: 0.5 }, { delayLevel: 2 }, { deliverAt: new Date(7) }, { delayLevel: 0 }];
     expect(delays.map((delay) => encode([{ ...MESSAGE, ...delay }]).schedule?.by)).to.deep.equal([

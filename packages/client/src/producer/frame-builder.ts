@@ -1,6 +1,7 @@
 /** Gathers batches and fences into the frames of a Produce stream. */
 import { BatchPacker, type Fence, joinParts, type ProduceRequest, type ProduceResult } from "@ordomq/protocol";
-import { type FrameWriter, MAX_LOOKUP_KEYS, type OutgoingBatch } from "./queue-sender.js";
+import { MAX_LOOKUP_KEYS, type OutgoingBatch } from "./batch.js";
+import type { FrameWriter } from "./queue-sender.js";
 import { REQUEST_OVERHEAD_BYTES, type UnansweredRequests } from "./unanswered-requests.js";
 
 /** With `REQUEST_OVERHEAD_BYTES`, this also keeps a frame under the leader's limit on batches and fences. */

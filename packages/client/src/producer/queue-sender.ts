@@ -1,44 +1,17 @@
 /** Batches a producer's sends to one queue, gives them sequence numbers, and fences the queue after a failure. */
 import {
-  type Batch as WireBatch,
   type BatchReceipt,
-  batchTooLarge,
-  bodyTooLarge,
   type ErrorCode,
   type Fence,
   LIMITS,
   OrdoError,
-  type PlainBatch,
   type ProduceResult,
-  recordBodyBytes,
   type TargetQueue,
   toErrorCode,
 } from "@ordomq/protocol";
-import { type Receipt, receiptOfDuplicate } from "../receipt.js";
+import { Batch, type OutgoingBatch, sizeError } from "./batch.js";
 import { type Link, LinkedList } from "./linked-list.js";
 import type { Send, SendHolder, SendOutcomes } from "./send.js";
-
-/**
- * A batch, and a frame, is closed once its messages have this many `keys`. Each key costs every replica an index record,
- * and the leader can put other producers' sends only between batches.
- */
-export const MAX_LOOKUP_KEYS = 2000;
-
-interface Batch {
-  readonly firstSequence: number;
-  readonly sends: readonly Send[];
-  /** The number of messages, each of which takes one sequence number. */
-  readonly count: number;
-  readonly bytes: number;
-  readonly lookupKeys: number;
-  /** Why the leader refused the batch, if trying again would not help. */
-  refusal: OrdoError | null;
-}
-
-/** One attempt to store a batch. `bytes` is the size of all its parts. */
-export type OutgoingBatch = PlainBatch &
-  Pick<WireBatch, "delays" | "half" | "allOrNone"> &
-  Pick<Batch, "bytes" | "lookupKeys">;
 
 /** Adds requests to the session's next frame. Each `onResult` is called once, unless the connection is lost first. */
 export interface FrameWriter {
@@ -180,28 +153,8 @@ export class QueueSender implements SendHolder {
     const batch = this.#fence === null ? (this.#batches[this.#transmitted] ?? this.#formBatch(writer)) : null;
     if (batch === null) return false;
     this.#transmitted++;
-    const { firstSequence, sends, count, bytes, lookupKeys } = batch;
-    const resolvedBelow = this.#batches[0]?.firstSequence ?? firstSequence;
-    const parts = sends.map((send) => send.records);
-    const kind = sends[0] && kindOf(sends[0]);
-    const delays =
-      kind === "delayed" ? sends.flatMap(({ schedule }) => (schedule === "transaction" ? [] : (schedule ?? []))) : [];
-    const allOrNone = sends.some(isDeduplicatedBatch) || undefined;
-    writer.sendBatch(
-      {
-        queue: this.#queue,
-        firstSequence,
-        count,
-        resolvedBelow,
-        parts,
-        bytes,
-        lookupKeys,
-        delays,
-        half: kind === "half",
-        allOrNone,
-      },
-      (result) => this.#onResult(batch, result),
-    );
+    const resolvedBelow = (this.#batches[0] ?? batch).firstSequence;
+    writer.sendBatch(batch.toOutgoing(this.#queue, resolvedBelow), (result) => this.#onResult(batch, result));
     return this.#transmitted < this.#batches.length || this.#waiting.size > 0;
   }
 
@@ -229,41 +182,25 @@ export class QueueSender implements SendHolder {
 
   #formBatch({ maxBodyBytes, takesNewBatches }: FrameWriter): Batch | null {
     if (!takesNewBatches || this.#batches.length >= LIMITS.unresolvedBatches) return null;
-    const sends: Send[] = [];
-    let dedupKeys: Set<string> | null = null;
-    let count = 0;
-    let bytes = 0;
-    let lookupKeys = 0;
-    for (let send = this.#waiting.first; send !== undefined; send = this.#waiting.first) {
-      if (sends[0] !== undefined && !this.#mayShareBatch(sends[0], send)) break;
-      // The leader detects a duplicate only of an earlier batch, so one batch must not have a dedup key twice.
-      if (count + send.messageIds.length > LIMITS.batchMessages || hasAny(dedupKeys, send.dedupKeys)) break;
+    const batch = new Batch(this.#nextSequence);
+    for (let send = this.#waiting.first; send !== undefined && this.#mayJoin(batch, send); send = this.#waiting.first) {
       this.#waiting.shift();
       const tooLarge = sizeError(send, maxBodyBytes);
-      if (tooLarge !== null) {
-        this.#outcomes.onNotStored(send, tooLarge);
-        continue;
-      }
-      sends.push(send);
-      for (const key of send.dedupKeys) (dedupKeys ??= new Set()).add(key);
-      count += send.messageIds.length;
-      bytes += send.records.length;
-      lookupKeys += send.lookupKeys;
-      if (bytes >= LIMITS.batchBytes || lookupKeys >= MAX_LOOKUP_KEYS) break;
+      if (tooLarge === null) batch.add(send);
+      else this.#outcomes.onNotStored(send, tooLarge);
     }
-    if (sends.length === 0) return null;
+    if (batch.count === 0) return null;
     if (!this.hasUsedSequences) this.#session.onQueueUsed();
-    const batch = { firstSequence: this.#nextSequence, sends, count, bytes, lookupKeys, refusal: null };
-    this.#nextSequence += count;
+    this.#nextSequence += batch.count;
     this.#batches.push(batch);
     return batch;
   }
 
-  #mayShareBatch(first: Send, next: Send): boolean {
-    if (this.#sendAlone !== null && (this.#sendAlone.has(first) || this.#sendAlone.has(next))) return false;
-    // A send that fills a batch by itself starts a new one, so that the sends before it need not wait for it.
-    if (next.records.length >= LIMITS.batchBytes) return false;
-    return kindOf(first) === kindOf(next) && !isDeduplicatedBatch(first) && !isDeduplicatedBatch(next);
+  #mayJoin(batch: Batch, send: Send): boolean {
+    const first = batch.sends[0];
+    if (first !== undefined && (this.#sendAlone?.has(first) === true || this.#sendAlone?.has(send) === true))
+      return false;
+    return batch.accepts(send);
   }
 
   #onResult(batch: Batch, { stored, refusal, staleQueueMap }: ProduceResult): void {
@@ -307,51 +244,8 @@ export class QueueSender implements SendHolder {
     else this.#session.onReroute(this, this.takeWaiting(), rerouteCause);
   }
 
-  #reportStored({ sends }: Batch, batchReceipt: BatchReceipt): void {
-    const { brokerName } = this.#session;
-    const duplicates =
-      batchReceipt.duplicates.length === 0
-        ? null
-        : new Map(batchReceipt.duplicates.map((duplicate) => [duplicate.position, duplicate]));
-    let position = 0;
-    let nextOffset = batchReceipt.offset;
-    for (const send of sends) {
-      const receipts = send.messageIds.map((messageId): Receipt => {
-        const earlier = duplicates?.get(position++);
-        if (earlier !== undefined) return receiptOfDuplicate(brokerName, earlier);
-        return {
-          messageId,
-          brokerName,
-          queueId: this.#queue.queueId,
-          offset: send.schedule === null ? nextOffset++ : -1,
-        };
-      });
-      this.#outcomes.onStored(send, receipts);
-    }
+  #reportStored(batch: Batch, receipt: BatchReceipt): void {
+    const queue = { brokerName: this.brokerName, queueId: this.#queue.queueId };
+    batch.forEachStored(queue, receipt, (send, receipts) => this.#outcomes.onStored(send, receipts));
   }
-}
-
-/** All sends of a batch must be of one kind. */
-function kindOf({ schedule }: Send): "plain" | "half" | "delayed" {
-  if (schedule === null) return "plain";
-  return schedule === "transaction" ? "half" : "delayed";
-}
-
-/**
- * Whether the send is a `sendBatch` with dedup keys. Its messages must be all new or all duplicates, which the leader
- * can check only if they share their batch with no other send.
- */
-function isDeduplicatedBatch({ messageIds, dedupKeys }: Send): boolean {
-  return messageIds.length > 1 && dedupKeys.length > 0;
-}
-
-function hasAny(set: ReadonlySet<string> | null, keys: readonly string[]): boolean {
-  return set !== null && keys.some((key) => set.has(key));
-}
-
-function sizeError({ messageIds, records }: Send, maxBodyBytes: number): OrdoError | null {
-  if (records.length <= maxBodyBytes) return null;
-  if (messageIds.length > 1) return batchTooLarge(records.length, maxBodyBytes);
-  const bodyBytes = recordBodyBytes(records, 0);
-  return bodyBytes > maxBodyBytes ? bodyTooLarge(bodyBytes, maxBodyBytes) : null;
 }

@@ -29,12 +29,13 @@ export class SendEncoder {
   readonly #idPrefix: string;
   #idCount = 0;
   /** The latest id without its last two digits. */
-  #idStem = "";
+  #idStem: string;
 
   constructor({ clock, random }: { readonly clock: Clock; readonly random: Randomness }, options: EncoderOptions) {
     this.#clock = clock;
     this.#options = options;
     this.#idPrefix = (random.id() + random.id()).slice(0, 20);
+    this.#idStem = this.#idPrefix + "0".repeat(10);
   }
 
   /** Ids are given out before validation, so that the error for an invalid message has one too. */
@@ -75,12 +76,7 @@ export class SendEncoder {
   /** An id is the producer's prefix and a count in 12 hexadecimal digits. Formatting a number is slow, so it is rare. */
   #nextId(): string {
     const lowByte = ++this.#idCount % 256;
-    if (lowByte === 0 || this.#idStem === "")
-      this.#idStem =
-        this.#idPrefix +
-        Math.floor(this.#idCount / 256)
-          .toString(16)
-          .padStart(10, "0");
+    if (lowByte === 0) this.#idStem = this.#idPrefix + (this.#idCount / 256).toString(16).padStart(10, "0");
     return this.#idStem + (HEX_BYTES[lowByte] ?? "");
   }
 }
