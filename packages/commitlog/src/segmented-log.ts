@@ -94,7 +94,7 @@ export class SegmentedLog {
 
   /**
    * Returns the corruption that keeps the log from reaching the watermark, or null. Anything invalid after the
-   * watermark is a torn write that was never acknowledged.
+   * watermark counts as a torn write. If it was committed, other voters have it.
    */
   checkReaches(durableWatermark: LogPoint): StoreCorrupted | null {
     if (this.reaches(durableWatermark)) return null;

@@ -1,5 +1,5 @@
 /**
- * Stores the hard state and the durable watermark, which is the last log entry that is known to be durable.
+ * Stores the hard state and the durable watermark, which is the last log entry that is recorded as durable.
  *
  * The file has two slots that are overwritten in turn, so a torn write leaves the record before it intact. Each slot
  * holds its record twice, in two blocks, so a lost block cannot look like a torn write and silently bring back an older

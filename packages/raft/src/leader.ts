@@ -3,6 +3,7 @@ import { encodeMembers } from "./members.js";
 import { Progress } from "./progress.js";
 import { reachedByQuorum } from "./quorum.js";
 import type { RaftState } from "./raft-state.js";
+import { TrailingPolicy } from "./trailing-policy.js";
 import type { Entry, FollowerStatus, LogIndex, Member, MessageOf, NodeId } from "./types.js";
 
 type Reply = MessageOf<"appendSynced" | "appendAccepted" | "appendRefused" | "heartbeatReply">;
@@ -22,6 +23,7 @@ export class Leader {
   /** The peers to which replication is paused. */
   readonly #paused: ReadonlySet<NodeId>;
   readonly #log: RaftLog;
+  readonly #trailing: TrailingPolicy;
   readonly #peers = new Map<NodeId, Progress>();
   readonly #reads: { readonly id: number; readonly round: number }[] = [];
   #round = 0;
@@ -36,14 +38,13 @@ export class Leader {
   /** A commit index that the leader's own disk has not reached yet, and the tick at which it was sampled. */
   #localSyncTarget = { index: 0, sinceTick: 0 };
   #commitIndexAtLastTick = 0;
-  /** At the last tick, some voter had not synced what was committed a tick earlier. */
-  #someVoterLate = false;
   #transfer: { readonly to: NodeId; readonly untilTick: number; timeoutNowSent: boolean } | null = null;
 
   constructor(state: RaftState, paused: ReadonlySet<NodeId>) {
     this.#state = state;
     this.#paused = paused;
     this.#log = state.log;
+    this.#trailing = new TrailingPolicy(state.config.electionTicks);
     this.firstIndex = state.appendOwn("noop", NO_DATA);
     this.#appendedBytes = this.#log.appendedBytes;
     this.#trackMembers(this.firstIndex);
@@ -85,7 +86,7 @@ export class Leader {
     this.#ticks++;
     if (this.#log.durableIndex >= this.#localSyncTarget.index)
       this.#localSyncTarget = { index: this.#log.commitIndex, sinceTick: this.#ticks };
-    this.#someVoterLate = this.#syncedByEveryVoter() < this.#commitIndexAtLastTick;
+    this.#trailing.tick(this.#syncedByEveryVoter() < this.#commitIndexAtLastTick);
     this.#commitIndexAtLastTick = this.#log.commitIndex;
     if (this.#transfer !== null && this.#ticks >= this.#transfer.untilTick) this.#transfer = null;
     this.#grantCatchUpBudgets();
@@ -119,7 +120,7 @@ export class Leader {
       .map(([id, peer]) => ({
         id,
         round: this.#recencyRank(peer),
-        match: peer.matchIndex,
+        match: peer.watermarkIndex,
         tieBreaker: this.#state.config.random(),
       }))
       .toSorted((a, b) => b.round - a.round || b.match - a.match || a.tieBreaker - b.tieBreaker);
@@ -185,8 +186,7 @@ export class Leader {
   /** Advances the commit index, sends what is due and releases reads, for all inputs since the last call. */
   flush(): void {
     this.#advanceCommit();
-    // While a voter is late, commits depend on the watermarks of the others, so those must not wait.
-    this.#state.watermarkMayTrail = this.#mayCommitBySyncs && !this.#someVoterLate;
+    this.#state.watermarkMayTrail = this.#trailing.decide(this.#mayCommitBySyncs, this.#log.lastIndex);
     if (this.#heartbeatDue) this.#broadcastHeartbeat();
     for (const [id, peer] of this.#peers) this.#replicate(id, peer);
     this.#releaseReads();
@@ -282,10 +282,13 @@ export class Leader {
    * its loss. It also holds if every voter has synced the entry, since every majority then has an intact copy.
    */
   #advanceCommit(): void {
+    const before = this.#log.commitIndex;
     const index = this.#reachedByQuorum(this.#log.watermarkIndex, (peer) => peer.watermarkIndex);
     // An entry of an earlier term can be stored on a majority and still be overwritten by a later leader.
     if (index >= this.firstIndex) this.#log.commitThrough(index);
     if (this.#mayCommitBySyncs) this.#log.commitThrough(this.#syncedByEveryVoter());
+    const { commitIndex } = this.#log;
+    if (commitIndex > before) this.#trailing.onCommit(commitIndex, commitIndex > this.#syncedByEveryVoter());
   }
 
   #syncedByEveryVoter(): LogIndex {

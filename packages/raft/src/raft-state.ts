@@ -80,8 +80,7 @@ export class RaftState {
   }
 
   get diskHung(): boolean {
-    const started = this.#writes.oldestStartedTick ?? this.#ticks;
-    return this.#ticks - started > HUNG_WRITE_TIMEOUTS * this.config.electionTicks;
+    return this.#oldestWriteTicks > HUNG_WRITE_TIMEOUTS * this.config.electionTicks;
   }
 
   tick(): void {
@@ -165,9 +164,15 @@ export class RaftState {
   takeEffects(): Effect[] {
     const effects = this.#effects;
     this.#effects = [];
-    const persist = this.#writes.take(this.log.lastIndex, this.#ticks, this.watermarkMayTrail);
+    // A node whose watermark is stuck stops reporting syncs. Otherwise nothing would bound its unfinished writes.
+    const mayTrail = this.watermarkMayTrail && this.#oldestWriteTicks <= this.config.heartbeatTicks;
+    const persist = this.#writes.take(this.log.lastIndex, this.#ticks, mayTrail);
     if (persist !== null) effects.push(persist);
     return effects;
+  }
+
+  get #oldestWriteTicks(): number {
+    return this.#ticks - (this.#writes.oldestStartedTick ?? this.#ticks);
   }
 
   /**

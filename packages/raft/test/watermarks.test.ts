@@ -55,6 +55,45 @@ describe("raft: trailing watermarks", () => {
     expect(leader.disk.watermark).to.equal(leader.disk.log.length - 1);
   });
 
+  it("suspends trailing for a while when watermarks keep overtaking a voter that is never a tick late", () => {
+    const { cluster, leader, followers, propose } = withStalledWatermarks();
+    const trails = () => leader.disk.watermark < leader.disk.log.length;
+    const commit = (byWatermarks) => {
+      const delayed = [];
+      propose("v", (message) => !(byWatermarks && message.from === followers[0].id && delayed.push(message)));
+      const trailed = trails();
+      for (const node of [leader, followers[1]]) node.raiseWatermark();
+      cluster.settle();
+      cluster.inFlight.push(...delayed);
+      followers[0].raiseWatermark();
+      cluster.settle();
+      return trailed;
+    };
+    for (let i = 0; i < 64; i++) expect(commit(i % 8 === 0), "now and then is noise").to.equal(true);
+    expect([1, 2, 3, 4, 5].map(() => commit(true))).to.deep.equal([true, true, true, true, false]);
+    cluster.run(2 * ELECTION_TICKS - 1);
+    expect(commit(false)).to.equal(false);
+    cluster.run(1);
+    expect(commit(false)).to.equal(true);
+  });
+
+  it("stops reporting syncs on a follower whose watermark is stuck, and does not transfer leadership to it", () => {
+    const { cluster, leader, followers, propose } = withStalledWatermarks();
+    const [stuck, healthy] = followers;
+    leader.autoWatermark = healthy.autoWatermark = true;
+    propose("a");
+    cluster.run(3);
+    stuck.autoSync = false;
+    propose("b");
+    expect(stuck.writes.map(({ watermarkMayTrail }) => watermarkMayTrail)).to.deep.equal([false]);
+
+    const tied = withStalledWatermarks(5);
+    tied.followers[2].autoWatermark = true;
+    tied.propose("a");
+    tied.leader.act((raft) => raft.transferLeadership());
+    expect(tied.cluster.sent.at(-1)).to.include({ kind: "timeoutNow", to: tied.followers[2].id });
+  });
+
   it("sends an entry again to a follower that has reported it synced and lost it", () => {
     const { cluster, leader, followers, propose } = withStalledWatermarks();
     cluster.isolate(followers[0]);

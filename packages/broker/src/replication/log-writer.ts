@@ -3,8 +3,8 @@ import type { Effect } from "@ordomq/raft";
 import type { Clock, Timer } from "@ordomq/runtime";
 
 /**
- * Trailing watermarks begin at least this far apart. It is also the most that a commit is delayed by a voter that falls
- * behind, until the leader notices.
+ * Trailing watermarks begin at least this far apart. A commit that a slow voter leaves to the watermarks waits up to
+ * this long for one to begin, and then for its sync.
  */
 const WATERMARK_INTERVAL_MS = 10;
 

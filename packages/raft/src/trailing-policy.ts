@@ -1,0 +1,46 @@
+import type { LogIndex } from "./types.js";
+
+/** Trailing is suspended when watermarks have decided this many commits out of a sample of at most `of`. */
+const SLOW_VOTER_EVIDENCE = { byWatermarks: 4, of: 16 } as const;
+const SUSPENSION_TIMEOUTS = 2;
+
+/**
+ * Decides for a leader whether watermarks may trail. That pays only while every voter keeps up. Otherwise commits depend
+ * on the watermarks of a majority, which then must not wait. Safety never depends on this decision.
+ */
+export class TrailingPolicy {
+  readonly #suspensionTicks: number;
+  #suspendedTicksLeft = 0;
+  #someVoterLate = false;
+  /** The last entry that may have been sent without leave to trail. Its commit says nothing about trailing. */
+  #lastPromptIndex: LogIndex = 0;
+  #commits = 0;
+  #commitsByWatermarks = 0;
+
+  constructor(electionTicks: number) {
+    this.#suspensionTicks = SUSPENSION_TIMEOUTS * electionTicks;
+  }
+
+  /** A voter is late if it has not synced what was committed a tick earlier. */
+  tick(someVoterLate: boolean): void {
+    this.#someVoterLate = someVoterLate;
+    if (this.#suspendedTicksLeft > 0) this.#suspendedTicksLeft--;
+  }
+
+  /** A voter that is slower than the rest by less than a tick is never late, but watermarks often overtake it. */
+  onCommit(index: LogIndex, byWatermarks: boolean): void {
+    if (index <= this.#lastPromptIndex) return;
+    this.#commits++;
+    if (byWatermarks) this.#commitsByWatermarks++;
+    const slow = this.#commitsByWatermarks === SLOW_VOTER_EVIDENCE.byWatermarks;
+    if (slow) this.#suspendedTicksLeft = this.#suspensionTicks;
+    if (slow || this.#commits === SLOW_VOTER_EVIDENCE.of) this.#commits = this.#commitsByWatermarks = 0;
+  }
+
+  /** Whether watermarks may trail the entries that are about to be sent, up to `lastIndex`. */
+  decide(mayCommitBySyncs: boolean, lastIndex: LogIndex): boolean {
+    const mayTrail = mayCommitBySyncs && !this.#someVoterLate && this.#suspendedTicksLeft === 0;
+    if (!mayTrail) this.#lastPromptIndex = lastIndex;
+    return mayTrail;
+  }
+}
