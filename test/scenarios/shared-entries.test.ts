@@ -71,6 +71,23 @@ describe("entries that hold many operations", () => {
     expect(leader.logged(/the log is corrupt/)).to.have.length(1);
   });
 
+  it("are not saved in the index half applied when the node halts", async () => {
+    const { cluster, producer } = await sendToAll();
+    await cluster.pass(1000);
+    await cluster.run(producer.send({ topic, queueId: 0, body: "starts the flush timer" }));
+    const leader = await cluster.leader();
+    const { lastIndex } = leader.store;
+    leader.broker.leaderServices.onEvent = () => {
+      throw new Error("a broken invariant");
+    };
+    // A real process lives on for a moment after the halt, while it unregisters.
+    Object.assign(leader, { mayHalt: true, kill: () => {} });
+    await cluster.run(Promise.all([1, 2].map((queueId) => producer.send({ topic, queueId, body: "half" }))));
+    await cluster.pass(1000);
+    const point = JSON.parse(leader.index.pairs.get(Buffer.from("p").toString("hex")).subarray(0, -4));
+    expect(point.index).to.be.at.most(lastIndex);
+  });
+
   it("put a small send ahead of another producer's flood of keys", async () => {
     const { cluster, producer } = await setUp(QUEUES, SETTINGS);
     const other = (await cluster.connect("other")).producer();

@@ -5,15 +5,20 @@ const NONE = { bytes: 0, edits: 0 };
 const SMALL = { bytes: 1000, edits: 1 };
 
 function setUp() {
-  const index = { unwrittenEdits: 0 };
+  const leadership = { unwrittenEdits: 0, ended: false };
   const timers = [];
-  const admission = new Admission(index, { after: (_ms, action) => timers.push(action) });
-  const admitAll = (send, own = send) => {
-    let count = 0;
-    while (admission.tryAdmit(send, own)) count++;
-    return count;
+  const admission = new Admission(leadership, { after: (_ms, action) => timers.push(action) });
+  const admitted = [];
+  const releases = [];
+  const request = (name, cost) => {
+    const onAdmitted = (release) => {
+      admitted.push(name);
+      releases.push(release);
+    };
+    const release = admission.request(cost, NONE, onAdmitted);
+    if (release !== null) onAdmitted(release);
   };
-  return { index, timers, admission, admitAll };
+  return { leadership, timers, admitted, releases, request };
 }
 
 describe("the admission of sends", () => {
@@ -21,33 +26,38 @@ describe("the admission of sends", () => {
     "large messages": { bytes: 4 * 1024 * 1024, edits: 0 },
     "messages with many keys": { bytes: 30_000, edits: 2048 },
   })) {
-    it(`holds back a flood of ${what}, lets a small send pass it, and wakes the flood in order`, () => {
-      const { admission, admitAll } = setUp();
-      expect(admitAll(heavy)).to.equal(2);
-      expect(admission.tryAdmit(SMALL, NONE)).to.equal(true);
-      const woken = [];
-      for (const name of "abc") admission.wait(() => woken.push([name, admission.tryAdmit(heavy, NONE)]));
-      admission.release(SMALL);
-      expect(woken.splice(0).join()).to.equal("a,false,b,false,c,false");
-      for (const name of "ab") admission.wait(() => woken.push([name, admission.tryAdmit(heavy, NONE)]));
-      admission.release(heavy);
-      expect(woken.join()).to.equal("a,true,b,false");
+    it(`holds back a flood of ${what}, lets a small send pass it, and admits the rest in order`, () => {
+      const { admitted, releases, request } = setUp();
+      for (const name of "abcd") request(name, heavy);
+      request("small", SMALL);
+      expect(admitted.join()).to.equal("a,b,small");
+      releases[2]();
+      releases[0]();
+      request("a", heavy);
+      expect(admitted.join()).to.equal("a,b,small,c");
+      releases[1]();
+      expect(admitted.join()).to.equal("a,b,small,c,d");
     });
   }
 
-  it("bounds what any number of light producers have under way", () => {
-    expect(setUp().admitAll({ bytes: 32_768, edits: 0 }, NONE)).to.equal(768);
+  it("bounds what any number of light producers have under way, and they do not shut out a heavy one", () => {
+    const { admitted, request } = setUp();
+    for (let i = 0; i < 1000; i++) request("light", { bytes: 32_768, edits: 0 });
+    expect(admitted).to.have.length(192);
+    request("heavy", { bytes: 100_000, edits: 0 });
+    expect(admitted.at(-1)).to.equal("heavy");
   });
 
   it("holds back only sends with keys while the index store is behind, and looks again without an apply", () => {
-    const { index, timers, admission } = setUp();
-    index.unwrittenEdits = 20_000;
-    expect(admission.tryAdmit(SMALL, NONE)).to.equal(false);
-    expect(admission.tryAdmit({ bytes: 1000, edits: 0 }, NONE)).to.equal(true);
-    let admitted = false;
-    admission.wait(() => (admitted = admission.tryAdmit(SMALL, NONE)));
-    index.unwrittenEdits = 0;
+    const { leadership, timers, admitted, request } = setUp();
+    leadership.unwrittenEdits = 30_000;
+    request("keys", SMALL);
+    request("plain", { bytes: 1000, edits: 0 });
     timers.shift()();
-    expect(admitted).to.equal(true);
+    expect(admitted.join()).to.equal("plain");
+    leadership.unwrittenEdits = 0;
+    timers.shift()();
+    expect(admitted.join()).to.equal("plain,keys");
+    expect(timers).to.deep.equal([]);
   });
 });

@@ -148,7 +148,7 @@ export class Leadership {
     if (this.#nextEntry.full) this.closeEntry();
   }
 
-  /** Hands the gathered operations to Raft, as one entry. Call it before each run of Raft's effects. */
+  /** Hands the gathered operations to Raft, as one entry. The replica calls it at the end of the turn. */
   closeEntry(): void {
     if (this.#nextEntry.empty) return;
     const proposals = this.#nextEntry.take();

@@ -2,14 +2,12 @@ import type { Clock } from "@ordomq/runtime";
 import type { Leadership } from "../leader/leadership.js";
 
 const KIB = 1024;
-/** The most that all producers together have in the log and not yet applied. A new send waits behind no more. */
+/** Sends wait while this much is in the log and not yet applied. Light and heavy producers each have such a window. */
 const WINDOW = { bytes: 6 * KIB * KIB, edits: 4096 } as const;
-/** A producer that stays within this may exceed the window, so that it does not wait behind those that fill it. */
+/** A producer is light while it has no more than this under way. */
 const LIGHT = { bytes: 32 * KIB, edits: 128 } as const;
-/** Light producers too must wait once they have filled the window this many times. */
-const LIGHT_WINDOWS = 4;
-/** Sends that cause index edits wait while this many are unwritten, so that the applier never has to wait. */
-const MAX_UNWRITTEN_EDITS = { heavy: 12_288, light: 16_384 } as const;
+/** Sends that cause index edits wait while this many are unwritten, so that the applier need not wait. */
+const MAX_UNWRITTEN_EDITS = { heavy: 12_288, light: 20_480 } as const;
 const INDEX_POLL_MS = 5;
 
 /** What sends cost the replicas: bytes in the log, and index edits for their keys and timers. */
@@ -18,59 +16,88 @@ export interface Cost {
   readonly edits: number;
 }
 
+/** Call it once the admitted sends are applied, or will not be proposed after all. */
+export type Release = () => void;
+
+interface Request extends Cost {
+  readonly onAdmitted: (release: Release) => void;
+}
+
+interface Window {
+  readonly maxUnwrittenEdits: number;
+  bytes: number;
+  edits: number;
+  /** In order of arrival. A producer has at most one request. */
+  waiting: Request[];
+}
+
 /**
  * Decides when the leader may propose a producer's sends. Entries are applied in log order, so whatever is admitted
- * delays every later send. A send that is not admitted waits in its own producer's queue, where it delays nobody else.
+ * delays every later send. Sends that are not admitted wait outside the log, where they delay only their like: a light
+ * producer passes the heavy ones, and a send without keys passes those that wait for the index.
  */
 export class Admission {
-  readonly #leadership: Pick<Leadership, "unwrittenEdits">;
+  readonly #leadership: Pick<Leadership, "unwrittenEdits" | "ended">;
   readonly #clock: Clock;
-  #waiters: (() => void)[] = [];
-  #bytes = 0;
-  #edits = 0;
+  readonly #light: Window = { maxUnwrittenEdits: MAX_UNWRITTEN_EDITS.light, bytes: 0, edits: 0, waiting: [] };
+  readonly #heavy: Window = { maxUnwrittenEdits: MAX_UNWRITTEN_EDITS.heavy, bytes: 0, edits: 0, waiting: [] };
   #polling = false;
 
-  constructor(leadership: Pick<Leadership, "unwrittenEdits">, clock: Clock) {
+  constructor(leadership: Pick<Leadership, "unwrittenEdits" | "ended">, clock: Clock) {
     this.#leadership = leadership;
     this.#clock = clock;
   }
 
-  /** Counts the send and returns true if it may be proposed. `own` is what its producer has admitted and unapplied. */
-  tryAdmit(send: Cost, own: Cost): boolean {
-    const light = own.bytes + send.bytes <= LIGHT.bytes && own.edits + send.edits <= LIGHT.edits;
-    const windows = light ? LIGHT_WINDOWS : 1;
-    if (this.#bytes >= windows * WINDOW.bytes) return false;
-    if (send.edits > 0) {
-      if (this.#edits >= windows * WINDOW.edits) return false;
-      if (this.#leadership.unwrittenEdits >= MAX_UNWRITTEN_EDITS[light ? "light" : "heavy"]) return false;
-    }
-    this.#bytes += send.bytes;
-    this.#edits += send.edits;
-    return true;
+  /**
+   * Admits the sends now if it can. Otherwise it returns null, and calls `onAdmitted` later, possibly in the middle of
+   * applying an entry. `own` is what their producer has under way already.
+   */
+  request(sends: Cost, own: Cost, onAdmitted: (release: Release) => void): Release | null {
+    const light = own.bytes + sends.bytes <= LIGHT.bytes && own.edits + sends.edits <= LIGHT.edits;
+    const window = light ? this.#light : this.#heavy;
+    this.#admitWaiting(window);
+    if (this.#hasRoom(window, sends)) return this.#admit(window, sends);
+    window.waiting.push({ bytes: sends.bytes, edits: sends.edits, onAdmitted });
+    this.#pollIndex();
+    return null;
   }
 
-  /** Call it once admitted sends are applied, or will not be proposed after all. */
-  release({ bytes, edits }: Cost): void {
-    this.#bytes -= bytes;
-    this.#edits -= edits;
-    this.#wakeAll();
+  #hasRoom({ bytes, edits, maxUnwrittenEdits }: Window, sends: Cost): boolean {
+    if (bytes >= WINDOW.bytes) return false;
+    return sends.edits === 0 || (edits < WINDOW.edits && this.#leadership.unwrittenEdits < maxUnwrittenEdits);
   }
 
-  /** Calls `retry` once there may be room. Producers are called in the order in which they began to wait. */
-  wait(retry: () => void): void {
-    this.#waiters.push(retry);
-    // The index store drains without any send being applied.
-    if (this.#polling || this.#leadership.unwrittenEdits < MAX_UNWRITTEN_EDITS.heavy) return;
+  #admit(window: Window, { bytes, edits }: Cost): Release {
+    window.bytes += bytes;
+    window.edits += edits;
+    return (): void => {
+      window.bytes -= bytes;
+      window.edits -= edits;
+      this.#admitWaiting(window);
+    };
+  }
+
+  #admitWaiting(window: Window): void {
+    if (window.waiting.length === 0) return;
+    const admitted: [Request, Release][] = [];
+    window.waiting = window.waiting.filter((request) => {
+      if (!this.#hasRoom(window, request)) return true;
+      admitted.push([request, this.#admit(window, request)]);
+      return false;
+    });
+    for (const [{ onAdmitted }, release] of admitted) onAdmitted(release);
+  }
+
+  /** The index store catches up without any send being applied, so nothing else would admit those that wait for it. */
+  #pollIndex(): void {
+    const waits = [this.#light, this.#heavy].some(({ waiting }) => waiting.some(({ edits }) => edits > 0));
+    if (this.#polling || !waits || this.#leadership.ended) return;
     this.#polling = true;
     this.#clock.after(INDEX_POLL_MS, () => {
       this.#polling = false;
-      this.#wakeAll();
+      this.#admitWaiting(this.#light);
+      this.#admitWaiting(this.#heavy);
+      this.#pollIndex();
     });
-  }
-
-  #wakeAll(): void {
-    const waiters = this.#waiters;
-    if (waiters.length > 0) this.#waiters = [];
-    for (const retry of waiters) retry();
   }
 }

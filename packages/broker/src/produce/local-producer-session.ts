@@ -153,7 +153,7 @@ export class LocalProducerSession implements ProducerSession, LeadershipListener
     this.#closed = true;
     this.#leadership.removeListener(this);
     this.#keepalive?.cancel();
-    this.#proposals.clear();
+    this.#proposals.close();
     this.#dependencies.registry.detach(this.#options);
     this.#checks.answerFor([]);
   }

@@ -2,7 +2,7 @@ import { OrdoError } from "@ordomq/protocol";
 import { costOf, type Proposal } from "../leader/entry-builder.js";
 import type { LeaderContext } from "../leader/leader-context.js";
 import { refused } from "../state/result.js";
-import type { Admission, Cost } from "./admission.js";
+import type { Admission, Cost, Release } from "./admission.js";
 import { type DedupCheck, findDuplicates, withoutDuplicates } from "./deduplicate.js";
 
 /** A producer's turn ends with the proposal that reaches either of these. */
@@ -43,6 +43,7 @@ export class ProposalQueue {
   #waitingBytes = 0;
   /** The queue waits for its turn, for admission or for a look-up, and will go on by itself. */
   #active = false;
+  #closed = false;
 
   constructor(leader: LeaderContext, admission: Admission, listener: ProposalQueueListener) {
     this.#leader = leader;
@@ -61,67 +62,77 @@ export class ProposalQueue {
     if (!this.#active) this.#continue();
   }
 
-  clear(): void {
+  /** Drops what has not been admitted. */
+  close(): void {
+    this.#closed = true;
     this.#waiting = [];
     this.#addWaitingBytes(-this.#waitingBytes);
   }
 
   #continue(): void {
     this.#active = this.#waiting.length > 0;
-    if (this.#active) this.#leader.scheduler.enqueue("produce", this, () => this.#takeTurn());
+    if (this.#active) this.#leader.scheduler.enqueue("produce", this, () => this.#requestAdmission());
   }
 
-  #takeTurn(): number {
-    const run = this.#admitRun();
-    const { proposals, bytes, edits } = run;
-    if (proposals.some(({ dedup }) => dedup !== null)) {
-      this.#deduplicateAndPropose(run).catch((error: unknown) => this.#listener.onError(error));
-    } else if (proposals.length > 0) {
-      this.#propose(proposals, () => this.#release(run));
-    } else if (this.#waiting.length > 0) {
-      this.#admission.wait(() => this.#continue());
-    } else {
-      this.#active = false;
-    }
-    return proposals.length * WORK.perProposal + bytes * WORK.perByte + edits * WORK.perEdit;
+  #requestAdmission(): number {
+    if (this.#closed) return 0;
+    const run = this.#takeRun();
+    const release = this.#admission.request(run, this.#admitted, (later) =>
+      this.#leader.scheduler.enqueue("produce", this, () => this.#start(run, later)),
+    );
+    return release === null ? 0 : this.#start(run, release);
   }
 
   /** A run ends before a batch that repeats one of its dedup keys, since that batch must see the first one's outcome. */
-  #admitRun(): Run {
+  #takeRun(): Run {
     const lockNames = new Set<string>();
     let [count, bytes, edits] = [0, 0, 0];
     for (const proposal of this.#waiting) {
       if (bytes >= PER_TURN.bytes || edits >= PER_TURN.edits) break;
       if (count > 0 && proposal.dedup?.lockNames.some((name) => lockNames.has(name))) break;
-      const cost = { bytes: costOf(proposal), edits: proposal.edits };
-      if (!this.#admission.tryAdmit(cost, this.#admitted)) break;
       proposal.dedup?.lockNames.forEach((name) => lockNames.add(name));
-      this.#admitted.bytes += cost.bytes;
-      this.#admitted.edits += cost.edits;
-      bytes += cost.bytes;
-      edits += cost.edits;
+      bytes += costOf(proposal);
+      edits += proposal.edits;
       count++;
     }
-    this.#addWaitingBytes(-bytes);
     return { proposals: this.#waiting.splice(0, count), bytes, edits };
+  }
+
+  /** Proposes an admitted run, and returns the work that this causes. */
+  #start({ proposals, bytes, edits }: Run, release: Release): number {
+    if (this.#closed) {
+      release();
+      return 0;
+    }
+    this.#addWaitingBytes(-bytes);
+    this.#admitted.bytes += bytes;
+    this.#admitted.edits += edits;
+    const onApplied = (): void => {
+      this.#admitted.bytes -= bytes;
+      this.#admitted.edits -= edits;
+      release();
+    };
+    if (proposals.every(({ dedup }) => dedup === null)) this.#propose(proposals, onApplied);
+    else this.#deduplicateAndPropose(proposals, onApplied).catch((error: unknown) => this.#listener.onError(error));
+    return proposals.length * WORK.perProposal + bytes * WORK.perByte + edits * WORK.perEdit;
   }
 
   /**
    * The dedup keys stay locked until the batches are applied. The index lacks them until then, and the state machine may
    * still refuse a batch, which leaves its keys free.
    */
-  async #deduplicateAndPropose(run: Run): Promise<void> {
-    const checks = run.proposals.flatMap(({ dedup }) => dedup ?? []);
+  async #deduplicateAndPropose(queued: readonly QueuedProposal[], onApplied: () => void): Promise<void> {
+    const checks = queued.flatMap(({ dedup }) => dedup ?? []);
     const unlock = await this.#leader.locks.acquire(checks.flatMap(({ lockNames }) => lockNames));
     const finish = (): void => {
       unlock();
-      this.#release(run);
+      onApplied();
     };
     const duplicates = await findDuplicates(this.#leader, checks).catch((error: unknown) => {
       finish();
       throw error;
     });
-    const proposals = run.proposals.flatMap((proposal): Proposal | [] => {
+    const proposals = queued.flatMap((proposal): Proposal | [] => {
       const { dedup, done } = proposal;
       const found = dedup && duplicates.get(dedup);
       if (!found) return proposal;
@@ -147,12 +158,6 @@ export class ProposalQueue {
     if (last === undefined) onApplied();
     this.#continue();
     this.#listener.onProgress();
-  }
-
-  #release(run: Run): void {
-    this.#admitted.bytes -= run.bytes;
-    this.#admitted.edits -= run.edits;
-    this.#admission.release(run);
   }
 
   #addWaitingBytes(bytes: number): void {

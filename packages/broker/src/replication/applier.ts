@@ -59,6 +59,8 @@ export class Applier implements AppliedState {
   #flushTimer: Timer | null = null;
   #flushing: Promise<void> | null = null;
   #running: Promise<void> | null = null;
+  /** This stays true if an operation throws, so that nothing is saved of an entry that is half applied. */
+  #midEntry = false;
   #stopped = false;
 
   constructor(context: NodeContext, store: CommitLog, indexStore: IndexStore) {
@@ -172,7 +174,9 @@ export class Applier implements AppliedState {
       this.index.onEvent(index, event);
       listener.onEvent(event);
     };
+    this.#midEntry = true;
     this.#state.apply(index, decoded, observe, (result) => listener.onApplied(entry, result));
+    this.#midEntry = false;
   }
 
   /** Returns the state at the checkpoint, or else at the snapshot. */
@@ -215,7 +219,7 @@ export class Applier implements AppliedState {
 
   /** An idle node sets no timer. */
   #scheduleFlush(): void {
-    if (this.#stopped || this.#corruption !== null) return;
+    if (this.#stopped || this.#midEntry || this.#corruption !== null) return;
     const { unwrittenEdits, point, cleaner } = this.index;
     if (unwrittenEdits >= FLUSH_AT_EDITS) return void this.#flush("clean");
     if (this.#applied.index <= point.index && cleaner.isDoneThrough(this.#state.logStart)) return;
@@ -233,6 +237,7 @@ export class Applier implements AppliedState {
       this.#editsSinceClean = 0;
       await this.index.cleaner.step(Math.min(this.#state.logStart, this.#store.snapshot?.index ?? 0), written);
     }
+    if (this.#midEntry) return;
     const point = this.#applied;
     const checkpointDue =
       extra === "checkpoint" ||

@@ -1,4 +1,5 @@
 import { crc32 } from "node:zlib";
+import { asBuffer } from "@ordomq/protocol";
 import type { Entry, LogIndex } from "@ordomq/raft";
 import { LRUCache } from "lru-cache";
 import type { BatchLocation } from "../state/observer.js";
@@ -58,11 +59,12 @@ export class EntryCache {
   load(index: LogIndex, through: LogIndex): Promise<Entry[] | null> {
     let load = this.#loads.get(index);
     if (load === undefined) {
-      load = this.#log.read(index, LOAD_BYTES, through).then((entries) => {
+      load = this.#log.read(index, through === index ? 0 : LOAD_BYTES, through).then((entries) => {
         this.#loads.delete(index);
         this.#readCounts.delete(index);
-        for (const entry of entries ?? []) this.#entries.set(entry.index, entry);
-        return entries;
+        const kept = entries?.map((entry) => ({ ...entry, data: withOwnMemory(entry.data) })) ?? null;
+        for (const entry of kept ?? []) this.#entries.set(entry.index, entry);
+        return kept;
       });
       this.#loads.set(index, load);
     }
@@ -81,4 +83,9 @@ export class EntryCache {
     const records = await this.#log.readRange(entryIndex, position, bytes);
     return records?.length === bytes && crc32(records) === checksum ? records : null;
   }
+}
+
+/** Copies a small view of a large buffer, so that keeping it does not keep that buffer in memory. */
+export function withOwnMemory(bytes: Uint8Array): Buffer {
+  return 2 * bytes.length < bytes.buffer.byteLength ? Buffer.from(bytes) : asBuffer(bytes);
 }

@@ -141,7 +141,7 @@ export class MessageReader {
     );
   }
 
-  /** The batches from `offset` on: at least one, and up to about the limit. `offset` must be below the queue's end. */
+  /** The batches from `offset` on: at least one, and at most about the limit. `offset` must be below the queue's end. */
   batches(queue: QueueId, offset: number, limit: ReadLimit): Promise<BatchLocation[]> {
     return this.withIndex(async ({ queues }) => {
       this.#checkNotExpired(queue, offset);
@@ -152,7 +152,7 @@ export class MessageReader {
     });
   }
 
-  /** The messages from `offset` on: at least one batch, and up to about the limit. */
+  /** The messages from `offset` on: at least one batch, and at most about the limit. It may return far less. */
   read(queue: QueueId, offset: number, limit: ReadLimit): Promise<MessageSlice[]> {
     return this.withIndex(async () => {
       const slices = await this.#batches.read(queue, await this.batches(queue, offset, limit));
