@@ -3,7 +3,7 @@ import { NameServerDefinition, planTopic } from "@ordomq/protocol";
 import { expect } from "chai";
 import * as fc from "fast-check";
 import { allRoutes, changedRoutes, cursorOf } from "../../packages/broker/src/registered-routes.js";
-import { decodeCommand, encodeCommand } from "../../packages/broker/src/state/command.js";
+import { decodeEntry, encodeSingle } from "../../packages/broker/src/state/entry-data.js";
 import { StateMachine } from "../../packages/broker/src/state/state-machine.js";
 import { RouteTable } from "../../packages/namesrv/src/route-table.js";
 import { VirtualCluster } from "../support/virtual-cluster.js";
@@ -116,7 +116,7 @@ describe("increments", () => {
     });
   const newNode = () => ({ state: new StateMachine("shop", null), appliedIndex: 0 });
   const apply = (node, change) =>
-    node.state.apply(++node.appliedIndex, decodeCommand(encodeCommand(node.appliedIndex, change)), () => {});
+    node.state.apply(++node.appliedIndex, decodeEntry(encodeSingle({ timeMs: node.appliedIndex }, change)), () => {});
   const viewOf = (table) => TOPICS.map((name) => [table.route(name, 0).topic, table.consumerGroupsOf(name)]);
 
   it("leave the table as the newest full registration would, however nodes lag and registrations are lost", () => {
