@@ -41,8 +41,8 @@ describe("flow control", () => {
   }
 
   it("a busy leader stops reading from flooding producers, and goes on reading from a modest one", async () => {
-    const { cluster, producer, floods, taken, release } = await flooded();
-    expect(taken.flood, "16 MiB, and a last batch from each").to.be.within(64, 68);
+    const { cluster, producer, floods, taken, release } = await flooded({ producers: 8, messages: 20 });
+    expect(taken.flood, "16 MiB, and a last batch from each").to.be.within(64, 72);
     const before = taken.flood;
     const modest = [];
     for (const i of range(0, 20)) {
@@ -58,9 +58,14 @@ describe("flow control", () => {
     }
   });
 
+  it("a leader stops reading from a producer that has 2 MiB waiting for admission", async () => {
+    const { taken } = await flooded({ producers: 2 });
+    expect(taken.flood, "6 MiB admitted, and 2 MiB from each").to.be.within(40, 42);
+  });
+
   it("batches that wait for a dedup look-up make a leader busy (long)", async () => {
-    const { cluster, floods, taken, release } = await flooded({ first: { dedupKey: "contested" } });
-    expect(taken.flood, "16 MiB, and a last batch from each").to.be.within(64, 68);
+    const { cluster, floods, taken, release } = await flooded({ producers: 10, messages: 20, first: { dedupKey: "contested" } });
+    expect(taken.flood, "16 MiB, and a last batch from each").to.be.within(64, 74);
     release();
     await cluster.run(Promise.all(floods.flat()));
   });
