@@ -64,7 +64,11 @@ describe("flow control", () => {
   });
 
   it("batches that wait for a dedup look-up make a leader busy (long)", async () => {
-    const { cluster, floods, taken, release } = await flooded({ producers: 10, messages: 20, first: { dedupKey: "contested" } });
+    const { cluster, floods, taken, release } = await flooded({
+      producers: 10,
+      messages: 20,
+      first: { dedupKey: "contested" },
+    });
     expect(taken.flood, "16 MiB, and a last batch from each").to.be.within(64, 74);
     release();
     await cluster.run(Promise.all(floods.flat()));

@@ -104,7 +104,6 @@ export class ProposalQueue {
       release();
       return 0;
     }
-    this.#addWaitingBytes(-bytes);
     this.#admitted.bytes += bytes;
     this.#admitted.edits += edits;
     const onApplied = (): void => {
@@ -112,27 +111,34 @@ export class ProposalQueue {
       this.#admitted.edits -= edits;
       release();
     };
-    if (proposals.every(({ dedup }) => dedup === null)) this.#propose(proposals, onApplied);
-    else this.#deduplicateAndPropose(proposals, onApplied).catch((error: unknown) => this.#listener.onError(error));
+    const propose = (unique: readonly Proposal[], unlock?: () => void): void => {
+      if (!this.#closed) this.#addWaitingBytes(-bytes);
+      this.#propose(unique, () => {
+        unlock?.();
+        onApplied();
+      });
+    };
+    const fail = (error: unknown): void => {
+      onApplied();
+      this.#listener.onError(error);
+    };
+    if (proposals.every(({ dedup }) => dedup === null)) propose(proposals);
+    else this.#deduplicate(proposals).then(({ unique, unlock }) => propose(unique, unlock), fail);
     return proposals.length * WORK.perProposal + bytes * WORK.perByte + edits * WORK.perEdit;
   }
 
   /**
-   * The dedup keys stay locked until the batches are applied. The index lacks them until then, and the state machine may
+   * Call `unlock` only once the batches are applied. The index lacks their dedup keys until then, and the state machine may
    * still refuse a batch, which leaves its keys free.
    */
-  async #deduplicateAndPropose(queued: readonly QueuedProposal[], onApplied: () => void): Promise<void> {
+  async #deduplicate(queued: readonly QueuedProposal[]): Promise<{ unique: Proposal[]; unlock: () => void }> {
     const checks = queued.flatMap(({ dedup }) => dedup ?? []);
     const unlock = await this.#leader.locks.acquire(checks.flatMap(({ lockNames }) => lockNames));
-    const finish = (): void => {
-      unlock();
-      onApplied();
-    };
     const duplicates = await findDuplicates(this.#leader, checks).catch((error: unknown) => {
-      finish();
+      unlock();
       throw error;
     });
-    const proposals = queued.flatMap((proposal): Proposal | [] => {
+    const unique = queued.flatMap((proposal): Proposal | [] => {
       const { dedup, done } = proposal;
       const found = dedup && duplicates.get(dedup);
       if (!found) return proposal;
@@ -141,7 +147,7 @@ export class ProposalQueue {
       done(refused(rest.code, rest.message));
       return [];
     });
-    this.#propose(proposals, finish);
+    return { unique, unlock };
   }
 
   #propose(proposals: readonly Proposal[], onApplied: () => void): void {
