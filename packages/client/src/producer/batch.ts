@@ -28,7 +28,7 @@ export type OutgoingBatch = PlainBatch &
 /** Consecutive sends to one queue, which are stored together or not at all. It must not change once it has gone out. */
 export class Batch {
   readonly firstSequence: number;
-  readonly sends: Send[] = [];
+  readonly sends = Array.of<Send>();
   /** The number of messages, each of which takes one sequence number. */
   count = 0;
   bytes = 0;

@@ -2,7 +2,7 @@
 import { BatchPacker, type Fence, joinParts, type ProduceRequest, type ProduceResult } from "@ordomq/protocol";
 import { MAX_LOOKUP_KEYS, type OutgoingBatch } from "./batch.js";
 import type { FrameWriter } from "./queue-sender.js";
-import { REQUEST_OVERHEAD_BYTES, type UnansweredRequests } from "./unanswered-requests.js";
+import { Request, type UnansweredRequests } from "./unanswered-requests.js";
 
 /** With `REQUEST_OVERHEAD_BYTES`, this also keeps a frame under the leader's limit on batches and fences. */
 const FRAME_BYTES = 256 * 1024;
@@ -36,10 +36,10 @@ export class FrameBuilder implements FrameWriter {
 
   sendBatch(batch: OutgoingBatch, onResult: (result: ProduceResult) => void): void {
     const { queue, firstSequence, count, resolvedBelow, parts, delays, half, allOrNone } = batch;
-    const bytes = batch.bytes + REQUEST_OVERHEAD_BYTES;
+    const request = new Request(onResult, batch);
     // The leader reads nothing of a frame until all of it has arrived, so other batches go out ahead of a long one.
-    if (bytes >= 2 * FRAME_BYTES) this.flush();
-    const requestId = this.#options.unanswered.add({ bytes, firstSequence, count, onResult });
+    if (request.bytes >= 2 * FRAME_BYTES) this.flush();
+    const requestId = this.#options.unanswered.add(request);
     const { batches } = this.#frame;
     // The leader takes a frame's packed batches first. Behind a batch that is not packed, one would overtake it.
     if (this.#options.takesPacked && batches.length === 0 && delays.length === 0 && !half && allOrNone !== true) {
@@ -48,13 +48,13 @@ export class FrameBuilder implements FrameWriter {
       const records = joinParts(parts);
       batches.push({ requestId, queue, firstSequence, count, resolvedBelow, records, delays, half, allOrNone });
     }
-    this.#grow(bytes, batch.lookupKeys);
+    this.#grow(request.bytes, batch.lookupKeys);
   }
 
   sendFence(fence: Omit<Fence, "requestId">, onResult: (result: ProduceResult) => void): void {
-    const request = { bytes: REQUEST_OVERHEAD_BYTES, firstSequence: 0, count: 0, onResult };
+    const request = new Request(onResult);
     this.#frame.fences.push({ ...fence, requestId: this.#options.unanswered.add(request) });
-    this.#grow(REQUEST_OVERHEAD_BYTES, 0);
+    this.#grow(request.bytes, 0);
   }
 
   /** Sends the frame, unless it is empty. */

@@ -27,21 +27,26 @@ export interface PinnedSender<S> {
 }
 
 /** An order key that has undecided sends, or is blocked. `S` is the producer's record of a send. */
-export interface OrderKey<S extends SendRef> {
+export class OrderKey<S extends SendRef> {
   readonly name: string;
   readonly table: KeyTable<S>;
   /** In call order. */
-  readonly undecided: LinkedList<S>;
+  readonly undecided = new LinkedList<S>();
   /** The key stays with this sender while it has sends, so that a change of route cannot let a later send overtake. */
-  sender: PinnedSender<S> | null;
-  block: KeyBlock | null;
+  sender: PinnedSender<S> | null = null;
+  block: KeyBlock | null = null;
   /**
    * Collects what `resume` returns. It is set from the first failure until the key is resumed, or the failed message is
    * stored after all.
    */
-  resumeResult: ResumeResult | null;
+  resumeResult: ResumeResult | null = null;
   /** The number of `resume` calls that wait. The key accepts no resend meanwhile. */
-  resuming: number;
+  resuming = 0;
+
+  constructor(name: string, table: KeyTable<S>) {
+    this.name = name;
+    this.table = table;
+  }
 }
 
 const MAX_BLOCKED_KEYS = 100_000;
@@ -106,19 +111,7 @@ export class KeyTable<S extends SendRef> {
     }
     let key = this.#keys.get(name);
     if (key?.block) this.#admitResend(key, key.block, dedupKeys);
-    if (key === undefined)
-      this.#keys.set(
-        name,
-        (key = {
-          name,
-          table: this,
-          undecided: new LinkedList(),
-          sender: null,
-          block: null,
-          resumeResult: null,
-          resuming: 0,
-        }),
-      );
+    if (key === undefined) this.#keys.set(name, (key = new OrderKey(name, this)));
     return key;
   }
 

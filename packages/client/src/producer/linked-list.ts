@@ -1,9 +1,15 @@
 /** The place of one value in a `LinkedList`. Whoever may need to remove the value keeps its link. */
-export interface Link<T> {
+export class Link<T> {
   readonly value: T;
   list: LinkedList<T> | null;
   previous: Link<T> | null;
-  next: Link<T> | null;
+  next: Link<T> | null = null;
+
+  constructor(value: T, list: LinkedList<T>, previous: Link<T> | null) {
+    this.value = value;
+    this.list = list;
+    this.previous = previous;
+  }
 }
 
 /**
@@ -27,7 +33,7 @@ export class LinkedList<T> {
   }
 
   add(value: T): Link<T> {
-    const link: Link<T> = { value, list: this, previous: this.#last, next: null };
+    const link = new Link(value, this, this.#last);
     if (this.#last === null) this.#first = link;
     else this.#last.next = link;
     this.#last = link;

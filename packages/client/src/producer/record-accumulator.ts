@@ -2,7 +2,7 @@ import { checkWritableTopic, LIMITS, OrdoError } from "@ordomq/protocol";
 import type { Cluster } from "@ordomq/routing";
 import { bufferedBytesOf, PendingSends } from "./pending-sends.js";
 import { ProducerSession, type SessionOptions } from "./producer-session.js";
-import type { Send, SendRequest } from "./send.js";
+import { Send, type SendRequest } from "./send.js";
 import { type RouterOptions, TopicRouter } from "./topic-router.js";
 
 export interface AccumulatorOptions extends Pick<SessionOptions, "group" | "instance" | "onCheck"> {
@@ -81,24 +81,7 @@ export class RecordAccumulator {
       throw new OrdoError("BUFFER_FULL", `${problem} (maxBufferedBytes); await producer.ready() between sends`);
     }
     const nowMs = this.#cluster.clock.now();
-    // The fields are listed because spreading the request would take several times as long.
-    const send: Send = {
-      serial,
-      messageIds: request.messageIds,
-      records: request.records,
-      key,
-      dedupKeys: request.dedupKeys,
-      lookupKeys: request.lookupKeys,
-      queue: request.queue,
-      schedule: request.schedule,
-      deadlineAtMs: nowMs + this.#routerOptions.deadlineMs,
-      resolve: request.resolve,
-      reject: request.reject,
-      holder: router,
-      waitingLink: null,
-      unreportedLink: null,
-      undecidedLink: null,
-    };
+    const send = new Send(request, serial, key, nowMs + this.#routerOptions.deadlineMs, router);
     this.pendingSends.add(send);
     router.route(send, nowMs);
   }

@@ -40,7 +40,7 @@ export class SendEncoder {
 
   /** Ids are given out before validation, so that the error for an invalid message has one too. */
   nextIds(count: number): string[] {
-    return count === 1 ? [this.#nextId()] : Array.from({ length: count }, () => this.#nextId());
+    return count === 1 ? Array.of(this.#nextId()) : Array.from({ length: count }, () => this.#nextId());
   }
 
   /** Throws if the messages must be refused. */
@@ -85,5 +85,5 @@ export class SendEncoder {
 export function dedupKeysOf(messages: readonly (OutgoingMessage | undefined)[]): readonly string[] {
   if (messages.length !== 1) return messages.map((message) => message?.dedupKey).filter(isNonEmptyString);
   const dedupKey = messages[0]?.dedupKey;
-  return isNonEmptyString(dedupKey) ? [dedupKey] : NO_DEDUP_KEYS;
+  return isNonEmptyString(dedupKey) ? Array.of(dedupKey) : NO_DEDUP_KEYS;
 }

@@ -29,8 +29,12 @@ export interface SendRequest extends Omit<Send, "serial" | "key" | "deadlineAtMs
 /**
  * An accepted call. A send is *reported* when its promise settles, and *decided* when it is known whether it is stored.
  * Only a send that fails with outcome `"unknown"` is reported before it is decided.
+ *
+ * Whatever lives as long as a send is made by a class or by `Array.of`, and not by a literal. Once V8 has seen the
+ * objects of a literal survive a collection, as sends in flight do, it allocates all later ones in the old generation.
+ * Each then keeps its promise and its buffers alive long after the send has ended.
  */
-export interface Send {
+export class Send {
   /** Rises with each call. */
   readonly serial: number;
   /** One for each message. */
@@ -49,9 +53,24 @@ export interface Send {
   readonly reject: (error: OrdoError) => void;
   holder: SendHolder;
   /** The send's places among its holder's waiting sends, the unreported sends, and its key's undecided sends. */
-  waitingLink: Link<Send> | null;
-  unreportedLink: Link<Send> | null;
-  undecidedLink: Link<Send> | null;
+  waitingLink: Link<Send> | null = null;
+  unreportedLink: Link<Send> | null = null;
+  undecidedLink: Link<Send> | null = null;
+
+  constructor(request: SendRequest, serial: number, key: Send["key"], deadlineAtMs: number, holder: SendHolder) {
+    this.serial = serial;
+    this.messageIds = request.messageIds;
+    this.records = request.records;
+    this.key = key;
+    this.dedupKeys = request.dedupKeys;
+    this.lookupKeys = request.lookupKeys;
+    this.queue = request.queue;
+    this.schedule = request.schedule;
+    this.deadlineAtMs = deadlineAtMs;
+    this.resolve = request.resolve;
+    this.reject = request.reject;
+    this.holder = holder;
+  }
 }
 
 /** Receives the final outcome of each send. */

@@ -1,4 +1,5 @@
 import type { ProduceResult } from "@ordomq/protocol";
+import type { OutgoingBatch } from "./batch.js";
 
 /** Each request counts this much extra, so that a limit in bytes also bounds the number of requests. */
 export const REQUEST_OVERHEAD_BYTES = 256;
@@ -8,13 +9,21 @@ export const LARGE_BYTES = 1024 * 1024;
 const COMPACT_AFTER = 1024;
 
 /** A batch or a fence that has gone out. */
-export interface Request {
+export class Request {
   /** The size of its records, and `REQUEST_OVERHEAD_BYTES`. */
   readonly bytes: number;
+  readonly onResult: (result: ProduceResult) => void;
   /** A batch's first sequence number and its count, which a packed receipt does not repeat. */
   readonly firstSequence: number;
   readonly count: number;
-  readonly onResult: (result: ProduceResult) => void;
+
+  /** A fence has no `batch`. */
+  constructor(onResult: Request["onResult"], batch?: Pick<OutgoingBatch, "bytes" | "firstSequence" | "count">) {
+    this.bytes = (batch?.bytes ?? 0) + REQUEST_OVERHEAD_BYTES;
+    this.onResult = onResult;
+    this.firstSequence = batch?.firstSequence ?? 0;
+    this.count = batch?.count ?? 0;
+  }
 }
 
 /**
