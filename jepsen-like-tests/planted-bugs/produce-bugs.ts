@@ -51,8 +51,8 @@ export const PRODUCE_BUGS: readonly Bug[] = [
     name: "dedup keys of one frame are not compared",
     workload: "dedup",
     file: "broker/src/produce/proposal-queue.ts",
-    right: "if (count > 0 && proposal.dedup",
-    wrong: "if (count < 0 && proposal.dedup",
+    right: "if (proposals.length > 0 && proposal.dedup",
+    wrong: "if (proposals.length < 0 && proposal.dedup",
   },
   {
     name: "an operation gets its neighbour's result",

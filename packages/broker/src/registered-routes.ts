@@ -46,14 +46,18 @@ export function changedRoutes({ state, appliedIndex }: AppliedRoutes, since: Rou
   const changedSubscriptions = subscriptions.changes.after(since.subscriptionChanges);
   if (changedTopics === null || changedSubscriptions === null) return null;
   const names = [...new Set(changedTopics)].filter((name) => !isDeadLetterTopic(name));
+  // Many instances of a broadcasting consumer group can change together, and one look at them all is enough.
+  const distinct = new Map(changedSubscriptions.map((name) => [`${name.topic}/${name.group}`, name]));
+  const [present, removed]: [SubscriptionName[], SubscriptionName[]] = [[], []];
+  for (const name of distinct.values()) (subscriptions.consumes(name) ? present : removed).push(name);
   return {
     appliedIndex,
     topics: names.flatMap((name) => topics.get(name)?.topic ?? []),
-    topicSubscribers: byTopic(changedSubscriptions.filter((name) => subscriptions.consumes(name))),
+    topicSubscribers: byTopic(present),
     increment: {
       sinceIndex: since.appliedIndex,
       removedTopics: names.filter((name) => topics.get(name) === undefined),
-      removedSubscribers: byTopic(changedSubscriptions.filter((name) => !subscriptions.consumes(name))),
+      removedSubscribers: byTopic(removed),
     },
   };
 }

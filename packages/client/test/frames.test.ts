@@ -100,6 +100,9 @@ describe("a producer's frames", () => {
     answer(first);
     expect(queuesOf(flush()), "a large send waits for the last while small ones are sent").to.deep.equal([]);
     answer(second);
+    const [third, ...others] = flush().flatMap(batchesOf);
+    expect(others, "a small send may still come before this one is answered").to.have.length(0);
+    answer(third);
     expect(queuesOf(flush()), "two go out again once the small ones have stopped").to.deep.equal([0, 0]);
   });
 

@@ -13,7 +13,7 @@ const MAX_SHORT_STRING = 48;
  *
  * `BinaryWriter` copies such a field into its buffer, moves it again for the length of each enclosing message, and
  * copies it once more to finish. It also converts each 64-bit number to a `BigInt`. Its buffer is private, so this class
- * overrides every method that writes.
+ * overrides every method that touches it. The rest, such as `tag` and `bytes`, work through those.
  */
 export class ChunkWriter extends BinaryWriter {
   /** Everything but the referenced fields. */

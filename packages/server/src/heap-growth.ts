@@ -13,7 +13,7 @@ function growingPercent(oldBytes: number): number {
 }
 
 /**
- * Keeps the headroom above the live heap at about the same number of bytes, whatever the heap's size.
+ * Keeps the headroom above the live heap at about the same number of bytes, for all but the smallest and largest heaps.
  *
  * V8 sets the headroom as a percentage, and counts message buffers against it. A leader under load has a small heap,
  * and runs several full collections a second with a small percentage. A leader with a thousand consumer groups has a

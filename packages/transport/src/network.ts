@@ -21,7 +21,7 @@ export interface Stream<Outgoing> {
   /** The message's `bytes` fields may go to the socket uncopied, so they must never change afterwards. */
   send(message: Outgoing): void;
   /**
-   * On a gRPC server, calls `done` once every message sent so far has been written to the socket, which may be at once.
+   * On a gRPC server's stream to a client, calls `done` once every message sent so far has been written to the socket, which may be at once.
    * It may never call `done` if the stream ends first.
    */
   whenSent?(done: () => void): void;

@@ -1,5 +1,5 @@
 import { OrdoError } from "@ordomq/protocol";
-import { costOf, type Proposal } from "../leader/entry-builder.js";
+import { costOf, OPERATION_OVERHEAD_BYTES, type Proposal } from "../leader/entry-builder.js";
 import type { LeaderContext } from "../leader/leader-context.js";
 import { refused } from "../state/result.js";
 import type { Admission, Cost, Release } from "./admission.js";
@@ -20,6 +20,8 @@ export interface QueuedProposal extends Proposal {
 /** Proposals that are admitted together, and whose dedup keys are looked up together. */
 interface Run extends Cost {
   readonly proposals: readonly QueuedProposal[];
+  /** The memory that they take while they wait. */
+  readonly heldBytes: number;
 }
 
 export interface ProposalQueueListener {
@@ -39,7 +41,7 @@ export class ProposalQueue {
   readonly #admission: Admission;
   readonly #listener: ProposalQueueListener;
   readonly #admitted = { bytes: 0, edits: 0 };
-  #waiting: QueuedProposal[] = [];
+  #waiting: { readonly proposal: QueuedProposal; readonly heldBytes: number }[] = [];
   #waitingBytes = 0;
   /** The queue waits for its turn, for admission or for a look-up, and will go on by itself. */
   #active = false;
@@ -57,8 +59,12 @@ export class ProposalQueue {
 
   /** Nothing is proposed before the caller returns, so the batches of one frame are handled together. */
   add(proposal: QueuedProposal): void {
-    this.#waiting.push(proposal);
-    this.#addWaitingBytes(costOf(proposal));
+    // The records are a view of their frame and keep all of it in memory, so the first batch of a frame counts for all.
+    const { buffer } = proposal.records;
+    const frameBytes = buffer === this.#waiting.at(-1)?.proposal.records.buffer ? 0 : buffer.byteLength;
+    const heldBytes = frameBytes + OPERATION_OVERHEAD_BYTES;
+    this.#waiting.push({ proposal, heldBytes });
+    this.#addWaitingBytes(heldBytes);
     if (!this.#active) this.#continue();
   }
 
@@ -86,20 +92,23 @@ export class ProposalQueue {
   /** A run ends before a batch that repeats one of its dedup keys, since that batch must see the first one's outcome. */
   #takeRun(): Run {
     const lockNames = new Set<string>();
-    let [count, bytes, edits] = [0, 0, 0];
-    for (const proposal of this.#waiting) {
+    const proposals = [];
+    let [bytes, edits, held] = [0, 0, 0];
+    for (const { proposal, heldBytes } of this.#waiting) {
       if (bytes >= PER_TURN.bytes || edits >= PER_TURN.edits) break;
-      if (count > 0 && proposal.dedup?.lockNames.some((name) => lockNames.has(name))) break;
+      if (proposals.length > 0 && proposal.dedup?.lockNames.some((name) => lockNames.has(name))) break;
       proposal.dedup?.lockNames.forEach((name) => lockNames.add(name));
       bytes += costOf(proposal);
       edits += proposal.edits;
-      count++;
+      held += heldBytes;
+      proposals.push(proposal);
     }
-    return { proposals: this.#waiting.splice(0, count), bytes, edits };
+    this.#waiting.splice(0, proposals.length);
+    return { proposals, bytes, edits, heldBytes: held };
   }
 
   /** Proposes an admitted run, and returns the work that this causes. */
-  #start({ proposals, bytes, edits }: Run, release: Release): number {
+  #start({ proposals, bytes, edits, heldBytes }: Run, release: Release): number {
     if (this.#closed) {
       release();
       return 0;
@@ -112,7 +121,7 @@ export class ProposalQueue {
       release();
     };
     const propose = (unique: readonly Proposal[], unlock?: () => void): void => {
-      if (!this.#closed) this.#addWaitingBytes(-bytes);
+      if (!this.#closed) this.#addWaitingBytes(-heldBytes);
       this.#propose(unique, () => {
         unlock?.();
         onApplied();

@@ -4,7 +4,10 @@ import { MAX_LOOKUP_KEYS, type OutgoingBatch } from "./batch.js";
 import type { FrameWriter } from "./queue-sender.js";
 import { Request, type UnansweredRequests } from "./unanswered-requests.js";
 
-/** With `REQUEST_OVERHEAD_BYTES`, this also keeps a frame under the leader's limit on batches and fences. */
+/**
+ * A frame is closed at this size, so that the leader can begin on it while the next is on its way. With
+ * `REQUEST_OVERHEAD_BYTES`, this also keeps a frame under the leader's limit on batches and fences.
+ */
 const FRAME_BYTES = 256 * 1024;
 
 export function emptyRequest(): ProduceRequest {

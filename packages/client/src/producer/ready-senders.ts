@@ -11,8 +11,9 @@ const SMALL_RESERVE_BYTES = 256 * 1024;
 export class ReadySenders {
   readonly #unanswered: UnansweredRequests;
   readonly #senders = new LinkedList<QueueSender>();
-  /** The sender of the latest large batch, until another sender has written something that is not large. */
-  #soleSender: QueueSender | null = null;
+  #lastLargeSender: QueueSender | null = null;
+  /** How many large batches have gone out since another sender wrote something that is not large. */
+  #largeInARow = Infinity;
 
   constructor(unanswered: UnansweredRequests) {
     this.#unanswered = unanswered;
@@ -39,8 +40,12 @@ export class ReadySenders {
       }
       const bytesBefore = this.#unanswered.bytes;
       if (sender.transmit(writer)) this.add(sender);
-      if (large) this.#soleSender = sender;
-      else if (sender !== this.#soleSender && this.#unanswered.bytes > bytesBefore) this.#soleSender = null;
+      if (large) {
+        this.#lastLargeSender = sender;
+        this.#largeInARow++;
+      } else if (sender !== this.#lastLargeSender && this.#unanswered.bytes > bytesBefore) {
+        this.#largeInARow = 0;
+      }
     }
     // The senders that were held keep their places at the front, so that small batches cannot starve them.
     if (held.length > 0) for (const sender of [...held, ...this.#senders.takeAll()]) this.add(sender);
@@ -53,10 +58,10 @@ export class ReadySenders {
 
   /**
    * A batch waits for every large one that has gone out before it. So while other queues have small batches to send,
-   * large ones go out one at a time.
+   * large ones go out one at a time, until one of them has been answered with no small batch in the meantime.
    */
   get #hasRoomForLarge(): boolean {
     const { bytes, largeBytes } = this.#unanswered;
-    return bytes < WINDOW_BYTES && (largeBytes === 0 || this.#soleSender !== null);
+    return bytes < WINDOW_BYTES && (largeBytes === 0 || this.#largeInARow > 1);
   }
 }

@@ -30,7 +30,7 @@ export interface SendRequest extends Omit<Send, "serial" | "key" | "deadlineAtMs
  * An accepted call. A send is *reported* when its promise settles, and *decided* when it is known whether it is stored.
  * Only a send that fails with outcome `"unknown"` is reported before it is decided.
  *
- * Whatever lives as long as a send is made by a class or by `Array.of`, and not by a literal. Once V8 has seen the
+ * What every send holds for its whole life is made by a class or by `Array.of`, and not by a literal. Once V8 has seen the
  * objects of a literal survive a collection, as sends in flight do, it allocates all later ones in the old generation.
  * Each then keeps its promise and its buffers alive long after the send has ended.
  */
