@@ -6,7 +6,7 @@ import { FrameBuilder } from "../src/producer/frame-builder.js";
 import { LinkedList } from "../src/producer/linked-list.js";
 import { QueueSender } from "../src/producer/queue-sender.js";
 import { ReadySenders } from "../src/producer/ready-senders.js";
-import { UnansweredRequests } from "../src/producer/unanswered-requests.js";
+import { Request, UnansweredRequests } from "../src/producer/unanswered-requests.js";
 
 const MIB = 1024 * 1024;
 const BYTES = Buffer.alloc(4 * MIB);
@@ -118,11 +118,13 @@ describe("a producer's frames", () => {
 });
 
 describe("UnansweredRequests", () => {
+  const requestOf = (bytes, count) => new Request(() => {}, { bytes, firstSequence: 0, count });
+
   it("gives each request back once, in any order, and none of an earlier connection", () => {
     const unanswered = new UnansweredRequests();
-    const lost = unanswered.add({ bytes: 7 });
+    const lost = unanswered.add(requestOf(7, 0));
     unanswered.clear();
-    const ids = Array.from({ length: 5000 }, (_, count) => unanswered.add({ bytes: 1, count }));
+    const ids = Array.from({ length: 5000 }, (_, count) => unanswered.add(requestOf(1, count)));
     const order = [...ids.keys()].map((i) => i ^ 7);
     expect(order.map((i) => unanswered.take(ids[i]).count)).to.deep.equal(order);
     expect([lost, ...ids, 10_000].filter((id) => unanswered.take(id) !== null)).to.deep.equal([]);
