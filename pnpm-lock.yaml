@@ -20,6 +20,9 @@ importers:
       '@js-sdsl/ordered-map':
         specifier: ^4.4.2
         version: 4.4.2
+      '@node-rs/crc32':
+        specifier: ^1.10.8
+        version: 1.10.8
       '@peculiar/x509':
         specifier: ^3.1.0
         version: 3.1.0(@peculiar/asn1-schema@3.1.1(asn1js@4.1.0))(asn1js@4.1.0)

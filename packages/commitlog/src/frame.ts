@@ -4,7 +4,8 @@
  * Header: header CRC (u32, of the next 24 bytes), data CRC (u32), data length (u32), index (u48), term (u48), kind
  * (u8), three zeros.
  */
-import { crc32 } from "node:zlib";
+// Every byte of the log is checksummed here. This library uses the processor's instructions for that, and zlib does not.
+import { crc32 } from "@node-rs/crc32";
 import type { Entry, LogIndex } from "@ordomq/raft";
 
 export const FRAME_HEADER_BYTES = 28;

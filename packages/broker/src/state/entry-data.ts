@@ -5,7 +5,7 @@
  * Version 1 holds a single operation. Version 2 holds many, and gives the records of each their own length and
  * checksum, so that a reader can take one batch out of the entry without reading the rest.
  */
-import { crc32 } from "node:zlib";
+import { crc32 } from "@node-rs/crc32";
 import { asBuffer, Command, encode, LOG_FORMAT, type StoreBatch } from "@ordomq/protocol";
 import { type Change, decodeStored, FormatTooNew, type Stamp } from "./command.js";
 

@@ -1,4 +1,4 @@
-import { crc32 } from "node:zlib";
+import { crc32 } from "@node-rs/crc32";
 import { asBuffer } from "@ordomq/protocol";
 import type { Entry, LogIndex } from "@ordomq/raft";
 import { LRUCache } from "lru-cache";
