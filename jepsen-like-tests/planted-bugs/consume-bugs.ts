@@ -71,9 +71,9 @@ export const CONSUME_BUGS: readonly Bug[] = [
   {
     name: "one retry too few",
     workload: "dead-letters",
-    file: "broker/src/consume/session/retry-policy.ts",
-    right: "this.#consumer.maxRetries ??",
-    wrong: "(this.#consumer.maxRetries === undefined ? undefined : this.#consumer.maxRetries - 1) ??",
+    file: "broker/src/consume/dispatch/retry-limit.ts",
+    right: "attempter.maxRetries ??",
+    wrong: "(attempter.maxRetries === undefined ? undefined : attempter.maxRetries - 1) ??",
   },
   {
     name: "a redrive does not redeliver",

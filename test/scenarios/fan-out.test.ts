@@ -121,6 +121,17 @@ describe("a leader with many consumer groups", () => {
     expect(Math.min(...client.sessions.map((session) => session.inFlight(0)))).to.be.above(5);
   });
 
+  it("fills a consumer's window once the client's other consumers have made room", async () => {
+    const { cluster, send } = await setUp(1, { mappedFileSizeCommitLog: 4 * MIB });
+    const { sessions } = await connect(cluster, "idle", 400);
+    await send(30, () => ({ body: Buffer.alloc(50_000) }));
+    await cluster.pass(500);
+    const last = sessions.find((session) => session.inFlight(0) < 30);
+    for (const session of sessions) if (session !== last) session.close();
+    await cluster.pass(100);
+    expect(last.inFlight(0)).to.equal(30);
+  });
+
   it("takes them all back after a failover, and each gets every message once, in order", async () => {
     const { cluster, send, failOver } = await setUp(1);
     const client = await cluster.connect("many");

@@ -21,6 +21,17 @@ describe("push consumer: concurrency", () => {
     });
   }
 
+  it("fails a message as usual though the handler has overwritten its order key", async () => {
+    const { cluster, send, join } = await setUp();
+    await send(1, () => ({ orderKey: "k" }));
+    const { got } = await join("a", (message) => {
+      message.orderKey = null;
+      if (message.attempt === 1) throw new Error("database down");
+    });
+    await cluster.until("it is retried", () => got.length === 2);
+    expect(got.map(({ attempt }) => attempt)).to.deep.equal([1, 2]);
+  });
+
   it("a slow message holds up no other, and a consumer that takes over gets only that one", async () => {
     const { cluster, send, join, progress } = await setUp();
     await send(200);

@@ -32,6 +32,17 @@ describe("the leader's work scheduler", () => {
     expect([ran, deferred]).to.deep.equal([["send"], []]);
   });
 
+  it("lets clients that prefetch use only a part of the memory budget", () => {
+    const { scheduler } = setUp();
+    const prefetchers = [{}, {}, {}, {}];
+    for (const client of prefetchers) {
+      scheduler.markPrefetching(client);
+      scheduler.hold(client, READ_BUDGET_BYTES.prefetching / prefetchers.length);
+    }
+    scheduler.hold("session", 1);
+    expect([scheduler.mayRead(prefetchers[0]), scheduler.mayRead("session")]).to.deep.equal([false, true]);
+  });
+
   it("runs one slice in a turn, and a client's tasks in order", async () => {
     const { scheduler, task, turn } = setUp();
     for (let i = 0; i < 10; i++) scheduler.run("produce", "a", task(i, SLICE_WORK / 4));

@@ -11,12 +11,14 @@ const WAITERS_PER_TURN = 64;
  *
  * The waiters are resumed in order, each in a callback of its own, so that one runs until it waits before the next
  * starts. If they ran side by side, each of a thousand consumers would handle a few messages in a slice, and send an ack
- * for those few.
+ * for those few. The owners of the waiters take turns, so a consumer with many busy workers delays no other for long.
  */
 export class TimeSlicer {
   readonly #clock: Clock;
   readonly #scheduleSlice: () => void;
-  readonly #waiting: (() => void)[] = [];
+  /** The waiters of each owner. The first owner has the next turn. */
+  readonly #waiting = new Map<object, (() => void)[]>();
+  #waitingCount = 0;
   #scheduledResumes = 0;
   #endsAtMs = 0;
 
@@ -30,22 +32,30 @@ export class TimeSlicer {
     return this.#clock.now() >= this.#endsAtMs;
   }
 
-  nextSlice(): Promise<void> {
+  nextSlice(owner: object): Promise<void> {
     return new Promise((resolve) => {
-      this.#waiting.push(resolve);
+      if (this.#waiting.get(owner)?.push(resolve) === undefined) this.#waiting.set(owner, [resolve]);
+      this.#waitingCount++;
       this.#schedule();
     });
   }
 
   #schedule(): void {
     this.#scheduleSlice();
-    for (; this.#scheduledResumes < Math.min(WAITERS_PER_TURN, this.#waiting.length); this.#scheduledResumes++)
+    for (; this.#scheduledResumes < Math.min(WAITERS_PER_TURN, this.#waitingCount); this.#scheduledResumes++)
       this.#clock.defer(() => this.#resumeNext());
   }
 
   #resumeNext(): void {
     this.#scheduledResumes--;
-    if (!this.exhausted) this.#waiting.shift()?.();
-    if (this.#waiting.length > this.#scheduledResumes) this.#schedule();
+    const [next] = this.#waiting;
+    if (next !== undefined && !this.exhausted) {
+      const [owner, waiters] = next;
+      waiters.shift()?.();
+      this.#waitingCount--;
+      this.#waiting.delete(owner);
+      if (waiters.length > 0) this.#waiting.set(owner, waiters);
+    }
+    if (this.#waitingCount > this.#scheduledResumes) this.#schedule();
   }
 }

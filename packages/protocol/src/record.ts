@@ -6,9 +6,9 @@
  * time in ms (u48), the header and the body. The header is a sequence of fields, each with a type (u8), a length (u16)
  * and UTF-8 text. Numbers are little-endian.
  */
-import { crc32 } from "node:zlib";
 import { OrdoError } from "./errors.js";
 import { batchTooLarge, bodyTooLarge, LIMITS } from "./limits.js";
+import { hashOfKey } from "./ordering.js";
 
 const RECORD_FORMAT_VERSION = 1;
 const FIXED_BYTES = 14;
@@ -139,7 +139,7 @@ export function decodeRecord(records: Buffer, at: number): MessageRecord {
     keys,
     dedupKey,
     // Unlike assignment, this keeps a property named "__proto__".
-    properties: Object.fromEntries(properties),
+    properties: properties.length === 0 ? {} : Object.fromEntries(properties),
     bornAtMs: records.readUIntLE(at + 8, 6),
     body: records.subarray(headerEnd, recordEnd(records, at)),
   };
@@ -178,8 +178,7 @@ export function fieldOf(records: Buffer, at: number, type: number): Buffer | nul
  * are merely ordered together.
  */
 export function keyHashOf(records: Buffer, at: number): number {
-  const key = fieldOf(records, at, FIELD.orderKey);
-  return key === null ? 0 : crc32(key) || 1;
+  return hashOfKey(fieldOf(records, at, FIELD.orderKey) ?? undefined);
 }
 
 /** The header fields that change how a batch is handled. A flag is true if any record of the batch has that field. */

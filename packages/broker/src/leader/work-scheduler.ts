@@ -18,11 +18,14 @@ const MIB = 1024 * 1024;
 export const SLICE_WORK = 4000;
 /** A kind of work, or a client, does this much work before the next one has its turn. */
 const QUANTUM = 500;
-/** The limits on the bytes that have been read for clients, and are not yet written to their connections. */
-export const READ_BUDGET_BYTES = { leader: 32 * MIB, client: 8 * MIB } as const;
+/**
+ * The limits on the bytes that are being read for clients, or wait in a buffer or a connection for them. Clients that
+ * prefetch keep theirs for long, so they stop reading at a lower total, and leave the rest to the others.
+ */
+export const READ_BUDGET_BYTES = { leader: 32 * MIB, prefetching: 16 * MIB, client: 8 * MIB } as const;
 
 /** A "read" task waits while its client has no room in the memory budget. Other work for consumers is "consume". */
-export type WorkKind = "produce" | "read" | "consume" | "background";
+export type WorkKind = "produce" | "read" | "consume" | "rebalance" | "background";
 
 /** Identifies the party that work is done for, such as a connection. Only its identity matters. */
 export type ClientId = object | string;
@@ -55,10 +58,12 @@ export class WorkScheduler implements LeadershipListener {
     produce: newKindFlow(),
     read: newKindFlow(),
     consume: newKindFlow(),
+    rebalance: newKindFlow(),
     background: newKindFlow(),
   };
   readonly #kinds = new FairQueue<KindFlow>(QUANTUM);
   readonly #heldByClient = new Map<ClientId, number>();
+  readonly #prefetching = new WeakSet<object>();
   readonly #awaitingMemory = new Map<ClientId, ClientFlow>();
   /** The `reject` of each promise that `turn` has returned and that is still open. */
   readonly #awaitingTurn = new Set<(error: OrdoError) => void>();
@@ -144,7 +149,13 @@ export class WorkScheduler implements LeadershipListener {
   /** A client that holds nothing may always read, so clients that have stopped reading their replies block no other. */
   mayRead(client: ClientId): boolean {
     const held = this.#heldByClient.get(client) ?? 0;
-    return held === 0 || (held < READ_BUDGET_BYTES.client && !this.memoryIsTight);
+    const prefetches = typeof client === "object" && this.#prefetching.has(client);
+    const maxTotal = prefetches ? READ_BUDGET_BYTES.prefetching : READ_BUDGET_BYTES.leader;
+    return held === 0 || (held < READ_BUDGET_BYTES.client && this.#heldBytes < maxTotal);
+  }
+
+  markPrefetching(client: object): void {
+    this.#prefetching.add(client);
   }
 
   /** Counts bytes against the memory budget. Pass a negative number to give them back. */

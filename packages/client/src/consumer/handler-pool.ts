@@ -107,9 +107,9 @@ export class HandlerPool {
     const batchLength = (waiting: readonly InFlightMessage[]): number => this.#batchLength(waiting);
     this.#workers++;
     // A handler never starts synchronously inside the call that delivered its message.
-    await timeSlicer.nextSlice();
+    await timeSlicer.nextSlice(this);
     for (;;) {
-      while (timeSlicer.exhausted) await timeSlicer.nextSlice();
+      while (timeSlicer.exhausted) await timeSlicer.nextSlice(this);
       const batch = this.#workers > this.#limit ? [] : dispatchQueue.take(batchLength);
       if (batch.length === 0) break;
       const { minConcurrency, timeoutMs } = batch[0]?.orderingGroup.id === 0 ? limits.unordered : limits.ordered;

@@ -1,5 +1,5 @@
 /** A delivered message inside a consumer, and the ordering group in which it waits for a handler. */
-import { asBuffer, type Delivery, type Ordering } from "@ordomq/protocol";
+import { asBuffer, type Delivery, hashOfKey, type Ordering } from "@ordomq/protocol";
 import { decodeMessageAt, type Message, type QueueName } from "../message.js";
 import type { Linked } from "./linked-queue.js";
 import type { PendingAcks } from "./pending-acks.js";
@@ -61,6 +61,8 @@ export class InFlightMessage {
   /** This is the batch until the record is decoded, so a decoded message does not keep its frame in memory. */
   #content: DeliveredBatch | Message;
   readonly #at: number;
+  /** The hash of the order key if that is known, or else the key. The application may change the message's own field. */
+  #key: number | string | undefined;
 
   /** The record starts at byte `at` of the batch. */
   constructor(
@@ -69,7 +71,9 @@ export class InFlightMessage {
     offset: number,
     orderingGroup: OrderingGroup,
     pendingAcks: PendingAcks,
+    key?: number | string,
   ) {
+    this.#key = key;
     this.#content = content;
     this.#at = at;
     this.offset = offset;
@@ -81,14 +85,22 @@ export class InFlightMessage {
     return this.decode();
   }
 
+  get keyHash(): number {
+    this.decode();
+    return typeof this.#key === "number" ? this.#key : hashOfKey(this.#key);
+  }
+
   decode(): Message {
-    if (this.#content instanceof DeliveredBatch) this.#content = this.#content.decode(this.#at, this.offset);
+    if (this.#content instanceof DeliveredBatch) {
+      this.#content = this.#content.decode(this.#at, this.offset);
+      this.#key ??= this.#content.orderKey;
+    }
     return this.#content;
   }
 
   /** The same delivery, as if nobody had taken it. */
   renewed(): InFlightMessage {
-    return new InFlightMessage(this.#content, this.#at, this.offset, this.orderingGroup, this.pendingAcks);
+    return new InFlightMessage(this.#content, this.#at, this.offset, this.orderingGroup, this.pendingAcks, this.#key);
   }
 }
 

@@ -3,7 +3,6 @@ import {
   type AckResult,
   type ConsumeRequest,
   type Delivery,
-  hashOfKey,
   keyHashOf,
   LIMITS,
   type Ordering,
@@ -173,10 +172,9 @@ export class ProcessQueue implements AckTarget {
   }
 
   fail(inFlight: InFlightMessage, cause: string, delayMs: number | undefined): void {
-    const { message, orderingGroup, invalidated } = inFlight;
+    const { message, keyHash, orderingGroup, invalidated } = inFlight;
     if (invalidated === null) {
       const { queueId, epoch, offset, attempt } = message;
-      const keyHash = this.ordering === "by_key" ? orderingGroup.id : hashOfKey(message.orderKey);
       const reason = cause.slice(0, LIMITS.reasonLength);
       this.#pendingAcks.fail({ queueId, epoch, offset, attempt, keyHash, delayMs, reason }, orderingGroup.id);
       const behind = (other: InFlightMessage): boolean =>
@@ -237,10 +235,11 @@ export class ProcessQueue implements AckTarget {
     // The few messages of a slow key could wait in as many frames, long after the rest of each has been handled.
     const decodeNow = ordering === "by_key" || records.length < MIN_FRAME_SHARE * records.buffer.byteLength;
     for (let at = 0, offset = delivery.firstOffset; at < records.length; at = recordEnd(records, at), offset++) {
-      const id = orderingGroupOf(ordering, ordering === "by_key" ? keyHashOf(records, at) : 0);
+      const keyHash = ordering === "by_key" ? keyHashOf(records, at) : undefined;
+      const id = orderingGroupOf(ordering, keyHash ?? 0);
       if (this.#inFlight.has(offset) || pendingAcks.has(offset) || pendingAcks.isBehindFailure(offset, id)) continue;
       const orderingGroup = this.#orderingGroups.get(id) ?? this.#newOrderingGroup(id);
-      const inFlight = new InFlightMessage(batch, at, offset, orderingGroup, pendingAcks);
+      const inFlight = new InFlightMessage(batch, at, offset, orderingGroup, pendingAcks, keyHash);
       if (decodeNow) inFlight.decode();
       dispatchQueue.waiting++;
       if (orderingGroup.waiting.push(inFlight) > 1) continue;

@@ -129,7 +129,7 @@ export class PullConsumer implements AsyncIterable<Message> {
     try {
       for (;;) {
         // A loop of polls that never wait would otherwise keep acks and heartbeats from going out.
-        while (timeSlicer.exhausted) await timeSlicer.nextSlice();
+        while (timeSlicer.exhausted) await timeSlicer.nextSlice(this);
         signal?.throwIfAborted();
         const messages = this.#take(max);
         if (messages.length > 0 || membership.closed || clock.now() >= untilMs) return messages;

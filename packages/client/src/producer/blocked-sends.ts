@@ -106,7 +106,7 @@ export class BlockedSends {
       this.#refuse(backlog, waiting.request);
       this.#release(waiting);
     }
-    await this.#options.timeSlicer.nextSlice();
+    await this.#options.timeSlicer.nextSlice(this);
   }
 
   /** Resolves once every send that waits here at the time of the call has been resolved, refused or passed on. */
@@ -136,7 +136,7 @@ export class BlockedSends {
 
   async #drain(backlog: KeyBacklog): Promise<void> {
     do {
-      await this.#options.timeSlicer.nextSlice();
+      await this.#options.timeSlicer.nextSlice(this);
       backlog.refusedThisTick = false;
       this.#decideWhile(backlog, ({ request }) => !this.#needsLookUp(backlog, request), null);
       if (backlog.waiting.length === 0) break;

@@ -19,8 +19,10 @@ import { nullIfDeleted } from "../../storage/message-reader.js";
 import type { GroupCoordinator } from "../membership/group-coordinator.js";
 
 /** How much of the log one report may read to count the messages of a backlog that match a filter. */
-const MAX_FILTERED = { bytes: 64 * 1024 * 1024, reads: 2048 } as const;
-const READ_LIMIT = { bytes: 1024 * 1024, messages: 10_000 } as const;
+const MAX_FILTERED = { bytes: 64 * 1024 * 1024, batches: 65_536 } as const;
+const READ_LIMIT = { bytes: 1024 * 1024, messages: 1000 } as const;
+/** The work of testing one message, in the scheduler's units. */
+const WORK_PER_MESSAGE = 2;
 
 export async function reportProgress(
   leader: LeaderContext,
@@ -69,16 +71,19 @@ export async function reportProgress(
  * is removed from `offsets`.
  */
 async function countMatching(
-  { reader }: LeaderContext,
+  { reader, scheduler }: LeaderContext,
   queue: QueueId,
   offsets: RangeSet,
   matches: Matcher,
-  budget: { bytes: number; reads: number },
+  budget: { bytes: number; batches: number },
 ): Promise<number> {
   let count = 0;
-  for (; !offsets.empty && budget.bytes > 0 && budget.reads > 0; budget.reads--) {
+  while (!offsets.empty && budget.bytes > 0 && budget.batches > 0) {
     const slices = await reader.read(queue, offsets.first, READ_LIMIT).catch(nullIfDeleted);
     if (slices === null) break;
+    budget.batches -= slices.length;
+    const messages = slices.reduce((sum, slice) => sum + slice.count, 0);
+    await scheduler.turn("background", "progress reports", WORK_PER_MESSAGE * messages);
     for (const { firstOffset, count: length, records } of slices) {
       count += splitRecords(records).filter(
         (record, i) => offsets.has(firstOffset + i) && matches(decodeRecord(record, 0)),

@@ -129,7 +129,9 @@ export class ConsumerDispatcher {
     this.#workPerMessage = WORK.message + filterWork + (this.#ordering === "by_key" ? WORK.keyHash : 0);
     this.#statsKey = subscriptionKey(spec);
     this.#sink = sink;
-    this.#window = new DeliveryWindow(spec.prefetch, spec.clientWindow);
+    this.#window = new DeliveryWindow(spec.prefetch, spec.clientWindow, () => {
+      for (const queueId of this.#cursors.keys()) this.wake(queueId);
+    });
   }
 
   /** Whether a read is under way, so that more deliveries may be about to come. */

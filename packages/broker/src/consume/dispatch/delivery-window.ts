@@ -9,6 +9,8 @@ const WINDOW_BYTES = { queue: 4 * MIB, consumer: 64 * MIB, client: 64 * MIB } as
 export class ClientWindow {
   usedBytes = 0;
   queues = 0;
+  /** Each tells a consumer that is held to a share of this window that the window has room again. */
+  readonly throttled = new Set<() => void>();
 }
 
 /**
@@ -20,10 +22,13 @@ export class DeliveryWindow implements Window {
   readonly queueMessages: number;
   queueBytes: number = WINDOW_BYTES.queue;
   readonly #client: ClientWindow;
+  readonly #onRoom: () => void;
   #usedBytes = 0;
   #queues = 0;
 
-  constructor(prefetch: number, client: ClientWindow) {
+  /** `onRoom` is called when other consumers of the client have made room that this one was denied. */
+  constructor(prefetch: number, client: ClientWindow, onRoom: () => void) {
+    this.#onRoom = onRoom;
     this.queueMessages = Math.min(LIMITS.prefetch, Math.max(1, prefetch));
     this.#client = client;
   }
@@ -33,8 +38,12 @@ export class DeliveryWindow implements Window {
   }
 
   set usedBytes(bytes: number) {
-    this.#client.usedBytes += bytes - this.#usedBytes;
+    const client = this.#client;
+    client.usedBytes += bytes - this.#usedBytes;
     this.#usedBytes = bytes;
+    if (client.throttled.size === 0 || client.usedBytes >= WINDOW_BYTES.client / 2) return;
+    for (const onRoom of client.throttled) onRoom();
+    client.throttled.clear();
   }
 
   get full(): boolean {
@@ -47,6 +56,8 @@ export class DeliveryWindow implements Window {
     client.queues += queues - this.#queues;
     this.#queues = queues;
     const ofClient = client.usedBytes < WINDOW_BYTES.client ? Infinity : (2 * WINDOW_BYTES.client) / client.queues;
+    if (queues === 0) client.throttled.delete(this.#onRoom);
+    else if (ofClient < Infinity) client.throttled.add(this.#onRoom);
     this.queueBytes = Math.ceil(Math.min(WINDOW_BYTES.queue, WINDOW_BYTES.consumer / (2 * queues), ofClient));
   }
 }

@@ -23,8 +23,6 @@ interface Membership {
 export const LEASE_MS = 2000;
 /** The work of making a plan and of acting on it, in the scheduler's units. */
 const WORK = { plan: 40, queue: 3, member: 2 } as const;
-/** All rebalancers together are one client of the scheduler. Each has at most one task waiting, so they take turns. */
-const CLIENT = "rebalancing";
 
 /**
  * Assigns each queue of one topic to a member of one consumer group.
@@ -132,9 +130,7 @@ export class Rebalancer {
     return expired;
   }
 
-  /**
-   * Call this after an administrator or retention has changed the topic, or the consumer group's settings or offsets.
-   */
+  /** Call this after an administrator has changed the topic, or the consumer group's settings or offsets. */
   refresh(): void {
     const { topic } = this.#leadership.state.topics.get(this.#name.topic) ?? {};
     for (const { member } of this.#members.values()) member?.onTopic(topic);
@@ -145,7 +141,7 @@ export class Rebalancer {
   rebalance(): void {
     if (this.#assigning || this.#scheduled) return;
     this.#scheduled = true;
-    this.#scheduler.enqueue("consume", CLIENT, () => {
+    this.#scheduler.enqueue("rebalance", this, () => {
       this.#scheduled = false;
       this.#reassign();
       const queues = this.#leadership.state.subscriptions.queues(this.#name).length;

@@ -43,7 +43,7 @@ interface Added {
  */
 export class Subscriber {
   readonly #leader: LeaderContext;
-  /** The limit on a port's open calls bounds this list. */
+  /** Each has come with a call or a session, and leaves with the next few commits. */
   readonly #waiting: Waiting[] = [];
   #running = false;
 

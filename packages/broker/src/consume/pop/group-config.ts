@@ -5,8 +5,6 @@
 import {
   type GetGroupReply,
   type GetGroupRequest,
-  isDeadLetterTopic,
-  orderingGroupOf,
   type ReceiveRequest,
   RETRY_DEFAULTS,
   type SubscriptionOptions,
@@ -14,6 +12,7 @@ import {
 import type { LeaderContext } from "../../leader/leader-context.js";
 import type { StateMachine } from "../../state/state-machine.js";
 import type { SubscriptionName } from "../../state/subscriptions.js";
+import type { Attempter } from "../dispatch/retry-limit.js";
 import { inheritedOrdering } from "../membership/inherited-ordering.js";
 import { requireGroup } from "../membership/subscribe.js";
 
@@ -41,15 +40,8 @@ export async function getGroup(
   return { orderly, maxRetries, onePerKey: format >= ONE_PER_KEY_FORMAT };
 }
 
-/** Unless the consumer group is set to be orderly, only the messages that have an order count as orderly. */
-export function isOrderly(state: StateMachine, groupTopic: GroupTopic, keyHash: number): boolean {
-  if (state.groups.get(groupTopic.group)?.settings.orderly === true) return true;
-  return orderingGroupOf(inheritedOrdering(state, popSubscriptionName(groupTopic)).ordering, keyHash) !== 0;
-}
-
-/** An orderly message has no retry limit unless the consumer group sets one. A dead letter never has one. */
-export function maxAttemptsOf(state: StateMachine, groupTopic: GroupTopic, keyHash: number): number {
-  if (isDeadLetterTopic(groupTopic.topic)) return Infinity;
-  const defaultLimit = isOrderly(state, groupTopic, keyHash) ? Infinity : RETRY_DEFAULTS.maxRetries;
-  return (state.groups.get(groupTopic.group)?.settings.maxRetries ?? defaultLimit) + 1;
+/** A POP receiver chooses no ordering, and has no retry limit of its own. */
+export function popAttempter(state: StateMachine, { group, topic }: GroupTopic): Attempter {
+  const { ordering } = inheritedOrdering(state, popSubscriptionName({ group, topic }));
+  return { group, topic, options: { ordering, defaultOrdering: true } };
 }

@@ -25,12 +25,13 @@ import type { QueueConsumeState } from "../../state/queue-consume-state.js";
 import { errorOf } from "../../state/result.js";
 import { keyOf } from "../../state/subscriptions.js";
 import { nullIfDeleted } from "../../storage/message-reader.js";
+import { isOrderly, maxAttemptsOf } from "../dispatch/retry-limit.js";
 import { conflictOf, groupConflict } from "../membership/conflicts.js";
 import type { FilterGuard } from "../membership/filter-guard.js";
 import { type GroupCoordinator, RECENTLY_HEARD_MS } from "../membership/group-coordinator.js";
 import { requireTopic } from "../membership/subscribe.js";
 import { AckOrder } from "./ack-order.js";
-import { type GroupTopic, isOrderly, maxAttemptsOf, popOptions, popSubscriptionName } from "./group-config.js";
+import { type GroupTopic, popAttempter, popOptions, popSubscriptionName } from "./group-config.js";
 import { POP_CONSUMER_ID, PopSubscription } from "./pop-subscription.js";
 
 /** Long polls are kept short, because the leader cannot tell when a receiver has gone away. */
@@ -111,7 +112,7 @@ export class PopService {
         await this.#commit(request, [validated({ receiptId, message: undefined, action, reason: "" })]);
         return {};
       }
-      if (maxAttemptsOf(leadership.state, request, state.keyHash) === Infinity) {
+      if (maxAttemptsOf(leadership.state, popAttempter(leadership.state, request), state.keyHash) === Infinity) {
         // The client has run out of attempts, but the consumer group has no retry limit. So the message is retried, and
         // goes on blocking its key.
         const action = { $case: "postponeMs", value: RETRY_DEFAULTS.orderlyRetryMs } as const;
@@ -144,12 +145,9 @@ export class PopService {
   #withBackoff(groupTopic: GroupTopic, update: InFlightUpdate): InFlightUpdate {
     const { action, message } = update;
     const state = this.#stateOf(groupTopic, message);
-    if (
-      action?.$case !== "postponeMs" ||
-      !state ||
-      !isOrderly(this.#leader.leadership.state, groupTopic, state.keyHash)
-    )
-      return update;
+    if (action?.$case !== "postponeMs" || !state) return update;
+    const { leadership } = this.#leader;
+    if (!isOrderly(leadership.state, popAttempter(leadership.state, groupTopic), state.keyHash)) return update;
     return { ...update, action: { ...action, value: Math.min(action.value, RETRY_DEFAULTS.orderlyRetryMs) } };
   }
 

@@ -69,6 +69,7 @@ export class PopSubscription implements GroupMember, MessageSource, LeadershipLi
     this.#leader = leader;
     this.#coordinator = coordinator;
     this.#onClosed = onClosed;
+    leader.scheduler.markPrefetching(this);
     this.#buffer = new PopPrefetchBuffer(spec.options.ordering);
     this.#receives = new ReceiveQueue(leader, spec, this);
     const acks = new AckCommitter(leader, this, subscriptionOf(spec), spec.consumerId);

@@ -1,4 +1,5 @@
 import { asBuffer, type Delivery, keyHashOf, type Ordering, orderingGroupOf } from "@ordomq/protocol";
+import { withOwnMemory } from "../../storage/entry-cache.js";
 import { splitSlice, type MessageSlice } from "../../storage/message-reader.js";
 import type { DeliveryCursor } from "../dispatch/delivery-cursor.js";
 
@@ -25,7 +26,9 @@ export class PopPrefetchBuffer {
   add(queueId: number, cursor: DeliveryCursor, delivery: Delivery): void {
     const buffered = this.#byQueue.get(queueId) ?? new Map<number, PrefetchedMessage>();
     this.#byQueue.set(queueId, buffered);
-    for (const slice of splitSlice({ ...delivery, records: asBuffer(delivery.records) })) {
+    // The records can wait here for long, and must not keep a whole log entry in memory meanwhile.
+    const records = withOwnMemory(asBuffer(delivery.records));
+    for (const slice of splitSlice({ ...delivery, records })) {
       const { firstOffset: offset } = slice;
       const keyHash = keyHashOf(slice.records, 0);
       const id = orderingGroupOf(this.#ordering, keyHash);

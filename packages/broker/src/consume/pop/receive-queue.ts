@@ -6,9 +6,10 @@ import { inBackground } from "../../leader/leadership.js";
 import { hasReceipt, messagesOfReceipt } from "../../state/in-flight-messages.js";
 import { attemptsOf, dueAtMsOf, reasonOf, receiptOf } from "../../state/message-state.js";
 import { DEAD_LETTER_BYTES_IN_FLIGHT } from "../dispatch/ack-committer.js";
+import { maxAttemptsOf } from "../dispatch/retry-limit.js";
 import type { MemberSpec } from "../membership/group-member.js";
 import { cutsOrderingGroupShort, distribute } from "./distribute.js";
-import { maxAttemptsOf, popSubscriptionName } from "./group-config.js";
+import { popAttempter, popSubscriptionName } from "./group-config.js";
 import type { PrefetchedMessage } from "./prefetch-buffer.js";
 
 /** How long a round waits for a read that may fill a batch, and how often it checks. */
@@ -169,12 +170,13 @@ export class ReceiveQueue {
   /** Lists the prefetched messages, but moves those whose last attempt has timed out to `exhausted`. */
   *#deliverable(exhausted: PrefetchedMessage[]): Generator<PrefetchedMessage> {
     const { leadership } = this.#leader;
+    const attempter = popAttempter(leadership.state, this.#spec);
     let bytes = 0;
     for (const message of this.#source.messages()) {
       const state = message.cursor.queue.pending.get(message.offset);
       const hasAttemptsLeft =
         receiptOf(state) === undefined ||
-        attemptsOf(state) < maxAttemptsOf(leadership.state, this.#spec, message.keyHash);
+        attemptsOf(state) < maxAttemptsOf(leadership.state, attempter, message.keyHash);
       if (hasAttemptsLeft) yield message;
       else if (bytes < DEAD_LETTER_BYTES_IN_FLIGHT) {
         exhausted.push(message);
