@@ -7,11 +7,13 @@ import type { BatchLocation, QueueId } from "../state/observer.js";
 import { type CommittedLog, EntryCache } from "./entry-cache.js";
 import { IndexCorrupted } from "./indexes/index-store.js";
 
+/** One call reads the disk for at most this many batches that have an entry each. */
+const MAX_SINGLE_READS = 128;
 /**
- * One call reads the disk for at most this many batches. The limit is low for shared entries, so that the readers of many
- * queues stay close together in the log, and find the same entries in the cache.
+ * Of shared entries, one call reads a few batches, and any others within this many entries. So the readers of many queues
+ * stay together in a stretch of the log that fits in the cache.
  */
-const MAX_DISK_READS = { single: 128, shared: 16 } as const;
+const SHARED_READS = { batches: 3, entries: 16 } as const;
 /** Batches are dense if this many in a row lie near the start of their entries, and within this many entries. */
 const DENSE = { batches: 4, entries: 128, bytes: 16 * 1024 } as const;
 /** A smaller batch is cheaper to look at again than to remember. */
@@ -52,8 +54,12 @@ export class BatchReader {
       slices = this.readCached(queue, batches);
     }
     if (slices.length > 0) return slices;
-    const count = first?.position === 0 ? MAX_DISK_READS.single : MAX_DISK_READS.shared;
-    return Promise.all(batches.slice(0, count).map((batch) => this.#readBatch(queue, batch)));
+    const endIndex = (first?.entryIndex ?? 0) + SHARED_READS.entries;
+    const end = batches.findIndex(
+      ({ entryIndex, position }, i) =>
+        i >= MAX_SINGLE_READS || (position > 0 && i >= SHARED_READS.batches && entryIndex >= endIndex),
+    );
+    return Promise.all(batches.slice(0, end < 0 ? Infinity : end).map((batch) => this.#readBatch(queue, batch)));
   }
 
   /** The records and the time of an entry that holds a single operation. */

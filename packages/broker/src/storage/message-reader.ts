@@ -21,6 +21,7 @@ import { LookupLimiter } from "./lookup-limiter.js";
 export type { CommittedLog, MessageSlice };
 
 const MAX_BATCHES_PER_READ = 512;
+const FEW_BATCHES = 16;
 /** Each running lookup gathers its reply in memory. */
 const MAX_LOOKUPS = { running: 8, waiting: 10_000 } as const;
 
@@ -166,9 +167,13 @@ export class MessageReader {
    */
   readCached(queue: QueueId, offset: number, limit: ReadLimit): MessageSlice[] | null {
     if (offset < this.startOf(queue)) return null;
-    const maxBatches = Math.min(MAX_BATCHES_PER_READ, limit.messages);
-    const batches = this.#applied.index.queues.cachedBatchesFrom(queue, offset, maxBatches);
-    const slices = this.#batches.readCached(queue, this.#within(batches ?? [], offset, limit));
+    const readUpTo = (maxBatches: number): MessageSlice[] => {
+      const batches = this.#applied.index.queues.cachedBatchesFrom(queue, offset, Math.min(maxBatches, limit.messages));
+      return this.#batches.readCached(queue, this.#within(batches ?? [], offset, limit));
+    };
+    // Usually only the first few batches are in memory, and listing all the others would cost more than reading those.
+    const few = readUpTo(FEW_BATCHES);
+    const slices = few.length < FEW_BATCHES ? few : readUpTo(MAX_BATCHES_PER_READ);
     return slices.length === 0 ? null : slices;
   }
 
