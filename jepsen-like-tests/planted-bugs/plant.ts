@@ -61,7 +61,7 @@ function searchAll(scratch: string, bugs: readonly Bug[]): void {
     const how = search(scratch, bug);
     undo();
     if (how !== null) caught++;
-    console.log(`${how === null ? "MISSED" : "caught"}  ${bug.name.padEnd(52)}${how ?? ""}`);
+    console.log(`${how === null ? "MISSED" : "caught"}  ${bug.name.padEnd(56)}${how ?? ""}`);
   }
   console.log(`${caught} of ${bugs.length} planted bugs were caught.`);
   if (caught < bugs.length) process.exitCode = 1;

@@ -34,6 +34,7 @@ export const RAFT_BUGS: readonly Bug[] = [
   },
   {
     name: "a majority's syncs commit without watermarks",
+    workload: "ordered",
     file: "raft/src/leader.ts",
     right: "this.#log.commitThrough(this.#syncedByEveryVoter());",
     wrong: "this.#log.commitThrough(this.#reachedByQuorum(this.#log.durableIndex, (peer) => peer.matchIndex));",

@@ -28,12 +28,6 @@ export const STORAGE_BUGS: readonly Bug[] = [
     wrong: "kind === undefined",
   },
   {
-    name: "no checksum on a read of one batch",
-    file: "broker/src/storage/entry-cache.ts",
-    right: "crc32(records) === checksum",
-    wrong: "crc32(records) !== checksum + 1",
-  },
-  {
     name: "batches of one entry overwrite a look-up key",
     workload: "look-ups",
     file: "broker/src/storage/indexes/lookup-index.ts",

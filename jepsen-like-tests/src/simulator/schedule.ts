@@ -65,7 +65,7 @@ const step: fc.Arbitrary<Step> = fc.oneof(
     weight: 6,
     arbitrary: fc.record({
       afterMs,
-      fault: fc.constantFrom(...FAULT_NAMES, ...namesOf(MEMBER_FAULTS)),
+      fault: fc.constantFrom(...FAULT_NAMES, ...namesOf(MEMBER_FAULTS), "lost-tail", "lost-tail"),
       aim: fc.constantFrom("leader", "any", ...TARGETS),
       forMs: fc.oneof(fc.nat(100), fc.nat(2000), fc.nat(5000)),
       lot: faultSeed,

@@ -2,14 +2,16 @@ import type { LogIndex } from "./types.js";
 
 /** Trailing is suspended when watermarks have decided this many commits out of a sample of at most `of`. */
 const SLOW_VOTER_EVIDENCE = { byWatermarks: 4, of: 16 } as const;
-const SUSPENSION_TIMEOUTS = 2;
+/** A suspension doubles with each sample in a row that shows a slow voter, so a brief hitch costs little. */
+const SUSPENSION = { firstTicks: 2, maxTimeouts: 2 } as const;
 
 /**
  * Decides for a leader whether watermarks may trail. That pays only while every voter keeps up. Otherwise commits depend
  * on the watermarks of a majority, which then must not wait. Safety never depends on this decision.
  */
 export class TrailingPolicy {
-  readonly #suspensionTicks: number;
+  readonly #maxSuspensionTicks: number;
+  #nextSuspensionTicks: number = SUSPENSION.firstTicks;
   #suspendedTicksLeft = 0;
   #someVoterLate = false;
   /** The last entry that may have been sent without leave to trail. Its commit says nothing about trailing. */
@@ -18,7 +20,7 @@ export class TrailingPolicy {
   #commitsByWatermarks = 0;
 
   constructor(electionTicks: number) {
-    this.#suspensionTicks = SUSPENSION_TIMEOUTS * electionTicks;
+    this.#maxSuspensionTicks = SUSPENSION.maxTimeouts * electionTicks;
   }
 
   /** A voter is late if it has not synced what was committed a tick earlier. */
@@ -33,8 +35,12 @@ export class TrailingPolicy {
     this.#commits++;
     if (byWatermarks) this.#commitsByWatermarks++;
     const slow = this.#commitsByWatermarks === SLOW_VOTER_EVIDENCE.byWatermarks;
-    if (slow) this.#suspendedTicksLeft = this.#suspensionTicks;
-    if (slow || this.#commits === SLOW_VOTER_EVIDENCE.of) this.#commits = this.#commitsByWatermarks = 0;
+    if (!slow && this.#commits < SLOW_VOTER_EVIDENCE.of) return;
+    this.#commits = this.#commitsByWatermarks = 0;
+    if (slow) this.#suspendedTicksLeft = this.#nextSuspensionTicks;
+    this.#nextSuspensionTicks = slow
+      ? Math.min(this.#maxSuspensionTicks, 2 * this.#nextSuspensionTicks)
+      : SUSPENSION.firstTicks;
   }
 
   /** Whether watermarks may trail the entries that are about to be sent, up to `lastIndex`. */

@@ -55,7 +55,7 @@ describe("raft: trailing watermarks", () => {
     expect(leader.disk.watermark).to.equal(leader.disk.log.length - 1);
   });
 
-  it("suspends trailing for a while when watermarks keep overtaking a voter that is never a tick late", () => {
+  it("suspends trailing, for longer each time, when watermarks keep overtaking a voter that is never a tick late", () => {
     const { cluster, leader, followers, propose } = withStalledWatermarks();
     const trails = () => leader.disk.watermark < leader.disk.log.length;
     const commit = (byWatermarks) => {
@@ -70,11 +70,15 @@ describe("raft: trailing watermarks", () => {
       return trailed;
     };
     for (let i = 0; i < 64; i++) expect(commit(i % 8 === 0), "now and then is noise").to.equal(true);
-    expect([1, 2, 3, 4, 5].map(() => commit(true))).to.deep.equal([true, true, true, true, false]);
-    cluster.run(2 * ELECTION_TICKS - 1);
-    expect(commit(false)).to.equal(false);
-    cluster.run(1);
-    expect(commit(false)).to.equal(true);
+    const expectSuspension = (ticks) => {
+      expect([1, 2, 3, 4, 5].map(() => commit(true))).to.deep.equal([true, true, true, true, false]);
+      cluster.run(ticks - 1);
+      expect(commit(false)).to.equal(false);
+      cluster.run(1);
+    };
+    for (const ticks of [2, 4, 8, 16, 32, 64]) expectSuspension(Math.min(ticks, 2 * ELECTION_TICKS));
+    for (let i = 0; i < 16; i++) expect(commit(false)).to.equal(true);
+    expectSuspension(2);
   });
 
   it("stops reporting syncs on a follower whose watermark is stuck, and does not transfer leadership to it", () => {
