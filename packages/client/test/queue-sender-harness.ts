@@ -6,6 +6,7 @@ import { KeyTable } from "../src/producer/key-table.js";
 import { encodeMessage } from "../src/producer/outgoing-message.js";
 import { PendingSends } from "../src/producer/pending-sends.js";
 import { QueueSender } from "../src/producer/queue-sender.js";
+import { Send } from "../src/producer/send.js";
 import { ManualClock } from "./support.js";
 
 export const DEADLINE_MS = 100;
@@ -87,19 +88,18 @@ export class SenderHarness {
       settle(new OrdoError("KEY_BLOCKED", "the key is blocked", { outcome: "refused" }));
       return call;
     }
-    const send = {
-      serial: this.calls.length,
+    const key = orderKey === undefined ? null : this.keys.admit(orderKey);
+    const request = {
       messageIds,
       records: Buffer.concat(messageIds.map((id) => encodeMessage({ topic: "orders", body, orderKey, tag }, id, 0))),
-      key: orderKey === undefined ? null : this.keys.admit(orderKey),
       dedupKeys: dedupKey === undefined ? [] : messageIds.map((_, i) => `${dedupKey}-${i}`),
       lookupKeys,
       queue: null,
       schedule,
-      deadlineAtMs: this.clock.now() + DEADLINE_MS,
       resolve: settle,
       reject: settle,
     };
+    const send = new Send(request, this.calls.length, key, this.clock.now() + DEADLINE_MS, this.sender);
     this.pendingSends.add(send);
     this.sender.enqueue(send);
     return call;
