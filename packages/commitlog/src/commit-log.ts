@@ -37,7 +37,11 @@ export interface CommitLogOptions extends StoreOwner {
 export class CommitLog {
   readonly #options: CommitLogOptions;
   readonly #votes: VoteFile;
-  readonly #reads = new Set<Promise<unknown>>();
+  /**
+   * Each resolves when a read has ended, and has no value. The tables that a busy `Set` discards keep their members
+   * until V8's next full collection, so the reads themselves would keep every buffer that they had read.
+   */
+  readonly #reads = new Set<Promise<void>>();
   #log: SegmentedLog;
   #writer: GroupCommit;
   #identity: StoreIdentity;
@@ -342,9 +346,9 @@ export class CommitLog {
   }
 
   #tracked<T>(read: Promise<T>): Promise<T> {
-    const forget = (): void => void this.#reads.delete(read);
-    this.#reads.add(read);
-    read.then(forget, forget);
+    const forget = (): void => void this.#reads.delete(ended);
+    const ended: Promise<void> = read.then(forget, forget);
+    this.#reads.add(ended);
     return read;
   }
 }

@@ -27,6 +27,7 @@ import { systemClock, systemRandomness } from "@ordomq/runtime";
 import { GrpcNetwork, GrpcServer, processDescriptors, reserveDescriptors, ThrottledLogger } from "@ordomq/transport";
 import type { Logger } from "pino";
 import { brokerHttpInterface } from "./http-interface.js";
+import { collectingAfterReads } from "./read-garbage.js";
 
 const DISK_POLL_MS = 1000;
 
@@ -71,7 +72,7 @@ export async function startBroker(config: BrokerConfig, log: Logger, version: st
     const waitToRetry = (): Promise<void> => (running ? sleep(DISK_POLL_MS) : Promise.reject(new Error("not running")));
     const throttledLog = new ThrottledLogger(log);
     const ballast = new Ballast({
-      disk: monitor.timed(nodeDisk),
+      disk: monitor.timed(collectingAfterReads(nodeDisk)),
       ...lock.ballast,
       bytes: config.retention.reserveBytes,
       waitToRetry,
