@@ -61,3 +61,4 @@ export {
   visitFields,
 } from "./record.js";
 export { checkProtocolVersion, LOG_FORMAT, PROTOCOL_VERSION } from "./versions.js";
+export { isSmallPart, withOwnMemory } from "./views.js";

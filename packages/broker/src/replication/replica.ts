@@ -14,7 +14,7 @@ import {
 } from "@ordomq/raft";
 import { coalesced, Condition } from "@ordomq/runtime";
 import type { NodeContext } from "../node-context.js";
-import type { CommittedLog } from "../storage/message-reader.js";
+import type { CommittedLog } from "../storage/entry-cache.js";
 import { CommitTimer } from "./commit-timer.js";
 import { LogWriter } from "./log-writer.js";
 import { Scrubber } from "./scrubber.js";

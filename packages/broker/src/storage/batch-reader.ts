@@ -14,10 +14,11 @@ const MAX_SINGLE_READS = 128;
  * stay together in a stretch of the log that fits in the cache.
  */
 const SHARED_READS = { batches: 3, entries: 16 } as const;
-/** Batches are dense if this many in a row lie near the start of their entries, and within this many entries. */
-const DENSE = { batches: 4, entries: 128, bytes: 16 * 1024 } as const;
-/** A smaller batch is cheaper to look at again than to remember. */
-const MIN_SHARED_MESSAGES = 8;
+/**
+ * Batches are dense if this many in a row lie near the start of their entries and within this many entries, or else
+ * seem to lie within this much of the log.
+ */
+const DENSE = { batches: 4, entries: 128, entryBytes: 16 * 1024, logBytes: 128 * 1024 } as const;
 
 /** Consecutive messages of a queue, as the producer encoded them. */
 export interface MessageSlice extends Delivery {
@@ -26,11 +27,13 @@ export interface MessageSlice extends Delivery {
 
 export class BatchReader {
   readonly #cache: EntryCache;
-  /** The slices of each entry in memory, by position. All readers get the same object, and can share its decoding. */
-  readonly #slices = new WeakMap<Entry, Map<number, MessageSlice>>();
 
   constructor(log: CommittedLog) {
     this.#cache = new EntryCache(log);
+  }
+
+  isCached({ entryIndex }: BatchLocation): boolean {
+    return this.#cache.peek(entryIndex) !== null;
   }
 
   /** The leading batches that are in memory. */
@@ -38,7 +41,7 @@ export class BatchReader {
     const slices: MessageSlice[] = [];
     for (const batch of batches) {
       const entry = this.#cache.peek(batch.entryIndex);
-      const slice = entry === null ? null : this.#sharedSlice(entry, queue, batch);
+      const slice = entry === null ? null : sliceIn(entry, queue, batch);
       if (slice === null) break;
       slices.push(slice);
     }
@@ -50,7 +53,7 @@ export class BatchReader {
     let slices = this.readCached(queue, batches);
     const [first, last] = [batches[0], batches.at(-1)];
     if (slices.length === 0 && first !== undefined && last !== undefined && areDense(batches)) {
-      await this.#cache.load(first.entryIndex, last.entryIndex);
+      await this.#cache.loadFrom(first.entryIndex, last.entryIndex);
       slices = this.readCached(queue, batches);
     }
     if (slices.length > 0) return slices;
@@ -70,25 +73,14 @@ export class BatchReader {
 
   async #readBatch(queue: QueueId, batch: BatchLocation): Promise<MessageSlice> {
     const { entryIndex: index, position } = batch;
-    const cached = this.#cache.peek(index) !== null;
+    const cached = this.isCached(batch);
     const loads = !cached && this.#cache.countRead(index);
     const records = cached || loads || position === 0 ? null : await this.#cache.readRecords(batch);
     if (records !== null) return sliceOf(batch, records);
     // If the records failed their checksum, the entry's own checksum shows whether the log or the index is corrupt.
-    const entry = commandAt(index, await (loads ? this.#cache.load(index, index) : this.#cache.read(index)));
-    const slice = this.#sharedSlice(entry, queue, batch);
-    if (slice === null) throw new IndexCorrupted(`entry ${index} is not what the index of ${queue.topic} says`);
-    return slice;
-  }
-
-  #sharedSlice(entry: Entry, queue: QueueId, batch: BatchLocation): MessageSlice | null {
-    if (batch.count < MIN_SHARED_MESSAGES && batch.position > 0) return sliceIn(entry, queue, batch);
-    let slices = this.#slices.get(entry);
-    if (slices === undefined) this.#slices.set(entry, (slices = new Map<number, MessageSlice>()));
-    const known = slices.get(batch.position);
-    if (known?.firstOffset === batch.offset && known.count === batch.count) return known;
+    const entry = commandAt(index, await (loads ? this.#cache.load(index) : this.#cache.read(index)));
     const slice = sliceIn(entry, queue, batch);
-    if (slice !== null) slices.set(batch.position, slice);
+    if (slice === null) throw new IndexCorrupted(`entry ${index} is not what the index of ${queue.topic} says`);
     return slice;
   }
 }
@@ -100,10 +92,8 @@ export function beingRepaired(): OrdoError {
 /** Whether the batches seem to lie in small entries close together, so that one read of the log gets many of them. */
 function areDense(batches: readonly BatchLocation[]): boolean {
   const span = (batches[DENSE.batches - 1]?.entryIndex ?? Infinity) - (batches[0]?.entryIndex ?? 0);
-  return (
-    span <= DENSE.entries &&
-    batches.slice(0, DENSE.batches).every(({ position, bytes }) => position + bytes < DENSE.bytes)
-  );
+  const entryBytes = Math.max(...batches.slice(0, DENSE.batches).map(({ position, bytes }) => position + bytes));
+  return span <= DENSE.entries && (entryBytes < DENSE.entryBytes || (span + 1) * entryBytes <= DENSE.logBytes);
 }
 
 function commandAt(index: LogIndex, entries: readonly Entry[] | null): Entry {

@@ -1,19 +1,20 @@
 import { crc32 } from "@node-rs/crc32";
-import { asBuffer } from "@ordomq/protocol";
+import { isSmallPart } from "@ordomq/protocol";
 import type { Entry, LogIndex } from "@ordomq/raft";
 import { LRUCache } from "lru-cache";
 import type { BatchLocation } from "../state/observer.js";
 
 const CACHE_BYTES = 12 * 1024 * 1024;
 const ENTRY_OVERHEAD_BYTES = 256;
-/** A load takes this much of the log, or one entry if that is larger. */
-const LOAD_BYTES = 256 * 1024;
+/** A load of several entries takes this much of the log, or one entry if that is larger. */
+const LOAD_BYTES = 512 * 1024;
 /**
  * An entry is loaded whole once this many batches have been read out of it one by one. Those reads have cost about as
  * much as the load will, so loading at worst doubles the work.
  */
 const READS_BEFORE_LOAD = 12;
-const COUNTED_ENTRIES = 1024;
+/** Reads that lie further apart than this many entries would not have shared a load. */
+const COUNTED_ENTRIES = 256;
 
 /** What the cache needs of the replicated log. `Replica` implements it. */
 export interface CommittedLog {
@@ -27,6 +28,8 @@ export interface CommittedLog {
 /**
  * Keeps the older log entries that many readers want, so that they share one read of the disk. That happens when many
  * consumer groups read the same batch, or when many queues have a batch in the same entry.
+ *
+ * Entries leave in the order in which they came. So those that share the buffer of one read leave together.
  */
 export class EntryCache {
   readonly #log: CommittedLog;
@@ -35,6 +38,8 @@ export class EntryCache {
     sizeCalculation: ({ data }): number => data.length + ENTRY_OVERHEAD_BYTES,
   });
   readonly #loads = new Map<LogIndex, Promise<Entry[] | null>>();
+  /** The latest load of several entries, while it is under way. */
+  #loadOfSeveral: Promise<unknown> | null = null;
   readonly #readCounts = new LRUCache<LogIndex, number>({ max: COUNTED_ENTRIES });
 
   constructor(log: CommittedLog) {
@@ -43,7 +48,7 @@ export class EntryCache {
 
   /** The entry, if it is in memory. */
   peek(index: LogIndex): Entry | null {
-    return this.#log.recentEntry(index) ?? this.#entries.get(index) ?? null;
+    return this.#log.recentEntry(index) ?? this.#entries.peek(index) ?? null;
   }
 
   /** Reads the entry without keeping it. The result is as for `load`. */
@@ -52,23 +57,19 @@ export class EntryCache {
     return entry === null ? this.#log.read(index, 0, index) : Promise.resolve([entry]);
   }
 
-  /**
-   * Reads and keeps the entry, and some that follow it up to `through`. The result is empty if the entry has expired,
-   * and null if the log is being repaired.
-   */
-  load(index: LogIndex, through: LogIndex): Promise<Entry[] | null> {
-    let load = this.#loads.get(index);
-    if (load === undefined) {
-      load = this.#log.read(index, through === index ? 0 : LOAD_BYTES, through).then((entries) => {
-        this.#loads.delete(index);
-        this.#readCounts.delete(index);
-        const kept = entries?.map((entry) => ({ ...entry, data: withOwnMemory(entry.data) })) ?? null;
-        for (const entry of kept ?? []) this.#entries.set(entry.index, entry);
-        return kept;
-      });
-      this.#loads.set(index, load);
-    }
-    return load;
+  /** Reads and keeps the entry. The result is empty if the entry has expired, and null if the log is being repaired. */
+  load(index: LogIndex): Promise<Entry[] | null> {
+    return this.#load(index, 0, index);
+  }
+
+  /** Reads and keeps the entry, and some that follow it up to `through`. */
+  async loadFrom(index: LogIndex, through: LogIndex): Promise<void> {
+    // The readers of a topic's queues miss at nearly the same entry, and would each read the same stretch of the log.
+    if (this.#loadOfSeveral !== null) await this.#loadOfSeveral;
+    if (this.peek(index) !== null) return;
+    const load = (this.#loadOfSeveral = this.#load(index, LOAD_BYTES, through));
+    await load;
+    if (this.#loadOfSeveral === load) this.#loadOfSeveral = null;
   }
 
   /** Counts a read of one batch of the entry, and returns whether the entry is now worth loading. */
@@ -83,9 +84,27 @@ export class EntryCache {
     const records = await this.#log.readRange(entryIndex, position, bytes);
     return records?.length === bytes && crc32(records) === checksum ? records : null;
   }
-}
 
-/** Copies a small view of a large buffer, so that keeping it does not keep that buffer in memory. */
-export function withOwnMemory(bytes: Uint8Array): Buffer {
-  return 2 * bytes.length < bytes.buffer.byteLength ? Buffer.from(bytes) : asBuffer(bytes);
+  #load(index: LogIndex, maxBytes: number, through: LogIndex): Promise<Entry[] | null> {
+    let load = this.#loads.get(index);
+    if (load === undefined) {
+      load = this.#log.read(index, maxBytes, through).then((entries) => {
+        this.#loads.delete(index);
+        this.#readCounts.delete(index);
+        if (entries !== null) this.#keep(entries.filter((entry) => !this.#entries.has(entry.index)));
+        return entries;
+      });
+      this.#loads.set(index, load);
+    }
+    return load;
+  }
+
+  /** The entries come from one read, and are copied if they would keep a much larger buffer in memory. */
+  #keep(entries: readonly Entry[]): void {
+    const bytes = entries.reduce((sum, { data }) => sum + data.length, 0);
+    for (const entry of entries) {
+      const copies = isSmallPart(bytes, entry.data.buffer);
+      this.#entries.set(entry.index, copies ? { ...entry, data: Buffer.from(entry.data) } : entry);
+    }
+  }
 }

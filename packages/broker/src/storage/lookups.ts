@@ -14,14 +14,8 @@ import {
 import type { StateMachine } from "../state/state-machine.js";
 import type { Candidate } from "./indexes/lookup-index.js";
 import type { ScheduledState } from "./indexes/scheduled-index.js";
-import {
-  type MessageReader,
-  type MessageSlice,
-  nullIfDeleted,
-  ONE_BATCH,
-  splitSlice,
-  takeFirst,
-} from "./message-reader.js";
+import type { MessageSlice } from "./batch-reader.js";
+import { type MessageReader, nullIfDeleted, ONE_BATCH, splitSlice, takeFirst } from "./message-reader.js";
 
 /** A reply ends with the message that takes it past this size. */
 const REPLY_BYTES = 4 * 1024 * 1024;

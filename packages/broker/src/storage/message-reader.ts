@@ -18,10 +18,7 @@ import { IndexCorrupted } from "./indexes/index-store.js";
 import type { Indexes } from "./indexes/indexes.js";
 import { LookupLimiter } from "./lookup-limiter.js";
 
-export type { CommittedLog, MessageSlice };
-
 const MAX_BATCHES_PER_READ = 512;
-const FEW_BATCHES = 16;
 /** Each running lookup gathers its reply in memory. */
 const MAX_LOOKUPS = { running: 8, waiting: 10_000 } as const;
 
@@ -43,6 +40,8 @@ export interface AppliedState {
 export interface ReadLimit {
   readonly bytes: number;
   readonly messages: number;
+  /** Leaves out a batch that has more than the remaining messages, unless it is the first. */
+  readonly wholeBatches?: boolean;
 }
 
 interface ScheduledBatch {
@@ -167,13 +166,10 @@ export class MessageReader {
    */
   readCached(queue: QueueId, offset: number, limit: ReadLimit): MessageSlice[] | null {
     if (offset < this.startOf(queue)) return null;
-    const readUpTo = (maxBatches: number): MessageSlice[] => {
-      const batches = this.#applied.index.queues.cachedBatchesFrom(queue, offset, Math.min(maxBatches, limit.messages));
-      return this.#batches.readCached(queue, this.#within(batches ?? [], offset, limit));
-    };
-    // Usually only the first few batches are in memory, and listing all the others would cost more than reading those.
-    const few = readUpTo(FEW_BATCHES);
-    const slices = few.length < FEW_BATCHES ? few : readUpTo(MAX_BATCHES_PER_READ);
+    const maxBatches = Math.min(MAX_BATCHES_PER_READ, limit.messages);
+    const inMemory = (batch: BatchLocation): boolean => this.#batches.isCached(batch);
+    const batches = this.#applied.index.queues.cachedBatchesFrom(queue, offset, maxBatches, inMemory);
+    const slices = this.#batches.readCached(queue, this.#within(batches ?? [], offset, limit));
     return slices.length === 0 ? null : slices;
   }
 
@@ -229,6 +225,7 @@ export class MessageReader {
     let [count, bytes] = [0, 0];
     for (const batch of batches) {
       if (bytes >= limit.bytes || batch.offset - offset >= limit.messages || batch.entryIndex > appliedIndex) break;
+      if (limit.wholeBatches === true && count > 0 && batch.offset + batch.count - offset > limit.messages) break;
       bytes += batch.bytes;
       count++;
     }

@@ -3,6 +3,7 @@ import {
   type AckResult,
   type ConsumeRequest,
   type Delivery,
+  isSmallPart,
   keyHashOf,
   LIMITS,
   type Ordering,
@@ -233,7 +234,7 @@ export class ProcessQueue implements AckTarget {
     const { records } = batch;
     const { ordering } = this;
     // The few messages of a slow key could wait in as many frames, long after the rest of each has been handled.
-    const decodeNow = ordering === "by_key" || records.length < MIN_FRAME_SHARE * records.buffer.byteLength;
+    const decodeNow = ordering === "by_key" || isSmallPart(records.length, records.buffer, MIN_FRAME_SHARE);
     for (let at = 0, offset = delivery.firstOffset; at < records.length; at = recordEnd(records, at), offset++) {
       const keyHash = ordering === "by_key" ? keyHashOf(records, at) : undefined;
       const id = orderingGroupOf(ordering, keyHash ?? 0);

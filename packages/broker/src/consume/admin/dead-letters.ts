@@ -17,7 +17,8 @@ import type { LeaderContext } from "../../leader/leader-context.js";
 import { attemptsOf, reasonOf } from "../../state/message-state.js";
 import { errorOf } from "../../state/result.js";
 import { notSubscribed } from "../../state/subscriptions.js";
-import { type MessageReader, type MessageSlice, nullIfDeleted } from "../../storage/message-reader.js";
+import type { MessageSlice } from "../../storage/batch-reader.js";
+import { type MessageReader, nullIfDeleted } from "../../storage/message-reader.js";
 import type { GroupCoordinator } from "../membership/group-coordinator.js";
 
 const REDRIVE_LIMIT = { bytes: 4 * 1024 * 1024, messages: 128 } as const;

@@ -17,7 +17,8 @@ import type { ClientId } from "../../leader/work-scheduler.js";
 import { subscriptionKey } from "../../stats.js";
 import type { QueueId } from "../../state/observer.js";
 import type { QueueConsumeState } from "../../state/queue-consume-state.js";
-import { type ReadLimit, type MessageSlice, nullIfDeleted } from "../../storage/message-reader.js";
+import type { MessageSlice } from "../../storage/batch-reader.js";
+import { type ReadLimit, nullIfDeleted } from "../../storage/message-reader.js";
 import { DeliveryCursor } from "./delivery-cursor.js";
 import { type ClientWindow, DeliveryWindow } from "./delivery-window.js";
 
@@ -237,7 +238,8 @@ export class ConsumerDispatcher {
     const cached = this.#spec.offsetsOnly === true ? null : reader.readCached(queue, offset, limit);
     if (cached !== null) return this.#dispatch(queue, cursor, cached, progress);
     progress.work += WORK.diskRead;
-    inBackground(this.#readFromDisk(queue, cursor, offset, limit), context.halt);
+    // A batch that does not fit in the window would be read again for the rest of its messages.
+    inBackground(this.#readFromDisk(queue, cursor, offset, { ...limit, wholeBatches: true }), context.halt);
   }
 
   async #readFromDisk(queue: QueueId, cursor: DeliveryCursor, offset: number, limit: ReadLimit): Promise<void> {

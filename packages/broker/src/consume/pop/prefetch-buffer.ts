@@ -1,6 +1,6 @@
-import { asBuffer, type Delivery, keyHashOf, type Ordering, orderingGroupOf } from "@ordomq/protocol";
-import { withOwnMemory } from "../../storage/entry-cache.js";
-import { splitSlice, type MessageSlice } from "../../storage/message-reader.js";
+import { type Delivery, keyHashOf, type Ordering, orderingGroupOf, withOwnMemory } from "@ordomq/protocol";
+import type { MessageSlice } from "../../storage/batch-reader.js";
+import { splitSlice } from "../../storage/message-reader.js";
 import type { DeliveryCursor } from "../dispatch/delivery-cursor.js";
 
 export interface PrefetchedMessage {
@@ -27,7 +27,7 @@ export class PopPrefetchBuffer {
     const buffered = this.#byQueue.get(queueId) ?? new Map<number, PrefetchedMessage>();
     this.#byQueue.set(queueId, buffered);
     // The records can wait here for long, and must not keep a whole log entry in memory meanwhile.
-    const records = withOwnMemory(asBuffer(delivery.records));
+    const records = withOwnMemory(delivery.records);
     for (const slice of splitSlice({ ...delivery, records })) {
       const { firstOffset: offset } = slice;
       const keyHash = keyHashOf(slice.records, 0);

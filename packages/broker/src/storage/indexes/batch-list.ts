@@ -50,8 +50,8 @@ export class BatchList {
     return { value, end: this.#offsets[first + count] ?? this.#end };
   }
 
-  /** Up to `limit` batches, from the one that holds `offset`, or null if none does. */
-  from(offset: number, limit: number): BatchLocation[] | null {
+  /** Up to `limit` batches, from the one that holds `offset`, or null if none does. They end where `takeWhile` fails. */
+  from(offset: number, limit: number, takeWhile?: (batch: BatchLocation) => boolean): BatchLocation[] | null {
     if (offset < (this.#offsets[0] ?? Infinity) || offset >= this.#end) return null;
     let first = 0;
     for (let high = this.length - 1; first < high;) {
@@ -60,7 +60,11 @@ export class BatchList {
       else high = middle - 1;
     }
     const batches = [];
-    for (let i = first; i < this.length && i < first + limit; i++) batches.push(this.#batchAt(i));
+    for (let i = first; i < this.length && i < first + limit; i++) {
+      const batch = this.#batchAt(i);
+      if (takeWhile?.(batch) === false) break;
+      batches.push(batch);
+    }
     return batches;
   }
 

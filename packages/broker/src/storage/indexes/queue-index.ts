@@ -14,8 +14,8 @@ import { IndexCorrupted } from "./index-store.js";
 import { type IndexTable, MAX_U48, numberAt, pack } from "./index-table.js";
 
 const MAX_ROWS = 64;
-/** A scan ends at either of these. */
-const SCAN = { records: 32, batches: 128 } as const;
+/** A scan reads this many records. It keeps this many batches, or this share of the cache's free room if that is more. */
+const SCAN = { records: 32, batches: 128, share: 1 / 16 } as const;
 const MAX_CACHED_BATCHES = 128 * 1024;
 
 /** Consecutive batches of each queue, by topic id and queue id. */
@@ -75,13 +75,18 @@ export class QueueIndex {
     this.#scanCache = newScanCache();
   }
 
-  /** Like `batchesFrom`, but returns null unless those batches are in memory. */
-  cachedBatchesFrom(queue: QueueId, offset: number, limit: number): BatchLocation[] | null {
+  /** Like `batchesFrom`, but returns null unless those batches are in memory. They end where `takeWhile` fails. */
+  cachedBatchesFrom(
+    queue: QueueId,
+    offset: number,
+    limit: number,
+    takeWhile?: (batch: BatchLocation) => boolean,
+  ): BatchLocation[] | null {
     const { topicId, queueId } = queue;
     return (
-      this.#unwritten.get(topicId)?.get(queueId)?.from(offset, limit) ??
-      this.#writing.get(topicId)?.get(queueId)?.from(offset, limit) ??
-      this.#scanCache.get(nameOf(queue))?.from(offset, limit) ??
+      this.#unwritten.get(topicId)?.get(queueId)?.from(offset, limit, takeWhile) ??
+      this.#writing.get(topicId)?.get(queueId)?.from(offset, limit, takeWhile) ??
+      this.#scanCache.get(nameOf(queue))?.from(offset, limit, takeWhile) ??
       null
     );
   }
@@ -131,9 +136,10 @@ export class QueueIndex {
   async #scan(queue: QueueId, offset: number, records: number): Promise<BatchList> {
     const prefix = pack("q", queue.topicId, queue.queueId);
     const batches = new BatchList();
+    const enough = Math.max(SCAN.batches, SCAN.share * (MAX_CACHED_BATCHES - this.#scanCache.calculatedSize));
     for (const [key, value] of await this.#table.scan(pack(prefix, offset), pack(prefix, MAX_U48), records)) {
       if (!batches.addEncoded(value, numberAt(key.subarray(1), 2) + 1)) throw gapIn(queue, offset);
-      if (batches.length >= SCAN.batches) break;
+      if (batches.length >= enough) break;
     }
     return batches;
   }
