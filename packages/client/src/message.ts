@@ -1,4 +1,6 @@
 /** A message as applications receive it, and its decoding from a stored record. */
+// The global `Buffer` is a getter, which would be called for every message.
+import { Buffer } from "node:buffer";
 import { decodeRecord, type Delivery, type Origin } from "@ordomq/protocol";
 
 /** The fields that a producer sent, and the queue that the message was sent to. */

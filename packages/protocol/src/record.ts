@@ -14,6 +14,7 @@ const RECORD_FORMAT_VERSION = 1;
 const FIXED_BYTES = 14;
 const FIELD_PREFIX_BYTES = 3;
 const MAX_SHORT_TEXT = 40;
+const MAX_SHORT_HEADER = 128;
 /** The types of header fields. A property is a name field followed by a value field. */
 export const FIELD = {
   messageId: 1,
@@ -121,9 +122,13 @@ export function decodeRecord(records: Buffer, at: number): MessageRecord {
   const keys: string[] = [];
   const properties: [string, string][] = [];
   const headerEnd = bodyStart(records, at);
-  for (let field = at + FIXED_BYTES; field < headerEnd; field = fieldEnd(records, field)) {
+  const headerStart = at + FIXED_BYTES;
+  const header = shortHeaderText(records, headerStart, headerEnd);
+  for (let field = headerStart; field < headerEnd;) {
     const type = records[field];
-    const text = records.toString("utf8", field + FIELD_PREFIX_BYTES, fieldEnd(records, field));
+    const from = field + FIELD_PREFIX_BYTES;
+    field = fieldEnd(records, field);
+    const text = header?.slice(from - headerStart, field - headerStart) ?? records.toString("utf8", from, field);
     if (type === FIELD.messageId) messageId = text;
     else if (type === FIELD.orderKey) orderKey = text;
     else if (type === FIELD.tag) tag = text;
@@ -143,6 +148,16 @@ export function decodeRecord(records: Buffer, at: number): MessageRecord {
     bornAtMs: records.readUIntLE(at + 8, 6),
     body: records.subarray(headerEnd, recordEnd(records, at)),
   };
+}
+
+/**
+ * Decodes a whole header in one native call, which is quicker than a call for each field. Returns null unless each byte
+ * is one character. It does so for a long header too, since a slice of a string keeps the whole string in memory.
+ */
+function shortHeaderText(records: Buffer, from: number, to: number): string | null {
+  if (to - from > MAX_SHORT_HEADER) return null;
+  const text = records.toString("utf8", from, to);
+  return text.length === to - from ? text : null;
 }
 
 /** Splits a batch that has passed `checkBatch` into records, which share its memory. */

@@ -1,4 +1,6 @@
 /** This module defines the clock that components use for time and timers, and its real implementation. */
+// The global `performance` is a getter, which would be called for every reading of the clock.
+import { performance } from "node:perf_hooks";
 
 export interface Timer {
   cancel(): void;

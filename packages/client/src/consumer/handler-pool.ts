@@ -116,7 +116,8 @@ export class HandlerPool {
       this.#minConcurrency = Math.max(this.#minConcurrency, minConcurrency);
       this.#busy++;
       this.startWorkers();
-      const { outcome, running } = await this.#call(batch, timeoutMs);
+      const called = this.#call(batch, timeoutMs);
+      const { outcome, running } = called instanceof Promise ? await called : called;
       this.#busy--;
       this.#finish(batch, outcome);
       if (running === null) continue;
@@ -143,7 +144,7 @@ export class HandlerPool {
     return max;
   }
 
-  /** A handler that returns no promise costs no promise or closure here. */
+  /** A handler that returns no promise costs no promise, closure or `await`. */
   #call(batch: readonly InFlightMessage[], timeoutMs: number | undefined): CallResult | Promise<CallResult> {
     const call = new HandlerCall();
     let result: unknown;
