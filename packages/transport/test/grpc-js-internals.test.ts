@@ -28,9 +28,11 @@ import {
   connectFailureReason,
   createAbortableClient,
   discardRequests,
+  failCall,
   Http2Injector,
   isMessageTooLarge,
   observeRequests,
+  takeOverFrames,
   unsentReplyBytes,
 } from "../src/grpc/grpc-js-internals.js";
 
@@ -250,6 +252,20 @@ describe("what the transport relies on in grpc-js:", () => {
   });
 
   describe("a client", () => {
+    it("has a call's HTTP/2 stream in private fields, unread at the metadata event, and ends with any status", async () => {
+      const { address, calls } = await serve();
+      const call = clientOf(address).client.makeBidiStreamRequest(PATH, identity, identity);
+      const [decoded, chunks] = [[], []];
+      call.on("data", (message) => decoded.push(message)).on("error", () => {});
+      call.on("metadata", () => takeOverFrames(call).on("data", (chunk) => chunks.push(chunk)));
+      (await until("the call has arrived", () => calls[0]?.handler)).write(Buffer.from("one"));
+      await until("the reply has arrived", () => chunks.length > 0);
+      expect([Buffer.concat(chunks), decoded]).to.deep.equal([frame("one"), []]);
+      const ended = new Promise((resolve) => call.on("status", resolve));
+      failCall(call, status.INTERNAL, "spoilt");
+      expect(await ended).to.include({ code: status.INTERNAL, details: "spoilt" });
+    });
+
     it("passes the resolver's address to net.connect, so that an abort destroys the socket", async () => {
       const address = await listen(createServer({ pauseOnConnect: true }));
       const sockets = watchSockets();

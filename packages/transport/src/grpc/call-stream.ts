@@ -4,7 +4,7 @@ import type { Stream, StreamListener } from "../network.js";
 
 interface Call<Outgoing, Incoming> {
   readonly writableNeedDrain: boolean;
-  write(message: Outgoing): boolean;
+  write(message: Outgoing): unknown;
   pause(): unknown;
   resume(): unknown;
   on(event: "data" | "drain", listener: (message: Incoming) => void): unknown;

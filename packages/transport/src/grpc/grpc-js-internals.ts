@@ -1,16 +1,18 @@
 /**
- * This module holds all that OrdoMQ uses of @grpc/grpc-js beyond its public API: one private field, the experimental
+ * This module holds all that OrdoMQ uses of @grpc/grpc-js beyond its public API: private fields, the experimental
  * resolver API, the ways in which grpc-js frames a message and drives an HTTP/2 stream, and the texts of its errors.
  *
  * Any release may change these, so package.json pins the exact version. test/grpc-js-internals.test.ts has a test for
  * each of them. Run it first when you upgrade grpc-js.
  */
-import type { IncomingHttpHeaders, ServerHttp2Session, ServerHttp2Stream } from "node:http2";
+import type { ClientHttp2Stream, IncomingHttpHeaders, ServerHttp2Session, ServerHttp2Stream } from "node:http2";
 import { Server as NetServer, type Socket } from "node:net";
+import { Duplex } from "node:stream";
 import {
   type ChannelCredentials,
   type ChannelOptions,
   Client,
+  type ClientDuplexStream,
   type ConnectionInjector,
   experimental,
   type Server,
@@ -131,6 +133,33 @@ export function asSerialized(chunks: readonly Uint8Array[]): Buffer {
   const serialized: Pick<Buffer, "length" | "byteLength" | "copy"> = { length, byteLength: length, copy };
   // oxlint-disable-next-line typescript/no-unsafe-type-assertion -- grpc-js uses no other member, as a test checks.
   return serialized as Buffer;
+}
+
+type ClientCall = Pick<ClientDuplexStream<unknown, unknown>, "call">;
+
+/** The private fields that lead from a client's call, with no interceptor and no retry, to its HTTP/2 stream. */
+const PATH_TO_STREAM = ["call", "call", "child", "underlyingCalls", 0, "call", "child", "http2Stream"] as const;
+
+/**
+ * Stops grpc-js from reading a call's replies, and returns the call's HTTP/2 stream. Call this in the `metadata` event.
+ * The result is null if grpc-js has already read from the stream, since it may then hold a part of a frame.
+ *
+ * The caller may also write to the stream, once the call has no write pending and if its channel has no retry buffer.
+ */
+export function takeOverFrames(call: ClientCall): ClientHttp2Stream | null {
+  const stream = PATH_TO_STREAM.reduce((owner: unknown, key): unknown => Reflect.get(Object(owner), key), call);
+  if (!isHttp2Stream(stream)) throw new Error("this release of @grpc/grpc-js keeps a call's HTTP/2 stream elsewhere");
+  return stream.readableDidRead ? null : stream.removeAllListeners("data");
+}
+
+/** Node does not export the class. */
+function isHttp2Stream(value: unknown): value is ClientHttp2Stream {
+  return value instanceof Duplex && "rstCode" in value;
+}
+
+/** Ends a client's call with this status. The public API can end it only as cancelled. */
+export function failCall({ call }: ClientCall, code: status, details: string): void {
+  call?.cancelWithStatus(code, details);
 }
 
 const SCHEME = "ordomq";

@@ -30,6 +30,7 @@ import { CallStream } from "../call-stream.js";
 import { createAbortableClient } from "../grpc-js-internals.js";
 import { COMMON_OPTIONS, definitionOf } from "../services.js";
 import { fromStatus, isServerStatus } from "../status.js";
+import { DirectCall } from "./direct-call.js";
 
 export interface TlsDialOptions {
   readonly context: SecureContext;
@@ -62,6 +63,8 @@ const CHANNEL_OPTIONS = {
   "grpc.use_local_subchannel_pool": 1,
   "grpc.enable_retries": 0,
   "grpc.enable_http_proxy": 0,
+  // With a retry buffer, grpc-js reports a request as written while it still holds it, and `DirectCall` would pass it.
+  "grpc.per_rpc_retry_buffer_size": 0,
 } as const;
 
 const rawBytes = (bytes: Buffer): Buffer => bytes;
@@ -139,12 +142,13 @@ export class ClientConnection {
     const { path, requestSerialize, responseDeserialize } = definitionOf(method, "bidi");
     const call = this.#client.makeBidiStreamRequest(path, requestSerialize, responseDeserialize);
     let closedLocally = false;
-    const stream = new CallStream<Request, Reply>(call, () => {
+    const direct = new DirectCall(call, method);
+    const stream = new CallStream<Request, Reply>(direct, () => {
       closedLocally = true;
       call.cancel();
       onEnded();
     });
-    call.on("data", () => (this.lastReceivedAtMs = performance.now()));
+    direct.on("data", () => (this.lastReceivedAtMs = performance.now()));
     stream.listen(listener, (action) => action());
     // Every failure also arrives as a status.
     call.on("error", () => {});
