@@ -12,6 +12,7 @@ import {
 } from "@ordomq/protocol";
 import { type BrokerGroup, type Cluster, LeaderStream, type LeaderStreamHandler } from "@ordomq/routing";
 import { type Clock, coalesced, Condition, every, type Timer } from "@ordomq/runtime";
+import { AckPacer } from "./ack-pacer.js";
 import { type EventSink, FollowerReader } from "./follower-reader.js";
 import { ProcessQueue, type ProcessQueueOptions, type ProcessQueueSession } from "./process-queue.js";
 
@@ -35,6 +36,8 @@ const emptyRequest = (): ConsumeRequest => ({
 
 export interface SessionOptions extends ProcessQueueOptions {
   readonly clock: Clock;
+  /** Whether acks may wait a few milliseconds for others. That suits only an application that does not await them. */
+  readonly gathersAcks: boolean;
   /** Called with the topic as this broker group has it, or with null if the broker group does not have it. */
   readonly onTopic: (topic: Topic | null) => void;
 }
@@ -54,6 +57,7 @@ export class ConsumerSession
   readonly #stream: LeaderStream<ConsumeRequest, ConsumeReply>;
   readonly #scheduleFlush: () => void;
   readonly #pinger: Timer;
+  readonly #ackPacer: AckPacer | null;
   readonly #processQueues = new Map<number, ProcessQueue>();
   /** The process queues that may have acks, failures or a release to send. */
   readonly #queuesToFlush = new Set<ProcessQueue>();
@@ -88,6 +92,7 @@ export class ConsumerSession
     this.changed = new Condition(cluster.clock);
     this.#stream = new LeaderStream(cluster, brokerGroup, BrokerDefinition.methods.consume, this);
     this.#scheduleFlush = coalesced(cluster.clock, () => this.#flush());
+    this.#ackPacer = options.gathersAcks ? new AckPacer(cluster.clock, hello.prefetch, () => this.#flush()) : null;
     this.#pinger = every(cluster.clock, PING_EVERY_MS, () => this.#sendPing());
     this.#stream.connectIfNeeded();
   }
@@ -157,12 +162,12 @@ export class ConsumerSession
       this.#options.dispatchQueue.resume();
     }
     if (this.#reader !== null) this.#reader.add(events);
-    else for (const event of events) this.#processQueueOf(event.queueId).onEvent(event);
+    else for (const event of events) this.#dispatch(event);
     this.changed.notifyAll();
   }
 
   onEvent(event: QueueEvent): void {
-    this.#processQueueOf(event.queueId).onEvent(event);
+    this.#dispatch(event);
     this.changed.notifyAll();
   }
 
@@ -186,12 +191,14 @@ export class ConsumerSession
 
   onProgress(processQueue: ProcessQueue): void {
     this.#queuesToFlush.add(processQueue);
+    this.#ackPacer?.onHandled();
     this.#scheduleFlush();
   }
 
   /** Starts no more handlers. Resolves once the running ones have ended and every ack is committed or fenced. */
   async close(timeoutMs: number): Promise<void> {
     this.#phase = "closing";
+    this.#scheduleFlush();
     const drained = await this.changed.until(
       () => [...this.#processQueues.values()].every((processQueue) => processQueue.drained),
       timeoutMs,
@@ -215,11 +222,18 @@ export class ConsumerSession
       });
   }
 
+  #dispatch(event: QueueEvent): void {
+    if (event.what?.$case === "delivered") this.#ackPacer?.onDelivered(event.what.value.records.length);
+    this.#processQueueOf(event.queueId).onEvent(event);
+  }
+
   #flush(): void {
     this.changed.notifyAll();
-    if (this.#leaseMs === null || this.#phase === "leaving") return;
+    if (this.#leaseMs === null || this.#phase === "leaving" || this.#phase === "left") return;
     // If a handler blocked the event loop until the lease ended, renew the lease without waiting for the timer.
     if (!this.mayStart && !this.awaitingReply) this.#sendPing();
+    if (this.#queuesToFlush.size === 0 || (this.#phase === "consuming" && this.#ackPacer?.mayWait() === true)) return;
+    this.#ackPacer?.reset();
     let request = emptyRequest();
     for (const processQueue of this.#queuesToFlush) {
       processQueue.drainAcks(request);

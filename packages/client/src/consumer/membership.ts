@@ -13,6 +13,8 @@ export interface MembershipSettings extends ConsumerSettings {
   /** Asks for exactly these queues of the one topic, instead of a balanced share. */
   readonly queues?: readonly QueueChoice[] | undefined;
   readonly readFrom?: "leader" | "follower";
+  /** See `SessionOptions.gathersAcks`. */
+  readonly gathersAcks?: boolean;
 }
 
 /**
@@ -156,6 +158,7 @@ export class Membership {
       offsetsOnly: readFrom === "follower",
     };
     const options = {
+      gathersAcks: this.#settings.gathersAcks === true,
       clock,
       dispatchQueue: this.dispatchQueue,
       report: (error: OrdoError): void => this.report(error),

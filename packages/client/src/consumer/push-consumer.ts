@@ -71,7 +71,7 @@ export class PushConsumer {
   ) {
     const settings = parseOptions("a push consumer", optionsSchema, options);
     const { orderly, batchSize, retryDelayMs } = settings;
-    const membership = new Membership(context, settings, onClosed);
+    const membership = new Membership(context, { ...settings, gathersAcks: true }, onClosed);
     if (typeof handler !== "function")
       throw new OrdoError("INVALID_ARGUMENT", `a handler must be a function, not ${quoted(handler)}`);
     const maxConcurrency = settings.maxConcurrency ?? Math.max(DEFAULTS.maxConcurrency, settings.minConcurrency ?? 0);
