@@ -288,7 +288,10 @@ export class Broker implements ServingNode, PeersHost, RegisteredNode, Discovery
     this.#peers.refreshMembers();
     if (this.#leader?.update(status, this.#phase === "running")) this.#reregister();
     this.#readiness.onProgress(replica, status.term);
-    this.#applier.wake();
+    // A node that knows no leader may be about to lead, and must then have applied everything.
+    const follows = status.leader !== null && status.role !== "leader";
+    if (!follows) this.#applier.wake();
+    else if (this.#applier.appliedIndex < replica.readableIndex) this.#applier.wakeSoon();
   }
 
   #logRoleChange({ role, term, leader }: RaftStatus): void {

@@ -14,6 +14,8 @@ export interface MetricFamily {
 
 export const CONTENT_TYPE: string = Registry.PROMETHEUS_CONTENT_TYPE;
 const BUCKETS_SECONDS = [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10];
+/** Observations are recorded this many at a time. prom-client takes several times as long for each one that comes alone. */
+const OBSERVATIONS_PER_BATCH = 128;
 /** Each probe wakes the process, and an idle server does little else. */
 const LOOP_PROBE_MS = 200;
 
@@ -52,8 +54,14 @@ export class Metrics {
 
   /** Adds a histogram, and returns the function that records an observation in it. */
   latency(name: string, help: string): (elapsedMs: number) => void {
-    const histogram = new Histogram({ name, help, buckets: BUCKETS_SECONDS, registers: [this.#histograms] });
-    return (elapsedMs): void => histogram.observe(elapsedMs / 1000);
+    const unrecordedMs: number[] = [];
+    const collect = (): void => {
+      for (const ms of unrecordedMs.splice(0)) histogram.observe(ms / 1000);
+    };
+    const histogram = new Histogram({ name, help, buckets: BUCKETS_SECONDS, registers: [this.#histograms], collect });
+    return (elapsedMs): void => {
+      if (unrecordedMs.push(elapsedMs) === OBSERVATIONS_PER_BATCH) collect();
+    };
   }
 
   /** Renders `families`, the process metrics and the histograms in Prometheus's text format. */

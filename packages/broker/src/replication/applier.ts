@@ -16,6 +16,8 @@ import { SlidingWindowLimit } from "./sliding-window-limit.js";
 const MIB = 1024 * 1024;
 /** The applier yields to the event loop after the entry that reaches one of these. */
 const PER_TURN = { bytes: 2 * MIB, operations: 2048, edits: 4096 } as const;
+/** Entries that nobody waits for are applied this often, since many cost little more together than one does alone. */
+const GATHER_MS = 20;
 const FLUSH_AFTER_MS = 200;
 /** With this many unwritten edits, a flush starts ahead of its time. */
 const FLUSH_AT_EDITS = 8192;
@@ -57,6 +59,10 @@ export class Applier implements AppliedState {
   #editsSinceClean = 0;
   #corruption: IndexCorrupted | null = null;
   #flushTimer: Timer | null = null;
+  /** Runs while entries gather. */
+  #gatherTimer: Timer | null = null;
+  /** The number of open calls of `until`. */
+  #waiters = 0;
   #flushing: Promise<void> | null = null;
   #running: Promise<void> | null = null;
   /** This stays true if an operation throws, so that nothing is saved of an entry that is half applied. */
@@ -110,9 +116,26 @@ export class Applier implements AppliedState {
     this.#condition.notifyAll();
   }
 
+  /**
+   * Like `wake`, but lets entries gather unless a reader waits for one. A follower that applied each entry on arrival
+   * would compete for the processor with the sync and the reply that the next ack waits for.
+   */
+  wakeSoon(): void {
+    if (this.#waiters > 0) return this.wake();
+    if (this.#gatherTimer !== null || this.#stopped) return;
+    this.#gatherTimer = this.#context.clock.after(GATHER_MS, () => {
+      this.#gatherTimer = null;
+      this.wake();
+    });
+  }
+
   /** Resolves true once the state satisfies `condition` or the applier has stopped, or false when the time is up. */
-  until(condition: (state: StateMachine) => boolean, timeoutMs: number): Promise<boolean> {
-    return this.#condition.until(() => this.#stopped || condition(this.#state), timeoutMs);
+  async until(condition: (state: StateMachine) => boolean, timeoutMs: number): Promise<boolean> {
+    this.#waiters++;
+    this.wake();
+    const met = await this.#condition.until(() => this.#stopped || condition(this.#state), timeoutMs);
+    this.#waiters--;
+    return met;
   }
 
   /** Resolves once a scan of the index sees all that is applied so far, or the index has turned out to be corrupt. */
@@ -130,6 +153,7 @@ export class Applier implements AppliedState {
   async stop(checkpoint: boolean): Promise<void> {
     this.#stopped = true;
     this.#flushTimer?.cancel();
+    this.#gatherTimer?.cancel();
     this.wake();
     await this.#running;
     await this.#flushing;
