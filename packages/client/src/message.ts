@@ -60,10 +60,12 @@ export function decodeMessageAt(
   epoch: number,
 ): Message {
   const { messageId, orderKey, tag, keys, properties, dedupKey, bornAtMs, body } = decodeRecord(records, at);
+  // The body is copied, so that an application that keeps it does not keep the whole frame in memory.
+  const copy = Buffer.allocUnsafe(body.length);
+  copy.set(body);
   return {
     topic,
-    // The body is copied, so that an application that keeps it does not keep the whole frame in memory.
-    body: Buffer.from(body),
+    body: copy,
     orderKey,
     tag,
     keys,

@@ -1,5 +1,5 @@
+import { LinkedList } from "../producer/linked-list.js";
 import { type InFlightMessage, isReady, type OrderingGroup } from "./in-flight-message.js";
-import { LinkedQueue } from "./linked-queue.js";
 
 /**
  * The ordering groups, from all of a consumer's queues, that have a message ready to start. They are served
@@ -9,7 +9,7 @@ export class DispatchQueue {
   /** The number of waiting messages in all ordering groups. The process queues update it. */
   waiting = 0;
   onReady: () => void = () => {};
-  readonly #ready = new LinkedQueue<OrderingGroup>();
+  readonly #ready = new LinkedList<OrderingGroup>();
   /**
    * Ordering groups whose queue may not start handlers at present. They keep their place in the round-robin order, so
    * that none starves even if the session's lease keeps running out.
@@ -23,19 +23,22 @@ export class DispatchQueue {
 
   offer(orderingGroup: OrderingGroup): void {
     if (!isReady(orderingGroup)) return;
-    this.#ready.push(orderingGroup);
+    this.#append(orderingGroup);
     this.onReady();
   }
 
   remove(orderingGroup: OrderingGroup): void {
-    this.#ready.remove(orderingGroup);
+    this.#ready.delete(orderingGroup.readyLink);
     this.#stalled.delete(orderingGroup);
   }
 
   /** Call when a queue's `mayStart` may have become true. */
   resume(): void {
     if (this.#stalled.size === 0) return;
-    for (const orderingGroup of [...this.#stalled].toReversed()) this.#ready.unshift(orderingGroup);
+    for (const orderingGroup of [...this.#stalled].toReversed()) {
+      this.#ready.delete(orderingGroup.readyLink);
+      orderingGroup.readyLink = this.#ready.addFirst(orderingGroup);
+    }
     this.#stalled.clear();
     this.onReady();
   }
@@ -44,18 +47,22 @@ export class DispatchQueue {
    * Takes messages from the front of the next ready ordering group; `count` says how many. Returns none if no ordering
    * group is ready.
    */
-  take(count: (waiting: readonly InFlightMessage[]) => number): InFlightMessage[] {
-    for (let orderingGroup = this.#ready.first; orderingGroup !== null; orderingGroup = this.#ready.first) {
-      this.#ready.remove(orderingGroup);
+  take(count: (waiting: LinkedList<InFlightMessage>) => number): InFlightMessage[] {
+    for (let orderingGroup = this.#ready.shift(); orderingGroup !== undefined; orderingGroup = this.#ready.shift()) {
       if (!isReady(orderingGroup)) continue;
       if (!orderingGroup.ackTarget.mayStart) {
         this.#stalled.add(orderingGroup);
         continue;
       }
       const taken = orderingGroup.ackTarget.take(orderingGroup, count(orderingGroup.waiting));
-      if (isReady(orderingGroup)) this.#ready.push(orderingGroup);
+      if (isReady(orderingGroup)) this.#append(orderingGroup);
       return taken;
     }
     return [];
+  }
+
+  /** An ordering group that is among the ready ones already keeps its place. */
+  #append(orderingGroup: OrderingGroup): void {
+    if (!this.#ready.has(orderingGroup.readyLink)) orderingGroup.readyLink = this.#ready.add(orderingGroup);
   }
 }

@@ -3,6 +3,7 @@ import { messageOf, OrdoError } from "@ordomq/protocol";
 import type { Clock, Timer } from "@ordomq/runtime";
 import type { ErrorReporter } from "../error-reporter.js";
 import { describeQueue, type Message } from "../message.js";
+import type { LinkedList } from "../producer/linked-list.js";
 import type { TimeSlicer } from "../time-slicer.js";
 import type { DispatchQueue } from "./dispatch-queue.js";
 import type { InFlightMessage, InvalidationReason } from "./in-flight-message.js";
@@ -104,7 +105,7 @@ export class HandlerPool {
 
   async #work(): Promise<void> {
     const { timeSlicer, dispatchQueue, limits } = this.#options;
-    const batchLength = (waiting: readonly InFlightMessage[]): number => this.#batchLength(waiting);
+    const batchLength = (waiting: LinkedList<InFlightMessage>): number => this.#batchLength(waiting);
     this.#workers++;
     // A handler never starts synchronously inside the call that delivered its message.
     await timeSlicer.nextSlice(this);
@@ -132,16 +133,17 @@ export class HandlerPool {
    * A message that has failed before is handled alone, so that its failures do not send other messages to the dead
    * letters too.
    */
-  #batchLength(waiting: readonly InFlightMessage[]): number {
-    if (this.#options.batchSize === 1) return 1;
-    const byKey = waiting[0]?.orderingGroup.ackTarget.ordering === "by_key";
-    const max = Math.min(this.#options.batchSize, waiting.length);
-    for (let i = 0; i < max; i++) {
-      const { attempt, orderKey } = waiting[i]?.message ?? {};
-      // Different keys with the same hash share an ordering group, but not a batch.
-      if (attempt !== 1 || (byKey && orderKey !== waiting[0]?.message.orderKey)) return Math.max(1, i);
-    }
-    return max;
+  #batchLength(waiting: LinkedList<InFlightMessage>): number {
+    const { batchSize } = this.#options;
+    const { first } = waiting;
+    if (batchSize === 1 || first?.message.attempt !== 1) return 1;
+    const byKey = first.orderingGroup.ackTarget.ordering === "by_key";
+    const candidates = waiting.toArray(batchSize);
+    // Different keys with the same hash share an ordering group, but not a batch.
+    const end = candidates.findIndex(
+      ({ message }) => message.attempt !== 1 || (byKey && message.orderKey !== first.message.orderKey),
+    );
+    return end < 0 ? candidates.length : end;
   }
 
   /** A handler that returns no promise costs no promise, closure or `await`. */

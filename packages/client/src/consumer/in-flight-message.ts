@@ -1,7 +1,7 @@
 /** A delivered message inside a consumer, and the ordering group in which it waits for a handler. */
 import { asBuffer, type Delivery, hashOfKey, type Ordering } from "@ordomq/protocol";
 import { decodeMessageAt, type Message, type QueueName } from "../message.js";
-import type { Linked } from "./linked-queue.js";
+import type { Link, LinkedList } from "../producer/linked-list.js";
 import type { PendingAcks } from "./pending-acks.js";
 
 /**
@@ -55,6 +55,8 @@ export class InFlightMessage {
   invalidated: InvalidationReason | null = null;
   /** Set by whoever takes the message. */
   onInvalidated: ((reason: InvalidationReason) => void) | null = null;
+  /** Its place in its queue's `TakenMessages`. */
+  takenLink: Link<InFlightMessage> | null = null;
   readonly offset: number;
   readonly orderingGroup: OrderingGroup;
   readonly pendingAcks: PendingAcks;
@@ -108,14 +110,16 @@ export class InFlightMessage {
  * Messages of one queue that are handled one at a time, in order: the whole queue, or one key hash. The ordering group
  * with id 0 has the messages that need no order, and runs them concurrently.
  */
-export interface OrderingGroup extends Linked<OrderingGroup> {
+export interface OrderingGroup {
   readonly id: number;
   readonly ackTarget: AckTarget;
-  waiting: InFlightMessage[];
+  readonly waiting: LinkedList<InFlightMessage>;
+  /** Its place among the ready ordering groups of the `DispatchQueue`. */
+  readyLink: Link<OrderingGroup> | null;
   /** How many messages have been taken and not returned, including those of earlier epochs. */
   takenCount: number;
 }
 
 export function isReady({ id, waiting, takenCount }: OrderingGroup): boolean {
-  return waiting.length > 0 && (id === 0 || takenCount === 0);
+  return waiting.size > 0 && (id === 0 || takenCount === 0);
 }

@@ -16,6 +16,7 @@ import {
 import { type Clock, RangeSet, type Timer } from "@ordomq/runtime";
 import type { ErrorReporter } from "../error-reporter.js";
 import { describeQueue, type QueueName } from "../message.js";
+import { LinkedList } from "../producer/linked-list.js";
 import type { DispatchQueue } from "./dispatch-queue.js";
 import {
   type AckTarget,
@@ -25,6 +26,7 @@ import {
   type OrderingGroup,
 } from "./in-flight-message.js";
 import { PendingAcks } from "./pending-acks.js";
+import { TakenMessages } from "./taken-messages.js";
 
 /** After a revocation, how long handlers of unordered messages may delay the release of the queue. */
 const REVOCATION_GRACE_MS = 700;
@@ -68,8 +70,7 @@ export class ProcessQueue implements AckTarget {
   readonly #options: ProcessQueueOptions;
   readonly #session: ProcessQueueSession;
   readonly #orderingGroups = new Map<number, OrderingGroup>();
-  /** The messages that the application has and that are still valid, by offset. */
-  readonly #inFlight = new Map<number, InFlightMessage>();
+  readonly #inFlight = new TakenMessages();
   /** How many messages the application has, including invalidated ones. */
   #taken = 0;
   #pendingAcks = new PendingAcks();
@@ -155,10 +156,13 @@ export class ProcessQueue implements AckTarget {
   }
 
   take(orderingGroup: OrderingGroup, count: number): InFlightMessage[] {
-    // `splice` moves all the messages that remain, which `shift` does not.
-    const first = count === 1 ? orderingGroup.waiting.shift() : undefined;
-    const selected = first === undefined ? orderingGroup.waiting.splice(0, count) : [first];
-    for (const inFlight of selected) this.#inFlight.set(inFlight.offset, inFlight);
+    const { waiting } = orderingGroup;
+    // An array literal has exactly the room that it needs, and most handlers take one message.
+    const selected = count === 1 && waiting.first !== undefined ? [waiting.first] : waiting.toArray(count);
+    for (const inFlight of selected) {
+      waiting.shift();
+      this.#inFlight.add(inFlight);
+    }
     orderingGroup.takenCount += selected.length;
     this.#taken += selected.length;
     this.#options.dispatchQueue.waiting -= selected.length;
@@ -188,14 +192,15 @@ export class ProcessQueue implements AckTarget {
 
   requeue(inFlight: InFlightMessage): void {
     if (inFlight.invalidated === null && this.#phase === "assigned") {
-      inFlight.orderingGroup.waiting.unshift(inFlight.renewed());
+      inFlight.orderingGroup.waiting.addFirst(inFlight.renewed());
       this.#options.dispatchQueue.waiting++;
     }
     this.drop(inFlight);
   }
 
-  drop({ offset, orderingGroup, invalidated }: InFlightMessage): void {
-    if (invalidated === null) this.#inFlight.delete(offset);
+  drop(inFlight: InFlightMessage): void {
+    const { orderingGroup } = inFlight;
+    this.#inFlight.delete(inFlight);
     orderingGroup.takenCount--;
     this.#taken--;
     this.#updateReadiness(orderingGroup);
@@ -243,7 +248,8 @@ export class ProcessQueue implements AckTarget {
       const inFlight = new InFlightMessage(batch, at, offset, orderingGroup, pendingAcks, keyHash);
       if (decodeNow) inFlight.decode();
       dispatchQueue.waiting++;
-      if (orderingGroup.waiting.push(inFlight) > 1) continue;
+      orderingGroup.waiting.add(inFlight);
+      if (orderingGroup.waiting.size > 1) continue;
       this.#orderingGroups.set(id, orderingGroup);
       dispatchQueue.offer(orderingGroup);
     }
@@ -251,7 +257,7 @@ export class ProcessQueue implements AckTarget {
   }
 
   #newOrderingGroup(id: number): OrderingGroup {
-    return { id, ackTarget: this, waiting: [], takenCount: 0, previous: null, next: null };
+    return { id, ackTarget: this, waiting: new LinkedList(), readyLink: null, takenCount: 0 };
   }
 
   #onAcked({ ranges, fenced }: AckResult): void {
@@ -295,26 +301,28 @@ export class ProcessQueue implements AckTarget {
   }
 
   #dropWaiting(orderingGroup: OrderingGroup, matches: (inFlight: InFlightMessage) => boolean): void {
-    const kept = orderingGroup.waiting.filter((inFlight) => !matches(inFlight));
-    this.#options.dispatchQueue.waiting -= orderingGroup.waiting.length - kept.length;
-    orderingGroup.waiting = kept;
-    if (kept.length === 0) this.#updateReadiness(orderingGroup);
+    const { waiting } = orderingGroup;
+    for (const inFlight of waiting.takeAll()) {
+      if (matches(inFlight)) this.#options.dispatchQueue.waiting--;
+      else waiting.add(inFlight);
+    }
+    if (waiting.size === 0) this.#updateReadiness(orderingGroup);
   }
 
   /**
    * Marks all the messages before it calls any listener, since a listener may hand other messages back to this queue.
    */
   #invalidate(matches: (inFlight: InFlightMessage) => boolean, reason: InvalidationReason): void {
-    const selected = [...this.#inFlight.values()].filter(matches);
+    const selected = this.#inFlight.toArray().filter(matches);
     for (const inFlight of selected) {
-      this.#inFlight.delete(inFlight.offset);
+      this.#inFlight.delete(inFlight);
       inFlight.invalidated = reason;
     }
     for (const inFlight of selected) inFlight.onInvalidated?.(reason);
   }
 
   #updateReadiness(orderingGroup: OrderingGroup): void {
-    if (orderingGroup.waiting.length > 0) return this.#options.dispatchQueue.offer(orderingGroup);
+    if (orderingGroup.waiting.size > 0) return this.#options.dispatchQueue.offer(orderingGroup);
     this.#options.dispatchQueue.remove(orderingGroup);
     if (orderingGroup.takenCount === 0) this.#orderingGroups.delete(orderingGroup.id);
   }

@@ -41,6 +41,16 @@ export class LinkedList<T> {
     return link;
   }
 
+  addFirst(value: T): Link<T> {
+    const link = new Link(value, this, null);
+    link.next = this.#first;
+    if (this.#first === null) this.#last = link;
+    else this.#first.previous = link;
+    this.#first = link;
+    this.#size++;
+    return link;
+  }
+
   has(link: Link<T> | null): link is Link<T> {
     return link?.list === this;
   }
@@ -72,9 +82,10 @@ export class LinkedList<T> {
     return values;
   }
 
-  toArray(): T[] {
+  /** The first `max` values, or all of them. */
+  toArray(max: number = Infinity): T[] {
     const values: T[] = [];
-    for (let link = this.#first; link !== null; link = link.next) values.push(link.value);
+    for (let link = this.#first; link !== null && values.length < max; link = link.next) values.push(link.value);
     return values;
   }
 }
