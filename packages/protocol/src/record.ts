@@ -104,7 +104,7 @@ function writeText(record: Buffer, at: number, text: string): number {
 }
 
 export function recordBodyBytes(records: Buffer, at: number): number {
-  return records.readUInt32LE(at + 4);
+  return uint16At(records, at + 4) + uint16At(records, at + 6) * 0x10000;
 }
 
 /** The position just after the record that starts at `at`. */
@@ -175,7 +175,7 @@ export function visitFields(
 ): void {
   const end = bodyStart(records, at);
   for (let field = at + FIXED_BYTES; field < end;) {
-    visit(records.readUInt8(field), field + FIELD_PREFIX_BYTES, (field = fieldEnd(records, field)));
+    visit(records[field] ?? 0, field + FIELD_PREFIX_BYTES, (field = fieldEnd(records, field)));
   }
 }
 
@@ -217,7 +217,7 @@ export function checkBatch(records: Buffer, count: number, maxBodyBytes: number)
     if (at + FIXED_BYTES > records.length || recordEnd(records, at) > records.length) {
       throw malformed(`record ${i} is truncated`);
     }
-    if (records.readUInt16LE(at) !== RECORD_FORMAT_VERSION) throw malformed(`record ${i} has an unknown format`);
+    if (uint16At(records, at) !== RECORD_FORMAT_VERSION) throw malformed(`record ${i} has an unknown format`);
     if (recordBodyBytes(records, at) > maxBodyBytes) throw bodyTooLarge(recordBodyBytes(records, at), maxBodyBytes);
     if (recordEnd(records, at) > maxBytes) throw batchTooLarge(records.length, maxBodyBytes);
     if (!hasValidFields(records, at, flags)) throw malformed(`record ${i} has a malformed header`);
@@ -233,9 +233,9 @@ function hasValidFields(records: Buffer, at: number, flags: BatchFlags): boolean
   let propertiesBytes = 0;
   let field = at + FIXED_BYTES;
   for (; field + FIELD_PREFIX_BYTES <= end; field = fieldEnd(records, field)) {
-    const type = records.readUInt8(field);
+    const type = records[field] ?? 0;
     if (type < FIELD.messageId || type > FIELD.extensions) return false;
-    const bytes = records.readUInt16LE(field + 1);
+    const bytes = uint16At(records, field + 1);
     if (type === FIELD.messageId && bytes > LIMITS.messageIdBytes) return false;
     if (type === FIELD.dedupKey && bytes > LIMITS.dedupKeyBytes) return false;
     if (type === FIELD.key && ++keys > LIMITS.keys) return false;
@@ -254,11 +254,19 @@ function hasValidFields(records: Buffer, at: number, flags: BatchFlags): boolean
 }
 
 function bodyStart(records: Buffer, at: number): number {
-  return at + FIXED_BYTES + records.readUInt16LE(at + 2);
+  return at + FIXED_BYTES + uint16At(records, at + 2);
 }
 
 function fieldEnd(records: Buffer, field: number): number {
-  return field + FIELD_PREFIX_BYTES + records.readUInt16LE(field + 1);
+  return field + FIELD_PREFIX_BYTES + uint16At(records, field + 1);
+}
+
+/** Every node reads a dozen lengths of each record, and `readUInt16LE` spends most of its time checking its argument. */
+function uint16At(records: Buffer, at: number): number {
+  const low = records[at];
+  const high = records[at + 1];
+  if (low === undefined || high === undefined) throw new RangeError("a record is cut short");
+  return low | (high << 8);
 }
 
 function checkHeaderSize(what: string, bytes: number, limit: number): void {

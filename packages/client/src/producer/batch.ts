@@ -12,7 +12,7 @@ import {
   type TargetQueue,
 } from "@ordomq/protocol";
 import { type Receipt, receiptOfDuplicate } from "../receipt.js";
-import type { Send } from "./send.js";
+import { listOf, type Send } from "./send.js";
 
 /**
  * A batch, and a frame, is closed once its messages have this many `keys`. Each key costs every replica an index record,
@@ -28,7 +28,7 @@ export type OutgoingBatch = PlainBatch &
 /** Consecutive sends to one queue, which are stored together or not at all. It must not change once it has gone out. */
 export class Batch {
   readonly firstSequence: number;
-  readonly sends = Array.of<Send>();
+  readonly sends = listOf<Send>();
   /** The number of messages, each of which takes one sequence number. */
   count = 0;
   bytes = 0;

@@ -8,9 +8,10 @@ import {
   type OutgoingMessage,
   queueChoiceOf,
 } from "./outgoing-message.js";
-import { NO_DEDUP_KEYS, type SendRequest } from "./send.js";
+import { listOf, NO_DEDUP_KEYS, type SendRequest } from "./send.js";
 
-const HEX_BYTES = Array.from({ length: 256 }, (_, byte) => byte.toString(16).padStart(2, "0"));
+const HEX_DIGITS = Buffer.from("0123456789abcdef");
+const ID_COUNT_DIGITS = 12;
 
 /** Which of `send`, `sendBatch` and `prepare` was called. */
 export type SendKind = "message" | "batch" | "half";
@@ -26,21 +27,19 @@ export interface EncoderOptions {
 export class SendEncoder {
   readonly #clock: Clock;
   readonly #options: EncoderOptions;
-  readonly #idPrefix: string;
+  /** The characters of the latest id. */
+  readonly #id: Buffer;
   #idCount = 0;
-  /** The latest id without its last two digits. */
-  #idStem: string;
 
   constructor({ clock, random }: { readonly clock: Clock; readonly random: Randomness }, options: EncoderOptions) {
     this.#clock = clock;
     this.#options = options;
-    this.#idPrefix = (random.id() + random.id()).slice(0, 20);
-    this.#idStem = this.#idPrefix + "0".repeat(10);
+    this.#id = Buffer.from((random.id() + random.id()).slice(0, 20) + "0".repeat(ID_COUNT_DIGITS));
   }
 
   /** Ids are given out before validation, so that the error for an invalid message has one too. */
   nextIds(count: number): string[] {
-    return count === 1 ? Array.of(this.#nextId()) : Array.from({ length: count }, () => this.#nextId());
+    return count === 1 ? listOf(this.#nextId()) : Array.from({ length: count }, () => this.#nextId());
   }
 
   /** Throws if the messages must be refused. */
@@ -73,11 +72,16 @@ export class SendEncoder {
     return { topic, orderKey, messageIds, records, dedupKeys, lookupKeys, queue, schedule, resolve, reject };
   }
 
-  /** An id is the producer's prefix and a count in 12 hexadecimal digits. Formatting a number is slow, so it is rare. */
+  /**
+   * An id is the producer's prefix and a count in hexadecimal. Only the digits that change are written. The id is made
+   * from bytes, since V8 would keep a concatenation in pieces, which are slow to encode.
+   */
   #nextId(): string {
-    const lowByte = ++this.#idCount % 256;
-    if (lowByte === 0) this.#idStem = this.#idPrefix + (this.#idCount / 256).toString(16).padStart(10, "0");
-    return this.#idStem + (HEX_BYTES[lowByte] ?? "");
+    const id = this.#id;
+    for (let at = id.length - 1, rest = ++this.#idCount; ; at--, rest /= 16) {
+      id[at] = HEX_DIGITS[rest % 16] ?? 0;
+      if (rest % 16 !== 0) return id.toString("latin1");
+    }
   }
 }
 
@@ -85,5 +89,5 @@ export class SendEncoder {
 export function dedupKeysOf(messages: readonly (OutgoingMessage | undefined)[]): readonly string[] {
   if (messages.length !== 1) return messages.map((message) => message?.dedupKey).filter(isNonEmptyString);
   const dedupKey = messages[0]?.dedupKey;
-  return isNonEmptyString(dedupKey) ? Array.of(dedupKey) : NO_DEDUP_KEYS;
+  return isNonEmptyString(dedupKey) ? listOf(dedupKey) : NO_DEDUP_KEYS;
 }

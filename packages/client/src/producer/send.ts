@@ -7,6 +7,11 @@ import type { Link } from "./linked-list.js";
 
 export const NO_DEDUP_KEYS: readonly string[] = [];
 
+/** Makes an array without a literal, for the reason that `Send` gives. `Array.of` takes several times as long. */
+export function listOf<T>(...items: T[]): T[] {
+  return items;
+}
+
 /** The object in which a send waits: the `TopicRouter` while the route is looked up, and then a `QueueSender`. */
 export interface SendHolder {
   /** Why the holder's sends are not getting through, for error messages. */
@@ -30,7 +35,7 @@ export interface SendRequest extends Omit<Send, "serial" | "key" | "deadlineAtMs
  * An accepted call. A send is *reported* when its promise settles, and *decided* when it is known whether it is stored.
  * Only a send that fails with outcome `"unknown"` is reported before it is decided.
  *
- * What every send holds for its whole life is made by a class or by `Array.of`, and not by a literal. Once V8 has seen the
+ * What every send holds for its whole life is made by a class or by `listOf`, and not by a literal. Once V8 has seen the
  * objects of a literal survive a collection, as sends in flight do, it allocates all later ones in the old generation.
  * Each then keeps its promise and its buffers alive long after the send has ended.
  */
