@@ -44,15 +44,15 @@ export const PRODUCE_BUGS: readonly Bug[] = [
     name: "dedup keys in flight are not counted",
     workload: "dedup",
     file: "broker/src/produce/proposal-queue.ts",
-    right: "locks.acquire(checks.flatMap(({ lockNames }) => lockNames))",
+    right: "locks.acquire(run.lockNames)",
     wrong: "locks.acquire([])",
   },
   {
     name: "dedup keys of one frame are not compared",
     workload: "dedup",
     file: "broker/src/produce/proposal-queue.ts",
-    right: "if (proposals.length > 0 && proposal.dedup",
-    wrong: "if (proposals.length < 0 && proposal.dedup",
+    right: "if (proposal.dedup.lockNames.some(isTaken)) break;",
+    wrong: "if (proposal.dedup.lockNames.some(isTaken)) void 0;",
   },
   {
     name: "an operation gets its neighbour's result",

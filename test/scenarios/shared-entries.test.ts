@@ -44,6 +44,16 @@ describe("entries that hold many operations", () => {
     expect(await cluster.bodies()).to.have.members(["first", ...range(0, 30).map(bodyOf)]);
   });
 
+  it("take two dedup keys that have the same hash as different keys, in one batch or in two", async () => {
+    // These two words have the same CRC-32.
+    const keys = ["plumless", "buckeroo"];
+    for (const queueOf of [() => 0, (i) => i]) {
+      const { cluster, send } = await setUp(2, SETTINGS);
+      await send(2, (i) => ({ queueId: queueOf(i), body: keys[i], dedupKey: keys[i] }));
+      expect(await cluster.bodies()).to.have.members(keys);
+    }
+  });
+
   it("leave each message to be found by its id, and by a key that it shares with other queues", async () => {
     const { admin, receipts } = await sendToAll({}, () => ({ keys: ["invoice", "invoice"] }));
     expect(bodies(await admin("findMessages", { topic, key: "invoice", max: 100 }))).to.deep.equal(

@@ -1,6 +1,8 @@
 import { type Clock, Condition } from "@ordomq/runtime";
 import type { Leadership, LeadershipListener } from "./leadership.js";
 
+export type LockName = string | number;
+
 /**
  * A mutex for each name, such as a dedup key. Code that looks a name up in the index and then proposes an entry holds
  * the lock until that entry is applied, so that the next look-up of the name misses nothing that is in flight.
@@ -8,7 +10,7 @@ import type { Leadership, LeadershipListener } from "./leadership.js";
 export class KeyedMutex implements LeadershipListener {
   readonly #leadership: Leadership;
   readonly #unlocked: Condition;
-  readonly #locked = new Set<string>();
+  readonly #locked = new Set<LockName>();
 
   constructor(leadership: Leadership, clock: Clock) {
     this.#leadership = leadership;
@@ -17,7 +19,7 @@ export class KeyedMutex implements LeadershipListener {
   }
 
   /** Locks all the names at once, so that two callers cannot deadlock. Resolves with the function that unlocks them. */
-  async acquire(names: readonly string[]): Promise<() => void> {
+  async acquire(names: readonly LockName[]): Promise<() => void> {
     const free = (): boolean => this.#leadership.ended || !names.some((name) => this.#locked.has(name));
     while (!free()) await this.#unlocked.until(free);
     this.#leadership.assertActive();

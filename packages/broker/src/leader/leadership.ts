@@ -8,7 +8,7 @@ import { type Change, isShareable, SHARED_ENTRY_FORMAT, type Stamp } from "../st
 import { encodeShared, encodeSingle, NO_RECORDS } from "../state/entry-data.js";
 import { errorOf, type Result } from "../state/result.js";
 import type { StateMachine } from "../state/state-machine.js";
-import { costOf, EntryBuilder, OPERATION_OVERHEAD_BYTES, type Proposal } from "./entry-builder.js";
+import { costOf, EntryBuilder, type EntryContents, OPERATION_OVERHEAD_BYTES, type Proposal } from "./entry-builder.js";
 import type { Timestamper } from "./timestamper.js";
 
 /** Limits on the bytes that are accepted and not yet applied, and on the answers that wait for a slave. */
@@ -142,7 +142,7 @@ export class Leadership {
     const shares = isShareable(change) && this.state.format >= SHARED_ENTRY_FORMAT;
     this.#pendingBytes += costOf(proposal);
     if (!shares || !this.#nextEntry.hasRoomFor(records)) this.closeEntry();
-    if (!shares) return this.#append([proposal], (stamp) => encodeSingle(stamp, change, records));
+    if (!shares) return this.#appendAlone(proposal);
     if (this.#nextEntry.empty) this.#replica.wake();
     this.#nextEntry.add(proposal);
     if (this.#nextEntry.full) this.closeEntry();
@@ -151,8 +151,8 @@ export class Leadership {
   /** Hands the gathered operations to Raft, as one entry. The replica calls it at the end of the turn. */
   closeEntry(): void {
     if (this.#nextEntry.empty) return;
-    const proposals = this.#nextEntry.take();
-    this.#append(proposals, (stamp) => encodeShared(stamp, proposals));
+    const contents = this.#nextEntry.take();
+    this.#append(contents, (stamp) => encodeShared(stamp, contents.proposals));
   }
 
   /** Proposes an empty entry if the log needs a fresh timestamp. Call it periodically. */
@@ -250,7 +250,14 @@ export class Leadership {
     this.#endedCondition.notifyAll();
   }
 
-  #append(proposals: readonly Proposal[], encode: (stamp: Stamp) => Buffer): void {
+  #appendAlone(proposal: Proposal): void {
+    const { change, records } = proposal;
+    this.#append({ proposals: [proposal], recordBytes: records.length }, (stamp) =>
+      encodeSingle(stamp, change, records),
+    );
+  }
+
+  #append({ proposals, recordBytes }: EntryContents, encode: (stamp: Stamp) => Buffer): void {
     if (this.#ended) return;
     const { correction, stamp } = this.#timestamper.next();
     if (correction !== null) this.#replica.propose(this.term, encodeSingle(correction, TICK));
@@ -258,8 +265,8 @@ export class Leadership {
     const index = this.#replica.propose(this.term, data);
     if (index === null) return this.end();
     // The commands count from here on, since their size was not known before.
+    this.#pendingBytes += data.length - recordBytes;
     const bytes = data.length + proposals.length * OPERATION_OVERHEAD_BYTES;
-    this.#pendingBytes += proposals.reduce((rest, proposal) => rest - costOf(proposal), bytes);
     this.#pendingEntries.set(index, { callbacks: proposals.map(({ done }) => done), bytes, appliedCount: 0 });
   }
 

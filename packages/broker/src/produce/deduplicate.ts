@@ -14,6 +14,8 @@ import {
   recordEnd,
   splitRecords,
 } from "@ordomq/protocol";
+import CRC32 from "crc-32";
+import type { LockName } from "../leader/keyed-mutex.js";
 import type { LeaderContext } from "../leader/leader-context.js";
 import { lockNameOf } from "../scheduled/release.js";
 import type { Operation } from "../state/entry-data.js";
@@ -26,8 +28,11 @@ export interface DedupCheck {
   readonly keys: readonly { readonly position: number; readonly key: Buffer }[];
   /** The SDK never makes one id twice, but a forwarded scheduled message has whatever id its sender chose. */
   readonly ids: readonly { readonly position: number; readonly messageId: string }[];
-  /** The caller locks these before the look-up. */
-  readonly lockNames: readonly string[];
+  /**
+   * The caller locks these before the look-up. A dedup key is locked by its hash, which costs far less than a string.
+   * Keys with the same hash only wait for each other.
+   */
+  readonly lockNames: readonly LockName[];
 }
 
 /** Throws if the batch has a dedup key or an id twice. */
@@ -36,12 +41,13 @@ export function dedupCheckOf(batch: ValidatedBatch): DedupCheck {
   const { topic, dueAtMs } = command;
   const keys = [];
   const ids = [];
-  const lockNames = [];
+  const lockNames: LockName[] = [];
+  const topicHash = CRC32.bstr(topic);
   for (let at = 0, position = 0; at < records.length; at = recordEnd(records, at), position++) {
     const key = fieldOf(records, at, FIELD.dedupKey);
     if (key !== null) {
       keys.push({ position, key });
-      lockNames.push(`dedup/${topic}/${key.toString("latin1")}`);
+      lockNames.push(CRC32.buf(key, topicHash));
     }
     if (dueAtMs.length > 0 && fieldOf(records, at, FIELD.extensions) !== null) {
       const messageId = fieldOf(records, at, FIELD.messageId)?.toString() ?? "";
@@ -49,7 +55,10 @@ export function dedupCheckOf(batch: ValidatedBatch): DedupCheck {
       lockNames.push(lockNameOf({ topic, messageId }));
     }
   }
-  if (lockNames.length > 1 && new Set(lockNames).size < lockNames.length)
+  if (
+    hasRepeats(lockNames) &&
+    (hasRepeats(keys.map(({ key }) => key.toString("latin1"))) || hasRepeats(ids.map(({ messageId }) => messageId)))
+  )
     throw new OrdoError("INVALID_ARGUMENT", "two messages of one batch have the same dedup key or id");
   return { batch, keys, ids, lockNames };
 }
@@ -107,6 +116,10 @@ export async function findOriginals(
   const found = await findByDedupKeys(leader, keys);
   await leader.leadership.slaveAcked();
   return { originals: found.map(([, duplicate]) => duplicate) };
+}
+
+function hasRepeats(values: readonly LockName[]): boolean {
+  return values.length > 1 && new Set(values).size < values.length;
 }
 
 function topicIdOf({ leadership }: LeaderContext, topic: string): number {

@@ -64,6 +64,7 @@ export class LocalProducerSession implements ProducerSession, LeadershipListener
   readonly #listener: ProducerListener;
   readonly #proposals: ProposalQueue;
   readonly #checks: CheckChannel;
+  #lastValidQueue: TargetQueue | undefined;
   #unansweredBytes = 0;
   #keepalive: Timer | null = null;
   #closed = false;
@@ -110,7 +111,7 @@ export class LocalProducerSession implements ProducerSession, LeadershipListener
   append(batch: Omit<Batch, "requestId">, done: (result: AppendResult) => void): void {
     if (this.#closed) return;
     const { leader, diskGuard } = this.#dependencies;
-    const queue = validateQueue(batch.queue, batch.firstSequence);
+    const queue = (this.#lastValidQueue = validateQueue(batch.queue, batch.firstSequence, this.#lastValidQueue));
     const respond = this.#trackRequest(batch.records.length, done, queue);
     try {
       diskGuard.checkSpace();

@@ -1,5 +1,6 @@
-import { OrdoError } from "@ordomq/protocol";
+import { type Duplicate, OrdoError } from "@ordomq/protocol";
 import { costOf, OPERATION_OVERHEAD_BYTES, type Proposal } from "../leader/entry-builder.js";
+import type { LockName } from "../leader/keyed-mutex.js";
 import type { LeaderContext } from "../leader/leader-context.js";
 import { refused } from "../state/result.js";
 import type { Admission, Cost, Release } from "./admission.js";
@@ -20,7 +21,24 @@ export interface QueuedProposal extends Proposal {
 /** Proposals that are admitted together, and whose dedup keys are looked up together. */
 interface Run extends Cost {
   readonly proposals: readonly QueuedProposal[];
-  /** The memory that they take while they wait. */
+  readonly checks: readonly DedupCheck[];
+  /** The lock names of all the checks. */
+  readonly lockNames: readonly LockName[];
+  /** The memory that the proposals take while they wait. */
+  readonly heldBytes: number;
+}
+
+/** What a run holds from its admission until it is applied. It does not refer to the run, whose records may then go. */
+interface Reservation extends Cost {
+  readonly release: Release;
+  /** The index lacks the run's dedup keys until it is applied, and the state machine may still refuse a batch. */
+  unlock: (() => void) | null;
+}
+
+interface Waiting {
+  readonly proposal: QueuedProposal;
+  /** The memory of which the proposal's records are a view. */
+  readonly frame: ArrayBufferLike;
   readonly heldBytes: number;
 }
 
@@ -41,7 +59,7 @@ export class ProposalQueue {
   readonly #admission: Admission;
   readonly #listener: ProposalQueueListener;
   readonly #admitted = { bytes: 0, edits: 0 };
-  #waiting: { readonly proposal: QueuedProposal; readonly heldBytes: number }[] = [];
+  #waiting: Waiting[] = [];
   #waitingBytes = 0;
   /** The queue waits for its turn, for admission or for a look-up, and will go on by itself. */
   #active = false;
@@ -60,10 +78,9 @@ export class ProposalQueue {
   /** Nothing is proposed before the caller returns, so the batches of one frame are handled together. */
   add(proposal: QueuedProposal): void {
     // The records are a view of their frame and keep all of it in memory, so the first batch of a frame counts for all.
-    const { buffer } = proposal.records;
-    const frameBytes = buffer === this.#waiting.at(-1)?.proposal.records.buffer ? 0 : buffer.byteLength;
-    const heldBytes = frameBytes + OPERATION_OVERHEAD_BYTES;
-    this.#waiting.push({ proposal, heldBytes });
+    const frame = proposal.records.buffer;
+    const heldBytes = (frame === this.#waiting.at(-1)?.frame ? 0 : frame.byteLength) + OPERATION_OVERHEAD_BYTES;
+    this.#waiting.push({ proposal, frame, heldBytes });
     this.#addWaitingBytes(heldBytes);
     if (!this.#active) this.#continue();
   }
@@ -91,92 +108,95 @@ export class ProposalQueue {
 
   /** A run ends before a batch that repeats one of its dedup keys, since that batch must see the first one's outcome. */
   #takeRun(): Run {
-    const lockNames = new Set<string>();
+    const lockNames = new Set<LockName>();
+    const isTaken = (name: LockName): boolean => lockNames.has(name);
     const proposals = [];
+    const checks = [];
     let [bytes, edits, held] = [0, 0, 0];
     for (const { proposal, heldBytes } of this.#waiting) {
       if (bytes >= PER_TURN.bytes || edits >= PER_TURN.edits) break;
-      if (proposals.length > 0 && proposal.dedup?.lockNames.some((name) => lockNames.has(name))) break;
-      proposal.dedup?.lockNames.forEach((name) => lockNames.add(name));
+      if (proposal.dedup !== null) {
+        if (proposal.dedup.lockNames.some(isTaken)) break;
+        for (const name of proposal.dedup.lockNames) lockNames.add(name);
+        checks.push(proposal.dedup);
+      }
       bytes += costOf(proposal);
       edits += proposal.edits;
       held += heldBytes;
       proposals.push(proposal);
     }
     this.#waiting.splice(0, proposals.length);
-    return { proposals, bytes, edits, heldBytes: held };
+    return { proposals, checks, lockNames: [...lockNames], bytes, edits, heldBytes: held };
   }
 
   /** Proposes an admitted run, and returns the work that this causes. */
-  #start({ proposals, bytes, edits, heldBytes }: Run, release: Release): number {
+  #start(run: Run, release: Release): number {
     if (this.#closed) {
       release();
       return 0;
     }
+    const { proposals, bytes, edits } = run;
+    const reservation = { bytes, edits, release, unlock: null };
     this.#admitted.bytes += bytes;
     this.#admitted.edits += edits;
-    const onApplied = (): void => {
-      this.#admitted.bytes -= bytes;
-      this.#admitted.edits -= edits;
-      release();
-    };
-    const propose = (unique: readonly Proposal[], unlock?: () => void): void => {
-      if (!this.#closed) this.#addWaitingBytes(-heldBytes);
-      this.#propose(unique, () => {
-        unlock?.();
-        onApplied();
-      });
-    };
-    const fail = (error: unknown): void => {
-      onApplied();
-      this.#listener.onError(error);
-    };
-    if (proposals.every(({ dedup }) => dedup === null)) propose(proposals);
-    else this.#deduplicate(proposals).then(({ unique, unlock }) => propose(unique, unlock), fail);
+    if (run.checks.length === 0) this.#propose(proposals, run.heldBytes, reservation);
+    else void this.#proposeWithoutDuplicates(run, reservation);
     return proposals.length * WORK.perProposal + bytes * WORK.perByte + edits * WORK.perEdit;
   }
 
-  /**
-   * Call `unlock` only once the batches are applied. The index lacks their dedup keys until then, and the state machine may
-   * still refuse a batch, which leaves its keys free.
-   */
-  async #deduplicate(queued: readonly QueuedProposal[]): Promise<{ unique: Proposal[]; unlock: () => void }> {
-    const checks = queued.flatMap(({ dedup }) => dedup ?? []);
-    const unlock = await this.#leader.locks.acquire(checks.flatMap(({ lockNames }) => lockNames));
-    const duplicates = await findDuplicates(this.#leader, checks).catch((error: unknown) => {
-      unlock();
-      throw error;
-    });
-    const unique = queued.flatMap((proposal): Proposal | [] => {
-      const { dedup, done } = proposal;
-      const found = dedup && duplicates.get(dedup);
-      if (!found) return proposal;
-      const rest = withoutDuplicates(dedup, found);
-      if (!(rest instanceof OrdoError)) return { ...rest, done };
-      done(refused(rest.code, rest.message));
-      return [];
-    });
-    return { unique, unlock };
+  async #proposeWithoutDuplicates(run: Run, reservation: Reservation): Promise<void> {
+    let unique: Proposal[];
+    try {
+      reservation.unlock = await this.#leader.locks.acquire(run.lockNames);
+      const duplicates = await findDuplicates(this.#leader, run.checks);
+      unique = run.proposals.flatMap((proposal) => restOf(proposal, duplicates));
+    } catch (error) {
+      this.#release(reservation);
+      return this.#listener.onError(error);
+    }
+    this.#propose(unique, run.heldBytes, reservation);
   }
 
-  #propose(proposals: readonly Proposal[], onApplied: () => void): void {
+  #propose(proposals: readonly Proposal[], heldBytes: number, reservation: Reservation): void {
     const { leadership } = this.#leader;
+    if (!this.#closed) this.#addWaitingBytes(-heldBytes);
     const last = proposals.at(-1);
     for (const proposal of proposals) {
       const { change, done, records } = proposal;
-      const doneWithAll: Proposal["done"] = (result) => {
-        onApplied();
-        done(result);
-      };
-      leadership.propose(change, proposal === last ? doneWithAll : done, records);
+      leadership.propose(change, proposal === last ? this.#releasingBefore(done, reservation) : done, records);
     }
-    if (last === undefined) onApplied();
+    if (last === undefined) this.#release(reservation);
     this.#continue();
     this.#listener.onProgress();
+  }
+
+  #releasingBefore(done: Proposal["done"], reservation: Reservation): Proposal["done"] {
+    return (result): void => {
+      this.#release(reservation);
+      done(result);
+    };
+  }
+
+  #release({ bytes, edits, release, unlock }: Reservation): void {
+    unlock?.();
+    this.#admitted.bytes -= bytes;
+    this.#admitted.edits -= edits;
+    release();
   }
 
   #addWaitingBytes(bytes: number): void {
     this.#waitingBytes += bytes;
     this.#leader.leadership.addPendingBytes(bytes);
   }
+}
+
+/** What is left to propose without the duplicates. A batch that they make invalid is answered here, and leaves nothing. */
+function restOf(proposal: QueuedProposal, duplicates: ReadonlyMap<DedupCheck, Duplicate[]>): Proposal | [] {
+  const { dedup, done } = proposal;
+  const found = dedup && duplicates.get(dedup);
+  if (!found) return proposal;
+  const rest = withoutDuplicates(dedup, found);
+  if (!(rest instanceof OrdoError)) return { ...rest, done };
+  done(refused(rest.code, rest.message));
+  return [];
 }

@@ -16,6 +16,7 @@ import {
 } from "@ordomq/protocol";
 import { delayOfLevel } from "../config.js";
 import type { LeaderContext } from "../leader/leader-context.js";
+import { NONE } from "../state/entry-data.js";
 import type { ProducerOptions } from "./producer-session.js";
 
 /** Leaves room to add a batch's count and stay a safe integer. */
@@ -34,9 +35,17 @@ export interface ValidatedBatch {
   readonly allOrNone: boolean;
 }
 
-export function validateQueue(queue: TargetQueue | undefined, sequence: number): TargetQueue {
-  checkName("topic", queue?.topic);
-  checkName("queue map id", queue.queueMapId);
+/** Names that `valid` has too are not checked again, since a frame may have a thousand batches with the same ones. */
+export function validateQueue(queue: TargetQueue | undefined, sequence: number, valid?: TargetQueue): TargetQueue {
+  if (
+    queue === undefined ||
+    valid === undefined ||
+    queue.topic !== valid.topic ||
+    queue.queueMapId !== valid.queueMapId
+  ) {
+    checkName("topic", queue?.topic);
+    checkName("queue map id", queue.queueMapId);
+  }
   if (sequence > MAX_SEQUENCE) throw invalid(`a sequence number may be at most ${MAX_SEQUENCE}`);
   return queue;
 }
@@ -63,7 +72,7 @@ export function validateBatch(
   if (half && (group === "" || delays.length > 0 || dedupKeys)) {
     throw invalid("a transaction needs a producer group, and can have no delay or dedup key");
   }
-  let dueAtMs: number[] = [];
+  let dueAtMs: number[] = NONE;
   if (half || delays.length > 0) {
     if (orderKeys && leader.leadership.state.topics.get(queue.topic)?.topic?.order === "strict") {
       throw invalid(
@@ -85,7 +94,7 @@ export function validateBatch(
     resolvedBelow,
     dueAtMs,
     transactionGroup: half ? group : "",
-    duplicates: [],
+    duplicates: NONE,
   };
   const needsDedup = dedupKeys || (extensions && dueAtMs.length > 0);
   // A scheduled message has a timer and an outcome. A forwarded message has an id that may share no record with others.

@@ -19,6 +19,8 @@ const SIBLING_HEADER_BYTES = 25;
 const RECORDS_HEADER_BYTES = 8;
 
 export const NO_RECORDS = Buffer.alloc(0);
+/** The empty lists of all plain batches are this one. Nothing may be added to it. */
+export const NONE: never[] = [];
 const NO_STAMP: Stamp = { timeMs: 0, clockUncertaintyMs: 0, behindMs: 0, leapMs: 0 };
 
 export interface Operation {
@@ -59,16 +61,17 @@ export function encodeShared(stamp: Stamp, operations: readonly Operation[]): Bu
     return header;
   });
   const data = Buffer.allocUnsafe(length);
+  const view = viewOf(data);
   let at = data.writeUInt8(SHARED.version, 0);
   for (const ms of [stamp.timeMs, stamp.clockUncertaintyMs, stamp.behindMs, stamp.leapMs])
     at = data.writeUIntLE(ms, at, 6);
   headers.forEach((header, i) => {
     const records = operations[i]?.records ?? NO_RECORDS;
-    at = Buffer.isBuffer(header) ? writeCommand(data, at, header) : writeSibling(data, at, header);
-    at = data.writeUInt32LE(records.length, at);
-    at = data.writeUInt32LE(crc32(records), at);
-    data.set(records, at);
-    at += records.length;
+    at = Buffer.isBuffer(header) ? writeCommand(data, at, header) : writeSibling(view, at, header);
+    view.setUint32(at, records.length, true);
+    view.setUint32(at + 4, crc32(records), true);
+    data.set(records, at + RECORDS_HEADER_BYTES);
+    at += RECORDS_HEADER_BYTES + records.length;
   });
   return data;
 }
@@ -97,10 +100,11 @@ function decodeSingle(data: Buffer): DecodedEntry {
 
 function decodeShared(data: Buffer): DecodedEntry {
   const operations: DecodedOperation[] = [];
+  const view = viewOf(data);
   let change: Change | undefined;
   for (let at: number = SHARED.prefixBytes; at < data.length;) {
     if (data[at] === KIND.sibling) {
-      change = readSibling(data, at, change);
+      change = readSibling(view, at, change);
       at += SIBLING_HEADER_BYTES;
     } else {
       if (data[at] !== KIND.command) throw new FormatTooNew("log");
@@ -109,8 +113,8 @@ function decodeShared(data: Buffer): DecodedEntry {
       change = known(Command.decode(slice(data, start, at)).change);
     }
     const position = at + RECORDS_HEADER_BYTES;
-    const checksum = data.readUInt32LE(at + 4);
-    at = position + data.readUInt32LE(at);
+    const checksum = view.getUint32(at + 4, true);
+    at = position + view.getUint32(at, true);
     operations.push({ change, records: slice(data, position, at), position, checksum });
   }
   return {
@@ -139,41 +143,48 @@ function writeCommand(data: Buffer, at: number, command: Buffer): number {
   return at + COMMAND_HEADER_BYTES + command.length;
 }
 
-function writeSibling(data: Buffer, at: number, batch: StoreBatch): number {
-  data.writeUInt8(KIND.sibling, at);
-  data.writeUInt32LE(batch.queueId, at + 1);
-  data.writeUInt32LE(batch.count, at + 5);
-  writeUInt64(data, at + 9, batch.firstSequence);
-  writeUInt64(data, at + 17, batch.resolvedBelow);
+function writeSibling(view: DataView, at: number, batch: StoreBatch): number {
+  view.setUint8(at, KIND.sibling);
+  view.setUint32(at + 1, batch.queueId, true);
+  view.setUint32(at + 5, batch.count, true);
+  writeUInt64(view, at + 9, batch.firstSequence);
+  writeUInt64(view, at + 17, batch.resolvedBelow);
   return at + SIBLING_HEADER_BYTES;
 }
 
-function readSibling(data: Buffer, at: number, previous: Change | undefined): Change {
+function readSibling(view: DataView, at: number, previous: Change | undefined): Change {
   if (previous?.$case !== "storeBatch") throw new Error("a batch lacks its producer");
   const { sessionId, topic, queueMapId } = previous.value;
   const value = {
     sessionId,
     topic,
     queueMapId,
-    queueId: data.readUInt32LE(at + 1),
-    firstSequence: readUInt64(data, at + 9),
-    count: data.readUInt32LE(at + 5),
-    resolvedBelow: readUInt64(data, at + 17),
-    dueAtMs: [],
+    queueId: view.getUint32(at + 1, true),
+    firstSequence: readUInt64(view, at + 9),
+    count: view.getUint32(at + 5, true),
+    resolvedBelow: readUInt64(view, at + 17),
+    dueAtMs: NONE,
     transactionGroup: "",
-    duplicates: [],
+    duplicates: NONE,
   };
   return { $case: "storeBatch", value };
 }
 
-/** Buffer's own methods for 64 bits take a bigint, which costs an allocation for each number. */
-function writeUInt64(data: Buffer, at: number, value: number): void {
-  data.writeUInt32LE(value >>> 0, at);
-  data.writeUInt32LE(Math.floor(value / 2 ** 32), at + 4);
+/** V8 compiles the methods of a view to single instructions, while those of a buffer check and assemble each byte. */
+function viewOf(data: Buffer): DataView {
+  return new DataView(data.buffer, data.byteOffset, data.length);
 }
 
-function readUInt64(data: Buffer, at: number): number {
-  return data.readUInt32LE(at) + data.readUInt32LE(at + 4) * 2 ** 32;
+/** The view's own methods for 64 bits take a bigint, which costs an allocation for each number. */
+function writeUInt64(view: DataView, at: number, value: number): void {
+  view.setUint32(at, value >>> 0, true);
+  view.setUint32(at + 4, Math.floor(value / 2 ** 32), true);
+}
+
+function readUInt64(view: DataView, at: number): number {
+  const high = view.getUint32(at + 4, true);
+  // A sum with a product would be a float, which V8 allocates for each object that holds it.
+  return high === 0 ? view.getUint32(at, true) : view.getUint32(at, true) + high * 2 ** 32;
 }
 
 function slice(data: Buffer, from: number, to: number): Buffer {

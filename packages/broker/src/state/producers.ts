@@ -6,6 +6,7 @@
  * next number past all that the producer has used, so that no attempt still on its way can be stored afterwards.
  */
 import {
+  type BatchReceipt,
   type FenceQueue,
   LIMITS,
   type ProducerSessionState,
@@ -21,7 +22,7 @@ export class Producers {
 
   #queueCount = 0;
   /** The states that were last used for one session and topic, by queue id. A log entry has many such batches in a row. */
-  #recent: { readonly ref: SessionQueueRef; readonly queues: Map<number, SequenceState> } | null = null;
+  #recent: { ref: SessionQueueRef; readonly queues: Map<number, SequenceState> } | null = null;
 
   constructor(sessions: readonly ProducerSessionState[]) {
     for (const { sessionId, queues } of sessions) {
@@ -74,16 +75,16 @@ export class Producers {
         : refused("OUT_OF_SEQUENCE", "the batch's sequence numbers are fenced");
     }
     if (firstSequence > queue.nextSequence) return refused("OUT_OF_SEQUENCE", "an earlier batch is missing");
-    while (receipts[0] !== undefined && receipts[0].firstSequence + receipts[0].count <= resolvedBelow)
-      receipts.shift();
-    if (receipts.length >= LIMITS.unresolvedBatches)
-      return refused("LIMIT_EXCEEDED", "too many batches are unresolved");
-    const offset = store();
-    if (typeof offset !== "number") return offset;
-    const receipt = { firstSequence, count, offset, duplicates };
-    receipts.push(receipt);
-    queue.nextSequence += count;
-    return { kind: "receipts", receipts: [receipt] };
+    const resolved = countResolved(receipts, resolvedBelow);
+    const offset =
+      receipts.length - resolved < LIMITS.unresolvedBatches
+        ? store()
+        : refused("LIMIT_EXCEEDED", "too many batches are unresolved");
+    const result =
+      typeof offset === "number" ? addReceipt(queue, { firstSequence, count, offset, duplicates }) : offset;
+    // The resolved receipts go last, because V8 may free the memory of an array that becomes empty.
+    for (let i = 0; i < resolved; i++) receipts.shift();
+    return result;
   }
 
   fence(fence: FenceQueue): Result {
@@ -102,6 +103,8 @@ export class Producers {
       recent.ref.queueMapId !== ref.queueMapId
     )
       recent = this.#recent = { ref, queues: new Map() };
+    // The batches of one entry share their strings, which are then compared by identity alone.
+    recent.ref = ref;
     const known = recent.queues.get(ref.queueId);
     if (known !== undefined) return known;
     const found = this.#findOrCreate(ref);
@@ -127,4 +130,16 @@ export class Producers {
     }
     return queue;
   }
+}
+
+/** Counts the receipts at the start of the list that the producer has seen. */
+function countResolved(receipts: readonly BatchReceipt[], resolvedBelow: number): number {
+  const unresolved = receipts.findIndex(({ firstSequence, count }) => firstSequence + count > resolvedBelow);
+  return unresolved < 0 ? receipts.length : unresolved;
+}
+
+function addReceipt(queue: SequenceState, receipt: BatchReceipt): Result {
+  queue.receipts.push(receipt);
+  queue.nextSequence += receipt.count;
+  return { kind: "receipts", receipts: [receipt] };
 }

@@ -1,6 +1,6 @@
 import type { LogIndex } from "@ordomq/raft";
 import type { BatchLocation } from "../../state/observer.js";
-import { numberAt, packNumbers } from "./index-table.js";
+import { numberAt, writeNumber } from "./index-table.js";
 
 /** A row has a batch's count, bytes, entry index, clock time, position in the entry and checksum. */
 const COLUMNS = 6;
@@ -11,18 +11,24 @@ const ROW_BYTES = 6 * COLUMNS;
  * would live long enough to burden the garbage collector.
  */
 export class BatchList {
-  /** The first offset of each batch. */
-  readonly #offsets: number[] = [];
-  readonly #rows: number[] = [];
+  /** Each row is preceded by the first offset of its batch. */
+  readonly #rows: number[];
+  /** The position in `#rows` of each batch's first offset. */
+  readonly #starts: number[] = [];
   #end = 0;
 
+  /** Lists may share their `rows`. With a thousand queues, one array that grows is much cheaper than a thousand. */
+  constructor(rows: number[] = []) {
+    this.#rows = rows;
+  }
+
   get length(): number {
-    return this.#offsets.length;
+    return this.#starts.length;
   }
 
   add({ offset, count, bytes, entryIndex, timeMs, position, checksum }: BatchLocation): void {
-    this.#offsets.push(offset);
-    this.#rows.push(count, bytes, entryIndex, timeMs, position, checksum);
+    this.#starts.push(this.#rows.length);
+    this.#rows.push(offset, count, bytes, entryIndex, timeMs, position, checksum);
     this.#end = offset + count;
   }
 
@@ -36,7 +42,8 @@ export class BatchList {
     for (let i = 0; i < numbers; i += COLUMNS) offset -= numberAt(value, i);
     if (this.length > 0 && offset !== this.#end) return false;
     for (let i = 0; i < numbers; offset += numberAt(value, i), i += COLUMNS) {
-      this.#offsets.push(offset);
+      this.#starts.push(this.#rows.length);
+      this.#rows.push(offset);
       for (let column = i; column < i + COLUMNS; column++)
         this.#rows.push(column < numbers ? numberAt(value, column) : 0);
     }
@@ -46,17 +53,21 @@ export class BatchList {
 
   /** Encodes up to `count` rows from the batch numbered `first`. `end` is the offset after the last of them. */
   encode(first: number, count: number): { value: Buffer; end: number } {
-    const value = packNumbers(this.#rows.slice(first * COLUMNS, (first + count) * COLUMNS));
-    return { value, end: this.#offsets[first + count] ?? this.#end };
+    const starts = this.#starts.slice(first, first + count);
+    const value = Buffer.allocUnsafe(ROW_BYTES * starts.length);
+    let at = 0;
+    for (const start of starts)
+      for (let column = 1; column <= COLUMNS; column++) at = writeNumber(value, at, this.#rows[start + column] ?? 0);
+    return { value, end: this.#offsetOf(first + count) };
   }
 
   /** Up to `limit` batches, from the one that holds `offset`, or null if none does. They end where `takeWhile` fails. */
   from(offset: number, limit: number, takeWhile?: (batch: BatchLocation) => boolean): BatchLocation[] | null {
-    if (offset < (this.#offsets[0] ?? Infinity) || offset >= this.#end) return null;
+    if (offset < this.#offsetOf(0) || offset >= this.#end) return null;
     let first = 0;
     for (let high = this.length - 1; first < high;) {
       const middle = (first + high + 1) >>> 1;
-      if ((this.#offsets[middle] ?? Infinity) <= offset) first = middle;
+      if (this.#offsetOf(middle) <= offset) first = middle;
       else high = middle - 1;
     }
     const batches = [];
@@ -68,16 +79,22 @@ export class BatchList {
     return batches;
   }
 
+  /** Past the last batch, this is the end of the list. */
+  #offsetOf(i: number): number {
+    const start = this.#starts[i];
+    return start === undefined ? this.#end : (this.#rows[start] ?? 0);
+  }
+
   #batchAt(i: number): BatchLocation {
-    const [rows, at] = [this.#rows, i * COLUMNS];
+    const [rows, at] = [this.#rows, this.#starts[i] ?? 0];
     return {
-      offset: this.#offsets[i] ?? 0,
-      count: rows[at] ?? 0,
-      bytes: rows[at + 1] ?? 0,
-      entryIndex: rows[at + 2] ?? 0,
-      timeMs: rows[at + 3] ?? 0,
-      position: rows[at + 4] ?? 0,
-      checksum: rows[at + 5] ?? 0,
+      offset: rows[at] ?? 0,
+      count: rows[at + 1] ?? 0,
+      bytes: rows[at + 2] ?? 0,
+      entryIndex: rows[at + 3] ?? 0,
+      timeMs: rows[at + 4] ?? 0,
+      position: rows[at + 5] ?? 0,
+      checksum: rows[at + 6] ?? 0,
     };
   }
 }

@@ -64,12 +64,18 @@ export function numberAt(bytes: Buffer, position: number): number {
   return bytes.readUIntBE(6 * position, 6);
 }
 
+/**
+ * The new values, or null for a deletion, by their key decoded as Latin-1. The keys are not kept as bytes too, because
+ * every object that waits for a flush outlives the young generation.
+ */
+type Edits = Map<string, Buffer | null>;
+
 export class IndexTable {
   readonly #store: IndexStore;
   readonly #storeId: string;
-  /** The edits, by their key decoded as Latin-1. `get` is served from these two maps until the store has the edits. */
-  #unwritten = new Map<string, Edit>();
-  #writing = new Map<string, Edit>();
+  /** `get` is served from these two maps until the store has the edits. */
+  #unwritten: Edits = new Map();
+  #writing: Edits = new Map();
   #point: LogPoint = { index: 0, term: 0 };
   #serial = 0;
 
@@ -104,19 +110,19 @@ export class IndexTable {
   }
 
   put(key: Buffer, value: Buffer): void {
-    this.#unwritten.set(key.toString("latin1"), [key, withChecksum(key, value)]);
+    this.#unwritten.set(key.toString("latin1"), withChecksum(key, value));
   }
 
   /** Adds `item` to the key's value, unless that ends with it. The key must not have been in an earlier flush. */
   append(key: Buffer, item: Buffer): void {
     const name = key.toString("latin1");
-    const before = this.#unwritten.get(name)?.[1]?.subarray(0, -CHECKSUM_BYTES);
+    const before = this.#unwritten.get(name)?.subarray(0, -CHECKSUM_BYTES);
     if (before?.subarray(-item.length).equals(item)) return;
-    this.#unwritten.set(name, [key, withChecksum(key, before === undefined ? item : Buffer.concat([before, item]))]);
+    this.#unwritten.set(name, withChecksum(key, before === undefined ? item : Buffer.concat([before, item])));
   }
 
   delete(key: Buffer): void {
-    this.#unwritten.set(key.toString("latin1"), [key, null]);
+    this.#unwritten.set(key.toString("latin1"), null);
   }
 
   /** Deletes a key that a scan found since the last flush, unless that would undo a newer edit. */
@@ -128,11 +134,12 @@ export class IndexTable {
   async get(keys: readonly Buffer[]): Promise<(Buffer | null)[]> {
     const edits = keys.map((key) => {
       const name = key.toString("latin1");
-      return this.#unwritten.get(name) ?? this.#writing.get(name);
+      const unwritten = this.#unwritten.get(name);
+      return unwritten === undefined ? this.#writing.get(name) : unwritten;
     });
     const stored = edits.includes(undefined) ? await this.#store.get(keys).catch(asCorruption) : [];
     return keys.map((key, i) => {
-      const value = edits[i] === undefined ? stored[i] : edits[i][1];
+      const value = edits[i] === undefined ? stored[i] : edits[i];
       return value ? verified(key, value) : null;
     });
   }
@@ -156,7 +163,9 @@ export class IndexTable {
     );
     this.#writing = this.#unwritten;
     this.#unwritten = new Map();
-    await this.#store.write([...this.#writing.values()], sync).catch(asCorruption);
+    const edits: Edit[] = [];
+    for (const [name, value] of this.#writing) edits.push([Buffer.from(name, "latin1"), value]);
+    await this.#store.write(edits, sync).catch(asCorruption);
     this.#writing = new Map();
     this.#point = { index, term };
   }
@@ -170,7 +179,7 @@ export class IndexTable {
 }
 
 /** This is `writeUIntBE` without its checks, which cost more than the rest of an index record. */
-function writeNumber(bytes: Buffer, at: number, number: number): number {
+export function writeNumber(bytes: Buffer, at: number, number: number): number {
   const high = Math.floor(number / 2 ** 32);
   bytes[at] = high >>> 8;
   bytes[at + 1] = high;

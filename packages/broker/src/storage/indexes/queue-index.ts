@@ -26,6 +26,8 @@ export class QueueIndex {
   /** Batches are served from these two maps until the store has them. */
   #unwritten: BatchesByQueue = new Map();
   #writing: BatchesByQueue = new Map();
+  /** The rows that all the lists in `#unwritten` share. */
+  #unwrittenRows: number[] = [];
   #unwrittenBatches = 0;
   /** The last scan of each queue. A reader takes a few batches at a time, and comes back for the next. */
   #scanCache = newScanCache();
@@ -44,7 +46,7 @@ export class QueueIndex {
     let queues = this.#unwritten.get(topicId);
     if (queues === undefined) this.#unwritten.set(topicId, (queues = new Map<number, BatchList>()));
     let batches = queues.get(queueId);
-    if (batches === undefined) queues.set(queueId, (batches = new BatchList()));
+    if (batches === undefined) queues.set(queueId, (batches = new BatchList(this.#unwrittenRows)));
     batches.add(batch);
     this.#unwrittenBatches++;
   }
@@ -61,6 +63,7 @@ export class QueueIndex {
     }
     this.#writing = this.#unwritten;
     this.#unwritten = new Map();
+    this.#unwrittenRows = [];
     this.#unwrittenBatches = 0;
     await flush();
     this.#writing = new Map();
@@ -69,6 +72,7 @@ export class QueueIndex {
   clear(): void {
     this.#unwritten = new Map();
     this.#writing = new Map();
+    this.#unwrittenRows = [];
     this.#unwrittenBatches = 0;
     this.#scans.clear();
     // A scan that is under way keeps the old cache, so it cannot put batches of the wiped index into this one.
