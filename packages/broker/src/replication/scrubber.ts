@@ -2,7 +2,8 @@ import { type Entry, entryCost, type LogIndex } from "@ordomq/raft";
 import type { Timer } from "@ordomq/runtime";
 import type { NodeContext } from "../node-context.js";
 
-const MAX_STEP_BYTES = 1024 * 1024;
+/** A step delays the node's other work. On an idle node there is none, and waking up costs as much as a small step. */
+const MAX_STEP_BYTES = { busy: 1024 * 1024, idle: 4 * 1024 * 1024 } as const;
 const PAUSE_MS = 5000;
 
 export interface ScrubTarget {
@@ -23,6 +24,7 @@ export class Scrubber {
   #next: LogIndex;
   /** The end of the log when this pass began. Without a fixed end, a pass over a busy log would never finish. */
   #passEnd: LogIndex | null = null;
+  #endAtLastStep: LogIndex | null = null;
   #timer: Timer | null = null;
 
   /** The first pass starts at a random index up to `last`, or a node that restarts often would never reach the end. */
@@ -45,7 +47,9 @@ export class Scrubber {
   async #step(): Promise<void> {
     const { scrubBytesPerSecond } = this.#context.config;
     const end = Math.min(this.#log.end(), (this.#passEnd ??= this.#log.end()));
-    const stepBytes = Math.min(MAX_STEP_BYTES, scrubBytesPerSecond);
+    const idle = this.#log.end() === this.#endAtLastStep;
+    this.#endAtLastStep = this.#log.end();
+    const stepBytes = Math.min(idle ? MAX_STEP_BYTES.idle : MAX_STEP_BYTES.busy, scrubBytesPerSecond);
     this.#next = Math.max(this.#next, this.#log.first());
     const entries = this.#next > end ? null : await this.#log.check(this.#next, stepBytes, end);
     if (this.#timer === null) return;
