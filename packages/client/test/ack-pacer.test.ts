@@ -28,6 +28,13 @@ describe("the pacing of acks", () => {
     expect([state.due, pacer.mayWait()]).to.deep.equal([1, false]);
   });
 
+  it("holds many acks while the handlers have a backlog, but for no longer", () => {
+    const { pacer, state } = pacerOf(8);
+    expect(pacer.mayWait(true)).to.equal(true);
+    for (const { action } of state.timers) action();
+    expect([state.due, pacer.mayWait(true)]).to.deep.equal([1, false]);
+  });
+
   it("holds no ack after a pause", () => {
     const { pacer, state } = pacerOf(1000);
     state.nowMs = 10;

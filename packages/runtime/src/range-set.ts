@@ -60,15 +60,16 @@ export class RangeSet {
   }
 
   addAll(bounds: readonly number[]): void {
-    for (const [from, to] of RangeSet.pairs(bounds)) this.add(from, to);
+    for (let i = 0; i + 1 < bounds.length; i += 2) this.add(bounds[i] ?? 0, bounds[i + 1]);
   }
 
   deleteAll(bounds: readonly number[]): void {
-    for (const [from, to] of RangeSet.pairs(bounds)) this.delete(from, to);
+    for (let i = 0; i + 1 < bounds.length; i += 2) this.delete(bounds[i] ?? 0, bounds[i + 1]);
   }
 
   /** Removes up to `max` of the smallest members, and returns their bounds. */
   take(max: number = Infinity): number[] {
+    if (max === Infinity) return this.#bounds.splice(0);
     const taken: number[] = [];
     let left = max;
     for (const [from, to] of RangeSet.pairs(this.#bounds)) {

@@ -40,7 +40,7 @@ export class BatchReader {
   readCached(queue: QueueId, batches: readonly BatchLocation[]): MessageSlice[] {
     const slices: MessageSlice[] = [];
     for (const batch of batches) {
-      const entry = this.#cache.peek(batch.entryIndex);
+      const entry = this.#cache.use(batch.entryIndex);
       const slice = entry === null ? null : sliceIn(entry, queue, batch);
       if (slice === null) break;
       slices.push(slice);

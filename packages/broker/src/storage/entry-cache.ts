@@ -13,6 +13,8 @@ const LOAD_BYTES = 512 * 1024;
  * much as the load will, so loading at worst doubles the work.
  */
 const READS_BEFORE_LOAD = 12;
+/** Once this many batches have been taken from a loaded entry, those within this many entries of it need no count. */
+const POPULAR = { batches: 4 * READS_BEFORE_LOAD, entries: 32 } as const;
 /** Reads that lie further apart than this many entries would not have shared a load. */
 const COUNTED_ENTRIES = 256;
 
@@ -25,6 +27,11 @@ export interface CommittedLog {
   recentEntry(index: LogIndex): Entry | null;
 }
 
+interface CachedEntry {
+  readonly entry: Entry;
+  uses: number;
+}
+
 /**
  * Keeps the older log entries that many readers want, so that they share one read of the disk. That happens when many
  * consumer groups read the same batch, or when many queues have a batch in the same entry.
@@ -33,14 +40,16 @@ export interface CommittedLog {
  */
 export class EntryCache {
   readonly #log: CommittedLog;
-  readonly #entries = new LRUCache<LogIndex, Entry>({
+  readonly #entries = new LRUCache<LogIndex, CachedEntry>({
     maxSize: CACHE_BYTES,
-    sizeCalculation: ({ data }): number => data.length + ENTRY_OVERHEAD_BYTES,
+    sizeCalculation: ({ entry }): number => entry.data.length + ENTRY_OVERHEAD_BYTES,
   });
   readonly #loads = new Map<LogIndex, Promise<Entry[] | null>>();
   /** The latest load of several entries, while it is under way. */
   #loadOfSeveral: Promise<unknown> | null = null;
   readonly #readCounts = new LRUCache<LogIndex, number>({ max: COUNTED_ENTRIES });
+  /** The entry that has become popular most recently. */
+  #popularIndex: LogIndex = -Infinity;
 
   constructor(log: CommittedLog) {
     this.#log = log;
@@ -48,7 +57,14 @@ export class EntryCache {
 
   /** The entry, if it is in memory. */
   peek(index: LogIndex): Entry | null {
-    return this.#log.recentEntry(index) ?? this.#entries.peek(index) ?? null;
+    return this.#log.recentEntry(index) ?? this.#entries.peek(index)?.entry ?? null;
+  }
+
+  /** Like `peek`, for a caller that takes a batch from the entry. */
+  use(index: LogIndex): Entry | null {
+    const cached = this.#entries.peek(index);
+    if (cached !== undefined && ++cached.uses === POPULAR.batches) this.#popularIndex = index;
+    return this.#log.recentEntry(index) ?? cached?.entry ?? null;
   }
 
   /** Reads the entry without keeping it. The result is as for `load`. */
@@ -74,6 +90,7 @@ export class EntryCache {
 
   /** Counts a read of one batch of the entry, and returns whether the entry is now worth loading. */
   countRead(index: LogIndex): boolean {
+    if (Math.abs(index - this.#popularIndex) <= POPULAR.entries) return true;
     const count = (this.#readCounts.get(index) ?? 0) + 1;
     this.#readCounts.set(index, count);
     return count > READS_BEFORE_LOAD;
@@ -104,7 +121,7 @@ export class EntryCache {
     const bytes = entries.reduce((sum, { data }) => sum + data.length, 0);
     for (const entry of entries) {
       const copies = isSmallPart(bytes, entry.data.buffer);
-      this.#entries.set(entry.index, copies ? { ...entry, data: Buffer.from(entry.data) } : entry);
+      this.#entries.set(entry.index, { entry: copies ? { ...entry, data: Buffer.from(entry.data) } : entry, uses: 0 });
     }
   }
 }

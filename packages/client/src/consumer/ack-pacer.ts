@@ -1,7 +1,7 @@
 import type { Clock, Timer } from "@ordomq/runtime";
 
 const GATHER_MS = 10;
-/** Acks wait only while they hold less than this share of one queue's `prefetch`, and less than this many bytes. */
+/** Without a backlog, acks wait only while they hold less than this share of one queue's `prefetch`, and less than this many bytes. */
 const MAX_HELD = { prefetchShare: 1 / 8, bytes: 256 * 1024 } as const;
 
 /**
@@ -33,9 +33,13 @@ export class AckPacer {
     this.#handledMessages++;
   }
 
-  /** If this returns true, `onDue` is called later, unless `reset` comes first. */
-  mayWait(): boolean {
-    if (this.#handledMessages >= this.#maxHeldMessages || this.#deliveredBytes >= MAX_HELD.bytes) return false;
+  /**
+   * If this returns true, `onDue` is called later, unless `reset` comes first. `backlogged` says that the queues have
+   * enough messages left to need no room in their windows yet.
+   */
+  mayWait(backlogged: boolean = false): boolean {
+    const holdsMuch = this.#handledMessages >= this.#maxHeldMessages || this.#deliveredBytes >= MAX_HELD.bytes;
+    if (holdsMuch && !backlogged) return false;
     if (this.#timer !== null) return true;
     const leftMs = this.#sentAtMs + GATHER_MS - this.#clock.now();
     if (leftMs <= 0) return false;

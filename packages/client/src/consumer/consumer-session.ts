@@ -232,18 +232,26 @@ export class ConsumerSession
     if (this.#leaseMs === null || this.#phase === "leaving" || this.#phase === "left") return;
     // If a handler blocked the event loop until the lease ended, renew the lease without waiting for the timer.
     if (!this.mayStart && !this.awaitingReply) this.#sendPing();
-    if (this.#queuesToFlush.size === 0 || (this.#phase === "consuming" && this.#ackPacer?.mayWait() === true)) return;
+    if (this.#queuesToFlush.size === 0 || this.#acksMayWait()) return;
     this.#ackPacer?.reset();
     let request = emptyRequest();
+    let bounds = 0;
     for (const processQueue of this.#queuesToFlush) {
+      const { length } = request.acks;
       processQueue.drainAcks(request);
-      const ackCount = request.acks.reduce((count, { ranges }) => count + ranges.length, request.failures.length);
-      if (ackCount < MAX_ACKS_PER_FRAME) continue;
+      bounds += request.acks[length]?.ranges.length ?? 0;
+      if (bounds + request.failures.length < MAX_ACKS_PER_FRAME) continue;
       this.#stream.send(request);
       request = emptyRequest();
+      bounds = 0;
     }
     this.#queuesToFlush.clear();
     if (request.acks.length + request.failures.length + request.releases.length > 0) this.#stream.send(request);
+  }
+
+  #acksMayWait(): boolean {
+    if (this.#phase !== "consuming") return false;
+    return this.#ackPacer?.mayWait([...this.#queuesToFlush].every(({ backlogged }) => backlogged)) === true;
   }
 
   /** Keeps pinging while a ping is unanswered, since the pong can be stuck behind deliveries on a slow link. */

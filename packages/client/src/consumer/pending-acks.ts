@@ -21,6 +21,10 @@ export class PendingAcks {
     return this.#acks.first;
   }
 
+  get unsentCount(): number {
+    return this.#unsentAcks.count;
+  }
+
   has(offset: number): boolean {
     return this.#acks.has(offset) || this.#failures.has(offset);
   }

@@ -35,6 +35,8 @@ const REVOCATION_GRACE_MS = 700;
  * this fraction of its frame.
  */
 const MIN_FRAME_SHARE = 1 / 16;
+/** A queue is backlogged while more than this many messages wait for each unsent ack. */
+const BACKLOG_PER_ACK = 2;
 
 /** A revoked queue starts no more handlers, and is released once it has drained. */
 type Phase = "assigned" | "revoked" | "unassigned";
@@ -108,6 +110,13 @@ export class ProcessQueue implements AckTarget {
     return this.#taken === 0 && this.#pendingAcks.empty;
   }
 
+  /** True while the handlers have far more messages left than they have handled since the last acks were sent. */
+  get backlogged(): boolean {
+    // The waiting messages of one key say nothing about the other keys.
+    const whole = this.ordering === "by_key" ? undefined : this.#orderingGroups.get(orderingGroupOf(this.ordering, 0));
+    return (whole?.waiting.size ?? 0) > BACKLOG_PER_ACK * this.#pendingAcks.unsentCount;
+  }
+
   onEvent({ epoch, what }: QueueEvent): void {
     if (what?.$case === "assigned" && epoch >= this.#epoch) return this.#onAssigned(epoch, what.value);
     if (what === undefined || epoch !== this.#epoch) return;
@@ -141,18 +150,19 @@ export class ProcessQueue implements AckTarget {
 
   /** Adds the unsent acks and failures to the request, and the release of a revoked queue once it has drained. */
   drainAcks(request: Pick<ConsumeRequest, "acks" | "failures" | "releases">): void {
-    const assignment = { queueId: this.queue.queueId, epoch: this.#epoch };
+    const { queueId } = this.queue;
+    const epoch = this.#epoch;
     const { ranges, failures } = this.#pendingAcks.takeUnsent();
     // The leader answers even an empty ack, which tells a running handler whether its queue has moved meanwhile.
     const probeAssignment = this.#wasDisconnected && this.#inFlight.size > 0;
     this.#wasDisconnected = false;
-    if (ranges.length > 0 || probeAssignment) request.acks.push({ ...assignment, nextOffset: 0, ranges });
-    request.failures.push(...failures);
+    if (ranges.length > 0 || probeAssignment) request.acks.push({ queueId, epoch, nextOffset: 0, ranges });
+    for (const failure of failures) request.failures.push(failure);
     const unordered = this.#session.orderly ? 0 : (this.#orderingGroups.get(0)?.takenCount ?? 0);
     if (this.#phase !== "revoked" || this.#inFlight.size > 0 || this.#taken > unordered || !this.#pendingAcks.empty)
       return;
     this.#setPhase("unassigned");
-    request.releases.push(assignment);
+    request.releases.push({ queueId, epoch });
   }
 
   take(orderingGroup: OrderingGroup, count: number): InFlightMessage[] {
