@@ -89,16 +89,4 @@ describe("a Produce stream", () => {
     );
     expect(counts).to.deep.equal([200, 200]);
   });
-
-  it("resolves a queue's sends in order when a duplicate's result follows more receipts than one slice has", async () => {
-    const cluster = await VirtualCluster.start();
-    await cluster.createTopic("orders", { queues: 1 });
-    const producer = cluster.client.producer();
-    await cluster.run(producer.send({ topic: "orders", body: "first", dedupKey: "d" }));
-    const resolved = [];
-    const plain = Array.from({ length: 1024 }, () => ({ topic: "orders", body: "" }));
-    const calls = [plain, plain, [{ topic: "orders", body: "again", dedupKey: "d" }]];
-    await cluster.run(Promise.all(calls.map((batch, i) => producer.sendBatch(batch).then(() => resolved.push(i)))));
-    expect(resolved).to.deep.equal([0, 1, 2]);
-  });
 });

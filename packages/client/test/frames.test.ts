@@ -3,7 +3,7 @@ import { expect } from "chai";
 import * as fc from "fast-check";
 import { propertyRuns } from "../../../test/support/basics.js";
 import { FrameBuilder } from "../src/producer/frame-builder.js";
-import { LinkedList } from "../src/producer/linked-list.js";
+import { LinkedList } from "../src/linked-list.js";
 import { QueueSender } from "../src/producer/queue-sender.js";
 import { ReadySenders } from "../src/producer/ready-senders.js";
 import { Request, UnansweredRequests } from "../src/producer/unanswered-requests.js";

@@ -1,7 +1,10 @@
 import type { Clock, Timer } from "@ordomq/runtime";
 
 const GATHER_MS = 10;
-/** Without a backlog, acks wait only while they hold less than this share of one queue's `prefetch`, and less than this many bytes. */
+/**
+ * Without a backlog, acks wait only until this share of one queue's `prefetch` has been handled since the last were sent,
+ * or this many bytes have been delivered.
+ */
 const MAX_HELD = { prefetchShare: 1 / 8, bytes: 256 * 1024 } as const;
 
 /**

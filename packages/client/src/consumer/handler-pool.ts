@@ -3,7 +3,7 @@ import { messageOf, OrdoError } from "@ordomq/protocol";
 import type { Clock, Timer } from "@ordomq/runtime";
 import type { ErrorReporter } from "../error-reporter.js";
 import { describeQueue, type Message } from "../message.js";
-import type { LinkedList } from "../producer/linked-list.js";
+import type { LinkedList } from "../linked-list.js";
 import type { TimeSlicer } from "../time-slicer.js";
 import type { DispatchQueue } from "./dispatch-queue.js";
 import type { InFlightMessage, InvalidationReason } from "./in-flight-message.js";

@@ -1,7 +1,7 @@
 /** A delivered message inside a consumer, and the ordering group in which it waits for a handler. */
 import { asBuffer, type Delivery, hashOfKey, type Ordering } from "@ordomq/protocol";
 import { decodeMessageAt, type Message, type QueueName } from "../message.js";
-import type { Link, LinkedList } from "../producer/linked-list.js";
+import type { Link, LinkedList } from "../linked-list.js";
 import type { PendingAcks } from "./pending-acks.js";
 
 /**

@@ -16,7 +16,7 @@ import {
 import { type Clock, RangeSet, type Timer } from "@ordomq/runtime";
 import type { ErrorReporter } from "../error-reporter.js";
 import { describeQueue, type QueueName } from "../message.js";
-import { LinkedList } from "../producer/linked-list.js";
+import { LinkedList } from "../linked-list.js";
 import type { DispatchQueue } from "./dispatch-queue.js";
 import {
   type AckTarget,

@@ -1,4 +1,4 @@
-import { LinkedList } from "../producer/linked-list.js";
+import { LinkedList } from "../linked-list.js";
 import type { InFlightMessage } from "./in-flight-message.js";
 
 /**

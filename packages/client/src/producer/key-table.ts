@@ -2,7 +2,7 @@
 import { OrdoError, quoted } from "@ordomq/protocol";
 import type { Receipt } from "../receipt.js";
 import { KeyBlock, type SendRef } from "./key-block.js";
-import { LinkedList } from "./linked-list.js";
+import { LinkedList } from "../linked-list.js";
 
 /**
  * The final outcomes of a key's sends that failed with `outcome: "unknown"`. Each list is in the order of the `send`

@@ -1,7 +1,7 @@
 import { OrdoError, type Outcome } from "@ordomq/protocol";
 import { type Clock, Condition, type Timer } from "@ordomq/runtime";
 import type { Receipt } from "../receipt.js";
-import { LinkedList } from "./linked-list.js";
+import { LinkedList } from "../linked-list.js";
 import type { Send, SendOutcomes } from "./send.js";
 
 /**

@@ -4,6 +4,7 @@ import {
   isTransient,
   LIMITS,
   OrdoError,
+  type PackedReceipts,
   type ProduceReply,
   type ProduceRequest,
   type ProducerWelcome,
@@ -16,7 +17,6 @@ import { emptyRequest, FrameBuilder } from "./frame-builder.js";
 import type { PendingSends } from "./pending-sends.js";
 import { QueueSender, type SenderSession } from "./queue-sender.js";
 import { ReadySenders } from "./ready-senders.js";
-import { ReceiptPacer } from "./receipt-pacer.js";
 import { UnansweredRequests } from "./unanswered-requests.js";
 
 const CLOSE_TIMEOUT_MS = 1000;
@@ -57,7 +57,6 @@ export class ProducerSession implements LeaderStreamHandler<ProduceRequest, Prod
   readonly #senders = new Map<string, QueueSender>();
   readonly #unanswered = new UnansweredRequests();
   readonly #readySenders = new ReadySenders(this.#unanswered);
-  readonly #receipts: ReceiptPacer;
   readonly onReroute: SenderSession["onReroute"];
   readonly onStaleQueueMap: SenderSession["onStaleQueueMap"];
   #usedQueues = 0;
@@ -77,7 +76,6 @@ export class ProducerSession implements LeaderStreamHandler<ProduceRequest, Prod
     this.onStaleQueueMap = options.onStaleQueueMap;
     this.#stream = new LeaderStream(cluster, brokerGroup, BrokerDefinition.methods.produce, this);
     this.#scheduleFlush = coalesced(cluster.clock, () => this.#flush());
-    this.#receipts = new ReceiptPacer(cluster.clock, this.#unanswered, () => this.#onAnswered());
     // An idle stream learns that the leader has been replaced only when a ping goes unanswered.
     this.#pinger = options.onCheck === null ? null : every(cluster.clock, PING_EVERY_MS, () => this.#ping());
     if (options.onCheck !== null) this.#scheduleFlush();
@@ -153,14 +151,14 @@ export class ProducerSession implements LeaderStreamHandler<ProduceRequest, Prod
       this.#sessionId = welcome.sessionId;
     }
     for (const check of checks) void this.#answerCheck(check);
-    if (packed !== undefined) this.#receipts.add(packed);
-    if (results.length > 0) this.#receipts.deliverAll();
+    if (packed !== undefined) this.#onReceipts(packed);
     for (const result of results) {
       if (result.refusal?.code === "SESSION_EXPIRED")
         return this.#stream.reconnect(new OrdoError("SESSION_EXPIRED", result.refusal.message));
       this.#unanswered.take(result.requestId)?.onResult(result);
     }
-    this.#onAnswered();
+    this.#scheduleFlush();
+    this.#pendingSends.changed.notifyAll();
   }
 
   onSilence(waitedMs: number): void {
@@ -168,7 +166,6 @@ export class ProducerSession implements LeaderStreamHandler<ProduceRequest, Prod
   }
 
   onLost(error: OrdoError | null): void {
-    this.#receipts.deliverAll();
     this.#welcome = null;
     this.#lastError = error;
     this.#unanswered.clear();
@@ -191,9 +188,14 @@ export class ProducerSession implements LeaderStreamHandler<ProduceRequest, Prod
     this.#stream.close();
   }
 
-  #onAnswered(): void {
-    this.#scheduleFlush();
-    this.#pendingSends.changed.notifyAll();
+  #onReceipts({ requestIds, offsets }: PackedReceipts): void {
+    offsets.forEach((offset, i) => {
+      const requestId = requestIds[i] ?? 0;
+      const request = this.#unanswered.take(requestId);
+      if (request === null) return;
+      const receipt = { firstSequence: request.firstSequence, count: request.count, offset, duplicates: [] };
+      request.onResult({ requestId, stored: [receipt], refusal: undefined, staleQueueMap: false });
+    });
   }
 
   #renewOnceDrained(): void {

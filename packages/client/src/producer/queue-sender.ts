@@ -10,7 +10,7 @@ import {
   toErrorCode,
 } from "@ordomq/protocol";
 import { Batch, type OutgoingBatch, sizeError } from "./batch.js";
-import { type Link, LinkedList } from "./linked-list.js";
+import { type Link, LinkedList } from "../linked-list.js";
 import type { Send, SendHolder, SendOutcomes } from "./send.js";
 
 /** Adds requests to the session's next frame. Each `onResult` is called once, unless the connection is lost first. */

@@ -1,4 +1,4 @@
-import { LinkedList } from "./linked-list.js";
+import { LinkedList } from "../linked-list.js";
 import type { FrameWriter, QueueSender } from "./queue-sender.js";
 import { LARGE_BYTES, REQUEST_OVERHEAD_BYTES, type UnansweredRequests } from "./unanswered-requests.js";
 

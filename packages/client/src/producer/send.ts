@@ -3,7 +3,7 @@ import type { Delay, OrdoError } from "@ordomq/protocol";
 import type { QueueChoice } from "@ordomq/routing";
 import type { Receipt } from "../receipt.js";
 import type { OrderKey } from "./key-table.js";
-import type { Link } from "./linked-list.js";
+import type { Link } from "../linked-list.js";
 
 export const NO_DEDUP_KEYS: readonly string[] = [];
 

@@ -4,7 +4,7 @@ import { type ClientDuplexStream, status } from "@grpc/grpc-js";
 import { decode, encodeChunks, LIMITS, messageOf } from "@ordomq/protocol";
 import type { Method } from "../../network.js";
 import { failCall, takeOverFrames } from "../grpc-js-internals.js";
-import { frameOf } from "../server/reply-frame.js";
+import { frameOf } from "../frame.js";
 import { FrameError, FrameReader } from "./frame-reader.js";
 
 /**

@@ -1,5 +1,5 @@
 import { status } from "@grpc/grpc-js";
-import { PREFIX_BYTES } from "../server/reply-frame.js";
+import { PREFIX_BYTES } from "../frame.js";
 
 /** A frame that must end its call. */
 export class FrameError extends Error {

@@ -11,7 +11,7 @@ import { OrdoError } from "@ordomq/protocol";
 import { discardRequests, observeRequests } from "../grpc-js-internals.js";
 import type { MemoryBudget, Reservation } from "./memory-budget.js";
 import type { MethodPolicy } from "./method-policy.js";
-import { PREFIX_BYTES } from "./reply-frame.js";
+import { PREFIX_BYTES } from "../frame.js";
 
 /** Frames up to this size need no reservation, so that acks, pings and small sends never wait behind a flood. */
 const SMALL_FRAME_BYTES = 64 * 1024;

@@ -9,7 +9,7 @@ import { CountingReader } from "./counting-reader.js";
 import { InboundFrameLimiter } from "./inbound-frame-limiter.js";
 import type { MemoryBudget } from "./memory-budget.js";
 import type { MethodPolicy } from "./method-policy.js";
-import { frameOf } from "./reply-frame.js";
+import { frameOf } from "../frame.js";
 
 /** Estimates of the memory that a decoded value and a queued write use. */
 const VALUE_BYTES = 64;

@@ -1,4 +1,4 @@
-/** This module lays out a reply's gRPC frame so that its large fields go to the socket without being copied. */
+/** This module lays out a message's gRPC frame so that its large fields go to the socket without being copied. */
 import { isSmallPart } from "@ordomq/protocol";
 
 /** A gRPC frame starts with a compression flag (u8) and its length (u32). */
@@ -14,7 +14,7 @@ export function frameOf(chunks: readonly Uint8Array[]): Uint8Array[] {
   const buffers: Uint8Array[] = [];
   let toCopy: Uint8Array[] = [prefix];
   for (const chunk of chunks) {
-    // A chunk keeps all of its `ArrayBuffer` in memory until the caller has read it, and the memory limits count only
+    // A chunk keeps all of its `ArrayBuffer` in memory until the peer has read it, and the memory limits count only
     // the chunk. So a small part of a large buffer is copied.
     if (chunk.length < MIN_UNCOPIED_BYTES || isSmallPart(chunk.length, chunk.buffer)) {
       toCopy.push(chunk);

@@ -1,7 +1,7 @@
 import { BrokerDefinition, ProduceReply, ProduceRequest } from "@ordomq/protocol";
 import { expect } from "chai";
 import { cleanups, until } from "../../../test/support/basics.js";
-import { frameOf } from "../src/grpc/server/reply-frame.js";
+import { frameOf } from "../src/grpc/frame.js";
 import { GrpcNetwork, GrpcServer } from "../src/index.js";
 
 const { produce } = BrokerDefinition.methods;
