@@ -1,5 +1,6 @@
 /** Tests log entries that hold the sends and acks of a whole turn, and how batches are read out of them. */
 import { expect } from "chai";
+import { read } from "../../packages/broker/src/storage/lookups.js";
 import { bodies, range, setUp } from "../support/orders.js";
 
 const topic = "orders";
@@ -25,8 +26,8 @@ async function restartAll(cluster) {
   const leader = await cluster.leader();
   const [path, file] = [...leader.disk.names].find(([name]) => name.endsWith("1.log"));
   const reads = [];
-  const read = file.read.bind(file);
-  file.read = (position, length) => reads.push(length) && read(position, length);
+  const readFile = file.read.bind(file);
+  file.read = (position, length) => reads.push(length) && readFile(position, length);
   return { leader, path, reads };
 }
 
@@ -71,6 +72,26 @@ describe("entries that hold many operations", () => {
     expect(Math.max(...reads)).to.be.within(1000, 2000);
     for (const queueId of range(1, QUEUES)) expect(await readQueue(queueId)).to.deep.equal([bodyOf(queueId)]);
     expect(reads.length).to.be.below(QUEUES / 2);
+  });
+
+  it("are read about once when a thousand queues drain a backlog that is larger than the cache (long)", async () => {
+    const [queues, waves] = [1000, 60];
+    const { cluster, send, join } = await setUp(queues, { ...SETTINGS, mappedFileSizeCommitLog: 64 * 1024 * 1024 });
+    await cluster.pass(1000);
+    for (let wave = 0; wave < waves; wave++) await send(queues, (i) => ({ queueId: i, body: bodyOf(i) }));
+    const { reads } = await restartAll(cluster);
+    const { got } = await join("reader");
+    await cluster.until("the backlog is drained", () => got.length === queues * waves);
+    expect(reads.reduce((sum, bytes) => sum + bytes) / (queues * waves)).to.be.within(1000, 1200);
+  });
+
+  it("are not kept in memory by a reply that has only one of their batches", async () => {
+    const { cluster } = await sendToAll();
+    const { reader } = (await cluster.leader()).broker;
+    const from = { at: { $case: "offset", value: 0 } };
+    const { deliveries } = await cluster.run(read(reader, { topic, queueId: 20, from, maxMessages: 1 }));
+    expect(deliveries[0].records.toString()).to.include(bodyOf(20));
+    expect(deliveries[0].records.buffer.byteLength).to.be.at.most(Buffer.poolSize);
   });
 
   it("give out no batch that is corrupt on the disk, and the node is repaired", async () => {

@@ -2,7 +2,7 @@
 import { PerformanceObserver } from "node:perf_hooks";
 import { getHeapSpaceStatistics, setFlagsFromString } from "node:v8";
 
-const HEADROOM_BYTES = 40 * 1024 * 1024;
+const HEADROOM_BYTES = 32 * 1024 * 1024;
 /** A full collection takes time in proportion to the heap, so the headroom of a large heap must grow with it. */
 const MIN_PERCENT = 50;
 const MAX_PERCENT = 300;

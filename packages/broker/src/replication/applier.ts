@@ -131,6 +131,7 @@ export class Applier implements AppliedState {
 
   /** Resolves true once the state satisfies `condition` or the applier has stopped, or false when the time is up. */
   async until(condition: (state: StateMachine) => boolean, timeoutMs: number): Promise<boolean> {
+    if (condition(this.#state)) return true;
     this.#waiters++;
     this.wake();
     const met = await this.#condition.until(() => this.#stopped || condition(this.#state), timeoutMs);

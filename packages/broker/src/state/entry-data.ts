@@ -19,8 +19,9 @@ const SIBLING_HEADER_BYTES = 25;
 const RECORDS_HEADER_BYTES = 8;
 
 export const NO_RECORDS = Buffer.alloc(0);
-/** The empty lists of all plain batches are this one. Nothing may be added to it. */
+/** The empty lists of all plain batches are this one. */
 export const NONE: never[] = [];
+Object.freeze(NONE);
 const NO_STAMP: Stamp = { timeMs: 0, clockUncertaintyMs: 0, behindMs: 0, leapMs: 0 };
 
 export interface Operation {

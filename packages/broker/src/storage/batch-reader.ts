@@ -11,9 +11,10 @@ import { IndexCorrupted } from "./indexes/index-store.js";
 const MAX_SINGLE_READS = 128;
 /**
  * Of shared entries, one call reads a few batches, and any others within this many entries. So the readers of many queues
- * stay together in a stretch of the log that fits in the cache.
+ * stay together in a stretch of the log. The cache must hold three such stretches of full entries, or a reader that is one
+ * stretch behind finds its entries gone, loads them again, and never catches up.
  */
-const SHARED_READS = { batches: 3, entries: 16 } as const;
+const SHARED_READS = { batches: 3, entries: 8 } as const;
 /**
  * Batches are dense if this many in a row lie near the start of their entries and within this many entries, or else
  * seem to lie within this much of the log.

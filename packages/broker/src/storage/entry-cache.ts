@@ -20,7 +20,7 @@ const COUNTED_ENTRIES = 256;
 
 /** What the cache needs of the replicated log. `Replica` implements it. */
 export interface CommittedLog {
-  /** Returns null when corruption has made the entries unreadable. */
+  /** Never rejects. Returns null when corruption has made the entries unreadable. */
   read(index: LogIndex, maxBytes: number, through: LogIndex): Promise<Entry[] | null>;
   /** The bytes are not verified. */
   readRange(index: LogIndex, start: number, length: number): Promise<Buffer | null>;

@@ -10,6 +10,7 @@ import {
   OrdoError,
   type ReadReply,
   type ReadRequest,
+  withOwnMemory,
 } from "@ordomq/protocol";
 import type { StateMachine } from "../state/state-machine.js";
 import type { Candidate } from "./indexes/lookup-index.js";
@@ -47,7 +48,8 @@ async function readQueue(
   const deliveries: MessageSlice[] = [];
   for (let bytes = REPLY_BYTES; offset < end && bytes > 0;) {
     for (const slice of await reader.read(queue, offset, { bytes, messages: end - offset })) {
-      deliveries.push(takeFirst(slice, end - offset));
+      const taken = takeFirst(slice, end - offset);
+      deliveries.push({ ...taken, records: withOwnMemory(taken.records) });
       offset += slice.count;
       bytes -= slice.records.length;
     }

@@ -49,7 +49,7 @@ export interface ConsumerOptions extends TopicFilter {
   instance?: string | undefined;
   /** Where the consumer group starts the first time that it consumes a topic. Default `"first"`. */
   from?: Place;
-  /** The most unacknowledged messages of one queue that this consumer holds. Default 1,000. */
+  /** The most unacknowledged messages of one queue that this consumer holds. Default 4,000. */
   prefetch?: number;
   /**
    * How often a failed message is retried before it becomes a dead letter. A limit set with `admin.updateGroup`
@@ -88,7 +88,7 @@ export const consumerSchema = z.strictObject({
   broadcast: z.boolean().default(false),
   instance: z.string().optional(),
   from: place.default("first"),
-  prefetch: z.int().min(1).max(LIMITS.prefetch).default(1000),
+  prefetch: z.int().min(1).max(LIMITS.prefetch).default(4000),
   maxRetries: retries.optional(),
   retryDelayMs: delayMs.optional(),
   deadlineMs,
