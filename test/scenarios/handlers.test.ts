@@ -109,7 +109,7 @@ describe("push consumer: handlers that hang or throw", () => {
     let broken = true;
     const done = new Set();
     const handle = ({ offset }) => (broken ? failing() : done.add(offset));
-    await join("a", handle, { ...concurrent, retryDelayMs: 5000, onError: () => {} });
+    await join("a", handle, { ...concurrent, prefetch: 1000, retryDelayMs: 5000, onError: () => {} });
     await cluster.pass(3000);
     expect((await progress())[0].retrying).to.be.within(10_000, 11_000);
     broken = false;

@@ -15,7 +15,7 @@ function expectInvalid(action, text) {
 describe("SDK options", () => {
   it("fills in the documented defaults", () => {
     expect(parseProducerOptions({})).to.deep.equal({ deadlineMs: 30_000, maxBufferedBytes: 512 * 1024 * 1024 });
-    expect(settingsOf({})).to.include({ from: "first", prefetch: 1000, broadcast: false, deadlineMs: 30_000 });
+    expect(settingsOf({})).to.include({ from: "first", prefetch: 4000, broadcast: false, deadlineMs: 30_000 });
   });
 
   it("names a misspelt option, and each option with a bad value", () => {
