@@ -60,7 +60,7 @@ async function besideFlood(group: OrdoMQ, flood: Flood, options: BenchOptions): 
     show("p50 in ms, beside the flood", [beside.p50]);
     show("their ratio", [beside.p50 / alone.p50]);
     checkTarget("the worst send in ms", beside.max, "at most", 500);
-    checkTarget("elections", (await group.term()) - term, "at most", 0);
+    checkTarget("elections", await group.electionsSince(term), "at most", 0);
     show("MB, the largest broker at its peak", [highWaterMegabytes(group.cluster)]);
   });
 }

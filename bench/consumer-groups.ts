@@ -88,7 +88,7 @@ export async function manyConsumerGroups(directory: string, options: BenchOption
       const term = await brokerGroup.term();
       const result = await deliverBurst(brokerGroup, count, options.groupsSeconds * 1000);
       const megabytes = highWaterMegabytes(brokerGroup.cluster);
-      return { ...result, megabytes, elections: (await brokerGroup.term()) - term };
+      return { ...result, megabytes, elections: await brokerGroup.electionsSince(term) };
     });
   const [few, many] = [Math.round(options.groups / 10), options.groups];
   console.log(`\nA burst of ${BURST} messages to ${many} orderly consumer groups`);

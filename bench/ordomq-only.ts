@@ -140,7 +140,7 @@ export function saturation(directory: string, { saturationSeconds }: BenchOption
       checkTarget("MB, the largest broker at its peak", await peakMegabytes(group.cluster, run), "at most", 200);
       show("sends/s", [(await run).rate]);
       show("p99.9 in ms", [(await run).latencies.percentiles.p999]);
-      checkTarget("elections", (await group.term()) - term, "at most", 0);
+      checkTarget("elections", await group.electionsSince(term), "at most", 0);
     },
   );
 }

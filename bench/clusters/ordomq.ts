@@ -12,6 +12,7 @@ import { versionOf } from "../report.js";
 import { type BenchCluster, type BenchNode, type BenchTopic, eventually, orderKeyOf, QUEUES } from "./bench-cluster.js";
 
 const ORDO_PATH = fileURLToPath(new URL("../../dist/cli/src/main.js", import.meta.url));
+const LOG_TAIL_LINES = 20;
 
 const adminSchema = z.object({ ORDO_ACCESS_KEY: z.string(), ORDO_SECRET_KEY: z.string() });
 
@@ -93,12 +94,9 @@ export class OrdoMQ implements BenchCluster {
     await eventually(
       "the replicas are in sync",
       async () => {
-        const nodes = await this.client.admin.brokerStatus();
-        return (
-          nodes.length === 3 &&
-          new Set(nodes.map(({ status }) => status?.appliedIndex || NaN)).size === 1 &&
-          nodes[0]?.status?.appliedIndex !== 0
-        );
+        // A node that has applied nothing, or has not joined yet, has not seen the first election.
+        const applied = (await this.client.admin.brokerStatus()).map(({ status }) => status?.appliedIndex ?? 0);
+        return applied.length === 3 && applied.every((index) => index > 0 && index === applied[0]);
       },
       20,
     );
@@ -106,7 +104,17 @@ export class OrdoMQ implements BenchCluster {
 
   /** Returns the highest Raft term among the nodes. Each election raises it. */
   async term(): Promise<number> {
-    return Math.max(...(await this.client.admin.clusterList()).map(({ term }) => term ?? 0));
+    const terms = (await this.client.admin.clusterList()).flatMap(({ term }) => term ?? []);
+    if (terms.length === 0) throw new Error("no node reports its term");
+    return Math.max(...terms);
+  }
+
+  /** Counts the elections after `term`. If there were any, it prints the end of each broker's log, which says why. */
+  async electionsSince(term: number): Promise<number> {
+    const elections = (await this.term()) - term;
+    for (const { logPath } of elections > 0 ? this.cluster.brokers : [])
+      console.log((await readFile(logPath, "utf8")).split("\n").slice(-LOG_TAIL_LINES).join("\n"));
+    return elections;
   }
 
   async stop(): Promise<void> {
