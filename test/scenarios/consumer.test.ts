@@ -124,7 +124,10 @@ describe("consumer: progress", () => {
         },
       });
     await cluster.run(
-      client.pushConsumer({ group: "stuck", topic: "orders", from: "first", prefetch: 1000 }, () => new Promise(() => {})),
+      client.pushConsumer(
+        { group: "stuck", topic: "orders", from: "first", prefetch: 1000 },
+        () => new Promise(() => {}),
+      ),
     );
     const other = await join("other");
     await cluster.pass(30_000);
