@@ -46,6 +46,11 @@ const failsOnce = (h, retry) => (
   h.set("handle", 12, { succeeds: false }),
   h.add(handle(12, { attempt: 2, wallMs: 12_100, ...retry }))
 );
+const repeated = (h, ordering, aborts, repeats) => {
+  h.set("exercise", undefined, { ordering });
+  for (let i = 0; i < aborts; i++) h.add(handle(12, { type: "aborted" }));
+  for (let i = 0; i < repeats; i++) h.add(handle(12));
+};
 const half = (h, ...events) => (
   h.set("offer", 12, { half: true }),
   h.add(...events.map((event) => ({ value: 12, ...event })))
@@ -63,6 +68,9 @@ describe("checkers of the feature workloads", () => {
   for (const [what, kinds, change] of [
     ["a flawless run", [], () => {}],
     ["a retry on time", [], (h) => failsOnce(h, {})],
+    ["an aborted call that is repeated", [], (h) => repeated(h, "none", 1, 1)],
+    ["a call that is repeated more often than aborted", ["wrong retry"], (h) => repeated(h, "none", 1, 2)],
+    ["an orderly call that is repeated in its epoch", ["wrong retry"], (h) => repeated(h, "queue", 1, 1)],
     ["a committed transaction", [], (h) => half(h, { type: "decide", release: true })],
     ["a reset that is honoured", [], (h) => (reset(h, 11), h.add(handle(12, { epoch: 2 })))],
     ["a true look-up", [], (h) => found(h, 3)],

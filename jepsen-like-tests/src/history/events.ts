@@ -139,6 +139,8 @@ export const eventSchema = z.discriminatedUnion("type", [
     succeeds: z.boolean(),
     wallMs: z.number(),
   }),
+  /** A consumer has told a running handler that its result will be ignored. */
+  z.object({ type: z.literal("aborted"), t, audience: text, ...assignment, attempt: count }),
   /** A pull consumer's ack has resolved. */
   z.object({ type: z.literal("confirmed"), t, value: count, epoch: count }),
   /**

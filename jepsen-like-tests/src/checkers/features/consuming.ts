@@ -10,6 +10,10 @@ function byEpoch(handles: readonly Handle[]): Handle[] {
   return handles.toSorted((a, b) => a.epoch - b.epoch);
 }
 
+function deliveryOf(event: EventOf<"handle" | "aborted">): string {
+  return `${event.audience} ${placeOf(event)} ${event.epoch} ${event.attempt}`;
+}
+
 /**
  * Each consumer group, or broadcasting instance, must handle every message that passes its filter, unless the message
  * was dead-lettered or a reset skipped it.
@@ -81,12 +85,16 @@ export function* handledOutOfOrder(history: FeatureHistory): Iterable<Anomaly> {
 /**
  * The attempt number must rise by one with each failure, even across a failover. A retry must wait for its delay, and
  * the retry limit must hold.
+ *
+ * A consumer that must give up a queue aborts its slow handlers of unordered messages. If a failover then undoes the move,
+ * it gets each of those messages again with the same epoch and attempt.
  */
 export function* wrongRetries(history: FeatureHistory): Iterable<Anomaly> {
   const { maxRetries, retryDelayMs } = history.settings;
   const kind = "wrong retry";
   const hasResets = history.events.some(({ type }) => type === "reset");
   const pulled = retryDelayMs === 0;
+  const aborted = history.settings.ordering === "none" ? eventsOf(history.events, "aborted").map(deliveryOf) : [];
   const counted = history.settings.pop ? [] : history.handles;
   for (const handles of grouped(counted, (handle) => `${handle.audience} ${placeOf(handle)}`)) {
     const sorted = byEpoch(handles);
@@ -100,6 +108,10 @@ export function* wrongRetries(history: FeatureHistory): Iterable<Anomaly> {
       }
       const redriven = maxRetries !== null && attempt === 1 && (history.deadLetters.has(value) || !history.audited);
       if (last === undefined || hasResets || redriven) continue;
+      if (deliveryOf(last) === deliveryOf(handle) && aborted.includes(deliveryOf(last))) {
+        aborted.splice(aborted.indexOf(deliveryOf(last)), 1);
+        continue;
+      }
       if (attempt < last.attempt + Number(epoch === last.epoch)) {
         yield history.anomaly(
           kind,

@@ -1,4 +1,5 @@
-import type { Client, Message, PullConsumer, PushConsumerOptions } from "@ordomq/client";
+import type { Client, HandlerContext, Message, PullConsumer, PushConsumerOptions } from "@ordomq/client";
+import type { EventOf } from "../../history/events.js";
 import { sleep } from "../../util/waiting.js";
 import { valueOf } from "../bodies.js";
 import type { CrashableClient } from "./crashable-client.js";
@@ -65,11 +66,13 @@ export class WorkloadConsumers {
   async #subscribe(client: Client, app: CrashableClient, instance: string, consumer: string): Promise<unknown> {
     const { push: { batchSize, ...push } = {}, pull, filtered, defaults } = this.#env.feature;
     const audience = this.names.includes(instance) ? instance : GROUP;
-    const begin = (message: Message, fails: boolean = this.#fails(audience, message)): boolean => {
+    const deliveryOf = (message: Message): Omit<EventOf<"aborted">, "type" | "t"> => {
       const { epoch, offset, attempt } = message;
-      const where = { audience, consumer, queue: queueNumberOf(message), epoch, offset };
+      return { audience, consumer, queue: queueNumberOf(message), epoch, offset, attempt };
+    };
+    const begin = (message: Message, fails: boolean = this.#fails(audience, message)): boolean => {
       const wallMs = app.environment.clock.wallNow();
-      this.#env.record({ type: "handle", ...where, value: valueOf(message), attempt, succeeds: !fails, wallMs });
+      this.#env.record({ type: "handle", ...deliveryOf(message), value: valueOf(message), succeeds: !fails, wallMs });
       return !fails;
     };
     const options = {
@@ -87,7 +90,10 @@ export class WorkloadConsumers {
       return puller;
     }
     const running = new Set<string>();
-    const handle = async (messages: Message[]): Promise<void> => {
+    const handle = async (messages: Message[], { signal }: HandlerContext): Promise<void> => {
+      signal.addEventListener("abort", () => {
+        for (const message of messages) this.#env.record({ type: "aborted", ...deliveryOf(message) });
+      });
       const fails = messages.map((message) => this.#fails(audience, message)).includes(true);
       for (const message of messages) begin(message, fails);
       const [first] = messages;
@@ -108,7 +114,7 @@ export class WorkloadConsumers {
       if (fails) throw new Error("as planned");
     };
     return batchSize === undefined
-      ? client.pushConsumer({ ...options, ...push }, (message) => handle([message]))
+      ? client.pushConsumer({ ...options, ...push }, (message, context) => handle([message], context))
       : client.pushConsumer({ ...options, ...push, batchSize }, handle);
   }
 
