@@ -14,7 +14,13 @@ export async function recoverOn(cluster, node, nodeId, peerAddress) {
   };
   const store = await cluster.run(openForRecovery(options));
   await cluster.run(
-    forceNewCluster(store, { nodeId, peerAddress, groupId: "reborn", nowMs: node.process.environment.clock.wallNow() }),
+    forceNewCluster(store, {
+      nodeId,
+      peerAddress,
+      maxLogFormat: node.config.maxLogFormat,
+      groupId: "reborn",
+      nowMs: node.process.environment.clock.wallNow(),
+    }),
   );
   await cluster.run(store.close());
   node.kill();

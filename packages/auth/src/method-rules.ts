@@ -102,6 +102,8 @@ const RULES = new Map<object, MethodRule<unknown, unknown>>([
   rule(broker.findOriginals, { permissions: topicPub }),
   rule(broker.read, { permissions: topicSub }),
   rule(broker.find, { permissions: topicSub }),
+  rule(broker.readKey, { permissions: topicSub }),
+  rule(broker.fetch, { permissions: topicSub }),
   rule(broker.consume, { permissions: ({ hello }) => (hello === undefined ? [] : topicAndGroupSub(hello)) }),
   rule(broker.awaitTopic, { permissions: topicAndGroupSub }),
   rule(broker.borrow, { permissions: topicAndGroupSub }),

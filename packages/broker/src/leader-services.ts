@@ -2,6 +2,8 @@ import { BrokerGroupAdmin } from "./admin/broker-group-admin.js";
 import { MemberAdmin } from "./admin/member-admin.js";
 import { TopicAdmin } from "./admin/topic-admin.js";
 import { ConsumeService } from "./consume/consume-service.js";
+import { FetchService } from "./consume/fetch-service.js";
+import { BrokerGroups } from "./leader/broker-groups.js";
 import { KeyedMutex } from "./leader/keyed-mutex.js";
 import { inBackground, type Leadership } from "./leader/leadership.js";
 import { MemberMonitor } from "./leader/member-monitor.js";
@@ -24,6 +26,7 @@ export class LeaderServices {
   readonly reader: MessageReader;
   readonly produce: ProduceService;
   readonly consume: ConsumeService;
+  readonly fetches: FetchService;
   readonly scheduled: ScheduledService;
   readonly topics: TopicAdmin;
   readonly members: MemberAdmin;
@@ -34,12 +37,21 @@ export class LeaderServices {
 
   constructor(context: NodeContext, leadership: Leadership, reader: MessageReader, node: NodeServices) {
     const locks = new KeyedMutex(leadership, context.clock);
-    const leader = { context, leadership, reader, locks, scheduler: new WorkScheduler(context, leadership) };
+    const scheduler = new WorkScheduler(context, leadership);
+    const leader = {
+      context,
+      leadership,
+      reader,
+      locks,
+      scheduler,
+      brokerGroups: new BrokerGroups(context, leadership),
+    };
     const monitor = new MemberMonitor(context, leadership, node);
     const { logFormat, members, diskGuard, slaves } = monitor;
     this.leadership = leadership;
     this.reader = reader;
     this.consume = new ConsumeService(leader, logFormat);
+    this.fetches = new FetchService(leader);
     this.scheduled = new ScheduledService(leader);
     this.produce = new ProduceService({ leader, checkTargets: this.scheduled.checkTargets, diskGuard, slaves });
     this.topics = new TopicAdmin(leader, logFormat, (topic) => this.consume.refresh(topic));
@@ -76,6 +88,7 @@ export class LeaderServices {
   /** Called in the middle of applying an entry. */
   onEvent(event: StateEvent): void {
     this.consume.onEvent(event);
+    this.fetches.onEvent(event);
     this.scheduled.onEvent(event);
     if (event.kind === "stored") {
       this.#context.stats.stored.add(event.queue.topic, event.batch.count);

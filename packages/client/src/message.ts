@@ -1,7 +1,7 @@
 /** A message as applications receive it, and its decoding from a stored record. */
 // The global `Buffer` is a getter, which would be called for every message.
 import { Buffer } from "node:buffer";
-import { decodeRecord, type Delivery, type Origin } from "@ordomq/protocol";
+import { asBuffer, decodeRecord, type Delivery, formatPosition, type Origin, recordEnd } from "@ordomq/protocol";
 
 /** The fields that a producer sent, and the queue that the message was sent to. */
 export interface MessageContent {
@@ -23,8 +23,13 @@ export interface MessageContent {
 
 /** A message that the brokers have stored. */
 export interface StoredMessage extends MessageContent {
-  /** The message's position in its queue, counted from 0. */
+  /** The message's place in its queue, counted from 0. */
   readonly offset: number;
+  /**
+   * The message's place in the history of its order key. On a strict topic a key's positions rise, compared as strings,
+   * across resizes and restores. Positions of different keys may be equal.
+   */
+  readonly position: string;
   /** The broker group's clock when the message entered its queue. It never decreases within a queue. */
   readonly storedAtMs: number;
   /**
@@ -45,6 +50,8 @@ export interface Message extends StoredMessage {
   readonly epoch: number;
   /** 1 at first, and one more after each failure of the message in this consumer group. The brokers keep the count. */
   readonly attempt: number;
+  /** True if the message has come back from the dead letters, and so arrives after later messages of its key. */
+  readonly redriven: boolean;
 }
 
 /** Identifies one queue: its topic, its broker group, and its number within that broker group. */
@@ -53,7 +60,7 @@ export type QueueName = Pick<MessageContent, "topic" | "brokerName" | "queueId">
 /** Decodes the record that starts at byte `at` of `records`. */
 export function decodeMessageAt(
   { topic, brokerName, queueId }: QueueName,
-  { storedAtMs, origin, attempt }: Pick<Delivery, "storedAtMs" | "origin" | "attempt">,
+  { storedAtMs, origin, attempt, generation, redriven }: Omit<Delivery, "firstOffset" | "count" | "records">,
   records: Buffer,
   at: number,
   offset: number,
@@ -75,12 +82,31 @@ export function decodeMessageAt(
     brokerName,
     queueId,
     offset,
+    position: formatPosition(generation, offset),
     epoch,
     attempt,
+    redriven,
     bornAtMs,
     storedAtMs,
     origin,
   };
+}
+
+/** Decodes messages that were read with no consumer group. */
+export function storedMessagesOf(queue: QueueName, delivery: Delivery): StoredMessage[] {
+  const records = asBuffer(delivery.records);
+  const messages: StoredMessage[] = [];
+  for (let at = 0; at < records.length; at = recordEnd(records, at)) {
+    const offset = delivery.firstOffset + messages.length;
+    const {
+      epoch: _,
+      attempt: __,
+      redriven: ___,
+      ...message
+    } = decodeMessageAt(queue, delivery, records, at, offset, 0);
+    messages.push(message);
+  }
+  return messages;
 }
 
 export function describeQueue({ topic, brokerName, queueId }: QueueName): string {

@@ -15,14 +15,17 @@ export {
 export { compileFilter, describeFilter, type Matcher } from "./filter/filter.js";
 export * from "./generated/ordomq/v1/broker.js";
 export * from "./generated/ordomq/v1/common.js";
+export * from "./generated/ordomq/v1/fetch.js";
 export * from "./generated/ordomq/v1/gate.js";
 export * from "./generated/ordomq/v1/log.js";
 export * from "./generated/ordomq/v1/namesrv.js";
 export * from "./generated/ordomq/v1/operator.js";
 export * from "./generated/ordomq/v1/peer.js";
 export * from "./generated/ordomq/v1/pop.js";
+export * from "./generated/ordomq/v1/query.js";
 export { batchTooLarge, bodyTooLarge, LIMITS, RETRY_DEFAULTS } from "./limits.js";
 export { type LoginCredentials, loginProof, NONCE_BYTES, secretsEqual } from "./login.js";
+export { formatPosition, NO_POSITION, type ParsedPosition, parsePosition } from "./message-position.js";
 export { applyNameServerChanges } from "./name-server-changes.js";
 export {
   checkInstance,
@@ -47,6 +50,14 @@ export {
   shardOf,
   slotOfKey,
 } from "./queue-map.js";
+export {
+  overlappingQueues,
+  type Predecessor,
+  predecessorsOf,
+  queueOfKey,
+  unrecordedVersionOf,
+  versionOf,
+} from "./queue-map-versions.js";
 export {
   checkBatch,
   decodeRecord,

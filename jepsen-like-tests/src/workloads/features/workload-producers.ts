@@ -216,7 +216,9 @@ export class WorkloadProducers {
   async #transact(producer: Producer, value: number): Promise<void> {
     const message = this.#message(value, { half: true });
     const preparing = producer.prepare(message);
-    const prepared = preparing.then(({ messageId }) => [{ messageId, brokerName: "", queueId: 0, offset: -1 }]);
+    const prepared = preparing.then(({ messageId }) => [
+      { messageId, brokerName: "", queueId: 0, offset: -1, position: "" },
+    ]);
     await this.#recordOutcome(value, 1, message.topic, prepared);
     const transaction = await preparing;
     const { commits } = planOf(value);

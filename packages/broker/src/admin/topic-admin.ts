@@ -14,6 +14,7 @@ import {
 import { withCapacityLock } from "../leader/capacity.js";
 import type { LogFormatGate } from "../leader/log-format-gate.js";
 import type { LeaderContext } from "../leader/leader-context.js";
+import { versionsOf } from "../state/generations.js";
 import { errorOf } from "../state/result.js";
 import { refusalOfChange } from "../state/topic-change.js";
 import { nullIfDeleted, ONE_BATCH } from "../storage/message-reader.js";
@@ -34,7 +35,10 @@ export class TopicAdmin {
 
   get(name: string): GetTopicReply {
     const { leadership, context } = this.#leader;
-    return { topic: leadership.state.topics.get(name)?.topic, onDemandQueues: context.config.autoCreateQueues };
+    const { topics } = leadership.state;
+    const hosted = topics.get(name);
+    const versions = hosted === undefined || topics.shardOf(name) === undefined ? [] : versionsOf(hosted);
+    return { topic: hosted?.topic, onDemandQueues: context.config.autoCreateQueues, versions };
   }
 
   list(): TopicList {

@@ -46,6 +46,10 @@ export interface QueryApi {
   readonly read: Operation<protocol.ReadRequest, protocol.ReadReply>;
   /** Looks messages up by id or by key. */
   readonly find: Operation<protocol.FindRequest, protocol.FindReply>;
+  /** Reads the messages that this broker group has of one order key. */
+  readonly readKey: Operation<protocol.ReadKeyRequest, protocol.ReadKeyReply>;
+  /** Reads many queues of a topic at once, and waits if they have nothing new. */
+  readonly fetch: Operation<protocol.FetchRequest, protocol.FetchReply>;
   /** Says what each consumer group has done with a message. */
   readonly track: Operation<protocol.TrackRequest, protocol.TrackReply>;
 }

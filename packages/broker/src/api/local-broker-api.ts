@@ -3,6 +3,7 @@ import { checkInstance, checkName, type NodeReport, type NodeStatus, OrdoError }
 import type { BrokerConfig } from "../config.js";
 import type { LeaderServices } from "../leader-services.js";
 import { notLeader } from "../leader/leadership.js";
+import { readKey } from "../storage/key-history.js";
 import { find, read } from "../storage/lookups.js";
 import type { MessageReader } from "../storage/message-reader.js";
 import type { LocalBrokerApi } from "./broker-api.js";
@@ -76,6 +77,8 @@ export function createLocalBrokerApi(config: BrokerConfig, node: ServingNode): L
     getTopic: afterReadBarrier(({ topics }, request) => topics.get(request.topic)),
     read: onAnyReplica(read),
     find: onAnyReplica(find),
+    readKey: afterReadBarrier(({ reader }, request) => readKey(reader, request)),
+    fetch: afterReadBarrier(({ fetches }, request) => fetches.fetch(request)),
     track: afterReadBarrier(({ consume }, request) => consume.track(request)),
     createTopic: onLeader(({ topics }, request) => topics.create(request)),
     updateTopic: afterReadBarrier(({ topics }, request) => topics.update(request)),

@@ -26,6 +26,8 @@ export function mapOperations(map: OperationMapper): Operations {
     getTopic: map(broker.getTopic, (api) => api.getTopic),
     read: map(broker.read, (api) => api.read),
     find: map(broker.find, (api) => api.find),
+    readKey: map(broker.readKey, (api) => api.readKey),
+    fetch: map(broker.fetch, (api) => api.fetch),
     createTopic: map(broker.createTopic, (api) => api.createTopic),
     updateGroup: map(broker.updateGroup, (api) => api.updateGroup),
     getProgress: map(broker.getProgress, (api) => api.getProgress),

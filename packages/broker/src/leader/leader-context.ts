@@ -1,5 +1,6 @@
 import type { NodeContext } from "../node-context.js";
 import type { MessageReader } from "../storage/message-reader.js";
+import type { BrokerGroups } from "./broker-groups.js";
 import type { KeyedMutex } from "./keyed-mutex.js";
 import type { Leadership } from "./leadership.js";
 import type { WorkScheduler } from "./work-scheduler.js";
@@ -11,4 +12,5 @@ export interface LeaderContext {
   readonly reader: MessageReader;
   readonly locks: KeyedMutex;
   readonly scheduler: WorkScheduler;
+  readonly brokerGroups: BrokerGroups;
 }

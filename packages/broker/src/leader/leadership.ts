@@ -5,7 +5,7 @@ import { type Clock, Condition } from "@ordomq/runtime";
 import type { Applier } from "../replication/applier.js";
 import type { Replica } from "../replication/replica.js";
 import { type Change, isShareable, SHARED_ENTRY_FORMAT, type Stamp } from "../state/command.js";
-import { encodeShared, encodeSingle, NO_RECORDS } from "../state/entry-data.js";
+import { encodeShared, encodeSingle, NO_RECORDS, type Operation } from "../state/entry-data.js";
 import { errorOf, type Result } from "../state/result.js";
 import type { StateMachine } from "../state/state-machine.js";
 import { costOf, EntryBuilder, type EntryContents, OPERATION_OVERHEAD_BYTES, type Proposal } from "./entry-builder.js";
@@ -52,6 +52,8 @@ export interface LeadershipListener {
  */
 export class Leadership {
   readonly term: Term;
+  /** Sees each operation as it is proposed. */
+  onProposed: ((operation: Operation) => void) | null = null;
   readonly #replica: Replica;
   readonly #applier: Applier;
   readonly #timestamper: Timestamper;
@@ -62,6 +64,10 @@ export class Leadership {
   readonly #slaveWaiters: { readonly index: LogIndex; readonly done: () => void }[] | null;
   readonly #listeners = new Set<LeadershipListener>();
   readonly #endedCondition: Condition;
+  /** Each waits until `#appliedCount` has reached its count. */
+  readonly #applyWaiters: { readonly count: number; readonly done: () => void }[] = [];
+  #proposedCount = 0;
+  #appliedCount = 0;
   #pendingBytes = 0;
   #ended = false;
 
@@ -139,6 +145,8 @@ export class Leadership {
   propose(change: Change, done: (result: Result) => void, records: Uint8Array = NO_RECORDS): void {
     if (this.#ended) return;
     const proposal = { change, records, done };
+    this.#proposedCount++;
+    this.onProposed?.(proposal);
     const shares = isShareable(change) && this.state.format >= SHARED_ENTRY_FORMAT;
     this.#pendingBytes += costOf(proposal);
     if (!shares || !this.#nextEntry.hasRoomFor(records)) this.closeEntry();
@@ -177,6 +185,7 @@ export class Leadership {
       this.closeEntry();
       const index = this.#replica.changeMembers(this.term, members);
       if (index === null) throw new OrdoError("UNAVAILABLE", "another change of members is under way");
+      this.#proposedCount++;
       this.#pendingEntries.set(index, { callbacks: [(): void => resolve()], bytes: 0, appliedCount: 0 });
     });
   }
@@ -204,6 +213,14 @@ export class Leadership {
     });
   }
 
+  /** Resolves once everything that has been proposed so far is applied. It costs no entry of its own. */
+  proposalsApplied(): Promise<void> {
+    return this.#whileServing<void>((done) => {
+      if (this.#appliedCount === this.#proposedCount) done();
+      else this.#applyWaiters.push({ count: this.#proposedCount, done });
+    });
+  }
+
   /** Throws if the leadership has ended. Whatever was read from the index before an `await` may be stale then. */
   assertActive(): void {
     if (this.#ended) throw notLeader();
@@ -225,7 +242,9 @@ export class Leadership {
     const pending = this.#pendingEntries.get(entry.index);
     if (pending === undefined) return;
     if (entry.term !== this.term) return this.end();
+    this.#appliedCount++;
     pending.callbacks[pending.appliedCount++]?.(result);
+    while (this.#applyWaiters[0]?.count === this.#appliedCount) this.#applyWaiters.shift()?.done();
     if (pending.appliedCount < pending.callbacks.length) return;
     this.#pendingEntries.delete(entry.index);
     this.addPendingBytes(-pending.bytes);

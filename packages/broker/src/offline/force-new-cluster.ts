@@ -13,6 +13,7 @@ import {
   viewLog,
 } from "@ordomq/commitlog";
 import { encodeMembers, type LogIndex } from "@ordomq/raft";
+import type { Change } from "../state/command.js";
 import { decodeEntry, encodeSingle } from "../state/entry-data.js";
 
 /** How many entries are searched for the last one with a timestamp. */
@@ -36,6 +37,8 @@ export interface ForceNewClusterOptions {
   readonly peerAddress: string;
   readonly groupId: string;
   readonly nowMs: number;
+  /** The newest log format that the node may use. */
+  readonly maxLogFormat: number;
 }
 
 async function identityOf(location: StoreLocation): Promise<StoreIdentity> {
@@ -92,7 +95,7 @@ export async function openForRecovery(options: CommitLogOptions): Promise<Commit
 /** Every entry in the log counts as committed afterwards. Calling this again completes an interrupted attempt. */
 export async function forceNewCluster(
   store: CommitLog,
-  { nodeId, peerAddress, groupId, nowMs }: ForceNewClusterOptions,
+  { nodeId, peerAddress, groupId, nowMs, maxLogFormat }: ForceNewClusterOptions,
 ): Promise<void> {
   const lastTerm = store.termStarts.at(-1)?.term ?? 0;
   const { storeId, clusterIdentity } = store.identity;
@@ -100,18 +103,18 @@ export async function forceNewCluster(
   // The identity changes first, so that the old broker group and this store refuse each other from then on.
   await store.reassign({ nodeId, clusterIdentity: { groupId, clusterEpoch, initialMembers: [{ nodeId, storeId }] } });
   const term = Math.max(store.hardState.term, lastTerm) + 1;
-  const index = store.lastIndex + 1;
+  // The only member would raise the format at its start anyway. Raising it first lets the recovery begin a generation.
+  const changes: Change[] = [
+    { $case: "raiseFormat", value: maxLogFormat },
+    { $case: "recover", value: { epoch: clusterEpoch } },
+  ];
+  const entries = [
+    ...changes.map((change) => ({ kind: "command", data: encodeSingle({}, change) }) as const),
+    { kind: "members", data: encodeMembers([{ id: nodeId, address: peerAddress, role: "voter" }]) } as const,
+  ];
   await store.write({
     hardState: { term, vote: nodeId, recovering: false, repairTarget: null },
     truncateFrom: null,
-    entries: [
-      { index, term, kind: "command", data: encodeSingle({}, { $case: "recover", value: { epoch: clusterEpoch } }) },
-      {
-        index: index + 1,
-        term,
-        kind: "members",
-        data: encodeMembers([{ id: nodeId, address: peerAddress, role: "voter" }]),
-      },
-    ],
+    entries: entries.map((entry, i) => ({ ...entry, index: store.lastIndex + 1 + i, term })),
   });
 }

@@ -19,6 +19,7 @@ import type { LockName } from "../leader/keyed-mutex.js";
 import type { LeaderContext } from "../leader/leader-context.js";
 import { lockNameOf } from "../scheduled/release.js";
 import type { Operation } from "../state/entry-data.js";
+import { GENERATIONS_FORMAT } from "../state/generations.js";
 import type { DedupKey, Original } from "../storage/indexes/dedup-index.js";
 import type { ValidatedBatch } from "./validate-batch.js";
 
@@ -79,7 +80,7 @@ export async function findDuplicates(
   for (const check of checks) {
     const { topic, queueId } = check.batch.command;
     const topicId = topicIdOf(leader, topic);
-    for (const { position, key } of check.keys) keys.push({ topicId, key, position, check });
+    for (const { position, key } of check.keys) keys.push({ topic, topicId, key, position, check });
     if (check.ids.length === 0) continue;
     const states = await leader.reader.withIndex(({ scheduled }) =>
       Promise.all(check.ids.map(({ messageId }) => scheduled.find(topicId, messageId))),
@@ -112,7 +113,7 @@ export async function findOriginals(
   if (dedupKeys.length > LIMITS.batchMessages)
     throw new OrdoError("LIMIT_EXCEEDED", `a look-up takes at most ${LIMITS.batchMessages} dedup keys`);
   const topicId = topicIdOf(leader, topic);
-  const keys = dedupKeys.map((key, position) => ({ topicId, key: Buffer.from(key), position }));
+  const keys = dedupKeys.map((key, position) => ({ topic, topicId, key: Buffer.from(key), position }));
   const found = await findByDedupKeys(leader, keys);
   await leader.leadership.slaveAcked();
   return { originals: found.map(([, duplicate]) => duplicate) };
@@ -127,7 +128,7 @@ function topicIdOf({ leadership }: LeaderContext, topic: string): number {
 }
 
 /** Pairs each key that is stored within the dedup window with its original. */
-async function findByDedupKeys<Key extends DedupKey & { readonly position: number }>(
+async function findByDedupKeys<Key extends DedupKey & { readonly topic: string; readonly position: number }>(
   { context, leadership, reader }: LeaderContext,
   keys: readonly Key[],
 ): Promise<[Key, Duplicate][]> {
@@ -140,11 +141,16 @@ async function findByDedupKeys<Key extends DedupKey & { readonly position: numbe
     const counted = await Promise.all(stored.map(counts));
     return stored.filter((_, i) => counted[i]);
   });
-  const { time } = leadership.state;
+  const { time, topics, format } = leadership.state;
   // Clocks that were set back may jump forward again at any moment. Until the log records that jump, messages stored
   // since the step back look old by the wall clock, so the window is measured from the last timestamp in the log.
   const sinceMs = (time.openStep === undefined ? leadership.wallMs : time.clockMs) - context.config.dedupWindowMs;
   return originals
     .filter(([, { timeMs, entryIndex }]) => Math.max(timeMs, time.searchTimeOf(entryIndex, timeMs)) >= sinceMs)
-    .map(([key, { messageId, queueId, offset }]) => [key, { position: key.position, messageId, queueId, offset }]);
+    .map(([key, { messageId, queueId, offset }]) => {
+      // A node that cannot apply the format would drop the field from its receipts, and its state would differ.
+      const known = offset !== undefined && format >= GENERATIONS_FORMAT;
+      const generation = known ? topics.generationOf(key.topic, queueId, offset) : undefined;
+      return [key, { position: key.position, messageId, queueId, offset, generation }];
+    });
 }

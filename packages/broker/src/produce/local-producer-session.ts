@@ -19,6 +19,7 @@ import type { SlaveRegistry } from "../leader/slave-registry.js";
 import type { TransactionCheckTargets } from "../scheduled/check-targets.js";
 import type { Change } from "../state/command.js";
 import { NO_RECORDS } from "../state/entry-data.js";
+import { generationAt } from "../state/generations.js";
 import { refused, type Result } from "../state/result.js";
 import type { Admission } from "./admission.js";
 import { CheckChannel } from "./check-channel.js";
@@ -128,7 +129,7 @@ export class LocalProducerSession implements ProducerSession, LeadershipListener
   fence({ queue, nextSequence }: Omit<Fence, "requestId">, done: (result: AppendResult) => void): void {
     if (this.#closed) return;
     const value = { sessionId: this.sessionId, ...validateQueue(queue, nextSequence), nextSequence };
-    this.#propose({ $case: "fenceQueue", value }, this.#trackRequest(0, done));
+    this.#propose({ $case: "fenceQueue", value }, this.#trackRequest(0, done, value));
   }
 
   answerChecksFor(topics: readonly string[]): void {
@@ -177,16 +178,21 @@ export class LocalProducerSession implements ProducerSession, LeadershipListener
     this.#proposals.add({ change, records: NO_RECORDS, done, edits: 0, dedup: null });
   }
 
-  /** Counts a request as unanswered, and returns the function that answers it. `queue` is that of a batch. */
-  #trackRequest(recordBytes: number, done: (result: AppendResult) => void, queue?: TargetQueue): Proposal["done"] {
+  /** Counts a request as unanswered, and returns the function that answers it. */
+  #trackRequest(recordBytes: number, done: (result: AppendResult) => void, queue: TargetQueue): Proposal["done"] {
     const bytes = recordBytes + OPERATION_OVERHEAD_BYTES;
     this.#unansweredBytes += bytes;
     if (this.#keepalive === null) this.#scheduleKeepalive(0);
     return (result): void => {
-      const stored = result.kind === "receipts" ? result.receipts : [];
+      const hosted = this.#leadership.state.topics.get(queue.topic);
+      const stored = (result.kind === "receipts" ? result.receipts : []).map(
+        ({ firstSequence, count, offset, duplicates }) => {
+          const generation = generationAt(hosted, queue.queueId, offset).number;
+          return { firstSequence, count, offset, duplicates, generation };
+        },
+      );
       const refusal = result.kind === "refused" ? result : undefined;
-      const staleQueueMap =
-        queue !== undefined && this.#leadership.state.topics.get(queue.topic)?.topic?.queueMapId !== queue.queueMapId;
+      const staleQueueMap = hosted?.topic?.queueMapId !== queue.queueMapId;
       const respond = (): void => {
         const wasHeavy = this.#unansweredBytes >= FAIR_SHARE_BYTES;
         this.#unansweredBytes -= bytes;

@@ -46,7 +46,7 @@ function decideOnce(
     if (state === null) {
       // A deposed leader must not say that there is no such message.
       await leadership.readBarrier();
-      return { outcome: undefined, queueId: 0, offset: 0 };
+      return { outcome: undefined, queueId: 0, offset: 0, generation: 0 };
     }
     validate(state);
     const { scheduled } = state;
@@ -57,6 +57,7 @@ function decideOnce(
       state = (await lookUp()) ?? state;
     }
     await leadership.slaveAcked();
-    return { outcome: state.outcome, queueId: scheduled.queueId, offset: state.offset };
+    const [{ outcome, offset }, { topic, queueId }] = [state, scheduled];
+    return { outcome, queueId, offset, generation: leadership.state.topics.generationOf(topic, queueId, offset) };
   });
 }

@@ -18,6 +18,9 @@ const NEEDS_FORMAT: Partial<Record<Change["$case"], number>> = {
   popDeliver: 3,
   updateInFlight: 3,
   tick: 4,
+  adoptTopic: 6,
+  confirmHost: 6,
+  clearPredecessors: 6,
 };
 
 const SHAREABLE = new Set<Change["$case"]>([
@@ -28,6 +31,7 @@ const SHAREABLE = new Set<Change["$case"]>([
   "acknowledge",
   "popDeliver",
   "updateInFlight",
+  "clearPredecessors",
 ]);
 
 export class FormatTooNew extends StoreError {

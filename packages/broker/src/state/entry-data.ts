@@ -134,7 +134,7 @@ function siblingOf(previous: Change | undefined, change: Change): StoreBatch | n
   const related =
     batch.sessionId === before.sessionId && batch.topic === before.topic && batch.queueMapId === before.queueMapId;
   const plain = batch.duplicates.length === 0 && batch.dueAtMs.length === 0 && batch.transactionGroup === "";
-  return related && plain ? batch : null;
+  return related && plain && batch.conflict === undefined ? batch : null;
 }
 
 function writeCommand(data: Buffer, at: number, command: Buffer): number {

@@ -11,7 +11,7 @@ import {
   type StoreBatch,
 } from "@ordomq/protocol";
 import type { ApplyContext } from "./apply-context.js";
-import { DONE, type Refused, type Result } from "./result.js";
+import { DONE, type Refused, refused, type Result } from "./result.js";
 import type { Topics } from "./topics.js";
 
 /**
@@ -39,6 +39,7 @@ export class MessageCommands {
     const { index, timeMs, records, observe } = entry;
     const hosted = this.#topics.writable(topic, queueMapId, queueId);
     if ("kind" in hosted) return hosted;
+    if (batch.conflict !== undefined) return refused("POSITION_CONFLICT", batch.conflict);
     if (batch.dueAtMs.length === 0) return enqueue(hosted, queueId, count - duplicates.length, entry, true);
     splitRecords(records).forEach((record, position) => {
       const scheduled = {

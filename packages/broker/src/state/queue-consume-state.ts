@@ -26,6 +26,8 @@ export class QueueConsumeState {
   missed: number;
   /** The part of `missed` that has expired since the last ack. The queue's next owner is told of it. */
   unreportedExpired: number;
+  /** The newest version of the queue map for which the predecessors in other broker groups are finished. */
+  clearedVersion: number;
   acked: RangeSet;
   /** A redriven message is pending although it stays in `acked`, so that the committed offset never falls. */
   readonly #pending = new Map<number, MessageState>();
@@ -39,6 +41,7 @@ export class QueueConsumeState {
     this.resetOffset = saved.resetOffset ?? 0;
     this.missed = saved.missed ?? 0;
     this.unreportedExpired = saved.unreportedExpired ?? 0;
+    this.clearedVersion = saved.clearedVersion ?? 0;
     this.acked = new RangeSet([0, saved.committedOffset, ...(saved.acked ?? [])]);
     for (const retry of saved.retries ?? []) this.put(fromRetry(retry));
   }
@@ -54,15 +57,31 @@ export class QueueConsumeState {
   }
 
   save(): QueueConsumeSnapshot {
-    const { committedOffset, owner, epoch, resetEpoch, resetOffset, missed, unreportedExpired } = this;
+    const { committedOffset, owner, epoch, resetEpoch, resetOffset, missed, unreportedExpired, clearedVersion } = this;
     const acked = this.acked.bounds.slice(committedOffset > 0 ? 2 : 0);
     const retries = [...this.#pending.values()].map(toRetry);
-    return { committedOffset, owner, epoch, resetEpoch, resetOffset, missed, unreportedExpired, acked, retries };
+    return {
+      committedOffset,
+      owner,
+      epoch,
+      resetEpoch,
+      resetOffset,
+      missed,
+      unreportedExpired,
+      clearedVersion,
+      acked,
+      retries,
+    };
   }
 
   /** Whether the consumer group has yet to finish with the message. */
   needsDelivery(offset: number): boolean {
     return !this.acked.has(offset) || this.#pending.has(offset);
+  }
+
+  /** A redriven message that has failed again has another state, but it is still both pending and acknowledged. */
+  isRedriven(offset: number): boolean {
+    return this.#pending.size > 0 && this.#pending.has(offset) && this.acked.has(offset);
   }
 
   /** The number of the next attempt at the message. */
@@ -130,6 +149,7 @@ export class QueueConsumeState {
     this.acked = new RangeSet([0, offset]);
     this.resetEpoch = ++this.epoch;
     this.resetOffset = offset;
+    this.clearedVersion = 0;
   }
 
   /** Retention has moved the queue's start. If that skips a message, a new epoch makes the owner go on from there. */

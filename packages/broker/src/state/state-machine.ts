@@ -1,13 +1,11 @@
 /** Defines the Raft state machine, which routes each committed command to the part of the state that it changes. */
 import {
-  type ChangeTopic,
   isDeadLetterTopic,
   LOG_FORMAT,
   type NameServerChanges,
   StateSnapshot,
   type StoreBatch,
   type Subscribe,
-  type Topic,
   type TruncatePrefix,
 } from "@ordomq/protocol";
 import type { LogIndex } from "@ordomq/raft";
@@ -16,13 +14,14 @@ import { type Change, decodeStored, FormatTooNew } from "./command.js";
 import { ConsumerCommands } from "./consumer-commands.js";
 import { ConsumerGroups } from "./consumer-groups.js";
 import type { DecodedEntry } from "./entry-data.js";
+import { GENERATIONS_FORMAT } from "./generations.js";
 import { LogTime } from "./log-time.js";
 import { MessageCommands } from "./message-commands.js";
 import type { StateObserver } from "./observer.js";
 import { Producers } from "./producers.js";
 import { DONE, type Refused, refused, type Result } from "./result.js";
 import { Subscriptions } from "./subscriptions.js";
-import { refusalOfChange } from "./topic-change.js";
+import { TopicCommands } from "./topic-commands.js";
 import { Topics } from "./topics.js";
 
 export const MAX_NAME_SERVER_CHANGES = 64;
@@ -31,6 +30,8 @@ const STATE_FORMAT_VERSION = 1;
 const ROUTE_CHANGES = new Set<Change["$case"]>([
   "createTopic",
   "changeTopic",
+  "adoptTopic",
+  "confirmHost",
   "deleteTopic",
   "deleteGroup",
   "setWritable",
@@ -50,6 +51,7 @@ export class StateMachine {
   readonly subscriptions: Subscriptions;
   readonly groups: ConsumerGroups;
   readonly time: LogTime;
+  readonly #topicCommands: TopicCommands;
   readonly #messages: MessageCommands;
   readonly #consumers: ConsumerCommands;
   #logStart: LogIndex;
@@ -73,6 +75,7 @@ export class StateMachine {
     this.producers = new Producers(snapshot.producers);
     this.subscriptions = new Subscriptions(snapshot.subscriptions, snapshot.lastEpoch);
     this.groups = new ConsumerGroups(snapshot.groups);
+    this.#topicCommands = new TopicCommands(this.topics, this.subscriptions);
     this.#messages = new MessageCommands(this.topics, snapshot.scheduledMessages);
     this.#consumers = new ConsumerCommands(this.topics, this.subscriptions, this.groups);
   }
@@ -134,9 +137,13 @@ export class StateMachine {
     if (ROUTE_CHANGES.has(change.$case)) observe({ kind: "routes" });
     switch (change.$case) {
       case "createTopic":
-        return this.#createTopic(change.value, index);
+        return this.#topicCommands.create(change.value, index, this.#format, this.time.logMs);
       case "changeTopic":
-        return this.#changeTopic(change.value, index);
+        return this.#topicCommands.change(change.value, index);
+      case "adoptTopic":
+        return this.#topicCommands.adopt(change.value, index, this.time.logMs);
+      case "confirmHost":
+        return this.#topicCommands.confirmHost(change.value, this.time.logMs);
       case "deleteTopic":
         this.topics.delete(change.value);
         this.subscriptions.forgetTopic(change.value.topic);
@@ -150,6 +157,8 @@ export class StateMachine {
       case "changeNameServers":
         return this.#changeNameServers(change.value);
       case "raiseFormat":
+        if (this.#format < GENERATIONS_FORMAT && change.value >= GENERATIONS_FORMAT)
+          this.#topicCommands.recordVersions(this.time.logMs);
         this.#format = Math.max(this.#format, change.value);
         return DONE;
       case "tick":
@@ -157,6 +166,7 @@ export class StateMachine {
       case "recover":
         for (const sessionId of this.producers.ids()) this.producers.close(sessionId);
         this.subscriptions.raiseEpochs(change.value.epoch);
+        if (this.#format >= GENERATIONS_FORMAT) this.#topicCommands.beginAfterRestore(change.value.epoch);
         return DONE;
       case "truncatePrefix":
         return this.#truncatePrefix(change.value, entry);
@@ -187,6 +197,9 @@ export class StateMachine {
         return this.#consumers.acknowledge(change.value, entry);
       case "resetProgress":
         return this.subscriptions.reset(change.value, this.topics.get(change.value.topic));
+      case "clearPredecessors":
+        this.subscriptions.clearPredecessors(change.value);
+        return DONE;
       case "expireInstance":
         this.subscriptions.expire(change.value);
         return DONE;
@@ -213,19 +226,6 @@ export class StateMachine {
       this.#format >= 4 ? command.options : command.options && { ...command.options, defaultOrdering: undefined };
     this.subscriptions.subscribe({ ...command, options }, this.topics.get(topic), this.time.logMs);
     return DONE;
-  }
-
-  #createTopic(topic: Topic, index: LogIndex): Result {
-    const result = this.topics.create(topic, index);
-    const hosted = this.topics.get(topic.name);
-    if (hosted !== undefined) this.subscriptions.grow(hosted);
-    return result;
-  }
-
-  #changeTopic(change: ChangeTopic, index: LogIndex): Result {
-    const refusal = refusalOfChange(this, change);
-    if (refusal === null && change.topic !== undefined) this.subscriptions.grow(this.topics.put(change.topic, index));
-    return refusal ?? DONE;
   }
 
   #changeNameServers({ added, removed }: NameServerChanges): Result {

@@ -2,6 +2,7 @@
 import type {
   Acknowledge,
   AssignQueues,
+  ClearPredecessors,
   ExpireInstance,
   HostedTopic,
   ResetProgress,
@@ -126,7 +127,8 @@ export class Subscriptions {
     const queues =
       earlier !== undefined && earlier.queues.length > 0 ? earlier.queues : (hosted?.queueEnds ?? []).map(begin);
     const options = command.options ?? earlier?.options;
-    this.#put({ group, topic, instance, queues, options, activeAtMs: timeMs, requestIds: earlier?.requestIds ?? [] });
+    const { requestIds = [], sharedReset } = earlier ?? {};
+    this.#put({ group, topic, instance, queues, options, activeAtMs: timeMs, requestIds, sharedReset });
   }
 
   assign(command: AssignQueues, timeMs: number): void {
@@ -151,7 +153,7 @@ export class Subscriptions {
   }
 
   reset(command: ResetProgress, hosted: HostedTopic | undefined): Result {
-    const { topic, offsets, consumerId, requestId } = command;
+    const { topic, offsets, consumerId, requestId, sharedUntilMs } = command;
     const subscription = this.get(command);
     if (subscription === undefined) return notSubscribed(command);
     if (subscription.requestIds.includes(requestId)) return DONE;
@@ -160,9 +162,15 @@ export class Subscriptions {
       return refused("QUEUE_LOST", `this consumer does not hold queue ${lost.queueId} of topic ${topic}`);
     }
     rememberRequest(subscription, requestId);
+    if (sharedUntilMs !== undefined) subscription.sharedReset = { requestId, untilMs: sharedUntilMs };
     for (const { queueId, offset } of offsets)
       subscription.queues[queueId]?.reset(clampOffset(hosted, queueId, offset));
     return DONE;
+  }
+
+  clearPredecessors(command: ClearPredecessors): void {
+    const queue = this.queues(command)[command.queueId];
+    if (queue?.epoch === command.epoch) queue.clearedVersion = Math.max(queue.clearedVersion, command.version);
   }
 
   expire(command: ExpireInstance): void {

@@ -5,11 +5,13 @@ import {
   isDeadLetterTopic,
   PERM,
   planTopic,
+  predecessorsOf,
   type Shard,
   shardOf,
   type Topic,
 } from "@ordomq/protocol";
 import type { LogIndex } from "@ordomq/raft";
+import { generationAt } from "./generations.js";
 import { RecentChanges } from "./recent-changes.js";
 import { clipped, DONE, type Refused, refused, type Result } from "./result.js";
 
@@ -69,6 +71,11 @@ export class Topics {
     return this.get(name)?.queueEnds ?? [];
   }
 
+  /** The number of the generation of the message at this offset. */
+  generationOf(name: string, queueId: number, offset: number): number {
+    return generationAt(this.get(name), queueId, offset).number;
+  }
+
   wasDeleted({ name, revision }: Topic): boolean {
     return revision <= (this.#deleted.get(name) ?? -1);
   }
@@ -96,7 +103,7 @@ export class Topics {
 
   put(topic: Topic, index: LogIndex): HostedTopic {
     this.#count(this.get(topic.name), -1);
-    const hosted = this.get(topic.name) ?? { id: index, topic, queueEnds: [], queueStarts: [], queueScheduled: [] };
+    const hosted = this.get(topic.name) ?? emptyTopic(index);
     const queues = shardOf(topic, this.brokerName)?.readQueues ?? 0;
     hosted.topic = topic;
     for (const numbers of [hosted.queueEnds, hosted.queueStarts, hosted.queueScheduled]) {
@@ -134,13 +141,20 @@ export class Topics {
     const hosted = this.#byName.get(name);
     if (hosted?.topic === undefined) return this.notFound(name);
     const { order, perm, paused } = hosted.topic;
-    if (paused) return refused("TOPIC_PAUSED", `topic ${name} is paused for a resize`);
+    if (paused) return refused("TOPIC_PAUSED", `topic ${name} is paused by an unfinished resize; run that again`);
     if ((perm & PERM.write) === 0) return refused("NOT_WRITABLE", `topic ${name} is write-protected`);
     const exists = queueId < (this.shardOf(name)?.queues ?? 0);
     if (hosted.topic.queueMapId !== queueMapId && (order === "strict" || !exists)) {
       return refused("LAYOUT_CHANGED", `topic ${name} has another queue map now`);
     }
-    return exists ? hosted : this.noQueue(name, queueId);
+    if (!exists) return this.noQueue(name, queueId);
+    if (hosted.awaitedHosts.length === 0) return hosted;
+    // A broker group that has not confirmed the new queue map may still store this queue's keys under the old one.
+    const awaited = predecessorsOf(hosted.versions.slice(-2), { brokerName: this.brokerName, queueId }).find(
+      ({ brokerName }) => hosted.awaitedHosts.includes(brokerName),
+    );
+    if (awaited === undefined) return hosted;
+    return refused("TOPIC_PAUSED", `a resize of topic ${name} waits for ${awaited.brokerName} to hand over its keys`);
   }
 
   noQueue(name: string, queueId: number): Refused {
@@ -158,4 +172,9 @@ export class Topics {
     this.#totals.shards += sign * hosted.topic.shards.length;
     this.#totals.queues += sign * hosted.queueEnds.length;
   }
+}
+
+function emptyTopic(id: LogIndex): HostedTopic {
+  const queues = { queueEnds: [], queueStarts: [], queueScheduled: [] };
+  return { id, topic: undefined, ...queues, versions: [], generations: [], awaitedHosts: [] };
 }

@@ -118,8 +118,18 @@ function sliceIn({ kind, data }: Entry, queue: QueueId, batch: BatchLocation): M
   return sliceOf(batch, records, change.$case === "deadLetter" ? change.value.origin : undefined);
 }
 
+/** Only the state knows the generation, so `MessageReader` sets it. */
 function sliceOf({ offset, count, timeMs }: BatchLocation, records: Buffer, origin?: Origin): MessageSlice {
-  return { firstOffset: offset, count, storedAtMs: timeMs, records, attempt: 0, origin };
+  return {
+    firstOffset: offset,
+    count,
+    storedAtMs: timeMs,
+    records,
+    attempt: 0,
+    origin,
+    generation: 0,
+    redriven: false,
+  };
 }
 
 /** The topic and queue that a command adds to, and how many messages. */

@@ -115,5 +115,6 @@ async function describeScheduled(
   if (outcome === "released")
     return { ...common, delivery: await reader.message(reader.queue(topic, queueId), offset) };
   const { record: records, storedAtMs } = await reader.scheduled(scheduled);
-  return { ...common, delivery: { firstOffset: 0, count: 1, storedAtMs, records, attempt: 0, origin: undefined } };
+  const nowhere = { firstOffset: 0, generation: 0, attempt: 0, redriven: false, origin: undefined };
+  return { ...common, delivery: { ...nowhere, count: 1, storedAtMs, records } };
 }

@@ -9,6 +9,7 @@ import {
   splitRecords,
 } from "@ordomq/protocol";
 import type { LogIndex } from "@ordomq/raft";
+import { generationAt } from "../state/generations.js";
 import type { BatchLocation, QueueId } from "../state/observer.js";
 import { errorOf } from "../state/result.js";
 import type { StateMachine } from "../state/state-machine.js";
@@ -156,7 +157,7 @@ export class MessageReader {
   read(queue: QueueId, offset: number, limit: ReadLimit): Promise<MessageSlice[]> {
     return this.withIndex(async () => {
       const slices = await this.#batches.read(queue, await this.batches(queue, offset, limit));
-      return slices.map((slice) => skipTo(slice, offset));
+      return this.#withGenerations(queue, slices).map((slice) => skipTo(slice, offset));
     });
   }
 
@@ -170,7 +171,7 @@ export class MessageReader {
     const inMemory = (batch: BatchLocation): boolean => this.#batches.isCached(batch);
     const batches = this.#applied.index.queues.cachedBatchesFrom(queue, offset, maxBatches, inMemory);
     const slices = this.#batches.readCached(queue, this.#within(batches ?? [], offset, limit));
-    return slices.length === 0 ? null : slices;
+    return slices.length === 0 ? null : this.#withGenerations(queue, slices);
   }
 
   async message(queue: QueueId, offset: number): Promise<MessageSlice> {
@@ -206,6 +207,13 @@ export class MessageReader {
     this.#lastScheduled = { index, batch };
     batch.catch(() => (this.#lastScheduled = null));
     return batch;
+  }
+
+  /** A generation begins between two entries, so a batch lies in one. */
+  #withGenerations({ topic, queueId }: QueueId, slices: MessageSlice[]): MessageSlice[] {
+    const hosted = this.state.topics.get(topic);
+    for (const slice of slices) slice.generation = generationAt(hosted, queueId, slice.firstOffset).number;
+    return slices;
   }
 
   #checkNotExpired(queue: QueueId, offset: number): void {

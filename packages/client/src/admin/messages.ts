@@ -1,16 +1,8 @@
 /** The admin calls that look messages up. */
-import {
-  asBuffer,
-  BrokerDefinition,
-  type Delivery,
-  type FindRequest,
-  type Found,
-  LIMITS,
-  recordEnd,
-} from "@ordomq/protocol";
+import { BrokerDefinition, type Delivery, type FindRequest, type Found, LIMITS, NO_POSITION } from "@ordomq/protocol";
 import { type Cluster, type QueueChoice, resolveQueue } from "@ordomq/routing";
 import { z } from "zod";
-import { decodeMessageAt, type QueueName, type StoredMessage } from "../message.js";
+import { type QueueName, type StoredMessage, storedMessagesOf } from "../message.js";
 import * as option from "../options.js";
 import { type AdminCall, callSchema, startCall } from "./admin-call.js";
 
@@ -117,8 +109,8 @@ async function find(call: AdminCall, request: Omit<FindRequest, "header" | "from
           ? messagesOf({ topic, brokerName: group.name, queueId: each.queueId }, each.delivery)
           : [];
         if (message === undefined) return [];
-        const offset = each.outcome === "released" ? message.offset : -1;
-        return { ...message, offset, state: stateOf(each), dueAtMs: each.dueAtMs || undefined };
+        const place = each.outcome === "released" ? {} : { offset: -1, position: NO_POSITION };
+        return { ...message, ...place, state: stateOf(each), dueAtMs: each.dueAtMs || undefined };
       });
     }),
   );
@@ -126,17 +118,7 @@ async function find(call: AdminCall, request: Omit<FindRequest, "header" | "from
 }
 
 function messagesOf(queue: QueueName, delivery: Delivery): FoundMessage[] {
-  const records = asBuffer(delivery.records);
-  const messages: FoundMessage[] = [];
-  for (let at = 0; at < records.length; at = recordEnd(records, at)) {
-    const {
-      epoch: _,
-      attempt: __,
-      ...message
-    } = decodeMessageAt(queue, delivery, records, at, delivery.firstOffset + messages.length, 0);
-    messages.push({ ...message, state: "stored", dueAtMs: undefined });
-  }
-  return messages;
+  return storedMessagesOf(queue, delivery).map((message) => ({ ...message, state: "stored", dueAtMs: undefined }));
 }
 
 function stateOf({ outcome, half }: Found): FoundMessage["state"] {

@@ -48,7 +48,7 @@ export class FollowerReader {
     this.#running = false;
   }
 
-  async #deliver({ queueId, epoch }: QueueEvent, { firstOffset, count, attempt }: Delivery): Promise<void> {
+  async #deliver({ queueId, epoch }: QueueEvent, { firstOffset, count, attempt, redriven }: Delivery): Promise<void> {
     const queue = { header: this.#brokerGroup.header, topic: this.#topic, queueId, fromReplica: true };
     for (let offset = firstOffset; offset < firstOffset + count && this.#sink !== null;) {
       const { deliveries } = await this.#brokerGroup.callReplica(
@@ -57,7 +57,11 @@ export class FollowerReader {
         this.#clock.now() + READ_DEADLINE_MS,
       );
       for (const delivery of deliveries) {
-        this.#sink?.onEvent({ queueId, epoch, what: { $case: "delivered", value: { ...delivery, attempt } } });
+        this.#sink?.onEvent({
+          queueId,
+          epoch,
+          what: { $case: "delivered", value: { ...delivery, attempt, redriven } },
+        });
         offset += delivery.count;
       }
     }
@@ -68,7 +72,11 @@ export class FollowerReader {
 function tryMerge(last: QueueEvent | undefined, { queueId, epoch, what }: QueueEvent): boolean {
   if (last?.what?.$case !== "delivered" || what?.$case !== "delivered") return false;
   const [before, after] = [last.what.value, what.value];
-  const sameKind = last.queueId === queueId && last.epoch === epoch && before.attempt === after.attempt;
+  const sameKind =
+    last.queueId === queueId &&
+    last.epoch === epoch &&
+    before.attempt === after.attempt &&
+    before.redriven === after.redriven;
   if (!sameKind || before.firstOffset + before.count !== after.firstOffset) return false;
   before.count += after.count;
   return true;

@@ -4,7 +4,9 @@ import {
   type BatchReceipt,
   batchTooLarge,
   bodyTooLarge,
+  formatPosition,
   LIMITS,
+  NO_POSITION,
   type OrdoError,
   type PlainBatch,
   type QueueAddress,
@@ -83,7 +85,7 @@ export class Batch {
   /** Calls `onStored` for each send in order, with the receipts of its messages. */
   forEachStored(
     { brokerName, queueId }: QueueAddress,
-    { offset, duplicates }: BatchReceipt,
+    { offset, duplicates, generation = 0 }: BatchReceipt,
     onStored: (send: Send, receipts: Receipt[]) => void,
   ): void {
     const byPosition = duplicates.length === 0 ? null : new Map(duplicates.map((each) => [each.position, each]));
@@ -93,7 +95,9 @@ export class Batch {
       const receipts = send.messageIds.map((messageId): Receipt => {
         const earlier = byPosition?.get(position++);
         if (earlier !== undefined) return receiptOfDuplicate(brokerName, earlier);
-        return { messageId, brokerName, queueId, offset: send.schedule === null ? nextOffset++ : -1 };
+        if (send.schedule !== null) return { messageId, brokerName, queueId, offset: -1, position: NO_POSITION };
+        const at = nextOffset++;
+        return { messageId, brokerName, queueId, offset: at, position: formatPosition(generation, at) };
       });
       onStored(send, receipts);
     }

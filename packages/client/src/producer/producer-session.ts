@@ -188,12 +188,18 @@ export class ProducerSession implements LeaderStreamHandler<ProduceRequest, Prod
     this.#stream.close();
   }
 
-  #onReceipts({ requestIds, offsets }: PackedReceipts): void {
+  #onReceipts({ requestIds, offsets, generation }: PackedReceipts): void {
     offsets.forEach((offset, i) => {
       const requestId = requestIds[i] ?? 0;
       const request = this.#unanswered.take(requestId);
       if (request === null) return;
-      const receipt = { firstSequence: request.firstSequence, count: request.count, offset, duplicates: [] };
+      const receipt = {
+        firstSequence: request.firstSequence,
+        count: request.count,
+        offset,
+        duplicates: [],
+        generation,
+      };
       request.onResult({ requestId, stored: [receipt], refusal: undefined, staleQueueMap: false });
     });
   }

@@ -59,7 +59,12 @@ export class ProducerStream extends ClientStream<ProduceRequest, ProduceReply> i
     if (this.closed) return session.disconnect();
     this.#session = session;
     session.heartbeat();
-    this.nextReply().welcome = { sessionId: session.sessionId, maxBodyBytes: session.maxBodyBytes, takesPacked: true };
+    this.nextReply().welcome = {
+      sessionId: session.sessionId,
+      maxBodyBytes: session.maxBodyBytes,
+      takesPacked: true,
+      takesConditions: false,
+    };
     this.updateFlowControl();
   }
 
@@ -94,7 +99,8 @@ export class ProducerStream extends ClientStream<ProduceRequest, ProduceReply> i
       // The producer reads the packed receipts first. Behind a result that is not packed, one would overtake it.
       if (receipt === undefined || receipt.duplicates.length > 0 || result.staleQueueMap || reply.results.length > 0)
         return this.#respond(requestId, result);
-      reply.packed ??= { requestIds: [], offsets: [] };
+      reply.packed ??= { requestIds: [], offsets: [], generation: receipt.generation ?? 0 };
+      if (reply.packed.generation !== receipt.generation) return this.#respond(requestId, result);
       reply.packed.requestIds.push(requestId);
       reply.packed.offsets.push(receipt.offset);
     };

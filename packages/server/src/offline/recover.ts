@@ -54,6 +54,12 @@ function requireStore(options: CommitLogOptions): CommitLogOptions {
   throw new CliError(`${options.rootDirectory} holds no store: there is no directory ${options.logDirectory}`);
 }
 
-function makeOnlyMember(store: CommitLog, { nodeId, peerAddress }: BrokerConfig): Promise<void> {
-  return forceNewCluster(store, { nodeId, peerAddress, groupId: systemRandomness.id(), nowMs: Date.now() });
+function makeOnlyMember(store: CommitLog, { nodeId, peerAddress, maxLogFormat }: BrokerConfig): Promise<void> {
+  return forceNewCluster(store, {
+    nodeId,
+    peerAddress,
+    maxLogFormat,
+    groupId: systemRandomness.id(),
+    nowMs: Date.now(),
+  });
 }

@@ -20,6 +20,8 @@ export interface SendReceipt {
   readonly queueId: number;
   /** -1 for a scheduled message, which gets its offset when it is released. */
   readonly offset: number;
+  /** Empty for a scheduled message. */
+  readonly position: string;
   readonly duplicate: boolean;
 }
 

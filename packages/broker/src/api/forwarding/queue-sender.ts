@@ -7,6 +7,9 @@
  */
 import {
   type BatchReceipt,
+  type Duplicate,
+  formatPosition,
+  NO_POSITION,
   batchTooLarge,
   type ErrorCode,
   LIMITS,
@@ -211,24 +214,22 @@ export class QueueSender implements SendOwner {
   }
 
   /** Duplicates take no offsets, so the new messages of the batch have consecutive ones. */
-  #reportStored({ sends }: SentBatch, { offset: firstOffset, duplicates }: BatchReceipt): void {
-    const { brokerName } = this;
+  #reportStored({ sends }: SentBatch, { offset: firstOffset, duplicates, generation }: BatchReceipt): void {
     const originals = new Map(duplicates.map((original) => [original.position, original]));
     let position = 0;
     let nextOffset = firstOffset;
     for (const send of sends) {
       const receiptOf = (ownId: string): SendReceipt => {
         const original = originals.get(position++);
-        const {
-          messageId,
-          queueId,
-          offset = -1,
-        } = original ?? {
+        const stored: Omit<Duplicate, "position"> = original ?? {
           messageId: ownId,
           queueId: this.queue.queueId,
-          offset: send.request.schedule === null ? nextOffset++ : -1,
+          offset: send.request.schedule === null ? nextOffset++ : undefined,
+          generation,
         };
-        return { messageId, brokerName, queueId, offset, duplicate: original !== undefined };
+        const { messageId, brokerName = this.brokerName, queueId, offset = -1 } = stored;
+        const at = offset < 0 ? NO_POSITION : formatPosition(stored.generation ?? 0, offset);
+        return { messageId, brokerName, queueId, offset, position: at, duplicate: original !== undefined };
       };
       send.succeed(send.request.messageIds.map(receiptOf));
     }

@@ -83,6 +83,7 @@ interface Run {
   readonly at: number;
   /** The number of the attempt if the messages are delivered, and otherwise `ACKNOWLEDGE` or `NEITHER`. */
   readonly attempt: number;
+  readonly redriven: boolean;
 }
 
 const ACKNOWLEDGE = 0;
@@ -289,6 +290,8 @@ export class ConsumerDispatcher {
         records: NO_RECORDS,
         attempt: 0,
         origin: undefined,
+        generation: reader.state.topics.generationOf(queue.topic, queue.queueId, firstOffset),
+        redriven: false,
         bytesEach: Math.ceil(bytes / count),
       }),
     );
@@ -306,7 +309,7 @@ export class ConsumerDispatcher {
     progress: Progress,
   ): boolean {
     const { firstOffset, count, records, bytesEach } = batch;
-    let run: Run = { offset: firstOffset, at: 0, attempt: NEITHER };
+    let run: Run = { offset: firstOffset, at: 0, attempt: NEITHER, redriven: false };
     let offset = firstOffset;
     let at = 0;
     for (; offset < firstOffset + count && progress.work < TASK_WORK.most; offset++) {
@@ -321,9 +324,10 @@ export class ConsumerDispatcher {
         if (verdict !== "pass") attempt = verdict === "send" ? cursor.queue.attemptOf(offset) : ACKNOWLEDGE;
         progress.work += this.#workPerMessage;
       }
-      if (attempt !== run.attempt) {
+      const redriven = attempt > 0 && cursor.queue.isRedriven(offset);
+      if (attempt !== run.attempt || redriven !== run.redriven) {
         this.#endRun(assignment, batch, run, offset, at, progress);
-        run = { offset, at, attempt };
+        run = { offset, at, attempt, redriven };
       }
       at = nextAt;
     }
@@ -340,11 +344,11 @@ export class ConsumerDispatcher {
     endAt: number,
     progress: Progress,
   ): void {
-    const { offset: firstOffset, at, attempt } = run;
+    const { offset: firstOffset, at, attempt, redriven } = run;
     if (attempt === NEITHER) return;
     progress.work += WORK.delivery;
     if (attempt === ACKNOWLEDGE) return this.#sink.skip(assignment, firstOffset, endOffset);
-    const { storedAtMs, origin } = batch;
+    const { storedAtMs, origin, generation } = batch;
     const records = endAt - at === batch.records.length ? batch.records : batch.records.subarray(at, endAt);
     progress.work += WORK.byte * records.length;
     progress.bytes += records.length;
@@ -356,6 +360,8 @@ export class ConsumerDispatcher {
       records,
       attempt,
       origin,
+      generation,
+      redriven,
     });
   }
 

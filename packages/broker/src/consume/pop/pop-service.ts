@@ -190,7 +190,8 @@ export class PopService {
       const state = this.#stateOf(request, message);
       const attempt = state === undefined ? 1 : attemptsOf(state);
       const slice = await reader.message(reader.queue(topic, queueId), offset).catch(nullIfDeleted);
-      if (slice !== null) received.push({ queueId, delivery: { ...slice, attempt } });
+      const redriven = reader.state.subscriptions.queues({ ...request, instance: "" })[queueId]?.isRedriven(offset);
+      if (slice !== null) received.push({ queueId, delivery: { ...slice, attempt, redriven: redriven === true } });
     }
     return received;
   }

@@ -161,9 +161,7 @@ export class LocalConsumerSession implements ConsumerSession, GroupMember, AckLi
         committedOffset,
         reset: epoch === queue.resetEpoch,
         acked: [...acked.bounds],
-        // Testing for the state "redriven" would miss a redriven message that has failed again. Every redriven message
-        // is both pending and acknowledged.
-        redriven: [...queue.pending.keys()].filter((offset) => acked.has(offset)),
+        redriven: [...queue.pending.keys()].filter((offset) => queue.isRedriven(offset)),
         missed: queue.unreportedExpired,
         missedTotal: queue.missed,
       },
