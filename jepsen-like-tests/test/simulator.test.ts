@@ -32,11 +32,15 @@ describe("simulator", () => {
     expect(other).to.not.deep.equal(first);
   });
 
-  it("keeps every guarantee under each fault in turn, with 3 nodes and with 5 (long)", async () => {
-    for (const nodes of [3, 5]) {
+  it("keeps every guarantee under each fault in turn, with two broker groups of 3 nodes and with one of 5 (long)", async () => {
+    for (const [groups, nodes] of [
+      [2, 3],
+      [1, 5],
+    ]) {
       const steps = Object.keys(FAULTS).map((fault, lot) => ({
         afterMs: 1500,
         fault,
+        group: lot % 2,
         aim: "leader",
         forMs: 1200,
         lot,
@@ -44,6 +48,7 @@ describe("simulator", () => {
       const schedule = {
         version: 1,
         chance: 1,
+        groups,
         nodes,
         workload: "ordered",
         fsyncMs: 1,
@@ -52,10 +57,13 @@ describe("simulator", () => {
         steps,
         parting: "crash",
       };
-      const { verdict, findings, faults } = check(await simulate(schedule));
+      const { verdict, findings, faults, history } = check(await simulate(schedule));
       expect({ verdict, findings }).to.deep.equal({ verdict: "pass", findings: [] });
       // A corruption is skipped if it would leave no healthy majority.
-      if (nodes === 5) expect(faults.map(({ kind }) => kind)).to.include.members(Object.keys(FAULTS));
+      const expected = nodes === 5 ? Object.keys(FAULTS).filter((kind) => kind !== "split-groups") : ["split-groups"];
+      expect(faults.map(({ kind }) => kind)).to.include.members(expected);
+      const readBack = [...history.replicas.keys()].map((node) => Math.floor(Number(node.slice(1)) / 100));
+      expect(new Set(readBack).size).to.equal(groups);
     }
   });
 
@@ -65,8 +73,16 @@ describe("simulator", () => {
       { afterMs: 5000, fault: "wipe", aim: "leader", forMs: 100, lot: 2 },
       { afterMs: 2000, fault: "replace-node", aim: "leader", forMs: 0, lot: 3 },
       { afterMs: 2000, fault: "add-read-replica", aim: "any", forMs: 0, lot: 4 },
-    ];
-    const schedule = { ...scheduleOf(1, "ordered"), nodes: 3, fsyncMs: 1, keepMs: 300, steps, parting: null };
+    ].map((step) => ({ ...step, group: 0 }));
+    const schedule = {
+      ...scheduleOf(1, "ordered"),
+      groups: 1,
+      nodes: 3,
+      fsyncMs: 1,
+      keepMs: 300,
+      steps,
+      parting: null,
+    };
     const { verdict, findings, faults, history } = check(await simulate(schedule));
     expect({ verdict, findings }).to.deep.equal({ verdict: "pass", findings: [] });
     const [crashed, wiped, replaced] = faults.map(({ detail }) => detail.split(" ")[0]);

@@ -32,7 +32,7 @@ export interface ChaosOptions {
   readonly seed?: number;
   /** In seconds. */
   readonly duration: number;
-  readonly groups: number;
+  readonly groups?: number;
   readonly nodes?: number;
   readonly workload: ChaosWorkloadName;
   readonly rate?: number;
@@ -42,12 +42,12 @@ export interface ChaosOptions {
 }
 
 export async function chaos(options: ChaosOptions, ordoPath: string): Promise<void> {
-  const { seed = randomInt(1_000_000), duration, conf, groups } = options;
+  const { seed = randomInt(1_000_000), duration, conf } = options;
   const workload = workloadOf(options.workload);
-  const rocketMq = options.workload === "rocketmq";
-  if ((workload.feature !== undefined || rocketMq) && groups > 1)
+  const groups = options.groups ?? (workload.twoGroups === "preferred" ? 2 : 1);
+  if (workload.twoGroups === "unsupported" && groups > 1)
     throw new CliError(`the workload ${options.workload} runs on one broker group; leave out --groups`);
-  const libraryPath = rocketMq ? findLibrary() : null;
+  const libraryPath = options.workload === "rocketmq" ? findLibrary() : null;
   const faults = faultsOf(options);
   const keepMs = faults.includes("behind") ? KEEP_MS : null;
   const rate = options.rate ?? workload.rate;

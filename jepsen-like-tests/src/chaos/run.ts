@@ -11,6 +11,7 @@ import { runFinalPhase } from "../final-phase/final-phase.js";
 import type { RunProgress } from "../history/run-progress.js";
 import type { Membership } from "../nemesis/membership.js";
 import { seededRandom } from "../util/random.js";
+import { isRegistered } from "../util/registration.js";
 import { eventually, sleep } from "../util/waiting.js";
 import { FeatureWorkload } from "../workloads/features/feature-workload.js";
 import { WorkloadEnv } from "../workloads/features/workload-env.js";
@@ -89,9 +90,7 @@ export async function run(
   let featureWorkload: FeatureWorkload | null = null;
   let stopWatching: (() => void) | null = null;
   try {
-    const registered = async (): Promise<boolean> =>
-      (await client.admin.clusterList().catch(() => [])).length === cluster.nodes.length;
-    await eventually(clock, progressTimeoutMs, registered);
+    await eventually(clock, progressTimeoutMs, () => isRegistered(client, cluster.nodes.length));
     await client.admin.createTopic({
       brokerNames: memberships.map(({ brokerName }) => brokerName),
       topic: TOPIC,

@@ -74,8 +74,8 @@ export const DISK_FAULTS = {
     if (random() < 0.5) return faultOn(target, slowed(target.node, ms), `${ms} ms`);
     return { detail: `every node ${ms} ms`, affectedNodes: null, undo: machines.map(({ node }) => slowed(node, ms)) };
   },
-  "hung-fsync": (_simulation, target): ActiveFault => faultOn(target, slowed(target.node, Infinity)),
-  "failed-fsync": (_simulation, target): ActiveFault => {
+  "hung-fsync": (_brokerGroup, target): ActiveFault => faultOn(target, slowed(target.node, Infinity)),
+  "failed-fsync": (_brokerGroup, target): ActiveFault => {
     target.node.disk.failSyncs = true;
     return faultOn(target, () => (target.node.disk.failSyncs = false));
   },
@@ -110,7 +110,7 @@ export const DISK_FAULTS = {
   "lost-file": corruptionFault(loseFile, 0.3),
   wipe: corruptionFault(wipe, 0),
   "lost-tail": lostTail,
-  "index-damage": (_simulation, target, random): ActiveFault | null => {
+  "index-damage": (_brokerGroup, target, random): ActiveFault | null => {
     const { pairs } = target.node.index;
     // The broker can notice a missing record only in the indexes of offsets and timers, and in the record of how far
     // the log has been indexed.
@@ -123,9 +123,9 @@ export const DISK_FAULTS = {
    * Writes reach a bare majority. Then that majority crashes, and one of its nodes restarts without the writes and
    * reconnects to the nodes that never had them. Together they are a majority, and must not elect a leader.
    */
-  amnesia: (simulation, _target, random): ActiveFault => {
-    const { cluster, corruptedNodes, machines } = simulation;
-    const leader = simulation.leader(random);
+  amnesia: (brokerGroup, _target, random): ActiveFault => {
+    const { cluster, corruptedNodes, machines } = brokerGroup;
+    const leader = brokerGroup.leader(random);
     const followers = shuffled(
       random,
       machines.filter((machine) => machine !== leader),

@@ -2,6 +2,7 @@
 import type { Random } from "../util/random.js";
 import type { Undo } from "../virtual/network.js";
 import type { Machine } from "./machine.js";
+import type { SimulatedBrokerGroup } from "./simulated-broker-group.js";
 import type { Simulation } from "./simulation.js";
 
 /** A fault that has begun. */
@@ -14,9 +15,10 @@ export interface ActiveFault {
 
 /** Injects a fault, or returns null if it is not possible at the moment. No virtual time may pass before it returns. */
 export type Fault = (
-  simulation: Simulation,
+  brokerGroup: SimulatedBrokerGroup,
   target: Machine,
   random: Random,
+  simulation: Simulation,
 ) => ActiveFault | null | Promise<ActiveFault | null>;
 
 export function faultOn({ name }: Machine, undo: Undo, what: string = ""): ActiveFault {

@@ -8,7 +8,7 @@ import type { Undo } from "../virtual/network.js";
 import type { VirtualNode } from "../virtual/node.js";
 import type { ActiveFault } from "./fault.js";
 import type { Machine } from "./machine.js";
-import type { Simulation } from "./simulation.js";
+import type { SimulatedBrokerGroup } from "./simulated-broker-group.js";
 
 /** The power is cut after this long even if no send has been acknowledged. */
 const MAX_WAIT_MS = 500;
@@ -39,10 +39,10 @@ function stallWatermark({ node }: Machine): Undo {
  * past the watermark without knowing it. It restarts while the leader is away, and with it every other node that the
  * election can do without, so the nodes with the worst logs must decide it.
  */
-export function lostTail(simulation: Simulation, _target: Machine, random: Random): ActiveFault {
-  const { cluster, corruptedNodes, machines, nodes } = simulation;
+export function lostTail(brokerGroup: SimulatedBrokerGroup, _target: Machine, random: Random): ActiveFault {
+  const { cluster, corruptedNodes, machines, nodes } = brokerGroup;
   const minority = minorityOf(machines.length);
-  const leader = simulation.leader(random);
+  const leader = brokerGroup.leader(random);
   const followers = shuffled(
     random,
     machines.filter((machine) => machine !== leader),
@@ -75,7 +75,7 @@ export function lostTail(simulation: Simulation, _target: Machine, random: Rando
       strike().catch((error: unknown) => cluster.fail(error));
     });
   let timer = strikeAfter(MAX_WAIT_MS);
-  const trigger = simulation.trigger("acknowledged", () => {
+  const trigger = brokerGroup.trigger("acknowledged", () => {
     trigger.cancel();
     timer.cancel();
     timer = strikeAfter(logUniform(random, 1, 50) - 1);

@@ -19,13 +19,13 @@ export class Machine {
   #downCount = 0;
   #stopping: Process | null = null;
 
-  constructor(world: World, node: VirtualNode, record: Recorder) {
+  constructor(world: World, node: VirtualNode, group: number, record: Recorder) {
     this.node = node;
     this.name = node.name;
     this.#world = world;
     this.#record = record;
     node.mayHalt = true;
-    node.logListeners.push((line) => recordLogLine(node.name, line, record));
+    node.logListeners.push((line) => recordLogLine(node.name, line, record, group));
     node.onHalt = (cause): void => this.#onFailure(cause);
   }
 

@@ -1,6 +1,4 @@
 /** This program is `npm run simulate`. It runs many seeds in worker processes, or replays one seed or schedule. */
-import { fork } from "node:child_process";
-import { once } from "node:events";
 import { mkdir, readFile, writeFile } from "node:fs/promises";
 import { availableParallelism } from "node:os";
 import { join } from "node:path";
@@ -13,9 +11,10 @@ import { HistoryWriter } from "../history/file.js";
 import { reportVerdict } from "../report/verdict.js";
 import { WORKLOAD_NAMES, type WorkloadName } from "../workloads/workloads.js";
 import { type Schedule, scheduleOf, scheduleSchema } from "./schedule.js";
+import { SeedWorker } from "./seed-worker.js";
 import { passes, shrink } from "./shrink.js";
 import { simulate } from "./simulate.js";
-import { digestOf, outcomeSchema, SweepSummary } from "./sweep.js";
+import { digestOf, SweepSummary } from "./sweep.js";
 
 interface Options {
   readonly seed?: number;
@@ -24,6 +23,8 @@ interface Options {
   readonly seeds: number;
   readonly from: number;
   readonly jobs: number;
+  /** In seconds. */
+  readonly timeout: number;
   readonly out: string;
   readonly shrink?: boolean;
   readonly logs?: boolean;
@@ -56,29 +57,23 @@ async function readSchedule(path: string): Promise<Schedule> {
   }
 }
 
-async function sweep({ from, seeds, jobs, bail, workload }: Options): Promise<void> {
+async function sweep({ from, seeds, jobs, timeout, bail, workload }: Options): Promise<void> {
   const summary = new SweepSummary();
   let next = from;
   const work = async (): Promise<void> => {
-    const worker = fork(new URL("worker.js", import.meta.url), {
-      execArgv: ["--min-semi-space-size=64", "--max-semi-space-size=64"],
-    });
-    const died = new AbortController();
-    worker.once("exit", () => died.abort());
+    const worker = new SeedWorker(timeout);
     while (next < from + seeds) {
       const seed = next++;
-      worker.send({ seed, workload });
-      const answer: unknown[] = await once(worker, "message", { signal: died.signal }).catch(() => {
+      const outcome = await worker.run(seed, workload).catch((error: unknown) => {
         next = Infinity;
-        throw new CliError(`seed ${seed} crashed its worker process`);
+        throw error;
       });
-      const outcome = outcomeSchema.parse(answer[0]);
       summary.add(outcome);
       if (bail && outcome.verdict === "fail") next = Infinity;
       if (outcome.verdict !== "pass") printLine(`seed ${seed}: ${outcome.verdict}: ${outcome.reasons.join("; ")}`);
       if (summary.runs % PROGRESS_EVERY === 0) printNote(`${pluralize(summary.runs, "seed")} done`);
     }
-    worker.disconnect();
+    worker.close();
   };
   await Promise.all(Array.from({ length: Math.min(jobs, seeds) }, work));
   for (const line of summary.lines()) printLine(line);
@@ -102,6 +97,7 @@ await new Command("npm run simulate --")
   .option("--seeds <n>", "how many seeds to run", integerFlag(1, 100_000_000), 200)
   .option("--from <seed>", "the first of them", integerFlag(0, MAX_SEED), 1)
   .option("--jobs <n>", "processes to run them in", integerFlag(1, 256), availableParallelism())
+  .option("--timeout <seconds>", "a seed of a sweep fails if it takes this much real time", integerFlag(1, 86_400), 60)
   .addOption(
     new Option("--workload <name>", "use this workload, whatever the seed chooses")
       .choices(WORKLOAD_NAMES)

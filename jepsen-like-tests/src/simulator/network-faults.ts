@@ -46,7 +46,7 @@ export const NETWORK_FAULTS = {
   bridge: partition("bridge"),
   ring: partition("ring"),
   "one-way": partition("one-way"),
-  delay: ({ cluster, nodes }, { name }, random): ActiveFault => {
+  delay: ({ cluster }, { name }, random, { nodes }): ActiveFault => {
     const ms = logUniform(random, 5, 1000);
     const undo = nodes.flatMap((other) => [cluster.delay(name, other, ms), cluster.delay(other, name, ms)]);
     return { detail: `${name} by ${ms} ms`, affectedNodes: [name], undo };
@@ -56,12 +56,14 @@ export const NETWORK_FAULTS = {
     return faultOn(target, () => {});
   },
   /** Requests arrive and their answers never do. */
-  "lost-acks": ({ cluster, clients }, { name }): ActiveFault => {
-    const resets = clients.map((client) => (): void => cluster.reset(name, client.name));
-    const blocks = clients.map((client) => cluster.block(name, client.name));
+  "lost-acks": (brokerGroup, { name }, _random, simulation): ActiveFault => {
+    const { cluster } = brokerGroup;
+    const callers = simulation.callersOf(brokerGroup);
+    const resets = callers.map((caller) => (): void => cluster.reset(name, caller));
+    const blocks = callers.map((caller) => cluster.block(name, caller));
     return { detail: name, affectedNodes: null, undo: [...resets, ...blocks] };
   },
-  "cut-client": ({ cluster, clients, nodes }, _target, random): ActiveFault => {
+  "cut-client": ({ cluster }, _target, random, { clients, nodes }): ActiveFault => {
     const { name } = oneOf(random, clients);
     return {
       detail: name,

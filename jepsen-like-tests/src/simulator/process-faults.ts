@@ -14,32 +14,32 @@ function freeze(process: Process): Undo {
 }
 
 export const PROCESS_FAULTS = {
-  crash: (_simulation, target): ActiveFault => faultOn(target, target.takeDown("kill")),
-  stop: (_simulation, target): ActiveFault => faultOn(target, target.takeDown("stop")),
-  pause: (_simulation, target): ActiveFault => faultOn(target, freeze(target.node.process)),
-  "power-cut": (_simulation, target): ActiveFault => faultOn(target, target.takeDown("powerCut")),
+  crash: (_brokerGroup, target): ActiveFault => faultOn(target, target.takeDown("kill")),
+  stop: (_brokerGroup, target): ActiveFault => faultOn(target, target.takeDown("stop")),
+  pause: (_brokerGroup, target): ActiveFault => faultOn(target, freeze(target.node.process)),
+  "power-cut": (_brokerGroup, target): ActiveFault => faultOn(target, target.takeDown("powerCut")),
   blackout: ({ machines }): ActiveFault => ({
     detail: "every node",
     affectedNodes: null,
     undo: machines.map((machine) => machine.takeDown("powerCut")),
   }),
   /** Each new leader is killed or isolated before it has replicated much of its log, so that the logs diverge. */
-  "leader-churn": (simulation, _target, random): ActiveFault => {
-    const { cluster } = simulation;
+  "leader-churn": (brokerGroup, _target, random): ActiveFault => {
+    const { cluster } = brokerGroup;
     const takeOut = (name: string): void => {
       const undo =
         random() < 0.5
-          ? [simulation.machine(name).takeDown("kill")]
-          : simulation.nodes.flatMap((other) => [cluster.block(name, other), cluster.block(other, name)]);
+          ? [brokerGroup.machine(name).takeDown("kill")]
+          : brokerGroup.nodes.flatMap((other) => [cluster.block(name, other), cluster.block(other, name)]);
       cluster.schedule(logUniform(random, 5, 1500), () => undo.forEach((each) => each()));
     };
-    takeOut(simulation.leader(random).name);
-    const trigger = simulation.trigger(random() < 0.5 ? "elected" : "voted", () =>
-      cluster.schedule(logUniform(random, 1, 20) - 1, () => takeOut(simulation.leader(random).name)),
+    takeOut(brokerGroup.leader(random).name);
+    const trigger = brokerGroup.trigger(random() < 0.5 ? "elected" : "voted", () =>
+      cluster.schedule(logUniform(random, 1, 20) - 1, () => takeOut(brokerGroup.leader(random).name)),
     );
     return { detail: "each new leader", affectedNodes: null, undo: [(): void => trigger.cancel()] };
   },
-  "clock-jump": (_simulation, target, random): ActiveFault => {
+  "clock-jump": (_brokerGroup, target, random): ActiveFault => {
     const { process } = target.node;
     process.wallSkewMs = logUniform(random, 100, TEN_YEARS_MS) * (random() < 0.5 ? -1 : 1);
     return faultOn(target, () => (process.wallSkewMs = 0), `by ${process.wallSkewMs} ms`);
@@ -62,11 +62,11 @@ export const PROCESS_FAULTS = {
       };
     }),
   }),
-  "pause-client": ({ clients }, _target, random): ActiveFault => {
+  "pause-client": (_brokerGroup, _target, random, { clients }): ActiveFault => {
     const client = oneOf(random, clients);
     return { detail: client.name, affectedNodes: null, undo: [freeze(client)] };
   },
-  "kill-consumer": (simulation, _target, random): ActiveFault | null => {
+  "kill-consumer": (_brokerGroup, _target, random, simulation): ActiveFault | null => {
     if (simulation.consumers.size === 0) return null;
     const consumer = oneOf(random, [...simulation.consumers]);
     simulation.consumers.delete(consumer);
@@ -74,7 +74,7 @@ export const PROCESS_FAULTS = {
     return { detail: consumer.process.name, affectedNodes: null, undo: [(): void => void simulation.startConsumer()] };
   },
   /** One more consumer joins, and later one leaves cleanly. */
-  rebalance: (simulation, _target, random): ActiveFault | null => {
+  rebalance: (_brokerGroup, _target, random, simulation): ActiveFault | null => {
     if (simulation.consumers.size >= MAX_CONSUMERS) return null;
     void simulation.startConsumer();
     const leave = (): void => {

@@ -2,14 +2,21 @@
 import * as fc from "fast-check";
 import { z } from "zod";
 import { FEATURES } from "../workloads/features/features.js";
-import { namesOf, WORKLOAD_NAMES, type WorkloadName } from "../workloads/workloads.js";
+import { namesOf, WORKLOAD_NAMES, type WorkloadName, workloadOf } from "../workloads/workloads.js";
+import { BROKER_GROUP_FAULTS } from "./broker-group-faults.js";
 import { DISK_FAULTS } from "./disk-faults.js";
 import { MEMBER_FAULTS } from "./member-faults.js";
 import { NETWORK_FAULTS } from "./network-faults.js";
 import { PROCESS_FAULTS } from "./process-faults.js";
-import { TRIGGER_POINTS } from "./simulation.js";
+import { TRIGGER_POINTS } from "./simulated-broker-group.js";
 
-export const FAULTS = { ...PROCESS_FAULTS, ...NETWORK_FAULTS, ...DISK_FAULTS, ...MEMBER_FAULTS };
+export const FAULTS = {
+  ...PROCESS_FAULTS,
+  ...NETWORK_FAULTS,
+  ...DISK_FAULTS,
+  ...MEMBER_FAULTS,
+  ...BROKER_GROUP_FAULTS,
+};
 
 const FAULT_NAMES = namesOf(FAULTS);
 const TARGETS = ["leader", "any", ...TRIGGER_POINTS] as const;
@@ -27,18 +34,34 @@ const PERMANENT_FAULTS = [
   "wipe",
 ] as const;
 
+/** The share of a workload's seeds that run two broker groups. */
+const TWO_GROUPS_PERCENT = { unsupported: 0, optional: 15, preferred: 80 } as const;
+
 const ms = z.int().min(0).max(60_000);
 
 const stepSchema = z.union([
   z.strictObject({ afterMs: ms, send: z.int().min(1).max(10_000) }),
-  /** If `aim` is a trigger point, the fault waits for it and hits the node that reached it. `lot` seeds the fault. */
-  z.strictObject({ afterMs: ms, fault: z.enum(FAULT_NAMES), aim: z.enum(TARGETS), forMs: ms, lot: z.int() }),
+  /**
+   * The fault hits the broker group `group`. If `aim` is a trigger point, the fault waits for it and hits the node that
+   * reached it. `lot` seeds the fault.
+   */
+  z.strictObject({
+    afterMs: ms,
+    fault: z.enum(FAULT_NAMES),
+    group: z.literal([0, 1]).default(0),
+    aim: z.enum(TARGETS),
+    forMs: ms,
+    lot: z.int(),
+  }),
 ]);
 
 export const scheduleSchema = z.strictObject({
   version: z.literal(1),
   /** Seeds every delay, torn sector and id. */
   chance: z.int(),
+  /** The number of broker groups. A workload that runs on only one ignores it. */
+  groups: z.literal([1, 2]).default(1),
+  /** The number of nodes in each broker group. */
   nodes: z.union([z.literal(3), z.literal(5)]),
   workload: z.literal(WORKLOAD_NAMES),
   fsyncMs: ms,
@@ -65,7 +88,15 @@ const step: fc.Arbitrary<Step> = fc.oneof(
     weight: 6,
     arbitrary: fc.record({
       afterMs,
-      fault: fc.constantFrom(...FAULT_NAMES, ...namesOf(MEMBER_FAULTS), "lost-tail", "lost-tail"),
+      fault: fc.constantFrom(
+        ...FAULT_NAMES,
+        ...namesOf(MEMBER_FAULTS),
+        "lost-tail",
+        "lost-tail",
+        "split-groups",
+        "split-groups",
+      ),
+      group: fc.constantFrom(0, 1),
       aim: fc.constantFrom("leader", "any", ...TARGETS),
       forMs: fc.oneof(fc.nat(100), fc.nat(2000), fc.nat(5000)),
       lot: faultSeed,
@@ -73,9 +104,10 @@ const step: fc.Arbitrary<Step> = fc.oneof(
   },
 );
 
-export const schedules: fc.Arbitrary<Schedule> = fc.record({
+const choices = fc.record({
   version: fc.constant(1),
   chance: fc.noShrink(fc.nat()),
+  groupsPercentile: fc.nat(99),
   nodes: fc.constantFrom(3, 3, 5),
   workload: fc.oneof(
     fc.constantFrom("ordered", "ordered", "ordered", "ordered", "unordered", "large"),
@@ -88,14 +120,23 @@ export const schedules: fc.Arbitrary<Schedule> = fc.record({
   keepMs: fc.constantFrom(null, 300, 1000, 2500),
 });
 
+/** `chosen` replaces the workload that the seed chooses. */
+export function schedulesOf(chosen?: WorkloadName): fc.Arbitrary<Schedule> {
+  return choices.map(({ groupsPercentile, ...schedule }) => {
+    const workload = chosen ?? schedule.workload;
+    const twoGroups = groupsPercentile >= 100 - TWO_GROUPS_PERCENT[workloadOf(workload).twoGroups];
+    // Ten nodes would cost much time, and show nothing that one broker group of five does not.
+    return { ...schedule, workload, ...(twoGroups ? { groups: 2, nodes: 3 } : { groups: 1 }) };
+  });
+}
+
 /** Without `unbiased`, fast-check would favour small values in a first run, and every seed here is a first run. */
 export function parametersOf(seed: number): { seed: number; numRuns: number; unbiased: boolean } {
   return { seed, numRuns: 1, unbiased: true };
 }
 
-/** `workload` replaces the one that the seed chooses. */
 export function scheduleOf(seed: number, workload?: WorkloadName): Schedule {
-  const [schedule] = fc.sample(schedules, parametersOf(seed));
+  const [schedule] = fc.sample(schedulesOf(workload), parametersOf(seed));
   if (schedule === undefined) throw new Error(`seed ${seed} gave no schedule`);
-  return { ...schedule, workload: workload ?? schedule.workload };
+  return schedule;
 }

@@ -2,7 +2,7 @@
 import * as fc from "fast-check";
 import { check } from "../checkers/check.js";
 import type { WorkloadName } from "../workloads/workloads.js";
-import { parametersOf, type Schedule, schedules } from "./schedule.js";
+import { parametersOf, type Schedule, schedulesOf } from "./schedule.js";
 import { simulate } from "./simulate.js";
 
 const SHRINK_LIMIT_MS = 120_000;
@@ -21,6 +21,5 @@ export async function shrink(
   workload?: WorkloadName,
 ): Promise<Schedule | null> {
   const parameters = { ...parametersOf(seed), interruptAfterTimeLimit: SHRINK_LIMIT_MS };
-  const chosen = schedules.map((schedule) => ({ ...schedule, workload: workload ?? schedule.workload }));
-  return (await fc.check(fc.asyncProperty(chosen, property), parameters)).counterexample?.[0] ?? null;
+  return (await fc.check(fc.asyncProperty(schedulesOf(workload), property), parameters)).counterexample?.[0] ?? null;
 }

@@ -8,6 +8,7 @@ import { requireProgress, runFinalPhase } from "../final-phase/final-phase.js";
 import { type Event, headerOf, type History, recorder } from "../history/events.js";
 import { RunProgress } from "../history/run-progress.js";
 import { eventually, sleep } from "../util/waiting.js";
+import { isRegistered } from "../util/registration.js";
 import { Cluster } from "../virtual/cluster.js";
 import { FeatureWorkload } from "../workloads/features/feature-workload.js";
 import { WorkloadEnv } from "../workloads/features/workload-env.js";
@@ -18,7 +19,7 @@ import { Traffic } from "../workloads/traffic.js";
 import { TOPIC, type Workload, workloadOf } from "../workloads/workloads.js";
 import { Nemesis } from "./nemesis.js";
 import type { Schedule } from "./schedule.js";
-import { BROKER_NAME, Simulation } from "./simulation.js";
+import { Simulation } from "./simulation.js";
 
 /** This limit of virtual time is far beyond any run that makes progress. */
 const RUN_LIMIT_MS = 1_800_000;
@@ -65,11 +66,16 @@ export async function simulate(schedule: Schedule, onLog?: (line: string) => voi
     ...(keepMs === null ? {} : retentionSettings(keepMs)),
     ...workloadOf(schedule.workload).feature?.settings,
   };
-  const initialMembers = cluster.addGroup(BROKER_NAME, schedule.nodes, settings, (id) => id);
-  const simulation = new Simulation(cluster, record, (node) => {
-    node.slowSyncs.add({ ms: schedule.fsyncMs });
-    if (onLog) node.logListeners.push((line) => onLog(`${cluster.nowMs.toFixed(1)} ${node.name} ${line.trim()}`));
+  const groups = workloadOf(schedule.workload).twoGroups === "unsupported" ? 1 : schedule.groups;
+  const simulation = new Simulation(cluster, record, groups, {
+    nodes: schedule.nodes,
+    settings,
+    configureNode: (node): void => {
+      node.slowSyncs.add({ ms: schedule.fsyncMs });
+      if (onLog) node.logListeners.push((line) => onLog(`${cluster.nowMs.toFixed(1)} ${node.name} ${line.trim()}`));
+    },
   });
+  const initialMembers = simulation.nodes;
   // Outside a simulation, an uncaught exception would end a broker or an application.
   const onUncaught = (error: unknown): void => cluster.fail(error);
   process.on("uncaughtException", onUncaught);
@@ -81,7 +87,7 @@ export async function simulate(schedule: Schedule, onLog?: (line: string) => voi
   const header = headerOf({
     runner: "simulator",
     seed: schedule.chance,
-    nodes: initialMembers.map(({ name }) => name),
+    nodes: initialMembers,
     workload: schedule.workload,
   });
   return { header, events };
@@ -105,8 +111,8 @@ async function runSchedule(schedule: Schedule, simulation: Simulation, progress:
   metadataWorkload.stop();
   context.featureWorkload?.stop();
 
-  const majority = await nemesis.healMajority(schedule.parting);
-  const when = `with ${majority.join(", ")} healed`;
+  const healed = await nemesis.healMajorities(schedule.parting);
+  const when = `with ${healed.join(", ")} healed`;
   await requireProgress(context, when);
   traffic.burst(LIVENESS_SENDS);
   await requireProgress(context, when);
@@ -115,15 +121,18 @@ async function runSchedule(schedule: Schedule, simulation: Simulation, progress:
 }
 
 async function setUp(schedule: Schedule, simulation: Simulation, progress: RunProgress): Promise<FinalPhaseContext> {
-  const { cluster, clock, record, membership } = simulation;
+  const { cluster, clock, record } = simulation;
+  const memberships = simulation.brokerGroups.map(({ membership }) => membership);
+  const brokerNames = memberships.map(({ brokerName }) => brokerName);
   const workload = trafficOf(schedule);
   for (const machine of simulation.machines) machine.ensureRunning();
-  await eventually(clock, PROGRESS_TIMEOUT_MS, () => progress.leaders.size > 0);
+  await eventually(clock, PROGRESS_TIMEOUT_MS, () => progress.leaders.size === memberships.length);
   const senders: Sender[] = [];
   for (const name of ["p0", "p1"]) {
     const process = cluster.spawn(name);
     const client = await simulation.connect(process);
-    await client.admin.createTopic({ topic: TOPIC, queues: workload.queues, order: workload.order });
+    await eventually(clock, PROGRESS_TIMEOUT_MS, () => isRegistered(client, simulation.nodes.length));
+    await client.admin.createTopic({ brokerNames, topic: TOPIC, queues: workload.queues, order: workload.order });
     simulation.producers.push(process);
     senders.push(new Sender(name, client.producer({ deadlineMs: name === "p0" ? schedule.deadlineMs : 3000 }), record));
   }
@@ -142,12 +151,12 @@ async function setUp(schedule: Schedule, simulation: Simulation, progress: RunPr
   const keepMs = keepMsOf(schedule);
   if (keepMs !== null) watchMinOffsets(client.admin, clock, record, keepMs);
   return {
-    memberships: [membership],
+    memberships,
     clock,
     record,
     progress,
     featureWorkload,
-    traffic: new Traffic(workload, senders, clock, cluster.random),
+    traffic: new Traffic({ ...workload, queues: workload.queues * memberships.length }, senders, clock, cluster.random),
     metadataWorkload: new MetadataWorkload(client, clock, record),
     progressTimeoutMs: PROGRESS_TIMEOUT_MS,
     scrubMs: SCRUB_MS,
@@ -157,12 +166,12 @@ async function setUp(schedule: Schedule, simulation: Simulation, progress: RunPr
       for (const restart of simulation.machines.map((machine) => machine.takeDown("kill"))) restart();
       return Promise.resolve();
     },
-    transferLeadership: async ({ nodes }, leader, to): Promise<void> => {
+    transferLeadership: async ({ group, nodes }, leader, to): Promise<void> => {
       const blocks = nodes.filter((node) => node !== to).map((node) => cluster.block(node, leader));
       await sleep(clock, 250);
-      const { node } = simulation.machine(leader);
-      const restart = simulation.machine(leader).takeDown("stop");
-      await eventually(clock, PROGRESS_TIMEOUT_MS, () => !node.process.alive);
+      const machine = simulation.brokerGroup(group).machine(leader);
+      const restart = machine.takeDown("stop");
+      await eventually(clock, PROGRESS_TIMEOUT_MS, () => !machine.node.process.alive);
       for (const heal of blocks) heal();
       restart();
     },

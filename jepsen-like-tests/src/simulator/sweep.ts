@@ -4,6 +4,7 @@ import { pluralize } from "@ordomq/terminal";
 import { z } from "zod";
 import { check } from "../checkers/check.js";
 import { eventsOf, type History } from "../history/events.js";
+import { nodeNamed } from "../history/numbering.js";
 import { EXIT_CODES } from "../report/verdict.js";
 import type { WorkloadName } from "../workloads/workloads.js";
 import { scheduleOf } from "./schedule.js";
@@ -30,6 +31,7 @@ export async function outcomeOf(seed: number, workload?: WorkloadName): Promise<
   const anomalies = findings.map(({ kind, examples }) => `${kind} (${examples[0]?.summary.split("\n", 1)[0]})`);
   const totals = {
     "virtual seconds": endMs / 1000,
+    "runs with two broker groups": Number(recorded.header.nodes.includes(nodeNamed(1, 0))),
     faults: faults.length,
     "leaders elected": eventsOf(recorded.events, "leader").length,
     repairs: eventsOf(recorded.events, "repair").length,

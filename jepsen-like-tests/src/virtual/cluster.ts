@@ -21,14 +21,18 @@ export class Cluster extends World {
     this.nameServers.set(name, process);
   }
 
-  /** Adds a broker group, without starting its nodes. `nameOf` gives the machine's name for a node's id. */
+  /**
+   * Adds a broker group, without starting its nodes. `nameOf` gives the machine's name for a node's id, and the
+   * ids are numbered from `firstId`.
+   */
   addGroup(
     brokerName: string,
     size: number,
     settings: Settings = {},
     nameOf: (id: string) => string = (id): string => `${brokerName}-${id}`,
+    firstId: number = 0,
   ): VirtualNode[] {
-    const ids = Array.from({ length: size }, (_, i) => `n${i}`);
+    const ids = Array.from({ length: size }, (_, i) => `n${firstId + i}`);
     const nodes = ids.map(
       (id) =>
         new VirtualNode(this, nameOf(id), {

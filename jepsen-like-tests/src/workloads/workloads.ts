@@ -13,6 +13,8 @@ export interface Workload {
   readonly bodyBytes: readonly [min: number, max: number];
   /** The default number of sends per second in `ordo chaos`. */
   readonly rate: number;
+  /** Whether it can run on two broker groups, and does so by default. */
+  readonly twoGroups: "unsupported" | "optional" | "preferred";
   readonly feature?: Feature;
 }
 
@@ -24,6 +26,7 @@ const TRAFFIC = {
     keys: 12,
     bodyBytes: [40, 400],
     rate: 200,
+    twoGroups: "optional",
   },
   large: {
     description: "bodies of up to 64 KiB on 3 keys of one strict queue",
@@ -32,6 +35,7 @@ const TRAFFIC = {
     keys: 3,
     bodyBytes: [200, 65_536],
     rate: 40,
+    twoGroups: "optional",
   },
   unordered: {
     description: "sends without a key, spread over a normal topic",
@@ -40,6 +44,7 @@ const TRAFFIC = {
     keys: 0,
     bodyBytes: [40, 400],
     rate: 200,
+    twoGroups: "optional",
   },
 } as const satisfies Record<string, Workload>;
 
@@ -49,6 +54,7 @@ export const ROCKETMQ: Workload = {
   description: "FIFO sends and orderly push consumers of rocketmq-client-nodejs, which must be installed",
   // Its consumers wait for the commit of each ack before the next message of a message group.
   rate: 80,
+  twoGroups: "unsupported",
 };
 
 export type WorkloadName = keyof typeof TRAFFIC | keyof typeof FEATURES;
@@ -68,7 +74,7 @@ export function workloadOf(name: ChaosWorkloadName): Workload {
   if (name === "rocketmq") return ROCKETMQ;
   if (name === "ordered" || name === "large" || name === "unordered") return TRAFFIC[name];
   const feature = FEATURES[name];
-  return { ...TRAFFIC.ordered, description: feature.description, rate: 50, feature };
+  return { ...TRAFFIC.ordered, description: feature.description, rate: 50, twoGroups: "unsupported", feature };
 }
 
 export function namesOf<Name extends string>(table: Readonly<Record<Name, unknown>>): Name[] {

@@ -46,7 +46,11 @@ export function addChaosCommand(program: Command): void {
       "nodes in each broker group (default: 3, or as many as --conf lists)",
       integerFlag(CHAOS_NODES.min, CHAOS_NODES.max),
     )
-    .option("--groups <n>", "broker groups that share the topic", integerFlag(CHAOS_GROUPS.min, CHAOS_GROUPS.max), 1)
+    .option(
+      "--groups <n>",
+      "broker groups that share the topic (default: 1, or 2 for resize, pipeline and conditional)",
+      integerFlag(CHAOS_GROUPS.min, CHAOS_GROUPS.max),
+    )
     .addOption(new Option("--workload <name>", "what is sent").choices(CHAOS_WORKLOAD_NAMES).default("ordered"))
     .option("--rate <n>", "sends a second (default: the workload's own)", integerFlag(1, 20_000))
     .option("--faults <names>", "separated by commas (default: all, or kill-each for rocketmq)", parseFaults)
