@@ -87,6 +87,7 @@ const PRODUCE: MethodRule<ProduceRequest, ProduceReply> = {
 };
 
 const broker = BrokerDefinition.methods;
+const operator = OperatorDefinition.methods;
 const nameServer = NameServerDefinition.methods;
 
 const RULES = new Map<object, MethodRule<unknown, unknown>>([
@@ -114,7 +115,8 @@ const RULES = new Map<object, MethodRule<unknown, unknown>>([
   rule(broker.getGroup, { permissions: groupSub }),
   ...requiring(ADMIN, [broker.getConnections, broker.updateGroup, broker.moveToDeadLetters, broker.redriveDeadLetters]),
   ...requiring(ADMIN, [broker.listUndecided, broker.decideTransaction]),
-  ...requiring(ADMIN, Object.values(OperatorDefinition.methods)),
+  ...requiring(ADMIN, Object.values(operator)),
+  ...requiring(NODE, [operator.prepareTopic, operator.exchangeTopic, operator.checkFinished]),
   ...requiring(NODE, [nameServer.register, ...Object.values(PeerDefinition.methods)]),
 ]);
 

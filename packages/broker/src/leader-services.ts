@@ -3,6 +3,7 @@ import { MemberAdmin } from "./admin/member-admin.js";
 import { TopicAdmin } from "./admin/topic-admin.js";
 import { ConsumeService } from "./consume/consume-service.js";
 import { FetchService } from "./consume/fetch-service.js";
+import { requireGroup } from "./consume/membership/subscribe.js";
 import { BrokerGroups } from "./leader/broker-groups.js";
 import { KeyedMutex } from "./leader/keyed-mutex.js";
 import { inBackground, type Leadership } from "./leader/leadership.js";
@@ -54,7 +55,10 @@ export class LeaderServices {
     this.fetches = new FetchService(leader);
     this.scheduled = new ScheduledService(leader);
     this.produce = new ProduceService({ leader, checkTargets: this.scheduled.checkTargets, diskGuard, slaves });
-    this.topics = new TopicAdmin(leader, logFormat, (topic) => this.consume.refresh(topic));
+    this.topics = new TopicAdmin(leader, logFormat, {
+      onChanged: (topic): void => this.consume.refresh(topic),
+      requireGroup: (group): Promise<void> => requireGroup(leader, group),
+    });
     this.members = new MemberAdmin(leader, node.replica, monitor);
     this.brokerGroup = new BrokerGroupAdmin(leadership, logFormat, node.store, node.replica);
     this.#context = context;

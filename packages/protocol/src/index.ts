@@ -52,7 +52,7 @@ export {
 } from "./queue-map.js";
 export {
   overlappingQueues,
-  type Predecessor,
+  type Predecessors,
   predecessorsOf,
   queueOfKey,
   unrecordedVersionOf,

@@ -20,6 +20,8 @@ export const LIMITS = {
   requestItems: 2048,
   queuesPerShard: 4096,
   shards: 1024,
+  /** Queue maps of one topic under which unexpired messages were stored. */
+  queueMapVersions: 1000,
   /** Members of one broker group. */
   members: 15,
   /** The longest host name that DNS allows, plus a port. */

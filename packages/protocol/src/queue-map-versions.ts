@@ -1,10 +1,11 @@
 /** Relates the queue maps that a topic has had: where a key was in each, and whose keys a queue has inherited. */
 import type { QueueMapVersion, Topic } from "./generated/ordomq/v1/common.js";
-import { type QueueAddress, queuesOf, slotOfKey } from "./queue-map.js";
+import type { VersionedQueues } from "./generated/ordomq/v1/operator.js";
+import { type QueueAddress, slotOfKey } from "./queue-map.js";
 
-/** A queue that had some of another queue's keys, with the last version in which it had any of them. */
-export interface Predecessor extends QueueAddress {
-  readonly version: number;
+/** Consecutive queues of one broker group that, in one version, had some of another queue's keys. */
+export interface Predecessors extends VersionedQueues {
+  readonly brokerName: string;
 }
 
 export function versionOf(
@@ -34,36 +35,40 @@ export function queueOfKey({ shards }: Pick<QueueMapVersion, "shards">, orderKey
 }
 
 /**
- * The queues of the `earlier` version whose range of hashes overlaps that of `queue` in the `later` one. There are none
- * if `queue` takes no sends in the later version.
+ * The queues that may hold earlier messages of the keys that `queue` has in the last of these versions, perhaps with
+ * `queue` itself among them. Every earlier version counts, since a key may have had no message in those between. There
+ * are none if the last version has no order to keep, or if `queue` takes no sends in it.
  */
+export function predecessorsOf(versions: readonly QueueMapVersion[], queue: QueueAddress): Predecessors[] {
+  const later = versions.at(-1);
+  if (later?.keyed !== true) return [];
+  return versions.slice(0, -1).flatMap((earlier) => {
+    const overlapping = overlappingQueues(earlier, later, queue);
+    return earlier.keyed || overlapping.length === 0 ? overlapping : queuesInSlots(earlier, 0, Infinity);
+  });
+}
+
+/** The queues of the `earlier` version whose ranges of hashes overlap the range that `queue` has in the `later` one. */
 export function overlappingQueues(
   earlier: QueueMapVersion,
   later: QueueMapVersion,
   { brokerName, queueId }: QueueAddress,
-): QueueAddress[] {
+): Predecessors[] {
   const at = later.shards.findIndex((shard) => shard.brokerName === brokerName);
   if (queueId >= (later.shards[at]?.queues ?? 0)) return [];
   const slot = countOf(later.shards.slice(0, at)) + queueId;
   const [before, after] = [countOf(earlier.shards), countOf(later.shards)];
-  return queuesOf(earlier, Math.floor((slot * before) / after), Math.ceil(((slot + 1) * before) / after));
+  return queuesInSlots(earlier, Math.floor((slot * before) / after), Math.ceil(((slot + 1) * before) / after));
 }
 
-/**
- * The other queues that may hold earlier messages of the keys that `queue` has in the last of these versions. Every
- * earlier version counts, since a key may have had no message in those between.
- */
-export function predecessorsOf(versions: readonly QueueMapVersion[], queue: QueueAddress): Predecessor[] {
-  const later = versions.at(-1);
-  if (later?.keyed !== true) return [];
-  const byQueue = new Map<string, Predecessor>();
-  for (const earlier of versions.slice(0, -1)) {
-    const overlapping = overlappingQueues(earlier, later, queue);
-    for (const { brokerName, queueId } of earlier.keyed || overlapping.length === 0 ? overlapping : queuesOf(earlier))
-      byQueue.set(`${queueId}/${brokerName}`, { brokerName, queueId, version: earlier.generation });
-  }
-  byQueue.delete(`${queue.queueId}/${queue.brokerName}`);
-  return [...byQueue.values()];
+function queuesInSlots({ shards, generation: version }: QueueMapVersion, from: number, to: number): Predecessors[] {
+  let firstSlot = 0;
+  return shards.flatMap(({ brokerName, queues }) => {
+    const firstQueueId = Math.max(0, from - firstSlot);
+    const count = Math.min(queues, to - firstSlot) - firstQueueId;
+    firstSlot += queues;
+    return count > 0 ? { brokerName, firstQueueId, count, version } : [];
+  });
 }
 
 function countOf(shards: QueueMapVersion["shards"]): number {

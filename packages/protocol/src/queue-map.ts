@@ -58,16 +58,11 @@ export function sameSettings(...topics: [Topic, Topic]): boolean {
   return a === b;
 }
 
-/** Lists the writable queues, in the order in which `slotOfKey` numbers them: all, or those of a range of slots. */
-export function queuesOf({ shards }: Pick<Topic, "shards">, from: number = 0, to: number = Infinity): QueueAddress[] {
-  const listed: QueueAddress[] = [];
-  let firstSlot = 0;
-  for (const { brokerName, queues } of shards) {
-    const end = Math.min(queues, to - firstSlot);
-    for (let queueId = Math.max(0, from - firstSlot); queueId < end; queueId++) listed.push({ brokerName, queueId });
-    firstSlot += queues;
-  }
-  return listed;
+/** Lists every writable queue, in the order in which `slotOfKey` numbers them. */
+export function queuesOf({ shards }: Pick<Topic, "shards">): QueueAddress[] {
+  return shards.flatMap(({ brokerName, queues }) =>
+    Array.from({ length: queues }, (_, queueId) => ({ brokerName, queueId })),
+  );
 }
 
 /**

@@ -9,28 +9,27 @@ import {
   type Topic,
   type TopicList,
   type TopicStatus,
-  type UpdateTopicRequest,
 } from "@ordomq/protocol";
 import { withCapacityLock } from "../leader/capacity.js";
 import type { LogFormatGate } from "../leader/log-format-gate.js";
 import type { LeaderContext } from "../leader/leader-context.js";
 import { versionsOf } from "../state/generations.js";
-import { errorOf } from "../state/result.js";
-import { refusalOfChange } from "../state/topic-change.js";
 import { nullIfDeleted, ONE_BATCH } from "../storage/message-reader.js";
+import { type TopicChangeHooks, TopicChanges } from "./topic-changes.js";
 import { checkAutoCreate, checkRevision, checkTopicCapacity, validateTopic } from "./validate-topic.js";
 
-/** Creates, changes, deletes and describes this broker group's copy of each topic. */
+/** Creates, deletes and describes this broker group's copy of each topic. */
 export class TopicAdmin {
+  readonly changes: TopicChanges;
   readonly #leader: LeaderContext;
   readonly #logFormat: LogFormatGate;
-  readonly #onChanged: (topic: string) => void;
+  readonly #hooks: TopicChangeHooks;
 
-  /** `onChanged` is called as a change or deletion is applied, before any later entry is. */
-  constructor(leader: LeaderContext, logFormat: LogFormatGate, onChanged: (topic: string) => void) {
+  constructor(leader: LeaderContext, logFormat: LogFormatGate, hooks: TopicChangeHooks) {
+    this.changes = new TopicChanges(leader, logFormat, hooks);
     this.#leader = leader;
     this.#logFormat = logFormat;
-    this.#onChanged = onChanged;
+    this.#hooks = hooks;
   }
 
   get(name: string): GetTopicReply {
@@ -80,39 +79,20 @@ export class TopicAdmin {
     return leadership.state.topics.get(topic.name)?.topic ?? topic;
   }
 
-  async update({ change, dryRun }: Omit<UpdateTopicRequest, "header">): Promise<EmptyReply> {
-    const { leadership, context } = this.#leader;
-    // A topic that is known here need not stay hosted here: the change may take it off this broker group.
-    const known = leadership.state.topics.get(change?.topic?.name ?? "") !== undefined;
-    const topic = validateTopic(change?.topic, known ? null : context.config.brokerName);
-    const value = { topic, force: change?.force === true, allowReorder: change?.allowReorder === true };
-    await this.#logFormat.require("changeTopic");
-    return withCapacityLock(this.#leader, async () => {
-      checkTopicCapacity(leadership.state, topic);
-      const refusal = refusalOfChange(leadership.state, value);
-      if (refusal !== null) throw errorOf(refusal);
-      if (dryRun) return {};
-      const result = await leadership.commitThen({ $case: "changeTopic", value }, (applied) => {
-        this.#onChanged(topic.name);
-        return applied;
-      });
-      if (result.kind === "refused") throw errorOf(result);
-      return {};
-    });
-  }
-
   async remove({ topic, revision }: Omit<RemoveTopicRequest, "header">): Promise<EmptyReply> {
     const { leadership } = this.#leader;
     checkName("topic", topic);
     if (revision !== leadership.state.topics.get(topic)?.topic?.revision) checkRevision(revision);
     await this.#logFormat.require("deleteTopic");
-    await leadership.commitThen({ $case: "deleteTopic", value: { topic, revision } }, () => this.#onChanged(topic));
+    await leadership.commitThen({ $case: "deleteTopic", value: { topic, revision } }, () =>
+      this.#hooks.onChanged(topic),
+    );
     return {};
   }
 
   /**
    * Records the topics of other broker groups, which get no queues here. A strict topic is then not created a second
-   * time while the broker groups that host it are down.
+   * time while the broker groups that host it are down. It also catches up with changes of its own topics.
    */
   async recordForeign(offered: readonly Topic[]): Promise<void> {
     const { leadership, context } = this.#leader;
@@ -120,6 +100,7 @@ export class TopicAdmin {
     for (const topic of offered.map((each) => validateTopic(each, null))) {
       const known = topics.get(topic.name)?.topic;
       const hostedHere = [topic, known ?? topic].some((each) => isHostedBy(each, context.config.brokerName));
+      if (hostedHere) await this.changes.exchange.catchUp(topic);
       if (hostedHere || topics.wasDeleted(topic)) continue;
       checkTopicCapacity(leadership.state, topic);
       if (known === undefined) {

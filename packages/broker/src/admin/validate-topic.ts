@@ -1,7 +1,20 @@
 /** Validates a topic's settings, and checks that the broker group has capacity for it. */
-import { checkWritableTopic, isHostedBy, LIMITS, OrdoError, PERM, planTopic, type Topic } from "@ordomq/protocol";
+import {
+  checkInstance,
+  checkName,
+  checkWritableTopic,
+  isHostedBy,
+  LIMITS,
+  OrdoError,
+  PERM,
+  planTopic,
+  type QueueMapVersion,
+  type Subscriber,
+  type Topic,
+  type TopicCopy,
+} from "@ordomq/protocol";
 import type { BrokerConfig } from "../config.js";
-import { checkCapacity, checkSubscribedQueues } from "../leader/capacity.js";
+import { checkCapacity, checkSubscribedQueues, MAX_SUBSCRIPTIONS } from "../leader/capacity.js";
 import type { StateMachine } from "../state/state-machine.js";
 
 /** A recreated topic continues from the deleted topic's last revision, and a checkpoint can hold only safe integers. */
@@ -69,4 +82,27 @@ export function validateTopic(topic: Topic | undefined, host: string | null): To
   const planned = planTopic(name, order, shards);
   if (planned.queueMapId !== queueMapId) throw invalid("has a queue map id that does not match its queues");
   return { ...planned, open, perm, revision, paused };
+}
+
+/** Checks what another broker group has sent, since it goes into the log. */
+export function validateCopy({ topic: offered, versions, subscribers }: TopicCopy): TopicCopy & { topic: Topic } {
+  const topic = validateTopic(offered, null);
+  const isValid = ({ generation, shards }: QueueMapVersion, i: number): boolean =>
+    generation > (versions[i - 1]?.generation ?? -1) &&
+    generation <= LIMITS.timeMs &&
+    shards.length > 0 &&
+    shards.length <= LIMITS.shards &&
+    shards.every(({ queues }) => queues > 0 && queues <= LIMITS.queuesPerShard);
+  if (versions.length === 0 || versions.length > LIMITS.queueMapVersions || !versions.every(isValid))
+    throw new OrdoError("INVALID_ARGUMENT", `topic ${topic.name} has an impossible list of queue maps`);
+  validateSubscribers(subscribers);
+  return { topic, versions, subscribers };
+}
+
+export function validateSubscribers(subscribers: readonly Subscriber[]): void {
+  checkCapacity("subscriptions", 0, MAX_SUBSCRIPTIONS, subscribers.length);
+  for (const { group, instance } of subscribers) {
+    checkName("group", group);
+    if (instance !== "") checkInstance(instance);
+  }
 }

@@ -56,7 +56,8 @@ export interface QueryApi {
 
 export interface AdminApi {
   readonly createTopic: Operation<protocol.CreateTopicRequest, protocol.Topic>;
-  readonly updateTopic: Operation<protocol.UpdateTopicRequest, protocol.EmptyReply>;
+  /** Changes a topic in all the broker groups that host it. */
+  readonly updateTopic: Operation<protocol.UpdateTopicRequest, protocol.UpdateTopicReply>;
   readonly removeTopic: Operation<protocol.RemoveTopicRequest, protocol.EmptyReply>;
   readonly listTopics: Operation<protocol.BrokerGroupRequest, protocol.TopicList>;
   readonly getTopicStatus: Operation<protocol.GetTopicRequest, protocol.TopicStatus>;
@@ -67,6 +68,8 @@ export interface AdminApi {
   readonly getConnections: Operation<protocol.ConnectionsRequest, protocol.ConnectionsReply>;
   /** Sets a consumer group's committed offsets. */
   readonly reset: Operation<protocol.ResetRequest, protocol.ResetReply>;
+  /** Like `reset`, but it moves no queue forward. */
+  readonly rewind: Operation<protocol.ResetRequest, protocol.ResetReply>;
   readonly moveToDeadLetters: Operation<protocol.DeadLetterRequest, protocol.DeadLetterReply>;
   readonly redriveDeadLetters: Operation<protocol.RedriveRequest, protocol.RedriveReply>;
   /** Lists the transactions that have used up their checks, or have no producer to ask. */
@@ -82,7 +85,17 @@ export interface AdminApi {
   readonly readLog: Operation<protocol.ReadLogRequest, protocol.LogPage>;
 }
 
-export interface BrokerApi extends ProduceApi, ConsumeApi, QueryApi, AdminApi {}
+/** What the leaders of other broker groups call. */
+export interface InterBrokerApi {
+  /** Says whether this broker group can take a change of a topic, and what it has of the topic. */
+  readonly prepareTopic: Operation<protocol.PrepareTopicRequest, protocol.PrepareTopicReply>;
+  /** Adopts the caller's copy of a topic if that is newer, and returns this broker group's. */
+  readonly exchangeTopic: Operation<protocol.ExchangeTopicRequest, protocol.TopicCopy>;
+  /** Says whether a subscription has finished queues whose keys have moved to the caller. */
+  readonly checkFinished: Operation<protocol.CheckFinishedRequest, protocol.CheckFinishedReply>;
+}
+
+export interface BrokerApi extends ProduceApi, ConsumeApi, QueryApi, AdminApi, InterBrokerApi {}
 
 /** The local form adds the calls that cannot be forwarded. */
 export interface LocalBrokerApi extends BrokerApi {

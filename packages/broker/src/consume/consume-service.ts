@@ -2,6 +2,8 @@
 import type {
   AwaitTopicReply,
   AwaitTopicRequest,
+  CheckFinishedReply,
+  CheckFinishedRequest,
   ConsumerConnection,
   DeadLetterInFlightReply,
   DeadLetterInFlightRequest,
@@ -34,6 +36,7 @@ import { removeGroup, reset, updateGroup } from "./admin/group-admin.js";
 import { track } from "./admin/message-track.js";
 import { reportProgress } from "./admin/progress-report.js";
 import { ClientWindow } from "./dispatch/delivery-window.js";
+import { checkFinished } from "./dispatch/generation-gate.js";
 import { LocalConsumerSession } from "./session/consumer-session.js";
 import type { ConsumerSpec } from "./session/consumer-spec.js";
 import type { ConsumerSession, ConsumerSessionListener } from "./session/session-api.js";
@@ -110,7 +113,15 @@ export class ConsumeService {
   }
 
   reset(request: Omit<ResetRequest, "header">): Promise<ResetReply> {
-    return reset(this.#leader, this.#coordinator, request);
+    return reset(this.#leader, this.#coordinator, request, false);
+  }
+
+  rewind(request: Omit<ResetRequest, "header">): Promise<ResetReply> {
+    return reset(this.#leader, this.#coordinator, request, true);
+  }
+
+  checkFinished(request: Omit<CheckFinishedRequest, "header">): CheckFinishedReply {
+    return checkFinished(this.#leader, request);
   }
 
   moveToDeadLetters(request: Omit<DeadLetterRequest, "header">): Promise<DeadLetterReply> {

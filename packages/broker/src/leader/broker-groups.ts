@@ -31,25 +31,28 @@ export class BrokerGroups implements LeadershipListener {
     return this.#cluster;
   }
 
-  /**
-   * Calls the leader of a broker group, through elections. The error is `UNAVAILABLE` if no answer comes in time, and
-   * `NOT_LEADER` if this leadership ends first.
-   */
-  async call<Request extends { header: RequestHeader | undefined }, Reply>(
-    brokerName: string,
-    method: Method<Request, Reply>,
-    request: (header: RequestHeader) => NoInfer<Request>,
-    timeoutMs: number,
-  ): Promise<Reply> {
-    const { directory, clock } = this.cluster;
-    const group = directory.group(brokerName);
+  /** The error is `UNAVAILABLE` if `work` passes its deadline, and `NOT_LEADER` if this leadership ends first. */
+  async use<T>(work: (cluster: Cluster) => Promise<T>): Promise<T> {
     try {
-      return await group.call(method, request(group.header), clock.now() + timeoutMs);
+      return await work(this.cluster);
     } catch (cause) {
       this.#leadership.assertActive();
       const { code, message } = toOrdoError(cause);
       throw code === "DEADLINE_EXCEEDED" ? new OrdoError("UNAVAILABLE", message) : cause;
     }
+  }
+
+  /** Calls the leader of a broker group, through elections. It fails as `use` does. */
+  call<Request extends { header: RequestHeader | undefined }, Reply>(
+    brokerName: string,
+    method: Method<Request, Reply>,
+    request: (header: RequestHeader) => NoInfer<Request>,
+    timeoutMs: number,
+  ): Promise<Reply> {
+    return this.use(({ directory, clock }) => {
+      const group = directory.group(brokerName);
+      return group.call(method, request(group.header), clock.now() + timeoutMs);
+    });
   }
 
   onLeadershipEnd(): void {

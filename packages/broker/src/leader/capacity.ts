@@ -2,6 +2,7 @@
 import { OrdoError } from "@ordomq/protocol";
 import type { LeaderContext } from "./leader-context.js";
 
+export const MAX_SUBSCRIPTIONS = 100_000;
 const MAX_SUBSCRIBED_QUEUES = 500_000;
 
 export function checkCapacity(what: string, count: number, limit: number, added: number = 1): void {

@@ -17,7 +17,10 @@ interface State {
   readonly subscriptions: Subscriptions;
 }
 
-/** Returns why this broker group cannot accept the change now, or null if it can. */
+/**
+ * Returns why a `changeTopic` command has no effect, or null. Stored logs hold such commands, so these rules must not
+ * change.
+ */
 export function refusalOfChange({ topics, subscriptions }: State, change: ChangeTopic): Refused | null {
   const { topic, force, allowReorder } = change;
   const hosted = topic && topics.get(topic.name);
@@ -36,18 +39,16 @@ export function refusalOfChange({ topics, subscriptions }: State, change: Change
   return (moved ? refusalToReorder(hosted, before, brokerName, subscribers) : null) ?? hidden;
 }
 
-function refusalToReorder(
+/** Returns null only if no key can have unconsumed messages, now or later. */
+export function refusalToReorder(
   hosted: HostedTopic,
   topic: Topic,
   brokerName: string,
   subscribers: readonly Subscription[],
 ): Refused | null {
-  const problem = `another queue map would move the keys of strict topic ${topic.name}`;
+  const problem = `the change would end the order of the keys of strict topic ${topic.name}`;
   if (!topic.paused && (topic.perm & PERM.write) !== 0) {
-    return refused(
-      "UNSAFE_CHANGE",
-      `${problem}; use resizeTopic, which pauses and drains it first, or allow reordering`,
-    );
+    return refused("UNSAFE_CHANGE", `${problem}; set its perm to 4 and let it drain first, or allow reordering`);
   }
   const queueIds = [...hosted.queueEnds.keys()].slice(0, shardOf(topic, brokerName)?.readQueues);
   const orderly = subscribers.filter(({ options }) => options?.ordering !== "concurrent");
@@ -57,7 +58,7 @@ function refusalToReorder(
     : refused("NOT_DRAINED", `${problem}, and on ${brokerName} it is not drained by ${behind}`);
 }
 
-function refusalToHide(
+export function refusalToHide(
   hosted: HostedTopic,
   readQueues: number,
   brokerName: string,

@@ -109,21 +109,17 @@ export function addAdminCommand(program: Command): void {
     )
     .option("-o, --order <true|false>", "true for strict order", booleanFlag)
     .option("--force", "lower the read queue count even if messages are unconsumed, or a broker group is gone")
-    .option("--allow-reorder", "change a strict topic's queues even while it is written to, or not drained")
+    .option("--allow-reorder", "make a strict topic normal even while it is written to, or not drained")
     .addOption(ignoredOption("-u, --unit <true|false>", "there are no units", booleanFlag))
     .addOption(ignoredOption("-s, --hasUnitSub <true|false>", "there are no units", booleanFlag));
   withPlacementOptions(
-    add(
-      "resizeTopic",
-      "change a topic's queues and keep each key's order: pause, drain, resize, reopen",
-    ).requiredOption(TOPIC),
+    add("resizeTopic", "change a topic's queues while sends go on, and keep each key's order").requiredOption(TOPIC),
   )
-    .requiredOption("-q, --queues <n>", "in each broker group", queueCount)
+    .requiredOption("-q, --queues <n>", "in each broker group; 0 withdraws the topic from those named", queueCount)
     .option(
       "--drain-timeout <seconds>",
-      "the longest that producers wait for orderly consumer groups to drain the topic",
+      "has no effect, since a resize waits for no consumer group",
       integerFlag(1, 86_400),
-      20,
     );
   withPlacementOptions(
     add("deleteTopic", "delete a topic, with its messages and every consumer group's progress on it").requiredOption(

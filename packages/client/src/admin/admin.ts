@@ -44,8 +44,9 @@ export class Admin {
   }
 
   /**
-   * Changes the number of queues without reordering any key. On a strict topic it pauses sends, waits for the orderly
-   * consumer groups to drain the topic, and then reopens it. Resolves once producers can use the new queues.
+   * Changes the number of queues, or the broker groups that have them, while sends go on. On a strict topic every key
+   * keeps its order, also in later replays. Resolves once every broker group has the change, and the brokers complete
+   * it even if this client goes away first.
    */
   resizeTopic(options: changes.ResizeTopicOptions): Promise<topics.TopicInfo> {
     return changes.resizeTopic(this.#cluster, options);

@@ -84,6 +84,8 @@ export interface QueueProgress extends QueueName {
   retrying: number;
   /** The first message that waits for a retry. In an orderly consumer group it blocks its queue or key. */
   failing: Failing | null;
+  /** After a resize, a queue that has earlier messages of this queue's keys, and must be consumed first. */
+  waitsFor: Omit<QueueName, "topic"> | null;
   /** The id of the consumer that the queue is assigned to. */
   owner: string | null;
 }
@@ -122,7 +124,7 @@ export async function consumerProgress(cluster: Cluster, options: ProgressOption
   return (await Promise.all(groups.map((each) => progressOn(call, each, group, topic ?? "")))).flat();
 }
 
-export async function progressOn(
+async function progressOn(
   call: AdminCall,
   brokerGroup: BrokerGroup,
   group: string,
@@ -147,6 +149,7 @@ export async function progressOn(
       inFlight,
       retries,
       firstRetry,
+      waitsFor,
       owner,
     }) => ({
       topic,
@@ -162,6 +165,7 @@ export async function progressOn(
       inFlight,
       retrying: retries,
       failing: failingOf(firstRetry),
+      waitsFor: waitsFor ?? null,
       owner: owner || null,
     }),
   );

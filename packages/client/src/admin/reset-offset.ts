@@ -4,7 +4,7 @@ import { type BrokerGroup, type Cluster, resolveQueue, toWriteError, withWriteOu
 import { z } from "zod";
 import * as option from "../options.js";
 import { type AdminCall, beforeWriting, startCall, writeToEach } from "./admin-call.js";
-import { type GroupOptions, groupSchema, notSubscribed, progressOn, type QueuePosition } from "./consumer-groups.js";
+import { type GroupOptions, groupSchema, notSubscribed, type QueuePosition } from "./consumer-groups.js";
 
 const { methods } = BrokerDefinition;
 
@@ -44,28 +44,30 @@ const schema = groupSchema
 
 type Settings = z.infer<typeof schema>;
 
-/**
- * What one reset request moves, and where to. An undefined instance means every instance, and an undefined queue id
- * every queue.
- */
-interface ResetTarget {
-  readonly instance: string | undefined;
-  readonly queueId: number | undefined;
-  readonly to: Position;
-}
-
 export function resetOffset(cluster: Cluster, options: ResetOptions): Promise<QueuePosition[]> {
   return withWriteOutcome(async () => {
     const [call, settings] = startCall(cluster, "resetOffset", schema, options);
     const { group, topic, instance, queueId, rewindOnly } = settings;
-    const target = {
+    const to = option.exactPositionOf("resetOffset takes offset or to", settings.offset, settings.to);
+    const hosts = await hostsOf(call, settings);
+    // One id for all broker groups lets each tell whether the reset has reached another, before it relies on that one.
+    const sharedForMs = hosts.length > 1 ? Math.ceil(settings.deadlineMs) : undefined;
+    const request = {
+      group,
+      topic,
       instance,
       queueId,
-      to: option.exactPositionOf("resetOffset takes offset or to", settings.offset, settings.to),
+      to,
+      consumerId: "",
+      requestId: cluster.random.id(),
+      sharedForMs,
     };
-    const hosts = await hostsOf(call, settings);
-    const reset = (brokerGroup: BrokerGroup): Promise<QueuePosition[]> =>
-      (rewindOnly ? rewind : resetOn)(call, brokerGroup, settings, target);
+    const method = rewindOnly ? OperatorDefinition.methods.rewind : methods.reset;
+    // A broker group in which the consumer group has not consumed the topic answers with no queues.
+    const reset = async (brokerGroup: BrokerGroup): Promise<QueuePosition[]> => {
+      const { queues } = await call.callLeader(brokerGroup, method, { ...request, header: brokerGroup.header });
+      return queues.map(({ epoch: _, ...position }) => ({ topic, brokerName: brokerGroup.name, ...position }));
+    };
     const what = `resetting consumer group ${group}`;
     const answers = await writeToEach(what, hosts, reset);
     const positions = answers.flat();
@@ -77,7 +79,7 @@ export function resetOffset(cluster: Cluster, options: ResetOptions): Promise<Qu
     if (broadcasts) return positions;
     const started = await writeToEach(what, unconsumed, async (brokerGroup) => {
       // A position that the queue does not have must be refused before the consumer group is subscribed.
-      if (queueId !== undefined) await beforeWriting(offsetAt(call, brokerGroup, topic, queueId, target.to));
+      if (queueId !== undefined) await beforeWriting(checkPosition(call, brokerGroup, topic, queueId, to));
       await call.callLeader(brokerGroup, methods.awaitTopic, {
         header: brokerGroup.header,
         group,
@@ -110,62 +112,14 @@ async function consumerGroupExists(call: AdminCall, group: string): Promise<bool
   return answers.some(({ known }) => known);
 }
 
-/** Resets on one broker group. Returns no positions if the consumer group has not consumed the topic there. */
-async function resetOn(
-  call: AdminCall,
-  brokerGroup: BrokerGroup,
-  { group, topic }: Settings,
-  target: ResetTarget,
-): Promise<QueuePosition[]> {
-  const request = {
-    header: brokerGroup.header,
-    group,
-    topic,
-    ...target,
-    consumerId: "",
-    requestId: call.cluster.random.id(),
-  };
-  const { queues } = await call.callLeader(brokerGroup, methods.reset, request);
-  return queues.map(({ queueId, instance, offset }) => ({
-    topic,
-    brokerName: brokerGroup.name,
-    queueId,
-    instance,
-    offset,
-  }));
-}
-
-/**
- * Resets only the queues that are past the target. Consuming only moves progress forward, so a queue that is past the
- * target when it is read is still past it when it is reset.
- */
-async function rewind(
-  call: AdminCall,
-  brokerGroup: BrokerGroup,
-  settings: Settings,
-  target: ResetTarget,
-): Promise<QueuePosition[]> {
-  const { group, topic } = settings;
-  const positions: QueuePosition[] = [];
-  for (const { queueId, instance, consumerOffset } of await progressOn(call, brokerGroup, group, topic)) {
-    if (queueId !== (target.queueId ?? queueId) || instance !== (target.instance ?? instance)) continue;
-    const offset = await offsetAt(call, brokerGroup, topic, queueId, target.to);
-    if (offset < consumerOffset) {
-      const to: Position = { at: { $case: "offset", value: offset } };
-      positions.push(...(await resetOn(call, brokerGroup, settings, { instance, queueId, to })));
-    } else positions.push({ topic, brokerName: brokerGroup.name, queueId, instance, offset: consumerOffset });
-  }
-  return positions;
-}
-
-/** The offset of the message at a position, or Infinity at the end of the queue. */
-async function offsetAt(
+/** Throws if the queue does not have the position. */
+async function checkPosition(
   call: AdminCall,
   brokerGroup: BrokerGroup,
   topic: string,
   queueId: number,
   from: Position,
-): Promise<number> {
+): Promise<void> {
   const request = { header: brokerGroup.header, topic, queueId, from, maxMessages: 1, fromReplica: false };
-  return (await call.callLeader(brokerGroup, methods.read, request)).deliveries[0]?.firstOffset ?? Infinity;
+  await call.callLeader(brokerGroup, methods.read, request);
 }

@@ -1,28 +1,22 @@
-/**
- * The admin calls that update and resize a topic. Each broker group checks for itself that a change loses and reorders
- * no message.
- */
+/** The admin calls that update and resize a topic. They plan the new settings, and the brokers carry the change out. */
 import {
+  type ChangeTopic,
   checkWritableTopic,
   isHostedBy,
   LIMITS,
+  OperatorDefinition,
   OrdoError,
   planTopic,
   type Shard,
   shardOf,
-  toOrdoError,
   type Topic,
 } from "@ordomq/protocol";
-import { type Cluster, toWriteError, withWriteOutcome } from "@ordomq/routing";
+import { type Cluster, withWriteOutcome } from "@ordomq/routing";
 import { z } from "zod";
 import * as option from "../options.js";
-import { AdminCall, type Placement, startCall } from "./admin-call.js";
-import { NO_OVERRIDES, TopicMetadataByGroup } from "./topic-metadata.js";
+import { type AdminCall, beforeWriting, type Placement, startCall } from "./admin-call.js";
+import { checkRegistered, findHosts, type TopicHosts } from "./topic-hosts.js";
 import { chooseHosts, DEFAULT_QUEUES, infoOf, type TopicInfo, type TopicOptions, topicSchema } from "./topics.js";
-
-/** The least time that a broker group gets to answer whether the topic is drained. */
-const DRAIN_ANSWER_MS = 2000;
-const DRAIN_POLL_MS = 100;
 
 /**
  * A setting that is left out keeps its value. The queue counts apply to each selected broker group, and by default to
@@ -33,27 +27,28 @@ export interface UpdateTopicOptions extends TopicOptions, Placement {
   writeQueues?: number | undefined;
   /**
    * The number of queues that consumers use. If `writeQueues` is left out, it is set to this number too when it was
-   * higher than this, or equal to the old `readQueues`. A value of 0 removes the topic from a broker group.
+   * higher than this, or equal to the old `readQueues`. A value of 0 removes the topic from a broker group. In
+   * a strict topic, queues that hold messages stay readable.
    */
   readQueues?: number | undefined;
   /** 2 allows only sending, 4 only consuming, and 6 both. */
   perm?: 2 | 4 | 6 | undefined;
   order?: "strict" | "normal" | undefined;
-  /** Lowers `readQueues` even if that hides unconsumed messages, or the broker group is gone. */
+  /** Lowers `readQueues` even if that hides messages, or the broker group is gone. */
   force?: boolean | undefined;
-  /** Changes a strict topic's queues even while it accepts sends or is not drained, which can reorder a key. */
+  /** Makes a strict topic normal even while it accepts sends or is not drained, which can reorder a key. */
   allowReorder?: boolean | undefined;
 }
 
 export interface ResizeTopicOptions extends TopicOptions, Placement {
-  /** The number of queues in each selected broker group, and by default in each that hosts the topic. */
-  queues: number;
   /**
-   * The longest that sends stay paused while the orderly consumer groups drain the topic. Default 20,000, which is
-   * within a send's default deadline.
+   * The number of write queues in each selected broker group, and by default in each that has some. With 0, the topic
+   * withdraws from the selected broker groups.
    */
+  queues: number;
+  /** This has no effect, since a resize waits for no consumer group. */
   drainTimeoutMs?: number | undefined;
-  /** Ends the wait for the consumer groups early, which fails the resize. */
+  /** Cancels the resize, unless the brokers have been asked to carry it out already. */
   signal?: AbortSignal | undefined;
 }
 
@@ -68,7 +63,7 @@ const updateSchema = topicSchema.extend({
 });
 const resizeSchema = topicSchema.extend({
   queues: count,
-  drainTimeoutMs: option.milliseconds.default(20_000),
+  drainTimeoutMs: option.milliseconds.optional(),
   signal: z.instanceof(AbortSignal).optional(),
 });
 
@@ -79,67 +74,55 @@ export function updateTopic(cluster: Cluster, options: UpdateTopicOptions): Prom
     const [call, settings] = startCall(cluster, "updateTopic", updateSchema, options);
     const { topic: name, force, allowReorder } = settings;
     checkWritableTopic(name);
-    const metadata = await TopicMetadataByGroup.fetch(call, name);
-    const wanted = plan(name, metadata.newest, await chooseHosts(call, settings, metadata.newest), settings);
-    if (metadata.newest === undefined) return infoOf(await cluster.topics.create(wanted, call.deadlineAtMs, false));
-    metadata.checkHosts((brokerName) => force && !isHostedBy(wanted, brokerName));
-    await metadata.check(call, wanted, { force, allowReorder });
-    return infoOf(await metadata.change(call, wanted, { force, allowReorder }));
+    const found = await findHosts(call, name);
+    const topic = plan(name, found?.newest, await selectedHosts(call, settings, found?.newest), settings);
+    if (found === null) return infoOf(await cluster.topics.create(topic, call.deadlineAtMs, false));
+    checkRegistered(found, (brokerName) => force && !isHostedBy(topic, brokerName));
+    return change(call, found, { topic, force, allowReorder }, { keepHistory: false });
   });
 }
 
 export function resizeTopic(cluster: Cluster, options: ResizeTopicOptions): Promise<TopicInfo> {
   return withWriteOutcome(async () => {
     const [call, settings] = startCall(cluster, "resizeTopic", resizeSchema, options);
-    const { topic: name, queues, deadlineMs, drainTimeoutMs, signal } = settings;
+    const { topic: name, queues, signal } = settings;
     checkWritableTopic(name);
-    const metadata = await TopicMetadataByGroup.fetch(call, name);
-    const before = metadata.newest;
-    if (before === undefined) throw new OrdoError("TOPIC_NOT_FOUND", `topic ${name} does not exist`);
-    const hosts = await chooseHosts(call, settings, before);
-    const writeResized = plan(name, before, hosts, { writeQueues: queues });
-    const step = (): AdminCall => new AdminCall(cluster, deadlineMs);
-    metadata.checkHosts(() => false);
-    if (before.order === "strict" && !metadata.haveQueueMap(writeResized)) {
-      await metadata.subscribeOnNewHosts(call, writeResized);
-      const untilMs = cluster.clock.now() + drainTimeoutMs;
-      const whilePaused = (): AdminCall =>
-        new AdminCall(cluster, Math.min(deadlineMs, Math.max(DRAIN_ANSWER_MS, untilMs - cluster.clock.now())));
-      try {
-        await metadata.pause(whilePaused());
-        for (; ; await cluster.lifetime.sleep(DRAIN_POLL_MS)) {
-          const error = await metadata.check(whilePaused(), writeResized, NO_OVERRIDES).catch(toOrdoError);
-          if (error === undefined) break;
-          if (error.code !== "NOT_DRAINED" || cluster.clock.now() >= untilMs || signal?.aborted === true) throw error;
-        }
-        await metadata.change(step(), { ...writeResized, paused: true }, NO_OVERRIDES);
-      } catch (cause) {
-        // If only some broker groups have the new queue map, the topic must stay paused.
-        const mayReopen = metadata.haveQueueMap(before) && !cluster.lifetime.closed;
-        throw failedResize(
-          name,
-          cause,
-          mayReopen ? await metadata.reopen(step(), before) : metadata.hosts.map(([group]) => group.name),
-        );
-      }
-    }
-    const fullyResized = plan(name, await metadata.change(step(), writeResized, NO_OVERRIDES), hosts, {
-      readQueues: queues,
-    });
-    // Queues that take no more sends stay readable while any consumer group still needs them.
-    const refusal = await metadata.check(step(), fullyResized, NO_OVERRIDES).catch(toOrdoError);
-    return infoOf(
-      refusal?.code === "NOT_DRAINED" ? writeResized : await metadata.change(step(), fullyResized, NO_OVERRIDES),
-    );
+    const found = await findHosts(call, name);
+    if (found === null) throw new OrdoError("TOPIC_NOT_FOUND", `topic ${name} does not exist`);
+    const hosts = await chooseHosts(call, settings, found.newest);
+    const resized = plan(name, found.newest, hosts, { writeQueues: queues, readQueues: queues });
+    // A broker group that was withdrawn earlier leaves the topic, once it has no message of it left.
+    const topic = { ...resized, shards: resized.shards.filter((shard) => shard.queues > 0) };
+    checkRegistered(found, () => false);
+    return change(call, found, { topic, force: false, allowReorder: false }, { keepHistory: true, signal });
   });
 }
 
-function failedResize(topic: string, failure: unknown, pausedOn: readonly string[]): OrdoError {
-  const error = toOrdoError(failure);
-  const cause = toOrdoError(error.cause instanceof OrdoError ? error.cause : error);
-  if (pausedOn.length === 0) return toWriteError(cause, "refused");
-  const problem = `resizing topic ${topic} failed, and it may still be paused on ${pausedOn.join(", ")}: ${cause.message}`;
-  return new OrdoError("PARTLY_DONE", `${problem}. Run it again to complete it`, { outcome: "unknown", cause });
+/** By default, a lower `readQueues` also applies to the broker groups that have no write queues left. */
+function selectedHosts(call: AdminCall, settings: UpdateTopicOptions, topic: Topic | undefined): Promise<string[]> {
+  const onlyReads = (settings.writeQueues ?? settings.cluster ?? settings.brokerNames) === undefined;
+  if (topic === undefined || !onlyReads) return chooseHosts(call, settings, topic);
+  return Promise.resolve(topic.shards.map(({ brokerName }) => brokerName));
+}
+
+/** A dry run comes first, so that whatever the brokers refuse is certainly not stored. */
+async function change(
+  call: AdminCall,
+  { newest, revision, unregistered }: TopicHosts,
+  { topic: wanted, ...overrides }: ChangeTopic & { readonly topic: Topic },
+  { keepHistory, signal }: { readonly keepHistory: boolean; readonly signal?: AbortSignal | undefined },
+): Promise<TopicInfo> {
+  const hosts = [...new Set([...newest.shards, ...wanted.shards].map(({ brokerName }) => brokerName))];
+  const coordinator = call.cluster.directory.group(hosts.find((name) => !unregistered.includes(name)) ?? "");
+  const topic = { ...wanted, revision: revision + 1 };
+  const request = { header: coordinator.header, change: { topic, ...overrides }, keepHistory, forwarded: false };
+  const { updateTopic: method } = OperatorDefinition.methods;
+  const checked = await beforeWriting(call.callLeader(coordinator, method, { ...request, dryRun: true }));
+  if (checked.topic === undefined && (keepHistory || hosts.length > 1))
+    throw new OrdoError("UNSUPPORTED_VERSION", `that change needs a newer release on ${coordinator.name}; upgrade it`);
+  if (signal?.aborted === true) throw new OrdoError("CLOSED", "the resize was aborted", { outcome: "refused" });
+  const changed = await call.callLeader(coordinator, method, { ...request, dryRun: false });
+  return infoOf(call.cluster.topics.cacheFromLeader(changed.topic ?? topic));
 }
 
 function plan(name: string, before: Topic | undefined, hosts: readonly string[], changes: TopicChanges): Topic {

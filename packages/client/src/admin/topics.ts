@@ -26,7 +26,7 @@ import {
   startCall,
   writeToEach,
 } from "./admin-call.js";
-import { TopicMetadataByGroup } from "./topic-metadata.js";
+import { checkRegistered, findHosts } from "./topic-hosts.js";
 
 const { methods } = OperatorDefinition;
 
@@ -57,7 +57,7 @@ export interface TopicInfo {
   order: "strict" | "normal";
   /** 2 allows only sending, 4 only consuming, and 6 both. */
   perm: number;
-  /** True during a resize, while sends wait. */
+  /** True only if release 0.1.0 left a resize unfinished. Sends wait until the topic is resized or updated again. */
   paused: boolean;
   /**
    * The topic's queues in each broker group. Producers use the first `queues` of them, and consumers the first
@@ -69,7 +69,7 @@ export interface TopicInfo {
 export interface ListedTopic extends TopicInfo {
   clusterNames: string[];
   consumerGroups: string[];
-  /** The broker groups that the last change has not reached. Repeating the change completes it. */
+  /** The broker groups that the topic's creation or last change has not reached yet. */
   incompleteOn: string[];
 }
 
@@ -105,12 +105,13 @@ export function infoOf({ name, order, perm, paused, shards }: Topic): TopicInfo 
 }
 
 /**
- * The broker groups to host the topic: the selected ones, or else those that host it already, even if others have
- * joined the cluster since.
+ * The broker groups to host the topic: the selected ones, or else those that have write queues of it already, even if
+ * others have joined the cluster since.
  */
 export async function chooseHosts(call: AdminCall, placement: Placement, topic: Topic | undefined): Promise<string[]> {
   const named = placement.cluster !== undefined || placement.brokerNames !== undefined;
-  if (topic !== undefined && !named) return topic.shards.map(({ brokerName }) => brokerName);
+  if (topic !== undefined && !named)
+    return topic.shards.flatMap(({ brokerName, queues }) => (queues > 0 ? brokerName : []));
   // A broker group need not be registered for the topic to be removed from it.
   if (topic !== undefined && placement.brokerNames?.every((name) => isHostedBy(topic, name)))
     return [...new Set(placement.brokerNames)];
@@ -151,10 +152,10 @@ export function deleteTopic(cluster: Cluster, options: DeleteTopicOptions): Prom
   return withWriteOutcome(async () => {
     const [call, { topic: name, force, ...placement }] = startCall(cluster, "deleteTopic", deleteSchema, options);
     const selected = await call.brokerGroupsIn(placement);
-    const metadata = await TopicMetadataByGroup.fetch(call, name);
-    if (metadata.newest === undefined) throw new OrdoError("TOPIC_NOT_FOUND", `topic ${name} does not exist`);
-    metadata.checkHosts(() => force);
-    const hosts = metadata.hosts.map(([group]) => group);
+    const found = await findHosts(call, name);
+    if (found === null) throw new OrdoError("TOPIC_NOT_FOUND", `topic ${name} does not exist`);
+    checkRegistered(found, () => force);
+    const { hosts, revision } = found;
     const unselected = hosts.find((host) => !selected.includes(host));
     if (unselected !== undefined) {
       const remedy = "to remove it from one broker group, set its read and write queues there to 0";
@@ -163,7 +164,6 @@ export function deleteTopic(cluster: Cluster, options: DeleteTopicOptions): Prom
         `topic ${name} is on ${unselected.name} too, and can only be deleted from all its broker groups; ${remedy}`,
       );
     }
-    const { revision } = metadata;
     cluster.topics.invalidate(name);
     // The deletion goes to every broker group, since one that does not know the topic may be about to learn of it from
     // a name server.

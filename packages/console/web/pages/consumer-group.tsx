@@ -144,7 +144,15 @@ function Queues({ queues, consumers }: ConsumerGroupView): VNode {
         empty="The consumer group's topics do not exist yet."
         columns={[
           ["Topic", ({ topic }) => topic],
-          ["Queue", queueName],
+          [
+            "Queue",
+            (queue) => (
+              <>
+                {queueName(queue)}{" "}
+                {queue.waitsFor && <Badge tone="warn">waits for {queueName({ ...queue, ...queue.waitsFor })}</Badge>}
+              </>
+            ),
+          ],
           [
             "Owner",
             ({ owner, instance }) =>

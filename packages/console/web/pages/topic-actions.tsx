@@ -70,7 +70,7 @@ function QueueCount({ name, label, initial }: { name: string; label: string; ini
  * Only changed fields are sent, so broker groups with different queue counts keep them unless the user edits the count.
  */
 export function EditTopic({ of: { topic, order, perm, shards } }: { of: TopicView }): VNode {
-  const { queues, readQueues } = shards[0] ?? {};
+  const { queues, readQueues } = shards.find((shard) => shard.queues > 0) ?? {};
   const run = async (values: Values): Promise<string> => {
     const changed = (name: string, before: number | undefined): number | undefined =>
       values(name) === "" || Number(values(name)) === before ? undefined : Number(values(name));
@@ -96,7 +96,7 @@ export function EditTopic({ of: { topic, order, perm, shards } }: { of: TopicVie
         <>
           <QueueCount name="queues" label="Queues in each broker group" initial={queues} />
           <p class="faint">
-            Changing them pauses sends, for up to 20 s, until the orderly consumer groups have drained the topic.
+            Sends go on, and every key keeps its order. Retired queues stay readable while they hold messages.
           </p>
         </>
       ) : (

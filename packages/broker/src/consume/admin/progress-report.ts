@@ -15,6 +15,7 @@ import { RangeSet } from "@ordomq/runtime";
 import type { LeaderContext } from "../../leader/leader-context.js";
 import { isInvisible, toReportedRetry } from "../../state/message-state.js";
 import type { QueueId } from "../../state/observer.js";
+import { firstClosedVersion } from "../../state/predecessors.js";
 import { nullIfDeleted } from "../../storage/message-reader.js";
 import type { GroupCoordinator } from "../membership/group-coordinator.js";
 
@@ -51,7 +52,11 @@ export async function reportProgress(
         else if (state.offset < (firstRetry?.offset ?? Infinity)) firstRetry = toReportedRetry(state);
       }
       const inFlight = invisible + (coordinator.find(subscription)?.ownerOf(queueId)?.inFlight(queueId) ?? 0);
-      const waiting = { retries: pending.size - invisible, firstRetry };
+      // Without an owner, nobody asks the other broker groups, so what the queue waits for is not known.
+      const gated = owner !== "" && subscription.options?.ordering !== "concurrent" && committedOffset < end;
+      const closed = gated ? firstClosedVersion(leadership.state, subscription, queueId) : null;
+      const waitsFor = closed !== null && closed.offset < end ? closed.waitsFor : undefined;
+      const waiting = { retries: pending.size - invisible, firstRetry, waitsFor };
       const report = { topic, instance, queueId, end, committedOffset, owner, inFlight, ...waiting };
       const matching = matches === null ? 0 : await countMatching(leader, queue, untried, matches, budget);
       queues.push({

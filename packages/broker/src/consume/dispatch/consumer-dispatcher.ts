@@ -19,8 +19,10 @@ import type { QueueId } from "../../state/observer.js";
 import type { QueueConsumeState } from "../../state/queue-consume-state.js";
 import type { MessageSlice } from "../../storage/batch-reader.js";
 import { type ReadLimit, nullIfDeleted } from "../../storage/message-reader.js";
+import { subscriptionOf } from "../membership/group-member.js";
 import { DeliveryCursor } from "./delivery-cursor.js";
 import { type ClientWindow, DeliveryWindow } from "./delivery-window.js";
+import { GenerationGate } from "./generation-gate.js";
 
 const MIB = 1024 * 1024;
 /** This is added to each message's size, so that a limit in bytes also bounds tiny messages on many queues. */
@@ -52,6 +54,7 @@ export interface DispatchSpec {
   readonly clientWindow: ClientWindow;
   readonly group: string;
   readonly topic: string;
+  readonly instance: string;
   readonly options: SubscriptionOptions;
   /** How many unacknowledged messages of one queue the owner will hold. */
   readonly prefetch: number;
@@ -111,6 +114,8 @@ export class ConsumerDispatcher {
   readonly #workPerMessage: number;
   readonly #statsKey: string;
   readonly #sink: DeliverySink;
+  /** Null if the subscription has no order to keep. */
+  readonly #gate: GenerationGate | null;
   readonly #cursors = new Map<number, DeliveryCursor>();
   readonly #released = new Set<number>();
   readonly #window: DeliveryWindow;
@@ -131,6 +136,9 @@ export class ConsumerDispatcher {
     this.#workPerMessage = WORK.message + filterWork + (this.#ordering === "by_key" ? WORK.keyHash : 0);
     this.#statsKey = subscriptionKey(spec);
     this.#sink = sink;
+    const wake = (queueId: number): void => this.wake(queueId);
+    this.#gate =
+      this.#ordering === "concurrent" ? null : new GenerationGate(leader, subscriptionOf(spec), spec.client, wake);
     this.#window = new DeliveryWindow(spec.prefetch, spec.clientWindow, () => {
       for (const queueId of this.#cursors.keys()) this.wake(queueId);
     });
@@ -161,6 +169,7 @@ export class ConsumerDispatcher {
     const cursor = new DeliveryCursor(queue, this.#ordering, this.#window, context.clock.now(), leadership.wallMs);
     this.#cursors.set(queueId, cursor);
     this.#released.delete(queueId);
+    this.#gate?.forget(queueId);
     this.#shareWindow();
     this.wake(queueId);
     return true;
@@ -172,6 +181,7 @@ export class ConsumerDispatcher {
     cursor.clear();
     cursor.phase = "released";
     this.#released.add(queueId);
+    this.#gate?.forget(queueId);
     this.#shareWindow();
   }
 
@@ -189,6 +199,7 @@ export class ConsumerDispatcher {
 
   close(): void {
     for (const cursor of this.#cursors.values()) cursor.clear();
+    for (const queueId of this.#cursors.keys()) this.#gate?.forget(queueId);
     this.#cursors.clear();
     this.#released.clear();
     this.#shareWindow();
@@ -231,7 +242,7 @@ export class ConsumerDispatcher {
       this.#setRetryTimer(queueId, cursor.nextRetryAtMs);
     }
     const queue = reader.queue(this.#spec.topic, queueId);
-    const offset = cursor.next(reader.endOf(queue));
+    const offset = cursor.next(this.#endOf(queue));
     if (offset === null || cursor.freeSlots < Math.max(1, REFILL_SHARE * this.#window.queueMessages)) return;
     const mayPassOver = this.#matches !== null || this.#ordering === "by_key";
     const wanted = Math.min(cursor.readAhead, mayPassOver ? Infinity : cursor.freeSlots);
@@ -241,6 +252,11 @@ export class ConsumerDispatcher {
     progress.work += WORK.diskRead;
     // A batch that does not fit in the window would be read again for the rest of its messages.
     inBackground(this.#readFromDisk(queue, cursor, offset, { ...limit, wholeBatches: true }), context.halt);
+  }
+
+  /** The offset after the last message that may be delivered now. */
+  #endOf(queue: QueueId): number {
+    return Math.min(this.#leader.reader.endOf(queue), this.#gate?.limitOf(queue.queueId) ?? Infinity);
   }
 
   async #readFromDisk(queue: QueueId, cursor: DeliveryCursor, offset: number, limit: ReadLimit): Promise<void> {
@@ -271,7 +287,7 @@ export class ConsumerDispatcher {
 
   #dispatch(queue: QueueId, cursor: DeliveryCursor, batches: readonly ReadBatch[], progress: Progress): void {
     const assignment = { queueId: queue.queueId, epoch: cursor.epoch };
-    const end = this.#leader.reader.endOf(queue);
+    const end = this.#endOf(queue);
     const dispatchedBefore = cursor.dispatchedCount;
     for (const batch of batches) if (!this.#dispatchBatch(assignment, cursor, batch, end, progress)) break;
     const delivered = cursor.dispatchedCount - dispatchedBefore;
@@ -299,7 +315,7 @@ export class ConsumerDispatcher {
 
   /**
    * Dispatches the batch's messages that the cursor asks for. Returns false if it stops before the end of the batch.
-   * `end` is the queue's end offset.
+   * Delivery must stop at `end`.
    */
   #dispatchBatch(
     assignment: QueueAssignment,

@@ -1,11 +1,11 @@
 import type { Clock } from "@ordomq/runtime";
+import { MAX_SUBSCRIPTIONS } from "../../leader/capacity.js";
 import { LRUCache } from "lru-cache";
 import type { Leadership } from "../../leader/leadership.js";
 import { isInvisible } from "../../state/message-state.js";
 import { keyOf, type Subscription } from "../../state/subscriptions.js";
 import { filterConflictOf, groupConflict } from "./conflicts.js";
 import { type MemberSpec, subscriptionOf } from "./group-member.js";
-import { MAX_SUBSCRIPTIONS } from "./subscribe.js";
 
 /** A filter counts as in use for this long after a receive. POP receivers have no session, and may pause this long. */
 const IN_USE_MS = 60_000;

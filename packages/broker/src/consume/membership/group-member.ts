@@ -42,6 +42,11 @@ export interface GroupMember {
 }
 
 /** Only the instances of a broadcasting consumer group have subscriptions of their own. */
-export function subscriptionOf({ group, topic, instance, options }: MemberSpec): SubscriptionName {
+export function subscriptionOf({
+  group,
+  topic,
+  instance,
+  options,
+}: Omit<MemberSpec, "consumerId" | "queueIds">): SubscriptionName {
   return { group, topic, instance: options.sharing === "broadcast" ? instance : "" };
 }

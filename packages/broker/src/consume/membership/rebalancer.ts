@@ -59,7 +59,7 @@ export class Rebalancer {
     for (const owner of owners) {
       if (owner !== "") this.#members.set(owner, { member: null, remainingMs: config.consumerTimeoutMs });
     }
-    load.plan(topic, owners, this.#queuesBefore);
+    load.plan(topic, owners.slice(0, this.#writeQueues), this.#queuesBefore);
     this.#plannedFor = load.revision;
   }
 
@@ -171,9 +171,16 @@ export class Rebalancer {
       if (this.#members.get(owner)?.member !== null) movable.set(queueId, owner);
     });
     const readable = this.#readableQueues;
-    const targets = this.#targets(new Map([...movable].filter(([queueId]) => queueId < readable)));
+    const writable = Math.min(readable, this.#writeQueues);
+    // Retired queues are shared out by themselves, or one consumer could get all the queues that still take sends.
+    const targetsWithin = (from: number, to: number): Map<number, string> =>
+      this.#targets(new Map([...movable].filter(([queueId]) => queueId >= from && queueId < to)));
+    const targets = new Map([
+      ...targetsWithin(0, writable),
+      ...(writable < readable ? targetsWithin(writable, readable) : []),
+    ]);
     const planned = queues.map(({ owner }, queueId) => (movable.has(queueId) ? (targets.get(queueId) ?? "") : owner));
-    this.#load.plan(this.#name.topic, planned, this.#queuesBefore);
+    this.#load.plan(this.#name.topic, planned.slice(0, writable), this.#queuesBefore);
     this.#plannedFor = this.#load.revision;
     return queues.flatMap((queue, queueId) => {
       const { owner, epoch } = queue;
@@ -195,12 +202,16 @@ export class Rebalancer {
     return allowed ? (topics.shardOf(topic)?.readQueues ?? 0) : 0;
   }
 
-  /** The number of the topic's queues on broker groups that sort before this one, or null if only this one hosts it. */
+  get #writeQueues(): number {
+    return this.#leadership.state.topics.shardOf(this.#name.topic)?.queues ?? 0;
+  }
+
+  /** The number of the topic's write queues on broker groups that sort before this one, or null if it has one host. */
   get #queuesBefore(): number | null {
     const { topics } = this.#leadership.state;
     const shards = topics.get(this.#name.topic)?.topic?.shards ?? [];
     const preceding = shards.filter(({ brokerName }) => brokerName < topics.brokerName);
-    return shards.length > 1 ? preceding.reduce((sum, { readQueues }) => sum + readQueues, 0) : null;
+    return shards.length > 1 ? preceding.reduce((sum, { queues }) => sum + queues, 0) : null;
   }
 
   /** Returns the consumer that should own each of these queues. */

@@ -10,7 +10,7 @@ import {
   type Position,
   type Subscribe,
 } from "@ordomq/protocol";
-import { checkCapacity, checkSubscribedQueues, withCapacityLock } from "../../leader/capacity.js";
+import { checkCapacity, checkSubscribedQueues, MAX_SUBSCRIPTIONS, withCapacityLock } from "../../leader/capacity.js";
 import type { LeaderContext } from "../../leader/leader-context.js";
 import type { Leadership } from "../../leader/leadership.js";
 import { errorOf } from "../../state/result.js";
@@ -18,7 +18,6 @@ import type { StateMachine } from "../../state/state-machine.js";
 import { keyOf, weightOf } from "../../state/subscriptions.js";
 import { type MemberSpec, subscriptionOf } from "./group-member.js";
 
-export const MAX_SUBSCRIPTIONS = 100_000;
 const MAX_TOPICS_WITH_DEAD_LETTERS = 110_000;
 /** A batch of new subscriptions ends at this number, or once they have this many queues. */
 const MAX_BATCH = 64;

@@ -97,7 +97,12 @@ export async function consumerProgress(
     OWNER: (row) => row.owner,
     FAILING: describeFailing,
   });
-  return { result, text, notes: [`Diff total: ${result.reduce((sum, { lag }) => sum + lag, 0)}`] };
+  const waiting = result.flatMap(({ group, waitsFor, ...queue }) => {
+    if (waitsFor === null) return [];
+    const earlier = `queue ${waitsFor.queueId} on ${waitsFor.brokerName}, which had its keys before a resize`;
+    return `${group} waits in queue ${queue.queueId} of ${queue.topic} on ${queue.brokerName} for ${earlier}.`;
+  });
+  return { result, text, notes: [...waiting, `Diff total: ${result.reduce((sum, { lag }) => sum + lag, 0)}`] };
 }
 
 function describeLag({ lag, lagIsExact }: QueueProgress): Cell {

@@ -1,9 +1,12 @@
 /** This module runs the admin commands for topics. */
-import type { Admin, Client, TopicInfo, UpdateTopicOptions } from "@ordomq/client";
-import { isDeadLetterTopic, PERM, toOrdoError } from "@ordomq/protocol";
-import { escapeControlChars, stopRequested } from "@ordomq/terminal";
+import type { Client, TopicInfo } from "@ordomq/client";
+import { isDeadLetterTopic, PERM } from "@ordomq/protocol";
+import { escapeControlChars } from "@ordomq/terminal";
 import { type AdminOptions, deadlineOf, placementOf, type PlacementOptions } from "./options.js";
 import { type CommandOutput, formatTime, table } from "./output.js";
+
+const RETIRED_NOTE =
+  "Retired queues stay readable while they hold messages. Once those have expired, this command removes the queues.";
 
 export interface TopicOptions extends PlacementOptions {
   readonly topic: string;
@@ -53,48 +56,29 @@ export async function updateTopic({ admin }: Client, options: UpdateOptions): Pr
     force,
     allowReorder,
   } as const;
-  const result = await admin.updateTopic(change).catch((error: unknown) => resizeIfUnused(admin, change, error));
+  const result = await admin.updateTopic(change);
+  const selected = result.shards.filter(({ brokerName }) => change.brokerNames?.includes(brokerName) ?? true);
+  const keptQueues = selected.some((shard) => shard.readQueues > (readQueues ?? Infinity));
   const staysStrict = result.order === "strict" && type !== undefined && type !== "FIFO" && !options.order;
   return {
     ...showQueueMap(result),
-    notes: staysStrict ? [`${topic} stays strict, and takes ${type} messages too.`] : [],
+    notes: [
+      ...(staysStrict ? [`${topic} stays strict, and takes ${type} messages too.`] : []),
+      ...(keptQueues ? [RETIRED_NOTE] : []),
+    ],
   };
-}
-
-/**
- * Retries a refused update as a resize, if the topic has never had a message. Scripts often create a topic on one
- * broker group at a time (`-b`), which changes a strict topic's queue map. An unused topic has nothing to drain, and
- * the resize pauses sends, in case a producer starts at that moment.
- */
-async function resizeIfUnused(admin: Admin, change: UpdateTopicOptions, refusal: unknown): Promise<TopicInfo> {
-  if (toOrdoError(refusal).code !== "UNSAFE_CHANGE" || change.order === "normal") throw refusal;
-  const { topic, cluster, brokerNames, deadlineMs } = change;
-  if ((await admin.topicStatus({ topic, deadlineMs })).some(({ maxOffset }) => maxOffset > 0)) throw refusal;
-  const { shards } = await admin.topicRoute({ topic, deadlineMs });
-  const queues = change.writeQueues ?? change.readQueues ?? Math.max(...shards.map((shard) => shard.queues));
-  await admin.resizeTopic({ topic, cluster, brokerNames, queues, deadlineMs });
-  return admin.updateTopic(change);
 }
 
 export async function resizeTopic(
   { admin }: Client,
-  options: TopicOptions & { queues: number; drainTimeout: number },
+  options: TopicOptions & { queues: number },
 ): Promise<CommandOutput> {
-  const { topic, queues, drainTimeout } = options;
-  const interrupt = new AbortController();
-  void stopRequested().then(() => interrupt.abort());
-  const result = await admin.resizeTopic({
-    ...(await placementOf(admin, options)),
-    topic,
-    queues,
-    drainTimeoutMs: drainTimeout * 1000,
-    signal: interrupt.signal,
-  });
-  const hasOldQueues = result.shards.some((shard) => shard.queues === queues && shard.readQueues > queues);
-  const notes = hasOldQueues
-    ? [`The old queues stay readable, since they hold unconsumed messages. Later, run updateTopic with -r ${queues}.`]
-    : [];
-  return { ...showQueueMap(result), notes };
+  const { topic, queues } = options;
+  const result = await admin.resizeTopic({ ...(await placementOf(admin, options)), topic, queues });
+  return {
+    ...showQueueMap(result),
+    notes: result.shards.some((shard) => shard.readQueues > shard.queues) ? [RETIRED_NOTE] : [],
+  };
 }
 
 export async function deleteTopic(
@@ -116,7 +100,7 @@ export async function topicList(
   const result = await admin.topicList(deadlineOf(options));
   const notes = result.flatMap(({ topic, incompleteOn, paused }) => {
     if (incompleteOn.length > 0)
-      return `The last change of ${topic} has not reached ${incompleteOn.join(", ")}; run it again.`;
+      return `The last change of ${topic} has not reached ${incompleteOn.join(", ")} yet. If it stays so, run it again.`;
     return paused ? `${topic} is paused; run resizeTopic again, or reopen it with updateTopic.` : [];
   });
   if (options.clusterModel === undefined)

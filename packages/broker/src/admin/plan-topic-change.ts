@@ -1,0 +1,55 @@
+/** Works out the next revision of a topic from what its hosts have reported. */
+import {
+  LIMITS,
+  OrdoError,
+  type PrepareTopicReply,
+  type QueueMapVersion,
+  type Shard,
+  shardOf,
+  type Topic,
+  type TopicCopy,
+  versionOf,
+} from "@ordomq/protocol";
+
+/** What each broker group that the change involves has answered, by its name. */
+export type Reports = ReadonlyMap<string, PrepareTopicReply>;
+
+export interface ShardRules {
+  /** Hides whatever the wanted counts leave out. */
+  readonly force: boolean;
+  /** Keeps every queue readable that holds a message. */
+  readonly keepHistory: boolean;
+}
+
+/**
+ * The wanted shards, with as many read queues as must stay. A queue that still takes sends can get a message at any
+ * moment, so one revision ends its sends, and only a later one can hide it.
+ */
+export function safeShards(current: Topic, wanted: Topic, reports: Reports, rules: ShardRules): Shard[] {
+  if (rules.force) return wanted.shards;
+  const names = new Set([...current.shards, ...wanted.shards].map(({ brokerName }) => brokerName));
+  return [...names].toSorted().flatMap((brokerName) => {
+    const { queues = 0, readQueues: wantedRead = 0 } = shardOf(wanted, brokerName) ?? {};
+    const { queues: written = 0, readQueues: read = 0 } = shardOf(current, brokerName) ?? {};
+    const used = rules.keepHistory ? (reports.get(brokerName)?.usedQueues ?? 0) : 0;
+    const readQueues = Math.max(wantedRead, Math.min(read, Math.max(written, used)));
+    return readQueues > 0 ? { brokerName, queues, readQueues } : [];
+  });
+}
+
+/** The copy that every host is to adopt. A new queue map adds a version, whose generation is above all the hosts'. */
+export function nextCopy(own: TopicCopy, planned: Topic, reports: Reports, wallMs: number): TopicCopy {
+  const replies = [...reports.values()];
+  const revision = 1 + Math.max(...replies.map(({ copy }) => copy?.topic?.revision ?? 0));
+  const topic = { ...planned, revision };
+  const hosts = [...reports].filter(([brokerName]) => shardOf(own.topic, brokerName) !== undefined);
+  const copies = [own, ...hosts.map(([, { copy }]) => copy)];
+  if (copies.every((copy) => copy?.topic?.queueMapId === topic.queueMapId)) return { ...own, topic };
+  const previous = own.versions.at(-1)?.generation ?? 0;
+  const generation = Math.max(Math.ceil(wallMs), previous + 1, ...replies.map((reply) => reply.generation + 1));
+  const oldest = Math.min(previous, ...replies.map(({ oldestVersion = Infinity }) => oldestVersion));
+  const versions: QueueMapVersion[] = own.versions.filter((version) => version.generation >= oldest);
+  if (versions.push(versionOf(topic, generation)) <= LIMITS.queueMapVersions) return { ...own, topic, versions };
+  const problem = `topic ${topic.name} has messages from ${LIMITS.queueMapVersions} queue maps`;
+  throw new OrdoError("LIMIT_EXCEEDED", `${problem}; it can be resized again once the oldest have expired`);
+}
