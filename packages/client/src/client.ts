@@ -17,6 +17,8 @@ import { type Credentials, credentialsShape, dialOptionsOf } from "./credentials
 import { milliseconds, parseOptions } from "./options.js";
 import type { ProducerOptions } from "./producer/options.js";
 import { Producer } from "./producer/producer.js";
+import type { ReadTopicOptions } from "./reader/read-options.js";
+import { TopicReader } from "./reader/topic-reader.js";
 import { TimeSlicer } from "./time-slicer.js";
 
 export interface ConnectOptions extends Credentials {
@@ -49,7 +51,7 @@ export class Client {
   /** Manages topics, consumer groups and brokers, and looks messages up. */
   readonly admin: Admin;
   readonly #context: ClientContext;
-  readonly #children = new Set<Producer | PushConsumer | PullConsumer>();
+  readonly #children = new Set<Producer | PushConsumer | PullConsumer | TopicReader>();
   #closing: Promise<void> | null = null;
 
   private constructor(environment: Environment, addresses: readonly string[]) {
@@ -114,7 +116,18 @@ export class Client {
   }
 
   /**
-   * Closes the consumers, then the producers (which the consumers' handlers may still use), then every connection.
+   * Reads a topic with no consumer group: `for await (const message of client.readTopic({ topic }))`. Each order key's
+   * messages come in order. The reader waits for new messages, unless `follow` is false.
+   */
+  readTopic(options: ReadTopicOptions): TopicReader {
+    this.#context.lifetime.throwIfClosed();
+    const reader: TopicReader = new TopicReader(this.#context, options, () => this.#children.delete(reader));
+    this.#children.add(reader);
+    return reader;
+  }
+
+  /**
+   * Closes the consumers and readers, then the producers (which the consumers' handlers may still use), then every connection.
    * Resolves once every ack is committed and every send has resolved or rejected. The process can then exit.
    */
   close(): Promise<void> {

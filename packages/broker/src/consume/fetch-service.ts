@@ -1,17 +1,124 @@
-import { type FetchReply, type FetchRequest, OrdoError } from "@ordomq/protocol";
+/** Answers the long polls of readers, which follow a topic with no consumer group and write nothing to the log. */
+import {
+  type FetchedQueue,
+  type FetchReply,
+  type FetchRequest,
+  type HostedTopic,
+  invalid,
+  LIMITS,
+  OrdoError,
+  PERM,
+  type Position,
+} from "@ordomq/protocol";
 import type { LeaderContext } from "../leader/leader-context.js";
+import { versionsOf } from "../state/generations.js";
 import type { StateEvent } from "../state/observer.js";
+import { LookupLimiter } from "../storage/lookup-limiter.js";
+import { FetchReader } from "./fetch/fetch-reader.js";
+import { positionAt, type QueueRange, rangeOf } from "./fetch/queue-range.js";
+import { isCurrent, WaitingFetches } from "./fetch/waiting-fetches.js";
 
+/** The limits on the calls that are open at once, on the queues that they name, and on those that gather a reply. */
+const MAX_OPEN = { calls: 10_000, queues: 1_000_000, reading: 8 } as const;
+const MAX_WAIT_MS = 30_000;
+/** The work of a call without its reads, in the scheduler's units. */
+const WORK = { call: 50, queue: 0.5, search: 50 } as const;
+
+type Request = Omit<FetchRequest, "header">;
+
+/** All readers together are one client of the scheduler, so any number of them delay a consumer no more than one does. */
 export class FetchService {
   readonly #leader: LeaderContext;
+  readonly #waiting: WaitingFetches;
+  /** It is not the limiter of the look-ups, which would then wait behind all the readers that one message wakes. */
+  readonly #limiter = new LookupLimiter(MAX_OPEN.reading, MAX_OPEN.calls);
+  readonly #open = { calls: 0, queues: 0 };
 
   constructor(leader: LeaderContext) {
     this.#leader = leader;
+    this.#waiting = new WaitingFetches(leader);
   }
 
-  fetch(_request: Omit<FetchRequest, "header">): Promise<FetchReply> {
-    throw new OrdoError("UNSUPPORTED_VERSION", `${this.#leader.context.config.brokerName} cannot fetch`);
+  async fetch(request: Request): Promise<FetchReply> {
+    const { queues, locate } = request;
+    if (new Set(queues.map(({ queueId }) => queueId)).size < queues.length || queues.length > LIMITS.queuesPerShard)
+      throw invalid(`a fetch names at most ${LIMITS.queuesPerShard} queues, and each of them once`);
+    if (this.#open.calls >= MAX_OPEN.calls || this.#open.queues + queues.length > MAX_OPEN.queues) {
+      const limits = `${MAX_OPEN.calls} readers at once, of ${MAX_OPEN.queues} queues in all`;
+      throw new OrdoError("LIMIT_EXCEEDED", `${this.#leader.context.config.brokerName} serves at most ${limits}`);
+    }
+    this.#open.calls++;
+    this.#open.queues += queues.length;
+    try {
+      return await (locate === undefined
+        ? this.#poll(request)
+        : this.#limiter.run(() => this.#locate(request, locate)));
+    } finally {
+      this.#open.calls--;
+      this.#open.queues -= queues.length;
+    }
   }
 
-  onEvent(_event: StateEvent): void {}
+  /** Called in the middle of applying an entry. */
+  onEvent(event: StateEvent): void {
+    if (event.kind === "stored") this.#waiting.wake(event.queue.topic);
+    else if (event.kind === "routes") this.#waiting.wakeOutdated();
+  }
+
+  async #poll(request: Request): Promise<FetchReply> {
+    const { context, scheduler } = this.#leader;
+    const reader = new FetchReader(this.#leader, this, request.filter);
+    const untilMs = context.clock.now() + Math.min(request.waitMs, MAX_WAIT_MS);
+    for (;;) {
+      await scheduler.turn("consume", this, WORK.call + WORK.queue * request.queues.length);
+      const hosted = this.#readable(request.topic);
+      if (hosted !== undefined && isCurrent(request, hosted)) {
+        const ranges = this.#changedRanges(hosted, request);
+        if (ranges.length > 0) {
+          const queues = await this.#limiter.run(() => reader.read(request.topic, hosted, ranges));
+          return { queues, topicId: hosted.id, topic: undefined, versions: [] };
+        }
+      }
+      if (!isCurrent(request, hosted) || context.clock.now() >= untilMs) return this.#describe(request, hosted);
+      await this.#waiting.wait(request, untilMs - context.clock.now());
+    }
+  }
+
+  #changedRanges(hosted: HostedTopic, { topic, queues }: Request): QueueRange[] {
+    const readQueues = this.#leader.leadership.state.topics.shardOf(topic)?.readQueues ?? 0;
+    return queues.flatMap((queue) => rangeOf(hosted, queue, queue.queueId < readQueues) ?? []);
+  }
+
+  /** The ends and the versions are taken at one instant, so that the reader can tell whether a resize came between. */
+  async #locate(request: Request, place: Position): Promise<FetchReply> {
+    const { reader, scheduler } = this.#leader;
+    const { topic } = request;
+    await scheduler.turn("consume", this, WORK.call + WORK.queue * reader.state.topics.endsOf(topic).length);
+    const hosted = this.#readable(topic);
+    const reply = this.#describe(request, hosted);
+    if (hosted === undefined) return reply;
+    const queues = hosted.queueEnds.map((end, queueId): FetchedQueue => {
+      const offset = place.at?.value === "first" ? (hosted.queueStarts[queueId] ?? 0) : end;
+      const { next } = positionAt(hosted, queueId, end);
+      return { queueId, deliveries: [], missed: 0, ...positionAt(hosted, queueId, offset), end: next };
+    });
+    for (const queue of place.at?.$case === "timeMs" ? queues : []) {
+      await scheduler.turn("consume", this, WORK.search);
+      const offset = await reader.offsetOf(reader.queue(topic, queue.queueId), place);
+      if (offset < (queue.end?.offset ?? 0)) Object.assign(queue, positionAt(hosted, queue.queueId, offset));
+    }
+    return { ...reply, queues };
+  }
+
+  #readable(name: string): HostedTopic | undefined {
+    const hosted = this.#leader.leadership.state.topics.get(name);
+    if (hosted?.topic === undefined || (hosted.topic.perm & PERM.read) !== 0) return hosted;
+    throw new OrdoError("PERMISSION_DENIED", `topic ${name} cannot be read while its perm is ${hosted.topic.perm}`);
+  }
+
+  #describe(request: Request, hosted: HostedTopic | undefined): FetchReply {
+    const reply = { queues: [], topicId: hosted?.id ?? 0, topic: undefined, versions: [] };
+    if (hosted === undefined || isCurrent(request, hosted)) return reply;
+    return { ...reply, topic: hosted.topic, versions: versionsOf(hosted) };
+  }
 }

@@ -1,0 +1,105 @@
+/** Gathers the messages of one fetch from many queues, within the limits of a reply and in the scheduler's turns. */
+import {
+  compileFilter,
+  decodeRecord,
+  type FetchedQueue,
+  type Filter,
+  type HostedTopic,
+  type Matcher,
+  recordEnd,
+  withOwnMemory,
+} from "@ordomq/protocol";
+import type { LeaderContext } from "../../leader/leader-context.js";
+import type { ClientId } from "../../leader/work-scheduler.js";
+import type { QueueId } from "../../state/observer.js";
+import type { MessageSlice } from "../../storage/batch-reader.js";
+import { nullIfDeleted, takeFirst } from "../../storage/message-reader.js";
+import { positionAt, type QueueRange } from "./queue-range.js";
+
+const KIB = 1024;
+/** A reply ends with the batch that takes it past this size. While the leader's memory budget is used up, it is smaller. */
+const REPLY_BYTES = { normal: 1024 * KIB, tight: 64 * KIB } as const;
+/** The queues share a reply equally, but a read is not worth its cost for less than this. */
+const LEAST_READ_BYTES = 16 * KIB;
+/** The work of each part of reading, in the scheduler's units. */
+const WORK = { read: 50, batch: 2, message: 0.1, byte: 0.0005, filter: 1, filterCharacter: 0.02 } as const;
+/** One turn does about this much work, and a reply ends after that much, even if the filter has let nothing through. */
+const MAX_WORK = { turn: 1000, reply: 20_000 } as const;
+
+export class FetchReader {
+  readonly #leader: LeaderContext;
+  readonly #client: ClientId;
+  readonly #matches: Matcher | null;
+  readonly #workPerMessage: number;
+  #bytes = 0;
+  #work = 0;
+
+  /** Throws if the filter is invalid. */
+  constructor(leader: LeaderContext, client: ClientId, filter: Filter | undefined) {
+    const characters = (filter?.tags.length ?? 0) + (filter?.sql.length ?? 0);
+    this.#leader = leader;
+    this.#client = client;
+    this.#matches = compileFilter(filter);
+    this.#workPerMessage = this.#matches === null ? WORK.message : WORK.filter + WORK.filterCharacter * characters;
+  }
+
+  /** Reads the ranges in rounds, so that they move through the log together and share the entries that are loaded. */
+  async read(topic: string, hosted: HostedTopic, ranges: readonly QueueRange[]): Promise<FetchedQueue[]> {
+    const { scheduler } = this.#leader;
+    const maxBytes = scheduler.memoryIsTight ? REPLY_BYTES.tight : REPLY_BYTES.normal;
+    const open = new Set(ranges.filter(({ from, to }) => from < to));
+    const fetched = new Set(ranges.filter((range) => !open.has(range)).map(({ unread }) => unread));
+    const share = Math.max(LEAST_READ_BYTES, maxBytes / open.size);
+    scheduler.hold(this.#client, maxBytes);
+    try {
+      for (const range of open) {
+        if (this.#bytes >= maxBytes || this.#work >= MAX_WORK.reply) break;
+        const { unread: result, from, to } = range;
+        const queue = { topic, topicId: hosted.id, queueId: result.queueId };
+        const reached = await this.#readOnce(queue, range, Math.min(share, maxBytes - this.#bytes));
+        fetched.add(Object.assign(result, positionAt(hosted, queue.queueId, reached)));
+        open.delete(range);
+        if (from < reached && reached < to) open.add({ unread: result, from: reached, to });
+      }
+    } finally {
+      scheduler.hold(this.#client, -maxBytes);
+    }
+    return [...fetched];
+  }
+
+  /** Returns the offset that it has reached. If the messages have just expired, the next fetch reports that. */
+  async #readOnce(queue: QueueId, { unread, from, to }: QueueRange, bytes: number): Promise<number> {
+    const { reader, scheduler } = this.#leader;
+    const messages = Math.min(to - from, Math.ceil(MAX_WORK.turn / this.#workPerMessage));
+    const slices = (await reader.read(queue, from, { bytes, messages }).catch(nullIfDeleted)) ?? [];
+    const taken = slices.map((slice) => takeFirst(slice, from + messages - slice.firstOffset));
+    const count = taken.reduce((sum, slice) => sum + slice.count, 0);
+    const readBytes = taken.reduce((sum, { records }) => sum + records.length, 0);
+    const work = WORK.read + WORK.batch * taken.length + this.#workPerMessage * count + WORK.byte * readBytes;
+    await scheduler.turn("consume", this.#client, work);
+    this.#work += work;
+    for (const slice of taken.flatMap((each) => this.#matchingRuns(each))) {
+      unread.deliveries.push({ ...slice, records: withOwnMemory(slice.records) });
+      this.#bytes += slice.records.length;
+    }
+    return from + count;
+  }
+
+  #matchingRuns(slice: MessageSlice): MessageSlice[] {
+    if (this.#matches === null) return [slice];
+    const { records, firstOffset } = slice;
+    const runs: { readonly first: number; readonly at: number; count: number; endAt: number }[] = [];
+    for (let i = 0, at = 0; i < slice.count; i++, at = recordEnd(records, at)) {
+      if (!this.#matches(decodeRecord(records, at))) continue;
+      const [last, endAt] = [runs.at(-1), recordEnd(records, at)];
+      if (last?.endAt === at) Object.assign(last, { count: last.count + 1, endAt });
+      else runs.push({ first: i, at, count: 1, endAt });
+    }
+    return runs.map(({ first, at, count, endAt }) => ({
+      ...slice,
+      firstOffset: firstOffset + first,
+      count,
+      records: records.subarray(at, endAt),
+    }));
+  }
+}

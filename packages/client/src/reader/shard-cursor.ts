@@ -1,0 +1,118 @@
+/** What a reader has fetched from one broker group, and which of its queues may be fetched from next. */
+import {
+  type FetchPosition,
+  type FetchQueue,
+  type FetchReply,
+  predecessorsOf,
+  type QueueAddress,
+  type QueueMapVersion,
+  shardOf,
+  type Topic,
+} from "@ordomq/protocol";
+
+/** Another queue, which must be fetched up to its messages of this version. */
+export interface Prerequisite extends QueueAddress {
+  readonly version: number;
+}
+
+interface QueueCursor extends FetchQueue {
+  /** What must be fetched before this queue's messages of its `version`. It is null until it is worked out. */
+  prerequisites: Prerequisite[] | null;
+}
+
+export class ShardCursor {
+  readonly brokerName: string;
+  /** The broker group's own copy of the topic, which may be older or newer than another's. */
+  topic: Topic | undefined;
+  topicId = 0;
+  #versions: readonly QueueMapVersion[] = [];
+  readonly #follows: boolean;
+  /** A queue that has been served goes to the back, so that none starves when the replies are full. */
+  readonly #queues = new Map<number, QueueCursor>();
+
+  constructor(brokerName: string, follows: boolean) {
+    this.brokerName = brokerName;
+    this.#follows = follows;
+  }
+
+  /** The queue map version that the broker group is known to have reached. */
+  get version(): number {
+    return this.#versions.at(-1)?.generation ?? 0;
+  }
+
+  /** The queues that may have more for this reader. */
+  get openQueues(): number {
+    return [...this.#queues.values()].filter((queue) => !isAtEnd(queue)).length;
+  }
+
+  /** Takes the reply to `locate`. `startOf` may give a queue another start, whose version the first fetch then finds. */
+  begin(reply: FetchReply, startOf: ((queueId: number) => FetchPosition | undefined) | null): void {
+    for (const { queueId, next, version, end } of reply.queues) {
+      const start = startOf === null ? { next, version } : { next: startOf(queueId), version: 0 };
+      this.#queues.set(queueId, { queueId, ...start, end: this.#follows ? undefined : end, prerequisites: null });
+    }
+    this.#takeTopic(reply, startOf);
+  }
+
+  /** Adds a queue that has no end. */
+  add(queueId: number, next: FetchPosition | undefined): void {
+    this.#queues.set(queueId, { queueId, next, version: 0, end: undefined, prerequisites: null });
+  }
+
+  /** Takes the reply to a fetch. */
+  advance(reply: FetchReply, startOf: (queueId: number) => FetchPosition | undefined): void {
+    for (const { queueId, next, version } of reply.queues) {
+      const queue = this.#queues.get(queueId);
+      if (queue === undefined) continue;
+      this.#queues.delete(queueId);
+      const prerequisites = version === queue.version ? queue.prerequisites : null;
+      this.#queues.set(queueId, { ...queue, next, version, prerequisites });
+    }
+    this.#takeTopic(reply, startOf);
+  }
+
+  /** Whether all of the queue's messages from before this version are fetched. */
+  hasReached({ queueId, version }: Prerequisite): boolean {
+    const queue = this.#queues.get(queueId);
+    if (queue === undefined) return !this.#follows || this.version >= version;
+    return queue.version >= version || isAtEnd(queue);
+  }
+
+  /** The open queues whose next messages have no unfetched message of the same key before them. */
+  fetchable(isMet: (prerequisite: Prerequisite) => boolean): FetchQueue[] {
+    return [...this.#queues.values()].filter((queue) => {
+      // A version that this copy lacks is newer than the copy, which the next reply brings up to date.
+      if (isAtEnd(queue) || queue.version > this.version) return false;
+      queue.prerequisites = (queue.prerequisites ?? this.#prerequisitesOf(queue)).filter((each) => !isMet(each));
+      return queue.prerequisites.length === 0;
+    });
+  }
+
+  #prerequisitesOf({ queueId, version }: QueueCursor): Prerequisite[] {
+    const versions = this.#versions.filter(({ generation }) => generation <= version);
+    return predecessorsOf(versions, { brokerName: this.brokerName, queueId }).map((predecessor) => ({
+      ...predecessor,
+      version: versions.find(({ generation }) => generation > predecessor.version)?.generation ?? version,
+    }));
+  }
+
+  #takeTopic(
+    { topicId, topic, versions }: FetchReply,
+    startOf: ((queueId: number) => FetchPosition | undefined) | null,
+  ): void {
+    if (topic === undefined) return;
+    this.topicId = topicId;
+    this.topic = topic;
+    this.#versions = versions;
+    // A restore can take a resize back, and the queue's version with it.
+    for (const queue of this.#queues.values())
+      if (queue.version > this.version) Object.assign(queue, { version: 0, prerequisites: null });
+    const readQueues = this.#follows ? (shardOf(topic, this.brokerName)?.readQueues ?? 0) : 0;
+    for (let queueId = 0; queueId < readQueues; queueId++)
+      if (!this.#queues.has(queueId)) this.add(queueId, startOf?.(queueId));
+  }
+}
+
+function isAtEnd({ next, end }: FetchQueue): boolean {
+  return next !== undefined && end !== undefined && (next.generation - end.generation || next.offset - end.offset) >= 0;
+}
