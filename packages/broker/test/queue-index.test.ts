@@ -21,7 +21,7 @@ function setUp() {
     index.add(queueOf(queueId), batch);
   };
   const flush = () => index.flushWith(() => table.flush({ index: entryIndex, term: 1 }, false));
-  return { store, table, index, batches, add, flush };
+  return { store, index, batches, add, flush };
 }
 
 describe("the queue index", () => {
@@ -59,14 +59,5 @@ describe("the queue index", () => {
       const error = await index.batchesFrom(queueOf(0), offset, 512).catch((it) => it);
       expect(error.name).to.equal("IndexCorrupted");
     }
-  });
-
-  it("reads a record of version 2, which describes a whole entry", async () => {
-    const { table, index, flush } = setUp();
-    table.put(pack("q", 7, 0, 2), pack(3, 90, 11, 5));
-    await flush();
-    expect(await index.batchesFrom(queueOf(0), 1, 8)).to.deep.equal([
-      { offset: 0, count: 3, bytes: 90, entryIndex: 11, timeMs: 5, position: 0, checksum: 0 },
-    ]);
   });
 });

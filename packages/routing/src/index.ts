@@ -3,6 +3,7 @@ export type { BrokerGroup } from "./broker-group.js";
 export { closeCluster, type Cluster, openCluster } from "./cluster.js";
 export { callDecide, type Decision, decideOnAnyBrokerGroup, firstWithOutcome } from "./decide.js";
 export { partlyDoneError, toWriteError, withWriteOutcome } from "./errors.js";
+export { type HostedKeyMessage, lastOfKey, lastOfKeyElsewhere, readKeyHistory } from "./key-history.js";
 export { LeaderStream, type LeaderStreamHandler } from "./leader-stream.js";
 export { type QueueChoice, resolveQueue } from "./queue-choice.js";
 export { retryDelayMs } from "./retry.js";

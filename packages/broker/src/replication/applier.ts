@@ -257,10 +257,12 @@ export class Applier implements AppliedState {
   async #save(extra: "checkpoint" | "clean" | undefined): Promise<void> {
     if (this.#corruption !== null) return;
     this.#editsSinceClean += this.index.unwrittenEdits;
+    const expiredThrough = Math.min(this.#state.logStart, this.#store.snapshot?.index ?? 0);
+    if (this.index.orderKeys.isSpillDue) await this.index.orderKeys.spill(expiredThrough);
     if (extra === "clean") {
       const written = Math.min(MAX_UNWRITTEN_EDITS, this.#editsSinceClean);
       this.#editsSinceClean = 0;
-      await this.index.cleaner.step(Math.min(this.#state.logStart, this.#store.snapshot?.index ?? 0), written);
+      await this.index.cleaner.step(expiredThrough, written);
     }
     if (this.#midEntry) return;
     const point = this.#applied;

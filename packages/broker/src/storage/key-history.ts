@@ -1,6 +1,208 @@
-import { OrdoError, type ReadKeyReply, type ReadKeyRequest } from "@ordomq/protocol";
+/** Reads what this broker group has of an order key's history: its last message, or pages of one version. */
+import {
+  type HostedTopic,
+  type KeyCursor,
+  type KeyMessage,
+  type KeyPage,
+  type KeyPosition,
+  type LogPlace,
+  OrdoError,
+  type QueueMapVersion,
+  queueOfKey,
+  type ReadKeyReply,
+  type ReadKeyRequest,
+} from "@ordomq/protocol";
+import { endOfVersion, generationAt, versionsOf } from "../state/generations.js";
+import type { MessageSlice } from "./batch-reader.js";
+import {
+  detached,
+  hasOrderKey,
+  locate,
+  LOG_START,
+  messagesIn,
+  PageBudget,
+  placeOf,
+  queueOf,
+  scanOrderKey,
+  type TopicScope,
+} from "./key-scan.js";
 import type { MessageReader } from "./message-reader.js";
 
-export function readKey(_reader: MessageReader, _request: Omit<ReadKeyRequest, "header">): Promise<ReadKeyReply> {
-  throw new OrdoError("UNSUPPORTED_VERSION", "this broker cannot read a key");
+export interface LastOfKey {
+  readonly queueId: number;
+  readonly offset: number;
+  readonly generation: number;
+  /** The version of the queue map under which it was stored. */
+  readonly version: number;
+  /** It shares the memory of its batch. */
+  readonly message: MessageSlice;
+}
+
+/** Where a read begins, and what the reply says about that. */
+interface Beginning extends Pick<ReadKeyReply, "expired" | "after"> {
+  readonly place: LogPlace;
+}
+
+interface KeyScope extends TopicScope {
+  readonly hosted: HostedTopic;
+  readonly orderKey: string;
+}
+
+const NOTHING = { messages: [], next: undefined, expired: false, after: undefined };
+
+/**
+ * The key's last message in this broker group that has not expired. It sees all that was applied before the call. Under
+ * load it waits for its turn, and is never refused.
+ */
+export function lastOfKey(reader: MessageReader, topic: string, orderKey: string): Promise<LastOfKey | null> {
+  return reader.conditionLimiter.run(() => findLast(reader, topic, orderKey));
+}
+
+export function readKey(reader: MessageReader, request: Omit<ReadKeyRequest, "header">): Promise<ReadKeyReply> {
+  const { topic, orderKey, page } = request;
+  if (orderKey === "") throw new OrdoError("INVALID_ARGUMENT", "a key's history needs an order key");
+  return reader.lookupLimiter.run(() =>
+    reader.withIndex(async (index) => {
+      const { topics } = reader.state;
+      const hosted = topics.shardOf(topic) && topics.get(topic);
+      if (hosted === undefined) return { ...NOTHING, topic: undefined, versions: [] };
+      // The versions are taken first. If they say that a version has ended, the read sees all of its messages.
+      const history = { topic: hosted.topic, versions: versionsOf(hosted) };
+      if (page !== undefined)
+        return {
+          ...history,
+          ...(await readPage({ reader, index, topic, topicId: hosted.id, hosted, orderKey }, page)),
+        };
+      const last = await findLast(reader, topic, orderKey);
+      return {
+        ...NOTHING,
+        ...history,
+        messages: last === null ? [] : [keyMessage(hosted, last.queueId, last.message)],
+      };
+    }),
+  );
+}
+
+function findLast(reader: MessageReader, topic: string, orderKey: string): Promise<LastOfKey | null> {
+  return reader.withIndex(async (index) => {
+    const hosted = reader.state.topics.get(topic);
+    if (hosted === undefined) return null;
+    const [scope, key] = [{ reader, index, topic, topicId: hosted.id }, Buffer.from(orderKey)];
+    // No entry before the topic's own can have its messages.
+    const fromIndex = Math.max(hosted.id, reader.state.logStart + 1);
+    for await (const candidate of index.orderKeys.newestFirst(hosted.id, key, fromIndex)) {
+      const { queueId } = candidate;
+      const batch = await locate(scope, candidate);
+      const slice = batch && (await reader.readBatch(queueOf(scope, queueId), batch));
+      const message = messagesIn(slice, hasOrderKey(key)).at(-1);
+      if (message === undefined) continue;
+      const { firstOffset: offset, generation } = message;
+      return { queueId, offset, generation, version: generationAt(hosted, queueId, offset).version, message };
+    }
+    return null;
+  });
+}
+
+async function readPage(scope: KeyScope, page: KeyPage): Promise<Omit<ReadKeyReply, "topic" | "versions">> {
+  const { reader, hosted, topicId } = scope;
+  const budget = new PageBudget(page.maxMessages);
+  const throughIndex = page.cursor?.throughIndex ?? reader.appliedIndex;
+  const { logStart } = reader.state;
+  const beginning = page.cursor === undefined ? await begin(scope, page) : resume(scope, page.cursor);
+  if (beginning === null) return NOTHING;
+  const messages: KeyMessage[] = [];
+  let { place } = beginning;
+  let next: KeyCursor | undefined;
+  for await (const step of scanOrderKey(scope, Buffer.from(scope.orderKey), place)) {
+    const { entryIndex, queueId, offset } = step.place;
+    const { version } = generationAt(hosted, queueId, offset);
+    if (entryIndex > throughIndex || version > page.version) break;
+    if (!budget.admit(step)) {
+      next = { topicId, after: place, throughIndex };
+      break;
+    }
+    ({ place } = step);
+    if (step.message !== null && version === page.version) messages.push(keyMessage(hosted, queueId, step.message));
+  }
+  if (reader.state.topics.get(scope.topic, topicId) === undefined) throw deletedDuringRead(scope);
+  // The scan skips what expires under it, which would leave a gap in the page.
+  if (reader.state.logStart !== logStart) return readPage(scope, page);
+  return { messages, next, expired: beginning.expired, after: beginning.after };
+}
+
+function resume(scope: KeyScope, { topicId, after = LOG_START }: KeyCursor): Beginning {
+  if (topicId !== scope.topicId) throw deletedDuringRead(scope);
+  return { place: after, expired: after.entryIndex <= scope.reader.state.logStart, after: undefined };
+}
+
+/** Returns null if this broker group cannot have had the key in that version. */
+async function begin(scope: KeyScope, { version: number, after }: KeyPage): Promise<Beginning | null> {
+  const { reader, hosted, orderKey } = scope;
+  const versions = versionsOf(hosted);
+  const version = versions.find(({ generation }) => generation === number);
+  if (version === undefined) return null;
+  const home = queueOfKey(version, orderKey);
+  const isHome = home.brokerName === reader.state.topics.brokerName;
+  // Only release 0.1.0 moved the keys of a strict topic within a version, and its messages are all of generation 0.
+  const rises = version.keyed || (version === versions.at(-1) && (after?.generation ?? 0) > 0);
+  if (!rises) return beginInAnyQueue(scope, version, after);
+  if (!isHome) return null;
+  const { queueId } = home;
+  const first = Math.max(startOfVersion(hosted, queueId, number), after ? firstAfter(hosted, queueId, after) : 0);
+  const place = (await placeOf(scope, queueId, first - 1)) ?? LOG_START;
+  return { place, expired: hasExpired(hosted, queueId, first, number), after: undefined };
+}
+
+async function beginInAnyQueue(
+  scope: KeyScope,
+  { generation: version }: QueueMapVersion,
+  after: KeyPosition | undefined,
+): Promise<Beginning> {
+  const { reader, hosted } = scope;
+  const hasKey = hasOrderKey(Buffer.from(scope.orderKey));
+  let found: Beginning | null = null;
+  for (const queueId of hosted.queueEnds.keys()) {
+    if (after === undefined || generationAt(hosted, queueId, after.offset).number !== after.generation) continue;
+    const queue = queueOf(scope, queueId);
+    const batch = await reader.batchAt(queue, after.offset);
+    if (batch === null || batch.entryIndex >= (found?.place.entryIndex ?? Infinity)) continue;
+    const messages = messagesIn(await reader.readBatch(queue, batch), hasKey);
+    const message = messages.find(({ firstOffset }) => firstOffset === after.offset);
+    if (message === undefined) continue;
+    const place = { entryIndex: batch.entryIndex, queueId, offset: after.offset, timeMs: batch.timeMs };
+    found = { place, expired: false, after: keyMessage(hosted, queueId, { ...message, records: Buffer.alloc(0) }) };
+  }
+  const expired = hosted.queueEnds.some((_, id) =>
+    hasExpired(hosted, id, startOfVersion(hosted, id, version), version),
+  );
+  return found ?? { place: LOG_START, expired, after: undefined };
+}
+
+/** Whether the queue has lost a message of this version at or after the offset. */
+function hasExpired(hosted: HostedTopic, queueId: number, offset: number, version: number): boolean {
+  return offset < Math.min(hosted.queueStarts[queueId] ?? 0, endOfVersion(hosted, queueId, version));
+}
+
+/** This is 0 if the version's first generation is forgotten, because all before the next one has expired. */
+function startOfVersion({ generations }: HostedTopic, queueId: number, version: number): number {
+  const first = generations.find((generation) => generation.version >= version);
+  const isForgotten = first === generations[0] && first?.number !== version;
+  return version === 0 || isForgotten ? 0 : (first?.offsets[queueId] ?? 0);
+}
+
+/** The first offset of the queue whose position is above this one, or else the queue's end. */
+function firstAfter({ generations, queueEnds }: HostedTopic, queueId: number, after: KeyPosition): number {
+  const later = generations.findIndex(({ number }) => number > after.generation);
+  const end = (later < 0 ? queueEnds[queueId] : generations[later]?.offsets[queueId]) ?? 0;
+  const own = later < 0 ? generations.at(-1) : generations[later - 1];
+  if (own !== undefined && own.number < after.generation) return end;
+  return Math.min(end, Math.max(after.offset + 1, own?.offsets[queueId] ?? 0));
+}
+
+function keyMessage(hosted: HostedTopic, queueId: number, message: MessageSlice): KeyMessage {
+  return { queueId, delivery: detached(message), version: generationAt(hosted, queueId, message.firstOffset).version };
+}
+
+function deletedDuringRead({ topic }: TopicScope): OrdoError {
+  return new OrdoError("TOPIC_NOT_FOUND", `topic ${topic} was deleted while a key of it was being read`);
 }

@@ -6,7 +6,6 @@ import {
   type Found,
   isDeadLetterTopic,
   LIMITS,
-  type MessageRecord,
   OrdoError,
   type ReadReply,
   type ReadRequest,
@@ -16,10 +15,10 @@ import type { StateMachine } from "../state/state-machine.js";
 import type { Candidate } from "./indexes/lookup-index.js";
 import type { ScheduledState } from "./indexes/scheduled-index.js";
 import type { MessageSlice } from "./batch-reader.js";
+import { REPLY_BYTES } from "./key-scan.js";
+import { searchByKey } from "./key-search.js";
 import { type MessageReader, nullIfDeleted, ONE_BATCH, splitSlice, takeFirst } from "./message-reader.js";
 
-/** A reply ends with the message that takes it past this size. */
-const REPLY_BYTES = 4 * 1024 * 1024;
 const REPLICA_WAIT_MS = 500;
 
 /** Reads messages from a position in a queue. The reply is empty if that position is the queue's end. */
@@ -50,11 +49,11 @@ async function readQueue(
     for (const slice of await reader.read(queue, offset, { bytes, messages: end - offset })) {
       const taken = takeFirst(slice, end - offset);
       deliveries.push({ ...taken, records: withOwnMemory(taken.records) });
-      offset += slice.count;
+      offset += taken.count;
       bytes -= slice.records.length;
     }
   }
-  return { deliveries };
+  return { deliveries, nextOffset: offset < reader.endOf(queue) ? offset : undefined };
 }
 
 export async function find(reader: MessageReader, request: Omit<FindRequest, "header">): Promise<FindReply> {
@@ -65,44 +64,34 @@ export async function find(reader: MessageReader, request: Omit<FindRequest, "he
   return reader.lookupLimiter.run(() => search(reader, request));
 }
 
-async function search(
-  reader: MessageReader,
-  { topic, by, fromMs, toMs, maxMessages }: Omit<FindRequest, "header">,
-): Promise<FindReply> {
+async function search(reader: MessageReader, request: Omit<FindRequest, "header">): Promise<FindReply> {
+  const { topic, by } = request;
   if (by === undefined) throw new OrdoError("INVALID_ARGUMENT", "a look-up needs a message id or a key");
   const topicId = reader.state.topics.get(topic)?.id ?? 0;
-  return reader.withFlushedIndex(async ({ scheduled, lookups }) => {
-    if (by.$case === "key") {
-      const candidates = lookups.withKey(topicId, by.value, fromMs, toMs);
-      const limit = Math.min(maxMessages, LIMITS.foundMessages);
-      return { found: await filterCandidates(reader, topic, candidates, limit, ({ keys }) => keys.includes(by.value)) };
-    }
-    const state = await scheduled.find(topicId, by.value);
-    if (state !== null) return { found: [(await describeScheduled(reader, state).catch(nullIfDeleted)) ?? []].flat() };
-    const candidates = lookups.withId(topicId, by.value);
-    return { found: await filterCandidates(reader, topic, candidates, 1, ({ messageId }) => messageId === by.value) };
+  return reader.withFlushedIndex(async (index) => {
+    if (by.$case === "key") return searchByKey({ reader, index, topic, topicId }, by.value, request);
+    const state = await index.scheduled.find(topicId, by.value);
+    const found = await (state === null
+      ? findAmong(reader, topic, index.lookups.withId(topicId, by.value), by.value)
+      : describeScheduled(reader, state).catch(nullIfDeleted));
+    return { found: found === null ? [] : [found] };
   });
 }
 
-async function filterCandidates(
+async function findAmong(
   reader: MessageReader,
   topic: string,
   candidates: AsyncIterable<Candidate>,
-  limit: number,
-  matches: (record: MessageRecord) => boolean,
-): Promise<Found[]> {
-  const found: Found[] = [];
-  let bytes = 0;
+  messageId: string,
+): Promise<Found | null> {
   for await (const { queueId, offset } of candidates) {
     const slices = await reader.read(reader.queue(topic, queueId), offset, ONE_BATCH).catch(nullIfDeleted);
-    for (const single of slices?.flatMap(splitSlice) ?? []) {
-      if (!matches(decodeRecord(single.records, 0))) continue;
-      const delivery = { ...single, records: Buffer.from(single.records) };
-      found.push({ queueId, delivery, outcome: "released", half: false, dueAtMs: 0 });
-      if (found.length >= limit || (bytes += single.records.length) >= REPLY_BYTES) return found;
-    }
+    const single = slices?.flatMap(splitSlice).find(({ records }) => decodeRecord(records, 0).messageId === messageId);
+    if (single === undefined) continue;
+    const delivery = { ...single, records: Buffer.from(single.records) };
+    return { queueId, delivery, outcome: "released", half: false, dueAtMs: 0 };
   }
-  return found;
+  return null;
 }
 
 async function describeScheduled(

@@ -22,6 +22,7 @@ import { LookupLimiter } from "./lookup-limiter.js";
 const MAX_BATCHES_PER_READ = 512;
 /** Each running lookup gathers its reply in memory. */
 const MAX_LOOKUPS = { running: 8, waiting: 10_000 } as const;
+const MAX_CONDITION_LOOKUPS = 16;
 
 /** What the reader needs of the state machine and the indexes. `Applier` implements it. */
 export interface AppliedState {
@@ -59,6 +60,8 @@ export const ONE_BATCH: ReadLimit = { bytes: 1, messages: 1 };
 export class MessageReader {
   /** Bounds the lookups that clients run on this reader. */
   readonly lookupLimiter = new LookupLimiter(MAX_LOOKUPS.running, MAX_LOOKUPS.waiting);
+  /** Bounds the lookups for conditional sends. None is refused, since the limits on pending sends bound how many wait. */
+  readonly conditionLimiter = new LookupLimiter(MAX_CONDITION_LOOKUPS, Infinity);
   readonly #halt: (cause: unknown) => void;
   readonly #batches: BatchReader;
   readonly #applied: AppliedState;
@@ -73,6 +76,10 @@ export class MessageReader {
 
   get state(): StateMachine {
     return this.#applied.state;
+  }
+
+  get appliedIndex(): LogIndex {
+    return this.#applied.appliedIndex;
   }
 
   /** Resolves true once the applied state meets the condition, or false when the time is up. */
@@ -150,6 +157,20 @@ export class MessageReader {
       const wanted = this.#within(batches, offset, limit);
       if (wanted.length === 0) throw new IndexCorrupted(`the index points past the log at offset ${offset}`);
       return wanted;
+    });
+  }
+
+  /** The batch that holds `offset`, or null if the queue does not have that offset, or no longer has it. */
+  async batchAt(queue: QueueId, offset: number): Promise<BatchLocation | null> {
+    if (offset < this.startOf(queue) || offset >= this.endOf(queue)) return null;
+    return (await this.batches(queue, offset, ONE_BATCH).catch(nullIfDeleted))?.[0] ?? null;
+  }
+
+  /** Reads a batch that `batchAt` has found. Returns null if it has expired since. */
+  readBatch(queue: QueueId, batch: BatchLocation): Promise<MessageSlice | null> {
+    return this.withIndex(async () => {
+      if (batch.offset < this.startOf(queue)) return null;
+      return this.#withGenerations(queue, await this.#batches.read(queue, [batch]))[0] ?? null;
     });
   }
 

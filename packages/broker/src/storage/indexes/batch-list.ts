@@ -34,7 +34,7 @@ export class BatchList {
 
   /**
    * Adds the rows of an index record, whose last batch ends at `end`. Returns false, and adds nothing, unless they follow
-   * the batches so far. In an index of version 2, a record has one row, which ends after the clock time.
+   * the batches so far.
    */
   addEncoded(value: Buffer, end: number): boolean {
     const numbers = value.length / 6;
@@ -44,8 +44,7 @@ export class BatchList {
     for (let i = 0; i < numbers; offset += numberAt(value, i), i += COLUMNS) {
       this.#starts.push(this.#rows.length);
       this.#rows.push(offset);
-      for (let column = i; column < i + COLUMNS; column++)
-        this.#rows.push(column < numbers ? numberAt(value, column) : 0);
+      for (let column = i; column < i + COLUMNS; column++) this.#rows.push(numberAt(value, column));
     }
     this.#end = end;
     return true;

@@ -2,9 +2,21 @@ import type { LogIndex } from "@ordomq/raft";
 import { lastEntryOf } from "./batch-list.js";
 import type { Pair } from "./index-store.js";
 import { type IndexTable, numberAt, pack } from "./index-table.js";
+import { lastEntryOfNodeRecord } from "./posting-tree.js";
+
+interface KeyRange {
+  readonly from: Buffer;
+  readonly to: Buffer;
+  /** Scales the number of records in a step. */
+  readonly share: number;
+}
 
 const MIN_STEP_RECORDS = 1000;
-const [FIRST_KEY, END_KEY] = [pack("d"), pack("r")];
+/** A pass walks these ranges of keys side by side. A record of order keys holds hundreds of postings, so a step takes fewer. */
+const RANGES: readonly KeyRange[] = [
+  { from: pack("d"), to: pack("r"), share: 1 },
+  { from: pack("u"), to: pack("w"), share: 1 / 16 },
+];
 
 /** Gives the log entry that each kind of record depends on, by the record's key letter. */
 const ENTRY_OF: Readonly<Record<string, (pair: Pair) => LogIndex>> = {
@@ -13,6 +25,7 @@ const ENTRY_OF: Readonly<Record<string, (pair: Pair) => LogIndex>> = {
   i: ([key]) => numberAt(key.subarray(-6), 0),
   k: ([key]) => numberAt(key.subarray(-6), 0),
   q: ([, value]) => lastEntryOf(value),
+  u: lastEntryOfNodeRecord,
 };
 
 /**
@@ -21,7 +34,7 @@ const ENTRY_OF: Readonly<Record<string, (pair: Pair) => LogIndex>> = {
  */
 export class IndexCleaner {
   readonly #table: IndexTable;
-  #pass: { from: Buffer; readonly through: LogIndex } | null = null;
+  #pass: { ranges: readonly KeyRange[]; readonly through: LogIndex } | null = null;
   #cleanedThrough: LogIndex = 0;
 
   constructor(table: IndexTable) {
@@ -38,14 +51,20 @@ export class IndexCleaner {
    */
   async step(snapshotIndex: LogIndex, written: number): Promise<void> {
     if (this.isDoneThrough(snapshotIndex)) return;
-    const pass = (this.#pass ??= { from: FIRST_KEY, through: snapshotIndex });
-    const pairs = await this.#table.scan(pass.from, END_KEY, Math.max(MIN_STEP_RECORDS, 2 * written));
-    for (const pair of pairs) {
-      const entryIndex = ENTRY_OF[pair[0].toString("latin1", 0, 1)]?.(pair) ?? Infinity;
-      if (entryIndex <= snapshotIndex) this.#table.deleteUnlessEdited(pair[0]);
+    const pass = (this.#pass ??= { ranges: RANGES, through: snapshotIndex });
+    const unfinished = [];
+    for (const range of pass.ranges) {
+      const limit = Math.ceil(range.share * Math.max(MIN_STEP_RECORDS, 2 * written));
+      const pairs = await this.#table.scan(range.from, range.to, limit);
+      for (const pair of pairs) {
+        const entryIndex = ENTRY_OF[pair[0].toString("latin1", 0, 1)]?.(pair) ?? Infinity;
+        if (entryIndex <= snapshotIndex) this.#table.deleteUnlessEdited(pair[0]);
+      }
+      const [lastKey] = pairs.at(-1) ?? [];
+      if (lastKey !== undefined) unfinished.push({ ...range, from: Buffer.concat([lastKey, Uint8Array.of(0)]) });
     }
-    const [lastKey] = pairs.at(-1) ?? [];
-    if (lastKey !== undefined) return void (pass.from = Buffer.concat([lastKey, Uint8Array.of(0)]));
+    pass.ranges = unfinished;
+    if (unfinished.length > 0) return;
     this.#cleanedThrough = pass.through;
     this.#pass = null;
   }

@@ -9,23 +9,25 @@
  * leaves the key "w" + 0 for good, and each write replaces the key "w" + the last serial number with the next. If a
  * write was lost, the table has other "w" keys than those two.
  */
+import { crc32 } from "@node-rs/crc32";
 import { messageOf } from "@ordomq/protocol";
 import type { LogPoint } from "@ordomq/raft";
 import CRC32 from "crc-32";
 import { z } from "zod";
 import { type Edit, IndexCorrupted, type IndexStore, type Pair } from "./index-store.js";
 
-const INDEX_FORMAT_VERSION = 3;
-/** The records of version 2 are valid in version 3, so an upgrade rebuilds nothing. A rollback does. */
-const OLDEST_INDEX_FORMAT_VERSION = 2;
+/** An index of any other version is rebuilt from the log. */
+const INDEX_FORMAT_VERSION = 4;
 const POINT_KEY = Buffer.from("p");
 const EMPTY = Buffer.alloc(0);
 const CHECKSUM_BYTES = 4;
+/** For fewer bytes, a checksum in JavaScript is quicker than a call into native code. */
+const NATIVE_CHECKSUM_BYTES = 256;
 
 export const MAX_U48 = 2 ** 48 - 1;
 
 const pointSchema = z.object({
-  version: z.number().min(OLDEST_INDEX_FORMAT_VERSION).max(INDEX_FORMAT_VERSION),
+  version: z.literal(INDEX_FORMAT_VERSION),
   storeId: z.string(),
   index: z.number(),
   term: z.number(),
@@ -33,7 +35,7 @@ const pointSchema = z.object({
 });
 
 /** The first byte of a key, which names its index. */
-type Letter = "d" | "h" | "i" | "k" | "q" | "r" | "t" | "w" | "x";
+type Letter = "d" | "h" | "i" | "k" | "q" | "r" | "t" | "u" | "w" | "x";
 
 /** Concatenates the parts of a key or value. A number takes six bytes. */
 export function pack(...parts: readonly (number | Letter | Uint8Array)[]): Buffer {
@@ -145,8 +147,8 @@ export class IndexTable {
   }
 
   /** Pairs with `from <= key < to`. It sees only what has been flushed. */
-  async scan(from: Buffer, to: Buffer, limit: number): Promise<Pair[]> {
-    const pairs = await this.#store.scan(from, to, limit).catch(asCorruption);
+  async scan(from: Buffer, to: Buffer, limit: number, reverse: boolean = false): Promise<Pair[]> {
+    const pairs = await this.#store.scan(from, to, limit, reverse).catch(asCorruption);
     return pairs.map(([key, value]) => [key, verified(key, value)]);
   }
 
@@ -203,9 +205,9 @@ function verified(key: Buffer, bytes: Buffer): Buffer {
   throw new IndexCorrupted("an index record fails its checksum");
 }
 
-/** For so few bytes, a checksum in JavaScript is quicker than a call into zlib. */
 function checksum(key: Buffer, value: Buffer): number {
-  return CRC32.buf(value, CRC32.buf(key)) >>> 0;
+  const ofKey = CRC32.buf(key);
+  return value.length < NATIVE_CHECKSUM_BYTES ? CRC32.buf(value, ofKey) >>> 0 : crc32(value, ofKey >>> 0);
 }
 
 function asCorruption(cause: unknown): never {

@@ -3,19 +3,22 @@ import type { LogIndex, LogPoint } from "@ordomq/raft";
 import type { StateEvent } from "../../state/observer.js";
 import { DedupIndex } from "./dedup-index.js";
 import { IndexCleaner } from "./index-cleaner.js";
-import type { IndexStore } from "./index-store.js";
+import { IndexCorrupted, type IndexStore } from "./index-store.js";
 import { IndexTable } from "./index-table.js";
 import { LookupIndex } from "./lookup-index.js";
+import { OrderKeyIndex } from "./order-key-index.js";
 import { QueueIndex } from "./queue-index.js";
 import { ScheduledIndex } from "./scheduled-index.js";
 
 /** About this many batches cost as much as one record of the table. */
 const BATCHES_PER_EDIT = 4;
+const POSTINGS_PER_EDIT = 16;
 
 /** Holds all the indexes of a node, and updates them from the state machine's events. */
 export class Indexes {
   readonly queues: QueueIndex;
   readonly lookups: LookupIndex;
+  readonly orderKeys: OrderKeyIndex;
   readonly dedup: DedupIndex;
   readonly scheduled: ScheduledIndex;
   readonly cleaner: IndexCleaner;
@@ -26,7 +29,8 @@ export class Indexes {
     this.#dedupWindowMs = dedupWindowMs;
     this.#table = new IndexTable(store, storeId);
     this.queues = new QueueIndex(this.#table);
-    this.lookups = new LookupIndex(this.#table);
+    this.orderKeys = new OrderKeyIndex(this.#table, storeId);
+    this.lookups = new LookupIndex(this.#table, this.orderKeys.add.bind(this.orderKeys));
     this.dedup = new DedupIndex(this.#table);
     this.scheduled = new ScheduledIndex(this.#table);
     this.cleaner = new IndexCleaner(this.#table);
@@ -40,23 +44,29 @@ export class Indexes {
   /** Measures the memory and the work that wait for the next flush. */
   get unwrittenEdits(): number {
     const batchEdits = Math.ceil(this.queues.unwrittenBatches / BATCHES_PER_EDIT);
-    return this.#table.unwrittenEdits + this.lookups.unwrittenIds + batchEdits;
+    const postingEdits = Math.ceil(this.orderKeys.unwrittenPostings / POSTINGS_PER_EDIT);
+    return this.#table.unwrittenEdits + this.lookups.unwrittenIds + batchEdits + postingEdits;
   }
 
   /** Uses what the store holds if that is a complete index of this log. Otherwise it wipes the store. */
-  open(logHolds: (point: LogPoint) => boolean): Promise<void> {
-    return this.#table.open(logHolds);
+  async open(logHolds: (point: LogPoint) => boolean): Promise<void> {
+    await this.#table.open(logHolds);
+    await this.orderKeys
+      .open()
+      .catch((error: unknown) => (error instanceof IndexCorrupted ? this.wipe() : Promise.reject(error)));
   }
 
   wipe(): Promise<void> {
     this.queues.clear();
     this.lookups.clear();
+    this.orderKeys.clear();
     return this.#table.wipe();
   }
 
   /** Writes the pending edits, which must cover every entry through `point`. Calls must not overlap. */
   flush(point: LogPoint, sync: boolean): Promise<void> {
     this.lookups.putIds();
+    this.orderKeys.putPostings();
     return this.queues.flushWith(() => this.#table.flush(point, sync));
   }
 

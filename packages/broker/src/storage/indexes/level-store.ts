@@ -24,6 +24,9 @@ export const INDEX_DESCRIPTORS = 16;
 /** A large write is gathered over several turns of the event loop, so that it delays no heartbeat and no send. */
 const EDITS_PER_TURN = 2048;
 
+/** A scan takes one trip to the thread pool for this many bytes. */
+const SCAN_STEP_BYTES = 256 * 1024;
+
 type Retries = Pick<Ballast, "retryOnShortage" | "retryOnNoDescriptors">;
 
 const NO_RETRIES: Retries = { retryOnShortage: (write) => write(), retryOnNoDescriptors: (action) => action() };
@@ -55,8 +58,9 @@ export class LevelStore implements IndexStore {
     return store;
   }
 
-  scan(from: Buffer, to: Buffer, limit: number): Promise<Pair[]> {
-    return this.#read(() => this.#database.iterator({ gte: from, lt: to, limit }).all());
+  scan(from: Buffer, to: Buffer, limit: number, reverse: boolean = false): Promise<Pair[]> {
+    const options = { gte: from, lt: to, limit, reverse, highWaterMarkBytes: SCAN_STEP_BYTES };
+    return this.#read(() => this.#database.iterator(options).all());
   }
 
   get(keys: readonly Buffer[]): Promise<(Buffer | undefined)[]> {

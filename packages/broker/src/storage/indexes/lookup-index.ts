@@ -18,7 +18,17 @@ const RECORDS_PER_SCAN = 256;
 export interface Candidate {
   readonly queueId: number;
   readonly offset: number;
+  /** In a search by id, this may be a later entry than the batch's. */
+  readonly entryIndex: number;
 }
+
+/** Orders batches or messages by entry. Within an entry, only those of one queue have an order that matters. */
+export function compareInLog(a: Candidate, b: Candidate): number {
+  return a.entryIndex - b.entryIndex || a.queueId - b.queueId || a.offset - b.offset;
+}
+
+/** Takes the order key at this range of the batch's records. */
+type OnOrderKey = (queue: QueueId, batch: BatchLocation, records: Buffer, from: number, to: number) => void;
 
 /** The batches that have had ids with one search term since the last flush. */
 interface Postings {
@@ -31,12 +41,15 @@ interface Postings {
 
 export class LookupIndex {
   readonly #table: IndexTable;
+  readonly #onOrderKey: OnOrderKey;
   /** By topic id and search term. */
   readonly #unwrittenIds = new Map<string, Postings>();
   /** The postings of the last id, which the next id most likely shares. */
   #current: Postings | null = null;
 
-  constructor(table: IndexTable) {
+  /** `onOrderKey` saves the index of order keys a pass of its own over the records. */
+  constructor(table: IndexTable, onOrderKey: OnOrderKey) {
+    this.#onOrderKey = onOrderKey;
     this.#table = table;
   }
 
@@ -51,6 +64,8 @@ export class LookupIndex {
     const visit = (type: number, from: number, to: number): void => {
       if (type === FIELD.messageId) {
         this.#addId(queue, batch, records, from, Math.max(from, to - ID_TAIL_BYTES));
+      } else if (type === FIELD.orderKey) {
+        this.#onOrderKey(queue, batch, records, from, to);
       } else if (type === FIELD.key) {
         const term = records.subarray(from, Math.min(to, from + MAX_TERM_BYTES));
         const key = pack("k", queue.topicId, to - from, term, batch.timeMs, batch.entryIndex);
@@ -77,14 +92,15 @@ export class LookupIndex {
   }
 
   withId(topicId: number, messageId: string): AsyncIterable<Candidate> {
-    return this.#candidates(prefixOf("i", topicId, Buffer.from(messageId).subarray(0, -ID_TAIL_BYTES)), 0, MAX_U48);
+    return this.#candidates(prefixOf("i", topicId, Buffer.from(messageId).subarray(0, -ID_TAIL_BYTES)), 0, 0, MAX_U48);
   }
 
-  /** The candidates that were stored from `fromMs` through `toMs`, oldest first. */
-  withKey(topicId: number, key: string, fromMs: number, toMs: number): AsyncIterable<Candidate> {
+  /** The candidates that were stored from `fromMs` through `toMs`, oldest first. At `fromMs`, they begin at `fromIndex`. */
+  withKey(topicId: number, key: string, fromMs: number, fromIndex: number, toMs: number): AsyncIterable<Candidate> {
     return this.#candidates(
       prefixOf("k", topicId, Buffer.from(key)),
       Math.min(fromMs, MAX_U48),
+      Math.min(fromIndex, MAX_U48),
       Math.min(toMs, MAX_U48),
     );
   }
@@ -105,13 +121,16 @@ export class LookupIndex {
     postings.numbers.push(queueId, batch.offset);
   }
 
-  async *#candidates(prefix: Buffer, fromMs: number, toMs: number): AsyncIterable<Candidate> {
+  async *#candidates(prefix: Buffer, fromMs: number, fromIndex: number, toMs: number): AsyncIterable<Candidate> {
     const end = pack(prefix, toMs, MAX_U48);
-    for (let from: Buffer | null = pack(prefix, fromMs); from !== null;) {
+    for (let from: Buffer | null = pack(prefix, fromMs, fromIndex); from !== null;) {
       const pairs = await this.#table.scan(from, end, RECORDS_PER_SCAN);
-      for (const [, value] of pairs) {
+      for (const [key, value] of pairs) {
+        const entryIndex = numberAt(key.subarray(-6), 0);
+        const candidates: Candidate[] = [];
         for (let i = 0; 6 * i < value.length; i += 2)
-          yield { queueId: numberAt(value, i), offset: numberAt(value, i + 1) };
+          candidates.push({ queueId: numberAt(value, i), offset: numberAt(value, i + 1), entryIndex });
+        yield* candidates.toSorted(compareInLog);
       }
       const [lastKey] = pairs[RECORDS_PER_SCAN - 1] ?? [];
       from = lastKey === undefined ? null : pack(lastKey, 0);

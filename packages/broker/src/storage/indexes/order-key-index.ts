@@ -1,0 +1,177 @@
+/**
+ * Finds the batches that may hold messages with an order key, in any queue of a topic. The caller checks their records,
+ * since keys can share a hash, even keys of different topics.
+ *
+ * All topics share one tree of postings, so neither memory nor the number of writes depends on the number of topics.
+ * The tree's root is also held in memory. So a look-up needs no flush, and reads no record for a recent key.
+ */
+import { crc32 } from "node:zlib";
+import type { LogIndex } from "@ordomq/raft";
+import type { BatchLocation, QueueId } from "../../state/observer.js";
+import type { IndexTable } from "./index-table.js";
+import { type Candidate, compareInLog } from "./lookup-index.js";
+import { LEAF_DEPTH, NO_CHILDREN, nodeOf, PostingTree, ROOT } from "./posting-tree.js";
+import { entryAt, PostingBuffer, withHash } from "./postings.js";
+
+export interface TreeSizes {
+  /** The root spills once it has this many postings, or this many records. Each flush adds a record. */
+  readonly rootPostings: number;
+  readonly rootRecords: number;
+  readonly nodeWeight: number;
+}
+
+const SIZES: TreeSizes = { rootPostings: 49_152, rootRecords: 1024, nodeWeight: 2048 };
+
+/** What a look-up finds on one level of the tree. */
+interface Level {
+  /** Newest first. */
+  readonly postings: Iterable<Candidate>;
+  readonly leafIsNext: boolean;
+}
+
+export class OrderKeyIndex {
+  readonly #tree: PostingTree;
+  readonly #sizes: TreeSizes;
+  /** Each store has its own, so nobody can choose keys that share a hash. */
+  readonly #seed: number;
+  #root = new PostingBuffer();
+  /** What the root held before its last spill. It serves look-ups until that spill is flushed, and speeds up later ones. */
+  #spilled = new PostingBuffer();
+  #children = NO_CHILDREN;
+  /** The last entry of each of the root's records. */
+  #rootRecords: LogIndex[] = [];
+  #writtenPostings = 0;
+
+  constructor(table: IndexTable, storeId: string, sizes: TreeSizes = SIZES) {
+    this.#tree = new PostingTree(table, sizes.nodeWeight);
+    this.#sizes = sizes;
+    this.#seed = crc32(storeId);
+  }
+
+  get unwrittenPostings(): number {
+    return this.#root.count - this.#writtenPostings;
+  }
+
+  get isSpillDue(): boolean {
+    return this.#root.count >= this.#sizes.rootPostings || this.#rootRecords.length >= this.#sizes.rootRecords;
+  }
+
+  async open(): Promise<void> {
+    const { records, children } = await this.#tree.read(ROOT);
+    for (const record of records) this.#root.addEncoded(record);
+    this.#rootRecords = records.map((record) => entryAt(record, -1));
+    this.#writtenPostings = this.#root.count;
+    this.#children = children;
+  }
+
+  clear(): void {
+    this.#emptyRoot();
+    this.#spilled = new PostingBuffer();
+    this.#children = NO_CHILDREN;
+  }
+
+  /** Indexes the order key at this range of the batch's records. */
+  add({ topicId, queueId }: QueueId, batch: BatchLocation, records: Buffer, from: number, to: number): void {
+    this.#root.add(this.hashOf(topicId, records, from, to), queueId, batch.offset, batch.entryIndex);
+  }
+
+  /** This is FNV-1a, with the finalizer of MurmurHash3. A library would need an object for each key. */
+  hashOf(topicId: number, bytes: Buffer, from: number = 0, to: number = bytes.length): number {
+    let hash = this.#seed ^ Math.imul(topicId, 0x9e3779b1);
+    for (let at = from; at < to; at++) hash = Math.imul(hash ^ (bytes[at] ?? 0), 0x01000193);
+    hash = Math.imul(hash ^ (hash >>> 16), 0x85ebca6b);
+    hash = Math.imul(hash ^ (hash >>> 13), 0xc2b2ae35);
+    return (hash ^ (hash >>> 16)) >>> 0;
+  }
+
+  /** Puts the postings that were added since the last call into the table. Call it just before the table is flushed. */
+  putPostings(): void {
+    if (this.unwrittenPostings === 0) return;
+    this.#rootRecords.push(this.#tree.put(ROOT, this.#root.encodedAfter(this.#writtenPostings)));
+    this.#writtenPostings = this.#root.count;
+  }
+
+  /** Empties the root. Call it between two entries. No flush may overlap it, and one must follow before the next call. */
+  async spill(expiredThrough: LogIndex): Promise<void> {
+    for (const lastIndex of this.#rootRecords) this.#tree.delete(ROOT, lastIndex);
+    this.#spilled = this.#root;
+    this.#emptyRoot();
+    this.#children = await this.#tree.spill(ROOT, this.#spilled.encodedAfter(0), this.#children, expiredThrough);
+  }
+
+  /** The candidates from entry `fromIndex` on, newest first. They include all that was added before the first is asked for. */
+  async *newestFirst(topicId: number, orderKey: Buffer, fromIndex: LogIndex): AsyncIterable<Candidate> {
+    const hash = this.hashOf(topicId, orderKey);
+    const range = { from: fromIndex, to: Infinity };
+    for await (const { postings, leafIsNext } of this.#levels(hash, fromIndex)) {
+      yield* takeNewest(postings, range);
+      if (!leafIsNext) continue;
+      for await (const record of this.#tree.readLeaf(hash, fromIndex, true))
+        yield* takeNewest(withHash(record, hash), range);
+    }
+  }
+
+  /** Like `newestFirst`, in the opposite order. */
+  async *oldestFirst(topicId: number, orderKey: Buffer, fromIndex: LogIndex): AsyncIterable<Candidate> {
+    const hash = this.hashOf(topicId, orderKey);
+    const range = { from: fromIndex, to: Infinity };
+    const aboveLeaf: Candidate[] = [];
+    let hasLeaf = false;
+    for await (const { postings, leafIsNext } of this.#levels(hash, fromIndex)) {
+      for (const posting of takeNewest(postings, range)) aboveLeaf.push(posting);
+      hasLeaf = leafIsNext;
+    }
+    if (hasLeaf) {
+      for await (const record of this.#tree.readLeaf(hash, fromIndex, false))
+        yield* [...takeNewest(withHash(record, hash), { ...range })].toReversed();
+    }
+    yield* aboveLeaf.toReversed();
+  }
+
+  /** Postings move only downwards, so a walk from the top misses none during a spill. It may see some twice. */
+  async *#levels(hash: number, fromIndex: LogIndex): AsyncIterable<Level> {
+    let { lastIndex } = this.#children;
+    for (const buffer of [this.#root, this.#spilled]) yield { postings: buffer.withHash(hash), leafIsNext: false };
+    const hasMore = (): boolean => lastIndex >= Math.max(1, fromIndex);
+    for (let depth = 1; depth < LEAF_DEPTH && hasMore(); depth++) {
+      const { records, children } = await this.#tree.read(nodeOf(hash, depth), fromIndex);
+      ({ lastIndex } = children);
+      const postings = records.toReversed().flatMap((record) => withHash(record, hash));
+      yield { postings, leafIsNext: depth + 1 === LEAF_DEPTH && hasMore() };
+    }
+  }
+
+  #emptyRoot(): void {
+    this.#root = new PostingBuffer();
+    this.#rootRecords = [];
+    this.#writtenPostings = 0;
+  }
+}
+
+/**
+ * Takes the postings of the entries with `from <= index < to`, newest first and without repeats. It lowers `to` as it
+ * goes, so that a later call skips the entries that this one has taken.
+ */
+function* takeNewest(
+  postings: Iterable<Candidate>,
+  range: { readonly from: LogIndex; to: LogIndex },
+): Iterable<Candidate> {
+  let ofEntry: Candidate[] = [];
+  for (const posting of postings) {
+    if (posting.entryIndex < range.from) break;
+    if (posting.entryIndex < range.to) {
+      yield* distinctNewestFirst(ofEntry);
+      ofEntry = [posting];
+      range.to = posting.entryIndex;
+    } else if (posting.entryIndex === ofEntry[0]?.entryIndex) {
+      ofEntry.push(posting);
+    }
+  }
+  yield* distinctNewestFirst(ofEntry);
+}
+
+function distinctNewestFirst(postings: Candidate[]): Candidate[] {
+  if (postings.length < 2) return postings;
+  const sorted = postings.toSorted((a, b) => compareInLog(b, a));
+  return sorted.filter((posting, i) => i === 0 || compareInLog(posting, sorted[i - 1] ?? posting) !== 0);
+}
