@@ -4,15 +4,20 @@ import {
   type FetchQueue,
   type FetchReply,
   predecessorsOf,
-  type QueueAddress,
   type QueueMapVersion,
   shardOf,
   type Topic,
 } from "@ordomq/protocol";
 
-/** Another queue, which must be fetched up to its messages of this version. */
-export interface Prerequisite extends QueueAddress {
+/** Whether all of a queue's messages from before this version are fetched. */
+export type HasReached = (brokerName: string, queueId: number, version: number) => boolean;
+
+/** Consecutive queues that must be fetched up to their messages of this version. `count` falls as they get there. */
+interface Prerequisite {
+  readonly brokerName: string;
+  readonly firstQueueId: number;
   readonly version: number;
+  count: number;
 }
 
 interface QueueCursor extends FetchQueue {
@@ -71,20 +76,23 @@ export class ShardCursor {
     this.#takeTopic(reply, startOf);
   }
 
-  /** Whether all of the queue's messages from before this version are fetched. */
-  hasReached({ queueId, version }: Prerequisite): boolean {
+  hasReached(queueId: number, version: number): boolean {
     const queue = this.#queues.get(queueId);
     if (queue === undefined) return !this.#follows || this.version >= version;
     return queue.version >= version || isAtEnd(queue);
   }
 
   /** The open queues whose next messages have no unfetched message of the same key before them. */
-  fetchable(isMet: (prerequisite: Prerequisite) => boolean): FetchQueue[] {
+  fetchable(hasReached: HasReached): FetchQueue[] {
     return [...this.#queues.values()].filter((queue) => {
       // A version that this copy lacks is newer than the copy, which the next reply brings up to date.
       if (isAtEnd(queue) || queue.version > this.version) return false;
-      queue.prerequisites = (queue.prerequisites ?? this.#prerequisitesOf(queue)).filter((each) => !isMet(each));
-      return queue.prerequisites.length === 0;
+      const prerequisites = (queue.prerequisites ??= this.#prerequisitesOf(queue));
+      for (let last; (last = prerequisites.at(-1)) !== undefined;) {
+        if (!hasReached(last.brokerName, last.firstQueueId + last.count - 1, last.version)) return false;
+        if (--last.count === 0) prerequisites.pop();
+      }
+      return true;
     });
   }
 

@@ -15,7 +15,7 @@ import type { ErrorReporter } from "../error-reporter.js";
 import { type Locations, newestCopy } from "./locate-topic.js";
 import type { ReadSettings } from "./read-options.js";
 import type { ReadProgress } from "./read-progress.js";
-import { type Prerequisite, ShardCursor } from "./shard-cursor.js";
+import { type HasReached, ShardCursor } from "./shard-cursor.js";
 
 /**
  * How long the leader may hold a fetch. A leader that has frozen is noticed only after this time. A call cannot be
@@ -44,6 +44,8 @@ export class TopicFetcher {
   readonly #shards = new Map<string, ShardCursor>();
   readonly #polled = new Set<ShardCursor>();
   readonly #buffer: Fetched[] = [];
+  readonly #hasReached: HasReached = (brokerName, queueId, version) =>
+    !this.#hosts(brokerName) || this.#shard(brokerName).hasReached(queueId, version);
   #newest: Topic | undefined;
   #failure: OrdoError | null = null;
   #stopped = false;
@@ -101,11 +103,6 @@ export class TopicFetcher {
     return topic === undefined || isDeadLetterTopic(topic.name) || isHostedBy(topic, brokerName);
   }
 
-  #isMet(prerequisite: Prerequisite): boolean {
-    const { brokerName } = prerequisite;
-    return !this.#hosts(brokerName) || this.#shard(brokerName).hasReached(prerequisite);
-  }
-
   async #poll(shard: ShardCursor): Promise<void> {
     const { brokerName } = shard;
     const hasRoom = (): boolean =>
@@ -134,7 +131,7 @@ export class TopicFetcher {
     const group = directory.group(shard.brokerName);
     return group.retryOnLeader(async (address, timeoutMs) => {
       if (!this.#running) throw new OrdoError("CLOSED", "the reader is closed");
-      const queues = shard.fetchable((prerequisite) => this.#isMet(prerequisite));
+      const queues = shard.fetchable(this.#hasReached);
       const isComplete = queues.length === shard.openQueues && this.#hosts(shard.brokerName);
       const waitMs = isComplete ? WAIT_MS.idle : WAIT_MS.blocked;
       const known = { topicId: shard.topicId, revision: shard.topic?.revision ?? 0 };
