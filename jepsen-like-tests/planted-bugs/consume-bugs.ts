@@ -23,8 +23,8 @@ export const CONSUME_BUGS: readonly Bug[] = [
   {
     name: "the checkpoint omits the committed offset",
     file: "broker/src/state/queue-consume-state.ts",
-    right: "return { committedOffset, owner,",
-    wrong: "return { committedOffset: 0, owner,",
+    right: "return {\n      committedOffset,",
+    wrong: "return {\n      committedOffset: 0,",
   },
   {
     name: "a returning consumer group loses its offsets",

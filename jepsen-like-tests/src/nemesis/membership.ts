@@ -4,6 +4,7 @@ import type { StoreLocation } from "@ordomq/commitlog";
 import type { Clock } from "@ordomq/runtime";
 import type { Recorder } from "../history/events.js";
 import { nodeNamed, NUMBERS_PER_GROUP } from "../history/numbering.js";
+import { isNotRegistered } from "../util/registration.js";
 import { eventually, sleep } from "../util/waiting.js";
 import { CorruptedNodes, minorityOf } from "./corruption.js";
 
@@ -210,7 +211,7 @@ export class Membership {
     const admin = await this.#host.admin();
     for (let tries = 0; tries < MAX_TRIES && !this.#closed; tries++) {
       const result = await attempt(admin).catch((error: unknown) =>
-        isOneOf(error, TRANSIENT_ERRORS) ? null : Promise.reject(error),
+        isOneOf(error, TRANSIENT_ERRORS) || isNotRegistered(error) ? null : Promise.reject(error),
       );
       if (result !== null) return result;
       await sleep(this.#host.clock, RETRY_DELAY_MS);
