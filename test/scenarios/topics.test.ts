@@ -1,12 +1,10 @@
 /** Tests changes to topics and to the settings of consumer groups, in virtual time. */
 import { expect } from "chai";
 import { failureOf } from "../support/basics.js";
-import { startVirtualLoad } from "../support/load.js";
-import { never, range, setUp } from "../support/orders.js";
+import { range, setUp } from "../support/orders.js";
+import { queueMapOf } from "../support/resizing.js";
 import { VirtualCluster } from "../support/virtual-cluster.js";
 
-const queueMapOf = ({ shards }) =>
-  shards.map(({ brokerName, queues, readQueues }) => `${brokerName} ${queues}/${readQueues}`);
 const placesOf = (receipts) =>
   [...new Set(receipts.map(({ brokerName, queueId }) => `${brokerName}/${queueId}`))].toSorted();
 
@@ -26,15 +24,6 @@ async function twoGroups(order, queues = 2) {
   return { cluster, stock, send, operate };
 }
 
-/** Cuts the operator off from the group "stock" once its nth change has gone to "shop". */
-function cutAfterChange(cluster, stock, nth) {
-  let seen = 0;
-  cluster.watch(({ from, to, message }) => {
-    if (from !== "operator" || !to.startsWith("shop") || message?.dryRun !== false || ++seen !== nth) return;
-    for (const node of stock) cluster.partition("operator", node.name);
-  });
-}
-
 describe("a topic on several groups", () => {
   it("has its queues spread over a group's consumers as a whole", async () => {
     const { cluster } = await twoGroups("normal", 3);
@@ -45,19 +34,6 @@ describe("a topic on several groups", () => {
     }
     await cluster.pass(2000);
     expect(consumers.map(({ assignment }) => assignment.length)).to.deep.equal([3, 3]);
-  });
-
-  it("reports a change that reached only one, and running it again completes it", async () => {
-    const { cluster, stock, operate } = await twoGroups("normal");
-    cutAfterChange(cluster, stock, 1);
-    const error = await failureOf(operate("updateTopic", { writeQueues: 4, deadlineMs: 5000 }));
-    expect(error).to.include({ code: "PARTLY_DONE", outcome: "unknown" });
-    expect(error.message).to.match(/reached shop, and failed on stock: .*Run it again/);
-    expect((await cluster.admin("topicList"))[0].incompleteOn).to.deep.equal(["stock"]);
-    cluster.reset("operator", stock[0].name);
-    cluster.heal();
-    expect(queueMapOf(await operate("updateTopic", { writeQueues: 4 }))).to.deep.equal(["shop 4/4", "stock 4/4"]);
-    expect((await cluster.admin("topicList"))[0].incompleteOn).to.deep.equal([]);
   });
 
   it("is not changed at all while one of them is down", async () => {
@@ -139,7 +115,7 @@ describe("queue counts and permissions", () => {
     await cluster.run((await join("a")).consumer.close());
     await send(1, () => ({ queueId: 1 }));
     await admin("deadLetter", { group: "billing", topic: "orders", queueId: 1 });
-    await admin("resizeTopic", { topic: "orders", queues: 1 });
+    await admin("updateTopic", { topic: "orders", readQueues: 1, force: true });
     expect(await admin("redrive", { group: "billing" })).to.deep.equal({ redriven: 0, left: 1 });
     await admin("updateTopic", { topic: "orders", writeQueues: 1, readQueues: 2 });
     expect(await admin("redrive", { group: "billing" })).to.deep.equal({ redriven: 1, left: 0 });
@@ -172,104 +148,31 @@ describe("queue counts and permissions", () => {
   });
 });
 
-describe("a strict topic's queue map", () => {
-  it("changes only while it is write-protected and drained, or with allowReorder", async () => {
+describe("a strict topic", () => {
+  it("becomes normal only while it is write-protected and drained, or with allowReorder", async () => {
     const { cluster, send, join, admin } = await setUp(2);
     await cluster.run((await join("a")).consumer.close());
     await send(4);
-    const grow = (writeQueues, options = {}) => admin("updateTopic", { topic: "orders", writeQueues, ...options });
-    expect((await failureOf(grow(4))).code).to.equal("UNSAFE_CHANGE");
-    expect((await failureOf(admin("updateTopic", { topic: "orders", order: "normal" }))).code).to.equal(
-      "UNSAFE_CHANGE",
-    );
-    await admin("updateTopic", { topic: "orders", perm: 4 });
-    expect((await failureOf(grow(4))).message).to.contain("not drained by group billing");
+    const update = (options) => admin("updateTopic", { topic: "orders", ...options });
+    expect((await failureOf(update({ order: "normal" }))).code).to.equal("UNSAFE_CHANGE");
+    await update({ perm: 4 });
+    expect((await failureOf(update({ order: "normal" }))).message).to.contain("not drained by group billing");
     await join("b");
     await cluster.pass(1000);
-    expect(queueMapOf(await grow(4, { perm: 6 }))).to.deep.equal(["shop 4/4"]);
-    expect(queueMapOf(await grow(5, { allowReorder: true }))).to.deep.equal(["shop 5/5"]);
+    expect(await update({ order: "normal", perm: 6 })).to.include({ order: "normal" });
+    await update({ order: "strict" });
+    expect(await update({ order: "normal", allowReorder: true })).to.include({ order: "normal" });
   });
-
-  it("resizeTopic fails no send and reorders no key, with a slow consumer, a failover and a new group", async () => {
-    const { cluster, operate } = await twoGroups("strict");
-    const handle = ({ queueId }) => new Promise((resolve) => cluster.schedule(queueId === 0 ? 90 : 1, resolve));
-    const load = await startVirtualLoad(cluster, { handle });
-    await cluster.pass(2000);
-    expect(queueMapOf(await operate("resizeTopic", { queues: 5 }))).to.deep.equal(["shop 5/5", "stock 5/5"]);
-    await load.progresses();
-    const leader = await cluster.leader();
-    cluster.schedule(2, () => leader.kill());
-    expect(queueMapOf(await operate("resizeTopic", { queues: 2 }))).to.deep.equal(["shop 2/2", "stock 2/2"]);
-    await cluster.startGroup("third", 1);
-    await operate("resizeTopic", { queues: 2, cluster: "DefaultCluster" });
-    await load.progresses();
-    expect(queueMapOf(await operate("resizeTopic", { queues: 0, brokerNames: ["stock"] }))).to.deep.equal([
-      "shop 2/2",
-      "third 2/2",
-    ]);
-    await load.finish();
-    expect([...load.places].filter((place) => place.startsWith("third"))).to.not.have.length(0);
-  });
-
-  it("resizeTopic reopens the topic as it was if a group does not drain it in time", async () => {
-    const { cluster, send, join, admin } = await setUp(2);
-    await join("stuck", never);
-    await send(2);
-    const resize = failureOf(cluster.client.admin.resizeTopic({ topic: "orders", queues: 4, drainTimeoutMs: 5000 }));
-    await cluster.pass(500);
-    const beganAtMs = cluster.nowMs;
-    await send(1);
-    expect(cluster.nowMs - beganAtMs).to.be.within(4500, 5000);
-    expect(await cluster.run(resize)).to.include({ code: "NOT_DRAINED", outcome: "refused" });
-    const [topic] = await admin("topicList");
-    expect([topic.paused, queueMapOf(topic)]).to.deep.equal([false, ["shop 2/2"]]);
-  });
-
-  it("resizeTopic keeps queues readable that a concurrent group still needs", async () => {
-    const { cluster, send, join, admin } = await setUp(4);
-    await cluster.run((await join("a", undefined, { orderly: false })).consumer.close());
-    await send(8);
-    expect(queueMapOf(await admin("resizeTopic", { topic: "orders", queues: 2 }))).to.deep.equal(["shop 2/4"]);
-  });
-
-  for (const step of [1, 2, 3]) {
-    it(`a resize that is cut short at step ${step} reorders nothing, and running it again completes it`, async () => {
-      const { cluster, stock, operate } = await twoGroups("strict");
-      const handle = ({ brokerName }) =>
-        new Promise((resolve) => cluster.schedule(brokerName === "stock" ? 90 : 1, resolve));
-      const load = await startVirtualLoad(cluster, { handle });
-      await cluster.pass(1000);
-      cutAfterChange(cluster, stock, step);
-      expect((await failureOf(operate("resizeTopic", { queues: 3, deadlineMs: 2000 }))).code).to.equal("PARTLY_DONE");
-      cluster.heal();
-      await cluster.pass(2000);
-      expect(await operate("resizeTopic", { queues: 3 })).to.include({ paused: false });
-      await load.finish();
-    });
-  }
 });
 
 describe("a topic change that is interrupted", () => {
-  it("a resize onto a group that cannot take the consumers pauses nothing", async () => {
+  it("a resize onto a group that cannot take the consumers changes nothing", async () => {
     const { cluster, join, admin } = await setUp();
     await join("a");
     await cluster.startGroup("strict", 1, { autoCreateSubscriptionGroup: false });
     const error = await failureOf(admin("resizeTopic", { topic: "orders", queues: 2, cluster: "DefaultCluster" }));
     expect(error).to.include({ code: "GROUP_NOT_FOUND", outcome: "refused" });
-    expect((await admin("topicList"))[0].paused).to.equal(false);
-  });
-
-  it("a resize whose client is closed says that the topic may be paused, and updateTopic reopens it", async () => {
-    const { cluster, send, join, admin } = await setUp();
-    await join("stuck", never);
-    await send(1);
-    const operator = await cluster.connect("operator");
-    const resize = failureOf(operator.admin.resizeTopic({ topic: "orders", queues: 2 }));
-    await cluster.pass(500);
-    await cluster.run(operator.close());
-    expect(await cluster.run(resize)).to.include({ code: "PARTLY_DONE", outcome: "unknown" });
-    expect(await admin("updateTopic", { topic: "orders" })).to.include({ paused: false });
-    await send(1);
+    expect(queueMapOf((await admin("topicList"))[0])).to.deep.equal(["shop 1/1"]);
   });
 
   it("a resize that loses a race undoes nothing of the winner's", async () => {

@@ -7,7 +7,7 @@ export async function recoverOn(cluster, node, nodeId, peerAddress) {
   const options = {
     ...node.location,
     disk: node.disk,
-    groupName: "shop",
+    groupName: node.config.groupName,
     segmentBytes: 65_536,
     nodeId,
     newStoreId: "unused",

@@ -1,6 +1,6 @@
 /** Builds a valid request for every RPC, as the starting point for tests that mutate requests or exceed limits. */
 import { gzipSync } from "node:zlib";
-import { BatchPacker, encodeRecord, LOG_FORMAT, planTopic, PROTOCOL_VERSION } from "@ordomq/protocol";
+import { BatchPacker, encodeRecord, LOG_FORMAT, planTopic, PROTOCOL_VERSION, versionOf } from "@ordomq/protocol";
 import { named, rawMessage, rawReceive } from "./rocketmq.js";
 
 export const header = { protocolVersion: PROTOCOL_VERSION, brokerName: "shop" };
@@ -77,6 +77,7 @@ function ourFields(address, leaderId, serial) {
     const parts = [recordOf(`p${firstSequence}-${serial}`)];
     packer.add(10 + firstSequence, { queue: batches[0].queue, firstSequence, count: 1, resolvedBelow: 0, parts });
   }
+  const subscribers = [{ group: "waiters", instance: "" }];
   const special = {
     CreateTopic: { topic: topicOf(`spare-${serial % 3}`) },
     AwaitTopic: { topic: `spare-${serial % 3}`, group: "waiters" },
@@ -99,6 +100,7 @@ function ourFields(address, leaderId, serial) {
     ListUndecided: { group: "makers", maxTransactions: 4 },
     FindOriginals: { dedupKeys: ["d", "e"] },
     Find: { by: serial % 2 ? { $case: "key", value: "k" } : { $case: "messageId", value: delayed }, toMs: 2 ** 50 },
+    ReadKey: { orderKey: "k", page: serial % 2 ? undefined : { version: 0, maxMessages: 4 } },
     UpdateGroup: { settings: { group: "receivers", maxRetries: 1, orderly: serial % 2 === 0, clearMaxRetries: false } },
     Reset: { to: serial % 2 ? first : { at: { $case: "timeMs", value: 1 } } },
     MoveToDeadLetters: { offset: serial % 50 },
@@ -110,6 +112,17 @@ function ourFields(address, leaderId, serial) {
     ChangeMember: { member: { id: "spare", address, role: "reader" }, remove: serial % 2 === 0 },
     TransferLeader: { nodeId: leaderId },
     UpdateTopic: { change: { topic: { ...topicOf("spare-0"), revision: serial }, force: true, allowReorder: true } },
+    PrepareTopic: { current: topicOf("fuzz"), change: { topic: topicOf("fuzz") }, subscribers, gone: ["far"] },
+    ExchangeTopic: {
+      topic: "spare-1",
+      copy: {
+        topic: { ...topicOf("spare-1"), revision: serial },
+        subscribers,
+        versions: [0, serial + 1].map((generation) => versionOf(topicOf("spare-1"), generation, true)),
+      },
+    },
+    CheckFinished: { resetId: "reset", queues: [{ firstQueueId: 0, count: 2, version: 0 }] },
+    Rewind: { to: first, sharedForMs: 10 },
     RemoveTopic: { topic: `spare-${serial % 3}`, revision: 1 },
     RemoveGroup: { deletion: { group: "waiters", progress: true, topic: "" } },
     ChangeNameServers: { changes: serial % 2 ? { added: [address], removed: [] } : { added: [], removed: [address] } },

@@ -54,7 +54,10 @@ export class LeaderServices {
     this.consume = new ConsumeService(leader, logFormat);
     this.fetches = new FetchService(leader);
     this.scheduled = new ScheduledService(leader);
-    this.produce = new ProduceService({ leader, checkTargets: this.scheduled.checkTargets, diskGuard, slaves });
+    this.produce = new ProduceService(
+      { leader, checkTargets: this.scheduled.checkTargets, diskGuard, slaves },
+      logFormat,
+    );
     this.topics = new TopicAdmin(leader, logFormat, {
       onChanged: (topic): void => this.consume.refresh(topic),
       requireGroup: (group): Promise<void> => requireGroup(leader, group),

@@ -14,9 +14,11 @@ import {
   type PushConsumerOptions,
 } from "./consumer/push-consumer.js";
 import { type Credentials, credentialsShape, dialOptionsOf } from "./credentials.js";
+import type { StoredMessage } from "./message.js";
 import { milliseconds, parseOptions } from "./options.js";
 import type { ProducerOptions } from "./producer/options.js";
 import { Producer } from "./producer/producer.js";
+import { lastMessage, type LastMessageOptions, readKey, type ReadKeyOptions } from "./reader/key-reader.js";
 import type { ReadTopicOptions } from "./reader/read-options.js";
 import { TopicReader } from "./reader/topic-reader.js";
 import { TimeSlicer } from "./time-slicer.js";
@@ -127,8 +129,24 @@ export class Client {
   }
 
   /**
-   * Closes the consumers and readers, then the producers (which the consumers' handlers may still use), then every connection.
-   * Resolves once every ack is committed and every send has resolved or rejected. The process can then exit.
+   * Reads the messages of one order key of a strict topic, in order and with no consumer group. It ends with the last
+   * message that was acknowledged before the read began, or a later one.
+   */
+  readKey(options: ReadKeyOptions): AsyncGenerator<StoredMessage, void> {
+    return readKey(this.#context, options);
+  }
+
+  /**
+   * Resolves with the last message of an order key of a strict topic, or with null if the key has none. It sees every
+   * send that was acknowledged before the call.
+   */
+  lastMessage(options: LastMessageOptions): Promise<StoredMessage | null> {
+    return lastMessage(this.#context, options);
+  }
+
+  /**
+   * Closes the consumers and readers, then the producers (which the consumers' handlers may still use), then every
+   * connection. Resolves once every ack is committed and every send has resolved or rejected. The process can then exit.
    */
   close(): Promise<void> {
     this.#closing ??= (async (): Promise<void> => {

@@ -52,5 +52,8 @@ export type { OutgoingMessage } from "./producer/outgoing-message.js";
 export type { ResumeResult } from "./producer/key-table.js";
 export type { ProducerOptions } from "./producer/options.js";
 export type { Producer } from "./producer/producer.js";
+export type { LastMessageOptions, ReadKeyOptions } from "./reader/key-reader.js";
+export type { ReadTopicOptions } from "./reader/read-options.js";
+export type { TopicReader } from "./reader/topic-reader.js";
 export type { Receipt } from "./receipt.js";
 export type { TlsOptions } from "./credentials.js";

@@ -79,7 +79,7 @@ export class SenderHarness {
   );
 
   /** One call of `send`, or with `count` of `sendBatch`. The messages are named m0, m1 and so on. */
-  send({ orderKey, count = 1, body = "", tag, dedupKey, lookupKeys = 0, schedule = null } = {}) {
+  send({ orderKey, count = 1, body = "", tag, dedupKey, lookupKeys = 0, schedule = null, expectedPosition } = {}) {
     const messageIds = Array.from({ length: count }, () => `m${this.#messageCount++}`);
     const call = { messageIds, orderKey, results: [] };
     const settle = (result) => call.results.push(result);
@@ -96,6 +96,7 @@ export class SenderHarness {
       lookupKeys,
       queue: null,
       schedule,
+      expectedPosition,
       resolve: settle,
       reject: settle,
     };

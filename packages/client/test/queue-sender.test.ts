@@ -25,6 +25,14 @@ describe("QueueSender", () => {
     expect(outcomes()).to.deep.equal([[0], [1, 2]]);
   });
 
+  it("keeps a conditional send from a leader that would ignore its condition", () => {
+    harness.send({ orderKey: "a" });
+    harness.send({ orderKey: "b", expectedPosition: "" });
+    harness.send({ orderKey: "c" });
+    harness.runToIdle();
+    expect(outcomes()).to.deep.equal([[0], "UNSUPPORTED_VERSION refused", [1]]);
+  });
+
   it("resends a batch unchanged after a lost reply, and keeps newer sends out of it", () => {
     harness.send();
     const [first] = harness.transmit();

@@ -182,8 +182,10 @@ export class BrokerGroup {
           const timeoutMs = Math.min(deadlineAtMs - clock.now(), FIRST_CALL_TIMEOUT_MS * ++attempts);
           return await attempt(leader.address, timeoutMs);
         } catch (error) {
-          lastError = toOrdoError(error);
-          if (!isTransient(lastError)) throw isRefusedAtPort(lastError) ? withOutcome(lastError, attempts - 1) : error;
+          const failure = toOrdoError(error);
+          if (!isTransient(failure)) throw isRefusedAtPort(failure) ? withOutcome(failure, attempts - 1) : error;
+          // An attempt that the deadline has cut short says less than the one before it.
+          if (lastError === null || clock.now() < deadlineAtMs) lastError = failure;
           this.forgetLeader(leader);
         }
       }

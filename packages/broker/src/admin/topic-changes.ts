@@ -88,9 +88,9 @@ export class TopicChanges {
     if (brokerName === this.#brokerName) {
       const proposal = { current, change, gone, dryRun: request.dryRun };
       const coordinate = (): Promise<Topic> => this.#coordinate(proposal, request.keepHistory);
+      if (request.dryRun) return { topic: await coordinate() };
       const topic = await this.#leader.locks.runExclusive([`change of ${current.name}`], coordinate);
-      const isFinal = request.dryRun || topic === current || sameSettings(topic, change.topic);
-      return isFinal ? { topic } : this.#hideRetired(request, topic);
+      return topic === current || sameSettings(topic, change.topic) ? { topic } : this.#hideRetired(request, topic);
     }
     if (request.forwarded) throw stillChanging(current.name, [brokerName]);
     const forwarded = { ...request, forwarded: true };
@@ -192,21 +192,31 @@ export class TopicChanges {
         ...proposal,
         subscribers: [...new Map(known.map((each) => [`${each.group}/${each.instance}`, each])).values()],
       };
-      const ask = (brokerName: string): Promise<PrepareTopicReply> =>
-        brokerName === this.#brokerName
-          ? this.prepare(request)
-          : this.#leader.brokerGroups.call(
-              brokerName,
-              methods.prepareTopic,
-              (header) => ({ ...request, header }),
-              HOSTS_TIMEOUT_MS,
-            );
       const names = shards
         .map(({ brokerName }) => brokerName)
         .filter((name) => !reports.has(name) && !gone.includes(name));
-      await Promise.all(names.map(async (name) => reports.set(name, await ask(name))));
+      await Promise.all(names.map(async (name) => reports.set(name, await this.#prepareOn(name, request))));
     }
     return reports;
+  }
+
+  /** A caller whose dry run fails has changed nothing, so it is told at once of a host that does not answer. */
+  async #prepareOn(brokerName: string, request: Omit<PrepareTopicRequest, "header">): Promise<PrepareTopicReply> {
+    if (brokerName === this.#brokerName) return this.prepare(request);
+    try {
+      return await this.#leader.brokerGroups.call(
+        brokerName,
+        methods.prepareTopic,
+        (header) => ({ ...request, header }),
+        HOSTS_TIMEOUT_MS,
+      );
+    } catch (error) {
+      if (!request.dryRun || toOrdoError(error).code !== "UNAVAILABLE") throw error;
+      throw new OrdoError(
+        "DEADLINE_EXCEEDED",
+        `${this.#brokerName} cannot prepare the change with ${brokerName}: ${messageOf(error)}`,
+      );
+    }
   }
 
   /** Throws if `current` is no longer the topic's newest revision, or if the caller planned on an older one. */

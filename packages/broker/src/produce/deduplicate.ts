@@ -9,6 +9,7 @@ import {
   type FindOriginalsReply,
   type FindOriginalsRequest,
   LIMITS,
+  messageOf,
   OrdoError,
   quoted,
   recordEnd,
@@ -20,8 +21,10 @@ import type { LeaderContext } from "../leader/leader-context.js";
 import { lockNameOf } from "../scheduled/release.js";
 import type { Operation } from "../state/entry-data.js";
 import { GENERATIONS_FORMAT } from "../state/generations.js";
+import { errorOf } from "../state/result.js";
 import type { DedupKey, Original } from "../storage/indexes/dedup-index.js";
-import type { ValidatedBatch } from "./validate-batch.js";
+import { findOriginalsOn, formerHostsOf } from "./moved-dedup-keys.js";
+import { refusalDuringResize, type ValidatedBatch } from "./validate-batch.js";
 
 /** What the leader must look up for one batch. A position is that of a message in the batch. */
 export interface DedupCheck {
@@ -34,6 +37,15 @@ export interface DedupCheck {
    * Keys with the same hash only wait for each other.
    */
   readonly lockNames: readonly LockName[];
+}
+
+/** The dedup key of a RocketMQ client's message only covers that client's own retries, which end long before this. */
+const CLIENT_RETRIES_MS = 300_000;
+
+interface BatchKey extends DedupKey {
+  readonly topic: string;
+  readonly position: number;
+  readonly check: DedupCheck;
 }
 
 /** Throws if the batch has a dedup key or an id twice. */
@@ -66,21 +78,34 @@ export function dedupCheckOf(batch: ValidatedBatch): DedupCheck {
 
 /**
  * Finds the messages whose dedup keys are stored already, and scheduled messages whose ids are in use, with one read of
- * the index for all the keys. The result has only the batches that hold such messages.
+ * the index for all the keys. The result has only the batches that hold such messages, or that must be refused for now.
  */
 export async function findDuplicates(
   leader: LeaderContext,
   checks: readonly DedupCheck[],
-): Promise<Map<DedupCheck, Duplicate[]>> {
+): Promise<Map<DedupCheck, Duplicate[] | OrdoError>> {
   const found = new Map<DedupCheck, Duplicate[]>();
+  const refusals = new Map<DedupCheck, OrdoError>();
+  /** The keys to ask other broker groups about, by topic and broker group. */
+  const moved = new Map<string, { topic: string; host: string; keys: BatchKey[] }>();
   const add = (check: DedupCheck, duplicate: Duplicate): void => {
     if (found.get(check)?.push(duplicate) === undefined) found.set(check, [duplicate]);
   };
-  const keys = [];
+  const keys: BatchKey[] = [];
   for (const check of checks) {
     const { topic, queueId } = check.batch.command;
     const topicId = topicIdOf(leader, topic);
+    const refusal = refusalDuringResize(leader, check.batch.command);
+    if (refusal !== null) {
+      refusals.set(check, errorOf(refusal));
+      continue;
+    }
     for (const { position, key } of check.keys) keys.push({ topic, topicId, key, position, check });
+    for (const host of check.keys.length === 0 ? [] : formerHostsOf(leader, topic, windowOf(leader, check), queueId)) {
+      const asked = moved.get(`${topic}/${host}`) ?? { topic, host, keys: [] };
+      moved.set(`${topic}/${host}`, asked);
+      asked.keys.push(...keys.slice(-check.keys.length));
+    }
     if (check.ids.length === 0) continue;
     const states = await leader.reader.withIndex(({ scheduled }) =>
       Promise.all(check.ids.map(({ messageId }) => scheduled.find(topicId, messageId))),
@@ -89,7 +114,23 @@ export async function findDuplicates(
       add(check, { position, messageId: "", queueId });
   }
   for (const [{ check }, duplicate] of await findByDedupKeys(leader, keys)) add(check, duplicate);
-  return found;
+  await Promise.all(
+    [...moved.values()].map(async ({ topic, host, keys: asked }) => {
+      try {
+        const texts = asked.map(({ key }) => key.toString());
+        for (const original of await findOriginalsOn(leader, host, topic, texts)) {
+          const key = asked[original.position];
+          if (key !== undefined) add(key.check, { ...original, position: key.position });
+        }
+      } catch (cause) {
+        leader.leadership.assertActive();
+        const problem = `${host} had these dedup keys' part of topic ${topic} before a resize, and cannot be asked`;
+        for (const { check } of asked)
+          refusals.set(check, new OrdoError("TOPIC_PAUSED", `${problem}: ${messageOf(cause)}`));
+      }
+    }),
+  );
+  return refusals.size === 0 ? found : new Map<DedupCheck, Duplicate[] | OrdoError>([...found, ...refusals]);
 }
 
 /** The operation that stores the rest of the batch, or the reason to refuse the batch. */
@@ -108,15 +149,22 @@ export function withoutDuplicates({ batch, keys }: DedupCheck, found: readonly D
 
 export async function findOriginals(
   leader: LeaderContext,
-  { topic, dedupKeys }: Omit<FindOriginalsRequest, "header">,
+  { topic, dedupKeys, onlyHere = false }: Omit<FindOriginalsRequest, "header">,
 ): Promise<FindOriginalsReply> {
   if (dedupKeys.length > LIMITS.batchMessages)
     throw new OrdoError("LIMIT_EXCEEDED", `a look-up takes at most ${LIMITS.batchMessages} dedup keys`);
   const topicId = topicIdOf(leader, topic);
   const keys = dedupKeys.map((key, position) => ({ topic, topicId, key: Buffer.from(key), position }));
   const found = await findByDedupKeys(leader, keys);
+  const hosts = onlyHere ? [] : formerHostsOf(leader, topic, leader.context.config.dedupWindowMs);
+  const moved = await Promise.all(hosts.map((host) => findOriginalsOn(leader, host, topic, dedupKeys)));
   await leader.leadership.slaveAcked();
-  return { originals: found.map(([, duplicate]) => duplicate) };
+  return { originals: [...moved.flat(), ...found.map(([, duplicate]) => duplicate)] };
+}
+
+function windowOf({ context: { config } }: LeaderContext, { batch }: DedupCheck): number {
+  const fromRocketMq = fieldOf(batch.records, 0, FIELD.extensions) !== null;
+  return fromRocketMq ? Math.min(CLIENT_RETRIES_MS, config.dedupWindowMs) : config.dedupWindowMs;
 }
 
 function hasRepeats(values: readonly LockName[]): boolean {

@@ -23,6 +23,7 @@ import { generationAt } from "../state/generations.js";
 import { refused, type Result } from "../state/result.js";
 import type { Admission } from "./admission.js";
 import { CheckChannel } from "./check-channel.js";
+import { conditionOf, type Conditions } from "./conditions.js";
 import { dedupCheckOf } from "./deduplicate.js";
 import type { AppendResult, ProducerListener, ProducerOptions, ProducerSession } from "./producer-session.js";
 import { ProposalQueue } from "./proposal-queue.js";
@@ -48,6 +49,7 @@ const STUCK_AFTER_MS = 1000;
 export interface SessionDependencies {
   readonly leader: LeaderContext;
   readonly admission: Admission;
+  readonly conditions: Conditions;
   readonly registry: ProducerRegistry;
   readonly checkTargets: TransactionCheckTargets;
   readonly diskGuard: DiskGuard;
@@ -72,12 +74,12 @@ export class LocalProducerSession implements ProducerSession, LeadershipListener
 
   /** The session that `options` names must be in the log. */
   constructor(dependencies: SessionDependencies, options: ProducerOptions, listener: ProducerListener) {
-    const { leader, admission, registry, checkTargets } = dependencies;
+    const { leader, admission, conditions, registry, checkTargets } = dependencies;
     this.#dependencies = dependencies;
     this.#leadership = leader.leadership;
     this.#options = options;
     this.#listener = listener;
-    this.#proposals = new ProposalQueue(leader, admission, {
+    this.#proposals = new ProposalQueue(leader, admission, conditions, {
       onProgress: (): void => this.onCapacity(),
       onError: (error): void => this.#close(toOrdoError(error)),
     });
@@ -119,7 +121,8 @@ export class LocalProducerSession implements ProducerSession, LeadershipListener
       const validated = validateBatch(leader, this.#options, queue, batch);
       const { command: value, records, edits, needsDedup } = validated;
       const dedup = needsDedup ? dedupCheckOf(validated) : null;
-      this.#proposals.add({ change: { $case: "storeBatch", value }, records, done: respond, edits, dedup });
+      const condition = batch.expectedPosition === undefined ? null : conditionOf(validated, batch.expectedPosition);
+      this.#proposals.add({ change: { $case: "storeBatch", value }, records, done: respond, edits, dedup, condition });
     } catch (error) {
       if (!(error instanceof OrdoError) || isTransient(error)) throw error;
       respond(refused(error.code, error.message));
@@ -175,7 +178,7 @@ export class LocalProducerSession implements ProducerSession, LeadershipListener
   }
 
   #propose(change: Change, done: (result: Result) => void): void {
-    this.#proposals.add({ change, records: NO_RECORDS, done, edits: 0, dedup: null });
+    this.#proposals.add({ change, records: NO_RECORDS, done, edits: 0, dedup: null, condition: null });
   }
 
   /** Counts a request as unanswered, and returns the function that answers it. */

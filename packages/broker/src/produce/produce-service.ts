@@ -5,7 +5,9 @@ import {
   type FindOriginalsRequest,
   type ProducerConnection,
 } from "@ordomq/protocol";
+import type { LogFormatGate } from "../leader/log-format-gate.js";
 import { Admission } from "./admission.js";
+import { Conditions } from "./conditions.js";
 import { findOriginals } from "./deduplicate.js";
 import { LocalProducerSession, type SessionDependencies } from "./local-producer-session.js";
 import { ProducerRegistry } from "./producer-registry.js";
@@ -15,10 +17,19 @@ import type { ProducerListener, ProducerOptions, ProducerSession } from "./produ
 export class ProduceService {
   readonly #dependencies: SessionDependencies;
 
-  constructor(dependencies: Omit<SessionDependencies, "admission" | "registry">) {
+  constructor(
+    dependencies: Omit<SessionDependencies, "admission" | "conditions" | "registry">,
+    logFormat: LogFormatGate,
+  ) {
     const { context, leadership } = dependencies.leader;
     const admission = new Admission(leadership, context.clock);
-    this.#dependencies = { ...dependencies, admission, registry: new ProducerRegistry(context, leadership) };
+    const conditions = new Conditions(dependencies.leader, logFormat);
+    this.#dependencies = {
+      ...dependencies,
+      admission,
+      conditions,
+      registry: new ProducerRegistry(context, leadership),
+    };
   }
 
   async openProducer(options: ProducerOptions, listener: ProducerListener): Promise<ProducerSession> {

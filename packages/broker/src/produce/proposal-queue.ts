@@ -4,6 +4,7 @@ import type { LockName } from "../leader/keyed-mutex.js";
 import type { LeaderContext } from "../leader/leader-context.js";
 import { refused } from "../state/result.js";
 import type { Admission, Cost, Release } from "./admission.js";
+import type { ConditionalProposal, Conditions } from "./conditions.js";
 import { type DedupCheck, findDuplicates, withoutDuplicates } from "./deduplicate.js";
 
 /** A producer's turn ends with the proposal that reaches either of these. */
@@ -11,7 +12,7 @@ const PER_TURN = { bytes: 256 * 1024, edits: 1024 } as const;
 /** What the scheduler is charged, in its units of about a microsecond. */
 const WORK = { perProposal: 2, perByte: 1 / 2048, perEdit: 3 } as const;
 
-export interface QueuedProposal extends Proposal {
+export interface QueuedProposal extends ConditionalProposal {
   /** The index edits that it causes beyond the few that every batch does. */
   readonly edits: number;
   /** Set for a batch whose messages may be stored already. */
@@ -51,12 +52,13 @@ export interface ProposalQueueListener {
 
 /**
  * Proposes one producer's changes in call order, taking turns with the other producers. They wait here for their turn,
- * for admission, and while the leader looks up the dedup keys of those ahead. Their bytes count toward the leader's
- * backpressure meanwhile.
+ * for admission, and while the leader looks up the dedup keys and conditions of those ahead. Their bytes count toward
+ * the leader's backpressure meanwhile.
  */
 export class ProposalQueue {
   readonly #leader: LeaderContext;
   readonly #admission: Admission;
+  readonly #conditions: Conditions;
   readonly #listener: ProposalQueueListener;
   readonly #admitted = { bytes: 0, edits: 0 };
   #waiting: Waiting[] = [];
@@ -65,9 +67,10 @@ export class ProposalQueue {
   #active = false;
   #closed = false;
 
-  constructor(leader: LeaderContext, admission: Admission, listener: ProposalQueueListener) {
+  constructor(leader: LeaderContext, admission: Admission, conditions: Conditions, listener: ProposalQueueListener) {
     this.#leader = leader;
     this.#admission = admission;
+    this.#conditions = conditions;
     this.#listener = listener;
   }
 
@@ -139,33 +142,46 @@ export class ProposalQueue {
     const reservation = { bytes, edits, release, unlock: null };
     this.#admitted.bytes += bytes;
     this.#admitted.edits += edits;
-    if (run.checks.length === 0) this.#propose(proposals, run.heldBytes, reservation);
-    else void this.#proposeWithoutDuplicates(run, reservation);
+    if (run.checks.length === 0 && !proposals.some(hasCondition)) this.#propose(proposals, run.heldBytes, reservation);
+    else void this.#proposeAfterLookUps(run, reservation);
     return proposals.length * WORK.perProposal + bytes * WORK.perByte + edits * WORK.perEdit;
   }
 
-  async #proposeWithoutDuplicates(run: Run, reservation: Reservation): Promise<void> {
-    let unique: Proposal[];
+  /** Duplicates go first, so that a resend of a conditional send that has won gets its receipt, and no conflict. */
+  async #proposeAfterLookUps(run: Run, reservation: Reservation): Promise<void> {
+    const { leadership, locks } = this.#leader;
     try {
-      reservation.unlock = await this.#leader.locks.acquire(run.lockNames);
-      const duplicates = await findDuplicates(this.#leader, run.checks);
-      unique = run.proposals.flatMap((proposal) => restOf(proposal, duplicates));
+      reservation.unlock = await locks.acquire(run.lockNames);
+      const duplicates = run.checks.length === 0 ? null : await findDuplicates(this.#leader, run.checks);
+      const unique = run.proposals.flatMap((proposal) => withoutStored(proposal, duplicates));
+      if (!unique.some(hasCondition)) return this.#propose(unique, run.heldBytes, reservation);
+      await this.#conditions.decide(unique, ({ change, done, records }) => leadership.propose(change, done, records));
     } catch (error) {
-      this.#release(reservation);
+      this.#releaseOnceApplied(reservation);
       return this.#listener.onError(error);
     }
-    this.#propose(unique, run.heldBytes, reservation);
+    this.#releaseOnceApplied(reservation);
+    this.#onProposed(run.heldBytes);
+  }
+
+  #releaseOnceApplied(reservation: Reservation): void {
+    const release = (): void => this.#release(reservation);
+    this.#leader.leadership.proposalsApplied().then(release, release);
   }
 
   #propose(proposals: readonly Proposal[], heldBytes: number, reservation: Reservation): void {
     const { leadership } = this.#leader;
-    if (!this.#closed) this.#addWaitingBytes(-heldBytes);
     const last = proposals.at(-1);
     for (const proposal of proposals) {
       const { change, done, records } = proposal;
       leadership.propose(change, proposal === last ? this.#releasingBefore(done, reservation) : done, records);
     }
     if (last === undefined) this.#release(reservation);
+    this.#onProposed(heldBytes);
+  }
+
+  #onProposed(heldBytes: number): void {
+    if (!this.#closed) this.#addWaitingBytes(-heldBytes);
     this.#continue();
     this.#listener.onProgress();
   }
@@ -190,13 +206,20 @@ export class ProposalQueue {
   }
 }
 
-/** What is left to propose without the duplicates. A batch that they make invalid is answered here, and leaves nothing. */
-function restOf(proposal: QueuedProposal, duplicates: ReadonlyMap<DedupCheck, Duplicate[]>): Proposal | [] {
-  const { dedup, done } = proposal;
-  const found = dedup && duplicates.get(dedup);
+function hasCondition({ condition }: ConditionalProposal): boolean {
+  return condition !== null;
+}
+
+/** What is left to propose without the duplicates. A batch that must be refused is answered here, and leaves nothing. */
+function withoutStored(
+  proposal: QueuedProposal,
+  duplicates: ReadonlyMap<DedupCheck, Duplicate[] | OrdoError> | null,
+): ConditionalProposal | [] {
+  const { dedup, done, condition } = proposal;
+  const found = dedup && duplicates?.get(dedup);
   if (!found) return proposal;
-  const rest = withoutDuplicates(dedup, found);
-  if (!(rest instanceof OrdoError)) return { ...rest, done };
+  const rest = found instanceof OrdoError ? found : withoutDuplicates(dedup, found);
+  if (!(rest instanceof OrdoError)) return { ...rest, done, condition: rest.records.length === 0 ? null : condition };
   done(refused(rest.code, rest.message));
   return [];
 }

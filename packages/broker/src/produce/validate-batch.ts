@@ -17,6 +17,7 @@ import {
 import { delayOfLevel } from "../config.js";
 import type { LeaderContext } from "../leader/leader-context.js";
 import { NONE } from "../state/entry-data.js";
+import type { Refused } from "../state/result.js";
 import type { ProducerOptions } from "./producer-session.js";
 
 /** Leaves room to add a batch's count and stay a safe integer. */
@@ -100,6 +101,19 @@ export function validateBatch(
   // A scheduled message has a timer and an outcome. A forwarded message has an id that may share no record with others.
   const edits = indexedKeys + 2 * dueAtMs.length + (extensions ? count : 0);
   return { command, records, edits, needsDedup, allOrNone: batch.allOrNone === true };
+}
+
+/**
+ * The refusal that the batch would get now because of a resize, or null. A batch that needs a look-up is refused at
+ * once then. It might be accepted by the time it is applied, but its key's earlier host may store messages until then,
+ * and the look-up would miss them.
+ */
+export function refusalDuringResize(
+  { leadership }: LeaderContext,
+  { topic, queueMapId, queueId }: TargetQueue,
+): Refused | null {
+  const result = leadership.state.topics.writable(topic, queueMapId, queueId);
+  return "kind" in result && (result.code === "LAYOUT_CHANGED" || result.code === "TOPIC_PAUSED") ? result : null;
 }
 
 function dueTimeOf({ by }: Delay, nowMs: number, levelsMs: readonly number[]): number {

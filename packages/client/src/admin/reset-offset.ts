@@ -66,7 +66,13 @@ export function resetOffset(cluster: Cluster, options: ResetOptions): Promise<Qu
     // A broker group in which the consumer group has not consumed the topic answers with no queues.
     const reset = async (brokerGroup: BrokerGroup): Promise<QueuePosition[]> => {
       const { queues } = await call.callLeader(brokerGroup, method, { ...request, header: brokerGroup.header });
-      return queues.map(({ epoch: _, ...position }) => ({ topic, brokerName: brokerGroup.name, ...position }));
+      return queues.map((each) => ({
+        topic,
+        brokerName: brokerGroup.name,
+        queueId: each.queueId,
+        instance: each.instance,
+        offset: each.offset,
+      }));
     };
     const what = `resetting consumer group ${group}`;
     const answers = await writeToEach(what, hosts, reset);

@@ -24,7 +24,7 @@ export const MAX_LOOKUP_KEYS = 2000;
 
 /** One attempt to store a batch. `bytes` is the size of all its parts. */
 export type OutgoingBatch = PlainBatch &
-  Pick<WireBatch, "delays" | "half" | "allOrNone"> &
+  Pick<WireBatch, "delays" | "half" | "allOrNone" | "expectedPosition"> &
   Readonly<Record<"bytes" | "lookupKeys", number>>;
 
 /** Consecutive sends to one queue, which are stored together or not at all. It must not change once it has gone out. */
@@ -43,6 +43,10 @@ export class Batch {
     this.firstSequence = firstSequence;
   }
 
+  get expectedPosition(): string | undefined {
+    return this.sends[0]?.expectedPosition;
+  }
+
   /** Whether the send may be added. An empty batch accepts any send. */
   accepts(send: Send): boolean {
     const first = this.sends[0];
@@ -53,7 +57,7 @@ export class Batch {
     if (send.records.length >= LIMITS.batchBytes) return false;
     // The leader detects a duplicate only of an earlier batch, so one batch must not have a dedup key twice.
     for (const key of send.dedupKeys) if (this.#dedupKeys?.has(key) === true) return false;
-    return kindOf(first) === kindOf(send) && !isDeduplicatedBatch(first) && !isDeduplicatedBatch(send);
+    return kindOf(first) === kindOf(send) && !needsOwnBatch(first) && !needsOwnBatch(send);
   }
 
   add(send: Send): void {
@@ -79,6 +83,7 @@ export class Batch {
         kind === "delayed" ? sends.flatMap(({ schedule }) => (schedule === "transaction" ? [] : (schedule ?? []))) : [],
       half: kind === "half",
       allOrNone: sends.some(isDeduplicatedBatch) || undefined,
+      expectedPosition: this.expectedPosition,
     };
   }
 
@@ -116,6 +121,11 @@ export function sizeError({ messageIds, records }: Send, maxBodyBytes: number): 
 function kindOf({ schedule }: Send): "plain" | "half" | "delayed" {
   if (schedule === null) return "plain";
   return schedule === "transaction" ? "half" : "delayed";
+}
+
+/** A conflict refuses a whole batch, so a conditional send shares its batch with no other. */
+function needsOwnBatch(send: Send): boolean {
+  return send.expectedPosition !== undefined || isDeduplicatedBatch(send);
 }
 
 /**

@@ -14,7 +14,7 @@ export function emptyRequest(): ProduceRequest {
   return { hello: undefined, batches: [], fences: [], close: false, ping: false, checked: [], answersFor: undefined };
 }
 
-export interface FrameOptions extends Pick<FrameWriter, "maxBodyBytes" | "takesNewBatches"> {
+export interface FrameOptions extends Pick<FrameWriter, "maxBodyBytes" | "takesNewBatches" | "takesConditions"> {
   /** The leader has offered to take packed batches. */
   readonly takesPacked: boolean;
   readonly unanswered: UnansweredRequests;
@@ -25,6 +25,7 @@ export interface FrameOptions extends Pick<FrameWriter, "maxBodyBytes" | "takesN
 export class FrameBuilder implements FrameWriter {
   readonly maxBodyBytes: number;
   readonly takesNewBatches: boolean;
+  readonly takesConditions: boolean;
   readonly #options: FrameOptions;
   #frame = emptyRequest();
   #packer: BatchPacker | null = null;
@@ -34,22 +35,35 @@ export class FrameBuilder implements FrameWriter {
   constructor(options: FrameOptions) {
     this.maxBodyBytes = options.maxBodyBytes;
     this.takesNewBatches = options.takesNewBatches;
+    this.takesConditions = options.takesConditions;
     this.#options = options;
   }
 
   sendBatch(batch: OutgoingBatch, onResult: (result: ProduceResult) => void): void {
-    const { queue, firstSequence, count, resolvedBelow, parts, delays, half, allOrNone } = batch;
+    const { queue, firstSequence, count, resolvedBelow, parts, delays, half, allOrNone, expectedPosition } = batch;
     const request = new Request(onResult, batch);
     // The leader reads nothing of a frame until all of it has arrived, so other batches go out ahead of a long one.
     if (request.bytes >= 2 * FRAME_BYTES) this.flush();
     const requestId = this.#options.unanswered.add(request);
     const { batches } = this.#frame;
+    const plain = delays.length === 0 && !half && allOrNone !== true && expectedPosition === undefined;
     // The leader takes a frame's packed batches first. Behind a batch that is not packed, one would overtake it.
-    if (this.#options.takesPacked && batches.length === 0 && delays.length === 0 && !half && allOrNone !== true) {
+    if (this.#options.takesPacked && batches.length === 0 && plain) {
       (this.#packer ??= new BatchPacker()).add(requestId, batch);
     } else {
       const records = joinParts(parts);
-      batches.push({ requestId, queue, firstSequence, count, resolvedBelow, records, delays, half, allOrNone });
+      batches.push({
+        requestId,
+        queue,
+        firstSequence,
+        count,
+        resolvedBelow,
+        records,
+        delays,
+        half,
+        allOrNone,
+        expectedPosition,
+      });
     }
     this.#grow(request.bytes, batch.lookupKeys);
   }

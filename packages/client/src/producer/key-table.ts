@@ -59,8 +59,8 @@ export class KeyTable<S extends SendRef> {
   readonly #topic: string;
   readonly #keys = new Map<string, OrderKey<S>>();
   /**
-   * Sends that were still undecided behind a failure when the application began to resend them. The SDK retries none of
-   * these.
+   * Sends that were behind a conditional send that lost, or were still undecided behind a failure when the application
+   * began to resend them. The SDK retries none of these.
    */
   readonly #superseded = new WeakMap<S, OrdoError>();
   /** The topic counts as strict until its route says otherwise. */
@@ -120,9 +120,16 @@ export class KeyTable<S extends SendRef> {
     return this.#superseded.get(send) ?? (block && block.serial < send.serial ? block.error : null);
   }
 
-  /** The failure of a superseded send blocks nothing, since the key already waits for its resend. */
+  /** The failure of a superseded send blocks nothing, since the application has moved on from it. */
   isSuperseded(send: S): boolean {
     return this.#superseded.has(send);
+  }
+
+  /** Refuses the sends behind a conditional send that has lost, since they were made on the same outdated knowledge. */
+  supersedeBehind(key: OrderKey<S>, { serial }: SendRef, conflict: OrdoError): void {
+    const error = new OrdoError(conflict.code, `an earlier send of this key has lost: ${conflict.message}`);
+    for (const send of key.undecided.toArray())
+      if (send.serial > serial && !this.isSuperseded(send)) this.#superseded.set(send, error);
   }
 
   /** Blocks the key at a send that has failed. Returns true if that blocks later sends that were not blocked before. */

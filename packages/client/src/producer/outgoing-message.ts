@@ -1,5 +1,14 @@
 /** The message that an application sends, with its validation and its encoding as a record. */
-import { type Delay, encodeRecord, invalid, LIMITS, type OrdoError, quoted } from "@ordomq/protocol";
+import {
+  type Delay,
+  encodeRecord,
+  invalid,
+  LIMITS,
+  NO_POSITION,
+  type OrdoError,
+  parsePosition,
+  quoted,
+} from "@ordomq/protocol";
 import type { QueueChoice } from "@ordomq/routing";
 import type { Time } from "../options.js";
 
@@ -24,6 +33,12 @@ export interface OutgoingMessage {
    * one is not stored, and the receipt describes the earlier one.
    */
   dedupKey?: string | undefined;
+  /**
+   * Makes the send conditional. It is stored only if the last message of its `orderKey` has this position, or with null
+   * only if the key has no message. Otherwise it is refused with `POSITION_CONFLICT`, as are the sends of the key that
+   * wait behind it, and the key is not blocked. In a batch, the first message has the condition for all.
+   */
+  expectedPosition?: string | null | undefined;
   /** Sends the message to this queue, instead of one that the SDK selects. */
   queueId?: number | undefined;
   /** The broker group of `queueId`. It is needed only if the topic is on several broker groups. */
@@ -37,7 +52,7 @@ export interface OutgoingMessage {
 }
 
 const FIELDS = new Set([
-  ..."topic body orderKey tag keys properties dedupKey".split(" "),
+  ..."topic body orderKey tag keys properties dedupKey expectedPosition".split(" "),
   ..."queueId brokerName delayMs delayLevel deliverAt".split(" "),
 ]);
 const NO_KEYS: readonly string[] = [];
@@ -79,6 +94,14 @@ export function queueChoiceOf({ queueId, brokerName }: OutgoingMessage): QueueCh
   return { queueId, brokerName };
 }
 
+/** The condition in its form on the wire, where `NO_POSITION` stands for no message. */
+export function expectedPositionOf({ expectedPosition, orderKey }: OutgoingMessage): string | undefined {
+  if (expectedPosition === undefined) return undefined;
+  if (orderKey === undefined) throw invalid("a message with an expectedPosition needs an orderKey");
+  if (expectedPosition !== null) parsePosition("expectedPosition", expectedPosition);
+  return expectedPosition ?? NO_POSITION;
+}
+
 export function delayOf({ delayMs, delayLevel, deliverAt }: OutgoingMessage, nowMs: number): Delay | null {
   const given = Number(delayMs !== undefined) + Number(delayLevel !== undefined) + Number(deliverAt !== undefined);
   if (given > 1) throw invalid("a message may have at most one of delayMs, delayLevel and deliverAt");
@@ -113,6 +136,8 @@ export function checkOutgoingBatch(messages: readonly OutgoingMessage[]): Outgoi
     if (differing !== undefined)
       throw invalid(`a batch goes to one queue, so its messages must have the same ${differing}`);
     if (delayOf(message, Infinity) !== null) throw invalid("a batch cannot be delayed");
+    if (message.expectedPosition !== undefined && message.expectedPosition !== first.expectedPosition)
+      throw invalid("a batch has one expectedPosition, which its first message must have");
     if (message.dedupKey === undefined) continue;
     if (dedupKeys.has(message.dedupKey)) throw invalid(`a batch has the dedupKey ${quoted(message.dedupKey)} twice`);
     dedupKeys.add(message.dedupKey);

@@ -118,7 +118,9 @@ export class PendingSends implements SendOutcomes {
     const { key, serial } = send;
     this.#unreported.delete(send.unreportedLink);
     send.reject(sendError(error, outcome, send.messageIds[0]));
-    if (key === null || key.table.isSuperseded(send) || !key.table.block(key, send, error)) return;
+    if (key === null || key.table.isSuperseded(send)) return;
+    if (error.code === "POSITION_CONFLICT") key.table.supersedeBehind(key, send, error);
+    else if (!key.table.block(key, send, error)) return;
     // Later sends that have gone out can be stored only if this one is. The reply to the queue's fence gives their
     // outcome.
     for (const later of key.undecided.toArray()) {

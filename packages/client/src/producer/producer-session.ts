@@ -241,6 +241,7 @@ export class ProducerSession implements LeaderStreamHandler<ProduceRequest, Prod
     const frames = new FrameBuilder({
       maxBodyBytes: this.#welcome.maxBodyBytes,
       takesPacked: this.#welcome.takesPacked,
+      takesConditions: this.#welcome.takesConditions,
       takesNewBatches: !needsRenewal,
       unanswered: this.#unanswered,
       send: (frame): void => this.#stream.send(frame),

@@ -59,7 +59,8 @@ export class Producer {
    *
    * On a strict topic, messages with the same `orderKey` are stored in the order of these calls, whether or not they
    * are awaited. If one fails, no later one is stored ahead of it. The key then refuses sends with `KEY_BLOCKED` until
-   * `resume` is called, or until the failed message is sent again with its `dedupKey`.
+   * `resume` is called, or until the failed message is sent again with its `dedupKey`. A `POSITION_CONFLICT` blocks no
+   * key.
    *
    * Rejects with an `OrdoError` whose `outcome` is `"refused"` (the message is not stored, and never will be) or
    * `"unknown"` (it may be stored).

@@ -18,6 +18,8 @@ export interface FrameWriter {
   readonly maxBodyBytes: number;
   /** False while the session waits for its in-flight batches, after which a new session replaces it. */
   readonly takesNewBatches: boolean;
+  /** False if the leader's release would ignore an expected position. */
+  readonly takesConditions: boolean;
   sendBatch(batch: OutgoingBatch, onResult: (result: ProduceResult) => void): void;
   sendFence(fence: Omit<Fence, "requestId">, onResult: (result: ProduceResult) => void): void;
 }
@@ -152,6 +154,14 @@ export class QueueSender implements SendHolder {
     }
     const batch = this.#fence === null ? (this.#batches[this.#transmitted] ?? this.#formBatch(writer)) : null;
     if (batch === null) return false;
+    if (batch.expectedPosition !== undefined && !writer.takesConditions) {
+      batch.refusal = new OrdoError(
+        "UNSUPPORTED_VERSION",
+        `expectedPosition needs a newer release on ${this.brokerName}`,
+      );
+      this.requestFence();
+      return true;
+    }
     this.#transmitted++;
     const resolvedBelow = (this.#batches[0] ?? batch).firstSequence;
     writer.sendBatch(batch.toOutgoing(this.#queue, resolvedBelow), (result) => this.#onResult(batch, result));

@@ -4,6 +4,7 @@ import {
   checkOutgoingBatch,
   delayOf,
   encodeMessage,
+  expectedPositionOf,
   isNonEmptyString,
   type OutgoingMessage,
   queueChoiceOf,
@@ -69,7 +70,22 @@ export class SendEncoder {
     if (kind === "half" && (delay !== null || dedupKeys.length > 0))
       throw invalid("a transaction cannot have a delay or a dedupKey");
     const schedule = kind === "half" ? "transaction" : delay;
-    return { topic, orderKey, messageIds, records, dedupKeys, lookupKeys, queue, schedule, resolve, reject };
+    const expectedPosition = expectedPositionOf(first);
+    if (expectedPosition !== undefined && schedule !== null)
+      throw invalid("a message with an expectedPosition cannot be delayed or transactional");
+    return {
+      topic,
+      orderKey,
+      messageIds,
+      records,
+      dedupKeys,
+      lookupKeys,
+      queue,
+      schedule,
+      expectedPosition,
+      resolve,
+      reject,
+    };
   }
 
   /**

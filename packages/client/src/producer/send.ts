@@ -53,6 +53,8 @@ export class Send {
   readonly queue: QueueChoice | null;
   /** Set for a scheduled message, which does not enter its queue at once. */
   readonly schedule: Delay | "transaction" | null;
+  /** Set for a conditional send. It is empty if the key must have no message. */
+  readonly expectedPosition: string | undefined;
   readonly deadlineAtMs: number;
   readonly resolve: (receipts: Receipt[]) => void;
   readonly reject: (error: OrdoError) => void;
@@ -71,6 +73,7 @@ export class Send {
     this.lookupKeys = request.lookupKeys;
     this.queue = request.queue;
     this.schedule = request.schedule;
+    this.expectedPosition = request.expectedPosition;
     this.deadlineAtMs = deadlineAtMs;
     this.resolve = request.resolve;
     this.reject = request.reject;

@@ -63,7 +63,7 @@ export class ProducerStream extends ClientStream<ProduceRequest, ProduceReply> i
       sessionId: session.sessionId,
       maxBodyBytes: session.maxBodyBytes,
       takesPacked: true,
-      takesConditions: false,
+      takesConditions: true,
     };
     this.updateFlowControl();
   }

@@ -103,7 +103,7 @@ export class GenerationGate {
   async #recheck(): Promise<Waiting[]> {
     const { leadership, scheduler } = this.#leader;
     const waiting: Waiting[] = [];
-    for (const queueId of [...this.#stopped.keys()]) {
+    for (const queueId of this.#stopped.keys()) {
       await scheduler.turn("consume", this.#client, CHECK_WORK);
       const closed = firstClosedVersion(leadership.state, this.#name, queueId);
       const epoch = leadership.state.subscriptions.queues(this.#name)[queueId]?.epoch ?? 0;

@@ -1,0 +1,328 @@
+/** Tests that a strict topic keeps each key's order through resizes, in virtual time. */
+import { expect } from "chai";
+import { asBuffer, BrokerDefinition, decodeRecord, OperatorDefinition, planTopic } from "@ordomq/protocol";
+import { failureOf } from "../support/basics.js";
+import { startVirtualLoad } from "../support/load.js";
+import { never, range } from "../support/orders.js";
+import { ACK, openRouting } from "../support/pop-client.js";
+import { recoverOn } from "../support/recovery.js";
+import { queueMapOf, setUpResizing } from "../support/resizing.js";
+
+/** Grows, shrinks, spreads, and withdraws from the first host, with messages in between. */
+async function throughEveryKindOfResize({ send, resize }) {
+  const receipts = await send(3);
+  for (const change of [[8], [2], [3, "stock"], [5], [0, "shop"], [1, "shop"]]) {
+    await resize(...change);
+    receipts.push(...(await send(2)));
+  }
+  return receipts;
+}
+
+/** Calls `act` once, as the first packet that `matches` arrives. */
+function onFirst(cluster, matches, act) {
+  let seen = false;
+  cluster.watch((packet) => {
+    if (seen || !matches(packet)) return;
+    seen = true;
+    act();
+  });
+  return () => seen;
+}
+
+const isExchange = ({ to, message }) => to.startsWith("stock") && message?.copy !== undefined;
+
+describe("order across resizes", () => {
+  for (const [name, options] of Object.entries({
+    "by key, the default": {},
+    "by queue": { orderly: true },
+    "in a broadcasting instance": { orderly: true, broadcast: true, instance: "a" },
+  })) {
+    it(`holds ${name}: live, for a stopped consumer group, and in a replay`, async () => {
+      const test = await setUpResizing();
+      const { cluster, consume, expectAllInOrder } = test;
+      const live = await consume("live", options);
+      await cluster.run((await consume("stopped", options)).consumer.close());
+      await throughEveryKindOfResize(test);
+      await expectAllInOrder(live.got);
+      await expectAllInOrder((await consume("stopped", { ...options, from: "last" })).got);
+      await expectAllInOrder((await consume("replay", options)).got);
+    });
+  }
+
+  it("holds for POP receivers", async () => {
+    const test = await setUpResizing({ keys: 12 });
+    const { cluster, sent, sleep, expectAllInOrder } = test;
+    await test.operate("resetOffset", { group: "pop", to: "first", createGroup: true });
+    await throughEveryKindOfResize(test);
+    const { directory, clock } = await openRouting(cluster, "receiver");
+    const got = [];
+    const receive = async (brokerName, delayMs) => {
+      const host = directory.group(brokerName);
+      const call = (method, fields) =>
+        host.call(method, { header: host.header, group: "pop", topic: "orders", ...fields }, clock.now() + 60_000);
+      for (let serial = 0; got.length < sent.length; serial++) {
+        const receiptId = `receipt-${serial}`;
+        const request = { receiptId, invisibleMs: 60_000, maxMessages: 4, waitMs: 200 };
+        const { messages } = await call(BrokerDefinition.methods.borrow, request);
+        await sleep(delayMs);
+        got.push(...messages.map(({ delivery }) => decodeRecord(asBuffer(delivery.records), 0)));
+        await call(BrokerDefinition.methods.settle, { updates: [{ receiptId, action: ACK, reason: "" }] });
+      }
+    };
+    await cluster.run(Promise.all([receive("shop", 50), receive("stock", 1)]));
+    await expectAllInOrder(got);
+  });
+
+  it("holds when a key has no message under the queue map between two others", async () => {
+    const { send, resize, consume, expectAllInOrder } = await setUpResizing({ queues: 1 });
+    await send(3);
+    await resize(2, "stock");
+    await resize(7);
+    await send(1);
+    await expectAllInOrder((await consume("replay")).got);
+  });
+
+  it("gives each key rising positions, the same in receipts and deliveries", async () => {
+    const test = await setUpResizing({ keys: 8 });
+    const receipts = await throughEveryKindOfResize(test);
+    const { got } = await test.consume("replay");
+    await test.expectAllInOrder(got);
+    for (const key of range(0, 8).map((i) => `k${i}`)) {
+      const [stored, seen] = [receipts, got].map((all) => all.filter((m) => m.orderKey === key).map((m) => m.position));
+      expect(seen).to.deep.equal(stored);
+      expect(stored).to.deep.equal([...new Set(stored)].toSorted());
+    }
+  });
+
+  for (const options of [{ to: "first" }, { to: 0, rewindOnly: true }]) {
+    it(`holds after a reset with ${JSON.stringify(options)} that reaches the old host late`, async () => {
+      const { cluster, shop, send, resize, operate, consume, expectAllInOrder, sleep } = await setUpResizing();
+      const { got } = await consume("billing");
+      await send(2);
+      await resize(4, "stock");
+      await resize(0, "shop");
+      await send(2);
+      await expectAllInOrder(got);
+      await cluster.run(sleep(500));
+      got.length = 0;
+      for (const { name } of shop) cluster.delay("operator", name, 400);
+      await operate("resetOffset", { group: "billing", ...options });
+      await expectAllInOrder(got);
+    });
+  }
+
+  it("holds back only the queues that inherit a stuck one's keys, and says what they wait for", async () => {
+    const { cluster, send, resize, operate, consume } = await setUpResizing({ queues: 2 });
+    const { got } = await consume("billing", { orderly: true }, ({ queueId }) => (queueId === 0 ? never() : null));
+    await send();
+    await resize(4);
+    await send();
+    await cluster.pass(3000);
+    const progress = await operate("consumerProgress", { group: "billing" });
+    const stuck = { brokerName: "shop", queueId: 0 };
+    expect(progress.map(({ waitsFor }) => waitsFor)).to.deep.equal([null, stuck, null, null]);
+    expect(progress.map(({ lag }) => lag > 0)).to.deep.equal([true, true, false, false]);
+    expect(got.filter(({ queueId }) => queueId > 1)).to.not.have.length(0);
+  });
+
+  it("holds nothing back from a concurrent consumer group", async () => {
+    const { cluster, send, resize, consume } = await setUpResizing({ queues: 1 });
+    const { got } = await consume("billing", { orderly: false }, ({ offset, queueId }) =>
+      offset + queueId === 0 ? never() : null,
+    );
+    await send();
+    await resize(4);
+    await send();
+    await cluster.until("all but the first are handled", () => got.length === 79);
+  });
+
+  it("does not need the old host again once a consumer group has finished there, even after a failover", async () => {
+    const { cluster, shop, stock, send, resize, consume, expectAllInOrder } = await setUpResizing();
+    const { got } = await consume("billing");
+    await send();
+    await resize(2, "stock");
+    await resize(0, "shop");
+    await send();
+    await expectAllInOrder(got);
+    await cluster.pass(500);
+    for (const node of [...shop, await cluster.leader(stock)]) node.kill();
+    await send();
+    await expectAllInOrder(got);
+  });
+
+  it("shares the queues that take sends evenly, apart from the retired ones", async () => {
+    const { cluster, send, resize, consume } = await setUpResizing({ queues: 8 });
+    const members = [await consume("billing"), await consume("billing")];
+    await send();
+    await resize(2);
+    await cluster.pass(3000);
+    const owned = members.map(({ consumer }) => consumer.assignment.map(({ queueId }) => queueId));
+    expect(owned.map((ids) => [ids.length, ids.filter((id) => id < 2).length])).to.deep.equal([
+      [4, 1],
+      [4, 1],
+    ]);
+  });
+});
+
+describe("a live resize", () => {
+  it("fails no send and holds none for long, with a stuck consumer group and through failovers", async () => {
+    const { cluster, shop, stock, resize, consume, sleep } = await setUpResizing({ queues: 2 });
+    await consume("stuck", {}, never);
+    const load = await startVirtualLoad(cluster, {
+      deadlineMs: 2500,
+      handle: ({ queueId }) => sleep(queueId ? 1 : 60),
+    });
+    for (const [i, change] of [[5], [3, "stock"], [2], [0, "shop"], [4, "shop"], [0, "stock"]].entries()) {
+      await load.progresses();
+      const leader = await cluster.leader(i % 2 ? stock : shop);
+      cluster.schedule(2 + 2 * i, () => leader.kill());
+      await resize(...change);
+      await cluster.pass(20);
+      await cluster.startNodes([leader]);
+    }
+    await load.finish();
+  });
+
+  it("keeps queues and hosts that hold messages, and drops them once those have expired", async () => {
+    const { cluster, producer, send, resize } = await setUpResizing({
+      queues: 8,
+      settings: { fileReservedTime: (20 / 3600).toFixed(6), deleteWhen: "*", cleanResourceInterval: 500 },
+    });
+    await send();
+    expect(queueMapOf(await resize(2))).to.deep.equal(["shop 2/8"]);
+    await resize(2, "stock");
+    expect(queueMapOf(await resize(0, "shop"))).to.deep.equal(["shop 0/8", "stock 2/2"]);
+    expect(queueMapOf(await resize(3))).to.deep.equal(["shop 0/8", "stock 3/3"]);
+    expect(queueMapOf(await cluster.createTopic("orders", { queues: 3 }))).to.deep.equal(["shop 0/8", "stock 3/3"]);
+    await cluster.createTopic("filler", { brokerNames: ["shop"] });
+    for (const _ of range(0, 2)) await cluster.run(producer.send({ topic: "filler", body: Buffer.alloc(70_000) }));
+    await cluster.pass(25_000);
+    expect(queueMapOf(await resize(3))).to.deep.equal(["stock 3/3"]);
+    expect((await cluster.admin("topicList")).map(({ incompleteOn }) => incompleteOn)).to.deep.equal([[], []]);
+  });
+
+  it("drops empty queues at once, and hides messages only by force", async () => {
+    const { send, resize, operate } = await setUpResizing({ queues: 8 });
+    expect(queueMapOf(await resize(4))).to.deep.equal(["shop 4/4"]);
+    await send();
+    expect(queueMapOf(await operate("updateTopic", { readQueues: 1 }))).to.deep.equal(["shop 1/4"]);
+    expect(queueMapOf(await operate("updateTopic", { readQueues: 1, force: true }))).to.deep.equal(["shop 1/1"]);
+  });
+
+  it("is completed by the brokers when its caller and the coordinating leader both die", async () => {
+    const { cluster, shop, operator, send, consume, expectAllInOrder } = await setUpResizing({
+      brokerNames: ["shop", "stock"],
+    });
+    await send(2);
+    const leader = await cluster.leader(shop);
+    const died = onFirst(cluster, isExchange, () => {
+      operator.process.kill();
+      cluster.reset(leader.name);
+      leader.kill();
+    });
+    operator.admin.resizeTopic({ topic: "orders", queues: 3, brokerNames: ["stock"] }).catch(() => {});
+    await cluster.until("they have died", died);
+    await send(2);
+    const [topic] = await cluster.admin("topicList");
+    expect([queueMapOf(topic), topic.incompleteOn]).to.deep.equal([["shop 4/4", "stock 3/4"], []]);
+    await expectAllInOrder((await consume("replay")).got);
+  });
+
+  it("stores no key in its new queue while its old host may still take it", async () => {
+    const test = await setUpResizing({ brokerNames: ["shop", "stock"], queues: 2 });
+    const { cluster, shop, operator, producer, send, separate, consume, expectAllInOrder } = test;
+    const before = await send();
+    const leader = await cluster.leader(shop);
+    const resizing = operator.admin.resizeTopic({ topic: "orders", queues: 0, brokerNames: ["stock"] });
+    const decided = () => leader.broker.topic("orders").revision > 0;
+    for (const { name } of test.stock) cluster.delay(leader.name, name, 50);
+    await cluster.until("the change is decided", decided);
+    separate();
+    cluster.reset(leader.name, (await cluster.leader(test.stock)).name);
+    await cluster.pass(1000);
+    const { orderKey } = before.find(({ brokerName }) => brokerName === "stock");
+    const sends = [cluster.client.producer(), producer].map((each, i) => {
+      test.sent.push({ orderKey, body: `${1000 + i}` });
+      return () => each.send({ topic: "orders", orderKey, body: `${1000 + i}` });
+    });
+    let receipt = null;
+    const sending = sends[0]().then((stored) => (receipt = stored));
+    await cluster.pass(3000);
+    expect(receipt?.brokerName).to.not.equal("shop");
+    cluster.heal();
+    await cluster.run(Promise.all([resizing, sending]));
+    expect(await cluster.run(sends[1]())).to.include({ brokerName: "shop" });
+    await expectAllInOrder((await consume("replay")).got);
+  });
+
+  it("changes nothing if the hosts cannot reach each other", async () => {
+    const { cluster, operate, separate } = await setUpResizing({ brokerNames: ["shop", "stock"] });
+    separate();
+    const error = await failureOf(operate("resizeTopic", { queues: 8, deadlineMs: 20_000 }));
+    expect(error).to.include({ code: "DEADLINE_EXCEEDED", outcome: "refused" });
+    expect(error.message).to.contain("stock");
+    cluster.heal();
+    await cluster.pass(10_000);
+    expect(queueMapOf((await cluster.admin("topicList"))[0])).to.deep.equal(["shop 4/4", "stock 4/4"]);
+  });
+
+  it("lets one of two racing changes win, whichever host is asked", async () => {
+    const { cluster } = await setUpResizing({ brokerNames: ["shop", "stock"] });
+    const { directory, clock, topics } = await openRouting(cluster, "rival");
+    const { revision } = await cluster.run(topics.require("orders", Infinity));
+    const change = (brokerName, queues) => {
+      const host = directory.group(brokerName);
+      const shards = ["shop", "stock"].map((name) => ({ brokerName: name, queues }));
+      const topic = { ...planTopic("orders", "strict", shards), revision: revision + 1 };
+      return host.call(
+        OperatorDefinition.methods.updateTopic,
+        { header: host.header, change: { topic } },
+        clock.now() + 30_000,
+      );
+    };
+    const results = await cluster.run(Promise.allSettled([change("stock", 5), change("shop", 6)]));
+    expect(results.map(({ reason }) => reason?.code)).to.have.members([undefined, "TOPIC_CONFLICT"]);
+    const [topic] = await cluster.admin("topicList");
+    expect(queueMapOf(topic)).to.deep.equal(queueMapOf(results.find(({ value }) => value).value.topic));
+    expect(topic.incompleteOn).to.deep.equal([]);
+  });
+
+  it("still finds a dedup key whose order key has moved to another broker group", async () => {
+    const { cluster, shop, producer, resize } = await setUpResizing();
+    const send = (from, dedupKey) => cluster.run(from.send({ topic: "orders", orderKey: "k", dedupKey, body: "" }));
+    const original = await send(producer, "first");
+    await resize(2, "stock");
+    await resize(0, "shop");
+    expect(await send(producer, "first")).to.deep.equal({ ...original, duplicate: true });
+    expect(await send(producer, "second")).to.include({ brokerName: "stock", offset: 0 });
+    for (const node of shop) node.kill();
+    const error = await failureOf(send(cluster.client.producer({ deadlineMs: 5000 }), "first"));
+    expect(error.code).to.equal("DEADLINE_EXCEEDED");
+  });
+
+  it("reaches a broker group that is restored to before it", async () => {
+    const { cluster, stock, send, resize } = await setUpResizing({ brokerNames: ["shop", "stock"], keys: 8 });
+    const before = await send();
+    await cluster.pass(200);
+    const behind = stock.find((node) => !node.status.serving);
+    behind.kill();
+    await resize(6);
+    const lost = await send();
+    for (const node of stock) node.kill();
+    await cluster.pass(1000);
+    await recoverOn(cluster, behind, behind.config.nodeId, behind.config.peerAddress);
+    await cluster.startNodes([behind]);
+    await cluster.until("it has caught up", () => behind.broker.topic("orders")?.revision === 1);
+    const after = await send();
+    for (const [i, { position }] of after.entries())
+      expect([before[i].position, lost[i].position].every((earlier) => earlier < position)).to.equal(true);
+  });
+
+  it("is refused, with the reason, until every member can apply it", async () => {
+    const { operate, resize } = await setUpResizing({ settings: { maxLogFormat: 5 } });
+    const error = await failureOf(resize(8));
+    expect(error).to.include({ code: "UNSUPPORTED_VERSION", outcome: "refused" });
+    expect(error.message).to.contain("log format 6");
+    expect(await operate("updateTopic", { perm: 4 })).to.include({ perm: 4 });
+  });
+});
