@@ -42,8 +42,8 @@ export class KeyWatches {
     if (change.$case === "createTopic") return this.#touchAll(change.value.name);
     if (change.$case === "deleteTopic") return this.#touchAll(change.value.topic);
     const { value } = change;
-    const hasTopic = typeof value === "object" && "topic" in value && typeof value.topic === "string";
-    const byHash = hasTopic ? this.#byTopic.get(String(value.topic)) : undefined;
+    const topic = typeof value === "object" && "topic" in value ? value.topic : undefined;
+    const byHash = typeof topic === "string" ? this.#byTopic.get(topic) : undefined;
     if (byHash === undefined) return;
     const bytes = asBuffer(records);
     for (let at = 0; at < bytes.length; at = recordEnd(bytes, at))
