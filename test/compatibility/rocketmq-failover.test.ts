@@ -97,6 +97,24 @@ describe("rocketmq-client-nodejs through failures", () => {
       ).to.eql([]);
   }).timeout(240_000);
 
+  it("no send fails, and a live and a replaying consumer get each message group in order, through resizes", async () => {
+    const { cluster, client } = await startCluster(defer);
+    await client.admin.createTopic({ topic: "orders", queues: 2, order: "strict" });
+    const rocket = new RocketMq(defer, addressOf(cluster.brokers[0]));
+    const live = await rocket.push("billing", "orders");
+    const traffic = stream(await rocket.producer("orders"));
+    for (const queues of [7, 1, 3]) {
+      await traffic.advance();
+      await client.admin.resizeTopic({ topic: "orders", queues });
+    }
+    await traffic.advance();
+    const sent = await traffic.stop();
+    for (const { seen } of [live, await rocket.push("replay", "orders")]) {
+      await until("all are handled", () => seen.length >= Object.values(sent).flat().length);
+      expect(byKey(seen, (m) => m.messageGroup)).to.eql(sent);
+    }
+  });
+
   it("receipt handles, transaction ids and recall handles outlive the leader that gave them", async () => {
     const { cluster, client } = await startCluster(defer, { settings });
     const { admin } = client;

@@ -119,10 +119,18 @@ describe("a rolling upgrade", () => {
     await upgrade(leader);
     await until("the newest log format is in use", async () => (await status()).logFormat === LOG_FORMAT);
     await expectService("on the newest log format");
-    await load.finish();
-
     const newClient = await connect({ nameServers });
     defer(() => newClient.close());
+    // The earlier SDK still asks for a pause and a drain, and gets a live resize.
+    for (const [client, queues] of [
+      [oldClient, 7],
+      [newClient, 2],
+    ]) {
+      expect((await client.admin.resizeTopic({ topic: "orders", queues })).shards[0]).to.include({ queues });
+      await load.progresses();
+    }
+    await load.finish();
+
     expect(await readByKey(newClient, "orders", load.sent)).to.deep.equal(load.sentByKey);
     expect(await readByKey(newClient, "fifo", fifoSent.length)).to.deep.equal({ k: fifoSent });
   });
