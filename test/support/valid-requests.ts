@@ -78,7 +78,24 @@ function ourFields(address, leaderId, serial) {
     packer.add(10 + firstSequence, { queue: batches[0].queue, firstSequence, count: 1, resolvedBelow: 0, parts });
   }
   const subscribers = [{ group: "waiters", instance: "" }];
+  const emittingAck = {
+    ...assignment,
+    offsetCounts: [1, 2],
+    recordCounts: [1, 1],
+    offsets: [2, 4, 5],
+    topics: ["spare-1"],
+    topicIndexes: [0, 0],
+    options: [{ position: 1, queueId: 1, delay: after(1) }],
+    records: Buffer.concat([recordOf(`e-${serial}`, { orderKey: "o" }), recordOf(`f-${serial}`, { dedupKey: "f" })]),
+  };
   const special = {
+    Forward: {
+      source: "far",
+      sourceClusterEpoch: 1,
+      queueMapId: topicOf("fuzz").queueMapId,
+      firstSequence: 2 * serial,
+      batches: [[], [1]].map((dueAtMs) => ({ queueId: 0, count: 1, records: recordOf(`g-${serial}`), dueAtMs })),
+    },
     CreateTopic: { topic: topicOf(`spare-${serial % 3}`) },
     AwaitTopic: { topic: `spare-${serial % 3}`, group: "waiters" },
     Produce: [
@@ -94,6 +111,7 @@ function ourFields(address, leaderId, serial) {
         releases: [{ queueId: 1, epoch: 1 }],
         ping: 1,
       },
+      { emitting: { acks: [emittingAck] } },
     ],
     Decide: serial % 2 ? { messageId: delayed } : { messageId: half, transactionGroup: "makers", release: true },
     DecideTransaction: { messageId: half, release: serial % 2 === 0 },

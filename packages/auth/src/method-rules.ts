@@ -106,6 +106,8 @@ const RULES = new Map<object, MethodRule<unknown, unknown>>([
   rule(broker.readKey, { permissions: topicSub }),
   rule(broker.fetch, { permissions: topicSub }),
   rule(broker.consume, { permissions: ({ hello }) => (hello === undefined ? [] : topicAndGroupSub(hello)) }),
+  rule(broker.checkEmit, { permissions: topicPub }),
+  ...requiring(NODE, [broker.describeEmitTarget, broker.forward]),
   rule(broker.awaitTopic, { permissions: topicAndGroupSub }),
   rule(broker.borrow, { permissions: topicAndGroupSub }),
   rule(broker.settle, { permissions: topicAndGroupSub }),

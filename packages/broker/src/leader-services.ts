@@ -4,6 +4,7 @@ import { TopicAdmin } from "./admin/topic-admin.js";
 import { ConsumeService } from "./consume/consume-service.js";
 import { FetchService } from "./consume/fetch-service.js";
 import { requireGroup } from "./consume/membership/subscribe.js";
+import { EmitService } from "./emit/emit-service.js";
 import { BrokerGroups } from "./leader/broker-groups.js";
 import { KeyedMutex } from "./leader/keyed-mutex.js";
 import { inBackground, type Leadership } from "./leader/leadership.js";
@@ -26,6 +27,7 @@ export class LeaderServices {
   readonly leadership: Leadership;
   readonly reader: MessageReader;
   readonly produce: ProduceService;
+  readonly emit: EmitService;
   readonly consume: ConsumeService;
   readonly fetches: FetchService;
   readonly scheduled: ScheduledService;
@@ -51,13 +53,15 @@ export class LeaderServices {
     const { logFormat, members, diskGuard, slaves } = monitor;
     this.leadership = leadership;
     this.reader = reader;
-    this.consume = new ConsumeService(leader, logFormat);
     this.fetches = new FetchService(leader);
     this.scheduled = new ScheduledService(leader);
     this.produce = new ProduceService(
       { leader, checkTargets: this.scheduled.checkTargets, diskGuard, slaves },
       logFormat,
     );
+    const clusterEpoch = node.store.identity.clusterIdentity?.clusterEpoch ?? 0;
+    this.emit = new EmitService({ leader, produce: this.produce, logFormat, diskGuard, clusterEpoch });
+    this.consume = new ConsumeService(leader, logFormat, this.emit.committer);
     this.topics = new TopicAdmin(leader, logFormat, {
       onChanged: (topic): void => this.consume.refresh(topic),
       requireGroup: (group): Promise<void> => requireGroup(leader, group),

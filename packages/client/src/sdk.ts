@@ -35,9 +35,16 @@ export type { MessageTrack, TrackMessageOptions } from "./admin/track-message.js
 export type { TransactionOptions, UndecidedTransaction, UndecidedTransactionsOptions } from "./admin/transactions.js";
 export { Client, connect, type ConnectOptions } from "./client.js";
 export type { QueueChoice } from "@ordomq/routing";
+export type { EmittedMessage } from "./consumer/emitted-messages.js";
 export type { HandlerContext } from "./consumer/handler-pool.js";
 export type { ConsumerOptions, TopicFilter } from "./consumer/options.js";
-export type { PollOptions, PullConsumer, PullConsumerOptions, SeekOptions } from "./consumer/pull-consumer.js";
+export type {
+  AckOptions,
+  PollOptions,
+  PullConsumer,
+  PullConsumerOptions,
+  SeekOptions,
+} from "./consumer/pull-consumer.js";
 export type {
   BatchConsumerOptions,
   BatchHandler,

@@ -1,5 +1,6 @@
 /** This package defines what clients and servers must agree on: schemas, records, errors, limits, names and filters. */
 export { asBuffer, type Codec, decode, encode, encodeChunks, NumberReader } from "./codec.js";
+export { checkEmitSize, checkEmitted } from "./emit-rules.js";
 export {
   type ErrorCode,
   invalid,

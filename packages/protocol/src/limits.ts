@@ -45,6 +45,9 @@ export const LIMITS = {
   foundMessages: 1000,
   /** Messages in one POP receive, and acks or invisible-time changes in one call. */
   popMessages: 1024,
+  /** What one handler call, or one `ack` of a pull consumer, may emit. */
+  emitMessages: 10_000,
+  emitBytes: 8 * MIB,
   /** Topics on which one producer has unfinished sends or blocked keys. */
   producerTopics: 10_000,
   /**

@@ -27,6 +27,8 @@ export interface ProduceApi {
 }
 
 export interface ConsumeApi {
+  /** Says whether a consumer of this broker group may emit to a topic, and under which limits. */
+  readonly checkEmit: Operation<protocol.EmitTargetRequest, protocol.EmitTarget>;
   /** Subscribes a consumer group to a topic that may not exist yet, from its first message. */
   readonly awaitTopic: Operation<protocol.AwaitTopicRequest, protocol.AwaitTopicReply>;
   /** Returns the settings that a consumer group's POP receivers must follow. */
@@ -93,6 +95,10 @@ export interface InterBrokerApi {
   readonly exchangeTopic: Operation<protocol.ExchangeTopicRequest, protocol.TopicCopy>;
   /** Says whether a subscription has finished queues whose keys have moved to the caller. */
   readonly checkFinished: Operation<protocol.CheckFinishedRequest, protocol.CheckFinishedReply>;
+  /** Says what this broker group alone knows of a topic that consumers emit to. */
+  readonly describeEmitTarget: Operation<protocol.EmitTargetRequest, protocol.EmitTarget>;
+  /** Stores one round of another broker group's outbox. */
+  readonly forward: Operation<protocol.ForwardRequest, protocol.ForwardReply>;
 }
 
 export interface BrokerApi extends ProduceApi, ConsumeApi, QueryApi, AdminApi, InterBrokerApi {}

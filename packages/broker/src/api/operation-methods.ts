@@ -18,6 +18,9 @@ export function mapOperations(map: OperationMapper): Operations {
   return {
     decide: map(broker.decide, (api) => api.decide),
     findOriginals: map(broker.findOriginals, (api) => api.findOriginals),
+    checkEmit: map(broker.checkEmit, (api) => api.checkEmit),
+    describeEmitTarget: map(broker.describeEmitTarget, (api) => api.describeEmitTarget),
+    forward: map(broker.forward, (api) => api.forward),
     awaitTopic: map(broker.awaitTopic, (api) => api.awaitTopic),
     getGroup: map(broker.getGroup, (api) => api.getGroup),
     receive: map(broker.borrow, (api) => api.receive),

@@ -28,6 +28,7 @@ import type {
   UpdateInFlightReply,
   UpdateInFlightRequest,
 } from "@ordomq/protocol";
+import type { EmitCommitter } from "../emit/emit-committer.js";
 import type { LogFormatGate } from "../leader/log-format-gate.js";
 import type { LeaderContext } from "../leader/leader-context.js";
 import type { StateEvent } from "../state/observer.js";
@@ -58,15 +59,17 @@ import { PopService } from "./pop/pop-service.js";
 export class ConsumeService {
   readonly #leader: LeaderContext;
   readonly #logFormat: LogFormatGate;
+  readonly #emits: EmitCommitter;
   readonly #coordinator: GroupCoordinator;
   readonly #filters: FilterGuard;
   readonly #pop: PopService;
   readonly #windowByConnection = new WeakMap<object, ClientWindow>();
 
-  constructor(leader: LeaderContext, logFormat: LogFormatGate) {
+  constructor(leader: LeaderContext, logFormat: LogFormatGate, emits: EmitCommitter) {
     const { context, leadership } = leader;
     this.#leader = leader;
     this.#logFormat = logFormat;
+    this.#emits = emits;
     this.#coordinator = new GroupCoordinator(leader);
     this.#filters = new FilterGuard(leadership, context.clock);
     this.#pop = new PopService(leader, this.#coordinator, this.#filters, logFormat);
@@ -81,7 +84,8 @@ export class ConsumeService {
     const connection = listener.connection ?? listener;
     const window = this.#windowByConnection.get(connection) ?? new ClientWindow();
     this.#windowByConnection.set(connection, window);
-    return new LocalConsumerSession(this.#leader, this.#coordinator, this.#filters, consumer, listener, window);
+    const services = { coordinator: this.#coordinator, filters: this.#filters, emits: this.#emits };
+    return new LocalConsumerSession(this.#leader, services, consumer, listener, window);
   }
 
   awaitTopic(request: Omit<AwaitTopicRequest, "header">): Promise<AwaitTopicReply> {

@@ -32,9 +32,9 @@ export class EntryBuilder {
     return this.#recordBytes >= FULL_ENTRY.recordBytes || this.#proposals.length >= FULL_ENTRY.operations;
   }
 
-  /** Whether these records may join the entry. Large ones may not, or it could outgrow the frame that replicates it. */
-  hasRoomFor(records: Uint8Array): boolean {
-    return this.empty || records.length < FULL_ENTRY.recordBytes;
+  /** Whether records of this size may join the entry. Large ones may not, or it could outgrow the frame that replicates it. */
+  hasRoomFor(recordBytes: number): boolean {
+    return this.empty || recordBytes < FULL_ENTRY.recordBytes;
   }
 
   add(proposal: Proposal): void {

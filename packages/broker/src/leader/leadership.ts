@@ -149,11 +149,38 @@ export class Leadership {
     this.onProposed?.(proposal);
     const shares = isShareable(change) && this.state.format >= SHARED_ENTRY_FORMAT;
     this.#pendingBytes += costOf(proposal);
-    if (!shares || !this.#nextEntry.hasRoomFor(records)) this.closeEntry();
+    if (!shares || !this.#nextEntry.hasRoomFor(records.length)) this.closeEntry();
     if (!shares) return this.#appendAlone(proposal);
     if (this.#nextEntry.empty) this.#replica.wake();
     this.#nextEntry.add(proposal);
     if (this.#nextEntry.full) this.closeEntry();
+  }
+
+  /**
+   * Commits operations in one entry, so that every node applies all of them or none. It needs a log format with shared
+   * entries. `onApplied` gets the result of the first operation, and runs before any later change is applied.
+   */
+  commitTogether<T>(operations: readonly Operation[], onApplied: (result: Result) => T): Promise<T> {
+    return this.#whileServing<T>((resolve) => {
+      const recordBytes = operations.reduce((sum, { records }) => sum + records.length, 0);
+      if (!this.#nextEntry.hasRoomFor(recordBytes)) this.closeEntry();
+      if (this.#ended) return;
+      if (this.#nextEntry.empty) this.#replica.wake();
+      let first: Result | undefined;
+      let left = operations.length;
+      const done = (result: Result): void => {
+        first ??= result;
+        if (--left === 0) resolve(onApplied(first));
+      };
+      for (const { change, records } of operations) {
+        const proposal = { change, records, done };
+        this.#proposedCount++;
+        this.onProposed?.(proposal);
+        this.#pendingBytes += costOf(proposal);
+        this.#nextEntry.add(proposal);
+      }
+      if (this.#nextEntry.full) this.closeEntry();
+    });
   }
 
   /** Hands the gathered operations to Raft, as one entry. The replica calls it at the end of the turn. */

@@ -32,6 +32,11 @@ export class ProduceService {
     };
   }
 
+  /** Emitted messages share the producers' admission to the log. */
+  get admission(): Admission {
+    return this.#dependencies.admission;
+  }
+
   async openProducer(options: ProducerOptions, listener: ProducerListener): Promise<ProducerSession> {
     const { slaves, registry } = this.#dependencies;
     slaves.checkSlave();
@@ -39,6 +44,15 @@ export class ProduceService {
     if (options.instance !== "") checkInstance(options.instance);
     const sessionId = await registry.open(options.sessionId);
     return new LocalProducerSession(this.#dependencies, { ...options, sessionId }, listener);
+  }
+
+  /** Opens or resumes the session under which another broker group forwards its outbox. */
+  async openOutboxSession(sessionId: string, listener: ProducerListener): Promise<ProducerSession> {
+    const { slaves, registry } = this.#dependencies;
+    slaves.checkSlave();
+    await registry.create(sessionId);
+    const options = { sessionId, group: "", instance: "", answersChecks: false, forwards: false };
+    return new LocalProducerSession(this.#dependencies, options, listener);
   }
 
   findOriginals(request: Omit<FindOriginalsRequest, "header">): Promise<FindOriginalsReply> {

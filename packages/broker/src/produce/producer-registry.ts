@@ -1,8 +1,9 @@
-import { OrdoError, type ProducerConnection } from "@ordomq/protocol";
+import { invalid, OrdoError, type ProducerConnection } from "@ordomq/protocol";
 import { every, type Timer } from "@ordomq/runtime";
 import { checkCapacity } from "../leader/capacity.js";
 import type { Leadership, LeadershipListener } from "../leader/leadership.js";
 import type { NodeContext } from "../node-context.js";
+import { isOutboxSession, topicOfOutboxSession } from "../state/producers.js";
 import type { ProducerOptions } from "./producer-session.js";
 
 const MAX_SESSIONS = 100_000;
@@ -37,16 +38,21 @@ export class ProducerRegistry implements LeadershipListener {
   /** Resolves with the id of a new session, or with `sessionId` if that one still exists. */
   async open(sessionId: string): Promise<string> {
     const { producers } = this.#leadership.state;
-    if (sessionId === "") {
-      checkCapacity("producer sessions", producers.size, MAX_SESSIONS);
-      checkCapacity("queues over all producer sessions", producers.queues, MAX_SESSION_QUEUES);
-      const opened = this.#context.random.id();
-      await this.#leadership.commit({ $case: "openProducer", value: { sessionId: opened } });
-      return opened;
-    }
+    if (sessionId === "") return this.create(this.#context.random.id());
+    if (isOutboxSession(sessionId)) throw invalid("only the brokers use the session of an outbox");
     // A deposed leader has not heard of the sessions that its successor opened, and must not call them expired.
     if (!producers.has(sessionId)) await this.#leadership.readBarrier();
     if (!producers.has(sessionId)) throw new OrdoError("SESSION_EXPIRED", "the producer's session has expired");
+    return sessionId;
+  }
+
+  /** Opens a session with this id, unless it exists. Resolves with the id. */
+  async create(sessionId: string): Promise<string> {
+    const { producers } = this.#leadership.state;
+    if (producers.has(sessionId)) return sessionId;
+    checkCapacity("producer sessions", producers.size, MAX_SESSIONS);
+    checkCapacity("queues over all producer sessions", producers.queues, MAX_SESSION_QUEUES);
+    await this.#leadership.commit({ $case: "openProducer", value: { sessionId } });
     return sessionId;
   }
 
@@ -70,7 +76,10 @@ export class ProducerRegistry implements LeadershipListener {
 
   #sweep(): void {
     const present = new Set([...this.#connected].map(({ sessionId }) => sessionId));
-    const absent = this.#leadership.state.producers.ids().filter((id) => !present.has(id));
+    const { producers, topics } = this.#leadership.state;
+    // An outbox may repeat a round after any time, so its session lasts as long as the topic does.
+    const isKept = (id: string): boolean => isOutboxSession(id) && topics.get(topicOfOutboxSession(id)) !== undefined;
+    const absent = producers.ids().filter((id) => !present.has(id) && !isKept(id));
     this.#idleSweeps = new Map(absent.map((id) => [id, (this.#idleSweeps.get(id) ?? 0) + 1]));
     const sessionIds = absent.filter((id) => (this.#idleSweeps.get(id) ?? 0) * SWEEP_EVERY_MS > SESSION_TIMEOUT_MS);
     if (sessionIds.length > 0) this.#leadership.propose({ $case: "closeProducers", value: { sessionIds } }, () => {});

@@ -18,6 +18,7 @@ import { delayOfLevel } from "../config.js";
 import type { LeaderContext } from "../leader/leader-context.js";
 import { NONE } from "../state/entry-data.js";
 import type { Refused } from "../state/result.js";
+import { isOutboxSession } from "../state/producers.js";
 import type { ProducerOptions } from "./producer-session.js";
 
 /** Leaves room to add a batch's count and stay a safe integer. */
@@ -63,7 +64,10 @@ export function validateBatch(
   const group = producer.forwards ? forwardedProducerGroup(queue.topic) : producer.group;
   const { firstSequence, count, resolvedBelow, delays, half } = batch;
   const records = asBuffer(batch.records);
-  const { orderKeys, dedupKeys, extensions, indexedKeys } = checkBatch(records, count, config.maxBodyBytes);
+  // An emitted message was checked before its ack was committed. Settings that have changed since must not refuse it.
+  const emitted = isOutboxSession(sessionId);
+  const maxBodyBytes = emitted ? LIMITS.emitBytes : config.maxBodyBytes;
+  const { orderKeys, dedupKeys, extensions, indexedKeys } = checkBatch(records, count, maxBodyBytes);
   if (isDeadLetterTopic(queue.topic)) throw invalid("only the brokers write dead letters");
   if ((config.permission & PERM.write) === 0)
     throw new OrdoError("NOT_WRITABLE", `the brokerPermission of ${config.brokerName} allows no sends`);
@@ -75,7 +79,7 @@ export function validateBatch(
   }
   let dueAtMs: number[] = NONE;
   if (half || delays.length > 0) {
-    if (orderKeys && leader.leadership.state.topics.get(queue.topic)?.topic?.order === "strict") {
+    if (orderKeys && !emitted && leader.leadership.state.topics.get(queue.topic)?.topic?.order === "strict") {
       throw invalid(
         `topic ${queue.topic} is strictly ordered, so a message with an order key cannot be delayed or transactional`,
       );
@@ -116,7 +120,7 @@ export function refusalDuringResize(
   return "kind" in result && (result.code === "LAYOUT_CHANGED" || result.code === "TOPIC_PAUSED") ? result : null;
 }
 
-function dueTimeOf({ by }: Delay, nowMs: number, levelsMs: readonly number[]): number {
+export function dueTimeOf({ by }: Delay, nowMs: number, levelsMs: readonly number[]): number {
   if (by === undefined) throw invalid("a delay is empty");
   if (by.$case === "level") return nowMs + delayOfLevel(by.value, levelsMs);
   const dueAtMs = by.$case === "atMs" ? by.value : nowMs + by.value;

@@ -21,6 +21,10 @@ const NEEDS_FORMAT: Partial<Record<Change["$case"], number>> = {
   adoptTopic: 6,
   confirmHost: 6,
   clearPredecessors: 6,
+  ackAndEmit: 6,
+  storeEmitted: 6,
+  addToOutbox: 6,
+  advanceOutbox: 6,
 };
 
 const SHAREABLE = new Set<Change["$case"]>([
@@ -32,6 +36,7 @@ const SHAREABLE = new Set<Change["$case"]>([
   "popDeliver",
   "updateInFlight",
   "clearPredecessors",
+  "advanceOutbox",
 ]);
 
 export class FormatTooNew extends StoreError {

@@ -17,6 +17,24 @@ import { type Refused, refused, type Result } from "./result.js";
 
 type SessionQueueRef = Pick<StoreBatch, "sessionId" | "topic" | "queueMapId" | "queueId">;
 
+const OUTBOX_SESSION_PREFIX = "%OUTBOX%";
+
+/**
+ * Names the session under which a broker group forwards its outbox of a topic. A restored broker group uses sequence
+ * numbers again, so its new cluster epoch gives it a new session.
+ */
+export function outboxSessionId(topic: string, source: string, clusterEpoch: number): string {
+  return `${OUTBOX_SESSION_PREFIX}${topic}/${clusterEpoch}/${source}`;
+}
+
+export function isOutboxSession(sessionId: string): boolean {
+  return sessionId.startsWith(OUTBOX_SESSION_PREFIX);
+}
+
+export function topicOfOutboxSession(sessionId: string): string {
+  return sessionId.slice(OUTBOX_SESSION_PREFIX.length, sessionId.indexOf("/"));
+}
+
 export class Producers {
   readonly #sessions = new Map<string, Map<string, SequenceState>>();
 

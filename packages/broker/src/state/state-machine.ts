@@ -13,12 +13,14 @@ import type { ApplyContext } from "./apply-context.js";
 import { type Change, decodeStored, FormatTooNew } from "./command.js";
 import { ConsumerCommands } from "./consumer-commands.js";
 import { ConsumerGroups } from "./consumer-groups.js";
+import { EmitCommands } from "./emit-commands.js";
 import type { DecodedEntry } from "./entry-data.js";
 import { GENERATIONS_FORMAT } from "./generations.js";
 import { LogTime } from "./log-time.js";
 import { MessageCommands } from "./message-commands.js";
 import type { StateObserver } from "./observer.js";
-import { Producers } from "./producers.js";
+import { Outbox } from "./outbox.js";
+import { isOutboxSession, Producers } from "./producers.js";
 import { DONE, type Refused, refused, type Result } from "./result.js";
 import { Subscriptions } from "./subscriptions.js";
 import { TopicCommands } from "./topic-commands.js";
@@ -50,10 +52,12 @@ export class StateMachine {
   readonly producers: Producers;
   readonly subscriptions: Subscriptions;
   readonly groups: ConsumerGroups;
+  readonly outbox: Outbox;
   readonly time: LogTime;
   readonly #topicCommands: TopicCommands;
   readonly #messages: MessageCommands;
   readonly #consumers: ConsumerCommands;
+  readonly #emits: EmitCommands;
   #logStart: LogIndex;
   #format: number;
   #writeProtected: boolean;
@@ -78,6 +82,8 @@ export class StateMachine {
     this.#topicCommands = new TopicCommands(this.topics, this.subscriptions);
     this.#messages = new MessageCommands(this.topics, snapshot.scheduledMessages);
     this.#consumers = new ConsumerCommands(this.topics, this.subscriptions, this.groups);
+    this.outbox = new Outbox(snapshot.outboxes, snapshot.outboxSequence);
+    this.#emits = new EmitCommands(this.topics, this.subscriptions, this.outbox);
   }
 
   /** The number of delayed and half messages that are neither released nor discarded. */
@@ -106,6 +112,7 @@ export class StateMachine {
   save(): Uint8Array {
     const snapshot = StateSnapshot.encode({
       ...this.time.save(),
+      ...this.outbox.save(),
       topics: this.topics.all(),
       producers: this.producers.all(),
       subscriptions: this.subscriptions.save(),
@@ -147,6 +154,7 @@ export class StateMachine {
       case "deleteTopic":
         this.topics.delete(change.value);
         this.subscriptions.forgetTopic(change.value.topic);
+        this.outbox.forgetHosts(change.value.topic);
         if (isDeadLetterTopic(change.value.topic)) this.groups.ofDeadLetterTopic(change.value.topic)?.redriven.take();
         return DONE;
       case "deleteGroup":
@@ -164,7 +172,8 @@ export class StateMachine {
       case "tick":
         return DONE;
       case "recover":
-        for (const sessionId of this.producers.ids()) this.producers.close(sessionId);
+        // The session of another broker group's outbox tells it exactly which of its messages the restored store has.
+        for (const sessionId of this.producers.ids()) if (!isOutboxSession(sessionId)) this.producers.close(sessionId);
         this.subscriptions.raiseEpochs(change.value.epoch);
         if (this.#format >= GENERATIONS_FORMAT) this.#topicCommands.beginAfterRestore(change.value.epoch);
         return DONE;
@@ -195,6 +204,15 @@ export class StateMachine {
         return DONE;
       case "acknowledge":
         return this.#consumers.acknowledge(change.value, entry);
+      case "ackAndEmit":
+        return this.#emits.acknowledge(change.value, this.#writeProtected);
+      case "storeEmitted":
+        return this.#emits.store(change.value, entry);
+      case "addToOutbox":
+        return this.#emits.addToOutbox(change.value, entry);
+      case "advanceOutbox":
+        this.outbox.advance(change.value);
+        return DONE;
       case "resetProgress":
         return this.subscriptions.reset(change.value, this.topics.get(change.value.topic));
       case "clearPredecessors":

@@ -13,6 +13,7 @@ import {
 import { type BrokerGroup, type Cluster, LeaderStream, type LeaderStreamHandler } from "@ordomq/routing";
 import { type Clock, coalesced, Condition, every, type Timer } from "@ordomq/runtime";
 import { AckPacer } from "./ack-pacer.js";
+import { EmitChecker } from "./emit-checker.js";
 import { type EventSink, FollowerReader } from "./follower-reader.js";
 import { ProcessQueue, type ProcessQueueOptions, type ProcessQueueSession } from "./process-queue.js";
 
@@ -24,6 +25,11 @@ const LEAVE_TIMEOUT_MS = 2000;
  * acks are never split, so a frame can exceed this count.
  */
 const MAX_ACKS_PER_FRAME = 1000;
+
+/** A frame is also sent once it has this much of emitted messages. */
+const MAX_EMITTED_BYTES_PER_FRAME = 512 * 1024;
+/** No handler starts while this much has been emitted and is not committed. */
+const MAX_HELD_EMITTED_BYTES = 16 * 1024 * 1024;
 
 const emptyRequest = (): ConsumeRequest => ({
   hello: undefined,
@@ -52,6 +58,7 @@ export class ConsumerSession
   /** Notified when the leader has answered, or a process queue may have drained. */
   readonly changed: Condition;
   readonly brokerGroup: BrokerGroup;
+  readonly emitChecker: EmitChecker;
   readonly #hello: ConsumerHello;
   readonly #options: SessionOptions;
   readonly #stream: LeaderStream<ConsumeRequest, ConsumeReply>;
@@ -71,6 +78,7 @@ export class ConsumerSession
    */
   #heartbeatSentAtMs = 0;
   #leaseEndMs = 0;
+  #emittedBytes = 0;
   #ping = 0;
   #pong = 0;
   #everWelcomed = false;
@@ -86,6 +94,7 @@ export class ConsumerSession
     options: SessionOptions,
   ) {
     this.brokerGroup = brokerGroup;
+    this.emitChecker = new EmitChecker(cluster, brokerGroup);
     this.#hello = { ...hello, header: brokerGroup.header };
     this.#ordering = hello.options?.ordering ?? "concurrent";
     this.#options = options;
@@ -116,6 +125,11 @@ export class ConsumerSession
   }
 
   get mayStart(): boolean {
+    return this.#emittedBytes < MAX_HELD_EMITTED_BYTES && this.hasLease;
+  }
+
+  /** False while the consumer is closing, or cannot be sure that its queues are still assigned to it. */
+  get hasLease(): boolean {
     return this.#phase === "consuming" && this.#options.clock.now() < this.#leaseEndMs;
   }
 
@@ -151,6 +165,7 @@ export class ConsumerSession
     if (welcome !== undefined) {
       this.#leaseMs = welcome.leaseMs;
       this.#ordering = welcome.ordering ?? this.#ordering;
+      this.emitChecker.leaderTakesEmits = welcome.takesEmits === true;
       this.#everWelcomed = true;
       this.#refusal = null;
       for (const processQueue of this.#processQueues.values()) this.onProgress(processQueue);
@@ -195,6 +210,12 @@ export class ConsumerSession
     this.#scheduleFlush();
   }
 
+  onEmittedBytes(change: number): void {
+    const wasFull = this.#emittedBytes >= MAX_HELD_EMITTED_BYTES;
+    this.#emittedBytes += change;
+    if (wasFull && this.#emittedBytes < MAX_HELD_EMITTED_BYTES) this.#options.dispatchQueue.resume();
+  }
+
   /** Starts no more handlers. Resolves once the running ones have ended and every ack is committed or fenced. */
   async close(timeoutMs: number): Promise<void> {
     this.#phase = "closing";
@@ -209,7 +230,8 @@ export class ConsumerSession
       if (this.#leaseMs !== null) this.#stream.send({ ...emptyRequest(), leave: true });
       await this.changed.until(() => !this.needsConnection, LEAVE_TIMEOUT_MS);
     }
-    const problem = this.awaitingReply ? this.brokerGroup.problem : "a handler is still running";
+    const waiting = this.#emittedBytes > 0 ? "emitted messages wait for the leader" : "a handler is still running";
+    const problem = this.awaitingReply ? this.brokerGroup.problem : waiting;
     this.#phase = "left";
     this.#pinger.cancel();
     this.#stream.close();
@@ -231,26 +253,33 @@ export class ConsumerSession
     this.changed.notifyAll();
     if (this.#leaseMs === null || this.#phase === "leaving" || this.#phase === "left") return;
     // If a handler blocked the event loop until the lease ended, renew the lease without waiting for the timer.
-    if (!this.mayStart && !this.awaitingReply) this.#sendPing();
+    if (!this.hasLease && !this.awaitingReply) this.#sendPing();
     if (this.#queuesToFlush.size === 0 || this.#acksMayWait()) return;
     this.#ackPacer?.reset();
     let request = emptyRequest();
-    let bounds = 0;
+    let [bounds, emittedBytes] = [0, 0];
     for (const processQueue of this.#queuesToFlush) {
       const { length } = request.acks;
+      const emitting = request.emitting?.acks.length ?? 0;
       processQueue.drainAcks(request);
+      const ack = request.emitting?.acks[emitting];
+      emittedBytes += ack?.records.length ?? 0;
+      bounds += ack?.offsets.length ?? 0;
       bounds += request.acks[length]?.ranges.length ?? 0;
-      if (bounds + request.failures.length < MAX_ACKS_PER_FRAME) continue;
+      if (bounds + request.failures.length < MAX_ACKS_PER_FRAME && emittedBytes < MAX_EMITTED_BYTES_PER_FRAME) continue;
       this.#stream.send(request);
       request = emptyRequest();
-      bounds = 0;
+      bounds = emittedBytes = 0;
     }
     this.#queuesToFlush.clear();
-    if (request.acks.length + request.failures.length + request.releases.length > 0) this.#stream.send(request);
+    const { acks, failures, releases, emitting } = request;
+    if (acks.length + failures.length + releases.length > 0 || emitting !== undefined) this.#stream.send(request);
   }
 
   #acksMayWait(): boolean {
     if (this.#phase !== "consuming") return false;
+    // Emitted messages gather by themselves while their queue's last ack is under way, and others wait to read them.
+    for (const { hasEmits } of this.#queuesToFlush) if (hasEmits) return false;
     return this.#ackPacer?.mayWait([...this.#queuesToFlush].every(({ backlogged }) => backlogged)) === true;
   }
 

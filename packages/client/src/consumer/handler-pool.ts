@@ -6,6 +6,7 @@ import { describeQueue, type Message } from "../message.js";
 import type { LinkedList } from "../linked-list.js";
 import type { TimeSlicer } from "../time-slicer.js";
 import type { DispatchQueue } from "./dispatch-queue.js";
+import type { EmitEncoder, Emitted, EmittedMessage } from "./emitted-messages.js";
 import type { InFlightMessage, InvalidationReason } from "./in-flight-message.js";
 
 /** The pool's concurrency is the backlog, counted in waiting and running handler calls, divided by this number. */
@@ -34,6 +35,11 @@ export interface HandlerContext {
    * to the dead letters, or `close()` stopped waiting for it.
    */
   readonly signal: AbortSignal;
+  /**
+   * Adds a message to this call's ack, and returns at once. The message is stored if and only if the ack is, once, and in
+   * order. It throws if the message is invalid, or if the call has ended.
+   */
+  readonly emit: (message: EmittedMessage) => void;
 }
 
 export interface PoolLimits {
@@ -47,6 +53,7 @@ export interface PoolOptions {
   readonly dispatchQueue: DispatchQueue;
   readonly report: ErrorReporter;
   readonly handle: (messages: Message[], context: HandlerContext) => unknown;
+  readonly emitEncoder: EmitEncoder;
   readonly maxConcurrency: number;
   readonly batchSize: number;
   /** The limits for unordered messages, and for those of an ordered queue or key. */
@@ -58,16 +65,40 @@ interface CallResult {
   readonly outcome: "succeeded" | "invalidated" | { readonly cause: unknown };
   /** The handler's promise, if the pool abandoned the call before it ended. */
   readonly running: Promise<unknown> | null;
+  /** Set if the call succeeded and emitted something. */
+  readonly emitted: Emitted | null;
 }
 
-const SUCCEEDED: CallResult = { outcome: "succeeded", running: null };
+const SUCCEEDED: CallResult = { outcome: "succeeded", running: null, emitted: null };
 
-/** Creates the abort signal on first use, since most handlers never read it and creating one is slow. */
+/** Creates the abort signal and `emit` on first use, since most handlers use neither, and creating a signal is slow. */
 class HandlerCall implements HandlerContext {
   #controller: AbortController | null = null;
+  /** Null once the call has ended. */
+  #encoder: EmitEncoder | null;
+  #emitted: Emitted | null = null;
+
+  constructor(encoder: EmitEncoder) {
+    this.#encoder = encoder;
+  }
+
+  get emit(): HandlerContext["emit"] {
+    return (message): void => {
+      if (this.#encoder === null)
+        throw new OrdoError("ALREADY_DECIDED", "emit was called after its handler call had ended or was aborted");
+      this.#encoder.add((this.#emitted ??= { messages: [], bytes: 0 }), message);
+    };
+  }
 
   get signal(): AbortSignal {
     return (this.#controller ??= new AbortController()).signal;
+  }
+
+  /** Ends the call, and returns what it emitted. */
+  static end(call: HandlerCall): Emitted | null {
+    const emitted = call.#emitted;
+    call.#encoder = call.#emitted = null;
+    return emitted?.messages.length === 0 ? null : emitted;
   }
 
   static abort(call: HandlerCall, reason: OrdoError): void {
@@ -118,9 +149,15 @@ export class HandlerPool {
       this.#busy++;
       this.startWorkers();
       const called = this.#call(batch, timeoutMs);
-      const { outcome, running } = called instanceof Promise ? await called : called;
+      let result = called instanceof Promise ? await called : called;
+      if (
+        result.emitted !== null &&
+        batch[0]?.orderingGroup.ackTarget.emitChecker.isKnownToPass(result.emitted) !== true
+      )
+        result = await checkEmits(batch, result.emitted);
       this.#busy--;
-      this.#finish(batch, outcome);
+      this.#finish(batch, result);
+      const { running } = result;
       if (running === null) continue;
       this.#busy++;
       await this.#abandon(running);
@@ -148,7 +185,7 @@ export class HandlerPool {
 
   /** A handler that returns no promise costs no promise, closure or `await`. */
   #call(batch: readonly InFlightMessage[], timeoutMs: number | undefined): CallResult | Promise<CallResult> {
-    const call = new HandlerCall();
+    const call = new HandlerCall(this.#options.emitEncoder);
     let result: unknown;
     try {
       result = this.#options.handle(
@@ -156,10 +193,13 @@ export class HandlerPool {
         call,
       );
     } catch (cause) {
-      return { outcome: { cause }, running: null };
+      HandlerCall.end(call);
+      return { outcome: { cause }, running: null, emitted: null };
     }
-    if (result === null || (typeof result !== "object" && typeof result !== "function")) return SUCCEEDED;
-    return this.#awaitResult(batch, call, result, timeoutMs);
+    if (result !== null && (typeof result === "object" || typeof result === "function"))
+      return this.#awaitResult(batch, call, result, timeoutMs);
+    const emitted = HandlerCall.end(call);
+    return emitted === null ? SUCCEEDED : { outcome: "succeeded", running: null, emitted };
   }
 
   #awaitResult(
@@ -174,7 +214,8 @@ export class HandlerPool {
       const end = (outcome: CallResult["outcome"], running: CallResult["running"] = null): void => {
         for (const timer of timers) timer.cancel();
         for (const inFlight of batch) inFlight.onInvalidated = null;
-        resolve({ outcome, running });
+        const emitted = HandlerCall.end(call);
+        resolve({ outcome, running, emitted: outcome === "succeeded" ? emitted : null });
       };
       const running = Promise.resolve(result).then(
         () => end("succeeded"),
@@ -197,19 +238,29 @@ export class HandlerPool {
     });
   }
 
-  #finish(batch: readonly InFlightMessage[], outcome: CallResult["outcome"]): void {
+  #finish(batch: readonly InFlightMessage[], { outcome, emitted }: CallResult): void {
+    const { retryDelayMs } = this.#options;
+    if (emitted !== null) {
+      const call = { messages: batch, emitted, retryDelayMs, onRefused: this.#reportFailure };
+      return batch[0]?.orderingGroup.ackTarget.acknowledgeEmitting(call);
+    }
     if (outcome === "succeeded")
       return batch.forEach((inFlight) => inFlight.orderingGroup.ackTarget.acknowledge(inFlight));
     // If one message of a batch was invalidated, the others have not failed.
     if (outcome === "invalidated")
       return batch.toReversed().forEach((inFlight) => inFlight.orderingGroup.ackTarget.requeue(inFlight));
     const reason = messageOf(outcome.cause);
-    const failed = batch.find(({ invalidated }) => invalidated === null)?.message;
-    for (const inFlight of batch) inFlight.orderingGroup.ackTarget.fail(inFlight, reason, this.#options.retryDelayMs);
-    if (failed === undefined) return;
-    const problem = `the handler failed on offset ${failed.offset} of ${describeQueue(failed)}, at attempt ${failed.attempt}`;
-    this.#options.report(new OrdoError("HANDLER_FAILED", `${problem}: ${reason}`, outcome));
+    const valid = batch.filter(({ invalidated }) => invalidated === null);
+    for (const inFlight of batch) inFlight.orderingGroup.ackTarget.fail(inFlight, reason, retryDelayMs);
+    this.#reportFailure(valid, outcome.cause);
   }
+
+  readonly #reportFailure = ([first]: readonly InFlightMessage[], cause: unknown): void => {
+    if (first === undefined) return;
+    const { message } = first;
+    const problem = `the handler failed on offset ${message.offset} of ${describeQueue(message)}, at attempt ${message.attempt}`;
+    this.#options.report(new OrdoError("HANDLER_FAILED", `${problem}: ${messageOf(cause)}`, { cause }));
+  };
 
   async #abandon(running: Promise<unknown>): Promise<void> {
     if (this.#abandoned < MAX_ABANDONED) {
@@ -220,4 +271,10 @@ export class HandlerPool {
     this.#options.report(new OrdoError("LIMIT_EXCEEDED", problem));
     await running;
   }
+}
+
+/** A call whose emitted messages cannot be stored fails, before the next message of its queue or key starts. */
+async function checkEmits([first]: readonly InFlightMessage[], emitted: Emitted): Promise<CallResult> {
+  const cause = await first?.orderingGroup.ackTarget.emitChecker.check(emitted);
+  return cause ? { outcome: { cause }, running: null, emitted: null } : { ...SUCCEEDED, emitted };
 }

@@ -1,8 +1,10 @@
 /** A delivered message inside a consumer, and the ordering group in which it waits for a handler. */
-import { asBuffer, type Delivery, hashOfKey, type Ordering } from "@ordomq/protocol";
+import { asBuffer, type Delivery, hashOfKey, type Ordering, type OrdoError } from "@ordomq/protocol";
 import { decodeMessageAt, type Message, type QueueName } from "../message.js";
 import type { Link, LinkedList } from "../linked-list.js";
+import type { EmitChecker } from "./emit-checker.js";
 import type { PendingAcks } from "./pending-acks.js";
+import type { EmittingCall } from "./pending-emits.js";
 
 /**
  * Why an ack of a message would be ignored: its queue moved or was reset, it was withdrawn to the dead letters, an
@@ -11,16 +13,19 @@ import type { PendingAcks } from "./pending-acks.js";
 export type InvalidationReason = "lost" | "reset" | "withdrawn" | "overtaken" | "closed";
 
 /**
- * The queue that a message came from. Whoever takes a message must return it exactly once, with `acknowledge`, `fail`,
- * `requeue` or `drop`.
+ * The queue that a message came from. Whoever takes a message must return it exactly once, with `acknowledge`,
+ * `acknowledgeEmitting`, `fail`, `requeue` or `drop`.
  */
 export interface AckTarget {
   /** False while the consumer is closing, or cannot be sure that the queue is still assigned to it. */
   readonly mayStart: boolean;
   readonly ordering: Ordering;
+  readonly emitChecker: EmitChecker;
   /** Takes messages from the front of the ordering group. */
   take(orderingGroup: OrderingGroup, count: number): InFlightMessage[];
   acknowledge(inFlight: InFlightMessage): void;
+  /** Acknowledges messages of this queue together with what was emitted for them, all or nothing. */
+  acknowledgeEmitting(call: EmittingCall<InFlightMessage>): void;
   fail(inFlight: InFlightMessage, reason: string, delayMs: number | undefined): void;
   /** Puts the message back at the front of its ordering group, as if it had not been taken. */
   requeue(inFlight: InFlightMessage): void;
@@ -53,6 +58,8 @@ export class DeliveredBatch {
  */
 export class InFlightMessage {
   invalidated: InvalidationReason | null = null;
+  /** Why the message was not acknowledged after all, although the application had given it back as handled. */
+  refusal: OrdoError | null = null;
   /** Set by whoever takes the message. */
   onInvalidated: ((reason: InvalidationReason) => void) | null = null;
   /** Its place in its queue's `TakenMessages`. */

@@ -18,6 +18,8 @@ import type { ErrorReporter } from "../error-reporter.js";
 import { describeQueue, type QueueName } from "../message.js";
 import { LinkedList } from "../linked-list.js";
 import type { DispatchQueue } from "./dispatch-queue.js";
+import type { EmitChecker } from "./emit-checker.js";
+import { EmittingAcks } from "./emitting-acks.js";
 import {
   type AckTarget,
   DeliveredBatch,
@@ -26,6 +28,7 @@ import {
   type OrderingGroup,
 } from "./in-flight-message.js";
 import { PendingAcks } from "./pending-acks.js";
+import type { EmittingCall } from "./pending-emits.js";
 import { TakenMessages } from "./taken-messages.js";
 
 /** After a revocation, how long handlers of unordered messages may delay the release of the queue. */
@@ -56,6 +59,9 @@ export interface ProcessQueueSession {
    */
   readonly orderly: boolean;
   readonly mayStart: boolean;
+  readonly emitChecker: EmitChecker;
+  /** Called with each change in the memory that the queue's emitted messages take. */
+  onEmittedBytes(change: number): void;
   /** Called when the process queue may have something for `drainAcks`, or may have drained. */
   onProgress(processQueue: ProcessQueue): void;
 }
@@ -76,6 +82,8 @@ export class ProcessQueue implements AckTarget {
   /** How many messages the application has, including invalidated ones. */
   #taken = 0;
   #pendingAcks = new PendingAcks();
+  /** Null until something is emitted in this assignment. */
+  #emittingAcks: EmittingAcks | null = null;
   #epoch = 0;
   #lastLossReported = -1;
   #phase: Phase = "unassigned";
@@ -101,6 +109,14 @@ export class ProcessQueue implements AckTarget {
     return this.#session.ordering;
   }
 
+  get emitChecker(): EmitChecker {
+    return this.#session.emitChecker;
+  }
+
+  get hasEmits(): boolean {
+    return this.#pendingAcks.hasEmits;
+  }
+
   get assigned(): boolean {
     return this.#phase !== "unassigned";
   }
@@ -123,9 +139,10 @@ export class ProcessQueue implements AckTarget {
     if (what.$case === "delivered") return this.#onDelivered(what.value);
     if (what.$case === "acked") this.#onAcked(what.value);
     else if (what.$case === "failed") this.#pendingAcks.onFailed(what.value);
+    else if (what.$case === "emitted") this.#emittingAcks?.onResult(what.value);
     else if (what.$case === "withdrawn") this.#onWithdrawn(what.value);
     else if (what.$case === "revoked") this.#onRevoked();
-    if (this.#phase === "revoked") this.#session.onProgress(this);
+    if (this.#phase === "revoked" || this.hasEmits) this.#session.onProgress(this);
   }
 
   /**
@@ -149,9 +166,11 @@ export class ProcessQueue implements AckTarget {
   }
 
   /** Adds the unsent acks and failures to the request, and the release of a revoked queue once it has drained. */
-  drainAcks(request: Pick<ConsumeRequest, "acks" | "failures" | "releases">): void {
+  drainAcks(request: Pick<ConsumeRequest, "acks" | "emitting" | "failures" | "releases">): void {
     const { queueId } = this.queue;
     const epoch = this.#epoch;
+    const emitting = this.#emittingAcks?.take({ queueId, epoch });
+    if (emitting) (request.emitting ??= { acks: [] }).acks.push(emitting);
     const { ranges, failures } = this.#pendingAcks.takeUnsent();
     // The leader answers even an empty ack, which tells a running handler whether its queue has moved meanwhile.
     const probeAssignment = this.#wasDisconnected && this.#inFlight.size > 0;
@@ -181,22 +200,40 @@ export class ProcessQueue implements AckTarget {
 
   acknowledge(inFlight: InFlightMessage): void {
     const { offset } = inFlight;
-    if (inFlight.invalidated === null) this.#pendingAcks.acknowledge(offset);
-    else if (inFlight.invalidated === "lost") this.#reportLoss(inFlight.message.epoch, offset);
+    if (inFlight.invalidated === "lost") this.#reportLoss(inFlight.message.epoch, offset);
+    else if (inFlight.invalidated === null && !this.hasEmits) this.#pendingAcks.acknowledge(offset);
+    // A plain ack would overtake the earlier ones that carry emitted messages.
+    else if (inFlight.invalidated === null)
+      this.#emittingAcks?.pending.add({
+        messages: [inFlight],
+        emitted: null,
+        retryDelayMs: undefined,
+        onRefused: null,
+      });
     this.drop(inFlight);
   }
 
-  fail(inFlight: InFlightMessage, cause: string, delayMs: number | undefined): void {
-    const { message, keyHash, orderingGroup, invalidated } = inFlight;
-    if (invalidated === null) {
-      const { queueId, epoch, offset, attempt } = message;
-      const reason = cause.slice(0, LIMITS.reasonLength);
-      this.#pendingAcks.fail({ queueId, epoch, offset, attempt, keyHash, delayMs, reason }, orderingGroup.id);
-      const behind = (other: InFlightMessage): boolean =>
-        orderingGroup.id !== 0 && other.orderingGroup === orderingGroup && other.offset > offset;
-      if (orderingGroup.id !== 0) this.#dropWaiting(orderingGroup, behind);
-      if (orderingGroup.id !== 0 && orderingGroup.takenCount > 1) this.#invalidate(behind, "overtaken");
+  acknowledgeEmitting(call: EmittingCall<InFlightMessage>): void {
+    const { messages } = call;
+    if (messages.some(({ invalidated }) => invalidated !== null)) {
+      // What was emitted belongs to all the messages, so the valid ones are handled again.
+      for (const inFlight of messages) if (inFlight.invalidated !== null) this.acknowledge(inFlight);
+      for (const inFlight of messages.toReversed()) if (inFlight.invalidated === null) this.requeue(inFlight);
+      return;
     }
+    this.#emittingAcks ??= new EmittingAcks({
+      checker: this.emitChecker,
+      pendingAcks: this.#pendingAcks,
+      fail: (inFlight, reason, delayMs): void => this.#recordFailure(inFlight, reason, delayMs),
+      onProgress: (): void => this.#session.onProgress(this),
+      onBytes: (change): void => this.#session.onEmittedBytes(change),
+    });
+    this.#emittingAcks.pending.add(call);
+    for (const inFlight of messages) this.drop(inFlight);
+  }
+
+  fail(inFlight: InFlightMessage, cause: string, delayMs: number | undefined): void {
+    if (inFlight.invalidated === null) this.#recordFailure(inFlight, cause, delayMs);
     this.drop(inFlight);
   }
 
@@ -215,6 +252,20 @@ export class ProcessQueue implements AckTarget {
     this.#taken--;
     this.#updateReadiness(orderingGroup);
     this.#session.onProgress(this);
+  }
+
+  #recordFailure(inFlight: InFlightMessage, cause: string, delayMs: number | undefined): void {
+    const { message, keyHash, refusal } = inFlight;
+    const { id } = inFlight.orderingGroup;
+    const { queueId, epoch, offset, attempt } = message;
+    const reason = cause.slice(0, LIMITS.reasonLength);
+    this.#pendingAcks.fail({ queueId, epoch, offset, attempt, keyHash, delayMs, reason }, id);
+    const orderingGroup = id === 0 ? undefined : this.#orderingGroups.get(id);
+    if (orderingGroup === undefined) return;
+    const behind = (other: InFlightMessage): boolean => other.orderingGroup === orderingGroup && other.offset > offset;
+    this.#dropWaiting(orderingGroup, behind);
+    // A message whose emits were refused has been given back, and so is not among the taken ones.
+    if (orderingGroup.takenCount > (refusal === null ? 1 : 0)) this.#invalidate(behind, "overtaken");
   }
 
   /** An `assigned` event for the current epoch keeps the state, so no message is handled twice after a failover. */
@@ -300,6 +351,8 @@ export class ProcessQueue implements AckTarget {
     if (reason === "lost" && pendingAcks.firstAck < Infinity) this.#reportLoss(this.#epoch, pendingAcks.firstAck);
     pendingAcks.invalidated = true;
     this.#pendingAcks = new PendingAcks();
+    this.#emittingAcks?.pending.abandon();
+    this.#emittingAcks = null;
     this.#setPhase("unassigned");
     this.#invalidate(() => true, reason);
   }

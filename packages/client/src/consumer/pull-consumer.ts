@@ -1,12 +1,13 @@
 /** The pull consumer, which leases messages to an application that polls, and its options. */
 import { BrokerDefinition, LIMITS, OrdoError } from "@ordomq/protocol";
-import { type QueueChoice, withWriteOutcome } from "@ordomq/routing";
+import { type QueueChoice, toWriteError, withWriteOutcome } from "@ordomq/routing";
 import { Condition } from "@ordomq/runtime";
 import { z } from "zod";
 import type { ClientContext } from "../client-context.js";
 import { describeQueue, type Message, type QueueName } from "../message.js";
 import * as option from "../options.js";
 import type { ConsumerSession } from "./consumer-session.js";
+import { EmitEncoder, type Emitted, type EmittedMessage } from "./emitted-messages.js";
 import type { InFlightMessage } from "./in-flight-message.js";
 import { Membership } from "./membership.js";
 import { type ConsumerOptions, consumerSchema } from "./options.js";
@@ -28,6 +29,11 @@ export interface PollOptions {
   waitMs?: number;
   /** Ends the wait. `poll` then rejects with the signal's reason. */
   signal?: AbortSignal;
+}
+
+export interface AckOptions {
+  /** Messages that are stored if and only if the ack is, once, and in order. The ack must be for a single queue. */
+  emit?: readonly EmittedMessage[] | undefined;
 }
 
 export interface SeekOptions extends QueueChoice {
@@ -66,6 +72,7 @@ const pollSchema = z.strictObject({
   waitMs: z.union([z.literal([0, Infinity]), option.milliseconds], "expected milliseconds").default(20_000),
   signal: z.instanceof(AbortSignal).optional(),
 });
+const ackSchema = z.strictObject({ emit: z.array(z.custom<EmittedMessage>()).optional() });
 const nackSchema = z.strictObject({
   delayMs: option.delayMs.optional(),
   reason: z.string().default("refused by the application"),
@@ -86,6 +93,7 @@ export class PullConsumer implements AsyncIterable<Message> {
   readonly #settings: z.infer<typeof optionsSchema>;
   readonly #membership: Membership;
   readonly #leases: PullLeases;
+  readonly #emitEncoder: EmitEncoder;
   readonly #changed: Condition;
 
   constructor(context: ClientContext, options: PullConsumerOptions, onClosed: () => void) {
@@ -93,6 +101,7 @@ export class PullConsumer implements AsyncIterable<Message> {
     this.#context = context;
     this.#membership = new Membership(context, this.#settings, onClosed);
     this.#leases = new PullLeases(context.clock);
+    this.#emitEncoder = new EmitEncoder(context);
     this.#changed = new Condition(context.clock);
     this.#membership.dispatchQueue.onReady = (): void => this.#changed.notifyAll();
   }
@@ -148,13 +157,17 @@ export class PullConsumer implements AsyncIterable<Message> {
   /**
    * Acknowledges messages. Resolves once the acks are durably committed, after which the consumer group gets the
    * messages again only if its progress is reset. If the lease on any of the messages has ended, it rejects and
-   * acknowledges none.
+   * acknowledges none. If the brokers refuse a message in `emit`, it rejects with the cause, and the attempt has failed.
    */
-  async ack(messages: Message | readonly Message[]): Promise<void> {
+  async ack(messages: Message | readonly Message[], options?: AckOptions): Promise<void> {
     const list = [messages].flat();
     const taken = list.map((message) => this.#leases.check(message, "acknowledged"));
-    for (const message of list) this.#leases.acknowledge(message);
+    const emitted = options === undefined ? null : this.#encode(options);
+    if (emitted === null) for (const message of list) this.#leases.acknowledge(message);
+    else this.#leases.acknowledgeEmitting(list, emitted, this.#settings.retryDelayMs);
     await this.#committed(taken);
+    const refusal = taken.find((inFlight) => inFlight.refusal !== null)?.refusal;
+    if (refusal) throw toWriteError(refusal, "refused");
   }
 
   /**
@@ -181,7 +194,7 @@ export class PullConsumer implements AsyncIterable<Message> {
     this.#leases.extend(message, option.parseOptions("extend", option.milliseconds, ms, "refused"));
     const session = this.#sessionOf(message);
     const inFlight = this.#leases.check(message, null);
-    const assigned = (): boolean => session.mayStart && session.processQueues.get(message.queueId)?.assigned === true;
+    const assigned = (): boolean => session.hasLease && session.processQueues.get(message.queueId)?.assigned === true;
     const confirmed = await session.changed.until(
       () => assigned() || inFlight.invalidated !== null || this.#membership.closed,
       Math.min(ms, this.#settings.deadlineMs),
@@ -248,6 +261,17 @@ export class PullConsumer implements AsyncIterable<Message> {
     return closing;
   }
 
+  #encode(options: AckOptions): Emitted | null {
+    const { emit = [] } = option.parseOptions("ack", ackSchema, options, "refused");
+    const emitted = { messages: [], bytes: 0 };
+    try {
+      for (const message of emit) this.#emitEncoder.add(emitted, message);
+    } catch (error) {
+      throw toWriteError(error, "refused");
+    }
+    return emit.length === 0 ? null : emitted;
+  }
+
   #take(max: number): Message[] {
     const messages: Message[] = [];
     while (messages.length < max) {
@@ -261,14 +285,16 @@ export class PullConsumer implements AsyncIterable<Message> {
   async #committed(taken: readonly InFlightMessage[]): Promise<void> {
     const { clock } = this.#context;
     const deadlineAtMs = clock.now() + this.#settings.deadlineMs;
-    for (const { message, pendingAcks } of taken) {
-      if (!pendingAcks.has(message.offset)) continue;
+    for (const inFlight of taken) {
+      const { message, pendingAcks } = inFlight;
+      const isDecided = (): boolean => !pendingAcks.has(message.offset) || inFlight.refusal !== null;
+      if (isDecided()) continue;
       const session = this.#sessionOf(message);
       await session.changed.until(
-        () => !pendingAcks.has(message.offset) || pendingAcks.invalidated || !session.needsConnection,
+        () => isDecided() || pendingAcks.invalidated || !session.needsConnection,
         deadlineAtMs - clock.now(),
       );
-      if (!pendingAcks.has(message.offset)) continue;
+      if (isDecided()) continue;
       const [code, problem] = pendingAcks.invalidated
         ? (["QUEUE_LOST", "the queue moved or was reset"] as const)
         : (["DEADLINE_EXCEEDED", session.brokerGroup.problem] as const);

@@ -1,12 +1,15 @@
 import { OrdoError } from "@ordomq/protocol";
 import type { Clock, Timer } from "@ordomq/runtime";
 import { describeQueue, type Message } from "../message.js";
+import type { Emitted } from "./emitted-messages.js";
 import type { InFlightMessage } from "./in-flight-message.js";
 
 interface Lease {
   readonly inFlight: InFlightMessage;
   timer: Timer | null;
   ended: "acknowledged" | "failed" | "expired" | "dropped" | null;
+  /** If the message was acknowledged with emitted messages, all the messages of that ack. */
+  emittedWith: readonly InFlightMessage[] | null;
 }
 
 /**
@@ -24,7 +27,7 @@ export class PullLeases {
   }
 
   begin(inFlight: InFlightMessage, ms: number): Message {
-    const lease = { inFlight, timer: null, ended: null };
+    const lease = { inFlight, timer: null, ended: null, emittedWith: null };
     this.#byMessage.set(inFlight.message, lease);
     this.#open.add(lease);
     this.#expireAfter(lease, ms);
@@ -35,7 +38,8 @@ export class PullLeases {
   /** Throws if the message's lease has ended in any way other than `wanted`. */
   check(message: Message, wanted: Lease["ended"]): InFlightMessage {
     const { inFlight, ended } = this.#find(message);
-    if (ended === null || ended === wanted) return inFlight;
+    if (ended === null || (inFlight.refusal === null ? ended : "failed") === wanted) return inFlight;
+    if (inFlight.refusal !== null) throw refusal(inFlight.refusal.code, inFlight.refusal.message);
     const which = `offset ${message.offset} of ${describeQueue(message)}`;
     if (ended === "acknowledged") throw refusal("ALREADY_DECIDED", `${which} has been acknowledged`);
     if (inFlight.invalidated === "withdrawn")
@@ -54,6 +58,27 @@ export class PullLeases {
   acknowledge(message: Message): void {
     const lease = this.#find(message);
     if (this.#end(lease, "acknowledged")) lease.inFlight.orderingGroup.ackTarget.acknowledge(lease.inFlight);
+  }
+
+  /** Repeating the ack of the same messages emits nothing more, so an application may repeat one that timed out. */
+  acknowledgeEmitting(list: readonly Message[], emitted: Emitted, retryDelayMs: number | undefined): void {
+    const leases = [...new Set(list)].map((message) => this.#find(message));
+    const [first] = leases;
+    const ackTarget = first?.inFlight.orderingGroup.ackTarget;
+    if (ackTarget === undefined || leases.some(({ inFlight }) => inFlight.orderingGroup.ackTarget !== ackTarget))
+      throw refusal(
+        "INVALID_ARGUMENT",
+        "an ack with emit is atomic, so it needs one or more messages of a single queue",
+      );
+    const earlier = first?.emittedWith;
+    if (earlier?.length === leases.length && leases.every(({ emittedWith }) => emittedWith === earlier)) return;
+    for (const message of list) this.check(message, null);
+    const messages = leases.map(({ inFlight }) => inFlight).toSorted((a, b) => a.offset - b.offset);
+    for (const lease of leases) {
+      this.#end(lease, "acknowledged");
+      lease.emittedWith = messages;
+    }
+    ackTarget.acknowledgeEmitting({ messages, emitted, retryDelayMs, onRefused: null });
   }
 
   fail(message: Message, reason: string, delayMs: number | undefined): void {

@@ -4,6 +4,7 @@ import { z } from "zod";
 import type { ClientContext } from "../client-context.js";
 import type { Message, QueueName } from "../message.js";
 import { milliseconds, parseOptions } from "../options.js";
+import { EmitEncoder } from "./emitted-messages.js";
 import { type HandlerContext, HandlerPool, type PoolLimits } from "./handler-pool.js";
 import { Membership } from "./membership.js";
 import { type ConsumerOptions, consumerSchema } from "./options.js";
@@ -87,6 +88,7 @@ export class PushConsumer {
       report: (error): void => membership.report(error),
       handle: (messages, handlerContext): unknown =>
         Reflect.apply(handler, undefined, [batchSize === undefined ? messages[0] : messages, handlerContext]),
+      emitEncoder: new EmitEncoder(context),
       maxConcurrency,
       batchSize: batchSize ?? 1,
       limits: { unordered: limitsOf(Boolean(orderly)), ordered: limitsOf(true) },

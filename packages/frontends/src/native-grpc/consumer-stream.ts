@@ -40,12 +40,13 @@ export class ConsumerStream extends ClientStream<ConsumeRequest, ConsumeReply> {
     this.#session = this.#api.openConsumer(consumer, this.#listener());
   }
 
-  protected onRequest({ ping, acks, failures, releases, leave }: ConsumeRequest): void {
+  protected onRequest({ ping, acks, emitting, failures, releases, leave }: ConsumeRequest): void {
     const session = this.#session;
     if (session === null) throw invalid("a consumer's first request must be its hello");
     session.heartbeat();
     if (ping > 0) this.nextReply().pong = ping;
     for (const ack of acks) session.acknowledge(ack);
+    for (const ack of emitting?.acks ?? []) session.emit(ack);
     for (const failure of failures) session.fail(failure);
     if (leave) session.leave();
     else session.release(releases);
@@ -82,7 +83,8 @@ export class ConsumerStream extends ClientStream<ConsumeRequest, ConsumeReply> {
       get congested(): boolean {
         return isCongested();
       },
-      onOpened: (welcome): void => void (this.nextReply().welcome = welcome),
+      mayPublish: (topic): boolean => this.#stream.mayPublish?.(topic) ?? true,
+      onOpened: (welcome): void => void (this.nextReply().welcome = { ...welcome, takesEmits: true }),
       onAssigned: (assignment, value): void => this.#emit(assignment, { $case: "assigned", value }),
       onRevoked: (assignment): void => this.#emit(assignment, { $case: "revoked", value: true }),
       onMessages: (assignment, value): void => this.#emit(assignment, { $case: "delivered", value }),
@@ -92,6 +94,7 @@ export class ConsumerStream extends ClientStream<ConsumeRequest, ConsumeReply> {
         else this.#stream.whenSent(onSent);
       },
       onAcked: (assignment, value): void => this.#emit(assignment, { $case: "acked", value }),
+      onEmitted: (assignment, value): void => this.#emit(assignment, { $case: "emitted", value }),
       onFailed: (assignment, value): void => this.#emit(assignment, { $case: "failed", value }),
       onWithdrawn: (assignment, value): void => this.#emit(assignment, { $case: "withdrawn", value }),
       onTopicChanged: (topic): void => void (this.nextReply().topic = topic),

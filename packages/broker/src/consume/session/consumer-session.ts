@@ -2,6 +2,8 @@
 import {
   type Ack,
   type AckResult,
+  type EmitResult,
+  type EmittingAck,
   type Failure,
   invalid,
   LIMITS,
@@ -11,11 +13,13 @@ import {
   toOrdoError,
 } from "@ordomq/protocol";
 import { RangeSet } from "@ordomq/runtime";
+import type { EmitCommitter, Emitter } from "../../emit/emit-committer.js";
 import type { LeaderContext } from "../../leader/leader-context.js";
 import { type LeadershipListener, notLeader } from "../../leader/leadership.js";
 import type { ClientId } from "../../leader/work-scheduler.js";
 import type { QueueConsumeState } from "../../state/queue-consume-state.js";
 import { errorOf } from "../../state/result.js";
+import type { SubscriptionName } from "../../state/subscriptions.js";
 import { AckCommitter, type AckListener } from "../dispatch/ack-committer.js";
 import { ConsumerDispatcher } from "../dispatch/consumer-dispatcher.js";
 import type { ClientWindow } from "../dispatch/delivery-window.js";
@@ -34,6 +38,13 @@ const MAX_RANGES_PER_ACK = 4 * LIMITS.prefetch;
 /** The work of each step, in the scheduler's units. */
 const WORK = { register: 100, join: 100, frame: 50 } as const;
 
+/** The services of the leader that all sessions share. */
+export interface SessionServices {
+  readonly coordinator: GroupCoordinator;
+  readonly filters: FilterGuard;
+  readonly emits: EmitCommitter;
+}
+
 /** The parts that exist from when the consumer has joined until it leaves or disconnects. */
 interface Joined {
   readonly connection: MemberConnection;
@@ -41,6 +52,7 @@ interface Joined {
   readonly dispatcher: ConsumerDispatcher;
   readonly acks: AckCommitter;
   readonly retryPolicy: RetryPolicy;
+  readonly emitter: Emitter;
 }
 
 /**
@@ -50,6 +62,7 @@ interface Joined {
 export class LocalConsumerSession implements ConsumerSession, GroupMember, AckListener, LeadershipListener {
   readonly #leader: LeaderContext;
   readonly #coordinator: GroupCoordinator;
+  readonly #emits: EmitCommitter;
   readonly #consumer: ConsumerSpec;
   readonly #client: ClientId;
   readonly #clientWindow: ClientWindow;
@@ -64,14 +77,14 @@ export class LocalConsumerSession implements ConsumerSession, GroupMember, AckLi
   /** Throws if the leadership has ended. Any other refusal reaches the listener. */
   constructor(
     leader: LeaderContext,
-    coordinator: GroupCoordinator,
-    filters: FilterGuard,
+    { coordinator, filters, emits }: SessionServices,
     consumer: ConsumerSpec,
     listener: ConsumerSessionListener,
     clientWindow: ClientWindow,
   ) {
     this.#leader = leader;
     this.#coordinator = coordinator;
+    this.#emits = emits;
     this.#consumer = consumer;
     this.#listener = listener;
     this.#client = listener.connection ?? this;
@@ -106,6 +119,13 @@ export class LocalConsumerSession implements ConsumerSession, GroupMember, AckLi
     const end = ack.ranges.reduce((most, bound) => Math.max(most, bound), ack.nextOffset);
     this.#checkReport(joined, ack, end);
     joined.acks.acknowledge(ack, [0, ack.nextOffset, ...ack.ranges]);
+  }
+
+  emit(ack: EmittingAck): void {
+    const joined = this.#requireJoined();
+    const end = ack.offsets.reduce((most, offset) => Math.max(most, offset + 1), 0);
+    this.#checkReport(joined, ack, end);
+    this.#emits.commit(joined.emitter, ack);
   }
 
   fail(failure: Failure): void {
@@ -270,10 +290,31 @@ export class LocalConsumerSession implements ConsumerSession, GroupMember, AckLi
       },
     );
     const retryPolicy = new RetryPolicy(leader, consumer, options.ordering);
-    this.#joined = { connection, rebalancer, dispatcher, acks, retryPolicy };
+    this.#joined = { connection, rebalancer, dispatcher, acks, retryPolicy, emitter: this.#emitterOf(name) };
     this.#listener.onOpened({ leaseMs: LEASE_MS, ordering: options.ordering });
     rebalancer.join(consumerId, this);
     this.onTopic(leader.leadership.state.topics.get(spec.topic)?.topic);
+  }
+
+  #emitterOf(name: SubscriptionName): Emitter {
+    return {
+      name,
+      consumerId: this.#consumer.consumerId,
+      client: this.#client,
+      unanswered: new Set(),
+      isOpen: (): boolean => this.#joined !== null,
+      mayPublish: (topic): boolean => this.#listener?.mayPublish(topic) === true,
+      onResult: (assignment, result, ranges): void => this.#onEmitted(assignment, result, ranges),
+      onFenced: (assignment): void => this.onAcked(assignment, { committedOffset: 0, ranges: [], fenced: true }),
+      onError: (error): void => this.#end(error),
+    };
+  }
+
+  #onEmitted({ queueId, epoch }: QueueAssignment, result: EmitResult, ranges: readonly number[]): void {
+    const cursor = this.#joined?.dispatcher.cursorOf(queueId, epoch);
+    for (const [from, to] of RangeSet.pairs(ranges)) cursor?.onAcked(from, to);
+    this.#listener?.onEmitted({ queueId, epoch }, result);
+    this.#joined?.dispatcher.wake(queueId);
   }
 
   #flush(bytes: number): number {

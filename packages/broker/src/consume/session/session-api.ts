@@ -6,6 +6,8 @@ import type {
   Ack,
   AckResult,
   Delivery,
+  EmitResult,
+  EmittingAck,
   Failure,
   Ordering,
   OrdoError,
@@ -15,7 +17,7 @@ import type {
 } from "@ordomq/protocol";
 
 /**
- * `heartbeat`, `acknowledge`, `fail`, `release` and `leave` throw an `OrdoError` on bad input, or if they are called
+ * `heartbeat`, `acknowledge`, `emit`, `fail`, `release` and `leave` throw an `OrdoError` on bad input, or if they are called
  * before `onOpened` or after `leave`. The front end then ends its connection and calls `close`.
  */
 export interface ConsumerSession {
@@ -23,6 +25,8 @@ export interface ConsumerSession {
   heartbeat(): void;
   /** `onAcked` follows once the ack is committed. */
   acknowledge(ack: Ack): void;
+  /** Acknowledges handler calls together with what they emitted. `onEmitted` follows, or else a fenced `onAcked`. */
+  emit(ack: EmittingAck): void;
   /** `onFailed` follows once the retry or the dead letter is committed. */
   fail(failure: Failure): void;
   /** Gives up revoked queues whose handlers have ended and whose acks are committed. */
@@ -49,6 +53,8 @@ export interface ConsumerSessionListener {
   readonly connection?: object | undefined;
   /** While this is true the session starts no reads. Call `resume` when it turns false. */
   readonly congested: boolean;
+  /** Whether the consumer may emit to this topic. */
+  mayPublish(topic: string): boolean;
   /** The consumer has joined. It keeps its queues for `leaseMs` after each heartbeat, and must keep this ordering. */
   onOpened(session: { readonly leaseMs: number; readonly ordering: Ordering }): void;
   onAssigned(assignment: QueueAssignment, state: QueueAssigned): void;
@@ -61,6 +67,7 @@ export interface ConsumerSessionListener {
    */
   flush?(onSent: () => void): void;
   onAcked(assignment: QueueAssignment, result: AckResult): void;
+  onEmitted(assignment: QueueAssignment, result: EmitResult): void;
   /** The leader has taken this message back, with the later ones of its ordering group. */
   onFailed(assignment: QueueAssignment, offset: number): void;
   /** An administrator or a POP receiver has finished with this message, so the consumer should drop it. */

@@ -48,6 +48,8 @@ const OVERRIDES = new Map<string, Partial<MethodPolicy>>([
   ],
   // One request can hold the acks and failures of every queue that a consumer owns.
   [pathOf(BrokerDefinition.methods.consume), { frameBytes: 16 * MIB }],
+  // A round of an outbox has a few MiB, and may end with all that one handler call emitted.
+  [pathOf(BrokerDefinition.methods.forward), { frameBytes: 16 * MIB, produces: true }],
   [pathOf(BrokerDefinition.methods.borrow), { idempotent: true }],
   [pathOf(BrokerDefinition.methods.read), { idempotent: true }],
   [pathOf(BrokerDefinition.methods.find), { idempotent: true }],
