@@ -74,8 +74,8 @@ describe("ordo", () => {
     );
 
     await succeeds(["produce", ...n, "-t", "orders", "-k", "k"], { input: "\uFEFFone\r\n\r\n二\nthree" });
-    const shrink = ["admin", "updateTopic", ...n, "-t", "orders", "-w", "2"];
-    expectOneError(await ordo(shrink), "another queue map would move the keys of strict topic orders");
+    const unorder = ["admin", "updateTopic", ...n, "-t", "orders", "-o", "false"];
+    expectOneError(await ordo(unorder), "would end the order of the keys of strict topic orders");
     const consume = ["consume", ...n, "-t", "orders", "-g", "g", "--orderly", "--from", "first", "--max"];
     expect(await succeeds([...consume, "3"])).to.equal("one\n\n二\n");
     const fields = { orderKey: "k", body: "paid", tag: "payment", keys: ["invoice-9"], properties: { region: "eu" } };
@@ -171,6 +171,29 @@ describe("ordo", () => {
     expect(await succeeds(["consume", ...n, "-t", "orders", "-g", "g", "--from", "first", "--max", "3"])).to.equal(
       "a\nd\nend\n",
     );
+  });
+
+  it("consumes with no consumer group, and prints the positions that produce has printed", async () => {
+    const { client, n } = await startCluster(defer, { nodes: 1 });
+    const [produce, consume] = ["produce", "consume"].map((command) => [command, ...n, "-t", "orders"]);
+    const rowsOf = (text) => text.match(/.+/g).map((line) => JSON.parse(line));
+    expectOneError(await ordo([...consume, "--no-follow"]), "topic orders does not exist");
+    const following = launchOrdo(defer, [...consume, "--from", "last"]);
+    await until("it waits for the topic", () => following.stderr.includes("Waiting for it"));
+    const input = '{"body":"a"}\n\n{"body":"b","tag":"T"}\n{"body":"c"}\n';
+    const receipts = rowsOf(await succeeds([...produce, "--jsonl", "--json"], { input }));
+    expect(receipts.map(({ line }) => line)).to.deep.equal([1, 3, 4]);
+    const { position } = await client.producer().send({ topic: "orders", orderKey: "ordo-produce", body: "d" });
+    await until("it has printed all", () => following.stdout.includes("d"));
+    following.child.kill("SIGINT");
+    expect(await following.done).to.include({ code: 0, stdout: "a\nb\nc\nd\n" });
+
+    const printed = rowsOf(await succeeds([...consume, "--no-follow", "--json"]));
+    expect(printed.map((row) => row.position)).to.deep.equal([...receipts.map((row) => row.position), position]);
+    expect(await succeeds([...consume, "--tags", "T", "--max", "1"])).to.equal("b\n");
+    expect((await client.admin.topicList())[0].consumerGroups).to.deep.equal([]);
+    expectOneError(await ordo([...consume, "--broadcast", "one"]), "--broadcast needs a consumer group");
+    expectOneError(await ordo([...consume, "-g", "g", "--no-follow"]), "--no-follow cannot be combined with -g");
   });
 
   it("dev runs a group until Ctrl-C, and finds its messages again in --dir (long)", async () => {

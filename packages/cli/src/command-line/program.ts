@@ -141,16 +141,23 @@ export function createProgram(): Command {
       "each line is a JSON object of send()'s fields: body, orderKey, keys, dedupKey, delayMs and so on",
     )
     .option("--timeout <seconds>", "deadline of each send", integerFlag(1, 86_400), 30)
+    .option("--json", "print the receipt of each stored line, with its position, as JSON")
     .action(async (file: string, options: ProduceOptions) =>
       (await import("../commands/produce.js")).produce(file, options),
     );
 
-  clientCommand(program, "consume", "print a topic's messages, one a line, and acknowledge them")
+  clientCommand(program, "consume", "print a topic's messages, one a line; with -g, also acknowledge them")
     .requiredOption("-t, --topic <topic>")
-    .requiredOption("-g, --group <group>", "consumer group")
+    .option("-g, --group <group>", "consumer group; without one, the brokers keep no progress")
+    .option("--no-follow", "without -g: stop at the end that the topic has now")
     .option("--orderly", "handle each queue's messages in order (default on a strict topic: each key's)")
     .option("--no-orderly", "handle messages in any order, even on a strict topic")
-    .option("--from <where>", `where a new consumer group starts: ${POSITION_FORMATS}`, positionFlag, "first")
+    .option(
+      "--from <where>",
+      `where to start, unless the consumer group has progress: ${POSITION_FORMATS}`,
+      positionFlag,
+      "first",
+    )
     .option("--tags <tags>", 'only messages with one of these tags, like "A || B"')
     .option("--sql <condition>", "only messages whose properties meet this SQL92 condition")
     .option("--broadcast <instance>", "get every message, and keep the progress under this name")

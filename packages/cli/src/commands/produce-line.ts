@@ -28,8 +28,10 @@ export function toMessage(line: Buffer, { topic, jsonl, key, tag }: LineOptions)
   // `trim` also drops a byte order mark, which appears in the middle of the input when `cat` has joined files.
   const text = line.toString().trim();
   if (text === "") return null;
-  // Database exports write null for a missing column, so null counts as absent.
-  const fields = Object.fromEntries(Object.entries(objectOf(text)).filter(([, value]) => value !== null));
+  // Database exports write null for a missing column, so null counts as absent. In `expectedPosition` it is a condition.
+  const fields = Object.fromEntries(
+    Object.entries(objectOf(text)).filter(([name, value]) => value !== null || name === "expectedPosition"),
+  );
   const { body } = fields;
   if (body === undefined)
     throw new Error(`it has no "body"; a line is like ${EXAMPLE}. To send it as it is, leave out --jsonl`);

@@ -7,6 +7,8 @@ import { type ClientOptions, withClient } from "./with-client.js";
 
 export interface ProduceOptions extends ClientOptions, LineOptions {
   readonly timeout: number;
+  /** Prints each stored line's receipt. */
+  readonly json?: boolean;
 }
 
 /**
@@ -56,8 +58,9 @@ async function sendLines(
     try {
       const message = toMessage(bytes, options);
       if (message === null) return;
-      await producer.send(message);
+      const receipt = await producer.send(message);
       report.stored++;
+      if (options.json) process.stdout.write(`${JSON.stringify({ line, ...receipt })}\n`);
     } catch (error) {
       fail(line, error);
     }
@@ -66,6 +69,8 @@ async function sendLines(
     for await (const bytes of readLines(file, abort.signal)) {
       void send(++report.lines, bytes);
       await producer.ready();
+      // Unread receipts would otherwise pile up in memory. An empty write ends after the earlier ones, or fails with them.
+      if (process.stdout.writableNeedDrain) await new Promise((resolve) => process.stdout.write("", resolve));
     }
   } catch (error) {
     if (report.lines === 0) throw error;
