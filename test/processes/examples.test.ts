@@ -2,6 +2,7 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { expect } from "chai";
 import { cleanups, until } from "../support/basics.js";
+import { codeBlocksOf } from "../support/manual-code.js";
 import { launch, launchOrdo, ROOT } from "../support/processes.js";
 
 const OUTPUTS = {
@@ -17,6 +18,15 @@ const OUTPUTS = {
   ],
   dedup: ["duplicate: true, same message: true"],
   delayed: ["cancelled", "after 200 ms", "after level 1"],
+  "event-sourcing": [
+    "place: 20 accepted, 20 refused",
+    "pay: 20 accepted, 20 refused",
+    "refund: 5 accepted, 5 refused",
+    "order-0 was last refunded",
+    "rebuilt: 15 paid, 5 refunded",
+    "the same as the projection that caught up: true",
+    "ledger balance: 630",
+  ],
   filters: ["refunds: shoes", "review: piano"],
   "look-ups": ["byId delivered", "byKey delivered", "byOffset delivered", "byTime delivered"],
   "orderly-by-key": ["account-2 opened", "account-2 funded", "account-1 opened", "account-1 funded"],
@@ -27,6 +37,16 @@ const OUTPUTS = {
   transactions: ["user-1", "user-3"],
   unblock: ["queue 0 is blocked", "imported 2"],
 };
+
+describe("the guide to event sourcing", () => {
+  it("shows only code of its example, and what that prints", () => {
+    const example = readFileSync(`${ROOT}examples/event-sourcing.mjs`, "utf8");
+    const blocks = codeBlocksOf("event-sourcing.md");
+    expect(blocks).to.have.length.above(4);
+    expect(blocks.filter((block) => !example.includes(block))).to.deep.equal([]);
+    expect(readFileSync(`${ROOT}docs/event-sourcing.md`, "utf8")).to.contain(OUTPUTS["event-sourcing"].join("\n"));
+  });
+});
 
 describe("examples, against ordo dev (long)", () => {
   const defer = cleanups(after);
