@@ -41,17 +41,6 @@ async function failInThreeWays({ cluster, producer, loseReplies, loseRequests })
   return failures;
 }
 
-/** Stands in for the application's database. A transaction's writes take effect together, unless it throws. */
-function memoryDatabase() {
-  const rows = new Map();
-  const transaction = async (work) => {
-    const writes = new Map();
-    await work({ get: async (row) => rows.get(row), put: async (row, value) => void writes.set(row, value) });
-    for (const [row, value] of writes) rows.set(row, value);
-  };
-  return { rows, transaction };
-}
-
 describe("the code in the manual's page on recovery", () => {
   it("is all run by these tests", () => {
     const tests = readFileSync(new URL(import.meta.url), "utf8");
@@ -233,49 +222,6 @@ describe("the code in the manual's page on recovery", () => {
       await cluster.run(page.startConsumer(client, options, handle));
       await cluster.until("the message is handled again", () => handled.length > 1);
       expect(handled).to.deep.equal(["first", "first"]);
-    });
-
-    describe("with a fenced handler", () => {
-      function ledger() {
-        const database = memoryDatabase();
-        const handle = page.fencedHandler(database, async (transaction, { body }) =>
-          transaction.put("posted", [...((await transaction.get("posted")) ?? []), `${body}`]),
-        );
-        return { handle, posted: () => database.rows.get("posted") ?? [] };
-      }
-
-      it("does the work once, though its predecessor died before the ack", async () => {
-        const { cluster, client, send } = await setUp();
-        const { handle, posted } = ledger();
-        const doomed = await cluster.connect("doomed");
-        await cluster.run(doomed.pushConsumer(options, (message) => handle(message).then(() => doomed.process.kill())));
-        await cluster.until("the work is done", () => posted().length > 0);
-        await send(["second"]);
-        const delivered = [];
-        await cluster.run(client.pushConsumer(options, (message) => (delivered.push(message.offset), handle(message))));
-        await cluster.until("the second message is posted", () => posted().includes("second"));
-        expect(delivered).to.deep.equal([0, 1]);
-        expect(posted()).to.deep.equal(["first", "second"]);
-      });
-
-      it("is refused when it wakes up after its queue has moved", async () => {
-        const { cluster, client, send } = await setUp();
-        const { handle, posted } = ledger();
-        await send(["second"]);
-        const stalled = await cluster.connect("stalled");
-        let wakeUp;
-        const stall = (message) => {
-          stalled.process.freeze();
-          wakeUp = () => handle(message);
-          return new Promise(() => {});
-        };
-        await cluster.run(stalled.pushConsumer(options, stall));
-        await cluster.until("the consumer stalls", () => wakeUp);
-        await cluster.run(client.pushConsumer(options, handle));
-        await cluster.until("the next owner has gone further", () => posted().length === 2);
-        expect((await failureOf(wakeUp())).message).to.equal("the queue has a newer owner");
-        expect(posted()).to.deep.equal(["first", "second"]);
-      });
     });
 
     it("that pulls goes on after an expired lease, and after work that fails", async () => {

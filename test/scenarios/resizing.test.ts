@@ -111,6 +111,28 @@ describe("order across resizes", () => {
     });
   }
 
+  it("holds for what a consumer group emits, while its earlier emits wait in the old host's outbox", async () => {
+    const { cluster, shop, send, resize, consume, expectAllInOrder } = await setUpResizing({ keys: 8 });
+    const [third] = await cluster.startGroup("third", 1);
+    await cluster.createTopic("ledger", { brokerNames: ["third"] });
+    await cluster.run(
+      cluster.client.pushConsumer({ group: "relay", topic: "orders" }, ({ orderKey, body }, { emit }) =>
+        emit({ topic: "ledger", orderKey, body }),
+      ),
+    );
+    const { got } = await consume("audit", { topic: "ledger" });
+    await send();
+    await expectAllInOrder(got);
+    for (const { name } of shop) cluster.partition(name, third.name);
+    await send();
+    await resize(2, "stock");
+    await resize(0, "shop");
+    await send();
+    await cluster.pass(3000);
+    cluster.heal();
+    await expectAllInOrder(got);
+  });
+
   it("holds back only the queues that inherit a stuck one's keys, and says what they wait for", async () => {
     const { cluster, send, resize, operate, consume } = await setUpResizing({ queues: 2 });
     const { got } = await consume("billing", { orderly: true }, ({ queueId }) => (queueId === 0 ? never() : null));

@@ -42,10 +42,7 @@ export interface StoredMessage extends MessageContent {
 export interface Message extends StoredMessage {
   /**
    * The epoch of the queue's assignment. It rises each time the queue gets a new owner within the consumer group, or is
-   * reset.
-   *
-   * Use it as a fencing token: store it with a side effect and refuse a lower one later. That stops a handler that was
-   * paused while its queue moved to another consumer.
+   * reset. Epochs of different queues cannot be compared, so fence side effects by `position`.
    */
   readonly epoch: number;
   /** 1 at first, and one more after each failure of the message in this consumer group. The brokers keep the count. */

@@ -14,7 +14,7 @@ import { endOfVersion, generationAt } from "./generations.js";
 import type { StateMachine } from "./state-machine.js";
 import type { SubscriptionName } from "./subscriptions.js";
 
-type State = Pick<StateMachine, "topics" | "subscriptions">;
+type State = Pick<StateMachine, "topics" | "subscriptions" | "outbox">;
 
 /** The first version that a subscription may not enter in a queue yet. */
 export interface ClosedVersion {
@@ -56,10 +56,14 @@ export function firstClosedVersion(state: State, name: SubscriptionName, queueId
   return null;
 }
 
-/** Whether the subscription has acknowledged every message that these queues got, or will get, through the version. */
+/**
+ * Whether the subscription has acknowledged every message that these queues got, or will get, through the version. What
+ * it emitted for them must have left the outbox too, or the emits of another broker group could overtake that.
+ */
 export function hasFinished(state: State, name: SubscriptionName, queues: VersionedQueues): boolean {
   const hosted = state.topics.get(name.topic);
-  return hosted !== undefined && firstUnfinished(state, hosted, name, queues) === null;
+  if (hosted === undefined || state.outbox.holdsEmitsOf(name, queues.version)) return false;
+  return firstUnfinished(state, hosted, name, queues) === null;
 }
 
 /** A queue need not wait for itself, since its own messages are delivered in order anyway. */
