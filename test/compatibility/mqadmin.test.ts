@@ -13,6 +13,15 @@ describe("mqadmin's command lines, on two broker groups", () => {
   const json = async (line) => JSON.parse((await run(`${line} --json`)).stdout);
   const bodies = async (line) => (await json(line)).map(({ body }) => body).join(" ");
   const offsets = async (line) => (await json(line)).map(({ offset }) => offset);
+  /** Repeats the command with each cursor that it prints, and lists one field of each page's messages. */
+  const pagesOf = async (line, field, cursor = "") => {
+    const { stdout, stderr } = await run(`${line} --json ${cursor}`.trim());
+    const page = JSON.parse(stdout)
+      .map((message) => message[field])
+      .join(" ");
+    const [next] = /--cursor \S+/.exec(stderr) ?? [];
+    return next === undefined ? [page] : [page, ...(await pagesOf(line, field, next))];
+  };
   const problemOf = async (line) => (await failureOf(run(line))).message;
 
   /** Two queues on each group, each with three messages named like `a0-2`. */
@@ -130,6 +139,16 @@ describe("mqadmin's command lines, on two broker groups", () => {
     expect(await problemOf("consumeMessage -t read -i 0")).to.contain("-i needs -b");
     expect(await bodies("printMsg -t read -s 'A||C || ' -m 5 -e 9999999999999")).to.equal("a0-0 a0-2 a1-0 a1-2 b0-0");
     expect((await run("printMsg -t read -m 11")).stderr).to.contain("There are more");
+    expect(await pagesOf("printMsg -t read -s 'A||C' -m 3", "body")).to.deep.equal([
+      "a0-0 a0-2 a1-0",
+      "a1-2 b0-0 b0-2",
+      "b1-0 b1-2",
+    ]);
+    expect(await pagesOf("consumeMessage -t read -b b -i 1 -o 1 -c 1", "body")).to.deep.equal(["b1-1", "b1-2"]);
+    expect(await problemOf("printMsg -t read --cursor 7")).to.contain("not from an earlier page");
+    expect((await run("queryMsgByOffset -t read -b b -i 1 -o 2")).stdout).to.match(
+      /POSITION +BODY\n.* \d{15}-0{14}2 +b1-2/,
+    );
     expect((await run("printMsg -t read -m 12 -d false")).stdout)
       .to.contain("KEYS\n")
       .and.not.to.contain("a0-0");
@@ -151,12 +170,12 @@ describe("mqadmin's command lines, on two broker groups", () => {
     expect(await problemOf(`queryMsgById -t sought -i ${delayed.messageId} -s true`)).to.contain("is delayed");
   });
 
-  it("queryMsgByKey says when an answer was cut short", async () => {
+  it("queryMsgByKey says when an answer was cut short, and goes on from its cursor", async () => {
     const message = { topic: "large", orderKey: "k", keys: ["k"], body: Buffer.alloc(2.5 * 2 ** 20, "x") };
     await client.producer().send(message);
     expect((await run("queryMsgByKey -t large -k k")).stderr).to.equal("");
     await Promise.all([client.producer().send(message), client.producer().send(message)]);
-    expect((await run("queryMsgByKey -t large -k k")).stderr).to.contain("more than fit in one answer");
+    expect(await pagesOf("queryMsgByKey -t large -k k", "offset")).to.deep.equal(["0 1", "2"]);
   });
 
   it("consumerStatus shows what a consumer holds, and what blocks it", async () => {

@@ -101,8 +101,8 @@ describe("the console's view of", () => {
   describe("messages", () => {
     it("collects 50 from an offset over several reads, each with the start of its body", async () => {
       const admin = topicWith([[0, 80]], Buffer.alloc(1000));
-      const { found, more } = await view("messages", admin, { topic: "t", by: "offset", offset: "5" });
-      expect([found.map(({ offset }) => offset), more]).to.deep.equal([range(5, 55), true]);
+      const { found, next } = await view("messages", admin, { topic: "t", by: "offset", offset: "5" });
+      expect([found.map(({ offset }) => offset), next]).to.deep.equal([range(5, 55), "55"]);
       expect([found[0].bodyBytes, Buffer.from(found[0].head, "base64").length]).to.deep.equal([1000, 160]);
     });
 
@@ -112,6 +112,38 @@ describe("the console's view of", () => {
       expect(found.map(({ storedAtMs }) => storedAtMs)).to.deep.equal(range(10, 60));
       const error = await rejectionOf(view("messages", topicWith(range(0, 257).map(() => [0, 0])), input));
       expect(error.code).to.equal("LIMIT_EXCEEDED");
+    });
+
+    it("pages by time through a burst in one millisecond, though the queues' replies are cut short", async () => {
+      const queues = [
+        [0, 70],
+        [0, 0],
+        [3, 33],
+      ];
+      const admin = topicWith(queues);
+      admin.readMessages = async ({ queueId, offset = 0 }) => {
+        const rest = range(...queues[queueId]).filter((each) => each >= offset);
+        const page = rest
+          .slice(0, 20)
+          .map((each) => ({ brokerName: "shop", queueId, offset: each, storedAtMs: 9, body: Buffer.of() }));
+        return Object.assign(page, { next: rest.length > 20 ? "more" : undefined });
+      };
+      const places = [];
+      let cursor;
+      do {
+        const { found, next } = await view("messages", admin, { topic: "t", by: "time", fromMs: "9", cursor });
+        places.push(...found.map(({ queueId, offset }) => 100 * queueId + offset));
+        cursor = next;
+      } while (cursor !== undefined);
+      expect(places).to.deep.equal([...range(0, 70), ...range(203, 233)]);
+      const error = await rejectionOf(view("messages", admin, { topic: "t", by: "time", cursor: "{" }));
+      expect(error.code).to.equal("INVALID_ARGUMENT");
+    });
+
+    it("ends a search by offset at the last message", async () => {
+      const input = { topic: "t", by: "offset", offset: "5", cursor: "30" };
+      const { found, next } = await view("messages", topicWith([[0, 80]]), input);
+      expect([found.map(({ offset }) => offset), next]).to.deep.equal([range(30, 80), undefined]);
     });
 
     it("does not show the next message in place of one that has expired", async () => {

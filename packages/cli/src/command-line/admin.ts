@@ -41,7 +41,8 @@ function withTimeRangeOptions(command: Command, beginFlag: string): Command {
   return command
     .requiredOption(TOPIC)
     .option(`${beginFlag}, --beginTimestamp <time>`, POSITION_FORMATS, timestampFlag, "first")
-    .option("-e, --endTimestamp <time>", "in the same forms", timestampFlag, "last");
+    .option("-e, --endTimestamp <time>", "in the same forms", timestampFlag, "last")
+    .option("--cursor <cursor>", "go on where the same command stopped; it prints this when there is more");
 }
 
 /** mqadmin needs this flag only to route light message queues, which OrdoMQ does not have. */
@@ -244,7 +245,7 @@ export function addAdminCommand(program: Command): void {
         "no message is pushed to a consumer out of turn; use redrive, resetOffsetByTime, or -s true",
       ),
     );
-  withTimeRangeOptions(add("queryMsgByKey", "show the messages with a key"), "-b")
+  withTimeRangeOptions(add("queryMsgByKey", "show the messages with a look-up key or an order key"), "-b")
     .requiredOption("-k, --msgKey <key>")
     .option("-m, --maxNum <n>", "print at most this many", integerFlag(1, LIMITS.foundMessages), 64)
     .addOption(routingCluster());

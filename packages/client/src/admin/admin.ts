@@ -222,13 +222,13 @@ export class Admin {
     return messages.findMessage(this.#cluster, options);
   }
 
-  /** Finds the messages that have `key` among their `keys`, oldest first. */
-  findMessages(options: messages.FindMessagesOptions): Promise<messages.FoundMessage[]> {
+  /** Finds the messages that have `key` among their `keys` or as their `orderKey`, oldest first, a page at a time. */
+  findMessages(options: messages.FindMessagesOptions): Promise<messages.MessagePage> {
     return messages.findMessages(this.#cluster, options);
   }
 
-  /** Reads consecutive messages of one queue, from an offset or a time. No consumer group's progress changes. */
-  readMessages(options: messages.ReadMessagesOptions): Promise<messages.FoundMessage[]> {
+  /** Reads a page of one queue, from an offset or a time. No consumer group's progress changes. */
+  readMessages(options: messages.ReadMessagesOptions): Promise<messages.MessagePage> {
     return messages.readMessages(this.#cluster, options);
   }
 

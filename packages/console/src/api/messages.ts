@@ -16,6 +16,15 @@ export interface MessageView extends Omit<FoundMessage, "body"> {
   head: string;
 }
 
+export interface SearchPage {
+  readonly found: MessageView[];
+  /** The cursor of the following page, if there is one. */
+  readonly next: string | undefined;
+}
+
+/** The next offset of each queue of each broker group, or null for a queue that no page has shown yet. */
+const timeCursorSchema = z.array(z.tuple([text, z.array(z.int().min(0).nullable())]));
+
 function viewOf({ body, ...rest }: FoundMessage, bytes: number = PREVIEW_BYTES): MessageView {
   return { ...rest, bodyBytes: body.length, head: body.toString("base64", 0, bytes) };
 }
@@ -51,19 +60,27 @@ export const messages = apiCall(
     queueId: nonNegativeInt.default(0),
     offset: nonNegativeInt.default(0),
     fromMs: nonNegativeInt.default(0),
+    cursor: text.optional(),
   },
-  async ({ client: { admin } }, { topic, by, value, brokerName, queueId, offset, fromMs }) => {
+  async ({ client: { admin } }, { topic, by, value, brokerName, queueId, offset, fromMs, cursor }) => {
     const common = { topic, ...SHORT_DEADLINE };
-    const searches: Record<typeof by, () => Promise<MessageView[]>> = {
-      id: async () =>
-        [(await admin.findMessage({ ...common, messageId: value.trim() })) ?? []].flat().map((each) => viewOf(each)),
-      key: async () =>
-        (await admin.findMessages({ ...common, key: value, max: MAX_FOUND })).map((each) => viewOf(each)),
-      offset: () => readViews(admin, { topic, brokerName, queueId }, offset, MAX_FOUND),
-      time: () => findSince(admin, topic, fromMs),
+    const searches: Record<typeof by, () => Promise<SearchPage>> = {
+      async id() {
+        const found = await admin.findMessage({ ...common, messageId: value.trim() });
+        return { found: found === null ? [] : [viewOf(found)], next: undefined };
+      },
+      async key() {
+        const page = await admin.findMessages({ ...common, key: value, max: MAX_FOUND, cursor });
+        return { found: page.map((each) => viewOf(each)), next: page.next };
+      },
+      async offset() {
+        const from = cursor === undefined ? offset : parseCursor(z.int().min(0), cursor);
+        const views = await readViews(admin, { topic, brokerName, queueId }, from, MAX_FOUND + 1);
+        return { found: views.slice(0, MAX_FOUND), next: views[MAX_FOUND]?.offset.toString() };
+      },
+      time: () => findSince(admin, topic, fromMs, cursor),
     };
-    const found = await searches[by]();
-    return { found, more: found.length >= MAX_FOUND };
+    return searches[by]();
   },
 );
 
@@ -84,8 +101,12 @@ export const tracks = apiCall(position, ({ client }, where) =>
   client.admin.trackMessage({ ...where, ...SHORT_DEADLINE }),
 );
 
-/** Returns the earliest messages stored at or after `from`, across all queues. */
-async function findSince(admin: Admin, topic: string, from: number): Promise<MessageView[]> {
+/**
+ * Returns the earliest messages stored at or after `from`, across all queues. The cursor holds offsets and not a time,
+ * since more than a page of messages can share a millisecond.
+ */
+async function findSince(admin: Admin, topic: string, from: number, cursor: string | undefined): Promise<SearchPage> {
+  const offsets = new Map(cursor === undefined ? [] : parseCursor(timeCursorSchema, cursor));
   const { shards } = await admin.topicRoute({ topic, ...SHORT_DEADLINE });
   const queues = shards.flatMap(({ brokerName, readQueues }) =>
     Array.from({ length: readQueues }, (_, queueId) => ({ brokerName, queueId })),
@@ -95,12 +116,33 @@ async function findSince(admin: Admin, topic: string, from: number): Promise<Mes
       "LIMIT_EXCEEDED",
       `a search by time reads at most ${MAX_QUEUES_BY_TIME} queues; search by offset`,
     );
+  const readQueue = async (queue: (typeof queues)[number]): Promise<{ views: MessageView[]; hasMore: boolean }> => {
+    const offset = offsets.get(queue.brokerName)?.[queue.queueId] ?? null;
+    const start = offset === null ? { from } : { offset };
+    const page = await admin.readMessages({ topic, ...queue, ...start, max: MAX_FOUND, ...SHORT_DEADLINE });
+    return { views: page.map((each) => viewOf(each)), hasMore: page.next !== undefined };
+  };
+  const reads = [];
+  while (queues.length > 0) reads.push(...(await Promise.all(queues.splice(0, QUEUES_AT_ONCE).map(readQueue))));
   const found: MessageView[] = [];
-  while (queues.length > 0) {
-    const reads = queues
-      .splice(0, QUEUES_AT_ONCE)
-      .map((queue) => admin.readMessages({ topic, ...queue, from, max: MAX_FOUND, ...SHORT_DEADLINE }));
-    found.push(...(await Promise.all(reads)).flat().map((each) => viewOf(each)));
+  // The page ends where a queue's reply does, since that queue's next message might be the earliest.
+  while (found.length < MAX_FOUND && !reads.some(({ views, hasMore }) => views.length === 0 && hasMore)) {
+    const earliestMs = Math.min(...reads.map(({ views }) => views[0]?.storedAtMs ?? Infinity));
+    const view = reads.find(({ views }) => views[0]?.storedAtMs === earliestMs)?.views.shift();
+    if (view === undefined) break;
+    found.push(view);
+    const ofBrokerGroup = offsets.get(view.brokerName) ?? [];
+    ofBrokerGroup[view.queueId] = view.offset + 1;
+    offsets.set(view.brokerName, ofBrokerGroup);
   }
-  return found.toSorted((a, b) => a.storedAtMs - b.storedAtMs).slice(0, MAX_FOUND);
+  const isLast = reads.every(({ views, hasMore }) => views.length === 0 && !hasMore);
+  return { found, next: isLast ? undefined : JSON.stringify([...offsets]) };
+}
+
+function parseCursor<T>(schema: z.ZodType<T>, cursor: string): T {
+  try {
+    return schema.parse(JSON.parse(cursor));
+  } catch {
+    throw new OrdoError("INVALID_ARGUMENT", "the cursor is not from an earlier page of this search");
+  }
 }

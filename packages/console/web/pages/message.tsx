@@ -47,6 +47,7 @@ function Details(message: MessageView): VNode {
             ["Topic", <TopicLink topic={message.topic} />],
             ["Queue", queueName(message)],
             offset < 0 ? ["State", message.state] : ["Offset", count(offset)],
+            ["Position", message.position === "" ? undefined : <code>{message.position}</code>],
             ["Sent", time(message.bornAtMs)],
             ["Stored", time(message.storedAtMs)],
             ["Due", dueAtMs === undefined ? undefined : time(dueAtMs)],

@@ -88,9 +88,10 @@ function Search({ query }: { query: Query }): VNode {
 }
 
 function Results(input: Input<"messages">): VNode {
+  const goTo = (cursor: string | undefined): void => navigate("messages", { ...input, cursor });
   return (
     <Await view={useView("messages", input, false)}>
-      {({ found, more }) => (
+      {({ found, next }) => (
         <div class="card">
           <Table
             rows={found}
@@ -106,7 +107,17 @@ function Results(input: Input<"messages">): VNode {
               ["Body", (row) => <Preview of={row} />],
             ]}
           />
-          {more && <p class="pager faint">These are the first {found.length}.</p>}
+          {(next !== undefined || input.cursor !== undefined) && (
+            <nav class="pager" aria-label="Pages">
+              <button disabled={input.cursor === undefined} onClick={() => goTo(undefined)}>
+                First
+              </button>
+              {next === undefined ? "These are the last." : "There are more."}
+              <button disabled={next === undefined} onClick={() => goTo(next)}>
+                Next
+              </button>
+            </nav>
+          )}
         </div>
       )}
     </Await>

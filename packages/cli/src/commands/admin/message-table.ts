@@ -16,7 +16,7 @@ export interface BodyOptions {
 export function showMessages(
   messages: readonly FoundMessage[],
   { charsetName, bodyFormat, printBody = true }: BodyOptions,
-  notes: readonly string[] = [],
+  view: "detail" | "list" = "detail",
 ): CommandOutput & { readonly result: readonly object[] } {
   const decoder = new TextDecoder(charsetName ?? bodyFormat, { ignoreBOM: true });
   const shownBody = ({ body }: FoundMessage): string =>
@@ -31,13 +31,23 @@ export function showMessages(
     TAG: (message) => message.tag,
     "ORDER KEY": (message) => message.orderKey,
     KEYS: (message) => message.keys.join(" "),
+    ...(view === "detail" ? { POSITION: (message: FoundMessage): string => message.position } : {}),
     ...(printBody ? { BODY: shownBody } : {}),
   });
   return {
     result: messages.map(printBody ? messageToJson : (message): object => ({ ...message, body: undefined })),
     text,
-    notes,
   };
+}
+
+/** `next` is the cursor of the following page, if there is one. */
+export function showPage(
+  messages: readonly FoundMessage[],
+  next: string | undefined,
+  options: BodyOptions,
+): CommandOutput {
+  const notes = next === undefined ? [] : [`There are more. To get them, repeat the command with --cursor ${next}`];
+  return { ...showMessages(messages, options, "list"), notes };
 }
 
 export function showReceipts(result: readonly Receipt[]): CommandOutput & { readonly result: readonly Receipt[] } {

@@ -3,12 +3,9 @@ import { randomInt } from "node:crypto";
 import type { Admin, Client, FoundMessage, Place, Receipt } from "@ordomq/client";
 import { isDeadLetterTopic } from "@ordomq/protocol";
 import { CliError } from "@ordomq/terminal";
-import { type BodyOptions, msOf, showMessages, showReceipts } from "./message-table.js";
+import { type BodyOptions, msOf, showMessages, showPage, showReceipts } from "./message-table.js";
 import { type AdminOptions, brokerNameOf, deadlineOf } from "./options.js";
 import type { CommandOutput } from "./output.js";
-
-/** A broker group truncates its reply to a look-up at this size. */
-const MAX_REPLY_BYTES = 4 * 1024 * 1024;
 
 export interface TopicOptions extends AdminOptions, BodyOptions {
   readonly topic: string;
@@ -26,6 +23,7 @@ export interface KeyOptions extends TopicOptions {
   readonly beginTimestamp: Place;
   readonly endTimestamp: Place;
   readonly maxNum: number;
+  readonly cursor?: string;
 }
 
 export async function queryMsgById(client: Client, options: IdOptions): Promise<CommandOutput> {
@@ -79,23 +77,19 @@ async function resend(client: Client, messages: readonly FoundMessage[], options
 }
 
 export async function queryMsgByKey({ admin }: Client, options: KeyOptions): Promise<CommandOutput> {
-  const { topic, msgKey: key, maxNum: max } = options;
+  const { topic, msgKey: key, maxNum: max, cursor } = options;
   const found = await admin.findMessages({
     topic,
     key,
     from: msOf(options.beginTimestamp),
     to: msOf(options.endTimestamp),
     max,
+    cursor,
     ...deadlineOf(options),
   });
-  if (found.length === 0) throw new CliError(`topic ${topic} has no message with the key ${key}`);
-  if (found.length === max) return showMessages(found, options, ["There may be more; raise -m, or narrow the times."]);
-  const bytes = found.reduce(
-    (sum, { body, ...fields }) => sum + body.length + Buffer.byteLength(JSON.stringify(fields)),
-    0,
-  );
-  const truncatedNote = "There may be more than fit in one answer; narrow the times.";
-  return showMessages(found, options, bytes >= MAX_REPLY_BYTES ? [truncatedNote] : []);
+  if (found.length === 0 && cursor === undefined)
+    throw new CliError(`topic ${topic} has no message with the key ${key}`);
+  return showPage(found, found.next, options);
 }
 
 export async function queryMsgByOffset(

@@ -4,7 +4,7 @@
 import type { Admin, Client, FoundMessage, Place, QueueStatus } from "@ordomq/client";
 import { LIMITS, type Matcher } from "@ordomq/protocol";
 import { CliError } from "@ordomq/terminal";
-import { type BodyOptions, msOf, showMessages } from "./message-table.js";
+import { type BodyOptions, msOf, showPage } from "./message-table.js";
 import { type AdminOptions, brokerNameOf, deadlineOf } from "./options.js";
 import type { CommandOutput } from "./output.js";
 
@@ -19,10 +19,14 @@ export interface ScanOptions extends AdminOptions, BodyOptions {
   readonly queueId?: number;
   readonly offset?: number;
   readonly subExpression?: Matcher;
+  readonly cursor?: string;
 }
 
+/** Where the next page begins. */
+type ScanPlace = Pick<FoundMessage, "brokerName" | "queueId" | "offset">;
+
 export function printMsg({ admin }: Client, options: ScanOptions & { maxNum: number }): Promise<CommandOutput> {
-  return collectMessages(admin, options, options.maxNum, "-m");
+  return collectMessages(admin, options, options.maxNum);
 }
 
 export function consumeMessage(
@@ -31,31 +35,45 @@ export function consumeMessage(
 ): Promise<CommandOutput> {
   if (options.offset !== undefined && options.queueId === undefined)
     throw new CliError("-o needs a queue, given with -i");
-  return collectMessages(admin, options, options.MessageNumber, "-c");
+  return collectMessages(admin, options, options.MessageNumber);
 }
 
-async function collectMessages(
-  admin: Admin,
-  options: ScanOptions,
-  max: number,
-  maxFlag: string,
-): Promise<CommandOutput> {
+async function collectMessages(admin: Admin, options: ScanOptions, max: number): Promise<CommandOutput> {
   if (msOf(options.beginTimestamp) > msOf(options.endTimestamp))
     throw new CliError("the begin time is after the end time");
   const messages: FoundMessage[] = [];
   let bytes = 0;
-  for (const queue of await queuesOf(admin, options)) {
-    for await (const message of scan(admin, queue, options)) {
-      if (messages.length === max)
-        return showMessages(messages, options, [`There are more; raise ${maxFlag}, or narrow the times.`]);
-      if (bytes > MAX_BODY_BYTES)
-        return showMessages(messages, options, ["There are more than fit at once; narrow the times."]);
+  const start = options.cursor === undefined ? undefined : parseCursor(options.cursor);
+  for (const queue of (await queuesOf(admin, options)).toSorted(compareQueues)) {
+    const order = start === undefined ? 1 : compareQueues(queue, start);
+    if (order < 0) continue;
+    for await (const message of scan(
+      admin,
+      queue,
+      order === 0 ? { ...options, offset: start?.offset ?? 0 } : options,
+    )) {
+      if (messages.length === max || bytes > MAX_BODY_BYTES) return showPage(messages, cursorOf(message), options);
       // A body is a view of its page's buffer. The copy keeps one matching message from retaining the whole page.
       messages.push({ ...message, body: Buffer.from(message.body) });
       bytes += message.body.length;
     }
   }
-  return showMessages(messages, options);
+  return showPage(messages, undefined, options);
+}
+
+function compareQueues(a: Omit<ScanPlace, "offset">, b: Omit<ScanPlace, "offset">): number {
+  if (a.brokerName === b.brokerName) return a.queueId - b.queueId;
+  return a.brokerName < b.brokerName ? -1 : 1;
+}
+
+function cursorOf({ brokerName, queueId, offset }: ScanPlace): string {
+  return `${brokerName}:${queueId}:${offset}`;
+}
+
+function parseCursor(cursor: string): ScanPlace {
+  const [, brokerName, queueId, offset] = /^(.+):(\d{1,4}):(\d{1,15})$/.exec(cursor) ?? [];
+  if (brokerName === undefined) throw new CliError("the cursor is not from an earlier page of this command");
+  return { brokerName, queueId: Number(queueId), offset: Number(offset) };
 }
 
 async function queuesOf(admin: Admin, options: ScanOptions): Promise<QueueStatus[]> {

@@ -1,0 +1,179 @@
+import { expect } from "chai";
+import * as fc from "fast-check";
+import { MemoryIndexStore } from "../../../jepsen-like-tests/src/virtual/memory-index.js";
+import { propertyRuns, seededRandom } from "../../../test/support/basics.js";
+import { IndexCleaner } from "../src/storage/indexes/index-cleaner.js";
+import { IndexTable } from "../src/storage/indexes/index-table.js";
+import { compareInLog } from "../src/storage/indexes/lookup-index.js";
+import { OrderKeyIndex } from "../src/storage/indexes/order-key-index.js";
+
+const TOPIC_ID = 7;
+/** Hashes that part at every depth of the tree. The last two are equal. */
+const HASHES = [0, 0xffffffff, 0x12345678, 0x12f00000, 0x123f0000, 0x12345f00, 0x1234567f, 0x12345670, 0x12345670];
+
+/** A node's index, driven as the applier drives it, beside the log that it can be rebuilt from. */
+class Node {
+  store = new MemoryIndexStore();
+  /** Each entry is a list of batches, and each batch has a queue, an offset and some keys. */
+  log = [];
+  expiredThrough = 0;
+
+  constructor(sizes, hashOf?) {
+    Object.assign(this, { sizes, hashOf });
+  }
+
+  async open() {
+    this.table = new IndexTable(this.store, "store");
+    this.index = new OrderKeyIndex(this.table, "store", this.sizes);
+    this.cleaner = new IndexCleaner(this.table);
+    if (this.hashOf) this.index.hashOf = this.hashOf;
+    await this.table.open(() => true);
+    await this.index.open();
+    for (let i = Math.max(this.table.point.index, this.expiredThrough); i < this.log.length; i++) this.#apply(i + 1);
+    return this;
+  }
+
+  append(batches) {
+    const offset = this.log.length * 100;
+    this.#apply(this.log.push(batches.map((batch, i) => ({ ...batch, offset: 2 ** 40 + offset + i }))));
+  }
+
+  /** `meanwhile` runs between the spill and its flush. */
+  async flush(meanwhile = (): unknown => undefined) {
+    if (this.index.isSpillDue) await this.index.spill(this.expiredThrough);
+    await this.cleaner.step(this.expiredThrough, 0);
+    await meanwhile();
+    this.index.putPostings();
+    await this.table.flush({ index: this.log.length, term: 1 }, false);
+  }
+
+  /** `between` runs after each candidate. */
+  async read(order, key, from, between = (): unknown => undefined) {
+    const found = [];
+    for await (const candidate of this.index[order](TOPIC_ID, Buffer.from(key), from)) {
+      found.push(candidate);
+      await between();
+    }
+    return order === "oldestFirst" ? found : found.toReversed();
+  }
+
+  expected(key, from) {
+    const hashOf = (each) => this.index.hashOf(TOPIC_ID, Buffer.from(each));
+    return this.log
+      .flatMap((batches, i) => batches.map((batch) => ({ ...batch, entryIndex: i + 1 })))
+      .filter(({ keys, entryIndex }) => entryIndex >= from && keys.some((each) => hashOf(each) === hashOf(key)))
+      .map(({ queueId, offset, entryIndex }) => ({ queueId, offset, entryIndex }))
+      .toSorted(compareInLog);
+  }
+
+  get records() {
+    return [...this.store.pairs].filter(([key]) => key.startsWith("75"));
+  }
+
+  #apply(entryIndex) {
+    for (const { queueId, offset, keys } of this.log[entryIndex - 1])
+      for (const key of keys)
+        this.index.add({ topicId: TOPIC_ID, queueId }, { offset, entryIndex }, Buffer.from(key), 0, key.length);
+  }
+}
+
+/** Counts the scans that `work` makes, and the bytes that they return. */
+async function costOf({ store }, work) {
+  const cost = { scans: 0, bytes: 0 };
+  store.scan = async (...args) => {
+    const pairs = await MemoryIndexStore.prototype.scan.apply(store, args);
+    cost.scans++;
+    for (const [, value] of pairs) cost.bytes += value.length;
+    return pairs;
+  };
+  await work();
+  delete store.scan;
+  return cost;
+}
+
+describe("the index of order keys", () => {
+  it("gives each key's batches in order, through spills, collisions, retention, power cuts and rebuilds", async () => {
+    const anyKey = fc.nat(HASHES.length - 1).map(String);
+    const batch = fc.record({ queueId: fc.constantFrom(0, 1, 4095), keys: fc.array(anyKey, { maxLength: 4 }) });
+    const step = fc.record({
+      entries: fc.array(fc.array(batch, { maxLength: 4 }), { maxLength: 12, size: "max" }),
+      action: fc.constantFrom("flush", "flush", "flush", "flush", "none", "expire", "powerCut", "rebuild", "race"),
+      key: anyKey,
+      pick: fc.nat(),
+    });
+    let leaves = 0;
+    const property = async (steps, nodeWeight) => {
+      const sizes = { rootPostings: 16, rootRecords: 3, nodeWeight };
+      const node = await new Node(sizes, (_, bytes) => HASHES[Number(bytes)]).open();
+      for (const { entries, action, key, pick } of steps) {
+        for (const batches of entries) node.append(batches);
+        const check = async (from, between?) => {
+          for (const order of ["oldestFirst", "newestFirst"]) {
+            const expected = node.expected(key, from);
+            const found = await node.read(order, key, from, between);
+            expect(found.slice(0, between ? expected.length : undefined)).to.deep.equal(expected);
+          }
+        };
+        const anyEntry = node.expiredThrough + (pick % (node.log.length - node.expiredThrough + 1));
+        if (action === "flush") await node.flush(() => check(node.expiredThrough + 1));
+        if (action === "expire") node.expiredThrough = Math.min(anyEntry, node.expiredThrough + 10);
+        if (action === "powerCut") node.store.powerCut(seededRandom(pick));
+        if (action === "rebuild") await node.store.wipe();
+        if (action === "powerCut" || action === "rebuild") await node.open();
+        let races = 3;
+        if (action === "race")
+          await check(node.expiredThrough + 1, () => {
+            if (races-- <= 0) return undefined;
+            for (const batches of entries) node.append(batches);
+            return node.flush();
+          });
+        await check(node.expiredThrough + 1);
+        await check(Math.max(anyEntry, node.expiredThrough + 1));
+      }
+      leaves += Number(node.records.some(([name]) => name.startsWith("750007")));
+    };
+    const steps = fc.array(step, { maxLength: 25, size: "max" });
+    await fc.assert(fc.asyncProperty(steps, fc.constantFrom(2, 8, 80), property), propertyRuns(25));
+    expect(leaves).to.be.above(0);
+  });
+
+  it("reads a bounded amount for any key, beside a key with most of the messages", async () => {
+    const node = await new Node({ rootPostings: 2000, rootRecords: 100, nodeWeight: 128 }).open();
+    for (let i = 0; i < 30_000; i++) {
+      node.append([{ queueId: 0, keys: ["hot", `key-${i}`] }]);
+      if (i % 1000 === 999) await node.flush();
+    }
+    for (const [key, entryIndex] of [
+      ["hot", 30_000],
+      ["key-0", 1],
+      ["key-20000", 20_001],
+      ["absent", undefined],
+    ]) {
+      const { scans, bytes } = await costOf(node, async () => {
+        const { value } = await node.index.newestFirst(TOPIC_ID, Buffer.from(key), 1).next();
+        expect(value?.entryIndex).to.equal(entryIndex);
+      });
+      expect(scans).to.be.at.most(key === "hot" ? 0 : 3);
+      expect(bytes).to.be.below(3 * 256 * 18);
+    }
+    const tail = await costOf(node, async () =>
+      expect(await node.read("oldestFirst", "hot", 27_001)).to.have.length(3000),
+    );
+    expect(tail.bytes).to.be.below(4000 * 18);
+  });
+
+  it("writes one record for a flush of any number of topics, and deletes all records once their entries have expired", async () => {
+    const node = await new Node({ rootPostings: 3000, rootRecords: 100, nodeWeight: 16 }).open();
+    for (let round = 1; round <= 4; round++) {
+      node.append([]);
+      for (let topicId = 0; topicId < 1000; topicId++)
+        node.index.add({ topicId, queueId: 0 }, { offset: round, entryIndex: round }, Buffer.from("k"), 0, 1);
+      await node.flush();
+      if (round < 3) expect(node.records).to.have.length(round);
+    }
+    expect(node.records.length).to.be.above(100);
+    node.expiredThrough = 4;
+    while (!node.cleaner.isDoneThrough(4)) await node.flush();
+    expect(node.records).to.deep.equal([]);
+  });
+});
