@@ -1,5 +1,6 @@
 /** Tests that `client.readTopic` gives each key in order, whole and once, across resizes, in virtual time. */
 import { expect } from "chai";
+import { backUp } from "../support/backups.js";
 import { propertyRuns } from "../support/basics.js";
 import { range } from "../support/orders.js";
 import { byKey, startReading, take } from "../support/reading.js";
@@ -119,6 +120,24 @@ describe("a topic's reader, across resizes", () => {
     await send(KEYS);
     await untilCount(KEYS);
     expect(byKey(got)).to.deep.equal(byKey(sent.slice(10)));
+  });
+
+  it("goes on when a restore has taken a resize back, and another resize has got the same revision", async () => {
+    const { cluster, shop, sent, send, resize } = await setUp({ nodes: 3 });
+    const { got, untilCount } = await startReading(cluster);
+    await send(KEYS);
+    const restore = await backUp(cluster);
+    await cluster.run(resize({ queues: 6 }));
+    await send(KEYS);
+    await untilCount(sent.length);
+    for (const { name } of shop) cluster.partition("reader", name);
+    await restore();
+    await send(KEYS);
+    await cluster.run(resize({ queues: 9 }));
+    await send(KEYS);
+    cluster.heal();
+    await untilCount(sent.length);
+    expect(byKey(got)).to.deep.equal(byKey(sent));
   });
 
   const { seed: firstSeed, numRuns } = propertyRuns(2);

@@ -249,7 +249,7 @@ describe("a topic's reader", () => {
     const { address } = members.find((member) => member.nodeId === nodeId);
     const header = { protocolVersion: PROTOCOL_VERSION, brokerName: "shop" };
     const queues = range(0, 4096).map((queueId) => ({ queueId, version: 0 }));
-    const request = { header, topic: "absent", queues, waitMs: 1000, topicId: 0, revision: 0 };
+    const request = { header, topic: "absent", queues, waitMs: 1000, topicId: 0, revision: 0, generation: 0 };
     const { network } = cluster.client.process.environment;
     const fetch = (more = {}) =>
       network.call(address, BrokerDefinition.methods.fetch, { ...request, ...more }, 5000).then(

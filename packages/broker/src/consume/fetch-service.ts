@@ -11,7 +11,7 @@ import {
   type Position,
 } from "@ordomq/protocol";
 import type { LeaderContext } from "../leader/leader-context.js";
-import { versionsOf } from "../state/generations.js";
+import { currentGeneration, versionsOf } from "../state/generations.js";
 import type { StateEvent } from "../state/observer.js";
 import { LookupLimiter } from "../storage/lookup-limiter.js";
 import { FetchReader } from "./fetch/fetch-reader.js";
@@ -76,7 +76,7 @@ export class FetchService {
         const ranges = this.#changedRanges(hosted, request);
         if (ranges.length > 0) {
           const queues = await this.#limiter.run(() => reader.read(request.topic, hosted, ranges));
-          return { queues, topicId: hosted.id, topic: undefined, versions: [] };
+          return { queues, topicId: hosted.id, topic: undefined, versions: [], generation: 0 };
         }
       }
       if (!isCurrent(request, hosted) || context.clock.now() >= untilMs) return this.#describe(request, hosted);
@@ -117,8 +117,13 @@ export class FetchService {
   }
 
   #describe(request: Request, hosted: HostedTopic | undefined): FetchReply {
-    const reply = { queues: [], topicId: hosted?.id ?? 0, topic: undefined, versions: [] };
+    const reply = { queues: [], topicId: hosted?.id ?? 0, topic: undefined, versions: [], generation: 0 };
     if (hosted === undefined || isCurrent(request, hosted)) return reply;
-    return { ...reply, topic: hosted.topic, versions: versionsOf(hosted) };
+    return {
+      ...reply,
+      topic: hosted.topic,
+      versions: versionsOf(hosted),
+      generation: currentGeneration(hosted).number,
+    };
   }
 }

@@ -8,6 +8,7 @@ import {
   type Topic,
 } from "@ordomq/protocol";
 import type { Cluster } from "@ordomq/routing";
+import { NO_COPY } from "./shard-cursor.js";
 
 /** Each broker group's reply to `locate`, by its name. */
 export type Locations = ReadonlyMap<string, FetchReply>;
@@ -41,7 +42,7 @@ async function askUntilConsistent(
   locate: Position,
   deadlineAtMs: number,
 ): Promise<Locations> {
-  const request = { topic: topic.name, locate, queues: [], filter: undefined, waitMs: 0, topicId: 0, revision: 0 };
+  const request = { topic: topic.name, locate, queues: [], filter: undefined, waitMs: 0, ...NO_COPY };
   const ask = async (brokerName: string): Promise<[string, FetchReply]> => {
     const group = directory.group(brokerName);
     const { fetch } = BrokerDefinition.methods;

@@ -25,11 +25,14 @@ interface QueueCursor extends FetchQueue {
   prerequisites: Prerequisite[] | null;
 }
 
+export const NO_COPY = { topicId: 0, revision: 0, generation: 0 };
+
 export class ShardCursor {
   readonly brokerName: string;
   /** The broker group's own copy of the topic, which may be older or newer than another's. */
   topic: Topic | undefined;
-  topicId = 0;
+  /** Identifies that copy to the broker group. */
+  known = NO_COPY;
   #versions: readonly QueueMapVersion[] = [];
   readonly #follows: boolean;
   /** A queue that has been served goes to the back, so that none starves when the replies are full. */
@@ -105,16 +108,17 @@ export class ShardCursor {
   }
 
   #takeTopic(
-    { topicId, topic, versions }: FetchReply,
+    { topicId, topic, versions, generation }: FetchReply,
     startOf: ((queueId: number) => FetchPosition | undefined) | null,
   ): void {
     if (topic === undefined) return;
-    this.topicId = topicId;
+    this.known = { topicId, revision: topic.revision, generation };
     this.topic = topic;
     this.#versions = versions;
     // A restore can take a resize back, and the queue's version with it.
     for (const queue of this.#queues.values())
-      if (queue.version > this.version) Object.assign(queue, { version: 0, prerequisites: null });
+      if (!versions.some((each) => each.generation === queue.version))
+        Object.assign(queue, { version: 0, prerequisites: null });
     const readQueues = this.#follows ? (shardOf(topic, this.brokerName)?.readQueues ?? 0) : 0;
     for (let queueId = 0; queueId < readQueues; queueId++)
       if (!this.#queues.has(queueId)) this.add(queueId, startOf?.(queueId));

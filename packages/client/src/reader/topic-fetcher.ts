@@ -134,8 +134,7 @@ export class TopicFetcher {
       const queues = shard.fetchable(this.#hasReached);
       const isComplete = queues.length === shard.openQueues && this.#hosts(shard.brokerName);
       const waitMs = isComplete ? WAIT_MS.idle : WAIT_MS.blocked;
-      const known = { topicId: shard.topicId, revision: shard.topic?.revision ?? 0 };
-      const request = { header: group.header, topic, locate: undefined, queues, filter, waitMs, ...known };
+      const request = { header: group.header, topic, locate: undefined, queues, filter, waitMs, ...shard.known };
       return network.call(address, BrokerDefinition.methods.fetch, request, waitMs + timeoutMs);
     }, clock.now() + deadlineMs);
   }
@@ -143,7 +142,7 @@ export class TopicFetcher {
   #accept(shard: ShardCursor, reply: FetchReply): void {
     const { brokerName } = shard;
     const { topic, follow } = this.#settings;
-    if (shard.topicId !== 0 && reply.topicId !== shard.topicId)
+    if (shard.topic !== undefined && reply.topicId !== shard.known.topicId)
       throw new OrdoError("TOPIC_NOT_FOUND", `topic ${topic} was deleted on ${brokerName} while it was being read`);
     shard.advance(reply, (queueId) => this.#progress.get(brokerName, queueId));
     if (reply.queues.length > 0) this.#buffer.push({ brokerName, queues: reply.queues });

@@ -2,20 +2,24 @@
 import type { FetchRequest, HostedTopic } from "@ordomq/protocol";
 import type { LeaderContext } from "../../leader/leader-context.js";
 import type { LeadershipListener } from "../../leader/leadership.js";
+import { currentGeneration } from "../../state/generations.js";
 
 /** The work of checking one fetch, in the scheduler's units. */
 const CHECK_WORK = 0.2;
 
 /** The copy of the topic that a reader has. */
-type KnownTopic = Pick<FetchRequest, "topic" | "topicId" | "revision">;
+type KnownTopic = Pick<FetchRequest, "topic" | "topicId" | "revision" | "generation">;
 
 interface Waiter {
   readonly known: KnownTopic;
   readonly wake: () => void;
 }
 
-export function isCurrent({ topicId, revision }: KnownTopic, hosted: HostedTopic | undefined): boolean {
-  return topicId === (hosted?.id ?? 0) && revision === (hosted?.topic?.revision ?? 0);
+export function isCurrent({ topicId, revision, generation }: KnownTopic, hosted: HostedTopic | undefined): boolean {
+  if (hosted === undefined) return topicId === 0;
+  return (
+    topicId === hosted.id && revision === hosted.topic?.revision && generation === currentGeneration(hosted).number
+  );
 }
 
 export class WaitingFetches implements LeadershipListener {
