@@ -67,7 +67,7 @@ class Node {
   }
 
   get records() {
-    return [...this.store.pairs].filter(([key]) => key.startsWith("75"));
+    return [...this.store.pairs].filter(([key]) => /^7[56]/.test(key));
   }
 
   #apply(entryIndex) {
@@ -77,7 +77,7 @@ class Node {
   }
 }
 
-/** Counts the scans that `work` makes, and the bytes that they return. */
+/** Counts the scans that `work` makes, and the bytes that it reads. */
 async function costOf({ store }, work) {
   const cost = { scans: 0, bytes: 0 };
   store.scan = async (...args) => {
@@ -86,8 +86,14 @@ async function costOf({ store }, work) {
     for (const [, value] of pairs) cost.bytes += value.length;
     return pairs;
   };
+  store.get = async (keys) => {
+    const values = await MemoryIndexStore.prototype.get.call(store, keys);
+    for (const value of values) cost.bytes += value.length;
+    return values;
+  };
   await work();
   delete store.scan;
+  delete store.get;
   return cost;
 }
 
@@ -101,7 +107,7 @@ describe("the index of order keys", () => {
       key: anyKey,
       pick: fc.nat(),
     });
-    let leaves = 0;
+    const reached = { leaves: 0, bundles: 0 };
     const property = async (steps, nodeWeight) => {
       const sizes = { rootPostings: 16, rootRecords: 3, nodeWeight };
       const node = await new Node(sizes, (_, bytes) => HASHES[Number(bytes)]).open();
@@ -130,11 +136,12 @@ describe("the index of order keys", () => {
         await check(node.expiredThrough + 1);
         await check(Math.max(anyEntry, node.expiredThrough + 1));
       }
-      leaves += Number(node.records.some(([name]) => name.startsWith("750007")));
+      reached.leaves += Number(node.records.some(([name]) => name.startsWith("750007")));
+      reached.bundles += Number(node.records.some(([name]) => name.startsWith("76")));
     };
     const steps = fc.array(step, { maxLength: 25, size: "max" });
     await fc.assert(fc.asyncProperty(steps, fc.constantFrom(2, 8, 80), property), propertyRuns(25));
-    expect(leaves).to.be.above(0);
+    expect(Math.min(reached.leaves, reached.bundles)).to.be.above(0);
   });
 
   it("reads a bounded amount for any key, beside a key with most of the messages", async () => {
@@ -165,7 +172,7 @@ describe("the index of order keys", () => {
   it("writes one record for a flush of any number of topics, and deletes all records once their entries have expired", async () => {
     const node = await new Node({ rootPostings: 3000, rootRecords: 100, nodeWeight: 16 }).open();
     for (let round = 1; round <= 4; round++) {
-      node.append([]);
+      node.append([0, 1, 2].map((queueId) => ({ queueId, keys: ["frequent"] })));
       for (let topicId = 0; topicId < 1000; topicId++)
         node.index.add({ topicId, queueId: 0 }, { offset: round, entryIndex: round }, Buffer.from("k"), 0, 1);
       await node.flush();

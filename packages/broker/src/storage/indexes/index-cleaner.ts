@@ -2,6 +2,7 @@ import type { LogIndex } from "@ordomq/raft";
 import { lastEntryOf } from "./batch-list.js";
 import type { Pair } from "./index-store.js";
 import { type IndexTable, numberAt, pack } from "./index-table.js";
+import { lastEntryOfBundle } from "./posting-bundles.js";
 import { lastEntryOfNodeRecord } from "./posting-tree.js";
 
 interface KeyRange {
@@ -13,10 +14,13 @@ interface KeyRange {
 
 const MIN_STEP_RECORDS = 1000;
 /** A pass walks these ranges of keys side by side. A record of order keys holds hundreds of postings, so a step takes fewer. */
-const RANGES: readonly KeyRange[] = [
-  { from: pack("d"), to: pack("r"), share: 1 },
-  { from: pack("u"), to: pack("w"), share: 1 / 16 },
-];
+function rangesThrough(index: LogIndex): KeyRange[] {
+  return [
+    { from: pack("d"), to: pack("r"), share: 1 },
+    { from: pack("u"), to: pack("v"), share: 1 / 16 },
+    { from: pack("v"), to: pack("v", index + 1), share: 1 / 64 },
+  ];
+}
 
 /** Gives the log entry that each kind of record depends on, by the record's key letter. */
 const ENTRY_OF: Readonly<Record<string, (pair: Pair) => LogIndex>> = {
@@ -26,6 +30,7 @@ const ENTRY_OF: Readonly<Record<string, (pair: Pair) => LogIndex>> = {
   k: ([key]) => numberAt(key.subarray(-6), 0),
   q: ([, value]) => lastEntryOf(value),
   u: lastEntryOfNodeRecord,
+  v: lastEntryOfBundle,
 };
 
 /**
@@ -51,7 +56,7 @@ export class IndexCleaner {
    */
   async step(snapshotIndex: LogIndex, written: number): Promise<void> {
     if (this.isDoneThrough(snapshotIndex)) return;
-    const pass = (this.#pass ??= { ranges: RANGES, through: snapshotIndex });
+    const pass = (this.#pass ??= { ranges: rangesThrough(snapshotIndex), through: snapshotIndex });
     const unfinished = [];
     for (const range of pass.ranges) {
       const limit = Math.ceil(range.share * Math.max(MIN_STEP_RECORDS, 2 * written));

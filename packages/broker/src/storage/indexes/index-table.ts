@@ -35,7 +35,7 @@ const pointSchema = z.object({
 });
 
 /** The first byte of a key, which names its index. */
-type Letter = "d" | "h" | "i" | "k" | "q" | "r" | "t" | "u" | "w" | "x";
+type Letter = "d" | "h" | "i" | "k" | "q" | "r" | "t" | "u" | "v" | "w" | "x";
 
 /** Concatenates the parts of a key or value. A number takes six bytes. */
 export function pack(...parts: readonly (number | Letter | Uint8Array)[]): Buffer {

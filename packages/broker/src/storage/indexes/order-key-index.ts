@@ -10,6 +10,7 @@ import type { LogIndex } from "@ordomq/raft";
 import type { BatchLocation, QueueId } from "../../state/observer.js";
 import type { IndexTable } from "./index-table.js";
 import { type Candidate, compareInLog } from "./lookup-index.js";
+import { isPointer, putBundles, readBundle } from "./posting-bundles.js";
 import { LEAF_DEPTH, NO_CHILDREN, nodeOf, PostingTree, ROOT } from "./posting-tree.js";
 import { entryAt, PostingBuffer, withHash } from "./postings.js";
 
@@ -22,6 +23,9 @@ export interface TreeSizes {
 
 const SIZES: TreeSizes = { rootPostings: 49_152, rootRecords: 1024, nodeWeight: 2048 };
 
+/** The root spills only at a flush, so it grows somewhat past its size. */
+const ROOT_HEADROOM = 1.5;
+
 /** What a look-up finds on one level of the tree. */
 interface Level {
   /** Newest first. */
@@ -30,6 +34,7 @@ interface Level {
 }
 
 export class OrderKeyIndex {
+  readonly #table: IndexTable;
   readonly #tree: PostingTree;
   readonly #sizes: TreeSizes;
   /** Each store has its own, so nobody can choose keys that share a hash. */
@@ -43,6 +48,7 @@ export class OrderKeyIndex {
   #writtenPostings = 0;
 
   constructor(table: IndexTable, storeId: string, sizes: TreeSizes = SIZES) {
+    this.#table = table;
     this.#tree = new PostingTree(table, sizes.nodeWeight);
     this.#sizes = sizes;
     this.#seed = crc32(storeId);
@@ -65,7 +71,7 @@ export class OrderKeyIndex {
   }
 
   clear(): void {
-    this.#emptyRoot();
+    this.#emptyRoot(0);
     this.#spilled = new PostingBuffer();
     this.#children = NO_CHILDREN;
   }
@@ -95,13 +101,32 @@ export class OrderKeyIndex {
   async spill(expiredThrough: LogIndex): Promise<void> {
     for (const lastIndex of this.#rootRecords) this.#tree.delete(ROOT, lastIndex);
     this.#spilled = this.#root;
-    this.#emptyRoot();
-    this.#children = await this.#tree.spill(ROOT, this.#spilled.encodedAfter(0), this.#children, expiredThrough);
+    this.#emptyRoot(Math.min(this.#spilled.count, this.#sizes.rootPostings) * ROOT_HEADROOM);
+    if (entryAt(this.#spilled.encodedAfter(0), -1) <= expiredThrough) return;
+    const postings = putBundles(this.#table, this.#spilled);
+    this.#children = await this.#tree.spill(ROOT, postings, this.#children, expiredThrough);
   }
 
   /** The candidates from entry `fromIndex` on, newest first. They include all that was added before the first is asked for. */
   async *newestFirst(topicId: number, orderKey: Buffer, fromIndex: LogIndex): AsyncIterable<Candidate> {
     const hash = this.hashOf(topicId, orderKey);
+    for await (const posting of this.#newestInTree(hash, fromIndex))
+      yield* isPointer(posting) ? await this.#bundled(posting, hash, fromIndex) : [posting];
+  }
+
+  /** Like `newestFirst`, in the opposite order. */
+  async *oldestFirst(topicId: number, orderKey: Buffer, fromIndex: LogIndex): AsyncIterable<Candidate> {
+    const hash = this.hashOf(topicId, orderKey);
+    for await (const posting of this.#oldestInTree(hash, fromIndex))
+      yield* isPointer(posting) ? (await this.#bundled(posting, hash, fromIndex)).toReversed() : [posting];
+  }
+
+  /** Newest first. */
+  async #bundled(pointer: Candidate, hash: number, fromIndex: LogIndex): Promise<Candidate[]> {
+    return [...takeNewest(withHash(await readBundle(this.#table, pointer), hash), { from: fromIndex, to: Infinity })];
+  }
+
+  async *#newestInTree(hash: number, fromIndex: LogIndex): AsyncIterable<Candidate> {
     const range = { from: fromIndex, to: Infinity };
     for await (const { postings, leafIsNext } of this.#levels(hash, fromIndex)) {
       yield* takeNewest(postings, range);
@@ -111,9 +136,7 @@ export class OrderKeyIndex {
     }
   }
 
-  /** Like `newestFirst`, in the opposite order. */
-  async *oldestFirst(topicId: number, orderKey: Buffer, fromIndex: LogIndex): AsyncIterable<Candidate> {
-    const hash = this.hashOf(topicId, orderKey);
+  async *#oldestInTree(hash: number, fromIndex: LogIndex): AsyncIterable<Candidate> {
     const range = { from: fromIndex, to: Infinity };
     const aboveLeaf: Candidate[] = [];
     let hasLeaf = false;
@@ -141,8 +164,8 @@ export class OrderKeyIndex {
     }
   }
 
-  #emptyRoot(): void {
-    this.#root = new PostingBuffer();
+  #emptyRoot(expectedCount: number): void {
+    this.#root = new PostingBuffer(expectedCount);
     this.#rootRecords = [];
     this.#writtenPostings = 0;
   }

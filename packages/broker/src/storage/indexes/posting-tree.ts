@@ -4,7 +4,7 @@
  * for a hundred postings or more, a hash's postings lie on one path with the newest on top, and a look-up reads one
  * node of bounded size on each level. The tree gets one level deeper for 16 times the postings.
  *
- * A leaf covers a single hash, and never spills. Only a key with thousands of messages reaches one.
+ * A leaf covers a single hash, and never spills. Only a key with messages in thousands of the root's spills reaches one.
  *
  * Key: "u", the node's depth and prefix as one number, the entry index of the record's last posting.
  * Value: postings. No entry's postings are split between two records of a node.

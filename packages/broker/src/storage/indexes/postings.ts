@@ -1,6 +1,6 @@
 /**
  * A posting says that a batch has a message whose order key has some hash. Postings are kept as bytes, in log order:
- * the hash (u32), the queue id (u16), the batch's first offset (u48) and its entry index (u48), all little-endian.
+ * the hash (u32), the queue id (i16), the batch's first offset (u48) and its entry index (u48), all little-endian.
  */
 import type { LogIndex } from "@ordomq/raft";
 import type { Candidate } from "./lookup-index.js";
@@ -8,7 +8,7 @@ import type { Candidate } from "./lookup-index.js";
 export const POSTING_BYTES = 18;
 const [QUEUE_AT, OFFSET_AT, ENTRY_AT] = [4, 6, 12];
 const BUCKETS = 16_384;
-const FIRST_CAPACITY = 256;
+const MIN_CAPACITY = 256;
 
 export function countOf(postings: Buffer): number {
   return postings.length / POSTING_BYTES;
@@ -35,7 +35,7 @@ export function withHash(postings: Buffer, hash: number): Candidate[] {
   const view = viewOf(postings);
   const found = [];
   for (let at = postings.length - POSTING_BYTES; at >= 0; at -= POSTING_BYTES)
-    if (view.getUint32(at, true) === hash) found.push(decode(view, at));
+    if (hashIn(view, at) === hash) found.push(decode(view, at));
   return found;
 }
 
@@ -45,29 +45,33 @@ export function partition(postings: Buffer, shift: number, bits: number): Buffer
   const [source, target, mask] = [viewOf(postings), viewOf(parts), 2 ** bits - 1];
   const ends = new Uint32Array(mask + 2);
   for (let at = 0; at < postings.length; at += POSTING_BYTES) {
-    const next = ((source.getUint32(at, true) >>> shift) & mask) + 1;
+    const next = ((hashIn(source, at) >>> shift) & mask) + 1;
     ends[next] = (ends[next] ?? 0) + POSTING_BYTES;
   }
   // Each part now gets its start, which the copying moves on to its end.
   for (let part = 1; part <= mask; part++) ends[part] = (ends[part] ?? 0) + (ends[part - 1] ?? 0);
   for (let at = 0; at < postings.length; at += POSTING_BYTES) {
-    const part = (source.getUint32(at, true) >>> shift) & mask;
-    const to = ends[part] ?? 0;
-    ends[part] = to + POSTING_BYTES;
-    for (let i = 0; i < 16; i += 4) target.setInt32(to + i, source.getInt32(at + i, true), true);
-    target.setUint16(to + 16, source.getUint16(at + 16, true), true);
+    const part = (hashIn(source, at) >>> shift) & mask;
+    ends[part] = copyPosting(source, at, target, ends[part] ?? 0);
   }
   return Array.from({ length: mask + 1 }, (_, part) => parts.subarray(ends[part - 1] ?? 0, ends[part]));
 }
 
 /** Postings in memory, with a hash table over them. It makes no object for a posting, and never removes one. */
 export class PostingBuffer {
-  #bytes = Buffer.allocUnsafe(FIRST_CAPACITY * POSTING_BYTES);
-  #view = viewOf(this.#bytes);
+  #bytes: Buffer;
+  #view: DataView;
   /** These two chain the postings of each bucket, newest first. They count postings from 1, and 0 ends a chain. */
   readonly #newest = new Uint32Array(BUCKETS);
-  #previous = new Uint32Array(FIRST_CAPACITY + 1);
+  #previous: Uint32Array;
   #count = 0;
+
+  constructor(expectedCount: number = 0) {
+    const capacity = Math.max(MIN_CAPACITY, Math.ceil(expectedCount));
+    this.#bytes = Buffer.allocUnsafe(capacity * POSTING_BYTES);
+    this.#view = viewOf(this.#bytes);
+    this.#previous = new Uint32Array(capacity + 1);
+  }
 
   get count(): number {
     return this.#count;
@@ -80,11 +84,7 @@ export class PostingBuffer {
     if (newest > 0 && this.#holds((newest - 1) * POSTING_BYTES, hash, queueId, offset, entryIndex)) return;
     const at = this.#count * POSTING_BYTES;
     if (at === this.#bytes.length) this.#grow();
-    const view = this.#view;
-    view.setUint32(at, hash, true);
-    view.setUint16(at + QUEUE_AT, queueId, true);
-    setUint48(view, at + OFFSET_AT, offset);
-    setUint48(view, at + ENTRY_AT, entryIndex);
+    writePosting(this.#view, at, hash, queueId, offset, entryIndex);
     this.#newest[bucket] = ++this.#count;
     this.#previous[this.#count] = newest;
   }
@@ -93,7 +93,7 @@ export class PostingBuffer {
     const view = viewOf(postings);
     for (let at = 0; at < postings.length; at += POSTING_BYTES) {
       const { queueId, offset, entryIndex } = decode(view, at);
-      this.add(view.getUint32(at, true), queueId, offset, entryIndex);
+      this.add(hashIn(view, at), queueId, offset, entryIndex);
     }
   }
 
@@ -106,17 +106,30 @@ export class PostingBuffer {
   *withHash(hash: number): Iterable<Candidate> {
     for (let i = this.#newest[hash & (BUCKETS - 1)] ?? 0; i > 0; i = this.#previous[i] ?? 0) {
       const at = (i - 1) * POSTING_BYTES;
-      if (this.#view.getUint32(at, true) === hash) yield decode(this.#view, at);
+      if (hashIn(this.#view, at) === hash) yield decode(this.#view, at);
     }
+  }
+
+  /** For each posting, the number of the first posting that has its hash, counted from 0. */
+  firstWithSameHash(): Uint32Array {
+    const firsts = new Uint32Array(this.#count);
+    for (let i = 0; i < firsts.length; i++) {
+      const hash = hashIn(this.#view, i * POSTING_BYTES);
+      let earlier = this.#previous[i + 1] ?? 0;
+      while (earlier > 0 && hashIn(this.#view, (earlier - 1) * POSTING_BYTES) !== hash)
+        earlier = this.#previous[earlier] ?? 0;
+      firsts[i] = earlier === 0 ? i : (firsts[earlier - 1] ?? 0);
+    }
+    return firsts;
   }
 
   #holds(at: number, hash: number, queueId: number, offset: number, entryIndex: LogIndex): boolean {
     const view = this.#view;
     return (
-      view.getUint32(at, true) === hash &&
+      hashIn(view, at) === hash &&
       getUint48(view, at + OFFSET_AT) === offset &&
-      view.getUint16(at + QUEUE_AT, true) === queueId &&
-      getUint48(view, at + ENTRY_AT) === entryIndex
+      view.getInt16(at + QUEUE_AT, true) === queueId &&
+      entryIn(view, at) === entryIndex
     );
   }
 
@@ -130,15 +143,46 @@ export class PostingBuffer {
   }
 }
 
-function viewOf({ buffer, byteOffset, length }: Buffer): DataView {
+/** Returns the position after the posting. */
+export function writePosting(
+  view: DataView,
+  at: number,
+  hash: number,
+  queueId: number,
+  offset: number,
+  entryIndex: LogIndex,
+): number {
+  view.setUint32(at, hash, true);
+  view.setInt16(at + QUEUE_AT, queueId, true);
+  setUint48(view, at + OFFSET_AT, offset);
+  setUint48(view, at + ENTRY_AT, entryIndex);
+  return at + POSTING_BYTES;
+}
+
+/** Returns the position after the copy. For so few bytes, this is quicker than a call into Buffer's native code. */
+export function copyPosting(source: DataView, at: number, target: DataView, to: number): number {
+  for (let i = 0; i < 16; i += 4) target.setInt32(to + i, source.getInt32(at + i, true), true);
+  target.setUint16(to + 16, source.getUint16(at + 16, true), true);
+  return to + POSTING_BYTES;
+}
+
+export function hashIn(view: DataView, at: number): number {
+  return view.getUint32(at, true);
+}
+
+export function entryIn(view: DataView, at: number): LogIndex {
+  return getUint48(view, at + ENTRY_AT);
+}
+
+export function viewOf({ buffer, byteOffset, length }: Buffer): DataView {
   return new DataView(buffer, byteOffset, length);
 }
 
 function decode(view: DataView, at: number): Candidate {
   return {
-    queueId: view.getUint16(at + QUEUE_AT, true),
+    queueId: view.getInt16(at + QUEUE_AT, true),
     offset: getUint48(view, at + OFFSET_AT),
-    entryIndex: getUint48(view, at + ENTRY_AT),
+    entryIndex: entryIn(view, at),
   };
 }
 
