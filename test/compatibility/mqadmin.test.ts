@@ -66,7 +66,7 @@ describe("mqadmin's command lines, on two broker groups", () => {
     expect([order, ...shards.map(Object.values)]).to.deep.equal(["strict", ["a", 2, 2], ["b", 2, 4]]);
     expect((await run("updateTopic -t fifo -a +message.type=TRANSACTION")).stderr).to.contain("stays strict");
     await run("sendMessage -t fifo -p x --orderKey k");
-    expect(await problemOf("updateTopic -t fifo -w 3")).to.contain("use resizeTopic");
+    expect((await json("updateTopic -t fifo -w 3")).shards.map(({ queues }) => queues)).to.deep.equal([3, 3]);
     expect((await run("updateTopic -c DefaultCluster -t %DLQ%billing -p 6")).stderr).to.contain("is readable");
     expect((await run("topicList -c DefaultCluster")).stdout).to.match(/DefaultCluster +fifo +strict +a,b/);
   });

@@ -82,7 +82,19 @@ describe("a group with access control", () => {
     const ANY_ACCOUNT = ["GetStatus", "GetCluster"];
     /** What an account that is no admin can be given. Any other method must refuse it. */
     const USERS = {
-      topic: ["GetRoute", "GetTopic", "CreateTopic", "Produce", "Decide", "Read", "Find", "FindOriginals"],
+      topic: [
+        "GetRoute",
+        "GetTopic",
+        "CreateTopic",
+        "Produce",
+        "Decide",
+        "Read",
+        "Find",
+        "ReadKey",
+        "Fetch",
+        "FindOriginals",
+        "CheckEmit",
+      ],
       group: ["GetProgress", "GetGroup"],
       both: ["Consume", "AwaitTopic", "Borrow", "Settle", "Bury"],
     };
@@ -168,7 +180,13 @@ describe("a group with access control", () => {
     it("lets not even an admin vote, follow the log, register or forward", async () => {
       defer(() => client.admin.addWritePerm({ brokerNames: ["shop"] }));
       const results = await walk(loginOf("root"));
-      expect(having(results, "PERMISSION_DENIED")).to.have.members(["Introduce", "Listen", "Register"]);
+      const betweenLeaders = ["PrepareTopic", "ExchangeTopic", "CheckFinished", "DescribeEmitTarget", "Forward"];
+      expect(having(results, "PERMISSION_DENIED")).to.have.members([
+        "Introduce",
+        "Listen",
+        "Register",
+        ...betweenLeaders,
+      ]);
       const hello = { ...blank(protocol.ProducerHello), header, forwards: true };
       const refusal = await new Promise((onClose) =>
         networkOf(loginOf("root"))

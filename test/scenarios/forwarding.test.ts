@@ -194,7 +194,9 @@ for (const role of ["the leader", "a follower"]) {
       const { cluster, admin, node, send } = await start();
       const [stock] = await cluster.startGroup("stock", 1);
       await cluster.createTopic("events", { queues: 1, order: "normal" });
-      cluster.partition(node.name, stock.name);
+      cluster.tamper(({ from, to, message }) =>
+        from === node.name && to === stock.name && message?.hello ? [] : null,
+      );
       const sendAll = (ids) => Promise.all(ids.map((id) => send(id, { topic: "events", timeoutMs: 8000 })));
       const waiting = sendAll(range(0, 10));
       await cluster.pass(500);

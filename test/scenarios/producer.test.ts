@@ -116,8 +116,9 @@ describe("producer: failures", () => {
     expect(verdicts(await failures(send("blocked")))).to.deep.equal(["KEY_BLOCKED refused"]);
     cluster.reset("app");
     cluster.heal();
+    const { position } = await cluster.run(cluster.client.lastMessage({ topic: "orders", orderKey: "k" }));
     expect(await cluster.run(producer.resume("orders", "k"))).to.deep.equal({
-      stored: [{ messageId: errors[0].messageId, brokerName: "shop", queueId: 0, offset: 1 }],
+      stored: [{ messageId: errors[0].messageId, brokerName: "shop", queueId: 0, offset: 1, position }],
       notStored: [errors[1].messageId],
       unknown: [],
     });

@@ -1,7 +1,6 @@
 /** Runs the code of docs/recovery.md against the failure that each of its sections is about. */
 import { readFileSync } from "node:fs";
 import { expect } from "chai";
-import { failureOf } from "../support/basics.js";
 import { FUNCTIONS, page, SOURCE } from "../support/recovery-page.js";
 import { VirtualCluster } from "../support/virtual-cluster.js";
 
@@ -284,21 +283,17 @@ describe("the code in the manual's page on recovery", () => {
   it("completes a change that reached only one of two broker groups", async () => {
     const cluster = await VirtualCluster.start({ nodes: 1 });
     const [stock] = await cluster.startGroup("stock", 1);
-    await cluster.createTopic("orders", { order: "normal", queues: 2 });
     const operator = await cluster.connect("operator");
     const codes = [];
-    cluster.watch(({ from, to, message }) => {
-      const reachesShop = from === "operator" && to.startsWith("shop") && message?.dryRun === false;
-      if (reachesShop && codes.length === 0) cluster.partition("operator", stock.name);
-    });
+    cluster.partition("operator", stock.name);
     const change = () =>
-      operator.admin.updateTopic({ topic: "orders", writeQueues: 4, deadlineMs: DEADLINE_MS }).catch((error) => {
+      operator.admin.updateGroup({ group: "billing", maxRetries: 3, deadlineMs: DEADLINE_MS }).catch((error) => {
         cluster.reset("operator");
         if (codes.push(error.code) === 2) cluster.heal();
         throw error;
       });
-    await cluster.run(page.completeChange(change));
-    expect(codes).to.deep.equal(["PARTLY_DONE", "DEADLINE_EXCEEDED"]);
-    expect(await cluster.admin("topicStatus", { topic: "orders" })).to.have.length(8);
+    const settings = await cluster.run(page.completeChange(change));
+    expect(codes).to.deep.equal(["PARTLY_DONE", "PARTLY_DONE"]);
+    expect(settings.map(({ maxRetries }) => maxRetries)).to.deep.equal([3, 3]);
   });
 });

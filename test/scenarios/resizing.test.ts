@@ -6,7 +6,7 @@ import { startVirtualLoad } from "../support/load.js";
 import { never, range } from "../support/orders.js";
 import { ACK, openRouting } from "../support/pop-client.js";
 import { recoverOn } from "../support/recovery.js";
-import { queueMapOf, setUpResizing } from "../support/resizing.js";
+import { numbersByKey, queueMapOf, setUpResizing } from "../support/resizing.js";
 
 /** Grows, shrinks, spreads, and withdraws from the first host, with messages in between. */
 async function throughEveryKindOfResize({ send, resize }) {
@@ -110,6 +110,20 @@ describe("order across resizes", () => {
       await expectAllInOrder(got);
     });
   }
+
+  it("holds after a rewind that finds nothing to move in the new queues", async () => {
+    const { cluster, send, resize, operate, consume, expectAllInOrder } = await setUpResizing({ keys: 8 });
+    const { got } = await consume("billing");
+    await send(5);
+    await resize(2, "stock");
+    await resize(0, "shop");
+    await expectAllInOrder(got);
+    await cluster.pass(2000);
+    got.length = 0;
+    await operate("resetOffset", { group: "billing", to: "first", rewindOnly: true });
+    await send();
+    await expectAllInOrder(got);
+  });
 
   it("holds for what a consumer group emits, while its earlier emits wait in the old host's outbox", async () => {
     const { cluster, shop, send, resize, consume, expectAllInOrder } = await setUpResizing({ keys: 8 });
@@ -320,10 +334,60 @@ describe("a live resize", () => {
     for (const node of shop) node.kill();
     const error = await failureOf(send(cluster.client.producer({ deadlineMs: 5000 }), "first"));
     expect(error.code).to.equal("DEADLINE_EXCEEDED");
+    expect(error.message).to.contain("before a resize cannot be asked");
   });
 
-  it("reaches a broker group that is restored to before it", async () => {
-    const { cluster, stock, send, resize } = await setUpResizing({ brokerNames: ["shop", "stock"], keys: 8 });
+  it("holds up only the sends that need an earlier host which is down", async () => {
+    const { cluster, shop, producer, send, resize } = await setUpResizing({ keys: 8 });
+    await send();
+    await resize(1, "stock");
+    await resize(0, "shop");
+    for (const node of shop) node.kill();
+    await cluster.pass(100);
+    const waiting = [{ expectedPosition: null }, { dedupKey: "once" }].map((fields, i) =>
+      producer.send({ topic: "orders", orderKey: `new-${i}`, body: "", ...fields }),
+    );
+    for (const _ of range(0, 3)) await send();
+    await cluster.startNodes(shop);
+    expect((await cluster.run(Promise.all(waiting))).map(({ offset }) => offset >= 24)).to.deep.equal([true, true]);
+  });
+
+  it("never brings back a topic that is deleted meanwhile", async () => {
+    const { cluster, operator, operate } = await setUpResizing({ brokerNames: ["shop", "stock"] });
+    for (const delayMs of range(0, 12)) {
+      const resizing = operator.admin.resizeTopic({ topic: "orders", queues: 6 }).catch(() => {});
+      await cluster.pass(delayMs);
+      await operate("deleteTopic");
+      await cluster.run(resizing);
+      expect(await cluster.admin("topicList"), `after ${delayMs} ms`).to.deep.equal([]);
+      await cluster.createTopic("orders");
+    }
+  });
+
+  it("reaches a broker group that is restored to before the topic, with the topic's history", async () => {
+    const { cluster, shop, operate, resize, send, sent, consume } = await setUpResizing({ keys: 16 });
+    await operate("deleteTopic");
+    await cluster.pass(200);
+    const behind = shop.find((node) => !node.status.serving);
+    behind.kill();
+    await cluster.createTopic("orders", { brokerNames: ["stock"] });
+    await send(2);
+    await resize(7);
+    await send();
+    await resize(1, "shop");
+    for (const node of shop) node.kill();
+    await recoverOn(cluster, behind, behind.config.nodeId, behind.config.peerAddress);
+    await cluster.startNodes([behind]);
+    await cluster.until("it has the topic again", () => behind.broker.topic("orders") !== undefined);
+    await resize(3);
+    await send();
+    const { got } = await consume("replay");
+    await cluster.until("all are replayed", () => got.length === sent.length);
+    expect(numbersByKey(got)).to.deep.equal(numbersByKey(sent));
+  });
+
+  it("reaches a broker group that is restored to before it, which takes no sends until then", async () => {
+    const { cluster, stock, send, resize, separate } = await setUpResizing({ brokerNames: ["shop", "stock"], keys: 8 });
     const before = await send();
     await cluster.pass(200);
     const behind = stock.find((node) => !node.status.serving);
@@ -333,9 +397,12 @@ describe("a live resize", () => {
     for (const node of stock) node.kill();
     await cluster.pass(1000);
     await recoverOn(cluster, behind, behind.config.nodeId, behind.config.peerAddress);
+    separate();
     await cluster.startNodes([behind]);
-    await cluster.until("it has caught up", () => behind.broker.topic("orders")?.revision === 1);
+    cluster.schedule(8000, () => cluster.heal());
+    const healedAtMs = cluster.nowMs + 8000;
     const after = await send();
+    expect(cluster.nowMs).to.be.above(healedAtMs);
     for (const [i, { position }] of after.entries())
       expect([before[i].position, lost[i].position].every((earlier) => earlier < position)).to.equal(true);
   });

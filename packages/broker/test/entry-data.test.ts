@@ -15,7 +15,12 @@ const batch = fc.record({
   resolvedBelow: sequence,
   dueAtMs: fc.constant([]),
   transactionGroup: fc.constant(""),
-  duplicates: fc.constantFrom([], [], [{ position: 1, messageId: "m", queueId: 2, offset: 3 }]),
+  duplicates: fc.constantFrom(
+    [],
+    [],
+    [{ position: 1, messageId: "m", queueId: 2, offset: 3, generation: 4, brokerName: "b" }],
+  ),
+  conflict: fc.constantFrom(undefined, undefined, "it is elsewhere"),
 });
 const operation = fc.oneof(
   {

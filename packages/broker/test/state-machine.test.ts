@@ -132,7 +132,7 @@ describe("the state machine", () => {
 
   it("stops at a command of a newer release, rather than skip it", () => {
     const newerFormat = encodeSingle({ timeMs: 1 }, { $case: "openProducer", value: { sessionId: "s" } }).fill(3, 0, 1);
-    const unknownChange = Buffer.from("0103000000fa0100", "hex");
+    const unknownChange = Buffer.from("0103000000fa0500", "hex");
     for (const data of [newerFormat, unknownChange]) expect(() => decodeEntry(data)).to.throw("newer OrdoMQ");
   });
 });

@@ -18,7 +18,13 @@ export type {
 } from "./admin/consumer-groups.js";
 export type { ResetOptions } from "./admin/reset-offset.js";
 export type { AddNodeOptions, BrokerOptions, MemberOptions, RaftStatus } from "./admin/raft-members.js";
-export type { FindMessageOptions, FindMessagesOptions, FoundMessage, ReadMessagesOptions } from "./admin/messages.js";
+export type {
+  FindMessageOptions,
+  FindMessagesOptions,
+  FoundMessage,
+  MessagePage,
+  ReadMessagesOptions,
+} from "./admin/messages.js";
 export type { NameServerOptions } from "./admin/name-servers.js";
 export type { BrokerSettings, BrokerStatus, NodeInfo, NodeOptions } from "./admin/nodes.js";
 export type { ResizeTopicOptions, UpdateTopicOptions } from "./admin/topic-change.js";

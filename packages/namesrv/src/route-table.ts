@@ -176,7 +176,7 @@ export class RouteTable {
 
   /**
    * The open topics of other broker groups in the same cluster that this broker group should store: strict topics that
-   * it has no record of and does not host, and any topic of which its record is older.
+   * it has no record of, and any topic of which its record is older.
    */
   foreignTopics({ clusterName, brokerName }: Registration): Topic[] {
     const known = this.#groups.get(brokerName)?.table.topics;
@@ -187,12 +187,7 @@ export class RouteTable {
     );
     return sameCluster.flatMap(([otherName, { table }]) =>
       [...table.topics.values()].filter(
-        (topic) =>
-          topic.open &&
-          known !== undefined &&
-          isNewer(topic) &&
-          isHostedBy(topic, otherName) &&
-          (known.has(topic.name) || !isHostedBy(topic, brokerName)),
+        (topic) => topic.open && known !== undefined && isNewer(topic) && isHostedBy(topic, otherName),
       ),
     );
   }

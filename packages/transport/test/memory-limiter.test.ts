@@ -62,7 +62,7 @@ describe("the limits of a gRPC port", () => {
       });
     server.unary(awaitTopic, (_, connection) => new Promise((answer) => fixture.polls.push({ answer, connection })));
     const records = Buffer.alloc(4 * MIB);
-    const delivery = { firstOffset: 0, count: 1, storedAtMs: 0, records, attempt: 0, origin: undefined };
+    const delivery = { firstOffset: 0, count: 1, storedAtMs: 0, records, attempt: 0, generation: 0, redriven: false };
     server.unary(read, ({ maxMessages }) => ({ deliveries: times(maxMessages, () => delivery) }));
     const same = (bytes) => bytes;
     const codecs = {

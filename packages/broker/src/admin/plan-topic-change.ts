@@ -1,15 +1,5 @@
 /** Works out the next revision of a topic from what its hosts have reported. */
-import {
-  LIMITS,
-  OrdoError,
-  type PrepareTopicReply,
-  type QueueMapVersion,
-  type Shard,
-  shardOf,
-  type Topic,
-  type TopicCopy,
-  versionOf,
-} from "@ordomq/protocol";
+import { type PrepareTopicReply, type Shard, shardOf, type Topic, type TopicCopy, versionOf } from "@ordomq/protocol";
 
 /** What each broker group that the change involves has answered, by its name. */
 export type Reports = ReadonlyMap<string, PrepareTopicReply>;
@@ -48,8 +38,6 @@ export function nextCopy(own: TopicCopy, planned: Topic, reports: Reports, wallM
   const previous = own.versions.at(-1)?.generation ?? 0;
   const generation = Math.max(Math.ceil(wallMs), previous + 1, ...replies.map((reply) => reply.generation + 1));
   const oldest = Math.min(previous, ...replies.map(({ oldestVersion = Infinity }) => oldestVersion));
-  const versions: QueueMapVersion[] = own.versions.filter((version) => version.generation >= oldest);
-  if (versions.push(versionOf(topic, generation)) <= LIMITS.queueMapVersions) return { ...own, topic, versions };
-  const problem = `topic ${topic.name} has messages from ${LIMITS.queueMapVersions} queue maps`;
-  throw new OrdoError("LIMIT_EXCEEDED", `${problem}; it can be resized again once the oldest have expired`);
+  const kept = own.versions.filter((version) => version.generation >= oldest);
+  return { ...own, topic, versions: [...kept, versionOf(topic, generation)] };
 }

@@ -100,8 +100,11 @@ export class TopicAdmin {
     for (const topic of offered.map((each) => validateTopic(each, null))) {
       const known = topics.get(topic.name)?.topic;
       const hostedHere = [topic, known ?? topic].some((each) => isHostedBy(each, context.config.brokerName));
-      if (hostedHere) await this.changes.exchange.catchUp(topic);
-      if (hostedHere || topics.wasDeleted(topic)) continue;
+      if (topics.wasDeleted(topic)) continue;
+      if (hostedHere) {
+        await this.changes.exchange.catchUp(topic);
+        continue;
+      }
       checkTopicCapacity(leadership.state, topic);
       if (known === undefined) {
         await leadership.commit({ $case: "createTopic", value: topic });

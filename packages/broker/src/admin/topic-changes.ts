@@ -1,6 +1,7 @@
 import {
   type ChangeTopic,
   isHostedBy,
+  LIMITS,
   messageOf,
   OperatorDefinition,
   OrdoError,
@@ -22,7 +23,7 @@ import { errorOf } from "../state/result.js";
 import { refusalOfChange, refusalToHide, refusalToReorder } from "../state/topic-change.js";
 import { nextCopy, type Reports, safeShards } from "./plan-topic-change.js";
 import { TopicExchange } from "./topic-exchange.js";
-import { checkTopicCapacity, validateSubscribers, validateTopic } from "./validate-topic.js";
+import { checkGenerationCapacity, checkTopicCapacity, validateSubscribers, validateTopic } from "./validate-topic.js";
 
 const { methods } = OperatorDefinition;
 /** How long a change waits for each step of the other hosts. The caller repeats a request that fails for that reason. */
@@ -110,16 +111,25 @@ export class TopicChanges {
     const { name } = current;
     validateSubscribers(request.subscribers);
     await this.#logFormat.require("adoptTopic");
+    if (topics.get(name) === undefined && isHostedBy(current, this.#brokerName)) {
+      if (topics.wasDeleted(current)) throw errorOf(topics.notFound(name));
+      // A host that has lost the topic needs its earlier queue maps too, which only the other hosts have.
+      const shards = current.shards.filter(({ brokerName }) => !request.gone.includes(brokerName));
+      await this.exchange.catchUp({ ...current, shards });
+    }
     const awaited = await this.exchange.awaitHosts(name, HOSTS_TIMEOUT_MS / 2, request.gone);
     if (awaited.length > 0) throw stillChanging(name, awaited);
     for (const { group } of request.subscribers) await this.#hooks.requireGroup(group);
     const readQueues = shardOf(wanted, this.#brokerName)?.readQueues ?? 0;
     await withCapacityLock(this.#leader, async () => {
       checkTopicCapacity(leadership.state, wanted);
+      if (wanted.queueMapId !== current.queueMapId && request.change?.force !== true)
+        checkGenerationCapacity(leadership.state, name);
       if (request.subscribers.length > 0)
         checkSubscribedQueues(subscriptions.weight, request.subscribers.length * (1 + readQueues));
       // Clients can hear of a new host before it has the change. If it knows the topic, it makes them wait.
-      if (topics.get(name) === undefined && !request.dryRun)
+      const isDeleted = isHostedBy(current, this.#brokerName) && topics.wasDeleted(current);
+      if (topics.get(name) === undefined && !request.dryRun && !isDeleted)
         await leadership.commit({ $case: "createTopic", value: current });
     });
     const hosted = topics.get(name);
@@ -164,6 +174,12 @@ export class TopicChanges {
     if ([...reports.values()].every(isDone)) return current;
     const own = { ...this.exchange.copyOf(current.name), topic: current };
     const copy = nextCopy(own, planned, reports, this.#leader.leadership.wallMs);
+    // A dead host must be removable even then, at the price of the order of the oldest messages.
+    if (force) copy.versions = copy.versions.slice(-LIMITS.queueMapVersions);
+    if (copy.versions.length > LIMITS.queueMapVersions) {
+      const problem = `topic ${current.name} has messages from ${LIMITS.queueMapVersions} queue maps`;
+      throw new OrdoError("LIMIT_EXCEEDED", `${problem}; it can be resized again once the oldest have expired`);
+    }
     if (dryRun) return planned;
     await this.exchange.decide(copy);
     const awaited = await this.exchange.awaitHosts(current.name, HOSTS_TIMEOUT_MS);
@@ -219,13 +235,18 @@ export class TopicChanges {
     }
   }
 
-  /** Throws if `current` is no longer the topic's newest revision, or if the caller planned on an older one. */
+  /**
+   * Throws unless every host has the revision of `current`, and the caller has planned on that one. A host that skipped
+   * a queue map could go on taking keys that a later one has moved again.
+   */
   async #checkCurrent(current: Topic, wanted: Topic, reports: Reports): Promise<void> {
     for (const [brokerName, { copy }] of reports) {
       const theirs = copy?.topic;
-      if (theirs === undefined || theirs.revision <= current.revision || !isHostedBy(current, brokerName)) continue;
-      await this.exchange.catchUp(theirs);
-      throw stillChanging(current.name, [this.#brokerName]);
+      if (theirs === undefined || theirs.revision === current.revision || !isHostedBy(current, brokerName)) continue;
+      if (theirs.revision < current.revision && brokerName !== this.#brokerName)
+        await this.exchange.notify(brokerName, current.name);
+      else await this.exchange.catchUp(theirs.revision > current.revision ? theirs : current);
+      throw stillChanging(current.name, [theirs.revision > current.revision ? this.#brokerName : brokerName]);
     }
     // A repeated request finds its own change, which may still have read queues to hide.
     if (

@@ -72,7 +72,7 @@ export class TopicExchange {
   async catchUp({ name, revision, shards }: Topic): Promise<void> {
     const { context, leadership } = this.#leader;
     for (const { brokerName } of shards) {
-      if (revision <= (leadership.state.topics.get(name)?.topic?.revision ?? Infinity)) return;
+      if (revision <= (leadership.state.topics.get(name)?.topic?.revision ?? -1)) return;
       if (brokerName !== context.config.brokerName) await this.#exchangeWith(brokerName, name, undefined);
     }
   }

@@ -23,6 +23,7 @@ const MAX_TOPICS = 10_000;
 const MAX_QUEUES = 200_000;
 /** Every queue map is in each checkpoint, and in each full registration with a name server. */
 const MAX_SHARDS = 200_000;
+const MAX_GENERATION_OFFSETS = 2_000_000;
 const MAX_BROKER_NAME_LENGTH = 255;
 
 /** Any client that may send can have a topic auto-created, so it must have exactly the default settings. */
@@ -51,6 +52,13 @@ export function checkTopicCapacity({ topics, subscriptions }: StateMachine, topi
   const subscribers = subscriptions.ofTopic(topic.name).length;
   if (subscribers > 0) checkSubscribedQueues(subscriptions.weight, added * subscribers);
   checkCapacity("queues", totals.queues, MAX_QUEUES, added);
+}
+
+/** A generation has an offset for each queue, and every generation is in each checkpoint. */
+export function checkGenerationCapacity({ topics }: StateMachine, name: string): void {
+  const generations = topics.all().flatMap((hosted) => hosted.generations);
+  const count = generations.reduce((sum, { offsets }) => sum + offsets.length, 0);
+  checkCapacity("queues over all topics' generations", count, MAX_GENERATION_OFFSETS, topics.endsOf(name).length);
 }
 
 export function checkRevision(revision: number): void {

@@ -120,7 +120,9 @@ function proposeIfDecided(
   } else if (lookUps < MAX_LOOK_UPS) {
     return false;
   } else {
-    done(refused("TOPIC_PAUSED", `order key ${quoted(condition.orderKey)} is too busy for its position to be checked`));
+    done(
+      refused("KEY_UNAVAILABLE", `order key ${quoted(condition.orderKey)} is too busy for its position to be checked`),
+    );
   }
   return true;
 }

@@ -9,7 +9,6 @@ import {
   type FindOriginalsReply,
   type FindOriginalsRequest,
   LIMITS,
-  messageOf,
   OrdoError,
   quoted,
   recordEnd,
@@ -116,17 +115,16 @@ export async function findDuplicates(
   for (const [{ check }, duplicate] of await findByDedupKeys(leader, keys)) add(check, duplicate);
   await Promise.all(
     [...moved.values()].map(async ({ topic, host, keys: asked }) => {
-      try {
-        const texts = asked.map(({ key }) => key.toString());
-        for (const original of await findOriginalsOn(leader, host, topic, texts)) {
-          const key = asked[original.position];
-          if (key !== undefined) add(key.check, { ...original, position: key.position });
-        }
-      } catch (cause) {
-        leader.leadership.assertActive();
-        const problem = `${host} had these dedup keys' part of topic ${topic} before a resize, and cannot be asked`;
-        for (const { check } of asked)
-          refusals.set(check, new OrdoError("TOPIC_PAUSED", `${problem}: ${messageOf(cause)}`));
+      const originals = await findOriginalsOn(
+        leader,
+        host,
+        topic,
+        asked.map(({ key }) => key.toString()),
+      );
+      if (originals instanceof OrdoError) return asked.forEach(({ check }) => refusals.set(check, originals));
+      for (const original of originals) {
+        const key = asked[original.position];
+        if (key !== undefined) add(key.check, { ...original, position: key.position });
       }
     }),
   );
@@ -158,8 +156,12 @@ export async function findOriginals(
   const found = await findByDedupKeys(leader, keys);
   const hosts = onlyHere ? [] : formerHostsOf(leader, topic, leader.context.config.dedupWindowMs);
   const moved = await Promise.all(hosts.map((host) => findOriginalsOn(leader, host, topic, dedupKeys)));
+  const elsewhere = moved.flatMap((originals) => {
+    if (originals instanceof OrdoError) throw new OrdoError("UNAVAILABLE", originals.message);
+    return originals;
+  });
   await leader.leadership.slaveAcked();
-  return { originals: [...moved.flat(), ...found.map(([, duplicate]) => duplicate)] };
+  return { originals: [...elsewhere, ...found.map(([, duplicate]) => duplicate)] };
 }
 
 function windowOf({ context: { config } }: LeaderContext, { batch }: DedupCheck): number {

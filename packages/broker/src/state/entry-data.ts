@@ -167,6 +167,7 @@ function readSibling(view: DataView, at: number, previous: Change | undefined): 
     dueAtMs: NONE,
     transactionGroup: "",
     duplicates: NONE,
+    conflict: undefined,
   };
   return { $case: "storeBatch", value };
 }

@@ -146,7 +146,7 @@ export class StateMachine {
       case "createTopic":
         return this.#topicCommands.create(change.value, index, this.#format, this.time.logMs);
       case "changeTopic":
-        return this.#topicCommands.change(change.value, index);
+        return this.#topicCommands.change(change.value, index, this.#format);
       case "adoptTopic":
         return this.#topicCommands.adopt(change.value, index, this.time.logMs);
       case "confirmHost":

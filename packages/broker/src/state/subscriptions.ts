@@ -162,15 +162,21 @@ export class Subscriptions {
       return refused("QUEUE_LOST", `this consumer does not hold queue ${lost.queueId} of topic ${topic}`);
     }
     rememberRequest(subscription, requestId);
-    if (sharedUntilMs !== undefined) subscription.sharedReset = { requestId, untilMs: sharedUntilMs };
+    if (sharedUntilMs !== undefined) {
+      subscription.sharedReset = { requestId, untilMs: sharedUntilMs };
+      // A queue that stays where it is may have predecessors that go back.
+      for (const queue of subscription.queues) queue.clearedVersion = 0;
+    }
     for (const { queueId, offset } of offsets)
       subscription.queues[queueId]?.reset(clampOffset(hosted, queueId, offset));
     return DONE;
   }
 
   clearPredecessors(command: ClearPredecessors): void {
-    const queue = this.queues(command)[command.queueId];
-    if (queue?.epoch === command.epoch) queue.clearedVersion = Math.max(queue.clearedVersion, command.version);
+    const { queues = [], sharedReset } = this.get(command) ?? {};
+    const queue = queues[command.queueId];
+    if (queue?.epoch !== command.epoch || (sharedReset?.requestId ?? "") !== command.resetId) return;
+    queue.clearedVersion = Math.max(queue.clearedVersion, command.version);
   }
 
   expire(command: ExpireInstance): void {

@@ -13,7 +13,7 @@ import {
 } from "@ordomq/protocol";
 import type { LogIndex } from "@ordomq/raft";
 import { beginGeneration, currentGeneration, GENERATIONS_FORMAT } from "./generations.js";
-import { DONE, type Result } from "./result.js";
+import { DONE, refused, type Result } from "./result.js";
 import type { Subscriptions } from "./subscriptions.js";
 import { refusalOfChange } from "./topic-change.js";
 import type { Topics } from "./topics.js";
@@ -42,7 +42,10 @@ export class TopicCommands {
     return result;
   }
 
-  change(change: ChangeTopic, index: LogIndex): Result {
+  change(change: ChangeTopic, index: LogIndex, format: number): Result {
+    const name = change.topic?.name ?? "";
+    if (format >= GENERATIONS_FORMAT && this.#topics.shardOf(name) !== undefined)
+      return refused("UNAVAILABLE", `the log format has risen during a change of topic ${name}`);
     const refusal = refusalOfChange({ topics: this.#topics, subscriptions: this.#subscriptions }, change);
     if (refusal === null && change.topic !== undefined) this.#subscriptions.grow(this.#topics.put(change.topic, index));
     return refusal ?? DONE;
@@ -59,9 +62,11 @@ export class TopicCommands {
     if (topic.revision <= (before?.revision ?? -1)) return DONE;
     const hosted = this.#topics.put(topic, index);
     const version = versions.at(-1)?.generation ?? 0;
-    const begins = version !== currentGeneration(hosted).version;
+    // A host that has no record of the topic has lost its store, and must not give out the positions of that again.
+    const wasLost = before === undefined;
+    const begins = wasLost || version !== currentGeneration(hosted).version;
     hosted.versions = versions;
-    if (begins) beginGeneration(hosted, version, version);
+    if (begins) beginGeneration(hosted, wasLost ? Math.max(version, logMs) : version, version);
     const awaited = new Set(hosted.awaitedHosts);
     for (const queue of begins
       ? queuesOf({ shards: topic.shards.filter((each) => each.brokerName === brokerName) })
@@ -70,8 +75,9 @@ export class TopicCommands {
     hosted.awaitedHosts = topic.shards
       .map((shard) => shard.brokerName)
       .filter((name) => name !== brokerName && (coordinates || awaited.has(name)));
+    hosted.restored = false;
     this.#subscriptions.grow(hosted);
-    if (begins) this.#subscribeOnNewHost(hosted, subscribers, logMs);
+    if (wasLost || (begins && this.#isNewHost(hosted))) this.#subscribe(hosted, subscribers, logMs);
     return DONE;
   }
 
@@ -79,7 +85,9 @@ export class TopicCommands {
     const hosted = this.#topics.get(topic);
     if (hosted?.topic?.revision !== revision || !hosted.awaitedHosts.includes(brokerName)) return DONE;
     hosted.awaitedHosts = hosted.awaitedHosts.filter((name) => name !== brokerName);
-    this.#subscribeOnNewHost(hosted, subscribers, logMs);
+    if (!hosted.restored) hosted.confirmedAtMs = logMs;
+    if (!hosted.restored && this.#isNewHost(hosted)) this.#subscribe(hosted, subscribers, logMs);
+    hosted.restored &&= hosted.awaitedHosts.length > 0;
     return DONE;
   }
 
@@ -95,18 +103,29 @@ export class TopicCommands {
     }
   }
 
-  /** A restored store gives out offsets again that its lost entries had, and positions must not repeat with them. */
+  /**
+   * A restored store gives out offsets again that its lost entries had, and positions must not repeat with them. It may
+   * also have lost a resize, so a strict topic takes no sends until its other hosts have answered.
+   */
   beginAfterRestore(clusterEpoch: number): void {
-    for (const hosted of this.#topics.all()) beginGeneration(hosted, clusterEpoch, currentGeneration(hosted).version);
+    const { brokerName } = this.#topics;
+    for (const hosted of this.#topics.all()) {
+      beginGeneration(hosted, clusterEpoch, currentGeneration(hosted).version);
+      if (hosted.topic?.order !== "strict" || !isHostedBy(hosted.topic, brokerName)) continue;
+      hosted.awaitedHosts = hosted.topic.shards.map((shard) => shard.brokerName).filter((name) => name !== brokerName);
+      hosted.restored = hosted.awaitedHosts.length > 0;
+    }
+  }
+
+  #isNewHost({ versions }: HostedTopic): boolean {
+    const [before, now] = [versions.at(-2), versions.at(-1)].map((version) =>
+      version?.shards.some((shard) => shard.brokerName === this.#topics.brokerName),
+    );
+    return before === false && now === true;
   }
 
   /** Consumer groups that consume the topic elsewhere must miss nothing in a broker group that has just got queues. */
-  #subscribeOnNewHost(hosted: HostedTopic, subscribers: readonly Subscriber[], logMs: number): void {
-    const { brokerName } = this.#topics;
-    const [before, now] = [hosted.versions.at(-2), hosted.versions.at(-1)].map((version) =>
-      version?.shards.some((shard) => shard.brokerName === brokerName),
-    );
-    if (before !== false || now !== true) return;
+  #subscribe(hosted: HostedTopic, subscribers: readonly Subscriber[], logMs: number): void {
     const start = { topic: hosted.topic?.name ?? "", offsets: currentGeneration(hosted).offsets, options: undefined };
     for (const { group, instance } of subscribers) {
       const command = { ...start, group, instance, start: "first" } as const;

@@ -149,6 +149,13 @@ export class Topics {
     }
     if (!exists) return this.noQueue(name, queueId);
     if (hosted.awaitedHosts.length === 0) return hosted;
+    if (hosted.restored) {
+      const hosts = clipped(hosted.awaitedHosts.join(", "));
+      return refused(
+        "TOPIC_PAUSED",
+        `${this.brokerName} was restored, and must ask ${hosts} whether ${name} has changed`,
+      );
+    }
     // A broker group that has not confirmed the new queue map may still store this queue's keys under the old one.
     const awaited = predecessorsOf(hosted.versions.slice(-2), { brokerName: this.brokerName, queueId }).find(
       ({ brokerName }) => hosted.awaitedHosts.includes(brokerName),
@@ -176,5 +183,14 @@ export class Topics {
 
 function emptyTopic(id: LogIndex): HostedTopic {
   const queues = { queueEnds: [], queueStarts: [], queueScheduled: [] };
-  return { id, topic: undefined, ...queues, versions: [], generations: [], awaitedHosts: [] };
+  return {
+    id,
+    topic: undefined,
+    ...queues,
+    versions: [],
+    generations: [],
+    awaitedHosts: [],
+    confirmedAtMs: 0,
+    restored: false,
+  };
 }

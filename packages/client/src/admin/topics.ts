@@ -155,7 +155,9 @@ export function deleteTopic(cluster: Cluster, options: DeleteTopicOptions): Prom
     const found = await findHosts(call, name);
     if (found === null) throw new OrdoError("TOPIC_NOT_FOUND", `topic ${name} does not exist`);
     checkRegistered(found, () => force);
-    const { hosts, revision } = found;
+    const { hosts } = found;
+    // A change that is under way adds up to two revisions, which must not bring the topic back.
+    const revision = found.revision + 2;
     const unselected = hosts.find((host) => !selected.includes(host));
     if (unselected !== undefined) {
       const remedy = "to remove it from one broker group, set its read and write queues there to 0";

@@ -65,7 +65,7 @@ export class QueueSender implements SendHolder {
   readonly #queue: TargetQueue;
   readonly #session: SenderSession;
   readonly #outcomes: SendOutcomes;
-  /** Sends from a batch that was refused as invalid. Each is resent alone, so that only the one at fault fails. */
+  /** Sends that may get their batch refused. Each is resent alone, so that the refusal hits no other. */
   #sendAlone: WeakSet<Send> | null = null;
   readonly #waiting = new LinkedList<Send>();
   #batches: Batch[] = [];
@@ -74,6 +74,9 @@ export class QueueSender implements SendHolder {
   #nextSequence = 0;
   #fence: "due" | "sent" | null = null;
   #rerouteCause: OrdoError | null = null;
+  /** The keys whose sends the leader could not check since the last fence, and why it last could not. */
+  #unavailableKeys: Set<Send["key"]> | null = null;
+  #unavailableCause: string | null = null;
 
   constructor(queue: TargetQueue, session: SenderSession, outcomes: SendOutcomes) {
     this.#queue = queue;
@@ -90,7 +93,7 @@ export class QueueSender implements SendHolder {
   }
 
   get problem(): string {
-    return this.#session.problem;
+    return this.#unavailableCause ?? this.#session.problem;
   }
 
   get down(): boolean {
@@ -222,6 +225,7 @@ export class QueueSender implements SendHolder {
       else this.#batches.splice(position, 1);
       this.#transmitted--;
       this.#reportStored(batch, receipt);
+      if (this.#batches.length === 0) this.#unavailableCause = null;
       if (this.#waiting.size > 0) this.#session.markReady(this);
       if (staleQueueMap) this.#session.onStaleQueueMap(this);
       return;
@@ -230,12 +234,19 @@ export class QueueSender implements SendHolder {
     const code = toErrorCode(refusal?.code ?? "");
     const error = new OrdoError(code, refusal?.message ?? "");
     if (REROUTE_CODES.includes(code)) this.#rerouteCause = error;
+    else if (code === "KEY_UNAVAILABLE") this.#onKeysUnavailable(batch, error);
     else if (code === "INVALID_ARGUMENT" && batch.sends.length > 1)
       for (const send of batch.sends) (this.#sendAlone ??= new WeakSet()).add(send);
     // These two codes do not fail the batch. `OUT_OF_SEQUENCE` means that an earlier batch is missing, and after
     // `MESSAGE_TOO_LARGE`, `#formBatch` refuses only the send that is too large.
     else if (code !== "OUT_OF_SEQUENCE" && code !== "MESSAGE_TOO_LARGE") batch.refusal = error;
     this.requestFence();
+  }
+
+  #onKeysUnavailable({ sends }: Batch, { message }: OrdoError): void {
+    this.#unavailableCause = message;
+    for (const { key, dedupKeys, expectedPosition } of sends)
+      if (dedupKeys.length > 0 || expectedPosition !== undefined) (this.#unavailableKeys ??= new Set()).add(key);
   }
 
   #onFenced(stored: readonly BatchReceipt[]): void {
@@ -246,7 +257,16 @@ export class QueueSender implements SendHolder {
       if (receipt !== undefined) this.#reportStored(batch, receipt);
       else for (const send of batch.sends) if (this.#outcomes.onNotStored(send, batch.refusal)) toResend.push(send);
     }
-    for (const send of [...toResend, ...this.#waiting.takeAll()]) send.waitingLink = this.#waiting.add(send);
+    const sends = [...toResend, ...this.#waiting.takeAll()];
+    const unavailable = this.#unavailableKeys;
+    // Those keys go last, in batches of their own, or every other key of the queue would wait with them.
+    if (unavailable !== null) {
+      sends.sort((a, b) => Number(unavailable.has(a.key)) - Number(unavailable.has(b.key)));
+      const first = sends.find(({ key }) => unavailable.has(key));
+      if (first !== undefined) (this.#sendAlone ??= new WeakSet()).add(first);
+    }
+    this.#unavailableKeys = null;
+    for (const send of sends) send.waitingLink = this.#waiting.add(send);
     const rerouteCause = this.#rerouteCause;
     this.#transmitted = 0;
     this.#fence = this.#rerouteCause = null;

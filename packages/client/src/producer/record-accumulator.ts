@@ -45,7 +45,7 @@ export class RecordAccumulator {
       pendingSends,
       onReroute: (sender, sends, refusal): void => this.#router(sender.queue.topic).reclaim(sender, sends, refusal),
       onStaleQueueMap: (sender): void => this.#routers.get(sender.queue.topic)?.onStaleQueueMap(sender),
-      onDownChanged: (): void => this.#routers.forEach((router) => router.reroute()),
+      onDownChanged: (): void => this.#routers.forEach((router) => router.onDownChanged()),
       isRouted: (topic): boolean => this.#routers.has(topic),
     };
     this.#unwatch =

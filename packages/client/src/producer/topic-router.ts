@@ -89,11 +89,15 @@ export class TopicRouter implements SendHolder {
     sender.enqueue(send);
   }
 
-  /**
-   * Call when a broker group has gone down or come back. Moves the sends that wait for one that is down, if they may go
-   * to any queue.
-   */
-  reroute(): void {
+  /** Call when a broker group has gone down or come back. One that is down may have left the topic meanwhile. */
+  onDownChanged(): void {
+    this.#reroute();
+    if (this.#selector?.senders.some(({ down, idle }) => down && !idle) === true)
+      void this.#refresh(() => this.#options.cluster.topics.refresh(this.#name));
+  }
+
+  /** Moves the sends that wait for a broker group that is down, if they may go to any queue. */
+  #reroute(): void {
     const selector = this.#selector;
     if (selector === null) return;
     selector.avoid([...this.#refusing, ...this.#options.cluster.topics.avoidedGroups(this.#name)]);
@@ -116,7 +120,7 @@ export class TopicRouter implements SendHolder {
       (refusal.code === "NOT_WRITABLE" || refusal.code === "DISK_FULL")
     ) {
       this.#refusing.add(sender.brokerName);
-      this.reroute();
+      this.#reroute();
       const stuck = sends.filter((send) => !selector.isMovable(send) || !selector.hasAvailableQueue);
       for (const send of stuck) if (this.withdraw(send)) this.#options.pendingSends.onNotStored(send, refusal);
     } else if (selector === null || selector.topic.queueMapId === sender.queue.queueMapId) {
@@ -170,7 +174,7 @@ export class TopicRouter implements SendHolder {
     this.#refreshing = false;
     if (!topic || selector === null) return;
     if (topic.revision <= selector.topic.revision || topic.queueMapId === selector.topic.queueMapId)
-      return this.reroute();
+      return this.#reroute();
     this.#selector = null;
     for (const sender of selector.senders) this.#addWaiting(sender, sender.takeWaiting());
     this.ensureRoute();
@@ -245,7 +249,7 @@ export class TopicRouter implements SendHolder {
     }
     this.keys.setStrict(topic.order === "strict");
     this.#selector = new QueueSelector(topic, senderFor, Math.floor(cluster.random.fraction() * 2 ** 20));
-    this.reroute();
+    this.#reroute();
     this.#routeWaiting();
   }
 }

@@ -21,7 +21,7 @@ import type { AppendResult, ProducerSession } from "../../produce/producer-sessi
 import { type PendingSend, refuseAll, type SendOwner, type SendReceipt } from "./pending-send.js";
 
 /** These refusals say that the topic has changed, so its sends may be stored in another queue, or later. */
-const TOPIC_CHANGES: readonly ErrorCode[] = ["TOPIC_NOT_FOUND", "LAYOUT_CHANGED", "TOPIC_PAUSED"];
+const TOPIC_CHANGES: readonly ErrorCode[] = ["TOPIC_NOT_FOUND", "LAYOUT_CHANGED", "TOPIC_PAUSED", "KEY_UNAVAILABLE"];
 /** One message can cause these refusals for its whole batch. */
 const MESSAGE_FAULTS: readonly ErrorCode[] = ["INVALID_ARGUMENT", "MESSAGE_TOO_LARGE"];
 

@@ -83,10 +83,12 @@ export async function reset(
   }
   const isShared = sharedForMs !== undefined && leadership.state.format >= GENERATIONS_FORMAT;
   const sharedUntilMs = isShared ? Math.ceil(leadership.wallMs) + Math.min(sharedForMs, MAX_SHARED_MS) : undefined;
+  const wasResized = (topics.get(topic)?.versions.length ?? 0) > 1;
   const commit = (name: SubscriptionName): Promise<ResetQueue[] | Refused> => {
     // Consuming only moves progress forward, so a queue that is past the target now is still past it when it is reset.
+    // After a resize, one that is just at the target is reset too, since what it has in flight must follow the replay.
     const isPast = ({ queueId, offset }: QueueOffset): boolean =>
-      offset < (subscriptions.queues(name)[queueId]?.committedOffset ?? 0);
+      offset < (subscriptions.queues(name)[queueId]?.committedOffset ?? 0) + Number(wasResized);
     const moved = new Set(rewindOnly ? offsets.filter(isPast) : offsets);
     const value = { group, topic, instance: name.instance, offsets: [...moved], consumerId, requestId, sharedUntilMs };
     return leadership.commitThen({ $case: "resetProgress", value }, (result) => {

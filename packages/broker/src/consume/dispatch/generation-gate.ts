@@ -115,6 +115,7 @@ export class GenerationGate {
 
   /** Asks the other broker groups, and logs each queue whose predecessors there are all finished. */
   async #clearRemote(waiting: readonly Waiting[]): Promise<void> {
+    const resetId = this.#leader.leadership.state.subscriptions.get(this.#name)?.sharedReset?.requestId ?? "";
     const asked = new Map<string, Map<string, Predecessors>>();
     for (const each of waiting.flatMap(({ remote }) => remote))
       asked.set(each.brokerName, (asked.get(each.brokerName) ?? new Map<string, Predecessors>()).set(idOf(each), each));
@@ -127,7 +128,7 @@ export class GenerationGate {
       cleared.map(({ queueId, epoch, version }) =>
         this.#leader.leadership.commit({
           $case: "clearPredecessors",
-          value: { ...this.#name, queueId, epoch, version },
+          value: { ...this.#name, queueId, epoch, version, resetId },
         }),
       ),
     );
