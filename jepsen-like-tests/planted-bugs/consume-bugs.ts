@@ -58,7 +58,7 @@ export const CONSUME_BUGS: readonly Bug[] = [
     name: "messages prefetched behind a failure are kept",
     workload: "by-key",
     file: "client/src/consumer/process-queue.ts",
-    right: "if (orderingGroup.id !== 0) this.#dropWaiting(orderingGroup, behind);",
+    right: "this.#dropWaiting(orderingGroup, behind);",
     wrong: "",
   },
   {

@@ -1,6 +1,6 @@
 /**
  * `npm run plant-bugs`. Shows that the checks can fail: plants each bug in a scratch copy, and expects it caught.
- * With `--build-only` it only shows that each still builds.
+ * With `--build-only` it only shows that each still builds. `--seeds` limits the search for each bug.
  */
 import { spawnSync } from "node:child_process";
 import { cpSync, mkdtempSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
@@ -13,7 +13,6 @@ import { BUGS } from "./bugs.js";
 const ROOT = fileURLToPath(new URL("../..", import.meta.url));
 const SOURCES = ["packages", "jepsen-like-tests", "scripts", "package.json", "tsconfig.json", "tsconfig.build.json"];
 const SIMULATOR = "dist/jepsen-like-tests/src/simulator/main.js";
-const MAX_SEEDS = 1000;
 const LIMIT_MS = 900_000;
 
 function node(cwd: string, ...args: string[]): { passed: boolean; output: string } {
@@ -30,7 +29,7 @@ function build(scratch: string): void {
 function search(scratch: string, { workload }: Bug): string | null {
   const only = workload === undefined ? [] : ["--workload", workload];
   build(scratch);
-  const { output } = node(scratch, SIMULATOR, "--bail", "--seeds", String(MAX_SEEDS), ...only);
+  const { output } = node(scratch, SIMULATOR, "--bail", "--seeds", values.seeds, ...only);
   const [first] = [...output.matchAll(/^seed (\d+): fail: (.*)$/gm)].toSorted((a, b) => Number(a[1]) - Number(b[1]));
   const [, seed, reasons = ""] = first ?? [];
   if (seed === undefined && output.includes(" 0 failed")) return null;
@@ -80,7 +79,7 @@ function buildAll(scratch: string, bugs: readonly Bug[]): void {
 }
 
 const { values, positionals: wanted } = parseArgs({
-  options: { "build-only": { type: "boolean" } },
+  options: { "build-only": { type: "boolean" }, seeds: { type: "string", default: "1000" } },
   allowPositionals: true,
 });
 const bugs = BUGS.filter(({ name }) => wanted.length === 0 || wanted.some((words) => name.includes(words)));

@@ -59,7 +59,8 @@ function secondGroup(h, ...contents) {
 describe("checkers", () => {
   it("import nothing of the product", () => {
     const folder = new URL("../src/checkers/", import.meta.url);
-    const files = [...readdirSync(folder, { recursive: true }), "../history/events.ts"].filter((name) =>
+    const shared = ["events", "fields", "key-events", "numbering", "topic-copies"].map((name) => `../history/${name}`);
+    const files = [...readdirSync(folder, { recursive: true }), ...shared.map((name) => `${name}.ts`)].filter((name) =>
       name.endsWith(".ts"),
     );
     const imports = files.flatMap((name) => {
@@ -68,7 +69,7 @@ describe("checkers", () => {
       return paths.map((path) => (path.startsWith(".") ? new URL(path, file).href : path));
     });
     expect(new Set(imports.filter((path) => !path.startsWith(folder.href)))).to.deep.equal(
-      new Set([new URL("../history/events.js", folder).href, "zod"]),
+      new Set([...shared.map((name) => new URL(`${name}.js`, folder).href), "zod"]),
     );
   });
 

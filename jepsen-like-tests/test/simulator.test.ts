@@ -9,6 +9,7 @@ import { launch, ROOT } from "../../test/support/processes.js";
 import { BUGS } from "../planted-bugs/bugs.js";
 import { check } from "../src/checkers/check.js";
 import { eventsOf } from "../src/history/events.js";
+import { KEY_WORKLOAD_NAMES } from "../src/history/key-events.js";
 import { FAULTS, scheduleOf } from "../src/simulator/schedule.js";
 import { shrink } from "../src/simulator/shrink.js";
 import { simulate } from "../src/simulator/simulate.js";
@@ -101,6 +102,31 @@ describe("simulator", () => {
     }
     expect(code, stdout).to.not.equal(1);
   });
+
+  it("fails a seed that outlasts its real time, and goes on to the next", async () => {
+    const { SeedWorker } = await import(`${ROOT}dist/jepsen-like-tests/src/simulator/seed-worker.js`);
+    // No process starts within a millisecond.
+    const worker = new SeedWorker(0.001);
+    for (const seed of [1, 2]) {
+      const { verdict, reasons } = await worker.run(seed);
+      expect({ verdict, reasons }).to.deep.equal({
+        verdict: "fail",
+        reasons: ["timeout (it ran for 0.001 s of real time)"],
+      });
+    }
+    worker.close();
+  });
+
+  for (const workload of KEY_WORKLOAD_NAMES) {
+    it(`runs the workload ${workload} while a broker group is down, cut off, and split from the other`, async () => {
+      const steps = ["split-groups", "crash-group", "cut-group"].map((fault, lot) => {
+        return { afterMs: 1500, fault, group: lot % 2, aim: "leader", forMs: 600, lot };
+      });
+      const schedule = { ...scheduleOf(1, workload), groups: 2, nodes: 3, fsyncMs: 1, steps, parting: null };
+      const { verdict, findings, coverageGaps } = check(await simulate(schedule));
+      expect({ verdict, findings, coverageGaps }).to.deep.equal({ verdict: "pass", findings: [], coverageGaps: [] });
+    });
+  }
 
   it("shrinks a failing schedule to the step that matters", async () => {
     const { fault } = scheduleOf(7).steps.findLast((step) => step.fault);

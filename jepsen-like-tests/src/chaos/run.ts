@@ -13,13 +13,13 @@ import type { Membership } from "../nemesis/membership.js";
 import { seededRandom } from "../util/random.js";
 import { isRegistered } from "../util/registration.js";
 import { eventually, sleep } from "../util/waiting.js";
-import { FeatureWorkload } from "../workloads/features/feature-workload.js";
 import { WorkloadEnv } from "../workloads/features/workload-env.js";
 import { MetadataWorkload } from "../workloads/metadata-workload.js";
 import { KEEP_ALL, watchMinOffsets } from "../workloads/retention.js";
 import { ProducerThread } from "../workloads/rocketmq/producer-thread.js";
 import { FifoSender } from "../workloads/rocketmq/sender.js";
 import { Sender } from "../workloads/sender.js";
+import { type RunningFeature, startFeature } from "../workloads/start-feature.js";
 import { Traffic } from "../workloads/traffic.js";
 import { GROUP, TOPIC, type Workload } from "../workloads/workloads.js";
 import type { ChaosCluster } from "./chaos-cluster.js";
@@ -63,6 +63,7 @@ export async function run(
 ): Promise<void> {
   const { seed, workload, rate, faults, keepMs, libraryPath, config } = plan;
   const { record, memberships, proxies } = cluster;
+  const brokerNames = memberships.map(({ brokerName }) => brokerName);
   const progressTimeoutMs = 40_000 + 20 * config.electionTimeoutMs + config.consumerTimeoutMs;
   const open = (): Promise<Client> =>
     connect({ nameServers: cluster.nameServerAddresses, connectTimeoutMs: progressTimeoutMs });
@@ -86,13 +87,13 @@ export async function run(
   const network = new GrpcNetwork();
   const env =
     workload.feature &&
-    new WorkloadEnv(workload.feature, { clock, random, network }, cluster.nameServerAddresses, record);
-  let featureWorkload: FeatureWorkload | null = null;
+    new WorkloadEnv(workload.feature, { clock, random, network }, cluster.nameServerAddresses, brokerNames, record);
+  let featureWorkload: RunningFeature | null = null;
   let stopWatching: (() => void) | null = null;
   try {
     await eventually(clock, progressTimeoutMs, () => isRegistered(client, cluster.nodes.length));
     await client.admin.createTopic({
-      brokerNames: memberships.map(({ brokerName }) => brokerName),
+      brokerNames,
       topic: TOPIC,
       queues: workload.queues,
       order: workload.order,
@@ -104,7 +105,7 @@ export async function run(
       for (const thread of threads) await thread.start();
     }
     await Promise.all(cluster.consumers.map((consumer) => consumer.start()));
-    if (env !== undefined) featureWorkload = await FeatureWorkload.start(env);
+    if (env !== undefined) featureWorkload = await startFeature(env);
     if (keepMs !== null) stopWatching = watchMinOffsets(client.admin, clock, record, keepMs);
     traffic.start(rate, BURST_SIZE);
     metadataWorkload.start(NEW_TOPIC_EVERY_MS);

@@ -12,6 +12,7 @@ import { earlyExpiries, startsMovingBackwards } from "./expiry.js";
 import { type FaultSpan, faultSpansOf } from "./fault-effects.js";
 import { featureAnomalies, featureCoverageGaps } from "./features/check.js";
 import { type Anomaly, type Checker, IndexedHistory } from "./indexed-history.js";
+import { keyAnomalies, keyCoverageGaps } from "./keys/check.js";
 import { killCoverageGaps } from "./kill-coverage.js";
 import { messageGroupsHandledOutOfOrder } from "./message-groups.js";
 import { gaps, reorderings } from "./order.js";
@@ -44,6 +45,7 @@ const CHECKERS: readonly Checker[] = [
   earlyExpiries,
   startsMovingBackwards,
   featureAnomalies,
+  keyAnomalies,
   twoLeadersInATerm,
   runnerAnomalies,
 ];
@@ -110,5 +112,10 @@ function coverageGapsOf(
     coverageGaps.push("the run was cut short");
   else if (unread.length > 0 || history.replicas.size === 0)
     coverageGaps.push(`not every replica was read back: ${unread.join(", ")}`);
-  return [...coverageGaps, ...killCoverageGaps(history, initialMembers, faults), ...featureCoverageGaps(history)];
+  return [
+    ...coverageGaps,
+    ...killCoverageGaps(history, initialMembers, faults),
+    ...featureCoverageGaps(history),
+    ...keyCoverageGaps(history),
+  ];
 }

@@ -4,8 +4,8 @@ import type { Clock } from "@ordomq/runtime";
 import type { Recorder } from "../history/events.js";
 import type { RunProgress } from "../history/run-progress.js";
 import type { Membership } from "../nemesis/membership.js";
-import type { FeatureWorkload } from "../workloads/features/feature-workload.js";
 import type { MetadataWorkload } from "../workloads/metadata-workload.js";
+import type { RunningFeature } from "../workloads/start-feature.js";
 import type { Traffic } from "../workloads/traffic.js";
 
 export interface FinalPhaseContext {
@@ -15,7 +15,7 @@ export interface FinalPhaseContext {
   readonly progress: RunProgress;
   readonly traffic: Traffic;
   readonly metadataWorkload: MetadataWorkload;
-  readonly featureWorkload: FeatureWorkload | null;
+  readonly featureWorkload: RunningFeature | null;
   /** How long a broker group may go without progress. */
   readonly progressTimeoutMs: number;
   /** How long the scrubber may need to find corruption, or null if it is switched off. */

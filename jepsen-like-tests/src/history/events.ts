@@ -5,22 +5,17 @@
  * the run began. Events of one process are in their true order; those of different processes may not be.
  *
  * The events from `exercise` to `audited` belong to a feature workload. Their `audience` is a consumer group, or one
- * instance of a broadcasting consumer group.
+ * instance of a broadcasting consumer group. Their queues are numbered across the workload's topics.
  */
 import { z } from "zod";
+import { count, outcome, place, t, text } from "./fields.js";
+import { KEY_EVENTS } from "./key-events.js";
 
 export const HISTORY_FORMAT = "ordomq-history";
 export const HISTORY_VERSION = 1;
 
-const count = z.int().min(0);
-const text = z.string();
-const t = z.number().min(0).max(1e10);
 const stored = { value: count, queue: count, offset: count };
 const assignment = { consumer: text, queue: count, epoch: count, offset: count };
-
-/** In a feature workload, queues are numbered across its topics. */
-const place = { queue: count, offset: count };
-const outcome = z.enum(["done", "refused", "unknown"]);
 
 export const headerSchema = z.object({
   format: z.literal(HISTORY_FORMAT),
@@ -165,6 +160,7 @@ export const eventSchema = z.discriminatedUnion("type", [
   z.object({ type: z.literal("deadLetter"), t, ...place, value: count.nullable(), attempts: count }),
   /** The workload's consumer group has no lag, and the content of its topics has been recorded. */
   z.object({ type: z.literal("audited"), t }),
+  ...KEY_EVENTS,
   /** `group` is left out for the first broker group. */
   z.object({ type: z.literal("leader"), t, node: text, term: count, group: count.optional() }),
   /** A node has found corruption, or that its store is new. */

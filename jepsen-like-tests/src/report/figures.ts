@@ -1,7 +1,7 @@
 /** Computes the summary figures of a run, for the terminal and the HTML report. */
 import type { CheckResult } from "../checkers/check.js";
 import { latenciesOf, quantile } from "../checkers/fault-effects.js";
-import { eventsOf } from "../history/events.js";
+import { type Event, eventsOf } from "../history/events.js";
 
 const number = (value: number | null): string => (value === null ? "-" : Math.round(value).toLocaleString("en-US"));
 
@@ -23,6 +23,7 @@ export function figuresOf({ history, faults }: CheckResult): [what: string, figu
       `${number(quantile(latencies, 0.5))} ms median, ${number(quantile(latencies, 0.99))} ms p99, ${number(quantile(latencies, 1))} ms at most`,
     ],
     ["Deliveries", `${number(deliveries.length)}, of which ${number(repeated)} repeated`],
+    ...keyFiguresOf(events),
     ["Faults", `${number(faults.length)}, of which ${number(effective)} had an effect`],
     ["Leaders elected", number(eventsOf(events, "leader").length)],
     ["Repairs", number(eventsOf(events, "repair").length)],
@@ -30,4 +31,20 @@ export function figuresOf({ history, faults }: CheckResult): [what: string, figu
     ["Snapshots installed", number(eventsOf(events, "checkpoint").length)],
     ["Replicas read back", [...replicas.keys()].toSorted().join(", ") || "none"],
   ];
+}
+
+/** The rows of a key workload. Those about a feature that the run did not use are left out. */
+function keyFiguresOf(events: readonly Event[]): [what: string, figure: string][] {
+  const resizes = eventsOf(events, "resized");
+  const done = resizes.filter(({ outcome }) => outcome === "done").length;
+  const conflicts = eventsOf(events, "written").filter(({ code }) => code === "POSITION_CONFLICT").length;
+  const rows: [what: string, count: number, rest: string][] = [
+    ["Resizes", resizes.length, `, of which ${number(done)} were acknowledged`],
+    ["Keyed messages", eventsOf(events, "stored").length, " stored"],
+    ["Keyed deliveries", eventsOf(events, "consumed").length, ""],
+    ["Reads of keys", eventsOf(events, "keyReadEnd").length, ""],
+    ["Stage attempts", eventsOf(events, "emit").length, ""],
+    ["Position conflicts", conflicts, ""],
+  ];
+  return rows.filter(([, count]) => count > 0).map(([what, count, rest]) => [what, `${number(count)}${rest}`]);
 }

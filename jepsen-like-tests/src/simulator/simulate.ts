@@ -10,11 +10,11 @@ import { RunProgress } from "../history/run-progress.js";
 import { eventually, sleep } from "../util/waiting.js";
 import { isRegistered } from "../util/registration.js";
 import { Cluster } from "../virtual/cluster.js";
-import { FeatureWorkload } from "../workloads/features/feature-workload.js";
 import { WorkloadEnv } from "../workloads/features/workload-env.js";
 import { MetadataWorkload } from "../workloads/metadata-workload.js";
 import { KEEP_ALL, retentionSettings, watchMinOffsets } from "../workloads/retention.js";
 import { Sender } from "../workloads/sender.js";
+import { type RunningFeature, startFeature } from "../workloads/start-feature.js";
 import { Traffic } from "../workloads/traffic.js";
 import { TOPIC, type Workload, workloadOf } from "../workloads/workloads.js";
 import { Nemesis } from "./nemesis.js";
@@ -137,12 +137,12 @@ async function setUp(schedule: Schedule, simulation: Simulation, progress: RunPr
     senders.push(new Sender(name, client.producer({ deadlineMs: name === "p0" ? schedule.deadlineMs : 3000 }), record));
   }
   await Promise.all([simulation.startConsumer(), simulation.startConsumer()]);
-  let featureWorkload: FeatureWorkload | null = null;
+  let featureWorkload: RunningFeature | null = null;
   if (workload.feature !== undefined) {
     const process = cluster.spawn("app");
     simulation.producers.push(process);
-    featureWorkload = await FeatureWorkload.start(
-      new WorkloadEnv(workload.feature, process.environment, cluster.nameServerAddresses, record, () =>
+    featureWorkload = await startFeature(
+      new WorkloadEnv(workload.feature, process.environment, cluster.nameServerAddresses, brokerNames, record, () =>
         simulation.machines.map(({ node }) => node),
       ),
     );

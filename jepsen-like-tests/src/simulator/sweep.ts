@@ -40,6 +40,10 @@ export async function outcomeOf(seed: number, workload?: WorkloadName): Promise<
     "expiries reported to consumers": eventsOf(recorded.events, "missed").length,
     "sends stored": history.receipts.length,
     "messages handled in feature workloads": eventsOf(recorded.events, "handle").length,
+    "resizes completed": eventsOf(recorded.events, "resized").filter(({ outcome }) => outcome === "done").length,
+    "attempts that emitted": eventsOf(recorded.events, "emit").filter(({ outputs }) => outputs.length > 0).length,
+    "position conflicts": eventsOf(recorded.events, "written").filter(({ code }) => code === "POSITION_CONFLICT")
+      .length,
     "sends of unknown outcome": eventsOf(recorded.events, "fail").filter(({ outcome }) => outcome === "unknown").length,
   };
   return { verdict, reasons: verdict === "fail" ? anomalies : [...coverageGaps], totals };

@@ -73,8 +73,9 @@ export const CHAOS_WORKLOAD_NAMES: readonly ChaosWorkloadName[] = [
 export function workloadOf(name: ChaosWorkloadName): Workload {
   if (name === "rocketmq") return ROCKETMQ;
   if (name === "ordered" || name === "large" || name === "unordered") return TRAFFIC[name];
-  const feature = FEATURES[name];
-  return { ...TRAFFIC.ordered, description: feature.description, rate: 50, twoGroups: "unsupported", feature };
+  const feature: Feature = FEATURES[name];
+  const twoGroups = feature.keys === undefined ? "unsupported" : "preferred";
+  return { ...TRAFFIC.ordered, description: feature.description, rate: 50, twoGroups, feature };
 }
 
 export function namesOf<Name extends string>(table: Readonly<Record<Name, unknown>>): Name[] {

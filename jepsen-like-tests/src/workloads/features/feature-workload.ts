@@ -13,6 +13,7 @@ import {
   RETRY_DELAY_MS,
   TOPICS,
 } from "./features.js";
+import { Loops } from "./loops.js";
 import { PopClients } from "./pop-clients.js";
 import { WorkloadConsumers } from "./workload-consumers.js";
 import type { WorkloadEnv } from "./workload-env.js";
@@ -32,12 +33,12 @@ export class FeatureWorkload {
   readonly #consumers: WorkloadConsumers;
   readonly #popClients: PopClients;
   readonly #adminOps: AdminOps;
-  readonly #loops: Promise<unknown>[] = [];
-  #stopped = false;
+  readonly #loops: Loops;
 
   private constructor(env: WorkloadEnv, admin: Admin) {
     this.#env = env;
     this.#admin = admin;
+    this.#loops = new Loops(env);
     this.#producers = new WorkloadProducers(env);
     this.#consumers = new WorkloadConsumers(env);
     this.#popClients = new PopClients(env);
@@ -63,7 +64,7 @@ export class FeatureWorkload {
     });
     if (feature.pop) {
       featureWorkload.#popClients.startConsumers();
-      featureWorkload.#repeat(EVERY_MS.send, () => featureWorkload.#popClients.sendOne());
+      featureWorkload.#loops.repeat(EVERY_MS.send, () => featureWorkload.#popClients.sendOne());
       return featureWorkload;
     }
     if (feature.defaults) {
@@ -71,32 +72,25 @@ export class FeatureWorkload {
       await eventually(environment.clock, LONG_TIMEOUT_MS, () => featureWorkload.#producers.idle);
     }
     await featureWorkload.#consumers.start();
-    featureWorkload.#repeat(EVERY_MS.send, () => featureWorkload.#producers.sendSome());
+    featureWorkload.#loops.repeat(EVERY_MS.send, () => featureWorkload.#producers.sendSome());
     // A new producer has no blocked keys, so frequent restarts would hide one that stays blocked.
-    featureWorkload.#repeat(EVERY_MS.producerRestart * (feature.sends === "repeats" ? 3 : 1), () =>
+    featureWorkload.#loops.repeat(EVERY_MS.producerRestart * (feature.sends === "repeats" ? 3 : 1), () =>
       featureWorkload.#producers.restart(),
     );
-    featureWorkload.#repeat(EVERY_MS.consumerChurn, () => featureWorkload.#consumers.churn());
-    featureWorkload.#repeat(EVERY_MS.adminOp, () => featureWorkload.#adminOps.runOne(false));
+    featureWorkload.#loops.repeat(EVERY_MS.consumerChurn, () => featureWorkload.#consumers.churn());
+    featureWorkload.#loops.repeat(EVERY_MS.adminOp, () => featureWorkload.#adminOps.runOne(false));
     return featureWorkload;
   }
 
   stop(): void {
-    this.#stopped = true;
+    this.#loops.stop();
   }
 
   /** Waits for the consumers to catch up, and records the topics' content. The broker group must be healthy. */
   async audit(progressTimeoutMs: number): Promise<void> {
     const { record, environment } = this.#env;
     const { clock } = environment;
-    let loopsEnded = false;
-    void Promise.all(this.#loops).then(() => (loopsEnded = true));
-    const recordNoProgress = (what: string): void =>
-      record({ type: "trouble", kind: "no progress", detail: `in the feature workload, ${what}` });
-    if (
-      !(await eventually(clock, progressTimeoutMs, () => loopsEnded && this.#producers.idle && this.#popClients.idle))
-    )
-      return recordNoProgress("calls stayed unanswered");
+    if (!(await this.#loops.ended(progressTimeoutMs, () => this.#producers.idle && this.#popClients.idle))) return;
     if (this.#env.feature.adminOp === "look-up") await this.#producers.sendTimed(LOOKED_UP_AT_THE_END / 2);
     // The checkers report any scheduled message that is still undecided after this wait.
     await eventually(clock, progressTimeoutMs, () => this.#scheduledAreDecided());
@@ -113,7 +107,7 @@ export class FeatureWorkload {
     };
     const ends = new Map<number, number>();
     if (!(await eventually(clock, progressTimeoutMs, caughtUp)))
-      return recordNoProgress(`the consumers did not catch up: ${lagging}`);
+      return this.#env.recordNoProgress(`the consumers did not catch up: ${lagging}`);
     await this.#recordContent(ends);
     for (const stored of this.#producers.stored.filter(({ offset }) => offset >= 0).slice(-LOOKED_UP_AT_THE_END))
       await this.#adminOps.lookUp(stored);
@@ -124,18 +118,6 @@ export class FeatureWorkload {
     this.stop();
     this.#popClients.close();
     this.#env.close();
-  }
-
-  #repeat(everyMs: number, action: () => Promise<void> | void): void {
-    const { clock } = this.#env.environment;
-    const loop = async (): Promise<void> => {
-      for (;;) {
-        await sleep(clock, 2 * everyMs * this.#env.random());
-        if (this.#stopped) return;
-        await action();
-      }
-    };
-    this.#loops.push(loop().catch(this.#env.errorHandler("the feature workload")));
   }
 
   /** Whether the last scheduled messages are decided. Each one that is decided is removed from `stored`. */

@@ -1,8 +1,9 @@
 /**
- * Lists the feature workloads. Each tests one feature of the messaging model on two topics of its own, beside the main
+ * Lists the feature workloads. Each tests one feature of the messaging model on topics of its own, beside the main
  * traffic of a run.
  */
 import type { PullConsumerOptions, PushConsumerOptions } from "@ordomq/client";
+import type { KeyWorkloadName } from "../../history/key-events.js";
 
 export const TOPICS = ["exercise-a", "exercise-b"] as const;
 export const QUEUES_PER_TOPIC = 2;
@@ -14,6 +15,8 @@ export const LONG_TIMEOUT_MS = 600_000;
 /** Describes one feature workload. */
 export interface Feature {
   readonly description: string;
+  /** Makes it a key workload, which has clients of its own. Of the fields below, it uses only `settings`. */
+  readonly keys?: KeyWorkloadName;
   readonly sends?: "keyed" | "delayed" | "transactions" | "dedup" | "batches" | "repeats";
   /** The topics are strict, and the consumers set neither `orderly` nor `from`. They join once there are messages. */
   readonly defaults?: true;
@@ -92,6 +95,18 @@ export const FEATURES = {
     description: "sends and POP receives through the forwarding API of random nodes, on strict topics",
     defaults: true,
     pop: true,
+  },
+  resize: {
+    description: "ordered consumers, replays and readers of a topic that is resized again and again",
+    keys: "resize",
+  },
+  pipeline: {
+    description: "two stages that emit, with consumers that fail and topics that are resized",
+    keys: "pipeline",
+  },
+  conditional: {
+    description: "writers that race with expectedPosition on a topic that is resized",
+    keys: "conditional",
   },
 } as const satisfies Record<string, Feature>;
 

@@ -12,17 +12,17 @@ import {
   RETRY_DELAY_MS,
   TOPICS,
 } from "./features.js";
+import { SupervisedClient } from "./supervised-client.js";
 import type { WorkloadEnv } from "./workload-env.js";
 
 const INSTANCES = ["a", "b"] as const;
 const LEASE_MS = 300;
-const MAX_FREEZE_MS = 4000;
 
 /** Runs the two consumers of a feature workload, which crash, pause, leave and rejoin. */
 export class WorkloadConsumers {
   readonly names: readonly string[];
   readonly #env: WorkloadEnv;
-  readonly #instances = new Map<string, CrashableClient>();
+  readonly #instances: readonly SupervisedClient[];
   /** How many times each message has failed. The key is the consumer group or broadcasting instance, and the value. */
   readonly #failures = new Map<string, number>();
   #started = 0;
@@ -30,35 +30,24 @@ export class WorkloadConsumers {
   constructor(env: WorkloadEnv) {
     this.#env = env;
     this.names = env.feature.push?.broadcast ? INSTANCES : [GROUP];
+    this.#instances = INSTANCES.map(
+      (instance) => new SupervisedClient(env, (client, app) => this.#join(instance, client, app)),
+    );
   }
 
   async start(): Promise<void> {
-    await Promise.all(INSTANCES.map((instance) => this.#join(instance)));
+    await Promise.all(this.#instances.map((instance) => instance.start()));
   }
 
   /** Pauses, closes or kills one consumer. Resolves once that instance has a running consumer again. */
-  async churn(): Promise<void> {
-    const instance = INSTANCES[Math.floor(this.#env.random() * INSTANCES.length)] ?? INSTANCES[0];
-    const app = this.#instances.get(instance);
-    const roll = this.#env.random();
-    if (app === undefined) return;
-    if (roll < 0.3) {
-      app.freeze();
-      await sleep(this.#env.environment.clock, this.#env.random() * MAX_FREEZE_MS);
-      return app.thaw();
-    }
-    if (roll < 0.6) await (await app.client).close().catch(this.#env.errorHandler("closing", "QUEUE_LOST"));
-    app.kill();
-    await this.#join(instance);
+  churn(): Promise<void> {
+    return this.#env.oneOf(this.#instances).churn();
   }
 
   /** Retries on a conflict, since the leader may not know yet that a broadcasting instance's last consumer is dead. */
-  async #join(instance: string): Promise<void> {
+  async #join(instance: string, client: Client, app: CrashableClient): Promise<void> {
     const { clock } = this.#env.environment;
-    const app = this.#env.spawn();
     const consumer = `${instance}${this.#started++}`;
-    this.#instances.set(instance, app);
-    const client = await app.client;
     const refused = this.#env.errorHandler("subscribing", "GROUP_CONFLICT");
     while ((await this.#subscribe(client, app, instance, consumer).catch(refused)) === null) await sleep(clock, 200);
   }
