@@ -6,6 +6,7 @@ import { coldBacklogs } from "./cold-backlogs.js";
 import { compareDrains, compareKills, compareLatencies, compareSends, startComparedClusters } from "./comparison.js";
 import { manyConsumerGroups } from "./consumer-groups.js";
 import { idle, otherOutages, saturation, scale } from "./ordomq-only.js";
+import { relay } from "./relay.js";
 import { dedupKeys, gateway, manyQueues, tls } from "./send-variants.js";
 import { beginBenchmark, type BenchOptions } from "./setup.js";
 import { manyTopics } from "./topics.js";
@@ -14,6 +15,7 @@ const COMPARED = { sends: compareSends, latency: compareLatencies, drains: compa
 const ORDOMQ_ONLY = {
   queues: manyQueues,
   dedup: dedupKeys,
+  relay,
   tls,
   gateway,
   groups: manyConsumerGroups,

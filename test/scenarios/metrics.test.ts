@@ -2,6 +2,7 @@
 import { expect } from "chai";
 import { BacklogAges } from "../../packages/broker/src/monitoring/backlog-ages.js";
 import { brokerGroupMetrics, MAX_LISTED } from "../../packages/broker/src/monitoring/broker-group-metrics.js";
+import { setUpPipeline } from "../support/pipeline.js";
 import { VirtualCluster } from "../support/virtual-cluster.js";
 import { startWithMessages } from "../support/with-messages.js";
 
@@ -61,6 +62,24 @@ describe("a group's metrics", () => {
       leader.kill();
     }
     expect((await scrape(cluster))("rocketmq_producer_offset")).to.deep.equal([]);
+  });
+
+  it("show what waits in the outbox, and for how long", async () => {
+    const { cluster, order, join, nodes, drained } = await setUpPipeline(["bank"]);
+    const outbox = async () => {
+      const values = await scrape(cluster);
+      return ["messages", "bytes", "age_seconds"].map((name) => values(`ordomq_outbox_${name}`, { broker: "shop" })[0]);
+    };
+    await join("relay");
+    await cluster.run(order(1)).then(drained);
+    expect(await outbox()).to.deep.equal([0, 0, 0]);
+    for (const node of nodes.bank) node.kill();
+    await cluster.run(order(5, "x".repeat(1000)));
+    await cluster.pass(10_000);
+    const [messages, bytes, ageSeconds] = await outbox();
+    expect(messages).to.equal(10);
+    expect(bytes).to.be.within(10_000, 15_000);
+    expect(ageSeconds).to.be.within(9, 10);
   });
 
   it("show a broadcasting group's slowest instance, and a replica's lag", async () => {

@@ -16,7 +16,7 @@ export function bodiesByKey(messages) {
 /** `hosts` are the broker groups of "ledger". The broker group "bank" runs only if it is among them. */
 export async function setUpPipeline(hosts = ["shop"], { seed = 1, queues = 2, shop = {}, bank = {} } = {}) {
   const fixture = await setUp(queues, shop, seed);
-  const { cluster, producer, admin, progress } = fixture;
+  const { cluster, producer, admin } = fixture;
   const nodes = {
     shop: [...cluster.nodes],
     bank: hosts.includes("bank") ? await cluster.startGroup("bank", 3, bank) : [],
@@ -32,7 +32,8 @@ export async function setUpPipeline(hosts = ["shop"], { seed = 1, queues = 2, sh
       }),
     );
   const outboxOf = async (name = "shop") => (await cluster.leader(nodes[name])).broker.reader.state.outbox;
-  const lag = async () => (await progress()).reduce((sum, queue) => sum + queue.lag, 0);
+  const lag = async () =>
+    (await admin("consumerProgress", { group: "billing", topic: "orders" })).reduce((sum, queue) => sum + queue.lag, 0);
   const drained = async () => {
     for (let waits = 0; (await lag()) > 0 || (await outboxOf()).bytes > 0; waits++) {
       expect(waits, "waits for the pipeline to drain").to.be.below(600);
@@ -54,5 +55,5 @@ export async function setUpPipeline(hosts = ["shop"], { seed = 1, queues = 2, sh
     await cluster.leader(nodes[name]);
     await cluster.startNodes([leader]);
   };
-  return { ...fixture, admin, nodes, orders, order, outboxOf, lag, drained, expectRelayed, join, failOver };
+  return { ...fixture, nodes, orders, order, outboxOf, lag, drained, expectRelayed, join, failOver };
 }

@@ -140,7 +140,7 @@ export class EmitCommitter implements LeadershipListener {
   async #attempt(request: Request, ack: EmittingAck): Promise<Attempt> {
     const { leader, targets, space, diskGuard } = this.#parts;
     const { emitter, assignment } = request;
-    const found = await this.#findTargets(emitter, ack);
+    const found = await this.#findTargets(emitter, ack, "cached");
     await leader.scheduler.turn(
       "produce",
       emitter.client,
@@ -149,9 +149,10 @@ export class EmitCommitter implements LeadershipListener {
     const calls = callsOf(ack);
     let selection = this.#select(request, calls, found);
     if (selection?.result.refusal !== undefined || selection === null) {
-      // An entry that stores these very calls may be on its way, or be known only to a newer leader.
+      // A refusal is final. So it must not rest on a cached topic, or miss an entry that stores these very calls, which
+      // may be on its way or be known only to a newer leader.
       await Promise.all([leader.leadership.proposalsApplied(), leader.leadership.readBarrier()]);
-      selection = this.#select(request, calls, found);
+      selection = this.#select(request, calls, selection ? await this.#findTargets(emitter, ack, "fresh") : found);
     }
     if (!emitter.isOpen()) return "answered";
     if (selection === null) {
@@ -210,7 +211,11 @@ export class EmitCommitter implements LeadershipListener {
   }
 
   /** Finds each topic, or the reason to refuse it. It rejects with a transient error if that cannot be told now. */
-  async #findTargets(emitter: Emitter, { topics }: EmittingAck): Promise<Map<string, Target | OrdoError>> {
+  async #findTargets(
+    emitter: Emitter,
+    { topics }: EmittingAck,
+    answers: "cached" | "fresh",
+  ): Promise<Map<string, Target | OrdoError>> {
     const { leader, targets, logFormat } = this.#parts;
     const found = new Map<string, Target | OrdoError>();
     if (leader.leadership.state.format < formatOf("ackAndEmit")) await logFormat.require("ackAndEmit");
@@ -219,8 +224,7 @@ export class EmitCommitter implements LeadershipListener {
         checkWritableTopic(topic);
         if (!emitter.mayPublish(topic))
           throw new OrdoError("PERMISSION_DENIED", `the consumer's account lacks PUB on topic ${topic}`);
-        const known = targets.known(topic);
-        found.set(topic, known?.refusal === null ? known : await targets.find(topic));
+        found.set(topic, (answers === "cached" ? targets.known(topic) : undefined) ?? (await targets.find(topic)));
       } catch (error) {
         if (!(error instanceof OrdoError) || isTransient(error)) throw error;
         found.set(topic, error);

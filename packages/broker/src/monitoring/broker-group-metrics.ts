@@ -94,6 +94,7 @@ export async function brokerGroupMetrics(leader: MonitoredLeader | null, ages: B
       [{ ...own, kind: "backlogs" }, allBacklogs.length - backlogs.length],
       [{ ...own, kind: "ages" }, backlogs.length - ageOf.size],
     ]),
+    ...outboxMetrics(leader, own),
     ...replicaMetrics(leader, own),
   ];
 }
@@ -106,6 +107,26 @@ function onlineConsumers(leader: MonitoredLeader, backlogs: readonly Backlog[]):
       counts.set(key, (counts.get(key) ?? 0) + 1);
   }
   return counts;
+}
+
+function outboxMetrics({ leadership }: MonitoredLeader, own: Labels): MetricFamily[] {
+  const { outbox } = leadership.state;
+  const outboxes = outbox.all();
+  const oldestAtMs = outboxes.reduce(
+    (least, { items }) => Math.min(least, items[0]?.addedAtMs ?? least),
+    leadership.wallMs,
+  );
+  return [
+    gauge("ordomq_outbox_messages", "Emitted messages that wait to be forwarded to their topics", [
+      [own, outboxes.reduce((sum, { messages }) => sum + messages, 0)],
+    ]),
+    gauge("ordomq_outbox_bytes", "The size of those messages, as the limits of the outbox count it", [
+      [own, outbox.bytes],
+    ]),
+    gauge("ordomq_outbox_age_seconds", "How long the oldest of those messages has waited", [
+      [own, (leadership.wallMs - oldestAtMs) / 1000],
+    ]),
+  ];
 }
 
 function replicaMetrics(leader: MonitoredLeader, own: Labels): MetricFamily[] {
