@@ -117,9 +117,9 @@ describe("the outbox", () => {
     await expectRelayed();
   });
 
-  for (const [what, stop, resume] of [
-    ["the topic", ["updateTopic", { topic: "ledger", perm: 4 }], ["updateTopic", { topic: "ledger", perm: 6 }]],
-    ["one host", ["wipeWritePerm", { brokerNames: ["bank"] }], ["addWritePerm", { brokerNames: ["bank"] }]],
+  for (const [what, setWritable] of [
+    ["the topic", (admin, writable) => admin("updateTopic", { topic: "ledger", perm: writable ? 6 : 4 })],
+    ["one host", (admin, writable) => admin(writable ? "addWritePerm" : "wipeWritePerm", { brokerNames: ["bank"] })],
   ]) {
     it(`keeps accepted messages, in order, while ${what} is write-protected`, async () => {
       const { cluster, order, join, admin, outboxOf, expectRelayed } = await setUpPipeline(["bank", "shop"]);
@@ -127,12 +127,12 @@ describe("the outbox", () => {
       const deliver = cluster.tamper(({ message }) => (isRound(message) ? [] : null));
       await cluster.run(order(30));
       await cluster.pass(200);
-      await admin(...stop);
+      await setWritable(admin, false);
       deliver();
       await cluster.run(order(30));
       await cluster.pass(8000);
       expect((await outboxOf()).get("ledger").messages).to.be.above(0);
-      await admin(...resume);
+      await setWritable(admin, true);
       await expectRelayed();
     });
   }
@@ -170,6 +170,49 @@ describe("the outbox", () => {
     await admin("deleteTopic", { topic: "ledger", force: true });
     await drained();
     expect(loggedBy(nodes.shop, /"messages":10.*dropped emitted messages/)).to.have.length(1);
+  });
+
+  it("finds a deleted topic again on a broker group that has never heard of the deletion", async () => {
+    const { cluster, order, join, admin, expectRelayed } = await setUpPipeline(["shop"]);
+    await admin("deleteTopic", { topic: "ledger" });
+    await cluster.startGroup("bank");
+    await cluster.createTopic("ledger", { brokerNames: ["bank"] });
+    const { errors } = await join("relay");
+    await cluster.run(order(10));
+    await expectRelayed();
+    expect(errors).to.deep.equal([]);
+  });
+
+  it("stores a message in another queue if the chosen one has been retired meanwhile", async () => {
+    const { cluster, order, join, admin, drained } = await setUpPipeline(["bank"]);
+    await join("relay", ({ body }, { emit }) => emit({ topic: "ledger", body, queueId: 2 }));
+    const deliver = cluster.tamper(({ message }) => (isRound(message) ? [] : null));
+    await cluster.run(order(3));
+    await cluster.pass(200);
+    await admin("resizeTopic", { topic: "ledger", queues: 1 });
+    deliver();
+    await drained();
+    expect((await cluster.readAll("ledger")).map(({ queueId }) => queueId)).to.deep.equal([0, 0, 0]);
+  });
+
+  it("waits while the disks of the topic's host, or its own, are full", async () => {
+    const { cluster, order, join, nodes, outboxOf, lag, expectRelayed } = await setUpPipeline(["bank"]);
+    const fill = (name, percent) => {
+      for (const { disk } of nodes[name])
+        Object.assign(disk, { foreignBytes: percent * 1e5, freeBytes: (100 - percent) * 1e5 });
+      return cluster.pass(12_000);
+    };
+    await cluster.run(order(10));
+    await fill("bank", 93);
+    await fill("shop", 93);
+    const { errors } = await join("relay");
+    await cluster.pass(2000);
+    expect(await lag()).to.equal(10);
+    await fill("shop", 0);
+    expect((await outboxOf()).get("ledger").messages).to.equal(20);
+    await fill("bank", 0);
+    await expectRelayed();
+    expect(errors).to.deep.equal([]);
   });
 
   it("keeps each key in order while its topic grows, spreads, shrinks and withdraws", async () => {

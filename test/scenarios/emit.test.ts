@@ -45,6 +45,27 @@ describe("a handler that emits", () => {
     });
   }
 
+  for (const hosts of [["shop"], ["bank", "shop"]]) {
+    it(`puts each key in its queue and its history, and spreads the rest, on ${hosts.join(" and ")}`, async () => {
+      const { cluster, order, join, drained, producer } = await setUpPipeline(hosts);
+      const topic = "ledger";
+      await join("relay", (_, { emit }) => {
+        for (const i of range(0, 12))
+          for (const orderKey of [`key-${i}`, undefined]) emit({ topic, orderKey, body: "" });
+      });
+      await cluster.run(order(1)).then(drained);
+      const keyless = (await cluster.readAll(topic)).filter(({ orderKey }) => orderKey === undefined);
+      expect(new Set(keyless.map(({ brokerName, queueId }) => brokerName + queueId)).size).to.equal(3 * hosts.length);
+      for (const orderKey of range(0, 12).map((i) => `key-${i}`)) {
+        const { position, brokerName, queueId } = await cluster.run(cluster.client.lastMessage({ topic, orderKey }));
+        const append = (expectedPosition) =>
+          cluster.run(producer.send({ topic, orderKey, body: "", expectedPosition }));
+        expect(await failureOf(append(null))).to.include({ code: "POSITION_CONFLICT" });
+        expect(await append(position)).to.include({ brokerName, queueId });
+      }
+    });
+  }
+
   it("stores the messages of one call in several topics, and creates a topic that a send would", async () => {
     const { cluster, order, join, expectRelayed } = await setUpPipeline(["bank"]);
     await join("relay", (message, context) => {

@@ -47,7 +47,7 @@ export async function setUpPipeline(hosts = ["shop"], { seed = 1, queues = 2, sh
     for (const message of expected) relay(message, { emit: (emitted) => wanted.push(emitted) });
     expect(bodiesByKey(await cluster.readAll("ledger"))).to.deep.equal(bodiesByKey(wanted));
   };
-  const join = (name, handle = relay, options = {}) =>
+  const join = (name, handle: (message, context) => unknown = relay, options = {}) =>
     fixture.join(name, handle, { orderly: "key", retryDelayMs: 50, ...options });
   const failOver = async (name) => {
     const leader = await cluster.leader(nodes[name]);

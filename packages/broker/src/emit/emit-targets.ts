@@ -26,13 +26,20 @@ export interface Target {
   readonly refusal: OrdoError | null;
 }
 
-export function writeHostsOf({ shards }: Topic): string[] {
+interface Cached {
+  readonly target: Target;
+  readonly atMs: number;
+  /** What this broker group's own state said of the topic then. */
+  readonly ownView: string;
+}
+
+function writeHostsOf({ shards }: Topic): string[] {
   return shards.flatMap(({ brokerName, queues }) => (queues > 0 ? brokerName : []));
 }
 
 export class EmitTargets {
   readonly #leader: LeaderContext;
-  readonly #cached = new Map<string, { readonly target: Target; readonly atMs: number }>();
+  readonly #cached = new Map<string, Cached>();
   readonly #lookUps = new Map<string, Promise<Target>>();
 
   constructor(leader: LeaderContext) {
@@ -61,9 +68,8 @@ export class EmitTargets {
       return this.#targetOf(own, new Map([[topics.brokerName, this.describe(name)]]));
     const cached = this.#cached.get(name);
     if (cached === undefined) return undefined;
-    const { topic } = cached.target;
     const ageMs = context.clock.now() - cached.atMs;
-    if (ageMs >= CACHE_MS || topics.wasDeleted(topic) || (own?.revision ?? 0) > topic.revision) return undefined;
+    if (ageMs >= CACHE_MS || cached.ownView !== this.#ownViewOf(cached.target.topic)) return undefined;
     // If the refresh fails, the cached answer runs out, and the next caller of `find` gets the error.
     if (ageMs >= CACHE_MS / 2 && !this.#lookUps.has(name)) this.#sharedLookUp(name).catch(() => {});
     return cached.target;
@@ -81,6 +87,12 @@ export class EmitTargets {
     return this.#sharedLookUp(name);
   }
 
+  /** A change of this means that the topic has been changed or deleted. */
+  #ownViewOf(topic: Topic): string {
+    const { topics } = this.#leader.leadership.state;
+    return `${topics.get(topic.name)?.topic?.revision}/${topics.wasDeleted(topic)}`;
+  }
+
   #sharedLookUp(name: string): Promise<Target> {
     let lookUp = this.#lookUps.get(name);
     if (lookUp === undefined) {
@@ -95,7 +107,7 @@ export class EmitTargets {
     try {
       const target = await this.#lookUp(name);
       this.#cached.delete(name);
-      this.#cached.set(name, { target, atMs: context.clock.now() });
+      this.#cached.set(name, { target, atMs: context.clock.now(), ownView: this.#ownViewOf(target.topic) });
       const [oldest = ""] = this.#cached.keys();
       if (this.#cached.size > MAX_CACHED) this.#cached.delete(oldest);
       return target;
@@ -114,16 +126,19 @@ export class EmitTargets {
     const { topics, outbox } = leadership.state;
     const { nameServers, directory } = brokerGroups.cluster;
     const answers = new Map<string, EmitTarget | null>();
-    const openOf = (copies: readonly (Topic | undefined)[]): Topic | undefined =>
-      newestTopic(copies.flatMap((copy) => (copy?.open === true && !topics.wasDeleted(copy) ? copy : [])));
-    const newestAnswer = (): Topic | undefined => openOf([...answers.values()].map((answer) => answer?.topic));
+    const hintOf = (copies: readonly (Topic | undefined)[]): Topic | undefined =>
+      newestOpen(copies.filter((copy) => copy !== undefined && !topics.wasDeleted(copy)));
+    // A broker group that missed a deletion may still have a record of the topic, which all its hosts then deny.
+    const isDenied = (host: string): boolean => Boolean(answers.get(host)) && answers.get(host)?.topic === undefined;
+    const newestAnswer = (): Topic | undefined =>
+      newestOpen([...answers.values()].map((answer) => answer?.topic).filter((copy) => !hostsOf(copy).every(isDenied)));
     const ask = async (hosts: readonly string[]): Promise<void> => {
       const unasked = [...new Set(hosts)].filter((host) => !answers.has(host));
       await Promise.all(unasked.map(async (host) => answers.set(host, await this.#ask(host, name))));
     };
     const hint =
-      openOf([topics.get(name)?.topic, this.#cached.get(name)?.target.topic]) ??
-      openOf([(await nameServers.route(name))?.topic]);
+      hintOf([topics.get(name)?.topic, this.#cached.get(name)?.target.topic]) ??
+      hintOf([(await nameServers.route(name))?.topic]);
     await ask([...hostsOf(hint), ...(outbox.get(name)?.hosts ?? [])]);
     // The outbox holds the messages for a topic whose hosts are down, so what was last known of it will do.
     if (newestAnswer() === undefined && hint !== undefined && hostsOf(hint).some((host) => answers.get(host) === null))
@@ -179,4 +194,8 @@ export class EmitTargets {
 
 function hostsOf(topic: Topic | undefined): string[] {
   return topic?.shards.map(({ brokerName }) => brokerName) ?? [];
+}
+
+function newestOpen(copies: readonly (Topic | undefined)[]): Topic | undefined {
+  return newestTopic(copies.flatMap((copy) => (copy?.open === true ? copy : [])));
 }

@@ -40,7 +40,7 @@ export interface ForwarderParts {
 export class OutboxForwarder {
   readonly #parts: ForwarderParts;
   readonly #topic: string;
-  /** The failures since the last round that was stored whole. */
+  /** The failures since a message was last stored. */
   #failures = 0;
   #warnAtMs: number;
 
@@ -113,10 +113,9 @@ export class OutboxForwarder {
     const target = kept.empty ? targets.known(this.#topic) : undefined;
     const next = target?.refusal === null ? target.topic : undefined;
     await this.#advance({ ends: firstSequence, kept: [...kept.bounds], next });
-    // A round can have more batches for a queue than a session keeps receipts for, and then goes on at once.
-    if (kept.count === messages.length) return this.#backOff(problem);
-    this.#failures = kept.empty ? 0 : 1;
-    this.#warnAtMs = this.#nowMs + WARN_AFTER_MS.first;
+    if (kept.count < messages.length) this.#failures = 0;
+    if (kept.empty) this.#warnAtMs = this.#nowMs + WARN_AFTER_MS.first;
+    else await this.#backOff(problem);
   }
 
   #requestOf({ name, queueMapId }: Topic, firstSequence: number, batches: readonly RoutedBatch[]): Round {

@@ -2,16 +2,7 @@
  * Routes emitted messages to their queues, and cuts them into batches. A leader repeats the round of its predecessor by
  * this code, so what it makes of given messages is part of the log format.
  */
-import {
-  FIELD,
-  fieldOf,
-  LIMITS,
-  type Placement,
-  type QueueAddress,
-  queuesOf,
-  slotOfKey,
-  type Topic,
-} from "@ordomq/protocol";
+import { FIELD, fieldOf, LIMITS, type Placement, type QueueAddress, slotOfKey, type Topic } from "@ordomq/protocol";
 
 export interface PlacedRecord {
   readonly record: Buffer;
@@ -30,7 +21,7 @@ export interface RoutedBatch extends QueueAddress {
 
 /** A queue's batches are in the order of the messages. `rotation` decides where messages that may go anywhere begin. */
 export function routeBatches(topic: Topic, messages: readonly PlacedRecord[], rotation: number): RoutedBatch[] {
-  const queues = queuesOf(topic);
+  const slots = topic.shards.reduce((sum, { queues }) => sum + queues, 0);
   const batches: RoutedBatch[] = [];
   const lastOfSlot = new Map<number, RoutedBatch>();
   let turn = rotation;
@@ -39,11 +30,11 @@ export function routeBatches(topic: Topic, messages: readonly PlacedRecord[], ro
     const dedupKey = fieldOf(record, 0, FIELD.dedupKey)?.toString();
     const key = orderKey ?? dedupKey;
     // The topic may have become strict, or have lost the chosen queue, since the message was accepted.
-    let slot = orderKey !== undefined && topic.order === "strict" ? -1 : chosenSlot(queues, placement);
-    if (slot < 0) slot = key === undefined ? turn++ % queues.length : slotOfKey(key, queues.length);
+    let slot = orderKey !== undefined && topic.order === "strict" ? -1 : chosenSlot(topic, placement);
+    if (slot < 0) slot = key === undefined ? turn++ % slots : slotOfKey(key, slots);
     let batch = lastOfSlot.get(slot);
     if (batch === undefined || !mayJoin(batch, placement?.dueAtMs !== undefined, dedupKey)) {
-      const { brokerName = "", queueId = 0 } = queues[slot] ?? {};
+      const { brokerName, queueId } = queueOfSlot(topic, slot);
       batch = { brokerName, queueId, positions: [], records: [], dueAtMs: [], bytes: 0, dedupKeys: null };
       batches.push(batch);
       lastOfSlot.set(slot, batch);
@@ -69,11 +60,24 @@ export function joinRecords(records: readonly Buffer[]): Buffer {
   return Buffer.from(first.buffer, first.byteOffset, end - first.byteOffset);
 }
 
-function chosenSlot(queues: readonly QueueAddress[], placement: PlacedRecord["placement"]): number {
+function queueOfSlot({ name, shards }: Topic, slot: number): QueueAddress {
+  let queueId = slot;
+  for (const { brokerName, queues } of shards) {
+    if (queueId < queues) return { brokerName, queueId };
+    queueId -= queues;
+  }
+  throw new Error(`topic ${name} has no write queues`);
+}
+
+/** Returns -1 if no queue was chosen, or the topic does not write to it. */
+function chosenSlot({ shards }: Topic, placement: PlacedRecord["placement"]): number {
   if (placement?.queueId === undefined) return -1;
-  return queues.findIndex(
-    ({ brokerName, queueId }) => queueId === placement.queueId && brokerName === placement.brokerName,
-  );
+  let firstSlot = 0;
+  for (const { brokerName, queues } of shards) {
+    if (brokerName === placement.brokerName) return placement.queueId < queues ? firstSlot + placement.queueId : -1;
+    firstSlot += queues;
+  }
+  return -1;
 }
 
 function mayJoin({ records, bytes, dueAtMs, dedupKeys }: RoutedBatch, delayed: boolean, dedupKey?: string): boolean {
