@@ -161,8 +161,8 @@ describe("a handler that emits", () => {
       const { got, errors } = await join("relay", handle, { maxRetries: 1 });
       await drained();
       expect(attempts(got)).to.deep.equal([...range(0, 6).flatMap((i) => [`${i}#1`, `${i}#2`]), "6#1"]);
-      const codes = hopeless.slice(0, 6).flatMap(([, code]) => Array(2).fill(`HANDLER_FAILED: ${code}`));
-      expect(causes(errors)).to.deep.equal(codes);
+      const codes = hopeless.slice(0, 6).flatMap(([, code]) => [code, code]);
+      expect(errors.map(({ cause }) => cause.code)).to.deep.equal(codes);
       expect(await cluster.bodies("ledger")).to.have.members(["first of 6", "second of 6"]);
       const letters = await cluster.readAll("%DLQ%billing");
       expect(letters).to.have.length(6);
@@ -289,11 +289,11 @@ describe("a handler that emits", () => {
     await cluster.until("all are handled", () => got.length === 14);
     // Such a leader neither announces the feature nor sees the field.
     const { network } = process.environment;
-    const { open } = network;
-    network.open = (address, method, { onMessage, onClose }) => {
+    const open = network.open.bind(network);
+    network.open = (address, method, listener) => {
       const withoutEmit = ({ welcome, ...reply }) =>
-        onMessage({ ...reply, welcome: welcome && { ...welcome, takesEmits: undefined } });
-      const stream = open(address, method, { onMessage: withoutEmit, onClose });
+        listener.onMessage({ ...reply, welcome: welcome && { ...welcome, takesEmits: undefined } });
+      const stream = open(address, method, { ...listener, onMessage: withoutEmit });
       return { ...stream, send: (request) => stream.send({ ...request, emitting: undefined }) };
     };
     cluster.reset("relay");
