@@ -6,6 +6,7 @@ import { lastOfKey } from "../../packages/broker/src/storage/key-history.js";
 import { OrderKeyIndex } from "../../packages/broker/src/storage/indexes/order-key-index.js";
 import { failureOf, propertyRuns } from "../support/basics.js";
 import { bodies, range, setUp } from "../support/orders.js";
+import { recoverOn } from "../support/recovery.js";
 
 const topic = "orders";
 const EXPIRING = { fileReservedTime: 0.01, deleteWhen: "*", cleanResourceInterval: 500 };
@@ -142,6 +143,27 @@ describe("a key's history", () => {
     expect(await last("k")).to.equal(null);
     const receipts = await sendTo("k", 2);
     expect(idsOf(await read("k", { after: old.position }))).to.deep.equal(idsOf(receipts));
+  });
+
+  it("goes on after a position that a restore has lost", async () => {
+    const { cluster, sendTo, read, expectHistory } = await withReader(1);
+    const kept = await sendTo("k", 2);
+    await cluster.pass(500);
+    const survivor = cluster.others(await cluster.leader())[0];
+    survivor.kill();
+    const lost = await sendTo("k", 5);
+    for (const node of cluster.nodes) node.kill();
+    const { nodeId } = survivor.config;
+    await recoverOn(cluster, survivor, nodeId, `${survivor.name}:40911`);
+    survivor.settings.dLegerPeers = `${nodeId}-${survivor.name}:40911`;
+    await cluster.startNodes([survivor]);
+    const producer = cluster.client.producer();
+    const later = await cluster.run(
+      Promise.all(range(0, 2).map(() => producer.send({ topic, orderKey: "k", body: "x" }))),
+    );
+    expect(later[0].offset).to.equal(lost[0].offset);
+    await expectHistory("k", [...kept, ...later]);
+    expect(idsOf(await read("k", { after: lost[3].position }))).to.deep.equal(idsOf(later));
   });
 
   it("has what retention has kept, and fails rather than skip what follows a position", async () => {

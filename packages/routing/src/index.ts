@@ -5,6 +5,7 @@ export { callDecide, type Decision, decideOnAnyBrokerGroup, firstWithOutcome } f
 export { partlyDoneError, toWriteError, withWriteOutcome } from "./errors.js";
 export { type HostedKeyMessage, lastOfKey, lastOfKeyElsewhere, readKeyHistory } from "./key-history.js";
 export type { TopicHistory } from "./key-hosts.js";
+export { isInOneQueue } from "./key-hosts.js";
 export { LeaderStream, type LeaderStreamHandler } from "./leader-stream.js";
 export { type QueueChoice, resolveQueue } from "./queue-choice.js";
 export { retryDelayMs } from "./retry.js";

@@ -11,11 +11,10 @@ import {
   type KeyPosition,
   LIMITS,
   OrdoError,
-  type QueueMapVersion,
   type ReadKeyReply,
 } from "@ordomq/protocol";
 import type { Cluster } from "./cluster.js";
-import { KeyHosts, type TopicHistory } from "./key-hosts.js";
+import { isInOneQueue, KeyHosts, type TopicHistory } from "./key-hosts.js";
 
 export interface KeyQuery {
   readonly topic: string;
@@ -108,14 +107,15 @@ export async function* readKeyHistory(
   version ??= hosts.versions[0];
   for (let position = after; version !== undefined; position = undefined) {
     const { generation, shards } = version;
-    const names = hosts.hostsIn(version);
+    const keyed = isInOneQueue(hosts.versions, version, position);
+    const names = hosts.hostsIn({ ...version, keyed });
     if (names.length === 0 && after !== undefined) throw expired(read);
     const pages = await Promise.all(
       names.map(async (name) =>
         generation === 0 && name === guess.brokerName ? guess : HostPages.open(read, name, generation, position),
       ),
     );
-    yield* readVersion(read, version, pages, position);
+    yield* readVersion(read, pages, keyed ? undefined : position);
     const mayGetMore = ({ brokerName, latestVersion }: HostPages): boolean =>
       latestVersion <= generation &&
       hosts.isHost(brokerName) &&
@@ -131,17 +131,18 @@ interface Read extends KeyHistoryQuery {
   readonly deadlineAtMs: () => number;
 }
 
-/** Merges the hosts' messages of one version. There are several hosts only if the version is not keyed. */
+/**
+ * Merges the hosts' messages of one version. Only a version that is not keyed has several hosts, or has a `position` that
+ * must be that of one of the key's messages.
+ */
 async function* readVersion(
   read: Read,
-  version: QueueMapVersion,
   pages: readonly HostPages[],
   position: KeyPosition | undefined,
 ): AsyncGenerator<HostedKeyMessage, void> {
-  const rises = version.keyed || (version === read.hosts.versions.at(-1) && (position?.generation ?? 0) > 0);
   const [named] = pages.flatMap(({ after }) => after ?? []).toSorted(compareHosts);
   if (read.after !== undefined && named === undefined && pages.some((each) => each.expired)) throw expired(read);
-  if (position !== undefined && !rises && named === undefined) {
+  if (position !== undefined && named === undefined) {
     const text = formatPosition(position.generation, position.offset);
     throw invalid(`after must be the position of one of the key's messages in topic ${read.topic}, and ${text} is not`);
   }

@@ -4,6 +4,7 @@ import {
   isDeadLetterTopic,
   isHostedBy,
   type KeyPage,
+  type KeyPosition,
   newestTopic,
   OrdoError,
   type QueueMapVersion,
@@ -22,6 +23,18 @@ const FIRST_WAIT_MS = 4000;
 export interface TopicHistory {
   readonly topic: Topic;
   readonly versions: readonly QueueMapVersion[];
+}
+
+/**
+ * Whether a key of a strict topic has all its messages of this version, from `after` on, in the queue that it hashes to.
+ * The present version of a strict topic lacks `keyed` only if release 0.1.0 changed it, which stored only generation 0.
+ */
+export function isInOneQueue(
+  versions: readonly QueueMapVersion[],
+  version: QueueMapVersion,
+  after: KeyPosition | undefined,
+): boolean {
+  return version.keyed || (version === versions.at(-1) && (after?.generation ?? 0) > 0);
 }
 
 export class KeyHosts {

@@ -12,6 +12,7 @@ import {
   type ReadKeyReply,
   type ReadKeyRequest,
 } from "@ordomq/protocol";
+import { isInOneQueue } from "@ordomq/routing";
 import { endOfVersion, generationAt, versionsOf } from "../state/generations.js";
 import type { MessageSlice } from "./batch-reader.js";
 import {
@@ -108,7 +109,9 @@ async function readPage(scope: KeyScope, page: KeyPage): Promise<Omit<ReadKeyRep
   const budget = new PageBudget(page.maxMessages);
   const throughIndex = page.cursor?.throughIndex ?? reader.appliedIndex;
   const { logStart } = reader.state;
-  const beginning = page.cursor === undefined ? await begin(scope, page) : resume(scope, page.cursor);
+  const findBeginning = async (): Promise<Beginning | null> =>
+    page.cursor === undefined ? begin(scope, page) : resume(scope, page.cursor);
+  const beginning = await findBeginning();
   if (beginning === null) return NOTHING;
   const messages: KeyMessage[] = [];
   let { place } = beginning;
@@ -125,9 +128,17 @@ async function readPage(scope: KeyScope, page: KeyPage): Promise<Omit<ReadKeyRep
     if (step.message !== null && version === page.version) messages.push(keyMessage(hosted, queueId, step.message));
   }
   if (reader.state.topics.get(scope.topic, topicId) === undefined) throw deletedDuringRead(scope);
-  // The scan skips what expires under it, which would leave a gap in the page.
-  if (reader.state.logStart !== logStart) return readPage(scope, page);
-  return { messages, next, expired: beginning.expired, after: beginning.after };
+  const { expired, after } = reader.state.logStart === logStart ? beginning : ((await findBeginning()) ?? beginning);
+  // The scan skips what expires under it. Without the earlier messages too, the page has no gap.
+  const kept = messages.filter(
+    ({ queueId, delivery }) => (delivery?.firstOffset ?? 0) >= reader.startOf(queueOf(scope, queueId)),
+  );
+  return {
+    messages: kept,
+    next,
+    expired: expired || (kept.length < messages.length && page.after !== undefined),
+    after,
+  };
 }
 
 function resume(scope: KeyScope, { topicId, after = LOG_START }: KeyCursor): Beginning {
@@ -143,9 +154,7 @@ async function begin(scope: KeyScope, { version: number, after }: KeyPage): Prom
   if (version === undefined) return null;
   const home = queueOfKey(version, orderKey);
   const isHome = home.brokerName === reader.state.topics.brokerName;
-  // Only release 0.1.0 moved the keys of a strict topic within a version, and its messages are all of generation 0.
-  const rises = version.keyed || (version === versions.at(-1) && (after?.generation ?? 0) > 0);
-  if (!rises) return beginInAnyQueue(scope, version, after);
+  if (!isInOneQueue(versions, version, after)) return beginInAnyQueue(scope, version, after);
   if (!isHome) return null;
   const { queueId } = home;
   const first = Math.max(startOfVersion(hosted, queueId, number), after ? firstAfter(hosted, queueId, after) : 0);
