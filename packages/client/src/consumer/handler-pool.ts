@@ -97,8 +97,10 @@ class HandlerCall implements HandlerContext {
   /** Ends the call, and returns what it emitted. */
   static end(call: HandlerCall): Emitted | null {
     const emitted = call.#emitted;
-    call.#encoder = call.#emitted = null;
-    return emitted?.messages.length === 0 ? null : emitted;
+    call.#encoder = null;
+    if (emitted === null) return null;
+    call.#emitted = null;
+    return emitted.messages.length === 0 ? null : emitted;
   }
 
   static abort(call: HandlerCall, reason: OrdoError): void {

@@ -58,8 +58,11 @@ export class DeliveredBatch {
  */
 export class InFlightMessage {
   invalidated: InvalidationReason | null = null;
-  /** Why the message was not acknowledged after all, although the application had given it back as handled. */
-  refusal: OrdoError | null = null;
+  /**
+   * Why the message was not acknowledged after all, although the application had given it back as handled. That is rare,
+   * so the field takes no room until it is set.
+   */
+  declare refusal?: OrdoError;
   /** Set by whoever takes the message. */
   onInvalidated: ((reason: InvalidationReason) => void) | null = null;
   /** Its place in its queue's `TakenMessages`. */

@@ -200,16 +200,14 @@ export class ProcessQueue implements AckTarget {
 
   acknowledge(inFlight: InFlightMessage): void {
     const { offset } = inFlight;
-    if (inFlight.invalidated === "lost") this.#reportLoss(inFlight.message.epoch, offset);
-    else if (inFlight.invalidated === null && !this.hasEmits) this.#pendingAcks.acknowledge(offset);
-    // A plain ack would overtake the earlier ones that carry emitted messages.
-    else if (inFlight.invalidated === null)
-      this.#emittingAcks?.pending.add({
-        messages: [inFlight],
-        emitted: null,
-        retryDelayMs: undefined,
-        onRefused: null,
-      });
+    if (inFlight.invalidated !== null) {
+      if (inFlight.invalidated === "lost") this.#reportLoss(inFlight.message.epoch, offset);
+    } else if (this.#emittingAcks?.pending.first === undefined) {
+      this.#pendingAcks.acknowledge(offset);
+    } else {
+      // A plain ack would overtake the earlier ones that carry emitted messages.
+      this.#emittingAcks.pending.add({ messages: [inFlight], emitted: null, retryDelayMs: undefined, onRefused: null });
+    }
     this.drop(inFlight);
   }
 
@@ -265,7 +263,7 @@ export class ProcessQueue implements AckTarget {
     const behind = (other: InFlightMessage): boolean => other.orderingGroup === orderingGroup && other.offset > offset;
     this.#dropWaiting(orderingGroup, behind);
     // A message whose emits were refused has been given back, and so is not among the taken ones.
-    if (orderingGroup.takenCount > (refusal === null ? 1 : 0)) this.#invalidate(behind, "overtaken");
+    if (orderingGroup.takenCount > (refusal === undefined ? 1 : 0)) this.#invalidate(behind, "overtaken");
   }
 
   /** An `assigned` event for the current epoch keeps the state, so no message is handled twice after a failover. */

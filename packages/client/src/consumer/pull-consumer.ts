@@ -166,7 +166,7 @@ export class PullConsumer implements AsyncIterable<Message> {
     if (emitted === null) for (const message of list) this.#leases.acknowledge(message);
     else this.#leases.acknowledgeEmitting(list, emitted, this.#settings.retryDelayMs);
     await this.#committed(taken);
-    const refusal = taken.find((inFlight) => inFlight.refusal !== null)?.refusal;
+    const refusal = taken.find((inFlight) => inFlight.refusal !== undefined)?.refusal;
     if (refusal) throw toWriteError(refusal, "refused");
   }
 
@@ -287,7 +287,7 @@ export class PullConsumer implements AsyncIterable<Message> {
     const deadlineAtMs = clock.now() + this.#settings.deadlineMs;
     for (const inFlight of taken) {
       const { message, pendingAcks } = inFlight;
-      const isDecided = (): boolean => !pendingAcks.has(message.offset) || inFlight.refusal !== null;
+      const isDecided = (): boolean => !pendingAcks.has(message.offset) || inFlight.refusal !== undefined;
       if (isDecided()) continue;
       const session = this.#sessionOf(message);
       await session.changed.until(

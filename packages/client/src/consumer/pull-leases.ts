@@ -38,8 +38,8 @@ export class PullLeases {
   /** Throws if the message's lease has ended in any way other than `wanted`. */
   check(message: Message, wanted: Lease["ended"]): InFlightMessage {
     const { inFlight, ended } = this.#find(message);
-    if (ended === null || (inFlight.refusal === null ? ended : "failed") === wanted) return inFlight;
-    if (inFlight.refusal !== null) throw refusal(inFlight.refusal.code, inFlight.refusal.message);
+    if (ended === null || (inFlight.refusal === undefined ? ended : "failed") === wanted) return inFlight;
+    if (inFlight.refusal !== undefined) throw refusal(inFlight.refusal.code, inFlight.refusal.message);
     const which = `offset ${message.offset} of ${describeQueue(message)}`;
     if (ended === "acknowledged") throw refusal("ALREADY_DECIDED", `${which} has been acknowledged`);
     if (inFlight.invalidated === "withdrawn")
