@@ -185,6 +185,19 @@ tests:
             exp_annotations:
               summary: No check decides some transactions on a. List them with ordo admin undecidedTransactions.
 
+  - name: an outbox that stays stuck is news, but one that waits out a short outage is not
+    interval: 1m
+    input_series:
+      - { series: 'ordomq_outbox_age_seconds{broker="a"}', values: 0+60x20 }
+      - { series: 'ordomq_outbox_age_seconds{broker="b"}', values: 0x6 60 120 180 0x10 }
+    alert_rule_test:
+      - eval_time: 9m
+        alertname: OrdoOutboxStuck
+        exp_alerts:
+          - exp_labels: { severity: warning, broker: a }
+            exp_annotations:
+              summary: Emitted messages cannot leave the outbox of a. Its leader's log names their topic and the cause.
+
   - name: a first and a further dead letter are news, but old ones under a new leader are not
     interval: 1m
     input_series:

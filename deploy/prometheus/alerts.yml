@@ -110,6 +110,13 @@ groups:
         annotations:
           summary: "No check decides some transactions on {{ $labels.broker }}. List them with ordo admin undecidedTransactions."
 
+      - alert: OrdoOutboxStuck
+        expr: max by (cluster, broker) (ordomq_outbox_age_seconds) > 60
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "Emitted messages cannot leave the outbox of {{ $labels.broker }}. Its leader's log names their topic and the cause."
+
       - alert: OrdoDeadLetters
         # The series begins with a group's first dead letter. It counts as 0 before, if a leader was scraped then.
         expr: |

@@ -3,7 +3,7 @@ import { cpSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:f
 import { join } from "node:path";
 import { crc32 } from "node:zlib";
 import { expect } from "chai";
-import { contentsOf } from "../fixtures/contents.js";
+import { contentsOf, historiesOf } from "../fixtures/contents.js";
 import { cleanups } from "../support/basics.js";
 import { expectOneError, ROOT } from "../support/processes.js";
 import { withSamples } from "../support/samples.js";
@@ -24,12 +24,13 @@ describe("a store that an earlier version wrote", () => {
   for (const name of NAMES) {
     for (const disposables of ["with", "without"]) {
       it(`${name} opens with all its content, ${disposables} its index and checkpoint`, async () => {
-        const { store, contents, halfId, ordo, startAll } = await withFixture(name);
+        const { store, contents, histories = {}, halfId, ordo, startAll } = await withFixture(name);
         expect((await ordo("store", "verify", store)).stdout).to.contain("OK: nothing is corrupt");
         if (disposables === "without")
           for (const part of ["index", "ordo.checkpoint"]) rmSync(join(store, part), { recursive: true });
         const client = await startAll();
         expect(await contentsOf(client.admin)).to.deep.equal(contents);
+        expect(await historiesOf(client, Object.keys(histories))).to.deep.equal(histories);
         expect(await client.admin.findMessage({ topic: "orders", messageId: halfId })).to.include({
           state: "prepared",
         });
