@@ -172,6 +172,19 @@ describe("the console, in Chromium", () => {
     await until("it is shown as sent", async () => (await page.locator("pre").textContent()) === json);
   });
 
+  it("pages through the messages of an order key", async () => {
+    await admin.createTopic({ topic: "bursts", queues: 2 });
+    const burst = Array.from({ length: 52 }, (_, i) => ({ topic: "bursts", orderKey: "k", body: `event ${i}` }));
+    await client.producer().sendBatch(burst);
+    for (const search of ["by=key&value=k", "by=time&fromMs=1"]) {
+      const page = await open(`messages?topic=bursts&${search}`);
+      await page.row("event 49").waitFor();
+      await page.button("Next").click();
+      await page.row("event 51").waitFor();
+      expect([await page.locator("tbody tr").count(), await page.button("Next").isDisabled()]).to.deep.equal([2, true]);
+    }
+  });
+
   it("shows what blocks an orderly queue and why, dead-letters it, redrives it and resets the consumer group", async () => {
     await admin.createTopic({ topic: "orders", queues: 4, order: "strict" });
     const producer = client.producer();

@@ -7,6 +7,7 @@ import { OrderKeyIndex } from "../../packages/broker/src/storage/indexes/order-k
 import { failureOf, propertyRuns } from "../support/basics.js";
 import { bodies, range, setUp } from "../support/orders.js";
 import { recoverOn } from "../support/recovery.js";
+import { setUpResizing } from "../support/resizing.js";
 
 const topic = "orders";
 const EXPIRING = { fileReservedTime: 0.01, deleteWhen: "*", cleanResourceInterval: 500 };
@@ -257,6 +258,17 @@ describe("a key's history across resizes", () => {
     expect(await failureOf(last(keyOn("stock"), { deadlineMs: 9000 }))).to.include({ code: "DEADLINE_EXCEEDED" });
   });
 
+  it("passes over a broker group that has left the topic without ever getting a message", async () => {
+    const { sendTo, resize, expectHistory, admin, cluster } = await withTwoBrokerGroups();
+    const key = keyOn("stock");
+    const receipts = await sendTo(key, 2);
+    await resize("stock", 4);
+    await resize("stock", 0);
+    await cluster.pass(1000);
+    expect((await admin("topicRoute", { topic })).shards).to.have.length(1);
+    await expectHistory(key, [...receipts, ...(await sendTo(key))]);
+  });
+
   it("leaves no gap when the key moves during a read", async () => {
     const { cluster, client, sendTo, resize } = await withTwoBrokerGroups();
     const key = keyOn("stock");
@@ -282,6 +294,26 @@ describe("a key's history across resizes", () => {
     const hostsOf = (node) => node.broker.reader.state.topics.get(topic)?.topic.shards.length ?? 1;
     expect([leader, stock[0]].map(hostsOf)).to.deep.equal([2, 1]);
     await expectHistory(key, receipts);
+  });
+
+  it("is not cut short by a broker group that is restored to before a resize", async () => {
+    const { cluster, stock, send, resize, separate } = await setUpResizing({ brokerNames: ["shop", "stock"], keys: 8 });
+    const before = await send();
+    await cluster.pass(200);
+    const behind = stock.find((node) => !node.status.serving);
+    behind.kill();
+    await resize(0, "stock");
+    const { orderKey } = before.find(({ brokerName }) => brokerName === "stock");
+    const receipts = [...before, ...(await send())].filter((receipt) => receipt.orderKey === orderKey);
+    for (const node of stock) node.kill();
+    await cluster.pass(1000);
+    await recoverOn(cluster, behind, behind.config.nodeId, behind.config.peerAddress);
+    separate();
+    await cluster.startNodes([behind]);
+    cluster.schedule(8000, () => cluster.heal());
+    expect(idsOf(await cluster.run(collect(cluster.client.readKey({ topic, orderKey }))))).to.deep.equal(
+      idsOf(receipts),
+    );
   });
 
   it("is in log order for the time when the topic was not strict", async () => {

@@ -109,7 +109,8 @@ export async function* readKeyHistory(
     const { generation, shards } = version;
     const keyed = isInOneQueue(hosts.versions, version, position);
     const names = hosts.hostsIn({ ...version, keyed });
-    if (names.length === 0 && after !== undefined) throw expired(read);
+    // A broker group also leaves a topic if it never got a message, so only the host of `after` has certainly lost some.
+    if (names.length === 0 && position !== undefined) throw expired(read);
     const pages = await Promise.all(
       names.map(async (name) =>
         generation === 0 && name === guess.brokerName ? guess : HostPages.open(read, name, generation, position),

@@ -67,6 +67,12 @@ export function readKey(reader: MessageReader, request: Omit<ReadKeyRequest, "he
       const { topics } = reader.state;
       const hosted = topics.shardOf(topic) && topics.get(topic);
       if (hosted === undefined) return { ...NOTHING, topic: undefined, versions: [] };
+      // It may have lost a resize, and would then pass for the key's last host.
+      if (hosted.restored)
+        throw new OrdoError(
+          "UNAVAILABLE",
+          `${topics.brokerName} was restored, and must ask whether ${topic} has changed`,
+        );
       // The versions are taken first. If they say that a version has ended, the read sees all of its messages.
       const history = { topic: hosted.topic, versions: versionsOf(hosted) };
       if (page !== undefined)
