@@ -3,8 +3,8 @@ import { cpSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:f
 import { join } from "node:path";
 import { crc32 } from "node:zlib";
 import { expect } from "chai";
-import { contentsOf, historiesOf } from "../fixtures/contents.js";
-import { cleanups } from "../support/basics.js";
+import { contentsOf, historiesOf, PARKED } from "../fixtures/contents.js";
+import { cleanups, until } from "../support/basics.js";
 import { expectOneError, ROOT } from "../support/processes.js";
 import { withSamples } from "../support/samples.js";
 
@@ -24,7 +24,7 @@ describe("a store that an earlier version wrote", () => {
   for (const name of NAMES) {
     for (const disposables of ["with", "without"]) {
       it(`${name} opens with all its content, ${disposables} its index and checkpoint`, async () => {
-        const { store, contents, histories = {}, halfId, ordo, startAll } = await withFixture(name);
+        const { store, contents, histories = {}, parked, halfId, ordo, startAll } = await withFixture(name);
         expect((await ordo("store", "verify", store)).stdout).to.contain("OK: nothing is corrupt");
         if (disposables === "without")
           for (const part of ["index", "ordo.checkpoint"]) rmSync(join(store, part), { recursive: true });
@@ -36,6 +36,10 @@ describe("a store that an earlier version wrote", () => {
         });
         const { offset } = await client.producer().send({ topic: "orders", queueId: 0, body: "later" });
         expect(offset).to.equal(contents.queues.find(({ topic }) => topic === "orders").maxOffset);
+        if (parked === undefined) return;
+        await client.admin.updateTopic({ topic: PARKED.topic, brokerNames: ["absent"], readQueues: 0, force: true });
+        const forwarded = await until("the outbox is forwarded", () => client.lastMessage(PARKED));
+        expect(forwarded.body.toString()).to.equal(parked);
       });
     }
   }

@@ -29,6 +29,20 @@ async function withBankDown(options = {}) {
 }
 
 describe("the outbox", () => {
+  it("goes on once a host that is gone for good has been forced off the topic", async () => {
+    const { cluster, order, join, nodes, drained } = await setUpPipeline(["bank", "shop"]);
+    await join("relay");
+    await cluster.run(order(8));
+    await drained();
+    for (const node of nodes.bank) node.kill();
+    await cluster.run(order(8));
+    await cluster.pass(130_000);
+    await cluster.admin("updateTopic", { topic: "ledger", brokerNames: ["bank"], readQueues: 0, force: true });
+    await cluster.pass(90_000);
+    const stored = (await cluster.bodies("ledger")).filter((body) => Number.parseInt(body) >= 8);
+    expect(stored).to.have.members(range(8, 16).flatMap((i) => [`${i}a`, `${i}b`]));
+  });
+
   for (const [step, matches] of [
     ["an ack", (message) => message?.emitting !== undefined],
     ["a round", isRound],

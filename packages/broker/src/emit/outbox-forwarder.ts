@@ -4,6 +4,7 @@ import {
   asBuffer,
   BrokerDefinition,
   type ForwardReply,
+  isHostedBy,
   OrdoError,
   type OutboxItem,
   type OutboxRound,
@@ -134,7 +135,7 @@ export class OutboxForwarder {
     };
   }
 
-  /** Resolves with null if the round is given up, because its topic is being deleted. */
+  /** Resolves with null if the round is given up, because its topic is being deleted or has left the host. */
   async #forwardUntilAnswered(host: string, round: Round): Promise<ForwardReply | null> {
     const { leader, receiver } = this.#parts;
     const { forward } = BrokerDefinition.methods;
@@ -145,11 +146,19 @@ export class OutboxForwarder {
         return await leader.brokerGroups.call(host, forward, (header) => ({ ...round, header }), timeoutMs);
       } catch (error) {
         if (!(error instanceof OrdoError)) throw error;
+        if (await this.#hasLeft(host)) return null;
         await this.#backOff(error.message);
         timeoutMs = Math.min(CALL_TIMEOUT_MS.most, 2 * timeoutMs);
       }
     }
     return null;
+  }
+
+  /** A host that is gone for good is taken off the topic by force, with whatever it has stored of the round. */
+  async #hasLeft(host: string): Promise<boolean> {
+    const revision = this.#outbox?.round?.topic?.revision ?? Infinity;
+    const target = await this.#parts.targets.find(this.#topic).catch(() => null);
+    return target !== null && target.topic.revision > revision && !isHostedBy(target.topic, host);
   }
 
   async #advance(fields: Partial<AdvanceOutbox>): Promise<void> {
