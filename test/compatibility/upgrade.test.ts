@@ -9,7 +9,7 @@ import { LocalCluster } from "@ordomq/local-cluster";
 import { LOG_FORMAT } from "@ordomq/protocol";
 import { expect } from "chai";
 import { Code, MessageType } from "../../packages/frontends/src/rocketmq-grpc/schema.js";
-import { cleanups, scratchDirectory, until } from "../support/basics.js";
+import { cleanups, failureOf, scratchDirectory, until } from "../support/basics.js";
 import { startRealLoad } from "../support/load.js";
 import { allReady, httpAddressOf } from "../support/monitoring.js";
 import { launchOrdo, ORDO } from "../support/processes.js";
@@ -102,6 +102,15 @@ describe("a rolling upgrade", () => {
       expect(await status()).to.include({ leaderId: server.name, logFormat: RELEASE.logFormat });
     };
     await expectService("before the upgrade");
+    const newClient = await connect({ nameServers });
+    defer(() => newClient.close());
+    const conditional = { topic: "orders", orderKey: "new", body: "", expectedPosition: null };
+    for (const call of [
+      () => newClient.lastMessage({ topic: "orders", orderKey: "new" }),
+      () => newClient.producer().send(conditional),
+      () => newClient.admin.resizeTopic({ topic: "fifo", queues: 8 }),
+    ])
+      expect((await failureOf(call())).code).to.equal("UNSUPPORTED_VERSION");
 
     for (const { confPath } of serversOf(cluster)) appendFileSync(confPath, "aclEnable=false\n");
     const check = await launchOrdo(defer, ["check", ...serversOf(cluster).map(({ confPath }) => confPath)]).done;
@@ -119,8 +128,6 @@ describe("a rolling upgrade", () => {
     await upgrade(leader);
     await until("the newest log format is in use", async () => (await status()).logFormat === LOG_FORMAT);
     await expectService("on the newest log format");
-    const newClient = await connect({ nameServers });
-    defer(() => newClient.close());
     // The earlier SDK still asks for a pause and a drain, and gets a live resize.
     for (const [client, queues] of [
       [oldClient, 7],
@@ -133,5 +140,8 @@ describe("a rolling upgrade", () => {
 
     expect(await readByKey(newClient, "orders", load.sent)).to.deep.equal(load.sentByKey);
     expect(await readByKey(newClient, "fifo", fifoSent.length)).to.deep.equal({ k: fifoSent });
+    const history = [];
+    for await (const { body } of newClient.readKey({ topic: "orders", orderKey: "key-3" })) history.push(Number(body));
+    expect(history).to.deep.equal(load.sentByKey["key-3"]);
   });
 });

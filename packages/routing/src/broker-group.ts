@@ -12,7 +12,7 @@ import {
   type RequestHeader,
   toOrdoError,
 } from "@ordomq/protocol";
-import type { Environment, Method } from "@ordomq/transport";
+import { type Environment, type Method, UnknownMethodError } from "@ordomq/transport";
 import { type Lifetime, retryDelayMs } from "./retry.js";
 
 const STATUS_TIMEOUT_MS = 1500;
@@ -184,6 +184,10 @@ export class BrokerGroup {
         } catch (error) {
           const failure = toOrdoError(error);
           if (!isTransient(failure)) throw isRefusedAtPort(failure) ? withOutcome(failure, attempts - 1) : error;
+          if (failure instanceof UnknownMethodError && (await this.statusOf(leader.address).catch(() => null))) {
+            const problem = `the leader of ${this.name} runs a release that is too old for this call; upgrade it`;
+            throw withOutcome(new OrdoError("UNSUPPORTED_VERSION", problem), attempts - 1);
+          }
           // An attempt that the deadline has cut short says less than the one before it.
           if (lastError === null || clock.now() < deadlineAtMs) lastError = failure;
           this.forgetLeader(leader);

@@ -21,3 +21,4 @@ export { PLAIN_PORT, Port, type PortPolicy } from "./port/port.js";
 export { processDescriptors, reserveDescriptors } from "./port/process-descriptors.js";
 export type { ServerConnection } from "./port/server-connection.js";
 export { type ServerLog, ThrottledLogger } from "./port/throttled-logger.js";
+export { UnknownMethodError } from "./grpc/status.js";

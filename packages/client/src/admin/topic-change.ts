@@ -9,6 +9,7 @@ import {
   planTopic,
   type Shard,
   shardOf,
+  toOrdoError,
   type Topic,
 } from "@ordomq/protocol";
 import { type Cluster, withWriteOutcome } from "@ordomq/routing";
@@ -117,7 +118,14 @@ async function change(
   const topic = { ...wanted, revision: revision + 1 };
   const request = { header: coordinator.header, change: { topic, ...overrides }, keepHistory, forwarded: false };
   const { updateTopic: method } = OperatorDefinition.methods;
-  const checked = await beforeWriting(call.callLeader(coordinator, method, { ...request, dryRun: true }));
+  const checked = await beforeWriting(call.callLeader(coordinator, method, { ...request, dryRun: true })).catch(
+    (error: unknown) => {
+      // Only release 0.1.0 refuses a resize for these reasons.
+      if (keepHistory && ["UNSAFE_CHANGE", "NOT_DRAINED"].includes(toOrdoError(error).code))
+        return { topic: undefined };
+      throw error;
+    },
+  );
   if (checked.topic === undefined && (keepHistory || hosts.length > 1))
     throw new OrdoError("UNSUPPORTED_VERSION", `that change needs a newer release on ${coordinator.name}; upgrade it`);
   if (signal?.aborted === true) throw new OrdoError("CLOSED", "the resize was aborted", { outcome: "refused" });

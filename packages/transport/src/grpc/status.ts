@@ -21,6 +21,13 @@ export class CallTimeoutError extends OrdoError {
   }
 }
 
+/** The error of a call that the server does not have. Only the caller can tell if that server is an older broker. */
+export class UnknownMethodError extends OrdoError {
+  constructor(address: string) {
+    super("UNAVAILABLE", `cannot reach ${address} (another kind of server listens there)`);
+  }
+}
+
 /** Whether an OrdoMQ server sent this status. Otherwise grpc-js or a proxy generated it. */
 export function isServerStatus({ metadata }: StatusObject): boolean {
   return metadata.get(CODE_TRAILER).length > 0;
@@ -33,6 +40,6 @@ export function fromStatus(address: string, failure: StatusObject): OrdoError {
   if (code === status.DEADLINE_EXCEEDED) return new CallTimeoutError(address);
   if (isMessageTooLarge(failure))
     return new OrdoError("LIMIT_EXCEEDED", `a message to or from ${address} is too large (${details})`);
-  const reason = code === status.UNIMPLEMENTED ? "another kind of server listens there" : connectFailureReason(failure);
-  return new OrdoError("UNAVAILABLE", `cannot reach ${address} (${reason})`);
+  if (code === status.UNIMPLEMENTED) return new UnknownMethodError(address);
+  return new OrdoError("UNAVAILABLE", `cannot reach ${address} (${connectFailureReason(failure)})`);
 }
