@@ -1,4 +1,5 @@
 /** Tests how emitted messages reach their topics through crashes, outages, resizes and restores, in virtual time. */
+import { OrdoError } from "@ordomq/protocol";
 import { expect } from "chai";
 import { propertyRuns } from "../support/basics.js";
 import { range } from "../support/orders.js";
@@ -8,6 +9,7 @@ import { recoverOn } from "../support/recovery.js";
 const MIB = 1024 * 1024;
 const isRound = (message) => message?.sourceClusterEpoch !== undefined;
 const isAnswer = (message) => typeof message?.stored?.[0] === "boolean";
+const emitServiceOf = ({ broker }) => broker.leaderServices.emit;
 const loggedBy = (nodes, pattern) => nodes.flatMap((node) => node.logged(pattern));
 
 /** Resolves once a matching message is about to arrive. */
@@ -29,6 +31,100 @@ async function withBankDown(options = {}) {
 }
 
 describe("the outbox", () => {
+  it("finds a normal topic that has left its last known host, once that is shut down", async () => {
+    const { cluster, order, join, nodes, drained, admin } = await setUpPipeline(["bank"]);
+    await cluster.startGroup("stock", 1);
+    await cluster.createTopic("audit", { order: "normal", queues: 1, brokerNames: ["bank"] });
+    await join("relay", ({ body }, { emit }) => emit({ topic: "audit", body }));
+    await cluster.run(order(1));
+    await drained();
+    await admin("resizeTopic", { topic: "audit", brokerNames: ["stock"], queues: 1 });
+    await admin("resizeTopic", { topic: "audit", brokerNames: ["bank"], queues: 0 });
+    await admin("updateTopic", { topic: "audit", brokerNames: ["bank"], readQueues: 0, force: true });
+    await cluster.pass(60_000);
+    for (const node of nodes.bank) node.kill();
+    await cluster.run(order(2));
+    await drained();
+    expect(await cluster.bodies("audit")).to.have.members(["1", "2"]);
+  });
+
+  it("keeps a deleted topic's messages, and its late round, out of a new topic of that name", async () => {
+    const { cluster, order, orders, join, admin, nodes, expectRelayed } = await setUpPipeline(["bank"]);
+    await join("relay");
+    let round;
+    const deliver = cluster.tamper(({ message }) => (isRound(message) && (round = message) ? [] : null));
+    await cluster.run(order(1));
+    await cluster.until("a round is on its way", () => round);
+    await admin("deleteTopic", { topic: "ledger" });
+    await cluster.createTopic("ledger", { queues: 3, brokerNames: ["bank"] });
+    deliver();
+    const { stored } = await cluster.run(emitServiceOf(await cluster.leader(nodes.bank)).receive(round));
+    expect(stored).to.deep.equal([false]);
+    await cluster.run(order(3));
+    await expectRelayed(orders.slice(1));
+    expect(loggedBy(nodes.shop, /"messages":2.*dropped emitted messages/)).to.have.length(1);
+  });
+
+  it("keeps a bounded state on the host through resizes and restores, and still stores no late round", async () => {
+    const { cluster, order, join, admin, nodes, drained } = await setUpPipeline(["bank"]);
+    await join("relay");
+    let first;
+    cluster.watch(({ message }) => void (first ??= isRound(message) ? message : undefined));
+    for (const queues of [4, 2, 3]) {
+      await cluster.run(order(7));
+      await drained();
+      await admin("resizeTopic", { topic: "ledger", queues });
+    }
+    const host = await cluster.leader(nodes.bank);
+    const { producers } = host.broker.reader.state;
+    const receive = (round) =>
+      cluster.run(
+        emitServiceOf(host)
+          .receive(round)
+          .catch(({ code }) => code),
+      );
+    expect(producers.queues).to.be.at.most(4);
+    await receive(first);
+    for (const later of range(1, 7))
+      await receive({ ...first, sourceClusterEpoch: first.sourceClusterEpoch + later, batches: [] });
+    await receive(first);
+    expect(producers.outboxSessionsOf("ledger")).to.have.length(4);
+    await cluster.pass(1000);
+    expect(await cluster.bodies("ledger")).to.have.length(42);
+  });
+
+  it("looks up no topic that an ack lists and does not use", async () => {
+    const { cluster, order, join, nodes, drained } = await setUpPipeline(["bank"]);
+    await cluster.createTopic("audit", { brokerNames: ["shop"] });
+    for (const node of nodes.bank) node.kill();
+    await join("relay", ({ body }, { emit }) => emit({ topic: "audit", body }));
+    const { committer } = emitServiceOf(await cluster.leader(nodes.shop));
+    const commit = committer.commit.bind(committer);
+    committer.commit = (emitter, ack) => commit(emitter, { ...ack, topics: [...ack.topics, "missing"] });
+    await cluster.run(order(1));
+    await drained();
+    expect(await cluster.bodies("audit")).to.deep.equal(["0"]);
+  });
+
+  it("refuses only the topics of a broker group whose leader is too old to be asked", async () => {
+    const { cluster, nodes } = await setUpPipeline(["bank"]);
+    emitServiceOf(await cluster.leader(nodes.bank)).describe = () => {
+      throw new OrdoError("UNSUPPORTED_VERSION", "the release is too old for this call");
+    };
+    const service = emitServiceOf(await cluster.leader(nodes.shop));
+    const codes = ["ledger", "missing"].map((topic) => service.check(topic).catch(({ code }) => code));
+    expect(await cluster.run(Promise.all(codes))).to.deep.equal(["UNSUPPORTED_VERSION", "TOPIC_NOT_FOUND"]);
+  });
+
+  it("warns once a minute while an ack waits for a topic that cannot be looked up", async () => {
+    const { cluster, order, join, nodes } = await setUpPipeline(["bank"]);
+    for (const node of nodes.bank) node.kill();
+    await join("relay", ({ body }, { emit }) => emit({ topic: "missing", body }));
+    await cluster.run(order(2));
+    await cluster.pass(50_000);
+    expect(loggedBy(nodes.shop, /missing.*cannot be looked up/)).to.have.length(1);
+  });
+
   it("goes on once a host that is gone for good has been forced off the topic", async () => {
     const { cluster, order, join, nodes, drained } = await setUpPipeline(["bank", "shop"]);
     await join("relay");

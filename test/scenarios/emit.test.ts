@@ -401,6 +401,47 @@ describe("a pull consumer's ack with emit", () => {
     await expectRelayed();
   });
 
+  it("counts a refused ack of several ordered messages as an attempt at the first only", async () => {
+    const { cluster, consumer, messages } = await start(3);
+    await cluster.run(failureOf(consumer.ack(messages.toReversed(), { emit: [{ topic: "missing", body: "" }] })));
+    const again = [];
+    while (again.length < 3) {
+      const polled = await cluster.run(consumer.poll());
+      again.push(...polled);
+      await cluster.run(consumer.ack(polled));
+    }
+    expect(attempts(again)).to.deep.equal(["0#2", "1#1", "2#1"]);
+  });
+
+  it("rejects if the ack was lost, and the message became a dead letter before it was sent again", async () => {
+    const { cluster, consumer, messages, admin } = await start(1);
+    const deliver = cluster.tamper(({ message }) => (hasEmits(message) ? [] : null));
+    const acked = failureOf(consumer.ack(messages, emitsOf(...messages)));
+    await cluster.pass(50);
+    await admin("deadLetter", { group: "billing", topic: "orders", queueId: 0, offset: 0 });
+    (await cluster.leader()).kill();
+    deliver();
+    expect(await cluster.run(acked)).to.include({ code: "ALREADY_DECIDED", outcome: "refused" });
+    expect(await cluster.bodies("ledger")).to.deep.equal([]);
+  });
+
+  it("resolves if it was stored, although the answers to it and to its repeat with a later ack were lost", async () => {
+    const { cluster, consumer, messages, expectRelayed, failOver } = await start(2);
+    const deliver = cluster.tamper(({ message }) => (hasResult(message) ? [] : null));
+    const acks = [];
+    for (const message of messages) {
+      acks.push(consumer.ack(message, emitsOf(message)));
+      await cluster.pass(50);
+    }
+    cluster.reset("relay");
+    await cluster.pass(1000);
+    expect(await cluster.bodies("ledger")).to.have.length(4);
+    deliver();
+    await failOver("shop");
+    await cluster.run(Promise.all(acks));
+    await expectRelayed();
+  });
+
   it("rejects if the message became a dead letter before the ack arrived", async () => {
     const { cluster, consumer, messages, admin } = await start(1);
     const unblock = cluster.block("relay", (await cluster.leader()).name);

@@ -5,6 +5,7 @@ import { ConsumeService } from "./consume/consume-service.js";
 import { FetchService } from "./consume/fetch-service.js";
 import { requireGroup } from "./consume/membership/subscribe.js";
 import { EmitService } from "./emit/emit-service.js";
+import { warnOfDropped } from "./emit/outbox-forwarder.js";
 import { BrokerGroups } from "./leader/broker-groups.js";
 import { KeyedMutex } from "./leader/keyed-mutex.js";
 import { inBackground, type Leadership } from "./leader/leadership.js";
@@ -103,6 +104,8 @@ export class LeaderServices {
     this.scheduled.onEvent(event);
     if (event.kind === "stored") {
       this.#context.stats.stored.add(event.queue.topic, event.batch.count);
+    } else if (event.kind === "routes" && event.dropped !== undefined) {
+      warnOfDropped(this.#context, event.dropped.topic, event.dropped.messages);
     } else if (event.kind === "clocksSetBack") {
       this.#context.log.warn(
         { byMs: event.byMs },

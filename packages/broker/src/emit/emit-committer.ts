@@ -31,15 +31,16 @@ import type { OutboxSpace } from "./outbox-space.js";
 const MAX_HELD_BYTES = 64 * 1024 * 1024;
 /** The part of that which acks may take while they wait for room in the outbox, which can take long. */
 const MAX_STALLED_BYTES = MAX_HELD_BYTES / 2;
-/** An ack counts for this much beyond its records, and for this much for each of its offsets and messages. */
+/** An ack counts for this much beyond its records, and for this much for each entry of its lists. */
 const OVERHEAD_BYTES = { ack: 1024, item: 200 } as const;
+const WARN_AFTER_MS = { first: 10_000, again: 60_000 } as const;
 const RETRY_MS = { held: 250, dropped: 50 } as const;
 /** What the scheduler is charged, in its units of about a microsecond. */
 const WORK = { ack: 30, perItem: 1, perByte: 1 / 2048 } as const;
 /** Each queue may have an ack of its present epoch under way, and one of an earlier epoch. */
 const MAX_UNANSWERED = 2 * LIMITS.queuesPerShard;
 const NO_COST: Cost = { bytes: 0, edits: 0 };
-const NOTHING_ACCEPTED: EmitResult = { accepted: 0, repeated: [], refusal: undefined, topic: "" };
+const NOTHING_ACCEPTED: EmitResult = { accepted: 0, repeated: [], deadLettered: [], refusal: undefined, topic: "" };
 
 /** The session of a consumer that emits. */
 export interface Emitter {
@@ -73,6 +74,7 @@ interface Request {
   readonly emitter: Emitter;
   readonly assignment: QueueAssignment;
   readonly bytes: number;
+  readonly arrivedAtMs: number;
   /** Null once the ack has been dropped for lack of memory. */
   ack: EmittingAck | null;
 }
@@ -89,6 +91,7 @@ export class EmitCommitter implements LeadershipListener {
   readonly #awaitingAdmission = new Set<(error: OrdoError) => void>();
   #heldBytes = 0;
   #stalledBytes = 0;
+  #warnAtMs = -Infinity;
 
   constructor(parts: CommitterParts) {
     this.#parts = parts;
@@ -102,8 +105,8 @@ export class EmitCommitter implements LeadershipListener {
       throw invalid("a queue may have only one ack with emitted messages under way");
     if (emitter.unanswered.size >= MAX_UNANSWERED) throw new OrdoError("UNAVAILABLE", "too many acks are waiting");
     emitter.unanswered.add(keyOf(assignment));
-    const bytes = OVERHEAD_BYTES.ack + ack.records.length + OVERHEAD_BYTES.item * itemsOf(ack);
-    const request = { emitter, assignment, bytes, ack: this.#heldBytes < MAX_HELD_BYTES ? ack : null };
+    const [bytes, arrivedAtMs] = [bytesOf(ack), this.#parts.leader.context.clock.now()];
+    const request = { emitter, assignment, bytes, arrivedAtMs, ack: this.#heldBytes < MAX_HELD_BYTES ? ack : null };
     if (request.ack !== null) this.#heldBytes += bytes;
     inBackground(
       this.#serve(request).finally(() => this.#drop(request)),
@@ -140,19 +143,20 @@ export class EmitCommitter implements LeadershipListener {
   async #attempt(request: Request, ack: EmittingAck): Promise<Attempt> {
     const { leader, targets, space, diskGuard } = this.#parts;
     const { emitter, assignment } = request;
-    const found = await this.#findTargets(emitter, ack, "cached");
     await leader.scheduler.turn(
       "produce",
       emitter.client,
       WORK.ack + WORK.perItem * itemsOf(ack) + WORK.perByte * ack.records.length,
     );
     const calls = callsOf(ack);
-    let selection = this.#select(request, calls, found);
+    let selection =
+      this.#queueOf(request) && this.#select(request, calls, await this.#findTargets(emitter, calls, "cached"));
     if (selection?.result.refusal !== undefined || selection === null) {
       // A refusal is final. So it must not rest on a cached topic, or miss an entry that stores these very calls, which
       // may be on its way or be known only to a newer leader.
       await Promise.all([leader.leadership.proposalsApplied(), leader.leadership.readBarrier()]);
-      selection = this.#select(request, calls, selection ? await this.#findTargets(emitter, ack, "fresh") : found);
+      selection =
+        this.#queueOf(request) && this.#select(request, calls, await this.#findTargets(emitter, calls, "fresh"));
     }
     if (!emitter.isOpen()) return "answered";
     if (selection === null) {
@@ -213,12 +217,14 @@ export class EmitCommitter implements LeadershipListener {
   /** Finds each topic, or the reason to refuse it. It rejects with a transient error if that cannot be told now. */
   async #findTargets(
     emitter: Emitter,
-    { topics }: EmittingAck,
+    calls: readonly EmittingCall[],
     answers: "cached" | "fresh",
   ): Promise<Map<string, Target | OrdoError>> {
     const { leader, targets, logFormat } = this.#parts;
     const found = new Map<string, Target | OrdoError>();
     if (leader.leadership.state.format < formatOf("ackAndEmit")) await logFormat.require("ackAndEmit");
+    const topics = new Set<string>();
+    for (const { emitted } of calls) for (const { topic } of emitted) topics.add(topic);
     for (const topic of topics) {
       try {
         checkWritableTopic(topic);
@@ -241,11 +247,20 @@ export class EmitCommitter implements LeadershipListener {
     if (code === "UNSUPPORTED_VERSION")
       return this.#answer(request, { ...NOTHING_ACCEPTED, refusal: { code, message } }, []);
     if (isTransient(error)) {
+      this.#warnIfLate(request, message);
       const retryAtMs = context.clock.now() + RETRY_MS.held;
       return (): boolean => context.clock.now() >= retryAtMs;
     }
     request.emitter.onError(error);
     return "answered";
+  }
+
+  #warnIfLate({ emitter, arrivedAtMs }: Request, cause: string): void {
+    const { clock, log } = this.#parts.leader.context;
+    if (clock.now() < Math.max(this.#warnAtMs, arrivedAtMs + WARN_AFTER_MS.first)) return;
+    this.#warnAtMs = clock.now() + WARN_AFTER_MS.again;
+    const { group, topic } = emitter.name;
+    log.warn({ group, topic, cause }, "an ack waits, since a topic that it emits to cannot be looked up");
   }
 
   #admit(cost: Cost): Promise<Release> {
@@ -281,6 +296,14 @@ function keyOf({ queueId, epoch }: QueueAssignment): string {
   return `${queueId}/${epoch}`;
 }
 
-function itemsOf({ offsets, topicIndexes }: EmittingAck): number {
-  return offsets.length + topicIndexes.length;
+function itemsOf({ offsets, offsetCounts, recordCounts, topicIndexes, topics, options }: EmittingAck): number {
+  // A well-formed ack has no more counts than offsets.
+  const offsetItems = Math.max(offsets.length, offsetCounts.length, recordCounts.length);
+  return offsetItems + topicIndexes.length + topics.length + options.length;
+}
+
+function bytesOf(ack: EmittingAck): number {
+  const names = [...ack.topics, ...ack.options.map(({ brokerName = "" }) => brokerName)];
+  const nameBytes = names.reduce((sum, name) => sum + 2 * name.length, 0);
+  return OVERHEAD_BYTES.ack + ack.records.length + nameBytes + OVERHEAD_BYTES.item * itemsOf(ack);
 }

@@ -41,6 +41,8 @@ export interface Selection {
   /** The offsets of the accepted calls, and those of them that the entry must acknowledge. */
   readonly accepted: RangeSet;
   readonly open: RangeSet;
+  /** The offsets of the accepted calls that an earlier attempt has stored. */
+  readonly repeated: RangeSet;
   readonly byTopic: ReadonlyMap<string, TopicEmits>;
   /** The index edits that the messages' look-up keys cost each replica. */
   readonly edits: number;
@@ -59,14 +61,16 @@ export function selectCalls(
   calls: readonly EmittingCall[],
   targets: ReadonlyMap<string, Target | OrdoError>,
 ): Selection {
-  const result: EmitResult = { accepted: 0, repeated: [], refusal: undefined, topic: "" };
+  const result: EmitResult = { accepted: 0, repeated: [], deadLettered: [], refusal: undefined, topic: "" };
   const selection = {
     result,
     accepted: new RangeSet(),
     open: new RangeSet(),
+    repeated: new RangeSet(),
     byTopic: new Map<string, TopicEmits>(),
     edits: 0,
   };
+  const lastStored = new RangeSet(queue.lastEmittingAck);
   for (const { offsets, emitted } of calls) {
     const open = offsets.filter((offset) => queue.needsDelivery(offset));
     const checked: CheckedRecord[] = [];
@@ -82,7 +86,11 @@ export function selectCalls(
       result.refusal = { code: error.code, message: error.message };
       break;
     }
-    if (open.length === 0) result.repeated.push(result.accepted);
+    if (open.length === 0) {
+      const wasStored = offsets.every((offset) => lastStored.has(offset));
+      (wasStored ? result.repeated : result.deadLettered).push(result.accepted);
+      if (wasStored) for (const offset of offsets) selection.repeated.add(offset);
+    }
     result.accepted++;
     for (const offset of offsets) selection.accepted.add(offset);
     for (const offset of open) selection.open.add(offset);
@@ -103,14 +111,15 @@ export function planEntry(
   { leadership, context }: LeaderContext,
   { name, consumerId }: { readonly name: SubscriptionName; readonly consumerId: string },
   { queueId, epoch }: QueueAssignment,
-  { open, byTopic }: Selection,
+  { open, repeated, byTopic }: Selection,
   mayStoreHere: (topic: Topic) => boolean,
 ): EmitPlan {
   const { topics, outbox } = leadership.state;
   const sourceVersion = generationAt(topics.get(name.topic), queueId, open.first).version;
   const localTargets: LocalTarget[] = [];
   const ack: Ack = { queueId, epoch, nextOffset: 0, ranges: [...open.bounds] };
-  const header = { subscriber: name, sourceTopic: name.topic, consumerId, ack, localTargets };
+  const repeatedRanges = [...repeated.bounds];
+  const header = { subscriber: name, sourceTopic: name.topic, consumerId, ack, localTargets, repeatedRanges };
   const operations: Operation[] = [{ change: { $case: "ackAndEmit", value: header }, records: NO_RECORDS }];
   const outboxBytes = new Map<string, number>();
   for (const { topic, messages, plain } of byTopic.values()) {

@@ -33,6 +33,18 @@ interface Cached {
   readonly ownView: string;
 }
 
+/** Stands for the answer of a leader whose release has no emit. It does not say whether the topic exists. */
+class TooOld implements EmitTarget {
+  readonly topic = undefined;
+  readonly maxBodyBytes = Infinity;
+  readonly refusal: Refusal;
+
+  constructor(brokerName: string) {
+    const message = `the leader of ${brokerName} runs a release without emit; upgrade its broker group`;
+    this.refusal = { code: "UNSUPPORTED_VERSION", message };
+  }
+}
+
 function writeHostsOf({ shards }: Topic): string[] {
   return shards.flatMap(({ brokerName, queues }) => (queues > 0 ? brokerName : []));
 }
@@ -128,20 +140,27 @@ export class EmitTargets {
     const answers = new Map<string, EmitTarget | null>();
     const hintOf = (copies: readonly (Topic | undefined)[]): Topic | undefined =>
       newestOpen(copies.filter((copy) => copy !== undefined && !topics.wasDeleted(copy)));
+    const cannotTell = (host: string): boolean => answers.get(host) === null || answers.get(host) instanceof TooOld;
     // A broker group that missed a deletion may still have a record of the topic, which all its hosts then deny.
-    const isDenied = (host: string): boolean => Boolean(answers.get(host)) && answers.get(host)?.topic === undefined;
+    const isDenied = (host: string): boolean =>
+      answers.has(host) && !cannotTell(host) && answers.get(host)?.topic === undefined;
     const newestAnswer = (): Topic | undefined =>
       newestOpen([...answers.values()].map((answer) => answer?.topic).filter((copy) => !hostsOf(copy).every(isDenied)));
     const ask = async (hosts: readonly string[]): Promise<void> => {
       const unasked = [...new Set(hosts)].filter((host) => !answers.has(host));
       await Promise.all(unasked.map(async (host) => answers.set(host, await this.#ask(host, name))));
     };
-    const hint =
-      hintOf([topics.get(name)?.topic, this.#cached.get(name)?.target.topic]) ??
-      hintOf([(await nameServers.route(name))?.topic]);
-    await ask([...hostsOf(hint), ...(outbox.get(name)?.hosts ?? [])]);
+    const remembered = hintOf([topics.get(name)?.topic, this.#cached.get(name)?.target.topic]);
+    const awaitedHosts = outbox.get(name)?.hosts ?? [];
+    let hint = remembered ?? hintOf([(await nameServers.route(name))?.topic]);
+    await ask([...hostsOf(hint), ...awaitedHosts]);
+    if (hostsOf(remembered).some(cannotTell)) {
+      // The topic may have left that host long ago.
+      hint = hintOf([remembered, (await nameServers.route(name).catch(() => null))?.topic]);
+      await ask(hostsOf(hint));
+    }
     // The outbox holds the messages for a topic whose hosts are down, so what was last known of it will do.
-    if (newestAnswer() === undefined && hint !== undefined && hostsOf(hint).some((host) => answers.get(host) === null))
+    if (newestAnswer() === undefined && hint !== undefined && hostsOf(hint).some(cannotTell))
       return this.#targetOf(hint, answers);
     if (newestAnswer() === undefined) {
       const registered = await directory.registeredGroups(context.clock.now() + ANSWER_WAIT_MS);
@@ -152,6 +171,9 @@ export class EmitTargets {
     if (topic !== undefined) return this.#targetOf(topic, answers);
     const [silent] = [...answers].find(([, answer]) => answer === null) ?? [];
     if (silent !== undefined) throw new OrdoError("UNAVAILABLE", directory.group(silent).problem);
+    // Waiting messages are dropped only once their hosts have denied the topic.
+    const tooOld = awaitedHosts.find(cannotTell);
+    if (tooOld !== undefined) throw new OrdoError("UNAVAILABLE", new TooOld(tooOld).refusal.message);
     throw new OrdoError("TOPIC_NOT_FOUND", `topic ${name} does not exist`);
   }
 
@@ -162,9 +184,9 @@ export class EmitTargets {
     const request = (header: RequestHeader): { header: RequestHeader; topic: string } => ({ header, topic });
     try {
       return await brokerGroups.call(brokerName, BrokerDefinition.methods.describeEmitTarget, request, ANSWER_WAIT_MS);
-    } catch {
+    } catch (error) {
       leadership.assertActive();
-      return null;
+      return error instanceof OrdoError && error.code === "UNSUPPORTED_VERSION" ? new TooOld(brokerName) : null;
     }
   }
 

@@ -13,6 +13,7 @@ import {
 } from "@ordomq/protocol";
 import { RangeSet } from "@ordomq/runtime";
 import type { LeaderContext } from "../leader/leader-context.js";
+import type { NodeContext } from "../node-context.js";
 import type { CountedOutbox } from "../state/outbox.js";
 import type { EmitTargets } from "./emit-targets.js";
 import type { OutboxSpace } from "./outbox-space.js";
@@ -74,7 +75,8 @@ export class OutboxForwarder {
     return this.#parts.leader.context.clock.now();
   }
 
-  async #beginRound({ items, messages }: Readonly<CountedOutbox>): Promise<void> {
+  async #beginRound(outbox: Readonly<CountedOutbox>): Promise<void> {
+    const { items, messages } = outbox;
     const { targets, leader } = this.#parts;
     // Items that arrive during the look-up may be for a new topic of the same name.
     const droppedItems = items.length;
@@ -85,11 +87,10 @@ export class OutboxForwarder {
       await this.#advance({ next: topic });
     } catch (error) {
       if (!(error instanceof OrdoError) || error.code !== "TOPIC_NOT_FOUND") throw error;
+      // If the deletion has reached this broker group meanwhile, those items are gone already.
+      if (this.#outbox !== outbox) return;
       await this.#advance({ droppedItems });
-      leader.context.log.warn(
-        { topic: this.#topic, messages },
-        "dropped emitted messages, since their topic was deleted",
-      );
+      warnOfDropped(leader.context, this.#topic, messages);
     }
   }
 
@@ -119,11 +120,12 @@ export class OutboxForwarder {
     else await this.#backOff(problem);
   }
 
-  #requestOf({ name, queueMapId }: Topic, firstSequence: number, batches: readonly RoutedBatch[]): Round {
+  #requestOf({ name, queueMapId, revision }: Topic, firstSequence: number, batches: readonly RoutedBatch[]): Round {
     return {
       source: this.#parts.leader.context.config.brokerName,
       sourceClusterEpoch: this.#parts.clusterEpoch,
       topic: name,
+      topicRevision: revision,
       queueMapId,
       firstSequence,
       batches: batches.map(({ queueId, records, dueAtMs }) => ({
@@ -179,6 +181,10 @@ export class OutboxForwarder {
     await leadership.sleep(Math.min(BACKOFF_MS.most, BACKOFF_MS.first * 2 ** this.#failures++));
     leadership.assertActive();
   }
+}
+
+export function warnOfDropped({ log }: NodeContext, topic: string, messages: number): void {
+  log.warn({ topic, messages }, "dropped emitted messages, since their topic was deleted");
 }
 
 function messagesOf({ records, placements }: OutboxItem): PlacedRecord[] {

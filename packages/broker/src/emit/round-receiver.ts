@@ -68,6 +68,11 @@ export class RoundReceiver {
 
   async #store(session: ProducerSession, round: Round): Promise<ForwardReply> {
     const { batches, ends } = numbered(round);
+    const { topics } = this.#leader.leadership.state;
+    const own = topics.get(round.topic)?.topic;
+    // A round of a deleted topic must stay out of a new one of that name.
+    if (own !== undefined && topics.wasDeleted({ ...own, revision: round.topicRevision }))
+      return { stored: batches.map(() => false), refusal: topics.notFound(round.topic) };
     const fence = (queueId: number, nextSequence: number): Promise<AppendResult> =>
       answerOf((done) => session.fence({ queue: queueOf(round, queueId), nextSequence }, done));
     // A batch that the state machine would refuse is not proposed, since its records would take space in the log.

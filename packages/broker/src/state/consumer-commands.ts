@@ -85,7 +85,7 @@ export class ConsumerCommands {
     if (requestId !== "") rememberRequest(subscription, requestId);
     const inFlight = receiptId === undefined ? undefined : this.#inFlightOf(subscription, entry);
     if (consumerId !== "") inFlight?.releaseSuccessors(origin);
-    queue.markAcked(offset, offset + 1);
+    queue.markDeadLettered(offset);
     inFlight?.notify(origin);
     enqueue(deadLetters, 0, 1, entry);
     return DONE;

@@ -25,7 +25,7 @@ export class EmitCommands {
   }
 
   acknowledge(command: AckAndEmit, writeProtected: boolean): Result {
-    const { subscriber, sourceTopic, consumerId, ack, localTargets } = command;
+    const { subscriber, sourceTopic, consumerId, ack, localTargets, repeatedRanges } = command;
     const name = { group: subscriber?.group ?? "", topic: sourceTopic, instance: subscriber?.instance ?? "" };
     const queue = ack && this.#subscriptions.queues(name)[ack.queueId];
     this.#source = null;
@@ -39,6 +39,9 @@ export class EmitCommands {
       return refused("LAYOUT_CHANGED", "a topic has changed since the entry was proposed");
     queue.unreportedExpired = 0;
     for (const [from, to] of RangeSet.pairs(ack.ranges)) queue.markAcked(from, to);
+    const stored = new RangeSet(ack.ranges);
+    stored.addAll(repeatedRanges);
+    queue.lastEmittingAck = [...stored.bounds];
     this.#source = keyOf(name);
     return DONE;
   }

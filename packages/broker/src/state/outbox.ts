@@ -90,15 +90,14 @@ export class Outbox {
     else outbox.round = next && this.#beginRound(outbox, next);
   }
 
-  /**
-   * The topic is being deleted, perhaps because a host is gone for good. Its outbox stops waiting for any host's answer,
-   * so that the leader can look for the topic anew.
-   */
-  forgetHosts(topic: string): void {
+  /** Drops what waits for a deleted topic, and returns the number of messages. */
+  drop(topic: string): number {
     const outbox = this.#byTopic.get(topic);
-    if (outbox === undefined) return;
-    outbox.hosts = [];
-    outbox.round = undefined;
+    if (outbox === undefined) return 0;
+    const { messages } = outbox;
+    for (const item of outbox.items) this.#count(outbox, item, -1);
+    this.#byTopic.delete(topic);
+    return messages;
   }
 
   #beginRound(outbox: CountedOutbox, topic: Topic): OutboxRound {

@@ -18,6 +18,8 @@ import { type Refused, refused, type Result } from "./result.js";
 type SessionQueueRef = Pick<StoreBatch, "sessionId" | "topic" | "queueMapId" | "queueId">;
 
 const OUTBOX_SESSION_PREFIX = "%OUTBOX%";
+/** A topic keeps the sessions of this many of a source's cluster epochs, since a wrong clock can give a later one less. */
+const OUTBOX_EPOCHS = 4;
 
 /**
  * Names the session under which a broker group forwards its outbox of a topic. A restored broker group uses sequence
@@ -33,6 +35,11 @@ export function isOutboxSession(sessionId: string): boolean {
 
 export function topicOfOutboxSession(sessionId: string): string {
   return sessionId.slice(OUTBOX_SESSION_PREFIX.length, sessionId.indexOf("/"));
+}
+
+function sourceOfOutboxSession(sessionId: string): { source: string; clusterEpoch: number } {
+  const [, epoch, ...source] = sessionId.split("/");
+  return { source: source.join("/"), clusterEpoch: Number(epoch) };
 }
 
 export class Producers {
@@ -70,8 +77,15 @@ export class Producers {
     return [...this.#sessions].map(([sessionId, queues]) => ({ sessionId, queues: [...queues.values()] }));
   }
 
+  outboxSessionsOf(topic: string): string[] {
+    const prefix = `${OUTBOX_SESSION_PREFIX}${topic}/`;
+    return this.ids().filter((id) => id.startsWith(prefix));
+  }
+
   open(sessionId: string): void {
-    if (!this.has(sessionId)) this.#sessions.set(sessionId, new Map());
+    if (this.has(sessionId)) return;
+    this.#sessions.set(sessionId, new Map());
+    if (isOutboxSession(sessionId)) this.#closeOldEpochs(sessionId);
   }
 
   close(sessionId: string): void {
@@ -113,6 +127,16 @@ export class Producers {
     return { kind: "receipts", receipts: [...queue.receipts] };
   }
 
+  /** A late round that opens a closed session again has the lowest epoch, so its session ends before it stores anything. */
+  #closeOldEpochs(sessionId: string): void {
+    const { source } = sourceOfOutboxSession(sessionId);
+    const newestFirst = this.outboxSessionsOf(topicOfOutboxSession(sessionId))
+      .map((id) => ({ id, ...sourceOfOutboxSession(id) }))
+      .filter((each) => each.source === source)
+      .toSorted((a, b) => b.clusterEpoch - a.clusterEpoch);
+    for (const { id } of newestFirst.slice(OUTBOX_EPOCHS)) this.close(id);
+  }
+
   #sequenceStateOf(ref: SessionQueueRef): SequenceState | Refused {
     let recent = this.#recent;
     if (
@@ -133,7 +157,8 @@ export class Producers {
   #findOrCreate({ sessionId, topic, queueMapId, queueId }: SessionQueueRef): SequenceState | Refused {
     const queues = this.#sessions.get(sessionId);
     if (queues === undefined) return refused("SESSION_EXPIRED", "the producer's session has expired");
-    const key = `${topic}/${queueMapId}/${queueId}`;
+    // The numbers of an outbox rise across queue maps, so one state for each queue fences all its earlier rounds.
+    const key = `${topic}/${isOutboxSession(sessionId) ? "" : queueMapId}/${queueId}`;
     let queue = queues.get(key);
     if (queue === undefined) {
       if (queues.size >= LIMITS.producerQueues) {

@@ -29,6 +29,11 @@ export class QueueConsumeState {
   /** The newest version of the queue map for which the predecessors in other broker groups are finished. */
   clearedVersion: number;
   acked: RangeSet;
+  /**
+   * The ranges of the last ack with emitted messages. If a consumer repeats such an ack, they tell whether its offsets
+   * are acknowledged because it was stored, or because an administrator has made dead letters of them.
+   */
+  lastEmittingAck: number[];
   /** A redriven message is pending although it stays in `acked`, so that the committed offset never falls. */
   readonly #pending = new Map<number, MessageState>();
   /** The pending offsets of each POP receipt. */
@@ -43,6 +48,7 @@ export class QueueConsumeState {
     this.unreportedExpired = saved.unreportedExpired ?? 0;
     this.clearedVersion = saved.clearedVersion ?? 0;
     this.acked = new RangeSet([0, saved.committedOffset, ...(saved.acked ?? [])]);
+    this.lastEmittingAck = saved.lastEmittingAck ?? [];
     for (const retry of saved.retries ?? []) this.put(fromRetry(retry));
   }
 
@@ -71,6 +77,7 @@ export class QueueConsumeState {
       clearedVersion,
       acked,
       retries,
+      lastEmittingAck: this.lastEmittingAck,
     };
   }
 
@@ -105,6 +112,14 @@ export class QueueConsumeState {
   markAcked(from: number, to: number): void {
     this.acked.add(from, to);
     for (const offset of keysWithin(this.#pending, from, to)) this.#drop(offset);
+  }
+
+  markDeadLettered(offset: number): void {
+    this.markAcked(offset, offset + 1);
+    // A reset or a redrive may have delivered the message again since that ack.
+    const last = new RangeSet(this.lastEmittingAck);
+    last.delete(offset);
+    this.lastEmittingAck = [...last.bounds];
   }
 
   /** Applies a consumer's failure. A repeated report has an old attempt number, and changes nothing. */

@@ -1,5 +1,6 @@
 /** Defines the Raft state machine, which routes each committed command to the part of the state that it changes. */
 import {
+  type DeleteTopic,
   isDeadLetterTopic,
   LOG_FORMAT,
   type NameServerChanges,
@@ -34,7 +35,6 @@ const ROUTE_CHANGES = new Set<Change["$case"]>([
   "changeTopic",
   "adoptTopic",
   "confirmHost",
-  "deleteTopic",
   "deleteGroup",
   "setWritable",
   "changeNameServers",
@@ -152,11 +152,7 @@ export class StateMachine {
       case "confirmHost":
         return this.#topicCommands.confirmHost(change.value, this.time.logMs);
       case "deleteTopic":
-        this.topics.delete(change.value);
-        this.subscriptions.forgetTopic(change.value.topic);
-        this.outbox.forgetHosts(change.value.topic);
-        if (isDeadLetterTopic(change.value.topic)) this.groups.ofDeadLetterTopic(change.value.topic)?.redriven.take();
-        return DONE;
+        return this.#deleteTopic(change.value, entry);
       case "deleteGroup":
         return this.#consumers.deleteGroup(change.value);
       case "setWritable":
@@ -233,6 +229,18 @@ export class StateMachine {
       case "updateInFlight":
         return this.#consumers.updateInFlight(change.value, entry);
     }
+  }
+
+  #deleteTopic(command: DeleteTopic, { observe }: ApplyContext): Result {
+    const { topic } = command;
+    this.topics.delete(command);
+    this.subscriptions.forgetTopic(topic);
+    if (isDeadLetterTopic(topic)) this.groups.ofDeadLetterTopic(topic)?.redriven.take();
+    // A round that the leader is storing now must not reach a new topic of this name.
+    for (const sessionId of this.producers.outboxSessionsOf(topic)) this.producers.close(sessionId);
+    const messages = this.outbox.drop(topic);
+    observe(messages > 0 ? { kind: "routes", dropped: { topic, messages } } : { kind: "routes" });
+    return DONE;
   }
 
   #subscribe(command: Subscribe, { index, observe }: ApplyContext): Result {

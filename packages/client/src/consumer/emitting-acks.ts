@@ -46,10 +46,10 @@ export class EmittingAcks {
     return null;
   }
 
-  onResult({ accepted, repeated, refusal, topic }: EmitResult): void {
+  onResult({ accepted, deadLettered, refusal, topic }: EmitResult): void {
     const calls = this.pending.onAnswered(accepted, refusal !== undefined);
-    for (const call of repeated.flatMap((position) => calls[position] ?? [])) {
-      if (call.mayBeStored || call.emitted === null) continue;
+    for (const call of deadLettered.flatMap((position) => calls[position] ?? [])) {
+      if (call.emitted === null) continue;
       const error = new OrdoError(
         "ALREADY_DECIDED",
         "the message was moved to the dead letters before its ack arrived",
@@ -93,10 +93,10 @@ export class EmittingAcks {
     this.pending.remove((call) => {
       if (call !== first && !call.messages.some(isBehind)) return false;
       const error = call === first ? cause : overtaken;
-      // The leader takes back what follows a failure by itself. Any other message comes again only if it fails too.
-      const failing = call === first ? call.messages : call.messages.filter((inFlight) => !isBehind(inFlight));
       for (const inFlight of call.messages) inFlight.refusal = error;
-      for (const inFlight of failing) this.#queue.fail(inFlight, error.message, call.retryDelayMs);
+      // The leader takes back what follows a failure by itself. Any other message comes again only if it fails too.
+      for (const inFlight of call.messages.toSorted((a, b) => a.offset - b.offset))
+        if (!isBehind(inFlight)) this.#queue.fail(inFlight, error.message, call.retryDelayMs);
       return true;
     });
     first.onRefused?.(first.messages, cause);
