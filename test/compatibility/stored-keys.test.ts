@@ -12,7 +12,7 @@ describe("the order keys in a store that an earlier version wrote", () => {
 
   for (const name of ["store-1", "store-1-log-5"]) {
     it(`${name} have their histories, which go on through a resize`, async () => {
-      const { cwd, env, startAll } = await withSamples(defer, "single");
+      const { cwd, env, startAll, servers } = await withSamples(defer, "single");
       const fixture = join(ROOT, "test/fixtures", name);
       cpSync(join(fixture, "store"), join(cwd, "data/single/broker"), { recursive: true });
       env.ORDO_FILE_RESERVED_TIME = "1000000";
@@ -26,6 +26,9 @@ describe("the order keys in a store that an earlier version wrote", () => {
       const { queues } = JSON.parse(readFileSync(join(fixture, "contents.json"), "utf8")).contents;
       const stored = queues.flatMap(({ messages }) => messages.map((text) => JSON.parse(text)));
       const old = await read();
+      const logs = [...servers.values()].map(({ stdout }) => stdout).join("");
+      expect(logs).not.to.contain("the index is missing");
+      expect(logs).to.contain("the index has the format of another release");
       expect(bodies(old)).to.deep.equal(["event 1", "event 5"]);
       expect(stored.map(([, messageId]) => messageId)).to.include.members(old.map(({ messageId }) => messageId));
       expect(await client.lastMessage(key)).to.deep.equal(old[1]);

@@ -2,7 +2,8 @@
 import { queueOfKey } from "@ordomq/protocol";
 import { expect } from "chai";
 import * as fc from "fast-check";
-import { lastOfKey } from "../../packages/broker/src/storage/key-history.js";
+import { lastOfKey, readKey } from "../../packages/broker/src/storage/key-history.js";
+import { IndexCorrupted } from "../../packages/broker/src/storage/indexes/index-store.js";
 import { OrderKeyIndex } from "../../packages/broker/src/storage/indexes/order-key-index.js";
 import { failureOf, propertyRuns } from "../support/basics.js";
 import { bodies, range, setUp } from "../support/orders.js";
@@ -206,6 +207,23 @@ describe("a key's history", () => {
     expect(bodies([await last("k19999")])).to.deep.equal(["39999"]);
   });
 
+  it("gives no answer from a look-up that has waited until its index was being rebuilt", async () => {
+    const { cluster, sendTo, last } = await withReader();
+    const [receipt] = await sendTo("k");
+    await cluster.pass(500);
+    const { reader } = (await cluster.leader()).broker.leaderServices;
+    const { state, lookupLimiter } = reader;
+    lookupLimiter.run = async (lookUp) => {
+      delete lookupLimiter.run;
+      await reader.withIndex(() => Promise.reject(new IndexCorrupted("damaged"))).catch(() => {});
+      for (let i = 0; i < 5000 && reader.state === state; i++) await Promise.resolve();
+      // A state that has replayed the topic's creation but not the send would answer this.
+      return { ...(await lookUp()), topic: state.topics.get(topic).topic, versions: state.topics.get(topic).versions };
+    };
+    expect(await last("k")).to.include(receipt);
+    expect(reader.state).not.to.equal(state);
+  });
+
   it("answers more conditions at once than look-ups may wait, and with no flush", async () => {
     const { cluster, sendTo } = await withReader();
     const [{ offset }] = await sendTo("k");
@@ -316,6 +334,88 @@ describe("a key's history across resizes", () => {
     );
   });
 
+  /** Makes a broker group delete all that it has stored so far. */
+  async function expireOn({ cluster, producer }, brokerName) {
+    await cluster.createTopic("filler", { queues: 1, brokerNames: [brokerName] });
+    for (let i = 0; i < 30; i++)
+      await cluster.run(producer.send({ topic: "filler", orderKey: "x", body: "x".repeat(10_000) }));
+    await cluster.pass(45_000);
+  }
+
+  for (const movesBack of [false, true])
+    it(`drops what precedes an expired message, on ${movesBack ? "an earlier" : "the present"} host`, async () => {
+      const context = await withTwoBrokerGroups(EXPIRING);
+      const { cluster, producer, sendTo, resize, read, last, admin } = context;
+      const orderKey = keyOn("stock");
+      const [first] = await sendTo(orderKey);
+      await resize("stock", 4);
+      await sendTo(orderKey);
+      if (movesBack) await resize("shop", 4000);
+      await expireOn(context, "stock");
+      expect(await admin("findMessages", { topic, key: orderKey })).to.have.length(1);
+      expect([await last(orderKey), await read(orderKey)]).to.deep.equal([null, []]);
+      const expecting = (expectedPosition) =>
+        cluster.run(producer.send({ topic, orderKey, body: "x", expectedPosition }));
+      expect(await failureOf(expecting(first.position))).to.include({ code: "POSITION_CONFLICT" });
+      const receipt = await expecting(null);
+      expect(receipt.brokerName).to.equal(movesBack ? "shop" : "stock");
+      expect(idsOf(await read(orderKey))).to.deep.equal(idsOf([receipt]));
+      expect(await failureOf(read(orderKey, { after: first.position }))).to.include({ code: "MESSAGES_EXPIRED" });
+    });
+
+  for (const pruned of [false, true])
+    it(`fails if a later version ${pruned ? "is forgotten" : "loses messages"} during the read`, async () => {
+      const context = await withReader(1, EXPIRING);
+      const { cluster, client, sendTo, resize } = context;
+      await sendTo("k");
+      await resize("shop", 2);
+      await sendTo("k");
+      if (pruned) await resize("shop", 3);
+      const messages = client.readKey({ topic, orderKey: "k" });
+      await cluster.run(messages.next());
+      await expireOn(context, "shop");
+      if (pruned) await resize("shop", 4);
+      await sendTo("k");
+      expect(await failureOf(cluster.run(messages.next()))).to.include({ code: "MESSAGES_EXPIRED" });
+    });
+
+  it("is found while a former broker group of the key is about to get the topic again", async () => {
+    const { cluster, shop, producer, operator, resize } = await setUpResizing({ brokerNames: ["shop", "stock"] });
+    let [holds, held] = [false, 0];
+    for (const { network } of shop.map((node) => node.process.environment)) {
+      const call = network.call.bind(network);
+      network.call = (address, method, ...rest) =>
+        holds && method.name === "ExchangeTopic" ? new Promise(() => held++) : call(address, method, ...rest);
+    }
+    const orderKey = keyOn("stock");
+    await cluster.run(producer.send({ topic, orderKey: keyOn("shop"), body: "other" }));
+    await resize(0, "stock");
+    await cluster.run(producer.send({ topic, orderKey, body: "m1" }));
+    const reader = await cluster.connect("reader");
+    const read = async () => bodies(await cluster.run(collect(reader.readKey({ topic, orderKey }))));
+    expect(await read()).to.deep.equal(["m1"]);
+    holds = true;
+    operator.admin.resizeTopic({ topic, queues: 4, brokerNames: ["stock"] }).catch(() => {});
+    await cluster.until("shop has adopted the resize", () => held > 0);
+    expect(await read()).to.deep.equal(["m1"]);
+  });
+
+  it("begins a page of a new queue at that queue's first message", async () => {
+    const { cluster, sendTo, resize } = await withReader(1);
+    const orderKey = range(0, 9)
+      .map(String)
+      .find((key) => queueOfKey({ shards: [{ queues: 2 }] }, key).queueId === 1);
+    await sendTo(orderKey, 3);
+    await resize("shop", 2);
+    await sendTo(orderKey);
+    const { reader } = (await cluster.leader()).broker;
+    const [readBatch, queueIds] = [reader.readBatch.bind(reader), []];
+    reader.readBatch = (queue, batch) => (queueIds.push(queue.queueId), readBatch(queue, batch));
+    const page = { version: reader.state.topics.get(topic).versions.at(-1).generation, maxMessages: 9 };
+    expect((await cluster.run(readKey(reader, { topic, orderKey, page }))).messages).to.have.length(1);
+    expect(queueIds).to.deep.equal([1]);
+  });
+
   it("is in log order for the time when the topic was not strict", async () => {
     const { cluster, producer, admin, expectHistory, sendTo } = await withReader();
     await admin("deleteTopic", { topic });
@@ -388,8 +488,13 @@ describe("a key's history across resizes", () => {
           await keptNow(),
         ];
         if (before.length !== after.length) continue;
-        expect(idsOf(found)).to.deep.equal(idsOf(after));
-        expect(newest?.messageId).to.equal(after.at(-1)?.messageId);
+        // A stored message counts as expired only after a loss on another broker group.
+        const dropped = after.slice(0, after.length - found.length);
+        const losers = (await admin("topicStatus", { topic })).filter(({ minOffset }) => minOffset > 0);
+        for (const message of dropped)
+          expect(losers.some(({ brokerName }) => brokerName !== message.brokerName)).to.equal(true);
+        expect(idsOf(found)).to.deep.equal(idsOf(after.slice(dropped.length)));
+        expect(newest?.messageId).to.equal(found.at(-1)?.messageId);
         const from = pick % Math.max(1, sent.get(key).length);
         if (sent.get(key).length === 0) continue;
         const { position } = sent.get(key)[from];

@@ -3,7 +3,7 @@ export type { BrokerGroup } from "./broker-group.js";
 export { closeCluster, type Cluster, openCluster } from "./cluster.js";
 export { callDecide, type Decision, decideOnAnyBrokerGroup, firstWithOutcome } from "./decide.js";
 export { partlyDoneError, toWriteError, withWriteOutcome } from "./errors.js";
-export { type HostedKeyMessage, lastOfKey, lastOfKeyElsewhere, readKeyHistory } from "./key-history.js";
+export { type HostedKeyMessage, lastOfKey, lastOfKeyAnywhere, readKeyHistory } from "./key-history.js";
 export type { TopicHistory } from "./key-hosts.js";
 export { isInOneQueue } from "./key-hosts.js";
 export { LeaderStream, type LeaderStreamHandler } from "./leader-stream.js";

@@ -3,6 +3,9 @@
  *
  * A queue takes no sends in a version until its keys' earlier hosts have adopted that version. So while the host of a
  * key knows no later version, no other broker group has a later message of that key.
+ *
+ * Each broker group applies its own retention, so a key can lose a later message before an earlier one. Once a host may
+ * have lost one, the key's messages of earlier versions count as expired, or they would pass for its latest.
  */
 import {
   type Delivery,
@@ -11,6 +14,7 @@ import {
   type KeyPosition,
   LIMITS,
   OrdoError,
+  type QueueMapVersion,
   type ReadKeyReply,
 } from "@ordomq/protocol";
 import type { Cluster } from "./cluster.js";
@@ -45,24 +49,26 @@ export async function lastOfKey(
   deadlineAtMs: number,
 ): Promise<HostedKeyMessage | null> {
   const hosts = await KeyHosts.of(cluster, topic, orderKey, deadlineAtMs);
-  const last = await findLast(hosts, new Set(), null, deadlineAtMs);
+  const last = await findLast(hosts, new Set(), null, 0, deadlineAtMs);
   hosts.checkStrict();
   return last;
 }
 
-/**
- * For the leader of `brokerName`, whose own last message of the key is `own`. Returns the key's last message if another
- * broker group has it, and otherwise null. It makes no call unless another one may have had the key since `own`.
- */
-export async function lastOfKeyElsewhere(
+/** What a leader has found in its own broker group. */
+interface OwnLookUp extends Pick<ReadKeyReply, "expiredVersion"> {
+  readonly brokerName: string;
+  readonly own: HostedKeyMessage | null;
+}
+
+/** The key's last message, for a leader. It makes no call unless another broker group may have had the key since `own`. */
+export function lastOfKeyAnywhere(
   cluster: Cluster,
   history: TopicHistory,
   orderKey: string,
-  { brokerName, own }: { readonly brokerName: string; readonly own: HostedKeyMessage | null },
+  { brokerName, own, expiredVersion }: OwnLookUp,
   deadlineAtMs: number,
 ): Promise<HostedKeyMessage | null> {
-  const last = await findLast(new KeyHosts(cluster, history, orderKey), new Set([brokerName]), own, deadlineAtMs);
-  return last === own ? null : last;
+  return findLast(new KeyHosts(cluster, history, orderKey), new Set([brokerName]), own, expiredVersion, deadlineAtMs);
 }
 
 /** Asks the key's hosts, the latest first, until none of the rest can have a later message than the one found. */
@@ -70,10 +76,12 @@ async function findLast(
   hosts: KeyHosts,
   asked: Set<string>,
   known: HostedKeyMessage | null,
+  knownExpiredVersion: number,
   deadlineAtMs: number,
 ): Promise<HostedKeyMessage | null> {
-  for (let last = known; ;) {
-    const version = last?.version ?? 0;
+  for (let last = known, expiredVersion = knownExpiredVersion; ;) {
+    if (last !== null && last.version < expiredVersion) last = null;
+    const version = last?.version ?? expiredVersion;
     // Since the upgrade from release 0.1.0, which began a generation, all of a key's messages have gone to its home.
     const isFinal =
       version === hosts.versions.at(-1)?.generation && last?.brokerName === hosts.home && isUpgraded(last);
@@ -83,14 +91,16 @@ async function findLast(
     const brokerName = [...candidates, hosts.home].findLast((name) => !asked.has(name));
     if (brokerName === undefined) return last;
     asked.add(brokerName);
-    const [message] = messagesOf(brokerName, await hosts.ask(brokerName, undefined, deadlineAtMs));
+    const reply = await hosts.ask(brokerName, undefined, deadlineAtMs);
+    expiredVersion = Math.max(expiredVersion, reply?.expiredVersion ?? 0);
+    const [message] = messagesOf(brokerName, reply);
     if (message !== undefined && (last === null || compareHosts(message, last) > 0)) last = message;
   }
 }
 
 /**
  * The key's messages in order, through the last that was acknowledged before the read began. Without `after`, it begins
- * at the oldest that retention has kept. It throws `MESSAGES_EXPIRED` if later ones may be missing.
+ * at the oldest that does not count as expired. It throws `MESSAGES_EXPIRED` if later ones may be missing.
  */
 export async function* readKeyHistory(
   cluster: Cluster,
@@ -98,13 +108,18 @@ export async function* readKeyHistory(
 ): AsyncGenerator<HostedKeyMessage, void> {
   const { topic, orderKey, after, timeoutMs } = query;
   const hosts = await KeyHosts.of(cluster, topic, orderKey, cluster.clock.now() + timeoutMs);
-  const read: Read = { ...query, hosts, deadlineAtMs: () => cluster.clock.now() + timeoutMs };
+  const read: Read = {
+    ...query,
+    hosts,
+    hasBegun: after !== undefined,
+    deadlineAtMs: () => cluster.clock.now() + timeoutMs,
+  };
   // The first call tells the topic's history. If the topic has never changed, its reply is also the first page.
   const guess = await HostPages.open(read, hosts.home, 0, after);
   hosts.checkStrict();
   let version = hosts.versions.findLast(({ generation }) => generation <= (after?.generation ?? -1));
   if (after !== undefined && version === undefined) throw expired(read);
-  version ??= hosts.versions[0];
+  version ??= await firstVersion(read, guess);
   for (let position = after; version !== undefined; position = undefined) {
     const { generation, shards } = version;
     const keyed = isInOneQueue(hosts.versions, version, position);
@@ -113,7 +128,9 @@ export async function* readKeyHistory(
     if (names.length === 0 && position !== undefined) throw expired(read);
     const pages = await Promise.all(
       names.map(async (name) =>
-        generation === 0 && name === guess.brokerName ? guess : HostPages.open(read, name, generation, position),
+        generation === 0 && name === guess.brokerName && guess.isHosted
+          ? guess
+          : HostPages.open(read, name, generation, position),
       ),
     );
     yield* readVersion(read, pages, keyed ? undefined : position);
@@ -122,12 +139,29 @@ export async function* readKeyHistory(
       hosts.isHost(brokerName) &&
       shards.some((shard) => shard.brokerName === brokerName);
     if (pages.some(mayGetMore)) return;
+    // A version is forgotten once its messages have expired, and the ones after it may have gone with it.
+    if (read.hasBegun && !hosts.versions.some((each) => each.generation === generation)) throw expired(read);
     version = hosts.versions.find((later) => later.generation > generation);
+  }
+}
+
+/** The latest version in which the key may have lost messages, or else the oldest. */
+async function firstVersion({ hosts, deadlineAtMs }: Read, guess: HostPages): Promise<QueueMapVersion | undefined> {
+  const asked = new Set([guess.brokerName]);
+  for (let { expiredVersion } = guess; ;) {
+    const [first, ...later] = hosts.versions.filter(({ generation }) => generation >= expiredVersion);
+    const brokerName = later.flatMap((each) => hosts.hostsIn(each)).findLast((name) => !asked.has(name));
+    if (brokerName === undefined) return first;
+    asked.add(brokerName);
+    const reply = await hosts.ask(brokerName, undefined, deadlineAtMs());
+    expiredVersion = Math.max(expiredVersion, reply?.expiredVersion ?? 0);
   }
 }
 
 interface Read extends KeyHistoryQuery {
   readonly hosts: KeyHosts;
+  /** Whether the caller has a message of the key, after which none may be skipped. */
+  hasBegun: boolean;
   /** The deadline of a call that begins now. */
   readonly deadlineAtMs: () => number;
 }
@@ -142,7 +176,7 @@ async function* readVersion(
   position: KeyPosition | undefined,
 ): AsyncGenerator<HostedKeyMessage, void> {
   const [named] = pages.flatMap(({ after }) => after ?? []).toSorted(compareHosts);
-  if (read.after !== undefined && named === undefined && pages.some((each) => each.expired)) throw expired(read);
+  if (read.hasBegun && named === undefined && pages.some((each) => each.expired)) throw expired(read);
   if (position !== undefined && named === undefined) {
     const text = formatPosition(position.generation, position.offset);
     throw invalid(`after must be the position of one of the key's messages in topic ${read.topic}, and ${text} is not`);
@@ -156,6 +190,7 @@ async function* readVersion(
     if (first === undefined) return;
     const { host, message } = first;
     host.advance();
+    read.hasBegun = true;
     if (named === undefined || named.brokerName === host.brokerName || compareHosts(message, named) > 0) yield message;
   }
 }
@@ -163,8 +198,10 @@ async function* readVersion(
 /** One broker group's messages of one version, fetched a page at a time. */
 class HostPages {
   readonly brokerName: string;
-  /** These three are as of the first page. */
+  /** These five are as of the first page. */
+  readonly isHosted: boolean;
   readonly latestVersion: number;
+  readonly expiredVersion: number;
   readonly expired: boolean;
   readonly after: HostedKeyMessage | undefined;
   readonly #read: Read;
@@ -173,9 +210,18 @@ class HostPages {
   #messages: HostedKeyMessage[];
   #taken = 0;
 
-  private constructor(read: Read, brokerName: string, version: number, reply: ReadKeyReply | null) {
+  private constructor(
+    read: Read,
+    brokerName: string,
+    version: number,
+    reply: ReadKeyReply | null,
+    knownVersion: number,
+  ) {
     this.brokerName = brokerName;
-    this.latestVersion = reply?.versions.at(-1)?.generation ?? -1;
+    this.isHosted = reply !== null;
+    // A broker group that lacks the topic may have left it after this version, and be about to get it again.
+    this.latestVersion = reply?.versions.at(-1)?.generation ?? knownVersion;
+    this.expiredVersion = reply?.expiredVersion ?? 0;
     this.expired = reply?.expired ?? false;
     [this.after] = messagesOf(brokerName, { messages: reply?.after ? [reply.after] : [] });
     this.#read = read;
@@ -191,7 +237,9 @@ class HostPages {
     after: KeyPosition | undefined,
   ): Promise<HostPages> {
     const page = { version, after, cursor: undefined, maxMessages: read.pageSize ?? LIMITS.foundMessages };
-    return new HostPages(read, brokerName, version, await read.hosts.ask(brokerName, page, read.deadlineAtMs()));
+    const knownVersion = read.hosts.versions.at(-1)?.generation ?? 0;
+    const reply = await read.hosts.ask(brokerName, page, read.deadlineAtMs());
+    return new HostPages(read, brokerName, version, reply, knownVersion);
   }
 
   async peek(): Promise<HostedKeyMessage | undefined> {

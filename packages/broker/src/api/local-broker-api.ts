@@ -45,10 +45,19 @@ export function createLocalBrokerApi(config: BrokerConfig, node: ServingNode): L
     });
   }
 
+  /** A look-up may wait for its turn. If the index is rebuilt meanwhile, it sees too little, and the leadership ends. */
+  function lookUpOnLeader<Request extends Fields, Reply>(
+    handle: (reader: MessageReader, request: Request) => Promise<Reply>,
+  ): Call<Request, Reply> {
+    return afterReadBarrier(({ reader, leadership }, request: Request) =>
+      handle(reader, request).finally(() => leadership.assertActive()),
+    );
+  }
+
   function onAnyReplica<Request extends Fields, Reply>(
     handle: (reader: MessageReader, request: Request) => Promise<Reply>,
   ): Call<Request, Reply> {
-    const fromLeader = afterReadBarrier(({ reader }, request: Request) => handle(reader, request));
+    const fromLeader = lookUpOnLeader(handle);
     return async (request): Promise<Reply> => {
       if (request.fromReplica !== true) return fromLeader(request);
       checkNames(request);
@@ -80,7 +89,7 @@ export function createLocalBrokerApi(config: BrokerConfig, node: ServingNode): L
     getTopic: afterReadBarrier(({ topics }, request) => topics.get(request.topic)),
     read: onAnyReplica(read),
     find: onAnyReplica(find),
-    readKey: afterReadBarrier(({ reader }, request) => readKey(reader, request)),
+    readKey: lookUpOnLeader(readKey),
     fetch: afterReadBarrier(({ fetches }, request) => fetches.fetch(request)),
     track: afterReadBarrier(({ consume }, request) => consume.track(request)),
     createTopic: onLeader(({ topics }, request) => topics.create(request)),

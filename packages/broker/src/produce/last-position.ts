@@ -1,8 +1,8 @@
 import { formatPosition, NO_POSITION, OrdoError } from "@ordomq/protocol";
-import { lastOfKeyElsewhere, type TopicHistory } from "@ordomq/routing";
+import { lastOfKeyAnywhere, type TopicHistory } from "@ordomq/routing";
 import type { LeaderContext } from "../leader/leader-context.js";
 import { type Refused, refused } from "../state/result.js";
-import { lastOfKey } from "../storage/key-history.js";
+import { expiredVersionOf, lastOfKey } from "../storage/key-history.js";
 import { askEarlierHosts } from "./earlier-hosts.js";
 
 /**
@@ -18,13 +18,13 @@ export async function lastPositionOf(
   const { name, shards } = history.topic;
   const found = await lastOfKey(leader.reader, name, orderKey);
   const own = found && { brokerName, queueId: found.queueId, version: found.version, delivery: found.message };
-  const elsewhere =
+  const last =
     shards.length === 1
-      ? null
-      : await askEarlierHosts(leader, (cluster, deadlineAtMs) =>
-          lastOfKeyElsewhere(cluster, history, orderKey, { brokerName, own }, deadlineAtMs),
-        );
-  if (elsewhere instanceof OrdoError) return refused(elsewhere.code, elsewhere.message);
-  const last = (elsewhere ?? own)?.delivery;
-  return last === undefined ? NO_POSITION : formatPosition(last.generation, last.firstOffset);
+      ? own
+      : await askEarlierHosts(leader, (cluster, deadlineAtMs) => {
+          const expiredVersion = expiredVersionOf(leader.reader, name, orderKey);
+          return lastOfKeyAnywhere(cluster, history, orderKey, { brokerName, own, expiredVersion }, deadlineAtMs);
+        });
+  if (last instanceof OrdoError) return refused(last.code, last.message);
+  return last === null ? NO_POSITION : formatPosition(last.delivery.generation, last.delivery.firstOffset);
 }

@@ -95,10 +95,12 @@ export class Applier implements AppliedState {
 
   /** Opens the indexes and loads the checkpoint. Returns a log index that is known to be committed. */
   async open(): Promise<LogIndex> {
-    await this.index.open((point) => this.#store.holds(point));
+    const hadOtherFormat = await this.index.open((point) => this.#store.holds(point));
     const checkpoint = await this.#store.loadCheckpoint();
     if (checkpoint !== null && checkpoint.point.index <= this.index.point.index) {
       this.#state = this.#restore(checkpoint);
+    } else if (hadOtherFormat) {
+      this.#context.log.info("the index has the format of another release; rebuilding it from the log");
     } else if (this.index.point.index < (checkpoint?.point.index ?? Math.min(1, this.#store.lastIndex))) {
       this.#context.log.warn("the index is missing or behind; rebuilding it from the log");
       this.#context.stats.repairs.index++;

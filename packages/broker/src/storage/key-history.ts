@@ -14,6 +14,7 @@ import {
 } from "@ordomq/protocol";
 import { isInOneQueue } from "@ordomq/routing";
 import { endOfVersion, generationAt, versionsOf } from "../state/generations.js";
+import type { BatchLocation } from "../state/observer.js";
 import type { MessageSlice } from "./batch-reader.js";
 import {
   detached,
@@ -41,7 +42,8 @@ export interface LastOfKey {
 
 /** Where a read begins, and what the reply says about that. */
 interface Beginning extends Pick<ReadKeyReply, "expired" | "after"> {
-  readonly place: LogPlace;
+  /** It is null if there is nothing to read. */
+  readonly place: LogPlace | null;
 }
 
 interface KeyScope extends TopicScope {
@@ -59,6 +61,24 @@ export function lastOfKey(reader: MessageReader, topic: string, orderKey: string
   return reader.conditionLimiter.run(() => findLast(reader, topic, orderKey));
 }
 
+/**
+ * The latest version in which this broker group may have lost messages of the key, or 0. Call it after the look-up, so
+ * that it covers what has expired during that.
+ */
+export function expiredVersionOf(reader: MessageReader, topic: string, orderKey: string): number {
+  const { topics } = reader.state;
+  const hosted = topics.get(topic);
+  if (hosted === undefined) return 0;
+  const hasLost = (version: QueueMapVersion): boolean => {
+    const { generation } = version;
+    if (!version.keyed) return hasExpiredInAnyQueue(hosted, generation);
+    const { brokerName, queueId } = queueOfKey(version, orderKey);
+    const first = startOfVersion(hosted, queueId, generation);
+    return brokerName === topics.brokerName && hasExpired(hosted, queueId, first, generation);
+  };
+  return hosted.versions.findLast((version) => version.generation > 0 && hasLost(version))?.generation ?? 0;
+}
+
 export function readKey(reader: MessageReader, request: Omit<ReadKeyRequest, "header">): Promise<ReadKeyReply> {
   const { topic, orderKey, page } = request;
   if (orderKey === "") throw new OrdoError("INVALID_ARGUMENT", "a key's history needs an order key");
@@ -66,7 +86,7 @@ export function readKey(reader: MessageReader, request: Omit<ReadKeyRequest, "he
     reader.withIndex(async (index) => {
       const { topics } = reader.state;
       const hosted = topics.shardOf(topic) && topics.get(topic);
-      if (hosted === undefined) return { ...NOTHING, topic: undefined, versions: [] };
+      if (hosted === undefined) return { ...NOTHING, topic: undefined, versions: [], expiredVersion: 0 };
       // It may have lost a resize, and would then pass for the key's last host.
       if (hosted.restored)
         throw new OrdoError(
@@ -79,12 +99,14 @@ export function readKey(reader: MessageReader, request: Omit<ReadKeyRequest, "he
         return {
           ...history,
           ...(await readPage({ reader, index, topic, topicId: hosted.id, hosted, orderKey }, page)),
+          expiredVersion: expiredVersionOf(reader, topic, orderKey),
         };
       const last = await findLast(reader, topic, orderKey);
       return {
         ...NOTHING,
         ...history,
         messages: last === null ? [] : [keyMessage(hosted, last.queueId, last.message)],
+        expiredVersion: expiredVersionOf(reader, topic, orderKey),
       };
     }),
   );
@@ -110,7 +132,10 @@ function findLast(reader: MessageReader, topic: string, orderKey: string): Promi
   });
 }
 
-async function readPage(scope: KeyScope, page: KeyPage): Promise<Omit<ReadKeyReply, "topic" | "versions">> {
+async function readPage(
+  scope: KeyScope,
+  page: KeyPage,
+): Promise<Omit<ReadKeyReply, "topic" | "versions" | "expiredVersion">> {
   const { reader, hosted, topicId } = scope;
   const budget = new PageBudget(page.maxMessages);
   const throughIndex = page.cursor?.throughIndex ?? reader.appliedIndex;
@@ -119,6 +144,7 @@ async function readPage(scope: KeyScope, page: KeyPage): Promise<Omit<ReadKeyRep
     page.cursor === undefined ? begin(scope, page) : resume(scope, page.cursor);
   const beginning = await findBeginning();
   if (beginning === null) return NOTHING;
+  if (beginning.place === null) return { ...NOTHING, expired: beginning.expired };
   const messages: KeyMessage[] = [];
   let { place } = beginning;
   let next: KeyCursor | undefined;
@@ -164,7 +190,12 @@ async function begin(scope: KeyScope, { version: number, after }: KeyPage): Prom
   if (!isHome) return null;
   const { queueId } = home;
   const first = Math.max(startOfVersion(hosted, queueId, number), after ? firstAfter(hosted, queueId, after) : 0);
-  const place = (await placeOf(scope, queueId, first - 1)) ?? LOG_START;
+  const kept = Math.max(first, reader.startOf(queueOf(scope, queueId)));
+  if (kept >= Math.min(hosted.queueEnds[queueId] ?? 0, endOfVersion(hosted, queueId, number)))
+    return { place: null, expired: hasExpired(hosted, queueId, first, number), after: undefined };
+  // The message before this one may be far back in the log, behind the key's messages of earlier versions.
+  const next = await placeOf(scope, queueId, kept);
+  const place = next === null ? LOG_START : { ...next, offset: kept - 1 };
   return { place, expired: hasExpired(hosted, queueId, first, number), after: undefined };
 }
 
@@ -175,22 +206,46 @@ async function beginInAnyQueue(
 ): Promise<Beginning> {
   const { reader, hosted } = scope;
   const hasKey = hasOrderKey(Buffer.from(scope.orderKey));
-  let found: Beginning | null = null;
-  for (const queueId of hosted.queueEnds.keys()) {
-    if (after === undefined || generationAt(hosted, queueId, after.offset).number !== after.generation) continue;
-    const queue = queueOf(scope, queueId);
-    const batch = await reader.batchAt(queue, after.offset);
-    if (batch === null || batch.entryIndex >= (found?.place.entryIndex ?? Infinity)) continue;
-    const messages = messagesIn(await reader.readBatch(queue, batch), hasKey);
-    const message = messages.find(({ firstOffset }) => firstOffset === after.offset);
+  for await (const { queueId, batch, offset } of after === undefined ? [] : batchesAt(scope, after)) {
+    const messages = messagesIn(await reader.readBatch(queueOf(scope, queueId), batch), hasKey);
+    const message = messages.find(({ firstOffset }) => firstOffset === offset);
     if (message === undefined) continue;
-    const place = { entryIndex: batch.entryIndex, queueId, offset: after.offset, timeMs: batch.timeMs };
-    found = { place, expired: false, after: keyMessage(hosted, queueId, { ...message, records: Buffer.alloc(0) }) };
+    const place = { entryIndex: batch.entryIndex, queueId, offset, timeMs: batch.timeMs };
+    return { place, expired: false, after: keyMessage(hosted, queueId, { ...message, records: Buffer.alloc(0) }) };
   }
-  const expired = hosted.queueEnds.some((_, id) =>
-    hasExpired(hosted, id, startOfVersion(hosted, id, version), version),
-  );
-  return found ?? { place: LOG_START, expired, after: undefined };
+  return { place: LOG_START, expired: hasExpiredInAnyQueue(hosted, version), after: undefined };
+}
+
+interface BatchAt {
+  readonly queueId: number;
+  readonly batch: BatchLocation;
+  readonly offset: number;
+}
+
+/** The batches that have this position and that the index names for the key, in log order. It reads no batch. */
+async function* batchesAt(scope: KeyScope, { generation, offset }: KeyPosition): AsyncIterable<BatchAt> {
+  const { reader, index, hosted, topicId } = scope;
+  const all: BatchAt[] = [];
+  for (const queueId of hosted.queueEnds.keys()) {
+    if (generationAt(hosted, queueId, offset).number !== generation) continue;
+    const batch = await reader.batchAt(queueOf(scope, queueId), offset);
+    if (batch !== null) all.push({ queueId, batch, offset });
+  }
+  let nextOfKey = 0;
+  for (const each of all.toSorted((a, b) => a.batch.entryIndex - b.batch.entryIndex)) {
+    const { entryIndex } = each.batch;
+    if (entryIndex < nextOfKey) continue;
+    nextOfKey = Infinity;
+    for await (const candidate of index.orderKeys.oldestFirst(topicId, Buffer.from(scope.orderKey), entryIndex)) {
+      nextOfKey = Math.min(nextOfKey, candidate.entryIndex);
+      if (candidate.entryIndex > entryIndex) break;
+      if (candidate.queueId === each.queueId && candidate.offset === each.batch.offset) yield each;
+    }
+  }
+}
+
+function hasExpiredInAnyQueue(hosted: HostedTopic, version: number): boolean {
+  return hosted.queueEnds.some((_, id) => hasExpired(hosted, id, startOfVersion(hosted, id, version), version));
 }
 
 /** Whether the queue has lost a message of this version at or after the offset. */

@@ -34,7 +34,8 @@ export async function locateTopic(
 /**
  * The broker groups answer at different times. If a key moved between two of their answers, the reader would get a part
  * of the key's messages from each, with a gap between. So they are asked until they agree on the queue map's version,
- * or until none of them has changed its version during a round.
+ * or until a round shows that none of them has changed its version since the round before. That vouches only for the
+ * earlier round, since a key may still move between two answers of the later one.
  */
 async function askUntilConsistent(
   { directory }: Cluster,
@@ -49,16 +50,17 @@ async function askUntilConsistent(
     return [brokerName, await group.call(fetch, { header: group.header, ...request }, deadlineAtMs)];
   };
   let newest = topic;
-  for (let before = ""; ;) {
+  for (let before: { readonly state: string; readonly locations: Locations } | undefined; ;) {
     const locations = new Map(await Promise.all(newest.shards.map(({ brokerName }) => ask(brokerName))));
     const replies = [...locations.values()];
     if (isDeadLetterTopic(topic.name)) return locations;
     newest = newestCopy(replies) ?? newest;
     const versions = replies.map((reply) => reply.versions.at(-1)?.generation ?? 0);
-    const now = JSON.stringify([[...locations.keys()], versions]);
+    const state = JSON.stringify([[...locations.keys()], versions]);
     const askedAll = newest.shards.every(({ brokerName }) => locations.has(brokerName));
-    if (askedAll && (new Set(versions).size === 1 || now === before)) return locations;
-    before = now;
+    if (askedAll && new Set(versions).size === 1) return locations;
+    if (askedAll && state === before?.state) return before.locations;
+    before = { state, locations };
   }
 }
 

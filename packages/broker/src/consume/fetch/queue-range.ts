@@ -18,12 +18,23 @@ export function positionAt(
   return { next: { generation: number, offset }, version };
 }
 
+/** Whether the reader has a position from before the oldest generation that this broker group remembers. */
+export function predatesGenerations({ generations }: HostedTopic, queues: readonly FetchQueue[]): boolean {
+  return queues.some(({ next }) => next !== undefined && next.generation < (generations[0]?.number ?? 0));
+}
+
 /** Returns null if there is nothing to read, and nothing else that the reader must learn about the queue. */
-export function rangeOf(hosted: HostedTopic, queue: FetchQueue, readable: boolean): QueueRange | null {
+export function rangeOf(
+  hosted: HostedTopic,
+  queue: FetchQueue,
+  readable: boolean,
+  predates: boolean,
+): QueueRange | null {
   const { queueId, next, version } = queue;
   const [start, queueEnd] = [hosted.queueStarts[queueId] ?? 0, hosted.queueEnds[queueId] ?? 0];
   // A broker group that hosts a topic for the second time goes on from offsets whose messages expired before that.
-  const beginning = Math.min(start, hosted.generations[0]?.offsets[queueId] ?? 0);
+  // But a reader that was here earlier knew every queue of that time, so one that it lacks has begun since.
+  const beginning = predates ? 0 : Math.min(start, hosted.generations[0]?.offsets[queueId] ?? 0);
   const reached = next === undefined ? beginning : offsetOf(hosted, queueId, next);
   if (reached > queueEnd) {
     const problem = `queue ${queueId} of ${hosted.topic?.name} ends at offset ${queueEnd}`;

@@ -27,7 +27,7 @@ const NATIVE_CHECKSUM_BYTES = 256;
 export const MAX_U48 = 2 ** 48 - 1;
 
 const pointSchema = z.object({
-  version: z.literal(INDEX_FORMAT_VERSION),
+  version: z.number(),
   storeId: z.string(),
   index: z.number(),
   term: z.number(),
@@ -95,12 +95,17 @@ export class IndexTable {
     return this.#unwritten.size;
   }
 
-  /** Uses what the store holds if that is a complete index of this log. Otherwise it wipes the store. */
-  async open(logHolds: (point: LogPoint) => boolean): Promise<void> {
+  /**
+   * Uses what the store holds if that is a complete index of this log. Otherwise it wipes the store. Returns whether it
+   * did so because another release wrote the index, which is no damage.
+   */
+  async open(logHolds: (point: LogPoint) => boolean): Promise<boolean> {
     const saved = await this.#loadPoint().catch(() => null);
-    if (saved?.storeId !== this.#storeId || !logHolds(saved)) return this.wipe();
-    this.#point = saved;
-    this.#serial = saved.serial;
+    const isOwn = saved?.storeId === this.#storeId;
+    const hasOtherFormat = isOwn && saved.version !== INDEX_FORMAT_VERSION;
+    if (!isOwn || hasOtherFormat || !logHolds(saved)) await this.wipe();
+    else [this.#point, this.#serial] = [saved, saved.serial];
+    return hasOtherFormat;
   }
 
   async wipe(): Promise<void> {

@@ -48,12 +48,13 @@ export class Indexes {
     return this.#table.unwrittenEdits + this.lookups.unwrittenIds + batchEdits + postingEdits;
   }
 
-  /** Uses what the store holds if that is a complete index of this log. Otherwise it wipes the store. */
-  async open(logHolds: (point: LogPoint) => boolean): Promise<void> {
-    await this.#table.open(logHolds);
+  /** Wipes the store unless it holds a complete index of this log. Returns true if it had another format. */
+  async open(logHolds: (point: LogPoint) => boolean): Promise<boolean> {
+    const hadOtherFormat = await this.#table.open(logHolds);
     await this.orderKeys
       .open()
       .catch((error: unknown) => (error instanceof IndexCorrupted ? this.wipe() : Promise.reject(error)));
+    return hadOtherFormat;
   }
 
   wipe(): Promise<void> {
