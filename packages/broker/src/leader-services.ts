@@ -5,7 +5,6 @@ import { ConsumeService } from "./consume/consume-service.js";
 import { FetchService } from "./consume/fetch-service.js";
 import { requireGroup } from "./consume/membership/subscribe.js";
 import { EmitService } from "./emit/emit-service.js";
-import { warnOfDropped } from "./emit/outbox-forwarder.js";
 import { BrokerGroups } from "./leader/broker-groups.js";
 import { KeyedMutex } from "./leader/keyed-mutex.js";
 import { inBackground, type Leadership } from "./leader/leadership.js";
@@ -64,7 +63,10 @@ export class LeaderServices {
     this.emit = new EmitService({ leader, produce: this.produce, logFormat, diskGuard, clusterEpoch });
     this.consume = new ConsumeService(leader, logFormat, this.emit.committer);
     this.topics = new TopicAdmin(leader, logFormat, {
-      onChanged: (topic): void => this.consume.refresh(topic),
+      onChanged: (topic): void => {
+        this.consume.refresh(topic);
+        this.emit.onTopicChanged(topic);
+      },
       requireGroup: (group): Promise<void> => requireGroup(leader, group),
     });
     this.members = new MemberAdmin(leader, node.replica, monitor);
@@ -104,8 +106,6 @@ export class LeaderServices {
     this.scheduled.onEvent(event);
     if (event.kind === "stored") {
       this.#context.stats.stored.add(event.queue.topic, event.batch.count);
-    } else if (event.kind === "routes" && event.dropped !== undefined) {
-      warnOfDropped(this.#context, event.dropped.topic, event.dropped.messages);
     } else if (event.kind === "clocksSetBack") {
       this.#context.log.warn(
         { byMs: event.byMs },

@@ -6,7 +6,7 @@ import type { LogFormatGate } from "../leader/log-format-gate.js";
 import type { ProduceService } from "../produce/produce-service.js";
 import { EmitCommitter } from "./emit-committer.js";
 import { EmitTargets } from "./emit-targets.js";
-import { type ForwarderParts, OutboxForwarder } from "./outbox-forwarder.js";
+import { type ForwarderParts, OutboxForwarder, warnOfDropped } from "./outbox-forwarder.js";
 import { OutboxSpace } from "./outbox-space.js";
 import { type Round, RoundReceiver } from "./round-receiver.js";
 
@@ -56,6 +56,13 @@ export class EmitService {
 
   receive(round: Round): Promise<ForwardReply> {
     return this.#parts.receiver.receive(round);
+  }
+
+  /** Called as soon as a change or a deletion of the topic is applied. */
+  onTopicChanged(topic: string): void {
+    const { context, leadership } = this.#parts.leader;
+    const messages = leadership.state.outbox.takeDropped(topic);
+    if (messages > 0 && leadership.state.topics.get(topic) === undefined) warnOfDropped(context, topic, messages);
   }
 
   #forward(topic: string): void {

@@ -54,11 +54,8 @@ export type StateEvent =
     }
   | { readonly kind: "expired"; readonly start: Omit<Snapshot, "members"> }
   | { readonly kind: "clocksSetBack"; readonly byMs: number }
-  /**
-   * The routes that the broker registers with the name servers have changed. `dropped` is set if a topic was deleted
-   * while emitted messages waited for it.
-   */
-  | { readonly kind: "routes"; readonly dropped?: { readonly topic: string; readonly messages: number } };
+  /** The routes that the broker registers with the name servers have changed. */
+  | { readonly kind: "routes" };
 
 /** An observer only listens: it cannot affect the state. */
 export type StateObserver = (event: StateEvent) => void;

@@ -39,6 +39,8 @@ export class Outbox {
   readonly #itemsBySource = new Map<string, Map<number, number>>();
   #nextSequence: number;
   #bytes = 0;
+  /** This is only for the leader's warning, and is not saved. */
+  #dropped: { readonly topic: string; readonly messages: number } | null = null;
 
   constructor(saved: readonly TopicOutbox[], nextSequence: number) {
     this.#nextSequence = nextSequence;
@@ -90,14 +92,20 @@ export class Outbox {
     else outbox.round = next && this.#beginRound(outbox, next);
   }
 
-  /** Drops what waits for a deleted topic, and returns the number of messages. */
-  drop(topic: string): number {
+  /** How many messages the last deletion has dropped, if it was of this topic. It tells that only once. */
+  takeDropped(topic: string): number {
+    const messages = this.#dropped?.topic === topic ? this.#dropped.messages : 0;
+    this.#dropped = null;
+    return messages;
+  }
+
+  /** Drops what waits for a deleted topic. */
+  drop(topic: string): void {
     const outbox = this.#byTopic.get(topic);
-    if (outbox === undefined) return 0;
-    const { messages } = outbox;
+    this.#dropped = { topic, messages: outbox?.messages ?? 0 };
+    if (outbox === undefined) return;
     for (const item of outbox.items) this.#count(outbox, item, -1);
     this.#byTopic.delete(topic);
-    return messages;
   }
 
   #beginRound(outbox: CountedOutbox, topic: Topic): OutboxRound {

@@ -35,6 +35,7 @@ const ROUTE_CHANGES = new Set<Change["$case"]>([
   "changeTopic",
   "adoptTopic",
   "confirmHost",
+  "deleteTopic",
   "deleteGroup",
   "setWritable",
   "changeNameServers",
@@ -152,7 +153,7 @@ export class StateMachine {
       case "confirmHost":
         return this.#topicCommands.confirmHost(change.value, this.time.logMs);
       case "deleteTopic":
-        return this.#deleteTopic(change.value, entry);
+        return this.#deleteTopic(change.value);
       case "deleteGroup":
         return this.#consumers.deleteGroup(change.value);
       case "setWritable":
@@ -231,15 +232,14 @@ export class StateMachine {
     }
   }
 
-  #deleteTopic(command: DeleteTopic, { observe }: ApplyContext): Result {
+  #deleteTopic(command: DeleteTopic): Result {
     const { topic } = command;
     this.topics.delete(command);
     this.subscriptions.forgetTopic(topic);
     if (isDeadLetterTopic(topic)) this.groups.ofDeadLetterTopic(topic)?.redriven.take();
     // A round that the leader is storing now must not reach a new topic of this name.
     for (const sessionId of this.producers.outboxSessionsOf(topic)) this.producers.close(sessionId);
-    const messages = this.outbox.drop(topic);
-    observe(messages > 0 ? { kind: "routes", dropped: { topic, messages } } : { kind: "routes" });
+    this.outbox.drop(topic);
     return DONE;
   }
 
