@@ -363,6 +363,18 @@ describe("a key's history across resizes", () => {
       expect(await failureOf(read(orderKey, { after: first.position }))).to.include({ code: "MESSAGES_EXPIRED" });
     });
 
+  it("keeps a withdrawn broker group that has lost the key's last message, while an older one is stored", async () => {
+    const context = await withTwoBrokerGroups(EXPIRING);
+    const { sendTo, resize, last } = context;
+    const orderKey = keyOn("stock");
+    await sendTo(orderKey);
+    await resize("stock", 4);
+    await sendTo(orderKey);
+    await expireOn(context, "stock");
+    await resize("stock", 0);
+    expect(await last(orderKey)).to.equal(null);
+  });
+
   for (const pruned of [false, true])
     it(`fails if a later version ${pruned ? "is forgotten" : "loses messages"} during the read`, async () => {
       const context = await withReader(1, EXPIRING);

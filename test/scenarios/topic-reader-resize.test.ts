@@ -38,6 +38,20 @@ async function setUp({ seed = 1, nodes = 1, settings = {} } = {}) {
 }
 
 describe("a topic's reader, across resizes", () => {
+  it("that waits at the end hears of a new broker group at once", async () => {
+    const { cluster, sent, send, resize } = await setUp();
+    const reader = cluster.client.readTopic({ topic: "orders" });
+    const got = [];
+    void (async () => {
+      for await (const message of reader) got.push(message);
+    })();
+    await cluster.pass(500);
+    await cluster.run(resize({ queues: 4000, brokerNames: ["stock"] }));
+    expect((await send(1))[0].brokerName).to.equal("stock");
+    await cluster.pass(500);
+    expect(byKey(got)).to.deep.equal(byKey(sent));
+  });
+
   it("replays every key in order, whether in one go or with a new reader for every few messages", async () => {
     const { cluster, sent, send, resize, replay } = await setUp();
     await send(100, 20_000);

@@ -66,6 +66,7 @@ export class LeaderServices {
       onChanged: (topic): void => {
         this.consume.refresh(topic);
         this.emit.onTopicChanged(topic);
+        this.fetches.onTopicChanged();
       },
       requireGroup: (group): Promise<void> => requireGroup(leader, group),
     });

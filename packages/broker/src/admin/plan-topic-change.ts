@@ -21,10 +21,24 @@ export function safeShards(current: Topic, wanted: Topic, reports: Reports, rule
   return [...names].toSorted().flatMap((brokerName) => {
     const { queues = 0, readQueues: wantedRead = 0 } = shardOf(wanted, brokerName) ?? {};
     const { queues: written = 0, readQueues: read = 0 } = shardOf(current, brokerName) ?? {};
-    const used = rules.keepHistory ? (reports.get(brokerName)?.usedQueues ?? 0) : 0;
+    const used = rules.keepHistory ? queuesWithHistory(brokerName, reports) : 0;
     const readQueues = Math.max(wantedRead, Math.min(read, Math.max(written, used)));
     return readQueues > 0 ? { brokerName, queues, readQueues } : [];
   });
+}
+
+/**
+ * A queue whose messages have all expired is still needed while another host has older ones. It is the only sign that
+ * those are not the last of their keys.
+ */
+function queuesWithHistory(brokerName: string, reports: Reports): number {
+  const { copy, usedQueues = 0, writtenQueues = 0 } = reports.get(brokerName) ?? {};
+  const last = copy?.versions.findLast(
+    ({ keyed, shards }) => keyed && shards.some((each) => each.brokerName === brokerName),
+  );
+  const hasOlder = ([other, { oldestVersion = Infinity }]: [string, PrepareTopicReply]): boolean =>
+    other !== brokerName && oldestVersion < (last?.generation ?? 0);
+  return Math.max(usedQueues, [...reports].some(hasOlder) ? writtenQueues : 0);
 }
 
 /** The copy that every host is to adopt. A new queue map adds a version, whose generation is above all the hosts'. */

@@ -134,7 +134,8 @@ export class TopicChanges {
     });
     const hosted = topics.get(name);
     const copy = this.exchange.copyOf(name);
-    if (hosted?.topic === undefined) return { copy, generation: 0, usedQueues: 0, hidesUnconsumed: undefined };
+    if (hosted?.topic === undefined)
+      return { copy, generation: 0, usedQueues: 0, writtenQueues: 0, hidesUnconsumed: undefined };
     const subscribers = subscriptions.ofTopic(name);
     const endsOrder =
       hosted.topic.order === "strict" && wanted.order !== "strict" && request.change?.allowReorder !== true;
@@ -144,16 +145,14 @@ export class TopicChanges {
         : null;
     if (refusal !== null) throw errorOf(refusal);
     const { queueStarts, queueEnds, queueScheduled } = hosted;
+    const ends = queueEnds.slice(0, topics.shardOf(name)?.readQueues ?? 0);
     const oldestVersion = oldestVersionOf(hosted);
     return {
       copy,
       generation: currentGeneration(hosted).number,
       oldestVersion: oldestVersion === Infinity ? undefined : oldestVersion,
-      usedQueues:
-        1 +
-        queueEnds
-          .slice(0, topics.shardOf(name)?.readQueues ?? 0)
-          .findLastIndex((end, id) => end !== queueStarts[id] || queueScheduled[id] !== 0),
+      usedQueues: 1 + ends.findLastIndex((end, id) => end !== queueStarts[id] || queueScheduled[id] !== 0),
+      writtenQueues: 1 + ends.findLastIndex((end) => end > 0),
       hidesUnconsumed: refusalToHide(hosted, readQueues, this.#brokerName, subscribers) ?? undefined,
     };
   }

@@ -62,7 +62,11 @@ export class FetchService {
   /** Called in the middle of applying an entry. */
   onEvent(event: StateEvent): void {
     if (event.kind === "stored") this.#waiting.wake(event.queue.topic);
-    else if (event.kind === "routes") this.#waiting.wakeOutdated();
+  }
+
+  /** Call this as a change or the deletion of a topic is applied. */
+  onTopicChanged(): void {
+    this.#waiting.wakeOutdated();
   }
 
   async #poll(request: Request): Promise<FetchReply> {

@@ -23,8 +23,6 @@ export interface EmittingCall<Message extends Acked> {
 
 export interface PendingCall<Message extends Acked> extends EmittingCall<Message> {
   readonly serial: number;
-  /** The call was sent on a connection that ended without an answer. */
-  mayBeStored: boolean;
   /** The topics that the consumer has created, or found, after the leader said that they do not exist. */
   ensuredTopics: string[] | null;
 }
@@ -71,7 +69,7 @@ export class PendingEmits<Message extends Acked> {
 
   add({ messages, emitted, retryDelayMs, onRefused }: EmittingCall<Message>): void {
     const serial = ++this.#lastSerial;
-    this.#calls.push({ messages, emitted, retryDelayMs, onRefused, serial, mayBeStored: false, ensuredTopics: null });
+    this.#calls.push({ messages, emitted, retryDelayMs, onRefused, serial, ensuredTopics: null });
     for (const { offset } of messages) this.#offsets.add(offset);
     this.#onBytes(bytesOf(emitted));
   }
@@ -120,7 +118,6 @@ export class PendingEmits<Message extends Acked> {
   }
 
   onConnectionLost(): void {
-    for (const call of this.#calls.slice(0, this.#sentCalls)) call.mayBeStored = true;
     this.#sentCalls = 0;
   }
 

@@ -53,7 +53,7 @@ export class WaitingFetches implements LeadershipListener {
     if (waiters !== undefined) for (const { wake } of waiters) wake();
   }
 
-  /** Wakes the fetches whose topic has changed. It looks later, since the change is announced before it is applied. */
+  /** Wakes the fetches whose topic has changed. It looks in a task of its own, so many changes share one pass. */
   wakeOutdated(): void {
     if (this.#checkScheduled || this.#byTopic.size === 0) return;
     this.#checkScheduled = true;
