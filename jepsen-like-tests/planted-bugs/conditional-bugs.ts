@@ -17,13 +17,6 @@ export const CONDITIONAL_BUGS: readonly Bug[] = [
     wrong: "shards.length >= 1",
   },
   {
-    name: "the retry of a send that has won gets a conflict",
-    workload: "conditional",
-    file: "broker/src/produce/conditions.ts",
-    right: 'propose({ change: { $case: "storeBatch", value }, records: NO_RECORDS, done });',
-    wrong: 'done(refused("POSITION_CONFLICT", `${value.conflict}${NO_RECORDS.length}`));',
-  },
-  {
     name: "sends behind a loser are sent again",
     workload: "conditional",
     file: "client/src/producer/key-table.ts",

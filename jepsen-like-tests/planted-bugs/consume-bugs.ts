@@ -86,8 +86,8 @@ export const CONSUME_BUGS: readonly Bug[] = [
     name: "a dead letter also acks the next message",
     workload: "blocked",
     file: "broker/src/state/consumer-commands.ts",
-    right: "queue.markAcked(offset, offset + 1);",
-    wrong: "queue.markAcked(offset, offset + 2);",
+    right: "queue.markDeadLettered(offset);",
+    wrong: "queue.markDeadLettered(offset);\n    queue.markAcked(offset + 1, offset + 2);",
   },
   {
     name: "a pull ack resolves before its commit",

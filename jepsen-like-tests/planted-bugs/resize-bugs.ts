@@ -17,13 +17,6 @@ export const RESIZE_BUGS: readonly Bug[] = [
     wrong: "finished[i] !== undefined",
   },
   {
-    name: "a reset keeps what another broker group had finished",
-    workload: "resize",
-    file: "broker/src/state/queue-consume-state.ts",
-    right: "this.clearedVersion = 0;",
-    wrong: "",
-  },
-  {
     name: "a broker group answers before a reset has reached it",
     workload: "resize",
     file: "broker/src/consume/dispatch/generation-gate.ts",

@@ -60,8 +60,9 @@ describe("simulator", () => {
       };
       const { verdict, findings, faults, history } = check(await simulate(schedule));
       expect({ verdict, findings }).to.deep.equal({ verdict: "pass", findings: [] });
+      const needTwo = ["split-groups", "slow-calls"];
       // A corruption is skipped if it would leave no healthy majority.
-      const expected = nodes === 5 ? Object.keys(FAULTS).filter((kind) => kind !== "split-groups") : ["split-groups"];
+      const expected = nodes === 5 ? Object.keys(FAULTS).filter((kind) => !needTwo.includes(kind)) : needTwo;
       expect(faults.map(({ kind }) => kind)).to.include.members(expected);
       const readBack = [...history.replicas.keys()].map((node) => Math.floor(Number(node.slice(1)) / 100));
       expect(new Set(readBack).size).to.equal(groups);

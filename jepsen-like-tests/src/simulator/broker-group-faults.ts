@@ -1,6 +1,15 @@
 /** Implements the simulator's faults that hit a whole broker group, or the links between two broker groups. */
+import { CheckFinishedRequest, ExchangeTopicRequest, ForwardRequest, ReadKeyRequest } from "@ordomq/protocol";
 import { between } from "../nemesis/partitions.js";
+import { logUniform } from "../util/random.js";
 import type { ActiveFault, Fault } from "./fault.js";
+
+const CALLS_BETWEEN_LEADERS: readonly unknown[] = [
+  ExchangeTopicRequest,
+  CheckFinishedRequest,
+  ForwardRequest,
+  ReadKeyRequest,
+];
 
 export const BROKER_GROUP_FAULTS = {
   "crash-group": ({ machines, membership }): ActiveFault => ({
@@ -41,5 +50,16 @@ export const BROKER_GROUP_FAULTS = {
       affectedNodes: null,
       undo: [...resets, ...links.map(([from, to]) => cluster.block(from, to))],
     };
+  },
+  /**
+   * Calls between the broker groups arrive late and out of order. A partition seldom begins in the few milliseconds
+   * between two steps of a resize, and this fault stretches each of them.
+   */
+  "slow-calls": ({ cluster }, _target, random, simulation): ActiveFault | null => {
+    if (simulation.brokerGroups.length === 1) return null;
+    const undo = cluster.tamper(({ from, codec }) =>
+      CALLS_BETWEEN_LEADERS.includes(codec) && simulation.nodes.includes(from) ? [logUniform(random, 50, 2000)] : null,
+    );
+    return { detail: "between the broker groups", affectedNodes: null, undo: [undo] };
   },
 } satisfies Record<string, Fault>;

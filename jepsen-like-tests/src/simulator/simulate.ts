@@ -29,6 +29,8 @@ const RATE = { perSecond: 30, burstSize: 3 } as const;
 const LIVENESS_SENDS = 60;
 /** Allows for two pauses of the scrubber, and its passes. */
 const SCRUB_MS = 12_000;
+/** A node measures its disk twice a second, so it can refuse sends for a moment after the disk has room again. */
+const DISK_POLL_MS = 1000;
 const NEW_TOPIC_EVERY_MS = 1500;
 const WARM_UP_MS = 1100;
 /** Bodies of these sizes fill a segment about every second. */
@@ -117,6 +119,8 @@ async function runSchedule(schedule: Schedule, simulation: Simulation, progress:
   traffic.burst(LIVENESS_SENDS);
   await requireProgress(context, when);
   nemesis.healAll();
+  if (schedule.parting === "full-disk" || schedule.steps.some((step) => "fault" in step && step.fault === "full-disk"))
+    await sleep(clock, DISK_POLL_MS);
   await runFinalPhase(context);
 }
 
