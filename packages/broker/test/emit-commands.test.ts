@@ -39,7 +39,10 @@ function machine() {
     const localTargets = [{ topic: "ledger", queueMapId, queueIds: [0] }];
     const placements = [{ position: 2, brokerName: "", dueAtMs: 9 }];
     return apply(
-      ["ackAndEmit", { subscriber: billing, sourceTopic: "orders", consumerId: "me", ack, localTargets }],
+      [
+        "ackAndEmit",
+        { subscriber: billing, sourceTopic: "orders", consumerId: "me", ack, localTargets, repeatedRanges: [] },
+      ],
       ["storeEmitted", { topic: "ledger", queueId: 0, count: 1 }, recordsOf("local")],
       [
         "addToOutbox",
