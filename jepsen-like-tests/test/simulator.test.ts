@@ -119,7 +119,7 @@ describe("simulator", () => {
   });
 
   for (const workload of KEY_WORKLOAD_NAMES) {
-    it(`runs the workload ${workload} while a broker group is down, cut off, and split from the other`, async () => {
+    it(`runs the workload ${workload} while a broker group is down, cut off, and split from the other (long)`, async () => {
       const steps = ["split-groups", "crash-group", "cut-group"].map((fault, lot) => {
         return { afterMs: 1500, fault, group: lot % 2, aim: "leader", forMs: 600, lot };
       });

@@ -7,7 +7,7 @@ import { accessSettings, accountsText, keysOf, replaceFiles } from "../support/s
 
 const MARKUP = `<img src=x onerror="alert('x')"><b>bold</b>`;
 
-describe("the console, in Chromium", () => {
+describe("the console, in Chromium (long)", () => {
   const atEnd = cleanups(after);
   const defer = cleanups();
   let browser, cluster, client, admin, url, n;

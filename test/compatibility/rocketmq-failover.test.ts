@@ -62,7 +62,7 @@ async function storedIn(admin, topic) {
   return messages;
 }
 
-describe("rocketmq-client-nodejs through failures", () => {
+describe("rocketmq-client-nodejs through failures (long)", () => {
   const defer = cleanups();
   const settings = { transactionTimeOut: 500, transactionCheckInterval: 500, transactionCheckMax: 1000 };
 

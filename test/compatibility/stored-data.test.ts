@@ -22,8 +22,9 @@ describe("a store that an earlier version wrote", () => {
   };
 
   for (const name of NAMES) {
+    const length = name === "store-1" ? "" : " (long)";
     for (const disposables of ["with", "without"]) {
-      it(`${name} opens with all its content, ${disposables} its index and checkpoint`, async () => {
+      it(`${name} opens with all its content, ${disposables} its index and checkpoint${length}`, async () => {
         const { store, contents, histories = {}, parked, halfId, ordo, startAll } = await withFixture(name);
         expect((await ordo("store", "verify", store)).stdout).to.contain("OK: nothing is corrupt");
         if (disposables === "without")

@@ -118,7 +118,7 @@ describe("ordo", () => {
     expect((await second.done).code).to.equal(0);
   });
 
-  it("gives one clear error for a wrong conf value, a missing file, a port in use and no name server", async () => {
+  it("gives one clear error for a wrong conf value, a missing file, a port in use and no name server (long)", async () => {
     const directory = scratchDirectory(defer);
     const { brokers, nameServers, nameServerAddresses } = await LocalCluster.prepare({
       directory,
@@ -173,7 +173,7 @@ describe("ordo", () => {
     );
   });
 
-  it("consumes with no consumer group, and prints the positions that produce has printed", async () => {
+  it("consumes with no consumer group, and prints the positions that produce has printed (long)", async () => {
     const { client, n } = await startCluster(defer, { nodes: 1 });
     const [produce, consume] = ["produce", "consume"].map((command) => [command, ...n, "-t", "orders"]);
     const rowsOf = (text) => text.match(/.+/g).map((line) => JSON.parse(line));
