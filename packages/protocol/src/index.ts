@@ -50,6 +50,7 @@ export {
   sameSettings,
   shardOf,
   slotOfKey,
+  writeHostsOf,
 } from "./queue-map.js";
 export {
   overlappingQueues,

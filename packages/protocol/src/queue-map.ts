@@ -46,6 +46,11 @@ export function isHostedBy(topic: Topic, brokerName: string): boolean {
   return shardOf(topic, brokerName) !== undefined;
 }
 
+/** The broker groups that have write queues of the topic. */
+export function writeHostsOf({ shards }: Topic): string[] {
+  return shards.flatMap(({ brokerName, queues }) => (queues > 0 ? brokerName : []));
+}
+
 /** Picks the authoritative copy of a topic when broker groups or name servers disagree. */
 export function newestTopic(copies: readonly Topic[]): Topic | undefined {
   return copies.toSorted((a, b) => Number(b.open) - Number(a.open) || b.revision - a.revision)[0];

@@ -156,7 +156,7 @@ function checkOffsets(
   open: readonly number[],
   emits: boolean,
 ): void {
-  // The emitted messages belong to the whole batch, and it cannot be told which came of the acknowledged ones.
+  // The emitted messages belong to the whole batch, so the leader cannot leave out those of its acknowledged messages.
   if (emits && open.length < all.length)
     throw new OrdoError("ALREADY_DECIDED", "a message of the batch was moved to the dead letters meanwhile");
   if (acked.ranges >= MAX_ACKED_RANGES && !open.includes(acked.nextMissing(0)))

@@ -9,6 +9,7 @@ import {
   type RequestHeader,
   toErrorCode,
   type Topic,
+  writeHostsOf,
 } from "@ordomq/protocol";
 import type { LeaderContext } from "../leader/leader-context.js";
 import { formatOf } from "../state/command.js";
@@ -43,10 +44,6 @@ class TooOld implements EmitTarget {
     const message = `the leader of ${brokerName} runs a release without emit; upgrade its broker group`;
     this.refusal = { code: "UNSUPPORTED_VERSION", message };
   }
-}
-
-function writeHostsOf({ shards }: Topic): string[] {
-  return shards.flatMap(({ brokerName, queues }) => (queues > 0 ? brokerName : []));
 }
 
 export class EmitTargets {

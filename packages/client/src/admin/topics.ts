@@ -11,6 +11,7 @@ import {
   planTopic,
   sameSettings,
   type Topic,
+  writeHostsOf,
 } from "@ordomq/protocol";
 import { type Cluster, withWriteOutcome } from "@ordomq/routing";
 import { z } from "zod";
@@ -110,8 +111,7 @@ export function infoOf({ name, order, perm, paused, shards }: Topic): TopicInfo 
  */
 export async function chooseHosts(call: AdminCall, placement: Placement, topic: Topic | undefined): Promise<string[]> {
   const named = placement.cluster !== undefined || placement.brokerNames !== undefined;
-  if (topic !== undefined && !named)
-    return topic.shards.flatMap(({ brokerName, queues }) => (queues > 0 ? brokerName : []));
+  if (topic !== undefined && !named) return writeHostsOf(topic);
   // A broker group need not be registered for the topic to be removed from it.
   if (topic !== undefined && placement.brokerNames?.every((name) => isHostedBy(topic, name)))
     return [...new Set(placement.brokerNames)];
