@@ -17,11 +17,11 @@ export const RESIZE_BUGS: readonly Bug[] = [
     wrong: "finished[i] !== undefined",
   },
   {
-    name: "a broker group answers before a reset has reached it",
+    name: "a replay begins before a reset has reached every host",
     workload: "resize",
-    file: "broker/src/consume/dispatch/generation-gate.ts",
-    right: "isCurrent && hasFinished(state, request, each)",
-    wrong: "(isCurrent || true) && hasFinished(state, request, each)",
+    file: "broker/src/state/predecessors.ts",
+    right: "versions.length > 1 ? hostsAwaitingReset",
+    wrong: "versions.length < 0 ? hostsAwaitingReset",
   },
   {
     name: "a new queue takes sends before the old host has stopped",

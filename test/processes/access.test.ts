@@ -180,7 +180,14 @@ describe("a group with access control", () => {
     it("lets not even an admin vote, follow the log, register or forward", async () => {
       defer(() => client.admin.addWritePerm({ brokerNames: ["shop"] }));
       const results = await walk(loginOf("root"));
-      const betweenLeaders = ["PrepareTopic", "ExchangeTopic", "CheckFinished", "DescribeEmitTarget", "Forward"];
+      const betweenLeaders = [
+        "PrepareTopic",
+        "ExchangeTopic",
+        "CheckFinished",
+        "ForwardReset",
+        "DescribeEmitTarget",
+        "Forward",
+      ];
       expect(having(results, "PERMISSION_DENIED")).to.have.members([
         "Introduce",
         "Listen",

@@ -111,6 +111,65 @@ describe("order across resizes", () => {
     });
   }
 
+  /** Keys have moved from "shop" to "stock". A reset then reaches only "shop", and its caller dies. */
+  async function afterHalfAReset(to) {
+    const setUp = await setUpResizing({ keys: 8 });
+    const { cluster, shop, stock, operator, send, resize, consume, expectAllInOrder, separate } = setUp;
+    const { got, consumer } = await consume("billing");
+    await send(2);
+    await resize(4, "stock");
+    await resize(0, "shop");
+    await send(2);
+    await expectAllInOrder(got);
+    await cluster.pass(500);
+    got.length = 0;
+    separate();
+    const lost = ({ to: node, message }) => node.startsWith("stock") && message?.sharedForMs !== undefined;
+    const stopLosing = cluster.tamper((packet) => (lost(packet) ? [] : null));
+    await failureOf(
+      cluster.run(operator.admin.resetOffset({ topic: "orders", group: "billing", to, deadlineMs: 2000 })),
+    );
+    stopLosing();
+    (await cluster.leader(shop)).kill();
+    return { ...setUp, got, consumer, stock };
+  }
+
+  it("holds after a reset whose caller reached only the old host, and the brokers complete that reset", async () => {
+    const { cluster, got, send, expectAllInOrder } = await afterHalfAReset("first");
+    const later = await send();
+    await cluster.pass(5000);
+    expect(numbersByKey(got)).to.deep.equal(numbersByKey(later));
+    got.length = 0;
+    cluster.heal();
+    await expectAllInOrder(got);
+  });
+
+  it("skips nothing that was sent after a reset to the end, when that reset comes late", async () => {
+    const { cluster, got, consumer, send, consume } = await afterHalfAReset("last");
+    await cluster.run(consumer.close());
+    const later = await send();
+    cluster.heal();
+    await cluster.pass(10_000);
+    const next = await consume("billing");
+    await cluster.pass(5000);
+    expect(numbersByKey([...got, ...next.got])).to.deep.equal(numbersByKey(later));
+  });
+
+  it("refuses a reset while a host is down, and resets nothing", async () => {
+    const { cluster, stock, send, operate, consume, expectAllInOrder } = await setUpResizing({
+      brokerNames: ["shop", "stock"],
+    });
+    const { got } = await consume("billing");
+    await send();
+    await expectAllInOrder(got);
+    await cluster.pass(500);
+    for (const node of stock) node.kill();
+    const error = await failureOf(operate("resetOffset", { group: "billing", to: "first", deadlineMs: 2000 }));
+    expect(error.outcome).to.equal("refused");
+    await cluster.pass(2000);
+    await expectAllInOrder(got);
+  });
+
   it("holds after a rewind that finds nothing to move in the new queues", async () => {
     const { cluster, send, resize, operate, consume, expectAllInOrder } = await setUpResizing({ keys: 8 });
     const { got } = await consume("billing");
@@ -405,6 +464,32 @@ describe("a live resize", () => {
     expect(cluster.nowMs).to.be.above(healedAtMs);
     for (const [i, { position }] of after.entries())
       expect([before[i].position, lost[i].position].every((earlier) => earlier < position)).to.equal(true);
+  });
+
+  it("reaches a broker group that is restored to before the topic was spread, which takes no sends until then", async () => {
+    const { cluster, shop, send, resize, separate, consume, sent } = await setUpResizing({ keys: 8 });
+    await send();
+    await cluster.pass(200);
+    const behind = shop.find((node) => !node.status.serving);
+    behind.kill();
+    const stale = await cluster.connect("stale");
+    const producer = stale.producer();
+    await cluster.run(producer.send({ topic: "orders", orderKey: "other", body: "0" }));
+    cluster.partition("stale", "ns0");
+    await resize(4, "stock");
+    await resize(0, "shop");
+    const moved = await send();
+    for (const node of shop) node.kill();
+    await recoverOn(cluster, behind, behind.config.nodeId, behind.config.peerAddress);
+    separate();
+    await cluster.startNodes([behind]);
+    cluster.schedule(8000, () => cluster.heal());
+    sent.push({ topic: "orders", orderKey: "k0", body: "99" });
+    const receipt = await cluster.run(producer.send(sent.at(-1)));
+    expect(receipt.position > moved[0].position).to.equal(true);
+    const { got } = await consume("replay");
+    await cluster.until("all are replayed", () => got.length === sent.length);
+    expect(numbersByKey(got)).to.deep.equal(numbersByKey(sent));
   });
 
   it("is refused, with the reason, until every member can apply it", async () => {

@@ -139,7 +139,10 @@ function ourFields(address, leaderId, serial) {
         versions: [0, serial + 1].map((generation) => versionOf(topicOf("spare-1"), generation, true)),
       },
     },
-    CheckFinished: { resetId: "reset", queues: [{ firstQueueId: 0, count: 2, version: 0 }] },
+    ForwardReset: {
+      reset: { requestId: `forwarded-${serial}`, untilMs: 1, number: serial + 1, to: first, rewindOnly: false },
+    },
+    CheckFinished: { queues: [{ firstQueueId: 0, count: 2, version: 0 }] },
     Rewind: { to: first, sharedForMs: 10 },
     RemoveTopic: { topic: `spare-${serial % 3}`, revision: 1 },
     RemoveGroup: { deletion: { group: "waiters", progress: true, topic: "" } },

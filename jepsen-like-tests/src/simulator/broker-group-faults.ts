@@ -1,5 +1,11 @@
 /** Implements the simulator's faults that hit a whole broker group, or the links between two broker groups. */
-import { CheckFinishedRequest, ExchangeTopicRequest, ForwardRequest, ReadKeyRequest } from "@ordomq/protocol";
+import {
+  CheckFinishedRequest,
+  ExchangeTopicRequest,
+  ForwardRequest,
+  ForwardResetRequest,
+  ReadKeyRequest,
+} from "@ordomq/protocol";
 import { between } from "../nemesis/partitions.js";
 import { logUniform } from "../util/random.js";
 import type { ActiveFault, Fault } from "./fault.js";
@@ -8,6 +14,7 @@ const CALLS_BETWEEN_LEADERS: readonly unknown[] = [
   ExchangeTopicRequest,
   CheckFinishedRequest,
   ForwardRequest,
+  ForwardResetRequest,
   ReadKeyRequest,
 ];
 

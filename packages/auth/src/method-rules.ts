@@ -118,7 +118,7 @@ const RULES = new Map<object, MethodRule<unknown, unknown>>([
   ...requiring(ADMIN, [broker.getConnections, broker.updateGroup, broker.moveToDeadLetters, broker.redriveDeadLetters]),
   ...requiring(ADMIN, [broker.listUndecided, broker.decideTransaction]),
   ...requiring(ADMIN, Object.values(operator)),
-  ...requiring(NODE, [operator.prepareTopic, operator.exchangeTopic, operator.checkFinished]),
+  ...requiring(NODE, [operator.prepareTopic, operator.exchangeTopic, operator.checkFinished, operator.forwardReset]),
   ...requiring(NODE, [nameServer.register, ...Object.values(PeerDefinition.methods)]),
 ]);
 

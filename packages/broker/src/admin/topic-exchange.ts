@@ -14,6 +14,7 @@ import { inBackground } from "../leader/leadership.js";
 import type { LogFormatGate } from "../leader/log-format-gate.js";
 import { versionsOf } from "../state/generations.js";
 import { errorOf } from "../state/result.js";
+import { UNKNOWN_HOSTS } from "../state/topic-commands.js";
 import { checkTopicCapacity, validateCopy, validateSubscribers } from "./validate-topic.js";
 
 const CALL_TIMEOUT_MS = 3000;
@@ -29,6 +30,8 @@ export class TopicExchange {
   readonly #confirmed: Condition;
   /** The topics and hosts for which `#confirm` is running. */
   readonly #confirming = new Set<string>();
+  /** The newest copies that the other broker groups had after a restore of this one. */
+  #listedTopics: Promise<Map<string, Topic>> | null = null;
 
   /** `onChanged` is called as a change is applied, before any later entry is. */
   constructor(leader: LeaderContext, logFormat: LogFormatGate, onChanged: (topic: string) => void) {
@@ -98,6 +101,34 @@ export class TopicExchange {
     return theirs;
   }
 
+  /** Fetches any newer revision that a registered broker group has. It learns of no subscribers. */
+  async #catchUpWithAny(name: string): Promise<[]> {
+    this.#listedTopics ??= this.#listOthersTopics().catch((error: unknown) => {
+      this.#listedTopics = null;
+      throw error;
+    });
+    const newest = (await this.#listedTopics).get(name);
+    if (newest !== undefined) await this.catchUp(newest);
+    return [];
+  }
+
+  #listOthersTopics(): Promise<Map<string, Topic>> {
+    const { context, brokerGroups } = this.#leader;
+    const deadlineAtMs = context.clock.now() + CALL_TIMEOUT_MS;
+    return brokerGroups.use(async ({ directory }) => {
+      const others = (await directory.refresh())
+        .filter(({ brokerName }) => brokerName !== context.config.brokerName)
+        .map(({ brokerName }) => directory.group(brokerName));
+      const lists = await Promise.all(
+        others.map((group) =>
+          group.call(OperatorDefinition.methods.listTopics, { header: group.header }, deadlineAtMs),
+        ),
+      );
+      const newestLast = lists.flatMap(({ topics }) => topics).toSorted((a, b) => a.revision - b.revision);
+      return new Map(newestLast.map((topic) => [topic.name, topic]));
+    });
+  }
+
   async #adoptIfNewer(offered: TopicCopy): Promise<void> {
     const { topics } = this.#leader.leadership.state;
     const copy = validateCopy(offered);
@@ -136,7 +167,10 @@ export class TopicExchange {
       const own = this.copyOf(topic);
       try {
         // A broker group that answers has this revision or a later one, or has deleted the topic.
-        const { subscribers } = await this.#exchangeWith(brokerName, topic, own);
+        const subscribers =
+          brokerName === UNKNOWN_HOSTS
+            ? await this.#catchUpWithAny(topic)
+            : (await this.#exchangeWith(brokerName, topic, own)).subscribers;
         validateSubscribers(subscribers);
         const value = { topic, revision: own.topic?.revision ?? 0, brokerName, subscribers };
         await leadership.commit({ $case: "confirmHost", value });

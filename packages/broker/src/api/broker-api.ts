@@ -95,6 +95,8 @@ export interface InterBrokerApi {
   readonly exchangeTopic: Operation<protocol.ExchangeTopicRequest, protocol.TopicCopy>;
   /** Says whether a subscription has finished queues whose keys have moved to the caller. */
   readonly checkFinished: Operation<protocol.CheckFinishedRequest, protocol.CheckFinishedReply>;
+  /** Applies a reset that another host of the topic has had, unless this one has had it too, or a later one. */
+  readonly forwardReset: Operation<protocol.ForwardResetRequest, protocol.EmptyReply>;
   /** Says what this broker group alone knows of a topic that consumers emit to. */
   readonly describeEmitTarget: Operation<protocol.EmitTargetRequest, protocol.EmitTarget>;
   /** Stores one round of another broker group's outbox. */

@@ -45,6 +45,7 @@ export function mapOperations(map: OperationMapper): Operations {
     prepareTopic: map(operator.prepareTopic, (api) => api.prepareTopic),
     exchangeTopic: map(operator.exchangeTopic, (api) => api.exchangeTopic),
     checkFinished: map(operator.checkFinished, (api) => api.checkFinished),
+    forwardReset: map(operator.forwardReset, (api) => api.forwardReset),
     rewind: map(operator.rewind, (api) => api.rewind),
     removeTopic: map(operator.removeTopic, (api) => api.removeTopic),
     listTopics: map(operator.listTopics, (api) => api.listTopics),

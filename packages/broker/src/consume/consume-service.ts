@@ -19,8 +19,6 @@ import type {
   RedriveRequest,
   RemoveGroupReply,
   RemoveGroupRequest,
-  ResetReply,
-  ResetRequest,
   TrackReply,
   TrackRequest,
   UpdateGroupReply,
@@ -33,9 +31,10 @@ import type { LogFormatGate } from "../leader/log-format-gate.js";
 import type { LeaderContext } from "../leader/leader-context.js";
 import type { StateEvent } from "../state/observer.js";
 import { moveToDeadLetters, redrive } from "./admin/dead-letters.js";
-import { removeGroup, reset, updateGroup } from "./admin/group-admin.js";
+import { removeGroup, updateGroup } from "./admin/group-admin.js";
 import { track } from "./admin/message-track.js";
 import { reportProgress } from "./admin/progress-report.js";
+import { Resets } from "./admin/resets.js";
 import { ClientWindow } from "./dispatch/delivery-window.js";
 import { checkFinished } from "./dispatch/generation-gate.js";
 import { LocalConsumerSession } from "./session/consumer-session.js";
@@ -57,6 +56,7 @@ import { PopService } from "./pop/pop-service.js";
  * A method that can answer without a write relies on its caller to pass the leadership's read barrier first.
  */
 export class ConsumeService {
+  readonly resets: Resets;
   readonly #leader: LeaderContext;
   readonly #logFormat: LogFormatGate;
   readonly #emits: EmitCommitter;
@@ -71,6 +71,7 @@ export class ConsumeService {
     this.#logFormat = logFormat;
     this.#emits = emits;
     this.#coordinator = new GroupCoordinator(leader);
+    this.resets = new Resets(leader, this.#coordinator);
     this.#filters = new FilterGuard(leadership, context.clock);
     this.#pop = new PopService(leader, this.#coordinator, this.#filters, logFormat);
   }
@@ -114,14 +115,6 @@ export class ConsumeService {
 
   removeGroup(request: Omit<RemoveGroupRequest, "header">): Promise<RemoveGroupReply> {
     return removeGroup(this.#leader, this.#coordinator, this.#logFormat, request);
-  }
-
-  reset(request: Omit<ResetRequest, "header">): Promise<ResetReply> {
-    return reset(this.#leader, this.#coordinator, request, false);
-  }
-
-  rewind(request: Omit<ResetRequest, "header">): Promise<ResetReply> {
-    return reset(this.#leader, this.#coordinator, request, true);
   }
 
   checkFinished(request: Omit<CheckFinishedRequest, "header">): CheckFinishedReply {

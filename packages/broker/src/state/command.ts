@@ -21,6 +21,7 @@ const NEEDS_FORMAT: Partial<Record<Change["$case"], number>> = {
   adoptTopic: 6,
   confirmHost: 6,
   clearPredecessors: 6,
+  confirmReset: 6,
   ackAndEmit: 6,
   storeEmitted: 6,
   addToOutbox: 6,
@@ -36,6 +37,7 @@ const SHAREABLE = new Set<Change["$case"]>([
   "popDeliver",
   "updateInFlight",
   "clearPredecessors",
+  "confirmReset",
   "advanceOutbox",
 ]);
 

@@ -12,9 +12,11 @@ import {
 } from "@ordomq/protocol";
 import { endOfVersion, generationAt } from "./generations.js";
 import type { StateMachine } from "./state-machine.js";
-import type { SubscriptionName } from "./subscriptions.js";
+import { hostsAwaitingReset, type SubscriptionName } from "./subscriptions.js";
 
 type State = Pick<StateMachine, "topics" | "subscriptions" | "outbox">;
+
+const EVERY_VERSION = -1;
 
 /** The first version that a subscription may not enter in a queue yet. */
 export interface ClosedVersion {
@@ -35,6 +37,15 @@ export function firstClosedVersion(state: State, name: SubscriptionName, queueId
   if (hosted === undefined || queue === undefined) return null;
   const { versions, topic } = hosted;
   const { committedOffset, clearedVersion } = queue;
+  // A broker group that a reset has not reached would go on with a key, and would answer for progress that is undone.
+  const [unreset] = versions.length > 1 ? hostsAwaitingReset(state.subscriptions.get(name), hosted) : [];
+  if (unreset !== undefined)
+    return {
+      version: EVERY_VERSION,
+      offset: committedOffset,
+      waitsFor: { brokerName: unreset, queueId: 0 },
+      remote: [],
+    };
   const reached = generationAt(hosted, queueId, committedOffset).version;
   for (const [i, { generation: version }] of versions.entries()) {
     if (i === 0 || version < reached) continue;

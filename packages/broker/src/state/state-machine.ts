@@ -211,7 +211,10 @@ export class StateMachine {
         this.outbox.advance(change.value);
         return DONE;
       case "resetProgress":
-        return this.subscriptions.reset(change.value, this.topics.get(change.value.topic));
+        return this.subscriptions.reset(change.value, this.topics.get(change.value.topic), this.topics.brokerName);
+      case "confirmReset":
+        this.subscriptions.confirmReset(change.value);
+        return DONE;
       case "clearPredecessors":
         this.subscriptions.clearPredecessors(change.value);
         return DONE;

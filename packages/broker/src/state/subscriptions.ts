@@ -1,15 +1,17 @@
 /** The part of the replicated state that records each consumer group's progress in each topic. */
-import type {
-  Acknowledge,
-  AssignQueues,
-  ClearPredecessors,
-  ExpireInstance,
-  HostedTopic,
-  ResetProgress,
-  Subscribe,
-  Subscription as SavedSubscription,
-  SubscriptionOptions,
-  TopicSubscribers,
+import {
+  type Acknowledge,
+  type AssignQueues,
+  type ClearPredecessors,
+  type ConfirmReset,
+  type ExpireInstance,
+  type HostedTopic,
+  type ResetProgress,
+  shardOf,
+  type Subscribe,
+  type Subscription as SavedSubscription,
+  type SubscriptionOptions,
+  type TopicSubscribers,
 } from "@ordomq/protocol";
 import { QueueConsumeState } from "./queue-consume-state.js";
 import { RecentChanges } from "./recent-changes.js";
@@ -127,8 +129,8 @@ export class Subscriptions {
     const queues =
       earlier !== undefined && earlier.queues.length > 0 ? earlier.queues : (hosted?.queueEnds ?? []).map(begin);
     const options = command.options ?? earlier?.options;
-    const { requestIds = [], sharedReset } = earlier ?? {};
-    this.#put({ group, topic, instance, queues, options, activeAtMs: timeMs, requestIds, sharedReset });
+    const { requestIds = [], sharedReset, awaitedHosts = [] } = earlier ?? {};
+    this.#put({ group, topic, instance, queues, options, activeAtMs: timeMs, requestIds, sharedReset, awaitedHosts });
   }
 
   assign(command: AssignQueues, timeMs: number): void {
@@ -152,24 +154,39 @@ export class Subscriptions {
     for (const failure of command.failures) assigned(failure)?.fail(failure, queueEnds[failure.queueId] ?? 0, timeMs);
   }
 
-  reset(command: ResetProgress, hosted: HostedTopic | undefined): Result {
-    const { topic, offsets, consumerId, requestId, sharedUntilMs } = command;
+  reset(command: ResetProgress, hosted: HostedTopic | undefined, brokerName: string): Result {
+    const { topic, offsets, consumerId, requestId, shared, forwarded } = command;
     const subscription = this.get(command);
     if (subscription === undefined) return notSubscribed(command);
+    const last = subscription.sharedReset;
+    if (last?.requestId === requestId) {
+      // Each host that the caller reached has numbered the reset by its own clock. They settle on the highest.
+      last.number = Math.max(last.number, shared?.number ?? 0);
+      return DONE;
+    }
     if (subscription.requestIds.includes(requestId)) return DONE;
+    if (forwarded && (shared?.number ?? 0) <= (last?.number ?? 0)) return DONE;
     const lost = offsets.find(({ queueId }) => consumerId !== "" && subscription.queues[queueId]?.owner !== consumerId);
     if (lost !== undefined) {
       return refused("QUEUE_LOST", `this consumer does not hold queue ${lost.queueId} of topic ${topic}`);
     }
     rememberRequest(subscription, requestId);
-    if (sharedUntilMs !== undefined) {
-      subscription.sharedReset = { requestId, untilMs: sharedUntilMs };
+    if (shared !== undefined) {
+      subscription.sharedReset = { ...shared, number: Math.max(shared.number, (last?.number ?? 0) + 1) };
+      const hosts = hosted?.topic?.shards.map((shard) => shard.brokerName) ?? [];
+      subscription.awaitedHosts = hosts.filter((host) => host !== brokerName);
       // A queue that stays where it is may have predecessors that go back.
       for (const queue of subscription.queues) queue.clearedVersion = 0;
     }
     for (const { queueId, offset } of offsets)
       subscription.queues[queueId]?.reset(clampOffset(hosted, queueId, offset));
     return DONE;
+  }
+
+  confirmReset(command: ConfirmReset): void {
+    const subscription = this.get(command);
+    if (subscription?.sharedReset?.requestId !== command.requestId) return;
+    subscription.awaitedHosts = subscription.awaitedHosts.filter((host) => host !== command.brokerName);
   }
 
   clearPredecessors(command: ClearPredecessors): void {
@@ -205,7 +222,8 @@ export class Subscriptions {
   forgetTopic(topic: string): void {
     for (const subscription of this.ofTopic(topic)) {
       this.delete(subscription);
-      if (subscription.queues.some(({ owner }) => owner !== "")) this.#put({ ...subscription, queues: [] });
+      if (subscription.queues.some(({ owner }) => owner !== ""))
+        this.#put({ ...subscription, queues: [], awaitedHosts: [] });
     }
   }
 
@@ -247,6 +265,11 @@ export class Subscriptions {
       table.set(name, (table.get(name) ?? new Map<string, Subscription>()).set(keyOf(subscription), subscription));
     }
   }
+}
+
+/** The topic's broker groups that have yet to confirm the subscription's last shared reset. */
+export function hostsAwaitingReset(subscription: Subscription | undefined, hosted: HostedTopic | undefined): string[] {
+  return subscription?.awaitedHosts.filter((host) => shardOf(hosted?.topic, host) !== undefined) ?? [];
 }
 
 /** The nearest offset that the queue has, or its end. */

@@ -18,6 +18,9 @@ import type { Subscriptions } from "./subscriptions.js";
 import { refusalOfChange } from "./topic-change.js";
 import type { Topics } from "./topics.js";
 
+/** Stands among the awaited hosts of a restored topic for any host that the restored store does not know of. */
+export const UNKNOWN_HOSTS = "the other broker groups";
+
 /** Applies the commands that create a topic, change it, or begin a generation of it. */
 export class TopicCommands {
   readonly #topics: Topics;
@@ -105,15 +108,17 @@ export class TopicCommands {
 
   /**
    * A restored store gives out offsets again that its lost entries had, and positions must not repeat with them. It may
-   * also have lost a resize, so a strict topic takes no sends until its other hosts have answered.
+   * also have lost a resize, even one that spread the topic, so a strict topic takes no sends until the other broker
+   * groups have answered.
    */
   beginAfterRestore(clusterEpoch: number): void {
     const { brokerName } = this.#topics;
     for (const hosted of this.#topics.all()) {
       beginGeneration(hosted, clusterEpoch, currentGeneration(hosted).version);
       if (hosted.topic?.order !== "strict" || !isHostedBy(hosted.topic, brokerName)) continue;
-      hosted.awaitedHosts = hosted.topic.shards.map((shard) => shard.brokerName).filter((name) => name !== brokerName);
-      hosted.restored = hosted.awaitedHosts.length > 0;
+      const hosts = hosted.topic.shards.map((shard) => shard.brokerName).filter((name) => name !== brokerName);
+      hosted.awaitedHosts = [...hosts, UNKNOWN_HOSTS];
+      hosted.restored = true;
     }
   }
 

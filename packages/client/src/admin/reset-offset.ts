@@ -50,7 +50,9 @@ export function resetOffset(cluster: Cluster, options: ResetOptions): Promise<Qu
     const { group, topic, instance, queueId, rewindOnly } = settings;
     const to = option.exactPositionOf("resetOffset takes offset or to", settings.offset, settings.to);
     const hosts = await hostsOf(call, settings);
-    // One id for all broker groups lets each tell whether the reset has reached another, before it relies on that one.
+    // Once one broker group has a reset, ordered delivery waits for the others. So none gets it while another is down.
+    if (hosts.length > 1)
+      await beforeWriting(call.callEachLeader(hosts, methods.getTopic, (header) => ({ header, topic })));
     const sharedForMs = hosts.length > 1 ? Math.ceil(settings.deadlineMs) : undefined;
     const request = {
       group,

@@ -137,9 +137,6 @@ export class GenerationGate {
   /** Returns those of the queues that the broker group says are finished. */
   async #finishedOn(brokerName: string, all: readonly Predecessors[]): Promise<Predecessors[]> {
     const { context, leadership, brokerGroups } = this.#leader;
-    // A broker group that a reset has not reached yet would answer for the progress that the reset is about to undo.
-    const reset = leadership.state.subscriptions.get(this.#name)?.sharedReset;
-    const resetId = reset !== undefined && leadership.wallMs < reset.untilMs ? reset.requestId : "";
     const result: Predecessors[] = [];
     try {
       for (let from = 0; from < all.length; from += MAX_ASKED) {
@@ -147,7 +144,7 @@ export class GenerationGate {
         const { finished } = await brokerGroups.call(
           brokerName,
           OperatorDefinition.methods.checkFinished,
-          (header) => ({ header, ...this.#name, resetId, queues }),
+          (header) => ({ header, ...this.#name, queues }),
           ASK_TIMEOUT_MS,
         );
         result.push(...queues.filter((_, i) => finished[i] === true));
@@ -168,10 +165,9 @@ export function checkFinished(
   { leadership: { state } }: LeaderContext,
   request: Omit<CheckFinishedRequest, "header">,
 ): CheckFinishedReply {
-  const { resetId, queues } = request;
+  const { queues } = request;
   if (queues.length > MAX_ASKED) throw invalid(`a call may ask about at most ${MAX_ASKED} ranges of queues`);
-  const isCurrent = resetId === "" || state.subscriptions.get(request)?.requestIds.includes(resetId) !== false;
-  return { finished: queues.map((each) => isCurrent && hasFinished(state, request, each)) };
+  return { finished: queues.map((each) => hasFinished(state, request, each)) };
 }
 
 function idOf({ brokerName, firstQueueId, count, version }: Predecessors): string {
