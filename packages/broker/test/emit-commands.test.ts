@@ -46,7 +46,7 @@ function machine() {
       ["storeEmitted", { topic: "ledger", queueId: 0, count: 1 }, recordsOf("local")],
       [
         "addToOutbox",
-        { target: "far", hosts: ["bank"], count: 3, placements, sourceVersion: 5 },
+        { target: "far", targetRevision: 0, hosts: ["bank"], count: 3, placements, sourceVersion: 5 },
         recordsOf("a", "b", "c"),
       ],
     );

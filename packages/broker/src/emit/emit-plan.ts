@@ -136,10 +136,11 @@ export function planEntry(
     }
     const hosts = topic.shards.map(({ brokerName }) => brokerName);
     const placements = messages.flatMap(({ placement }, position) => (placement ? { ...placement, position } : []));
-    const value = { target: topic.name, hosts, count: messages.length, placements, sourceVersion };
+    const target = { target: topic.name, targetRevision: topic.revision, hosts };
+    const value = { ...target, count: messages.length, placements, sourceVersion };
     const records = joinRecords(messages.map(({ record }) => record));
     operations.push({ change: { $case: "addToOutbox", value }, records });
-    outboxBytes.set(topic.name, bytesOfItem({ records, placements }));
+    outboxBytes.set(topic.name, bytesOfItem({ records, placements, hosts }));
   }
   return { operations, outboxBytes };
 }

@@ -52,9 +52,9 @@ export class EmitCommands {
     return DONE;
   }
 
-  addToOutbox({ target, hosts, ...item }: AddToOutbox, { records, timeMs }: ApplyContext): Result {
+  addToOutbox({ target, ...item }: AddToOutbox, { records, timeMs }: ApplyContext): Result {
     const source = this.#source;
-    if (source !== null) this.#outbox.add(target, hosts, { ...item, source, records, addedAtMs: timeMs });
+    if (source !== null) this.#outbox.add(target, item.hosts, { ...item, source, records, addedAtMs: timeMs });
     return DONE;
   }
 }

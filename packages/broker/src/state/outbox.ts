@@ -24,8 +24,13 @@ export interface CountedOutbox extends TopicOutbox {
   messages: number;
 }
 
-export function bytesOfItem({ records, placements }: Pick<OutboxItem, "records" | "placements">): number {
-  return ITEM_OVERHEAD_BYTES + records.length + PLACEMENT_BYTES * placements.length;
+export function bytesOfItem({
+  records,
+  placements,
+  hosts,
+}: Pick<OutboxItem, "records" | "placements" | "hosts">): number {
+  const hostBytes = hosts.reduce((sum, host) => sum + host.length, 0);
+  return ITEM_OVERHEAD_BYTES + records.length + PLACEMENT_BYTES * placements.length + hostBytes;
 }
 
 /**

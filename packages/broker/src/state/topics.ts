@@ -34,13 +34,13 @@ export class Topics {
   readonly changes = new RecentChanges<string>();
   readonly #totals: TopicTotals = { topics: 0, shards: 0, queues: 0 };
   readonly #byName: Map<string, HostedTopic>;
-  /** The last revision of each deleted topic, so that a late copy from another broker group cannot bring it back. */
-  readonly #deleted: Map<string, number>;
+  /** The last deletion of each topic, so that a late copy from another broker group cannot bring it back. */
+  readonly #deleted: Map<string, DeleteTopic>;
 
   constructor(brokerName: string, topics: readonly HostedTopic[], deleted: readonly DeleteTopic[]) {
     this.brokerName = brokerName;
     this.#byName = new Map(topics.map((hosted) => [hosted.topic?.name ?? "", hosted]));
-    this.#deleted = new Map(deleted.map(({ topic, revision }) => [topic, revision]));
+    this.#deleted = new Map(deleted.map((deletion) => [deletion.topic, deletion]));
     for (const hosted of topics) this.#count(hosted, 1);
   }
 
@@ -53,7 +53,7 @@ export class Topics {
   }
 
   get deleted(): DeleteTopic[] {
-    return [...this.#deleted].map(([topic, revision]) => ({ topic, revision }));
+    return [...this.#deleted.values()];
   }
 
   /** With an id, returns the topic only if it has not been deleted and recreated since. */
@@ -77,7 +77,11 @@ export class Topics {
   }
 
   wasDeleted({ name, revision }: Topic): boolean {
-    return revision <= (this.#deleted.get(name) ?? -1);
+    return revision <= (this.deletionOf(name)?.revision ?? -1);
+  }
+
+  deletionOf(name: string): Readonly<DeleteTopic> | undefined {
+    return this.#deleted.get(name);
   }
 
   all(): HostedTopic[] {
@@ -88,7 +92,8 @@ export class Topics {
   create(topic: Topic, index: LogIndex): Result {
     const existing = this.#byName.get(topic.name)?.topic;
     if (existing === undefined) {
-      this.put({ ...topic, revision: Math.max(topic.revision, (this.#deleted.get(topic.name) ?? -1) + 1) }, index);
+      const deleted = this.deletionOf(topic.name)?.revision ?? -1;
+      this.put({ ...topic, revision: Math.max(topic.revision, deleted + 1) }, index);
     } else if (existing.queueMapId === topic.queueMapId) {
       existing.open ||= topic.open;
       this.changes.record(topic.name);
@@ -115,13 +120,13 @@ export class Topics {
     return hosted;
   }
 
-  delete({ topic, revision }: DeleteTopic): void {
-    const last = Math.max(revision, this.get(topic)?.topic?.revision ?? 0, this.#deleted.get(topic) ?? 0);
+  delete({ topic, revision, atMs }: DeleteTopic): void {
+    const last = Math.max(revision, this.get(topic)?.topic?.revision ?? 0, this.deletionOf(topic)?.revision ?? 0);
     this.#count(this.get(topic), -1);
     this.#byName.delete(topic);
     this.changes.record(topic);
     this.#deleted.delete(topic);
-    this.#deleted.set(topic, last);
+    this.#deleted.set(topic, { topic, revision: last, atMs });
     const [oldest = ""] = this.#deleted.keys();
     if (this.#deleted.size > REMEMBERED_DELETIONS) this.#deleted.delete(oldest);
   }
