@@ -146,12 +146,15 @@ export class TopicChanges {
     if (refusal !== null) throw errorOf(refusal);
     const { queueStarts, queueEnds, queueScheduled } = hosted;
     const ends = queueEnds.slice(0, topics.shardOf(name)?.readQueues ?? 0);
-    const oldestVersion = oldestVersionOf(hosted);
+    const emittingVersion = leadership.state.outbox.oldestSourceVersion(name);
+    const oldestVersion = Math.min(oldestVersionOf(hosted), emittingVersion);
+    const lastUsed = ends.findLastIndex((end, id) => end !== queueStarts[id] || queueScheduled[id] !== 0);
     return {
       copy,
       generation: currentGeneration(hosted).number,
       oldestVersion: oldestVersion === Infinity ? undefined : oldestVersion,
-      usedQueues: 1 + ends.findLastIndex((end, id) => end !== queueStarts[id] || queueScheduled[id] !== 0),
+      // The new hosts of its keys wait for its outbox only while this broker group is a host, for which one queue will do.
+      usedQueues: Math.max(1 + lastUsed, emittingVersion === Infinity ? 0 : 1),
       writtenQueues: 1 + ends.findLastIndex((end) => end > 0),
       hidesUnconsumed: refusalToHide(hosted, readQueues, this.#brokerName, subscribers) ?? undefined,
     };

@@ -76,6 +76,16 @@ export class Outbox {
     return [...versions].some((version) => version <= throughVersion);
   }
 
+  /** The oldest version of the topic whose messages have emitted anything that waits here, or Infinity if none has. */
+  oldestSourceVersion(topic: string): number {
+    let oldest = Infinity;
+    for (const [source, byVersion] of this.#itemsBySource) {
+      const [, sourceTopic] = source.split("/");
+      if (sourceTopic === topic) oldest = Math.min(oldest, ...byVersion.keys());
+    }
+    return oldest;
+  }
+
   add(target: string, hosts: string[], item: OutboxItem): CountedOutbox {
     const outbox = this.#byTopic.get(target) ?? { target, hosts, items: [], bytes: 0, messages: 0 };
     this.#byTopic.set(target, outbox);
