@@ -136,6 +136,62 @@ describe("a topic's reader, across resizes", () => {
     expect(byKey(got)).to.deep.equal(byKey(sent.slice(10)));
   });
 
+  describe("with a cursor that lacks a broker group", () => {
+    async function setUpExpiring() {
+      const fixture = await setUp({
+        settings: { fileReservedTime: 0.0003, deleteWhen: "*", cleanResourceInterval: 100 },
+      });
+      const { cluster, send, resize, replay } = fixture;
+      await cluster.createTopic("filler", { queues: 1, brokerNames: ["stock"] });
+      const filler = cluster.client.producer();
+      /** Spreads the topic onto "stock", and resolves with the number of messages that then expire there. */
+      const spreadAndExpire = async (queues) => {
+        await cluster.run(resize({ queues, brokerNames: ["stock"] }));
+        const receipts = await send(KEYS);
+        for (const size of [70_000, 70_000, 1])
+          await cluster.run(filler.send({ topic: "filler", body: "x".repeat(size) }));
+        await cluster.pass(3000);
+        return receipts.filter(({ brokerName }) => brokerName === "stock").length;
+      };
+      const takeCursor = async () => {
+        const reader = cluster.client.readTopic({ topic: "orders", from: "last" });
+        await cluster.run(reader.ready());
+        await reader.close();
+        return reader.cursor;
+      };
+      const missedOnStock = async (cursor) => {
+        let missed = 0;
+        const onError = (error) => (missed += error.message.includes("stock") ? error.missed : 0);
+        await cluster.run(replay({ cursor, skipExpired: true, onError }));
+        return missed;
+      };
+      return { ...fixture, spreadAndExpire, takeCursor, missedOnStock };
+    }
+
+    it("reports what has expired there, however often the topic was resized since", async () => {
+      const { spreadAndExpire, takeCursor, missedOnStock } = await setUpExpiring();
+      const cursor = await takeCursor();
+      let expired = 0;
+      for (const queues of [2, 3, 4]) {
+        expired += await spreadAndExpire(queues);
+        expect(expired).to.be.above(0);
+        expect(await missedOnStock(cursor)).to.equal(expired);
+      }
+    });
+
+    it("does not report what expired there before the cursor was taken", async () => {
+      const { cluster, resize, spreadAndExpire, takeCursor, missedOnStock } = await setUpExpiring();
+      expect(await spreadAndExpire(4)).to.be.above(0);
+      // "shop" has older messages, which would keep "stock" in the topic.
+      await cluster.admin("updateTopic", { topic: "orders", brokerNames: ["stock"], readQueues: 0, force: true });
+      const cursor = await takeCursor();
+      const expired = await spreadAndExpire(2);
+      expect(await missedOnStock(cursor)).to.equal(expired);
+      await cluster.run(resize({ queues: 4, brokerNames: ["stock"] }));
+      expect(await missedOnStock(cursor)).to.equal(expired);
+    });
+  });
+
   it("goes on when a restore has taken a resize back, and another resize has got the same revision", async () => {
     const { cluster, shop, sent, send, resize } = await setUp({ nodes: 3 });
     const { got, untilCount } = await startReading(cluster);

@@ -1,7 +1,7 @@
 /** Tests where a reader begins and ends when it starts during or after a resize, in virtual time. */
 import { queueOfKey } from "@ordomq/protocol";
 import { expect } from "chai";
-import { predatesGenerations, rangeOf } from "../../packages/broker/src/consume/fetch/queue-range.js";
+import { predatesRejoin, rangeOf } from "../../packages/broker/src/consume/fetch/queue-range.js";
 import { bodies, range } from "../support/orders.js";
 import { setUpResizing } from "../support/resizing.js";
 
@@ -75,13 +75,14 @@ describe("the start of a reader", () => {
       queueStarts: [2, 5],
       queueEnds: [2, 5],
       generations: [{ number: 9, version: 9, offsets: [2, 5] }],
+      rejoinedAfter: { number: 7, version: 7, offsets: [2, 5] },
     };
     const missedWith = (next) => {
       const queues = [
         { queueId: 0, version: 0, next },
         { queueId: 1, version: 0 },
       ];
-      return rangeOf(hosted, queues[1], true, predatesGenerations(hosted, queues)).unread.missed;
+      return rangeOf(hosted, queues[1], true, predatesRejoin(hosted, queues)).unread.missed;
     };
     expect(missedWith({ generation: 3, offset: 2 })).to.equal(5);
     // This reader began while the broker group did not host the topic.

@@ -15,7 +15,7 @@ import { currentGeneration, versionsOf } from "../state/generations.js";
 import type { StateEvent } from "../state/observer.js";
 import { LookupLimiter } from "../storage/lookup-limiter.js";
 import { FetchReader } from "./fetch/fetch-reader.js";
-import { positionAt, predatesGenerations, type QueueRange, rangeOf } from "./fetch/queue-range.js";
+import { positionAt, predatesRejoin, type QueueRange, rangeOf } from "./fetch/queue-range.js";
 import { isCurrent, WaitingFetches } from "./fetch/waiting-fetches.js";
 
 /** The limits on the calls that are open at once, on the queues that they name, and on those that gather a reply. */
@@ -90,7 +90,7 @@ export class FetchService {
 
   #changedRanges(hosted: HostedTopic, { topic, queues }: Request): QueueRange[] {
     const readQueues = this.#leader.leadership.state.topics.shardOf(topic)?.readQueues ?? 0;
-    const predates = predatesGenerations(hosted, queues);
+    const predates = predatesRejoin(hosted, queues);
     return queues.flatMap((queue) => rangeOf(hosted, queue, queue.queueId < readQueues, predates) ?? []);
   }
 

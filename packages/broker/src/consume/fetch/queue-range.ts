@@ -18,9 +18,9 @@ export function positionAt(
   return { next: { generation: number, offset }, version };
 }
 
-/** Whether the reader has a position from before the oldest generation that this broker group remembers. */
-export function predatesGenerations({ generations }: HostedTopic, queues: readonly FetchQueue[]): boolean {
-  return queues.some(({ next }) => next !== undefined && next.generation < (generations[0]?.number ?? 0));
+/** Whether the reader has a position from before this broker group last came back to the topic. */
+export function predatesRejoin({ rejoinedAfter }: HostedTopic, queues: readonly FetchQueue[]): boolean {
+  return queues.some(({ next }) => next !== undefined && next.generation <= (rejoinedAfter?.number ?? -1));
 }
 
 /** Returns null if there is nothing to read, and nothing else that the reader must learn about the queue. */
@@ -34,7 +34,7 @@ export function rangeOf(
   const [start, queueEnd] = [hosted.queueStarts[queueId] ?? 0, hosted.queueEnds[queueId] ?? 0];
   // A broker group that hosts a topic for the second time goes on from offsets whose messages expired before that.
   // But a reader that was here earlier knew every queue of that time, so one that it lacks has begun since.
-  const beginning = predates ? 0 : Math.min(start, hosted.generations[0]?.offsets[queueId] ?? 0);
+  const beginning = predates ? 0 : Math.min(start, hosted.rejoinedAfter?.offsets[queueId] ?? 0);
   const reached = next === undefined ? beginning : offsetOf(hosted, queueId, next);
   if (reached > queueEnd) {
     const problem = `queue ${queueId} of ${hosted.topic?.name} ends at offset ${queueEnd}`;
