@@ -6,32 +6,28 @@ import {
   OperatorDefinition,
   OrdoError,
   type PrepareTopicReply,
-  type PrepareTopicRequest,
   sameSettings,
-  shardOf,
   toErrorCode,
   toOrdoError,
   type Topic,
   type UpdateTopicReply,
   type UpdateTopicRequest,
 } from "@ordomq/protocol";
-import { checkSubscribedQueues, withCapacityLock } from "../leader/capacity.js";
+import { withCapacityLock } from "../leader/capacity.js";
 import type { LeaderContext } from "../leader/leader-context.js";
 import type { LogFormatGate } from "../leader/log-format-gate.js";
-import { currentGeneration, oldestVersionOf } from "../state/generations.js";
 import { errorOf } from "../state/result.js";
-import { refusalOfChange, refusalToHide, refusalToReorder } from "../state/topic-change.js";
+import { refusalOfChange } from "../state/topic-change.js";
 import { nextCopy, type Reports, safeShards } from "./plan-topic-change.js";
+import { HOSTS_TIMEOUT_MS, type PrepareRequest, prepareTopicChange, stillChanging } from "./prepare-topic-change.js";
 import { TopicExchange } from "./topic-exchange.js";
-import { checkGenerationCapacity, checkTopicCapacity, validateSubscribers, validateTopic } from "./validate-topic.js";
+import { checkTopicCapacity, validateTopic } from "./validate-topic.js";
 
 const { methods } = OperatorDefinition;
-/** How long a change waits for each step of the other hosts. The caller repeats a request that fails for that reason. */
-const HOSTS_TIMEOUT_MS = 5000;
 
 type Request = Omit<UpdateTopicRequest, "header">;
 type Change = ChangeTopic & { readonly topic: Topic };
-type Proposal = Omit<PrepareTopicRequest, "header" | "subscribers"> & {
+type Proposal = Omit<PrepareRequest, "subscribers"> & {
   readonly current: Topic;
   readonly change: Change;
 };
@@ -104,60 +100,10 @@ export class TopicChanges {
   }
 
   /** Throws if this broker group cannot take the change. The caller must have passed the read barrier. */
-  async prepare(request: Omit<PrepareTopicRequest, "header">): Promise<PrepareTopicReply> {
-    const { leadership } = this.#leader;
-    const { topics, subscriptions } = leadership.state;
-    const [current, wanted] = [validateTopic(request.current, null), validateTopic(request.change?.topic, null)];
-    const { name } = current;
-    validateSubscribers(request.subscribers);
-    await this.#logFormat.require("adoptTopic");
-    if (topics.get(name) === undefined && isHostedBy(current, this.#brokerName)) {
-      if (topics.wasDeleted(current)) throw errorOf(topics.notFound(name));
-      // A host that has lost the topic needs its earlier queue maps too, which only the other hosts have.
-      const shards = current.shards.filter(({ brokerName }) => !request.gone.includes(brokerName));
-      await this.exchange.catchUp({ ...current, shards });
-    }
-    const awaited = await this.exchange.awaitHosts(name, HOSTS_TIMEOUT_MS / 2, request.gone);
-    if (awaited.length > 0) throw stillChanging(name, awaited);
-    for (const { group } of request.subscribers) await this.#hooks.requireGroup(group);
-    const readQueues = shardOf(wanted, this.#brokerName)?.readQueues ?? 0;
-    await withCapacityLock(this.#leader, async () => {
-      checkTopicCapacity(leadership.state, wanted);
-      if (wanted.queueMapId !== current.queueMapId && request.change?.force !== true)
-        checkGenerationCapacity(leadership.state, name);
-      if (request.subscribers.length > 0)
-        checkSubscribedQueues(subscriptions.weight, request.subscribers.length * (1 + readQueues));
-      // Clients can hear of a new host before it has the change. If it knows the topic, it makes them wait.
-      const isDeleted = isHostedBy(current, this.#brokerName) && topics.wasDeleted(current);
-      if (topics.get(name) === undefined && !request.dryRun && !isDeleted)
-        await leadership.commit({ $case: "createTopic", value: current });
-    });
-    const hosted = topics.get(name);
-    const copy = this.exchange.copyOf(name);
-    if (hosted?.topic === undefined)
-      return { copy, generation: 0, usedQueues: 0, writtenQueues: 0, hidesUnconsumed: undefined };
-    const subscribers = subscriptions.ofTopic(name);
-    const endsOrder =
-      hosted.topic.order === "strict" && wanted.order !== "strict" && request.change?.allowReorder !== true;
-    const refusal =
-      endsOrder && isHostedBy(hosted.topic, this.#brokerName)
-        ? refusalToReorder(hosted, hosted.topic, this.#brokerName, subscribers)
-        : null;
-    if (refusal !== null) throw errorOf(refusal);
-    const { queueStarts, queueEnds, queueScheduled } = hosted;
-    const ends = queueEnds.slice(0, topics.shardOf(name)?.readQueues ?? 0);
-    const emittingVersion = leadership.state.outbox.oldestSourceVersion(name);
-    const oldestVersion = Math.min(oldestVersionOf(hosted), emittingVersion);
-    const lastUsed = ends.findLastIndex((end, id) => end !== queueStarts[id] || queueScheduled[id] !== 0);
-    return {
-      copy,
-      generation: currentGeneration(hosted).number,
-      oldestVersion: oldestVersion === Infinity ? undefined : oldestVersion,
-      // The new hosts of its keys wait for its outbox only while this broker group is a host, for which one queue will do.
-      usedQueues: Math.max(1 + lastUsed, emittingVersion === Infinity ? 0 : 1),
-      writtenQueues: 1 + ends.findLastIndex((end) => end > 0),
-      hidesUnconsumed: refusalToHide(hosted, readQueues, this.#brokerName, subscribers) ?? undefined,
-    };
+  prepare(request: PrepareRequest): Promise<PrepareTopicReply> {
+    const requireGroup = (group: string): Promise<void> => this.#hooks.requireGroup(group);
+    const parts = { leader: this.#leader, logFormat: this.#logFormat, exchange: this.exchange, requireGroup };
+    return prepareTopicChange(parts, request);
   }
 
   /** Resolves with the next revision once every host has it, or with the present one if there is nothing to change. */
@@ -219,7 +165,7 @@ export class TopicChanges {
   }
 
   /** A caller whose dry run fails has changed nothing, so it is told at once of a host that does not answer. */
-  async #prepareOn(brokerName: string, request: Omit<PrepareTopicRequest, "header">): Promise<PrepareTopicReply> {
+  async #prepareOn(brokerName: string, request: PrepareRequest): Promise<PrepareTopicReply> {
     if (brokerName === this.#brokerName) return this.prepare(request);
     try {
       return await this.#leader.brokerGroups.call(
@@ -316,9 +262,4 @@ export class TopicChanges {
       return { topic: change.topic };
     });
   }
-}
-
-function stillChanging(topic: string, hosts: readonly string[]): OrdoError {
-  const problem = `a change of topic ${topic} has yet to reach ${hosts.join(", ")}`;
-  return new OrdoError("UNAVAILABLE", `${problem}; the brokers will complete it by themselves`);
 }

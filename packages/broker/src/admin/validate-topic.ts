@@ -9,6 +9,7 @@ import {
   PERM,
   planTopic,
   type QueueMapVersion,
+  shardOf,
   type Subscriber,
   type Topic,
   type TopicCopy,
@@ -27,14 +28,12 @@ const MAX_GENERATION_OFFSETS = 2_000_000;
 const MAX_BROKER_NAME_LENGTH = 255;
 
 /** Any client that may send can have a topic auto-created, so it must have exactly the default settings. */
-export function checkAutoCreate(
-  { name, shards, perm, paused }: Topic,
-  { brokerName, autoCreateQueues }: BrokerConfig,
-): void {
+export function checkAutoCreate(topic: Topic, { brokerName, autoCreateQueues }: BrokerConfig): void {
+  const { name, perm, paused } = topic;
   const missing = (reason: string): OrdoError =>
     new OrdoError("TOPIC_NOT_FOUND", `topic ${name} does not exist, and ${reason}`);
   if (autoCreateQueues === 0) throw missing("autoCreateTopicEnable is off");
-  const { queues, readQueues } = shards.find((shard) => shard.brokerName === brokerName) ?? {};
+  const { queues, readQueues } = shardOf(topic, brokerName) ?? {};
   if (queues !== autoCreateQueues || readQueues !== autoCreateQueues || perm !== PERM.write + PERM.read || paused)
     throw missing(`only an admin can create it on ${brokerName} with other than the default settings`);
 }
@@ -46,7 +45,7 @@ export function checkTopicCapacity({ topics, subscriptions }: StateMachine, topi
   const addedShards = topic.shards.length - (before?.shards.length ?? 0);
   if (addedShards > 0)
     checkCapacity("broker groups over all topics' queue maps", totals.shards, MAX_SHARDS, addedShards);
-  const wanted = topic.shards.find(({ brokerName }) => brokerName === topics.brokerName)?.readQueues ?? 0;
+  const wanted = shardOf(topic, topics.brokerName)?.readQueues ?? 0;
   const added = wanted - topics.endsOf(topic.name).length;
   if (added <= 0) return;
   const subscribers = subscriptions.ofTopic(topic.name).length;

@@ -1,0 +1,116 @@
+/** A host's side of a topic's change: it checks that it can take the change, and reports what the coordinator needs. */
+import {
+  type HostedTopic,
+  isHostedBy,
+  OrdoError,
+  type PrepareTopicReply,
+  type PrepareTopicRequest,
+  shardOf,
+  type Topic,
+} from "@ordomq/protocol";
+import { checkSubscribedQueues, withCapacityLock } from "../leader/capacity.js";
+import type { LeaderContext } from "../leader/leader-context.js";
+import type { LogFormatGate } from "../leader/log-format-gate.js";
+import { currentGeneration, oldestVersionOf } from "../state/generations.js";
+import { errorOf } from "../state/result.js";
+import type { StateMachine } from "../state/state-machine.js";
+import { refusalToHide, refusalToReorder } from "../state/topic-change.js";
+import type { TopicExchange } from "./topic-exchange.js";
+import { checkGenerationCapacity, checkTopicCapacity, validateSubscribers, validateTopic } from "./validate-topic.js";
+
+/** How long a change waits for each step of the other hosts. The caller repeats a request that fails for that reason. */
+export const HOSTS_TIMEOUT_MS = 5000;
+
+export type PrepareRequest = Omit<PrepareTopicRequest, "header">;
+
+/** A request whose two topics are validated. */
+type Preparation = PrepareRequest & { readonly current: Topic; readonly wanted: Topic };
+
+export interface HostParts {
+  readonly leader: LeaderContext;
+  readonly logFormat: LogFormatGate;
+  readonly exchange: TopicExchange;
+  readonly requireGroup: (group: string) => Promise<void>;
+}
+
+/** Throws if this broker group cannot take the change. The caller must have passed the read barrier. */
+export async function prepareTopicChange(parts: HostParts, request: PrepareRequest): Promise<PrepareTopicReply> {
+  const { leader, logFormat, exchange, requireGroup } = parts;
+  const [current, wanted] = [validateTopic(request.current, null), validateTopic(request.change?.topic, null)];
+  const preparation = { ...request, current, wanted };
+  validateSubscribers(request.subscribers);
+  await logFormat.require("adoptTopic");
+  await fetchIfLost(parts, preparation);
+  const awaited = await exchange.awaitHosts(current.name, HOSTS_TIMEOUT_MS / 2, request.gone);
+  if (awaited.length > 0) throw stillChanging(current.name, awaited);
+  for (const { group } of request.subscribers) await requireGroup(group);
+  await withCapacityLock(leader, async () => {
+    checkRoom(leader.leadership.state, preparation);
+    if (!request.dryRun) await recordIfUnknown(leader, current);
+  });
+  const { state } = leader.leadership;
+  const hosted = state.topics.get(current.name);
+  const copy = exchange.copyOf(current.name);
+  if (hosted === undefined) return { copy, generation: 0, usedQueues: 0, writtenQueues: 0, hidesUnconsumed: undefined };
+  if (request.change?.allowReorder !== true) checkKeepsOrder(state, hosted, wanted);
+  return { copy, ...reportOf(state, hosted, current.name, wanted) };
+}
+
+export function stillChanging(topic: string, hosts: readonly string[]): OrdoError {
+  const problem = `a change of topic ${topic} has yet to reach ${hosts.join(", ")}`;
+  return new OrdoError("UNAVAILABLE", `${problem}; the brokers will complete it by themselves`);
+}
+
+/** A host that has lost the topic needs its earlier queue maps too, which only the other hosts have. */
+async function fetchIfLost({ leader, exchange }: HostParts, { current, gone }: Preparation): Promise<void> {
+  const { topics } = leader.leadership.state;
+  if (topics.get(current.name) !== undefined || !isHostedBy(current, topics.brokerName)) return;
+  if (topics.wasDeleted(current)) throw errorOf(topics.notFound(current.name));
+  const shards = current.shards.filter(({ brokerName }) => !gone.includes(brokerName));
+  await exchange.catchUp({ ...current, shards });
+}
+
+function checkRoom(state: StateMachine, { current, wanted, change, subscribers }: Preparation): void {
+  checkTopicCapacity(state, wanted);
+  if (wanted.queueMapId !== current.queueMapId && change?.force !== true) checkGenerationCapacity(state, current.name);
+  const readQueues = shardOf(wanted, state.topics.brokerName)?.readQueues ?? 0;
+  if (subscribers.length > 0) checkSubscribedQueues(state.subscriptions.weight, subscribers.length * (1 + readQueues));
+}
+
+/** Clients can hear of a new host before it has the change. If it knows the topic, it makes them wait. */
+async function recordIfUnknown({ leadership }: LeaderContext, current: Topic): Promise<void> {
+  const { topics } = leadership.state;
+  const isDeleted = isHostedBy(current, topics.brokerName) && topics.wasDeleted(current);
+  if (topics.get(current.name) === undefined && !isDeleted)
+    await leadership.commit({ $case: "createTopic", value: current });
+}
+
+/** A strict topic may become normal only while none of its keys can have unconsumed messages. */
+function checkKeepsOrder({ topics, subscriptions }: StateMachine, hosted: HostedTopic, wanted: Topic): void {
+  const { topic } = hosted;
+  if (topic?.order !== "strict" || wanted.order === "strict" || !isHostedBy(topic, topics.brokerName)) return;
+  const refusal = refusalToReorder(hosted, topic, topics.brokerName, subscriptions.ofTopic(topic.name));
+  if (refusal !== null) throw errorOf(refusal);
+}
+
+function reportOf(
+  { topics, subscriptions, outbox }: StateMachine,
+  hosted: HostedTopic,
+  name: string,
+  wanted: Topic,
+): Omit<PrepareTopicReply, "copy"> {
+  const { queueStarts, queueEnds, queueScheduled } = hosted;
+  const ends = queueEnds.slice(0, topics.shardOf(name)?.readQueues ?? 0);
+  const emittingVersion = outbox.oldestSourceVersion(name);
+  const oldestVersion = Math.min(oldestVersionOf(hosted), emittingVersion);
+  const lastUsed = ends.findLastIndex((end, id) => end !== queueStarts[id] || queueScheduled[id] !== 0);
+  const readQueues = shardOf(wanted, topics.brokerName)?.readQueues ?? 0;
+  return {
+    generation: currentGeneration(hosted).number,
+    oldestVersion: oldestVersion === Infinity ? undefined : oldestVersion,
+    // The new hosts of its keys wait for its outbox only while this broker group is a host, for which one queue will do.
+    usedQueues: Math.max(1 + lastUsed, emittingVersion === Infinity ? 0 : 1),
+    writtenQueues: 1 + ends.findLastIndex((end) => end > 0),
+    hidesUnconsumed: refusalToHide(hosted, readQueues, topics.brokerName, subscriptions.ofTopic(name)) ?? undefined,
+  };
+}
