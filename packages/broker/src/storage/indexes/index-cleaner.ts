@@ -56,6 +56,7 @@ export class IndexCleaner {
    */
   async step(snapshotIndex: LogIndex, written: number): Promise<void> {
     if (this.isDoneThrough(snapshotIndex)) return;
+    this.#table.raiseMark("expired", snapshotIndex);
     const pass = (this.#pass ??= { ranges: rangesThrough(snapshotIndex), through: snapshotIndex });
     const unfinished = [];
     for (const range of pass.ranges) {

@@ -9,8 +9,8 @@ export type Edit = readonly [key: Buffer, value: Buffer | null];
 
 /** A sorted key-value store. It may lose or corrupt anything, since the log can rebuild all that it holds. */
 export interface IndexStore {
-  /** Pairs with `from <= key < to`, in order, or from the last one down with `reverse`. */
-  scan(from: Buffer, to: Buffer, limit: number, reverse?: boolean): Promise<Pair[]>;
+  /** Pairs with `from <= key < to`, in order. */
+  scan(from: Buffer, to: Buffer, limit: number): Promise<Pair[]>;
   get(keys: readonly Buffer[]): Promise<(Buffer | undefined)[]>;
   /** Writes atomically. `sync` asks for this write, and those before it, to survive a power cut. */
   write(edits: readonly Edit[], sync: boolean): Promise<void>;

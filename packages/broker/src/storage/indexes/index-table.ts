@@ -3,7 +3,7 @@
  * with that point.
  *
  * Keys begin with a letter that names their index, and numbers are big-endian. Every value ends with a CRC-32 of its
- * key and itself. The key "p" holds the format version, the store's id and the log point, as JSON.
+ * key and itself. The key "p" holds the format version, the store's id, the log point and the marks, as JSON.
  *
  * LevelDB skips a corrupt stretch of its own write-ahead log, and goes on after it. To detect that, the first write
  * leaves the key "w" + 0 for good, and each write replaces the key "w" + the last serial number with the next. If a
@@ -11,13 +11,13 @@
  */
 import { crc32 } from "@node-rs/crc32";
 import { messageOf } from "@ordomq/protocol";
-import type { LogPoint } from "@ordomq/raft";
+import type { LogIndex, LogPoint } from "@ordomq/raft";
 import CRC32 from "crc-32";
 import { z } from "zod";
 import { type Edit, IndexCorrupted, type IndexStore, type Pair } from "./index-store.js";
 
 /** An index of any other version is rebuilt from the log. */
-const INDEX_FORMAT_VERSION = 4;
+const INDEX_FORMAT_VERSION = 5;
 const POINT_KEY = Buffer.from("p");
 const EMPTY = Buffer.alloc(0);
 const CHECKSUM_BYTES = 4;
@@ -32,7 +32,18 @@ const pointSchema = z.object({
   index: z.number(),
   term: z.number(),
   serial: z.number(),
+  marks: z.object({ expired: z.number(), postings: z.number() }).optional(),
 });
+
+/** These entry indexes are saved with each write. They tell a record that was lost from one that should not be there. */
+interface Marks {
+  /** The records of the entries through this one may have been deleted. */
+  readonly expired: LogIndex;
+  /** The last entry whose postings of order keys were put into the table. */
+  readonly postings: LogIndex;
+}
+
+const NO_MARKS: Marks = { expired: 0, postings: 0 };
 
 /** The first byte of a key, which names its index. */
 type Letter = "d" | "h" | "i" | "k" | "q" | "r" | "t" | "u" | "v" | "w" | "x";
@@ -80,6 +91,7 @@ export class IndexTable {
   #writing: Edits = new Map();
   #point: LogPoint = { index: 0, term: 0 };
   #serial = 0;
+  #marks = NO_MARKS;
 
   constructor(store: IndexStore, storeId: string) {
     this.#store = store;
@@ -89,6 +101,10 @@ export class IndexTable {
   /** The store holds every edit through this entry. */
   get point(): LogPoint {
     return this.#point;
+  }
+
+  get marks(): Marks {
+    return this.#marks;
   }
 
   get unwrittenEdits(): number {
@@ -104,7 +120,7 @@ export class IndexTable {
     const isOwn = saved?.storeId === this.#storeId;
     const hasOtherFormat = isOwn && saved.version !== INDEX_FORMAT_VERSION;
     if (!isOwn || hasOtherFormat || !logHolds(saved)) await this.wipe();
-    else [this.#point, this.#serial] = [saved, saved.serial];
+    else [this.#point, this.#serial, this.#marks] = [saved, saved.serial, saved.marks ?? NO_MARKS];
     return hasOtherFormat;
   }
 
@@ -113,7 +129,13 @@ export class IndexTable {
     this.#writing = new Map();
     this.#point = { index: 0, term: 0 };
     this.#serial = 0;
+    this.#marks = NO_MARKS;
     await this.#store.wipe();
+  }
+
+  /** A mark never moves back. */
+  raiseMark(name: keyof Marks, index: LogIndex): void {
+    if (index > this.#marks[name]) this.#marks = { ...this.#marks, [name]: index };
   }
 
   put(key: Buffer, value: Buffer): void {
@@ -152,8 +174,8 @@ export class IndexTable {
   }
 
   /** Pairs with `from <= key < to`. It sees only what has been flushed. */
-  async scan(from: Buffer, to: Buffer, limit: number, reverse: boolean = false): Promise<Pair[]> {
-    const pairs = await this.#store.scan(from, to, limit, reverse).catch(asCorruption);
+  async scan(from: Buffer, to: Buffer, limit: number): Promise<Pair[]> {
+    const pairs = await this.#store.scan(from, to, limit).catch(asCorruption);
     return pairs.map(([key, value]) => [key, verified(key, value)]);
   }
 
@@ -164,10 +186,8 @@ export class IndexTable {
     else this.delete(pack("w", this.#serial));
     const serial = ++this.#serial;
     this.put(pack("w", serial), EMPTY);
-    this.put(
-      POINT_KEY,
-      Buffer.from(JSON.stringify({ version: INDEX_FORMAT_VERSION, storeId: this.#storeId, index, term, serial })),
-    );
+    const saved = { version: INDEX_FORMAT_VERSION, storeId: this.#storeId, index, term, serial, marks: this.#marks };
+    this.put(POINT_KEY, Buffer.from(JSON.stringify(saved)));
     this.#writing = this.#unwritten;
     this.#unwritten = new Map();
     const edits: Edit[] = [];

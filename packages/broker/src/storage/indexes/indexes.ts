@@ -1,6 +1,6 @@
-import { recordEnd } from "@ordomq/protocol";
+import { FIELD, recordEnd, visitFields } from "@ordomq/protocol";
 import type { LogIndex, LogPoint } from "@ordomq/raft";
-import type { StateEvent } from "../../state/observer.js";
+import type { BatchLocation, QueueId, StateEvent } from "../../state/observer.js";
 import { DedupIndex } from "./dedup-index.js";
 import { IndexCleaner } from "./index-cleaner.js";
 import { IndexCorrupted, type IndexStore } from "./index-store.js";
@@ -24,6 +24,8 @@ export class Indexes {
   readonly cleaner: IndexCleaner;
   readonly #table: IndexTable;
   readonly #dedupWindowMs: number;
+  /** Until then, the disk may hold a checkpoint that is ahead of this index, and that any flush may reach. */
+  #hasCheckpointed = false;
 
   constructor(store: IndexStore, storeId: string, dedupWindowMs: number) {
     this.#dedupWindowMs = dedupWindowMs;
@@ -44,7 +46,7 @@ export class Indexes {
   /** Measures the memory and the work that wait for the next flush. */
   get unwrittenEdits(): number {
     const batchEdits = Math.ceil(this.queues.unwrittenBatches / BATCHES_PER_EDIT);
-    const postingEdits = Math.ceil(this.orderKeys.unwrittenPostings / POSTINGS_PER_EDIT);
+    const postingEdits = Math.ceil(this.orderKeys.excessPostings / POSTINGS_PER_EDIT);
     return this.#table.unwrittenEdits + this.lookups.unwrittenIds + batchEdits + postingEdits;
   }
 
@@ -61,19 +63,30 @@ export class Indexes {
     this.queues.clear();
     this.lookups.clear();
     this.orderKeys.clear();
+    this.#hasCheckpointed = false;
     return this.#table.wipe();
   }
 
-  /** Writes the pending edits, which must cover every entry through `point`. Calls must not overlap. */
-  flush(point: LogPoint, sync: boolean): Promise<void> {
+  /**
+   * Writes the pending edits, which must cover every entry through `point`. Calls must not overlap.
+   *
+   * A restart applies the entries since the checkpoint again, so only a checkpoint needs the order keys that are still in
+   * memory. Most of them spill before that, and are written only once.
+   */
+  flush(point: LogPoint, forCheckpoint: boolean): Promise<void> {
     this.lookups.putIds();
-    this.orderKeys.putPostings();
-    return this.queues.flushWith(() => this.#table.flush(point, sync));
+    if (forCheckpoint || !this.#hasCheckpointed) this.orderKeys.putPostings();
+    this.#hasCheckpointed ||= forCheckpoint;
+    return this.queues.flushWith(() => this.#table.flush(point, forCheckpoint));
   }
 
   onEvent(entryIndex: LogIndex, event: StateEvent): void {
     // After a restart, the entries since the checkpoint are applied again.
-    if (entryIndex <= this.point.index) return;
+    if (entryIndex <= this.point.index) {
+      if (event.kind === "stored" && entryIndex > this.#table.marks.postings)
+        this.#addOrderKeys(event.queue, event.batch, event.records);
+      return;
+    }
     switch (event.kind) {
       case "stored": {
         const { queue, batch, records, fresh } = event;
@@ -108,5 +121,12 @@ export class Indexes {
       case "inFlightChanged":
         return;
     }
+  }
+
+  #addOrderKeys(queue: QueueId, batch: BatchLocation, records: Buffer): void {
+    const visit = (type: number, from: number, to: number): void => {
+      if (type === FIELD.orderKey) this.orderKeys.add(queue, batch, records, from, to);
+    };
+    for (let at = 0; at < records.length; at = recordEnd(records, at)) visitFields(records, at, visit);
   }
 }

@@ -58,8 +58,8 @@ export class LevelStore implements IndexStore {
     return store;
   }
 
-  scan(from: Buffer, to: Buffer, limit: number, reverse: boolean = false): Promise<Pair[]> {
-    const options = { gte: from, lt: to, limit, reverse, highWaterMarkBytes: SCAN_STEP_BYTES };
+  scan(from: Buffer, to: Buffer, limit: number): Promise<Pair[]> {
+    const options = { gte: from, lt: to, limit, highWaterMarkBytes: SCAN_STEP_BYTES };
     return this.#read(() => this.#database.iterator(options).all());
   }
 

@@ -3,7 +3,7 @@
  * since keys can share a hash, even keys of different topics.
  *
  * All topics share one tree of postings, so neither memory nor the number of writes depends on the number of topics.
- * The tree's root is also held in memory. So a look-up needs no flush, and reads no record for a recent key.
+ * The tree's root is held in memory. So a look-up needs no flush, and reads no record for a recent key.
  */
 import { crc32 } from "node:zlib";
 import type { LogIndex } from "@ordomq/raft";
@@ -11,11 +11,11 @@ import type { BatchLocation, QueueId } from "../../state/observer.js";
 import type { IndexTable } from "./index-table.js";
 import { type Candidate, compareInLog } from "./lookup-index.js";
 import { isPointer, putBundles, readBundle } from "./posting-bundles.js";
-import { LEAF_DEPTH, NO_CHILDREN, nodeOf, PostingTree, ROOT } from "./posting-tree.js";
+import { type Children, lastIndexOnPath, LEAF_DEPTH, nodeOf, PostingTree, ROOT } from "./posting-tree.js";
 import { entryAt, PostingBuffer, withHash } from "./postings.js";
 
 export interface TreeSizes {
-  /** The root spills once it has this many postings, or this many records. Each flush adds a record. */
+  /** The root spills once it has this many postings, or this many records. Each `putPostings` adds a record. */
   readonly rootPostings: number;
   readonly rootRecords: number;
   readonly nodeWeight: number;
@@ -30,7 +30,8 @@ const ROOT_HEADROOM = 1.5;
 interface Level {
   /** Newest first. */
   readonly postings: Iterable<Candidate>;
-  readonly leafIsNext: boolean;
+  /** The last entry of the hash's leaf if that is the next level, and otherwise 0. */
+  readonly lastInLeaf: LogIndex;
 }
 
 export class OrderKeyIndex {
@@ -42,7 +43,9 @@ export class OrderKeyIndex {
   #root = new PostingBuffer();
   /** What the root held before its last spill. It serves look-ups until that spill is flushed, and speeds up later ones. */
   #spilled = new PostingBuffer();
-  #children = NO_CHILDREN;
+  #children: Children = [];
+  /** The children as they were before they took `#spilled`. Look-ups go by these, which are certainly flushed. */
+  #earlierChildren: Children = [];
   /** The last entry of each of the root's records. */
   #rootRecords: LogIndex[] = [];
   #writtenPostings = 0;
@@ -54,8 +57,9 @@ export class OrderKeyIndex {
     this.#seed = crc32(storeId);
   }
 
-  get unwrittenPostings(): number {
-    return this.#root.count - this.#writtenPostings;
+  /** The postings by which the root is over its size. */
+  get excessPostings(): number {
+    return Math.max(0, this.#root.count - this.#sizes.rootPostings);
   }
 
   get isSpillDue(): boolean {
@@ -63,17 +67,17 @@ export class OrderKeyIndex {
   }
 
   async open(): Promise<void> {
-    const { records, children } = await this.#tree.read(ROOT);
+    const { records, children } = await this.#tree.read(ROOT, this.#table.marks.postings);
     for (const record of records) this.#root.addEncoded(record);
     this.#rootRecords = records.map((record) => entryAt(record, -1));
     this.#writtenPostings = this.#root.count;
-    this.#children = children;
+    this.#children = this.#earlierChildren = children;
   }
 
   clear(): void {
     this.#emptyRoot(0);
     this.#spilled = new PostingBuffer();
-    this.#children = NO_CHILDREN;
+    this.#children = this.#earlierChildren = [];
   }
 
   /** Indexes the order key at this range of the batch's records. */
@@ -90,21 +94,31 @@ export class OrderKeyIndex {
     return (hash ^ (hash >>> 16)) >>> 0;
   }
 
-  /** Puts the postings that were added since the last call into the table. Call it just before the table is flushed. */
+  /**
+   * Puts the root's new postings into the table. Call it just before the table is flushed. After a restart, the entries
+   * past the table's mark of postings must be added again.
+   */
   putPostings(): void {
-    if (this.unwrittenPostings === 0) return;
-    this.#rootRecords.push(this.#tree.put(ROOT, this.#root.encodedAfter(this.#writtenPostings)));
+    if (this.#writtenPostings === this.#root.count) return;
+    const lastIndex = this.#tree.put(ROOT, this.#table.marks.postings, this.#root.encodedAfter(this.#writtenPostings));
+    this.#table.raiseMark("postings", lastIndex);
+    this.#rootRecords.push(lastIndex);
     this.#writtenPostings = this.#root.count;
   }
 
   /** Empties the root. Call it between two entries. No flush may overlap it, and one must follow before the next call. */
   async spill(expiredThrough: LogIndex): Promise<void> {
+    if (this.#root.count === 0) return;
     for (const lastIndex of this.#rootRecords) this.#tree.delete(ROOT, lastIndex);
     this.#spilled = this.#root;
+    this.#earlierChildren = this.#children;
     this.#emptyRoot(Math.min(this.#spilled.count, this.#sizes.rootPostings) * ROOT_HEADROOM);
-    if (entryAt(this.#spilled.encodedAfter(0), -1) <= expiredThrough) return;
+    const lastIndex = entryAt(this.#spilled.encodedAfter(0), -1);
+    this.#table.raiseMark("postings", lastIndex);
+    this.#table.raiseMark("expired", expiredThrough);
+    if (lastIndex <= expiredThrough) return;
     const postings = putBundles(this.#table, this.#spilled);
-    this.#children = await this.#tree.spill(ROOT, postings, this.#children, expiredThrough);
+    this.#children = await this.#tree.spill(ROOT, postings, this.#children);
   }
 
   /** The candidates from entry `fromIndex` on, newest first. They include all that was added before the first is asked for. */
@@ -123,15 +137,14 @@ export class OrderKeyIndex {
 
   /** Newest first. */
   async #bundled(pointer: Candidate, hash: number, fromIndex: LogIndex): Promise<Candidate[]> {
-    return [...takeNewest(withHash(await readBundle(this.#table, pointer), hash), { from: fromIndex, to: Infinity })];
+    return [...takeNewest(await readBundle(this.#table, pointer, hash), { from: fromIndex, to: Infinity })];
   }
 
   async *#newestInTree(hash: number, fromIndex: LogIndex): AsyncIterable<Candidate> {
     const range = { from: fromIndex, to: Infinity };
-    for await (const { postings, leafIsNext } of this.#levels(hash, fromIndex)) {
+    for await (const { postings, lastInLeaf } of this.#levels(hash, fromIndex)) {
       yield* takeNewest(postings, range);
-      if (!leafIsNext) continue;
-      for await (const record of this.#tree.readLeaf(hash, fromIndex, true))
+      for await (const record of this.#tree.leafNewestFirst(hash, lastInLeaf, fromIndex))
         yield* takeNewest(withHash(record, hash), range);
     }
   }
@@ -139,28 +152,25 @@ export class OrderKeyIndex {
   async *#oldestInTree(hash: number, fromIndex: LogIndex): AsyncIterable<Candidate> {
     const range = { from: fromIndex, to: Infinity };
     const aboveLeaf: Candidate[] = [];
-    let hasLeaf = false;
-    for await (const { postings, leafIsNext } of this.#levels(hash, fromIndex)) {
-      for (const posting of takeNewest(postings, range)) aboveLeaf.push(posting);
-      hasLeaf = leafIsNext;
+    let lastInLeaf = 0;
+    for await (const level of this.#levels(hash, fromIndex)) {
+      for (const posting of takeNewest(level.postings, range)) aboveLeaf.push(posting);
+      ({ lastInLeaf } = level);
     }
-    if (hasLeaf) {
-      for await (const record of this.#tree.readLeaf(hash, fromIndex, false))
-        yield* [...takeNewest(withHash(record, hash), { ...range })].toReversed();
-    }
+    for await (const record of this.#tree.leafOldestFirst(hash, lastInLeaf, fromIndex))
+      yield* [...takeNewest(withHash(record, hash), { ...range })].toReversed();
     yield* aboveLeaf.toReversed();
   }
 
   /** Postings move only downwards, so a walk from the top misses none during a spill. It may see some twice. */
   async *#levels(hash: number, fromIndex: LogIndex): AsyncIterable<Level> {
-    let { lastIndex } = this.#children;
-    for (const buffer of [this.#root, this.#spilled]) yield { postings: buffer.withHash(hash), leafIsNext: false };
-    const hasMore = (): boolean => lastIndex >= Math.max(1, fromIndex);
-    for (let depth = 1; depth < LEAF_DEPTH && hasMore(); depth++) {
-      const { records, children } = await this.#tree.read(nodeOf(hash, depth), fromIndex);
-      ({ lastIndex } = children);
+    let lastIndex = lastIndexOnPath(this.#earlierChildren, hash, 1);
+    for (const buffer of [this.#root, this.#spilled]) yield { postings: buffer.withHash(hash), lastInLeaf: 0 };
+    for (let depth = 1; depth < LEAF_DEPTH && lastIndex >= Math.max(1, fromIndex); depth++) {
+      const { records, children } = await this.#tree.read(nodeOf(hash, depth), lastIndex, fromIndex);
+      lastIndex = lastIndexOnPath(children, hash, depth + 1);
       const postings = records.toReversed().flatMap((record) => withHash(record, hash));
-      yield { postings, leafIsNext: depth + 1 === LEAF_DEPTH && hasMore() };
+      yield { postings, lastInLeaf: depth + 1 === LEAF_DEPTH ? lastIndex : 0 };
     }
   }
 

@@ -5,7 +5,8 @@
  * When the root spills, a frequent key's postings go into a bundle, which it shares with a few other keys. The tree gets
  * only the key's postings of its last entry, so a key's last message is found without a bundle, and one pointer.
  *
- * Key: "v", the last entry of the spill, the bundle's number. Value: postings.
+ * Key: "v", the last entry of the spill, the bundle's number.
+ * Value: a run of postings for each key.
  *
  * A pointer is a posting of the key's last entry. Its queue id is -1 minus the bundle's number, so it counts as older
  * than the entry's other postings. Its offset is the last entry of the spill.
@@ -14,6 +15,7 @@ import type { LogIndex } from "@ordomq/raft";
 import { IndexCorrupted, type Pair } from "./index-store.js";
 import { type IndexTable, numberAt, pack } from "./index-table.js";
 import type { Candidate } from "./lookup-index.js";
+import { readRun, writeRun } from "./posting-runs.js";
 import {
   copyPosting,
   entryAt,
@@ -30,6 +32,9 @@ const MIN_BUNDLED = 4;
 /** A key with more postings than this has a bundle to itself, so it slows no other key's look-ups. */
 const BUNDLE_POSTINGS = 512;
 
+/** What becomes of a posting in a spill. */
+const [UNDECIDED, KEPT, BUNDLED] = [0, 1, 2];
+
 export function isPointer({ queueId }: Candidate): boolean {
   return queueId < 0;
 }
@@ -38,60 +43,74 @@ export function lastEntryOfBundle([key]: Pair): LogIndex {
   return numberAt(key.subarray(1), 0);
 }
 
-export async function readBundle(table: IndexTable, { queueId, offset }: Candidate): Promise<Buffer> {
-  const [postings] = await table.get([pack("v", offset, -1 - queueId)]);
-  if (!postings) throw new IndexCorrupted("a bundle of order keys is missing");
-  return postings;
+/** The postings that a pointer stands for, newest first. */
+export async function readBundle(
+  table: IndexTable,
+  { queueId, offset }: Candidate,
+  hash: number,
+): Promise<Candidate[]> {
+  const [bundle] = await table.get([pack("v", offset, -1 - queueId)]);
+  if (bundle) return readRun(bundle, hash);
+  if (offset <= table.marks.expired) return [];
+  throw new IndexCorrupted("a bundle of order keys is missing");
 }
 
 /** Puts the bundles of a root that is not empty into the table, and returns the postings that the tree must take. */
 export function putBundles(table: IndexTable, root: PostingBuffer): Buffer {
   const postings = root.encodedAfter(0);
   const spillIndex = entryAt(postings, -1);
-  // A key is named by the number of its first posting. These arrays go by that number.
-  const keys = root.firstWithSameHash();
-  const [counts, lasts, bundleOf] = [
-    new Uint32Array(keys.length),
-    new Uint32Array(keys.length),
-    new Uint16Array(keys.length),
-  ];
-  for (let i = 0; i < keys.length; i++) {
-    const key = keys[i] ?? 0;
-    counts[key] = (counts[key] ?? 0) + 1;
-    lasts[key] = i;
+  const rest = Buffer.allocUnsafe(postings.length);
+  const [source, target] = [viewOf(postings), viewOf(rest)];
+  const bundles = new BundleWriter(table, spillIndex, source);
+  const [fates, ofKey] = [new Uint8Array(root.count), new Uint32Array(root.count)];
+  // The walk meets each key at its last posting, and fills `rest` from the end.
+  let start = rest.length;
+  for (let i = root.count - 1; i >= 0; i--) {
+    if (fates[i] === BUNDLED) continue;
+    const at = i * POSTING_BYTES;
+    copyPosting(source, at, target, (start -= POSTING_BYTES));
+    if (fates[i] !== UNDECIDED) continue;
+    const [count, lastIndex] = [root.findSameHash(i, ofKey), entryIn(source, at)];
+    let kept = count < MIN_BUNDLED ? count : 1;
+    while (kept < count && entryIn(source, (ofKey[kept] ?? 0) * POSTING_BYTES) === lastIndex) kept++;
+    for (let k = 1; k < count; k++) fates[ofKey[k] ?? 0] = k < kept ? KEPT : BUNDLED;
+    if (kept === count) continue;
+    const bundle = bundles.add(ofKey.subarray(kept, count));
+    writePosting(target, (start -= POSTING_BYTES), hashIn(source, at), -1 - bundle, spillIndex, lastIndex);
   }
-  const [rest, bundled] = [Buffer.allocUnsafe(postings.length), Buffer.allocUnsafe(postings.length)];
-  const [source, restView, bundledView] = [viewOf(postings), viewOf(rest), viewOf(bundled)];
-  /** Byte ranges of `bundled`. */
-  const bundles = [{ start: 0, end: 0 }];
-  let [restBytes, reservedBytes] = [0, 0];
-  for (let i = 0; i < keys.length; i++) {
-    const [at, key] = [i * POSTING_BYTES, keys[i] ?? 0];
-    const [count, last] = [counts[key] ?? 0, lasts[key] ?? 0];
-    const lastIndex = count < MIN_BUNDLED ? 0 : entryIn(source, last * POSTING_BYTES);
-    if (entryIn(source, at) >= lastIndex) {
-      restBytes = copyPosting(source, at, restView, restBytes);
-      if (i === last && entryIn(source, key * POSTING_BYTES) < lastIndex)
-        restBytes = writePosting(
-          restView,
-          restBytes,
-          hashIn(source, at),
-          -1 - (bundleOf[key] ?? 0),
-          spillIndex,
-          lastIndex,
-        );
-      continue;
-    }
-    if (i === key) {
-      const filled = (reservedBytes - (bundles.at(-1)?.start ?? 0)) / POSTING_BYTES;
-      if (filled > 0 && filled + count > BUNDLE_POSTINGS) bundles.push({ start: reservedBytes, end: reservedBytes });
-      bundleOf[key] = bundles.length - 1;
-      reservedBytes += count * POSTING_BYTES;
-    }
-    const bundle = bundles[bundleOf[key] ?? 0];
-    if (bundle !== undefined) bundle.end = copyPosting(source, at, bundledView, bundle.end);
+  bundles.finish();
+  return rest.subarray(start);
+}
+
+/** Fills the bundles of one spill, one after the other. */
+class BundleWriter {
+  readonly #table: IndexTable;
+  readonly #spillIndex: LogIndex;
+  readonly #source: DataView;
+  /** The table copies what it is given, so all bundles use these bytes. */
+  readonly #bytes: Buffer;
+  #number = 0;
+  #length = 0;
+  #count = 0;
+
+  constructor(table: IndexTable, spillIndex: LogIndex, source: DataView) {
+    this.#table = table;
+    this.#spillIndex = spillIndex;
+    this.#source = source;
+    this.#bytes = Buffer.allocUnsafe(source.byteLength);
   }
-  for (const [number, { start, end }] of bundles.entries())
-    if (end > start) table.put(pack("v", spillIndex, number), bundled.subarray(start, end));
-  return rest.subarray(0, restBytes);
+
+  /** Adds the source's postings with these numbers, which are of one key. Returns the number of their bundle. */
+  add(numbers: Uint32Array): number {
+    if (this.#count + numbers.length > BUNDLE_POSTINGS) this.finish();
+    this.#length = writeRun(this.#bytes, this.#length, this.#source, numbers);
+    this.#count += numbers.length;
+    return this.#number;
+  }
+
+  finish(): void {
+    if (this.#count === 0) return;
+    this.#table.put(pack("v", this.#spillIndex, this.#number++), this.#bytes.subarray(0, this.#length));
+    this.#length = this.#count = 0;
+  }
 }

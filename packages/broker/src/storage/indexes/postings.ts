@@ -110,25 +110,21 @@ export class PostingBuffer {
     }
   }
 
-  /** For each posting, the number of the first posting that has its hash, counted from 0. */
-  firstWithSameHash(): Uint32Array {
-    const firsts = new Uint32Array(this.#count);
-    for (let i = 0; i < firsts.length; i++) {
-      const hash = hashIn(this.#view, i * POSTING_BYTES);
-      let earlier = this.#previous[i + 1] ?? 0;
-      while (earlier > 0 && hashIn(this.#view, (earlier - 1) * POSTING_BYTES) !== hash)
-        earlier = this.#previous[earlier] ?? 0;
-      firsts[i] = earlier === 0 ? i : (firsts[earlier - 1] ?? 0);
-    }
-    return firsts;
+  /** Fills `found` with the number of posting `i`, counted from 0, and then of the earlier ones with its hash. Returns how many. */
+  findSameHash(i: number, found: Uint32Array): number {
+    const hash = hashIn(this.#view, i * POSTING_BYTES);
+    let count = 0;
+    for (let link = i + 1; link > 0; link = this.#previous[link] ?? 0)
+      if (hashIn(this.#view, (link - 1) * POSTING_BYTES) === hash) found[count++] = link - 1;
+    return count;
   }
 
   #holds(at: number, hash: number, queueId: number, offset: number, entryIndex: LogIndex): boolean {
     const view = this.#view;
     return (
       hashIn(view, at) === hash &&
-      getUint48(view, at + OFFSET_AT) === offset &&
-      view.getInt16(at + QUEUE_AT, true) === queueId &&
+      offsetIn(view, at) === offset &&
+      queueIn(view, at) === queueId &&
       entryIn(view, at) === entryIndex
     );
   }
@@ -143,7 +139,6 @@ export class PostingBuffer {
   }
 }
 
-/** Returns the position after the posting. */
 export function writePosting(
   view: DataView,
   at: number,
@@ -151,12 +146,11 @@ export function writePosting(
   queueId: number,
   offset: number,
   entryIndex: LogIndex,
-): number {
+): void {
   view.setUint32(at, hash, true);
   view.setInt16(at + QUEUE_AT, queueId, true);
   setUint48(view, at + OFFSET_AT, offset);
   setUint48(view, at + ENTRY_AT, entryIndex);
-  return at + POSTING_BYTES;
 }
 
 /** Returns the position after the copy. For so few bytes, this is quicker than a call into Buffer's native code. */
@@ -170,6 +164,14 @@ export function hashIn(view: DataView, at: number): number {
   return view.getUint32(at, true);
 }
 
+export function queueIn(view: DataView, at: number): number {
+  return view.getInt16(at + QUEUE_AT, true);
+}
+
+export function offsetIn(view: DataView, at: number): number {
+  return getUint48(view, at + OFFSET_AT);
+}
+
 export function entryIn(view: DataView, at: number): LogIndex {
   return getUint48(view, at + ENTRY_AT);
 }
@@ -179,11 +181,7 @@ export function viewOf({ buffer, byteOffset, length }: Buffer): DataView {
 }
 
 function decode(view: DataView, at: number): Candidate {
-  return {
-    queueId: view.getInt16(at + QUEUE_AT, true),
-    offset: getUint48(view, at + OFFSET_AT),
-    entryIndex: entryIn(view, at),
-  };
+  return { queueId: queueIn(view, at), offset: offsetIn(view, at), entryIndex: entryIn(view, at) };
 }
 
 function getUint48(view: DataView, at: number): number {
