@@ -7,10 +7,9 @@ export class MemoryIndexStore implements IndexStore {
   readonly pairs = new Map<string, Buffer>();
   #unsynced: [key: string, before: Buffer | undefined][][] = [];
 
-  scan(from: Buffer, to: Buffer, limit: number, reverse: boolean = false): Promise<Pair[]> {
+  scan(from: Buffer, to: Buffer, limit: number): Promise<Pair[]> {
     const [first, end] = [from.toString("hex"), to.toString("hex")];
     const found = [...this.pairs].filter(([key]) => key >= first && key < end).toSorted(([a], [b]) => (a < b ? -1 : 1));
-    if (reverse) found.reverse();
     return Promise.resolve(found.slice(0, limit).map(([key, value]) => [Buffer.from(key, "hex"), value]));
   }
 

@@ -38,7 +38,7 @@ export function planTopic(
   };
 }
 
-export function shardOf(topic: Topic | undefined, brokerName: string): Shard | undefined {
+export function shardOf(topic: Pick<Topic, "shards"> | undefined, brokerName: string): Shard | undefined {
   return topic?.shards.find((shard) => shard.brokerName === brokerName);
 }
 

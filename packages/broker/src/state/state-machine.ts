@@ -237,7 +237,7 @@ export class StateMachine {
 
   #deleteTopic(command: DeleteTopic): Result {
     const { topic } = command;
-    this.topics.delete(command);
+    this.topics.delete({ ...command, atMs: this.#format >= GENERATIONS_FORMAT ? this.time.clockMs : undefined });
     this.subscriptions.forgetTopic(topic);
     if (isDeadLetterTopic(topic)) this.groups.ofDeadLetterTopic(topic)?.redriven.take();
     // A round that the leader is storing now must not reach a new topic of this name.
