@@ -6,6 +6,7 @@ import type { LogFormatGate } from "../leader/log-format-gate.js";
 import type { ProduceService } from "../produce/produce-service.js";
 import { EmitCommitter } from "./emit-committer.js";
 import { EmitTargets } from "./emit-targets.js";
+import { MissedDeletions } from "./missed-deletions.js";
 import { type ForwarderParts, OutboxForwarder, warnOfDropped } from "./outbox-forwarder.js";
 import { OutboxSpace } from "./outbox-space.js";
 import { type Round, RoundReceiver } from "./round-receiver.js";
@@ -33,7 +34,8 @@ export class EmitService {
     const targets = new EmitTargets(leader);
     const space = new OutboxSpace(leader);
     const receiver = new RoundReceiver(leader, produce, logFormat, targets);
-    this.#parts = { leader, targets, space, receiver, clusterEpoch };
+    const deletions = new MissedDeletions(leader, targets);
+    this.#parts = { leader, targets, deletions, space, receiver, clusterEpoch };
     this.#logFormat = logFormat;
     const onOutboxGrown = (topic: string): void => this.#forward(topic);
     const { admission } = produce;

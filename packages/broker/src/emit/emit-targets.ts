@@ -59,7 +59,19 @@ export class EmitTargets {
   describe(name: string): EmitTarget {
     const { leadership, context } = this.#leader;
     const { topics } = leadership.state;
-    return { topic: topics.get(name)?.topic, maxBodyBytes: context.config.maxBodyBytes, refusal: this.#ownRefusal() };
+    const { revision = 0, atMs } = topics.deletionOf(name) ?? {};
+    return {
+      topic: topics.get(name)?.topic,
+      maxBodyBytes: context.config.maxBodyBytes,
+      refusal: this.#ownRefusal(),
+      deletion: atMs === undefined ? undefined : { revision, ageMs: Math.max(0, Math.ceil(leadership.wallMs - atMs)) },
+    };
+  }
+
+  /** Adds to `answers` what each of the broker groups that it lacks says of the topic, or null if one does not answer. */
+  async askEach(brokerNames: readonly string[], name: string, answers: Map<string, EmitTarget | null>): Promise<void> {
+    const unasked = [...new Set(brokerNames)].filter((brokerName) => !answers.has(brokerName));
+    await Promise.all(unasked.map(async (brokerName) => answers.set(brokerName, await this.#ask(brokerName, name))));
   }
 
   /** Whether all the topic's write queues are in this broker group. */
@@ -143,17 +155,14 @@ export class EmitTargets {
       answers.has(host) && !cannotTell(host) && answers.get(host)?.topic === undefined;
     const newestAnswer = (): Topic | undefined =>
       newestOpen([...answers.values()].map((answer) => answer?.topic).filter((copy) => !hostsOf(copy).every(isDenied)));
-    const ask = async (hosts: readonly string[]): Promise<void> => {
-      const unasked = [...new Set(hosts)].filter((host) => !answers.has(host));
-      await Promise.all(unasked.map(async (host) => answers.set(host, await this.#ask(host, name))));
-    };
+    const ask = (hosts: readonly string[]): Promise<void> => this.askEach(hosts, name, answers);
     const remembered = hintOf([topics.get(name)?.topic, this.#cached.get(name)?.target.topic]);
     const awaitedHosts = outbox.get(name)?.hosts ?? [];
     let hint = remembered ?? hintOf([(await nameServers.route(name))?.topic]);
     await ask([...hostsOf(hint), ...awaitedHosts]);
     if (hostsOf(remembered).some(cannotTell)) {
-      // The topic may have left that host long ago.
-      hint = hintOf([remembered, (await nameServers.route(name).catch(() => null))?.topic]);
+      // The topic may have left that host long ago. The route wins a tie, since it is then of a new topic of that name.
+      hint = hintOf([(await nameServers.route(name).catch(() => null))?.topic, remembered]);
       await ask(hostsOf(hint));
     }
     // The outbox holds the messages for a topic whose hosts are down, so what was last known of it will do.
@@ -211,7 +220,7 @@ export class EmitTargets {
   }
 }
 
-function hostsOf(topic: Topic | undefined): string[] {
+export function hostsOf(topic: Topic | undefined): string[] {
   return topic?.shards.map(({ brokerName }) => brokerName) ?? [];
 }
 

@@ -15,7 +15,8 @@ import { RangeSet } from "@ordomq/runtime";
 import type { LeaderContext } from "../leader/leader-context.js";
 import type { NodeContext } from "../node-context.js";
 import type { CountedOutbox } from "../state/outbox.js";
-import type { EmitTargets } from "./emit-targets.js";
+import { type EmitTargets, hostsOf } from "./emit-targets.js";
+import { isFor, type MissedDeletions } from "./missed-deletions.js";
 import type { OutboxSpace } from "./outbox-space.js";
 import type { Round, RoundReceiver } from "./round-receiver.js";
 import { joinRecords, type PlacedRecord, routeBatches, type RoutedBatch } from "./routed-batches.js";
@@ -30,6 +31,7 @@ const WORK = { round: 50, perMessage: 1, perByte: 1 / 2048 } as const;
 export interface ForwarderParts {
   readonly leader: LeaderContext;
   readonly targets: EmitTargets;
+  readonly deletions: MissedDeletions;
   readonly space: OutboxSpace;
   readonly receiver: RoundReceiver;
   readonly clusterEpoch: number;
@@ -76,26 +78,32 @@ export class OutboxForwarder {
   }
 
   async #beginRound(outbox: Readonly<CountedOutbox>): Promise<void> {
-    const { items, messages } = outbox;
-    const { targets, leader } = this.#parts;
+    const { targets, deletions } = this.#parts;
     // Items that arrive during the look-up may be for a new topic of the same name.
-    const droppedItems = items.length;
+    const items = [...outbox.items];
     try {
       const known = this.#failures === 0 ? targets.known(this.#topic) : undefined;
       const { topic, refusal } = known ?? (await targets.find(this.#topic));
+      const deleted = await deletions.countDeleted(items, topic);
+      if (deleted > 0) return await this.#drop(outbox, items.slice(0, deleted));
       if (refusal !== null) throw refusal;
       await this.#advance({ next: topic });
     } catch (error) {
       if (!(error instanceof OrdoError) || error.code !== "TOPIC_NOT_FOUND") throw error;
-      // If the deletion has reached this broker group meanwhile, those items are gone already.
-      if (this.#outbox !== outbox) return;
-      await this.#advance({ droppedItems });
-      warnOfDropped(leader.context, this.#topic, messages);
+      await this.#drop(outbox, items);
     }
   }
 
+  async #drop(outbox: Readonly<CountedOutbox>, oldest: readonly OutboxItem[]): Promise<void> {
+    // If the deletion has reached this broker group meanwhile, those items are gone already.
+    if (this.#outbox !== outbox) return;
+    await this.#advance({ droppedItems: oldest.length });
+    const messages = oldest.reduce((sum, { count }) => sum + count, 0);
+    warnOfDropped(this.#parts.leader.context, this.#topic, messages);
+  }
+
   async #runRound({ items, bytes }: Readonly<CountedOutbox>, round: OutboxRound): Promise<void> {
-    const { leader, targets } = this.#parts;
+    const { leader } = this.#parts;
     const { topic, firstSequence } = round;
     if (topic === undefined) throw new Error("a round of the outbox has no queue map");
     const messages = items.slice(0, round.items).flatMap(messagesOf);
@@ -112,12 +120,17 @@ export class OutboxForwarder {
       problem ||= reply?.refusal?.message ?? "";
     };
     await Promise.all([...byHost].map(forward));
-    const target = kept.empty ? targets.known(this.#topic) : undefined;
-    const next = target?.refusal === null ? target.topic : undefined;
+    const next = kept.empty ? this.#topicForNextRound(items[round.items]) : undefined;
     await this.#advance({ ends: firstSequence, kept: [...kept.bounds], next });
     if (kept.count < messages.length) this.#failures = 0;
     if (kept.empty) this.#warnAtMs = this.#nowMs + WARN_AFTER_MS.first;
     else await this.#backOff(problem);
+  }
+
+  /** Returns undefined if the round that begins with this item needs a look-up first. */
+  #topicForNextRound(first: OutboxItem | undefined): Topic | undefined {
+    const target = this.#parts.targets.known(this.#topic);
+    return target?.refusal === null && (first === undefined || isFor(first, target.topic)) ? target.topic : undefined;
   }
 
   #requestOf({ name, queueMapId, revision }: Topic, firstSequence: number, batches: readonly RoutedBatch[]): Round {
@@ -156,11 +169,18 @@ export class OutboxForwarder {
     return null;
   }
 
-  /** A host that is gone for good is taken off the topic by force, with whatever it has stored of the round. */
+  /**
+   * A host that is gone for good is taken off the topic by force, or the topic is deleted by force. Whatever the host has
+   * stored of the round goes with it.
+   */
   async #hasLeft(host: string): Promise<boolean> {
-    const revision = this.#outbox?.round?.topic?.revision ?? Infinity;
-    const target = await this.#parts.targets.find(this.#topic).catch(() => null);
-    return target !== null && target.topic.revision > revision && !isHostedBy(target.topic, host);
+    const { targets, deletions } = this.#parts;
+    const [topic, oldest] = [this.#outbox?.round?.topic, this.#outbox?.items[0]];
+    const target = await targets.find(this.#topic).catch(() => null);
+    if (topic === undefined || oldest === undefined || target === null || isHostedBy(target.topic, host)) return false;
+    if (target.topic.revision > topic.revision) return true;
+    const ofRound = { targetRevision: topic.revision, hosts: hostsOf(topic), addedAtMs: oldest.addedAtMs };
+    return (await deletions.countDeleted([ofRound], target.topic).catch(() => 0)) > 0;
   }
 
   async #advance(fields: Partial<AdvanceOutbox>): Promise<void> {
