@@ -1,7 +1,7 @@
 /** This module runs the admin commands that look messages up by id, key or offset, and `sendMessage`. */
 import { randomInt } from "node:crypto";
 import type { Admin, Client, FoundMessage, Place, Receipt } from "@ordomq/client";
-import { isDeadLetterTopic } from "@ordomq/protocol";
+import { isDeadLetterTopic, shardOf } from "@ordomq/protocol";
 import { CliError } from "@ordomq/terminal";
 import { type BodyOptions, msOf, showMessages, showPage, showReceipts } from "./message-table.js";
 import { type AdminOptions, brokerNameOf, deadlineOf } from "./options.js";
@@ -142,8 +142,8 @@ async function queueOn(
   if (orderKey !== undefined) throw new CliError("an order key chooses the broker group, so it cannot go with -b");
   const groups = new Set((await admin.clusterList()).map((node) => node.brokerName));
   if (groups.size === 1 && groups.has(brokerName)) return null;
-  const { shards } = await admin.topicRoute({ topic, ...deadlineOf(options) });
-  const queues = shards.find((shard) => shard.brokerName === brokerName)?.queues ?? 0;
+  const route = await admin.topicRoute({ topic, ...deadlineOf(options) });
+  const queues = shardOf(route, brokerName)?.queues ?? 0;
   if (queues === 0) throw new CliError(`topic ${topic} has no write queue on ${brokerName}`);
   return { brokerName, queueId: randomInt(queues) };
 }
