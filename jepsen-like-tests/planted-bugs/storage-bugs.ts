@@ -78,14 +78,14 @@ export const STORAGE_BUGS: readonly Bug[] = [
   {
     name: "messages expire at half the retention time",
     workload: "ordered",
-    file: "broker/src/retention/retention-manager.ts",
+    file: "broker/src/retention/expiry.ts",
     right: "+ keepMs > nowMs",
     wrong: "+ keepMs / 2 > nowMs",
   },
   {
     name: "a snapshot holds a later state than its index",
     workload: "ordered",
-    file: "broker/src/retention/truncate-prefix.ts",
+    file: "broker/src/retention/replay-prefix.ts",
     right: "const checkpoint = state.save();",
     wrong: "const checkpoint = leadership.state.save();",
   },

@@ -26,6 +26,7 @@ import type { NodeContext } from "./node-context.js";
 import type { AppliedRoutes, Routes } from "./registered-routes.js";
 import { type RegisteredNode, Registrars } from "./registrar.js";
 import { Applier } from "./replication/applier.js";
+import { ArchiveReplica } from "./replication/archives/archive-replica.js";
 import { DiskMonitor } from "./replication/disk-monitor.js";
 import { joinGroup } from "./replication/peers/join-group.js";
 import { discoverMaster, type DiscoveryHost, MASTER_ID } from "./replication/peers/peer-discovery.js";
@@ -33,6 +34,8 @@ import { Peers, type PeersHost } from "./replication/peers/peers.js";
 import { Replica } from "./replication/replica.js";
 import type { StateEvent } from "./state/observer.js";
 import { BrokerStats } from "./stats.js";
+import { ArchiveFolder } from "./storage/archive/archive-folder.js";
+import type { ObjectStore } from "./storage/archive/object-store.js";
 import type { IndexStore } from "./storage/indexes/index-store.js";
 import { MessageReader } from "./storage/message-reader.js";
 
@@ -44,6 +47,8 @@ export interface BrokerParts extends Environment {
   /** The store must use the ballast's disk. */
   readonly ballast: Ballast;
   readonly indexStore: IndexStore;
+  /** Null unless the conf has a bucket for archives. */
+  readonly objectStore: ObjectStore | null;
   readonly peerRouter: Router;
   /** Called at most once, when the node has stopped itself for good. */
   readonly onHalt: (cause: unknown) => void;
@@ -56,6 +61,7 @@ export interface BrokerParts extends Environment {
 export class Broker implements ServingNode, PeersHost, RegisteredNode, DiscoveryHost {
   /** What the front ends call. It is valid for the whole life of the node. */
   readonly api: LocalBrokerApi;
+  readonly archives: ArchiveReplica;
   readonly #context: NodeContext;
   readonly #store: CommitLog;
   readonly #applier: Applier;
@@ -77,7 +83,7 @@ export class Broker implements ServingNode, PeersHost, RegisteredNode, Discovery
   #starting: Promise<void> | null = null;
   #phase: "running" | "leaving" | "stopped" | "halted" = "running";
 
-  private constructor(parts: BrokerParts) {
+  private constructor(parts: BrokerParts, folder: ArchiveFolder) {
     const { config, log, version, clock, random, network, store, indexStore, onHalt } = parts;
     const halt = (cause: unknown): void => {
       if (this.#phase === "halted") return;
@@ -94,8 +100,11 @@ export class Broker implements ServingNode, PeersHost, RegisteredNode, Discovery
     this.#disk = new DiskMonitor(this.#context, parts.ballast);
     this.#applier = new Applier(this.#context, store, indexStore);
     this.#peers = new Peers(this.#context, store, this);
-    this.#readiness = new Readiness(this.#context, this.#applier, this.#peers, this.#disk);
+    const node = { applier: this.#applier, peers: this.#peers, disk: this.#disk };
+    this.archives = new ArchiveReplica(this.#context, { ...node, folder, objectStore: parts.objectStore });
+    this.#readiness = new Readiness(this.#context, { ...node, archives: this.archives });
     this.#peers.serve(parts.peerRouter);
+    this.archives.serve(parts.peerRouter);
     this.api = createLocalBrokerApi(config, this);
   }
 
@@ -108,7 +117,9 @@ export class Broker implements ServingNode, PeersHost, RegisteredNode, Discovery
       throw new StoreError("STORE_FOREIGN", `${problem}, but the conf does not have enableDLegerCommitLog=true`);
     }
     for (const { message } of parts.store.corruption) parts.log.error({ cause: message }, "repairing the store");
-    const broker = new Broker(parts);
+    const folder = await ArchiveFolder.open(parts.ballast.disk, parts.config.logDirectory);
+    await folder.removeUnfinished();
+    const broker = new Broker(parts, folder);
     if (parts.store.corruption.length > 0) broker.stats.repairs.log++;
     broker.#knownCommitIndex = await broker.#applier.open();
     return broker;
@@ -253,14 +264,16 @@ export class Broker implements ServingNode, PeersHost, RegisteredNode, Discovery
       onProgress,
     });
     this.#replica = replica;
-    this.#reader = new MessageReader(this.#context, replica, this.#applier);
+    this.#reader = new MessageReader(this.#context, replica, this.#applier, this.archives.reader);
     this.#leader = new LeaderLifecycle(context, this.#applier, {
       store: this.#store,
       replica,
       peers: this.#peers,
       disk: this.#disk,
+      archives: this.archives,
     });
     this.#peers.connect(replica);
+    this.archives.start();
     this.#applier.start(replica, {
       onApplied: (entry, result): void => this.leaderServices?.leadership.onApplied(entry, result),
       onEvent: (event): void => this.#onEvent(replica, event),
@@ -277,7 +290,8 @@ export class Broker implements ServingNode, PeersHost, RegisteredNode, Discovery
 
   #onEvent(replica: Replica, event: StateEvent): void {
     if (event.kind === "routes") this.#registerRoutes();
-    else if (event.kind === "expired") replica.compact(event.start);
+    else if (event.kind === "trimmed") replica.compact(event.start);
+    else if (event.kind === "archives") this.archives.wake();
     else this.leaderServices?.onEvent(event);
   }
 
@@ -313,6 +327,7 @@ export class Broker implements ServingNode, PeersHost, RegisteredNode, Discovery
     void this.#replica?.stop();
     this.#peers.close();
     this.#disk.stop();
+    this.archives.stop();
   }
 
   /** Topics that are not recorded now are not lost: the name server sends them again at the next full registration. */

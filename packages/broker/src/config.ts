@@ -18,6 +18,15 @@ export interface RetentionConfig {
   readonly reserveBytes: number;
 }
 
+export interface BucketConfig {
+  /** It has the form `s3://bucket` or `s3://bucket/prefix`, and does not end with a slash. */
+  readonly url: string;
+  /** Null for Amazon's own. */
+  readonly endpoint: string | null;
+  /** Null leaves it to the client library's usual settings. */
+  readonly region: string | null;
+}
+
 export interface BrokerConfig {
   readonly clusterName: string;
   readonly brokerName: string;
@@ -36,6 +45,8 @@ export interface BrokerConfig {
   /** The broker group must not move beyond this log format. */
   readonly maxLogFormat: number;
   readonly retention: RetentionConfig;
+  /** Null if archives stay on the members' disks. */
+  readonly archiveBucket: BucketConfig | null;
   /** The value of every conf key, for administrators to inspect. */
   readonly settings: readonly Setting[];
   readonly security: SecurityConfig;

@@ -69,7 +69,7 @@ export class LeaderLifecycle {
     const { replica, peers } = this.#node;
     const timestamper = new Timestamper(this.#applier.state, clock, peers.clock);
     const leadership = new Leadership(replica, this.#applier, timestamper, clock, config.mode === "syncMaster");
-    const reader = new MessageReader(this.#context, replica, this.#applier);
+    const reader = new MessageReader(this.#context, replica, this.#applier, this.#node.archives.reader);
     this.#services = new LeaderServices(this.#context, leadership, reader, this.#node);
     log.info({ term: leadership.term }, "serving as leader");
   }

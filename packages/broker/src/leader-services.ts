@@ -7,7 +7,7 @@ import { requireGroup } from "./consume/membership/subscribe.js";
 import { EmitService } from "./emit/emit-service.js";
 import { BrokerGroups } from "./leader/broker-groups.js";
 import { KeyedMutex } from "./leader/keyed-mutex.js";
-import { inBackground, type Leadership } from "./leader/leadership.js";
+import type { Leadership } from "./leader/leadership.js";
 import { MemberMonitor } from "./leader/member-monitor.js";
 import type { NodeServices } from "./leader/node-services.js";
 import { WorkScheduler } from "./leader/work-scheduler.js";
@@ -32,6 +32,7 @@ export class LeaderServices {
   readonly fetches: FetchService;
   readonly scheduled: ScheduledService;
   readonly topics: TopicAdmin;
+  readonly retention: RetentionManager;
   readonly members: MemberAdmin;
   readonly brokerGroup: BrokerGroupAdmin;
   readonly #context: NodeContext;
@@ -70,19 +71,13 @@ export class LeaderServices {
       },
       requireGroup: (group): Promise<void> => requireGroup(leader, group),
     });
-    this.members = new MemberAdmin(leader, node.replica, monitor);
+    this.retention = new RetentionManager({ leader, node, logFormat, members, onMissed: () => this.consume.refresh() });
+    this.members = new MemberAdmin(leader, node.replica, monitor, () => this.retention.quorum.lackingMembers());
     this.brokerGroup = new BrokerGroupAdmin(leadership, logFormat, node.store, node.replica);
     this.#context = context;
     this.#node = node;
     this.#monitor = monitor;
-    const retention = new RetentionManager({
-      leader,
-      node,
-      logFormat,
-      members,
-      onTruncated: () => this.consume.refresh(),
-    });
-    inBackground(retention.run(), context.halt);
+    this.retention.start();
   }
 
   /** What the metrics and the readiness check read. */

@@ -7,7 +7,7 @@ export class BrokerStats {
   readonly stored: RateCounter;
   /** Messages delivered, by `subscriptionKey`. */
   readonly delivered: RateCounter;
-  readonly repairs = { log: 0, index: 0 };
+  readonly repairs = { log: 0, index: 0, archive: 0 };
   elections = 0;
   /** Receives the commit latency of each entry that this node proposed. */
   onCommit: ((elapsedMs: number) => void) | null = null;

@@ -3,7 +3,16 @@
 export { Ballast } from "./ballast.js";
 export type { Checkpoint } from "./checkpoint.js";
 export { CommitLog, type CommitLogOptions } from "./commit-log.js";
-export { BLOCK_BYTES, type Disk, type DiskFile, type DiskSpace, overriding } from "./disk.js";
+export {
+  BLOCK_BYTES,
+  type Disk,
+  type DiskFile,
+  type DiskSpace,
+  hasCode,
+  overriding,
+  readUpToBadBlock,
+  withFile,
+} from "./disk.js";
 export { frameHeader } from "./frame.js";
 export { lastKnownMembers, readIdentities, type StoreIdentity, toStoredIdentity } from "./identity.js";
 export { nodeDisk } from "./node-disk.js";

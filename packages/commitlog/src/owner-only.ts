@@ -7,7 +7,7 @@ import type { StoreLocation } from "./store-files.js";
 const OTHERS = 0o077;
 const STICKY = 0o1000;
 const OWN_FILE = /^(ordo\.(identity|owner|vote|checkpoint|start|reserve)|\d{20}\.(log|map))(\.tmp|\.unowned)?$/;
-const LEVELDB_FOLDERS = new Set(["index", "ordo.lock"]);
+const OWN_FOLDERS = new Set(["index", "ordo.lock", "archive"]);
 
 let holders = 0;
 let umaskBefore = 0;
@@ -44,7 +44,7 @@ export async function restrictToOwner({ rootDirectory, logDirectory }: Omit<Stor
     for (const name of names.filter(isOwn)) {
       const path = join(directory, name);
       if (!(await restrict(path)) && !directoryRestricted) exposed.push(path);
-      if (LEVELDB_FOLDERS.has(name))
+      if (OWN_FOLDERS.has(name))
         for (const file of await readdir(path).catch(() => [])) await restrict(join(path, file));
     }
   }
@@ -52,7 +52,7 @@ export async function restrictToOwner({ rootDirectory, logDirectory }: Omit<Stor
 }
 
 function isOwn(name: string): boolean {
-  return OWN_FILE.test(name) || LEVELDB_FOLDERS.has(name);
+  return OWN_FILE.test(name) || OWN_FOLDERS.has(name);
 }
 
 /** Returns whether only the owner has access to the path afterwards. */

@@ -93,6 +93,7 @@ export function parseBrokerConf(
       fullPercent: values.diskSpaceWarningLevelRatio,
       reserveBytes: values.diskReserveBytes,
     },
+    archiveBucket: null,
     httpPort: httpPort === "off" ? null : httpPort,
     security,
     hostname: hostname(),

@@ -14,6 +14,7 @@ export {
   toOrdoError,
 } from "./errors.js";
 export { compileFilter, describeFilter, type Matcher } from "./filter/filter.js";
+export * from "./generated/ordomq/v1/archive.js";
 export * from "./generated/ordomq/v1/broker.js";
 export * from "./generated/ordomq/v1/common.js";
 export * from "./generated/ordomq/v1/fetch.js";

@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { authorizedRouter, HttpServer, Security } from "@ordomq/auth";
 import {
+  ARCHIVE_DESCRIPTORS,
   Broker,
   type BrokerConfig,
   BrokerMonitor,
@@ -54,7 +55,13 @@ export async function startBroker(config: BrokerConfig, log: Logger, version: st
     if (close !== undefined) await Promise.resolve().then(close).finally(stop);
   };
   try {
-    closers.push(reserveDescriptors(STORE_DESCRIPTORS + INDEX_DESCRIPTORS, config.security.maxConnections, log));
+    closers.push(
+      reserveDescriptors(
+        STORE_DESCRIPTORS + INDEX_DESCRIPTORS + ARCHIVE_DESCRIPTORS,
+        config.security.maxConnections,
+        log,
+      ),
+    );
     const security = await Security.open(config.security, [host], log);
     closers.push(() => security.close());
     const directories = { rootDirectory: storeDirectory, logDirectory };
@@ -118,6 +125,7 @@ export async function startBroker(config: BrokerConfig, log: Logger, version: st
       store,
       ballast,
       indexStore,
+      objectStore: null,
       peerRouter,
       onHalt: (cause) => onHalt(cause),
     });

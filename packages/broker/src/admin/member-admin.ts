@@ -21,8 +21,15 @@ export class MemberAdmin {
   readonly #leader: LeaderContext;
   readonly #replica: Replica;
   readonly #monitor: MemberMonitor;
+  readonly #lackingArchives: () => Promise<NodeId[]>;
 
-  constructor(leader: LeaderContext, replica: Replica, monitor: MemberMonitor) {
+  constructor(
+    leader: LeaderContext,
+    replica: Replica,
+    monitor: MemberMonitor,
+    lackingArchives: () => Promise<NodeId[]>,
+  ) {
+    this.#lackingArchives = lackingArchives;
     this.#leader = leader;
     this.#replica = replica;
     this.#monitor = monitor;
@@ -45,6 +52,7 @@ export class MemberAdmin {
     const { leadership, context } = this.#leader;
     const { id = "", address = "", role = "voter" } = member ?? {};
     checkNodeId(id);
+    const lackingArchives = remove ? await this.#lackingArchives() : [];
     // The previous change may still be rolled back until it commits, so a retry of it must not report success yet.
     if (!this.#replica.mayChangeMembers) throw new OrdoError("UNAVAILABLE", "another change of members is under way");
     const addresses = new Map(this.#monitor.members().map((each) => [each.member?.id, each.member?.address ?? ""]));
@@ -54,7 +62,7 @@ export class MemberAdmin {
     }));
     const before = members.find((each) => each.id === id);
     const others = members.filter((each) => each !== before);
-    if (remove && before?.role === "voter") this.#checkRemoval(id);
+    if (remove && before?.role === "voter") this.#checkRemoval(id, lackingArchives);
     const after = remove ? undefined : this.#validate(before, others, { id, address: normalizeAddress(address), role });
     if (before?.address !== after?.address || before?.role !== after?.role) {
       await leadership.commitMembers([...others, after ?? []].flat().toSorted((a, b) => (a.id < b.id ? -1 : 1)));
@@ -87,7 +95,7 @@ export class MemberAdmin {
   }
 
   /** A leader never removes itself. It transfers leadership, and its successor gets the retry. */
-  #checkRemoval(id: NodeId): void {
+  #checkRemoval(id: NodeId, lackingArchives: readonly NodeId[]): void {
     const voters = this.#monitor.members().filter((each) => isVoter(each) && each.member?.id !== id);
     if (voters.length === 0) throw new OrdoError("UNSAFE_CHANGE", `${id} is the broker group's only voter`);
     const absent = idsOf(voters.filter((each) => !canVoteNow(each)));
@@ -95,6 +103,11 @@ export class MemberAdmin {
       throw this.#unsafe(
         `without ${id} the broker group would have no majority, since ${absent.join(", ")} cannot vote now`,
       );
+    const lacking = idsOf(voters).filter((each) => lackingArchives.includes(each));
+    if (voters.length - lacking.length < quorumOf(voters.length)) {
+      const problem = `without ${id} no majority would have all the archives`;
+      throw new OrdoError("UNAVAILABLE", `${problem}, since ${lacking.join(", ")} must still copy some`);
+    }
     if (id === this.#leader.context.config.nodeId) this.#transferLeadership(undefined);
   }
 

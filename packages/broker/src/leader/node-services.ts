@@ -1,4 +1,5 @@
 import type { CommitLog } from "@ordomq/commitlog";
+import type { ArchiveReplica } from "../replication/archives/archive-replica.js";
 import type { DiskMonitor } from "../replication/disk-monitor.js";
 import type { Peers } from "../replication/peers/peers.js";
 import type { Replica } from "../replication/replica.js";
@@ -10,6 +11,7 @@ export interface NodeServices {
   readonly replica: Replica;
   readonly peers: Peers;
   readonly disk: DiskMonitor;
+  readonly archives: ArchiveReplica;
   /** Limits the transfers of leadership that are not urgent. */
   readonly transferLimit: SlidingWindowLimit;
 }

@@ -1,5 +1,6 @@
 import type { NodeContext } from "../node-context.js";
 import type { Applier } from "../replication/applier.js";
+import type { ArchiveReplica } from "../replication/archives/archive-replica.js";
 import type { DiskMonitor } from "../replication/disk-monitor.js";
 import type { Peers } from "../replication/peers/peers.js";
 import type { Replica } from "../replication/replica.js";
@@ -7,6 +8,13 @@ import { ReplicationLagTracker } from "./replication-lag.js";
 import type { MonitoredLeader } from "./sources.js";
 
 const STEADY_HEARTBEATS = 5;
+
+interface NodeParts {
+  readonly applier: Applier;
+  readonly peers: Peers;
+  readonly disk: DiskMonitor;
+  readonly archives: ArchiveReplica;
+}
 
 /**
  * Decides whether the broker group can rely on this node, so that an operator may take another node down. `/readyz`
@@ -17,10 +25,12 @@ export class Readiness {
   readonly #applier: Applier;
   readonly #peers: Peers;
   readonly #disk: DiskMonitor;
+  readonly #archives: ArchiveReplica;
   readonly #lag: ReplicationLagTracker;
   #reachedByVoters = false;
 
-  constructor(context: NodeContext, applier: Applier, peers: Peers, disk: DiskMonitor) {
+  constructor(context: NodeContext, { applier, peers, disk, archives }: NodeParts) {
+    this.#archives = archives;
     this.#context = context;
     this.#applier = applier;
     this.#peers = peers;
@@ -50,6 +60,7 @@ export class Readiness {
     // The leader sends no entries to a node whose disk is this full, so the node cannot measure its lag.
     if (full && critical) return "no room on its disk";
     if (!this.#lag.keepsUp) return "catching up";
+    if (this.#archives.missingFiles > 0) return "copying archives";
     if (memberRole === undefined || memberRole === "joining") return "not yet a full member";
     if (!this.#reachedByVoters) return "not yet reached by the other members";
     if (role === "leader" && serving === null) return "taking or handing over leadership";

@@ -18,13 +18,14 @@ export async function lastPositionOf(
   const { name, shards } = history.topic;
   const found = await lastOfKey(leader.reader, name, orderKey);
   const own = found && { brokerName, queueId: found.queueId, version: found.version, delivery: found.message };
+  const expiredVersion = expiredVersionOf(leader.reader, name, orderKey);
+  const unexpired = own !== null && own.version >= expiredVersion ? own : null;
   const last =
     shards.length === 1
-      ? own
-      : await askEarlierHosts(leader, (cluster, deadlineAtMs) => {
-          const expiredVersion = expiredVersionOf(leader.reader, name, orderKey);
-          return lastOfKeyAnywhere(cluster, history, orderKey, { brokerName, own, expiredVersion }, deadlineAtMs);
-        });
+      ? unexpired
+      : await askEarlierHosts(leader, (cluster, deadlineAtMs) =>
+          lastOfKeyAnywhere(cluster, history, orderKey, { brokerName, own, expiredVersion }, deadlineAtMs),
+        );
   if (last instanceof OrdoError) return refused(last.code, last.message);
   return last === null ? NO_POSITION : formatPosition(last.delivery.generation, last.delivery.firstOffset);
 }

@@ -88,6 +88,11 @@ export class Applier implements AppliedState {
     return this.#corruption === null ? this.#applied.index : 0;
   }
 
+  /** The term of the last applied entry. */
+  get appliedTerm(): number {
+    return this.#applied.term;
+  }
+
   /** False while the state still refers to messages that this node's log has already deleted. */
   get coversSnapshot(): boolean {
     return this.#state.logStart >= (this.#store.snapshot?.index ?? 0);

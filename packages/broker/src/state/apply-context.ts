@@ -8,6 +8,8 @@ export interface ApplyContext extends RecordsRange {
   readonly index: LogIndex;
   /** The broker group's wall clock, as the entry records it. */
   readonly timeMs: number;
+  /** The latest time at which the entry can have been written. */
+  readonly latestMs: number;
   /** The message records that follow the command in the entry. */
   readonly records: Buffer;
   readonly observe: StateObserver;

@@ -26,6 +26,10 @@ const NEEDS_FORMAT: Partial<Record<Change["$case"], number>> = {
   storeEmitted: 6,
   addToOutbox: 6,
   advanceOutbox: 6,
+  expireMessages: 7,
+  trimLog: 7,
+  changeArchives: 7,
+  markUploaded: 7,
 };
 
 const SHAREABLE = new Set<Change["$case"]>([

@@ -66,7 +66,7 @@ export class LogTime {
     return 0;
   }
 
-  /** Forgets the steps at entries through `index`, which have expired. The newest step is always kept. */
+  /** Forgets the steps at entries through `index`, whose messages have all expired. The newest step is always kept. */
   expire(index: LogIndex): void {
     this.#steps = this.#steps.filter((step) => step.index > index || step === this.#steps.at(-1));
   }

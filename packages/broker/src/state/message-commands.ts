@@ -114,14 +114,16 @@ export function enqueue(
   hosted: HostedTopic,
   queueId: number,
   count: number,
-  { index, timeMs, records, position, checksum, observe }: ApplyContext,
+  { index, timeMs, latestMs, records, position, checksum, observe }: ApplyContext,
   fresh: boolean = false,
 ): number {
   const offset = hosted.queueEnds[queueId] ?? 0;
   if (count === 0) return offset;
+  const [bytes, bytesBefore] = [records.length, hosted.queueBytes[queueId] ?? 0];
   hosted.queueEnds[queueId] = offset + count;
+  hosted.queueBytes[queueId] = bytesBefore + bytes;
   const queue = { topic: hosted.topic?.name ?? "", topicId: hosted.id, queueId };
-  const batch = { offset, count, bytes: records.length, entryIndex: index, timeMs, position, checksum };
+  const batch = { offset, count, bytes, entryIndex: index, timeMs, position, checksum, latestMs, bytesBefore };
   observe({ kind: "stored", queue, batch, records, fresh });
   return offset;
 }

@@ -10,6 +10,10 @@ export interface BatchLocation extends RecordsRange {
   readonly bytes: number;
   readonly entryIndex: LogIndex;
   readonly timeMs: number;
+  /** The latest time at which the batch can have been stored. Its age counts from then. */
+  readonly latestMs: number;
+  /** A running total of the queue's bytes before this batch. The log and the archives each have their own. */
+  readonly bytesBefore: number;
 }
 
 export interface QueueId {
@@ -52,7 +56,10 @@ export type StateEvent =
       readonly queueId: number;
       readonly offset: number;
     }
-  | { readonly kind: "expired"; readonly start: Omit<Snapshot, "members"> }
+  /** The log now begins after this snapshot. */
+  | { readonly kind: "trimmed"; readonly start: Omit<Snapshot, "members"> }
+  /** Archives were added, removed or uploaded. */
+  | { readonly kind: "archives" }
   | { readonly kind: "clocksSetBack"; readonly byMs: number }
   /** The routes that the broker registers with the name servers have changed. */
   | { readonly kind: "routes" };

@@ -167,16 +167,20 @@ export class QueueConsumeState {
     this.clearedVersion = 0;
   }
 
-  /** Retention has moved the queue's start. If that skips a message, a new epoch makes the owner go on from there. */
-  expireBefore(start: number): void {
+  /**
+   * Retention has moved the queue's start. If that skips messages, a new epoch makes the owner go on from there. Returns
+   * their number.
+   */
+  expireBefore(start: number): number {
     const skipped = new RangeSet([this.committedOffset, start]);
     skipped.deleteAll(this.acked.bounds);
     for (const offset of keysWithin(this.#pending, 0, start)) skipped.add(offset);
-    if (skipped.empty) return;
+    if (skipped.empty) return 0;
     this.missed += skipped.count;
     this.unreportedExpired += skipped.count;
     this.markAcked(0, start);
     this.resetEpoch = ++this.epoch;
+    return skipped.count;
   }
 
   #drop(offset: number): void {

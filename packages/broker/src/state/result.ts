@@ -14,6 +14,8 @@ export type Result =
   | { readonly kind: "done" }
   | { readonly kind: "receipts"; readonly receipts: BatchReceipt[] }
   | { readonly kind: "redriven"; readonly letters: readonly RedrivenLetter[] }
+  /** `missed` counts the expired messages once for each subscription that had yet to acknowledge them. */
+  | { readonly kind: "expired"; readonly missed: number }
   /** For each update of in-flight messages, the messages on which it took effect. */
   | { readonly kind: "updated"; readonly messages: readonly (readonly QueueOffset[])[] }
   | Refused;

@@ -1,5 +1,6 @@
 /** Defines the Raft state machine, which routes each committed command to the part of the state that it changes. */
 import {
+  type ArchiveNumber,
   type DeleteTopic,
   isDeadLetterTopic,
   LOG_FORMAT,
@@ -7,7 +8,6 @@ import {
   StateSnapshot,
   type StoreBatch,
   type Subscribe,
-  type TruncatePrefix,
 } from "@ordomq/protocol";
 import type { LogIndex } from "@ordomq/raft";
 import type { ApplyContext } from "./apply-context.js";
@@ -23,6 +23,7 @@ import type { StateObserver } from "./observer.js";
 import { Outbox } from "./outbox.js";
 import { isOutboxSession, Producers } from "./producers.js";
 import { DONE, type Refused, refused, type Result } from "./result.js";
+import { RetentionCommands } from "./retention-commands.js";
 import { Subscriptions } from "./subscriptions.js";
 import { TopicCommands } from "./topic-commands.js";
 import { Topics } from "./topics.js";
@@ -59,7 +60,7 @@ export class StateMachine {
   readonly #messages: MessageCommands;
   readonly #consumers: ConsumerCommands;
   readonly #emits: EmitCommands;
-  #logStart: LogIndex;
+  readonly #retention: RetentionCommands;
   #format: number;
   #writeProtected: boolean;
   #nameServers: NameServerChanges;
@@ -72,7 +73,6 @@ export class StateMachine {
     );
     if (!known || snapshot.format > LOG_FORMAT) throw new FormatTooNew("checkpoint");
     this.time = new LogTime(snapshot);
-    this.#logStart = snapshot.logStart;
     this.#format = Math.max(1, snapshot.format);
     this.#writeProtected = snapshot.writeProtected;
     this.#nameServers = snapshot.nameServers ?? { added: [], removed: [] };
@@ -85,6 +85,7 @@ export class StateMachine {
     this.#consumers = new ConsumerCommands(this.topics, this.subscriptions, this.groups);
     this.outbox = new Outbox(snapshot.outboxes, snapshot.outboxSequence);
     this.#emits = new EmitCommands(this.topics, this.subscriptions, this.outbox);
+    this.#retention = new RetentionCommands(this, snapshot);
   }
 
   /** The number of delayed and half messages that are neither released nor discarded. */
@@ -94,7 +95,17 @@ export class StateMachine {
 
   /** Retention has deleted the entries through this index. */
   get logStart(): LogIndex {
-    return this.#logStart;
+    return this.#retention.logStart;
+  }
+
+  /** No archive with this number or a lower one can be added any more. */
+  get lastArchive(): ArchiveNumber {
+    return this.#retention.lastArchive;
+  }
+
+  /** Rises whenever messages may have left the place where a reader has found them. */
+  get moves(): number {
+    return this.#retention.moves;
   }
 
   /** The newest log format that every node of the broker group can apply. */
@@ -114,13 +125,13 @@ export class StateMachine {
     const snapshot = StateSnapshot.encode({
       ...this.time.save(),
       ...this.outbox.save(),
+      ...this.#retention.save(),
       topics: this.topics.all(),
       producers: this.producers.all(),
       subscriptions: this.subscriptions.save(),
       groups: this.groups.save(),
       lastEpoch: this.subscriptions.lastEpoch,
       scheduledMessages: this.#messages.scheduledCount,
-      logStart: this.#logStart,
       format: this.#format,
       writeProtected: this.#writeProtected,
       nameServers: this.#nameServers,
@@ -133,9 +144,9 @@ export class StateMachine {
   apply(index: LogIndex, entry: DecodedEntry, observe: StateObserver, onResult?: (result: Result) => void): void {
     const byMs = this.time.advance(index, entry);
     if (byMs > 0) observe({ kind: "clocksSetBack", byMs });
-    const timeMs = this.time.clockMs;
+    const [timeMs, latestMs] = [this.time.clockMs, this.time.logMs + entry.clockUncertaintyMs];
     for (const { change, records, position, checksum } of entry.operations) {
-      const result = this.#applyChange(change, { index, timeMs, records, position, checksum, observe });
+      const result = this.#applyChange(change, { index, timeMs, latestMs, records, position, checksum, observe });
       onResult?.(result);
     }
   }
@@ -153,7 +164,7 @@ export class StateMachine {
       case "confirmHost":
         return this.#topicCommands.confirmHost(change.value, this.time.logMs);
       case "deleteTopic":
-        return this.#deleteTopic(change.value);
+        return this.#deleteTopic(change.value, entry);
       case "deleteGroup":
         return this.#consumers.deleteGroup(change.value);
       case "setWritable":
@@ -175,7 +186,15 @@ export class StateMachine {
         if (this.#format >= GENERATIONS_FORMAT) this.#topicCommands.beginAfterRestore(change.value.epoch);
         return DONE;
       case "truncatePrefix":
-        return this.#truncatePrefix(change.value, entry);
+        return this.#retention.truncatePrefix(change.value, entry);
+      case "expireMessages":
+        return this.#retention.expire(change.value);
+      case "trimLog":
+        return this.#retention.trimLog(change.value, entry);
+      case "changeArchives":
+        return this.#retention.changeArchives(change.value, entry);
+      case "markUploaded":
+        return this.#retention.markUploaded(change.value, entry);
       case "rewritePending":
         return this.#messages.rewritePending(change.value, entry);
       case "openProducer":
@@ -235,9 +254,10 @@ export class StateMachine {
     }
   }
 
-  #deleteTopic(command: DeleteTopic): Result {
+  #deleteTopic(command: DeleteTopic, entry: ApplyContext): Result {
     const { topic } = command;
     this.topics.delete({ ...command, atMs: this.#format >= GENERATIONS_FORMAT ? this.time.clockMs : undefined });
+    this.#retention.onArchivesChanged(entry);
     this.subscriptions.forgetTopic(topic);
     if (isDeadLetterTopic(topic)) this.groups.ofDeadLetterTopic(topic)?.redriven.take();
     // A round that the leader is storing now must not reach a new topic of this name.
@@ -266,26 +286,6 @@ export class StateMachine {
       added: merged(this.#nameServers.added, added),
       removed: merged(this.#nameServers.removed, removed),
     };
-    return DONE;
-  }
-
-  #truncatePrefix(
-    { index, term, topics }: TruncatePrefix,
-    { index: decidedAt, records, observe }: ApplyContext,
-  ): Result {
-    if (index <= this.#logStart) return DONE;
-    this.#logStart = index;
-    this.time.expire(index);
-    for (const { topic, topicId, offsets } of topics) {
-      const hosted = this.topics.get(topic, topicId);
-      if (hosted === undefined) continue;
-      offsets.forEach((start, queueId) => (hosted.queueStarts[queueId] = start));
-      for (const { queues } of this.subscriptions.ofTopic(topic)) {
-        offsets.forEach((start, queueId) => queues[queueId]?.expireBefore(start));
-      }
-      if (isDeadLetterTopic(topic)) this.groups.ofDeadLetterTopic(topic)?.redriven.add(0, offsets[0] ?? 0);
-    }
-    observe({ kind: "expired", start: { index, term, decidedAt, state: Buffer.from(records) } });
     return DONE;
   }
 

@@ -41,7 +41,10 @@ export class Topics {
     this.brokerName = brokerName;
     this.#byName = new Map(topics.map((hosted) => [hosted.topic?.name ?? "", hosted]));
     this.#deleted = new Map(deleted.map((deletion) => [deletion.topic, deletion]));
-    for (const hosted of topics) this.#count(hosted, 1);
+    for (const hosted of topics) {
+      padQueues(hosted, hosted.queueEnds.length);
+      this.#count(hosted, 1);
+    }
   }
 
   get totals(): Readonly<TopicTotals> {
@@ -113,9 +116,7 @@ export class Topics {
     if (queues > 0 && this.shardOf(topic.name) === undefined && hosted.queueEnds.length > 0)
       hosted.rejoinedAfter = { ...currentGeneration(hosted), offsets: [...hosted.queueEnds] };
     hosted.topic = topic;
-    for (const numbers of [hosted.queueEnds, hosted.queueStarts, hosted.queueScheduled]) {
-      while (numbers.length < queues) numbers.push(0);
-    }
+    padQueues(hosted, queues);
     this.#byName.set(topic.name, hosted);
     this.#count(hosted, 1);
     this.changes.record(topic.name);
@@ -188,8 +189,15 @@ export class Topics {
   }
 }
 
+function padQueues(hosted: HostedTopic, count: number): void {
+  const { queueEnds, queueStarts, queueScheduled, queueLogStarts, queueBytes } = hosted;
+  for (const numbers of [queueEnds, queueStarts, queueScheduled, queueLogStarts, queueBytes]) {
+    while (numbers.length < count) numbers.push(0);
+  }
+}
+
 function emptyTopic(id: LogIndex): HostedTopic {
-  const queues = { queueEnds: [], queueStarts: [], queueScheduled: [] };
+  const queues = { queueEnds: [], queueStarts: [], queueScheduled: [], queueLogStarts: [], queueBytes: [] };
   return {
     id,
     topic: undefined,
@@ -199,5 +207,8 @@ function emptyTopic(id: LogIndex): HostedTopic {
     awaitedHosts: [],
     confirmedAtMs: 0,
     restored: false,
+    archives: [],
+    expiredThrough: 0,
+    forciblyDeleted: 0,
   };
 }

@@ -119,7 +119,7 @@ function sliceIn({ kind, data }: Entry, queue: QueueId, batch: BatchLocation): M
 }
 
 /** Only the state knows the generation, so `MessageReader` sets it. */
-function sliceOf({ offset, count, timeMs }: BatchLocation, records: Buffer, origin?: Origin): MessageSlice {
+export function sliceOf({ offset, count, timeMs }: BatchLocation, records: Buffer, origin?: Origin): MessageSlice {
   return {
     firstOffset: offset,
     count,

@@ -16,6 +16,7 @@ import { isInOneQueue } from "@ordomq/routing";
 import { endOfVersion, generationAt, versionsOf } from "../state/generations.js";
 import type { BatchLocation } from "../state/observer.js";
 import type { MessageSlice } from "./batch-reader.js";
+import { newestWithOrderKey, oldestWithOrderKey, type TopicScope } from "./candidates.js";
 import {
   detached,
   hasOrderKey,
@@ -26,7 +27,6 @@ import {
   placeOf,
   queueOf,
   scanOrderKey,
-  type TopicScope,
 } from "./key-scan.js";
 import type { MessageReader } from "./message-reader.js";
 
@@ -117,9 +117,7 @@ function findLast(reader: MessageReader, topic: string, orderKey: string): Promi
     const hosted = reader.state.topics.get(topic);
     if (hosted === undefined) return null;
     const [scope, key] = [{ reader, index, topic, topicId: hosted.id }, Buffer.from(orderKey)];
-    // No entry before the topic's own can have its messages.
-    const fromIndex = Math.max(hosted.id, reader.state.logStart + 1);
-    for await (const candidate of index.orderKeys.newestFirst(hosted.id, key, fromIndex)) {
+    for await (const candidate of newestWithOrderKey(scope, key)) {
       const { queueId } = candidate;
       const batch = await locate(scope, candidate);
       const slice = batch && (await reader.readBatch(queueOf(scope, queueId), batch));
@@ -139,9 +137,9 @@ async function readPage(
   const { reader, hosted, topicId } = scope;
   const budget = new PageBudget(page.maxMessages);
   const throughIndex = page.cursor?.throughIndex ?? reader.appliedIndex;
-  const { logStart } = reader.state;
+  const starts = hosted.queueStarts.join();
   const findBeginning = async (): Promise<Beginning | null> =>
-    page.cursor === undefined ? begin(scope, page) : resume(scope, page.cursor);
+    page.cursor === undefined ? begin(scope, page) : resume(scope, page.cursor, page.version);
   const beginning = await findBeginning();
   if (beginning === null) return NOTHING;
   if (beginning.place === null) return { ...NOTHING, expired: beginning.expired };
@@ -160,7 +158,7 @@ async function readPage(
     if (step.message !== null && version === page.version) messages.push(keyMessage(hosted, queueId, step.message));
   }
   if (reader.state.topics.get(scope.topic, topicId) === undefined) throw deletedDuringRead(scope);
-  const { expired, after } = reader.state.logStart === logStart ? beginning : ((await findBeginning()) ?? beginning);
+  const { expired, after } = hosted.queueStarts.join() === starts ? beginning : ((await findBeginning()) ?? beginning);
   // The scan skips what expires under it. Without the earlier messages too, the page has no gap.
   const kept = messages.filter(
     ({ queueId, delivery }) => (delivery?.firstOffset ?? 0) >= reader.startOf(queueOf(scope, queueId)),
@@ -173,9 +171,16 @@ async function readPage(
   };
 }
 
-function resume(scope: KeyScope, { topicId, after = LOG_START }: KeyCursor): Beginning {
+function resume(scope: KeyScope, { topicId, after = LOG_START }: KeyCursor, version: number): Beginning {
+  const { hosted, orderKey } = scope;
   if (topicId !== scope.topicId) throw deletedDuringRead(scope);
-  return { place: after, expired: after.entryIndex <= scope.reader.state.logStart, after: undefined };
+  const queueMap = versionsOf(hosted).find(({ generation }) => generation === version);
+  // Queues expire one by one, so for a key that has one queue, the others say nothing.
+  const expired =
+    queueMap?.keyed === true && after.entryIndex > 0 && queueOfKey(queueMap, orderKey).queueId === after.queueId
+      ? hasExpired(hosted, after.queueId, after.offset + 1, version)
+      : after.entryIndex <= hosted.expiredThrough;
+  return { place: after, expired, after: undefined };
 }
 
 /** Returns null if this broker group cannot have had the key in that version. */
@@ -224,7 +229,7 @@ interface BatchAt {
 
 /** The batches that have this position and that the index names for the key, in log order. It reads no batch. */
 async function* batchesAt(scope: KeyScope, { generation, offset }: KeyPosition): AsyncIterable<BatchAt> {
-  const { reader, index, hosted, topicId } = scope;
+  const { reader, hosted } = scope;
   const all: BatchAt[] = [];
   for (const queueId of hosted.queueEnds.keys()) {
     if (generationAt(hosted, queueId, offset).number !== generation) continue;
@@ -236,7 +241,7 @@ async function* batchesAt(scope: KeyScope, { generation, offset }: KeyPosition):
     const { entryIndex } = each.batch;
     if (entryIndex < nextOfKey) continue;
     nextOfKey = Infinity;
-    for await (const candidate of index.orderKeys.oldestFirst(topicId, Buffer.from(scope.orderKey), entryIndex)) {
+    for await (const candidate of oldestWithOrderKey(scope, Buffer.from(scope.orderKey), entryIndex)) {
       nextOfKey = Math.min(nextOfKey, candidate.entryIndex);
       if (candidate.entryIndex > entryIndex) break;
       if (candidate.queueId === each.queueId && candidate.offset === each.batch.offset) yield each;

@@ -2,9 +2,8 @@
 import { FIELD, fieldOf, LIMITS, type LogPlace, OrdoError, recordEnd } from "@ordomq/protocol";
 import type { BatchLocation, QueueId } from "../state/observer.js";
 import type { MessageSlice } from "./batch-reader.js";
-import type { Indexes } from "./indexes/indexes.js";
+import { oldestWithOrderKey, type TopicScope } from "./candidates.js";
 import { type Candidate, compareInLog } from "./indexes/lookup-index.js";
-import type { MessageReader } from "./message-reader.js";
 
 const MIB = 1024 * 1024;
 /** A reply ends with the message that takes it past this size. */
@@ -15,12 +14,6 @@ const MAX_READ = { batches: 4096, bytes: 64 * MIB } as const;
 const READ_AHEAD = { batches: 16, bytes: MIB } as const;
 
 export const LOG_START: LogPlace = { entryIndex: 0, queueId: 0, offset: 0, timeMs: 0 };
-
-/** A topic, and the means to read it. */
-export interface TopicScope extends Omit<QueueId, "queueId"> {
-  readonly reader: MessageReader;
-  readonly index: Indexes;
-}
 
 export type RecordTest = (records: Buffer, at: number) => boolean;
 
@@ -130,9 +123,8 @@ export function scanOrderKey(
   after: LogPlace,
   test: RecordTest = (): boolean => true,
 ): AsyncGenerator<ScanStep, undefined> {
-  const fromIndex = Math.max(after.entryIndex, scope.reader.state.logStart + 1);
   const hasKey = hasOrderKey(orderKey);
-  const candidates = scope.index.orderKeys.oldestFirst(scope.topicId, orderKey, fromIndex);
+  const candidates = oldestWithOrderKey(scope, orderKey, after.entryIndex);
   return scan(scope, candidates, after, (records, at) => hasKey(records, at) && test(records, at));
 }
 

@@ -1,5 +1,6 @@
 /** Answers a search by key: the messages of a time range that have it as a look-up key or as their order key. */
 import { decodeRecord, type FindReply, type FindRequest, type Found, type LogPlace } from "@ordomq/protocol";
+import { oldestWithOrderKey, type TopicScope, withLookUpKey } from "./candidates.js";
 import { compareInLog } from "./indexes/lookup-index.js";
 import {
   detached,
@@ -12,7 +13,6 @@ import {
   scan,
   scanOrderKey,
   type ScanStep,
-  type TopicScope,
 } from "./key-scan.js";
 
 type Search = Pick<FindRequest, "fromMs" | "toMs" | "maxMessages" | "cursor">;
@@ -30,8 +30,7 @@ export async function searchByKey(scope: TopicScope, key: string, search: Search
     lookUpKey: search.cursor?.lookUpKey ?? { ...LOG_START, timeMs: fromMs },
     orderKey: search.cursor?.orderKey ?? (await lastPlaceBefore(scope, orderKey, fromMs)),
   };
-  const { timeMs, entryIndex } = cursor.lookUpKey;
-  const candidates = scope.index.lookups.withKey(scope.topicId, key, timeMs, entryIndex, toMs);
+  const candidates = withLookUpKey(scope, key, cursor.lookUpKey, toMs);
   // A message that has the key in both ways comes from the first scan alone.
   const orderKeySteps = scanOrderKey(scope, orderKey, cursor.orderKey, (records, at) => !hasLookUpKey(records, at));
   const scans = {
@@ -78,11 +77,10 @@ async function* withinTimes(
  * there is at most one round for each queue.
  */
 async function lastPlaceBefore(scope: TopicScope, orderKey: Buffer, timeMs: number): Promise<LogPlace> {
-  const { reader, index, topicId } = scope;
+  const { reader } = scope;
   for (let place = LOG_START; ;) {
     let later: LogPlace | null = null;
-    const fromIndex = Math.max(place.entryIndex, reader.state.logStart) + 1;
-    for await (const candidate of timeMs === 0 ? [] : index.orderKeys.oldestFirst(topicId, orderKey, fromIndex)) {
+    for await (const candidate of timeMs === 0 ? [] : oldestWithOrderKey(scope, orderKey, place.entryIndex + 1)) {
       if ((await locate(scope, candidate)) === null) continue;
       const { queueId } = candidate;
       const offset = await reader.offsetOf(queueOf(scope, queueId), { at: { $case: "timeMs", value: timeMs } });

@@ -15,6 +15,7 @@ import type { StateMachine } from "../state/state-machine.js";
 import type { Candidate } from "./indexes/lookup-index.js";
 import type { ScheduledState } from "./indexes/scheduled-index.js";
 import type { MessageSlice } from "./batch-reader.js";
+import { withId } from "./candidates.js";
 import { REPLY_BYTES } from "./key-scan.js";
 import { searchByKey } from "./key-search.js";
 import { type MessageReader, nullIfDeleted, ONE_BATCH, splitSlice, takeFirst } from "./message-reader.js";
@@ -69,10 +70,11 @@ async function search(reader: MessageReader, request: Omit<FindRequest, "header"
   if (by === undefined) throw new OrdoError("INVALID_ARGUMENT", "a look-up needs a message id or a key");
   const topicId = reader.state.topics.get(topic)?.id ?? 0;
   return reader.withFlushedIndex(async (index) => {
-    if (by.$case === "key") return searchByKey({ reader, index, topic, topicId }, by.value, request);
+    const scope = { reader, index, topic, topicId };
+    if (by.$case === "key") return searchByKey(scope, by.value, request);
     const state = await index.scheduled.find(topicId, by.value);
     const found = await (state === null
-      ? findAmong(reader, topic, index.lookups.withId(topicId, by.value), by.value)
+      ? findAmong(reader, topic, withId(scope, by.value), by.value)
       : describeScheduled(reader, state).catch(nullIfDeleted));
     return { found: found === null ? [] : [found] };
   });

@@ -1,4 +1,4 @@
-/** Reads applied messages from the log, by way of the indexes. */
+/** Reads applied messages from the log and the archives, by way of their indexes. */
 import {
   FIELD,
   fieldOf,
@@ -13,6 +13,9 @@ import { generationAt } from "../state/generations.js";
 import type { BatchLocation, QueueId } from "../state/observer.js";
 import { errorOf } from "../state/result.js";
 import type { StateMachine } from "../state/state-machine.js";
+import { ArchiveUnavailable } from "./archive/archive-files.js";
+import { isArchived } from "./archive/archive-index.js";
+import type { ArchiveReader } from "./archive/archive-reader.js";
 import { BatchReader, beingRepaired, type MessageSlice } from "./batch-reader.js";
 import type { CommittedLog } from "./entry-cache.js";
 import { IndexCorrupted } from "./indexes/index-store.js";
@@ -54,10 +57,12 @@ interface ScheduledBatch {
 export const ONE_BATCH: ReadLimit = { bytes: 1, messages: 1 };
 
 /**
- * Reads the messages that this node has applied, from the log by way of the indexes. On finding corruption, it starts a
- * repair or stops the node, and throws `UNAVAILABLE`. A leader loses its leadership in either case.
+ * Reads the messages that this node has applied, wherever they lie. On finding corruption in the log or its index, it
+ * starts a repair or stops the node, and throws `UNAVAILABLE`. A leader loses its leadership in either case. While no
+ * copy of an archive can be read, it throws `ArchiveUnavailable`, and the leadership goes on.
  */
 export class MessageReader {
+  readonly archives: ArchiveReader;
   /** Bounds the lookups that clients run on this reader. */
   readonly lookupLimiter = new LookupLimiter(MAX_LOOKUPS.running, MAX_LOOKUPS.waiting);
   /** Bounds the lookups for conditional sends. None is refused, since the limits on pending sends bound how many wait. */
@@ -68,7 +73,13 @@ export class MessageReader {
   /** The last entry read for a scheduled message. Messages that were scheduled together are often released together. */
   #lastScheduled: { readonly index: LogIndex; readonly batch: Promise<ScheduledBatch> } | null = null;
 
-  constructor({ halt }: { readonly halt: (cause: unknown) => void }, log: CommittedLog, applied: AppliedState) {
+  constructor(
+    { halt }: { readonly halt: (cause: unknown) => void },
+    log: CommittedLog,
+    applied: AppliedState,
+    archives: ArchiveReader,
+  ) {
+    this.archives = archives;
     this.#halt = halt;
     this.#batches = new BatchReader(log);
     this.#applied = applied;
@@ -105,17 +116,23 @@ export class MessageReader {
     return this.state.topics.get(topic, topicId)?.queueStarts[queueId] ?? Infinity;
   }
 
-  /** Runs `work` on the indexes, and runs it again if it failed because entries expired meanwhile. */
+  /** The first offset that is still in the log, whether or not it has expired. */
+  logStartOf({ topic, topicId, queueId }: QueueId): number {
+    return this.state.topics.get(topic, topicId)?.queueLogStarts[queueId] ?? Infinity;
+  }
+
+  /** Runs `work` on the indexes, and runs it again if it failed because messages were moved or deleted meanwhile. */
   async withIndex<T>(work: (index: Indexes) => Promise<T>): Promise<T> {
     const { state } = this;
-    const { logStart } = state;
+    const { moves } = state;
     try {
       const result = await work(this.#applied.index);
       if (state === this.state && this.#applied.appliedIndex > 0) return result;
     } catch (error) {
+      const mayHaveMoved = error instanceof IndexCorrupted || error instanceof ArchiveUnavailable;
+      if (mayHaveMoved && state === this.state && state.moves !== moves) return this.withIndex(work);
       if (error instanceof OrdoError) throw error;
       if (!(error instanceof IndexCorrupted)) this.#halt(error);
-      else if (state === this.state && state.logStart !== logStart) return this.withIndex(work);
       // If a rebuild has replaced the state since the read began, the error is no sign of new corruption.
       else if (state === this.state && this.#applied.coversSnapshot) this.#applied.rebuild(error);
     }
@@ -138,7 +155,7 @@ export class MessageReader {
     if (at?.$case === "timeMs") {
       const isAtOrAfter = (batch: BatchLocation): boolean =>
         this.state.time.searchTimeOf(batch.entryIndex, batch.timeMs) >= at.value;
-      return this.withIndex(({ queues }) => queues.firstOffset(queue, isAtOrAfter, start(), end));
+      return this.firstOffset(queue, isAtOrAfter, end);
     }
     if (at?.$case !== "offset") return at?.value === "first" ? start() : end;
     this.#checkNotExpired(queue, at.value);
@@ -149,14 +166,53 @@ export class MessageReader {
     );
   }
 
+  /**
+   * Searches for the first unexpired offset whose batch passes the test, or else returns `end`. Every later batch must
+   * pass too.
+   */
+  firstOffset(queue: QueueId, isAtOrAfter: (batch: BatchLocation) => boolean, end: number): Promise<number> {
+    return this.withIndex(async (index) => {
+      const start = (): number => Math.min(end, this.startOf(queue));
+      let low = start();
+      for (let high = end; low < high; low = Math.max(low, start())) {
+        const [batch] = await this.#locate(index, queue, Math.floor((low + high) / 2), 1);
+        if (batch === undefined) break;
+        if (isAtOrAfter(batch)) high = batch.offset;
+        else low = batch.offset + batch.count;
+      }
+      return low;
+    });
+  }
+
   /** The batches from `offset` on: at least one, and at most about the limit. `offset` must be below the queue's end. */
   batches(queue: QueueId, offset: number, limit: ReadLimit): Promise<BatchLocation[]> {
-    return this.withIndex(async ({ queues }) => {
+    return this.withIndex(async (index) => {
       this.#checkNotExpired(queue, offset);
-      const batches = await queues.batchesFrom(queue, offset, Math.min(MAX_BATCHES_PER_READ, limit.messages));
+      const batches = await this.#locate(index, queue, offset, Math.min(MAX_BATCHES_PER_READ, limit.messages));
       const wanted = this.#within(batches, offset, limit);
       if (wanted.length === 0) throw new IndexCorrupted(`the index points past the log at offset ${offset}`);
       return wanted;
+    });
+  }
+
+  /** The size of the queue's unexpired messages, from the batch that holds `offset` to the end. */
+  bytesFrom(queue: QueueId, offset: number): Promise<number> {
+    return this.withIndex(async (index) => {
+      const hosted = this.state.topics.get(queue.topic, queue.topicId);
+      const [from, end] = [Math.max(offset, this.startOf(queue)), this.endOf(queue)];
+      if (hosted === undefined || from >= end) return 0;
+      const [inLogFrom, endBytes, { archives }] = [
+        Math.max(from, this.logStartOf(queue)),
+        hosted.queueBytes[queue.queueId] ?? 0,
+        hosted,
+      ];
+      const [[inLog], [archived]] = await Promise.all([
+        inLogFrom < end ? this.#locate(index, queue, inLogFrom, 1) : [],
+        from < inLogFrom ? this.#locate(index, queue, from, 1) : [],
+      ]);
+      const archivedBytes =
+        archived && (await this.archives.endBytesOf(archives, queue.queueId)) - archived.bytesBefore;
+      return Math.max(0, endBytes - (inLog?.bytesBefore ?? endBytes)) + Math.max(0, archivedBytes ?? 0);
     });
   }
 
@@ -170,15 +226,25 @@ export class MessageReader {
   readBatch(queue: QueueId, batch: BatchLocation): Promise<MessageSlice | null> {
     return this.withIndex(async () => {
       if (batch.offset < this.startOf(queue)) return null;
-      return this.#withGenerations(queue, await this.#batches.read(queue, [batch]))[0] ?? null;
+      const current = this.#hasMoved(queue, batch) ? await this.batchAt(queue, batch.offset) : batch;
+      return current && ((await this.#readBatches(queue, [current]))[0] ?? null);
     });
   }
 
   /** The messages from `offset` on: at least one batch, and at most about the limit. It may return far less. */
-  read(queue: QueueId, offset: number, limit: ReadLimit): Promise<MessageSlice[]> {
+  async read(queue: QueueId, offset: number, limit: ReadLimit): Promise<MessageSlice[]> {
+    return (await this.readLocated(queue, offset, limit)).slices.map((slice) => skipTo(slice, offset));
+  }
+
+  /** Like `read`, with a slice for each of the leading batches. The first may begin before `offset`. */
+  readLocated(
+    queue: QueueId,
+    offset: number,
+    limit: ReadLimit,
+  ): Promise<{ batches: BatchLocation[]; slices: MessageSlice[] }> {
     return this.withIndex(async () => {
-      const slices = await this.#batches.read(queue, await this.batches(queue, offset, limit));
-      return this.#withGenerations(queue, slices).map((slice) => skipTo(slice, offset));
+      const batches = await this.batches(queue, offset, limit);
+      return { batches, slices: await this.#readBatches(queue, batches) };
     });
   }
 
@@ -187,7 +253,7 @@ export class MessageReader {
    * it may begin before `offset`.
    */
   readCached(queue: QueueId, offset: number, limit: ReadLimit): MessageSlice[] | null {
-    if (offset < this.startOf(queue)) return null;
+    if (offset < this.startOf(queue) || offset < this.logStartOf(queue)) return null;
     const maxBatches = Math.min(MAX_BATCHES_PER_READ, limit.messages);
     const inMemory = (batch: BatchLocation): boolean => this.#batches.isCached(batch);
     const batches = this.#applied.index.queues.cachedBatchesFrom(queue, offset, maxBatches, inMemory);
@@ -228,6 +294,23 @@ export class MessageReader {
     this.#lastScheduled = { index, batch };
     batch.catch(() => (this.#lastScheduled = null));
     return batch;
+  }
+
+  #locate({ queues }: Indexes, queue: QueueId, offset: number, limit: number): Promise<BatchLocation[]> {
+    if (offset >= this.logStartOf(queue)) return queues.batchesFrom(queue, offset, limit);
+    const archives = this.state.topics.get(queue.topic, queue.topicId)?.archives ?? [];
+    return this.archives.batchesFrom(archives, queue.queueId, offset, limit);
+  }
+
+  #hasMoved(queue: QueueId, batch: BatchLocation): boolean {
+    if (!isArchived(batch)) return batch.offset < this.logStartOf(queue);
+    return this.state.topics.get(queue.topic, queue.topicId)?.archives.includes(batch.archive) !== true;
+  }
+
+  /** The batches are all in the log, or all in one archive. */
+  async #readBatches(queue: QueueId, batches: readonly BatchLocation[]): Promise<MessageSlice[]> {
+    const slices = batches.every(isArchived) ? this.archives.read(batches) : this.#batches.read(queue, batches);
+    return this.#withGenerations(queue, await slices);
   }
 
   /** A generation begins between two entries, so a batch lies in one. */

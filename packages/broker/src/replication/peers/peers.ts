@@ -80,6 +80,13 @@ export class Peers implements LocalNode {
     }));
   }
 
+  /** The peer address of each other member that has a known one. */
+  get addresses(): Map<NodeId, string> {
+    const others = this.#members.filter(({ id }) => id !== this.config.nodeId);
+    const pairs = others.map(({ id }): [NodeId, string] => [id, this.addressBook.peerAddressOf(id, this.#members)]);
+    return new Map(pairs.filter(([, address]) => address !== ""));
+  }
+
   /** The nodes that listen to this one. */
   get callers(): NodeId[] {
     return [...this.#outbound.control.keys()];

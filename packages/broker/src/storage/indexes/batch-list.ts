@@ -2,8 +2,8 @@ import type { LogIndex } from "@ordomq/raft";
 import type { BatchLocation } from "../../state/observer.js";
 import { numberAt, writeNumber } from "./index-table.js";
 
-/** A row has a batch's count, bytes, entry index, clock time, position in the entry and checksum. */
-const COLUMNS = 6;
+/** A row has a batch's count, bytes, entry index, clock time, position in the entry, checksum, latest time and bytes before. */
+const COLUMNS = 8;
 const ROW_BYTES = 6 * COLUMNS;
 
 /**
@@ -26,9 +26,10 @@ export class BatchList {
     return this.#starts.length;
   }
 
-  add({ offset, count, bytes, entryIndex, timeMs, position, checksum }: BatchLocation): void {
+  add(batch: BatchLocation): void {
+    const { offset, count, bytes, entryIndex, timeMs, position, checksum, latestMs, bytesBefore } = batch;
     this.#starts.push(this.#rows.length);
-    this.#rows.push(offset, count, bytes, entryIndex, timeMs, position, checksum);
+    this.#rows.push(offset, count, bytes, entryIndex, timeMs, position, checksum, latestMs, bytesBefore);
     this.#end = offset + count;
   }
 
@@ -94,6 +95,8 @@ export class BatchList {
       timeMs: rows[at + 4] ?? 0,
       position: rows[at + 5] ?? 0,
       checksum: rows[at + 6] ?? 0,
+      latestMs: rows[at + 7] ?? 0,
+      bytesBefore: rows[at + 8] ?? 0,
     };
   }
 }

@@ -17,7 +17,7 @@ import { z } from "zod";
 import { type Edit, IndexCorrupted, type IndexStore, type Pair } from "./index-store.js";
 
 /** An index of any other version is rebuilt from the log. */
-const INDEX_FORMAT_VERSION = 5;
+const INDEX_FORMAT_VERSION = 6;
 const POINT_KEY = Buffer.from("p");
 const EMPTY = Buffer.alloc(0);
 const CHECKSUM_BYTES = 4;

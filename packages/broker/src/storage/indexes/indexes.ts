@@ -116,7 +116,8 @@ export class Indexes {
       case "decided":
         return this.scheduled.decide(event.scheduled, event.offset, entryIndex);
       case "clocksSetBack":
-      case "expired":
+      case "trimmed":
+      case "archives":
       case "routes":
       case "inFlightChanged":
         return;

@@ -22,6 +22,10 @@ export interface Candidate {
   readonly entryIndex: number;
 }
 
+export interface TimedCandidate extends Candidate {
+  readonly timeMs: number;
+}
+
 /** Orders batches or messages by entry. Within an entry, only those of one queue have an order that matters. */
 export function compareInLog(a: Candidate, b: Candidate): number {
   return a.entryIndex - b.entryIndex || a.queueId - b.queueId || a.offset - b.offset;
@@ -96,7 +100,13 @@ export class LookupIndex {
   }
 
   /** The candidates that were stored from `fromMs` through `toMs`, oldest first. At `fromMs`, they begin at `fromIndex`. */
-  withKey(topicId: number, key: string, fromMs: number, fromIndex: number, toMs: number): AsyncIterable<Candidate> {
+  withKey(
+    topicId: number,
+    key: string,
+    fromMs: number,
+    fromIndex: number,
+    toMs: number,
+  ): AsyncIterable<TimedCandidate> {
     return this.#candidates(
       prefixOf("k", topicId, Buffer.from(key)),
       Math.min(fromMs, MAX_U48),
@@ -121,15 +131,15 @@ export class LookupIndex {
     postings.numbers.push(queueId, batch.offset);
   }
 
-  async *#candidates(prefix: Buffer, fromMs: number, fromIndex: number, toMs: number): AsyncIterable<Candidate> {
+  async *#candidates(prefix: Buffer, fromMs: number, fromIndex: number, toMs: number): AsyncIterable<TimedCandidate> {
     const end = pack(prefix, toMs, MAX_U48);
     for (let from: Buffer | null = pack(prefix, fromMs, fromIndex); from !== null;) {
       const pairs = await this.#table.scan(from, end, RECORDS_PER_SCAN);
       for (const [key, value] of pairs) {
-        const entryIndex = numberAt(key.subarray(-6), 0);
-        const candidates: Candidate[] = [];
+        const [timeMs, entryIndex] = [numberAt(key.subarray(-12), 0), numberAt(key.subarray(-6), 0)];
+        const candidates: TimedCandidate[] = [];
         for (let i = 0; 6 * i < value.length; i += 2)
-          candidates.push({ queueId: numberAt(value, i), offset: numberAt(value, i + 1), entryIndex });
+          candidates.push({ queueId: numberAt(value, i), offset: numberAt(value, i + 1), entryIndex, timeMs });
         yield* candidates.toSorted(compareInLog);
       }
       const [lastKey] = pairs[RECORDS_PER_SCAN - 1] ?? [];

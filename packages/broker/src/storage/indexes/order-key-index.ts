@@ -8,6 +8,7 @@
 import { crc32 } from "node:zlib";
 import type { LogIndex } from "@ordomq/raft";
 import type { BatchLocation, QueueId } from "../../state/observer.js";
+import { hashBytes } from "../hash.js";
 import type { IndexTable } from "./index-table.js";
 import { type Candidate, compareInLog } from "./lookup-index.js";
 import { isPointer, putBundles, readBundle } from "./posting-bundles.js";
@@ -85,13 +86,8 @@ export class OrderKeyIndex {
     this.#root.add(this.hashOf(topicId, records, from, to), queueId, batch.offset, batch.entryIndex);
   }
 
-  /** This is FNV-1a, with the finalizer of MurmurHash3. A library would need an object for each key. */
   hashOf(topicId: number, bytes: Buffer, from: number = 0, to: number = bytes.length): number {
-    let hash = this.#seed ^ Math.imul(topicId, 0x9e3779b1);
-    for (let at = from; at < to; at++) hash = Math.imul(hash ^ (bytes[at] ?? 0), 0x01000193);
-    hash = Math.imul(hash ^ (hash >>> 16), 0x85ebca6b);
-    hash = Math.imul(hash ^ (hash >>> 13), 0xc2b2ae35);
-    return (hash ^ (hash >>> 16)) >>> 0;
+    return hashBytes(this.#seed ^ Math.imul(topicId, 0x9e3779b1), bytes, from, to);
   }
 
   /**

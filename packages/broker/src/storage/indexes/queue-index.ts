@@ -3,7 +3,7 @@
  * a queue got between two flushes, so the number of records hardly depends on the size of the batches.
  *
  * Key: "q", topic id, queue id, the last offset of the record's last batch.
- * Value: a row for each batch, with its count, bytes, entry index, clock time, position in the entry and checksum.
+ * Value: a row for each batch, as batch-list.ts describes it.
  *
  * Because the key has the last offset, a scan from any offset starts at the record that holds that offset.
  */
@@ -102,26 +102,6 @@ export class QueueIndex {
       (await (limit === 1 ? this.#scan(queue, offset, 1) : this.#sharedScan(queue, offset))).from(offset, limit);
     if (batches === null) throw gapIn(queue, offset);
     return batches;
-  }
-
-  /**
-   * Searches for the first offset from `start` on whose batch passes the test, or else returns `end`. Every later batch
-   * must pass too.
-   */
-  async firstOffset(
-    queue: QueueId,
-    isAtOrAfter: (batch: BatchLocation) => boolean,
-    start: number,
-    end: number,
-  ): Promise<number> {
-    let low = start;
-    for (let high = end; low < high;) {
-      const [batch] = await this.batchesFrom(queue, Math.floor((low + high) / 2), 1);
-      if (batch === undefined) break;
-      if (isAtOrAfter(batch)) high = batch.offset;
-      else low = batch.offset + batch.count;
-    }
-    return low;
   }
 
   #sharedScan(queue: QueueId, offset: number): Promise<BatchList> {

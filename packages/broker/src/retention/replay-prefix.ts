@@ -1,0 +1,98 @@
+/**
+ * Applies the oldest entries of the log once more, to a scratch state. That yields the snapshot which takes their
+ * place, and shows what must outlive them.
+ */
+import { LIMITS, OrdoError } from "@ordomq/protocol";
+import type { LogIndex, LogPoint } from "@ordomq/raft";
+import { yieldToLoop } from "@ordomq/runtime";
+import type { LeaderContext } from "../leader/leader-context.js";
+import { notLeader } from "../leader/leadership.js";
+import type { NodeServices } from "../leader/node-services.js";
+import { decodeEntry } from "../state/entry-data.js";
+import type { StateEvent } from "../state/observer.js";
+import { StateMachine } from "../state/state-machine.js";
+import { FULL_ARCHIVE } from "./archiver.js";
+import { rewritePending, type ScheduledRecord } from "./rewrite-pending.js";
+
+const READ_BYTES = 1024 * 1024;
+
+export interface Prefix {
+  readonly last: LogPoint;
+  /** The state after the last entry, and its saved form. */
+  readonly state: StateMachine;
+  readonly checkpoint: Uint8Array;
+  /** By topic id, the ends of the topic's queues after each entry that fills an archive. */
+  readonly cuts: ReadonlyMap<number, readonly (readonly number[])[]>;
+  /** The size of the entries, of what was copied out of them to the end of the log, and of their unexpired messages. */
+  readonly sizes: { bytes: number; keptBytes: number; unexpiredBytes: number };
+}
+
+/** With `dryRun` it copies nothing. Resolves with null while this node is still deleting an earlier prefix. */
+export async function replayPrefix(
+  leader: LeaderContext,
+  node: Pick<NodeServices, "store" | "replica">,
+  through: LogIndex,
+  dryRun: boolean,
+): Promise<Prefix | null> {
+  const { context, leadership, reader } = leader;
+  const { snapshot } = node.store;
+  const state = new StateMachine(context.config.brokerName, snapshot?.state ?? null);
+  const sizes = { bytes: 0, keptBytes: 0, unexpiredBytes: 0 };
+  const cutter = new Cutter(state);
+  let last = { index: snapshot?.index ?? 0, term: 0 };
+  while (last.index < through) {
+    const entries = await node.replica.read(last.index + 1, READ_BYTES, through);
+    if (entries === null || leadership.ended) throw notLeader();
+    if (entries.length === 0) return null;
+    const scheduled: ScheduledRecord[] = [];
+    const observe = (event: StateEvent): void => {
+      if ((event.kind === "scheduled" || event.kind === "postponed") && event.record)
+        scheduled.push({ scheduled: event.scheduled, record: event.record });
+      if (event.kind !== "stored" || event.batch.offset < reader.startOf(event.queue)) return;
+      sizes.unexpiredBytes += event.batch.bytes;
+      cutter.add(event);
+    };
+    for (const { index, term, kind, data } of entries) {
+      if (kind === "command") state.apply(index, decodeEntry(data), observe);
+      cutter.endEntry();
+      sizes.bytes += data.length;
+      last = { index, term };
+    }
+    sizes.keptBytes += await rewritePending(leader, scheduled, dryRun);
+    await yieldToLoop(context.clock);
+  }
+  const checkpoint = state.save();
+  if (checkpoint.length <= LIMITS.bodyBytes) return { last, state, checkpoint, cuts: cutter.cuts, sizes };
+  throw new OrdoError(
+    "LIMIT_EXCEEDED",
+    `a checkpoint takes ${checkpoint.length} bytes, over the limit of ${LIMITS.bodyBytes}`,
+  );
+}
+
+/** Divides each topic's messages among archives. It cuts only between entries, so the archives are in log order. */
+class Cutter {
+  readonly cuts = new Map<number, number[][]>();
+  readonly #state: StateMachine;
+  readonly #sinceCut = new Map<number, { bytes: number; messages: number }>();
+  readonly #full = new Map<number, string>();
+
+  constructor(state: StateMachine) {
+    this.#state = state;
+  }
+
+  add({ queue: { topic, topicId }, batch }: Extract<StateEvent, { kind: "stored" }>): void {
+    const size = this.#sinceCut.get(topicId) ?? { bytes: 0, messages: 0 };
+    this.#sinceCut.set(topicId, size);
+    size.bytes += batch.bytes;
+    size.messages += batch.count;
+    if (size.bytes >= FULL_ARCHIVE.bytes || size.messages >= FULL_ARCHIVE.messages) this.#full.set(topicId, topic);
+  }
+
+  endEntry(): void {
+    for (const [topicId, topic] of this.#full) {
+      this.cuts.set(topicId, [...(this.cuts.get(topicId) ?? []), [...this.#state.topics.endsOf(topic)]]);
+      this.#sinceCut.delete(topicId);
+      this.#full.delete(topicId);
+    }
+  }
+}

@@ -1,0 +1,143 @@
+import { type ArchiveManifest, messageOf, OrdoError } from "@ordomq/protocol";
+import type { LeaderContext } from "../leader/leader-context.js";
+import type { ArchiveReplica } from "../replication/archives/archive-replica.js";
+import {
+  type ArchiveFile,
+  ArchiveUnavailable,
+  filesOf,
+  type ReadRange,
+  verifiedChunks,
+  verifyFile,
+} from "../storage/archive/archive-files.js";
+import type { ObjectStore } from "../storage/archive/object-store.js";
+
+/** The bucket is listed at most this many checks apart, and more often after a change. */
+const LISTING_INTERVALS = { afterChange: 6, idle: 360 } as const;
+
+/**
+ * Moves archives to the bucket. An upload is read back before the log records it, and only that record lets the replicas
+ * delete their data files.
+ *
+ * Each attempt writes to a folder of its own, named by the leader's term. So a late write cannot replace a verified
+ * object, and a leader can tell that an object of its own term or an earlier one will never be recorded.
+ */
+export class Uploader {
+  /** The number of objects that the last listing lacked, although the log has recorded their upload. */
+  lostObjects = 0;
+  readonly #leader: LeaderContext;
+  readonly #archives: ArchiveReplica;
+  readonly #store: ObjectStore;
+  readonly #folder: string;
+  #attempts = 0;
+  #listed = { moves: -1, attempts: 0, steps: Infinity };
+
+  constructor(leader: LeaderContext, archives: ArchiveReplica, store: ObjectStore, folder: string) {
+    this.#leader = leader;
+    this.#archives = archives;
+    this.#store = store;
+    this.#folder = folder;
+  }
+
+  /** The archives that are yet to be uploaded, with their topics. */
+  get waiting(): { topic: string; archive: ArchiveManifest }[] {
+    return this.#leader.leadership.state.topics
+      .all()
+      .flatMap(({ topic, archives }) => archives.map((archive) => ({ topic: topic?.name ?? "", archive })))
+      .filter(({ archive }) => !this.#archives.isOffloaded(archive));
+  }
+
+  /** Calls must not overlap. */
+  async step(): Promise<void> {
+    const { leadership } = this.#leader;
+    let failure: unknown = null;
+    for (const { topic, archive } of this.waiting) {
+      if (leadership.state.topics.get(topic)?.archives.includes(archive) !== true) continue;
+      try {
+        await this.#upload(topic, archive);
+      } catch (error) {
+        failure = error;
+        // An archive that has no intact copy must not hold up the others, but a bucket that fails will fail them all.
+        if (!(error instanceof ArchiveUnavailable)) break;
+      }
+    }
+    const { moves, attempts, steps } = this.#listed;
+    const hasChanged = moves !== leadership.state.moves || attempts !== this.#attempts;
+    if (steps >= (hasChanged ? LISTING_INTERVALS.afterChange : LISTING_INTERVALS.idle)) await this.#removeOrphans();
+    this.#listed.steps++;
+    if (failure !== null) throw failure;
+  }
+
+  async #upload(topic: string, archive: ArchiveManifest): Promise<void> {
+    const { leadership } = this.#leader;
+    const { sources } = this.#archives;
+    const folder = `${this.#folder}/${leadership.term}-${++this.#attempts}`;
+    for (const file of filesOf(archive)) {
+      await sources.withAny(archive, file, (read) => this.#put(`${folder}/${file.name}`, file, read));
+      await verifyFile(file, this.#whileLeading(sources.copyIn(this.#store, folder, file))).catch(asBucketFailure);
+    }
+    await leadership.commit({ $case: "markUploaded", value: { topic, name: archive.name, folder } });
+  }
+
+  /** Throws `ArchiveUnavailable` only if the source is at fault, so that another is tried. */
+  async #put(url: string, file: ArchiveFile, read: ReadRange): Promise<void> {
+    const chunks = verifiedChunks(file, this.#whileLeading(read));
+    let sourceFailure: unknown = null;
+    async function* content(): AsyncIterable<Buffer> {
+      try {
+        yield* chunks;
+      } catch (error) {
+        throw (sourceFailure = error);
+      }
+    }
+    await this.#store
+      .put(url, file.bytes, content())
+      .catch((error: unknown) => (sourceFailure === null ? asBucketFailure(error) : Promise.reject(sourceFailure)));
+  }
+
+  /** Deletes the objects of archives that are gone, and those of uploads that were never recorded. */
+  async #removeOrphans(): Promise<void> {
+    const { leadership, context } = this.#leader;
+    const listed = { moves: leadership.state.moves, attempts: this.#attempts, steps: 0 };
+    const recorded = (): Map<string, number> => {
+      const archives = leadership.state.topics.all().flatMap((hosted) => hosted.archives);
+      return new Map(
+        archives
+          .filter((archive) => this.#archives.isOffloaded(archive))
+          .flatMap((archive) => filesOf(archive).map(({ name, bytes }) => [`${archive.uploadedTo}/${name}`, bytes])),
+      );
+    };
+    leadership.assertActive();
+    const wanted = recorded();
+    const found = new Set<string>();
+    const sweep = async (): Promise<void> => {
+      for await (const { url, bytes } of this.#store.list(`${this.#folder}/`)) {
+        leadership.assertActive();
+        const [, term] = /^(\d+)-\d+\/[^/]+$/.exec(url.slice(this.#folder.length + 1)) ?? [];
+        if (wanted.get(url) === bytes) found.add(url);
+        else if (!wanted.has(url) && Number(term) <= leadership.term) await this.#store.delete(url);
+      }
+    };
+    await sweep().catch(asBucketFailure);
+    // A deposed leader misses the objects that its successor has rightly deleted.
+    await leadership.readBarrier();
+    const lost = [...recorded().keys()].filter((url) => !found.has(url));
+    if (lost.length > this.lostObjects)
+      context.log.error(
+        { objects: lost.length, first: lost[0] },
+        "the bucket has lost objects of archives; restore them",
+      );
+    this.lostObjects = lost.length;
+    this.#listed = listed;
+  }
+
+  #whileLeading(read: ReadRange): ReadRange {
+    return async (position, length) => {
+      this.#leader.leadership.assertActive();
+      return read(position, length);
+    };
+  }
+}
+
+function asBucketFailure(cause: unknown): never {
+  throw new OrdoError("UNAVAILABLE", `the bucket has failed: ${messageOf(cause)}`, { cause });
+}

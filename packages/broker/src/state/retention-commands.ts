@@ -1,0 +1,142 @@
+import {
+  type ArchiveNumber,
+  type ChangeArchives,
+  type ExpireMessages,
+  type HostedTopic,
+  isDeadLetterTopic,
+  type MarkUploaded,
+  type StateSnapshot,
+  type TrimLog,
+  type TruncatePrefix,
+} from "@ordomq/protocol";
+import type { LogIndex } from "@ordomq/raft";
+import type { ApplyContext } from "./apply-context.js";
+import type { ConsumerGroups } from "./consumer-groups.js";
+import { firstHeldOffsets } from "./holds.js";
+import type { LogTime } from "./log-time.js";
+import { DONE, type Result } from "./result.js";
+import type { Subscriptions } from "./subscriptions.js";
+import type { Topics } from "./topics.js";
+
+interface State {
+  readonly topics: Topics;
+  readonly subscriptions: Subscriptions;
+  readonly groups: ConsumerGroups;
+  readonly time: LogTime;
+}
+
+type Saved = Pick<StateSnapshot, "logStart" | "lastArchive">;
+
+/**
+ * Applies the commands that expire messages, and those that move messages from the log to archives and between
+ * archives. The two are independent: a message expires wherever it lies, and its bytes are freed later.
+ */
+export class RetentionCommands {
+  readonly #state: State;
+  #logStart: LogIndex;
+  #lastArchive: ArchiveNumber;
+  #moves = 0;
+
+  constructor(state: State, { logStart, lastArchive }: Saved) {
+    this.#state = state;
+    this.#logStart = logStart;
+    this.#lastArchive = lastArchive ?? { term: 0, serial: 0 };
+  }
+
+  get logStart(): LogIndex {
+    return this.#logStart;
+  }
+
+  get lastArchive(): ArchiveNumber {
+    return this.#lastArchive;
+  }
+
+  /** Rises whenever messages may have left the place where a reader has found them. It is not saved. */
+  get moves(): number {
+    return this.#moves;
+  }
+
+  save(): Saved {
+    return { logStart: this.#logStart, lastArchive: this.#lastArchive.term === 0 ? undefined : this.#lastArchive };
+  }
+
+  /** The holds are checked again here, since a consumer group may have subscribed or gone back after the proposal. */
+  expire({ topics, forced }: ExpireMessages): Result {
+    let missed = 0;
+    for (const { topic, topicId, revision, starts, throughIndex } of topics) {
+      const hosted = this.#state.topics.get(topic, topicId);
+      if (hosted?.topic?.revision !== revision) continue;
+      const held = forced ? hosted.queueEnds : firstHeldOffsets(this.#state, hosted);
+      for (const { queueId, offset } of starts) {
+        const count = offset - (hosted.queueStarts[queueId] ?? Infinity);
+        if (count <= 0 || offset > (held[queueId] ?? 0)) continue;
+        if (forced) hosted.forciblyDeleted += count;
+        missed += this.#moveStart(hosted, queueId, offset, throughIndex);
+      }
+    }
+    return { kind: "expired", missed };
+  }
+
+  truncatePrefix(command: TruncatePrefix, entry: ApplyContext): Result {
+    if (command.index <= this.#logStart) return DONE;
+    for (const { topic, topicId, offsets } of command.topics) {
+      const hosted = this.#state.topics.get(topic, topicId);
+      if (hosted === undefined) continue;
+      offsets.forEach((start, queueId) => this.#moveStart(hosted, queueId, start, command.index));
+    }
+    return this.trimLog({ ...command, archives: undefined }, entry);
+  }
+
+  trimLog({ index, term, topics, archives }: TrimLog, entry: ApplyContext): Result {
+    if (index <= this.#logStart) return DONE;
+    this.#logStart = index;
+    this.#moves++;
+    for (const { topic, topicId, offsets } of topics) {
+      const starts = this.#state.topics.get(topic, topicId)?.queueLogStarts ?? [];
+      offsets.forEach((start, queueId) => (starts[queueId] = start));
+    }
+    if (archives !== undefined) this.changeArchives(archives, entry);
+    const oldest = this.#state.topics.all().map((hosted) => (hosted.archives[0]?.firstIndex ?? Infinity) - 1);
+    this.#state.time.expire(oldest.reduce((a, b) => Math.min(a, b), index));
+    entry.observe({
+      kind: "trimmed",
+      start: { index, term, decidedAt: entry.index, state: Buffer.from(entry.records) },
+    });
+    return DONE;
+  }
+
+  changeArchives({ topics, last }: ChangeArchives, entry: ApplyContext): Result {
+    for (const { topic, topicId, removed, added } of topics) {
+      const hosted = this.#state.topics.get(topic, topicId);
+      if (hosted === undefined) continue;
+      const names = new Set(removed);
+      const kept = hosted.archives.filter(({ name }) => !names.has(name));
+      hosted.archives = [...kept, ...added].toSorted((a, b) => a.lastIndex - b.lastIndex);
+    }
+    this.#lastArchive = last ?? this.#lastArchive;
+    this.onArchivesChanged(entry);
+    return DONE;
+  }
+
+  markUploaded({ topic, name, folder }: MarkUploaded, entry: ApplyContext): Result {
+    const archive = this.#state.topics.get(topic)?.archives.find((each) => each.name === name);
+    if (archive === undefined) return DONE;
+    archive.uploadedTo = folder;
+    this.onArchivesChanged(entry);
+    return DONE;
+  }
+
+  onArchivesChanged({ observe }: ApplyContext): void {
+    this.#moves++;
+    observe({ kind: "archives" });
+  }
+
+  #moveStart(hosted: HostedTopic, queueId: number, start: number, throughIndex: LogIndex): number {
+    const topic = hosted.topic?.name ?? "";
+    hosted.queueStarts[queueId] = start;
+    hosted.expiredThrough = Math.max(hosted.expiredThrough, throughIndex);
+    if (isDeadLetterTopic(topic)) this.#state.groups.ofDeadLetterTopic(topic)?.redriven.add(0, start);
+    const subscriptions = this.#state.subscriptions.ofTopic(topic);
+    return subscriptions.reduce((missed, { queues }) => missed + (queues[queueId]?.expireBefore(start) ?? 0), 0);
+  }
+}
