@@ -110,7 +110,7 @@ export class VirtualNode {
       store: this.store,
       ballast,
       indexStore: this.index,
-      objectStore: null,
+      objectStore: config.archiveBucket && this.#world.bucket.clientOf(this.process),
       peerRouter:
         config.peerPort === null ? clientRouter : this.#world.listen(`${this.name}:${config.peerPort}`, this.process),
       onHalt: (cause) => {

@@ -1,5 +1,6 @@
 import { OrdoError, toOrdoError } from "@ordomq/protocol";
 import type { Method, Network, Router, Stream, StreamListener } from "@ordomq/transport";
+import { MemoryBucket } from "./memory-bucket.js";
 import { type Host, VirtualNetwork } from "./network.js";
 import { Process } from "./process.js";
 import { Socket, unreachable } from "./socket.js";
@@ -13,6 +14,8 @@ const IGNORE = (): void => {};
 
 /** Adds processes and RPC to the virtual network: processes call each other by address, as they would over gRPC. */
 export class World extends VirtualNetwork {
+  /** The object store of every node whose conf has `archiveBucket`. */
+  readonly bucket = new MemoryBucket(this);
   readonly #servers = new Map<string, Server>();
 
   spawn(name: string): Process {

@@ -6,6 +6,7 @@ import type { BrokerConfig } from "@ordomq/broker";
 import { quoted } from "@ordomq/protocol";
 import { formatAddress, parseAddress, parseAddressList } from "@ordomq/transport";
 import { BROKER_SAFETY_KEYS, brokerSchema, type BrokerValues, READ_AND_WRITE } from "./broker-keys.js";
+import { bucketOf } from "./bucket-keys.js";
 import { type Conf, type Environment, parseConf, rejectTypos } from "./conf-file.js";
 import { effectiveSettings } from "./effective-settings.js";
 import { aclNotSetError, checkExposure, isWildcard, LOOPBACK, type NamedHost } from "./exposure.js";
@@ -93,7 +94,7 @@ export function parseBrokerConf(
       fullPercent: values.diskSpaceWarningLevelRatio,
       reserveBytes: values.diskReserveBytes,
     },
-    archiveBucket: null,
+    archiveBucket: bucketOf(conf),
     httpPort: httpPort === "off" ? null : httpPort,
     security,
     hostname: hostname(),

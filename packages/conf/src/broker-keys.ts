@@ -3,6 +3,7 @@ import { resolve } from "node:path";
 import { LIMITS, LOG_FORMAT, PERM, quoted } from "@ordomq/protocol";
 import { formatAddress, parseAddress, parseAddressList, splitList } from "@ordomq/transport";
 import { z } from "zod";
+import { bucketSchema } from "./bucket-keys.js";
 import { securitySchema } from "./security-keys.js";
 import { decimal, flag, host, name, oneOf, parsedBy, pathValue, port, portOrOff, wholeNumber } from "./values.js";
 
@@ -109,6 +110,7 @@ export const brokerSchema = z.object({
     .transform(Number)
     .default(0),
   brokerRole: oneOf("ASYNC_MASTER", "SYNC_MASTER", "SLAVE").default("ASYNC_MASTER"),
+  ...bucketSchema.shape,
   ...securitySchema.shape,
 });
 
@@ -122,6 +124,8 @@ export const BROKER_SAFETY_KEYS: readonly (keyof BrokerValues)[] = [
   "storePathRootDir",
   "storePathCommitLog",
   "fileReservedTime",
+  "archiveBucket",
+  "archiveEndpoint",
   "maxLogFormat",
   "dLegerJoin",
   "dedupWindowMs",

@@ -17,14 +17,14 @@ export interface NameServerFile {
 
 export interface Finding {
   /**
-   * An error means that some node would not start, would not join its broker group, or would leave a secured cluster
-   * open.
+   * An error means that some node would not start, would not join its broker group, would leave a secured cluster
+   * open, or could not find the archives.
    */
   readonly level: "error" | "warning";
   readonly message: string;
 }
 
-const MUST_AGREE = new Set(["brokerClusterName", "dLegerGroup", "enableDLegerCommitLog", "aclEnable"]);
+const MUST_AGREE = new Set(["brokerClusterName", "dLegerGroup", "enableDLegerCommitLog", "aclEnable", "archiveBucket"]);
 const SHARED_KEYS = Object.entries(KEY_SCOPES).flatMap(([key, scope]) => (scope === "node" ? [] : key));
 
 const error = (message: string): Finding => ({ level: "error", message });

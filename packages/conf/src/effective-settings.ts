@@ -35,6 +35,8 @@ export function effectiveSettings(
     storePathCommitLog: config.logDirectory,
     deleteWhen:
       values.deleteWhen.length === 24 ? "*" : values.deleteWhen.map((hour) => String(hour).padStart(2, "0")).join(";"),
+    archiveBucket: config.archiveBucket?.url,
+    archiveEndpoint: config.archiveBucket?.endpoint ?? undefined,
     messageDelayLevel: given.get("messageDelayLevel") ?? DEFAULT_DELAY_LEVELS,
     enableDLegerCommitLog: raft,
     dLegerGroup: raft ? config.groupName : undefined,
