@@ -28,6 +28,7 @@ export type {
 export type { NameServerOptions } from "./admin/name-servers.js";
 export type { BrokerSettings, BrokerStatus, NodeInfo, NodeOptions } from "./admin/nodes.js";
 export type { ResizeTopicOptions, UpdateTopicOptions } from "./admin/topic-change.js";
+export type { RetentionOptions, TopicRetention } from "./admin/topic-retention.js";
 export type {
   CreateTopicOptions,
   DeleteTopicOptions,

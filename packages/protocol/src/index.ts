@@ -76,3 +76,4 @@ export {
 } from "./record.js";
 export { checkProtocolVersion, LOG_FORMAT, PROTOCOL_VERSION } from "./versions.js";
 export { isSmallPart, withOwnMemory } from "./views.js";
+export { canonicalRetention, describeRetention, RETENTION_FORMAT, sameRetention } from "./topic-retention.js";

@@ -5,6 +5,7 @@
 import { createHash } from "node:crypto";
 import { crc32 } from "node:zlib";
 import type { Order, Shard, Topic } from "./generated/ordomq/v1/common.js";
+import { sameRetention } from "./topic-retention.js";
 
 export interface QueueAddress {
   readonly brokerName: string;
@@ -51,16 +52,25 @@ export function writeHostsOf({ shards }: Topic): string[] {
   return shards.flatMap(({ brokerName, queues }) => (queues > 0 ? brokerName : []));
 }
 
-/** Picks the authoritative copy of a topic when broker groups or name servers disagree. */
+/**
+ * Picks the authoritative copy of a topic when broker groups or name servers disagree. Of two copies of one revision,
+ * one that has passed through an older release has lost its retention settings.
+ */
 export function newestTopic(copies: readonly Topic[]): Topic | undefined {
-  return copies.toSorted((a, b) => Number(b.open) - Number(a.open) || b.revision - a.revision)[0];
+  return copies.toSorted(
+    (a, b) => Number(b.open) - Number(a.open) || b.revision - a.revision || hasRetention(b) - hasRetention(a),
+  )[0];
+}
+
+function hasRetention({ retention }: Topic): number {
+  return Number(retention !== undefined);
 }
 
 export function sameSettings(...topics: [Topic, Topic]): boolean {
   const [a, b] = topics.map(({ queueMapId, perm, paused, shards }) =>
     JSON.stringify([queueMapId, perm, paused, shards.map(({ brokerName, readQueues }) => [brokerName, readQueues])]),
   );
-  return a === b;
+  return a === b && sameRetention(topics[0].retention, topics[1].retention);
 }
 
 /** Lists every writable queue, in the order in which `slotOfKey` numbers them. */

@@ -16,6 +16,7 @@ import { errorOf } from "../state/result.js";
 import type { StateMachine } from "../state/state-machine.js";
 import { refusalToHide, refusalToReorder } from "../state/topic-change.js";
 import type { TopicExchange } from "./topic-exchange.js";
+import { requireRetentionFormat } from "./topic-retention.js";
 import { checkGenerationCapacity, checkTopicCapacity, validateSubscribers, validateTopic } from "./validate-topic.js";
 
 /** How long a change waits for each step of the other hosts. The caller repeats a request that fails for that reason. */
@@ -40,6 +41,8 @@ export async function prepareTopicChange(parts: HostParts, request: PrepareReque
   const preparation = { ...request, current, wanted };
   validateSubscribers(request.subscribers);
   await logFormat.require("adoptTopic");
+  for (const topic of [wanted, current])
+    await requireRetentionFormat(logFormat, topic, leader.context.config.brokerName);
   await fetchIfLost(parts, preparation);
   const awaited = await exchange.awaitHosts(current.name, HOSTS_TIMEOUT_MS / 2, request.gone);
   if (awaited.length > 0) throw stillChanging(current.name, awaited);

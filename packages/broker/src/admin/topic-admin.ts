@@ -16,6 +16,7 @@ import type { LeaderContext } from "../leader/leader-context.js";
 import { versionsOf } from "../state/generations.js";
 import { nullIfDeleted, ONE_BATCH } from "../storage/message-reader.js";
 import { type TopicChangeHooks, TopicChanges } from "./topic-changes.js";
+import { checkSameRetention, loggableTopic, requireRetentionFormat, retentionElsewhere } from "./topic-retention.js";
 import { checkAutoCreate, checkRevision, checkTopicCapacity, validateTopic } from "./validate-topic.js";
 
 /** Creates, deletes and describes this broker group's copy of each topic. */
@@ -37,7 +38,12 @@ export class TopicAdmin {
     const { topics } = leadership.state;
     const hosted = topics.get(name);
     const versions = hosted === undefined || topics.shardOf(name) === undefined ? [] : versionsOf(hosted);
-    return { topic: hosted?.topic, onDemandQueues: context.config.autoCreateQueues, versions };
+    return {
+      topic: hosted?.topic,
+      onDemandQueues: context.config.autoCreateQueues,
+      versions,
+      logFormat: this.#logFormat.supported,
+    };
   }
 
   list(): TopicList {
@@ -68,15 +74,24 @@ export class TopicAdmin {
   async create(request: Omit<CreateTopicRequest, "header">): Promise<Topic> {
     const { leadership, context } = this.#leader;
     const requested = validateTopic(request.topic, context.config.brokerName);
-    const topic = request.onDemand ? { ...requested, revision: 0 } : requested;
+    const topic = { ...requested, revision: request.onDemand ? 0 : requested.revision };
+    const known = (): Topic | undefined => leadership.state.topics.get(topic.name)?.topic;
+    const checkNew = (): void => {
+      if (request.onDemand) checkAutoCreate(requested, context.config);
+      checkTopicCapacity(leadership.state, topic);
+    };
+    if (known() === undefined) {
+      checkNew();
+      if (topic.open) topic.retention ??= await retentionElsewhere(this.#leader, topic);
+    }
+    await requireRetentionFormat(this.#logFormat, topic, context.config.brokerName);
     await withCapacityLock(this.#leader, async () => {
-      if (leadership.state.topics.get(topic.name) === undefined) {
-        if (request.onDemand) checkAutoCreate(topic, context.config);
-        checkTopicCapacity(leadership.state, topic);
-      }
+      const existing = known();
+      if (existing === undefined) checkNew();
+      else checkSameRetention(existing, topic);
       await leadership.commit({ $case: "createTopic", value: topic });
     });
-    return leadership.state.topics.get(topic.name)?.topic ?? topic;
+    return known() ?? topic;
   }
 
   async remove({ topic, revision }: Omit<RemoveTopicRequest, "header">): Promise<EmptyReply> {
@@ -106,11 +121,12 @@ export class TopicAdmin {
         continue;
       }
       checkTopicCapacity(leadership.state, topic);
+      const record = await loggableTopic(this.#logFormat, topic, context.config.brokerName);
       if (known === undefined) {
-        await leadership.commit({ $case: "createTopic", value: topic });
+        await leadership.commit({ $case: "createTopic", value: record });
       } else if (known.revision < topic.revision) {
         await this.#logFormat.require("changeTopic");
-        await leadership.commit({ $case: "changeTopic", value: { topic, force: false, allowReorder: false } });
+        await leadership.commit({ $case: "changeTopic", value: { topic: record, force: false, allowReorder: false } });
       }
     }
   }

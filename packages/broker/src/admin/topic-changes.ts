@@ -6,6 +6,7 @@ import {
   OperatorDefinition,
   OrdoError,
   type PrepareTopicReply,
+  sameRetention,
   sameSettings,
   toErrorCode,
   toOrdoError,
@@ -21,6 +22,7 @@ import { refusalOfChange } from "../state/topic-change.js";
 import { nextCopy, type Reports, safeShards } from "./plan-topic-change.js";
 import { HOSTS_TIMEOUT_MS, type PrepareRequest, prepareTopicChange, stillChanging } from "./prepare-topic-change.js";
 import { TopicExchange } from "./topic-exchange.js";
+import { requireRetentionFormat } from "./topic-retention.js";
 import { checkTopicCapacity, validateTopic } from "./validate-topic.js";
 
 const { methods } = OperatorDefinition;
@@ -74,9 +76,12 @@ export class TopicChanges {
       await this.#logFormat.require("adoptTopic");
     } catch (error) {
       if (request.keepHistory || !this.#staysHere(change.topic)) throw error;
+      await requireRetentionFormat(this.#logFormat, change.topic, this.#brokerName);
       return this.#updateInOldFormat(change, request.dryRun);
     }
     const current = await this.#find(change.topic.name);
+    // A caller that names no retention may not even know of it.
+    if (request.change?.topic?.retention === undefined) change.topic.retention = current.retention;
     const gone = force ? await this.#goneHosts(current, change.topic) : [];
     const coordinator = [...current.shards, ...change.topic.shards].find(
       ({ brokerName }) => !gone.includes(brokerName),
@@ -199,7 +204,9 @@ export class TopicChanges {
     // A repeated request finds its own change, which may still have read queues to hide.
     if (
       wanted.revision > current.revision ||
-      (wanted.queueMapId === current.queueMapId && wanted.perm === current.perm)
+      (wanted.queueMapId === current.queueMapId &&
+        wanted.perm === current.perm &&
+        sameRetention(wanted.retention, current.retention))
     )
       return;
     throw new OrdoError("TOPIC_CONFLICT", `topic ${current.name} was changed on ${this.#brokerName} meanwhile`);

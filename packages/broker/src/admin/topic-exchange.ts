@@ -15,6 +15,7 @@ import type { LogFormatGate } from "../leader/log-format-gate.js";
 import { versionsOf } from "../state/generations.js";
 import { errorOf } from "../state/result.js";
 import { UNKNOWN_HOSTS } from "../state/topic-commands.js";
+import { loggableTopic } from "./topic-retention.js";
 import { checkTopicCapacity, validateCopy, validateSubscribers } from "./validate-topic.js";
 
 const CALL_TIMEOUT_MS = 3000;
@@ -136,10 +137,12 @@ export class TopicExchange {
     if (isNewer && !topics.wasDeleted(copy.topic)) await this.#adopt(copy, false);
   }
 
-  async #adopt(copy: TopicCopy, coordinates: boolean): Promise<void> {
-    const { leadership } = this.#leader;
-    const name = copy.topic?.name ?? "";
+  async #adopt(offered: TopicCopy, coordinates: boolean): Promise<void> {
+    const { leadership, context } = this.#leader;
+    const name = offered.topic?.name ?? "";
     await this.#logFormat.require("adoptTopic");
+    const topic = offered.topic && (await loggableTopic(this.#logFormat, offered.topic, context.config.brokerName));
+    const copy = { ...offered, topic };
     const result = await withCapacityLock(this.#leader, () => {
       // A change that is decided must not be refused any more, so only a topic that is new here has to fit.
       if (copy.topic !== undefined && leadership.state.topics.get(name) === undefined)

@@ -1,5 +1,6 @@
 /** Validates a topic's settings, and checks that the broker group has capacity for it. */
 import {
+  canonicalRetention,
   checkInstance,
   checkName,
   checkWritableTopic,
@@ -9,6 +10,7 @@ import {
   PERM,
   planTopic,
   type QueueMapVersion,
+  type Retention,
   shardOf,
   type Subscriber,
   type Topic,
@@ -29,12 +31,18 @@ const MAX_BROKER_NAME_LENGTH = 255;
 
 /** Any client that may send can have a topic auto-created, so it must have exactly the default settings. */
 export function checkAutoCreate(topic: Topic, { brokerName, autoCreateQueues }: BrokerConfig): void {
-  const { name, perm, paused } = topic;
+  const { name, perm, paused, retention } = topic;
   const missing = (reason: string): OrdoError =>
     new OrdoError("TOPIC_NOT_FOUND", `topic ${name} does not exist, and ${reason}`);
   if (autoCreateQueues === 0) throw missing("autoCreateTopicEnable is off");
   const { queues, readQueues } = shardOf(topic, brokerName) ?? {};
-  if (queues !== autoCreateQueues || readQueues !== autoCreateQueues || perm !== PERM.write + PERM.read || paused)
+  if (
+    queues !== autoCreateQueues ||
+    readQueues !== autoCreateQueues ||
+    perm !== PERM.write + PERM.read ||
+    paused ||
+    retention !== undefined
+  )
     throw missing(`only an admin can create it on ${brokerName} with other than the default settings`);
 }
 
@@ -68,7 +76,7 @@ export function checkRevision(revision: number): void {
 /** Returns the topic in its canonical form. The broker group `host`, if given, must be one of those that host it. */
 export function validateTopic(topic: Topic | undefined, host: string | null): Topic {
   checkWritableTopic(topic?.name);
-  const { name, order, queueMapId, shards, open, perm, revision, paused } = topic;
+  const { name, order, queueMapId, shards, open, perm, revision, paused, retention } = topic;
   const invalid = (problem: string): OrdoError => new OrdoError("INVALID_ARGUMENT", `topic ${name} ${problem}`);
   checkRevision(revision);
   const names = new Set(shards.map(({ brokerName }) => brokerName));
@@ -88,7 +96,15 @@ export function validateTopic(topic: Topic | undefined, host: string | null): To
   if (host !== null && !isHostedBy(topic, host)) throw invalid(`has no queues on ${host}`);
   const planned = planTopic(name, order, shards);
   if (planned.queueMapId !== queueMapId) throw invalid("has a queue map id that does not match its queues");
-  return { ...planned, open, perm, revision, paused };
+  const problem = retention && problemOfRetention(retention);
+  if (problem !== undefined) throw invalid(problem);
+  return { ...planned, open, perm, revision, paused, retention: canonicalRetention(retention) };
+}
+
+function problemOfRetention({ ms, forever, bytes }: Retention): string | undefined {
+  if (forever && ms !== undefined) return "cannot have both a retention time and retention for ever";
+  if (ms === 0 || (ms ?? 0) > LIMITS.timeMs) return `must have a retentionMs from 1 to ${LIMITS.timeMs}, or "forever"`;
+  return bytes === 0 ? "must have a retentionBytes of at least 1" : undefined;
 }
 
 /** Checks what another broker group has sent, since it goes into the log. */

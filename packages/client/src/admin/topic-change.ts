@@ -17,13 +17,22 @@ import { z } from "zod";
 import * as option from "../options.js";
 import { type AdminCall, beforeWriting, type Placement, startCall } from "./admin-call.js";
 import { checkRegistered, findHosts, type TopicHosts } from "./topic-hosts.js";
-import { chooseHosts, DEFAULT_QUEUES, infoOf, type TopicInfo, type TopicOptions, topicSchema } from "./topics.js";
+import { checkRetentionSupport, planRetention, type RetentionOptions, retentionShape } from "./topic-retention.js";
+import {
+  chooseHosts,
+  createOnHosts,
+  DEFAULT_QUEUES,
+  infoOf,
+  type TopicInfo,
+  type TopicOptions,
+  topicSchema,
+} from "./topics.js";
 
 /**
  * A setting that is left out keeps its value. The queue counts apply to each selected broker group, and by default to
  * all that host the topic.
  */
-export interface UpdateTopicOptions extends TopicOptions, Placement {
+export interface UpdateTopicOptions extends TopicOptions, Placement, RetentionOptions {
   /** The number of queues that producers use. A lower `readQueues` is raised to match. */
   writeQueues?: number | undefined;
   /**
@@ -61,6 +70,7 @@ const updateSchema = topicSchema.extend({
   order: z.enum(["strict", "normal"]).optional(),
   force: z.boolean().default(false),
   allowReorder: z.boolean().default(false),
+  ...retentionShape,
 });
 const resizeSchema = topicSchema.extend({
   queues: count,
@@ -68,7 +78,7 @@ const resizeSchema = topicSchema.extend({
   signal: z.instanceof(AbortSignal).optional(),
 });
 
-type TopicChanges = Pick<UpdateTopicOptions, "writeQueues" | "readQueues" | "perm" | "order">;
+type TopicChanges = Pick<UpdateTopicOptions, "writeQueues" | "readQueues" | "perm" | "order"> & RetentionOptions;
 
 export function updateTopic(cluster: Cluster, options: UpdateTopicOptions): Promise<TopicInfo> {
   return withWriteOutcome(async () => {
@@ -77,8 +87,9 @@ export function updateTopic(cluster: Cluster, options: UpdateTopicOptions): Prom
     checkWritableTopic(name);
     const found = await findHosts(call, name);
     const topic = plan(name, found?.newest, await selectedHosts(call, settings, found?.newest), settings);
-    if (found === null) return infoOf(await cluster.topics.create(topic, call.deadlineAtMs, false));
+    if (found === null) return createOnHosts(call, topic);
     checkRegistered(found, (brokerName) => force && !isHostedBy(topic, brokerName));
+    await checkRetentionSupport(call, topic);
     return change(call, found, { topic, force, allowReorder }, { keepHistory: false });
   });
 }
@@ -151,7 +162,12 @@ function plan(name: string, before: Topic | undefined, hosts: readonly string[],
   const kept = before?.shards.filter(({ brokerName }) => !hosts.includes(brokerName)) ?? [];
   const shards = [...kept, ...hosts.map(resized)].filter((shard) => shard.queues > 0 || shard.readQueues > 0);
   if (shards.some(({ queues }) => queues > 0))
-    return { ...planTopic(name, order, shards), perm, open: before !== undefined };
+    return {
+      ...planTopic(name, order, shards),
+      perm,
+      open: before !== undefined,
+      retention: planRetention(before, changes),
+    };
   throw new OrdoError(
     "INVALID_ARGUMENT",
     `topic ${name} needs a write queue in at least one broker group; to stop sends, set its perm to 4`,

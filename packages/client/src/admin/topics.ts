@@ -2,6 +2,7 @@
 import {
   checkWritableTopic,
   describeQueueMap,
+  describeRetention,
   isDeadLetterTopic,
   isHostedBy,
   LIMITS,
@@ -9,6 +10,7 @@ import {
   OperatorDefinition,
   OrdoError,
   planTopic,
+  sameRetention,
   sameSettings,
   type Topic,
   writeHostsOf,
@@ -28,6 +30,14 @@ import {
   writeToEach,
 } from "./admin-call.js";
 import { checkRegistered, findHosts } from "./topic-hosts.js";
+import {
+  checkRetentionSupport,
+  planRetention,
+  retentionOf,
+  type RetentionOptions,
+  retentionShape,
+  type TopicRetention,
+} from "./topic-retention.js";
 
 const { methods } = OperatorDefinition;
 
@@ -38,7 +48,7 @@ export interface TopicOptions extends CallOptions {
 }
 
 /** `cluster` is needed only when the name servers know several clusters. */
-export interface CreateTopicOptions extends TopicOptions, Placement {
+export interface CreateTopicOptions extends TopicOptions, Placement, RetentionOptions {
   /** The number of queues in each broker group. Default 8. */
   queues?: number | undefined;
   /** `"strict"` keeps each order key in order, from its producer to its consumers. Default `"normal"`. */
@@ -53,7 +63,7 @@ export interface DeleteTopicOptions extends TopicOptions, Placement {
   force?: boolean | undefined;
 }
 
-export interface TopicInfo {
+export interface TopicInfo extends TopicRetention {
   topic: string;
   order: "strict" | "normal";
   /** 2 allows only sending, 4 only consuming, and 6 both. */
@@ -99,10 +109,12 @@ const nameSchema = callSchema.extend({ topic: option.validName("topic") });
 const createSchema = topicSchema.extend({
   queues: z.int().min(1).max(LIMITS.queuesPerShard).default(DEFAULT_QUEUES),
   order: z.enum(["strict", "normal"]).default("normal"),
+  ...retentionShape,
 });
 
-export function infoOf({ name, order, perm, paused, shards }: Topic): TopicInfo {
-  return { topic: name, order, perm, paused, shards: shards.map((shard) => ({ ...shard })) };
+export function infoOf(topic: Topic): TopicInfo {
+  const { name, order, perm, paused, shards } = topic;
+  return { topic: name, order, perm, paused, shards: shards.map((shard) => ({ ...shard })), ...retentionOf(topic) };
 }
 
 /**
@@ -123,17 +135,13 @@ export async function chooseHosts(call: AdminCall, placement: Placement, topic: 
 
 export function createTopic(cluster: Cluster, options: CreateTopicOptions): Promise<TopicInfo> {
   return withWriteOutcome(async () => {
-    const [call, { topic: name, queues, order, ...placement }] = startCall(
-      cluster,
-      "createTopic",
-      createSchema,
-      options,
-    );
+    const [call, settings] = startCall(cluster, "createTopic", createSchema, options);
+    const { topic: name, queues, order } = settings;
     checkWritableTopic(name);
     const { topic } = await beforeWriting(cluster.topics.askLeaders(name, call.deadlineAtMs));
     const hosts = await chooseHosts(
       call,
-      topic === undefined ? placement : { brokerNames: placement.brokerNames },
+      topic === undefined ? settings : { brokerNames: settings.brokerNames },
       topic,
     );
     const planned = planTopic(
@@ -141,11 +149,20 @@ export function createTopic(cluster: Cluster, options: CreateTopicOptions): Prom
       order,
       hosts.map((brokerName) => ({ brokerName, queues })),
     );
-    if (topic !== undefined && topic.queueMapId !== planned.queueMapId) {
-      throw new OrdoError("TOPIC_CONFLICT", `topic ${name} exists with other settings: ${describeQueueMap(topic)}`);
-    }
-    return infoOf(await cluster.topics.create(topic ?? planned, call.deadlineAtMs, false));
+    const retention = planRetention(topic, settings);
+    if (topic === undefined) return createOnHosts(call, { ...planned, retention });
+    const conflict = (existing: string): OrdoError =>
+      new OrdoError("TOPIC_CONFLICT", `topic ${name} exists with other settings: ${existing}`);
+    if (topic.queueMapId !== planned.queueMapId) throw conflict(describeQueueMap(topic));
+    if (retention !== undefined && !sameRetention(retention, topic.retention))
+      throw conflict(describeRetention(topic.retention));
+    return createOnHosts(call, topic);
   });
+}
+
+export async function createOnHosts(call: AdminCall, topic: Topic): Promise<TopicInfo> {
+  await checkRetentionSupport(call, topic);
+  return infoOf(await call.cluster.topics.create(topic, call.deadlineAtMs, false));
 }
 
 export function deleteTopic(cluster: Cluster, options: DeleteTopicOptions): Promise<{ brokerNames: string[] }> {
