@@ -1,6 +1,7 @@
 /** This script is the entry point of `npm run bench`. docs/performance.md describes the method. */
 import { integerFlag } from "@ordomq/terminal";
 import { Argument, Command, Option } from "commander";
+import { archives } from "./archives.js";
 import { bystander, FLOOD_NAMES } from "./bystander.js";
 import { coldBacklogs } from "./cold-backlogs.js";
 import { compareDrains, compareKills, compareLatencies, compareSends, startComparedClusters } from "./comparison.js";
@@ -16,6 +17,7 @@ const ORDOMQ_ONLY = {
   queues: manyQueues,
   dedup: dedupKeys,
   relay,
+  archives,
   tls,
   gateway,
   groups: manyConsumerGroups,

@@ -86,7 +86,7 @@ export function highWaterMegabytes({ brokers }: LocalCluster): number {
 }
 
 /** Returns the largest resident set size among the running brokers. */
-function megabytesOf({ brokers }: LocalCluster): number {
+export function megabytesOf({ brokers }: LocalCluster): number {
   const pids = brokers.flatMap(({ pid }) => pid ?? []).join();
   const kibibytes = execFileSync("ps", ["-o", "rss=", "-p", pids], { encoding: "utf8" }).trim().split(/\s+/);
   return (Math.max(...kibibytes.map(Number)) * 1024) / 1e6;

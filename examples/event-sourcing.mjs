@@ -7,8 +7,8 @@ const client = await connect({ nameServers: process.argv[2] ?? "127.0.0.1:9876" 
 const run = Date.now(); // each run gets topics of its own
 
 const [orders, ledger] = [`orders-${run}`, `ledger-${run}`];
-await client.admin.createTopic({ topic: orders, order: "strict", queues: 2 });
-await client.admin.createTopic({ topic: ledger, order: "strict", queues: 2 });
+await client.admin.createTopic({ topic: orders, order: "strict", queues: 2, retentionMs: "forever" });
+await client.admin.createTopic({ topic: ledger, order: "strict", queues: 2, retentionMs: "forever" });
 
 const NO_ORDER = { status: "new", total: 0 };
 

@@ -4,16 +4,19 @@ import { VirtualCluster } from "../support/virtual-cluster.js";
 
 describe("what a consumer is told of expiry", () => {
   it("adds up to what its group missed, though the answer to an ack was lost between two expiries", async () => {
-    const settings = { fileReservedTime: 0.0003, deleteWhen: "*", cleanResourceInterval: 100 };
+    const settings = { cleanResourceInterval: 100 };
     const cluster = await VirtualCluster.start({ settings });
-    await cluster.createTopic("orders", { queues: 1 });
+    await cluster.createTopic("orders", { queues: 1, expireUnacknowledged: true });
     const { admin } = cluster.client;
     const producer = cluster.client.producer();
-    const send = (bytes) => cluster.run(producer.send({ topic: "orders", body: Buffer.alloc(bytes) }));
+    const send = () => cluster.run(producer.send({ topic: "orders", body: "x" }));
+    const keepFor = (retentionMs) => cluster.admin("updateTopic", { topic: "orders", retentionMs });
     const expire = async (count) => {
-      for (let i = 0; i < count; i++) await send(70_000);
-      await send(1);
+      await keepFor(1000);
+      for (let i = 0; i < count; i++) await send();
       await cluster.pass(3000);
+      await keepFor("forever");
+      await send();
     };
     const options = { group: "billing", topic: "orders", orderly: true, from: "first" };
     await cluster.run((await cluster.run(cluster.client.pushConsumer(options, () => {}))).close());

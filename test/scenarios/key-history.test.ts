@@ -238,9 +238,9 @@ describe("a key's history", () => {
 });
 
 describe("a key's history across resizes", () => {
-  async function withTwoBrokerGroups(settings = {}, seed = 1) {
-    const context = await withReader(4, settings, seed);
-    return { ...context, stock: await context.cluster.startGroup("stock", 1, settings) };
+  async function withTwoBrokerGroups(stockSettings = {}, shopSettings = {}, seed = 1) {
+    const context = await withReader(4, shopSettings, seed);
+    return { ...context, stock: await context.cluster.startGroup("stock", 1, stockSettings) };
   }
 
   it("follows the key to another broker group and back, for a client that has heard of no resize", async () => {
@@ -463,7 +463,7 @@ describe("a key's history across resizes", () => {
       pick: fc.nat(999),
     });
     const property = async (seed, steps) => {
-      const { cluster, send, resize, read, last, admin } = await withTwoBrokerGroups(EXPIRING, seed);
+      const { cluster, send, resize, read, last, admin } = await withTwoBrokerGroups(EXPIRING, EXPIRING, seed);
       const [sent, queues] = [new Map(keys.map((key) => [key, []])), { shop: 4, stock: 0 }];
       for (const { sends, action, pick } of steps) {
         const receipts = await send(sends.length, (i) => ({ orderKey: sends[i], body: Buffer.alloc(9000) }));

@@ -179,6 +179,7 @@ describe("POP", () => {
   it("an in-flight message that retention deletes frees its key", async () => {
     const expiring = { fileReservedTime: "0.005", deleteWhen: "*", cleanResourceInterval: 500 };
     const { cluster, receive, send, drain, progress } = await withReceiver("a", { orderly: true }, expiring);
+    await cluster.admin("updateTopic", { topic: "orders", expireUnacknowledged: true });
     await receive("one", { invisibleMs: 3_600_000 });
     for (const _ of range(0, 8)) await send(1, () => ({ orderKey: "a", body: Buffer.alloc(10_000) }));
     await cluster.pass(15_000);

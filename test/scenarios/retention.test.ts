@@ -66,13 +66,15 @@ describe("retention", () => {
   }
 
   it("tells a consumer once how many messages it has missed, even through a failover", async () => {
-    const { cluster, fill, queue, join, progress, failOver } = await withRetention();
+    const { cluster, fill, queue, join, progress, failOver, admin } = await withRetention();
+    await admin("updateTopic", { topic: "orders", expireUnacknowledged: true });
     await fill(3);
     const first = await join("a");
     await cluster.until("it has them", () => first.got.length === 3);
     await cluster.run(first.consumer.close());
-    await fill(27);
+    await fill(20);
     await cluster.pass(35_000);
+    await fill(7);
     const { minOffset } = await queue();
     await failOver();
     const { got, errors } = await join("b");
@@ -85,7 +87,7 @@ describe("retention", () => {
   });
 
   it("keeps delayed and half messages beyond their segments, and releases each once", async () => {
-    const { cluster, fill, queue, send, failOver } = await withRetention({ transactionTimeOut: 600_000 });
+    const { cluster, fill, queue, send, failOver, join } = await withRetention({ transactionTimeOut: 600_000 });
     await send(1, () => ({ body: "delayed", delayMs: 90_000 }));
     const producer = cluster.client.producer({ group: "shop", checkTransaction: () => "unknown" });
     const transaction = await cluster.run(producer.prepare({ topic: "orders", body: "half" }));
@@ -97,8 +99,9 @@ describe("retention", () => {
       .above(0);
     await failOver();
     await cluster.run(transaction.commit());
+    const { got } = await join("a");
     await cluster.pass(51_000);
-    expect(bodies(await cluster.readAll()).filter((body) => body.length < 100)).to.deep.equal(["half", "delayed"]);
+    expect(bodies(got)).to.deep.equal(["half", "delayed"]);
   });
 
   for (const index of ["kept", "lost"]) {
@@ -213,7 +216,7 @@ describe("retention", () => {
   it("tells a consumer what it missed of a topic that was made while it was away", async () => {
     const { cluster, send, join, admin } = await withRetention();
     await cluster.run((await join("a", undefined, { topic: "later" })).consumer.close());
-    await cluster.createTopic("later", { queues: 1 });
+    await cluster.createTopic("later", { queues: 1, expireUnacknowledged: true });
     for (const _ of range(0, 20)) await send(1, () => ({ topic: "later", body: Buffer.alloc(10_000) }));
     await cluster.pass(35_000);
     const { errors } = await join("b", undefined, { topic: "later" });

@@ -181,8 +181,9 @@ describe("a topic's reader", () => {
     await cluster.run(start.ready());
     const { cursor } = start;
     for (const _ of range(0, 3)) await send(1, () => ({ body: Buffer.alloc(70_000) }));
-    await send(1, () => ({ body: "kept" }));
     await cluster.pass(3000);
+    await cluster.admin("updateTopic", { topic: "orders", retentionMs: "forever" });
+    await send(1, () => ({ body: "kept" }));
     expect(await cluster.run(failureOf(take(start)))).to.include({ code: "MESSAGES_EXPIRED", missed: 3 });
     const read = async (options) =>
       bodies(await cluster.run(take(cluster.client.readTopic({ topic: "orders", follow: false, ...options }))));

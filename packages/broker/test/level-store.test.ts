@@ -14,6 +14,8 @@ const batches = Array.from({ length: 3000 }, (_, i) => ({
   timeMs: i,
   position: 33,
   checksum: i,
+  latestMs: i + 1,
+  bytesBefore: 100 * i,
 }));
 
 async function reopened(directory, use) {

@@ -16,7 +16,8 @@ function setUp() {
   const add = (queueId, count) => {
     const last = batches[queueId].at(-1);
     const offset = last === undefined ? 0 : last.offset + last.count;
-    const batch = { offset, count, bytes: 9, entryIndex: ++entryIndex, timeMs: 5, position: 33, checksum: 2 ** 32 - 1 };
+    const place = { entryIndex: ++entryIndex, position: 33, checksum: 2 ** 32 - 1 };
+    const batch = { offset, count, bytes: 9, bytesBefore: 9 * offset, timeMs: 5, latestMs: 6, ...place };
     batches[queueId].push(batch);
     index.add(queueOf(queueId), batch);
   };

@@ -18,6 +18,8 @@ import { Uploader } from "./uploader.js";
 const MAX_SEGMENTS_PER_STEP = 8;
 /** How many check intervals to leave the log alone after a step that could free little or nothing. */
 const BACKOFF_INTERVALS = 60;
+/** The members' reports of their disks show what has been freed within this time. */
+const DISK_REPORT_MS = 2000;
 
 export interface RetentionDependencies {
   readonly leader: LeaderContext;
@@ -123,6 +125,7 @@ export class RetentionManager {
 
   /** Archives go first, since deleting them needs no room. */
   async #freeSpace(): Promise<boolean> {
+    const { clock, config } = this.#dependencies.leader.context;
     let failure: unknown = null;
     const compacted = await this.#compactor.step(this.#pressure.spareBytes).catch((error: unknown) => {
       failure = error;
@@ -131,10 +134,13 @@ export class RetentionManager {
     const pressure = this.#pressure;
     const due = await this.#dueTrim(pressure);
     const trimmed = due !== null && (await this.#trim(due, pressure));
-    if (!compacted && !trimmed && pressure.isForced) await this.#deleteByForce(pressure);
+    const forces = pressure.isForced && !compacted && !trimmed && clock.now() >= this.#forcesAgainAtMs;
+    if (forces) await this.#deleteByForce(pressure);
+    if (forces || compacted || trimmed)
+      this.#forcesAgainAtMs = Math.max(this.#forcesAgainAtMs, clock.now() + DISK_REPORT_MS);
     if (failure !== null && !trimmed) throw failure;
     // The disks' reports take a moment to show what has been written and freed.
-    return (compacted || trimmed) && pressure.spareBytes > 2 * this.#dependencies.leader.context.config.segmentBytes;
+    return (compacted || trimmed) && pressure.spareBytes > 2 * config.segmentBytes;
   }
 
   /**
@@ -196,7 +202,7 @@ export class RetentionManager {
       .find(({ dataBytes }, i) => (bytes += dataBytes) >= context.config.segmentBytes || i === archives.length - 1);
     const [segmentEnd] = last === undefined ? this.#log.segmentEnds : [];
     const through = last?.lastIndex ?? segmentEnd;
-    if (through === undefined || (last === undefined && context.clock.now() < this.#forcesAgainAtMs)) return;
+    if (through === undefined) return;
     context.log.warn({ through }, "the disk is nearly full, so messages are deleted before their time");
     if (this.#hasArchives) await this.#expiry.expireByForce(through, isOnDisk);
     await this.#compactor.step(0);
