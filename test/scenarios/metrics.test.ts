@@ -1,23 +1,11 @@
 /** Tests the values of the metrics through failovers and repairs, in virtual time. */
 import { expect } from "chai";
 import { BacklogAges } from "../../packages/broker/src/monitoring/backlog-ages.js";
-import { brokerGroupMetrics, MAX_LISTED } from "../../packages/broker/src/monitoring/broker-group-metrics.js";
+import { MAX_LISTED } from "../../packages/broker/src/monitoring/broker-group-metrics.js";
 import { setUpPipeline } from "../support/pipeline.js";
+import { scrape } from "../support/scrape.js";
 import { VirtualCluster } from "../support/virtual-cluster.js";
 import { startWithMessages } from "../support/with-messages.js";
-
-/** A function that gives the values of a name's series with these labels, over all running nodes. */
-async function scrape(cluster, ages = new BacklogAges()) {
-  const running = cluster.nodes.filter((node) => node.running);
-  const families = (
-    await cluster.run(Promise.all(running.map(({ broker }) => brokerGroupMetrics(broker.monitoredLeader, ages))))
-  ).flat();
-  return (name, wanted = {}) =>
-    families
-      .flatMap((family) => (family.name === name ? family.samples : []))
-      .filter(([labels]) => Object.entries(wanted).every(([key, value]) => labels[key] === value))
-      .map(([, value]) => value);
-}
 
 function sendSome(cluster, count, topic = "orders") {
   const producer = cluster.client.producer();
@@ -137,20 +125,23 @@ describe("a group's metrics", () => {
     expect(values("ordomq_metrics_omitted", { kind: "topics" })).to.deep.equal([5]);
   });
 
-  it("do without ages while the index hangs, and ask it only once", async () => {
+  it("do without ages and sizes while the index hangs, and ask it only once", async () => {
     const cluster = await VirtualCluster.start();
     await cluster.createTopic();
     await cluster.run((await consumeAll(cluster, 0, { group: "billing" })).close());
     await sendSome(cluster, 8);
     await cluster.pass(1000);
     let scans = 0;
-    (await cluster.leader()).broker.leaderServices.reader.batches = () => new Promise(() => scans++);
+    (await cluster.leader()).broker.leaderServices.reader.withIndex = () => new Promise(() => scans++);
     const ages = new BacklogAges();
-    for (const values of [await scrape(cluster, ages), await scrape(cluster, ages)]) {
+    const first = await scrape(cluster, ages);
+    const firstScans = scans;
+    for (const values of [first, await scrape(cluster, ages)]) {
       expect(values("rocketmq_group_diff")).to.deep.equal([8]);
       expect(values("ordomq_metrics_omitted", { kind: "ages" })).to.deep.equal([1]);
+      expect(values("ordomq_metrics_omitted", { kind: "sizes" })).to.deep.equal([1]);
     }
-    expect(scans).to.equal(1);
+    expect(scans).to.equal(firstScans).and.be.above(0);
   });
 });
 
@@ -159,7 +150,7 @@ describe("a node's counts", () => {
     const { cluster, leader } = await startWithMessages();
     const [other] = cluster.others(leader);
     const counts = () => ({ elections: other.broker.stats.elections, ...leader.broker.stats.repairs });
-    expect(counts()).to.deep.equal({ elections: 1, log: 0, index: 0 });
+    expect(counts()).to.deep.equal({ elections: 1, log: 0, index: 0, archive: 0 });
     await cluster.run(leader.stop());
     leader.disk.corrupt("/store/commitlog/00000000000000000001.log", (bytes) => ((bytes[2000] ^= 1), bytes));
     await cluster.startNodes([leader]);
@@ -171,6 +162,6 @@ describe("a node's counts", () => {
     other.kill();
     await other.index.wipe();
     await cluster.startNodes([other]);
-    expect(other.broker.stats.repairs).to.deep.equal({ log: 0, index: 1 });
+    expect(other.broker.stats.repairs).to.deep.equal({ log: 0, index: 1, archive: 0 });
   });
 });

@@ -11,6 +11,7 @@ import type { Leadership } from "./leader/leadership.js";
 import { MemberMonitor } from "./leader/member-monitor.js";
 import type { NodeServices } from "./leader/node-services.js";
 import { WorkScheduler } from "./leader/work-scheduler.js";
+import { BacklogSizes } from "./monitoring/backlog-sizes.js";
 import type { MonitoredLeader } from "./monitoring/sources.js";
 import type { NodeContext } from "./node-context.js";
 import { ProduceService } from "./produce/produce-service.js";
@@ -38,6 +39,7 @@ export class LeaderServices {
   readonly #context: NodeContext;
   readonly #node: NodeServices;
   readonly #monitor: MemberMonitor;
+  readonly #backlogSizes: BacklogSizes;
 
   constructor(context: NodeContext, leadership: Leadership, reader: MessageReader, node: NodeServices) {
     const locks = new KeyedMutex(leadership, context.clock);
@@ -50,7 +52,8 @@ export class LeaderServices {
       scheduler,
       brokerGroups: new BrokerGroups(context, leadership),
     };
-    const monitor = new MemberMonitor(context, leadership, node);
+    this.#backlogSizes = new BacklogSizes(leader);
+    const monitor = new MemberMonitor(context, leadership, node, this.#backlogSizes);
     const { logFormat, members, diskGuard, slaves } = monitor;
     this.leadership = leadership;
     this.reader = reader;
@@ -89,6 +92,8 @@ export class LeaderServices {
       lacksSlave: this.#monitor.slaves.lacksSlave,
       commitIndex: this.#node.replica.status.commitIndex,
       disk: this.#node.disk.usage,
+      backlogSizes: this.#backlogSizes,
+      uploader: this.retention.uploader,
       members: this.#monitor.members,
       consumerTopics: (group) => this.consume.registry.of(group).map(({ spec }) => spec.topic),
       undecidedTransactions: (maxTimers) => this.scheduled.undecided.scan(maxTimers),

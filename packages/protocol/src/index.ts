@@ -76,4 +76,12 @@ export {
 } from "./record.js";
 export { checkProtocolVersion, LOG_FORMAT, PROTOCOL_VERSION } from "./versions.js";
 export { isSmallPart, withOwnMemory } from "./views.js";
-export { canonicalRetention, describeRetention, RETENTION_FORMAT, sameRetention } from "./topic-retention.js";
+export {
+  canonicalRetention,
+  describeRetention,
+  parseRetentionSize,
+  parseRetentionTime,
+  RETENTION_FORMAT,
+  sameRetention,
+} from "./topic-retention.js";
+export { formatBytes, formatDuration, parseBytes, parseDuration } from "./units.js";

@@ -14,7 +14,7 @@ import { withCapacityLock } from "../leader/capacity.js";
 import type { LogFormatGate } from "../leader/log-format-gate.js";
 import type { LeaderContext } from "../leader/leader-context.js";
 import { versionsOf } from "../state/generations.js";
-import { nullIfDeleted, ONE_BATCH } from "../storage/message-reader.js";
+import { nullIfUnreadable, sizeFrom } from "../storage/queue-size.js";
 import { type TopicChangeHooks, TopicChanges } from "./topic-changes.js";
 import { checkSameRetention, loggableTopic, requireRetentionFormat, retentionElsewhere } from "./topic-retention.js";
 import { checkAutoCreate, checkRevision, checkTopicCapacity, validateTopic } from "./validate-topic.js";
@@ -60,12 +60,19 @@ export class TopicAdmin {
     const { topic, id: topicId = 0, queueEnds = [], queueStarts = [], queueScheduled = [] } = topics.get(name) ?? {};
     const queues: QueueStatus[] = [];
     for (const [queueId, end] of queueEnds.slice(0, topics.shardOf(name)?.readQueues).entries()) {
-      const batches = await reader.batches({ topic: name, topicId, queueId }, end - 1, ONE_BATCH).catch(nullIfDeleted);
+      const queue = { topic: name, topicId, queueId };
+      const [last, { bytes, archivedBytes, isExact }] = await Promise.all([
+        reader.batchAt(queue, end - 1).catch(nullIfUnreadable),
+        sizeFrom(reader, queue, 0),
+      ]);
       queues.push({
         start: queueStarts[queueId] ?? 0,
         end,
-        lastStoredAtMs: batches?.[0]?.timeMs ?? 0,
+        lastStoredAtMs: last?.timeMs ?? 0,
         scheduled: queueScheduled[queueId] ?? 0,
+        bytes,
+        archivedBytes,
+        bytesAreExact: isExact,
       });
     }
     return { topic, queues, subscribers: subscriptions.ofTopic(name) };

@@ -1,7 +1,7 @@
 import type { MemberReport } from "@ordomq/protocol";
 import { every, type Timer } from "@ordomq/runtime";
 import type { NodeContext } from "../node-context.js";
-import { DiskGuard } from "./disk-guard.js";
+import { type BacklogSurvey, DiskGuard } from "./disk-guard.js";
 import { LogFormatGate } from "./log-format-gate.js";
 import { LeaderBalancer } from "./leader-balancer.js";
 import { inBackground, type Leadership, type LeadershipListener } from "./leadership.js";
@@ -25,10 +25,10 @@ export class MemberMonitor implements LeadershipListener {
   readonly #timer: Timer;
   #hasChecked = false;
 
-  constructor(context: NodeContext, leadership: Leadership, node: NodeServices) {
+  constructor(context: NodeContext, leadership: Leadership, node: NodeServices, backlogs: BacklogSurvey) {
     this.members = (): MemberReport[] => reportMembers(context.config, node);
     this.logFormat = new LogFormatGate(leadership, this.members, context.log);
-    this.diskGuard = new DiskGuard(context.config.brokerName, node.replica);
+    this.diskGuard = new DiskGuard(context, node.replica, backlogs);
     this.slaves = new SlaveRegistry(context, node);
     this.#context = context;
     this.#leadership = leadership;

@@ -1,4 +1,5 @@
-import { ONE_BATCH } from "../storage/message-reader.js";
+import type { QueueId } from "../state/observer.js";
+import { nullIfUnreadable } from "../storage/queue-size.js";
 import type { Backlog } from "./backlogs.js";
 import { BoundedSearch, SEARCH_MS } from "./bounded-search.js";
 import type { MonitoredLeader } from "./sources.js";
@@ -36,10 +37,19 @@ async function search(
       let ageMs = 0;
       if (committedOffset < reader.endOf({ topic, queueId })) {
         lookUps++;
-        const [batch] = await reader.batches(reader.queue(topic, queueId), committedOffset, ONE_BATCH);
-        ageMs = leadership.wallMs - (batch?.timeMs ?? Infinity);
+        ageMs = leadership.wallMs - (await storedAtMs(reader, reader.queue(topic, queueId), committedOffset));
       }
       ages.set(backlog, Math.max(ages.get(backlog) ?? 0, ageMs));
     }
   }
+}
+
+/**
+ * When the message was stored, or Infinity if it is gone. If its archive cannot be read, this is the latest time that it
+ * can have.
+ */
+export async function storedAtMs(reader: MonitoredLeader["reader"], queue: QueueId, offset: number): Promise<number> {
+  const batch = await reader.batchAt(queue, offset).catch(nullIfUnreadable);
+  if (batch !== null || offset < reader.startOf(queue)) return batch?.timeMs ?? Infinity;
+  return reader.state.topics.get(queue.topic)?.archives.at(-1)?.maxTimeMs ?? Infinity;
 }

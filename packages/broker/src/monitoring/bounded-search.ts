@@ -6,8 +6,7 @@ import type { NodeContext } from "../node-context.js";
 export const SEARCH_MS = 500;
 
 /**
- * Runs index searches for metric scrapes, one at a time. A hung disk then blocks one search and not one for every
- * scrape.
+ * Runs index searches for metrics, one at a time. A hung disk then blocks one search and not one for every scrape.
  */
 export class BoundedSearch {
   #searching = false;

@@ -7,6 +7,7 @@ import { deadLetterGroup, isDeadLetterTopic, isHostedBy } from "@ordomq/protocol
 import { subscriptionKey } from "../stats.js";
 import type { BacklogAges } from "./backlog-ages.js";
 import { type Backlog, backlogsOf } from "./backlogs.js";
+import { retentionMetrics } from "./retention-metrics.js";
 import type { MonitoredLeader } from "./sources.js";
 
 /** A scrape lists at most this many topics, dead-letter topics and backlogs of each kind, choosing the largest. */
@@ -21,8 +22,9 @@ export async function brokerGroupMetrics(leader: MonitoredLeader | null, ages: B
   const own = { cluster: config.clusterName, broker: config.brokerName };
   const allBacklogs = backlogsOf(leadership.state);
   const backlogs = allBacklogs.slice(0, MAX_LISTED);
-  const ageOf = await ages.of(leader, backlogs);
+  const [ageOf] = await Promise.all([ages.of(leader, backlogs), leader.backlogSizes.refresh()]);
   if (leadership.ended) return [];
+  const retention = retentionMetrics(leader, own, MAX_LISTED);
 
   const sizes = leadership.state.topics
     .all()
@@ -93,7 +95,9 @@ export async function brokerGroupMetrics(leader: MonitoredLeader | null, ages: B
       [{ ...own, kind: "topics" }, sizes.length - topics.length - deadLetterTopics.length],
       [{ ...own, kind: "backlogs" }, allBacklogs.length - backlogs.length],
       [{ ...own, kind: "ages" }, backlogs.length - ageOf.size],
+      [{ ...own, kind: "sizes" }, retention.omitted],
     ]),
+    ...retention.families,
     ...outboxMetrics(leader, own),
     ...replicaMetrics(leader, own),
   ];

@@ -4,7 +4,7 @@ import type { MonitoredNode } from "./sources.js";
 
 const ROLES = ["leader", "follower", "candidate", "learner"] as const;
 
-export function nodeMetrics({ report, status, stats, disk }: MonitoredNode, labels: Labels): MetricFamily[] {
+export function nodeMetrics({ report, status, stats, disk, archives }: MonitoredNode, labels: Labels): MetricFamily[] {
   const one = (name: string, help: string, value: number | boolean): MetricFamily =>
     gauge(name, help, [[labels, value]]);
   return [
@@ -27,6 +27,12 @@ export function nodeMetrics({ report, status, stats, disk }: MonitoredNode, labe
     ),
     one("ordomq_log_bytes", "The size of the node's log", report.logBytes),
     one("ordomq_disk_used_ratio", "Used share of the fuller of the store's disks", disk.usedPercent / 100),
+    one("ordomq_disk_free_bytes", "The least free space on the store's disks", disk.freeBytes),
+    one(
+      "ordomq_archive_missing_files",
+      "Files of archives that the node lacks or has found damaged",
+      archives.missingFiles,
+    ),
     one("ordomq_disk_full", "1 while the disk is over diskSpaceWarningLevelRatio", disk.full),
   ];
 }

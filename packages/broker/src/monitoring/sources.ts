@@ -1,5 +1,6 @@
 /** Declares what the monitoring folder reads from a node, so that the folder does not depend on `Broker`. */
-import type { DiskUsage, MemberReport, NodeReport, NodeStatus } from "@ordomq/protocol";
+import type { ArchiveManifest, DiskUsage, MemberReport, NodeReport, NodeStatus } from "@ordomq/protocol";
+import type { BacklogOnDisk } from "../leader/disk-guard.js";
 import type { Leadership } from "../leader/leadership.js";
 import type { NodeContext } from "../node-context.js";
 import type { BrokerStats } from "../stats.js";
@@ -13,19 +14,37 @@ export interface MonitoredNode {
   readonly report: NodeReport;
   readonly disk: DiskUsage;
   readonly stats: BrokerStats;
+  readonly archives: { readonly missingFiles: number };
   /** Null unless the node is serving as leader. */
   readonly monitoredLeader: MonitoredLeader | null;
+}
+
+/** What one consumer group has yet to finish with in one topic. Its unsettled dead letters count as a topic. */
+export interface BacklogSize extends BacklogOnDisk {
+  readonly bytes: number;
+  /** The topic's age or size limit would have expired some of it by now. */
+  readonly isPastRetention: boolean;
 }
 
 /** What a serving leader reports about its broker group. */
 export interface MonitoredLeader {
   readonly context: NodeContext;
   readonly leadership: Pick<Leadership, "state" | "ended" | "wallMs">;
-  readonly reader: Pick<MessageReader, "queue" | "endOf" | "batches">;
+  readonly reader: Pick<MessageReader, "state" | "queue" | "startOf" | "endOf" | "batchAt">;
   /** True on a SYNC_MASTER that can reach no slave. */
   readonly lacksSlave: boolean;
   readonly commitIndex: number;
   readonly disk: DiskUsage;
+  readonly backlogSizes: {
+    readonly measured: readonly BacklogSize[];
+    readonly unmeasured: number;
+    refresh(): Promise<void>;
+  };
+  /** Null without a bucket. */
+  readonly uploader: {
+    readonly waiting: readonly { readonly archive: ArchiveManifest }[];
+    readonly lostObjects: number;
+  } | null;
   members(): readonly MemberReport[];
   /** Returns the topic of each connected consumer of the consumer group. */
   consumerTopics(group: string): readonly string[];

@@ -4,7 +4,7 @@ import { integerFlag } from "@ordomq/terminal";
 import type { Command, Option } from "commander";
 import type { AdminOptions } from "../commands/admin/options.js";
 import type { AdminCommand } from "../commands/admin/run-admin.js";
-import { POSITION_FORMATS } from "./flag-parsers.js";
+import { POSITION_FORMATS, retentionSizeFlag, retentionTimeFlag } from "./flag-parsers.js";
 import {
   booleanFlag,
   charsetFlag,
@@ -109,6 +109,21 @@ export function addAdminCommand(program: Command): void {
       topicAttributesFlag,
     )
     .option("-o, --order <true|false>", "true for strict order", booleanFlag)
+    .option(
+      "--retention <time>",
+      "when messages expire: 12h, 30d, forever, or default for fileReservedTime",
+      retentionTimeFlag,
+    )
+    .option(
+      "--retention-bytes <size>",
+      "the most to keep in each broker group: 500MB, 10GiB, or none",
+      retentionSizeFlag,
+    )
+    .option(
+      "--expire-unacknowledged <true|false>",
+      "true lets messages expire that a consumer group has yet to acknowledge",
+      booleanFlag,
+    )
     .option("--force", "lower the read queue count even if messages are unconsumed, or a broker group is gone")
     .option("--allow-reorder", "make a strict topic normal even while it is written to, or not drained")
     .addOption(ignoredOption("-u, --unit <true|false>", "there are no units", booleanFlag))
@@ -129,7 +144,7 @@ export function addAdminCommand(program: Command): void {
   ).option("--force", "even if one of its broker groups is gone");
   add("topicList", "list the topics").option(
     "-c, --clusterModel [word]",
-    "with their clusters, broker groups and consumer groups; a word after it is ignored",
+    "with their clusters, broker groups, consumer groups and retention; a word after it is ignored",
   );
   add("topicRoute", "show a topic's queue counts and brokers")
     .requiredOption(TOPIC)

@@ -1,4 +1,5 @@
-/** This module parses flag values that are addresses, durations or positions in a queue. */
+/** This module parses flag values that are addresses, durations, sizes or positions in a queue. */
+import { parseDuration, parseRetentionSize, parseRetentionTime } from "@ordomq/protocol";
 import { flagParser } from "@ordomq/terminal";
 import { type Endpoint, isHost, parseAddress, splitList, stripBrackets } from "@ordomq/transport";
 import { InvalidArgumentError } from "commander";
@@ -15,18 +16,16 @@ export function hostListFlag(text: string, earlier: readonly string[] = []): str
   throw new InvalidArgumentError("It must be IP addresses or host names, without ports, separated by commas.");
 }
 
-const UNIT_MS: Readonly<Record<string, number>> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000 };
-
 /** Parses a duration in Go's notation into milliseconds. */
 export function durationFlag(text: string): number {
-  const part = /(\d+(?:\.\d+)?)(ms|s|m|h)/g;
-  const ms = [...text.matchAll(part)].reduce(
-    (sum, [, count, unit = ""]) => sum + Number(count) * (UNIT_MS[unit] ?? 0),
-    0,
-  );
-  if (text.replaceAll(part, "") === "" && ms >= 100 && ms <= 2 ** 31 - 1) return Math.round(ms);
+  const ms = parseDuration(text) ?? 0;
+  if (ms >= 100 && ms <= 2 ** 31 - 1) return ms;
   throw new InvalidArgumentError("It must be like 45s, 1.5m or 5m0s, from 100ms to 596h.");
 }
+
+/** Commander cannot carry a null, so these two flags give "default" for it. */
+export const retentionTimeFlag = flagParser((text) => parseRetentionTime(text) ?? ("default" as const));
+export const retentionSizeFlag = flagParser((text) => parseRetentionSize(text) ?? ("default" as const));
 
 export const POSITION_FORMATS = "first, last, now, milliseconds since 1970, ISO 8601, or yyyy-MM-dd#HH:mm:ss:SSS";
 

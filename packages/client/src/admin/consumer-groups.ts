@@ -69,16 +69,24 @@ export interface QueueProgress extends QueueName {
   brokerOffset: number;
   /** The first offset that has not expired. */
   minOffset: number;
-  /** How many messages retention deleted before the consumer group consumed them. */
+  /** How many messages expired unacknowledged, by `expireUnacknowledged` or `cleanFileForciblyEnable`. */
   missed: number;
   /** The committed offset: every message before it has been acknowledged. */
   consumerOffset: number;
   /** How many unacknowledged messages match the consumer group's filter. */
   lag: number;
   /**
-   * False if there were too many messages to test against the filter. `lag` then counts the untested ones as matching.
+   * False if there were too many messages to test against the filter, or some are in a bucket or cannot be read. `lag`
+   * then counts the untested ones as matching.
    */
   lagIsExact: boolean;
+  /**
+   * The size of the queue from the first message that the consumer group has yet to acknowledge. Retention keeps all of
+   * it, unless the topic has `expireUnacknowledged`.
+   */
+  backlogBytes: number;
+  /** False if `backlogBytes` is an estimate, as while an archive cannot be read. */
+  backlogBytesAreExact: boolean;
   inFlight: number;
   /** How many messages have failed and wait for a retry. */
   retrying: number;
@@ -146,6 +154,8 @@ async function progressOn(
       committedOffset,
       lag,
       lagIsUpperBound,
+      backlogBytes,
+      backlogBytesAreExact,
       inFlight,
       retries,
       firstRetry,
@@ -162,6 +172,8 @@ async function progressOn(
       consumerOffset: committedOffset,
       lag,
       lagIsExact: !lagIsUpperBound,
+      backlogBytes,
+      backlogBytesAreExact,
       inFlight,
       retrying: retries,
       failing: failingOf(firstRetry),

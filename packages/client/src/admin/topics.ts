@@ -101,6 +101,12 @@ export interface QueueStatus extends QueueName {
   lastStoredAtMs: number | null;
   /** The number of delayed and half messages that are waiting to enter the queue. */
   held: number;
+  /** The size of the messages that have not expired. */
+  bytes: number;
+  /** The part of `bytes` that has left the log for the archives, on disk or in a bucket. */
+  archivedBytes: number;
+  /** False if the sizes are estimates, as while an archive cannot be read. */
+  bytesAreExact: boolean;
 }
 
 export const topicSchema = placementSchema.extend({ topic: option.validName("topic") });
@@ -260,7 +266,7 @@ export async function topicStatus(cluster: Cluster, options: TopicOptions): Prom
   if (answers.every((answer) => answer.topic === undefined))
     throw new OrdoError("TOPIC_NOT_FOUND", `topic ${topic} does not exist`);
   return answers.flatMap(({ group, queues }) =>
-    queues.map(({ start, end, lastStoredAtMs, scheduled }, queueId) => ({
+    queues.map(({ start, end, lastStoredAtMs, scheduled, bytes, archivedBytes, bytesAreExact }, queueId) => ({
       topic,
       brokerName: group.name,
       queueId,
@@ -268,6 +274,9 @@ export async function topicStatus(cluster: Cluster, options: TopicOptions): Prom
       maxOffset: end,
       lastStoredAtMs: lastStoredAtMs || null,
       held: scheduled,
+      bytes,
+      archivedBytes,
+      bytesAreExact,
     })),
   );
 }

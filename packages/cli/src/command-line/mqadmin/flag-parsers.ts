@@ -87,7 +87,10 @@ const TOPIC_ATTRIBUTES = new Map([
     "cleanup.policy",
     { values: ["DELETE"], reason: "No topic is compacted: a key's last message expires like any other." },
   ],
-  ["reserve.time", { values: ["-1"], reason: "Every topic is kept for the brokers' fileReservedTime." }],
+  [
+    "reserve.time",
+    { values: ["-1"], reason: "To keep a topic for another time than fileReservedTime, use --retention." },
+  ],
 ]);
 
 export function topicAttributesFlag(text: string): TopicAttributes {

@@ -2,7 +2,7 @@
 import type { Admin, Client, Connections, Place, QueuePosition, QueueProgress } from "@ordomq/client";
 import { CliError, pluralize } from "@ordomq/terminal";
 import { brokerNameOf, deadlineOf, placementOf, type PlacementOptions } from "./options.js";
-import { type Cell, type CommandOutput, table } from "./output.js";
+import { type Cell, type CommandOutput, formatSize, table } from "./output.js";
 
 export interface GroupOptions extends PlacementOptions {
   readonly groupName: string;
@@ -94,6 +94,7 @@ export async function consumerProgress(
     DIFF: describeLag,
     "IN FLIGHT": (row) => row.inFlight,
     MISSED: (row) => row.missed,
+    BACKLOG: (row) => formatSize(row.backlogBytes, row.backlogBytesAreExact),
     OWNER: (row) => row.owner,
     FAILING: describeFailing,
   });

@@ -1,4 +1,5 @@
 /** This module defines the output of an admin command, and formats its tables. */
+import { formatBytes } from "@ordomq/protocol";
 import { escapeControlChars } from "@ordomq/terminal";
 import { getBorderCharacters, table as renderTable } from "table";
 
@@ -38,4 +39,9 @@ export function formatTime(ms: number | null | undefined): string | null {
     .slice(0, -1)
     .replace("T", "#")
     .replace(".", ":");
+}
+
+/** An estimate begins with a tilde. The text has no space, so that a script can split a row at its spaces. */
+export function formatSize(bytes: number, isExact: boolean = true): string {
+  return `${isExact ? "" : "~"}${formatBytes(bytes).replace(" ", "")}`;
 }

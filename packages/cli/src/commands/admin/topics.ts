@@ -1,9 +1,9 @@
 /** This module runs the admin commands for topics. */
 import type { Client, TopicInfo } from "@ordomq/client";
-import { isDeadLetterTopic, PERM } from "@ordomq/protocol";
+import { formatDuration, isDeadLetterTopic, PERM } from "@ordomq/protocol";
 import { escapeControlChars } from "@ordomq/terminal";
 import { type AdminOptions, deadlineOf, placementOf, type PlacementOptions } from "./options.js";
-import { type CommandOutput, formatTime, table } from "./output.js";
+import { type CommandOutput, formatSize, formatTime, table } from "./output.js";
 
 const RETIRED_NOTE =
   "Retired queues stay readable while they hold messages. Once those have expired, this command removes the queues.";
@@ -24,6 +24,17 @@ export interface UpdateOptions extends TopicOptions {
   readonly order?: boolean;
   readonly force?: boolean;
   readonly allowReorder?: boolean;
+  readonly retention?: number | "forever" | "default";
+  readonly retentionBytes?: number | "default";
+  readonly expireUnacknowledged?: boolean;
+}
+
+function describeRetention({ retentionMs, retentionBytes, expireUnacknowledged }: TopicInfo): string {
+  return [
+    typeof retentionMs === "number" ? formatDuration(retentionMs) : (retentionMs ?? "default"),
+    ...(retentionBytes === null ? [] : [formatSize(retentionBytes)]),
+    ...(expireUnacknowledged ? ["expire-unacknowledged"] : []),
+  ].join(",");
 }
 
 function showQueueMap(result: TopicInfo): CommandOutput {
@@ -34,14 +45,21 @@ function showQueueMap(result: TopicInfo): CommandOutput {
     READ: (shard) => shard.readQueues,
     PERM: () => result.perm,
     ORDER: () => result.order,
+    RETENTION: () => describeRetention(result),
   });
   return { result, text };
 }
 
 export async function updateTopic({ admin }: Client, options: UpdateOptions): Promise<CommandOutput> {
   const { topic, readQueueNums: readQueues, writeQueueNums: writeQueues, perm, force, allowReorder } = options;
+  const retention = {
+    retentionMs: options.retention === "default" ? null : options.retention,
+    retentionBytes: options.retentionBytes === "default" ? null : options.retentionBytes,
+    expireUnacknowledged: options.expireUnacknowledged,
+  };
+  const setsRetention = Object.values(retention).some((value) => value !== undefined);
   // Scripts for RocketMQ 4 run this command to make dead letters readable. In OrdoMQ they always are.
-  if (isDeadLetterTopic(topic) && ((perm ?? PERM.read) & PERM.read) !== 0)
+  if (isDeadLetterTopic(topic) && !setsRetention && ((perm ?? PERM.read) & PERM.read) !== 0)
     return { result: null, text: "", notes: [`Nothing was changed: ${topic} is readable once it has a dead letter.`] };
   // Every topic accepts every message type, so a type other than FIFO does not make a strict topic normal.
   const type = options.attributes?.messageType;
@@ -55,6 +73,7 @@ export async function updateTopic({ admin }: Client, options: UpdateOptions): Pr
     order,
     force,
     allowReorder,
+    ...retention,
   } as const;
   const result = await admin.updateTopic(change);
   const selected = result.shards.filter(({ brokerName }) => change.brokerNames?.includes(brokerName) ?? true);
@@ -111,6 +130,7 @@ export async function topicList(
     ORDER: (row) => row.order,
     BROKERS: (row) => row.shards.map(({ brokerName }) => brokerName).join(","),
     "CONSUMER GROUPS": (row) => row.consumerGroups.join(","),
+    RETENTION: describeRetention,
   });
   return { result, text, notes };
 }
@@ -143,6 +163,13 @@ export async function topicStatus({ admin }: Client, options: TopicOptions): Pro
     "MAX OFFSET": (queue) => queue.maxOffset,
     HELD: (queue) => queue.held,
     "LAST STORED": (queue) => formatTime(queue.lastStoredAtMs),
+    SIZE: (queue) => formatSize(queue.bytes, queue.bytesAreExact),
+    ARCHIVED: (queue) => formatSize(queue.archivedBytes, queue.bytesAreExact),
   });
-  return { result, text };
+  const total = (field: "bytes" | "archivedBytes"): string =>
+    formatSize(
+      result.reduce((sum, queue) => sum + queue[field], 0),
+      result.every(({ bytesAreExact }) => bytesAreExact),
+    );
+  return { result, text, notes: [`Size total: ${total("bytes")}, of which ${total("archivedBytes")} is archived`] };
 }
