@@ -191,6 +191,8 @@ describe("a group with access control", () => {
       expect(having(results, "PERMISSION_DENIED")).to.have.members([
         "Introduce",
         "Listen",
+        "ReadPeerArchive",
+        "StageArchives",
         "Register",
         ...betweenLeaders,
       ]);

@@ -112,7 +112,7 @@ describe("an unacknowledged message", () => {
       for (const { disk } of cluster.nodes) Object.assign(disk, { foreignBytes: 8_000_000, freeBytes: 1_440_000 });
       await cluster.pass(5000);
       const [start] = await starts();
-      expect(start).to.be.within(...((cleanFileForciblyEnable ? [1, 299] : [0, 0]) as [number, number]));
+      expect([start > 0, start < 300]).to.deep.equal([cleanFileForciblyEnable, true]);
       expect((await progress())[0].missed).to.equal(start);
     }
   });

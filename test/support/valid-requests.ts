@@ -149,6 +149,8 @@ function ourFields(address, leaderId, serial) {
     ChangeNameServers: { changes: serial % 2 ? { added: [address], removed: [] } : { added: [], removed: [address] } },
     ReadLog: { fromIndex: 3, throughIndex: 5 },
     Introduce: peer,
+    ReadPeerArchive: { file: "1-1-a.data", position: 0, length: 10 },
+    StageArchives: { groupId: peer.groupId, leaderId: "n9", archives: [] },
     Listen: peer,
     Register: {
       ...header,
