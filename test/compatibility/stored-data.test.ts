@@ -48,7 +48,7 @@ describe("a store that an earlier version wrote", () => {
   it("is described by ordo store verify --json with the keys that scripts read", async () => {
     const { store, ordo } = await withFixture(NAMES[0]);
     const report = JSON.parse((await ordo("store", "verify", store, "--json")).stdout);
-    expect(report).to.have.keys("identity", "hardState", "soundThrough", "findings");
+    expect(report).to.have.keys("identity", "hardState", "soundThrough", "archives", "findings");
     expect(report.hardState).to.have.keys("term", "vote", "recovering", "owed");
     expect(report.identity.founding).to.have.keys("groupId", "incarnation", "founders");
   });

@@ -148,6 +148,7 @@ function ourFields(address, leaderId, serial) {
     RemoveGroup: { deletion: { group: "waiters", progress: true, topic: "" } },
     ChangeNameServers: { changes: serial % 2 ? { added: [address], removed: [] } : { added: [], removed: [address] } },
     ReadLog: { fromIndex: 3, throughIndex: 5 },
+    ReadArchive: { topic: "fuzz", range: { file: "1-1-a.data", position: 0, length: 100 }, copy: 1 },
     Introduce: peer,
     ReadPeerArchive: { file: "1-1-a.data", position: 0, length: 10 },
     StageArchives: { groupId: peer.groupId, leaderId: "n9", archives: [] },

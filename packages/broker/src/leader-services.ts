@@ -76,7 +76,7 @@ export class LeaderServices {
     });
     this.retention = new RetentionManager({ leader, node, logFormat, members, onMissed: () => this.consume.refresh() });
     this.members = new MemberAdmin(leader, node.replica, monitor, () => this.retention.quorum.lackingMembers());
-    this.brokerGroup = new BrokerGroupAdmin(leadership, logFormat, node.store, node.replica);
+    this.brokerGroup = new BrokerGroupAdmin(leadership, logFormat, node);
     this.#context = context;
     this.#node = node;
     this.#monitor = monitor;

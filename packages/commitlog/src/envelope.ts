@@ -12,7 +12,7 @@ const STORE_FORMAT_VERSION = 1;
 const HEADER_BYTES = 12;
 export const ENVELOPE_BYTES = HEADER_BYTES + 4;
 
-export type Magic = "OMQI" | "OMQV" | "OMQL" | "OMQS" | "OMQC" | "OMQB";
+export type Magic = "OMQI" | "OMQV" | "OMQL" | "OMQS" | "OMQC" | "OMQB" | "OMQK";
 
 /** Why a metadata file could not be read. */
 export type ReadFailure = "missing" | "corrupt" | "unreadable";

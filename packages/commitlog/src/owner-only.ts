@@ -6,7 +6,7 @@ import type { StoreLocation } from "./store-files.js";
 
 const OTHERS = 0o077;
 const STICKY = 0o1000;
-const OWN_FILE = /^(ordo\.(identity|owner|vote|checkpoint|start|reserve)|\d{20}\.(log|map))(\.tmp|\.unowned)?$/;
+const OWN_FILE = /^(ordo\.(identity|owner|vote|checkpoint|start|reserve|backup)|\d{20}\.(log|map))(\.tmp|\.unowned)?$/;
 const OWN_FOLDERS = new Set(["index", "ordo.lock", "archive"]);
 
 let holders = 0;

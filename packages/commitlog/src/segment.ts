@@ -37,6 +37,13 @@ export function segmentPath(directory: string, firstIndex: LogIndex): string {
   return join(directory, `${String(firstIndex).padStart(20, "0")}.log`);
 }
 
+export function segmentHeader(storeId: string, firstIndex: LogIndex): Buffer {
+  const header = Buffer.alloc(6 + STORE_ID_BYTES);
+  header.writeUIntLE(firstIndex, 0, 6);
+  header.write(storeId, 6, "latin1");
+  return wrap("OMQL", header);
+}
+
 /** The first index of each segment in a directory, in order. */
 export async function listSegments(disk: Disk, directory: string): Promise<LogIndex[]> {
   const names = await disk.list(directory);
@@ -84,12 +91,9 @@ export class Segment {
   }
 
   async create(): Promise<void> {
-    const header = Buffer.alloc(6 + STORE_ID_BYTES);
-    header.writeUIntLE(this.firstIndex, 0, 6);
-    header.write(this.#options.storeId, 6, "latin1");
     // An index file can outlive a segment that was lost.
     await this.#options.disk.remove(this.#indexPath);
-    await replaceFile(this.#options.disk, this.path, wrap("OMQL", header));
+    await replaceFile(this.#options.disk, this.path, segmentHeader(this.#options.storeId, this.firstIndex));
     this.#inspected = true;
   }
 

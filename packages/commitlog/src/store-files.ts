@@ -9,7 +9,7 @@ export interface StoreLocation {
   readonly logDirectory: string;
 }
 
-export function pathOf({ rootDirectory }: StoreLocation, file: "identity" | "vote" | "checkpoint"): string {
+export function pathOf({ rootDirectory }: StoreLocation, file: "identity" | "vote" | "checkpoint" | "backup"): string {
   // The prefix avoids a clash with RocketMQ's file "checkpoint", which has the same default directory.
   return join(rootDirectory, `ordo.${file}`);
 }

@@ -1,12 +1,14 @@
 /** Checks and reads the store of a stopped node without changing it. */
-import type { Entry, HardState, LogIndex, LogPoint, Snapshot } from "@ordomq/raft";
-import { readCheckpoint } from "./checkpoint.js";
+import { type Entry, type HardState, invariant, type LogIndex, type LogPoint, type Snapshot } from "@ordomq/raft";
+import { type Checkpoint, readCheckpoint } from "./checkpoint.js";
 import { describeReadFailure, type ReadFailure } from "./envelope.js";
 import { readIdentities, type StoreIdentity } from "./identity.js";
 import { SegmentedLog } from "./segmented-log.js";
 import { readSnapshot } from "./snapshot-file.js";
 import { pathOf, snapshotPath, type StoreLocation } from "./store-files.js";
 import { lostVote, VoteFile } from "./vote-file.js";
+
+const PAGE_BYTES = 4 * 1024 * 1024;
 
 export interface Finding {
   readonly path: string;
@@ -33,6 +35,10 @@ export interface LogView {
   readonly snapshot: Snapshot | null;
   readonly last: LogPoint;
   readonly read: (index: LogIndex) => Promise<Entry | undefined>;
+  /** The entries of a range, which the log must hold, a few megabytes at a time. */
+  readonly pages: (from: LogIndex, through: LogIndex) => AsyncIterable<Entry[]>;
+  /** Resolves with null unless there is a valid checkpoint of this log. */
+  readonly loadCheckpoint: () => Promise<Checkpoint | null>;
 }
 
 /** Checks every entry, and lets `use` read the valid ones. It changes nothing. */
@@ -52,6 +58,18 @@ export async function viewLog<T>(
       snapshot: typeof snapshot === "string" ? null : snapshot,
       last: log.pointAt(log.lastIndex),
       read: async (index) => (await log.read(index, 0, index))[0],
+      async *pages(from, through): AsyncIterable<Entry[]> {
+        for (let index = from; index <= through;) {
+          const entries = await log.read(index, PAGE_BYTES, through);
+          invariant(entries.length > 0, "reading before the log", { index });
+          yield entries;
+          index += entries.length;
+        }
+      },
+      loadCheckpoint: async () => {
+        const checkpoint = await readCheckpoint(location);
+        return typeof checkpoint !== "string" && log.holds(checkpoint.point) ? checkpoint : null;
+      },
     });
   } finally {
     await log.release();

@@ -33,8 +33,13 @@ export class VoteFile {
     this.#record = record;
   }
 
-  static async create(disk: Disk, path: string, hardState: HardState): Promise<void> {
-    const slot = encodeSlot({ sequence: 0, hardState, durableWatermark: { index: 0, term: 0 } });
+  static async create(
+    disk: Disk,
+    path: string,
+    hardState: HardState,
+    durableWatermark: LogPoint = { index: 0, term: 0 },
+  ): Promise<void> {
+    const slot = encodeSlot({ sequence: 0, hardState, durableWatermark });
     await replaceFile(disk, path, Buffer.concat([slot, slot]));
   }
 

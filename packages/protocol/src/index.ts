@@ -1,4 +1,5 @@
 /** This package defines what clients and servers must agree on: schemas, records, errors, limits, names and filters. */
+export type { BackupSource } from "./backup-source.js";
 export { asBuffer, type Codec, decode, encode, encodeChunks, NumberReader } from "./codec.js";
 export { checkEmitSize, checkEmitted } from "./emit-rules.js";
 export {

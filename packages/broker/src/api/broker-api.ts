@@ -85,6 +85,8 @@ export interface AdminApi {
   readonly changeNameServers: Operation<protocol.ChangeNameServersRequest, protocol.EmptyReply>;
   /** Reads a page of the committed log, for a backup. */
   readonly readLog: Operation<protocol.ReadLogRequest, protocol.LogPage>;
+  /** Reads a range of an archive's file, for a backup. */
+  readonly readArchive: Operation<protocol.ReadArchiveRequest, protocol.ArchiveBytes>;
 }
 
 /** What the leaders of other broker groups call. */

@@ -120,6 +120,7 @@ export function createLocalBrokerApi(config: BrokerConfig, node: ServingNode): L
     setWritable: onLeader(({ brokerGroup }, request) => brokerGroup.setWritable(request)),
     changeNameServers: onLeader(({ brokerGroup }, request) => brokerGroup.changeNameServers(request)),
     readLog: afterReadBarrier(({ brokerGroup }, request) => brokerGroup.readLog(request)),
+    readArchive: afterReadBarrier(({ brokerGroup }, request) => brokerGroup.readArchive(request)),
   };
 }
 

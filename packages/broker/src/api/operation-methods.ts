@@ -57,6 +57,7 @@ export function mapOperations(map: OperationMapper): Operations {
     setWritable: map(operator.setWritable, (api) => api.setWritable),
     changeNameServers: map(operator.changeNameServers, (api) => api.changeNameServers),
     readLog: map(operator.readLog, (api) => api.readLog),
+    readArchive: map(operator.readArchive, (api) => api.readArchive),
   };
 }
 

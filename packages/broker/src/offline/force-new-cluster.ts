@@ -6,6 +6,7 @@ import { join } from "node:path";
 import {
   CommitLog,
   type CommitLogOptions,
+  type LogView,
   readIdentities,
   StoreError,
   type StoreIdentity,
@@ -15,6 +16,7 @@ import {
 import { encodeMembers, type LogIndex } from "@ordomq/raft";
 import type { Change } from "../state/command.js";
 import { decodeEntry, encodeSingle } from "../state/entry-data.js";
+import { archivesAt, type ArchivesReport, checkArchives } from "./stored-archives.js";
 
 /** How many entries are searched for the last one with a timestamp. */
 const MAX_LOOK_BACK_ENTRIES = 1000;
@@ -29,6 +31,7 @@ export interface StoreSummary {
   readonly lostEntries: number;
   /** The node was being repaired or was joining, so it may hold only a prefix of the log. */
   readonly incomplete: boolean;
+  readonly archives: ArchivesReport;
 }
 
 export interface ForceNewClusterOptions {
@@ -52,34 +55,35 @@ async function identityOf(location: StoreLocation): Promise<StoreIdentity> {
 
 /** Reads the store without changing it. Throws if no broker group can be started from the store. */
 export async function summarizeStore(location: StoreLocation): Promise<StoreSummary> {
-  return viewLog(
-    location,
-    await identityOf(location),
-    async ({ hardState, durableWatermark, snapshot, last, read }) => {
-      if (last.index < (snapshot?.decidedAt ?? 0)) {
-        throw new StoreError(
-          "STORE_DAMAGED",
-          "the store has a snapshot without the log that must follow it; use another store, or a backup",
-        );
-      }
-      let lastWrittenAtMs: number | null = null;
-      for (
-        let index = last.index;
-        index > Math.max(snapshot?.index ?? 0, last.index - MAX_LOOK_BACK_ENTRIES) && lastWrittenAtMs === null;
-        index--
-      ) {
-        const entry = await read(index);
-        if (entry?.kind === "command") lastWrittenAtMs = decodeEntry(entry.data).timeMs;
-      }
-      return {
-        lastIndex: last.index,
-        lastTerm: last.term,
-        lastWrittenAtMs,
-        lostEntries: Math.max(0, durableWatermark - last.index),
-        incomplete: hardState?.recovering === true,
-      };
-    },
-  );
+  return viewLog(location, await identityOf(location), async (log) => {
+    const { hardState, durableWatermark, snapshot, last } = log;
+    if (last.index < (snapshot?.decidedAt ?? 0)) {
+      throw new StoreError(
+        "STORE_DAMAGED",
+        "the store has a snapshot without the log that must follow it; use another store, or a backup",
+      );
+    }
+    return {
+      ...(await describeEnd(log, last.index)),
+      lostEntries: Math.max(0, durableWatermark - last.index),
+      incomplete: hardState?.recovering === true,
+      archives: await checkArchives(location, await archivesAt(log, last.index), false),
+    };
+  });
+}
+
+export async function describeEnd(
+  { snapshot, read }: LogView,
+  lastIndex: LogIndex,
+): Promise<Pick<StoreSummary, "lastIndex" | "lastTerm" | "lastWrittenAtMs">> {
+  const start = snapshot ?? { index: 0, term: 0 };
+  const lastTerm = (lastIndex > start.index ? await read(lastIndex) : start)?.term ?? 0;
+  for (let index = lastIndex; index > Math.max(start.index, lastIndex - MAX_LOOK_BACK_ENTRIES); index--) {
+    const entry = await read(index);
+    const lastWrittenAtMs = entry?.kind === "command" ? decodeEntry(entry.data).timeMs : null;
+    if (lastWrittenAtMs !== null) return { lastIndex, lastTerm, lastWrittenAtMs };
+  }
+  return { lastIndex, lastTerm, lastWrittenAtMs: null };
 }
 
 /** Opens the store under whichever node id it has, and discards whatever follows corruption in its log. */

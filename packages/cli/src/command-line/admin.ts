@@ -74,9 +74,11 @@ export function addAdminCommand(program: Command): void {
   withPlacementOptions(add("getBrokerConfig", "show each node's effective settings"));
   withPlacementOptions(add("wipeWritePerm", "make broker groups refuse sends"));
   withPlacementOptions(add("addWritePerm", "make broker groups accept sends again"));
-  add("backup", "copy a running broker group's log, with all that it has acknowledged, to a new directory")
+  add("backup", "copy all that a running broker group has acknowledged to a directory, or update the backup there")
     .option(BROKER, ONE_BROKER_GROUP)
-    .requiredOption("-d, --directory <directory>");
+    .requiredOption("-d, --directory <directory>")
+    .option("--base <directory>", "an earlier backup, which stays as it is and shares its files by hard links")
+    .option("--without-bucket-data", "leave out the archives' data files that are in the bucket");
   add("addNameServer", "make every broker and client use one more name server").requiredOption(
     "-a, --address <host:port>",
   );

@@ -20,7 +20,7 @@ export async function recover({ configFile, yes }: RecoverOptions): Promise<void
   const { recoverStore } = await loadStoreTools();
   await recoverStore(config, (summary) => {
     printSummary(summary);
-    for (const line of ["", ...RECOVERY_WARNINGS]) printLine(line);
+    for (const line of ["", ...archiveWarnings(summary, config), ...RECOVERY_WARNINGS]) printLine(line);
     if (!yes) throw new CliError("nothing was done; add --yes to recover from this store");
   });
   printNextSteps(config);
@@ -41,11 +41,27 @@ async function readConfig(configFile: string): Promise<BrokerConfig> {
   );
 }
 
-function printSummary({ lastIndex, lastTerm, lastWrittenAtMs, lostEntries, incomplete }: StoreSummary): void {
+function archiveWarnings({ archives }: StoreSummary, { archiveBucket }: BrokerConfig): string[] {
+  const warnings = [];
+  if (archives.findings.some(({ isInBucket }) => !isInBucket))
+    warnings.push(
+      "The store lacks archives, whose messages cannot be read. First copy those files from another node or a backup, or use another node.",
+    );
+  if (!archiveBucket && (archives.onlyInBucket.length > 0 || archives.findings.some(({ isInBucket }) => isInBucket)))
+    warnings.push("Some archives are only in a bucket, and cannot be read until the conf sets archiveBucket.");
+  return warnings;
+}
+
+function printSummary(summary: StoreSummary): void {
+  const { lastIndex, lastTerm, lastWrittenAtMs, lostEntries, incomplete, archives } = summary;
   printLine(`Last entry    ${lastIndex}, of term ${lastTerm}`);
   printLine(`Last written  ${lastWrittenAtMs === null ? "never" : new Date(lastWrittenAtMs).toISOString()}`);
   if (lostEntries > 0) printLine(`Corrupt       ${pluralize(lostEntries, "later entry is", "later entries are")} lost`);
   if (incomplete) printLine("Incomplete    the store was being re-replicated, so it may hold only a prefix of the log");
+  const { manifests, onlyInBucket, findings } = archives;
+  const inBucket = onlyInBucket.length === 0 ? "" : `, of which ${onlyInBucket.length} need the bucket`;
+  if (manifests.length > 0) printLine(`Archives      ${manifests.length}${inBucket}`);
+  for (const { path, problem } of findings) printLine(`Corrupt       ${path} ${problem}`);
 }
 
 function printNextSteps({ brokerName, nodeId, mode }: BrokerConfig): void {

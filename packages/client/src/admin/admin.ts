@@ -1,4 +1,4 @@
-import type { LogPage } from "@ordomq/protocol";
+import type { BackupSource, LogPage } from "@ordomq/protocol";
 import type { Cluster } from "@ordomq/routing";
 import type { Receipt } from "../receipt.js";
 import type { Placement } from "./admin-call.js";
@@ -8,7 +8,7 @@ import * as messages from "./messages.js";
 import { changeNameServer, type NameServerOptions } from "./name-servers.js";
 import * as nodes from "./nodes.js";
 import * as members from "./raft-members.js";
-import { readLog } from "./read-log.js";
+import { backupSource, readLog } from "./read-log.js";
 import * as reset from "./reset-offset.js";
 import * as changes from "./topic-change.js";
 import * as topics from "./topics.js";
@@ -138,11 +138,17 @@ export class Admin {
   }
 
   /**
-   * Reads a broker group's log in pages. `ordo admin backup` stores these pages. They cover everything that was
-   * acknowledged before the first page was requested.
+   * Reads a broker group's log in pages. They cover everything that was acknowledged before the first page was
+   * requested. If the broker group has archives, the log is not enough for that, and this fails with
+   * `UNSUPPORTED_VERSION`.
    */
   readLog(options: members.BrokerOptions = {}): Promise<{ brokerName: string; pages: AsyncIterable<LogPage> }> {
     return readLog(this.#cluster, options);
+  }
+
+  /** Gives access to a broker group's log and archives. `ordo admin backup` reads through it. */
+  backupSource(options: members.BrokerOptions = {}): Promise<BackupSource> {
+    return backupSource(this.#cluster, options, "backupSource");
   }
 
   /** Creates a consumer group, or changes its settings. */

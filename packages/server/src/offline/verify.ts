@@ -2,12 +2,14 @@
 import { existsSync } from "node:fs";
 import { readdir } from "node:fs/promises";
 import { join, resolve } from "node:path";
-import { isUnfinishedCopy } from "@ordomq/broker";
-import { lastKnownMembers, lockDirectory, nodeDisk, type StoreReport, verifyStore } from "@ordomq/commitlog";
+import { type CheckedStore, checkStore, isFinishedBackup, isUnfinishedCopy } from "@ordomq/broker";
+import { lastKnownMembers, lockDirectory, nodeDisk } from "@ordomq/commitlog";
 import { CliError, errnoCode } from "@ordomq/terminal";
 
 export type Diagnosis =
-  | { readonly kind: "valid" | "validButRecovering" | "unfinishedCopy" | "repairsItself" | "needsBackup" }
+  | { readonly kind: "valid" | "validButRecovering" | "repairsItself" | "needsBackup" }
+  | { readonly kind: "unfinishedCopy" | "damagedBackup" }
+  | { readonly kind: "archivesFromMembers" | "archivesFromBucket" | "archivesFromBackup" }
   | {
       readonly kind: "needsLeader";
       /** A starting node skips the entries that a segment index covers, so these files hide the corruption from it. */
@@ -17,7 +19,7 @@ export type Diagnosis =
 export async function verifyStoppedStore(
   directory: string,
   commitLogDirectory: string = join(directory, "commitlog"),
-): Promise<{ report: StoreReport; diagnosis: Diagnosis }> {
+): Promise<{ report: CheckedStore; diagnosis: Diagnosis }> {
   const rootDirectory = resolve(directory);
   const logDirectory = resolve(commitLogDirectory);
   const names = [...(await namesIn(rootDirectory)), ...(existsSync(logDirectory) ? await namesIn(logDirectory) : [])];
@@ -28,19 +30,22 @@ export async function verifyStoppedStore(
     throw new CliError(`the log's directory ${logDirectory} is missing; if it is elsewhere, name it with --commitlog`);
   }
   const lock = await lockDirectory(rootDirectory);
-  const report = await verifyStore({ disk: nodeDisk, rootDirectory, logDirectory }).finally(() => lock.release());
-  if (isUnfinishedCopy(report.identity))
-    report.findings.push({ path: rootDirectory, problem: "is a backup or a restore that was cut short", local: false });
+  const report = await checkStore({ disk: nodeDisk, rootDirectory, logDirectory }).finally(() => lock.release());
   return { report, diagnosis: diagnose(report) };
 }
 
-export function diagnose({ identity, hardState, findings }: StoreReport): Diagnosis {
+export function diagnose({ identity, hardState, findings, archives }: CheckedStore): Diagnosis {
   if (isUnfinishedCopy(identity)) return { kind: "unfinishedCopy" };
-  if (findings.length === 0)
+  if (findings.length + archives.findings.length === 0)
     return { kind: hardState?.recovering === true || hardState?.repairTarget ? "validButRecovering" : "valid" };
-  if (findings.every(({ local }) => local)) return { kind: "repairsItself" };
+  if (isFinishedBackup(identity)) return { kind: "damagedBackup" };
+  const isLogValid = findings.every(({ local }) => local);
+  if (isLogValid && archives.findings.length === 0) return { kind: "repairsItself" };
+  if (isLogValid && archives.findings.every(({ isInBucket }) => isInBucket)) return { kind: "archivesFromBucket" };
   const voters = identity === null ? [] : lastKnownMembers(identity).filter(({ role }) => role === "voter");
-  if (voters.length === 1 && voters[0]?.id === identity?.nodeId) return { kind: "needsBackup" };
+  if (voters.length === 1 && voters[0]?.id === identity?.nodeId)
+    return { kind: isLogValid ? "archivesFromBackup" : "needsBackup" };
+  if (isLogValid) return { kind: "archivesFromMembers" };
   const indexes = findings.flatMap(({ path }) => (path.endsWith(".log") ? path.replace(/log$/, "map") : []));
   return { kind: "needsLeader", segmentIndexes: indexes.filter((path) => existsSync(path)) };
 }
