@@ -43,6 +43,33 @@ describe("a store that an earlier version wrote", () => {
         expect(forwarded.body.toString()).to.equal(parked);
       });
     }
+
+    it(`${name} has the same content once all its messages have moved to archives${length}`, async () => {
+      const { store, env, contents, histories = {}, halfId, ordo, startAll, stop } = await withFixture(name);
+      Object.assign(env, { ORDO_MAPPED_FILE_SIZE_COMMIT_LOG: "65536", ORDO_CLEAN_RESOURCE_INTERVAL: "100" });
+      const client = await startAll();
+      const { admin } = client;
+      const segments = () => readdirSync(join(store, "commitlog")).filter((file) => file.endsWith(".log"));
+      const oldSegments = segments();
+      // The fixture's master has a slave, which would hold back the log format.
+      await admin.removeNode({ nodeId: "n1" });
+      // Segments leave the log early once most of its messages have expired, whatever the fixture's clock showed.
+      await admin.createTopic({ topic: "padding", queues: 1, retentionBytes: 1 });
+      const producer = client.producer();
+      for (let i = 0; i < 40; i++) await producer.send({ topic: "padding", body: "x".repeat(17_000) });
+      await until("the old segments are gone", () => segments().every((file) => !oldSegments.includes(file)));
+      await admin.deleteTopic({ topic: "padding" });
+
+      const members = contents.members.filter(([nodeId]) => nodeId !== "n1");
+      expect(await contentsOf(admin)).to.deep.equal({ ...contents, members });
+      expect(await historiesOf(client, Object.keys(histories))).to.deep.equal(histories);
+      expect(await admin.findMessage({ topic: "orders", messageId: halfId })).to.include({ state: "prepared" });
+      for (const { topic, messages } of contents.queues)
+        for (const [offset, messageId] of messages.map((text) => JSON.parse(text)))
+          expect(await admin.findMessage({ topic, messageId }), `${topic} ${offset}`).to.include({ messageId });
+      await stop("configs/single/broker.conf");
+      expect((await ordo("store", "verify", store)).stdout).to.match(/^Archives [1-9].*\nOK: nothing is corrupt/m);
+    });
   }
 
   it("is described by ordo store verify --json with the keys that scripts read", async () => {

@@ -12,12 +12,14 @@ import { Code, MessageType } from "../../packages/frontends/src/rocketmq-grpc/sc
 import { cleanups, failureOf, scratchDirectory, until } from "../support/basics.js";
 import { startRealLoad } from "../support/load.js";
 import { allReady, httpAddressOf } from "../support/monitoring.js";
-import { launchOrdo, ORDO } from "../support/processes.js";
+import { expectOneError, launch, launchOrdo, ORDO } from "../support/processes.js";
 import { loadRelease } from "../support/releases.js";
 import { addressOf, messagesIn, named, rawClient, rawMessage, rawReceive, RocketMq } from "../support/rocketmq.js";
 import { serversOf } from "../support/secrets.js";
 
 const RELEASE = { commit: "53a06bf761f2d69c36364f4654b5b2787f2a213e", logFormat: 3 };
+
+const SETTINGS = { mappedFileSizeCommitLog: 1024 * 1024, cleanResourceInterval: 500 };
 
 /** Sends, receives and acknowledges one message through the RocketMQ front end of exactly this node. */
 async function roundTripThrough(defer, server, text) {
@@ -56,7 +58,7 @@ describe("a rolling upgrade", () => {
     const directory = scratchDirectory(defer);
     const ordoPath = join(directory, "ordo.js");
     symlinkSync(release.ordoPath, ordoPath);
-    const cluster = await LocalCluster.prepare({ directory, brokerName: "shop", ordoPath });
+    const cluster = await LocalCluster.prepare({ directory, brokerName: "shop", ordoPath, settings: SETTINGS });
     defer(() => cluster.stop("SIGKILL"));
     await cluster.start();
     const nameServers = cluster.nameServerAddresses;
@@ -102,6 +104,24 @@ describe("a rolling upgrade", () => {
       expect(await status()).to.include({ leaderId: server.name, logFormat: RELEASE.logFormat });
     };
     await expectService("before the upgrade");
+    const backUp = (program, name) => {
+      const args = ["admin", "backup", "-n", nameServers.join(";"), "-d", join(directory, name), "--json"];
+      return launch(defer, process.execPath, [program, ...args]).done;
+    };
+    const expectBackup = async (program, name) => {
+      const { code, stdout, stderr } = await backUp(program, name);
+      expect(code, stderr).to.equal(0);
+      const verified = await launchOrdo(defer, ["store", "verify", join(directory, name)]).done;
+      expect(verified.stdout).to.contain("OK: nothing is corrupt");
+      return JSON.parse(stdout);
+    };
+    const expectUpdate = async (earlier) => {
+      const later = await expectBackup(ORDO, "backup");
+      expect(later.copied.entries).to.equal(later.lastIndex - earlier.lastIndex);
+      return later;
+    };
+    // This release updates a backup of the earlier one, from a leader of the earlier one.
+    const backup = await expectUpdate(await expectBackup(release.ordoPath, "backup"));
     const newClient = await connect({ nameServers });
     defer(() => newClient.close());
     const conditional = { topic: "orders", orderKey: "new", body: "", expectedPosition: null };
@@ -137,6 +157,19 @@ describe("a rolling upgrade", () => {
       await load.progresses();
     }
     await load.finish();
+    await expectUpdate(backup);
+
+    // Once most of the log has expired, its segments go, and what the earlier release stored moves to archives.
+    const { lastIndex, logBytes } = (await newClient.admin.brokerStatus())[0].status;
+    await newClient.admin.createTopic({ topic: "padding", queues: 1, retentionBytes: 1 });
+    const padder = newClient.producer();
+    for (let bytes = 0; bytes < 2 * logBytes + 4_000_000; bytes += 500_000)
+      await padder.send({ topic: "padding", body: "x".repeat(500_000) });
+    await until("the earlier messages have left every log", async () =>
+      (await newClient.admin.brokerStatus()).every((node) => node.status.logStart > lastIndex),
+    );
+    expectOneError(await backUp(release.ordoPath, "incomplete"), "has archives");
+    expect((await expectBackup(ORDO, "backup")).archives).to.be.above(0);
 
     expect(await readByKey(newClient, "orders", load.sent)).to.deep.equal(load.sentByKey);
     expect(await readByKey(newClient, "fifo", fifoSent.length)).to.deep.equal({ k: fifoSent });
