@@ -125,7 +125,10 @@ tests:
         alertname: OrdoDiskFull
         exp_alerts:
           - exp_labels: { severity: critical, instance: x }
-            exp_annotations: { summary: "The disk of x takes no more sends. Free space, or shorten fileReservedTime." }
+            exp_annotations:
+              {
+                summary: "The disk of x takes no more sends. Add space, shorten retention, or release the backlogs that DISK_FULL names.",
+              }
 
   - name: latencies are fine for 15 minutes, and then a tenth of them are long
     interval: 1m
@@ -170,7 +173,10 @@ tests:
         alertname: OrdoConsumerBehind
         exp_alerts:
           - exp_labels: { severity: warning, group: billing, topic: orders }
-            exp_annotations: { summary: A message of orders has waited over 10 minutes for billing. }
+            exp_annotations:
+              {
+                summary: "A message of orders has waited over 10 minutes for billing. See the cause, and the size of the backlog, with ordo admin consumerProgress.",
+              }
 
   - name: transactions that stay undecided are news, but those of a producer that restarts are not
     interval: 1m
@@ -216,3 +222,196 @@ tests:
           - exp_labels: { severity: warning, broker: a, group: more }
             exp_annotations: { summary: more has new dead letters on a. }
       - { eval_time: 55m, alertname: OrdoDeadLetters }
+
+  - name: a backlog is held past its retention, also through a failover, but not only for a moment
+    interval: 1m
+    input_series:
+      - {
+          series: 'ordomq_backlog_past_retention{broker="a", group="billing", topic="orders", instance="x"}',
+          values: 1x15 stale,
+        }
+      - {
+          series: 'ordomq_backlog_past_retention{broker="a", group="billing", topic="orders", instance="y"}',
+          values: _x17 1x30,
+        }
+      - {
+          series: 'ordomq_backlog_past_retention{broker="a", group="audit", topic="orders", instance="y"}',
+          values: 0x17 1x10 0x20,
+        }
+    alert_rule_test:
+      - { eval_time: 25m, alertname: OrdoBacklogPastRetention }
+      - eval_time: 35m
+        alertname: OrdoBacklogPastRetention
+        exp_alerts:
+          - exp_labels: { severity: warning, broker: a, group: billing, topic: orders }
+            exp_annotations:
+              {
+                summary: "billing keeps messages of orders on a past their retention. Let it catch up, reset it, delete it, or settle its dead letters.",
+              }
+
+  - name: a consumer group's backlogs together are large beside the free space of the fullest disk
+    interval: 1m
+    input_series:
+      - { series: 'ordomq_disk_free_bytes{broker="a", instance="x"}', values: 107374182400x40 }
+      - { series: 'ordomq_disk_free_bytes{broker="a", instance="y"}', values: 107374182400x19 10737418240x20 }
+      - { series: 'ordomq_backlog_disk_bytes{broker="a", group="billing", topic="orders"}', values: 2147483648x40 }
+      - {
+          series: 'ordomq_backlog_disk_bytes{broker="a", group="billing", topic="%DLQ%billing"}',
+          values: 1073741824x40,
+        }
+      - { series: 'ordomq_backlog_disk_bytes{broker="a", group="audit", topic="orders"}', values: 2147483648x40 }
+    alert_rule_test:
+      - { eval_time: 19m, alertname: OrdoBacklogFillsDisk }
+      - eval_time: 35m
+        alertname: OrdoBacklogFillsDisk
+        exp_alerts:
+          - exp_labels: { severity: warning, broker: a, group: billing }
+            exp_annotations:
+              {
+                summary: "The backlog of billing takes 3GiB on each disk of a, which is over a quarter of the free space.",
+              }
+
+  - name: missed messages are news for an hour, be they the first or around a failover, but old ones under a new leader are not
+    interval: 1m
+    input_series:
+      - {
+          series: 'ordomq_missed_messages_total{broker="a", group="old", topic="orders", instance="x"}',
+          values: 7x80 stale,
+        }
+      - {
+          series: 'ordomq_missed_messages_total{broker="a", group="old", topic="orders", instance="y"}',
+          values: _x83 7x100,
+        }
+      - {
+          series: 'ordomq_missed_messages_total{broker="a", group="none", topic="orders", instance="x"}',
+          values: 0x180,
+        }
+      - {
+          series: 'ordomq_missed_messages_total{broker="a", group="first", topic="orders", instance="x"}',
+          values: 0x84 1x100,
+        }
+      - {
+          series: 'ordomq_missed_messages_total{broker="a", group="new", topic="orders", instance="y"}',
+          values: _x85 4x100,
+        }
+      - {
+          series: 'ordomq_missed_messages_total{broker="a", group="failover", topic="orders", instance="x"}',
+          values: 3x80 stale,
+        }
+      - {
+          series: 'ordomq_missed_messages_total{broker="a", group="failover", topic="orders", instance="y"}',
+          values: _x85 5x100,
+        }
+      - {
+          series: 'ordomq_missed_messages_total{broker="a", group="outage", topic="orders", instance="x"}',
+          values: 3x10 stale,
+        }
+      - {
+          series: 'ordomq_missed_messages_total{broker="a", group="outage", topic="orders", instance="y"}',
+          values: _x85 5x100,
+        }
+      - {
+          series: 'ordomq_missed_messages_total{broker="a", group="again", topic="orders", instance="x"}',
+          values: 9x70 0x13 2x100,
+        }
+    alert_rule_test:
+      - { eval_time: 78m, alertname: OrdoMessagesMissed }
+      - eval_time: 90m
+        alertname: OrdoMessagesMissed
+        exp_alerts:
+          - exp_labels: { severity: critical, broker: a, group: first, topic: orders }
+            exp_annotations: { summary: "Messages of orders have expired on a before first acknowledged them." }
+          - exp_labels: { severity: critical, broker: a, group: new, topic: orders }
+            exp_annotations: { summary: "Messages of orders have expired on a before new acknowledged them." }
+          - exp_labels: { severity: critical, broker: a, group: failover, topic: orders }
+            exp_annotations: { summary: "Messages of orders have expired on a before failover acknowledged them." }
+          - exp_labels: { severity: critical, broker: a, group: outage, topic: orders }
+            exp_annotations: { summary: "Messages of orders have expired on a before outage acknowledged them." }
+          - exp_labels: { severity: critical, broker: a, group: again, topic: orders }
+            exp_annotations: { summary: "Messages of orders have expired on a before again acknowledged them." }
+      - { eval_time: 150m, alertname: OrdoMessagesMissed }
+
+  - name: deletions by force are news for an hour, be they the first or around a failover, but old ones under a new leader are not
+    interval: 1m
+    input_series:
+      - { series: 'ordomq_forcibly_deleted_messages_total{broker="a", topic="old", instance="x"}', values: 7x80 stale }
+      - { series: 'ordomq_forcibly_deleted_messages_total{broker="a", topic="old", instance="y"}', values: _x83 7x100 }
+      - { series: 'ordomq_forcibly_deleted_messages_total{broker="a", topic="none", instance="x"}', values: 0x180 }
+      - {
+          series: 'ordomq_forcibly_deleted_messages_total{broker="a", topic="first", instance="x"}',
+          values: 0x84 1x100,
+        }
+      - { series: 'ordomq_forcibly_deleted_messages_total{broker="a", topic="new", instance="y"}', values: _x85 4x100 }
+      - {
+          series: 'ordomq_forcibly_deleted_messages_total{broker="a", topic="failover", instance="x"}',
+          values: 3x80 stale,
+        }
+      - {
+          series: 'ordomq_forcibly_deleted_messages_total{broker="a", topic="failover", instance="y"}',
+          values: _x85 5x100,
+        }
+      - {
+          series: 'ordomq_forcibly_deleted_messages_total{broker="a", topic="outage", instance="x"}',
+          values: 3x10 stale,
+        }
+      - {
+          series: 'ordomq_forcibly_deleted_messages_total{broker="a", topic="outage", instance="y"}',
+          values: _x85 5x100,
+        }
+      - {
+          series: 'ordomq_forcibly_deleted_messages_total{broker="a", topic="again", instance="x"}',
+          values: 9x70 0x13 2x100,
+        }
+    alert_rule_test:
+      - { eval_time: 78m, alertname: OrdoMessagesDeletedByForce }
+      - eval_time: 90m
+        alertname: OrdoMessagesDeletedByForce
+        exp_alerts:
+          - exp_labels: { severity: critical, broker: a, topic: first }
+            exp_annotations:
+              { summary: "Messages of first were deleted by force on a, because a disk was nearly full." }
+          - exp_labels: { severity: critical, broker: a, topic: new }
+            exp_annotations: { summary: "Messages of new were deleted by force on a, because a disk was nearly full." }
+          - exp_labels: { severity: critical, broker: a, topic: failover }
+            exp_annotations:
+              { summary: "Messages of failover were deleted by force on a, because a disk was nearly full." }
+          - exp_labels: { severity: critical, broker: a, topic: outage }
+            exp_annotations:
+              { summary: "Messages of outage were deleted by force on a, because a disk was nearly full." }
+          - exp_labels: { severity: critical, broker: a, topic: again }
+            exp_annotations:
+              { summary: "Messages of again were deleted by force on a, because a disk was nearly full." }
+      - { eval_time: 150m, alertname: OrdoMessagesDeletedByForce }
+
+  - name: archives that stay missing, stay on the disks or are lost are news, but those on their way are not
+    interval: 1m
+    input_series:
+      - { series: 'ordomq_archive_missing_files{instance="x"}', values: 2x40 }
+      - { series: 'ordomq_archive_missing_files{instance="y"}', values: 0x20 9x10 0x10 }
+      - { series: 'ordomq_archive_pending_uploads{broker="a", instance="x"}', values: 1+1x15 stale }
+      - { series: 'ordomq_archive_pending_uploads{broker="a", instance="y"}', values: _x17 17+1x25 }
+      - { series: 'ordomq_archive_pending_uploads{broker="b"}', values: 0x20 3x10 0x10 }
+      - { series: 'ordomq_archive_lost_objects{broker="a", instance="x"}', values: 0x10 1x4 stale }
+      - { series: 'ordomq_archive_lost_objects{broker="a", instance="y"}', values: _x17 0 1x5 0x20 }
+    alert_rule_test:
+      - { eval_time: 25m, alertname: OrdoArchiveFilesMissing }
+      - { eval_time: 25m, alertname: OrdoArchiveUploadsStuck }
+      - { eval_time: 10m, alertname: OrdoArchiveObjectsLost }
+      - eval_time: 35m
+        alertname: OrdoArchiveFilesMissing
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: x }
+            exp_annotations: { summary: "x has lacked files of archives for 30 minutes. Its log says why." }
+      - eval_time: 35m
+        alertname: OrdoArchiveUploadsStuck
+        exp_alerts:
+          - exp_labels: { severity: warning, broker: a }
+            exp_annotations:
+              { summary: "a has archives that wait for the bucket, and stay on its disks. Its leader's log says why." }
+      - eval_time: 17m
+        alertname: OrdoArchiveObjectsLost
+        exp_alerts:
+          - exp_labels: { severity: critical, broker: a }
+            exp_annotations:
+              { summary: "The bucket has lost files of archives of a. Restore them; its leader's log names the first." }
+      - { eval_time: 40m, alertname: OrdoArchiveObjectsLost }

@@ -71,7 +71,7 @@ groups:
         for: 1m
         labels: { severity: critical }
         annotations:
-          summary: "The disk of {{ $labels.instance }} takes no more sends. Free space, or shorten fileReservedTime."
+          summary: "The disk of {{ $labels.instance }} takes no more sends. Add space, shorten retention, or release the backlogs that DISK_FULL names."
 
       - alert: OrdoSlowFsync
         expr: histogram_quantile(0.99, rate(ordomq_fsync_seconds_bucket[5m])) > 0.25
@@ -101,7 +101,7 @@ groups:
         for: 5m
         labels: { severity: warning }
         annotations:
-          summary: "A message of {{ $labels.topic }} has waited over 10 minutes for {{ $labels.group }}."
+          summary: "A message of {{ $labels.topic }} has waited over 10 minutes for {{ $labels.group }}. See the cause, and the size of the backlog, with ordo admin consumerProgress."
 
       - alert: OrdoUndecidedTransactions
         expr: sum by (cluster, broker) (ordomq_undecided_transactions) > 0
@@ -127,3 +127,70 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "{{ $labels.group }} has new dead letters on {{ $labels.broker }}."
+
+  - name: ordomq-retention
+    rules:
+      - alert: OrdoBacklogPastRetention
+        # The range keeps the alert going through a scrape at which no node leads.
+        expr: max by (cluster, broker, group, topic) (max_over_time(ordomq_backlog_past_retention[2m])) == 1
+        for: 30m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.group }} keeps messages of {{ $labels.topic }} on {{ $labels.broker }} past their retention. Let it catch up, reset it, delete it, or settle its dead letters."
+
+      - alert: OrdoBacklogFillsDisk
+        expr: |
+          sum by (cluster, broker, group) (max by (cluster, broker, group, topic) (last_over_time(ordomq_backlog_disk_bytes[2m])))
+            > on (cluster, broker) group_left min by (cluster, broker) (ordomq_disk_free_bytes) / 4
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "The backlog of {{ $labels.group }} takes {{ $value | humanize1024 }}B on each disk of {{ $labels.broker }}, which is over a quarter of the free space."
+
+      - alert: OrdoMessagesMissed
+        # The count is replicated and moves with the leadership, so `increase` would miss a loss around a failover, and a
+        # first one. A series that did not exist an hour ago counts from 0. The last clause is for a count that has begun
+        # again, because its consumer group or topic was deleted.
+        expr: |
+          max by (cluster, broker, group, topic) (max_over_time(ordomq_missed_messages_total[1h])) > (
+            max by (cluster, broker, group, topic) (last_over_time(ordomq_missed_messages_total[1d] offset 1h))
+              or 0 * max by (cluster, broker, group, topic) (max_over_time(ordomq_missed_messages_total[1h]))
+          )
+            or max by (cluster, broker, group, topic) (ordomq_missed_messages_total)
+              > min by (cluster, broker, group, topic) (min_over_time(ordomq_missed_messages_total[1h]))
+        labels: { severity: critical }
+        annotations:
+          summary: "Messages of {{ $labels.topic }} have expired on {{ $labels.broker }} before {{ $labels.group }} acknowledged them."
+
+      - alert: OrdoMessagesDeletedByForce
+        expr: |
+          max by (cluster, broker, topic) (max_over_time(ordomq_forcibly_deleted_messages_total[1h])) > (
+            max by (cluster, broker, topic) (last_over_time(ordomq_forcibly_deleted_messages_total[1d] offset 1h))
+              or 0 * max by (cluster, broker, topic) (max_over_time(ordomq_forcibly_deleted_messages_total[1h]))
+          )
+            or max by (cluster, broker, topic) (ordomq_forcibly_deleted_messages_total)
+              > min by (cluster, broker, topic) (min_over_time(ordomq_forcibly_deleted_messages_total[1h]))
+        labels: { severity: critical }
+        annotations:
+          summary: "Messages of {{ $labels.topic }} were deleted by force on {{ $labels.broker }}, because a disk was nearly full."
+
+      - alert: OrdoArchiveFilesMissing
+        expr: ordomq_archive_missing_files > 0
+        for: 30m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} has lacked files of archives for 30 minutes. Its log says why."
+
+      - alert: OrdoArchiveUploadsStuck
+        expr: max by (cluster, broker) (last_over_time(ordomq_archive_pending_uploads[2m])) > 0
+        for: 30m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.broker }} has archives that wait for the bucket, and stay on its disks. Its leader's log says why."
+
+      - alert: OrdoArchiveObjectsLost
+        # A new leader reports 0 until it has listed the bucket.
+        expr: max by (cluster, broker) (max_over_time(ordomq_archive_lost_objects[10m])) > 0
+        labels: { severity: critical }
+        annotations:
+          summary: "The bucket has lost files of archives of {{ $labels.broker }}. Restore them; its leader's log names the first."

@@ -105,6 +105,51 @@ describe("the console, in Chromium (long)", () => {
     await page.sees("There are no topics yet.");
   });
 
+  it("sets a topic's retention, and shows the size of a topic and of a backlog", async () => {
+    const page = await open("topics");
+    await page.button("Create topic").click();
+    await page.field("Name").fill("journal");
+    await page.field("Retention time").fill("72");
+    await page.confirm("Create");
+    await page.sees("must be like 90m, 12h or 30d");
+    await page.field("Retention time").fill("forever");
+    await page.field("Size limit").fill("500MB");
+    await page.picture("retention-dialog");
+    await page.confirm("Create");
+    await page.row("journal", "forever, up to 476.8 MiB").waitFor();
+    defer(() => admin.deleteTopic({ topic: "journal" }));
+
+    await client.producer().send({ topic: "journal", body: Buffer.alloc(300 * 1024) });
+    await (await client.pullConsumer({ group: "forgotten", topic: "journal", from: "first" })).close();
+    await page.row("journal", "300 KiB").waitFor();
+    await page.picture("retention-topics");
+    await page.follow("journal");
+    const edit = async (change, shown, expected) => {
+      await page.button("Edit").click();
+      await change();
+      await page.confirm("Save");
+      await page.getByText(shown, { exact: true }).waitFor();
+      await page.getByRole("dialog").waitFor({ state: "hidden" });
+      expect(await topicNamed("journal")).to.include(expected);
+    };
+    await edit(() => page.field("Retention time").fill("36h"), "1d12h, up to 476.8 MiB", {
+      retentionMs: 36 * 3_600_000,
+      retentionBytes: 500_000_000,
+    });
+    await page.picture("retention-topic");
+    const reset = async () => {
+      for (const label of ["Retention time", "Size limit"]) await page.field(label).fill("");
+      await page.field("Unacknowledged messages").selectOption("true");
+    };
+    await edit(reset, "default, expires unacknowledged", {
+      retentionMs: null,
+      retentionBytes: null,
+      expireUnacknowledged: true,
+    });
+    await page.follow("Consumer groups");
+    await page.row("forgotten", "300 KiB").waitFor();
+  });
+
   it("finds messages in four ways, and shows their content as text", async () => {
     await admin.createTopic({ topic: "notes", queues: 1 });
     const producer = client.producer();

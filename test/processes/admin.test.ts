@@ -42,6 +42,29 @@ describe("ordo admin", () => {
     );
   });
 
+  it("sets a topic's retention in human units, and shows its size and its backlogs", async () => {
+    const update = (flags) => run(`updateTopic -t journal ${flags}`);
+    expect((await update("-w 1 --retention forever --retention-bytes 10GiB")).stdout).to.match(/ forever,10GiB$/m);
+    expect(await json("updateTopic -t journal --retention 36h --expire-unacknowledged true")).to.include({
+      retentionMs: 36 * 3_600_000,
+      retentionBytes: 10 * 2 ** 30,
+      expireUnacknowledged: true,
+    });
+    await update("--retention-bytes none");
+    expect(await text("topicList -c")).to.match(/journal .* 1d12h,expire-unacknowledged$/m);
+    expect((await update("--retention default --expire-unacknowledged false")).stdout).to.match(/ default$/m);
+    expectOneError(await update("--retention 72"), "must be like 90m, 12h or 30d");
+    expectOneError(await run("updateTopic -t %DLQ%billing --retention 1d"), "%DLQ%");
+
+    await client.producer().send({ topic: "journal", body: Buffer.alloc(2 ** 20) });
+    await (await client.pullConsumer({ group: "forgotten", topic: "journal", from: "first" })).close();
+    const status = await run("topicStatus -t journal");
+    expect(status.stdout).to.match(/SIZE +ARCHIVED\n.* 1MiB +0B$/m);
+    expect(status.stderr).to.contain("Size total: 1MiB, of which 0B is archived");
+    expect(await text("consumerProgress -g forgotten")).to.match(/BACKLOG .*\nforgotten .* 1MiB /);
+    await client.admin.deleteTopic({ topic: "journal" });
+  });
+
   it("creates, changes, describes and deletes a topic", async () => {
     await text("updateTopic -t parts -b broker-a -r 4 -w 2 -p 6 -o true");
     expect(await json("topicRoute -t parts")).to.deep.include({

@@ -24,6 +24,21 @@ function topicWith(queues, body = Buffer.from("paid")) {
 }
 
 describe("the console's view of", () => {
+  it("a broadcasting consumer group counts each queue's backlog once, for its slowest instance", async () => {
+    const rows = [
+      [0, "a", 100],
+      [0, "b", 70],
+      [1, "a", 0],
+      [1, "b", 5],
+    ];
+    const admin = {
+      consumerProgress: async () =>
+        rows.map(([queueId, instance, backlogBytes]) => ({ topic: "t", queueId, instance, backlogBytes })),
+      connections: async () => ({ consumers: [] }),
+    };
+    expect((await view("group", admin, { group: "caches" })).backlogBytes).to.equal(105);
+  });
+
   describe("the cluster", () => {
     const node = (nodeId, role, term) => ({ brokerName: "shop", clusterName: "c", nodeId, role, term });
 

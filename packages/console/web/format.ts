@@ -20,6 +20,10 @@ export function bytes(value: number): string {
   return `${count(value / 1024 ** power)} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
 }
 
+export function size(value: number, isExact: boolean): string {
+  return `${isExact ? "" : "about "}${bytes(value)}`;
+}
+
 /** Formats a time in the browser's zone, in the form that a `datetime-local` input takes. */
 export function localTime(ms: number): string {
   const shifted = new Date(ms - new Date(ms).getTimezoneOffset() * 60_000);

@@ -89,13 +89,16 @@ function adviceFor(backlogs: readonly BacklogOnDisk[]): string {
     byGroup.set(group, sizes);
   }
   if (byGroup.size === 0) return remedy;
-  const largest = [...byGroup]
-    .toSorted(([, a], [, b]) => b.bytes - a.bytes)
-    .slice(0, NAMED_CONSUMER_GROUPS)
-    .map(([group, { bytes, deadLetterBytes }]) => {
-      const deadLetters = deadLetterBytes > 0 ? `, with ${formatBytes(deadLetterBytes)} of dead letters` : "";
-      return `${group} (${formatBytes(bytes)}${deadLetters})`;
-    });
+  const largest = [...byGroup].toSorted(([, a], [, b]) => b.bytes - a.bytes).slice(0, NAMED_CONSUMER_GROUPS);
+  const names = largest.map(([group, { bytes, deadLetterBytes }]) => {
+    const deadLetters = deadLetterBytes > 0 ? `, with ${formatBytes(deadLetterBytes)} of dead letters` : "";
+    return `${group} (${formatBytes(bytes)}${deadLetters})`;
+  });
   const release = "let them catch up, reset their offsets, or delete them with `ordo admin deleteSubGroup -r`";
-  return `the consumer groups with the largest backlogs are ${largest.join(", ")}; ${release}, and ${remedy}`;
+  const steps = [
+    release,
+    ...(largest.some(([, sizes]) => sizes.deadLetterBytes > 0) ? ["redrive or discard their dead letters"] : []),
+    remedy,
+  ];
+  return `the consumer groups with the largest backlogs are ${names.join(", ")}; ${steps.join("; ")}`;
 }

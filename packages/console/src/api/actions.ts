@@ -1,4 +1,6 @@
 /** This module lists the API calls that change the cluster. */
+import type { RetentionOptions } from "@ordomq/client";
+import { parseRetentionSize, parseRetentionTime } from "@ordomq/protocol";
 import { z } from "zod";
 import { apiCall, nonNegativeInt, text } from "./call.js";
 
@@ -6,14 +8,25 @@ const SEND_DEADLINE_MS = 10_000;
 
 const order = z.enum(["strict", "normal"]);
 const optional = text.optional();
+/** The time and the size come as the user has typed them. */
+const retention = { retentionTime: optional, retentionSize: optional, expireUnacknowledged: z.boolean().optional() };
+
+function parseRetention(time: string | undefined, size: string | undefined): RetentionOptions {
+  return {
+    retentionMs: time === undefined ? undefined : parseRetentionTime(time.trim() || "default"),
+    retentionBytes: size === undefined ? undefined : parseRetentionSize(size.trim() || "default"),
+  };
+}
 
 /**
  * Each action is served as `POST /api/NAME`. The SDK validates the values, and the brokers check the user's
  * permissions.
  */
 export const ACTIONS = {
-  createTopic: apiCall({ topic: text, queues: nonNegativeInt, order, cluster: optional }, ({ client }, options) =>
-    client.admin.createTopic(options),
+  createTopic: apiCall(
+    { topic: text, queues: nonNegativeInt, order, cluster: optional, ...retention },
+    ({ client }, { retentionTime, retentionSize, ...options }) =>
+      client.admin.createTopic({ ...options, ...parseRetention(retentionTime, retentionSize) }),
   ),
   updateTopic: apiCall(
     {
@@ -22,8 +35,10 @@ export const ACTIONS = {
       perm: z.literal([2, 4, 6]).optional(),
       writeQueues: nonNegativeInt.optional(),
       readQueues: nonNegativeInt.optional(),
+      ...retention,
     },
-    ({ client }, options) => client.admin.updateTopic(options),
+    ({ client }, { retentionTime, retentionSize, ...options }) =>
+      client.admin.updateTopic({ ...options, ...parseRetention(retentionTime, retentionSize) }),
   ),
   resizeTopic: apiCall({ topic: text, queues: nonNegativeInt }, ({ client }, options) =>
     client.admin.resizeTopic(options),

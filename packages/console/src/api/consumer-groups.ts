@@ -19,6 +19,8 @@ export interface ConsumerGroupView {
   topics: string[];
   lag: number;
   lagIsExact: boolean;
+  backlogBytes: number;
+  backlogBytesAreExact: boolean;
   lags: readonly Sample[];
   queues: QueueView[];
   consumers: Connections["consumers"];
@@ -54,6 +56,8 @@ async function describe({ client: { admin }, timeSeries }: Session, name: string
     topics: [...new Set(progress.map(({ topic }) => topic))],
     lag: lagOf(progress),
     lagIsExact: progress.every(({ lagIsExact }) => lagIsExact),
+    backlogBytes: backlogBytesOf(progress),
+    backlogBytesAreExact: progress.every(({ backlogBytesAreExact }) => backlogBytesAreExact),
     lags: timeSeries.of(`group ${name}`, lagOf(progress), () => admin.consumerProgress(options).then(lagOf)),
     queues: progress.map((queue) => ({ ...queue, blocks: blockedBy(orderings.get(queue.topic)) })),
     consumers,
@@ -67,4 +71,14 @@ function blockedBy(orderly: boolean | "key" | undefined): QueueView["blocks"] {
 
 function lagOf(queues: readonly QueueProgress[]): number {
   return sum(queues, ({ lag }) => lag);
+}
+
+/** The instances of a broadcasting consumer group share each queue's messages, so only the slowest counts. */
+function backlogBytesOf(queues: readonly QueueProgress[]): number {
+  const largest = new Map<string, number>();
+  for (const { topic, brokerName, queueId, backlogBytes } of queues) {
+    const key = `${topic}/${brokerName}/${queueId}`;
+    largest.set(key, Math.max(largest.get(key) ?? 0, backlogBytes));
+  }
+  return sum([...largest.values()], (bytes) => bytes);
 }

@@ -1,6 +1,6 @@
 /** This module builds the topic views: the list, and one topic's queues and message rate. */
 import type { ListedTopic, QueueStatus } from "@ordomq/client";
-import { isDeadLetterTopic, OrdoError, quoted } from "@ordomq/protocol";
+import { formatBytes, formatDuration, isDeadLetterTopic, OrdoError, quoted } from "@ordomq/protocol";
 import type { Session } from "../sessions.js";
 import { ratesOf, type Sample } from "../time-series.js";
 import { apiCall, SHORT_DEADLINE, sum, text } from "./call.js";
@@ -10,6 +10,13 @@ export interface TopicView extends ListedTopic {
   queues: QueueStatus[];
   /** The number of stored messages that have not expired. */
   messages: number;
+  /** Their size, and the part of it that is in archives. */
+  bytes: number;
+  archivedBytes: number;
+  bytesAreExact: boolean;
+  /** The topic's own limits as a user would type them, or empty if it has none. */
+  retentionTime: string;
+  retentionSize: string;
   /** The recent history of messages stored per second. */
   rates: Sample[];
 }
@@ -43,10 +50,16 @@ async function describe({ client, timeSeries }: Session, listed: ListedTopic): P
     listed.incompleteOn.length > 0 ? [] : Promise.reject(error),
   );
   const counts = timeSeries.of(`topic ${listed.topic}`, totalEverStored(queues), () => status().then(totalEverStored));
+  const { retentionMs, retentionBytes } = listed;
   return {
     ...listed,
     queues,
     messages: sum(queues, (queue) => queue.maxOffset - queue.minOffset),
+    bytes: sum(queues, ({ bytes }) => bytes),
+    archivedBytes: sum(queues, ({ archivedBytes }) => archivedBytes),
+    bytesAreExact: queues.every(({ bytesAreExact }) => bytesAreExact),
+    retentionTime: typeof retentionMs === "number" ? formatDuration(retentionMs) : (retentionMs ?? ""),
+    retentionSize: retentionBytes === null ? "" : formatBytes(retentionBytes),
     rates: ratesOf(counts),
   };
 }

@@ -8,7 +8,7 @@ import { Action, Field, Select, type Values } from "../components/form.js";
 import { Await, Badge, Card, Title } from "../components/layout.js";
 import { MessageLink, queueName, TopicLink } from "../components/links.js";
 import { Table } from "../components/table.js";
-import { atInstance, count, localTime, NONE, pluralize, time } from "../format.js";
+import { atInstance, count, localTime, NONE, pluralize, size, time } from "../format.js";
 import { hrefOf, type PageProps } from "../route.js";
 
 const BLOCKS = {
@@ -29,6 +29,13 @@ export function lagOf({ lag, lagIsExact }: Pick<QueueView, "lag" | "lagIsExact">
   return `${lagIsExact ? "" : "up to "}${count(lag)}`;
 }
 
+export function backlogOf({
+  backlogBytes,
+  backlogBytesAreExact,
+}: Pick<QueueView, "backlogBytes" | "backlogBytesAreExact">): string {
+  return size(backlogBytes, backlogBytesAreExact);
+}
+
 export function ConsumerGroupPage({ query: { group = "" } }: PageProps): VNode {
   const view = useView("group", { group });
   return (
@@ -41,7 +48,14 @@ export function ConsumerGroupPage({ query: { group = "" } }: PageProps): VNode {
         {(data) => (
           <>
             <Failures {...data} />
-            <Card title="Lag" aside={<span class="faint">{lagOf(data)} not acknowledged</span>}>
+            <Card
+              title="Lag"
+              aside={
+                <span class="faint">
+                  {lagOf(data)} not acknowledged, {backlogOf(data)}
+                </span>
+              }
+            >
               <Chart label="Lag" samples={data.lags} />
             </Card>
             <Instances {...data} />
@@ -163,6 +177,7 @@ function Queues({ queues, consumers }: ConsumerGroupView): VNode {
           ["Oldest unacknowledged", oldestUnacknowledged, "number"],
           ["End", ({ brokerOffset }) => count(brokerOffset), "number"],
           ["Lag", lagOf, "number"],
+          ["Backlog", backlogOf, "number"],
           ["In flight", ({ inFlight }) => count(inFlight), "number"],
           ["Retrying", ({ retrying }) => count(retrying), "number"],
           ["Expired unread", ({ missed }) => count(missed), "number"],

@@ -1,11 +1,11 @@
-/** The consumer groups page lists every consumer group with its state and lag. */
+/** The consumer groups page lists every consumer group with its state, its lag and the size of its backlog. */
 import type { VNode } from "preact";
 import { useView } from "../api.js";
 import { Badge } from "../components/layout.js";
 import { ConsumerGroupLink, TopicLink } from "../components/links.js";
 import { ListPage } from "../components/list-page.js";
 import { count } from "../format.js";
-import { lagOf } from "./consumer-group.js";
+import { backlogOf, lagOf } from "./consumer-group.js";
 
 export function ConsumerGroupsPage(): VNode {
   return (
@@ -20,7 +20,8 @@ export function ConsumerGroupsPage(): VNode {
         ["State", (row) => <State {...row} />],
         ["Topics", ({ topics }) => topics.map((topic) => <TopicLink key={topic} topic={topic} />)],
         ["Instances", ({ instances }) => count(instances), "number"],
-        ["Lag", lagOf, "number"],
+        ["Lag", (row) => lagOf(row), "number"],
+        ["Backlog", (row) => backlogOf(row), "number"],
       ]}
     />
   );

@@ -16,8 +16,45 @@ const PERMS = [
   ["4", "Read only"],
   ["2", "Write only"],
 ] as const;
+const UNACKNOWLEDGED = [
+  ["false", "Are kept past these limits"],
+  ["true", "Expire too, and are lost"],
+] as const;
+
+type Retention = Pick<TopicView, "retentionTime" | "retentionSize" | "expireUnacknowledged">;
+const DEFAULT_RETENTION: Retention = { retentionTime: "", retentionSize: "", expireUnacknowledged: false };
 
 const orderOf = (values: Values): "strict" | "normal" => (values("order") === "strict" ? "strict" : "normal");
+
+/** A field that the user has not edited is left out, since it shows a rounded size, and may be out of date. */
+function changedRetention(
+  values: Values,
+  before: Retention,
+): { [Name in keyof Retention]: Retention[Name] | undefined } {
+  const changed = (name: keyof Retention): string | undefined =>
+    values(name) === String(before[name]) ? undefined : values(name);
+  return {
+    retentionTime: changed("retentionTime"),
+    retentionSize: changed("retentionSize"),
+    expireUnacknowledged: changed("expireUnacknowledged") === undefined ? undefined : !before.expireUnacknowledged,
+  };
+}
+
+function RetentionFields({ retentionTime, retentionSize, expireUnacknowledged }: Retention): VNode {
+  return (
+    <>
+      <Field label="Retention time" hint="Such as 12h, 30d or forever. If it is empty, the broker's setting counts.">
+        <input name="retentionTime" defaultValue={retentionTime} autocomplete="off" />
+      </Field>
+      <Field label="Size limit in each broker group" hint="Such as 500MB or 10GiB. If it is empty, there is none.">
+        <input name="retentionSize" defaultValue={retentionSize} autocomplete="off" />
+      </Field>
+      <Field label="Unacknowledged messages">
+        <Select name="expireUnacknowledged" options={UNACKNOWLEDGED} initial={String(expireUnacknowledged)} />
+      </Field>
+    </>
+  );
+}
 
 async function create(values: Values): Promise<VNode> {
   const { topic } = await runAction("createTopic", {
@@ -25,6 +62,7 @@ async function create(values: Values): Promise<VNode> {
     queues: values("queues"),
     order: orderOf(values),
     cluster: values("cluster") || undefined,
+    ...changedRetention(values, DEFAULT_RETENTION),
   });
   return (
     <>
@@ -44,6 +82,7 @@ export function CreateTopic(): VNode {
         <Select name="order" options={ORDERS} />
       </Field>
       <ClusterChoice />
+      <RetentionFields {...DEFAULT_RETENTION} />
     </Action>
   );
 }
@@ -69,7 +108,8 @@ function QueueCount({ name, label, initial }: { name: string; label: string; ini
 /**
  * Only changed fields are sent, so broker groups with different queue counts keep them unless the user edits the count.
  */
-export function EditTopic({ of: { topic, order, perm, shards } }: { of: TopicView }): VNode {
+export function EditTopic({ of: view }: { of: TopicView }): VNode {
+  const { topic, order, perm, shards } = view;
   const { queues, readQueues } = shards.find((shard) => shard.queues > 0) ?? {};
   const run = async (values: Values): Promise<string> => {
     const changed = (name: string, before: number | undefined): number | undefined =>
@@ -87,6 +127,7 @@ export function EditTopic({ of: { topic, order, perm, shards } }: { of: TopicVie
       // A new read queue count is always sent with a write queue count, which would otherwise rise to match it.
       writeQueues: writeQueues ?? (read === undefined ? undefined : Math.min(read, Number(values("writeQueues")))),
       readQueues: read,
+      ...changedRetention(values, view),
     });
     return `Changed ${topic}.`;
   };
@@ -111,6 +152,7 @@ export function EditTopic({ of: { topic, order, perm, shards } }: { of: TopicVie
       <Field label="Order">
         <Select name="order" options={ORDERS} initial={order} />
       </Field>
+      <RetentionFields {...view} />
     </Action>
   );
 }

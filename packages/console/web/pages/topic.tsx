@@ -6,7 +6,7 @@ import { Chart } from "../components/chart.js";
 import { Await, Badge, Card, DefinitionList, Title } from "../components/layout.js";
 import { ConsumerGroupLink, queueName } from "../components/links.js";
 import { Table } from "../components/table.js";
-import { count, time } from "../format.js";
+import { count, size, time } from "../format.js";
 import { hrefOf, type PageProps } from "../route.js";
 import { DeleteTopic, EditTopic, SendMessage } from "./topic-actions.js";
 
@@ -49,6 +49,9 @@ function Details(view: TopicView): VNode {
             ["State", <TopicState of={view} />],
             ["Write queues", count(writeQueuesOf(view))],
             ["Messages", count(messages)],
+            ["Size", size(view.bytes, view.bytesAreExact)],
+            ["Archived", size(view.archivedBytes, view.bytesAreExact)],
+            ["Retention", retentionOf(view)],
             ["Per second", count(rates.at(-1)?.[1] ?? null)],
             [
               "Consumer groups",
@@ -71,6 +74,7 @@ function Details(view: TopicView): VNode {
             ["Queue", (queue) => <a href={recent(queue)}>{queueName(queue)}</a>],
             ["First offset", ({ minOffset }) => count(minOffset), "number"],
             ["Next offset", ({ maxOffset }) => count(maxOffset), "number"],
+            ["Size", (queue) => size(queue.bytes, queue.bytesAreExact), "number"],
             ["Delayed or undecided", ({ held }) => count(held), "number"],
             ["Last message", ({ lastStoredAtMs }) => time(lastStoredAtMs), "number"],
           ]}
@@ -78,6 +82,19 @@ function Details(view: TopicView): VNode {
       </Card>
     </>
   );
+}
+
+export function retentionOf({
+  retentionTime,
+  retentionSize,
+  expireUnacknowledged,
+}: Pick<TopicView, "retentionTime" | "retentionSize" | "expireUnacknowledged">): string {
+  const parts = [
+    retentionTime || "default",
+    retentionSize && `up to ${retentionSize}`,
+    expireUnacknowledged && "expires unacknowledged",
+  ];
+  return parts.filter(Boolean).join(", ");
 }
 
 export function writeQueuesOf({ shards }: Pick<TopicView, "shards">): number {

@@ -3,9 +3,9 @@ import type { VNode } from "preact";
 import { useView } from "../api.js";
 import { TopicLink } from "../components/links.js";
 import { ListPage } from "../components/list-page.js";
-import { count } from "../format.js";
+import { count, size } from "../format.js";
 import { CreateTopic } from "./topic-actions.js";
-import { TopicState, writeQueuesOf } from "./topic.js";
+import { retentionOf, TopicState, writeQueuesOf } from "./topic.js";
 
 export function TopicsPage(): VNode {
   return (
@@ -20,8 +20,10 @@ export function TopicsPage(): VNode {
         ["Order", ({ order }) => order],
         ["State", (row) => <TopicState of={row} />],
         ["Broker groups", ({ shards }) => shards.map(({ brokerName }) => brokerName).join(", ")],
+        ["Retention", retentionOf],
         ["Queues", (row) => count(writeQueuesOf(row)), "number"],
         ["Messages", ({ messages }) => count(messages), "number"],
+        ["Size", (row) => size(row.bytes, row.bytesAreExact), "number"],
         ["Per second", ({ rate }) => count(rate), "number"],
         ["Consumer groups", ({ consumerGroups }) => count(consumerGroups.length), "number"],
       ]}
