@@ -116,7 +116,7 @@ const RULES = new Map<object, MethodRule<unknown, unknown>>([
   rule(broker.getProgress, { permissions: groupSub }),
   rule(broker.getGroup, { permissions: groupSub }),
   ...requiring(ADMIN, [broker.getConnections, broker.updateGroup, broker.moveToDeadLetters, broker.redriveDeadLetters]),
-  ...requiring(ADMIN, [broker.listUndecided, broker.decideTransaction]),
+  ...requiring(ADMIN, [broker.discardDeadLetters, broker.listUndecided, broker.decideTransaction]),
   ...requiring(ADMIN, Object.values(operator)),
   ...requiring(NODE, [operator.prepareTopic, operator.exchangeTopic, operator.checkFinished, operator.forwardReset]),
   ...requiring(NODE, [nameServer.register, ...Object.values(PeerDefinition.methods)]),

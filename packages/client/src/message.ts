@@ -35,7 +35,7 @@ export interface StoredMessage extends MessageContent {
   /**
    * Set only on a dead letter: its original queue and offset, how often it failed, and the reason for the last failure.
    */
-  readonly origin: Readonly<Origin> | undefined;
+  readonly origin: Readonly<Omit<Origin, "generation" | "storedAtMs">> | undefined;
 }
 
 /** A message as a consumer receives it. */
@@ -85,8 +85,13 @@ export function decodeMessageAt(
     redriven,
     bornAtMs,
     storedAtMs,
-    origin,
+    origin: origin && publicOrigin(origin),
   };
+}
+
+/** The other fields only serve the brokers, when they redrive the letter. */
+function publicOrigin({ topic, instance, queueId, offset, attempts, reason }: Origin): Message["origin"] {
+  return { topic, instance, queueId, offset, attempts, reason };
 }
 
 /** Decodes messages that were read with no consumer group. */

@@ -8,6 +8,7 @@ export type { DeleteGroupOptions, GroupSettingsInfo, UpdateGroupOptions } from "
 export type {
   Connections,
   DeadLetterOptions,
+  DiscardResult,
   Failing,
   GroupOptions,
   ProgressOptions,

@@ -74,6 +74,7 @@ export interface AdminApi {
   readonly rewind: Operation<protocol.ResetRequest, protocol.ResetReply>;
   readonly moveToDeadLetters: Operation<protocol.DeadLetterRequest, protocol.DeadLetterReply>;
   readonly redriveDeadLetters: Operation<protocol.RedriveRequest, protocol.RedriveReply>;
+  readonly discardDeadLetters: Operation<protocol.RedriveRequest, protocol.DiscardLettersReply>;
   /** Lists the transactions that have used up their checks, or have no producer to ask. */
   readonly listUndecided: Operation<protocol.ListUndecidedRequest, protocol.ListUndecidedReply>;
   /** Commits or rolls back a transaction of any producer group. */

@@ -38,6 +38,7 @@ export function mapOperations(map: OperationMapper): Operations {
     reset: map(broker.reset, (api) => api.reset),
     moveToDeadLetters: map(broker.moveToDeadLetters, (api) => api.moveToDeadLetters),
     redriveDeadLetters: map(broker.redriveDeadLetters, (api) => api.redriveDeadLetters),
+    discardDeadLetters: map(broker.discardDeadLetters, (api) => api.discardDeadLetters),
     listUndecided: map(broker.listUndecided, (api) => api.listUndecided),
     decideTransaction: map(broker.decideTransaction, (api) => api.decideTransaction),
     track: map(operator.track, (api) => api.track),

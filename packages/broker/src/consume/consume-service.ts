@@ -9,6 +9,7 @@ import type {
   DeadLetterInFlightRequest,
   DeadLetterReply,
   DeadLetterRequest,
+  DiscardLettersReply,
   GetGroupReply,
   GetGroupRequest,
   ProgressReply,
@@ -26,11 +27,12 @@ import type {
   UpdateInFlightReply,
   UpdateInFlightRequest,
 } from "@ordomq/protocol";
+import { deadLetterGroup, isDeadLetterTopic } from "@ordomq/protocol";
 import type { EmitCommitter } from "../emit/emit-committer.js";
 import type { LogFormatGate } from "../leader/log-format-gate.js";
 import type { LeaderContext } from "../leader/leader-context.js";
 import type { StateEvent } from "../state/observer.js";
-import { moveToDeadLetters, redrive } from "./admin/dead-letters.js";
+import { discard, moveToDeadLetters, redrive } from "./admin/dead-letters.js";
 import { removeGroup, updateGroup } from "./admin/group-admin.js";
 import { track } from "./admin/message-track.js";
 import { reportProgress } from "./admin/progress-report.js";
@@ -129,6 +131,10 @@ export class ConsumeService {
     return redrive(this.#leader, this.#coordinator, request);
   }
 
+  discardDeadLetters(request: Omit<RedriveRequest, "header">): Promise<DiscardLettersReply> {
+    return discard(this.#leader, this.#logFormat, request);
+  }
+
   progress(request: Omit<ProgressRequest, "header">): Promise<ProgressReply> {
     return reportProgress(this.#leader, this.#coordinator, request);
   }
@@ -145,6 +151,8 @@ export class ConsumeService {
   refresh(topic?: string): void {
     if (topic === undefined) this.#coordinator.rebalanceAll();
     else this.#coordinator.refreshTopic(topic);
+    // Redriven messages may have been lost with their letters, which begins a new epoch in their queues.
+    if (topic !== undefined && isDeadLetterTopic(topic)) this.#coordinator.refreshGroup(deadLetterGroup(topic));
   }
 
   onEvent(event: StateEvent): void {

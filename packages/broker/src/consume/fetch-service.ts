@@ -10,6 +10,7 @@ import {
   PERM,
   type Position,
 } from "@ordomq/protocol";
+import { BackgroundReads } from "../leader/background-reads.js";
 import type { LeaderContext } from "../leader/leader-context.js";
 import { currentGeneration, versionsOf } from "../state/generations.js";
 import type { StateEvent } from "../state/observer.js";
@@ -33,10 +34,20 @@ export class FetchService {
   /** It is not the limiter of the look-ups, which would then wait behind all the readers that one message wakes. */
   readonly #limiter = new LookupLimiter(MAX_OPEN.reading, MAX_OPEN.calls);
   readonly #open = { calls: 0, queues: 0 };
+  readonly #archives: BackgroundReads;
+  /** The topics of the fetches that wait for an archive. */
+  readonly #awaitingArchives = new Set<string>();
+  /** Counts the times that those were woken, so that a fetch notices a read that has ended during its turn. */
+  #archiveChanges = 0;
 
   constructor(leader: LeaderContext) {
     this.#leader = leader;
     this.#waiting = new WaitingFetches(leader);
+    this.#archives = new BackgroundReads(leader.context.clock, () => {
+      this.#archiveChanges++;
+      for (const topic of this.#awaitingArchives) this.#waiting.wake(topic);
+      this.#awaitingArchives.clear();
+    });
   }
 
   async fetch(request: Request): Promise<FetchReply> {
@@ -71,19 +82,25 @@ export class FetchService {
 
   async #poll(request: Request): Promise<FetchReply> {
     const { context, scheduler } = this.#leader;
-    const reader = new FetchReader(this.#leader, this, request.filter);
+    const reader = new FetchReader(this.#leader, this, this.#archives, request.filter);
     const untilMs = context.clock.now() + Math.min(request.waitMs, MAX_WAIT_MS);
     for (;;) {
       await scheduler.turn("consume", this, WORK.call + WORK.queue * request.queues.length);
       const hosted = this.#readable(request.topic);
-      if (hosted !== undefined && isCurrent(request, hosted)) {
-        const ranges = this.#changedRanges(hosted, request);
-        if (ranges.length > 0) {
-          const queues = await this.#limiter.run(() => reader.read(request.topic, hosted, ranges));
-          return { queues, topicId: hosted.id, topic: undefined, versions: [], generation: 0 };
-        }
-      }
-      if (!isCurrent(request, hosted) || context.clock.now() >= untilMs) return this.#describe(request, hosted);
+      const archiveChanges = this.#archiveChanges;
+      const ranges = hosted !== undefined && isCurrent(request, hosted) ? this.#changedRanges(hosted, request) : [];
+      const reads = hosted !== undefined && ranges.length > 0;
+      const queues = reads ? await this.#limiter.run(() => reader.read(request.topic, hosted, ranges)) : [];
+      const awaited = reads ? reader.awaited : null;
+      const unreadable = awaited?.problem;
+      if (queues.length > 0)
+        return { queues, topicId: hosted?.id ?? 0, topic: undefined, versions: [], generation: 0, unreadable };
+      if (!isCurrent(request, hosted) || context.clock.now() >= untilMs)
+        return { ...this.#describe(request, hosted), unreadable };
+      if (awaited !== null && archiveChanges !== this.#archiveChanges) continue;
+      // A message that was stored during the turn has woken nobody.
+      if (reads && this.#changedRanges(hosted, request).length > ranges.length) continue;
+      if (awaited !== null) this.#awaitingArchives.add(request.topic);
       await this.#waiting.wait(request, untilMs - context.clock.now());
     }
   }

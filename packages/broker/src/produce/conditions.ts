@@ -9,6 +9,7 @@ import {
   splitRecords,
   type StoreBatch,
 } from "@ordomq/protocol";
+import { BackgroundReads } from "../leader/background-reads.js";
 import type { Proposal } from "../leader/entry-builder.js";
 import type { LeaderContext } from "../leader/leader-context.js";
 import type { LogFormatGate } from "../leader/log-format-gate.js";
@@ -52,11 +53,13 @@ export class Conditions {
   readonly #leader: LeaderContext;
   readonly #logFormat: LogFormatGate;
   readonly #watches: KeyWatches;
+  readonly #archives: BackgroundReads;
 
   constructor(leader: LeaderContext, logFormat: LogFormatGate) {
     this.#leader = leader;
     this.#logFormat = logFormat;
     this.#watches = new KeyWatches(leader.leadership);
+    this.#archives = new BackgroundReads(leader.context.clock);
   }
 
   /** Passes each proposal to `propose`, in order, as itself or as its conflict, unless it is refused here. */
@@ -95,7 +98,7 @@ export class Conditions {
     if (refusal !== null || hosted === undefined) return refusal ?? topics.notFound(batch.topic);
     if (hosted.topic?.order !== "strict")
       return refused("TOPIC_NOT_STRICT", `topic ${batch.topic} is not strictly ordered, which expectedPosition needs`);
-    return lastPositionOf(this.#leader, { topic: hosted.topic, versions: hosted.versions }, orderKey);
+    return lastPositionOf(this.#leader, this.#archives, { topic: hosted.topic, versions: hosted.versions }, orderKey);
   }
 }
 

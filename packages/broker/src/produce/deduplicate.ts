@@ -14,14 +14,14 @@ import {
   recordEnd,
   splitRecords,
 } from "@ordomq/protocol";
-import CRC32 from "crc-32";
+import { dedupLocksOf, dedupWindowOf, findKeysInForce } from "../leader/dedup-keys.js";
 import type { LockName } from "../leader/keyed-mutex.js";
 import type { LeaderContext } from "../leader/leader-context.js";
 import { lockNameOf } from "../scheduled/release.js";
 import type { Operation } from "../state/entry-data.js";
 import { GENERATIONS_FORMAT } from "../state/generations.js";
 import { errorOf } from "../state/result.js";
-import type { DedupKey, Original } from "../storage/indexes/dedup-index.js";
+import type { DedupKey } from "../storage/indexes/dedup-index.js";
 import { findOriginalsOn, formerHostsOf } from "./moved-dedup-keys.js";
 import { refusalDuringResize, type ValidatedBatch } from "./validate-batch.js";
 
@@ -31,15 +31,9 @@ export interface DedupCheck {
   readonly keys: readonly { readonly position: number; readonly key: Buffer }[];
   /** The SDK never makes one id twice, but a forwarded scheduled message has whatever id its sender chose. */
   readonly ids: readonly { readonly position: number; readonly messageId: string }[];
-  /**
-   * The caller locks these before the look-up. A dedup key is locked by its hash, which costs far less than a string.
-   * Keys with the same hash only wait for each other.
-   */
+  /** The caller locks these before the look-up. */
   readonly lockNames: readonly LockName[];
 }
-
-/** The dedup key of a RocketMQ client's message only covers that client's own retries, which end long before this. */
-const CLIENT_RETRIES_MS = 300_000;
 
 interface BatchKey extends DedupKey {
   readonly topic: string;
@@ -54,12 +48,12 @@ export function dedupCheckOf(batch: ValidatedBatch): DedupCheck {
   const keys = [];
   const ids = [];
   const lockNames: LockName[] = [];
-  const topicHash = CRC32.bstr(topic);
+  const lockOf = dedupLocksOf(topic);
   for (let at = 0, position = 0; at < records.length; at = recordEnd(records, at), position++) {
     const key = fieldOf(records, at, FIELD.dedupKey);
     if (key !== null) {
       keys.push({ position, key });
-      lockNames.push(CRC32.buf(key, topicHash));
+      lockNames.push(lockOf(key));
     }
     if (dueAtMs.length > 0 && fieldOf(records, at, FIELD.extensions) !== null) {
       const messageId = fieldOf(records, at, FIELD.messageId)?.toString() ?? "";
@@ -164,9 +158,8 @@ export async function findOriginals(
   return { originals: [...elsewhere, ...found.map(([, duplicate]) => duplicate)] };
 }
 
-function windowOf({ context: { config } }: LeaderContext, { batch }: DedupCheck): number {
-  const fromRocketMq = fieldOf(batch.records, 0, FIELD.extensions) !== null;
-  return fromRocketMq ? Math.min(CLIENT_RETRIES_MS, config.dedupWindowMs) : config.dedupWindowMs;
+function windowOf(leader: LeaderContext, { batch }: DedupCheck): number {
+  return dedupWindowOf(leader, fieldOf(batch.records, 0, FIELD.extensions) !== null);
 }
 
 function hasRepeats(values: readonly LockName[]): boolean {
@@ -179,28 +172,15 @@ function topicIdOf({ leadership }: LeaderContext, topic: string): number {
 
 /** Pairs each key that is stored within the dedup window with its original. */
 async function findByDedupKeys<Key extends DedupKey & { readonly topic: string; readonly position: number }>(
-  { context, leadership, reader }: LeaderContext,
+  leader: LeaderContext,
   keys: readonly Key[],
 ): Promise<[Key, Duplicate][]> {
-  const originals = await reader.withIndex(async ({ dedup, scheduled }) => {
-    // A cancelled message must not make its replacement a duplicate.
-    const counts = async ([{ topicId }, { entryIndex, offset, messageId }]: [Key, Original]): Promise<boolean> =>
-      entryIndex > leadership.state.logStart &&
-      (offset !== undefined || (await scheduled.find(topicId, messageId))?.outcome !== "discarded");
-    const stored = await dedup.find(keys);
-    const counted = await Promise.all(stored.map(counts));
-    return stored.filter((_, i) => counted[i]);
+  const originals = await findKeysInForce(leader, keys);
+  const { topics, format } = leader.leadership.state;
+  return originals.map(([key, { messageId, queueId, offset }]) => {
+    // A node that cannot apply the format would drop the field from its receipts, and its state would differ.
+    const known = offset !== undefined && format >= GENERATIONS_FORMAT;
+    const generation = known ? topics.generationOf(key.topic, queueId, offset) : undefined;
+    return [key, { position: key.position, messageId, queueId, offset, generation }];
   });
-  const { time, topics, format } = leadership.state;
-  // Clocks that were set back may jump forward again at any moment. Until the log records that jump, messages stored
-  // since the step back look old by the wall clock, so the window is measured from the last timestamp in the log.
-  const sinceMs = (time.openStep === undefined ? leadership.wallMs : time.clockMs) - context.config.dedupWindowMs;
-  return originals
-    .filter(([, { timeMs, entryIndex }]) => Math.max(timeMs, time.searchTimeOf(entryIndex, timeMs)) >= sinceMs)
-    .map(([key, { messageId, queueId, offset }]) => {
-      // A node that cannot apply the format would drop the field from its receipts, and its state would differ.
-      const known = offset !== undefined && format >= GENERATIONS_FORMAT;
-      const generation = known ? topics.generationOf(key.topic, queueId, offset) : undefined;
-      return [key, { position: key.position, messageId, queueId, offset, generation }];
-    });
 }

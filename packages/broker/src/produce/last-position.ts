@@ -1,9 +1,14 @@
-import { formatPosition, NO_POSITION, OrdoError } from "@ordomq/protocol";
+import { formatPosition, NO_POSITION, OrdoError, quoted } from "@ordomq/protocol";
 import { lastOfKeyAnywhere, type TopicHistory } from "@ordomq/routing";
+import type { BackgroundReads } from "../leader/background-reads.js";
 import type { LeaderContext } from "../leader/leader-context.js";
 import { type Refused, refused } from "../state/result.js";
-import { expiredVersionOf, lastOfKey } from "../storage/key-history.js";
+import { ArchiveUnavailable } from "../storage/archive/archive-files.js";
+import { type ArchivedBatchReader, expiredVersionOf, type LastOfKey, lastOfKey } from "../storage/key-history.js";
 import { askEarlierHosts } from "./earlier-hosts.js";
+
+/** The producer's later batches wait this long at most for an archive. That is enough for one on a local disk. */
+const ARCHIVE_WAIT_MS = 20;
 
 /**
  * The position of an order key's last message, here or in a broker group that had the key before a resize. The key's
@@ -11,12 +16,18 @@ import { askEarlierHosts } from "./earlier-hosts.js";
  */
 export async function lastPositionOf(
   leader: LeaderContext,
+  archives: BackgroundReads,
   history: TopicHistory,
   orderKey: string,
 ): Promise<string | Refused> {
   const { brokerName } = leader.context.config;
   const { name, shards } = history.topic;
-  const found = await lastOfKey(leader.reader, name, orderKey);
+  const found = await lastOfKeyHere(leader, archives, name, orderKey);
+  if (found instanceof ArchiveUnavailable)
+    return refused(
+      "KEY_UNAVAILABLE",
+      `the last message of order key ${quoted(orderKey)} is in an archive: ${found.message}`,
+    );
   const own = found && { brokerName, queueId: found.queueId, version: found.version, delivery: found.message };
   const expiredVersion = expiredVersionOf(leader.reader, name, orderKey);
   const unexpired = own !== null && own.version >= expiredVersion ? own : null;
@@ -28,4 +39,34 @@ export async function lastPositionOf(
         );
   if (last instanceof OrdoError) return refused(last.code, last.message);
   return last === null ? NO_POSITION : formatPosition(last.delivery.generation, last.delivery.firstOffset);
+}
+
+/** If an archive is not read at once, the read goes on, and the producer's next attempt finds its result. */
+async function lastOfKeyHere(
+  { reader, leadership }: LeaderContext,
+  archives: BackgroundReads,
+  topic: string,
+  orderKey: string,
+): Promise<LastOfKey | null | ArchiveUnavailable> {
+  const used: string[] = [];
+  const started: Promise<void>[] = [];
+  const readArchived: ArchivedBatchReader = async (queue, batch) => {
+    const name = `${queue.topicId}/${queue.queueId}/${batch.offset}`;
+    const outcome = archives.poll(name, async () => [(await reader.readBatch(queue, batch)) ?? []].flat());
+    if (outcome.started !== undefined) started.push(outcome.started);
+    if (outcome.slices === undefined) throw new ArchiveUnavailable(outcome.problem ?? "it is still being read");
+    used.push(name);
+    return outcome.slices[0] ?? null;
+  };
+  const lookUp = (): Promise<LastOfKey | null | ArchiveUnavailable> =>
+    lastOfKey(reader, topic, orderKey, readArchived).catch((error: unknown) =>
+      error instanceof ArchiveUnavailable ? error : Promise.reject(error),
+    );
+  let found = await lookUp();
+  if (started.length > 0) {
+    await Promise.race([Promise.all(started), leadership.sleep(ARCHIVE_WAIT_MS)]);
+    found = await lookUp();
+  }
+  if (!(found instanceof ArchiveUnavailable)) for (const name of used) archives.release(name);
+  return found;
 }

@@ -8,10 +8,12 @@ import { yieldToLoop } from "@ordomq/runtime";
 import type { LeaderContext } from "../leader/leader-context.js";
 import { notLeader } from "../leader/leadership.js";
 import type { NodeServices } from "../leader/node-services.js";
+import { formatOf } from "../state/command.js";
 import { decodeEntry } from "../state/entry-data.js";
 import type { StateEvent } from "../state/observer.js";
 import { StateMachine } from "../state/state-machine.js";
 import { FULL_ARCHIVE } from "./archiver.js";
+import { dedupKeysOf, keepDedupKeys, type LoggedKey } from "./keep-dedup-keys.js";
 import { rewritePending, type ScheduledRecord } from "./rewrite-pending.js";
 
 const READ_BYTES = 1024 * 1024;
@@ -23,11 +25,16 @@ export interface Prefix {
   readonly checkpoint: Uint8Array;
   /** By topic id, the ends of the topic's queues after each entry that fills an archive. */
   readonly cuts: ReadonlyMap<number, readonly (readonly number[])[]>;
+  /** The entries have dedup keys that are still in force, and the log format is too old to copy them. */
+  readonly holdsDedupKeys: boolean;
   /** The size of the entries, of what was copied out of them to the end of the log, and of their unexpired messages. */
   readonly sizes: { bytes: number; keptBytes: number; unexpiredBytes: number };
 }
 
-/** With `dryRun` it copies nothing. Resolves with null while this node is still deleting an earlier prefix. */
+/**
+ * With `dryRun` it copies nothing. Resolves with null while this node is still deleting an earlier prefix, or if the log
+ * format has risen too late for the dedup keys to be copied.
+ */
 export async function replayPrefix(
   leader: LeaderContext,
   node: Pick<NodeServices, "store" | "replica">,
@@ -40,12 +47,16 @@ export async function replayPrefix(
   const sizes = { bytes: 0, keptBytes: 0, unexpiredBytes: 0 };
   const cutter = new Cutter(state);
   let last = { index: snapshot?.index ?? 0, term: 0 };
+  let holdsDedupKeys = false;
+  const canKeepKeys = (): boolean => leadership.state.format >= formatOf("keepDedupKeys");
   while (last.index < through) {
     const entries = await node.replica.read(last.index + 1, READ_BYTES, through);
     if (entries === null || leadership.ended) throw notLeader();
     if (entries.length === 0) return null;
     const scheduled: ScheduledRecord[] = [];
+    const keys: LoggedKey[][] = [];
     const observe = (event: StateEvent): void => {
+      keys.push(dedupKeysOf(leader, last.index, event));
       if ((event.kind === "scheduled" || event.kind === "postponed") && event.record)
         scheduled.push({ scheduled: event.scheduled, record: event.record });
       if (event.kind !== "stored" || event.batch.offset < reader.startOf(event.queue)) return;
@@ -53,16 +64,20 @@ export async function replayPrefix(
       cutter.add(event);
     };
     for (const { index, term, kind, data } of entries) {
+      last = { index, term };
       if (kind === "command") state.apply(index, decodeEntry(data), observe);
       cutter.endEntry();
       sizes.bytes += data.length;
-      last = { index, term };
     }
     sizes.keptBytes += await rewritePending(leader, scheduled, dryRun);
+    if (canKeepKeys()) sizes.keptBytes += await keepDedupKeys(leader, keys.flat(), dryRun);
+    else holdsDedupKeys ||= (await keepDedupKeys(leader, keys.flat(), true)) > 0;
     await yieldToLoop(context.clock);
   }
+  if (holdsDedupKeys && canKeepKeys()) return null;
   const checkpoint = state.save();
-  if (checkpoint.length <= LIMITS.bodyBytes) return { last, state, checkpoint, cuts: cutter.cuts, sizes };
+  if (checkpoint.length <= LIMITS.bodyBytes)
+    return { last, state, checkpoint, cuts: cutter.cuts, holdsDedupKeys, sizes };
   throw new OrdoError(
     "LIMIT_EXCEEDED",
     `a checkpoint takes ${checkpoint.length} bytes, over the limit of ${LIMITS.bodyBytes}`,

@@ -30,6 +30,8 @@ const NEEDS_FORMAT: Partial<Record<Change["$case"], number>> = {
   trimLog: 7,
   changeArchives: 7,
   markUploaded: 7,
+  discardDeadLetters: 7,
+  keepDedupKeys: 7,
 };
 
 const SHAREABLE = new Set<Change["$case"]>([

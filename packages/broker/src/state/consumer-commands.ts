@@ -3,8 +3,10 @@ import {
   type DeadLetter,
   deadLetterTopic,
   type DeleteGroup,
+  type Origin,
   type PopDeliver,
   type Redrive,
+  type RedrivenLetter,
   type UpdateInFlight,
 } from "@ordomq/protocol";
 import type { ApplyContext } from "./apply-context.js";
@@ -91,16 +93,17 @@ export class ConsumerCommands {
     return DONE;
   }
 
-  /** Leaves out a dead letter that was redriven before, or whose original its consumer group can no longer read. */
+  /** Leaves out a dead letter that was redriven before, or whose queue its consumer group can no longer read. */
   redrive({ group, letters }: Redrive): Result {
     const { redriven } = this.#groups.ensure(group);
-    const accepted = letters.filter(({ offset, origin, keyHash }) => {
+    const accepted = letters.filter((letter) => {
+      const { offset, origin, keyHash, topicId } = letter;
       if (origin === undefined || redriven.has(offset)) return false;
       if (redriven.ranges >= MAX_REDRIVEN_RANGES && redriven.nextMissing(0) !== offset) return false;
       if (origin.queueId >= (this.#topics.shardOf(origin.topic)?.readQueues ?? 0)) return false;
       const queue = this.#subscriptions.queues({ group, ...origin })[origin.queueId];
-      if (origin.offset < (this.#topics.get(origin.topic)?.queueStarts[origin.queueId] ?? Infinity)) return false;
-      if (queue?.redrive(origin.offset, keyHash) !== true) return false;
+      if (!this.#hasRecordOf(group, letter, origin)) return false;
+      if (queue?.redrive(origin.offset, keyHash, topicId === undefined ? undefined : offset) !== true) return false;
       redriven.add(offset);
       return true;
     });
@@ -113,6 +116,13 @@ export class ConsumerCommands {
       if (topic === "" || topic === subscription.topic) this.#subscriptions.delete(subscription);
     }
     return DONE;
+  }
+
+  /** Whether the message can still be read: from its queue, or from log format 7 on, from its letter. */
+  #hasRecordOf(group: string, { offset, topicId, deadLetterTopicId }: RedrivenLetter, origin: Origin): boolean {
+    const start = this.#topics.get(origin.topic, topicId)?.queueStarts[origin.queueId];
+    if (start === undefined || topicId === undefined) return origin.offset >= (start ?? Infinity);
+    return offset >= (this.#topics.get(deadLetterTopic(group), deadLetterTopicId)?.queueStarts[0] ?? Infinity);
   }
 
   #inFlightOf(

@@ -1,5 +1,5 @@
 /** Defines the events that applying a log entry emits for the indexes, the leader's services and the name servers. */
-import type { ScheduledMessage } from "@ordomq/protocol";
+import type { KeptDedupKey, ScheduledMessage } from "@ordomq/protocol";
 import type { LogIndex, Snapshot } from "@ordomq/raft";
 import type { RecordsRange } from "./entry-data.js";
 
@@ -48,6 +48,8 @@ export type StateEvent =
   | { readonly kind: "copied"; readonly scheduled: ScheduledMessage; readonly record: Buffer; readonly timeMs: number }
   /** A scheduled message was released at this offset, or discarded if the offset is null. */
   | { readonly kind: "decided"; readonly scheduled: ScheduledMessage; readonly offset: number | null }
+  /** These dedup keys have moved to this entry. */
+  | { readonly kind: "dedupKeysKept"; readonly keys: readonly KeptDedupKey[] }
   /** A message that was in flight with a POP receiver is acknowledged, dead-lettered, or due at another time. */
   | {
       readonly kind: "inFlightChanged";

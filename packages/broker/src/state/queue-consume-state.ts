@@ -36,6 +36,7 @@ export class QueueConsumeState {
   lastEmittingAck: number[];
   /** A redriven message is pending although it stays in `acked`, so that the committed offset never falls. */
   readonly #pending = new Map<number, MessageState>();
+  readonly #letters = new Map<number, number>();
   /** The pending offsets of each POP receipt. */
   readonly #byReceipt = new Map<string, Set<number>>();
 
@@ -50,11 +51,17 @@ export class QueueConsumeState {
     this.acked = new RangeSet([0, saved.committedOffset, ...(saved.acked ?? [])]);
     this.lastEmittingAck = saved.lastEmittingAck ?? [];
     for (const retry of saved.retries ?? []) this.put(fromRetry(retry));
+    for (const [offset, letter] of RangeSet.pairs(saved.letters ?? [])) this.#letters.set(offset, letter);
   }
 
   /** The messages that are in flight, awaiting a retry or redriven, by offset. */
   get pending(): ReadonlyMap<number, MessageState> {
     return this.#pending;
+  }
+
+  /** By the offset of a redriven message, that of its dead letter, which stands in for an original that has expired. */
+  get letters(): ReadonlyMap<number, number> {
+    return this.#letters;
   }
 
   /** Every offset below this has been acknowledged. */
@@ -78,6 +85,7 @@ export class QueueConsumeState {
       acked,
       retries,
       lastEmittingAck: this.lastEmittingAck,
+      letters: [...this.#letters].flat(),
     };
   }
 
@@ -111,7 +119,7 @@ export class QueueConsumeState {
 
   markAcked(from: number, to: number): void {
     this.acked.add(from, to);
-    for (const offset of keysWithin(this.#pending, from, to)) this.#drop(offset);
+    for (const offset of keysWithin(this.#pending, from, to)) this.#forget(offset);
   }
 
   markDeadLettered(offset: number): void {
@@ -148,10 +156,11 @@ export class QueueConsumeState {
   }
 
   /** Marks a dead letter's original for redelivery. Returns false if too many messages are pending. */
-  redrive(offset: number, keyHash: number): boolean {
+  redrive(offset: number, keyHash: number, letter?: number): boolean {
     if (this.needsDelivery(offset)) return true;
     if (this.#pending.size >= MAX_WAITING) return false;
     this.put({ kind: "redriven", offset, keyHash });
+    if (letter !== undefined) this.#letters.set(offset, letter);
     return true;
   }
 
@@ -160,7 +169,7 @@ export class QueueConsumeState {
    * A redriven message below the offset stays pending, because it cannot be redriven again.
    */
   reset(offset: number): void {
-    for (const each of this.#pending.keys()) if (each >= offset || !this.acked.has(each)) this.#drop(each);
+    for (const each of this.#pending.keys()) if (each >= offset || !this.acked.has(each)) this.#forget(each);
     this.acked = new RangeSet([0, offset]);
     this.resetEpoch = ++this.epoch;
     this.resetOffset = offset;
@@ -169,18 +178,42 @@ export class QueueConsumeState {
 
   /**
    * Retention has moved the queue's start. If that skips messages, a new epoch makes the owner go on from there. Returns
-   * their number.
+   * their number. A redriven message that has its letter is not skipped.
    */
   expireBefore(start: number): number {
     const skipped = new RangeSet([this.committedOffset, start]);
     skipped.deleteAll(this.acked.bounds);
-    for (const offset of keysWithin(this.#pending, 0, start)) skipped.add(offset);
+    for (const offset of keysWithin(this.#pending, 0, start)) if (!this.#letters.has(offset)) skipped.add(offset);
+    return this.#miss(skipped);
+  }
+
+  /**
+   * The dead letters before `letterStart` are gone. Returns how many redriven messages that skips, because their
+   * originals lie before `start`, the first offset of this queue.
+   */
+  loseLettersBefore(letterStart: number, start: number): number {
+    if (this.#letters.size === 0) return 0;
+    const skipped = new RangeSet();
+    for (const [offset, letter] of this.#letters) {
+      if (letter >= letterStart) continue;
+      this.#letters.delete(offset);
+      if (offset < start) skipped.add(offset);
+    }
+    return this.#miss(skipped);
+  }
+
+  #miss(skipped: RangeSet): number {
     if (skipped.empty) return 0;
     this.missed += skipped.count;
     this.unreportedExpired += skipped.count;
-    this.markAcked(0, start);
+    for (const [from, to] of RangeSet.pairs(skipped.bounds)) this.markAcked(from, to);
     this.resetEpoch = ++this.epoch;
     return skipped.count;
+  }
+
+  #forget(offset: number): void {
+    this.#drop(offset);
+    this.#letters.delete(offset);
   }
 
   #drop(offset: number): void {

@@ -14,6 +14,7 @@ export type Result =
   | { readonly kind: "done" }
   | { readonly kind: "receipts"; readonly receipts: BatchReceipt[] }
   | { readonly kind: "redriven"; readonly letters: readonly RedrivenLetter[] }
+  | { readonly kind: "discarded"; readonly count: number }
   /** `missed` counts the expired messages once for each subscription that had yet to acknowledge them. */
   | { readonly kind: "expired"; readonly missed: number }
   /** For each update of in-flight messages, the messages on which it took effect. */

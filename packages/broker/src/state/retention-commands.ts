@@ -1,6 +1,7 @@
 import {
   type ArchiveNumber,
   type ChangeArchives,
+  deadLetterGroup,
   type ExpireMessages,
   type HostedTopic,
   isDeadLetterTopic,
@@ -15,6 +16,7 @@ import type { ConsumerGroups } from "./consumer-groups.js";
 import { firstHeldOffsets } from "./holds.js";
 import type { LogTime } from "./log-time.js";
 import { DONE, type Result } from "./result.js";
+import type { SettledLetters } from "./settled-letters.js";
 import type { Subscriptions } from "./subscriptions.js";
 import type { Topics } from "./topics.js";
 
@@ -22,6 +24,7 @@ interface State {
   readonly topics: Topics;
   readonly subscriptions: Subscriptions;
   readonly groups: ConsumerGroups;
+  readonly settledLetters: SettledLetters;
   readonly time: LogTime;
 }
 
@@ -131,12 +134,28 @@ export class RetentionCommands {
     observe({ kind: "archives" });
   }
 
+  /**
+   * The dead letters before `start` are gone. Returns how many redriven messages are lost with them, because their
+   * originals have expired too.
+   */
+  forgetLettersBefore(deadLetterTopic: string, start: number): number {
+    const { topics, subscriptions, settledLetters } = this.#state;
+    settledLetters.forgetBefore(deadLetterTopic, start);
+    let missed = 0;
+    for (const { topic, queues } of subscriptions.ofGroup(deadLetterGroup(deadLetterTopic))) {
+      const starts = topics.get(topic)?.queueStarts ?? [];
+      for (const [queueId, queue] of queues.entries()) missed += queue.loseLettersBefore(start, starts[queueId] ?? 0);
+    }
+    return missed;
+  }
+
   #moveStart(hosted: HostedTopic, queueId: number, start: number, throughIndex: LogIndex): number {
     const topic = hosted.topic?.name ?? "";
     hosted.queueStarts[queueId] = start;
     hosted.expiredThrough = Math.max(hosted.expiredThrough, throughIndex);
     if (isDeadLetterTopic(topic)) this.#state.groups.ofDeadLetterTopic(topic)?.redriven.add(0, start);
+    const lost = isDeadLetterTopic(topic) ? this.forgetLettersBefore(topic, start) : 0;
     const subscriptions = this.#state.subscriptions.ofTopic(topic);
-    return subscriptions.reduce((missed, { queues }) => missed + (queues[queueId]?.expireBefore(start) ?? 0), 0);
+    return subscriptions.reduce((missed, { queues }) => missed + (queues[queueId]?.expireBefore(start) ?? 0), lost);
   }
 }

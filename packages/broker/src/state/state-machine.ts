@@ -1,5 +1,6 @@
 /** Defines the Raft state machine, which routes each committed command to the part of the state that it changes. */
 import {
+  type Ack,
   type ArchiveNumber,
   type DeleteTopic,
   isDeadLetterTopic,
@@ -24,7 +25,8 @@ import { Outbox } from "./outbox.js";
 import { isOutboxSession, Producers } from "./producers.js";
 import { DONE, type Refused, refused, type Result } from "./result.js";
 import { RetentionCommands } from "./retention-commands.js";
-import { Subscriptions } from "./subscriptions.js";
+import { LETTERS_FORMAT, SettledLetters } from "./settled-letters.js";
+import { type SubscriptionName, Subscriptions } from "./subscriptions.js";
 import { TopicCommands } from "./topic-commands.js";
 import { Topics } from "./topics.js";
 
@@ -54,6 +56,7 @@ export class StateMachine {
   readonly producers: Producers;
   readonly subscriptions: Subscriptions;
   readonly groups: ConsumerGroups;
+  readonly settledLetters: SettledLetters;
   readonly outbox: Outbox;
   readonly time: LogTime;
   readonly #topicCommands: TopicCommands;
@@ -80,6 +83,7 @@ export class StateMachine {
     this.producers = new Producers(snapshot.producers);
     this.subscriptions = new Subscriptions(snapshot.subscriptions, snapshot.lastEpoch);
     this.groups = new ConsumerGroups(snapshot.groups);
+    this.settledLetters = new SettledLetters(this.topics, this.subscriptions, snapshot.settledLetters);
     this.#topicCommands = new TopicCommands(this.topics, this.subscriptions);
     this.#messages = new MessageCommands(this.topics, snapshot.scheduledMessages);
     this.#consumers = new ConsumerCommands(this.topics, this.subscriptions, this.groups);
@@ -130,6 +134,7 @@ export class StateMachine {
       producers: this.producers.all(),
       subscriptions: this.subscriptions.save(),
       groups: this.groups.save(),
+      settledLetters: this.settledLetters.save(),
       lastEpoch: this.subscriptions.lastEpoch,
       scheduledMessages: this.#messages.scheduledCount,
       format: this.#format,
@@ -197,6 +202,9 @@ export class StateMachine {
         return this.#retention.markUploaded(change.value, entry);
       case "rewritePending":
         return this.#messages.rewritePending(change.value, entry);
+      case "keepDedupKeys":
+        observe({ kind: "dedupKeysKept", keys: change.value.keys });
+        return DONE;
       case "openProducer":
         this.producers.open(change.value.sessionId);
         return DONE;
@@ -219,9 +227,11 @@ export class StateMachine {
         this.subscriptions.assign(change.value, this.time.logMs);
         return DONE;
       case "acknowledge":
-        return this.#consumers.acknowledge(change.value, entry);
-      case "ackAndEmit":
-        return this.#emits.acknowledge(change.value, this.#writeProtected);
+        return this.#consume(change.value, () => this.#consumers.acknowledge(change.value, entry), change.value.acks);
+      case "ackAndEmit": {
+        const name = { group: "", instance: "", ...change.value.subscriber, topic: change.value.sourceTopic };
+        return this.#consume(name, () => this.#emits.acknowledge(change.value, this.#writeProtected));
+      }
       case "storeEmitted":
         return this.#emits.store(change.value, entry);
       case "addToOutbox":
@@ -247,11 +257,22 @@ export class StateMachine {
         return this.#consumers.deadLetter(change.value, entry);
       case "redrive":
         return this.#consumers.redrive(change.value);
+      case "discardDeadLetters":
+        return this.settledLetters.discard(change.value);
       case "popDeliver":
         return this.#consumers.popDeliver(change.value, entry);
       case "updateInFlight":
-        return this.#consumers.updateInFlight(change.value, entry);
+        return this.#consume({ ...change.value, instance: "" }, () =>
+          this.#consumers.updateInFlight(change.value, entry),
+        );
     }
+  }
+
+  /** Applies a command by which a consumer may acknowledge dead letters. */
+  #consume(name: SubscriptionName, apply: () => Result, acks: readonly Ack[] = []): Result {
+    if (this.#format < LETTERS_FORMAT || !isDeadLetterTopic(name.topic)) return apply();
+    const filtered = acks.flatMap((ack) => (ack.filtered === true ? ack.ranges : []));
+    return this.settledLetters.consume(name, filtered, apply);
   }
 
   #deleteTopic(command: DeleteTopic, entry: ApplyContext): Result {
@@ -259,7 +280,10 @@ export class StateMachine {
     this.topics.delete({ ...command, atMs: this.#format >= GENERATIONS_FORMAT ? this.time.clockMs : undefined });
     this.#retention.onArchivesChanged(entry);
     this.subscriptions.forgetTopic(topic);
-    if (isDeadLetterTopic(topic)) this.groups.ofDeadLetterTopic(topic)?.redriven.take();
+    if (isDeadLetterTopic(topic)) {
+      this.groups.ofDeadLetterTopic(topic)?.redriven.take();
+      this.#retention.forgetLettersBefore(topic, Infinity);
+    }
     // A round that the leader is storing now must not reach a new topic of this name.
     for (const sessionId of this.producers.outboxSessionsOf(topic)) this.producers.close(sessionId);
     this.outbox.drop(topic);

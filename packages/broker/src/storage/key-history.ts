@@ -14,7 +14,8 @@ import {
 } from "@ordomq/protocol";
 import { isInOneQueue } from "@ordomq/routing";
 import { endOfVersion, generationAt, versionsOf } from "../state/generations.js";
-import type { BatchLocation } from "../state/observer.js";
+import type { BatchLocation, QueueId } from "../state/observer.js";
+import { isArchived } from "./archive/archive-index.js";
 import type { MessageSlice } from "./batch-reader.js";
 import { newestWithOrderKey, oldestWithOrderKey, type TopicScope } from "./candidates.js";
 import {
@@ -53,12 +54,20 @@ interface KeyScope extends TopicScope {
 
 const NOTHING = { messages: [], next: undefined, expired: false, after: undefined };
 
+/** Reads a batch that lies in an archive, as `MessageReader.readBatch` does. It may throw an `OrdoError` instead. */
+export type ArchivedBatchReader = (queue: QueueId, batch: BatchLocation) => Promise<MessageSlice | null>;
+
 /**
  * The key's last message in this broker group that has not expired. It sees all that was applied before the call. Under
  * load it waits for its turn, and is never refused.
  */
-export function lastOfKey(reader: MessageReader, topic: string, orderKey: string): Promise<LastOfKey | null> {
-  return reader.conditionLimiter.run(() => findLast(reader, topic, orderKey));
+export function lastOfKey(
+  reader: MessageReader,
+  topic: string,
+  orderKey: string,
+  readArchived: ArchivedBatchReader,
+): Promise<LastOfKey | null> {
+  return reader.conditionLimiter.run(() => findLast(reader, topic, orderKey, readArchived));
 }
 
 /**
@@ -112,7 +121,12 @@ export function readKey(reader: MessageReader, request: Omit<ReadKeyRequest, "he
   );
 }
 
-function findLast(reader: MessageReader, topic: string, orderKey: string): Promise<LastOfKey | null> {
+function findLast(
+  reader: MessageReader,
+  topic: string,
+  orderKey: string,
+  readArchived?: ArchivedBatchReader,
+): Promise<LastOfKey | null> {
   return reader.withIndex(async (index) => {
     const hosted = reader.state.topics.get(topic);
     if (hosted === undefined) return null;
@@ -120,7 +134,11 @@ function findLast(reader: MessageReader, topic: string, orderKey: string): Promi
     for await (const candidate of newestWithOrderKey(scope, key)) {
       const { queueId } = candidate;
       const batch = await locate(scope, candidate);
-      const slice = batch && (await reader.readBatch(queueOf(scope, queueId), batch));
+      if (batch === null) continue;
+      const queue = queueOf(scope, queueId);
+      const slice = await (readArchived && isArchived(batch)
+        ? readArchived(queue, batch)
+        : reader.readBatch(queue, batch));
       const message = messagesIn(slice, hasOrderKey(key)).at(-1);
       if (message === undefined) continue;
       const { firstOffset: offset, generation } = message;

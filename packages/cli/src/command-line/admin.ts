@@ -242,6 +242,10 @@ export function addAdminCommand(program: Command): void {
     .requiredOption(GROUP)
     .option(TOPIC, "only those from this topic")
     .option("-i, --msgId <id>", "only this one");
+  add("discardDeadLetters", "let a consumer group's dead letters expire without being redriven")
+    .requiredOption(GROUP)
+    .option(TOPIC, "only those from this topic")
+    .option("-i, --msgId <id>", "only this one");
 
   admin.commandsGroup("Messages:");
   add("queryMsgById", "show the message with an id")

@@ -195,6 +195,14 @@ export class Admin {
   }
 
   /**
+   * Lets retention take a consumer group's dead letters, which it otherwise keeps until they are redriven or consumed.
+   * They can still be read and redriven until they expire.
+   */
+  discardDeadLetters(options: groups.RedriveOptions): Promise<groups.DiscardResult> {
+    return groups.discardDeadLetters(this.#cluster, options);
+  }
+
+  /**
    * Lists the transactions that no check will decide: they have used up their checks, or no producer of their producer
    * group is connected.
    */

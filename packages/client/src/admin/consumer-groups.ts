@@ -1,5 +1,5 @@
 /** The admin calls for a consumer group's progress, connections and dead letters. */
-import { BrokerDefinition, describeFilter, OrdoError, type Retry } from "@ordomq/protocol";
+import { BrokerDefinition, describeFilter, OrdoError, type RedriveRequest, type Retry } from "@ordomq/protocol";
 import {
   type BrokerGroup,
   type Cluster,
@@ -41,10 +41,15 @@ export interface RedriveOptions extends GroupOptions {
 export interface RedriveResult {
   redriven: number;
   /**
-   * How many dead letters were not redriven, because the original message or the broadcasting instance has expired, or
-   * the queue has too many retries waiting.
+   * How many dead letters were not redriven, because their topic, queue or subscription is gone, or the queue has too
+   * many retries waiting.
    */
   left: number;
+}
+
+export interface DiscardResult {
+  /** Dead letters that were redriven, consumed or discarded before do not count. */
+  discarded: number;
 }
 
 export interface QueuePosition extends QueueName {
@@ -241,25 +246,57 @@ export function deadLetter(cluster: Cluster, options: DeadLetterOptions): Promis
   });
 }
 
-export function redrive(cluster: Cluster, options: RedriveOptions): Promise<RedriveResult> {
+export async function redrive(cluster: Cluster, options: RedriveOptions): Promise<RedriveResult> {
+  const result = { redriven: 0, left: 0 };
+  await forEachPage(cluster, "redrive", options, async (call, brokerGroup, request) => {
+    const reply = await call.callLeader(brokerGroup, methods.redriveDeadLetters, request);
+    result.redriven += reply.redriven;
+    result.left += reply.left;
+    return { ...reply, changed: reply.redriven > 0 };
+  });
+  return result;
+}
+
+export async function discardDeadLetters(cluster: Cluster, options: RedriveOptions): Promise<DiscardResult> {
+  const result = { discarded: 0 };
+  await forEachPage(cluster, "discardDeadLetters", options, async (call, brokerGroup, request) => {
+    const reply = await call.callLeader(brokerGroup, methods.discardDeadLetters, request);
+    result.discarded += reply.discarded;
+    return { ...reply, changed: reply.discarded > 0 };
+  });
+  return result;
+}
+
+type PageCall = (
+  call: AdminCall,
+  brokerGroup: BrokerGroup,
+  request: RedriveRequest,
+) => Promise<{ nextOffset: number; toOffset: number; changed: boolean }>;
+
+/** Goes through the selected dead letters of every broker group. */
+function forEachPage(
+  cluster: Cluster,
+  name: "redrive" | "discardDeadLetters",
+  options: RedriveOptions,
+  callPage: PageCall,
+): Promise<void> {
   return withWriteOutcome(async () => {
-    const [call, { group, topic, messageId = "" }] = startCall(cluster, "redrive", redriveSchema, options);
-    const result = { redriven: 0, left: 0 };
-    await writeToEach(`redriving for consumer group ${group}`, await call.brokerGroupsOfTopic(topic), async (each) => {
+    const [call, { group, topic, messageId = "" }] = startCall(cluster, name, redriveSchema, options);
+    const what = `${name === "redrive" ? "redriving" : "discarding dead letters"} for consumer group ${group}`;
+    let hasChanged = false;
+    await writeToEach(what, await call.brokerGroupsOfTopic(topic), async (each) => {
       // The first reply fixes the end of the range. Otherwise redriven messages that fail again at once would keep
       // extending the range.
       let range: { fromOffset: number; toOffset?: number } = { fromOffset: 0 };
       while (range.fromOffset < (range.toOffset ?? Infinity)) {
         const request = { header: each.header, group, topic: topic ?? "", messageId, ...range };
-        const { redriven, left, nextOffset, toOffset } = await call
-          .callLeader(each, methods.redriveDeadLetters, request)
-          .catch((cause: unknown) => Promise.reject(toWriteError(cause, result.redriven > 0 ? "unknown" : undefined)));
-        result.redriven += redriven;
-        result.left += left;
+        const { nextOffset, toOffset, changed } = await callPage(call, each, request).catch((cause: unknown) =>
+          Promise.reject(toWriteError(cause, hasChanged ? "unknown" : undefined)),
+        );
+        hasChanged ||= changed;
         range = { fromOffset: nextOffset, toOffset };
       }
     });
-    return result;
   });
 }
 

@@ -12,7 +12,8 @@ export interface EventSink {
 
 /**
  * Implements `readFrom: "follower"` for one connection. The leader's deliveries then carry only offsets, so this class
- * reads their records from a follower, and passes all events on in their original order.
+ * reads their records from a follower, and passes all events on in their original order. The leader itself sends the
+ * records of messages that are no longer in the log.
  */
 export class FollowerReader {
   readonly #clock: Clock;
@@ -42,7 +43,8 @@ export class FollowerReader {
   async #run(): Promise<void> {
     this.#running = true;
     for (let event = this.#events.shift(); event !== undefined; event = this.#events.shift()) {
-      if (event.what?.$case === "delivered") await this.#deliver(event, event.what.value);
+      if (event.what?.$case === "delivered" && event.what.value.records.length === 0)
+        await this.#deliver(event, event.what.value);
       else this.#sink?.onEvent(event);
     }
     this.#running = false;
@@ -73,6 +75,7 @@ function tryMerge(last: QueueEvent | undefined, { queueId, epoch, what }: QueueE
   if (last?.what?.$case !== "delivered" || what?.$case !== "delivered") return false;
   const [before, after] = [last.what.value, what.value];
   const sameKind =
+    before.records.length + after.records.length === 0 &&
     last.queueId === queueId &&
     last.epoch === epoch &&
     before.attempt === after.attempt &&

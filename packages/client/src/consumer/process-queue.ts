@@ -137,6 +137,7 @@ export class ProcessQueue implements AckTarget {
     if (what?.$case === "assigned" && epoch >= this.#epoch) return this.#onAssigned(epoch, what.value);
     if (what === undefined || epoch !== this.#epoch) return;
     if (what.$case === "delivered") return this.#onDelivered(what.value);
+    if (what.$case === "unreadable") return this.#reportUnreadable(what.value);
     if (what.$case === "acked") this.#onAcked(what.value);
     else if (what.$case === "failed") this.#pendingAcks.onFailed(what.value);
     else if (what.$case === "emitted") this.#emittingAcks?.onResult(what.value);
@@ -288,6 +289,11 @@ export class ProcessQueue implements AckTarget {
         missed,
       }),
     );
+  }
+
+  #reportUnreadable(cause: string): void {
+    const problem = `${describeQueue(this.queue)} waits for an archive that cannot be read, and the broker keeps trying`;
+    this.#options.report(new OrdoError("UNAVAILABLE", `${problem}: ${cause}`));
   }
 
   #onDelivered(delivery: Delivery): void {

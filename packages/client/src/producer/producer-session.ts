@@ -26,6 +26,7 @@ const CLOSE_TIMEOUT_MS = 1000;
  */
 const DOWN_AFTER_MS = 2000;
 const PING_EVERY_MS = 1000;
+const KEY_PAUSE_MS = 100;
 
 export interface SessionOptions extends Pick<SenderSession, "onReroute" | "onStaleQueueMap"> {
   readonly pendingSends: PendingSends;
@@ -48,6 +49,7 @@ export interface SessionOptions extends Pick<SenderSession, "onReroute" | "onSta
  * brokers keep its sequence numbers in the replicated log.
  */
 export class ProducerSession implements LeaderStreamHandler<ProduceRequest, ProduceReply>, SenderSession {
+  readonly #clock: Cluster["clock"];
   readonly #brokerGroup: BrokerGroup;
   readonly #options: SessionOptions;
   readonly #pendingSends: PendingSends;
@@ -69,6 +71,7 @@ export class ProducerSession implements LeaderStreamHandler<ProduceRequest, Prod
   #closing = false;
 
   constructor(cluster: Cluster, brokerGroup: BrokerGroup, options: SessionOptions) {
+    this.#clock = cluster.clock;
     this.#brokerGroup = brokerGroup;
     this.#options = options;
     this.#pendingSends = options.pendingSends;
@@ -120,6 +123,10 @@ export class ProducerSession implements LeaderStreamHandler<ProduceRequest, Prod
   markReady(sender: QueueSender): void {
     this.#readySenders.add(sender);
     this.#scheduleFlush();
+  }
+
+  pause(resume: () => void): void {
+    this.#clock.after(KEY_PAUSE_MS, () => this.#closing || resume());
   }
 
   onQueueUsed(): void {

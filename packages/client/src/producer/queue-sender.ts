@@ -32,6 +32,8 @@ export interface SenderSession {
   readonly down: boolean;
   /** Schedules a call of the sender's `transmit`. */
   markReady(sender: QueueSender): void;
+  /** Calls `resume` after the pause that a conditional send makes when the leader could not check it. */
+  pause(resume: () => void): void;
   /** Reports that a sender has used its first sequence numbers in the current session. */
   onQueueUsed(): void;
   /** Hands back, in order, sends that the queue does not accept at present. No attempt of theirs can be stored. */
@@ -77,6 +79,8 @@ export class QueueSender implements SendHolder {
   /** The keys whose sends the leader could not check since the last fence, and why it last could not. */
   #unavailableKeys: Set<Send["key"]> | null = null;
   #unavailableCause: string | null = null;
+  /** Those of conditional sends go out again only after a pause, since the leader may refuse them without any wait. */
+  #pausedKeys: Set<Send["key"]> | null = null;
 
   constructor(queue: TargetQueue, session: SenderSession, outcomes: SendOutcomes) {
     this.#queue = queue;
@@ -196,8 +200,12 @@ export class QueueSender implements SendHolder {
   #formBatch({ maxBodyBytes, takesNewBatches }: FrameWriter): Batch | null {
     if (!takesNewBatches || this.#batches.length >= LIMITS.unresolvedBatches) return null;
     const batch = new Batch(this.#nextSequence);
-    for (let send = this.#waiting.first; send !== undefined && this.#mayJoin(batch, send); send = this.#waiting.first) {
-      this.#waiting.shift();
+    const paused = this.#pausedKeys;
+    const unpaused = paused && this.waiting.filter(({ key }) => !paused.has(key)).toReversed();
+    for (;;) {
+      const send = unpaused === null ? this.#waiting.first : unpaused.pop();
+      if (send === undefined || !this.#mayJoin(batch, send)) break;
+      if (!this.withdraw(send)) continue;
       const tooLarge = sizeError(send, maxBodyBytes);
       if (tooLarge === null) batch.add(send);
       else this.#outcomes.onNotStored(send, tooLarge);
@@ -207,6 +215,16 @@ export class QueueSender implements SendHolder {
     this.#nextSequence += batch.count;
     this.#batches.push(batch);
     return batch;
+  }
+
+  #pause(key: Send["key"]): void {
+    if (this.#pausedKeys === null) {
+      this.#session.pause(() => {
+        this.#pausedKeys = null;
+        if (this.#waiting.size > 0) this.#session.markReady(this);
+      });
+    }
+    (this.#pausedKeys ??= new Set()).add(key);
   }
 
   #mayJoin(batch: Batch, send: Send): boolean {
@@ -225,7 +243,7 @@ export class QueueSender implements SendHolder {
       else this.#batches.splice(position, 1);
       this.#transmitted--;
       this.#reportStored(batch, receipt);
-      if (this.#batches.length === 0) this.#unavailableCause = null;
+      if (this.#batches.length === 0 && this.#pausedKeys === null) this.#unavailableCause = null;
       if (this.#waiting.size > 0) this.#session.markReady(this);
       if (staleQueueMap) this.#session.onStaleQueueMap(this);
       return;
@@ -245,8 +263,10 @@ export class QueueSender implements SendHolder {
 
   #onKeysUnavailable({ sends }: Batch, { message }: OrdoError): void {
     this.#unavailableCause = message;
-    for (const { key, dedupKeys, expectedPosition } of sends)
+    for (const { key, dedupKeys, expectedPosition } of sends) {
       if (dedupKeys.length > 0 || expectedPosition !== undefined) (this.#unavailableKeys ??= new Set()).add(key);
+      if (expectedPosition !== undefined) this.#pause(key);
+    }
   }
 
   #onFenced(stored: readonly BatchReceipt[]): void {

@@ -25,6 +25,7 @@ const WAIT_MS = { idle: 2000, blocked: 100 } as const;
 /** The replies of one broker group that are buffered or asked for, besides the one that the application is reading. */
 const PREFETCHED_REPLIES = 1;
 const RETRY_MS = 1000;
+const REPORT_UNREADABLE_EVERY_MS = 30_000;
 
 export interface Fetched {
   readonly brokerName: string;
@@ -46,6 +47,8 @@ export class TopicFetcher {
   readonly #buffer: Fetched[] = [];
   readonly #hasReached: HasReached = (brokerName, queueId, version) =>
     !this.#hosts(brokerName) || this.#shard(brokerName).hasReached(queueId, version);
+  /** By broker group, since when it has said that it cannot read an archive, and when `onError` last heard of that. */
+  readonly #unreadable = new Map<string, { readonly sinceMs: number; reportedAtMs: number }>();
   #newest: Topic | undefined;
   #failure: OrdoError | null = null;
   #stopped = false;
@@ -114,6 +117,7 @@ export class TopicFetcher {
       try {
         const reply = await this.#fetch(shard);
         if (this.#running) this.#accept(shard, reply);
+        if (this.#running) this.#checkReadable(brokerName, reply);
         // A broker group that has left the topic is asked until it has said what expired there unread.
         wanted = this.#hosts(brokerName) || reply.topic !== undefined || reply.queues.length > 0;
       } catch (error) {
@@ -153,6 +157,24 @@ export class TopicFetcher {
       const host = this.#shard(each.brokerName);
       if (!this.#polled.has(host)) void this.#poll(host);
     }
+  }
+
+  /** A reader that does not follow fails once it has got nothing else from the broker group for its deadline. */
+  #checkReadable(brokerName: string, { unreadable, queues }: FetchReply): void {
+    const { topic, follow, deadlineMs } = this.#settings;
+    if (unreadable === undefined || (!follow && queues.length > 0)) {
+      // A full reply may have ended before the queue that waits.
+      if (!follow || queues.length === 0) this.#unreadable.delete(brokerName);
+      return;
+    }
+    const nowMs = this.#cluster.clock.now();
+    const outage = this.#unreadable.get(brokerName) ?? { sinceMs: nowMs, reportedAtMs: -Infinity };
+    this.#unreadable.set(brokerName, outage);
+    const problem = `${topic} on ${brokerName} waits for an archive that cannot be read: ${unreadable}`;
+    if (!follow && nowMs >= outage.sinceMs + deadlineMs) throw new OrdoError("DEADLINE_EXCEEDED", problem);
+    if (!follow || nowMs < outage.reportedAtMs + REPORT_UNREADABLE_EVERY_MS) return;
+    outage.reportedAtMs = nowMs;
+    this.#report(new OrdoError("UNAVAILABLE", problem));
   }
 
   async #onError(error: OrdoError): Promise<void> {

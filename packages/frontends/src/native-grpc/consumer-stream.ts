@@ -97,6 +97,7 @@ export class ConsumerStream extends ClientStream<ConsumeRequest, ConsumeReply> {
       onEmitted: (assignment, value): void => this.#emit(assignment, { $case: "emitted", value }),
       onFailed: (assignment, value): void => this.#emit(assignment, { $case: "failed", value }),
       onWithdrawn: (assignment, value): void => this.#emit(assignment, { $case: "withdrawn", value }),
+      onUnreadable: (assignment, value): void => this.#emit(assignment, { $case: "unreadable", value }),
       onTopicChanged: (topic): void => void (this.nextReply().topic = topic),
       onClosed: (error): void => this.close(error ?? null),
     };

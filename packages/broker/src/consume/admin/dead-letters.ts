@@ -1,5 +1,5 @@
 /**
- * Lets an administrator move a message to a consumer group's dead letters, and redrive dead letters to their queues.
+ * Lets an administrator move a message to a consumer group's dead letters, and redrive or discard dead letters.
  */
 import {
   checkName,
@@ -7,21 +7,41 @@ import {
   type DeadLetterRequest,
   deadLetterTopic,
   decodeRecord,
+  type DiscardLettersReply,
   keyHashOf,
   OrdoError,
   type RedrivenLetter,
   type RedriveReply,
   type RedriveRequest,
 } from "@ordomq/protocol";
+import { RangeSet } from "@ordomq/runtime";
 import type { LeaderContext } from "../../leader/leader-context.js";
+import type { LogFormatGate } from "../../leader/log-format-gate.js";
+import { unsettledLetters } from "../../state/holds.js";
 import { attemptsOf, reasonOf } from "../../state/message-state.js";
 import { errorOf } from "../../state/result.js";
+import { LETTERS_FORMAT } from "../../state/settled-letters.js";
 import { notSubscribed } from "../../state/subscriptions.js";
 import type { MessageSlice } from "../../storage/batch-reader.js";
 import { type MessageReader, nullIfDeleted } from "../../storage/message-reader.js";
+import { originIn, readMessage } from "../dispatch/read-message.js";
 import type { GroupCoordinator } from "../membership/group-coordinator.js";
 
-const REDRIVE_LIMIT = { bytes: 4 * 1024 * 1024, messages: 128 } as const;
+const PAGE_LIMIT = { bytes: 4 * 1024 * 1024, messages: 128 } as const;
+
+type Selection = Omit<RedriveRequest, "header">;
+
+interface Letter extends MessageSlice {
+  /** The index of the log entry that made the dead letter. */
+  readonly entryIndex: number;
+}
+
+/** The selected letters among the next few, and the range that is left for the next call. */
+interface Page {
+  readonly letters: readonly Letter[];
+  readonly nextOffset: number;
+  readonly toOffset: number;
+}
 
 export async function moveToDeadLetters(
   { leadership, reader }: LeaderContext,
@@ -35,10 +55,10 @@ export async function moveToDeadLetters(
   if (consumeState === undefined) throw errorOf(notSubscribed(request));
   if (offset >= reader.endOf(queue))
     throw new OrdoError("MESSAGE_NOT_FOUND", `queue ${queueId} of ${topic} has no offset ${offset}`);
-  const { records } = await reader.message(queue, offset);
+  const slice = await readMessage(reader, request, request);
   const state = consumeState.pending.get(offset);
   const reason = reasonOf(state) || "moved by an administrator";
-  const origin = { topic, instance, queueId, offset, attempts: attemptsOf(state), reason };
+  const origin = { topic, instance, queueId, attempts: attemptsOf(state), reason, ...originIn(slice) };
   const result = await leadership.commitThen(
     { $case: "deadLetter", value: { group, origin, consumerId: "", epoch: 0, requestId } },
     (applied) => {
@@ -47,7 +67,7 @@ export async function moveToDeadLetters(
         coordinator.find(request)?.ownerOf(queueId)?.onWithdrawn(queueId, offset);
       return applied;
     },
-    records,
+    slice.records,
   );
   if (result.kind === "refused") throw errorOf(result);
   return {};
@@ -56,31 +76,24 @@ export async function moveToDeadLetters(
 export async function redrive(
   { leadership, reader }: LeaderContext,
   coordinator: GroupCoordinator,
-  request: Omit<RedriveRequest, "header">,
+  request: Selection,
 ): Promise<RedriveReply> {
-  const { group, topic, messageId, fromOffset } = request;
+  const { group } = request;
   checkName("group", group);
-  const end = reader.endOf({ topic: deadLetterTopic(group), queueId: 0 });
-  const toOffset = Math.min(end, request.toOffset ?? end);
-  const alreadyRedriven = leadership.state.groups.get(group)?.redriven;
-  const from = Math.max(fromOffset, leadership.state.topics.get(deadLetterTopic(group))?.queueStarts[0] ?? 0);
-  const first = alreadyRedriven?.nextMissing(from) ?? from;
-  if (first >= toOffset) return { redriven: 0, left: 0, nextOffset: toOffset, toOffset };
-  const read = await reader.read(reader.queue(deadLetterTopic(group), 0), first, REDRIVE_LIMIT);
-  const slices = read.filter(({ firstOffset }) => firstOffset < toOffset);
-  const wanted = slices
-    .filter(
-      ({ firstOffset, origin }) =>
-        alreadyRedriven?.has(firstOffset) !== true && (topic === "" || topic === origin?.topic),
-    )
-    .filter(({ records }) => messageId === "" || messageId === decodeRecord(records, 0).messageId);
+  const { topics, groups } = leadership.state;
+  const { id: deadLetterTopicId, queueEnds: [end = 0] = [] } = topics.get(deadLetterTopic(group)) ?? {};
+  const candidates = new RangeSet([0, end]);
+  candidates.deleteAll(groups.get(group)?.redriven.bounds ?? []);
+  const { letters: wanted, ...range } = await readPage(reader, request, candidates);
   const letters: RedrivenLetter[] = [];
-  for (const letter of wanted) {
-    const { firstOffset: offset, origin, records } = letter;
-    if (await hasOriginal(reader, letter).catch(nullIfDeleted))
-      letters.push({ offset, origin, keyHash: keyHashOf(records, 0) });
+  for (const { firstOffset: offset, origin, records, entryIndex } of wanted) {
+    // A topic that is younger than the letter was deleted and created again, and has other messages at those offsets.
+    const topicId = topics.get(origin?.topic ?? "")?.id ?? Infinity;
+    if (topicId > entryIndex) continue;
+    const ids = leadership.state.format >= LETTERS_FORMAT ? { topicId, deadLetterTopicId } : {};
+    letters.push({ offset, origin, keyHash: keyHashOf(records, 0), ...ids });
   }
-  const reply = { redriven: 0, left: wanted.length, nextOffset: first + slices.length, toOffset };
+  const reply = { redriven: 0, left: wanted.length, ...range };
   if (letters.length === 0) return reply;
   return leadership.commitThen({ $case: "redrive", value: { group, letters } }, (result) => {
     const redriven = result.kind === "redriven" ? result.letters : [];
@@ -94,11 +107,44 @@ export async function redrive(
   });
 }
 
-/**
- * Whether the dead letter's original is still in its queue. The records are compared, because a topic that was deleted
- * and created again has other messages at the same offsets.
- */
-async function hasOriginal(reader: MessageReader, { origin, records }: MessageSlice): Promise<boolean> {
-  if (origin === undefined || origin.offset >= reader.endOf(origin)) return false;
-  return (await reader.message(reader.queue(origin.topic, origin.queueId), origin.offset)).records.equals(records);
+/** Discarding only lifts the hold on a letter, which can still be read and redriven until it expires. */
+export async function discard(
+  { leadership, reader }: LeaderContext,
+  logFormat: LogFormatGate,
+  request: Selection,
+): Promise<DiscardLettersReply> {
+  checkName("group", request.group);
+  const topic = deadLetterTopic(request.group);
+  const hosted = leadership.state.topics.get(topic);
+  if (hosted === undefined) return { discarded: 0, nextOffset: 0, toOffset: 0 };
+  await logFormat.require("discardDeadLetters");
+  const { letters, ...range } = await readPage(reader, request, unsettledLetters(leadership.state, hosted));
+  if (letters.length === 0) return { discarded: 0, ...range };
+  const ranges = new RangeSet(letters.flatMap(({ firstOffset }) => [firstOffset, firstOffset + 1])).take();
+  const value = { topic, topicId: hosted.id, ranges };
+  const result = await leadership.commitThen({ $case: "discardDeadLetters", value }, (applied) => applied);
+  if (result.kind === "refused") throw errorOf(result);
+  return { discarded: result.kind === "discarded" ? result.count : 0, ...range };
+}
+
+/** Reads on from the first of the `candidates` in the selection's range. It uses up `candidates`. */
+async function readPage(reader: MessageReader, selection: Selection, candidates: RangeSet): Promise<Page> {
+  const { group, topic, messageId, fromOffset } = selection;
+  const { queueStarts: [start = 0] = [], queueEnds: [end = 0] = [] } =
+    reader.state.topics.get(deadLetterTopic(group)) ?? {};
+  const toOffset = Math.min(end, selection.toOffset ?? end);
+  candidates.delete(0, Math.max(start, fromOffset));
+  candidates.delete(toOffset, Infinity);
+  if (candidates.empty) return { letters: [], nextOffset: toOffset, toOffset };
+  const { first } = candidates;
+  const read = await reader
+    .readLocated(reader.queue(deadLetterTopic(group), 0), first, PAGE_LIMIT)
+    .catch(nullIfDeleted);
+  // If the letter has just expired, the next call begins at the topic's new start.
+  if (read === null) return { letters: [], nextOffset: first + 1, toOffset };
+  const letters = read.slices
+    .map((slice, i) => ({ ...slice, entryIndex: read.batches[i]?.entryIndex ?? 0 }))
+    .filter(({ firstOffset, origin }) => candidates.has(firstOffset) && (topic === "" || topic === origin?.topic))
+    .filter(({ records }) => messageId === "" || messageId === decodeRecord(records, 0).messageId);
+  return { letters, nextOffset: Math.min(toOffset, first + read.slices.length), toOffset };
 }

@@ -1,11 +1,14 @@
-import type { Ack, AckResult, Failure, QueueAssignment } from "@ordomq/protocol";
+import { type Ack, type AckResult, type Failure, isDeadLetterTopic, type QueueAssignment } from "@ordomq/protocol";
 import { RangeSet, type Timer } from "@ordomq/runtime";
 import type { LeaderContext } from "../../leader/leader-context.js";
 import { inBackground } from "../../leader/leadership.js";
 import type { ClientId } from "../../leader/work-scheduler.js";
 import type { QueueConsumeState } from "../../state/queue-consume-state.js";
 import type { SubscriptionName } from "../../state/subscriptions.js";
+import { ArchiveUnavailable } from "../../storage/archive/archive-files.js";
+import type { MessageSlice } from "../../storage/batch-reader.js";
 import { nullIfDeleted } from "../../storage/message-reader.js";
+import { mayNeedArchive, originIn, readMessage } from "./read-message.js";
 
 const FAILURES_PER_ENTRY = 1000;
 /**
@@ -36,8 +39,10 @@ export class AckCommitter {
   readonly #name: SubscriptionName;
   readonly #consumerId: string;
   readonly #listener: AckListener | undefined;
-  readonly #acks = new Map<string, QueueAssignment & { readonly offsets: RangeSet }>();
+  readonly #acks = new Map<string, Pick<Ack, "queueId" | "epoch" | "filtered"> & { readonly offsets: RangeSet }>();
   readonly #failures: { readonly failure: Failure; readonly next: "retry" | "deadLetter" }[] = [];
+  /** The dead letters whose records are read from archives, apart from the batches. The first ones are under way. */
+  readonly #archivedLetters: Failure[] = [];
   #waitingRanges = 0;
   #running = false;
   #lastBatchAtMs = -Infinity;
@@ -57,14 +62,19 @@ export class AckCommitter {
     this.#listener = listener;
   }
 
-  /** The number of ranges and failures that wait for the next batch. */
+  /** The number of ranges and failures that wait to be committed. */
   get backlog(): number {
-    return this.#acks.size + this.#waitingRanges + this.#failures.length;
+    return this.#acks.size + this.#waitingRanges + this.#failures.length + this.#archivedLetters.length;
   }
 
-  acknowledge({ queueId, epoch }: QueueAssignment, ranges: readonly number[]): void {
-    const key = `${queueId}/${epoch}`;
-    const waiting = this.#acks.get(key) ?? { queueId, epoch, offsets: new RangeSet() };
+  /** Acknowledges messages that the filter has rejected. Dead letters among them must not count as consumed. */
+  skip(assignment: QueueAssignment, from: number, to: number): void {
+    this.acknowledge(assignment, [from, to], isDeadLetterTopic(this.#name.topic) || undefined);
+  }
+
+  acknowledge({ queueId, epoch }: QueueAssignment, ranges: readonly number[], filtered?: true): void {
+    const key = `${queueId}/${epoch}${filtered ? "/filtered" : ""}`;
+    const waiting = this.#acks.get(key) ?? { queueId, epoch, filtered, offsets: new RangeSet() };
     this.#acks.set(key, waiting);
     this.#waitingRanges -= waiting.offsets.ranges;
     waiting.offsets.addAll(ranges);
@@ -79,7 +89,7 @@ export class AckCommitter {
 
   /** Starts the next batch, unless one is in flight or the acks may gather for longer. */
   wake(): void {
-    if (this.#running || this.backlog === 0) return;
+    if (this.#running || this.#acks.size + this.#failures.length === 0) return;
     const { clock } = this.#leader.context;
     const waitMs = this.#lastBatchAtMs + GATHER_MS - clock.now();
     if (waitMs > 0 && this.#failures.length === 0 && this.#listener?.reading === true) {
@@ -104,9 +114,10 @@ export class AckCommitter {
   }
 
   async #commitBatch(): Promise<void> {
-    const acks = [...this.#acks.values()].map(({ queueId, epoch, offsets }) => ({
+    const acks = [...this.#acks.values()].map(({ queueId, epoch, filtered, offsets }) => ({
       queueId,
       epoch,
+      filtered,
       nextOffset: 0,
       ranges: offsets.take(),
     }));
@@ -116,9 +127,23 @@ export class AckCommitter {
     const retries = failures.flatMap(({ failure, next }) => (next === "retry" ? failure : []));
     const deadLetters = failures.flatMap(({ failure, next }) => (next === "deadLetter" ? failure : []));
     await this.#commit(acks, retries);
-    if (deadLetters.length > 0) await this.#deadLetter(deadLetters);
+    const { reader, context } = this.#leader;
+    const wasIdle = this.#archivedLetters.length === 0;
+    const inLog: Failure[] = [];
+    for (const each of deadLetters)
+      (mayNeedArchive(reader, this.#name.topic, each) ? this.#archivedLetters : inLog).push(each);
+    if (wasIdle && this.#archivedLetters.length > 0) inBackground(this.#deadLetterArchived(), context.halt);
+    if (inLog.length > 0) await this.#deadLetter(inLog);
     this.#running = false;
     this.wake();
+  }
+
+  async #deadLetterArchived(): Promise<void> {
+    while (this.#archivedLetters.length > 0) {
+      const failures = [...this.#archivedLetters];
+      await this.#deadLetter(failures);
+      this.#archivedLetters.splice(0, failures.length);
+    }
   }
 
   async #commit(acks: Ack[], failures: Failure[]): Promise<void> {
@@ -130,27 +155,42 @@ export class AckCommitter {
     });
   }
 
+  /**
+   * A message whose archive cannot be read is retried instead, and becomes a dead letter if it fails once more. If its
+   * failure waited here, the owner could neither release the queue nor close.
+   */
   async #deadLetter(failures: readonly Failure[]): Promise<void> {
     const { leadership, reader, scheduler } = this.#leader;
     const { group, topic, instance } = this.#name;
-    const letters: [Failure, Buffer][] = [];
-    const commit = ([failure, record]: [Failure, Buffer]): Promise<void> => {
-      const { queueId, epoch, offset, attempt: attempts, reason } = failure;
-      const origin = { topic, instance, queueId, offset, attempts, reason };
+    const letters: [Failure, MessageSlice][] = [];
+    const commit = ([failure, slice]: [Failure, MessageSlice]): Promise<void> => {
+      const { queueId, epoch, attempt: attempts, reason } = failure;
+      const origin = { topic, instance, queueId, attempts, reason, ...originIn(slice) };
       const value = { group, origin, consumerId: this.#consumerId, epoch, requestId: "" };
-      return leadership.commitThen({ $case: "deadLetter", value }, () => this.#reportFailure(failure), record);
+      return leadership.commitThen({ $case: "deadLetter", value }, () => this.#reportFailure(failure), slice.records);
     };
     let bytes = 0;
-    const read = async ({ queueId, offset }: Failure): Promise<Buffer> =>
-      (await reader.message(reader.queue(topic, queueId), offset)).records;
+    /** Each read of such a queue could take seconds to fail. */
+    const unreadable = new Set<number>();
+    const read = async (failure: Failure): Promise<MessageSlice | null> => {
+      if (unreadable.has(failure.queueId)) return null;
+      try {
+        return await readMessage(reader, this.#name, failure);
+      } catch (error) {
+        if (!(error instanceof ArchiveUnavailable)) return nullIfDeleted(error);
+        unreadable.add(failure.queueId);
+        return null;
+      }
+    };
     for (const failure of failures) {
       await scheduler.turn("consume", this.#client, WORK.deadLetter);
       // The topic may have been recreated since the failure. A read beyond its end would look like index corruption.
       const exists = this.#owns(failure) && failure.offset < reader.endOf({ topic, queueId: failure.queueId });
-      const records = exists ? await read(failure).catch(nullIfDeleted) : null;
-      if (records === null) this.#reportFailure(failure);
-      else letters.push([failure, Buffer.from(records)]);
-      if ((bytes += records?.length ?? 0) < DEAD_LETTER_BYTES_IN_FLIGHT && failure !== failures.at(-1)) continue;
+      const slice = exists ? await read(failure) : null;
+      if (slice !== null) letters.push([failure, { ...slice, records: Buffer.from(slice.records) }]);
+      else if (exists && unreadable.has(failure.queueId)) this.fail(failure, "retry");
+      else this.#reportFailure(failure);
+      if ((bytes += slice?.records.length ?? 0) < DEAD_LETTER_BYTES_IN_FLIGHT && failure !== failures.at(-1)) continue;
       await Promise.all(letters.splice(0).map(commit));
       bytes = 0;
     }

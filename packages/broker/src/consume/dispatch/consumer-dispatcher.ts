@@ -17,12 +17,15 @@ import type { ClientId } from "../../leader/work-scheduler.js";
 import { subscriptionKey } from "../../stats.js";
 import type { QueueId } from "../../state/observer.js";
 import type { QueueConsumeState } from "../../state/queue-consume-state.js";
+import { ArchiveUnavailable } from "../../storage/archive/archive-files.js";
 import type { MessageSlice } from "../../storage/batch-reader.js";
 import { type ReadLimit, nullIfDeleted } from "../../storage/message-reader.js";
 import { subscriptionOf } from "../membership/group-member.js";
 import { DeliveryCursor } from "./delivery-cursor.js";
 import { type ClientWindow, DeliveryWindow } from "./delivery-window.js";
 import { GenerationGate } from "./generation-gate.js";
+import { mayNeedArchive, readMessage } from "./read-message.js";
+import { ReadSlots } from "./read-slots.js";
 
 const MIB = 1024 * 1024;
 /** This is added to each message's size, so that a limit in bytes also bounds tiny messages on many queues. */
@@ -31,8 +34,6 @@ const MESSAGE_OVERHEAD_BYTES = 256;
 const READ_BYTES = { normal: MIB / 2, tight: MIB / 16 } as const;
 /** A read takes a whole batch from the log, so it waits until this fraction of the window is free. */
 const REFILL_SHARE = 1 / 8;
-/** This many queues are read from the disk at once, so that one is dispatched while another waits. */
-const MAX_DISK_READS = 3;
 /** The work of each part of dispatching, in the scheduler's units. A byte is copied into a frame and to the socket. */
 const WORK = {
   queue: 2,
@@ -58,7 +59,7 @@ export interface DispatchSpec {
   readonly options: SubscriptionOptions;
   /** How many unacknowledged messages of one queue the owner will hold. */
   readonly prefetch: number;
-  /** Deliveries carry no records, because the consumer reads those from a follower. */
+  /** Deliveries of messages in the log carry no records, because the consumer reads those from a follower. */
   readonly offsetsOnly?: boolean;
 }
 
@@ -73,6 +74,8 @@ export interface DeliverySink {
   flush(bytes: number): number;
   /** `reading` has turned false. */
   onIdle?(): void;
+  /** The queue waits for an archive. This is called again from time to time while that lasts. */
+  onUnreadable?(assignment: QueueAssignment, problem: string): void;
   /** These offsets do not match the filter, and are to be acknowledged without a delivery. */
   skip(assignment: QueueAssignment, from: number, to: number): void;
 }
@@ -121,8 +124,8 @@ export class ConsumerDispatcher {
   readonly #window: DeliveryWindow;
   /** The queues that may have something to dispatch, in the order in which they will be read. */
   readonly #readyQueues = new Set<number>();
-  /** The queues that are being read from the disk. Each becomes ready again when its read has been dispatched. */
-  readonly #activeQueues = new Set<number>();
+  /** A queue that is being read becomes ready again when its read has been dispatched. */
+  readonly #reads: ReadSlots;
   readonly #retryTimers = new Map<number, { readonly atMs: number; readonly timer: Timer }>();
   #scheduled = false;
 
@@ -137,6 +140,7 @@ export class ConsumerDispatcher {
     this.#statsKey = subscriptionKey(spec);
     this.#sink = sink;
     const wake = (queueId: number): void => this.wake(queueId);
+    this.#reads = new ReadSlots(leader.context.clock, wake);
     this.#gate =
       this.#ordering === "concurrent" ? null : new GenerationGate(leader, subscriptionOf(spec), spec.client, wake);
     this.#window = new DeliveryWindow(spec.prefetch, spec.clientWindow, () => {
@@ -146,7 +150,7 @@ export class ConsumerDispatcher {
 
   /** Whether a read is under way, so that more deliveries may be about to come. */
   get reading(): boolean {
-    return this.#activeQueues.size > 0 || (this.#scheduled && this.#leader.scheduler.mayRead(this.#spec.client));
+    return this.#reads.busy || (this.#scheduled && this.#leader.scheduler.mayRead(this.#spec.client));
   }
 
   /** The size of the messages that the owner has and has not acknowledged, with an overhead for each. */
@@ -169,6 +173,7 @@ export class ConsumerDispatcher {
     const cursor = new DeliveryCursor(queue, this.#ordering, this.#window, context.clock.now(), leadership.wallMs);
     this.#cursors.set(queueId, cursor);
     this.#released.delete(queueId);
+    this.#reads.forgetFailures(queueId);
     this.#gate?.forget(queueId);
     this.#shareWindow();
     this.wake(queueId);
@@ -181,6 +186,7 @@ export class ConsumerDispatcher {
     cursor.clear();
     cursor.phase = "released";
     this.#released.add(queueId);
+    this.#reads.forgetFailures(queueId);
     this.#gate?.forget(queueId);
     this.#shareWindow();
   }
@@ -191,7 +197,7 @@ export class ConsumerDispatcher {
 
   /** Resumes reading the queues that are ready. If `queueId` is given, that queue is marked as ready first. */
   wake(queueId?: number): void {
-    if (queueId !== undefined && !this.#activeQueues.has(queueId)) this.#readyQueues.add(queueId);
+    if (queueId !== undefined && !this.#reads.isReading(queueId)) this.#readyQueues.add(queueId);
     if (this.#scheduled || this.#readyQueues.size === 0) return;
     this.#scheduled = true;
     this.#leader.scheduler.enqueue("read", this.#spec.client, () => this.#readQueues());
@@ -199,7 +205,10 @@ export class ConsumerDispatcher {
 
   close(): void {
     for (const cursor of this.#cursors.values()) cursor.clear();
-    for (const queueId of this.#cursors.keys()) this.#gate?.forget(queueId);
+    for (const queueId of this.#cursors.keys()) {
+      this.#gate?.forget(queueId);
+      this.#reads.forgetFailures(queueId);
+    }
     this.#cursors.clear();
     this.#released.clear();
     this.#shareWindow();
@@ -220,7 +229,7 @@ export class ConsumerDispatcher {
     this.#shareWindow();
     for (const queueId of this.#readyQueues) {
       if (!this.#sink.hasCapacity() || this.#window.full) break;
-      if (this.#activeQueues.size >= MAX_DISK_READS) break;
+      if (this.#reads.logIsFull) break;
       if (progress.work >= TASK_WORK.enough || progress.bytes >= maxBytes || !scheduler.mayRead(this.#spec.client)) {
         this.wake();
         break;
@@ -249,6 +258,10 @@ export class ConsumerDispatcher {
     const limit = { bytes: maxBytes, messages: Math.min(wanted, Math.ceil(TASK_WORK.most / this.#workPerMessage)) };
     const cached = this.#spec.offsetsOnly === true ? null : reader.readCached(queue, offset, limit);
     if (cached !== null) return this.#dispatch(queue, cursor, cached, progress);
+    const kind = this.#reads.acquire(queueId, mayNeedArchive(reader, queue.topic, { queueId, offset }));
+    if (kind === null) return;
+    // The read will probably fail again, and its share of the memory budget is held until it does.
+    if (kind === "retry") limit.bytes = READ_BYTES.tight;
     progress.work += WORK.diskRead;
     // A batch that does not fit in the window would be read again for the rest of its messages.
     inBackground(this.#readFromDisk(queue, cursor, offset, { ...limit, wholeBatches: true }), context.halt);
@@ -263,20 +276,31 @@ export class ConsumerDispatcher {
     const { reader, scheduler } = this.#leader;
     const { client } = this.#spec;
     const { queueId } = queue;
-    this.#activeQueues.add(queueId);
     scheduler.hold(client, limit.bytes);
-    const batches = await this.#fetch(queue, offset, limit).catch(nullIfDeleted);
+    const batches = await this.#fetch(queue, offset, limit).catch((error: unknown) =>
+      error instanceof ArchiveUnavailable ? error : nullIfDeleted(error),
+    );
     // This task frees memory, so it must not be of the kind that waits for memory.
     scheduler.run("consume", client, () => {
       const progress = { work: WORK.queue, bytes: 0, deliveries: 0 };
-      this.#activeQueues.delete(queueId);
+      this.#reads.release(queueId);
+      if (!(batches instanceof ArchiveUnavailable)) this.#reads.forgetFailures(queueId);
       if (this.#cursors.get(queueId) !== cursor || !cursor.delivering) this.#readyQueues.add(queueId);
+      else if (batches instanceof ArchiveUnavailable) this.#onUnreadable({ queueId, epoch: cursor.epoch }, batches);
       else if (batches !== null) this.#dispatch(queue, cursor, batches, progress);
       else if (cursor.forgetBefore(reader.startOf(queue))) this.#readyQueues.add(queueId);
       scheduler.hold(client, -limit.bytes);
       this.wake();
       return this.#finishTask(progress);
     });
+  }
+
+  #onUnreadable(assignment: QueueAssignment, { message: cause }: ArchiveUnavailable): void {
+    const { group, topic } = this.#spec;
+    const { queueId } = assignment;
+    if (this.#reads.failingQueues === 0)
+      this.#leader.context.log.warn({ group, topic, queueId, cause }, "a consumer waits for an unreadable archive");
+    if (this.#reads.onFailed(queueId)) this.#sink.onUnreadable?.(assignment, cause);
   }
 
   #finishTask({ work, bytes, deliveries }: Progress): number {
@@ -297,7 +321,10 @@ export class ConsumerDispatcher {
 
   async #fetch(queue: QueueId, offset: number, limit: ReadLimit): Promise<ReadBatch[]> {
     const { reader } = this.#leader;
-    if (this.#spec.offsetsOnly !== true) return reader.read(queue, offset, limit);
+    const message = { queueId: queue.queueId, offset };
+    if (offset < reader.startOf(queue)) return [await readMessage(reader, subscriptionOf(this.#spec), message)];
+    // A consumer reads from followers in the order of its deliveries, so one archive would hold up all of its queues.
+    if (this.#spec.offsetsOnly !== true || offset < reader.logStartOf(queue)) return reader.read(queue, offset, limit);
     return (await reader.batches(queue, offset, limit)).map(
       ({ offset: firstOffset, count, bytes, timeMs: storedAtMs }) => ({
         firstOffset,

@@ -199,11 +199,14 @@ export class DeliveryCursor {
   }
 
   /**
-   * Retention has deleted and acknowledged the offsets before `start`. Returns whether there may be more to deliver.
+   * Retention has deleted and acknowledged the offsets before `start`, apart from the redriven ones that have their
+   * letters. Returns whether there may be more to deliver.
    */
   forgetBefore(start: number): boolean {
     if (start === Infinity) return false;
+    const redriven = [...this.queue.letters.keys()].filter((offset) => this.#revisits.has(offset));
     this.#revisits.delete(0, start);
+    for (const offset of redriven) this.#revisits.add(offset);
     return true;
   }
 

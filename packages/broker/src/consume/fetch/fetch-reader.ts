@@ -9,11 +9,12 @@ import {
   recordEnd,
   withOwnMemory,
 } from "@ordomq/protocol";
+import type { BackgroundReads } from "../../leader/background-reads.js";
 import type { LeaderContext } from "../../leader/leader-context.js";
 import type { ClientId } from "../../leader/work-scheduler.js";
 import type { QueueId } from "../../state/observer.js";
 import type { MessageSlice } from "../../storage/batch-reader.js";
-import { nullIfDeleted, takeFirst } from "../../storage/message-reader.js";
+import { nullIfDeleted, type ReadLimit, takeFirst } from "../../storage/message-reader.js";
 import { positionAt, type QueueRange } from "./queue-range.js";
 
 const KIB = 1024;
@@ -27,6 +28,9 @@ const WORK = { read: 50, batch: 2, message: 0.1, byte: 0.0005, filter: 1, filter
 const MAX_WORK = { turn: 1000, reply: 20_000 } as const;
 
 export class FetchReader {
+  /** Whether the last `read` has left out a queue that waits for an archive, and why, if that cannot be read. */
+  awaited: { readonly problem: string | undefined } | null = null;
+  readonly #archives: BackgroundReads;
   readonly #leader: LeaderContext;
   readonly #client: ClientId;
   readonly #matches: Matcher | null;
@@ -35,10 +39,11 @@ export class FetchReader {
   #work = 0;
 
   /** Throws if the filter is invalid. */
-  constructor(leader: LeaderContext, client: ClientId, filter: Filter | undefined) {
+  constructor(leader: LeaderContext, client: ClientId, archives: BackgroundReads, filter: Filter | undefined) {
     const characters = (filter?.tags.length ?? 0) + (filter?.sql.length ?? 0);
     this.#leader = leader;
     this.#client = client;
+    this.#archives = archives;
     this.#matches = compileFilter(filter);
     this.#workPerMessage = this.#matches === null ? WORK.message : WORK.filter + WORK.filterCharacter * characters;
   }
@@ -50,6 +55,7 @@ export class FetchReader {
     const open = new Set(ranges.filter(({ from, to }) => from < to));
     const fetched = new Set(ranges.filter((range) => !open.has(range)).map(({ unread }) => unread));
     const share = Math.max(LEAST_READ_BYTES, maxBytes / open.size);
+    this.awaited = null;
     scheduler.hold(this.#client, maxBytes);
     try {
       for (const range of open) {
@@ -57,8 +63,9 @@ export class FetchReader {
         const { unread: result, from, to } = range;
         const queue = { topic, topicId: hosted.id, queueId: result.queueId };
         const reached = await this.#readOnce(queue, range, Math.min(share, maxBytes - this.#bytes));
-        fetched.add(Object.assign(result, positionAt(hosted, queue.queueId, reached)));
         open.delete(range);
+        if (reached === null) continue;
+        fetched.add(Object.assign(result, positionAt(hosted, queue.queueId, reached)));
         if (from < reached && reached < to) open.add({ unread: result, from: reached, to });
       }
     } finally {
@@ -67,12 +74,18 @@ export class FetchReader {
     return [...fetched];
   }
 
-  /** Returns the offset that it has reached. If the messages have just expired, the next fetch reports that. */
-  async #readOnce(queue: QueueId, { unread, from, to }: QueueRange, bytes: number): Promise<number> {
-    const { reader, scheduler } = this.#leader;
+  /**
+   * Returns the offset that it has reached, or null if the queue waits for an archive. If the messages have just expired,
+   * the next fetch reports that.
+   */
+  async #readOnce(queue: QueueId, { unread, from, to }: QueueRange, bytes: number): Promise<number | null> {
+    const { scheduler } = this.#leader;
     const messages = Math.min(to - from, Math.ceil(MAX_WORK.turn / this.#workPerMessage));
-    const slices = (await reader.read(queue, from, { bytes, messages }).catch(nullIfDeleted)) ?? [];
-    const taken = slices.map((slice) => takeFirst(slice, from + messages - slice.firstOffset));
+    const slices = await this.#slicesFrom(queue, from, { bytes, messages });
+    if (slices === null) return null;
+    const taken = slices
+      .filter(({ firstOffset }) => firstOffset < from + messages)
+      .map((slice) => takeFirst(slice, from + messages - slice.firstOffset));
     const count = taken.reduce((sum, slice) => sum + slice.count, 0);
     const readBytes = taken.reduce((sum, { records }) => sum + records.length, 0);
     const work = WORK.read + WORK.batch * taken.length + this.#workPerMessage * count + WORK.byte * readBytes;
@@ -83,6 +96,18 @@ export class FetchReader {
       this.#bytes += slice.records.length;
     }
     return from + count;
+  }
+
+  /** A reply never waits for an archive, which would hold up its other queues, and the other readers too. */
+  async #slicesFrom(queue: QueueId, from: number, limit: ReadLimit): Promise<MessageSlice[] | null> {
+    const { reader } = this.#leader;
+    const read = (): Promise<MessageSlice[]> => reader.read(queue, from, limit);
+    if (from >= reader.logStartOf(queue)) return (await read().catch(nullIfDeleted)) ?? [];
+    const name = `${queue.topicId}/${queue.queueId}/${from}`;
+    const { slices, problem } = this.#archives.poll(name, read);
+    if (slices === undefined) this.awaited = { problem: problem ?? this.awaited?.problem };
+    else this.#archives.release(name);
+    return slices ?? null;
   }
 
   #matchingRuns(slice: MessageSlice): MessageSlice[] {

@@ -25,6 +25,7 @@ import type { QueueConsumeState } from "../../state/queue-consume-state.js";
 import { errorOf } from "../../state/result.js";
 import { keyOf } from "../../state/subscriptions.js";
 import { nullIfDeleted } from "../../storage/message-reader.js";
+import { originIn, readMessage } from "../dispatch/read-message.js";
 import { isOrderly, maxAttemptsOf } from "../dispatch/retry-limit.js";
 import { conflictOf, groupConflict } from "../membership/conflicts.js";
 import type { FilterGuard } from "../membership/filter-guard.js";
@@ -119,10 +120,17 @@ export class PopService {
         await this.#commit(request, [{ receiptId, message, action, reason: "the consumer failed on it" }]);
         return {};
       }
-      const slice = await reader.message(reader.queue(topic, message.queueId), message.offset).catch(nullIfDeleted);
+      const slice = await readMessage(reader, popSubscriptionName(request), message).catch(nullIfDeleted);
       if (slice === null) return {};
       const attempts = Math.max(state.attempts, request.attempts);
-      const origin = { topic, instance: "", ...message, attempts, reason: "the consumer gave up on it" };
+      const origin = {
+        topic,
+        instance: "",
+        ...message,
+        attempts,
+        reason: "the consumer gave up on it",
+        ...originIn(slice),
+      };
       const value = { group, origin, consumerId: "", epoch: 0, requestId: "", receiptId };
       const result = await leadership.commitThen({ $case: "deadLetter", value }, (applied) => applied, slice.records);
       if (result.kind === "refused") throw errorOf(result);
@@ -181,7 +189,7 @@ export class PopService {
   /** Answers a repeated receive, whose first reply was lost, with the same messages. Their invisible time restarts. */
   async #repeat(request: Omit<ReceiveRequest, "header">): Promise<PopMessage[]> {
     const { reader } = this.#leader;
-    const { topic, receiptId, invisibleMs, renewable } = request;
+    const { receiptId, invisibleMs, renewable } = request;
     const action: InFlightUpdate["action"] = { $case: renewable ? "renewMs" : "postponeMs", value: invisibleMs };
     const [messages = []] = await this.#commit(request, [{ receiptId, message: undefined, action, reason: "" }]);
     const received: PopMessage[] = [];
@@ -189,7 +197,7 @@ export class PopService {
       const { queueId, offset } = message;
       const state = this.#stateOf(request, message);
       const attempt = state === undefined ? 1 : attemptsOf(state);
-      const slice = await reader.message(reader.queue(topic, queueId), offset).catch(nullIfDeleted);
+      const slice = await readMessage(reader, popSubscriptionName(request), message).catch(nullIfDeleted);
       const redriven = reader.state.subscriptions.queues({ ...request, instance: "" })[queueId]?.isRedriven(offset);
       if (slice !== null) received.push({ queueId, delivery: { ...slice, attempt, redriven: redriven === true } });
     }

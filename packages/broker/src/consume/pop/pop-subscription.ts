@@ -85,7 +85,7 @@ export class PopSubscription implements GroupMember, MessageSource, LeadershipLi
           this.#receives.scheduleRound();
           return 0;
         },
-        skip: (assignment, from, to): void => acks.acknowledge(assignment, [from, to]),
+        skip: (assignment, from, to): void => acks.skip(assignment, from, to),
       },
     );
     this.#ticker = every(context.clock, TICK_MS, () => this.#tick());

@@ -6,6 +6,7 @@ import { inBackground } from "../../leader/leadership.js";
 import { hasReceipt, messagesOfReceipt } from "../../state/in-flight-messages.js";
 import { attemptsOf, dueAtMsOf, reasonOf, receiptOf } from "../../state/message-state.js";
 import { DEAD_LETTER_BYTES_IN_FLIGHT } from "../dispatch/ack-committer.js";
+import { originIn } from "../dispatch/read-message.js";
 import { maxAttemptsOf } from "../dispatch/retry-limit.js";
 import type { MemberSpec } from "../membership/group-member.js";
 import { cutsOrderingGroupShort, distribute } from "./distribute.js";
@@ -190,7 +191,7 @@ export class ReceiveQueue {
     const { queueId, offset, cursor, slice } = message;
     const state = cursor.queue.pending.get(offset);
     const reason = reasonOf(state) || "not acknowledged in time";
-    const origin = { topic, instance: "", queueId, offset, attempts: attemptsOf(state), reason };
+    const origin = { topic, instance: "", queueId, attempts: attemptsOf(state), reason, ...originIn(slice) };
     const lastAttempt = { receiptId: receiptOf(state), dueAtMs: dueAtMsOf(state) };
     const value = { group, origin, consumerId, epoch: cursor.epoch, requestId: "", ...lastAttempt };
     const done = (): void => this.#source.takeBack(message);

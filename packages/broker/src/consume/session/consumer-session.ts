@@ -286,7 +286,8 @@ export class LocalConsumerSession implements ConsumerSession, GroupMember, AckLi
         deliver: (assignment, delivery): void => this.#listener?.onMessages(assignment, delivery),
         flush: (bytes): number => this.#flush(bytes),
         onIdle: (): void => acks.wake(),
-        skip: (assignment, from, to): void => acks.acknowledge(assignment, [from, to]),
+        skip: (assignment, from, to): void => acks.skip(assignment, from, to),
+        onUnreadable: (assignment, problem): void => this.#listener?.onUnreadable?.(assignment, problem),
       },
     );
     const retryPolicy = new RetryPolicy(leader, consumer, options.ordering);

@@ -72,6 +72,8 @@ export interface ConsumerSessionListener {
   onFailed(assignment: QueueAssignment, offset: number): void;
   /** An administrator or a POP receiver has finished with this message, so the consumer should drop it. */
   onWithdrawn(assignment: QueueAssignment, offset: number): void;
+  /** The queue waits for an archive that cannot be read. This is called again from time to time while that lasts. */
+  onUnreadable?(assignment: QueueAssignment, problem: string): void;
   /** Follows `onOpened`, and each change of the topic. */
   onTopicChanged(topic: Topic): void;
   /** The broker has ended the session. There is no error if the consumer asked to leave. */

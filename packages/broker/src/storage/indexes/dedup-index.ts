@@ -2,9 +2,10 @@
  * Finds the newest stored message with each dedup key.
  *
  * Key: "d", topic id, the dedup key.
- * Value: clock time, queue id, offset + 1 (0 if the message was delayed), entry index, message id.
+ * Value: clock time, queue id, offset + 1 (0 if the message was delayed), index of the last entry that has the key,
+ * message id.
  */
-import { type Duplicate, FIELD, fieldOf } from "@ordomq/protocol";
+import { asBuffer, type Duplicate, FIELD, fieldOf, type KeptDedupKey } from "@ordomq/protocol";
 import { type IndexTable, numberAt, pack } from "./index-table.js";
 
 export interface DedupKey {
@@ -25,16 +26,14 @@ export class DedupIndex {
   }
 
   /** Indexes the record that starts at `at`, if it has a dedup key. */
-  add(
-    topicId: number,
-    records: Buffer,
-    at: number,
-    { timeMs, queueId, offset = -1, entryIndex }: Omit<Original, "messageId">,
-  ): void {
+  add(topicId: number, records: Buffer, at: number, place: Omit<Original, "messageId">): void {
     const key = fieldOf(records, at, FIELD.dedupKey);
-    if (key === null) return;
-    const messageId = fieldOf(records, at, FIELD.messageId) ?? Buffer.alloc(0);
-    this.#table.put(pack("d", topicId, key), pack(timeMs, queueId, offset + 1, entryIndex, messageId));
+    if (key !== null) this.#put({ topicId, key }, place, fieldOf(records, at, FIELD.messageId) ?? Buffer.alloc(0));
+  }
+
+  /** Points a key at the entry that retention has copied it to. */
+  move({ topicId, key, messageId, ...place }: KeptDedupKey, entryIndex: number): void {
+    this.#put({ topicId, key: asBuffer(key) }, { ...place, entryIndex }, Buffer.from(messageId));
   }
 
   /** Pairs each key that is stored with its newest message. */
@@ -46,6 +45,11 @@ export class DedupIndex {
       if (value) found.push([key, originalOf(value)]);
     });
     return found;
+  }
+
+  #put({ topicId, key }: DedupKey, place: Omit<Original, "messageId">, messageId: Buffer): void {
+    const { timeMs, queueId, offset = -1, entryIndex } = place;
+    this.#table.put(pack("d", topicId, key), pack(timeMs, queueId, offset + 1, entryIndex, messageId));
   }
 }
 

@@ -111,6 +111,9 @@ export class Indexes {
         if (event.timeMs - timeMs > this.#dedupWindowMs) return;
         return this.dedup.add(topicId, event.record, 0, { timeMs, queueId, entryIndex });
       }
+      case "dedupKeysKept":
+        for (const key of event.keys) this.dedup.move(key, entryIndex);
+        return;
       case "postponed":
         return this.scheduled.postpone(event.before, event.scheduled);
       case "decided":

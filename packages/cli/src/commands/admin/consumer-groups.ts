@@ -1,5 +1,5 @@
 /** This module runs the admin commands for consumer groups, and `producerConnection` for producer groups. */
-import type { Admin, Client, Connections, Place, QueuePosition, QueueProgress } from "@ordomq/client";
+import type { Admin, Client, Connections, Place, QueuePosition, QueueProgress, RedriveOptions } from "@ordomq/client";
 import { CliError, pluralize } from "@ordomq/terminal";
 import { brokerNameOf, deadlineOf, placementOf, type PlacementOptions } from "./options.js";
 import { type Cell, type CommandOutput, formatSize, table } from "./output.js";
@@ -247,12 +247,18 @@ export async function deadLetter(
   return { result, text: showPositions([result]) };
 }
 
-export async function redrive({ admin }: Client, options: GroupOptions & { msgId?: string }): Promise<CommandOutput> {
-  const result = await admin.redrive({
-    group: options.groupName,
-    topic: options.topic,
-    messageId: options.msgId,
-    ...deadlineOf(options),
-  });
+type LetterOptions = GroupOptions & { msgId?: string };
+
+function selectionOf(options: LetterOptions): RedriveOptions {
+  return { group: options.groupName, topic: options.topic, messageId: options.msgId, ...deadlineOf(options) };
+}
+
+export async function discardDeadLetters({ admin }: Client, options: LetterOptions): Promise<CommandOutput> {
+  const result = await admin.discardDeadLetters(selectionOf(options));
+  return { result, text: table([result], { DISCARDED: (row) => row.discarded }) };
+}
+
+export async function redrive({ admin }: Client, options: LetterOptions): Promise<CommandOutput> {
+  const result = await admin.redrive(selectionOf(options));
   return { result, text: table([result], { REDRIVEN: (row) => row.redriven, LEFT: (row) => row.left }) };
 }

@@ -1,0 +1,90 @@
+/** Tests that a dedup key lasts its whole window, however early its segment leaves the log, in virtual time. */
+import { expect } from "chai";
+import { withShortRetention } from "../support/short-retention.js";
+import { range } from "../support/orders.js";
+
+async function withKeys(settings = {}) {
+  const context = await withShortRetention(1, { dedupWindowMs: 200_000, ...settings });
+  const { cluster, producer } = context;
+  const sendOnce = (dedupKey, fields = {}) =>
+    cluster.run(producer.send({ topic: "orders", body: "x", dedupKey, ...fields }));
+  return { ...context, sendOnce };
+}
+
+describe("a dedup key whose segment has left the log", () => {
+  it("gives the first receipt through several trims, and is free after its window", async () => {
+    const { cluster, sendOnce, age, startOf, trims } = await withKeys();
+    const first = await sendOnce("a");
+    for (let round = 0; round < 3; round++) {
+      const before = trims();
+      await age();
+      expect(trims()).to.be.above(before);
+      expect(await sendOnce("a")).to.deep.equal({ ...first, duplicate: true });
+    }
+    expect(await startOf()).to.equal(1);
+    await cluster.pass(130_000);
+    const second = await sendOnce("a");
+    expect(second.offset).to.equal(1);
+    await age();
+    expect(await sendOnce("a")).to.deep.equal({ ...second, duplicate: true });
+  });
+
+  it("is one of thousands that all last", async () => {
+    const { send, age, startOf } = await withKeys();
+    const first = await send(2500, (i) => ({ dedupKey: `key-${i}` }));
+    await age();
+    expect(await startOf()).to.equal(2500);
+    const again = await send(2500, (i) => ({ dedupKey: `key-${i}` }));
+    expect(range(0, 2500).filter((i) => !again[i].duplicate || again[i].offset !== first[i].offset)).to.deep.equal([]);
+  });
+
+  it("is known to a new member, which installs a snapshot", async () => {
+    const { cluster, sendOnce, age, admin } = await withKeys();
+    const first = await sendOnce("a");
+    await age();
+    const node = await cluster.addMember("n3");
+    await cluster.startNodes([node]);
+    await cluster.pass(10_000);
+    await admin("transferLeader", { nodeId: "n3" });
+    expect((await cluster.leader()).name).to.equal(node.name);
+    expect(await sendOnce("a")).to.deep.equal({ ...first, duplicate: true });
+  });
+
+  it("is known after every node has rebuilt its index", async () => {
+    const { cluster, sendOnce, age } = await withKeys();
+    const first = await sendOnce("a");
+    await age();
+    for (const node of cluster.nodes) {
+      node.kill();
+      await node.index.wipe();
+    }
+    await cluster.startNodes(cluster.nodes);
+    expect(await sendOnce("a")).to.deep.equal({ ...first, duplicate: true });
+  });
+
+  it("lasts for a delayed message, pending or released, and not for a cancelled one", async () => {
+    const { cluster, producer, sendOnce, age } = await withKeys();
+    await cluster.createTopic("later", { queues: 1, order: "normal" });
+    const topic = "later";
+    await sendOnce("pending", { topic, delayMs: 1_000_000 });
+    await sendOnce("released", { topic, delayMs: 1000 });
+    const cancelled = await sendOnce("cancelled", { topic, delayMs: 1_000_000 });
+    await cluster.run(producer.cancel(topic, cancelled));
+    await age();
+    await age();
+    const duplicates = [];
+    for (const key of ["pending", "released", "cancelled"]) duplicates.push((await sendOnce(key, { topic })).duplicate);
+    expect(duplicates).to.deep.equal([true, true, undefined]);
+  });
+});
+
+describe("a dedup key below log format 7", () => {
+  it("keeps its segment in the log until its window has passed", async () => {
+    const { cluster, sendOnce, age, trims } = await withKeys({ maxLogFormat: 6, dedupWindowMs: 60_000 });
+    await sendOnce("a");
+    await age();
+    expect(trims()).to.equal(0);
+    expect((await sendOnce("a")).duplicate).to.equal(true);
+    await cluster.until("the log is trimmed", () => trims() > 0, 120_000);
+  });
+});
