@@ -267,10 +267,11 @@ describe("the code in the manual's page on recovery", () => {
     it("learns how many messages expired while it was away", async () => {
       const settings = { fileReservedTime: 0.0003, deleteWhen: "*", cleanResourceInterval: 100 };
       const { cluster, client, send } = await setUp({ settings });
+      await cluster.admin("updateTopic", { topic: "orders", expireUnacknowledged: true });
       await cluster.run((await cluster.run(client.pullConsumer(options))).close());
-      // Each of the large messages fills a segment.
-      for (const body of [Buffer.alloc(70_000), Buffer.alloc(70_000), "kept"]) await send([body]);
+      await send(["second", "third"]);
       await cluster.pass(3000);
+      await send(["kept"]);
       const [handled, gaps] = [[], []];
       const handle = ({ body }) => handled.push(`${body}`);
       await cluster.run(page.consumeWithGaps(client, options, handle, (missed) => gaps.push(missed)));
