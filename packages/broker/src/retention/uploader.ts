@@ -1,9 +1,11 @@
 import { type ArchiveManifest, messageOf, OrdoError } from "@ordomq/protocol";
+import type { Clock } from "@ordomq/runtime";
 import type { LeaderContext } from "../leader/leader-context.js";
 import type { ArchiveReplica } from "../replication/archives/archive-replica.js";
 import {
   type ArchiveFile,
   ArchiveUnavailable,
+  CHUNK_BYTES,
   filesOf,
   type ReadRange,
   verifiedChunks,
@@ -13,6 +15,8 @@ import type { ObjectStore } from "../storage/archive/object-store.js";
 
 /** The bucket is listed at most this many checks apart, and more often after a change. */
 const LISTING_INTERVALS = { afterChange: 6, idle: 360 } as const;
+/** Each request to a bucket costs money and a round trip, so a whole file is read in large ranges while they come fast. */
+const READ_AHEAD = { bytes: 8 * CHUNK_BYTES, fastMs: 1000 } as const;
 
 /**
  * Moves archives to the bucket. An upload is read back before the log records it, and only that record lets the replicas
@@ -29,7 +33,7 @@ export class Uploader {
   readonly #store: ObjectStore;
   readonly #folder: string;
   #attempts = 0;
-  #listed = { moves: -1, attempts: 0, steps: Infinity };
+  #listed = { uploaded: 0, attempts: 0, steps: Infinity };
 
   constructor(leader: LeaderContext, archives: ArchiveReplica, store: ObjectStore, folder: string) {
     this.#leader = leader;
@@ -46,6 +50,11 @@ export class Uploader {
       .filter(({ archive }) => !this.#archives.isOffloaded(archive));
   }
 
+  get #uploaded(): ArchiveManifest[] {
+    const { topics } = this.#leader.leadership.state;
+    return topics.all().flatMap(({ archives }) => archives.filter((archive) => this.#archives.isOffloaded(archive)));
+  }
+
   /** Calls must not overlap. */
   async step(): Promise<void> {
     const { leadership } = this.#leader;
@@ -60,20 +69,26 @@ export class Uploader {
         if (!(error instanceof ArchiveUnavailable)) break;
       }
     }
-    const { moves, attempts, steps } = this.#listed;
-    const hasChanged = moves !== leadership.state.moves || attempts !== this.#attempts;
-    if (steps >= (hasChanged ? LISTING_INTERVALS.afterChange : LISTING_INTERVALS.idle)) await this.#removeOrphans();
+    const { uploaded, attempts, steps } = this.#listed;
+    const hasChanged = uploaded !== this.#uploaded.length || attempts !== this.#attempts;
     this.#listed.steps++;
+    if (steps >= (hasChanged ? LISTING_INTERVALS.afterChange : LISTING_INTERVALS.idle))
+      await this.#removeOrphans().catch((error: unknown) => Promise.reject(failure ?? error));
     if (failure !== null) throw failure;
   }
 
   async #upload(topic: string, archive: ArchiveManifest): Promise<void> {
-    const { leadership } = this.#leader;
+    const { leadership, context } = this.#leader;
     const { sources } = this.#archives;
-    const folder = `${this.#folder}/${leadership.term}-${++this.#attempts}`;
+    this.#attempts++;
+    // A count would repeat, since a node can begin to lead several times in one term.
+    const folder = `${this.#folder}/${leadership.term}-${Math.floor(context.random.fraction() * 1e15)}`;
     for (const file of filesOf(archive)) {
-      await sources.withAny(archive, file, (read) => this.#put(`${folder}/${file.name}`, file, read));
-      await verifyFile(file, this.#whileLeading(sources.copyIn(this.#store, folder, file))).catch(asBucketFailure);
+      const url = `${folder}/${file.name}`;
+      const ahead = (read: ReadRange): ReadRange => readingAhead(read, file, context.clock);
+      await sources.withAny(archive, file, (read) => this.#put(url, file, archive.uploadedTo ? ahead(read) : read));
+      const readBack = ahead((position, length) => this.#store.get(url, position, length));
+      await verifyFile(file, this.#whileLeading(readBack)).catch(asBucketFailure);
     }
     await leadership.commit({ $case: "markUploaded", value: { topic, name: archive.name, folder } });
   }
@@ -97,15 +112,13 @@ export class Uploader {
   /** Deletes the objects of archives that are gone, and those of uploads that were never recorded. */
   async #removeOrphans(): Promise<void> {
     const { leadership, context } = this.#leader;
-    const listed = { moves: leadership.state.moves, attempts: this.#attempts, steps: 0 };
-    const recorded = (): Map<string, number> => {
-      const archives = leadership.state.topics.all().flatMap((hosted) => hosted.archives);
-      return new Map(
-        archives
-          .filter((archive) => this.#archives.isOffloaded(archive))
-          .flatMap((archive) => filesOf(archive).map(({ name, bytes }) => [`${archive.uploadedTo}/${name}`, bytes])),
+    const listed = { uploaded: this.#uploaded.length, attempts: this.#attempts, steps: 0 };
+    const recorded = (): Map<string, number> =>
+      new Map(
+        this.#uploaded.flatMap((archive) =>
+          filesOf(archive).map(({ name, bytes }) => [`${archive.uploadedTo}/${name}`, bytes]),
+        ),
       );
-    };
     leadership.assertActive();
     const wanted = recorded();
     const found = new Set<string>();
@@ -136,6 +149,22 @@ export class Uploader {
       return read(position, length);
     };
   }
+}
+
+/** The caller must read the file from its start, in order. */
+function readingAhead(read: ReadRange, file: ArchiveFile, clock: Clock): ReadRange {
+  let ahead: Buffer = Buffer.alloc(0);
+  let rangeBytes = CHUNK_BYTES;
+  return async (position, length) => {
+    if (ahead.length === 0) {
+      const startMs = clock.now();
+      ahead = await read(position, Math.min(rangeBytes, file.bytes - position));
+      rangeBytes = clock.now() - startMs < READ_AHEAD.fastMs ? Math.min(2 * rangeBytes, READ_AHEAD.bytes) : CHUNK_BYTES;
+    }
+    const chunk = ahead.subarray(0, length);
+    ahead = ahead.subarray(length);
+    return chunk;
+  };
 }
 
 function asBucketFailure(cause: unknown): never {
