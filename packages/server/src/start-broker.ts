@@ -55,9 +55,11 @@ export async function startBroker(config: BrokerConfig, log: Logger, version: st
     if (close !== undefined) await Promise.resolve().then(close).finally(stop);
   };
   try {
+    const s3 = config.archiveBucket && (await import("./s3-store.js"));
+    const objectStore = config.archiveBucket && s3 && s3.openBucket(config.archiveBucket);
     closers.push(
       reserveDescriptors(
-        STORE_DESCRIPTORS + INDEX_DESCRIPTORS + ARCHIVE_DESCRIPTORS,
+        STORE_DESCRIPTORS + INDEX_DESCRIPTORS + ARCHIVE_DESCRIPTORS + (s3?.BUCKET_DESCRIPTORS ?? 0),
         config.security.maxConnections,
         log,
       ),
@@ -125,7 +127,7 @@ export async function startBroker(config: BrokerConfig, log: Logger, version: st
       store,
       ballast,
       indexStore,
-      objectStore: null,
+      objectStore,
       peerRouter,
       onHalt: (cause) => onHalt(cause),
     });
@@ -144,7 +146,11 @@ export async function startBroker(config: BrokerConfig, log: Logger, version: st
     await clientServer.listen({ host, port: config.listenPort }, "listenPort");
     if (config.peerPort !== null)
       await peerServer.listen({ host, port: config.peerPort }, "the peer port in dLegerPeers");
-    closers.push(() => broker.stop());
+    // The bucket's calls are ended first, so that the broker never waits for one as it stops.
+    closers.push(
+      () => broker.stop(),
+      () => objectStore?.close(),
+    );
     running = true;
     broker.start();
     log.info({ address: config.advertisedAddress, store: storeDirectory, entries: store.lastIndex }, "broker started");
