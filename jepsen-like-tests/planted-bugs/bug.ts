@@ -10,4 +10,6 @@ export interface Bug {
   readonly wrong: string;
   /** The workload that can show it, if it needs a particular one. */
   readonly workload?: WorkloadName;
+  /** Only a run that keeps its history in archives can show it. */
+  readonly archive?: true;
 }

@@ -1,4 +1,5 @@
 /** Lists every planted bug. */
+import { ARCHIVE_BUGS } from "./archive-bugs.js";
 import type { Bug } from "./bug.js";
 import { CONDITIONAL_BUGS } from "./conditional-bugs.js";
 import { CONSUME_BUGS } from "./consume-bugs.js";
@@ -12,6 +13,7 @@ import { STORAGE_BUGS } from "./storage-bugs.js";
 export const BUGS: readonly Bug[] = [
   ...RAFT_BUGS,
   ...STORAGE_BUGS,
+  ...ARCHIVE_BUGS,
   ...PRODUCE_BUGS,
   ...SCHEDULED_BUGS,
   ...CONSUME_BUGS,

@@ -26,8 +26,8 @@ function build(scratch: string): void {
 }
 
 /** Returns the seed and the anomalies that catch the bug, or null. That seed must pass without the bug. */
-function search(scratch: string, { workload }: Bug): string | null {
-  const only = workload === undefined ? [] : ["--workload", workload];
+function search(scratch: string, { workload, archive }: Bug): string | null {
+  const only = [...(workload === undefined ? [] : ["--workload", workload]), ...(archive ? ["--archive"] : [])];
   build(scratch);
   const { output } = node(scratch, SIMULATOR, "--bail", "--seeds", values.seeds, ...only);
   const [first] = [...output.matchAll(/^seed (\d+): fail: (.*)$/gm)].toSorted((a, b) => Number(a[1]) - Number(b[1]));

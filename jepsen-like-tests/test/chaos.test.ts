@@ -82,6 +82,9 @@ describe("ordo chaos", () => {
     expectOneError(await chaos("--groups", "2", "--workload", "pull").done, "runs on one broker group");
     expectOneError(await chaos("--groups", "2", "--workload", "rocketmq").done, "runs on one broker group");
     expectOneError(await chaos("--workload", "rocketmq", "--faults", "kill,pause").done, "takes only these faults");
+    expectOneError(await chaos("--faults", "damage-archive").done, "damage-archive needs --archive");
+    expectOneError(await chaos("--archive", "--faults", "bucket-slow").done, "bucket-slow needs --bucket");
+    expectOneError(await chaos("--bucket", "s3://history").done, "an S3 server on loopback");
     expect((await chaos("--faults", "kill,flood").done).stderr).to.contain('There is no fault "flood"');
     expect((await chaos("--duration", "soon").done).stderr).to.contain("It must be like 90");
   });

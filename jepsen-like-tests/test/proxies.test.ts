@@ -59,6 +59,27 @@ describe("proxies", () => {
     expect(heard.a).to.equal(".");
   });
 
+  it("change one byte of a long chunk on a link that corrupts, and nothing once it is healed", async () => {
+    const { proxies, a, b, heard } = await linked();
+    const heal = proxies.corrupt("b", "a");
+    b.write("x".repeat(3000));
+    a.write("x".repeat(3000));
+    await until("both arrive", () => heard.a.length === 3000 && heard.b.length === 3000);
+    heal();
+    b.write("x".repeat(3000));
+    await until("the next arrives", () => heard.a.length === 6000);
+    expect([heard.a, heard.b].map((text) => text.replaceAll("x", ""))).to.deep.equal(["y", ""]);
+  });
+
+  it("reset open and new connections while a link refuses them", async () => {
+    const { proxies, a, heard } = await linked();
+    const port = a.remotePort;
+    proxies.refuse("a", "b");
+    await until("the open one closes", () => heard.a === ".");
+    const [error] = await once(connect(port, "127.0.0.1").resume(), "error");
+    expect(error.code).to.equal("ECONNRESET");
+  });
+
   it("stand in for a port mapping: clients are given the advertised address", async () => {
     const proxies = start();
     const mapped = [];

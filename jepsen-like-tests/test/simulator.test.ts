@@ -54,7 +54,9 @@ describe("simulator", () => {
         workload: "ordered",
         fsyncMs: 1,
         deadlineMs: 1500,
-        keepMs: nodes === 3 ? 1000 : null,
+        keepMs: 1000,
+        retention: nodes === 3 ? "waived" : "forever",
+        bucket: nodes === 5,
         steps,
         parting: "crash",
       };
@@ -77,11 +79,12 @@ describe("simulator", () => {
       { afterMs: 2000, fault: "add-read-replica", aim: "any", forMs: 0, lot: 4 },
     ].map((step) => ({ ...step, group: 0 }));
     const schedule = {
-      ...scheduleOf(1, "ordered"),
+      ...scheduleOf(1, { workload: "ordered" }),
       groups: 1,
       nodes: 3,
       fsyncMs: 1,
       keepMs: 300,
+      retention: "waived",
       steps,
       parting: null,
     };
@@ -96,9 +99,9 @@ describe("simulator", () => {
       .and.not.include(replaced);
   });
 
-  it("installs snapshots, changes members and reports expiry to consumers in the course of a sweep (long)", async () => {
+  it("installs snapshots, changes members, archives and reports expiry to consumers in the course of a sweep (long)", async () => {
     const { code, stdout } = await run("--seeds", "20", "--jobs", "1", "--workload", "ordered");
-    for (const what of ["membership changes", "snapshots installed", "expiries reported"]) {
+    for (const what of ["membership changes", "snapshots installed", "expiries reported", "archives uploaded"]) {
       expect(stdout).to.match(new RegExp(` [1-9]\\d* ${what}`));
     }
     expect(code, stdout).to.not.equal(1);
@@ -119,11 +122,20 @@ describe("simulator", () => {
   });
 
   for (const workload of KEY_WORKLOAD_NAMES) {
-    it(`runs the workload ${workload} while a broker group is down, cut off, and split from the other (long)`, async () => {
+    it(`runs the workload ${workload} while a broker group is down, cut off, and split from the other, with archives (long)`, async () => {
       const steps = ["split-groups", "crash-group", "cut-group"].map((fault, lot) => {
         return { afterMs: 1500, fault, group: lot % 2, aim: "leader", forMs: 600, lot };
       });
-      const schedule = { ...scheduleOf(1, workload), groups: 2, nodes: 3, fsyncMs: 1, steps, parting: null };
+      const schedule = {
+        ...scheduleOf(1, { workload }),
+        groups: 2,
+        nodes: 3,
+        fsyncMs: 1,
+        steps,
+        parting: null,
+        keepMs: 300,
+        bucket: true,
+      };
       const { verdict, findings, coverageGaps } = check(await simulate(schedule));
       expect({ verdict, findings, coverageGaps }).to.deep.equal({ verdict: "pass", findings: [], coverageGaps: [] });
     });

@@ -19,6 +19,8 @@ import { Tail } from "./tail.js";
 
 const CONSUMER_PATH = fileURLToPath(new URL("consumer-main.js", import.meta.url));
 const CONSUMERS = ["c0", "c1"];
+/** The two ends of the proxy in front of the bucket, which all brokers share. */
+export const BUCKET = { name: "bucket", callers: "brokers" } as const;
 const timedSchema = z.object({ time: z.iso.datetime() });
 
 export interface ChaosClusterOptions {
@@ -28,6 +30,9 @@ export interface ChaosClusterOptions {
   /** The number of nodes in each broker group. */
   readonly nodes: number;
   readonly settings: Settings;
+  readonly mayHaveArchives: boolean;
+  /** The loopback port of the S3 server, if the brokers have a bucket. */
+  readonly bucketPort: number | null;
   /** The path of RocketMQ's client, if the consumers are to use that. */
   readonly libraryPath: string | null;
 }
@@ -109,8 +114,11 @@ export class ChaosCluster {
 
   /** Writes the conf files, and starts nothing. Call `stop` even if this fails. */
   async prepare(): Promise<void> {
+    const { settings, bucketPort } = this.#options;
+    const proxyOfBucket = bucketPort && (await this.proxies.add(BUCKET.callers, BUCKET.name, bucketPort));
     const cluster = await LocalCluster.prepare({
       ...this.#options,
+      settings: proxyOfBucket ? { ...settings, archiveEndpoint: `http://127.0.0.1:${proxyOfBucket}` } : settings,
       brokerName: brokerNamed(0),
       nameServerPorts: [0, 0],
       route: async (from, to, port) => {
@@ -173,6 +181,7 @@ export class ChaosCluster {
       clock: systemClock,
       record: this.record,
       minVoters: CHAOS_NODES.min,
+      mayHaveArchives: this.#options.mayHaveArchives,
       admin: () =>
         this.admin === null ? Promise.reject(new Error("there is no client")) : Promise.resolve(this.admin),
       locate: (node) => this.locate(node),

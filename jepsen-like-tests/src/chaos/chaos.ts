@@ -13,11 +13,12 @@ import { HistoryWriter, readHistory } from "../history/file.js";
 import { nodeNamed } from "../history/numbering.js";
 import { RunProgress } from "../history/run-progress.js";
 import { reportVerdict } from "../report/verdict.js";
-import { KEEP_ALL, retentionSettings } from "../workloads/retention.js";
+import { type RetentionPlan, retentionSettings } from "../workloads/retention.js";
 import { findLibrary } from "../workloads/rocketmq/library.js";
 import { type ChaosWorkloadName, workloadOf } from "../workloads/workloads.js";
+import { ChaosBucket, type OpenBucket } from "./chaos-bucket.js";
 import { ChaosCluster } from "./chaos-cluster.js";
-import { ALL_FAULTS, CHAOS_NODES, type ChaosFaultName, ROCKETMQ_FAULTS } from "./fault-names.js";
+import { ALL_FAULTS, BUCKET_FAULTS, CHAOS_NODES, type ChaosFaultName, ROCKETMQ_FAULTS } from "./fault-names.js";
 import { KEEP_MS } from "./faults.js";
 import { run } from "./run.js";
 
@@ -37,11 +38,23 @@ export interface ChaosOptions {
   readonly workload: ChaosWorkloadName;
   readonly rate?: number;
   readonly faults?: readonly ChaosFaultName[];
+  readonly archive?: boolean;
+  /** The URL of a bucket on an S3 server. */
+  readonly bucket?: string;
   readonly conf?: string;
   readonly out?: string;
 }
 
-export async function chaos(options: ChaosOptions, ordoPath: string): Promise<void> {
+export async function chaos(options: ChaosOptions, ordoPath: string, openBucket: OpenBucket): Promise<void> {
+  const bucket = options.bucket === undefined ? null : await ChaosBucket.open(options.bucket, openBucket);
+  try {
+    await runAndCheck(options, ordoPath, bucket);
+  } finally {
+    bucket?.store.close();
+  }
+}
+
+async function runAndCheck(options: ChaosOptions, ordoPath: string, bucket: ChaosBucket | null): Promise<void> {
   const { seed = randomInt(1_000_000), duration, conf } = options;
   const workload = workloadOf(options.workload);
   const groups = options.groups ?? (workload.twoGroups === "preferred" ? 2 : 1);
@@ -49,7 +62,11 @@ export async function chaos(options: ChaosOptions, ordoPath: string): Promise<vo
     throw new CliError(`the workload ${options.workload} runs on one broker group; leave out --groups`);
   const libraryPath = options.workload === "rocketmq" ? findLibrary() : null;
   const faults = faultsOf(options);
-  const keepMs = faults.includes("behind") ? KEEP_MS : null;
+  const mode = archives(options) ? "forever" : "held";
+  const retention: RetentionPlan | null =
+    mode === "forever" || faults.includes("behind")
+      ? { keepMs: KEEP_MS, mode, bucket: bucket && { archiveBucket: bucket.url } }
+      : null;
   const rate = options.rate ?? workload.rate;
   const { settings, config, members, warnings } = portableSettings(
     conf ?? "the default settings",
@@ -70,6 +87,9 @@ export async function chaos(options: ChaosOptions, ordoPath: string): Promise<vo
   printLine(
     `Seed ${seed}: ${groups > 1 ? `${groups} broker groups of ` : ""}${nodes} nodes, workload ${options.workload} at ${rate} a second, ${pluralize(faults.length, "kind")} of fault, ${duration} s`,
   );
+  if (bucket !== null) printLine(`Archives: in ${bucket.url}`);
+  else if (mode === "forever")
+    printLine("Archives: on the nodes' disks only; this run has no bucket, which --bucket would give it");
   const settingPairs = Object.entries(settings).map(([key, value]) => `${key}=${value}`);
   if (conf !== undefined) printLine(`Settings: ${settingPairs.join(" ") || "the defaults"}`);
   const historyPath = join(out, "history.jsonl");
@@ -95,12 +115,9 @@ export async function chaos(options: ChaosOptions, ordoPath: string): Promise<vo
       groups,
       nodes,
       libraryPath,
-      settings: {
-        ...settings,
-        ...KEEP_ALL,
-        ...(keepMs === null ? {} : retentionSettings(keepMs)),
-        ...workload.feature?.settings,
-      },
+      mayHaveArchives: retention !== null,
+      bucketPort: bucket?.port ?? null,
+      settings: { ...settings, ...retentionSettings(retention), ...workload.feature?.settings },
     },
     (event: Event) => {
       writer.add(event);
@@ -128,7 +145,7 @@ export async function chaos(options: ChaosOptions, ordoPath: string): Promise<vo
   }, COLLECT_EVERY_MS);
   try {
     await cluster.prepare();
-    await run(cluster, progress, { seed, workload, rate, faults, keepMs, libraryPath, config }, () => {
+    await run(cluster, progress, { seed, workload, rate, faults, retention, bucket, libraryPath, config }, () => {
       setTimeout(() => stop.abort(), duration * 1000).unref();
       return stop.signal;
     });
@@ -139,17 +156,36 @@ export async function chaos(options: ChaosOptions, ordoPath: string): Promise<vo
   }
   printLine(`History   ${historyPath}`);
   const verdict = await checkHistory(historyPath, join(out, "report.html"));
-  if (verdict !== "fail") for (const store of cluster.stores) await rm(store, { recursive: true, force: true });
+  if (verdict === "fail") return;
+  for (const store of cluster.stores) await rm(store, { recursive: true, force: true });
+  await bucket?.empty();
 }
 
-function faultsOf({ workload, faults }: ChaosOptions): readonly ChaosFaultName[] {
+function archives({ archive, bucket, workload }: ChaosOptions): boolean {
+  return archive === true || bucket !== undefined || workloadOf(workload).feature?.backlogs === true;
+}
+
+/** Returns the flag without which the fault cannot occur, if that flag is missing. */
+function flagMissingFor(fault: ChaosFaultName, options: ChaosOptions): string | null {
+  if (BUCKET_FAULTS.includes(fault)) return options.bucket === undefined ? "--bucket" : null;
+  return fault === "damage-archive" && !archives(options) ? "--archive" : null;
+}
+
+function faultsOf(options: ChaosOptions): readonly ChaosFaultName[] {
+  const { workload, faults } = options;
+  const all = ALL_FAULTS.every((name) => faults?.includes(name) ?? true);
+  const impossible = all ? undefined : faults?.find((name) => flagMissingFor(name, options) !== null);
+  if (impossible !== undefined)
+    throw new CliError(`the fault ${impossible} needs ${flagMissingFor(impossible, options)}`);
+  const possible = (faults ?? ALL_FAULTS).filter((name) => flagMissingFor(name, options) === null);
   if (workload !== "rocketmq") {
     // A feature workload is checked against every message that it stored, so its messages must not expire.
-    return (faults ?? ALL_FAULTS).filter((name) => name !== "behind" || workloadOf(workload).feature === undefined);
+    return possible.filter(
+      (name) => name !== "behind" || archives(options) || workloadOf(workload).feature === undefined,
+    );
   }
   if (faults === undefined) return ["kill-each"];
-  const supported = faults.filter((name) => ROCKETMQ_FAULTS.includes(name));
-  const all = ALL_FAULTS.every((name) => faults.includes(name));
+  const supported = possible.filter((name) => ROCKETMQ_FAULTS.includes(name));
   if (all || supported.length === faults.length) return supported;
   throw new CliError(`the workload rocketmq takes only these faults: ${ROCKETMQ_FAULTS.join(", ")}`);
 }

@@ -23,7 +23,11 @@ export const CHAOS_FAULTS = {
   "pause-consumer": "SIGSTOP to a consumer, often for longer than its session timeout",
   damage: "a file of a store has a bit flipped or a block zeroed, or is truncated or deleted",
   wipe: "a node restarts with an empty store",
-  behind: "a node stays down until it needs a snapshot; with this fault, messages expire after 3 s",
+  behind: "a node stays down until it needs a snapshot; with this fault, acknowledged messages expire after 3 s",
+  "damage-archive": "like damage, to a file of an archive; needs --archive",
+  "bucket-down": "the bucket refuses connections, or does not answer; needs --bucket",
+  "bucket-slow": "the bucket's answers are delayed by 50 to 3,000 ms; needs --bucket",
+  "bucket-corrupt": "bytes change on their way to or from the bucket; needs --bucket",
   "add-node": "a new node joins the broker group",
   "remove-node": "a node is removed, if three voters remain",
   "replace-node": "a new node joins, and then an old one is removed",
@@ -49,6 +53,8 @@ export const ROCKETMQ_FAULTS: readonly ChaosFaultName[] = [
   "wipe",
   "transfer",
 ];
+
+export const BUCKET_FAULTS: readonly ChaosFaultName[] = ["bucket-down", "bucket-slow", "bucket-corrupt"];
 
 export const CHAOS_NODES = { min: 3, max: 7 } as const;
 export const CHAOS_GROUPS = { min: 1, max: 2 } as const;

@@ -3,13 +3,14 @@ import { rm } from "node:fs/promises";
 import { CLIENTS } from "@ordomq/local-cluster";
 import type { Membership } from "../nemesis/membership.js";
 import { between, partitionAround, type PARTITIONS } from "../nemesis/partitions.js";
+import { StoredArchives } from "../nemesis/stored-archives.js";
 import { logUniform, oneOf, type Random } from "../util/random.js";
-import type { ChaosCluster } from "./chaos-cluster.js";
+import { BUCKET, type ChaosCluster } from "./chaos-cluster.js";
 import type { ChaosFaultName } from "./fault-names.js";
-import { corruptFile } from "./file-corruption.js";
+import { corruptAnyFile, corruptFileAt } from "./file-corruption.js";
 import type { SupervisedProcess, Undo } from "./supervised-process.js";
 
-/** How long messages are kept in a run with the fault `behind`. */
+/** When a segment leaves the log, in a run with archives or with the fault `behind`. */
 export const KEEP_MS = 3000;
 /** The time that a segment needs to fill up and be deleted by the leader. */
 const DELETION_MS = 3000;
@@ -51,6 +52,17 @@ function partition(
   return { detail, undo: links.map(([from, to]) => cluster.proxies.block(from, to)) };
 }
 
+/** `corrupt` is given the folder of the target's store, and returns a description of what it did. */
+async function damage(
+  { cluster, membership, target, random }: FaultContext,
+  corrupt: (store: string) => Promise<string>,
+): Promise<ActiveFault | null> {
+  if (!(await membership.corruptedNodes.tryAdd(target.name))) return null;
+  const undo = random() < 0.6 ? [await target.takeDown("SIGKILL")] : [];
+  const how = await corrupt(cluster.locate(target.name).rootDirectory);
+  return { detail: `${target.name}, ${target.running ? "running" : "killed"}: ${how}`, undo };
+}
+
 /** A membership change has no undo. It is retried until it is committed, under whatever faults follow. */
 function membershipChange(detail: string | null): ActiveFault | null {
   return detail === null ? null : { detail, undo: [] };
@@ -84,13 +96,25 @@ export const FAULTS: Readonly<Record<ChaosFaultName, Fault>> = {
     const consumer = oneOf(random, cluster.consumers);
     return { detail: consumer.name, undo: [consumer.freeze()], durationMs: consumerTimeoutMs * (0.8 + random()) };
   },
-  damage: async ({ cluster, membership, target, random }) => {
-    const undo: Undo[] = [];
-    if (!(await membership.corruptedNodes.tryAdd(target.name))) return null;
-    if (random() < 0.6) undo.push(await target.takeDown("SIGKILL"));
-    const how = await corruptFile(cluster.locate(target.name).rootDirectory, target.running, random);
-    return { detail: `${target.name}, ${target.running ? "running" : "killed"}: ${how}`, undo };
+  damage: (context) => damage(context, (store) => corruptAnyFile(store, context.target.running, context.random)),
+  "damage-archive": (context) =>
+    damage(context, async (store) => {
+      const { cluster, target, random } = context;
+      const { files = [] } = (await StoredArchives.of(cluster.locate(target.name)).catch(() => null)) ?? {};
+      return files.length === 0 ? "had no archive to damage" : corruptFileAt(store, oneOf(random, files).path, random);
+    }),
+  "bucket-down": ({ cluster: { proxies }, random }) =>
+    random() < 0.5
+      ? { detail: "it refuses connections", undo: [proxies.refuse(BUCKET.callers, BUCKET.name)] }
+      : { detail: "it does not answer", undo: [proxies.block(BUCKET.name, BUCKET.callers)] },
+  "bucket-slow": ({ cluster: { proxies }, random }) => {
+    const ms = logUniform(random, 50, 3000);
+    return { detail: `by ${ms} ms`, undo: [proxies.delay(BUCKET.name, BUCKET.callers, ms)] };
   },
+  "bucket-corrupt": ({ cluster: { proxies }, random }) =>
+    random() < 0.5
+      ? { detail: "in reads", undo: [proxies.corrupt(BUCKET.name, BUCKET.callers)] }
+      : { detail: "in uploads", undo: [proxies.corrupt(BUCKET.callers, BUCKET.name)] },
   wipe: async ({ cluster, membership, target }) => {
     if (!(await membership.corruptedNodes.tryAdd(target.name))) return null;
     const fault = await takeDown([target], "SIGKILL");

@@ -1,4 +1,4 @@
-/** Corrupts real files for the fault `damage` of `ordo chaos`. */
+/** Corrupts real files for the faults `damage` and `damage-archive` of `ordo chaos`. */
 import { open, readdir, rm } from "node:fs/promises";
 import { join, relative } from "node:path";
 import { BLOCK_BYTES } from "@ordomq/commitlog";
@@ -7,10 +7,13 @@ import { byteToCorrupt, fileToCorrupt } from "../nemesis/corruption.js";
 import { oneOf, type Random } from "../util/random.js";
 
 /** Corrupts one file of a store, and returns a description of what it did. */
-export async function corruptFile(store: string, running: boolean, random: Random): Promise<string> {
+export async function corruptAnyFile(store: string, running: boolean, random: Random): Promise<string> {
   const paths = (await readdir(store, { recursive: true })).map((name) => join(store, name));
   const path = fileToCorrupt(random, paths, running);
-  if (path === null) return "had nothing to damage";
+  return path === null ? "had nothing to damage" : corruptFileAt(store, path, random);
+}
+
+export async function corruptFileAt(store: string, path: string, random: Random): Promise<string> {
   const name = relative(store, path);
   const how = oneOf(random, ["flip", "flip", "zero", "truncate", "delete"] as const);
   if (how === "delete") {

@@ -5,11 +5,15 @@ import { connect, createServer, type Server, type Socket } from "node:net";
 const HOST = "127.0.0.1";
 /** When a flow has buffered this much, it stops reading from its sender. */
 const MAX_BUFFERED_BYTES = 4 * 1024 * 1024;
+/** A shorter chunk may be all headers, and a change to those would not reach an object. */
+const MIN_CORRUPTED_BYTES = 2048;
 
 /** The faults that apply to the bytes that one party sends to another. */
 interface Link {
   blocks: number;
   delayMs: number;
+  refusals: number;
+  corruptions: number;
   readonly flows: Set<Flow>;
 }
 
@@ -63,6 +67,10 @@ class Flow {
   }
 
   #buffer(chunk: Buffer | null): void {
+    if (this.#link.corruptions > 0 && chunk !== null && chunk.length >= MIN_CORRUPTED_BYTES) {
+      const at = chunk.length - MIN_CORRUPTED_BYTES / 8;
+      chunk.writeUInt8(chunk.readUInt8(at) ^ 1, at);
+    }
     this.#buffered.push({ chunk, dueAtMs: performance.now() + this.#link.delayMs });
     this.#bufferedBytes += chunk?.length ?? 0;
     this.pump();
@@ -79,6 +87,7 @@ export class Proxies {
    */
   async add(from: string, to: string, port: number): Promise<number> {
     const server = createServer({ noDelay: true }, (caller) => {
+      if (this.#link(from, to).refusals > 0) return void caller.resetAndDestroy();
       const callee = connect({ host: HOST, port, noDelay: true });
       new Flow(this.#link(from, to), caller, callee).pump();
       new Flow(this.#link(to, from), callee, caller).pump();
@@ -106,6 +115,21 @@ export class Proxies {
     return (): void => void (link.delayMs -= ms);
   }
 
+  /** Resets the connections between two parties, and each new one that `from` opens. */
+  refuse(from: string, to: string): () => void {
+    const link = this.#link(from, to);
+    link.refusals++;
+    this.sever(from, to);
+    return (): void => void (link.refusals -= 1);
+  }
+
+  /** Flips a bit near the end of each long chunk that `from` sends to `to`. */
+  corrupt(from: string, to: string): () => void {
+    const link = this.#link(from, to);
+    link.corruptions++;
+    return (): void => void (link.corruptions -= 1);
+  }
+
   /** Resets the connections between two parties. Buffered bytes are lost. */
   sever(a: string, b: string): void {
     for (const flow of this.#link(a, b).flows) flow.sever();
@@ -117,7 +141,13 @@ export class Proxies {
   }
 
   #link(from: string, to: string): Link {
-    const link = this.#links.get(`${from}>${to}`) ?? { blocks: 0, delayMs: 0, flows: new Set() };
+    const link = this.#links.get(`${from}>${to}`) ?? {
+      blocks: 0,
+      delayMs: 0,
+      refusals: 0,
+      corruptions: 0,
+      flows: new Set(),
+    };
     this.#links.set(`${from}>${to}`, link);
     return link;
   }

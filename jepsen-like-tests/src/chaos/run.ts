@@ -7,6 +7,7 @@ import type { BrokerConfig } from "@ordomq/broker";
 import { type Client, connect } from "@ordomq/client";
 import { systemClock as clock, systemRandomness as random } from "@ordomq/runtime";
 import { GrpcNetwork } from "@ordomq/transport";
+import type { FinalPhaseContext } from "../final-phase/context.js";
 import { runFinalPhase } from "../final-phase/final-phase.js";
 import type { RunProgress } from "../history/run-progress.js";
 import type { Membership } from "../nemesis/membership.js";
@@ -15,7 +16,7 @@ import { isRegistered } from "../util/registration.js";
 import { eventually, sleep } from "../util/waiting.js";
 import { WorkloadEnv } from "../workloads/features/workload-env.js";
 import { MetadataWorkload } from "../workloads/metadata-workload.js";
-import { KEEP_ALL, watchMinOffsets } from "../workloads/retention.js";
+import { KEEP_ALL, recordRetention, type RetentionPlan, topicRetentionOf } from "../workloads/retention.js";
 import { ProducerThread } from "../workloads/rocketmq/producer-thread.js";
 import { FifoSender } from "../workloads/rocketmq/sender.js";
 import { Sender } from "../workloads/sender.js";
@@ -46,8 +47,9 @@ export interface RunPlan {
   readonly workload: Workload;
   readonly rate: number;
   readonly faults: readonly ChaosFaultName[];
-  /** The retention time, or null if nothing expires. */
-  readonly keepMs: number | null;
+  /** Null if everything stays in the log. */
+  readonly retention: RetentionPlan | null;
+  readonly bucket: FinalPhaseContext["bucket"];
   /** The path of RocketMQ's client, if the traffic is to go through that. */
   readonly libraryPath: string | null;
   /** The settings that every broker has. */
@@ -61,7 +63,7 @@ export async function run(
   plan: RunPlan,
   begin: () => AbortSignal,
 ): Promise<void> {
-  const { seed, workload, rate, faults, keepMs, libraryPath, config } = plan;
+  const { seed, workload, rate, faults, retention, bucket, libraryPath, config } = plan;
   const { record, memberships, proxies } = cluster;
   const brokerNames = memberships.map(({ brokerName }) => brokerName);
   const progressTimeoutMs = 40_000 + 20 * config.electionTimeoutMs + config.consumerTimeoutMs;
@@ -87,7 +89,14 @@ export async function run(
   const network = new GrpcNetwork();
   const env =
     workload.feature &&
-    new WorkloadEnv(workload.feature, { clock, random, network }, cluster.nameServerAddresses, brokerNames, record);
+    new WorkloadEnv(
+      workload.feature,
+      { clock, random, network },
+      cluster.nameServerAddresses,
+      brokerNames,
+      record,
+      retention,
+    );
   let featureWorkload: RunningFeature | null = null;
   let stopWatching: (() => void) | null = null;
   try {
@@ -97,6 +106,7 @@ export async function run(
       topic: TOPIC,
       queues: workload.queues,
       order: workload.order,
+      ...topicRetentionOf(retention),
       deadlineMs: progressTimeoutMs,
     });
     if (libraryPath !== null) {
@@ -106,7 +116,7 @@ export async function run(
     }
     await Promise.all(cluster.consumers.map((consumer) => consumer.start()));
     if (env !== undefined) featureWorkload = await startFeature(env);
-    if (keepMs !== null) stopWatching = watchMinOffsets(client.admin, clock, record, keepMs);
+    stopWatching = recordRetention(retention, client.admin, clock, record);
     traffic.start(rate, BURST_SIZE);
     metadataWorkload.start(NEW_TOPIC_EVERY_MS);
     const serves = async (): Promise<boolean> => (await traffic.sendMarkers(progressTimeoutMs)) !== null;
@@ -136,6 +146,8 @@ export async function run(
       traffic,
       metadataWorkload,
       featureWorkload,
+      retention,
+      bucket,
       progressTimeoutMs,
       scrubMs,
       connect: open,
@@ -170,7 +182,7 @@ async function scrubTimeOf(cluster: ChaosCluster, { scrubBytesPerSecond }: Broke
   let bytes = 0;
   for (const node of cluster.nodes) {
     const { logDirectory } = cluster.locate(node);
-    const names = await readdir(logDirectory).catch(() => []);
+    const names = await readdir(logDirectory, { recursive: true }).catch(() => []);
     const sizes = await Promise.all(
       names.map((name) =>
         stat(join(logDirectory, name)).then(

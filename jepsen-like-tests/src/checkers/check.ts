@@ -1,5 +1,7 @@
 /** Runs every checker on a history, and decides whether the run passes, fails or is inconclusive. */
 import { eventsOf, type History } from "../history/events.js";
+import { archiveCoverageGaps } from "./archives.js";
+import { backlogAnomalies, backlogCoverageGaps } from "./backlogs.js";
 import { runnerAnomalies, twoLeadersInATerm } from "./cluster.js";
 import {
   acksFromFencedOwners,
@@ -8,7 +10,7 @@ import {
   progressMovingBackwards,
   skipsBetweenAssignments,
 } from "./delivery.js";
-import { earlyExpiries, startsMovingBackwards } from "./expiry.js";
+import { earlyExpiries, startsMovingBackwards, unacknowledgedExpiries } from "./expiry.js";
 import { type FaultSpan, faultSpansOf } from "./fault-effects.js";
 import { featureAnomalies, featureCoverageGaps } from "./features/check.js";
 import { type Anomaly, type Checker, IndexedHistory } from "./indexed-history.js";
@@ -24,6 +26,7 @@ import {
   lostWrites,
   refusedWritesSeen,
   replicasThatDiffer,
+  wrongSizes,
 } from "./storage.js";
 
 const CHECKERS: readonly Checker[] = [
@@ -34,6 +37,7 @@ const CHECKERS: readonly Checker[] = [
   corruptMessages,
   inconsistentOffsets,
   replicasThatDiffer,
+  wrongSizes,
   reorderings,
   gaps,
   pollSkips,
@@ -43,9 +47,11 @@ const CHECKERS: readonly Checker[] = [
   acksFromFencedOwners,
   neverDelivered,
   earlyExpiries,
+  unacknowledgedExpiries,
   startsMovingBackwards,
   featureAnomalies,
   keyAnomalies,
+  backlogAnomalies,
   twoLeadersInATerm,
   runnerAnomalies,
 ];
@@ -117,5 +123,7 @@ function coverageGapsOf(
     ...killCoverageGaps(history, initialMembers, faults),
     ...featureCoverageGaps(history),
     ...keyCoverageGaps(history),
+    ...backlogCoverageGaps(history),
+    ...archiveCoverageGaps(history),
   ];
 }

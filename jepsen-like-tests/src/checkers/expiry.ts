@@ -1,16 +1,10 @@
 /**
- * Checks retention: only messages that are old enough expire, they stay deleted, and a consumer group is not told that
+ * Checks retention: only messages that are old enough and acknowledged expire, they stay deleted, and a consumer group is not told that
  * more has expired than really has.
  */
 import { type Event, eventsOf } from "../history/events.js";
-import { isClockUnreliable } from "./clocks.js";
+import { CLOCK_SLACK_MS, isClockUnreliable } from "./clocks.js";
 import { type Anomaly, grouped, type IndexedHistory, placeOf } from "./indexed-history.js";
-
-/**
- * An entry's timestamp can be this far behind the sender's clock, since readings of the peers' clocks take time to
- * arrive.
- */
-const CLOCK_SLACK_MS = 100;
 
 interface Start {
   readonly queue: number;
@@ -49,6 +43,16 @@ export function* earlyExpiries(history: IndexedHistory): Iterable<Anomaly> {
         yield { kind: "expired early", summary, evidence: history.evidenceOf(next.value, next, event) };
       }
     }
+  }
+}
+
+/** Unless the topic waives that, nothing expires that the consumer group has not handled, whatever the clocks do. */
+export function* unacknowledgedExpiries({ events }: IndexedHistory): Iterable<Anomaly> {
+  const [retention] = eventsOf(events, "retention");
+  if (retention !== undefined && retention.holds !== true) return;
+  for (const event of eventsOf(events, "missed")) {
+    const summary = `${event.count} messages before ${placeOf(event)} expired before they were acknowledged`;
+    yield { kind: "expired unacknowledged", summary, evidence: [event] };
   }
 }
 

@@ -132,6 +132,30 @@ export function* replicasThatDiffer(history: IndexedHistory): Iterable<Anomaly> 
   }
 }
 
+/** A stored message takes at most this much besides its body. */
+export const OVERHEAD_BYTES = 100;
+
+/** The size of a queue, in the log and the archives together, must be that of its messages, and the same on every replica. */
+export function* wrongSizes({ events }: IndexedHistory): Iterable<Anomaly> {
+  const kind = "wrong size";
+  const reads = eventsOf(events, "read");
+  for (const sizes of grouped(eventsOf(events, "size"), (size) => `${placeOf(size)} to ${size.end}`)) {
+    const [first] = sizes;
+    if (first === undefined) continue;
+    const { source, queue, offset, end, bytes } = first;
+    const other = sizes.find((size) => size.bytes !== bytes);
+    const summary = `${source} says that queue ${queue} has ${bytes} bytes`;
+    if (other) yield { kind, summary: `${summary}, and ${other.source} says ${other.bytes}`, evidence: [first, other] };
+    const ranges = reads.filter((read) => read.source === source && read.queue === queue);
+    const count = ranges.reduce((sum, { values }) => sum + values.length, 0);
+    const bodyBytes = ranges.reduce((sum, range) => sum + (range.bodyBytes ?? 0), 0);
+    // Reading stops at the last marker, and more messages may follow it.
+    const mostBytes = count === end - offset ? bodyBytes + count * OVERHEAD_BYTES : Infinity;
+    if (bytes < bodyBytes || bytes > mostBytes)
+      yield { kind, summary: `${summary}, and its ${count} messages have bodies of ${bodyBytes}`, evidence: [first] };
+  }
+}
+
 function contentOf(seen: Observation | undefined): string {
   if (seen === undefined) return "nothing";
   return seen.value === null ? "a corrupt message" : `message ${seen.value}`;

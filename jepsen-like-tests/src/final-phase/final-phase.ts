@@ -5,6 +5,7 @@
 import type { Membership } from "../nemesis/membership.js";
 import { eventually, sleep } from "../util/waiting.js";
 import type { MarkerOffsets } from "../workloads/traffic.js";
+import { auditArchives } from "./archive-audit.js";
 import { type FinalPhaseContext, recordNoProgress } from "./context.js";
 import { readBackAll } from "./read-back.js";
 
@@ -32,6 +33,7 @@ export async function runFinalPhase(context: FinalPhaseContext): Promise<void> {
   const markers = await requireProgress(context, "with every fault healed");
   if (markers === null) return;
   for (const membership of context.memberships) await requireRepair(context, membership);
+  await Promise.all(context.memberships.map((membership) => auditArchives(context, membership)));
   await context.metadataWorkload.audit(context.progressTimeoutMs);
   await context.featureWorkload?.audit(context.progressTimeoutMs);
   context.featureWorkload?.close();

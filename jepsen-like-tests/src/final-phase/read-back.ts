@@ -28,9 +28,10 @@ export async function readBackAll(
       if (leader === null)
         return void recordNoProgress(context, "with every fault healed, the nodes did not agree on one leader");
       if (unread.has(leader.nodeId)) {
-        const starts = (await observer.admin.topicStatus({ topic: TOPIC, deadlineMs: context.progressTimeoutMs }))
-          .map((row) => ({ queue: queueOf(row), offset: row.minOffset }))
-          .filter(({ queue }) => groupOfQueue(queue) === membership.group);
+        const rows = (await observer.admin.topicStatus({ topic: TOPIC, deadlineMs: context.progressTimeoutMs })).filter(
+          (row) => groupOfQueue(queueOf(row)) === membership.group,
+        );
+        const starts = rows.map((row) => ({ queue: queueOf(row), offset: row.minOffset }));
         const isKept = ([queue, marker]: [number, number]): boolean =>
           starts.some((start) => start.queue === queue && start.offset <= marker);
         const { ranges, complete } = await readTopic(
@@ -45,6 +46,8 @@ export async function readBackAll(
         if (!stayed) continue;
         if (!complete) return void recordNoProgress(context, `${leader.nodeId} did not deliver the whole topic`);
         context.record({ type: "readBack", source, starts });
+        for (const { minOffset: offset, maxOffset: end, bytes, ...row } of rows)
+          context.record({ type: "size", source, queue: queueOf(row), offset, end, bytes });
         unread.delete(source);
       }
       const [next] = unread;
@@ -74,6 +77,7 @@ interface ReadRange {
   readonly queue: number;
   readonly offset: number;
   readonly values: (number | null)[];
+  bodyBytes: number;
 }
 
 async function readTopic(
@@ -98,11 +102,12 @@ async function readTopic(
         range.offset + range.values.length !== offset ||
         range.values.length >= VALUES_PER_EVENT
       ) {
-        range = { queue, offset, values: [] };
+        range = { queue, offset, values: [], bodyBytes: 0 };
         ranges.push(range);
         open.set(queue, range);
       }
       range.values.push(valueOf(message));
+      range.bodyBytes += message.body.length;
       count++;
       if (offset >= (markers.get(queue) ?? 0)) awaited.delete(queue);
     });

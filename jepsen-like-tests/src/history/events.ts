@@ -8,6 +8,7 @@
  * instance of a broadcasting consumer group. Their queues are numbered across the workload's topics.
  */
 import { z } from "zod";
+import { BACKLOG_EVENTS } from "./backlog-events.js";
 import { count, outcome, place, t, text } from "./fields.js";
 import { KEY_EVENTS } from "./key-events.js";
 
@@ -61,6 +62,7 @@ export const eventSchema = z.discriminatedUnion("type", [
     queue: count,
     offset: count,
     values: z.array(count.nullable()),
+    bodyBytes: count.optional(),
   }),
   /**
    * The `read` events from this source cover one whole replica, and were made after the last send. `starts` lists the
@@ -68,8 +70,24 @@ export const eventSchema = z.discriminatedUnion("type", [
    * queue, from offset 0.
    */
   z.object({ type: z.literal("readBack"), t, source: text, starts: z.array(z.object(place)).optional() }),
-  /** Messages may expire once they are this old. */
-  z.object({ type: z.literal("retention"), t, keepMs: count }),
+  /** The size that a replica gave for the messages of a queue from `offset` to just before `end`. */
+  z.object({ type: z.literal("size"), t, source: text, ...place, end: count, bytes: count }),
+  /** Messages may expire once they are this old. With `holds`, they must also have been acknowledged. */
+  z.object({ type: z.literal("retention"), t, keepMs: count, holds: z.boolean().optional() }),
+  /** The main topic is kept for ever, while its messages move to archives, and with `bucket` on to a bucket. */
+  z.object({ type: z.literal("archiving"), t, topic: text, bucket: z.boolean() }),
+  /** A leader has written this many archives, or uploaded them. */
+  z.object({ type: z.literal("archives"), t, node: text, step: z.enum(["written", "uploaded"]), count }),
+  /** What a topic had in one broker group's archives, before the final phase read it. */
+  z.object({
+    type: z.literal("archived"),
+    t,
+    group: count,
+    topic: text,
+    messages: count,
+    archives: count,
+    uploaded: count,
+  }),
   /** An administrator was told that the queue begins at this offset. */
   z.object({ type: z.literal("start"), t, ...place }),
   /** A consumer was told that `count` messages before `offset` expired unconsumed. */
@@ -161,6 +179,7 @@ export const eventSchema = z.discriminatedUnion("type", [
   /** The workload's consumer group has no lag, and the content of its topics has been recorded. */
   z.object({ type: z.literal("audited"), t }),
   ...KEY_EVENTS,
+  ...BACKLOG_EVENTS,
   /** `group` is left out for the first broker group. */
   z.object({ type: z.literal("leader"), t, node: text, term: count, group: count.optional() }),
   /** A node has found corruption, or that its store is new. */

@@ -1,6 +1,7 @@
 /** Chooses what to corrupt in a store, and keeps corruption to a minority of the voters, as the guarantees require. */
 import { type StoreLocation, verifyStore, viewLog } from "@ordomq/commitlog";
 import { logUniform, oneOf, type Random } from "../util/random.js";
+import { StoredArchives } from "./stored-archives.js";
 
 export function minorityOf(nodes: number): number {
   return Math.floor((nodes - 1) / 2);
@@ -10,6 +11,8 @@ export interface Members {
   readonly nodes: readonly string[];
   /** How many nodes may fail: the largest minority of the voters. */
   readonly faultTolerance: number;
+  /** Whether segments leave their logs. If not, no store needs a search for archives. */
+  readonly mayHaveArchives: boolean;
 }
 
 /** Tracks the nodes whose stores were corrupted and have not fully recovered. */
@@ -45,7 +48,8 @@ export class CorruptedNodes {
   /**
    * Counts a node as corrupted, or returns false if that would leave no healthy majority. Calls must not overlap. The
    * node has recovered once its log is valid and durable through both its current last valid index and the index
-   * `atLeast`. That also covers a node which has lost entries past its watermark, and does not know it.
+   * `atLeast`, and it has every archive that its log lists. That also covers a node which has lost entries past its
+   * watermark, and does not know it.
    */
   async tryAdd(node: string, atLeast: number = 0): Promise<boolean> {
     await this.refresh();
@@ -72,7 +76,8 @@ export class CorruptedNodes {
         // Valid entries past the watermark may be only in the page cache.
         (through === 0 ||
           (await viewLog(this.#locate(node), identity, async (log) => log.durableWatermark >= through)));
-      return replicated ? null : "its log has not been replicated again";
+      if (!replicated) return "its log has not been replicated again";
+      return this.#members.mayHaveArchives ? await (await StoredArchives.of(this.#locate(node))).damage() : null;
     } catch (error) {
       return String(error);
     }

@@ -26,6 +26,7 @@ export interface MembershipHost {
   readonly clock: Clock;
   readonly record: Recorder;
   readonly minVoters: number;
+  readonly mayHaveArchives: boolean;
   admin(): Promise<Admin>;
   locate(node: string): StoreLocation;
   /** Chooses the address and store directory of a new node. */
@@ -68,9 +69,17 @@ export class Membership {
     return minorityOf(this.#voters.size);
   }
 
+  get mayHaveArchives(): boolean {
+    return this.#host.mayHaveArchives;
+  }
+
   /** Whether every node is a voter, and no change is under way. */
   get stable(): boolean {
     return !this.#busy && this.#voters.size === this.#nodes.size;
+  }
+
+  locate(node: string): StoreLocation {
+    return this.#host.locate(node);
   }
 
   /**

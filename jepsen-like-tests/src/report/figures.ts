@@ -1,7 +1,7 @@
 /** Computes the summary figures of a run, for the terminal and the HTML report. */
 import type { CheckResult } from "../checkers/check.js";
 import { latenciesOf, quantile } from "../checkers/fault-effects.js";
-import { type Event, eventsOf } from "../history/events.js";
+import { type Event, type EventOf, eventsOf } from "../history/events.js";
 
 const number = (value: number | null): string => (value === null ? "-" : Math.round(value).toLocaleString("en-US"));
 
@@ -29,8 +29,23 @@ export function figuresOf({ history, faults }: CheckResult): [what: string, figu
     ["Repairs", number(eventsOf(events, "repair").length)],
     ["Membership changes", number(eventsOf(events, "member").length)],
     ["Snapshots installed", number(eventsOf(events, "checkpoint").length)],
+    ...archiveFiguresOf(events),
     ["Replicas read back", [...replicas.keys()].toSorted().join(", ") || "none"],
   ];
+}
+
+export function archivesCounted(events: readonly Event[], step: EventOf<"archives">["step"]): number {
+  return eventsOf(events, "archives").reduce((sum, event) => sum + (event.step === step ? event.count : 0), 0);
+}
+
+/** The row is left out of a run that had no archives, and was not meant to. */
+function archiveFiguresOf(events: readonly Event[]): [what: string, figure: string][] {
+  const [plan] = eventsOf(events, "archiving");
+  const written = archivesCounted(events, "written");
+  if (plan === undefined && written === 0) return [];
+  const uploaded = plan?.bucket === false ? "no bucket" : `${number(archivesCounted(events, "uploaded"))} uploaded`;
+  const messages = eventsOf(events, "archived").reduce((sum, topic) => sum + topic.messages, 0);
+  return [["Archives", `${number(written)} written, ${uploaded}; at the end they held ${number(messages)} messages`]];
 }
 
 /** The rows of a key workload. Those about a feature that the run did not use are left out. */

@@ -12,45 +12,56 @@ import type { Machine } from "./machine.js";
 /** Corrupts a node's store. Returns a description, or null if there was nothing to corrupt. */
 type Corruption = (node: VirtualNode, random: Random) => string | null;
 
-function toFile(corrupt: (node: VirtualNode, path: string, at: number, random: Random) => string): Corruption {
+/** Damages a file at or around a byte, and returns a description. */
+type FileDamage = (node: VirtualNode, path: string, at: number, random: Random) => string;
+
+export const FILE_DAMAGE = {
+  flipBit: ({ disk }, path, at, random): string => {
+    disk.corrupt(path, (bytes) => bytes.fill(bytes.readUInt8(at) ^ (1 << Math.floor(random() * 8)), at, at + 1));
+    return `at byte ${at}`;
+  },
+  truncate: ({ disk }, path, at): string => {
+    disk.corrupt(path, (bytes) => bytes.subarray(0, at));
+    return `to ${at} bytes`;
+  },
+  loseBlock: ({ disk }, path, at, random): string => {
+    const start = at - (at % BLOCK_BYTES);
+    const unreadable = random() < 0.5;
+    disk.corrupt(path, (bytes) => bytes.fill(0, start, Math.min(bytes.length, start + BLOCK_BYTES)));
+    if (unreadable) disk.names.get(path)?.badBytes.add(at);
+    return `${unreadable ? "is unreadable" : "is zeros"} from byte ${start}`;
+  },
+  loseFile: ({ disk }, path): string => {
+    disk.lose(path);
+    return "is gone";
+  },
+} satisfies Record<string, FileDamage>;
+
+function anyFileOf(node: VirtualNode, random: Random): string | null {
+  return fileToCorrupt(random, [...node.disk.names.keys()], node.process.alive);
+}
+
+export function toFile(damage: FileDamage, choose: typeof anyFileOf = anyFileOf): Corruption {
   return (node, random): string | null => {
-    const path = fileToCorrupt(random, [...node.disk.names.keys()], node.process.alive);
+    const path = choose(node, random);
     const content = node.disk.names.get(path ?? "")?.content;
     if (path === null || content === undefined || content.length === 0) return null;
     const at = byteToCorrupt(random, content);
-    return `${path} ${corrupt(node, path, at, random)}`;
+    return `${path} ${damage(node, path, at, random)}`;
   };
 }
 
-const flipBit = toFile(({ disk }, path, at, random) => {
-  disk.corrupt(path, (bytes) => bytes.fill(bytes.readUInt8(at) ^ (1 << Math.floor(random() * 8)), at, at + 1));
-  return `at byte ${at}`;
-});
-
-const truncate = toFile(({ disk }, path, at) => {
-  disk.corrupt(path, (bytes) => bytes.subarray(0, at));
-  return `to ${at} bytes`;
-});
-
-const loseBlock = toFile(({ disk }, path, at, random) => {
-  const start = at - (at % BLOCK_BYTES);
-  const unreadable = random() < 0.5;
-  disk.corrupt(path, (bytes) => bytes.fill(0, start, Math.min(bytes.length, start + BLOCK_BYTES)));
-  if (unreadable) disk.names.get(path)?.badBytes.add(at);
-  return `${unreadable ? "is unreadable" : "is zeros"} from byte ${start}`;
-});
-
-const loseFile = toFile(({ disk }, path) => {
-  disk.lose(path);
-  return "is gone";
-});
+const flipBit = toFile(FILE_DAMAGE.flipBit);
+const truncate = toFile(FILE_DAMAGE.truncate);
+const loseBlock = toFile(FILE_DAMAGE.loseBlock);
+const loseFile = toFile(FILE_DAMAGE.loseFile);
 
 const wipe: Corruption = (node) => {
   node.wipe();
   return "";
 };
 
-function corruptionFault(corrupt: Corruption, whileRunning: number): Fault {
+export function corruptionFault(corrupt: Corruption, whileRunning: number): Fault {
   return async ({ corruptedNodes }, target, random): Promise<ActiveFault | null> => {
     if (!(await corruptedNodes.tryAdd(target.name))) return null;
     const undo = random() < whileRunning ? [] : [target.takeDown(random() < 0.5 ? "kill" : "powerCut")];

@@ -9,17 +9,16 @@ import { z } from "zod";
 import { check } from "../checkers/check.js";
 import { HistoryWriter } from "../history/file.js";
 import { reportVerdict } from "../report/verdict.js";
-import { WORKLOAD_NAMES, type WorkloadName } from "../workloads/workloads.js";
-import { type Schedule, scheduleOf, scheduleSchema } from "./schedule.js";
+import { WORKLOAD_NAMES } from "../workloads/workloads.js";
+import { type Chosen, type Schedule, scheduleOf, scheduleSchema } from "./schedule.js";
 import { SeedWorker } from "./seed-worker.js";
 import { passes, shrink } from "./shrink.js";
 import { simulate } from "./simulate.js";
 import { digestOf, SweepSummary } from "./sweep.js";
 
-interface Options {
+interface Options extends Chosen {
   readonly seed?: number;
   readonly schedule?: string;
-  readonly workload?: WorkloadName;
   readonly seeds: number;
   readonly from: number;
   readonly jobs: number;
@@ -57,14 +56,14 @@ async function readSchedule(path: string): Promise<Schedule> {
   }
 }
 
-async function sweep({ from, seeds, jobs, timeout, bail, workload }: Options): Promise<void> {
+async function sweep({ from, seeds, jobs, timeout, bail, workload, archive }: Options): Promise<void> {
   const summary = new SweepSummary();
   let next = from;
   const work = async (): Promise<void> => {
     const worker = new SeedWorker(timeout);
     while (next < from + seeds) {
       const seed = next++;
-      const outcome = await worker.run(seed, workload).catch((error: unknown) => {
+      const outcome = await worker.run(seed, { workload, archive }).catch((error: unknown) => {
         next = Infinity;
         throw error;
       });
@@ -79,17 +78,17 @@ async function sweep({ from, seeds, jobs, timeout, bail, workload }: Options): P
   for (const line of summary.lines()) printLine(line);
   if (summary.failed > 0)
     printLine(
-      `To replay and shrink one: npm run simulate -- --seed N --shrink${workload ? ` --workload ${workload}` : ""}`,
+      `To replay and shrink one: npm run simulate -- --seed N --shrink${workload ? ` --workload ${workload}` : ""}${archive ? " --archive" : ""}`,
     );
   process.exitCode = summary.exitCode;
 }
 
 async function main(options: Options): Promise<void> {
-  const { seed, schedule, workload } = options;
+  const { seed, schedule } = options;
   if (schedule !== undefined) return replay("replay", await readSchedule(schedule), options);
   if (seed === undefined) return sweep(options);
-  const smaller = options.shrink ? await shrink(seed, passes, workload) : null;
-  return replay(`seed-${seed}${smaller ? "-shrunk" : ""}`, smaller ?? scheduleOf(seed, workload), options);
+  const smaller = options.shrink ? await shrink(seed, passes, options) : null;
+  return replay(`seed-${seed}${smaller ? "-shrunk" : ""}`, smaller ?? scheduleOf(seed, options), options);
 }
 
 await new Command("npm run simulate --")
@@ -103,6 +102,7 @@ await new Command("npm run simulate --")
       .choices(WORKLOAD_NAMES)
       .conflicts("schedule"),
   )
+  .addOption(new Option("--archive", "keep the history of every run in archives").conflicts("schedule"))
   .option("--bail", "stop at the first failure")
   .addOption(
     new Option("--seed <n>", "replay this seed, and write its history and report")

@@ -2,7 +2,9 @@
 import * as fc from "fast-check";
 import { z } from "zod";
 import { FEATURES } from "../workloads/features/features.js";
+import { RETENTION_MODES, type RetentionPlan } from "../workloads/retention.js";
 import { namesOf, WORKLOAD_NAMES, type WorkloadName, workloadOf } from "../workloads/workloads.js";
+import { ARCHIVE_FAULTS, BUCKET_FAULTS } from "./archive-faults.js";
 import { BROKER_GROUP_FAULTS } from "./broker-group-faults.js";
 import { DISK_FAULTS } from "./disk-faults.js";
 import { MEMBER_FAULTS } from "./member-faults.js";
@@ -10,13 +12,16 @@ import { NETWORK_FAULTS } from "./network-faults.js";
 import { PROCESS_FAULTS } from "./process-faults.js";
 import { TRIGGER_POINTS } from "./simulated-broker-group.js";
 
-export const FAULTS = {
+const GENERAL_FAULTS = {
   ...PROCESS_FAULTS,
   ...NETWORK_FAULTS,
   ...DISK_FAULTS,
   ...MEMBER_FAULTS,
   ...BROKER_GROUP_FAULTS,
 };
+
+export const FAULTS = { ...GENERAL_FAULTS, ...ARCHIVE_FAULTS, ...BUCKET_FAULTS };
+export const BUCKET_URL = "s3://simulated/archives";
 
 const FAULT_NAMES = namesOf(FAULTS);
 const TARGETS = ["leader", "any", ...TRIGGER_POINTS] as const;
@@ -36,6 +41,10 @@ const PERMANENT_FAULTS = [
 
 /** The share of a workload's seeds that run two broker groups. */
 const TWO_GROUPS_PERCENT = { unsupported: 0, optional: 15, preferred: 80 } as const;
+
+/** A run that keeps everything must archive soon, or its faults would be over before it has an archive. */
+const MAX_ARCHIVING_KEEP_MS = 1000;
+const MAX_STEPS = 24;
 
 const ms = z.int().min(0).max(60_000);
 
@@ -66,8 +75,12 @@ export const scheduleSchema = z.strictObject({
   workload: z.literal(WORKLOAD_NAMES),
   fsyncMs: ms,
   deadlineMs: ms.min(1),
-  /** The retention time. A feature workload ignores it, since it is checked against every message that it stored. */
+  /** The brokers' retention time, after which a segment leaves the log. With null, the next two have no effect. */
   keepMs: ms.nullable().default(null),
+  /** A feature workload always has `forever`, since it is checked against every message that it stored. */
+  retention: z.enum(RETENTION_MODES).default("held"),
+  /** Whether the archives go to a bucket. */
+  bucket: z.boolean().default(false),
   steps: z.array(stepSchema).max(1000),
   /**
    * The fault that lasts throughout the liveness phase. It hits the leader if a healthy majority remains without it.
@@ -89,7 +102,7 @@ const step: fc.Arbitrary<Step> = fc.oneof(
     arbitrary: fc.record({
       afterMs,
       fault: fc.constantFrom(
-        ...FAULT_NAMES,
+        ...namesOf(GENERAL_FAULTS),
         ...namesOf(MEMBER_FAULTS),
         "lost-tail",
         "lost-tail",
@@ -98,12 +111,27 @@ const step: fc.Arbitrary<Step> = fc.oneof(
         "slow-calls",
       ),
       group: fc.constantFrom(0, 1),
-      aim: fc.constantFrom("leader", "any", ...TARGETS),
+      aim: fc.constantFrom("leader", "any", ...TARGETS.filter((target) => target !== "copied")),
       forMs: fc.oneof(fc.nat(100), fc.nat(2000), fc.nat(5000)),
       lot: faultSeed,
     }),
   },
 );
+
+/** A step for runs with archives. It goes before the step with the number `before`, or else last. */
+const archiveStep = fc.record({
+  before: fc.nat(MAX_STEPS),
+  afterMs,
+  fault: fc.oneof(
+    fc.constantFrom("archive-damage", "archive-damage", "archive-damage", "lost-archiver", "lost-archiver"),
+    fc.constantFrom(...namesOf(BUCKET_FAULTS)),
+    fc.constantFrom("archive-damage", "crash", "blackout", "wipe", "leader-churn", "isolate", "pause"),
+  ),
+  group: fc.constantFrom(0, 1),
+  aim: fc.constantFrom("leader", "leader", "any", "copied", "copied"),
+  forMs: fc.oneof(fc.nat(2000), fc.nat(5000)),
+  lot: faultSeed,
+});
 
 const choices = fc.record({
   version: fc.constant(1),
@@ -112,22 +140,57 @@ const choices = fc.record({
   nodes: fc.constantFrom(3, 3, 5),
   workload: fc.oneof(
     fc.constantFrom("ordered", "ordered", "ordered", "ordered", "unordered", "large"),
-    fc.constantFrom(...namesOf(FEATURES)),
+    fc.constantFrom(...namesOf(FEATURES), "backlogs"),
   ),
   fsyncMs: fc.constantFrom(0, 1, 5, 30),
   deadlineMs: fc.constantFrom(30_000, 1500, 400),
-  steps: fc.array(step, { maxLength: 24, size: "max" }),
+  steps: fc.array(step, { maxLength: MAX_STEPS, size: "max" }),
   parting: fc.option(fc.constantFrom(...PERMANENT_FAULTS), { freq: 1000 }),
   keepMs: fc.constantFrom(null, 300, 1000, 2500),
+  retention: fc.constantFrom("waived", "waived", "held", "forever", "forever"),
+  bucket: fc.boolean(),
+  archiveSteps: fc.array(archiveStep, { maxLength: 8, size: "max" }),
 });
 
-/** `chosen` replaces the workload that the seed chooses. */
-export function schedulesOf(chosen?: WorkloadName): fc.Arbitrary<Schedule> {
-  return choices.map(({ groupsPercentile, ...schedule }) => {
-    const workload = chosen ?? schedule.workload;
+type Retention = Pick<Schedule, "keepMs" | "retention" | "bucket">;
+
+/** Fits what a seed has chosen to its workload. */
+function retentionFor(workload: WorkloadName, { keepMs, retention, bucket }: Retention): Retention {
+  const { feature } = workloadOf(workload);
+  if (feature?.backlogs !== true && (keepMs === null || (feature !== undefined && retention === "waived")))
+    return { keepMs: null, retention: "held", bucket: false };
+  if (feature === undefined && retention !== "forever")
+    return { keepMs, retention, bucket: bucket && retention === "held" };
+  return { keepMs: Math.min(keepMs ?? Infinity, MAX_ARCHIVING_KEEP_MS), retention: "forever", bucket };
+}
+
+export function retentionPlanOf({ workload, keepMs, retention, bucket }: Schedule): RetentionPlan | null {
+  if (keepMs === null) return null;
+  const mode = workloadOf(workload).feature === undefined ? retention : "forever";
+  return { keepMs, mode, bucket: bucket ? { archiveBucket: BUCKET_URL } : null };
+}
+
+/** Replaces some of what a seed chooses. */
+export interface Chosen {
+  readonly workload?: WorkloadName | undefined;
+  /** Every run keeps its history in archives. */
+  readonly archive?: boolean | undefined;
+}
+
+export function schedulesOf(chosen: Chosen = {}): fc.Arbitrary<Schedule> {
+  return choices.map(({ groupsPercentile, archiveSteps, ...schedule }) => {
+    const workload = chosen.workload ?? schedule.workload;
     const twoGroups = groupsPercentile >= 100 - TWO_GROUPS_PERCENT[workloadOf(workload).twoGroups];
+    const retention = retentionFor(
+      workload,
+      chosen.archive ? { ...schedule, keepMs: schedule.keepMs ?? 300, retention: "forever" } : schedule,
+    );
+    const steps = [...schedule.steps];
+    const archives = retention.keepMs !== null && retention.retention !== "waived";
+    for (const { before, ...added } of archives ? archiveSteps : [])
+      if (retention.bucket || !(added.fault in BUCKET_FAULTS)) steps.splice(before, 0, added);
     // Ten nodes would cost much time, and show nothing that one broker group of five does not.
-    return { ...schedule, workload, ...(twoGroups ? { groups: 2, nodes: 3 } : { groups: 1 }) };
+    return { ...schedule, ...retention, workload, steps, ...(twoGroups ? { groups: 2, nodes: 3 } : { groups: 1 }) };
   });
 }
 
@@ -136,8 +199,8 @@ export function parametersOf(seed: number): { seed: number; numRuns: number; unb
   return { seed, numRuns: 1, unbiased: true };
 }
 
-export function scheduleOf(seed: number, workload?: WorkloadName): Schedule {
-  const [schedule] = fc.sample(schedulesOf(workload), parametersOf(seed));
+export function scheduleOf(seed: number, chosen?: Chosen): Schedule {
+  const [schedule] = fc.sample(schedulesOf(chosen), parametersOf(seed));
   if (schedule === undefined) throw new Error(`seed ${seed} gave no schedule`);
   return schedule;
 }

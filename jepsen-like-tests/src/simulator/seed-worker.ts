@@ -1,7 +1,7 @@
 import { type ChildProcess, fork } from "node:child_process";
 import { once } from "node:events";
 import { CliError } from "@ordomq/terminal";
-import type { WorkloadName } from "../workloads/workloads.js";
+import type { Chosen } from "./schedule.js";
 import { type Outcome, outcomeSchema } from "./sweep.js";
 
 /**
@@ -16,13 +16,13 @@ export class SeedWorker {
     this.#limitSeconds = limitSeconds;
   }
 
-  async run(seed: number, workload: WorkloadName | undefined): Promise<Outcome> {
+  async run(seed: number, chosen: Chosen = {}): Promise<Outcome> {
     const worker = (this.#process ??= fork(new URL("worker.js", import.meta.url), {
       execArgv: ["--min-semi-space-size=64", "--max-semi-space-size=64"],
     }));
     const exited = new AbortController();
     const onExit = (): void => exited.abort();
-    worker.once("exit", onExit).send({ seed, workload });
+    worker.once("exit", onExit).send({ seed, ...chosen });
     const timer = setTimeout(() => worker.kill("SIGKILL"), 1000 * this.#limitSeconds);
     try {
       const answer: unknown[] = await once(worker, "message", { signal: exited.signal });

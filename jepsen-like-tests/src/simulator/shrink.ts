@@ -1,8 +1,7 @@
 /** Shrinks a failing schedule to a smaller one that still fails. */
 import * as fc from "fast-check";
 import { check } from "../checkers/check.js";
-import type { WorkloadName } from "../workloads/workloads.js";
-import { parametersOf, type Schedule, schedulesOf } from "./schedule.js";
+import { type Chosen, parametersOf, type Schedule, schedulesOf } from "./schedule.js";
 import { simulate } from "./simulate.js";
 
 const SHRINK_LIMIT_MS = 120_000;
@@ -18,8 +17,8 @@ export async function passes(schedule: Schedule): Promise<boolean> {
 export async function shrink(
   seed: number,
   property: (schedule: Schedule) => Promise<boolean> = passes,
-  workload?: WorkloadName,
+  chosen?: Chosen,
 ): Promise<Schedule | null> {
   const parameters = { ...parametersOf(seed), interruptAfterTimeLimit: SHRINK_LIMIT_MS };
-  return (await fc.check(fc.asyncProperty(schedulesOf(workload), property), parameters)).counterexample?.[0] ?? null;
+  return (await fc.check(fc.asyncProperty(schedulesOf(chosen), property), parameters)).counterexample?.[0] ?? null;
 }

@@ -12,13 +12,13 @@ import { isRegistered } from "../util/registration.js";
 import { Cluster } from "../virtual/cluster.js";
 import { WorkloadEnv } from "../workloads/features/workload-env.js";
 import { MetadataWorkload } from "../workloads/metadata-workload.js";
-import { KEEP_ALL, retentionSettings, watchMinOffsets } from "../workloads/retention.js";
+import { KEEP_ALL, recordRetention, retentionSettings, topicRetentionOf } from "../workloads/retention.js";
 import { Sender } from "../workloads/sender.js";
 import { type RunningFeature, startFeature } from "../workloads/start-feature.js";
 import { Traffic } from "../workloads/traffic.js";
 import { TOPIC, type Workload, workloadOf } from "../workloads/workloads.js";
 import { Nemesis } from "./nemesis.js";
-import type { Schedule } from "./schedule.js";
+import { BUCKET_URL, retentionPlanOf, type Schedule } from "./schedule.js";
 import { Simulation } from "./simulation.js";
 
 /** This limit of virtual time is far beyond any run that makes progress. */
@@ -36,13 +36,9 @@ const WARM_UP_MS = 1100;
 /** Bodies of these sizes fill a segment about every second. */
 const EXPIRING_BODY_BYTES = [200, 8000] as const;
 
-function keepMsOf({ workload, keepMs }: Schedule): number | null {
-  return workloadOf(workload).feature === undefined ? keepMs : null;
-}
-
 function trafficOf(schedule: Schedule): Workload {
   const workload = workloadOf(schedule.workload);
-  const small = keepMsOf(schedule) !== null && workload.bodyBytes[1] < EXPIRING_BODY_BYTES[1];
+  const small = schedule.keepMs !== null && workload.bodyBytes[1] < EXPIRING_BODY_BYTES[1];
   return small ? { ...workload, bodyBytes: EXPIRING_BODY_BYTES } : workload;
 }
 
@@ -61,17 +57,16 @@ export async function simulate(schedule: Schedule, onLog?: (line: string) => voi
   );
   const stop = (): void => cluster.fail(null);
   cluster.startNameServer("ns0");
-  const keepMs = keepMsOf(schedule);
   const settings = {
     consumerSessionTimeoutMs: 2000,
-    ...KEEP_ALL,
-    ...(keepMs === null ? {} : retentionSettings(keepMs)),
+    ...retentionSettings(retentionPlanOf(schedule)),
     ...workloadOf(schedule.workload).feature?.settings,
   };
   const groups = workloadOf(schedule.workload).twoGroups === "unsupported" ? 1 : schedule.groups;
   const simulation = new Simulation(cluster, record, groups, {
     nodes: schedule.nodes,
     settings,
+    mayHaveArchives: schedule.keepMs !== null,
     configureNode: (node): void => {
       node.slowSyncs.add({ ms: schedule.fsyncMs });
       if (onLog) node.logListeners.push((line) => onLog(`${cluster.nowMs.toFixed(1)} ${node.name} ${line.trim()}`));
@@ -101,6 +96,8 @@ async function runSchedule(schedule: Schedule, simulation: Simulation, progress:
   const nemesis = new Nemesis(simulation);
   traffic.start(RATE.perSecond, RATE.burstSize);
   metadataWorkload.start(NEW_TOPIC_EVERY_MS);
+  // These fill the first segment, so that the faults meet archives from the start.
+  if (context.retention?.mode === "forever") traffic.burst(LIVENESS_SENDS / 2);
   // After the warm-up, any election or delay is the effect of a fault.
   await sleep(clock, WARM_UP_MS);
   for (const step of schedule.steps) {
@@ -129,6 +126,7 @@ async function setUp(schedule: Schedule, simulation: Simulation, progress: RunPr
   const memberships = simulation.brokerGroups.map(({ membership }) => membership);
   const brokerNames = memberships.map(({ brokerName }) => brokerName);
   const workload = trafficOf(schedule);
+  const retention = retentionPlanOf(schedule);
   for (const machine of simulation.machines) machine.ensureRunning();
   await eventually(clock, PROGRESS_TIMEOUT_MS, () => progress.leaders.size === memberships.length);
   const senders: Sender[] = [];
@@ -136,7 +134,8 @@ async function setUp(schedule: Schedule, simulation: Simulation, progress: RunPr
     const process = cluster.spawn(name);
     const client = await simulation.connect(process);
     await eventually(clock, PROGRESS_TIMEOUT_MS, () => isRegistered(client, simulation.nodes.length));
-    await client.admin.createTopic({ brokerNames, topic: TOPIC, queues: workload.queues, order: workload.order });
+    const { queues, order } = workload;
+    await client.admin.createTopic({ brokerNames, topic: TOPIC, queues, order, ...topicRetentionOf(retention) });
     simulation.producers.push(process);
     senders.push(new Sender(name, client.producer({ deadlineMs: name === "p0" ? schedule.deadlineMs : 3000 }), record));
   }
@@ -146,20 +145,28 @@ async function setUp(schedule: Schedule, simulation: Simulation, progress: RunPr
     const process = cluster.spawn("app");
     simulation.producers.push(process);
     featureWorkload = await startFeature(
-      new WorkloadEnv(workload.feature, process.environment, cluster.nameServerAddresses, brokerNames, record, () =>
-        simulation.machines.map(({ node }) => node),
+      new WorkloadEnv(
+        workload.feature,
+        process.environment,
+        cluster.nameServerAddresses,
+        brokerNames,
+        record,
+        retention,
+        () => simulation.machines.map(({ node }) => node),
       ),
     );
   }
-  const client = await simulation.connect(cluster.spawn("admin"));
-  const keepMs = keepMsOf(schedule);
-  if (keepMs !== null) watchMinOffsets(client.admin, clock, record, keepMs);
+  const admin = cluster.spawn("admin");
+  const client = await simulation.connect(admin);
+  recordRetention(retention, client.admin, clock, record);
   return {
     memberships,
     clock,
     record,
     progress,
     featureWorkload,
+    retention,
+    bucket: retention?.bucket ? { store: cluster.bucket.clientOf(admin), url: BUCKET_URL } : null,
     traffic: new Traffic({ ...workload, queues: workload.queues * memberships.length }, senders, clock, cluster.random),
     metadataWorkload: new MetadataWorkload(client, clock, record),
     progressTimeoutMs: PROGRESS_TIMEOUT_MS,

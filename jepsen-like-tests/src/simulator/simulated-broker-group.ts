@@ -1,5 +1,5 @@
 /** Holds one broker group of a simulated run, and fires the triggers that time a fault to a Raft or produce message. */
-import { PeerFrame, ProduceReply } from "@ordomq/protocol";
+import { PeerFrame, ProduceReply, StagingProgress } from "@ordomq/protocol";
 import type { Timer } from "@ordomq/runtime";
 import type { Recorder } from "../history/events.js";
 import { brokerNamed, NUMBERS_PER_GROUP } from "../history/numbering.js";
@@ -14,12 +14,13 @@ import { Machine } from "./machine.js";
 import { RaftInvariantChecker } from "./raft-invariant-checker.js";
 
 /** The events just after which a fault is most likely to expose a bug. Each is a message from some node. */
-export const TRIGGER_POINTS = ["voted", "elected", "accepted", "acknowledged"] as const;
+export const TRIGGER_POINTS = ["voted", "elected", "accepted", "acknowledged", "copied"] as const;
 export type TriggerPoint = (typeof TRIGGER_POINTS)[number];
 
 export interface BrokerGroupPlan {
   readonly nodes: number;
   readonly settings: Settings;
+  readonly mayHaveArchives: boolean;
   /** This is called for each node, before its first start. */
   readonly configureNode: (node: VirtualNode) => void;
 }
@@ -43,7 +44,7 @@ export class SimulatedBrokerGroup {
   constructor(
     cluster: Cluster,
     group: number,
-    { nodes, settings, configureNode }: BrokerGroupPlan,
+    { nodes, settings, mayHaveArchives, configureNode }: BrokerGroupPlan,
     host: Pick<MembershipHost, "clock" | "record" | "admin">,
   ) {
     this.cluster = cluster;
@@ -56,6 +57,7 @@ export class SimulatedBrokerGroup {
       .map((node) => this.#install(node).name);
     this.membership = new Membership(brokerNamed(group), group, initialMembers, {
       ...host,
+      mayHaveArchives,
       // Two voters tolerate no fault, so most such runs would store too little to show anything.
       minVoters: cluster.random() < 0.25 ? 2 : 3,
       locate: (name) => this.machine(name).node.location,
@@ -133,6 +135,7 @@ export class SimulatedBrokerGroup {
   #triggerPointOf({ codec, message }: Packet): TriggerPoint | null {
     if (isMessage(ProduceReply, codec, message))
       return message.packed !== undefined || message.results.length > 0 ? "acknowledged" : null;
+    if (isMessage(StagingProgress, codec, message)) return message.missingBytes === 0 ? "copied" : null;
     if (!isMessage(PeerFrame, codec, message)) return null;
     const { term, body } = message;
     if (body?.$case === "appendAccepted") return "accepted";

@@ -5,9 +5,9 @@ import { z } from "zod";
 import { check } from "../checkers/check.js";
 import { eventsOf, type History } from "../history/events.js";
 import { nodeNamed } from "../history/numbering.js";
+import { archivesCounted } from "../report/figures.js";
 import { EXIT_CODES } from "../report/verdict.js";
-import type { WorkloadName } from "../workloads/workloads.js";
-import { scheduleOf } from "./schedule.js";
+import { type Chosen, scheduleOf } from "./schedule.js";
 import { simulate } from "./simulate.js";
 
 /** Some schedules have no fault with an effect. More than this share of them means that the faults are broken. */
@@ -25,8 +25,8 @@ export function digestOf({ events }: History): string {
   return createHash("sha256").update(JSON.stringify(events)).digest("hex").slice(0, 16);
 }
 
-export async function outcomeOf(seed: number, workload?: WorkloadName): Promise<Outcome> {
-  const recorded = await simulate(scheduleOf(seed, workload));
+export async function outcomeOf(seed: number, chosen?: Chosen): Promise<Outcome> {
+  const recorded = await simulate(scheduleOf(seed, chosen));
   const { verdict, findings, coverageGaps, faults, history, endMs } = check(recorded);
   const anomalies = findings.map(({ kind, examples }) => `${kind} (${examples[0]?.summary.split("\n", 1)[0]})`);
   const totals = {
@@ -37,6 +37,9 @@ export async function outcomeOf(seed: number, workload?: WorkloadName): Promise<
     repairs: eventsOf(recorded.events, "repair").length,
     "membership changes": eventsOf(recorded.events, "member").length,
     "snapshots installed": eventsOf(recorded.events, "checkpoint").length,
+    "runs that kept their history in archives": eventsOf(recorded.events, "archiving").length,
+    "archives written": archivesCounted(recorded.events, "written"),
+    "archives uploaded": archivesCounted(recorded.events, "uploaded"),
     "expiries reported to consumers": eventsOf(recorded.events, "missed").length,
     "sends stored": history.receipts.length,
     "messages handled in feature workloads": eventsOf(recorded.events, "handle").length,

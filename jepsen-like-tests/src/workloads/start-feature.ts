@@ -1,5 +1,6 @@
 /** Starts the feature workload of a run, for both runners. */
 import type { KeyWorkloadName } from "../history/key-events.js";
+import { BacklogWorkload } from "./backlogs/backlog-workload.js";
 import { FeatureWorkload } from "./features/feature-workload.js";
 import type { WorkloadEnv } from "./features/workload-env.js";
 import { conditionalProgram } from "./keys/conditional.js";
@@ -17,6 +18,7 @@ const KEY_PROGRAMS: Readonly<Record<KeyWorkloadName, KeyProgram>> = {
 
 /** Creates the workload's topics and starts its clients. Call it before the first fault. */
 export function startFeature(env: WorkloadEnv): Promise<RunningFeature> {
-  const { keys } = env.feature;
+  const { keys, backlogs } = env.feature;
+  if (backlogs) return BacklogWorkload.start(env);
   return keys === undefined ? FeatureWorkload.start(env) : KeyWorkload.start(env, keys, KEY_PROGRAMS[keys]);
 }

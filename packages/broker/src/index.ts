@@ -14,6 +14,7 @@ export { checkBackupDirectory } from "./offline/earlier-backup.js";
 export { forceNewCluster, openForRecovery, type StoreSummary, summarizeStore } from "./offline/force-new-cluster.js";
 export { copyBackup, requireWholeBackup } from "./offline/restore-backup.js";
 export { type BackupOptions, type BackupResult, updateBackup } from "./offline/update-backup.js";
+export { archivesOfLog, type TopicArchives } from "./offline/log-archives.js";
 export type { AppendResult, ProducerListener, ProducerSession } from "./produce/producer-session.js";
 export { ARCHIVE_DESCRIPTORS } from "./storage/archive/archive-folder.js";
 export type { ObjectStore, StoredObject } from "./storage/archive/object-store.js";

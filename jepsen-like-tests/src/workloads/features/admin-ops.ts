@@ -8,7 +8,8 @@ import type { WorkloadEnv } from "./workload-env.js";
 import type { Stored } from "./workload-producers.js";
 
 const deadlineMs = 3000;
-const RECENT = 20;
+/** A reset goes back by at most this many messages. In a run with archives, it goes back far enough to reach them. */
+const RECENT = { inLog: 20, archiving: 100 } as const;
 
 /** Performs the admin operations of a feature workload: redrives, dead-lettering, decisions, resets and look-ups. */
 export class AdminOps {
@@ -31,7 +32,8 @@ export class AdminOps {
     else if (adminOp === "dead-letter") await this.#deadLetterFailingMessages().catch(failed);
     else if (adminOp === "decide") await this.#decideTransactions().catch(failed);
     else if (adminOp === undefined || draining || this.#stored.length === 0) return;
-    const candidates = adminOp === "reset" ? this.#stored.slice(-RECENT) : this.#stored;
+    const recent = this.#env.topicRetention.retentionMs === "forever" ? RECENT.archiving : RECENT.inLog;
+    const candidates = adminOp === "reset" ? this.#stored.slice(-recent) : this.#stored;
     if (adminOp === "look-up") await this.lookUp(oneOf(() => this.#env.random(), candidates)).catch(failed);
     else if (adminOp === "reset" && this.#env.random() < 0.3)
       await this.#reset(oneOf(() => this.#env.random(), candidates)).catch(failed);

@@ -47,11 +47,28 @@ export class FeatureWorkload {
 
   /** Creates the topics and starts the clients. Call it before the first fault. */
   static async start(env: WorkloadEnv): Promise<FeatureWorkload> {
-    const { admin } = await env.spawn().client;
-    const { feature, environment } = env;
+    const client = await env.spawn().client;
+    const { admin } = client;
+    const { feature, environment, topicRetention } = env;
     const order = feature.defaults ? "strict" : "normal";
     for (const topic of TOPICS)
-      await admin.createTopic({ topic, order, queues: QUEUES_PER_TOPIC, deadlineMs: LONG_TIMEOUT_MS });
+      await admin.createTopic({
+        topic,
+        order,
+        queues: QUEUES_PER_TOPIC,
+        ...topicRetention,
+        deadlineMs: LONG_TIMEOUT_MS,
+      });
+    if (topicRetention.retentionMs === "forever") {
+      // A redriven dead letter would expire. A consumer group that never reads holds them all for the audit.
+      const holder = {
+        group: "auditor",
+        topic: deadLetterTopic(GROUP),
+        from: "first",
+        deadlineMs: LONG_TIMEOUT_MS,
+      } as const;
+      await (await client.pullConsumer(holder)).close();
+    }
     const featureWorkload = new FeatureWorkload(env, admin);
     env.record({
       type: "exercise",

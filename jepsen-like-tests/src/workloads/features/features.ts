@@ -17,6 +17,8 @@ export interface Feature {
   readonly description: string;
   /** Makes it a key workload, which has clients of its own. Of the fields below, it uses only `settings`. */
   readonly keys?: KeyWorkloadName;
+  /** Makes it the workload `backlogs`, which has clients of its own too. */
+  readonly backlogs?: true;
   readonly sends?: "keyed" | "delayed" | "transactions" | "dedup" | "batches" | "repeats";
   /** The topics are strict, and the consumers set neither `orderly` nor `from`. They join once there are messages. */
   readonly defaults?: true;
@@ -95,6 +97,10 @@ export const FEATURES = {
     description: "sends and POP receives through the forwarding API of random nodes, on strict topics",
     defaults: true,
     pop: true,
+  },
+  backlogs: {
+    description: "topics that expire by age and size, while consumer groups are stopped or stuck and dead letters wait",
+    backlogs: true,
   },
   resize: {
     description: "ordered consumers, replays and readers of a topic that is resized again and again",

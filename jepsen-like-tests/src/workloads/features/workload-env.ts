@@ -4,6 +4,7 @@ import type { Recorder } from "../../history/events.js";
 import { oneOf } from "../../util/random.js";
 import { isNotRegistered } from "../../util/registration.js";
 import type { VirtualNode } from "../../virtual/node.js";
+import { type RetentionPlan, type TopicRetention, topicRetentionOf } from "../retention.js";
 import { CrashableClient } from "./crashable-client.js";
 import type { Feature } from "./features.js";
 
@@ -13,6 +14,8 @@ export class WorkloadEnv {
   readonly environment: Environment;
   readonly record: Recorder;
   readonly brokerNames: readonly string[];
+  /** The settings that keep a topic whole, if the brokers would not. */
+  readonly topicRetention: TopicRetention;
   /** The current members. Only the simulator has them in this process. */
   readonly nodes: () => readonly VirtualNode[];
   readonly #nameServers: readonly string[];
@@ -26,9 +29,11 @@ export class WorkloadEnv {
     nameServers: readonly string[],
     brokerNames: readonly string[],
     record: Recorder,
+    retention: RetentionPlan | null,
     nodes: () => readonly VirtualNode[] = () => [],
   ) {
     this.nodes = nodes;
+    this.topicRetention = topicRetentionOf(retention);
     this.brokerNames = brokerNames;
     this.feature = feature;
     this.environment = environment;

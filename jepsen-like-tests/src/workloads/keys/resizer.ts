@@ -43,6 +43,7 @@ export class Resizer {
         order: "strict",
         queues: 2,
         brokerNames: spread ? [home, ...others] : [home],
+        ...env.topicRetention,
         deadlineMs,
       });
       this.#firstChanges.set(

@@ -43,7 +43,7 @@ export class Archiver {
    * After a failure, the replicas are told to delete what they have got.
    */
   async prepare(plan: () => Promise<ArchiveChange[]>): Promise<ChangeArchives> {
-    const { leadership } = this.#leader;
+    const { context, leadership } = this.#leader;
     const serialBefore = this.#serial;
     const changeOf = (topics: ArchiveChange[]): ChangeArchives => ({
       topics,
@@ -51,7 +51,9 @@ export class Archiver {
     });
     try {
       const topics = await plan();
-      await this.#quorum.copyToMajority(topics.flatMap(({ added }) => added));
+      const archives = topics.flatMap(({ added }) => added);
+      await this.#quorum.copyToMajority(archives);
+      if (archives.length > 0) context.log.info({ archives: archives.length }, "a majority has the new archives");
       return changeOf(topics);
     } catch (error) {
       if (this.#serial > serialBefore && !leadership.ended)

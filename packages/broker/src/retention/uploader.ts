@@ -91,6 +91,7 @@ export class Uploader {
       await verifyFile(file, this.#whileLeading(readBack)).catch(asBucketFailure);
     }
     await leadership.commit({ $case: "markUploaded", value: { topic, name: archive.name, folder } });
+    this.#leader.context.log.info({ topic, archive: archive.name, folder }, "an archive is in the bucket");
   }
 
   /** Throws `ArchiveUnavailable` only if the source is at fault, so that another is tried. */

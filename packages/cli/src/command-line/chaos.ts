@@ -12,6 +12,7 @@ import {
   workloadOf,
 } from "@ordomq/jepsen-like-tests";
 import { quoted } from "@ordomq/protocol";
+import { loadBucket } from "@ordomq/server";
 import { integerFlag } from "@ordomq/terminal";
 import { splitList } from "@ordomq/transport";
 import { type Command, InvalidArgumentError, Option } from "commander";
@@ -32,7 +33,7 @@ function parseFaults(text: string): ChaosFaultName[] {
 }
 
 function helpSection(title: string, entries: readonly (readonly [string, string])[]): string {
-  return [`\n${title}:`, ...entries.map(([name, text]) => `  ${name.padEnd(16)}${text}`)].join("\n");
+  return [`\n${title}:`, ...entries.map(([name, text]) => `  ${name.padEnd(17)}${text}`)].join("\n");
 }
 
 export function addChaosCommand(program: Command): void {
@@ -54,6 +55,8 @@ export function addChaosCommand(program: Command): void {
     .addOption(new Option("--workload <name>", "what is sent").choices(CHAOS_WORKLOAD_NAMES).default("ordered"))
     .option("--rate <n>", "sends a second (default: the workload's own)", integerFlag(1, 20_000))
     .option("--faults <names>", "separated by commas (default: all, or kill-each for rocketmq)", parseFaults)
+    .option("--archive", "keep every message, while old segments move to archives within seconds")
+    .option("--bucket <url>", "archive, to this bucket of an S3 server on loopback, like http://127.0.0.1:8333/chaos")
     .option("-c, --conf <file>", "a broker's conf file whose settings to try; its ports and stores are not touched")
     .option("--out <directory>", "for the history, the report and the logs (default: chaos-<time>)")
     .addHelpText(
@@ -68,7 +71,9 @@ export function addChaosCommand(program: Command): void {
       "after",
       "\nIt exits with 0 on a pass, 1 on an anomaly or an error, and 2 when the run is inconclusive.",
     )
-    .action(async (options: ChaosOptions) => (await loadChaos()).chaos(options, ORDO_PATH));
+    .action(async (options: ChaosOptions) =>
+      (await loadChaos()).chaos(options, ORDO_PATH, async (config) => (await loadBucket()).openBucket(config)),
+    );
 
   chaos
     .command("check")
