@@ -20,8 +20,8 @@ export const RESIZE_BUGS: readonly Bug[] = [
     name: "a replay begins before a reset has reached every host",
     workload: "resize",
     file: "broker/src/state/predecessors.ts",
-    right: "versions.length > 1 ? hostsAwaitingReset",
-    wrong: "versions.length < 0 ? hostsAwaitingReset",
+    right: "versions.length > 1 ? (state.subscriptions",
+    wrong: "versions.length < 0 ? (state.subscriptions",
   },
   {
     name: "a new queue takes sends before the old host has stopped",

@@ -94,12 +94,14 @@ describe("an outbox whose broker group misses the deletion of its topic", () => 
 });
 
 describe("an outbox whose topic has the name of a deleted one", () => {
-  it("keeps its messages when the topic moves to a host that remembers a higher revision of the deleted one", async () => {
-    const { cluster, admin, fillOutbox, dropped, expectRelayed } = await setUp();
+  it("keeps its messages when the topic moves to a host that remembers the deleted one, even if the clocks jump", async () => {
+    const { cluster, nodes, admin, fillOutbox, dropped, expectRelayed } = await setUp();
     await admin("deleteTopic", { topic: "ledger" });
     const [fresh] = await cluster.startGroup("fresh", 1);
     await cluster.createTopic("ledger", { queues: 3, brokerNames: ["fresh"] });
     const deliver = await fillOutbox(3);
+    for (const { process } of nodes.shop) process.wallSkewMs = 3_600_000;
+    await cluster.pass(15_000);
     await admin("resizeTopic", { topic: "ledger", queues: 2, brokerNames: ["bank"] });
     await admin("resizeTopic", { topic: "ledger", queues: 0, brokerNames: ["fresh"] });
     fresh.kill();

@@ -1,6 +1,7 @@
 /** Tests that a strict topic keeps each key's order through resizes, in virtual time. */
 import { expect } from "chai";
 import { asBuffer, BrokerDefinition, decodeRecord, OperatorDefinition, planTopic } from "@ordomq/protocol";
+import { backUp } from "../support/backups.js";
 import { failureOf } from "../support/basics.js";
 import { startVirtualLoad } from "../support/load.js";
 import { never, range } from "../support/orders.js";
@@ -27,6 +28,15 @@ function onFirst(cluster, matches, act) {
     act();
   });
   return () => seen;
+}
+
+/** Separates the broker groups, and has a reset reach "shop" alone before its caller gives up. */
+async function resetOnlyShop({ cluster, operator, separate }, to) {
+  separate();
+  const isLost = ({ to: node, message }) => node.startsWith("stock") && message?.sharedForMs !== undefined;
+  const stopLosing = cluster.tamper((packet) => (isLost(packet) ? [] : null));
+  await failureOf(cluster.run(operator.admin.resetOffset({ topic: "orders", group: "billing", to, deadlineMs: 2000 })));
+  stopLosing();
 }
 
 const isExchange = ({ to, message }) => to.startsWith("stock") && message?.copy !== undefined;
@@ -114,7 +124,7 @@ describe("order across resizes", () => {
   /** Keys have moved from "shop" to "stock". A reset then reaches only "shop", and its caller dies. */
   async function afterHalfAReset(to) {
     const setUp = await setUpResizing({ keys: 8 });
-    const { cluster, shop, stock, operator, send, resize, consume, expectAllInOrder, separate } = setUp;
+    const { cluster, shop, send, resize, consume, expectAllInOrder } = setUp;
     const { got, consumer } = await consume("billing");
     await send(2);
     await resize(4, "stock");
@@ -123,15 +133,9 @@ describe("order across resizes", () => {
     await expectAllInOrder(got);
     await cluster.pass(500);
     got.length = 0;
-    separate();
-    const lost = ({ to: node, message }) => node.startsWith("stock") && message?.sharedForMs !== undefined;
-    const stopLosing = cluster.tamper((packet) => (lost(packet) ? [] : null));
-    await failureOf(
-      cluster.run(operator.admin.resetOffset({ topic: "orders", group: "billing", to, deadlineMs: 2000 })),
-    );
-    stopLosing();
+    await resetOnlyShop(setUp, to);
     (await cluster.leader(shop)).kill();
-    return { ...setUp, got, consumer, stock };
+    return { ...setUp, got, consumer };
   }
 
   it("holds after a reset whose caller reached only the old host, and the brokers complete that reset", async () => {
@@ -153,6 +157,60 @@ describe("order across resizes", () => {
     const next = await consume("billing");
     await cluster.pass(5000);
     expect(numbersByKey([...got, ...next.got])).to.deep.equal(numbersByKey(later));
+  });
+
+  it("lets no late reset undo a later one of a single broker group", async () => {
+    const { cluster, consumer, operate, consume, expectAllInOrder } = await afterHalfAReset("last");
+    await cluster.run(consumer.close());
+    for (const brokerName of ["shop", "stock"])
+      await operate("resetOffset", { group: "billing", to: "first", brokerName });
+    cluster.heal();
+    await cluster.pass(20_000);
+    await expectAllInOrder((await consume("billing")).got);
+  });
+
+  it("forgets a reset for a host that is taken off the topic, even if it comes back", async () => {
+    const setUp = await setUpResizing({ keys: 8, brokerNames: ["shop", "stock"] });
+    const { cluster, stock, operate, resize, send, consume } = setUp;
+    const { got } = await consume("billing");
+    await send();
+    await resetOnlyShop(setUp, "first");
+    for (const node of stock) node.kill();
+    cluster.heal();
+    await cluster.pass(130_000);
+    await operate("updateTopic", { brokerNames: ["stock"], readQueues: 0, force: true });
+    await cluster.startNodes(stock);
+    await cluster.pass(70_000);
+    await resize(4, "stock");
+    await cluster.pass(40_000);
+    got.length = 0;
+    const later = await send();
+    await cluster.pass(10_000);
+    expect(numbersByKey(got)).to.deep.equal(numbersByKey(later));
+  });
+
+  it("settles on one of two resets that reach the hosts in opposite orders", async () => {
+    const setUp = await setUpResizing({ keys: 8, brokerNames: ["shop", "stock"] });
+    const { cluster, send, operator, consume, expectAllInOrder, separate } = setUp;
+    const { got, consumer } = await consume("billing");
+    await send(2);
+    await expectAllInOrder(got);
+    await cluster.run(consumer.close());
+    const other = await cluster.connect("other");
+    separate();
+    const isLost = ({ to, message }) =>
+      message?.sharedForMs !== undefined && to.startsWith(message.to.at.value === "first" ? "stock" : "shop");
+    const stopLosing = cluster.tamper((packet) => (isLost(packet) ? [] : null));
+    const reset = ({ admin }, to) => admin.resetOffset({ topic: "orders", group: "billing", to, deadlineMs: 60_000 });
+    const both = Promise.all([reset(operator, "first"), reset(other, "last")]);
+    await cluster.pass(1000);
+    stopLosing();
+    await cluster.run(both);
+    cluster.heal();
+    await cluster.pass(20_000);
+    const next = await consume("billing");
+    await cluster.pass(10_000);
+    expect(next.got.length).to.be.oneOf([0, 16]);
   });
 
   it("refuses a reset while a host is down, and resets nothing", async () => {
@@ -490,6 +548,32 @@ describe("a live resize", () => {
     const { got } = await consume("replay");
     await cluster.until("all are replayed", () => got.length === sent.length);
     expect(numbersByKey(got)).to.deep.equal(numbersByKey(sent));
+  });
+
+  it("reaches such a broker group even if the name server has just started", async () => {
+    const { cluster, shop, stock, send, resize } = await setUpResizing({ keys: 8 });
+    await send();
+    const restore = await backUp(cluster);
+    await resize(4, "stock");
+    await resize(0, "shop");
+    const [moved] = await send();
+    for (const node of shop) node.kill();
+    for (const { name } of stock) cluster.partition(name, "ns0");
+    cluster.nameServers.get("ns0").kill();
+    cluster.startNameServer("ns0");
+    const producer = (await cluster.connect("fresh")).producer();
+    const receipt = producer.send({ topic: "orders", orderKey: "k0", body: "99" });
+    cluster.schedule(1500, () => cluster.heal());
+    await restore();
+    expect((await cluster.run(receipt)).position > moved.position).to.equal(true);
+  });
+
+  it("does not keep a recovered broker group waiting for another that has no leader", async () => {
+    const { cluster, stock, send } = await setUpResizing({ keys: 8 });
+    const restore = await backUp(cluster);
+    for (const node of stock.slice(1)) node.kill();
+    await restore();
+    expect(await send()).to.have.length(8);
   });
 
   it("is refused, with the reason, until every member can apply it", async () => {

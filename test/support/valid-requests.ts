@@ -140,7 +140,7 @@ function ourFields(address, leaderId, serial) {
       },
     },
     ForwardReset: {
-      reset: { requestId: `forwarded-${serial}`, untilMs: 1, number: serial + 1, to: first, rewindOnly: false },
+      reset: { requestId: `forwarded-${serial}`, atMs: 1, forMs: 1, number: serial + 1, to: first, rewindOnly: false },
     },
     CheckFinished: { queues: [{ firstQueueId: 0, count: 2, version: 0 }] },
     Rewind: { to: first, sharedForMs: 10 },

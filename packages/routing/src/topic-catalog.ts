@@ -165,19 +165,21 @@ export class TopicCatalog {
    */
   async create(topic: Topic, deadlineAtMs: number, onDemand: boolean): Promise<Topic> {
     const written = new Set<string>();
+    let { creationId } = topic;
     for (const open of topic.shards.length > 1 && !topic.open ? [false, true] : [true]) {
       for (const { brokerName } of topic.shards) {
         const group = this.#directory.group(brokerName);
-        const request = { header: group.header, topic: { ...topic, open }, onDemand };
+        const request = { header: group.header, topic: { ...topic, open, creationId }, onDemand };
         try {
-          await group.call(BrokerDefinition.methods.createTopic, request, deadlineAtMs);
+          const created = await group.call(BrokerDefinition.methods.createTopic, request, deadlineAtMs);
+          creationId ??= created.creationId;
         } catch (cause) {
           throw partlyDoneError(`creating topic ${topic.name}`, [...written], [brokerName], cause);
         }
         written.add(brokerName);
       }
     }
-    return this.cacheFromLeader({ ...topic, open: true });
+    return this.cacheFromLeader({ ...topic, open: true, creationId });
   }
 
   /**

@@ -44,7 +44,8 @@ function queuesWithHistory(brokerName: string, reports: Reports): number {
 /** The copy that every host is to adopt. A new queue map adds a version, whose generation is above all the hosts'. */
 export function nextCopy(own: TopicCopy, planned: Topic, reports: Reports, wallMs: number): TopicCopy {
   const replies = [...reports.values()];
-  const revision = 1 + Math.max(...replies.map(({ copy }) => copy?.topic?.revision ?? 0));
+  // The caller may have seen a higher revision, from hosts that a forced change now leaves out.
+  const revision = Math.max(planned.revision, ...replies.map(({ copy }) => 1 + (copy?.topic?.revision ?? 0)));
   const topic = { ...planned, revision };
   const hosts = [...reports].filter(([brokerName]) => shardOf(own.topic, brokerName) !== undefined);
   const copies = [own, ...hosts.map(([, { copy }]) => copy)];

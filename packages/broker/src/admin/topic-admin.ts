@@ -5,6 +5,7 @@ import {
   type GetTopicReply,
   isHostedBy,
   type QueueStatus,
+  RETENTION_FORMAT,
   type RemoveTopicRequest,
   type Topic,
   type TopicList,
@@ -89,6 +90,8 @@ export class TopicAdmin {
     };
     if (known() === undefined) {
       checkNew();
+      if (leadership.state.format < RETENTION_FORMAT) topic.creationId = undefined;
+      else if (topic.shards[0]?.brokerName === context.config.brokerName) topic.creationId ??= context.random.id();
       if (topic.open) topic.retention ??= await retentionElsewhere(this.#leader, topic);
     }
     await requireRetentionFormat(this.#logFormat, topic, context.config.brokerName);

@@ -80,6 +80,7 @@ export class TopicChanges {
       return this.#updateInOldFormat(change, request.dryRun);
     }
     const current = await this.#find(change.topic.name);
+    change.topic.creationId = current.creationId;
     // A caller that names no retention may not even know of it.
     if (request.change?.topic?.retention === undefined) change.topic.retention = current.retention;
     const gone = force ? await this.#goneHosts(current, change.topic) : [];

@@ -3,6 +3,7 @@ import {
   isHostedBy,
   messageOf,
   OperatorDefinition,
+  OrdoError,
   type Topic,
   type TopicCopy,
 } from "@ordomq/protocol";
@@ -19,6 +20,8 @@ import { loggableTopic } from "./topic-retention.js";
 import { checkTopicCapacity, validateCopy, validateSubscribers } from "./validate-topic.js";
 
 const CALL_TIMEOUT_MS = 3000;
+/** A broker that has lost a name server tries it again every second. */
+const REGISTRATION_MS = 2000;
 
 /**
  * Brings a change of a topic from the broker group that has logged it to the others. The log says which hosts have yet
@@ -31,8 +34,8 @@ export class TopicExchange {
   readonly #confirmed: Condition;
   /** The topics and hosts for which `#confirm` is running. */
   readonly #confirming = new Set<string>();
-  /** The newest copies that the other broker groups had after a restore of this one. */
-  #listedTopics: Promise<Map<string, Topic>> | null = null;
+  /** Resolves once a name server has been up for long enough to have heard from every broker that can reach it. */
+  #settling: Promise<void> | null = null;
 
   /** `onChanged` is called as a change is applied, before any later entry is. */
   constructor(leader: LeaderContext, logFormat: LogFormatGate, onChanged: (topic: string) => void) {
@@ -64,7 +67,9 @@ export class TopicExchange {
 
   /** Resolves with the hosts that have still not confirmed the topic's revision when the time is up. */
   async awaitHosts(name: string, timeoutMs: number, gone: readonly string[] = []): Promise<string[]> {
-    const awaited = (): string[] => this.#awaitedHosts(name).filter((host) => !gone.includes(host));
+    // If a host is gone for good, so may be the only copy of a newer revision.
+    const given = gone.length > 0 ? [...gone, UNKNOWN_HOSTS] : [];
+    const awaited = (): string[] => this.#awaitedHosts(name).filter((host) => !given.includes(host));
     await this.#confirmed.until(() => awaited().length === 0, timeoutMs);
     return awaited();
   }
@@ -75,10 +80,13 @@ export class TopicExchange {
    */
   async catchUp({ name, revision, shards }: Topic): Promise<void> {
     const { context, leadership } = this.#leader;
+    const isBehind = (): boolean => revision > (leadership.state.topics.get(name)?.topic?.revision ?? -1);
+    let failure: unknown = null;
     for (const { brokerName } of shards) {
-      if (revision <= (leadership.state.topics.get(name)?.topic?.revision ?? -1)) return;
-      if (brokerName !== context.config.brokerName) await this.#exchangeWith(brokerName, name, undefined);
+      if (isBehind() && brokerName !== context.config.brokerName)
+        await this.#exchangeWith(brokerName, name, undefined).catch((error: unknown) => (failure = error));
     }
+    if (failure !== null && isBehind()) throw failure;
   }
 
   /** Makes one attempt to give a broker group this one's copy. */
@@ -102,32 +110,25 @@ export class TopicExchange {
     return theirs;
   }
 
-  /** Fetches any newer revision that a registered broker group has. It learns of no subscribers. */
+  /** Fetches any newer revision that is registered. It learns of no subscribers. */
   async #catchUpWithAny(name: string): Promise<[]> {
-    this.#listedTopics ??= this.#listOthersTopics().catch((error: unknown) => {
-      this.#listedTopics = null;
+    const { leadership, brokerGroups } = this.#leader;
+    const settle = async (): Promise<void> => {
+      await brokerGroups.use(({ directory }) => directory.refresh());
+      await leadership.sleep(REGISTRATION_MS);
+    };
+    await (this.#settling ??= settle().catch((error: unknown) => {
+      this.#settling = null;
       throw error;
-    });
-    const newest = (await this.#listedTopics).get(name);
-    if (newest !== undefined) await this.catchUp(newest);
+    }));
+    const route = await brokerGroups.use(({ nameServers }) => nameServers.route(name));
+    // This broker group registers the topic itself, so a name server that lacks it has not answered, or has just started.
+    if (route?.topic !== undefined) await this.catchUp(route.topic);
+    else if (leadership.state.topics.get(name)?.topic?.open === true) {
+      this.#settling = null;
+      throw new OrdoError("UNAVAILABLE", `no name server has a route of topic ${name}`);
+    }
     return [];
-  }
-
-  #listOthersTopics(): Promise<Map<string, Topic>> {
-    const { context, brokerGroups } = this.#leader;
-    const deadlineAtMs = context.clock.now() + CALL_TIMEOUT_MS;
-    return brokerGroups.use(async ({ directory }) => {
-      const others = (await directory.refresh())
-        .filter(({ brokerName }) => brokerName !== context.config.brokerName)
-        .map(({ brokerName }) => directory.group(brokerName));
-      const lists = await Promise.all(
-        others.map((group) =>
-          group.call(OperatorDefinition.methods.listTopics, { header: group.header }, deadlineAtMs),
-        ),
-      );
-      const newestLast = lists.flatMap(({ topics }) => topics).toSorted((a, b) => a.revision - b.revision);
-      return new Map(newestLast.map((topic) => [topic.name, topic]));
-    });
   }
 
   async #adoptIfNewer(offered: TopicCopy): Promise<void> {

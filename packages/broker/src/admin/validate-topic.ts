@@ -76,7 +76,7 @@ export function checkRevision(revision: number): void {
 /** Returns the topic in its canonical form. The broker group `host`, if given, must be one of those that host it. */
 export function validateTopic(topic: Topic | undefined, host: string | null): Topic {
   checkWritableTopic(topic?.name);
-  const { name, order, queueMapId, shards, open, perm, revision, paused, retention } = topic;
+  const { name, order, queueMapId, shards, open, perm, revision, paused, retention, creationId } = topic;
   const invalid = (problem: string): OrdoError => new OrdoError("INVALID_ARGUMENT", `topic ${name} ${problem}`);
   checkRevision(revision);
   const names = new Set(shards.map(({ brokerName }) => brokerName));
@@ -96,9 +96,10 @@ export function validateTopic(topic: Topic | undefined, host: string | null): To
   if (host !== null && !isHostedBy(topic, host)) throw invalid(`has no queues on ${host}`);
   const planned = planTopic(name, order, shards);
   if (planned.queueMapId !== queueMapId) throw invalid("has a queue map id that does not match its queues");
+  if (creationId !== undefined) checkName("request id", creationId);
   const problem = retention && problemOfRetention(retention);
   if (problem !== undefined) throw invalid(problem);
-  return { ...planned, open, perm, revision, paused, retention: canonicalRetention(retention) };
+  return { ...planned, open, perm, revision, paused, retention: canonicalRetention(retention), creationId };
 }
 
 function problemOfRetention({ ms, forever, bytes }: Retention): string | undefined {

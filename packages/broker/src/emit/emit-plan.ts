@@ -136,7 +136,7 @@ export function planEntry(
     }
     const hosts = topic.shards.map(({ brokerName }) => brokerName);
     const placements = messages.flatMap(({ placement }, position) => (placement ? { ...placement, position } : []));
-    const target = { target: topic.name, targetRevision: topic.revision, hosts };
+    const target = { target: topic.name, targetRevision: topic.revision, targetCreationId: topic.creationId, hosts };
     const value = { ...target, count: messages.length, placements, sourceVersion };
     const records = joinRecords(messages.map(({ record }) => record));
     operations.push({ change: { $case: "addToOutbox", value }, records });

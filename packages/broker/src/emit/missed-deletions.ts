@@ -6,7 +6,7 @@ import { type EmitTargets, hostsOf } from "./emit-targets.js";
 const REGISTRY_WAIT_MS = 1000;
 
 /** The copy of a topic that messages were accepted for, and the time at which they were. */
-export type Acceptance = Pick<OutboxItem, "targetRevision" | "hosts" | "addedAtMs">;
+export type Acceptance = Pick<OutboxItem, "targetRevision" | "targetCreationId" | "hosts" | "addedAtMs">;
 
 /** What each broker group has said of the topic. Null stands for no answer. */
 type Answers = ReadonlyMap<string, EmitTarget | null>;
@@ -64,8 +64,13 @@ export class MissedDeletions {
   }
 }
 
-/** A new topic on the same hosts has a higher revision, so an item that agrees in both needs no question. */
-export function isFor({ targetRevision, hosts }: Acceptance, { revision, shards }: Topic): boolean {
+/**
+ * Whether the item is certainly for this topic, whatever the clocks say. Without creation ids, it takes the same hosts
+ * and the same revision, since a new topic on the same hosts has a higher one.
+ */
+export function isFor({ targetRevision, targetCreationId, hosts }: Acceptance, topic: Topic): boolean {
+  const { revision, creationId, shards } = topic;
+  if (creationId !== undefined && creationId === targetCreationId) return true;
   return (
     targetRevision === revision &&
     hosts.length === shards.length &&

@@ -179,7 +179,12 @@ export class OutboxForwarder {
     const target = await targets.find(this.#topic).catch(() => null);
     if (topic === undefined || oldest === undefined || target === null || isHostedBy(target.topic, host)) return false;
     if (target.topic.revision > topic.revision) return true;
-    const ofRound = { targetRevision: topic.revision, hosts: hostsOf(topic), addedAtMs: oldest.addedAtMs };
+    const ofRound = {
+      targetRevision: topic.revision,
+      targetCreationId: topic.creationId,
+      hosts: hostsOf(topic),
+      addedAtMs: oldest.addedAtMs,
+    };
     return (await deletions.countDeleted([ofRound], target.topic).catch(() => 0)) > 0;
   }
 

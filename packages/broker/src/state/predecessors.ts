@@ -12,7 +12,7 @@ import {
 } from "@ordomq/protocol";
 import { endOfVersion, generationAt } from "./generations.js";
 import type { StateMachine } from "./state-machine.js";
-import { hostsAwaitingReset, type SubscriptionName } from "./subscriptions.js";
+import type { SubscriptionName } from "./subscriptions.js";
 
 type State = Pick<StateMachine, "topics" | "subscriptions" | "outbox">;
 
@@ -38,7 +38,7 @@ export function firstClosedVersion(state: State, name: SubscriptionName, queueId
   const { versions, topic } = hosted;
   const { committedOffset, clearedVersion } = queue;
   // A broker group that a reset has not reached would go on with a key, and would answer for progress that is undone.
-  const [unreset] = versions.length > 1 ? hostsAwaitingReset(state.subscriptions.get(name), hosted) : [];
+  const [unreset] = versions.length > 1 ? (state.subscriptions.get(name)?.awaitedHosts ?? []) : [];
   if (unreset !== undefined)
     return {
       version: EVERY_VERSION,

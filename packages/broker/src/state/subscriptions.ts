@@ -8,6 +8,7 @@ import {
   type HostedTopic,
   type ResetProgress,
   shardOf,
+  type SharedReset,
   type Subscribe,
   type Subscription as SavedSubscription,
   type SubscriptionOptions,
@@ -129,8 +130,9 @@ export class Subscriptions {
     const queues =
       earlier !== undefined && earlier.queues.length > 0 ? earlier.queues : (hosted?.queueEnds ?? []).map(begin);
     const options = command.options ?? earlier?.options;
-    const { requestIds = [], sharedReset, awaitedHosts = [] } = earlier ?? {};
-    this.#put({ group, topic, instance, queues, options, activeAtMs: timeMs, requestIds, sharedReset, awaitedHosts });
+    const { requestIds = [], sharedReset, awaitedHosts = [], resetAtMs = [] } = earlier ?? {};
+    const resets = { requestIds, sharedReset, awaitedHosts, resetAtMs };
+    this.#put({ group, topic, instance, queues, options, activeAtMs: timeMs, ...resets });
   }
 
   assign(command: AssignQueues, timeMs: number): void {
@@ -155,7 +157,7 @@ export class Subscriptions {
   }
 
   reset(command: ResetProgress, hosted: HostedTopic | undefined, brokerName: string): Result {
-    const { topic, offsets, consumerId, requestId, shared, forwarded } = command;
+    const { topic, offsets, consumerId, requestId, shared, forwarded, atMs } = command;
     const subscription = this.get(command);
     if (subscription === undefined) return notSubscribed(command);
     const last = subscription.sharedReset;
@@ -164,8 +166,10 @@ export class Subscriptions {
       last.number = Math.max(last.number, shared?.number ?? 0);
       return DONE;
     }
-    if (subscription.requestIds.includes(requestId)) return DONE;
-    if (forwarded && (shared?.number ?? 0) <= (last?.number ?? 0)) return DONE;
+    // Two callers can reach two hosts in opposite orders, so between hosts only the numbers count.
+    const isRepeat =
+      forwarded && last !== undefined ? !supersedes(shared, last) : subscription.requestIds.includes(requestId);
+    if (isRepeat) return DONE;
     const lost = offsets.find(({ queueId }) => consumerId !== "" && subscription.queues[queueId]?.owner !== consumerId);
     if (lost !== undefined) {
       return refused("QUEUE_LOST", `this consumer does not hold queue ${lost.queueId} of topic ${topic}`);
@@ -177,6 +181,12 @@ export class Subscriptions {
       subscription.awaitedHosts = hosts.filter((host) => host !== brokerName);
       // A queue that stays where it is may have predecessors that go back.
       for (const queue of subscription.queues) queue.clearedVersion = 0;
+    }
+    if (atMs !== undefined) {
+      const moved = new Set(offsets.map(({ queueId }) => queueId));
+      subscription.resetAtMs = subscription.queues.map((_, id) =>
+        moved.has(id) ? atMs : (subscription.resetAtMs[id] ?? 0),
+      );
     }
     for (const { queueId, offset } of offsets)
       subscription.queues[queueId]?.reset(clampOffset(hosted, queueId, offset));
@@ -203,7 +213,7 @@ export class Subscriptions {
 
   /**
    * Adds the topic's new queues to each of its subscriptions, starting at their first message. That includes all queues
-   * of a new topic that a subscription was waiting for.
+   * of a new topic that a subscription was waiting for. A broker group that has left the topic needs no reset any more.
    */
   grow({ topic, queueStarts }: HostedTopic): void {
     for (const subscription of this.ofTopic(topic?.name ?? "")) {
@@ -211,7 +221,8 @@ export class Subscriptions {
       const added = queueStarts
         .slice(queues.length)
         .map((committedOffset) => new QueueConsumeState({ committedOffset, epoch: this.#lastEpoch }));
-      this.#put({ ...subscription, queues: [...queues, ...added] });
+      const awaitedHosts = subscription.awaitedHosts.filter((host) => shardOf(topic, host) !== undefined);
+      this.#put({ ...subscription, queues: [...queues, ...added], awaitedHosts });
     }
   }
 
@@ -267,9 +278,9 @@ export class Subscriptions {
   }
 }
 
-/** The topic's broker groups that have yet to confirm the subscription's last shared reset. */
-export function hostsAwaitingReset(subscription: Subscription | undefined, hosted: HostedTopic | undefined): string[] {
-  return subscription?.awaitedHosts.filter((host) => shardOf(hosted?.topic, host) !== undefined) ?? [];
+export function supersedes(reset: SharedReset | undefined, last: SharedReset | undefined): boolean {
+  const [{ number = 0, requestId = "" }, earlier] = [reset ?? {}, last ?? { number: 0, requestId: "" }];
+  return number === earlier.number ? requestId > earlier.requestId : number > earlier.number;
 }
 
 /** The nearest offset that the queue has, or its end. */

@@ -6,6 +6,7 @@ import {
   isHostedBy,
   predecessorsOf,
   queuesOf,
+  shardOf,
   type Subscriber,
   type Topic,
   unrecordedVersionOf,
@@ -19,7 +20,7 @@ import { refusalOfChange } from "./topic-change.js";
 import type { Topics } from "./topics.js";
 
 /** Stands among the awaited hosts of a restored topic for any host that the restored store does not know of. */
-export const UNKNOWN_HOSTS = "the other broker groups";
+export const UNKNOWN_HOSTS = "the name servers";
 
 /** Applies the commands that create a topic, change it, or begin a generation of it. */
 export class TopicCommands {
@@ -63,6 +64,14 @@ export class TopicCommands {
     if (this.#topics.wasDeleted(topic) || (coordinates && before === undefined))
       return this.#topics.notFound(topic.name);
     if (topic.revision <= (before?.revision ?? -1)) return DONE;
+    const known = this.#topics.get(topic.name);
+    if (
+      known !== undefined &&
+      known.queueEnds.length > 0 &&
+      isHostedBy(topic, brokerName) &&
+      !shardOf(before, brokerName)
+    )
+      known.rejoinedAfter = { ...currentGeneration(known), offsets: [...known.queueEnds] };
     const hosted = this.#topics.put(topic, index);
     const version = versions.at(-1)?.generation ?? 0;
     // A host that has no record of the topic has lost its store, and must not give out the positions of that again.
@@ -108,8 +117,8 @@ export class TopicCommands {
 
   /**
    * A restored store gives out offsets again that its lost entries had, and positions must not repeat with them. It may
-   * also have lost a resize, even one that spread the topic, so a strict topic takes no sends until the other broker
-   * groups have answered.
+   * also have lost a resize, even one that spread the topic, so a strict topic takes no sends until its other
+   * hosts and the name servers have answered.
    */
   beginAfterRestore(clusterEpoch: number): void {
     const { brokerName } = this.#topics;

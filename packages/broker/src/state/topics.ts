@@ -11,7 +11,7 @@ import {
   type Topic,
 } from "@ordomq/protocol";
 import type { LogIndex } from "@ordomq/raft";
-import { currentGeneration, generationAt } from "./generations.js";
+import { generationAt } from "./generations.js";
 import { RecentChanges } from "./recent-changes.js";
 import { clipped, DONE, type Refused, refused, type Result } from "./result.js";
 
@@ -113,8 +113,6 @@ export class Topics {
     this.#count(this.get(topic.name), -1);
     const hosted = this.get(topic.name) ?? emptyTopic(index);
     const queues = shardOf(topic, this.brokerName)?.readQueues ?? 0;
-    if (queues > 0 && this.shardOf(topic.name) === undefined && hosted.queueEnds.length > 0)
-      hosted.rejoinedAfter = { ...currentGeneration(hosted), offsets: [...hosted.queueEnds] };
     hosted.topic = topic;
     padQueues(hosted, queues);
     this.#byName.set(topic.name, hosted);

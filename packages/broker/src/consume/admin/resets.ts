@@ -19,12 +19,13 @@ import type { LeaderContext } from "../../leader/leader-context.js";
 import { inBackground } from "../../leader/leadership.js";
 import { GENERATIONS_FORMAT } from "../../state/generations.js";
 import { errorOf, type Refused } from "../../state/result.js";
-import { hostsAwaitingReset, keyOf, type SubscriptionName } from "../../state/subscriptions.js";
+import { keyOf, type SubscriptionName, supersedes } from "../../state/subscriptions.js";
 import type { GroupCoordinator } from "../membership/group-coordinator.js";
 
 const CALL_TIMEOUT_MS = 3000;
 
 type Request = Omit<ResetRequest, "header" | "sharedForMs">;
+type Sharing = Pick<ResetProgress, "shared" | "forwarded" | "atMs">;
 
 /**
  * Resets committed offsets, all in one entry for each subscription. A reset of a topic on several broker groups is
@@ -45,30 +46,41 @@ export class Resets {
 
   /** The reply has no queues if the consumer group has not consumed the topic here. */
   async reset({ sharedForMs, ...request }: Omit<ResetRequest, "header">, rewindOnly: boolean): Promise<ResetReply> {
-    const { leadership } = this.#leader;
-    const { requestId, to, queueId } = request;
-    const number = Math.ceil(leadership.wallMs);
-    const isShared =
-      sharedForMs !== undefined && queueId === undefined && leadership.state.format >= GENERATIONS_FORMAT;
-    const shared = isShared ? { requestId, untilMs: number + sharedForMs, number, to, rewindOnly } : undefined;
-    return { queues: await this.#commit(request, rewindOnly, { shared, forwarded: false }) };
+    const { state, wallMs } = this.#leader.leadership;
+    const { topic, requestId, to, queueId } = request;
+    const atMs = Math.ceil(wallMs);
+    let sharing: Sharing = { forwarded: false };
+    if (state.format >= GENERATIONS_FORMAT && (state.topics.get(topic)?.topic?.shards.length ?? 0) > 1) {
+      // An offset means nothing on another host, which might refuse it for ever.
+      const isShared = sharedForMs !== undefined && queueId === undefined && to?.at?.$case !== "offset";
+      const shared = { requestId, number: atMs, to, rewindOnly, atMs, forMs: sharedForMs ?? 0 };
+      sharing = isShared ? { ...sharing, shared } : { ...sharing, atMs };
+    }
+    return { queues: await this.#commit(request, rewindOnly, sharing) };
   }
 
   /** The caller must have passed the read barrier. */
-  async acceptForwarded({ reset: shared, ...name }: Omit<ForwardResetRequest, "header">): Promise<EmptyReply> {
-    const { state } = this.#leader.leadership;
-    if (shared === undefined || shared.number > LIMITS.timeMs) throw invalid("the reset is missing or impossible");
-    const { requestId, number, to, rewindOnly } = shared;
+  async acceptForwarded({ reset, ageMs, ...name }: Omit<ForwardResetRequest, "header">): Promise<EmptyReply> {
+    const { state, wallMs } = this.#leader.leadership;
+    if (reset === undefined || reset.number > LIMITS.timeMs) throw invalid("the reset is missing or impossible");
     // Without generations, no key has moved between this broker group and the caller.
-    if (state.format >= GENERATIONS_FORMAT && number > (state.subscriptions.get(name)?.sharedReset?.number ?? 0))
-      await this.#commit({ ...name, requestId, to, consumerId: "" }, rewindOnly, { shared, forwarded: true });
+    if (state.format < GENERATIONS_FORMAT || !supersedes(reset, state.subscriptions.get(name)?.sharedReset)) return {};
+    const shared = { ...reset, atMs: Math.max(0, Math.ceil(wallMs) - ageMs) };
+    // A reset that comes after its caller has given up must undo nothing that has happened since it was asked for.
+    const lateFromMs = ageMs + CALL_TIMEOUT_MS > reset.forMs ? shared.atMs : Infinity;
+    const skips = lateFromMs < Infinity && reset.to?.at?.value === "last";
+    const to = skips ? { at: { $case: "timeMs", value: lateFromMs } as const } : reset.to;
+    const request = { ...name, requestId: reset.requestId, to, consumerId: "" };
+    await this.#commit(request, reset.rewindOnly, { shared, forwarded: true }, lateFromMs);
     return {};
   }
 
+  /** It leaves out the queues that have had a reset of their own since `exceptSinceMs`. */
   async #commit(
     request: Request,
     rewindOnly: boolean,
-    sharing: Pick<ResetProgress, "shared" | "forwarded">,
+    sharing: Sharing,
+    exceptSinceMs: number = Infinity,
   ): Promise<ResetQueue[]> {
     const { leadership, reader } = this.#leader;
     const { group, topic, instance, to, consumerId, requestId } = request;
@@ -91,7 +103,9 @@ export class Resets {
       // After a resize, one that is just at the target is reset too, since what it has in flight must follow the replay.
       const isPast = ({ queueId, offset }: QueueOffset): boolean =>
         offset < (subscriptions.queues(name)[queueId]?.committedOffset ?? 0) + Number(wasResized);
-      const moved = new Set(rewindOnly ? offsets.filter(isPast) : offsets);
+      const isKept = ({ queueId }: QueueOffset): boolean =>
+        (subscriptions.get(name)?.resetAtMs[queueId] ?? 0) > exceptSinceMs;
+      const moved = new Set(offsets.filter((target) => (!rewindOnly || isPast(target)) && !isKept(target)));
       const value = { group, topic, instance: name.instance, offsets: [...moved], consumerId, requestId, ...sharing };
       return leadership.commitThen({ $case: "resetProgress", value }, (result) => {
         if (result.kind === "refused") return result;
@@ -115,8 +129,7 @@ export class Resets {
   }
 
   #awaitedHosts(name: SubscriptionName): string[] {
-    const { subscriptions, topics } = this.#leader.leadership.state;
-    return hostsAwaitingReset(subscriptions.get(name), topics.get(name.topic));
+    return this.#leader.leadership.state.subscriptions.get(name)?.awaitedHosts ?? [];
   }
 
   #forwardToAwaited({ group, topic, instance }: SubscriptionName): void {
@@ -148,15 +161,12 @@ export class Resets {
 
   async #send(name: SubscriptionName, brokerName: string, reset: SharedReset): Promise<void> {
     const { leadership, brokerGroups } = this.#leader;
-    const { at } = reset.to ?? {};
-    // A reset to the end that comes late must not skip what has been stored since it was asked for.
-    const isLate = at?.$case === "edge" && at.value === "last" && leadership.wallMs + CALL_TIMEOUT_MS > reset.untilMs;
-    const to = isLate ? { at: { $case: "timeMs", value: reset.number } as const } : reset.to;
+    const ageMs = Math.max(0, Math.ceil(leadership.wallMs) - reset.atMs);
     await brokerGroups
       .call(
         brokerName,
         OperatorDefinition.methods.forwardReset,
-        (header) => ({ header, ...name, reset: { ...reset, to } }),
+        (header) => ({ header, ...name, reset, ageMs }),
         CALL_TIMEOUT_MS,
       )
       // A leader of release 0.1.0 has no keys that have moved.
