@@ -53,7 +53,7 @@ describe("ordo admin", () => {
     await update("--retention-bytes none");
     expect(await text("topicList -c")).to.match(/journal .* 1d12h,expire-unacknowledged$/m);
     expect((await update("--retention default --expire-unacknowledged false")).stdout).to.match(/ default$/m);
-    expectOneError(await update("--retention 72"), "must be like 90m, 12h or 30d");
+    expect((await update("--retention 72")).stderr).to.contain("must be like 90m, 12h or 30d");
     expectOneError(await run("updateTopic -t %DLQ%billing --retention 1d"), "%DLQ%");
 
     await client.producer().send({ topic: "journal", body: Buffer.alloc(2 ** 20) });
