@@ -265,6 +265,9 @@ describe("the console, in Chromium (long)", () => {
     await page.row("poison").getByRole("link").click();
     await page.follow("orders, offset 1");
     await page.follow("among its dead letters");
+    await page.button("Discard").click();
+    await page.confirm("Discard");
+    await page.sees("Discarded 1 dead letter.");
     broken = false;
     await page.button("Redrive").click();
     await page.confirm("Redrive");

@@ -129,6 +129,8 @@ describe("a rolling upgrade", () => {
       () => newClient.lastMessage({ topic: "orders", orderKey: "new" }),
       () => newClient.producer().send(conditional),
       () => newClient.admin.resizeTopic({ topic: "fifo", queues: 8 }),
+      () => newClient.admin.updateTopic({ topic: "fifo", retentionMs: "forever" }),
+      () => newClient.admin.createTopic({ topic: "events", retentionMs: "forever" }),
     ])
       expect((await failureOf(call())).code).to.equal("UNSUPPORTED_VERSION");
 
@@ -148,6 +150,7 @@ describe("a rolling upgrade", () => {
     await upgrade(leader);
     await until("the newest log format is in use", async () => (await status()).logFormat === LOG_FORMAT);
     await expectService("on the newest log format");
+    await newClient.admin.updateTopic({ topic: "orders", retentionMs: "forever" });
     // The earlier SDK still asks for a pause and a drain, and gets a live resize.
     for (const [client, queues] of [
       [oldClient, 7],
@@ -156,6 +159,14 @@ describe("a rolling upgrade", () => {
       expect((await client.admin.resizeTopic({ topic: "orders", queues })).shards[0]).to.include({ queues });
       await load.progresses();
     }
+    // It knows nothing of retention settings, and must not undo them.
+    await admin.updateTopic({ topic: "orders", perm: 6 });
+    await admin.createTopic({ topic: "orders", queues: 2, order: "strict" });
+    const topics = await newClient.admin.topicList();
+    expect(topics.filter(({ retentionMs }) => retentionMs === "forever").map(({ topic }) => topic)).to.deep.equal([
+      "orders",
+    ]);
+    expect(topics.map(({ topic }) => topic)).not.to.include("events");
     await load.finish();
     await expectUpdate(backup);
 

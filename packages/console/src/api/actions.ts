@@ -66,6 +66,9 @@ export const ACTIONS = {
   redrive: apiCall({ group: text, topic: optional, messageId: optional }, ({ client }, options) =>
     client.admin.redrive(options),
   ),
+  discardDeadLetters: apiCall({ group: text, topic: optional, messageId: optional }, ({ client }, options) =>
+    client.admin.discardDeadLetters(options),
+  ),
   transferLeader: apiCall({ brokerName: text, nodeId: text }, ({ client }, options) =>
     client.admin.transferLeader(options),
   ),

@@ -14,7 +14,13 @@ export const deadLetterGroups = apiCall(listQuery, async ({ client: { admin } },
     async (group, topic) => {
       const queues = await admin.topicStatus({ topic, ...SHORT_DEADLINE });
       const lastAtMs = Math.max(0, ...queues.map(({ lastStoredAtMs }) => lastStoredAtMs ?? 0)) || null;
-      return { group, letters: sum(queues, ({ minOffset, maxOffset }) => maxOffset - minOffset), lastAtMs };
+      return {
+        group,
+        letters: sum(queues, ({ minOffset, maxOffset }) => maxOffset - minOffset),
+        bytes: sum(queues, ({ bytes }) => bytes),
+        bytesAreExact: queues.every(({ bytesAreExact }) => bytesAreExact),
+        lastAtMs,
+      };
     },
   );
 });

@@ -1,4 +1,4 @@
-/** The dead letters page lists the consumer groups that have dead letters, and shows and redrives those of one. */
+/** The dead letters page lists the consumer groups that have dead letters, and shows, redrives and discards them. */
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import type { MessageView } from "../../src/api/messages.js";
@@ -8,7 +8,7 @@ import { Await, Empty, Title } from "../components/layout.js";
 import { MessageLink, Preview } from "../components/links.js";
 import { ListPage } from "../components/list-page.js";
 import { Pager, Table } from "../components/table.js";
-import { atInstance, count, pluralize, time } from "../format.js";
+import { atInstance, count, pluralize, size, time } from "../format.js";
 import { hrefOf, type PageProps } from "../route.js";
 
 const NO_DEAD_LETTERS = "This consumer group has no dead letters.";
@@ -28,6 +28,7 @@ function ConsumerGroupList(): VNode {
       columns={[
         ["Consumer group", ({ group }) => <a href={hrefOf("dead-letters", { group })}>{group}</a>],
         ["Dead letters", ({ letters }) => count(letters), "number"],
+        ["Size", ({ bytes, bytesAreExact }) => size(bytes, bytesAreExact), "number"],
         ["Newest", ({ lastAtMs }) => time(lastAtMs), "number"],
       ]}
     />
@@ -38,9 +39,8 @@ function DeadLetterList({ group }: { group: string }): VNode {
   const [page, setPage] = useState(0);
   const view = useView("deadLetters", { group, page });
   const total = view.data?.total ?? 0;
-  const redriveOne = ({ messageId, origin }: MessageView): VNode => (
-    <Redrive
-      label="Redrive"
+  const actionsOf = ({ messageId, origin }: MessageView): VNode => (
+    <LetterActions
       what={origin?.instance ? "this message for each instance that dead-lettered it" : "this dead letter"}
       input={{ group, topic: origin?.topic, messageId }}
     />
@@ -48,7 +48,7 @@ function DeadLetterList({ group }: { group: string }): VNode {
   return (
     <>
       <Title kind="Dead letters of" text={group}>
-        {total > 0 && <Redrive label="Redrive all" what={`all ${pluralize(total, "dead letter")}`} input={{ group }} />}
+        {total > 0 && <LetterActions all what={`all ${pluralize(total, "dead letter")}`} input={{ group }} />}
       </Title>
       {view.failure?.code === "TOPIC_NOT_FOUND" ? (
         <Empty>{NO_DEAD_LETTERS}</Empty>
@@ -67,7 +67,7 @@ function DeadLetterList({ group }: { group: string }): VNode {
                   ["Attempts", ({ origin }) => count(origin?.attempts ?? null), "number"],
                   ["Why", ({ origin }) => origin?.reason, "wide"],
                   ["Body", (row) => <Preview of={row} />],
-                  ["Actions", redriveOne, "actions"],
+                  ["Actions", actionsOf, "actions"],
                 ]}
               />
               <Pager of={letters} onPageChange={setPage} />
@@ -79,13 +79,37 @@ function DeadLetterList({ group }: { group: string }): VNode {
   );
 }
 
-function Redrive({ label, what, input }: { label: string; what: string; input: Input<"redrive"> }): VNode {
+interface ActionProps {
+  readonly all?: boolean;
+  readonly what: string;
+  readonly input: Input<"redrive">;
+}
+
+function LetterActions(props: ActionProps): VNode {
+  return (
+    <>
+      <Redrive {...props} /> <Discard {...props} />
+    </>
+  );
+}
+
+function Discard({ all = false, what, input }: ActionProps): VNode {
+  const run = async (): Promise<string> =>
+    `Discarded ${pluralize((await runAction("discardDeadLetters", input)).discarded, "dead letter")}.`;
+  return (
+    <Action label={all ? "Discard all" : "Discard"} title={`Discard ${what}?`} submit="Discard" danger run={run}>
+      <p>A discarded dead letter may expire. Until it does, it stays in this list, and can still be redriven.</p>
+    </Action>
+  );
+}
+
+function Redrive({ all = false, what, input }: ActionProps): VNode {
   const run = async (): Promise<string> => {
     const { redriven, left } = await runAction("redrive", input);
     return `Redrove ${pluralize(redriven, "message")}.${left > 0 ? ` ${count(left)} could not be: they have expired, or too many retries are waiting.` : ""}`;
   };
   return (
-    <Action label={label} title={`Redrive ${what}?`} submit="Redrive" danger run={run}>
+    <Action label={all ? "Redrive all" : "Redrive"} title={`Redrive ${what}?`} submit="Redrive" danger run={run}>
       <p>
         {input.group} gets each again, out of order, unless it was redriven before. Dead letters stay in this list until
         they expire.
