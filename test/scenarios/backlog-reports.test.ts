@@ -88,8 +88,8 @@ describe("a backlog's size", () => {
     }
   });
 
-  it("counts a broadcasting consumer group once, and dead letters until they are redriven", async () => {
-    const { cluster, fill, subscribe, deadLetterAll, admin } = await start({});
+  it("counts a broadcasting consumer group once, and dead letters until they are redriven and acknowledged", async () => {
+    const { cluster, fill, subscribe, deadLetterAll, admin, join } = await start({});
     await subscribe("caches", { broadcast: true, instance: "slow" });
     await fill(2);
     await subscribe("caches", { broadcast: true, instance: "fast", from: "last" });
@@ -100,8 +100,10 @@ describe("a backlog's size", () => {
     expectSize(await sizeOf({ group: "billing", topic: "%DLQ%billing" }), 3);
     expect(await sizeOf({ group: "billing", topic: "orders" })).to.equal(0);
     await admin("redrive", { group: "billing" });
-    expect(await sizeOf({ group: "billing", topic: "%DLQ%billing" })).to.equal(0);
-    expectSize(await sizeOf({ group: "billing", topic: "orders" }), 3);
+    expectSize(await sizeOf({ group: "billing", topic: "%DLQ%billing" }), 3);
+    await join("mended", undefined, { orderly: false });
+    await cluster.pass(2000);
+    expect((await scrape(cluster))("ordomq_backlog_bytes", { group: "billing" })).to.deep.equal([0, 0]);
   });
 
   it("is measured for a bounded number of queues in each scrape, and for all in turn", async () => {
