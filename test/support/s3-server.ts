@@ -58,7 +58,7 @@ export async function startS3Server(defer, weed) {
   const run = (command, flags) => {
     const args = Object.entries({ "ip.bind": "127.0.0.1", ...flags }).map(([name, value]) => `-${name}=${value}`);
     // A new master makes its first volume at once, and any further one only after 15 s.
-    const env = { HOME: directory, WEED_MASTER_VOLUME_GROWTH_COPY_1: "1" };
+    const env = { PATH: process.env.PATH, HOME: directory, WEED_MASTER_VOLUME_GROWTH_COPY_1: "1" };
     return launch(defer, weed, [command, ...args], { cwd: directory, env });
   };
   const storage = run("server", {

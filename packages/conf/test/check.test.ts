@@ -22,6 +22,8 @@ describe("conf files, checked against each other", () => {
     "enableDLegerCommitLog=false": "error: enableDLegerCommitLog differs",
     "aclEnable=true\nclusterSecretFile=s": "error: aclEnable differs: false in 0.conf and 1.conf, but true in 2.conf",
     "fileReservedTime=48": "warning: fileReservedTime differs",
+    "archiveBucket=s3://history": "error: archiveBucket differs: not set in 0.conf and 1.conf",
+    "archiveRegion=eu-west-1": "warning: archiveRegion differs",
   })) {
     it(`show ${JSON.stringify(mistake)}`, () =>
       void expect(findings(member(0), member(1), member(2, mistake)).join("\n")).to.contain(finding));

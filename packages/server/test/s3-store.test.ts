@@ -5,6 +5,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { inspect } from "node:util";
 import { expect } from "chai";
 import { cleanups, failureOf, until } from "../../../test/support/basics.js";
+import { filesIn, read } from "../../../test/support/repository.js";
 import { ACCOUNTS, REGION, useAccount } from "../../../test/support/s3-server.js";
 import { BUCKET_DESCRIPTORS, openBucket } from "../src/s3-store.js";
 
@@ -45,6 +46,14 @@ describe("the S3 client", () => {
     defer(() => store.close());
     return { store, server, sockets, requests };
   }
+
+  it("is loaded only on demand, and so is its library", () => {
+    const files = filesIn("packages", /\/src\/.*\.ts$/).filter((file) => !file.includes("node_modules"));
+    const loaders = files.filter((file) =>
+      /^(import|export) (?!type )[^;]*"(@aws-sdk\/.*|.*\/s3-store\.js)";/m.test(read(file)),
+    );
+    expect(loaders.map((file) => file.split("/").at(-1))).to.deep.equal(["s3-store.ts"]);
+  });
 
   it("ends every call to a store that never answers, and closes its connections", async () => {
     const { store, sockets } = await serve((request) => request.resume(), SHORT);
@@ -104,7 +113,11 @@ describe("the S3 client", () => {
         isReleased = true;
       }
     }
-    expect((await failureOf(store.put(URL, 300 * MIB, counted()))).message).to.contain("timed out");
+    // On a busy machine, the time may be up before the request has begun.
+    await until("a put has begun", async () => {
+      expect((await failureOf(store.put(URL, 300 * MIB, counted()))).message).to.contain("timed out");
+      return taken > 0;
+    });
     expect(taken).to.be.below(100);
     await until("the content is released", () => isReleased);
   });
