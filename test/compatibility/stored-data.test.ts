@@ -3,8 +3,9 @@ import { cpSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:f
 import { join } from "node:path";
 import { crc32 } from "node:zlib";
 import { expect } from "chai";
-import { contentsOf, historiesOf, PARKED } from "../fixtures/contents.js";
+import { contentsOf, historiesOf, KEPT_ONCE, PARKED } from "../fixtures/contents.js";
 import { cleanups, until } from "../support/basics.js";
+import { bodies } from "../support/orders.js";
 import { expectOneError, ROOT } from "../support/processes.js";
 import { withSamples } from "../support/samples.js";
 
@@ -71,6 +72,29 @@ describe("a store that an earlier version wrote", () => {
       expect((await ordo("store", "verify", store)).stdout).to.match(/^Archives [1-9].*\nOK: nothing is corrupt/m);
     });
   }
+
+  it("store-1-log-7 keeps its topics' retention, its archived dead letters and its dedup keys (long)", async () => {
+    const { store, env, archived, ordo, startAll } = await withFixture("store-1-log-7");
+    expect((await ordo("store", "verify", store)).stdout).to.match(/^Archives [1-9]/m);
+    for (const part of ["index", "ordo.checkpoint"]) rmSync(join(store, part), { recursive: true });
+    // The clock goes on from when the store was written, so the dedup key is within its window.
+    const clock = `const { now } = Date; Date.now = () => now() - ${Date.now() - archived.writtenAtMs};`;
+    env.NODE_OPTIONS = `--import=data:text/javascript,${encodeURIComponent(clock)}`;
+    const client = await startAll();
+    const { admin } = client;
+    const topics = Object.fromEntries((await admin.topicList()).map((each) => [each.topic, each]));
+    expect(topics.history).to.include({ retentionMs: "forever", retentionBytes: 2 ** 40, expireUnacknowledged: true });
+    expect(topics.clicks).to.include({ retentionMs: 1000 });
+    expect(await admin.findMessages({ topic: "history", key: "old-invoice" })).to.have.length(1);
+    const { messageId, offset } = archived.original;
+    expect(await client.producer().send(KEPT_ONCE)).to.include({ messageId, offset, duplicate: true });
+
+    const consumer = await client.pullConsumer({ group: "audit", topic: "brief" });
+    const redriven = await consumer.poll({ max: 10 });
+    expect(bodies(redriven)).to.deep.equal(["redriven"]);
+    await consumer.ack(redriven);
+    expect(await admin.discardDeadLetters({ group: "audit" })).to.deep.equal({ discarded: 1 });
+  });
 
   it("is described by ordo store verify --json with the keys that scripts read", async () => {
     const { store, ordo } = await withFixture(NAMES[0]);
