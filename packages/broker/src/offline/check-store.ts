@@ -1,7 +1,8 @@
 /** Checks a stopped node's store or a backup, with its archives, and changes nothing. */
 import { readBackupState, type StoreLocation, type StoreReport, verifyStore, viewLog } from "@ordomq/commitlog";
 import { isFinishedBackup, isUnfinishedCopy } from "./copy-ids.js";
-import { archivesAt, type ArchivesReport, checkArchives } from "./stored-archives.js";
+import { archivesOfLog } from "./log-archives.js";
+import { type ArchivesReport, checkArchives } from "./stored-archives.js";
 
 /** The findings of the archives are not among `findings`. In a backup, `validThrough` is no later than its end. */
 export interface CheckedStore extends StoreReport {
@@ -32,7 +33,7 @@ export async function checkStore(location: StoreLocation): Promise<CheckedStore>
     // An earlier state names archives that the backup has rightly dropped.
     if (validThrough < end || end === 0) return { ...report, validThrough, archives: NO_ARCHIVES };
   }
-  const manifests = await viewLog(location, identity, (log) => archivesAt(log, validThrough));
+  const topics = await viewLog(location, identity, (log) => archivesOfLog(log, validThrough));
   const isSelfContained = backup !== null && !backup.end.withoutBucketData;
-  return { ...report, validThrough, archives: await checkArchives(location, manifests, isSelfContained) };
+  return { ...report, validThrough, archives: await checkArchives(location, topics, isSelfContained) };
 }

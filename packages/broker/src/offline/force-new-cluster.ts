@@ -16,7 +16,8 @@ import {
 import { encodeMembers, type LogIndex } from "@ordomq/raft";
 import type { Change } from "../state/command.js";
 import { decodeEntry, encodeSingle } from "../state/entry-data.js";
-import { archivesAt, type ArchivesReport, checkArchives } from "./stored-archives.js";
+import { archivesOfLog } from "./log-archives.js";
+import { type ArchivesReport, checkArchives } from "./stored-archives.js";
 
 /** How many entries are searched for the last one with a timestamp. */
 const MAX_LOOK_BACK_ENTRIES = 1000;
@@ -67,7 +68,7 @@ export async function summarizeStore(location: StoreLocation): Promise<StoreSumm
       ...(await describeEnd(log, last.index)),
       lostEntries: Math.max(0, durableWatermark - last.index),
       incomplete: hardState?.recovering === true,
-      archives: await checkArchives(location, await archivesAt(log, last.index), false),
+      archives: await checkArchives(location, await archivesOfLog(log), false),
     };
   });
 }

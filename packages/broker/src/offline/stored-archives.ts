@@ -1,9 +1,6 @@
-/** Finds out which archives a stopped store needs, and checks its files against their manifests. */
-import type { Finding, LogView, StoreLocation } from "@ordomq/commitlog";
+/** Checks the archives' files in a stopped store against their manifests. */
+import type { Finding, StoreLocation } from "@ordomq/commitlog";
 import type { ArchiveManifest } from "@ordomq/protocol";
-import type { LogIndex } from "@ordomq/raft";
-import { decodeEntry } from "../state/entry-data.js";
-import { StateMachine } from "../state/state-machine.js";
 import {
   type ArchiveFile,
   ArchiveUnavailable,
@@ -12,6 +9,7 @@ import {
   verifyFile,
 } from "../storage/archive/archive-files.js";
 import { ArchiveFolder } from "../storage/archive/archive-folder.js";
+import type { TopicArchives } from "./log-archives.js";
 
 export interface ArchiveFinding extends Finding {
   readonly isInBucket: boolean;
@@ -24,17 +22,6 @@ export interface ArchivesReport {
   /** The archives whose data files are only in a bucket. */
   readonly onlyInBucket: readonly ArchiveManifest[];
   readonly findings: readonly ArchiveFinding[];
-}
-
-/** Replays the log through `lastIndex`, and returns the archives that the state names then. */
-export async function archivesAt(log: LogView, lastIndex: LogIndex): Promise<ArchiveManifest[]> {
-  const found = await log.loadCheckpoint();
-  const start = found !== null && found.point.index <= lastIndex ? { ...found.point, ...found } : log.snapshot;
-  const state = new StateMachine(log.identity.groupName, start?.state ?? null);
-  for await (const entries of log.pages((start?.index ?? 0) + 1, lastIndex))
-    for (const { index, kind, data } of entries)
-      if (kind === "command") state.apply(index, decodeEntry(data), () => {});
-  return state.topics.all().flatMap(({ archives }) => archives);
 }
 
 /** The files that a store must have of an archive. Only a self-contained backup needs what is in a bucket. */
@@ -56,9 +43,10 @@ export async function problemOf(folder: ArchiveFolder, file: ArchiveFile): Promi
 
 export async function checkArchives(
   { disk, logDirectory }: StoreLocation,
-  manifests: readonly ArchiveManifest[],
+  topics: readonly TopicArchives[],
   isSelfContained: boolean,
 ): Promise<ArchivesReport> {
+  const manifests = topics.flatMap(({ archives }) => archives);
   const folder = await ArchiveFolder.open(disk, logDirectory);
   const intactFiles: ArchiveFile[] = [];
   const onlyInBucket: ArchiveManifest[] = [];
