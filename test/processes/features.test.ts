@@ -3,7 +3,7 @@
 import { expect } from "chai";
 import { cleanups, failureOf, until } from "../support/basics.js";
 import { attempts, bodies, failing, offsets, range } from "../support/orders.js";
-import { launch, ROOT, startCluster } from "../support/processes.js";
+import { launch, launchOrdo, ROOT, startCluster } from "../support/processes.js";
 
 const DYING_CONSUMER = `
 import { connect } from "ordomq";
@@ -176,6 +176,17 @@ describe("features on real processes", () => {
     expect(await admin.redrive({ group })).to.deep.equal({ redriven: 1, left: 0 });
     await caughtUp();
     expect(attempts(got)).to.deep.equal(["0#1", "0#2", "0#3", "0#1"]);
+  });
+
+  it("ordo admin discardDeadLetters discards the letter with an id, and then the rest", async () => {
+    await create();
+    const [{ messageId }] = await send(3);
+    await push({ maxRetries: 0 }, failing);
+    await caughtUp();
+    const command = ["admin", "discardDeadLetters", "-n", cluster.nameServerAddresses.join(";"), "-g", group];
+    const discard = async (...flags) => (await launchOrdo(defer, [...command, ...flags]).done).stdout;
+    expect(await discard("-i", messageId)).to.match(/DISCARDED\n1\n/);
+    expect(JSON.parse(await discard("-t", topic, "--json"))).to.deep.equal({ discarded: 2 });
   });
 
   it("an orderly group is blocked until deadLetter moves one message", async () => {
