@@ -224,6 +224,64 @@ describe("the replicas' archives", () => {
     expect(archivePathsOf(leader).filter((path) => orphans.includes(path))).to.deep.equal([]);
   });
 
+  it("keep one that is written after a failed transfer of leadership, in the same term", async () => {
+    const { cluster, fill, trim, expectWhole } = await withHistory();
+    const leader = await cluster.leader();
+    const { leadership } = leader.broker.leaderServices;
+    leadership.end();
+    await cluster.until("it leads again", () => leader.broker.leaderServices);
+    expect(leader.status.term).to.equal(leadership.term);
+    await fill(100).then(trim);
+    for (const node of cluster.nodes) Object.assign(node, { diskMs: 2 }).kill();
+    await cluster.startNodes(cluster.nodes);
+    await cluster.pass(3000);
+    await expectWhole();
+  });
+
+  it("must be on a new member before it becomes a voter, even past a member that hangs", async () => {
+    const { cluster } = await withHistory({ refillBytesPerSecond: 50_000 });
+    const hung = cluster.nodes[0];
+    cluster.tamper(({ to, message }) => (to === hung.name && message?.file !== undefined ? [] : null));
+    const joiner = await cluster.addMember("n3");
+    Object.assign(joiner.settings, { refillBytesPerSecond: 50_000, mappedFileSizeCommitLog: 65_536 });
+    await cluster.startNodes([joiner]);
+    const startedAtMs = cluster.nowMs;
+    await cluster.until("it votes", () => joiner.status.role === "follower");
+    expect(archivePathsOf(joiner)).to.include.members(archivePathsOf(cluster.nodes[1]));
+    expect(cluster.nowMs - startedAtMs).to.be.below(25_000);
+  });
+
+  it("can expire even if every node has lost them", async () => {
+    const { cluster, admin, starts, trim } = await withHistory();
+    await trim();
+    for (const node of cluster.nodes) node.kill();
+    for (const node of cluster.nodes) for (const path of archivePathsOf(node)) node.disk.lose(path);
+    await cluster.startNodes(cluster.nodes);
+    await admin("updateTopic", { topic, retentionMs: 1000 });
+    await cluster.until("every node is ready", () =>
+      cluster.nodes.every(({ broker }) => broker.notReadyReason === null),
+    );
+    expect((await starts()).reduce((a, b) => a + b)).to.equal(330);
+  });
+
+  it("count as whole again if every copy was unreadable only for a time", async () => {
+    const { cluster, expectWhole } = await withHistory();
+    const flipAll = () => {
+      for (const node of cluster.nodes)
+        for (const path of archivePathsOf(node)) node.disk.corrupt(path, flipMiddleByte);
+    };
+    await cluster.pass(3000);
+    flipAll();
+    await cluster.until("every node has noticed", () =>
+      cluster.nodes.every(({ broker }) => broker.archives.missingFiles > 0),
+    );
+    flipAll();
+    await cluster.until("none lacks a file", () =>
+      cluster.nodes.every(({ broker }) => broker.archives.missingFiles === 0),
+    );
+    await expectWhole();
+  });
+
   it("keep a member from being removed while the others lack them", async () => {
     const { cluster, admin } = await withHistory({ refillBytesPerSecond: 20_000 });
     const [wiped, holder] = cluster.others(await cluster.leader());

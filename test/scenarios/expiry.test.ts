@@ -123,7 +123,7 @@ describe("an unacknowledged message", () => {
     await fill(300);
     await cluster.pass(5000);
     expect(await starts()).to.deep.equal([0, 0]);
-    expect((await cluster.leader()).logged(/not freed.*|.*needs log format 7/)).to.have.length.above(0);
+    expect((await cluster.leader()).logged(/needs log format 7/)).to.have.length.above(0);
     const { got } = await join("a");
     await cluster.until("all are handled", () => got.length === 300);
     await cluster.pass(15_000);
@@ -169,6 +169,14 @@ describe("a topic's own retention", () => {
     const kept = (await cluster.readAll()).map(({ body }) => Number(body.toString())).toSorted((a, b) => a - b);
     expect(kept.length).to.be.within(175, 195);
     expect(kept).to.deep.equal(range(sent.length - kept.length, sent.length));
+  });
+
+  it("frees the log of a deleted topic", async () => {
+    const { cluster, fill, admin } = await setUpArchiving({ settings: LONG_LOG });
+    await fill(600);
+    await admin("deleteTopic", { topic: "orders" });
+    await cluster.pass(3000);
+    for (const { store } of cluster.nodes) expect(store.logBytes).to.be.below(150_000);
   });
 
   it("frees the log early once half of it has expired, and keeps the other topics whole", async () => {

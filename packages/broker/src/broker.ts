@@ -261,6 +261,7 @@ export class Broker implements ServingNode, PeersHost, RegisteredNode, Discovery
       beforeEffects: (): void => this.leaderServices?.leadership.closeEntry(),
       send: (message): void => this.#peers.send(message),
       onReadReady: (id, index): void => this.leaderServices?.leadership.onReadReady(id, index),
+      mayPromote: (id): boolean => this.leaderServices?.retention.quorum.mayPromote(id) ?? false,
       onProgress,
     });
     this.#replica = replica;

@@ -252,7 +252,8 @@ export class Leader {
     const ready = members.find(({ id, role }) => {
       if (!this.#isVoter) return id === this.#state.config.id;
       const peer = role === "joining" ? this.#peers.get(id) : undefined;
-      return peer?.recovery === null && peer.matchIndex >= requiredIndex && this.#isReachable(peer);
+      const hasCaughtUp = peer?.recovery === null && peer.matchIndex >= requiredIndex && this.#isReachable(peer);
+      return hasCaughtUp && this.#state.config.mayPromote?.(id) !== false;
     });
     if (ready === undefined || !this.#membershipCommitted) return;
     this.changeMembers(members.map((member) => (member === ready ? { ...member, role: "voter" } : member)));

@@ -154,6 +154,8 @@ export interface RaftConfig {
   readonly cacheBytes: number;
   /** Returns a number in [0, 1). */
   readonly random: () => number;
+  /** Asked about a joining member that has caught up. It stays a learner for as long as this returns false. */
+  readonly mayPromote?: (id: NodeId) => boolean;
 }
 
 /** What the store held when the node started. All of it must be durable, and under the durable watermark. */

@@ -41,7 +41,8 @@ export class DiskMonitor {
     const critical =
       usedPercent > 100 - CRITICAL_FREE.percent && spaces.some(({ freeBytes }) => freeBytes < CRITICAL_FREE.bytes);
     const fields = { usedPercent: Math.round(usedPercent), limit: config.retention.fullPercent };
-    if (full && !this.#usage.full) log.error(fields, "the disk is full; free some space, or shorten fileReservedTime");
+    if (full && !this.#usage.full)
+      log.error(fields, "the disk is full; free some space, shorten a retention time, or consume a backlog");
     if (!full && this.#usage.full) log.info(fields, "the disk has free space again");
     this.#usage = {
       usedPercent,

@@ -39,6 +39,8 @@ export interface ReplicaListener {
   /** The status may have changed. */
   onProgress(): void;
   onReadReady(id: number, index: LogIndex): void;
+  /** Whether a joining member that has the log also has everything else that a voter needs. */
+  mayPromote(id: NodeId): boolean;
 }
 
 /**
@@ -251,6 +253,7 @@ export class Replica implements CommittedLog {
         catchUpBytesPerTick: (config.recoveryBytesPerSecond * config.heartbeatMs) / TICKS_PER_HEARTBEAT / 1000,
         cacheBytes: 16 * MIB,
         random: () => random.fraction(),
+        mayPromote: (id) => this.#listener.mayPromote(id),
       },
       {
         hardState,

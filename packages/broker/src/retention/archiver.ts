@@ -30,12 +30,15 @@ export class Archiver {
   readonly #leader: LeaderContext;
   readonly #archives: ArchiveReplica;
   readonly #quorum: ArchiveQuorum;
-  #serial = 0;
+  #serial: number;
 
   constructor(leader: LeaderContext, archives: ArchiveReplica, quorum: ArchiveQuorum) {
     this.#leader = leader;
     this.#archives = archives;
     this.#quorum = quorum;
+    // A node can begin to lead several times in one term, and replicas delete a file whose number is used up.
+    const { term, state } = leader.leadership;
+    this.#serial = state.lastArchive.term === term ? state.lastArchive.serial : 0;
   }
 
   /**

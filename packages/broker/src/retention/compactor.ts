@@ -1,6 +1,8 @@
 import type { ArchiveChange, ArchiveManifest, HostedTopic } from "@ordomq/protocol";
 import type { LeaderContext } from "../leader/leader-context.js";
+import { expiredThroughOf } from "../state/topics.js";
 import { ArchiveUnavailable } from "../storage/archive/archive-files.js";
+import { SIGNATURE_BYTES } from "../storage/archive/archive-format.js";
 import { type Archiver, FULL_ARCHIVE } from "./archiver.js";
 
 /** Small archives are merged this many at a time, so a message is rewritten only a few times. */
@@ -11,6 +13,8 @@ interface Survey {
   readonly dead: readonly ArchiveManifest[];
   /** Consecutive archives that are worth writing again as one, or none. */
   readonly rewritten: readonly ArchiveManifest[];
+  /** At most this much of them has not expired. */
+  readonly bytes: number;
 }
 
 /**
@@ -28,16 +32,23 @@ export class Compactor {
     this.#archiver = archiver;
   }
 
-  /** Writes at most about one full archive, and none that is larger than `spareBytes`. Returns whether it changed anything. */
-  async step(spareBytes: number): Promise<boolean> {
-    const { leadership } = this.#leader;
-    const surveys = await this.#surveyAll();
-    const removals = [...surveys].flatMap(([hosted, { dead }]) => (dead.length > 0 ? changeOf(hosted, dead, []) : []));
-    // Removals go alone, since they must not wait for a bucket that is down.
-    const change = await this.#archiver.prepare(async () =>
-      removals.length > 0 ? removals : this.#rewriteSome(surveys, spareBytes),
+  /** Returns whether there was an archive whose messages have all expired. */
+  removeExpired(): Promise<boolean> {
+    return this.#change((surveys) =>
+      Promise.resolve(
+        [...surveys].flatMap(([hosted, { dead }]) => (dead.length > 0 ? changeOf(hosted, dead, []) : [])),
+      ),
     );
-    if (change.topics.length > 0) await leadership.commit({ $case: "changeArchives", value: change });
+  }
+
+  /** Writes about one full archive at most, and no more than `spareBytes`. Returns whether it has changed anything. */
+  rewriteSome(spareBytes: number): Promise<boolean> {
+    return this.#change((surveys) => this.#rewriteWithin(surveys, spareBytes));
+  }
+
+  async #change(plan: (surveys: ReadonlyMap<HostedTopic, Survey>) => Promise<ArchiveChange[]>): Promise<boolean> {
+    const change = await this.#archiver.prepare(async () => plan(await this.#surveyAll()));
+    if (change.topics.length > 0) await this.#leader.leadership.commit({ $case: "changeArchives", value: change });
     return change.topics.length > 0;
   }
 
@@ -57,10 +68,12 @@ export class Compactor {
   }
 
   async #survey(hosted: HostedTopic): Promise<Survey> {
-    const { archives, expiredThrough, queueStarts, queueLogStarts } = hosted;
-    if (queueLogStarts.every((end, id) => end <= (queueStarts[id] ?? 0))) return { dead: archives, rewritten: [] };
+    const { archives, queueStarts, queueLogStarts } = hosted;
+    const expiredThrough = expiredThroughOf(hosted);
+    if (queueLogStarts.every((end, id) => end <= (queueStarts[id] ?? 0)))
+      return { dead: archives, rewritten: [], bytes: 0 };
     const dead: ArchiveManifest[] = [];
-    let sparse: ArchiveManifest | undefined;
+    let sparse: Omit<Survey, "dead"> | undefined;
     for (const archive of archives.filter(({ firstIndex }) => firstIndex <= expiredThrough)) {
       await this.#leader.scheduler.turn("background", this, queueStarts.length);
       const bytes = await this.#unexpiredBytes(hosted, archive).catch((error: unknown) =>
@@ -68,32 +81,36 @@ export class Compactor {
       );
       if (bytes === 0) dead.push(archive);
       // An archive that expiry has not passed yet will soon go whole.
-      else if (2 * bytes < archive.dataBytes && archive.lastIndex <= expiredThrough) sparse ??= archive;
+      else if (2 * bytes < archive.dataBytes && archive.lastIndex <= expiredThrough)
+        sparse ??= { rewritten: [archive], bytes };
     }
-    return { dead, rewritten: sparse === undefined ? firstSmallRun(archives) : [sparse] };
+    const run = firstSmallRun(archives);
+    return { dead, ...(sparse ?? { rewritten: run, bytes: sizeOf(run).bytes }) };
   }
 
   async #unexpiredBytes({ queueStarts }: HostedTopic, archive: ArchiveManifest): Promise<number> {
     const { index } = this.#leader.reader.archives;
-    let bytes = 0;
+    let [bytes, position] = [0, SIGNATURE_BYTES];
     for (const [queueId, { firstOffset, endOffset, endPosition }] of (await index.queuesOf(archive)).entries()) {
-      const start = Math.max(firstOffset, queueStarts[queueId] ?? 0);
-      const [first] = start < endOffset ? await index.batchesFrom(archive, queueId, start, 1) : [];
-      bytes += endPosition - (first?.position ?? endPosition);
+      const start = queueStarts[queueId] ?? 0;
+      const [first] =
+        start > firstOffset && start < endOffset ? await index.batchesFrom(archive, queueId, start, 1) : [];
+      if (start < endOffset) bytes += endPosition - (first?.position ?? position);
+      position = endPosition;
     }
     return bytes;
   }
 
   /** A topic whose archives cannot be read now is left for later. */
-  async #rewriteSome(surveys: ReadonlyMap<HostedTopic, Survey>, spareBytes: number): Promise<ArchiveChange[]> {
+  async #rewriteWithin(surveys: ReadonlyMap<HostedTopic, Survey>, spareBytes: number): Promise<ArchiveChange[]> {
     const changes: ArchiveChange[] = [];
     let [bytes, failure]: [number, ArchiveUnavailable | null] = [0, null];
-    for (const [hosted, { rewritten }] of surveys) {
+    for (const [hosted, survey] of surveys) {
       if (bytes >= FULL_ARCHIVE.bytes) break;
-      if (bytes + sizeOf(rewritten).bytes > spareBytes) continue;
+      if (survey.rewritten.length === 0 || bytes + survey.bytes > spareBytes) continue;
       try {
-        changes.push(changeOf(hosted, rewritten, await this.#rewrite(hosted, rewritten)));
-        bytes += sizeOf(rewritten).bytes;
+        changes.push(changeOf(hosted, survey.rewritten, await this.#rewrite(hosted, survey.rewritten)));
+        bytes += survey.bytes;
       } catch (error) {
         if (!(error instanceof ArchiveUnavailable)) throw error;
         failure = error;

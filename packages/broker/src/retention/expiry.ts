@@ -1,4 +1,4 @@
-import { type HostedTopic, messageOf, type QueueOffset, type TopicExpiry } from "@ordomq/protocol";
+import { type HostedTopic, messageOf, type QueueExpiry, type TopicExpiry } from "@ordomq/protocol";
 import type { LogIndex } from "@ordomq/raft";
 import { Mutex } from "async-mutex";
 import type { LeaderContext } from "../leader/leader-context.js";
@@ -13,8 +13,13 @@ const MAX_QUEUES_PER_ENTRY = 4096;
 /** The work of checking one queue, in the scheduler's units. */
 const QUEUE_WORK = 2;
 
-/** Gives the offset before which a queue's messages may expire. */
-type Rule = (queue: QueueId) => Promise<number>;
+/** What may expire of one topic. */
+interface Rule {
+  /** The offset before which a queue's messages may expire. */
+  readonly limitOf: (queue: QueueId) => Promise<number>;
+  /** Whether all that the queue has in archives may expire. It reads none, so a lost archive can expire too. */
+  readonly takesAllArchived: (queue: QueueId) => boolean;
+}
 
 /**
  * Decides which messages expire, by each topic's age and size limits. The decision is a log entry that moves the starts
@@ -38,16 +43,24 @@ export class Expiry {
 
   /** Expires what is due and not held. `defaultKeepMs` counts for the topics that have no retention time of their own. */
   expireDue(defaultKeepMs: number): Promise<void> {
-    return this.#pass(false, async (hosted) => {
+    return this.#pass(false, (hosted) => {
       const { forever = false, ms = defaultKeepMs, bytes } = hosted.topic?.retention ?? {};
       const keepMs = forever ? Infinity : ms;
-      if (keepMs === Infinity && bytes === undefined) return null;
-      const held = firstHeldOffsets(this.#leader.leadership.state, hosted);
-      const bySize = bytes === undefined ? [] : await this.#sizes.startsWithin(hosted, bytes);
-      return async (queue): Promise<number> => {
-        const firstHeld = held[queue.queueId] ?? 0;
-        if (firstHeld <= this.#leader.reader.startOf(queue)) return 0;
-        return Math.min(firstHeld, Math.max(bySize[queue.queueId] ?? 0, await this.#firstYoung(hosted, queue, keepMs)));
+      // A restored store may have lost a later change of the settings.
+      if ((keepMs === Infinity && bytes === undefined) || hosted.restored) return null;
+      const { reader, leadership } = this.#leader;
+      const held = firstHeldOffsets(leadership.state, hosted);
+      let bySize: Promise<readonly number[]> | undefined;
+      return {
+        limitOf: async (queue): Promise<number> => {
+          const firstHeld = held[queue.queueId] ?? 0;
+          if (firstHeld <= reader.startOf(queue)) return 0;
+          const overSize = bytes && (await (bySize ??= this.#sizes.startsWithin(hosted, bytes)))[queue.queueId];
+          return Math.min(firstHeld, Math.max(overSize ?? 0, await this.#firstYoung(hosted, queue, keepMs)));
+        },
+        takesAllArchived: (queue): boolean =>
+          (held[queue.queueId] ?? 0) >= reader.logStartOf(queue) &&
+          hosted.archives.every(({ maxTimeMs }) => maxTimeMs + keepMs + CLOCK_SLACK_MS <= leadership.wallMs),
       };
     });
   }
@@ -55,11 +68,14 @@ export class Expiry {
   /** Expires the chosen topics' messages through a log entry, whatever their age and whoever holds them. */
   expireByForce(through: LogIndex, isChosen: (hosted: HostedTopic) => boolean): Promise<void> {
     const { reader } = this.#leader;
-    const rule: Rule = (queue) => reader.firstOffset(queue, (batch) => batch.entryIndex > through, reader.endOf(queue));
-    return this.#pass(true, (hosted) => Promise.resolve(isChosen(hosted) ? rule : null));
+    const ruleOf = ({ archives }: HostedTopic): Rule => ({
+      limitOf: (queue) => reader.firstOffset(queue, (batch) => batch.entryIndex > through, reader.endOf(queue)),
+      takesAllArchived: () => (archives.at(-1)?.lastIndex ?? 0) <= through,
+    });
+    return this.#pass(true, (hosted) => (isChosen(hosted) ? ruleOf(hosted) : null));
   }
 
-  #pass(forced: boolean, ruleOf: (hosted: HostedTopic) => Promise<Rule | null>): Promise<void> {
+  #pass(forced: boolean, ruleOf: (hosted: HostedTopic) => Rule | null): Promise<void> {
     return this.#passes.runExclusive(async () => {
       let [topics, queues]: [TopicExpiry[], number] = [[], 0];
       for (const hosted of this.#leader.leadership.state.topics.all()) {
@@ -75,26 +91,32 @@ export class Expiry {
     });
   }
 
-  async #plan(hosted: HostedTopic, ruleOf: (hosted: HostedTopic) => Promise<Rule | null>): Promise<TopicExpiry | null> {
+  async #plan(hosted: HostedTopic, ruleOf: (hosted: HostedTopic) => Rule | null): Promise<TopicExpiry | null> {
     const { reader, scheduler } = this.#leader;
     const { name: topic = "", revision = 0 } = hosted.topic ?? {};
     await scheduler.turn("background", this, QUEUE_WORK * hosted.queueEnds.length);
-    const rule = await ruleOf(hosted);
+    const rule = ruleOf(hosted);
     if (rule === null) return null;
-    const starts: QueueOffset[] = [];
-    let throughIndex = 0;
+    const starts: QueueExpiry[] = [];
     for (const queueId of hosted.queueEnds.keys()) {
       const queue = { topic, topicId: hosted.id, queueId };
-      const limit = await rule(queue);
-      const reached = await reader.batchAt(queue, limit - 1);
-      // A batch expires whole.
-      const isWhole = reached === null || reached.offset + reached.count === limit;
-      const last = isWhole ? reached : await reader.batchAt(queue, reached.offset - 1);
-      if (last === null) continue;
-      starts.push({ queueId, offset: last.offset + last.count });
-      throughIndex = Math.max(throughIndex, last.entryIndex);
+      const start = await this.#startBy(rule, queue).catch((error: unknown) => {
+        if (!(error instanceof ArchiveUnavailable) || !rule.takesAllArchived(queue)) throw error;
+        return { queueId, offset: reader.logStartOf(queue), throughIndex: hosted.archives.at(-1)?.lastIndex ?? 0 };
+      });
+      if (start !== null) starts.push(start);
     }
-    return { topic, topicId: hosted.id, revision, starts, throughIndex };
+    return { topic, topicId: hosted.id, revision, starts };
+  }
+
+  /** A batch expires whole. */
+  async #startBy({ limitOf }: Rule, queue: QueueId): Promise<QueueExpiry | null> {
+    const { reader } = this.#leader;
+    const limit = await limitOf(queue);
+    const reached = await reader.batchAt(queue, limit - 1);
+    const isWhole = reached === null || reached.offset + reached.count === limit;
+    const last = isWhole ? reached : await reader.batchAt(queue, reached.offset - 1);
+    return last && { queueId: queue.queueId, offset: last.offset + last.count, throughIndex: last.entryIndex };
   }
 
   /** The times need not rise with the offsets. One batch that is old enough shows that all before it are. */

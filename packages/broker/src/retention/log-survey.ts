@@ -7,12 +7,18 @@ import { StateMachine } from "../state/state-machine.js";
 /** A time that lies further ahead than this came from a wrong clock. */
 export const CLOCK_SLACK_MS = 10_000;
 
+/** The running totals of bytes after a log entry: of all messages, and of each topic's queues. */
+interface Totals {
+  readonly index: LogIndex;
+  readonly storedBytes: number;
+  readonly byTopicId: ReadonlyMap<number, readonly number[]>;
+}
+
 /** Says which segments of the log could go, and how much of the log is of no more use. */
 export class LogSurvey {
   readonly #leader: LeaderContext;
   readonly #node: Pick<NodeServices, "store" | "replica">;
-  /** The running totals of the queues' bytes where the log begins, by topic id. */
-  #atStart: { readonly index: LogIndex; readonly totals: ReadonlyMap<number, readonly number[]> } | null = null;
+  #atStart: Totals | null = null;
 
   constructor(leader: LeaderContext, node: Pick<NodeServices, "store" | "replica">) {
     this.#leader = leader;
@@ -37,32 +43,32 @@ export class LogSurvey {
     return last;
   }
 
-  /** The size of the messages in the log, and of those among them that have expired. */
+  /** The size of the messages in the log, and of those among them that have expired or whose topic is deleted. */
   async messageBytes(): Promise<{ all: number; expired: number }> {
     const { leadership, reader, scheduler } = this.#leader;
     const atStart = this.#totalsAtStart();
-    const bytes = { all: 0, expired: 0 };
+    const all = leadership.state.storedBytes - atStart.storedBytes;
+    let unexpired = 0;
     for (const { topic, id: topicId, queueBytes, queueStarts, queueLogStarts } of leadership.state.topics.all()) {
       for (const [queueId, total] of queueBytes.entries()) {
-        const [all, start] = [total - (atStart.get(topicId)?.[queueId] ?? 0), queueStarts[queueId] ?? 0];
-        bytes.all += all;
-        if (start <= (queueLogStarts[queueId] ?? 0)) continue;
-        await scheduler.turn("background", this, 1);
-        bytes.expired += Math.max(
-          0,
-          all - (await reader.bytesFrom({ topic: topic?.name ?? "", topicId, queueId }, start)),
-        );
+        const start = queueStarts[queueId] ?? 0;
+        if (start > (queueLogStarts[queueId] ?? 0)) {
+          await scheduler.turn("background", this, 1);
+          unexpired += await reader.bytesFrom({ topic: topic?.name ?? "", topicId, queueId }, start);
+        } else {
+          unexpired += total - (atStart.byTopicId.get(topicId)?.[queueId] ?? 0);
+        }
       }
     }
-    return bytes;
+    return { all, expired: Math.max(0, all - unexpired) };
   }
 
-  #totalsAtStart(): ReadonlyMap<number, readonly number[]> {
+  #totalsAtStart(): Totals {
     const { index = 0, state = null } = this.#node.store.snapshot ?? {};
-    if (this.#atStart?.index === index) return this.#atStart.totals;
-    const { topics } = new StateMachine(this.#leader.context.config.brokerName, state);
-    this.#atStart = { index, totals: new Map(topics.all().map(({ id, queueBytes }) => [id, queueBytes])) };
-    return this.#atStart.totals;
+    if (this.#atStart?.index === index) return this.#atStart;
+    const { topics, storedBytes } = new StateMachine(this.#leader.context.config.brokerName, state);
+    const byTopicId = new Map(topics.all().map(({ id, queueBytes }) => [id, queueBytes]));
+    return (this.#atStart = { index, storedBytes, byTopicId });
   }
 
   /** The latest time at which this entry can have been written. An entry with no timestamp takes that of the next. */

@@ -12,6 +12,7 @@ import { formatOf } from "../state/command.js";
 import { decodeEntry } from "../state/entry-data.js";
 import type { StateEvent } from "../state/observer.js";
 import { StateMachine } from "../state/state-machine.js";
+import { POSTING_BYTES, ROW_BYTES } from "../storage/archive/archive-format.js";
 import { FULL_ARCHIVE } from "./archiver.js";
 import { dedupKeysOf, keepDedupKeys, type LoggedKey } from "./keep-dedup-keys.js";
 import { rewritePending, type ScheduledRecord } from "./rewrite-pending.js";
@@ -27,7 +28,7 @@ export interface Prefix {
   readonly cuts: ReadonlyMap<number, readonly (readonly number[])[]>;
   /** The entries have dedup keys that are still in force, and the log format is too old to copy them. */
   readonly holdsDedupKeys: boolean;
-  /** The size of the entries, of what was copied out of them to the end of the log, and of their unexpired messages. */
+  /** The size of the entries, of what was copied out of them to the end of the log, and of the archives of the rest. */
   readonly sizes: { bytes: number; keptBytes: number; unexpiredBytes: number };
 }
 
@@ -60,7 +61,7 @@ export async function replayPrefix(
       if ((event.kind === "scheduled" || event.kind === "postponed") && event.record)
         scheduled.push({ scheduled: event.scheduled, record: event.record });
       if (event.kind !== "stored" || event.batch.offset < reader.startOf(event.queue)) return;
-      sizes.unexpiredBytes += event.batch.bytes;
+      sizes.unexpiredBytes += event.batch.bytes + ROW_BYTES + 2 * POSTING_BYTES * event.batch.count;
       cutter.add(event);
     };
     for (const { index, term, kind, data } of entries) {

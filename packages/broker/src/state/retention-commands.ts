@@ -28,7 +28,7 @@ interface State {
   readonly time: LogTime;
 }
 
-type Saved = Pick<StateSnapshot, "logStart" | "lastArchive">;
+type Saved = Pick<StateSnapshot, "logStart" | "lastArchive" | "deletedBytes">;
 
 /**
  * Applies the commands that expire messages, and those that move messages from the log to archives and between
@@ -38,9 +38,11 @@ export class RetentionCommands {
   readonly #state: State;
   #logStart: LogIndex;
   #lastArchive: ArchiveNumber;
+  #deletedBytes: number;
   #moves = 0;
 
-  constructor(state: State, { logStart, lastArchive }: Saved) {
+  constructor(state: State, { logStart, lastArchive, deletedBytes }: Saved) {
+    this.#deletedBytes = deletedBytes;
     this.#state = state;
     this.#logStart = logStart;
     this.#lastArchive = lastArchive ?? { term: 0, serial: 0 };
@@ -59,18 +61,32 @@ export class RetentionCommands {
     return this.#moves;
   }
 
+  /** A running total of the bytes of all messages, deleted topics' included. Only differences have a meaning. */
+  get storedBytes(): number {
+    return this.#state.topics.all().reduce((sum, hosted) => sum + bytesOf(hosted), this.#deletedBytes);
+  }
+
   save(): Saved {
-    return { logStart: this.#logStart, lastArchive: this.#lastArchive.term === 0 ? undefined : this.#lastArchive };
+    const lastArchive = this.#lastArchive.term === 0 ? undefined : this.#lastArchive;
+    return { logStart: this.#logStart, lastArchive, deletedBytes: this.#deletedBytes };
+  }
+
+  /** Call this just before the topic is deleted. */
+  forgetTopic(topic: string, entry: ApplyContext): void {
+    const hosted = this.#state.topics.get(topic);
+    if (hosted === undefined) return;
+    this.#deletedBytes += bytesOf(hosted);
+    this.#onArchivesChanged(entry);
   }
 
   /** The holds are checked again here, since a consumer group may have subscribed or gone back after the proposal. */
   expire({ topics, forced }: ExpireMessages): Result {
     let missed = 0;
-    for (const { topic, topicId, revision, starts, throughIndex } of topics) {
+    for (const { topic, topicId, revision, starts } of topics) {
       const hosted = this.#state.topics.get(topic, topicId);
       if (hosted?.topic?.revision !== revision) continue;
       const held = forced ? hosted.queueEnds : firstHeldOffsets(this.#state, hosted);
-      for (const { queueId, offset } of starts) {
+      for (const { queueId, offset, throughIndex } of starts) {
         const count = offset - (hosted.queueStarts[queueId] ?? Infinity);
         if (count <= 0 || offset > (held[queueId] ?? 0)) continue;
         if (forced) hosted.forciblyDeleted += count;
@@ -117,7 +133,7 @@ export class RetentionCommands {
       hosted.archives = [...kept, ...added].toSorted((a, b) => a.lastIndex - b.lastIndex);
     }
     this.#lastArchive = last ?? this.#lastArchive;
-    this.onArchivesChanged(entry);
+    this.#onArchivesChanged(entry);
     return DONE;
   }
 
@@ -125,11 +141,11 @@ export class RetentionCommands {
     const archive = this.#state.topics.get(topic)?.archives.find((each) => each.name === name);
     if (archive === undefined) return DONE;
     archive.uploadedTo = folder;
-    this.onArchivesChanged(entry);
+    this.#onArchivesChanged(entry);
     return DONE;
   }
 
-  onArchivesChanged({ observe }: ApplyContext): void {
+  #onArchivesChanged({ observe }: ApplyContext): void {
     this.#moves++;
     observe({ kind: "archives" });
   }
@@ -152,10 +168,14 @@ export class RetentionCommands {
   #moveStart(hosted: HostedTopic, queueId: number, start: number, throughIndex: LogIndex): number {
     const topic = hosted.topic?.name ?? "";
     hosted.queueStarts[queueId] = start;
-    hosted.expiredThrough = Math.max(hosted.expiredThrough, throughIndex);
+    hosted.queueExpiredThrough[queueId] = throughIndex;
     if (isDeadLetterTopic(topic)) this.#state.groups.ofDeadLetterTopic(topic)?.redriven.add(0, start);
     const lost = isDeadLetterTopic(topic) ? this.forgetLettersBefore(topic, start) : 0;
     const subscriptions = this.#state.subscriptions.ofTopic(topic);
     return subscriptions.reduce((missed, { queues }) => missed + (queues[queueId]?.expireBefore(start) ?? 0), lost);
   }
+}
+
+function bytesOf({ queueBytes }: HostedTopic): number {
+  return queueBytes.reduce((sum, bytes) => sum + bytes, 0);
 }

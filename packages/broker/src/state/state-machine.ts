@@ -107,6 +107,11 @@ export class StateMachine {
     return this.#retention.lastArchive;
   }
 
+  /** A running total of the bytes of all messages. Only differences have a meaning. */
+  get storedBytes(): number {
+    return this.#retention.storedBytes;
+  }
+
   /** Rises whenever messages may have left the place where a reader has found them. */
   get moves(): number {
     return this.#retention.moves;
@@ -277,8 +282,8 @@ export class StateMachine {
 
   #deleteTopic(command: DeleteTopic, entry: ApplyContext): Result {
     const { topic } = command;
+    this.#retention.forgetTopic(topic, entry);
     this.topics.delete({ ...command, atMs: this.#format >= GENERATIONS_FORMAT ? this.time.clockMs : undefined });
-    this.#retention.onArchivesChanged(entry);
     this.subscriptions.forgetTopic(topic);
     if (isDeadLetterTopic(topic)) {
       this.groups.ofDeadLetterTopic(topic)?.redriven.take();

@@ -187,15 +187,27 @@ export class Topics {
   }
 }
 
+/** The last log entry of which a message of the topic has expired. */
+export function expiredThroughOf({ queueExpiredThrough }: HostedTopic): LogIndex {
+  return Math.max(0, ...queueExpiredThrough);
+}
+
 function padQueues(hosted: HostedTopic, count: number): void {
-  const { queueEnds, queueStarts, queueScheduled, queueLogStarts, queueBytes } = hosted;
-  for (const numbers of [queueEnds, queueStarts, queueScheduled, queueLogStarts, queueBytes]) {
+  const { queueEnds, queueStarts, queueScheduled, queueLogStarts, queueBytes, queueExpiredThrough } = hosted;
+  for (const numbers of [queueEnds, queueStarts, queueScheduled, queueLogStarts, queueBytes, queueExpiredThrough]) {
     while (numbers.length < count) numbers.push(0);
   }
 }
 
 function emptyTopic(id: LogIndex): HostedTopic {
-  const queues = { queueEnds: [], queueStarts: [], queueScheduled: [], queueLogStarts: [], queueBytes: [] };
+  const queues = {
+    queueEnds: [],
+    queueStarts: [],
+    queueScheduled: [],
+    queueLogStarts: [],
+    queueBytes: [],
+    queueExpiredThrough: [],
+  };
   return {
     id,
     topic: undefined,
@@ -206,7 +218,6 @@ function emptyTopic(id: LogIndex): HostedTopic {
     confirmedAtMs: 0,
     restored: false,
     archives: [],
-    expiredThrough: 0,
     forciblyDeleted: 0,
   };
 }

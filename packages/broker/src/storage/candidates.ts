@@ -1,6 +1,7 @@
 /** Finds the batches that may hold an id or a key, in a topic's archives and in the log alike. */
-import { type ArchiveManifest, FIELD } from "@ordomq/protocol";
+import { type ArchiveManifest, FIELD, queueOfKey } from "@ordomq/protocol";
 import type { LogIndex } from "@ordomq/raft";
+import { versionsOf } from "../state/generations.js";
 import type { QueueId } from "../state/observer.js";
 import type { Indexes } from "./indexes/indexes.js";
 import { type Candidate, compareInLog, type TimedCandidate } from "./indexes/lookup-index.js";
@@ -23,15 +24,18 @@ export function withId(scope: TopicScope, messageId: string): AsyncIterable<Cand
 /** A batch may come twice, if it is archived meanwhile. */
 export function newestWithOrderKey(scope: TopicScope, orderKey: Buffer): AsyncIterable<Candidate> {
   const { index, topicId, reader } = scope;
-  // No entry before the topic's own can have its messages.
-  const inLog = index.orderKeys.newestFirst(topicId, orderKey, Math.max(topicId, reader.state.logStart + 1));
+  const inLog = index.orderKeys.newestFirst(
+    topicId,
+    orderKey,
+    Math.max(firstEntryOf(scope, orderKey), reader.state.logStart + 1),
+  );
   return newestFirst(scope, inLog, FIELD.orderKey, orderKey);
 }
 
 /** In log order, from entry `fromIndex` on. */
 export function oldestWithOrderKey(scope: TopicScope, orderKey: Buffer, fromIndex: LogIndex): AsyncIterable<Candidate> {
   return acrossTrims(scope, compareInLog, async function* (last): AsyncIterable<Candidate> {
-    const from = last?.entryIndex ?? fromIndex;
+    const from = Math.max(last?.entryIndex ?? fromIndex, firstEntryOf(scope, orderKey));
     const firstInLog = Math.max(from, scope.reader.state.logStart + 1);
     const archives = archivesOf(scope).filter(({ lastIndex }) => lastIndex >= from);
     for await (const { batches } of search(scope, archives, FIELD.orderKey, orderKey))
@@ -125,14 +129,28 @@ async function* search(
 ): AsyncIterable<{ archive: ArchiveManifest; batches: readonly TimedCandidate[] }> {
   for (let i = 0; i < archives.length; i += ARCHIVES_AT_ONCE) {
     yield* await Promise.all(
-      archives
-        .slice(i, i + ARCHIVES_AT_ONCE)
-        .map(async (archive) => ({
-          archive,
-          batches: await reader.archives.index.batchesWith(archive, fieldType, text),
-        })),
+      archives.slice(i, i + ARCHIVES_AT_ONCE).map(async (archive) => ({
+        archive,
+        batches: await reader.archives.index.batchesWith(archive, fieldType, text),
+      })),
     );
   }
+}
+
+/** No earlier entry has an unexpired message of the key. A short retention can leave many expired ones in the log. */
+function firstEntryOf({ reader, topic, topicId }: TopicScope, orderKey: Buffer): LogIndex {
+  const { topics } = reader.state;
+  const hosted = topics.get(topic, topicId);
+  if (hosted === undefined) return topicId;
+  const versions = versionsOf(hosted);
+  const homes = versions.every(({ keyed }) => keyed)
+    ? versions.map((each) => queueOfKey(each, orderKey.toString()))
+    : null;
+  const queueIds = homes?.flatMap((home) => (home.brokerName === topics.brokerName ? home.queueId : [])) ?? [
+    ...hosted.queueEnds.keys(),
+  ];
+  const floors = queueIds.map((queueId) => hosted.queueExpiredThrough[queueId] ?? 0);
+  return Math.max(topicId, floors.length === 0 ? 0 : Math.min(...floors));
 }
 
 function archivesOf({ reader, topic, topicId }: TopicScope): readonly ArchiveManifest[] {

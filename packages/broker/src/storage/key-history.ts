@@ -15,6 +15,7 @@ import {
 import { isInOneQueue } from "@ordomq/routing";
 import { endOfVersion, generationAt, versionsOf } from "../state/generations.js";
 import type { BatchLocation, QueueId } from "../state/observer.js";
+import { expiredThroughOf } from "../state/topics.js";
 import { isArchived } from "./archive/archive-index.js";
 import type { MessageSlice } from "./batch-reader.js";
 import { newestWithOrderKey, oldestWithOrderKey, type TopicScope } from "./candidates.js";
@@ -197,7 +198,7 @@ function resume(scope: KeyScope, { topicId, after = LOG_START }: KeyCursor, vers
   const expired =
     queueMap?.keyed === true && after.entryIndex > 0 && queueOfKey(queueMap, orderKey).queueId === after.queueId
       ? hasExpired(hosted, after.queueId, after.offset + 1, version)
-      : after.entryIndex <= hosted.expiredThrough;
+      : after.entryIndex <= expiredThroughOf(hosted);
   return { place: after, expired, after: undefined };
 }
 

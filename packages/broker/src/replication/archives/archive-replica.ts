@@ -1,41 +1,25 @@
-import {
-  type ArchiveBytes,
-  type ArchiveManifest,
-  type ArchiveRange,
-  invalid,
-  OrdoError,
-  PeerDefinition,
-  type StageArchivesRequest,
-  type StagingProgress,
-} from "@ordomq/protocol";
-import type { NodeId } from "@ordomq/raft";
-import { Condition } from "@ordomq/runtime";
+import type { ArchiveManifest } from "@ordomq/protocol";
+import type { LogIndex } from "@ordomq/raft";
+import { Condition, yieldToLoop } from "@ordomq/runtime";
 import type { Router } from "@ordomq/transport";
 import type { NodeContext } from "../../node-context.js";
-import {
-  type ArchiveFile,
-  ArchiveUnavailable,
-  CHUNK_BYTES,
-  dataFileOf,
-  filesOf,
-  indexFileOf,
-  numberOfFile,
-  type ReadRange,
-  verifiedChunks,
-} from "../../storage/archive/archive-files.js";
+import { type ArchiveFile, dataFileOf, indexFileOf, numberOfFile } from "../../storage/archive/archive-files.js";
 import type { ArchiveFolder } from "../../storage/archive/archive-folder.js";
 import { ArchiveReader } from "../../storage/archive/archive-reader.js";
 import type { ObjectStore } from "../../storage/archive/object-store.js";
 import type { Applier } from "../applier.js";
 import type { DiskMonitor } from "../disk-monitor.js";
 import type { Peers } from "../peers/peers.js";
+import { ArchiveCopier } from "./archive-copier.js";
 import { ArchiveScrubber } from "./archive-scrubber.js";
+import { serveArchives } from "./archive-service.js";
 import { ArchiveSources } from "./archive-sources.js";
 
 const RETRY_MS = { first: 200, most: 10_000 } as const;
 /** A file that a deposed leader has left is found once this node has applied a later term, which wakes nothing. */
 const LEFTOVER_CHECK_MS = 5000;
-const STAGING_WAIT_MS = 1000;
+/** A comparison takes time in proportion to the archives. So it goes in slices, and many archives make it rarer. */
+const COMPARISON = { archivesPerTurn: 1024, pauseMsPerFile: 0.05 } as const;
 
 export interface ArchiveParts {
   readonly folder: ArchiveFolder;
@@ -45,9 +29,13 @@ export interface ArchiveParts {
   readonly disk: DiskMonitor;
 }
 
-interface Wanted {
-  readonly archive: ArchiveManifest;
-  readonly file: ArchiveFile;
+/** How this node's files differ from the manifests. */
+interface Differences {
+  readonly missing: { readonly archive: ArchiveManifest; readonly file: ArchiveFile }[];
+  /** The files that no topic has or can get. */
+  readonly unwanted: string[];
+  /** There are other files, which no topic has yet. */
+  readonly hasLeftovers: boolean;
 }
 
 /**
@@ -59,22 +47,25 @@ export class ArchiveReplica {
   readonly objectStore: ObjectStore | null;
   readonly sources: ArchiveSources;
   readonly reader: ArchiveReader;
+  /** The number of files that this node should have, and lacks or has found damaged. */
+  missingFiles = 0;
   readonly #context: NodeContext;
   readonly #parts: ArchiveParts;
   readonly #changed: Condition;
+  readonly #copier: ArchiveCopier;
   readonly #scrubber: ArchiveScrubber;
-  /** A damaged file stays until a good copy replaces it, since the rest of it can still be read. */
-  readonly #damaged = new Set<string>();
-  /** What the leader has asked this node to copy before it commits the manifests. */
-  #staged: Pick<StageArchivesRequest, "leaderId" | "archives"> = { leaderId: "", archives: [] };
-  #copying = { name: "", bytes: 0 };
-  #lastProblem = "";
+  /** The last entry that `missingFiles` is known to hold for, or null if no manifest has changed since it was counted. */
+  #comparedAt: LogIndex | null = 0;
   #isDue = true;
   #stopped = false;
 
   constructor(context: NodeContext, parts: ArchiveParts) {
-    const { folder, objectStore, peers } = parts;
-    const onDamaged = (file: ArchiveFile, problem: string): void => this.#onDamaged(file, problem);
+    const { folder, objectStore, peers, disk, applier } = parts;
+    const onDamaged = (file: ArchiveFile, problem: string): void => {
+      if (!this.#copier.markDamaged(file, problem)) return;
+      this.missingFiles++;
+      this.wake();
+    };
     this.folder = folder;
     this.objectStore = objectStore;
     this.sources = new ArchiveSources(context, { folder, objectStore, peers: () => peers.addresses, onDamaged });
@@ -82,11 +73,10 @@ export class ArchiveReplica {
     this.#context = context;
     this.#parts = parts;
     this.#changed = new Condition(context.clock);
+    this.#copier = new ArchiveCopier(context, { folder, sources: this.sources, disk });
     this.#scrubber = new ArchiveScrubber(context, {
-      files: () =>
-        this.#all()
-          .flatMap(filesOf)
-          .filter((file) => this.#has(file)),
+      archives: () => applier.state.topics.all().flatMap(({ archives }) => archives),
+      has: (file) => this.#copier.has(file),
       read: (file) => this.sources.ownCopy(file),
       onDamaged,
     });
@@ -102,9 +92,10 @@ export class ArchiveReplica {
     return archiveBucket && this.objectStore && `${archiveBucket.url}/${brokerName}/${groupId}`;
   }
 
-  /** The number of files that this node should have, and lacks or has found damaged. */
-  get missingFiles(): number {
-    return this.#missing().length;
+  /** This node has every archive that the state had after this entry, unless it has been replaced since. */
+  get completeThrough(): LogIndex {
+    const { coversSnapshot, appliedIndex } = this.#parts.applier;
+    return coversSnapshot && this.missingFiles === 0 ? Math.min(appliedIndex, this.#comparedAt ?? Infinity) : 0;
   }
 
   /** Whether this broker group's own folder has the archive, so that no node keeps its data file. */
@@ -113,8 +104,13 @@ export class ArchiveReplica {
   }
 
   serve(router: Router): void {
-    router.unary(PeerDefinition.methods.readPeerArchive, (range) => this.#readOwn(range));
-    router.unary(PeerDefinition.methods.stageArchives, (request) => this.#stage(request));
+    serveArchives(this.#context, router, {
+      folder: this.folder,
+      copier: this.#copier,
+      groupId: () => this.#parts.peers.identity.clusterIdentity?.groupId,
+      completeThrough: () => this.completeThrough,
+      onStaged: () => this.wake(),
+    });
   }
 
   start(): void {
@@ -123,12 +119,14 @@ export class ArchiveReplica {
 
   /** Call this when the manifests have changed. */
   wake(): void {
+    this.#comparedAt ??= Math.max(0, this.#parts.applier.appliedIndex - 1);
     this.#isDue = true;
     this.#changed.notifyAll();
   }
 
   stop(): void {
     this.#stopped = true;
+    this.#copier.stop();
     this.#scrubber.stop();
     this.#changed.notifyAll();
   }
@@ -136,10 +134,16 @@ export class ArchiveReplica {
   async #run(): Promise<void> {
     for (let failures = 0; !this.#stopped;) {
       // An event comes in the middle of an entry, and often with many others.
-      await this.#changed.until(() => this.#stopped, 0);
+      await this.#changed.until(() => this.#stopped, COMPARISON.pauseMsPerFile * this.folder.names.size);
       this.#isDue = false;
-      const hasLeftovers = await this.#removeUnwanted();
-      failures = (await this.#copyMissing()) ? 0 : failures + 1;
+      const { appliedIndex } = this.#parts.applier;
+      const { missing, unwanted, hasLeftovers } = await this.#compare();
+      this.missingFiles = missing.length;
+      this.#comparedAt = this.#isDue ? appliedIndex : null;
+      for (const { archive, file } of missing) if (await this.#copier.copy(archive, file)) this.missingFiles--;
+      failures = this.missingFiles === 0 ? 0 : failures + 1;
+      // An archive that was merged into another goes only after the attempt to get that one.
+      for (const name of unwanted) if (!this.#stopped) await this.#copier.remove(name);
       if (this.folder.names.size > 0) this.#scrubber.start();
       const idleMs = hasLeftovers ? LEFTOVER_CHECK_MS : Infinity;
       const waitMs = failures === 0 ? idleMs : Math.min(RETRY_MS.most, RETRY_MS.first * 2 ** failures);
@@ -147,126 +151,32 @@ export class ArchiveReplica {
     }
   }
 
-  /** Returns whether any file is left that no topic has yet. This is safe in any state that the node has applied. */
-  async #removeUnwanted(): Promise<boolean> {
+  /**
+   * This is safe in any state that the node has applied, and while it applies more. A file that was decided on before
+   * the comparison began is in its topic's manifests from the start, or never again.
+   */
+  async #compare(): Promise<Differences> {
     const { state, appliedTerm } = this.#parts.applier;
-    const kept = this.#all().flatMap((archive) =>
-      this.isOffloaded(archive) ? indexFileOf(archive) : filesOf(archive),
-    );
-    const names = new Set(kept.map(({ name }) => name));
-    const others = [...this.folder.names].filter((name) => !names.has(name));
-    const unwanted = others.filter((name) => {
-      const { term = 0, serial = 0 } = numberOfFile(name) ?? {};
-      return term < appliedTerm || (term === state.lastArchive.term && serial <= state.lastArchive.serial);
-    });
-    for (const name of unwanted) {
-      if (this.#stopped) break;
-      this.#damaged.delete(name);
-      await this.folder.remove(name);
-    }
-    return others.length > unwanted.length;
-  }
-
-  /** Returns false if a copy has failed. */
-  async #copyMissing(): Promise<boolean> {
-    let isComplete = true;
-    const tried = new Set<string>();
-    const attempt = async (wanted: Wanted, leaderId?: NodeId): Promise<void> => {
-      if (this.#stopped || this.#has(wanted.file) || tried.has(wanted.file.name)) return;
-      tried.add(wanted.file.name);
-      isComplete = (await this.#copy(wanted, leaderId)) && isComplete;
-    };
-    // The leader waits for the staged archives, so they go before each of the others.
-    for (const wanted of [null, ...this.#missing()]) {
-      const { leaderId, archives } = this.#staged;
-      for (const archive of archives) for (const file of filesOf(archive)) await attempt({ archive, file }, leaderId);
-      if (this.#staged.archives === archives && archives.length > 0) this.#staged = { leaderId, archives: [] };
-      if (wanted !== null) await attempt(wanted);
-    }
-    return isComplete;
-  }
-
-  async #copy({ archive, file }: Wanted, leaderId: NodeId | undefined): Promise<boolean> {
-    const { log, stats } = this.#context;
-    const write = (read: ReadRange): Promise<unknown> =>
-      this.folder.write(file.name, this.#paced(file, verifiedChunks(file, read), leaderId === undefined));
-    try {
-      if (2 * file.bytes > this.#parts.disk.usage.freeBytes)
-        throw new ArchiveUnavailable(`the disk has no room for ${file.name}`);
-      await this.sources.withOthers(archive, file, write, { first: leaderId });
-    } catch (error) {
-      if (!(error instanceof ArchiveUnavailable)) throw error;
-      if (error.message !== this.#lastProblem)
-        log.warn({ cause: error.message }, "cannot copy an archive to this node");
-      this.#lastProblem = error.message;
-      return false;
-    }
-    if (this.#damaged.delete(file.name)) {
-      stats.repairs.archive++;
-      log.info({ file: file.name }, "a damaged archive is whole again");
-    }
-    this.#changed.notifyAll();
-    return true;
-  }
-
-  async *#paced({ name }: ArchiveFile, chunks: AsyncIterable<Buffer>, isRefill: boolean): AsyncIterable<Buffer> {
-    const { recoveryBytesPerSecond } = this.#context.config;
-    const copying = (this.#copying = { name, bytes: 0 });
-    for await (const chunk of chunks) {
-      if (isRefill) await this.#changed.until(() => this.#stopped, (1000 * chunk.length) / recoveryBytesPerSecond);
-      if (this.#stopped) throw new OrdoError("CLOSED", "the node is stopping");
-      yield chunk;
-      copying.bytes += chunk.length;
-    }
-  }
-
-  #all(): ArchiveManifest[] {
-    return this.#parts.applier.state.topics.all().flatMap(({ archives }) => archives);
-  }
-
-  #has({ name }: ArchiveFile): boolean {
-    return this.folder.names.has(name) && !this.#damaged.has(name);
-  }
-
-  /** Every node keeps each index, so that a look-up needs the bucket only for a message that it has found. */
-  #missing(): Wanted[] {
-    return this.#all().flatMap((archive) => {
+    const { lastArchive } = state;
+    const others = new Set(this.folder.names);
+    const missing: Differences["missing"] = [];
+    for (const [i, archive] of state.topics
+      .all()
+      .flatMap(({ archives }) => archives)
+      .entries()) {
+      if (i > 0 && i % COMPARISON.archivesPerTurn === 0) await yieldToLoop(this.#context.clock);
+      // Every node keeps each index, so that a look-up needs the bucket only for a message that it has found.
+      const [index, data] = [indexFileOf(archive), dataFileOf(archive)];
+      others.delete(index.name);
+      if (!this.isOffloaded(archive)) others.delete(data.name);
       const needsData = archive.uploadedTo === "" || this.bucketFolder === null;
-      const files = needsData ? [indexFileOf(archive), dataFileOf(archive)] : [indexFileOf(archive)];
-      return files.flatMap((file) => (this.#has(file) ? [] : { archive, file }));
-    });
-  }
-
-  #onDamaged({ name }: ArchiveFile, problem: string): void {
-    // A file that was deleted during a read is no damage.
-    if (!this.folder.names.has(name) || this.#damaged.has(name)) return;
-    this.#damaged.add(name);
-    const details = { path: this.folder.pathOf(name), cause: problem };
-    this.#context.log.error(details, "an archive is corrupt; the node copies it again from elsewhere");
-    this.wake();
-  }
-
-  async #readOwn({ file, position, length }: ArchiveRange): Promise<ArchiveBytes> {
-    if (length > CHUNK_BYTES || position > 2 ** 40) throw invalid("the range of the archive is impossible");
-    if (!this.folder.names.has(file)) return { bytes: Buffer.alloc(0) };
-    return { bytes: await this.folder.read(file, position, length).catch(() => Buffer.alloc(0)) };
-  }
-
-  async #stage({ groupId, leaderId, archives }: StageArchivesRequest): Promise<StagingProgress> {
-    const { applier, peers } = this.#parts;
-    const files = archives.flatMap(filesOf);
-    if (groupId !== peers.identity.clusterIdentity?.groupId || files.some(({ name }) => numberOfFile(name) === null))
-      throw invalid("the archives are not of this broker group");
-    const missing = (): ArchiveFile[] => files.filter((file) => !this.#has(file));
-    if (missing().length > 0) {
-      this.#staged = { leaderId, archives };
-      this.wake();
-      await this.#changed.until(() => this.#stopped || files.every((file) => this.#has(file)), STAGING_WAIT_MS);
+      for (const file of needsData ? [index, data] : [index])
+        if (!this.#copier.has(file)) missing.push({ archive, file });
     }
-    const copied = ({ name }: ArchiveFile): number => (name === this.#copying.name ? this.#copying.bytes : 0);
-    return {
-      missingBytes: missing().reduce((sum, file) => sum + Math.max(1, file.bytes - copied(file)), 0),
-      completeThrough: applier.coversSnapshot && this.missingFiles === 0 ? applier.appliedIndex : 0,
-    };
+    const unwanted = [...others].filter((name) => {
+      const { term = 0, serial = 0 } = numberOfFile(name) ?? {};
+      return term < appliedTerm || (term === lastArchive.term && serial <= lastArchive.serial);
+    });
+    return { missing, unwanted, hasLeftovers: others.size > unwanted.length };
   }
 }

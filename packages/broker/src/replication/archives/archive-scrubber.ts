@@ -1,8 +1,10 @@
+import type { ArchiveManifest } from "@ordomq/protocol";
 import { Condition } from "@ordomq/runtime";
 import type { NodeContext } from "../../node-context.js";
 import {
   type ArchiveFile,
   ArchiveUnavailable,
+  filesOf,
   type ReadRange,
   verifiedChunks,
 } from "../../storage/archive/archive-files.js";
@@ -10,8 +12,9 @@ import {
 const PAUSE_MS = 5000;
 
 export interface ScrubbedArchives {
-  /** The files that this node has, and takes for intact. */
-  files(): ArchiveFile[];
+  archives(): ArchiveManifest[];
+  /** Whether this node has the file, and takes it for intact. */
+  has(file: ArchiveFile): boolean;
   read(file: ArchiveFile): ReadRange;
   onDamaged(file: ArchiveFile, problem: string): void;
 }
@@ -42,11 +45,13 @@ export class ArchiveScrubber {
 
   async #run(): Promise<void> {
     while (await this.#sleep(PAUSE_MS)) {
-      const files = this.#archives.files();
-      // A pass starts at a random file, or a node that restarts often would never reach the last.
-      const first = Math.floor(this.#context.random.fraction() * files.length);
-      for (const file of [...files.slice(first), ...files.slice(0, first)])
-        if (this.#phase === "running") await this.#check(file);
+      const archives = this.#archives.archives();
+      // A pass starts at a random archive, or a node that restarts often would never reach the last.
+      const first = Math.floor(this.#context.random.fraction() * archives.length);
+      for (const archive of [...archives.slice(first), ...archives.slice(0, first)]) {
+        for (const file of filesOf(archive))
+          if (this.#phase === "running" && this.#archives.has(file)) await this.#check(file);
+      }
     }
   }
 

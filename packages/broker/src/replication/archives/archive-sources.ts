@@ -105,8 +105,9 @@ export class ArchiveSources implements ArchiveCopies {
 
   #others(archive: ArchiveManifest, file: ArchiveFile, first: NodeId | undefined): Source[] {
     const { objectStore, peers } = this.#parts;
+    const rankOf = (id: NodeId): number => (id === first ? 0 : 1 + Number(this.#failures.has(id)));
     const members = [...peers()]
-      .toSorted(([a], [b]) => Number(b === first) - Number(a === first))
+      .toSorted(([a], [b]) => rankOf(a) - rankOf(b))
       .map(([id, address]) => ({ name: id, read: this.#copyOn(id, address, file) }));
     if (objectStore === null || archive.uploadedTo === "") return members;
     return [{ name: "the bucket", read: this.copyIn(objectStore, archive.uploadedTo, file) }, ...members];

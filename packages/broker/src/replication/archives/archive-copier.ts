@@ -1,0 +1,125 @@
+import { type ArchiveManifest, OrdoError } from "@ordomq/protocol";
+import type { NodeId } from "@ordomq/raft";
+import { Condition } from "@ordomq/runtime";
+import type { NodeContext } from "../../node-context.js";
+import {
+  type ArchiveFile,
+  ArchiveUnavailable,
+  type ReadRange,
+  verifiedChunks,
+  verifyFile,
+} from "../../storage/archive/archive-files.js";
+import type { ArchiveFolder } from "../../storage/archive/archive-folder.js";
+import type { DiskMonitor } from "../disk-monitor.js";
+import type { ArchiveSources } from "./archive-sources.js";
+
+interface CopierParts {
+  readonly folder: ArchiveFolder;
+  readonly sources: ArchiveSources;
+  readonly disk: DiskMonitor;
+}
+
+/** Knows which files this node has intact, and copies others to it from the members or the bucket. */
+export class ArchiveCopier {
+  readonly #context: NodeContext;
+  readonly #parts: CopierParts;
+  readonly #stopping: Condition;
+  /** A damaged file stays until a good copy replaces it, since the rest of it can still be read. */
+  readonly #damaged = new Set<string>();
+  readonly #copies = new Map<string, Promise<boolean>>();
+  /** How far each copy that is under way has got. */
+  readonly #copiedBytes = new Map<string, number>();
+  #lastProblem = "";
+  #stopped = false;
+
+  constructor(context: NodeContext, parts: CopierParts) {
+    this.#context = context;
+    this.#parts = parts;
+    this.#stopping = new Condition(context.clock);
+  }
+
+  has({ name }: ArchiveFile): boolean {
+    return this.#parts.folder.names.has(name) && !this.#damaged.has(name);
+  }
+
+  missingBytesOf(file: ArchiveFile): number {
+    return this.has(file) ? 0 : Math.max(1, file.bytes - (this.#copiedBytes.get(file.name) ?? 0));
+  }
+
+  /** Returns whether that is news. A file that was deleted during a read is no damage. */
+  markDamaged(file: ArchiveFile, problem: string): boolean {
+    if (!this.has(file)) return false;
+    this.#damaged.add(file.name);
+    const details = { path: this.#parts.folder.pathOf(file.name), cause: problem };
+    this.#context.log.error(details, "an archive is corrupt; the node copies it again from elsewhere");
+    return true;
+  }
+
+  remove(name: string): Promise<void> {
+    this.#damaged.delete(name);
+    return this.#parts.folder.remove(name);
+  }
+
+  /**
+   * Resolves with whether the node has the file now. A copy that the leader `askedBy` waits for comes from there, at
+   * full speed. Any other keeps to the rate for refills.
+   */
+  async copy(archive: ArchiveManifest, file: ArchiveFile, askedBy?: NodeId): Promise<boolean> {
+    if (this.has(file) || this.#stopped) return this.has(file);
+    let copy = this.#copies.get(file.name);
+    if (copy === undefined) {
+      copy = this.#copy(archive, file, askedBy).finally(() => {
+        this.#copies.delete(file.name);
+        this.#copiedBytes.delete(file.name);
+      });
+      this.#copies.set(file.name, copy);
+    }
+    return copy;
+  }
+
+  stop(): void {
+    this.#stopped = true;
+    this.#stopping.notifyAll();
+  }
+
+  async #copy(archive: ArchiveManifest, file: ArchiveFile, askedBy: NodeId | undefined): Promise<boolean> {
+    const { log, stats } = this.#context;
+    const { folder, sources, disk } = this.#parts;
+    const write = (read: ReadRange): Promise<unknown> =>
+      folder.write(file.name, this.#paced(file, verifiedChunks(file, read), askedBy === undefined));
+    // A read can fail once for a reason that passes, and a single node has no other copy.
+    const isIntact = (): Promise<boolean> =>
+      verifyFile(file, sources.ownCopy(file)).then(
+        () => true,
+        () => false,
+      );
+    try {
+      if (2 * file.bytes > disk.usage.freeBytes) throw new ArchiveUnavailable(`the disk has no room for ${file.name}`);
+      await sources.withOthers(archive, file, write, { first: askedBy });
+    } catch (error) {
+      if (!(error instanceof ArchiveUnavailable)) throw error;
+      if (!this.#damaged.has(file.name) || !(await isIntact())) {
+        if (error.message !== this.#lastProblem)
+          log.warn({ cause: error.message }, "cannot copy an archive to this node");
+        this.#lastProblem = error.message;
+        return false;
+      }
+    }
+    if (this.#damaged.delete(file.name)) {
+      stats.repairs.archive++;
+      log.info({ file: file.name }, "a damaged archive is whole again");
+    }
+    return true;
+  }
+
+  async *#paced({ name }: ArchiveFile, chunks: AsyncIterable<Buffer>, isRefill: boolean): AsyncIterable<Buffer> {
+    const { recoveryBytesPerSecond } = this.#context.config;
+    let bytes = 0;
+    for await (const chunk of chunks) {
+      if (isRefill) await this.#stopping.until(() => this.#stopped, (1000 * chunk.length) / recoveryBytesPerSecond);
+      if (this.#stopped) throw new OrdoError("CLOSED", "the node is stopping");
+      yield chunk;
+      this.#copiedBytes.set(name, (bytes += chunk.length));
+    }
+  }
+}
