@@ -266,11 +266,12 @@ describe("the replicas' archives", () => {
 
   it("count as whole again if every copy was unreadable only for a time", async () => {
     const { cluster, expectWhole } = await withHistory();
+    await cluster.pass(3000);
+    const paths = archivePathsOf(cluster.nodes[0]);
     const flipAll = () => {
       for (const node of cluster.nodes)
-        for (const path of archivePathsOf(node)) node.disk.corrupt(path, flipMiddleByte);
+        for (const path of paths) node.disk.corrupt(path, flipMiddleByte);
     };
-    await cluster.pass(3000);
     flipAll();
     await cluster.until("every node has noticed", () =>
       cluster.nodes.every(({ broker }) => broker.archives.missingFiles > 0),

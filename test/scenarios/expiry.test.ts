@@ -33,11 +33,10 @@ describe("an unacknowledged message", () => {
 
   it("holds neither the log, nor other topics, nor other queues", async () => {
     const { cluster, fill, trim, join, starts, sent } = await setUpArchiving({ queues: 4, retentionMs: 20_000 });
-    await join("a", ({ queueId }) => (queueId === sent[0]?.queueId ? never() : undefined));
-    await fill(1);
-    await fill(599, (n) => ({ orderKey: `key${n}` }));
+    await join("a", ({ queueId }) => (queueId === 0 ? never() : undefined));
+    await fill(600, (n) => ({ orderKey: `key${n}` }));
     await trim();
-    const stuck = sent.filter(({ queueId }) => queueId === sent[0].queueId);
+    const stuck = sent.filter(({ queueId }) => queueId === 0);
     const [node] = cluster.nodes;
     expect(bytesIn(node, archivePathsOf(node))).to.be.above(600_000);
     await cluster.pass(25_000);

@@ -1,7 +1,7 @@
 /** Tests that an archive gives back what it was built from, and that no damage to it yields a wrong answer. */
 import { encodeRecord, FIELD } from "@ordomq/protocol";
 import { expect } from "chai";
-import fc from "fast-check";
+import * as fc from "fast-check";
 import { propertyRuns } from "../../../test/support/basics.js";
 import { ArchiveBuilder } from "../src/storage/archive/archive-builder.js";
 import { ArchiveUnavailable } from "../src/storage/archive/archive-files.js";
