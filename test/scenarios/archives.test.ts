@@ -188,7 +188,9 @@ describe("the replicas' archives", () => {
       for (const path of archivePathsOf(node).filter((each) => each.endsWith(".data")))
         node.disk.corrupt(path, (bytes) => bytes.fill(1));
     const error = await failureOf(admin("readMessages", { topic, queueId: 0, offset: 0, deadlineMs: 1000 }));
-    expect(error.message).to.match(/an archive of shop cannot be read: on n\d, .*data fails its checksum/);
+    expect(error.message).to.match(
+      /^shop has a leader, .*an archive of shop cannot be read: on n\d, .*data fails its checksum/,
+    );
   });
 
   it("must be on a majority before the log is trimmed", async () => {
@@ -269,8 +271,7 @@ describe("the replicas' archives", () => {
     await cluster.pass(3000);
     const paths = archivePathsOf(cluster.nodes[0]);
     const flipAll = () => {
-      for (const node of cluster.nodes)
-        for (const path of paths) node.disk.corrupt(path, flipMiddleByte);
+      for (const node of cluster.nodes) for (const path of paths) node.disk.corrupt(path, flipMiddleByte);
     };
     flipAll();
     await cluster.until("every node has noticed", () =>

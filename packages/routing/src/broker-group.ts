@@ -170,6 +170,7 @@ export class BrokerGroup {
     const startedAtMs = clock.now();
     let attempts = 0;
     let lastError: OrdoError | null = null;
+    let [lastAddress, refusesUntilMs] = ["", 0];
     while (clock.now() < deadlineAtMs) {
       const leader = this.#leader;
       if (leader === null) {
@@ -190,6 +191,9 @@ export class BrokerGroup {
           }
           // An attempt that the deadline has cut short says less than the one before it.
           if (lastError === null || clock.now() < deadlineAtMs) lastError = failure;
+          // A node that is found to lead again after each failure is up, and has some other problem.
+          const isUp = leader.address === lastAddress && failure.code === "UNAVAILABLE";
+          [lastAddress, refusesUntilMs] = [leader.address, isUp ? clock.now() + FIRST_CALL_TIMEOUT_MS : 0];
           this.forgetLeader(leader);
         }
       }
@@ -198,9 +202,11 @@ export class BrokerGroup {
         () => leader === null && this.#leader !== null,
       );
     }
-    throw new OrdoError("DEADLINE_EXCEEDED", this.problemAfter(lastError), {
-      outcome: attempts > 0 ? "unknown" : "refused",
-    });
+    const problem =
+      clock.now() < refusesUntilMs
+        ? `${this.name} has a leader, and the last attempt ended with: ${lastError?.message}`
+        : this.problemAfter(lastError);
+    throw new OrdoError("DEADLINE_EXCEEDED", problem, { outcome: attempts > 0 ? "unknown" : "refused" });
   }
 
   /** Calls a follower, and the leader only if no follower can answer. The call works without a leader. */
