@@ -18,7 +18,7 @@ export const ARCHIVE_BUGS: readonly Bug[] = [
   },
   {
     name: "a dedup key is not carried over a trim",
-    workload: "defaults",
+    workload: "dedup",
     archive: true,
     file: "broker/src/retention/keep-dedup-keys.ts",
     right: "keys.length > 0 && !dryRun",
@@ -64,7 +64,7 @@ export const ARCHIVE_BUGS: readonly Bug[] = [
   },
   {
     name: "no checksum on an archived batch",
-    workload: "resets",
+    workload: "look-ups",
     archive: true,
     file: "broker/src/storage/archive/archive-reader.ts",
     right: "if (crc32(stored) !== checksum) return null;",
@@ -83,7 +83,7 @@ export const ARCHIVE_BUGS: readonly Bug[] = [
     workload: "ordered",
     archive: true,
     file: "broker/src/replication/archives/archive-replica.ts",
-    right: "serial <= state.lastArchive.serial",
+    right: "serial <= lastArchive.serial",
     wrong: "serial <= Infinity",
   },
   {
@@ -96,7 +96,7 @@ export const ARCHIVE_BUGS: readonly Bug[] = [
   },
   {
     name: "a merge drops the batches of its later archives",
-    workload: "ordered",
+    workload: "large",
     archive: true,
     file: "broker/src/retention/compactor.ts",
     right: "last ?? first ?? []",

@@ -124,7 +124,7 @@ const archiveStep = fc.record({
   afterMs,
   fault: fc.oneof(
     fc.constantFrom("archive-damage", "archive-damage", "archive-damage", "lost-archiver", "lost-archiver"),
-    fc.constantFrom(...namesOf(BUCKET_FAULTS)),
+    fc.constantFrom(...namesOf(BUCKET_FAULTS), "bucket-wrong-reads", "bucket-wrong-puts"),
     fc.constantFrom("archive-damage", "crash", "blackout", "wipe", "leader-churn", "isolate", "pause"),
   ),
   group: fc.constantFrom(0, 1),

@@ -30,7 +30,7 @@ const TOPICS: readonly LimitedTopic[] = [
 ];
 const BODY_BYTES = 500;
 /** The mean interval of each kind of action. */
-const EVERY_MS = { send: 30, restart: 4000, redrive: 5000 } as const;
+const EVERY_MS = { send: 30, restart: 4000, redrive: 5000, lastRedrives: 1000 } as const;
 const STOPPED_RUNS_MS = 600;
 const STUCK = { everyNth: 40, ms: 3000 } as const;
 const FAILS_EVERY_NTH = 5;
@@ -84,7 +84,9 @@ export class BacklogWorkload {
     await this.#join("stopped");
     await eventually(environment.clock, progressTimeoutMs, async () => {
       await this.#redrive();
-      return this.#due.every((each) => this.#handled.has(each));
+      return eventually(environment.clock, EVERY_MS.lastRedrives, () =>
+        this.#due.every((each) => this.#handled.has(each)),
+      );
     });
     for (const stop of this.#stopWatching) stop();
     for (const topic of TOPICS) await this.#recordLastStarts(topic);

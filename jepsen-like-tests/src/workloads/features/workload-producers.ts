@@ -106,6 +106,9 @@ export class WorkloadProducers {
     const { clock } = this.#app.environment;
     for (const retrier of this.#retriers) this.#track((producer) => retrier.restart(this.#attemptBy(producer), clock));
     if (this.#env.feature.sends !== "dedup") return;
+    // The message may have left the log by now, and its dedup key must still count.
+    const old = Math.floor(this.#env.random() * (this.#nextValue - RESENT_AFTER_RESTART));
+    if (old > 0) this.#track((producer) => this.#send(producer, old));
     for (let value = Math.max(1, this.#nextValue - RESENT_AFTER_RESTART); value < this.#nextValue; value++) {
       for (let copy = 0; copy < 2; copy++) this.#track((producer) => this.#send(producer, value));
     }
