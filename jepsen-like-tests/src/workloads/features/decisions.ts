@@ -4,16 +4,18 @@ import type { WorkloadEnv } from "./workload-env.js";
 
 /** Records a commit, a rollback or a cancellation, and whether it came first and so took effect. */
 export async function recordDecision(
-  { record }: WorkloadEnv,
+  { record, topicRetention }: WorkloadEnv,
   value: number,
   release: boolean,
   deciding: Promise<unknown>,
 ): Promise<void> {
   record({ type: "decide", value, release });
-  record({ type: "decided", value, release, won: await deciding.then(() => true, wasAlreadyDecided) });
-}
-
-function wasAlreadyDecided(error: unknown): false {
-  if (error instanceof OrdoError && error.code === "ALREADY_DECIDED") return false;
-  throw error;
+  const wonDespite = (error: unknown): boolean => {
+    const code = error instanceof OrdoError ? error.code : null;
+    if (code === "ALREADY_DECIDED") return false;
+    // A discarded message is forgotten once its entry has left the log. The checkers then demand that it is in no queue.
+    if (code === "MESSAGE_NOT_FOUND" && topicRetention.retentionMs === "forever") return !release;
+    throw error;
+  };
+  record({ type: "decided", value, release, won: await deciding.then(() => true, wonDespite) });
 }

@@ -2,6 +2,7 @@
 import { type DecideReply, type DecideRequest, invalid, quoted } from "@ordomq/protocol";
 import type { LeaderContext } from "../leader/leader-context.js";
 import type { ScheduledState } from "../storage/indexes/scheduled-index.js";
+import { find } from "../storage/lookups.js";
 import { lockNameOf, release } from "./release.js";
 
 type Decision = Omit<DecideRequest, "header">;
@@ -28,6 +29,21 @@ export async function decideTransaction(leader: LeaderContext, decision: Decisio
   return reply;
 }
 
+/**
+ * The index forgets a decision when its entry leaves the log, but a released message may live on in an archive. Its
+ * producer must not be told that there is no such message.
+ */
+async function archivedRelease({ reader }: LeaderContext, { topic, messageId }: Decision): Promise<DecideReply | null> {
+  if ((reader.state.topics.get(topic)?.archives.length ?? 0) === 0) return null;
+  const by = { $case: "messageId", value: messageId } as const;
+  const [found] = (await find(reader, { topic, by, fromMs: 0, toMs: 0, maxMessages: 1, fromReplica: false })).found;
+  if (found?.delivery === undefined) return null;
+  const { queueId, delivery } = found;
+  // A message that is still in the log, and has no decision there, was never scheduled.
+  if (delivery.firstOffset >= reader.logStartOf(reader.queue(topic, queueId))) return null;
+  return { outcome: "released", queueId, offset: delivery.firstOffset, generation: delivery.generation };
+}
+
 /** `validate` throws if the caller may not decide the message that was found. */
 function decideOnce(
   leader: LeaderContext,
@@ -46,7 +62,7 @@ function decideOnce(
     if (state === null) {
       // A deposed leader must not say that there is no such message.
       await leadership.readBarrier();
-      return { outcome: undefined, queueId: 0, offset: 0, generation: 0 };
+      return (await archivedRelease(leader, decision)) ?? { outcome: undefined, queueId: 0, offset: 0, generation: 0 };
     }
     validate(state);
     const { scheduled } = state;
