@@ -33,16 +33,19 @@ async function roundTripThrough(defer, server, text) {
   expect((await call("ackMessage", ack)).status, text).to.include({ code: Code.OK });
 }
 
+async function countOf({ admin }, topic) {
+  return (await admin.topicStatus({ topic })).reduce((sum, { maxOffset }) => sum + maxOffset, 0);
+}
+
 /** Reads a topic with a new consumer group until it has `count` messages, and returns the numbers of each key. */
-async function readByKey(client, topic, count) {
+async function readByKey(client, topic, count, readers = "readers") {
   const byKey = {};
   let read = 0;
-  await client.pushConsumer({ group: `readers-of-${topic}`, topic, orderly: true, from: "first" }, (message) => {
+  await client.pushConsumer({ group: `${readers}-of-${topic}`, topic, orderly: true, from: "first" }, (message) => {
     (byKey[message.orderKey] ??= []).push(Number(message.body));
     read++;
   });
-  const queues = await client.admin.topicStatus({ topic });
-  expect(queues.reduce((sum, { maxOffset }) => sum + maxOffset, 0)).to.equal(count);
+  expect(await countOf(client, topic)).to.equal(count);
   await until(`all of ${topic} is read`, () => read >= count);
   return byKey;
 }
@@ -122,6 +125,8 @@ describe("a rolling upgrade", () => {
     };
     // This release updates a backup of the earlier one, from a leader of the earlier one.
     const backup = await expectUpdate(await expectBackup(release.ordoPath, "backup"));
+    const [fifoBackedUp, storedBeforeBackup] = [[...fifoSent], load.stored];
+    await expectBackup(release.ordoPath, "untouched");
     const newClient = await connect({ nameServers });
     defer(() => newClient.close());
     const conditional = { topic: "orders", orderKey: "new", body: "", expectedPosition: null };
@@ -187,5 +192,20 @@ describe("a rolling upgrade", () => {
     const history = [];
     for await (const { body } of newClient.readKey({ topic: "orders", orderKey: "key-3" })) history.push(Number(body));
     expect(history).to.deep.equal(load.sentByKey["key-3"]);
+
+    // A backup that only the earlier release has written restores whole.
+    for (const server of cluster.brokers) await server.stop("SIGKILL");
+    rmSync(join(directory, `store-${leader.name}`), { recursive: true });
+    const restore = ["store", "restore", join(directory, "untouched"), "-c", leader.confPath];
+    const restored = await launchOrdo(defer, restore).done;
+    expect(restored.code, restored.stderr).to.equal(0);
+    await leader.start();
+    await cluster.leader(newClient);
+    expect(await readByKey(newClient, "fifo", fifoBackedUp.length, "restored")).to.deep.equal({ k: fifoBackedUp });
+    const orders = await readByKey(newClient, "orders", await countOf(newClient, "orders"), "restored");
+    expect(orders).to.have.all.keys(Object.keys(load.sentByKey));
+    for (const [key, numbers] of Object.entries(orders))
+      expect(numbers).to.deep.equal(load.sentByKey[key].slice(0, numbers.length));
+    expect(Object.values(orders).flat().length).to.be.at.least(storedBeforeBackup);
   });
 });
