@@ -62,6 +62,9 @@ export class Archiver {
       if (this.#serial > serialBefore && !leadership.ended)
         await leadership.commit({ $case: "changeArchives", value: changeOf([]) });
       throw error;
+    } finally {
+      // If the leadership ends before the commit, no change of the manifests need ever point this node to its files.
+      if (this.#serial > serialBefore) this.#archives.wake();
     }
   }
 
