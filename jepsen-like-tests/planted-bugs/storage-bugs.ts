@@ -72,8 +72,8 @@ export const STORAGE_BUGS: readonly Bug[] = [
     name: "a delayed message's dedup key expires first",
     workload: "ordered",
     file: "broker/src/storage/indexes/indexes.ts",
-    right: "timeMs > this.#dedupWindowMs",
-    wrong: "timeMs < this.#dedupWindowMs",
+    right: "{ timeMs, queueId, entryIndex }",
+    wrong: "{ timeMs: 0, queueId, entryIndex }",
   },
   {
     name: "messages expire at half the retention time",

@@ -10,6 +10,7 @@ import { BUGS } from "../planted-bugs/bugs.js";
 import { check } from "../src/checkers/check.js";
 import { eventsOf } from "../src/history/events.js";
 import { KEY_WORKLOAD_NAMES } from "../src/history/key-events.js";
+import { MEMBER_FAULTS } from "../src/simulator/member-faults.js";
 import { FAULTS, scheduleOf } from "../src/simulator/schedule.js";
 import { shrink } from "../src/simulator/shrink.js";
 import { simulate } from "../src/simulator/simulate.js";
@@ -39,7 +40,8 @@ describe("simulator", () => {
       [1, 5],
     ]) {
       const steps = Object.keys(FAULTS).map((fault, lot) => ({
-        afterMs: 1500,
+        // A membership change is skipped while the one before it is under way.
+        afterMs: fault in MEMBER_FAULTS ? 3000 : 1500,
         fault,
         group: lot % 2,
         aim: "leader",
