@@ -116,7 +116,7 @@ export async function run(
     }
     await Promise.all(cluster.consumers.map((consumer) => consumer.start()));
     if (env !== undefined) featureWorkload = await startFeature(env);
-    stopWatching = recordRetention(retention, client.admin, clock, record);
+    stopWatching = recordRetention(retention, TOPIC, client.admin, clock, record);
     traffic.start(rate, BURST_SIZE);
     metadataWorkload.start(NEW_TOPIC_EVERY_MS);
     const serves = async (): Promise<boolean> => (await traffic.sendMarkers(progressTimeoutMs)) !== null;

@@ -158,7 +158,7 @@ async function setUp(schedule: Schedule, simulation: Simulation, progress: RunPr
   }
   const admin = cluster.spawn("admin");
   const client = await simulation.connect(admin);
-  recordRetention(retention, client.admin, clock, record);
+  recordRetention(retention, TOPIC, client.admin, clock, record);
   return {
     memberships,
     clock,

@@ -4,7 +4,6 @@ import type { Clock } from "@ordomq/runtime";
 import type { Recorder } from "../history/events.js";
 import { queueOf } from "../history/numbering.js";
 import { sleep } from "../util/waiting.js";
-import { TOPIC } from "./workloads.js";
 
 const POLL_EVERY_MS = 250;
 const DEADLINE_MS = 1000;
@@ -49,11 +48,17 @@ export function topicRetentionOf(plan: RetentionPlan | null): TopicRetention {
 }
 
 /** Records the plan, and the expiries of the main topic if there may be any. Returns a function that stops that. */
-export function recordRetention(plan: RetentionPlan | null, admin: Admin, clock: Clock, record: Recorder): () => void {
-  if (plan?.mode === "forever") record({ type: "archiving", topic: TOPIC, bucket: plan.bucket !== null });
+export function recordRetention(
+  plan: RetentionPlan | null,
+  topic: string,
+  admin: Admin,
+  clock: Clock,
+  record: Recorder,
+): () => void {
+  if (plan?.mode === "forever") record({ type: "archiving", topic, bucket: plan.bucket !== null });
   if (plan === null || plan.mode === "forever") return (): void => {};
   record({ type: "retention", keepMs: plan.keepMs, holds: plan.mode === "held" });
-  return watchMinOffsets(admin, clock, TOPIC, (queue, offset) => record({ type: "start", queue, offset }));
+  return watchMinOffsets(admin, clock, topic, (queue, offset) => record({ type: "start", queue, offset }));
 }
 
 /**
