@@ -3,9 +3,11 @@ import { randomBytes } from "node:crypto";
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect } from "chai";
+import { Code } from "../../packages/frontends/src/rocketmq-grpc/schema.js";
 import { openBucket } from "../../packages/server/src/s3-store.js";
 import { cleanups, failureOf, until } from "../support/basics.js";
 import { startCluster } from "../support/processes.js";
+import { addressOf, rawClient, rawReceive } from "../support/rocketmq.js";
 import { ACCOUNTS, REGION, startS3Server, useAccount } from "../support/s3-server.js";
 import { needs } from "../support/tools.js";
 
@@ -81,6 +83,14 @@ describe("a real S3 server (long)", () => {
         got.push(body);
       },
     );
+
+    const call = rawClient(defer, addressOf(first));
+    const receive = () =>
+      call("receiveMessage", rawReceive("pop", topic, { longPollingTimeout: { seconds: 1, nanos: 0 } }));
+    await until("a RocketMQ client is told why it gets nothing", async () => {
+      const { code, message } = (await receive()).find(({ content }) => content.$case === "status").content.value;
+      return code === Code.HA_NOT_AVAILABLE && /archive .* cannot be read.*ECONNREFUSED/.test(message);
+    });
 
     await server.restart();
     await offloaded();

@@ -82,16 +82,23 @@ for (const kind of ["down", "hang"]) {
       });
     }
 
-    it("a POP receiver gets the other queue's messages, and later the rest", async () => {
+    it("a POP receiver gets the other queue's messages, is told, and later gets the rest", async () => {
       const { cluster, send, breakBucket } = await withArchivedQueues();
       const mend = breakBucket(kind);
       const pop = await popClientAt(cluster, "front");
       await send(1, () => ({ queueId: LIVE }));
       const got = await cluster.run(pop.receive("first"));
       expect(got.map(({ queueId }) => queueId)).to.deep.equal([LIVE]);
+      const problem = async () => {
+        const request = { receiptId: "empty", invisibleMs: 60_000, renewable: false, maxMessages: 1, waitMs: 500 };
+        return (await cluster.run(pop.call("borrow", request))).unreadable;
+      };
+      for (let i = 0; i < 30; i++) await problem();
+      expect(await problem()).to.match(/archive .* cannot be read/);
       mend();
       for (let i = 0; i < 60 && got.length <= 2 * LIVE; i++) got.push(...(await cluster.run(pop.receive(`r${i}`))));
       expect(got).to.have.length(2 * LIVE + 1);
+      expect(await problem()).to.equal(undefined);
     });
 
     it("a reader that follows goes on with the other queue, is told, and later gets all", async () => {

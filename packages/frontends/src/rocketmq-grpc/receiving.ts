@@ -32,7 +32,10 @@ const CLEANUP_TIMEOUT_MS = 5000;
 
 type ReceiveQuery = Omit<ReceiveRequest, "header" | "waitMs">;
 
-/** Resolves with the messages as soon as there are any, and with none when the polling time is over. */
+/**
+ * Resolves with the messages as soon as there are any, and with none when the polling time is over. It then rejects
+ * instead if there are messages in an archive that cannot be read.
+ */
 export async function receiveMessage(
   context: GatewayContext,
   caller: Caller,
@@ -119,6 +122,7 @@ async function poll(
   const singleSource = sources.length === 1;
   /** The error of the last request to each broker group, if it failed. */
   const failures = new Map<ForwardingBrokerApi, OrdoError>();
+  const unreadable = new Map<ForwardingBrokerApi, string | undefined>();
   const inConflict = (): boolean => [...failures.values()].some(({ code }) => code === "GROUP_CONFLICT");
   for (let round = 0; !caller.cancelled && (round === 0 || caller.remainingMs > LAST_REQUEST_MS); round++) {
     const source = sources[round % sources.length];
@@ -128,8 +132,9 @@ async function poll(
     const request = { ...query, waitMs: Math.ceil(Math.max(WAIT_MS.least, wantedMs)) };
     const deadlineAtMs = Math.min(caller.deadlineAtMs, singleSource ? Infinity : clock.now() + SOURCE_TIMEOUT_MS);
     try {
-      const { messages } = await source.receive(request, deadlineAtMs);
-      if (messages.length > 0) return { brokerName: source.brokerName, received: messages };
+      const reply = await source.receive(request, deadlineAtMs);
+      if (reply.messages.length > 0) return { brokerName: source.brokerName, received: reply.messages };
+      unreadable.set(source, reply.unreadable);
       failures.delete(source);
     } catch (error) {
       if (!(error instanceof OrdoError)) throw error;
@@ -141,6 +146,8 @@ async function poll(
   }
   for (const error of failures.values())
     if (failures.size === sources.length || error.code === "GROUP_CONFLICT") throw error;
+  for (const cause of unreadable.values())
+    if (cause !== undefined) throw new OrdoError("UNAVAILABLE", `a queue of ${query.topic} waits, because ${cause}`);
   return { brokerName: "", received: [] };
 }
 

@@ -153,6 +153,11 @@ export class ConsumerDispatcher {
     return this.#reads.busy || (this.#scheduled && this.#leader.scheduler.mayRead(this.#spec.client));
   }
 
+  /** Why a queue waits for an archive, if one does. */
+  get unreadable(): string | undefined {
+    return this.#reads.failure;
+  }
+
   /** The size of the messages that the owner has and has not acknowledged, with an overhead for each. */
   get dispatchedBytes(): number {
     return this.#window.usedBytes;
@@ -298,9 +303,9 @@ export class ConsumerDispatcher {
   #onUnreadable(assignment: QueueAssignment, { message: cause }: ArchiveUnavailable): void {
     const { group, topic } = this.#spec;
     const { queueId } = assignment;
-    if (this.#reads.failingQueues === 0)
+    if (this.#reads.failure === undefined)
       this.#leader.context.log.warn({ group, topic, queueId, cause }, "a consumer waits for an unreadable archive");
-    if (this.#reads.onFailed(queueId)) this.#sink.onUnreadable?.(assignment, cause);
+    if (this.#reads.onFailed(queueId, cause)) this.#sink.onUnreadable?.(assignment, cause);
   }
 
   #finishTask({ work, bytes, deliveries }: Progress): number {

@@ -11,6 +11,7 @@ const REPORT_EVERY_MS = 30_000;
 export type ReadKind = keyof typeof SLOTS;
 
 interface Failing {
+  cause: string;
   delayMs: number;
   reportedAtMs: number;
   /** Set while the queue waits for its next attempt. */
@@ -42,8 +43,9 @@ export class ReadSlots {
     return this.#used.log >= SLOTS.log;
   }
 
-  get failingQueues(): number {
-    return this.#failing.size;
+  /** Why some queue cannot be read, if there is one. */
+  get failure(): string | undefined {
+    return this.#failing.values().next().value?.cause;
   }
 
   isReading(queueId: number): boolean {
@@ -76,8 +78,10 @@ export class ReadSlots {
   }
 
   /** Makes the queue wait, for longer with each failure in a row. Returns whether it is time to tell its owner. */
-  onFailed(queueId: number): boolean {
-    const failing = this.#failing.get(queueId) ?? { delayMs: BACKOFF_MS.first, reportedAtMs: -Infinity, timer: null };
+  onFailed(queueId: number, cause: string): boolean {
+    const first = { cause, delayMs: BACKOFF_MS.first, reportedAtMs: -Infinity, timer: null };
+    const failing = this.#failing.get(queueId) ?? first;
+    failing.cause = cause;
     this.#failing.set(queueId, failing);
     failing.timer?.cancel();
     failing.timer = this.#clock.after(failing.delayMs, () => {

@@ -75,7 +75,8 @@ export class PopService {
       const subscription = this.#subscriptionFor(request);
       this.#filters.onReceive(subscription.connection.spec);
       const result = await subscription.receive({ ...request, waitMs: Math.min(waitMs, MAX_WAIT_MS) });
-      return { messages: result === "repeat" ? await this.#repeat(request) : result };
+      const messages = result === "repeat" ? await this.#repeat(request) : result;
+      return { messages, unreadable: subscription.unreadable };
     });
   }
 

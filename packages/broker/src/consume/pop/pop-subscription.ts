@@ -97,6 +97,10 @@ export class PopSubscription implements GroupMember, MessageSource, LeadershipLi
     return this.#dispatcher.reading;
   }
 
+  get unreadable(): string | undefined {
+    return this.#dispatcher.unreadable;
+  }
+
   async receive(request: Omit<ReceiveRequest, "header">): Promise<ReceiveResult> {
     await this.#joined;
     if (this.#closed !== null) throw this.#closed;
