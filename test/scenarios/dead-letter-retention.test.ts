@@ -25,8 +25,7 @@ async function withLetters(settings = {}) {
   await cluster.pass(1000);
   await cluster.run(consumer.close());
   expect(offsets(originals)).to.deep.equal([0, 1, 2]);
-  const audit = (options = {}, handle?) =>
-    join("auditor", handle, { group: "audit", topic: LETTERS, ...options });
+  const audit = (options = {}, handle?) => join("auditor", handle, { group: "audit", topic: LETTERS, ...options });
   return { ...context, originals, audit };
 }
 
@@ -231,6 +230,27 @@ describe("a redrive after the original has expired", () => {
       await cluster.until("the key goes on", () => offsets(got).includes(3));
       expect((await progress())[0]).to.include({ missed: 3 });
       expect(errors.find(({ code }) => code === "MESSAGES_EXPIRED").missed).to.equal(3);
+    });
+  }
+
+  for (const steps of [
+    ["redrive", "resize"],
+    ["resize", "redrive"],
+  ]) {
+    it(`delivers the message of a queue that a resize retires, in the order ${steps.join(", ")}`, async () => {
+      const { cluster, admin, join, send, age } = await withShortRetention(2);
+      await send(1, () => ({ queueId: 1 }));
+      const { consumer } = await join("first", failing, { maxRetries: 0 });
+      await cluster.pass(1000);
+      await cluster.run(consumer.close());
+      await age();
+      const resize = () => admin("resizeTopic", { topic: "orders", queues: 1 });
+      for (const step of steps) await (step === "resize" ? resize() : admin("redrive", { group }));
+      await age();
+      const { got } = await join("second");
+      await cluster.pass(1000);
+      expect(got.map(({ queueId, redriven }) => [queueId, redriven])).to.deep.equal([[1, true]]);
+      expect((await resize()).shards[0].readQueues).to.equal(1);
     });
   }
 

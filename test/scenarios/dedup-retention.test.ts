@@ -2,6 +2,7 @@
 import { expect } from "chai";
 import { withShortRetention } from "../support/short-retention.js";
 import { range } from "../support/orders.js";
+import { queueMapOf, setUpResizing } from "../support/resizing.js";
 
 async function withKeys(settings = {}) {
   const context = await withShortRetention(1, { dedupWindowMs: 200_000, ...settings });
@@ -87,4 +88,24 @@ describe("a dedup key below log format 7", () => {
     expect((await sendOnce("a")).duplicate).to.equal(true);
     await cluster.until("the log is trimmed", () => trims() > 0, 120_000);
   });
+});
+
+describe("a dedup key whose message has expired", () => {
+  for (const last of [1, 3]) {
+    it(`keeps its broker group a host for its window, through resizes to ${last} queues elsewhere`, async () => {
+      const settings = { dedupWindowMs: 60_000, cleanResourceInterval: 500 };
+      const { cluster, producer, operate, resize } = await setUpResizing({ queues: 1, settings });
+      const sendOnce = () => cluster.run(producer.send({ topic: "orders", orderKey: "k", body: "x", dedupKey: "a" }));
+      await operate("updateTopic", { retentionMs: 1000 });
+      const first = await sendOnce();
+      await cluster.pass(15_000);
+      expect((await operate("topicStatus"))[0].minOffset).to.equal(1);
+      await resize(1, "stock");
+      await resize(0, "shop");
+      for (const queues of range(1, last + 1)) await resize(queues, "stock");
+      expect(await sendOnce()).to.include({ duplicate: true, messageId: first.messageId, brokerName: "shop" });
+      await cluster.pass(60_000);
+      expect(queueMapOf(await resize(last, "stock"))).to.deep.equal([`stock ${last}/${last}`]);
+    });
+  }
 });

@@ -1,5 +1,6 @@
 /** A host's side of a topic's change: it checks that it can take the change, and reports what the coordinator needs. */
 import {
+  deadLetterTopic,
   type HostedTopic,
   isHostedBy,
   OrdoError,
@@ -9,9 +10,11 @@ import {
   type Topic,
 } from "@ordomq/protocol";
 import { checkSubscribedQueues, withCapacityLock } from "../leader/capacity.js";
+import { mayHaveKeysInForce, versionsWithinWindow } from "../leader/dedup-keys.js";
 import type { LeaderContext } from "../leader/leader-context.js";
 import type { LogFormatGate } from "../leader/log-format-gate.js";
 import { currentGeneration, oldestVersionOf } from "../state/generations.js";
+import { unsettledLetters } from "../state/holds.js";
 import { errorOf } from "../state/result.js";
 import type { StateMachine } from "../state/state-machine.js";
 import { refusalToHide, refusalToReorder } from "../state/topic-change.js";
@@ -51,12 +54,13 @@ export async function prepareTopicChange(parts: HostParts, request: PrepareReque
     checkRoom(leader.leadership.state, preparation);
     if (!request.dryRun) await recordIfUnknown(leader, current);
   });
+  const dedupVersion = await oldestVersionWithKeys(leader, current.name);
   const { state } = leader.leadership;
   const hosted = state.topics.get(current.name);
   const copy = exchange.copyOf(current.name);
   if (hosted === undefined) return { copy, generation: 0, usedQueues: 0, writtenQueues: 0, hidesUnconsumed: undefined };
   if (request.change?.allowReorder !== true) checkKeepsOrder(state, hosted, wanted);
-  return { copy, ...reportOf(state, hosted, current.name, wanted) };
+  return { copy, ...reportOf(state, hosted, current.name, wanted, dedupVersion) };
 }
 
 export function stillChanging(topic: string, hosts: readonly string[]): OrdoError {
@@ -96,24 +100,57 @@ function checkKeepsOrder({ topics, subscriptions }: StateMachine, hosted: Hosted
   if (refusal !== null) throw errorOf(refusal);
 }
 
+/** The oldest version under which this broker group may have stored a dedup key that is in force, or else Infinity. */
+async function oldestVersionWithKeys(leader: LeaderContext, name: string): Promise<number> {
+  const { brokerName, dedupWindowMs } = leader.context.config;
+  const hosted = leader.leadership.state.topics.get(name);
+  if (hosted === undefined) return Infinity;
+  const oldest = versionsWithinWindow(leader, hosted, dedupWindowMs).find(({ shards }) =>
+    shards.some((shard) => shard.brokerName === brokerName),
+  );
+  return oldest !== undefined && (await mayHaveKeysInForce(leader, hosted.id)) ? oldest.generation : Infinity;
+}
+
+/**
+ * The number of queues that must stay readable for redrives, which need no original. A letter that has yet to be
+ * redriven may be of any queue that has had a message.
+ */
+function queuesForRedrives(state: StateMachine, name: string, writtenQueues: number): number {
+  let count = 0;
+  for (const { group, queues } of state.subscriptions.ofTopic(name)) {
+    const letters = state.topics.get(deadLetterTopic(group));
+    if (letters !== undefined && !unsettledLetters(state, letters).empty) return writtenQueues;
+    count = Math.max(count, 1 + queues.slice(0, writtenQueues).findLastIndex(({ pending }) => pending.size > 0));
+  }
+  return count;
+}
+
 function reportOf(
-  { topics, subscriptions, outbox }: StateMachine,
+  state: StateMachine,
   hosted: HostedTopic,
   name: string,
   wanted: Topic,
+  dedupVersion: number,
 ): Omit<PrepareTopicReply, "copy"> {
+  const { topics, subscriptions, outbox } = state;
   const { queueStarts, queueEnds, queueScheduled } = hosted;
   const ends = queueEnds.slice(0, topics.shardOf(name)?.readQueues ?? 0);
-  const emittingVersion = outbox.oldestSourceVersion(name);
-  const oldestVersion = Math.min(oldestVersionOf(hosted), emittingVersion);
+  const neededVersion = Math.min(outbox.oldestSourceVersion(name), dedupVersion);
+  const writtenQueues = 1 + ends.findLastIndex((end) => end > 0);
+  const oldestVersion = Math.min(oldestVersionOf(hosted), neededVersion);
   const lastUsed = ends.findLastIndex((end, id) => end !== queueStarts[id] || queueScheduled[id] !== 0);
   const readQueues = shardOf(wanted, topics.brokerName)?.readQueues ?? 0;
   return {
     generation: currentGeneration(hosted).number,
     oldestVersion: oldestVersion === Infinity ? undefined : oldestVersion,
-    // The new hosts of its keys wait for its outbox only while this broker group is a host, for which one queue will do.
-    usedQueues: Math.max(1 + lastUsed, emittingVersion === Infinity ? 0 : 1),
-    writtenQueues: 1 + ends.findLastIndex((end) => end > 0),
+    // The new hosts of its keys wait for its outbox, and ask for its dedup keys, only while this broker group is a host.
+    // One queue will do for that.
+    usedQueues: Math.max(
+      1 + lastUsed,
+      neededVersion === Infinity ? 0 : 1,
+      queuesForRedrives(state, name, writtenQueues),
+    ),
+    writtenQueues,
     hidesUnconsumed: refusalToHide(hosted, readQueues, topics.brokerName, subscriptions.ofTopic(name)) ?? undefined,
   };
 }

@@ -1,4 +1,5 @@
 /** Says which dedup keys are in force. Sends and retention must agree on that, and on the locks of the keys. */
+import type { HostedTopic, QueueMapVersion } from "@ordomq/protocol";
 import CRC32 from "crc-32";
 import type { DedupKey, Original } from "../storage/indexes/dedup-index.js";
 import type { LockName } from "./keyed-mutex.js";
@@ -6,6 +7,8 @@ import type { LeaderContext } from "./leader-context.js";
 
 /** The dedup key of a RocketMQ client's message only covers that client's own retries, which end long before this. */
 const CLIENT_RETRIES_MS = 300_000;
+/** A topic with at least this many keys in the index is taken to have one in force. */
+const MAX_SURVEYED_KEYS = 4096;
 
 /** A key is locked by its hash, which costs far less than a string. Keys with the same hash only wait for each other. */
 export function dedupLocksOf(topic: string): (key: Buffer) => LockName {
@@ -55,4 +58,25 @@ export async function findKeysInForce<Key extends DedupKey>(
     return stored.filter((_, i) => counted[i]);
   });
   return originals.filter(([, original]) => isWithinWindow(leader, original, context.config.dedupWindowMs));
+}
+
+/** Whether a dedup key of the topic may be in force here, although its message may have expired. */
+export async function mayHaveKeysInForce(leader: LeaderContext, topicId: number): Promise<boolean> {
+  const originals = await leader.reader.withFlushedIndex(({ dedup }) => dedup.someOf(topicId, MAX_SURVEYED_KEYS));
+  return (
+    originals.length === MAX_SURVEYED_KEYS ||
+    originals.some((original) => isWithinWindow(leader, original, leader.context.config.dedupWindowMs))
+  );
+}
+
+/** The versions of the topic's queue map under which a key that is still in force can have been stored, oldest first. */
+export function versionsWithinWindow(
+  { leadership }: LeaderContext,
+  { versions, confirmedAtMs }: HostedTopic,
+  windowMs: number,
+): QueueMapVersion[] {
+  // A generation's number is about the time at which it began. The last one's earlier hosts may have confirmed it late.
+  const endedAtMs = (i: number): number =>
+    Math.max(versions[i + 1]?.generation ?? Infinity, i === versions.length - 2 ? confirmedAtMs : 0);
+  return versions.filter((_, i) => endedAtMs(i) + windowMs > leadership.wallMs);
 }

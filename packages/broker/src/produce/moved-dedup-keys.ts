@@ -3,25 +3,19 @@
  * that had them must be asked too, until the dedup window has passed.
  */
 import { BrokerDefinition, type Duplicate, LIMITS, type OrdoError, overlappingQueues, shardOf } from "@ordomq/protocol";
+import { versionsWithinWindow } from "../leader/dedup-keys.js";
 import type { LeaderContext } from "../leader/leader-context.js";
 import { askEarlierHosts } from "./earlier-hosts.js";
 
 /** The other hosts that, within the window, had keys of this queue, or without a queue id had any keys. */
-export function formerHostsOf(
-  { leadership }: LeaderContext,
-  topic: string,
-  windowMs: number,
-  queueId?: number,
-): string[] {
-  const { topics } = leadership.state;
+export function formerHostsOf(leader: LeaderContext, topic: string, windowMs: number, queueId?: number): string[] {
+  const { topics } = leader.leadership.state;
   const { brokerName } = topics;
-  const { versions = [], topic: current, confirmedAtMs = 0 } = topics.get(topic) ?? {};
+  const hosted = topics.get(topic);
+  const { versions = [], topic: current } = hosted ?? {};
   const latest = versions.at(-1);
-  if (latest === undefined || (current?.shards.length ?? 0) < 2) return [];
-  // A generation's number is about the time at which it began. The last one's earlier hosts may have confirmed it late.
-  const endedAtMs = (i: number): number =>
-    Math.max(versions[i + 1]?.generation ?? 0, i === versions.length - 2 ? confirmedAtMs : 0);
-  const recent = versions.slice(0, -1).filter((_, i) => endedAtMs(i) + windowMs > leadership.wallMs);
+  if (hosted === undefined || latest === undefined || (current?.shards.length ?? 0) < 2) return [];
+  const recent = versionsWithinWindow(leader, hosted, windowMs).slice(0, -1);
   const hosts = recent.flatMap((version): { brokerName: string }[] =>
     queueId === undefined ? version.shards : overlappingQueues(version, latest, { brokerName, queueId }),
   );

@@ -47,6 +47,12 @@ export class DedupIndex {
     return found;
   }
 
+  /** The originals of up to `limit` of the topic's keys. It sees only what has been flushed. */
+  async someOf(topicId: number, limit: number): Promise<Original[]> {
+    const pairs = await this.#table.scan(pack("d", topicId), pack("d", topicId + 1), limit);
+    return pairs.map(([, value]) => originalOf(value));
+  }
+
   #put({ topicId, key }: DedupKey, place: Omit<Original, "messageId">, messageId: Buffer): void {
     const { timeMs, queueId, offset = -1, entryIndex } = place;
     this.#table.put(pack("d", topicId, key), pack(timeMs, queueId, offset + 1, entryIndex, messageId));
