@@ -2,7 +2,7 @@
 import { expect } from "chai";
 import { BUCKET, withShortRetention } from "../support/short-retention.js";
 import { failureOf } from "../support/basics.js";
-import { failing, offsets, range } from "../support/orders.js";
+import { bodies, failing, offsets, range } from "../support/orders.js";
 import { popClientAt } from "../support/pop-client.js";
 
 const QUEUES = 6;
@@ -173,6 +173,21 @@ describe("a conditional send whose key's last message is in the bucket", () => {
     expect(receipt.offset).to.equal(1);
   });
 
+  it("is one of more than can be read at once, and each of their messages is read once", async () => {
+    const { cluster, producer, breakBucket, filled } = await withArchives(async ({ send }) => {
+      const receipts = [];
+      for (const i of range(0, 80)) receipts.push(...(await send(1, () => ({ orderKey: `k${i}` }))));
+      return receipts;
+    });
+    breakBucket("slow", { ms: 60 });
+    const getsBefore = cluster.bucket.calls.get;
+    const sends = filled.map(({ position }, i) =>
+      producer.send({ ...message, orderKey: `k${i}`, expectedPosition: position }),
+    );
+    await cluster.run(Promise.all(sends));
+    expect(cluster.bucket.calls.get - getsBefore).to.equal(80);
+  });
+
   it("is refused at its deadline if the bucket stays down, and the error says why", async () => {
     const { cluster, producer, breakBucket, filled } = await setUp();
     breakBucket("down");
@@ -182,7 +197,63 @@ describe("a conditional send whose key's last message is in the bucket", () => {
   });
 });
 
+describe("while the bucket is slow", () => {
+  it("look-ups in archives hold up no look-up or follower read of the log, even in their own topic", async () => {
+    const keysOf = (key) => ({ orderKey: key, keys: [`${key}-look-up`] });
+    const { cluster, send, breakBucket, filled } = await withArchives((context) =>
+      context.send(1, () => keysOf("old")),
+    );
+    const [fresh] = await send(1, () => keysOf("new"));
+    const { client } = cluster;
+    const topic = "orders";
+    const lookUps = ({ queueId, offset, messageId }, orderKey) => [
+      client.admin.readMessages({ topic, queueId, offset, max: 1 }),
+      client.admin.readMessages({ topic, queueId, offset, max: 1, readFrom: "follower" }),
+      client.admin.findMessage({ topic, messageId }),
+      client.admin.findMessages({ topic, key: `${orderKey}-look-up` }),
+      client.lastMessage({ topic, orderKey }),
+    ];
+    breakBucket("slow", { ms: 500 });
+    const slow = Promise.all(range(0, 10).flatMap(() => lookUps(filled[0], "old")));
+    await cluster.pass(100);
+    const startMs = cluster.nowMs;
+    await cluster.run(Promise.all(lookUps(fresh, "new")));
+    expect(cluster.nowMs - startMs).to.be.below(200);
+    for (const found of await cluster.run(slow)) expect(JSON.stringify(found)).to.include(filled[0].messageId);
+  });
+
+  it("an administrator's dead letter skips no message of a topic that is created again meanwhile", async () => {
+    const { cluster, send, admin, breakBucket, join } = await withArchives(async (context) => {
+      await context.cluster.run((await context.join("first")).consumer.close());
+      await context.send(1, () => ({ queueId: 0 }));
+    });
+    breakBucket("slow", { ms: 1000, only: ({ operation }) => operation === "get" });
+    breakBucket("down", { only: ({ operation }) => operation === "delete" });
+    const moved = failureOf(
+      cluster.client.admin.deadLetter({ group: "billing", topic: "orders", queueId: 0, offset: 0 }),
+    );
+    await cluster.pass(200);
+    await admin("deleteTopic", { topic: "orders" });
+    await cluster.createTopic("orders", { queues: QUEUES });
+    const { got } = await join("second");
+    await cluster.pass(4000);
+    await send(1, () => ({ queueId: 0, body: "new" }));
+    await cluster.pass(1000);
+    expect(bodies(got)).to.deep.equal(["new"]);
+    expect((await cluster.run(moved)).code).to.equal("TOPIC_NOT_FOUND");
+  });
+});
+
 describe("while the bucket is down", () => {
+  it("the progress of a consumer group with a filter is reported, with an upper bound for its lag", async () => {
+    const { breakBucket, progress } = await withArchives(async ({ send, join, cluster }) => {
+      await cluster.run((await join("first", undefined, { tags: "wanted" })).consumer.close());
+      await send(3, () => ({ queueId: 0, tag: "other" }));
+    });
+    breakBucket("down");
+    expect((await progress())[0]).to.include({ lag: 3, lagIsExact: false });
+  });
+
   it("a consumer group can begin at a time and be reset to one", async () => {
     const { join, admin, breakBucket, progress } = await withArchivedQueues();
     breakBucket("down");

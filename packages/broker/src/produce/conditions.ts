@@ -1,6 +1,7 @@
 /** Decides conditional sends: a batch with an expected position is stored only if its key's last message is there. */
 import {
   decodeRecord,
+  type ErrorCode,
   invalid,
   messageOf,
   NO_POSITION,
@@ -21,6 +22,7 @@ import { refusalDuringResize, type ValidatedBatch } from "./validate-batch.js";
 
 /** A batch is looked up at most this often, and then handed back to its producer, which sends it again. */
 const MAX_LOOK_UPS = 16;
+const RESENT_CODES: readonly ErrorCode[] = ["OUT_OF_SEQUENCE", "KEY_UNAVAILABLE"];
 
 export interface Condition {
   readonly batch: StoreBatch;
@@ -71,10 +73,14 @@ export class Conditions {
       );
       try {
         await this.#leader.leadership.proposalsApplied();
-        const found = await Promise.all(rest.map(async ({ condition }) => condition && this.#lookUp(condition)));
-        const undecided = rest.findIndex(
-          (proposal, i) => !proposeIfDecided(proposal, found[i] ?? null, watches[i] ?? null, lookUps, propose),
+        const used = rest.map((): string[] => []);
+        const found = await Promise.all(
+          rest.map(async ({ condition }, i) => condition && this.#lookUp(condition, used[i] ?? [])),
         );
+        const undecided = rest.findIndex((each, i) => {
+          const proposal = this.#releasingWhenDone(each, used[i] ?? []);
+          return !proposeIfDecided(proposal, found[i] ?? null, watches[i] ?? null, lookUps, propose);
+        });
         if (undecided > 0) lookUps = 0;
         rest = undecided < 0 ? [] : rest.slice(undecided);
       } finally {
@@ -83,8 +89,22 @@ export class Conditions {
     }
   }
 
+  /**
+   * A batch that its producer will send again keeps what was read from archives for it. Otherwise the batches behind a
+   * waiting one would use up their results in vain, and then wait in their turn, without end.
+   */
+  #releasingWhenDone(proposal: ConditionalProposal, used: readonly string[]): ConditionalProposal {
+    if (used.length === 0) return proposal;
+    const done: Proposal["done"] = (result) => {
+      if (result.kind !== "refused" || !RESENT_CODES.includes(result.code))
+        for (const name of used) this.#archives.release(name);
+      proposal.done(result);
+    };
+    return { ...proposal, done };
+  }
+
   /** Resolves with the position of the key's last message, or with the reason to refuse the batch. */
-  async #lookUp({ batch, orderKey }: Condition): Promise<string | Refused> {
+  async #lookUp({ batch, orderKey }: Condition, used: string[]): Promise<string | Refused> {
     const { leadership } = this.#leader;
     const { topics } = leadership.state;
     try {
@@ -98,7 +118,8 @@ export class Conditions {
     if (refusal !== null || hosted === undefined) return refusal ?? topics.notFound(batch.topic);
     if (hosted.topic?.order !== "strict")
       return refused("TOPIC_NOT_STRICT", `topic ${batch.topic} is not strictly ordered, which expectedPosition needs`);
-    return lastPositionOf(this.#leader, this.#archives, { topic: hosted.topic, versions: hosted.versions }, orderKey);
+    const reads = { archives: this.#archives, used };
+    return lastPositionOf(this.#leader, reads, { topic: hosted.topic, versions: hosted.versions }, orderKey);
   }
 }
 

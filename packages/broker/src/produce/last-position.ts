@@ -10,19 +10,26 @@ import { askEarlierHosts } from "./earlier-hosts.js";
 /** The producer's later batches wait this long at most for an archive. That is enough for one on a local disk. */
 const ARCHIVE_WAIT_MS = 20;
 
+/** The reads of archives for one look-up. */
+export interface ArchiveReads {
+  readonly archives: BackgroundReads;
+  /** The look-up adds the names of the results that it has used. The caller releases them. */
+  readonly used: string[];
+}
+
 /**
  * The position of an order key's last message, here or in a broker group that had the key before a resize. The key's
  * queue must take sends, since only then can those broker groups store no more of it.
  */
 export async function lastPositionOf(
   leader: LeaderContext,
-  archives: BackgroundReads,
+  reads: ArchiveReads,
   history: TopicHistory,
   orderKey: string,
 ): Promise<string | Refused> {
   const { brokerName } = leader.context.config;
   const { name, shards } = history.topic;
-  const found = await lastOfKeyHere(leader, archives, name, orderKey);
+  const found = await lastOfKeyHere(leader, reads, name, orderKey);
   if (found instanceof ArchiveUnavailable)
     return refused(
       "KEY_UNAVAILABLE",
@@ -44,11 +51,10 @@ export async function lastPositionOf(
 /** If an archive is not read at once, the read goes on, and the producer's next attempt finds its result. */
 async function lastOfKeyHere(
   { reader, leadership }: LeaderContext,
-  archives: BackgroundReads,
+  { archives, used }: ArchiveReads,
   topic: string,
   orderKey: string,
 ): Promise<LastOfKey | null | ArchiveUnavailable> {
-  const used: string[] = [];
   const started: Promise<void>[] = [];
   const readArchived: ArchivedBatchReader = async (queue, batch) => {
     const name = `${queue.topicId}/${queue.queueId}/${batch.offset}`;
@@ -62,11 +68,8 @@ async function lastOfKeyHere(
     lastOfKey(reader, topic, orderKey, readArchived).catch((error: unknown) =>
       error instanceof ArchiveUnavailable ? error : Promise.reject(error),
     );
-  let found = await lookUp();
-  if (started.length > 0) {
-    await Promise.race([Promise.all(started), leadership.sleep(ARCHIVE_WAIT_MS)]);
-    found = await lookUp();
-  }
-  if (!(found instanceof ArchiveUnavailable)) for (const name of used) archives.release(name);
-  return found;
+  const found = await lookUp();
+  if (started.length === 0) return found;
+  await Promise.race([Promise.all(started), leadership.sleep(ARCHIVE_WAIT_MS)]);
+  return lookUp();
 }

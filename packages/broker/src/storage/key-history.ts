@@ -29,6 +29,7 @@ import {
   placeOf,
   queueOf,
   scanOrderKey,
+  type ScanScope,
 } from "./key-scan.js";
 import type { MessageReader } from "./message-reader.js";
 
@@ -48,7 +49,7 @@ interface Beginning extends Pick<ReadKeyReply, "expired" | "after"> {
   readonly place: LogPlace | null;
 }
 
-interface KeyScope extends TopicScope {
+interface KeyScope extends ScanScope {
   readonly hosted: HostedTopic;
   readonly orderKey: string;
 }
@@ -92,7 +93,7 @@ export function expiredVersionOf(reader: MessageReader, topic: string, orderKey:
 export function readKey(reader: MessageReader, request: Omit<ReadKeyRequest, "header">): Promise<ReadKeyReply> {
   const { topic, orderKey, page } = request;
   if (orderKey === "") throw new OrdoError("INVALID_ARGUMENT", "a key's history needs an order key");
-  return reader.lookupLimiter.run(() =>
+  return reader.lookupLimiter.run((beforeArchiveRead) =>
     reader.withIndex(async (index) => {
       const { topics } = reader.state;
       const hosted = topics.shardOf(topic) && topics.get(topic);
@@ -108,10 +109,13 @@ export function readKey(reader: MessageReader, request: Omit<ReadKeyRequest, "he
       if (page !== undefined)
         return {
           ...history,
-          ...(await readPage({ reader, index, topic, topicId: hosted.id, hosted, orderKey }, page)),
+          ...(await readPage({ reader, index, topic, topicId: hosted.id, hosted, orderKey, beforeArchiveRead }, page)),
           expiredVersion: expiredVersionOf(reader, topic, orderKey),
         };
-      const last = await findLast(reader, topic, orderKey);
+      const last = await findLast(reader, topic, orderKey, (queue, batch) => {
+        beforeArchiveRead();
+        return reader.readBatch(queue, batch);
+      });
       return {
         ...NOTHING,
         ...history,
@@ -126,7 +130,7 @@ function findLast(
   reader: MessageReader,
   topic: string,
   orderKey: string,
-  readArchived?: ArchivedBatchReader,
+  readArchived: ArchivedBatchReader,
 ): Promise<LastOfKey | null> {
   return reader.withIndex(async (index) => {
     const hosted = reader.state.topics.get(topic);
@@ -137,9 +141,7 @@ function findLast(
       const batch = await locate(scope, candidate);
       if (batch === null) continue;
       const queue = queueOf(scope, queueId);
-      const slice = await (readArchived && isArchived(batch)
-        ? readArchived(queue, batch)
-        : reader.readBatch(queue, batch));
+      const slice = await (isArchived(batch) ? readArchived(queue, batch) : reader.readBatch(queue, batch));
       const message = messagesIn(slice, hasOrderKey(key)).at(-1);
       if (message === undefined) continue;
       const { firstOffset: offset, generation } = message;
@@ -231,6 +233,7 @@ async function beginInAnyQueue(
   const { reader, hosted } = scope;
   const hasKey = hasOrderKey(Buffer.from(scope.orderKey));
   for await (const { queueId, batch, offset } of after === undefined ? [] : batchesAt(scope, after)) {
+    if (isArchived(batch)) scope.beforeArchiveRead();
     const messages = messagesIn(await reader.readBatch(queueOf(scope, queueId), batch), hasKey);
     const message = messages.find(({ firstOffset }) => firstOffset === offset);
     if (message === undefined) continue;

@@ -1,9 +1,11 @@
 /** Reads the batches that an index names for a key, picks out the key's messages, and bounds the work for one reply. */
 import { FIELD, fieldOf, LIMITS, type LogPlace, OrdoError, recordEnd } from "@ordomq/protocol";
 import type { BatchLocation, QueueId } from "../state/observer.js";
+import { isArchived } from "./archive/archive-index.js";
 import type { MessageSlice } from "./batch-reader.js";
 import { oldestWithOrderKey, type TopicScope } from "./candidates.js";
 import { type Candidate, compareInLog } from "./indexes/lookup-index.js";
+import type { BeforeArchiveRead } from "./lookup-limiter.js";
 
 const MIB = 1024 * 1024;
 /** A reply ends with the message that takes it past this size. */
@@ -16,6 +18,11 @@ const READ_AHEAD = { batches: 16, bytes: MIB } as const;
 export const LOG_START: LogPlace = { entryIndex: 0, queueId: 0, offset: 0, timeMs: 0 };
 
 export type RecordTest = (records: Buffer, at: number) => boolean;
+
+/** A topic, for a look-up that reads messages. */
+export interface ScanScope extends TopicScope {
+  readonly beforeArchiveRead: BeforeArchiveRead;
+}
 
 /** A scan has got as far as `place`. */
 export interface ScanStep {
@@ -93,7 +100,7 @@ export function detached(message: MessageSlice): MessageSlice {
 
 /** Scans the candidates for messages that pass the test. Of the entry of `after`, it takes only what follows `after`. */
 export async function* scan(
-  scope: TopicScope,
+  scope: ScanScope,
   candidates: AsyncIterable<Candidate>,
   after: LogPlace,
   test: RecordTest,
@@ -102,6 +109,7 @@ export async function* scan(
     place.entryIndex !== after.entryIndex || compareInLog(place, after) > 0;
   for await (const group of locateInGroups(scope, candidates)) {
     const unread = group.filter(({ queueId, batch }) => follows(endOf(queueId, batch)));
+    if (unread.some(({ batch }) => isArchived(batch))) scope.beforeArchiveRead();
     const slices = await Promise.all(
       unread.map(({ queueId, batch }) => scope.reader.readBatch(queueOf(scope, queueId), batch)),
     );
@@ -118,7 +126,7 @@ export async function* scan(
 
 /** Like `scan`, for the messages that have this order key and pass the test, in log order. */
 export function scanOrderKey(
-  scope: TopicScope,
+  scope: ScanScope,
   orderKey: Buffer,
   after: LogPlace,
   test: RecordTest = (): boolean => true,

@@ -12,6 +12,7 @@ import {
   type RecordTest,
   scan,
   scanOrderKey,
+  type ScanScope,
   type ScanStep,
 } from "./key-scan.js";
 
@@ -21,7 +22,7 @@ type Search = Pick<FindRequest, "fromMs" | "toMs" | "maxMessages" | "cursor">;
  * Merges two scans by time. The index of look-up keys is sorted by time and that of order keys by entry, which differ
  * once the clocks have been set back. So the cursor has a place in each.
  */
-export async function searchByKey(scope: TopicScope, key: string, search: Search): Promise<FindReply> {
+export async function searchByKey(scope: ScanScope, key: string, search: Search): Promise<FindReply> {
   const { fromMs, toMs } = search;
   const budget = new PageBudget(search.maxMessages);
   const orderKey = Buffer.from(key);

@@ -11,13 +11,14 @@ import {
   type ReadRequest,
   withOwnMemory,
 } from "@ordomq/protocol";
+import type { QueueId } from "../state/observer.js";
 import type { StateMachine } from "../state/state-machine.js";
-import type { Candidate } from "./indexes/lookup-index.js";
 import type { ScheduledState } from "./indexes/scheduled-index.js";
 import type { MessageSlice } from "./batch-reader.js";
 import { withId } from "./candidates.js";
-import { REPLY_BYTES } from "./key-scan.js";
+import { REPLY_BYTES, type ScanScope } from "./key-scan.js";
 import { searchByKey } from "./key-search.js";
+import type { BeforeArchiveRead } from "./lookup-limiter.js";
 import { type MessageReader, nullIfDeleted, ONE_BATCH, splitSlice, takeFirst } from "./message-reader.js";
 
 const REPLICA_WAIT_MS = 500;
@@ -35,15 +36,17 @@ export async function read(reader: MessageReader, request: Omit<ReadRequest, "he
   } else if (isDeadLetterTopic(topic) && reader.state.topics.get(topic) === undefined) {
     return { deliveries: [] };
   }
-  return reader.lookupLimiter.run(() => readQueue(reader, request));
+  return reader.lookupLimiter.run((beforeArchiveRead) => readQueue(reader, request, beforeArchiveRead));
 }
 
 async function readQueue(
   reader: MessageReader,
   { topic, queueId, from, maxMessages }: Omit<ReadRequest, "header">,
+  beforeArchiveRead: BeforeArchiveRead,
 ): Promise<ReadReply> {
   const queue = reader.queue(topic, queueId);
   let offset = await reader.offsetOf(queue, from);
+  if (offset < reader.logStartOf(queue)) beforeArchiveRead();
   const end = Math.min(offset + Math.min(maxMessages, LIMITS.prefetch), reader.endOf(queue));
   const deliveries: MessageSlice[] = [];
   for (let bytes = REPLY_BYTES; offset < end && bytes > 0;) {
@@ -62,32 +65,31 @@ export async function find(reader: MessageReader, request: Omit<FindRequest, "he
   if (fromReplica && !(await reader.until(({ topics }) => topics.get(topic) !== undefined, REPLICA_WAIT_MS))) {
     throw new OrdoError("UNAVAILABLE", `this node does not have topic ${topic} yet`);
   }
-  return reader.lookupLimiter.run(() => search(reader, request));
+  return reader.lookupLimiter.run((beforeArchiveRead) => search(reader, request, beforeArchiveRead));
 }
 
-async function search(reader: MessageReader, request: Omit<FindRequest, "header">): Promise<FindReply> {
+async function search(
+  reader: MessageReader,
+  request: Omit<FindRequest, "header">,
+  beforeArchiveRead: BeforeArchiveRead,
+): Promise<FindReply> {
   const { topic, by } = request;
   if (by === undefined) throw new OrdoError("INVALID_ARGUMENT", "a look-up needs a message id or a key");
   const topicId = reader.state.topics.get(topic)?.id ?? 0;
   return reader.withFlushedIndex(async (index) => {
-    const scope = { reader, index, topic, topicId };
+    const scope = { reader, index, topic, topicId, beforeArchiveRead };
     if (by.$case === "key") return searchByKey(scope, by.value, request);
     const state = await index.scheduled.find(topicId, by.value);
     const found = await (state === null
-      ? findAmong(reader, topic, withId(scope, by.value), by.value)
-      : describeScheduled(reader, state).catch(nullIfDeleted));
+      ? findById(scope, by.value)
+      : describeScheduled(scope, state).catch(nullIfDeleted));
     return { found: found === null ? [] : [found] };
   });
 }
 
-async function findAmong(
-  reader: MessageReader,
-  topic: string,
-  candidates: AsyncIterable<Candidate>,
-  messageId: string,
-): Promise<Found | null> {
-  for await (const { queueId, offset } of candidates) {
-    const slices = await reader.read(reader.queue(topic, queueId), offset, ONE_BATCH).catch(nullIfDeleted);
+async function findById(scope: ScanScope, messageId: string): Promise<Found | null> {
+  for await (const { queueId, offset } of withId(scope, messageId)) {
+    const slices = await scope.reader.read(queueToRead(scope, queueId, offset), offset, ONE_BATCH).catch(nullIfDeleted);
     const single = slices?.flatMap(splitSlice).find(({ records }) => decodeRecord(records, 0).messageId === messageId);
     if (single === undefined) continue;
     const delivery = { ...single, records: Buffer.from(single.records) };
@@ -96,16 +98,20 @@ async function findAmong(
   return null;
 }
 
-async function describeScheduled(
-  reader: MessageReader,
-  { scheduled, outcome, offset }: ScheduledState,
-): Promise<Found> {
-  const { topic, queueId } = scheduled;
+async function describeScheduled(scope: ScanScope, { scheduled, outcome, offset }: ScheduledState): Promise<Found> {
+  const { reader } = scope;
+  const { queueId } = scheduled;
   const half = scheduled.transactionGroup !== "";
   const common = { queueId, outcome, half, dueAtMs: half ? 0 : scheduled.dueAtMs };
   if (outcome === "released")
-    return { ...common, delivery: await reader.message(reader.queue(topic, queueId), offset) };
+    return { ...common, delivery: await reader.message(queueToRead(scope, queueId, offset), offset) };
   const { record: records, storedAtMs } = await reader.scheduled(scheduled);
   const nowhere = { firstOffset: 0, generation: 0, attempt: 0, redriven: false, origin: undefined };
   return { ...common, delivery: { ...nowhere, count: 1, storedAtMs, records } };
+}
+
+function queueToRead({ reader, topic, beforeArchiveRead }: ScanScope, queueId: number, offset: number): QueueId {
+  const queue = reader.queue(topic, queueId);
+  if (offset < reader.logStartOf(queue)) beforeArchiveRead();
+  return queue;
 }

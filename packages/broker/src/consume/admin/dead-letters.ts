@@ -56,6 +56,9 @@ export async function moveToDeadLetters(
   if (offset >= reader.endOf(queue))
     throw new OrdoError("MESSAGE_NOT_FOUND", `queue ${queueId} of ${topic} has no offset ${offset}`);
   const slice = await readMessage(reader, request, request);
+  // An archive can take seconds to read, and a new topic of this name has another message at the offset.
+  if (leadership.state.topics.get(topic, queue.topicId) === undefined)
+    throw new OrdoError("TOPIC_NOT_FOUND", `topic ${topic} was deleted while the message was being read`);
   const state = consumeState.pending.get(offset);
   const reason = reasonOf(state) || "moved by an administrator";
   const origin = { topic, instance, queueId, attempts: attemptsOf(state), reason, ...originIn(slice) };
