@@ -148,6 +148,10 @@ describe("the console, in Chromium (long)", () => {
     });
     await page.follow("Consumer groups");
     await page.row("forgotten", "300 KiB").waitFor();
+    const { queueId } = (await admin.consumerProgress({ group: "forgotten" })).find(({ lag }) => lag > 0);
+    await admin.deadLetter({ group: "forgotten", topic: "journal", queueId });
+    defer(() => admin.deleteTopic({ topic: "%DLQ%forgotten" }));
+    await page.row("forgotten", /0 B\s*300 KiB/).waitFor();
   });
 
   it("finds messages in four ways, and shows their content as text", async () => {

@@ -62,7 +62,13 @@ describe("ordo admin", () => {
     expect(status.stdout).to.match(/SIZE +ARCHIVED\n.* 1MiB +0B$/m);
     expect(status.stderr).to.contain("Size total: 1MiB, of which 0B is archived");
     expect(await text("consumerProgress -g forgotten")).to.match(/BACKLOG .*\nforgotten .* 1MiB /);
+    await client.admin.deadLetter({ group: "forgotten", topic: "journal", queueId: 0 });
     await client.admin.deleteTopic({ topic: "journal" });
+    for (const command of ["consumerProgress", "consumerProgress -g forgotten"])
+      expect((await run(command)).stderr).to.contain(
+        "forgotten has 1MiB of dead letters on broker-a, with 1 to redrive",
+      );
+    await client.admin.deleteTopic({ topic: "%DLQ%forgotten" });
   });
 
   it("creates, changes, describes and deletes a topic", async () => {

@@ -106,6 +106,22 @@ describe("a backlog's size", () => {
     expect((await scrape(cluster))("ordomq_backlog_bytes", { group: "billing" })).to.deep.equal([0, 0]);
   });
 
+  it("is reported for dead letters as the metric has it, even when their consumer group is deleted", async () => {
+    const { cluster, fill, deadLetterAll, admin } = await start({});
+    const group = "billing";
+    expect(await admin("deadLetterBacklog", { group })).to.deep.equal([]);
+    await fill(3);
+    await deadLetterAll(group, 3);
+    await admin("deleteGroup", { group, removeOffsets: true });
+    const [backlogBytes] = (await scrape(cluster))("ordomq_backlog_bytes", { group });
+    expectSize(backlogBytes, 3);
+    expect(await admin("deadLetterBacklog", { group })).to.deep.equal([
+      { brokerName: "shop", unsettled: 3, backlogBytes, backlogBytesAreExact: true },
+    ]);
+    await admin("discardDeadLetters", { group });
+    expect(await admin("deadLetterBacklog", { group })).to.deep.equal([]);
+  });
+
   it("is measured for a bounded number of queues in each scrape, and for all in turn", async () => {
     const { cluster, producer, subscribe } = await start({}, 256);
     for (const i of range(0, 6)) await subscribe(`group-${i}`);

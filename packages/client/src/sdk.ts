@@ -7,6 +7,7 @@ export type { CallOptions, Placement } from "./admin/admin-call.js";
 export type { DeleteGroupOptions, GroupSettingsInfo, UpdateGroupOptions } from "./admin/consumer-group-settings.js";
 export type {
   Connections,
+  DeadLetterBacklog,
   DeadLetterOptions,
   DiscardResult,
   Failing,

@@ -168,6 +168,11 @@ export class Admin {
     return groups.consumerProgress(this.#cluster, options);
   }
 
+  /** Returns a row for each broker group in which retention keeps dead letters of the consumer group. */
+  deadLetterBacklog(options: groups.GroupOptions): Promise<groups.DeadLetterBacklog[]> {
+    return groups.deadLetterBacklog(this.#cluster, options);
+  }
+
   /** Lists the connected consumers and producers whose consumer group or producer group has this name. */
   connections(options: groups.GroupOptions): Promise<groups.Connections> {
     return groups.connections(this.#cluster, options);

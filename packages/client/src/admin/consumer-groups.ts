@@ -1,5 +1,12 @@
 /** The admin calls for a consumer group's progress, connections and dead letters. */
-import { BrokerDefinition, describeFilter, OrdoError, type RedriveRequest, type Retry } from "@ordomq/protocol";
+import {
+  BrokerDefinition,
+  deadLetterTopic,
+  describeFilter,
+  OrdoError,
+  type RedriveRequest,
+  type Retry,
+} from "@ordomq/protocol";
 import {
   type BrokerGroup,
   type Cluster,
@@ -50,6 +57,17 @@ export interface RedriveResult {
 export interface DiscardResult {
   /** Dead letters that were redriven, consumed or discarded before do not count. */
   discarded: number;
+}
+
+/** What retention keeps of a consumer group's dead letters in one broker group. */
+export interface DeadLetterBacklog {
+  brokerName: string;
+  /** How many dead letters nobody has redriven, consumed or discarded. */
+  unsettled: number;
+  /** The size of the dead letters from the first that is held. */
+  backlogBytes: number;
+  /** False if `backlogBytes` is an estimate, as while an archive cannot be read. */
+  backlogBytesAreExact: boolean;
 }
 
 export interface QueuePosition extends QueueName {
@@ -135,6 +153,16 @@ export async function consumerProgress(cluster: Cluster, options: ProgressOption
   const [call, { group, topic }] = startCall(cluster, "consumerProgress", progressSchema, options);
   const groups = await call.brokerGroupsOfTopic(topic);
   return (await Promise.all(groups.map((each) => progressOn(call, each, group, topic ?? "")))).flat();
+}
+
+export async function deadLetterBacklog(cluster: Cluster, options: GroupOptions): Promise<DeadLetterBacklog[]> {
+  const [call, { group }] = startCall(cluster, "deadLetterBacklog", groupSchema, options);
+  const brokerGroups = await call.brokerGroupsOfTopic(undefined);
+  const request = { group, topic: deadLetterTopic(group) };
+  const replies = await call.callEachLeader(brokerGroups, methods.getProgress, (header) => ({ header, ...request }));
+  return replies.flatMap(({ group: { name }, deadLetters }) =>
+    deadLetters ? { brokerName: name, ...deadLetters } : [],
+  );
 }
 
 async function progressOn(

@@ -1,6 +1,6 @@
 /** This module builds the consumer group views: the list, and one consumer group's lag, queues and consumers. */
 import type { Connections, QueueProgress } from "@ordomq/client";
-import { OrdoError, quoted } from "@ordomq/protocol";
+import { deadLetterGroup, isDeadLetterTopic, OrdoError, quoted } from "@ordomq/protocol";
 import type { Session } from "../sessions.js";
 import type { Sample } from "../time-series.js";
 import { apiCall, SHORT_DEADLINE, sum, text } from "./call.js";
@@ -21,15 +21,18 @@ export interface ConsumerGroupView {
   lagIsExact: boolean;
   backlogBytes: number;
   backlogBytesAreExact: boolean;
+  /** What retention keeps of its dead letters, besides the backlog of its queues. */
+  deadLetters: Pick<QueueProgress, "backlogBytes" | "backlogBytesAreExact">;
   lags: readonly Sample[];
   queues: QueueView[];
   consumers: Connections["consumers"];
 }
 
 export const groups = apiCall(listQuery, async (session, query) => {
-  const names = new Set(
-    (await session.client.admin.topicList(SHORT_DEADLINE)).flatMap(({ consumerGroups }) => consumerGroups),
-  );
+  const topics = await session.client.admin.topicList(SHORT_DEADLINE);
+  // Dead letters outlast the progress of their consumer group.
+  const withLetters = topics.flatMap(({ topic }) => (isDeadLetterTopic(topic) ? deadLetterGroup(topic) : []));
+  const names = new Set([...topics.flatMap(({ consumerGroups }) => consumerGroups), ...withLetters]);
   return pageOf(
     [...names].toSorted().map((name) => [name, null] as const),
     query,
@@ -43,13 +46,17 @@ export const groups = apiCall(listQuery, async (session, query) => {
 
 export const group = apiCall({ group: text }, async (session, { group: name }) => {
   const view = await describe(session, name);
-  if (view.queues.length > 0 || view.consumers.length > 0) return view;
+  if (view.queues.length > 0 || view.consumers.length > 0 || view.deadLetters.backlogBytes > 0) return view;
   throw new OrdoError("GROUP_NOT_FOUND", `consumer group ${quoted(name)} has not consumed any topic`);
 });
 
 async function describe({ client: { admin }, timeSeries }: Session, name: string): Promise<ConsumerGroupView> {
   const options = { group: name, ...SHORT_DEADLINE };
-  const [progress, { consumers }] = await Promise.all([admin.consumerProgress(options), admin.connections(options)]);
+  const [progress, { consumers }, deadLetters] = await Promise.all([
+    admin.consumerProgress(options),
+    admin.connections(options),
+    admin.deadLetterBacklog(options),
+  ]);
   const orderings = new Map(consumers.map(({ topic, orderly }) => [topic, orderly]));
   return {
     group: name,
@@ -58,6 +65,10 @@ async function describe({ client: { admin }, timeSeries }: Session, name: string
     lagIsExact: progress.every(({ lagIsExact }) => lagIsExact),
     backlogBytes: backlogBytesOf(progress),
     backlogBytesAreExact: progress.every(({ backlogBytesAreExact }) => backlogBytesAreExact),
+    deadLetters: {
+      backlogBytes: sum(deadLetters, ({ backlogBytes }) => backlogBytes),
+      backlogBytesAreExact: deadLetters.every(({ backlogBytesAreExact }) => backlogBytesAreExact),
+    },
     lags: timeSeries.of(`group ${name}`, lagOf(progress), () => admin.consumerProgress(options).then(lagOf)),
     queues: progress.map((queue) => ({ ...queue, blocks: blockedBy(orderings.get(queue.topic)) })),
     consumers,

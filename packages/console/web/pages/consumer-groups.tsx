@@ -1,4 +1,4 @@
-/** The consumer groups page lists every consumer group with its state, its lag and the size of its backlog. */
+/** The consumer groups page lists every consumer group with its state, its lag and the sizes of its backlog and dead letters. */
 import type { VNode } from "preact";
 import { useView } from "../api.js";
 import { Badge } from "../components/layout.js";
@@ -22,6 +22,7 @@ export function ConsumerGroupsPage(): VNode {
         ["Instances", ({ instances }) => count(instances), "number"],
         ["Lag", (row) => lagOf(row), "number"],
         ["Backlog", (row) => backlogOf(row), "number"],
+        ["Dead letters", ({ deadLetters }) => backlogOf(deadLetters), "number"],
       ]}
     />
   );

@@ -3,6 +3,8 @@
  */
 import {
   compileFilter,
+  type DeadLetterReport,
+  deadLetterTopic,
   decodeRecord,
   type Matcher,
   type ProgressReply,
@@ -13,7 +15,7 @@ import {
 } from "@ordomq/protocol";
 import { RangeSet } from "@ordomq/runtime";
 import type { LeaderContext } from "../../leader/leader-context.js";
-import { firstUnfinishedOffset } from "../../state/holds.js";
+import { firstHeldOffsets, firstUnfinishedOffset, unsettledLetters } from "../../state/holds.js";
 import { isInvisible, toReportedRetry } from "../../state/message-state.js";
 import type { QueueId } from "../../state/observer.js";
 import { firstClosedVersion } from "../../state/predecessors.js";
@@ -83,7 +85,20 @@ export async function reportProgress(
     await scheduler.turn("background", "progress reports", WORK_PER_BACKLOG);
     ({ bytes: row.backlogBytes, isExact: row.backlogBytesAreExact } = await sizeFrom(reader, queue, from));
   }
-  return { queues };
+  return { queues, deadLetters: only === deadLetterTopic(group) ? await reportDeadLetters(leader, only) : undefined };
+}
+
+async function reportDeadLetters(
+  { leadership: { state }, reader }: LeaderContext,
+  topic: string,
+): Promise<DeadLetterReport | undefined> {
+  const hosted = state.topics.get(topic);
+  if (hosted === undefined) return undefined;
+  const [firstHeld = 0] = firstHeldOffsets(state, hosted);
+  if (firstHeld >= (hosted.queueEnds[0] ?? 0)) return undefined;
+  const unsettled = unsettledLetters(state, hosted).count;
+  const { bytes, isExact } = await sizeFrom(reader, reader.queue(topic, 0), firstHeld);
+  return { unsettled, backlogBytes: bytes, backlogBytesAreExact: isExact };
 }
 
 /**

@@ -1,5 +1,6 @@
 /** This module runs the admin commands for consumer groups, and `producerConnection` for producer groups. */
 import type { Admin, Client, Connections, Place, QueuePosition, QueueProgress, RedriveOptions } from "@ordomq/client";
+import { deadLetterGroup, deadLetterTopic, isDeadLetterTopic } from "@ordomq/protocol";
 import { CliError, pluralize } from "@ordomq/terminal";
 import { brokerNameOf, deadlineOf, placementOf, type PlacementOptions } from "./options.js";
 import { type Cell, type CommandOutput, formatSize, table } from "./output.js";
@@ -74,15 +75,19 @@ export async function consumerProgress(
   const { topic, groupName } = options;
   const everyGroup = async (): Promise<string[]> => {
     const topics = (await admin.topicList(deadlineOf(options))).filter((each) => each.topic === (topic ?? each.topic));
-    return [...new Set(topics.flatMap(({ consumerGroups }) => consumerGroups))].toSorted();
+    const withLetters = topics.flatMap((each) => (isDeadLetterTopic(each.topic) ? deadLetterGroup(each.topic) : []));
+    return [...new Set([...topics.flatMap(({ consumerGroups }) => consumerGroups), ...withLetters])].toSorted();
   };
   const result = [];
+  const deadLetters: string[] = [];
   for (const group of groupName === undefined ? await everyGroup() : [groupName]) {
+    if (topic === undefined || topic === deadLetterTopic(group))
+      deadLetters.push(...(await describeDeadLetters(admin, { group, ...deadlineOf(options) })));
     result.push(
       ...(await admin.consumerProgress({ group, topic, ...deadlineOf(options) })).map((queue) => ({ group, ...queue })),
     );
   }
-  if (result.length === 0 && groupName !== undefined)
+  if (result.length + deadLetters.length === 0 && groupName !== undefined)
     throw new CliError(`consumer group ${groupName} has not consumed ${topic ?? "any topic"}`);
   const text = table(result, {
     GROUP: (row) => (row.instance === "" ? row.group : `${row.group}@${row.instance}`),
@@ -103,7 +108,22 @@ export async function consumerProgress(
     const earlier = `queue ${waitsFor.queueId} on ${waitsFor.brokerName}, which had its keys before a resize`;
     return `${group} waits in queue ${queue.queueId} of ${queue.topic} on ${queue.brokerName} for ${earlier}.`;
   });
-  return { result, text, notes: [...waiting, `Diff total: ${result.reduce((sum, { lag }) => sum + lag, 0)}`] };
+  return {
+    result,
+    text,
+    notes: [...waiting, ...deadLetters, `Diff total: ${result.reduce((sum, { lag }) => sum + lag, 0)}`],
+  };
+}
+
+async function describeDeadLetters(
+  admin: Admin,
+  options: Parameters<Admin["deadLetterBacklog"]>[0],
+): Promise<string[]> {
+  const backlogs = await admin.deadLetterBacklog(options);
+  return backlogs.map(({ brokerName, unsettled, backlogBytes, backlogBytesAreExact }) => {
+    const size = formatSize(backlogBytes, backlogBytesAreExact);
+    return `${options.group} has ${size} of dead letters on ${brokerName}, with ${unsettled} to redrive, consume or discard.`;
+  });
 }
 
 function describeLag({ lag, lagIsExact }: QueueProgress): Cell {
