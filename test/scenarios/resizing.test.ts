@@ -576,6 +576,27 @@ describe("a live resize", () => {
     expect(await send()).to.have.length(8);
   });
 
+  it("lets a recovered broker group give up a lost host by force, even if a third one knows a later change", async () => {
+    const { cluster, shop, stock, send, resize, operate } = await setUpResizing({
+      keys: 8,
+      brokerNames: ["shop", "stock"],
+    });
+    await cluster.pass(500);
+    const behind = shop.find((node) => !node.status.serving);
+    behind.kill();
+    await resize(6);
+    await cluster.startGroup("bank", 1);
+    await cluster.pass(70_000);
+    for (const node of [...shop, ...stock]) node.kill();
+    await cluster.pass(130_000);
+    await recoverOn(cluster, behind, behind.config.nodeId, behind.config.peerAddress);
+    await cluster.startNodes([behind]);
+    await cluster.pass(70_000);
+    await operate("updateTopic", { brokerNames: ["stock"], writeQueues: 0, readQueues: 0, force: true });
+    await cluster.pass(60_000);
+    expect((await send()).map(({ brokerName }) => brokerName)).to.deep.equal(Array(8).fill("shop"));
+  });
+
   it("is refused, with the reason, until every member can apply it", async () => {
     const { operate, resize } = await setUpResizing({ settings: { maxLogFormat: 5 } });
     const error = await failureOf(resize(8));
