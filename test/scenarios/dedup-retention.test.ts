@@ -103,7 +103,7 @@ describe("a dedup key whose message has expired", () => {
       await resize(1, "stock");
       await resize(0, "shop");
       for (const queues of range(1, last + 1)) await resize(queues, "stock");
-      expect(await sendOnce()).to.include({ duplicate: true, messageId: first.messageId, brokerName: "shop" });
+      expect(await sendOnce()).to.deep.equal({ ...first, duplicate: true });
       await cluster.pass(60_000);
       expect(queueMapOf(await resize(last, "stock"))).to.deep.equal([`stock ${last}/${last}`]);
     });

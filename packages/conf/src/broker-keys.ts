@@ -99,7 +99,7 @@ export const brokerSchema = z.object({
   autoCreateSubscriptionGroup: flag.default(true),
   slaveReadEnable: flag.default(false),
   broadcastInstanceExpiryMs: wholeNumber(1000, 365 * UNIT_MS.d).default(3 * UNIT_MS.d),
-  dedupWindowMs: wholeNumber(1000, 365 * UNIT_MS.d).default(UNIT_MS.d),
+  dedupWindowMs: wholeNumber(1000, LIMITS.dedupWindowMs).default(UNIT_MS.d),
   messageDelayLevel: parsedBy(parseDelayLevels).prefault(DEFAULT_DELAY_LEVELS),
   transactionTimeOut: wholeNumber(100, UNIT_MS.d).default(6000),
   transactionCheckInterval: wholeNumber(100, UNIT_MS.d).default(30_000),

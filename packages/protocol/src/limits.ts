@@ -32,6 +32,7 @@ export const LIMITS = {
   keys: 64,
   /** The longest delay of a message, and the longest delay before a retry. */
   delayMs: 3 * 24 * 3_600_000,
+  dedupWindowMs: 365 * 24 * 3_600_000,
   /** The latest timestamp, since 1970. Records and indexes store times in 48 bits. */
   timeMs: 2 ** 47,
   filterLength: 8192,

@@ -1,5 +1,5 @@
 /** Reads and extends the generations of a topic's queues in this broker group, and its queue map's versions. */
-import { type Generation, type HostedTopic, type QueueMapVersion, unrecordedVersionOf } from "@ordomq/protocol";
+import { type Generation, type HostedTopic, LIMITS, type QueueMapVersion, unrecordedVersionOf } from "@ordomq/protocol";
 
 /** From this log format on, topics have generations. */
 export const GENERATIONS_FORMAT = 6;
@@ -41,11 +41,17 @@ export function oldestVersionOf(hosted: HostedTopic): number {
   return Math.min(Infinity, ...versions);
 }
 
-/** Begins a generation at the end of each queue, and forgets the leading ones whose messages have all expired. */
+/**
+ * Begins a generation at the end of each queue. It forgets the leading ones whose messages have all expired, unless a
+ * dedup key of theirs can still be in force, since the receipt of a duplicate has the first message's position.
+ */
 export function beginGeneration(hosted: HostedTopic, leastNumber: number, version: number): void {
   const { queueStarts, queueEnds } = hosted;
   const number = Math.max(leastNumber, currentGeneration(hosted).number + 1);
   const generations = [...hosted.generations, { number, version, offsets: [...queueEnds] }];
-  const oldest = generations.findLastIndex(({ offsets }) => offsets.every((at, id) => at <= (queueStarts[id] ?? 0)));
+  const oldest = generations.findLastIndex(
+    (each) =>
+      each.number <= number - LIMITS.dedupWindowMs && each.offsets.every((at, id) => at <= (queueStarts[id] ?? 0)),
+  );
   hosted.generations = generations.slice(Math.max(0, oldest));
 }
