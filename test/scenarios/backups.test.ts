@@ -1,5 +1,14 @@
 /** Backs up a broker group that has archives, updates the backup, and restores it, in virtual time. */
-import { checkStore, copyBackup, forceNewCluster, requireWholeBackup, storeOptionsOf } from "@ordomq/broker";
+import {
+  checkStore,
+  copyBackup,
+  forceNewCluster,
+  openForRecovery,
+  requireWholeBackup,
+  storeOptionsOf,
+  summarizeStore,
+} from "@ordomq/broker";
+import { CommitLog } from "@ordomq/commitlog";
 import { expect } from "chai";
 import { archivedOrders, backupOn, copyOf, filesOf, flipByte } from "../support/archived-backups.js";
 import { failureOf, seededRandom } from "../support/basics.js";
@@ -87,6 +96,59 @@ describe("a backup of a broker group with archives", () => {
     cluster.bucket.objects.clear();
     await restore(cluster, whole);
     expect(await readBack()).to.deep.equal(sent);
+  });
+
+  it("leaves out no data file that is only said to be in the folder of an earlier broker group", async () => {
+    const { cluster, fill, backUp, sent, readBack } = await archivedOrders(BUCKET, 1, 1);
+    await fill();
+    const [node] = cluster.nodes;
+    await cluster.until("all is uploaded", () => filesOf(node.location, /data$/).length === 0);
+    const [whole, thin] = [backupOn(), backupOn()];
+    await backUp(whole);
+    cluster.bucket.objects.clear();
+    node.settings.archiveBucket = "";
+    await restore(cluster, whole);
+    expect(await backUp(thin, { withoutBucketData: true })).to.include({ bucketBytes: 0 });
+    const lacking = copyOf(thin);
+    lacking.disk.lose(filesOf(thin, /data$/)[0]);
+    expect((await failureOf(requireWholeBackup(lacking, "shop"))).message).to.contain(".data is missing");
+    await restore(cluster, thin);
+    expect(await readBack()).to.deep.equal(sent);
+  });
+
+  it("is restored to a store that no node opens before it is whole", async () => {
+    const { cluster, fill, backUp } = await archivedOrders({}, 1, 1);
+    await fill();
+    const source = backupOn();
+    const { lastIndex } = await backUp(source);
+    const backup = await requireWholeBackup(source, "shop");
+    const [{ config }] = cluster.nodes;
+    const random = seededRandom(5);
+    const ends = new Set();
+    for (let [operations, finished] = [0, false]; !finished; operations++) {
+      const { disk } = backupOn();
+      const options = { ...storeOptionsOf(config), disk, newStoreId: "restored" };
+      disk.dieAfter = operations;
+      const restoring = copyBackup(backup, options).then(({ store }) =>
+        forceNewCluster(store, { ...config, groupId: "reborn", nowMs: 2 }),
+      );
+      finished = await Promise.race([restoring.then(() => true), disk.death()]);
+      disk.powerCut(random);
+      const store = await CommitLog.open(options).catch((error) => void expect(error.code).to.equal("STORE_FOREIGN"));
+      ends.add(store?.lastIndex);
+    }
+    // The last three entries begin the new broker group, and give its messages higher positions.
+    expect([...ends]).to.deep.equal([0, undefined, lastIndex + 3]);
+  });
+
+  it("is not recovered in place, which would append to a segment that other backups may share", async () => {
+    const { cluster, send, backUp } = await archivedOrders({}, 1, 1);
+    await send(1);
+    const backup = backupOn();
+    await backUp(backup);
+    const options = { ...storeOptionsOf(cluster.nodes[0].config), ...backup, newStoreId: "unused" };
+    for (const step of [summarizeStore, openForRecovery])
+      expect((await failureOf(step(options))).message).to.contain("holds a backup; use `ordo store restore`");
   });
 
   it("takes another member's copy of a file that is damaged on the leader, and fails if no copy is intact", async () => {
@@ -283,6 +345,19 @@ describe("a second backup into the same directory", () => {
     await expectRefusal(backup, "has been restored, recovered or created anew");
   });
 
+  it("refuses what is left of a store whose owner is unknown", async () => {
+    const [stranger, { send, backUp }] = [await archivedOrders({}, 2, 1), await archivedOrders({}, 1, 1)];
+    await stranger.fill();
+    await send(30);
+    const foreign = backupOn();
+    await stranger.backUp(foreign);
+    for (const kept of [/ordo\.start$/, /ordo\.vote$/, /archive\//]) {
+      const rest = copyOf(foreign);
+      for (const path of filesOf(rest, /./)) if (!kept.test(path)) rest.disk.lose(path);
+      expect((await failureOf(backUp(rest))).message, `${kept}`).to.contain("not known to be a backup");
+    }
+  });
+
   it("refuses to go on from a log that a single node has lost to an old copy of its store", async () => {
     const { cluster, send, backUp } = await archivedOrders({}, 1, 1);
     const [node] = cluster.nodes;
@@ -298,5 +373,31 @@ describe("a second backup into the same directory", () => {
     expect((await failureOf(backUp(backup))).message).to.contain("the leader's log at entry");
     await send(4, cluster.client.producer());
     expect((await failureOf(backUp(backup))).message).to.contain("differs from the leader's");
+  });
+});
+
+describe("a forced recovery that is cut short", () => {
+  it("leaves the old store, the new one, or one that only another recovery opens", async () => {
+    const { cluster, send } = await archivedOrders({}, 1, 1);
+    await send(1);
+    const [node] = cluster.nodes;
+    node.kill();
+    const { config } = node;
+    const { lastIndex } = await summarizeStore(node.location);
+    const recover = async (options) =>
+      forceNewCluster(await openForRecovery(options), { ...config, groupId: "reborn", nowMs: 2 });
+    const random = seededRandom(9);
+    const outcomes = new Set();
+    for (let [operations, finished] = [0, false]; !finished; operations++) {
+      const options = { ...storeOptionsOf(config), ...copyOf(node.location), newStoreId: "unused" };
+      options.disk.dieAfter = operations;
+      finished = await Promise.race([recover(options).then(() => true), options.disk.death()]);
+      options.disk.powerCut(random);
+      const store = await CommitLog.open(options).catch((error) => void expect(error.code).to.equal("STORE_FOREIGN"));
+      const isReborn = store?.identity.clusterIdentity.groupId === "reborn";
+      outcomes.add(store ? `${isReborn ? "new" : "old"} +${store.lastIndex - lastIndex}` : "refused");
+      if (store === undefined) await recover(options).then(() => CommitLog.open(options));
+    }
+    expect([...outcomes]).to.deep.equal(["old +0", "refused", "new +3"]);
   });
 });

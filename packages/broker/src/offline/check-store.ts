@@ -2,7 +2,7 @@
 import { readBackupState, type StoreLocation, type StoreReport, verifyStore, viewLog } from "@ordomq/commitlog";
 import { isFinishedBackup, isUnfinishedCopy } from "./copy-ids.js";
 import { archivesOfLog } from "./log-archives.js";
-import { type ArchivesReport, checkArchives } from "./stored-archives.js";
+import { type ArchivesReport, checkArchives, isUploaded, mayBackupLackData } from "./stored-archives.js";
 
 /** The findings of the archives are not among `findings`. In a backup, `validThrough` is no later than its end. */
 export interface CheckedStore extends StoreReport {
@@ -34,6 +34,6 @@ export async function checkStore(location: StoreLocation): Promise<CheckedStore>
     if (validThrough < end || end === 0) return { ...report, validThrough, archives: NO_ARCHIVES };
   }
   const topics = await viewLog(location, identity, (log) => archivesOfLog(log, validThrough));
-  const isSelfContained = backup !== null && !backup.end.withoutBucketData;
-  return { ...report, validThrough, archives: await checkArchives(location, topics, isSelfContained) };
+  const mayLackData = backup === null ? isUploaded : mayBackupLackData(backup.groupId, backup.end.withoutBucketData);
+  return { ...report, validThrough, archives: await checkArchives(location, topics, mayLackData) };
 }

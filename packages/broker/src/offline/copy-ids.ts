@@ -2,6 +2,8 @@
 import type { StoreIdentity } from "@ordomq/commitlog";
 
 export const UNFINISHED_COPY_ID = "an-unfinished-copy";
+/** The store has all its data, and `ordo store recover` completes it. */
+export const UNFINISHED_RECOVERY_ID = "an-unfinished-recovery";
 const BACKUP_ID = "a-backup";
 
 /** Whether a first backup or a restore into this store was interrupted. */

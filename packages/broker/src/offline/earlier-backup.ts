@@ -1,4 +1,5 @@
 /** Inspects what a directory already holds, and decides whether a new backup may build on it. It changes nothing. */
+import { join } from "node:path";
 import {
   BackupSegments,
   type BackupState,
@@ -15,7 +16,8 @@ import { isFinishedBackup, isUnfinishedCopy } from "./copy-ids.js";
 
 /** How many entries are searched for the last command. */
 const MAX_COMPARED_ENTRIES = 100;
-const SEGMENT_NAME = /^\d{20}(\.log)?$/;
+/** A new backup would take these files for its own, or replace them. RocketMQ's segments have no suffix. */
+const STORE_FILE = /^(\d{20}(\.log)?|ordo\.(start|vote|checkpoint|backup))$/;
 
 export interface EarlierBackup extends BackupState {
   readonly location: StoreLocation;
@@ -29,16 +31,20 @@ export interface EarlierBackup extends BackupState {
  */
 export async function checkBackupDirectory(location: StoreLocation, brokerName: string): Promise<StoreIdentity | null> {
   const { disk, rootDirectory, logDirectory } = location;
-  const hasSegments = async (directory: string): Promise<boolean> => {
+  const has = async (directory: string, pattern: RegExp): Promise<boolean> => {
     const names = await disk
       .list(directory)
       .catch((error: unknown) => (hasCode(error, "ENOENT") ? [] : Promise.reject(error)));
-    return names.some((name) => SEGMENT_NAME.test(name));
+    return names.some((name) => pattern.test(name));
   };
   const { identity } = await readIdentities(location);
   if (identity === null) {
-    if (!(await hasSegments(rootDirectory)) && !(await hasSegments(logDirectory))) return null;
-    throw refusal(location, "a log that is not known to be a backup");
+    const isUsed =
+      (await has(rootDirectory, STORE_FILE)) ||
+      (await has(logDirectory, STORE_FILE)) ||
+      (await has(join(logDirectory, "archive"), /./));
+    if (!isUsed) return null;
+    throw refusal(location, "a log, or a part of one, that is not known to be a backup");
   }
   if (!isFinishedBackup(identity) && !isUnfinishedCopy(identity))
     throw refusal(location, `the store of node ${identity.nodeId} of broker group ${identity.groupName}`);

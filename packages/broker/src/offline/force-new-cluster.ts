@@ -16,8 +16,9 @@ import {
 import { encodeMembers, type LogIndex } from "@ordomq/raft";
 import type { Change } from "../state/command.js";
 import { decodeEntry, encodeSingle } from "../state/entry-data.js";
+import { isFinishedBackup, UNFINISHED_RECOVERY_ID } from "./copy-ids.js";
 import { archivesOfLog } from "./log-archives.js";
-import { type ArchivesReport, checkArchives } from "./stored-archives.js";
+import { type ArchivesReport, checkArchives, isUploaded } from "./stored-archives.js";
 
 /** How many entries are searched for the last one with a timestamp. */
 const MAX_LOOK_BACK_ENTRIES = 1000;
@@ -47,6 +48,12 @@ export interface ForceNewClusterOptions {
 
 async function identityOf(location: StoreLocation): Promise<StoreIdentity> {
   const { identity } = await readIdentities(location);
+  // A node appends to its last segment, which a backup may share with others by a hard link.
+  if (isFinishedBackup(identity))
+    throw new StoreError(
+      "STORE_FOREIGN",
+      `${location.rootDirectory} holds a backup; use \`ordo store restore\`, with a conf that names another directory`,
+    );
   if (identity?.clusterIdentity) return identity;
   throw new StoreError(
     "STORE_FOREIGN",
@@ -68,7 +75,7 @@ export async function summarizeStore(location: StoreLocation): Promise<StoreSumm
       ...(await describeEnd(log, last.index)),
       lostEntries: Math.max(0, durableWatermark - last.index),
       incomplete: hardState?.recovering === true,
-      archives: await checkArchives(location, await archivesOfLog(log), false),
+      archives: await checkArchives(location, await archivesOfLog(log), isUploaded),
     };
   });
 }
@@ -105,8 +112,10 @@ export async function forceNewCluster(
   const lastTerm = store.termStarts.at(-1)?.term ?? 0;
   const { storeId, clusterIdentity } = store.identity;
   const clusterEpoch = Math.max(nowMs, (clusterIdentity?.clusterEpoch ?? 0) + 1);
-  // The identity changes first, so that the old broker group and this store refuse each other from then on.
-  await store.reassign({ nodeId, clusterIdentity: { groupId, clusterEpoch, initialMembers: [{ nodeId, storeId }] } });
+  const newIdentity = { groupId, clusterEpoch, initialMembers: [{ nodeId, storeId }] };
+  // The identity changes first, so that the old broker group and this store refuse each other from then on. The node's
+  // id comes last, since a node that started without the entries below would reuse the positions of lost messages.
+  await store.reassign({ nodeId: UNFINISHED_RECOVERY_ID, clusterIdentity: newIdentity });
   const term = Math.max(store.hardState.term, lastTerm) + 1;
   // The only member would raise the format at its start anyway. Raising it first lets the recovery begin a generation.
   const changes: Change[] = [
@@ -122,4 +131,5 @@ export async function forceNewCluster(
     truncateFrom: null,
     entries: entries.map((entry, i) => ({ ...entry, index: store.lastIndex + 1 + i, term })),
   });
+  await store.reassign({ nodeId, clusterIdentity: newIdentity });
 }

@@ -11,7 +11,7 @@ import {
 import { verifiedChunks } from "../storage/archive/archive-files.js";
 import { ArchiveFolder } from "../storage/archive/archive-folder.js";
 import { type CheckedStore, checkStore } from "./check-store.js";
-import { finishedCopy, isFinishedBackup, isUnfinishedCopy, UNFINISHED_COPY_ID } from "./copy-ids.js";
+import { isFinishedBackup, isUnfinishedCopy, UNFINISHED_COPY_ID } from "./copy-ids.js";
 import { describeEnd, type StoreSummary } from "./force-new-cluster.js";
 
 export interface WholeBackup extends CheckedStore {
@@ -35,7 +35,7 @@ export async function requireWholeBackup(location: StoreLocation, brokerName: st
   return { ...checked, location, identity };
 }
 
-/** Returns the new store open, and what it holds. */
+/** Returns the new store open, and what it holds. It counts as unfinished until `forceNewCluster` gives it to a node. */
 export async function copyBackup(
   { location, identity, validThrough, archives }: WholeBackup,
   options: Omit<CommitLogOptions, "nodeId">,
@@ -69,7 +69,6 @@ export async function copyBackup(
         file.name,
         verifiedChunks(file, (position, length) => from.read(file.name, position, length)),
       );
-    await store.reassign(finishedCopy(options.newStoreId));
     return { store, summary: { ...end, lostEntries: 0, incomplete: false, archives } };
   } catch (error) {
     await store.close().catch(() => {});

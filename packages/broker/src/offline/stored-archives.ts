@@ -24,9 +24,21 @@ export interface ArchivesReport {
   readonly findings: readonly ArchiveFinding[];
 }
 
-/** The files that a store must have of an archive. Only a self-contained backup needs what is in a bucket. */
-export function neededFilesOf(archive: ArchiveManifest, isSelfContained: boolean): ArchiveFile[] {
-  return isSelfContained || archive.uploadedTo === "" ? filesOf(archive) : [indexFileOf(archive)];
+/** Whether a store may leave an archive's data file to the bucket. */
+export type MayLackData = (archive: ArchiveManifest) => boolean;
+
+export const isUploaded: MayLackData = ({ uploadedTo }) => uploadedTo !== "";
+
+/**
+ * A backup relies only on the broker group's own folder. A restored broker group inherits uploads to an older one, whose
+ * objects may be gone.
+ */
+export function mayBackupLackData(groupId: string, withoutBucketData: boolean): MayLackData {
+  return ({ uploadedTo }) => withoutBucketData && uploadedTo.split("/").at(-2) === groupId;
+}
+
+export function neededFilesOf(archive: ArchiveManifest, mayLackData: MayLackData): ArchiveFile[] {
+  return mayLackData(archive) ? [indexFileOf(archive)] : filesOf(archive);
 }
 
 /** Returns what is wrong with the file, or null. */
@@ -44,7 +56,7 @@ export async function problemOf(folder: ArchiveFolder, file: ArchiveFile): Promi
 export async function checkArchives(
   { disk, logDirectory }: StoreLocation,
   topics: readonly TopicArchives[],
-  isSelfContained: boolean,
+  mayLackData: MayLackData,
 ): Promise<ArchivesReport> {
   const manifests = topics.flatMap(({ archives }) => archives);
   const folder = await ArchiveFolder.open(disk, logDirectory);
@@ -52,10 +64,10 @@ export async function checkArchives(
   const onlyInBucket: ArchiveManifest[] = [];
   const findings: ArchiveFinding[] = [];
   for (const archive of manifests) {
-    const needed = neededFilesOf(archive, isSelfContained).map(({ name }) => name);
+    const needed = neededFilesOf(archive, mayLackData).map(({ name }) => name);
     for (const file of filesOf(archive)) {
       const problem = await problemOf(folder, file);
-      const isInBucket = archive.uploadedTo !== "";
+      const isInBucket = isUploaded(archive);
       if (problem === null) intactFiles.push(file);
       else if (!folder.names.has(file.name) && !needed.includes(file.name)) onlyInBucket.push(archive);
       else findings.push({ path: folder.pathOf(file.name), problem, local: false, isInBucket });

@@ -19,7 +19,7 @@ import { ArchiveFolder } from "../storage/archive/archive-folder.js";
 import { BackupFetcher } from "./backup-fetcher.js";
 import { finishedCopy, isFinishedBackup, UNFINISHED_COPY_ID } from "./copy-ids.js";
 import { checkBackupDirectory, type EarlierBackup, inspectBackup, requireSameHistory } from "./earlier-backup.js";
-import { neededFilesOf, problemOf } from "./stored-archives.js";
+import { mayBackupLackData, neededFilesOf, problemOf } from "./stored-archives.js";
 
 /** Each round fetches only what retention has written during the one before, so the rounds soon get short. */
 const MAX_ROUNDS = 20;
@@ -57,7 +57,7 @@ export async function updateBackup(source: BackupSource, options: BackupOptions)
     // The log goes first, because retention is about to delete its beginning.
     const firstIndex = (snapshot?.index ?? 0) + 1;
     if (!(await fetcher.copyLog(earlier.segments, firstIndex, plan.throughIndex, options.segmentBytes))) continue;
-    const needed = filesOfPlan(plan, !options.withoutBucketData);
+    const needed = filesOfPlan(plan, options.withoutBucketData);
     for (const { topic, ...file } of needed) {
       if (intact.has(file.name)) continue;
       if ((await problemOf(folder, file)) === null || (await fetcher.copyArchiveFile(folder, topic, file)))
@@ -73,7 +73,7 @@ export async function updateBackup(source: BackupSource, options: BackupOptions)
       lastIndex: plan.throughIndex,
       archives: plan.topics.reduce((sum, { archives }) => sum + archives.length, 0),
       bytes: earlier.segments.bytes + sizeOf(needed),
-      bucketBytes: sizeOf(filesOfPlan(plan, true)) - sizeOf(needed),
+      bucketBytes: sizeOf(filesOfPlan(plan, false)) - sizeOf(needed),
       copied: fetcher.copied,
     };
   }
@@ -148,9 +148,10 @@ function newerOf(leaders: Snapshot | null, own: Snapshot | null): Snapshot | nul
   return (own?.index ?? 0) > (leaders?.index ?? 0) ? own : leaders;
 }
 
-function filesOfPlan({ topics }: LogPage, isSelfContained: boolean): (ArchiveFile & { topic: string })[] {
+function filesOfPlan({ topics, groupId }: LogPage, withoutBucketData: boolean): (ArchiveFile & { topic: string })[] {
+  const mayLackData = mayBackupLackData(groupId, withoutBucketData);
   return topics.flatMap(({ topic, archives }) =>
-    archives.flatMap((archive) => neededFilesOf(archive, isSelfContained).map((file) => ({ ...file, topic }))),
+    archives.flatMap((archive) => neededFilesOf(archive, mayLackData).map((file) => ({ ...file, topic }))),
   );
 }
 
