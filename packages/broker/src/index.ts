@@ -9,7 +9,7 @@ export { type BrokerConfig, type BucketConfig, storeOptionsOf } from "./config.j
 export type { ConsumerSession, ConsumerSessionListener } from "./consume/session/session-api.js";
 export { BrokerMonitor } from "./monitoring/broker-monitor.js";
 export { type CheckedStore, checkStore } from "./offline/check-store.js";
-export { isFinishedBackup, isUnfinishedCopy } from "./offline/copy-ids.js";
+export { isFinishedBackup, isUnfinishedCopy, isUnfinishedRecovery } from "./offline/copy-ids.js";
 export { checkBackupDirectory } from "./offline/earlier-backup.js";
 export { forceNewCluster, openForRecovery, type StoreSummary, summarizeStore } from "./offline/force-new-cluster.js";
 export { copyBackup, requireWholeBackup } from "./offline/restore-backup.js";

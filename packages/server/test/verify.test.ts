@@ -29,6 +29,13 @@ describe("the advice for a corrupt log", () => {
   });
 });
 
+describe("the advice for a store whose recovery was cut short", () => {
+  it("is to complete that, although nothing is corrupt", () => {
+    const identity = { nodeId: "an-unfinished-recovery" };
+    expect(adviceFor([], null, { identity, findings: [] })).to.equal("unfinishedRecovery");
+  });
+});
+
 describe("the advice for a damaged archive", () => {
   const damage = (...inBucket) => ({
     findings: [],

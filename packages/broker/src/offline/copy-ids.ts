@@ -11,6 +11,10 @@ export function isUnfinishedCopy(identity: StoreIdentity | null): boolean {
   return identity?.nodeId === UNFINISHED_COPY_ID;
 }
 
+export function isUnfinishedRecovery(identity: StoreIdentity | null): boolean {
+  return identity?.nodeId === UNFINISHED_RECOVERY_ID;
+}
+
 export function isFinishedBackup(identity: StoreIdentity | null): boolean {
   return identity?.nodeId === BACKUP_ID;
 }

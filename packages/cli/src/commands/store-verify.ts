@@ -13,6 +13,7 @@ const ADVICE = {
   valid: "OK: nothing is corrupt.",
   validButRecovering: "OK: nothing is corrupt. The store was being re-replicated, which resumes when the node starts.",
   unfinishedCopy: "The copy is not whole. Run the backup again, or delete a restored store and restore again.",
+  unfinishedRecovery: "A recovery or a restore was cut short. Complete it with `ordo store recover --yes`.",
   damagedBackup: "Run `ordo admin backup` into this directory again, and it fetches the damaged parts.",
   archivesFromMembers: "Start the node, and it copies these archives from the other members once it finds the damage.",
   archivesFromBucket: "Start the node, and it gets these archives from the bucket once it finds the damage.",
@@ -28,7 +29,7 @@ export async function verify(directory: string, { commitlog, json }: VerifyOptio
   const { report, diagnosis } = await verifyStoppedStore(directory, commitlog);
   const { identity, hardState, validThrough, archives } = report;
   const findings = findingsOf(report);
-  if (findings.length > 0) process.exitCode = 1;
+  if (findings.length > 0 || diagnosis.kind === "unfinishedRecovery") process.exitCode = 1;
   if (json) return void process.stdout.write(`${JSON.stringify(toJson(report), null, 2)}\n`);
 
   if (identity !== null) printLine(`Store    node ${identity.nodeId} of broker group ${identity.groupName}`);

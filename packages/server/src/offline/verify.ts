@@ -2,13 +2,19 @@
 import { existsSync } from "node:fs";
 import { readdir } from "node:fs/promises";
 import { join, resolve } from "node:path";
-import { type CheckedStore, checkStore, isFinishedBackup, isUnfinishedCopy } from "@ordomq/broker";
+import {
+  type CheckedStore,
+  checkStore,
+  isFinishedBackup,
+  isUnfinishedCopy,
+  isUnfinishedRecovery,
+} from "@ordomq/broker";
 import { lastKnownMembers, lockDirectory, nodeDisk } from "@ordomq/commitlog";
 import { CliError, errnoCode } from "@ordomq/terminal";
 
 export type Diagnosis =
   | { readonly kind: "valid" | "validButRecovering" | "repairsItself" | "needsBackup" }
-  | { readonly kind: "unfinishedCopy" | "damagedBackup" }
+  | { readonly kind: "unfinishedCopy" | "unfinishedRecovery" | "damagedBackup" }
   | { readonly kind: "archivesFromMembers" | "archivesFromBucket" | "archivesFromBackup" }
   | {
       readonly kind: "needsLeader";
@@ -36,6 +42,7 @@ export async function verifyStoppedStore(
 
 export function diagnose({ identity, hardState, findings, archives }: CheckedStore): Diagnosis {
   if (isUnfinishedCopy(identity)) return { kind: "unfinishedCopy" };
+  if (isUnfinishedRecovery(identity)) return { kind: "unfinishedRecovery" };
   if (findings.length + archives.findings.length === 0)
     return { kind: hardState?.recovering === true || hardState?.repairTarget ? "validButRecovering" : "valid" };
   if (isFinishedBackup(identity)) return { kind: "damagedBackup" };
