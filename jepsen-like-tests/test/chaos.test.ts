@@ -74,7 +74,7 @@ describe("ordo chaos", () => {
     await until("its processes are gone", () => !pidsIn(out).some(isRunning));
   });
 
-  it("refuses bad flags and settings before it starts anything", async () => {
+  it("refuses bad flags and settings before it starts anything (long)", async () => {
     const conf = join(scratchDirectory(defer), "broker.conf");
     writeFileSync(conf, "dLegerSelfId=n0\nelectionTimeoutMs=50\n");
     expectOneError(await chaos("-c", conf).done, "broker.conf:2: electionTimeoutMs must be at least 3 times");

@@ -42,7 +42,7 @@ describe("ordo admin", () => {
     );
   });
 
-  it("sets a topic's retention in human units, and shows its size and its backlogs", async () => {
+  it("sets a topic's retention in human units, and shows its size and its backlogs (long)", async () => {
     const update = (flags) => run(`updateTopic -t journal ${flags}`);
     expect((await update("-w 1 --retention forever --retention-bytes 10GiB")).stdout).to.match(/ forever,10GiB$/m);
     expect(await json("updateTopic -t journal --retention 36h --expire-unacknowledged true")).to.include({
@@ -147,7 +147,7 @@ describe("ordo admin", () => {
 describe("the name server's HTTP interface and flags", () => {
   const defer = cleanups();
 
-  it("answers as nsqlookupd does, deletes on the brokers, and tombstones move no strict key", async () => {
+  it("answers as nsqlookupd does, deletes on the brokers, and tombstones move no strict key (long)", async () => {
     const { cwd, env, start, ordo } = await withSamples(defer, "two-groups");
     const http = `127.0.0.1:${await freePort()}`;
     const flags = ["-http-address", http, "-tombstone-lifetime=1m30s", "--broadcast-address", "ns.example", "-verbose"];

@@ -60,7 +60,7 @@ describe("ordo", () => {
       "true",
     ];
     expect(await succeeds(update)).to.equal(
-      "TOPIC   BROKER    WRITE  READ  PERM  ORDER\norders  broker-a  4      4     6     strict\n",
+      "TOPIC   BROKER    WRITE  READ  PERM  ORDER   RETENTION\norders  broker-a  4      4     6     strict  default\n",
     );
     const rows = JSON.parse(await succeeds(["admin", "clusterList", ...n, "--json"]));
     expect(rows.map(({ role }) => role).toSorted((a, b) => a.localeCompare(b))).to.deep.equal([

@@ -14,7 +14,7 @@ const accountsWith = (...targets) => ({
 describe("emit to another broker group, with access control", () => {
   const defer = cleanups();
 
-  it("forwards a call of several MiB, and stores nothing without PUB on the topic", async () => {
+  it("forwards a call of several MiB, and stores nothing without PUB on the topic (long)", async () => {
     const settings = accessSettings(scratchDirectory(defer), accountsWith("ledger"));
     const options = { nodes: 1, settings, nameServerSettings: settings, credentials: keysOf("root") };
     const { cluster, client } = await startCluster(defer, options);

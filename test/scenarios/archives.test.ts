@@ -99,7 +99,7 @@ describe("archived messages", () => {
     expect(await expecting("new", null)).to.have.property("offset");
   });
 
-  it("come whole to readers while they are being archived and merged", async () => {
+  it("come whole to readers while they are being archived and merged (long)", async () => {
     const { cluster, fill, sent } = await setUpArchiving({ retentionMs: "forever" });
     for (const node of cluster.nodes) node.diskMs = 1;
     const reader = await cluster.connect("reader");

@@ -87,7 +87,8 @@ describe("the state of an outbox", () => {
     emit([1, 2]);
     advance({ ends: 7 });
     advance({ droppedItems: 1 });
-    expect(outbox().get("far")).to.deep.include({ messages: 6, round: { firstSequence: 0, items: 1, topic: ledger } });
+    const topic = { ...ledger, retention: undefined, creationId: undefined };
+    expect(outbox().get("far")).to.deep.include({ messages: 6, round: { firstSequence: 0, items: 1, topic } });
     advance({ ends: 0, kept: [1, 3], next: ledger });
     const { items, round } = outbox().get("far");
     expect(round).to.include({ firstSequence: 3, items: 2 });

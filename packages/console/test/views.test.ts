@@ -35,6 +35,7 @@ describe("the console's view of", () => {
       consumerProgress: async () =>
         rows.map(([queueId, instance, backlogBytes]) => ({ topic: "t", queueId, instance, backlogBytes })),
       connections: async () => ({ consumers: [] }),
+      deadLetterBacklog: async () => [],
     };
     expect((await view("group", admin, { group: "caches" })).backlogBytes).to.equal(105);
   });
@@ -101,14 +102,19 @@ describe("the console's view of", () => {
         consumerProgress: async () =>
           ["a", "b", "c", "d"].map((topic) => ({ topic, lag: 2, lagIsExact: topic !== "d" })),
         connections: async () => ({ consumers: Object.entries(modes).map(([topic, orderly]) => ({ topic, orderly })) }),
+        deadLetterBacklog: async () => [],
       };
       const billing = await view("group", admin, { group: "billing" });
       expect(billing).to.include({ lag: 8, lagIsExact: false });
       expect(billing.queues.map(({ blocks }) => blocks)).to.deep.equal(["queue", "key", "nothing", "unknown"]);
     });
 
-    it("is not found without progress or consumers", async () => {
-      const admin = { consumerProgress: async () => [], connections: async () => ({ consumers: [] }) };
+    it("is not found without progress, consumers or dead letters", async () => {
+      const admin = {
+        consumerProgress: async () => [],
+        connections: async () => ({ consumers: [] }),
+        deadLetterBacklog: async () => [],
+      };
       expect((await rejectionOf(view("group", admin, { group: "billing" }))).code).to.equal("GROUP_NOT_FOUND");
     });
   });
