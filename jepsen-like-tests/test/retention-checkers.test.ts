@@ -81,17 +81,19 @@ describe("the checkers of a run with archives", () => {
   }
 
   it("report a queue whose size is not that of its messages, or differs between replicas", () => {
-    const kindsWith = (...sizes) =>
+    const kindsWith = (sizes, ...events) =>
       kindsOf(
         checked(({ all, before }) => {
+          before({ type: "end" }, ...events);
           for (const read of all({ type: "read" })) read.bodyBytes = 60_000;
           const size = { type: "size", queue: 0, offset: 0, end: 60 };
           before({ type: "end" }, ...sizes.map((bytes, i) => ({ ...size, source: `n${i}`, bytes })));
         }),
       );
-    expect(kindsWith(63_000, 63_000)).to.deep.equal([]);
-    for (const sizes of [[63_000, 63_001], [59_000], [67_000]])
-      expect(kindsWith(...sizes)).to.deep.equal(["wrong size"]);
+    expect(kindsWith([63_000, 63_000])).to.deep.equal([]);
+    for (const sizes of [[63_000, 63_001], [59_000], [67_000]]) expect(kindsWith(sizes)).to.deep.equal(["wrong size"]);
+    expect(kindsWith([67_000], { type: "rocketmq" })).to.deep.equal([]);
+    expect(kindsWith([74_000], { type: "rocketmq" })).to.deep.equal(["wrong size"]);
   });
 
   it("report an expiry of unacknowledged messages, unless the topic waives that", () => {

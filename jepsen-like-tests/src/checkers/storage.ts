@@ -134,10 +134,13 @@ export function* replicasThatDiffer(history: IndexedHistory): Iterable<Anomaly> 
 
 /** A stored message takes at most this much besides its body. */
 export const OVERHEAD_BYTES = 100;
+/** A message of a RocketMQ client also has a dedup key, and the name of the host that it came from. */
+const ROCKETMQ_OVERHEAD_BYTES = OVERHEAD_BYTES + 128;
 
 /** The size of a queue, in the log and the archives together, must be that of its messages, and the same on every replica. */
-export function* wrongSizes({ events }: IndexedHistory): Iterable<Anomaly> {
+export function* wrongSizes({ events, rocketMq }: IndexedHistory): Iterable<Anomaly> {
   const kind = "wrong size";
+  const overheadBytes = rocketMq ? ROCKETMQ_OVERHEAD_BYTES : OVERHEAD_BYTES;
   const reads = eventsOf(events, "read");
   for (const sizes of grouped(eventsOf(events, "size"), (size) => `${placeOf(size)} to ${size.end}`)) {
     const [first] = sizes;
@@ -150,7 +153,7 @@ export function* wrongSizes({ events }: IndexedHistory): Iterable<Anomaly> {
     const count = ranges.reduce((sum, { values }) => sum + values.length, 0);
     const bodyBytes = ranges.reduce((sum, range) => sum + (range.bodyBytes ?? 0), 0);
     // Reading stops at the last marker, and more messages may follow it.
-    const mostBytes = count === end - offset ? bodyBytes + count * OVERHEAD_BYTES : Infinity;
+    const mostBytes = count === end - offset ? bodyBytes + count * overheadBytes : Infinity;
     if (bytes < bodyBytes || bytes > mostBytes)
       yield { kind, summary: `${summary}, and its ${count} messages have bodies of ${bodyBytes}`, evidence: [first] };
   }
