@@ -193,6 +193,23 @@ describe("the replicas' archives", () => {
     );
   });
 
+  it("are made from each member's own log, and copied only where that gives other bytes", async () => {
+    const { cluster, fill, trim } = await setUpArchiving({ retentionMs: "forever" });
+    const [wrong] = cluster.others(await cluster.leader());
+    const read = wrong.broker.reader.read.bind(wrong.broker.reader);
+    wrong.broker.reader.read = async (...args) =>
+      (await read(...args)).map((slice) => ({ ...slice, records: flipMiddleByte(Buffer.from(slice.records)) }));
+    const copiers = new Set();
+    cluster.tamper(({ from, message }) => {
+      if (message?.file?.endsWith(".data")) copiers.add(from);
+      return null;
+    });
+    await fill(100).then(trim);
+    const [first, ...others] = cluster.nodes.map(contentsOf);
+    expect(first).to.have.length(2);
+    expect([[...copiers], others]).to.deep.equal([[wrong.name], [first, first]]);
+  });
+
   it("must be on a majority before the log is trimmed", async () => {
     const { cluster, fill, sent } = await setUpArchiving({ retentionMs: "forever" });
     const stopLosing = cluster.tamper(({ message }) => (message?.file === undefined ? null : []));

@@ -101,7 +101,8 @@ export class Broker implements ServingNode, PeersHost, RegisteredNode, Discovery
     this.#applier = new Applier(this.#context, store, indexStore);
     this.#peers = new Peers(this.#context, store, this);
     const node = { applier: this.#applier, peers: this.#peers, disk: this.#disk };
-    this.archives = new ArchiveReplica(this.#context, { ...node, folder, objectStore: parts.objectStore });
+    const messages = (): MessageReader | null => this.reader;
+    this.archives = new ArchiveReplica(this.#context, { ...node, folder, objectStore: parts.objectStore, messages });
     this.#readiness = new Readiness(this.#context, { ...node, archives: this.archives });
     this.#peers.serve(parts.peerRouter);
     this.archives.serve(parts.peerRouter);

@@ -2,7 +2,7 @@ import { type ArchiveChange, type ArchiveManifest, type ChangeArchives, type Hos
 import type { LeaderContext } from "../leader/leader-context.js";
 import type { ArchiveReplica } from "../replication/archives/archive-replica.js";
 import { ArchiveBuilder } from "../storage/archive/archive-builder.js";
-import { archiveName, CHUNK_BYTES } from "../storage/archive/archive-files.js";
+import { archiveName, CHUNK_BYTES, inWrites } from "../storage/archive/archive-files.js";
 import { signatureOf } from "../storage/archive/archive-format.js";
 import { nullIfDeleted } from "../storage/message-reader.js";
 import type { ArchiveQuorum } from "./archive-quorum.js";
@@ -76,7 +76,7 @@ export class Archiver {
     const name = archiveName({ term: leadership.term, serial: ++this.#serial }, context.random.id());
     const builder = new ArchiveBuilder(name, Math.floor(context.random.fraction() * 2 ** 32));
     const { folder } = this.#archives;
-    const data = await folder.write(`${name}.data`, this.#dataFile(builder, stretch));
+    const data = await folder.write(`${name}.data`, inWrites(this.#dataFile(builder, stretch)));
     if (builder.summary.messages === 0) return null;
     const pause = (): Promise<void> => scheduler.turn("background", this, WORK.indexSlice);
     const index = await folder.write(`${name}.index`, builder.indexFile(hosted.topic?.name ?? "", pause));
@@ -87,7 +87,7 @@ export class Archiver {
 
   async *#dataFile(builder: ArchiveBuilder, { hosted, from, to, endBytesOf }: Stretch): AsyncIterable<Buffer[]> {
     const { reader, scheduler } = this.#leader;
-    let [chunks, writtenBytes] = [[signatureOf("data")], 0];
+    yield [signatureOf("data")];
     for (const [queueId, endOffset] of to.entries()) {
       const queue = { topic: hosted.topic?.name ?? "", topicId: hosted.id, queueId };
       const firstUnexpired = (offset: number): number => Math.min(endOffset, Math.max(offset, reader.startOf(queue)));
@@ -98,6 +98,7 @@ export class Archiver {
         const { batches = [], slices = [] } =
           (await reader.readLocated(queue, offset, limit).catch(nullIfDeleted)) ?? {};
         if (slices.length === 0) offset = firstOffset = firstUnexpired(offset);
+        const chunks: Buffer[] = [];
         let work = 1;
         for (const [i, slice] of slices.entries()) {
           const batch = batches[i];
@@ -107,13 +108,9 @@ export class Archiver {
           work += WORK.perMessage * batch.count + WORK.perByte * batch.bytes;
         }
         await scheduler.turn("background", this, work);
-        // A small batch can keep its whole entry in memory.
-        if (builder.position - writtenBytes < CHUNK_BYTES && chunks.length < 64) continue;
         yield chunks;
-        [chunks, writtenBytes] = [[], builder.position];
       }
       builder.endQueue({ firstOffset, endOffset, endBytes: await endBytesOf(queueId, builder.position - position) });
     }
-    if (chunks.length > 0) yield chunks;
   }
 }

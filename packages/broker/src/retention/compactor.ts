@@ -91,7 +91,7 @@ export class Compactor {
   async #unexpiredBytes({ queueStarts }: HostedTopic, archive: ArchiveManifest): Promise<number> {
     const { index } = this.#leader.reader.archives;
     let [bytes, position] = [0, SIGNATURE_BYTES];
-    for (const [queueId, { firstOffset, endOffset, endPosition }] of (await index.queuesOf(archive)).entries()) {
+    for (const [queueId, { firstOffset, endOffset, endPosition }] of (await index.headerOf(archive)).queues.entries()) {
       const start = queueStarts[queueId] ?? 0;
       const [first] =
         start > firstOffset && start < endOffset ? await index.batchesFrom(archive, queueId, start, 1) : [];
@@ -123,7 +123,9 @@ export class Compactor {
   async #rewrite(hosted: HostedTopic, archives: readonly ArchiveManifest[]): Promise<ArchiveManifest[]> {
     const { index } = this.#leader.reader.archives;
     const [first, last] = await Promise.all(
-      archives.filter((_, i) => i === 0 || i === archives.length - 1).map((each) => index.queuesOf(each)),
+      archives
+        .filter((_, i) => i === 0 || i === archives.length - 1)
+        .map(async (each) => (await index.headerOf(each)).queues),
     );
     const ends = last ?? first ?? [];
     const archive = await this.#archiver.write({

@@ -5,18 +5,24 @@ import type { NodeContext } from "../../node-context.js";
 import {
   type ArchiveFile,
   ArchiveUnavailable,
+  dataFileOf,
   type ReadRange,
+  sizeOf,
   verifiedChunks,
   verifyFile,
 } from "../../storage/archive/archive-files.js";
 import type { ArchiveFolder } from "../../storage/archive/archive-folder.js";
+import type { MessageReader } from "../../storage/message-reader.js";
 import type { DiskMonitor } from "../disk-monitor.js";
 import type { ArchiveSources } from "./archive-sources.js";
+import { dataFromLog } from "./data-from-log.js";
 
 interface CopierParts {
   readonly folder: ArchiveFolder;
   readonly sources: ArchiveSources;
   readonly disk: DiskMonitor;
+  /** Null unless the node is running. */
+  readonly messages: () => MessageReader | null;
 }
 
 /** Knows which files this node has intact, and copies others to it from the members or the bucket. */
@@ -61,8 +67,8 @@ export class ArchiveCopier {
   }
 
   /**
-   * Resolves with whether the node has the file now. A copy that the leader `askedBy` waits for comes from there, at
-   * full speed. Any other keeps to the rate for refills.
+   * Resolves with whether the node has the file now. A copy that the leader `askedBy` waits for is made at full speed,
+   * from this node's log if that can be, and otherwise from the leader. Any other keeps to the rate for refills.
    */
   async copy(archive: ArchiveManifest, file: ArchiveFile, askedBy?: NodeId): Promise<boolean> {
     if (this.has(file) || this.#stopped) return this.has(file);
@@ -95,7 +101,9 @@ export class ArchiveCopier {
       );
     try {
       if (2 * file.bytes > disk.usage.freeBytes) throw new ArchiveUnavailable(`the disk has no room for ${file.name}`);
-      await sources.withOthers(archive, file, write, { first: askedBy });
+      const mayBeInLog = askedBy !== undefined && file.name === dataFileOf(archive).name;
+      if (!mayBeInLog || !(await this.#copyFromLog(archive)))
+        await sources.withOthers(archive, file, write, { first: askedBy });
     } catch (error) {
       if (!(error instanceof ArchiveUnavailable)) throw error;
       if (!this.#damaged.has(file.name) || !(await isIntact())) {
@@ -112,14 +120,31 @@ export class ArchiveCopier {
     return true;
   }
 
-  async *#paced({ name }: ArchiveFile, chunks: AsyncIterable<Buffer>, isRefill: boolean): AsyncIterable<Buffer> {
+  async #copyFromLog(archive: ArchiveManifest): Promise<boolean> {
+    const [reader, file] = [this.#parts.messages(), dataFileOf(archive)];
+    if (reader === null) return false;
+    try {
+      await this.#parts.folder.write(file.name, this.#paced(file, dataFromLog(reader, archive), false));
+      return true;
+    } catch (error) {
+      if (error instanceof OrdoError) return false;
+      throw error;
+    }
+  }
+
+  async *#paced(
+    { name }: ArchiveFile,
+    parts: AsyncIterable<Buffer[] | Buffer>,
+    isRefill: boolean,
+  ): AsyncIterable<Buffer[]> {
     const { recoveryBytesPerSecond } = this.#context.config;
     let bytes = 0;
-    for await (const chunk of chunks) {
-      if (isRefill) await this.#stopping.until(() => this.#stopped, (1000 * chunk.length) / recoveryBytesPerSecond);
+    for await (const part of parts) {
+      const chunks = [part].flat();
+      if (isRefill) await this.#stopping.until(() => this.#stopped, (1000 * sizeOf(chunks)) / recoveryBytesPerSecond);
       if (this.#stopped) throw new OrdoError("CLOSED", "the node is stopping");
-      yield chunk;
-      this.#copiedBytes.set(name, (bytes += chunk.length));
+      yield chunks;
+      this.#copiedBytes.set(name, (bytes += sizeOf(chunks)));
     }
   }
 }

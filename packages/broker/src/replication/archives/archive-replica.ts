@@ -7,6 +7,7 @@ import { type ArchiveFile, dataFileOf, indexFileOf, numberOfFile } from "../../s
 import type { ArchiveFolder } from "../../storage/archive/archive-folder.js";
 import { ArchiveReader } from "../../storage/archive/archive-reader.js";
 import type { ObjectStore } from "../../storage/archive/object-store.js";
+import type { MessageReader } from "../../storage/message-reader.js";
 import type { Applier } from "../applier.js";
 import type { DiskMonitor } from "../disk-monitor.js";
 import type { Peers } from "../peers/peers.js";
@@ -27,6 +28,8 @@ export interface ArchiveParts {
   readonly applier: Applier;
   readonly peers: Peers;
   readonly disk: DiskMonitor;
+  /** Null unless the node is running. */
+  readonly messages: () => MessageReader | null;
 }
 
 /** How this node's files differ from the manifests. */
@@ -60,7 +63,7 @@ export class ArchiveReplica {
   #stopped = false;
 
   constructor(context: NodeContext, parts: ArchiveParts) {
-    const { folder, objectStore, peers, disk, applier } = parts;
+    const { folder, objectStore, peers, disk, applier, messages } = parts;
     const onDamaged = (file: ArchiveFile, problem: string): void => {
       if (!this.#copier.markDamaged(file, problem)) return;
       this.missingFiles++;
@@ -73,7 +76,7 @@ export class ArchiveReplica {
     this.#context = context;
     this.#parts = parts;
     this.#changed = new Condition(context.clock);
-    this.#copier = new ArchiveCopier(context, { folder, sources: this.sources, disk });
+    this.#copier = new ArchiveCopier(context, { folder, sources: this.sources, disk, messages });
     this.#scrubber = new ArchiveScrubber(context, {
       archives: () => applier.state.topics.all().flatMap(({ archives }) => archives),
       has: (file) => this.#copier.has(file),

@@ -5,16 +5,16 @@ import {
   type ArchiveManifest,
   encode,
   FIELD,
-  Origin,
   recordEnd,
   visitFields,
 } from "@ordomq/protocol";
 import type { BatchLocation } from "../../state/observer.js";
 import type { MessageSlice } from "../batch-reader.js";
 import { hashBytes } from "../hash.js";
-import { CHUNK_BYTES } from "./archive-files.js";
+import { CHUNK_BYTES, sizeOf } from "./archive-files.js";
 import {
   bucketOf,
+  chunksOf,
   PAGE_BYTES,
   pagesOf,
   POSTING_BYTES,
@@ -61,13 +61,10 @@ export class ArchiveBuilder {
   }
 
   /** Returns what the data file must get for the batch. */
-  addBatch(
-    { offset, count, entryIndex, timeMs, latestMs }: BatchLocation,
-    { records, origin }: MessageSlice,
-  ): Buffer[] {
-    const prefix = origin === undefined ? null : encode(Origin, origin);
-    const [position, originBytes, bytes] = [this.#position, prefix?.length ?? 0, records.length];
-    const checksum = crc32(records, prefix === null ? 0 : crc32(prefix));
+  addBatch({ offset, count, entryIndex, timeMs, latestMs }: BatchLocation, slice: MessageSlice): Buffer[] {
+    const [chunks, { records }] = [chunksOf(slice), slice];
+    const [position, originBytes, bytes] = [this.#position, sizeOf(chunks) - records.length, records.length];
+    const checksum = chunks.reduce((sum, chunk) => crc32(chunk, sum), 0);
     const at = this.#rowCount * ROW_BYTES;
     if (at === this.#rows.length) this.#rows = Buffer.concat([this.#rows], 2 * at);
     writeRow(this.#rows, at, { offset, count, position, originBytes, bytes, entryIndex, timeMs, latestMs, checksum });
@@ -84,7 +81,7 @@ export class ArchiveBuilder {
     summary.minTimeMs = Math.min(summary.minTimeMs, timeMs);
     summary.maxTimeMs = Math.max(summary.maxTimeMs, timeMs);
     summary.messages += count;
-    return prefix === null ? [records] : [prefix, records];
+    return chunks;
   }
 
   /** Call this after the batches of each queue, even if it had none. */

@@ -5,6 +5,7 @@ import { type ArchiveManifest, type ArchiveNumber, OrdoError } from "@ordomq/pro
 /** Files are copied and checked in pieces of this size. */
 export const CHUNK_BYTES = 1024 * 1024;
 
+const MAX_GATHERED_CHUNKS = 64;
 const FILE_NAME = /^(\d{1,15})-(\d{1,15})-\w{1,64}\.(index|data)$/;
 
 export interface ArchiveFile {
@@ -62,4 +63,20 @@ export async function* verifiedChunks(file: ArchiveFile, read: ReadRange): Async
 /** Throws unless the file matches its manifest. */
 export async function verifyFile(file: ArchiveFile, read: ReadRange): Promise<void> {
   for await (const _ of verifiedChunks(file, read));
+}
+
+/** Gathers small parts of a file into fewer writes. It keeps few, since a small batch can hold its whole entry in memory. */
+export async function* inWrites(parts: AsyncIterable<Buffer[]>): AsyncIterable<Buffer[]> {
+  let chunks: Buffer[] = [];
+  for await (const part of parts) {
+    chunks.push(...part);
+    if (chunks.length < MAX_GATHERED_CHUNKS && sizeOf(chunks) < CHUNK_BYTES) continue;
+    yield chunks;
+    chunks = [];
+  }
+  if (chunks.length > 0) yield chunks;
+}
+
+export function sizeOf(chunks: readonly Buffer[]): number {
+  return chunks.reduce((sum, { length }) => sum + length, 0);
 }

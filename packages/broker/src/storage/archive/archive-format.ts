@@ -5,6 +5,8 @@
  * hash table from ids and keys to rows. It is cut into pages, each with a checksum, so any part can be read alone.
  */
 import { crc32 } from "@node-rs/crc32";
+import { encode, Origin } from "@ordomq/protocol";
+import type { MessageSlice } from "../batch-reader.js";
 
 const ARCHIVE_FORMAT_VERSION = 1;
 export const PAGE_BYTES = 4096;
@@ -98,4 +100,9 @@ export function contentsOfPages(archiveName: string, firstPage: number, bytes: B
 /** The name and the number are part of it, so a valid page from another place does not pass. */
 function checksumOf(archiveName: string, page: number, content: Buffer): number {
   return crc32(content, crc32(`${archiveName}/${page}`));
+}
+
+/** What the data file has of a batch. */
+export function chunksOf({ records, origin }: Pick<MessageSlice, "records" | "origin">): Buffer[] {
+  return origin === undefined ? [records] : [encode(Origin, origin), records];
 }

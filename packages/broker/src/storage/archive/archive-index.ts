@@ -67,13 +67,9 @@ export class ArchiveIndex {
     this.#copies = copies;
   }
 
-  async queuesOf(archive: ArchiveManifest): Promise<readonly ArchivedQueue[]> {
-    return (await this.#header(archive)).queues;
-  }
-
   /** A queue that the topic got later counts as empty. */
   async queueOf(archive: ArchiveManifest, queueId: number): Promise<ArchivedQueue> {
-    return (await this.#header(archive)).queues[queueId] ?? NO_QUEUE;
+    return (await this.headerOf(archive)).queues[queueId] ?? NO_QUEUE;
   }
 
   /** Up to `limit` consecutive batches, the first of which holds `offset`. The archive must have that offset. */
@@ -83,7 +79,7 @@ export class ArchiveIndex {
     offset: number,
     limit: number,
   ): Promise<ArchivedBatch[]> {
-    const header = await this.#header(archive);
+    const header = await this.headerOf(archive);
     const { endRow } = header.queues[queueId] ?? NO_QUEUE;
     let low = header.queues[queueId - 1]?.endRow ?? 0;
     for (let high = endRow - 1; low < high;) {
@@ -98,7 +94,7 @@ export class ArchiveIndex {
 
   /** The batches that may have this text in a field of this type, in log order. The caller checks their records. */
   async batchesWith(archive: ArchiveManifest, fieldType: number, text: Buffer): Promise<readonly ArchivedBatch[]> {
-    const header = await this.#header(archive);
+    const header = await this.headerOf(archive);
     const hash = hashBytes(header.seed ^ fieldType, text);
     const cached = this.#found.get(`${archive.name}/${hash}`);
     if (cached !== undefined) return cached;
@@ -135,7 +131,7 @@ export class ArchiveIndex {
     return rows;
   }
 
-  async #header(archive: ArchiveManifest): Promise<Header> {
+  async headerOf(archive: ArchiveManifest): Promise<Header> {
     const cached = this.#headers.get(archive.name);
     if (cached !== undefined) return cached;
     const start = await this.#read(archive, 0, SIGNATURE_BYTES + 4);
