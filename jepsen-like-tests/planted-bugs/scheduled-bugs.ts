@@ -24,6 +24,14 @@ export const SCHEDULED_BUGS: readonly Bug[] = [
     wrong: 'if (state.outcome !== "released") {',
   },
   {
+    name: "a decision is not carried over a trim",
+    workload: "transactions",
+    archive: true,
+    file: "broker/src/retention/keep-decisions.ts",
+    right: "decisions.length > 0 && !dryRun",
+    wrong: "decisions.length < 0 && !dryRun",
+  },
+  {
     name: "a transaction is discarded after its last check",
     workload: "undecided",
     file: "broker/src/scheduled/transaction-checker.ts",

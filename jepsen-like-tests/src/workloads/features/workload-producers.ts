@@ -23,6 +23,8 @@ const BODY_BYTES = 40;
 const KEYS = 6;
 const MAX_DELAY_MS = 1500;
 const RESENT_AFTER_RESTART = 8;
+/** A repeated decision comes up to this long after the first, whose entry may have left the log by then. */
+const MAX_REPEAT_MS = 2400;
 const BURST = { chance: 0.1, sends: 6 } as const;
 
 type Details = Partial<Pick<EventOf<"offer">, "dueAtMs" | "half" | "batch" | "queue" | "sentAtMs">>;
@@ -214,6 +216,7 @@ export class WorkloadProducers {
     if (receipt === undefined || value % 3 !== 0) return;
     await sleep(clock, Math.max(0, dueAtMs - clock.wallNow() - oneOf(() => this.#env.random(), [0, 2, 10, 300])));
     await recordDecision(this.#env, value, false, producer.cancel(message.topic, receipt));
+    if (await this.#repeats()) await recordDecision(this.#env, value, false, producer.cancel(message.topic, receipt));
   }
 
   async #transact(producer: Producer, value: number): Promise<void> {
@@ -227,7 +230,17 @@ export class WorkloadProducers {
     const { commits } = planOf(value);
     if (commits === null) return;
     await sleep(this.#app.environment.clock, this.#env.random() * 600);
-    await recordDecision(this.#env, value, commits, commits ? transaction.commit() : transaction.rollback());
+    const decide = (release: boolean): Promise<void> =>
+      recordDecision(this.#env, value, release, release ? transaction.commit() : transaction.rollback());
+    await decide(commits);
+    if (await this.#repeats()) await decide(this.#env.random() < 0.5);
+  }
+
+  /** Whether to decide once more. If so, it waits for a while first. */
+  async #repeats(): Promise<boolean> {
+    if (this.#env.random() < 0.5) return false;
+    await sleep(this.#app.environment.clock, this.#env.random() * MAX_REPEAT_MS);
+    return true;
   }
 }
 

@@ -1,5 +1,5 @@
 /** Says which dedup keys are in force. Sends and retention must agree on that, and on the locks of the keys. */
-import type { HostedTopic, QueueMapVersion } from "@ordomq/protocol";
+import { FIELD, fieldOf, type HostedTopic, type QueueMapVersion } from "@ordomq/protocol";
 import CRC32 from "crc-32";
 import type { DedupKey, Original } from "../storage/indexes/dedup-index.js";
 import type { LockName } from "./keyed-mutex.js";
@@ -16,7 +16,12 @@ export function dedupLocksOf(topic: string): (key: Buffer) => LockName {
   return (key) => CRC32.buf(key, topicHash);
 }
 
-/** How long a key must last. An `automatic` one is that of a RocketMQ client's message. */
+/** Whether the record at `at` is a RocketMQ client's message, whose dedup key the gateway has made. */
+export function hasAutomaticKey(records: Buffer, at: number): boolean {
+  return fieldOf(records, at, FIELD.extensions) !== null;
+}
+
+/** How long a key must last. */
 export function dedupWindowOf({ context: { config } }: LeaderContext, automatic: boolean): number {
   return automatic ? Math.min(CLIENT_RETRIES_MS, config.dedupWindowMs) : config.dedupWindowMs;
 }

@@ -14,7 +14,7 @@ import {
   recordEnd,
   splitRecords,
 } from "@ordomq/protocol";
-import { dedupLocksOf, dedupWindowOf, findKeysInForce } from "../leader/dedup-keys.js";
+import { dedupLocksOf, dedupWindowOf, findKeysInForce, hasAutomaticKey } from "../leader/dedup-keys.js";
 import type { LockName } from "../leader/keyed-mutex.js";
 import type { LeaderContext } from "../leader/leader-context.js";
 import { lockNameOf } from "../scheduled/release.js";
@@ -55,7 +55,7 @@ export function dedupCheckOf(batch: ValidatedBatch): DedupCheck {
       keys.push({ position, key });
       lockNames.push(lockOf(key));
     }
-    if (dueAtMs.length > 0 && fieldOf(records, at, FIELD.extensions) !== null) {
+    if (dueAtMs.length > 0 && hasAutomaticKey(records, at)) {
       const messageId = fieldOf(records, at, FIELD.messageId)?.toString() ?? "";
       ids.push({ position, messageId });
       lockNames.push(lockNameOf({ topic, messageId }));
@@ -159,7 +159,7 @@ export async function findOriginals(
 }
 
 function windowOf(leader: LeaderContext, { batch }: DedupCheck): number {
-  return dedupWindowOf(leader, fieldOf(batch.records, 0, FIELD.extensions) !== null);
+  return dedupWindowOf(leader, hasAutomaticKey(batch.records, 0));
 }
 
 function hasRepeats(values: readonly LockName[]): boolean {

@@ -1,17 +1,21 @@
 /** Copies the dedup keys that are still in force out of entries that are about to be deleted, to the end of the log. */
 import { asBuffer, FIELD, fieldOf, type KeptDedupKey, recordEnd } from "@ordomq/protocol";
 import type { LogIndex } from "@ordomq/raft";
-import { dedupLocksOf, dedupWindowOf, findKeysInForce, isWithinWindow, windowStartOf } from "../leader/dedup-keys.js";
+import {
+  dedupLocksOf,
+  dedupWindowOf,
+  findKeysInForce,
+  hasAutomaticKey,
+  isWithinWindow,
+  windowStartOf,
+} from "../leader/dedup-keys.js";
 import type { LeaderContext } from "../leader/leader-context.js";
 import type { QueueId, StateEvent } from "../state/observer.js";
 import type { DedupKey } from "../storage/indexes/dedup-index.js";
+import { chunksToKeep } from "./chunks-to-keep.js";
 
-/** An entry ends with the key that reaches either of these. Sends with its keys wait until it is applied. */
-const PER_ENTRY = { keys: 1024, bytes: 256 * 1024 } as const;
 /** About what a key takes in an entry besides its topic's name and its own bytes. Most of it is the message id. */
 const KEY_OVERHEAD_BYTES = 64;
-/** The work of looking a key up and of indexing it again, in the scheduler's units. */
-const KEY_WORK = 8;
 
 /** A dedup key as a log entry has it. */
 export interface LoggedKey extends DedupKey {
@@ -30,7 +34,7 @@ export function dedupKeysOf(leader: LeaderContext, entryIndex: LogIndex, event: 
     for (let at = 0; at < records.length; at = recordEnd(records, at)) {
       const key = fieldOf(records, at, FIELD.dedupKey);
       if (key === null) continue;
-      const automatic = fieldOf(records, at, FIELD.extensions) !== null;
+      const automatic = hasAutomaticKey(records, at);
       if (lasts(timeMs, automatic)) keys.push({ topic, topicId, key, entryIndex, automatic });
     }
     return keys;
@@ -52,10 +56,9 @@ export async function keepDedupKeys(
   logged: readonly LoggedKey[],
   dryRun: boolean,
 ): Promise<number> {
-  const { leadership, locks, scheduler } = leader;
+  const { leadership, locks } = leader;
   let keptBytes = 0;
-  for (const some of chunksOf(logged.filter(({ topic, topicId }) => leadership.state.topics.get(topic, topicId)))) {
-    await scheduler.turn("background", "dedup keys", KEY_WORK * some.length);
+  for await (const some of chunksToKeep(leader, logged, sizeOf)) {
     const unlock = await locks.acquire(some.map(({ topic, key }) => dedupLocksOf(topic)(key)));
     try {
       const keys = (await findKeysInForce(leader, some))
@@ -80,16 +83,6 @@ export async function keepDedupKeys(
     }
   }
   return keptBytes;
-}
-
-function* chunksOf(keys: readonly LoggedKey[]): Generator<LoggedKey[]> {
-  let [from, bytes] = [0, 0];
-  for (const [i, key] of keys.entries()) {
-    bytes += sizeOf(key);
-    if (bytes < PER_ENTRY.bytes && i + 1 - from < PER_ENTRY.keys && i + 1 < keys.length) continue;
-    yield keys.slice(from, i + 1);
-    [from, bytes] = [i + 1, 0];
-  }
 }
 
 function sizeOf({ topic, key }: Pick<KeptDedupKey, "topic" | "key">): number {

@@ -14,6 +14,7 @@ import type { StateEvent } from "../state/observer.js";
 import { StateMachine } from "../state/state-machine.js";
 import { POSTING_BYTES, ROW_BYTES } from "../storage/archive/archive-format.js";
 import { FULL_ARCHIVE } from "./archiver.js";
+import { keepDecisions, type LoggedDecision } from "./keep-decisions.js";
 import { dedupKeysOf, keepDedupKeys, type LoggedKey } from "./keep-dedup-keys.js";
 import { rewritePending, type ScheduledRecord } from "./rewrite-pending.js";
 
@@ -26,15 +27,15 @@ export interface Prefix {
   readonly checkpoint: Uint8Array;
   /** By topic id, the ends of the topic's queues after each entry that fills an archive. */
   readonly cuts: ReadonlyMap<number, readonly (readonly number[])[]>;
-  /** The entries have dedup keys that are still in force, and the log format is too old to copy them. */
-  readonly holdsDedupKeys: boolean;
+  /** The entries have dedup keys or decisions that must still be known, and the log format is too old to copy them. */
+  readonly hasUncopied: boolean;
   /** The size of the entries, of what was copied out of them to the end of the log, and of the archives of the rest. */
   readonly sizes: { bytes: number; keptBytes: number; unexpiredBytes: number };
 }
 
 /**
  * With `dryRun` it copies nothing. Resolves with null while this node is still deleting an earlier prefix, or if the log
- * format has risen too late for the dedup keys to be copied.
+ * format has risen too late for the dedup keys and decisions to be copied.
  */
 export async function replayPrefix(
   leader: LeaderContext,
@@ -48,16 +49,18 @@ export async function replayPrefix(
   const sizes = { bytes: 0, keptBytes: 0, unexpiredBytes: 0 };
   const cutter = new Cutter(state);
   let last = { index: snapshot?.index ?? 0, term: 0 };
-  let holdsDedupKeys = false;
-  const canKeepKeys = (): boolean => leadership.state.format >= formatOf("keepDedupKeys");
+  let hasUncopied = false;
+  const canKeep = (): boolean => leadership.state.format >= formatOf("keepDedupKeys");
   while (last.index < through) {
     const entries = await node.replica.read(last.index + 1, READ_BYTES, through);
     if (entries === null || leadership.ended) throw notLeader();
     if (entries.length === 0) return null;
     const scheduled: ScheduledRecord[] = [];
     const keys: LoggedKey[][] = [];
+    const decisions: LoggedDecision[] = [];
     const observe = (event: StateEvent): void => {
       keys.push(dedupKeysOf(leader, last.index, event));
+      if (event.kind === "decided") decisions.push({ ...event, entryIndex: last.index });
       if ((event.kind === "scheduled" || event.kind === "postponed") && event.record)
         scheduled.push({ scheduled: event.scheduled, record: event.record });
       if (event.kind !== "stored" || event.batch.offset < reader.startOf(event.queue)) return;
@@ -71,14 +74,15 @@ export async function replayPrefix(
       sizes.bytes += data.length;
     }
     sizes.keptBytes += await rewritePending(leader, scheduled, dryRun);
-    if (canKeepKeys()) sizes.keptBytes += await keepDedupKeys(leader, keys.flat(), dryRun);
-    else holdsDedupKeys ||= (await keepDedupKeys(leader, keys.flat(), true)) > 0;
+    const keep = async (dry: boolean): Promise<number> =>
+      (await keepDedupKeys(leader, keys.flat(), dry)) + (await keepDecisions(leader, decisions, dry));
+    if (canKeep()) sizes.keptBytes += await keep(dryRun);
+    else hasUncopied ||= (await keep(true)) > 0;
     await yieldToLoop(context.clock);
   }
-  if (holdsDedupKeys && canKeepKeys()) return null;
+  if (hasUncopied && canKeep()) return null;
   const checkpoint = state.save();
-  if (checkpoint.length <= LIMITS.bodyBytes)
-    return { last, state, checkpoint, cuts: cutter.cuts, holdsDedupKeys, sizes };
+  if (checkpoint.length <= LIMITS.bodyBytes) return { last, state, checkpoint, cuts: cutter.cuts, hasUncopied, sizes };
   throw new OrdoError(
     "LIMIT_EXCEEDED",
     `a checkpoint takes ${checkpoint.length} bytes, over the limit of ${LIMITS.bodyBytes}`,

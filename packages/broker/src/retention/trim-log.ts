@@ -24,7 +24,7 @@ export async function trimLog(leader: LeaderContext, archiver: Archiver, prefix:
 
 /**
  * Until every member can apply archives, a prefix can only go with all its messages. Resolves with false, and changes
- * nothing, if one of them is held or has a dedup key in force, and `forced` is not set.
+ * nothing, if one of them is held, or a dedup key or a decision must still be known, and `forced` is not set.
  */
 export async function truncatePrefix(
   { leadership }: LeaderContext,
@@ -38,7 +38,7 @@ export async function truncatePrefix(
     const hosted = state.topics.get(topic, topicId);
     return hosted !== undefined && firstHeldOffsets(state, hosted).some((held, id) => held < (offsets[id] ?? 0));
   };
-  if (!forced && (prefix.holdsDedupKeys || topics.some(isHeld))) return false;
+  if (!forced && (prefix.hasUncopied || topics.some(isHeld))) return false;
   await leadership.commitThen(
     { $case: "truncatePrefix", value: { ...prefix.last, topics } },
     onApplied,

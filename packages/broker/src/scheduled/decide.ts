@@ -30,7 +30,7 @@ export async function decideTransaction(leader: LeaderContext, decision: Decisio
 }
 
 /**
- * The index forgets a decision when its entry leaves the log, but a released message may live on in an archive. Its
+ * Retention keeps a decision only for a while, but a released message may live on in an archive for much longer. Its
  * producer must not be told that there is no such message.
  */
 async function archivedRelease({ reader }: LeaderContext, { topic, messageId }: Decision): Promise<DecideReply | null> {

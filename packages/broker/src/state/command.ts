@@ -32,6 +32,7 @@ const NEEDS_FORMAT: Partial<Record<Change["$case"], number>> = {
   markUploaded: 7,
   discardDeadLetters: 7,
   keepDedupKeys: 7,
+  keepDecisions: 7,
 };
 
 const SHAREABLE = new Set<Change["$case"]>([

@@ -3,6 +3,7 @@ import {
   FIELD,
   fieldOf,
   type HostedTopic,
+  type KeepDecisions,
   type PostponeChecks,
   type ReleaseScheduled,
   type RewritePending,
@@ -97,9 +98,16 @@ export class MessageCommands {
     return DONE;
   }
 
-  #decide(scheduled: ScheduledMessage, offset: number | null, { observe }: ApplyContext): void {
+  /** Moves decisions into this entry, out of entries that retention is about to delete. */
+  keepDecisions({ decisions }: KeepDecisions, { observe }: ApplyContext): Result {
+    for (const { scheduled, offset = null, timeMs } of decisions)
+      if (scheduled !== undefined) observe({ kind: "decided", scheduled, offset, timeMs });
+    return DONE;
+  }
+
+  #decide(scheduled: ScheduledMessage, offset: number | null, { timeMs, observe }: ApplyContext): void {
     this.#count(scheduled, -1);
-    observe({ kind: "decided", scheduled, offset });
+    observe({ kind: "decided", scheduled, offset, timeMs });
   }
 
   #count({ topic, topicId, queueId }: ScheduledMessage, change: number): void {

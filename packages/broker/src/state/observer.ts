@@ -46,8 +46,16 @@ export type StateEvent =
     }
   /** This entry holds a copy of a scheduled message's record, because it moves or releases the message. */
   | { readonly kind: "copied"; readonly scheduled: ScheduledMessage; readonly record: Buffer; readonly timeMs: number }
-  /** A scheduled message was released at this offset, or discarded if the offset is null. */
-  | { readonly kind: "decided"; readonly scheduled: ScheduledMessage; readonly offset: number | null }
+  /**
+   * At `timeMs`, a scheduled message was released at this offset, or discarded if the offset is null. An entry that holds
+   * a copy of the decision emits the event again.
+   */
+  | {
+      readonly kind: "decided";
+      readonly scheduled: ScheduledMessage;
+      readonly offset: number | null;
+      readonly timeMs: number;
+    }
   /** These dedup keys have moved to this entry. */
   | { readonly kind: "dedupKeysKept"; readonly keys: readonly KeptDedupKey[] }
   /** A message that was in flight with a POP receiver is acknowledged, dead-lettered, or due at another time. */

@@ -210,6 +210,8 @@ export class StateMachine {
       case "keepDedupKeys":
         observe({ kind: "dedupKeysKept", keys: change.value.keys });
         return DONE;
+      case "keepDecisions":
+        return this.#messages.keepDecisions(change.value, entry);
       case "openProducer":
         this.producers.open(change.value.sessionId);
         return DONE;

@@ -4,7 +4,7 @@
  * Each pending message has a timer. Key: "t", due time, entry index, position. Value: the protobuf `ScheduledMessage`.
  *
  * Each message has an outcome. Key: "h", topic id, message id. Value: the outcome (0 pending, 1 released, 2 discarded),
- * offset, the index of the deciding entry, `ScheduledMessage`.
+ * offset, the index of the last entry that has the decision, `ScheduledMessage`.
  */
 import { encode, LIMITS, ScheduledMessage, type ScheduledOutcome } from "@ordomq/protocol";
 import { IndexCorrupted } from "./index-store.js";
@@ -23,6 +23,8 @@ export interface ScheduledState {
   readonly outcome: ScheduledOutcome;
   /** The message's offset in its queue, once it is released. */
   readonly offset: number;
+  /** The last entry that has the decision, once there is one. */
+  readonly decidedIn: number;
 }
 
 export type ScheduledId = Pick<ScheduledMessage, "topicId" | "messageId">;
@@ -116,6 +118,7 @@ function stateOf(value: Buffer): ScheduledState {
   return {
     outcome: OUTCOMES[numberAt(value, 0)] ?? "pending",
     offset: numberAt(value, 1),
+    decidedIn: numberAt(value, 2),
     scheduled: ScheduledMessage.decode(value.subarray(18)),
   };
 }
