@@ -4,6 +4,7 @@ import { withShortRetention } from "../support/short-retention.js";
 import { failureOf } from "../support/basics.js";
 import { bodies, failing, never, offsets } from "../support/orders.js";
 import { ACK, popClientAt } from "../support/pop-client.js";
+import { queueMapOf, setUpResizing } from "../support/resizing.js";
 
 const LETTERS = "%DLQ%billing";
 const group = "billing";
@@ -253,6 +254,37 @@ describe("a redrive after the original has expired", () => {
       expect((await resize()).shards[0].readQueues).to.equal(1);
     });
   }
+
+  it("leaves a discarded letter whose retired queue a resize is about to hide", async () => {
+    const settings = { cleanResourceInterval: 500 };
+    const context = await setUpResizing({ queues: 2, brokerNames: ["shop", "stock"], settings });
+    const { cluster, shop, stock, producer, operate, resize, consume } = context;
+    await operate("updateTopic", { retentionMs: 1000 });
+    const { consumer } = await consume(group, { maxRetries: 0 }, failing);
+    await cluster.run(producer.send({ topic: "orders", body: "x", brokerName: "stock", queueId: 1 }));
+    await cluster.pass(15_000);
+    await cluster.run(consumer.close());
+    expect(queueMapOf(await resize(1, "stock"))).to.deep.equal(["shop 2/2", "stock 1/2"]);
+    expect(await operate("discardDeadLetters", { group })).to.deep.equal({ discarded: 1 });
+    // The broker group "stock" reports that its queue is unused, and gets the change only after the redrive.
+    for (const a of shop) for (const b of stock) cluster.delay(a.name, b.name, 300);
+    const readQueuesOn = ([node]) => node.broker.reader.state.topics.get("orders").topic.shards[1].readQueues;
+    const resizing = context.operator.admin.resizeTopic({ topic: "orders", queues: 1, brokerNames: ["stock"] });
+    await cluster.until("the coordinator has the change", () => readQueuesOn(shop) === 1);
+    const result = await operate("redrive", { group });
+    expect(readQueuesOn(stock)).to.equal(2);
+    expect(queueMapOf(await cluster.run(resizing))).to.deep.equal(["shop 2/2", "stock 1/1"]);
+    expect(result).to.deep.equal({ redriven: 0, left: 1 });
+  });
+
+  it("delivers a discarded letter of a queue that takes sends", async () => {
+    const { cluster, admin, join } = await withOnlyLetters();
+    await admin("discardDeadLetters", { group });
+    expect(await admin("redrive", { group })).to.deep.equal({ redriven: 3, left: 0 });
+    const { got } = await join("second");
+    await cluster.pass(2000);
+    expect(offsets(got)).to.deep.equal([0, 1, 2]);
+  });
 
   it("leaves the letters of a topic that was deleted and created again", async () => {
     const { cluster, admin, join, send } = await withOnlyLetters();

@@ -109,3 +109,34 @@ describe("a dedup key whose message has expired", () => {
     });
   }
 });
+
+describe("an updateTopic that takes all of a normal topic's queues from a broker group", () => {
+  const topic = "plain";
+  async function withDrainedHost() {
+    const context = await setUpResizing({ settings: { dedupWindowMs: 60_000 } });
+    const { cluster, producer, operate, consume } = context;
+    await cluster.createTopic(topic, { queues: 1, order: "normal", brokerNames: ["shop"] });
+    const sendOnce = () => cluster.run(producer.send({ topic, body: "x", dedupKey: "a" }));
+    const first = await sendOnce();
+    await operate("updateTopic", { topic, writeQueues: 1, readQueues: 1, brokerNames: ["stock"] });
+    await consume("billing", { topic });
+    await cluster.pass(5000);
+    const options = { topic, writeQueues: 0, readQueues: 0, brokerNames: ["shop"] };
+    const remove = async (force = false) => queueMapOf(await operate("updateTopic", { ...options, force }));
+    return { cluster, first, sendOnce, remove };
+  }
+
+  it("leaves it one read queue until its dedup keys have passed their window", async () => {
+    const { cluster, first, sendOnce, remove } = await withDrainedHost();
+    const queueMap = await remove();
+    expect(await sendOnce()).to.deep.equal({ ...first, duplicate: true });
+    expect(queueMap).to.deep.equal(["shop 0/1", "stock 1/1"]);
+    await cluster.pass(60_000);
+    expect(await remove()).to.deep.equal(["stock 1/1"]);
+  });
+
+  it("removes it at once if it is forced", async () => {
+    const { remove } = await withDrainedHost();
+    expect(await remove(true)).to.deep.equal(["stock 1/1"]);
+  });
+});

@@ -21,7 +21,9 @@ export function safeShards(current: Topic, wanted: Topic, reports: Reports, rule
   return [...names].toSorted().flatMap((brokerName) => {
     const { queues = 0, readQueues: wantedRead = 0 } = shardOf(wanted, brokerName) ?? {};
     const { queues: written = 0, readQueues: read = 0 } = shardOf(current, brokerName) ?? {};
-    const used = rules.keepHistory ? queuesWithHistory(brokerName, reports) : 0;
+    // Only a host is asked for its dedup keys, and one queue keeps a broker group a host.
+    const forKeys = reports.get(brokerName)?.hasDedupKeys === true ? 1 : 0;
+    const used = Math.max(forKeys, rules.keepHistory ? queuesWithHistory(brokerName, reports) : 0);
     const readQueues = Math.max(wantedRead, Math.min(read, Math.max(written, used)));
     return readQueues > 0 ? { brokerName, queues, readQueues } : [];
   });

@@ -58,7 +58,8 @@ export async function prepareTopicChange(parts: HostParts, request: PrepareReque
   const { state } = leader.leadership;
   const hosted = state.topics.get(current.name);
   const copy = exchange.copyOf(current.name);
-  if (hosted === undefined) return { copy, generation: 0, usedQueues: 0, writtenQueues: 0, hidesUnconsumed: undefined };
+  if (hosted === undefined)
+    return { copy, generation: 0, usedQueues: 0, writtenQueues: 0, hasDedupKeys: false, hidesUnconsumed: undefined };
   if (request.change?.allowReorder !== true) checkKeepsOrder(state, hosted, wanted);
   return { copy, ...reportOf(state, hosted, current.name, wanted, dedupVersion) };
 }
@@ -113,7 +114,8 @@ async function oldestVersionWithKeys(leader: LeaderContext, name: string): Promi
 
 /**
  * The number of queues that must stay readable for redrives, which need no original. A letter that has yet to be
- * redriven may be of any queue that has had a message.
+ * redriven may be of any queue that has had a message. Settled letters do not count, since they are not redriven to a
+ * queue that could be hidden.
  */
 function queuesForRedrives(state: StateMachine, name: string, writtenQueues: number): number {
   let count = 0;
@@ -151,6 +153,7 @@ function reportOf(
       queuesForRedrives(state, name, writtenQueues),
     ),
     writtenQueues,
+    hasDedupKeys: dedupVersion !== Infinity,
     hidesUnconsumed: refusalToHide(hosted, readQueues, topics.brokerName, subscriptions.ofTopic(name)) ?? undefined,
   };
 }

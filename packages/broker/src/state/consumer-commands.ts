@@ -14,6 +14,7 @@ import type { ConsumerGroups } from "./consumer-groups.js";
 import { hasReceipt, InFlightMessages } from "./in-flight-messages.js";
 import { enqueue } from "./message-commands.js";
 import { DONE, refused, type Result } from "./result.js";
+import type { SettledLetters } from "./settled-letters.js";
 import { notSubscribed, rememberRequest, type Subscriptions } from "./subscriptions.js";
 import type { Topics } from "./topics.js";
 
@@ -28,11 +29,13 @@ export class ConsumerCommands {
   readonly #topics: Topics;
   readonly #subscriptions: Subscriptions;
   readonly #groups: ConsumerGroups;
+  readonly #settledLetters: SettledLetters;
 
-  constructor(topics: Topics, subscriptions: Subscriptions, groups: ConsumerGroups) {
+  constructor(topics: Topics, subscriptions: Subscriptions, groups: ConsumerGroups, settledLetters: SettledLetters) {
     this.#topics = topics;
     this.#subscriptions = subscriptions;
     this.#groups = groups;
+    this.#settledLetters = settledLetters;
   }
 
   /**
@@ -101,6 +104,7 @@ export class ConsumerCommands {
       if (origin === undefined || redriven.has(offset)) return false;
       if (redriven.ranges >= MAX_REDRIVEN_RANGES && redriven.nextMissing(0) !== offset) return false;
       if (origin.queueId >= (this.#topics.shardOf(origin.topic)?.readQueues ?? 0)) return false;
+      if (this.#settledLetters.has(deadLetterTopic(group), offset) && this.#isRetiredAndEmpty(origin)) return false;
       const queue = this.#subscriptions.queues({ group, ...origin })[origin.queueId];
       if (!this.#hasRecordOf(group, letter, origin)) return false;
       if (queue?.redrive(origin.offset, keyHash, topicId === undefined ? undefined : offset) !== true) return false;
@@ -116,6 +120,15 @@ export class ConsumerCommands {
       if (topic === "" || topic === subscription.topic) this.#subscriptions.delete(subscription);
     }
     return DONE;
+  }
+
+  /**
+   * A resize hides such a queue unless unsettled letters need it. This broker group may have agreed to that already, and
+   * a message that is redriven before the change arrives would never be delivered.
+   */
+  #isRetiredAndEmpty({ topic, queueId }: Origin): boolean {
+    const { queueStarts = [], queueEnds = [] } = this.#topics.get(topic) ?? {};
+    return queueId >= (this.#topics.shardOf(topic)?.queues ?? 0) && queueStarts[queueId] === queueEnds[queueId];
   }
 
   /** Whether the message can still be read: from its queue, or from log format 7 on, from its letter. */

@@ -34,6 +34,10 @@ export class SettledLetters {
     return this.#byTopic.get(topic)?.bounds ?? [];
   }
 
+  has(topic: string, offset: number): boolean {
+    return this.#byTopic.get(topic)?.has(offset) ?? false;
+  }
+
   /** Applies the acks of a subscription to a dead-letter topic. What they finish is consumed, apart from `filtered`. */
   consume(name: SubscriptionName, filtered: readonly number[], acknowledge: () => Result): Result {
     const [queue] = this.#subscriptions.queues(name);

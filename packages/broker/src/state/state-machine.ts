@@ -86,7 +86,7 @@ export class StateMachine {
     this.settledLetters = new SettledLetters(this.topics, this.subscriptions, snapshot.settledLetters);
     this.#topicCommands = new TopicCommands(this.topics, this.subscriptions);
     this.#messages = new MessageCommands(this.topics, snapshot.scheduledMessages);
-    this.#consumers = new ConsumerCommands(this.topics, this.subscriptions, this.groups);
+    this.#consumers = new ConsumerCommands(this.topics, this.subscriptions, this.groups, this.settledLetters);
     this.outbox = new Outbox(snapshot.outboxes, snapshot.outboxSequence);
     this.#emits = new EmitCommands(this.topics, this.subscriptions, this.outbox);
     this.#retention = new RetentionCommands(this, snapshot);
