@@ -128,6 +128,14 @@ export const ARCHIVE_BUGS: readonly Bug[] = [
     wrong: "Number(term) === leadership.term",
   },
   {
+    name: "a leader takes an earlier claim for that of a copy",
+    workload: "ordered",
+    archive: true,
+    file: "broker/src/state/retention-commands.ts",
+    right: ".slice(-REMEMBERED_CLAIMS)",
+    wrong: ".slice(-REMEMBERED_CLAIMS).slice(-1)",
+  },
+  {
     name: "readKey skips the archives",
     workload: "resize",
     archive: true,

@@ -47,6 +47,7 @@ describe("a real S3 server (long)", () => {
         fileReservedTime: "0.0001",
         deleteWhen: "*",
         cleanResourceInterval: 100,
+        archiveDeleteDelay: 1000,
       },
     });
     const topic = "orders";
@@ -62,8 +63,10 @@ describe("a real S3 server (long)", () => {
         return files.some((file) => file.endsWith(ending)) === isWanted;
       });
     const logs = () => cluster.brokers.map(({ logPath }) => readFileSync(logPath, "utf8")).join("");
+    const archiveFiles = async () =>
+      (await listed(store, "s3://history/prod/")).filter(({ url }) => !url.includes("/claims/"));
     const offloaded = async () => {
-      await until("the bucket has an archive", async () => (await listed(store, "s3://history/prod/")).length > 0);
+      await until("the bucket has an archive", async () => (await archiveFiles()).length > 0);
       await until("the disks have only indexes", () => everyDiskHas(".index", true) && everyDiskHas(".data", false));
     };
     await fill();
@@ -105,7 +108,13 @@ describe("a real S3 server (long)", () => {
     server.signal("SIGCONT");
 
     await client.admin.deleteTopic({ topic });
-    await until("the bucket is empty", async () => (await listed(store, "s3://history/prod/")).length === 0);
+    await until("the bucket has no archives", async () => (await archiveFiles()).length === 0);
+    expect(logs()).not.to.contain("a copy of this broker group");
+
+    const [folder] = (await listed(store, "s3://history/prod/"))[0].url.split("/claims/");
+    await store.put(`${folder}/claims/of-a-copy`, 1, once(Buffer.alloc(1)));
+    await until("the claim of a copy is found", () => logs().includes(`${folder}/claims/of-a-copy`));
+    await until("a new folder is claimed", async () => (await listed(store, `${folder}.`)).length > 0);
     expect(logs()).not.to.contain(ACCOUNTS.broker.secretAccessKey);
     for (const line of logs().trim().split("\n")) expect(() => JSON.parse(line), line).not.to.throw();
   });

@@ -207,7 +207,10 @@ describe("reports on archives", () => {
     expect(uploaded("ordomq_archive_pending_uploads")).to.deep.equal([0]);
     expect(uploaded("ordomq_archive_bytes", { location: "disk" })[0]).to.be.within(1, bytes / 10);
     expect(uploaded("ordomq_archive_bytes", { location: "bucket" })).to.deep.equal([
-      sum([...cluster.bucket.objects.values()], "length"),
+      sum(
+        cluster.bucket.archiveUrls.map((url) => cluster.bucket.objects.get(url)),
+        "length",
+      ),
     ]);
 
     cluster.bucket.faults.delete(counting);

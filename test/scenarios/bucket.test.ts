@@ -9,6 +9,7 @@ const SETTINGS = {
   fileReservedTime: (5 / 3600).toFixed(6),
   deleteWhen: "*",
   cleanResourceInterval: 500,
+  archiveDeleteDelay: 2000,
 };
 const bodyOf = (offset, bytes = 10_000) => Buffer.alloc(bytes, `${offset},`);
 const nameOf = (path) => path.split("/").at(-1);
@@ -45,7 +46,7 @@ async function withBucket(settings = {}) {
   const offloaded = async (folder = "s3://") => {
     await archived();
     const leader = await cluster.leader();
-    const stored = () => [...cluster.bucket.objects.keys()].filter((url) => url.startsWith(folder)).toSorted();
+    const stored = () => cluster.bucket.archiveUrls.filter((url) => url.startsWith(folder)).toSorted();
     await soon("the bucket has just the archives", () => {
       const all = archivesOn(leader);
       return stored().length === 2 * all.length && `${stored()}` === `${objectsOf(all).toSorted()}`;
@@ -73,7 +74,7 @@ describe("archives in a bucket", () => {
     const { cluster, bucket, fill, offloaded, expectWhole, failOver } = await withBucket();
     await fill(30);
     await offloaded();
-    for (const url of bucket.objects.keys()) expect(url).to.match(/^s3:\/\/history\/prod\/shop\/\w+\/\d+-\d+\/[^/]+$/);
+    for (const url of bucket.archiveUrls) expect(url).to.match(/^s3:\/\/history\/prod\/shop\/\w+\/\d+-\d+\/[^/]+$/);
     await failOver();
     await expectWhole();
     for (const node of cluster.nodes) node.powerCut();
@@ -91,7 +92,7 @@ describe("archives in a bucket", () => {
     const mend = strike({ kind: "down", only: isData });
     await fill(30);
     await archived();
-    expect([...bucket.objects.keys()].some((url) => url.endsWith(".data"))).to.equal(true);
+    expect(bucket.archiveUrls.some((url) => url.endsWith(".data"))).to.equal(true);
     await expectOnDisks();
 
     // The leader verifies an upload, but can no longer commit.
@@ -167,7 +168,7 @@ describe("archives in a bucket", () => {
     });
     mend();
     await offloaded();
-    expect([...bucket.objects.keys()].map((url) => reads.get(url)).toSorted()[1]).to.be.within(2, 5);
+    expect(bucket.archiveUrls.map((url) => reads.get(url)).toSorted()[1]).to.be.within(2, 5);
     await expectWhole(18, 1_000_000);
   });
 
@@ -228,15 +229,16 @@ describe("archives in a bucket", () => {
   it("lose the objects that a deposed leader has left, even one that arrives late", async () => {
     const { cluster, bucket, fill, offloaded, expectWhole, strike } = await withBucket();
     const leader = await cluster.leader();
+    let isPutting = false;
     strike({
       kind: "lateEffect",
       ms: 30_000,
-      only: ({ caller, url }) => caller === leader.name && url.endsWith(".data"),
+      only: ({ caller, url }) => caller === leader.name && url.endsWith(".data") && (isPutting = true),
     });
     await fill(30);
-    await cluster.until("it has begun an upload", () => bucket.calls.put === 2);
+    await cluster.until("it has begun an upload", () => isPutting);
     leader.kill();
-    const [orphan] = bucket.objects.keys();
+    const [orphan] = bucket.archiveUrls;
     await offloaded();
     expect(bucket.objects.has(orphan)).to.equal(false);
     const late = orphan.replace(".index", ".data");
@@ -250,9 +252,11 @@ describe("archives in a bucket", () => {
     const { cluster, bucket, fill, offloaded, expectWhole, strike, admin } = await withBucket();
     const leader = await cluster.leader();
     const { term } = leader.status;
-    const faults = [strike({ kind: "wrongPuts" }), strike({ kind: "lateEffect", ms: 60_000 })];
+    let isPutting = false;
+    const only = ({ url }) => url.endsWith(".index") && (isPutting = true);
+    const faults = [strike({ kind: "wrongPuts", only }), strike({ kind: "lateEffect", ms: 60_000, only })];
     await fill(10);
-    await cluster.until("it has begun an upload", () => bucket.calls.put === 1);
+    await cluster.until("it has begun an upload", () => isPutting);
     for (const mend of faults) mend();
     const leaderships = () =>
       leader.logged(/serving as leader/).filter((line) => JSON.parse(line).term === term).length;
@@ -264,7 +268,7 @@ describe("archives in a bucket", () => {
     target.kill();
     await offloaded();
     expect(leaderships()).to.be.above(1);
-    const verified = new Map(bucket.objects);
+    const verified = bucket.archiveUrls.map((url) => [url, bucket.objects.get(url)]);
     await cluster.pass(60_000);
     for (const [url, object] of verified) expect(bucket.objects.get(url)).to.equal(object);
     await expectWhole();
@@ -276,19 +280,20 @@ describe("archives in a bucket", () => {
     await offloaded();
     const leader = await cluster.leader();
     let isListing = false;
+    const isSweep = ({ operation, url }) => operation === "list" && !url.endsWith("/claims/");
     strike({
       kind: "slow",
       ms: 9000,
-      only: ({ caller, operation }) => caller === leader.name && operation === "list" && (isListing = true),
+      only: (call) => call.caller === leader.name && isSweep(call) && (isListing = true),
     });
     await cluster.until("it lists", () => isListing);
     leader.process.freeze();
     cluster.isolate(leader);
     await cluster.leader(cluster.others(leader));
-    const before = bucket.calls.put;
+    const before = bucket.archiveUrls;
     await fill(10);
     await cluster.pass(8000);
-    expect(bucket.calls.put).to.be.above(before);
+    expect(before).not.to.include.members(bucket.archiveUrls);
     leader.process.thaw();
     await cluster.pass(3000);
     cluster.heal();
@@ -312,7 +317,7 @@ describe("archives in a bucket", () => {
     for (const url of foreign) bucket.objects.set(url, Buffer.from("not ours"));
     const expectEmptied = async () => {
       await cluster.pass(10_000);
-      expect([...bucket.objects.keys()]).to.have.members(foreign);
+      expect(bucket.archiveUrls).to.have.members(foreign);
     };
     await admin("updateTopic", { topic: "orders", retentionMs: 1000 });
     await expectEmptied();
@@ -320,7 +325,7 @@ describe("archives in a bucket", () => {
     await admin("updateTopic", { topic: "orders", retentionMs: "forever" });
     await fill(20);
     await cluster.pass(20_000);
-    expect(bucket.objects.size).to.be.above(foreign.length);
+    expect(bucket.archiveUrls.length).to.be.above(foreign.length);
     await admin("deleteTopic", { topic: "orders" });
     await expectEmptied();
   });
@@ -371,9 +376,10 @@ describe("archives in a bucket", () => {
     const { cluster, bucket, fill, offloaded, expectWhole, admin } = await withBucket();
     await fill(30);
     await offloaded();
-    const original = new Map(bucket.objects);
     const [copy] = cluster.others(await cluster.leader());
     for (const node of cluster.nodes) node.kill();
+    await cluster.pass(100);
+    const original = new Map(bucket.objects);
     const changed = [];
     bucket.onChange = ({ url }) => changed.push(url);
     await recoverOn(cluster, copy, copy.config.nodeId, `${copy.name}:40911`);
@@ -390,7 +396,7 @@ describe("archives in a bucket", () => {
     await admin("deleteTopic", { topic: "orders" });
     await cluster.pass(200_000);
     expect(changed.filter((url) => !url.startsWith(folder))).to.deep.equal([]);
-    expect(bucket.objects).to.deep.equal(original);
+    expect(new Map([...bucket.objects].filter(([url]) => !url.startsWith(`${folder}claims/`)))).to.deep.equal(original);
 
     // The original goes on with a name server of its own, since the old one now prefers the recovered broker group.
     copy.kill();
@@ -406,7 +412,7 @@ describe("archives in a bucket", () => {
     const { cluster, bucket, fill, offloaded, expectWhole } = await withBucket();
     await fill(30);
     await offloaded();
-    const old = [...bucket.objects.keys()];
+    const old = bucket.archiveUrls;
     for (const node of cluster.nodes) {
       await cluster.run(node.stop());
       node.settings.archiveBucket = "s3://other";

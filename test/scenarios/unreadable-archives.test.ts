@@ -18,7 +18,7 @@ async function withArchives(fill) {
   const hasData = (node) => [...node.disk.names.keys()].some((name) => name.endsWith(".data"));
   await cluster.until(
     "only the bucket has the data",
-    () => cluster.bucket.objects.size > 0 && !cluster.nodes.some(hasData),
+    () => cluster.bucket.archiveUrls.length > 0 && !cluster.nodes.some(hasData),
   );
   return { ...context, filled };
 }

@@ -5,6 +5,9 @@ import { archivesOfLog, type ObjectStore, type TopicArchives } from "@ordomq/bro
 import { hasCode, readIdentities, type StoreLocation, viewLog, withFile } from "@ordomq/commitlog";
 import type { ArchiveManifest } from "@ordomq/protocol";
 
+/** A leader keeps its last two claims on the folder. */
+const MAX_CLAIMS = 2;
+
 interface ExpectedFile {
   /** A path, or the URL of an object. */
   readonly path: string;
@@ -72,7 +75,13 @@ export class StoredArchives {
   /** Describes an object under the prefix that no manifest accounts for, or returns null. */
   async orphanIn(bucket: ObjectStore, prefix: string): Promise<string | null> {
     const wanted = new Set(this.#manifests.flatMap((each) => filesIn(each.uploadedTo, each)).map(({ path }) => path));
-    for await (const { url } of bucket.list(prefix)) if (!wanted.has(url)) return `${url} belongs to no archive`;
+    let claims = 0;
+    for await (const { url } of bucket.list(prefix)) {
+      const [folder = "", kind] = url.slice(prefix.length).split("/");
+      // No run has a copy of a broker group, so a move shows that a leader has not recognized its own claim.
+      if (folder.includes(".")) return `${url} is in a folder that the broker group had no reason to move to`;
+      if (kind === "claims" ? ++claims > MAX_CLAIMS : !wanted.has(url)) return `${url} belongs to no archive`;
+    }
     return null;
   }
 

@@ -50,6 +50,11 @@ export class MemoryBucket {
     this.#network = network;
   }
 
+  /** The URLs of the archives' files, without the claims on their folders. */
+  get archiveUrls(): string[] {
+    return [...this.objects.keys()].filter((url) => !url.includes("/claims/"));
+  }
+
   /** The calls of a process that dies never end, but a request that it has sent still takes effect. */
   clientOf(process: Process): ObjectStore {
     const call = <T>(operation: BucketOperation, url: string, effect: (faults: BucketFault[]) => T): Promise<T> =>

@@ -38,6 +38,7 @@ export function retentionSettings(plan: RetentionPlan | null): Record<string, st
     fileReservedTime: (plan.keepMs / 3_600_000).toFixed(12),
     deleteWhen: "*",
     cleanResourceInterval: 200,
+    archiveDeleteDelay: 4000,
     mappedFileSizeCommitLog: 65_536,
   };
 }

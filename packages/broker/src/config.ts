@@ -16,6 +16,8 @@ export interface RetentionConfig {
   /** At or above this disk usage, sends are refused. */
   readonly fullPercent: number;
   readonly reserveBytes: number;
+  /** An object stays in the bucket for this long after the broker group has stopped needing it. */
+  readonly deleteDelayMs: number;
 }
 
 export interface BucketConfig {

@@ -89,6 +89,7 @@ export function parseBrokerConf(
       keepMs: values.fileReservedTime * 3_600_000,
       hours: values.deleteWhen,
       checkEveryMs: values.cleanResourceInterval,
+      deleteDelayMs: values.archiveDeleteDelay,
       urgentPercent: values.diskMaxUsedSpaceRatio,
       forcedPercent: values.cleanFileForciblyEnable ? values.diskSpaceCleanForciblyRatio : Infinity,
       fullPercent: values.diskSpaceWarningLevelRatio,

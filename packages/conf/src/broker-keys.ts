@@ -72,6 +72,7 @@ export const brokerSchema = z.object({
   fileReservedTime: decimal(0, 1_000_000).default(72),
   deleteWhen: parsedBy(parseHours).prefault("04"),
   cleanResourceInterval: wholeNumber(50, UNIT_MS.h).default(10_000),
+  archiveDeleteDelay: wholeNumber(0, 720 * UNIT_MS.h).default(6 * UNIT_MS.h),
   diskMaxUsedSpaceRatio: wholeNumber(1, 100).default(75),
   cleanFileForciblyEnable: flag.default(false),
   diskSpaceCleanForciblyRatio: wholeNumber(1, 100).default(85),

@@ -45,6 +45,7 @@ export const KEY_SCOPES: Readonly<Record<keyof BrokerValues, "node" | "group" | 
   fileReservedTime: "group",
   deleteWhen: "group",
   cleanResourceInterval: "group",
+  archiveDeleteDelay: "group",
   diskMaxUsedSpaceRatio: "group",
   cleanFileForciblyEnable: "group",
   diskSpaceCleanForciblyRatio: "group",

@@ -12,6 +12,7 @@ describe("the keys of a bucket", () => {
       expect(config.archiveBucket).to.deep.equal({ url: "s3://history/a/b", endpoint, region: null });
       expect(config.settings.filter(({ key }) => key.startsWith("archive"))).to.deep.equal([
         { key: "archiveBucket", value: "s3://history/a/b", shared: true },
+        { key: "archiveDeleteDelay", value: "21600000", shared: false },
         { key: "archiveEndpoint", value: endpoint, shared: true },
       ]);
     }

@@ -66,6 +66,11 @@ export function retentionMetrics(
     gauge("ordomq_archive_lost_objects", "Uploaded files that the last listing of the bucket lacked", [
       [own, leader.uploader?.lostObjects ?? 0],
     ]),
+    counter(
+      "ordomq_archive_folder_moves_total",
+      "Times that a copy of the broker group has made it change its folder",
+      [[own, leadership.state.bucketFolder.moves]],
+    ),
   ];
   return { families, omitted: unmeasured + measured.length - backlogs.length };
 }

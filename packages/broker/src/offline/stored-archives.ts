@@ -30,11 +30,11 @@ export type MayLackData = (archive: ArchiveManifest) => boolean;
 export const isUploaded: MayLackData = ({ uploadedTo }) => uploadedTo !== "";
 
 /**
- * A backup relies only on the broker group's own folder. A restored broker group inherits uploads to an older one, whose
- * objects may be gone.
+ * A backup relies only on the broker group's own folders, whose names begin with its id. A restored broker group inherits
+ * uploads to an older one, whose objects may be gone.
  */
 export function mayBackupLackData(groupId: string, withoutBucketData: boolean): MayLackData {
-  return ({ uploadedTo }) => withoutBucketData && uploadedTo.split("/").at(-2) === groupId;
+  return ({ uploadedTo }) => withoutBucketData && uploadedTo.split("/").at(-2)?.split(".")[0] === groupId;
 }
 
 export function neededFilesOf(archive: ArchiveManifest, mayLackData: MayLackData): ArchiveFile[] {

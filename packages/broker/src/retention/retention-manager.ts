@@ -37,8 +37,9 @@ interface Task {
 }
 
 /**
- * Runs retention on the leader, in three loops: one expires messages, one frees the space of the log and the archives,
- * and one uploads archives. Every decision is a log entry, so all replicas keep the same messages.
+ * Runs retention on the leader, in four loops: one expires messages, one frees the space of the log and the archives,
+ * one uploads archives, and one claims their folder in the bucket.
+ * Every decision is a log entry, so all replicas keep the same messages.
  */
 export class RetentionManager {
   readonly quorum: ArchiveQuorum;
@@ -54,7 +55,7 @@ export class RetentionManager {
     const { leader, node, members, onMissed } = dependencies;
     const { objectStore, bucketFolder } = node.archives;
     this.quorum = new ArchiveQuorum(leader, node, members);
-    this.uploader = objectStore && bucketFolder ? new Uploader(leader, node.archives, objectStore, bucketFolder) : null;
+    this.uploader = objectStore && bucketFolder ? new Uploader(leader, node.archives, objectStore) : null;
     const archiver = new Archiver(leader, node.archives, this.quorum);
     this.#dependencies = dependencies;
     this.#expiry = new Expiry(leader, onMissed);
@@ -63,7 +64,7 @@ export class RetentionManager {
       ...dependencies,
       archiver,
       expireDue: () => this.#expireDue(),
-      bucketKeepsUp: () => this.uploader?.waiting.length === 0,
+      bucketKeepsUp: () => this.uploader?.waiting.every(({ archive }) => archive.uploadedTo !== "") === true,
     });
   }
 
@@ -83,7 +84,10 @@ export class RetentionManager {
       },
       { warning: "nothing can be deleted by force", run: () => this.#deleteByForce(), backsOff: true },
     );
-    if (uploader !== null) this.#loop({ warning: "archives are not uploaded", run: () => uploader.step().then(idle) });
+    if (uploader === null) return;
+    this.#loop({ warning: "archives are not uploaded", run: () => uploader.step().then(idle) });
+    // Uploads can take hours, and a copy of this broker group must see its claims meanwhile.
+    this.#loop({ warning: "the bucket's folder is not claimed", run: () => uploader.claims.renewIfDue().then(idle) });
   }
 
   get #canExpire(): boolean {

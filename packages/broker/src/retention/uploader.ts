@@ -1,4 +1,4 @@
-import { type ArchiveManifest, messageOf, OrdoError } from "@ordomq/protocol";
+import type { ArchiveManifest } from "@ordomq/protocol";
 import type { Clock } from "@ordomq/runtime";
 import type { LeaderContext } from "../leader/leader-context.js";
 import type { ArchiveReplica } from "../replication/archives/archive-replica.js";
@@ -12,11 +12,14 @@ import {
   verifyFile,
 } from "../storage/archive/archive-files.js";
 import type { ObjectStore } from "../storage/archive/object-store.js";
+import { asBucketFailure, FolderClaims } from "./folder-claims.js";
 
 /** The bucket is listed at most this many checks apart, and more often after a change. */
 const LISTING_INTERVALS = { afterChange: 6, idle: 360 } as const;
 /** Each request to a bucket costs money and a round trip, so a whole file is read in large ranges while they come fast. */
 const READ_AHEAD = { bytes: 8 * CHUNK_BYTES, fastMs: 1000 } as const;
+/** The delay of any further object begins when some of these have been deleted. */
+const MAX_DELAYED_OBJECTS = 100_000;
 
 /**
  * Moves archives to the bucket. An upload is read back before the log records it, and only that record lets the replicas
@@ -24,22 +27,27 @@ const READ_AHEAD = { bytes: 8 * CHUNK_BYTES, fastMs: 1000 } as const;
  *
  * Each attempt writes to a folder of its own, named by the leader's term. So a late write cannot replace a verified
  * object, and a leader can tell that an object of its own term or an earlier one will never be recorded.
+ *
+ * A copy of this broker group may need an object that this one does not. So a deletion waits for many renewals of the
+ * claim on the folder, which give the copy time to show itself.
  */
 export class Uploader {
   /** The number of objects that the last listing lacked, although the log has recorded their upload. */
   lostObjects = 0;
+  readonly claims: FolderClaims;
   readonly #leader: LeaderContext;
   readonly #archives: ArchiveReplica;
   readonly #store: ObjectStore;
-  readonly #folder: string;
+  /** For each object that is not needed, the count of renewals at which it may be deleted. */
+  #delayed = new Map<string, number>();
   #attempts = 0;
-  #listed = { uploaded: 0, attempts: 0, steps: Infinity };
+  #listed = { uploaded: 0, attempts: 0, steps: Infinity, nextDeletion: Infinity };
 
-  constructor(leader: LeaderContext, archives: ArchiveReplica, store: ObjectStore, folder: string) {
+  constructor(leader: LeaderContext, archives: ArchiveReplica, store: ObjectStore) {
     this.#leader = leader;
     this.#archives = archives;
     this.#store = store;
-    this.#folder = folder;
+    this.claims = new FolderClaims(leader, archives, store);
   }
 
   /** The archives that are yet to be uploaded, with their topics. */
@@ -58,31 +66,42 @@ export class Uploader {
   /** Calls must not overlap. */
   async step(): Promise<void> {
     const { leadership } = this.#leader;
+    // Without a claim, a copy of this broker group would take the uploads for orphans.
+    if (this.claims.exclusiveFolder === null) await this.claims.renewIfDue();
+    const folder = this.claims.exclusiveFolder;
+    if (folder === null) return;
     let failure: unknown = null;
-    for (const { topic, archive } of this.waiting) {
+    // New archives fill the disks, so they do not wait for a whole history to be copied from another folder.
+    const waiting = this.waiting.toSorted((a, b) => Number(isInBucket(a.archive)) - Number(isInBucket(b.archive)));
+    const { lastArchive } = leadership.state;
+    for (const { topic, archive } of waiting) {
+      if (folder !== this.claims.exclusiveFolder) return;
       if (leadership.state.topics.get(topic)?.archives.includes(archive) !== true) continue;
       try {
-        await this.#upload(topic, archive);
+        const isCopy = isInBucket(archive);
+        await this.#upload(topic, archive, folder);
+        if (isCopy && leadership.state.lastArchive !== lastArchive) break;
       } catch (error) {
         failure = error;
         // An archive that has no intact copy must not hold up the others, but a bucket that fails will fail them all.
         if (!(error instanceof ArchiveUnavailable)) break;
       }
     }
-    const { uploaded, attempts, steps } = this.#listed;
+    const { uploaded, attempts, steps, nextDeletion } = this.#listed;
     const hasChanged = uploaded !== this.#uploaded.length || attempts !== this.#attempts;
     this.#listed.steps++;
-    if (steps >= (hasChanged ? LISTING_INTERVALS.afterChange : LISTING_INTERVALS.idle))
-      await this.#removeOrphans().catch((error: unknown) => Promise.reject(failure ?? error));
+    const isDue = steps >= (hasChanged ? LISTING_INTERVALS.afterChange : LISTING_INTERVALS.idle);
+    if ((isDue || this.claims.renewals >= nextDeletion) && folder === this.claims.exclusiveFolder)
+      await this.#removeOrphans(folder).catch((error: unknown) => Promise.reject(failure ?? error));
     if (failure !== null) throw failure;
   }
 
-  async #upload(topic: string, archive: ArchiveManifest): Promise<void> {
+  async #upload(topic: string, archive: ArchiveManifest, parent: string): Promise<void> {
     const { leadership, context } = this.#leader;
     const { sources } = this.#archives;
     this.#attempts++;
     // A count would repeat, since a node can begin to lead several times in one term.
-    const folder = `${this.#folder}/${leadership.term}-${Math.floor(context.random.fraction() * 1e15)}`;
+    const folder = `${parent}/${leadership.term}-${Math.floor(context.random.fraction() * 1e15)}`;
     for (const file of filesOf(archive)) {
       const url = `${folder}/${file.name}`;
       const ahead = (read: ReadRange): ReadRange => readingAhead(read, file, context.clock);
@@ -110,8 +129,8 @@ export class Uploader {
       .catch((error: unknown) => (sourceFailure === null ? asBucketFailure(error) : Promise.reject(sourceFailure)));
   }
 
-  /** Deletes the objects of archives that are gone, and those of uploads that were never recorded. */
-  async #removeOrphans(): Promise<void> {
+  /** Deletes the objects of archives that are gone, and those of uploads that were never recorded, after the delay. */
+  async #removeOrphans(folder: string): Promise<void> {
     const { leadership, context } = this.#leader;
     const listed = { uploaded: this.#uploaded.length, attempts: this.#attempts, steps: 0 };
     const recorded = (): Map<string, number> =>
@@ -123,12 +142,20 @@ export class Uploader {
     leadership.assertActive();
     const wanted = recorded();
     const found = new Set<string>();
+    const delayed = new Map<string, number>();
+    const removeIfDue = async (url: string): Promise<void> => {
+      const { renewals, renewalsPerDelay, exclusiveFolder } = this.claims;
+      // The next renewal may come at once, so it does not count.
+      const due = this.#delayed.get(url) ?? renewals + 1 + renewalsPerDelay;
+      if (renewals >= due && folder === exclusiveFolder) await this.#store.delete(url);
+      else if (delayed.size < MAX_DELAYED_OBJECTS) delayed.set(url, due);
+    };
     const sweep = async (): Promise<void> => {
-      for await (const { url, bytes } of this.#store.list(`${this.#folder}/`)) {
+      for await (const { url, bytes } of this.#store.list(`${folder}/`)) {
         leadership.assertActive();
-        const [, term] = /^(\d+)-\d+\/[^/]+$/.exec(url.slice(this.#folder.length + 1)) ?? [];
+        const [, term] = /^(\d+)-\d+\/[^/]+$/.exec(url.slice(folder.length + 1)) ?? [];
         if (wanted.get(url) === bytes) found.add(url);
-        else if (!wanted.has(url) && Number(term) <= leadership.term) await this.#store.delete(url);
+        else if (!wanted.has(url) && Number(term) <= leadership.term) await removeIfDue(url);
       }
     };
     await sweep().catch(asBucketFailure);
@@ -141,7 +168,8 @@ export class Uploader {
         "the bucket has lost objects of archives; restore them",
       );
     this.lostObjects = lost.length;
-    this.#listed = listed;
+    this.#delayed = delayed;
+    this.#listed = { ...listed, nextDeletion: [...delayed.values()].reduce((a, b) => Math.min(a, b), Infinity) };
   }
 
   #whileLeading(read: ReadRange): ReadRange {
@@ -150,6 +178,10 @@ export class Uploader {
       return read(position, length);
     };
   }
+}
+
+function isInBucket({ uploadedTo }: ArchiveManifest): boolean {
+  return uploadedTo !== "";
 }
 
 /** The caller must read the file from its start, in order. */
@@ -166,8 +198,4 @@ function readingAhead(read: ReadRange, file: ArchiveFile, clock: Clock): ReadRan
     ahead = ahead.subarray(length);
     return chunk;
   };
-}
-
-function asBucketFailure(cause: unknown): never {
-  throw new OrdoError("UNAVAILABLE", `the bucket has failed: ${messageOf(cause)}`, { cause });
 }

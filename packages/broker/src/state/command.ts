@@ -30,6 +30,7 @@ const NEEDS_FORMAT: Partial<Record<Change["$case"], number>> = {
   trimLog: 7,
   changeArchives: 7,
   markUploaded: 7,
+  claimFolder: 7,
   discardDeadLetters: 7,
   keepDedupKeys: 7,
   keepDecisions: 7,

@@ -1,6 +1,8 @@
 import {
   type ArchiveNumber,
+  type BucketFolder,
   type ChangeArchives,
+  type ClaimFolder,
   deadLetterGroup,
   type ExpireMessages,
   type HostedTopic,
@@ -20,6 +22,10 @@ import type { SettledLetters } from "./settled-letters.js";
 import type { Subscriptions } from "./subscriptions.js";
 import type { Topics } from "./topics.js";
 
+/** A claim whose put takes effect after this many later ones is taken for that of another broker group. */
+const REMEMBERED_CLAIMS = 64;
+const UNCLAIMED: BucketFolder = { claims: [], suffix: "", moves: 0 };
+
 interface State {
   readonly topics: Topics;
   readonly subscriptions: Subscriptions;
@@ -28,7 +34,7 @@ interface State {
   readonly time: LogTime;
 }
 
-type Saved = Pick<StateSnapshot, "logStart" | "lastArchive" | "deletedBytes">;
+type Saved = Pick<StateSnapshot, "logStart" | "lastArchive" | "deletedBytes" | "bucketFolder">;
 
 /**
  * Applies the commands that expire messages, and those that move messages from the log to archives and between
@@ -39,9 +45,11 @@ export class RetentionCommands {
   #logStart: LogIndex;
   #lastArchive: ArchiveNumber;
   #deletedBytes: number;
+  #bucketFolder: BucketFolder | undefined;
   #moves = 0;
 
-  constructor(state: State, { logStart, lastArchive, deletedBytes }: Saved) {
+  constructor(state: State, { logStart, lastArchive, deletedBytes, bucketFolder }: Saved) {
+    this.#bucketFolder = bucketFolder;
     this.#deletedBytes = deletedBytes;
     this.#state = state;
     this.#logStart = logStart;
@@ -56,6 +64,10 @@ export class RetentionCommands {
     return this.#lastArchive;
   }
 
+  get bucketFolder(): BucketFolder {
+    return this.#bucketFolder ?? UNCLAIMED;
+  }
+
   /** Rises whenever messages may have left the place where a reader has found them. It is not saved. */
   get moves(): number {
     return this.#moves;
@@ -68,7 +80,12 @@ export class RetentionCommands {
 
   save(): Saved {
     const lastArchive = this.#lastArchive.term === 0 ? undefined : this.#lastArchive;
-    return { logStart: this.#logStart, lastArchive, deletedBytes: this.#deletedBytes };
+    return {
+      logStart: this.#logStart,
+      lastArchive,
+      deletedBytes: this.#deletedBytes,
+      bucketFolder: this.#bucketFolder,
+    };
   }
 
   /** Call this just before the topic is deleted. */
@@ -142,6 +159,15 @@ export class RetentionCommands {
     if (archive === undefined) return DONE;
     archive.uploadedTo = folder;
     this.#onArchivesChanged(entry);
+    return DONE;
+  }
+
+  claimFolder({ token, moves }: ClaimFolder, entry: ApplyContext): Result {
+    const before = this.bucketFolder;
+    this.#bucketFolder = moves
+      ? { claims: [], suffix: token, moves: before.moves + 1 }
+      : { ...before, claims: [...before.claims, token].slice(-REMEMBERED_CLAIMS) };
+    if (moves) this.#onArchivesChanged(entry);
     return DONE;
   }
 

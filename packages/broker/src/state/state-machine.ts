@@ -2,6 +2,7 @@
 import {
   type Ack,
   type ArchiveNumber,
+  type BucketFolder,
   type DeleteTopic,
   isDeadLetterTopic,
   LOG_FORMAT,
@@ -107,6 +108,10 @@ export class StateMachine {
     return this.#retention.lastArchive;
   }
 
+  get bucketFolder(): BucketFolder {
+    return this.#retention.bucketFolder;
+  }
+
   /** A running total of the bytes of all messages. Only differences have a meaning. */
   get storedBytes(): number {
     return this.#retention.storedBytes;
@@ -205,6 +210,8 @@ export class StateMachine {
         return this.#retention.changeArchives(change.value, entry);
       case "markUploaded":
         return this.#retention.markUploaded(change.value, entry);
+      case "claimFolder":
+        return this.#retention.claimFolder(change.value, entry);
       case "rewritePending":
         return this.#messages.rewritePending(change.value, entry);
       case "keepDedupKeys":

@@ -86,13 +86,15 @@ export class ArchiveReplica {
   }
 
   /**
-   * Where this broker group uploads to, or null without a bucket. A restore or a forced recovery gets a new folder, and
-   * nothing outside it is ever deleted.
+   * Where this broker group uploads to, or null without a bucket. A restore, a forced recovery and a broker group that
+   * has found a copy of itself get a new folder, and nothing outside it is ever deleted.
    */
   get bucketFolder(): string | null {
     const { archiveBucket, brokerName } = this.#context.config;
     const { groupId = "" } = this.#parts.peers.identity.clusterIdentity ?? {};
-    return archiveBucket && this.objectStore && `${archiveBucket.url}/${brokerName}/${groupId}`;
+    const { suffix } = this.#parts.applier.state.bucketFolder;
+    const name = suffix === "" ? groupId : `${groupId}.${suffix}`;
+    return archiveBucket && this.objectStore && `${archiveBucket.url}/${brokerName}/${name}`;
   }
 
   /** This node has every archive that the state had after this entry, unless it has been replaced since. */
