@@ -34,6 +34,14 @@ describe("the commands for backups and stores, with archives (long)", () => {
     expect((await backUp("-d", monday)).stdout).to.match(/ARCHIVES +BYTES COPIED\nshop .* 1 +\d{6}\n/);
     expectOneError(await backUp("-d", store), "holds the store of node");
     expectOneError(await backUp("-d", tuesday, "--base", directory), "holds no finished backup");
+    const file = join(directory, "notes.txt");
+    writeFileSync(file, "");
+    for (const flags of [
+      ["-d", file],
+      ["-d", join(file, "below")],
+      ["-d", tuesday, "--base", file],
+    ])
+      expectOneError(await backUp(...flags), `${file} is a file`);
 
     await send(10);
     const shared = await resultOf("-d", tuesday, "--base", monday);
@@ -58,6 +66,10 @@ describe("the commands for backups and stores, with archives (long)", () => {
     expect((await ordo("store", "verify", store)).code).to.equal(0);
 
     rmSync(store, { recursive: true });
+    expectOneError(await ordo("store", "restore", file, ...conf), `${file} is a file`);
+    renameSync(file, store);
+    expectOneError(await ordo("store", "restore", tuesday, ...conf), `${store} is a file`);
+    rmSync(store);
     expectOneError(await ordo("store", "restore", monday, ...conf), ".data fails its checksum");
     expect((await ordo("store", "restore", tuesday, ...conf)).stdout).to.contain("Archives      1");
     expect([store, monday, tuesday].flatMap(pathsIn).filter((path) => statSync(path).mode & 0o077)).to.deep.equal([]);

@@ -7,7 +7,7 @@ import { hasCode, nodeDisk, restrictToOwner, type StoreLocation } from "@ordomq/
 import { type BackupSource, messageOf } from "@ordomq/protocol";
 import { systemRandomness } from "@ordomq/runtime";
 import { CliError } from "@ordomq/terminal";
-import { withStoreLock } from "./locked-store.js";
+import { requireDirectories, withStoreLock } from "./locked-store.js";
 
 const BACKUP_SEGMENT_BYTES = 256 * 1024 * 1024;
 
@@ -33,6 +33,7 @@ export async function writeBackup(source: BackupSource, options: WriteBackupOpti
   const target = backupAt(options.directory);
   const named = backupAt(options.base ?? options.directory);
   const base = named.rootDirectory === target.rootDirectory ? undefined : { ...named, link: hardLink };
+  for (const location of [target, named]) requireDirectories(location);
   // Taking a lock writes to a directory, so one that holds something else is refused first.
   await checkBackupDirectory(target, brokerName);
   if (base !== undefined && (!existsSync(base.logDirectory) || (await checkBackupDirectory(base, brokerName)) === null))

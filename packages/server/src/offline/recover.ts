@@ -20,7 +20,7 @@ import {
 import { systemRandomness } from "@ordomq/runtime";
 import { CliError } from "@ordomq/terminal";
 import { backupAt } from "./backup.js";
-import { withStoreLock } from "./locked-store.js";
+import { requireDirectories, withStoreLock } from "./locked-store.js";
 
 /** `confirm` is told what the store holds before anything changes. If it throws, the store stays as it was. */
 export async function recoverStore(config: BrokerConfig, confirm: (summary: StoreSummary) => void): Promise<void> {
@@ -53,6 +53,7 @@ function storeOf(config: BrokerConfig): CommitLogOptions {
 }
 
 function requireStore<Options extends StoreLocation>(options: Options): Options {
+  requireDirectories(options);
   if (existsSync(options.logDirectory)) return options;
   throw new CliError(`${options.rootDirectory} holds no store: there is no directory ${options.logDirectory}`);
 }
