@@ -151,7 +151,7 @@ function ourFields(address, leaderId, serial) {
     ReadArchive: { topic: "fuzz", range: { file: "1-1-a.data", position: 0, length: 100 }, copy: 1 },
     Introduce: peer,
     ReadPeerArchive: { file: "1-1-a.data", position: 0, length: 10 },
-    StageArchives: { groupId: peer.groupId, leaderId: "n9", archives: [] },
+    StageArchives: { groupId: peer.groupId, leaderId: "n9", archives: [], isUrgent: false },
     Listen: peer,
     Register: {
       ...header,

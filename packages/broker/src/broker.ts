@@ -101,8 +101,13 @@ export class Broker implements ServingNode, PeersHost, RegisteredNode, Discovery
     this.#applier = new Applier(this.#context, store, indexStore);
     this.#peers = new Peers(this.#context, store, this);
     const node = { applier: this.#applier, peers: this.#peers, disk: this.#disk };
-    const messages = (): MessageReader | null => this.reader;
-    this.archives = new ArchiveReplica(this.#context, { ...node, folder, objectStore: parts.objectStore, messages });
+    this.archives = new ArchiveReplica(this.#context, {
+      ...node,
+      folder,
+      objectStore: parts.objectStore,
+      logBytes: () => store.logBytes,
+      messages: () => this.reader,
+    });
     this.#readiness = new Readiness(this.#context, { ...node, archives: this.archives });
     this.#peers.serve(parts.peerRouter);
     this.archives.serve(parts.peerRouter);

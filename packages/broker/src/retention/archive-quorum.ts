@@ -10,6 +10,7 @@ import type { LeaderContext } from "../leader/leader-context.js";
 import { inBackground } from "../leader/leadership.js";
 import { idsOf, isVoter, type MemberReports } from "../leader/member-reports.js";
 import type { NodeServices } from "../leader/node-services.js";
+import { diskPressureOf } from "./disk-pressure.js";
 
 const CALL_TIMEOUT_MS = 3000;
 const RETRY_MS = 100;
@@ -94,7 +95,8 @@ export class ArchiveQuorum {
   async #askAll(archives: ArchiveManifest[]): Promise<Map<NodeId, StagingProgress>> {
     const { config, network } = this.#leader.context;
     const groupId = this.#node.store.identity.clusterIdentity?.groupId ?? "";
-    const request = { groupId, leaderId: config.nodeId, archives };
+    const { isUrgent } = diskPressureOf(this.#leader, this.#members);
+    const request = { groupId, leaderId: config.nodeId, archives, isUrgent };
     const ask = async ({ member, reachable }: MemberReport): Promise<[NodeId, StagingProgress][]> => {
       if (member === undefined || member.id === config.nodeId || !reachable) return [];
       return network.call(member.address, PeerDefinition.methods.stageArchives, request, CALL_TIMEOUT_MS).then(

@@ -30,12 +30,14 @@ export class Archiver {
   readonly #leader: LeaderContext;
   readonly #archives: ArchiveReplica;
   readonly #quorum: ArchiveQuorum;
+  readonly #rest: () => Promise<void>;
   #serial: number;
 
-  constructor(leader: LeaderContext, archives: ArchiveReplica, quorum: ArchiveQuorum) {
+  constructor(leader: LeaderContext, archives: ArchiveReplica, quorum: ArchiveQuorum, rest: () => Promise<void>) {
     this.#leader = leader;
     this.#archives = archives;
     this.#quorum = quorum;
+    this.#rest = rest;
     // A node can begin to lead several times in one term, and replicas delete a file whose number is used up.
     const { term, state } = leader.leadership;
     this.#serial = state.lastArchive.term === term ? state.lastArchive.serial : 0;
@@ -76,13 +78,20 @@ export class Archiver {
     const name = archiveName({ term: leadership.term, serial: ++this.#serial }, context.random.id());
     const builder = new ArchiveBuilder(name, Math.floor(context.random.fraction() * 2 ** 32));
     const { folder } = this.#archives;
-    const data = await folder.write(`${name}.data`, inWrites(this.#dataFile(builder, stretch)));
+    const data = await folder.write(`${name}.data`, this.#paced(inWrites(this.#dataFile(builder, stretch))));
     if (builder.summary.messages === 0) return null;
     const pause = (): Promise<void> => scheduler.turn("background", this, WORK.indexSlice);
     const index = await folder.write(`${name}.index`, builder.indexFile(hosted.topic?.name ?? "", pause));
     const sizes = { indexBytes: index.bytes, dataBytes: data.bytes };
     const checksums = { indexChecksum: index.checksum, dataChecksum: data.checksum };
     return { name, ...sizes, ...checksums, ...builder.summary, uploadedTo: "" };
+  }
+
+  async *#paced(writes: AsyncIterable<Buffer[]>): AsyncIterable<Buffer[]> {
+    for await (const chunks of writes) {
+      yield chunks;
+      await this.#rest();
+    }
   }
 
   async *#dataFile(builder: ArchiveBuilder, { hosted, from, to, endBytesOf }: Stretch): AsyncIterable<Buffer[]> {

@@ -16,6 +16,7 @@ export interface TrimmerParts {
   readonly node: Pick<NodeServices, "store" | "replica">;
   readonly logFormat: LogFormatGate;
   readonly archiver: Archiver;
+  readonly rest: () => Promise<void>;
   readonly expireDue: () => Promise<void>;
   /** Whether there is a bucket, and it has every archive. */
   readonly bucketKeepsUp: () => boolean;
@@ -58,20 +59,21 @@ export class LogTrimmer {
   }
 
   async trim(through: LogIndex, reason: "age" | "space" | "force", spareBytes: number): Promise<Outcome> {
-    const { leader, node, logFormat, archiver, expireDue, onMissed } = this.#parts;
+    const { leader, node, logFormat, archiver, rest, expireDue, onMissed } = this.#parts;
     const { log, config } = leader.context;
     await logFormat.require("truncatePrefix");
     // What is due must not be archived just before it expires.
     await expireDue();
     // A disk that filled up during the copying could not commit the deletion.
     if (spareBytes < config.segmentBytes) {
-      const { keptBytes = 0, unexpiredBytes = 0 } = (await replayPrefix(leader, node, through, true))?.sizes ?? {};
+      const { keptBytes = 0, unexpiredBytes = 0 } =
+        (await replayPrefix(leader, node, through, { dryRun: true, rest }))?.sizes ?? {};
       if (keptBytes + (this.#canArchive ? unexpiredBytes : 0) > spareBytes) {
         log.warn({ through }, "the log is not trimmed, since the disks have no room to move what is still wanted");
         return "futile";
       }
     }
-    const prefix = await replayPrefix(leader, node, through, false);
+    const prefix = await replayPrefix(leader, node, through, { dryRun: false, rest });
     if (prefix === null) return "idle";
     if (this.#canArchive) {
       await trimLog(leader, archiver, prefix);

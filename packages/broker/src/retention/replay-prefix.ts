@@ -4,7 +4,6 @@
  */
 import { LIMITS, OrdoError } from "@ordomq/protocol";
 import type { LogIndex, LogPoint } from "@ordomq/raft";
-import { yieldToLoop } from "@ordomq/runtime";
 import type { LeaderContext } from "../leader/leader-context.js";
 import { notLeader } from "../leader/leadership.js";
 import type { NodeServices } from "../leader/node-services.js";
@@ -41,7 +40,7 @@ export async function replayPrefix(
   leader: LeaderContext,
   node: Pick<NodeServices, "store" | "replica">,
   through: LogIndex,
-  dryRun: boolean,
+  { dryRun, rest }: { readonly dryRun: boolean; readonly rest: () => Promise<void> },
 ): Promise<Prefix | null> {
   const { context, leadership, reader } = leader;
   const { snapshot } = node.store;
@@ -78,7 +77,7 @@ export async function replayPrefix(
       (await keepDedupKeys(leader, keys.flat(), dry)) + (await keepDecisions(leader, decisions, dry));
     if (canKeep()) sizes.keptBytes += await keep(dryRun);
     else hasUncopied ||= (await keep(true)) > 0;
-    await yieldToLoop(context.clock);
+    await rest();
   }
   if (hasUncopied && canKeep()) return null;
   const checkpoint = state.save();

@@ -56,13 +56,15 @@ export class RetentionManager {
     const { objectStore, bucketFolder } = node.archives;
     this.quorum = new ArchiveQuorum(leader, node, members);
     this.uploader = objectStore && bucketFolder ? new Uploader(leader, node.archives, objectStore) : null;
-    const archiver = new Archiver(leader, node.archives, this.quorum);
+    const rest = (): Promise<void> => node.archives.pacer.rest(this.#pressure.isUrgent);
+    const archiver = new Archiver(leader, node.archives, this.quorum, rest);
     this.#dependencies = dependencies;
     this.#expiry = new Expiry(leader, onMissed);
     this.#compactor = new Compactor(leader, archiver);
     this.#trimmer = new LogTrimmer({
       ...dependencies,
       archiver,
+      rest,
       expireDue: () => this.#expireDue(),
       bucketKeepsUp: () => this.uploader?.waiting.every(({ archive }) => archive.uploadedTo !== "") === true,
     });

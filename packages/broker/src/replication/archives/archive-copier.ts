@@ -1,5 +1,4 @@
-import { type ArchiveManifest, OrdoError } from "@ordomq/protocol";
-import type { NodeId } from "@ordomq/raft";
+import { type ArchiveManifest, OrdoError, type StageArchivesRequest } from "@ordomq/protocol";
 import { Condition } from "@ordomq/runtime";
 import type { NodeContext } from "../../node-context.js";
 import {
@@ -14,10 +13,14 @@ import {
 import type { ArchiveFolder } from "../../storage/archive/archive-folder.js";
 import type { MessageReader } from "../../storage/message-reader.js";
 import type { DiskMonitor } from "../disk-monitor.js";
+import type { ArchivePacer } from "./archive-pacer.js";
 import type { ArchiveSources } from "./archive-sources.js";
 import { dataFromLog } from "./data-from-log.js";
 
+type Staging = Pick<StageArchivesRequest, "leaderId" | "isUrgent">;
+
 interface CopierParts {
+  readonly pacer: ArchivePacer;
   readonly folder: ArchiveFolder;
   readonly sources: ArchiveSources;
   readonly disk: DiskMonitor;
@@ -67,14 +70,14 @@ export class ArchiveCopier {
   }
 
   /**
-   * Resolves with whether the node has the file now. A copy that the leader `askedBy` waits for is made at full speed,
-   * from this node's log if that can be, and otherwise from the leader. Any other keeps to the rate for refills.
+   * Resolves with whether the node has the file now. A copy that the leader waits for is made from this node's log if that
+   * can be, and otherwise comes from the leader. Any other keeps to the rate for refills.
    */
-  async copy(archive: ArchiveManifest, file: ArchiveFile, askedBy?: NodeId): Promise<boolean> {
+  async copy(archive: ArchiveManifest, file: ArchiveFile, staging?: Staging): Promise<boolean> {
     if (this.has(file) || this.#stopped) return this.has(file);
     let copy = this.#copies.get(file.name);
     if (copy === undefined) {
-      copy = this.#copy(archive, file, askedBy).finally(() => {
+      copy = this.#copy(archive, file, staging).finally(() => {
         this.#copies.delete(file.name);
         this.#copiedBytes.delete(file.name);
       });
@@ -88,11 +91,11 @@ export class ArchiveCopier {
     this.#stopping.notifyAll();
   }
 
-  async #copy(archive: ArchiveManifest, file: ArchiveFile, askedBy: NodeId | undefined): Promise<boolean> {
+  async #copy(archive: ArchiveManifest, file: ArchiveFile, staging: Staging | undefined): Promise<boolean> {
     const { log, stats } = this.#context;
     const { folder, sources, disk } = this.#parts;
     const write = (read: ReadRange): Promise<unknown> =>
-      folder.write(file.name, this.#paced(file, verifiedChunks(file, read), askedBy === undefined));
+      folder.write(file.name, this.#paced(file, verifiedChunks(file, read), staging));
     // A read can fail once for a reason that passes, and a single node has no other copy.
     const isIntact = (): Promise<boolean> =>
       verifyFile(file, sources.ownCopy(file)).then(
@@ -101,9 +104,9 @@ export class ArchiveCopier {
       );
     try {
       if (2 * file.bytes > disk.usage.freeBytes) throw new ArchiveUnavailable(`the disk has no room for ${file.name}`);
-      const mayBeInLog = askedBy !== undefined && file.name === dataFileOf(archive).name;
-      if (!mayBeInLog || !(await this.#copyFromLog(archive)))
-        await sources.withOthers(archive, file, write, { first: askedBy });
+      const mayBeInLog = staging !== undefined && file.name === dataFileOf(archive).name;
+      if (!mayBeInLog || !(await this.#copyFromLog(archive, staging)))
+        await sources.withOthers(archive, file, write, { first: staging?.leaderId });
     } catch (error) {
       if (!(error instanceof ArchiveUnavailable)) throw error;
       if (!this.#damaged.has(file.name) || !(await isIntact())) {
@@ -120,11 +123,11 @@ export class ArchiveCopier {
     return true;
   }
 
-  async #copyFromLog(archive: ArchiveManifest): Promise<boolean> {
+  async #copyFromLog(archive: ArchiveManifest, staging: Staging): Promise<boolean> {
     const [reader, file] = [this.#parts.messages(), dataFileOf(archive)];
     if (reader === null) return false;
     try {
-      await this.#parts.folder.write(file.name, this.#paced(file, dataFromLog(reader, archive), false));
+      await this.#parts.folder.write(file.name, this.#paced(file, dataFromLog(reader, archive), staging));
       return true;
     } catch (error) {
       if (error instanceof OrdoError) return false;
@@ -135,13 +138,14 @@ export class ArchiveCopier {
   async *#paced(
     { name }: ArchiveFile,
     parts: AsyncIterable<Buffer[] | Buffer>,
-    isRefill: boolean,
+    staging: Staging | undefined,
   ): AsyncIterable<Buffer[]> {
     const { recoveryBytesPerSecond } = this.#context.config;
     let bytes = 0;
     for await (const part of parts) {
       const chunks = [part].flat();
-      if (isRefill) await this.#stopping.until(() => this.#stopped, (1000 * sizeOf(chunks)) / recoveryBytesPerSecond);
+      if (staging !== undefined) await this.#parts.pacer.rest(staging.isUrgent);
+      else await this.#stopping.until(() => this.#stopped, (1000 * sizeOf(chunks)) / recoveryBytesPerSecond);
       if (this.#stopped) throw new OrdoError("CLOSED", "the node is stopping");
       yield chunks;
       this.#copiedBytes.set(name, (bytes += sizeOf(chunks)));

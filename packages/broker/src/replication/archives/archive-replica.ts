@@ -12,6 +12,7 @@ import type { Applier } from "../applier.js";
 import type { DiskMonitor } from "../disk-monitor.js";
 import type { Peers } from "../peers/peers.js";
 import { ArchiveCopier } from "./archive-copier.js";
+import { ArchivePacer } from "./archive-pacer.js";
 import { ArchiveScrubber } from "./archive-scrubber.js";
 import { serveArchives } from "./archive-service.js";
 import { ArchiveSources } from "./archive-sources.js";
@@ -28,6 +29,7 @@ export interface ArchiveParts {
   readonly applier: Applier;
   readonly peers: Peers;
   readonly disk: DiskMonitor;
+  readonly logBytes: () => number;
   /** Null unless the node is running. */
   readonly messages: () => MessageReader | null;
 }
@@ -50,6 +52,7 @@ export class ArchiveReplica {
   readonly objectStore: ObjectStore | null;
   readonly sources: ArchiveSources;
   readonly reader: ArchiveReader;
+  readonly pacer: ArchivePacer;
   /** The number of files that this node should have, and lacks or has found damaged. */
   missingFiles = 0;
   readonly #context: NodeContext;
@@ -73,10 +76,11 @@ export class ArchiveReplica {
     this.objectStore = objectStore;
     this.sources = new ArchiveSources(context, { folder, objectStore, peers: () => peers.addresses, onDamaged });
     this.reader = new ArchiveReader(this.sources);
+    this.pacer = new ArchivePacer(context.clock, parts.logBytes);
     this.#context = context;
     this.#parts = parts;
     this.#changed = new Condition(context.clock);
-    this.#copier = new ArchiveCopier(context, { folder, sources: this.sources, disk, messages });
+    this.#copier = new ArchiveCopier(context, { folder, sources: this.sources, disk, messages, pacer: this.pacer });
     this.#scrubber = new ArchiveScrubber(context, {
       archives: () => applier.state.topics.all().flatMap(({ archives }) => archives),
       has: (file) => this.#copier.has(file),

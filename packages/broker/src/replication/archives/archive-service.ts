@@ -38,9 +38,9 @@ export function serveArchives(context: NodeContext, router: Router, node: Served
   }
 
   /** It ends at the first failure, since the leader asks again for as long as it wants these archives. */
-  async function copyAll({ archives, leaderId }: StageArchivesRequest): Promise<void> {
-    for (const archive of archives)
-      for (const file of filesOf(archive)) if (!(await copier.copy(archive, file, leaderId))) return;
+  async function copyAll(request: StageArchivesRequest): Promise<void> {
+    for (const archive of request.archives)
+      for (const file of filesOf(archive)) if (!(await copier.copy(archive, file, request))) return;
   }
 
   async function stage(request: StageArchivesRequest): Promise<StagingProgress> {
