@@ -161,3 +161,28 @@ describe("a plain copy of a broker group's stores", () => {
     expect(cluster.bucket.archiveUrls).to.deep.equal([]);
   });
 });
+
+describe("the claims on a folder", () => {
+  it("leave nothing in the new folder for an archive whose data is lost", async () => {
+    const { cluster, fill } = await archivedOrders({ ...SETTINGS, archiveDeleteDelay: 600_000 });
+    await fill();
+    const { bucket } = cluster;
+    const urls = bucket.archiveUrls;
+    for (const url of urls) bucket.objects.delete(url);
+    bucket.objects.set(`${urls[0].split("/").slice(0, 6).join("/")}/claims/other`, Buffer.from("x"));
+    (await cluster.leader()).kill();
+    await cluster.pass(10_000);
+    expect([movesOf(cluster), bucket.archiveUrls]).to.deep.equal([1, []]);
+  });
+
+  it("let a new leader upload to a bucket that refuses deletions", async () => {
+    const { cluster, fill } = await archivedOrders(SETTINGS);
+    cluster.bucket.faults.add({ kind: "down", only: ({ operation }) => operation === "delete" });
+    await fill(2);
+    const before = cluster.bucket.archiveUrls.length;
+    (await cluster.leader()).kill();
+    await fill(3);
+    expect(cluster.bucket.archiveUrls.length).to.be.above(before);
+    expect((await cluster.leader()).broker.leaderServices.retention.uploader.waiting).to.deep.equal([]);
+  });
+});

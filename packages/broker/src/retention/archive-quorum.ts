@@ -36,7 +36,9 @@ export class ArchiveQuorum {
   /** Has the other members copy archives that this node has written. It gives up once they have stopped making progress. */
   async copyToMajority(archives: ArchiveManifest[]): Promise<void> {
     const { context, leadership } = this.#leader;
-    const leastMissing = new Map<NodeId, number>();
+    const lastMissing = new Map<NodeId, number>();
+    // A member begins a file again if its log does not give it. One that does so for ever makes no progress.
+    let restartsLeft = archives.length * this.#members().length;
     for (let progressAtMs = context.clock.now(); archives.length > 0;) {
       const replies = await this.#askAll(archives);
       const holders = new Set([...replies].flatMap(([id, { missingBytes }]) => (missingBytes === 0 ? id : [])));
@@ -45,8 +47,10 @@ export class ArchiveQuorum {
       // A SYNC_MASTER has promised a second copy of each message.
       const isSafe = held >= quorumOf(voters.length) && (context.config.mode !== "syncMaster" || holders.size > 0);
       for (const [id, { missingBytes }] of replies) {
-        if (missingBytes < (leastMissing.get(id) ?? Infinity)) progressAtMs = context.clock.now();
-        leastMissing.set(id, Math.min(missingBytes, leastMissing.get(id) ?? Infinity));
+        const before = lastMissing.get(id) ?? Infinity;
+        if (missingBytes === before || (missingBytes > before && restartsLeft-- <= 0)) continue;
+        progressAtMs = context.clock.now();
+        lastMissing.set(id, missingBytes);
       }
       const stalledMs = context.clock.now() - progressAtMs;
       // A member that trims its log without the archives has a hole in its history until it has copied them.

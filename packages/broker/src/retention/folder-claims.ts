@@ -64,7 +64,8 @@ export class FolderClaims {
     // The last claim stays until the next renewal, so that a listing that overlaps this one still finds a claim.
     const outdated = unknown === undefined ? known.slice(0, -1) : [];
     for (const old of outdated.filter((each) => found.includes(each)))
-      await this.#store.delete(prefix + old).catch(asBucketFailure);
+      // A leader uploads nothing before its first claim, so a bucket that refuses deletions must not prevent that one.
+      await this.#store.delete(prefix + old).catch(this.exclusiveFolder === null ? (): void => {} : asBucketFailure);
     const token = context.random.id();
     await leadership.commit({ $case: "claimFolder", value: { token, moves: false } });
     await this.#put(prefix + token);

@@ -102,7 +102,8 @@ export class Uploader {
     this.#attempts++;
     // A count would repeat, since a node can begin to lead several times in one term.
     const folder = `${parent}/${leadership.term}-${Math.floor(context.random.fraction() * 1e15)}`;
-    for (const file of filesOf(archive)) {
+    // The data goes first. If no copy of it is left, each attempt would otherwise leave one more index behind.
+    for (const file of filesOf(archive).toReversed()) {
       const url = `${folder}/${file.name}`;
       const ahead = (read: ReadRange): ReadRange => readingAhead(read, file, context.clock);
       await sources.withAny(archive, file, (read) => this.#put(url, file, archive.uploadedTo ? ahead(read) : read));
@@ -143,12 +144,13 @@ export class Uploader {
     const wanted = recorded();
     const found = new Set<string>();
     const delayed = new Map<string, number>();
+    let room = MAX_DELAYED_OBJECTS - this.#delayed.size;
     const removeIfDue = async (url: string): Promise<void> => {
       const { renewals, renewalsPerDelay, exclusiveFolder } = this.claims;
       // The next renewal may come at once, so it does not count.
       const due = this.#delayed.get(url) ?? renewals + 1 + renewalsPerDelay;
       if (renewals >= due && folder === exclusiveFolder) await this.#store.delete(url);
-      else if (delayed.size < MAX_DELAYED_OBJECTS) delayed.set(url, due);
+      else if (this.#delayed.has(url) || room-- > 0) delayed.set(url, due);
     };
     const sweep = async (): Promise<void> => {
       for await (const { url, bytes } of this.#store.list(`${folder}/`)) {

@@ -30,6 +30,8 @@ export interface ServedArchives {
 export function serveArchives(context: NodeContext, router: Router, node: ServedArchives): void {
   const { folder, copier } = node;
   let staging: Promise<void> | null = null;
+  /** A copy that is under way follows the leader's latest word. */
+  const asker = { leaderId: "", isUrgent: false };
 
   async function read({ file, position, length }: ArchiveRange): Promise<ArchiveBytes> {
     if (length > CHUNK_BYTES || position > 2 ** 40) throw invalid("the range of the archive is impossible");
@@ -38,9 +40,9 @@ export function serveArchives(context: NodeContext, router: Router, node: Served
   }
 
   /** It ends at the first failure, since the leader asks again for as long as it wants these archives. */
-  async function copyAll(request: StageArchivesRequest): Promise<void> {
-    for (const archive of request.archives)
-      for (const file of filesOf(archive)) if (!(await copier.copy(archive, file, request))) return;
+  async function copyAll({ archives }: StageArchivesRequest): Promise<void> {
+    for (const archive of archives)
+      for (const file of filesOf(archive)) if (!(await copier.copy(archive, file, asker))) return;
   }
 
   async function stage(request: StageArchivesRequest): Promise<StagingProgress> {
@@ -48,6 +50,7 @@ export function serveArchives(context: NodeContext, router: Router, node: Served
     if (request.groupId !== node.groupId() || files.some(({ name }) => numberOfFile(name) === null))
       throw invalid("the archives are not of this broker group");
     if (!files.every((file) => copier.has(file))) {
+      [asker.leaderId, asker.isUrgent] = [request.leaderId, request.isUrgent];
       staging ??= copyAll(request)
         .catch((error: unknown) => (error instanceof OrdoError ? undefined : context.halt(error)))
         .finally(() => {
