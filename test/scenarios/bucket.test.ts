@@ -233,7 +233,7 @@ describe("archives in a bucket", () => {
     strike({
       kind: "lateEffect",
       ms: 30_000,
-      only: ({ caller, url }) => caller === leader.name && url.endsWith(".data") && (isPutting = true),
+      only: ({ caller, url }) => caller === leader.name && url.endsWith(".index") && (isPutting = true),
     });
     await fill(30);
     await cluster.until("it has begun an upload", () => isPutting);
@@ -241,7 +241,7 @@ describe("archives in a bucket", () => {
     const [orphan] = bucket.archiveUrls;
     await offloaded();
     expect(bucket.objects.has(orphan)).to.equal(false);
-    const late = orphan.replace(".index", ".data");
+    const late = orphan.replace(".data", ".index");
     await cluster.until("the late put arrives", () => bucket.objects.has(late));
     await cluster.pass(200_000);
     expect(bucket.objects.has(late)).to.equal(false);
@@ -253,7 +253,7 @@ describe("archives in a bucket", () => {
     const leader = await cluster.leader();
     const { term } = leader.status;
     let isPutting = false;
-    const only = ({ url }) => url.endsWith(".index") && (isPutting = true);
+    const only = ({ url }) => url.endsWith(".data") && (isPutting = true);
     const faults = [strike({ kind: "wrongPuts", only }), strike({ kind: "lateEffect", ms: 60_000, only })];
     await fill(10);
     await cluster.until("it has begun an upload", () => isPutting);
