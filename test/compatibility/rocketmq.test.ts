@@ -1,8 +1,6 @@
 /** Runs RocketMQ's own Node client, and raw calls where it has none, against a real broker group. */
 import { randomBytes } from "node:crypto";
-import { once } from "node:events";
 import { readFileSync } from "node:fs";
-import { connect as dial } from "node:net";
 import { gzipSync } from "node:zlib";
 import { expect } from "chai";
 import { Code, MessageType, TransactionResolution } from "../../packages/frontends/src/rocketmq-grpc/schema.js";
@@ -12,7 +10,6 @@ import {
   addressOf,
   messagesIn,
   named,
-  portOf,
   rawClient,
   rawMessage,
   rawReceive,
@@ -485,16 +482,5 @@ describe("rocketmq-client-nodejs against a real group", () => {
     await admin.updateGroup({ group: "sorted", orderly: true });
     const told = async () => (await raw("telemetry", rawSettings("sorted"))).command.value.pubSub.value.fifo;
     await until("every member is known to keep order for it", async () => (await told()) === false);
-  });
-
-  it("a client of the remoting protocol is named in the log of a broker and of a name server", async () => {
-    const header = Buffer.from('{"code":105,"extFields":{"topic":"t"},"flag":0,"language":"JAVA","opaque":0}');
-    const frame = Buffer.concat([Buffer.from([0, 0, 0, header.length + 4, 0, 0, 0, header.length]), header]);
-    for (const server of [cluster.brokers[0], cluster.nameServers[0]]) {
-      const socket = dial(portOf(server), "127.0.0.1").on("error", () => {});
-      socket.write(frame);
-      await once(socket.resume(), "close");
-      expect(readFileSync(server.logPath, "utf8")).to.match(/remoting protocol of RocketMQ 4, which is not supported/);
-    }
   });
 });

@@ -1,3 +1,6 @@
 /** The wire protocols that a broker serves. Each folder translates one of them into calls of `BrokerApi`. */
 export { serveNativeGrpc } from "./native-grpc/serve.js";
 export { Gateway } from "./rocketmq-grpc/gateway.js";
+export { brokerRemoting } from "./rocketmq-remoting/broker/front-end.js";
+export type { RemotingServer } from "./rocketmq-remoting/remoting-server.js";
+export { serveRemoting } from "./rocketmq-remoting/serve-port.js";

@@ -23,7 +23,7 @@ import {
   STORE_DESCRIPTORS,
   type StoreLocation,
 } from "@ordomq/commitlog";
-import { Gateway, serveNativeGrpc } from "@ordomq/frontends";
+import { brokerRemoting, Gateway, serveNativeGrpc, serveRemoting } from "@ordomq/frontends";
 import { systemClock, systemRandomness } from "@ordomq/runtime";
 import { GrpcNetwork, GrpcServer, processDescriptors, reserveDescriptors, ThrottledLogger } from "@ordomq/transport";
 import type { Logger } from "pino";
@@ -138,10 +138,13 @@ export async function startBroker(config: BrokerConfig, log: Logger, version: st
     const cluster = new ClusterApi(forwarding, config, broker);
     const { clock, random } = forwarding;
     const gateway = new Gateway(clientServer, security, { config, log, clock, random, cluster });
+    const remoting = brokerRemoting({ config, log, clock, random, cluster });
+    serveRemoting(remoting, [clientServer.port], { authorizer: security.authorizer, clock, log });
     closers.push(
       () => forwarding.network.close(),
       () => cluster.close(),
       () => gateway.close(),
+      () => remoting.close(),
     );
     await clientServer.listen({ host, port: config.listenPort }, "listenPort");
     if (config.peerPort !== null)

@@ -12,7 +12,7 @@ import {
   quoted,
 } from "@ordomq/protocol";
 import type { Caller } from "./caller.js";
-import { encodeExtensions } from "./extensions.js";
+import { encodeExtensions } from "@ordomq/rocketmq";
 import { Code, Encoding, type Message, MessageType, type SystemProperties } from "./schema.js";
 import { StatusError, withStatusCode } from "./status.js";
 import { toMs } from "./time.js";

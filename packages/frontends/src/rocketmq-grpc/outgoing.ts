@@ -4,7 +4,7 @@ import { promisify } from "node:util";
 import { gzip } from "node:zlib";
 import { decodeRecord } from "@ordomq/protocol";
 import type { Dialect } from "./caller.js";
-import { extensionsOf } from "./extensions.js";
+import { extensionsOf } from "@ordomq/rocketmq";
 import { DigestType, Encoding, type Message, MessageType, type Resource, type SystemProperties } from "./schema.js";
 import { fromMs } from "./time.js";
 

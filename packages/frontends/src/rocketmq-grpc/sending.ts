@@ -5,7 +5,7 @@ import type { ForwardedSend, SendReceipt } from "@ordomq/broker";
 import { asBuffer, decodeRecord, LIMITS, OrdoError, quoted } from "@ordomq/protocol";
 import type { Caller } from "./caller.js";
 import type { GatewayContext } from "./context.js";
-import { extensionsOf } from "./extensions.js";
+import { extensionsOf } from "@ordomq/rocketmq";
 import { toForwardedSend } from "./incoming.js";
 import {
   Code,

@@ -30,9 +30,10 @@ export interface PortPolicy {
 
 export const PLAIN_PORT: PortPolicy = { tls: null, maxConnections: 10_000 };
 
+type Serve = (socket: Socket, connection: ServerConnection) => void;
+
 const UNSUPPORTED_PROTOCOL_WARNINGS = {
-  remoting:
-    "a client speaks the remoting protocol of RocketMQ 4, which is not supported; use a RocketMQ 5 gRPC client or the OrdoMQ SDK",
+  remoting: "a client speaks RocketMQ's remoting protocol, which only a listenPort serves",
   tls: "a client speaks TLS, and this port does not (tls.server.mode); RocketMQ's Java and Go clients do unless it is switched off",
 } as const;
 
@@ -40,20 +41,16 @@ const UNSUPPORTED_PROTOCOL_WARNINGS = {
 export class Port {
   readonly #policy: PortPolicy;
   readonly #protocol: "h2" | "http/1.1";
-  readonly #serve: (socket: Socket, connection: ServerConnection) => void;
+  readonly #serve: Serve;
   readonly #throttledLog: ThrottledLogger;
   readonly #table: ConnectionTable;
   // The port owns the listener, so that it sees the system's error codes and can close every socket at shutdown.
   readonly #tcp = createServer({ noDelay: true }, (socket) => this.#accept(socket));
   #tls: { readonly server: TlsServer; readonly keys: SecureContextOptions } | null = null;
+  #serveRemoting: Serve | null = null;
   #acceptFilter: (socket: Socket) => boolean = () => true;
 
-  constructor(
-    policy: PortPolicy,
-    protocol: "h2" | "http/1.1",
-    log: ServerLog,
-    serve: (socket: Socket, connection: ServerConnection) => void,
-  ) {
+  constructor(policy: PortPolicy, protocol: "h2" | "http/1.1", log: ServerLog, serve: Serve) {
     this.#policy = policy;
     this.#protocol = protocol;
     this.#serve = serve;
@@ -72,6 +69,11 @@ export class Port {
   /** New connections are closed unless `acceptFilter` returns true. */
   setAcceptFilter(acceptFilter: (socket: Socket) => boolean): void {
     this.#acceptFilter = acceptFilter;
+  }
+
+  /** Connections that speak RocketMQ's remoting protocol go to `serve`, with or without TLS. */
+  serveRemoting(serve: Serve): void {
+    this.#serveRemoting = serve;
   }
 
   /** Finds a connection by its socket. Throws if the connection has closed or has been rejected. */
@@ -106,12 +108,15 @@ export class Port {
   #route(connection: MutableConnection, detected: DetectedProtocol): void {
     const { tls } = this.#policy;
     if (detected === "tls" && tls !== null) return void this.#tlsServer(tls).emit("connection", connection.socket);
-    if (detected !== "other") {
-      this.#throttledLog.warn({ client: connection.peer }, UNSUPPORTED_PROTOCOL_WARNINGS[detected]);
-      return void connection.socket.destroy();
-    }
     if (tls?.enforced === true) this.#reject(connection, "this port serves TLS only, and the caller speaks plaintext");
-    this.#serve(connection.socket, connection);
+    this.#dispatch(connection.socket, connection, detected);
+  }
+
+  #dispatch(socket: Socket, connection: ServerConnection, detected: DetectedProtocol): void {
+    if (detected === "other") return this.#serve(socket, connection);
+    if (detected === "remoting" && this.#serveRemoting !== null) return this.#serveRemoting(socket, connection);
+    this.#throttledLog.warn({ client: connection.peer }, UNSUPPORTED_PROTOCOL_WARNINGS[detected]);
+    socket.destroy();
   }
 
   /** New keys get a new TLS server, which also stops sessions that began under the old keys from being resumed. */
@@ -142,7 +147,9 @@ export class Port {
         connection,
         "this port needs a client certificate that it trusts, and the caller has presented no such certificate",
       );
-    this.#serve(socket, connection);
+    // A remoting client names no protocol in its handshake.
+    if (this.#serveRemoting === null || socket.alpnProtocol === this.#protocol) this.#serve(socket, connection);
+    else sniffProtocol(socket, (detected) => this.#dispatch(socket, connection, detected));
   }
 
   #reject(connection: MutableConnection, reason: string): void {

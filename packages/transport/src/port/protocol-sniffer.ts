@@ -25,7 +25,5 @@ export function sniffProtocol(socket: Socket, onDetected: (detected: DetectedPro
 function detectProtocol(head: Buffer): DetectedProtocol {
   if (head[0] === TLS_HANDSHAKE) return "tls";
   const [frameBytes, encoding, headerBytes] = [head.readUInt32BE(0), head.readUInt8(4), head.readUIntBE(5, 3)];
-  return frameBytes <= 2 ** 24 && encoding <= 1 && headerBytes > 0 && headerBytes + 4 <= frameBytes
-    ? "remoting"
-    : "other";
+  return encoding <= 1 && headerBytes > 0 && headerBytes + 4 <= frameBytes ? "remoting" : "other";
 }

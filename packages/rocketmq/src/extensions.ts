@@ -12,6 +12,8 @@ const schema = z.object({
   transaction: z.literal(true).optional(),
   /** For a transaction: a hash of the account and the client that sent it. */
   sender: z.string().optional(),
+  /** The application's own number on a message of the remoting protocol, unless it is 0. */
+  flag: z.int32().optional(),
 });
 
 export type Extensions = Omit<z.infer<typeof schema>, "v">;

@@ -1,0 +1,43 @@
+import type { Principal } from "@ordomq/auth";
+import type { Connection } from "@ordomq/rocketmq";
+import type { Call } from "../handler.js";
+
+/** What one connection has told this node of its client. */
+export interface RemoteClient {
+  readonly connection: Connection;
+  readonly language: string;
+  readonly version: number;
+  /** The caller of the latest request. */
+  principal: Principal;
+  /** This is empty until the connection's first heartbeat. */
+  clientId: string;
+  readonly producerGroups: Set<string>;
+  readonly consumerGroups: Set<string>;
+}
+
+/** The clients that are connected to this node. */
+export class ClientTable {
+  readonly #clients = new Map<Connection, RemoteClient>();
+
+  get all(): Iterable<RemoteClient> {
+    return this.#clients.values();
+  }
+
+  of({ connection, request: { language, version }, principal }: Call): RemoteClient {
+    const client = this.#clients.get(connection) ?? {
+      connection,
+      language,
+      version,
+      principal,
+      clientId: "",
+      producerGroups: new Set(),
+      consumerGroups: new Set(),
+    };
+    client.principal = principal;
+    if (!connection.closed && !this.#clients.has(connection)) {
+      this.#clients.set(connection, client);
+      connection.onClose(() => this.#clients.delete(connection));
+    }
+    return client;
+  }
+}

@@ -1,0 +1,15 @@
+/** Puts together what a broker serves to RocketMQ's classic clients. Any node serves any call. */
+import type { Service } from "../handler.js";
+import { RemotingServer } from "../remoting-server.js";
+import { ClientTable } from "./client-table.js";
+import type { RemotingContext, RemotingParts } from "./context.js";
+
+const SERVICES: readonly ((context: RemotingContext) => Service)[] = [];
+
+export function brokerRemoting(parts: RemotingParts): RemotingServer {
+  const context = { ...parts, clients: new ClientTable() };
+  return new RemotingServer(
+    parts.log,
+    SERVICES.map((create) => create(context)),
+  );
+}
