@@ -1,6 +1,6 @@
 import { OrdoError } from "@ordomq/protocol";
 import { expect } from "chai";
-import fc from "fast-check";
+import * as fc from "fast-check";
 import { z } from "zod";
 import { propertyRuns } from "../../../test/support/basics.js";
 import {

@@ -6,7 +6,7 @@ import { cleanups, failureOf, until } from "../../../test/support/basics.js";
 import { connectOverSocket, encodeFrame, RequestBudget } from "../src/index.js";
 
 const MIB = 1024 * 1024;
-const frameOf = (code, flag = 0, body = undefined) => Buffer.concat(encodeFrame({ code, body }, flag, code));
+const frameOf = (code, flag = 0) => Buffer.concat(encodeFrame({ code }, flag, code));
 
 describe("a remoting connection over a socket", () => {
   const defer = cleanups();
