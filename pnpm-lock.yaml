@@ -168,6 +168,9 @@ importers:
       '@ordomq/protocol':
         specifier: workspace:*
         version: link:../packages/protocol
+      '@ordomq/rocketmq':
+        specifier: workspace:*
+        version: link:../packages/rocketmq
       '@ordomq/runtime':
         specifier: workspace:*
         version: link:../packages/runtime

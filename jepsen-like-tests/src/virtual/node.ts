@@ -1,12 +1,13 @@
 import { Broker, type BrokerConfig, ClusterApi, storeOptionsOf } from "@ordomq/broker";
 import { Ballast, CommitLog, type StoreLocation } from "@ordomq/commitlog";
 import { parseBrokerConf } from "@ordomq/conf";
-import { serveNativeGrpc } from "@ordomq/frontends";
+import { brokerRemoting, type RemotingServer, serveNativeGrpc } from "@ordomq/frontends";
 import type { NodeStatus } from "@ordomq/protocol";
 import { pino } from "pino";
 import { MemoryDisk } from "./memory-disk.js";
 import { MemoryIndexStore } from "./memory-index.js";
 import type { Process } from "./process.js";
+import { serveVirtualRemoting } from "./remoting.js";
 import type { World } from "./world.js";
 
 export type Settings = Record<string, string | number | boolean>;
@@ -26,6 +27,7 @@ export class VirtualNode {
   broker: Broker | null = null;
   /** The API that a protocol front end on this node would call. */
   clusterApi: ClusterApi | null = null;
+  remoting: RemotingServer | null = null;
   /** Why the node stopped itself. Unless `mayHalt` is set, that fails the run. */
   halted: unknown = null;
   mayHalt = false;
@@ -78,7 +80,7 @@ export class VirtualNode {
 
   async start(): Promise<void> {
     const { config } = this;
-    this.broker = this.clusterApi = null;
+    this.broker = this.clusterApi = this.remoting = null;
     this.process = this.#world.spawn(this.name);
     const { environment } = this.process;
     const waitToRetry = (): Promise<void> =>
@@ -101,11 +103,12 @@ export class VirtualNode {
       this.logs.push(line);
       for (const listener of this.logListeners) listener(line);
     };
+    const log = pino({ base: null, timestamp: false }, { write });
     const clientRouter = this.#world.listen(config.advertisedAddress, this.process);
     this.broker = await Broker.open({
       ...environment,
       config,
-      log: pino({ base: null, timestamp: false }, { write }),
+      log,
       version: "virtual",
       store: this.store,
       ballast,
@@ -122,6 +125,9 @@ export class VirtualNode {
     });
     serveNativeGrpc(clientRouter, this.broker.api, environment.clock);
     this.clusterApi = new ClusterApi(environment, config, this.broker);
+    const { clock, random } = environment;
+    this.remoting = brokerRemoting({ config, log, clock, random, cluster: this.clusterApi });
+    serveVirtualRemoting(clientRouter, this.remoting, clock);
     this.broker.start();
   }
 
@@ -138,9 +144,10 @@ export class VirtualNode {
 
   /** Stops the node gracefully, as SIGTERM does. The promise never resolves if the node is killed meanwhile. */
   async stop(): Promise<void> {
-    const { broker, store, process } = this;
+    const { broker, remoting, store, process } = this;
     try {
       await broker?.stop();
+      if (process.alive) remoting?.close();
       if (process.alive) await store?.close();
     } finally {
       if (process.alive) this.kill();
