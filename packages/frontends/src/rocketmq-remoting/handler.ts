@@ -17,12 +17,16 @@ export interface Handler {
    * with null to give no reply.
    */
   serve(call: Call): Promise<Reply | null> | Reply | null;
+  /** True if the caller would take any error, a denial too, for an answer. A request that fails then gets no reply. */
+  misreadsErrors?(request: Command): boolean;
 }
 
 /** A part of a front end. */
 export interface Service {
   /** By request code. */
   readonly handlers: Readonly<Record<number, Handler>>;
+  /** A client has connected. */
+  onConnection?(connection: Connection): void;
   /** The node is stopping. This comes before its connections are closed. */
   close?(): void;
 }

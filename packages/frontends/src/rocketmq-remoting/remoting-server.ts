@@ -41,6 +41,7 @@ export class RemotingServer {
     if (this.#closed) return connection.close();
     this.#connections.add(connection);
     connection.onClose(() => this.#connections.delete(connection));
+    for (const service of this.#services) service.onConnection?.(connection);
   }
 
   /** `authenticate` throws if the request's credentials are wrong. This never rejects. */
@@ -49,8 +50,8 @@ export class RemotingServer {
     connection: Connection,
     authenticate: (request: Command) => Principal,
   ): Promise<Reply | null> {
+    const handler = this.#handlers.get(request.code);
     try {
-      const handler = this.#handlers.get(request.code);
       if (handler === undefined)
         throw new RemotingError(RESPONSE.requestCodeNotSupported, `OrdoMQ does not serve request code ${request.code}`);
       const principal = authenticate(request);
@@ -58,11 +59,8 @@ export class RemotingServer {
       principal.check(permissions.length > 0 ? permissions : [ACCOUNT]);
       return await handler.serve({ request, connection, principal });
     } catch (error) {
-      if (error instanceof RemotingError) return { code: error.code, remark: error.message };
-      if (error instanceof OrdoError)
-        return { code: RESPONSES[error.code] ?? RESPONSE.systemError, remark: error.message };
-      this.#log.error({ err: error }, "a request failed");
-      return { code: RESPONSE.systemError, remark: messageOf(error) };
+      const reply = this.#replyTo(error);
+      return handler?.misreadsErrors?.(request) === true ? null : reply;
     }
   }
 
@@ -70,5 +68,13 @@ export class RemotingServer {
     this.#closed = true;
     for (const service of this.#services) service.close?.();
     for (const connection of this.#connections) connection.close();
+  }
+
+  #replyTo(error: unknown): Reply {
+      if (error instanceof RemotingError) return { code: error.code, remark: error.message };
+      if (error instanceof OrdoError)
+        return { code: RESPONSES[error.code] ?? RESPONSE.systemError, remark: error.message };
+      this.#log.error({ err: error }, "a request failed");
+      return { code: RESPONSE.systemError, remark: messageOf(error) };
   }
 }

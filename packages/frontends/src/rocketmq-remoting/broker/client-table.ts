@@ -18,6 +18,7 @@ export interface RemoteClient {
 /** The clients that are connected to this node. */
 export class ClientTable {
   readonly #clients = new Map<Connection, RemoteClient>();
+  readonly #listeners: ((client: RemoteClient) => void)[] = [];
 
   get all(): Iterable<RemoteClient> {
     return this.#clients.values();
@@ -39,5 +40,14 @@ export class ClientTable {
       connection.onClose(() => this.#clients.delete(connection));
     }
     return client;
+  }
+
+  /** Calls `listener` after a client has sent a heartbeat, or has left a producer group or a consumer group. */
+  onHeartbeat(listener: (client: RemoteClient) => void): void {
+    this.#listeners.push(listener);
+  }
+
+  notifyHeartbeat(client: RemoteClient): void {
+    for (const listener of this.#listeners) listener(client);
   }
 }
