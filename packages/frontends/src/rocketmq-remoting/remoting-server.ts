@@ -71,10 +71,10 @@ export class RemotingServer {
   }
 
   #replyTo(error: unknown): Reply {
-      if (error instanceof RemotingError) return { code: error.code, remark: error.message };
-      if (error instanceof OrdoError)
-        return { code: RESPONSES[error.code] ?? RESPONSE.systemError, remark: error.message };
-      this.#log.error({ err: error }, "a request failed");
-      return { code: RESPONSE.systemError, remark: messageOf(error) };
+    if (error instanceof RemotingError) return { code: error.code, remark: error.message };
+    if (error instanceof OrdoError)
+      return { code: RESPONSES[error.code] ?? RESPONSE.systemError, remark: error.message };
+    this.#log.error({ err: error }, "a request failed");
+    return { code: RESPONSE.systemError, remark: messageOf(error) };
   }
 }

@@ -2,9 +2,10 @@
 import type { Service } from "../handler.js";
 import { RemotingServer } from "../remoting-server.js";
 import { ClientTable } from "./client-table.js";
+import { consumingService } from "./consuming/service.js";
 import type { RemotingContext, RemotingParts } from "./context.js";
 
-const SERVICES: readonly ((context: RemotingContext) => Service)[] = [];
+const SERVICES: readonly ((context: RemotingContext) => Service)[] = [consumingService];
 
 export function brokerRemoting(parts: RemotingParts): RemotingServer {
   const context = { ...parts, clients: new ClientTable() };
