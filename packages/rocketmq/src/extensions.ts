@@ -14,6 +14,8 @@ const schema = z.object({
   sender: z.string().optional(),
   /** The application's own number on a message of the remoting protocol, unless it is 0. */
   flag: z.int32().optional(),
+  /** For a copy that `ordo migrate` has made: the message's offset on RocketMQ, and the one that the copy was to get. */
+  source: z.object({ broker: z.string().optional(), offset: z.int(), copyOffset: z.int().optional() }).optional(),
 });
 
 export type Extensions = Omit<z.infer<typeof schema>, "v">;
