@@ -126,7 +126,8 @@ export class VirtualNode {
     serveNativeGrpc(clientRouter, this.broker.api, environment.clock);
     this.clusterApi = new ClusterApi(environment, config, this.broker);
     const { clock, random } = environment;
-    this.remoting = brokerRemoting({ config, log, clock, random, cluster: this.clusterApi });
+    const resolver = { ipOf: (): Promise<null> => Promise.resolve(null) };
+    this.remoting = brokerRemoting({ resolver, config, log, clock, random, cluster: this.clusterApi });
     serveVirtualRemoting(clientRouter, this.remoting, clock);
     this.broker.start();
   }

@@ -1,6 +1,7 @@
 /** The wire protocols that a broker serves. Each folder translates one of them into calls of `BrokerApi`. */
 export { serveNativeGrpc } from "./native-grpc/serve.js";
 export { Gateway } from "./rocketmq-grpc/gateway.js";
+export { Resolver } from "./rocketmq-grpc/resolver.js";
 export { brokerRemoting } from "./rocketmq-remoting/broker/front-end.js";
 export type { RemotingServer } from "./rocketmq-remoting/remoting-server.js";
 export { serveRemoting } from "./rocketmq-remoting/serve-port.js";

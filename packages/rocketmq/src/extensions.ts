@@ -14,6 +14,10 @@ const schema = z.object({
   sender: z.string().optional(),
   /** The application's own number on a message of the remoting protocol, unless it is 0. */
   flag: z.int32().optional(),
+  /** The producer group of a transaction of the remoting protocol. */
+  producerGroup: z.string().optional(),
+  /** The message's own id, if the record has another: its own is too long, or the message is still scheduled. */
+  messageId: z.string().optional(),
   /** For a copy that `ordo migrate` has made: the message's offset on RocketMQ, and the one that the copy was to get. */
   source: z.object({ broker: z.string().optional(), offset: z.int(), copyOffset: z.int().optional() }).optional(),
 });
@@ -24,11 +28,20 @@ export function encodeExtensions(extensions: Extensions): string {
   return JSON.stringify({ v: EXTENSIONS_VERSION, ...extensions });
 }
 
+/** A producer's messages mostly have the same extensions, and parsing them costs more than the rest of a delivery. */
+let last = { text: "", extensions: {} };
+
 /** Returns no fields if the extensions cannot be read, so that the message is still delivered. */
-export function extensionsOf(record: Buffer): Extensions {
+export function extensionsOf(record: Buffer): Readonly<Extensions> {
   const text = fieldOf(record, 0, FIELD.extensions)?.toString();
+  if (text === undefined) return {};
+  if (text !== last.text) last = { text, extensions: parse(text) };
+  return last.extensions;
+}
+
+function parse(text: string): Extensions {
   try {
-    return text === undefined ? {} : schema.parse(JSON.parse(text));
+    return schema.parse(JSON.parse(text));
   } catch {
     return {};
   }

@@ -23,7 +23,7 @@ import {
   STORE_DESCRIPTORS,
   type StoreLocation,
 } from "@ordomq/commitlog";
-import { brokerRemoting, Gateway, serveNativeGrpc, serveRemoting } from "@ordomq/frontends";
+import { brokerRemoting, Gateway, Resolver, serveNativeGrpc, serveRemoting } from "@ordomq/frontends";
 import { systemClock, systemRandomness } from "@ordomq/runtime";
 import { GrpcNetwork, GrpcServer, processDescriptors, reserveDescriptors, ThrottledLogger } from "@ordomq/transport";
 import type { Logger } from "pino";
@@ -138,7 +138,7 @@ export async function startBroker(config: BrokerConfig, log: Logger, version: st
     const cluster = new ClusterApi(forwarding, config, broker);
     const { clock, random } = forwarding;
     const gateway = new Gateway(clientServer, security, { config, log, clock, random, cluster });
-    const remoting = brokerRemoting({ config, log, clock, random, cluster });
+    const remoting = brokerRemoting({ resolver: new Resolver(clock), config, log, clock, random, cluster });
     serveRemoting(remoting, [clientServer.port], { authorizer: security.authorizer, clock, log });
     closers.push(
       () => forwarding.network.close(),

@@ -3,6 +3,8 @@ import type { BrokerConfig, ClusterApi } from "@ordomq/broker";
 import type { Clock, Randomness } from "@ordomq/runtime";
 import type { Logger } from "pino";
 import type { ClientTable } from "./client-table.js";
+import type { HostResolver } from "./messages/hosts.js";
+import type { Messages } from "./messages/messages.js";
 
 /** What the server hands to the front end. */
 export interface RemotingParts {
@@ -11,8 +13,10 @@ export interface RemotingParts {
   readonly clock: Clock;
   readonly random: Randomness;
   readonly cluster: ClusterApi;
+  readonly resolver: HostResolver;
 }
 
 export interface RemotingContext extends RemotingParts {
   readonly clients: ClientTable;
+  readonly messages: Messages;
 }

@@ -4,11 +4,12 @@ import { RemotingServer } from "../remoting-server.js";
 import { ClientTable } from "./client-table.js";
 import { consumingService } from "./consuming/service.js";
 import type { RemotingContext, RemotingParts } from "./context.js";
+import { Messages } from "./messages/messages.js";
 
 const SERVICES: readonly ((context: RemotingContext) => Service)[] = [consumingService];
 
 export function brokerRemoting(parts: RemotingParts): RemotingServer {
-  const context = { ...parts, clients: new ClientTable() };
+  const context = { ...parts, clients: new ClientTable(), messages: new Messages(parts) };
   return new RemotingServer(
     parts.log,
     SERVICES.map((create) => create(context)),
