@@ -333,6 +333,9 @@ importers:
       '@ordomq/broker':
         specifier: workspace:*
         version: link:../broker
+      '@ordomq/namesrv':
+        specifier: workspace:*
+        version: link:../namesrv
       '@ordomq/protocol':
         specifier: workspace:*
         version: link:../protocol

@@ -1,7 +1,9 @@
+import { nameServerRemoting } from "@ordomq/frontends";
 import { serveRoutes } from "@ordomq/namesrv";
 import { pino } from "pino";
 import { type Settings, VirtualNode } from "./node.js";
 import type { Process } from "./process.js";
+import { serveVirtualRemoting } from "./remoting.js";
 import { World } from "./world.js";
 
 const SILENT = pino({ level: "silent" });
@@ -17,7 +19,9 @@ export class Cluster extends World {
 
   startNameServer(name: string): void {
     const process = this.spawn(name);
-    serveRoutes(this.listen(`${name}:9876`, process), process.environment.clock, SILENT, 120_000);
+    const [router, { clock }] = [this.listen(`${name}:9876`, process), process.environment];
+    const { table } = serveRoutes(router, clock, SILENT, 120_000);
+    serveVirtualRemoting(router, nameServerRemoting({ table, clock, log: SILENT }), clock);
     this.nameServers.set(name, process);
   }
 

@@ -352,7 +352,8 @@ export class Broker implements ServingNode, PeersHost, RegisteredNode, Discovery
 
   describe(): Omit<Registration, "leaving" | keyof Routes> {
     const { clusterName, advertisedAddress: address, httpPort, hostname } = this.#context.config;
-    const { brokerName, nodeId, role, term, members, clusterEpoch, nameServers } = this.status;
+    const { stableAddress, autoCreateQueues } = this.#context.config;
+    const { brokerName, nodeId, role, term, members, clusterEpoch, nameServers, slave } = this.status;
     return {
       protocolVersion: PROTOCOL_VERSION,
       clusterName,
@@ -368,6 +369,9 @@ export class Broker implements ServingNode, PeersHost, RegisteredNode, Discovery
       term,
       isLeader: role === "leader",
       members,
+      stableAddress: stableAddress ?? "",
+      autoCreateQueues,
+      slave,
     };
   }
 }

@@ -59,6 +59,10 @@ export interface BrokerConfig {
   readonly listenPort: number;
   /** Where clients are told to connect. */
   readonly advertisedAddress: string;
+  /** Reaches any live node of the broker group. Only RocketMQ's classic clients are told to connect there. */
+  readonly stableAddress: string | null;
+  /** The second port for RocketMQ's classic clients. The node starts without one that is not `required` and is taken. */
+  readonly vip: { readonly port: number; readonly required: boolean } | null;
   /** Null on a node that is not in a Raft group, whose peers call its `listenPort`. */
   readonly peerPort: number | null;
   readonly storeDirectory: string;

@@ -14,6 +14,7 @@ import { IGNORED_BROKER_KEYS } from "./ignored-keys.js";
 import { DEFAULT_NAME_SERVER } from "./namesrv-conf.js";
 import { securityOf } from "./security-keys.js";
 import { rejectUnsupported, UNSUPPORTED_BROKER_KEYS } from "./unsupported-keys.js";
+import { vipOf } from "./vip-port.js";
 
 type Membership = Pick<
   BrokerConfig,
@@ -104,6 +105,8 @@ export function parseBrokerConf(
     bindAddress,
     listenPort: values.listenPort,
     advertisedAddress,
+    stableAddress: values.stableAddress ?? null,
+    vip: vipOf(conf, [membership.peerPort, httpPort], nameServers),
     storeDirectory: values.storePathRootDir,
     logDirectory: values.storePathCommitLog ?? join(values.storePathRootDir, "commitlog"),
     segmentBytes: values.mappedFileSizeCommitLog,

@@ -4,6 +4,7 @@ import { LIMITS, LOG_FORMAT, PERM, quoted } from "@ordomq/protocol";
 import { formatAddress, parseAddress, parseAddressList, splitList } from "@ordomq/transport";
 import { z } from "zod";
 import { bucketSchema } from "./bucket-keys.js";
+import { isWildcard } from "./exposure.js";
 import { securitySchema } from "./security-keys.js";
 import { decimal, flag, host, name, oneOf, parsedBy, pathValue, port, portOrOff, wholeNumber } from "./values.js";
 
@@ -49,6 +50,12 @@ function parsePeers(list: string): Map<string, string> {
   return peers;
 }
 
+function parseStableAddress(text: string): string {
+  const endpoint = parseAddress(text);
+  if (isWildcard(endpoint.host)) throw new Error("it must be an address that clients can connect to");
+  return formatAddress(endpoint);
+}
+
 /** RocketMQ reads commas as a list of folders to spread its log over. OrdoMQ uses one folder, so it rejects a comma. */
 const storePath = pathValue
   .refine(
@@ -65,7 +72,9 @@ export const brokerSchema = z.object({
   listenPort: port.default(10_911),
   brokerIP1: host.optional(),
   advertisedPort: port.optional(),
+  stableAddress: parsedBy(parseStableAddress).optional(),
   httpPort: portOrOff.optional(),
+  vipPort: portOrOff.optional(),
   storePathRootDir: storePath.prefault("~/store"),
   storePathCommitLog: storePath.optional(),
   mappedFileSizeCommitLog: wholeNumber(64 * 1024, 4096 * MIB).default(1024 * MIB),

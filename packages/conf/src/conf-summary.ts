@@ -39,7 +39,11 @@ export function summarizeConf(path: string, text: string): ConfSummary {
   if (given.size === 0 && unknown.length > 0)
     throw new CliError(`${path} is not the conf file of a broker or a name server: it sets none of their keys`);
   const ownHosts = [values.brokerIP1, values.bindAddress].flatMap((host) => (!host || isWildcard(host) ? [] : host));
-  const addresses = [...(values.namesrvAddr ?? []), ...(values.dLegerPeers?.values() ?? [])];
+  const addresses = [
+    values.namesrvAddr ?? [],
+    [...(values.dLegerPeers?.values() ?? [])],
+    values.stableAddress ?? [],
+  ].flat();
   const detectsAddress = ownHosts.length === 0 && !isNameServerFile(path);
   return {
     path,

@@ -3,5 +3,6 @@ export { serveNativeGrpc } from "./native-grpc/serve.js";
 export { Gateway } from "./rocketmq-grpc/gateway.js";
 export { Resolver } from "./rocketmq-grpc/resolver.js";
 export { brokerRemoting } from "./rocketmq-remoting/broker/front-end.js";
+export { nameServerRemoting } from "./rocketmq-remoting/name-server/front-end.js";
 export type { RemotingServer } from "./rocketmq-remoting/remoting-server.js";
 export { serveRemoting } from "./rocketmq-remoting/serve-port.js";

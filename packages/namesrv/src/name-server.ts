@@ -1,11 +1,12 @@
 /** This module starts a name server: it wires the route table to a gRPC port and an HTTP port. */
-import { authorizedRouter, HttpServer, Security, type SecurityConfig } from "@ordomq/auth";
+import { authorizedRouter, type Authorizer, HttpServer, Security, type SecurityConfig } from "@ordomq/auth";
 import { Metrics } from "@ordomq/metrics";
 import { systemClock } from "@ordomq/runtime";
-import { type DialOptions, type Endpoint, GrpcServer, reserveDescriptors } from "@ordomq/transport";
+import { type DialOptions, type Endpoint, GrpcServer, type Port, reserveDescriptors } from "@ordomq/transport";
 import type { Logger } from "pino";
 import { type BrokerAdmin, httpInterface } from "./http.js";
 import { Monitor } from "./monitor.js";
+import type { RouteTable } from "./route-table.js";
 import { serveRoutes } from "./serve-routes.js";
 
 export interface NameServerConfig {
@@ -23,11 +24,20 @@ export interface RunningNameServer {
   stop(): Promise<void>;
 }
 
+/** What the composition root adds to a name server. */
+export interface NameServerExtensions {
+  createBrokerAdmin(dialOptions: DialOptions): BrokerAdmin;
+  /** Serves a further protocol on the gRPC port. */
+  createFrontEnd(parts: { table: RouteTable; port: Port; authorizer: Authorizer; dialOptions: DialOptions }): {
+    close(): void;
+  };
+}
+
 export async function startNameServer(
   config: NameServerConfig,
   log: Logger,
   version: string,
-  createBrokerAdmin: (dialOptions: DialOptions) => BrokerAdmin,
+  extensions: NameServerExtensions,
 ): Promise<RunningNameServer> {
   reserveDescriptors(0, config.security.maxConnections, log);
   const security = await Security.open(config.security, [config.tcp.host, config.http?.host ?? config.tcp.host], log);
@@ -48,11 +58,13 @@ export async function startNameServer(
     log,
     info,
     tombstoneLifetimeMs: config.tombstoneLifetimeMs,
-    brokers: createBrokerAdmin(security.dialOptions),
+    brokers: extensions.createBrokerAdmin(security.dialOptions),
     monitor,
   });
   const http = new HttpServer(app, security.policyOf("http"), log);
+  const frontEnd = extensions.createFrontEnd({ table, port: grpc.port, authorizer, dialOptions: security.dialOptions });
   const stop = async (): Promise<void> => {
+    frontEnd.close();
     scan.cancel();
     monitor.metrics.close();
     security.close();

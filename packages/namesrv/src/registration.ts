@@ -15,7 +15,9 @@ export function checkRegistration(registration: Registration): void {
   checkAtMost(MAX_ADDRESSES, "members", members.length);
   checkAtMost(MAX_ADDRESSES, "name servers", Math.max(added.length, removed.length));
   checkNames([clusterName, brokerName, nodeId, hostname, version, ...members.map((member) => member.nodeId)]);
-  for (const each of [address, ...members.flatMap((member) => member.address || []), ...added, ...removed]) {
+  const optional = [registration.stableAddress, ...members.map((member) => member.address)].filter(Boolean);
+  checkAtMost(LIMITS.queuesPerShard, "queues of a topic that a send creates", registration.autoCreateQueues);
+  for (const each of [address, ...optional, ...added, ...removed]) {
     checkAtMost(LIMITS.addressLength, "characters in an address", each.length);
     parseAddress(each);
   }

@@ -16,8 +16,14 @@ const MAX_ROWS = 5_000_000;
 
 export type NodeRecord = Omit<Registration, "topics" | "topicSubscribers" | "increment">;
 
+/** The stream on which a node registers. */
+interface RegistrationStream {
+  readonly open: boolean;
+}
+
 interface LiveNode {
   readonly registration: NodeRecord;
+  readonly stream: RegistrationStream;
   readonly lastHeartbeatAtMs: number;
   /** The expiry time of each tombstone, by topic. */
   readonly tombstones: Map<string, number>;
@@ -28,6 +34,14 @@ export interface ListedNode extends NodeRecord {
   readonly topics: readonly { readonly name: string; readonly tombstoned: boolean }[];
 }
 
+/** A broker group with what its members have registered. */
+export interface ListedBrokerGroup extends BrokerGroupRoute {
+  /** The leader of the latest term that has had one. Unlike `leaderId`, it stays through an election. */
+  readonly lastLeaderId: string;
+  readonly writeProtected: boolean;
+  readonly nodes: readonly (NodeRecord & { readonly connected: boolean })[];
+}
+
 interface BrokerGroupEntry {
   readonly clusterEpoch: number;
   readonly nodes: Map<string, LiveNode>;
@@ -35,6 +49,7 @@ interface BrokerGroupEntry {
   appliedIndex: number;
   readonly table: TopicTable;
   settings: Pick<Registration, "writeProtected" | "nameServers">;
+  lastLeader: Pick<Registration, "nodeId" | "term">;
 }
 
 /**
@@ -56,7 +71,11 @@ export class RouteTable {
   }
 
   /** Returns true when the node was not known. The registration must leave no gap. */
-  register({ topics, topicSubscribers, increment, ...registration }: Registration, nowMs: number): boolean {
+  register(
+    { topics, topicSubscribers, increment, ...registration }: Registration,
+    nowMs: number,
+    stream: RegistrationStream = { open: true },
+  ): boolean {
     const routes = { topics, topicSubscribers, increment };
     const { brokerName, nodeId, clusterEpoch, appliedIndex } = registration;
     let group = this.#groups.get(brokerName);
@@ -85,6 +104,7 @@ export class RouteTable {
         appliedIndex: 0,
         table: new TopicTable(),
         settings: registration,
+        lastLeader: { nodeId: "", term: 0 },
       };
       this.#groups.set(brokerName, group);
     }
@@ -93,8 +113,10 @@ export class RouteTable {
     // fail to discover the other, and would bootstrap a new broker group of the same name with a later cluster epoch.
     const existing = group.nodes.get(nodeId)?.registration ?? registration;
     if (clusterEpoch === 0 && existing.clusterEpoch > 0 && existing.address !== registration.address) return false;
+    if (registration.isLeader && registration.term >= group.lastLeader.term) group.lastLeader = registration;
     group.nodes.set(nodeId, {
       registration,
+      stream,
       lastHeartbeatAtMs: nowMs,
       tombstones: group.nodes.get(nodeId)?.tombstones ?? new Map<string, number>(),
     });
@@ -132,6 +154,15 @@ export class RouteTable {
     return [...this.#groups.keys()].toSorted().flatMap((brokerName) => this.#describe(brokerName));
   }
 
+  brokerGroup(brokerName: string): ListedBrokerGroup | undefined {
+    const [group, [route]] = [this.#groups.get(brokerName), this.#describe(brokerName)];
+    if (group === undefined || route === undefined) return undefined;
+    const nodes = route.members
+      .flatMap(({ nodeId }) => group.nodes.get(nodeId) ?? [])
+      .map(({ registration, stream }) => ({ ...registration, connected: stream.open }));
+    return { ...route, lastLeaderId: group.lastLeader.nodeId, writeProtected: group.settings.writeProtected, nodes };
+  }
+
   /**
    * The queue map stays complete even if some broker groups are to be avoided, since a key of a strict topic must not
    * move to another queue.
@@ -150,6 +181,12 @@ export class RouteTable {
     return [...new Set([...this.#groups.values()].flatMap(({ table }) => [...table.topics.keys()]))].toSorted();
   }
 
+  /** The topics that the broker group has queues of. */
+  topicsOf(brokerName: string): string[] {
+    const names = this.#groups.get(brokerName)?.table.topics.keys() ?? [];
+    return [...names].filter((name) => this.#hosts(brokerName, name)).toSorted();
+  }
+
   /** The consumer groups that have progress on the topic. */
   consumerGroupsOf(topic: string): string[] {
     return [...new Set([...this.#groups.values()].flatMap(({ table }) => table.consumerGroupsOf(topic)))].toSorted();
@@ -164,7 +201,7 @@ export class RouteTable {
   nodes(nowMs: number): ListedNode[] {
     return this.groups().flatMap(({ brokerName, members }) => {
       const group = this.#groups.get(brokerName);
-      const names = [...(group?.table.topics.keys() ?? [])].filter((name) => this.#hosts(brokerName, name)).toSorted();
+      const names = this.topicsOf(brokerName);
       return members
         .flatMap(({ nodeId }) => group?.nodes.get(nodeId) ?? [])
         .map(({ registration, tombstones }) => ({

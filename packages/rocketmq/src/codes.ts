@@ -27,6 +27,7 @@ export const REQUEST = {
   checkClientConfig: 46,
   putKvConfig: 100,
   getKvConfig: 101,
+  deleteKvConfig: 102,
   getRouteInfoByTopic: 105,
   getBrokerClusterInfo: 106,
   updateAndCreateSubscriptionGroup: 200,

@@ -1,9 +1,10 @@
 /** This module runs a name server as the main job of a process, until a signal stops it. */
 import { type Admin, Client } from "@ordomq/client";
+import { nameServerRemoting, serveRemoting } from "@ordomq/frontends";
 import { type NameServerConfig, startNameServer } from "@ordomq/namesrv";
 import { systemClock, systemRandomness } from "@ordomq/runtime";
 import { notifyParentReady, stopRequested } from "@ordomq/terminal";
-import { GrpcNetwork, localAddressOf } from "@ordomq/transport";
+import { type DialOptions, GrpcNetwork, localAddressOf } from "@ordomq/transport";
 import type { Logger } from "pino";
 
 const CONNECT_TIMEOUT_MS = 2000;
@@ -11,21 +12,26 @@ const DEADLINE_MS = 10_000;
 
 export async function runNameServer(config: NameServerConfig, log: Logger, version: string): Promise<void> {
   const stopping = stopRequested();
-  // The HTTP interface can delete topics and consumer groups' progress, which are stored on the brokers. It uses an
-  // admin client that finds the brokers through this name server, and that authenticates as a node.
-  const server = await startNameServer(config, log, version, (dialOptions) => {
-    const withAdmin = async (use: (admin: Admin) => Promise<unknown>): Promise<unknown> => {
-      const client = await Client.open(
-        { nameServers: [localAddressOf(config.tcp)], connectTimeoutMs: CONNECT_TIMEOUT_MS },
-        { clock: systemClock, random: systemRandomness, network: new GrpcNetwork(dialOptions) },
-      );
-      return use(client.admin).finally(() => client.close());
-    };
-    return {
-      deleteTopic: (topic) => withAdmin((admin) => admin.deleteTopic({ topic, deadlineMs: DEADLINE_MS })),
+  // Topics and consumer groups' progress are stored on the brokers. To delete them, the name server uses an admin client
+  // that finds the brokers through this name server, and that authenticates as a node.
+  const withAdmin = async (dialOptions: DialOptions, use: (admin: Admin) => Promise<unknown>): Promise<unknown> => {
+    const client = await Client.open(
+      { nameServers: [localAddressOf(config.tcp)], connectTimeoutMs: CONNECT_TIMEOUT_MS },
+      { clock: systemClock, random: systemRandomness, network: new GrpcNetwork(dialOptions) },
+    );
+    return use(client.admin).finally(() => client.close());
+  };
+  const server = await startNameServer(config, log, version, {
+    createBrokerAdmin: (dialOptions) => ({
+      deleteTopic: (topic) => withAdmin(dialOptions, (admin) => admin.deleteTopic({ topic, deadlineMs: DEADLINE_MS })),
       deleteProgress: (topic, group) =>
-        withAdmin((admin) => admin.deleteGroup({ topic, group, deadlineMs: DEADLINE_MS })),
-    };
+        withAdmin(dialOptions, (admin) => admin.deleteGroup({ topic, group, deadlineMs: DEADLINE_MS })),
+    }),
+    createFrontEnd: ({ table, port, authorizer }) => {
+      const remoting = nameServerRemoting({ table, clock: systemClock, log });
+      serveRemoting(remoting, [port], { authorizer, clock: systemClock, log });
+      return remoting;
+    },
   });
   notifyParentReady();
   log.info({ reason: await stopping }, "stopping");

@@ -1,0 +1,108 @@
+/** Builds the route of a topic as classic clients read it, both for stored topics and for those that RocketMQ implies. */
+import type { ListedBrokerGroup, RouteTable } from "@ordomq/namesrv";
+import { isDeadLetterTopic, PERM, type Shard, type Topic } from "@ordomq/protocol";
+import { type BrokerData, brokerGroupsOf, isUp, masterAddressOf, routedBrokerData } from "./addresses.js";
+
+export const RETRY_PREFIX = "%RETRY%";
+/** A producer that finds no route for its topic uses the route of this one. */
+export const AUTO_CREATE_TOPIC = "TBW102";
+export const TRACE_TOPIC = "RMQ_SYS_TRACE_TOPIC";
+
+const READ_AND_WRITE = PERM.read + PERM.write;
+const PERM_INHERIT = 1;
+
+interface QueueData {
+  readonly brokerName: string;
+  readonly readQueueNums: number;
+  readonly writeQueueNums: number;
+  readonly perm: number;
+  readonly topicSysFlag: 0;
+}
+
+export interface TopicRouteData {
+  readonly queueDatas: readonly QueueData[];
+  readonly brokerDatas: readonly BrokerData[];
+  readonly filterServerTable: Record<string, never>;
+  readonly orderTopicConf?: string;
+}
+
+/** One broker group's queues of a topic. */
+interface Host extends Omit<Shard, "brokerName"> {
+  readonly group: ListedBrokerGroup;
+}
+
+export function replyTopicOf(clusterName: string): string {
+  return `${clusterName}_REPLY_TOPIC`;
+}
+
+/** Returns null if the topic has no route. */
+export function routeOf(table: RouteTable, name: string, nowMs: number): TopicRouteData | null {
+  const implied = (perm: number, queuesIn: (group: ListedBrokerGroup) => number): TopicRouteData | null => {
+    const hosts = brokerGroupsOf(table).map((group) => ({
+      group,
+      queues: queuesIn(group),
+      readQueues: queuesIn(group),
+    }));
+    return unorderedRoute(hosts, perm, []);
+  };
+  if (name.startsWith(RETRY_PREFIX)) return implied(READ_AND_WRITE, () => 1);
+  if (isDeadLetterTopic(name)) return implied(PERM.read, () => 1);
+  if (name === AUTO_CREATE_TOPIC) return implied(READ_AND_WRITE + PERM_INHERIT, autoCreateQueuesOf);
+  const { topic, avoid } = table.route(name, nowMs);
+  if (topic?.open === true) return storedRoute(table, topic, avoid);
+  if (name !== TRACE_TOPIC)
+    return implied(READ_AND_WRITE, ({ clusterName }) => Number(name === replyTopicOf(clusterName)));
+  // The first trace creates the topic. All producers are sent to one broker group, so that it is created in one place.
+  const first = brokerGroupsOf(table).find((group) => isUp(group) && !group.writeProtected);
+  return implied(READ_AND_WRITE, ({ brokerName }) => Number(brokerName === first?.brokerName));
+}
+
+/**
+ * Given this, every client lists the write queues just as it says. Otherwise they leave out a broker group that has no
+ * id 0 or may not be written to, which would move a selector's keys. A topic's shards are sorted by name.
+ */
+export function orderTopicConfOf({ shards }: Topic): string {
+  return shards.flatMap(({ brokerName, queues }) => (queues > 0 ? `${brokerName}:${queues}` : [])).join(";");
+}
+
+function storedRoute(table: RouteTable, topic: Topic, avoid: readonly string[]): TopicRouteData | null {
+  const hosts = topic.shards.flatMap(({ brokerName, ...queues }) => {
+    const group = table.brokerGroup(brokerName);
+    return group === undefined ? [] : { group, ...queues };
+  });
+  if (topic.order !== "strict") return unorderedRoute(hosts, topic.perm, avoid);
+  return {
+    queueDatas: topic.shards.map((shard) => queueDataOf(shard, topic.perm)),
+    brokerDatas: hosts.flatMap(({ group }) => routedBrokerData(group)),
+    filterServerTable: {},
+    orderTopicConf: orderTopicConfOf(topic),
+  };
+}
+
+/** Producers are kept from broker groups that take no sends. If none takes any, a broker's error tells them why. */
+function unorderedRoute(all: readonly Host[], perm: number, avoid: readonly string[]): TopicRouteData | null {
+  const hosts = all.filter(({ group, readQueues }) => readQueues > 0 && masterAddressOf(group) !== undefined);
+  if (hosts.length === 0) return null;
+  const writable = hosts.filter(
+    ({ group, queues }) => queues > 0 && isUp(group) && !group.writeProtected && !avoid.includes(group.brokerName),
+  );
+  return {
+    queueDatas: hosts.map((host) =>
+      queueDataOf(
+        { ...host, brokerName: host.group.brokerName },
+        writable.length === 0 || writable.includes(host) ? perm : perm & ~PERM.write,
+      ),
+    ),
+    brokerDatas: hosts.flatMap(({ group }) => routedBrokerData(group)),
+    filterServerTable: {},
+  };
+}
+
+function queueDataOf({ brokerName, queues, readQueues }: Shard, perm: number): QueueData {
+  return { brokerName, readQueueNums: readQueues, writeQueueNums: queues, perm, topicSysFlag: 0 };
+}
+
+/** The leader's conf decides whether a send creates a topic. */
+function autoCreateQueuesOf({ nodes, lastLeaderId }: ListedBrokerGroup): number {
+  return (nodes.find(({ nodeId }) => nodeId === lastLeaderId) ?? nodes[0])?.autoCreateQueues ?? 0;
+}
