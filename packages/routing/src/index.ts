@@ -1,4 +1,8 @@
-/** Finds routes, topics and leaders, for the SDK and for brokers that forward calls. */
+/** Finds routes, topics and leaders, and makes changes that span broker groups, for the SDK and for brokers that forward calls. */
+export { AdminCall, beforeWriting, writeToEach } from "./admin/admin-call.js";
+export { notSubscribed, type ProgressReset, type ResetPosition, resetProgress } from "./admin/reset-progress.js";
+export { changeTopic, DEFAULT_QUEUES, planTopicChange, removeTopic, type TopicChanges } from "./admin/topic-change.js";
+export { checkRegistered, findHosts } from "./admin/topic-hosts.js";
 export type { BrokerGroup } from "./broker-group.js";
 export { closeCluster, type Cluster, openCluster } from "./cluster.js";
 export { callDecide, type Decision, decideOnAnyBrokerGroup, firstWithOutcome } from "./decide.js";

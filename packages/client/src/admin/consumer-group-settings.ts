@@ -1,9 +1,9 @@
 /** The admin calls that create, configure and delete consumer groups. */
 import { BrokerDefinition, OperatorDefinition, OrdoError } from "@ordomq/protocol";
-import { type Cluster, withWriteOutcome } from "@ordomq/routing";
+import { beforeWriting, type Cluster, withWriteOutcome, writeToEach } from "@ordomq/routing";
 import { z } from "zod";
 import * as option from "../options.js";
-import { beforeWriting, type Placement, placementSchema, startCall, writeToEach } from "./admin-call.js";
+import { type Placement, placementSchema, startCall } from "./admin-call.js";
 
 /** A setting that is left out keeps its value. */
 export interface UpdateGroupOptions extends Placement {

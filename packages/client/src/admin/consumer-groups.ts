@@ -8,17 +8,21 @@ import {
   type Retry,
 } from "@ordomq/protocol";
 import {
+  type AdminCall,
+  beforeWriting,
   type BrokerGroup,
   type Cluster,
+  notSubscribed,
   type QueueChoice,
   resolveQueue,
   toWriteError,
   withWriteOutcome,
+  writeToEach,
 } from "@ordomq/routing";
 import { z } from "zod";
 import { describeQueue, type QueueName } from "../message.js";
 import * as option from "../options.js";
-import { type AdminCall, beforeWriting, type CallOptions, callSchema, startCall, writeToEach } from "./admin-call.js";
+import { type CallOptions, callSchema, startCall } from "./admin-call.js";
 
 const { methods } = BrokerDefinition;
 
@@ -326,12 +330,4 @@ function forEachPage(
       }
     });
   });
-}
-
-/** An empty `instance` means that one was required and not given. */
-export function notSubscribed(group: string, topic: string, instance: string | undefined): OrdoError {
-  if (instance === "")
-    return new OrdoError("INVALID_ARGUMENT", `consumer group ${group} broadcasts, so specify an instance`);
-  const who = instance === undefined ? `consumer group ${group}` : `instance ${instance} of consumer group ${group}`;
-  return new OrdoError("GROUP_NOT_FOUND", `${who} has not consumed topic ${topic}`);
 }

@@ -11,11 +11,11 @@ import {
   NO_POSITION,
   OrdoError,
 } from "@ordomq/protocol";
-import { type BrokerGroup, type Cluster, type QueueChoice, resolveQueue } from "@ordomq/routing";
+import { type AdminCall, type BrokerGroup, type Cluster, type QueueChoice, resolveQueue } from "@ordomq/routing";
 import { z } from "zod";
 import { type QueueName, type StoredMessage, storedMessagesOf } from "../message.js";
 import * as option from "../options.js";
-import { type AdminCall, callSchema, startCall } from "./admin-call.js";
+import { callSchema, startCall } from "./admin-call.js";
 import { type Page, PageCursors } from "./page-cursor.js";
 
 const { methods } = BrokerDefinition;

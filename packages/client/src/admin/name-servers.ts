@@ -1,9 +1,9 @@
 /** The admin calls that add a name server to the cluster, or remove one. */
 import { NameServerDefinition, OperatorDefinition, OrdoError } from "@ordomq/protocol";
-import { type Cluster, withWriteOutcome } from "@ordomq/routing";
+import { beforeWriting, type Cluster, withWriteOutcome, writeToEach } from "@ordomq/routing";
 import { formatAddress, parseAddress } from "@ordomq/transport";
 import { z } from "zod";
-import { beforeWriting, type CallOptions, callSchema, startCall, writeToEach } from "./admin-call.js";
+import { type CallOptions, callSchema, startCall } from "./admin-call.js";
 
 const { methods } = OperatorDefinition;
 const NAME_SERVER_TIMEOUT_MS = 2000;

@@ -8,9 +8,9 @@ import {
   quoted,
   type Role,
 } from "@ordomq/protocol";
-import { type Cluster, withWriteOutcome } from "@ordomq/routing";
+import { type AdminCall, type Cluster, withWriteOutcome, writeToEach } from "@ordomq/routing";
 import { z } from "zod";
-import { type AdminCall, type Placement, placementSchema, startCall, writeToEach } from "./admin-call.js";
+import { type Placement, placementSchema, startCall } from "./admin-call.js";
 
 const { methods } = OperatorDefinition;
 const NODE_TIMEOUT_MS = 2000;

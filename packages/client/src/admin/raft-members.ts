@@ -1,16 +1,9 @@
 /** The admin calls for one broker group's Raft members and its leader. */
 import { type MemberReport, OperatorDefinition, OrdoError, quoted, type RaftReport } from "@ordomq/protocol";
-import { type BrokerGroup, type Cluster, withWriteOutcome } from "@ordomq/routing";
+import { beforeWriting, type BrokerGroup, type Cluster, withWriteOutcome } from "@ordomq/routing";
 import { formatAddress, isLoopback, parseAddress } from "@ordomq/transport";
 import { z } from "zod";
-import {
-  beforeWriting,
-  type CallOptions,
-  callSchema,
-  type Placement,
-  placementSchema,
-  startCall,
-} from "./admin-call.js";
+import { type CallOptions, callSchema, type Placement, placementSchema, startCall } from "./admin-call.js";
 
 const { methods } = OperatorDefinition;
 

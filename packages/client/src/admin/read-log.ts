@@ -1,7 +1,7 @@
 /** The admin calls that read a broker group's Raft log and archives, for backups. */
 import { type BackupSource, type LogPage, OperatorDefinition } from "@ordomq/protocol";
-import type { Cluster } from "@ordomq/routing";
-import { AdminCall, startCall } from "./admin-call.js";
+import { AdminCall, type Cluster } from "@ordomq/routing";
+import { startCall } from "./admin-call.js";
 import { type BrokerOptions, brokerSchema } from "./raft-members.js";
 
 /** The deadline applies to each read separately. */

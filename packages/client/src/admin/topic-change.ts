@@ -1,32 +1,19 @@
 /** The admin calls that update and resize a topic. They plan the new settings, and the brokers carry the change out. */
+import { checkWritableTopic, isHostedBy, LIMITS, OrdoError, type Topic } from "@ordomq/protocol";
 import {
-  type ChangeTopic,
-  checkWritableTopic,
-  isHostedBy,
-  LIMITS,
-  OperatorDefinition,
-  OrdoError,
-  planTopic,
-  type Shard,
-  shardOf,
-  toOrdoError,
-  type Topic,
-} from "@ordomq/protocol";
-import { type Cluster, withWriteOutcome } from "@ordomq/routing";
+  type AdminCall,
+  changeTopic,
+  checkRegistered,
+  type Cluster,
+  findHosts,
+  planTopicChange,
+  withWriteOutcome,
+} from "@ordomq/routing";
 import { z } from "zod";
 import * as option from "../options.js";
-import { type AdminCall, beforeWriting, type Placement, startCall } from "./admin-call.js";
-import { checkRegistered, findHosts, type TopicHosts } from "./topic-hosts.js";
+import { type Placement, startCall } from "./admin-call.js";
 import { checkRetentionSupport, planRetention, type RetentionOptions, retentionShape } from "./topic-retention.js";
-import {
-  chooseHosts,
-  createOnHosts,
-  DEFAULT_QUEUES,
-  infoOf,
-  type TopicInfo,
-  type TopicOptions,
-  topicSchema,
-} from "./topics.js";
+import { chooseHosts, createOnHosts, infoOf, type TopicInfo, type TopicOptions, topicSchema } from "./topics.js";
 
 /**
  * A setting that is left out keeps its value. The queue counts apply to each selected broker group, and by default to
@@ -78,19 +65,19 @@ const resizeSchema = topicSchema.extend({
   signal: z.instanceof(AbortSignal).optional(),
 });
 
-type TopicChanges = Pick<UpdateTopicOptions, "writeQueues" | "readQueues" | "perm" | "order"> & RetentionOptions;
-
 export function updateTopic(cluster: Cluster, options: UpdateTopicOptions): Promise<TopicInfo> {
   return withWriteOutcome(async () => {
     const [call, settings] = startCall(cluster, "updateTopic", updateSchema, options);
     const { topic: name, force, allowReorder } = settings;
     checkWritableTopic(name);
     const found = await findHosts(call, name);
-    const topic = plan(name, found?.newest, await selectedHosts(call, settings, found?.newest), settings);
+    const hosts = await selectedHosts(call, settings, found?.newest);
+    const retention = planRetention(found?.newest, settings);
+    const topic = planTopicChange(name, found?.newest, hosts, { ...settings, retention });
     if (found === null) return createOnHosts(call, topic);
     checkRegistered(found, (brokerName) => force && !isHostedBy(topic, brokerName));
     await checkRetentionSupport(call, topic);
-    return change(call, found, { topic, force, allowReorder }, { keepHistory: false });
+    return infoOf(await changeTopic(call, found, { topic, force, allowReorder }, { keepHistory: false }));
   });
 }
 
@@ -102,11 +89,13 @@ export function resizeTopic(cluster: Cluster, options: ResizeTopicOptions): Prom
     const found = await findHosts(call, name);
     if (found === null) throw new OrdoError("TOPIC_NOT_FOUND", `topic ${name} does not exist`);
     const hosts = await chooseHosts(call, settings, found.newest);
-    const resized = plan(name, found.newest, hosts, { writeQueues: queues, readQueues: queues });
+    const resized = planTopicChange(name, found.newest, hosts, { writeQueues: queues, readQueues: queues });
     // A broker group that was withdrawn earlier leaves the topic, once it has no message of it left.
     const topic = { ...resized, shards: resized.shards.filter((shard) => shard.queues > 0) };
     checkRegistered(found, () => false);
-    return change(call, found, { topic, force: false, allowReorder: false }, { keepHistory: true, signal });
+    return infoOf(
+      await changeTopic(call, found, { topic, force: false, allowReorder: false }, { keepHistory: true, signal }),
+    );
   });
 }
 
@@ -115,61 +104,4 @@ function selectedHosts(call: AdminCall, settings: UpdateTopicOptions, topic: Top
   const onlyReads = (settings.writeQueues ?? settings.cluster ?? settings.brokerNames) === undefined;
   if (topic === undefined || !onlyReads) return chooseHosts(call, settings, topic);
   return Promise.resolve(topic.shards.map(({ brokerName }) => brokerName));
-}
-
-/** A dry run comes first, so that whatever the brokers refuse is certainly not stored. */
-async function change(
-  call: AdminCall,
-  { newest, revision, unregistered }: TopicHosts,
-  { topic: wanted, ...overrides }: ChangeTopic & { readonly topic: Topic },
-  { keepHistory, signal }: { readonly keepHistory: boolean; readonly signal?: AbortSignal | undefined },
-): Promise<TopicInfo> {
-  const hosts = [...new Set([...newest.shards, ...wanted.shards].map(({ brokerName }) => brokerName))];
-  const coordinator = call.cluster.directory.group(hosts.find((name) => !unregistered.includes(name)) ?? "");
-  const topic = { ...wanted, revision: revision + 1 };
-  const request = { header: coordinator.header, change: { topic, ...overrides }, keepHistory, forwarded: false };
-  const { updateTopic: method } = OperatorDefinition.methods;
-  const checked = await beforeWriting(call.callLeader(coordinator, method, { ...request, dryRun: true })).catch(
-    (error: unknown) => {
-      // Only release 0.1.0 refuses a resize for these reasons.
-      if (keepHistory && ["UNSAFE_CHANGE", "NOT_DRAINED"].includes(toOrdoError(error).code))
-        return { topic: undefined };
-      throw error;
-    },
-  );
-  if (checked.topic === undefined && (keepHistory || hosts.length > 1))
-    throw new OrdoError("UNSUPPORTED_VERSION", `that change needs a newer release on ${coordinator.name}; upgrade it`);
-  if (signal?.aborted === true) throw new OrdoError("CLOSED", "the resize was aborted", { outcome: "refused" });
-  const changed = await call.callLeader(coordinator, method, { ...request, dryRun: false });
-  return infoOf(call.cluster.topics.cacheFromLeader(changed.topic ?? topic));
-}
-
-function plan(name: string, before: Topic | undefined, hosts: readonly string[], changes: TopicChanges): Topic {
-  const { writeQueues, readQueues, order = before?.order ?? "normal", perm = before?.perm ?? 6 } = changes;
-  const resized = (brokerName: string): Shard => {
-    const defaultCount =
-      writeQueues ??
-      readQueues ??
-      (Math.max(0, ...(before?.shards ?? []).map((each) => each.queues)) || DEFAULT_QUEUES);
-    const old = shardOf(before, brokerName) ?? { queues: defaultCount, readQueues: defaultCount };
-    const queues =
-      writeQueues ??
-      (readQueues !== undefined && old.queues === old.readQueues
-        ? readQueues
-        : Math.min(old.queues, readQueues ?? Infinity));
-    return { brokerName, queues, readQueues: readQueues ?? Math.max(old.readQueues, queues) };
-  };
-  const kept = before?.shards.filter(({ brokerName }) => !hosts.includes(brokerName)) ?? [];
-  const shards = [...kept, ...hosts.map(resized)].filter((shard) => shard.queues > 0 || shard.readQueues > 0);
-  if (shards.some(({ queues }) => queues > 0))
-    return {
-      ...planTopic(name, order, shards),
-      perm,
-      open: before !== undefined,
-      retention: planRetention(before, changes),
-    };
-  throw new OrdoError(
-    "INVALID_ARGUMENT",
-    `topic ${name} needs a write queue in at least one broker group; to stop sends, set its perm to 4`,
-  );
 }

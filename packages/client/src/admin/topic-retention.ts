@@ -8,8 +8,8 @@ import {
   RETENTION_FORMAT,
   type Topic,
 } from "@ordomq/protocol";
+import { type AdminCall, beforeWriting } from "@ordomq/routing";
 import { z } from "zod";
-import { type AdminCall, beforeWriting } from "./admin-call.js";
 
 /** How long a topic keeps its messages. The settings count for all its broker groups. */
 export interface TopicRetention {

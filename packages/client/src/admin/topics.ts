@@ -15,21 +15,20 @@ import {
   type Topic,
   writeHostsOf,
 } from "@ordomq/protocol";
-import { type Cluster, withWriteOutcome } from "@ordomq/routing";
-import { z } from "zod";
-import type { QueueName } from "../message.js";
-import * as option from "../options.js";
 import {
   type AdminCall,
   beforeWriting,
-  type CallOptions,
-  callSchema,
-  type Placement,
-  placementSchema,
-  startCall,
-  writeToEach,
-} from "./admin-call.js";
-import { checkRegistered, findHosts } from "./topic-hosts.js";
+  checkRegistered,
+  type Cluster,
+  DEFAULT_QUEUES,
+  findHosts,
+  removeTopic,
+  withWriteOutcome,
+} from "@ordomq/routing";
+import { z } from "zod";
+import type { QueueName } from "../message.js";
+import * as option from "../options.js";
+import { type CallOptions, callSchema, type Placement, placementSchema, startCall } from "./admin-call.js";
 import {
   checkRetentionSupport,
   planRetention,
@@ -40,8 +39,6 @@ import {
 } from "./topic-retention.js";
 
 const { methods } = OperatorDefinition;
-
-export const DEFAULT_QUEUES = 8;
 
 export interface TopicOptions extends CallOptions {
   topic: string;
@@ -179,8 +176,6 @@ export function deleteTopic(cluster: Cluster, options: DeleteTopicOptions): Prom
     if (found === null) throw new OrdoError("TOPIC_NOT_FOUND", `topic ${name} does not exist`);
     checkRegistered(found, () => force);
     const { hosts } = found;
-    // A change that is under way adds up to two revisions, which must not bring the topic back.
-    const revision = found.revision + 2;
     const unselected = hosts.find((host) => !selected.includes(host));
     if (unselected !== undefined) {
       const remedy = "to remove it from one broker group, set its read and write queues there to 0";
@@ -189,12 +184,7 @@ export function deleteTopic(cluster: Cluster, options: DeleteTopicOptions): Prom
         `topic ${name} is on ${unselected.name} too, and can only be deleted from all its broker groups; ${remedy}`,
       );
     }
-    cluster.topics.invalidate(name);
-    // The deletion goes to every broker group, since one that does not know the topic may be about to learn of it from
-    // a name server.
-    await writeToEach(`deleting topic ${name}`, await call.brokerGroupsIn({}), (each) =>
-      call.callLeader(each, methods.removeTopic, { header: each.header, topic: name, revision }),
-    );
+    await removeTopic(call, name, found.revision);
     return { brokerNames: hosts.map((host) => host.name) };
   });
 }

@@ -1,9 +1,9 @@
 /** The admin calls that list undecided transactions, and commit or roll them back. */
 import { BrokerDefinition, checkName, LIMITS, OrdoError, quoted } from "@ordomq/protocol";
-import { type Cluster, firstWithOutcome, withWriteOutcome } from "@ordomq/routing";
+import { beforeWriting, type Cluster, firstWithOutcome, withWriteOutcome } from "@ordomq/routing";
 import { z } from "zod";
 import { type Receipt, receiptOfDecision } from "../receipt.js";
-import { beforeWriting, type CallOptions, callSchema, startCall } from "./admin-call.js";
+import { type CallOptions, callSchema, startCall } from "./admin-call.js";
 
 export interface UndecidedTransactionsOptions extends CallOptions {
   topic?: string | undefined;

@@ -1,5 +1,5 @@
 import { isHostedBy, OrdoError, type Topic } from "@ordomq/protocol";
-import type { BrokerGroup } from "@ordomq/routing";
+import type { BrokerGroup } from "../broker-group.js";
 import { type AdminCall, beforeWriting } from "./admin-call.js";
 
 /** What the leaders of all registered broker groups have of one topic. */
