@@ -88,6 +88,10 @@ function ourFields(address, leaderId, serial) {
     options: [{ position: 1, queueId: 1, delay: after(1) }],
     records: Buffer.concat([recordOf(`e-${serial}`, { orderKey: "o" }), recordOf(`f-${serial}`, { dedupKey: "f" })]),
   };
+  const subscriptions = [{ topic: "fuzz", filter: { tags: "t", sql: "" }, version: serial }];
+  const member = { clientId: "me", subscriptions, push: true, start: "from_last", language: "GO", address };
+  const puller = { group: "pullers", topic: serial % 3 ? "fuzz" : "", client: { clientId: "me", connectionId: "c" } };
+  const locks = { group: "pullers", clientId: "me", queues: ["fuzz", ""].map((topic) => ({ topic, queueId: 0 })) };
   const special = {
     Forward: {
       source: "far",
@@ -127,6 +131,16 @@ function ourFields(address, leaderId, serial) {
       updates: [{ receiptId: "receipt", message: place, action: { $case: "postponeMs", value: 1 }, reason: "no" }],
     },
     Bury: { message: place, attempts: 1 },
+    Heartbeat: { group: "pullers", connectionId: "c", member },
+    Leave: { group: "pullers", clientId: "me", closedConnectionId: serial % 2 ? "c" : undefined },
+    WatchGroups: { after: { term: 1, count: 0 }, waitMs: 10 },
+    GetOffset: puller,
+    CommitOffset: puller,
+    Pull: { ...puller, waitMs: 10, commitOffset: serial % 3 },
+    LockQueues: locks,
+    UnlockQueues: locks,
+    SendBack: { ...puller, delayLevel: 1, deadLetter: serial % 5 === 0, maxRetries: 2 },
+    ImportProgress: { group: "imported", offsets: [place], retries: [{ ...place, failures: 1, dueAtMs: 1 }] },
     ChangeMember: { member: { id: "spare", address, role: "reader" }, remove: serial % 2 === 0 },
     TransferLeader: { nodeId: leaderId },
     UpdateTopic: { change: { topic: { ...topicOf("spare-0"), revision: serial }, force: true, allowReorder: true } },

@@ -117,6 +117,10 @@ const RULES = new Map<object, MethodRule<unknown, unknown>>([
   rule(broker.getGroup, { permissions: groupSub }),
   ...requiring(ADMIN, [broker.getConnections, broker.updateGroup, broker.moveToDeadLetters, broker.redriveDeadLetters]),
   ...requiring(ADMIN, [broker.discardDeadLetters, broker.listUndecided, broker.decideTransaction]),
+  // A front end vouches for the client and the connection that these name, so only nodes may call them.
+  ...requiring(NODE, [broker.heartbeat, broker.leave, broker.watchGroups, broker.commitOffset, broker.pull]),
+  ...requiring(NODE, [broker.lockQueues, broker.unlockQueues, broker.sendBack]),
+  ...requiring(ADMIN, [broker.getMembers, broker.getOffset, broker.importProgress]),
   ...requiring(ADMIN, Object.values(operator)),
   ...requiring(NODE, [operator.prepareTopic, operator.exchangeTopic, operator.checkFinished, operator.forwardReset]),
   ...requiring(NODE, [nameServer.register, ...Object.values(PeerDefinition.methods)]),

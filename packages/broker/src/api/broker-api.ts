@@ -41,6 +41,32 @@ export interface ConsumeApi {
   readonly deadLetterInFlight: Operation<protocol.DeadLetterInFlightRequest, protocol.DeadLetterInFlightReply>;
 }
 
+/** For consumer groups whose clients divide the queues among themselves. clients.proto has the details. */
+export interface ClientAssignedApi {
+  /** Adds a member, or renews it for 120 s, and subscribes its consumer group to its topics. */
+  readonly heartbeat: Operation<protocol.ClientHeartbeatRequest, protocol.ClientHeartbeatReply>;
+  /** Removes a member. Its locks stay until it releases them or they run out. */
+  readonly leave: Operation<protocol.LeaveRequest, protocol.LeaveReply>;
+  /** Lists all members of a consumer group, whichever nodes they are connected to. */
+  readonly getMembers: Operation<protocol.MembersRequest, protocol.MembersReply>;
+  /** Waits for changes of members and for resets, in any consumer group. */
+  readonly watchGroups: Operation<protocol.WatchGroupsRequest, protocol.WatchGroupsReply>;
+  /** Says where a consumer group goes on in a queue. */
+  readonly getOffset: Operation<protocol.GetOffsetRequest, protocol.GetOffsetReply>;
+  /** Moves that place, unless the commit is stale. */
+  readonly commitOffset: Operation<protocol.CommitOffsetRequest, protocol.CommitOffsetReply>;
+  /** Reads one queue from an offset, and waits if it has nothing new. */
+  readonly pull: Operation<protocol.PullRequest, protocol.PullReply>;
+  /** Takes or renews the locks of an orderly consumer. */
+  readonly lockQueues: Operation<protocol.LockRequest, protocol.LockReply>;
+  /** Releases those of the locks that the client holds. */
+  readonly unlockQueues: Operation<protocol.LockRequest, protocol.LockReply>;
+  /** Records that a message has failed, so that it is retried or becomes a dead letter. */
+  readonly sendBack: Operation<protocol.SendBackRequest, protocol.SendBackReply>;
+  /** Sets the offsets and pending retries that a consumer group had in another cluster. */
+  readonly importProgress: Operation<protocol.ImportProgressRequest, protocol.ImportProgressReply>;
+}
+
 /** `read` and `find` with `fromReplica` are served by any node, from what that node has applied. */
 export interface QueryApi {
   readonly getTopic: Operation<protocol.GetTopicRequest, protocol.GetTopicReply>;
@@ -106,7 +132,7 @@ export interface InterBrokerApi {
   readonly forward: Operation<protocol.ForwardRequest, protocol.ForwardReply>;
 }
 
-export interface BrokerApi extends ProduceApi, ConsumeApi, QueryApi, AdminApi, InterBrokerApi {}
+export interface BrokerApi extends ProduceApi, ConsumeApi, ClientAssignedApi, QueryApi, AdminApi, InterBrokerApi {}
 
 /** The local form adds the calls that cannot be forwarded. */
 export interface LocalBrokerApi extends BrokerApi {

@@ -86,6 +86,17 @@ export function createLocalBrokerApi(config: BrokerConfig, node: ServingNode): L
     receive: onLeader(({ consume }, request) => consume.receive(request)),
     updateInFlight: onLeader(({ consume }, request) => consume.updateInFlight(request)),
     deadLetterInFlight: onLeader(({ consume }, request) => consume.deadLetterInFlight(request)),
+    heartbeat: notServedYet,
+    leave: notServedYet,
+    getMembers: notServedYet,
+    watchGroups: notServedYet,
+    getOffset: notServedYet,
+    commitOffset: notServedYet,
+    pull: notServedYet,
+    lockQueues: notServedYet,
+    unlockQueues: notServedYet,
+    sendBack: notServedYet,
+    importProgress: notServedYet,
     getTopic: afterReadBarrier(({ topics }, request) => topics.get(request.topic)),
     read: onAnyReplica(read),
     find: onAnyReplica(find),
@@ -130,4 +141,8 @@ function checkNames({ topic, group, instance }: Fields): void {
   if (typeof topic === "string" && topic !== "") checkName("topic", topic);
   if (typeof group === "string" && group !== "") checkName("group", group);
   if (typeof instance === "string" && instance !== "") checkInstance(instance);
+}
+
+function notServedYet(): Promise<never> {
+  return Promise.reject(new OrdoError("UNSUPPORTED_VERSION", "client-assigned consumer groups are not served yet"));
 }
