@@ -12,7 +12,7 @@ x-server: &server
   init: true
   restart: unless-stopped
   # A broker takes up to 20 s.
-  stop_grace_period: 30s
+  stop_grace_period: 70s
   ulimits: { nofile: 65536 }
   read_only: true
   cap_drop: [ALL]

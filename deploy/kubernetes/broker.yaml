@@ -13,6 +13,17 @@ spec:
     - { name: http, port: 10912 }
     - { name: peer, port: 40911 }
 ---
+# The stable address, for RocketMQ's classic clients. It leads to any ready node.
+apiVersion: v1
+kind: Service
+metadata:
+  name: ordomq-broker-stable
+spec:
+  selector: { app.kubernetes.io/name: ordomq, app.kubernetes.io/instance: ordomq-broker }
+  ports:
+    - { name: client, port: 10911, targetPort: client }
+    - { name: vip, port: 10909, targetPort: client }
+---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:
@@ -41,8 +52,8 @@ spec:
       labels: { app.kubernetes.io/name: ordomq, app.kubernetes.io/instance: ordomq-broker }
       annotations: { prometheus.io/scrape: "true", prometheus.io/scheme: https, prometheus.io/port: "10912" }
     spec:
-      # A broker takes up to 20 s.
-      terminationGracePeriodSeconds: 30
+      # A broker serves its classic clients for up to 40 s, and then takes up to 20 s.
+      terminationGracePeriodSeconds: 70
       automountServiceAccountToken: false
       enableServiceLinks: false
       securityContext:
@@ -81,6 +92,7 @@ spec:
               value: n0-ordomq-broker-0.ordomq-broker:40911;n1-ordomq-broker-1.ordomq-broker:40911;n2-ordomq-broker-2.ordomq-broker:40911
             - { name: ORDO_DLEGER_SELF_ID, value: n$(POD_INDEX) }
             - { name: ORDO_BROKER_IP1, value: $(POD_NAME).ordomq-broker.$(POD_NAMESPACE).svc }
+            - { name: ORDO_STABLE_ADDRESS, value: "ordomq-broker-stable.$(POD_NAMESPACE).svc:10911" }
             - { name: ORDO_STORE_PATH_ROOT_DIR, value: /var/lib/ordomq/store }
             - { name: ORDO_BIND_ADDRESS, value: 0.0.0.0 }
             - { name: ORDO_LISTEN_PORT, value: "10911" }

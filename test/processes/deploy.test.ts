@@ -28,6 +28,8 @@ const { version, bin } = JSON.parse(readFileSync(join(ROOT, "package.json"), "ut
 const ofKind = (wanted) => MANIFESTS.filter(({ kind }) => kind === wanted);
 /** A broker gives itself this long to stop. */
 const STOP_SECONDS = 20;
+/** Before that, it may serve its classic clients for this long. */
+const DRAIN_SECONDS = 40;
 
 describe("the files in deploy/", () => {
   const defer = cleanups();
@@ -46,10 +48,13 @@ describe("the files in deploy/", () => {
   it("give a broker time to stop, and publish no port beyond loopback", () => {
     for (const seconds of [
       ...Object.values(COMPOSE.services).map((service) => Number.parseInt(service.stop_grace_period)),
-      ...ofKind("StatefulSet").map(({ spec }) => spec.template.spec.terminationGracePeriodSeconds),
+      ...ofKind("StatefulSet")
+        .map(({ spec }) => spec.template.spec)
+        .filter(({ containers }) => containers[0].name === "broker")
+        .map((pod) => pod.terminationGracePeriodSeconds),
       Number(unitValue("broker", "TimeoutStopSec")),
     ])
-      expect(seconds).to.be.above(STOP_SECONDS);
+      expect(seconds).to.be.above(DRAIN_SECONDS + STOP_SECONDS);
     expect(Object.values(COMPOSE.services).flatMap(({ ports = [] }) => ports)).to.deep.equal(["127.0.0.1:8080:8080"]);
   });
 

@@ -5,6 +5,7 @@
  */
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
+import { isDeepStrictEqual } from "node:util";
 import { expect } from "chai";
 import { parse, parseAllDocuments } from "yaml";
 import { ROOT } from "./processes.js";
@@ -54,8 +55,14 @@ export function kubernetesServers(namespace = "default") {
           : value.replaceAll(/\$\((\w+)\)/g, (all, earlier) => env[earlier] ?? all);
       const portOf = (wanted) => container.ports.find(({ name }) => name === wanted).containerPort;
       const mountOf = (wanted) => container.volumeMounts.find(({ name }) => name === wanted)?.mountPath;
+      const services = MANIFESTS.filter(
+        (each) =>
+          each.kind === "Service" &&
+          each.spec.clusterIP !== "None" &&
+          isDeepStrictEqual(each.spec.selector, spec.template.metadata.labels),
+      ).map((service) => service.metadata.name);
       return {
-        hosts: ["", `.${namespace}.svc`].map((suffix) => `${pod}.${spec.serviceName}${suffix}`),
+        hosts: [`${pod}.${spec.serviceName}`, ...services].flatMap((name) => [name, `${name}.${namespace}.svc`]),
         args: container.args,
         env,
         volume: mountOf("store"),

@@ -1,3 +1,4 @@
+import { Client } from "@ordomq/client";
 import { nameServerRemoting } from "@ordomq/frontends";
 import { serveRoutes } from "@ordomq/namesrv";
 import { pino } from "pino";
@@ -21,7 +22,12 @@ export class Cluster extends World {
     const process = this.spawn(name);
     const [router, { clock }] = [this.listen(`${name}:9876`, process), process.environment];
     const { table } = serveRoutes(router, clock, SILENT, 120_000);
-    serveVirtualRemoting(router, nameServerRemoting({ table, clock, log: SILENT }), clock);
+    const setWritable = async (brokerName: string, writable: boolean): Promise<unknown> => {
+      const client = await Client.open({ nameServers: [`${name}:9876`] }, process.environment);
+      const change = client.admin[writable ? "addWritePerm" : "wipeWritePerm"]({ brokerNames: [brokerName] });
+      return change.finally(() => client.close());
+    };
+    serveVirtualRemoting(router, nameServerRemoting({ table, clock, log: SILENT, setWritable }), clock);
     this.nameServers.set(name, process);
   }
 

@@ -1,7 +1,7 @@
 import { Broker, type BrokerConfig, ClusterApi, storeOptionsOf } from "@ordomq/broker";
 import { Ballast, CommitLog, type StoreLocation } from "@ordomq/commitlog";
 import { parseBrokerConf } from "@ordomq/conf";
-import { brokerRemoting, type RemotingServer, serveNativeGrpc } from "@ordomq/frontends";
+import { brokerRemoting, type DrainingServer, serveNativeGrpc } from "@ordomq/frontends";
 import type { NodeStatus } from "@ordomq/protocol";
 import { pino } from "pino";
 import { MemoryDisk } from "./memory-disk.js";
@@ -27,7 +27,7 @@ export class VirtualNode {
   broker: Broker | null = null;
   /** The API that a protocol front end on this node would call. */
   clusterApi: ClusterApi | null = null;
-  remoting: RemotingServer | null = null;
+  remoting: DrainingServer | null = null;
   /** Why the node stopped itself. Unless `mayHalt` is set, that fails the run. */
   halted: unknown = null;
   mayHalt = false;
@@ -147,6 +147,7 @@ export class VirtualNode {
   async stop(): Promise<void> {
     const { broker, remoting, store, process } = this;
     try {
+      if (broker !== null && remoting?.hasClients === true) await remoting.drain(broker);
       await broker?.stop();
       if (process.alive) remoting?.close();
       if (process.alive) await store?.close();

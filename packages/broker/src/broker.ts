@@ -80,6 +80,9 @@ export class Broker implements ServingNode, PeersHost, RegisteredNode, Discovery
   #knownCommitIndex: LogIndex = 0;
   #lastSeen: Pick<RaftStatus, "role" | "term" | "leader"> | null = null;
   #recordingTopics = false;
+  /** Null while the node knows a leader. */
+  #leaderlessSinceMs: number | null = -Infinity;
+  #steppedDown = false;
   #starting: Promise<void> | null = null;
   #phase: "running" | "leaving" | "stopped" | "halted" = "running";
 
@@ -143,13 +146,23 @@ export class Broker implements ServingNode, PeersHost, RegisteredNode, Discovery
     return this.#phase !== "running";
   }
 
+  get stopping(): boolean {
+    return this.stopped || this.#steppedDown;
+  }
+
+  /** Whether the node has known no leader for longer than an election takes, or has yet to hear of one. */
+  get cutOff(): boolean {
+    const { clock, config } = this.#context;
+    return this.#leaderlessSinceMs !== null && clock.now() - this.#leaderlessSinceMs > 2 * config.electionTimeoutMs;
+  }
+
   get halted(): boolean {
     return this.#phase === "halted";
   }
 
   /** Why another node of the broker group must not be taken down yet, or null. */
   get notReadyReason(): string | null {
-    if (this.stopped) return this.halted ? "halted" : "stopping";
+    if (this.stopping) return this.halted ? "halted" : "stopping";
     return this.#readiness.notReadyReason(this.#replica, this.monitoredLeader);
   }
 
@@ -225,6 +238,16 @@ export class Broker implements ServingNode, PeersHost, RegisteredNode, Discovery
 
   start(): void {
     this.#starting = this.#joinAndRun().catch(this.#context.halt);
+  }
+
+  /**
+   * Announces that the node will stop, and transfers leadership if it has it. The node still votes and forwards calls.
+   * Resolves with false if no other node can take its place.
+   */
+  async stepDown(): Promise<boolean> {
+    this.#steppedDown = true;
+    await this.#replica?.transferLeadershipAndWait();
+    return !this.stopped && !this.cutOff && this.#replica?.status.role !== "leader";
   }
 
   /** Transfers leadership if it can, unregisters from the name servers, and leaves the stores ready to be closed. */
@@ -306,6 +329,7 @@ export class Broker implements ServingNode, PeersHost, RegisteredNode, Discovery
     if (this.#phase === "stopped" || this.#phase === "halted") return;
     const status = replica.status;
     this.#logRoleChange(status);
+    this.#leaderlessSinceMs = status.leader === null ? (this.#leaderlessSinceMs ?? this.#context.clock.now()) : null;
     this.#peers.refreshMembers();
     if (this.#leader?.update(status, this.#phase === "running")) this.#reregister();
     this.#readiness.onProgress(replica, status.term);

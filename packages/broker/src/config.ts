@@ -63,6 +63,8 @@ export interface BrokerConfig {
   readonly stableAddress: string | null;
   /** The second port for RocketMQ's classic clients. The node starts without one that is not `required` and is taken. */
   readonly vip: { readonly port: number; readonly required: boolean } | null;
+  /** The longest that a stopping node goes on serving RocketMQ's classic clients. */
+  readonly drainMs: number;
   /** Null on a node that is not in a Raft group, whose peers call its `listenPort`. */
   readonly peerPort: number | null;
   readonly storeDirectory: string;

@@ -107,6 +107,7 @@ export function parseBrokerConf(
     advertisedAddress,
     stableAddress: values.stableAddress ?? null,
     vip: vipOf(conf, [membership.peerPort, httpPort], nameServers),
+    drainMs: values.shutdownDrainMs,
     storeDirectory: values.storePathRootDir,
     logDirectory: values.storePathCommitLog ?? join(values.storePathRootDir, "commitlog"),
     segmentBytes: values.mappedFileSizeCommitLog,

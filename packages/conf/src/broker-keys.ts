@@ -75,6 +75,7 @@ export const brokerSchema = z.object({
   stableAddress: parsedBy(parseStableAddress).optional(),
   httpPort: portOrOff.optional(),
   vipPort: portOrOff.optional(),
+  shutdownDrainMs: wholeNumber(0, 600_000).default(35_000),
   storePathRootDir: storePath.prefault("~/store"),
   storePathCommitLog: storePath.optional(),
   mappedFileSizeCommitLog: wholeNumber(64 * 1024, 4096 * MIB).default(1024 * MIB),

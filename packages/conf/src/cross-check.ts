@@ -18,13 +18,20 @@ export interface NameServerFile {
 export interface Finding {
   /**
    * An error means that some node would not start, would not join its broker group, would leave a secured cluster
-   * open, or could not find the archives.
+   * open, could not find the archives, or would get another broker group's clients.
    */
   readonly level: "error" | "warning";
   readonly message: string;
 }
 
-const MUST_AGREE = new Set(["brokerClusterName", "dLegerGroup", "enableDLegerCommitLog", "aclEnable", "archiveBucket"]);
+const MUST_AGREE = new Set([
+  "brokerClusterName",
+  "dLegerGroup",
+  "enableDLegerCommitLog",
+  "aclEnable",
+  "archiveBucket",
+  "stableAddress",
+]);
 const SHARED_KEYS = Object.entries(KEY_SCOPES).flatMap(([key, scope]) => (scope === "node" ? [] : key));
 
 const error = (message: string): Finding => ({ level: "error", message });
@@ -35,6 +42,7 @@ export function checkTogether(files: readonly ConfFile[], nameServers: readonly 
   return [
     ...groups.flatMap(checkBrokerGroup),
     ...checkNames(files),
+    ...checkStableAddresses(files),
     ...checkMachines(files),
     ...nameServers.flatMap((each) => checkNameServer(each, files)),
   ];
@@ -121,6 +129,23 @@ function checkNames(files: readonly ConfFile[]): Finding[] {
   });
 }
 
+/** A request does not name its broker group, so a node that it reached by mistake would serve it from its own queues. */
+function checkStableAddresses(files: readonly ConfFile[]): Finding[] {
+  return [...groupBy(files, ({ config }) => (config.stableAddress === null ? [] : [config.stableAddress]))].flatMap(
+    ([address, users]) => {
+      const nodes = files.filter(({ config }) => config.advertisedAddress === address);
+      const difference = differenceIn([...users, ...nodes], ({ config }) => config.brokerName);
+      if (difference !== null)
+        return error(`the stableAddress ${address} belongs to more than one broker group: ${difference}`);
+      return nodes.some(({ config }) => config.peers.size > 0)
+        ? warning(
+            `the stableAddress ${address} is the address of one node, in ${pathsOf(nodes)}, so it cannot fail over`,
+          )
+        : [];
+    },
+  );
+}
+
 /**
  * Finds ports and stores that two nodes on one machine share. A Raft node's machine is its host in dLegerPeers. Any
  * other node is skipped if its address was auto-detected here, since it may run elsewhere.
@@ -134,9 +159,11 @@ function checkMachines(files: readonly ConfFile[]): Finding[] {
   );
   return [...groupBy(located, (file) => [hostOf(file)])].flatMap(([host, onSameHost]) => [
     ...collisions(onSameHost, ({ config }) =>
-      [config.listenPort, config.peerPort, config.httpPort].flatMap((port) => port?.toString() ?? []),
+      [config.listenPort, config.peerPort, config.httpPort, config.vip?.port].flatMap((port) => port?.toString() ?? []),
     ).map(([port, paths]) =>
-      error(`${paths} use port ${port} on ${host} more than once; httpPort is listenPort + 1 unless it is set`),
+      error(
+        `${paths} use port ${port} on ${host} more than once; httpPort is listenPort + 1 and vipPort may be listenPort - 2, unless they are set`,
+      ),
     ),
     ...collisions(onSameHost, ({ config }) => [config.storeDirectory]).map(([store, paths]) =>
       error(`${paths} have the same store on ${host}: ${store}`),

@@ -56,6 +56,7 @@ export const KEY_SCOPES: Readonly<Record<keyof BrokerValues, "node" | "group" | 
   archiveEndpoint: "group",
   archiveRegion: "group",
   mappedFileSizeCommitLog: "portable",
+  shutdownDrainMs: "portable",
   scrubBytesPerSecond: "portable",
   maxMessageSize: "portable",
   autoCreateTopicEnable: "portable",

@@ -2,6 +2,7 @@
 export { serveNativeGrpc } from "./native-grpc/serve.js";
 export { Gateway } from "./rocketmq-grpc/gateway.js";
 export { Resolver } from "./rocketmq-grpc/resolver.js";
+export type { DrainingServer } from "./rocketmq-remoting/broker/draining-server.js";
 export { brokerRemoting } from "./rocketmq-remoting/broker/front-end.js";
 export { nameServerRemoting } from "./rocketmq-remoting/name-server/front-end.js";
 export type { RemotingServer } from "./rocketmq-remoting/remoting-server.js";

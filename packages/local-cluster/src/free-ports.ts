@@ -15,14 +15,18 @@ const MAX_TRIES = 1000;
 
 /**
  * Returns a loopback port that was free just now and that no running process has reserved. The next port is free too,
- * since a broker uses it for HTTP.
+ * since a broker uses it for HTTP. With `withVipPort`, so is the port two below.
  */
-export async function freePort(): Promise<number> {
+export async function freePort(withVipPort: boolean = false): Promise<number> {
   for (let tries = 0; tries < MAX_TRIES; tries++) {
     const port = 2 * randomInt(RANGE.from / 2, RANGE.to / 2);
-    if ((await reservePort(port)) && (await isFree(port)) && (await isFree(port + 1))) return port;
+    if ((await takePair(port)) && (!withVipPort || (await takePair(port - 2)))) return port;
   }
   throw new CliError(`no loopback port from ${RANGE.from} to ${RANGE.to} is free`);
+}
+
+async function takePair(port: number): Promise<boolean> {
+  return (await reservePort(port)) && (await isFree(port)) && isFree(port + 1);
 }
 
 /**

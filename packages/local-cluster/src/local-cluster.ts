@@ -23,6 +23,8 @@ export interface LocalClusterOptions {
   readonly settings?: Readonly<Record<string, string | number | boolean>>;
   /** These keys are added to every name server's conf file. */
   readonly nameServerSettings?: LocalClusterOptions["settings"];
+  /** Each broker also listens on its VIP port. */
+  readonly vipPorts?: boolean;
   /** The path of the compiled `ordo` command. */
   readonly ordoPath: string;
   /** Returns the loopback port that `from` must dial to reach `port` of `to`. Fault tests use it to insert a proxy. */
@@ -152,7 +154,7 @@ export class LocalCluster {
 
   async #plan(brokerName: string, id: string, joins: boolean): Promise<PlannedNode> {
     const server = this.#serverOf(id, "broker", `broker-${id}`);
-    const listenPort = await freePort();
+    const listenPort = await freePort(this.#options.vipPorts);
     const node = { server, brokerName, joins, listenPort, httpPort: listenPort + 1, peerPort: await freePort() };
     this.#nodes.set(id, node);
     this.brokers.push(server);
@@ -168,6 +170,7 @@ export class LocalCluster {
         brokerName,
         listenPort,
         httpPort,
+        ...(this.#options.vipPorts === true ? { vipPort: listenPort - 2 } : {}),
         ...(advertisedPort === listenPort ? {} : { advertisedPort }),
         dLegerPeers: (await Promise.all(peers)).join(";"),
         namesrvAddr: (await this.#nameServersOf(id)).join(";"),

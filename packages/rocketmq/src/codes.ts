@@ -35,6 +35,7 @@ export const REQUEST = {
   getTopicStatsInfo: 202,
   getConsumerConnectionList: 203,
   getProducerConnectionList: 204,
+  wipeWritePermOfBroker: 205,
   getAllTopicListFromNameServer: 206,
   deleteSubscriptionGroup: 207,
   getConsumeStats: 208,
@@ -54,6 +55,7 @@ export const REQUEST = {
   sendReplyMessage: 324,
   sendReplyMessageV2: 325,
   pushReplyMessageToClient: 326,
+  addWritePermOfBroker: 327,
   getTopicConfig: 351,
   litePullMessage: 361,
   recallMessage: 370,
@@ -77,4 +79,5 @@ export const RESPONSE = {
   subscriptionNotLatest: 25,
   subscriptionGroupNotExist: 26,
   consumerNotOnline: 206,
+  goAway: 1500,
 } as const;

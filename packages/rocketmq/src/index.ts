@@ -4,6 +4,7 @@ export { REQUEST, RESPONSE } from "./codes.js";
 export {
   type Command,
   type Fields,
+  FLAG,
   integerField,
   NO_BODY,
   RemotingError,

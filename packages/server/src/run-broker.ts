@@ -5,7 +5,7 @@ import { messageOf } from "@ordomq/protocol";
 import { CliError, errnoCode, notifyParentReady, stopRequested } from "@ordomq/terminal";
 import type { Logger } from "pino";
 import { limitHeapGrowth } from "./heap-growth.js";
-import { startBroker } from "./start-broker.js";
+import { type RunningBroker, startBroker } from "./start-broker.js";
 
 /**
  * A node that takes longer than this to stop kills itself, since its disk may be hung. Its store survives a kill at any
@@ -18,15 +18,21 @@ export async function runBroker(config: BrokerConfig, log: Logger, version: stri
   limitHeapGrowth();
   const stopping = stopRequested();
   // The timer is armed here because the disk may hang while the node is still starting.
-  void stopping.then(() => startKillTimer(log));
+  const killTimer = stopping.then(() => startKillTimer(log));
 
   const broker = await startBroker(config, log, version).catch((error: unknown) =>
     Promise.reject(withRemedy(error, config)),
   );
   notifyParentReady();
-  const end = await Promise.race([stopping, broker.halted.then((cause) => ({ cause }))]);
+  const halted = broker.halted.then((cause) => ({ cause }));
+  let end = await Promise.race([stopping, halted]);
   if (typeof end === "string") log.info({ reason: end }, "stopping");
-  else {
+  if (typeof end === "string" && broker.hasClassicClients()) {
+    clearTimeout(await killTimer);
+    end = await Promise.race([halted, drain(broker).then(() => stopping)]);
+    startKillTimer(log);
+  }
+  if (typeof end !== "string") {
     log.fatal({ cause: messageOf(end.cause) }, "the node cannot continue safely, and is stopping");
     startKillTimer(log);
   }
@@ -39,8 +45,16 @@ export async function runBroker(config: BrokerConfig, log: Logger, version: stri
   log.info("stopped");
 }
 
-function startKillTimer(log: Logger): void {
-  setTimeout(() => {
+/** A second signal ends the wait for the clients, and only a third kills the process. */
+async function drain(broker: RunningBroker): Promise<void> {
+  const wait = new AbortController();
+  for (const event of [stopRequested(wait.signal), broker.halted]) void event.then(() => wait.abort());
+  await broker.drain(wait.signal);
+  wait.abort();
+}
+
+function startKillTimer(log: Logger): NodeJS.Timeout {
+  return setTimeout(() => {
     log.fatal("stopping takes too long; the disk may be hung");
     // process.exit would wait for the thread that is blocked on the disk.
     process.kill(process.pid, "SIGKILL");

@@ -12,7 +12,7 @@ const DEADLINE_MS = 10_000;
 
 export async function runNameServer(config: NameServerConfig, log: Logger, version: string): Promise<void> {
   const stopping = stopRequested();
-  // Topics and consumer groups' progress are stored on the brokers. To delete them, the name server uses an admin client
+  // A name server stores nothing, so it makes changes on the brokers. It uses an admin client
   // that finds the brokers through this name server, and that authenticates as a node.
   const withAdmin = async (dialOptions: DialOptions, use: (admin: Admin) => Promise<unknown>): Promise<unknown> => {
     const client = await Client.open(
@@ -27,8 +27,12 @@ export async function runNameServer(config: NameServerConfig, log: Logger, versi
       deleteProgress: (topic, group) =>
         withAdmin(dialOptions, (admin) => admin.deleteGroup({ topic, group, deadlineMs: DEADLINE_MS })),
     }),
-    createFrontEnd: ({ table, port, authorizer }) => {
-      const remoting = nameServerRemoting({ table, clock: systemClock, log });
+    createFrontEnd: ({ table, port, authorizer, dialOptions }) => {
+      const setWritable = (brokerName: string, writable: boolean): Promise<unknown> =>
+        withAdmin(dialOptions, (admin) =>
+          admin[writable ? "addWritePerm" : "wipeWritePerm"]({ brokerNames: [brokerName], deadlineMs: DEADLINE_MS }),
+        );
+      const remoting = nameServerRemoting({ table, clock: systemClock, log, setWritable });
       serveRemoting(remoting, [port], { authorizer, clock: systemClock, log });
       return remoting;
     },

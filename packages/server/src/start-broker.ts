@@ -24,8 +24,16 @@ import {
   type StoreLocation,
 } from "@ordomq/commitlog";
 import { brokerRemoting, Gateway, Resolver, serveNativeGrpc, serveRemoting } from "@ordomq/frontends";
+import { messageOf } from "@ordomq/protocol";
 import { systemClock, systemRandomness } from "@ordomq/runtime";
-import { GrpcNetwork, GrpcServer, processDescriptors, reserveDescriptors, ThrottledLogger } from "@ordomq/transport";
+import {
+  GrpcNetwork,
+  GrpcServer,
+  Port,
+  processDescriptors,
+  reserveDescriptors,
+  ThrottledLogger,
+} from "@ordomq/transport";
 import type { Logger } from "pino";
 import { brokerHttpInterface } from "./http-interface.js";
 import { collectingAfterReads } from "./read-garbage.js";
@@ -35,6 +43,10 @@ const DISK_POLL_MS = 1000;
 export interface RunningBroker {
   /** Resolves with the cause if the node halts because it cannot continue safely. The caller must still call `stop`. */
   readonly halted: Promise<unknown>;
+  /** Whether RocketMQ's classic clients depend on this node. */
+  hasClassicClients(): boolean;
+  /** Lets the classic clients move to other nodes. It comes before `stop`, and `signal` ends its wait. */
+  drain(signal: AbortSignal): Promise<void>;
   /** Transfers leadership, then frees the ports and the store. */
   stop(): Promise<void>;
 }
@@ -139,8 +151,10 @@ export async function startBroker(config: BrokerConfig, log: Logger, version: st
     const { clock, random } = forwarding;
     const gateway = new Gateway(clientServer, security, { config, log, clock, random, cluster });
     const remoting = brokerRemoting({ resolver: new Resolver(clock), config, log, clock, random, cluster });
-    serveRemoting(remoting, [clientServer.port], { authorizer: security.authorizer, clock, log });
+    const vipPort = new Port(security.policyOf("grpc"), "h2", log, (socket) => void socket.destroy());
+    serveRemoting(remoting, [clientServer.port, vipPort], { authorizer: security.authorizer, clock, log });
     closers.push(
+      () => vipPort.close(),
       () => forwarding.network.close(),
       () => cluster.close(),
       () => gateway.close(),
@@ -149,6 +163,7 @@ export async function startBroker(config: BrokerConfig, log: Logger, version: st
     await clientServer.listen({ host, port: config.listenPort }, "listenPort");
     if (config.peerPort !== null)
       await peerServer.listen({ host, port: config.peerPort }, "the peer port in dLegerPeers");
+    await listenOnVipPort(vipPort, config, log);
     // The bucket's calls are ended first, so that the broker never waits for one as it stops.
     closers.push(
       () => broker.stop(),
@@ -157,9 +172,23 @@ export async function startBroker(config: BrokerConfig, log: Logger, version: st
     running = true;
     broker.start();
     log.info({ address: config.advertisedAddress, store: storeDirectory, entries: store.lastIndex }, "broker started");
-    return { halted, stop };
+    return {
+      halted,
+      hasClassicClients: () => remoting.hasClients,
+      drain: (signal) => remoting.drain(broker, signal),
+      stop,
+    };
   } catch (error) {
     await stop().catch(() => {});
     throw explainFullDisk(error, storeDirectory);
   }
+}
+
+/** A port that was taken is not tried again: its owner may be a neighbour, which needs it back after a restart. */
+async function listenOnVipPort(port: Port, { vip, bindAddress: host }: BrokerConfig, log: Logger): Promise<void> {
+  if (vip === null) return;
+  await port.listen({ host, port: vip.port }, "vipPort").catch((error: unknown) => {
+    if (vip.required) throw error;
+    log.warn({ cause: messageOf(error) }, "running without the VIP port; set vipPort=off if something else needs it");
+  });
 }

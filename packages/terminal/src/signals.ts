@@ -9,14 +9,18 @@ const SIGNALS = ["SIGINT", "SIGTERM"] as const;
 
 /**
  * Resolves with the reason on the first SIGINT or SIGTERM, or when the parent ends. A second signal kills the process
- * as usual.
+ * as usual, and so does the first once `until` has aborted.
  */
-export function stopRequested(): Promise<string> {
+export function stopRequested(until?: AbortSignal): Promise<string> {
   return new Promise((resolve) => {
-    const stop = (reason: string): void => {
+    const stopListening = (): void => {
       for (const signal of SIGNALS) process.off(signal, stop);
+    };
+    const stop = (reason: string): void => {
+      stopListening();
       resolve(reason);
     };
+    until?.addEventListener("abort", stopListening);
     for (const signal of SIGNALS) process.on(signal, stop);
     if (process.env[EXIT_WITH_PARENT_VARIABLE] === undefined || process.send === undefined) return;
     if (!process.connected) return stop("the parent process ended");

@@ -79,6 +79,7 @@ export class MemberAdmin {
     if (target === undefined) throw invalid(`${config.brokerName} has no member ${quoted(nodeId)}`);
     if (canLead(target)) return this.#transferLeadership(nodeId);
     if (!isVoter(target) || target.recovering) throw this.#unsafe(`${nodeId} cannot lead, since it is a learner`);
+    if (target.reachable && target.stopping) throw this.#unsafe(`${nodeId} cannot lead, since it is stopping`);
     throw this.#unsafe(`${nodeId} cannot lead, since it ${target.reachable ? "has a full disk" : "does not answer"}`);
   }
 

@@ -14,12 +14,13 @@ export function reportMembers(config: BrokerConfig, { replica, peers, disk }: No
     const { matchIndex = 0, reachable = false, recovering = false } = followers.get(id) ?? {};
     if (id === config.nodeId) {
       const member = { id, role, address: config.peerAddress };
-      const own = { matchIndex: replica.status.durableIndex, reachable: true, recovering };
+      const own = { matchIndex: replica.status.durableIndex, reachable: true, recovering, stopping: false };
       return { member, ...own, logFormat: logFormatOf(peers), disk: disk.usage };
     }
     const known = peers.addressBook.get(id);
     const member = { id, role, address: peers.addressBook.peerAddressOf(id, replica.members) };
-    return { member, matchIndex, reachable, recovering, logFormat: known?.hello.logFormat ?? 0, disk: known?.disk };
+    const heard = { logFormat: known?.hello.logFormat ?? 0, disk: known?.disk, stopping: known?.stopping ?? false };
+    return { member, matchIndex, reachable, recovering, ...heard };
   });
 }
 
@@ -32,7 +33,7 @@ export function canVoteNow(report: MemberReport): boolean {
 }
 
 export function canLead(report: MemberReport): boolean {
-  return canVoteNow(report) && report.disk?.full !== true;
+  return canVoteNow(report) && report.disk?.full !== true && !report.stopping;
 }
 
 export function idsOf(members: readonly MemberReport[]): NodeId[] {

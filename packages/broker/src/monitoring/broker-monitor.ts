@@ -44,6 +44,12 @@ export class BrokerMonitor implements Monitored {
     return this.#broker === null ? "opening its store" : this.#broker.notReadyReason;
   }
 
+  /** Whether a load balancer should send clients here. Unlike readiness, this stays the same through an election. */
+  servingState(): "serving" | "stopping" | "no leader in reach" {
+    if (this.#broker === null || this.#broker.halted || this.#broker.cutOff) return "no leader in reach";
+    return this.#broker.stopping ? "stopping" : "serving";
+  }
+
   async collect(): Promise<MetricFamily[]> {
     const broker = this.#broker;
     if (broker === null) return [];

@@ -9,6 +9,8 @@ import type { MessageReader } from "../storage/message-reader.js";
 /** What every node reports about itself. */
 export interface MonitoredNode {
   readonly halted: boolean;
+  readonly stopping: boolean;
+  readonly cutOff: boolean;
   readonly notReadyReason: string | null;
   readonly status: NodeStatus;
   readonly report: NodeReport;

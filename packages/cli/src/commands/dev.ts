@@ -23,7 +23,9 @@ export async function dev({ dir, port, consolePort }: DevOptions): Promise<void>
     directory,
     brokerName: "dev",
     nameServerPorts: [port],
-    settings: { slaveReadEnable: true },
+    // The nodes stop together, so their clients have no other node to move to.
+    settings: { slaveReadEnable: true, shutdownDrainMs: 0 },
+    vipPorts: true,
     ordoPath: ORDO_PATH,
   });
   const address = cluster.nameServerAddresses.join(";");

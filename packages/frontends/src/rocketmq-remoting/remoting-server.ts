@@ -65,6 +65,7 @@ export class RemotingServer {
   }
 
   close(): void {
+    if (this.#closed) return;
     this.#closed = true;
     for (const service of this.#services) service.close?.();
     for (const connection of this.#connections) connection.close();

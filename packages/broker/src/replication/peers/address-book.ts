@@ -10,6 +10,7 @@ const MAX_KNOWN_PEERS = 64;
 export interface PeerInfo {
   readonly hello: PeerHello;
   disk: DiskUsage | undefined;
+  stopping: boolean;
   lastSeenMs: number;
 }
 
@@ -56,11 +57,16 @@ export class AddressBook {
         `two nodes have the id ${from}: ${before.hello.peerAddress} and ${peerAddress}`,
       );
     }
-    this.#known.set(from, { hello, disk: before?.disk, lastSeenMs: before?.lastSeenMs ?? -Infinity });
+    this.#known.set(from, {
+      hello,
+      disk: before?.disk,
+      stopping: before?.stopping ?? false,
+      lastSeenMs: before?.lastSeenMs ?? -Infinity,
+    });
   }
 
-  onKeepalive(id: NodeId, disk: DiskUsage | undefined): void {
+  onKeepalive(id: NodeId, disk: DiskUsage | undefined, stopping: boolean): void {
     const known = this.get(id);
-    if (known !== undefined) Object.assign(known, { disk, lastSeenMs: this.#clock.now() });
+    if (known !== undefined) Object.assign(known, { disk, stopping, lastSeenMs: this.#clock.now() });
   }
 }

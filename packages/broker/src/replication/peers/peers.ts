@@ -27,6 +27,7 @@ const MAX_CALLERS = 2 * LIMITS.members;
 export interface PeersHost {
   readonly groupFormat: number;
   readonly disk: DiskUsage;
+  readonly stopping: boolean;
   /** The membership, or the client address of a member, has changed. */
   onMembersChanged(): void;
 }
@@ -210,11 +211,11 @@ export class Peers implements LocalNode {
           if (channel === "control" && problem !== null) log.info({ peer: id }, "connected to a peer");
           if (channel === "control") problem = null;
         },
-        onFrame: ({ body, term, wallMs, disk }): void => {
+        onFrame: ({ body, term, wallMs, disk, stopping }): void => {
           if (body !== undefined) return replica.step(toMessage(body, term, id, config.nodeId));
           if (channel !== "control") return;
           this.clock.observe(id, wallMs);
-          this.addressBook.onKeepalive(id, disk);
+          this.addressBook.onKeepalive(id, disk, stopping);
         },
         onDialFailed: (error): void => {
           if (channel !== "control") return;
@@ -270,6 +271,7 @@ export class Peers implements LocalNode {
         term: 0,
         body: undefined,
         disk: this.#host.disk,
+        stopping: this.#host.stopping,
       });
   }
 }

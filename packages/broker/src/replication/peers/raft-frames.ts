@@ -11,7 +11,7 @@ type MessageFor<B> = B extends Body ? B["value"] & { kind: B["$case"]; from: Nod
 export function toFrame(message: Message): PeerFrame {
   // oxlint-disable-next-line typescript/no-unsafe-type-assertion
   const body: Body = { $case: message.kind, value: message } as BodyFor<Message>;
-  return { wallMs: 0, term: message.term, body, disk: undefined };
+  return { wallMs: 0, term: message.term, body, disk: undefined, stopping: false };
 }
 
 export function toMessage(body: Body, term: number, from: NodeId, to: NodeId): Message {

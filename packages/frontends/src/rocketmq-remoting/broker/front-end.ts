@@ -1,17 +1,17 @@
 /** Puts together what a broker serves to RocketMQ's classic clients. Any node serves any call. */
 import type { Service } from "../handler.js";
-import { RemotingServer } from "../remoting-server.js";
 import { ClientTable } from "./client-table.js";
 import { consumingService } from "./consuming/service.js";
 import type { RemotingContext, RemotingParts } from "./context.js";
+import { DrainingServer } from "./draining-server.js";
 import { Messages } from "./messages/messages.js";
 
 const SERVICES: readonly ((context: RemotingContext) => Service)[] = [consumingService];
 
-export function brokerRemoting(parts: RemotingParts): RemotingServer {
+export function brokerRemoting(parts: RemotingParts): DrainingServer {
   const context = { ...parts, clients: new ClientTable(), messages: new Messages(parts) };
-  return new RemotingServer(
-    parts.log,
+  return new DrainingServer(
+    parts,
     SERVICES.map((create) => create(context)),
   );
 }

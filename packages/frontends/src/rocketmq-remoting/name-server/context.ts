@@ -7,4 +7,6 @@ export interface NameServerContext {
   readonly table: RouteTable;
   readonly clock: Clock;
   readonly log: ServerLog;
+  /** Lets a broker group take sends, or stops it from doing so. Rejects with an `OrdoError`. */
+  setWritable(this: void, brokerName: string, writable: boolean): Promise<unknown>;
 }

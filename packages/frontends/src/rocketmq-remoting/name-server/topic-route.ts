@@ -1,6 +1,6 @@
 /** Builds the route of a topic as classic clients read it, both for stored topics and for those that RocketMQ implies. */
 import type { ListedBrokerGroup, RouteTable } from "@ordomq/namesrv";
-import { isDeadLetterTopic, PERM, type Shard, type Topic } from "@ordomq/protocol";
+import { isDeadLetterTopic, PERM, planTopic, type Shard, type Topic } from "@ordomq/protocol";
 import { type BrokerData, brokerGroupsOf, isUp, masterAddressOf, routedBrokerData } from "./addresses.js";
 
 export const RETRY_PREFIX = "%RETRY%";
@@ -37,24 +37,15 @@ export function replyTopicOf(clusterName: string): string {
 
 /** Returns null if the topic has no route. */
 export function routeOf(table: RouteTable, name: string, nowMs: number): TopicRouteData | null {
-  const implied = (perm: number, queuesIn: (group: ListedBrokerGroup) => number): TopicRouteData | null => {
-    const hosts = brokerGroupsOf(table).map((group) => ({
-      group,
-      queues: queuesIn(group),
-      readQueues: queuesIn(group),
-    }));
-    return unorderedRoute(hosts, perm, []);
-  };
-  if (name.startsWith(RETRY_PREFIX)) return implied(READ_AND_WRITE, () => 1);
-  if (isDeadLetterTopic(name)) return implied(PERM.read, () => 1);
-  if (name === AUTO_CREATE_TOPIC) return implied(READ_AND_WRITE + PERM_INHERIT, autoCreateQueuesOf);
+  if (name.startsWith(RETRY_PREFIX)) return oneQueueInEach(brokerGroupsOf(table), READ_AND_WRITE);
+  if (isDeadLetterTopic(name)) return oneQueueInEach(brokerGroupsOf(table), PERM.read);
+  if (name === AUTO_CREATE_TOPIC) return autoCreatedRoute(table, READ_AND_WRITE + PERM_INHERIT);
   const { topic, avoid } = table.route(name, nowMs);
   if (topic?.open === true) return storedRoute(table, topic, avoid);
-  if (name !== TRACE_TOPIC)
-    return implied(READ_AND_WRITE, ({ clusterName }) => Number(name === replyTopicOf(clusterName)));
-  // The first trace creates the topic. All producers are sent to one broker group, so that it is created in one place.
-  const first = brokerGroupsOf(table).find((group) => isUp(group) && !group.writeProtected);
-  return implied(READ_AND_WRITE, ({ brokerName }) => Number(brokerName === first?.brokerName));
+  // The Go client sends its traces only to a topic that has a route of its own.
+  if (name === TRACE_TOPIC) return autoCreatedRoute(table, READ_AND_WRITE);
+  const replying = brokerGroupsOf(table).filter(({ clusterName }) => name === replyTopicOf(clusterName));
+  return oneQueueInEach(replying, READ_AND_WRITE);
 }
 
 /**
@@ -63,6 +54,28 @@ export function routeOf(table: RouteTable, name: string, nowMs: number): TopicRo
  */
 export function orderTopicConfOf({ shards }: Topic): string {
   return shards.flatMap(({ brokerName, queues }) => (queues > 0 ? `${brokerName}:${queues}` : [])).join(";");
+}
+
+function oneQueueInEach(groups: readonly ListedBrokerGroup[], perm: number): TopicRouteData | null {
+  return unorderedRoute(
+    groups.map((group) => ({ group, queues: 1, readQueues: 1 })),
+    perm,
+    [],
+  );
+}
+
+/**
+ * The route that a topic will have once a send has created it. Clients would cut it to 4 queues but for its
+ * `orderTopicConf`, and a selector's keys would then move when they next polled.
+ */
+function autoCreatedRoute(table: RouteTable, perm: number): TopicRouteData | null {
+  const groups = brokerGroupsOf(table).filter((group) => autoCreateQueuesOf(group) > 0);
+  const shards = groups
+    .filter(({ clusterName }) => clusterName === groups[0]?.clusterName)
+    .map((group) => ({ brokerName: group.brokerName, queues: autoCreateQueuesOf(group) }));
+  return shards.length === 0
+    ? null
+    : storedRoute(table, { ...planTopic(AUTO_CREATE_TOPIC, "strict", shards), perm }, []);
 }
 
 function storedRoute(table: RouteTable, topic: Topic, avoid: readonly string[]): TopicRouteData | null {

@@ -39,7 +39,7 @@ export class Messages {
   constructor({ config, clock, cluster, resolver }: Parts) {
     this.#config = config;
     this.#cluster = cluster;
-    this.#storeHost = new StoreHost(clock, resolver, config.advertisedAddress);
+    this.#storeHost = new StoreHost(clock, resolver, config.stableAddress ?? config.advertisedAddress);
   }
 
   storeHost(): Promise<Host> {
