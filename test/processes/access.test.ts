@@ -193,6 +193,9 @@ describe("a group with access control", () => {
         "Listen",
         "ReadPeerArchive",
         "StageArchives",
+        "ListRemotingProducers",
+        "FindRemotingClient",
+        "CallRemotingClient",
         "Register",
         ...betweenLeaders,
       ]);

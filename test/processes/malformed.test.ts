@@ -14,7 +14,7 @@ import { startCluster } from "../support/processes.js";
 import { addressOf } from "../support/rocketmq.js";
 import { header, topicOf, validFrames } from "../support/valid-requests.js";
 
-const { BrokerDefinition, NameServerDefinition, OperatorDefinition, PeerDefinition } = protocol;
+const { BrokerDefinition, NameServerDefinition, OperatorDefinition, PeerDefinition, RelayDefinition } = protocol;
 const CALLS_AT_ONCE = 12;
 /** The RocketMQ front end lets a call wait until its deadline, so there a missed deadline says nothing. */
 const DEADLINE_MS = { ours: 60_000, rocketMq: 1200 };
@@ -22,7 +22,7 @@ const DEADLINE_MS = { ours: 60_000, rocketMq: 1200 };
 const WORDS = ["fuzz", "spare-0", "receivers", "waiters", "makers", "receipt", "shop", "%DLQ%receivers"];
 
 const METHODS = [
-  ...[BrokerDefinition, OperatorDefinition, PeerDefinition, NameServerDefinition].flatMap((service) =>
+  ...[BrokerDefinition, OperatorDefinition, PeerDefinition, NameServerDefinition, RelayDefinition].flatMap((service) =>
     Object.values(service.methods).map(({ name, requestType, responseType }) => ({
       service: service.name,
       name,

@@ -163,6 +163,11 @@ function ourFields(address, leaderId, serial) {
     ChangeNameServers: { changes: serial % 2 ? { added: [address], removed: [] } : { added: [], removed: [address] } },
     ReadLog: { fromIndex: 3, throughIndex: 5 },
     ReadArchive: { topic: "fuzz", range: { file: "1-1-a.data", position: 0, length: 100 }, copy: 1 },
+    FindRemotingClient: { clientId: "classic", correlationId: "c" },
+    CallRemotingClient: {
+      client: { clientId: "classic", consumerGroup: "receivers", correlationId: "" },
+      request: { code: 307, remark: "", fields: [{ name: "clientId", value: "classic" }], body: Buffer.from("body") },
+    },
     Introduce: peer,
     ReadPeerArchive: { file: "1-1-a.data", position: 0, length: 10 },
     StageArchives: { groupId: peer.groupId, leaderId: "n9", archives: [], isUrgent: false },

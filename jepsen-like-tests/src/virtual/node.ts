@@ -1,7 +1,7 @@
 import { Broker, type BrokerConfig, ClusterApi, storeOptionsOf } from "@ordomq/broker";
 import { Ballast, CommitLog, type StoreLocation } from "@ordomq/commitlog";
 import { parseBrokerConf } from "@ordomq/conf";
-import { brokerRemoting, type DrainingServer, serveNativeGrpc } from "@ordomq/frontends";
+import { brokerRemoting, ClientRelay, type DrainingServer, serveNativeGrpc } from "@ordomq/frontends";
 import type { NodeStatus } from "@ordomq/protocol";
 import { pino } from "pino";
 import { MemoryDisk } from "./memory-disk.js";
@@ -123,11 +123,13 @@ export class VirtualNode {
         this.onHalt?.(cause);
       },
     });
-    serveNativeGrpc(clientRouter, this.broker.api, environment.clock);
     this.clusterApi = new ClusterApi(environment, config, this.broker);
     const { clock, random } = environment;
+    const relay = new ClientRelay(config, environment.network, this.clusterApi);
+    relay.serve(clientRouter);
+    serveNativeGrpc(clientRouter, relay.withProducers(this.broker.api), clock);
     const resolver = { ipOf: (): Promise<null> => Promise.resolve(null) };
-    this.remoting = brokerRemoting({ resolver, config, log, clock, random, cluster: this.clusterApi });
+    this.remoting = brokerRemoting({ relay, resolver, config, log, clock, random, cluster: this.clusterApi });
     serveVirtualRemoting(clientRouter, this.remoting, clock);
     this.broker.start();
   }

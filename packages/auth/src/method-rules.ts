@@ -8,6 +8,7 @@ import {
   type ProduceReply,
   type ProduceRequest,
   type ProduceResult,
+  RelayDefinition,
   unpackBatches,
 } from "@ordomq/protocol";
 import type { Method } from "@ordomq/transport";
@@ -124,6 +125,7 @@ const RULES = new Map<object, MethodRule<unknown, unknown>>([
   ...requiring(ADMIN, Object.values(operator)),
   ...requiring(NODE, [operator.prepareTopic, operator.exchangeTopic, operator.checkFinished, operator.forwardReset]),
   ...requiring(NODE, [nameServer.register, ...Object.values(PeerDefinition.methods)]),
+  ...requiring(NODE, Object.values(RelayDefinition.methods)),
 ]);
 
 export function ruleOf<Request, Reply>(method: Method<Request, Reply>): MethodRule<Request, Reply> {

@@ -1,5 +1,6 @@
 import { BrokerGroupAdmin } from "./admin/broker-group-admin.js";
 import { MemberAdmin } from "./admin/member-admin.js";
+import { Reports } from "./admin/reports.js";
 import { TopicAdmin } from "./admin/topic-admin.js";
 import { ConsumeService } from "./consume/consume-service.js";
 import { FetchService } from "./consume/fetch-service.js";
@@ -33,6 +34,7 @@ export class LeaderServices {
   readonly fetches: FetchService;
   readonly scheduled: ScheduledService;
   readonly topics: TopicAdmin;
+  readonly reports: Reports;
   readonly retention: RetentionManager;
   readonly members: MemberAdmin;
   readonly brokerGroup: BrokerGroupAdmin;
@@ -74,6 +76,7 @@ export class LeaderServices {
       },
       requireGroup: (group): Promise<void> => requireGroup(leader, group),
     });
+    this.reports = new Reports(leader);
     this.retention = new RetentionManager({ leader, node, logFormat, members, onMissed: () => this.consume.refresh() });
     this.members = new MemberAdmin(leader, node.replica, monitor, () => this.retention.quorum.lackingMembers());
     this.brokerGroup = new BrokerGroupAdmin(leadership, logFormat, node);

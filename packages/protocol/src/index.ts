@@ -1,4 +1,5 @@
 /** This package defines what clients and servers must agree on: schemas, records, errors, limits, names and filters. */
+export { attributesOf, messageTypeOf } from "./attributes.js";
 export type { BackupSource } from "./backup-source.js";
 export { asBuffer, type Codec, decode, encode, encodeChunks, NumberReader } from "./codec.js";
 export { checkEmitSize, checkEmitted } from "./emit-rules.js";
@@ -27,6 +28,7 @@ export * from "./generated/ordomq/v1/operator.js";
 export * from "./generated/ordomq/v1/peer.js";
 export * from "./generated/ordomq/v1/pop.js";
 export * from "./generated/ordomq/v1/query.js";
+export * from "./generated/ordomq/v1/relay.js";
 export { batchTooLarge, bodyTooLarge, LIMITS, RETRY_DEFAULTS } from "./limits.js";
 export { type LoginCredentials, loginProof, NONCE_BYTES, secretsEqual } from "./login.js";
 export { formatPosition, NO_POSITION, type ParsedPosition, parsePosition } from "./message-position.js";

@@ -37,6 +37,11 @@ export class BrokerDirectory {
     return group;
   }
 
+  /** The broker groups that were registered at the last refresh. */
+  get registered(): readonly BrokerGroup[] {
+    return this.#registered;
+  }
+
   knows(name: string): boolean {
     return (this.#groups.get(name)?.addresses.length ?? 0) > 0;
   }

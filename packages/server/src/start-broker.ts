@@ -23,7 +23,7 @@ import {
   STORE_DESCRIPTORS,
   type StoreLocation,
 } from "@ordomq/commitlog";
-import { brokerRemoting, Gateway, Resolver, serveNativeGrpc, serveRemoting } from "@ordomq/frontends";
+import { brokerRemoting, ClientRelay, Gateway, Resolver, serveNativeGrpc, serveRemoting } from "@ordomq/frontends";
 import { messageOf } from "@ordomq/protocol";
 import { systemClock, systemRandomness } from "@ordomq/runtime";
 import {
@@ -144,13 +144,15 @@ export async function startBroker(config: BrokerConfig, log: Logger, version: st
       onHalt: (cause) => onHalt(cause),
     });
     monitor.watch(broker);
-    serveNativeGrpc(clientRouter, broker.api, systemClock);
     // Forwarded calls get connections of their own, so that they never delay the node's Raft traffic or heartbeats.
     const forwarding = { clock: systemClock, random: systemRandomness, network: new GrpcNetwork(security.dialOptions) };
     const cluster = new ClusterApi(forwarding, config, broker);
     const { clock, random } = forwarding;
+    const relay = new ClientRelay(config, forwarding.network, cluster);
+    relay.serve(clientRouter);
+    serveNativeGrpc(clientRouter, relay.withProducers(broker.api), clock);
     const gateway = new Gateway(clientServer, security, { config, log, clock, random, cluster });
-    const remoting = brokerRemoting({ resolver: new Resolver(clock), config, log, clock, random, cluster });
+    const remoting = brokerRemoting({ relay, resolver: new Resolver(clock), config, log, clock, random, cluster });
     const vipPort = new Port(security.policyOf("grpc"), "h2", log, (socket) => void socket.destroy());
     serveRemoting(remoting, [clientServer.port, vipPort], { authorizer: security.authorizer, clock, log });
     closers.push(

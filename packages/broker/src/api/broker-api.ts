@@ -89,6 +89,10 @@ export interface AdminApi {
   readonly removeTopic: Operation<protocol.RemoveTopicRequest, protocol.EmptyReply>;
   readonly listTopics: Operation<protocol.BrokerGroupRequest, protocol.TopicList>;
   readonly getTopicStatus: Operation<protocol.GetTopicRequest, protocol.TopicStatus>;
+  /** Lists the consumer groups that have settings or a subscription. */
+  readonly listGroups: Operation<protocol.BrokerGroupRequest, protocol.GroupList>;
+  /** Reports the traffic of the broker group, a topic or a consumer group. */
+  readonly getStats: Operation<protocol.StatsRequest, protocol.StatsReply>;
   /** Creates a consumer group, or changes its settings. */
   readonly updateGroup: Operation<protocol.UpdateGroupRequest, protocol.UpdateGroupReply>;
   readonly removeGroup: Operation<protocol.RemoveGroupRequest, protocol.RemoveGroupReply>;

@@ -113,6 +113,8 @@ export function createLocalBrokerApi(config: BrokerConfig, node: ServingNode): L
     removeTopic: onLeader(({ topics }, request) => topics.remove(request)),
     listTopics: afterReadBarrier(({ topics }) => topics.list()),
     getTopicStatus: afterReadBarrier(({ topics }, request) => topics.status(request.topic)),
+    listGroups: afterReadBarrier(({ reports }) => reports.groups()),
+    getStats: afterReadBarrier(({ reports }, request) => reports.stats(request)),
     updateGroup: onLeader(({ consume }, request) => consume.updateGroup(request)),
     removeGroup: afterReadBarrier(({ consume }, request) => consume.removeGroup(request)),
     getProgress: afterReadBarrier(({ consume }, request) => consume.progress(request)),

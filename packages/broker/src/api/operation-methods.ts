@@ -62,6 +62,8 @@ export function mapOperations(map: OperationMapper): Operations {
     removeTopic: map(operator.removeTopic, (api) => api.removeTopic),
     listTopics: map(operator.listTopics, (api) => api.listTopics),
     getTopicStatus: map(operator.getTopicStatus, (api) => api.getTopicStatus),
+    listGroups: map(operator.listGroups, (api) => api.listGroups),
+    getStats: map(operator.getStats, (api) => api.getStats),
     removeGroup: map(operator.removeGroup, (api) => api.removeGroup),
     getRaftStatus: map(operator.getRaftStatus, (api) => api.getRaftStatus),
     changeMember: map(operator.changeMember, (api) => api.changeMember),

@@ -24,6 +24,10 @@ export class ConsumerGroups {
     return this.#byName.size;
   }
 
+  names(): Iterable<string> {
+    return this.#byName.keys();
+  }
+
   save(): ConsumerGroup[] {
     return [...this.#byName.values()].map(({ settings, redriven }) => ({ settings, redriven: [...redriven.bounds] }));
   }

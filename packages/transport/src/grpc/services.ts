@@ -9,6 +9,7 @@ import {
   NameServerDefinition,
   OperatorDefinition,
   PeerDefinition,
+  RelayDefinition,
 } from "@ordomq/protocol";
 import type { Method } from "../network.js";
 import { asSerialized } from "./grpc-js-internals.js";
@@ -18,7 +19,14 @@ export const COMMON_OPTIONS = {
   "grpc.enable_channelz": 0,
 } as const;
 
-export const SERVICES = [BrokerDefinition, GateDefinition, NameServerDefinition, OperatorDefinition, PeerDefinition];
+export const SERVICES = [
+  BrokerDefinition,
+  GateDefinition,
+  NameServerDefinition,
+  OperatorDefinition,
+  PeerDefinition,
+  RelayDefinition,
+];
 
 const PATHS = new Map<object, string>(
   SERVICES.flatMap(({ fullName, methods }) =>

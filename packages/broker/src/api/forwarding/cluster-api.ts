@@ -2,12 +2,20 @@
  * The whole cluster, as a front end on any node uses it: topics, the broker API of each broker group, sends that pick
  * their own queue, and transactions. It starts no timer and opens no connection until it is first used.
  */
-import { isDeadLetterTopic, OrdoError, quoted, type ScheduledOutcome, type Topic } from "@ordomq/protocol";
+import {
+  isDeadLetterTopic,
+  type NodeReport,
+  OrdoError,
+  quoted,
+  type ScheduledOutcome,
+  type Topic,
+} from "@ordomq/protocol";
 import { closeCluster, type Cluster, type Decision, decideOnAnyBrokerGroup, openCluster } from "@ordomq/routing";
 import { withTimeout } from "@ordomq/runtime";
 import type { Environment } from "@ordomq/transport";
 import type { BrokerConfig } from "../../config.js";
 import type { LocalBrokerApi } from "../broker-api.js";
+import { BrokerGroupChanges } from "./broker-group-changes.js";
 import type { CheckSubscription } from "./broker-group-producer.js";
 import { type ForwardingBrokerApi, forwardingBrokerApi } from "./forwarding-broker-api.js";
 import { DEFAULT_PRODUCER_LIMITS, ForwardingProducer, type ProducerLimits } from "./forwarding-producer.js";
@@ -58,6 +66,26 @@ export class ClusterApi {
 
   get ownBrokerGroup(): ForwardingBrokerApi {
     return this.#apiOf(this.#config.brokerName);
+  }
+
+  get ownChanges(): BrokerGroupChanges {
+    return new BrokerGroupChanges(this.#start().routing, this.#config.brokerName);
+  }
+
+  get nodeReport(): NodeReport {
+    return this.#node.api.getReport();
+  }
+
+  /** This node's broker group, and those that the name servers last listed. */
+  get knownBrokerGroups(): ForwardingBrokerApi[] {
+    const names = this.#start().routing.directory.registered.map(({ name }) => name);
+    return [...new Set([this.#config.brokerName, ...names])].map((name) => this.#apiOf(name));
+  }
+
+  /** The known broker groups stay if the name servers do not answer soon. */
+  async refreshBrokerGroups(): Promise<void> {
+    const { clock, directory } = this.#start().routing;
+    await withTimeout(clock, REFRESH_TIMEOUT_MS, directory.refresh()).catch(() => {});
   }
 
   /** The name may come from a client, so one that is not registered is refused, and not remembered. */

@@ -1,6 +1,6 @@
 /** This module parses the values of mqadmin's flags. */
 import type { Place } from "@ordomq/client";
-import { compileFilter, type Matcher } from "@ordomq/protocol";
+import { attributesOf, compileFilter, type Matcher, messageTypeOf } from "@ordomq/protocol";
 import { flagParser, integerFlag } from "@ordomq/terminal";
 import { InvalidArgumentError } from "commander";
 import type { TopicAttributes } from "../../commands/admin/topics.js";
@@ -56,59 +56,10 @@ export function retryQueueCountFlag(text: string): number {
   throw new InvalidArgumentError("With 0, RocketMQ drops a message that fails. For no retries, use -r 0.");
 }
 
-/**
- * Returns the attributes that a list like `+a=b,-c` sets. A deletion is skipped, because it restores the default and
- * OrdoMQ stores no other value.
- */
-function attributesOf(text: string): Map<string, string> {
-  const attributes = new Map<string, string>();
-  for (const item of text.split(",").flatMap((each) => each.trim() || [])) {
-    if (/^-[^=]+$/.test(item)) continue;
-    const [, name, value = ""] = /^\+?([\w.]+)\s*=\s*(.+)$/.exec(item) ?? [];
-    if (name === undefined)
-      throw new InvalidArgumentError("It must be like +message.type=FIFO, with commas between several.");
-    if (attributes.has(name)) throw new InvalidArgumentError(`It sets ${name} twice.`);
-    attributes.set(name, value.toUpperCase());
-  }
-  return attributes;
-}
+export const topicAttributesFlag = flagParser((text): TopicAttributes => ({ messageType: messageTypeOf(text) }));
 
-/** For each attribute, the table has the supported values and the reason why others are not supported. */
-const TOPIC_ATTRIBUTES = new Map([
-  [
-    "message.type",
-    {
-      values: ["FIFO", "NORMAL", "DELAY", "TRANSACTION", "MIXED", "UNSPECIFIED"],
-      reason: "There are no topics of other types, such as LITE or PRIORITY.",
-    },
-  ],
-  ["queue.type", { values: ["SIMPLECQ", "BATCHCQ"], reason: "Every queue takes both single messages and batches." }],
-  [
-    "cleanup.policy",
-    { values: ["DELETE"], reason: "No topic is compacted: a key's last message expires like any other." },
-  ],
-  [
-    "reserve.time",
-    { values: ["-1"], reason: "To keep a topic for another time than fileReservedTime, use --retention." },
-  ],
-]);
-
-export function topicAttributesFlag(text: string): TopicAttributes {
-  const attributes = attributesOf(text);
-  for (const [name, value] of attributes) {
-    const known = TOPIC_ATTRIBUTES.get(name);
-    if (known === undefined)
-      throw new InvalidArgumentError(
-        `A topic has no attribute ${name}; it has ${[...TOPIC_ATTRIBUTES.keys()].join(", ")}.`,
-      );
-    if (!known.values.includes(value))
-      throw new InvalidArgumentError(`${name} must be ${known.values.join(" or ")}. ${known.reason}`);
-  }
-  return { messageType: attributes.get("message.type") };
-}
-
-export function groupAttributesFlag(text: string): string {
+export const groupAttributesFlag = flagParser((text): string => {
   const [name] = attributesOf(text).keys();
   if (name === undefined) return text;
   throw new InvalidArgumentError(`A consumer group has no attributes, so ${name} would have no effect.`);
-}
+});

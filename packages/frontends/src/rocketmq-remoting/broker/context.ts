@@ -5,6 +5,7 @@ import type { Logger } from "pino";
 import type { ClientTable } from "./client-table.js";
 import type { HostResolver } from "./messages/hosts.js";
 import type { Messages } from "./messages/messages.js";
+import type { ClientRelay } from "./relay/client-relay.js";
 
 /** What the server hands to the front end. */
 export interface RemotingParts {
@@ -13,6 +14,7 @@ export interface RemotingParts {
   readonly clock: Clock;
   readonly random: Randomness;
   readonly cluster: ClusterApi;
+  readonly relay: ClientRelay;
   readonly resolver: HostResolver;
 }
 

@@ -1,15 +1,16 @@
 /** Puts together what a broker serves to RocketMQ's classic clients. Any node serves any call. */
 import type { Service } from "../handler.js";
-import { ClientTable } from "./client-table.js";
+import { adminService } from "./admin/service.js";
 import { consumingService } from "./consuming/service.js";
 import type { RemotingContext, RemotingParts } from "./context.js";
 import { DrainingServer } from "./draining-server.js";
 import { Messages } from "./messages/messages.js";
+import { replyService } from "./request-reply/replies.js";
 
-const SERVICES: readonly ((context: RemotingContext) => Service)[] = [consumingService];
+const SERVICES: readonly ((context: RemotingContext) => Service)[] = [consumingService, adminService, replyService];
 
 export function brokerRemoting(parts: RemotingParts): DrainingServer {
-  const context = { ...parts, clients: new ClientTable(), messages: new Messages(parts) };
+  const context = { ...parts, clients: parts.relay.local.table, messages: new Messages(parts) };
   return new DrainingServer(
     parts,
     SERVICES.map((create) => create(context)),

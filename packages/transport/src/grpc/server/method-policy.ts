@@ -7,6 +7,7 @@ import {
   NameServerDefinition,
   PeerDefinition,
   ProduceReply,
+  RelayDefinition,
 } from "@ordomq/protocol";
 import { pathOf } from "../services.js";
 
@@ -56,6 +57,8 @@ const OVERRIDES = new Map<string, Partial<MethodPolicy>>([
   // A registration lists every topic of a broker group, each with its whole queue map.
   [pathOf(NameServerDefinition.methods.register), { frameBytes: LIMITS.frameBytes, values: 8_000_000 }],
   [pathOf(PeerDefinition.methods.listen), { peer: true }],
+  // A call carries a whole frame of the remoting protocol.
+  [pathOf(RelayDefinition.methods.callRemotingClient), { frameBytes: 17 * MIB }],
   ["/apache.rocketmq.v2.MessagingService/SendMessage", { frameBytes: LIMITS.frameBytes }],
 ]);
 
