@@ -27,6 +27,8 @@ export interface Service {
   readonly handlers: Readonly<Record<number, Handler>>;
   /** A client has connected. */
   onConnection?(connection: Connection): void;
+  /** The node will stop soon. From now on, a load balancer or a client may close a connection for that reason. */
+  onDrain?(): void;
   /** The node is stopping. This comes before its connections are closed. */
   close?(): void;
 }

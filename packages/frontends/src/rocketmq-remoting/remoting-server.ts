@@ -71,6 +71,10 @@ export class RemotingServer {
     for (const connection of this.#connections) connection.close();
   }
 
+  protected announceDrain(): void {
+    for (const service of this.#services) service.onDrain?.();
+  }
+
   #replyTo(error: unknown): Reply {
     if (error instanceof RemotingError) return { code: error.code, remark: error.message };
     if (error instanceof OrdoError)

@@ -5,6 +5,8 @@ import type { RemotingContext } from "../context.js";
 const TICK_MS = 500;
 /** Longer than an election takes. A send that has been held for this long has timed out in its client. */
 const DRAIN_AFTER_MS = 3000;
+/** The longest timeout of a consumer's blocking call, after which Java closes its connection. */
+const CLIENT_TIMEOUT_MS = 5000;
 
 /**
  * Moves clients off a node that is cut off from its leader. A client stays with a node for as long as its connection
@@ -15,15 +17,16 @@ export class ConnectionDrainer {
   readonly #connections = new Set<Connection>();
   #ticker: Timer | null = null;
   #leaderlessMs = 0;
-  #draining = false;
+  #leaderlessAtMs = -Infinity;
 
   constructor(context: RemotingContext) {
     this.#context = context;
   }
 
-  /** True while this node is closing connections, which then says nothing of whether their clients live. */
-  get draining(): boolean {
-    return this.#draining;
+  /** While this is true, the end of a connection is no sign that its client has gone. */
+  get lostLeaderRecently(): boolean {
+    const { clock, cluster } = this.#context;
+    return cluster.leaderless || clock.now() - this.#leaderlessAtMs < CLIENT_TIMEOUT_MS;
   }
 
   track(connection: Connection): void {
@@ -37,19 +40,12 @@ export class ConnectionDrainer {
     });
   }
 
-  /** The node is stopping, and is about to close every connection. */
-  close(): void {
-    this.#draining = true;
-    this.#ticker?.cancel();
-  }
-
   #tick(): void {
-    const { cluster, log } = this.#context;
+    const { clock, cluster, log } = this.#context;
+    if (cluster.leaderless) this.#leaderlessAtMs = clock.now();
     this.#leaderlessMs = cluster.leaderless ? this.#leaderlessMs + TICK_MS : 0;
     if (this.#leaderlessMs < DRAIN_AFTER_MS) return;
     log.warn("this node knows of no leader, and resets the connections of RocketMQ's classic clients");
-    this.#draining = true;
     for (const connection of this.#connections) connection.close();
-    this.#draining = false;
   }
 }

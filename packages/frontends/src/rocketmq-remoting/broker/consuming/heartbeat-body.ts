@@ -1,5 +1,5 @@
 /** The body of a heartbeat, in which a client lists all its producer groups and consumer groups. */
-import type { Filter } from "@ordomq/protocol";
+import { type ClientStart, type Filter, invalid, LIMITS, quoted, type TopicFilter } from "@ordomq/protocol";
 import { z } from "zod";
 
 const MAX = { groups: 1000, subscriptions: 1000, nameLength: 255 } as const;
@@ -23,14 +23,19 @@ function isConstant(name: string, ordinal: number): z.ZodType<boolean> {
 
 export const clientIdSchema: z.ZodType<string> = z.string().min(1).max(MAX.nameLength);
 
-export interface Subscription {
-  readonly topic: string;
-  readonly filter: Filter;
-}
-
-export const subscriptionSchema: z.ZodType<Subscription> = z
-  .object({ topic: z.string(), subString: z.string().nullish(), expressionType: z.string().nullish() })
-  .transform(({ topic, subString, expressionType }) => ({ topic, filter: filterOf(expressionType, subString) }));
+export const subscriptionSchema: z.ZodType<TopicFilter> = z
+  .object({
+    topic: z.string(),
+    subString: z.string().nullish(),
+    expressionType: z.string().nullish(),
+    // C++ sends it as text.
+    subVersion: z.coerce.number().default(0),
+  })
+  .transform(({ topic, subString, expressionType, subVersion }) => ({
+    topic,
+    filter: filterOf(expressionType, subString),
+    version: filterVersionOf(subVersion),
+  }));
 
 export interface ConsumerData {
   readonly group: string;
@@ -38,15 +43,16 @@ export interface ConsumerData {
   /** False for a pull consumer, whose pulls carry their own filters. */
   readonly push: boolean;
   /** Where the consumer starts in a queue that has no committed offset. */
-  readonly from: "first" | "last" | "timestamp";
-  readonly subscriptions: readonly Subscription[];
+  readonly start: ClientStart;
+  readonly subscriptions: readonly TopicFilter[];
 }
 
-const STARTS = new Map<unknown, ConsumerData["from"]>([
-  ["CONSUME_FROM_FIRST_OFFSET", "first"],
-  [4, "first"],
-  ["CONSUME_FROM_TIMESTAMP", "timestamp"],
-  [5, "timestamp"],
+/** A heartbeat does not say from which time a consumer starts. */
+const STARTS = new Map<unknown, ClientStart>([
+  ["CONSUME_FROM_FIRST_OFFSET", "from_first"],
+  [4, "from_first"],
+  ["CONSUME_FROM_TIMESTAMP", "chosen_by_client"],
+  [5, "chosen_by_client"],
 ]);
 
 const consumerSchema: z.ZodType<ConsumerData> = z
@@ -61,7 +67,7 @@ const consumerSchema: z.ZodType<ConsumerData> = z
     group: data.groupName,
     broadcasting: data.messageModel,
     push: data.consumeType,
-    from: STARTS.get(data.consumeFromWhere) ?? "last",
+    start: STARTS.get(data.consumeFromWhere) ?? "from_last",
     subscriptions: data.subscriptionDataSet,
   }));
 
@@ -81,5 +87,12 @@ export const heartbeatSchema: z.ZodType<Heartbeat> = z.object({
 });
 
 export function filterOf(type: string | null | undefined, expression: string | null | undefined): Filter {
-  return type === "SQL92" ? { tags: "", sql: expression ?? "" } : { tags: expression ?? "", sql: "" };
+  if (type === "SQL92") return { tags: "", sql: expression ?? "" };
+  if (!type || type === "TAG") return { tags: expression ?? "", sql: "" };
+  throw invalid(`a filter is of the type TAG or SQL92, not ${quoted(type)}`);
+}
+
+/** A version is the time at which the client set the filter. Go counts nanoseconds, and the others milliseconds. */
+export function filterVersionOf(subVersion: number): number {
+  return Math.max(0, Math.min(LIMITS.timeMs, Math.floor(subVersion > LIMITS.timeMs ? subVersion / 1e6 : subVersion)));
 }
