@@ -1,32 +1,26 @@
 import type { Principal } from "@ordomq/auth";
 import type { Connection } from "@ordomq/rocketmq";
-import type { Randomness } from "@ordomq/runtime";
 import type { Call } from "../handler.js";
 
 /** What one connection has told this node of its client. */
 export interface RemoteClient {
   readonly connection: Connection;
-  /** No other connection to any node has this id, before or after a restart. */
-  readonly connectionId: string;
   readonly language: string;
   readonly version: number;
   /** The caller of the latest request. */
   principal: Principal;
   /** This is empty until the connection's first heartbeat. */
   clientId: string;
+  /** Names the connection to the leader. It is drawn at random, when a consumer first needs it. */
+  connectionId?: string;
   readonly producerGroups: Set<string>;
   readonly consumerGroups: Set<string>;
 }
 
 /** The clients that are connected to this node. */
 export class ClientTable {
-  readonly #random: Randomness;
   readonly #clients = new Map<Connection, RemoteClient>();
   readonly #listeners: ((client: RemoteClient) => void)[] = [];
-
-  constructor(random: Randomness) {
-    this.#random = random;
-  }
 
   get all(): Iterable<RemoteClient> {
     return this.#clients.values();
@@ -35,7 +29,6 @@ export class ClientTable {
   of({ connection, request: { language, version }, principal }: Call): RemoteClient {
     const client = this.#clients.get(connection) ?? {
       connection,
-      connectionId: this.#random.id(),
       language,
       version,
       principal,

@@ -5,7 +5,7 @@ import { CallOrder } from "./call-order.js";
 import { HOLD_MS } from "./deadlines.js";
 import type { ConsumerData } from "./heartbeat-body.js";
 import { retryGroupOf } from "./names.js";
-import type { Session } from "./sessions.js";
+import { refOf, type Session } from "./sessions.js";
 
 /** A client that has reconnected sends its next heartbeat within 30 s. */
 const RECONNECT_GRACE_MS = 35_000;
@@ -24,7 +24,8 @@ export class Membership {
   /** Resolves with the reasons for which the member cannot pull some of its topics. */
   async join(session: Session, { group, subscriptions, ...consumer }: ConsumerData): Promise<string[]> {
     const { clock, cluster } = this.#context;
-    const { clientId, language, version, connection, connectionId } = session.client;
+    const { language, version, connection } = session.client;
+    const { clientId, connectionId } = refOf(this.#context, session.client);
     const member = {
       ...consumer,
       clientId,
@@ -51,11 +52,11 @@ export class Membership {
   }
 
   /** The connection no longer stands for the member. If the leader cannot be told, the member expires there. */
-  detach({ joined, client: { connectionId } }: Session, group: string): void {
+  detach({ joined, client }: Session, group: string): void {
     const clientId = joined.get(group);
     if (clientId === undefined || this.#closed) return;
     joined.delete(group);
-    this.leave(group, clientId, connectionId).catch((error: unknown) =>
+    this.leave(group, clientId, client.connectionId).catch((error: unknown) =>
       this.#context.log.debug({ group, problem: messageOf(error) }, "a consumer's departure was not recorded"),
     );
   }

@@ -64,11 +64,16 @@ async function queryOffset(context: ConsumingContext, call: Call): Promise<Reply
   return { code: RESPONSE.queryNotFound, remark: `consumer group ${queue.group} has no offset in this queue yet` };
 }
 
-async function commit({ clock, cluster, queueOrder, clients }: ConsumingContext, call: Call): Promise<Reply> {
+async function commit(context: ConsumingContext, call: Call): Promise<Reply> {
+  const { clock, cluster, queueOrder, clients } = context;
   const [queue, offset] = [queueOf(call.request), integerField(call.request, "commitOffset")];
   // ali-ons commits -1 for a queue of which it has handled nothing.
   if (offset < 0) return {};
-  const request = { ...queue, offset: Math.min(offset, Number.MAX_SAFE_INTEGER), client: refOf(clients.of(call)) };
+  const request = {
+    ...queue,
+    offset: Math.min(offset, Number.MAX_SAFE_INTEGER),
+    client: refOf(context, clients.of(call)),
+  };
   const deadlineAtMs = clock.now() + HOLD_MS;
   await queueOrder.run([keyOf(queue)], () => cluster.ownBrokerGroup.commitOffset(request, deadlineAtMs));
   return {};

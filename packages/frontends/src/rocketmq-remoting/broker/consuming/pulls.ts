@@ -35,7 +35,7 @@ async function pull(context: ConsumingContext, call: Call): Promise<Reply | null
   const request: Request = {
     ...queue,
     offset,
-    client: refOf(session.client),
+    client: refOf(context, session.client),
     filter: hasFilter && queue.topic !== "" ? await ownFilter(context, command, queue) : undefined,
     filterVersion: filterVersionOf(integerField(command, "subVersion", 0)),
     maxMessages: within(integerField(command, "maxMsgNums"), 1, MAX.messages),

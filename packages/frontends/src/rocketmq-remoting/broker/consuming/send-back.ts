@@ -37,7 +37,7 @@ export async function sendToRetryTopic(context: RemotingContext, call: Call, sen
   const { clock, cluster, config, messages } = context;
   const [group, client, deadlineAtMs] = [
     retryGroupOf(send.topic) ?? "",
-    refOf(context.clients.of(call)),
+    refOf(context, context.clients.of(call)),
     clock.now() + HOLD_MS,
   ];
   call.principal.check([toJoin(group)]);
@@ -74,7 +74,7 @@ async function sendBack(context: RemotingContext, call: Call): Promise<Reply> {
   const { request, principal } = call;
   const [group, client, deadlineAtMs] = [
     textField(request, "group"),
-    refOf(context.clients.of(call)),
+    refOf(context, context.clients.of(call)),
     clock.now() + HOLD_MS,
   ];
   const delayLevel = integerField(request, "delayLevel", 0);

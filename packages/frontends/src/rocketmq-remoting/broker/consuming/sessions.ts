@@ -8,8 +8,8 @@ import { type GroupQueue, keyOf } from "./names.js";
 
 const MAX = { groups: 1000, placedQueues: 20_000 } as const;
 
-export function refOf({ clientId, connectionId }: RemoteClient): ClientRef {
-  return { clientId, connectionId };
+export function refOf({ random }: RemotingContext, client: RemoteClient): ClientRef {
+  return { clientId: client.clientId, connectionId: (client.connectionId ??= random.id()) };
 }
 
 export class Session {
