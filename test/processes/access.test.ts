@@ -289,7 +289,7 @@ describe("a group with access control", () => {
       }
       return results;
     };
-    const PROBES = ["/ping", "/healthz", "/readyz"];
+    const PROBES = ["/ping", "/healthz", "/readyz", "/servingz"];
 
     it("but the probes refuses no credentials and wrong ones", async () => {
       for (const headers of [

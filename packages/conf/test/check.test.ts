@@ -23,6 +23,8 @@ describe("conf files, checked against each other", () => {
     "aclEnable=true\nclusterSecretFile=s": "error: aclEnable differs: false in 0.conf and 1.conf, but true in 2.conf",
     "fileReservedTime=48": "warning: fileReservedTime differs",
     "archiveBucket=s3://history": "error: archiveBucket differs: not set in 0.conf and 1.conf",
+    "stableAddress=lb:10911": "error: stableAddress differs: not set in 0.conf and 1.conf, but lb:10911 in 2.conf",
+    "brokerIP1=c\nstableAddress=c:10911": "warning: the stableAddress c:10911 is the address of one node, in 2.conf",
     "archiveRegion=eu-west-1": "warning: archiveRegion differs",
   })) {
     it(`show ${JSON.stringify(mistake)}`, () =>
@@ -34,6 +36,24 @@ describe("conf files, checked against each other", () => {
     expect(
       findings(local("brokerName=a"), local("brokerName=b\nlistenPort=10912")).map((line) => line.split(" on ")[0]),
     ).to.deep.equal(["error: 0.conf and 1.conf use port 10912", "error: 0.conf and 1.conf have the same store"]);
+  });
+
+  it("may not give one stable address to two broker groups", () => {
+    const single = (name, more) => `aclEnable=false\nbrokerName=${name}\nbrokerIP1=${name}\n${more}`;
+    expect(findings(single("a", "stableAddress=lb:1"), single("b", "stableAddress=lb:2"))).to.deep.equal([]);
+    for (const [address, other] of [
+      ["lb:1", "stableAddress=lb:1"],
+      ["b:10911", ""],
+    ])
+      expect(findings(single("a", `stableAddress=${address}`), single("b", other))).to.deep.equal([
+        `error: the stableAddress ${address} belongs to more than one broker group: a in 0.conf, but b in 1.conf`,
+      ]);
+  });
+
+  it("may not have a VIP port that a neighbour listens on", () => {
+    const local = (name, more) => `bindAddress=127.0.0.1\nbrokerName=${name}\nstorePathRootDir=/${name}\n${more}`;
+    expect(findings(local("a", ""), local("b", "listenPort=10909")).join()).to.contain("use port 10909");
+    expect(findings(local("a", "vipPort=off"), local("b", "listenPort=10909"))).to.deep.equal([]);
   });
 
   it("name the nodes that have no file", () => {

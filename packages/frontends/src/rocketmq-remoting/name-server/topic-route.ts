@@ -69,7 +69,9 @@ function oneQueueInEach(groups: readonly ListedBrokerGroup[], perm: number): Top
  * `orderTopicConf`, and a selector's keys would then move when they next polled.
  */
 function autoCreatedRoute(table: RouteTable, perm: number): TopicRouteData | null {
-  const groups = brokerGroupsOf(table).filter((group) => autoCreateQueuesOf(group) > 0);
+  const groups = brokerGroupsOf(table).filter(
+    (group) => autoCreateQueuesOf(group) > 0 && masterAddressOf(group) !== undefined,
+  );
   const shards = groups
     .filter(({ clusterName }) => clusterName === groups[0]?.clusterName)
     .map((group) => ({ brokerName: group.brokerName, queues: autoCreateQueuesOf(group) }));
