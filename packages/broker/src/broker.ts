@@ -236,6 +236,11 @@ export class Broker implements ServingNode, PeersHost, RegisteredNode, Discovery
     return this.#applier.state.topics.get(name)?.topic;
   }
 
+  topicsWithScheduled(): string[] {
+    const waiting = this.#applier.state.topics.all().filter(({ queueScheduled }) => queueScheduled.some(Boolean));
+    return waiting.flatMap(({ topic }) => topic?.name ?? []);
+  }
+
   start(): void {
     this.#starting = this.#joinAndRun().catch(this.#context.halt);
   }

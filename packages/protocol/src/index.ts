@@ -37,6 +37,7 @@ export {
   checkInstance,
   checkName,
   checkWritableTopic,
+  classicProducerGroup,
   deadLetterGroup,
   deadLetterTopic,
   forwardedProducerGroup,
@@ -44,6 +45,7 @@ export {
 } from "./names.js";
 export { defaultOrderingOf, hashOfKey, orderingGroupOf } from "./ordering.js";
 export { BatchPacker, checkRequestItems, joinParts, type PlainBatch, unpackBatches } from "./packed-batches.js";
+export { PENDING_NUMBERS, pendingIdOf, pendingNumberOf, pendingPrefixOf, releasedRecordOf } from "./pending-id.js";
 export {
   describeQueueMap,
   isHostedBy,
@@ -71,6 +73,7 @@ export {
   encodeRecord,
   FIELD,
   fieldOf,
+  isOrderedByQueue,
   keyHashOf,
   type MessageRecord,
   recordBodyBytes,
@@ -78,7 +81,7 @@ export {
   splitRecords,
   visitFields,
 } from "./record.js";
-export { checkProtocolVersion, LOG_FORMAT, PROTOCOL_VERSION } from "./versions.js";
+export { checkProtocolVersion, CLASSIC_SENDS_FORMAT, LOG_FORMAT, PROTOCOL_VERSION } from "./versions.js";
 export { isSmallPart, withOwnMemory } from "./views.js";
 export {
   canonicalRetention,

@@ -14,6 +14,8 @@ export const LIMITS = {
   /** A batch is closed once it reaches either of these. */
   batchBytes: 256 * 1024,
   batchMessages: 1024,
+  /** Messages in the batch of one of RocketMQ's classic clients, which limit only its size. */
+  classicBatchMessages: 32_768,
   /** Batches of one producer on one queue whose outcome the producer does not know yet. */
   unresolvedBatches: 1024,
   /** Batches and fences in one produce request. */

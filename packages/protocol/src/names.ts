@@ -33,6 +33,14 @@ export function forwardedProducerGroup(topic: string): string {
   return `%RELAY%${topic}`;
 }
 
+/**
+ * The name under which a producer group of RocketMQ's classic clients owns its transactions. A producer of the SDK must
+ * not be asked about them, since it would not know their pending ids.
+ */
+export function classicProducerGroup(group: string): string {
+  return `%CLASSIC%${group}`;
+}
+
 export function checkWritableTopic(topic: unknown): asserts topic is string {
   checkName("topic", topic);
   if (!isDeadLetterTopic(topic)) return;

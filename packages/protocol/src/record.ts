@@ -15,6 +15,7 @@ const FIXED_BYTES = 14;
 const FIELD_PREFIX_BYTES = 3;
 const MAX_SHORT_TEXT = 40;
 const MAX_SHORT_HEADER = 128;
+const MAX_BATCH_KEYS = LIMITS.batchMessages * (LIMITS.keys + 1);
 /** The types of header fields. A property is a name field followed by a value field. */
 export const FIELD = {
   messageId: 1,
@@ -27,6 +28,9 @@ export const FIELD = {
   /** Metadata of a message that a front end received in another protocol. Such a message keeps its sender's id. */
   extensions: 8,
 } as const;
+
+/** How the extensions of a record begin if it is ordered by its queue. */
+const BY_QUEUE = Buffer.from('{"v":1,"byQueue":true');
 
 export interface RecordHeader {
   readonly messageId: string;
@@ -160,6 +164,14 @@ function shortHeaderText(records: Buffer, from: number, to: number): string | nu
   return text.length === to - from ? text : null;
 }
 
+/** Returns a copy of one record, without the last bytes of its id. The id is always the first field. */
+export function withShorterId(record: Buffer, lessBytes: number): Buffer {
+  const idEnd = fieldEnd(record, FIXED_BYTES);
+  const copy = Buffer.concat([record.subarray(0, idEnd - lessBytes), record.subarray(idEnd)]);
+  for (const at of [2, FIXED_BYTES + 1]) copy.writeUInt16LE(uint16At(record, at) - lessBytes, at);
+  return copy;
+}
+
 /** Splits a batch that has passed `checkBatch` into records, which share its memory. */
 export function splitRecords(records: Buffer): Buffer[] {
   const parts: Buffer[] = [];
@@ -189,11 +201,17 @@ export function fieldOf(records: Buffer, at: number, type: number): Buffer | nul
 }
 
 /**
- * Hashes the record's order key for delivery, or returns 0 if it has none. A collision is harmless: the colliding keys
- * are merely ordered together.
+ * Hashes the record's order key for delivery, or returns 0 if it has no order. A collision is harmless: the colliding
+ * keys are merely ordered together. The records that are ordered by their queue all count as one key.
  */
 export function keyHashOf(records: Buffer, at: number): number {
-  return hashOfKey(fieldOf(records, at, FIELD.orderKey) ?? undefined);
+  const orderKey = fieldOf(records, at, FIELD.orderKey);
+  return orderKey === null ? Number(isOrderedByQueue(records, at)) : hashOfKey(orderKey);
+}
+
+/** Whether the sender chose the record's queue, perhaps by a key that the brokers never saw. */
+export function isOrderedByQueue(records: Buffer, at: number): boolean {
+  return fieldOf(records, at, FIELD.extensions)?.indexOf(BY_QUEUE) === 0;
 }
 
 /** The header fields that change how a batch is handled. A flag is true if any record of the batch has that field. */
@@ -206,8 +224,13 @@ export interface BatchFlags {
 }
 
 /** Throws unless `records` is exactly `count` well-formed records within the limits. It reads no body. */
-export function checkBatch(records: Buffer, count: number, maxBodyBytes: number): BatchFlags {
-  if (count < 1 || count > LIMITS.batchMessages) throw malformed(`it claims ${count} records`);
+export function checkBatch(
+  records: Buffer,
+  count: number,
+  maxBodyBytes: number,
+  maxCount: number = LIMITS.batchMessages,
+): BatchFlags {
+  if (count < 1 || count > maxCount) throw malformed(`it claims ${count} records`);
   // An atomic batch may be as large as one body, and can follow other records. With a higher limit, the log entry might
   // not fit in the frame that replicates it to a follower.
   const maxBytes = LIMITS.batchBytes + FIXED_BYTES + LIMITS.recordHeaderBytes + maxBodyBytes;
@@ -223,6 +246,8 @@ export function checkBatch(records: Buffer, count: number, maxBodyBytes: number)
     if (!hasValidFields(records, at, flags)) throw malformed(`record ${i} has a malformed header`);
   }
   if (at !== records.length) throw malformed("bytes follow its last record");
+  if (flags.indexedKeys > MAX_BATCH_KEYS)
+    throw new OrdoError("MESSAGE_TOO_LARGE", `the batch's messages have over ${MAX_BATCH_KEYS} keys together`);
   return flags;
 }
 

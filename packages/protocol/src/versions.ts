@@ -8,6 +8,8 @@ const OLDEST_PROTOCOL_VERSION = 1;
 
 /** The newest log format that this release can apply. A broker group uses a format only once all its members can. */
 export const LOG_FORMAT = 8;
+/** From this format on, a broker group takes the sends of RocketMQ's classic clients. */
+export const CLASSIC_SENDS_FORMAT = 8;
 
 export function checkProtocolVersion(version: number): void {
   if (version >= OLDEST_PROTOCOL_VERSION && version <= PROTOCOL_VERSION) return;

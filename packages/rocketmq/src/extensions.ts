@@ -6,6 +6,8 @@ const EXTENSIONS_VERSION = 1;
 
 const schema = z.object({
   v: z.literal(EXTENSIONS_VERSION),
+  /** The sender chose the queue, so the message keeps its order among those of the queue that have this too. */
+  byQueue: z.literal(true).optional(),
   bornHost: z.string().optional(),
   traceContext: z.string().optional(),
   deliverAtMs: z.int().min(0).max(LIMITS.timeMs).optional(),
@@ -24,8 +26,9 @@ const schema = z.object({
 
 export type Extensions = Omit<z.infer<typeof schema>, "v">;
 
+/** `byQueue` comes first, where `isOrderedByQueue` finds it without parsing. */
 export function encodeExtensions(extensions: Extensions): string {
-  return JSON.stringify({ v: EXTENSIONS_VERSION, ...extensions });
+  return JSON.stringify({ v: EXTENSIONS_VERSION, byQueue: undefined, ...extensions });
 }
 
 /** A producer's messages mostly have the same extensions, and parsing them costs more than the rest of a delivery. */

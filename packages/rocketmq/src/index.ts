@@ -16,7 +16,7 @@ export { type Channel, Connection, type RequestHandler } from "./connection.js";
 export { isCompressed, plainBodyOf } from "./compression.js";
 export { encodeExtensions, type Extensions, extensionsOf } from "./extensions.js";
 export { decodeFrame, encodeFrame, FRAME_LIMITS, FrameReader } from "./frame.js";
-export { type IncomingMessage, recordOf, SYS_FLAG } from "./message-record.js";
+export { type IncomingMessage, recordIdOf, recordOf, SYS_FLAG } from "./message-record.js";
 export { decodeProperties, encodeProperties } from "./properties.js";
 export { sign, signaturesOf } from "./signature.js";
 export { connectOverSocket, RequestBudget } from "./socket-connection.js";

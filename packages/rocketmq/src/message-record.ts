@@ -1,6 +1,6 @@
 /** Translates a message of the remoting protocol into a record. */
 import { createHash } from "node:crypto";
-import { encodeRecord, LIMITS } from "@ordomq/protocol";
+import { encodeRecord, LIMITS, pendingIdOf } from "@ordomq/protocol";
 import { encodeExtensions, type Extensions } from "./extensions.js";
 
 /** The bits of a message's sysFlag that tell of a transaction. */
@@ -30,19 +30,28 @@ export interface IncomingMessage {
   readonly bornAtMs: number;
   /** `bornHost` has the form `address:port`. */
   readonly extensions: Extensions;
+  /** Set for a delayed or half message. See `pendingIdOf`. */
+  readonly pendingNumber?: number | undefined;
+}
+
+/** An id that a record cannot have is replaced by its hash. */
+export function recordIdOf(messageId: string, pendingNumber: number | undefined): string {
+  const id = MESSAGE_ID.test(messageId) ? messageId : createHash("sha256").update(messageId).digest("hex");
+  return pendingNumber === undefined ? id : pendingIdOf(id, pendingNumber);
 }
 
 /** Throws an `OrdoError` if the message exceeds a record's limits. The caller checks the body's size. */
-export function recordOf({ messageId, properties, body, flag, bornAtMs, extensions }: IncomingMessage): Buffer {
+export function recordOf(message: IncomingMessage): Buffer {
+  const { messageId, properties, body, flag, bornAtMs, extensions } = message;
   const own: [string, string][] = [];
   for (const property of properties) if (!SYSTEM_PROPERTIES.has(property[0])) own.push(property);
   const keysText = properties.get("KEYS")?.trimEnd() ?? "";
   const keys = keysText === "" ? [] : keysText.split(" ").filter(Boolean).slice(0, LIMITS.keys);
   // RocketMQ has no limit on keys, so a text that the record's keys do not give back stays a property.
   if (keys.join(" ") !== keysText) own.push(["KEYS", keysText]);
-  const fits = MESSAGE_ID.test(messageId);
+  const recordId = recordIdOf(messageId, message.pendingNumber);
   const header = {
-    messageId: fits ? messageId : createHash("sha256").update(messageId).digest("hex"),
+    messageId: recordId,
     orderKey: undefined,
     tag: properties.get("TAGS") || undefined,
     keys,
@@ -50,6 +59,11 @@ export function recordOf({ messageId, properties, body, flag, bornAtMs, extensio
     dedupKey: undefined,
     bornAtMs: Math.min(bornAtMs, LIMITS.timeMs),
   };
-  const all = { flag: flag || undefined, messageId: fits ? undefined : messageId, ...extensions };
+  const all: Extensions = {
+    byQueue: message.pendingNumber === undefined || undefined,
+    flag: flag || undefined,
+    messageId: recordId === messageId ? undefined : messageId,
+    ...extensions,
+  };
   return encodeRecord(header, body, encodeExtensions(all));
 }

@@ -4,6 +4,7 @@ import {
   type HostedTopic,
   isHostedBy,
   OrdoError,
+  planTopic,
   type PrepareTopicReply,
   type PrepareTopicRequest,
   shardOf,
@@ -60,7 +61,10 @@ export async function prepareTopicChange(parts: HostParts, request: PrepareReque
   const copy = exchange.copyOf(current.name);
   if (hosted === undefined)
     return { copy, generation: 0, usedQueues: 0, writtenQueues: 0, hasDedupKeys: false, hidesUnconsumed: undefined };
-  if (request.change?.allowReorder !== true) checkKeepsOrder(state, hosted, wanted);
+  if (request.change?.allowReorder !== true) {
+    checkKeepsChosenQueues(hosted, wanted);
+    checkKeepsOrder(state, hosted, wanted);
+  }
   return { copy, ...reportOf(state, hosted, current.name, wanted, dedupVersion) };
 }
 
@@ -91,6 +95,15 @@ async function recordIfUnknown({ leadership }: LeaderContext, current: Topic): P
   const isDeleted = isHostedBy(current, topics.brokerName) && topics.wasDeleted(current);
   if (topics.get(current.name) === undefined && !isDeleted)
     await leadership.commit({ $case: "createTopic", value: current });
+}
+
+/** A classic client maps its keys to the list of queues by itself, so the brokers cannot tell which keys a change moves. */
+function checkKeepsChosenQueues({ topic, orderedByQueue }: HostedTopic, wanted: Topic): void {
+  if (orderedByQueue !== true || topic?.order !== "strict") return;
+  if (planTopic(topic.name, topic.order, wanted.shards).queueMapId === topic.queueMapId) return;
+  const problem = `classic RocketMQ clients send to strict topic ${topic.name} and choose their own queues, so other write queues would reorder their keys`;
+  const remedy = "stop those producers, let the topic drain, and make the change with --allow-reorder (allowReorder)";
+  throw new OrdoError("UNSAFE_CHANGE", `${problem}; ${remedy}`);
 }
 
 /** A strict topic may become normal only while none of its keys can have unconsumed messages. */

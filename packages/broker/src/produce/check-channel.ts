@@ -1,6 +1,6 @@
-import type { TransactionCheck } from "@ordomq/protocol";
+import { type ClassicProducers, classicProducerGroup, type TransactionCheck } from "@ordomq/protocol";
 import type { Clock } from "@ordomq/runtime";
-import type { TransactionCheckTarget, TransactionCheckTargets } from "../scheduled/check-targets.js";
+import type { CheckKey, TransactionCheckTarget, TransactionCheckTargets } from "../scheduled/check-targets.js";
 import type { ProducerListener } from "./producer-session.js";
 
 /** How many checks one producer may leave unanswered. */
@@ -18,6 +18,8 @@ export class CheckChannel implements TransactionCheckTarget {
   /** The size of each unanswered check, by its id. */
   readonly #open = new Map<number, number>();
   #groups: readonly string[] = [];
+  /** By the name under which they own their transactions. */
+  #classic = new Map<string, ClassicProducers>();
   #openBytes = 0;
   #nextId = 1;
   #heartbeatAtMs = -Infinity;
@@ -28,20 +30,22 @@ export class CheckChannel implements TransactionCheckTarget {
     this.#listener = listener;
   }
 
-  canTakeCheck(topic: string): boolean {
+  canTakeCheck({ transactionGroup, topic }: CheckKey): boolean {
     const hasCapacity = this.#open.size < MAX_OPEN_CHECKS.count && this.#openBytes < MAX_OPEN_CHECKS.bytes;
     const responsive = this.#clock.now() - this.#heartbeatAtMs < SILENT_AFTER_MS && !this.#listener.congested;
     // A check that the producer has no right to answer would still count against the transaction.
+    const classic = this.#classic.get(transactionGroup);
+    if (classic?.anyTopic === false && !classic.topics.includes(topic)) return false;
     return hasCapacity && responsive && this.#listener.mayPublish(topic);
   }
 
-  sendCheck(check: Omit<TransactionCheck, "id">): void {
+  sendCheck({ transactionGroup }: CheckKey, check: Omit<TransactionCheck, "id">): void {
     // The session may have closed while the leader read the message.
     if (this.#groups.length === 0) return;
     const id = this.#nextId++;
     this.#open.set(id, check.record.length);
     this.#openBytes += check.record.length;
-    this.#listener.onCheck({ ...check, id });
+    this.#listener.onCheck({ ...check, id, classicGroup: this.#classic.get(transactionGroup)?.group });
   }
 
   heartbeat(): void {
@@ -54,9 +58,10 @@ export class CheckChannel implements TransactionCheckTarget {
   }
 
   /** Replaces the producer groups whose transactions this producer can be asked about. */
-  answerFor(groups: readonly string[]): void {
+  answerFor(groups: readonly string[], classic: readonly ClassicProducers[] = []): void {
     for (const group of this.#groups) this.#targets.remove(group, this);
-    this.#groups = groups;
-    for (const group of groups) this.#targets.add(group, this);
+    this.#classic = new Map(classic.map((producers) => [classicProducerGroup(producers.group), producers]));
+    this.#groups = [...groups, ...this.#classic.keys()];
+    for (const group of this.#groups) this.#targets.add(group, this);
   }
 }

@@ -1,5 +1,6 @@
 /** The leader's side of a producer session, which turns the producer's batches into log entries. */
 import {
+  type AnsweredChecks,
   type Batch,
   checkName,
   type Fence,
@@ -135,12 +136,13 @@ export class LocalProducerSession implements ProducerSession, LeadershipListener
     this.#propose({ $case: "fenceQueue", value }, this.#trackRequest(0, done, value));
   }
 
-  answerChecksFor(topics: readonly string[]): void {
+  answerChecksFor({ topics, classic }: AnsweredChecks): void {
     if (this.#closed || !this.#options.forwards) return;
     if (topics.length > LIMITS.producerTopics)
       throw new OrdoError("LIMIT_EXCEEDED", `a producer may use at most ${LIMITS.producerTopics} topics`);
     for (const topic of topics) checkName("topic", topic);
-    this.#checks.answerFor(topics.map(forwardedProducerGroup));
+    for (const { group } of classic) checkName("group", group);
+    this.#checks.answerFor(topics.map(forwardedProducerGroup), classic);
   }
 
   finishCheck(id: number): void {

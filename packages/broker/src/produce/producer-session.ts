@@ -1,5 +1,5 @@
 /** The part of the broker's API through which one producer appends batches, once each and in order. */
-import type { Batch, Fence, OrdoError, ProduceResult, TransactionCheck } from "@ordomq/protocol";
+import type { AnsweredChecks, Batch, Fence, OrdoError, ProduceResult, TransactionCheck } from "@ordomq/protocol";
 
 export interface ProducerOptions {
   /** The session to resume, or empty to open a new one. */
@@ -46,8 +46,8 @@ export interface ProducerSession {
   append(batch: Omit<Batch, "requestId">, done: (result: AppendResult) => void): void;
   /** Keeps every earlier batch of the queue from being stored from now on. The result lists those that were stored. */
   fence(fence: Omit<Fence, "requestId">, done: (result: AppendResult) => void): void;
-  /** Sets the topics whose transactions a forwarding producer can be asked about. */
-  answerChecksFor(topics: readonly string[]): void;
+  /** Sets the transactions that a forwarding producer can be asked about. */
+  answerChecksFor(checks: AnsweredChecks): void;
   /** The producer is done with this check, whether or not it has decided the transaction. */
   finishCheck(id: number): void;
   /** Ends the session for good, after the batches that it has appended. */

@@ -4,6 +4,7 @@ import {
   type Batch,
   checkBatch,
   checkName,
+  classicProducerGroup,
   type Delay,
   forwardedProducerGroup,
   invalid,
@@ -61,20 +62,21 @@ export function validateBatch(
 ): ValidatedBatch {
   const { config } = leader.context;
   const { sessionId } = producer;
-  const group = producer.forwards ? forwardedProducerGroup(queue.topic) : producer.group;
+  const group = transactionGroupOf(producer, queue.topic, batch.classicGroup);
   const { firstSequence, count, resolvedBelow, delays, half } = batch;
   const records = asBuffer(batch.records);
   // An emitted message was checked before its ack was committed. Settings that have changed since must not refuse it.
   const emitted = isOutboxSession(sessionId);
   const maxBodyBytes = emitted ? LIMITS.emitBytes : config.maxBodyBytes;
-  const { orderKeys, dedupKeys, extensions, indexedKeys } = checkBatch(records, count, maxBodyBytes);
+  const maxCount = producer.forwards ? LIMITS.classicBatchMessages : LIMITS.batchMessages;
+  const { orderKeys, dedupKeys, extensions, indexedKeys } = checkBatch(records, count, maxBodyBytes, maxCount);
   if (isDeadLetterTopic(queue.topic)) throw invalid("only the brokers write dead letters");
   if ((config.permission & PERM.write) === 0)
     throw new OrdoError("NOT_WRITABLE", `the brokerPermission of ${config.brokerName} allows no sends`);
   if (half && config.rejectTransactions)
     throw new OrdoError("PERMISSION_DENIED", `${config.brokerName} has rejectTransactionMessage=true`);
   if (delays.length > 0 && delays.length !== count) throw invalid("a batch has a delay for every message, or for none");
-  if (half && (group === "" || delays.length > 0 || dedupKeys)) {
+  if (half && (group === "" || (delays.length > 0 && !producer.forwards) || dedupKeys)) {
     throw invalid("a transaction needs a producer group, and can have no delay or dedup key");
   }
   let dueAtMs: number[] = NONE;
@@ -85,9 +87,9 @@ export function validateBatch(
       );
     }
     const nowMs = leader.leadership.startOfDelayMs;
-    dueAtMs = half
-      ? Array.from({ length: count }, () => nowMs + config.transactions.firstCheckMs)
-      : delays.map((delay) => dueTimeOf(delay, nowMs, config.delayLevelsMs));
+    const delayedMs = delays.map((delay) => dueTimeOf(delay, nowMs, config.delayLevelsMs));
+    const firstCheckAtMs = nowMs + config.transactions.firstCheckMs;
+    dueAtMs = half ? Array.from({ length: count }, (_, i) => Math.max(firstCheckAtMs, delayedMs[i] ?? 0)) : delayedMs;
   }
   const command = {
     sessionId,
@@ -105,6 +107,17 @@ export function validateBatch(
   // A scheduled message has a timer and an outcome. A forwarded message has an id that may share no record with others.
   const edits = indexedKeys + 2 * dueAtMs.length + (extensions ? count : 0);
   return { command, records, edits, needsDedup, allOrNone: batch.allOrNone === true };
+}
+
+function transactionGroupOf(
+  { forwards, group }: ProducerOptions,
+  topic: string,
+  classicGroup: string | undefined,
+): string {
+  if (!forwards) return group;
+  if (classicGroup === undefined) return forwardedProducerGroup(topic);
+  checkName("group", classicGroup);
+  return classicProducerGroup(classicGroup);
 }
 
 /**

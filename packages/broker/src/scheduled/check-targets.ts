@@ -3,8 +3,8 @@ import type { ScheduledMessage, TransactionCheck } from "@ordomq/protocol";
 /** A connected producer that answers the transaction checks of its producer group. */
 export interface TransactionCheckTarget {
   /** False while the producer is silent or has too many open checks, and for a topic that it may not send to. */
-  canTakeCheck(topic: string): boolean;
-  sendCheck(check: Omit<TransactionCheck, "id">): void;
+  canTakeCheck(key: CheckKey): boolean;
+  sendCheck(key: CheckKey, check: Omit<TransactionCheck, "id">): void;
 }
 
 /** The producer group and topic that select a producer for a transaction check. */
@@ -29,8 +29,8 @@ export class TransactionCheckTargets {
   }
 
   /** Successive turns go to different producers, so that a stuck one cannot use up a transaction's checks. */
-  choose({ transactionGroup, topic }: CheckKey, turn: number): TransactionCheckTarget | undefined {
-    const eligible = [...(this.#byGroup.get(transactionGroup) ?? [])].filter((target) => target.canTakeCheck(topic));
+  choose(key: CheckKey, turn: number): TransactionCheckTarget | undefined {
+    const eligible = [...(this.#byGroup.get(key.transactionGroup) ?? [])].filter((target) => target.canTakeCheck(key));
     return eligible[turn % eligible.length];
   }
 }

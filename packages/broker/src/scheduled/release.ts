@@ -1,5 +1,5 @@
 /** Ends the wait of scheduled messages: puts them in their queues, or discards those whose topic is gone. */
-import type { ReleaseScheduled, ScheduledMessage } from "@ordomq/protocol";
+import { releasedRecordOf, type ReleaseScheduled, type ScheduledMessage } from "@ordomq/protocol";
 import type { LeaderContext } from "../leader/leader-context.js";
 
 const BYTES_IN_FLIGHT = 512 * 1024;
@@ -37,7 +37,7 @@ export async function release(
     const batch = byQueue.get(`${scheduled.topicId}/${queueId}`) ?? { topic, queueId, scheduled: [], records: [] };
     byQueue.set(`${scheduled.topicId}/${queueId}`, batch);
     batch.scheduled.push(scheduled);
-    batch.records.push(record);
+    batch.records.push(releasedRecordOf(record));
     if ((bytes += record.length) < BYTES_IN_FLIGHT && i < messages.length - 1) continue;
     await Promise.all(
       [...byQueue.values()].map(({ records, ...value }) =>

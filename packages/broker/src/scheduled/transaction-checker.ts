@@ -74,7 +74,12 @@ export class TransactionChecker {
     for (const message of transactions.filter(({ checks }) => checks < maxChecks)) {
       const { topic, queueId, entryIndex, position, checks } = message;
       const target = this.#targets.choose(message, entryIndex + position + checks);
-      target?.sendCheck({ topic, queueId, attempt: checks + 1, record: (await reader.scheduled(message)).record });
+      target?.sendCheck(message, {
+        topic,
+        queueId,
+        attempt: checks + 1,
+        record: (await reader.scheduled(message)).record,
+      });
       if (target !== undefined) asked.push(message);
       else if (!this.tryDefer(message)) unasked.push(message);
     }

@@ -1,8 +1,10 @@
 import {
+  CLASSIC_SENDS_FORMAT,
   type DiscardScheduled,
   FIELD,
   fieldOf,
   type HostedTopic,
+  isOrderedByQueue,
   type KeepDecisions,
   type PostponeChecks,
   type ReleaseScheduled,
@@ -35,12 +37,15 @@ export class MessageCommands {
   }
 
   /** Returns the offset of the batch's first message, or 0 for a batch of scheduled messages. */
-  store(batch: StoreBatch, entry: ApplyContext): number | Refused {
+  store(batch: StoreBatch, entry: ApplyContext, format: number): number | Refused {
     const { topic, queueMapId, queueId, count, duplicates, transactionGroup } = batch;
     const { index, timeMs, records, observe } = entry;
     const hosted = this.#topics.writable(topic, queueMapId, queueId);
     if ("kind" in hosted) return hosted;
     if (batch.conflict !== undefined) return refused("POSITION_CONFLICT", batch.conflict);
+    // A batch never mixes such records with others.
+    if (format >= CLASSIC_SENDS_FORMAT && hosted.topic?.order === "strict" && records.length > 0)
+      hosted.orderedByQueue ||= isOrderedByQueue(records, 0) || undefined;
     if (batch.dueAtMs.length === 0) return enqueue(hosted, queueId, count - duplicates.length, entry, true);
     splitRecords(records).forEach((record, position) => {
       const scheduled = {

@@ -330,6 +330,6 @@ export class StateMachine {
   #store(batch: StoreBatch, entry: ApplyContext): number | Refused {
     if (this.#writeProtected)
       return refused("NOT_WRITABLE", `broker group ${this.topics.brokerName} is write-protected`);
-    return this.#messages.store(batch, entry);
+    return this.#messages.store(batch, entry, this.#format);
   }
 }

@@ -79,10 +79,13 @@ async function search(
   return reader.withFlushedIndex(async (index) => {
     const scope = { reader, index, topic, topicId, beforeArchiveRead };
     if (by.$case === "key") return searchByKey(scope, by.value, request);
+    const describe = async (state: ScheduledState | null): Promise<Found | null> =>
+      state && describeScheduled(scope, state).catch(nullIfDeleted);
     const state = await index.scheduled.find(topicId, by.value);
-    const found = await (state === null
-      ? findById(scope, by.value)
-      : describeScheduled(scope, state).catch(nullIfDeleted));
+    const found =
+      state === null
+        ? ((await findById(scope, by.value)) ?? (await describe(await index.scheduled.findByOwnId(topicId, by.value))))
+        : await describe(state);
     return { found: found === null ? [] : [found] };
   });
 }

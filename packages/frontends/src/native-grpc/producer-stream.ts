@@ -76,7 +76,7 @@ export class ProducerStream extends ClientStream<ProduceRequest, ProduceReply> i
     const unpacked = packed === undefined ? [] : unpackBatches(packed);
     session.heartbeat();
     if (ping) this.nextReply().pong = true;
-    if (answersFor !== undefined) session.answerChecksFor(answersFor.topics);
+    if (answersFor !== undefined) session.answerChecksFor(answersFor);
     for (const id of checked) session.finishCheck(id);
     for (const batch of unpacked) session.append(batch, this.#packingResponderTo(batch.requestId));
     for (const batch of batches) session.append(batch, this.#responderTo(batch.requestId));

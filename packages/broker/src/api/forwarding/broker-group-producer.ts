@@ -2,7 +2,14 @@
  * The forwarding producer's session with one broker group. It opens the session when there is work, resumes it under
  * each new leader, lets the queues' senders take turns on it, and passes the leader's transaction checks on.
  */
-import { isTransient, OrdoError, type TargetQueue, toOrdoError, type TransactionCheck } from "@ordomq/protocol";
+import {
+  type ClassicProducers,
+  isTransient,
+  OrdoError,
+  type TargetQueue,
+  toOrdoError,
+  type TransactionCheck,
+} from "@ordomq/protocol";
 import { retryDelayMs } from "@ordomq/routing";
 import { type Clock, coalesced, Condition, every, type Timer } from "@ordomq/runtime";
 import type { AppendResult, ProducerListener, ProducerSession } from "../../produce/producer-session.js";
@@ -19,6 +26,11 @@ export interface CheckSubscription {
   readonly topics: readonly string[];
   /** Passes a check on to a client, which answers with a decision of its own. It must not reject. */
   readonly onCheck: (check: TransactionCheck) => Promise<void>;
+}
+
+/** The producer groups of classic clients whose transaction checks a front end can answer. */
+export interface ClassicCheckSubscription extends Pick<CheckSubscription, "onCheck"> {
+  readonly producers: readonly ClassicProducers[];
 }
 
 export interface SessionOptions {
@@ -45,6 +57,7 @@ export class BrokerGroupProducer implements QueueSenderHost {
   #sessionId = "";
   #usedQueues = 0;
   #checks: CheckSubscription | null = null;
+  #classicChecks: ClassicCheckSubscription | null = null;
   #outage: { readonly sinceMs: number; readonly error: OrdoError | null } | null = null;
   #retryTimer: Timer | null = null;
   #closed = false;
@@ -82,8 +95,12 @@ export class BrokerGroupProducer implements QueueSenderHost {
   /** While `checks` lists any topic, the session stays open even with nothing to send. */
   answerChecks(checks: CheckSubscription): void {
     this.#checks = checks;
-    this.#useSession((session) => session.answerChecksFor(checks.topics));
-    this.#scheduleFlush();
+    this.#announceChecks();
+  }
+
+  answerClassicChecks(checks: ClassicCheckSubscription): void {
+    this.#classicChecks = checks;
+    this.#announceChecks();
   }
 
   /** Ends the session at the broker group too, if its leader is reachable. Otherwise the session expires there. */
@@ -96,12 +113,22 @@ export class BrokerGroupProducer implements QueueSenderHost {
     this.#disconnect(null);
   }
 
+  get #answersChecks(): boolean {
+    return (this.#checks?.topics.length ?? 0) + (this.#classicChecks?.producers.length ?? 0) > 0;
+  }
+
+  #announceChecks(): void {
+    const checks = { topics: [...(this.#checks?.topics ?? [])], classic: [...(this.#classicChecks?.producers ?? [])] };
+    this.#useSession((session) => session.answerChecksFor(checks));
+    this.#scheduleFlush();
+  }
+
   #flush(): void {
     if (this.#closed) return;
     if (this.#session !== null) return this.#useSession((session) => this.#transmit(session));
     if (this.#listener !== null || this.#retryTimer !== null) return;
     for (const sender of this.#due) if (sender.idle) this.#unschedule(sender);
-    if (this.#due.size > 0 || (this.#checks?.topics.length ?? 0) > 0) void this.#connect();
+    if (this.#due.size > 0 || this.#answersChecks) void this.#connect();
   }
 
   #transmit(session: ProducerSession): void {
@@ -150,7 +177,7 @@ export class BrokerGroupProducer implements QueueSenderHost {
     this.#session = session;
     this.#sessionId = session.sessionId;
     this.#outage = null;
-    if (this.#checks !== null) this.answerChecks(this.#checks);
+    if (this.#answersChecks) this.#announceChecks();
     this.#scheduleFlush();
   }
 
@@ -202,7 +229,7 @@ export class BrokerGroupProducer implements QueueSenderHost {
   }
 
   async #answer(listener: ProducerListener, check: TransactionCheck): Promise<void> {
-    await this.#checks?.onCheck(check);
+    await (check.classicGroup === undefined ? this.#checks : this.#classicChecks)?.onCheck(check);
     // A check's id means something only to the leader that sent it, and only until a disconnect.
     if (listener === this.#listener && !this.#closed) this.#useSession((session) => session.finishCheck(check.id));
   }

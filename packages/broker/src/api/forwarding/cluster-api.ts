@@ -16,7 +16,7 @@ import type { Environment } from "@ordomq/transport";
 import type { BrokerConfig } from "../../config.js";
 import type { LocalBrokerApi } from "../broker-api.js";
 import { BrokerGroupChanges } from "./broker-group-changes.js";
-import type { CheckSubscription } from "./broker-group-producer.js";
+import type { CheckSubscription, ClassicCheckSubscription } from "./broker-group-producer.js";
 import { type ForwardingBrokerApi, forwardingBrokerApi } from "./forwarding-broker-api.js";
 import { DEFAULT_PRODUCER_LIMITS, ForwardingProducer, type ProducerLimits } from "./forwarding-producer.js";
 import { LocalFirstNetwork } from "./local-first-network.js";
@@ -34,6 +34,8 @@ export interface LocalNode {
   readonly leaderless: boolean;
   /** The topic, as far as this node has applied the log. */
   topic(name: string): Topic | undefined;
+  /** The topics that have delayed or half messages waiting, likewise. */
+  topicsWithScheduled(): string[];
 }
 
 interface Running {
@@ -119,12 +121,33 @@ export class ClusterApi {
     return this.topic(name, deadlineAtMs);
   }
 
+  /** This node's own copy of the topic, as far as it has applied the log. A change of the topic gives a new object. */
+  localTopic(name: string): Topic | undefined {
+    return this.#node.topic(name);
+  }
+
+  /** The topics of this broker group that have delayed or half messages waiting, as far as this node knows. */
+  topicsWithScheduled(): string[] {
+    return this.#node.topicsWithScheduled();
+  }
+
+  /**
+   * Asks this node's leader for the topic. If no broker group has it, it is created on demand just as for a producer of
+   * the SDK, so the caller must check that its client may send to it.
+   */
+  async findOrCreateTopic(name: string, deadlineAtMs: number): Promise<Topic> {
+    const { topics, directory } = this.#start().routing;
+    const topic = await topics.findAt(directory.group(this.#config.brokerName), name, deadlineAtMs, () => true);
+    if (topic === null) throw new OrdoError("TOPIC_NOT_FOUND", `topic ${name} does not exist`);
+    return topic;
+  }
+
   /** Call this when a leader has said that the topic does not exist. */
   invalidateTopic(name: string): void {
     this.#running?.routing.topics.invalidate(name);
   }
 
-  /** Stores the messages in the queue of their order key, or of their first id. See `ForwardingProducer.send`. */
+  /** Stores the messages in their chosen queue, or in that of their order key or first id. See `ForwardingProducer.send`. */
   async send(request: ForwardedSend, deadlineAtMs: number): Promise<SendReceipt[]> {
     const { producer } = this.#start();
     this.#cachedTopic(request.topic);
@@ -143,6 +166,11 @@ export class ClusterApi {
    */
   answerChecks(checks: CheckSubscription): void {
     this.#start().producer.answerChecks(checks);
+  }
+
+  /** Like `answerChecks`, for classic clients. They connect to every broker group, so only this node's own asks here. */
+  answerClassicChecks(checks: ClassicCheckSubscription): void {
+    this.#start().producer.answerClassicChecks(this.#config.brokerName, checks);
   }
 
   /** Waits for the sends that are under way, and ends every other call's retries. */

@@ -8,7 +8,12 @@
 import { checkWritableTopic, LIMITS, OrdoError, toOrdoError } from "@ordomq/protocol";
 import type { Cluster } from "@ordomq/routing";
 import { Condition } from "@ordomq/runtime";
-import { BrokerGroupProducer, type CheckSubscription, type SessionOptions } from "./broker-group-producer.js";
+import {
+  BrokerGroupProducer,
+  type CheckSubscription,
+  type ClassicCheckSubscription,
+  type SessionOptions,
+} from "./broker-group-producer.js";
 import type { ForwardingBrokerApi } from "./forwarding-broker-api.js";
 import { type ForwardedSend, PendingSend, type SendReceipt } from "./pending-send.js";
 import type { RouteListener } from "./queue-sender.js";
@@ -91,6 +96,10 @@ export class ForwardingProducer {
     this.#stopFollowingGroups ??= this.#routing.directory.onGroups((groups) => {
       for (const { name } of groups) this.#producerAt(name);
     });
+  }
+
+  answerClassicChecks(brokerName: string, checks: ClassicCheckSubscription): void {
+    if (!this.#closed) this.#producerAt(brokerName).answerClassicChecks(checks);
   }
 
   /** Refuses new sends, waits for the others to settle, and ends the sessions. */

@@ -53,7 +53,7 @@ export async function openOwnLeaderSession(
     heartbeat: () => session.heartbeat(),
     append: (batch, done) => session.append(batch, done),
     fence: (fence, done) => session.fence(fence, done),
-    answerChecksFor: (topics) => session.answerChecksFor(topics),
+    answerChecksFor: (checks) => session.answerChecksFor(checks),
     finishCheck: (id) => session.finishCheck(id),
     end: () => session.end(),
     disconnect,

@@ -1,5 +1,5 @@
 /** One forwarded send, from the call until its promise settles, and the outcome that it reports at its deadline. */
-import { type Delay, OrdoError, type Outcome } from "@ordomq/protocol";
+import { type Delay, OrdoError, type Outcome, type QueueAddress } from "@ordomq/protocol";
 import type { Clock, Timer } from "@ordomq/runtime";
 
 /** Messages that came in another protocol, with the ids that their sender gave them. They are stored all or none. */
@@ -11,6 +11,12 @@ export interface ForwardedSend {
   readonly records: Buffer;
   /** Makes the message a delayed or a half message. Such a message must be sent alone. */
   readonly schedule: Delay | "transaction" | null;
+  /** The queue that the client has chosen. The messages go to no other. */
+  readonly queue?: QueueAddress;
+  /** The producer group of a classic client's half message. */
+  readonly classicGroup?: string | undefined;
+  /** The least time until the first check of that half message. */
+  readonly firstCheckMs?: number | undefined;
 }
 
 /** Where a message is stored. For a duplicate, the fields describe the original. */

@@ -7,6 +7,7 @@
  */
 import {
   type BatchReceipt,
+  type Delay,
   type Duplicate,
   formatPosition,
   NO_POSITION,
@@ -18,7 +19,7 @@ import {
   toErrorCode,
 } from "@ordomq/protocol";
 import type { AppendResult, ProducerSession } from "../../produce/producer-session.js";
-import { type PendingSend, refuseAll, type SendOwner, type SendReceipt } from "./pending-send.js";
+import { type ForwardedSend, type PendingSend, refuseAll, type SendOwner, type SendReceipt } from "./pending-send.js";
 
 /** These refusals say that the topic has changed, so its sends may be stored in another queue, or later. */
 const TOPIC_CHANGES: readonly ErrorCode[] = ["TOPIC_NOT_FOUND", "LAYOUT_CHANGED", "TOPIC_PAUSED", "KEY_UNAVAILABLE"];
@@ -122,8 +123,9 @@ export class QueueSender implements SendOwner {
         count,
         resolvedBelow: oldest.firstSequence,
         records: Buffer.concat(requests.map(({ records }) => records)),
-        delays: requests.flatMap(({ schedule }) => (schedule === "transaction" ? [] : (schedule ?? []))),
+        delays: requests.flatMap(delayOf),
         half: requests.some(({ schedule }) => schedule === "transaction"),
+        classicGroup: requests[0]?.classicGroup,
         allOrNone: count > sends.length || undefined,
       },
       (result) => this.#onResult(batch, result),
@@ -167,7 +169,8 @@ export class QueueSender implements SendOwner {
         send.fail(batchTooLarge(records.length, maxBodyBytes), "refused");
         continue;
       }
-      ids.add(messageIds[0]);
+      // A client that chooses its queue has no dedup keys.
+      if (send.request.queue === undefined) ids.add(messageIds[0]);
       if (sends.push(send) >= LIMITS.batchMessages || (bytes += records.length) >= LIMITS.batchBytes) break;
     }
     return sends;
@@ -236,9 +239,24 @@ export class QueueSender implements SendOwner {
   }
 }
 
-/** A batch holds only plain messages, only delayed messages, or only half messages. */
+/**
+ * A batch holds only plain messages, only delayed messages, or only half messages of one producer group. Either all its
+ * senders have chosen the queue, or none has.
+ */
 function mayShareBatch(first: PendingSend, next: PendingSend): boolean {
-  return !first.alone && !next.alone && kindOf(first) === kindOf(next);
+  const { request: a } = first;
+  const { request: b } = next;
+  const sameSenders =
+    a.classicGroup === b.classicGroup &&
+    a.firstCheckMs === b.firstCheckMs &&
+    (a.queue === undefined) === (b.queue === undefined);
+  return !first.alone && !next.alone && kindOf(first) === kindOf(next) && sameSenders;
+}
+
+/** A half message's delay is that of its first check. */
+function delayOf({ schedule, firstCheckMs }: ForwardedSend): Delay | [] {
+  if (schedule !== "transaction") return schedule ?? [];
+  return firstCheckMs === undefined ? [] : { by: { $case: "afterMs", value: firstCheckMs } };
 }
 
 function kindOf({ request: { schedule } }: PendingSend): "delayed" | "transaction" | null {

@@ -3,6 +3,7 @@
  * one frame. Like a local session, it ends with that leader, and its caller then resumes it by id.
  */
 import {
+  type AnsweredChecks,
   type Batch,
   BrokerDefinition,
   type Fence,
@@ -96,8 +97,8 @@ export class RemoteProducerSession implements ProducerSession, LeaderStreamHandl
     this.#nextFrame().fences.push({ ...fence, requestId });
   }
 
-  answerChecksFor(topics: readonly string[]): void {
-    this.#nextFrame().answersFor = { topics: [...topics] };
+  answerChecksFor(checks: AnsweredChecks): void {
+    this.#nextFrame().answersFor = checks;
   }
 
   finishCheck(id: number): void {

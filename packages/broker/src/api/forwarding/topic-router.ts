@@ -59,7 +59,7 @@ export class TopicRouter implements SendOwner, RouteListener {
 
   /**
    * A send without an order key goes to the queue of its first id, so that a retry reaches the same queue and is
-   * deduplicated there.
+   * deduplicated there. A queue that the client has chosen may be newer than the route, so its leader judges it.
    */
   route(send: PendingSend): void {
     if (this.#route === null) {
@@ -69,7 +69,7 @@ export class TopicRouter implements SendOwner, RouteListener {
     }
     const { topic, queues } = this.#route;
     const { orderKey, messageIds } = send.request;
-    const queue = queues[slotOfKey(orderKey ?? messageIds[0] ?? "", queues.length)];
+    const queue = send.request.queue ?? queues[slotOfKey(orderKey ?? messageIds[0] ?? "", queues.length)];
     if (queue === undefined) return send.fail(new OrdoError("INTERNAL", "a topic has no queues"), "refused");
     this.#dispatched.add(send);
     this.#dispatch(queue.brokerName, { topic: topic.name, queueMapId: topic.queueMapId, queueId: queue.queueId }, send);
@@ -161,9 +161,10 @@ export class TopicRouter implements SendOwner, RouteListener {
   async #adopt(topic: Topic): Promise<void> {
     if (topic.queueMapId !== this.#lastQueueMapId) {
       this.#recall();
-      // A new queue map can move a key. Its sends in flight must settle or come back first, or later sends could
-      // overtake them.
-      while (topic.order === "strict" && this.#dispatched.size > 0) await this.#routing.lifetime.sleep(POLL_MS);
+      // A new queue map can move a key, and gives a chosen queue a new sender. Their sends in flight must settle or
+      // come back first, or later sends could overtake them.
+      const isOrdered = ({ request }: PendingSend): boolean => topic.order === "strict" || request.queue !== undefined;
+      while ([...this.#dispatched].some(isOrdered)) await this.#routing.lifetime.sleep(POLL_MS);
     }
     this.#lastQueueMapId = topic.queueMapId;
     this.#route = { topic, queues: queuesOf(topic) };

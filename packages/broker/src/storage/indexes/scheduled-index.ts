@@ -6,11 +6,12 @@
  * Each message has an outcome. Key: "h", topic id, message id. Value: the outcome (0 pending, 1 released, 2 discarded),
  * offset, the index of the last entry that has the decision, `ScheduledMessage`.
  */
-import { encode, LIMITS, ScheduledMessage, type ScheduledOutcome } from "@ordomq/protocol";
+import { encode, LIMITS, pendingPrefixOf, ScheduledMessage, type ScheduledOutcome } from "@ordomq/protocol";
 import { IndexCorrupted } from "./index-store.js";
 import { type IndexTable, MAX_U48, numberAt, pack } from "./index-table.js";
 
 const OUTCOMES: readonly ScheduledOutcome[] = ["pending", "released", "discarded"];
+const MAX_WITH_ONE_ID = 64;
 
 /** The due time of a transaction that has used up its checks. It stays pending until somebody decides it. */
 export const NEVER_MS = LIMITS.timeMs;
@@ -75,6 +76,14 @@ export class ScheduledIndex {
   async find(topicId: number, messageId: string): Promise<ScheduledState | null> {
     const [value] = await this.#table.get([outcomeKey({ topicId, messageId })]);
     return value ? stateOf(value) : null;
+  }
+
+  /** Finds a flushed message that still has a pending id for this id of its own. It prefers one that is undecided. */
+  async findByOwnId(topicId: number, messageId: string): Promise<ScheduledState | null> {
+    const from = outcomeKey({ topicId, messageId: pendingPrefixOf(messageId) });
+    const pairs = await this.#table.scan(from, pack(from, Buffer.of(0xff)), MAX_WITH_ONE_ID);
+    const states = pairs.map(([, value]) => stateOf(value));
+    return states.find(({ outcome }) => outcome === "pending") ?? states[0] ?? null;
   }
 
   /** The pending messages among the next `limit` outcome records that are flushed. */
