@@ -249,6 +249,9 @@ importers:
       '@ordomq/local-cluster':
         specifier: workspace:*
         version: link:../local-cluster
+      '@ordomq/migrate':
+        specifier: workspace:*
+        version: link:../migrate
       '@ordomq/protocol':
         specifier: workspace:*
         version: link:../protocol
@@ -366,6 +369,27 @@ importers:
       '@ordomq/auth':
         specifier: workspace:*
         version: link:../auth
+
+  packages/migrate:
+    dependencies:
+      '@ordomq/client':
+        specifier: workspace:*
+        version: link:../client
+      '@ordomq/protocol':
+        specifier: workspace:*
+        version: link:../protocol
+      '@ordomq/rocketmq':
+        specifier: workspace:*
+        version: link:../rocketmq
+      '@ordomq/routing':
+        specifier: workspace:*
+        version: link:../routing
+      '@ordomq/runtime':
+        specifier: workspace:*
+        version: link:../runtime
+      '@ordomq/transport':
+        specifier: workspace:*
+        version: link:../transport
 
   packages/namesrv:
     dependencies:

@@ -125,6 +125,10 @@ function ourFields(address, leaderId, serial) {
     ReadKey: { orderKey: "k", page: serial % 2 ? undefined : { version: 0, maxMessages: 4 } },
     UpdateGroup: { settings: { group: "receivers", maxRetries: 1, orderly: serial % 2 === 0, clearMaxRetries: false } },
     Reset: { to: serial % 2 ? first : { at: { $case: "timeMs", value: 1 } } },
+    ImportDeadLetters: {
+      sessionId: "session",
+      letters: [{ origin: { topic: "fuzz", instance: "", ...place, attempts: 1, reason: "" }, record: recordOf("l") }],
+    },
     MoveToDeadLetters: { offset: serial % 50 },
     Borrow: { filter: { tags: "*", sql: "" }, invisibleMs: 20, waitMs: 10 },
     Settle: {

@@ -117,6 +117,7 @@ const RULES = new Map<object, MethodRule<unknown, unknown>>([
   rule(broker.getProgress, { permissions: groupSub }),
   rule(broker.getGroup, { permissions: groupSub }),
   ...requiring(ADMIN, [broker.getConnections, broker.updateGroup, broker.moveToDeadLetters, broker.redriveDeadLetters]),
+  ...requiring(ADMIN, [broker.importDeadLetters]),
   ...requiring(ADMIN, [broker.discardDeadLetters, broker.listUndecided, broker.decideTransaction]),
   // A front end vouches for the client and the connection that these name, so only nodes may call them.
   ...requiring(NODE, [broker.heartbeat, broker.leave, broker.watchGroups, broker.commitOffset, broker.pull]),

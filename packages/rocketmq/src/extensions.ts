@@ -20,8 +20,11 @@ const schema = z.object({
   producerGroup: z.string().optional(),
   /** The message's own id, if the record has another: its own is too long, or the message is still scheduled. */
   messageId: z.string().optional(),
-  /** For a copy that `ordo migrate` has made: the message's offset on RocketMQ, and the one that the copy was to get. */
-  source: z.object({ broker: z.string().optional(), offset: z.int(), copyOffset: z.int().optional() }).optional(),
+  /**
+   * For a copy that `ordo migrate` has made: the message's offset on RocketMQ, and the one that the copy was to get.
+   * A dead letter has the name of its queue on RocketMQ instead of the latter.
+   */
+  source: z.object({ series: z.string().optional(), offset: z.int(), copyOffset: z.int().optional() }).optional(),
 });
 
 export type Extensions = Omit<z.infer<typeof schema>, "v">;

@@ -16,6 +16,7 @@ export { type Channel, Connection, type RequestHandler } from "./connection.js";
 export { isCompressed, plainBodyOf } from "./compression.js";
 export { encodeExtensions, type Extensions, extensionsOf } from "./extensions.js";
 export { decodeFrame, encodeFrame, FRAME_LIMITS, FrameReader } from "./frame.js";
+export { mapOf, parseLenientBody } from "./lenient-body.js";
 export { type IncomingMessage, recordIdOf, recordOf, SYS_FLAG } from "./message-record.js";
 export { decodeProperties, encodeProperties } from "./properties.js";
 export { sign, signaturesOf } from "./signature.js";

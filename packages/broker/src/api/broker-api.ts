@@ -104,6 +104,7 @@ export interface AdminApi {
   readonly rewind: Operation<protocol.ResetRequest, protocol.ResetReply>;
   readonly moveToDeadLetters: Operation<protocol.DeadLetterRequest, protocol.DeadLetterReply>;
   readonly redriveDeadLetters: Operation<protocol.RedriveRequest, protocol.RedriveReply>;
+  readonly importDeadLetters: Operation<protocol.ImportLettersRequest, protocol.DeadLetterReply>;
   readonly discardDeadLetters: Operation<protocol.RedriveRequest, protocol.DiscardLettersReply>;
   /** Lists the transactions that have used up their checks, or have no producer to ask. */
   readonly listUndecided: Operation<protocol.ListUndecidedRequest, protocol.ListUndecidedReply>;

@@ -125,6 +125,7 @@ export function createLocalBrokerApi(config: BrokerConfig, node: ServingNode): L
     reset: afterReadBarrier(({ consume }, request) => consume.resets.reset(request, false)),
     moveToDeadLetters: afterReadBarrier(({ consume }, request) => consume.moveToDeadLetters(request)),
     redriveDeadLetters: afterReadBarrier(({ consume }, request) => consume.redrive(request)),
+    importDeadLetters: afterReadBarrier(({ consume }, request) => consume.importDeadLetters(request)),
     discardDeadLetters: afterReadBarrier(({ consume }, request) => consume.discardDeadLetters(request)),
     listUndecided: afterReadBarrier(({ scheduled }, request) => scheduled.undecided.list(request)),
     decideTransaction: afterReadBarrier(({ scheduled }, request) => scheduled.decideTransaction(request)),

@@ -49,6 +49,7 @@ export function mapOperations(map: OperationMapper): Operations {
     reset: map(broker.reset, (api) => api.reset),
     moveToDeadLetters: map(broker.moveToDeadLetters, (api) => api.moveToDeadLetters),
     redriveDeadLetters: map(broker.redriveDeadLetters, (api) => api.redriveDeadLetters),
+    importDeadLetters: map(broker.importDeadLetters, (api) => api.importDeadLetters),
     discardDeadLetters: map(broker.discardDeadLetters, (api) => api.discardDeadLetters),
     listUndecided: map(broker.listUndecided, (api) => api.listUndecided),
     decideTransaction: map(broker.decideTransaction, (api) => api.decideTransaction),

@@ -12,6 +12,7 @@ import type {
   DiscardLettersReply,
   GetGroupReply,
   GetGroupRequest,
+  ImportLettersRequest,
   ProgressReply,
   ProgressRequest,
   ReceiveReply,
@@ -34,6 +35,7 @@ import type { LeaderContext } from "../leader/leader-context.js";
 import type { StateEvent } from "../state/observer.js";
 import { discard, moveToDeadLetters, redrive } from "./admin/dead-letters.js";
 import { removeGroup, updateGroup } from "./admin/group-admin.js";
+import { importDeadLetters } from "./admin/import-letters.js";
 import { track } from "./admin/message-track.js";
 import { reportProgress } from "./admin/progress-report.js";
 import { Resets } from "./admin/resets.js";
@@ -129,6 +131,10 @@ export class ConsumeService {
 
   redrive(request: Omit<RedriveRequest, "header">): Promise<RedriveReply> {
     return redrive(this.#leader, this.#coordinator, request);
+  }
+
+  importDeadLetters(request: Omit<ImportLettersRequest, "header">): Promise<DeadLetterReply> {
+    return importDeadLetters(this.#leader, this.#logFormat, request);
   }
 
   discardDeadLetters(request: Omit<RedriveRequest, "header">): Promise<DiscardLettersReply> {

@@ -19,6 +19,7 @@ import { ConsumerGroups } from "./consumer-groups.js";
 import { EmitCommands } from "./emit-commands.js";
 import type { DecodedEntry } from "./entry-data.js";
 import { GENERATIONS_FORMAT } from "./generations.js";
+import { importLetter } from "./import-letter.js";
 import { LogTime } from "./log-time.js";
 import { MessageCommands } from "./message-commands.js";
 import type { StateObserver } from "./observer.js";
@@ -268,7 +269,8 @@ export class StateMachine {
         this.groups.update(change.value);
         return DONE;
       case "deadLetter":
-        return this.#consumers.deadLetter(change.value, entry);
+        if (change.value.imported === undefined) return this.#consumers.deadLetter(change.value, entry);
+        return importLetter(this, change.value.group, change.value.imported, entry);
       case "redrive":
         return this.#consumers.redrive(change.value);
       case "discardDeadLetters":

@@ -21,6 +21,7 @@ import { VERSION } from "../package-info.js";
 import { addAdminCommand } from "./admin.js";
 import { addChaosCommand } from "./chaos.js";
 import { durationFlag, endpointFlag, hostListFlag, POSITION_FORMATS, positionFlag } from "./flag-parsers.js";
+import { addMigrateCommand } from "./migrate.js";
 import { clientCommand, clusterCommand, durationOption, nameServersOption } from "./shared-options.js";
 
 /** Rewrites `-verbose` to `--verbose` and so on for `ordo namesrv`, which takes nsqlookupd's Go-style flags. */
@@ -185,6 +186,8 @@ export function createProgram(): Command {
     .action(async (mode: BenchMode, options: BenchOptions) =>
       (await import("../commands/bench.js")).bench(mode, options),
     );
+
+  addMigrateCommand(program);
 
   addChaosCommand(program);
 

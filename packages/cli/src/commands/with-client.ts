@@ -5,15 +5,18 @@ import { cannotRead, CliError } from "@ordomq/terminal";
 
 export interface TlsFlags {
   readonly tls?: boolean;
-  readonly tlsCa?: string;
-  readonly tlsCert?: string;
-  readonly tlsKey?: string;
+  readonly tlsCa?: string | undefined;
+  readonly tlsCert?: string | undefined;
+  readonly tlsKey?: string | undefined;
 }
 
-export interface ClientOptions extends TlsFlags {
+interface CredentialFlags extends TlsFlags {
+  readonly accessKey?: string | undefined;
+  readonly secretKeyFile?: string | undefined;
+}
+
+export interface ClientOptions extends CredentialFlags {
   readonly namesrvAddr: readonly string[];
-  readonly accessKey?: string;
-  readonly secretKeyFile?: string;
 }
 
 export async function withClient<T>(options: ClientOptions, use: (client: Client) => Promise<T>): Promise<T> {
@@ -26,22 +29,35 @@ export async function withClient<T>(options: ClientOptions, use: (client: Client
   }
 }
 
-/** No flag takes the secret key itself, since every user of a machine can see a command line. */
-async function credentialsOf(options: ClientOptions): Promise<Pick<ConnectOptions, "accessKey" | "secretKey" | "tls">> {
+/**
+ * No flag takes the secret key itself, since every user of a machine can see a command line. `prefix` begins
+ * the names of the flags.
+ */
+export async function credentialsOf(
+  options: CredentialFlags,
+  prefix: "" | "source-" = "",
+): Promise<Pick<ConnectOptions, "accessKey" | "secretKey" | "tls">> {
   const { accessKey, secretKeyFile } = options;
-  const tls = await tlsOf(options);
+  const tls = await tlsOf(options, prefix);
+  const variables = `ORDO_${prefix.toUpperCase().replace("-", "_")}`;
   if (!accessKey) {
     if (secretKeyFile === undefined) return { tls };
-    throw new CliError("--secret-key-file needs --access-key or ORDO_ACCESS_KEY");
+    throw new CliError(`--${prefix}secret-key-file needs --${prefix}access-key or ${variables}ACCESS_KEY`);
   }
-  const secretKey = (await textOf(secretKeyFile))?.trim() ?? process.env.ORDO_SECRET_KEY;
+  const secretKey = (await textOf(secretKeyFile))?.trim() ?? process.env[`${variables}SECRET_KEY`];
   if (!secretKey)
-    throw new CliError("an access key needs its secret key, in ORDO_SECRET_KEY or in the file of --secret-key-file");
+    throw new CliError(
+      `an access key needs its secret key, in ${variables}SECRET_KEY or in the file of --${prefix}secret-key-file`,
+    );
   return { tls, accessKey, secretKey };
 }
 
-export async function tlsOf({ tls, tlsCa, tlsCert, tlsKey }: TlsFlags): Promise<ConnectOptions["tls"]> {
-  if ((tlsCert === undefined) !== (tlsKey === undefined)) throw new CliError("--tls-cert and --tls-key go together");
+export async function tlsOf(
+  { tls, tlsCa, tlsCert, tlsKey }: TlsFlags,
+  prefix: string = "",
+): Promise<ConnectOptions["tls"]> {
+  if ((tlsCert === undefined) !== (tlsKey === undefined))
+    throw new CliError(`--${prefix}tls-cert and --${prefix}tls-key go together`);
   if (tlsCa === undefined && tlsCert === undefined) return tls;
   return { ca: await textOf(tlsCa), cert: await textOf(tlsCert), key: await textOf(tlsKey) };
 }

@@ -51,6 +51,7 @@ const OVERRIDES = new Map<string, Partial<MethodPolicy>>([
   [pathOf(BrokerDefinition.methods.consume), { frameBytes: 16 * MIB }],
   // A round of an outbox has a few MiB, and may end with all that one handler call emitted.
   [pathOf(BrokerDefinition.methods.forward), { frameBytes: 16 * MIB, produces: true }],
+  [pathOf(BrokerDefinition.methods.importDeadLetters), { frameBytes: LIMITS.frameBytes, produces: true }],
   [pathOf(BrokerDefinition.methods.borrow), { idempotent: true }],
   [pathOf(BrokerDefinition.methods.read), { idempotent: true }],
   [pathOf(BrokerDefinition.methods.find), { idempotent: true }],
